@@ -1,0 +1,106 @@
+//! Being process 1: make the guest usable, run the plan, and end the guest.
+
+use std::ffi::CString;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixDatagram;
+use std::path::Path;
+use std::time::{Duration, Instant};
+use std::{env, ptr, thread};
+
+use crate::runner;
+use crate::sys::{self, checked, while_doing};
+use crate::wire::{Message, PLAN_PATH};
+
+/// The second serial port. The first is the console, where the kernel may write at any time.
+const RESULTS_PORT: &str = "/dev/ttyS1";
+
+pub fn run_as_init() -> ! {
+    // Without devtmpfs, the initramfs's own device nodes serve.
+    let _ = mount("devtmpfs", "/dev");
+    match OpenOptions::new().write(true).open(RESULTS_PORT) {
+        Ok(mut port) => {
+            if let Err(error) = prepare_and_run(&mut port) {
+                let reason = error.to_string();
+                let _ = port.write_all(Message::Fault { reason }.encode().as_bytes());
+            }
+            sys::tcdrain(port.as_raw_fd());
+        }
+        Err(error) => {
+            eprintln!("slowhound-agent: no results port: {RESULTS_PORT}: {error}");
+            sys::tcdrain(io::stderr().as_raw_fd());
+        }
+    }
+    // QEMU is told to end on a reboot. Powering off would need ACPI.
+    sys::reboot(sys::RB_AUTOBOOT);
+    sys::_exit(1)
+}
+
+fn prepare_and_run(port: &mut File) -> io::Result<()> {
+    mount("proc", "/proc")?;
+    mount("sysfs", "/sys")?;
+    mount("tmpfs", "/tmp")?;
+    mount("tmpfs", "/dev/shm")?;
+    env::set_current_dir("/tmp")?;
+    let plan = runner::read_plan(Path::new(PLAN_PATH))?;
+    seed_randomness(plan.seed).map_err(while_doing("seeding /dev/urandom"))?;
+    // A kernel without a network can still run most cases.
+    let _ = raise_loopback();
+    wait_until_idle();
+    runner::run(&plan, runner::Place::Guest, port)
+}
+
+/// A distribution's kernel goes on with self-tests for seconds after init has started.
+fn wait_until_idle() {
+    let give_up = Instant::now() + Duration::from_secs(30);
+    let mut quiet_looks = 0;
+    while quiet_looks < 5 && Instant::now() < give_up {
+        thread::sleep(Duration::from_millis(10));
+        let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+        // The fourth field is "runnable/all", and we are runnable ourselves.
+        let alone = load.split(' ').nth(3).is_none_or(|tasks| tasks.starts_with("1/"));
+        quiet_looks = if alone { quiet_looks + 1 } else { 0 };
+    }
+}
+
+fn mount(kind: &str, target: &str) -> io::Result<()> {
+    fs::create_dir_all(target)?;
+    let (c_kind, c_target) = (CString::new(kind)?, CString::new(target)?);
+    let (source, place) = (c_kind.as_ptr(), c_target.as_ptr());
+    // SAFETY: the strings outlive the call, and these file systems need no data.
+    checked(unsafe { sys::mount(source, place, source, 0, ptr::null()) }).map(drop).map_err(
+        while_doing(&format!("mounting {kind} on {target} (is it in the kernel's config?)")),
+    )
+}
+
+/// Credits the seed as entropy, so that `getrandom` never blocks and addresses vary by pair.
+fn seed_randomness(seed: u64) -> io::Result<()> {
+    #[repr(C)]
+    struct Entropy {
+        bits: i32,
+        length: i32,
+        bytes: [u64; 4],
+    }
+    let entropy = Entropy { bits: 256, length: 32, bytes: [seed; 4] };
+    let device = File::open("/dev/urandom")?;
+    // SAFETY: `Entropy` has the layout of `struct rand_pool_info` with 32 bytes of payload.
+    checked(unsafe { sys::ioctl(device.as_raw_fd(), sys::RNDADDENTROPY, &entropy) })?;
+    // SAFETY: takes no argument. Kernels before 4.17 lack it and reseed by themselves.
+    unsafe { sys::ioctl(device.as_raw_fd(), sys::RNDRESEEDCRNG) };
+    Ok(())
+}
+
+fn raise_loopback() -> io::Result<()> {
+    #[repr(C)]
+    struct InterfaceRequest {
+        name: [u8; 16],
+        flags: [i16; 12],
+    }
+    let mut request = InterfaceRequest { name: [0; 16], flags: [0; 12] };
+    request.name[..2].copy_from_slice(b"lo");
+    request.flags[0] = sys::IFF_UP;
+    let socket = UnixDatagram::unbound()?;
+    // SAFETY: `InterfaceRequest` has the size and layout of `struct ifreq`.
+    checked(unsafe { sys::ioctl(socket.as_raw_fd(), sys::SIOCSIFFLAGS, &request) }).map(drop)
+}

@@ -1,0 +1,88 @@
+//! The C library's calls that the standard library does not wrap.
+
+use std::ffi::{c_char, c_int, c_long, c_uint, c_ulong, c_void};
+use std::io;
+
+/// System calls without a wrapper. They are all that the agent knows of the architecture.
+#[cfg(target_arch = "x86_64")]
+pub mod number {
+    pub const BRK: std::ffi::c_long = 12;
+    pub const FUTEX: std::ffi::c_long = 202;
+}
+
+pub const PAGE: usize = 4096;
+pub const PROT_READ_WRITE: c_int = 0x3;
+pub const MAP_PRIVATE_ANONYMOUS: c_int = 0x22;
+pub const MADV_DONTNEED: c_int = 4;
+pub const FUTEX_WAKE: c_long = 1;
+pub const POLLIN: i16 = 1;
+pub const SIGKILL: c_int = 9;
+pub const SIGUSR1: c_int = 10;
+pub const RLIMIT_NOFILE: c_int = 7;
+pub const RB_AUTOBOOT: c_int = 0x0123_4567;
+pub const RNDADDENTROPY: c_ulong = 0x4008_5203;
+pub const RNDRESEEDCRNG: c_ulong = 0x5207;
+pub const SIOCSIFFLAGS: c_ulong = 0x8914;
+pub const IFF_UP: i16 = 1;
+pub const PR_SET_PDEATHSIG: c_int = 1;
+pub const WNOHANG: c_int = 1;
+
+#[repr(C)]
+pub struct PollFd {
+    pub fd: c_int,
+    pub events: i16,
+    pub revents: i16,
+}
+
+unsafe extern "C" {
+    pub safe fn _exit(status: c_int) -> !;
+    pub safe fn eventfd(initial: c_uint, flags: c_int) -> c_int;
+    pub safe fn getppid() -> c_int;
+    pub safe fn kill(pid: c_int, signal: c_int) -> c_int;
+    pub safe fn raise(signal: c_int) -> c_int;
+    pub safe fn reboot(command: c_int) -> c_int;
+    pub safe fn sched_yield() -> c_int;
+    pub safe fn tcdrain(fd: c_int) -> c_int;
+    pub safe fn getrlimit(resource: c_int, limits: &mut [u64; 2]) -> c_int;
+    pub safe fn setrlimit(resource: c_int, limits: &[u64; 2]) -> c_int;
+    pub safe fn waitpid(pid: c_int, status: &mut c_int, options: c_int) -> c_int;
+    pub fn fork() -> c_int;
+    pub fn ioctl(fd: c_int, request: c_ulong, ...) -> c_int;
+    pub fn madvise(address: *mut c_void, length: usize, advice: c_int) -> c_int;
+    pub fn mmap(
+        address: *mut c_void,
+        length: usize,
+        protection: c_int,
+        flags: c_int,
+        fd: c_int,
+        offset: i64,
+    ) -> *mut c_void;
+    pub fn mount(
+        source: *const c_char,
+        target: *const c_char,
+        kind: *const c_char,
+        flags: c_ulong,
+        data: *const c_void,
+    ) -> c_int;
+    pub fn munmap(address: *mut c_void, length: usize) -> c_int;
+    pub fn poll(fds: *mut PollFd, count: c_ulong, timeout_ms: c_int) -> c_int;
+    pub fn prctl(option: c_int, ...) -> c_int;
+    pub fn signal(signal: c_int, handler: extern "C" fn(c_int)) -> isize;
+    pub fn syscall(number: c_long, ...) -> c_long;
+}
+
+/// Turns C's "-1 and errno" into a result.
+pub fn checked<T: PartialEq + From<i8>>(value: T) -> io::Result<T> {
+    if value == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(value) }
+}
+
+/// Says what was being done when an error came.
+pub fn while_doing(what: &str) -> impl FnOnce(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{what}: {error}"))
+}
+
+/// Ends the calling process when its parent ends.
+pub fn die_with_parent() -> io::Result<()> {
+    // SAFETY: this option takes one integer.
+    checked(unsafe { prctl(PR_SET_PDEATHSIG, SIGKILL as c_ulong) }).map(drop)
+}

@@ -1,0 +1,56 @@
+//! Everything that the host side knows about x86-64.
+
+/// kbuild's `ARCH`.
+pub const KBUILD_ARCH: &str = "x86_64";
+pub const IMAGE_TARGET: &str = "bzImage";
+/// Relative to kbuild's output directory.
+pub const IMAGE_PATH: &str = "arch/x86/boot/bzImage";
+
+pub const QEMU: &str = "qemu-system-x86_64";
+pub const QEMU_BOARD: &str = "pc";
+
+/// With fast string instructions the kernel copies by `rep movsb`, which the emulator runs, and
+/// counts, once for every byte. Copying would then drown every other part of a path.
+pub const EMULATED_CPU: &str = "max,-erms,-fsrm";
+
+/// The console, and a reboot that ends QEMU without ACPI.
+pub const GUEST_ARGUMENTS: &str = "console=ttyS0 earlyprintk=serial reboot=t";
+
+/// QEMU's counted TSC ticks once a nanosecond. A guest left to calibrate it gets a slightly
+/// different answer on each boot, which would be noise in every result.
+pub const COUNTED_GUEST_ARGUMENTS: &str = "tsc=reliable tsc_early_khz=1000000";
+
+/// C that counts the `int` named `turns` down to zero, in two instructions a turn whatever the
+/// compiler.
+pub const DELAY_LOOP: &str = r#"asm volatile("1: decl %0; jnz 1b" : "+r" (turns));"#;
+
+/// Whether `/proc/cpuinfo` shows hardware virtualisation.
+pub fn can_virtualise(cpuinfo: &str) -> bool {
+    cpuinfo
+        .lines()
+        .filter(|line| line.starts_with("flags"))
+        .flat_map(str::split_whitespace)
+        .any(|flag| flag == "vmx" || flag == "svm")
+}
+
+/// Whether the bytes are a bzImage, or an ELF file that could be a `vmlinux`.
+pub fn is_kernel_image(bytes: &[u8]) -> bool {
+    const ELF_EXECUTABLE: [u8; 2] = [2, 0];
+    let is_bzimage = bytes.get(0x202..0x206) == Some(b"HdrS");
+    let is_vmlinux = bytes.starts_with(b"\x7fELF")
+        && bytes.get(16..18) == Some(&ELF_EXECUTABLE)
+        && bytes.windows(14).any(|text| text == b"Linux version ");
+    is_bzimage || is_vmlinux
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_flags_line_shows_virtualisation() {
+        assert!(can_virtualise("flags\t: fpu vmx sse"));
+        assert!(can_virtualise("flags\t: svm"));
+        assert!(!can_virtualise("model name: svm\nflags\t: fpu svm_lock"));
+    }
+}

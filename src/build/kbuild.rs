@@ -1,0 +1,169 @@
+//! An out-of-tree, incremental and reproducible `make`.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use tokio::process::Command;
+
+use super::kconfig::{Start, missing_options_error};
+use super::recipe::Kbuild;
+use super::{Attempt, Setback, Steps, Workshop};
+use crate::arch;
+use crate::error::{Context, Error};
+use crate::git::Mirror;
+use crate::process::read_log;
+
+/// Constant, so that commits with the same code give the same image.
+const FIXED_VARIABLES: [(&str, &str); 5] = [
+    ("KBUILD_BUILD_TIMESTAMP", "Thu Jan  1 00:00:00 UTC 2026"),
+    ("KBUILD_BUILD_USER", "slowhound"),
+    ("KBUILD_BUILD_HOST", "slowhound"),
+    ("KBUILD_BUILD_VERSION", "1"),
+    ("LOCALVERSION", ""),
+];
+
+/// Nothing else of the environment may shape a kernel, since it is not in the recipe's digest.
+const INHERITED: [&str; 4] = ["PATH", "HOME", "TMPDIR", "LD_LIBRARY_PATH"];
+
+/// In the output directory: the commit that `.config` was made for.
+const CONFIGURED_FOR: &str = "slowhound-configured";
+/// In the output directory: a build has been cut short since the last one that succeeded.
+const INTERRUPTED: &str = "slowhound-interrupted";
+
+/// About how many objects a kernel has for each option that is built in.
+const OBJECTS_PER_OPTION: f64 = 1.65;
+
+pub struct Job<'a> {
+    pub how: &'a Kbuild,
+    pub workshop: &'a Workshop,
+    pub steps: &'a Steps,
+    pub mirror: &'a Mirror,
+    pub commit: &'a str,
+    pub is_end: bool,
+}
+
+/// Directly inside the checkout, where kbuild names sources by relative paths. So neither the
+/// image nor ccache's keys depend on where the lab is.
+fn output_of(workshop: &Workshop) -> PathBuf {
+    workshop.source().join(".slowhound-output")
+}
+
+impl Job<'_> {
+    /// Writes `image`, keeps the config and symbols in `kept`, and returns the missing options.
+    pub async fn run(&self, kept: &Path, image: &Path) -> Attempt<Vec<String>> {
+        let source = self.workshop.source();
+        if source.to_string_lossy().contains([' ', ':', '\t', '\n']) {
+            let problem =
+                format!("kbuild refuses a path with a space or a colon: {}", source.display());
+            return Err(Error::input(problem).hint("use another directory for the lab").into());
+        }
+        let output = output_of(self.workshop);
+        let was_interrupted = output.join(INTERRUPTED).exists();
+        let mut attempt = self.attempt(&output, kept).await;
+        // A half-written object would make a good commit look broken.
+        if was_interrupted && matches!(attempt, Err(Setback::Failed(_))) {
+            fs::remove_dir_all(&output).or_lab_at("remove", &output)?;
+            let _ = fs::remove_file(self.workshop.log());
+            attempt = self.attempt(&output, kept).await;
+        }
+        let missing_options = attempt?;
+        let built = output.join(arch::IMAGE_PATH);
+        fs::copy(&built, image).or_lab_at("copy", &built)?;
+        fs::copy(output.join("System.map"), kept.join("System.map")).or_lab_at("write to", kept)?;
+        Ok(missing_options)
+    }
+
+    async fn attempt(&self, output: &Path, kept: &Path) -> Attempt<Vec<String>> {
+        fs::create_dir_all(output).or_lab_at("create", output)?;
+        let dot_config = output.join(".config");
+        if !self.config_still_holds(output).await {
+            self.configure(output, &dot_config).await?;
+        }
+        fs::write(output.join(CONFIGURED_FOR), self.commit).or_lab_at("write to", output)?;
+        let config = fs::read_to_string(&dot_config).or_lab_at("read", &dot_config)?;
+        fs::write(kept.join("config"), &config).or_lab_at("write to", kept)?;
+        let missing_options = self.how.config.missing_from(&config);
+        if self.is_end && !missing_options.is_empty() {
+            return Err(missing_options_error(self.commit, &missing_options).into());
+        }
+
+        let marker = output.join(INTERRUPTED);
+        fs::write(&marker, "").or_lab_at("write", &marker)?;
+        let made = self.make(output, arch::IMAGE_TARGET).await;
+        if !matches!(made, Err(Setback::Error(_))) {
+            let _ = fs::remove_file(&marker);
+        }
+        made.map(|()| missing_options)
+    }
+
+    /// Configuring takes seconds, and most commits change only what cannot affect it.
+    async fn config_still_holds(&self, output: &Path) -> bool {
+        let Ok(previous) = fs::read_to_string(output.join(CONFIGURED_FOR)) else {
+            return false;
+        };
+        let is_plain_source = |path: &PathBuf| {
+            let extension = path.extension().and_then(|extension| extension.to_str());
+            matches!(extension, Some("c" | "h" | "S" | "rst")) && !path.starts_with("scripts")
+        };
+        let changed = self.mirror.changed_paths(&previous, self.commit).await;
+        changed.is_ok_and(|paths| paths.iter().all(is_plain_source))
+    }
+
+    /// From scratch, so that the config depends on the commit and not on what was built before.
+    async fn configure(&self, output: &Path, dot_config: &Path) -> Attempt<()> {
+        let _ = fs::remove_file(output.join(CONFIGURED_FOR));
+        let _ = fs::remove_file(dot_config);
+        let mut generated = String::new();
+        if let Start::Target(target) = &self.how.config.start {
+            self.make(output, target).await?;
+            generated = fs::read_to_string(dot_config).or_lab_at("read", dot_config)?;
+        }
+        fs::write(dot_config, self.how.config.merged(&generated)).or_lab_at("write", dot_config)?;
+        self.make(output, "olddefconfig").await
+    }
+
+    async fn make(&self, output: &Path, target: &str) -> Attempt<()> {
+        let source = self.workshop.source();
+        let mut make = Command::new("make");
+        make.current_dir(&source).env_clear().env("LC_ALL", "C").env("TZ", "UTC");
+        make.envs(INHERITED.iter().filter_map(|name| Some((name, env::var_os(name)?))));
+        make.envs(FIXED_VARIABLES);
+
+        let mut compiler = self.how.compiler.clone();
+        if which::which("ccache").is_ok() {
+            compiler.insert_str(0, "ccache ");
+            let cache = env::var_os("CCACHE_DIR").unwrap_or(self.workshop.ccache.clone().into());
+            make.env("CCACHE_DIR", cache).env("CCACHE_BASEDIR", &source);
+            // Finds a source's headers from its dependency file, and saves a preprocessor run.
+            make.env("CCACHE_DEPEND", "1");
+        }
+        let mut variables = self.how.variables.clone();
+        let hide_location = format!(" -fdebug-prefix-map={}=/linux", source.display());
+        for flags in ["KCFLAGS", "KAFLAGS"] {
+            *variables.entry(flags.to_owned()).or_default() += &hide_location;
+        }
+        let jobs = thread::available_parallelism().map_or(1, usize::from);
+        make.arg(format!("-j{jobs}"))
+            .arg(format!("O={}", output.display()))
+            .arg(format!("ARCH={}", arch::KBUILD_ARCH))
+            .arg(format!("CC={compiler}"))
+            .args(variables.iter().map(|(name, value)| format!("{name}={value}")))
+            .arg(target);
+        self.steps.run(&mut make).await
+    }
+}
+
+/// The share done and the time left, judged by the objects compiled so far.
+pub fn first_build_progress(workshop: &Workshop) -> Option<(f64, Duration)> {
+    let output = output_of(workshop);
+    if output.join("System.map").exists() {
+        return None;
+    }
+    let elapsed = fs::metadata(output.join(INTERRUPTED)).ok()?.modified().ok()?.elapsed().ok()?;
+    let options = read_log(&output.join(".config"), 1 << 20).matches("=y\n").count();
+    let compiled = read_log(&workshop.log(), 8 << 20).matches("\n  CC ").count();
+    let share = (compiled as f64 / (OBJECTS_PER_OPTION * options as f64)).min(0.97);
+    // The first objects wait for the host tools, and would give a wild guess.
+    (share > 0.05).then(|| (share, elapsed.mul_f64((1.0 - share) / share)))
+}

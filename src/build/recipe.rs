@@ -1,0 +1,92 @@
+//! Build settings made definite on this host, and the digest that keys the cache.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::BuildSettings;
+use super::kconfig::Config;
+use crate::digest;
+use crate::error::Result;
+use crate::plan::BuildFacts;
+use crate::process::{Script, version_of};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(4 * 3600);
+
+pub struct Recipe {
+    pub facts: BuildFacts,
+    pub(super) method: Method,
+    pub(super) timeout: Duration,
+}
+
+pub(super) enum Method {
+    Kbuild(Kbuild),
+    Command(Script),
+}
+
+pub(super) struct Kbuild {
+    pub config: Config,
+    pub compiler: String,
+    pub variables: BTreeMap<String, String>,
+}
+
+impl Recipe {
+    pub async fn of(settings: BuildSettings) -> Result<Self> {
+        let timeout = settings.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        if let Some(script) = settings.command {
+            let facts = BuildFacts {
+                digest: script.digest.clone(),
+                config: "the lab's own build command".to_owned(),
+                compiler: None,
+            };
+            return Ok(Self { facts, method: Method::Command(script), timeout });
+        }
+        let config = settings.config.unwrap_or_else(Config::small);
+        let config = config.with(&settings.fragments.unwrap_or_default());
+        let mut variables = settings.make;
+        let (compiler, linker) = toolchain(settings.compiler.as_deref(), &mut variables);
+        let versions = (version_of(&compiler).await?, version_of(&linker).await?);
+        let facts = BuildFacts {
+            digest: digest::of_value(&(&config, &variables, &versions)),
+            config: config.name.clone(),
+            compiler: Some(versions.0),
+        };
+        let method = Method::Kbuild(Kbuild { config, compiler, variables });
+        Ok(Self { facts, method, timeout })
+    }
+}
+
+/// The compiler and the linker. A clang brings the whole of LLVM, by kbuild's `LLVM` variable.
+fn toolchain(named: Option<&str>, variables: &mut BTreeMap<String, String>) -> (String, String) {
+    let prefix = variables.get("CROSS_COMPILE").cloned().unwrap_or_default();
+    let compiler = named.map_or_else(|| format!("{prefix}gcc"), str::to_owned);
+    let (directory, program) = compiler.split_at(compiler.rfind('/').map_or(0, |slash| slash + 1));
+    let (compiler, linker) = match program.strip_prefix("clang").or(program.strip_prefix("llvm")) {
+        Some(suffix) => {
+            let llvm = [directory, suffix, "1"].into_iter().find(|choice| !choice.is_empty());
+            variables.insert("LLVM".to_owned(), llvm.unwrap_or_default().to_owned());
+            let tools_suffix = if directory.is_empty() { suffix } else { "" };
+            (format!("{directory}clang{suffix}"), format!("{directory}ld.lld{tools_suffix}"))
+        }
+        None => (compiler.clone(), format!("{prefix}ld")),
+    };
+    (compiler, variables.get("LD").cloned().unwrap_or(linker))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_compilers_name_chooses_the_toolchain() {
+        let chosen = |name| {
+            let mut variables = BTreeMap::new();
+            let (compiler, linker) = toolchain(name, &mut variables);
+            format!("{compiler} {linker} {}", variables.get("LLVM").map_or("-", |value| value))
+        };
+        assert_eq!(chosen(None), "gcc ld -");
+        assert_eq!(chosen(Some("gcc-13")), "gcc-13 ld -");
+        assert_eq!(chosen(Some("llvm")), "clang ld.lld 1");
+        assert_eq!(chosen(Some("clang-15")), "clang-15 ld.lld-15 -15");
+        assert_eq!(chosen(Some("/opt/bin/clang")), "/opt/bin/clang /opt/bin/ld.lld /opt/bin/");
+    }
+}

@@ -1,0 +1,115 @@
+//! The `build:` block of a lab, a tree or a machine.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use super::kconfig::{Config, Fragment};
+use crate::error::Result;
+use crate::process::Script;
+use crate::text::units;
+use crate::yaml::{Fields, Node};
+
+/// Make variables that slowhound sets itself.
+const RESERVED: [&str; 6] = ["CC", "LLVM", "O", "ARCH", "KBUILD_OUTPUT", "KCONFIG_CONFIG"];
+
+/// None means "as the level above has it".
+#[derive(Clone, Debug, Default)]
+pub struct BuildSettings {
+    pub(super) config: Option<Config>,
+    pub(super) fragments: Option<Vec<Fragment>>,
+    pub(super) compiler: Option<String>,
+    pub(super) make: BTreeMap<String, String>,
+    pub(super) command: Option<Script>,
+    pub(super) timeout: Option<Duration>,
+}
+
+impl BuildSettings {
+    /// From the `build` key of `parent`.
+    pub fn read(parent: &Fields, lab: &Path) -> Result<Self> {
+        let Some(node) = parent.get("build") else {
+            return Ok(Self::default());
+        };
+        let keys = ["config", "fragments", "compiler", "make", "command", "timeout"];
+        let fields = Fields::of(node, &keys)?;
+        Ok(Self {
+            config: fields.optional("config", |node| read_config(node, lab))?,
+            fragments: fields.list("fragments", |node| read_fragment(node, lab))?,
+            compiler: fields.optional("compiler", |node| {
+                let name = node.text()?;
+                let in_lab = || lab.join(name).to_string_lossy().into_owned();
+                Ok(if name.contains('/') { in_lab() } else { name.to_owned() })
+            })?,
+            make: fields.optional("make", read_variables)?.unwrap_or_default(),
+            command: fields.optional("command", |node| Script::read(node, lab))?,
+            timeout: fields.optional("timeout", |node| node.parse(units::duration))?,
+        })
+    }
+
+    pub fn overridden_by(mut self, other: &Self) -> Self {
+        let other = other.clone();
+        // Naming a config asks for kbuild, even where the level above has a command.
+        let inherited_command = self.command.filter(|_| other.config.is_none());
+        self.make.extend(other.make);
+        Self {
+            config: other.config.or(self.config),
+            fragments: other.fragments.or(self.fragments),
+            compiler: other.compiler.or(self.compiler),
+            make: self.make,
+            command: other.command.or(inherited_command),
+            timeout: other.timeout.or(self.timeout),
+        }
+    }
+}
+
+fn read_file(node: &Node, lab: &Path) -> Result<String> {
+    let path = lab.join(node.text()?);
+    let text = fs::read_to_string(&path)
+        .map_err(|cause| node.error(format!("cannot read {}: {cause}", path.display())))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+fn read_config(node: &Node, lab: &Path) -> Result<Config> {
+    let name = node.text()?;
+    let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if is_word && !lab.join(name).is_file() {
+        return match name {
+            "small" => Ok(Config::small()),
+            _ if name.ends_with("config") => Ok(Config::of_target(name)),
+            _ => Err(node.unknown("config", name, ["small", "defconfig", "tinyconfig"])),
+        };
+    }
+    Config::of_file(name, &read_file(node, lab)?).map_err(|problem| node.error(problem))
+}
+
+/// A file, or one option written in place.
+fn read_fragment(node: &Node, lab: &Path) -> Result<Fragment> {
+    let written = node.text()?;
+    let fragment = if written.starts_with("CONFIG_") && written.contains('=') {
+        Fragment::parse("build.fragments", written)
+    } else {
+        Fragment::parse(written, &read_file(node, lab)?)
+    };
+    fragment.map_err(|problem| node.error(problem))
+}
+
+fn read_variables(node: &Node) -> Result<BTreeMap<String, String>> {
+    let mut variables = BTreeMap::new();
+    for entry in node.entries()? {
+        let name = &entry.name;
+        let is_name = name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+        if !is_name {
+            return Err(entry.key.error("this is not the name of a make variable"));
+        }
+        if RESERVED.contains(&name.as_str()) {
+            let problem =
+                format!("slowhound sets {name} itself; choose a toolchain with `compiler`");
+            return Err(entry.key.error(problem));
+        }
+        let value = if entry.value.is_null() { String::new() } else { entry.value.string()? };
+        variables.insert(name.clone(), value);
+    }
+    Ok(variables)
+}

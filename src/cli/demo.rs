@@ -1,0 +1,90 @@
+//! `slowhound demo`
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::{Output, Session, doctor, serve};
+use crate::error::{Context, Error, Result};
+use crate::plan::Culprit;
+use crate::text::short_hash;
+use crate::watch::Watcher;
+use crate::work::Site;
+use crate::{demo, lab, mail};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where the demo keeps its repository, lab and kernels [default: ~/.cache/slowhound/demo]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    /// A Linux tree, checkout or tarball [default: the linux-source package]
+    #[arg(long, value_name = "TREE")]
+    linux: Option<PathBuf>,
+    /// Picks the slowdown's subsystem and its place in the history
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
+}
+
+pub async fn run(session: &Session, args: Args) -> Result<Output> {
+    let directory = match (args.dir, &session.lab_option) {
+        (Some(directory), _) => directory,
+        (None, Some(lab)) => lab.join("demo"),
+        (None, None) => lab::user_directory("XDG_CACHE_HOME", ".cache")?.join("demo"),
+    };
+    doctor::require_for_demo()?;
+    let stage = demo::set_stage(&directory, args.linux.as_deref(), args.seed).await?;
+
+    // From here on, this is `serve --once --again`.
+    let site = session.site_at(&stage.lab).await?;
+    let show = |progress| session.terminal.show(progress);
+    let round = Watcher::new(site.clone(), true).round(|_| true, true, &show).await?;
+    let mut output = serve::output_of(site, &round).await?;
+    if output.status != 0 {
+        return Ok(output);
+    }
+
+    let (mut culprit, mut report) = (None, None);
+    if let Some((row, answer)) = round.answers.last()
+        && let Some(found) = answer.culprits.first()
+    {
+        culprit = found.suspect.commit();
+        report = report_of(site, row.id, found).await?;
+    }
+    if let Some(path) = &report {
+        let mail = fs::read_to_string(path).or_lab_at("read", path)?;
+        output.text += &format!("\nThe report, {}:\n\n{mail}", path.display());
+    }
+    let is_right = culprit == Some(&stage.planted);
+    output.text += &format!(
+        "\nPlanted: {} ({}), among {} commits\nCulprit: {}\n{}\n",
+        short_hash(&stage.planted),
+        stage.subsystem,
+        stage.commits,
+        culprit.map_or("none", short_hash),
+        if is_right {
+            "The culprit is the planted commit."
+        } else {
+            "The planted commit was NOT found."
+        }
+    );
+    output.json["planted"] = json!(stage.planted);
+    output.json["culprit"] = json!(culprit);
+    output.json["report"] = json!(report);
+    output.json["subsystem"] = json!(stage.subsystem);
+    output.json["lab"] = json!(site.lab.root);
+    Ok(output)
+}
+
+async fn report_of(site: &Site, request: i64, culprit: &Culprit) -> Result<Option<PathBuf>> {
+    let key = site.finding_of(&site.store.request(request).await?, culprit).await?.key();
+    let findings = site.store.findings().await?;
+    let stored = findings.iter().find(|stored| stored.finding.key() == key);
+    let id = stored.ok_or_else(|| Error::lab("the finding was not stored"))?.id;
+    let mails = site.store.mails().await?;
+    mails
+        .iter()
+        .find(|mail| mail.finding == id)
+        .map(|mail| mail::file_of(&site.lab, mail))
+        .transpose()
+}

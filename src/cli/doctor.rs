@@ -1,0 +1,144 @@
+//! `slowhound doctor`
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde_json::json;
+
+use super::{Output, Session};
+use crate::error::{Error, Result};
+use crate::lab::{JOBS, Lab, MACHINES};
+use crate::machine::kvm_obstacle;
+use crate::store::Store;
+use crate::text::table::Table;
+use crate::{arch, text};
+
+/// Something that a package provides.
+struct Need {
+    /// A program on PATH, or a file by its absolute path.
+    name: &'static str,
+    purpose: &'static str,
+    apt: &'static str,
+    dnf: &'static str,
+    in_demo: bool,
+}
+
+const fn need(
+    name: &'static str,
+    purpose: &'static str,
+    [apt, dnf]: [&'static str; 2],
+    in_demo: bool,
+) -> Need {
+    Need { name, purpose, apt, dnf, in_demo }
+}
+
+const BUILDING: &str = "building kernels";
+
+const NEEDS: [Need; 14] = [
+    need("git", "fetching and checking out", ["git", "git"], true),
+    need(arch::QEMU, "the QEMU machines", ["qemu-system-x86", "qemu-system-x86-core"], true),
+    need("make", BUILDING, ["make", "make"], true),
+    need("gcc", BUILDING, ["gcc", "gcc"], true),
+    need("ld", BUILDING, ["binutils", "binutils"], true),
+    need("flex", BUILDING, ["flex", "flex"], true),
+    need("bison", BUILDING, ["bison", "bison"], true),
+    need("bc", BUILDING, ["bc", "bc"], true),
+    need("/usr/include/gelf.h", BUILDING, ["libelf-dev", "elfutils-libelf-devel"], true),
+    need(
+        "/usr/include/openssl/bio.h",
+        "building defconfig and larger",
+        ["libssl-dev", "openssl-devel"],
+        false,
+    ),
+    need("ccache", "faster builds (optional)", ["ccache", "ccache"], false),
+    need("hackbench", "the hackbench suite", ["rt-tests", "realtime-tests"], true),
+    need("stress-ng", "the stress-ng suite", ["stress-ng", "stress-ng"], false),
+    need("fio", "the fio suite", ["fio", "fio"], false),
+];
+
+impl Need {
+    fn is_met(&self, lab: Option<&Lab>) -> bool {
+        match lab {
+            _ if self.name.starts_with('/') => Path::new(self.name).exists(),
+            Some(lab) => lab.find_program(self.name, self.name).is_some(),
+            None => which::which(self.name).is_ok(),
+        }
+    }
+}
+
+/// None if nothing is missing.
+fn install_command(missing: &[&Need]) -> Option<String> {
+    let uses_dnf = Path::new("/usr/bin/dnf").exists() && !Path::new("/usr/bin/apt-get").exists();
+    let packages: BTreeSet<&str> =
+        missing.iter().map(|need| if uses_dnf { need.dnf } else { need.apt }).collect();
+    let words =
+        ["sudo", if uses_dnf { "dnf" } else { "apt" }, "install"].into_iter().chain(packages);
+    (!missing.is_empty()).then(|| text::shell_line(words))
+}
+
+/// Before minutes are spent on the source.
+pub fn require_for_demo() -> Result<()> {
+    let missing: Vec<&Need> =
+        NEEDS.iter().filter(|need| need.in_demo && !need.is_met(None)).collect();
+    let names: Vec<&str> = missing.iter().map(|need| need.name).collect();
+    match install_command(&missing) {
+        Some(command) => {
+            Err(Error::lab(format!("the demo needs {}", names.join(", "))).hint(command))
+        }
+        None => Ok(()),
+    }
+}
+
+pub async fn run(session: &Session) -> Output {
+    let lab = session.lab();
+    let missing: Vec<&Need> = NEEDS.iter().filter(|need| !need.is_met(lab.as_ref().ok())).collect();
+    let mut checks: Vec<(&str, bool, String)> = Vec::new();
+    for need in &NEEDS {
+        let is_met = missing.iter().all(|absent| absent.name != need.name);
+        checks.push((need.name, is_met, format!("for {}", need.purpose)));
+    }
+    let has_will_it_scale = lab
+        .as_ref()
+        .is_ok_and(|lab| lab.find_program("will-it-scale", "getppid1_processes").is_some());
+    let advice = "for its suite; no package has it, so put your copy on PATH or under `programs:`";
+    checks.push(("will-it-scale", has_will_it_scale, advice.to_owned()));
+    let kvm = kvm_obstacle().map(|obstacle| format!("{obstacle}, so the machine `qemu` emulates"));
+    checks.push(("KVM", kvm.is_none(), kvm.unwrap_or_else(|| "for the machine `qemu`".to_owned())));
+
+    let problems = match &lab {
+        Ok(lab) => problems_of(lab).await,
+        Err(error) => vec![error.clone()],
+    };
+    let mut table = Table::new(&["what", "found", "note"]);
+    let mut entries = Vec::new();
+    for (name, is_met, note) in &checks {
+        table.row(&[name, if *is_met { "yes" } else { "NO" }, note]);
+        entries.push(json!({ "name": name, "ok": is_met, "note": note }));
+    }
+    let install = install_command(&missing);
+    let mut text = table.to_string();
+    text.extend(
+        install.iter().map(|command| format!("\nTo install what is missing:\n\n    {command}\n")),
+    );
+    text.extend(problems.iter().map(|problem| format!("\n{problem}\n")));
+    if let (Ok(lab), true) = (&lab, problems.is_empty()) {
+        text += &format!(
+            "\nThe files and the database of the lab {} are in order.\n",
+            lab.root.display()
+        );
+    }
+    let missing: Vec<&str> = missing.iter().map(|need| need.name).collect();
+    Output::new(
+        text,
+        json!({ "checks": entries, "missing": missing, "install": install, "problems": problems }),
+    )
+}
+
+async fn problems_of(lab: &Lab) -> Vec<Error> {
+    let jobs = JOBS.names(&lab.root).into_iter().filter_map(|name| lab.job(&name).err());
+    let machines =
+        MACHINES.names(&lab.root).into_iter().filter_map(|name| lab.machine(&name).err());
+    let mut problems: Vec<Error> = jobs.chain(machines).collect();
+    problems.extend(Store::open(&lab.settings.database).await.err());
+    problems
+}

@@ -1,0 +1,132 @@
+//! What `compare`, `bisect` and `run` share: their options, and getting an answer.
+
+use std::path::{Path, PathBuf};
+
+use tracing::info;
+
+use super::Session;
+use crate::error::{Error, Result};
+use crate::git::UserRepository;
+use crate::lab::DEFAULT_MACHINE;
+use crate::plan::{Answer, Kernel, Limits, Request};
+use crate::stats::Verdict;
+use crate::text::{self, units};
+use crate::work::{Asking, Crew, Draft, Post, Site};
+
+#[derive(clap::Args)]
+pub struct What {
+    /// A job's name or file; may be repeated
+    #[arg(long = "job", value_name = "JOB", required = true)]
+    jobs: Vec<String>,
+    /// Only this case of the job; may be repeated
+    #[arg(long = "case", value_name = "NAME")]
+    cases: Vec<String>,
+    /// The machine to run on
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_MACHINE)]
+    machine: String,
+    /// The git repository in which revisions are looked up; it is only read
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    repo: PathBuf,
+}
+
+#[derive(clap::Args, Default)]
+pub struct Judging {
+    /// Judge this metric, instead of each suite's headline ones
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
+    /// The smallest change worth reporting [default: the lab's, 1%]
+    #[arg(long, value_name = "PERCENT", value_parser = |text: &str| units::percent(text).map_err(expected))]
+    min_effect: Option<f64>,
+    /// The most boots for one comparison [default: the lab's, 60]
+    #[arg(long, value_name = "N", value_parser = |text: &str| Limits::parse_max_boots(text).map_err(expected))]
+    max_boots: Option<usize>,
+    /// Exit with 1 for a regression, and 4 if a case is inconclusive or not covered
+    #[arg(long)]
+    check: bool,
+}
+
+fn expected(what: &str) -> String {
+    format!("expected {what}")
+}
+
+impl Judging {
+    pub fn status(&self, answer: &Answer) -> u8 {
+        match self.check {
+            true if answer.has(Verdict::Regression) => 1,
+            true if !answer.is_complete() => 4,
+            _ => 0,
+        }
+    }
+}
+
+impl What {
+    pub async fn draft(&self, site: &Site, judging: &Judging) -> Result<Draft> {
+        let lab = site.lab.settings.limits;
+        let limits = Limits {
+            min_effect_pct: judging.min_effect.unwrap_or(lab.min_effect_pct),
+            max_boots: judging.max_boots.unwrap_or(lab.max_boots),
+        };
+        let (jobs, cases, machine) = (&self.jobs[..], &self.cases[..], &self.machine[..]);
+        site.draft(Asking { jobs, cases, metric: judging.metric.as_deref(), machine, limits }).await
+    }
+
+    /// A name is an image if there is such a file, and else a revision.
+    pub async fn kernels<const N: usize>(
+        &self,
+        site: &Site,
+        draft: &Draft,
+        names: [&str; N],
+    ) -> Result<[Kernel; N]> {
+        draft.require_booting()?;
+        let mut kernels = [const { Kernel::Running }; N];
+        for (kernel, name) in kernels.iter_mut().zip(names) {
+            *kernel = if Path::new(name).is_file() {
+                site.keep_image(Path::new(name), draft)?
+            } else {
+                Kernel::Commit(self.resolve(name, "neither a file nor a revision").await?)
+            };
+        }
+        let commits: Vec<&str> = kernels.iter().filter_map(Kernel::commit).collect();
+        self.copy(site, &commits).await?;
+        Ok(kernels)
+    }
+
+    /// `what_it_is_not` words the error.
+    pub async fn resolve(&self, name: &str, what_it_is_not: &str) -> Result<String> {
+        let problem = format!("`{}` is {what_it_is_not}", text::one_line(name));
+        let repository = UserRepository::open(&self.repo).await.map_err(|error| {
+            Error::new(error.code, format!("{problem}: {error}"))
+                .hint("name the kernel's repository with --repo")
+        })?;
+        let missing = || Error::input(format!("{problem} in {}", repository.git_dir().display()));
+        repository.resolve(name).await?.ok_or_else(missing)
+    }
+
+    pub async fn copy(&self, site: &Site, commits: &[&str]) -> Result<()> {
+        if commits.is_empty() {
+            return Ok(());
+        }
+        site.mirror.copy_from(&UserRepository::open(&self.repo).await?, commits).await
+    }
+}
+
+/// Stores the request, or takes up an unfinished one that asks the same, and works until it is
+/// answered. If another process holds a post, its worker does that part.
+pub async fn answer(
+    session: &Session,
+    site: &Site,
+    request: &Request,
+    title: &str,
+) -> Result<(i64, Answer)> {
+    let id = site.store.open_request(request, &text::one_line(title)).await?;
+    let done = site.store.facts(id).await?;
+    if !done.tasks.is_empty() {
+        info!(
+            "carrying on with request {id}, after {}",
+            text::format::count(done.boots().count(), "boot")
+        );
+    }
+    let mut crew = Crew::default();
+    crew.staff(site, Post::needed_by(request));
+    Ok((id, site.answer(id, &|progress| session.terminal.show(progress)).await?))
+}

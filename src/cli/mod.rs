@@ -1,0 +1,192 @@
+//! The command line: one file for each command.
+
+mod answer;
+mod bisect;
+mod compare;
+mod demo;
+mod doctor;
+mod findings;
+mod init;
+mod jobs;
+mod machines;
+mod measuring;
+mod outbox;
+mod programs;
+mod run;
+mod serve;
+mod session;
+mod status;
+mod suites;
+mod terminal;
+mod worker;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use serde_json::{Value, json};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::error::{Code, Context, Error, Result};
+use crate::text;
+use session::Session;
+
+const EXIT_STATUS_HELP: &str = "Exit status: 0 the work was done, whatever the verdict; 2 bad input; \
+    3 a fault of the lab; 130 interrupted. With --check: 1 a regression; 4 inconclusive or not covered.";
+
+/// Finds the commit that made Linux slower
+#[derive(Parser)]
+#[command(name = "slowhound", version, after_help = EXIT_STATUS_HELP, max_term_width = 100)]
+struct Cli {
+    /// The lab's directory [default: this one if it has a slowhound.yaml, else
+    /// ~/.local/state/slowhound]
+    #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]
+    lab: Option<PathBuf>,
+    /// Print one JSON document on standard output
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Plant a slowdown in real Linux, and watch slowhound find it
+    Demo(demo::Args),
+    /// Compare two kernels, each a git revision or an image file
+    Compare(compare::Args),
+    /// Find the commit that changed a result
+    Bisect(bisect::Args),
+    /// Run a job on one kernel and show its numbers
+    Run(run::Args),
+    /// Watch the lab's trees, bisect what changes, and send the reports
+    Serve(serve::Args),
+    /// Build kernels and drive machines for other slowhound processes
+    Worker(worker::Args),
+    /// Show confirmed changes
+    #[command(subcommand)]
+    Findings(findings::Command),
+    /// List, show, approve and drop mail
+    Outbox(outbox::Args),
+    /// List, expand and check jobs
+    #[command(subcommand)]
+    Jobs(jobs::Command),
+    /// List the suites, or read a benchmark's output
+    #[command(subcommand)]
+    Suites(suites::Command),
+    /// List the machines
+    Machines,
+    /// List or refresh the lab's copies of benchmark programs
+    #[command(subcommand)]
+    Programs(programs::Command),
+    /// Show the latest requests, or the log of one
+    Status(status::Args),
+    /// Make a lab in this directory
+    Init(init::Args),
+    /// Say what is missing on this host, and how to install it
+    Doctor,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+/// What a command has to say, in both forms.
+struct Output {
+    text: String,
+    json: Value,
+    status: u8,
+}
+
+impl Output {
+    fn new(text: impl ToString, json: Value) -> Self {
+        Self { text: text.to_string(), json, status: 0 }
+    }
+
+    /// For a command that has results to show and failed as well.
+    fn failing_with(mut self, error: &Error) -> Self {
+        self.json["error"] = json!(error);
+        Self { status: status_of(error), ..self }
+    }
+}
+
+fn status_of(error: &Error) -> u8 {
+    match error.code {
+        Code::BadInput => 2,
+        Code::LabFault => 3,
+        Code::Interrupted => 130,
+    }
+}
+
+pub fn main() -> ExitCode {
+    let (json, outcome) = match Cli::try_parse() {
+        Ok(cli) => (cli.json, execute(cli)),
+        Err(usage) if usage.use_stderr() && std::env::args_os().any(|word| word == "--json") => {
+            (true, Err(Error::input(usage.to_string().trim_start_matches("error: ").trim())))
+        }
+        Err(usage) => usage.exit(),
+    };
+    let output = outcome.unwrap_or_else(|error| Output::new("", json!({})).failing_with(&error));
+    let shown = if json { format!("{:#}\n", output.json) } else { text::printable(&output.text) };
+    let written = io::stdout().write_all(shown.as_bytes());
+    if let Some(message) = output.json["error"]["message"].as_str() {
+        let _ = writeln!(io::stderr(), "error: {}", text::printable(message));
+    }
+    match written {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            let _ = writeln!(io::stderr(), "error: cannot write the output: {cause}");
+            ExitCode::from(3)
+        }
+        _ => ExitCode::from(output.status),
+    }
+}
+
+/// Dropping the runtime on return drops every worker, which ends the processes that it started.
+fn execute(cli: Cli) -> Result<Output> {
+    let is_daemon = matches!(
+        &cli.command,
+        Command::Worker(_) | Command::Serve(serve::Args { once: false, .. })
+    );
+    let session = Session::new(cli.lab, is_daemon);
+    tokio::runtime::Runtime::new().or_lab("cannot start")?.block_on(async {
+        let listen = |kind: SignalKind| signal(kind).or_lab("cannot handle signals");
+        let (mut interrupt, mut terminate) =
+            (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+        tokio::select! {
+            outcome = dispatch(&session, cli.command) => return outcome,
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+        session.withdraw_tasks().await;
+        if is_daemon {
+            return Ok(Output::new("", json!({})));
+        }
+        Err(Error::new(Code::Interrupted, "interrupted")
+            .hint("the same command carries on from here"))
+    })
+}
+
+async fn dispatch(session: &Session, command: Command) -> Result<Output> {
+    match command {
+        Command::Demo(args) => demo::run(session, args).await,
+        Command::Compare(args) => compare::run(session, args).await,
+        Command::Bisect(args) => bisect::run(session, args).await,
+        Command::Run(args) => run::run(session, args).await,
+        Command::Serve(args) => serve::run(session, args).await,
+        Command::Worker(args) => worker::run(session, args).await,
+        Command::Findings(command) => findings::run(session, command).await,
+        Command::Outbox(args) => outbox::run(session, args).await,
+        Command::Jobs(command) => jobs::run(session, command),
+        Command::Suites(command) => suites::run(command),
+        Command::Machines => machines::run(session).await,
+        Command::Programs(command) => programs::run(session, command),
+        Command::Status(args) => status::run(session, args).await,
+        Command::Init(args) => init::run(session, args),
+        Command::Doctor => Ok(doctor::run(session).await),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "slowhound", &mut script);
+            let script = String::from_utf8_lossy(&script);
+            Ok(Output::new(&script, json!({ "script": script })))
+        }
+    }
+}

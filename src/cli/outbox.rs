@@ -1,0 +1,93 @@
+//! `slowhound outbox`
+
+use serde_json::{Value, json};
+use tracing::warn;
+
+use super::{Output, Session};
+use crate::error::{Error, Result};
+use crate::lab::Lab;
+use crate::mail;
+use crate::store::{MailState, Store, StoredMail};
+use crate::text::table::Table;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List every mail (the default)
+    List,
+    /// Print a mail as it is sent
+    Show { id: i64 },
+    /// Send a mail that is held
+    Approve { id: i64 },
+    /// Never send a mail
+    Drop { id: i64 },
+}
+
+pub async fn run(session: &Session, args: Args) -> Result<Output> {
+    let (lab, store) = session.store().await?;
+    let mails = match args.command.unwrap_or(Command::List) {
+        Command::List => store.mails().await?,
+        Command::Show { id } => {
+            let stored = store.mail(id).await?;
+            let json =
+                json!({ "mails": [json_of(&lab, &stored)?], "message": stored.mail.message });
+            return Ok(Output::new(&stored.mail.message, json));
+        }
+        Command::Approve { id } => {
+            change_state(&lab, &store, id, MailState::Queued).await?;
+            if lab.settings.mail.smtp.is_none() {
+                warn!("`mail.smtp` is not set, so the mail stays in the outbox until it is");
+            }
+            mail::send_queued(&lab, &store).await?;
+            vec![store.mail(id).await?]
+        }
+        Command::Drop { id } => {
+            change_state(&lab, &store, id, MailState::Dropped).await?;
+            vec![store.mail(id).await?]
+        }
+    };
+    let mut table = Table::new(&[">id", "state", "to", "subject"]);
+    for StoredMail { id, state, mail, .. } in &mails {
+        table.row(&[&id.to_string(), state.word(), &mail.recipients.join(", "), &mail.subject]);
+    }
+    let mut text = table.or("The outbox is empty.");
+    text.extend(
+        mails.iter().filter_map(|m| Some(format!("mail {}: {}\n", m.id, m.last_error.as_ref()?))),
+    );
+    let entries = mails.iter().map(|stored| json_of(&lab, stored)).collect::<Result<Vec<_>>>()?;
+    Ok(Output::new(text, json!({ "mails": entries })))
+}
+
+async fn change_state(lab: &Lab, store: &Store, id: i64, state: MailState) -> Result<()> {
+    let _lock = mail::lock(lab).await?;
+    let stored = store.mail(id).await?;
+    if stored.state == MailState::Sent {
+        return Err(Error::input(format!("mail {id} has been sent already")));
+    }
+    if state == MailState::Queued && stored.mail.recipients.is_empty() {
+        let error = Error::input(format!("mail {id} has no recipient"));
+        return Err(error.hint(format_args!(
+            "set `mail_to` for the tree {}, for the mail to come",
+            stored.tree
+        )));
+    }
+    store.set_mail_state(id, state, None).await
+}
+
+fn json_of(lab: &Lab, stored: &StoredMail) -> Result<Value> {
+    Ok(json!({
+        "id": stored.id,
+        "finding": stored.finding,
+        "state": stored.state,
+        "to": stored.mail.recipients,
+        "subject": stored.mail.subject,
+        "message_id": stored.mail.message_id,
+        "path": mail::file_of(lab, stored)?,
+        "last_error": stored.last_error,
+    }))
+}

@@ -1,0 +1,47 @@
+//! `slowhound programs`
+
+use serde_json::json;
+use tracing::{info, warn};
+
+use super::{Output, Session};
+use crate::error::Result;
+use crate::lab::Lab;
+use crate::text::short_hash;
+use crate::text::table::Table;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the copies that benchmarks run from
+    List,
+    /// Copy each program again from the host; one that has changed starts a new series
+    Refresh,
+}
+
+pub fn run(session: &Session, command: Command) -> Result<Output> {
+    let lab = session.lab()?;
+    if let Command::Refresh = command {
+        refresh(&lab)?;
+    }
+    let (mut table, mut entries) = (Table::new(&["program", "digest", "copied from"]), Vec::new());
+    for program in lab.programs().all() {
+        table.row(&[&program.name, short_hash(&program.digest), &program.source.to_string_lossy()]);
+        entries.push(
+            json!({ "name": program.name, "digest": program.digest, "source": program.source }),
+        );
+    }
+    let text = table.or("No copies yet. A program is copied when it is first used.");
+    Ok(Output::new(text, json!({ "programs": entries })))
+}
+
+fn refresh(lab: &Lab) -> Result<()> {
+    for old in lab.programs().all() {
+        let Some(source) = lab.find_program(&old.suite, &old.name) else {
+            warn!("{} is no longer on this host; the lab keeps its copy", old.name);
+            continue;
+        };
+        if lab.programs().take(&old.suite, &old.name, &source)?.digest != old.digest {
+            info!("{} has changed, and starts a new series", old.name);
+        }
+    }
+    Ok(())
+}

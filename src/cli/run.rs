@@ -1,0 +1,46 @@
+//! `slowhound run`
+
+use serde_json::json;
+
+use super::measuring::{self, Judging, What};
+use super::{Output, Session, answer};
+use crate::error::Result;
+use crate::plan::{Kernel, Level, Question};
+use crate::text::format;
+use crate::text::table::Table;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A git revision or an image file; none for the machine `local`
+    kernel: Option<String>,
+    #[command(flatten)]
+    what: What,
+    /// How many boots to take the median of
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    boots: u16,
+}
+
+pub async fn run(session: &Session, args: Args) -> Result<Output> {
+    let site = session.site().await?;
+    let draft = args.what.draft(site, &Judging::default()).await?;
+    let [kernel] = match &args.kernel {
+        Some(name) => args.what.kernels(site, &draft, [name]).await?,
+        None => [Kernel::Running],
+    };
+    let title = format!("run on {}", args.kernel.unwrap_or_else(|| kernel.to_string()));
+    let request =
+        site.complete(&draft, Question::Measure { kernel, boots: args.boots.into() }, None).await?;
+    let (id, answer) = measuring::answer(session, site, &request, &title).await?;
+
+    let mut text = answer::machine_line(&request.machine);
+    if !answer.levels.is_empty() {
+        let mut table = Table::new(&["case", "metric", ">value", "unit"]);
+        for Level { case, metric, value, unit, .. } in &answer.levels {
+            table.row(&[case, metric, &format::value(*value), unit]);
+        }
+        text += &format!("\n{table}");
+    }
+    let mut json = answer::common_json(id, &request, &answer);
+    json["results"] = json!(answer.levels);
+    Ok(Output::new(text + &answer::shortfalls_text(&answer.comparison), json))
+}

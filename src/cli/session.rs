@@ -1,0 +1,55 @@
+//! What every command is given: the way to its lab, and the terminal.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use super::terminal::Terminal;
+use crate::error::Result;
+use crate::lab::Lab;
+use crate::store::Store;
+use crate::work::Site;
+
+pub struct Session {
+    /// As `--lab` gave it.
+    pub lab_option: Option<PathBuf>,
+    pub terminal: Terminal,
+    site: OnceLock<Site>,
+}
+
+impl Session {
+    pub fn new(lab_option: Option<PathBuf>, is_daemon: bool) -> Self {
+        Self { lab_option, terminal: Terminal::start(is_daemon), site: OnceLock::new() }
+    }
+
+    fn root(&self) -> Result<PathBuf> {
+        self.lab_option.clone().map_or_else(Lab::default_root, Ok)
+    }
+
+    pub fn lab(&self) -> Result<Lab> {
+        Lab::open(&self.root()?)
+    }
+
+    /// For commands that do no work on the queue.
+    pub async fn store(&self) -> Result<(Lab, Store)> {
+        let lab = self.lab()?;
+        let store = Store::open(&lab.settings.database).await?;
+        Ok((lab, store))
+    }
+
+    pub async fn site(&self) -> Result<&Site> {
+        self.site_at(&self.root()?).await
+    }
+
+    pub async fn site_at(&self, root: &Path) -> Result<&Site> {
+        let site = Site::open(root).await?;
+        Ok(self.site.get_or_init(|| site))
+    }
+
+    /// A task that stays queued does no harm, so this does not wait for a sick database.
+    pub async fn withdraw_tasks(&self) {
+        if let Some(site) = self.site.get() {
+            let _ = tokio::time::timeout(Duration::from_secs(2), site.withdraw_tasks()).await;
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! Names for contents. Equal names mean equal contents.
+
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+/// 128 bits: collision-free in practice, and short enough for a directory name.
+pub fn of_bytes(bytes: &[u8]) -> String {
+    hex::encode(&Sha256::digest(bytes)[..16])
+}
+
+/// `value` must serialise the same way every time, so no hash maps.
+pub fn of_value(value: &impl Serialize) -> String {
+    of_bytes(&serde_json::to_vec(value).unwrap_or_default())
+}

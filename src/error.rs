@@ -1,0 +1,71 @@
+//! The one error type. It says whose fault a failure is, and what to do next.
+//!
+//! A kernel that does not build or boot is a result, not an error.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Code {
+    BadInput,
+    LabFault,
+    Interrupted,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub code: Code,
+    pub message: String,
+}
+
+impl Error {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self { code, message }
+    }
+
+    pub fn input(message: impl Into<String>) -> Self {
+        Self::new(Code::BadInput, message)
+    }
+
+    pub fn lab(message: impl Into<String>) -> Self {
+        Self::new(Code::LabFault, message)
+    }
+
+    /// Adds what the user can do about it.
+    pub fn hint(mut self, hint: impl Display) -> Self {
+        self.message = format!("{}\nhint: {hint}", self.message);
+        self
+    }
+}
+
+pub trait Context<T>: Sized {
+    fn blame(self, code: Code, doing: impl Display) -> Result<T>;
+
+    fn or_lab(self, doing: impl Display) -> Result<T> {
+        self.blame(Code::LabFault, doing)
+    }
+
+    /// For an operation on one of the lab's own files: "cannot `verb` `path`".
+    fn or_lab_at(self, verb: &str, path: &Path) -> Result<T> {
+        self.or_lab(format_args!("cannot {verb} {}", path.display()))
+    }
+
+    /// For an operation on a file that the user named.
+    fn or_input_at(self, verb: &str, path: &Path) -> Result<T> {
+        let doing = format_args!("cannot {verb} {}", path.display());
+        self.blame(Code::BadInput, doing)
+    }
+}
+
+impl<T, E: Display> Context<T> for std::result::Result<T, E> {
+    fn blame(self, code: Code, doing: impl Display) -> Result<T> {
+        self.map_err(|cause| Error::new(code, format!("{doing}: {cause}")))
+    }
+}

@@ -1,0 +1,186 @@
+//! The lab's own repository. Every tree, and every commit of a user's, shares its objects.
+
+use std::path::{Path, PathBuf};
+
+use git2::{Oid, Repository, Sort};
+
+use super::{UserRepository, command, run};
+use crate::bisect::Graph;
+use crate::error::{Context, Error, Result};
+use crate::process::Lock;
+use crate::report::CommitInfo;
+use crate::text;
+
+/// A kernel release has about 15,000.
+const MOST_COMMITS: usize = 200_000;
+
+#[derive(Clone)]
+pub struct Mirror {
+    pub(super) path: PathBuf,
+}
+
+/// A branch or a tag, without the namespace that the mirror keeps it in.
+#[derive(Clone, Debug)]
+pub struct Named {
+    pub name: String,
+    pub commit: String,
+}
+
+impl Mirror {
+    pub async fn open(path: PathBuf) -> Result<Self> {
+        let mirror = Self { path };
+        if Repository::open_bare(&mirror.path).is_err() {
+            let _lock = mirror.lock().await?;
+            Repository::init_bare(&mirror.path).or_lab_at("create", &mirror.path)?;
+        }
+        Ok(mirror)
+    }
+
+    /// Held while the repository is written to.
+    pub(super) async fn lock(&self) -> Result<Lock> {
+        Lock::exclusive(&self.path.with_extension("lock")).await
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        reader: impl FnOnce(&Repository) -> std::result::Result<T, git2::Error> + Send + 'static,
+    ) -> Result<T> {
+        let path = self.path.clone();
+        let reading = tokio::task::spawn_blocking(move || reader(&Repository::open_bare(path)?));
+        reading.await.or_lab_at("read", &self.path)?.or_lab_at("read", &self.path)
+    }
+
+    async fn fetch(&self, url: &Path, refspecs: &[String], doing: &str) -> Result<()> {
+        let _lock = self.lock().await?;
+        let mut git = command(&self.path);
+        git.args(["-c", "protocol.version=2", "fetch", "--quiet", "--no-tags", "--prune"]);
+        git.args(["--update-shallow", "--no-recurse-submodules", "--"]).arg(url).args(refspecs);
+        run(&mut git, doing).await.map(drop)
+    }
+
+    /// Copies commits with their history, so that the user may rewrite or delete theirs.
+    pub async fn copy_from(&self, source: &UserRepository, commits: &[&str]) -> Result<()> {
+        let mut refspecs: Vec<String> =
+            commits.iter().map(|c| format!("{c}:{}", pin_of(c))).collect();
+        refspecs.dedup();
+        let doing = format!("cannot copy commits from {}", source.git_dir().display());
+        self.fetch(source.git_dir(), &refspecs, &doing).await
+    }
+
+    /// Keeps a commit whatever becomes of its branch.
+    pub async fn pin(&self, commit: &str) -> Result<()> {
+        let _lock = self.lock().await?;
+        let mut git = command(&self.path);
+        run(git.args(["update-ref", &pin_of(commit), commit]), "cannot pin a commit")
+            .await
+            .map(drop)
+    }
+
+    /// Fetches a tree's tags and its wanted branches, and returns those branches' heads.
+    pub async fn fetch_tree(
+        &self,
+        tree: &str,
+        url: &str,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<Named>> {
+        let doing = format!("cannot fetch the tree {tree}");
+        let mut git = command(&self.path);
+        let listing = run(git.args(["ls-remote", "--heads", "--", url]), &doing).await?;
+        let branches = listing.lines().filter_map(|line| line.split_once("\trefs/heads/"));
+        let branches: Vec<&str> =
+            branches.map(|entry| entry.1).filter(|name| wanted(name)).collect();
+
+        let heads = format!("refs/trees/{tree}/heads/");
+        let mut refspecs = vec![format!("+refs/tags/*:refs/trees/{tree}/tags/*")];
+        refspecs.extend(branches.iter().map(|name| format!("+refs/heads/{name}:{heads}{name}")));
+        self.fetch(Path::new(url), &refspecs, &doing).await?;
+        let mut fetched = self.commits_under(heads).await?;
+        fetched.retain(|branch| branches.contains(&&*branch.name));
+        Ok(fetched)
+    }
+
+    pub async fn tags_of(&self, tree: &str) -> Result<Vec<Named>> {
+        self.commits_under(format!("refs/trees/{tree}/tags/")).await
+    }
+
+    async fn commits_under(&self, prefix: String) -> Result<Vec<Named>> {
+        self.read(move |repository| {
+            let references = repository.references_glob(&format!("{prefix}*"))?;
+            // Linux has a tag on a tree, which is no commit.
+            let named = references.flatten().filter_map(|reference| {
+                let name = reference.name().ok()?.strip_prefix(&prefix)?.to_owned();
+                Some(Named { name, commit: reference.peel_to_commit().ok()?.id().to_string() })
+            });
+            Ok(named.collect())
+        })
+        .await
+    }
+
+    /// A commit is not its own ancestor.
+    pub async fn is_ancestor(&self, older: &str, newer: &str) -> Result<bool> {
+        let (older, newer) = (oid(older)?, oid(newer)?);
+        self.read(move |repository| repository.graph_descendant_of(newer, older)).await
+    }
+
+    /// The commits that `bad` has and `good` lacks.
+    pub async fn graph(&self, good: &str, bad: &str) -> Result<Graph> {
+        let (good, bad) = (oid(good)?, oid(bad)?);
+        let walk = move |repository: &Repository| {
+            let mut walk = repository.revwalk()?;
+            walk.set_sorting(Sort::TOPOLOGICAL | Sort::REVERSE)?;
+            walk.push(bad)?;
+            walk.hide(good)?;
+            let with_parents = walk.take(MOST_COMMITS + 1).map(|id| {
+                let commit = repository.find_commit(id?)?;
+                let parents = commit.parent_ids().map(|parent| parent.to_string());
+                Ok((commit.id().to_string(), parents.collect()))
+            });
+            with_parents.collect()
+        };
+        let range: Vec<(String, Vec<String>)> = self.read(walk).await?;
+        if range.len() > MOST_COMMITS {
+            let error = Error::input(format!("over {MOST_COMMITS} commits lie between the ends"));
+            return Err(error.hint("compare releases first, to find the one to bisect"));
+        }
+        Ok(Graph::new(&range))
+    }
+
+    pub async fn describe(&self, hash: &str) -> Result<CommitInfo> {
+        let id = oid(hash)?;
+        self.read(move |repository| {
+            let commit = repository.find_commit(id)?;
+            let line =
+                |bytes: &[u8]| text::shorten(&text::one_line(&String::from_utf8_lossy(bytes)), 200);
+            let author = commit.author();
+            Ok(CommitInfo {
+                hash: id.to_string(),
+                subject: line(commit.summary_bytes().unwrap_or_default()),
+                author_name: line(author.name_bytes()),
+                author_email: line(author.email_bytes()),
+            })
+        })
+        .await
+    }
+
+    pub async fn changed_paths(&self, from: &str, to: &str) -> Result<Vec<PathBuf>> {
+        let (from, to) = (oid(from)?, oid(to)?);
+        self.read(move |repository| {
+            let (from, to) =
+                (repository.find_commit(from)?.tree()?, repository.find_commit(to)?.tree()?);
+            let diff = repository.diff_tree_to_tree(Some(&from), Some(&to), None)?;
+            Ok(diff
+                .deltas()
+                .filter_map(|delta| delta.new_file().path().map(Path::to_owned))
+                .collect())
+        })
+        .await
+    }
+}
+
+fn pin_of(commit: &str) -> String {
+    format!("refs/pins/{commit}")
+}
+
+fn oid(hash: &str) -> Result<Oid> {
+    hash.parse().or_lab(format_args!("`{hash}` is not a commit's hash"))
+}

@@ -1,0 +1,98 @@
+//! Git. The git program fetches and checks out, which libgit2 does slowly on a tree the size of
+//! Linux; libgit2 reads.
+
+mod mirror;
+mod worktree;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tokio::process::Command;
+
+pub use mirror::{Mirror, Named};
+
+use crate::error::{Error, Result};
+use crate::process::capture;
+use crate::text;
+
+/// Enough for a first fetch of Linux over a slow line.
+const DEADLINE: Duration = Duration::from_secs(4 * 3600);
+
+/// Variables by which a hook or an alias that calls us would point git at its own repository.
+const REPOSITORY_VARIABLES: [&str; 8] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_COMMON_DIR",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_NAMESPACE",
+    "GIT_SHALLOW_FILE",
+];
+
+/// The user's credentials and proxies apply; their hooks, daemons and line endings do not.
+pub fn command(directory: &Path) -> Command {
+    let mut git = Command::new("git");
+    forget_repository(&mut git);
+    git.env("GIT_TERMINAL_PROMPT", "0").env("GIT_OPTIONAL_LOCKS", "0").env("LC_ALL", "C");
+    for setting in [
+        "core.hooksPath=/dev/null",
+        "core.fsmonitor=false",
+        "core.autocrlf=false",
+        "gc.autoDetach=false",
+        "maintenance.autoDetach=false",
+        "safe.bareRepository=all",
+    ] {
+        git.args(["-c", setting]);
+    }
+    git.arg("-C").arg(directory);
+    git
+}
+
+pub fn forget_repository(command: &mut Command) {
+    for name in REPOSITORY_VARIABLES {
+        command.env_remove(name);
+    }
+}
+
+/// Git's standard output, or an error that gives its complaint after `doing`.
+pub async fn run(git: &mut Command, doing: &str) -> Result<String> {
+    let captured = capture(git, DEADLINE).await?;
+    if captured.status.success() {
+        return Ok(captured.stdout);
+    }
+    let complaint = text::indent(&text::tail(&captured.stderr, 6));
+    Err(Error::lab(format!("{doing}; git says:\n{complaint}")))
+}
+
+/// A repository of the user's. It is only ever read.
+pub struct UserRepository {
+    git_dir: PathBuf,
+}
+
+impl UserRepository {
+    pub async fn open(directory: &Path) -> Result<Self> {
+        let mut git = command(directory);
+        let found = capture(git.args(["rev-parse", "--absolute-git-dir"]), DEADLINE).await?;
+        if !found.status.success() {
+            let complaint = text::one_line(&text::tail(&found.stderr, 4));
+            let message = format!("{} is not a git repository ({complaint})", directory.display());
+            return Err(Error::input(message));
+        }
+        Ok(Self { git_dir: found.stdout.trim_end_matches('\n').into() })
+    }
+
+    pub fn git_dir(&self) -> &Path {
+        &self.git_dir
+    }
+
+    /// The full hash of the commit that `revision` names, if it names one.
+    pub async fn resolve(&self, revision: &str) -> Result<Option<String>> {
+        let mut git = command(&self.git_dir);
+        git.args(["rev-parse", "--verify", "--quiet", "--end-of-options"]);
+        let found = capture(git.arg(format!("{revision}^{{commit}}")), DEADLINE).await?;
+        let hash = found.stdout.trim();
+        let is_hash = found.status.success() && hash.chars().all(|c| c.is_ascii_hexdigit());
+        Ok(is_hash.then(|| hash.to_owned()))
+    }
+}

@@ -1,0 +1,43 @@
+//! Lasting checkouts. Files that a commit leaves alone keep their times, so make stays incremental.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::{Mirror, command, run};
+use crate::error::{Context, Result};
+use crate::text::short_hash;
+
+impl Mirror {
+    /// The caller must be the only user of `worktree`.
+    pub async fn check_out(&self, worktree: &Path, commit: &str) -> Result<()> {
+        let doing = format!("cannot check out {}", short_hash(commit));
+        match self.records_of(worktree) {
+            Some(records) => {
+                // Left by a checkout that was killed.
+                let _ = fs::remove_file(records.join("index.lock"));
+            }
+            None => {
+                let _lock = self.lock().await?;
+                if worktree.exists() {
+                    fs::remove_dir_all(worktree).or_lab_at("remove", worktree)?;
+                }
+                let mut git = command(&self.path);
+                git.args(["worktree", "add", "--force", "--force", "--detach", "--no-checkout"]);
+                run(git.arg(worktree).arg(commit), &doing).await?;
+            }
+        }
+        let mut git = command(worktree);
+        git.args(["-c", "checkout.workers=0", "-c", "checkout.thresholdForParallelism=1000"]);
+        git.args(["checkout", "--quiet", "--force", "--detach", commit, "--"]);
+        run(&mut git, &doing).await.map(drop)
+    }
+
+    /// None also after the lab was moved or copied, when the link leads somewhere else.
+    fn records_of(&self, worktree: &Path) -> Option<PathBuf> {
+        let link = fs::read_to_string(worktree.join(".git")).ok()?;
+        let records =
+            worktree.join(link.strip_prefix("gitdir: ")?.trim_end()).canonicalize().ok()?;
+        let is_ours = records.starts_with(self.path.canonicalize().ok()?);
+        (is_ours && records.join("HEAD").exists()).then_some(records)
+    }
+}

@@ -1,0 +1,155 @@
+//! A lab: the directory with the settings, jobs, machines and state.
+
+mod mail_settings;
+mod schedule;
+mod settings;
+mod shelf;
+mod tree;
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+pub use mail_settings::{MailSettings, parse_mailbox};
+pub use settings::Settings;
+pub use shelf::{JOBS, MACHINES};
+pub use tree::Tree;
+
+use crate::build::BuildSettings;
+use crate::error::{Context, Error, Result};
+use crate::job::{self, Case};
+use crate::machine::{Machine, Program, Programs};
+use crate::yaml::Source;
+use crate::{text, yaml};
+
+pub const SETTINGS_FILE: &str = "slowhound.yaml";
+pub const DEFAULT_MACHINE: &str = "qemu-counted";
+
+const MOST_FILE_BYTES: u64 = 1 << 20;
+
+pub struct Lab {
+    pub root: PathBuf,
+    pub settings: Settings,
+}
+
+/// `variable`'s directory, or `fallback` under the home directory.
+pub fn user_directory(variable: &str, fallback: &str) -> Result<PathBuf> {
+    let set = env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    let directory = set.or_else(|| Some(env::home_dir()?.join(fallback)));
+    let directory =
+        directory.ok_or_else(|| Error::input("there is no home directory").hint("set HOME"));
+    Ok(directory?.join("slowhound"))
+}
+
+impl Lab {
+    pub fn default_root() -> Result<PathBuf> {
+        if Path::new(SETTINGS_FILE).exists() {
+            return Ok(".".into());
+        }
+        user_directory("XDG_STATE_HOME", ".local/state")
+    }
+
+    /// Makes what is not there yet.
+    pub fn open(root: &Path) -> Result<Self> {
+        for directory in ["jobs", "machines", "state"].map(|name| root.join(name)) {
+            fs::create_dir_all(&directory).or_input_at("create", &directory)?;
+        }
+        let root = root.canonicalize().or_input_at("open", root)?;
+        if root.to_str().is_none() {
+            return Err(Error::input(format!("the lab's path is not UTF-8: {}", root.display())));
+        }
+        let path = root.join(SETTINGS_FILE);
+        if !path.exists() {
+            fs::write(&path, include_str!("template.yaml")).or_lab_at("write", &path)?;
+        }
+        let settings = Settings::read(&yaml::single_document(read_source(&path)?)?, &root)?;
+        Ok(Self { root, settings })
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.root.join("state")
+    }
+
+    pub fn lock_path(&self, name: &str) -> PathBuf {
+        self.state().join("locks").join(name)
+    }
+
+    /// Where a kernel that was given as a file is kept.
+    pub fn image_path(&self, digest: &str) -> PathBuf {
+        self.state().join("images").join(digest)
+    }
+
+    /// By name, or by path if it looks like one.
+    pub fn job(&self, name: &str) -> Result<Vec<Case>> {
+        job::expand(JOBS.source(&self.root, name)?)
+    }
+
+    pub fn machine(&self, name: &str) -> Result<Machine> {
+        // A worker in another process must be able to find it too.
+        if !shelf::is_name(name) {
+            let error = Error::input(format!("`{}` is not a machine's name", text::one_line(name)));
+            return Err(
+                error.hint(format_args!("machines are files in {}/machines", self.root.display()))
+            );
+        }
+        Machine::read(name, MACHINES.source(&self.root, name)?, &self.root)
+    }
+
+    pub fn tree(&self, name: &str) -> Result<&Tree> {
+        let trees = &self.settings.trees;
+        trees.iter().find(|tree| tree.name == name).ok_or_else(|| {
+            let advice = text::suggest(name, trees.iter().map(|tree| &tree.name));
+            Error::input(format!("unknown tree `{name}`; {advice}"))
+        })
+    }
+
+    /// The lab's, then the tree's, then the machine's.
+    pub fn build_settings(&self, tree: Option<&str>, machine: &Machine) -> Result<BuildSettings> {
+        let mut settings = self.settings.build.clone();
+        if let Some(name) = tree {
+            settings = settings.overridden_by(&self.tree(name)?.build);
+        }
+        Ok(settings.overridden_by(&machine.build))
+    }
+
+    pub fn programs(&self) -> Programs {
+        Programs::new(&self.state())
+    }
+
+    /// Where the host has one of a suite's programs: as the settings say, else on PATH.
+    pub fn find_program(&self, suite: &str, name: &str) -> Option<PathBuf> {
+        match self.settings.programs.get(suite) {
+            Some(file) if file.is_file() => Some(file.clone()),
+            Some(directory) => Some(directory.join(name)).filter(|file| file.is_file()),
+            None => which::which(name).ok(),
+        }
+    }
+
+    /// The lab's copy, taken now if this is its first use.
+    pub fn program(&self, suite: &str, name: &str) -> Result<Program> {
+        if let Some(copy) = self.programs().current(name) {
+            return Ok(copy);
+        }
+        let source = self.find_program(suite, name).ok_or_else(|| {
+            let error = match self.settings.programs.get(suite) {
+                Some(place) => Error::lab(format!("{name} is not in {}", place.display())),
+                None => Error::lab(format!("{name} is not on PATH")),
+            };
+            error.hint(format_args!(
+                "install {suite} (see `slowhound doctor`), or give its directory under \
+                 `programs:` in {SETTINGS_FILE}"
+            ))
+        })?;
+        self.programs().take(suite, name, &source)
+    }
+}
+
+fn read_source(path: &Path) -> Result<Source> {
+    let name = path.display().to_string();
+    if fs::metadata(path).or_input_at("read", path)?.len() > MOST_FILE_BYTES {
+        return Err(Error::input(format!("{name} is larger than 1 MiB")));
+    }
+    let text = text::decode(&fs::read(path).or_input_at("read", path)?).map_err(|line| {
+        Error::input(format!("{name}:{line}: this is not UTF-8")).hint("save the file as UTF-8")
+    })?;
+    Ok(Source { name, text })
+}

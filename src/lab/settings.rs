@@ -1,0 +1,97 @@
+//! `slowhound.yaml`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use url::Url;
+
+use super::{MailSettings, Tree};
+use crate::build::BuildSettings;
+use crate::error::Result;
+use crate::plan::Limits;
+use crate::store::Database;
+use crate::suite::SUITES;
+use crate::text::units;
+use crate::yaml::{Fields, Node};
+
+pub struct Settings {
+    pub database: Database,
+    pub limits: Limits,
+    pub build: BuildSettings,
+    /// By suite: its program, or the directory of its programs.
+    pub programs: BTreeMap<String, PathBuf>,
+    pub trees: Vec<Tree>,
+    pub mail: MailSettings,
+}
+
+impl Settings {
+    pub(super) fn read(document: &Node, lab: &Path) -> Result<Self> {
+        let keys = [
+            "database",
+            "public_url",
+            "min_effect",
+            "max_boots",
+            "build",
+            "programs",
+            "trees",
+            "mail",
+        ];
+        let fields = Fields::of(document, &keys)?;
+        // Checked but not used: there are no pages that a mail could link to.
+        fields.optional("public_url", |node| {
+            let is_web =
+                |text: &str| Url::parse(text).ok().filter(|url| url.scheme().starts_with("http"));
+            node.parse(|text| is_web(text).ok_or("an address such as https://perf.example.org"))
+        })?;
+
+        let mut trees: Vec<Tree> = Vec::new();
+        for node in fields.get("trees").map_or(&[][..], Node::items) {
+            let tree = Tree::read(node, lab)?;
+            if trees.iter().any(|earlier| earlier.name == tree.name) {
+                return Err(node.error(format!("there is already a tree named `{}`", tree.name)));
+            }
+            trees.push(tree);
+        }
+        let database = fields.optional("database", |node| read_database(node, lab))?;
+        let min_effect = fields.optional("min_effect", |node| node.parse(units::percent))?;
+        let max_boots = fields.optional("max_boots", |node| node.parse(Limits::parse_max_boots))?;
+        Ok(Self {
+            database: database.unwrap_or_else(|| Database::Sqlite(lab.join("state/slowhound.db"))),
+            limits: Limits {
+                min_effect_pct: min_effect.unwrap_or(1.0),
+                max_boots: max_boots.unwrap_or(60),
+            },
+            build: BuildSettings::read(&fields, lab)?,
+            programs: fields
+                .optional("programs", |node| read_programs(node, lab))?
+                .unwrap_or_default(),
+            trees,
+            mail: MailSettings::read(&fields)?,
+        })
+    }
+}
+
+fn read_database(node: &Node, lab: &Path) -> Result<Database> {
+    let text = node.text()?;
+    match text.split_once(':') {
+        Some(("postgres" | "postgresql", _)) if Url::parse(text).is_ok() => {
+            Ok(Database::Postgres(text.to_owned()))
+        }
+        Some(("sqlite", path)) => {
+            Ok(Database::Sqlite(lab.join(path.strip_prefix("//").unwrap_or(path))))
+        }
+        _ => Err(node.error("expected postgres://USER@HOST/NAME or sqlite:PATH")),
+    }
+}
+
+fn read_programs(node: &Node, lab: &Path) -> Result<BTreeMap<String, PathBuf>> {
+    let installed = SUITES.iter().map(|suite| suite.name).filter(|name| *name != "micro");
+    let suites: Vec<&str> = installed.collect();
+    let fields = Fields::of(node, &suites)?;
+    let mut programs = BTreeMap::new();
+    for suite in suites {
+        let place = fields.optional(suite, |node| Ok(lab.join(node.text()?)))?;
+        programs.extend(place.map(|place| (suite.to_owned(), place)));
+    }
+    Ok(programs)
+}

@@ -1,0 +1,27 @@
+# This lab's settings. Every key has a default; relative paths start here.
+
+# database: postgres://lab@db/slowhound   # default: SQLite under state/
+# min_effect: 1%                          # smaller changes are never reported
+# max_boots: 60                           # for one comparison, both sides counted
+
+# build:                    # a tree or a machine may override any of it
+#   config: small           # or a make target such as defconfig, or a file
+#   compiler: gcc           # or clang, gcc-13, clang-17, a path
+
+# programs:
+#   will-it-scale: /opt/will-it-scale
+
+# trees:
+#   - name: mainline
+#     url: https://git.kernel.org/pub/scm/linux/kernel/git/torvalds/linux.git
+#     upstream: true
+#     branches: [master]
+#     schedule: "*/15 * * * *"
+#     jobs: [smoke]
+#     machines: [qemu-counted]
+#     mail_to: [perf@example.org]
+
+# mail:
+#   from: slowhound <slowhound@example.org>
+#   smtp: smtp://127.0.0.1:2525   # unset: mail stays in the outbox
+#   send: moderated               # or automatic

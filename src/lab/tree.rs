@@ -1,0 +1,121 @@
+//! A watched tree's settings.
+
+use std::path::Path;
+
+use lettre::message::Mailbox;
+
+use super::schedule::Schedule;
+use super::{DEFAULT_MACHINE, JOBS, MACHINES, parse_mailbox, shelf};
+use crate::build::BuildSettings;
+use crate::error::Result;
+use crate::text::units;
+use crate::yaml::{Fields, Node};
+
+pub struct Tree {
+    pub name: String,
+    pub url: String,
+    /// Its release tags serve every tree.
+    pub upstream: bool,
+    /// Names, in which `*` stands for anything.
+    pub branches: Vec<String>,
+    /// A tag to compare heads with, in place of their newest release.
+    pub base: Option<String>,
+    pub schedule: Schedule,
+    pub jobs: Vec<String>,
+    pub machines: Vec<String>,
+    pub build: BuildSettings,
+    pub mail_to: Vec<Mailbox>,
+    pub mail_authors: bool,
+}
+
+impl Tree {
+    pub(super) fn read(node: &Node, lab: &Path) -> Result<Self> {
+        let keys = [
+            "name",
+            "url",
+            "upstream",
+            "branches",
+            "base",
+            "schedule",
+            "jobs",
+            "machines",
+            "build",
+            "mail_to",
+            "mail_authors",
+            "visibility",
+        ];
+        let fields = Fields::of(node, &keys)?;
+        let flag = |name: &str| fields.optional(name, |node| node.parse(units::boolean));
+        let or_only = |list: Option<Vec<String>>, default: &str| {
+            list.unwrap_or_else(|| vec![default.to_owned()])
+        };
+        // Checked but not used: there are no pages to hide.
+        fields.optional("visibility", |node| {
+            node.choice("visibility", &[("private", ()), ("public", ())])
+        })?;
+        let schedule = fields.optional("schedule", |node| node.parse(Schedule::parse))?;
+        Ok(Self {
+            name: fields.required("name")?.parse(|text| {
+                shelf::is_name(text)
+                    .then(|| text.to_owned())
+                    .ok_or("a name of letters, digits and ._-")
+            })?,
+            url: read_url(fields.required("url")?, lab)?,
+            upstream: flag("upstream")?.unwrap_or(false),
+            branches: or_only(fields.list("branches", Node::string)?, "master"),
+            base: fields.optional("base", Node::string)?,
+            schedule: schedule.unwrap_or_default(),
+            jobs: or_only(fields.list("jobs", |node| JOBS.name_at(node, lab))?, "smoke"),
+            machines: or_only(
+                fields.list("machines", |node| MACHINES.name_at(node, lab))?,
+                DEFAULT_MACHINE,
+            ),
+            build: BuildSettings::read(&fields, lab)?,
+            mail_to: fields.list("mail_to", |node| node.parse(parse_mailbox))?.unwrap_or_default(),
+            mail_authors: flag("mail_authors")?.unwrap_or(false),
+        })
+    }
+
+    pub fn watches(&self, branch: &str) -> bool {
+        self.branches.iter().any(|pattern| matches_pattern(pattern, branch))
+    }
+}
+
+/// As for git, it is a path unless a colon comes before any slash.
+fn read_url(node: &Node, lab: &Path) -> Result<String> {
+    let url = node.text()?;
+    if url.is_empty() || url.starts_with('-') || url.contains("::") && !url.contains('[') {
+        return Err(node.error("expected a git URL or a path"));
+    }
+    let is_remote = url.split('/').next().is_some_and(|start| start.contains(':'));
+    Ok(if is_remote { url.to_owned() } else { lab.join(url).to_string_lossy().into_owned() })
+}
+
+fn matches_pattern(pattern: &str, name: &str) -> bool {
+    let mut parts = pattern.split('*');
+    let Some(mut rest) = name.strip_prefix(parts.next().unwrap_or_default()) else {
+        return false;
+    };
+    let Some(last) = parts.next_back() else {
+        return rest.is_empty();
+    };
+    for part in parts {
+        match rest.split_once(part) {
+            Some((_, after)) => rest = after,
+            None => return false,
+        }
+    }
+    rest.ends_with(last)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_star_stands_for_anything_and_the_rest_is_exact() {
+        assert!(matches_pattern("master", "master") && !matches_pattern("master", "master-old"));
+        assert!(matches_pattern("for-*", "for-next") && matches_pattern("*/v*-fix", "mm/v2-fix"));
+        assert!(!matches_pattern("a*a", "a"));
+    }
+}

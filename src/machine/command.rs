@@ -1,0 +1,121 @@
+//! A machine that the lab's own scripts boot and reach.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{env, fs};
+
+use super::{Machine, Observed, Order, console};
+use crate::digest;
+use crate::error::{Context, Error, Result};
+use crate::process::{self, Group, Script};
+use crate::suite::Execution;
+use crate::text::{self, format};
+use crate::wire::{Exit, MAX_OUTPUT};
+
+/// A script's way to say that the kernel is at fault, as for `git bisect run`.
+const KERNEL_FAILED: i32 = 125;
+
+pub struct Scripts {
+    pub boot: Option<Script>,
+    pub run: Script,
+    pub cmdline: String,
+    pub lab: PathBuf,
+}
+
+impl Scripts {
+    pub(super) fn digest(&self) -> String {
+        let boot = self.boot.as_ref().map(|script| &script.digest);
+        digest::of_value(&(boot, &self.run.digest, &self.cmdline))
+    }
+
+    pub(super) async fn boot(&self, machine: &Machine, order: &Order<'_>) -> Result<Observed> {
+        // One group for the whole boot, so `boot` may leave a guest running for `run` to use.
+        let mut session = Session { scripts: self, machine, order, group: Group::new()? };
+        let mut observed = Observed::default();
+        if let Some(script) = &self.boot {
+            let log = order.directory.join(console::FILE);
+            let (exit, output) = session.execute(script, "", machine.timeout, &log).await?;
+            if blames_kernel(exit, &output) {
+                observed.failure = console::verdict(&log, Some("did not boot".to_owned()))?;
+                return Ok(observed);
+            }
+            if exit != Exit::Code(0) {
+                return Err(failure_of(script, exit, &output, machine.timeout));
+            }
+        }
+        let log = order.directory.join("run.log");
+        for invocation in order.invocations {
+            let (command_line, started) = (invocation.command_line(), Instant::now());
+            let deadline = invocation.deadline + machine.timeout;
+            let mut executions: Vec<Execution> = Vec::new();
+            while invocation.repeat.wants_more(executions.len() as u64, started.elapsed())
+                && executions.last().is_none_or(|last| last.exit == Exit::Code(0))
+            {
+                let (exit, output) =
+                    session.execute(&self.run, &command_line, deadline, &log).await?;
+                if blames_kernel(exit, &output) {
+                    observed.failure =
+                        console::verdict(&log, Some("failed during a benchmark".to_owned()))?;
+                    return Ok(observed);
+                }
+                // It may still be running on the machine, where it would spoil the other cases.
+                if exit == Exit::TimedOut {
+                    return Err(failure_of(&self.run, exit, &output, deadline));
+                }
+                executions.push(Execution { command_line: command_line.clone(), exit, output });
+            }
+            observed.executions.push(executions);
+        }
+        Ok(observed)
+    }
+}
+
+fn blames_kernel(exit: Exit, output: &str) -> bool {
+    exit == Exit::Code(KERNEL_FAILED) || console::shows_crash(output)
+}
+
+fn failure_of(script: &Script, exit: Exit, output: &str, deadline: Duration) -> Error {
+    let how = match exit {
+        Exit::TimedOut => format!("did not end within {}", format::duration(deadline)),
+        _ => exit.to_string(),
+    };
+    let said = text::indent(&text::tail(output, 10));
+    Error::lab(format!("`{}` {how}\n{said}", script.written).trim_end())
+        .hint(format_args!("a script exits with {KERNEL_FAILED} when the kernel is at fault"))
+}
+
+struct Session<'a> {
+    scripts: &'a Scripts,
+    machine: &'a Machine,
+    order: &'a Order<'a>,
+    group: Group,
+}
+
+impl Session<'_> {
+    async fn execute(
+        &mut self,
+        script: &Script,
+        command_line: &str,
+        deadline: Duration,
+        log: &Path,
+    ) -> Result<(Exit, String)> {
+        let Order { agent, image, seed, .. } = self.order;
+        let agent = PathBuf::from(agent.executable_in(&agent.directory));
+        // So that a script which runs the command on this host finds the agent.
+        let inherited = env::var_os("PATH").unwrap_or_default();
+        let path = env::split_paths(&inherited).chain(agent.parent().map(Path::to_owned));
+        let mut command = script.command(&self.scripts.lab);
+        command
+            .env("PATH", env::join_paths(path).unwrap_or(inherited.clone()))
+            .env("SLOWHOUND_IMAGE", image.unwrap_or(Path::new("")))
+            .env("SLOWHOUND_COMMAND", command_line)
+            .env("SLOWHOUND_AGENT", &agent)
+            .env("SLOWHOUND_MACHINE", &self.machine.name)
+            .env("SLOWHOUND_CMDLINE", &self.scripts.cmdline)
+            .env("SLOWHOUND_SEED", seed.to_string());
+        fs::write(log, "").or_lab_at("write", log)?;
+        process::log_to(&mut command, log)?;
+        let exit = self.group.run(&mut command, deadline).await?.map_or(Exit::TimedOut, Exit::from);
+        Ok((exit, process::read_log(log, MAX_OUTPUT)))
+    }
+}

@@ -1,0 +1,80 @@
+//! The guest's whole root file system: the agent, its plan, and the programs that it runs.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use cpio::NewcBuilder;
+use tempfile::TempPath;
+
+use super::{Order, Program};
+use crate::error::{Context, Result};
+use crate::wire::{AGENT_NAME, PLAN_PATH, Plan};
+
+const DIRECTORY: u32 = 0o040_755;
+const FILE: u32 = 0o100_755;
+const LINK: u32 = 0o120_777;
+const CHARACTER_DEVICE: u32 = 0o020_666;
+
+/// For a kernel without devtmpfs: name, major and minor.
+const DEVICES: [(&str, u32, u32); 5] =
+    [("console", 5, 1), ("ttyS1", 4, 65), ("null", 1, 3), ("zero", 1, 5), ("urandom", 1, 9)];
+
+/// Where a program's directory is in the guest.
+pub fn place_of(program: &Program) -> PathBuf {
+    Path::new("/programs").join(&program.name)
+}
+
+/// An archive is only data, so device nodes and root's files need no privilege here.
+pub fn write(path: PathBuf, plan: &Plan, order: &Order) -> Result<TempPath> {
+    let file = File::create(&path).or_lab_at("create", &path)?;
+    let path = TempPath::try_from_path(&path).or_lab_at("use", &path)?;
+    let mut archive = Archive { out: BufWriter::new(file), directories: BTreeSet::new() };
+    archive.fill(plan, order).or_lab_at("write", &path)?;
+    Ok(path)
+}
+
+struct Archive {
+    out: BufWriter<File>,
+    directories: BTreeSet<PathBuf>,
+}
+
+impl Archive {
+    fn fill(&mut self, plan: &Plan, order: &Order) -> io::Result<()> {
+        for (name, major, minor) in DEVICES {
+            let entry = self.entry(&Path::new("/dev").join(name), CHARACTER_DEVICE)?;
+            self.add(entry.rdev_major(major).rdev_minor(minor), &[])?;
+        }
+        let others = order.programs.iter().filter(|program| program.name != AGENT_NAME);
+        for program in others.chain([order.agent]) {
+            for file in &program.files {
+                let entry = self.entry(&place_of(program).join(file), FILE)?;
+                self.add(entry, &fs::read(program.directory.join(file))?)?;
+            }
+        }
+        let init = self.entry(Path::new("/init"), LINK)?;
+        self.add(init, order.agent.executable_in(&place_of(order.agent)).as_bytes())?;
+        let entry = self.entry(Path::new(PLAN_PATH), FILE)?;
+        self.add(entry, plan.encode().as_bytes())?;
+        cpio::newc::trailer(&mut self.out)?.flush()
+    }
+
+    /// The kernel makes no directory by itself, so the entry's parents are written first.
+    fn entry(&mut self, path: &Path, mode: u32) -> io::Result<NewcBuilder> {
+        if let Some(parent) = path.parent().filter(|parent| parent.parent().is_some())
+            && self.directories.insert(parent.to_owned())
+        {
+            let directory = self.entry(parent, DIRECTORY)?;
+            self.add(directory, &[])?;
+        }
+        Ok(NewcBuilder::new(path.to_string_lossy().trim_start_matches('/')).mode(mode))
+    }
+
+    fn add(&mut self, entry: NewcBuilder, contents: &[u8]) -> io::Result<()> {
+        let size = u32::try_from(contents.len()).map_err(io::Error::other)?;
+        let mut writer = entry.write(&mut self.out, size);
+        writer.write_all(contents)?;
+        writer.finish().map(drop)
+    }
+}

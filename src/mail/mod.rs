@@ -1,0 +1,107 @@
+//! Writing a finding's mail into the outbox, and sending what may leave.
+
+mod compose;
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use lettre::address::Envelope;
+use lettre::{Address, AsyncSmtpTransport, AsyncTransport, Tokio1Executor};
+use tracing::{info, warn};
+use url::Url;
+
+pub use compose::sender_of;
+
+use crate::error::{Context, Error, Result};
+use crate::lab::{Lab, Tree};
+use crate::process::Lock;
+use crate::report::Finding;
+use crate::store::{Mail, MailState, Store, StoredMail};
+use crate::text;
+
+const SMTP_DEADLINE: Duration = Duration::from_secs(120);
+
+/// Does nothing new if the tree has heard of this finding before.
+pub async fn write(
+    lab: &Lab,
+    store: &Store,
+    tree: &Tree,
+    id: i64,
+    finding: &Finding,
+) -> Result<()> {
+    let settings = &lab.settings.mail;
+    let author = compose::author_of(finding).filter(|_| tree.mail_authors);
+    // A change in path length alone is not put to people outside the lab unasked.
+    let needs_approval = !settings.automatic || (author.is_some() && finding.machine.counted);
+    let mail = compose::compose(finding, sender_of(settings)?, &tree.mail_to, author)?;
+    let state = if needs_approval || mail.recipients.is_empty() {
+        MailState::Held
+    } else {
+        MailState::Queued
+    };
+    let stored = store.add_mail(id, &tree.name, state, &mail).await?;
+    let path = file_of(lab, &stored)?;
+    if stored.mail == mail {
+        info!("mail {} is {} in the outbox: {}", stored.id, state.word(), path.display());
+    }
+    Ok(())
+}
+
+/// The mail as a file, written now if it is not there.
+pub fn file_of(lab: &Lab, stored: &StoredMail) -> Result<PathBuf> {
+    let outbox = lab.state().join("outbox");
+    let path = outbox.join(format!("{}.eml", stored.id));
+    let text = stored.mail.message.replace("\r\n", "\n");
+    if fs::read_to_string(&path).ok().as_ref() != Some(&text) {
+        fs::create_dir_all(&outbox).or_lab_at("create", &outbox)?;
+        fs::write(&path, text).or_lab_at("write", &path)?;
+    }
+    Ok(path)
+}
+
+/// Held while a mail's state is changed, so that none is sent twice or after it was dropped.
+pub async fn lock(lab: &Lab) -> Result<Lock> {
+    Lock::exclusive(&lab.lock_path("outbox")).await
+}
+
+/// Tries every queued mail. One that fails stays queued, and its error is returned.
+pub async fn send_queued(lab: &Lab, store: &Store) -> Result<()> {
+    let Some(server) = &lab.settings.mail.smtp else {
+        return Ok(());
+    };
+    let _lock = lock(lab).await?;
+    let mut outcome = Ok(());
+    for StoredMail { id, mail, .. } in store.queued_mails().await? {
+        match send(server, &mail).await {
+            Ok(()) => {
+                store.set_mail_state(id, MailState::Sent, None).await?;
+                info!("mail {id} was sent to {}", mail.recipients.join(", "));
+            }
+            Err(error) => {
+                let reason = text::one_line(&error.message);
+                warn!("mail {id} was not sent");
+                store.set_mail_state(id, MailState::Queued, Some(reason.clone())).await?;
+                outcome =
+                    Err(Error::lab(reason)
+                        .hint("the mail stays queued, and the next poll tries again"));
+            }
+        }
+    }
+    outcome
+}
+
+async fn send(server: &Url, mail: &Mail) -> Result<()> {
+    let doing = format!("cannot send mail through {}", server.host_str().unwrap_or_default());
+    let address = |text: &String| text.parse::<Address>().or_lab(&doing);
+    let recipients = mail.recipients.iter().map(address).collect::<Result<_>>()?;
+    let envelope = Envelope::new(Some(address(&mail.sender)?), recipients).or_lab(&doing)?;
+    let transport =
+        AsyncSmtpTransport::<Tokio1Executor>::from_url(server.as_str()).or_lab(&doing)?;
+    let transport = transport.build::<Tokio1Executor>();
+    // The transport ends the last line itself.
+    let message = mail.message.strip_suffix("\r\n").unwrap_or(&mail.message);
+    let sending =
+        tokio::time::timeout(SMTP_DEADLINE, transport.send_raw(&envelope, message.as_bytes()));
+    sending.await.or_lab(&doing)?.or_lab(&doing).map(drop)
+}

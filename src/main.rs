@@ -1,0 +1,33 @@
+//! slowhound finds the commit that made Linux slower. `docs/architecture.md` is the map.
+//!
+//! This package is a program and offers no Rust API. Its public interface is its commands, their
+//! JSON, and the lab's files.
+
+mod arch;
+mod bisect;
+mod build;
+mod cli;
+mod demo;
+mod digest;
+mod error;
+mod git;
+mod job;
+mod lab;
+mod machine;
+mod mail;
+mod plan;
+mod process;
+mod report;
+mod stats;
+mod store;
+mod suite;
+mod text;
+mod watch;
+#[path = "agent/wire.rs"]
+mod wire;
+mod work;
+mod yaml;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,54 @@
+//! Unpaired boots of one kernel. They give levels, and no verdict.
+
+use rand::{Rng, RngExt};
+
+use super::{
+    Boot, Decision, Facts, FailureKind, Gap, Kernel, Level, Planned, Request, Work, start,
+};
+use crate::stats::median;
+
+pub fn measure(
+    request: &Request,
+    facts: &Facts,
+    kernel: &Kernel,
+    wanted_boots: usize,
+    rng: &mut impl Rng,
+) -> Planned<Decision> {
+    let crash = |boot: &Boot| Some(boot.failure.as_ref()?.of(kernel, FailureKind::Boot));
+    let failure = facts.obtain(kernel, true)?.or_else(|| facts.boots().find_map(crash));
+    if failure.is_none() && facts.boots().count() < wanted_boots {
+        facts.halt_if_lab_keeps_failing(|task| task.is_in(0))?;
+        return start(Work::Boot {
+            phase: 0,
+            kernels: vec![kernel.clone()],
+            cases: request.cases.iter().map(|case| case.name.clone()).collect(),
+            seed: rng.random(),
+        });
+    }
+
+    let (mut levels, mut gaps) = (Vec::new(), Vec::new());
+    for case in request.cases.iter().map(|case| &case.name) {
+        let readings = facts.boots().filter_map(|boot| boot.reading(case));
+        let Some(fullest) = readings.max_by_key(|reading| reading.metrics.len()) else {
+            continue;
+        };
+        if fullest.metrics.is_empty() {
+            let why = fullest.reason.as_deref().unwrap_or_default();
+            let reason = format!("{}: {why}", fullest.status.word());
+            gaps.push(Gap { case: case.clone(), reason });
+        }
+        for metric in &fullest.metrics {
+            let values: Vec<f64> =
+                facts.boots().filter_map(|b| b.value(case, &metric.name)).collect();
+            levels.push(Level {
+                case: case.clone(),
+                metric: metric.name.clone(),
+                unit: metric.unit.clone(),
+                better: metric.better,
+                boots: values.len(),
+                value: median(values),
+            });
+        }
+    }
+    Ok(Decision::Measure { levels, gaps, failures: failure.into_iter().collect() })
+}

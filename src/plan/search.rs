@@ -1,0 +1,173 @@
+//! A phase of single boots that narrows a change down to a suspect.
+
+use rand::{Rng, RngExt};
+
+use super::facts::ATTEMPTS;
+use super::pairs::CRASHES;
+use super::{
+    Decision, Ends, Facts, Kernel, Planned, Request, Suspect, Target, Task, Work, blame, start,
+};
+use crate::bisect::{self, Graph, Observation, Posterior, Region, Standing};
+use crate::error::Error;
+use crate::stats::log_of;
+
+/// How likely a suspect must be before fresh pairs are spent on it.
+const NOMINATE_AT: f64 = 0.95;
+
+/// A search may take this many times the boots of one comparison.
+const BUDGET_IN_COMPARISONS: usize = 4;
+
+pub fn search(
+    request: &Request,
+    facts: &Facts,
+    phase: usize,
+    graph: &Graph,
+    ends: &Ends,
+    target: &Target,
+    rng: &mut impl Rng,
+) -> Planned<Decision> {
+    let mut boot = |kernel: Kernel| {
+        let (kernels, cases) = (vec![kernel], vec![target.case.clone()]);
+        start(Work::Boot { phase, kernels, cases, seed: rng.random() })
+    };
+    if lab_is_in_doubt(facts, phase, &ends.base, target)? {
+        return boot(ends.base.clone());
+    }
+    let posterior = posterior(facts, graph, target);
+    let standings = standings(facts, graph, target);
+    let likeliest = posterior.likeliest(NOMINATE_AT);
+    let give_up = |reason: &str| {
+        let mut candidates = likeliest.clone();
+        candidates.sort_unstable();
+        Ok(Decision::GiveUp {
+            target: target.clone(),
+            candidates: hashes(graph, &candidates),
+            reason: reason.to_owned(),
+        })
+    };
+    let boots = facts.tasks.iter().filter(|task| task.is_in(phase)).count();
+    if boots >= BUDGET_IN_COMPARISONS * request.limits.max_boots {
+        return give_up("the search used up its boots");
+    }
+
+    let testable = |commit: usize| standings[commit] != Standing::Untestable;
+    let region = likeliest.first().and_then(|&top| graph.region_of(top, testable));
+    let weight_of = |region: &Region| region.members.iter().map(|&c| posterior.weights[c]).sum();
+    let next = match region.filter(|region| NOMINATE_AT <= weight_of(region)) {
+        Some(region) => {
+            // Better to learn here that one side cannot be tested, than among the pairs.
+            let mut sides = region.bases.iter().chain([&region.head]);
+            let Some(&untried) = sides.find(|&&side| standings[side] != Standing::Works) else {
+                let suspect = Suspect {
+                    head: graph.hash(region.head).to_owned(),
+                    bases: hashes(graph, &region.bases),
+                    candidates: hashes(graph, &region.members),
+                };
+                return Ok(Decision::Nominate { target: target.clone(), suspect });
+            };
+            untried
+        }
+        None => match bisect::best_probe(graph, &posterior, &standings, facts.costs()) {
+            Some(probe) => probe,
+            None => return give_up("no commit that could narrow it down can be tested"),
+        },
+    };
+    let kernel = Kernel::Commit(graph.hash(next).to_owned());
+    facts.obtain(&kernel, false)?;
+    boot(kernel)
+}
+
+fn hashes(graph: &Graph, commits: &[usize]) -> Vec<String> {
+    commits.iter().map(|&commit| graph.hash(commit).to_owned()).collect()
+}
+
+fn gave_sample(task: &Task, target: &Target) -> bool {
+    task.boots.iter().any(|boot| boot.value(&target.case, &target.metric).is_some())
+}
+
+/// When boots give nothing, the good end tells whether the commits or the lab are at fault.
+fn lab_is_in_doubt(facts: &Facts, phase: usize, good: &Kernel, target: &Target) -> Planned<bool> {
+    let latest_first = facts.recent_tasks().iter().rev().filter(|task| task.is_in(phase));
+    let misses: Vec<&Task> = latest_first.take_while(|task| !gave_sample(task, target)).collect();
+    let on_good_end = misses.iter().take_while(|task| task.kernels().contains(good)).count();
+    if on_good_end < ATTEMPTS {
+        return Ok(misses.len() >= ATTEMPTS);
+    }
+    let error = misses[0].lab_fault().cloned().unwrap_or_else(|| {
+        Error::lab(format!("{} no longer runs on {good}, where it ran before", target.case))
+    });
+    Err(Box::new(super::Step::Decide(facts.halt(error))))
+}
+
+/// Takes out what known culprits did, and scales the rest to the change that is left.
+pub fn posterior(facts: &Facts, graph: &Graph, target: &Target) -> Posterior {
+    let at_ends = facts.ends_compared().and_then(|ends| target.among(&ends.results));
+    let (good, step, noise) = at_ends.map_or((1.0, 1.0, 0.0), |result| {
+        let judgement = &result.judgement;
+        (judgement.base, blame::unexplained(facts, result), log_of(judgement.noise_pct))
+    });
+    let known: Vec<(usize, f64)> = facts
+        .culprits()
+        .filter_map(|culprit| {
+            let change = target.among(culprit.results())?.judgement.change_pct;
+            Some((graph.find(&culprit.suspect.head)?, log_of(change)))
+        })
+        .collect();
+    let observations = facts.boots().filter_map(|boot| {
+        let value = boot.value(&target.case, &target.metric)?;
+        let commit = graph.find(boot.kernel.commit()?)?;
+        let in_kernel = known.iter().filter(|known| graph.contained_in(commit)[known.0]);
+        let explained: f64 = in_kernel.map(|known| known.1).sum();
+        Some(Observation { commit, level: ((value / good).ln() - explained) / step })
+    });
+
+    let settled = facts.decisions.iter().flat_map(|decision| match decision {
+        Decision::Blame { culprit } if culprit.explains(target) => &culprit.suspect.candidates[..],
+        Decision::Clear { target: cleared_of, suspect, acquitted: true, .. }
+            if cleared_of == target =>
+        {
+            &suspect.candidates[..]
+        }
+        _ => &[],
+    });
+    let settled: Vec<usize> = settled.filter_map(|hash| graph.find(hash)).collect();
+    Posterior::new(graph, &observations.collect::<Vec<_>>(), noise / step.abs(), &settled)
+}
+
+fn standings(facts: &Facts, graph: &Graph, target: &Target) -> Vec<Standing> {
+    let is_built = |commit: usize| facts.built.contains_key(graph.hash(commit));
+    let mut standings: Vec<Standing> = (0..graph.size())
+        .map(|commit| if is_built(commit) { Standing::Built } else { Standing::Unbuilt })
+        .collect();
+    let mut set = |hash: Option<&str>, standing: Standing| {
+        if let Some(commit) = hash.and_then(|hash| graph.find(hash)) {
+            standings[commit] = standing;
+        }
+    };
+    for boot in facts.boots().filter(|boot| boot.value(&target.case, &target.metric).is_some()) {
+        set(boot.kernel.commit().filter(|hash| facts.built.contains_key(*hash)), Standing::Works);
+    }
+    for task in facts.recent_tasks() {
+        match (&task.work, task.kernels()) {
+            (Work::Build { commit, .. }, _) if facts.build_failure(commit).is_some() => {
+                set(Some(commit), Standing::Untestable);
+            }
+            (_, [kernel]) if !gave_sample(task, target) && keeps_missing(facts, kernel, target) => {
+                set(kernel.commit(), Standing::Untestable);
+            }
+            _ => {}
+        }
+    }
+    bisect::presume_broken_stretches(&mut standings);
+    standings
+}
+
+fn keeps_missing(facts: &Facts, kernel: &Kernel, target: &Target) -> bool {
+    let probes = facts.recent_tasks().iter().rev().filter(|task| {
+        matches!(&task.work, Work::Boot { kernels, cases, .. }
+            if *kernels == [kernel.clone()] && cases.contains(&target.case))
+    });
+    let misses: Vec<&Task> = probes.take_while(|task| !gave_sample(task, target)).collect();
+    let boots = misses.iter().flat_map(|task| &task.boots);
+    misses.len() >= ATTEMPTS || boots.filter(|boot| boot.failure.is_some()).count() >= CRASHES
+}

@@ -1,0 +1,315 @@
+//! The real planner, run to the end against a simulated lab.
+
+use std::collections::BTreeMap;
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+use super::*;
+use crate::bisect::Graph;
+use crate::error::{Code, Error};
+use crate::job::Case;
+use crate::stats::Verdict;
+use crate::suite::{Better, Metric, Reading};
+
+const MERGED: &str = "1:0 2:1 3:2 s1:1 s2:s1 s3:s2 4:3 m:4,s3 5:m 6:5";
+
+fn line(length: usize) -> String {
+    (1..=length).map(|n| format!("{n}:{} ", n - 1)).collect()
+}
+
+#[derive(Default)]
+struct Lab {
+    /// Each commit that changes speed, with the case it touches ("" for all) and its factor.
+    effects: Vec<(&'static str, &'static str, f64)>,
+    noise: f64,
+    unbuildable: Vec<String>,
+    crashing: Vec<&'static str>,
+    /// Commits whose boots fail in a way that could be the lab's.
+    faulting: Vec<&'static str>,
+    /// The tasks, by number, that the lab fails whatever they are.
+    outage: std::ops::Range<usize>,
+    /// A commit whose image equals that of another.
+    twin: Option<(&'static str, &'static str)>,
+    seed: u64,
+}
+
+fn slower_at(commit: &'static str) -> Lab {
+    Lab { effects: vec![(commit, "", 0.95)], ..Lab::default() }
+}
+
+fn bisection(sketch: &str, cases: &[&str]) -> Request {
+    let graph = Graph::sketch(sketch);
+    let ends = Ends {
+        base: Kernel::Commit("0".into()),
+        head: Kernel::Commit(graph.hash(graph.size() - 1).into()),
+    };
+    let case = |name: &&str| Case {
+        name: (*name).into(),
+        suite: "micro".into(),
+        params: Default::default(),
+    };
+    Request {
+        question: Question::Bisect { ends, graph, scope: Scope::Worst },
+        cases: cases.iter().map(case).collect(),
+        jobs: BTreeMap::new(),
+        metric: None,
+        machine: MachineFacts {
+            name: "m".into(),
+            digest: String::new(),
+            description: String::new(),
+            accelerator: None,
+            counted: false,
+            nr_cpu: 1,
+        },
+        build: None,
+        programs: BTreeMap::new(),
+        limits: Limits { min_effect_pct: 1.0, max_boots: 60 },
+        origin: None,
+    }
+}
+
+impl Lab {
+    fn boot(&self, request: &Request, kernel: &Kernel, cases: &[String], rng: &mut StdRng) -> Boot {
+        let Question::Bisect { graph, .. } = &request.question else { unreachable!() };
+        let commit = kernel.commit().unwrap();
+        let contained = graph.contained_in(graph.find(commit).unwrap());
+        let mut run = |case: &String| {
+            let effects = self.effects.iter().filter(|(commit, touched, _)| {
+                contained[graph.find(commit).unwrap()] && (touched.is_empty() || touched == case)
+            });
+            let normal = (0..12).map(|_| rng.random::<f64>()).sum::<f64>() - 6.0;
+            let value = effects.map(|e| e.2).product::<f64>() * (self.noise * normal).exp();
+            let metric = Metric::new("micro.ops", 1000.0 * value, "ops/s", Better::Higher);
+            Run { case: case.clone(), reading: Reading::of(vec![metric]) }
+        };
+        let failure = self.crashing.contains(&commit).then(failure);
+        let runs = cases.iter().filter(|_| failure.is_none()).map(&mut run).collect();
+        Boot { kernel: kernel.clone(), seconds: 1.0, failure, runs }
+    }
+
+    /// Plans and works until the request finishes, halts or is abandoned.
+    fn work_on(&self, request: &Request, facts: &mut Facts) -> Option<Error> {
+        let mut rng = StdRng::seed_from_u64(self.seed);
+        for _ in 0..2000 {
+            let work = match next_step(request, facts, &mut rng) {
+                Step::Wait => unreachable!(),
+                Step::Start(work) => work,
+                Step::Decide(decision) => {
+                    facts.decisions.push(decision.clone());
+                    match decision {
+                        Decision::Finish => return None,
+                        Decision::Halt { error, .. } | Decision::Abandon { error } => {
+                            return Some(error);
+                        }
+                        _ => continue,
+                    }
+                }
+            };
+            let fault = TaskEnd::LabFault { error: Error::lab("no power") };
+            let faults = |kernel: &Kernel| self.faulting.contains(&kernel.commit().unwrap());
+            let (end, boots) = match &work {
+                _ if self.outage.contains(&facts.tasks.len()) => (fault, vec![]),
+                Work::Boot { kernels, .. } if kernels.iter().any(faults) => (fault, vec![]),
+                Work::Boot { kernels, cases, .. } => {
+                    let boots =
+                        kernels.iter().map(|kernel| self.boot(request, kernel, cases, &mut rng));
+                    (TaskEnd::Booted, boots.collect())
+                }
+                Work::Build { commit, .. } if self.unbuildable.contains(commit) => {
+                    (TaskEnd::DidNotBuild { failure: failure() }, vec![])
+                }
+                Work::Build { commit, .. } => {
+                    let image =
+                        self.twin.filter(|twin| twin.0 == commit).map_or(&**commit, |twin| twin.1);
+                    let built =
+                        Built { image: image.into(), seconds: 3.0, missing_options: vec![] };
+                    facts.built.insert(commit.clone(), built);
+                    (TaskEnd::Built, vec![])
+                }
+            };
+            facts.tasks.push(Task { id: 0, work, end: Some(end), boots });
+            assert!(outlook(request, facts).seconds_left.is_finite());
+        }
+        panic!("the planner does not end: {:?}", facts.decisions);
+    }
+
+    fn facts_of(&self, request: &Request) -> Facts {
+        let mut facts = Facts::default();
+        assert_eq!(self.work_on(request, &mut facts), None);
+        facts
+    }
+
+    fn bisect(&self, sketch: &str) -> Answer {
+        Answer::of(&self.facts_of(&bisection(sketch, &["a"])))
+    }
+}
+
+fn failure() -> KernelFailure {
+    KernelFailure { summary: "broken".into(), excerpt: String::new(), log: String::new() }
+}
+
+fn blamed(answer: &Answer) -> Vec<&str> {
+    let mut commits: Vec<&str> =
+        answer.culprits.iter().filter_map(|c| c.suspect.commit()).collect();
+    commits.sort_unstable();
+    commits
+}
+
+#[test]
+fn every_commit_of_a_graph_with_a_merge_can_be_found() {
+    for commit in ["1", "2", "3", "s1", "s2", "s3", "4", "m", "5", "6"] {
+        let answer = slower_at(commit).bisect(MERGED);
+        assert_eq!((answer.outcome(), blamed(&answer)), (Outcome::Culprit, vec![commit]));
+        assert!((answer.culprits[0].result.judgement.change_pct + 5.0).abs() < 1e-9);
+    }
+}
+
+#[test]
+fn a_merge_is_blamed_only_after_pairs_against_both_parents() {
+    let facts = slower_at("m").facts_of(&bisection(MERGED, &["a"]));
+    let bases = facts.decisions.iter().filter_map(|decision| match decision {
+        Decision::Compare { ends, target: Some(_) } => ends.base.commit(),
+        _ => None,
+    });
+    assert_eq!(bases.collect::<Vec<_>>(), ["4", "s3"]);
+}
+
+#[test]
+fn a_quiet_machine_needs_about_one_build_and_boot_for_each_halving() {
+    let answer = slower_at("700").bisect(&line(1024));
+    assert_eq!(blamed(&answer), ["700"]);
+    assert!(answer.builds <= 2 + 11 && answer.boots <= 16 + 12 + 16, "{answer:?}");
+}
+
+#[test]
+fn under_noise_it_is_mostly_right_and_never_wrong() {
+    let answers =
+        (0..40).map(|seed| Lab { noise: 0.025, seed, ..slower_at("41") }.bisect(&line(64)));
+    let found: Vec<String> = answers.flat_map(|answer| blamed(&answer).join(" ").parse()).collect();
+    assert!(found.iter().all(|names| names == "41" || names.is_empty()), "{found:?}");
+    assert!(found.iter().filter(|names| *names == "41").count() >= 36, "{found:?}");
+}
+
+#[test]
+fn ends_that_do_not_differ_cost_no_search() {
+    let answer = Lab::default().bisect(MERGED);
+    assert_eq!((answer.outcome(), answer.builds, answer.boots), (Outcome::NotReproduced, 2, 16));
+}
+
+#[test]
+fn a_noisy_comparison_ends_inconclusive_within_its_budget() {
+    let answer = Lab { noise: 0.1, ..Lab::default() }.bisect(MERGED);
+    assert_eq!((answer.outcome(), answer.boots), (Outcome::Inconclusive, 60));
+}
+
+#[test]
+fn the_coin_orders_pairs_both_ways_and_decided_cases_drop_out() {
+    let lab = Lab { effects: vec![("3", "a", 0.5)], noise: 0.05, ..Lab::default() };
+    let facts = lab.facts_of(&bisection(MERGED, &["a", "b"]));
+    let pairs: Vec<&Task> = facts.tasks.iter().filter(|task| task.is_in(0)).collect();
+    let base_first = pairs.iter().filter(|task| task.kernels()[0].commit() == Some("0")).count();
+    assert!((5..=25).contains(&base_first));
+    assert!(matches!(&pairs[29].work, Work::Boot { cases, .. } if *cases == ["b"]));
+}
+
+#[test]
+fn a_culprit_among_unbuildable_commits_gives_a_range() {
+    let unbuildable = ["9", "10", "11"].map(String::from).into();
+    let answer = Lab { unbuildable, ..slower_at("10") }.bisect(&line(32));
+    assert_eq!((answer.outcome(), blamed(&answer)), (Outcome::Range, vec![]));
+    assert_eq!(answer.candidates, ["9", "10", "11", "12"]);
+}
+
+#[test]
+fn a_long_broken_stretch_is_not_built_commit_by_commit() {
+    let unbuildable = (100..400).map(|n| n.to_string()).collect();
+    let answer = Lab { unbuildable, ..slower_at("250") }.bisect(&line(512));
+    assert_eq!(answer.outcome(), Outcome::Range);
+    assert!(answer.candidates.contains(&"250".into()) && answer.builds < 50, "{answer:?}");
+}
+
+#[test]
+fn the_search_goes_round_commits_that_do_not_boot() {
+    let middle = vec!["14", "15", "16", "17", "18"];
+    for lab in [
+        Lab { crashing: middle.clone(), ..slower_at("21") },
+        Lab { faulting: middle, ..slower_at("21") },
+    ] {
+        assert_eq!(blamed(&lab.bisect(&line(32))), ["21"]);
+    }
+}
+
+#[test]
+fn two_culprits_are_both_found_with_their_own_sizes() {
+    let lab = Lab { effects: vec![("5", "", 0.95), ("20", "", 0.95)], ..Lab::default() };
+    let answer = lab.bisect(&line(32));
+    assert_eq!(blamed(&answer), ["20", "5"]);
+    assert!(answer.culprits.iter().all(|c| (c.result.judgement.change_pct + 5.0).abs() < 1e-9));
+}
+
+#[test]
+fn metrics_that_one_commit_moves_are_one_culprit_and_others_get_their_own() {
+    let effects = vec![("5", "a", 0.9), ("5", "b", 0.95), ("20", "c", 0.97), ("9", "d", 1.2)];
+    let request = bisection(&line(32), &["a", "b", "c", "d"]);
+    let answer = Answer::of(&Lab { effects, ..Lab::default() }.facts_of(&request));
+    assert_eq!(blamed(&answer), ["20", "5"]);
+    let moved = answer.culprits[0].results().filter(|r| r.judgement.verdict.is_change());
+    assert_eq!(moved.map(|result| &*result.case).collect::<Vec<_>>(), ["a", "b"]);
+}
+
+#[test]
+fn an_improvement_is_bisected_when_nothing_regressed() {
+    let answer = Lab { effects: vec![("s2", "", 1.1)], ..Lab::default() }.bisect(MERGED);
+    assert_eq!(blamed(&answer), ["s2"]);
+    assert_eq!(answer.culprits[0].result.judgement.verdict, Verdict::Improvement);
+}
+
+#[test]
+fn a_commit_that_leaves_the_image_as_it_was_is_never_blamed() {
+    let answer = Lab { twin: Some(("3", "2")), ..slower_at("3") }.bisect(&line(8));
+    assert_eq!((answer.outcome(), blamed(&answer)), (Outcome::Inconclusive, vec![]));
+}
+
+#[test]
+fn a_head_that_does_not_build_or_boot_is_a_result() {
+    let labs = [
+        (Lab { unbuildable: vec!["6".into()], ..Lab::default() }, FailureKind::Build),
+        (Lab { crashing: vec!["6"], ..Lab::default() }, FailureKind::Boot),
+    ];
+    for (lab, kind) in labs {
+        let answer = lab.bisect(MERGED);
+        let [failure] = &answer.comparison.failures[..] else { panic!("{answer:?}") };
+        assert_eq!((failure.kernel.commit(), failure.kind), (Some("6"), kind));
+        assert_eq!(answer.outcome(), Outcome::Inconclusive);
+    }
+}
+
+#[test]
+fn an_outage_at_any_moment_halts_as_the_labs_fault_and_resumes_to_the_same_culprit() {
+    let request = bisection(&line(16), &["a"]);
+    let tasks = slower_at("11").facts_of(&request).tasks.len();
+    for from in 0..tasks {
+        let mut facts = Facts::default();
+        let error = Lab { outage: from..999, ..slower_at("11") }.work_on(&request, &mut facts);
+        assert_eq!(error.map(|error| error.code), Some(Code::LabFault), "from task {from}");
+        assert_eq!(slower_at("11").work_on(&request, &mut facts), None);
+        assert_eq!(blamed(&Answer::of(&facts)), ["11"], "from task {from}");
+    }
+}
+
+#[test]
+fn a_brief_outage_is_retried_unnoticed() {
+    for from in 0..25 {
+        let answer = Lab { outage: from..from + 2, ..slower_at("11") }.bisect(&line(16));
+        assert_eq!(blamed(&answer), ["11"], "from task {from}");
+    }
+}
+
+#[test]
+fn a_misspelt_metric_is_bad_input() {
+    let request = Request { metric: Some("micro.opps".into()), ..bisection(MERGED, &["a"]) };
+    let error = Lab::default().work_on(&request, &mut Facts::default()).unwrap();
+    assert_eq!(error.code, Code::BadInput);
+    assert!(error.message.ends_with("did you mean `micro.ops`?"));
+}

@@ -1,0 +1,77 @@
+//! Child processes, which have a deadline and never outlive us, and locks between our own.
+
+mod group;
+mod lock;
+mod script;
+
+use std::fs::{File, OpenOptions};
+use std::io::{Read, Seek, SeekFrom};
+use std::path::Path;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use tokio::process::Command;
+
+pub use group::Group;
+pub use lock::Lock;
+pub use script::Script;
+
+use crate::error::{Context, Error, Result};
+use crate::text::{self, format};
+
+pub struct Captured {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// Runs a program to its end, for what it prints.
+pub async fn capture(command: &mut Command, deadline: Duration) -> Result<Captured> {
+    let name = command.as_std().get_program().to_string_lossy().into_owned();
+    // Files, not pipes: a daemon that the program leaves behind would hold a pipe open.
+    let scratch = || tempfile::tempfile().or_lab("cannot make a temporary file");
+    let (stdout, stderr) = (scratch()?, scratch()?);
+    let twin = |file: &File| file.try_clone().or_lab("cannot share a temporary file");
+    command.stdout(twin(&stdout)?).stderr(twin(&stderr)?);
+    let status = Group::new()?.run(command, deadline).await?.ok_or_else(|| {
+        Error::lab(format!("{name} did not end within {}", format::duration(deadline)))
+    })?;
+    let read = |mut file: File| -> Result<String> {
+        let mut bytes = Vec::new();
+        file.rewind().and_then(|()| file.read_to_end(&mut bytes)).or_lab("cannot read output")?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    };
+    Ok(Captured { status, stdout: read(stdout)?, stderr: read(stderr)? })
+}
+
+/// The first line of `program --version`.
+pub async fn version_of(program: &str) -> Result<String> {
+    let mut command = Command::new(program);
+    command.arg("--version").env("LC_ALL", "C");
+    let captured = capture(&mut command, Duration::from_secs(30)).await?;
+    match captured.stdout.lines().next().filter(|_| captured.status.success()) {
+        Some(line) => Ok(text::one_line(line)),
+        None => Err(Error::lab(format!(
+            "`{program} --version` failed: {}",
+            text::tail(&captured.stderr, 3)
+        ))),
+    }
+}
+
+/// Appends both of the command's outputs to `path`.
+pub fn log_to(command: &mut Command, path: &Path) -> Result<()> {
+    let open = || OpenOptions::new().create(true).append(true).open(path).or_lab_at("write", path);
+    command.stdout(open()?).stderr(open()?);
+    Ok(())
+}
+
+/// At most the last `limit` bytes of a log. A log that is not there is empty.
+pub fn read_log(path: &Path, limit: u64) -> String {
+    let mut bytes = Vec::new();
+    if let Ok(mut file) = File::open(path) {
+        let length = file.metadata().map_or(0, |metadata| metadata.len());
+        let _ = file.seek(SeekFrom::Start(length.saturating_sub(limit)));
+        let _ = file.take(limit).read_to_end(&mut bytes);
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}

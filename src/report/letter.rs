@@ -1,0 +1,214 @@
+//! A finding as a plain-text mail. Prose stays within 75 columns; what is to be pasted is whole.
+
+use super::Finding;
+use crate::plan::MetricResult;
+use crate::stats::Verdict;
+use crate::suite;
+use crate::text::table::Table;
+use crate::text::{self, format, short_hash};
+
+const WIDTH: usize = 75;
+const MOST_OTHER_METRICS: usize = 10;
+
+/// In the shape that maintainers filter on: `[tree:branch] [subsystem] hash: metric N% kind`.
+pub fn subject(finding: &Finding) -> String {
+    let mut subject = String::new();
+    if let Some(origin) = &finding.origin {
+        subject += &format!("[{}:{}] ", origin.tree, origin.branch);
+    }
+    match finding.commit() {
+        Some(commit) => {
+            let prefix = commit.subject.split_once(": ").map(|parts| parts.0);
+            subject.extend(prefix.filter(|p| p.len() <= 30).map(|p| format!("[{p}] ")));
+            subject += short_hash(&commit.hash);
+        }
+        None => subject += &format!("one of {} commits", finding.culprit.suspect.candidates.len()),
+    }
+    let MetricResult { metric, judgement, .. } = &finding.culprit.result;
+    let (size, kind) = (judgement.change_pct.abs(), finding.kind().word());
+    text::one_line(&format!("{subject}: {metric} {size:.1}% {kind}"))
+}
+
+/// `reporter` is the lab's address, for the `Reported-by:` line.
+pub fn body(finding: &Finding, reporter: &str) -> String {
+    let sections = [
+        opening(finding),
+        measurement(finding),
+        checks(finding),
+        other_metrics(finding),
+        setting(finding),
+        reproduction(finding),
+        tags(finding, reporter),
+    ];
+    let sections: Vec<&str> =
+        sections.iter().map(|s| s.trim_end()).filter(|s| !s.is_empty()).collect();
+    sections.join("\n\n") + "\n"
+}
+
+fn wrapped(prose: &str, first: &str, later: &str) -> String {
+    let options = textwrap::Options::new(WIDTH)
+        .initial_indent(first)
+        .subsequent_indent(later)
+        .break_words(false)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(prose, options) + "\n"
+}
+
+fn paragraph(prose: &str) -> String {
+    wrapped(prose, "", "") + "\n"
+}
+
+fn field(name: &str, value: &str) -> String {
+    wrapped(value, &format!("  {name:<10}"), &" ".repeat(12))
+}
+
+fn opening(finding: &Finding) -> String {
+    let MetricResult { metric, judgement, .. } = &finding.culprit.result;
+    let change = format!(
+        "slowhound found a {:.1}% {} of {metric}",
+        judgement.change_pct.abs(),
+        finding.kind().word()
+    );
+    let candidates = finding.culprit.suspect.candidates.len();
+    let mut text = match finding.commit() {
+        Some(commit) => {
+            paragraph(&format!("{change} in:"))
+                + &field("commit", &commit.hash)
+                + &field("subject", &commit.subject)
+                + &field("author", &format!("{} <{}>", commit.author_name, commit.author_email))
+        }
+        None => {
+            let mut text = paragraph(&format!(
+                "{change} in one of these {candidates} commits. The others are not to blame, but \
+                 could not be told from it, because some of them do not build or run."
+            ));
+            for commit in &finding.commits {
+                text += &format!(
+                    "  {} {}\n",
+                    short_hash(&commit.hash),
+                    text::shorten(&commit.subject, 60)
+                );
+            }
+            if candidates > finding.commits.len() {
+                text += &format!("  and {} more\n", candidates - finding.commits.len());
+            }
+            text
+        }
+    };
+    if let Some(origin) = &finding.origin {
+        let place = format!("{}:{}, based on {}", origin.tree, origin.branch, origin.base_release);
+        text += &field("branch", &place);
+    }
+    text
+}
+
+fn measurement(finding: &Finding) -> String {
+    let MetricResult { unit, better, judgement, .. } = &finding.culprit.result;
+    let direction = better.word();
+    let (base, head) = (format::value(judgement.base), format::value(judgement.head));
+    let width = base.len().max(head.len());
+    let change = format!(
+        "{} ({:.0}% interval: {})",
+        format::change(judgement.change_pct),
+        100.0 * judgement.confidence,
+        format::interval(judgement.interval_pct)
+    );
+    let boots = format!("{}, in pairs; they vary by {:.2}%", judgement.boots, judgement.noise_pct);
+    let mut text = paragraph(suite::find(&finding.case.suite).map_or("", |suite| suite.about))
+        + &format!("  before    {base:>width$} {unit} (median; {direction} is better)\n")
+        + &format!("  after     {head:>width$} {unit}\n")
+        + &field("change", &change)
+        + &field("boots", &boots);
+    if finding.machine.counted {
+        text += "\n";
+        text += &paragraph(
+            "This is a change in path length: the machine is an emulator whose clock counts \
+             instructions. It cannot see caches, lock contention or I/O, so the size on hardware \
+             will differ.",
+        );
+    }
+    text
+}
+
+fn checks(finding: &Finding) -> String {
+    let suspect = &finding.culprit.suspect;
+    let bases: Vec<&str> = suspect.bases.iter().map(|base| short_hash(base)).collect();
+    let against = match (finding.commit(), bases.len()) {
+        (Some(_), 1) => "its parent",
+        (Some(_), _) => "each of its parents",
+        (None, _) => "the last kernel before the range",
+    };
+    let passed = [
+        "A bisection led here. None of its boots is in the figures above.".to_owned(),
+        format!(
+            "Fresh boots of {}, paired in random order with {against} ({}), show the change.",
+            short_hash(&suspect.head),
+            bases.join(", ")
+        ),
+        "The kernel images differ.".to_owned(),
+    ];
+    let items: String = passed.iter().map(|check| wrapped(check, "  - ", "    ")).collect();
+    let mut text = format!("Checks that passed:\n\n{items}");
+    if !finding.machine.counted {
+        text += "\nNot checked: whether the change depends on code layout.\n";
+    }
+    text
+}
+
+fn other_metrics(finding: &Finding) -> String {
+    let others = finding.culprit.others.iter();
+    let mut moved: Vec<&MetricResult> =
+        others.filter(|other| other.judgement.verdict.is_change()).collect();
+    if moved.is_empty() {
+        return String::new();
+    }
+    moved.sort_by(|a, b| b.judgement.change_pct.abs().total_cmp(&a.judgement.change_pct.abs()));
+    let mut table = Table::new(&[">change", "metric", "case"]);
+    for other in moved.iter().take(MOST_OTHER_METRICS) {
+        table.row(&[&format::change(other.judgement.change_pct), &other.metric, &other.case]);
+    }
+    let mut text =
+        format!("Also moved in the same boots:\n\n{}", textwrap::indent(&table.to_string(), "  "));
+    if moved.len() > MOST_OTHER_METRICS {
+        text += &format!("  and {} more\n", moved.len() - MOST_OTHER_METRICS);
+    }
+    text
+}
+
+fn setting(finding: &Finding) -> String {
+    let machine = &finding.machine;
+    let mut text = "Measured on:\n\n".to_owned();
+    text += &field("machine", &format!("{}: {}", machine.name, machine.description));
+    if let Some(build) = &finding.build {
+        text += &field("config", &build.config);
+        text.extend(build.compiler.iter().map(|compiler| field("compiler", compiler)));
+    }
+    for invocation in finding.case.invocations(machine.nr_cpu).unwrap_or_default() {
+        text += &format!("  command   {}\n", invocation.command_line());
+    }
+    text
+}
+
+fn reproduction(finding: &Finding) -> String {
+    let suspect = &finding.culprit.suspect;
+    let base = suspect.bases.first().map_or("", |base| short_hash(base));
+    let what = text::shell_line(["--job", &finding.job, "--case", &finding.case.name]);
+    format!(
+        "To measure it again, in a checkout that has the commit:\n\n  \
+         slowhound compare {base} {} --machine {} \\\n    {what}\n",
+        short_hash(&suspect.head),
+        finding.machine.name
+    )
+}
+
+fn tags(finding: &Finding, reporter: &str) -> String {
+    let (Some(commit), Verdict::Regression) = (finding.commit(), finding.kind()) else {
+        return String::new();
+    };
+    format!(
+        "If you fix this in a separate commit, please add:\n\n  \
+         Reported-by: {reporter}\n  Fixes: {} (\"{}\")\n",
+        short_hash(&commit.hash),
+        commit.subject
+    )
+}

@@ -1,0 +1,105 @@
+-- Only BIGINT, DOUBLE PRECISION and TEXT, which sqlx's Any driver reads alike on both engines.
+-- {id} stands for the engine's automatic key. Times are seconds since 1970. A body is JSON.
+-- Rows are only ever added, except in findings and mails, which have a state.
+
+CREATE TABLE requests (
+    id {id},
+    -- Equal for requests that ask the same; serial counts the repeats.
+    request_key TEXT NOT NULL,
+    serial BIGINT NOT NULL,
+    title TEXT NOT NULL,
+    tree TEXT,
+    body TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    UNIQUE (request_key, serial)
+);
+
+-- The place makes a second planner's write fail, here and in tasks.
+CREATE TABLE decisions (
+    request_id BIGINT NOT NULL REFERENCES requests (id),
+    place BIGINT NOT NULL,
+    kind TEXT NOT NULL,
+    body TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    PRIMARY KEY (request_id, place)
+);
+
+CREATE TABLE tasks (
+    id {id},
+    request_id BIGINT NOT NULL REFERENCES requests (id),
+    place BIGINT NOT NULL,
+    body TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    UNIQUE (request_id, place)
+);
+
+-- The key makes a task that runs twice count once.
+CREATE TABLE task_ends (
+    task_id BIGINT PRIMARY KEY REFERENCES tasks (id),
+    body TEXT NOT NULL,
+    created_at BIGINT NOT NULL
+);
+
+CREATE TABLE kernels (
+    id {id},
+    recipe TEXT NOT NULL,
+    commit_hash TEXT NOT NULL,
+    image_digest TEXT NOT NULL,
+    seconds DOUBLE PRECISION NOT NULL,
+    missing_options TEXT NOT NULL,
+    created_at BIGINT NOT NULL
+);
+CREATE INDEX kernels_by_recipe ON kernels (recipe, commit_hash);
+
+CREATE TABLE boots (
+    id {id},
+    task_id BIGINT NOT NULL REFERENCES tasks (id),
+    kernel TEXT NOT NULL,
+    kernel_release TEXT,
+    seconds DOUBLE PRECISION NOT NULL,
+    failure TEXT,
+    directory TEXT NOT NULL
+);
+CREATE INDEX boots_by_task ON boots (task_id);
+
+CREATE TABLE runs (
+    id {id},
+    boot_id BIGINT NOT NULL REFERENCES boots (id),
+    case_name TEXT NOT NULL,
+    series TEXT NOT NULL,
+    status TEXT NOT NULL,
+    reason TEXT,
+    raw_output TEXT NOT NULL
+);
+CREATE INDEX runs_by_boot ON runs (boot_id);
+
+CREATE TABLE samples (
+    id {id},
+    run_id BIGINT NOT NULL REFERENCES runs (id),
+    metric TEXT NOT NULL,
+    value DOUBLE PRECISION NOT NULL,
+    unit TEXT NOT NULL,
+    better TEXT NOT NULL
+);
+CREATE INDEX samples_by_run ON samples (run_id);
+
+CREATE TABLE findings (
+    id {id},
+    -- Equal for the same kind of change at the same commits.
+    finding_key TEXT NOT NULL UNIQUE,
+    request_id BIGINT NOT NULL REFERENCES requests (id),
+    state TEXT NOT NULL,
+    body TEXT NOT NULL,
+    created_at BIGINT NOT NULL
+);
+
+CREATE TABLE mails (
+    id {id},
+    finding_id BIGINT NOT NULL REFERENCES findings (id),
+    tree TEXT NOT NULL,
+    state TEXT NOT NULL,
+    body TEXT NOT NULL,
+    last_error TEXT,
+    created_at BIGINT NOT NULL,
+    UNIQUE (finding_id, tree)
+);

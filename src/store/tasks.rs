@@ -1,0 +1,224 @@
+//! Tasks, and what came of them: kernels, boots and samples.
+
+use std::collections::BTreeMap;
+
+use sqlx::{AnyConnection, query, query_as, query_scalar};
+
+use super::{Store, from_json, from_word, now, to_json};
+use crate::error::Result;
+use crate::plan::{Boot, Built, Facts, Kernel, KernelFailure, Run, Task, TaskEnd, Work};
+use crate::suite::{Metric, Reading};
+
+/// All that a task leaves in the store.
+pub struct TaskResult {
+    pub end: TaskEnd,
+    /// The recipe's digest, the commit, and its kernel.
+    pub kernel: Option<(String, String, Built)>,
+    pub boots: Vec<BootRecord>,
+}
+
+pub struct BootRecord {
+    pub kernel: Kernel,
+    pub release: Option<String>,
+    pub seconds: f64,
+    pub failure: Option<KernelFailure>,
+    /// Relative to the lab's state.
+    pub directory: String,
+    pub runs: Vec<RunRecord>,
+}
+
+pub struct RunRecord {
+    pub run: Run,
+    pub series: String,
+    pub raw_output: String,
+}
+
+impl From<TaskEnd> for TaskResult {
+    fn from(end: TaskEnd) -> Self {
+        Self { end, kernel: None, boots: Vec::new() }
+    }
+}
+
+impl Store {
+    /// `place` is the number of tasks that the planner has seen.
+    pub async fn add_task(&self, request: i64, place: usize, work: &Work) -> Result<()> {
+        query("INSERT INTO tasks (request_id, place, body, created_at) VALUES ($1, $2, $3, $4)")
+            .bind(request)
+            .bind(place as i64)
+            .bind(to_json(work)?)
+            .bind(now())
+            .execute(&self.pool)
+            .await?;
+        Ok(())
+    }
+
+    /// The task's request and work, unless it has ended.
+    pub async fn open_task(&self, task: i64) -> Result<Option<(i64, Work)>> {
+        let row: Option<(i64, String)> = query_as(
+            "SELECT request_id, body FROM tasks \
+             WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM task_ends WHERE task_id = $1)",
+        )
+        .bind(task)
+        .fetch_optional(&self.pool)
+        .await?;
+        row.map(|(request, body)| Ok((request, from_json(&body)?))).transpose()
+    }
+
+    /// Stores the whole result, or nothing if the task has ended already.
+    pub async fn end_task(&self, task: i64, result: &TaskResult) -> Result<()> {
+        let mut transaction = self.begin_write().await?;
+        let ended = query("INSERT INTO task_ends (task_id, body, created_at) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING")
+            .bind(task)
+            .bind(to_json(&result.end)?)
+            .bind(now())
+            .execute(&mut *transaction)
+            .await?;
+        if ended.rows_affected() == 0 {
+            return Ok(transaction.rollback().await?);
+        }
+        if let Some((recipe, commit, built)) = &result.kernel {
+            query(
+                "INSERT INTO kernels (recipe, commit_hash, image_digest, seconds, missing_options, created_at) \
+                 VALUES ($1, $2, $3, $4, $5, $6)",
+            )
+            .bind(recipe)
+            .bind(commit)
+            .bind(&built.image)
+            .bind(built.seconds)
+            .bind(to_json(&built.missing_options)?)
+            .bind(now())
+            .execute(&mut *transaction)
+            .await?;
+        }
+        for boot in &result.boots {
+            add_boot(&mut transaction, task, boot).await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+
+    /// By commit. The latest build of each counts.
+    pub async fn kernels(&self, recipe: &str) -> Result<BTreeMap<String, Built>> {
+        let rows: Vec<(String, String, f64, String)> = query_as(
+            "SELECT commit_hash, image_digest, seconds, missing_options FROM kernels \
+             WHERE recipe = $1 ORDER BY id",
+        )
+        .bind(recipe)
+        .fetch_all(&self.pool)
+        .await?;
+        let built = |(commit, image, seconds, missing): (String, String, f64, String)| {
+            Ok((commit, Built { image, seconds, missing_options: from_json(&missing)? }))
+        };
+        rows.into_iter().map(built).collect()
+    }
+
+    /// Without the kernels, which belong to no one request.
+    pub async fn facts(&self, request: i64) -> Result<Facts> {
+        // A task's end and its boots are stored together, so reading the ends first means that
+        // an ended task is never seen without its boots.
+        let decisions = self.decisions(request).await?;
+        let rows: Vec<(i64, String, Option<String>)> = query_as(
+            "SELECT t.id, t.body, e.body FROM tasks t LEFT JOIN task_ends e ON e.task_id = t.id \
+             WHERE t.request_id = $1 ORDER BY t.place",
+        )
+        .bind(request)
+        .fetch_all(&self.pool)
+        .await?;
+        let mut boots = self.boots_by_task(request).await?;
+        let mut tasks = Vec::new();
+        for (id, work, end) in rows {
+            let boots = boots.remove(&id).filter(|_| end.is_some()).unwrap_or_default();
+            let end = end.as_deref().map(from_json).transpose()?;
+            tasks.push(Task { id, work: from_json(&work)?, end, boots });
+        }
+        Ok(Facts { decisions, tasks, built: BTreeMap::new() })
+    }
+
+    async fn boots_by_task(&self, request: i64) -> Result<BTreeMap<i64, Vec<Boot>>> {
+        let boots: Vec<(i64, i64, String, f64, Option<String>)> = query_as(
+            "SELECT b.id, b.task_id, b.kernel, b.seconds, b.failure FROM boots b \
+             JOIN tasks t ON t.id = b.task_id WHERE t.request_id = $1 ORDER BY b.id",
+        )
+        .bind(request)
+        .fetch_all(&self.pool)
+        .await?;
+        let mut runs = self.runs_by_boot(request).await?;
+        let mut by_task: BTreeMap<i64, Vec<Boot>> = BTreeMap::new();
+        for (id, task, kernel, seconds, failure) in boots {
+            by_task.entry(task).or_default().push(Boot {
+                kernel: from_json(&kernel)?,
+                seconds,
+                failure: failure.as_deref().map(from_json).transpose()?,
+                runs: runs.remove(&id).unwrap_or_default(),
+            });
+        }
+        Ok(by_task)
+    }
+
+    async fn runs_by_boot(&self, request: i64) -> Result<BTreeMap<i64, Vec<Run>>> {
+        type Text = Option<String>;
+        type Row = (i64, String, String, Text, Text, Option<f64>, Text, Text);
+        let rows: Vec<Row> = query_as(
+            "SELECT r.boot_id, r.case_name, r.status, r.reason, s.metric, s.value, s.unit, s.better \
+             FROM tasks t JOIN boots b ON b.task_id = t.id JOIN runs r ON r.boot_id = b.id \
+             LEFT JOIN samples s ON s.run_id = r.id WHERE t.request_id = $1 ORDER BY r.id, s.id",
+        )
+        .bind(request)
+        .fetch_all(&self.pool)
+        .await?;
+        let mut by_boot: BTreeMap<i64, Vec<Run>> = BTreeMap::new();
+        for (boot, case, status, reason, name, value, unit, better) in rows {
+            let runs = by_boot.entry(boot).or_default();
+            if runs.last().is_none_or(|run| run.case != case) {
+                let reading = Reading { status: from_word(&status)?, reason, metrics: Vec::new() };
+                runs.push(Run { case, reading });
+            }
+            if let (Some(run), Some(name), Some(value), Some(unit), Some(better)) =
+                (runs.last_mut(), name, value, unit, better)
+            {
+                run.reading.metrics.push(Metric { name, value, unit, better: from_word(&better)? });
+            }
+        }
+        Ok(by_boot)
+    }
+}
+
+async fn add_boot(connection: &mut AnyConnection, task: i64, boot: &BootRecord) -> Result<()> {
+    let boot_id: i64 = query_scalar(
+        "INSERT INTO boots (task_id, kernel, kernel_release, seconds, failure, directory) \
+         VALUES ($1, $2, $3, $4, $5, $6) RETURNING id",
+    )
+    .bind(task)
+    .bind(to_json(&boot.kernel)?)
+    .bind(boot.release.clone())
+    .bind(boot.seconds)
+    .bind(boot.failure.as_ref().map(to_json).transpose()?)
+    .bind(&boot.directory)
+    .fetch_one(&mut *connection)
+    .await?;
+    for RunRecord { run, series, raw_output } in &boot.runs {
+        let run_id: i64 = query_scalar(
+            "INSERT INTO runs (boot_id, case_name, series, status, reason, raw_output) \
+             VALUES ($1, $2, $3, $4, $5, $6) RETURNING id",
+        )
+        .bind(boot_id)
+        .bind(&run.case)
+        .bind(series)
+        .bind(run.reading.status.word())
+        .bind(run.reading.reason.clone())
+        // PostgreSQL's text cannot hold a NUL.
+        .bind(raw_output.replace('\0', "\u{fffd}"))
+        .fetch_one(&mut *connection)
+        .await?;
+        for metric in &run.reading.metrics {
+            query("INSERT INTO samples (run_id, metric, value, unit, better) VALUES ($1, $2, $3, $4, $5)")
+                .bind(run_id)
+                .bind(&metric.name)
+                .bind(metric.value)
+                .bind(&metric.unit)
+                .bind(metric.better.word())
+                .execute(&mut *connection)
+                .await?;
+        }
+    }
+    Ok(())
+}

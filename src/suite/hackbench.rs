@@ -1,0 +1,82 @@
+//! hackbench, from rt-tests.
+
+use std::time::Duration;
+
+use super::{Better, Invocation, Kind, Metric, Param, Params, Reading, Suite};
+use crate::wire::Repeat;
+
+pub static SUITE: Suite = Suite {
+    name: "hackbench",
+    keys: &["hackbench"],
+    about: "hackbench has groups of tasks pass small messages over pipes or sockets, \
+            which loads the scheduler and IPC.",
+    params: &[
+        Param("nr_threads", Kind::Tasks),
+        Param("mode", Kind::OneOf(&["process", "threads"])),
+        Param("ipc", Kind::OneOf(&["pipe", "socket"])),
+        Param("fds", Kind::Count),
+        Param("loops", Kind::Count),
+        Param("datasize", Kind::Size),
+        Param("iterations", Kind::Count),
+        Param("runtime", Kind::Time),
+    ],
+    invocations,
+    is_headline: |name| name == "hackbench.throughput",
+    read,
+};
+
+fn invocations(params: &Params, nr_cpu: u64) -> Result<Vec<Invocation>, String> {
+    // In LKP's jobs `nr_threads` counts groups.
+    let groups = params.tasks("nr_threads", nr_cpu).unwrap_or(nr_cpu);
+    let fds = params.count("fds").unwrap_or(20);
+    let loops = params.count("loops").unwrap_or((30_000 * nr_cpu / groups).max(1));
+    let mut line = format!("-g {groups} -f {fds} --{}", params.text("mode").unwrap_or("process"));
+    if params.text("ipc") == Some("pipe") {
+        line += " --pipe";
+    }
+    line += &format!(" -l {loops} -s {}", params.size("datasize").unwrap_or(100));
+    let runtime = params.time("runtime").unwrap_or(Duration::from_secs(600));
+    // A millisecond for each message is ten times what an emulator needs.
+    let messages = groups as f64 * (fds * fds) as f64 * loops as f64;
+    Ok(vec![Invocation {
+        program: "hackbench".to_owned(),
+        arguments: line.split(' ').map(str::to_owned).collect(),
+        repeat: params.count("iterations").map_or(Repeat::For(runtime), Repeat::Times),
+        deadline: Duration::from_secs_f64(30.0 + (messages / 1000.0).min(86_400.0)),
+    }])
+}
+
+fn read(output: &str) -> Reading {
+    let number_before = |line: &str, word: &str| -> Option<f64> {
+        line.split_once(word)?.0.split_whitespace().next_back()?.parse().ok()
+    };
+    let first = |word: &str| output.lines().find_map(|line| number_before(line, word));
+    let (Some(tasks), Some(messages), Some(bytes)) =
+        (first(" tasks)"), first(" messages of"), first(" bytes"))
+    else {
+        return Reading::failed("hackbench's opening lines are not in the output");
+    };
+    // hackbench prints three decimals, so fewer mean that the output was cut.
+    let times: Vec<f64> = output
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("Time:"))
+        .filter(|time| time.split_once('.').is_some_and(|(_, decimals)| decimals.len() == 3))
+        .filter_map(|time| time.trim().parse().ok())
+        .collect();
+    if times.is_empty() || times.len() < output.matches(" tasks)").count() {
+        return Reading::failed("a hackbench run did not print its time");
+    }
+    let fastest = times.iter().copied().fold(f64::INFINITY, f64::min);
+    if fastest <= 0.0 {
+        return Reading::failed("hackbench took under a millisecond; raise `loops`");
+    }
+    let slowest = times.iter().copied().fold(0.0, f64::max);
+    let mean = times.iter().sum::<f64>() / times.len() as f64;
+    let kilobytes = (tasks * messages * bytes / 1024.0).floor();
+    let rates = [("", fastest), ("_avg", mean), ("_best", fastest), ("_worst", slowest)];
+    let metrics = rates.map(|(suffix, seconds)| {
+        let name = format!("hackbench.throughput{suffix}");
+        Metric::new(name, kilobytes / seconds, "KB/s", Better::Higher)
+    });
+    Reading::of(metrics.into())
+}

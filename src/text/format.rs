@@ -1,0 +1,52 @@
+//! Numbers as people read them. ASCII only: they also go into mail.
+
+use std::time::Duration;
+
+/// Whole above a thousand, else four significant digits.
+pub fn value(value: f64) -> String {
+    let decimals = (3.0 - value.abs().log10().floor()).clamp(0.0, 9.0) as usize;
+    format!("{value:.decimals$}")
+}
+
+pub fn change(percent: f64) -> String {
+    match format!("{percent:+.1}%").as_str() {
+        "-0.0%" | "+0.0%" => "0.0%".to_owned(),
+        text => text.to_owned(),
+    }
+}
+
+pub fn interval([low, high]: [Option<f64>; 2]) -> String {
+    let bound = |percent: Option<f64>| percent.map_or_else(|| "?".to_owned(), change);
+    format!("{} .. {}", bound(low), bound(high))
+}
+
+pub fn duration(duration: Duration) -> String {
+    match duration.as_secs() {
+        seconds @ ..60 => format!("{seconds} s"),
+        seconds @ ..600 if seconds % 60 != 0 => format!("{} min {} s", seconds / 60, seconds % 60),
+        seconds @ ..7200 => format!("{} min", seconds / 60),
+        seconds => format!("{} h {} min", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+/// "1 boot", "2 boots".
+pub fn count(number: usize, noun: &str) -> String {
+    let plural = if number == 1 { "" } else { "s" };
+    format!("{number} {noun}{plural}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_keep_four_digits() {
+        let shown = [123_456.7, 12.3456, 0.012_346].map(value);
+        assert_eq!(shown, ["123457", "12.35", "0.01235"]);
+    }
+
+    #[test]
+    fn an_interval_shows_a_missing_bound_and_no_negative_zero() {
+        assert_eq!(interval([None, Some(-0.01)]), "? .. 0.0%");
+    }
+}

@@ -1,0 +1,128 @@
+//! Reading and writing the small pieces of text that people see.
+
+pub mod format;
+pub mod table;
+pub mod units;
+
+use std::borrow::Cow;
+
+/// "did you mean `x`?" where one valid name is close, else the valid names.
+pub fn suggest<S: AsRef<str>>(name: &str, valid: impl IntoIterator<Item = S>) -> String {
+    const MOST_LISTED: usize = 24;
+    let valid: Vec<S> = valid.into_iter().collect();
+    let valid: Vec<&str> = valid.iter().map(AsRef::as_ref).collect();
+    let name = name.to_lowercase();
+    let nearest = valid
+        .iter()
+        .map(|known| (strsim::jaro_winkler(&name, &known.to_lowercase()), known))
+        .max_by(|a, b| a.0.total_cmp(&b.0));
+    match nearest {
+        Some((likeness, known)) if likeness >= 0.8 => format!("did you mean `{known}`?"),
+        Some(_) if valid.len() > MOST_LISTED => {
+            format!("expected one of: {}, ...", valid[..MOST_LISTED].join(", "))
+        }
+        Some(_) => format!("expected one of: {}", valid.join(", ")),
+        None => "there are none to choose from".to_owned(),
+    }
+}
+
+/// UTF-8, or the UTF-16 that Windows saves with a byte order mark. The error is the bad line.
+pub fn decode(bytes: &[u8]) -> Result<String, usize> {
+    let unit_of = match bytes {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => {
+            let line_of =
+                |end: usize| 1 + bytes[..end].iter().filter(|&&byte| byte == b'\n').count();
+            return str::from_utf8(bytes)
+                .map(str::to_owned)
+                .map_err(|bad| line_of(bad.valid_up_to()));
+        }
+    };
+    let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit_of).collect();
+    String::from_utf16(&units).map_err(|_| 1)
+}
+
+/// Outside text made safe for a header or a table cell: no line breaks, no terminal codes.
+pub fn one_line(text: &str) -> String {
+    let is_break = |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}');
+    let words: Vec<&str> = text.split(is_break).filter(|w| !w.is_empty()).collect();
+    words.join(" ").trim().to_owned()
+}
+
+/// Outside text with its lines kept and every other control character dropped.
+pub fn printable(text: &str) -> String {
+    text.chars().filter(|&c| !c.is_control() || c == '\n' || c == '\t').collect()
+}
+
+/// The last `count` lines that are not blank.
+pub fn tail(text: &str, count: usize) -> String {
+    let text = printable(text);
+    let lines: Vec<&str> = text.lines().filter(|l| !l.trim().is_empty()).collect();
+    let kept = lines[lines.len().saturating_sub(count)..].iter();
+    kept.map(|line| shorten(line, 240)).collect::<Vec<_>>().join("\n")
+}
+
+pub fn shorten(text: &str, most: usize) -> String {
+    if text.chars().count() <= most {
+        return text.to_owned();
+    }
+    let kept: String = text.chars().take(most.saturating_sub(3)).collect();
+    format!("{kept}...")
+}
+
+/// Hides the password of an address such as `smtp://user:password@host`.
+pub fn without_password(text: &str) -> String {
+    let hidden = text.split_once("://").and_then(|(scheme, rest)| {
+        let (credentials, host) = rest.rsplit_once('@')?;
+        Some(format!("{scheme}://{}:***@{host}", credentials.split_once(':')?.0))
+    });
+    hidden.unwrap_or_else(|| text.to_owned())
+}
+
+pub fn indent(text: &str) -> String {
+    textwrap::indent(text, "    ")
+}
+
+/// The twelve digits by which kernel developers name a commit.
+pub fn short_hash(hash: &str) -> &str {
+    hash.get(..12).unwrap_or(hash)
+}
+
+/// Words as one line that a POSIX shell reads back as the same words.
+pub fn shell_line<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
+    let quote = |word: &str| -> String {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_=%.,:/+@".contains(c);
+        if !word.is_empty() && word.chars().all(is_plain) {
+            return word.to_owned();
+        }
+        shlex::try_quote(&word.replace('\0', "")).map_or_else(|_| String::new(), Cow::into_owned)
+    };
+    let quoted: Vec<String> = words.into_iter().map(|w| quote(w.as_ref())).collect();
+    quoted.join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_near_miss_is_suggested_and_a_far_one_lists_the_choices() {
+        let valid = ["nr_cpu", "memory"];
+        assert_eq!(suggest("memroy", valid), "did you mean `memory`?");
+        assert_eq!(suggest("xyz", valid), "expected one of: nr_cpu, memory");
+    }
+
+    #[test]
+    fn one_line_removes_header_and_terminal_injection() {
+        assert_eq!(one_line("a\r\nBcc: x\x1b[2J"), "a Bcc: x [2J");
+    }
+
+    #[test]
+    fn a_shell_line_reads_back_as_its_words() {
+        let words = ["fio", "--rw=read", "a b", "$(reboot)", "it's", ""];
+        let line = shell_line(words);
+        assert!(line.starts_with("fio --rw=read 'a b' '$(reboot)'"));
+        assert_eq!(shlex::split(&line).unwrap(), words);
+    }
+}

@@ -1,0 +1,139 @@
+//! The task queue: apalis, on the store's database. Nothing else touches apalis.
+//!
+//! An entry is only a task's id. The store's `tasks` table is the truth, and the planner puts an
+//! open task back whenever the queue has lost it. Delivery is at least once.
+
+mod consumer;
+
+use std::time::Duration;
+
+use apalis::prelude::TaskBuilder;
+use apalis_postgres::PostgresStorage;
+use apalis_sqlite::SqliteStorage;
+use sqlx::postgres::{PgPool, PgPoolOptions};
+use sqlx::sqlite::{SqliteConnectOptions, SqlitePool, SqlitePoolOptions, SqliteSynchronous};
+use sqlx::{AssertSqlSafe, query, query_scalar};
+use tokio::sync::watch;
+
+pub use consumer::Delivery;
+
+use crate::error::{Context, Result};
+use crate::store::{BUSY_TIMEOUT, Database, Store};
+
+/// After this many deliveries of one entry, its task is taken to be what kills the worker.
+pub const MOST_DELIVERIES: usize = 5;
+
+#[derive(Clone)]
+pub struct Queue {
+    store: Store,
+    pool: Pool,
+    /// Wakes this process's consumers, so that they need not wait for their next look.
+    pushed: watch::Sender<()>,
+    /// A consumer that misses six of these loses its task.
+    heartbeat: Duration,
+    /// Starts the name of every consumer of this lab on this host.
+    host: String,
+}
+
+/// apalis cannot use the store's own pool.
+#[derive(Clone)]
+enum Pool {
+    Sqlite(SqlitePool),
+    Postgres(PgPool),
+}
+
+impl Queue {
+    /// `host` must differ between any two places that do not share their lock files.
+    pub async fn open(store: &Store, host: String) -> Result<Self> {
+        const PREPARING: &str = "cannot prepare the queue";
+        let _lock = store.database.migration_lock().await?;
+        let pool = match &store.database {
+            Database::Sqlite(path) => {
+                let options = SqliteConnectOptions::new()
+                    .filename(path)
+                    .busy_timeout(BUSY_TIMEOUT)
+                    .synchronous(SqliteSynchronous::Normal);
+                let pool =
+                    SqlitePoolOptions::new().max_connections(4).connect_with(options).await?;
+                // apalis's own `setup` would share our migrations' table, and turn syncing off.
+                let mut migrator = SqliteStorage::migrations();
+                migrator.dangerous_set_table_name("_apalis_migrations");
+                migrator.run(&pool).await.or_lab(PREPARING)?;
+                Pool::Sqlite(pool)
+            }
+            Database::Postgres(url) => {
+                let pool = PgPoolOptions::new().max_connections(4).connect(url).await?;
+                PostgresStorage::setup(&pool).await.or_lab(PREPARING)?;
+                Pool::Postgres(pool)
+            }
+        };
+        let (pushed, heartbeat) = (watch::Sender::new(()), Duration::from_secs(10));
+        Ok(Self { store: store.clone(), pool, pushed, heartbeat, host })
+    }
+
+    /// `{jobs}` in the text stands for apalis's table.
+    fn sql(&self, text: &'static str) -> AssertSqlSafe<String> {
+        let table = match self.pool {
+            Pool::Sqlite(_) => "Jobs",
+            Pool::Postgres(_) => "apalis.jobs",
+        };
+        AssertSqlSafe(text.replace("{jobs}", table))
+    }
+
+    /// Puts the task on the named queue, unless it is waiting or running there.
+    pub async fn ensure(&self, name: &str, task: i64) -> Result<()> {
+        let key = task.to_string();
+        // apalis never frees a key, or deletes an entry, by itself.
+        let prune = self.sql(
+            "DELETE FROM {jobs} WHERE job_type = $1 \
+             AND (status IN ('Done', 'Killed') OR (status = 'Failed' AND attempts >= max_attempts))",
+        );
+        query(prune).bind(name).execute(&self.store.pool).await?;
+        let count =
+            self.sql("SELECT COUNT(*) FROM {jobs} WHERE job_type = $1 AND idempotency_key = $2");
+        let present: i64 =
+            query_scalar(count).bind(name).bind(&key).fetch_one(&self.store.pool).await?;
+        if present > 0 {
+            return Ok(());
+        }
+        const PUSHING: &str = "cannot queue a task";
+        let entry = TaskBuilder::new(key.clone().into_bytes()).idempotency_key(&key).build();
+        match &self.pool {
+            Pool::Sqlite(pool) => {
+                let mut connection = pool.acquire().await?;
+                apalis_sqlite::queries::push_tasks(&mut *connection, name, &[entry])
+                    .await
+                    .or_lab(PUSHING)?;
+            }
+            Pool::Postgres(pool) => {
+                let mut connection = pool.acquire().await?;
+                apalis_postgres::queries::push_tasks(&mut *connection, name, vec![entry])
+                    .await
+                    .or_lab(PUSHING)?;
+            }
+        }
+        self.pushed.send_replace(());
+        Ok(())
+    }
+
+    /// Takes the task off its queue, so that no other command's worker starts on it.
+    pub async fn withdraw(&self, task: i64) -> Result<()> {
+        let delete = self.sql("DELETE FROM {jobs} WHERE idempotency_key = $1");
+        query(delete).bind(task.to_string()).execute(&self.store.pool).await?;
+        Ok(())
+    }
+
+    /// Frees what an earlier consumer on this host was running, without waiting for its
+    /// heartbeats to lapse. The caller must be the host's only consumer of the queue.
+    async fn reclaim(&self, name: &str) -> Result<()> {
+        let update = self.sql(
+            "UPDATE {jobs} SET status = 'Pending', lock_by = NULL, lock_at = NULL, attempts = attempts + 1 \
+             WHERE job_type = $1 AND status IN ('Queued', 'Running') AND lock_by LIKE $2",
+        );
+        query(update).bind(name).bind(format!("{}-%", self.host)).execute(&self.store.pool).await?;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests;
