@@ -75,4 +75,6 @@ fn start<T>(work: Work) -> Planned<T> {
 }
 
 #[cfg(test)]
+pub mod samples;
+#[cfg(test)]
 mod tests;

@@ -1,14 +1,11 @@
 //! The real planner, run to the end against a simulated lab.
 
-use std::collections::BTreeMap;
-
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
+use super::samples::bisection;
 use super::*;
-use crate::bisect::Graph;
 use crate::error::{Code, Error};
-use crate::job::Case;
 use crate::stats::Verdict;
 use crate::suite::{Better, Metric, Reading};
 
@@ -36,37 +33,6 @@ struct Lab {
 
 fn slower_at(commit: &'static str) -> Lab {
     Lab { effects: vec![(commit, "", 0.95)], ..Lab::default() }
-}
-
-fn bisection(sketch: &str, cases: &[&str]) -> Request {
-    let graph = Graph::sketch(sketch);
-    let ends = Ends {
-        base: Kernel::Commit("0".into()),
-        head: Kernel::Commit(graph.hash(graph.size() - 1).into()),
-    };
-    let case = |name: &&str| Case {
-        name: (*name).into(),
-        suite: "micro".into(),
-        params: Default::default(),
-    };
-    Request {
-        question: Question::Bisect { ends, graph, scope: Scope::Worst },
-        cases: cases.iter().map(case).collect(),
-        jobs: BTreeMap::new(),
-        metric: None,
-        machine: MachineFacts {
-            name: "m".into(),
-            digest: String::new(),
-            description: String::new(),
-            accelerator: None,
-            counted: false,
-            nr_cpu: 1,
-        },
-        build: None,
-        programs: BTreeMap::new(),
-        limits: Limits { min_effect_pct: 1.0, max_boots: 60 },
-        origin: None,
-    }
 }
 
 impl Lab {

@@ -5,3 +5,6 @@ mod letter;
 
 pub use finding::{CommitInfo, Finding, MOST_DESCRIBED};
 pub use letter::{body, subject};
+
+#[cfg(test)]
+mod tests;

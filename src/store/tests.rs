@@ -1,1 +1,162 @@
+use super::testing::{Engine, on_both_engines};
+use super::*;
+use crate::plan::{Built, Decision, Kernel, KernelFailure, Run, TaskEnd, Work, samples};
+use crate::report::Finding;
+use crate::suite::{Better, Metric, Reading};
 
+on_both_engines!(
+    an_unfinished_request_is_resumed_and_a_finished_one_is_asked_anew,
+    processes_that_start_together_share_one_request,
+    a_result_comes_back_as_it_went_in_and_counts_once,
+    a_result_is_stored_whole_or_not_at_all,
+    a_second_planner_cannot_write,
+    a_change_is_one_finding_and_one_mail,
+    a_store_from_a_newer_version_is_refused,
+);
+
+const HOSTILE: &str = "'; DROP TABLE tasks; -- é $1";
+
+async fn with_task(store: &Store) -> (i64, i64) {
+    let request = store.open_request(&samples::bisection("1:0", &["a"]), HOSTILE).await.unwrap();
+    let work =
+        Work::Boot { phase: 0, kernels: vec![Kernel::Running], cases: vec![], seed: u32::MAX };
+    store.add_task(request, 0, &work).await.unwrap();
+    let task = store.facts(request).await.unwrap().tasks[0].id;
+    assert_eq!(store.open_task(task).await.unwrap(), Some((request, work)));
+    (request, task)
+}
+
+fn boot(runs: &[Run], failure: Option<KernelFailure>) -> BootRecord {
+    let record =
+        |run: &Run| RunRecord { run: run.clone(), series: "s".into(), raw_output: "a\0b".into() };
+    let runs = runs.iter().map(record).collect();
+    BootRecord {
+        kernel: Kernel::Running,
+        release: None,
+        seconds: 1.5,
+        failure,
+        directory: "d".into(),
+        runs,
+    }
+}
+
+async fn an_unfinished_request_is_resumed_and_a_finished_one_is_asked_anew(engine: Engine) {
+    let (store, request) = (engine.store().await, samples::bisection("1:0 2:1", &["a"]));
+    let first = store.open_request(&request, HOSTILE).await.unwrap();
+    assert_eq!(store.request(first).await.unwrap(), request);
+    store
+        .add_decision(first, 0, &Decision::Halt { error: Error::lab("x"), tasks: 0 })
+        .await
+        .unwrap();
+    assert_eq!(store.open_request(&request, "again").await.unwrap(), first);
+
+    store.add_decision(first, 1, &Decision::Finish).await.unwrap();
+    let second = store.open_request(&request, "anew").await.unwrap();
+    let rows = store.latest_requests(5).await.unwrap();
+    let seen: Vec<_> = rows.iter().map(|row| (row.id, &*row.title, row.state)).collect();
+    assert_eq!(
+        seen,
+        [(second, "anew", RequestState::Unfinished), (first, HOSTILE, RequestState::Finished)]
+    );
+    assert_eq!(store.unfinished_requests().await.unwrap().len(), 1);
+}
+
+async fn processes_that_start_together_share_one_request(engine: Engine) {
+    let start = |_| async {
+        let store = engine.store().await;
+        store.open_request(&samples::bisection("1:0", &["a"]), "t").await.unwrap()
+    };
+    let ids = futures::future::join_all((0..6).map(start)).await;
+    assert_eq!(ids, [ids[0]; 6]);
+}
+
+async fn a_result_comes_back_as_it_went_in_and_counts_once(engine: Engine) {
+    let store = engine.store().await;
+    let (request, task) = with_task(&store).await;
+    let metrics = vec![
+        Metric::new(HOSTILE, 0.1 + 0.2, "ns", Better::Lower),
+        Metric::new("m", 7.0, "/s", Better::Higher),
+    ];
+    let runs = [
+        Run { case: "a".into(), reading: Reading::of(metrics) },
+        Run { case: "b".into(), reading: Reading::skipped("no device") },
+    ];
+    let failure =
+        KernelFailure { summary: "panic".into(), excerpt: "x\ny".into(), log: "l".into() };
+    let built = Built { image: "i".into(), seconds: 9.0, missing_options: vec!["CONFIG_X".into()] };
+    let result = TaskResult {
+        end: TaskEnd::Booted,
+        kernel: Some(("recipe".into(), "1".into(), built.clone())),
+        boots: vec![boot(&runs, None), boot(&[], Some(failure.clone()))],
+    };
+    for _ in 0..2 {
+        store.end_task(task, &result).await.unwrap();
+    }
+
+    let stored = engine.store().await.facts(request).await.unwrap().tasks.remove(0);
+    assert_eq!((stored.end, stored.boots.len()), (Some(TaskEnd::Booted), 2));
+    assert_eq!((&stored.boots[0].runs[..], &stored.boots[1].failure), (&runs[..], &Some(failure)));
+    assert_eq!(store.kernels("recipe").await.unwrap(), [("1".into(), built)].into());
+    assert_eq!(store.open_task(task).await.unwrap(), None);
+}
+
+async fn a_result_is_stored_whole_or_not_at_all(engine: Engine) {
+    let store = engine.store().await;
+    let (request, task) = with_task(&store).await;
+    store.pool.execute("DROP TABLE samples").await.unwrap();
+    let reading = Reading::of(vec![Metric::new("m", 1.0, "s", Better::Lower)]);
+    let boots = vec![boot(&[], None), boot(&[Run { case: "a".into(), reading }], None)];
+    assert!(store.end_task(task, &TaskResult { boots, ..TaskEnd::Booted.into() }).await.is_err());
+
+    let boots: i64 =
+        sqlx::query_scalar("SELECT COUNT(*) FROM boots").fetch_one(&store.pool).await.unwrap();
+    assert_eq!((boots, store.open_task(task).await.unwrap().unwrap().0), (0, request));
+}
+
+async fn a_second_planner_cannot_write(engine: Engine) {
+    let store = engine.store().await;
+    let (request, _) = with_task(&store).await;
+    assert!(
+        store
+            .add_task(request, 0, &Work::Build { commit: "1".into(), is_end: true })
+            .await
+            .is_err()
+    );
+    store.add_decision(request, 0, &Decision::Finish).await.unwrap();
+    assert!(store.add_decision(request, 0, &Decision::Finish).await.is_err());
+}
+
+async fn a_change_is_one_finding_and_one_mail(engine: Engine) {
+    let store = engine.store().await;
+    let (id, _) = with_task(&store).await;
+    let request = samples::bisection("1:0", &["a", "b"]);
+    let finding = |case, commit| {
+        Finding::new(&request, &samples::culprit(case, "0", &[commit]), vec![]).unwrap()
+    };
+    let first = store.add_finding(id, &finding("a", "1")).await.unwrap();
+    assert_eq!(store.add_finding(id, &finding("b", "1")).await.unwrap(), first);
+    assert_eq!(store.add_finding(id, &finding("a", "2")).await.unwrap(), first + 1);
+    assert_eq!(store.finding(first).await.unwrap().finding, finding("a", "1"));
+
+    let mail = |id: &str| Mail {
+        message_id: id.into(),
+        subject: HOSTILE.into(),
+        sender: String::new(),
+        recipients: vec![],
+        message: String::new(),
+    };
+    let stored = store.add_mail(first, "tree", MailState::Queued, &mail("one")).await.unwrap();
+    assert_eq!(store.queued_mails().await.unwrap().len(), 1);
+    store.set_mail_state(stored.id, MailState::Sent, None).await.unwrap();
+    let again = store.add_mail(first, "tree", MailState::Queued, &mail("two")).await.unwrap();
+    assert_eq!((again.mail, again.state), (mail("one"), MailState::Sent));
+    assert!(store.queued_mails().await.unwrap().is_empty());
+}
+
+async fn a_store_from_a_newer_version_is_refused(engine: Engine) {
+    let copy_as_99 = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) \
+                      SELECT 99, description, success, checksum, execution_time FROM _sqlx_migrations WHERE version = 1";
+    engine.store().await.pool.execute(copy_as_99).await.unwrap();
+    let error = Store::open(&engine.database()).await.err().unwrap();
+    assert!(error.message.contains("newer slowhound"), "{error}");
+}

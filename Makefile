@@ -1,0 +1,26 @@
+SEED ?= 1
+
+.PHONY: demo test lint trials
+
+# LINUX=path uses that tree instead of the distribution's linux-source package.
+demo:
+	scripts/install-packages kernel $(if $(LINUX),,source)
+	cargo run --release --locked -- demo --seed $(SEED) $(if $(LINUX),--linux "$(LINUX)")
+
+test:
+	scripts/install-packages test
+	scripts/fetch-test-kernels stock
+	cargo test --locked
+
+lint:
+	scripts/install-packages lint
+	cargo fmt --check
+	cargo check --locked
+	cargo clippy --locked --all-targets -- -D warnings
+	shellcheck .ci/run scripts/*
+
+# What is too long for `make test`: real kernel builds, and whole comparisons of stock kernels.
+trials:
+	scripts/install-packages kernel source test
+	scripts/fetch-test-kernels stock newer
+	cargo test --locked --test cli -- --ignored --test-threads 1 --nocapture

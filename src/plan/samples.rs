@@ -1,0 +1,59 @@
+//! Made-up requests and findings for tests.
+
+use super::*;
+use crate::bisect::Graph;
+use crate::job::Case;
+use crate::stats::{Standard, judge};
+use crate::suite::{Better, Params};
+
+/// From commit `0` to the last of the sketch, with `micro` cases of the given names.
+pub fn bisection(sketch: &str, cases: &[&str]) -> Request {
+    let graph = Graph::sketch(sketch);
+    let ends = Ends {
+        base: Kernel::Commit("0".into()),
+        head: Kernel::Commit(graph.hash(graph.size() - 1).into()),
+    };
+    let params = Params([("test".into(), "pipe".into())].into());
+    let case =
+        |name: &&str| Case { name: (*name).into(), suite: "micro".into(), params: params.clone() };
+    Request {
+        question: Question::Bisect { ends, graph, scope: Scope::Worst },
+        cases: cases.iter().map(case).collect(),
+        jobs: cases.iter().map(|&name| (name.into(), "smoke".into())).collect(),
+        metric: None,
+        machine: MachineFacts {
+            name: "rack-1".into(),
+            digest: String::new(),
+            description: "a server, 8 CPUs".into(),
+            accelerator: None,
+            counted: false,
+            nr_cpu: 8,
+        },
+        build: None,
+        programs: Default::default(),
+        limits: Limits { min_effect_pct: 1.0, max_boots: 60 },
+        origin: None,
+    }
+}
+
+pub fn result(case: &str, metric: &str, factor: f64) -> MetricResult {
+    let pair = |n: u32| {
+        (38_000.0 + f64::from(n % 3) * 20.0, (38_010.0 + f64::from(n % 2) * 30.0) * factor)
+    };
+    let pairs: Vec<(f64, f64)> = (0..8).map(pair).collect();
+    MetricResult {
+        case: case.into(),
+        metric: metric.into(),
+        unit: "ops/s".into(),
+        better: Better::Higher,
+        judgement: judge(&pairs, Better::Higher, Standard { min_effect_pct: 1.0, family: 1 }),
+    }
+}
+
+/// The last candidate is the head.
+pub fn culprit(case: &str, base: &str, candidates: &[&str]) -> Culprit {
+    let candidates: Vec<String> = candidates.iter().map(|&hash| hash.into()).collect();
+    let head = candidates.last().unwrap().clone();
+    let suspect = Suspect { head, bases: vec![base.into()], candidates };
+    Culprit { suspect, result: result(case, "micro.pipe.ops_per_sec", 0.95), others: vec![] }
+}

@@ -1,0 +1,64 @@
+//! Reports against the files in `tests/golden`. `UPDATE_GOLDEN=1` rewrites those.
+
+use super::*;
+use crate::plan::{BuildFacts, Origin, samples};
+
+const CASE: &str = "micro-200ms-pipe";
+
+fn finding(candidates: &[&str], counted: bool) -> Finding {
+    let mut request = samples::bisection("1:0", &[CASE]);
+    request.machine.counted = counted;
+    request.origin = Some(Origin {
+        tree: "vfs".into(),
+        branch: "for-next".into(),
+        base_release: "v6.12".into(),
+    });
+    request.build = Some(BuildFacts {
+        digest: String::new(),
+        config: "small".into(),
+        compiler: Some("gcc 12.2.0".into()),
+    });
+    let hashes: Vec<String> = candidates.iter().map(|digit| digit.repeat(40)).collect();
+    let mut culprit = samples::culprit(
+        CASE,
+        &"0".repeat(40),
+        &hashes.iter().map(String::as_str).collect::<Vec<_>>(),
+    );
+    culprit.others = vec![
+        samples::result("hackbench-pipe", "hackbench.throughput", 0.98),
+        samples::result("micro-200ms-mmap", "micro.mmap.ops_per_sec", 1.0),
+    ];
+    let describe = |hash: &String| CommitInfo {
+        hash: hash.clone(),
+        subject: "pipe: take the lock once more in every write, and give this a long subject"
+            .into(),
+        author_name: "Test Authör".into(),
+        author_email: "author@example.org".into(),
+    };
+    Finding::new(&request, &culprit, hashes.iter().map(describe).collect()).unwrap()
+}
+
+fn assert_golden(name: &str, finding: &Finding) {
+    let text = format!(
+        "Subject: {}\n\n{}",
+        subject(finding),
+        body(finding, "slowhound <bot@example.org>")
+    );
+    let path = format!("{}/tests/golden/{name}.txt", env!("CARGO_MANIFEST_DIR"));
+    if std::env::var_os("UPDATE_GOLDEN").is_some() {
+        std::fs::write(&path, &text).unwrap();
+    }
+    assert_eq!(text, std::fs::read_to_string(path).unwrap());
+    let is_prose = |line: &&str| !line.starts_with("Subject:") && !line.contains("Fixes:");
+    assert!(text.lines().filter(is_prose).all(|line| line.chars().count() <= 75), "{text}");
+}
+
+#[test]
+fn a_culprit_on_a_counted_machine() {
+    assert_golden("culprit", &finding(&["a"], true));
+}
+
+#[test]
+fn a_range_on_a_real_clock() {
+    assert_golden("range", &finding(&["a", "b", "c"], false));
+}

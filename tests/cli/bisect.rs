@@ -1,0 +1,76 @@
+//! `bisect`, on real git histories with a scripted build and machine.
+
+use serde_json::json;
+
+use crate::support::postgres::Cluster;
+use crate::support::{Lab, SCRIPTED, assert_has, assert_near};
+
+fn finds_the_commit_on_a_side_branch(lab: &Lab) {
+    let slow = lab.repository.with_slow_side_branch();
+    let answer = lab.json(&format!("bisect v1.0 master {SCRIPTED}"));
+    assert_eq!(
+        (&answer["outcome"], &answer["culprits"][0]["commit"]),
+        (&json!("culprit"), &json!(slow))
+    );
+    assert_near(&answer["culprits"][0]["change_pct"], -5.03, 0.01);
+    assert_eq!(answer["builds"], lab.lines_of("builds").len());
+    assert_eq!(answer["boots"], lab.lines_of("runs").len());
+    assert_eq!(lab.json("findings list")["findings"][0]["commit"], slow);
+    assert_has(&lab.run("status 1").stdout, &format!("the search points to {}", &slow[..12]));
+}
+
+#[test]
+fn finds_the_commit_on_sqlite() {
+    finds_the_commit_on_a_side_branch(&Lab::scripted());
+}
+
+#[test]
+fn finds_the_commit_on_postgres() {
+    let (lab, cluster) = (Lab::scripted(), Cluster::new());
+    lab.settings(&format!("database: {}\n", cluster.url()));
+    finds_the_commit_on_a_side_branch(&lab);
+    assert!(!lab.root.join("state/slowhound.db").exists());
+}
+
+#[test]
+fn a_culprit_behind_broken_commits_gives_a_range() {
+    let lab = Lab::scripted();
+    let repository = &lab.repository;
+    repository.harmless("early", 3);
+    let range = [
+        repository.commit_file("oops", "broken", ""),
+        repository.commit("slow", 53),
+        repository.delete("broken"),
+    ];
+    repository.harmless("late", 3);
+    let answer = lab.json(&format!("bisect v1.0 master {SCRIPTED}"));
+    assert_eq!(
+        [&answer["outcome"], &answer["culprits"], &answer["candidates"]],
+        [&json!("range"), &json!([]), &json!(range)]
+    );
+    let finding = &lab.json("findings list")["findings"][0];
+    assert_eq!((&finding["commit"], &finding["candidates"]), (&json!(null), &json!(range)));
+}
+
+#[test]
+fn ends_that_agree_are_not_reproduced_and_swapped_ends_are_refused() {
+    let lab = Lab::scripted();
+    lab.repository.harmless("c", 4);
+    let answer = lab.json(&format!("bisect v1.0 master {SCRIPTED}"));
+    assert_eq!((&answer["outcome"], &answer["builds"]), (&json!("not-reproduced"), &json!(2)));
+    assert_has(
+        &lab.error(2, &format!("bisect master v1.0 {SCRIPTED}")),
+        "give the older revision first",
+    );
+}
+
+#[test]
+fn a_gain_on_the_good_ends_own_branch_blames_nobody_on_the_other() {
+    let lab = Lab::scripted();
+    lab.repository.git(&["checkout", "-b", "good"]);
+    lab.repository.commit("faster", -100);
+    lab.repository.git(&["checkout", "master"]);
+    lab.repository.harmless("c", 5);
+    let answer = lab.json(&format!("bisect good master {SCRIPTED}"));
+    assert_eq!((&answer["outcome"], &answer["culprits"]), (&json!("inconclusive"), &json!([])));
+}

@@ -1,0 +1,91 @@
+//! How make is driven, on a small Makefile that answers to kbuild's targets.
+//! `trials` does the same on real Linux.
+
+use serde_json::json;
+
+use crate::support::{Lab, SCRIPTED, assert_has};
+
+/// Options that `Kconfig` does not list are dropped, as kconfig drops them.
+const MAKEFILE: &str = "\
+defconfig:
+\techo CONFIG_BASE=y > $(O)/.config
+olddefconfig:
+\tgrep -Ff Kconfig $(O)/.config > $(O)/kept; mv $(O)/kept $(O)/.config; echo configured >> $(O)/made
+$(O)/%.o: %.c
+\t$(CC) -c $< -o $@ && echo $< >> $(O)/made
+bzImage: $(O)/a.o $(O)/b.o
+\tmkdir -p $(O)/arch/x86/boot; touch $(O)/System.map
+\t(echo 1000; echo $(FLAVOUR) $(KBUILD_BUILD_USER) $$STRAY; cat $(O)/.config $(O)/made) > $(O)/arch/x86/boot/bzImage
+";
+
+fn lab_with(build: &str) -> Lab {
+    let lab = Lab::scripted_in("lab");
+    lab.write("slowhound.yaml", &format!("build: {build}\n"));
+    for (name, text) in [
+        ("Makefile", MAKEFILE),
+        ("Kconfig", "BASE\nEXTRA\n"),
+        ("a.c", "int a;\n"),
+        ("b.c", "int b;\n"),
+    ] {
+        lab.repository.commit_file(name, name, text);
+    }
+    lab
+}
+
+/// What the stand-in put into the image: variables, the config, and all that was ever made.
+fn image_of_head(lab: &Lab) -> String {
+    lab.write(
+        "machines/showing.yaml",
+        "kind: command\nboot: cp \"$SLOWHOUND_IMAGE\" booted\nrun: ./lab-run\n",
+    );
+    let mut command = lab.command("run HEAD --job quick --machine showing");
+    let output = command.env("STRAY", "from the environment").output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    lab.lines_of("booted")[1..].join(" | ")
+}
+
+#[test]
+fn builds_are_incremental_and_reconfigure_only_when_they_must() {
+    let lab = lab_with("{config: defconfig, fragments: [CONFIG_EXTRA=y], make: {FLAVOUR: plain}}");
+    let first = image_of_head(&lab);
+    assert!(
+        first.starts_with("plain slowhound | CONFIG_BASE=y | CONFIG_EXTRA=y | configured | "),
+        "{first}"
+    );
+    lab.repository.commit_file("b", "b.c", "int b = 1;\n");
+    assert_eq!(image_of_head(&lab), format!("{first} | b.c"));
+    lab.repository.commit_file("k", "Kconfig", "BASE\nEXTRA\nNEW\n");
+    assert_eq!(image_of_head(&lab), format!("{first} | b.c | configured"));
+}
+
+#[test]
+fn a_whole_config_may_lose_options_but_a_fragment_may_not() {
+    let lab = lab_with("{config: whole}");
+    lab.write("whole", "# Automatically generated file\nCONFIG_EXTRA=y\nCONFIG_GONE=y\n");
+    assert!(image_of_head(&lab).starts_with("slowhound | CONFIG_EXTRA=y | configured"));
+
+    lab.write("slowhound.yaml", "build: {config: defconfig, fragments: [mine.config]}\n");
+    lab.write("mine.config", "CONFIG_EXTRA=y\nCONFIG_GONE=y\n");
+    let message = lab.error(2, &format!("compare HEAD HEAD {SCRIPTED}"));
+    assert_has(&message, "CONFIG_GONE=y (from mine.config)");
+    assert!(!message.contains("EXTRA"));
+}
+
+#[test]
+fn a_machine_overrides_the_labs_settings_and_gets_kernels_of_its_own() {
+    let lab = lab_with("{config: defconfig, make: {FLAVOUR: plain}}");
+    image_of_head(&lab);
+    let machine = "kind: command\nboot: cp \"$SLOWHOUND_IMAGE\" booted\nrun: ./lab-run\nbuild: {make: {FLAVOUR: spicy}}\n";
+    lab.write("machines/other.yaml", machine);
+    assert_eq!(lab.json("run HEAD --job quick --machine other")["builds"], 1);
+    assert_eq!(lab.lines_of("booted")[1], "spicy slowhound");
+}
+
+#[test]
+fn a_compilers_complaint_is_shown() {
+    let lab = lab_with("{config: defconfig}");
+    lab.repository.commit_file("b", "b.c", "int b = missing;\n");
+    let failure = lab.json(&format!("compare HEAD~ HEAD {SCRIPTED}"))["failures"][0].take();
+    assert_eq!((&failure["side"], &failure["kind"]), (&json!("head"), &json!("build")));
+    assert_has(failure["excerpt"].as_str().unwrap(), "b.c:1:9: error: 'missing' undeclared");
+}

@@ -1,0 +1,155 @@
+//! From a watched branch to a mail, through a real SMTP server.
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::support::smtp::Server;
+use crate::support::{Lab, assert_has, assert_near, wait_for};
+
+fn watching(server: &Server, send: &str, tree_keys: &str) -> Lab {
+    let lab = Lab::scripted();
+    lab.settings(&format!(
+        "trees:\n- {{name: vfs, url: ../repo, jobs: [quick], machines: [scripted], \
+         mail_to: [perf@example.org], {tree_keys}}}\n\
+         mail: {{from: slowhound <bot@example.org>, smtp: 'smtp://127.0.0.1:{}', send: {send}}}\n",
+        server.port
+    ));
+    lab
+}
+
+fn header(mail: &str, name: &str) -> Option<String> {
+    let headers = mail.split_once("\n\n")?.0.replace("\n ", " ");
+    headers.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(": ")?.to_owned()))
+}
+
+#[test]
+fn a_slow_commit_is_mailed_once() {
+    let server = Server::stopped().start();
+    let lab = watching(&server, "automatic", "");
+    let slow = lab.repository.with_slow_side_branch();
+    assert_eq!(lab.json("serve --once")["requests"][0]["culprits"][0]["commit"], slow);
+
+    let [mail] = &server.received()[..] else { panic!("not one mail") };
+    let subject =
+        format!("[vfs:master] [pipe] {}: hackbench.throughput 5.0% regression", &slow[..12]);
+    assert_eq!(header(mail, "Subject").unwrap(), subject);
+    assert_eq!(header(mail, "X-RcptTo").unwrap(), "perf@example.org");
+    assert_eq!(header(mail, "Content-Transfer-Encoding").unwrap(), "8bit");
+    assert_has(mail, "Test Authör <author@example.org>");
+    assert_has(mail, &format!("Fixes: {} (\"pipe: slow\")", &slow[..12]));
+    let outbox = &lab.json("outbox")["mails"][0];
+    assert_eq!(outbox["state"], "sent");
+    let kept = std::fs::read_to_string(outbox["path"].as_str().unwrap()).unwrap();
+    assert_eq!(kept.split_once("\n\n").unwrap().1, mail.split_once("\n\n").unwrap().1);
+
+    let finding = &lab.json("findings list")["findings"][0];
+    let keys =
+        ["id", "kind", "state", "commit", "candidates", "case", "machine", "metric", "merged_in"];
+    let expected = json!([
+        1,
+        "regression",
+        "open",
+        slow,
+        [],
+        "hackbench-1-50%",
+        "scripted",
+        "hackbench.throughput",
+        null
+    ]);
+    assert_eq!(json!(keys.map(|key| &finding[key])), expected);
+    assert_near(&finding["change_pct"], -5.03, 0.01);
+
+    assert_eq!(lab.json("serve --once")["requests"], json!([]));
+    lab.repository.harmless("pushed", 1);
+    assert_eq!(lab.json("serve --once")["requests"][0]["outcome"], "culprit");
+    assert_eq!(
+        (server.received().len(), lab.json("findings list")["findings"].as_array().unwrap().len()),
+        (1, 1)
+    );
+
+    // The report's own command measures the loss again.
+    let command = mail.split_once("  slowhound compare").unwrap().1.split_once("\n\n").unwrap().0;
+    assert_eq!(
+        lab.json(&format!("compare {}", command.replace("\\\n", "")))["results"][0]["verdict"],
+        "regression"
+    );
+}
+
+#[test]
+fn moderated_mail_waits_for_approval_and_a_subject_adds_no_header() {
+    let server = Server::stopped().start();
+    let lab = watching(&server, "moderated", "mail_authors: true");
+    lab.repository.commit_file("mm: x\rBcc: victim@example.org\x1b[2J", "cost/slow", "100\n");
+    lab.json("serve --once");
+    assert_eq!(
+        (&lab.json("outbox list")["mails"][0]["state"], server.received().len()),
+        (&json!("held"), 0)
+    );
+
+    assert_eq!(lab.json("outbox approve 1")["mails"][0]["state"], "sent");
+    let [mail] = &server.received()[..] else { panic!("not one mail") };
+    assert_eq!(header(mail, "X-RcptTo").unwrap(), "author@example.org, perf@example.org");
+    assert!(header(mail, "Bcc").is_none() && !mail.contains('\x1b'), "{mail}");
+    assert_has(&lab.error(2, "outbox drop 1"), "sent already");
+}
+
+#[test]
+fn mail_outlasts_a_dead_server_and_keeps_its_message_id() {
+    let server = Server::stopped();
+    let lab = watching(&server, "automatic", "");
+    lab.repository.commit("faster", -100);
+    assert_has(&lab.error(3, "serve --once"), "cannot send mail");
+    let queued = lab.json("outbox")["mails"][0].take();
+    assert_eq!(queued["state"], "queued");
+    assert_has(queued["subject"].as_str().unwrap(), "11.1% improvement");
+
+    let server = server.start();
+    lab.json("serve --once");
+    assert_eq!(json!(header(&server.received()[0], "Message-ID")), queued["message_id"]);
+}
+
+#[test]
+fn the_base_is_the_newest_release_below_the_head() {
+    let lab = watching(&Server::stopped(), "moderated", "");
+    for tag in ["v1.9", "v1.10-rc1", "next-20260101", "v1.10"] {
+        lab.repository.commit(tag, 0);
+        lab.repository.git(&["tag", tag]);
+    }
+    lab.repository.git(&["checkout", "-b", "elsewhere", "v1.9"]);
+    lab.repository.commit("unmerged", 0);
+    lab.repository.git(&["tag", "v2.0"]);
+    let request = &lab.json("serve --once")["requests"][0];
+    assert_eq!(request["title"], "vfs:master against v1.10-rc1 on scripted");
+    assert_eq!(
+        (&request["outcome"], &lab.json("outbox")["mails"]),
+        (&json!("not-reproduced"), &json!([]))
+    );
+}
+
+#[test]
+fn one_bad_branch_does_not_stop_the_others() {
+    let lab = watching(&Server::stopped(), "moderated", "branches: [gone, master, 'for-*']");
+    lab.repository.git(&["checkout", "-b", "for-next"]);
+    lab.repository.commit("slow", 100);
+    let answer = lab.run("serve --once --json").json_with_status(2);
+    assert_eq!(answer["requests"][0]["outcome"], "culprit");
+    let message = answer["error"]["message"].as_str().unwrap();
+    assert_has(message, "has no branch `gone`");
+    assert_has(message, "vfs:master descends from no release tag");
+}
+
+#[test]
+fn a_daemon_plans_while_another_process_works() {
+    let server = Server::stopped().start();
+    let lab = watching(&server, "automatic", "");
+    lab.repository.commit("slow", 100);
+    let (planner, worker) = (lab.start("serve --no-workers"), lab.start("worker"));
+    wait_for("the mail", || server.received().pop());
+    let (planner, worker) = (planner.end_with(Signal::TERM), worker.end_with(Signal::TERM));
+    assert_eq!((planner.status, worker.status), (0, 0));
+    assert!(
+        worker.stderr.contains("built ") && !planner.stderr.contains("built "),
+        "{}",
+        planner.stderr
+    );
+}

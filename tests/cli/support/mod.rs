@@ -1,0 +1,220 @@
+//! A lab and a repository in a scratch directory, and the program to run on them.
+
+pub mod postgres;
+mod repository;
+pub mod smtp;
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+pub use repository::Repository;
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// Stands in for kbuild. The image holds the sum of the numbers under `cost/`.
+const BUILD: &str = r#"
+echo "$SLOWHOUND_COMMIT" >> "$(dirname "$0")/builds"
+if [ -e broken ]; then echo '  CC  a.o'; echo 'fs/pipe.c:9:2: error: it is broken'; exit 2; fi
+cat cost/* | awk '{ sum += $1 } END { print sum }' > "$SLOWHOUND_IMAGE"
+ls . cost >> "$SLOWHOUND_IMAGE"
+"#;
+
+/// Stands in for a machine on which hackbench takes as many milliseconds as the image says.
+const RUN: &str = r#"
+if grep -qx panics "$SLOWHOUND_IMAGE"; then echo 'Kernel panic - not syncing: planted'; exit 1; fi
+if [ -e down ]; then echo 'ssh: no route to host'; exit 255; fi
+echo "$SLOWHOUND_COMMAND" >> runs
+if [ -e stall ] && [ "$(wc -l < runs)" -gt 5 ]; then sleep 600 & echo $! > stalled; wait; fi
+echo 'Running in process mode with 1 groups using 40 file descriptors each (== 40 tasks)'
+echo 'Each sender will pass 256 messages of 100 bytes'
+awk 'NR == 1 { printf "Time: %.3f\n", $1 / 1000 }' "$SLOWHOUND_IMAGE"
+"#;
+
+pub const SCRIPTED: &str = "--job quick --machine scripted";
+
+pub struct Lab {
+    pub root: PathBuf,
+    pub repository: Repository,
+    pub scratch: TempDir,
+}
+
+pub struct Ran {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Lab {
+    /// With no file of its own.
+    pub fn bare() -> Self {
+        let scratch = tempfile::tempdir().unwrap();
+        let repository = Repository::new(&scratch.path().join("repo"));
+        Self { root: scratch.path().join("lab"), repository, scratch }
+    }
+
+    /// In a directory whose name needs quoting.
+    pub fn scripted() -> Self {
+        Self::scripted_in("the lab's $dir")
+    }
+
+    /// With the stand-in build and machine.
+    pub fn scripted_in(directory: &str) -> Self {
+        let mut lab = Self::bare();
+        lab.root.set_file_name(directory);
+        lab.settings("");
+        lab.script("my-build", BUILD);
+        lab.script("lab-run", RUN);
+        lab.write(
+            "machines/scripted.yaml",
+            "kind: command\nnr_cpu: 8\nmemory: 16G\nrun: ./lab-run\n",
+        );
+        lab.write("jobs/quick.yaml", "iterations: 1\nnr_threads: 50%\nhackbench:\n");
+        lab
+    }
+
+    pub fn settings(&self, more: &str) {
+        self.write("slowhound.yaml", &format!("build:\n  command: ./my-build\n{more}"));
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        write(&self.root.join(name), text);
+    }
+
+    pub fn script(&self, name: &str, body: &str) {
+        self.write(name, &format!("#!/bin/sh\n{body}\n"));
+        fs::set_permissions(self.root.join(name), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
+    pub fn remove(&self, name: &str) {
+        fs::remove_file(self.root.join(name)).unwrap();
+    }
+
+    pub fn lines_of(&self, name: &str) -> Vec<String> {
+        let text = fs::read_to_string(self.root.join(name)).unwrap_or_default();
+        text.lines().map(str::to_owned).collect()
+    }
+
+    /// `line` is split as a shell would.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_slowhound"));
+        command.args(shlex::split(line).unwrap()).arg("--lab").arg(&self.root);
+        command.current_dir(&self.repository.path).env("GIT_CONFIG_GLOBAL", "/dev/null");
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn run(&self, line: &str) -> Ran {
+        self.command(line).output().unwrap().into()
+    }
+
+    pub fn start(&self, line: &str) -> Background {
+        Background(Some(self.command(line).spawn().unwrap()))
+    }
+
+    #[track_caller]
+    pub fn json(&self, line: &str) -> Value {
+        self.run(&format!("{line} --json")).json_with_status(0)
+    }
+
+    /// The message of a command that must fail with `status`.
+    #[track_caller]
+    pub fn error(&self, status: i32, line: &str) -> String {
+        let error = self.run(&format!("{line} --json")).json_with_status(status)["error"].take();
+        assert_eq!(error["code"], if status == 2 { "bad-input" } else { "lab-fault" });
+        error["message"].as_str().unwrap().to_owned()
+    }
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        Self {
+            status: output.status.code().unwrap_or(-1),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn json_with_status(&self, status: i32) -> Value {
+        assert_eq!(self.status, status, "{}\n{}", self.stderr, self.stdout);
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+}
+
+/// A process that is killed if its test ends first.
+pub struct Background(pub Option<Child>);
+
+impl Background {
+    pub fn id(&self) -> u32 {
+        self.0.as_ref().unwrap().id()
+    }
+
+    pub fn end_with(mut self, signal: rustix::process::Signal) -> Ran {
+        let pid = rustix::process::Pid::from_child(self.0.as_mut().unwrap());
+        rustix::process::kill_process(pid, signal).unwrap();
+        self.finish()
+    }
+
+    pub fn finish(mut self) -> Ran {
+        self.0.take().unwrap().wait_with_output().unwrap().into()
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        if let Some(child) = &mut self.0 {
+            let _ = child.kill();
+            let _ = child.wait();
+        }
+    }
+}
+
+pub fn write(path: &Path, text: &str) {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, text).unwrap();
+}
+
+/// The limit only guards against a hang.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(started.elapsed() < Duration::from_secs(180), "gave up waiting for {what}");
+        thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// A zombie is not.
+pub fn is_running(pid: &str) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+pub fn cache() -> PathBuf {
+    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
+    cache.unwrap_or_else(|| env::home_dir().unwrap().join(".cache")).join("slowhound")
+}
+
+/// A distribution's prebuilt kernel: `stock` or `newer`.
+pub fn kernel(name: &str) -> String {
+    let path = cache().join("test-kernels").join(name);
+    assert!(path.exists(), "{} is missing; run scripts/fetch-test-kernels {name}", path.display());
+    shlex::try_quote(path.to_str().unwrap()).unwrap().into_owned()
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "expected `{part}` in:\n{text}");
+}
+
+#[track_caller]
+pub fn assert_near(value: &Value, expected: f64, tolerance: f64) {
+    assert!((value.as_f64().unwrap() - expected).abs() <= tolerance, "{value} is not {expected}");
+}

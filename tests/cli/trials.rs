@@ -1,0 +1,164 @@
+//! What is too long for `make test`. `make trials` runs these, one at a time.
+//!
+//! They share the demo's directory in the cache, so that only the first builds Linux from scratch.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::support::{Lab, Ran, Repository, assert_has, assert_near, cache, kernel};
+
+/// With its progress on the terminal.
+fn watched(lab: &Lab, line: &str) -> Ran {
+    lab.command(&format!("{line} --json")).stderr(Stdio::inherit()).output().unwrap().into()
+}
+
+fn demo(seed: u32) -> Value {
+    let directory = cache().join("demo");
+    watched(&Lab::bare(), &format!("demo --seed {seed} --dir '{}'", directory.display()))
+        .json_with_status(0)
+}
+
+#[test]
+#[ignore = "builds Linux"]
+fn the_demo_names_the_planted_commit_in_three_subsystems() {
+    let mut subsystems = Vec::new();
+    for seed in 1..=3 {
+        let mut answer = demo(seed);
+        let planted = answer["planted"].as_str().unwrap();
+        assert_eq!((planted.len(), &answer["culprit"]), (40, &json!(planted)), "seed {seed}");
+        assert_has(&fs::read_to_string(answer["report"].as_str().unwrap()).unwrap(), planted);
+        let culprits = answer["requests"][0]["culprits"].as_array().unwrap();
+        assert_eq!(culprits.len(), 1);
+        assert_near(&culprits[0]["change_pct"], -5.0, 1.5);
+        subsystems.push(answer["subsystem"].take());
+    }
+    assert_eq!(json!(subsystems), json!(["pipe", "mm", "sched"]));
+}
+
+/// The demo's lab, and a clone of its repository with `fs/pipe.c` checked out.
+fn on_real_linux() -> Lab {
+    let directory = cache().join("demo");
+    if !directory.join("lab/state/kernels").exists() {
+        demo(1);
+    }
+    let mut lab = Lab::bare();
+    let path = lab.scratch.path().join("linux");
+    let source = directory.join("linux.git");
+    lab.repository.git(&[
+        "clone",
+        "--shared",
+        "--sparse",
+        source.to_str().unwrap(),
+        path.to_str().unwrap(),
+    ]);
+    (lab.root, lab.repository) = (directory.join("lab"), Repository { path });
+    lab.repository.git(&["sparse-checkout", "set", "fs"]);
+    lab
+}
+
+/// Puts a statement near the start of `pipe_read`.
+fn commit_in_pipe(lab: &Lab, statement: &str) -> String {
+    let source = fs::read_to_string(lab.repository.path.join("fs/pipe.c")).unwrap();
+    let anchor = "\tif (unlikely(total_len == 0))\n";
+    assert!(source.contains(anchor));
+    let edited = source.replacen(anchor, &format!("\t{statement}\n{anchor}"), 1);
+    lab.repository.commit_file(statement, "fs/pipe.c", &edited)
+}
+
+const PIPE: &str = "--job smoke --case micro-200ms-pipe";
+
+#[test]
+#[ignore = "builds Linux"]
+fn real_builds_are_reproducible_and_real_failures_are_the_kernels() {
+    let lab = on_real_linux();
+    let original = lab.repository.git(&["rev-parse", "HEAD"]);
+    let failure_of = |statement: &str| {
+        let commit = commit_in_pipe(&lab, statement);
+        lab.repository.git(&["revert", "--no-edit", "HEAD"]);
+        watched(&lab, &format!("run {commit} {PIPE}")).json_with_status(0)["failures"][0].take()
+    };
+    let broken = failure_of("no_such_name++;");
+    assert_has(broken["summary"].as_str().unwrap(), "error: 'no_such_name' undeclared");
+    let oops = failure_of("*(volatile int *)8 = 0;");
+    assert_has(oops["summary"].as_str().unwrap(), "BUG: kernel NULL pointer dereference");
+    assert_has(oops["excerpt"].as_str().unwrap(), "pipe_read");
+    let hang = failure_of("local_irq_disable(); while (total_len) barrier();");
+    assert_has(hang["summary"].as_str().unwrap(), "the kernel hung during a benchmark");
+
+    let reverted = lab.repository.git(&["rev-parse", "HEAD"]);
+    let image_of = |commit: &str| {
+        watched(&lab, &format!("run {commit} {PIPE}")).json_with_status(0);
+        let mut recipes = fs::read_dir(lab.root.join("state/kernels")).unwrap().flatten();
+        recipes.find_map(|recipe| fs::read(recipe.path().join(commit).join("image")).ok()).unwrap()
+    };
+    assert!(
+        image_of(&original) == image_of(&reverted),
+        "a change and its revert gave another image"
+    );
+}
+
+#[test]
+#[ignore = "configures Linux"]
+fn an_option_that_real_kconfig_drops_is_named() {
+    let lab = on_real_linux();
+    lab.write("machines/ext4.yaml", "kind: qemu\nbuild: {fragments: [CONFIG_EXT4_FS=y]}\n");
+    let message = lab.error(2, &format!("run HEAD {PIPE} --machine ext4"));
+    lab.remove("machines/ext4.yaml");
+    assert_has(
+        &message,
+        "CONFIG_EXT4_FS=y (from build.fragments): it is unknown, or a dependency is off",
+    );
+}
+
+/// What is committed, built as a user would, and run with nothing of the checkout's around it.
+#[test]
+#[ignore = "builds slowhound again, and boots stock kernels some fifty times"]
+fn an_installed_slowhound_compares_two_stock_kernels() {
+    let scratch = tempfile::tempdir().unwrap();
+    let checkout = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let mut install = Command::new(env!("CARGO"));
+    install.args([
+        "install",
+        "--locked",
+        "--git",
+        &format!("file://{}", checkout.display()),
+        "--root",
+    ]);
+    install.arg(scratch.path()).arg("--target-dir").arg(checkout.join("target"));
+    assert!(install.status().unwrap().success());
+    let empty = scratch.path().join("empty");
+    fs::create_dir(&empty).unwrap();
+    let compare = |base: &str, head: &str| {
+        let mut slowhound = Command::new(scratch.path().join("bin/slowhound"));
+        slowhound.args(
+            shlex::split(&format!("compare {} {} --job smoke --json", kernel(base), kernel(head)))
+                .unwrap(),
+        );
+        slowhound
+            .current_dir(&empty)
+            .env("XDG_STATE_HOME", scratch.path())
+            .stderr(Stdio::inherit());
+        let results = Ran::from(slowhound.output().unwrap()).json_with_status(0)["results"].take();
+        let results: Vec<Value> = serde_json::from_value(results).unwrap();
+        assert_eq!(results.len(), 16);
+        for result in &results {
+            eprintln!(
+                "{} {} {} {}",
+                result["metric"], result["change_pct"], result["interval_pct"], result["verdict"]
+            );
+            let [low, high] = [0, 1].map(|end| result["interval_pct"][end].as_f64().unwrap());
+            assert!((low..=high).contains(&result["change_pct"].as_f64().unwrap()));
+        }
+        results
+            .iter()
+            .filter(|result| {
+                result["verdict"] == "regression" || result["verdict"] == "improvement"
+            })
+            .count()
+    };
+    assert!(compare("stock", "newer") > 0);
+    assert_eq!(compare("stock", "stock"), 0);
+}
