@@ -105,6 +105,9 @@ pub fn shortfalls_text(comparison: &Comparison) -> String {
         text += &format!("\nKernel {} {what}: {}\n", failure.kernel, failure.summary);
         text += &format!("{}\nThe whole log is {}\n", text::indent(&failure.excerpt), failure.log);
     }
+    if comparison.failures.len() > 1 {
+        text += "\nBoth kernels failed, so suspect the machine or its command line first.\n";
+    }
     text
 }
 

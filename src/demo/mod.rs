@@ -18,13 +18,14 @@ use crate::process::Lock;
 /// Starts the settings that the demo may overwrite.
 const BANNER: &str = "# Written by `slowhound demo`, anew on every run.";
 
-/// One real benchmark beside `smoke`.
+/// One real benchmark beside `smoke`. Over sockets, since over pipes the scheduler of some
+/// releases turns the 5% plant in `pipe_write` into 20%.
 const HACKBENCH_JOB: &str = "\
 nr_threads: 1
 iterations: 1
 hackbench:
   mode: process
-  ipc: pipe
+  ipc: socket
   loops: 50
 ";
 
@@ -59,12 +60,12 @@ pub async fn set_stage(directory: &Path, linux: Option<&Path>, seed: u64) -> Res
     let text = format!(
         "{BANNER}\n\
          trees:\n  - name: demo\n    url: ../linux.git\n    branches: [{}]\n    \
-         jobs: [smoke, hackbench-pipe]\n    mail_to: [perf@example.org]\n\
+         jobs: [smoke, hackbench-socket]\n    mail_to: [perf@example.org]\n\
          mail:\n  from: slowhound <slowhound@example.org>\n",
         history.branch
     );
     fs::write(&settings, text).or_lab_at("write", &settings)?;
-    let job = lab.join("jobs/hackbench-pipe.yaml");
+    let job = lab.join("jobs/hackbench-socket.yaml");
     fs::write(&job, HACKBENCH_JOB).or_lab_at("write", &job)?;
     Ok(Stage {
         lab,

@@ -114,6 +114,12 @@ fn read_qemu(fields: &Fields, cmdline: String) -> Result<Qemu> {
         }
         node.parse(|text| text.parse().ok().filter(|&shift| shift <= 10).ok_or("0 to 10"))
     })?;
+    // One thread would run the CPUs in turn, and count one's spinning while it waits for another.
+    if let Some(cpus) = fields.get("nr_cpu").filter(|_| counted)
+        && cpus.parse(units::count)? > 1
+    {
+        return Err(cpus.error("a counted machine has one CPU"));
+    }
     let acceleration = fields.optional("accelerator", |node| {
         let choices =
             [("auto", Acceleration::Auto), ("kvm", Acceleration::Kvm), ("tcg", Acceleration::Tcg)];

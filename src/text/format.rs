@@ -29,6 +29,14 @@ pub fn duration(duration: Duration) -> String {
     }
 }
 
+/// As a machine's file would give it.
+pub fn size(bytes: u64) -> String {
+    match bytes >> 20 {
+        megabytes if megabytes % 1024 == 0 => format!("{}G", megabytes / 1024),
+        megabytes => format!("{megabytes}M"),
+    }
+}
+
 /// "1 boot", "2 boots".
 pub fn count(number: usize, noun: &str) -> String {
     let plural = if number == 1 { "" } else { "s" };

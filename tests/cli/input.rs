@@ -40,6 +40,11 @@ fn a_mistake_in_a_file_is_shown_at_its_line_with_the_nearest_name() {
             "kind: qemo\n",
             "m.yaml:1:7: unknown kind `qemo`; did you mean `qemu`?",
         ),
+        (
+            "machines/m.yaml",
+            "kind: qemu\nclock: counted\nnr_cpu: 2\n",
+            ":3:9: a counted machine has one",
+        ),
         ("machines/m.yaml", "kind: qemu\nmemory: 512\n", ":2:9: expected at least 32M"),
         ("machines/m.yaml", "kind: qemu\nrun: ./x\n", ":2:1: `run` does not apply"),
         (
