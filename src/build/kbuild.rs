@@ -8,7 +8,7 @@ use tokio::process::Command;
 
 use super::kconfig::{Start, missing_options_error};
 use super::recipe::Kbuild;
-use super::{Attempt, Setback, Steps, Workshop};
+use super::{Attempt, Setback, Steps, Workshop, log};
 use crate::arch;
 use crate::error::{Context, Error};
 use crate::git::Mirror;
@@ -28,7 +28,7 @@ const INHERITED: [&str; 4] = ["PATH", "HOME", "TMPDIR", "LD_LIBRARY_PATH"];
 
 /// In the output directory: the commit that `.config` was made for.
 const CONFIGURED_FOR: &str = "slowhound-configured";
-/// In the output directory: a build has been cut short since the last one that succeeded.
+/// In the output directory: the last build was cut short, by us or by the host.
 const INTERRUPTED: &str = "slowhound-interrupted";
 
 /// About how many objects a kernel has for each option that is built in.
@@ -62,7 +62,7 @@ impl Job<'_> {
         let was_interrupted = output.join(INTERRUPTED).exists();
         let mut attempt = self.attempt(&output, kept).await;
         // A half-written object would make a good commit look broken.
-        if was_interrupted && matches!(attempt, Err(Setback::Failed(_))) {
+        if was_interrupted && self.is_kernels_failure(&attempt) {
             fs::remove_dir_all(&output).or_lab_at("remove", &output)?;
             let _ = fs::remove_file(self.workshop.log());
             attempt = self.attempt(&output, kept).await;
@@ -91,10 +91,14 @@ impl Job<'_> {
         let marker = output.join(INTERRUPTED);
         fs::write(&marker, "").or_lab_at("write", &marker)?;
         let made = self.make(output, arch::IMAGE_TARGET).await;
-        if !matches!(made, Err(Setback::Error(_))) {
+        if made.is_ok() || self.is_kernels_failure(&made) {
             let _ = fs::remove_file(&marker);
         }
         made.map(|()| missing_options)
+    }
+
+    fn is_kernels_failure<T>(&self, attempt: &Attempt<T>) -> bool {
+        matches!(attempt, Err(Setback::Failed(status)) if log::failure_in(&self.workshop.log(), *status).is_ok())
     }
 
     /// Configuring takes seconds, and most commits change only what cannot affect it.

@@ -11,7 +11,7 @@ use crate::text;
 const MOST_LINES: usize = 20;
 
 /// What the host lacks or ran out of. No commit is to blame for these.
-const LAB_SIGNS: [&str; 14] = [
+const LAB_SIGNS: [&str; 13] = [
     "No space left on device",
     "Disk quota exceeded",
     "Read-only file system",
@@ -21,9 +21,8 @@ const LAB_SIGNS: [&str; 14] = [
     "Killed signal terminated program",
     "] Killed",
     "] Terminated",
-    ": not found",
-    ": command not found",
-    "elf.h: No such file",
+    " gelf.h: No such file",
+    " libelf.h: No such file",
     "openssl/opensslv.h: No such file",
     "openssl/bio.h: No such file",
 ];
@@ -43,13 +42,13 @@ const CAUSES: [&str; 8] = [
 pub fn failure_in(log: &Path, status: ExitStatus) -> Result<KernelFailure> {
     let text = text::printable(&read_log(log, 16 << 20));
     let (summary, excerpt) = lines_that_matter(&text);
-    let lab_sign = text.lines().find(|line| LAB_SIGNS.iter().any(|sign| line.contains(sign)));
-    // A shell gives 126 and 127 when it cannot run a command, and more for a signal.
-    let could_not_run = status.code().is_none_or(|code| code >= 126);
     // A missing optional tool is often mentioned on the way to a real compile error.
-    let is_labs = could_not_run
-        || lab_sign.is_some_and(|sign| !sign.ends_with("not found") || summary.is_none());
-    if is_labs {
+    let lacks_tool = |line: &str| summary.is_none() && line.ends_with("not found");
+    let is_lab_sign =
+        |line: &&str| lacks_tool(line) || LAB_SIGNS.iter().any(|sign| line.contains(sign));
+    let lab_sign = text.lines().rfind(is_lab_sign);
+    // A shell gives 126 and 127 when it cannot run a command, and more for a signal.
+    if lab_sign.is_some() || status.code().is_none_or(|code| code >= 126) {
         let shown = text::indent(lab_sign.unwrap_or(&excerpt));
         let error =
             Error::lab(format!("the build failed for a reason of the lab's ({status}):\n{shown}"));
@@ -103,6 +102,7 @@ mod tests {
         );
         let expected = "fs/pipe.c:9:2: error: 'x' undeclared\n    9 |  x++;\n      |  ^";
         assert_eq!(failure.unwrap().excerpt, expected);
+        assert!(judge("a.c:1:10: fatal error: asm/elf.h: No such file or directory").is_ok());
     }
 
     #[test]
@@ -110,6 +110,7 @@ mod tests {
         for log in [
             "/bin/sh: 1: flex: not found\nmake[2]: *** [lexer.lex.c] Error 127",
             "elf.h:10:10: fatal error: gelf.h: No such file or directory",
+            "pahole: not found\na.c:1:1: error: writing: No space left on device",
             "gcc: fatal error: Killed signal terminated program cc1",
             "a.c:1:1: fatal error: error writing to /tmp/cc.s: No space left on device",
         ] {

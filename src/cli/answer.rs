@@ -55,8 +55,8 @@ pub fn comparison_text(request: &Request, comparison: &Comparison) -> String {
     if results.iter().any(|result| result.judgement.verdict == Verdict::Inconclusive) {
         let limits = request.limits;
         text += &format!(
-            "\nInconclusive: too noisy to show either a change, or none beyond {}%, in {} boots.\n\
-             Raise --max-boots or --min-effect to decide more.\n",
+            "\nInconclusive: the boots showed neither a change, nor that none is beyond {}%.\n\
+             Raise --max-boots (now {}; any verdict takes 16) or --min-effect to decide more.\n",
             limits.min_effect_pct, limits.max_boots
         );
     }
@@ -104,9 +104,6 @@ pub fn shortfalls_text(comparison: &Comparison) -> String {
         let what = if failure.kind == FailureKind::Build { "does not build" } else { "failed" };
         text += &format!("\nKernel {} {what}: {}\n", failure.kernel, failure.summary);
         text += &format!("{}\nThe whole log is {}\n", text::indent(&failure.excerpt), failure.log);
-    }
-    if comparison.failures.len() > 1 {
-        text += "\nBoth kernels failed, so suspect the machine or its command line first.\n";
     }
     text
 }

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Output, Session};
 use crate::error::Result;
+use crate::report::Finding;
 use crate::store::StoredFinding;
 use crate::text::table::Table;
 use crate::text::{self, format, short_hash};
@@ -26,7 +27,12 @@ pub async fn run(session: &Session, command: Command) -> Result<Output> {
             let reporter = mail::sender_of(&lab.settings.mail)?.to_string();
             let (subject, body) =
                 (report::subject(&stored.finding), report::body(&stored.finding, &reporter));
-            let text = format!("Finding {id} ({}): {subject}\n\n{body}", stored.state);
+            let mut text = format!("Finding {id} ({}): {subject}\n\n{body}", stored.state);
+            for again in &stored.seen_again {
+                text +=
+                    &format!("\nSeen again on {}: {}", again.machine.name, report::subject(again));
+            }
+            text = text.trim_end().to_owned() + "\n";
             Ok(Output::new(text, json!({ "findings": [json_of(&stored)], "report": body })))
         }
     }
@@ -50,7 +56,11 @@ fn list(findings: &[StoredFinding]) -> Output {
     Output::new(table.or("No findings."), json)
 }
 
-fn json_of(StoredFinding { id, request, state, finding }: &StoredFinding) -> Value {
+fn json_of(StoredFinding { id, request, state, finding, seen_again }: &StoredFinding) -> Value {
+    let sighting = |again: &Finding| {
+        let result = &again.culprit.result;
+        json!({ "machine": again.machine.name, "metric": result.metric, "change_pct": result.judgement.change_pct })
+    };
     let (result, origin) = (&finding.culprit.result, finding.origin.as_ref());
     let is_range = finding.commit().is_none();
     json!({
@@ -69,5 +79,6 @@ fn json_of(StoredFinding { id, request, state, finding }: &StoredFinding) -> Val
         "tree": origin.map(|origin| &origin.tree),
         "branch": origin.map(|origin| &origin.branch),
         "request": request,
+        "seen_again": seen_again.iter().map(sighting).collect::<Vec<_>>(),
     })
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use git2::{Oid, Repository, Sort};
+use tracing::info;
 
 use super::{UserRepository, command, run};
 use crate::bisect::Graph;
@@ -54,7 +55,10 @@ impl Mirror {
         let _lock = self.lock().await?;
         let mut git = command(&self.path);
         git.args(["-c", "protocol.version=2", "fetch", "--quiet", "--no-tags", "--prune"]);
-        git.args(["--update-shallow", "--no-recurse-submodules", "--"]).arg(url).args(refspecs);
+        // One shallow source must not leave the history short for all the others.
+        let depth =
+            if self.path.join("shallow").exists() { "--unshallow" } else { "--update-shallow" };
+        git.args([depth, "--no-recurse-submodules", "--"]).arg(url).args(refspecs);
         run(&mut git, doing).await.map(drop)
     }
 
@@ -63,15 +67,21 @@ impl Mirror {
         let mut refspecs: Vec<String> =
             commits.iter().map(|c| format!("{c}:{}", pin_of(c))).collect();
         refspecs.dedup();
-        let doing = format!("cannot copy commits from {}", source.git_dir().display());
-        self.fetch(source.git_dir(), &refspecs, &doing).await
+        let from = source.git_dir().display();
+        if self.read(Repository::is_empty).await? {
+            info!("copying the history from {from} into the lab; for Linux, this takes minutes");
+        }
+        self.fetch(source.git_dir(), &refspecs, &format!("cannot copy commits from {from}")).await
     }
 
     /// Keeps a commit whatever becomes of its branch.
     pub async fn pin(&self, commit: &str) -> Result<()> {
+        self.update_ref(&[&pin_of(commit), commit]).await
+    }
+
+    async fn update_ref(&self, arguments: &[&str]) -> Result<()> {
         let _lock = self.lock().await?;
-        let mut git = command(&self.path);
-        run(git.args(["update-ref", &pin_of(commit), commit]), "cannot pin a commit")
+        run(command(&self.path).arg("update-ref").args(arguments), "cannot update a ref")
             .await
             .map(drop)
     }
@@ -91,12 +101,16 @@ impl Mirror {
             branches.map(|entry| entry.1).filter(|name| wanted(name)).collect();
 
         let heads = format!("refs/trees/{tree}/heads/");
+        // A branch `a` that is gone would stand in the way of a new `a/b`.
+        for Named { name, .. } in self.commits_under(heads.clone()).await? {
+            if !branches.contains(&&*name) {
+                self.update_ref(&["-d", &format!("{heads}{name}")]).await?;
+            }
+        }
         let mut refspecs = vec![format!("+refs/tags/*:refs/trees/{tree}/tags/*")];
         refspecs.extend(branches.iter().map(|name| format!("+refs/heads/{name}:{heads}{name}")));
         self.fetch(Path::new(url), &refspecs, &doing).await?;
-        let mut fetched = self.commits_under(heads).await?;
-        fetched.retain(|branch| branches.contains(&&*branch.name));
-        Ok(fetched)
+        self.commits_under(heads).await
     }
 
     pub async fn tags_of(&self, tree: &str) -> Result<Vec<Named>> {

@@ -35,6 +35,11 @@ pub fn command(directory: &Path) -> Command {
     let mut git = Command::new("git");
     forget_repository(&mut git);
     git.env("GIT_TERMINAL_PROMPT", "0").env("GIT_OPTIONAL_LOCKS", "0").env("LC_ALL", "C");
+    // Outside the terminal's process group, a prompt from ssh would wait for ever.
+    if std::env::var_os("SSH_ASKPASS").is_none() {
+        git.env("SSH_ASKPASS", "false");
+    }
+    git.env("SSH_ASKPASS_REQUIRE", "force");
     for setting in [
         "core.hooksPath=/dev/null",
         "core.fsmonitor=false",

@@ -1,8 +1,9 @@
 //! Reads a console for a crash, and decides whether the kernel or the lab is at fault.
 
+use std::io::Write;
 use std::path::Path;
 
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::plan::KernelFailure;
 use crate::process::read_log;
 use crate::text;
@@ -52,6 +53,10 @@ pub fn verdict(console: &Path, unfinished: Option<String>) -> Result<Option<Kern
         (None, Some(how)) => format!("the kernel {how}"),
         (None, None) => return Ok(None),
     };
+    // QEMU drops what it cannot write, which looks like a kernel that fell silent.
+    let mut probe = tempfile::tempfile_in(console.parent().unwrap_or(console))
+        .or_lab_at("write beside", console)?;
+    probe.write_all(&[0; 1 << 16]).or_lab_at("write beside", console)?;
     for line in &lines[..crash.map_or(lines.len(), |at| at + 1)] {
         if let Some((_, remedy)) = LAB_SIGNS.iter().find(|sign| line.contains(sign.0)) {
             let said = without_timestamp(line);

@@ -86,7 +86,7 @@ impl Machine {
         };
         let mut parts: Vec<String> = self.model.iter().cloned().chain([nature]).collect();
         parts.push(text::format::count(self.nr_cpu as usize, "CPU"));
-        parts.extend(self.memory.map(|bytes| text::format::size(bytes)));
+        parts.extend(self.memory.map(text::format::size));
         let description = parts.join(", ");
         Ok(MachineFacts {
             name: self.name.clone(),

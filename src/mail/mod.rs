@@ -65,7 +65,7 @@ pub async fn lock(lab: &Lab) -> Result<Lock> {
     Lock::exclusive(&lab.lock_path("outbox")).await
 }
 
-/// Tries every queued mail. One that fails stays queued, and its error is returned.
+/// Tries every queued mail. One that fails stays in the outbox, and its error is returned.
 pub async fn send_queued(lab: &Lab, store: &Store) -> Result<()> {
     let Some(server) = &lab.settings.mail.smtp else {
         return Ok(());
@@ -73,25 +73,32 @@ pub async fn send_queued(lab: &Lab, store: &Store) -> Result<()> {
     let _lock = lock(lab).await?;
     let mut outcome = Ok(());
     for StoredMail { id, mail, .. } in store.queued_mails().await? {
-        match send(server, &mail).await {
-            Ok(()) => {
+        let (state, reason, next) = match send(server, &mail).await {
+            Ok(Delivery::Accepted) => {
                 store.set_mail_state(id, MailState::Sent, None).await?;
                 info!("mail {id} was sent to {}", mail.recipients.join(", "));
+                continue;
             }
-            Err(error) => {
-                let reason = text::one_line(&error.message);
-                warn!("mail {id} was not sent");
-                store.set_mail_state(id, MailState::Queued, Some(reason.clone())).await?;
-                outcome =
-                    Err(Error::lab(reason)
-                        .hint("the mail stays queued, and the next poll tries again"));
+            Ok(Delivery::Refused(reason)) => {
+                (MailState::Held, reason, "it is held until you approve or drop it")
             }
-        }
+            Err(error) => (MailState::Queued, error.message, "the next poll tries again"),
+        };
+        let reason = text::one_line(&reason);
+        warn!("mail {id} was not sent");
+        store.set_mail_state(id, state, Some(reason.clone())).await?;
+        outcome = Err(Error::lab(reason).hint(format_args!("mail {id} is in the outbox; {next}")));
     }
     outcome
 }
 
-async fn send(server: &Url, mail: &Mail) -> Result<()> {
+enum Delivery {
+    Accepted,
+    /// For good: trying again would get the same answer.
+    Refused(String),
+}
+
+async fn send(server: &Url, mail: &Mail) -> Result<Delivery> {
     let doing = format!("cannot send mail through {}", server.host_str().unwrap_or_default());
     let address = |text: &String| text.parse::<Address>().or_lab(&doing);
     let recipients = mail.recipients.iter().map(address).collect::<Result<_>>()?;
@@ -101,7 +108,9 @@ async fn send(server: &Url, mail: &Mail) -> Result<()> {
     let transport = transport.build::<Tokio1Executor>();
     // The transport ends the last line itself.
     let message = mail.message.strip_suffix("\r\n").unwrap_or(&mail.message);
-    let sending =
-        tokio::time::timeout(SMTP_DEADLINE, transport.send_raw(&envelope, message.as_bytes()));
-    sending.await.or_lab(&doing)?.or_lab(&doing).map(drop)
+    let sending = transport.send_raw(&envelope, message.as_bytes());
+    match tokio::time::timeout(SMTP_DEADLINE, sending).await.or_lab(&doing)? {
+        Err(cause) if cause.is_permanent() => Ok(Delivery::Refused(format!("{doing}: {cause}"))),
+        sent => sent.or_lab(&doing).map(|_| Delivery::Accepted),
+    }
 }

@@ -35,7 +35,7 @@ impl Answer {
         let mut answer = Self {
             comparison: facts.ends_compared().cloned().unwrap_or_default(),
             levels: Vec::new(),
-            culprits: facts.culprits().cloned().collect(),
+            culprits: facts.distinct_culprits().cloned().collect(),
             candidates: Vec::new(),
             obstacle: None,
             builds: facts.tasks.iter().flat_map(|task| &task.end).filter(is_build).count(),

@@ -75,15 +75,23 @@ fn try_suspect(
     Decision::Blame { culprit }
 }
 
-impl Culprit {
-    pub(super) fn explains(&self, target: &Target) -> bool {
-        target.among(self.results()).is_some_and(|result| result.judgement.verdict.is_change())
-    }
+/// The culprits that were shown to move the metric, each once, with its effect. One whose effect
+/// on it was left open is not among them: a search of its own will settle that.
+pub fn known_causes<'a>(
+    facts: &'a Facts,
+    target: &Target,
+) -> impl Iterator<Item = (&'a Suspect, &'a MetricResult)> {
+    let mut seen = std::collections::BTreeSet::new();
+    let effects = facts
+        .culprits()
+        .filter_map(|culprit| Some((&culprit.suspect, target.among(culprit.results())?)));
+    effects.filter(move |(suspect, result)| {
+        result.judgement.verdict.is_change() && seen.insert(&suspect.head)
+    })
 }
 
 fn results_of_culprits<'a>(facts: &'a Facts, at_ends: &MetricResult) -> Vec<&'a MetricResult> {
-    let target = Target::of(at_ends);
-    facts.culprits().filter_map(|culprit| target.among(culprit.results())).collect()
+    known_causes(facts, &Target::of(at_ends)).map(|cause| cause.1).collect()
 }
 
 /// The part of a change between the ends that no culprit accounts for, as a log ratio.

@@ -32,10 +32,27 @@ pub struct Task {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Work {
-    /// At an end of the request, every option that the lab asked for must be in the config.
-    Build { commit: String, is_end: bool },
+    Build {
+        commit: String,
+        purpose: Purpose,
+    },
     /// Back to back, in this order and with one seed. Two kernels make a pair.
-    Boot { phase: usize, kernels: Vec<Kernel>, cases: Vec<String>, seed: u32 },
+    Boot {
+        phase: usize,
+        kernels: Vec<Kernel>,
+        cases: Vec<String>,
+        seed: u32,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Purpose {
+    /// An end of the request. Every option that the lab asked for must be in its config.
+    End,
+    Probe,
+    /// To be built now, even if it is in the cache.
+    Fresh,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -185,29 +202,46 @@ impl Facts {
         })
     }
 
-    pub(super) fn build_failure(&self, commit: &str) -> Option<&KernelFailure> {
-        let attempts = self.recent_tasks().iter().filter(|task| task.builds(commit));
-        attempts.rev().find_map(|task| match &task.end {
-            Some(TaskEnd::DidNotBuild { failure }) => Some(failure),
+    /// Latest first.
+    pub(super) fn build_failures(&self, commit: &str) -> Vec<&KernelFailure> {
+        let attempts = self.recent_tasks().iter().rev().filter(|task| task.builds(commit));
+        let failures = attempts.map_while(|task| match &task.end {
+            Some(TaskEnd::DidNotBuild { failure }) => Some(Some(failure)),
+            Some(TaskEnd::LabFault { .. }) => Some(None),
             _ => None,
-        })
+        });
+        failures.flatten().collect()
     }
 
     /// Has the kernel built first. The result is its failure, if it does not build.
-    pub(super) fn obtain(&self, kernel: &Kernel, is_end: bool) -> Planned<Option<Failure>> {
+    pub(super) fn obtain(&self, kernel: &Kernel, purpose: Purpose) -> Planned<Option<Failure>> {
         let Some(commit) = kernel.commit() else {
             return Ok(None);
         };
-        let built = self.built.get(commit);
-        if built.is_some_and(|built| !is_end || built.missing_options.is_empty()) {
+        let built_here = |task: &Task| task.builds(commit) && task.end == Some(TaskEnd::Built);
+        let will_do = |built: &Built| match purpose {
+            Purpose::End => built.missing_options.is_empty(),
+            Purpose::Probe => true,
+            Purpose::Fresh => self.tasks.iter().any(built_here),
+        };
+        if self.built.get(commit).is_some_and(will_do) {
             return Ok(None);
         }
-        if let Some(failure) = self.build_failure(commit) {
-            return Ok(Some(failure.of(kernel, FailureKind::Build)));
+        // A failure at an end closes the whole request, so it has to happen twice.
+        let failures = self.build_failures(commit);
+        if failures.len() > usize::from(purpose == Purpose::End) {
+            return Ok(Some(failures[0].of(kernel, FailureKind::Build)));
         }
         self.halt_if_lab_keeps_failing(|task| task.builds(commit))?;
-        let commit = commit.to_owned();
-        start(Work::Build { commit, is_end })
+        start(Work::Build { commit: commit.to_owned(), purpose })
+    }
+
+    /// A commit can be confirmed for one metric and later for another. This gives it once.
+    pub fn distinct_culprits(&self) -> impl Iterator<Item = &Culprit> {
+        let mut seen = std::collections::BTreeSet::new();
+        self.culprits().filter(move |culprit| {
+            seen.insert((&culprit.suspect.head, culprit.result.judgement.verdict.word()))
+        })
     }
 
     pub(super) fn halt_if_lab_keeps_failing(&self, at: impl Fn(&Task) -> bool) -> Planned<()> {

@@ -3,7 +3,7 @@
 use rand::{Rng, RngExt};
 
 use super::{
-    Boot, Decision, Facts, FailureKind, Gap, Kernel, Level, Planned, Request, Work, start,
+    Boot, Decision, Facts, FailureKind, Gap, Kernel, Level, Planned, Purpose, Request, Work, start,
 };
 use crate::stats::median;
 
@@ -15,7 +15,7 @@ pub fn measure(
     rng: &mut impl Rng,
 ) -> Planned<Decision> {
     let crash = |boot: &Boot| Some(boot.failure.as_ref()?.of(kernel, FailureKind::Boot));
-    let failure = facts.obtain(kernel, true)?.or_else(|| facts.boots().find_map(crash));
+    let failure = facts.obtain(kernel, Purpose::End)?.or_else(|| facts.boots().find_map(crash));
     if failure.is_none() && facts.boots().count() < wanted_boots {
         facts.halt_if_lab_keeps_failing(|task| task.is_in(0))?;
         return start(Work::Boot {

@@ -11,6 +11,7 @@
 mod answer;
 mod blame;
 mod decision;
+mod evidence;
 mod facts;
 mod measure;
 mod outlook;
@@ -24,7 +25,9 @@ pub use answer::{Answer, Outcome};
 pub use decision::{
     Comparison, Culprit, Decision, Failure, Gap, Level, MetricResult, Suspect, Target,
 };
-pub use facts::{Boot, Built, Facts, FailureKind, KernelFailure, Run, Task, TaskEnd, Work};
+pub use facts::{
+    Boot, Built, Facts, FailureKind, KernelFailure, Purpose, Run, Task, TaskEnd, Work,
+};
 pub use outlook::{Outlook, outlook};
 pub use request::{
     BuildFacts, Ends, Kernel, Limits, MachineFacts, Origin, Question, Request, Scope,

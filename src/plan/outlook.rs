@@ -1,7 +1,7 @@
 //! What a request is doing, and about how much is left.
 
 use super::pairs::Standing;
-use super::{Decision, Facts, Question, Request, Work, search};
+use super::{Decision, Facts, Purpose, Question, Request, Work, evidence};
 use crate::stats::{Standard, fewest_pairs};
 use crate::text::{format::count, short_hash};
 
@@ -40,21 +40,22 @@ pub fn outlook(request: &Request, facts: &Facts) -> Outlook {
             let cases = count(standing.open_cases.len(), "case");
             (format!("{verb}: pair {}, {cases} undecided", done + 1), seconds)
         }
-        (Some((_, Decision::Search { target })), Question::Bisect { graph, .. }) => {
-            let posterior = search::posterior(facts, graph, target);
+        (Some((_, Decision::Search { target })), Question::Bisect { graph, ends, .. }) => {
+            let posterior = evidence::posterior(facts, graph, ends, target);
             let left = count(posterior.likeliest(0.95).len(), "likely commit");
             (format!("bisecting: {left}"), search_of(posterior.bits_left()))
         }
         _ => ("planning".to_owned(), 0.0),
     };
-    let Some(Work::Build { commit, is_end }) = facts.open_task().map(|task| &task.work) else {
+    let Some(Work::Build { commit, purpose }) = facts.open_task().map(|task| &task.work) else {
         return Outlook { activity, seconds_left };
     };
+    let is_end = *purpose == Purpose::End;
     let head = request.ends().and_then(|ends| ends.head.commit());
-    if *is_end && head.is_some_and(|head| head != commit && !facts.built.contains_key(head)) {
+    if is_end && head.is_some_and(|head| head != commit && !facts.built.contains_key(head)) {
         seconds_left += costs.build;
     }
     let building = format!("building {}", short_hash(commit));
-    let activity = if *is_end { building } else { format!("{activity}; {building}") };
+    let activity = if is_end { building } else { format!("{activity}; {building}") };
     Outlook { activity, seconds_left }
 }

@@ -4,8 +4,8 @@ use rand::{Rng, RngExt};
 
 use super::facts::ATTEMPTS;
 use super::{
-    Boot, Comparison, Decision, Ends, Facts, Failure, FailureKind, Gap, MetricResult, Planned,
-    Request, Target, Task, TaskEnd, Work, start,
+    Boot, Comparison, Decision, Ends, Facts, Failure, FailureKind, Gap, Kernel, MetricResult,
+    Planned, Purpose, Request, Target, Task, TaskEnd, Work, start,
 };
 use crate::error::Error;
 use crate::job::Case;
@@ -24,10 +24,10 @@ pub fn compare(
     target: Option<&Target>,
     rng: &mut impl Rng,
 ) -> Planned<Decision> {
-    let is_end = target.is_none();
-    let unbuilt = [facts.obtain(&ends.base, is_end)?, facts.obtain(&ends.head, is_end)?];
+    let purpose = if target.is_none() { Purpose::End } else { Purpose::Probe };
+    let unbuilt = [facts.obtain(&ends.base, purpose)?, facts.obtain(&ends.head, purpose)?];
     if let [Some(base), Some(_)] = &unbuilt {
-        return Ok(facts.halt(neither_builds(base)));
+        return Ok(facts.halt(both_fail("builds", base)));
     }
     let mut standing = Standing::of(request, facts, phase, ends, target);
     if unbuilt.iter().any(Option::is_some) {
@@ -46,10 +46,10 @@ pub fn compare(
     start(Work::Boot { phase, kernels, cases, seed: rng.random() })
 }
 
-fn neither_builds(base: &Failure) -> Error {
+fn both_fail(verb: &str, base: &Failure) -> Error {
     let Failure { kernel, summary, excerpt, log, .. } = base;
     Error::lab(format!(
-        "neither kernel builds, so the fault is probably the lab's; {kernel}: {summary}\n{}",
+        "neither kernel {verb}, so the fault is probably the lab's; {kernel}: {summary}\n{}",
         text::indent(excerpt)
     ))
     .hint(format_args!("the whole log is {log}"))
@@ -64,6 +64,8 @@ pub struct Standing {
     pub standard: Standard,
     /// Cases that failed on both kernels, which points at the lab.
     broken_cases: usize,
+    /// What shows that the lab has broken down during the phase.
+    lab_fault: Option<Error>,
 }
 
 struct Pair<'a> {
@@ -82,9 +84,23 @@ impl Standing {
         target: Option<&Target>,
     ) -> Self {
         let pairs = whole_pairs(facts, phase, ends);
-        let cases = cases_of(request, facts, target);
-        let metrics: Vec<Vec<&Metric>> =
-            cases.iter().map(|case| judged_metrics(request, case, &pairs)).collect();
+        // A suspect is tried on every metric that moved between the ends, so that one commit
+        // that moves several is one finding.
+        let moved: Option<Vec<&MetricResult>> = target.and(facts.ends_compared()).map(|ends| {
+            ends.results.iter().filter(|result| result.judgement.verdict.is_change()).collect()
+        });
+        let is_tried = |case: &Case, metric: Option<&str>| {
+            let is_it =
+                |r: &&MetricResult| r.case == case.name && metric.is_none_or(|m| m == r.metric);
+            moved.as_ref().is_none_or(|moved| moved.iter().any(is_it))
+        };
+        let cases: Vec<&Case> = request.cases.iter().filter(|case| is_tried(case, None)).collect();
+        let judged = |case: &&Case| {
+            metrics_of(case, &pairs, |name| {
+                request.judges(case, name) && is_tried(case, Some(name))
+            })
+        };
+        let metrics: Vec<Vec<&Metric>> = cases.iter().map(judged).collect();
         // Metrics that the ends have already nominated are not a search among many.
         let family = if target.is_some() { 1 } else { metrics.iter().map(Vec::len).sum() };
         let standard = Standard { min_effect_pct: request.limits.min_effect_pct, family };
@@ -94,11 +110,12 @@ impl Standing {
             pairs: pairs.len(),
             standard,
             broken_cases: 0,
+            lab_fault: None,
         };
         for (case, metrics) in cases.iter().zip(metrics) {
             standing.add_case(case, &metrics, &pairs);
         }
-        let crashes = standing.add_crashes(facts, phase);
+        let keeps_crashing = standing.add_crashes(facts, phase, ends);
 
         let samples_some = |pair: &&Pair| pair.base.runs.iter().any(|run| pair.has(&run.case));
         let spent = 2 * (pairs.iter().filter(samples_some).count() + 1) > request.limits.max_boots;
@@ -107,7 +124,7 @@ impl Standing {
             verdict.is_some_and(|verdict| verdict != Verdict::Inconclusive)
                 || !standing.open_cases.contains(&target.case)
         });
-        if spent || target_settled || crashes >= CRASHES {
+        if spent || target_settled || keeps_crashing || standing.lab_fault.is_some() {
             standing.open_cases.clear();
         }
         standing
@@ -130,6 +147,9 @@ impl Standing {
         let undecided = results.iter().any(|r| r.judgement.verdict == Verdict::Inconclusive);
         let has_run = pairs.iter().any(|pair| pair.has(name));
         match gap_of(name, pairs) {
+            Some((reason, true)) if undecided && has_run => {
+                self.lab_fault = Some(Error::lab(format!("{name} ran before, but now {reason}")));
+            }
             Some((reason, on_both)) if undecided || !has_run => {
                 self.broken_cases += usize::from(on_both);
                 self.comparison.gaps.push(Gap { case: name.clone(), reason });
@@ -140,21 +160,28 @@ impl Standing {
         self.comparison.results.extend(results);
     }
 
-    fn add_crashes(&mut self, facts: &Facts, phase: usize) -> usize {
-        let boots =
-            facts.tasks.iter().filter(|task| task.is_in(phase)).flat_map(|task| &task.boots);
-        let crashes: Vec<Failure> = boots
-            .filter_map(|boot| Some(boot.failure.as_ref()?.of(&boot.kernel, FailureKind::Boot)))
-            .collect();
-        for crash in &crashes {
-            if self.comparison.failures.iter().all(|known| known.kernel != crash.kernel) {
-                self.comparison.failures.push(crash.clone());
-            }
+    /// Returns whether a kernel has crashed too often to go on.
+    fn add_crashes(&mut self, facts: &Facts, phase: usize, ends: &Ends) -> bool {
+        let tasks = facts.recent_tasks().iter().filter(|task| task.is_in(phase));
+        let boots: Vec<&Boot> = tasks.flat_map(|task| &task.boots).collect();
+        let crashes_of = |kernel: &Kernel| -> Vec<Failure> {
+            let own = boots.iter().filter(|boot| boot.kernel == *kernel);
+            own.filter_map(|boot| Some(boot.failure.as_ref()?.of(kernel, FailureKind::Boot)))
+                .collect()
+        };
+        let base = crashes_of(&ends.base);
+        let head = if ends.head == ends.base { Vec::new() } else { crashes_of(&ends.head) };
+        if base.len().min(head.len()) >= CRASHES {
+            self.lab_fault = Some(both_fail("survives a boot", &base[0]));
         }
-        crashes.len()
+        self.comparison.failures.extend(base.first().into_iter().chain(head.first()).cloned());
+        base.len().max(head.len()) >= CRASHES
     }
 
     fn close(self, request: &Request, facts: &Facts) -> Decision {
+        if let Some(error) = self.lab_fault {
+            return facts.halt(error);
+        }
         let Comparison { results, gaps, failures } = &self.comparison;
         if !results.is_empty() || !failures.is_empty() {
             return Decision::Judge { comparison: self.comparison };
@@ -206,23 +233,17 @@ fn whole_pairs<'a>(facts: &'a Facts, phase: usize, ends: &Ends) -> Vec<Pair<'a>>
     booted.filter_map(pair).collect()
 }
 
-/// A suspect is tried on every case that moved between the ends, so that one commit that moves
-/// several metrics is one finding.
-fn cases_of<'a>(request: &'a Request, facts: &Facts, target: Option<&Target>) -> Vec<&'a Case> {
-    let moved = |case: &&Case| {
-        let mut results = facts.ends_compared().into_iter().flat_map(|ends| &ends.results);
-        results.any(|result| result.case == case.name && result.judgement.verdict.is_change())
-    };
-    request.cases.iter().filter(|case| target.is_none() || moved(case)).collect()
-}
-
 /// Those that both sides of some pair have given.
-fn judged_metrics<'a>(request: &Request, case: &Case, pairs: &[Pair<'a>]) -> Vec<&'a Metric> {
+fn metrics_of<'a>(
+    case: &Case,
+    pairs: &[Pair<'a>],
+    is_wanted: impl Fn(&str) -> bool,
+) -> Vec<&'a Metric> {
     let mut metrics: Vec<&Metric> = Vec::new();
     for pair in pairs {
         for metric in pair.base.reading(&case.name).into_iter().flat_map(|r| &r.metrics) {
             if metrics.iter().all(|known| known.name != metric.name)
-                && request.judges(case, &metric.name)
+                && is_wanted(&metric.name)
                 && pair.values(&case.name, metric).is_some()
             {
                 metrics.push(metric);

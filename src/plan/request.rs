@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::bisect::Graph;
 use crate::job::Case;
@@ -99,9 +100,20 @@ pub struct Origin {
 }
 
 impl Request {
-    /// Equal for requests that ask the same thing in the same circumstances.
+    /// Equal for requests that ask the same thing in the same circumstances. It is stored, so it
+    /// is made of plain values and does not follow the shape of these types.
     pub fn key(&self) -> String {
-        digest::of_value(self)
+        let question = match &self.question {
+            Question::Measure { kernel, boots } => json!(["measure", kernel, boots]),
+            Question::Compare { ends } => json!(["compare", ends.base, ends.head]),
+            Question::Bisect { ends, graph, scope } => {
+                json!(["bisect", ends.base, ends.head, graph.size(), scope])
+            }
+        };
+        let series: Vec<String> = self.cases.iter().map(|case| self.series_of(case)).collect();
+        let limits = (self.limits.min_effect_pct, self.limits.max_boots);
+        let branch = self.origin.as_ref().map(|origin| (&origin.tree, &origin.branch));
+        digest::of_value(&(question, series, &self.metric, limits, branch))
     }
 
     pub fn ends(&self) -> Option<&Ends> {
@@ -120,7 +132,13 @@ impl Request {
         let invocations = case.invocations(self.machine.nr_cpu).unwrap_or_default();
         let programs = invocations.iter().map(|call| self.programs.get(&call.program));
         let build = self.build.as_ref().map(|build| &build.digest);
-        digest::of_value(&(&self.machine.digest, build, programs.collect::<Vec<_>>(), case))
+        digest::of_value(&(
+            &self.machine.digest,
+            build,
+            programs.collect::<Vec<_>>(),
+            &case.suite,
+            &case.params,
+        ))
     }
 
     pub(super) fn judges(&self, case: &Case, metric: &str) -> bool {

@@ -5,11 +5,11 @@ use rand::{Rng, RngExt};
 use super::facts::ATTEMPTS;
 use super::pairs::CRASHES;
 use super::{
-    Decision, Ends, Facts, Kernel, Planned, Request, Suspect, Target, Task, Work, blame, start,
+    Decision, Ends, Facts, Kernel, Planned, Purpose, Request, Suspect, Target, Task, Work,
+    evidence, start,
 };
-use crate::bisect::{self, Graph, Observation, Posterior, Region, Standing};
+use crate::bisect::{self, Graph, Region, Standing};
 use crate::error::Error;
-use crate::stats::log_of;
 
 /// How likely a suspect must be before fresh pairs are spent on it.
 const NOMINATE_AT: f64 = 0.95;
@@ -33,7 +33,7 @@ pub fn search(
     if lab_is_in_doubt(facts, phase, &ends.base, target)? {
         return boot(ends.base.clone());
     }
-    let posterior = posterior(facts, graph, target);
+    let posterior = evidence::posterior(facts, graph, ends, target);
     let standings = standings(facts, graph, target);
     let likeliest = posterior.likeliest(NOMINATE_AT);
     let give_up = |reason: &str| {
@@ -45,7 +45,9 @@ pub fn search(
             reason: reason.to_owned(),
         })
     };
-    let boots = facts.tasks.iter().filter(|task| task.is_in(phase)).count();
+    // Boots that told nothing are not counted: an outage must not use up the search.
+    let boots =
+        facts.tasks.iter().filter(|task| task.is_in(phase) && gave_sample(task, target)).count();
     if boots >= BUDGET_IN_COMPARISONS * request.limits.max_boots {
         return give_up("the search used up its boots");
     }
@@ -56,8 +58,16 @@ pub fn search(
     let next = match region.filter(|region| NOMINATE_AT <= weight_of(region)) {
         Some(region) => {
             // Better to learn here that one side cannot be tested, than among the pairs.
-            let mut sides = region.bases.iter().chain([&region.head]);
-            let Some(&untried) = sides.find(|&&side| standings[side] != Standing::Works) else {
+            let sides: Vec<usize> = region.bases.iter().copied().chain([region.head]).collect();
+            let Some(&untried) = sides.iter().find(|&&side| standings[side] != Standing::Works)
+            else {
+                // We cannot see the tools behind a lab's own build command. If they have changed,
+                // a cached kernel differs from a new one through no fault of any commit.
+                if request.build.as_ref().is_some_and(|build| build.compiler.is_none()) {
+                    for hash in hashes(graph, &sides) {
+                        facts.obtain(&Kernel::Commit(hash), Purpose::Fresh)?;
+                    }
+                }
                 let suspect = Suspect {
                     head: graph.hash(region.head).to_owned(),
                     bases: hashes(graph, &region.bases),
@@ -73,7 +83,7 @@ pub fn search(
         },
     };
     let kernel = Kernel::Commit(graph.hash(next).to_owned());
-    facts.obtain(&kernel, false)?;
+    facts.obtain(&kernel, Purpose::Probe)?;
     boot(kernel)
 }
 
@@ -99,41 +109,6 @@ fn lab_is_in_doubt(facts: &Facts, phase: usize, good: &Kernel, target: &Target) 
     Err(Box::new(super::Step::Decide(facts.halt(error))))
 }
 
-/// Takes out what known culprits did, and scales the rest to the change that is left.
-pub fn posterior(facts: &Facts, graph: &Graph, target: &Target) -> Posterior {
-    let at_ends = facts.ends_compared().and_then(|ends| target.among(&ends.results));
-    let (good, step, noise) = at_ends.map_or((1.0, 1.0, 0.0), |result| {
-        let judgement = &result.judgement;
-        (judgement.base, blame::unexplained(facts, result), log_of(judgement.noise_pct))
-    });
-    let known: Vec<(usize, f64)> = facts
-        .culprits()
-        .filter_map(|culprit| {
-            let change = target.among(culprit.results())?.judgement.change_pct;
-            Some((graph.find(&culprit.suspect.head)?, log_of(change)))
-        })
-        .collect();
-    let observations = facts.boots().filter_map(|boot| {
-        let value = boot.value(&target.case, &target.metric)?;
-        let commit = graph.find(boot.kernel.commit()?)?;
-        let in_kernel = known.iter().filter(|known| graph.contained_in(commit)[known.0]);
-        let explained: f64 = in_kernel.map(|known| known.1).sum();
-        Some(Observation { commit, level: ((value / good).ln() - explained) / step })
-    });
-
-    let settled = facts.decisions.iter().flat_map(|decision| match decision {
-        Decision::Blame { culprit } if culprit.explains(target) => &culprit.suspect.candidates[..],
-        Decision::Clear { target: cleared_of, suspect, acquitted: true, .. }
-            if cleared_of == target =>
-        {
-            &suspect.candidates[..]
-        }
-        _ => &[],
-    });
-    let settled: Vec<usize> = settled.filter_map(|hash| graph.find(hash)).collect();
-    Posterior::new(graph, &observations.collect::<Vec<_>>(), noise / step.abs(), &settled)
-}
-
 fn standings(facts: &Facts, graph: &Graph, target: &Target) -> Vec<Standing> {
     let is_built = |commit: usize| facts.built.contains_key(graph.hash(commit));
     let mut standings: Vec<Standing> = (0..graph.size())
@@ -149,7 +124,9 @@ fn standings(facts: &Facts, graph: &Graph, target: &Target) -> Vec<Standing> {
     }
     for task in facts.recent_tasks() {
         match (&task.work, task.kernels()) {
-            (Work::Build { commit, .. }, _) if facts.build_failure(commit).is_some() => {
+            (Work::Build { commit, purpose }, _)
+                if *purpose != Purpose::End && !facts.build_failures(commit).is_empty() =>
+            {
                 set(Some(commit), Standing::Untestable);
             }
             (_, [kernel]) if !gave_sample(task, target) && keeps_missing(facts, kernel, target) => {
@@ -162,12 +139,21 @@ fn standings(facts: &Facts, graph: &Graph, target: &Target) -> Vec<Standing> {
     standings
 }
 
+/// Whether the kernel's latest boots gave nothing, in a way that the lab cannot be behind.
 fn keeps_missing(facts: &Facts, kernel: &Kernel, target: &Target) -> bool {
-    let probes = facts.recent_tasks().iter().rev().filter(|task| {
-        matches!(&task.work, Work::Boot { kernels, cases, .. }
-            if *kernels == [kernel.clone()] && cases.contains(&target.case))
-    });
-    let misses: Vec<&Task> = probes.take_while(|task| !gave_sample(task, target)).collect();
-    let boots = misses.iter().flat_map(|task| &task.boots);
-    misses.len() >= ATTEMPTS || boots.filter(|boot| boot.failure.is_some()).count() >= CRASHES
+    let (mut misses, mut crashes, mut lab_worked, mut missed_since) = (0, 0, false, false);
+    for task in facts.recent_tasks() {
+        let is_probe = matches!(&task.work, Work::Boot { kernels, cases, .. }
+            if kernels[..] == [kernel.clone()] && cases.contains(&target.case));
+        match (is_probe, gave_sample(task, target)) {
+            (true, true) => (misses, crashes, lab_worked, missed_since) = (0, 0, false, false),
+            (true, false) => {
+                misses += 1;
+                crashes += task.boots.iter().filter(|boot| boot.failure.is_some()).count();
+                missed_since |= lab_worked;
+            }
+            (false, sampled) => lab_worked |= sampled && misses > 0,
+        }
+    }
+    crashes >= CRASHES || (misses >= ATTEMPTS && missed_since)
 }

@@ -279,3 +279,48 @@ fn a_misspelt_metric_is_bad_input() {
     assert_eq!(error.code, Code::BadInput);
     assert!(error.message.ends_with("did you mean `micro.ops`?"));
 }
+
+#[test]
+fn side_branches_that_lack_an_earlier_gain_do_not_mislead() {
+    // `old` is an ancestor of the good end, and 5% slower than it.
+    let side: String = (2..=12).map(|n| format!("s{n}:s{} ", n - 1)).collect();
+    let sketch = format!("1:0 2:1 3:2 s1:old {side} m:3,s12 4:m");
+    for commit in ["2", "s7", "4"] {
+        let effects = vec![("0", "", 1.0 / 0.95), (commit, "", 0.95)];
+        assert_eq!(blamed(&Lab { effects, ..Lab::default() }.bisect(&sketch)), [commit]);
+    }
+}
+
+#[test]
+fn a_long_outage_neither_spends_the_search_nor_widens_the_answer() {
+    let (request, mut facts) = (bisection(&line(16), &["a"]), Facts::default());
+    for _ in 0..100 {
+        assert!(
+            Lab { outage: 12..9999, ..slower_at("11") }.work_on(&request, &mut facts).is_some()
+        );
+    }
+    assert_eq!(slower_at("11").work_on(&request, &mut facts), None);
+    assert_eq!(blamed(&Answer::of(&facts)), ["11"]);
+
+    for from in 0..25 {
+        let (lab, mut facts) =
+            (Lab { outage: from..from + 3, ..slower_at("11") }, Facts::default());
+        while lab.work_on(&request, &mut facts).is_some() {}
+        assert_eq!(blamed(&Answer::of(&facts)), ["11"], "from task {from}");
+    }
+}
+
+#[test]
+fn when_both_ends_crash_it_is_the_labs_fault() {
+    let (request, mut facts) = (bisection(MERGED, &["a"]), Facts::default());
+    let error = Lab { crashing: vec!["0", "6"], ..Lab::default() }.work_on(&request, &mut facts);
+    assert!(error.unwrap().message.starts_with("neither kernel survives a boot"));
+    assert_eq!(slower_at("3").work_on(&request, &mut facts), None);
+    assert_eq!(blamed(&Answer::of(&facts)), ["3"]);
+}
+
+/// If this changes, an upgrade measures every head again and resumes nothing.
+#[test]
+fn a_requests_key_stays_what_it_was() {
+    assert_eq!(bisection(MERGED, &["a"]).key(), "9a4018ed9c7473c2d857a7667033e534");
+}

@@ -10,6 +10,8 @@ use crate::error::Result;
 use crate::yaml::Node;
 use crate::{digest, text};
 
+const INTERPRETERS: [&str; 6] = ["sh", "bash", "dash", "perl", "python", "python3"];
+
 #[derive(Clone, Debug)]
 pub struct Script {
     /// As the lab's owner wrote it.
@@ -20,23 +22,25 @@ pub struct Script {
 }
 
 impl Script {
-    /// A first word such as `./my-build` means the lab's file, wherever the command runs.
+    /// `./my-build`, alone or after an interpreter, means the lab's file wherever the command runs.
     pub fn read(node: &Node, lab: &Path) -> Result<Self> {
         let written = node.string()?;
-        let first = written.split_whitespace().next().unwrap_or_default();
-        let file = lab.join(first.trim_start_matches("./"));
+        let mut words = written.split_whitespace();
+        let first = words.next().ok_or_else(|| node.error("the command is empty"))?;
+        let is_interpreted = INTERPRETERS.contains(&first.rsplit('/').next().unwrap_or(first));
+        let name = if is_interpreted { words.next().unwrap_or_default() } else { first };
+        let file = lab.join(name.trim_start_matches("./"));
         let (mut line, mut contents) = (written.clone(), Vec::new());
-        if first.is_empty() {
-            return Err(node.error("the command is empty"));
-        }
-        if let Some(metadata) =
-            fs::metadata(&file).ok().filter(|m| m.is_file() && first.contains('/'))
-        {
-            if metadata.permissions().mode() & 0o111 == 0 {
-                return Err(node.error(format!("{first} is not executable; run chmod +x on it")));
+        if file.is_file() && (is_interpreted || name.contains('/')) {
+            let is_executable =
+                fs::metadata(&file).is_ok_and(|file| file.permissions().mode() & 0o111 != 0);
+            if !is_interpreted && !is_executable {
+                return Err(node.error(format!("{name} is not executable; run chmod +x on it")));
             }
             contents = fs::read(&file).unwrap_or_default();
-            line = text::shell_line([file.to_string_lossy()]) + &written[first.len()..];
+            let (before, rest) = written.split_at(if is_interpreted { first.len() } else { 0 });
+            line = before.to_owned()
+                + &rest.replacen(name, &text::shell_line([file.to_string_lossy()]), 1);
         }
         let digest = digest::of_value(&(&written, digest::of_bytes(&contents)));
         Ok(Self { written, digest, line })

@@ -79,8 +79,8 @@ fn opening(finding: &Finding) -> String {
         }
         None => {
             let mut text = paragraph(&format!(
-                "{change} in one of these {candidates} commits. The others are not to blame, but \
-                 could not be told from it, because some of them do not build or run."
+                "{change} in one of these {candidates} commits. It could not be narrowed \
+                 further, because some of them do not build or run."
             ));
             for commit in &finding.commits {
                 text += &format!(
@@ -92,7 +92,7 @@ fn opening(finding: &Finding) -> String {
             if candidates > finding.commits.len() {
                 text += &format!("  and {} more\n", candidates - finding.commits.len());
             }
-            text
+            text + "\n"
         }
     };
     if let Some(origin) = &finding.origin {

@@ -122,7 +122,7 @@ impl Store {
         Ok(())
     }
 
-    pub(super) async fn decisions(&self, request: i64) -> Result<Vec<Decision>> {
+    pub async fn decisions(&self, request: i64) -> Result<Vec<Decision>> {
         let select =
             query_scalar("SELECT body FROM decisions WHERE request_id = $1 ORDER BY place");
         let bodies: Vec<String> = select.bind(request).fetch_all(&self.pool).await?;

@@ -1,6 +1,6 @@
 use super::testing::{Engine, on_both_engines};
 use super::*;
-use crate::plan::{Built, Decision, Kernel, KernelFailure, Run, TaskEnd, Work, samples};
+use crate::plan::{Built, Decision, Kernel, KernelFailure, Purpose, Run, TaskEnd, Work, samples};
 use crate::report::Finding;
 use crate::suite::{Better, Metric, Reading};
 
@@ -118,7 +118,7 @@ async fn a_second_planner_cannot_write(engine: Engine) {
     let (request, _) = with_task(&store).await;
     assert!(
         store
-            .add_task(request, 0, &Work::Build { commit: "1".into(), is_end: true })
+            .add_task(request, 0, &Work::Build { commit: "1".into(), purpose: Purpose::End })
             .await
             .is_err()
     );

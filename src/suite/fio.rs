@@ -98,8 +98,7 @@ fn read(output: &str) -> Reading {
             let mut reports = serde_json::Deserializer::from_str(&output[start..]).into_iter();
             reports.next()?.ok()
         })
-        .filter(|report: &Value| report["jobs"].is_array())
-        .last();
+        .rfind(|report: &Value| report["jobs"].is_array());
     let Some(report) = report else {
         return Reading::failed("no whole JSON report in fio's output");
     };

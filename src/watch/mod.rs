@@ -52,14 +52,20 @@ impl Watcher {
             round.errors.extend(poll::poll(site, tree, again).await);
         }
 
-        // A request from the command line belongs to its command, even an interrupted one.
-        let is_watched =
-            |row: &RequestRow| row.tree.as_ref().is_some_and(|name| site.lab.tree(name).is_ok());
         let mut sent = mail::send_queued(&site.lab, &site.store).await;
-        for row in site.store.unfinished_requests().await?.into_iter().filter(is_watched) {
+        for row in site.store.unfinished_requests().await? {
+            // A request from the command line belongs to its command, even an interrupted one.
+            let Some(tree) = row.tree.as_ref().and_then(|name| site.lab.tree(name).ok()) else {
+                continue;
+            };
+            let request = site.store.request(row.id).await?;
+            let branch = request.origin.as_ref().map_or("", |origin| &origin.branch);
+            if !tree.watches(branch) || !tree.machines.contains(&request.machine.name) {
+                continue;
+            }
             info!("request {}: {}", row.id, row.title);
             if let Some(crew) = &mut self.crew {
-                crew.staff(site, Post::needed_by(&site.store.request(row.id).await?));
+                crew.staff(site, Post::needed_by(&request));
             }
             match site.answer(row.id, show).await {
                 Ok(answer) => round.answers.push((row, answer)),

@@ -3,11 +3,10 @@
 use tracing::info;
 
 use super::release;
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::git::Named;
 use crate::lab::Tree;
-use crate::plan::{Ends, Kernel, Origin, Question, Scope};
-use crate::store::RequestState;
+use crate::plan::{Decision, Ends, Kernel, Origin, Question, Request, Scope};
 use crate::text;
 use crate::work::{Asking, Site};
 
@@ -32,7 +31,10 @@ pub async fn poll(site: &Site, tree: &Tree, again: bool) -> Vec<Error> {
 }
 
 async fn ask_about(site: &Site, tree: &Tree, head: &Named, again: bool) -> Result<()> {
-    let base = base_of(site, tree, head).await?;
+    let Some(base) = base_of(site, tree, head).await? else {
+        info!("{}:{} is at its first release, with nothing before it", tree.name, head.name);
+        return Ok(());
+    };
     let graph = site.mirror.graph(&base.commit, &head.commit).await?;
     if graph.candidates().is_empty() {
         info!("{}:{} has nothing that {} lacks", tree.name, head.name, base.name);
@@ -54,8 +56,7 @@ async fn ask_about(site: &Site, tree: &Tree, head: &Named, again: bool) -> Resul
             .draft(Asking { jobs: &tree.jobs, cases: &[], metric: None, machine, limits })
             .await?;
         let request = site.complete(&draft, question.clone(), Some(origin.clone())).await?;
-        let earlier = site.store.like_request(&request).await?;
-        if !again && earlier.is_some_and(|row| row.state == RequestState::Finished) {
+        if !again && is_settled(site, &request).await? {
             continue;
         }
         for commit in [&base.commit, &head.commit] {
@@ -67,7 +68,20 @@ async fn ask_about(site: &Site, tree: &Tree, head: &Named, again: bool) -> Resul
     Ok(())
 }
 
-async fn base_of(site: &Site, tree: &Tree, head: &Named) -> Result<Named> {
+/// Whether asking again could only end as it did before.
+async fn is_settled(site: &Site, request: &Request) -> Result<bool> {
+    let Some(earlier) = site.store.like_request(request).await? else {
+        return Ok(false);
+    };
+    Ok(match site.store.decisions(earlier.id).await?.last() {
+        Some(Decision::Finish) => true,
+        Some(Decision::Abandon { error }) => error.code == Code::BadInput,
+        _ => false,
+    })
+}
+
+/// None if the head is itself a release, and there is none before it.
+async fn base_of(site: &Site, tree: &Tree, head: &Named) -> Result<Option<Named>> {
     let mut tags = site.mirror.tags_of(&tree.name).await?;
     for upstream in
         site.lab.settings.trees.iter().filter(|other| other.upstream && other.name != tree.name)
@@ -75,14 +89,16 @@ async fn base_of(site: &Site, tree: &Tree, head: &Named) -> Result<Named> {
         tags.extend(site.mirror.tags_of(&upstream.name).await?);
     }
     let place = format!("{}:{}", tree.name, head.name);
-    match &tree.base {
-        Some(name) => tags.iter().find(|tag| tag.name == *name).cloned().ok_or_else(|| {
-            let advice = text::suggest(name, tags.iter().map(|tag| &tag.name));
-            Error::input(format!("the base of {place}, `{name}`, is not a tag; {advice}"))
-        }),
-        None => release::base_of(&site.mirror, &head.commit, &tags).await?.cloned().ok_or_else(|| {
-            Error::input(format!("{place} descends from no release tag such as v6.12 or v6.13-rc1"))
-                .hint("add a tree with `upstream: true` that has the tags, or name a tag as the tree's `base`")
-        }),
+    if let Some(name) = &tree.base {
+        let advice = text::suggest(name, tags.iter().map(|tag| &tag.name));
+        let unknown =
+            Error::input(format!("the base of {place}, `{name}`, is not a tag; {advice}"));
+        return tags.into_iter().find(|tag| tag.name == *name).map(Some).ok_or(unknown);
     }
+    let base = release::base_of(&site.mirror, &head.commit, &tags).await?.cloned();
+    if base.is_none() && !tags.iter().any(|tag| tag.commit == head.commit) {
+        let error = Error::input(format!("{place} descends from no release tag such as v6.12"));
+        return Err(error.hint("add an `upstream` tree that has the tags, or name a tag as `base`"));
+    }
+    Ok(base)
 }

@@ -7,12 +7,11 @@ use std::time::Instant;
 use tracing::info;
 
 use super::Site;
-use super::worker::{HOST_LOCK, outdated};
+use super::worker::outdated;
 use crate::error::{Context, Error, Result};
 use crate::job::Case;
 use crate::machine::{Kind, Machine, Order, Program};
 use crate::plan::{Kernel, Request, Run, TaskEnd};
-use crate::process::Lock;
 use crate::store::{BootRecord, RunRecord, TaskResult};
 use crate::suite::{self, Execution, Invocation, Reading};
 
@@ -33,13 +32,15 @@ impl Site {
             cases.push((case, own.len()));
             invocations.extend(own);
         }
-        let programs = self.copies_of(request, &invocations)?;
+        let programs = match self.copies_of(request, &invocations) {
+            Ok(programs) => programs,
+            Err(name) => return Ok(outdated(&format!("the lab's copy of {name}"))),
+        };
         let agent = self.lab.programs().agent()?;
-        let host_lock = self.lab.lock_path(HOST_LOCK);
         let _host = match machine.kind {
             Kind::Command(_) => None,
-            _ if request.machine.counted => Some(Lock::shared(&host_lock).await?),
-            _ => Some(Lock::exclusive(&host_lock).await?),
+            _ if request.machine.counted => Some(self.share_host().await?),
+            _ => Some(self.own_host().await?),
         };
 
         let mut boots: Vec<BootRecord> = Vec::new();
@@ -68,27 +69,32 @@ impl Site {
                 directory,
                 runs: read_runs(request, &cases, observed.executions)?,
             });
+            // The other kernel is booted all the same: if it fails too, the machine is to blame.
             if let Some(failure) = observed.failure {
                 info!("{kernel} failed: {}", failure.summary);
-                // A pair counts whole or not at all. Its raw output is kept.
-                for record in boots.iter_mut().flat_map(|boot| &mut boot.runs) {
-                    record.run.reading =
-                        Reading::failed(format!("{kernel} failed in the same task"));
-                }
-                break;
+            }
+        }
+        if boots.iter().any(|boot| boot.failure.is_some()) {
+            // A pair counts whole or not at all. Its raw output is kept.
+            for record in boots.iter_mut().flat_map(|boot| &mut boot.runs) {
+                record.run.reading = Reading::failed("a kernel failed in the same task");
             }
         }
         Ok(TaskResult { boots, ..TaskEnd::Booted.into() })
     }
 
-    fn copies_of(&self, request: &Request, invocations: &[Invocation]) -> Result<Vec<Program>> {
-        let is_used = |name: &&String| invocations.iter().any(|call| call.program == **name);
-        let copy = |name: &String| {
-            let current = self.lab.programs().current(name);
-            let same = current.filter(|program| program.version() == request.programs[name]);
-            same.ok_or_else(|| outdated(&format!("the lab's copy of {name}")))
-        };
-        request.programs.keys().filter(is_used).map(copy).collect()
+    /// The error names a program whose copy is no longer the one that the request began with.
+    fn copies_of<'a>(
+        &self,
+        request: &'a Request,
+        invocations: &[Invocation],
+    ) -> std::result::Result<Vec<Program>, &'a String> {
+        let is_used = |name: &String| invocations.iter().any(|call| call.program == *name);
+        let used = request.programs.iter().filter(|program| is_used(program.0));
+        used.map(|(name, version)| {
+            self.lab.programs().current(name).filter(|copy| copy.version() == *version).ok_or(name)
+        })
+        .collect()
     }
 
     fn image_of(&self, request: &Request, kernel: &Kernel) -> Result<Option<PathBuf>> {

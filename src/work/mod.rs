@@ -2,6 +2,7 @@
 
 mod ask;
 mod boot_task;
+mod host;
 mod narration;
 mod planner;
 mod publish;

@@ -10,13 +10,10 @@ use super::Site;
 use super::queue::{Delivery, MOST_DELIVERIES};
 use crate::build::{Recipe, Workshop, missing_options_error};
 use crate::error::{Code, Error, Result};
-use crate::plan::{Request, TaskEnd, Work};
+use crate::plan::{Purpose, Request, TaskEnd, Work};
 use crate::process::Lock;
 use crate::store::TaskResult;
 use crate::text::{format, short_hash};
-
-/// Builds and counted boots share this lock. A boot on one of the host's real clocks has it alone.
-pub(super) const HOST_LOCK: &str = "host";
 
 /// A post has one holder on a host. Other processes stand by until it is free.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -96,17 +93,17 @@ impl Site {
         let site = self.reloaded().map_err(as_fault)?;
         let machine = site.lab.machine(&request.machine.name).map_err(as_fault)?;
         match work {
-            Work::Build { commit, is_end } => {
+            Work::Build { commit, purpose } => {
                 let tree = request.origin.as_ref().map(|origin| origin.tree.as_str());
                 let recipe = Recipe::of(site.lab.build_settings(tree, &machine)?).await?;
                 if request.build.as_ref().is_none_or(|build| build.digest != recipe.facts.digest) {
-                    return Err(outdated("the build settings or the compiler"));
+                    return Ok(outdated("the build settings or the compiler"));
                 }
-                site.build(&recipe, commit, *is_end).await
+                site.build(&recipe, commit, *purpose).await
             }
             Work::Boot { kernels, cases, seed, .. } => {
                 if machine.facts().await?.digest != request.machine.digest {
-                    return Err(outdated(&format!("the machine {}", machine.name)));
+                    return Ok(outdated(&format!("the machine {}", machine.name)));
                 }
                 let directory = format!("boots/{id}/{task}");
                 site.boot(&request, &machine, kernels, cases, *seed, &directory).await
@@ -114,19 +111,20 @@ impl Site {
         }
     }
 
-    async fn build(&self, recipe: &Recipe, commit: &str, is_end: bool) -> Result<TaskResult> {
+    async fn build(&self, recipe: &Recipe, commit: &str, purpose: Purpose) -> Result<TaskResult> {
+        let is_end = purpose == Purpose::End;
         let digest = &recipe.facts.digest;
         let workshop = Workshop::new(&self.lab.state(), digest);
         // Another request may have had it built while this task waited.
         let cached = self.store.kernels(digest).await?.remove(commit);
-        match cached.filter(|_| workshop.image_of(commit).exists()) {
+        match cached.filter(|_| purpose != Purpose::Fresh && workshop.image_of(commit).exists()) {
             Some(built) if is_end && !built.missing_options.is_empty() => {
                 return Err(missing_options_error(commit, &built.missing_options));
             }
             Some(_) => return Ok(TaskEnd::Cached.into()),
             None => {}
         }
-        let _host = Lock::shared(&self.lab.lock_path(HOST_LOCK)).await?;
+        let _host = self.share_host().await?;
         match workshop.build(recipe, &self.mirror, commit, is_end).await? {
             Ok(built) => {
                 let took = format::duration(Duration::from_secs_f64(built.seconds));
@@ -143,7 +141,7 @@ impl Site {
 }
 
 /// Samples from before and after such a change are not comparable.
-pub(super) fn outdated(what: &str) -> Error {
-    Error::input(format!("{what} changed while the request was under way"))
-        .hint("ask again to start afresh")
+pub(super) fn outdated(what: &str) -> TaskResult {
+    let error = Error::lab(format!("{what} changed while the request was under way"));
+    TaskEnd::Refused { error: error.hint("ask again to start afresh") }.into()
 }

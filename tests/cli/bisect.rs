@@ -74,3 +74,28 @@ fn a_gain_on_the_good_ends_own_branch_blames_nobody_on_the_other() {
     let answer = lab.json(&format!("bisect good master {SCRIPTED}"));
     assert_eq!((&answer["outcome"], &answer["culprits"]), (&json!("inconclusive"), &json!([])));
 }
+
+#[test]
+fn a_cache_from_other_tools_gets_nobody_blamed() {
+    let lab = Lab::scripted();
+    lab.script("wrapper", "\"$(dirname \"$0\")/my-build\"");
+    lab.write("slowhound.yaml", "build:\n  command: sh wrapper\n");
+    lab.repository.harmless("c", 4);
+    lab.json(&format!("compare v1.0 HEAD~2 {SCRIPTED}"));
+    lab.script("my-build", "echo 1100 > \"$SLOWHOUND_IMAGE\"; ls cost >> \"$SLOWHOUND_IMAGE\"");
+    let answer = lab.json(&format!("bisect v1.0 master {SCRIPTED}"));
+    assert_eq!(answer["results"][0]["verdict"], "regression");
+    assert_eq!((&answer["outcome"], &answer["culprits"]), (&json!("inconclusive"), &json!([])));
+}
+
+#[test]
+fn a_shallow_clone_does_not_shorten_the_labs_history() {
+    let lab = Lab::scripted();
+    let slow = lab.repository.with_slow_side_branch();
+    let url = format!("file://{}", lab.repository.path.display());
+    lab.repository.git(&["clone", "--depth=2", &url, "../shallow"]);
+    for _ in 0..2 {
+        lab.json(&format!("compare HEAD~ HEAD {SCRIPTED} --repo ../shallow"));
+    }
+    assert_eq!(lab.json(&format!("bisect v1.0 master {SCRIPTED}"))["culprits"][0]["commit"], slow);
+}

@@ -119,7 +119,11 @@ fn a_boot_script_tells_the_kernels_failure_from_its_own() {
     let lab = Lab::scripted();
     lab.write("machines/scripted.yaml", "kind: command\nboot: ./lab-boot\nrun: ./lab-run\n");
     let command = format!("compare v1.0 master {SCRIPTED}");
-    lab.script("lab-boot", "echo 'stuck in early boot'; exit 125");
+    lab.repository.commit_file("x", "stuck", "");
+    lab.script(
+        "lab-boot",
+        "grep -q stuck \"$SLOWHOUND_IMAGE\" || exit 0; echo 'stuck in early boot'; exit 125",
+    );
     assert_eq!(lab.json(&command)["failures"][0]["excerpt"], "stuck in early boot");
     lab.script("lab-boot", "echo 'no power'; exit 1");
     assert_has(&lab.error(3, &command), "`./lab-boot` exited with status 1\n    no power");

@@ -67,6 +67,8 @@ fn a_slow_commit_is_mailed_once() {
         (1, 1)
     );
 
+    assert_eq!(lab.json("findings show 1")["findings"][0]["seen_again"][0]["machine"], "scripted");
+
     // The report's own command measures the loss again.
     let command = mail.split_once("  slowhound compare").unwrap().1.split_once("\n\n").unwrap().0;
     assert_eq!(
@@ -131,11 +133,13 @@ fn one_bad_branch_does_not_stop_the_others() {
     let lab = watching(&Server::stopped(), "moderated", "branches: [gone, master, 'for-*']");
     lab.repository.git(&["checkout", "-b", "for-next"]);
     lab.repository.commit("slow", 100);
+    lab.repository.git(&["checkout", "--orphan", "for-nothing"]);
+    lab.repository.commit("unrelated", 0);
     let answer = lab.run("serve --once --json").json_with_status(2);
     assert_eq!(answer["requests"][0]["outcome"], "culprit");
     let message = answer["error"]["message"].as_str().unwrap();
     assert_has(message, "has no branch `gone`");
-    assert_has(message, "vfs:master descends from no release tag");
+    assert_has(message, "vfs:for-nothing descends from no release tag");
 }
 
 #[test]
@@ -151,5 +155,29 @@ fn a_daemon_plans_while_another_process_works() {
         worker.stderr.contains("built ") && !planner.stderr.contains("built "),
         "{}",
         planner.stderr
+    );
+}
+
+#[test]
+fn a_head_is_not_finished_by_an_outage_half_way() {
+    let lab = watching(&Server::stopped(), "moderated", "");
+    lab.repository.commit("slow", 100);
+    lab.write("machines/scripted.yaml", "kind: command\nrun: ./failing\n");
+    lab.script("failing", "./lab-run || exit; [ $(wc -l < runs) -ne 4 ] || touch down");
+    assert_has(&lab.error(3, "serve --once"), "ran before, but now failed");
+    lab.remove("down");
+    assert_eq!(lab.json("serve --once")["requests"][0]["outcome"], "culprit");
+}
+
+#[test]
+fn a_branch_may_give_way_to_one_below_its_name() {
+    let lab = watching(&Server::stopped(), "moderated", "branches: ['work*']");
+    lab.repository.git(&["checkout", "-b", "work"]);
+    assert_eq!(lab.json("serve --once")["requests"], json!([]));
+    lab.repository.git(&["branch", "-m", "work/next"]);
+    lab.repository.harmless("c", 1);
+    assert_eq!(
+        lab.json("serve --once")["requests"][0]["title"],
+        "vfs:work/next against v1.0 on scripted"
     );
 }

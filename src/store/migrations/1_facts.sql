@@ -87,10 +87,17 @@ CREATE TABLE findings (
     id {id},
     -- Equal for the same kind of change at the same commits.
     finding_key TEXT NOT NULL UNIQUE,
-    request_id BIGINT NOT NULL REFERENCES requests (id),
     state TEXT NOT NULL,
-    body TEXT NOT NULL,
     created_at BIGINT NOT NULL
+);
+
+-- What each request that confirmed a finding measured.
+CREATE TABLE evidence (
+    id {id},
+    finding_id BIGINT NOT NULL REFERENCES findings (id),
+    request_id BIGINT NOT NULL REFERENCES requests (id),
+    body TEXT NOT NULL,
+    UNIQUE (finding_id, request_id)
 );
 
 CREATE TABLE mails (
