@@ -49,6 +49,19 @@ impl Graph {
         &self.hashes[commit]
     }
 
+    pub fn parents_of(&self, commit: usize) -> &[usize] {
+        &self.parents[commit]
+    }
+
+    /// The commit and all that contain it, parents first.
+    pub fn descendants_of(&self, commit: usize) -> impl Iterator<Item = usize> {
+        let mut descends = vec![false; self.size()];
+        (commit..self.size()).filter(move |&later| {
+            descends[later] = later == commit || self.parents[later].iter().any(|&p| descends[p]);
+            descends[later]
+        })
+    }
+
     pub fn find(&self, hash: &str) -> Option<usize> {
         self.hashes.iter().position(|known| known == hash)
     }
@@ -97,11 +110,7 @@ impl Graph {
     /// The region around `commit`: just that commit, if it and its parents are testable.
     /// None if there is no testable commit on one of its sides.
     pub fn region_of(&self, commit: usize, testable: impl Fn(usize) -> bool) -> Option<Region> {
-        let mut descends = vec![false; self.size()];
-        let head = (commit..self.size()).find(|&later| {
-            descends[later] = later == commit || self.parents[later].iter().any(|&p| descends[p]);
-            descends[later] && testable(later)
-        })?;
+        let head = self.descendants_of(commit).find(|&later| testable(later))?;
         let (mut members, mut bases) = (BTreeSet::from([head]), Vec::new());
         let mut pending = vec![head];
         while let Some(member) = pending.pop() {

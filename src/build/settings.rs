@@ -1,6 +1,7 @@
 //! The `build:` block of a lab, a tree or a machine.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::fs;
 use std::path::Path;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use std::time::Duration;
 use super::kconfig::{Config, Fragment};
 use crate::error::Result;
 use crate::process::Script;
-use crate::text::units;
+use crate::text::{self, units};
 use crate::yaml::{Fields, Node};
 
 /// Make variables that slowhound sets itself.
@@ -65,9 +66,12 @@ impl BuildSettings {
 
 fn read_file(node: &Node, lab: &Path) -> Result<String> {
     let path = lab.join(node.text()?);
-    let text = fs::read_to_string(&path)
-        .map_err(|cause| node.error(format!("cannot read {}: {cause}", path.display())))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    let unreadable =
+        |cause: &dyn Display| node.error(format!("cannot read {}: {cause}", path.display()));
+    let bytes = fs::read(&path).map_err(|cause| unreadable(&cause))?;
+    let text =
+        text::decode(&bytes).map_err(|line| unreadable(&format!("line {line} is not UTF-8")))?;
+    Ok(text::unix_lines(&text))
 }
 
 fn read_config(node: &Node, lab: &Path) -> Result<Config> {

@@ -52,8 +52,12 @@ pub fn comparison_text(request: &Request, comparison: &Comparison) -> String {
     if !results.is_empty() {
         text += &format!("\n{}", results_table(results));
     }
-    if results.iter().any(|result| result.judgement.verdict == Verdict::Inconclusive) {
-        let limits = request.limits;
+    let limits = request.limits;
+    let spent_budget = |result: &MetricResult| {
+        result.judgement.verdict == Verdict::Inconclusive
+            && result.judgement.boots + 2 > limits.max_boots
+    };
+    if results.iter().any(spent_budget) {
         text += &format!(
             "\nInconclusive: the boots showed neither a change, nor that none is beyond {}%.\n\
              Raise --max-boots (now {}; any verdict takes 16) or --min-effect to decide more.\n",
@@ -115,7 +119,7 @@ pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String,
         machine_line(&request.machine) + &comparison_text(&request, &answer.comparison) + "\n";
     let (mut culprits, mut ranges) = (Vec::new(), Vec::new());
     for culprit in &answer.culprits {
-        let MetricResult { metric, judgement, .. } = &culprit.result;
+        let MetricResult { case, metric, judgement, .. } = &culprit.result;
         let mut entry = json!(culprit.result);
         if let Some(hash) = culprit.suspect.commit() {
             let subject = site.mirror.describe(hash).await?.subject;
@@ -129,7 +133,7 @@ pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String,
             ranges.push(entry);
         }
         text += &format!(
-            "  {} of {metric}: {} ({}), from {} fresh boots\n",
+            "  {} of {metric} in {case}\n  {} ({}), from {} fresh boots\n",
             judgement.verdict.word(),
             format::change(judgement.change_pct),
             format::interval(judgement.interval_pct),
@@ -138,6 +142,9 @@ pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String,
     }
     match (answer.outcome(), &answer.obstacle) {
         (Outcome::NotReproduced, _) => text += "Not reproduced: the two ends do not differ.\n",
+        (Outcome::Inconclusive, None) if answer.comparison.results.is_empty() => {
+            text += "Inconclusive: the ends could not be compared.\n"
+        }
         (Outcome::Inconclusive, None) => {
             text += "Inconclusive: no change between the ends was shown.\n"
         }

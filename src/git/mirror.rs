@@ -42,7 +42,7 @@ impl Mirror {
         Lock::exclusive(&self.path.with_extension("lock")).await
     }
 
-    async fn read<T: Send + 'static>(
+    pub(super) async fn read<T: Send + 'static>(
         &self,
         reader: impl FnOnce(&Repository) -> std::result::Result<T, git2::Error> + Send + 'static,
     ) -> Result<T> {

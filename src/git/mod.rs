@@ -2,6 +2,7 @@
 //! Linux; libgit2 reads.
 
 mod mirror;
+mod revert;
 mod worktree;
 
 use std::path::{Path, PathBuf};
@@ -81,7 +82,8 @@ impl UserRepository {
         let found = capture(git.args(["rev-parse", "--absolute-git-dir"]), DEADLINE).await?;
         if !found.status.success() {
             let complaint = text::one_line(&text::tail(&found.stderr, 4));
-            let message = format!("{} is not a git repository ({complaint})", directory.display());
+            let message =
+                format!("git cannot read {} as a repository ({complaint})", directory.display());
             return Err(Error::input(message));
         }
         Ok(Self { git_dir: found.stdout.trim_end_matches('\n').into() })
@@ -93,9 +95,17 @@ impl UserRepository {
 
     /// The full hash of the commit that `revision` names, if it names one.
     pub async fn resolve(&self, revision: &str) -> Result<Option<String>> {
+        // In two steps, since a suffix would become part of a revision such as `:/text`.
+        match self.object_named(revision).await? {
+            Some(object) => self.object_named(&format!("{object}^{{commit}}")).await,
+            None => Ok(None),
+        }
+    }
+
+    async fn object_named(&self, name: &str) -> Result<Option<String>> {
         let mut git = command(&self.git_dir);
-        git.args(["rev-parse", "--verify", "--quiet", "--end-of-options"]);
-        let found = capture(git.arg(format!("{revision}^{{commit}}")), DEADLINE).await?;
+        git.args(["rev-parse", "--verify", "--quiet", "--end-of-options", name]);
+        let found = capture(&mut git, DEADLINE).await?;
         let hash = found.stdout.trim();
         let is_hash = found.status.success() && hash.chars().all(|c| c.is_ascii_hexdigit());
         Ok(is_hash.then(|| hash.to_owned()))

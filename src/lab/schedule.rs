@@ -35,7 +35,8 @@ impl Schedule {
         };
         let schedules =
             expressions.iter().map(|expression| expression.parse().map_err(|_| EXPECTED));
-        schedules.collect::<Parsed<_>>().map(Self)
+        let schedule = Self(schedules.collect::<Parsed<_>>()?);
+        schedule.next_after(DateTime::UNIX_EPOCH).map(|_| schedule).ok_or("a date that exists")
     }
 
     /// None if it never fires again.
@@ -84,6 +85,7 @@ mod tests {
         assert_eq!(next("0 6 * * 0"), "2026-01-04 06:00:00");
         assert_eq!(next("0 6 * * 7"), "2026-01-04 06:00:00");
         assert_eq!(next("0 6 3 * mon"), "2026-01-03 06:00:00");
+        assert!(Schedule::parse("0 0 31 2 *").is_err());
         assert_eq!(next("@daily"), "2026-01-03 00:00:00");
         assert!(Schedule::parse("0 0 6 * * *").is_err() && Schedule::parse("61 * * * *").is_err());
     }

@@ -15,6 +15,8 @@ use crate::wire::{Exit, MAX_OUTPUT};
 /// A script's way to say that the kernel is at fault, as for `git bisect run`.
 const KERNEL_FAILED: i32 = 125;
 
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+
 pub struct Scripts {
     pub boot: Option<Script>,
     pub run: Script,
@@ -115,7 +117,16 @@ impl Session<'_> {
             .env("SLOWHOUND_SEED", seed.to_string());
         fs::write(log, "").or_lab_at("write", log)?;
         process::log_to(&mut command, log)?;
-        let exit = self.group.run(&mut command, deadline).await?.map_or(Exit::TimedOut, Exit::from);
-        Ok((exit, process::read_log(log, MAX_OUTPUT)))
+        self.group.start(&mut command)?;
+        let (started, mut has_crashed) = (Instant::now(), false);
+        loop {
+            let status = self.group.wait(LOOK_EVERY).await?;
+            let output = process::read_log(log, MAX_OUTPUT);
+            // After a crash, one more look lets the rest of it arrive.
+            if status.is_some() || has_crashed || started.elapsed() > deadline {
+                return Ok((status.map_or(Exit::TimedOut, Exit::from), output));
+            }
+            has_crashed = console::shows_crash(&output);
+        }
     }
 }

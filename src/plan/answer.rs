@@ -35,7 +35,7 @@ impl Answer {
         let mut answer = Self {
             comparison: facts.ends_compared().cloned().unwrap_or_default(),
             levels: Vec::new(),
-            culprits: facts.distinct_culprits().cloned().collect(),
+            culprits: facts.standing_culprits().cloned().collect(),
             candidates: Vec::new(),
             obstacle: None,
             builds: facts.tasks.iter().flat_map(|task| &task.end).filter(is_build).count(),
@@ -56,6 +56,9 @@ impl Answer {
                 Decision::Clear { suspect, acquitted, .. } => {
                     suspected = if *acquitted { &[] } else { &suspect.candidates };
                     answer.obstacle = Some("fresh pairs confirmed none of the suspects".to_owned());
+                }
+                Decision::Undo { .. } => {
+                    answer.obstacle = Some("a commit that was found is undone later".to_owned())
                 }
                 Decision::Blame { .. } => (suspected, answer.obstacle) = (&[], None),
                 _ => {}

@@ -23,9 +23,11 @@ pub enum Decision {
     Search {
         target: Target,
     },
+    /// With `undoes`, the suspect looks like the revert of that culprit.
     Nominate {
         target: Target,
         suspect: Suspect,
+        undoes: Option<String>,
     },
     /// The search could not narrow the change down.
     GiveUp {
@@ -35,6 +37,11 @@ pub enum Decision {
     },
     Blame {
         culprit: Culprit,
+    },
+    /// The blame on this commit is withdrawn, since a later one took its effect away.
+    Undo {
+        commit: String,
+        by: String,
     },
     /// The suspect is not blamed. `acquitted` if it was shown innocent, not just left unproven.
     Clear {
@@ -84,6 +91,8 @@ pub struct Culprit {
     pub result: MetricResult,
     /// The other metrics of those same pairs.
     pub others: Vec<MetricResult>,
+    /// The target's change between the request's ends, which other commits may have a share in.
+    pub ends_change_pct: f64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -153,6 +162,11 @@ impl Suspect {
 }
 
 impl Culprit {
+    /// Whether it works against the change between the ends.
+    pub(super) fn offsets(&self) -> bool {
+        self.result.judgement.change_pct * self.ends_change_pct < 0.0
+    }
+
     pub fn results(&self) -> impl Iterator<Item = &MetricResult> {
         [&self.result].into_iter().chain(&self.others)
     }

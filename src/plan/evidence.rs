@@ -1,6 +1,6 @@
 //! From a request's boots to a posterior over its commits.
 
-use super::{Decision, Ends, Facts, Target, blame};
+use super::{Decision, Ends, Facts, Target, remainder};
 use crate::bisect::{Graph, Observation, Posterior};
 use crate::stats::{log_of, median};
 
@@ -9,10 +9,10 @@ pub fn posterior(facts: &Facts, graph: &Graph, ends: &Ends, target: &Target) -> 
     let at_ends = facts.ends_compared().and_then(|ends| target.among(&ends.results));
     let (good, step, noise) = at_ends.map_or((1.0, 1.0, 0.0), |result| {
         let judgement = &result.judgement;
-        (judgement.base, blame::unexplained(facts, result), log_of(judgement.noise_pct))
+        (judgement.base, remainder::unexplained(facts, result), log_of(judgement.noise_pct))
     });
     let noise = noise / step.abs();
-    let known: Vec<(usize, f64)> = blame::known_causes(facts, target)
+    let known: Vec<(usize, f64)> = remainder::known_causes(facts, target)
         .filter_map(|(suspect, result)| {
             Some((graph.find(&suspect.head)?, log_of(result.judgement.change_pct)))
         })
@@ -34,7 +34,7 @@ pub fn posterior(facts: &Facts, graph: &Graph, ends: &Ends, target: &Target) -> 
         }
         _ => None,
     });
-    let settled = blame::known_causes(facts, target).map(|cause| cause.0).chain(acquitted);
+    let settled = remainder::known_causes(facts, target).map(|cause| cause.0).chain(acquitted);
     let settled =
         settled.flat_map(|suspect| &suspect.candidates).filter_map(|hash| graph.find(hash));
     Posterior::new(graph, &observations, noise, &settled.collect::<Vec<_>>())

@@ -19,6 +19,8 @@ pub struct Facts {
     pub tasks: Vec<Task>,
     /// Every kernel that the lab has for this request's build settings, by commit.
     pub built: BTreeMap<String, Built>,
+    /// Right after a blame: the later commit that takes the culprit's patch out again, if any.
+    pub revert: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -126,6 +128,12 @@ impl KernelFailure {
 impl Boot {
     pub fn reading(&self, case: &str) -> Option<&Reading> {
         self.runs.iter().find(|run| run.case == case).map(|run| &run.reading)
+    }
+
+    /// Why the case gave no sample.
+    pub fn trouble(&self, case: &str) -> Option<&str> {
+        let crash = self.failure.as_ref().map(|failure| &*failure.summary);
+        crash.or_else(|| self.reading(case)?.reason.as_deref())
     }
 
     pub fn value(&self, case: &str, metric: &str) -> Option<f64> {
@@ -236,12 +244,21 @@ impl Facts {
         start(Work::Build { commit: commit.to_owned(), purpose })
     }
 
-    /// A commit can be confirmed for one metric and later for another. This gives it once.
-    pub fn distinct_culprits(&self) -> impl Iterator<Item = &Culprit> {
+    /// Those to be reported, each once: not the ones that were undone, nor what undid them.
+    pub fn standing_culprits(&self) -> impl Iterator<Item = &Culprit> {
         let mut seen = std::collections::BTreeSet::new();
         self.culprits().filter(move |culprit| {
-            seen.insert((&culprit.suspect.head, culprit.result.judgement.verdict.word()))
+            let head = &culprit.suspect.head;
+            !culprit.offsets()
+                && !self.is_undone(head)
+                && seen.insert((head, culprit.result.judgement.verdict.word()))
         })
+    }
+
+    pub(super) fn is_undone(&self, culprit: &str) -> bool {
+        self.decisions
+            .iter()
+            .any(|decision| matches!(decision, Decision::Undo { commit, .. } if commit == culprit))
     }
 
     pub(super) fn halt_if_lab_keeps_failing(&self, at: impl Fn(&Task) -> bool) -> Planned<()> {

@@ -5,7 +5,9 @@ use rand::{Rng, RngExt};
 use super::{
     Boot, Decision, Facts, FailureKind, Gap, Kernel, Level, Planned, Purpose, Request, Work, start,
 };
+use crate::error::Error;
 use crate::stats::median;
+use crate::suite::Status;
 
 pub fn measure(
     request: &Request,
@@ -49,6 +51,13 @@ pub fn measure(
                 value: median(values),
             });
         }
+    }
+    let mut runs = facts.boots().flat_map(|boot| &boot.runs);
+    if let (None, Some(Gap { case, reason })) = (&failure, gaps.first())
+        && runs.all(|run| run.reading.status == Status::Failed)
+    {
+        let error = Error::lab(format!("nothing could be measured; {case}: {reason}"));
+        return Ok(Decision::Abandon { error });
     }
     Ok(Decision::Measure { levels, gaps, failures: failure.into_iter().collect() })
 }

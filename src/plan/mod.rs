@@ -16,6 +16,7 @@ mod facts;
 mod measure;
 mod outlook;
 mod pairs;
+mod remainder;
 mod request;
 mod search;
 
@@ -62,8 +63,8 @@ pub fn next_step(request: &Request, facts: &Facts, rng: &mut impl Rng) -> Step {
         (Some((phase, Decision::Search { target })), Question::Bisect { graph, ends, .. }) => {
             search::search(request, facts, phase, graph, ends, target, rng)
         }
-        (Some(_), Question::Bisect { scope, .. }) => {
-            Ok(blame::proceed(facts, *scope, request.limits.min_effect_pct))
+        (Some(_), Question::Bisect { graph, scope, .. }) => {
+            Ok(blame::proceed(facts, graph, *scope, request.limits.min_effect_pct))
         }
         (Some(_), _) => Ok(Decision::Finish),
     };

@@ -171,11 +171,14 @@ impl Standing {
         };
         let base = crashes_of(&ends.base);
         let head = if ends.head == ends.base { Vec::new() } else { crashes_of(&ends.head) };
-        if base.len().min(head.len()) >= CRASHES {
+        // A kernel that mostly boots can be measured, and its crashes are listed all the same.
+        let mostly_crashes =
+            |crashes: &[Failure]| crashes.len() >= CRASHES && 4 * crashes.len() > boots.len();
+        if mostly_crashes(&base) && mostly_crashes(&head) {
             self.lab_fault = Some(both_fail("survives a boot", &base[0]));
         }
         self.comparison.failures.extend(base.first().into_iter().chain(head.first()).cloned());
-        base.len().max(head.len()) >= CRASHES
+        mostly_crashes(&base) || mostly_crashes(&head)
     }
 
     fn close(self, request: &Request, facts: &Facts) -> Decision {
@@ -258,6 +261,8 @@ fn gap_of(case: &str, pairs: &[Pair]) -> Option<(String, bool)> {
     let tried = pairs.iter().filter(|pair| pair.is_recent && pair.base.reading(case).is_some());
     let misses: Vec<&Pair> = tried.rev().take_while(|pair| !pair.has(case)).collect();
     let latest = misses.first()?;
+    // A case that has worked is more likely flaky than broken.
+    let attempts = if pairs.iter().any(|pair| pair.has(case)) { 2 * ATTEMPTS } else { ATTEMPTS };
     let (base, head) = (latest.base.reading(case)?, latest.head.reading(case)?);
     let (side, reading) = match (base.status, head.status) {
         (Status::Ok, _) => (" on the head", head),
@@ -267,6 +272,6 @@ fn gap_of(case: &str, pairs: &[Pair]) -> Option<(String, bool)> {
     let why = reading.reason.as_deref().unwrap_or_default();
     match reading.status {
         Status::Skipped => Some((format!("skipped{side}: {why}"), false)),
-        _ => (misses.len() >= ATTEMPTS).then(|| (format!("failed{side}: {why}"), side.is_empty())),
+        _ => (misses.len() >= attempts).then(|| (format!("failed{side}: {why}"), side.is_empty())),
     }
 }

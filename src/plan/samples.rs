@@ -55,5 +55,10 @@ pub fn culprit(case: &str, base: &str, candidates: &[&str]) -> Culprit {
     let candidates: Vec<String> = candidates.iter().map(|&hash| hash.into()).collect();
     let head = candidates.last().unwrap().clone();
     let suspect = Suspect { head, bases: vec![base.into()], candidates };
-    Culprit { suspect, result: result(case, "micro.pipe.ops_per_sec", 0.95), others: vec![] }
+    Culprit {
+        suspect,
+        result: result(case, "micro.pipe.ops_per_sec", 0.95),
+        others: vec![],
+        ends_change_pct: -5.2,
+    }
 }

@@ -73,7 +73,7 @@ pub fn search(
                     bases: hashes(graph, &region.bases),
                     candidates: hashes(graph, &region.members),
                 };
-                return Ok(Decision::Nominate { target: target.clone(), suspect });
+                return Ok(Decision::Nominate { target: target.clone(), suspect, undoes: None });
             };
             untried
         }
@@ -104,7 +104,9 @@ fn lab_is_in_doubt(facts: &Facts, phase: usize, good: &Kernel, target: &Target) 
         return Ok(misses.len() >= ATTEMPTS);
     }
     let error = misses[0].lab_fault().cloned().unwrap_or_else(|| {
-        Error::lab(format!("{} no longer runs on {good}, where it ran before", target.case))
+        let why =
+            misses[0].boots.first().and_then(|boot| boot.trouble(&target.case)).unwrap_or_default();
+        Error::lab(format!("{} no longer runs on {good}, where it ran before: {why}", target.case))
     });
     Err(Box::new(super::Step::Decide(facts.halt(error))))
 }

@@ -324,3 +324,11 @@ fn when_both_ends_crash_it_is_the_labs_fault() {
 fn a_requests_key_stays_what_it_was() {
     assert_eq!(bisection(MERGED, &["a"]).key(), "9a4018ed9c7473c2d857a7667033e534");
 }
+
+#[test]
+fn a_loss_that_was_mended_since_does_not_take_the_blame() {
+    let effects = vec![("4", "", 0.8), ("20", "", 1.25), ("27", "", 0.95)];
+    assert_eq!(blamed(&Lab { effects, ..Lab::default() }.bisect(&line(32))), ["27"]);
+    let mended_in_part = vec![("4", "", 0.8), ("20", "", 1.1)];
+    assert_eq!(blamed(&Lab { effects: mended_in_part, ..Lab::default() }.bisect(&line(32))), ["4"]);
+}

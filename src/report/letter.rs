@@ -65,21 +65,21 @@ fn field(name: &str, value: &str) -> String {
 fn opening(finding: &Finding) -> String {
     let MetricResult { metric, judgement, .. } = &finding.culprit.result;
     let change = format!(
-        "slowhound found a {:.1}% {} of {metric}",
+        "slowhound found that {metric} got {:.1}% {}",
         judgement.change_pct.abs(),
-        finding.kind().word()
+        if finding.kind() == Verdict::Regression { "worse" } else { "better" }
     );
     let candidates = finding.culprit.suspect.candidates.len();
     let mut text = match finding.commit() {
         Some(commit) => {
-            paragraph(&format!("{change} in:"))
+            paragraph(&format!("{change} with:"))
                 + &field("commit", &commit.hash)
                 + &field("subject", &commit.subject)
                 + &field("author", &format!("{} <{}>", commit.author_name, commit.author_email))
         }
         None => {
             let mut text = paragraph(&format!(
-                "{change} in one of these {candidates} commits. It could not be narrowed \
+                "{change} with one of these {candidates} commits. It could not be narrowed \
                  further, because some of them do not build or run."
             ));
             for commit in &finding.commits {
@@ -118,7 +118,14 @@ fn measurement(finding: &Finding) -> String {
         + &format!("  before    {base:>width$} {unit} (median; {direction} is better)\n")
         + &format!("  after     {head:>width$} {unit}\n")
         + &field("change", &change)
-        + &field("boots", &boots);
+        + &field("boots", &boots)
+        + &field(
+            "at head",
+            &format!(
+                "{} against the base, from all commits together",
+                format::change(finding.culprit.ends_change_pct)
+            ),
+        );
     if finding.machine.counted {
         text += "\n";
         text += &paragraph(
@@ -147,7 +154,10 @@ fn checks(finding: &Finding) -> String {
         ),
         "The kernel images differ.".to_owned(),
     ];
-    let items: String = passed.iter().map(|check| wrapped(check, "  - ", "    ")).collect();
+    let unreverted =
+        finding.commit().map(|_| "No later commit up to the head was found to undo it.".to_owned());
+    let items: String =
+        passed.iter().chain(&unreverted).map(|check| wrapped(check, "  - ", "    ")).collect();
     let mut text = format!("Checks that passed:\n\n{items}");
     if !finding.machine.counted {
         text += "\nNot checked: whether the change depends on code layout.\n";

@@ -130,7 +130,7 @@ impl Store {
             let end = end.as_deref().map(from_json).transpose()?;
             tasks.push(Task { id, work: from_json(&work)?, end, boots });
         }
-        Ok(Facts { decisions, tasks, built: BTreeMap::new() })
+        Ok(Facts { decisions, tasks, ..Facts::default() })
     }
 
     async fn boots_by_task(&self, request: i64) -> Result<BTreeMap<i64, Vec<Boot>>> {

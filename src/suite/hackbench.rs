@@ -36,13 +36,13 @@ fn invocations(params: &Params, nr_cpu: u64) -> Result<Vec<Invocation>, String> 
     }
     line += &format!(" -l {loops} -s {}", params.size("datasize").unwrap_or(100));
     let runtime = params.time("runtime").unwrap_or(Duration::from_secs(600));
-    // A millisecond for each message is ten times what an emulator needs.
+    // Half a millisecond of a CPU for each message is several times what an emulator needs.
     let messages = groups as f64 * (fds * fds) as f64 * loops as f64;
     Ok(vec![Invocation {
         program: "hackbench".to_owned(),
         arguments: line.split(' ').map(str::to_owned).collect(),
         repeat: params.count("iterations").map_or(Repeat::For(runtime), Repeat::Times),
-        deadline: Duration::from_secs_f64(30.0 + (messages / 1000.0).min(86_400.0)),
+        deadline: Duration::from_secs_f64(30.0 + (messages / nr_cpu as f64 / 2000.0).min(86_400.0)),
     }])
 }
 

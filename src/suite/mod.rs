@@ -70,8 +70,7 @@ pub fn transcript(executions: &[Execution]) -> String {
 
 impl Suite {
     pub fn read(&self, transcript: &str) -> Reading {
-        let unix_lines = transcript.trim_start_matches('\u{feff}').replace('\r', "");
-        (self.read)(&unix_lines)
+        (self.read)(&text::unix_lines(transcript))
     }
 
     /// Like `read`, but numbers from a program that then failed are not believed.

@@ -43,6 +43,11 @@ pub fn decode(bytes: &[u8]) -> Result<String, usize> {
     String::from_utf16(&units).map_err(|_| 1)
 }
 
+/// Without a byte order mark, and with every kind of line end as a line feed.
+pub fn unix_lines(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+}
+
 /// Outside text made safe for a header or a table cell: no line breaks, no terminal codes.
 pub fn one_line(text: &str) -> String {
     let is_break = |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}');

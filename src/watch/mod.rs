@@ -10,10 +10,10 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use tracing::{info, warn};
 
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::lab::Tree;
 use crate::mail;
-use crate::plan::Answer;
+use crate::plan::{Answer, Decision};
 use crate::store::RequestRow;
 use crate::work::{Crew, Post, Progress, Site};
 
@@ -69,6 +69,10 @@ impl Watcher {
             }
             match site.answer(row.id, show).await {
                 Ok(answer) => round.answers.push((row, answer)),
+                // The lab's settings have changed under it, and the poll has asked anew.
+                Err(error) if is_outdated(site, row.id).await? => {
+                    info!("dropped: {}", error.message.lines().next().unwrap_or_default())
+                }
                 Err(error) => round.errors.push(error),
             }
             sent = mail::send_queued(&site.lab, &site.store).await;
@@ -104,4 +108,9 @@ impl Watcher {
             }
         }
     }
+}
+
+async fn is_outdated(site: &Site, request: i64) -> Result<bool> {
+    let last = site.store.decisions(request).await?.pop();
+    Ok(matches!(last, Some(Decision::Abandon { error }) if error.code == Code::LabFault))
 }

@@ -25,7 +25,7 @@ use crate::digest;
 use crate::error::Result;
 use crate::git::Mirror;
 use crate::lab::Lab;
-use crate::plan::{Facts, Request};
+use crate::plan::{Decision, Facts, Question, Request};
 use crate::store::Store;
 use queue::Queue;
 
@@ -78,12 +78,24 @@ impl Site {
         Some(Workshop::new(&self.lab.state(), &request.build.as_ref()?.digest))
     }
 
-    /// A kernel whose image was deleted counts as not built.
+    /// The stored facts, and those that the disk and git hold. A deleted kernel is not built.
     pub async fn facts(&self, id: i64, request: &Request) -> Result<Facts> {
         let mut facts = self.store.facts(id).await?;
         if let (Some(build), Some(workshop)) = (&request.build, self.workshop(request)) {
             facts.built = self.store.kernels(&build.digest).await?;
             facts.built.retain(|commit, _| workshop.image_of(commit).exists());
+        }
+        if let (Some((_, Decision::Blame { culprit })), Question::Bisect { graph, .. }) =
+            (facts.latest_decision(), &request.question)
+            && let (Some(commit), Some(parent)) =
+                (culprit.suspect.commit(), culprit.suspect.bases.first())
+        {
+            let later = graph
+                .find(commit)
+                .into_iter()
+                .flat_map(|index| graph.descendants_of(index).skip(1));
+            let later = later.map(|index| graph.hash(index).to_owned()).collect();
+            facts.revert = self.mirror.revert_of(parent, commit, later).await?;
         }
         Ok(facts)
     }

@@ -20,6 +20,12 @@ pub fn of_decision(request: &Request, decision: &Decision) -> Option<String> {
         }
         Decision::Judge { comparison } => format!("verdicts: {}", tally(comparison)),
         Decision::Search { target } => format!("bisecting {} of {}", target.metric, target.case),
+        Decision::Nominate { suspect, undoes: Some(culprit), .. } => {
+            format!("{} seems to revert {}", name_of(suspect), short_hash(culprit))
+        }
+        Decision::Undo { commit, by } => {
+            format!("{} is not blamed: {} undoes it", short_hash(commit), short_hash(by))
+        }
         Decision::Nominate { suspect, .. } => format!("the search points to {}", name_of(suspect)),
         Decision::GiveUp { reason, .. } => format!("the search ends without a suspect: {reason}"),
         Decision::Clear { suspect, reason, .. } => {
@@ -68,10 +74,9 @@ pub fn log_of(request: &Request, facts: &Facts) -> Vec<String> {
 
 fn of_probe(task: &Task, target: &Target) -> Option<String> {
     let outcome = match (task.boots.first(), task.lab_fault()) {
-        (Some(boot), _) => match (boot.value(&target.case, &target.metric), &boot.failure) {
-            (Some(value), _) => format::value(value),
-            (None, Some(failure)) => failure.summary.clone(),
-            (None, None) => boot.reading(&target.case)?.reason.clone()?,
+        (Some(boot), _) => match boot.value(&target.case, &target.metric) {
+            Some(value) => format::value(value),
+            None => boot.trouble(&target.case)?.to_owned(),
         },
         (None, fault) => format!("lab fault: {}", fault?.message.lines().next()?),
     };

@@ -64,7 +64,8 @@ impl Site {
         decision: Decision,
     ) -> Result<()> {
         // Before the decision, so that a crash in between repeats this rather than skips it.
-        if matches!(decision, Decision::Finish | Decision::Abandon { .. } | Decision::Halt { .. }) {
+        // And no sooner, since a blame can still be undone.
+        if decision == Decision::Finish {
             self.publish(id, request, facts).await?;
         }
         self.store.add_decision(id, facts.decisions.len(), &decision).await?;

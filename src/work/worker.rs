@@ -1,6 +1,7 @@
 //! Workers. Each holds one post, and carries out the tasks on its queue.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::task::JoinSet;
@@ -52,15 +53,23 @@ impl Crew {
 }
 
 async fn hold(site: Site, queue: String) {
-    let _post = loop {
+    let post = loop {
         match Lock::exclusive(&site.lab.lock_path(&queue)).await {
-            Ok(lock) => break lock,
+            Ok(lock) => break Arc::new(lock),
             Err(error) => warn!("{error}"),
         }
         tokio::time::sleep(Duration::from_secs(5)).await;
     };
     let worker = site.clone();
-    match site.queue.consume(&queue, move |delivery| worker.clone().carry_out(delivery)).await {}
+    let handler = move |delivery| {
+        let (worker, post) = (worker.clone(), Arc::clone(&post));
+        async move {
+            // A task that is dropped ends its processes first, and only then frees the post.
+            let _post = post;
+            worker.carry_out(delivery).await
+        }
+    };
+    match site.queue.consume(&queue, handler).await {}
 }
 
 impl Site {

@@ -7,14 +7,14 @@ use granit_parser::{Event, Marker, Parser, ScalarStyle};
 
 use super::{Entry, Node, Source, Value};
 use crate::error::Result;
+use crate::text;
 
 /// Counts what aliases expand to, which stops an alias bomb.
 const MAX_NODES: usize = 200_000;
 const MAX_DEPTH: usize = 32;
 
 pub fn documents(mut source: Source) -> Result<Vec<Node>> {
-    source.text =
-        source.text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    source.text = text::unix_lines(&source.text);
     let mut tree = TreeBuilder {
         source: Arc::new(source),
         open: Vec::new(),

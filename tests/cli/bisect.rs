@@ -99,3 +99,35 @@ fn a_shallow_clone_does_not_shorten_the_labs_history() {
     }
     assert_eq!(lab.json(&format!("bisect v1.0 master {SCRIPTED}"))["culprits"][0]["commit"], slow);
 }
+
+#[test]
+fn a_reverted_commit_is_not_blamed_for_a_later_loss_of_the_same_size() {
+    let lab = Lab::scripted();
+    let repository = &lab.repository;
+    let costs = |first: u32, last: u32| format!("{first} a\n0 b\n0 c\n0 d\n0 e\n{last} f\n");
+    repository.commit_file("add", "cost/shared", &costs(0, 0));
+    let reverted = repository.commit_file("slower", "cost/shared", &costs(53, 0));
+    repository.harmless("between", 8);
+    repository.git(&["revert", "--no-edit", &reverted]);
+    let slow = repository.commit_file("slower again", "cost/shared", &costs(0, 53));
+    let answer = lab.json(&format!("bisect v1.0 ':/slower again' {SCRIPTED}"));
+    assert_eq!(
+        (&answer["culprits"][0]["commit"], &answer["culprits"][1]),
+        (&json!(slow), &json!(null))
+    );
+    assert_has(&lab.run("status 1").stdout, &format!("{} is not blamed", &reverted[..12]));
+    assert_eq!(lab.json("findings list")["findings"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_patch_that_only_moved_is_still_blamed() {
+    let lab = Lab::scripted();
+    let slow = lab.repository.commit("slow", 53);
+    lab.repository.git(&["mv", "cost/slow", "cost/moved"]);
+    lab.repository.harmless("c", 2);
+    let answer = lab.json(&format!("bisect v1.0 master {SCRIPTED}"));
+    assert_eq!(
+        (&answer["outcome"], &answer["culprits"][0]["commit"]),
+        (&json!("culprit"), &json!(slow))
+    );
+}

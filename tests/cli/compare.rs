@@ -163,3 +163,13 @@ fn a_lab_that_was_moved_or_lost_its_kernels_builds_again() {
         (&json!(2), &json!("regression"))
     );
 }
+
+#[test]
+fn a_script_that_hangs_after_a_panic_is_ended_and_one_that_measures_nothing_is_the_labs() {
+    let lab = Lab::scripted();
+    let command = format!("run v1.0 {SCRIPTED}");
+    lab.script("lab-run", "echo 'Kernel panic - not syncing: stuck'; sleep 9999");
+    assert_eq!(lab.json(&command)["failures"][0]["summary"], "Kernel panic - not syncing: stuck");
+    lab.script("lab-run", "echo nonsense");
+    assert_has(&lab.error(3, &command), "nothing could be measured");
+}

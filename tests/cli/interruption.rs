@@ -51,7 +51,7 @@ fn commands_side_by_side_take_turns_on_one_machine() {
     let lab = Lab::scripted();
     lab.repository.commit("slow", 250);
     lab.write("machines/scripted.yaml", "kind: command\nrun: ./alone\n");
-    lab.script("alone", "mkdir busy || touch overlapped\n./lab-run\nrmdir busy");
+    lab.script("alone", "flock --nonblock busy ./lab-run || touch overlapped");
     let compare = |ends: &str| lab.start(&format!("compare {ends} {SCRIPTED} --json"));
     let running = [compare("v1.0 master"), compare("master v1.0"), compare("v1.0 master")];
     let verdicts =

@@ -181,3 +181,15 @@ fn a_branch_may_give_way_to_one_below_its_name() {
         "vfs:work/next against v1.0 on scripted"
     );
 }
+
+#[test]
+fn mending_a_machines_script_starts_the_head_afresh() {
+    let lab = watching(&Server::stopped(), "moderated", "");
+    lab.repository.commit("slow", 100);
+    lab.write("machines/scripted.yaml", "kind: command\nrun: ./mine\n");
+    lab.script("mine", "exit 1");
+    lab.error(3, "serve --once");
+    lab.script("mine", "./lab-run");
+    assert_eq!(lab.json("serve --once")["requests"][0]["outcome"], "culprit");
+    assert_eq!(lab.json("status")["requests"][1]["state"], "abandoned");
+}

@@ -1,0 +1,80 @@
+//! Finds the commit that takes another's patch out again, by content rather than by message.
+
+use std::path::PathBuf;
+
+use git2::{Error, MergeFileInput, Oid, Repository, merge_file};
+
+use super::Mirror;
+use crate::error::Result;
+
+/// A file's contents on both sides of a patch. None where it does not exist.
+struct Change {
+    path: PathBuf,
+    before: Option<Oid>,
+    after: Option<Oid>,
+}
+
+impl Mirror {
+    /// The first of `later` that lacks the patch from `parent` to `commit`, provided that the
+    /// last of them lacks it too.
+    pub async fn revert_of(
+        &self,
+        parent: &str,
+        commit: &str,
+        later: Vec<String>,
+    ) -> Result<Option<String>> {
+        let paths = self.changed_paths(parent, commit).await?;
+        let (parent, commit) = (parent.to_owned(), commit.to_owned());
+        self.read(move |repository| {
+            let tree_of = |hash: &str| repository.find_commit(hash.parse()?)?.tree();
+            let file_in = |tree: &git2::Tree, path: &PathBuf| {
+                tree.get_path(path).ok().map(|entry| entry.id())
+            };
+            let (before, after) = (tree_of(&parent)?, tree_of(&commit)?);
+            let change = |path: PathBuf| Change {
+                before: file_in(&before, &path),
+                after: file_in(&after, &path),
+                path,
+            };
+            let patch: Vec<Change> = paths.into_iter().map(change).collect();
+            let lacks_patch = |hash: &&String| {
+                let is_undone = |change: &Change| {
+                    let now = file_in(&tree_of(hash)?, &change.path);
+                    change.is_undone_in(repository, now)
+                };
+                !patch.is_empty() && patch.iter().all(|change| is_undone(change).unwrap_or(false))
+            };
+            Ok(later
+                .last()
+                .filter(lacks_patch)
+                .and_then(|_| later.iter().find(lacks_patch))
+                .cloned())
+        })
+        .await
+    }
+}
+
+impl Change {
+    /// It is if reverting it would change nothing.
+    fn is_undone_in(
+        &self,
+        repository: &Repository,
+        now: Option<Oid>,
+    ) -> std::result::Result<bool, Error> {
+        let (Some(after), Some(ours), Some(before)) = (self.after, now, self.before) else {
+            return Ok(now == self.before);
+        };
+        let blobs = [
+            repository.find_blob(after)?,
+            repository.find_blob(ours)?,
+            repository.find_blob(before)?,
+        ];
+        let [after, ours, before] = blobs.each_ref().map(|blob| {
+            let mut input = MergeFileInput::new();
+            input.content(blob.content());
+            input
+        });
+        let reverted = merge_file(&after, &ours, &before, None)?;
+        Ok(reverted.is_automergeable() && reverted.content() == blobs[1].content())
+    }
+}
