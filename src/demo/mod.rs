@@ -24,9 +24,9 @@ const HACKBENCH_JOB: &str = "\
 nr_threads: 1
 iterations: 1
 hackbench:
-  mode: process
   ipc: socket
-  loops: 50
+  fds: 1
+  loops: 20000
 ";
 
 pub struct Stage {

@@ -55,9 +55,12 @@ impl Node {
         let shown = self.source.text.lines().nth(line.saturating_sub(1));
         let shown = text::printable(shown.unwrap_or_default()).replace('\t', " ");
         let shown = text::without_password(&shown);
+        // It looks like a space, and comes with text that was copied from a web page.
+        let invisible =
+            if shown.contains('\u{a0}') { " (this line has a no-break space)" } else { "" };
         let margin = " ".repeat(line.to_string().len());
         Error::input(format!(
-            "{}:{line}:{}: {problem}\n  {line} | {}\n  {margin} | {}^",
+            "{}:{line}:{}: {problem}{invisible}\n  {line} | {}\n  {margin} | {}^",
             self.source.name,
             column + 1,
             text::shorten(&shown, 160),

@@ -21,7 +21,7 @@ fn one_boot_runs_every_case_of_the_shipped_jobs() {
     let metrics = metrics_of(&answer);
     let count = |wanted: &dyn Fn(&str) -> bool| metrics.iter().filter(|name| wanted(name)).count();
     assert_eq!(count(&|name| name.starts_with("micro.")), 16);
-    assert_eq!(count(&|name| name == "hackbench.throughput"), 4);
+    assert_eq!(count(&|name| name == "hackbench.throughput"), 6);
     assert_eq!(count(&|name| name.starts_with("stress-ng.") && name.ends_with(".ops_per_sec")), 6);
     assert_eq!(count(&|name| name.ends_with("_iops")), 4);
     assert_eq!((&answer["boots"], &answer["paired"]), (&json!(1), &json!(false)));

@@ -45,6 +45,7 @@ fn a_mistake_in_a_file_is_shown_at_its_line_with_the_nearest_name() {
             "kind: qemu\nclock: counted\nnr_cpu: 2\n",
             ":3:9: a counted machine has one",
         ),
+        ("machines/m.yaml", "kind:\u{a0}qemu\n", "this line has a no-break space"),
         ("machines/m.yaml", "kind: qemu\nmemory: 512\n", ":2:9: expected at least 32M"),
         ("machines/m.yaml", "kind: qemu\nrun: ./x\n", ":2:1: `run` does not apply"),
         (
