@@ -80,7 +80,7 @@ fn try_suspect(
     let others = results.iter().filter(|other| *other != result).cloned().collect();
     let culprit =
         Culprit { suspect: suspect.clone(), result: result.clone(), others, ends_change_pct };
-    Decision::Blame { culprit }
+    Decision::Blame { culprit: Box::new(culprit) }
 }
 
 /// A commit that was slower than its parent does not explain the head if it was undone since.

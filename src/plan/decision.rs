@@ -36,7 +36,7 @@ pub enum Decision {
         reason: String,
     },
     Blame {
-        culprit: Culprit,
+        culprit: Box<Culprit>,
     },
     /// The blame on this commit is withdrawn, since a later one took its effect away.
     Undo {

@@ -205,7 +205,7 @@ impl Facts {
 
     pub fn culprits(&self) -> impl Iterator<Item = &Culprit> {
         self.decisions.iter().filter_map(|decision| match decision {
-            Decision::Blame { culprit } => Some(culprit),
+            Decision::Blame { culprit } => Some(&**culprit),
             _ => None,
         })
     }
