@@ -98,7 +98,10 @@ impl Job<'_> {
     }
 
     fn is_kernels_failure<T>(&self, attempt: &Attempt<T>) -> bool {
-        matches!(attempt, Err(Setback::Failed(status)) if log::failure_in(&self.workshop.log(), *status).is_ok())
+        let Err(Setback::Failed(status)) = attempt else {
+            return false;
+        };
+        log::failure_in(&self.workshop.log(), *status).is_ok()
     }
 
     /// Configuring takes seconds, and most commits change only what cannot affect it.

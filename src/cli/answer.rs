@@ -66,7 +66,8 @@ pub fn comparison_text(request: &Request, comparison: &Comparison) -> String {
     }
     if request.machine.counted && results.iter().any(|result| result.judgement.verdict.is_change())
     {
-        text += "\nThe clock counts instructions: these are changes in path length, not in speed on hardware.\n";
+        text += "\nThe clock counts instructions: \
+                 these are changes in path length, not in speed on hardware.\n";
     }
     text + &shortfalls_text(comparison)
 }

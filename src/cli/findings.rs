@@ -59,7 +59,11 @@ fn list(findings: &[StoredFinding]) -> Output {
 fn json_of(StoredFinding { id, request, state, finding, seen_again }: &StoredFinding) -> Value {
     let sighting = |again: &Finding| {
         let result = &again.culprit.result;
-        json!({ "machine": again.machine.name, "metric": result.metric, "change_pct": result.judgement.change_pct })
+        json!({
+            "machine": again.machine.name,
+            "metric": result.metric,
+            "change_pct": result.judgement.change_pct,
+        })
     };
     let (result, origin) = (&finding.culprit.result, finding.origin.as_ref());
     let is_range = finding.commit().is_none();

@@ -19,7 +19,8 @@ pub fn run(session: &Session, args: Args) -> Result<Output> {
     let is_new = !root.join(SETTINGS_FILE).exists();
     let lab = Lab::open(&root)?;
     let text = format!(
-        "{} {}.\nList your trees in {SETTINGS_FILE}, then run `slowhound doctor` and `slowhound serve` there.\n",
+        "{} {}.\nList your trees in {SETTINGS_FILE}, \
+         then run `slowhound doctor` and `slowhound serve` there.\n",
         if is_new { "Made a lab in" } else { "There is a lab already in" },
         lab.root.display()
     );

@@ -10,7 +10,8 @@ use crate::git::UserRepository;
 use crate::lab::DEFAULT_MACHINE;
 use crate::plan::{Answer, Kernel, Limits, Request};
 use crate::stats::Verdict;
-use crate::text::{self, units};
+use crate::text;
+use crate::text::units::{self, Parsed};
 use crate::work::{Asking, Crew, Draft, Post, Site};
 
 #[derive(clap::Args)]
@@ -35,18 +36,20 @@ pub struct Judging {
     #[arg(long, value_name = "NAME")]
     metric: Option<String>,
     /// The smallest change worth reporting [default: the lab's, 1%]
-    #[arg(long, value_name = "PERCENT", value_parser = |text: &str| units::percent(text).map_err(expected))]
+    #[arg(long, value_name = "PERCENT", value_parser = expecting(units::percent))]
     min_effect: Option<f64>,
     /// The most boots for one comparison [default: the lab's, 60]
-    #[arg(long, value_name = "N", value_parser = |text: &str| Limits::parse_max_boots(text).map_err(expected))]
+    #[arg(long, value_name = "N", value_parser = expecting(Limits::parse_max_boots))]
     max_boots: Option<usize>,
     /// Exit with 1 for a regression, and 4 if a case is inconclusive or not covered
     #[arg(long)]
     check: bool,
 }
 
-fn expected(what: &str) -> String {
-    format!("expected {what}")
+fn expecting<T>(
+    read: fn(&str) -> Parsed<T>,
+) -> impl Fn(&str) -> std::result::Result<T, String> + Clone {
+    move |text| read(text).map_err(|what| format!("expected {what}"))
 }
 
 impl Judging {

@@ -32,8 +32,9 @@ use crate::error::{Code, Context, Error, Result};
 use crate::text;
 use session::Session;
 
-const EXIT_STATUS_HELP: &str = "Exit status: 0 the work was done, whatever the verdict; 2 bad input; \
-    3 a fault of the lab; 130 interrupted. With --check: 1 a regression; 4 inconclusive or not covered.";
+const EXIT_STATUS_HELP: &str = "Exit status: 0 the work was done, whatever the verdict; \
+    2 bad input; 3 a fault of the lab; 130 interrupted. \
+    With --check: 1 a regression; 4 inconclusive or not covered.";
 
 /// Finds the commit that made Linux slower
 #[derive(Parser)]

@@ -16,7 +16,8 @@ pub struct Args {
     #[command(flatten)]
     what: What,
     /// How many boots to take the median of
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1000))]
     boots: u16,
 }
 

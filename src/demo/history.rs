@@ -170,3 +170,49 @@ impl<'a> Writer<'a> {
         Ok(self.repository.find_commit(id)?)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Just the files that the demo edits.
+    fn miniature_linux(repository: &Repository) -> String {
+        let mut files =
+            vec![("Makefile", "VERSION = 6\nPATCHLEVEL = 9\nSUBLEVEL = 0\n".to_owned())];
+        files.extend(HARMLESS_FILES.map(|path| (path, String::new())));
+        let places = PLANTS.iter().map(|plant| plant.places[0]);
+        files.extend(
+            places.map(|(path, function)| (path, format!("int {function}(void)\n{{\n}}\n"))),
+        );
+        let mut update = TreeUpdateBuilder::new();
+        for (path, text) in files {
+            update.upsert(path, repository.blob(text.as_bytes()).unwrap(), FileMode::Blob);
+        }
+        let empty = repository.find_tree(repository.treebuilder(None).unwrap().write().unwrap());
+        update.create_updated(repository, &empty.unwrap()).unwrap().to_string()
+    }
+
+    #[test]
+    fn each_seed_plants_one_commit_in_a_history_with_a_merge() {
+        let directory = tempfile::tempdir().unwrap();
+        let repository = Repository::init_bare(&directory).unwrap();
+        let source = miniature_linux(&repository);
+        let mut places = std::collections::BTreeSet::new();
+        for seed in 1..=4 {
+            let history = write(directory.path(), &source, seed).unwrap();
+            assert_eq!(write(directory.path(), &source, seed).unwrap().planted, history.planted);
+            let mut walk = repository.revwalk().unwrap();
+            walk.push_range(&format!("v6.9..seed-{seed}")).unwrap();
+            let commits: Vec<Commit> =
+                walk.map(|id| repository.find_commit(id.unwrap()).unwrap()).collect();
+            assert_eq!((commits.len(), history.commits), (41, 41));
+            assert_eq!(commits.iter().filter(|commit| commit.parent_count() == 2).count(), 1);
+
+            let spins = |commit: &&Commit| commit.message().unwrap().contains("spin briefly");
+            let [slow] = commits.iter().filter(spins).collect::<Vec<_>>()[..] else { panic!() };
+            assert_eq!(slow.id().to_string(), history.planted);
+            places.insert((history.subsystem, slow.time().seconds()));
+        }
+        assert_eq!(places.len(), 4);
+    }
+}

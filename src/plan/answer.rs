@@ -41,7 +41,7 @@ impl Answer {
             builds: facts.tasks.iter().flat_map(|task| &task.end).filter(is_build).count(),
             boots: facts.boots().count(),
         };
-        let mut suspected: &[String] = &[];
+        let (mut suspected, mut is_trying_revert): (&[String], bool) = (&[], false);
         for decision in &facts.decisions {
             match decision {
                 Decision::Measure { levels, gaps, failures } => {
@@ -53,7 +53,8 @@ impl Answer {
                     suspected = candidates;
                     answer.obstacle = Some(reason.clone());
                 }
-                Decision::Clear { suspect, acquitted, .. } => {
+                Decision::Nominate { undoes, .. } => is_trying_revert = undoes.is_some(),
+                Decision::Clear { suspect, acquitted, .. } if !is_trying_revert => {
                     suspected = if *acquitted { &[] } else { &suspect.candidates };
                     answer.obstacle = Some("fresh pairs confirmed none of the suspects".to_owned());
                 }

@@ -113,7 +113,11 @@ fn measurement(finding: &Finding) -> String {
         100.0 * judgement.confidence,
         format::interval(judgement.interval_pct)
     );
-    let boots = format!("{}, in pairs; they vary by {:.2}%", judgement.boots, judgement.noise_pct);
+    let noise = match judgement.noise_pct {
+        ..0.01 => "under 0.01%".to_owned(),
+        percent => format!("{percent:.2}%"),
+    };
+    let boots = format!("{}, in pairs; they vary by {noise}", judgement.boots);
     let mut text = paragraph(suite::find(&finding.case.suite).map_or("", |suite| suite.about))
         + &format!("  before    {base:>width$} {unit} (median; {direction} is better)\n")
         + &format!("  after     {head:>width$} {unit}\n")

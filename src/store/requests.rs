@@ -111,14 +111,17 @@ impl Store {
         decision: &Decision,
     ) -> Result<()> {
         let kind = serde_json::to_value(decision).unwrap_or_default()["kind"].take();
-        query("INSERT INTO decisions (request_id, place, kind, body, created_at) VALUES ($1, $2, $3, $4, $5)")
-            .bind(request)
-            .bind(place as i64)
-            .bind(kind.as_str().unwrap_or_default())
-            .bind(to_json(decision)?)
-            .bind(now())
-            .execute(&self.pool)
-            .await?;
+        query(
+            "INSERT INTO decisions (request_id, place, kind, body, created_at) \
+             VALUES ($1, $2, $3, $4, $5)",
+        )
+        .bind(request)
+        .bind(place as i64)
+        .bind(kind.as_str().unwrap_or_default())
+        .bind(to_json(decision)?)
+        .bind(now())
+        .execute(&self.pool)
+        .await?;
         Ok(())
     }
 

@@ -67,18 +67,22 @@ impl Store {
     /// Stores the whole result, or nothing if the task has ended already.
     pub async fn end_task(&self, task: i64, result: &TaskResult) -> Result<()> {
         let mut transaction = self.begin_write().await?;
-        let ended = query("INSERT INTO task_ends (task_id, body, created_at) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING")
-            .bind(task)
-            .bind(to_json(&result.end)?)
-            .bind(now())
-            .execute(&mut *transaction)
-            .await?;
+        let ended = query(
+            "INSERT INTO task_ends (task_id, body, created_at) \
+             VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+        )
+        .bind(task)
+        .bind(to_json(&result.end)?)
+        .bind(now())
+        .execute(&mut *transaction)
+        .await?;
         if ended.rows_affected() == 0 {
             return Ok(transaction.rollback().await?);
         }
         if let Some((recipe, commit, built)) = &result.kernel {
             query(
-                "INSERT INTO kernels (recipe, commit_hash, image_digest, seconds, missing_options, created_at) \
+                "INSERT INTO kernels \
+                 (recipe, commit_hash, image_digest, seconds, missing_options, created_at) \
                  VALUES ($1, $2, $3, $4, $5, $6)",
             )
             .bind(recipe)
@@ -210,14 +214,17 @@ async fn add_boot(connection: &mut AnyConnection, task: i64, boot: &BootRecord) 
         .fetch_one(&mut *connection)
         .await?;
         for metric in &run.reading.metrics {
-            query("INSERT INTO samples (run_id, metric, value, unit, better) VALUES ($1, $2, $3, $4, $5)")
-                .bind(run_id)
-                .bind(&metric.name)
-                .bind(metric.value)
-                .bind(&metric.unit)
-                .bind(metric.better.word())
-                .execute(&mut *connection)
-                .await?;
+            query(
+                "INSERT INTO samples (run_id, metric, value, unit, better) \
+                 VALUES ($1, $2, $3, $4, $5)",
+            )
+            .bind(run_id)
+            .bind(&metric.name)
+            .bind(metric.value)
+            .bind(&metric.unit)
+            .bind(metric.better.word())
+            .execute(&mut *connection)
+            .await?;
         }
     }
     Ok(())

@@ -97,9 +97,9 @@ fn read(output: &str) -> Reading {
     if let Some((_, text)) = log.iter().find(|line| line.0 == "fail") {
         return Reading::failed(text);
     }
-    if let Some(text) =
-        saying(&["unsuccessful run", "untrustworthy: 1", "metrics are untrustworthy"])
-    {
+    // Newer versions close with tallies such as "metrics untrustworthy: 0".
+    let doubt = saying(&["untrustworthy"]).filter(|text| !text.ends_with(": 0"));
+    if let Some(text) = doubt.or(saying(&["unsuccessful run"])) {
         return Reading::failed(text);
     }
     let rows = log
@@ -110,7 +110,7 @@ fn read(output: &str) -> Reading {
         .take_while(|text| !text.ends_with("run time:"));
     let metrics: Vec<Metric> = rows.flat_map(metrics_of_row).collect();
     let ran = metrics.iter().any(|metric| (SUITE.is_headline)(&metric.name) && metric.value > 0.0);
-    match saying(&["will be skipped", "skipping", "disabled '", "not implemented"]) {
+    match saying(&["will be skipped", "skipping", "disabled ", "not implemented"]) {
         Some(text) if !ran => Reading::skipped(text),
         _ if !ran => Reading::failed("no stressor did any work"),
         _ if saying(&["run completed"]).is_none() => Reading::failed("the output is cut off"),

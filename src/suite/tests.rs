@@ -145,3 +145,12 @@ fn numbers_from_a_program_that_failed_are_not_samples() {
     assert_eq!((reading.status, reading.metrics.len()), (Status::Failed, 0));
     assert!(reading.reason.unwrap().contains("signal 11"));
 }
+
+#[test]
+fn stress_ngs_own_doubt_about_its_counters_is_a_failure() {
+    let with_tally = |count: u32| {
+        let tally = format!("stress-ng: info:  [1] metrics untrustworthy: {count}\n");
+        read("stress-ng", &(recorded("stress-ng-flock") + &tally)).status
+    };
+    assert_eq!([0, 2].map(with_tally), [Status::Ok, Status::Failed]);
+}

@@ -77,7 +77,8 @@ impl Site {
                         "{} is a script, and a guest has no shell",
                         program.source.display()
                     );
-                    let remedy = "name the program itself under `programs:`, then run `slowhound programs refresh`";
+                    let remedy = "name the program itself under `programs:`, \
+                                  then run `slowhound programs refresh`";
                     return Err(Error::lab(problem).hint(remedy));
                 }
                 versions.insert(name, program.version());

@@ -125,9 +125,8 @@ fn a_patch_that_only_moved_is_still_blamed() {
     let slow = lab.repository.commit("slow", 53);
     lab.repository.git(&["mv", "cost/slow", "cost/moved"]);
     lab.repository.harmless("c", 2);
-    let answer = lab.json(&format!("bisect v1.0 master {SCRIPTED}"));
-    assert_eq!(
-        (&answer["outcome"], &answer["culprits"][0]["commit"]),
-        (&json!("culprit"), &json!(slow))
-    );
+    let ran = lab.run(&format!("bisect v1.0 master {SCRIPTED}"));
+    assert_has(&ran.stderr, "seems to revert");
+    assert_has(&ran.stdout, &format!("Culprit: {}", &slow[..12]));
+    assert!(!ran.stdout.contains("unexplained"), "{}", ran.stdout);
 }

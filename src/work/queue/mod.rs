@@ -127,7 +127,8 @@ impl Queue {
     /// heartbeats to lapse. The caller must be the host's only consumer of the queue.
     async fn reclaim(&self, name: &str) -> Result<()> {
         let update = self.sql(
-            "UPDATE {jobs} SET status = 'Pending', lock_by = NULL, lock_at = NULL, attempts = attempts + 1 \
+            "UPDATE {jobs} SET status = 'Pending', lock_by = NULL, lock_at = NULL, \
+             attempts = attempts + 1 \
              WHERE job_type = $1 AND status IN ('Queued', 'Running') AND lock_by LIKE $2",
         );
         query(update).bind(name).bind(format!("{}-%", self.host)).execute(&self.store.pool).await?;
