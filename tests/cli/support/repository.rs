@@ -31,7 +31,7 @@ impl Repository {
 
     pub fn commit_file(&self, subject: &str, name: &str, text: &str) -> String {
         write(&self.path.join(name), text);
-        self.git(&["add", "--", name]);
+        self.git(&["add", "--force", "--", name]);
         self.git(&["commit", "-m", subject]);
         self.git(&["rev-parse", "HEAD"])
     }
