@@ -173,3 +173,17 @@ fn a_script_that_hangs_after_a_panic_is_ended_and_one_that_measures_nothing_is_t
     lab.script("lab-run", "echo nonsense");
     assert_has(&lab.error(3, &command), "nothing could be measured");
 }
+
+#[test]
+fn an_end_whose_build_fails_once_is_built_again() {
+    let lab = Lab::scripted();
+    lab.repository.commit("slow", 250);
+    lab.write("slowhound.yaml", "build:\n  command: ./flaky\n");
+    let script = r#"lab=$(dirname "$0")
+[ -e "$lab/failed" ] || { touch "$lab/failed"; echo 'could not resolve host'; exit 6; }
+"$lab/my-build""#;
+    lab.script("flaky", script);
+    let answer = lab.json(&format!("compare v1.0 master {SCRIPTED}"));
+    assert_eq!((&answer["builds"], &answer["failures"]), (&json!(3), &json!([])));
+    assert_eq!(answer["results"][0]["verdict"], "regression");
+}
