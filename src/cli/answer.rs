@@ -55,7 +55,7 @@ pub fn comparison_text(request: &Request, comparison: &Comparison) -> String {
     let limits = request.limits;
     let spent_budget = |result: &MetricResult| {
         result.judgement.verdict == Verdict::Inconclusive
-            && result.judgement.boots + 2 > limits.max_boots
+            && limits.is_spent_by(result.judgement.boots)
     };
     if results.iter().any(spent_budget) {
         text += &format!(

@@ -12,17 +12,16 @@ pub fn posterior(facts: &Facts, graph: &Graph, ends: &Ends, target: &Target) -> 
         (judgement.base, remainder::unexplained(facts, result), log_of(judgement.noise_pct))
     });
     let noise = noise / step.abs();
-    let known: Vec<(usize, f64)> = remainder::known_causes(facts, target)
-        .filter_map(|(suspect, result)| {
-            Some((graph.find(&suspect.head)?, log_of(result.judgement.change_pct)))
-        })
-        .collect();
+    let mut explained = vec![0.0; graph.size()];
+    for (suspect, result) in remainder::known_causes(facts, target) {
+        let affected =
+            graph.find(&suspect.head).into_iter().flat_map(|head| graph.descendants_of(head));
+        affected.for_each(|commit| explained[commit] += log_of(result.judgement.change_pct));
+    }
     let observations = facts.boots().filter_map(|boot| {
         let value = boot.value(&target.case, &target.metric)?;
         let commit = graph.find(boot.kernel.commit()?)?;
-        let in_kernel = known.iter().filter(|known| graph.contained_in(commit)[known.0]);
-        let explained: f64 = in_kernel.map(|known| known.1).sum();
-        Some(Observation { commit, level: ((value / good).ln() - explained) / step })
+        Some(Observation { commit, level: ((value / good).ln() - explained[commit]) / step })
     });
     let mut observations: Vec<Observation> = observations.collect();
     let good_end = ends.base.commit().and_then(|hash| graph.find(hash));

@@ -5,7 +5,7 @@
 //!
 //! ```text
 //! Compare -> Judge -+-> Finish
-//!                   +-> Search -> Nominate -> Compare -> Judge -> Blame or Clear -> ...
+//!                   +-> Search -> Nominate -> Compare -> Judge -> Blame, Clear or Undo -> ...
 //! ```
 
 mod answer;

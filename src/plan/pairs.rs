@@ -118,7 +118,7 @@ impl Standing {
         let keeps_crashing = standing.add_crashes(facts, phase, ends);
 
         let samples_some = |pair: &&Pair| pair.base.runs.iter().any(|run| pair.has(&run.case));
-        let spent = 2 * (pairs.iter().filter(samples_some).count() + 1) > request.limits.max_boots;
+        let spent = request.limits.is_spent_by(2 * pairs.iter().filter(samples_some).count());
         let target_settled = target.is_some_and(|target| {
             let verdict = target.among(&standing.comparison.results).map(|r| r.judgement.verdict);
             verdict.is_some_and(|verdict| verdict != Verdict::Inconclusive)

@@ -56,7 +56,8 @@ fn is_worth_a_search(facts: &Facts, at_ends: &MetricResult, min_effect_pct: f64)
     }
     let (whole, left) = (log_of(at_ends.judgement.change_pct), unexplained(facts, at_ends));
     let least = doubt(parts.into_iter().chain([at_ends])).max(log_of(min_effect_pct));
-    left.abs() > least && left / whole >= 0.0 || left.abs() > least.max(OVERSHOOT * whole.abs())
+    let overshoots = left / whole < 0.0;
+    left.abs() > if overshoots { least.max(OVERSHOOT * whole.abs()) } else { least }
 }
 
 /// The largest unexplained change, regressions first.

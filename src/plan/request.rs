@@ -150,6 +150,11 @@ impl Request {
 }
 
 impl Limits {
+    /// Whether a comparison with this many boots has no room for another pair.
+    pub fn is_spent_by(self, boots: usize) -> bool {
+        boots + 2 > self.max_boots
+    }
+
     pub fn parse_max_boots(text: &str) -> Parsed<usize> {
         let boots = text.trim().parse().ok().filter(|boots| (2..=2000).contains(boots));
         boots.ok_or("a number of boots from 2 to 2000")

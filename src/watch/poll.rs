@@ -90,10 +90,11 @@ async fn base_of(site: &Site, tree: &Tree, head: &Named) -> Result<Option<Named>
     }
     let place = format!("{}:{}", tree.name, head.name);
     if let Some(name) = &tree.base {
-        let advice = text::suggest(name, tags.iter().map(|tag| &tag.name));
-        let unknown =
-            Error::input(format!("the base of {place}, `{name}`, is not a tag; {advice}"));
-        return tags.into_iter().find(|tag| tag.name == *name).map(Some).ok_or(unknown);
+        let named = tags.iter().find(|tag| tag.name == *name).cloned();
+        return named.map(Some).ok_or_else(|| {
+            let advice = text::suggest(name, tags.iter().map(|tag| &tag.name));
+            Error::input(format!("the base of {place}, `{name}`, is not a tag; {advice}"))
+        });
     }
     let base = release::base_of(&site.mirror, &head.commit, &tags).await?.cloned();
     if base.is_none() && !tags.iter().any(|tag| tag.commit == head.commit) {
