@@ -2,6 +2,7 @@
 
 /// kbuild's `ARCH`.
 pub const KBUILD_ARCH: &str = "x86_64";
+pub const SOURCE_DIRECTORY: &str = "arch/x86";
 pub const IMAGE_TARGET: &str = "bzImage";
 /// Relative to kbuild's output directory.
 pub const IMAGE_PATH: &str = "arch/x86/boot/bzImage";
@@ -23,6 +24,17 @@ pub const COUNTED_GUEST_ARGUMENTS: &str = "tsc=reliable tsc_early_khz=1000000";
 /// C that counts the `int` named `turns` down to zero, in two instructions a turn whatever the
 /// compiler.
 pub const DELAY_LOOP: &str = r#"asm volatile("1: decl %0; jnz 1b" : "+r" (turns));"#;
+
+/// If the bytes may start with a call or a jump by a 32-bit distance: its length, and the distance
+/// from its end.
+pub fn branch_at(bytes: &[u8]) -> Option<(usize, i64)> {
+    let length = match bytes {
+        [0xe8 | 0xe9, ..] => 5,
+        [0x0f, 0x80..=0x8f, ..] => 6,
+        _ => return None,
+    };
+    Some((length, i32::from_le_bytes(bytes.get(length - 4..length)?.try_into().ok()?).into()))
+}
 
 /// Whether `/proc/cpuinfo` shows hardware virtualisation.
 pub fn can_virtualise(cpuinfo: &str) -> bool {

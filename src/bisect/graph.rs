@@ -1,17 +1,31 @@
 //! The commits that may be blamed, and how they descend from each other.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-/// Commits are named by their index, and parents come before their children.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+use super::ancestry::Ancestry;
+
+/// Commits are named by their index. Parents come before their children, and the commits of a
+/// branch stand together.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Graph {
     hashes: Vec<String>,
     parents: Vec<Vec<usize>>,
-    /// The commits before this index are ancestors of the good end that have a child in the
-    /// range. They can be booted, but not blamed.
+    /// The commits before this index are *forks*: ancestors of the good end that have a child in
+    /// the range. They can be booted, but not blamed.
     first_candidate: usize,
+    #[serde(skip)]
+    lookup: OnceLock<Arc<Lookup>>,
+}
+
+/// Made on first use, since most readers of a request never ask.
+#[derive(Debug)]
+struct Lookup {
+    indices: HashMap<String, usize>,
+    ancestry: Ancestry,
 }
 
 /// Candidates that no boot can tell apart, with the testable commits on either side.
@@ -22,26 +36,44 @@ pub struct Region {
     pub members: Vec<usize>,
 }
 
+impl PartialEq for Graph {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.hashes, &self.parents) == (&other.hashes, &other.parents)
+    }
+}
+
 impl Graph {
     /// `range` is each commit with its parents, parents first.
     pub fn new(range: &[(String, Vec<String>)]) -> Self {
-        let inside: BTreeSet<&String> = range.iter().map(|commit| &commit.0).collect();
+        let inside: HashMap<&String, usize> = range.iter().map(|c| &c.0).zip(0..).collect();
         let all_parents = range.iter().flat_map(|commit| &commit.1);
-        let outside: BTreeSet<&String> = all_parents.filter(|p| !inside.contains(p)).collect();
-        let first_candidate = outside.len();
-        let hashes = outside.into_iter().chain(range.iter().map(|commit| &commit.0));
-        let hashes: Vec<String> = hashes.cloned().collect();
+        let forks: BTreeSet<&String> = all_parents.filter(|p| !inside.contains_key(p)).collect();
+        let first_candidate = forks.len();
+        let ordered = || branch_by_branch(range, &inside).into_iter().map(|place| &range[place]);
+        let hashes: Vec<String> =
+            forks.into_iter().chain(ordered().map(|commit| &commit.0)).cloned().collect();
         let index: HashMap<&String, usize> = hashes.iter().zip(0..).collect();
         let mut parents = vec![Vec::new(); first_candidate];
-        parents.extend(range.iter().map(|commit| commit.1.iter().map(|p| index[p]).collect()));
-        Self { hashes, parents, first_candidate }
+        parents.extend(ordered().map(|commit| commit.1.iter().map(|p| index[p]).collect()));
+        Self { hashes, parents, first_candidate, lookup: OnceLock::new() }
+    }
+
+    fn lookup(&self) -> &Lookup {
+        self.lookup.get_or_init(|| {
+            let indices = self.hashes.iter().cloned().zip(0..).collect();
+            Arc::new(Lookup { indices, ancestry: Ancestry::new(&self.parents) })
+        })
     }
 
     pub fn size(&self) -> usize {
         self.hashes.len()
     }
 
-    pub fn candidates(&self) -> std::ops::Range<usize> {
+    pub fn forks(&self) -> Range<usize> {
+        0..self.first_candidate
+    }
+
+    pub fn candidates(&self) -> Range<usize> {
         self.first_candidate..self.size()
     }
 
@@ -49,8 +81,18 @@ impl Graph {
         &self.hashes[commit]
     }
 
+    pub fn hashes(&self, commits: &[usize]) -> Vec<String> {
+        commits.iter().map(|&commit| self.hashes[commit].clone()).collect()
+    }
+
     pub fn parents_of(&self, commit: usize) -> &[usize] {
         &self.parents[commit]
+    }
+
+    /// Where the commit's first parents lead out of the range. None if they end in a root.
+    pub fn fork_of(&self, commit: usize) -> Option<usize> {
+        let first_parent = |&commit: &usize| self.parents[commit].first().copied();
+        std::iter::successors(Some(commit), first_parent).find(|at| self.forks().contains(at))
     }
 
     /// The commit and all that contain it, parents first.
@@ -63,48 +105,21 @@ impl Graph {
     }
 
     pub fn find(&self, hash: &str) -> Option<usize> {
-        self.hashes.iter().position(|known| known == hash)
+        self.lookup().indices.get(hash).copied()
     }
 
-    /// For each commit, whether a kernel built from `tip` contains it.
-    pub fn contained_in(&self, tip: usize) -> Vec<bool> {
-        let mut contained = vec![false; self.size()];
-        contained[tip] = true;
-        for commit in (0..=tip).rev() {
-            if contained[commit] {
-                self.parents[commit].iter().for_each(|&parent| contained[parent] = true);
-            }
-        }
-        contained
+    /// The commits that a kernel built from `tip` contains.
+    pub fn contained_in(&self, tip: usize) -> impl Iterator<Item = Range<usize>> {
+        self.lookup().ancestry.runs_of(tip)
+    }
+
+    pub fn contains(&self, tip: usize, commit: usize) -> bool {
+        self.contained_in(tip).any(|run| run.contains(&commit))
     }
 
     /// For each commit, the summed weight of the commits that it contains.
-    ///
-    /// Ancestors are followed 64 at a time as bits, so memory stays linear in the graph.
-    pub fn contained_weights(&self, weights: &[f64]) -> Vec<f64> {
-        const NEGLIGIBLE: f64 = 1e-9;
-        let mut totals = vec![0.0; self.size()];
-        let mut masks = vec![0_u64; self.size()];
-        for (block, block_weights) in weights.chunks(64).enumerate() {
-            if block_weights.iter().sum::<f64>() < NEGLIGIBLE {
-                continue;
-            }
-            let start = block * 64;
-            let mut last = (0, 0.0);
-            for commit in start..self.size() {
-                let own = if commit < start + 64 { 1 << (commit - start) } else { 0 };
-                let parents = self.parents[commit].iter().filter(|&&parent| parent >= start);
-                let mask = parents.fold(own, |mask, &parent| mask | masks[parent]);
-                masks[commit] = mask;
-                // Neighbours mostly contain the same commits.
-                if mask != last.0 {
-                    let set = block_weights.iter().zip(0..).filter(|(_, bit)| mask >> bit & 1 == 1);
-                    last = (mask, set.map(|(weight, _)| weight).sum());
-                }
-                totals[commit] += last.1;
-            }
-        }
-        totals
+    pub fn contained_weights(&self, weights: impl Iterator<Item = f64>) -> Vec<f64> {
+        self.lookup().ancestry.contained_weights(weights)
     }
 
     /// The region around `commit`: just that commit, if it and its parents are testable.
@@ -130,6 +145,25 @@ impl Graph {
     }
 }
 
+/// The places in `range`, depth first: a merge follows its first parent's history, then the rest.
+fn branch_by_branch(
+    range: &[(String, Vec<String>)],
+    places: &HashMap<&String, usize>,
+) -> Vec<usize> {
+    let (mut order, mut is_seen) = (Vec::new(), vec![false; range.len()]);
+    let mut pending: Vec<(usize, bool)> = (0..range.len()).map(|place| (place, false)).collect();
+    while let Some((place, has_parents_done)) = pending.pop() {
+        if has_parents_done {
+            order.push(place);
+        } else if !std::mem::replace(&mut is_seen[place], true) {
+            pending.push((place, true));
+            let parents = range[place].1.iter().rev().filter_map(|parent| places.get(parent));
+            pending.extend(parents.map(|&parent| (parent, false)));
+        }
+    }
+    order
+}
+
 #[cfg(test)]
 impl Graph {
     /// From `"b:a c:a m:b,c"`: each commit with its parents.
@@ -147,14 +181,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn contained_weights_count_a_shared_ancestor_once_across_blocks() {
-        let diamond = |n: usize| format!("l{n}:m{0} r{n}:m{0} m{n}:l{n},r{n} ", n - 1);
-        let graph = Graph::sketch(&(1..=70).map(diamond).collect::<String>());
-        let weights: Vec<f64> = (0..graph.size()).map(|commit| commit as f64).collect();
-        let totals = graph.contained_weights(&weights);
+    fn what_a_commit_contains_agrees_with_a_plain_walk_in_a_tangled_graph() {
+        let commit = |n: usize| match n % 3 {
+            0 => format!("{n}:{},{} ", n - 1, n * 7 % (n - 1)),
+            _ => format!("{n}:{} ", n - 1 - n * 5 % n.min(4)),
+        };
+        let graph = Graph::sketch(&(4..200).map(commit).collect::<String>());
+        let totals = graph.contained_weights((0..graph.size()).map(|commit| commit as f64));
         for (tip, total) in totals.iter().enumerate() {
-            let contained = graph.contained_in(tip).into_iter().zip(&weights);
-            assert_eq!(*total, contained.filter(|c| c.0).map(|c| c.1).sum::<f64>());
+            assert!(graph.parents_of(tip).iter().all(|&parent| parent < tip));
+            let walked: Vec<usize> =
+                (0..=tip).filter(|&older| graph.descendants_of(older).any(|c| c == tip)).collect();
+            assert_eq!(graph.contained_in(tip).flatten().collect::<Vec<_>>(), walked);
+            assert_eq!(*total, walked.iter().sum::<usize>() as f64);
         }
     }
 

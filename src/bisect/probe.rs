@@ -1,110 +1,232 @@
 //! Which commit to boot next: the one that tells most per second.
+//!
+//! A kernel that was booted before is worth what the likely culprits disagree about its next
+//! value. So a kernel whose side is known is booted again when the machine's level is in doubt.
 
-use super::{Graph, Posterior};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
-    Unbuilt,
-    Built,
-    /// It has given a sample.
-    Works,
-    Untestable,
-}
+use super::posterior::Prediction;
+use super::standing::chances_to_work;
+use super::{Graph, Posterior, Standing};
 
 /// In seconds.
 #[derive(Clone, Copy, Debug)]
 pub struct Costs {
     pub build: f64,
+    /// Of another layout of a commit that is built.
+    pub relink: f64,
     pub boot: f64,
 }
 
-/// The chance that a commit works when its nearest tried neighbours both did not.
-const CHANCE_AMID_BROKEN: f64 = 0.15;
+pub struct Situation<'a> {
+    pub standings: &'a [Standing],
+    /// The commits that are being built or booted, once for each task.
+    pub pending: &'a [usize],
+    /// The one that is to boot the probe.
+    pub machine: usize,
+    pub may_build: bool,
+    /// The seconds until a commit that is not built could be booted, and those of each boot.
+    pub build: f64,
+    pub boot: f64,
+}
 
-/// After this many untestable commits, a broken stretch is no longer searched for a gap.
-const MOST_UNTESTABLE: usize = 24;
+/// Less than this, in nats, is not worth a boot.
+const NEGLIGIBLE: f64 = 2e-4;
 
-/// None if no testable commit would tell anything.
-pub fn best_probe(
-    graph: &Graph,
-    posterior: &Posterior,
-    standings: &[Standing],
-    costs: Costs,
-) -> Option<usize> {
-    let chances_bad = graph.contained_weights(&posterior.weights);
-    let chances_works = chances_to_work(standings);
-    let bits_per_second = |commit: usize| {
-        let build = if standings[commit] == Standing::Unbuilt { costs.build } else { 0.0 };
-        // A build pays off over all the boots that may follow it.
-        let rate = |boots: f64| {
-            let separation = boots.sqrt() / posterior.noise;
-            information(chances_bad[commit], separation) / (build + boots * costs.boot)
-        };
-        let best = [1.0, 2.0, 4.0, 8.0, 16.0].map(rate).into_iter().fold(0.0, f64::max);
-        best * chances_works[commit]
+/// While other probes are under way, a machine stays idle rather than learn this much more
+/// slowly than a probe that halves the candidates.
+const IDLE_BELOW: f64 = 0.3;
+
+/// A commit whose chance to have the culprit is nearer than this to a booted one's adds little.
+const DISTINCT: f64 = 0.1;
+
+/// The commit, and its chance to have the culprit. None if no probe is worth starting now.
+pub fn best_probe(graph: &Graph, posterior: &Posterior, now: &Situation) -> Option<(usize, f64)> {
+    let survey = Survey::of(graph, posterior, now);
+    let offers = survey.offers_of_booted().into_iter().chain(survey.offers_of_new(graph));
+    let (commit, rate) = offers.max_by(|a, b| a.1.total_cmp(&b.1))?;
+    let least = match now.pending {
+        [] => NEGLIGIBLE / (now.build + now.boot),
+        _ => IDLE_BELOW * survey.rate_of_new(0.5, now.build),
     };
-    graph
-        .candidates()
-        .filter(|&commit| standings[commit] != Standing::Untestable)
-        .filter(|&commit| (0.001..0.999).contains(&chances_bad[commit]))
-        .map(|commit| (commit, bits_per_second(commit)))
-        .max_by(|a, b| a.1.total_cmp(&b.1))
-        .map(|best| best.0)
+    (rate > least).then(|| (commit, survey.chances[commit]))
 }
 
-/// About what a reading tells of a yes-or-no question, when the two answers lie `separation`
-/// noise widths apart. It is exact for very little and for very much noise.
-fn information(chance: f64, separation: f64) -> f64 {
+struct Survey<'a> {
+    posterior: &'a Posterior,
+    now: &'a Situation<'a>,
+    /// By commit, that it has the culprit.
+    chances: Vec<f64>,
+    /// By stratum.
+    predictions: Vec<Option<Prediction<'a>>>,
+    step: f64,
+    /// Of one boot, and of the level that it is held against.
+    variance: f64,
+    doubt: f64,
+}
+
+impl<'a> Survey<'a> {
+    fn of(graph: &Graph, posterior: &'a Posterior, now: &'a Situation) -> Self {
+        let strata = posterior.booted.iter().map(|&commit| posterior.strata[commit] + 1).max();
+        let predict = |stratum: usize| posterior.predict(now.machine, stratum);
+        let predictions: Vec<Option<Prediction>> = (0..strata.unwrap_or(0)).map(predict).collect();
+        let forecast = posterior.forecast();
+        let variance = forecast.noise.powi(2) * (1.0 + 4.0 * forecast.wild);
+        let doubts = predictions.iter().flatten().map(|prediction| prediction.doubt);
+        Self {
+            chances: graph.contained_weights(posterior.chances()),
+            doubt: doubts.fold(variance, f64::min),
+            step: forecast.step,
+            posterior,
+            now,
+            predictions,
+            variance,
+        }
+    }
+
+    /// Commits with their nats per second.
+    fn offers_of_booted(&self) -> Vec<(usize, f64)> {
+        let offer = |(place, &commit): (usize, &usize)| {
+            let told = match &self.predictions[self.posterior.strata[commit]] {
+                Some(prediction) => self.disagreement(prediction, place),
+                // A machine's first boot tells nothing until its second.
+                None => information(self.chances[commit], self.step.powi(2) / self.variance) / 2.0,
+            };
+            let twins = self.now.pending.iter().filter(|&&pending| pending == commit).count();
+            let overlap = 1.0 + twins as f64 * self.step.powi(2) / (8.0 * self.variance);
+            (commit, told / overlap / self.now.boot)
+        };
+        let offers = self.posterior.booted.iter().enumerate().map(offer);
+        offers.filter(|offer| self.now.standings[offer.0] != Standing::Untestable).collect()
+    }
+
+    /// What one more boot tells of whether the culprit is among those that expect a high value.
+    fn disagreement(&self, prediction: &Prediction, place: usize) -> f64 {
+        let expected = prediction.groups.iter();
+        let expected =
+            expected.map(|(chance, is_in, values)| (chance, values[usize::from(is_in[place])]));
+        let total: f64 = expected.clone().map(|group| group.0).sum();
+        let mean = expected.clone().map(|(chance, value)| chance * value).sum::<f64>() / total;
+        let (mut above, mut spread) = (0.0, 0.0);
+        for (chance, value) in expected {
+            above += if value > mean { chance / total } else { 0.0 };
+            spread += chance / total * (value - mean).powi(2);
+        }
+        information(above, spread / (above * (1.0 - above)) / (self.variance + prediction.doubt))
+    }
+
+    /// Of the commits that were not booted yet: those that are built, and the best of the rest.
+    fn offers_of_new(&self, graph: &Graph) -> Vec<(usize, f64)> {
+        let Self { posterior, now, chances, .. } = self;
+        // What every booted kernel of a stratum contains, no boot in that stratum can show.
+        let mut floors = vec![f64::INFINITY; self.predictions.len()];
+        for &commit in &posterior.booted {
+            let floor = &mut floors[posterior.strata[commit]];
+            *floor = floor.min(chances[commit]);
+        }
+        let floor_of = |commit: usize| {
+            let floor = floors.get(posterior.strata[commit]).copied().unwrap_or(0.0);
+            if floor.is_finite() { floor } else { 0.0 }
+        };
+        // A probe is to split one of the gaps that the probes under way will leave.
+        let gap_of = |commit: usize| {
+            let (chance, floor) = (chances[commit], floor_of(commit));
+            let (mut low, mut high) = (floor.min(chance), (1.0 + floor).max(chance));
+            for other in now.pending.iter().map(|&pending| chances[pending]) {
+                if other <= chance { low = low.max(other) } else { high = high.min(other) }
+            }
+            (chance - low, high - chance)
+        };
+        let works = chances_to_work(now.standings);
+        let works = |commit: usize| works.as_ref().map_or(1.0, |works| works[commit]);
+
+        let (mut built, mut best) = (Vec::new(), None::<(usize, f64)>);
+        for commit in graph.candidates() {
+            match now.standings[commit] {
+                Standing::Unbuilt if now.may_build => {
+                    let (below, above) = gap_of(commit);
+                    let worth = works(commit) * below * above;
+                    if worth > best.map_or(0.0, |best| best.1) * (below + above) {
+                        best = Some((commit, worth / (below + above)));
+                    }
+                }
+                Standing::Built | Standing::Works if !posterior.booted.contains(&commit) => {
+                    built.push((commit, 0.0));
+                }
+                _ => {}
+            }
+        }
+        let offer = |(commit, build): (usize, f64)| {
+            let (below, above) = gap_of(commit);
+            let rate = (below + above) * self.rate_of_new(below / (below + above), build);
+            let novelty = if build > 0.0 { self.novelty(commit, below.min(above)) } else { 1.0 };
+            (commit, rate * works(commit) * novelty)
+        };
+        built.into_iter().chain(best.map(|best| (best.0, now.build))).map(offer).collect()
+    }
+
+    /// Near 0 if a booted kernel splits the candidates much as this one would.
+    fn novelty(&self, commit: usize, smaller_side: f64) -> f64 {
+        let strata = &self.posterior.strata;
+        let rivals = self.posterior.booted.iter().filter(|&&other| {
+            strata[other] == strata[commit] && self.now.standings[other] != Standing::Untestable
+        });
+        let distances = rivals.map(|&other| (self.chances[other] - self.chances[commit]).abs());
+        (distances.fold(1.0, f64::min) / DISTINCT.min(smaller_side)).min(1.0)
+    }
+
+    /// A build pays off over all the boots that may follow it.
+    fn rate_of_new(&self, chance: f64, build: f64) -> f64 {
+        let rate = |boots: f64| {
+            let clarity = self.step.powi(2) / (self.variance / boots + self.doubt);
+            information(chance, clarity) / (build + boots * self.now.boot)
+        };
+        [1.0, 2.0, 3.0, 5.0, 8.0, 16.0].map(rate).into_iter().fold(0.0, f64::max)
+    }
+}
+
+/// About what a reading tells of a yes-or-no question, in nats. `clarity` is the square of the
+/// noise widths between the two answers. It is exact for very little and for very much noise.
+fn information(chance: f64, clarity: f64) -> f64 {
+    if !(1e-9..1.0 - 1e-9).contains(&chance) {
+        return 0.0;
+    }
     let entropy = -chance * chance.ln() - (1.0 - chance) * (1.0 - chance).ln();
-    let faint_signal = chance * (1.0 - chance) * separation * separation / 2.0;
+    let faint_signal = chance * (1.0 - chance) * clarity / 2.0;
     -entropy * (-faint_signal / entropy).exp_m1()
-}
-
-/// Breakage comes in stretches, so the chance runs between those of the nearest tried commits.
-fn chances_to_work(standings: &[Standing]) -> Vec<f64> {
-    let known = standings.iter().enumerate().filter_map(|(commit, standing)| match standing {
-        Standing::Works => Some((commit, 1.0)),
-        Standing::Untestable => Some((commit, CHANCE_AMID_BROKEN)),
-        Standing::Unbuilt | Standing::Built => None,
-    });
-    let mut chances = vec![1.0; standings.len()];
-    let mut previous = (0, 1.0);
-    for next in known.chain([(standings.len(), 1.0)]) {
-        let span = (next.0 - previous.0) as f64;
-        for (step, chance) in chances[previous.0..next.0].iter_mut().enumerate() {
-            *chance = previous.1 + (next.1 - previous.1) * step as f64 / span;
-        }
-        previous = next;
-    }
-    chances
-}
-
-/// Bounds what a long broken stretch can cost, at the price of a wider range.
-pub fn presume_broken_stretches(standings: &mut [Standing]) {
-    if standings.iter().filter(|&&s| s == Standing::Untestable).count() < MOST_UNTESTABLE {
-        return;
-    }
-    let chances = chances_to_work(standings);
-    for (standing, chance) in standings.iter_mut().zip(chances) {
-        if chance <= CHANCE_AMID_BROKEN {
-            *standing = Standing::Untestable;
-        }
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::bisect::{Prior, Sample, Source};
+
+    /// On a line of a hundred commits whose ends plainly differ.
+    fn probe(weight: fn(usize) -> f64, built: &[usize], pending: &[usize]) -> usize {
+        let line: String = (1..=100).map(|n| format!("{n}:{} ", n - 1)).collect();
+        let graph = Graph::sketch(&line);
+        let weights = (0..=100).map(|commit| f64::from(commit > 0) * weight(commit)).collect();
+        let mut posterior =
+            Posterior::new(Prior { weights, none: 0.01, noise: 0.1, strata: vec![0; 101] });
+        let mut standings = vec![Standing::Unbuilt; graph.size()];
+        for (commit, value) in [(0, 0.0), (100, 1.0), (0, 0.1), (100, 1.1)] {
+            posterior.observe(&graph, Sample { source: Source::Commit(commit), machine: 0, value });
+            standings[commit] = Standing::Works;
+        }
+        built.iter().for_each(|&commit| standings[commit] = Standing::Built);
+        let standings = &standings;
+        let now =
+            Situation { standings, pending, machine: 0, may_build: true, build: 10.0, boot: 1.0 };
+        best_probe(&graph, &posterior, &now).unwrap().0
+    }
 
     #[test]
     fn a_built_commit_near_the_middle_beats_building_the_middle() {
-        let line: String = (1..=100).map(|n| format!("{n}:{} ", n - 1)).collect();
-        let graph = Graph::sketch(&line);
-        let posterior = Posterior::new(&graph, &[], 0.1, &[]);
-        let mut standings = vec![Standing::Unbuilt; graph.size()];
-        let costs = Costs { build: 10.0, boot: 1.0 };
-        assert_eq!(best_probe(&graph, &posterior, &standings, costs), Some(50));
-        standings[30] = Standing::Built;
-        assert_eq!(best_probe(&graph, &posterior, &standings, costs), Some(30));
+        assert_eq!(probe(|_| 1.0, &[], &[]), 50);
+        assert_eq!(probe(|_| 1.0, &[30], &[]), 30);
+    }
+
+    #[test]
+    fn the_middle_is_that_of_the_weights_and_of_what_other_probes_leave() {
+        assert_eq!(probe(|commit| if commit > 80 { 1.0 } else { 0.001 }, &[], &[]), 90);
+        assert_eq!(probe(|_| 1.0, &[], &[20, 40]), 70);
     }
 }

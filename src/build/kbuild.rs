@@ -8,7 +8,7 @@ use tokio::process::Command;
 
 use super::kconfig::{Start, missing_options_error};
 use super::recipe::Kbuild;
-use super::{Attempt, Setback, Steps, Workshop, log};
+use super::{Attempt, CODE_FILE, Code, Setback, Steps, Workshop, layout, log};
 use crate::arch;
 use crate::error::{Context, Error};
 use crate::git::Mirror;
@@ -40,17 +40,18 @@ pub struct Job<'a> {
     pub steps: &'a Steps,
     pub mirror: &'a Mirror,
     pub commit: &'a str,
+    pub layout: u32,
     pub is_end: bool,
 }
 
 /// Directly inside the checkout, where kbuild names sources by relative paths. So neither the
 /// image nor ccache's keys depend on where the lab is.
-fn output_of(workshop: &Workshop) -> PathBuf {
+pub fn output_of(workshop: &Workshop) -> PathBuf {
     workshop.source().join(".slowhound-output")
 }
 
 impl Job<'_> {
-    /// Writes `image`, keeps the config and symbols in `kept`, and returns the missing options.
+    /// Writes `image`, keeps the config, symbols and code in `kept`, and returns the missing options.
     pub async fn run(&self, kept: &Path, image: &Path) -> Attempt<Vec<String>> {
         let source = self.workshop.source();
         if source.to_string_lossy().contains([' ', ':', '\t', '\n']) {
@@ -71,6 +72,13 @@ impl Job<'_> {
         let built = output.join(arch::IMAGE_PATH);
         fs::copy(&built, image).or_lab_at("copy", &built)?;
         fs::copy(output.join("System.map"), kept.join("System.map")).or_lab_at("write to", kept)?;
+        if self.layout == 0 {
+            let read = move || Code::read(&output.join("vmlinux"), &output.join("vmlinux.o"));
+            if let Ok(Some(code)) = tokio::task::spawn_blocking(read).await {
+                let json = serde_json::to_vec(&code).unwrap_or_default();
+                fs::write(kept.join(CODE_FILE), json).or_lab_at("write to", kept)?;
+            }
+        }
         Ok(missing_options)
     }
 
@@ -156,6 +164,7 @@ impl Job<'_> {
             .arg(format!("ARCH={}", arch::KBUILD_ARCH))
             .arg(format!("CC={compiler}"))
             .args(variables.iter().map(|(name, value)| format!("{name}={value}")))
+            .args(layout::pad(output, self.commit, self.layout)?)
             .arg(target);
         self.steps.run(&mut make).await
     }

@@ -1,10 +1,13 @@
 //! From a commit to a kernel image, in a checkout and an output directory that last.
 
+mod code;
 mod kbuild;
 mod kconfig;
+mod layout;
 mod log;
 mod recipe;
 mod settings;
+mod sources;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -20,10 +23,15 @@ pub use settings::BuildSettings;
 use crate::digest;
 use crate::error::{Context, Error, Result};
 use crate::git::{self, Mirror};
-use crate::plan::{Built, KernelFailure};
-use crate::process::{self, Group, Script};
+use crate::plan::{Built, Kernel, KernelFailure};
+use crate::process::{self, Group, Lock, Script};
 use crate::text::format;
+use code::Code;
 use recipe::Method;
+use sources::Sources;
+
+/// Beside a kept image.
+const CODE_FILE: &str = "code.json";
 
 /// Where the builds of one recipe happen, and where their kernels are kept.
 pub struct Workshop {
@@ -48,16 +56,31 @@ impl From<Error> for Setback {
 type Attempt<T> = std::result::Result<T, Setback>;
 
 impl Workshop {
-    pub fn new(state: &Path, recipe_digest: &str) -> Self {
+    /// Each builder has a bench of its own, and all share the kernels.
+    pub fn new(state: &Path, recipe_digest: &str, builder: usize) -> Self {
         Self {
-            bench: state.join("build").join(recipe_digest),
+            bench: state.join("build").join(numbered(recipe_digest, builder as u32)),
             kernels: state.join("kernels").join(recipe_digest),
             ccache: state.join("ccache"),
         }
     }
 
-    pub fn image_of(&self, commit: &str) -> PathBuf {
-        self.kernels.join(commit).join("image")
+    fn kept(&self, commit: &str, layout: u32) -> PathBuf {
+        self.kernels.join(numbered(commit, layout))
+    }
+
+    pub fn image_of(&self, commit: &str, layout: u32) -> PathBuf {
+        self.kept(commit, layout).join("image")
+    }
+
+    /// None if the build left no ELF file to read it from.
+    pub fn code_of(&self, commit: &str) -> Option<Code> {
+        serde_json::from_slice(&fs::read(self.kept(commit, 0).join(CODE_FILE)).ok()?).ok()
+    }
+
+    /// As of the latest build on this bench.
+    pub fn sources(&self) -> Sources {
+        Sources::read(&kbuild::output_of(self))
     }
 
     fn source(&self) -> PathBuf {
@@ -68,19 +91,21 @@ impl Workshop {
         self.bench.join("build.log")
     }
 
-    /// The inner error is the kernel's failure. The caller must be the recipe's only builder.
+    /// The inner error is the kernel's failure. The caller must be the bench's only user.
     pub async fn build(
         &self,
         recipe: &Recipe,
         mirror: &Mirror,
-        commit: &str,
+        kernel: &Kernel,
         is_end: bool,
     ) -> Result<std::result::Result<Built, KernelFailure>> {
-        let started = Instant::now();
-        let kept = self.kernels.join(commit);
+        let (commit, layout) = (kernel.commit().unwrap_or_default(), kernel.layout());
+        let kept = self.kept(commit, layout);
         for directory in [&self.bench, &kept] {
             fs::create_dir_all(directory).or_lab_at("create", directory)?;
         }
+        let _other_builders = Lock::exclusive(&kept.join("lock")).await?;
+        let started = Instant::now();
         let image = self.bench.join("image");
         for stale in [&image, &self.log()] {
             let _ = fs::remove_file(stale);
@@ -89,11 +114,20 @@ impl Workshop {
         let steps = Steps { log: self.log(), timeout: recipe.timeout, started };
         let attempt = match &recipe.method {
             Method::Kbuild(how) => {
-                let job =
-                    kbuild::Job { how, workshop: self, steps: &steps, mirror, commit, is_end };
+                let job = kbuild::Job {
+                    how,
+                    workshop: self,
+                    steps: &steps,
+                    mirror,
+                    commit,
+                    layout,
+                    is_end,
+                };
                 job.run(&kept, &image).await
             }
-            Method::Command(script) => self.run_script(script, &steps, commit, &image).await,
+            Method::Command(script) => {
+                self.run_script(script, &steps, (commit, layout), &image).await
+            }
         };
 
         let log = kept.join("build.log");
@@ -107,7 +141,7 @@ impl Workshop {
         // Written anew, since the build may have left a link to a file that the next one changes.
         let fresh = kept.join("image.new");
         fs::copy(&image, &fresh).or_lab_at("write", &fresh)?;
-        fs::rename(&fresh, self.image_of(commit)).or_lab_at("rename", &fresh)?;
+        fs::rename(&fresh, self.image_of(commit, layout)).or_lab_at("rename", &fresh)?;
         Ok(Ok(Built {
             image: digest::of_bytes(&bytes),
             seconds: started.elapsed().as_secs_f64(),
@@ -119,12 +153,13 @@ impl Workshop {
         &self,
         script: &Script,
         steps: &Steps,
-        commit: &str,
+        (commit, layout): (&str, u32),
         image: &Path,
     ) -> Attempt<Vec<String>> {
         let mut command = script.command(&self.source());
         git::forget_repository(&mut command);
         command.env("SLOWHOUND_IMAGE", image).env("SLOWHOUND_COMMIT", commit);
+        command.env("SLOWHOUND_LAYOUT", layout.to_string());
         steps.run(&mut command).await?;
         Ok(Vec::new())
     }
@@ -133,6 +168,10 @@ impl Workshop {
     pub fn first_build_progress(&self) -> Option<(f64, Duration)> {
         kbuild::first_build_progress(self)
     }
+}
+
+fn numbered(name: &str, number: u32) -> String {
+    if number == 0 { name.to_owned() } else { format!("{name}-{number}") }
 }
 
 /// The commands of one build, which share a log and a deadline.

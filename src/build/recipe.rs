@@ -37,6 +37,7 @@ impl Recipe {
                 digest: script.digest.clone(),
                 config: "the lab's own build command".to_owned(),
                 compiler: None,
+                layouts: settings.layouts.unwrap_or(false),
             };
             return Ok(Self { facts, method: Method::Command(script), timeout });
         }
@@ -49,6 +50,7 @@ impl Recipe {
             digest: digest::of_value(&(&config, &variables, &versions)),
             config: config.name.clone(),
             compiler: Some(versions.0),
+            layouts: settings.layouts.unwrap_or(true),
         };
         let method = Method::Kbuild(Kbuild { config, compiler, variables });
         Ok(Self { facts, method, timeout })

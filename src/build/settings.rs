@@ -23,6 +23,7 @@ pub struct BuildSettings {
     pub(super) compiler: Option<String>,
     pub(super) make: BTreeMap<String, String>,
     pub(super) command: Option<Script>,
+    pub(super) layouts: Option<bool>,
     pub(super) timeout: Option<Duration>,
 }
 
@@ -32,7 +33,7 @@ impl BuildSettings {
         let Some(node) = parent.get("build") else {
             return Ok(Self::default());
         };
-        let keys = ["config", "fragments", "compiler", "make", "command", "timeout"];
+        let keys = ["config", "fragments", "compiler", "make", "command", "layouts", "timeout"];
         let fields = Fields::of(node, &keys)?;
         Ok(Self {
             config: fields.optional("config", |node| read_config(node, lab))?,
@@ -44,6 +45,7 @@ impl BuildSettings {
             })?,
             make: fields.optional("make", read_variables)?.unwrap_or_default(),
             command: fields.optional("command", |node| Script::read(node, lab))?,
+            layouts: fields.optional("layouts", |node| node.parse(units::boolean))?,
             timeout: fields.optional("timeout", |node| node.parse(units::duration))?,
         })
     }
@@ -59,6 +61,7 @@ impl BuildSettings {
             compiler: other.compiler.or(self.compiler),
             make: self.make,
             command: other.command.or(inherited_command),
+            layouts: other.layouts.or(self.layouts),
             timeout: other.timeout.or(self.timeout),
         }
     }

@@ -7,7 +7,7 @@ use crate::plan::{Answer, Comparison, FailureKind, MachineFacts, MetricResult, O
 use crate::stats::Verdict;
 use crate::text::table::Table;
 use crate::text::{self, format, short_hash};
-use crate::work::Site;
+use crate::work::{Site, of_check};
 
 const MOST_CANDIDATES_SHOWN: usize = 20;
 
@@ -33,6 +33,7 @@ pub fn common_json(id: i64, request: &Request, answer: &Answer) -> Value {
     json!({
         "request": id,
         "machine": machine_json(&request.machine),
+        "machines": request.machines().map(|machine| &machine.name).collect::<Vec<_>>(),
         "paired": request.ends().is_some(),
         "results": answer.comparison.results,
         "not_covered": answer.comparison.gaps,
@@ -42,8 +43,12 @@ pub fn common_json(id: i64, request: &Request, answer: &Answer) -> Value {
     })
 }
 
-pub fn machine_line(machine: &MachineFacts) -> String {
-    format!("machine  {}: {}\n", machine.name, machine.description)
+pub fn machine_lines(request: &Request) -> String {
+    if let Some(command) = &request.command {
+        return format!("command  {}\n", text::one_line(&command.run));
+    }
+    let names: Vec<&str> = request.machines().map(|machine| &*machine.name).collect();
+    format!("machine  {}: {}\n", names.join(", "), request.machine.description)
 }
 
 pub fn comparison_text(request: &Request, comparison: &Comparison) -> String {
@@ -55,7 +60,7 @@ pub fn comparison_text(request: &Request, comparison: &Comparison) -> String {
     let limits = request.limits;
     let spent_budget = |result: &MetricResult| {
         result.judgement.verdict == Verdict::Inconclusive
-            && limits.is_spent_by(result.judgement.boots)
+            && result.judgement.boots >= 2 * limits.max_pairs()
     };
     if results.iter().any(spent_budget) {
         text += &format!(
@@ -116,12 +121,19 @@ pub fn shortfalls_text(comparison: &Comparison) -> String {
 /// The ends' comparison, and what the search found.
 pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String, Value)> {
     let request = site.store.request(id).await?;
-    let mut text =
-        machine_line(&request.machine) + &comparison_text(&request, &answer.comparison) + "\n";
+    let ends = match request.alert() {
+        Some(_) => shortfalls_text(&answer.comparison),
+        None => comparison_text(&request, &answer.comparison),
+    };
+    let mut text = machine_lines(&request) + &ends + "\n";
     let (mut culprits, mut ranges) = (Vec::new(), Vec::new());
     for culprit in &answer.culprits {
         let MetricResult { case, metric, judgement, .. } = &culprit.result;
         let mut entry = json!(culprit.result);
+        entry["checks"] = json!(culprit.checks);
+        entry["layout_dependent"] = json!(culprit.is_layout_dependent());
+        let moved = || culprit.others.iter().filter(|other| other.judgement.verdict.is_change());
+        entry["also_moved"] = json!(moved().collect::<Vec<_>>());
         if let Some(hash) = culprit.suspect.commit() {
             let subject = site.mirror.describe(hash).await?.subject;
             text += &format!("Culprit: {} (\"{subject}\")\n", short_hash(hash));
@@ -140,9 +152,19 @@ pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String,
             format::interval(judgement.interval_pct),
             judgement.boots
         );
+        for MetricResult { case, metric, judgement, .. } in moved() {
+            text +=
+                &format!("  also {} of {metric} in {case}\n", format::change(judgement.change_pct));
+        }
+        text.extend(culprit.checks.iter().map(|check| format!("    {}\n", of_check(check))));
+        if culprit.is_layout_dependent() {
+            text += "  It depends on code layout: the commit may only have moved other code.\n";
+        }
     }
     match (answer.outcome(), &answer.obstacle) {
-        (Outcome::NotReproduced, _) => text += "Not reproduced: the two ends do not differ.\n",
+        (Outcome::NotReproduced, _) => {
+            text += "Not reproduced: no difference between the two ends was found.\n"
+        }
         (Outcome::Inconclusive, None) if answer.comparison.results.is_empty() => {
             text += "Inconclusive: the ends could not be compared.\n"
         }

@@ -1,9 +1,11 @@
 //! `slowhound bisect`
 
-use super::measuring::{self, Judging, What};
+use super::measuring::{self, Judging, What, expecting};
+use super::running::Running;
 use super::{Output, Session, answer};
 use crate::error::{Error, Result};
-use crate::plan::{Ends, Kernel, Question, Scope};
+use crate::plan::{Alert, Ends, Kernel, Question, Scope};
+use crate::text::units::Parsed;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -11,15 +13,26 @@ pub struct Args {
     good: String,
     /// A revision that has it
     bad: String,
+    /// The change that was seen elsewhere, such as -5%; the search starts without comparing the ends
+    #[arg(long, value_name = "PERCENT", allow_hyphen_values = true, value_parser = expecting(change))]
+    expect: Option<f64>,
     #[command(flatten)]
     what: What,
     #[command(flatten)]
     judging: Judging,
+    #[command(flatten)]
+    running: Running,
+}
+
+fn change(text: &str) -> Parsed<f64> {
+    let percent = text.trim().trim_end_matches('%').parse().ok();
+    let is_possible = |percent: &f64| (-99.99..=1e6).contains(percent) && percent.abs() >= 0.01;
+    percent.filter(is_possible).ok_or("a change of the metric itself, such as -5% or +12%")
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let site = session.site().await?;
-    let draft = args.what.draft(site, &args.judging).await?;
+    let draft = args.what.draft(site, &args.running, &args.judging).await?;
     draft.require_booting()?;
     let good = args.what.resolve(&args.good, "not a revision").await?;
     let bad = args.what.resolve(&args.bad, "not a revision").await?;
@@ -32,8 +45,9 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let ends = Ends { base: Kernel::Commit(good), head: Kernel::Commit(bad) };
     let heading =
         format!("good     {} ({})\nbad      {} ({})\n", args.good, ends.base, args.bad, ends.head);
-    let request =
-        site.complete(&draft, Question::Bisect { ends, graph, scope: Scope::Worst }, None).await?;
+    let alert = args.expect.map(|change_pct| Alert { change_pct, earlier: Vec::new() });
+    let question = Question::Bisect { ends, graph, scope: Scope::Worst, alert };
+    let request = site.complete(&draft, question, None).await?;
     let title = format!("bisect {} {}", args.good, args.bad);
     let (id, answer) = measuring::answer(session, site, &request, &title).await?;
     let (text, json) = answer::bisection(site, id, &answer).await?;

@@ -1,6 +1,7 @@
 //! `slowhound compare`
 
 use super::measuring::{self, Judging, What};
+use super::running::Running;
 use super::{Output, Session, answer};
 use crate::error::Result;
 use crate::plan::{Ends, Question};
@@ -15,11 +16,13 @@ pub struct Args {
     what: What,
     #[command(flatten)]
     judging: Judging,
+    #[command(flatten)]
+    running: Running,
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let site = session.site().await?;
-    let draft = args.what.draft(site, &args.judging).await?;
+    let draft = args.what.draft(site, &args.running, &args.judging).await?;
     let [base, head] = args.what.kernels(site, &draft, [&args.base, &args.head]).await?;
     let heading = format!("base     {} ({base})\nhead     {} ({head})\n", args.base, args.head);
     let request =
@@ -28,7 +31,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let (id, answer) = measuring::answer(session, site, &request, &title).await?;
     Ok(Output {
         text: heading
-            + &answer::machine_line(&request.machine)
+            + &answer::machine_lines(&request)
             + &answer::comparison_text(&request, &answer.comparison),
         json: answer::common_json(id, &request, &answer),
         status: args.judging.status(&answer),

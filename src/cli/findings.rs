@@ -48,6 +48,11 @@ fn list(findings: &[StoredFinding]) -> Output {
             }
             None => format!("one of {}", finding.culprit.suspect.candidates.len()),
         };
+        let commit = if finding.culprit.is_layout_dependent() {
+            commit + " (layout-dependent)"
+        } else {
+            commit
+        };
         let change = format::change(result.judgement.change_pct);
         let (kind, machine) = (finding.kind().word(), &finding.machine.name);
         table.row(&[&id.to_string(), state, kind, &change, &result.metric, machine, &commit]);
@@ -79,6 +84,8 @@ fn json_of(StoredFinding { id, request, state, finding, seen_again }: &StoredFin
         "metric": result.metric,
         "change_pct": result.judgement.change_pct,
         "interval_pct": result.judgement.interval_pct,
+        "layout_dependent": finding.culprit.is_layout_dependent(),
+        "checks": finding.culprit.checks,
         "merged_in": null,
         "tree": origin.map(|origin| &origin.tree),
         "branch": origin.map(|origin| &origin.branch),

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use tracing::info;
 
 use super::Session;
+use super::running::Running;
 use crate::error::{Error, Result};
 use crate::git::UserRepository;
 use crate::lab::DEFAULT_MACHINE;
 use crate::plan::{Answer, Kernel, Limits, Request};
-use crate::stats::Verdict;
 use crate::text;
 use crate::text::units::{self, Parsed};
 use crate::work::{Asking, Crew, Draft, Post, Site};
@@ -17,14 +17,14 @@ use crate::work::{Asking, Crew, Draft, Post, Site};
 #[derive(clap::Args)]
 pub struct What {
     /// A job's name or file; may be repeated
-    #[arg(long = "job", value_name = "JOB", required = true)]
+    #[arg(long = "job", value_name = "JOB")]
     jobs: Vec<String>,
     /// Only this case of the job; may be repeated
     #[arg(long = "case", value_name = "NAME")]
     cases: Vec<String>,
-    /// The machine to run on
-    #[arg(long, value_name = "NAME", default_value = DEFAULT_MACHINE)]
-    machine: String,
+    /// The machine to run on; repeat it for like machines that share the work
+    #[arg(long = "machine", value_name = "NAME", default_value = DEFAULT_MACHINE)]
+    machines: Vec<String>,
     /// The git repository in which revisions are looked up; it is only read
     #[arg(long, value_name = "DIR", default_value = ".")]
     repo: PathBuf,
@@ -46,7 +46,7 @@ pub struct Judging {
     check: bool,
 }
 
-fn expecting<T>(
+pub fn expecting<T>(
     read: fn(&str) -> Parsed<T>,
 ) -> impl Fn(&str) -> std::result::Result<T, String> + Clone {
     move |text| read(text).map_err(|what| format!("expected {what}"))
@@ -55,7 +55,7 @@ fn expecting<T>(
 impl Judging {
     pub fn status(&self, answer: &Answer) -> u8 {
         match self.check {
-            true if answer.has(Verdict::Regression) => 1,
+            true if answer.shows_regression() => 1,
             true if !answer.is_complete() => 4,
             _ => 0,
         }
@@ -63,14 +63,22 @@ impl Judging {
 }
 
 impl What {
-    pub async fn draft(&self, site: &Site, judging: &Judging) -> Result<Draft> {
+    pub async fn draft(&self, site: &Site, running: &Running, judging: &Judging) -> Result<Draft> {
         let lab = site.lab.settings.limits;
         let limits = Limits {
             min_effect_pct: judging.min_effect.unwrap_or(lab.min_effect_pct),
             max_boots: judging.max_boots.unwrap_or(lab.max_boots),
         };
-        let (jobs, cases, machine) = (&self.jobs[..], &self.cases[..], &self.machine[..]);
-        site.draft(Asking { jobs, cases, metric: judging.metric.as_deref(), machine, limits }).await
+        let metric = judging.metric.as_deref();
+        if let Some(command) = running.command() {
+            return Ok(Draft::of_command(command, metric, limits));
+        }
+        if self.jobs.is_empty() {
+            let error = Error::input("there is nothing to measure");
+            return Err(error.hint("give --job JOB; `slowhound jobs list` has the names"));
+        }
+        let (jobs, cases, machines) = (&self.jobs[..], &self.cases[..], &self.machines[..]);
+        site.draft(Asking { jobs, cases, metric, machines, limits }).await
     }
 
     /// A name is an image if there is such a file, and else a revision.
@@ -83,7 +91,9 @@ impl What {
         draft.require_booting()?;
         let mut kernels = [const { Kernel::Running }; N];
         for (kernel, name) in kernels.iter_mut().zip(names) {
-            *kernel = if Path::new(name).is_file() {
+            *kernel = if draft.is_of_command() {
+                Kernel::Commit(self.resolve(name, "not a revision").await?)
+            } else if Path::new(name).is_file() {
                 site.keep_image(Path::new(name), draft)?
             } else {
                 Kernel::Commit(self.resolve(name, "neither a file nor a revision").await?)
@@ -94,15 +104,8 @@ impl What {
         Ok(kernels)
     }
 
-    /// `what_it_is_not` words the error.
     pub async fn resolve(&self, name: &str, what_it_is_not: &str) -> Result<String> {
-        let problem = format!("`{}` is {what_it_is_not}", text::one_line(name));
-        let repository = UserRepository::open(&self.repo).await.map_err(|error| {
-            Error::new(error.code, format!("{problem}: {error}"))
-                .hint("name the kernel's repository with --repo")
-        })?;
-        let missing = || Error::input(format!("{problem} in {}", repository.git_dir().display()));
-        repository.resolve(name).await?.ok_or_else(missing)
+        resolve(&self.repo, name, what_it_is_not).await
     }
 
     pub async fn copy(&self, site: &Site, commits: &[&str]) -> Result<()> {
@@ -111,6 +114,17 @@ impl What {
         }
         site.mirror.copy_from(&UserRepository::open(&self.repo).await?, commits).await
     }
+}
+
+/// `what_it_is_not` words the error.
+pub async fn resolve(repo: &Path, name: &str, what_it_is_not: &str) -> Result<String> {
+    let problem = format!("`{}` is {what_it_is_not}", text::one_line(name));
+    let repository = UserRepository::open(repo).await.map_err(|error| {
+        Error::new(error.code, format!("{problem}: {error}"))
+            .hint("name the repository with --repo")
+    })?;
+    let missing = || Error::input(format!("{problem} in {}", repository.git_dir().display()));
+    repository.resolve(name).await?.ok_or_else(missing)
 }
 
 /// Stores the request, or takes up an unfinished one that asks the same, and works until it is
@@ -131,5 +145,6 @@ pub async fn answer(
     }
     let mut crew = Crew::default();
     crew.staff(site, Post::needed_by(request));
-    Ok((id, site.answer(id, &|progress| session.terminal.show(progress)).await?))
+    let show = |progress| session.terminal.show(progress);
+    Ok((id, site.answer(id, request.command.as_ref(), &show).await?))
 }

@@ -6,6 +6,7 @@ mod compare;
 mod demo;
 mod doctor;
 mod findings;
+mod history;
 mod init;
 mod jobs;
 mod machines;
@@ -13,6 +14,7 @@ mod measuring;
 mod outbox;
 mod programs;
 mod run;
+mod running;
 mod serve;
 mod session;
 mod status;
@@ -61,6 +63,8 @@ enum Command {
     Bisect(bisect::Args),
     /// Run a job on one kernel and show its numbers
     Run(run::Args),
+    /// Find where stored results changed along a branch
+    History(history::Args),
     /// Watch the lab's trees, bisect what changes, and send the reports
     Serve(serve::Args),
     /// Build kernels and drive machines for other slowhound processes
@@ -172,6 +176,7 @@ async fn dispatch(session: &Session, command: Command) -> Result<Output> {
         Command::Compare(args) => compare::run(session, args).await,
         Command::Bisect(args) => bisect::run(session, args).await,
         Command::Run(args) => run::run(session, args).await,
+        Command::History(args) => history::run(session, args).await,
         Command::Serve(args) => serve::run(session, args).await,
         Command::Worker(args) => worker::run(session, args).await,
         Command::Findings(command) => findings::run(session, command).await,

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::measuring::{self, Judging, What};
+use super::running::Running;
 use super::{Output, Session, answer};
 use crate::error::Result;
 use crate::plan::{Kernel, Level, Question};
@@ -23,7 +24,7 @@ pub struct Args {
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let site = session.site().await?;
-    let draft = args.what.draft(site, &Judging::default()).await?;
+    let draft = args.what.draft(site, &Running::default(), &Judging::default()).await?;
     let [kernel] = match &args.kernel {
         Some(name) => args.what.kernels(site, &draft, [name]).await?,
         None => [Kernel::Running],
@@ -33,7 +34,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         site.complete(&draft, Question::Measure { kernel, boots: args.boots.into() }, None).await?;
     let (id, answer) = measuring::answer(session, site, &request, &title).await?;
 
-    let mut text = answer::machine_line(&request.machine);
+    let mut text = answer::machine_lines(&request);
     if !answer.levels.is_empty() {
         let mut table = Table::new(&["case", "metric", ">value", "unit"]);
         for Level { case, metric, value, unit, .. } in &answer.levels {

@@ -26,9 +26,9 @@ pub async fn run(session: &Session, Args { mut builder, mut machines }: Args) ->
     for name in &machines {
         site.lab.machine(name)?;
     }
-    let posts: Vec<Post> = builder
-        .then_some(Post::Builder)
-        .into_iter()
+    let posts: Vec<Post> = (0..site.lab.settings.builders)
+        .filter(|_| builder)
+        .map(Post::Builder)
         .chain(machines.into_iter().map(Post::Machine))
         .collect();
     info!("waiting for tasks on {}", posts.iter().map(Post::queue).collect::<Vec<_>>().join(", "));

@@ -37,6 +37,10 @@ impl Mirror {
         Ok(mirror)
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// Held while the repository is written to.
     pub(super) async fn lock(&self) -> Result<Lock> {
         Lock::exclusive(&self.path.with_extension("lock")).await
@@ -113,6 +117,10 @@ impl Mirror {
         self.commits_under(heads).await
     }
 
+    pub async fn branches_of(&self, tree: &str) -> Result<Vec<Named>> {
+        self.commits_under(format!("refs/trees/{tree}/heads/")).await
+    }
+
     pub async fn tags_of(&self, tree: &str) -> Result<Vec<Named>> {
         self.commits_under(format!("refs/trees/{tree}/tags/")).await
     }
@@ -174,6 +182,31 @@ impl Mirror {
             })
         })
         .await
+    }
+
+    /// What each commit of `good..bad` changes. Merges are left out.
+    pub async fn paths_by_commit(
+        &self,
+        good: &str,
+        bad: &str,
+    ) -> Result<Vec<(String, Vec<PathBuf>)>> {
+        let mut git = command(&self.path);
+        git.args([
+            "-c",
+            "core.quotePath=false",
+            "-c",
+            "log.showSignature=false",
+            "log",
+            "--no-merges",
+        ]);
+        git.args(["--no-renames", "--no-notes", "--name-only", "--format=%x00%H"]);
+        let log =
+            run(git.arg(format!("{good}..{bad}")).arg("--"), "cannot list the commits").await?;
+        let entry = |text: &str| {
+            let mut lines = text.lines().filter(|line| !line.is_empty());
+            Some((lines.next()?.to_owned(), lines.map(PathBuf::from).collect()))
+        };
+        Ok(log.split('\0').filter_map(entry).collect())
     }
 
     pub async fn changed_paths(&self, from: &str, to: &str) -> Result<Vec<PathBuf>> {

@@ -102,6 +102,13 @@ impl UserRepository {
         }
     }
 
+    /// The commit and its first parents, oldest first.
+    pub async fn first_parents(&self, commit: &str) -> Result<Vec<String>> {
+        let mut git = command(&self.git_dir);
+        git.args(["rev-list", "--first-parent", "--reverse", commit, "--"]);
+        Ok(run(&mut git, "cannot list the history").await?.lines().map(str::to_owned).collect())
+    }
+
     async fn object_named(&self, name: &str) -> Result<Option<String>> {
         let mut git = command(&self.git_dir);
         git.args(["rev-parse", "--verify", "--quiet", "--end-of-options", name]);

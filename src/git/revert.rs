@@ -1,8 +1,8 @@
-//! Finds the commit that takes another's patch out again, by content rather than by message.
+//! Reverts: makes one, or finds one by its content rather than by its message.
 
 use std::path::PathBuf;
 
-use git2::{Error, MergeFileInput, Oid, Repository, merge_file};
+use git2::{Error, MergeFileInput, Oid, Repository, Signature, Time, merge_file};
 
 use super::Mirror;
 use crate::error::Result;
@@ -15,6 +15,41 @@ struct Change {
 }
 
 impl Mirror {
+    /// A commit on top of `tip` that takes `commit` out, or why there is none. The same two
+    /// always give the same hash, so its kernel is cached like any other.
+    pub async fn revert_onto(
+        &self,
+        tip: &str,
+        commit: &str,
+    ) -> Result<std::result::Result<String, &'static str>> {
+        let (tip, commit) = (tip.to_owned(), commit.to_owned());
+        let revert = move |repository: &Repository| {
+            let tip = repository.find_commit(tip.parse()?)?;
+            let commit = repository.find_commit(commit.parse()?)?;
+            let mainline = u32::from(commit.parent_count() > 1);
+            let mut index = repository.revert_commit(&commit, &tip, mainline, None)?;
+            if index.has_conflicts() {
+                return Ok(Err("a revert conflicts with later commits"));
+            }
+            let tree = repository.find_tree(index.write_tree_to(repository)?)?;
+            if tree.id() == tip.tree_id() {
+                return Ok(Err("a revert would change no file"));
+            }
+            let us = Signature::new(
+                "slowhound",
+                "slowhound@localhost",
+                &Time::new(tip.time().seconds(), 0),
+            )?;
+            let message = format!("Revert {}\n", commit.id());
+            Ok(Ok(repository.commit(None, &us, &us, &message, &tree, &[&tip])?.to_string()))
+        };
+        let reverted = self.read(revert).await?;
+        if let Ok(commit) = &reverted {
+            self.pin(commit).await?;
+        }
+        Ok(reverted)
+    }
+
     /// The first of `later` that lacks the patch from `parent` to `commit`, provided that the
     /// last of them lacks it too.
     pub async fn revert_of(

@@ -32,6 +32,18 @@ impl Mirror {
         run(&mut git, &doing).await.map(drop)
     }
 
+    /// Removes a directory of checkouts.
+    pub async fn discard(&self, worktrees: &Path) -> Result<()> {
+        if !worktrees.exists() {
+            return Ok(());
+        }
+        let _lock = self.lock().await?;
+        fs::remove_dir_all(worktrees).or_lab_at("remove", worktrees)?;
+        run(command(&self.path).args(["worktree", "prune"]), "cannot forget a checkout")
+            .await
+            .map(drop)
+    }
+
     /// None also after the lab was moved or copied, when the link leads somewhere else.
     fn records_of(&self, worktree: &Path) -> Option<PathBuf> {
         let link = fs::read_to_string(worktree.join(".git")).ok()?;

@@ -18,6 +18,8 @@ pub struct Settings {
     pub database: Database,
     pub limits: Limits,
     pub build: BuildSettings,
+    /// How many kernels are built at once.
+    pub builders: usize,
     /// By suite: its program, or the directory of its programs.
     pub programs: BTreeMap<String, PathBuf>,
     pub trees: Vec<Tree>,
@@ -32,6 +34,7 @@ impl Settings {
             "min_effect",
             "max_boots",
             "build",
+            "builders",
             "programs",
             "trees",
             "mail",
@@ -62,6 +65,7 @@ impl Settings {
                 max_boots: max_boots.unwrap_or(60),
             },
             build: BuildSettings::read(&fields, lab)?,
+            builders: fields.optional("builders", read_builders)?.unwrap_or(1),
             programs: fields
                 .optional("programs", |node| read_programs(node, lab))?
                 .unwrap_or_default(),
@@ -69,6 +73,11 @@ impl Settings {
             mail: MailSettings::read(&fields)?,
         })
     }
+}
+
+fn read_builders(node: &Node) -> Result<usize> {
+    let within = |text: &str| text.trim().parse().ok().filter(|number| (1..=64).contains(number));
+    node.parse(|text| within(text).ok_or("a number of builders from 1 to 64"))
 }
 
 fn read_database(node: &Node, lab: &Path) -> Result<Database> {

@@ -23,9 +23,10 @@ pub fn sender_of(settings: &MailSettings) -> Result<Mailbox> {
     }
 }
 
-/// None for a range, which has no one author, and for an address that is not valid.
+/// None for a range, which has no one author, for an effect of layout, which is not the author's
+/// doing, and for an address that is not valid.
 pub fn author_of(finding: &Finding) -> Option<Mailbox> {
-    let commit = finding.commit()?;
+    let commit = finding.commit().filter(|_| !finding.culprit.is_layout_dependent())?;
     let name = Some(commit.author_name.clone()).filter(|name| !name.is_empty());
     Some(Mailbox::new(name, commit.author_email.parse().ok()?))
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Comparison, Culprit, Decision, Facts, Level, TaskEnd};
+use super::{Comparison, Culprit, Decision, Facts, Level, Obstacle, TaskEnd};
 use crate::stats::Verdict;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -27,6 +27,8 @@ pub struct Answer {
     pub obstacle: Option<String>,
     pub builds: usize,
     pub boots: usize,
+    /// By search, whether it found that there is no culprit.
+    dismissals: Vec<bool>,
 }
 
 impl Answer {
@@ -35,13 +37,14 @@ impl Answer {
         let mut answer = Self {
             comparison: facts.ends_compared().cloned().unwrap_or_default(),
             levels: Vec::new(),
-            culprits: facts.standing_culprits().cloned().collect(),
+            culprits: facts.standing_culprits(),
             candidates: Vec::new(),
             obstacle: None,
             builds: facts.tasks.iter().flat_map(|task| &task.end).filter(is_build).count(),
             boots: facts.boots().count(),
+            dismissals: Vec::new(),
         };
-        let (mut suspected, mut is_trying_revert): (&[String], bool) = (&[], false);
+        let mut suspected: &[String] = &[];
         for decision in &facts.decisions {
             match decision {
                 Decision::Measure { levels, gaps, failures } => {
@@ -49,19 +52,24 @@ impl Answer {
                     answer.comparison.gaps.clone_from(gaps);
                     answer.comparison.failures.clone_from(failures);
                 }
-                Decision::GiveUp { candidates, reason, .. } => {
-                    suspected = candidates;
-                    answer.obstacle = Some(reason.clone());
+                Decision::GiveUp { candidates, obstacle, .. } => {
+                    let is_dismissal = *obstacle == Obstacle::NoCulprit;
+                    answer.dismissals.push(is_dismissal);
+                    // That there is no further culprit is no obstacle.
+                    if !is_dismissal || answer.dismissals.iter().all(|&all| all) {
+                        suspected = candidates;
+                        answer.obstacle = Some(obstacle.reason().to_owned());
+                    }
                 }
-                Decision::Nominate { undoes, .. } => is_trying_revert = undoes.is_some(),
-                Decision::Clear { suspect, acquitted, .. } if !is_trying_revert => {
-                    suspected = if *acquitted { &[] } else { &suspect.candidates };
-                    answer.obstacle = Some("fresh pairs confirmed none of the suspects".to_owned());
+                Decision::Undo { .. } | Decision::Excuse { .. } => {
+                    answer.dismissals.push(false);
+                    let why = "a commit was found, but its effect does not last until the tip";
+                    answer.obstacle = Some(why.to_owned());
                 }
-                Decision::Undo { .. } => {
-                    answer.obstacle = Some("a commit that was found is undone later".to_owned())
+                Decision::Blame { culprit } if !culprit.offsets() => {
+                    answer.dismissals.push(false);
+                    (suspected, answer.obstacle) = (&[], None);
                 }
-                Decision::Blame { .. } => (suspected, answer.obstacle) = (&[], None),
                 _ => {}
             }
         }
@@ -77,6 +85,13 @@ impl Answer {
         self.comparison.results.iter().any(|result| result.judgement.verdict == verdict)
     }
 
+    /// With an alert, only a culprit's pairs can show one.
+    pub fn shows_regression(&self) -> bool {
+        let of_culprits = self.culprits.iter().map(|culprit| &culprit.result);
+        let mut results = self.comparison.results.iter().chain(of_culprits);
+        results.any(|result| result.judgement.verdict == Verdict::Regression)
+    }
+
     /// Whether every case was measured, and every metric has a verdict.
     pub fn is_complete(&self) -> bool {
         let Comparison { results, gaps, failures } = &self.comparison;
@@ -87,11 +102,18 @@ impl Answer {
     /// For a bisection.
     pub fn outcome(&self) -> Outcome {
         let changed = self.has(Verdict::Regression) || self.has(Verdict::Improvement);
+        let Comparison { results, gaps, failures } = &self.comparison;
+        let measured = !results.is_empty() && gaps.is_empty() && failures.is_empty();
+        let mut bounds = results.iter().flat_map(|result| result.judgement.interval_pct);
+        let has_looked = match &self.dismissals[..] {
+            [] => bounds.all(|bound| bound.is_some()),
+            searches => searches.iter().all(|&is_dismissal| is_dismissal),
+        };
         if self.culprits.iter().any(|culprit| culprit.suspect.commit().is_some()) {
             Outcome::Culprit
         } else if !self.culprits.is_empty() {
             Outcome::Range
-        } else if self.is_complete() && !changed {
+        } else if measured && has_looked && !changed {
             Outcome::NotReproduced
         } else {
             Outcome::Inconclusive

@@ -2,18 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ends, FailureKind, Kernel};
+use super::{Check, CheckKind, CheckResult, Ends, FailureKind, Kernel};
 use crate::error::Error;
-use crate::stats::Judgement;
+use crate::stats::{Forecast, Judgement};
 use crate::suite::Better;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Decision {
-    /// Opens a phase of fresh pairs. With a target, it ends when that metric is decided.
+    /// Opens a phase of fresh pairs. Without a trial, they are of the request's own ends.
     Compare {
         ends: Ends,
-        target: Option<Target>,
+        trial: Option<Trial>,
     },
     /// Closes the phase that `Compare` opened.
     Judge {
@@ -21,34 +21,39 @@ pub enum Decision {
     },
     /// Opens a phase of single boots, which can only nominate.
     Search {
-        target: Target,
+        inquiry: Inquiry,
     },
-    /// With `undoes`, the suspect looks like the revert of that culprit.
     Nominate {
-        target: Target,
         suspect: Suspect,
-        undoes: Option<String>,
+        chance: f64,
+        forecast: Forecast,
     },
     /// The search could not narrow the change down.
     GiveUp {
         target: Target,
+        obstacle: Obstacle,
         candidates: Vec<String>,
-        reason: String,
     },
     Blame {
         culprit: Box<Culprit>,
+    },
+    /// The commit has its effect, but that is not shown to last until the tip.
+    Excuse {
+        culprit: Box<Culprit>,
+        /// The later commit that reverts it.
+        undone_by: Option<String>,
     },
     /// The blame on this commit is withdrawn, since a later one took its effect away.
     Undo {
         commit: String,
         by: String,
     },
-    /// The suspect is not blamed. `acquitted` if it was shown innocent, not just left unproven.
+    /// The suspect is not blamed. The last check is the one that it failed.
     Clear {
         target: Target,
         suspect: Suspect,
-        acquitted: bool,
-        reason: String,
+        ruling: Ruling,
+        checks: Vec<Check>,
     },
     Measure {
         levels: Vec<Level>,
@@ -75,6 +80,52 @@ pub struct Target {
     pub metric: String,
 }
 
+/// What a search looks for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Inquiry {
+    pub target: Target,
+    /// The expected change and the deviation of one boot, as log ratios.
+    pub step: f64,
+    pub noise: f64,
+    /// The chance, before the search, that no commit is behind it.
+    pub no_culprit: f64,
+    /// Whether each boot has a layout of its own.
+    pub layouts: bool,
+    /// The change between the ends, which known causes may have a share in.
+    pub ends_change_pct: f64,
+}
+
+/// The pairs for one check.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    pub check: CheckKind,
+    pub target: Target,
+    pub forecast: Forecast,
+    pub threshold: f64,
+    pub layouts: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Obstacle {
+    NoCulprit,
+    /// There is no culprit on the way to the bad end, but the good end is not on that way.
+    Diverged,
+    Spent,
+    Untestable,
+    Unconfirmed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ruling {
+    Innocent,
+    /// The pairs were broken off, since they pointed elsewhere.
+    Doubted,
+    /// The pairs ran out.
+    Unproven,
+}
+
 /// One commit, or a range that could not be split.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Suspect {
@@ -93,6 +144,7 @@ pub struct Culprit {
     pub others: Vec<MetricResult>,
     /// The target's change between the request's ends, which other commits may have a share in.
     pub ends_change_pct: f64,
+    pub checks: Vec<Check>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -154,6 +206,21 @@ impl Target {
     }
 }
 
+impl Obstacle {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::NoCulprit => "the search's boots show no such step at any commit",
+            Self::Diverged => {
+                "the ends have diverged, and nothing on the bad end's side explains the change; \
+                 swap them to search the other side"
+            }
+            Self::Spent => "the search used up its boots",
+            Self::Untestable => "no commit that could narrow it down can be tested",
+            Self::Unconfirmed => "the checks confirmed none of the suspects",
+        }
+    }
+}
+
 impl Suspect {
     /// None for a range.
     pub fn commit(&self) -> Option<&str> {
@@ -165,6 +232,15 @@ impl Culprit {
     /// Whether it works against the change between the ends.
     pub(super) fn offsets(&self) -> bool {
         self.result.judgement.change_pct * self.ends_change_pct < 0.0
+    }
+
+    pub(super) fn has_check(&self, kind: CheckKind, result: CheckResult) -> bool {
+        self.checks.iter().any(|check| (check.kind, check.result) == (kind, result))
+    }
+
+    /// Whether the effect was seen only with the code where the build happened to put it.
+    pub fn is_layout_dependent(&self) -> bool {
+        self.has_check(CheckKind::Layouts, CheckResult::Failed)
     }
 
     pub fn results(&self) -> impl Iterator<Item = &MetricResult> {

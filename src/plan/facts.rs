@@ -2,179 +2,51 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
-use super::{Comparison, Culprit, Decision, Failure, Kernel, Planned, Step, start};
+use super::{
+    Boot, Built, Comparison, Culprit, Decision, Inquiry, Kernel, KernelFailure, Request, Task,
+    TaskEnd,
+};
 use crate::bisect::Costs;
 use crate::error::Error;
-use crate::stats::median;
-use crate::suite::Reading;
-
-/// How often the lab may fail at one thing before we stop trying.
-pub const ATTEMPTS: usize = 3;
+use crate::stats::{Verdict, median};
 
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
     pub decisions: Vec<Decision>,
     pub tasks: Vec<Task>,
-    /// Every kernel that the lab has for this request's build settings, by commit.
-    pub built: BTreeMap<String, Built>,
-    /// Right after a blame: the later commit that takes the culprit's patch out again, if any.
-    pub revert: Option<String>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Task {
-    pub id: i64,
-    pub work: Work,
-    pub end: Option<TaskEnd>,
-    pub boots: Vec<Boot>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "kebab-case")]
-pub enum Work {
-    Build {
-        commit: String,
-        purpose: Purpose,
-    },
-    /// Back to back, in this order and with one seed. Two kernels make a pair.
-    Boot {
-        phase: usize,
-        kernels: Vec<Kernel>,
-        cases: Vec<String>,
-        seed: u32,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Purpose {
-    /// An end of the request. Every option that the lab asked for must be in its config.
-    End,
-    Probe,
-    /// To be built now, even if it is in the cache.
-    Fresh,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "kebab-case")]
-pub enum TaskEnd {
-    Built,
-    /// The kernel was there already.
-    Cached,
-    DidNotBuild {
-        failure: KernelFailure,
-    },
-    Booted,
-    /// Worth another try.
-    LabFault {
-        error: Error,
-    },
-    /// No retry can help: bad input, or settings that have changed under the request.
-    Refused {
-        error: Error,
-    },
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Built {
-    /// The image's digest.
-    pub image: String,
-    pub seconds: f64,
-    /// Options that a config fragment asked for in vain.
-    pub missing_options: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Boot {
-    pub kernel: Kernel,
-    pub seconds: f64,
-    pub failure: Option<KernelFailure>,
-    pub runs: Vec<Run>,
-}
-
-/// One case in one boot.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Run {
-    pub case: String,
-    pub reading: Reading,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct KernelFailure {
-    pub summary: String,
-    /// The lines that matter, from the build log or the console.
-    pub excerpt: String,
-    /// Where the whole of it is kept.
-    pub log: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum FailureKind {
-    Build,
-    Boot,
-}
-
-impl KernelFailure {
-    pub(super) fn of(&self, kernel: &Kernel, kind: FailureKind) -> Failure {
-        let Self { summary, excerpt, log } = self.clone();
-        let kernel = kernel.clone();
-        Failure { kernel, kind, summary, excerpt, log }
-    }
-}
-
-impl Boot {
-    pub fn reading(&self, case: &str) -> Option<&Reading> {
-        self.runs.iter().find(|run| run.case == case).map(|run| &run.reading)
-    }
-
-    /// Why the case gave no sample.
-    pub fn trouble(&self, case: &str) -> Option<&str> {
-        let crash = self.failure.as_ref().map(|failure| &*failure.summary);
-        crash.or_else(|| self.reading(case)?.reason.as_deref())
-    }
-
-    pub fn value(&self, case: &str, metric: &str) -> Option<f64> {
-        let mut metrics = self.reading(case)?.metrics.iter();
-        metrics.find(|known| known.name == metric).map(|known| known.value)
-    }
-}
-
-impl Task {
-    pub fn lab_fault(&self) -> Option<&Error> {
-        match &self.end {
-            Some(TaskEnd::LabFault { error }) => Some(error),
-            _ => None,
-        }
-    }
-
-    pub fn is_in(&self, wanted: usize) -> bool {
-        matches!(self.work, Work::Boot { phase, .. } if phase == wanted)
-    }
-
-    pub fn kernels(&self) -> &[Kernel] {
-        match &self.work {
-            Work::Boot { kernels, .. } => kernels,
-            Work::Build { .. } => &[],
-        }
-    }
-
-    pub fn builds(&self, wanted: &str) -> bool {
-        matches!(&self.work, Work::Build { commit, .. } if commit == wanted)
-    }
+    /// Every kernel that the lab has for this request's build settings, by commit and layout.
+    pub built: BTreeMap<String, BTreeMap<u32, Built>>,
 }
 
 impl Facts {
-    pub fn open_task(&self) -> Option<&Task> {
-        self.tasks.iter().find(|task| task.end.is_none())
+    pub fn open_tasks(&self) -> impl Iterator<Item = &Task> {
+        self.tasks.iter().filter(|task| task.end.is_none())
+    }
+
+    pub fn built(&self, kernel: &Kernel) -> Option<&Built> {
+        self.built.get(kernel.commit()?)?.get(&kernel.layout())
     }
 
     /// With its place in the log, which names the phase that it opened.
     pub fn latest_decision(&self) -> Option<(usize, &Decision)> {
         let mut decisions = self.decisions.iter().enumerate();
         decisions.rfind(|(_, decision)| !matches!(decision, Decision::Halt { .. }))
+    }
+
+    /// The one that is under way, and the phase that first took it up. A cleared suspect does
+    /// not end it.
+    pub(super) fn inquiry(&self) -> Option<(usize, &Inquiry)> {
+        let mut open = None;
+        for (phase, decision) in self.decisions.iter().enumerate() {
+            match decision {
+                Decision::Search { inquiry } => open = open.or(Some((phase, inquiry))),
+                Decision::Blame { .. } | Decision::Excuse { .. } | Decision::GiveUp { .. } => {
+                    open = None;
+                }
+                _ => {}
+            }
+        }
+        open
     }
 
     /// The tasks since the last halt. Earlier failures may have been the lab's.
@@ -203,56 +75,33 @@ impl Facts {
         })
     }
 
-    pub fn culprits(&self) -> impl Iterator<Item = &Culprit> {
+    pub(super) fn blamed(&self) -> impl Iterator<Item = &Culprit> {
         self.decisions.iter().filter_map(|decision| match decision {
             Decision::Blame { culprit } => Some(&**culprit),
             _ => None,
         })
     }
 
-    /// Latest first.
-    pub(super) fn build_failures(&self, commit: &str) -> Vec<&KernelFailure> {
-        let attempts = self.recent_tasks().iter().rev().filter(|task| task.builds(commit));
-        let failures = attempts.map_while(|task| match &task.end {
-            Some(TaskEnd::DidNotBuild { failure }) => Some(Some(failure)),
-            Some(TaskEnd::LabFault { .. }) => Some(None),
-            _ => None,
-        });
-        failures.flatten().collect()
-    }
-
-    /// Has the kernel built first. The result is its failure, if it does not build.
-    pub(super) fn obtain(&self, kernel: &Kernel, purpose: Purpose) -> Planned<Option<Failure>> {
-        let Some(commit) = kernel.commit() else {
-            return Ok(None);
-        };
-        let built_here = |task: &Task| task.builds(commit) && task.end == Some(TaskEnd::Built);
-        let will_do = |built: &Built| match purpose {
-            Purpose::End => built.missing_options.is_empty(),
-            Purpose::Probe => true,
-            Purpose::Fresh => self.tasks.iter().any(built_here),
-        };
-        if self.built.get(commit).is_some_and(will_do) {
-            return Ok(None);
+    /// Those to be reported: not the ones that were undone, nor what undid them. A commit that
+    /// several searches found is one culprit, led by a regression if it has one.
+    pub fn standing_culprits(&self) -> Vec<Culprit> {
+        let is_standing =
+            |found: &&Culprit| !found.offsets() && !self.is_undone(&found.suspect.head);
+        let regresses = |found: &Culprit| found.result.judgement.verdict == Verdict::Regression;
+        let mut culprits: Vec<Culprit> = Vec::new();
+        for mut found in self.blamed().filter(is_standing).cloned() {
+            let Some(kept) = culprits.iter_mut().find(|kept| kept.suspect == found.suspect) else {
+                culprits.push(found);
+                continue;
+            };
+            if regresses(&found) && !regresses(kept) {
+                std::mem::swap(kept, &mut found);
+            }
+            let own = found.result;
+            kept.others.retain(|other| (&other.case, &other.metric) != (&own.case, &own.metric));
+            kept.others.push(own);
         }
-        // A failure at an end closes the whole request, so it has to happen twice.
-        let failures = self.build_failures(commit);
-        if failures.len() > usize::from(purpose == Purpose::End) {
-            return Ok(Some(failures[0].of(kernel, FailureKind::Build)));
-        }
-        self.halt_if_lab_keeps_failing(|task| task.builds(commit))?;
-        start(Work::Build { commit: commit.to_owned(), purpose })
-    }
-
-    /// Those to be reported, each once: not the ones that were undone, nor what undid them.
-    pub fn standing_culprits(&self) -> impl Iterator<Item = &Culprit> {
-        let mut seen = std::collections::BTreeSet::new();
-        self.culprits().filter(move |culprit| {
-            let head = &culprit.suspect.head;
-            !culprit.offsets()
-                && !self.is_undone(head)
-                && seen.insert((head, culprit.result.judgement.verdict.word()))
-        })
+        culprits
     }
 
     pub(super) fn is_undone(&self, culprit: &str) -> bool {
@@ -261,13 +110,15 @@ impl Facts {
             .any(|decision| matches!(decision, Decision::Undo { commit, .. } if commit == culprit))
     }
 
-    pub(super) fn halt_if_lab_keeps_failing(&self, at: impl Fn(&Task) -> bool) -> Planned<()> {
-        let latest_first = self.recent_tasks().iter().rev().take_while(|task| at(task));
-        let faults: Vec<&Error> = latest_first.map_while(Task::lab_fault).collect();
-        if faults.len() < ATTEMPTS {
-            return Ok(());
-        }
-        Err(Box::new(Step::Decide(self.halt(faults[0].clone()))))
+    /// Latest first.
+    pub(super) fn build_failures(&self, kernel: &Kernel) -> Vec<&KernelFailure> {
+        let attempts = self.recent_tasks().iter().rev().filter(|task| task.builds(kernel));
+        let failures = attempts.map_while(|task| match &task.end {
+            Some(TaskEnd::DidNotBuild { failure }) => Some(Some(failure)),
+            Some(TaskEnd::LabFault { .. }) => Some(None),
+            _ => None,
+        });
+        failures.flatten().collect()
     }
 
     pub(super) fn halt(&self, error: Error) -> Decision {
@@ -276,15 +127,19 @@ impl Facts {
     }
 
     /// What the latest boots and builds took, or a guess before there are any.
-    pub fn costs(&self) -> Costs {
+    pub fn costs(&self, request: &Request) -> Costs {
+        let or = |seconds: f64, guess: f64| if seconds.is_nan() { guess } else { seconds };
         let latest_boots = self.tasks.iter().rev().flat_map(|task| &task.boots).take(4);
-        let boot = median(latest_boots.map(|boot| boot.seconds));
-        let boot = if boot.is_nan() { 3.0 } else { boot.max(0.001) };
+        let boot = or(median(latest_boots.map(|boot| boot.seconds)), 3.0).max(0.001);
         // The slowest build is the first, from nothing, and says little of the next.
-        let mut builds: Vec<f64> = self.built.values().map(|built| built.seconds).collect();
+        let as_built = self.built.values().filter_map(|layouts| layouts.get(&0));
+        let mut builds: Vec<f64> = as_built.map(|built| built.seconds).collect();
         builds.sort_by(f64::total_cmp);
         let first = builds.pop().unwrap_or(60.0 * boot);
-        let build = if builds.is_empty() { first / 10.0 } else { median(builds) };
-        Costs { build, boot }
+        let stated = request.command.as_ref().and_then(|command| command.build_cost);
+        let build = stated.map_or(or(median(builds), first / 10.0), |runs| runs * boot);
+        let relinked = self.built.values().flat_map(|layouts| layouts.range(1..).take(1));
+        let relink = or(median(relinked.map(|(_, built)| built.seconds)), build / 4.0);
+        Costs { build: build.max(0.001 * boot), relink, boot }
     }
 }

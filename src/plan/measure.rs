@@ -1,31 +1,28 @@
 //! Unpaired boots of one kernel. They give levels, and no verdict.
 
-use rand::{Rng, RngExt};
+use rand::Rng;
 
-use super::{
-    Boot, Decision, Facts, FailureKind, Gap, Kernel, Level, Planned, Purpose, Request, Work, start,
-};
+use super::crew::Crew;
+use super::{Boot, Decision, FailureKind, Gap, Kernel, Level, Planned, Purpose, wait};
 use crate::error::Error;
 use crate::stats::median;
 use crate::suite::Status;
 
 pub fn measure(
-    request: &Request,
-    facts: &Facts,
+    crew: Crew,
     kernel: &Kernel,
     wanted_boots: usize,
     rng: &mut impl Rng,
 ) -> Planned<Decision> {
+    let Crew { request, facts } = crew;
     let crash = |boot: &Boot| Some(boot.failure.as_ref()?.of(kernel, FailureKind::Boot));
-    let failure = facts.obtain(kernel, Purpose::End)?.or_else(|| facts.boots().find_map(crash));
+    let failure = crew.obtain(kernel, Purpose::End)?.or_else(|| facts.boots().find_map(crash));
     if failure.is_none() && facts.boots().count() < wanted_boots {
-        facts.halt_if_lab_keeps_failing(|task| task.is_in(0))?;
-        return start(Work::Boot {
-            phase: 0,
-            kernels: vec![kernel.clone()],
-            cases: request.cases.iter().map(|case| case.name.clone()).collect(),
-            seed: rng.random(),
-        });
+        if facts.open_tasks().next().is_some() {
+            return wait();
+        }
+        let cases = request.cases.iter().map(|case| case.name.clone()).collect();
+        return crew.boot(0, vec![kernel.clone()], cases, None, rng);
     }
 
     let (mut levels, mut gaps) = (Vec::new(), Vec::new());

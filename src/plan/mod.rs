@@ -1,74 +1,114 @@
 //! The planner: a function from a request and its stored facts to the next step.
 //!
-//! It holds no state, so a restart resumes by itself. Its decisions form a log, and the last
-//! one says what is going on:
+//! What it remembers between steps only saves time, so a restart resumes by itself. Its decisions
+//! form a log, and the last one says what is going on:
 //!
 //! ```text
 //! Compare -> Judge -+-> Finish
-//!                   +-> Search -> Nominate -> Compare -> Judge -> Blame, Clear or Undo -> ...
+//!                   +-> Search -+-> GiveUp -> ...
+//!                               +-> Nominate -> (Compare -> Judge)* -> Blame, Excuse or Clear -> ...
 //! ```
 
+mod agenda;
 mod answer;
-mod blame;
+mod belief;
+mod causes;
+mod check;
+mod crew;
 mod decision;
-mod evidence;
 mod facts;
+mod gate;
 mod measure;
 mod outlook;
 mod pairs;
-mod remainder;
 mod request;
 mod search;
+mod standings;
+mod tally;
+mod task;
 
 use rand::Rng;
 
 pub use answer::{Answer, Outcome};
+use belief::Memory;
+pub use check::{Check, CheckKind, CheckResult, CodeChange, Inspection, Reversal};
+use crew::Crew;
 pub use decision::{
-    Comparison, Culprit, Decision, Failure, Gap, Level, MetricResult, Suspect, Target,
+    Comparison, Culprit, Decision, Failure, Gap, Inquiry, Level, MetricResult, Obstacle, Ruling,
+    Suspect, Target, Trial,
 };
-pub use facts::{
-    Boot, Built, Facts, FailureKind, KernelFailure, Purpose, Run, Task, TaskEnd, Work,
-};
-pub use outlook::{Outlook, outlook};
+pub use facts::Facts;
+pub use outlook::Outlook;
 pub use request::{
-    BuildFacts, Ends, Kernel, Limits, MachineFacts, Origin, Question, Request, Scope,
+    Alert, BuildFacts, CommandFacts, Ends, Kernel, Limits, MachineFacts, Origin, Question, Request,
+    Scope,
 };
+pub use task::{Boot, Built, FailureKind, KernelFailure, Odds, Purpose, Run, Task, TaskEnd, Work};
 
 #[derive(Debug, PartialEq)]
 pub enum Step {
     Decide(Decision),
     Start(Work),
-    /// A task is under way.
+    /// Until a task ends.
     Wait,
 }
 
-pub fn next_step(request: &Request, facts: &Facts, rng: &mut impl Rng) -> Step {
-    if facts.open_task().is_some() {
-        return Step::Wait;
+pub struct Planner<'a> {
+    request: &'a Request,
+    memory: Memory,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(request: &'a Request) -> Self {
+        Self { request, memory: Memory::default() }
     }
-    if let Some(TaskEnd::Refused { error }) = facts.tasks.last().and_then(|task| task.end.as_ref())
-    {
-        return Step::Decide(Decision::Abandon { error: error.clone() });
+
+    pub fn next_step(&mut self, facts: &Facts, rng: &mut impl Rng) -> Step {
+        let crew = Crew { request: self.request, facts };
+        if crew.is_busy() {
+            return Step::Wait;
+        }
+        match self.decision(crew, rng).map_or_else(|step| *step, Step::Decide) {
+            Step::Decide(Decision::Finish | Decision::Halt { .. } | Decision::Abandon { .. })
+                if facts.open_tasks().next().is_some() =>
+            {
+                Step::Wait
+            }
+            step => step,
+        }
     }
-    let decided = match (facts.latest_decision(), &request.question) {
-        (None, Question::Measure { kernel, boots }) => {
-            measure::measure(request, facts, kernel, *boots, rng)
+
+    pub fn outlook(&mut self, facts: &Facts) -> Outlook {
+        Outlook::of(Crew { request: self.request, facts }, &mut self.memory)
+    }
+
+    fn decision(&mut self, crew: Crew, rng: &mut impl Rng) -> Planned<Decision> {
+        for task in crew.facts.recent_tasks() {
+            if let Some(TaskEnd::Refused { error }) = &task.end {
+                return Ok(Decision::Abandon { error: error.clone() });
+            }
         }
-        (None, Question::Compare { ends } | Question::Bisect { ends, .. }) => {
-            Ok(Decision::Compare { ends: ends.clone(), target: None })
+        match (crew.facts.latest_decision(), &self.request.question) {
+            (None, Question::Measure { kernel, boots }) => {
+                measure::measure(crew, kernel, *boots, rng)
+            }
+            (None, Question::Compare { ends } | Question::Bisect { ends, .. }) => {
+                Ok(Decision::Compare { ends: ends.clone(), trial: None })
+            }
+            (Some((phase, Decision::Compare { ends, trial })), _) => {
+                let phase = pairs::Phase { number: phase, ends, trial: trial.as_ref() };
+                pairs::compare(crew, phase, &mut self.memory, rng)
+            }
+            (Some((phase, Decision::Search { .. })), _) => {
+                search::search(crew, phase, &mut self.memory, rng)
+            }
+            (Some(_), Question::Bisect { graph, scope, .. }) => match gate::Hearing::open(crew) {
+                Some(hearing) => hearing.proceed(),
+                None => Ok(agenda::next(crew, graph, *scope)),
+            },
+            (Some(_), _) => Ok(Decision::Finish),
         }
-        (Some((phase, Decision::Compare { ends, target })), _) => {
-            pairs::compare(request, facts, phase, ends, target.as_ref(), rng)
-        }
-        (Some((phase, Decision::Search { target })), Question::Bisect { graph, ends, .. }) => {
-            search::search(request, facts, phase, graph, ends, target, rng)
-        }
-        (Some(_), Question::Bisect { graph, scope, .. }) => {
-            Ok(blame::proceed(facts, graph, *scope, request.limits.min_effect_pct))
-        }
-        (Some(_), _) => Ok(Decision::Finish),
-    };
-    decided.map_or_else(|step| *step, Step::Decide)
+    }
 }
 
 /// A phase's decision, or the step that has to come first.
@@ -78,7 +118,17 @@ fn start<T>(work: Work) -> Planned<T> {
     Err(Box::new(Step::Start(work)))
 }
 
+fn decide<T>(decision: Decision) -> Planned<T> {
+    Err(Box::new(Step::Decide(decision)))
+}
+
+fn wait<T>() -> Planned<T> {
+    Err(Box::new(Step::Wait))
+}
+
 #[cfg(test)]
 pub mod samples;
+#[cfg(test)]
+pub mod simulation;
 #[cfg(test)]
 mod tests;

@@ -1,9 +1,12 @@
 //! What a request is doing, and about how much is left.
 
-use super::pairs::Standing;
-use super::{Decision, Facts, Purpose, Question, Request, Work, evidence};
-use crate::stats::{Standard, fewest_pairs};
-use crate::text::{format::count, short_hash};
+use super::belief::Memory;
+use super::crew::Crew;
+use super::pairs::Phase;
+use super::tally::Tally;
+use super::{CheckKind, Decision, Kernel, Purpose, Question, Work};
+use crate::stats::{EVIDENCE, fewest_pairs};
+use crate::text::format::count;
 
 #[derive(Debug, PartialEq)]
 pub struct Outlook {
@@ -12,13 +15,41 @@ pub struct Outlook {
     pub seconds_left: f64,
 }
 
-pub fn outlook(request: &Request, facts: &Facts) -> Outlook {
-    let costs = facts.costs();
-    let alone = Standard { min_effect_pct: request.limits.min_effect_pct, family: 1 };
-    let confirmation = 2.0 * fewest_pairs(alone.threshold()) as f64 * costs.boot;
-    let search_of = |bits: f64| bits * (costs.build + costs.boot) + confirmation;
+impl Outlook {
+    pub(super) fn of(crew: Crew, memory: &mut Memory) -> Self {
+        let Crew { request, facts } = crew;
+        let (activity, mut seconds_left) = phase_of(crew, memory);
+        let building = facts.open_tasks().find_map(|task| match &task.work {
+            Work::Build { commit, layout, purpose, .. } => {
+                Some((Kernel::of(commit, *layout), *purpose))
+            }
+            _ => None,
+        });
+        let activity = match (building, request.ends()) {
+            (Some((kernel, Purpose::End)), ends) => {
+                if ends.is_some_and(|ends| ends.head != kernel && facts.built(&ends.head).is_none())
+                {
+                    seconds_left += facts.costs(request).build;
+                }
+                format!("building {kernel}")
+            }
+            (Some((kernel, _)), _) => format!("{activity}; building {kernel}"),
+            (None, _) => activity,
+        };
+        Self { activity, seconds_left }
+    }
+}
 
-    let (activity, mut seconds_left) = match (facts.latest_decision(), &request.question) {
+fn phase_of(crew: Crew, memory: &mut Memory) -> (String, f64) {
+    let Crew { request, facts } = crew;
+    let costs = facts.costs(request);
+    let relink = if request.varies_layouts() { costs.relink } else { 0.0 };
+    let pair = 2.0 * costs.boot / request.machines().count() as f64;
+    let revert = costs.build + 5.0 * (pair + 2.0 * relink);
+    let checks = fewest_pairs(EVIDENCE) as f64 * (pair + 2.0 * relink) + revert;
+    let search_of = |commits: f64| commits.max(1.0).log2() * (costs.build + costs.boot) + checks;
+
+    match (facts.latest_decision(), &request.question) {
         (_, Question::Measure { boots, .. }) => {
             let done = facts.boots().count();
             (
@@ -26,36 +57,29 @@ pub fn outlook(request: &Request, facts: &Facts) -> Outlook {
                 boots.saturating_sub(done) as f64 * costs.boot,
             )
         }
-        (Some((phase, Decision::Compare { ends, target })), question) => {
-            let standing = Standing::of(request, facts, phase, ends, target.as_ref());
-            let (done, most) = (standing.pairs, request.limits.max_boots / 2);
-            let fewest = fewest_pairs(standing.standard.threshold()).min(most);
-            // What is still undecided by now tends to stay so.
-            let pairs = if done < fewest { fewest } else { most };
-            let mut seconds = 2.0 * pairs.saturating_sub(done) as f64 * costs.boot;
-            if let (None, Question::Bisect { graph, .. }) = (target, question) {
-                seconds += search_of((graph.candidates().len() as f64).log2().max(0.0));
-            }
-            let verb = if target.is_some() { "confirming" } else { "comparing" };
-            let cases = count(standing.open_cases.len(), "case");
-            (format!("{verb}: pair {}, {cases} undecided", done + 1), seconds)
+        (Some((number, Decision::Compare { ends, trial })), question) => {
+            let phase = Phase { number, ends, trial: trial.as_ref() };
+            let tally = Tally::of(crew, phase);
+            let remaining = phase.remaining(crew, &tally, memory);
+            let (verb, after) = match (trial.as_ref().map(|trial| trial.check), question) {
+                (None, Question::Bisect { graph, .. }) => {
+                    ("comparing", search_of(graph.candidates().len() as f64))
+                }
+                (None, _) => ("comparing", 0.0),
+                (Some(CheckKind::Revert), _) => ("trying a revert", 0.0),
+                (Some(CheckKind::Layouts), _) => ("trying other layouts", revert),
+                (Some(_), _) => ("confirming", revert),
+            };
+            let cases = count(remaining.cases.len(), "case");
+            let activity = format!("{verb}: pair {}, {cases} undecided", tally.pairs + 1);
+            (activity, remaining.pairs as f64 * pair + after)
         }
-        (Some((_, Decision::Search { target })), Question::Bisect { graph, ends, .. }) => {
-            let posterior = evidence::posterior(facts, graph, ends, target);
-            let left = count(posterior.likeliest(0.95).len(), "likely commit");
-            (format!("bisecting: {left}"), search_of(posterior.bits_left()))
+        (Some((_, Decision::Search { .. })), _) if let Some(belief) = memory.belief(crew) => {
+            let left = belief.posterior.commits_left();
+            let commits = count(left.round().max(1.0) as usize, "commit");
+            (format!("bisecting: about {commits} left"), search_of(left))
         }
+        (Some((_, Decision::Nominate { .. })), _) => ("comparing the code".to_owned(), checks),
         _ => ("planning".to_owned(), 0.0),
-    };
-    let Some(Work::Build { commit, purpose }) = facts.open_task().map(|task| &task.work) else {
-        return Outlook { activity, seconds_left };
-    };
-    let is_end = *purpose == Purpose::End;
-    let head = request.ends().and_then(|ends| ends.head.commit());
-    if is_end && head.is_some_and(|head| head != commit && !facts.built.contains_key(head)) {
-        seconds_left += costs.build;
     }
-    let building = format!("building {}", short_hash(commit));
-    let activity = if is_end { building } else { format!("{activity}; {building}") };
-    Outlook { activity, seconds_left }
 }

@@ -1,277 +1,201 @@
-//! A phase of fresh pairs, which runs until every metric has a verdict or the budget is spent.
+//! A phase of fresh pairs: which cases the next one runs, and when there are enough.
 
 use rand::{Rng, RngExt};
 
-use super::facts::ATTEMPTS;
+use super::belief::Memory;
+use super::crew::Crew;
+use super::gate::{self, Hearing};
+use super::tally::{Score, Tally, both_fail};
 use super::{
-    Boot, Comparison, Decision, Ends, Facts, Failure, FailureKind, Gap, Kernel, MetricResult,
-    Planned, Purpose, Request, Target, Task, TaskEnd, Work, start,
+    CheckKind, Decision, Ends, Kernel, MetricResult, Planned, Purpose, Step, Trial, agenda, wait,
 };
-use crate::error::Error;
-use crate::job::Case;
-use crate::stats::{Standard, Verdict, judge};
-use crate::suite::{Metric, Status};
-use crate::text;
+use crate::stats::{Verdict, fewest_pairs};
 
-/// One crash could be chance; two show that the kernel cannot be measured.
-pub const CRASHES: usize = 2;
+/// With an alert, the ends get only the pairs that show that they run, and how noisy they are.
+const PAIRS_WITH_HISTORY: usize = 1;
+const PAIRS_WITHOUT_HISTORY: usize = 4;
+const ENOUGH_HISTORY: usize = 8;
+
+/// A trial may take this many times the boots of a comparison, since a search is at stake.
+const TRIAL_BUDGET: usize = 3;
+
+/// A suspect passes only when all the boots together leave this little doubt, or when its own
+/// pairs have this many times the evidence that they need.
+const SURE: f64 = 0.9997;
+const OVERWHELMING: f64 = 100.0;
+
+/// Its pairs are broken off when its chance and their evidence are below these.
+const UNLIKELY: f64 = 0.15;
+const FEEBLE: f64 = 3.0;
+
+/// Other metrics prolong a suspect's pairs up to this many, while their evidence grows by this
+/// factor a pair.
+const MOST_PAIRS_FOR_OTHERS: usize = 16;
+const PROMISING: f64 = 1.35;
+
+#[derive(Clone, Copy)]
+pub struct Phase<'a> {
+    pub number: usize,
+    pub ends: &'a Ends,
+    pub trial: Option<&'a Trial>,
+}
+
+/// What is left to do. The phase is over when no case is.
+#[derive(Default)]
+pub struct Remaining {
+    pub cases: Vec<String>,
+    /// It takes at least this many more pairs.
+    pub pairs: usize,
+}
 
 pub fn compare(
-    request: &Request,
-    facts: &Facts,
-    phase: usize,
-    ends: &Ends,
-    target: Option<&Target>,
+    crew: Crew,
+    phase: Phase,
+    memory: &mut Memory,
     rng: &mut impl Rng,
 ) -> Planned<Decision> {
-    let purpose = if target.is_none() { Purpose::End } else { Purpose::Probe };
-    let unbuilt = [facts.obtain(&ends.base, purpose)?, facts.obtain(&ends.head, purpose)?];
-    if let [Some(base), Some(_)] = &unbuilt {
-        return Ok(facts.halt(both_fail("builds", base)));
+    let purpose = if phase.trial.is_some() { crew.purpose_for_evidence() } else { Purpose::End };
+    let as_built = [phase.ends.base.clone(), phase.ends.head.clone()];
+    let unbuilt = crew.obtain_all(&as_built, purpose)?;
+    if let [base, _] = &unbuilt[..] {
+        return Ok(crew.facts.halt(both_fail("builds", base)));
     }
-    let mut standing = Standing::of(request, facts, phase, ends, target);
-    if unbuilt.iter().any(Option::is_some) {
-        standing.comparison.failures.extend(unbuilt.into_iter().flatten());
-        return Ok(Decision::Judge { comparison: standing.comparison });
+    let mut tally = Tally::of(crew, phase);
+    if !unbuilt.is_empty() {
+        tally.failures.extend(unbuilt);
+        return Ok(tally.close(crew));
     }
-    if standing.open_cases.is_empty() {
-        return Ok(standing.close(request, facts));
+    let Remaining { cases, pairs } = phase.remaining(crew, &tally, memory);
+    if cases.is_empty() {
+        return Ok(tally.close(crew));
     }
-    facts.halt_if_lab_keeps_failing(|task| task.is_in(phase))?;
-    let mut kernels = vec![ends.base.clone(), ends.head.clone()];
+    // Pairs behind one that is still running are not in the tally yet.
+    let own = crew.facts.tasks.iter().filter(|task| task.is_in(phase.number));
+    let wanted = pairs.saturating_sub(own.skip_while(|task| task.end.is_some()).count());
+    let mut kernels = match (phase.trial, as_built[0].commit().zip(as_built[1].commit())) {
+        _ if wanted == 0 => return wait(),
+        (Some(Trial { layouts: true, .. }), Some(commits)) => relinked(crew, commits, wanted)?,
+        _ => as_built.into(),
+    };
     if rng.random() {
         kernels.reverse();
     }
-    let cases = standing.open_cases;
-    start(Work::Boot { phase, kernels, cases, seed: rng.random() })
+    crew.boot(phase.number, kernels, cases, None, rng)
 }
 
-fn both_fail(verb: &str, base: &Failure) -> Error {
-    let Failure { kernel, summary, excerpt, log, .. } = base;
-    Error::lab(format!(
-        "neither kernel {verb}, so the fault is probably the lab's; {kernel}: {summary}\n{}",
-        text::indent(excerpt)
-    ))
-    .hint(format_args!("the whole log is {log}"))
-}
-
-/// Where a phase stands after the pairs so far.
-pub struct Standing {
-    pub comparison: Comparison,
-    /// The cases that the next pair should run. Empty when the phase is over.
-    pub open_cases: Vec<String>,
-    pub pairs: usize,
-    pub standard: Standard,
-    /// Cases that failed on both kernels, which points at the lab.
-    broken_cases: usize,
-    /// What shows that the lab has broken down during the phase.
-    lab_fault: Option<Error>,
-}
-
-struct Pair<'a> {
-    base: &'a Boot,
-    head: &'a Boot,
-    /// Whether it came after the last halt.
-    is_recent: bool,
-}
-
-impl Standing {
-    pub fn of(
-        request: &Request,
-        facts: &Facts,
-        phase: usize,
-        ends: &Ends,
-        target: Option<&Target>,
-    ) -> Self {
-        let pairs = whole_pairs(facts, phase, ends);
-        // A suspect is tried on every metric that moved between the ends, so that one commit
-        // that moves several is one finding.
-        let moved: Option<Vec<&MetricResult>> = target.and(facts.ends_compared()).map(|ends| {
-            ends.results.iter().filter(|result| result.judgement.verdict.is_change()).collect()
-        });
-        let is_tried = |case: &Case, metric: Option<&str>| {
-            let is_it =
-                |r: &&MetricResult| r.case == case.name && metric.is_none_or(|m| m == r.metric);
-            moved.as_ref().is_none_or(|moved| moved.iter().any(is_it))
-        };
-        let cases: Vec<&Case> = request.cases.iter().filter(|case| is_tried(case, None)).collect();
-        let judged = |case: &&Case| {
-            metrics_of(case, &pairs, |name| {
-                request.judges(case, name) && is_tried(case, Some(name))
-            })
-        };
-        let metrics: Vec<Vec<&Metric>> = cases.iter().map(judged).collect();
-        // Metrics that the ends have already nominated are not a search among many.
-        let family = if target.is_some() { 1 } else { metrics.iter().map(Vec::len).sum() };
-        let standard = Standard { min_effect_pct: request.limits.min_effect_pct, family };
-        let mut standing = Self {
-            comparison: Comparison::default(),
-            open_cases: Vec::new(),
-            pairs: pairs.len(),
-            standard,
-            broken_cases: 0,
-            lab_fault: None,
-        };
-        for (case, metrics) in cases.iter().zip(metrics) {
-            standing.add_case(case, &metrics, &pairs);
-        }
-        let keeps_crashing = standing.add_crashes(facts, phase, ends);
-
-        let samples_some = |pair: &&Pair| pair.base.runs.iter().any(|run| pair.has(&run.case));
-        let spent = request.limits.is_spent_by(2 * pairs.iter().filter(samples_some).count());
-        let target_settled = target.is_some_and(|target| {
-            let verdict = target.among(&standing.comparison.results).map(|r| r.judgement.verdict);
-            verdict.is_some_and(|verdict| verdict != Verdict::Inconclusive)
-                || !standing.open_cases.contains(&target.case)
-        });
-        if spent || target_settled || keeps_crashing || standing.lab_fault.is_some() {
-            standing.open_cases.clear();
-        }
-        standing
-    }
-
-    fn add_case(&mut self, case: &Case, metrics: &[&Metric], pairs: &[Pair]) {
-        let name = &case.name;
-        let result = |metric: &&Metric| {
-            let values: Vec<(f64, f64)> =
-                pairs.iter().filter_map(|p| p.values(name, metric)).collect();
-            MetricResult {
-                case: name.clone(),
-                metric: metric.name.clone(),
-                unit: metric.unit.clone(),
-                better: metric.better,
-                judgement: judge(&values, metric.better, self.standard),
-            }
-        };
-        let results: Vec<MetricResult> = metrics.iter().map(result).collect();
-        let undecided = results.iter().any(|r| r.judgement.verdict == Verdict::Inconclusive);
-        let has_run = pairs.iter().any(|pair| pair.has(name));
-        match gap_of(name, pairs) {
-            Some((reason, true)) if undecided && has_run => {
-                self.lab_fault = Some(Error::lab(format!("{name} ran before, but now {reason}")));
-            }
-            Some((reason, on_both)) if undecided || !has_run => {
-                self.broken_cases += usize::from(on_both);
-                self.comparison.gaps.push(Gap { case: name.clone(), reason });
-            }
-            _ if undecided || !has_run => self.open_cases.push(name.clone()),
+/// Both commits in layouts of their own. Idle builders work ahead for the `wanted` pairs.
+fn relinked(crew: Crew, (base, head): (&str, &str), wanted: usize) -> Planned<Vec<Kernel>> {
+    let unused = crew.unused_layouts(base).zip(crew.unused_layouts(head));
+    for (ahead, (base, head)) in unused.take(wanted).enumerate() {
+        let kernels = vec![base, head];
+        match crew.obtain_all(&kernels, crew.purpose_for_evidence()) {
+            Ok(_) if ahead == 0 && crew.free_machine() != wait() => return Ok(kernels),
+            Err(step) if *step != Step::Wait => return Err(step),
             _ => {}
         }
-        self.comparison.results.extend(results);
     }
+    wait()
+}
 
-    /// Returns whether a kernel has crashed too often to go on.
-    fn add_crashes(&mut self, facts: &Facts, phase: usize, ends: &Ends) -> bool {
-        let tasks = facts.recent_tasks().iter().filter(|task| task.is_in(phase));
-        let boots: Vec<&Boot> = tasks.flat_map(|task| &task.boots).collect();
-        let crashes_of = |kernel: &Kernel| -> Vec<Failure> {
-            let own = boots.iter().filter(|boot| boot.kernel == *kernel);
-            own.filter_map(|boot| Some(boot.failure.as_ref()?.of(kernel, FailureKind::Boot)))
-                .collect()
+impl Phase<'_> {
+    /// Whether the phase looks at the case, or at this metric of it. A suspect is tried on all
+    /// that moved between the ends, so that one commit that moves several is one finding.
+    pub fn tries(self, crew: Crew, case: &str, metric: Option<&str>) -> bool {
+        let (Some(trial), Some(ends)) = (self.trial, crew.facts.ends_compared()) else {
+            return true;
         };
-        let base = crashes_of(&ends.base);
-        let head = if ends.head == ends.base { Vec::new() } else { crashes_of(&ends.head) };
-        // A kernel that mostly boots can be measured, and its crashes are listed all the same.
-        let mostly_crashes =
-            |crashes: &[Failure]| crashes.len() >= CRASHES && 4 * crashes.len() > boots.len();
-        if mostly_crashes(&base) && mostly_crashes(&head) {
-            self.lab_fault = Some(both_fail("survives a boot", &base[0]));
-        }
-        self.comparison.failures.extend(base.first().into_iter().chain(head.first()).cloned());
-        mostly_crashes(&base) || mostly_crashes(&head)
+        let is_it = |name: &str, its: &str| name == case && metric.is_none_or(|own| own == its);
+        let has_moved = |result: &MetricResult| {
+            is_it(&result.case, &result.metric) && agenda::seems_changed(result, ends)
+        };
+        is_it(&trial.target.case, &trial.target.metric)
+            || (trial.check == CheckKind::Pairs && ends.results.iter().any(has_moved))
     }
 
-    fn close(self, request: &Request, facts: &Facts) -> Decision {
-        if let Some(error) = self.lab_fault {
-            return facts.halt(error);
+    pub fn budget(self, crew: Crew) -> usize {
+        let limit = crew.request.limits.max_pairs();
+        let history = crew.request.alert().map(|alert| alert.earlier.iter().flatten().count());
+        match (self.trial, history) {
+            (Some(_), _) => TRIAL_BUDGET * limit,
+            (None, Some(ENOUGH_HISTORY..)) => PAIRS_WITH_HISTORY,
+            (None, Some(_)) => PAIRS_WITHOUT_HISTORY.min(limit),
+            (None, None) => limit,
         }
-        let Comparison { results, gaps, failures } = &self.comparison;
-        if !results.is_empty() || !failures.is_empty() {
-            return Decision::Judge { comparison: self.comparison };
+    }
+
+    pub fn remaining(self, crew: Crew, tally: &Tally, memory: &mut Memory) -> Remaining {
+        let room = self.budget(crew).saturating_sub(tally.pairs);
+        if room == 0 || tally.is_stuck {
+            return Remaining::default();
         }
-        let runs = facts.boots().flat_map(|boot| &boot.runs);
-        let seen: std::collections::BTreeSet<&String> =
-            runs.flat_map(|run| &run.reading.metrics).map(|metric| &metric.name).collect();
-        match (&request.metric, gaps.first()) {
-            (_, Some(Gap { case, reason })) if self.broken_cases == gaps.len() => {
-                facts.halt(Error::lab(format!("nothing could be measured; {case}: {reason}")))
+        let undecided = tally.scores.iter().filter(|score| score.verdict == Verdict::Inconclusive);
+        let mut open: Vec<&Score> = undecided.filter(|s| !tally.has_given_up(s.case)).collect();
+        let mut unmeasured = &tally.unmeasured[..];
+        let mut leader = None;
+        if let Some(trial) = self.trial {
+            leader = tally.score(&trial.target);
+            match leader.map(|score| self.progress(crew, trial, score, memory)) {
+                _ if tally.has_given_up(&trial.target.case) => return Remaining::default(),
+                None if !unmeasured.contains(&&*trial.target.case) => return Remaining::default(),
+                Some(Progress::Failed) => return Remaining::default(),
+                Some(Progress::Passed) => {
+                    let grown = PROMISING.powi(tally.pairs as i32);
+                    open.retain(|score| score.pairs.evidence() >= grown && !is_small(score));
+                    open.retain(|_| tally.pairs < MOST_PAIRS_FOR_OTHERS);
+                    (unmeasured, leader) = (&[], None);
+                }
+                Some(Progress::Open) | None => open.extend(leader),
             }
-            (Some(wanted), None) => {
-                let advice = text::suggest(wanted, seen);
-                let error = Error::input(format!("no case gives the metric `{wanted}`; {advice}"));
-                Decision::Abandon { error }
-            }
-            _ => Decision::Judge { comparison: self.comparison },
+        }
+        let needed =
+            |score: &Score| fewest_pairs(score.standard.threshold / score.pairs.evidence());
+        let pairs = leader.map(needed).or(open.iter().map(|score| needed(score)).max());
+        let is_open = |case: &&String| {
+            unmeasured.contains(&case.as_str()) || open.iter().any(|score| score.case == **case)
+        };
+        let names = crew.request.cases.iter().map(|case| &case.name);
+        Remaining {
+            cases: names.filter(is_open).cloned().collect(),
+            pairs: pairs.unwrap_or(fewest_pairs(crate::stats::EVIDENCE)).clamp(1, room),
         }
     }
-}
 
-impl Pair<'_> {
-    fn has(&self, case: &str) -> bool {
-        let works = |boot: &Boot| boot.reading(case).is_some_and(|r| r.status == Status::Ok);
-        works(self.base) && works(self.head)
-    }
-
-    fn values(&self, case: &str, metric: &Metric) -> Option<(f64, f64)> {
-        self.base.value(case, &metric.name).zip(self.head.value(case, &metric.name))
-    }
-}
-
-fn whole_pairs<'a>(facts: &'a Facts, phase: usize, ends: &Ends) -> Vec<Pair<'a>> {
-    let first_recent = facts.tasks.len() - facts.recent_tasks().len();
-    let pair = |(index, task): (usize, &'a Task)| match &task.boots[..] {
-        [first, second] if first.failure.is_none() && second.failure.is_none() => {
-            // With one kernel on both sides, the seed stands in for the coin.
-            let swapped = match task.work {
-                Work::Boot { seed, .. } if ends.base == ends.head => seed % 2 == 1,
-                _ => first.kernel != ends.base,
+    fn progress(self, crew: Crew, trial: &Trial, score: &Score, memory: &mut Memory) -> Progress {
+        let step = trial.forecast.step;
+        let shows = gate::shows(trial, score.verdict, score.pairs.change_pct());
+        if score.verdict != Verdict::Inconclusive && !gate::agrees(trial, score.pairs.change_pct())
+            || score.verdict == Verdict::Unchanged
+        {
+            return Progress::Failed;
+        }
+        let hearing = Hearing::open(crew).filter(|_| trial.check == CheckKind::Pairs);
+        let Some((hearing, belief)) = hearing.zip(memory.belief(crew)) else {
+            let falls_short = score.pairs.evidence_beyond(gate::LEAST_SHARE * step, -step);
+            return match (shows, falls_short >= crate::stats::EVIDENCE) {
+                (true, _) => Progress::Passed,
+                (false, true) => Progress::Failed,
+                (false, false) => Progress::Open,
             };
-            let (base, head) = if swapped { (second, first) } else { (first, second) };
-            Some(Pair { base, head, is_recent: index >= first_recent })
-        }
-        _ => None,
-    };
-    let tasks = facts.tasks.iter().enumerate();
-    let booted = tasks.filter(|(_, task)| task.is_in(phase) && task.end == Some(TaskEnd::Booted));
-    booted.filter_map(pair).collect()
-}
-
-/// Those that both sides of some pair have given.
-fn metrics_of<'a>(
-    case: &Case,
-    pairs: &[Pair<'a>],
-    is_wanted: impl Fn(&str) -> bool,
-) -> Vec<&'a Metric> {
-    let mut metrics: Vec<&Metric> = Vec::new();
-    for pair in pairs {
-        for metric in pair.base.reading(&case.name).into_iter().flat_map(|r| &r.metrics) {
-            if metrics.iter().all(|known| known.name != metric.name)
-                && is_wanted(&metric.name)
-                && pair.values(&case.name, metric).is_some()
-            {
-                metrics.push(metric);
-            }
+        };
+        let chance = belief.chance_of(hearing.suspect);
+        let evidence = score.pairs.evidence_beyond(0.0, step);
+        // Until a merge has met its last parent, that parent's side remains possible.
+        let is_last = hearing.suspect.bases.last().map(String::as_str) == self.ends.base.commit();
+        let is_sure = !is_last || chance >= SURE || evidence >= OVERWHELMING * trial.threshold;
+        match (shows && is_sure, chance < UNLIKELY && evidence < FEEBLE) {
+            (true, _) => Progress::Passed,
+            (false, true) => Progress::Failed,
+            (false, false) => Progress::Open,
         }
     }
-    metrics
 }
 
-/// Why a case is given up, if it is, and whether it failed on both kernels.
-fn gap_of(case: &str, pairs: &[Pair]) -> Option<(String, bool)> {
-    let tried = pairs.iter().filter(|pair| pair.is_recent && pair.base.reading(case).is_some());
-    let misses: Vec<&Pair> = tried.rev().take_while(|pair| !pair.has(case)).collect();
-    let latest = misses.first()?;
-    // A case that has worked is more likely flaky than broken.
-    let attempts = if pairs.iter().any(|pair| pair.has(case)) { 2 * ATTEMPTS } else { ATTEMPTS };
-    let (base, head) = (latest.base.reading(case)?, latest.head.reading(case)?);
-    let (side, reading) = match (base.status, head.status) {
-        (Status::Ok, _) => (" on the head", head),
-        (_, Status::Ok) => (" on the base", base),
-        _ => ("", head),
-    };
-    let why = reading.reason.as_deref().unwrap_or_default();
-    match reading.status {
-        Status::Skipped => Some((format!("skipped{side}: {why}"), false)),
-        _ => (misses.len() >= attempts).then(|| (format!("failed{side}: {why}"), side.is_empty())),
-    }
+enum Progress {
+    Open,
+    Passed,
+    Failed,
+}
+
+fn is_small(score: &Score) -> bool {
+    score.pairs.change_pct().abs() < score.standard.min_effect_pct
 }

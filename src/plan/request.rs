@@ -1,7 +1,7 @@
 //! A question put to the lab, with everything that its answer depends on.
 //!
 //! It names the lab's machine and build settings and fixes their digests, but holds no command:
-//! a worker takes those from its own files.
+//! a worker takes those from its own files. The text of a `--run` command is kept only to be shown.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::bisect::Graph;
 use crate::job::Case;
-use crate::suite;
+use crate::suite::{self, Better};
 use crate::text::units::Parsed;
 use crate::{digest, text};
 
@@ -24,8 +24,14 @@ pub struct Request {
     /// Judge only this metric, instead of each suite's headline ones.
     pub metric: Option<String>,
     pub machine: MachineFacts,
+    /// Further machines like it, which share the work.
+    pub alike: Vec<MachineFacts>,
+    /// How many kernels may be built at once.
+    pub builders: usize,
     /// None if no kernel is built.
     pub build: Option<BuildFacts>,
+    /// What is measured in place of a job.
+    pub command: Option<CommandFacts>,
     /// The digest of each benchmark program, by name.
     pub programs: BTreeMap<String, String>,
     pub limits: Limits,
@@ -38,7 +44,15 @@ pub struct Request {
 pub enum Question {
     Measure { kernel: Kernel, boots: usize },
     Compare { ends: Ends },
-    Bisect { ends: Ends, graph: Graph, scope: Scope },
+    Bisect { ends: Ends, graph: Graph, scope: Scope, alert: Option<Alert> },
+}
+
+/// A change that was seen elsewhere. It spares the ends a comparison, and proves nothing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Alert {
+    pub change_pct: f64,
+    /// Values from earlier boots, oldest first, in a list for each kernel. They show the noise.
+    pub earlier: Vec<Vec<f64>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,7 +73,10 @@ pub enum Scope {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kernel {
+    /// In layout 0, which is what the build makes by itself.
     Commit(String),
+    /// The same code at other addresses.
+    Relinked { commit: String, layout: u32 },
     /// A file that the user gave, by its digest.
     Image(String),
     /// Whatever a `local` machine is running.
@@ -82,6 +99,18 @@ pub struct BuildFacts {
     pub digest: String,
     pub config: String,
     pub compiler: Option<String>,
+    /// Whether the build can vary a kernel's layout.
+    pub layouts: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CommandFacts {
+    pub run: String,
+    pub build: Option<String>,
+    pub better: Better,
+    /// In runs. None: as measured.
+    pub build_cost: Option<f64>,
+    pub checkout: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -106,11 +135,21 @@ impl Request {
         let question = match &self.question {
             Question::Measure { kernel, boots } => json!(["measure", kernel, boots]),
             Question::Compare { ends } => json!(["compare", ends.base, ends.head]),
-            Question::Bisect { ends, graph, scope } => {
-                json!(["bisect", ends.base, ends.head, graph.size(), scope])
+            Question::Bisect { ends, graph, scope, alert } => {
+                let expected = alert.as_ref().map(|alert| alert.change_pct);
+                json!([
+                    "bisect",
+                    ends.base,
+                    ends.head,
+                    graph.size(),
+                    scope,
+                    expected,
+                    self.varies_layouts()
+                ])
             }
         };
-        let series: Vec<String> = self.cases.iter().map(|case| self.series_of(case)).collect();
+        let series_on = |machine| self.cases.iter().map(move |case| self.series_of(case, machine));
+        let series: Vec<String> = self.machines().flat_map(series_on).collect();
         let limits = (self.limits.min_effect_pct, self.limits.max_boots);
         let branch = self.origin.as_ref().map(|origin| (&origin.tree, &origin.branch));
         digest::of_value(&(question, series, &self.metric, limits, branch))
@@ -123,17 +162,34 @@ impl Request {
         }
     }
 
+    pub fn alert(&self) -> Option<&Alert> {
+        match &self.question {
+            Question::Bisect { alert, .. } => alert.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// Tasks name a machine by its place in this list.
+    pub fn machines(&self) -> impl Iterator<Item = &MachineFacts> {
+        [&self.machine].into_iter().chain(&self.alike)
+    }
+
+    /// A counted machine cannot feel a layout.
+    pub(super) fn varies_layouts(&self) -> bool {
+        !self.machine.counted && self.build.as_ref().is_some_and(|build| build.layouts)
+    }
+
     pub fn case(&self, name: &str) -> Option<&Case> {
         self.cases.iter().find(|case| case.name == name)
     }
 
     /// Samples are comparable only within one series.
-    pub fn series_of(&self, case: &Case) -> String {
-        let invocations = case.invocations(self.machine.nr_cpu).unwrap_or_default();
+    pub fn series_of(&self, case: &Case, machine: &MachineFacts) -> String {
+        let invocations = case.invocations(machine.nr_cpu).unwrap_or_default();
         let programs = invocations.iter().map(|call| self.programs.get(&call.program));
         let build = self.build.as_ref().map(|build| &build.digest);
         digest::of_value(&(
-            &self.machine.digest,
+            &machine.digest,
             build,
             programs.collect::<Vec<_>>(),
             &case.suite,
@@ -141,18 +197,18 @@ impl Request {
         ))
     }
 
-    pub(super) fn judges(&self, case: &Case, metric: &str) -> bool {
+    pub fn judges(&self, case: &Case, metric: &str) -> bool {
         match &self.metric {
             Some(wanted) => metric == wanted || metric == format!("{}.{wanted}", case.suite),
+            None if self.command.is_some() => true,
             None => suite::find(&case.suite).is_ok_and(|suite| (suite.is_headline)(metric)),
         }
     }
 }
 
 impl Limits {
-    /// Whether a comparison with this many boots has no room for another pair.
-    pub fn is_spent_by(self, boots: usize) -> bool {
-        boots + 2 > self.max_boots
+    pub fn max_pairs(self) -> usize {
+        self.max_boots / 2
     }
 
     pub fn parse_max_boots(text: &str) -> Parsed<usize> {
@@ -162,11 +218,30 @@ impl Limits {
 }
 
 impl Kernel {
+    pub fn of(commit: &str, layout: u32) -> Self {
+        match layout {
+            0 => Self::Commit(commit.to_owned()),
+            _ => Self::Relinked { commit: commit.to_owned(), layout },
+        }
+    }
+
     pub fn commit(&self) -> Option<&str> {
         match self {
-            Self::Commit(hash) => Some(hash),
+            Self::Commit(commit) | Self::Relinked { commit, .. } => Some(commit),
             Self::Image(_) | Self::Running => None,
         }
+    }
+
+    pub fn layout(&self) -> u32 {
+        match self {
+            Self::Relinked { layout, .. } => *layout,
+            _ => 0,
+        }
+    }
+
+    /// Whether they differ at most in layout.
+    pub fn has_code_of(&self, other: &Self) -> bool {
+        self == other || (self.commit().is_some() && self.commit() == other.commit())
     }
 }
 
@@ -174,6 +249,9 @@ impl Display for Kernel {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Commit(hash) => write!(out, "{}", text::short_hash(hash)),
+            Self::Relinked { commit, layout } => {
+                write!(out, "{} in layout {layout}", text::short_hash(commit))
+            }
             Self::Image(digest) => write!(out, "image {}", text::short_hash(digest)),
             Self::Running => write!(out, "the running kernel"),
         }

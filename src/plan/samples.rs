@@ -3,12 +3,15 @@
 use super::*;
 use crate::bisect::Graph;
 use crate::job::Case;
-use crate::stats::{Standard, judge};
+use crate::stats::{EVIDENCE, Pairs, Standard};
 use crate::suite::{Better, Params};
 
 /// From commit `0` to the last of the sketch, with `micro` cases of the given names.
 pub fn bisection(sketch: &str, cases: &[&str]) -> Request {
-    let graph = Graph::sketch(sketch);
+    bisection_of(Graph::sketch(sketch), cases)
+}
+
+pub fn bisection_of(graph: Graph, cases: &[&str]) -> Request {
     let ends = Ends {
         base: Kernel::Commit("0".into()),
         head: Kernel::Commit(graph.hash(graph.size() - 1).into()),
@@ -17,7 +20,7 @@ pub fn bisection(sketch: &str, cases: &[&str]) -> Request {
     let case =
         |name: &&str| Case { name: (*name).into(), suite: "micro".into(), params: params.clone() };
     Request {
-        question: Question::Bisect { ends, graph, scope: Scope::Worst },
+        question: Question::Bisect { ends, graph, scope: Scope::Worst, alert: None },
         cases: cases.iter().map(case).collect(),
         jobs: cases.iter().map(|&name| (name.into(), "smoke".into())).collect(),
         metric: None,
@@ -29,7 +32,15 @@ pub fn bisection(sketch: &str, cases: &[&str]) -> Request {
             counted: false,
             nr_cpu: 8,
         },
-        build: None,
+        alike: Vec::new(),
+        builders: 1,
+        build: Some(BuildFacts {
+            digest: String::new(),
+            config: "small".into(),
+            compiler: Some("gcc 14.2.0".into()),
+            layouts: false,
+        }),
+        command: None,
         programs: Default::default(),
         limits: Limits { min_effect_pct: 1.0, max_boots: 60 },
         origin: None,
@@ -46,7 +57,8 @@ pub fn result(case: &str, metric: &str, factor: f64) -> MetricResult {
         metric: metric.into(),
         unit: "ops/s".into(),
         better: Better::Higher,
-        judgement: judge(&pairs, Better::Higher, Standard { min_effect_pct: 1.0, family: 1 }),
+        judgement: Pairs::new(pairs, Better::Higher, None)
+            .judge(Standard { min_effect_pct: 1.0, threshold: EVIDENCE }),
     }
 }
 
@@ -60,5 +72,10 @@ pub fn culprit(case: &str, base: &str, candidates: &[&str]) -> Culprit {
         result: result(case, "micro.pipe.ops_per_sec", 0.95),
         others: vec![],
         ends_change_pct: -5.2,
+        checks: vec![],
     }
+}
+
+pub fn failure() -> KernelFailure {
+    KernelFailure { summary: "broken".into(), excerpt: String::new(), log: String::new() }
 }

@@ -1,161 +1,207 @@
 //! A phase of single boots that narrows a change down to a suspect.
 
-use rand::{Rng, RngExt};
+use rand::Rng;
 
-use super::facts::ATTEMPTS;
-use super::pairs::CRASHES;
+use super::belief::{Belief, Memory};
+use super::crew::{ATTEMPTS, Crew};
+use super::standings::standings;
 use super::{
-    Decision, Ends, Facts, Kernel, Planned, Purpose, Request, Suspect, Target, Task, Work,
-    evidence, start,
+    Decision, Kernel, Obstacle, Odds, Planned, Purpose, Suspect, Task, Work, causes, wait,
 };
-use crate::bisect::{self, Graph, Region, Standing};
-use crate::error::Error;
+use crate::bisect::{Region, Situation, Standing, best_probe};
+use crate::stats::Forecast;
 
-/// How likely a suspect must be before fresh pairs are spent on it.
-const NOMINATE_AT: f64 = 0.95;
+/// How likely a suspect must be before fresh pairs are spent on it. It need not be sure: pairs
+/// across it are also the search's best next boots, and they are broken off if it fades.
+const NOMINATE_AT: f64 = 0.7;
+const NOMINATE_FOR_WANT_OF_PROBES_AT: f64 = 0.3;
 
-/// A search may take this many times the boots of one comparison.
-const BUDGET_IN_COMPARISONS: usize = 4;
+/// How likely it must be that there is no culprit, or no further one, to end the search.
+const DISMISS_AT: f64 = 0.998;
+const DISMISS_REMAINDER_AT: f64 = 0.9;
+
+/// An inquiry may take this many times the boots of one comparison.
+const BUDGET_IN_COMPARISONS: usize = 10;
+
+struct Search<'a> {
+    crew: Crew<'a>,
+    phase: usize,
+    belief: Belief<'a>,
+    standings: Vec<Standing>,
+    /// The commits of the tasks under way.
+    pending: Vec<usize>,
+}
 
 pub fn search(
-    request: &Request,
-    facts: &Facts,
+    crew: Crew,
     phase: usize,
-    graph: &Graph,
-    ends: &Ends,
-    target: &Target,
+    memory: &mut Memory,
     rng: &mut impl Rng,
 ) -> Planned<Decision> {
-    let mut boot = |kernel: Kernel| {
-        let (kernels, cases) = (vec![kernel], vec![target.case.clone()]);
-        start(Work::Boot { phase, kernels, cases, seed: rng.random() })
+    crew.errand(Work::Survey)?;
+    let Some(belief) = memory.belief(crew) else {
+        return Ok(Decision::Finish);
     };
-    if lab_is_in_doubt(facts, phase, &ends.base, target)? {
-        return boot(ends.base.clone());
-    }
-    let posterior = evidence::posterior(facts, graph, ends, target);
-    let standings = standings(facts, graph, target);
-    let likeliest = posterior.likeliest(NOMINATE_AT);
-    let give_up = |reason: &str| {
-        let mut candidates = likeliest.clone();
-        candidates.sort_unstable();
-        Ok(Decision::GiveUp {
-            target: target.clone(),
-            candidates: hashes(graph, &candidates),
-            reason: reason.to_owned(),
-        })
+    let commit_of = |task: &Task| match &task.work {
+        Work::Build { commit, .. } => belief.graph.find(commit),
+        _ => belief.graph.find(task.kernels().first()?.commit()?),
     };
-    // Boots that told nothing are not counted: an outage must not use up the search.
-    let boots =
-        facts.tasks.iter().filter(|task| task.is_in(phase) && gave_sample(task, target)).count();
-    if boots >= BUDGET_IN_COMPARISONS * request.limits.max_boots {
-        return give_up("the search used up its boots");
-    }
+    let search = Search {
+        standings: standings(crew.facts, belief.graph, &belief.inquiry.target),
+        pending: crew.facts.open_tasks().filter_map(commit_of).collect(),
+        crew,
+        phase,
+        belief,
+    };
+    search.proceed(rng)
+}
 
-    let testable = |commit: usize| standings[commit] != Standing::Untestable;
-    let region = likeliest.first().and_then(|&top| graph.region_of(top, testable));
-    let weight_of = |region: &Region| region.members.iter().map(|&c| posterior.weights[c]).sum();
-    let next = match region.filter(|region| NOMINATE_AT <= weight_of(region)) {
-        Some(region) => {
-            // Better to learn here that one side cannot be tested, than among the pairs.
-            let sides: Vec<usize> = region.bases.iter().copied().chain([region.head]).collect();
-            let Some(&untried) = sides.iter().find(|&&side| standings[side] != Standing::Works)
-            else {
-                // We cannot see the tools behind a lab's own build command. If they have changed,
-                // a cached kernel differs from a new one through no fault of any commit.
-                if request.build.as_ref().is_some_and(|build| build.compiler.is_none()) {
-                    for hash in hashes(graph, &sides) {
-                        facts.obtain(&Kernel::Commit(hash), Purpose::Fresh)?;
-                    }
-                }
-                let suspect = Suspect {
-                    head: graph.hash(region.head).to_owned(),
-                    bases: hashes(graph, &region.bases),
-                    candidates: hashes(graph, &region.members),
-                };
-                return Ok(Decision::Nominate { target: target.clone(), suspect, undoes: None });
-            };
-            untried
+impl Search<'_> {
+    fn proceed(&self, rng: &mut impl Rng) -> Planned<Decision> {
+        let Belief { graph, posterior, anchor, .. } = self.belief;
+        let machine = self.crew.free_machine();
+        if let (Ok(machine), Some(ends)) = (&machine, self.crew.request.ends())
+            && self.is_in_doubt(*machine)
+        {
+            return self.boot(ends.base.clone(), None, rng);
         }
-        None => match bisect::best_probe(graph, &posterior, &standings, facts.costs()) {
-            Some(probe) => probe,
-            None => return give_up("no commit that could narrow it down can be tested"),
-        },
-    };
-    let kernel = Kernel::Commit(graph.hash(next).to_owned());
-    facts.obtain(&kernel, Purpose::Probe)?;
-    boot(kernel)
-}
-
-fn hashes(graph: &Graph, commits: &[usize]) -> Vec<String> {
-    commits.iter().map(|&commit| graph.hash(commit).to_owned()).collect()
-}
-
-fn gave_sample(task: &Task, target: &Target) -> bool {
-    task.boots.iter().any(|boot| boot.value(&target.case, &target.metric).is_some())
-}
-
-/// When boots give nothing, the good end tells whether the commits or the lab are at fault.
-fn lab_is_in_doubt(facts: &Facts, phase: usize, good: &Kernel, target: &Target) -> Planned<bool> {
-    let latest_first = facts.recent_tasks().iter().rev().filter(|task| task.is_in(phase));
-    let misses: Vec<&Task> = latest_first.take_while(|task| !gave_sample(task, target)).collect();
-    let on_good_end = misses.iter().take_while(|task| task.kernels().contains(good)).count();
-    if on_good_end < ATTEMPTS {
-        return Ok(misses.len() >= ATTEMPTS);
-    }
-    let error = misses[0].lab_fault().cloned().unwrap_or_else(|| {
-        let why =
-            misses[0].boots.first().and_then(|boot| boot.trouble(&target.case)).unwrap_or_default();
-        Error::lab(format!("{} no longer runs on {good}, where it ran before: {why}", target.case))
-    });
-    Err(Box::new(super::Step::Decide(facts.halt(error))))
-}
-
-fn standings(facts: &Facts, graph: &Graph, target: &Target) -> Vec<Standing> {
-    let is_built = |commit: usize| facts.built.contains_key(graph.hash(commit));
-    let mut standings: Vec<Standing> = (0..graph.size())
-        .map(|commit| if is_built(commit) { Standing::Built } else { Standing::Unbuilt })
-        .collect();
-    let mut set = |hash: Option<&str>, standing: Standing| {
-        if let Some(commit) = hash.and_then(|hash| graph.find(hash)) {
-            standings[commit] = standing;
+        if let Some(obstacle) = self.obstacle() {
+            return Ok(self.give_up(obstacle));
         }
-    };
-    for boot in facts.boots().filter(|boot| boot.value(&target.case, &target.metric).is_some()) {
-        set(boot.kernel.commit().filter(|hash| facts.built.contains_key(*hash)), Standing::Works);
-    }
-    for task in facts.recent_tasks() {
-        match (&task.work, task.kernels()) {
-            (Work::Build { commit, purpose }, _)
-                if *purpose != Purpose::End && !facts.build_failures(commit).is_empty() =>
-            {
-                set(Some(commit), Standing::Untestable);
+        if let Some(anchor) = self.first_untried(anchor) {
+            return self.probe(anchor, rng);
+        }
+        let testable = |commit: usize| self.standings[commit] != Standing::Untestable;
+        let region = posterior.favourite().and_then(|top| graph.region_of(top, testable));
+        let chance =
+            region.as_ref().map_or(0.0, |it| posterior.chance_of(it.members.iter().copied()));
+        if let Some(region) = region.as_ref().filter(|_| chance >= NOMINATE_AT) {
+            return self.nominate(region, chance, rng);
+        }
+        let costs = self.crew.facts.costs(self.crew.request);
+        let relink = if self.belief.inquiry.layouts { costs.relink } else { 0.0 };
+        let situation = Situation {
+            standings: &self.standings,
+            pending: &self.pending,
+            machine: match machine {
+                Err(step) if *step == super::Step::Wait => 0,
+                machine => machine?,
+            },
+            may_build: self.crew.free_builder().is_some(),
+            build: (costs.build - relink).max(0.001 * costs.boot),
+            boot: costs.boot + relink,
+        };
+        match (best_probe(graph, posterior, &situation), region) {
+            (Some((commit, _)), _) => self.probe(commit, rng),
+            _ if self.crew.facts.open_tasks().next().is_some() => wait(),
+            (None, Some(region)) if chance >= NOMINATE_FOR_WANT_OF_PROBES_AT => {
+                self.nominate(&region, chance, rng)
             }
-            (_, [kernel]) if !gave_sample(task, target) && keeps_missing(facts, kernel, target) => {
-                set(kernel.commit(), Standing::Untestable);
+            _ if posterior.chance_of_none() > 0.5 => Ok(self.give_up(self.absence())),
+            _ if self.standings.contains(&Standing::Untestable) => {
+                Ok(self.give_up(Obstacle::Untestable))
             }
-            _ => {}
+            _ => Ok(self.give_up(Obstacle::Spent)),
         }
     }
-    bisect::presume_broken_stretches(&mut standings);
-    standings
-}
 
-/// Whether the kernel's latest boots gave nothing, in a way that the lab cannot be behind.
-fn keeps_missing(facts: &Facts, kernel: &Kernel, target: &Target) -> bool {
-    let (mut misses, mut crashes, mut lab_worked, mut missed_since) = (0, 0, false, false);
-    for task in facts.recent_tasks() {
-        let is_probe = matches!(&task.work, Work::Boot { kernels, cases, .. }
-            if kernels[..] == [kernel.clone()] && cases.contains(&target.case));
-        match (is_probe, gave_sample(task, target)) {
-            (true, true) => (misses, crashes, lab_worked, missed_since) = (0, 0, false, false),
-            (true, false) => {
-                misses += 1;
-                crashes += task.boots.iter().filter(|boot| boot.failure.is_some()).count();
-                missed_since |= lab_worked;
-            }
-            (false, sampled) => lab_worked |= sampled && misses > 0,
+    /// When boots give nothing, the good end tells whether the commits or the lab are at fault.
+    fn is_in_doubt(&self, machine: usize) -> bool {
+        let own = self.crew.ended_on(machine).filter(|task| task.is_in(self.phase));
+        let misses = own.take_while(|task| !task.gave_sample(&self.belief.inquiry.target));
+        misses.count() >= ATTEMPTS
+    }
+
+    fn obstacle(&self) -> Option<Obstacle> {
+        let (facts, target) = (self.crew.facts, &self.belief.inquiry.target);
+        let is_remainder = causes::causes(facts, target).iter().any(|it| it.undone_by.is_none());
+        let dismiss_at = if is_remainder { DISMISS_REMAINDER_AT } else { DISMISS_AT };
+        if self.belief.posterior.chance_of_none() >= dismiss_at {
+            return Some(self.absence());
+        }
+        // Boots that told nothing are not counted: an outage must not use up the search.
+        let since = facts.inquiry()?.0;
+        let is_own = |task: &&Task| matches!(task.work, Work::Boot { phase, .. } if phase >= since);
+        let own = facts.tasks.iter().filter(is_own).filter(|task| task.gave_sample(target));
+        let boots: usize = own.map(|task| task.boots.len()).sum();
+        (boots >= BUDGET_IN_COMPARISONS * self.crew.request.limits.max_boots)
+            .then_some(Obstacle::Spent)
+    }
+
+    fn absence(&self) -> Obstacle {
+        let good = self.crew.request.ends().and_then(|ends| ends.base.commit());
+        match good.and_then(|hash| self.belief.graph.find(hash)) {
+            Some(_) => Obstacle::NoCulprit,
+            None => Obstacle::Diverged,
         }
     }
-    crashes >= CRASHES || (misses >= ATTEMPTS && missed_since)
+
+    fn give_up(&self, obstacle: Obstacle) -> Decision {
+        let Belief { graph, inquiry, posterior, .. } = self.belief;
+        let candidates = match posterior.chance_of_none() > 0.5 {
+            true => Vec::new(),
+            false => graph.hashes(&posterior.likeliest(0.95)),
+        };
+        Decision::GiveUp { target: inquiry.target.clone(), obstacle, candidates }
+    }
+
+    fn is_untried(&self, commit: usize) -> bool {
+        matches!(self.standings[commit], Standing::Unbuilt | Standing::Built)
+    }
+
+    fn first_untried(&self, commits: impl IntoIterator<Item = usize>) -> Option<usize> {
+        commits
+            .into_iter()
+            .find(|&commit| self.is_untried(commit) && !self.pending.contains(&commit))
+    }
+
+    fn nominate(&self, region: &Region, chance: f64, rng: &mut impl Rng) -> Planned<Decision> {
+        let Belief { graph, inquiry, posterior, anchor } = self.belief;
+        // Better to learn here that one side cannot be tested, than among the pairs. And an old
+        // side branch may hide its culprit behind a loss that it lacks, which its fork shows.
+        let sides = || region.bases.iter().copied().chain([region.head]);
+        let is_old = |base: &usize| anchor.is_some_and(|anchor| !graph.contains(*base, anchor));
+        let merged =
+            region.bases.iter().copied().filter(|base| region.bases.len() > 1 && is_old(base));
+        let needed: Vec<usize> = sides().chain(merged.filter_map(|it| graph.fork_of(it))).collect();
+        if let Some(untried) = self.first_untried(needed.iter().copied()) {
+            return self.probe(untried, rng);
+        }
+        if needed.into_iter().any(|commit| self.is_untried(commit)) {
+            return wait();
+        }
+        let kernels: Vec<Kernel> = sides().map(|side| Kernel::of(graph.hash(side), 0)).collect();
+        self.crew.obtain_all(&kernels, self.crew.purpose_for_evidence())?;
+        let suspect = Suspect {
+            head: graph.hash(region.head).to_owned(),
+            bases: graph.hashes(&region.bases),
+            candidates: graph.hashes(&region.members),
+        };
+        let Forecast { step, noise, wild } = posterior.forecast();
+        let (step, noise) = (step.max(0.1) * inquiry.step, noise * inquiry.step.abs());
+        Ok(Decision::Nominate { suspect, chance, forecast: Forecast { step, noise, wild } })
+    }
+
+    fn probe(&self, commit: usize, rng: &mut impl Rng) -> Planned<Decision> {
+        let Belief { graph, inquiry, posterior, .. } = self.belief;
+        let mut kernel = Kernel::of(graph.hash(commit), 0);
+        if self.crew.obtain(&kernel, Purpose::Probe)?.is_some() {
+            return Ok(self.give_up(Obstacle::Untestable));
+        }
+        if inquiry.layouts {
+            kernel = self.crew.unused_layouts(graph.hash(commit)).next().unwrap_or(kernel);
+            self.crew.obtain(&kernel, Purpose::Probe)?;
+        }
+        let odds = Odds {
+            has_culprit: posterior.chance_of(graph.contained_in(commit).flatten()),
+            no_culprit: posterior.chance_of_none(),
+            commits_left: posterior.commits_left(),
+        };
+        self.boot(kernel, Some(odds), rng)
+    }
+
+    fn boot(&self, kernel: Kernel, odds: Option<Odds>, rng: &mut impl Rng) -> Planned<Decision> {
+        let cases = vec![self.belief.inquiry.target.case.clone()];
+        self.crew.boot(self.phase, vec![kernel], cases, odds, rng)
+    }
 }

@@ -3,7 +3,8 @@
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::samples::bisection;
+use super::samples::{bisection, failure};
+use super::simulation::{World, simulate};
 use super::*;
 use crate::error::{Code, Error};
 use crate::stats::Verdict;
@@ -28,6 +29,15 @@ struct Lab {
     outage: std::ops::Range<usize>,
     /// A commit whose image equals that of another.
     twin: Option<(&'static str, &'static str)>,
+    /// A commit that is this much slower in layout 0 alone, as are all after it.
+    misplaced: Option<(&'static str, f64)>,
+    reverts_apply: bool,
+    /// A commit whose revert at the tip is as slow as the tip.
+    vain_revert: Option<&'static str>,
+    /// A commit, and the later one that takes its patch out.
+    reverted_by: Option<(&'static str, &'static str)>,
+    idle: Vec<usize>,
+    dead_machine: Option<usize>,
     seed: u64,
 }
 
@@ -35,69 +45,90 @@ fn slower_at(commit: &'static str) -> Lab {
     Lab { effects: vec![(commit, "", 0.95)], ..Lab::default() }
 }
 
-impl Lab {
-    fn boot(&self, request: &Request, kernel: &Kernel, cases: &[String], rng: &mut StdRng) -> Boot {
-        let Question::Bisect { graph, .. } = &request.question else { unreachable!() };
-        let commit = kernel.commit().unwrap();
-        let contained = graph.contained_in(graph.find(commit).unwrap());
+struct Working<'a> {
+    lab: &'a Lab,
+    request: &'a Request,
+    rng: StdRng,
+}
+
+impl Working<'_> {
+    /// `undo-c` is the tip with `c` reverted. Each machine is 20% faster than the one before.
+    fn boot(&mut self, kernel: &Kernel, cases: &[String], machine: usize) -> Boot {
+        let Question::Bisect { graph, .. } = &self.request.question else { unreachable!() };
+        let (lab, commit) = (self.lab, kernel.commit().unwrap());
+        let has = |other: &str| match commit.strip_prefix("undo-") {
+            Some(reverted) => reverted != other || lab.vain_revert == Some(other),
+            None => graph.contains(graph.find(commit).unwrap(), graph.find(other).unwrap()),
+        };
+        let misplaced = lab.misplaced.filter(|it| kernel.layout() == 0 && has(it.0));
+        let level = 1000.0 * 1.2_f64.powi(machine as i32) * misplaced.map_or(1.0, |it| it.1);
         let mut run = |case: &String| {
-            let effects = self.effects.iter().filter(|(commit, touched, _)| {
-                contained[graph.find(commit).unwrap()] && (touched.is_empty() || touched == case)
-            });
-            let normal = (0..12).map(|_| rng.random::<f64>()).sum::<f64>() - 6.0;
-            let value = effects.map(|e| e.2).product::<f64>() * (self.noise * normal).exp();
-            let metric = Metric::new("micro.ops", 1000.0 * value, "ops/s", Better::Higher);
+            let effects =
+                lab.effects.iter().filter(|it| has(it.0) && (it.1.is_empty() || it.1 == case));
+            let normal = (0..12).map(|_| self.rng.random::<f64>()).sum::<f64>() - 6.0;
+            let value = effects.map(|e| e.2).product::<f64>() * (lab.noise * normal).exp();
+            let metric = Metric::new("micro.ops", level * value, "ops/s", Better::Higher);
             Run { case: case.clone(), reading: Reading::of(vec![metric]) }
         };
-        let failure = self.crashing.contains(&commit).then(failure);
+        let failure = lab.crashing.contains(&commit).then(failure);
         let runs = cases.iter().filter(|_| failure.is_none()).map(&mut run).collect();
         Boot { kernel: kernel.clone(), seconds: 1.0, failure, runs }
     }
 
+    fn inspect(&self, Suspect { head, bases, .. }: &Suspect) -> Inspection {
+        let code = |base: &String| match self.lab.twin == Some((head, base)) {
+            true => CodeChange::Same,
+            false => CodeChange::Loaded { functions: vec!["pipe_write".into()] },
+        };
+        let reversal = match self.lab.reverted_by {
+            Some((commit, by)) if commit == head => Reversal::Later { commit: by.into() },
+            _ if self.lab.reverts_apply => Reversal::AtTip { commit: format!("undo-{head}") },
+            _ => Reversal::Impossible { reason: "it conflicts".into() },
+        };
+        Inspection { code: bases.iter().map(code).collect(), reversal }
+    }
+}
+
+impl World for Working<'_> {
+    fn perform(&mut self, number: usize, work: &Work) -> (TaskEnd, Vec<Boot>, f64) {
+        let (lab, fault) = (self.lab, TaskEnd::LabFault { error: Error::lab("no power") });
+        let faults = |kernel: &Kernel| lab.faulting.contains(&kernel.commit().unwrap());
+        match work {
+            _ if lab.outage.contains(&number) => (fault, vec![], 0.1),
+            Work::Boot { kernels, machine, .. }
+                if kernels.iter().any(faults) || lab.dead_machine == Some(*machine) =>
+            {
+                (fault, vec![], 0.1)
+            }
+            Work::Boot { kernels, cases, machine, .. } => {
+                let boots = kernels.iter().map(|kernel| self.boot(kernel, cases, *machine));
+                (TaskEnd::Booted, boots.collect(), kernels.len() as f64)
+            }
+            Work::Build { commit, .. } if lab.unbuildable.contains(commit) => {
+                (TaskEnd::DidNotBuild { failure: failure() }, vec![], 3.0)
+            }
+            Work::Build { .. } => (TaskEnd::Built, vec![], 3.0),
+            Work::Survey => (TaskEnd::Surveyed { idle: lab.idle.clone() }, vec![], 0.0),
+            Work::Inspect { suspect } => {
+                (TaskEnd::Inspected { inspection: self.inspect(suspect) }, vec![], 0.0)
+            }
+        }
+    }
+
+    fn watch(&mut self, planner: &mut Planner, facts: &Facts, _: f64) {
+        assert!(planner.outlook(facts).seconds_left.is_finite());
+    }
+}
+
+impl Lab {
+    fn time_for(&self, request: &Request, facts: &mut Facts) -> Result<f64, Error> {
+        let mut world = Working { lab: self, request, rng: StdRng::seed_from_u64(self.seed) };
+        simulate(request, facts, &mut world, &mut StdRng::seed_from_u64(!self.seed))
+    }
+
     /// Plans and works until the request finishes, halts or is abandoned.
     fn work_on(&self, request: &Request, facts: &mut Facts) -> Option<Error> {
-        let mut rng = StdRng::seed_from_u64(self.seed);
-        for _ in 0..2000 {
-            let work = match next_step(request, facts, &mut rng) {
-                Step::Wait => unreachable!(),
-                Step::Start(work) => work,
-                Step::Decide(decision) => {
-                    facts.decisions.push(decision.clone());
-                    match decision {
-                        Decision::Finish => return None,
-                        Decision::Halt { error, .. } | Decision::Abandon { error } => {
-                            return Some(error);
-                        }
-                        _ => continue,
-                    }
-                }
-            };
-            let fault = TaskEnd::LabFault { error: Error::lab("no power") };
-            let faults = |kernel: &Kernel| self.faulting.contains(&kernel.commit().unwrap());
-            let (end, boots) = match &work {
-                _ if self.outage.contains(&facts.tasks.len()) => (fault, vec![]),
-                Work::Boot { kernels, .. } if kernels.iter().any(faults) => (fault, vec![]),
-                Work::Boot { kernels, cases, .. } => {
-                    let boots =
-                        kernels.iter().map(|kernel| self.boot(request, kernel, cases, &mut rng));
-                    (TaskEnd::Booted, boots.collect())
-                }
-                Work::Build { commit, .. } if self.unbuildable.contains(commit) => {
-                    (TaskEnd::DidNotBuild { failure: failure() }, vec![])
-                }
-                Work::Build { commit, .. } => {
-                    let image =
-                        self.twin.filter(|twin| twin.0 == commit).map_or(&**commit, |twin| twin.1);
-                    let built =
-                        Built { image: image.into(), seconds: 3.0, missing_options: vec![] };
-                    facts.built.insert(commit.clone(), built);
-                    (TaskEnd::Built, vec![])
-                }
-            };
-            facts.tasks.push(Task { id: 0, work, end: Some(end), boots });
-            assert!(outlook(request, facts).seconds_left.is_finite());
-        }
-        panic!("the planner does not end: {:?}", facts.decisions);
+        self.time_for(request, facts).err()
     }
 
     fn facts_of(&self, request: &Request) -> Facts {
@@ -109,10 +140,6 @@ impl Lab {
     fn bisect(&self, sketch: &str) -> Answer {
         Answer::of(&self.facts_of(&bisection(sketch, &["a"])))
     }
-}
-
-fn failure() -> KernelFailure {
-    KernelFailure { summary: "broken".into(), excerpt: String::new(), log: String::new() }
 }
 
 fn blamed(answer: &Answer) -> Vec<&str> {
@@ -135,7 +162,7 @@ fn every_commit_of_a_graph_with_a_merge_can_be_found() {
 fn a_merge_is_blamed_only_after_pairs_against_both_parents() {
     let facts = slower_at("m").facts_of(&bisection(MERGED, &["a"]));
     let bases = facts.decisions.iter().filter_map(|decision| match decision {
-        Decision::Compare { ends, target: Some(_) } => ends.base.commit(),
+        Decision::Compare { ends, trial: Some(_) } => ends.base.commit(),
         _ => None,
     });
     assert_eq!(bases.collect::<Vec<_>>(), ["4", "s3"]);
@@ -166,7 +193,8 @@ fn ends_that_do_not_differ_cost_no_search() {
 #[test]
 fn a_noisy_comparison_ends_inconclusive_within_its_budget() {
     let answer = Lab { noise: 0.1, ..Lab::default() }.bisect(MERGED);
-    assert_eq!((answer.outcome(), answer.boots), (Outcome::Inconclusive, 60));
+    assert_eq!((answer.outcome(), answer.boots), (Outcome::NotReproduced, 60));
+    assert!(answer.has(Verdict::Inconclusive) && !answer.is_complete());
 }
 
 #[test]

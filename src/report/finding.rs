@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::digest;
 use crate::error::{Error, Result};
 use crate::job::Case;
-use crate::plan::{BuildFacts, Culprit, MachineFacts, Origin, Request};
+use crate::plan::{BuildFacts, CommandFacts, Culprit, MachineFacts, Origin, Request};
 use crate::stats::Verdict;
 
 /// Of a range's commits, a report names this many.
@@ -29,6 +29,7 @@ pub struct Finding {
     pub job: String,
     pub machine: MachineFacts,
     pub build: Option<BuildFacts>,
+    pub command: Option<CommandFacts>,
     pub origin: Option<Origin>,
 }
 
@@ -45,6 +46,7 @@ impl Finding {
             job: request.jobs.get(name).cloned().unwrap_or_default(),
             machine: request.machine.clone(),
             build: request.build.clone(),
+            command: request.command.clone(),
             origin: request.origin.clone(),
         })
     }
@@ -61,6 +63,8 @@ impl Finding {
 
     /// Equal for the same kind of change at the same commits, whichever metric showed it.
     pub fn key(&self) -> String {
-        digest::of_value(&(self.kind(), &self.culprit.suspect.candidates))
+        // What depends on layout must not stand in for a later finding that does not.
+        let culprit = &self.culprit;
+        digest::of_value(&(self.kind(), &culprit.suspect.candidates, culprit.is_layout_dependent()))
     }
 }

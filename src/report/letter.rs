@@ -1,13 +1,14 @@
 //! A finding as a plain-text mail. Prose stays within 75 columns; what is to be pasted is whole.
 
 use super::Finding;
-use crate::plan::MetricResult;
+use crate::plan::{Check, CheckResult, CommandFacts, MetricResult};
 use crate::stats::Verdict;
 use crate::suite;
 use crate::text::table::Table;
 use crate::text::{self, format, short_hash};
 
 const WIDTH: usize = 75;
+const OF_COMMAND: &str = "The result is the number that a command prints.";
 const MOST_OTHER_METRICS: usize = 10;
 
 /// In the shape that maintainers filter on: `[tree:branch] [subsystem] hash: metric N% kind`.
@@ -26,7 +27,8 @@ pub fn subject(finding: &Finding) -> String {
     }
     let MetricResult { metric, judgement, .. } = &finding.culprit.result;
     let (size, kind) = (judgement.change_pct.abs(), finding.kind().word());
-    text::one_line(&format!("{subject}: {metric} {size:.1}% {kind}"))
+    let label = if finding.culprit.is_layout_dependent() { " (layout-dependent)" } else { "" };
+    text::one_line(&format!("{subject}: {metric} {size:.1}% {kind}{label}"))
 }
 
 /// `reporter` is the lab's address, for the `Reported-by:` line.
@@ -118,18 +120,26 @@ fn measurement(finding: &Finding) -> String {
         percent => format!("{percent:.2}%"),
     };
     let boots = format!("{}, in pairs; they vary by {noise}", judgement.boots);
-    let mut text = paragraph(suite::find(&finding.case.suite).map_or("", |suite| suite.about))
-        + &format!("  before    {base:>width$} {unit} (median; {direction} is better)\n")
-        + &format!("  after     {head:>width$} {unit}\n")
-        + &field("change", &change)
-        + &field("boots", &boots)
-        + &field(
-            "at head",
-            &format!(
-                "{} against the base, from all commits together",
-                format::change(finding.culprit.ends_change_pct)
-            ),
+    let mut text =
+        paragraph(suite::find(&finding.case.suite).map_or(OF_COMMAND, |suite| suite.about))
+            + &format!("  before    {base:>width$} {unit} (median; {direction} is better)\n")
+            + &format!("  after     {head:>width$} {unit}\n")
+            + &field("change", &change)
+            + &field("boots", &boots)
+            + &field(
+                "at head",
+                &format!(
+                    "{} against the base, from all commits together",
+                    format::change(finding.culprit.ends_change_pct)
+                ),
+            );
+    if finding.culprit.is_layout_dependent() {
+        text += "\n";
+        text += &paragraph(
+            "This change depends on code layout: it did not show when both kernels were linked at \
+             other addresses. The commit may only have moved other code, so its author is not told.",
         );
+    }
     if finding.machine.counted {
         text += "\n";
         text += &paragraph(
@@ -142,31 +152,15 @@ fn measurement(finding: &Finding) -> String {
 }
 
 fn checks(finding: &Finding) -> String {
-    let suspect = &finding.culprit.suspect;
-    let bases: Vec<&str> = suspect.bases.iter().map(|base| short_hash(base)).collect();
-    let against = match (finding.commit(), bases.len()) {
-        (Some(_), 1) => "its parent",
-        (Some(_), _) => "each of its parents",
-        (None, _) => "the last kernel before the range",
+    let item = |check: &Check| {
+        let result = match check.result {
+            CheckResult::Failed => "FAILED",
+            other => other.word(),
+        };
+        field(check.kind.word(), &format!("{result}: {}", check.detail))
     };
-    let passed = [
-        "A bisection led here. None of its boots is in the figures above.".to_owned(),
-        format!(
-            "Fresh boots of {}, paired in random order with {against} ({}), show the change.",
-            short_hash(&suspect.head),
-            bases.join(", ")
-        ),
-        "The kernel images differ.".to_owned(),
-    ];
-    let unreverted =
-        finding.commit().map(|_| "No later commit up to the head was found to undo it.".to_owned());
-    let items: String =
-        passed.iter().chain(&unreverted).map(|check| wrapped(check, "  - ", "    ")).collect();
-    let mut text = format!("Checks that passed:\n\n{items}");
-    if !finding.machine.counted {
-        text += "\nNot checked: whether the change depends on code layout.\n";
-    }
-    text
+    let items: String = finding.culprit.checks.iter().map(item).collect();
+    paragraph("A bisection led here, and none of its boots is in the figures. Checks:") + &items
 }
 
 fn other_metrics(finding: &Finding) -> String {
@@ -197,6 +191,9 @@ fn setting(finding: &Finding) -> String {
         text += &field("config", &build.config);
         text.extend(build.compiler.iter().map(|compiler| field("compiler", compiler)));
     }
+    if let Some(command) = &finding.command {
+        text += &format!("  command   {}\n", text::one_line(&command.run));
+    }
     for invocation in finding.case.invocations(machine.nr_cpu).unwrap_or_default() {
         text += &format!("  command   {}\n", invocation.command_line());
     }
@@ -206,17 +203,41 @@ fn setting(finding: &Finding) -> String {
 fn reproduction(finding: &Finding) -> String {
     let suspect = &finding.culprit.suspect;
     let base = suspect.bases.first().map_or("", |base| short_hash(base));
-    let what = text::shell_line(["--job", &finding.job, "--case", &finding.case.name]);
+    let words = what_to_run(
+        finding.command.as_ref(),
+        &finding.machine.name,
+        &finding.job,
+        &finding.case.name,
+    );
+    let (first, rest) = words.split_at(2);
     format!(
         "To measure it again, in a checkout that has the commit:\n\n  \
-         slowhound compare {base} {} --machine {} \\\n    {what}\n",
+         slowhound compare {base} {} {} \\\n    {}\n",
         short_hash(&suspect.head),
-        finding.machine.name
+        text::shell_line(first),
+        text::shell_line(rest)
     )
 }
 
+/// The options that measure one case again.
+pub fn what_to_run(
+    command: Option<&CommandFacts>,
+    machine: &str,
+    job: &str,
+    case: &str,
+) -> Vec<String> {
+    let mut words = vec!["--machine", machine, "--job", job, "--case", case];
+    if let Some(CommandFacts { run, build, better, checkout, .. }) = command {
+        words = vec!["--better", better.word(), "--run", run];
+        words.extend(build.iter().flat_map(|build| ["--build", build]));
+        words.extend((!checkout).then_some("--no-checkout"));
+    }
+    words.into_iter().map(str::to_owned).collect()
+}
+
 fn tags(finding: &Finding, reporter: &str) -> String {
-    let (Some(commit), Verdict::Regression) = (finding.commit(), finding.kind()) else {
+    let commit = finding.commit().filter(|_| !finding.culprit.is_layout_dependent());
+    let (Some(commit), Verdict::Regression) = (commit, finding.kind()) else {
         return String::new();
     };
     format!(

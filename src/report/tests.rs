@@ -17,6 +17,7 @@ fn finding(candidates: &[&str], counted: bool) -> Finding {
         digest: String::new(),
         config: "small".into(),
         compiler: Some("gcc 12.2.0".into()),
+        layouts: true,
     });
     let hashes: Vec<String> = candidates.iter().map(|digit| digit.repeat(40)).collect();
     let mut culprit = samples::culprit(

@@ -1,22 +1,22 @@
-//! From pairs of boots to a verdict. `docs/statistics.md` explains the method.
+//! From boots to verdicts and change points. `docs/statistics.md` explains the methods.
 
+mod change_points;
 mod evidence;
+mod family;
+mod spread;
 mod verdict;
 
-use statrs::statistics::{Data, Median, Statistics};
+use statrs::statistics::{Data, Median};
 
-pub use evidence::fewest_pairs;
-pub use verdict::{Judgement, Standard, Verdict, judge};
+pub use change_points::{ChangePoint, FEWEST_POINTS, Shape, change_points};
+pub use evidence::{Forecast, fewest_pairs};
+pub use family::thresholds;
+pub use spread::Spread;
+pub use verdict::{EVIDENCE, Judgement, Pairs, Standard, Verdict};
 
 /// Not a number for no values.
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     Data::new(values.into_iter().collect::<Vec<f64>>()).median()
-}
-
-/// The sample standard deviation; zero for fewer than two values.
-pub fn deviation(values: impl IntoIterator<Item = f64>) -> f64 {
-    let deviation = values.into_iter().std_dev();
-    if deviation.is_nan() { 0.0 } else { deviation }
 }
 
 /// A ratio's logarithm as a change in percent.

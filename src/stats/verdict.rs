@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{deviation, evidence, median, percent_of};
+use super::evidence::Game;
+use super::{Forecast, Spread, log_of, median, percent_of};
 use crate::suite::Better;
 
-/// The chance that one bound of one interval is ever wrong.
-const ERROR_RATE: f64 = 0.01;
+/// What a verdict on one metric alone takes: a chance of 1% that a bound is ever wrong.
+pub const EVIDENCE: f64 = 100.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -32,19 +33,11 @@ impl Verdict {
     }
 }
 
-/// What a verdict has to meet.
+/// What a regression or an improvement has to meet.
 #[derive(Clone, Copy, Debug)]
 pub struct Standard {
     pub min_effect_pct: f64,
-    /// How many metrics are judged together. They share the chance of a false alarm.
-    pub family: usize,
-}
-
-impl Standard {
-    /// The evidence that a regression or an improvement takes.
-    pub fn threshold(self) -> f64 {
-        self.family.max(1) as f64 / ERROR_RATE
-    }
+    pub threshold: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,59 +45,111 @@ pub struct Judgement {
     pub base: f64,
     pub head: f64,
     pub change_pct: f64,
+    /// The typical change within a pair, which drift does not disturb.
+    pub paired_change_pct: f64,
     pub interval_pct: [Option<f64>; 2],
     /// The chance that neither bound of the interval is wrong is at least this.
     pub confidence: f64,
+    /// For a change in the direction of `change_pct`. Without one, it ever reaches N with a
+    /// chance of at most 1 / N.
+    pub evidence: f64,
     pub verdict: Verdict,
     pub boots: usize,
-    /// The standard deviation between boots of one kernel.
+    /// How much boots of one kernel differ: a standard deviation that discounts outliers.
     pub noise_pct: f64,
 }
 
-/// `pairs` are (base, head), at least one, all above zero.
-pub fn judge(pairs: &[(f64, f64)], better: Better, standard: Standard) -> Judgement {
-    let base = median(pairs.iter().map(|pair| pair.0));
-    let head = median(pairs.iter().map(|pair| pair.1));
-    let change_pct = 100.0 * (head / base - 1.0);
-    let differences: Vec<f64> = pairs.iter().map(|(base, head)| (head / base).ln()).collect();
-    // The ratio of medians is not the statistic that was inverted, and may lie just outside.
-    let interval_at = |threshold: f64| {
-        let [low, high] = evidence::interval(&differences, threshold);
-        [
-            low.map(|bound| percent_of(bound).min(change_pct)),
-            high.map(|bound| percent_of(bound).max(change_pct)),
-        ]
-    };
+/// One metric's values on the base and on the head.
+pub struct Pairs {
+    values: Vec<(f64, f64)>,
+    better: Better,
+    base: f64,
+    head: f64,
+    game: Game,
+    evidence: f64,
+}
 
-    // "Unchanged" accuses nobody, so it need not share its error rate with the family.
-    let mut threshold = 1.0 / ERROR_RATE;
-    let mut interval_pct = interval_at(threshold);
-    let least = standard.min_effect_pct;
-    let verdict = if interval_pct.iter().all(|bound| bound.is_some_and(|b| b.abs() < least)) {
-        Verdict::Unchanged
-    } else {
-        threshold = standard.threshold();
-        interval_pct = interval_at(threshold);
-        let rose = interval_pct[0].is_some_and(|low| low > 0.0) && change_pct >= least;
-        let fell = interval_pct[1].is_some_and(|high| high < 0.0) && change_pct <= -least;
-        match (rose, fell, better) {
-            (true, _, Better::Higher) | (_, true, Better::Lower) => Verdict::Improvement,
-            (true, _, Better::Lower) | (_, true, Better::Higher) => Verdict::Regression,
-            (false, false, _) => Verdict::Inconclusive,
-        }
-    };
-    let base_noise = deviation(pairs.iter().map(|pair| pair.0.ln()));
-    let head_noise = deviation(pairs.iter().map(|pair| pair.1.ln()));
-    Judgement {
-        base,
-        head,
-        change_pct,
-        interval_pct,
-        confidence: 1.0 - 2.0 / threshold,
-        verdict,
-        boots: 2 * pairs.len(),
-        noise_pct: percent_of(base_noise.hypot(head_noise) / 2_f64.sqrt()),
+impl Pairs {
+    /// `values` are (base, head) in the order of their boots: at least one, all above zero.
+    pub fn new(values: Vec<(f64, f64)>, better: Better, forecast: Option<Forecast>) -> Self {
+        let base = median(values.iter().map(|pair| pair.0));
+        let head = median(values.iter().map(|pair| pair.1));
+        let game = Game::new(&differences(&values), forecast);
+        let evidence = game.evidence_beyond(0.0, head - base);
+        Self { values, better, base, head, game, evidence }
     }
+
+    pub fn change_pct(&self) -> f64 {
+        100.0 * (self.head / self.base - 1.0)
+    }
+
+    pub fn is_worse(&self) -> bool {
+        (self.head < self.base) == (self.better == Better::Higher)
+    }
+
+    /// For a change in the direction of the estimate.
+    pub fn evidence(&self) -> f64 {
+        self.evidence
+    }
+
+    /// That the true log ratio lies beyond `shift`, on the side of `direction`'s sign.
+    pub fn evidence_beyond(&self, shift: f64, direction: f64) -> f64 {
+        self.game.evidence_beyond(shift, direction)
+    }
+
+    pub fn verdict(&self, Standard { min_effect_pct, threshold }: Standard) -> Verdict {
+        // "Unchanged" accuses nobody, so it need not share its error rate with other metrics.
+        let is_within =
+            |side: f64| self.evidence_beyond(log_of(side * min_effect_pct), -side) >= EVIDENCE;
+        let is_small = self.change_pct().abs() < min_effect_pct || self.head == self.base;
+        match is_small {
+            true if is_within(1.0) && is_within(-1.0) => Verdict::Unchanged,
+            false if self.evidence >= threshold && self.is_worse() => Verdict::Regression,
+            false if self.evidence >= threshold => Verdict::Improvement,
+            _ => Verdict::Inconclusive,
+        }
+    }
+
+    pub fn judge(&self, standard: Standard) -> Judgement {
+        let (verdict, change_pct) = (self.verdict(standard), self.change_pct());
+        let threshold = if verdict == Verdict::Unchanged { EVIDENCE } else { standard.threshold };
+        let [low, high] = self.game.interval(threshold);
+        let sides = [|pair: &(f64, f64)| pair.0.ln(), |pair: &(f64, f64)| pair.1.ln()];
+        let spread = Spread::within(sides.map(|side| self.values.iter().map(side)));
+        Judgement {
+            base: self.base,
+            head: self.head,
+            change_pct,
+            paired_change_pct: percent_of(hodges_lehmann(&differences(&self.values))),
+            // The ratio of medians is not the statistic that was inverted, and may lie outside.
+            interval_pct: [
+                low.map(|bound| percent_of(bound).min(change_pct)),
+                high.map(|bound| percent_of(bound).max(change_pct)).filter(|high| high.is_finite()),
+            ],
+            confidence: 1.0 - 2.0 / threshold,
+            evidence: self.evidence,
+            verdict,
+            boots: 2 * self.values.len(),
+            noise_pct: percent_of(spread.width().unwrap_or(0.0)),
+        }
+    }
+}
+
+impl Judgement {
+    /// The change as a log ratio, and the variance of that.
+    pub fn step(&self) -> (f64, f64) {
+        (log_of(self.paired_change_pct), 4.2 * log_of(self.noise_pct).powi(2) / self.boots as f64)
+    }
+}
+
+fn differences(values: &[(f64, f64)]) -> Vec<f64> {
+    values.iter().map(|(base, head)| head.ln() - base.ln()).collect()
+}
+
+/// Nearly as exact as the mean, and not moved by a few outliers.
+fn hodges_lehmann(values: &[f64]) -> f64 {
+    let with_later = |first: usize| values[first..].iter().map(move |b| b.midpoint(values[first]));
+    median((0..values.len()).flat_map(with_later))
 }
 
 #[cfg(test)]
@@ -114,32 +159,32 @@ mod tests {
 
     use super::*;
 
-    const ALONE: Standard = Standard { min_effect_pct: 1.0, family: 1 };
+    const ALONE: Standard = Standard { min_effect_pct: 1.0, threshold: EVIDENCE };
 
-    fn pairs_needed(base: f64, head: f64, better: Better, standard: Standard) -> (usize, Verdict) {
-        let verdict_at =
-            |count| (count, judge(&vec![(base, head); count], better, standard).verdict);
+    fn pairs_needed(head: f64, better: Better, forecast: Option<Forecast>) -> (usize, Verdict) {
+        let verdict_at = |count| {
+            (count, Pairs::new(vec![(100.0, head); count], better, forecast).verdict(ALONE))
+        };
         (1..).map(verdict_at).find(|at| at.1 != Verdict::Inconclusive).unwrap()
     }
 
     #[test]
-    fn a_plain_difference_still_takes_eight_pairs_and_more_in_a_family() {
-        assert_eq!(pairs_needed(100.0, 95.0, Better::Higher, ALONE), (8, Verdict::Regression));
-        assert_eq!(pairs_needed(100.0, 95.0, Better::Lower, ALONE), (8, Verdict::Improvement));
-        let among_16 = Standard { family: 16, ..ALONE };
-        assert_eq!(pairs_needed(100.0, 105.0, Better::Lower, among_16), (12, Verdict::Regression));
-        assert_eq!(evidence::fewest_pairs(among_16.threshold()), 12);
+    fn a_plain_difference_takes_eight_pairs_or_seven_if_it_was_foreseen() {
+        assert_eq!(pairs_needed(95.0, Better::Higher, None), (8, Verdict::Regression));
+        assert_eq!(pairs_needed(95.0, Better::Lower, None), (8, Verdict::Improvement));
+        let forecast = Forecast { step: 0.05, noise: 0.001, wild: 0.0 };
+        assert_eq!(pairs_needed(105.0, Better::Lower, Some(forecast)), (7, Verdict::Regression));
     }
 
     #[test]
     fn identical_values_and_a_certain_but_tiny_loss_are_unchanged() {
-        assert_eq!(pairs_needed(100.0, 100.0, Better::Higher, ALONE), (8, Verdict::Unchanged));
-        assert_eq!(pairs_needed(100.0, 99.5, Better::Higher, ALONE).1, Verdict::Unchanged);
+        assert_eq!(pairs_needed(100.0, Better::Higher, None), (8, Verdict::Unchanged));
+        assert_eq!(pairs_needed(99.5, Better::Higher, None), (8, Verdict::Unchanged));
     }
 
     #[test]
     fn too_few_pairs_give_no_bounds() {
-        let judgement = judge(&[(100.0, 50.0); 3], Better::Higher, ALONE);
+        let judgement = Pairs::new(vec![(100.0, 50.0); 3], Better::Higher, None).judge(ALONE);
         assert_eq!(judgement.interval_pct, [None, None]);
         assert_eq!((judgement.change_pct, judgement.boots), (-50.0, 6));
     }
@@ -151,12 +196,12 @@ mod tests {
             let mode = if rng.random_bool(0.15) { 1.1 } else { 1.0 };
             (100.0 + time as f64) * mode * rng.random_range(0.985..1.015)
         };
-        let mut pairs = Vec::new();
+        let mut values = Vec::new();
         loop {
-            pairs.push((boot(pairs.len()), boot(pairs.len()) * head_factor));
-            let judgement = judge(&pairs, Better::Higher, ALONE);
-            if judgement.verdict != Verdict::Inconclusive || pairs.len() == 30 {
-                return judgement;
+            values.push((boot(values.len()), boot(values.len()) * head_factor));
+            let pairs = Pairs::new(values.clone(), Better::Higher, None);
+            if pairs.verdict(ALONE) != Verdict::Inconclusive || values.len() == 30 {
+                return pairs.judge(ALONE);
             }
         }
     }
@@ -169,6 +214,7 @@ mod tests {
 
         let losses: Vec<Judgement> = (0..200).map(|_| sequential(&mut rng, 0.85)).collect();
         assert!(losses.iter().all(|loss| loss.verdict == Verdict::Regression));
+        assert!(losses.iter().all(|loss| loss.interval_pct[1].unwrap() < 0.0));
         let covers = |loss: &&Judgement| {
             let [low, high] = loss.interval_pct;
             low.is_none_or(|low| low <= -15.0) && high.is_none_or(|high| high >= -15.0)

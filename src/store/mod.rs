@@ -1,6 +1,7 @@
 //! The lab's facts, in SQLite or PostgreSQL. One SQL text serves both.
 
 mod findings;
+mod history;
 mod mails;
 mod requests;
 mod tasks;
@@ -17,7 +18,7 @@ use sqlx::{Any, AnyPool, AssertSqlSafe, Executor, SqlSafeStr, Transaction};
 pub use findings::StoredFinding;
 pub use mails::{Mail, MailState, StoredMail};
 pub use requests::{RequestRow, RequestState};
-pub use tasks::{BootRecord, RunRecord, TaskResult};
+pub use tasks::{BootRecord, KernelRecord, RunRecord, TaskResult};
 
 use crate::error::{Context, Error, Result};
 use crate::process::Lock;

@@ -12,9 +12,14 @@ use crate::suite::{Metric, Reading};
 /// All that a task leaves in the store.
 pub struct TaskResult {
     pub end: TaskEnd,
-    /// The recipe's digest, the commit, and its kernel.
-    pub kernel: Option<(String, String, Built)>,
+    pub kernel: Option<KernelRecord>,
     pub boots: Vec<BootRecord>,
+}
+
+pub struct KernelRecord {
+    pub recipe: String,
+    pub kernel: Kernel,
+    pub built: Built,
 }
 
 pub struct BootRecord {
@@ -79,14 +84,15 @@ impl Store {
         if ended.rows_affected() == 0 {
             return Ok(transaction.rollback().await?);
         }
-        if let Some((recipe, commit, built)) = &result.kernel {
+        if let Some(KernelRecord { recipe, kernel, built }) = &result.kernel {
             query(
                 "INSERT INTO kernels \
-                 (recipe, commit_hash, image_digest, seconds, missing_options, created_at) \
-                 VALUES ($1, $2, $3, $4, $5, $6)",
+                 (recipe, commit_hash, layout, image_digest, seconds, missing_options, created_at) \
+                 VALUES ($1, $2, $3, $4, $5, $6, $7)",
             )
             .bind(recipe)
-            .bind(commit)
+            .bind(kernel.commit().unwrap_or_default())
+            .bind(i64::from(kernel.layout()))
             .bind(&built.image)
             .bind(built.seconds)
             .bind(to_json(&built.missing_options)?)
@@ -100,19 +106,21 @@ impl Store {
         Ok(transaction.commit().await?)
     }
 
-    /// By commit. The latest build of each counts.
-    pub async fn kernels(&self, recipe: &str) -> Result<BTreeMap<String, Built>> {
-        let rows: Vec<(String, String, f64, String)> = query_as(
-            "SELECT commit_hash, image_digest, seconds, missing_options FROM kernels \
+    /// By commit and layout. The latest build of each counts.
+    pub async fn kernels(&self, recipe: &str) -> Result<BTreeMap<String, BTreeMap<u32, Built>>> {
+        let rows: Vec<(String, i64, String, f64, String)> = query_as(
+            "SELECT commit_hash, layout, image_digest, seconds, missing_options FROM kernels \
              WHERE recipe = $1 ORDER BY id",
         )
         .bind(recipe)
         .fetch_all(&self.pool)
         .await?;
-        let built = |(commit, image, seconds, missing): (String, String, f64, String)| {
-            Ok((commit, Built { image, seconds, missing_options: from_json(&missing)? }))
-        };
-        rows.into_iter().map(built).collect()
+        let mut kernels: BTreeMap<String, BTreeMap<u32, Built>> = BTreeMap::new();
+        for (commit, layout, image, seconds, missing) in rows {
+            let built = Built { image, seconds, missing_options: from_json(&missing)? };
+            kernels.entry(commit).or_default().insert(layout as u32, built);
+        }
+        Ok(kernels)
     }
 
     /// Without the kernels, which belong to no one request.

@@ -1,6 +1,6 @@
 use super::testing::{Engine, on_both_engines};
 use super::*;
-use crate::plan::{Built, Decision, Kernel, KernelFailure, Purpose, Run, TaskEnd, Work, samples};
+use crate::plan::{Built, Decision, Kernel, KernelFailure, Run, TaskEnd, Work, samples};
 use crate::report::Finding;
 use crate::suite::{Better, Metric, Reading};
 
@@ -18,8 +18,14 @@ const HOSTILE: &str = "'; DROP TABLE tasks; -- é $1";
 
 async fn with_task(store: &Store) -> (i64, i64) {
     let request = store.open_request(&samples::bisection("1:0", &["a"]), HOSTILE).await.unwrap();
-    let work =
-        Work::Boot { phase: 0, kernels: vec![Kernel::Running], cases: vec![], seed: u32::MAX };
+    let work = Work::Boot {
+        phase: 0,
+        kernels: vec![Kernel::Running],
+        cases: vec![],
+        seed: u32::MAX,
+        machine: 0,
+        odds: None,
+    };
     store.add_task(request, 0, &work).await.unwrap();
     let task = store.facts(request).await.unwrap().tasks[0].id;
     assert_eq!(store.open_task(task).await.unwrap(), Some((request, work)));
@@ -86,7 +92,11 @@ async fn a_result_comes_back_as_it_went_in_and_counts_once(engine: Engine) {
     let built = Built { image: "i".into(), seconds: 9.0, missing_options: vec!["CONFIG_X".into()] };
     let result = TaskResult {
         end: TaskEnd::Booted,
-        kernel: Some(("recipe".into(), "1".into(), built.clone())),
+        kernel: Some(KernelRecord {
+            recipe: "recipe".into(),
+            kernel: Kernel::of("1", 7),
+            built: built.clone(),
+        }),
         boots: vec![boot(&runs, None), boot(&[], Some(failure.clone()))],
     };
     for _ in 0..2 {
@@ -96,7 +106,11 @@ async fn a_result_comes_back_as_it_went_in_and_counts_once(engine: Engine) {
     let stored = engine.store().await.facts(request).await.unwrap().tasks.remove(0);
     assert_eq!((stored.end, stored.boots.len()), (Some(TaskEnd::Booted), 2));
     assert_eq!((&stored.boots[0].runs[..], &stored.boots[1].failure), (&runs[..], &Some(failure)));
-    assert_eq!(store.kernels("recipe").await.unwrap(), [("1".into(), built)].into());
+    assert_eq!(store.kernels("recipe").await.unwrap(), [("1".into(), [(7, built)].into())].into());
+    let history = store.samples_of("s").await.unwrap().into_iter().map(|sample| sample.1);
+    assert_eq!(history.collect::<Vec<_>>(), runs[0].reading.metrics);
+    let series = store.series().await.unwrap().remove(0);
+    assert_eq!((&*series.key, &*series.case, series.request), ("s", "a", request));
     assert_eq!(store.open_task(task).await.unwrap(), None);
 }
 
@@ -116,12 +130,7 @@ async fn a_result_is_stored_whole_or_not_at_all(engine: Engine) {
 async fn a_second_planner_cannot_write(engine: Engine) {
     let store = engine.store().await;
     let (request, _) = with_task(&store).await;
-    assert!(
-        store
-            .add_task(request, 0, &Work::Build { commit: "1".into(), purpose: Purpose::End })
-            .await
-            .is_err()
-    );
+    assert!(store.add_task(request, 0, &Work::Survey).await.is_err());
     store.add_decision(request, 0, &Decision::Finish).await.unwrap();
     assert!(store.add_decision(request, 0, &Decision::Finish).await.is_err());
 }

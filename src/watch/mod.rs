@@ -67,7 +67,7 @@ impl Watcher {
             if let Some(crew) = &mut self.crew {
                 crew.staff(site, Post::needed_by(&request));
             }
-            match site.answer(row.id, show).await {
+            match site.answer(row.id, None, show).await {
                 Ok(answer) => round.answers.push((row, answer)),
                 // The lab's settings have changed under it, and the poll has asked anew.
                 Err(error) if is_outdated(site, row.id).await? => {

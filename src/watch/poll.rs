@@ -44,16 +44,16 @@ async fn ask_about(site: &Site, tree: &Tree, head: &Named, again: bool) -> Resul
         base: Kernel::Commit(base.commit.clone()),
         head: Kernel::Commit(head.commit.clone()),
     };
-    let question = Question::Bisect { ends, graph, scope: Scope::Every };
+    let question = Question::Bisect { ends, graph, scope: Scope::Every, alert: None };
     let origin = Origin {
         tree: tree.name.clone(),
         branch: text::one_line(&head.name),
         base_release: base.name.clone(),
     };
     for machine in &tree.machines {
-        let limits = site.lab.settings.limits;
+        let (limits, machines) = (site.lab.settings.limits, std::slice::from_ref(machine));
         let draft = site
-            .draft(Asking { jobs: &tree.jobs, cases: &[], metric: None, machine, limits })
+            .draft(Asking { jobs: &tree.jobs, cases: &[], metric: None, machines, limits })
             .await?;
         let request = site.complete(&draft, question.clone(), Some(origin.clone())).await?;
         if !again && is_settled(site, &request).await? {

@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use super::Site;
+use super::{Site, command};
 use crate::build::Recipe;
 use crate::error::{Context, Error, Result};
 use crate::job::Case;
 use crate::machine::{Kind, Machine};
-use crate::plan::{Kernel, Limits, MachineFacts, Origin, Question, Request};
+use crate::plan::{
+    BuildFacts, CommandFacts, Kernel, Limits, MachineFacts, Origin, Question, Request,
+};
+use crate::suite::Params;
 use crate::wire::AGENT_NAME;
 use crate::{arch, digest, text};
 
@@ -19,14 +22,18 @@ pub struct Asking<'a> {
     /// Only the cases of these names; all if there are none.
     pub cases: &'a [String],
     pub metric: Option<&'a str>,
-    pub machine: &'a str,
+    /// Several must be alike.
+    pub machines: &'a [String],
     pub limits: Limits,
 }
 
 /// A request that lacks only its kernels. They are the slow part, so mistakes show first.
 pub struct Draft {
-    machine: Machine,
+    /// None for a `--run` command.
+    machines: Vec<Machine>,
+    command: Option<CommandFacts>,
     facts: MachineFacts,
+    alike: Vec<MachineFacts>,
     cases: Vec<Case>,
     jobs: BTreeMap<String, String>,
     programs: BTreeMap<String, String>,
@@ -36,7 +43,20 @@ pub struct Draft {
 
 impl Site {
     pub async fn draft(&self, asking: Asking<'_>) -> Result<Draft> {
-        let machine = self.lab.machine(asking.machine)?;
+        let (mut machines, mut alike) = (Vec::new(), Vec::new());
+        for name in asking.machines {
+            let machine = self.lab.machine(name)?;
+            let facts = machine.facts().await?;
+            if let Some(first) = alike.first() {
+                require_alike(first, &facts, first.description == facts.description, "differ")?;
+            }
+            if alike.iter().all(|known| known.name != facts.name) {
+                machines.push(machine);
+                alike.push(facts);
+            }
+        }
+        let machine =
+            machines.first().ok_or_else(|| Error::input("there is no machine to run on"))?;
         let (mut cases, mut jobs) = (Vec::<Case>::new(), BTreeMap::new());
         for job in asking.jobs {
             for mut case in self.lab.job(job)? {
@@ -52,9 +72,11 @@ impl Site {
         select(&mut cases, &asking)?;
         jobs.retain(|name, _| cases.iter().any(|case| case.name == *name));
         Ok(Draft {
-            programs: self.programs_for(&machine, &cases)?,
-            facts: machine.facts().await?,
-            machine,
+            programs: self.programs_for(machine, &cases)?,
+            facts: alike.remove(0),
+            alike,
+            machines,
+            command: None,
             cases,
             jobs,
             metric: asking.metric.map(str::to_owned),
@@ -90,7 +112,8 @@ impl Site {
     /// Copies the file, so that a request keeps meaning the same kernel.
     pub fn keep_image(&self, path: &Path, draft: &Draft) -> Result<Kernel> {
         let bytes = fs::read(path).or_input_at("read", path)?;
-        if matches!(draft.machine.kind, Kind::Qemu(_)) && !arch::is_kernel_image(&bytes) {
+        let is_qemu = |machine: &Machine| matches!(machine.kind, Kind::Qemu(_));
+        if draft.machines.iter().any(is_qemu) && !arch::is_kernel_image(&bytes) {
             let error = Error::input(format!("{} is not a Linux kernel image", path.display()));
             return Err(
                 error.hint(format_args!("give a {}, often named vmlinuz-*", arch::IMAGE_TARGET))
@@ -123,36 +146,109 @@ impl Site {
         };
         if kernels != [&Kernel::Running] {
             draft.require_booting()?;
-        } else if !matches!(draft.machine.kind, Kind::Local) {
+        } else if !draft.is_local() {
             let error =
-                Error::input(format!("the machine {} needs a kernel to boot", draft.machine.name));
+                Error::input(format!("the machine {} needs a kernel to boot", draft.facts.name));
             return Err(error.hint("give a revision or an image, or use --machine local"));
         }
-        let mut build = None;
-        if kernels.iter().any(|kernel| kernel.commit().is_some()) {
-            let tree = origin.as_ref().map(|origin| origin.tree.as_str());
-            build = Some(Recipe::of(self.lab.build_settings(tree, &draft.machine)?).await?.facts);
-        }
-        Ok(Request {
+        let build = match &draft.command {
+            Some(command) => command.build.as_ref().map(|line| BuildFacts {
+                digest: digest::of_value(line),
+                config: "the --build command".to_owned(),
+                compiler: None,
+                layouts: false,
+            }),
+            None if kernels.iter().all(|kernel| kernel.commit().is_none()) => None,
+            None => self.build_for(draft, origin.as_ref()).await?,
+        };
+        let mut request = Request {
             question,
             cases: draft.cases.clone(),
             jobs: draft.jobs.clone(),
             metric: draft.metric.clone(),
             machine: draft.facts.clone(),
+            alike: draft.alike.clone(),
+            builders: if draft.command.is_some() { 1 } else { self.lab.settings.builders },
             build,
+            command: draft.command.clone(),
             programs: draft.programs.clone(),
             limits: draft.limits,
             origin,
-        })
+        };
+        if request.alert().is_some() {
+            let earlier = self.recent_values(&request).await?;
+            if let Question::Bisect { alert: Some(alert), .. } = &mut request.question {
+                alert.earlier = earlier;
+            }
+        }
+        Ok(request)
+    }
+
+    async fn build_for(
+        &self,
+        draft: &Draft,
+        origin: Option<&Origin>,
+    ) -> Result<Option<BuildFacts>> {
+        let (tree, mut build) = (origin.map(|origin| origin.tree.as_str()), None);
+        for (machine, facts) in
+            draft.machines.iter().zip([&draft.facts].into_iter().chain(&draft.alike))
+        {
+            let own = Recipe::of(self.lab.build_settings(tree, machine)?).await?.facts;
+            let is_same = *build.get_or_insert_with(|| own.clone()) == own;
+            require_alike(&draft.facts, facts, is_same, "have different build settings")?;
+        }
+        Ok(build)
     }
 }
 
+fn require_alike(first: &MachineFacts, other: &MachineFacts, holds: bool, how: &str) -> Result<()> {
+    let error = Error::input(format!(
+        "the machines {} ({}) and {} ({}) {how}",
+        first.name, first.description, other.name, other.description
+    ));
+    if holds { Ok(()) } else { Err(error.hint("only like machines can share a request")) }
+}
+
 impl Draft {
+    /// Runs of one command, with all that shapes them, are a series.
+    pub fn of_command(command: CommandFacts, metric: Option<&str>, limits: Limits) -> Self {
+        let place = std::env::current_dir().ok().filter(|_| !command.checkout);
+        let place = place.as_ref().map(|place| place.to_string_lossy());
+        let identity = (&command.run, &command.build, command.better, place);
+        let (name, suite) = (command::CASE.to_owned(), command::CASE.to_owned());
+        Self {
+            machines: Vec::new(),
+            facts: MachineFacts {
+                name: "host".to_owned(),
+                digest: digest::of_value(&identity),
+                description: "where the --run command was given".to_owned(),
+                accelerator: None,
+                counted: false,
+                nr_cpu: 1,
+            },
+            alike: Vec::new(),
+            command: Some(command),
+            cases: vec![Case { name, suite, params: Params::default() }],
+            jobs: BTreeMap::new(),
+            programs: BTreeMap::new(),
+            metric: metric.map(str::to_owned),
+            limits,
+        }
+    }
+
+    pub fn is_of_command(&self) -> bool {
+        self.command.is_some()
+    }
+
+    fn is_local(&self) -> bool {
+        self.machines.iter().any(|machine| matches!(machine.kind, Kind::Local))
+    }
+
     pub fn require_booting(&self) -> Result<()> {
-        if !matches!(self.machine.kind, Kind::Local) {
+        if !self.is_local() {
             return Ok(());
         }
-        let name = &self.machine.name;
+        let name = &self.facts.name;
         let error = Error::input(format!(
             "the machine {name} runs on the running kernel, and cannot boot another"
         ));

@@ -11,7 +11,7 @@ use super::worker::outdated;
 use crate::error::{Context, Error, Result};
 use crate::job::Case;
 use crate::machine::{Kind, Machine, Order, Program};
-use crate::plan::{Kernel, Request, Run, TaskEnd};
+use crate::plan::{Kernel, MachineFacts, Request, Run, TaskEnd};
 use crate::store::{BootRecord, RunRecord, TaskResult};
 use crate::suite::{self, Execution, Invocation, Reading};
 
@@ -20,7 +20,7 @@ impl Site {
     pub(super) async fn boot(
         &self,
         request: &Request,
-        machine: &Machine,
+        (machine, facts): (&Machine, &MachineFacts),
         kernels: &[Kernel],
         case_names: &[String],
         seed: u32,
@@ -67,19 +67,14 @@ impl Site {
                 seconds: started.elapsed().as_secs_f64(),
                 failure: observed.failure.clone(),
                 directory,
-                runs: read_runs(request, &cases, observed.executions)?,
+                runs: read_runs(request, facts, &cases, observed.executions)?,
             });
             // The other kernel is booted all the same: if it fails too, the machine is to blame.
             if let Some(failure) = observed.failure {
                 info!("{kernel} failed: {}", failure.summary);
             }
         }
-        if boots.iter().any(|boot| boot.failure.is_some()) {
-            // A pair counts whole or not at all. Its raw output is kept.
-            for record in boots.iter_mut().flat_map(|boot| &mut boot.runs) {
-                record.run.reading = Reading::failed("a kernel failed in the same task");
-            }
-        }
+        void_if_one_failed(&mut boots);
         Ok(TaskResult { boots, ..TaskEnd::Booted.into() })
     }
 
@@ -99,8 +94,8 @@ impl Site {
 
     fn image_of(&self, request: &Request, kernel: &Kernel) -> Result<Option<PathBuf>> {
         let image = match kernel {
-            Kernel::Commit(commit) => {
-                self.workshop(request).map(|workshop| workshop.image_of(commit))
+            Kernel::Commit(commit) | Kernel::Relinked { commit, .. } => {
+                self.workshop(request, 0).map(|workshop| workshop.image_of(commit, kernel.layout()))
             }
             Kernel::Image(digest) => Some(self.lab.image_path(digest)),
             Kernel::Running => None,
@@ -112,9 +107,19 @@ impl Site {
     }
 }
 
+/// A pair counts whole or not at all. Its raw output is kept.
+pub(super) fn void_if_one_failed(boots: &mut [BootRecord]) {
+    if boots.iter().any(|boot| boot.failure.is_some()) {
+        for record in boots.iter_mut().flat_map(|boot| &mut boot.runs) {
+            record.run.reading = Reading::failed("a kernel failed in the same task");
+        }
+    }
+}
+
 /// `cases` gives each case with its number of invocations; `executions` is by invocation.
 fn read_runs(
     request: &Request,
+    machine: &MachineFacts,
     cases: &[(&Case, usize)],
     executions: Vec<Vec<Execution>>,
 ) -> Result<Vec<RunRecord>> {
@@ -126,7 +131,7 @@ fn read_runs(
         let reading = suite::find(&case.suite)?.read_executions(&executions);
         runs.push(RunRecord {
             run: Run { case: case.name.clone(), reading },
-            series: request.series_of(case),
+            series: request.series_of(case, machine),
             raw_output: suite::transcript(&executions),
         });
     }

@@ -2,7 +2,10 @@
 
 mod ask;
 mod boot_task;
+mod command;
+mod history;
 mod host;
+mod inspection;
 mod narration;
 mod planner;
 mod publish;
@@ -16,7 +19,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use tokio::sync::watch;
 
 pub use ask::{Asking, Draft};
-pub use narration::log_of;
+pub use history::Timeline;
+pub use narration::{log_of, of_check};
 pub use planner::Progress;
 pub use worker::{Crew, Post};
 
@@ -25,7 +29,7 @@ use crate::digest;
 use crate::error::Result;
 use crate::git::Mirror;
 use crate::lab::Lab;
-use crate::plan::{Decision, Facts, Question, Request};
+use crate::plan::{Facts, Request};
 use crate::store::Store;
 use queue::Queue;
 
@@ -74,28 +78,23 @@ impl Site {
         change(&mut self.awaited.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    fn workshop(&self, request: &Request) -> Option<Workshop> {
-        Some(Workshop::new(&self.lab.state(), &request.build.as_ref()?.digest))
+    fn workshop(&self, request: &Request, builder: usize) -> Option<Workshop> {
+        Some(Workshop::new(&self.lab.state(), &request.build.as_ref()?.digest, builder))
     }
 
-    /// The stored facts, and those that the disk and git hold. A deleted kernel is not built.
+    /// The stored facts, and the kernels that the disk holds. A deleted one is not built.
     pub async fn facts(&self, id: i64, request: &Request) -> Result<Facts> {
         let mut facts = self.store.facts(id).await?;
-        if let (Some(build), Some(workshop)) = (&request.build, self.workshop(request)) {
+        if let Some(command) = &request.command {
+            let is_on_disk = command.checkout && command.build.is_some();
+            facts.built = self.store.kernels(&Self::command_recipe(id)).await?;
+            facts.built.retain(|commit, _| !is_on_disk || self.checkouts(id).join(commit).exists());
+        } else if let (Some(build), Some(workshop)) = (&request.build, self.workshop(request, 0)) {
             facts.built = self.store.kernels(&build.digest).await?;
-            facts.built.retain(|commit, _| workshop.image_of(commit).exists());
-        }
-        if let (Some((_, Decision::Blame { culprit })), Question::Bisect { graph, .. }) =
-            (facts.latest_decision(), &request.question)
-            && let (Some(commit), Some(parent)) =
-                (culprit.suspect.commit(), culprit.suspect.bases.first())
-        {
-            let later = graph
-                .find(commit)
-                .into_iter()
-                .flat_map(|index| graph.descendants_of(index).skip(1));
-            let later = later.map(|index| graph.hash(index).to_owned()).collect();
-            facts.revert = self.mirror.revert_of(parent, commit, later).await?;
+            facts.built.retain(|commit, layouts| {
+                layouts.retain(|&layout, _| workshop.image_of(commit, layout).exists());
+                !layouts.is_empty()
+            });
         }
         Ok(facts)
     }

@@ -1,44 +1,54 @@
 //! A request's facts, as lines that a person can follow.
 
-use crate::plan::{Comparison, Decision, Facts, Request, Suspect, Target, Task, TaskEnd, Work};
-use crate::stats::Verdict;
+use crate::plan::{
+    Check, CheckKind, Comparison, Culprit, Decision, Facts, Inquiry, Kernel, Odds, Request,
+    Suspect, Target, Task, TaskEnd, Work,
+};
+use crate::stats::{Verdict, percent_of};
 use crate::text::format::{self, change, count};
 use crate::text::short_hash;
 
 /// None for what the command reports by itself.
 pub fn of_decision(request: &Request, decision: &Decision) -> Option<String> {
     Some(match decision {
-        Decision::Compare { ends, target: None } => {
+        Decision::Compare { ends, trial: None } => {
             let cases = count(request.cases.len(), "case");
+            let machines: Vec<&str> = request.machines().map(|machine| &*machine.name).collect();
             format!(
                 "comparing {} with {}: {cases} on {}",
-                ends.head, ends.base, request.machine.name
+                ends.head,
+                ends.base,
+                machines.join(", ")
             )
         }
-        Decision::Compare { ends, target: Some(_) } => {
-            format!("booting fresh pairs of {} and {}", ends.head, ends.base)
+        Decision::Compare { ends, trial: Some(trial) } => {
+            let (base, head) = (&ends.base, &ends.head);
+            let layouts = if trial.layouts { ", each in new layouts" } else { "" };
+            match trial.check {
+                CheckKind::Revert => {
+                    format!("{head} reverts it; booting pairs with {base}{layouts}")
+                }
+                _ => format!("booting fresh pairs of {head} and {base}{layouts}"),
+            }
         }
         Decision::Judge { comparison } => format!("verdicts: {}", tally(comparison)),
-        Decision::Search { target } => format!("bisecting {} of {}", target.metric, target.case),
-        Decision::Nominate { suspect, undoes: Some(culprit), .. } => {
-            format!("{} seems to revert {}", name_of(suspect), short_hash(culprit))
+        Decision::Search { inquiry: Inquiry { target, step, layouts, .. } } => format!(
+            "bisecting {} of {} for a step of {}{}",
+            target.metric,
+            target.case,
+            change(percent_of(*step)),
+            if *layouts { ", with a new layout for each boot" } else { "" }
+        ),
+        Decision::Nominate { suspect, chance, .. } => {
+            format!("the search points to {} ({})", name_of(suspect), odds(*chance))
         }
+        Decision::GiveUp { obstacle, .. } => format!("the search ends: {}", obstacle.reason()),
         Decision::Undo { commit, by } => {
             format!("{} is not blamed: {} undoes it", short_hash(commit), short_hash(by))
         }
-        Decision::Nominate { suspect, .. } => format!("the search points to {}", name_of(suspect)),
-        Decision::GiveUp { reason, .. } => format!("the search ends without a suspect: {reason}"),
-        Decision::Clear { suspect, reason, .. } => {
-            format!("{} is not blamed: {reason}", name_of(suspect))
-        }
-        Decision::Blame { culprit } => {
-            let size = change(culprit.result.judgement.change_pct);
-            format!(
-                "confirmed: {} changes {} by {size}",
-                name_of(&culprit.suspect),
-                culprit.result.metric
-            )
-        }
+        Decision::Clear { suspect, checks, .. } => not_blamed(suspect, checks),
+        Decision::Excuse { culprit, .. } => not_blamed(&culprit.suspect, &culprit.checks),
+        Decision::Blame { culprit } => confirmed(culprit),
         Decision::Measure { .. }
         | Decision::Halt { .. }
         | Decision::Abandon { .. }
@@ -48,39 +58,102 @@ pub fn of_decision(request: &Request, decision: &Decision) -> Option<String> {
     })
 }
 
-/// Every decision, and under each search its boots.
-pub fn log_of(request: &Request, facts: &Facts) -> Vec<String> {
-    let mut lines = Vec::new();
-    for (phase, decision) in facts.decisions.iter().enumerate() {
-        lines.extend(of_decision(request, decision));
-        match decision {
-            Decision::Search { target } => {
-                let probes = facts.tasks.iter().filter(|task| task.is_in(phase));
-                lines.extend(probes.filter_map(|task| of_probe(task, target)));
-            }
-            Decision::Halt { error, .. } => lines.push(format!("halted: {error}")),
-            Decision::Abandon { error } => lines.push(format!("abandoned: {error}")),
-            _ => {}
-        }
-    }
-    let failures = facts.tasks.iter().filter_map(|task| match (&task.work, &task.end) {
-        (Work::Build { commit, .. }, Some(TaskEnd::DidNotBuild { failure })) => {
-            Some(format!("{} did not build: {}", short_hash(commit), failure.summary))
-        }
-        _ => None,
-    });
-    lines.into_iter().chain(failures).collect()
+fn not_blamed(suspect: &Suspect, checks: &[Check]) -> String {
+    let why = checks.last().map_or("it could not be checked", |check| &check.detail);
+    format!("{} is not blamed: {why}", name_of(suspect))
 }
 
-fn of_probe(task: &Task, target: &Target) -> Option<String> {
-    let outcome = match (task.boots.first(), task.lab_fault()) {
-        (Some(boot), _) => match boot.value(&target.case, &target.metric) {
-            Some(value) => format::value(value),
-            None => boot.trouble(&target.case)?.to_owned(),
-        },
-        (None, fault) => format!("lab fault: {}", fault?.message.lines().next()?),
-    };
-    Some(format!("  {}  {outcome}", task.kernels().first()?))
+fn confirmed(culprit: &Culprit) -> String {
+    format!(
+        "confirmed: {} changes {} by {}{}",
+        name_of(&culprit.suspect),
+        culprit.result.metric,
+        change(culprit.result.judgement.change_pct),
+        if culprit.is_layout_dependent() {
+            ", but only in the layout that it was built in"
+        } else {
+            ""
+        }
+    )
+}
+
+pub fn of_check(check: &Check) -> String {
+    format!("{:<8} {:<8} {}", check.kind.word(), check.result.word(), check.detail)
+}
+
+/// Every decision, with the probes under each search and the checks under each ruling.
+pub fn log_of(request: &Request, facts: &Facts) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut tasks = facts.tasks.iter().peekable();
+    for (phase, decision) in facts.decisions.iter().enumerate() {
+        lines.extend(of_decision(request, decision));
+        let checks = match decision {
+            Decision::Clear { checks, .. } => &checks[..],
+            Decision::Blame { culprit } | Decision::Excuse { culprit, .. } => &culprit.checks,
+            _ => &[],
+        };
+        lines.extend(checks.iter().map(|check| format!("  {}", of_check(check))));
+        let target = match decision {
+            Decision::Search { inquiry } => Some(&inquiry.target),
+            Decision::Halt { error, .. } | Decision::Abandon { error } => {
+                let is_halt = matches!(decision, Decision::Halt { .. });
+                lines.push(format!("{}: {error}", if is_halt { "halted" } else { "abandoned" }));
+                continue;
+            }
+            Decision::Compare { .. } => None,
+            _ => continue,
+        };
+        // Other tasks name no phase, and are told with the boots that follow them.
+        let is_due =
+            |task: &&Task| !matches!(task.work, Work::Boot { phase: own, .. } if own > phase);
+        while let Some(task) = tasks.next_if(is_due) {
+            lines.extend(of_task(request, task, target).map(|line| format!("  {line}")));
+        }
+    }
+    lines
+}
+
+fn of_task(request: &Request, task: &Task, target: Option<&Target>) -> Option<String> {
+    match (&task.work, &task.end, task.kernels()) {
+        (Work::Build { commit, layout, .. }, Some(TaskEnd::DidNotBuild { failure }), _) => {
+            Some(format!("{} did not build: {}", Kernel::of(commit, *layout), failure.summary))
+        }
+        (_, Some(TaskEnd::Surveyed { idle }), _) if !idle.is_empty() => Some(format!(
+            "{} count for less: they touch nothing compiled",
+            count(idle.len(), "commit")
+        )),
+        (_, Some(TaskEnd::LabFault { error }), kernels) => {
+            let at = kernels.first().map_or_else(String::new, |kernel| format!("{kernel}  "));
+            Some(format!("{at}lab fault: {}", error.message.lines().next()?))
+        }
+        (Work::Boot { machine, odds, .. }, _, [kernel]) => {
+            let (boot, target) = (task.boots.first()?, target?);
+            let outcome = match boot.value(&target.case, &target.metric) {
+                Some(value) => format!("{:>10}", format::value(value)),
+                None => boot.trouble(&target.case)?.to_owned(),
+            };
+            let machine = request.machines().nth(*machine).filter(|_| !request.alike.is_empty());
+            let on = machine.map_or_else(String::new, |machine| format!(" on {}", machine.name));
+            Some(format!(
+                "{kernel}{on}  {outcome}{}",
+                odds.as_ref().map_or_else(String::new, beforehand)
+            ))
+        }
+        _ => None,
+    }
+}
+
+fn beforehand(Odds { has_culprit, no_culprit, commits_left }: &Odds) -> String {
+    format!(
+        "  (before: {} to have the culprit, {} none, about {} left)",
+        odds(*has_culprit),
+        odds(*no_culprit),
+        count(commits_left.round() as usize, "commit")
+    )
+}
+
+fn odds(chance: f64) -> String {
+    format!("{:.0}%", 100.0 * chance.abs())
 }
 
 fn tally(comparison: &Comparison) -> String {

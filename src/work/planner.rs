@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout};
 use tracing::info;
 
+use super::command::Runner;
 use super::{Post, Site, narration};
-use crate::error::Result;
-use crate::plan::{self, Answer, Decision, Facts, Outlook, Request, Step, Task, Work};
+use crate::error::{Error, Result};
+use crate::plan::{Answer, CommandFacts, Decision, Facts, Outlook, Planner, Request, Step, Task};
 use crate::process::Lock;
 
 /// How soon the end of a task in another process is seen.
@@ -22,8 +23,17 @@ pub struct Progress {
 
 impl Site {
     /// Plans the request to its end. Some worker must be running, here or elsewhere.
-    pub async fn answer(&self, id: i64, show: &impl Fn(Progress)) -> Result<Answer> {
+    /// A `--run` request needs no worker, but its `command` as this process was given it.
+    pub async fn answer(
+        &self,
+        id: i64,
+        command: Option<&CommandFacts>,
+        show: &impl Fn(Progress),
+    ) -> Result<Answer> {
         let request = self.store.request(id).await?;
+        if request.command.is_some() != command.is_some() {
+            return Err(Error::lab(format!("request {id} belongs to the command that made it")));
+        }
         let lock_path = self.lab.lock_path(&format!("request-{id}"));
         let _planner = match Lock::try_exclusive(&lock_path)? {
             Some(lock) => lock,
@@ -32,6 +42,7 @@ impl Site {
                 Lock::exclusive(&lock_path).await?
             }
         };
+        let mut planner = Planner::new(&request);
         loop {
             let facts = self.facts(id, &request).await?;
             match facts.decisions.last() {
@@ -39,7 +50,7 @@ impl Site {
                 Some(Decision::Abandon { error }) => return Err(error.clone()),
                 _ => {}
             }
-            let step = plan::next_step(&request, &facts, &mut rand::rng());
+            let step = planner.next_step(&facts, &mut rand::rng());
             match step {
                 Step::Decide(decision) => self.decide(id, &request, &facts, decision).await?,
                 Step::Start(work) => {
@@ -48,8 +59,18 @@ impl Site {
                     self.store.add_task(id, facts.tasks.len(), &work).await?;
                 }
                 Step::Wait => {
-                    if let Some(task) = facts.open_task() {
-                        self.wait_for(task, &request, &facts, show).await?;
+                    let outlook = planner.outlook(&facts);
+                    let progress = |spent| show(self.progress(&request, &facts, &outlook, spent));
+                    match (command, facts.open_tasks().next()) {
+                        (_, None) => {
+                            return Err(Error::lab(format!("request {id} waits for nothing")));
+                        }
+                        (None, _) => self.wait_for_any(&request, &facts, progress).await?,
+                        (Some(command), Some(task)) => {
+                            progress(Duration::ZERO);
+                            let runner = Runner { site: self, id, request: &request, command };
+                            self.store.end_task(task.id, &runner.perform(task).await?).await?;
+                        }
                     }
                 }
             }
@@ -68,6 +89,9 @@ impl Site {
         if decision == Decision::Finish {
             self.publish(id, request, facts).await?;
         }
+        if matches!(decision, Decision::Finish | Decision::Abandon { .. }) {
+            self.mirror.discard(&self.checkouts(id)).await?;
+        }
         self.store.add_decision(id, facts.decisions.len(), &decision).await?;
         if let Some(line) = narration::of_decision(request, &decision) {
             info!("{line}");
@@ -78,35 +102,37 @@ impl Site {
         }
     }
 
-    async fn wait_for(
+    async fn wait_for_any(
         &self,
-        task: &Task,
         request: &Request,
         facts: &Facts,
-        show: &impl Fn(Progress),
+        show: impl Fn(Duration),
     ) -> Result<()> {
-        let queue = match task.work {
-            Work::Build { .. } => Post::Builder.queue(),
-            Work::Boot { .. } => Post::Machine(request.machine.name.clone()).queue(),
-        };
-        let (outlook, started) = (plan::outlook(request, facts), Instant::now());
+        let started = Instant::now();
         let (mut ended, mut queued_at) = (self.task_ended.subscribe(), None::<Instant>);
-        self.with_awaited(|awaited| awaited.insert(task.id));
-        while self.store.open_task(task.id).await?.is_some() {
-            if queued_at.is_none_or(|time| time.elapsed() > REQUEUE_EVERY) {
-                self.queue.ensure(&queue, task.id).await?;
-                queued_at = Some(Instant::now());
+        self.with_awaited(|awaited| awaited.extend(facts.open_tasks().map(|task| task.id)));
+        loop {
+            let is_due = queued_at.is_none_or(|time| time.elapsed() > REQUEUE_EVERY);
+            for task in facts.open_tasks() {
+                if self.store.open_task(task.id).await?.is_none() {
+                    let is_open =
+                        |id: &i64| *id != task.id && facts.open_tasks().any(|it| it.id == *id);
+                    let is_ours = |id: &i64| facts.tasks.iter().any(|task| task.id == *id);
+                    self.with_awaited(|awaited| awaited.retain(|id| is_open(id) || !is_ours(id)));
+                    return Ok(());
+                }
+                if is_due {
+                    self.queue.ensure(&Post::for_task(request, task).queue(), task.id).await?;
+                    queued_at = Some(Instant::now());
+                }
             }
-            show(self.progress(task, request, facts, &outlook, started.elapsed()));
+            show(started.elapsed());
             let _ = timeout(LOOK_EVERY, ended.changed()).await;
         }
-        self.with_awaited(|awaited| awaited.remove(&task.id));
-        Ok(())
     }
 
     fn progress(
         &self,
-        task: &Task,
         request: &Request,
         facts: &Facts,
         outlook: &Outlook,
@@ -114,18 +140,16 @@ impl Site {
     ) -> Progress {
         let seconds = |seconds: f64| Duration::try_from_secs_f64(seconds).unwrap_or_default();
         let (mut activity, rest) = (outlook.activity.clone(), seconds(outlook.seconds_left));
-        let time_left = match task.work {
-            Work::Boot { .. } => facts.boots().next().map(|_| rest.saturating_sub(spent)),
-            Work::Build { .. } => {
-                match self.workshop(request).and_then(|w| w.first_build_progress()) {
-                    Some((share, left)) => {
-                        activity += &format!(" from scratch: {:.0}%", 100.0 * share);
-                        Some(rest + left)
-                    }
-                    None if facts.built.is_empty() => None,
-                    None => Some(rest + seconds(facts.costs().build).saturating_sub(spent)),
-                }
+        let builder = facts.open_tasks().find_map(Task::builder);
+        let workshop = builder.and_then(|builder| self.workshop(request, builder));
+        let time_left = match workshop.map(|workshop| workshop.first_build_progress()) {
+            None => facts.boots().next().map(|_| rest.saturating_sub(spent)),
+            Some(Some((share, left))) => {
+                activity += &format!(" from scratch: {:.0}%", 100.0 * share);
+                Some(rest + left)
             }
+            Some(None) if facts.built.is_empty() => None,
+            Some(None) => Some(rest + seconds(facts.costs(request).build).saturating_sub(spent)),
         };
         Progress { activity, time_left }
     }

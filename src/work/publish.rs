@@ -8,7 +8,7 @@ use crate::report::{Finding, MOST_DESCRIBED};
 
 impl Site {
     pub(super) async fn publish(&self, id: i64, request: &Request, facts: &Facts) -> Result<()> {
-        for culprit in facts.standing_culprits() {
+        for culprit in &facts.standing_culprits() {
             let finding = self.finding_of(request, culprit).await?;
             let finding_id = self.store.add_finding(id, &finding).await?;
             // A tree that is no longer in the settings has nobody to tell.

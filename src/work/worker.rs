@@ -11,29 +11,38 @@ use super::Site;
 use super::queue::{Delivery, MOST_DELIVERIES};
 use crate::build::{Recipe, Workshop, missing_options_error};
 use crate::error::{Code, Error, Result};
-use crate::plan::{Purpose, Request, TaskEnd, Work};
+use crate::plan::{Kernel, Purpose, Request, Task, TaskEnd, Work};
 use crate::process::Lock;
-use crate::store::TaskResult;
-use crate::text::{format, short_hash};
+use crate::store::{KernelRecord, TaskResult};
+use crate::text::format;
 
 /// A post has one holder on a host. Other processes stand by until it is free.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Post {
-    Builder,
+    Builder(usize),
     Machine(String),
 }
 
 impl Post {
     pub fn queue(&self) -> String {
         match self {
-            Self::Builder => "build".to_owned(),
+            Self::Builder(0) => "build".to_owned(),
+            Self::Builder(number) => format!("build-{number}"),
             Self::Machine(name) => format!("machine-{name}"),
         }
     }
 
     pub fn needed_by(request: &Request) -> Vec<Self> {
-        let builder = request.build.as_ref().map(|_| Self::Builder);
-        builder.into_iter().chain([Self::Machine(request.machine.name.clone())]).collect()
+        let builders = (0..request.builders).filter(|_| request.build.is_some()).map(Self::Builder);
+        let machines = request.machines().map(|machine| Self::Machine(machine.name.clone()));
+        builders.chain(machines).filter(|_| request.command.is_none()).collect()
+    }
+
+    pub(super) fn for_task(request: &Request, task: &Task) -> Self {
+        match task.machine().and_then(|machine| request.machines().nth(machine)) {
+            Some(machine) => Self::Machine(machine.name.clone()),
+            None => Self::Builder(task.builder().unwrap_or_default()),
+        }
     }
 }
 
@@ -100,33 +109,48 @@ impl Site {
         // A file that is being edited must not cost a request its progress.
         let as_fault = |error: Error| Error::lab(error.message);
         let site = self.reloaded().map_err(as_fault)?;
-        let machine = site.lab.machine(&request.machine.name).map_err(as_fault)?;
         match work {
-            Work::Build { commit, purpose } => {
+            _ if request.command.is_some() => Err(Error::input("a worker runs no `--run` command")),
+            Work::Survey => Ok(site.survey(&request).await?.into()),
+            Work::Inspect { suspect } => Ok(site.inspect(&request, suspect).await?.into()),
+            Work::Build { commit, layout, purpose, builder } => {
+                let machine = site.lab.machine(&request.machine.name).map_err(as_fault)?;
                 let tree = request.origin.as_ref().map(|origin| origin.tree.as_str());
                 let recipe = Recipe::of(site.lab.build_settings(tree, &machine)?).await?;
                 if request.build.as_ref().is_none_or(|build| build.digest != recipe.facts.digest) {
                     return Ok(outdated("the build settings or the compiler"));
                 }
-                site.build(&recipe, commit, *purpose).await
+                site.build(&recipe, Kernel::of(commit, *layout), *purpose, *builder).await
             }
-            Work::Boot { kernels, cases, seed, .. } => {
-                if machine.facts().await?.digest != request.machine.digest {
+            Work::Boot { kernels, cases, seed, machine, .. } => {
+                let facts = request.machines().nth(*machine).unwrap_or(&request.machine);
+                let machine = site.lab.machine(&facts.name).map_err(as_fault)?;
+                if machine.facts().await?.digest != facts.digest {
                     return Ok(outdated(&format!("the machine {}", machine.name)));
                 }
                 let directory = format!("boots/{id}/{task}");
-                site.boot(&request, &machine, kernels, cases, *seed, &directory).await
+                site.boot(&request, (&machine, facts), kernels, cases, *seed, &directory).await
             }
         }
     }
 
-    async fn build(&self, recipe: &Recipe, commit: &str, purpose: Purpose) -> Result<TaskResult> {
+    async fn build(
+        &self,
+        recipe: &Recipe,
+        kernel: Kernel,
+        purpose: Purpose,
+        builder: usize,
+    ) -> Result<TaskResult> {
+        let (commit, layout) = (kernel.commit().unwrap_or_default(), kernel.layout());
         let is_end = purpose == Purpose::End;
         let digest = &recipe.facts.digest;
-        let workshop = Workshop::new(&self.lab.state(), digest);
+        let workshop = Workshop::new(&self.lab.state(), digest, builder);
         // Another request may have had it built while this task waited.
-        let cached = self.store.kernels(digest).await?.remove(commit);
-        match cached.filter(|_| purpose != Purpose::Fresh && workshop.image_of(commit).exists()) {
+        let cached =
+            self.store.kernels(digest).await?.remove(commit).and_then(|mut it| it.remove(&layout));
+        match cached
+            .filter(|_| purpose != Purpose::Fresh && workshop.image_of(commit, layout).exists())
+        {
             Some(built) if is_end && !built.missing_options.is_empty() => {
                 return Err(missing_options_error(commit, &built.missing_options));
             }
@@ -134,15 +158,17 @@ impl Site {
             None => {}
         }
         let _host = self.share_host().await?;
-        match workshop.build(recipe, &self.mirror, commit, is_end).await? {
+        match workshop.build(recipe, &self.mirror, &kernel, is_end).await? {
             Ok(built) => {
-                let took = format::duration(Duration::from_secs_f64(built.seconds));
-                info!("built {} in {took}", short_hash(commit));
-                let kernel = Some((digest.clone(), commit.to_owned(), built));
+                info!(
+                    "built {kernel} in {}",
+                    format::duration(Duration::from_secs_f64(built.seconds))
+                );
+                let kernel = Some(KernelRecord { recipe: digest.clone(), kernel, built });
                 Ok(TaskResult { kernel, ..TaskEnd::Built.into() })
             }
             Err(failure) => {
-                info!("{} does not build: {}", short_hash(commit), failure.summary);
+                info!("{kernel} does not build: {}", failure.summary);
                 Ok(TaskEnd::DidNotBuild { failure }.into())
             }
         }

@@ -44,6 +44,7 @@ CREATE TABLE kernels (
     id {id},
     recipe TEXT NOT NULL,
     commit_hash TEXT NOT NULL,
+    layout BIGINT NOT NULL,
     image_digest TEXT NOT NULL,
     seconds DOUBLE PRECISION NOT NULL,
     missing_options TEXT NOT NULL,
@@ -72,6 +73,7 @@ CREATE TABLE runs (
     raw_output TEXT NOT NULL
 );
 CREATE INDEX runs_by_boot ON runs (boot_id);
+CREATE INDEX runs_by_series ON runs (series);
 
 CREATE TABLE samples (
     id {id},

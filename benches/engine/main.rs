@@ -1,0 +1,73 @@
+//! The product's own planner in a simulated lab, beside its peers. `docs/benchmark.md` has the
+//! tables that this prints, and their method.
+
+// The package is a program, so its core is compiled in here again, and only part of it is used.
+#[allow(dead_code, unused_imports, unused_macros)]
+#[path = "../../src"]
+mod product {
+    pub mod bisect;
+    pub mod digest;
+    pub mod error;
+    pub mod job;
+    pub mod plan;
+    pub mod stats;
+    pub mod suite;
+    pub mod text;
+    #[path = "agent/wire.rs"]
+    pub mod wire;
+    pub mod yaml;
+}
+use product::{bisect, digest, error, job, plan, stats, suite, text, wire, yaml};
+
+mod bisections;
+mod change_points;
+mod comparisons;
+mod data;
+mod noise;
+mod ours;
+mod peers;
+mod pinpoint;
+mod scenario;
+mod trials;
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use clap::Parser;
+
+use data::Data;
+use trials::Trials;
+
+#[derive(Parser)]
+struct Options {
+    /// Real graphs, real noise and Pinpoint's table; without it, what needs them is left out
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// Tune with another one, so that the default stays unseen
+    #[arg(long, default_value_t = 2026)]
+    seed: u64,
+    /// For each cell. Wrong blame is counted over six times as many
+    #[arg(long, default_value_t = 500)]
+    trials: usize,
+    /// Only the rows whose name contains one of these
+    #[arg(long, value_name = "TEXT")]
+    only: Vec<String>,
+    /// Cargo passes it
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn main() -> error::Result<()> {
+    let Options { data, seed, trials: count, only, .. } = Options::parse();
+    let started = Instant::now();
+    let data = data.as_deref().map(Data::read).transpose()?;
+    if data.is_none() {
+        println!("No --data: Pinpoint, the real graphs and the real noise are left out.\n");
+    }
+    let (data, trials) = (data.as_ref(), Trials { seed, count, only });
+    bisections::print(&trials, data);
+    comparisons::print(&trials, data);
+    change_points::print(&trials, data);
+    println!("Seed {seed}; it took {}.", text::format::duration(started.elapsed()));
+    Ok(())
+}

@@ -1,0 +1,143 @@
+//! The product's planner on a made-up problem.
+
+use std::time::{Duration, Instant};
+
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+
+use crate::noise::{WIDTH, value_of};
+use crate::plan::simulation::{World, simulate};
+use crate::plan::{
+    Alert, Boot, CheckKind, CodeChange, Culprit, Decision, Facts, Inspection, Kernel, Planner,
+    Question, Request, Reversal, Run, TaskEnd, Work, samples,
+};
+use crate::scenario::{Outcome, Problem, RELINK, Scenario};
+use crate::stats::percent_of;
+use crate::suite::{Better, Metric, Reading};
+
+const REVERT: &str = "revert ";
+
+pub struct Effort {
+    /// Its cost is without the reverts.
+    pub outcome: Outcome,
+    pub is_labelled: bool,
+    pub revert_cost: f64,
+    /// By the clock on the wall, without the reverts.
+    pub time: f64,
+    /// What the planner took to compute, from one probe's boot to the next.
+    pub thinking: Vec<Duration>,
+}
+
+struct Lab<'a> {
+    problem: Problem<'a>,
+    /// The cost and the time at which the revert under way began.
+    revert_began: Option<(f64, f64)>,
+    reverts: (f64, f64),
+    last_boot: Instant,
+    thinking: Vec<Duration>,
+}
+
+pub fn request_for(scenario: &Scenario) -> Request {
+    let mut request = samples::bisection_of(scenario.graph.clone(), &["case"]);
+    request.alike = vec![request.machine.clone(); scenario.machines - 1];
+    request.builders = scenario.machines;
+    request.build.as_mut().unwrap().layouts = scenario.layout_noise > 0.0;
+    request
+}
+
+pub fn bisect(mut problem: Problem) -> Effort {
+    let (scenario, mut rng) = (problem.scenario, StdRng::from_rng(&mut problem.rng));
+    let mut request = request_for(&scenario);
+    if let (Question::Bisect { alert, .. }, false) = (&mut request.question, scenario.is_cold) {
+        let earlier = vec![problem.earlier.iter().copied().map(value_of).collect()];
+        *alert = Some(Alert { change_pct: percent_of(-WIDTH * problem.claimed), earlier });
+    }
+    let (last_boot, thinking) = (Instant::now(), Vec::new());
+    let mut lab = Lab { problem, revert_began: None, reverts: (0.0, 0.0), last_boot, thinking };
+    let mut facts = Facts::default();
+    let time = simulate(&request, &mut facts, &mut lab, &mut rng).unwrap();
+
+    let commits = |culprit: &Culprit| -> Vec<usize> {
+        culprit.suspect.candidates.iter().filter_map(|hash| scenario.graph.find(hash)).collect()
+    };
+    let (labelled, blamed): (Vec<Culprit>, Vec<Culprit>) =
+        facts.standing_culprits().into_iter().partition(Culprit::is_layout_dependent);
+    // The revert's cost is counted apart, so a mistake that only the revert caught is one here.
+    let excused = facts.decisions.iter().filter_map(|decision| match decision {
+        Decision::Excuse { culprit, .. } => Some(commits(culprit)),
+        _ => None,
+    });
+    let mut outcome = lab.problem.outcome(&blamed.iter().map(commits).collect::<Vec<_>>());
+    outcome.is_wrong |= lab.problem.outcome(&excused.collect::<Vec<_>>()).is_wrong;
+    outcome.cost -= lab.reverts.0;
+    Effort {
+        outcome,
+        is_labelled: !labelled.is_empty(),
+        revert_cost: lab.reverts.0,
+        time: time - lab.reverts.1,
+        thinking: lab.thinking,
+    }
+}
+
+pub fn boot_of(kernel: &Kernel, runs: Vec<Run>) -> Boot {
+    Boot { kernel: kernel.clone(), seconds: 1.0, failure: None, runs }
+}
+
+pub fn metric_of(number: usize, slowness: f64) -> Metric {
+    let (name, unit) = (format!("micro.{number}"), String::new());
+    Metric { name, value: value_of(slowness), unit, better: Better::Higher }
+}
+
+impl Lab<'_> {
+    fn place_of(&self, hash: &str) -> usize {
+        let graph = self.problem.scenario.graph;
+        match hash.strip_prefix(REVERT) {
+            Some(reverted) => graph.size() + graph.find(reverted).unwrap(),
+            None => graph.find(hash).unwrap(),
+        }
+    }
+}
+
+impl World for Lab<'_> {
+    fn perform(&mut self, _: usize, work: &Work) -> (TaskEnd, Vec<Boot>, f64) {
+        let (cost_before, mut boots) = (self.problem.cost, Vec::new());
+        let end = match work {
+            Work::Survey => TaskEnd::Surveyed { idle: self.problem.idle.clone() },
+            // Every commit changes the code, so that check is of no help here.
+            Work::Inspect { suspect } => {
+                let code = vec![CodeChange::Image; suspect.bases.len()];
+                let reversal = Reversal::AtTip { commit: format!("{REVERT}{}", suspect.head) };
+                TaskEnd::Inspected { inspection: Inspection { code, reversal } }
+            }
+            Work::Build { commit, layout, .. } => {
+                self.problem.cost += if *layout > 0 { RELINK } else { self.problem.scenario.build };
+                match self.problem.is_broken.get(self.place_of(commit)) {
+                    Some(true) => TaskEnd::DidNotBuild { failure: samples::failure() },
+                    _ => TaskEnd::Built,
+                }
+            }
+            Work::Boot { kernels, cases, machine, odds, .. } => {
+                self.thinking.extend(odds.map(|_| self.last_boot.elapsed()));
+                for kernel in kernels {
+                    let commit = self.place_of(kernel.commit().unwrap());
+                    let metric = metric_of(0, self.problem.boot(commit, kernel.layout(), *machine));
+                    let run = Run { case: cases[0].clone(), reading: Reading::of(vec![metric]) };
+                    boots.push(boot_of(kernel, vec![run]));
+                }
+                self.last_boot = Instant::now();
+                TaskEnd::Booted
+            }
+        };
+        (end, boots, self.problem.cost - cost_before)
+    }
+
+    fn watch(&mut self, _: &mut Planner, facts: &Facts, now: f64) {
+        let is_reverting = matches!(facts.decisions.last(),
+            Some(Decision::Compare { trial: Some(trial), .. }) if trial.check == CheckKind::Revert);
+        if is_reverting {
+            self.revert_began.get_or_insert((self.problem.cost, now));
+        } else if let Some((cost, time)) = self.revert_began.take() {
+            self.reverts = (self.reverts.0 + self.problem.cost - cost, self.reverts.1 + now - time);
+        }
+    }
+}

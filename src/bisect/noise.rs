@@ -1,0 +1,98 @@
+//! The kinds of noise that a machine may have. A search weighs them all by its boots.
+
+/// A way in which one boot can come out: a normal distribution around the kernel's true value.
+#[derive(Clone, Copy)]
+pub struct Part {
+    pub share: f64,
+    pub offset: f64,
+    pub variance: f64,
+    /// The variance of a lasting change of the machine, just before this boot.
+    pub jump: f64,
+}
+
+pub struct Noise {
+    pub prior: f64,
+    /// Of an ordinary boot.
+    pub variance: f64,
+    /// The share of boots that are not ordinary.
+    pub wild: f64,
+    /// The variance that the machine's level gains with each boot.
+    pub drift: f64,
+    /// For a kernel without the culprit, and for one with it.
+    pub parts: [[Part; 4]; 2],
+}
+
+#[derive(Clone, Copy)]
+enum Shape {
+    Normal,
+    HeavyTails,
+    /// On the side of this sign.
+    SecondMode(f64),
+    /// Other commits have a share in the change, so a kernel with the culprit may show only part.
+    Shared,
+}
+
+const SHAPES: [(Shape, f64); 5] = [
+    (Shape::Normal, 0.5),
+    (Shape::HeavyTails, 0.22),
+    (Shape::SecondMode(1.0), 0.08),
+    (Shape::SecondMode(-1.0), 0.08),
+    (Shape::Shared, 0.12),
+];
+
+/// As multiples of the width that was guessed.
+const WIDTHS: [(f64, f64); 5] = [(0.6, 0.12), (0.8, 0.25), (1.05, 0.35), (1.4, 0.2), (2.0, 0.08)];
+
+/// Unrelated commits and layouts move the result too, even where boots repeat exactly.
+const LEAST_WIDTH: f64 = 0.04;
+const WIDTHS_BESIDE_THE_STEP: [(f64, f64); 2] = [(0.2, 0.05), (0.5, 0.02)];
+
+/// For a steady machine and a restless one: the prior, the drift in variances of a boot, and the
+/// chance of a jump.
+const TEMPERS: [(f64, f64, f64); 2] = [(0.75, 0.0003, 0.001), (0.25, 0.04, 0.01)];
+
+/// `width` is a guess at the deviation of one boot.
+pub fn kinds_of_noise(width: f64) -> Vec<Noise> {
+    let width = width.max(LEAST_WIDTH);
+    let near = WIDTHS.into_iter().map(|(factor, prior)| (factor * width, prior));
+    let wider = WIDTHS_BESIDE_THE_STEP.into_iter().filter(|wider| wider.0 > 2.5 * width);
+    let mut kinds = Vec::new();
+    for (width, width_prior) in near.chain(wider) {
+        for (shape, shape_prior) in SHAPES {
+            for (temper_prior, drift, jumps) in TEMPERS {
+                let parts =
+                    [false, true].map(|has_culprit| parts(shape, width, jumps, has_culprit));
+                kinds.push(Noise {
+                    prior: width_prior * shape_prior * temper_prior,
+                    variance: width * width,
+                    wild: match shape {
+                        Shape::Normal | Shape::Shared => 0.0,
+                        Shape::HeavyTails => 0.04,
+                        Shape::SecondMode(_) => 0.15,
+                    },
+                    drift: drift * width * width,
+                    parts,
+                });
+            }
+        }
+    }
+    kinds
+}
+
+fn parts(shape: Shape, width: f64, jumps: f64, has_culprit: bool) -> [Part; 4] {
+    let part = |share: f64, offset: f64, deviation: f64| Part {
+        share,
+        offset,
+        variance: deviation * deviation,
+        jump: 0.0,
+    };
+    let (second, far_share) = match shape {
+        Shape::Shared if has_culprit => (part(0.5, -0.45, width.hypot(0.18)), 0.002),
+        Shape::Normal | Shape::Shared => (part(0.01, 0.0, 2.5 * width), 0.002),
+        Shape::HeavyTails => (part(0.14, 0.0, 2.6 * width), 0.03),
+        Shape::SecondMode(side) => (part(0.15, side * 4.0 * width, 1.5 * width), 0.015),
+    };
+    let far = part(far_share, 0.0, (10.0 * width).max(1.5));
+    let jump = Part { jump: (3.0 * width).max(1.0).powi(2), ..part(jumps, 0.0, width) };
+    [part(1.0 - second.share - far.share - jump.share, 0.0, width), second, far, jump]
+}

@@ -1,0 +1,128 @@
+//! `slowhound history`
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::measuring::{self, expecting};
+use super::{Output, Session};
+use crate::error::{Error, Result};
+use crate::git::UserRepository;
+use crate::report::what_to_run;
+use crate::stats::{ChangePoint, FEWEST_POINTS, Shape};
+use crate::suite::Better;
+use crate::text::table::Table;
+use crate::text::{self, format, short_hash, units};
+use crate::work::{Site, Timeline};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A revision, or TREE:BRANCH of a watched tree; its first parents are the history
+    revision: String,
+    /// The git repository in which a revision is looked up; it is only read
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    repo: PathBuf,
+    /// Only this machine's samples
+    #[arg(long, value_name = "NAME")]
+    machine: Option<String>,
+    /// This metric, instead of each suite's headline ones
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
+    /// The smallest change worth reporting [default: the lab's, 1%]
+    #[arg(long, value_name = "PERCENT", value_parser = expecting(units::percent))]
+    min_effect: Option<f64>,
+}
+
+pub async fn run(session: &Session, args: Args) -> Result<Output> {
+    let site = session.site().await?;
+    let (repo, tip) = locate(site, &args).await?;
+    let commits = UserRepository::open(&repo).await?.first_parents(&tip).await?;
+    let min_effect = args.min_effect.unwrap_or(site.lab.settings.limits.min_effect_pct);
+    let mut timelines = site.timelines(&commits, args.metric.as_deref(), min_effect).await?;
+    if let Some(name) = &args.machine {
+        site.lab.machine(name)?;
+        timelines.retain(|timeline| timeline.request.machine.name == *name);
+    }
+
+    let mut table = Table::new(&["machine", "case", "metric", ">commits", "changes"]);
+    let (mut details, mut series) = (String::new(), Vec::new());
+    for timeline in &timelines {
+        let Timeline { request, case, metric, points, changes, .. } = timeline;
+        let found = match changes.len() {
+            _ if points.len() < FEWEST_POINTS => format!("needs {FEWEST_POINTS} commits"),
+            0 => "none".to_owned(),
+            number => number.to_string(),
+        };
+        table.row(&[&request.machine.name, case, metric, &points.len().to_string(), &found]);
+        let described = changes.iter().map(|change| describe(timeline, change, &repo));
+        let (texts, changes): (String, Vec<Value>) = described.unzip();
+        details += &texts;
+        let points =
+            points.iter().map(|(commit, value)| json!({ "commit": commit, "value": value }));
+        series.push(json!({
+            "machine": request.machine.name,
+            "case": case,
+            "metric": metric,
+            "points": points.collect::<Vec<Value>>(),
+            "change_points": changes,
+        }));
+    }
+    if !details.is_empty() {
+        details +=
+            "\nHistory is not paired, so these blame nobody until a bisection confirms them.\n";
+    }
+    let text = table.or("The lab has no such samples of this history.") + &details;
+    Ok(Output::new(text, json!({ "paired": false, "series": series })))
+}
+
+/// The repository that has the revision, and its commit.
+async fn locate(site: &Site, args: &Args) -> Result<(PathBuf, String)> {
+    let watched = args.revision.split_once(':').filter(|(tree, _)| site.lab.tree(tree).is_ok());
+    let Some((tree, branch)) = watched else {
+        let tip = measuring::resolve(&args.repo, &args.revision, "not a revision").await?;
+        return Ok((args.repo.clone(), tip));
+    };
+    let branches = site.mirror.branches_of(tree).await?;
+    let head = branches.iter().find(|head| head.name == branch).ok_or_else(|| {
+        let advice = text::suggest(branch, branches.iter().map(|head| &head.name));
+        Error::input(format!(
+            "no branch `{}` of {tree} was fetched; {advice}",
+            text::one_line(branch)
+        ))
+    })?;
+    Ok((site.mirror.path().to_owned(), head.commit.clone()))
+}
+
+fn describe(timeline: &Timeline, change: &ChangePoint, repo: &std::path::Path) -> (String, Value) {
+    let Timeline { request, case, metric, better, points, .. } = timeline;
+    let (good, bad) = (&points[change.before].0, &points[change.after].0);
+    let is_worse = (change.change_pct < 0.0) == (*better == Better::Higher);
+    let mut words =
+        vec!["slowhound".into(), "bisect".into(), short_hash(good).into(), short_hash(bad).into()];
+    words.extend(["--repo".to_owned(), repo.display().to_string()]);
+    let job = request.jobs.get(case).map_or("", String::as_str);
+    words.extend(what_to_run(request.command.as_ref(), &request.machine.name, job, case));
+    words.extend(["--metric".to_owned(), metric.clone()]);
+    // A creep is many small steps, so its size says nothing of any one of them.
+    if change.shape == Shape::Step {
+        words.push(format!("--expect={:.2}%", change.change_pct));
+    }
+    let command = text::shell_line(words);
+    let text = format!(
+        "\n{metric} in {case}: a {} of {} ({}) from {} to {}\n  {command}\n",
+        if change.shape == Shape::Step { "step" } else { "creep" },
+        format::change(change.change_pct),
+        if is_worse { "worse" } else { "better" },
+        short_hash(good),
+        short_hash(bad)
+    );
+    let json = json!({
+        "shape": change.shape,
+        "good": good,
+        "bad": bad,
+        "change_pct": change.change_pct,
+        "worse": is_worse,
+        "command": command,
+    });
+    (text, json)
+}

@@ -1,0 +1,58 @@
+//! The options with which `compare` and `bisect` measure a command in place of a job.
+
+use super::measuring::expecting;
+use crate::plan::CommandFacts;
+use crate::suite::Better;
+use crate::text::units::Parsed;
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Measuring a command instead of a job")]
+pub struct Running {
+    /// A shell command whose last line is a number. It runs in a checkout of $SLOWHOUND_COMMIT, and
+    /// exits with 125 if that cannot be tested
+    #[arg(value_name = "CMD", id = "measured", long = "run", requires = "better")]
+    #[arg(conflicts_with_all = ["jobs", "cases", "machines"], value_parser = expecting(command_line))]
+    run: Option<String>,
+    /// Which way that number is better
+    #[arg(long, value_name = "higher|lower", requires = "measured", value_parser = expecting(direction))]
+    better: Option<Better>,
+    /// A shell command that runs once for each commit, before its first run
+    #[arg(long, value_name = "CMD", requires = "measured", value_parser = expecting(command_line))]
+    build: Option<String>,
+    /// What a commit's first run costs beyond a later one, in runs [default: as measured]
+    #[arg(long, value_name = "RUNS", requires = "measured", value_parser = expecting(runs))]
+    build_cost: Option<f64>,
+    /// Check nothing out, and run the commands in this directory
+    #[arg(long, requires = "measured")]
+    no_checkout: bool,
+}
+
+fn command_line(text: &str) -> Parsed<String> {
+    if text.trim().is_empty() { Err("a command") } else { Ok(text.to_owned()) }
+}
+
+fn direction(text: &str) -> Parsed<Better> {
+    [Better::Higher, Better::Lower]
+        .into_iter()
+        .find(|it| it.word() == text)
+        .ok_or("higher or lower")
+}
+
+fn runs(text: &str) -> Parsed<f64> {
+    text.parse()
+        .ok()
+        .filter(|runs| (0.0..=1e6).contains(runs))
+        .ok_or("a number of runs from 0 to 1000000")
+}
+
+impl Running {
+    pub fn command(&self) -> Option<CommandFacts> {
+        Some(CommandFacts {
+            run: self.run.clone()?,
+            build: self.build.clone(),
+            better: self.better?,
+            build_cost: self.build_cost,
+            checkout: !self.no_checkout,
+        })
+    }
+}

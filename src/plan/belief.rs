@@ -1,0 +1,208 @@
+//! From a request's boots to a posterior over its commits.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::causes::causes;
+use super::crew::Crew;
+use super::{Decision, Facts, Inquiry, Question, Ruling, Suspect, TaskEnd};
+use crate::bisect::{Graph, Posterior, Prior, Sample, Source};
+
+/// Prior weights, beside 1 for an ordinary commit.
+const IDLE: f64 = 0.02;
+const MERGE: f64 = 0.2;
+
+/// Layouts add noise that repeated boots of one kernel do not show. This is a first guess.
+const WITH_LAYOUTS: f64 = 1.15;
+
+/// The posterior so far, so that each boot is worked in only once.
+#[derive(Default)]
+pub struct Memory(Option<Memo>);
+
+struct Memo {
+    premises: Premises,
+    posterior: Posterior,
+    /// By task.
+    is_observed: Vec<bool>,
+    /// Commits with their layouts.
+    seen: BTreeSet<(usize, u32)>,
+}
+
+/// What the prior depends on.
+#[derive(PartialEq)]
+struct Premises {
+    inquiry_since: usize,
+    innocent: Vec<usize>,
+    booted_forks: BTreeSet<usize>,
+    is_surveyed: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Belief<'a> {
+    pub graph: &'a Graph,
+    pub inquiry: &'a Inquiry,
+    pub posterior: &'a Posterior,
+    /// The commit that the others are held against: the good end, or where the ends diverged.
+    pub anchor: Option<usize>,
+}
+
+impl Belief<'_> {
+    pub fn chance_of(&self, suspect: &Suspect) -> f64 {
+        self.posterior.chance_of(suspect.candidates.iter().filter_map(|hash| self.graph.find(hash)))
+    }
+}
+
+impl Memory {
+    /// None if no inquiry is under way.
+    pub fn belief<'a>(&'a mut self, crew: Crew<'a>) -> Option<Belief<'a>> {
+        let Question::Bisect { graph, ends, alert, .. } = &crew.request.question else {
+            return None;
+        };
+        let (facts, (inquiry_since, inquiry)) = (crew.facts, crew.facts.inquiry()?);
+        let good = ends.base.commit().and_then(|hash| graph.find(hash));
+        let anchor = good.or_else(|| graph.fork_of(graph.size().checked_sub(1)?));
+        let premises = Premises {
+            inquiry_since,
+            innocent: innocent(facts, graph, inquiry),
+            booted_forks: booted_forks(facts, graph, inquiry, anchor),
+            is_surveyed: idle(facts).is_some(),
+        };
+        self.0.take_if(|memo| memo.premises != premises);
+        let memo = self.0.get_or_insert_with(|| {
+            let mut posterior = Posterior::new(Prior {
+                weights: weights(facts, graph, inquiry, &premises.innocent),
+                none: inquiry.no_culprit,
+                noise: inquiry.noise / inquiry.step.abs()
+                    * if inquiry.layouts { WITH_LAYOUTS } else { 1.0 },
+                strata: strata(facts, graph, inquiry, anchor, &premises.booted_forks),
+            });
+            let earlier =
+                alert.iter().flat_map(|alert| &alert.earlier).filter(|_| !inquiry.layouts);
+            for (values, number) in earlier.zip(1..) {
+                for value in values.iter().map(|value| value.ln() / inquiry.step) {
+                    let source = Source::Elsewhere(number);
+                    posterior.observe(graph, Sample { source, machine: 0, value });
+                }
+            }
+            Memo { premises, posterior, is_observed: Vec::new(), seen: BTreeSet::new() }
+        });
+        memo.catch_up(facts, graph, inquiry);
+        Some(Belief { graph, inquiry, posterior: &memo.posterior, anchor })
+    }
+}
+
+impl Memo {
+    fn catch_up(&mut self, facts: &Facts, graph: &Graph, inquiry: &Inquiry) {
+        self.is_observed.resize(facts.tasks.len(), false);
+        for (task, is_observed) in facts.tasks.iter().zip(&mut self.is_observed) {
+            if task.end.is_none() || std::mem::replace(is_observed, true) {
+                continue;
+            }
+            for boot in &task.boots {
+                let value = boot.value(&inquiry.target.case, &inquiry.target.metric);
+                let commit = boot.kernel.commit().and_then(|hash| graph.find(hash));
+                let (Some(value), Some(commit), Some(machine)) = (value, commit, task.machine())
+                else {
+                    continue;
+                };
+                // Where the layout is the sample, a second boot of it is not another one.
+                let layout = boot.kernel.layout();
+                if if inquiry.layouts { self.seen.insert((commit, layout)) } else { layout == 0 } {
+                    let (source, value) = (Source::Commit(commit), value.ln() / inquiry.step);
+                    self.posterior.observe(graph, Sample { source, machine, value });
+                }
+            }
+        }
+    }
+}
+
+fn idle(facts: &Facts) -> Option<&[usize]> {
+    facts.tasks.iter().find_map(|task| match &task.end {
+        Some(TaskEnd::Surveyed { idle }) => Some(&idle[..]),
+        _ => None,
+    })
+}
+
+/// What varied layouts have cleared may still have an effect as it is built.
+fn innocent(facts: &Facts, graph: &Graph, inquiry: &Inquiry) -> Vec<usize> {
+    let (mut commits, mut counts) = (Vec::new(), false);
+    for decision in &facts.decisions {
+        match decision {
+            Decision::Search { inquiry: then } => {
+                counts = then.target == inquiry.target && then.layouts == inquiry.layouts;
+            }
+            Decision::Clear { suspect, ruling: Ruling::Innocent, .. } if counts => {
+                commits.extend(suspect.candidates.iter().filter_map(|hash| graph.find(hash)));
+            }
+            _ => {}
+        }
+    }
+    commits
+}
+
+fn booted_forks(
+    facts: &Facts,
+    graph: &Graph,
+    inquiry: &Inquiry,
+    anchor: Option<usize>,
+) -> BTreeSet<usize> {
+    if graph.forks().len() < 2 {
+        return BTreeSet::new();
+    }
+    let sampled = facts.tasks.iter().filter(|task| task.gave_sample(&inquiry.target));
+    let commits = sampled.flat_map(|task| task.kernels()).filter_map(|it| graph.find(it.commit()?));
+    commits.filter(|commit| graph.forks().contains(commit) && Some(*commit) != anchor).collect()
+}
+
+fn weights(facts: &Facts, graph: &Graph, inquiry: &Inquiry, innocent: &[usize]) -> Vec<f64> {
+    let mut weights = vec![0.0; graph.size()];
+    for commit in graph.candidates() {
+        weights[commit] = if graph.parents_of(commit).len() > 1 { MERGE } else { 1.0 };
+    }
+    for &commit in idle(facts).unwrap_or_default() {
+        weights.get_mut(commit).into_iter().for_each(|weight| *weight *= IDLE);
+    }
+    // A commit that moved one metric is as likely as all the rest to have moved the next.
+    let total: f64 = weights.iter().sum();
+    let members = |suspect: &Suspect| -> Vec<usize> {
+        suspect.candidates.iter().filter_map(|hash| graph.find(hash)).collect()
+    };
+    for culprit in facts.blamed() {
+        let own = members(&culprit.suspect);
+        own.iter().for_each(|&commit| weights[commit] += total / own.len() as f64);
+    }
+    let causes = causes(facts, &inquiry.target);
+    let known = causes.iter().flat_map(|cause| members(cause.suspect));
+    let reverts = causes.iter().filter_map(|cause| graph.find(cause.undone_by?));
+    known.chain(reverts).chain(innocent.iter().copied()).for_each(|commit| weights[commit] = 0.0);
+    weights
+}
+
+/// Kernels differ by the known causes that they contain. And a side branch that forked before the
+/// good end lacks whatever was gained or lost since; once its fork is booted, it stands apart.
+fn strata(
+    facts: &Facts,
+    graph: &Graph,
+    inquiry: &Inquiry,
+    anchor: Option<usize>,
+    booted_forks: &BTreeSet<usize>,
+) -> Vec<usize> {
+    let mut traits: Vec<Vec<usize>> = vec![Vec::new(); graph.size()];
+    for &fork in booted_forks {
+        graph.descendants_of(fork).for_each(|commit| traits[commit].push(fork));
+    }
+    for commit in anchor.into_iter().flat_map(|anchor| graph.descendants_of(anchor)) {
+        traits[commit].clear();
+    }
+    for cause in causes(facts, &inquiry.target) {
+        let changes = [Some(&*cause.suspect.head), cause.undone_by];
+        for change in changes.into_iter().filter_map(|hash| graph.find(hash?)) {
+            graph.descendants_of(change).for_each(|commit| traits[commit].push(change));
+        }
+    }
+    let mut numbers: HashMap<&[usize], usize> = HashMap::new();
+    let number = |own| {
+        let next = numbers.len();
+        *numbers.entry(own).or_insert(next)
+    };
+    traits.iter().map(Vec::as_slice).map(number).collect()
+}

@@ -1,0 +1,34 @@
+//! The commits that were shown to move a metric, blamed or not.
+
+use super::{Decision, Facts, Suspect, Target};
+
+pub struct Cause<'a> {
+    pub suspect: &'a Suspect,
+    /// The later commit that reverts it.
+    pub undone_by: Option<&'a str>,
+    /// What is left of its effect at the tip, as a log ratio, and the variance of that.
+    pub step: f64,
+    pub variance: f64,
+}
+
+/// Each once. A commit whose effect on this metric was left open is not among them: a search of
+/// its own will settle that.
+pub fn causes<'a>(facts: &'a Facts, target: &Target) -> Vec<Cause<'a>> {
+    let mut causes: Vec<Cause> = Vec::new();
+    for decision in &facts.decisions {
+        let (culprit, undone_by) = match decision {
+            Decision::Blame { culprit } => (culprit, None),
+            Decision::Excuse { culprit, undone_by } => (culprit, undone_by.as_deref()),
+            _ => continue,
+        };
+        let effect = target.among(culprit.results()).map(|result| &result.judgement);
+        let Some(effect) = effect.filter(|effect| effect.verdict.is_change()) else {
+            continue;
+        };
+        if causes.iter().all(|known| known.suspect.head != culprit.suspect.head) {
+            let (step, variance) = if undone_by.is_some() { (0.0, 0.0) } else { effect.step() };
+            causes.push(Cause { suspect: &culprit.suspect, undone_by, step, variance });
+        }
+    }
+    causes
+}

@@ -1,0 +1,82 @@
+//! Which commits of a range can be tested, by what has happened to them.
+
+use super::crew::ATTEMPTS;
+use super::tally::CRASHES;
+use super::{Decision, Facts, Kernel, Purpose, Target, TaskEnd, Work};
+use crate::bisect::{Graph, Standing, presume_broken_stretches};
+
+/// By commit.
+pub fn standings(facts: &Facts, graph: &Graph, target: &Target) -> Vec<Standing> {
+    let mut standings = vec![Standing::Unbuilt; graph.size()];
+    for (hash, layouts) in &facts.built {
+        if let Some(commit) = graph.find(hash).filter(|_| layouts.contains_key(&0)) {
+            standings[commit] = Standing::Built;
+        }
+    }
+    let place = |kernel: &Kernel| graph.find(kernel.commit()?);
+    let sampled = facts.boots().filter(|boot| boot.value(&target.case, &target.metric).is_some());
+    for commit in sampled.filter_map(|boot| place(&boot.kernel)) {
+        if standings[commit] == Standing::Built {
+            standings[commit] = Standing::Works;
+        }
+    }
+    let mut broken = Vec::new();
+    for task in facts.recent_tasks() {
+        match (&task.work, &task.end, task.kernels()) {
+            (
+                Work::Build { commit, layout: 0, purpose, .. },
+                Some(TaskEnd::DidNotBuild { .. }),
+                _,
+            ) => {
+                let kernel = Kernel::of(commit, 0);
+                if *purpose != Purpose::End && !facts.build_failures(&kernel).is_empty() {
+                    broken.extend(place(&kernel));
+                }
+            }
+            (_, Some(_), [kernel]) if !task.gave_sample(target) => {
+                broken.extend(place(kernel).filter(|_| keeps_missing(facts, kernel, target)));
+            }
+            _ => {}
+        }
+    }
+    // A kernel that survived the search and then broke off a trial.
+    for pair in facts.decisions.windows(2) {
+        if let [Decision::Judge { comparison }, Decision::Clear { .. }] = pair {
+            let is_cut_short = target.among(&comparison.results).is_none();
+            let failed = comparison.failures.iter().filter(|_| is_cut_short);
+            broken.extend(failed.filter_map(|failure| place(&failure.kernel)));
+        }
+    }
+    if !broken.is_empty() {
+        broken.into_iter().for_each(|commit| standings[commit] = Standing::Untestable);
+        presume_broken_stretches(&mut standings);
+    }
+    standings
+}
+
+/// Whether the kernel's latest boots gave nothing, in a way that the lab cannot be behind.
+fn keeps_missing(facts: &Facts, kernel: &Kernel, target: &Target) -> bool {
+    let (mut misses, mut crashes, mut missed_since) = (0, 0, false);
+    // The machines that missed, and whether each has worked since.
+    let mut machines = std::collections::BTreeMap::new();
+    for task in facts.recent_tasks().iter().filter(|task| task.end.is_some()) {
+        let is_probe = matches!(&task.work, Work::Boot { kernels, cases, .. }
+            if kernels.len() == 1 && kernels[0].has_code_of(kernel) && cases.contains(&target.case));
+        match (is_probe, task.gave_sample(target)) {
+            (true, true) => {
+                (misses, crashes, missed_since) = (0, 0, false);
+                machines.clear();
+            }
+            (true, false) => {
+                misses += 1;
+                crashes += task.boots.iter().filter(|boot| boot.failure.is_some()).count();
+                missed_since |= *machines.entry(task.machine()).or_insert(false);
+            }
+            (false, true) => {
+                machines.get_mut(&task.machine()).into_iter().for_each(|it| *it = true)
+            }
+            (false, false) => {}
+        }
+    }
+    crashes >= CRASHES || (misses >= ATTEMPTS && missed_since)
+}

@@ -1,0 +1,307 @@
+//! What the pairs of one phase add up to.
+
+use std::collections::BTreeSet;
+
+use super::crew::{ATTEMPTS, Crew};
+use super::pairs::Phase;
+use super::{
+    Boot, Comparison, Decision, Failure, FailureKind, Gap, Kernel, MetricResult, Target, Task,
+    TaskEnd, Work,
+};
+use crate::error::Error;
+use crate::job::Case;
+use crate::stats::{EVIDENCE, Forecast, Pairs, Standard, Verdict, log_of, median, thresholds};
+use crate::suite::{Metric, Status};
+use crate::text;
+
+/// One crash could be chance; two show that the kernel cannot be measured.
+pub const CRASHES: usize = 2;
+
+pub struct Tally<'a> {
+    pub scores: Vec<Score<'a>>,
+    /// The cases that have not given a sample yet, but still may.
+    pub unmeasured: Vec<&'a str>,
+    /// Those that gave a sample.
+    pub pairs: usize,
+    pub failures: Vec<Failure>,
+    /// Whether more pairs are of no use, whatever the scores.
+    pub is_stuck: bool,
+    gaps: Vec<Gap>,
+    /// Cases that failed on both kernels, which points at the lab.
+    broken_cases: usize,
+    /// What shows that the lab has broken down during the phase.
+    lab_fault: Option<Error>,
+}
+
+/// One metric.
+pub struct Score<'a> {
+    pub case: &'a str,
+    metric: &'a Metric,
+    pub pairs: Pairs,
+    pub standard: Standard,
+    pub verdict: Verdict,
+}
+
+struct Pair<'a> {
+    base: &'a Boot,
+    head: &'a Boot,
+    machine: usize,
+    /// Whether it came after the last halt.
+    is_recent: bool,
+}
+
+impl<'a> Tally<'a> {
+    pub fn of(crew: Crew<'a>, phase: Phase) -> Self {
+        let pairs = whole_pairs(crew, phase);
+        let samples_some = |pair: &&Pair| pair.base.runs.iter().any(|run| pair.has(&run.case));
+        let mut tally = Self {
+            scores: Vec::new(),
+            unmeasured: Vec::new(),
+            pairs: pairs.iter().filter(samples_some).count(),
+            failures: Vec::new(),
+            is_stuck: false,
+            gaps: Vec::new(),
+            broken_cases: 0,
+            lab_fault: None,
+        };
+        let is_tried = |case: &&Case| phase.tries(crew, &case.name, None);
+        let cases: Vec<&Case> = crew.request.cases.iter().filter(is_tried).collect();
+        for case in &cases {
+            tally.add_scores(crew, phase, case, &pairs);
+        }
+        tally.set_verdicts(phase, crew.request.limits.min_effect_pct);
+        for case in cases {
+            tally.add_gap(phase, &case.name, &pairs);
+        }
+        tally.is_stuck = tally.add_crashes(crew, phase) || tally.lab_fault.is_some();
+        tally
+    }
+
+    pub fn score(&self, target: &Target) -> Option<&Score<'a>> {
+        self.scores.iter().find(|score| score.is_of(target))
+    }
+
+    pub fn has_given_up(&self, case: &str) -> bool {
+        self.gaps.iter().any(|gap| gap.case == case)
+    }
+
+    fn add_scores(&mut self, crew: Crew, phase: Phase, case: &'a Case, pairs: &[Pair<'a>]) {
+        // Each metric that both sides of some pair have given, with its values and their machines.
+        let mut series: Vec<(&Metric, Vec<(f64, f64)>, Vec<usize>)> = Vec::new();
+        for pair in pairs {
+            let Some((base, head)) =
+                pair.base.reading(&case.name).zip(pair.head.reading(&case.name))
+            else {
+                continue;
+            };
+            for metric in &base.metrics {
+                let Some(twin) = head.metrics.iter().find(|twin| twin.name == metric.name) else {
+                    continue;
+                };
+                let place = series.iter().position(|known| known.0.name == metric.name);
+                let place = place.unwrap_or_else(|| {
+                    series.push((metric, Vec::new(), Vec::new()));
+                    series.len() - 1
+                });
+                series[place].1.push((metric.value, twin.value));
+                series[place].2.push(pair.machine);
+            }
+        }
+        for (metric, mut values, machines) in series {
+            let name = Some(&*metric.name);
+            if crew.request.judges(case, &metric.name) && phase.tries(crew, &case.name, name) {
+                level_machines(&mut values, &machines);
+                let forecast = forecast_of(crew, phase, &case.name, &metric.name);
+                self.scores.push(Score {
+                    case: &case.name,
+                    metric,
+                    pairs: Pairs::new(values, metric.better, forecast),
+                    standard: Standard { min_effect_pct: 0.0, threshold: EVIDENCE },
+                    verdict: Verdict::Inconclusive,
+                });
+            }
+        }
+    }
+
+    /// A trial's target was fixed beforehand, so it is not one among many.
+    fn set_verdicts(&mut self, phase: Phase, min_effect_pct: f64) {
+        let own = |score: &Score| Some(phase.trial.filter(|t| score.is_of(&t.target))?.threshold);
+        let family = self.scores.iter().filter(|score| own(score).is_none());
+        let family: Vec<&Pairs> = family.map(|score| &score.pairs).collect();
+        let mut shared = thresholds(&family, min_effect_pct).into_iter();
+        for score in &mut self.scores {
+            let threshold = own(score).or_else(|| shared.next()).unwrap_or(EVIDENCE);
+            score.standard = Standard { min_effect_pct, threshold };
+            score.verdict = score.pairs.verdict(score.standard);
+        }
+    }
+
+    fn add_gap(&mut self, phase: Phase, case: &'a str, pairs: &[Pair]) {
+        let is_open = |score: &Score| score.case == case && score.verdict == Verdict::Inconclusive;
+        let is_target = phase.trial.is_some_and(|trial| trial.target.case == case);
+        let undecided = is_target || self.scores.iter().any(is_open);
+        let has_run = pairs.iter().any(|pair| pair.has(case));
+        match gap_of(case, pairs) {
+            Some((reason, true)) if undecided && has_run => {
+                self.lab_fault = Some(Error::lab(format!("{case} ran before, but now {reason}")));
+            }
+            Some((reason, on_both)) if undecided || !has_run => {
+                self.broken_cases += usize::from(on_both);
+                self.gaps.push(Gap { case: case.to_owned(), reason });
+            }
+            _ if !has_run => self.unmeasured.push(case),
+            _ => {}
+        }
+    }
+
+    /// Returns whether a kernel has crashed too often to go on.
+    fn add_crashes(&mut self, crew: Crew, Phase { number, ends, .. }: Phase) -> bool {
+        let tasks = crew.facts.recent_tasks().iter().filter(|task| task.is_in(number));
+        let boots: Vec<&Boot> = tasks.flat_map(|task| &task.boots).collect();
+        let crashes_of = |kernel: &Kernel| -> Vec<Failure> {
+            let own = boots.iter().filter(|boot| boot.kernel.has_code_of(kernel));
+            own.filter_map(|boot| Some(boot.failure.as_ref()?.of(kernel, FailureKind::Boot)))
+                .collect()
+        };
+        let base = crashes_of(&ends.base);
+        let head = if ends.head == ends.base { Vec::new() } else { crashes_of(&ends.head) };
+        // A kernel that mostly boots can be measured, and its crashes are listed all the same.
+        let mostly_crashes =
+            |crashes: &[Failure]| crashes.len() >= CRASHES && 4 * crashes.len() > boots.len();
+        if mostly_crashes(&base) && mostly_crashes(&head) {
+            self.lab_fault = Some(both_fail("survives a boot", &base[0]));
+        }
+        self.failures.extend(base.first().into_iter().chain(head.first()).cloned());
+        mostly_crashes(&base) || mostly_crashes(&head)
+    }
+
+    pub fn close(self, Crew { request, facts }: Crew) -> Decision {
+        if let Some(error) = self.lab_fault {
+            return facts.halt(error);
+        }
+        let results = self.scores.iter().map(Score::result).collect();
+        let comparison = Comparison { results, gaps: self.gaps, failures: self.failures };
+        let Comparison { results, gaps, failures } = &comparison;
+        if !results.is_empty() || !failures.is_empty() {
+            return Decision::Judge { comparison };
+        }
+        let runs = facts.boots().flat_map(|boot| &boot.runs);
+        let seen: BTreeSet<&String> =
+            runs.flat_map(|run| &run.reading.metrics).map(|metric| &metric.name).collect();
+        match (&request.metric, gaps.first()) {
+            (_, Some(Gap { case, reason })) if self.broken_cases == gaps.len() => {
+                facts.halt(Error::lab(format!("nothing could be measured; {case}: {reason}")))
+            }
+            (Some(wanted), None) => {
+                let advice = text::suggest(wanted, seen);
+                let error = Error::input(format!("no case gives the metric `{wanted}`; {advice}"));
+                Decision::Abandon { error }
+            }
+            _ => Decision::Judge { comparison },
+        }
+    }
+}
+
+impl Score<'_> {
+    pub fn is_of(&self, target: &Target) -> bool {
+        self.case == target.case && self.metric.name == target.metric
+    }
+
+    fn result(&self) -> MetricResult {
+        MetricResult {
+            case: self.case.to_owned(),
+            metric: self.metric.name.clone(),
+            unit: self.metric.unit.clone(),
+            better: self.metric.better,
+            judgement: self.pairs.judge(self.standard),
+        }
+    }
+}
+
+impl Pair<'_> {
+    fn has(&self, case: &str) -> bool {
+        let works = |boot: &Boot| boot.reading(case).is_some_and(|r| r.status == Status::Ok);
+        works(self.base) && works(self.head)
+    }
+}
+
+pub fn both_fail(verb: &str, base: &Failure) -> Error {
+    let Failure { kernel, summary, excerpt, log, .. } = base;
+    Error::lab(format!(
+        "neither kernel {verb}, so the fault is probably the lab's; {kernel}: {summary}\n{}",
+        text::indent(excerpt)
+    ))
+    .hint(format_args!("the whole log is {log}"))
+}
+
+/// In the order in which they began, up to the first that is still running: how soon a pair ends
+/// may depend on what it shows.
+fn whole_pairs<'a>(
+    Crew { facts, .. }: Crew<'a>,
+    Phase { number, ends, .. }: Phase,
+) -> Vec<Pair<'a>> {
+    let first_recent = facts.tasks.len() - facts.recent_tasks().len();
+    let pair = |(index, task): (usize, &'a Task)| match (&task.boots[..], &task.work) {
+        ([first, second], &Work::Boot { seed, machine, .. })
+            if first.failure.is_none() && second.failure.is_none() =>
+        {
+            // With one kernel on both sides, the seed stands in for the coin.
+            let swapped = match ends.base == ends.head {
+                true => seed % 2 == 1,
+                false => !first.kernel.has_code_of(&ends.base),
+            };
+            let (base, head) = if swapped { (second, first) } else { (first, second) };
+            Some(Pair { base, head, machine, is_recent: index >= first_recent })
+        }
+        _ => None,
+    };
+    let tasks = facts.tasks.iter().enumerate().filter(|(_, task)| task.is_in(number));
+    let ended = tasks.take_while(|(_, task)| task.end.is_some());
+    ended.filter(|(_, task)| task.end == Some(TaskEnd::Booted)).filter_map(pair).collect()
+}
+
+/// Scales each machine's pairs to the common level, so that the medians do not mix levels. The
+/// ratio within a pair stays as it is.
+fn level_machines(values: &mut [(f64, f64)], machines: &[usize]) {
+    if machines.iter().all(|&machine| machine == machines[0]) {
+        return;
+    }
+    let middles: Vec<f64> = values.iter().map(|(base, head)| base.sqrt() * head.sqrt()).collect();
+    let common = median(middles.iter().copied());
+    for machine in BTreeSet::from_iter(machines) {
+        let own = || (0..machines.len()).filter(|&pair| machines[pair] == *machine);
+        let scale = common / median(own().map(|pair| middles[pair]));
+        own().for_each(|pair| values[pair] = (values[pair].0 * scale, values[pair].1 * scale));
+    }
+}
+
+/// A suspect's other metrics are expected to move as they did between the ends.
+fn forecast_of(crew: Crew, phase: Phase, case: &str, metric: &str) -> Option<Forecast> {
+    let trial = phase.trial?;
+    if trial.target.case == case && trial.target.metric == metric {
+        return Some(trial.forecast);
+    }
+    let mut at_ends = crew.facts.ends_compared()?.results.iter();
+    let judgement = &at_ends.find(|r| r.case == case && r.metric == metric)?.judgement;
+    Some(Forecast { step: judgement.step().0, noise: log_of(judgement.noise_pct), wild: 0.0 })
+}
+
+/// Why a case is given up, if it is, and whether it failed on both kernels.
+fn gap_of(case: &str, pairs: &[Pair]) -> Option<(String, bool)> {
+    let tried = pairs.iter().filter(|pair| pair.is_recent && pair.base.reading(case).is_some());
+    let misses: Vec<&Pair> = tried.rev().take_while(|pair| !pair.has(case)).collect();
+    let latest = misses.first()?;
+    // A case that has worked is more likely flaky than broken.
+    let attempts = if pairs.iter().any(|pair| pair.has(case)) { 2 * ATTEMPTS } else { ATTEMPTS };
+    let (base, head) = (latest.base.reading(case)?, latest.head.reading(case)?);
+    let (side, reading) = match (base.status, head.status) {
+        (Status::Ok, _) => (" on the head", head),
+        (_, Status::Ok) => (" on the base", base),
+        _ => ("", head),
+    };
+    let why = reading.reason.as_deref().unwrap_or_default();
+    match reading.status {
+        Status::Skipped => Some((format!("skipped{side}: {why}"), false)),
+        _ => (misses.len() >= attempts).then(|| (format!("failed{side}: {why}"), side.is_empty())),
+    }
+}

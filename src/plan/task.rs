@@ -1,0 +1,198 @@
+//! One piece of work, and what came of it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Failure, Inspection, Kernel, Suspect, Target};
+use crate::error::Error;
+use crate::suite::Reading;
+
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub id: i64,
+    pub work: Work,
+    pub end: Option<TaskEnd>,
+    pub boots: Vec<Boot>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Work {
+    Build {
+        commit: String,
+        layout: u32,
+        purpose: Purpose,
+        builder: usize,
+    },
+    /// Find the commits in the range that touch nothing compiled.
+    Survey,
+    /// Compare the suspect's code with that of its bases, and prepare its revert.
+    Inspect {
+        suspect: Suspect,
+    },
+    /// Back to back, in this order and with one seed. Two kernels make a pair.
+    Boot {
+        phase: usize,
+        kernels: Vec<Kernel>,
+        cases: Vec<String>,
+        seed: u32,
+        machine: usize,
+        /// Why a search chose this boot.
+        odds: Option<Odds>,
+    },
+}
+
+/// What a search believed before a boot.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Odds {
+    /// That the kernel contains the culprit.
+    pub has_culprit: f64,
+    pub no_culprit: f64,
+    /// As many equally likely commits would leave as much to do.
+    pub commits_left: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Purpose {
+    /// An end of the request. Every option that the lab asked for must be in its config.
+    End,
+    Probe,
+    /// To be built now, even if it is in the cache.
+    Fresh,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum TaskEnd {
+    Built,
+    /// The kernel was there already.
+    Cached,
+    DidNotBuild {
+        failure: KernelFailure,
+    },
+    /// Commits by their index in the request's graph.
+    Surveyed {
+        idle: Vec<usize>,
+    },
+    Inspected {
+        inspection: Inspection,
+    },
+    Booted,
+    /// Worth another try.
+    LabFault {
+        error: Error,
+    },
+    /// No retry can help: bad input, or settings that have changed under the request.
+    Refused {
+        error: Error,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Built {
+    /// The image's digest.
+    pub image: String,
+    pub seconds: f64,
+    /// Options that a config fragment asked for in vain.
+    pub missing_options: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Boot {
+    pub kernel: Kernel,
+    pub seconds: f64,
+    pub failure: Option<KernelFailure>,
+    pub runs: Vec<Run>,
+}
+
+/// One case in one boot.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    pub case: String,
+    pub reading: Reading,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KernelFailure {
+    pub summary: String,
+    /// The lines that matter, from the build log or the console.
+    pub excerpt: String,
+    /// Where the whole of it is kept.
+    pub log: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FailureKind {
+    Build,
+    Boot,
+}
+
+impl KernelFailure {
+    pub(super) fn of(&self, kernel: &Kernel, kind: FailureKind) -> Failure {
+        let Self { summary, excerpt, log } = self.clone();
+        let kernel = kernel.clone();
+        Failure { kernel, kind, summary, excerpt, log }
+    }
+}
+
+impl Boot {
+    pub fn reading(&self, case: &str) -> Option<&Reading> {
+        self.runs.iter().find(|run| run.case == case).map(|run| &run.reading)
+    }
+
+    /// Why the case gave no sample.
+    pub fn trouble(&self, case: &str) -> Option<&str> {
+        let crash = self.failure.as_ref().map(|failure| &*failure.summary);
+        crash.or_else(|| self.reading(case)?.reason.as_deref())
+    }
+
+    pub fn value(&self, case: &str, metric: &str) -> Option<f64> {
+        let mut metrics = self.reading(case)?.metrics.iter();
+        metrics.find(|known| known.name == metric).map(|known| known.value)
+    }
+}
+
+impl Task {
+    pub fn lab_fault(&self) -> Option<&Error> {
+        match &self.end {
+            Some(TaskEnd::LabFault { error }) => Some(error),
+            _ => None,
+        }
+    }
+
+    pub fn is_in(&self, wanted: usize) -> bool {
+        matches!(self.work, Work::Boot { phase, .. } if phase == wanted)
+    }
+
+    pub fn kernels(&self) -> &[Kernel] {
+        match &self.work {
+            Work::Boot { kernels, .. } => kernels,
+            _ => &[],
+        }
+    }
+
+    pub fn machine(&self) -> Option<usize> {
+        match self.work {
+            Work::Boot { machine, .. } => Some(machine),
+            _ => None,
+        }
+    }
+
+    pub fn builder(&self) -> Option<usize> {
+        match self.work {
+            Work::Build { builder, .. } => Some(builder),
+            Work::Survey | Work::Inspect { .. } => Some(0),
+            Work::Boot { .. } => None,
+        }
+    }
+
+    pub fn builds(&self, kernel: &Kernel) -> bool {
+        matches!(&self.work, Work::Build { commit, layout, .. }
+            if *layout == kernel.layout() && kernel.commit() == Some(commit))
+    }
+
+    pub(super) fn gave_sample(&self, target: &Target) -> bool {
+        self.boots.iter().any(|boot| boot.value(&target.case, &target.metric).is_some())
+    }
+}

@@ -1,0 +1,74 @@
+//! What a search learns from git and from the builds, without a boot.
+
+use super::Site;
+use crate::error::{Context, Error, Result};
+use crate::plan::{CodeChange, Inspection, Kernel, Question, Request, Reversal, Suspect, TaskEnd};
+
+impl Site {
+    /// A `--run` command may read any file, so for it no commit is idle.
+    pub(super) async fn survey(&self, request: &Request) -> Result<TaskEnd> {
+        let (Question::Bisect { graph, ends, .. }, Some(workshop), None) =
+            (&request.question, self.workshop(request, 0), &request.command)
+        else {
+            return Ok(TaskEnd::Surveyed { idle: Vec::new() });
+        };
+        let (good, bad) = ends.base.commit().zip(ends.head.commit()).unwrap_or_default();
+        let touched = self.mirror.paths_by_commit(good, bad).await?;
+        let reading = tokio::task::spawn_blocking(move || workshop.sources());
+        let sources = reading.await.or_lab("cannot read the build's dependencies")?;
+        let idle =
+            touched.iter().filter(|(_, paths)| !paths.iter().any(|it| sources.may_matter(it)));
+        Ok(TaskEnd::Surveyed { idle: idle.filter_map(|(hash, _)| graph.find(hash)).collect() })
+    }
+
+    pub(super) async fn inspect(&self, request: &Request, suspect: &Suspect) -> Result<TaskEnd> {
+        let mut code = Vec::new();
+        for base in &suspect.bases {
+            code.push(self.code_change(request, base, &suspect.head).await?);
+        }
+        let reversal = self.reversal(request, suspect).await?;
+        Ok(TaskEnd::Inspected { inspection: Inspection { code, reversal } })
+    }
+
+    async fn code_change(&self, request: &Request, base: &str, head: &str) -> Result<CodeChange> {
+        let (Some(workshop), Some(build), None) =
+            (self.workshop(request, 0), &request.build, &request.command)
+        else {
+            return Ok(CodeChange::Unknown);
+        };
+        if let (Some(base), Some(head)) = (workshop.code_of(base), workshop.code_of(head)) {
+            return Ok(head.change_from(&base));
+        }
+        let kernels = self.store.kernels(&build.digest).await?;
+        let image_of = |commit: &str| {
+            let built = kernels.get(commit).and_then(|layouts| layouts.get(&0));
+            let missing = || Error::lab(format!("{} is not built", Kernel::of(commit, 0)));
+            built.map(|built| &built.image).ok_or_else(missing)
+        };
+        Ok(if image_of(base)? == image_of(head)? { CodeChange::Same } else { CodeChange::Image })
+    }
+
+    async fn reversal(&self, request: &Request, suspect: &Suspect) -> Result<Reversal> {
+        let impossible = |reason: &str| Ok(Reversal::Impossible { reason: reason.to_owned() });
+        let (Question::Bisect { graph, .. }, Some(commit), Some(parent), Some(tip)) = (
+            &request.question,
+            suspect.commit(),
+            suspect.bases.first(),
+            request.ends().and_then(|ends| ends.head.commit()),
+        ) else {
+            return impossible("a range is not reverted");
+        };
+        let later = graph.find(commit).into_iter().flat_map(|it| graph.descendants_of(it).skip(1));
+        let later = graph.hashes(&later.collect::<Vec<usize>>());
+        if let Some(commit) = self.mirror.revert_of(parent, commit, later).await? {
+            return Ok(Reversal::Later { commit });
+        }
+        if request.command.as_ref().is_some_and(|command| !command.checkout) {
+            return impossible("without a checkout, the command cannot be given a revert");
+        }
+        match self.mirror.revert_onto(tip, commit).await? {
+            Ok(commit) => Ok(Reversal::AtTip { commit }),
+            Err(reason) => impossible(reason),
+        }
+    }
+}
