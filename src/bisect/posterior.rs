@@ -140,6 +140,11 @@ impl Posterior {
         self.normalise();
     }
 
+    /// Time has passed, in which the machines may have drifted.
+    pub fn pause(&mut self) {
+        self.clocks.iter_mut().for_each(|clock| *clock += MOST_IDLE);
+    }
+
     /// Its index, and the boots from its last sample to the machine's next.
     fn baseline(&self, machine: usize, stratum: usize) -> Option<(usize, f64)> {
         let is_it = |known: &Baseline| (known.machine, known.stratum) == (machine, stratum);

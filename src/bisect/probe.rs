@@ -36,7 +36,7 @@ const NEGLIGIBLE: f64 = 2e-4;
 const IDLE_BELOW: f64 = 0.3;
 
 /// A commit whose chance to have the culprit is nearer than this to a booted one's adds little.
-const DISTINCT: f64 = 0.1;
+const DISTINCT: f64 = 0.25;
 
 /// The commit, and its chance to have the culprit. None if no probe is worth starting now.
 pub fn best_probe(graph: &Graph, posterior: &Posterior, now: &Situation) -> Option<(usize, f64)> {

@@ -75,7 +75,7 @@ impl What {
         }
         if self.jobs.is_empty() {
             let error = Error::input("there is nothing to measure");
-            return Err(error.hint("give --job JOB; `slowhound jobs list` has the names"));
+            return Err(error.hint("give --job <JOB>; `slowhound jobs list` has the names"));
         }
         let (jobs, cases, machines) = (&self.jobs[..], &self.cases[..], &self.machines[..]);
         site.draft(Asking { jobs, cases, metric, machines, limits }).await

@@ -25,15 +25,29 @@ const SUGGESTIVE: f64 = 3.0;
 /// The chance that no commit is behind a change, by what we know of the change.
 const NONE_IF_FIRM: f64 = 0.02;
 const NONE_IF_LAYOUT_MAY_BE: f64 = 0.3;
-const NONE_IF_UNPROVEN: f64 = 0.4;
+const NONE_IF_UNPROVEN: f64 = 0.3;
 const NONE_IF_REMAINDER: f64 = 0.6;
+
+/// How likely it must become that there is none, to end a search. Less is asked where nobody has
+/// claimed a change.
+const DISMISS_AT: f64 = 0.998;
+const DISMISS_REMAINDER_AT: f64 = 0.9;
+const DISMISS_HUNCH_AT: f64 = 0.95;
 
 /// How far off an alert's size may be, as a standard deviation in shares of it.
 const ALERT_DOUBT: f64 = 0.15;
 
-/// What is left unexplained is searched for if it is this many standard errors. Culprits that
-/// overshoot are taken as they are, unless it is by more errors and by this share of the whole.
-const REMAINDER_ERRORS: f64 = 1.2;
+/// A further culprit is searched for even if none seems missing, up to this many standard errors:
+/// the boots so far mostly settle that for nothing.
+const REMAINDER_ERRORS: f64 = -0.5;
+
+/// Its step is taken to be at least this many noise widths, since a fainter one is dear to dismiss;
+/// but within these numbers of standard errors.
+const FAINTEST_REMAINDER: f64 = 1.55;
+const FAINTEST_IN_ERRORS: (f64, f64) = (1.7, 3.0);
+
+/// Culprits that overshoot are taken as they are, unless it is by this many errors and by this
+/// share of the whole.
 const OVERSHOOT_ERRORS: f64 = 3.0;
 const OVERSHOOT: f64 = 0.25;
 
@@ -105,7 +119,7 @@ fn claim(Crew { request, .. }: Crew, result: &MetricResult, ends: &Comparison) -
     if let Some(alert) = request.alert() {
         step = log_of(alert.change_pct);
         variance = (ALERT_DOUBT * step).powi(2);
-        let earlier = Spread::within(alert.earlier.iter().map(|own| own.iter().map(|v| v.ln())));
+        let earlier = Spread::within(alert.earlier.iter().map(|own| own.1.iter().map(|v| v.ln())));
         let width = earlier.width().filter(|_| earlier.gaps() >= judgement.boots.saturating_sub(2));
         noise = width.unwrap_or(noise);
     } else if !seems_changed(result, ends) || percent_of(step).abs() < request.limits.min_effect_pct
@@ -125,11 +139,13 @@ fn claim(Crew { request, .. }: Crew, result: &MetricResult, ends: &Comparison) -
 
 fn inquiry(Crew { request, facts }: Crew, claim: &Claim) -> Option<Inquiry> {
     let causes = causes(facts, &claim.target);
-    let step = claim.step - causes.iter().map(|cause| cause.step).sum::<f64>();
-    let is_remainder = causes.iter().any(|cause| cause.undone_by.is_none());
-    if is_remainder && !is_worth_a_search(claim, &causes, step, request.limits.min_effect_pct) {
-        return None;
-    }
+    let left = claim.step - causes.iter().map(|cause| cause.step).sum::<f64>();
+    let is_remainder = causes.iter().any(|cause| cause.is_blamed);
+    let step = match remainder(claim, &causes, left, request.limits.min_effect_pct) {
+        // What only an excused commit explains has yet to be explained.
+        rest if !is_remainder => rest.filter(|rest| rest * claim.step < 0.0).unwrap_or(claim.step),
+        rest => rest?,
+    };
     // By case, since the metrics of one case mostly tell the same story. What varied layouts do
     // not show is searched for again in the kernels as they are built.
     let mut layouts = request.varies_layouts();
@@ -137,31 +153,36 @@ fn inquiry(Crew { request, facts }: Crew, claim: &Claim) -> Option<Inquiry> {
         match end {
             _ if inquiry.target.case != claim.target.case => {}
             Decision::GiveUp { obstacle: Obstacle::Untestable, .. } => return None,
-            Decision::GiveUp { .. } if inquiry.layouts && !is_remainder => layouts = false,
+            Decision::GiveUp { .. } if inquiry.layouts && !is_remainder && (claim.is_firm || request.alert().is_some()) => layouts = false,
             Decision::GiveUp { .. } => return None,
             Decision::Blame { culprit } if culprit.is_layout_dependent() => return None,
             _ => {}
         }
     }
-    let no_culprit = match claim.is_firm {
-        _ if is_remainder => NONE_IF_REMAINDER,
-        false => NONE_IF_UNPROVEN,
-        true if layouts => NONE_IF_LAYOUT_MAY_BE,
-        true => NONE_IF_FIRM,
+    let (no_culprit, dismiss_at) = match (claim.is_firm, request.alert()) {
+        _ if is_remainder => (NONE_IF_REMAINDER, DISMISS_REMAINDER_AT),
+        (false, None) => (NONE_IF_UNPROVEN, DISMISS_HUNCH_AT),
+        (false, Some(_)) => (NONE_IF_UNPROVEN, DISMISS_AT),
+        (true, _) if layouts => (NONE_IF_LAYOUT_MAY_BE, DISMISS_AT),
+        (true, _) => (NONE_IF_FIRM, DISMISS_AT),
     };
-    let (target, ends_change_pct) = (claim.target.clone(), percent_of(claim.step));
-    Some(Inquiry { target, step, noise: claim.noise, no_culprit, layouts, ends_change_pct })
+    let (target, noise, ends_change_pct) = (claim.target.clone(), claim.noise, percent_of(claim.step));
+    Some(Inquiry { target, step, noise, no_culprit, dismiss_at, layouts, ends_change_pct })
 }
 
-/// Too much explained counts as well: something has then taken part of it back, and may hide
-/// the real culprit.
-fn is_worth_a_search(claim: &Claim, causes: &[Cause], left: f64, min_effect_pct: f64) -> bool {
+/// The step to search for, if what is `left` is worth a search. Too much explained counts as well:
+/// something has then taken part of it back, and may hide the real culprit.
+fn remainder(claim: &Claim, causes: &[Cause], left: f64, min_effect_pct: f64) -> Option<f64> {
     let error = (claim.variance + causes.iter().map(|cause| cause.variance).sum::<f64>()).sqrt();
-    let least = match left / claim.step < 0.0 {
-        true => (OVERSHOOT_ERRORS * error).max(OVERSHOOT * claim.step.abs()),
-        false => REMAINDER_ERRORS * error,
-    };
-    left.abs() > least.max(log_of(min_effect_pct)).max(1e-9)
+    let least = log_of(min_effect_pct).max(1e-9);
+    // Above zero if part of the change is missing.
+    let missing = left * claim.step.signum();
+    if -missing > (OVERSHOOT_ERRORS * error).max(OVERSHOOT * claim.step.abs()).max(least) {
+        return Some(left);
+    }
+    let (low, high) = (FAINTEST_IN_ERRORS.0 * error, FAINTEST_IN_ERRORS.1 * error);
+    let size = missing.max((FAINTEST_REMAINDER * claim.noise).max(low).min(high));
+    (missing > REMAINDER_ERRORS * error && size > least).then(|| size.copysign(claim.step))
 }
 
 /// Each with the decision that ended it.

@@ -77,12 +77,14 @@ impl Memory {
             });
             let earlier =
                 alert.iter().flat_map(|alert| &alert.earlier).filter(|_| !inquiry.layouts);
-            for (values, number) in earlier.zip(1..) {
+            for ((kernel, values), number) in earlier.zip(0..) {
+                let own = good.filter(|_| *kernel == ends.base);
+                let source = own.map_or(Source::Elsewhere(number), Source::Commit);
                 for value in values.iter().map(|value| value.ln() / inquiry.step) {
-                    let source = Source::Elsewhere(number);
                     posterior.observe(graph, Sample { source, machine: 0, value });
                 }
             }
+            posterior.pause();
             Memo { premises, posterior, is_observed: Vec::new(), seen: BTreeSet::new() }
         });
         memo.catch_up(facts, graph, inquiry);

@@ -87,8 +87,9 @@ pub struct Inquiry {
     /// The expected change and the deviation of one boot, as log ratios.
     pub step: f64,
     pub noise: f64,
-    /// The chance, before the search, that no commit is behind it.
+    /// The chance that no commit is behind it: before the search, and to end it.
     pub no_culprit: f64,
+    pub dismiss_at: f64,
     /// Whether each boot has a layout of its own.
     pub layouts: bool,
     /// The change between the ends, which known causes may have a share in.

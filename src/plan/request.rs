@@ -51,8 +51,9 @@ pub enum Question {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Alert {
     pub change_pct: f64,
-    /// Values from earlier boots, oldest first, in a list for each kernel. They show the noise.
-    pub earlier: Vec<Vec<f64>>,
+    /// Values from earlier boots, oldest first, by kernel. They show the noise, and those of the
+    /// good end hint at its level.
+    pub earlier: Vec<(Kernel, Vec<f64>)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use super::belief::{Belief, Memory};
 use super::crew::{ATTEMPTS, Crew};
 use super::standings::standings;
 use super::{
-    Decision, Kernel, Obstacle, Odds, Planned, Purpose, Suspect, Task, Work, causes, wait,
+    Decision, Kernel, Obstacle, Odds, Planned, Purpose, Suspect, Task, Work, wait,
 };
 use crate::bisect::{Region, Situation, Standing, best_probe};
 use crate::stats::Forecast;
@@ -15,10 +15,6 @@ use crate::stats::Forecast;
 /// across it are also the search's best next boots, and they are broken off if it fades.
 const NOMINATE_AT: f64 = 0.7;
 const NOMINATE_FOR_WANT_OF_PROBES_AT: f64 = 0.3;
-
-/// How likely it must be that there is no culprit, or no further one, to end the search.
-const DISMISS_AT: f64 = 0.998;
-const DISMISS_REMAINDER_AT: f64 = 0.9;
 
 /// An inquiry may take this many times the boots of one comparison.
 const BUDGET_IN_COMPARISONS: usize = 10;
@@ -114,9 +110,7 @@ impl Search<'_> {
 
     fn obstacle(&self) -> Option<Obstacle> {
         let (facts, target) = (self.crew.facts, &self.belief.inquiry.target);
-        let is_remainder = causes::causes(facts, target).iter().any(|it| it.undone_by.is_none());
-        let dismiss_at = if is_remainder { DISMISS_REMAINDER_AT } else { DISMISS_AT };
-        if self.belief.posterior.chance_of_none() >= dismiss_at {
+        if self.belief.posterior.chance_of_none() >= self.belief.inquiry.dismiss_at {
             return Some(self.absence());
         }
         // Boots that told nothing are not counted: an outage must not use up the search.

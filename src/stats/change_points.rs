@@ -49,8 +49,9 @@ pub fn change_points(values: &[f64], min_effect_pct: f64) -> Vec<ChangePoint> {
     if values.len() < FEWEST_POINTS {
         return Vec::new();
     }
-    let logs =
-        without_spikes(&values.iter().map(|value| (value / values[0]).ln()).collect::<Vec<_>>());
+    let logs: Vec<f64> = values.iter().map(|value| value.ln() - values[0].ln()).collect();
+    // Twice, since a huge spike makes the noise look wider until it is cut back.
+    let logs = without_spikes(&without_spikes(&logs));
     let pieces = divide(&logs);
     let mut found = Vec::new();
     for (index, piece) in pieces.iter().enumerate() {

@@ -25,20 +25,20 @@ pub struct Timeline {
 
 impl Site {
     /// The latest values of the request's one metric, for each kernel that has several.
-    pub(super) async fn recent_values(&self, request: &Request) -> Result<Vec<Vec<f64>>> {
+    pub(super) async fn recent_values(&self, request: &Request) -> Result<Vec<(Kernel, Vec<f64>)>> {
         let [case] = &request.cases[..] else {
             return Ok(Vec::new());
         };
         let mut samples = self.store.samples_of(&request.series_of(case, &request.machine)).await?;
         samples.retain(|(_, metric)| request.judges(case, &metric.name));
-        let mut by_kernel: Vec<(&Kernel, Vec<f64>)> = Vec::new();
+        let mut by_kernel: Vec<(Kernel, Vec<f64>)> = Vec::new();
         for (kernel, metric) in &samples[samples.len().saturating_sub(RECENT_BOOTS)..] {
-            match by_kernel.iter_mut().find(|known| known.0 == kernel) {
+            match by_kernel.iter_mut().find(|known| known.0 == *kernel) {
                 Some(known) => known.1.push(metric.value),
-                None => by_kernel.push((kernel, vec![metric.value])),
+                None => by_kernel.push((kernel.clone(), vec![metric.value])),
             }
         }
-        Ok(by_kernel.into_iter().map(|it| it.1).filter(|values| values.len() > 1).collect())
+        Ok(by_kernel.into_iter().filter(|(_, values)| values.len() > 1).collect())
     }
 
     /// For each series with samples among `commits`, which are oldest first: its headline metrics,

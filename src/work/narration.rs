@@ -26,7 +26,7 @@ pub fn of_decision(request: &Request, decision: &Decision) -> Option<String> {
             let layouts = if trial.layouts { ", each in new layouts" } else { "" };
             match trial.check {
                 CheckKind::Revert => {
-                    format!("{head} reverts it; booting pairs with {base}{layouts}")
+                    format!("{head} seems to revert it; booting pairs with {base}{layouts}")
                 }
                 _ => format!("booting fresh pairs of {head} and {base}{layouts}"),
             }
