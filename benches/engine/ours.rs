@@ -49,7 +49,8 @@ pub fn bisect(mut problem: Problem) -> Effort {
     let (scenario, mut rng) = (problem.scenario, StdRng::from_rng(&mut problem.rng));
     let mut request = request_for(&scenario);
     if let (Question::Bisect { alert, .. }, false) = (&mut request.question, scenario.is_cold) {
-        let earlier = vec![(Kernel::of("0", 0), problem.earlier.iter().copied().map(value_of).collect())];
+        let earlier =
+            vec![(Kernel::of("0", 0), problem.earlier.iter().copied().map(value_of).collect())];
         *alert = Some(Alert { change_pct: percent_of(-WIDTH * problem.claimed), earlier });
     }
     let (last_boot, thinking) = (Instant::now(), Vec::new());

@@ -49,7 +49,7 @@ const WIDTHS_BESIDE_THE_STEP: [(f64, f64); 2] = [(0.2, 0.05), (0.5, 0.02)];
 
 /// For a steady machine and a restless one: the prior, the drift in variances of a boot, and the
 /// chance of a jump.
-const TEMPERS: [(f64, f64, f64); 2] = [(0.75, 0.00002, 0.0004), (0.25, 0.04, 0.01)];
+const TEMPERS: [(f64, f64, f64); 2] = [(0.75, 0.00002, 0.0002), (0.25, 0.04, 0.01)];
 
 /// `width` is a guess at the deviation of one boot.
 pub fn kinds_of_noise(width: f64) -> Vec<Noise> {

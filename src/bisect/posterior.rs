@@ -28,6 +28,11 @@ pub struct Prior {
 #[derive(Clone, Copy, Debug)]
 pub enum Source {
     Commit(usize),
+    /// A commit with a known cause taken out, which puts it in this stratum.
+    Reverted {
+        commit: usize,
+        stratum: usize,
+    },
     /// A kernel, by any number, whose boots tell only of the noise.
     Elsewhere(usize),
 }
@@ -114,6 +119,7 @@ impl Posterior {
     pub fn observe(&mut self, graph: &Graph, Sample { source, machine, value }: Sample) {
         let (kernel, stratum) = match source {
             Source::Commit(commit) => (Some(self.place_of(graph, commit)), self.strata[commit]),
+            Source::Reverted { commit, stratum } => (Some(self.place_of(graph, commit)), stratum),
             Source::Elsewhere(number) => (None, usize::MAX - number),
         };
         self.clocks.resize(self.clocks.len().max(machine + 1), 0);

@@ -6,7 +6,7 @@
 use super::noise::{Noise, Part};
 
 /// How far the step may be from the one that was expected, as a variance.
-const STEP_DOUBT: f64 = 0.16 * 0.16;
+const STEP_DOUBT: f64 = 0.15 * 0.15;
 
 /// The likelihood of a boot that nothing explains. Such a boot moves nothing.
 const INEXPLICABLE: f64 = 1e-9;

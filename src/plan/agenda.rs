@@ -30,8 +30,8 @@ const NONE_IF_REMAINDER: f64 = 0.6;
 
 /// How likely it must become that there is none, to end a search. Less is asked where nobody has
 /// claimed a change.
-const DISMISS_AT: f64 = 0.998;
-const DISMISS_REMAINDER_AT: f64 = 0.9;
+const DISMISS_AT: f64 = 0.997;
+const DISMISS_REMAINDER_AT: f64 = 0.93;
 const DISMISS_HUNCH_AT: f64 = 0.95;
 
 /// How far off an alert's size may be, as a standard deviation in shares of it.
@@ -39,7 +39,7 @@ const ALERT_DOUBT: f64 = 0.15;
 
 /// A further culprit is searched for even if none seems missing, up to this many standard errors:
 /// the boots so far mostly settle that for nothing.
-const REMAINDER_ERRORS: f64 = -0.5;
+const REMAINDER_ERRORS: f64 = -1.5;
 
 /// Its step is taken to be at least this many noise widths, since a fainter one is dear to dismiss;
 /// but within these numbers of standard errors.
@@ -153,7 +153,13 @@ fn inquiry(Crew { request, facts }: Crew, claim: &Claim) -> Option<Inquiry> {
         match end {
             _ if inquiry.target.case != claim.target.case => {}
             Decision::GiveUp { obstacle: Obstacle::Untestable, .. } => return None,
-            Decision::GiveUp { .. } if inquiry.layouts && !is_remainder && (claim.is_firm || request.alert().is_some()) => layouts = false,
+            Decision::GiveUp { .. }
+                if inquiry.layouts
+                    && !is_remainder
+                    && (claim.is_firm || request.alert().is_some()) =>
+            {
+                layouts = false
+            }
             Decision::GiveUp { .. } => return None,
             Decision::Blame { culprit } if culprit.is_layout_dependent() => return None,
             _ => {}
@@ -166,7 +172,8 @@ fn inquiry(Crew { request, facts }: Crew, claim: &Claim) -> Option<Inquiry> {
         (true, _) if layouts => (NONE_IF_LAYOUT_MAY_BE, DISMISS_AT),
         (true, _) => (NONE_IF_FIRM, DISMISS_AT),
     };
-    let (target, noise, ends_change_pct) = (claim.target.clone(), claim.noise, percent_of(claim.step));
+    let (target, noise, ends_change_pct) =
+        (claim.target.clone(), claim.noise, percent_of(claim.step));
     Some(Inquiry { target, step, noise, no_culprit, dismiss_at, layouts, ends_change_pct })
 }
 

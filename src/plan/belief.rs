@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::causes::causes;
 use super::crew::Crew;
-use super::{Decision, Facts, Inquiry, Question, Ruling, Suspect, TaskEnd};
+use super::strata::Strata;
+use super::{Decision, Facts, Inquiry, Kernel, Question, Ruling, Suspect, TaskEnd};
 use crate::bisect::{Graph, Posterior, Prior, Sample, Source};
 
 /// Prior weights, beside 1 for an ordinary commit.
@@ -21,10 +22,11 @@ pub struct Memory(Option<Memo>);
 struct Memo {
     premises: Premises,
     posterior: Posterior,
+    reverts: HashMap<String, usize>,
     /// By task.
     is_observed: Vec<bool>,
     /// Commits with their layouts.
-    seen: BTreeSet<(usize, u32)>,
+    seen: BTreeSet<(String, u32)>,
 }
 
 /// What the prior depends on.
@@ -68,12 +70,13 @@ impl Memory {
         };
         self.0.take_if(|memo| memo.premises != premises);
         let memo = self.0.get_or_insert_with(|| {
+            let strata = Strata::of(facts, graph, &inquiry.target, anchor, &premises.booted_forks);
             let mut posterior = Posterior::new(Prior {
                 weights: weights(facts, graph, inquiry, &premises.innocent),
                 none: inquiry.no_culprit,
                 noise: inquiry.noise / inquiry.step.abs()
                     * if inquiry.layouts { WITH_LAYOUTS } else { 1.0 },
-                strata: strata(facts, graph, inquiry, anchor, &premises.booted_forks),
+                strata: strata.by_commit,
             });
             let earlier =
                 alert.iter().flat_map(|alert| &alert.earlier).filter(|_| !inquiry.layouts);
@@ -85,7 +88,13 @@ impl Memory {
                 }
             }
             posterior.pause();
-            Memo { premises, posterior, is_observed: Vec::new(), seen: BTreeSet::new() }
+            Memo {
+                premises,
+                posterior,
+                reverts: strata.by_revert,
+                is_observed: Vec::new(),
+                seen: BTreeSet::new(),
+            }
         });
         memo.catch_up(facts, graph, inquiry);
         Some(Belief { graph, inquiry, posterior: &memo.posterior, anchor })
@@ -95,24 +104,31 @@ impl Memory {
 impl Memo {
     fn catch_up(&mut self, facts: &Facts, graph: &Graph, inquiry: &Inquiry) {
         self.is_observed.resize(facts.tasks.len(), false);
-        for (task, is_observed) in facts.tasks.iter().zip(&mut self.is_observed) {
-            if task.end.is_none() || std::mem::replace(is_observed, true) {
+        for (number, task) in facts.tasks.iter().enumerate() {
+            if task.end.is_none() || std::mem::replace(&mut self.is_observed[number], true) {
                 continue;
             }
-            for boot in &task.boots {
+            for (boot, machine) in task.boots.iter().zip(task.machine().into_iter().cycle()) {
                 let value = boot.value(&inquiry.target.case, &inquiry.target.metric);
-                let commit = boot.kernel.commit().and_then(|hash| graph.find(hash));
-                let (Some(value), Some(commit), Some(machine)) = (value, commit, task.machine())
-                else {
-                    continue;
-                };
-                // Where the layout is the sample, a second boot of it is not another one.
-                let layout = boot.kernel.layout();
-                if if inquiry.layouts { self.seen.insert((commit, layout)) } else { layout == 0 } {
-                    let (source, value) = (Source::Commit(commit), value.ln() / inquiry.step);
+                if let Some(value) = value.map(|value| value.ln() / inquiry.step)
+                    && let Some(source) = self.source_of(&boot.kernel, graph, inquiry)
+                {
                     self.posterior.observe(graph, Sample { source, machine, value });
                 }
             }
+        }
+    }
+
+    /// None if a boot of this kernel does not count.
+    fn source_of(&mut self, kernel: &Kernel, graph: &Graph, inquiry: &Inquiry) -> Option<Source> {
+        let (hash, layout) = (kernel.commit()?, kernel.layout());
+        // Where the layout is the sample, a second boot of it is not another one.
+        let counts =
+            if inquiry.layouts { self.seen.insert((hash.to_owned(), layout)) } else { layout == 0 };
+        match self.reverts.get(hash) {
+            _ if !counts => None,
+            Some(&stratum) => Some(Source::Reverted { commit: graph.size() - 1, stratum }),
+            None => graph.find(hash).map(Source::Commit),
         }
     }
 }
@@ -177,34 +193,4 @@ fn weights(facts: &Facts, graph: &Graph, inquiry: &Inquiry, innocent: &[usize]) 
     let reverts = causes.iter().filter_map(|cause| graph.find(cause.undone_by?));
     known.chain(reverts).chain(innocent.iter().copied()).for_each(|commit| weights[commit] = 0.0);
     weights
-}
-
-/// Kernels differ by the known causes that they contain. And a side branch that forked before the
-/// good end lacks whatever was gained or lost since; once its fork is booted, it stands apart.
-fn strata(
-    facts: &Facts,
-    graph: &Graph,
-    inquiry: &Inquiry,
-    anchor: Option<usize>,
-    booted_forks: &BTreeSet<usize>,
-) -> Vec<usize> {
-    let mut traits: Vec<Vec<usize>> = vec![Vec::new(); graph.size()];
-    for &fork in booted_forks {
-        graph.descendants_of(fork).for_each(|commit| traits[commit].push(fork));
-    }
-    for commit in anchor.into_iter().flat_map(|anchor| graph.descendants_of(anchor)) {
-        traits[commit].clear();
-    }
-    for cause in causes(facts, &inquiry.target) {
-        let changes = [Some(&*cause.suspect.head), cause.undone_by];
-        for change in changes.into_iter().filter_map(|hash| graph.find(hash?)) {
-            graph.descendants_of(change).for_each(|commit| traits[commit].push(change));
-        }
-    }
-    let mut numbers: HashMap<&[usize], usize> = HashMap::new();
-    let number = |own| {
-        let next = numbers.len();
-        *numbers.entry(own).or_insert(next)
-    };
-    traits.iter().map(Vec::as_slice).map(number).collect()
 }

@@ -24,6 +24,7 @@ mod pairs;
 mod request;
 mod search;
 mod standings;
+mod strata;
 mod tally;
 mod task;
 

@@ -114,7 +114,8 @@ impl Phase<'_> {
 
     pub fn budget(self, crew: Crew) -> usize {
         let limit = crew.request.limits.max_pairs();
-        let history = crew.request.alert().map(|alert| alert.earlier.iter().flat_map(|it| &it.1).count());
+        let history =
+            crew.request.alert().map(|alert| alert.earlier.iter().flat_map(|it| &it.1).count());
         match (self.trial, history) {
             (Some(_), _) => TRIAL_BUDGET * limit,
             (None, Some(ENOUGH_HISTORY..)) => PAIRS_WITH_HISTORY,

@@ -37,7 +37,7 @@ pub fn bisection_of(graph: Graph, cases: &[&str]) -> Request {
         build: Some(BuildFacts {
             digest: String::new(),
             config: "small".into(),
-            compiler: Some("gcc 14.2.0".into()),
+            compiler: Some("gcc 12.2.0".into()),
             layouts: false,
         }),
         command: None,

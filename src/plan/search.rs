@@ -5,9 +5,7 @@ use rand::Rng;
 use super::belief::{Belief, Memory};
 use super::crew::{ATTEMPTS, Crew};
 use super::standings::standings;
-use super::{
-    Decision, Kernel, Obstacle, Odds, Planned, Purpose, Suspect, Task, Work, wait,
-};
+use super::{Decision, Kernel, Obstacle, Odds, Planned, Purpose, Suspect, Task, Work, wait};
 use crate::bisect::{Region, Situation, Standing, best_probe};
 use crate::stats::Forecast;
 

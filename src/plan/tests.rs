@@ -360,3 +360,135 @@ fn a_loss_that_was_mended_since_does_not_take_the_blame() {
     let mended_in_part = vec![("4", "", 0.8), ("20", "", 1.1)];
     assert_eq!(blamed(&Lab { effects: mended_in_part, ..Lab::default() }.bisect(&line(32))), ["4"]);
 }
+
+fn checks_of(answer: &Answer) -> Vec<(CheckKind, CheckResult)> {
+    answer.culprits[0].checks.iter().map(|check| (check.kind, check.result)).collect()
+}
+
+fn with_layouts(sketch: &str) -> Request {
+    let mut request = bisection(sketch, &["a"]);
+    request.build.as_mut().unwrap().layouts = true;
+    request
+}
+
+fn on_machines(count: usize, sketch: &str) -> Request {
+    let request = bisection(sketch, &["a"]);
+    Request { alike: vec![request.machine.clone(); count - 1], builders: count, ..request }
+}
+
+#[test]
+fn on_a_real_clock_no_layout_is_booted_twice_and_every_check_passes() {
+    let facts = Lab { reverts_apply: true, ..slower_at("11") }.facts_of(&with_layouts(&line(16)));
+    let answer = Answer::of(&facts);
+    let kinds = [CheckKind::Code, CheckKind::Pairs, CheckKind::Layouts, CheckKind::Revert];
+    assert_eq!(
+        (blamed(&answer), checks_of(&answer)),
+        (vec!["11"], kinds.map(|it| (it, CheckResult::Passed)).into())
+    );
+    let after_the_ends = facts.tasks.iter().filter(|task| !task.is_in(0));
+    let kernels: Vec<&Kernel> = after_the_ends.flat_map(Task::kernels).collect();
+    assert!(kernels.iter().all(|kernel| kernels.iter().filter(|it| *it == kernel).count() == 1));
+}
+
+#[test]
+fn an_effect_of_one_layout_is_labelled_and_a_counted_machine_varies_none() {
+    let lab = Lab { misplaced: Some(("5", 0.9)), ..Lab::default() };
+    let mut request = with_layouts(&line(16));
+    let answer = Answer::of(&lab.facts_of(&request));
+    assert_eq!((blamed(&answer), answer.culprits[0].is_layout_dependent()), (vec!["5"], true));
+
+    request.machine.counted = true;
+    let facts = slower_at("5").facts_of(&request);
+    assert!(facts.boots().all(|boot| boot.kernel.layout() == 0));
+    assert_eq!(checks_of(&Answer::of(&facts))[2], (CheckKind::Layouts, CheckResult::Skipped));
+}
+
+#[test]
+fn a_revert_that_recovers_nothing_withholds_the_blame() {
+    let answer =
+        Lab { reverts_apply: true, vain_revert: Some("5"), ..slower_at("5") }.bisect(&line(16));
+    assert_eq!((answer.outcome(), blamed(&answer)), (Outcome::Inconclusive, vec![]));
+}
+
+#[test]
+fn a_commit_that_history_has_reverted_gives_way_to_the_one_that_lasts() {
+    let effects = vec![("4", "", 0.95), ("20", "", 1.0 / 0.95), ("27", "", 0.95)];
+    let lab = Lab { effects, reverted_by: Some(("4", "20")), ..Lab::default() };
+    assert_eq!(blamed(&lab.bisect(&line(32))), ["27"]);
+}
+
+#[test]
+fn a_merge_is_not_blamed_for_an_old_side_branch_that_lacks_an_earlier_loss() {
+    // The side branch's tip is as fast as the good end, though it has the culprit.
+    let effects = vec![("0", "", 0.95), ("s2", "", 0.95)];
+    let answer = Lab { effects, ..Lab::default() }.bisect("1:0 2:1 s1:old s2:s1 s3:s2 m:2,s3 3:m");
+    assert_eq!(blamed(&answer), ["s2"]);
+}
+
+#[test]
+fn idle_commits_cost_fewer_builds_and_are_still_found() {
+    let idle = || (1..=1000).filter(|commit| commit % 50 != 0).collect();
+    let builds = |lab: Lab| lab.bisect(&line(1000)).builds;
+    assert!(builds(Lab { idle: idle(), ..slower_at("350") }) + 2 <= builds(slower_at("350")));
+    assert_eq!(blamed(&Lab { idle: idle(), ..slower_at("333") }.bisect(&line(1000))), ["333"]);
+}
+
+#[test]
+fn four_machines_at_different_levels_find_it_sooner_and_at_its_true_size() {
+    let (lab, mut facts) = (slower_at("700"), Facts::default());
+    let time = lab.time_for(&on_machines(4, &line(1024)), &mut facts).unwrap();
+    assert!(
+        time < 0.6 * lab.time_for(&on_machines(1, &line(1024)), &mut Facts::default()).unwrap()
+    );
+    let answer = Answer::of(&facts);
+    assert_eq!(blamed(&answer), ["700"]);
+    assert!((answer.culprits[0].result.judgement.change_pct + 5.0).abs() < 1e-9);
+}
+
+#[test]
+fn a_dead_machine_is_left_out_and_no_commit_takes_its_blame() {
+    for dead in 0..3 {
+        let lab = Lab { dead_machine: Some(dead), ..slower_at("11") };
+        let facts = lab.facts_of(&on_machines(3, &line(16)));
+        assert_eq!(blamed(&Answer::of(&facts)), ["11"]);
+        assert_eq!(facts.tasks.iter().filter(|task| task.machine() == Some(dead)).count(), 3);
+    }
+}
+
+#[test]
+fn an_alert_spares_the_ends_their_comparison_and_proves_nothing() {
+    let mut request = bisection(&line(64), &["a"]);
+    let Question::Bisect { alert, .. } = &mut request.question else { unreachable!() };
+    let earlier = vec![(Kernel::of("0", 0), vec![1000.0; 20])];
+    *alert = Some(Alert { change_pct: -6.0, earlier });
+    let answer = Answer::of(&slower_at("41").facts_of(&request));
+    assert_eq!((blamed(&answer), answer.comparison.results[0].judgement.boots), (vec!["41"], 2));
+    assert!((answer.culprits[0].result.judgement.change_pct + 5.0).abs() < 1e-9);
+    let answer = Answer::of(&Lab::default().facts_of(&request));
+    assert_eq!((answer.outcome(), answer.builds), (Outcome::NotReproduced, 2));
+}
+
+#[test]
+fn a_planner_that_restarts_takes_the_same_step_as_one_that_remembers() {
+    struct Twin<'a>(Working<'a>);
+    impl World for Twin<'_> {
+        fn perform(&mut self, number: usize, work: &Work) -> (TaskEnd, Vec<Boot>, f64) {
+            self.0.perform(number, work)
+        }
+        fn watch(&mut self, planner: &mut Planner, facts: &Facts, _: f64) {
+            assert_eq!(planner.outlook(facts), Planner::new(self.0.request).outlook(facts));
+        }
+    }
+    let effects = vec![("5", "", 0.95), ("20", "", 0.95)];
+    let lab = Lab { effects, noise: 0.01, reverts_apply: true, ..Lab::default() };
+    let (request, mut facts, rng) =
+        (bisection(&line(32), &["a"]), Facts::default(), StdRng::seed_from_u64);
+    simulate(
+        &request,
+        &mut facts,
+        &mut Twin(Working { lab: &lab, request: &request, rng: rng(1) }),
+        &mut rng(2),
+    )
+    .unwrap();
+    assert_eq!(blamed(&Answer::of(&facts)), ["20", "5"]);
+}

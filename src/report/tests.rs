@@ -1,23 +1,19 @@
 //! Reports against the files in `tests/golden`. `UPDATE_GOLDEN=1` rewrites those.
 
 use super::*;
-use crate::plan::{BuildFacts, Origin, samples};
+use crate::plan::{Check, CheckKind, CheckResult, Origin, samples};
 
 const CASE: &str = "micro-200ms-pipe";
 
-fn finding(candidates: &[&str], counted: bool) -> Finding {
+type Checked<'a> = (CheckResult, &'a str);
+
+fn finding(candidates: &[&str], counted: bool, layouts: Checked, revert: Checked) -> Finding {
     let mut request = samples::bisection("1:0", &[CASE]);
     request.machine.counted = counted;
     request.origin = Some(Origin {
         tree: "vfs".into(),
         branch: "for-next".into(),
         base_release: "v6.12".into(),
-    });
-    request.build = Some(BuildFacts {
-        digest: String::new(),
-        config: "small".into(),
-        compiler: Some("gcc 12.2.0".into()),
-        layouts: true,
     });
     let hashes: Vec<String> = candidates.iter().map(|digit| digit.repeat(40)).collect();
     let mut culprit = samples::culprit(
@@ -28,6 +24,21 @@ fn finding(candidates: &[&str], counted: bool) -> Finding {
     culprit.others = vec![
         samples::result("hackbench-pipe", "hackbench.throughput", 0.98),
         samples::result("micro-200ms-mmap", "micro.mmap.ops_per_sec", 1.0),
+    ];
+    let check = |kind, result, detail: &str| Check::new(kind, result, detail);
+    culprit.checks = vec![
+        check(
+            CheckKind::Code,
+            CheckResult::Passed,
+            "its code differs from 000000000000 in pipe_write",
+        ),
+        check(
+            CheckKind::Pairs,
+            CheckResult::Passed,
+            "against 000000000000, -5.0% in 8 fresh pairs",
+        ),
+        check(CheckKind::Layouts, layouts.0, layouts.1),
+        check(CheckKind::Revert, revert.0, revert.1),
     ];
     let describe = |hash: &String| CommitInfo {
         hash: hash.clone(),
@@ -56,10 +67,21 @@ fn assert_golden(name: &str, finding: &Finding) {
 
 #[test]
 fn a_culprit_on_a_counted_machine() {
-    assert_golden("culprit", &finding(&["a"], true));
+    let layouts = (CheckResult::Skipped, "a counted clock does not feel code layout");
+    let revert = (CheckResult::Passed, "reverted on ffffffffffff: +5.2% in 5 fresh pairs");
+    assert_golden("culprit", &finding(&["a"], true, layouts, revert));
 }
 
 #[test]
 fn a_range_on_a_real_clock() {
-    assert_golden("range", &finding(&["a", "b", "c"], false));
+    let layouts = (CheckResult::Passed, "the pairs had 8 code layouts on each side");
+    let revert = (CheckResult::Skipped, "a range is not reverted");
+    assert_golden("range", &finding(&["a", "b", "c"], false, layouts, revert));
+}
+
+#[test]
+fn an_effect_that_depends_on_layout() {
+    let layouts = (CheckResult::Failed, "in other code layouts: +0.1% in 8 fresh pairs, unchanged");
+    let revert = (CheckResult::Skipped, "a revert has yet another layout");
+    assert_golden("layout", &finding(&["a"], false, layouts, revert));
 }

@@ -1,11 +1,15 @@
 //! The real program, run as its users run it. One binary, since each costs a link.
 
 mod bisect;
+mod command;
 mod compare;
+mod gate;
 mod guests;
+mod history;
 mod input;
 mod interruption;
 mod kbuild;
+mod real_kernels;
 mod serve;
 mod support;
 mod trials;

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::support::{Lab, Ran, Repository, assert_has, assert_near, cache, kernel};
 
 /// With its progress on the terminal.
-fn watched(lab: &Lab, line: &str) -> Ran {
+pub fn watched(lab: &Lab, line: &str) -> Ran {
     lab.command(&format!("{line} --json")).stderr(Stdio::inherit()).output().unwrap().into()
 }
 
@@ -39,7 +39,7 @@ fn the_demo_names_the_planted_commit_in_three_subsystems() {
 }
 
 /// The demo's lab, and a clone of its repository with `fs/pipe.c` checked out.
-fn on_real_linux() -> Lab {
+pub fn on_real_linux() -> Lab {
     let directory = cache().join("demo");
     if !directory.join("lab/state/kernels").exists() {
         demo(1);
@@ -60,7 +60,7 @@ fn on_real_linux() -> Lab {
 }
 
 /// Puts a statement near the start of `pipe_read`.
-fn commit_in_pipe(lab: &Lab, statement: &str) -> String {
+pub fn commit_in_pipe(lab: &Lab, statement: &str) -> String {
     let source = fs::read_to_string(lab.repository.path.join("fs/pipe.c")).unwrap();
     let anchor = "\tif (unlikely(total_len == 0))\n";
     assert!(source.contains(anchor));
@@ -68,7 +68,7 @@ fn commit_in_pipe(lab: &Lab, statement: &str) -> String {
     lab.repository.commit_file(statement, "fs/pipe.c", &edited)
 }
 
-const PIPE: &str = "--job smoke --case micro-200ms-pipe";
+pub const PIPE: &str = "--job smoke --case micro-200ms-pipe";
 
 #[test]
 #[ignore = "builds Linux"]

@@ -1,0 +1,121 @@
+//! The checks before blame, and like machines, with a scripted build and machine.
+
+use serde_json::{Value, json};
+
+use crate::support::{Lab, SCRIPTED, assert_has};
+
+fn checks_of(culprit: &Value) -> String {
+    let checks = culprit["checks"].as_array().unwrap().iter();
+    let words = checks.map(|check| format!("{} {}", check["kind"], check["result"]));
+    words.collect::<Vec<_>>().join(", ").replace('"', "")
+}
+
+/// In layout 0 alone, a file named `misplaced` costs 80.
+fn lab_with_layouts(more: &str) -> Lab {
+    let lab = Lab::scripted();
+    let build = r#"[ "$SLOWHOUND_LAYOUT" = 0 ] && [ -e misplaced ] && echo 80 > cost/layout
+        "$(dirname "$0")/my-build"; rm -f cost/layout"#;
+    lab.script("relink", build);
+    lab.write("slowhound.yaml", &format!("build: {{command: ./relink, layouts: true}}\n{more}"));
+    lab
+}
+
+#[test]
+fn every_check_is_stored_with_the_finding() {
+    let lab = lab_with_layouts("");
+    let slow = lab.repository.with_slow_side_branch();
+    let culprit = lab.json(&format!("bisect v1.0 master {SCRIPTED}"))["culprits"][0].take();
+    assert_eq!((&culprit["commit"], &culprit["layout_dependent"]), (&json!(slow), &json!(false)));
+    assert_eq!(checks_of(&culprit), "code passed, pairs passed, layouts passed, revert passed");
+    assert_eq!(culprit["checks"][1]["pairs"]["change_pct"], culprit["change_pct"]);
+    assert_eq!(lab.json("findings show 1")["findings"][0]["checks"], culprit["checks"]);
+    let log = lab.run("status 1").stdout;
+    assert_has(&log, "to have the culprit");
+    assert_has(&log, "revert   passed   reverted on");
+}
+
+#[test]
+fn an_effect_of_layout_is_labelled_and_its_author_is_not_told() {
+    let lab = lab_with_layouts(
+        "trees: [{name: t, url: ../repo, branches: [master], jobs: [quick], machines: [scripted], \
+         mail_to: [lab@example.org], mail_authors: true}]\n",
+    );
+    lab.repository.harmless("early", 2);
+    let moved = lab.repository.commit_file("move some code", "misplaced", "");
+    lab.repository.harmless("late", 2);
+    lab.json("serve --once");
+    let finding = lab.json("findings list")["findings"][0].take();
+    assert_eq!((&finding["commit"], &finding["layout_dependent"]), (&json!(moved), &json!(true)));
+    assert_eq!(checks_of(&finding), "code passed, pairs passed, layouts failed, revert skipped");
+    let mail = lab.json("outbox list")["mails"][0].take();
+    assert_eq!(mail["recipients"], json!(["lab@example.org"]));
+    assert_has(mail["subject"].as_str().unwrap(), "(layout-dependent)");
+}
+
+#[test]
+fn a_commit_whose_revert_recovers_nothing_is_not_blamed() {
+    let lab = Lab::scripted();
+    // Once there is a cache, what `first` costs no longer matters.
+    lab.script("wrapper", "[ -e cache ] && rm -f cost/first; \"$(dirname \"$0\")/my-build\"");
+    lab.write("slowhound.yaml", "build:\n  command: sh wrapper\n");
+    let first = lab.repository.commit("first", 53);
+    lab.repository.harmless("between", 9);
+    lab.repository.commit_file("add a cache", "cache", "");
+    let second = lab.repository.commit("second", 20);
+    let answer = lab.json(&format!("bisect v1.0 master {SCRIPTED}"));
+    assert_eq!(
+        (&answer["culprits"][0]["commit"], &answer["culprits"][1]),
+        (&json!(second), &json!(null))
+    );
+    assert_has(
+        &lab.run("status 1").stdout,
+        &format!("{} is not blamed: reverted on", &first[..12]),
+    );
+}
+
+#[test]
+fn a_revert_that_conflicts_is_skipped_and_says_so() {
+    let lab = Lab::scripted();
+    let slow = lab.repository.commit_file("slower", "cost/base", "1053\n");
+    lab.repository.commit_file("explain", "cost/base", "1053 for now\n");
+    let culprit = lab.json(&format!("bisect v1.0 master {SCRIPTED}"))["culprits"][0].take();
+    assert_eq!(culprit["commit"], slow);
+    assert_eq!(checks_of(&culprit), "code passed, pairs passed, layouts skipped, revert skipped");
+    assert_has(culprit["checks"][3]["detail"].as_str().unwrap(), "conflicts");
+}
+
+#[test]
+fn like_machines_and_several_builders_share_a_bisection() {
+    let lab = Lab::scripted();
+    lab.settings("builders: 2\n");
+    let machine = "kind: command\nnr_cpu: 8\nmemory: 16G\nrun: ./lab-run && echo >> second\n";
+    lab.write("machines/second.yaml", machine);
+    let slow = lab.repository.with_slow_side_branch();
+    let answer = lab.json(&format!("bisect v1.0 master {SCRIPTED} --machine second"));
+    assert_eq!(
+        (&answer["culprits"][0]["commit"], &answer["machines"]),
+        (&json!(slow), &json!(["scripted", "second"]))
+    );
+    assert!((1..lab.lines_of("runs").len()).contains(&lab.lines_of("second").len()));
+    assert_eq!(std::fs::read_dir(lab.root.join("state/build")).unwrap().count(), 2);
+
+    lab.write("machines/second.yaml", &machine.replace("16G", "8G"));
+    let message = lab.error(2, &format!("bisect v1.0 master {SCRIPTED} --machine second"));
+    assert_has(&message, "only like machines can share a request");
+}
+
+#[test]
+fn commits_that_touch_nothing_compiled_count_for_less_but_can_be_found() {
+    let lab = Lab::scripted();
+    lab.script(
+        "wrapper",
+        "cp Documentation/slow cost/ ; \"$(dirname \"$0\")/my-build\"; rm -f cost/slow",
+    );
+    lab.write("slowhound.yaml", "build:\n  command: sh wrapper\n");
+    lab.repository.harmless("early", 3);
+    let slow = lab.repository.commit_file("docs", "Documentation/slow", "53\n");
+    lab.repository.commit_file("more docs", "Documentation/other", "");
+    lab.repository.harmless("late", 3);
+    assert_eq!(lab.json(&format!("bisect v1.0 master {SCRIPTED}"))["culprits"][0]["commit"], slow);
+    assert_has(&lab.run("status 1").stdout, "2 commits count for less");
+}
