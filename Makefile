@@ -1,6 +1,6 @@
 SEED ?= 1
 
-.PHONY: demo test lint trials
+.PHONY: demo test lint trials bench
 
 # LINUX=path uses that tree instead of the distribution's linux-source package.
 demo:
@@ -24,3 +24,7 @@ trials:
 	scripts/install-packages kernel source test
 	scripts/fetch-test-kernels stock newer
 	cargo test --locked --test cli -- --ignored --test-threads 1 --nocapture
+
+# The tables of docs/benchmark.md. DATA=directory adds what needs real graphs and real noise.
+bench:
+	cargo bench --locked --bench engine -- $(if $(DATA),--data "$(DATA)")

@@ -58,24 +58,6 @@ pub fn bisect(mut problem: Problem) -> Effort {
     let mut facts = Facts::default();
     let time = simulate(&request, &mut facts, &mut lab, &mut rng).unwrap();
 
-    // TRACE
-    if let Ok(over) = std::env::var("TRACE") && (lab.problem.cost > over.parse::<f64>().unwrap() || facts.decisions.iter().any(|d| matches!(d, Decision::Blame{culprit} | Decision::Excuse{culprit,..} if !lab.problem.planted.iter().any(|p| culprit.suspect.candidates.iter().any(|c| c == scenario.graph.hash(p.0)))))) {
-        let mut s = format!("== planted {:?} claimed {:.2} cost {}\n", lab.problem.planted, lab.problem.claimed, lab.problem.cost);
-        for (i, d) in facts.decisions.iter().enumerate() {
-            s += &match d {
-                Decision::Search{inquiry} => format!("Search {:.2} {:.2}", inquiry.step/-WIDTH, inquiry.noise/WIDTH),
-                Decision::Nominate{suspect,chance,forecast} => format!("Nom {} {chance:.2} {:.2} {:.2} {:.2}", suspect.head, forecast.step/-WIDTH, forecast.noise/WIDTH, forecast.wild),
-                Decision::Judge{comparison} => format!("Judge {:?}", comparison.results.first().map(|r| (r.judgement.boots, r.judgement.evidence as f32, r.judgement.step().0 as f32/-0.03))),
-                Decision::Clear{ruling,..} => format!("Clear {ruling:?}"),
-                Decision::GiveUp{obstacle,..} => format!("GiveUp {obstacle:?}"),
-                d => format!("{d:?}").chars().take(7).collect(),
-            };
-            for t in facts.tasks.iter().filter(|t| t.is_in(i)) { if let Work::Boot{odds: Some(o), machine, ..} = &t.work { s += &format!(" {}{}:{:.1}({:.2})", t.boots[0].kernel.commit().unwrap(), ["","b","c","d"][machine%4], (t.boots[0].runs[0].reading.metrics[0].value/1000.).ln()/-WIDTH, o.no_culprit); } }
-            s += "; ";
-        }
-        println!("{s}");
-    }
-    // ENDTRACE
     let commits = |culprit: &Culprit| -> Vec<usize> {
         culprit.suspect.candidates.iter().filter_map(|hash| scenario.graph.find(hash)).collect()
     };

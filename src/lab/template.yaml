@@ -3,6 +3,7 @@
 # database: postgres://lab@db/slowhound   # default: SQLite under state/
 # min_effect: 1%                          # smaller changes are never reported
 # max_boots: 60                           # for one comparison, both sides counted
+# builders: 1                             # kernels that are built at once
 
 # build:                    # a tree or a machine may override any of it
 #   config: small           # or a make target such as defconfig, or a file

@@ -5,9 +5,12 @@ use rand::Rng;
 use super::{Boot, Built, Decision, Facts, Planner, Request, Step, Task, TaskEnd, Work};
 use crate::error::Error;
 
+/// What a task comes to, and the time that it takes.
+type Performed = (TaskEnd, Vec<Boot>, f64);
+
 pub trait World {
-    /// What the work comes to, and the time that it takes. `number` counts the tasks before it.
-    fn perform(&mut self, number: usize, work: &Work) -> (TaskEnd, Vec<Boot>, f64);
+    /// `number` counts the tasks before it.
+    fn perform(&mut self, number: usize, work: &Work) -> Performed;
 
     /// Called whenever the planner has taken a step.
     fn watch(&mut self, _planner: &mut Planner, _facts: &Facts, _now: f64) {}
@@ -21,7 +24,8 @@ pub fn simulate(
     rng: &mut impl Rng,
 ) -> Result<f64, Error> {
     let (mut planner, mut now) = (Planner::new(request), 0.0);
-    let mut running: Vec<(f64, usize, (TaskEnd, Vec<Boot>, f64))> = Vec::new();
+    // Each with the time at which it ends, and its number.
+    let mut running: Vec<(f64, usize, Performed)> = Vec::new();
     for _ in 0..100_000 {
         match planner.next_step(facts, rng) {
             Step::Decide(decision) => {

@@ -42,6 +42,13 @@ pub struct Score<'a> {
     pub verdict: Verdict,
 }
 
+/// A metric, from the pairs in which both sides gave it.
+struct Series<'a> {
+    metric: &'a Metric,
+    values: Vec<(f64, f64)>,
+    machines: Vec<usize>,
+}
+
 struct Pair<'a> {
     base: &'a Boot,
     head: &'a Boot,
@@ -86,8 +93,7 @@ impl<'a> Tally<'a> {
     }
 
     fn add_scores(&mut self, crew: Crew, phase: Phase, case: &'a Case, pairs: &[Pair<'a>]) {
-        // Each metric that both sides of some pair have given, with its values and their machines.
-        let mut series: Vec<(&Metric, Vec<(f64, f64)>, Vec<usize>)> = Vec::new();
+        let mut series: Vec<Series> = Vec::new();
         for pair in pairs {
             let Some((base, head)) =
                 pair.base.reading(&case.name).zip(pair.head.reading(&case.name))
@@ -98,16 +104,16 @@ impl<'a> Tally<'a> {
                 let Some(twin) = head.metrics.iter().find(|twin| twin.name == metric.name) else {
                     continue;
                 };
-                let place = series.iter().position(|known| known.0.name == metric.name);
+                let place = series.iter().position(|known| known.metric.name == metric.name);
                 let place = place.unwrap_or_else(|| {
-                    series.push((metric, Vec::new(), Vec::new()));
+                    series.push(Series { metric, values: Vec::new(), machines: Vec::new() });
                     series.len() - 1
                 });
-                series[place].1.push((metric.value, twin.value));
-                series[place].2.push(pair.machine);
+                series[place].values.push((metric.value, twin.value));
+                series[place].machines.push(pair.machine);
             }
         }
-        for (metric, mut values, machines) in series {
+        for Series { metric, mut values, machines } in series {
             let name = Some(&*metric.name);
             if crew.request.judges(case, &metric.name) && phase.tries(crew, &case.name, name) {
                 level_machines(&mut values, &machines);

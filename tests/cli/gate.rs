@@ -48,7 +48,7 @@ fn an_effect_of_layout_is_labelled_and_its_author_is_not_told() {
     assert_eq!((&finding["commit"], &finding["layout_dependent"]), (&json!(moved), &json!(true)));
     assert_eq!(checks_of(&finding), "code passed, pairs passed, layouts failed, revert skipped");
     let mail = lab.json("outbox list")["mails"][0].take();
-    assert_eq!(mail["recipients"], json!(["lab@example.org"]));
+    assert_eq!(mail["to"], json!(["lab@example.org"]));
     assert_has(mail["subject"].as_str().unwrap(), "(layout-dependent)");
 }
 

@@ -5,8 +5,8 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::support::linux::{PIPE, commit_in_pipe, on_real_linux, watched};
 use crate::support::{Lab, assert_near};
-use crate::trials::{PIPE, commit_in_pipe, on_real_linux, watched};
 
 const COMPILED: [&str; 5] = ["fs/stat.c", "fs/ioctl.c", "fs/attr.c", "fs/readdir.c", "fs/utimes.c"];
 

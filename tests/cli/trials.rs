@@ -1,6 +1,4 @@
 //! What is too long for `make test`. `make trials` runs these, one at a time.
-//!
-//! They share the demo's directory in the cache, so that only the first builds Linux from scratch.
 
 use std::fs;
 use std::path::Path;
@@ -8,18 +6,8 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::support::{Lab, Ran, Repository, assert_has, assert_near, cache, kernel};
-
-/// With its progress on the terminal.
-pub fn watched(lab: &Lab, line: &str) -> Ran {
-    lab.command(&format!("{line} --json")).stderr(Stdio::inherit()).output().unwrap().into()
-}
-
-fn demo(seed: u32) -> Value {
-    let directory = cache().join("demo");
-    watched(&Lab::bare(), &format!("demo --seed {seed} --dir '{}'", directory.display()))
-        .json_with_status(0)
-}
+use crate::support::linux::{PIPE, commit_in_pipe, demo, on_real_linux, watched};
+use crate::support::{Ran, assert_has, assert_near, kernel};
 
 #[test]
 #[ignore = "builds Linux"]
@@ -37,38 +25,6 @@ fn the_demo_names_the_planted_commit_in_three_subsystems() {
     }
     assert_eq!(json!(subsystems), json!(["pipe", "mm", "sched"]));
 }
-
-/// The demo's lab, and a clone of its repository with `fs/pipe.c` checked out.
-pub fn on_real_linux() -> Lab {
-    let directory = cache().join("demo");
-    if !directory.join("lab/state/kernels").exists() {
-        demo(1);
-    }
-    let mut lab = Lab::bare();
-    let path = lab.scratch.path().join("linux");
-    let source = directory.join("linux.git");
-    lab.repository.git(&[
-        "clone",
-        "--shared",
-        "--sparse",
-        source.to_str().unwrap(),
-        path.to_str().unwrap(),
-    ]);
-    (lab.root, lab.repository) = (directory.join("lab"), Repository { path });
-    lab.repository.git(&["sparse-checkout", "set", "fs"]);
-    lab
-}
-
-/// Puts a statement near the start of `pipe_read`.
-pub fn commit_in_pipe(lab: &Lab, statement: &str) -> String {
-    let source = fs::read_to_string(lab.repository.path.join("fs/pipe.c")).unwrap();
-    let anchor = "\tif (unlikely(total_len == 0))\n";
-    assert!(source.contains(anchor));
-    let edited = source.replacen(anchor, &format!("\t{statement}\n{anchor}"), 1);
-    lab.repository.commit_file(statement, "fs/pipe.c", &edited)
-}
-
-pub const PIPE: &str = "--job smoke --case micro-200ms-pipe";
 
 #[test]
 #[ignore = "builds Linux"]

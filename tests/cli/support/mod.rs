@@ -1,5 +1,6 @@
 //! A lab and a repository in a scratch directory, and the program to run on them.
 
+pub mod linux;
 pub mod postgres;
 mod repository;
 pub mod smtp;
