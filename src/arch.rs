@@ -25,6 +25,9 @@ pub const COUNTED_GUEST_ARGUMENTS: &str = "tsc=reliable tsc_early_khz=1000000";
 /// compiler.
 pub const DELAY_LOOP: &str = r#"asm volatile("1: decl %0; jnz 1b" : "+r" (turns));"#;
 
+/// `int3`, which the kernel itself pads its code with.
+pub const TRAP: u8 = 0xcc;
+
 /// If the bytes may start with a call or a jump by a 32-bit distance: its length, and the distance
 /// from its end.
 pub fn branch_at(bytes: &[u8]) -> Option<(usize, i64)> {

@@ -25,6 +25,8 @@ pub fn print(trials: &Trials, data: Option<&Data>) {
         planted_in: Kind::Plain,
         noise: Noise::Normal,
         layout_noise: 0.0,
+        varies_layouts: false,
+        reverts_apply: true,
         build: 3.0,
         unbuildable: 0.0,
         idle: 0.0,
@@ -35,6 +37,8 @@ pub fn print(trials: &Trials, data: Option<&Data>) {
     let mut rows = vec![row("d = 0.5", Scenario { steps: &[0.5], ..usual })];
     rows.extend(steps(usual));
     rows.extend(noises(usual, data));
+    let unforeseen = Noise::UNFORESEEN.map(|(name, noise)| row(name, Scenario { noise, ..usual }));
+    rows.extend(unforeseen.clone());
     rows.extend(
         [("line of 64", &short), ("line of 16,384", &long)]
             .map(|(name, graph)| row(name, Scenario { graph, ..usual })),
@@ -44,6 +48,10 @@ pub fn print(trials: &Trials, data: Option<&Data>) {
     let merge = |graph| Scenario { graph, planted_in: Kind::Merge, ..usual };
     rows.extend(real.first().map(|graph| row("a merge is the culprit", merge(graph))));
     rows.extend(obstacles(usual));
+    let two = |graph| {
+        row("two culprits in Linux, 2 + 2", Scenario { graph, steps: &[2.0, 2.0], ..usual })
+    };
+    rows.extend(real.first().map(two));
     print_beside_peers(trials, data, &rows);
 
     let cold = steps(Scenario { is_cold: true, ..usual })
@@ -55,9 +63,17 @@ pub fn print(trials: &Trials, data: Option<&Data>) {
         [1, 4, 16]
             .map(|machines| (format!("machines: {machines}"), Scenario { machines, ..usual })),
     );
+    let varied = Scenario { varies_layouts: true, ..usual };
+    rows.extend([
+        row("layouts varied in vain", varied),
+        row("layouts varied, false alert", Scenario { steps: &[], ..varied }),
+        row("no revert applies", Scenario { reverts_apply: false, ..usual }),
+    ]);
     print_ours(trials, &rows);
 
-    print_mistakes(trials, &[&steps(usual)[..], &noises(usual, data)].concat());
+    let mut rows = [&steps(usual)[..], &noises(usual, data), &unforeseen].concat();
+    rows.extend(real.first().map(two));
+    print_mistakes(trials, &rows);
     if let Some(graph) = real.last() {
         print_thinking(trials, Scenario { graph, ..usual });
     }
@@ -83,8 +99,12 @@ fn noises<'a>(usual: Scenario<'a>, data: Option<&'a Data>) -> Vec<Row<'a>> {
         .into_iter()
         .skip(1)
         .map(|(name, noise)| row(name, Scenario { noise, ..usual }));
-    let layout =
-        |layout_noise| (format!("layout noise {layout_noise}"), Scenario { layout_noise, ..usual });
+    let layout = |layout_noise| {
+        (
+            format!("layout noise {layout_noise}"),
+            Scenario { layout_noise, varies_layouts: true, ..usual },
+        )
+    };
     shapes.chain([0.25, 0.5, 1.0].map(layout)).collect()
 }
 
@@ -99,6 +119,7 @@ fn obstacles(usual: Scenario) -> Vec<Row> {
         row("two culprits, 2 + 2", Scenario { steps: &[2.0, 2.0], ..usual }),
         row("two culprits, 2.8 + 1.2", Scenario { steps: &[2.8, 1.2], ..usual }),
         row("three culprits of 2", Scenario { steps: &[2.0, 2.0, 2.0], ..usual }),
+        row("six culprits of 4", Scenario { steps: &[4.0; 6], ..usual }),
         row("a loss of 4, half mended", Scenario { steps: &[4.0, -2.0], ..usual }),
     ]
 }
@@ -155,36 +176,36 @@ fn print_beside_peers(trials: &Trials, data: Option<&Data>, rows: &[Row]) {
 }
 
 fn print_ours(trials: &Trials, rows: &[Row]) {
-    let headings = ["", "mean cost / % right / % wrong", "95th percentile of cost", "mean time"];
-    let mut table = Table::new("From a cold start, and on several machines", &headings);
+    let headings = [
+        "",
+        "mean cost / % right / % wrong",
+        "% wrong but labelled layout-dependent",
+        "95th percentile of cost",
+        "mean time",
+    ];
+    let mut table = Table::new("In other labs", &headings);
     for (name, scenario) in rows.iter().filter(|row| trials.wants(&row.0)) {
         let efforts = efforts(trials, name, trials.count, *scenario);
         let time = mean(&efforts, |it| it.time);
+        let labelled = percent(&efforts, |it| it.is_labelled && it.outcome.is_wrong);
         let outcomes: Vec<Outcome> = efforts.into_iter().map(|it| it.outcome).collect();
         let dear = quantile(outcomes.iter().map(|it| it.cost).collect(), 0.95);
-        table.row(name, [cell(&outcomes), format!("{dear:.0}"), format!("{time:.1}")]);
+        table.row(
+            name,
+            [cell(&outcomes), format!("{labelled:.1}"), format!("{dear:.0}"), format!("{time:.1}")],
+        );
     }
 }
 
 fn print_mistakes(trials: &Trials, rows: &[Row]) {
-    let headings = [
-        "",
-        "trials",
-        "wrong",
-        "95% upper bound",
-        "labelled layout-dependent",
-        "right",
-        "mean cost",
-    ];
+    let headings = ["", "trials", "wrong", "95% upper bound", "right", "mean cost"];
     let mut table = Table::new("Wrong blame", &headings);
     let mut row = |name: &str, efforts: &[Effort]| {
-        let count = |holds: fn(&Effort) -> bool| efforts.iter().filter(|it| holds(it)).count();
-        let wrong = count(|it| it.outcome.is_wrong);
+        let wrong = efforts.iter().filter(|it| it.outcome.is_wrong).count();
         let cells = [
             efforts.len().to_string(),
             wrong.to_string(),
             format!("{:.3}%", upper_bound(wrong, efforts.len())),
-            count(|it| it.is_labelled).to_string(),
             format!("{:.1}%", percent(efforts, |it| it.outcome.is_right)),
             format!("{:.1}", mean(efforts, |it| it.outcome.cost)),
         ];

@@ -16,6 +16,8 @@ const TOLERANCE: usize = 5;
 enum Change {
     None,
     Step(f64),
+    /// Six points before the end.
+    Late(f64),
     /// Over a third of the series.
     Creep(f64),
     /// For a sixth of it.
@@ -50,6 +52,8 @@ pub fn print(trials: &Trials, data: Option<&Data>) {
         ("a step of 1", Change::Step(1.0)),
         ("a step of 2", Change::Step(2.0)),
         ("a step of 4", Change::Step(4.0)),
+        ("a step of 2, six points ago", Change::Late(2.0)),
+        ("a step of 4, six points ago", Change::Late(4.0)),
         ("a loss of 2 that a later gain hides", Change::Dip(2.0)),
         ("a creep of 3", Change::Creep(3.0)),
     ] {
@@ -66,9 +70,10 @@ pub fn print(trials: &Trials, data: Option<&Data>) {
 }
 
 fn search(noise: &[f64], change: Change, at: usize) -> Found {
+    let at = if matches!(change, Change::Late(_)) { noise.len() - 6 } else { at };
     let (third, sixth) = (noise.len() / 3, noise.len() / 6);
     let level = |place: usize| match (change, place.checked_sub(at)) {
-        (Change::Step(size), Some(_)) | (Change::Spike(size), Some(0)) => size,
+        (Change::Step(size) | Change::Late(size), Some(_)) | (Change::Spike(size), Some(0)) => size,
         (Change::Dip(size), Some(since)) if since < sixth => size,
         (Change::Creep(size), Some(since)) => size * since.min(third) as f64 / third as f64,
         _ => 0.0,
@@ -77,7 +82,7 @@ fn search(noise: &[f64], change: Change, at: usize) -> Found {
         noise.iter().enumerate().map(|(place, own)| value_of(level(place) - own)).collect();
     let truths = match change {
         Change::None | Change::Spike(_) => vec![],
-        Change::Step(_) => vec![(at, at)],
+        Change::Step(_) | Change::Late(_) => vec![(at, at)],
         Change::Dip(_) => vec![(at, at), (at + sixth, at + sixth)],
         Change::Creep(_) => vec![(at, at + third)],
     };

@@ -22,10 +22,12 @@ pub enum Noise<'a> {
     HeavyTails,
     /// Drawn from one of these series.
     Real(&'a [Vec<f64>]),
-    /// 15% of boots are 4 widths slower.
-    TwoModes,
-    /// On top of normal noise, a level that wanders by one width and keeps 98% a boot.
-    Drift,
+    /// This share of boots is so many widths slower.
+    TwoModes(f64, f64),
+    /// Log-normal, with the long tail on the slow side.
+    Skewed,
+    /// On top of normal noise, a level that wanders by one width and keeps this much a boot.
+    Drift(f64),
     /// The machine changes by 2 widths for good, between its 30th and its 70th boot.
     Jump,
 }
@@ -35,12 +37,20 @@ impl<'a> Noise<'a> {
         let mut all = vec![("normal", Self::Normal), ("heavy tails", Self::HeavyTails)];
         all.extend(data.map(|data| ("CloudLab", Self::Real(&data.series))));
         all.extend([
-            ("two modes", Self::TwoModes),
-            ("drift", Self::Drift),
+            ("two modes", Self::TwoModes(0.15, 4.0)),
+            ("drift", Self::Drift(0.98)),
             ("machine jumps", Self::Jump),
         ]);
         all
     }
+
+    /// Shapes that neither the search's model nor its tuning has seen.
+    pub const UNFORESEEN: [(&'static str, Self); 4] = [
+        ("30% slower by 2.5", Self::TwoModes(0.3, 2.5)),
+        ("5% faster by 8", Self::TwoModes(0.05, -8.0)),
+        ("skewed", Self::Skewed),
+        ("fast drift", Self::Drift(0.85)),
+    ];
 }
 
 pub struct Machine<'a> {
@@ -56,12 +66,11 @@ impl<'a> Machine<'a> {
         let mut rng = StdRng::from_rng(rng);
         let series =
             if let Noise::Real(all) = noise { all.choose(&mut rng).unwrap() } else { &[][..] };
-        let level = if matches!(noise, Noise::Drift) { rng.sample(StandardNormal) } else { 0.0 };
+        let level = if matches!(noise, Noise::Drift(_)) { rng.sample(StandardNormal) } else { 0.0 };
         Self { noise, series, level, boots_to_jump: rng.random_range(30..70), rng }
     }
 
     pub fn boot(&mut self) -> f64 {
-        const KEPT: f64 = 0.98;
         let rng = &mut self.rng;
         let normal: f64 = rng.sample(StandardNormal);
         self.boots_to_jump -= 1;
@@ -70,10 +79,13 @@ impl<'a> Machine<'a> {
             // Scaled to the quartiles of the normal distribution.
             Noise::HeavyTails => 0.6745 / 0.7649 * rng.sample(StudentT::new(3.0).unwrap()),
             Noise::Real(_) => -self.series.choose(rng).unwrap(),
-            Noise::TwoModes => normal + if rng.random_bool(0.15) { 4.0 } else { 0.0 },
-            Noise::Drift => {
+            Noise::TwoModes(share, offset) => {
+                normal + if rng.random_bool(share) { offset } else { 0.0 }
+            }
+            Noise::Skewed => 1.349 * (0.7 * normal).exp_m1() / (2.0 * (0.7 * 0.6745_f64).sinh()),
+            Noise::Drift(kept) => {
                 let step: f64 = rng.sample(StandardNormal);
-                self.level = KEPT * self.level + (1.0 - KEPT * KEPT).sqrt() * step;
+                self.level = kept * self.level + (1.0 - kept * kept).sqrt() * step;
                 self.level + normal
             }
             Noise::Jump => {

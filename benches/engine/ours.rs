@@ -6,7 +6,7 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 
 use crate::noise::{WIDTH, value_of};
-use crate::plan::simulation::{World, simulate};
+use crate::plan::simulation::{World, branches_of, simulate};
 use crate::plan::{
     Alert, Boot, CheckKind, CodeChange, Culprit, Decision, Facts, Inspection, Kernel, Planner,
     Question, Request, Reversal, Run, TaskEnd, Work, samples,
@@ -20,6 +20,7 @@ const REVERT: &str = "revert ";
 pub struct Effort {
     /// Its cost is without the reverts.
     pub outcome: Outcome,
+    /// Whether all that it named was labelled layout-dependent.
     pub is_labelled: bool,
     pub revert_cost: f64,
     /// By the clock on the wall, without the reverts.
@@ -41,7 +42,7 @@ pub fn request_for(scenario: &Scenario) -> Request {
     let mut request = samples::bisection_of(scenario.graph.clone(), &["case"]);
     request.alike = vec![request.machine.clone(); scenario.machines - 1];
     request.builders = scenario.machines;
-    request.build.as_mut().unwrap().layouts = scenario.layout_noise > 0.0;
+    request.build.as_mut().unwrap().layouts = scenario.varies_layouts;
     request
 }
 
@@ -64,16 +65,18 @@ pub fn bisect(mut problem: Problem) -> Effort {
     let (labelled, blamed): (Vec<Culprit>, Vec<Culprit>) =
         facts.standing_culprits().into_iter().partition(Culprit::is_layout_dependent);
     // The revert's cost is counted apart, so a mistake that only the revert caught is one here.
+    // So is an innocent commit that was labelled layout-dependent.
     let excused = facts.decisions.iter().filter_map(|decision| match decision {
         Decision::Excuse { culprit, .. } => Some(commits(culprit)),
         _ => None,
     });
+    let excused = excused.chain(labelled.iter().map(commits));
     let mut outcome = lab.problem.outcome(&blamed.iter().map(commits).collect::<Vec<_>>());
     outcome.is_wrong |= lab.problem.outcome(&excused.collect::<Vec<_>>()).is_wrong;
     outcome.cost -= lab.reverts.0;
     Effort {
         outcome,
-        is_labelled: !labelled.is_empty(),
+        is_labelled: blamed.is_empty() && !labelled.is_empty(),
         revert_cost: lab.reverts.0,
         time: time - lab.reverts.1,
         thinking: lab.thinking,
@@ -107,8 +110,12 @@ impl World for Lab<'_> {
             // Every commit changes the code, so that check is of no help here.
             Work::Inspect { suspect } => {
                 let code = vec![CodeChange::Image; suspect.bases.len()];
-                let reversal = Reversal::AtTip { commit: format!("{REVERT}{}", suspect.head) };
-                TaskEnd::Inspected { inspection: Inspection { code, reversal } }
+                let branches = branches_of(self.problem.scenario.graph, suspect);
+                let reversal = match self.problem.scenario.reverts_apply {
+                    true => Reversal::AtTip { commit: format!("{REVERT}{}", suspect.head) },
+                    false => Reversal::Impossible { reason: String::new() },
+                };
+                TaskEnd::Inspected { inspection: Inspection { code, branches, reversal } }
             }
             Work::Build { commit, layout, .. } => {
                 self.problem.cost += if *layout > 0 { RELINK } else { self.problem.scenario.build };

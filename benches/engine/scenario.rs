@@ -21,8 +21,10 @@ pub struct Scenario<'a> {
     pub steps: &'a [f64],
     pub planted_in: Kind,
     pub noise: Noise<'a>,
-    /// The deviation between layouts. If there is any, the build can vary them.
+    /// The deviation between layouts.
     pub layout_noise: f64,
+    pub varies_layouts: bool,
+    pub reverts_apply: bool,
     pub build: f64,
     pub unbuildable: f64,
     /// The share of commits that seem to touch nothing compiled.
@@ -145,11 +147,11 @@ impl<'a> Problem<'a> {
         (0..count).map(|_| self.boot(commit, 0, 0)).collect()
     }
 
-    /// `named` are the commits or ranges that a method accuses. A range is right only where an
-    /// unbuildable commit makes it so, and wrong only if it has no planted commit.
+    /// `named` are the commits or ranges that a method accuses. A range is right only if no
+    /// boot could split it, and wrong only if it has no planted commit.
     pub fn outcome(&self, named: &[Vec<usize>]) -> Outcome {
         let is_tight =
-            |range: &Vec<usize>| range.len() == 1 || range.iter().any(|&it| self.is_broken[it]);
+            |range: &Vec<usize>| range[..range.len() - 1].iter().all(|&it| self.is_broken[it]);
         let is_found =
             |commit: usize| named.iter().any(|range| range.contains(&commit) && is_tight(range));
         let is_wrong =

@@ -18,6 +18,8 @@ pub struct Costs {
 
 pub struct Situation<'a> {
     pub standings: &'a [Standing],
+    /// By commit, whether it may be probed.
+    pub is_inside: &'a [bool],
     /// The commits that are being built or booted, once for each task.
     pub pending: &'a [usize],
     /// The one that is to boot the probe.
@@ -38,19 +40,19 @@ const IDLE_BELOW: f64 = 0.3;
 /// A commit whose chance to have the culprit is nearer than this to a booted one's adds little.
 const DISTINCT: f64 = 0.25;
 
-/// The commit, and its chance to have the culprit. None if no probe is worth starting now.
-pub fn best_probe(graph: &Graph, posterior: &Posterior, now: &Situation) -> Option<(usize, f64)> {
-    let survey = Survey::of(graph, posterior, now);
-    let offers = survey.offers_of_booted().into_iter().chain(survey.offers_of_new(graph));
+/// None if no probe is worth starting now.
+pub fn best_probe(graph: &Graph, posterior: &Posterior, now: &Situation) -> Option<usize> {
+    let appraisal = Appraisal::of(graph, posterior, now);
+    let offers = appraisal.offers_of_booted().into_iter().chain(appraisal.offers_of_new(graph));
     let (commit, rate) = offers.max_by(|a, b| a.1.total_cmp(&b.1))?;
     let least = match now.pending {
         [] => NEGLIGIBLE / (now.build + now.boot),
-        _ => IDLE_BELOW * survey.rate_of_new(0.5, now.build),
+        _ => IDLE_BELOW * appraisal.rate_of_new(0.5, now.build),
     };
-    (rate > least).then(|| (commit, survey.chances[commit]))
+    (rate > least).then_some(commit)
 }
 
-struct Survey<'a> {
+struct Appraisal<'a> {
     posterior: &'a Posterior,
     now: &'a Situation<'a>,
     /// By commit, that it has the culprit.
@@ -63,7 +65,7 @@ struct Survey<'a> {
     doubt: f64,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Appraisal<'a> {
     fn of(graph: &Graph, posterior: &'a Posterior, now: &'a Situation) -> Self {
         let strata = posterior.booted.iter().map(|&commit| posterior.strata[commit] + 1).max();
         let predict = |stratum: usize| posterior.predict(now.machine, stratum);
@@ -139,7 +141,7 @@ impl<'a> Survey<'a> {
         let works = |commit: usize| works.as_ref().map_or(1.0, |works| works[commit]);
 
         let (mut built, mut best) = (Vec::new(), None::<(usize, f64)>);
-        for commit in graph.candidates() {
+        for commit in graph.candidates().filter(|&commit| now.is_inside[commit]) {
             match now.standings[commit] {
                 Standing::Unbuilt if now.may_build => {
                     let (below, above) = gap_of(commit);
@@ -213,9 +215,16 @@ mod tests {
         }
         built.iter().for_each(|&commit| standings[commit] = Standing::Built);
         let standings = &standings;
-        let now =
-            Situation { standings, pending, machine: 0, may_build: true, build: 10.0, boot: 1.0 };
-        best_probe(&graph, &posterior, &now).unwrap().0
+        let now = Situation {
+            standings,
+            is_inside: &[true; 101],
+            pending,
+            machine: 0,
+            may_build: true,
+            build: 10.0,
+            boot: 1.0,
+        };
+        best_probe(&graph, &posterior, &now).unwrap()
     }
 
     #[test]

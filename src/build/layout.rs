@@ -1,4 +1,4 @@
-//! Other layouts of a kernel: the same code at other addresses, with no change to the source.
+//! Other layouts of a kernel: the same code and data at other addresses, with no change to the source.
 //!
 //! A few small objects, spread over the link order, each get a header that skips some bytes. So
 //! what lies between them moves, and by different amounts.
@@ -6,12 +6,16 @@
 use std::fs;
 use std::path::Path;
 
-use crate::digest;
 use crate::error::{Context, Result};
+use crate::{arch, digest};
 
 /// In `init/`, `kernel/`, `mm/` and `fs/`. One that a tree lacks or does not build does no harm.
 const PADDED: [&str; 6] =
     ["calibrate", "exec_domain", "mempool", "mmzone", "char_dev", "bad_inode"];
+
+/// Each with what fills the gap.
+const SECTIONS: [(&str, u8); 4] =
+    [(".text", arch::TRAP), (".data", 0), (r#".data..read_mostly, \"aw\""#, 0), (".bss", 0)];
 
 /// Up to a page, in steps of the usual alignment of functions.
 const STEP: usize = 16;
@@ -21,8 +25,12 @@ pub fn pad(output: &Path, commit: &str, layout: u32) -> Result<Vec<String>> {
     let argument = |object: &&str| {
         let header = format!("slowhound-pad-{object}.h");
         let skip = padding(commit, layout, object);
-        let text = format!(r#"__asm__(".pushsection .text\n.skip {skip}, 0xcc\n.popsection");"#);
-        fs::write(output.join(&header), text + "\n").or_lab_at("write to", output)?;
+        let skip_in = |(section, fill): &(&str, u8)| {
+            format!(r#"__asm__(".pushsection {section}\n.skip {skip}, {fill}\n.popsection");"#)
+                + "\n"
+        };
+        let text: String = SECTIONS.iter().map(skip_in).collect();
+        fs::write(output.join(&header), text).or_lab_at("write to", output)?;
         Ok(format!("CFLAGS_{object}.o=-include {header}"))
     };
     PADDED.iter().filter(|_| layout > 0).map(argument).collect()

@@ -2,27 +2,25 @@
 
 use serde_json::{Value, json};
 
-use crate::error::Result;
-use crate::plan::{Answer, Comparison, FailureKind, MachineFacts, MetricResult, Outcome, Request};
+use crate::plan::{Answer, Comparison, FailureKind, Kernel, MachineFacts, MetricResult, Request};
 use crate::stats::Verdict;
 use crate::text::table::Table;
-use crate::text::{self, format, short_hash};
-use crate::work::{Site, of_check};
-
-const MOST_CANDIDATES_SHOWN: usize = 20;
+use crate::text::{self, format};
 
 pub fn machine_json(machine: &MachineFacts) -> Value {
     let MachineFacts { name, description, accelerator, counted, .. } = machine;
     json!({ "name": name, "description": description, "accelerator": accelerator, "counted": counted })
 }
 
+fn side_of(request: &Request, kernel: &Kernel) -> Option<&'static str> {
+    request.ends().map(|ends| if *kernel == ends.base { "base" } else { "head" })
+}
+
 /// The keys that every answer has.
 pub fn common_json(id: i64, request: &Request, answer: &Answer) -> Value {
     let failures = answer.comparison.failures.iter().map(|failure| {
-        let side =
-            request.ends().map(|ends| if failure.kernel == ends.base { "base" } else { "head" });
         json!({
-            "side": side,
+            "side": side_of(request, &failure.kernel),
             "commit": failure.kernel.commit(),
             "kind": failure.kind,
             "summary": failure.summary,
@@ -51,20 +49,21 @@ pub fn machine_lines(request: &Request) -> String {
     format!("machine  {}: {}\n", names.join(", "), request.machine.description)
 }
 
-pub fn comparison_text(request: &Request, comparison: &Comparison) -> String {
-    let results = &comparison.results;
+pub fn comparison_text(request: &Request, answer: &Answer) -> String {
+    let results = &answer.comparison.results;
     let mut text = String::new();
     if !results.is_empty() {
         text += &format!("\n{}", results_table(results));
     }
+    text.extend(results.iter().filter_map(dissent).map(|line| format!("\n{line}\n")));
     let limits = request.limits;
     let spent_budget = |result: &MetricResult| {
         result.judgement.verdict == Verdict::Inconclusive
             && result.judgement.boots >= 2 * limits.max_pairs()
     };
-    if results.iter().any(spent_budget) {
+    if results.iter().any(spent_budget) && answer.culprits.is_empty() {
         text += &format!(
-            "\nInconclusive: the boots showed neither a change, nor that none is beyond {}%.\n\
+            "\nWhere it says inconclusive, the boots showed neither a change nor that none is beyond {}%.\n\
              Raise --max-boots (now {}; any verdict takes 16) or --min-effect to decide more.\n",
             limits.min_effect_pct, limits.max_boots
         );
@@ -74,7 +73,14 @@ pub fn comparison_text(request: &Request, comparison: &Comparison) -> String {
         text += "\nThe clock counts instructions: \
                  these are changes in path length, not in speed on hardware.\n";
     }
-    text + &shortfalls_text(comparison)
+    text + &shortfalls_text(request, &answer.comparison)
+}
+
+pub fn dissent(MetricResult { metric, judgement, .. }: &MetricResult) -> Option<String> {
+    let paired = format::change(judgement.dissenting_change_pct()?);
+    Some(format!(
+        "Within a pair, {metric} typically changes by {paired}; its medians are unsteady."
+    ))
 }
 
 fn results_table(results: &[MetricResult]) -> Table {
@@ -104,7 +110,7 @@ fn results_table(results: &[MetricResult]) -> Table {
 }
 
 /// The cases that gave nothing, and the kernels that failed.
-pub fn shortfalls_text(comparison: &Comparison) -> String {
+pub fn shortfalls_text(request: &Request, comparison: &Comparison) -> String {
     let mut text = String::new();
     if !comparison.gaps.is_empty() {
         text += "\nNot covered:\n";
@@ -112,100 +118,10 @@ pub fn shortfalls_text(comparison: &Comparison) -> String {
     }
     for failure in &comparison.failures {
         let what = if failure.kind == FailureKind::Build { "does not build" } else { "failed" };
-        text += &format!("\nKernel {} {what}: {}\n", failure.kernel, failure.summary);
+        let side = side_of(request, &failure.kernel)
+            .map_or_else(String::new, |side| format!(" (the {side})"));
+        text += &format!("\nKernel {}{side} {what}: {}\n", failure.kernel, failure.summary);
         text += &format!("{}\nThe whole log is {}\n", text::indent(&failure.excerpt), failure.log);
     }
     text
-}
-
-/// The ends' comparison, and what the search found.
-pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String, Value)> {
-    let request = site.store.request(id).await?;
-    let ends = match request.alert() {
-        Some(_) => shortfalls_text(&answer.comparison),
-        None => comparison_text(&request, &answer.comparison),
-    };
-    let mut text = machine_lines(&request) + &ends + "\n";
-    let (mut culprits, mut ranges) = (Vec::new(), Vec::new());
-    for culprit in &answer.culprits {
-        let MetricResult { case, metric, judgement, .. } = &culprit.result;
-        let mut entry = json!(culprit.result);
-        entry["checks"] = json!(culprit.checks);
-        entry["layout_dependent"] = json!(culprit.is_layout_dependent());
-        let moved = || culprit.others.iter().filter(|other| other.judgement.verdict.is_change());
-        entry["also_moved"] = json!(moved().collect::<Vec<_>>());
-        if let Some(hash) = culprit.suspect.commit() {
-            let subject = site.mirror.describe(hash).await?.subject;
-            text += &format!("Culprit: {} (\"{subject}\")\n", short_hash(hash));
-            (entry["commit"], entry["subject"]) = (json!(hash), json!(subject));
-            culprits.push(entry);
-        } else {
-            text += "Range: untestable commits hide which of these it is.\n";
-            text += &commit_list(site, &culprit.suspect.candidates).await?;
-            entry["candidates"] = json!(culprit.suspect.candidates);
-            ranges.push(entry);
-        }
-        text += &format!(
-            "  {} of {metric} in {case}\n  {} ({}), from {} fresh boots\n",
-            judgement.verdict.word(),
-            format::change(judgement.change_pct),
-            format::interval(judgement.interval_pct),
-            judgement.boots
-        );
-        for MetricResult { case, metric, judgement, .. } in moved() {
-            text +=
-                &format!("  also {} of {metric} in {case}\n", format::change(judgement.change_pct));
-        }
-        text.extend(culprit.checks.iter().map(|check| format!("    {}\n", of_check(check))));
-        if culprit.is_layout_dependent() {
-            text += "  It depends on code layout: the commit may only have moved other code.\n";
-        }
-    }
-    match (answer.outcome(), &answer.obstacle) {
-        (Outcome::NotReproduced, _) => {
-            text += "Not reproduced: no difference between the two ends was found.\n"
-        }
-        (Outcome::Inconclusive, None) if answer.comparison.results.is_empty() => {
-            text += "Inconclusive: the ends could not be compared.\n"
-        }
-        (Outcome::Inconclusive, None) => {
-            text += "Inconclusive: no change between the ends was shown.\n"
-        }
-        (Outcome::Inconclusive, Some(obstacle)) => {
-            text += &format!("Inconclusive: {obstacle}. Nobody is blamed.\n");
-            if !answer.candidates.is_empty() {
-                text +=
-                    &format!("Still possible:\n{}", commit_list(site, &answer.candidates).await?);
-            }
-        }
-        (_, Some(obstacle)) => text += &format!("Some of the change is unexplained: {obstacle}.\n"),
-        (_, None) => {}
-    }
-    text += &format!(
-        "It took {} and {}; `slowhound status {id}` has the log.\n",
-        format::count(answer.builds, "build"),
-        format::count(answer.boots, "boot")
-    );
-
-    let mut json = common_json(id, &request, answer);
-    json["outcome"] = json!(answer.outcome());
-    json["culprits"] = json!(culprits);
-    json["ranges"] = json!(ranges);
-    json["candidates"] = json!(answer.candidates);
-    Ok((text, json))
-}
-
-async fn commit_list(site: &Site, hashes: &[String]) -> Result<String> {
-    let mut text = String::new();
-    for hash in hashes.iter().take(MOST_CANDIDATES_SHOWN) {
-        text +=
-            &format!("    {} {}\n", short_hash(hash), site.mirror.describe(hash).await?.subject);
-    }
-    if hashes.len() > MOST_CANDIDATES_SHOWN {
-        text += &format!(
-            "    and {} more; --json lists them all\n",
-            hashes.len() - MOST_CANDIDATES_SHOWN
-        );
-    }
-    Ok(text)
 }

@@ -2,7 +2,7 @@
 
 use super::measuring::{self, Judging, What, expecting};
 use super::running::Running;
-use super::{Output, Session, answer};
+use super::{Output, Session, culprits};
 use crate::error::{Error, Result};
 use crate::plan::{Alert, Ends, Kernel, Question, Scope};
 use crate::text::units::Parsed;
@@ -50,6 +50,6 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let request = site.complete(&draft, question, None).await?;
     let title = format!("bisect {} {}", args.good, args.bad);
     let (id, answer) = measuring::answer(session, site, &request, &title).await?;
-    let (text, json) = answer::bisection(site, id, &answer).await?;
+    let (text, json) = culprits::bisection(site, id, &answer).await?;
     Ok(Output { text: heading + &text, json, status: args.judging.status(&answer) })
 }

@@ -32,7 +32,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     Ok(Output {
         text: heading
             + &answer::machine_lines(&request)
-            + &answer::comparison_text(&request, &answer.comparison),
+            + &answer::comparison_text(&request, &answer),
         json: answer::common_json(id, &request, &answer),
         status: args.judging.status(&answer),
     })

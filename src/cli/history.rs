@@ -40,8 +40,10 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let min_effect = args.min_effect.unwrap_or(site.lab.settings.limits.min_effect_pct);
     let mut timelines = site.timelines(&commits, args.metric.as_deref(), min_effect).await?;
     if let Some(name) = &args.machine {
-        site.lab.machine(name)?;
         timelines.retain(|timeline| timeline.request.machine.name == *name);
+        if timelines.is_empty() {
+            site.lab.machine(name)?;
+        }
     }
 
     let mut table = Table::new(&["machine", "case", "metric", ">commits", "changes"]);
@@ -53,7 +55,9 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             0 => "none".to_owned(),
             number => number.to_string(),
         };
-        table.row(&[&request.machine.name, case, metric, &points.len().to_string(), &found]);
+        let command = request.command.as_ref().map(|command| &command.run);
+        let what = command.map_or(case.clone(), |run| text::shorten(&text::one_line(run), 50));
+        table.row(&[&request.machine.name, &what, metric, &points.len().to_string(), &found]);
         let described = changes.iter().map(|change| describe(timeline, change, &repo));
         let (texts, changes): (String, Vec<Value>) = described.unzip();
         details += &texts;
@@ -63,6 +67,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             "machine": request.machine.name,
             "case": case,
             "metric": metric,
+            "run": command,
             "points": points.collect::<Vec<Value>>(),
             "change_points": changes,
         }));
@@ -104,9 +109,10 @@ fn describe(timeline: &Timeline, change: &ChangePoint, repo: &std::path::Path) -
     words.extend(what_to_run(request.command.as_ref(), &request.machine.name, job, case));
     words.extend(["--metric".to_owned(), metric.clone()]);
     // A creep is many small steps, so its size says nothing of any one of them.
-    if change.shape == Shape::Step {
-        words.push(format!("--expect={:.2}%", change.change_pct));
-    }
+    words.push(match change.shape {
+        Shape::Step => format!("--expect={:.2}%", change.change_pct),
+        Shape::Creep => "--min-effect=0.1%".to_owned(),
+    });
     let command = text::shell_line(words);
     let text = format!(
         "\n{metric} in {case}: a {} of {} ({}) from {} to {}\n  {command}\n",

@@ -3,6 +3,7 @@
 mod answer;
 mod bisect;
 mod compare;
+mod culprits;
 mod demo;
 mod doctor;
 mod findings;

@@ -44,5 +44,5 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     }
     let mut json = answer::common_json(id, &request, &answer);
     json["results"] = json!(answer.levels);
-    Ok(Output::new(text + &answer::shortfalls_text(&answer.comparison), json))
+    Ok(Output::new(text + &answer::shortfalls_text(&request, &answer.comparison), json))
 }

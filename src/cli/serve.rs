@@ -3,7 +3,7 @@
 use serde_json::json;
 use tracing::warn;
 
-use super::{Output, Session, answer};
+use super::{Output, Session, culprits};
 use crate::error::{Code, Error, Result};
 use crate::lab::SETTINGS_FILE;
 use crate::watch::{Round, Watcher};
@@ -41,7 +41,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
 pub async fn output_of(site: &Site, round: &Round) -> Result<Output> {
     let (mut sections, mut requests) = (Vec::new(), Vec::new());
     for (row, answer) in &round.answers {
-        let (text, mut json) = answer::bisection(site, row.id, answer).await?;
+        let (text, mut json) = culprits::bisection(site, row.id, answer).await?;
         sections.push(format!("request  {}\n{text}", row.title));
         json["title"] = json!(row.title);
         requests.push(json);

@@ -7,7 +7,7 @@ use super::{Output, Session};
 use crate::error::Result;
 use crate::store::{RequestState, Store};
 use crate::text::table::Table;
-use crate::work::log_of;
+use crate::work::request_log;
 
 const MOST_SHOWN: i64 = 20;
 
@@ -40,7 +40,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
 async fn log(store: &Store, id: i64) -> Result<Output> {
     let request = store.request(id).await?;
     let facts = store.facts(id).await?;
-    let lines = log_of(&request, &facts);
+    let lines = request_log(&request, &facts);
     let text: String = lines.iter().map(|line| format!("{line}\n")).collect();
     Ok(Output::new(text, json!({ "request": id, "boots": facts.boots().count(), "log": lines })))
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use git2::{Oid, Repository, Sort};
+use git2::{ErrorCode, Oid, Repository, Sort};
 use tracing::info;
 
 use super::{UserRepository, command, run};
@@ -142,6 +142,16 @@ impl Mirror {
     pub async fn is_ancestor(&self, older: &str, newer: &str) -> Result<bool> {
         let (older, newer) = (oid(older)?, oid(newer)?);
         self.read(move |repository| repository.graph_descendant_of(newer, older)).await
+    }
+
+    /// None for unrelated histories.
+    pub async fn merge_base(&self, one: &str, other: &str) -> Result<Option<String>> {
+        let (one, other) = (oid(one)?, oid(other)?);
+        self.read(move |repository| match repository.merge_base(one, other) {
+            Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
+            found => Ok(Some(found?.to_string())),
+        })
+        .await
     }
 
     /// The commits that `bad` has and `good` lacks.

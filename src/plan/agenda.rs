@@ -1,26 +1,23 @@
-//! What the culprits so far leave unexplained, and which change to search for next.
+//! Which change to search for next, if any.
 
-use super::causes::{Cause, causes};
-use super::crew::Crew;
+use super::causes::causes;
+use super::claim::{Claim, OVERSHOOT_ERRORS};
+use super::dispatch::Dispatch;
 use super::{
-    CheckKind, CheckResult, Comparison, Decision, Facts, Inquiry, MetricResult, Obstacle, Ruling,
+    Branch, CheckKind, CheckResult, Decision, Facts, Inquiry, MetricResult, Obstacle, Ruling,
     Scope, Target,
 };
 use crate::bisect::Graph;
 use crate::error::Error;
-use crate::stats::{Spread, log_of, percent_of};
-use crate::suite::Better;
+use crate::stats::{log_of, percent_of};
 
-/// Between two releases, every metric may have several culprits. This bounds the bill.
-const MOST_INQUIRIES: usize = 12;
+/// Between two releases, every metric may have several culprits. This bounds the bill. A
+/// search that shows that there is none does not count.
+const MOST_INQUIRIES: usize = 16;
 
 /// An inquiry ends after this many suspects that were cleared, or this many shown innocent.
 const MOST_CLEARED: usize = 8;
 const MOST_INNOCENT: usize = 3;
-
-/// The evidence, for each metric that was compared, that makes a search worth its cost. Its boots
-/// go on testing the ends' difference, and blame rests on other pairs anyway.
-const SUGGESTIVE: f64 = 3.0;
 
 /// The chance that no commit is behind a change, by what we know of the change.
 const NONE_IF_FIRM: f64 = 0.02;
@@ -34,44 +31,27 @@ const DISMISS_AT: f64 = 0.997;
 const DISMISS_REMAINDER_AT: f64 = 0.93;
 const DISMISS_HUNCH_AT: f64 = 0.95;
 
-/// How far off an alert's size may be, as a standard deviation in shares of it.
-const ALERT_DOUBT: f64 = 0.15;
+/// In comparisons.
+const BUDGET: usize = 10;
+const BUDGET_OF_HUNCH: usize = 5;
 
-/// A further culprit is searched for even if none seems missing, up to this many standard errors:
-/// the boots so far mostly settle that for nothing.
-const REMAINDER_ERRORS: f64 = -1.5;
+/// Layout may have made up this much of the change between the ends.
+const SHARE_OF_LAYOUT: f64 = 0.5;
 
-/// Its step is taken to be at least this many noise widths, since a fainter one is dear to dismiss;
-/// but within these numbers of standard errors.
-const FAINTEST_REMAINDER: f64 = 1.55;
-const FAINTEST_IN_ERRORS: (f64, f64) = (1.7, 3.0);
+/// A branch is not searched if known causes in it leave less than this share of its step.
+const LEAST_OF_A_BRANCH: f64 = 0.3;
 
-/// Culprits that overshoot are taken as they are, unless it is by this many errors and by this
-/// share of the whole.
-const OVERSHOOT_ERRORS: f64 = 3.0;
-const OVERSHOOT: f64 = 0.25;
-
-/// A change between the ends, as log ratios.
-struct Claim {
-    target: Target,
-    step: f64,
-    variance: f64,
-    noise: f64,
-    is_loss: bool,
-    is_firm: bool,
-}
-
-pub fn next(crew: Crew, graph: &Graph, scope: Scope) -> Decision {
-    let Crew { request, facts } = crew;
+pub fn next(dispatch: Dispatch, graph: &Graph, scope: Scope) -> Decision {
+    let Dispatch { request, facts } = dispatch;
     if let Some((since, inquiry)) = facts.inquiry() {
         return resume(&facts.decisions[since..], inquiry);
     }
     if let Some(undo) = undo(facts, graph, request.limits.min_effect_pct) {
         return undo;
     }
-    let Some(ends) =
-        facts.ends_compared().filter(|_| closed_inquiries(facts).len() < MOST_INQUIRIES)
-    else {
+    let closed = closed_inquiries(facts);
+    let has_room = closed.iter().filter(|(_, end)| !is_dismissal(end)).count() < MOST_INQUIRIES;
+    let Some(ends) = facts.ends_compared().filter(|_| has_room) else {
         return Decision::Finish;
     };
     if let (Some(_), [first, second, ..]) = (request.alert(), &ends.results[..]) {
@@ -81,29 +61,36 @@ pub fn next(crew: Crew, graph: &Graph, scope: Scope) -> Decision {
         ));
         return Decision::Abandon { error: error.hint("name one with --metric") };
     }
-    let claims: Vec<Claim> = ends.results.iter().filter_map(|it| claim(crew, it, ends)).collect();
+    if let Some(inquiry) = closed.last().and_then(|last| within_branch(facts, graph, *last)) {
+        return Decision::Search { inquiry };
+    }
+    let claims: Vec<Claim> =
+        ends.results.iter().filter_map(|it| Claim::of(dispatch, it, ends)).collect();
+    if let (Some(_), [claim], Some(ends)) = (dispatch.alert(), &claims[..], request.ends())
+        && !closed.is_empty()
+        && facts.blamed().next().is_none()
+        && inquiry(dispatch, claim).is_none()
+        && claim.ends_plainly_differ(dispatch)
+    {
+        return Decision::Compare { ends: ends.clone(), trial: None };
+    }
     let only_losses = scope == Scope::Worst && claims.iter().any(|it| it.is_loss && it.is_firm);
     let open = claims.iter().filter(|claim| claim.is_loss || !only_losses);
-    let inquiries =
-        open.filter_map(|claim| Some(((claim.is_loss, claim.is_firm), inquiry(crew, claim)?)));
+    let rank =
+        |claim: &Claim| (claim.is_loss, claim.is_firm, causes(facts, &claim.target).is_empty());
+    let inquiries = open.filter_map(|claim| Some((rank(claim), inquiry(dispatch, claim)?)));
     let first =
         inquiries.max_by(|a, b| a.0.cmp(&b.0).then(a.1.step.abs().total_cmp(&b.1.step.abs())));
     first.map_or(Decision::Finish, |(_, inquiry)| Decision::Search { inquiry })
 }
 
-pub fn seems_changed(MetricResult { judgement, .. }: &MetricResult, ends: &Comparison) -> bool {
-    judgement.verdict.is_change()
-        || (judgement.verdict == crate::stats::Verdict::Inconclusive
-            && judgement.evidence >= SUGGESTIVE * ends.results.len() as f64)
-}
-
 /// After a suspect was cleared.
 fn resume(decisions: &[Decision], inquiry: &Inquiry) -> Decision {
     let cleared = decisions.iter().filter_map(|decision| match decision {
-        Decision::Clear { suspect, ruling, .. } => Some((*ruling, suspect)),
+        Decision::Clear { suspect, ruling, .. } => Some((ruling, suspect)),
         _ => None,
     });
-    let innocent = cleared.clone().filter(|cleared| cleared.0 == Ruling::Innocent).count();
+    let innocent = cleared.clone().filter(|cleared| *cleared.0 == Ruling::Innocent).count();
     let candidates = match cleared.clone().next_back() {
         Some((Ruling::Unproven, suspect)) => suspect.candidates.clone(),
         _ if innocent >= MOST_INNOCENT || cleared.count() >= MOST_CLEARED => Vec::new(),
@@ -112,95 +99,106 @@ fn resume(decisions: &[Decision], inquiry: &Inquiry) -> Decision {
     Decision::GiveUp { target: inquiry.target.clone(), obstacle: Obstacle::Unconfirmed, candidates }
 }
 
-fn claim(Crew { request, .. }: Crew, result: &MetricResult, ends: &Comparison) -> Option<Claim> {
-    let judgement = &result.judgement;
-    let (mut step, mut variance) = judgement.step();
-    let mut noise = log_of(judgement.noise_pct);
-    if let Some(alert) = request.alert() {
-        step = log_of(alert.change_pct);
-        variance = (ALERT_DOUBT * step).powi(2);
-        let earlier = Spread::within(alert.earlier.iter().map(|own| own.1.iter().map(|v| v.ln())));
-        let width = earlier.width().filter(|_| earlier.gaps() >= judgement.boots.saturating_sub(2));
-        noise = width.unwrap_or(noise);
-    } else if !seems_changed(result, ends) || percent_of(step).abs() < request.limits.min_effect_pct
-    {
-        // The two estimates of a change that just passes `min_effect` may lie on either side of it.
-        step = log_of(judgement.verdict.is_change().then_some(judgement.change_pct)?);
-    }
-    Some(Claim {
-        target: Target::of(result),
-        is_loss: (step < 0.0) == (result.better == Better::Higher),
-        is_firm: judgement.verdict.is_change(),
-        step,
-        variance,
-        noise,
-    })
+/// After a merge was found to carry its branch's change.
+fn within_branch(
+    facts: &Facts,
+    graph: &Graph,
+    (last, end): (&Inquiry, &Decision),
+) -> Option<Inquiry> {
+    let Decision::Clear { ruling: Ruling::Carrier { branch, step }, .. } = end else {
+        return None;
+    };
+    let has = |tip: &str, commit: &str| {
+        graph
+            .find(tip)
+            .zip(graph.find(commit))
+            .is_some_and(|(tip, commit)| graph.contains(tip, commit))
+    };
+    let mut known = causes(facts, &last.target);
+    known.retain(|it| has(&branch.head, &it.suspect.head) && !has(&branch.fork, &it.suspect.head));
+    let left = step - known.iter().map(|cause| cause.step).sum::<f64>();
+    (left / step > LEAST_OF_A_BRANCH).then(|| last.within(branch.clone(), left))
 }
 
-fn inquiry(Crew { request, facts }: Crew, claim: &Claim) -> Option<Inquiry> {
+impl Inquiry {
+    pub(super) fn within(&self, branch: Branch, step: f64) -> Self {
+        let (no_culprit, dismiss_at) = (NONE_IF_UNPROVEN, DISMISS_HUNCH_AT);
+        Self { step, no_culprit, dismiss_at, within: Some(branch), ..self.clone() }
+    }
+}
+
+fn inquiry(dispatch: Dispatch, claim: &Claim) -> Option<Inquiry> {
+    let Dispatch { request, facts } = dispatch;
     let causes = causes(facts, &claim.target);
-    let left = claim.step - causes.iter().map(|cause| cause.step).sum::<f64>();
     let is_remainder = causes.iter().any(|cause| cause.is_blamed);
-    let step = match remainder(claim, &causes, left, request.limits.min_effect_pct) {
+    let mut step = match claim.remainder(&causes, request.limits.min_effect_pct) {
         // What only an excused commit explains has yet to be explained.
         rest if !is_remainder => rest.filter(|rest| rest * claim.step < 0.0).unwrap_or(claim.step),
         rest => rest?,
     };
-    // By case, since the metrics of one case mostly tell the same story. What varied layouts do
-    // not show is searched for again in the kernels as they are built.
+    // What varied layouts do not show is searched for again at half the size, if they hint at
+    // that, and then in the kernels as they are built.
+    let may_be_layout = !is_remainder && (claim.is_firm || dispatch.alert().is_some());
     let mut layouts = request.varies_layouts();
     for (inquiry, end) in closed_inquiries(facts) {
+        // What obstructs one metric of a case obstructs the others.
+        let bears = match is_dismissal(end) {
+            true => inquiry.target == claim.target,
+            false => inquiry.target.case == claim.target.case,
+        };
         match end {
-            _ if inquiry.target.case != claim.target.case => {}
+            _ if !bears => {}
             Decision::GiveUp { obstacle: Obstacle::Untestable, .. } => return None,
-            Decision::GiveUp { .. }
-                if inquiry.layouts
-                    && !is_remainder
-                    && (claim.is_firm || request.alert().is_some()) =>
-            {
-                layouts = false
+            Decision::GiveUp { .. } if inquiry.within.is_some() => {}
+            Decision::GiveUp { .. } if inquiry.layouts && may_be_layout => {
+                let rest = (1.0 - SHARE_OF_LAYOUT) * step;
+                layouts = is_dismissal(end)
+                    && inquiry.step == claim.step
+                    && rest.abs() > log_of(request.limits.min_effect_pct)
+                    && claim.in_other_layouts(dispatch) / rest > 0.5;
+                step = if layouts { rest } else { claim.step };
             }
             Decision::GiveUp { .. } => return None,
             Decision::Blame { culprit } if culprit.is_layout_dependent() => return None,
             _ => {}
         }
     }
-    let (no_culprit, dismiss_at) = match (claim.is_firm, request.alert()) {
+    let (no_culprit, dismiss_at) = match (claim.is_firm, dispatch.alert()) {
         _ if is_remainder => (NONE_IF_REMAINDER, DISMISS_REMAINDER_AT),
         (false, None) => (NONE_IF_UNPROVEN, DISMISS_HUNCH_AT),
         (false, Some(_)) => (NONE_IF_UNPROVEN, DISMISS_AT),
         (true, _) if layouts => (NONE_IF_LAYOUT_MAY_BE, DISMISS_AT),
         (true, _) => (NONE_IF_FIRM, DISMISS_AT),
     };
+    let is_hunch = !claim.is_firm && dispatch.alert().is_none();
+    let budget = if is_hunch { BUDGET_OF_HUNCH } else { BUDGET };
     let (target, noise, ends_change_pct) =
         (claim.target.clone(), claim.noise, percent_of(claim.step));
-    Some(Inquiry { target, step, noise, no_culprit, dismiss_at, layouts, ends_change_pct })
+    Some(Inquiry {
+        target,
+        step,
+        noise,
+        no_culprit,
+        dismiss_at,
+        budget,
+        layouts,
+        within: None,
+        ends_change_pct,
+    })
 }
 
-/// The step to search for, if what is `left` is worth a search. Too much explained counts as well:
-/// something has then taken part of it back, and may hide the real culprit.
-fn remainder(claim: &Claim, causes: &[Cause], left: f64, min_effect_pct: f64) -> Option<f64> {
-    let error = (claim.variance + causes.iter().map(|cause| cause.variance).sum::<f64>()).sqrt();
-    let least = log_of(min_effect_pct).max(1e-9);
-    // Above zero if part of the change is missing.
-    let missing = left * claim.step.signum();
-    if -missing > (OVERSHOOT_ERRORS * error).max(OVERSHOOT * claim.step.abs()).max(least) {
-        return Some(left);
-    }
-    let (low, high) = (FAINTEST_IN_ERRORS.0 * error, FAINTEST_IN_ERRORS.1 * error);
-    let size = missing.max((FAINTEST_REMAINDER * claim.noise).max(low).min(high));
-    (missing > REMAINDER_ERRORS * error && size > least).then(|| size.copysign(claim.step))
+fn is_dismissal(end: &Decision) -> bool {
+    matches!(end, Decision::GiveUp { obstacle: Obstacle::NoCulprit, .. })
 }
 
-/// Each with the decision that ended it.
+/// Since the ends were last compared, each with the decision that ended it.
 fn closed_inquiries(facts: &Facts) -> Vec<(&Inquiry, &Decision)> {
     let (mut open, mut closed) = (None, Vec::new());
     for decision in &facts.decisions {
         match decision {
+            Decision::Compare { trial: None, .. } => closed.clear(),
             Decision::Search { inquiry } => open = Some(inquiry),
-            Decision::Blame { .. } | Decision::Excuse { .. } | Decision::GiveUp { .. } => {
-                closed.extend(open.take().zip(Some(decision)));
-            }
+            _ if decision.ends_inquiry() => closed.extend(open.take().zip(Some(decision))),
             _ => {}
         }
     }

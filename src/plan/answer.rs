@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use super::{Comparison, Culprit, Decision, Facts, Level, Obstacle, TaskEnd};
+use super::claim::unexplained;
+use super::{Comparison, Culprit, Decision, Facts, Level, Obstacle, Target, TaskEnd};
 use crate::stats::Verdict;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -25,8 +26,12 @@ pub struct Answer {
     pub candidates: Vec<String>,
     /// Why the last search that failed did so.
     pub obstacle: Option<String>,
+    /// What the culprits leave of the changes between the ends, beyond noise, in percent.
+    pub unexplained: Vec<(Target, f64)>,
     pub builds: usize,
     pub boots: usize,
+    /// The ends differed, but not as the request's alert said.
+    pub has_dropped_alert: bool,
     /// By search, whether it found that there is no culprit.
     dismissals: Vec<bool>,
 }
@@ -40,8 +45,10 @@ impl Answer {
             culprits: facts.standing_culprits(),
             candidates: Vec::new(),
             obstacle: None,
+            unexplained: Vec::new(),
             builds: facts.tasks.iter().flat_map(|task| &task.end).filter(is_build).count(),
             boots: facts.boots().count(),
+            has_dropped_alert: facts.has_dropped_alert(),
             dismissals: Vec::new(),
         };
         let mut suspected: &[String] = &[];
@@ -51,6 +58,10 @@ impl Answer {
                     answer.levels.clone_from(levels);
                     answer.comparison.gaps.clone_from(gaps);
                     answer.comparison.failures.clone_from(failures);
+                }
+                Decision::Compare { trial: None, .. } => {
+                    answer.dismissals.clear();
+                    (suspected, answer.obstacle) = (&[], None);
                 }
                 Decision::GiveUp { candidates, obstacle, .. } => {
                     let is_dismissal = *obstacle == Obstacle::NoCulprit;
@@ -73,6 +84,10 @@ impl Answer {
                 _ => {}
             }
         }
+        let changed =
+            answer.comparison.results.iter().filter(|it| it.judgement.verdict.is_change());
+        let unexplained = changed.filter_map(|it| Some((Target::of(it), unexplained(facts, it)?)));
+        answer.unexplained = unexplained.collect();
         let ranges = answer.culprits.iter().filter(|culprit| culprit.suspect.commit().is_none());
         answer.candidates = ranges.flat_map(|range| range.suspect.candidates.clone()).collect();
         if answer.candidates.is_empty() {

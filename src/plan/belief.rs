@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::causes::causes;
-use super::crew::Crew;
+use super::dispatch::Dispatch;
 use super::strata::Strata;
 use super::{Decision, Facts, Inquiry, Kernel, Question, Ruling, Suspect, TaskEnd};
 use crate::bisect::{Graph, Posterior, Prior, Sample, Source};
@@ -11,6 +11,8 @@ use crate::bisect::{Graph, Posterior, Prior, Sample, Source};
 /// Prior weights, beside 1 for an ordinary commit.
 const IDLE: f64 = 0.02;
 const MERGE: f64 = 0.2;
+/// If the search returns to a commit that pairs speak against, its model is off.
+const DOUBTED_AGAIN: f64 = 0.01;
 
 /// Layouts add noise that repeated boots of one kernel do not show. This is a first guess.
 const WITH_LAYOUTS: f64 = 1.15;
@@ -22,6 +24,8 @@ pub struct Memory(Option<Memo>);
 struct Memo {
     premises: Premises,
     posterior: Posterior,
+    /// By commit: whether its boots bear on the inquiry, which may be of one branch.
+    is_inside: Vec<bool>,
     reverts: HashMap<String, usize>,
     /// By task.
     is_observed: Vec<bool>,
@@ -33,7 +37,7 @@ struct Memo {
 #[derive(PartialEq)]
 struct Premises {
     inquiry_since: usize,
-    innocent: Vec<usize>,
+    cleared: Vec<(usize, f64)>,
     booted_forks: BTreeSet<usize>,
     is_surveyed: bool,
 }
@@ -45,6 +49,7 @@ pub struct Belief<'a> {
     pub posterior: &'a Posterior,
     /// The commit that the others are held against: the good end, or where the ends diverged.
     pub anchor: Option<usize>,
+    pub is_inside: &'a [bool],
 }
 
 impl Belief<'_> {
@@ -55,24 +60,40 @@ impl Belief<'_> {
 
 impl Memory {
     /// None if no inquiry is under way.
-    pub fn belief<'a>(&'a mut self, crew: Crew<'a>) -> Option<Belief<'a>> {
-        let Question::Bisect { graph, ends, alert, .. } = &crew.request.question else {
+    pub fn belief<'a>(&'a mut self, dispatch: Dispatch<'a>) -> Option<Belief<'a>> {
+        let Question::Bisect { graph, ends, alert, .. } = &dispatch.request.question else {
             return None;
         };
-        let (facts, (inquiry_since, inquiry)) = (crew.facts, crew.facts.inquiry()?);
-        let good = ends.base.commit().and_then(|hash| graph.find(hash));
-        let anchor = good.or_else(|| graph.fork_of(graph.size().checked_sub(1)?));
+        let (facts, (inquiry_since, inquiry)) = (dispatch.facts, dispatch.facts.inquiry()?);
+        let (start, end) = match &inquiry.within {
+            Some(branch) => (Some(&*branch.fork), Some(&*branch.head)),
+            None => (ends.base.commit(), ends.head.commit()),
+        };
+        let [start, end] = [start, end].map(|hash| graph.find(hash?));
+        let anchor = start.or_else(|| graph.fork_of(end?));
         let premises = Premises {
             inquiry_since,
-            innocent: innocent(facts, graph, inquiry),
+            cleared: cleared(facts, graph, inquiry),
             booted_forks: booted_forks(facts, graph, inquiry, anchor),
             is_surveyed: idle(facts).is_some(),
         };
         self.0.take_if(|memo| memo.premises != premises);
         let memo = self.0.get_or_insert_with(|| {
             let strata = Strata::of(facts, graph, &inquiry.target, anchor, &premises.booted_forks);
+            let mut is_inside = vec![inquiry.within.is_none(); graph.size()];
+            if let (Some(_), Some(end)) = (&inquiry.within, end) {
+                graph.contained_in(end).for_each(|run| is_inside[run].fill(true));
+                let before = start.into_iter().flat_map(|start| graph.contained_in(start));
+                before
+                    .flatten()
+                    .for_each(|commit| is_inside[commit] = graph.forks().contains(&commit));
+                is_inside[anchor.unwrap_or(end)] = true;
+            }
+            let mut weights = weights(facts, graph, inquiry, &premises.cleared);
+            let outside = (0..graph.size()).filter(|&it| !is_inside[it] || Some(it) == anchor);
+            outside.for_each(|commit| weights[commit] = 0.0);
             let mut posterior = Posterior::new(Prior {
-                weights: weights(facts, graph, inquiry, &premises.innocent),
+                weights,
                 none: inquiry.no_culprit,
                 noise: inquiry.noise / inquiry.step.abs()
                     * if inquiry.layouts { WITH_LAYOUTS } else { 1.0 },
@@ -81,7 +102,7 @@ impl Memory {
             let earlier =
                 alert.iter().flat_map(|alert| &alert.earlier).filter(|_| !inquiry.layouts);
             for ((kernel, values), number) in earlier.zip(0..) {
-                let own = good.filter(|_| *kernel == ends.base);
+                let own = start.filter(|&start| *kernel == Kernel::of(graph.hash(start), 0));
                 let source = own.map_or(Source::Elsewhere(number), Source::Commit);
                 for value in values.iter().map(|value| value.ln() / inquiry.step) {
                     posterior.observe(graph, Sample { source, machine: 0, value });
@@ -91,13 +112,20 @@ impl Memory {
             Memo {
                 premises,
                 posterior,
+                is_inside,
                 reverts: strata.by_revert,
                 is_observed: Vec::new(),
                 seen: BTreeSet::new(),
             }
         });
         memo.catch_up(facts, graph, inquiry);
-        Some(Belief { graph, inquiry, posterior: &memo.posterior, anchor })
+        Some(Belief {
+            graph,
+            inquiry,
+            posterior: &memo.posterior,
+            anchor,
+            is_inside: &memo.is_inside,
+        })
     }
 }
 
@@ -127,8 +155,9 @@ impl Memo {
             if inquiry.layouts { self.seen.insert((hash.to_owned(), layout)) } else { layout == 0 };
         match self.reverts.get(hash) {
             _ if !counts => None,
+            Some(_) if inquiry.within.is_some() => None,
             Some(&stratum) => Some(Source::Reverted { commit: graph.size() - 1, stratum }),
-            None => graph.find(hash).map(Source::Commit),
+            None => graph.find(hash).filter(|&it| self.is_inside[it]).map(Source::Commit),
         }
     }
 }
@@ -140,21 +169,27 @@ fn idle(facts: &Facts) -> Option<&[usize]> {
     })
 }
 
-/// What varied layouts have cleared may still have an effect as it is built.
-fn innocent(facts: &Facts, graph: &Graph, inquiry: &Inquiry) -> Vec<usize> {
-    let (mut commits, mut counts) = (Vec::new(), false);
+/// Commits, each with a factor on its weight. What varied layouts have cleared may still have an
+/// effect as it is built.
+fn cleared(facts: &Facts, graph: &Graph, inquiry: &Inquiry) -> Vec<(usize, f64)> {
+    let (mut factors, mut doubted, mut counts) = (Vec::new(), BTreeSet::new(), false);
     for decision in &facts.decisions {
-        match decision {
+        let (suspect, factor) = match decision {
             Decision::Search { inquiry: then } => {
                 counts = then.target == inquiry.target && then.layouts == inquiry.layouts;
+                continue;
             }
-            Decision::Clear { suspect, ruling: Ruling::Innocent, .. } if counts => {
-                commits.extend(suspect.candidates.iter().filter_map(|hash| graph.find(hash)));
-            }
-            _ => {}
-        }
+            Decision::Clear { suspect, ruling, .. } if counts => match ruling {
+                Ruling::Innocent | Ruling::Carrier { .. } => (suspect, 0.0),
+                Ruling::Doubted if !doubted.insert(&suspect.head) => (suspect, DOUBTED_AGAIN),
+                Ruling::Doubted | Ruling::Unproven => continue,
+            },
+            _ => continue,
+        };
+        factors
+            .extend(suspect.candidates.iter().filter_map(|hash| Some((graph.find(hash)?, factor))));
     }
-    commits
+    factors
 }
 
 fn booted_forks(
@@ -171,7 +206,7 @@ fn booted_forks(
     commits.filter(|commit| graph.forks().contains(commit) && Some(*commit) != anchor).collect()
 }
 
-fn weights(facts: &Facts, graph: &Graph, inquiry: &Inquiry, innocent: &[usize]) -> Vec<f64> {
+fn weights(facts: &Facts, graph: &Graph, inquiry: &Inquiry, cleared: &[(usize, f64)]) -> Vec<f64> {
     let mut weights = vec![0.0; graph.size()];
     for commit in graph.candidates() {
         weights[commit] = if graph.parents_of(commit).len() > 1 { MERGE } else { 1.0 };
@@ -191,6 +226,7 @@ fn weights(facts: &Facts, graph: &Graph, inquiry: &Inquiry, innocent: &[usize]) 
     let causes = causes(facts, &inquiry.target);
     let known = causes.iter().flat_map(|cause| members(cause.suspect));
     let reverts = causes.iter().filter_map(|cause| graph.find(cause.undone_by?));
-    known.chain(reverts).chain(innocent.iter().copied()).for_each(|commit| weights[commit] = 0.0);
+    known.chain(reverts).for_each(|commit| weights[commit] = 0.0);
+    cleared.iter().for_each(|&(commit, factor)| weights[commit] *= factor);
     weights
 }

@@ -5,6 +5,8 @@ use super::{Decision, Facts, Suspect, Target};
 pub struct Cause<'a> {
     pub suspect: &'a Suspect,
     pub is_blamed: bool,
+    /// Whether it was found through this metric.
+    pub was_target: bool,
     /// The later commit that reverts it.
     pub undone_by: Option<&'a str>,
     /// What is left of its effect at the tip, as a log ratio, and the variance of that.
@@ -28,8 +30,16 @@ pub fn causes<'a>(facts: &'a Facts, target: &Target) -> Vec<Cause<'a>> {
         };
         if causes.iter().all(|known| known.suspect.head != culprit.suspect.head) {
             let (step, variance) = if undone_by.is_some() { (0.0, 0.0) } else { effect.step() };
+            let was_target = Target::of(&culprit.result) == *target;
             let is_blamed = matches!(decision, Decision::Blame { .. });
-            causes.push(Cause { suspect: &culprit.suspect, is_blamed, undone_by, step, variance });
+            causes.push(Cause {
+                suspect: &culprit.suspect,
+                is_blamed,
+                was_target,
+                undone_by,
+                step,
+                variance,
+            });
         }
     }
     causes

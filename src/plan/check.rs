@@ -22,6 +22,7 @@ pub struct Check {
 pub enum CheckKind {
     Code,
     Pairs,
+    Branch,
     Layouts,
     Revert,
 }
@@ -38,7 +39,16 @@ pub enum CheckResult {
 pub struct Inspection {
     /// Against each of the suspect's bases.
     pub code: Vec<CodeChange>,
+    /// What the other bases add to the first.
+    pub branches: Vec<Branch>,
     pub reversal: Reversal,
+}
+
+/// The commits that `head` has and `fork` lacks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Branch {
+    pub fork: String,
+    pub head: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,6 +94,7 @@ impl CheckKind {
         match self {
             Self::Code => "code",
             Self::Pairs => "pairs",
+            Self::Branch => "branch",
             Self::Layouts => "layouts",
             Self::Revert => "revert",
         }

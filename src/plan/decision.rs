@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Check, CheckKind, CheckResult, Ends, FailureKind, Kernel};
+use super::{Branch, Check, CheckKind, CheckResult, Ends, FailureKind, Kernel};
 use crate::error::Error;
 use crate::stats::{Forecast, Judgement};
 use crate::suite::Better;
@@ -15,9 +15,10 @@ pub enum Decision {
         ends: Ends,
         trial: Option<Trial>,
     },
-    /// Closes the phase that `Compare` opened.
+    /// Closes the phase that `Compare` opened. A trial, and only a trial, has a conclusion.
     Judge {
         comparison: Comparison,
+        conclusion: Option<Conclusion>,
     },
     /// Opens a phase of single boots, which can only nominate.
     Search {
@@ -90,8 +91,12 @@ pub struct Inquiry {
     /// The chance that no commit is behind it: before the search, and to end it.
     pub no_culprit: f64,
     pub dismiss_at: f64,
+    /// The most boots, as a multiple of one comparison's.
+    pub budget: usize,
     /// Whether each boot has a layout of its own.
     pub layouts: bool,
+    /// None for the whole range.
+    pub within: Option<Branch>,
     /// The change between the ends, which known causes may have a share in.
     pub ends_change_pct: f64,
 }
@@ -119,8 +124,24 @@ pub enum Obstacle {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+pub enum Conclusion {
+    Passed,
+    Failed,
+    /// The budget ran out first.
+    Spent,
+    /// One of the kernels cannot be tested.
+    CutShort,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Ruling {
     Innocent,
+    /// A merge whose branch has this step, a log ratio, by itself.
+    Carrier {
+        branch: Branch,
+        step: f64,
+    },
     /// The pairs were broken off, since they pointed elsewhere.
     Doubted,
     /// The pairs ran out.
@@ -193,6 +214,18 @@ pub struct Failure {
     pub log: String,
 }
 
+impl Decision {
+    pub(super) fn ends_inquiry(&self) -> bool {
+        matches!(
+            self,
+            Self::Blame { .. }
+                | Self::Excuse { .. }
+                | Self::GiveUp { .. }
+                | Self::Clear { ruling: Ruling::Carrier { .. }, .. }
+        )
+    }
+}
+
 impl Target {
     pub fn of(result: &MetricResult) -> Self {
         Self { case: result.case.clone(), metric: result.metric.clone() }
@@ -217,7 +250,10 @@ impl Obstacle {
             }
             Self::Spent => "the search used up its boots",
             Self::Untestable => "no commit that could narrow it down can be tested",
-            Self::Unconfirmed => "the checks confirmed none of the suspects",
+            Self::Unconfirmed => {
+                "the checks confirmed none of the suspects; if the change is spread over many \
+                 commits, a lower --min-effect may show them"
+            }
         }
     }
 }
@@ -235,7 +271,7 @@ impl Culprit {
         self.result.judgement.change_pct * self.ends_change_pct < 0.0
     }
 
-    pub(super) fn has_check(&self, kind: CheckKind, result: CheckResult) -> bool {
+    pub fn has_check(&self, kind: CheckKind, result: CheckResult) -> bool {
         self.checks.iter().any(|check| (check.kind, check.result) == (kind, result))
     }
 

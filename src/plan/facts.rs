@@ -39,10 +39,10 @@ impl Facts {
         let mut open = None;
         for (phase, decision) in self.decisions.iter().enumerate() {
             match decision {
-                Decision::Search { inquiry } => open = open.or(Some((phase, inquiry))),
-                Decision::Blame { .. } | Decision::Excuse { .. } | Decision::GiveUp { .. } => {
-                    open = None;
+                Decision::Search { inquiry } => {
+                    open = open.filter(|(_, known)| *known == inquiry).or(Some((phase, inquiry)));
                 }
+                _ if decision.ends_inquiry() => open = None,
                 _ => {}
             }
         }
@@ -67,12 +67,19 @@ impl Facts {
         self.tasks.iter().flat_map(|task| &task.boots)
     }
 
-    /// The comparison of the request's own ends, which is always the first.
+    /// The latest comparison of the request's own ends.
     pub fn ends_compared(&self) -> Option<&Comparison> {
-        self.decisions.iter().find_map(|decision| match decision {
-            Decision::Judge { comparison } => Some(comparison),
+        self.decisions.iter().rev().find_map(|decision| match decision {
+            Decision::Judge { comparison, conclusion: None } => Some(comparison),
             _ => None,
         })
+    }
+
+    /// The ends are compared a second time only if they belie the request's alert.
+    pub(super) fn has_dropped_alert(&self) -> bool {
+        let of_ends =
+            |decision: &&Decision| matches!(decision, Decision::Compare { trial: None, .. });
+        self.decisions.iter().filter(of_ends).count() > 1
     }
 
     pub(super) fn blamed(&self) -> impl Iterator<Item = &Culprit> {
@@ -82,12 +89,17 @@ impl Facts {
         })
     }
 
-    /// Those to be reported: not the ones that were undone, nor what undid them. A commit that
-    /// several searches found is one culprit, led by a regression if it has one.
+    /// Those to be reported: not the ones that were undone, nor what undid them, nor a gain that
+    /// only lessens a loss. A commit that several searches found is one culprit, led by a regression if it has one.
     pub fn standing_culprits(&self) -> Vec<Culprit> {
-        let is_standing =
-            |found: &&Culprit| !found.offsets() && !self.is_undone(&found.suspect.head);
         let regresses = |found: &Culprit| found.result.judgement.verdict == Verdict::Regression;
+        let is_standing = |found: &&Culprit| {
+            let head = &found.suspect.head;
+            let undoes = |it: &Decision| matches!(it, Decision::Undo { by, .. } if by == head);
+            let is_news =
+                !found.offsets() || (regresses(found) && !self.decisions.iter().any(undoes));
+            is_news && !self.is_undone(head)
+        };
         let mut culprits: Vec<Culprit> = Vec::new();
         for mut found in self.blamed().filter(is_standing).cloned() {
             let Some(kept) = culprits.iter_mut().find(|kept| kept.suspect == found.suspect) else {

@@ -1,94 +1,45 @@
 //! The gate before blame: the checks that a suspect must pass, one after the other.
 
-use super::crew::Crew;
-use super::pairs::Phase;
+use std::collections::BTreeSet;
+
+use super::hearing::Hearing;
 use super::{
-    Check, CheckKind, CheckResult, CodeChange, Comparison, Culprit, Decision, Ends, Inquiry,
-    Inspection, Kernel, Planned, Question, Reversal, Ruling, Suspect, TaskEnd, Trial, Work, decide,
+    Branch, Check, CheckKind, CheckResult, CodeChange, Conclusion, Culprit, Decision, Inspection,
+    Planned, Question, Reversal, Ruling, TaskEnd, Work,
 };
-use crate::stats::{EVIDENCE, Forecast, Judgement, Verdict, log_of};
-use crate::text::format::{change, count};
+use crate::stats::{Judgement, Verdict};
 use crate::text::short_hash;
 
-/// What must be left of the effect in other layouts, and what a revert must recover of it.
-pub const LEAST_SHARE: f64 = 1.0 / 3.0;
-
-/// For the checks that follow the pairs, which have already shown that there is an effect.
-const CORROBORATION: f64 = 20.0;
-
-/// One suspect, from its nomination on.
-pub struct Hearing<'a> {
-    crew: Crew<'a>,
-    inquiry: &'a Inquiry,
-    pub suspect: &'a Suspect,
-    forecast: Forecast,
-    /// Each suspect that was cleared doubles it, so that all together stay below twice the first
-    /// one's chance to pass by luck.
-    threshold: f64,
-    /// Those that have ended, in order.
-    comparisons: std::vec::IntoIter<&'a Comparison>,
-    checks: Vec<Check>,
-}
-
-/// A trial that has ended.
-struct Tried<'a> {
-    comparison: &'a Comparison,
-    judgement: Option<&'a Judgement>,
-    shows: bool,
-    is_spent: bool,
-}
-
-/// Whether a change goes the way that the trial expects.
-pub fn agrees(trial: &Trial, change_pct: f64) -> bool {
-    change_pct * trial.forecast.step > 0.0
-}
-
-/// Whether the pairs show what the trial is to show.
-pub fn shows(trial: &Trial, verdict: Verdict, change_pct: f64) -> bool {
-    let is_enough = log_of(change_pct) / trial.forecast.step >= LEAST_SHARE;
-    verdict.is_change()
-        && agrees(trial, change_pct)
-        && (trial.check == CheckKind::Pairs || is_enough)
-}
-
 impl<'a> Hearing<'a> {
-    pub fn open(crew: Crew<'a>) -> Option<Self> {
-        let (since, inquiry) = crew.facts.inquiry()?;
-        let (mut nominated, mut comparisons, mut threshold) = (None, Vec::new(), EVIDENCE);
-        for decision in &crew.facts.decisions[since..] {
-            match decision {
-                Decision::Nominate { suspect, forecast, .. } => {
-                    nominated = Some((suspect, *forecast))
-                }
-                Decision::Judge { comparison } => comparisons.push(comparison),
-                Decision::Clear { .. } => {
-                    threshold *= if comparisons.is_empty() { 1.0 } else { 2.0 };
-                    (nominated, comparisons) = (None, Vec::new());
-                }
-                _ => {}
-            }
-        }
-        let ((suspect, forecast), comparisons) = (nominated?, comparisons.into_iter());
-        Some(Self { crew, inquiry, suspect, forecast, threshold, comparisons, checks: Vec::new() })
-    }
-
     pub fn proceed(mut self) -> Planned<Decision> {
         let work = Work::Inspect { suspect: self.suspect.clone() };
-        let TaskEnd::Inspected { inspection: Inspection { code, reversal } } =
-            self.crew.errand(work)?
+        let (TaskEnd::Inspected { inspection }, Some((first, others))) =
+            (self.dispatch.errand(work)?, self.suspect.bases.split_first())
         else {
             return self.clear(Ruling::Unproven);
         };
+        let Inspection { code, branches, reversal } = inspection;
         self.check_code(code)?;
-        let mut culprit = self.check_pairs()?;
+        let mut culprit = self.check_pairs(first)?;
         // From here on, the fresh pairs say what to expect.
-        self.forecast.step = culprit.result.judgement.step().0;
-        let is_robust = self.check_layouts(&culprit.result.judgement)?;
+        let judgement = &culprit.result.judgement;
+        self.forecast.step = Some(judgement.step().0)
+            .filter(|step| step * self.forecast.step > 0.0)
+            .unwrap_or(self.forecast.step);
+        for branch in branches {
+            self.check_branch(branch, branches.len())?;
+        }
+        for base in others {
+            self.check_pairs(base)?;
+        }
+        let is_robust = self.check_layouts(first, judgement)?;
         let skip = match &self.suspect.commit() {
             None => Some("a range is not reverted"),
             Some(commit) if Some(*commit) == self.tip() => Some("it is the tip itself"),
             _ if !is_robust => Some("a revert has yet another layout"),
-            _ if culprit.offsets() => Some("it works against the change between the ends"),
+            _ if culprit.offsets() && judgement.verdict == Verdict::Improvement => {
+                Some("it only lessens the loss between the ends")
+            }
             _ => None,
         };
         let skipped = skip.map(|reason| Reversal::Impossible { reason: reason.to_owned() });
@@ -101,12 +52,7 @@ impl<'a> Hearing<'a> {
     }
 
     fn tip(&self) -> Option<&'a str> {
-        self.crew.request.ends()?.head.commit()
-    }
-
-    fn clear<T>(&self, ruling: Ruling) -> Planned<T> {
-        let (target, suspect) = (self.inquiry.target.clone(), self.suspect.clone());
-        decide(Decision::Clear { target, suspect, ruling, checks: self.checks.clone() })
+        self.dispatch.request.ends()?.head.commit()
     }
 
     fn check_code(&mut self, code: &[CodeChange]) -> Planned<()> {
@@ -114,6 +60,7 @@ impl<'a> Hearing<'a> {
             let (result, detail, functions) = describe(change, short_hash(base));
             let check = Check::new(CheckKind::Code, result, detail);
             self.checks.push(Check { against: Some(base.clone()), functions, ..check });
+            self.checks.dedup_by(|a, b| a.detail == b.detail);
             if result == CheckResult::Failed {
                 return self.clear(Ruling::Innocent);
             }
@@ -121,87 +68,107 @@ impl<'a> Hearing<'a> {
         Ok(())
     }
 
-    fn check_pairs(&mut self) -> Planned<Culprit> {
-        let (Inquiry { target, layouts, ends_change_pct, .. }, suspect) =
-            (self.inquiry, self.suspect);
-        let mut first = None;
-        for base in &suspect.bases {
-            let tried = self.try_pairs(CheckKind::Pairs, (base, &suspect.head), 1.0, *layouts)?;
-            let detail = format!("against {}, {}", short_hash(base), tried.summary());
-            self.record(CheckKind::Pairs, CheckResult::of(tried.shows), detail, base, &tried);
-            let is_decided = tried.judgement.is_some_and(|it| it.verdict != Verdict::Inconclusive);
-            match (tried.shows, is_decided, tried.is_spent) {
-                (true, ..) => first = first.or(Some(&tried.comparison.results)),
-                (false, true, _) => return self.clear(Ruling::Innocent),
-                (false, false, true) => return self.clear(Ruling::Unproven),
-                (false, false, false) => return self.clear(Ruling::Doubted),
+    /// Returns the suspect with its effect against this base.
+    fn check_pairs(&mut self, base: &str) -> Planned<Culprit> {
+        let tried = self.try_pairs(CheckKind::Pairs, (base, &self.suspect.head), 1.0)?;
+        self.record(
+            &tried,
+            CheckResult::of(tried.has_passed()),
+            &format!("against {}", short_hash(base)),
+        );
+        let results = &tried.comparison.results;
+        match (tried.conclusion, self.inquiry.target.among(results)) {
+            (Conclusion::Passed, Some(result)) => Ok(Culprit {
+                suspect: self.suspect.clone(),
+                result: result.clone(),
+                others: results.iter().filter(|other| *other != result).cloned().collect(),
+                ends_change_pct: self.inquiry.ends_change_pct,
+                checks: Vec::new(),
+            }),
+            (Conclusion::Failed, Some(result))
+                if result.judgement.verdict != Verdict::Inconclusive =>
+            {
+                self.clear(Ruling::Innocent)
             }
+            (Conclusion::Spent, _) => self.clear(Ruling::Unproven),
+            _ => self.clear(Ruling::Doubted),
         }
-        let Some((results, result)) = first.and_then(|all| Some((all, target.among(all)?))) else {
-            return self.clear(Ruling::Unproven);
-        };
-        Ok(Culprit {
-            suspect: suspect.clone(),
-            result: result.clone(),
-            others: results.iter().filter(|other| *other != result).cloned().collect(),
-            ends_change_pct: *ends_change_pct,
-            checks: Vec::new(),
-        })
+    }
+
+    /// A merge differs from every parent also if each side has a culprit of its own.
+    fn check_branch(&mut self, branch: &Branch, branches: usize) -> Planned<()> {
+        let tried =
+            self.try_pairs(CheckKind::Branch, (&branch.fork, &branch.head), 1.0 / branches as f64)?;
+        let what = format!(
+            "what it merges, from {} to {}",
+            short_hash(&branch.fork),
+            short_hash(&branch.head)
+        );
+        self.record(&tried, CheckResult::of(tried.has_passed()), &what);
+        match (tried.conclusion, tried.judgement) {
+            (Conclusion::Passed, _) => Ok(()),
+            (Conclusion::Failed, Some(judgement)) => {
+                self.clear(Ruling::Carrier { branch: branch.clone(), step: judgement.step().0 })
+            }
+            _ => self.clear(Ruling::Unproven),
+        }
     }
 
     /// Returns false if the effect depends on the layout.
-    fn check_layouts(&mut self, pairs: &Judgement) -> Planned<bool> {
-        let request = self.crew.request;
-        let (result, detail) = match self.suspect.bases.first() {
-            _ if self.inquiry.layouts => {
-                let layouts = pairs.boots / 2;
-                (CheckResult::Passed, format!("the pairs had {layouts} code layouts on each side"))
+    fn check_layouts(&mut self, base: &str, pairs: &Judgement) -> Planned<bool> {
+        let (request, head) = (self.dispatch.request, &self.suspect.head);
+        let skipped = |why: &str| Check::new(CheckKind::Layouts, CheckResult::Skipped, why);
+        let layouts = self.dispatch.facts.built.get(head).into_iter().flat_map(|it| it.values());
+        let images: BTreeSet<&String> = layouts.clone().map(|built| &built.image).collect();
+        let check = match request.varies_layouts() {
+            false if request.machine.counted => {
+                skipped("a counted clock does not feel code layout")
             }
-            Some(base) if request.varies_layouts() => {
-                let tried =
-                    self.try_pairs(CheckKind::Layouts, (base, &self.suspect.head), 1.0, true)?;
-                let detail = format!("in other code layouts: {}", tried.summary());
-                self.record(CheckKind::Layouts, CheckResult::of(tried.shows), detail, base, &tried);
-                return Ok(tried.shows);
+            false => skipped("this build does not vary the code layout"),
+            true if images.len() == 1 && layouts.count() > 1 => {
+                skipped("the build gave the same image for every layout")
             }
-            _ if request.machine.counted => {
-                (CheckResult::Skipped, "a counted clock does not feel code layout".to_owned())
+            true if self.inquiry.layouts => {
+                let detail = format!("the pairs had {} layouts on each side", pairs.boots / 2);
+                Check::new(CheckKind::Layouts, CheckResult::Passed, detail)
             }
-            _ => (CheckResult::Skipped, "this build does not vary the code layout".to_owned()),
+            true => {
+                let tried = self.try_pairs(CheckKind::Layouts, (base, head), 1.0)?;
+                self.record(&tried, CheckResult::of(tried.has_passed()), "in other layouts");
+                return Ok(tried.has_passed());
+            }
         };
-        self.checks.push(Check::new(CheckKind::Layouts, result, detail));
+        self.checks.push(check);
         Ok(true)
     }
 
     /// Returns the commit that has undone the suspect, if one has.
     fn check_revert(&mut self, reversal: &Reversal) -> Planned<Option<String>> {
-        let layouts = self.crew.request.varies_layouts();
         match (reversal, self.tip()) {
             (Reversal::AtTip { commit }, Some(tip)) => {
-                let tried = self.try_pairs(CheckKind::Revert, (tip, commit), -1.0, layouts)?;
-                let result = match tried.judgement {
-                    Some(_) if tried.shows => CheckResult::Passed,
-                    Some(_) if tried.comparison.failures.is_empty() => CheckResult::Failed,
-                    _ => CheckResult::Skipped,
+                let tried = self.try_pairs(CheckKind::Revert, (tip, commit), -1.0)?;
+                let result = match tried.conclusion {
+                    Conclusion::CutShort => CheckResult::Skipped,
+                    _ => CheckResult::of(tried.has_passed()),
                 };
-                let detail = format!("reverted on {}: {}", short_hash(tip), tried.summary());
-                self.record(CheckKind::Revert, result, detail, tip, &tried);
+                self.record(&tried, result, &format!("reverted on {}", short_hash(tip)));
                 Ok(None)
             }
             // The patch may only have moved to another file, so that commit is measured too.
+            // Unless it is shown to be idle, too much doubt is left for a blame.
             (Reversal::Later { commit }, _)
                 if let Some(parent) = self.parent_with_suspect(commit) =>
             {
-                let tried = self.try_pairs(CheckKind::Revert, (parent, commit), -1.0, layouts)?;
-                let share = tried.judgement.map(|it| -it.step().0 / self.forecast.step);
-                let is_idle = !tried.is_spent && share.is_some_and(|share| share < LEAST_SHARE);
-                let (result, verb) = match is_idle {
-                    true => (CheckResult::Skipped, "takes the patch out, but not the effect"),
-                    false => (CheckResult::Failed, "has reverted it"),
+                let tried = self.try_pairs(CheckKind::Revert, (parent, commit), -1.0)?;
+                let (result, verb) = match tried.conclusion {
+                    Conclusion::Failed => {
+                        (CheckResult::Skipped, "takes the patch out, but not the effect")
+                    }
+                    Conclusion::Passed => (CheckResult::Failed, "has reverted it"),
+                    _ => (CheckResult::Failed, "seems to have reverted it"),
                 };
-                let detail = format!("{} {verb}: {}", short_hash(commit), tried.summary());
-                self.record(CheckKind::Revert, result, detail, parent, &tried);
-                Ok((!is_idle).then(|| commit.clone()))
+                self.record(&tried, result, &format!("{} {verb}", short_hash(commit)));
+                Ok((result == CheckResult::Failed).then(|| commit.clone()))
             }
             (other, _) => {
                 let reason = match other {
@@ -215,74 +182,12 @@ impl<'a> Hearing<'a> {
     }
 
     fn parent_with_suspect(&self, commit: &str) -> Option<&'a str> {
-        let Question::Bisect { graph, .. } = &self.crew.request.question else {
+        let Question::Bisect { graph, .. } = &self.dispatch.request.question else {
             return None;
         };
         let (commit, suspect) = (graph.find(commit)?, graph.find(&self.suspect.head)?);
         let mut parents = graph.parents_of(commit).iter();
         parents.find(|&&parent| graph.contains(parent, suspect)).map(|&parent| graph.hash(parent))
-    }
-
-    /// The next trial's result; if it has none yet, it begins. `sign` is that of the expected
-    /// change, in units of the suspect's.
-    fn try_pairs(
-        &mut self,
-        check: CheckKind,
-        (base, head): (&str, &str),
-        sign: f64,
-        layouts: bool,
-    ) -> Planned<Tried<'a>> {
-        let ends = Ends { base: Kernel::of(base, 0), head: Kernel::of(head, 0) };
-        let trial = Trial {
-            check,
-            target: self.inquiry.target.clone(),
-            forecast: Forecast { step: sign * self.forecast.step, ..self.forecast },
-            threshold: if check == CheckKind::Pairs { self.threshold } else { CORROBORATION },
-            layouts,
-        };
-        let Some(comparison) = self.comparisons.next() else {
-            return decide(Decision::Compare { ends, trial: Some(trial) });
-        };
-        let judgement = trial.target.among(&comparison.results).map(|result| &result.judgement);
-        let budget = Phase { number: 0, ends: &ends, trial: Some(&trial) }.budget(self.crew);
-        Ok(Tried {
-            shows: judgement.is_some_and(|it| shows(&trial, it.verdict, it.change_pct)),
-            is_spent: judgement.is_some_and(|it| it.boots >= 2 * budget),
-            comparison,
-            judgement,
-        })
-    }
-
-    fn record(
-        &mut self,
-        kind: CheckKind,
-        result: CheckResult,
-        detail: String,
-        base: &str,
-        tried: &Tried,
-    ) {
-        let (against, pairs) = (Some(base.to_owned()), tried.judgement.cloned());
-        self.checks.push(Check { against, pairs, ..Check::new(kind, result, detail) });
-    }
-}
-
-impl Tried<'_> {
-    fn summary(&self) -> String {
-        let Comparison { gaps, failures, .. } = self.comparison;
-        match (self.judgement, failures.first(), gaps.first()) {
-            (Some(Judgement { change_pct, boots, verdict, .. }), ..) => {
-                let pairs = count(boots / 2, "fresh pair");
-                let doubt = if verdict.is_change() {
-                    String::new()
-                } else {
-                    format!(", {}", verdict.word())
-                };
-                format!("{} in {pairs}{doubt}", change(*change_pct))
-            }
-            (None, Some(failure), _) => format!("it cannot be tested: {}", failure.summary),
-            (None, None, Some(gap)) => gap.reason.clone(),
-            (None, None, None) => "no result".to_owned(),
-        }
     }
 }
 

@@ -2,27 +2,27 @@
 
 use rand::Rng;
 
-use super::crew::Crew;
+use super::dispatch::Dispatch;
 use super::{Boot, Decision, FailureKind, Gap, Kernel, Level, Planned, Purpose, wait};
 use crate::error::Error;
 use crate::stats::median;
 use crate::suite::Status;
 
 pub fn measure(
-    crew: Crew,
+    dispatch: Dispatch,
     kernel: &Kernel,
     wanted_boots: usize,
     rng: &mut impl Rng,
 ) -> Planned<Decision> {
-    let Crew { request, facts } = crew;
+    let Dispatch { request, facts } = dispatch;
     let crash = |boot: &Boot| Some(boot.failure.as_ref()?.of(kernel, FailureKind::Boot));
-    let failure = crew.obtain(kernel, Purpose::End)?.or_else(|| facts.boots().find_map(crash));
+    let failure = dispatch.obtain(kernel, Purpose::End)?.or_else(|| facts.boots().find_map(crash));
     if failure.is_none() && facts.boots().count() < wanted_boots {
         if facts.open_tasks().next().is_some() {
             return wait();
         }
         let cases = request.cases.iter().map(|case| case.name.clone()).collect();
-        return crew.boot(0, vec![kernel.clone()], cases, None, rng);
+        return dispatch.boot(0, vec![kernel.clone()], cases, None, rng);
     }
 
     let (mut levels, mut gaps) = (Vec::new(), Vec::new());

@@ -14,11 +14,14 @@ mod answer;
 mod belief;
 mod causes;
 mod check;
-mod crew;
+mod claim;
 mod decision;
+mod dispatch;
 mod facts;
 mod gate;
+mod hearing;
 mod measure;
+mod narrowing;
 mod outlook;
 mod pairs;
 mod request;
@@ -27,17 +30,18 @@ mod standings;
 mod strata;
 mod tally;
 mod task;
+mod trial;
 
 use rand::Rng;
 
 pub use answer::{Answer, Outcome};
 use belief::Memory;
-pub use check::{Check, CheckKind, CheckResult, CodeChange, Inspection, Reversal};
-use crew::Crew;
+pub use check::{Branch, Check, CheckKind, CheckResult, CodeChange, Inspection, Reversal};
 pub use decision::{
-    Comparison, Culprit, Decision, Failure, Gap, Inquiry, Level, MetricResult, Obstacle, Ruling,
-    Suspect, Target, Trial,
+    Comparison, Conclusion, Culprit, Decision, Failure, Gap, Inquiry, Level, MetricResult,
+    Obstacle, Ruling, Suspect, Target, Trial,
 };
+use dispatch::Dispatch;
 pub use facts::Facts;
 pub use outlook::Outlook;
 pub use request::{
@@ -65,11 +69,11 @@ impl<'a> Planner<'a> {
     }
 
     pub fn next_step(&mut self, facts: &Facts, rng: &mut impl Rng) -> Step {
-        let crew = Crew { request: self.request, facts };
-        if crew.is_busy() {
+        let dispatch = Dispatch { request: self.request, facts };
+        if dispatch.is_busy() {
             return Step::Wait;
         }
-        match self.decision(crew, rng).map_or_else(|step| *step, Step::Decide) {
+        match self.decision(dispatch, rng).map_or_else(|step| *step, Step::Decide) {
             Step::Decide(Decision::Finish | Decision::Halt { .. } | Decision::Abandon { .. })
                 if facts.open_tasks().next().is_some() =>
             {
@@ -80,33 +84,35 @@ impl<'a> Planner<'a> {
     }
 
     pub fn outlook(&mut self, facts: &Facts) -> Outlook {
-        Outlook::of(Crew { request: self.request, facts }, &mut self.memory)
+        Outlook::of(Dispatch { request: self.request, facts }, &mut self.memory)
     }
 
-    fn decision(&mut self, crew: Crew, rng: &mut impl Rng) -> Planned<Decision> {
-        for task in crew.facts.recent_tasks() {
+    fn decision(&mut self, dispatch: Dispatch, rng: &mut impl Rng) -> Planned<Decision> {
+        for task in dispatch.facts.recent_tasks() {
             if let Some(TaskEnd::Refused { error }) = &task.end {
                 return Ok(Decision::Abandon { error: error.clone() });
             }
         }
-        match (crew.facts.latest_decision(), &self.request.question) {
+        match (dispatch.facts.latest_decision(), &self.request.question) {
             (None, Question::Measure { kernel, boots }) => {
-                measure::measure(crew, kernel, *boots, rng)
+                measure::measure(dispatch, kernel, *boots, rng)
             }
             (None, Question::Compare { ends } | Question::Bisect { ends, .. }) => {
                 Ok(Decision::Compare { ends: ends.clone(), trial: None })
             }
             (Some((phase, Decision::Compare { ends, trial })), _) => {
                 let phase = pairs::Phase { number: phase, ends, trial: trial.as_ref() };
-                pairs::compare(crew, phase, &mut self.memory, rng)
+                pairs::compare(dispatch, phase, &mut self.memory, rng)
             }
             (Some((phase, Decision::Search { .. })), _) => {
-                search::search(crew, phase, &mut self.memory, rng)
+                search::search(dispatch, phase, &mut self.memory, rng)
             }
-            (Some(_), Question::Bisect { graph, scope, .. }) => match gate::Hearing::open(crew) {
-                Some(hearing) => hearing.proceed(),
-                None => Ok(agenda::next(crew, graph, *scope)),
-            },
+            (Some(_), Question::Bisect { graph, scope, .. }) => {
+                match hearing::Hearing::open(dispatch) {
+                    Some(hearing) => hearing.proceed(),
+                    None => Ok(agenda::next(dispatch, graph, *scope)),
+                }
+            }
             (Some(_), _) => Ok(Decision::Finish),
         }
     }

@@ -1,7 +1,7 @@
 //! What a request is doing, and about how much is left.
 
 use super::belief::Memory;
-use super::crew::Crew;
+use super::dispatch::Dispatch;
 use super::pairs::Phase;
 use super::tally::Tally;
 use super::{CheckKind, Decision, Kernel, Purpose, Question, Work};
@@ -16,9 +16,9 @@ pub struct Outlook {
 }
 
 impl Outlook {
-    pub(super) fn of(crew: Crew, memory: &mut Memory) -> Self {
-        let Crew { request, facts } = crew;
-        let (activity, mut seconds_left) = phase_of(crew, memory);
+    pub(super) fn of(dispatch: Dispatch, memory: &mut Memory) -> Self {
+        let Dispatch { request, facts } = dispatch;
+        let (activity, mut seconds_left) = phase_of(dispatch, memory);
         let building = facts.open_tasks().find_map(|task| match &task.work {
             Work::Build { commit, layout, purpose, .. } => {
                 Some((Kernel::of(commit, *layout), *purpose))
@@ -40,8 +40,8 @@ impl Outlook {
     }
 }
 
-fn phase_of(crew: Crew, memory: &mut Memory) -> (String, f64) {
-    let Crew { request, facts } = crew;
+fn phase_of(dispatch: Dispatch, memory: &mut Memory) -> (String, f64) {
+    let Dispatch { request, facts } = dispatch;
     let costs = facts.costs(request);
     let relink = if request.varies_layouts() { costs.relink } else { 0.0 };
     let pair = 2.0 * costs.boot / request.machines().count() as f64;
@@ -59,8 +59,8 @@ fn phase_of(crew: Crew, memory: &mut Memory) -> (String, f64) {
         }
         (Some((number, Decision::Compare { ends, trial })), question) => {
             let phase = Phase { number, ends, trial: trial.as_ref() };
-            let tally = Tally::of(crew, phase);
-            let remaining = phase.remaining(crew, &tally, memory);
+            let tally = Tally::of(dispatch, phase);
+            let remaining = phase.remaining(dispatch, &tally, memory);
             let (verb, after) = match (trial.as_ref().map(|trial| trial.check), question) {
                 (None, Question::Bisect { graph, .. }) => {
                     ("comparing", search_of(graph.candidates().len() as f64))
@@ -74,7 +74,7 @@ fn phase_of(crew: Crew, memory: &mut Memory) -> (String, f64) {
             let activity = format!("{verb}: pair {}, {cases} undecided", tally.pairs + 1);
             (activity, remaining.pairs as f64 * pair + after)
         }
-        (Some((_, Decision::Search { .. })), _) if let Some(belief) = memory.belief(crew) => {
+        (Some((_, Decision::Search { .. })), _) if let Some(belief) = memory.belief(dispatch) => {
             let left = belief.posterior.commits_left();
             let commits = count(left.round().max(1.0) as usize, "commit");
             (format!("bisecting: about {commits} left"), search_of(left))

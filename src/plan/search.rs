@@ -3,7 +3,8 @@
 use rand::Rng;
 
 use super::belief::{Belief, Memory};
-use super::crew::{ATTEMPTS, Crew};
+use super::dispatch::{ATTEMPTS, Dispatch};
+use super::narrowing::narrowed;
 use super::standings::standings;
 use super::{Decision, Kernel, Obstacle, Odds, Planned, Purpose, Suspect, Task, Work, wait};
 use crate::bisect::{Region, Situation, Standing, best_probe};
@@ -14,11 +15,8 @@ use crate::stats::Forecast;
 const NOMINATE_AT: f64 = 0.7;
 const NOMINATE_FOR_WANT_OF_PROBES_AT: f64 = 0.3;
 
-/// An inquiry may take this many times the boots of one comparison.
-const BUDGET_IN_COMPARISONS: usize = 10;
-
 struct Search<'a> {
-    crew: Crew<'a>,
+    dispatch: Dispatch<'a>,
     phase: usize,
     belief: Belief<'a>,
     standings: Vec<Standing>,
@@ -27,13 +25,13 @@ struct Search<'a> {
 }
 
 pub fn search(
-    crew: Crew,
+    dispatch: Dispatch,
     phase: usize,
     memory: &mut Memory,
     rng: &mut impl Rng,
 ) -> Planned<Decision> {
-    crew.errand(Work::Survey)?;
-    let Some(belief) = memory.belief(crew) else {
+    dispatch.errand(Work::Survey)?;
+    let Some(belief) = memory.belief(dispatch) else {
         return Ok(Decision::Finish);
     };
     let commit_of = |task: &Task| match &task.work {
@@ -41,9 +39,9 @@ pub fn search(
         _ => belief.graph.find(task.kernels().first()?.commit()?),
     };
     let search = Search {
-        standings: standings(crew.facts, belief.graph, &belief.inquiry.target),
-        pending: crew.facts.open_tasks().filter_map(commit_of).collect(),
-        crew,
+        standings: standings(dispatch.facts, belief.graph, &belief.inquiry.target),
+        pending: dispatch.facts.open_tasks().filter_map(commit_of).collect(),
+        dispatch,
         phase,
         belief,
     };
@@ -53,14 +51,17 @@ pub fn search(
 impl Search<'_> {
     fn proceed(&self, rng: &mut impl Rng) -> Planned<Decision> {
         let Belief { graph, posterior, anchor, .. } = self.belief;
-        let machine = self.crew.free_machine();
-        if let (Ok(machine), Some(ends)) = (&machine, self.crew.request.ends())
+        let machine = self.dispatch.free_machine();
+        if let (Ok(machine), Some(ends)) = (&machine, self.dispatch.request.ends())
             && self.is_in_doubt(*machine)
         {
             return self.boot(ends.base.clone(), None, rng);
         }
         if let Some(obstacle) = self.obstacle() {
             return Ok(self.give_up(obstacle));
+        }
+        if let Some(inquiry) = narrowed(self.dispatch, self.belief) {
+            return Ok(Decision::Search { inquiry });
         }
         if let Some(anchor) = self.first_untried(anchor) {
             return self.probe(anchor, rng);
@@ -72,42 +73,40 @@ impl Search<'_> {
         if let Some(region) = region.as_ref().filter(|_| chance >= NOMINATE_AT) {
             return self.nominate(region, chance, rng);
         }
-        let costs = self.crew.facts.costs(self.crew.request);
+        let costs = self.dispatch.facts.costs(self.dispatch.request);
         let relink = if self.belief.inquiry.layouts { costs.relink } else { 0.0 };
         let situation = Situation {
             standings: &self.standings,
+            is_inside: self.belief.is_inside,
             pending: &self.pending,
             machine: match machine {
                 Err(step) if *step == super::Step::Wait => 0,
                 machine => machine?,
             },
-            may_build: self.crew.free_builder().is_some(),
+            may_build: self.dispatch.free_builder().is_some(),
             build: (costs.build - relink).max(0.001 * costs.boot),
             boot: costs.boot + relink,
         };
         match (best_probe(graph, posterior, &situation), region) {
-            (Some((commit, _)), _) => self.probe(commit, rng),
-            _ if self.crew.facts.open_tasks().next().is_some() => wait(),
+            (Some(commit), _) => self.probe(commit, rng),
+            _ if self.dispatch.facts.open_tasks().next().is_some() => wait(),
             (None, Some(region)) if chance >= NOMINATE_FOR_WANT_OF_PROBES_AT => {
                 self.nominate(&region, chance, rng)
             }
             _ if posterior.chance_of_none() > 0.5 => Ok(self.give_up(self.absence())),
-            _ if self.standings.contains(&Standing::Untestable) => {
-                Ok(self.give_up(Obstacle::Untestable))
-            }
-            _ => Ok(self.give_up(Obstacle::Spent)),
+            _ => Ok(self.give_up(Obstacle::Untestable)),
         }
     }
 
     /// When boots give nothing, the good end tells whether the commits or the lab are at fault.
     fn is_in_doubt(&self, machine: usize) -> bool {
-        let own = self.crew.ended_on(machine).filter(|task| task.is_in(self.phase));
+        let own = self.dispatch.ended_on(machine).filter(|task| task.is_in(self.phase));
         let misses = own.take_while(|task| !task.gave_sample(&self.belief.inquiry.target));
         misses.count() >= ATTEMPTS
     }
 
     fn obstacle(&self) -> Option<Obstacle> {
-        let (facts, target) = (self.crew.facts, &self.belief.inquiry.target);
+        let (facts, target) = (self.dispatch.facts, &self.belief.inquiry.target);
         if self.belief.posterior.chance_of_none() >= self.belief.inquiry.dismiss_at {
             return Some(self.absence());
         }
@@ -116,15 +115,15 @@ impl Search<'_> {
         let is_own = |task: &&Task| matches!(task.work, Work::Boot { phase, .. } if phase >= since);
         let own = facts.tasks.iter().filter(is_own).filter(|task| task.gave_sample(target));
         let boots: usize = own.map(|task| task.boots.len()).sum();
-        (boots >= BUDGET_IN_COMPARISONS * self.crew.request.limits.max_boots)
+        (boots >= self.belief.inquiry.budget * self.dispatch.request.limits.max_boots)
             .then_some(Obstacle::Spent)
     }
 
     fn absence(&self) -> Obstacle {
-        let good = self.crew.request.ends().and_then(|ends| ends.base.commit());
+        let good = self.dispatch.request.ends().and_then(|ends| ends.base.commit());
         match good.and_then(|hash| self.belief.graph.find(hash)) {
-            Some(_) => Obstacle::NoCulprit,
-            None => Obstacle::Diverged,
+            None if self.dispatch.facts.blamed().next().is_none() => Obstacle::Diverged,
+            _ => Obstacle::NoCulprit,
         }
     }
 
@@ -148,7 +147,7 @@ impl Search<'_> {
     }
 
     fn nominate(&self, region: &Region, chance: f64, rng: &mut impl Rng) -> Planned<Decision> {
-        let Belief { graph, inquiry, posterior, anchor } = self.belief;
+        let Belief { graph, inquiry, posterior, anchor, .. } = self.belief;
         // Better to learn here that one side cannot be tested, than among the pairs. And an old
         // side branch may hide its culprit behind a loss that it lacks, which its fork shows.
         let sides = || region.bases.iter().copied().chain([region.head]);
@@ -163,7 +162,7 @@ impl Search<'_> {
             return wait();
         }
         let kernels: Vec<Kernel> = sides().map(|side| Kernel::of(graph.hash(side), 0)).collect();
-        self.crew.obtain_all(&kernels, self.crew.purpose_for_evidence())?;
+        self.dispatch.obtain_all(&kernels, self.dispatch.purpose_for_evidence())?;
         let suspect = Suspect {
             head: graph.hash(region.head).to_owned(),
             bases: graph.hashes(&region.bases),
@@ -177,12 +176,14 @@ impl Search<'_> {
     fn probe(&self, commit: usize, rng: &mut impl Rng) -> Planned<Decision> {
         let Belief { graph, inquiry, posterior, .. } = self.belief;
         let mut kernel = Kernel::of(graph.hash(commit), 0);
-        if self.crew.obtain(&kernel, Purpose::Probe)?.is_some() {
+        if self.dispatch.obtain(&kernel, Purpose::Probe)?.is_some() {
             return Ok(self.give_up(Obstacle::Untestable));
         }
         if inquiry.layouts {
-            kernel = self.crew.unused_layouts(graph.hash(commit)).next().unwrap_or(kernel);
-            self.crew.obtain(&kernel, Purpose::Probe)?;
+            kernel = self.dispatch.unused_layouts(graph.hash(commit)).next().unwrap_or(kernel);
+            if self.dispatch.obtain(&kernel, Purpose::Probe)?.is_some() {
+                return Ok(self.give_up(Obstacle::Untestable));
+            }
         }
         let odds = Odds {
             has_culprit: posterior.chance_of(graph.contained_in(commit).flatten()),
@@ -194,6 +195,6 @@ impl Search<'_> {
 
     fn boot(&self, kernel: Kernel, odds: Option<Odds>, rng: &mut impl Rng) -> Planned<Decision> {
         let cases = vec![self.belief.inquiry.target.case.clone()];
-        self.crew.boot(self.phase, vec![kernel], cases, odds, rng)
+        self.dispatch.boot(self.phase, vec![kernel], cases, odds, rng)
     }
 }

@@ -2,7 +2,10 @@
 
 use rand::Rng;
 
-use super::{Boot, Built, Decision, Facts, Planner, Request, Step, Task, TaskEnd, Work};
+use super::{
+    Boot, Branch, Built, Decision, Facts, Planner, Request, Step, Suspect, Task, TaskEnd, Work,
+};
+use crate::bisect::Graph;
 use crate::error::Error;
 
 /// What a task comes to, and the time that it takes.
@@ -14,6 +17,19 @@ pub trait World {
 
     /// Called whenever the planner has taken a step.
     fn watch(&mut self, _planner: &mut Planner, _facts: &Facts, _now: f64) {}
+}
+
+/// What git would say that the suspect merges.
+pub fn branches_of(graph: &Graph, suspect: &Suspect) -> Vec<Branch> {
+    let first = graph.find(&suspect.bases[0]).unwrap();
+    let branch = |head: &String| {
+        let own = graph.find(head).unwrap();
+        let fork = graph.contained_in(own).flatten().filter(|&it| graph.contains(first, it)).max();
+        // The forks' own history is not in the graph, but all lie before the good end.
+        let fork = fork.or(graph.fork_of(own)).filter(|&fork| fork != own)?;
+        Some(Branch { fork: graph.hash(fork).to_owned(), head: head.clone() })
+    };
+    suspect.bases[1..].iter().filter_map(branch).collect()
 }
 
 /// Until the request finishes, halts or is abandoned. Gives the time that has passed.
@@ -52,8 +68,11 @@ pub fn simulate(
                     let task = &mut facts.tasks[number];
                     if let (Work::Build { commit, layout, .. }, TaskEnd::Built) = (&task.work, &end)
                     {
-                        let built =
-                            Built { image: String::new(), seconds, missing_options: vec![] };
+                        let built = Built {
+                            image: format!("{commit} {layout}"),
+                            seconds,
+                            missing_options: vec![],
+                        };
                         facts.built.entry(commit.clone()).or_default().insert(*layout, built);
                     }
                     (task.end, task.boots) = (Some(end), boots);

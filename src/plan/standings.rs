@@ -1,8 +1,8 @@
 //! Which commits of a range can be tested, by what has happened to them.
 
-use super::crew::ATTEMPTS;
+use super::dispatch::ATTEMPTS;
 use super::tally::CRASHES;
-use super::{Decision, Facts, Kernel, Purpose, Target, TaskEnd, Work};
+use super::{Conclusion, Decision, Facts, Kernel, Purpose, Target, TaskEnd, Work};
 use crate::bisect::{Graph, Standing, presume_broken_stretches};
 
 /// By commit.
@@ -23,13 +23,11 @@ pub fn standings(facts: &Facts, graph: &Graph, target: &Target) -> Vec<Standing>
     let mut broken = Vec::new();
     for task in facts.recent_tasks() {
         match (&task.work, &task.end, task.kernels()) {
-            (
-                Work::Build { commit, layout: 0, purpose, .. },
-                Some(TaskEnd::DidNotBuild { .. }),
-                _,
-            ) => {
-                let kernel = Kernel::of(commit, 0);
-                if *purpose != Purpose::End && !facts.build_failures(&kernel).is_empty() {
+            (Work::Build { commit, layout, purpose, .. }, Some(TaskEnd::DidNotBuild { .. }), _) => {
+                let kernel = Kernel::of(commit, *layout);
+                if *purpose != Purpose::End
+                    && facts.build_failures(&kernel).len() > usize::from(*layout > 0)
+                {
                     broken.extend(place(&kernel));
                 }
             }
@@ -40,11 +38,9 @@ pub fn standings(facts: &Facts, graph: &Graph, target: &Target) -> Vec<Standing>
         }
     }
     // A kernel that survived the search and then broke off a trial.
-    for pair in facts.decisions.windows(2) {
-        if let [Decision::Judge { comparison }, Decision::Clear { .. }] = pair {
-            let is_cut_short = target.among(&comparison.results).is_none();
-            let failed = comparison.failures.iter().filter(|_| is_cut_short);
-            broken.extend(failed.filter_map(|failure| place(&failure.kernel)));
+    for decision in &facts.decisions {
+        if let Decision::Judge { comparison, conclusion: Some(Conclusion::CutShort) } = decision {
+            broken.extend(comparison.failures.iter().filter_map(|failure| place(&failure.kernel)));
         }
     }
     if !broken.is_empty() {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::crew::{ATTEMPTS, Crew};
+use super::dispatch::{ATTEMPTS, Dispatch};
 use super::pairs::Phase;
 use super::{
-    Boot, Comparison, Decision, Failure, FailureKind, Gap, Kernel, MetricResult, Target, Task,
-    TaskEnd, Work,
+    Boot, CheckKind, Comparison, Conclusion, Decision, Failure, FailureKind, Gap, Kernel,
+    MetricResult, Target, Task, TaskEnd, Work,
 };
 use crate::error::Error;
 use crate::job::Case;
@@ -58,8 +58,8 @@ struct Pair<'a> {
 }
 
 impl<'a> Tally<'a> {
-    pub fn of(crew: Crew<'a>, phase: Phase) -> Self {
-        let pairs = whole_pairs(crew, phase);
+    pub fn of(dispatch: Dispatch<'a>, phase: Phase) -> Self {
+        let pairs = whole_pairs(dispatch, phase);
         let samples_some = |pair: &&Pair| pair.base.runs.iter().any(|run| pair.has(&run.case));
         let mut tally = Self {
             scores: Vec::new(),
@@ -71,16 +71,16 @@ impl<'a> Tally<'a> {
             broken_cases: 0,
             lab_fault: None,
         };
-        let is_tried = |case: &&Case| phase.tries(crew, &case.name, None);
-        let cases: Vec<&Case> = crew.request.cases.iter().filter(is_tried).collect();
+        let is_tried = |case: &&Case| phase.tries(dispatch, &case.name, None);
+        let cases: Vec<&Case> = dispatch.request.cases.iter().filter(is_tried).collect();
         for case in &cases {
-            tally.add_scores(crew, phase, case, &pairs);
+            tally.add_scores(dispatch, phase, case, &pairs);
         }
-        tally.set_verdicts(phase, crew.request.limits.min_effect_pct);
+        tally.set_verdicts(phase, dispatch.request.limits.min_effect_pct);
         for case in cases {
             tally.add_gap(phase, &case.name, &pairs);
         }
-        tally.is_stuck = tally.add_crashes(crew, phase) || tally.lab_fault.is_some();
+        tally.is_stuck = tally.add_crashes(dispatch, phase) || tally.lab_fault.is_some();
         tally
     }
 
@@ -92,7 +92,7 @@ impl<'a> Tally<'a> {
         self.gaps.iter().any(|gap| gap.case == case)
     }
 
-    fn add_scores(&mut self, crew: Crew, phase: Phase, case: &'a Case, pairs: &[Pair<'a>]) {
+    fn add_scores(&mut self, dispatch: Dispatch, phase: Phase, case: &'a Case, pairs: &[Pair<'a>]) {
         let mut series: Vec<Series> = Vec::new();
         for pair in pairs {
             let Some((base, head)) =
@@ -115,9 +115,11 @@ impl<'a> Tally<'a> {
         }
         for Series { metric, mut values, machines } in series {
             let name = Some(&*metric.name);
-            if crew.request.judges(case, &metric.name) && phase.tries(crew, &case.name, name) {
+            if dispatch.request.judges(case, &metric.name)
+                && phase.tries(dispatch, &case.name, name)
+            {
                 level_machines(&mut values, &machines);
-                let forecast = forecast_of(crew, phase, &case.name, &metric.name);
+                let forecast = forecast_of(dispatch, phase, &case.name, &metric.name);
                 self.scores.push(Score {
                     case: &case.name,
                     metric,
@@ -136,6 +138,9 @@ impl<'a> Tally<'a> {
         let family: Vec<&Pairs> = family.map(|score| &score.pairs).collect();
         let mut shared = thresholds(&family, min_effect_pct).into_iter();
         for score in &mut self.scores {
+            // What is left of an effect counts, however small.
+            let is_share = phase.trial.is_some_and(|trial| trial.check != CheckKind::Pairs);
+            let min_effect_pct = if is_share { 0.0 } else { min_effect_pct };
             let threshold = own(score).or_else(|| shared.next()).unwrap_or(EVIDENCE);
             score.standard = Standard { min_effect_pct, threshold };
             score.verdict = score.pairs.verdict(score.standard);
@@ -161,8 +166,8 @@ impl<'a> Tally<'a> {
     }
 
     /// Returns whether a kernel has crashed too often to go on.
-    fn add_crashes(&mut self, crew: Crew, Phase { number, ends, .. }: Phase) -> bool {
-        let tasks = crew.facts.recent_tasks().iter().filter(|task| task.is_in(number));
+    fn add_crashes(&mut self, dispatch: Dispatch, Phase { number, ends, .. }: Phase) -> bool {
+        let tasks = dispatch.facts.recent_tasks().iter().filter(|task| task.is_in(number));
         let boots: Vec<&Boot> = tasks.flat_map(|task| &task.boots).collect();
         let crashes_of = |kernel: &Kernel| -> Vec<Failure> {
             let own = boots.iter().filter(|boot| boot.kernel.has_code_of(kernel));
@@ -181,15 +186,23 @@ impl<'a> Tally<'a> {
         mostly_crashes(&base) || mostly_crashes(&head)
     }
 
-    pub fn close(self, Crew { request, facts }: Crew) -> Decision {
+    /// `conclusion` is that of a trial.
+    pub fn close(
+        self,
+        Dispatch { request, facts }: Dispatch,
+        conclusion: Option<Conclusion>,
+    ) -> Decision {
         if let Some(error) = self.lab_fault {
             return facts.halt(error);
         }
         let results = self.scores.iter().map(Score::result).collect();
         let comparison = Comparison { results, gaps: self.gaps, failures: self.failures };
         let Comparison { results, gaps, failures } = &comparison;
-        if !results.is_empty() || !failures.is_empty() {
-            return Decision::Judge { comparison };
+        if !results.is_empty()
+            || !failures.is_empty()
+            || (conclusion.is_some() && self.broken_cases == 0)
+        {
+            return Decision::Judge { comparison, conclusion };
         }
         let runs = facts.boots().flat_map(|boot| &boot.runs);
         let seen: BTreeSet<&String> =
@@ -203,7 +216,7 @@ impl<'a> Tally<'a> {
                 let error = Error::input(format!("no case gives the metric `{wanted}`; {advice}"));
                 Decision::Abandon { error }
             }
-            _ => Decision::Judge { comparison },
+            _ => Decision::Judge { comparison, conclusion },
         }
     }
 }
@@ -243,7 +256,7 @@ pub fn both_fail(verb: &str, base: &Failure) -> Error {
 /// In the order in which they began, up to the first that is still running: how soon a pair ends
 /// may depend on what it shows.
 fn whole_pairs<'a>(
-    Crew { facts, .. }: Crew<'a>,
+    Dispatch { facts, .. }: Dispatch<'a>,
     Phase { number, ends, .. }: Phase,
 ) -> Vec<Pair<'a>> {
     let first_recent = facts.tasks.len() - facts.recent_tasks().len();
@@ -282,12 +295,12 @@ fn level_machines(values: &mut [(f64, f64)], machines: &[usize]) {
 }
 
 /// A suspect's other metrics are expected to move as they did between the ends.
-fn forecast_of(crew: Crew, phase: Phase, case: &str, metric: &str) -> Option<Forecast> {
+fn forecast_of(dispatch: Dispatch, phase: Phase, case: &str, metric: &str) -> Option<Forecast> {
     let trial = phase.trial?;
     if trial.target.case == case && trial.target.metric == metric {
         return Some(trial.forecast);
     }
-    let mut at_ends = crew.facts.ends_compared()?.results.iter();
+    let mut at_ends = dispatch.facts.ends_compared()?.results.iter();
     let judgement = &at_ends.find(|r| r.case == case && r.metric == metric)?.judgement;
     Some(Forecast { step: judgement.step().0, noise: log_of(judgement.noise_pct), wild: 0.0 })
 }

@@ -4,7 +4,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::samples::{bisection, failure};
-use super::simulation::{World, simulate};
+use super::simulation::{World, branches_of, simulate};
 use super::*;
 use crate::error::{Code, Error};
 use crate::stats::Verdict;
@@ -34,6 +34,8 @@ struct Lab {
     reverts_apply: bool,
     /// A commit whose revert at the tip is as slow as the tip.
     vain_revert: Option<&'static str>,
+    /// What a revert leaves of the loss, as a factor.
+    partial_revert: Option<f64>,
     /// A commit, and the later one that takes its patch out.
     reverted_by: Option<(&'static str, &'static str)>,
     idle: Vec<usize>,
@@ -62,6 +64,8 @@ impl Working<'_> {
         };
         let misplaced = lab.misplaced.filter(|it| kernel.layout() == 0 && has(it.0));
         let level = 1000.0 * 1.2_f64.powi(machine as i32) * misplaced.map_or(1.0, |it| it.1);
+        let level =
+            level * lab.partial_revert.filter(|_| commit.starts_with("undo-")).unwrap_or(1.0);
         let mut run = |case: &String| {
             let effects =
                 lab.effects.iter().filter(|it| has(it.0) && (it.1.is_empty() || it.1 == case));
@@ -75,7 +79,9 @@ impl Working<'_> {
         Boot { kernel: kernel.clone(), seconds: 1.0, failure, runs }
     }
 
-    fn inspect(&self, Suspect { head, bases, .. }: &Suspect) -> Inspection {
+    fn inspect(&self, suspect: &Suspect) -> Inspection {
+        let Question::Bisect { graph, .. } = &self.request.question else { unreachable!() };
+        let Suspect { head, bases, .. } = suspect;
         let code = |base: &String| match self.lab.twin == Some((head, base)) {
             true => CodeChange::Same,
             false => CodeChange::Loaded { functions: vec!["pipe_write".into()] },
@@ -85,7 +91,11 @@ impl Working<'_> {
             _ if self.lab.reverts_apply => Reversal::AtTip { commit: format!("undo-{head}") },
             _ => Reversal::Impossible { reason: "it conflicts".into() },
         };
-        Inspection { code: bases.iter().map(code).collect(), reversal }
+        Inspection {
+            code: bases.iter().map(code).collect(),
+            branches: branches_of(graph, suspect),
+            reversal,
+        }
     }
 }
 
@@ -159,13 +169,13 @@ fn every_commit_of_a_graph_with_a_merge_can_be_found() {
 }
 
 #[test]
-fn a_merge_is_blamed_only_after_pairs_against_both_parents() {
+fn a_merge_is_blamed_only_after_pairs_against_both_parents_and_across_its_branch() {
     let facts = slower_at("m").facts_of(&bisection(MERGED, &["a"]));
     let bases = facts.decisions.iter().filter_map(|decision| match decision {
         Decision::Compare { ends, trial: Some(_) } => ends.base.commit(),
         _ => None,
     });
-    assert_eq!(bases.collect::<Vec<_>>(), ["4", "s3"]);
+    assert_eq!(bases.collect::<Vec<_>>(), ["4", "1", "s3"]);
 }
 
 #[test]
@@ -491,4 +501,61 @@ fn a_planner_that_restarts_takes_the_same_step_as_one_that_remembers() {
     )
     .unwrap();
     assert_eq!(blamed(&Answer::of(&facts)), ["20", "5"]);
+}
+
+#[test]
+fn a_merge_is_not_blamed_for_culprits_on_each_of_its_sides() {
+    let octopus = "1:0 2:1 a1:1 a2:a1 b1:1 b2:b1 m:2,a2,b2 3:m";
+    for (sketch, planted) in [
+        (MERGED, &["3", "s2"][..]),
+        (MERGED, &["2", "4", "s1", "s3"]),
+        (octopus, &["2", "a1", "b2"]),
+    ] {
+        for seed in 0..8 {
+            let effects = planted.iter().map(|&commit| (commit, "", 0.95)).collect();
+            let noise = 0.01 * (seed % 3) as f64;
+            let lab = Lab { effects, noise, seed, reverts_apply: true, ..Lab::default() };
+            assert_eq!(blamed(&lab.bisect(sketch)), planted, "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn an_alert_of_the_wrong_size_or_sign_does_not_hide_a_plain_loss() {
+    for change_pct in [-30.0, 5.0] {
+        let mut request = bisection(&line(16), &["a"]);
+        let Question::Bisect { alert, .. } = &mut request.question else { unreachable!() };
+        *alert = Some(Alert { change_pct, earlier: vec![] });
+        let answer = Answer::of(&Lab { noise: 0.002, ..slower_at("11") }.facts_of(&request));
+        assert_eq!((blamed(&answer), answer.has_dropped_alert), (vec!["11"], change_pct > 0.0));
+    }
+}
+
+#[test]
+fn six_culprits_of_unequal_sizes_are_all_found() {
+    let effects =
+        [("10", 0.97), ("11", 0.9), ("25", 0.98), ("40", 0.95), ("52", 0.8), ("63", 0.96)];
+    for noise in [0.0, 0.003] {
+        let lab =
+            Lab { effects: effects.map(|it| (it.0, "", it.1)).into(), noise, ..Lab::default() };
+        assert_eq!(blamed(&lab.bisect(&line(64))), effects.map(|it| it.0));
+    }
+}
+
+#[test]
+fn a_loss_that_is_found_behind_a_larger_gain_is_reported() {
+    let answer =
+        Lab { effects: vec![("5", "", 1.3), ("28", "", 0.9)], ..Lab::default() }.bisect(&line(32));
+    assert_eq!((blamed(&answer), answer.shows_regression()), (vec!["28", "5"], true));
+}
+
+#[test]
+fn a_revert_counts_by_its_share_even_below_the_least_effect() {
+    let lab = Lab {
+        effects: vec![("5", "", 0.985)],
+        reverts_apply: true,
+        partial_revert: Some(0.994),
+        ..Lab::default()
+    };
+    assert_eq!(checks_of(&lab.bisect(&line(16)))[3], (CheckKind::Revert, CheckResult::Passed));
 }

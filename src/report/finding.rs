@@ -28,6 +28,8 @@ pub struct Finding {
     pub case: Case,
     pub job: String,
     pub machine: MachineFacts,
+    /// The names of the like machines that shared the work.
+    pub alike: Vec<String>,
     pub build: Option<BuildFacts>,
     pub command: Option<CommandFacts>,
     pub origin: Option<Origin>,
@@ -45,6 +47,7 @@ impl Finding {
             case: case.clone(),
             job: request.jobs.get(name).cloned().unwrap_or_default(),
             machine: request.machine.clone(),
+            alike: request.alike.iter().map(|machine| machine.name.clone()).collect(),
             build: request.build.clone(),
             command: request.command.clone(),
             origin: request.origin.clone(),
@@ -61,10 +64,16 @@ impl Finding {
         self.culprit.suspect.commit().and(self.commits.first())
     }
 
-    /// Equal for the same kind of change at the same commits, whichever metric showed it.
+    /// Equal for the same kind of change at the same commits, whichever metric showed it. Two
+    /// `--run` commands are two benchmarks.
     pub fn key(&self) -> String {
         // What depends on layout must not stand in for a later finding that does not.
-        let culprit = &self.culprit;
-        digest::of_value(&(self.kind(), &culprit.suspect.candidates, culprit.is_layout_dependent()))
+        let (culprit, command) = (&self.culprit, self.command.as_ref().map(|command| &command.run));
+        digest::of_value(&(
+            self.kind(),
+            &culprit.suspect.candidates,
+            culprit.is_layout_dependent(),
+            command,
+        ))
     }
 }

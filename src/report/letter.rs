@@ -115,6 +115,10 @@ fn measurement(finding: &Finding) -> String {
         100.0 * judgement.confidence,
         format::interval(judgement.interval_pct)
     );
+    let change = match judgement.dissenting_change_pct() {
+        Some(paired) => format!("{change}; typically {} within a pair", format::change(paired)),
+        None => change,
+    };
     let noise = match judgement.noise_pct {
         ..0.01 => "under 0.01%".to_owned(),
         percent => format!("{percent:.2}%"),
@@ -187,6 +191,12 @@ fn setting(finding: &Finding) -> String {
     let machine = &finding.machine;
     let mut text = "Measured on:\n\n".to_owned();
     text += &field("machine", &format!("{}: {}", machine.name, machine.description));
+    if !finding.alike.is_empty() {
+        text += &field(
+            "also",
+            &format!("{}; figures are scaled to a common level", finding.alike.join(", ")),
+        );
+    }
     if let Some(build) = &finding.build {
         text += &field("config", &build.config);
         text.extend(build.compiler.iter().map(|compiler| field("compiler", compiler)));

@@ -24,6 +24,7 @@ pub fn percent_of(log_ratio: f64) -> f64 {
     100.0 * log_ratio.exp_m1()
 }
 
+/// Finite even for a loss that rounds to 100%.
 pub fn log_of(percent: f64) -> f64 {
-    (percent / 100.0).ln_1p()
+    (percent / 100.0).max(f64::EPSILON - 1.0).ln_1p()
 }

@@ -136,6 +136,13 @@ impl Pairs {
 }
 
 impl Judgement {
+    /// The change within pairs, if the medians tell another story, as they can under two modes.
+    pub fn dissenting_change_pct(&self) -> Option<f64> {
+        let gap = (self.paired_change_pct - self.change_pct).abs();
+        let is_wide = gap > 1.0 && gap > self.paired_change_pct.abs() / 3.0;
+        (is_wide && self.verdict.is_change()).then_some(self.paired_change_pct)
+    }
+
     /// The change as a log ratio, and the variance of that.
     pub fn step(&self) -> (f64, f64) {
         (log_of(self.paired_change_pct), 4.2 * log_of(self.noise_pct).powi(2) / self.boots as f64)

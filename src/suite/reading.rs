@@ -1,5 +1,7 @@
 //! What a benchmark's output amounts to.
 
+use std::ops::RangeInclusive;
+
 use serde::{Deserialize, Serialize};
 
 use crate::text;
@@ -14,7 +16,7 @@ pub enum Better {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Metric {
     pub name: String,
-    /// Always finite and above zero.
+    /// Always within `Metric::RANGE`.
     pub value: f64,
     pub unit: String,
     pub better: Better,
@@ -38,6 +40,9 @@ pub struct Reading {
 }
 
 impl Metric {
+    /// Above zero, and such that any ratio of two is finite.
+    pub const RANGE: RangeInclusive<f64> = 1e-100..=1e100;
+
     pub fn new(name: impl Into<String>, value: f64, unit: &str, better: Better) -> Self {
         Self { name: text::one_line(&name.into()), value, unit: text::one_line(unit), better }
     }
@@ -47,7 +52,7 @@ impl Reading {
     /// Zeros are left out: they mean "not measured", and no ratio can be taken of them.
     pub fn of(mut metrics: Vec<Metric>) -> Self {
         let mut names = std::collections::BTreeSet::new();
-        metrics.retain(|m| m.value.is_finite() && m.value > 0.0 && names.insert(m.name.clone()));
+        metrics.retain(|m| Metric::RANGE.contains(&m.value) && names.insert(m.name.clone()));
         if metrics.is_empty() {
             return Self::failed("every counter in the output is zero");
         }

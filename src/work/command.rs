@@ -191,8 +191,8 @@ fn number_in(stdout: &str, commit: &str) -> Result<f64> {
     let line = lines
         .rev()
         .find(|line| !line.is_empty())
-        .ok_or_else(|| complain("printed nothing".into()))?;
-    let number = line.parse().ok().filter(|number: &f64| number.is_normal() && *number > 0.0);
+        .ok_or_else(|| complain("printed nothing on standard output".into()))?;
+    let number = line.parse().ok().filter(|number| Metric::RANGE.contains(number));
     number.ok_or_else(|| {
         complain(format!("ended with `{}`", text::shorten(&text::one_line(line), 80)))
     })
@@ -207,7 +207,7 @@ mod tests {
         for output in ["7\n1.5e2\n", "warming up\r\n 150 \r\n\r\n", "10%\r150", "\u{feff}+150"] {
             assert_eq!(number_in(output, "c"), Ok(150.0), "{output:?}");
         }
-        for output in ["", "150\ndone", "150 ms", "1,5", "0", "-3", "inf", "NaN", "1e999"] {
+        for output in ["", "150\ndone", "150 ms", "1,5", "0", "-3", "inf", "NaN", "1e300"] {
             assert!(number_in(output, "c").is_err(), "{output:?}");
         }
     }

@@ -2,7 +2,9 @@
 
 use super::Site;
 use crate::error::{Context, Error, Result};
-use crate::plan::{CodeChange, Inspection, Kernel, Question, Request, Reversal, Suspect, TaskEnd};
+use crate::plan::{
+    Branch, CodeChange, Inspection, Kernel, Question, Request, Reversal, Suspect, TaskEnd,
+};
 
 impl Site {
     /// A `--run` command may read any file, so for it no commit is idle.
@@ -26,8 +28,14 @@ impl Site {
         for base in &suspect.bases {
             code.push(self.code_change(request, base, &suspect.head).await?);
         }
+        let mut branches = Vec::new();
+        for head in suspect.bases.iter().skip(1) {
+            let fork = self.mirror.merge_base(&suspect.bases[0], head).await?;
+            let fork = fork.filter(|fork| fork != head);
+            branches.extend(fork.map(|fork| Branch { fork, head: head.clone() }));
+        }
         let reversal = self.reversal(request, suspect).await?;
-        Ok(TaskEnd::Inspected { inspection: Inspection { code, reversal } })
+        Ok(TaskEnd::Inspected { inspection: Inspection { code, branches, reversal } })
     }
 
     async fn code_change(&self, request: &Request, base: &str, head: &str) -> Result<CodeChange> {

@@ -20,7 +20,7 @@ use tokio::sync::watch;
 
 pub use ask::{Asking, Draft};
 pub use history::Timeline;
-pub use narration::{log_of, of_check};
+pub use narration::{of_check, request_log};
 pub use planner::Progress;
 pub use worker::{Crew, Post};
 

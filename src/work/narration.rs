@@ -25,18 +25,28 @@ pub fn of_decision(request: &Request, decision: &Decision) -> Option<String> {
             let (base, head) = (&ends.base, &ends.head);
             let layouts = if trial.layouts { ", each in new layouts" } else { "" };
             match trial.check {
+                CheckKind::Revert if request.ends().is_some_and(|own| own.head == *base) => {
+                    format!("booting pairs of the tip with and without it{layouts}")
+                }
+                CheckKind::Branch => {
+                    format!("measuring what it merges, from {base} to {head}{layouts}")
+                }
                 CheckKind::Revert => {
                     format!("{head} seems to revert it; booting pairs with {base}{layouts}")
                 }
                 _ => format!("booting fresh pairs of {head} and {base}{layouts}"),
             }
         }
-        Decision::Judge { comparison } => format!("verdicts: {}", tally(comparison)),
-        Decision::Search { inquiry: Inquiry { target, step, layouts, .. } } => format!(
-            "bisecting {} of {} for a step of {}{}",
+        Decision::Judge { conclusion: Some(_), .. } => return None,
+        Decision::Judge { comparison, .. } => format!("verdicts: {}", tally(comparison)),
+        Decision::Search { inquiry: Inquiry { target, step, layouts, within, .. } } => format!(
+            "bisecting {} of {} for a step of {}{}{}",
             target.metric,
             target.case,
             change(percent_of(*step)),
+            within
+                .as_ref()
+                .map_or_else(String::new, |it| format!(" up to {}", short_hash(&it.head))),
             if *layouts { ", with a new layout for each boot" } else { "" }
         ),
         Decision::Nominate { suspect, chance, .. } => {
@@ -82,7 +92,7 @@ pub fn of_check(check: &Check) -> String {
 }
 
 /// Every decision, with the probes under each search and the checks under each ruling.
-pub fn log_of(request: &Request, facts: &Facts) -> Vec<String> {
+pub fn request_log(request: &Request, facts: &Facts) -> Vec<String> {
     let mut lines = Vec::new();
     let mut tasks = facts.tasks.iter().peekable();
     for (phase, decision) in facts.decisions.iter().enumerate() {

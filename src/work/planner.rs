@@ -8,7 +8,10 @@ use tracing::info;
 use super::command::Runner;
 use super::{Post, Site, narration};
 use crate::error::{Error, Result};
-use crate::plan::{Answer, CommandFacts, Decision, Facts, Outlook, Planner, Request, Step, Task};
+use crate::plan::{
+    Answer, CheckKind, CheckResult, CommandFacts, Decision, Facts, Outlook, Planner, Request, Step,
+    Task,
+};
 use crate::process::Lock;
 
 /// How soon the end of a task in another process is seen.
@@ -84,11 +87,15 @@ impl Site {
         facts: &Facts,
         decision: Decision,
     ) -> Result<()> {
-        // Before the decision, so that a crash in between repeats this rather than skips it.
-        // And no sooner, since a blame can still be undone.
-        if decision == Decision::Finish {
-            self.publish(id, request, facts).await?;
-        }
+        // Before the decision, so that a crash in between repeats this rather than skips it. And
+        // no sooner, since a blame whose revert was not tried can still be undone.
+        let mut culprits = facts.standing_culprits();
+        culprits.retain(|culprit| match decision {
+            Decision::Finish | Decision::Abandon { .. } => true,
+            Decision::Halt { .. } => culprit.has_check(CheckKind::Revert, CheckResult::Passed),
+            _ => false,
+        });
+        self.publish(id, request, &culprits).await?;
         if matches!(decision, Decision::Finish | Decision::Abandon { .. }) {
             self.mirror.discard(&self.checkouts(id)).await?;
         }

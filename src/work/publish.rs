@@ -3,12 +3,17 @@
 use super::Site;
 use crate::error::Result;
 use crate::mail;
-use crate::plan::{Culprit, Facts, Request};
+use crate::plan::{Culprit, Request};
 use crate::report::{Finding, MOST_DESCRIBED};
 
 impl Site {
-    pub(super) async fn publish(&self, id: i64, request: &Request, facts: &Facts) -> Result<()> {
-        for culprit in &facts.standing_culprits() {
+    pub(super) async fn publish(
+        &self,
+        id: i64,
+        request: &Request,
+        culprits: &[Culprit],
+    ) -> Result<()> {
+        for culprit in culprits {
             let finding = self.finding_of(request, culprit).await?;
             let finding_id = self.store.add_finding(id, &finding).await?;
             // A tree that is no longer in the settings has nobody to tell.

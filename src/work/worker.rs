@@ -69,20 +69,20 @@ async fn hold(site: Site, queue: String) {
         }
         tokio::time::sleep(Duration::from_secs(5)).await;
     };
-    let worker = site.clone();
+    let (worker, name) = (site.clone(), queue.clone());
     let handler = move |delivery| {
-        let (worker, post) = (worker.clone(), Arc::clone(&post));
+        let (worker, post, queue) = (worker.clone(), Arc::clone(&post), name.clone());
         async move {
             // A task that is dropped ends its processes first, and only then frees the post.
             let _post = post;
-            worker.carry_out(delivery).await
+            worker.carry_out(delivery, &queue).await
         }
     };
     match site.queue.consume(&queue, handler).await {}
 }
 
 impl Site {
-    async fn carry_out(self, Delivery { task, number }: Delivery) -> Result<()> {
+    async fn carry_out(self, Delivery { task, number }: Delivery, queue: &str) -> Result<()> {
         let Some((id, work)) = self.store.open_task(task).await? else {
             return Ok(());
         };
@@ -94,7 +94,7 @@ impl Site {
         let result = outcome.unwrap_or_else(|error| match error.code {
             Code::BadInput => TaskEnd::Refused { error }.into(),
             Code::LabFault | Code::Interrupted => {
-                warn!("lab fault: {}", error.message.lines().next().unwrap_or_default());
+                warn!("lab fault at {queue}: {}", error.message.lines().next().unwrap_or_default());
                 TaskEnd::LabFault { error }.into()
             }
         });

@@ -131,7 +131,7 @@ fn slowdowns_of_2_5_and_20_percent_are_found_on_the_counted_machine() {
 #[test]
 #[ignore = "builds Linux, in some fifty layouts"]
 fn a_slowdown_survives_other_layouts_on_a_real_clock() {
-    let culprit = find_plant(3000, 11, false, "qemu");
+    let culprit = find_plant(800, 11, false, "qemu");
     assert_eq!(
         results_of(&culprit),
         ["code passed", "pairs passed", "layouts passed", "revert passed"]

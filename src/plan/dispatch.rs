@@ -3,7 +3,7 @@
 use rand::{Rng, RngExt};
 
 use super::{
-    Built, Facts, Failure, FailureKind, Kernel, Odds, Planned, Purpose, Request, Step, Task,
+    Alert, Built, Facts, Failure, FailureKind, Kernel, Odds, Planned, Purpose, Request, Step, Task,
     TaskEnd, Work, decide, start, wait,
 };
 use crate::error::Error;
@@ -13,12 +13,16 @@ use crate::text;
 pub const ATTEMPTS: usize = 3;
 
 #[derive(Clone, Copy)]
-pub struct Crew<'a> {
+pub struct Dispatch<'a> {
     pub request: &'a Request,
     pub facts: &'a Facts,
 }
 
-impl<'a> Crew<'a> {
+impl<'a> Dispatch<'a> {
+    pub fn alert(self) -> Option<&'a Alert> {
+        self.request.alert().filter(|_| !self.facts.has_dropped_alert())
+    }
+
     /// With one machine and one builder, a build and a boot never disturb each other.
     pub fn is_busy(self) -> bool {
         self.facts.open_tasks().count()
@@ -108,13 +112,14 @@ impl<'a> Crew<'a> {
         if facts.built(kernel).is_some_and(will_do) {
             return Ok(None);
         }
-        // A failure at an end or of a layout stops the whole request, so it has to happen twice.
+        // A failure at an end, or of a commit that has built before, has to happen twice.
         let (failures, layout) = (facts.build_failures(kernel), kernel.layout());
         if failures.len() > usize::from(purpose == Purpose::End || layout > 0) {
             let failure = failures[0].of(kernel, FailureKind::Build);
-            return match layout {
-                0 => Ok(Some(failure)),
-                _ => decide(facts.halt(layout_fails(&failure))),
+            let has_relinked = facts.built.values().any(|it| it.keys().any(|&layout| layout > 0));
+            return match layout == 0 || has_relinked {
+                true => Ok(Some(failure)),
+                false => decide(facts.halt(layout_fails(&failure))),
             };
         }
         self.halt_after_faults(|task| task.builds(kernel))?;

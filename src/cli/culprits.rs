@@ -1,0 +1,124 @@
+//! A bisection's answer for the terminal, and as JSON.
+
+use serde_json::{Value, json};
+
+use super::answer::{common_json, comparison_text, dissent, machine_lines, shortfalls_text};
+use crate::error::Result;
+use crate::plan::{Answer, MetricResult, Outcome, Target};
+use crate::text::{format, short_hash};
+use crate::work::{Site, of_check};
+
+const MOST_CANDIDATES_SHOWN: usize = 20;
+
+/// The ends' comparison, and what the search found.
+pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String, Value)> {
+    let request = site.store.request(id).await?;
+    let ends = match request.alert() {
+        Some(alert) if answer.has_dropped_alert => {
+            let expected = format::change(alert.change_pct);
+            comparison_text(&request, answer)
+                + &format!("\nThere is no step of the expected {expected}.\n")
+        }
+        Some(_) => shortfalls_text(&request, &answer.comparison),
+        None => comparison_text(&request, answer),
+    };
+    let mut text = machine_lines(&request) + &ends + "\n";
+    let (mut culprits, mut ranges) = (Vec::new(), Vec::new());
+    for culprit in &answer.culprits {
+        let MetricResult { case, metric, judgement, .. } = &culprit.result;
+        let mut entry = json!(culprit.result);
+        entry["checks"] = json!(culprit.checks);
+        entry["layout_dependent"] = json!(culprit.is_layout_dependent());
+        let moved = || culprit.others.iter().filter(|other| other.judgement.verdict.is_change());
+        entry["also_moved"] = json!(moved().collect::<Vec<_>>());
+        if let Some(hash) = culprit.suspect.commit() {
+            let subject = site.mirror.describe(hash).await?.subject;
+            text += &format!("Culprit: {} (\"{subject}\")\n", short_hash(hash));
+            (entry["commit"], entry["subject"]) = (json!(hash), json!(subject));
+            culprits.push(entry);
+        } else {
+            text += "Range: untestable commits hide which of these it is.\n";
+            text += &commit_list(site, &culprit.suspect.candidates).await?;
+            entry["candidates"] = json!(culprit.suspect.candidates);
+            ranges.push(entry);
+        }
+        text += &format!(
+            "  {} of {metric} in {case}\n  {} ({}), from {} fresh boots\n",
+            judgement.verdict.word(),
+            format::change(judgement.change_pct),
+            format::interval(judgement.interval_pct),
+            judgement.boots
+        );
+        for MetricResult { case, metric, judgement, .. } in moved() {
+            text +=
+                &format!("  also {} of {metric} in {case}\n", format::change(judgement.change_pct));
+        }
+        text.extend(dissent(&culprit.result).map(|line| format!("  {line}\n")));
+        text.extend(culprit.checks.iter().map(|check| format!("    {}\n", of_check(check))));
+        if culprit.is_layout_dependent() {
+            text += "  It depends on code layout: the commit may only have moved other code.\n";
+        }
+    }
+    let least = request.limits.min_effect_pct;
+    let mut unexplained = Vec::new();
+    for (Target { case, metric }, left) in
+        answer.unexplained.iter().filter(|it| it.1.abs() >= least)
+    {
+        text += &format!("Unexplained: {} of {metric} in {case}.\n", format::change(*left));
+        unexplained.push(json!({ "case": case, "metric": metric, "change_pct": left }));
+    }
+    match (answer.outcome(), &answer.obstacle) {
+        (Outcome::NotReproduced, _) if request.alert().is_some() && !answer.has_dropped_alert => {
+            text += "Not reproduced: there is no step of about that size. `compare` can rule out a smaller one.\n"
+        }
+        (Outcome::NotReproduced, _) => {
+            text += &format!(
+                "Not reproduced: no change of {least}% or more was shown between the ends.\n"
+            )
+        }
+        (Outcome::Inconclusive, None) if answer.comparison.results.is_empty() => {
+            text += "Inconclusive: the ends could not be compared.\n"
+        }
+        (Outcome::Inconclusive, None) => {
+            text += "Inconclusive: no change between the ends was shown.\n"
+        }
+        (Outcome::Inconclusive, Some(obstacle)) => {
+            text += &format!("Inconclusive: {obstacle}. Nobody is blamed.\n");
+            if !answer.candidates.is_empty() {
+                text +=
+                    &format!("Still possible:\n{}", commit_list(site, &answer.candidates).await?);
+            }
+        }
+        (_, Some(obstacle)) => text += &format!("A further search failed: {obstacle}.\n"),
+        (_, None) => {}
+    }
+    text += &format!(
+        "It took {} and {}; `slowhound status {id}` has the log.\n",
+        format::count(answer.builds, "build"),
+        format::count(answer.boots, "boot")
+    );
+
+    let mut json = common_json(id, &request, answer);
+    json["outcome"] = json!(answer.outcome());
+    json["reason"] = json!(answer.obstacle);
+    json["unexplained"] = json!(unexplained);
+    json["culprits"] = json!(culprits);
+    json["ranges"] = json!(ranges);
+    json["candidates"] = json!(answer.candidates);
+    Ok((text, json))
+}
+
+async fn commit_list(site: &Site, hashes: &[String]) -> Result<String> {
+    let mut text = String::new();
+    for hash in hashes.iter().take(MOST_CANDIDATES_SHOWN) {
+        text +=
+            &format!("    {} {}\n", short_hash(hash), site.mirror.describe(hash).await?.subject);
+    }
+    if hashes.len() > MOST_CANDIDATES_SHOWN {
+        text += &format!(
+            "    and {} more; --json lists them all\n",
+            hashes.len() - MOST_CANDIDATES_SHOWN
+        );
+    }
+    Ok(text)
+}

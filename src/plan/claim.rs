@@ -1,0 +1,139 @@
+//! A change between the ends, and what of it the known causes leave unexplained.
+
+use super::causes::{Cause, causes};
+use super::dispatch::Dispatch;
+use super::{Comparison, Facts, Kernel, MetricResult, Target};
+use crate::stats::{Spread, Verdict, log_of, median, percent_of};
+use crate::suite::Better;
+
+/// The evidence, for each metric that was compared, that makes a search worth its cost. Its boots
+/// go on testing the ends' difference, and blame rests on other pairs anyway.
+const SUGGESTIVE: f64 = 3.0;
+
+/// How far off an alert's size may be, as a standard deviation in shares of it.
+const ALERT_DOUBT: f64 = 0.15;
+
+/// A further culprit is searched for even if none seems missing, up to this many standard errors:
+/// the boots so far mostly settle that for nothing.
+const REMAINDER_ERRORS: f64 = -1.5;
+
+/// For a metric that only moved along with another, this many must be missing.
+const PLAIN_ERRORS: f64 = 2.5;
+
+/// Its step is taken to be at least this many noise widths, since a fainter one is dear to dismiss;
+/// but within these numbers of standard errors.
+const FAINTEST_REMAINDER: f64 = 1.55;
+const FAINTEST_IN_ERRORS: (f64, f64) = (1.7, 3.0);
+
+/// Culprits that overshoot are taken as they are, unless it is by this many errors and by this
+/// share of the whole.
+pub const OVERSHOOT_ERRORS: f64 = 3.0;
+const OVERSHOOT: f64 = 0.25;
+
+/// As log ratios.
+pub struct Claim {
+    pub target: Target,
+    pub step: f64,
+    variance: f64,
+    pub noise: f64,
+    pub is_loss: bool,
+    pub is_firm: bool,
+}
+
+pub fn seems_changed(MetricResult { judgement, .. }: &MetricResult, ends: &Comparison) -> bool {
+    judgement.verdict.is_change()
+        || (judgement.verdict == Verdict::Inconclusive
+            && judgement.evidence >= SUGGESTIVE * ends.results.len() as f64)
+}
+
+/// In percent. None if no cause is known, or if the known ones account for the change.
+pub fn unexplained(facts: &Facts, at_ends: &MetricResult) -> Option<f64> {
+    let causes = causes(facts, &Target::of(at_ends));
+    let (whole, variance) = at_ends.judgement.step();
+    let (left, error) = left_by(&causes, whole, variance);
+    let is_missing = left * whole.signum() > OVERSHOOT_ERRORS * error;
+    (is_missing && !causes.is_empty()).then(|| percent_of(left))
+}
+
+/// With its standard error.
+fn left_by(causes: &[Cause], step: f64, variance: f64) -> (f64, f64) {
+    let error = (variance + causes.iter().map(|cause| cause.variance).sum::<f64>()).sqrt();
+    (step - causes.iter().map(|cause| cause.step).sum::<f64>(), error)
+}
+
+impl Claim {
+    pub fn of(dispatch: Dispatch, result: &MetricResult, ends: &Comparison) -> Option<Self> {
+        let judgement = &result.judgement;
+        let (mut step, mut variance) = judgement.step();
+        let mut noise = log_of(judgement.noise_pct);
+        if let Some(alert) = dispatch.alert() {
+            step = log_of(alert.change_pct);
+            variance = (ALERT_DOUBT * step).powi(2);
+            let earlier =
+                Spread::within(alert.earlier.iter().map(|own| own.1.iter().map(|v| v.ln())));
+            let width =
+                earlier.width().filter(|_| earlier.gaps() >= judgement.boots.saturating_sub(2));
+            noise = width.unwrap_or(noise);
+        } else if !seems_changed(result, ends)
+            || percent_of(step).abs() < dispatch.request.limits.min_effect_pct
+        {
+            // The two estimates of a change that just passes `min_effect` may lie on either side of it.
+            step = log_of(judgement.verdict.is_change().then_some(judgement.change_pct)?);
+        }
+        Some(Self {
+            target: Target::of(result),
+            is_loss: (step < 0.0) == (result.better == Better::Higher),
+            is_firm: judgement.verdict.is_change(),
+            step,
+            variance,
+            noise,
+        })
+    }
+
+    /// The step to search for, if what the causes leave is worth a search. Too much explained counts
+    /// as well: something has then taken part of it back, and may hide the real culprit.
+    pub fn remainder(&self, causes: &[Cause], min_effect_pct: f64) -> Option<f64> {
+        let (left, error) = left_by(causes, self.step, self.variance);
+        let least = log_of(min_effect_pct).max(1e-9);
+        // Above zero if part of the change is missing.
+        let missing = left * self.step.signum();
+        if -missing > (OVERSHOOT_ERRORS * error).max(OVERSHOOT * self.step.abs()).max(least) {
+            return Some(left);
+        }
+        let (low, high) = (FAINTEST_IN_ERRORS.0 * error, FAINTEST_IN_ERRORS.1 * error);
+        let size = missing.max((FAINTEST_REMAINDER * self.noise).max(low).min(high));
+        let errors =
+            if causes.iter().any(|it| it.was_target) { REMAINDER_ERRORS } else { PLAIN_ERRORS };
+        (missing > errors * error && size > least).then(|| size.copysign(self.step))
+    }
+
+    /// Whether the ends' boots so far show a change, be it of another size or sign.
+    pub fn ends_plainly_differ(&self, dispatch: Dispatch) -> bool {
+        let [base, head] = self.logs_at_ends(dispatch, 0);
+        let error = self.noise * (1.6 / base.len() as f64 + 1.6 / head.len() as f64).sqrt();
+        let least = (PLAIN_ERRORS * error).max(log_of(dispatch.request.limits.min_effect_pct));
+        (median(head) - median(base)).abs() > least
+    }
+
+    /// The change between the ends' relinked kernels. Not a number if one has none.
+    pub fn in_other_layouts(&self, dispatch: Dispatch) -> f64 {
+        let [base, head] = self.logs_at_ends(dispatch, 1);
+        median(head) - median(base)
+    }
+
+    fn logs_at_ends(
+        &self,
+        Dispatch { request, facts }: Dispatch,
+        first_layout: u32,
+    ) -> [Vec<f64>; 2] {
+        let logs_of = |end: &Kernel| {
+            let own = facts
+                .boots()
+                .filter(|it| it.kernel.has_code_of(end) && it.kernel.layout() >= first_layout);
+            own.filter_map(|boot| boot.value(&self.target.case, &self.target.metric))
+                .map(f64::ln)
+                .collect()
+        };
+        request.ends().map(|ends| [&ends.base, &ends.head].map(logs_of)).unwrap_or_default()
+    }
+}
