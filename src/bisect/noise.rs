@@ -33,10 +33,10 @@ enum Shape {
 }
 
 const SHAPES: [(Shape, f64); 5] = [
-    (Shape::Normal, 0.58),
-    (Shape::HeavyTails, 0.22),
-    (Shape::SecondMode(1.0), 0.08),
-    (Shape::SecondMode(-1.0), 0.08),
+    (Shape::Normal, 0.65),
+    (Shape::HeavyTails, 0.18),
+    (Shape::SecondMode(1.0), 0.065),
+    (Shape::SecondMode(-1.0), 0.065),
     (Shape::Shared, 0.04),
 ];
 

@@ -37,6 +37,9 @@ const NEGLIGIBLE: f64 = 2e-4;
 /// slowly than a probe that halves the candidates.
 const IDLE_BELOW: f64 = 0.3;
 
+/// A new kernel is worth more than its next boots tell, since the search can come back to it.
+const LASTING: f64 = 1.25;
+
 /// A commit whose chance to have the culprit is nearer than this to a booted one's adds little.
 const DISTINCT: f64 = 0.25;
 
@@ -160,7 +163,7 @@ impl<'a> Appraisal<'a> {
             let (below, above) = gap_of(commit);
             let rate = (below + above) * self.rate_of_new(below / (below + above), build);
             let novelty = if build > 0.0 { self.novelty(commit, below.min(above)) } else { 1.0 };
-            (commit, rate * works(commit) * novelty)
+            (commit, rate * works(commit) * novelty * LASTING)
         };
         built.into_iter().chain(best.map(|best| (best.0, now.build))).map(offer).collect()
     }

@@ -35,7 +35,7 @@ fn finding(candidates: &[&str], counted: bool, layouts: Checked, revert: Checked
         check(
             CheckKind::Pairs,
             CheckResult::Passed,
-            "against 000000000000, -5.0% in 8 fresh pairs",
+            "against 000000000000: -5.0% in 8 fresh pairs",
         ),
         check(CheckKind::Layouts, layouts.0, layouts.1),
         check(CheckKind::Revert, revert.0, revert.1),
@@ -74,14 +74,14 @@ fn a_culprit_on_a_counted_machine() {
 
 #[test]
 fn a_range_on_a_real_clock() {
-    let layouts = (CheckResult::Passed, "the pairs had 8 code layouts on each side");
+    let layouts = (CheckResult::Passed, "the pairs had 8 layouts on each side");
     let revert = (CheckResult::Skipped, "a range is not reverted");
     assert_golden("range", &finding(&["a", "b", "c"], false, layouts, revert));
 }
 
 #[test]
 fn an_effect_that_depends_on_layout() {
-    let layouts = (CheckResult::Failed, "in other code layouts: +0.1% in 8 fresh pairs, unchanged");
+    let layouts = (CheckResult::Failed, "in other layouts: +0.1% in 8 fresh pairs");
     let revert = (CheckResult::Skipped, "a revert has yet another layout");
     assert_golden("layout", &finding(&["a"], false, layouts, revert));
 }

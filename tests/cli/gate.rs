@@ -14,7 +14,7 @@ fn checks_of(culprit: &Value) -> String {
 fn lab_with_layouts(more: &str) -> Lab {
     let lab = Lab::scripted();
     let build = r#"[ "$SLOWHOUND_LAYOUT" = 0 ] && [ -e misplaced ] && echo 80 > cost/layout
-        "$(dirname "$0")/my-build"; rm -f cost/layout"#;
+        "$(dirname "$0")/my-build"; rm -f cost/layout; echo "$SLOWHOUND_LAYOUT" >> "$SLOWHOUND_IMAGE""#;
     lab.script("relink", build);
     lab.write("slowhound.yaml", &format!("build: {{command: ./relink, layouts: true}}\n{more}"));
     lab
@@ -118,4 +118,61 @@ fn commits_that_touch_nothing_compiled_count_for_less_but_can_be_found() {
     lab.repository.harmless("late", 3);
     assert_eq!(lab.json(&format!("bisect v1.0 master {SCRIPTED}"))["culprits"][0]["commit"], slow);
     assert_has(&lab.run("status 1").stdout, "2 commits count for less");
+}
+
+#[test]
+fn a_merge_is_not_blamed_when_each_side_has_its_own_culprit() {
+    let lab = Lab::scripted();
+    let repository = &lab.repository;
+    repository.git(&["checkout", "-b", "side"]);
+    let mut planted = vec![repository.commit("side1", 60), repository.commit("side2", 60)];
+    repository.git(&["checkout", "master"]);
+    planted.extend([repository.commit("main1", 60), repository.commit("main2", 60)]);
+    repository.git(&["merge", "--no-edit", "side"]);
+    let answer = lab.json(&format!("bisect v1.0 master {SCRIPTED}"));
+    let culprits = answer["culprits"].as_array().unwrap().iter();
+    let mut named: Vec<&str> = culprits.map(|it| it["commit"].as_str().unwrap()).collect();
+    named.sort_unstable();
+    planted.sort_unstable();
+    assert_eq!((json!(named), &answer["unexplained"]), (json!(planted), &json!([])));
+}
+
+#[test]
+fn a_merge_is_blamed_when_its_sides_are_slow_only_together() {
+    let lab = Lab::scripted();
+    let both = "[ -e cost/left ] && [ -e cost/right ] && echo 53 > cost/both";
+    lab.script("wrapper", &format!("{both}; \"$(dirname \"$0\")/my-build\"; rm -f cost/both"));
+    lab.write("slowhound.yaml", "build: {command: sh wrapper, layouts: true}\n");
+    let repository = &lab.repository;
+    repository.git(&["checkout", "-b", "side"]);
+    repository.commit("left", 0);
+    repository.git(&["checkout", "master"]);
+    repository.commit("right", 0);
+    repository.git(&["merge", "--no-edit", "side"]);
+    let merge = repository.git(&["rev-parse", "HEAD"]);
+    repository.harmless("late", 1);
+    let culprit = lab.json(&format!("bisect v1.0 master {SCRIPTED}"))["culprits"][0].take();
+    assert_eq!(culprit["commit"], merge);
+    // This build ignores the layout, which must not pass for a check.
+    assert_eq!(
+        checks_of(&culprit),
+        "code passed, code passed, pairs passed, branch passed, pairs passed, layouts skipped, revert passed"
+    );
+}
+
+#[test]
+fn a_confirmed_culprit_is_kept_when_its_request_is_abandoned() {
+    let lab = Lab::scripted();
+    let repository = &lab.repository;
+    repository.harmless("early", 2);
+    let planted = [repository.commit("first", 53), repository.commit("second", 53)];
+    // The machine changes between the first culprit and the second.
+    let change =
+        "[ \"$(wc -l < runs)\" -eq 52 ] && echo 'memory: 1G' >> machines/scripted.yaml; true";
+    lab.script("changing", &format!("./lab-run; {change}"));
+    lab.write("machines/scripted.yaml", "kind: command\nrun: ./changing\n");
+    let ran = lab.run(&format!("bisect v1.0 master {SCRIPTED}"));
+    assert_eq!((ran.status, ran.stderr.matches("confirmed:").count()), (3, 1), "{}", ran.stderr);
+    let finding = lab.json("findings list")["findings"][0].take();
+    assert!(planted.iter().any(|commit| finding["commit"] == **commit));
 }

@@ -138,11 +138,16 @@ fn a_slowdown_survives_other_layouts_on_a_real_clock() {
     );
 
     let state = on_real_linux().root.join("state/kernels");
-    let address_in = |layout: u32| {
+    let address_in = |layout: u32, symbol: &str| {
         let kept = format!("{}-{layout}/System.map", culprit["commit"].as_str().unwrap());
         let mut recipes = fs::read_dir(&state).unwrap().flatten();
         let map = recipes.find_map(|recipe| fs::read_to_string(recipe.path().join(&kept)).ok());
-        map.unwrap().lines().find(|line| line.ends_with(" pipe_read")).unwrap().to_owned()
+        map.unwrap().lines().find(|line| line.ends_with(symbol)).unwrap().to_owned()
     };
-    assert!((2..=4).any(|layout| address_in(layout) != address_in(1)));
+    for symbol in [" pipe_read", " pipe_max_size", " pipe_mnt"] {
+        assert!(
+            (2..=4).any(|layout| address_in(layout, symbol) != address_in(1, symbol)),
+            "{symbol}"
+        );
+    }
 }
