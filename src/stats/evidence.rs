@@ -78,7 +78,7 @@ impl Game {
             self.rounds.iter().fold(1.0, |wealth: f64, &(difference, noise)| {
                 let (stake, sharpness) = terms(noise);
                 let lead = direction.signum() * (difference - shift);
-                (wealth * (1.0 + stake * (sharpness * lead).tanh())).min(RICH)
+                (wealth * (1.0 + stake * tanh(sharpness * lead))).min(RICH)
             })
         };
         let of_bettor = |bettor: &Bettor| {
@@ -116,6 +116,13 @@ impl Game {
     }
 }
 
+/// Intervals spend their time here, and libm's is slower for digits near zero that no bet needs.
+/// The game is fair because this is exactly odd.
+fn tanh(x: f64) -> f64 {
+    let small = (-2.0 * x.abs().min(20.0)).exp();
+    ((1.0 - small) / (1.0 + small)).copysign(x)
+}
+
 /// The pairs that it takes at the least to multiply the evidence by `factor`.
 pub fn fewest_pairs(factor: f64) -> usize {
     factor.log(1.0 + MOST_STAKE).ceil() as usize
@@ -124,6 +131,14 @@ pub fn fewest_pairs(factor: f64) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_quick_tanh_agrees_with_libm() {
+        for x in [0.0, 1e-12, 0.003, 0.5, 1.0, 7.0, 19.9, 20.1, 1e9, f64::INFINITY] {
+            assert!((tanh(x) - x.tanh()).abs() < 1e-15, "{x}");
+            assert_eq!(tanh(-x), -tanh(x));
+        }
+    }
 
     /// The coin makes every pattern of signs as likely as the next.
     #[test]
