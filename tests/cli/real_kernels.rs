@@ -128,10 +128,11 @@ fn slowdowns_of_2_5_and_20_percent_are_found_on_the_counted_machine() {
     }
 }
 
+/// The plant is large, since emulation on a shared host scatters by a quarter.
 #[test]
 #[ignore = "builds Linux, in some fifty layouts"]
 fn a_slowdown_survives_other_layouts_on_a_real_clock() {
-    let culprit = find_plant(800, 11, false, "qemu");
+    let culprit = find_plant(4000, 11, false, "qemu");
     assert_eq!(
         results_of(&culprit),
         ["code passed", "pairs passed", "layouts passed", "revert passed"]
