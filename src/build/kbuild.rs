@@ -23,6 +23,12 @@ const FIXED_VARIABLES: [(&str, &str); 5] = [
     ("LOCALVERSION", ""),
 ];
 
+/// Only the preprocessor shows ccache an `.incbin`, which is how the kernel gets into its image.
+/// In depend mode, a commit gets the image of any earlier one that compressed to the same size.
+/// The namespace keeps out what others stored that way.
+const STRICT_CCACHE: [(&str, &str); 3] =
+    [("CCACHE_NODEPEND", "1"), ("CCACHE_SLOPPINESS", ""), ("CCACHE_NAMESPACE", "slowhound")];
+
 /// Nothing else of the environment may shape a kernel, since it is not in the recipe's digest.
 const INHERITED: [&str; 4] = ["PATH", "HOME", "TMPDIR", "LD_LIBRARY_PATH"];
 
@@ -150,8 +156,7 @@ impl Job<'_> {
             compiler.insert_str(0, "ccache ");
             let cache = env::var_os("CCACHE_DIR").unwrap_or(self.workshop.ccache.clone().into());
             make.env("CCACHE_DIR", cache).env("CCACHE_BASEDIR", &source);
-            // Finds a source's headers from its dependency file, and saves a preprocessor run.
-            make.env("CCACHE_DEPEND", "1");
+            make.envs(STRICT_CCACHE);
         }
         let mut variables = self.how.variables.clone();
         let hide_location = format!(" -fdebug-prefix-map={}=/linux", source.display());

@@ -1,6 +1,8 @@
 //! How make is driven, on a small Makefile that answers to kbuild's targets.
 //! `trials` does the same on real Linux.
 
+use std::fs;
+
 use serde_json::json;
 
 use crate::support::{Lab, SCRIPTED, assert_has};
@@ -56,6 +58,25 @@ fn builds_are_incremental_and_reconfigure_only_when_they_must() {
     assert_eq!(image_of_head(&lab), format!("{first} | b.c"));
     lab.repository.commit_file("k", "Kconfig", "BASE\nEXTRA\nNEW\n");
     assert_eq!(image_of_head(&lab), format!("{first} | b.c | configured"));
+}
+
+/// As in Linux, what wraps the kernel has the same source whenever the kernel has the same size.
+#[test]
+fn ccache_never_gives_a_commit_the_image_of_another() {
+    let lab = lab_with("{config: defconfig}");
+    let wrapping = "\
+\t$(CC) -Wp,-MMD,$(O)/wrapper.d -c wrapper.S -o $(O)/wrapper.o
+\tstrings $(O)/wrapper.o | grep kernel >> $(O)/arch/x86/boot/bzImage
+";
+    lab.repository.commit_file("wrap", "Makefile", &format!("{MAKEFILE}{wrapping}"));
+    lab.repository.commit_file("wrap", "wrapper.S", ".data\n.incbin \"payload\"\n");
+    lab.write("state/ccache/ccache.conf", "depend_mode = true\n");
+    for payload in ["kernel one", "kernel two"] {
+        lab.repository.commit_file(payload, "payload", &format!("{payload}\n"));
+        assert_has(&image_of_head(&lab), payload);
+    }
+    let stored = fs::read_dir(lab.root.join("state/ccache")).unwrap().count();
+    assert!(stored > 1, "ccache was not used; run scripts/install-packages test");
 }
 
 #[test]

@@ -105,6 +105,7 @@ fn find_plant(turns: u32, place: usize, is_hidden: bool, machine: &str) -> Value
     let log = lab.run(&format!("status {}", answer["request"])).stdout;
     eprintln!("{log}");
     assert_eq!(log.contains("did not build"), is_hidden);
+    assert_eq!(log.matches("confirmed: ").count(), 1, "a harmless commit has an effect");
     culprit
 }
 
