@@ -103,6 +103,7 @@ impl Lab {
         let mut command = Command::new(env!("CARGO_BIN_EXE_slowhound"));
         command.args(shlex::split(line).unwrap()).arg("--lab").arg(&self.root);
         command.current_dir(&self.repository.path).env("GIT_CONFIG_GLOBAL", "/dev/null");
+        command.env_remove("CCACHE_DIR");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
