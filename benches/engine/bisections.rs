@@ -72,7 +72,8 @@ pub fn print(trials: &Trials, data: Option<&Data>) {
     print_ours(trials, &rows);
 
     let mut rows = [&steps(usual)[..], &noises(usual, data), &unforeseen].concat();
-    rows.extend(real.first().map(two));
+    // Noise cannot hide a step so large, so these trials would only take time.
+    rows.retain(|row| row.1.steps != [8.0]);
     print_mistakes(trials, &rows);
     if let Some(graph) = real.last() {
         print_thinking(trials, Scenario { graph, ..usual });

@@ -1,13 +1,24 @@
 //! The kinds of noise that a machine may have. A search weighs them all by its boots.
 
-/// A way in which one boot can come out: a normal distribution around the kernel's true value.
+use wide::f32x4;
+
+/// The ways in which one boot can come out, each a normal distribution around the kernel's true
+/// value: ordinary, in a second mode, far off, or after a jump. A search spends its time on
+/// these, so they lie side by side.
 #[derive(Clone, Copy)]
-pub struct Part {
-    pub share: f64,
-    pub offset: f64,
-    pub variance: f64,
+pub struct Parts {
+    pub share: f32x4,
+    pub offset: f32x4,
+    pub variance: f32x4,
     /// The variance of a lasting change of the machine, just before this boot.
-    pub jump: f64,
+    pub jump: f32x4,
+}
+
+struct Part {
+    share: f64,
+    offset: f64,
+    variance: f64,
+    jump: f64,
 }
 
 pub struct Noise {
@@ -19,7 +30,7 @@ pub struct Noise {
     /// The variance that the machine's level gains with each boot.
     pub drift: f64,
     /// For a kernel without the culprit, and for one with it.
-    pub parts: [[Part; 4]; 2],
+    pub parts: [Parts; 2],
 }
 
 #[derive(Clone, Copy)]
@@ -79,7 +90,7 @@ pub fn kinds_of_noise(width: f64) -> Vec<Noise> {
     kinds
 }
 
-fn parts(shape: Shape, width: f64, jumps: f64, has_culprit: bool) -> [Part; 4] {
+fn parts(shape: Shape, width: f64, jumps: f64, has_culprit: bool) -> Parts {
     let part = |share: f64, offset: f64, deviation: f64| Part {
         share,
         offset,
@@ -94,5 +105,13 @@ fn parts(shape: Shape, width: f64, jumps: f64, has_culprit: bool) -> [Part; 4] {
     };
     let far = part(far_share, 0.0, (10.0 * width).max(1.5));
     let jump = Part { jump: (3.0 * width).max(1.0).powi(2), ..part(jumps, 0.0, width) };
-    [part(1.0 - second.share - far.share - jump.share, 0.0, width), second, far, jump]
+    let all = [part(1.0 - second.share - far.share - jump.share, 0.0, width), second, far, jump];
+    let side_by_side =
+        |of: fn(&Part) -> f64| f32x4::from_array(all.each_ref().map(|it| of(it) as f32));
+    Parts {
+        share: side_by_side(|part| part.share),
+        offset: side_by_side(|part| part.offset),
+        variance: side_by_side(|part| part.variance),
+        jump: side_by_side(|part| part.jump),
+    }
 }

@@ -3,13 +3,18 @@
 //! It is a Kalman filter. A boot may have come out in several ways, and after each boot their
 //! mixture is replaced by the normal distribution with the same mean and variance.
 
-use super::noise::{Noise, Part};
+use wide::f32x4;
+
+use super::noise::Noise;
 
 /// How far the step may be from the one that was expected, as a variance.
 const STEP_DOUBT: f64 = 0.15 * 0.15;
 
 /// The likelihood of a boot that nothing explains. Such a boot moves nothing.
 const INEXPLICABLE: f64 = 1e-9;
+
+/// In steps. Nothing explains a boot this far off, and its square still fits single precision.
+const FARTHEST: f64 = 1e6;
 
 #[derive(Clone, Copy)]
 pub struct Step {
@@ -32,10 +37,11 @@ impl Step {
 impl Level {
     /// From a first boot, which says nothing of the step.
     pub fn first(value: f64, has_culprit: bool, noise: &Noise) -> Self {
-        let likely = &noise.parts[usize::from(has_culprit)][..2];
-        let offset: f64 = likely.iter().map(|part| part.share * part.offset).sum();
-        let square = |part: &Part| part.share * (part.variance + (part.offset - offset).powi(2));
-        let variance = likely.iter().map(square).sum();
+        let parts = &noise.parts[usize::from(has_culprit)];
+        let likely = parts.share * f32x4::from_array([1.0, 1.0, 0.0, 0.0]);
+        let offset = sum(likely * parts.offset);
+        let apart = parts.offset - offset as f32;
+        let variance = sum(likely * (parts.variance + apart * apart));
         Self { intercept: value - offset, per_step: -f64::from(has_culprit), variance }
     }
 
@@ -57,46 +63,45 @@ impl Level {
         let (mean, variance) = self.predict(*step, has_culprit, noise, idle);
         let own = self.variance + idle * noise.drift;
         let pull = (self.per_step + f64::from(has_culprit)) * step.variance;
-        // Sums over the parts: of the step's move, the level's move, and their products.
-        let (mut total, mut on_step, mut on_level) = (INEXPLICABLE, 0.0, 0.0);
-        let (mut step_square, mut level_square, mut cross) = (0.0, 0.0, 0.0);
-        for part in &noise.parts[usize::from(has_culprit)] {
-            let precision = 1.0 / (variance + part.jump + part.variance);
-            let surprise = (value - mean - part.offset) * precision;
-            let exponent = -0.5 * surprise * (value - mean - part.offset);
-            if exponent < -30.0 {
-                continue;
-            }
-            let likelihood = part.share * precision.sqrt() * exponent.exp();
-            let (own, bend) = (own + part.jump, likelihood * (surprise * surprise - precision));
-            total += likelihood;
-            on_step += likelihood * pull * surprise;
-            on_level += likelihood * own * surprise;
-            step_square += pull * pull * bend;
-            level_square += own * own * bend + likelihood * part.jump;
-            cross += pull * own * bend;
-        }
+        let parts = &noise.parts[usize::from(has_culprit)];
+        let precision = 1.0 / (variance as f32 + parts.jump + parts.variance);
+        let error = (value - mean).clamp(-FARTHEST, FARTHEST) as f32 - parts.offset;
+        let surprise = error * precision;
+        let exponent = -0.5 * surprise * error;
+        let density = exponent.fast_max(f32x4::splat(-30.0)).exp() & exponent.simd_gt(-30.0);
+        let likelihood = parts.share * precision.sqrt() * density;
+        let total = INEXPLICABLE + sum(likelihood);
+        // Means over the parts: of the step's move, the level's move, and their products.
         let share = 1.0 / total;
-        let (on_step, on_level) = (on_step * share, on_level * share);
-        let cross = cross * share - on_step * on_level;
+        let (push, bend) = (likelihood * surprise, likelihood * (surprise * surprise - precision));
+        let owns = own as f32 + parts.jump;
+        let (on_step, on_level) = (pull * sum(push) * share, sum(owns * push) * share);
+        let step_square = pull * pull * sum(bend) * share;
+        let level_square = sum(owns * owns * bend + likelihood * parts.jump) * share;
+        let cross = pull * sum(owns * bend) * share - on_step * on_level;
         step.mean += on_step;
-        step.variance = (step.variance + step_square * share - on_step * on_step).max(1e-12);
+        step.variance = (step.variance + step_square - on_step * on_step).max(1e-12);
         let slope = cross / step.variance;
         self.intercept += on_level - slope * step.mean;
         self.per_step += slope;
-        self.variance = (own + level_square * share - on_level * on_level - slope * cross).max(0.0);
+        self.variance = (own + level_square - on_level * on_level - slope * cross).max(0.0);
         total
     }
+}
+
+fn sum(parts: f32x4) -> f64 {
+    parts.reduce_add().into()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::bisect::noise::Parts;
 
     #[test]
     fn under_plain_normal_noise_it_gives_the_textbook_estimate() {
-        let part = |share| Part { share, offset: 0.0, variance: 0.25, jump: 0.0 };
-        let parts = [[1.0, 0.0, 0.0, 0.0].map(part); 2];
+        let (share, variance) = (f32x4::from_array([1.0, 0.0, 0.0, 0.0]), f32x4::splat(0.25));
+        let parts = [Parts { share, offset: f32x4::ZERO, variance, jump: f32x4::ZERO }; 2];
         let noise = Noise { prior: 1.0, variance: 0.25, wild: 0.0, drift: 0.0, parts };
         let (mut step, mut level) = (Step::EXPECTED, Level::first(7.1, false, &noise));
         for boot in [(8.5, true), (6.9, false), (8.7, true)] {
