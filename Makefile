@@ -1,6 +1,6 @@
 SEED ?= 1
 
-.PHONY: demo test lint trials bench
+.PHONY: demo test lint trials conformance bench
 
 # LINUX=path uses that tree instead of the distribution's linux-source package.
 demo:
@@ -23,7 +23,11 @@ lint:
 trials:
 	scripts/install-packages kernel source test
 	scripts/fetch-test-kernels stock newer
-	cargo test --locked --test cli -- --ignored --test-threads 1 --nocapture
+	cargo test --locked --test cli -- --ignored --test-threads 1 --nocapture --skip lkps_own_files
+
+# LKP's own job files, which the project does not ship, against the cases that LKP makes of them.
+conformance:
+	LKP_JOBS="$(abspath $(LKP))" cargo test --locked --test cli -- --ignored lkps_own_files
 
 # The tables of docs/benchmark.md. DATA=directory adds what needs real graphs and real noise.
 bench:

@@ -18,12 +18,13 @@ mod mail;
 mod plan;
 mod process;
 mod report;
+mod setup;
 mod stats;
 mod store;
 mod suite;
 mod text;
 mod watch;
-#[path = "agent/wire.rs"]
+#[path = "agent/wire/mod.rs"]
 mod wire;
 mod work;
 mod yaml;

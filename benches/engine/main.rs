@@ -10,14 +10,15 @@ mod product {
     pub mod error;
     pub mod job;
     pub mod plan;
+    pub mod setup;
     pub mod stats;
     pub mod suite;
     pub mod text;
-    #[path = "agent/wire.rs"]
+    #[path = "agent/wire/mod.rs"]
     pub mod wire;
     pub mod yaml;
 }
-use product::{bisect, digest, error, job, plan, stats, suite, text, wire, yaml};
+use product::{bisect, digest, error, job, plan, setup, stats, suite, text, wire, yaml};
 
 mod bisections;
 mod change_points;

@@ -107,6 +107,7 @@ impl World for Lab<'_> {
         let (cost_before, mut boots) = (self.problem.cost, Vec::new());
         let end = match work {
             Work::Survey => TaskEnd::Surveyed { idle: self.problem.idle.clone() },
+            Work::Profile { .. } => TaskEnd::Profiled { profiles: Vec::new() },
             // Every commit changes the code, so that check is of no help here.
             Work::Inspect { suspect } => {
                 let code = vec![CodeChange::Image; suspect.bases.len()];

@@ -1,17 +1,17 @@
 //! Being process 1: make the guest usable, run the plan, and end the guest.
 
-use std::ffi::CString;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixDatagram;
+use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::time::{Duration, Instant};
-use std::{env, ptr, thread};
+use std::{env, thread};
 
-use crate::runner;
+use crate::launch::Place;
 use crate::sys::{self, checked, while_doing};
-use crate::wire::{Message, PLAN_PATH};
+use crate::wire::{self, Message, PLAN_PATH};
+use crate::{loopback, runner};
 
 /// The second serial port. The first is the console, where the kernel may write at any time.
 const RESULTS_PORT: &str = "/dev/ttyS1";
@@ -23,7 +23,7 @@ pub fn run_as_init() -> ! {
         Ok(mut port) => {
             if let Err(error) = prepare_and_run(&mut port) {
                 let reason = error.to_string();
-                let _ = port.write_all(Message::Fault { reason }.encode().as_bytes());
+                let _ = port.write_all(wire::encode(&Message::Fault { reason }).as_bytes());
             }
             sys::tcdrain(port.as_raw_fd());
         }
@@ -42,13 +42,27 @@ fn prepare_and_run(port: &mut File) -> io::Result<()> {
     mount("sysfs", "/sys")?;
     mount("tmpfs", "/tmp")?;
     mount("tmpfs", "/dev/shm")?;
+    furnish().map_err(while_doing("writing /etc"))?;
     env::set_current_dir("/tmp")?;
     let plan = runner::read_plan(Path::new(PLAN_PATH))?;
     seed_randomness(plan.seed).map_err(while_doing("seeding /dev/urandom"))?;
     // A kernel without a network can still run most cases.
-    let _ = raise_loopback();
+    let _ = loopback::raise();
     wait_until_idle();
-    runner::run(&plan, runner::Place::Guest, port)
+    runner::run(&plan, Place::Guest, &mut SerialPort(port))
+}
+
+/// A port sends in the background, which must be over before anything is measured.
+struct SerialPort<'a>(&'a mut File);
+
+impl Write for SerialPort<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        checked(sys::tcdrain(self.0.as_raw_fd())).map(drop)
+    }
 }
 
 /// A distribution's kernel goes on with self-tests for seconds after init has started.
@@ -65,13 +79,23 @@ fn wait_until_idle() {
 }
 
 fn mount(kind: &str, target: &str) -> io::Result<()> {
-    fs::create_dir_all(target)?;
-    let (c_kind, c_target) = (CString::new(kind)?, CString::new(target)?);
-    let (source, place) = (c_kind.as_ptr(), c_target.as_ptr());
-    // SAFETY: the strings outlive the call, and these file systems need no data.
-    checked(unsafe { sys::mount(source, place, source, 0, ptr::null()) }).map(drop).map_err(
-        while_doing(&format!("mounting {kind} on {target} (is it in the kernel's config?)")),
-    )
+    crate::mount::mount(kind, target, kind, "")
+}
+
+/// What programs take for granted of a system.
+fn furnish() -> io::Result<()> {
+    for directory in ["/etc", "/run", "/bin", "/usr/bin", "/var/tmp"] {
+        fs::create_dir_all(directory)?;
+    }
+    let nobody = sys::NOBODY;
+    let users = format!("root:x:0:0::/:/bin/sh\nnobody:x:{nobody}:{nobody}::/tmp:/bin/sh\n");
+    fs::write("/etc/passwd", users)?;
+    fs::write("/etc/group", format!("root:x:0:\nnogroup:x:{nobody}:\nnobody:x:{nobody}:\n"))?;
+    fs::write("/etc/hosts", "127.0.0.1 localhost (none)\n::1 localhost\n")?;
+    for (name, target) in [("fd", ""), ("stdin", "/0"), ("stdout", "/1"), ("stderr", "/2")] {
+        symlink(format!("/proc/self/fd{target}"), format!("/dev/{name}"))?;
+    }
+    Ok(())
 }
 
 /// Credits the seed as entropy, so that `getrandom` never blocks and addresses vary by pair.
@@ -89,18 +113,4 @@ fn seed_randomness(seed: u64) -> io::Result<()> {
     // SAFETY: takes no argument. Kernels before 4.17 lack it and reseed by themselves.
     unsafe { sys::ioctl(device.as_raw_fd(), sys::RNDRESEEDCRNG) };
     Ok(())
-}
-
-fn raise_loopback() -> io::Result<()> {
-    #[repr(C)]
-    struct InterfaceRequest {
-        name: [u8; 16],
-        flags: [i16; 12],
-    }
-    let mut request = InterfaceRequest { name: [0; 16], flags: [0; 12] };
-    request.name[..2].copy_from_slice(b"lo");
-    request.flags[0] = sys::IFF_UP;
-    let socket = UnixDatagram::unbound()?;
-    // SAFETY: `InterfaceRequest` has the size and layout of `struct ifreq`.
-    checked(unsafe { sys::ioctl(socket.as_raw_fd(), sys::SIOCSIFFLAGS, &request) }).map(drop)
 }

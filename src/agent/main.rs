@@ -3,9 +3,18 @@
 //! `build.rs` compiles this directory alone into a static program, so it may
 //! use the standard library and the C library but no crate.
 
+mod files;
 mod init;
+mod launch;
+mod loopback;
 mod micro;
+mod monitors;
+mod mount;
+mod profile;
 mod runner;
+mod setup;
+mod snapshot;
+mod steps;
 mod sys;
 mod wire;
 mod workloads;
@@ -23,7 +32,7 @@ fn main() -> ExitCode {
     let outcome = match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["micro", ref options @ ..] => micro::run(options),
         ["run", plan] => runner::read_plan(Path::new(plan))
-            .and_then(|plan| runner::run(&plan, runner::Place::Host, &mut io::stdout())),
+            .and_then(|plan| runner::run(&plan, launch::Place::Host, &mut io::stdout())),
         _ => Err(io::Error::other(micro::USAGE)),
     };
     match outcome {

@@ -8,6 +8,8 @@ use std::io;
 pub mod number {
     pub const BRK: std::ffi::c_long = 12;
     pub const FUTEX: std::ffi::c_long = 202;
+    pub const PERF_EVENT_OPEN: std::ffi::c_long = 298;
+    pub const FINIT_MODULE: std::ffi::c_long = 313;
 }
 
 pub const PAGE: usize = 4096;
@@ -18,14 +20,21 @@ pub const FUTEX_WAKE: c_long = 1;
 pub const POLLIN: i16 = 1;
 pub const SIGKILL: c_int = 9;
 pub const SIGUSR1: c_int = 10;
+pub const SIGTERM: c_int = 15;
 pub const RLIMIT_NOFILE: c_int = 7;
 pub const RB_AUTOBOOT: c_int = 0x0123_4567;
 pub const RNDADDENTROPY: c_ulong = 0x4008_5203;
 pub const RNDRESEEDCRNG: c_ulong = 0x5207;
 pub const SIOCSIFFLAGS: c_ulong = 0x8914;
-pub const IFF_UP: i16 = 1;
+pub const SIOCSIFADDR: c_ulong = 0x8916;
+pub const AF_INET: u16 = 2;
+pub const IFF_UP: u16 = 1;
 pub const PR_SET_PDEATHSIG: c_int = 1;
 pub const WNOHANG: c_int = 1;
+pub const MAP_SHARED: c_int = 1;
+pub const SWAP_FLAG_PREFER: c_int = 0x8000;
+pub const NOBODY: u32 = 65_534;
+pub const ENODEV: c_int = 19;
 
 #[repr(C)]
 pub struct PollFd {
@@ -37,6 +46,7 @@ pub struct PollFd {
 unsafe extern "C" {
     pub safe fn _exit(status: c_int) -> !;
     pub safe fn eventfd(initial: c_uint, flags: c_int) -> c_int;
+    pub safe fn geteuid() -> c_uint;
     pub safe fn getppid() -> c_int;
     pub safe fn kill(pid: c_int, signal: c_int) -> c_int;
     pub safe fn raise(signal: c_int) -> c_int;
@@ -68,7 +78,10 @@ unsafe extern "C" {
     pub fn poll(fds: *mut PollFd, count: c_ulong, timeout_ms: c_int) -> c_int;
     pub fn prctl(option: c_int, ...) -> c_int;
     pub fn signal(signal: c_int, handler: extern "C" fn(c_int)) -> isize;
+    pub fn swapoff(path: *const c_char) -> c_int;
+    pub fn swapon(path: *const c_char, flags: c_int) -> c_int;
     pub fn syscall(number: c_long, ...) -> c_long;
+    pub fn umount(target: *const c_char) -> c_int;
 }
 
 /// Turns C's "-1 and errno" into a result.

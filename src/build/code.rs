@@ -9,6 +9,7 @@ use goblin::elf::sym::STT_SECTION;
 use goblin::elf::{Elf, Reloc, SectionHeader};
 use serde::{Deserialize, Serialize};
 
+use super::modules::Module;
 use crate::plan::CodeChange;
 use crate::{arch, digest};
 
@@ -29,6 +30,18 @@ impl Code {
         let loaded = loaded(&fs::read(linked).ok()?)?;
         let functions = fs::read(object).ok().and_then(|bytes| functions(&bytes));
         Some(Self { loaded, functions: functions.unwrap_or_default() })
+    }
+
+    /// A module is code that the kernel loads, too.
+    pub fn with(mut self, modules: &[Module]) -> Self {
+        for Module { name, bytes } in modules {
+            let own = functions(bytes).unwrap_or_default();
+            // It is not linked yet, so whom it calls shows only in its functions' digests.
+            self.loaded = digest::of_value(&(&self.loaded, name, loaded(bytes), &own));
+            own.into_iter()
+                .for_each(|(name, digest)| *self.functions.entry(name).or_default() += &digest);
+        }
+        self
     }
 
     pub fn change_from(&self, base: &Self) -> CodeChange {
@@ -159,6 +172,35 @@ mod tests {
         shell.args(["-c", "cc -g -O1 -c a.c && cc -Wl,--build-id -o linked a.o"]);
         assert!(shell.current_dir(&directory).status().unwrap().success());
         Code::read(&directory.path().join("linked"), &directory.path().join("a.o")).unwrap()
+    }
+
+    #[test]
+    fn a_change_in_a_module_alone_is_a_change() {
+        let with_module = |callee: &str| {
+            let directory = tempfile::tempdir().unwrap();
+            let source = format!(
+                "int one(void), two(void); int in_module(void) {{ return {callee}() + 1; }}"
+            );
+            fs::write(directory.path().join("m.c"), source).unwrap();
+            assert!(
+                Command::new("cc")
+                    .args(["-c", "m.c"])
+                    .current_dir(&directory)
+                    .status()
+                    .unwrap()
+                    .success()
+            );
+            compiled(PROGRAM).with(&[Module {
+                name: "m".into(),
+                bytes: fs::read(directory.path().join("m.o")).unwrap(),
+            }])
+        };
+        assert_eq!(with_module("one").change_from(&with_module("one")), CodeChange::Same);
+        let functions = vec!["in_module".to_owned()];
+        assert_eq!(
+            with_module("two").change_from(&with_module("one")),
+            CodeChange::Loaded { functions }
+        );
     }
 
     #[test]

@@ -7,12 +7,13 @@ use std::{env, fs, thread};
 use tokio::process::Command;
 
 use super::kconfig::{Start, missing_options_error};
+use super::modules::{self, Modules};
 use super::recipe::Kbuild;
 use super::{Attempt, CODE_FILE, Code, Setback, Steps, Workshop, layout, log};
-use crate::arch;
 use crate::error::{Context, Error};
 use crate::git::Mirror;
 use crate::process::read_log;
+use crate::{arch, setup};
 
 /// Constant, so that commits with the same code give the same image.
 const FIXED_VARIABLES: [(&str, &str); 5] = [
@@ -78,8 +79,14 @@ impl Job<'_> {
         let built = output.join(arch::IMAGE_PATH);
         fs::copy(&built, image).or_lab_at("copy", &built)?;
         fs::copy(output.join("System.map"), kept.join("System.map")).or_lab_at("write to", kept)?;
+        let made =
+            if has_modules(&output) { Modules::built_in(&output) } else { Modules::default() };
+        let made = made.needed_by(made.names())?;
+        modules::keep(&made, &kept.join(modules::DIRECTORY))?;
         if self.layout == 0 {
-            let read = move || Code::read(&output.join("vmlinux"), &output.join("vmlinux.o"));
+            let read = move || {
+                Some(Code::read(&output.join("vmlinux"), &output.join("vmlinux.o"))?.with(&made))
+            };
             if let Ok(Some(code)) = tokio::task::spawn_blocking(read).await {
                 let json = serde_json::to_vec(&code).unwrap_or_default();
                 fs::write(kept.join(CODE_FILE), json).or_lab_at("write to", kept)?;
@@ -104,11 +111,31 @@ impl Job<'_> {
 
         let marker = output.join(INTERRUPTED);
         fs::write(&marker, "").or_lab_at("write", &marker)?;
-        let made = self.make(output, arch::IMAGE_TARGET).await;
+        let made = self.compile(output).await;
         if made.is_ok() || self.is_kernels_failure(&made) {
             let _ = fs::remove_file(&marker);
         }
         made.map(|()| missing_options)
+    }
+
+    async fn compile(&self, output: &Path) -> Attempt<()> {
+        if !has_modules(output) {
+            return self.make(output, &[arch::IMAGE_TARGET]).await;
+        }
+        let mut linked_first = String::new();
+        if self.layout > 0 {
+            let source = layout::pad_for_modules(output, self.commit, self.layout)?;
+            self.steps
+                .run(Command::new(&self.how.compiler).current_dir(output).arg("-c").arg(&source))
+                .await?;
+            linked_first = source.with_extension("o").display().to_string();
+        }
+        let own = self.how.variables.get("LDFLAGS_MODULE").map_or("", String::as_str);
+        self.make(
+            output,
+            &[&format!("LDFLAGS_MODULE={own} {linked_first}"), arch::IMAGE_TARGET, "modules"],
+        )
+        .await
     }
 
     fn is_kernels_failure<T>(&self, attempt: &Attempt<T>) -> bool {
@@ -137,14 +164,29 @@ impl Job<'_> {
         let _ = fs::remove_file(dot_config);
         let mut generated = String::new();
         if let Start::Target(target) = &self.how.config.start {
-            self.make(output, target).await?;
+            self.make(output, &[target]).await?;
             generated = fs::read_to_string(dot_config).or_lab_at("read", dot_config)?;
         }
-        fs::write(dot_config, self.how.config.merged(&generated)).or_lab_at("write", dot_config)?;
-        self.make(output, "olddefconfig").await
+        self.settle(output, self.how.config.merged(&generated)).await?;
+        if has_modules(output) {
+            // kbuild's own tool knows what a module depends on. It reads a list as lsmod prints it.
+            let list = output.join("slowhound-modules");
+            let wanted: String =
+                setup::all_modules().iter().map(|name| format!("{name} 0 0\n")).collect();
+            fs::write(&list, format!("Module Size Used\n{wanted}")).or_lab_at("write", &list)?;
+            self.make(output, &[&format!("LSMOD={}", list.display()), "localmodconfig"]).await?;
+            let trimmed = fs::read_to_string(dot_config).or_lab_at("read", dot_config)?;
+            self.settle(output, self.how.config.laid_over(&trimmed)).await?;
+        }
+        Ok(())
     }
 
-    async fn make(&self, output: &Path, target: &str) -> Attempt<()> {
+    async fn settle(&self, output: &Path, config: String) -> Attempt<()> {
+        fs::write(output.join(".config"), config).or_lab_at("write to", output)?;
+        self.make(output, &["olddefconfig"]).await
+    }
+
+    async fn make(&self, output: &Path, targets: &[&str]) -> Attempt<()> {
         let source = self.workshop.source();
         let mut make = Command::new("make");
         make.current_dir(&source).env_clear().env("LC_ALL", "C").env("TZ", "UTC");
@@ -170,9 +212,13 @@ impl Job<'_> {
             .arg(format!("CC={compiler}"))
             .args(variables.iter().map(|(name, value)| format!("{name}={value}")))
             .args(layout::pad(output, self.commit, self.layout)?)
-            .arg(target);
+            .args(targets);
         self.steps.run(&mut make).await
     }
+}
+
+fn has_modules(output: &Path) -> bool {
+    read_log(&output.join(".config"), 4 << 20).contains("=m\n")
 }
 
 /// The share done and the time left, judged by the objects compiled so far.

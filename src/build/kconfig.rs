@@ -8,6 +8,22 @@ use crate::error::Error;
 use crate::text;
 
 const SMALL: &str = include_str!("../../configs/small.config");
+const SERVER: &str = include_str!("../../configs/server.config");
+
+/// What a distribution's config asks for that only its own builders have, or that would make two
+/// builds of one commit differ.
+const NEUTRAL: [(&str, &str); 9] = [
+    // With the commit's hash in the image, no two commits could give the same kernel.
+    ("LOCALVERSION_AUTO", "n"),
+    ("SYSTEM_TRUSTED_KEYS", "\"\""),
+    ("SYSTEM_REVOCATION_KEYS", "\"\""),
+    ("SYSTEM_BLACKLIST_HASH_LIST", "\"\""),
+    ("MODULE_SIG_KEY", "\"\""),
+    ("MODULE_SIG_ALL", "n"),
+    ("MODULE_SIG_FORCE", "n"),
+    ("IKHEADERS", "n"),
+    ("EFI_SBAT_FILE", "\"\""),
+];
 
 /// No fragment is this long, and no whole config is shorter.
 const OPTIONS_IN_A_WHOLE_CONFIG: usize = 400;
@@ -42,6 +58,11 @@ impl Config {
         Self { name: "small".to_owned(), fragments: vec![small], ..Self::of_target("tinyconfig") }
     }
 
+    pub fn server() -> Self {
+        let server = Fragment { name: "server".to_owned(), options: options_in(SERVER) };
+        Self { name: "server".to_owned(), ..Self::small().with(&[server]) }
+    }
+
     pub fn of_target(target: &str) -> Self {
         Self {
             name: target.to_owned(),
@@ -65,7 +86,8 @@ impl Config {
 
     pub fn with(mut self, fragments: &[Fragment]) -> Self {
         for fragment in fragments {
-            self.name += &format!(" + {}", fragment.name);
+            let suffix = format!(" + {}", fragment.name);
+            self.name = self.name.trim_end_matches(&suffix).to_owned() + &suffix;
             self.fragments.push(fragment.clone());
         }
         self
@@ -85,8 +107,20 @@ impl Config {
             Start::Target(_) => options_in(generated),
             Start::Whole(options) => options.clone(),
         };
-        // With the commit's hash in the image, no two commits could give the same kernel.
-        base.insert("LOCALVERSION_AUTO".to_owned(), "n".to_owned());
+        // Debug information changes no code, and takes most of a build's time and space.
+        let had_any = base.contains_key("DEBUG_INFO");
+        base.retain(|name, _| !name.starts_with("DEBUG_INFO"));
+        base.extend(had_any.then(|| ("DEBUG_INFO_NONE".to_owned(), "y".to_owned())));
+        base.extend(NEUTRAL.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        self.layered(base)
+    }
+
+    /// The fragments once more, over a config that has been trimmed.
+    pub fn laid_over(&self, dot_config: &str) -> String {
+        self.layered(options_in(dot_config))
+    }
+
+    fn layered(&self, base: Options) -> String {
         // In this order, since the last member of a choice to be set wins.
         let layers = [&base].into_iter().chain(self.fragments.iter().map(|f| &f.options));
         let layers: Vec<&Options> = layers.collect();
@@ -177,9 +211,22 @@ mod tests {
         let config = defconfig_with(&["CONFIG_A=y\r\nCONFIG_B=y", "CONFIG_B=n"]);
         let merged =
             config.merged("# CONFIG_A is not set\nCONFIG_Z=1\nCONFIG_LOCALVERSION_AUTO=y\n");
-        let expected = "# CONFIG_LOCALVERSION_AUTO is not set\nCONFIG_Z=1\nCONFIG_A=y\n\
-                        # CONFIG_B is not set\n";
-        assert_eq!(merged, expected);
+        assert!(merged.ends_with("CONFIG_Z=1\nCONFIG_A=y\n# CONFIG_B is not set\n"), "{merged}");
+        assert_eq!(merged.matches("CONFIG_A").count(), 1);
+        assert_eq!(options_in(&merged)["LOCALVERSION_AUTO"], "n");
+    }
+
+    #[test]
+    fn a_distributions_keys_and_debug_information_are_taken_out() {
+        let theirs = "# Automatically generated file\nCONFIG_SYSTEM_TRUSTED_KEYS=\"debian/certs.pem\"\n\
+                      CONFIG_MODULE_SIG=y\nCONFIG_DEBUG_INFO=y\nCONFIG_DEBUG_INFO_BTF=y\n";
+        let ours = options_in(&Config::of_file("c", theirs).unwrap().merged(""));
+        // Debian leaves its key's line out, and the default would make a new key for each build.
+        assert_eq!([&ours["SYSTEM_TRUSTED_KEYS"], &ours["MODULE_SIG_KEY"]], ["\"\""; 2]);
+        assert_eq!(
+            Vec::from_iter(ours.keys().filter(|it| it.starts_with("DEBUG"))),
+            ["DEBUG_INFO_NONE"]
+        );
     }
 
     #[test]

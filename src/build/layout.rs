@@ -4,7 +4,7 @@
 //! what lies between them moves, and by different amounts.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Result};
 use crate::{arch, digest};
@@ -24,16 +24,26 @@ const STEP: usize = 16;
 pub fn pad(output: &Path, commit: &str, layout: u32) -> Result<Vec<String>> {
     let argument = |object: &&str| {
         let header = format!("slowhound-pad-{object}.h");
-        let skip = padding(commit, layout, object);
-        let skip_in = |(section, fill): &(&str, u8)| {
-            format!(r#"__asm__(".pushsection {section}\n.skip {skip}, {fill}\n.popsection");"#)
-                + "\n"
-        };
-        let text: String = SECTIONS.iter().map(skip_in).collect();
+        let text = gap(padding(commit, layout, object));
         fs::write(output.join(&header), text).or_lab_at("write to", output)?;
         Ok(format!("CFLAGS_{object}.o=-include {header}"))
     };
     PADDED.iter().filter(|_| layout > 0).map(argument).collect()
+}
+
+/// The source of an object that is linked first into every module. Its name tells its size, so
+/// that kbuild links them again.
+pub fn pad_for_modules(output: &Path, commit: &str, layout: u32) -> Result<PathBuf> {
+    let skip = padding(commit, layout, "modules");
+    let source = output.join(format!("slowhound-pad-{skip}.c"));
+    fs::write(&source, gap(skip)).or_lab_at("write to", output).map(|()| source)
+}
+
+fn gap(skip: usize) -> String {
+    let skip_in = |(section, fill): &(&str, u8)| {
+        format!(r#"__asm__(".pushsection {section}\n.skip {skip}, {fill}\n.popsection");"#) + "\n"
+    };
+    SECTIONS.iter().map(skip_in).collect()
 }
 
 /// Unrelated between commits, so that the two sides of a pair are independent samples.

@@ -5,6 +5,7 @@ mod kbuild;
 mod kconfig;
 mod layout;
 mod log;
+pub mod modules;
 mod recipe;
 mod settings;
 mod sources;
@@ -137,7 +138,9 @@ impl Workshop {
             Err(Setback::Error(error)) => return Err(error),
             Err(Setback::Failed(status)) => return log::failure_in(&log, status).map(Err),
         };
-        let bytes = fs::read(&image).or_lab("the build wrote no file at $SLOWHOUND_IMAGE")?;
+        let mut bytes = fs::read(&image).or_lab("the build wrote no file at $SLOWHOUND_IMAGE")?;
+        let own = modules::Modules::under(&kept.join(modules::DIRECTORY));
+        bytes.extend(own.needed_by(own.names())?.into_iter().flat_map(|module| module.bytes));
         // Written anew, since the build may have left a link to a file that the next one changes.
         let fresh = kept.join("image.new");
         fs::copy(&image, &fresh).or_lab_at("write", &fresh)?;

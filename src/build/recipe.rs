@@ -42,7 +42,7 @@ impl Recipe {
             return Ok(Self { facts, method: Method::Command(script), timeout });
         }
         let config = settings.config.unwrap_or_else(Config::small);
-        let config = config.with(&settings.fragments.unwrap_or_default());
+        let config = config.with(&settings.drivers).with(&settings.fragments.unwrap_or_default());
         let mut variables = settings.make;
         let (compiler, linker) = toolchain(settings.compiler.as_deref(), &mut variables);
         let versions = (version_of(&compiler).await?, version_of(&linker).await?);

@@ -20,6 +20,8 @@ const RESERVED: [&str; 6] = ["CC", "LLVM", "O", "ARCH", "KBUILD_OUTPUT", "KCONFI
 pub struct BuildSettings {
     pub(super) config: Option<Config>,
     pub(super) fragments: Option<Vec<Fragment>>,
+    /// What a machine's hardware needs.
+    pub(super) drivers: Vec<Fragment>,
     pub(super) compiler: Option<String>,
     pub(super) make: BTreeMap<String, String>,
     pub(super) command: Option<Script>,
@@ -38,6 +40,7 @@ impl BuildSettings {
         Ok(Self {
             config: fields.optional("config", |node| read_config(node, lab))?,
             fragments: fields.list("fragments", |node| read_fragment(node, lab))?,
+            drivers: Vec::new(),
             compiler: fields.optional("compiler", |node| {
                 let name = node.text()?;
                 let in_lab = || lab.join(name).to_string_lossy().into_owned();
@@ -50,6 +53,20 @@ impl BuildSettings {
         })
     }
 
+    /// From LKP's `need_kconfig_hw`. They are built in, so that nothing has to load them.
+    pub fn with_drivers(mut self, needed: Option<&Node>) -> Result<Self> {
+        for item in needed.map_or(&[][..], Node::items) {
+            let line = match item.entries() {
+                Ok([option]) => format!("CONFIG_{}={}", option.name, option.value.text()?),
+                _ => format!("CONFIG_{}=y", item.text()?),
+            };
+            self.drivers.push(
+                Fragment::parse("need_kconfig_hw", &line).map_err(|problem| item.error(problem))?,
+            );
+        }
+        Ok(self)
+    }
+
     pub fn overridden_by(mut self, other: &Self) -> Self {
         let other = other.clone();
         // Naming a config asks for kbuild, even where the level above has a command.
@@ -58,6 +75,7 @@ impl BuildSettings {
         Self {
             config: other.config.or(self.config),
             fragments: other.fragments.or(self.fragments),
+            drivers: other.drivers,
             compiler: other.compiler.or(self.compiler),
             make: self.make,
             command: other.command.or(inherited_command),
@@ -83,8 +101,9 @@ fn read_config(node: &Node, lab: &Path) -> Result<Config> {
     if is_word && !lab.join(name).is_file() {
         return match name {
             "small" => Ok(Config::small()),
+            "server" => Ok(Config::server()),
             _ if name.ends_with("config") => Ok(Config::of_target(name)),
-            _ => Err(node.unknown("config", name, ["small", "defconfig", "tinyconfig"])),
+            _ => Err(node.unknown("config", name, ["small", "server", "defconfig", "tinyconfig"])),
         };
     }
     Config::of_file(name, &read_file(node, lab)?).map_err(|problem| node.error(problem))

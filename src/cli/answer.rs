@@ -2,10 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::plan::{Answer, Comparison, FailureKind, Kernel, MachineFacts, MetricResult, Request};
+use crate::error::Result;
+use crate::plan::{
+    Answer, Comparison, FailureKind, Kernel, MachineFacts, MetricResult, Profiling, Request,
+};
 use crate::stats::Verdict;
 use crate::text::table::Table;
 use crate::text::{self, format};
+use crate::work::Site;
 
 pub fn machine_json(machine: &MachineFacts) -> Value {
     let MachineFacts { name, description, accelerator, counted, .. } = machine;
@@ -32,13 +36,40 @@ pub fn common_json(id: i64, request: &Request, answer: &Answer) -> Value {
         "request": id,
         "machine": machine_json(&request.machine),
         "machines": request.machines().map(|machine| &machine.name).collect::<Vec<_>>(),
-        "paired": request.ends().is_some(),
+        "paired": request.ends().is_some() && request.variant.as_ref().is_none_or(|it| it.machine == request.machine),
         "results": answer.comparison.results,
         "not_covered": answer.comparison.gaps,
         "failures": failures.collect::<Vec<_>>(),
         "builds": answer.builds,
         "boots": answer.boots,
     })
+}
+
+/// For each case that changed, where the request was to be profiled.
+pub async fn explanations(
+    site: &Site,
+    id: i64,
+    request: &Request,
+    answer: &Answer,
+) -> Result<(String, Vec<Value>)> {
+    let Some(ends) = request.ends().filter(|_| request.profiling != Profiling::Off) else {
+        return Ok(Default::default());
+    };
+    let mut changed: Vec<&MetricResult> =
+        answer.comparison.results.iter().filter(|it| it.judgement.verdict.is_change()).collect();
+    changed.dedup_by_key(|result| &result.case);
+    let cases: Vec<&str> = changed.iter().map(|result| &*result.case).collect();
+    let (mut text, mut entries) = (String::new(), Vec::new());
+    for (result, explanation) in
+        changed.iter().zip(site.explain(id, [&ends.base, &ends.head], &cases, &[]).await?)
+    {
+        let own = explanation.text(result.judgement.verdict == Verdict::Improvement);
+        text.extend(
+            (!own.is_empty()).then(|| format!("\n{}:\n{}", result.case, text::indent(&own))),
+        );
+        entries.push(json!({ "case": result.case, "profile": explanation.profile, "counters": explanation.counters }));
+    }
+    Ok((text, entries))
 }
 
 pub fn machine_lines(request: &Request) -> String {

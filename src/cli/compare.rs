@@ -2,7 +2,7 @@
 
 use super::measuring::{self, Judging, What};
 use super::running::Running;
-use super::{Output, Session, answer};
+use super::{Output, Session, answer, vary};
 use crate::error::Result;
 use crate::plan::{Ends, Question};
 
@@ -11,7 +11,12 @@ pub struct Args {
     /// The kernel to compare against
     base: String,
     /// The kernel under test
-    head: String,
+    #[arg(required_unless_present = "vary")]
+    head: Option<String>,
+    /// Compare one kernel with itself under these values of a job's key, or of `machine`; the
+    /// first is the base, and a lone one is held against the default
+    #[arg(long, value_name = "KEY=A,B,...", conflicts_with_all = ["head", "measured"])]
+    vary: Option<String>,
     #[command(flatten)]
     what: What,
     #[command(flatten)]
@@ -22,18 +27,21 @@ pub struct Args {
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let site = session.site().await?;
+    if let Some(vary) = &args.vary {
+        return vary::run(session, &args.base, vary, &args.what, &args.judging).await;
+    }
+    let names = [&*args.base, args.head.as_deref().unwrap_or_default()];
     let draft = args.what.draft(site, &args.running, &args.judging).await?;
-    let [base, head] = args.what.kernels(site, &draft, [&args.base, &args.head]).await?;
-    let heading = format!("base     {} ({base})\nhead     {} ({head})\n", args.base, args.head);
+    let [base, head] = args.what.kernels(site, &draft, names).await?;
+    let heading = format!("base     {} ({base})\nhead     {} ({head})\n", names[0], names[1]);
     let request =
         site.complete(&draft, Question::Compare { ends: Ends { base, head } }, None).await?;
-    let title = format!("compare {} {}", args.base, args.head);
+    let title = format!("compare {}", names.join(" "));
     let (id, answer) = measuring::answer(session, site, &request, &title).await?;
-    Ok(Output {
-        text: heading
-            + &answer::machine_lines(&request)
-            + &answer::comparison_text(&request, &answer),
-        json: answer::common_json(id, &request, &answer),
-        status: args.judging.status(&answer),
-    })
+    let (why, explanations) = answer::explanations(site, id, &request, &answer).await?;
+    let mut json = answer::common_json(id, &request, &answer);
+    json["explanations"] = explanations.into();
+    let text =
+        heading + &answer::machine_lines(&request) + &answer::comparison_text(&request, &answer);
+    Ok(Output { text: text + &why, json, status: args.judging.status(&answer) })
 }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::answer::{common_json, comparison_text, dissent, machine_lines, shortfalls_text};
 use crate::error::Result;
 use crate::plan::{Answer, MetricResult, Outcome, Target};
+use crate::stats::Verdict;
 use crate::text::{format, short_hash};
 use crate::work::{Site, of_check};
 
@@ -29,6 +30,9 @@ pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String,
         let mut entry = json!(culprit.result);
         entry["checks"] = json!(culprit.checks);
         entry["layout_dependent"] = json!(culprit.is_layout_dependent());
+        let explanation = site.explain_culprit(id, culprit).await?;
+        (entry["profile"], entry["counters"]) =
+            (json!(explanation.profile), json!(explanation.counters));
         let moved = || culprit.others.iter().filter(|other| other.judgement.verdict.is_change());
         entry["also_moved"] = json!(moved().collect::<Vec<_>>());
         if let Some(hash) = culprit.suspect.commit() {
@@ -55,6 +59,8 @@ pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String,
         }
         text.extend(dissent(&culprit.result).map(|line| format!("  {line}\n")));
         text.extend(culprit.checks.iter().map(|check| format!("    {}\n", of_check(check))));
+        text +=
+            &textwrap::indent(&explanation.text(judgement.verdict == Verdict::Improvement), "  ");
         if culprit.is_layout_dependent() {
             text += "  It depends on code layout: the commit may only have moved other code.\n";
         }

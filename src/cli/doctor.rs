@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 use crate::lab::{JOBS, Lab, MACHINES};
 use crate::machine::kvm_obstacle;
 use crate::store::Store;
+use crate::suite::Kit;
 use crate::text::table::Table;
 use crate::{arch, text};
 
@@ -34,7 +35,7 @@ const fn need(
 
 const BUILDING: &str = "building kernels";
 
-const NEEDS: [Need; 14] = [
+const NEEDS: [Need; 20] = [
     need("git", "fetching and checking out", ["git", "git"], true),
     need(arch::QEMU, "the QEMU machines", ["qemu-system-x86", "qemu-system-x86-core"], true),
     need("make", BUILDING, ["make", "make"], true),
@@ -54,13 +55,19 @@ const NEEDS: [Need; 14] = [
     need("hackbench", "the hackbench suite", ["rt-tests", "realtime-tests"], true),
     need("stress-ng", "the stress-ng suite", ["stress-ng", "stress-ng"], false),
     need("fio", "the fio suite", ["fio", "fio"], false),
+    need("perl", "trimming a config's modules", ["perl", "perl"], false),
+    need("mkfs.ext4", "`fs: ext4`", ["e2fsprogs", "e2fsprogs"], false),
+    need("mkfs.xfs", "`fs: xfs`", ["xfsprogs", "xfsprogs"], false),
+    need("mkfs.btrfs", "`fs: btrfs`", ["btrfs-progs", "btrfs-progs"], false),
+    need("mkfs.f2fs", "`fs: f2fs`", ["f2fs-tools", "f2fs-tools"], false),
+    need("mdadm", "`md`", ["mdadm", "mdadm"], false),
 ];
 
 impl Need {
     fn is_met(&self, lab: Option<&Lab>) -> bool {
         match lab {
             _ if self.name.starts_with('/') => Path::new(self.name).exists(),
-            Some(lab) => lab.find_program(self.name, self.name).is_some(),
+            Some(lab) => lab.originals_of(&Kit::of(self.name, self.name)).is_ok(),
             None => which::which(self.name).is_ok(),
         }
     }
@@ -97,11 +104,25 @@ pub async fn run(session: &Session) -> Output {
         let is_met = missing.iter().all(|absent| absent.name != need.name);
         checks.push((need.name, is_met, format!("for {}", need.purpose)));
     }
-    let has_will_it_scale = lab
-        .as_ref()
-        .is_ok_and(|lab| lab.find_program("will-it-scale", "getppid1_processes").is_some());
-    let advice = "for its suite; no package has it, so put your copy on PATH or under `programs:`";
-    checks.push(("will-it-scale", has_will_it_scale, advice.to_owned()));
+    let catalog = lab.as_ref().ok().and_then(|lab| Some((lab, lab.catalog().ok()?)));
+    for (lab, suite) in
+        catalog.iter().flat_map(|(lab, all)| all.all().iter().map(move |it| (lab, it)))
+    {
+        let kit = if suite.name == "will-it-scale" {
+            Some(Kit::of(&suite.name, "getppid1_processes"))
+        } else {
+            suite.kit()
+        };
+        let advice = match &suite.package {
+            Some(package) => format!("for its suite (optional); Debian has it in {package}"),
+            None => "for its suite (optional); name your copy under `programs:`".to_owned(),
+        };
+        let is_listed = NEEDS.iter().any(|need| need.name == suite.name);
+        checks.extend(
+            kit.filter(|_| !is_listed)
+                .map(|kit| (&*suite.name, lab.originals_of(&kit).is_ok(), advice)),
+        );
+    }
     let kvm = kvm_obstacle().map(|obstacle| format!("{obstacle}, so the machine `qemu` emulates"));
     checks.push(("KVM", kvm.is_none(), kvm.unwrap_or_else(|| "for the machine `qemu`".to_owned())));
 
@@ -135,10 +156,17 @@ pub async fn run(session: &Session) -> Output {
 }
 
 async fn problems_of(lab: &Lab) -> Vec<Error> {
-    let jobs = JOBS.names(&lab.root).into_iter().filter_map(|name| lab.job(&name).err());
+    let jobs: Vec<Error> = match lab.catalog() {
+        Ok(catalog) => JOBS
+            .names(&lab.root)
+            .iter()
+            .filter_map(|name| lab.job(name, &catalog, &[]).err())
+            .collect(),
+        Err(error) => vec![error],
+    };
     let machines =
         MACHINES.names(&lab.root).into_iter().filter_map(|name| lab.machine(&name).err());
-    let mut problems: Vec<Error> = jobs.chain(machines).collect();
+    let mut problems: Vec<Error> = jobs.into_iter().chain(machines).collect();
     problems.extend(Store::open(&lab.settings.database).await.err());
     problems
 }

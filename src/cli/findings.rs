@@ -86,6 +86,8 @@ fn json_of(StoredFinding { id, request, state, finding, seen_again }: &StoredFin
         "interval_pct": result.judgement.interval_pct,
         "layout_dependent": finding.culprit.is_layout_dependent(),
         "checks": finding.culprit.checks,
+        "profile": finding.explanation.profile,
+        "counters": finding.explanation.counters,
         "merged_in": null,
         "tree": origin.map(|origin| &origin.tree),
         "branch": origin.map(|origin| &origin.branch),

@@ -105,8 +105,8 @@ fn describe(timeline: &Timeline, change: &ChangePoint, repo: &std::path::Path) -
     let mut words =
         vec!["slowhound".into(), "bisect".into(), short_hash(good).into(), short_hash(bad).into()];
     words.extend(["--repo".to_owned(), repo.display().to_string()]);
-    let job = request.jobs.get(case).map_or("", String::as_str);
-    words.extend(what_to_run(request.command.as_ref(), &request.machine.name, job, case));
+    let facts = request.case_facts.get(case).cloned().unwrap_or_default();
+    words.extend(what_to_run(request.command.as_ref(), &request.machine.name, &facts, case));
     words.extend(["--metric".to_owned(), metric.clone()]);
     // A creep is many small steps, so its size says nothing of any one of them.
     words.push(match change.shape {

@@ -1,26 +1,36 @@
 //! `slowhound jobs`
 
+use std::collections::BTreeSet;
+use std::time::Duration;
+
 use serde_json::{Map, Value, json};
 
 use super::{Output, Session};
 use crate::error::{Error, Result};
-use crate::job::Case;
+use crate::job::{Case, Job, Override};
 use crate::lab::{DEFAULT_MACHINE, JOBS, Lab};
-use crate::suite::Invocation;
-use crate::text::format::count;
+use crate::machine::Machine;
+use crate::suite::Catalog;
+use crate::text::format::{count, duration};
 use crate::text::table::Table;
+
+/// What any verdict takes.
+const FEWEST_BOOTS: u32 = 16;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the shipped jobs and the lab's own
     List,
-    /// Show the cases of a job, and the commands that they run
+    /// Show a job's cases, their commands and times, and which ones a machine cannot run
     Expand {
         /// A job's name or file
         job: String,
-        /// The machine whose CPUs a percentage refers to
+        /// The machine to hold it against
         #[arg(long, value_name = "NAME", default_value = DEFAULT_MACHINE)]
         machine: String,
+        /// Change a key of the job, wherever it stands; may be repeated
+        #[arg(long = "set", value_name = "KEY=VALUE")]
+        overrides: Vec<String>,
     },
     /// Check jobs for mistakes
     Check {
@@ -31,37 +41,87 @@ pub enum Command {
 
 pub fn run(session: &Session, command: Command) -> Result<Output> {
     let lab = session.lab()?;
+    let catalog = lab.catalog()?;
     match command {
-        Command::Expand { job, machine } => expand(&lab, &job, &machine),
-        Command::Check { jobs } if !jobs.is_empty() => Ok(check(&lab, jobs)),
-        Command::Check { .. } | Command::List => Ok(check(&lab, JOBS.names(&lab.root))),
+        Command::Expand { job, machine, overrides } => {
+            let overrides =
+                overrides.iter().map(|text| Override::parse(text)).collect::<Result<Vec<_>>>()?;
+            expand(&lab.job(&job, &catalog, &overrides)?, &catalog, &lab.machine(&machine)?)
+        }
+        Command::Check { jobs } if !jobs.is_empty() => Ok(check(&lab, &catalog, jobs)),
+        Command::Check { .. } | Command::List => Ok(check(&lab, &catalog, JOBS.names(&lab.root))),
     }
 }
 
-fn expand(lab: &Lab, job: &str, machine: &str) -> Result<Output> {
-    let nr_cpu = lab.machine(machine)?.nr_cpu;
-    let cases = lab.job(job)?;
-    let (mut table, mut entries) = (Table::new(&["case", "command"]), Vec::new());
-    for case in &cases {
-        let commands: Vec<String> =
-            case.invocations(nr_cpu)?.iter().map(Invocation::command_line).collect();
-        for (index, command) in commands.iter().enumerate() {
-            table.row(&[if index == 0 { &case.name } else { "" }, command]);
+fn expand(job: &Job, catalog: &Catalog, machine: &Machine) -> Result<Output> {
+    let (mut table, mut entries) = (Table::new(&["case", ">time", "command"]), Vec::new());
+    let (mut total, mut reasons, mut runnable) = (Duration::ZERO, Vec::<(String, usize)>::new(), 0);
+    for case in &job.cases {
+        let procedure = case.procedure(catalog.find(&case.suite)?, &machine.hardware);
+        let (commands, estimate, obstacles) =
+            (procedure.script.command_lines(), procedure.estimate(), &procedure.obstacles);
+        if obstacles.is_empty() {
+            (total, runnable) = (total.saturating_add(estimate), runnable + 1);
+            for (index, command) in commands.iter().enumerate() {
+                let (name, time) =
+                    if index == 0 { (&*case.name, about(estimate)) } else { ("", String::new()) };
+                table.row(&[name, &time, command]);
+            }
+        } else {
+            table.row(&[&case.name, "-", &format!("cannot run: {}", obstacles.join("; "))]);
+        }
+        for obstacle in obstacles {
+            match reasons.iter_mut().find(|known| known.0 == *obstacle) {
+                Some(known) => known.1 += 1,
+                None => reasons.push((obstacle.clone(), 1)),
+            }
         }
         let mut entry = json_of(case);
-        entry["commands"] = json!(commands);
+        (entry["commands"], entry["seconds"]) = (json!(commands), json!(estimate.as_secs_f64()));
+        (entry["runnable"], entry["reasons"]) = (json!(obstacles.is_empty()), json!(obstacles));
         entries.push(entry);
     }
-    let text = format!("{table}\n{} on {machine}\n", count(cases.len(), "case"));
-    Ok(Output::new(text, json!({ "cases": entries })))
+    let mut text = format!("{table}\n{} on {}", count(job.cases.len(), "case"), machine.name);
+    text += &if runnable == job.cases.len() {
+        ".\n".to_owned()
+    } else {
+        format!(", of which {runnable} can run.\n")
+    };
+    text.extend(
+        reasons.iter().map(|(reason, cases)| format!("  {}: {reason}\n", count(*cases, "case"))),
+    );
+    if runnable > 0 {
+        text += &format!(
+            "One boot measures for about {}, and a comparison for at least {}.\n",
+            about(total),
+            about(total.saturating_mul(FEWEST_BOOTS))
+        );
+    }
+    text.extend(job.notes.iter().map(|note| format!("Note: {note}.\n")));
+    Ok(Output::new(
+        text,
+        json!({ "cases": entries, "seconds": total.as_secs_f64(), "notes": job.notes }),
+    ))
 }
 
-fn check(lab: &Lab, jobs: impl IntoIterator<Item = String>) -> Output {
+fn about(time: Duration) -> String {
+    if time.as_secs() == 0 { format!("{} ms", time.as_millis()) } else { duration(time) }
+}
+
+fn check(lab: &Lab, catalog: &Catalog, jobs: impl IntoIterator<Item = String>) -> Output {
     let mut table = Table::new(&["job", ">cases", "from"]);
     let (mut entries, mut cases, mut mistakes) = (Vec::new(), Vec::new(), Vec::new());
+    let mut warnings = String::new();
     for name in jobs {
-        match lab.job(&name) {
-            Ok(expanded) => {
+        match lab.job(&name, catalog, &[]) {
+            Ok(Job { cases: expanded, .. }) => {
+                let obstacles: BTreeSet<&String> =
+                    expanded.iter().flat_map(|case| &case.obstacles).collect();
+                warnings.extend(
+                    obstacles
+                        .iter()
+                        .map(|obstacle| format!("{obstacle}, so its cases do not run\n")),
+                );
                 let is_shipped = JOBS.is_shipped(&lab.root, &name);
                 table.row(&[
                     &name,
@@ -69,14 +129,16 @@ fn check(lab: &Lab, jobs: impl IntoIterator<Item = String>) -> Output {
                     if is_shipped { "shipped" } else { "file" },
                 ]);
                 entries
-                    .push(json!({ "name": name, "cases": expanded.len(), "shipped": is_shipped }));
+                    .push(json!({ "name": name, "cases": expanded.len(), "shipped": is_shipped, "obstacles": obstacles }));
                 cases.extend(expanded.iter().map(json_of));
             }
             Err(error) => mistakes.push(error.message),
         }
     }
-    let output =
-        Output::new(table.or("No job is valid."), json!({ "jobs": entries, "cases": cases }));
+    let output = Output::new(
+        table.or("No job is valid.") + &warnings,
+        json!({ "jobs": entries, "cases": cases }),
+    );
     if mistakes.is_empty() {
         output
     } else {
@@ -85,8 +147,16 @@ fn check(lab: &Lab, jobs: impl IntoIterator<Item = String>) -> Output {
 }
 
 fn json_of(case: &Case) -> Value {
-    let typed = |text: &String| text.parse::<u64>().map_or_else(|_| json!(text), Value::from);
-    let params: Map<String, Value> =
-        case.params.0.iter().map(|(name, text)| (name.clone(), typed(text))).collect();
+    let typed = |text: &String| {
+        text.parse::<u64>()
+            .map_or_else(|_| if text.is_empty() { Value::Null } else { json!(text) }, Value::from)
+    };
+    let params: Map<String, Value> = case
+        .setup
+        .0
+        .iter()
+        .chain(&case.params.0)
+        .map(|(name, text)| (name.clone(), typed(text)))
+        .collect();
     json!({ "name": case.name, "suite": case.suite, "params": params })
 }

@@ -20,7 +20,7 @@ pub async fn run(session: &Session) -> Result<Output> {
         };
         table.row(&[&name, machine.kind_name(), &about]);
         entry["kind"] = json!(machine.kind_name());
-        entry["nr_cpu"] = json!(machine.nr_cpu);
+        entry["nr_cpu"] = json!(machine.hardware.nr_cpu);
         entries.push(entry);
     }
     Ok(Output::new(table, json!({ "machines": entries })))

@@ -2,17 +2,22 @@
 
 use std::path::{Path, PathBuf};
 
+use clap::builder::PossibleValuesParser;
 use tracing::info;
 
 use super::Session;
 use super::running::Running;
 use crate::error::{Error, Result};
 use crate::git::UserRepository;
+use crate::job::Override;
 use crate::lab::DEFAULT_MACHINE;
-use crate::plan::{Answer, Kernel, Limits, Request};
+use crate::plan::{Answer, Kernel, Limits, Profiling, Request};
 use crate::text;
 use crate::text::units::{self, Parsed};
 use crate::work::{Asking, Crew, Draft, Post, Site};
+
+const PROFILINGS: [(&str, Profiling); 3] =
+    [("perf", Profiling::Perf), ("ticks", Profiling::Ticks), ("off", Profiling::Off)];
 
 #[derive(clap::Args)]
 pub struct What {
@@ -22,6 +27,13 @@ pub struct What {
     /// Only this case of the job; may be repeated
     #[arg(long = "case", value_name = "NAME")]
     cases: Vec<String>,
+    /// Change a key of the job, wherever it stands; may be repeated
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    overrides: Vec<String>,
+    /// Also show where the kernel spends its time [default: only for a culprit]
+    #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "perf")]
+    #[arg(value_parser = PossibleValuesParser::new(PROFILINGS.map(|it| it.0)))]
+    profile: Option<String>,
     /// The machine to run on; repeat it for like machines that share the work
     #[arg(long = "machine", value_name = "NAME", default_value = DEFAULT_MACHINE)]
     machines: Vec<String>,
@@ -60,25 +72,52 @@ impl Judging {
             _ => 0,
         }
     }
+
+    fn limits(&self, site: &Site) -> Limits {
+        let lab = site.lab.settings.limits;
+        Limits {
+            min_effect_pct: self.min_effect.unwrap_or(lab.min_effect_pct),
+            max_boots: self.max_boots.unwrap_or(lab.max_boots),
+        }
+    }
 }
 
 impl What {
     pub async fn draft(&self, site: &Site, running: &Running, judging: &Judging) -> Result<Draft> {
-        let lab = site.lab.settings.limits;
-        let limits = Limits {
-            min_effect_pct: judging.min_effect.unwrap_or(lab.min_effect_pct),
-            max_boots: judging.max_boots.unwrap_or(lab.max_boots),
-        };
-        let metric = judging.metric.as_deref();
-        if let Some(command) = running.command() {
-            return Ok(Draft::of_command(command, metric, limits));
+        match running.command() {
+            Some(command) => {
+                Ok(Draft::of_command(command, judging.metric.as_deref(), judging.limits(site)))
+            }
+            None => site.draft(self.asking(site, judging, &self.overrides()?)?).await,
         }
+    }
+
+    pub fn overrides(&self) -> Result<Vec<Override>> {
+        self.overrides.iter().map(|text| Override::parse(text)).collect()
+    }
+
+    pub fn asking<'a>(
+        &'a self,
+        site: &Site,
+        judging: &'a Judging,
+        overrides: &'a [Override],
+    ) -> Result<Asking<'a>> {
         if self.jobs.is_empty() {
             let error = Error::input("there is nothing to measure");
             return Err(error.hint("give --job <JOB>; `slowhound jobs list` has the names"));
         }
-        let (jobs, cases, machines) = (&self.jobs[..], &self.cases[..], &self.machines[..]);
-        site.draft(Asking { jobs, cases, metric, machines, limits }).await
+        Ok(Asking {
+            jobs: &self.jobs,
+            cases: &self.cases,
+            overrides,
+            metric: judging.metric.as_deref(),
+            profiling: PROFILINGS
+                .iter()
+                .find(|it| self.profile.as_deref() == Some(it.0))
+                .map(|it| it.1),
+            machines: &self.machines,
+            limits: judging.limits(site),
+        })
     }
 
     /// A name is an image if there is such a file, and else a revision.

@@ -2,6 +2,7 @@
 
 mod answer;
 mod bisect;
+mod boots;
 mod compare;
 mod culprits;
 mod demo;
@@ -16,11 +17,13 @@ mod outbox;
 mod programs;
 mod run;
 mod running;
+mod schema;
 mod serve;
 mod session;
 mod status;
 mod suites;
 mod terminal;
+mod vary;
 mod worker;
 
 use std::io::{self, Write};
@@ -78,7 +81,7 @@ enum Command {
     /// List, expand and check jobs
     #[command(subcommand)]
     Jobs(jobs::Command),
-    /// List the suites, or read a benchmark's output
+    /// List the suites, or read a benchmark's output anew
     #[command(subcommand)]
     Suites(suites::Command),
     /// List the machines
@@ -88,6 +91,10 @@ enum Command {
     Programs(programs::Command),
     /// Show the latest requests, or the log of one
     Status(status::Args),
+    /// Show what a request's boots recorded: the machine, the set-up, the monitors and the output
+    Boots(boots::Args),
+    /// Print the JSON Schema of a kind of file, for editors
+    Schema(schema::Args),
     /// Make a lab in this directory
     Init(init::Args),
     /// Say what is missing on this host, and how to install it
@@ -183,7 +190,9 @@ async fn dispatch(session: &Session, command: Command) -> Result<Output> {
         Command::Findings(command) => findings::run(session, command).await,
         Command::Outbox(args) => outbox::run(session, args).await,
         Command::Jobs(command) => jobs::run(session, command),
-        Command::Suites(command) => suites::run(command),
+        Command::Suites(command) => suites::run(session, command).await,
+        Command::Boots(args) => boots::run(session, args).await,
+        Command::Schema(args) => schema::run(session, args),
         Command::Machines => machines::run(session).await,
         Command::Programs(command) => programs::run(session, command),
         Command::Status(args) => status::run(session, args).await,

@@ -24,9 +24,13 @@ pub fn run(session: &Session, command: Command) -> Result<Output> {
     }
     let (mut table, mut entries) = (Table::new(&["program", "digest", "copied from"]), Vec::new());
     for program in lab.programs().all() {
-        table.row(&[&program.name, short_hash(&program.digest), &program.source.to_string_lossy()]);
+        table.row(&[
+            &program.kit.name,
+            short_hash(&program.digest),
+            &program.source.to_string_lossy(),
+        ]);
         entries.push(
-            json!({ "name": program.name, "digest": program.digest, "source": program.source }),
+            json!({ "name": program.kit.name, "package": program.package, "digest": program.digest, "source": program.source }),
         );
     }
     let text = table.or("No copies yet. A program is copied when it is first used.");
@@ -35,12 +39,12 @@ pub fn run(session: &Session, command: Command) -> Result<Output> {
 
 fn refresh(lab: &Lab) -> Result<()> {
     for old in lab.programs().all() {
-        let Some(source) = lab.find_program(&old.suite, &old.name) else {
-            warn!("{} is no longer on this host; the lab keeps its copy", old.name);
+        let Ok(originals) = lab.originals_of(&old.kit) else {
+            warn!("{} is no longer on this host; the lab keeps its copy", old.kit.name);
             continue;
         };
-        if lab.programs().take(&old.suite, &old.name, &source)?.digest != old.digest {
-            info!("{} has changed, and starts a new series", old.name);
+        if lab.programs().take(&old.kit, &originals)?.digest != old.digest {
+            info!("{} has changed, and starts a new series", old.kit.name);
         }
     }
     Ok(())

@@ -6,9 +6,11 @@ use super::measuring::{self, Judging, What};
 use super::running::Running;
 use super::{Output, Session, answer};
 use crate::error::Result;
-use crate::plan::{Kernel, Level, Question};
+use crate::plan::{Kernel, Level, Profile, Question};
 use crate::text::format;
 use crate::text::table::Table;
+
+const MOST_FUNCTIONS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,5 +46,21 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     }
     let mut json = answer::common_json(id, &request, &answer);
     json["results"] = json!(answer.levels);
+    let facts = site.store.facts(id).await?;
+    let profiles: Vec<&Profile> = facts.profiles().flatten().collect();
+    text.extend(profiles.iter().map(|profile| busiest_functions(profile)));
+    json["profiles"] = json!(profiles);
     Ok(Output::new(text + &answer::shortfalls_text(&request, &answer.comparison), json))
+}
+
+fn busiest_functions(Profile { case, source, samples, functions, .. }: &Profile) -> String {
+    let mut table = Table::new(&[">share", "function", "called from"]);
+    for function in functions.iter().take(MOST_FUNCTIONS) {
+        let share = format!("{:.1}%", 100.0 * function.samples as f64 / *samples as f64);
+        table.row(&[&share, &function.name, &function.callers.join(" < ")]);
+    }
+    format!(
+        "\n{case} ({source}; {samples} samples):\n{}",
+        table.or("No sample fell in the kernel.")
+    )
 }

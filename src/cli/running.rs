@@ -11,7 +11,7 @@ pub struct Running {
     /// A shell command whose last line is a number. It runs in a checkout of $SLOWHOUND_COMMIT, and
     /// exits with 125 if that cannot be tested
     #[arg(value_name = "CMD", id = "measured", long = "run", requires = "better")]
-    #[arg(conflicts_with_all = ["jobs", "cases", "machines"], value_parser = expecting(command_line))]
+    #[arg(conflicts_with_all = ["jobs", "cases", "machines", "overrides", "profile"], value_parser = expecting(command_line))]
     run: Option<String>,
     /// Which way that number is better
     #[arg(long, value_name = "higher|lower", requires = "measured", value_parser = expecting(direction))]

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::Output;
+use super::{Output, Session};
 use crate::error::{Context, Result};
-use crate::suite::{self, SUITES};
+use crate::store::{RequestState, Store};
+use crate::suite::{Catalog, Kind, Reading, Suite};
 use crate::text::table::Table;
 use crate::text::{self, format};
 
@@ -24,28 +25,106 @@ pub enum Command {
         #[arg(long, value_name = "LINE")]
         command: Option<String>,
     },
+    /// Read the stored output of finished requests again, and show what now reads differently
+    Reread {
+        /// Only this suite's
+        suite: Option<String>,
+        /// Store the new samples in place of the old; verdicts stay as they were given
+        #[arg(long)]
+        store: bool,
+    },
 }
 
-pub fn run(command: Command) -> Result<Output> {
+pub async fn run(session: &Session, command: Command) -> Result<Output> {
+    let catalog = session.lab()?.catalog()?;
     match command {
-        Command::List => Ok(list()),
-        Command::Parse { suite, file, command } => parse(&suite, &file, command),
+        Command::List => Ok(list(&catalog)),
+        Command::Parse { suite, file, command } => parse(catalog.find(&suite)?, &file, command),
+        Command::Reread { suite, store } => {
+            let only = suite.map(|name| catalog.find(&name)).transpose()?;
+            reread(&session.store().await?.1, &catalog, only, store).await
+        }
     }
 }
 
-fn list() -> Output {
+fn list(catalog: &Catalog) -> Output {
     let (mut sections, mut entries) = (Vec::new(), Vec::new());
-    for suite in SUITES {
-        let params: Vec<&str> = suite.params.iter().map(|param| param.0).collect();
-        let details = format!("{}\nParameters: {}", suite.about, params.join(", "));
-        sections.push(format!("{}\n{}\n", suite.name, text::indent(&textwrap::fill(&details, 76))));
-        entries.push(json!({ "name": suite.name, "about": suite.about, "params": params }));
+    for Suite { name, about, params, headlines, package, .. } in catalog.all() {
+        let params: Vec<&str> = params
+            .iter()
+            .filter(|it| !matches!(it.kind, Kind::Unsupported))
+            .map(|param| &*param.name)
+            .collect();
+        let details = format!("{about}\nParameters: {}", params.join(", "));
+        sections.push(format!("{name}\n{}\n", text::indent(&textwrap::fill(&details, 76))));
+        entries.push(json!({ "name": name, "about": about, "params": params, "headlines": headlines, "package": package }));
     }
     Output::new(sections.join("\n"), json!({ "suites": entries }))
 }
 
-fn parse(suite: &str, file: &Path, command: Option<String>) -> Result<Output> {
-    let suite = suite::find(suite)?;
+/// An unfinished request is left alone: its plan rests on the samples that it has seen.
+async fn reread(
+    store: &Store,
+    catalog: &Catalog,
+    only: Option<&Suite>,
+    is_stored: bool,
+) -> Result<Output> {
+    let (mut table, mut changes, mut runs) =
+        (Table::new(&[">request", ">boot", "case", "was", "is"]), Vec::new(), 0);
+    let brief = |reading: &Reading| match reading.metrics.first() {
+        Some(first) => format!(
+            "{}, the first {}",
+            format::count(reading.metrics.len(), "metric"),
+            format::value(first.value)
+        ),
+        None => reading.status.word().to_owned(),
+    };
+    for request in store
+        .latest_requests(i64::MAX)
+        .await?
+        .iter()
+        .rev()
+        .filter(|it| it.state != RequestState::Unfinished)
+    {
+        for boot in store.boots_of(request.id).await? {
+            for run in &boot.runs {
+                let suite = run.reader.as_ref().and_then(|name| catalog.find(name).ok());
+                let Some(suite) =
+                    suite.filter(|suite| only.is_none_or(|only| only.name == suite.name))
+                else {
+                    continue;
+                };
+                runs += 1;
+                let reading = suite.read(&run.output);
+                if reading != run.reading {
+                    if is_stored {
+                        store.replace_reading(run.id, &reading).await?;
+                    }
+                    table.row(&[
+                        &request.id.to_string(),
+                        &boot.id.to_string(),
+                        &run.case,
+                        &brief(&run.reading),
+                        &brief(&reading),
+                    ]);
+                    changes.push(json!({ "request": request.id, "boot": boot.id, "case": run.case, "was": run.reading, "is": reading }));
+                }
+            }
+        }
+    }
+    let mut text = table.or("Nothing reads differently.")
+        + &format!("\nRead {} again.\n", format::count(runs, "run"));
+    if !changes.is_empty() {
+        text += if is_stored {
+            "The new samples are stored.\n"
+        } else {
+            "Nothing is stored without --store.\n"
+        };
+    }
+    Ok(Output::new(text, json!({ "runs": runs, "changes": changes, "stored": is_stored })))
+}
+
+fn parse(suite: &Suite, file: &Path, command: Option<String>) -> Result<Output> {
     let bytes = fs::read(if file == "-" { Path::new("/dev/stdin") } else { file })
         .or_input_at("read", file)?;
     let output =

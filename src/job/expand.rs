@@ -2,75 +2,114 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Case;
+use super::include::{self, Finder};
+use super::keys::{self, HEADERS, PASSED_OVER, alias_of};
+use super::layers::Layer;
+use super::matrix::{self, Choices, MAX_CASES};
+use super::{Case, Job, Override};
 use crate::error::{Error, Result};
-use crate::suite::{Param, Params, SUITES, Suite};
-use crate::yaml::{self, Entry, Node, Source, Value};
-
-const MAX_CASES: usize = 10_000;
-
-/// Keys that describe a job and change nothing in how it runs.
-const HEADER_KEYS: [&str; 3] = ["suite", "testcase", "category"];
-
-/// LKP keys that set up or filter the machine. Running without them would measure something else.
-const UNSUPPORTED_KEYS: [&str; 17] = [
-    "disk",
-    "md",
-    "fs",
-    "fs2",
-    "mount_option",
-    "swap",
-    "transparent_hugepage",
-    "cpufreq_governor",
-    "boot_params",
-    "kernel_cmdline",
-    "cgroup2",
-    "cluster",
-    "need_memory",
-    "need_cpu",
-    "need_kconfig",
-    "set_nic_irq_affinity",
-    "disable_latency_stats",
-];
+use crate::setup::{self, Key};
+use crate::suite::{Catalog, Suite};
+use crate::yaml::{Entry, Node, Source};
 
 /// The first document is a job, and so is each later one laid over the first.
-pub fn expand(source: Source) -> Result<Vec<Case>> {
-    let documents = yaml::documents(source)?;
-    let several = documents.len() > 1;
-    let mut cases = Cases::default();
-    let mut first_problem = None;
+pub fn expand(
+    source: Source,
+    finder: Finder,
+    catalog: &Catalog,
+    overrides: &[Override],
+) -> Result<Job> {
+    let documents = include::documents(source, finder)?;
+    let mut first = Layer::default();
+    documents[0].entries.iter().try_for_each(|entry| first.apply(entry))?;
+    let layer_of = |index: usize| {
+        let mut layer = first.clone();
+        let own = if index > 0 { &documents[index].entries[..] } else { &[] };
+        for entry in own {
+            // A later document's value replaces the first's under either name.
+            let is_only_in_first =
+                |alias: &&str| first.get(alias).is_some() && own.iter().all(|it| it.name != *alias);
+            let name = alias_of(&entry.name)
+                .filter(|_| first.get(&entry.name).is_none())
+                .filter(is_only_in_first);
+            layer
+                .apply(&Entry { name: name.unwrap_or(&entry.name).to_owned(), ..entry.clone() })?;
+        }
+        layer.without_roles()
+    };
+    let mut expansion = Expansion {
+        catalog,
+        setup_keys: setup::keys(),
+        suites: Vec::new(),
+        cases: Cases::default(),
+    };
+    let mut size = 0;
     for (index, document) in documents.iter().enumerate() {
-        let entries = last_wins(documents[0].entries()?.iter().chain(document.entries()?));
-        match expand_document(document, &entries, &mut cases) {
-            Ok(()) => {}
-            // The first of several often only holds what the others share.
-            Err(Problem::Incomplete(error)) if several && (index == 0 || document.is_null()) => {
-                first_problem.get_or_insert(error);
-            }
-            Err(Problem::Incomplete(error) | Problem::Wrong(error)) => return Err(error),
+        let layer = layer_of(index)?;
+        size += layer.entries().map(|entry| entry.value.size()).sum::<usize>();
+        if size > MOST_VALUES {
+            return Err(document
+                .start
+                .error(format!("the job's documents hold over {MOST_VALUES} values")));
+        }
+        expansion.suites.extend(keyed_suites(catalog, &layer).into_iter().map(|it| it.0));
+    }
+    let has_keyed_suite = !expansion.suites.is_empty();
+
+    let (mut notes, mut first_problem, mut placed) =
+        (BTreeSet::new(), None, vec![false; overrides.len()]);
+    for (index, document) in documents.iter().enumerate() {
+        let mut layer = layer_of(index)?;
+        if !has_keyed_suite {
+            expansion.suites = Vec::from_iter(suite_of_header(catalog, &layer).map(|it| it.0));
+        }
+        for (change, is_placed) in overrides.iter().zip(&mut placed) {
+            *is_placed |= change.apply(&mut layer, |name| expansion.knows(name))?;
+        }
+        let suites = match has_keyed_suite {
+            true => keyed_suites(catalog, &layer),
+            false => Vec::from_iter(suite_of_header(catalog, &layer)),
+        };
+        if let Some(entry) = layer.entries().find(|entry| !expansion.knows(&entry.name)) {
+            return Err(expansion.unknown(&entry.key, &entry.name));
+        }
+        let passed_over = layer.entries().filter(|entry| PASSED_OVER.contains(&&*entry.name));
+        notes.extend(
+            passed_over
+                .map(|entry| format!("`{}` is passed over: it changes no result", entry.name)),
+        );
+        // The first of several often only holds what the others share.
+        let may_be_incomplete = documents.len() > 1 && (index == 0 || document.entries.is_empty());
+        match expansion.add(&layer, &suites, &document.start)? {
+            Some(problem) if may_be_incomplete => drop(first_problem.get_or_insert(problem)),
+            Some(problem) => return Err(problem),
+            None => {}
         }
     }
+    if let Some((change, _)) = overrides.iter().zip(placed).find(|it| !it.1) {
+        return Err(expansion.unknown(change.key(), change.key().text()?));
+    }
     match first_problem {
-        Some(error) if cases.in_order.is_empty() => Err(error),
-        _ => Ok(cases.in_order),
+        Some(problem) if expansion.cases.in_order.is_empty() => Err(problem),
+        _ => Ok(Job { cases: expansion.cases.in_order, notes: notes.into_iter().collect() }),
     }
 }
 
-enum Problem {
-    Incomplete(Error),
-    Wrong(Error),
-}
+/// Counts the first document once for each that is laid over it.
+const MOST_VALUES: usize = 1_000_000;
 
-impl From<Error> for Problem {
-    fn from(error: Error) -> Self {
-        Self::Wrong(error)
-    }
+struct Expansion<'a> {
+    catalog: &'a Catalog,
+    setup_keys: Vec<Key>,
+    /// Of all the documents.
+    suites: Vec<&'a Suite>,
+    cases: Cases,
 }
 
 #[derive(Default)]
 struct Cases {
     in_order: Vec<Case>,
-    seen: BTreeSet<(String, Params)>,
+    seen: BTreeSet<Case>,
     uses_of_name: BTreeMap<String, usize>,
     /// Duplicates count too, so that no job can keep us busy.
     offered: usize,
@@ -78,7 +117,7 @@ struct Cases {
 
 impl Cases {
     fn add(&mut self, mut case: Case) {
-        if !self.seen.insert((case.suite.clone(), case.params.clone())) {
+        if !self.seen.insert(Case { obstacles: Vec::new(), ..case.clone() }) {
             return;
         }
         // A name leaves out the keys, so two cases can come to the same one.
@@ -91,222 +130,123 @@ impl Cases {
     }
 }
 
-/// A repeated key keeps its first place and takes its last value.
-fn last_wins<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Vec<&'a Entry> {
-    let (mut kept, mut places) = (Vec::new(), BTreeMap::new());
-    for entry in entries {
-        let place = *places.entry(&entry.name).or_insert(kept.len());
-        match kept.get_mut(place) {
-            Some(earlier) => *earlier = entry,
-            None => kept.push(entry),
+impl Expansion<'_> {
+    fn names(&self) -> impl Iterator<Item = &str> {
+        let suites = self.catalog.all().iter();
+        let in_scope = |suite: &&Suite| {
+            self.suites.is_empty() || self.suites.iter().any(|it| it.name == suite.name)
+        };
+        let params = suites
+            .clone()
+            .filter(in_scope)
+            .flat_map(|suite| &suite.params)
+            .map(|param| &*param.name);
+        let of_setup = self.setup_keys.iter().flat_map(|key| key.option_names().chain([key.name]));
+        let fixed: Vec<&str> = of_setup.chain(HEADERS).chain(setup::NEEDS).collect();
+        let of_suites = suites.flat_map(|suite| &suite.keys).map(String::as_str);
+        params.chain(of_suites).chain(fixed)
+    }
+
+    fn knows(&self, name: &str) -> bool {
+        self.names().any(|known| known == name || Some(known) == alias_of(name))
+            || PASSED_OVER.contains(&name)
+            || keys::is_unsupported(name)
+            || setup::option_at_top(&self.setup_keys, name).is_some()
+    }
+
+    fn unknown(&self, at: &Node, name: &str) -> Error {
+        at.unknown("key", name, self.names())
+    }
+
+    /// The result says why the document is no whole job, if it is none.
+    fn add(
+        &mut self,
+        layer: &Layer,
+        suites: &[(&Suite, &Node)],
+        start: &Node,
+    ) -> Result<Option<Error>> {
+        if suites.is_empty() {
+            let problem = start.error("this job names no suite");
+            return Ok(Some(
+                problem.hint("add a suite's name as a key; `slowhound suites list` has them"),
+            ));
         }
+        if let (Some(_), Some(later)) = (layer.get("nr_task"), layer.get("nr_threads"))
+            && ["nr_task", "nr_threads"]
+                .iter()
+                .any(|name| suites.iter().all(|it| it.0.param(name).is_none()))
+        {
+            return Err(later.key.error("`nr_task` and `nr_threads` mean the same here; keep one"));
+        }
+        let mut needs = BTreeMap::new();
+        for entry in layer.entries().filter(|entry| setup::NEEDS.contains(&&*entry.name)) {
+            needs.insert(entry.name.clone(), setup::read_need(entry)?);
+        }
+        for (suite, named_at) in suites {
+            let mut product = vec![Vec::new()];
+            for entry in layer.entries() {
+                if let Some(choices) = self.choices(suite, layer, entry) {
+                    product = matrix::cross(product, &choices?, &entry.key)?;
+                }
+            }
+            self.cases.offered += product.len();
+            if self.cases.offered > MAX_CASES {
+                return Err(matrix::too_many(named_at));
+            }
+            for picks in product {
+                let case = Case { needs: needs.clone(), ..matrix::case_of(&suite.name, &picks) };
+                match case.mistake(suite) {
+                    Some(problem) if case.obstacles.is_empty() => {
+                        return Ok(Some(named_at.error(problem)));
+                    }
+                    _ => self.cases.add(case),
+                }
+            }
+        }
+        Ok(None)
     }
-    kept
-}
 
-fn param_of(suite: &Suite, name: &str) -> Option<&'static Param> {
-    suite.params.iter().find(|param| param.0 == name)
-}
-
-fn expand_document(
-    document: &Node,
-    entries: &[&Entry],
-    cases: &mut Cases,
-) -> std::result::Result<(), Problem> {
-    let suites = suites_of(entries);
-    for entry in entries {
-        check_key(entry, &suites)?;
-    }
-    if suites.is_empty() {
-        let names: Vec<&str> = SUITES.iter().map(|suite| suite.name).collect();
-        let problem = format!("this job names no suite; add one of: {}", names.join(", "));
-        return Err(Problem::Incomplete(document.error(problem)));
-    }
-    for (suite, named_at) in suites {
-        let mut combinations = vec![Params::default()];
-        for entry in entries {
-            let choices = if suite.keys.contains(&&*entry.name) {
-                choices_of_program(suite, entry)?
-            } else if let Some(param) = param_of(suite, &entry.name) {
-                choices_of_axis(param, entry)?
+    /// None if the key means nothing to this suite.
+    fn choices(&self, suite: &Suite, layer: &Layer, entry: &Entry) -> Option<Result<Choices>> {
+        let name = &*entry.name;
+        if let Some(place) = suite.keys.iter().position(|key| key == name) {
+            let is_misplaced = place > 0 && suite.name == "fio" && layer.get("testcase").is_some();
+            return Some(if is_misplaced {
+                matrix::of_misplaced(suite, entry)
             } else {
-                continue;
-            };
-            combinations = cross(&combinations, &choices, entry)?;
+                matrix::of_suite(suite, entry)
+            });
         }
-        cases.offered += combinations.len();
-        if cases.offered > MAX_CASES {
-            return Err(too_many(named_at).into());
+        if let Some(key) = self.setup_keys.iter().find(|key| key.name == name) {
+            return Some(matrix::of_setup(key, entry));
         }
-        for params in combinations {
-            (suite.invocations)(&params, 1)
-                .map_err(|problem| Problem::Incomplete(named_at.error(problem)))?;
-            cases.add(Case::new(suite.name, params));
-        }
+        let is_outranked = suite.param(name).is_none()
+            && alias_of(name).is_some_and(|own| layer.get(own).is_some());
+        matrix::of_param(suite, entry, false)
+            .filter(|_| !is_outranked)
+            .or_else(|| keys::is_unsupported(name).then(|| matrix::of_unsupported(entry)))
+            .or_else(|| {
+                setup::option_at_top(&self.setup_keys, name)
+                    .map(|kind| matrix::of_option(name, &kind, entry))
+            })
     }
-    Ok(())
 }
 
-/// The suites whose keys are present, or failing that, the one that the header names.
-fn suites_of<'a>(entries: &[&'a Entry]) -> Vec<(&'static Suite, &'a Node)> {
+fn keyed_suites<'a, 'b>(catalog: &'a Catalog, layer: &'b Layer) -> Vec<(&'a Suite, &'b Node)> {
     let mut suites: Vec<(&Suite, &Node)> = Vec::new();
-    for entry in entries {
-        let suite = SUITES.iter().find(|suite| suite.keys.contains(&&*entry.name));
-        if let Some(suite) = suite.filter(|suite| suites.iter().all(|s| s.0.name != suite.name)) {
-            suites.push((suite, &entry.key));
-        }
-    }
-    if suites.is_empty() {
-        suites.extend(entries.iter().find_map(|entry| {
-            let name = entry.value.text().ok().filter(|_| HEADER_KEYS.contains(&&*entry.name))?;
-            let suite = SUITES.iter().find(|suite| suite.name == name)?;
-            Some((*suite, &entry.value))
-        }));
+    for entry in layer.entries() {
+        let is_new = |suite: &&Suite| suites.iter().all(|known| known.0.name != suite.name);
+        suites.extend(
+            catalog.selected_by(&entry.name).filter(is_new).map(|suite| (suite, &entry.key)),
+        );
     }
     suites
 }
 
-fn check_key(entry: &Entry, suites: &[(&Suite, &Node)]) -> Result<()> {
-    let Entry { name, key, .. } = entry;
-    let mut valid = HEADER_KEYS.to_vec();
-    valid.extend(SUITES.iter().flat_map(|suite| suite.keys));
-    let in_scope =
-        |suite: &&&Suite| suites.is_empty() || suites.iter().any(|s| s.0.name == suite.name);
-    let params = SUITES.iter().filter(in_scope).flat_map(|suite| suite.params);
-    valid.extend(params.map(|param| param.0));
-    if valid.contains(&name.as_str()) {
-        Ok(())
-    } else if UNSUPPORTED_KEYS.contains(&name.as_str()) {
-        Err(key.error(format!(
-            "slowhound cannot honour LKP's key `{name}`, and will not run the job without it"
-        )))
-    } else {
-        Err(key.unknown("key", name, valid))
-    }
-}
-
-/// A program's value is a map of parameters, or a list of such maps as alternatives.
-fn choices_of_program(suite: &Suite, program: &Entry) -> Result<Vec<Params>> {
-    let mut choices = Vec::new();
-    for alternative in program.value.items() {
-        let mut combinations = vec![Params::default()];
-        for entry in last_wins(alternative.entries()?) {
-            let param = param_of(suite, &entry.name).ok_or_else(|| {
-                let what = format!("{} parameter", suite.name);
-                entry.key.unknown(&what, &entry.name, suite.params.iter().map(|param| param.0))
-            })?;
-            combinations = cross(&combinations, &choices_of_axis(param, entry)?, entry)?;
-        }
-        choices.append(&mut combinations);
-        if choices.len() > MAX_CASES {
-            return Err(too_many(&program.key));
-        }
-    }
-    if choices.is_empty() {
-        choices.push(Params::default());
-    }
-    Ok(choices)
-}
-
-fn choices_of_axis(&Param(name, kind): &Param, entry: &Entry) -> Result<Vec<Params>> {
-    let choice = |node: &Node| {
-        if node.is_null() {
-            return Ok(Params::default());
-        }
-        kind.check(name, node)?;
-        Ok(Params([(name.to_owned(), node.string()?)].into()))
-    };
-    match &entry.value.value {
-        Value::List(items) if items.is_empty() => {
-            Err(entry.key.error(format!("`{name}` is an empty list, which leaves no cases")))
-        }
-        Value::List(items) => items.iter().map(choice).collect(),
-        _ => Ok(vec![choice(&entry.value)?]),
-    }
-}
-
-/// Earlier keys change slowest.
-fn cross(earlier: &[Params], later: &[Params], at: &Entry) -> Result<Vec<Params>> {
-    if earlier.len().saturating_mul(later.len()) > MAX_CASES {
-        return Err(too_many(&at.key));
-    }
-    let mut product = Vec::new();
-    for (first, second) in earlier.iter().flat_map(|a| later.iter().map(move |b| (a, b))) {
-        if let Some(name) = second.0.keys().find(|name| first.0.contains_key(*name)) {
-            let problem = format!("`{name}` is set both at the top and under its suite");
-            return Err(at.key.error(problem));
-        }
-        product.push(Params(first.0.clone().into_iter().chain(second.0.clone()).collect()));
-    }
-    Ok(product)
-}
-
-fn too_many(at: &Node) -> Error {
-    at.error(format!("the job expands to over {MAX_CASES} cases"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn names(text: &str) -> Result<Vec<String>> {
-        let (name, text) = ("job.yaml".into(), text.into());
-        Ok(expand(Source { name, text })?.into_iter().map(|case| case.name).collect())
-    }
-
-    fn problem(text: &str) -> String {
-        names(text).unwrap_err().message.lines().next().unwrap().to_owned()
-    }
-
-    #[test]
-    fn the_first_list_changes_slowest_and_names_follow_key_order() {
-        let job = "nr_threads: [100%, 1]\niterations: 8\nhackbench:\n  ipc: [pipe, socket]\n";
-        let expected = ["pipe-8-100%", "socket-8-100%", "pipe-8-1", "socket-8-1"];
-        assert_eq!(names(job).unwrap(), expected.map(|name| format!("hackbench-{name}")));
-    }
-
-    #[test]
-    fn later_documents_are_laid_over_the_first_and_do_not_accumulate() {
-        let job = "suite: micro\nnr_task: 1\n---\nnr_task: 2\nmicro: {test: brk}\n\
-                   ---\nmicro: {test: [fork, fork]}\n";
-        assert_eq!(names(job).unwrap(), ["micro-2-brk", "micro-1-fork"]);
-    }
-
-    #[test]
-    fn a_list_of_maps_gives_alternatives_and_clashing_names_are_told_apart() {
-        let job = "hackbench:\n- {fds: 5}\n- {loops: 5}\n";
-        assert_eq!(names(job).unwrap(), ["hackbench-5", "hackbench-5~2"]);
-    }
-
-    #[test]
-    fn mistakes_are_shown_at_their_line_with_the_nearest_name() {
-        let cases = [
-            ("hackbnch:\n", "job.yaml:1:1: unknown key `hackbnch`; did you mean `hackbench`?"),
-            (
-                "hackbench:\n  lops: 5\n",
-                "job.yaml:2:3: unknown hackbench parameter `lops`; did you mean `loops`?",
-            ),
-            ("micro:\n  test: [pip]\n", "job.yaml:2:10: unknown test `pip`; did you mean `pipe`?"),
-            ("fio:\n", "job.yaml:1:1: fio needs a `test_size`"),
-            ("suite: fio\n---\nrw: read\n", "job.yaml:1:8: fio needs a `test_size`"),
-        ];
-        for (job, expected) in cases {
-            assert_eq!(problem(job), expected);
-        }
-    }
-
-    #[test]
-    fn what_cannot_be_honoured_is_refused() {
-        assert!(problem("fs: xfs\nhackbench:\n").contains("cannot honour LKP's key `fs`"));
-        assert!(problem("stress-ng: {test: $(reboot)}").contains("expected a name"));
-        assert!(problem("will-it-scale: {test: ../../bin/sh}").contains("expected a name"));
-        assert!(problem("").contains("names no suite"));
-    }
-
-    #[test]
-    fn a_huge_matrix_is_refused() {
-        let axis = format!("{:?}", (1..200).collect::<Vec<_>>());
-        let job = format!("hackbench:\n  fds: {axis}\n  loops: {axis}\n  iterations: {axis}\n");
-        assert!(problem(&job).contains("over 10000 cases"));
-    }
+fn suite_of_header<'a, 'b>(
+    catalog: &'a Catalog,
+    layer: &'b Layer,
+) -> Option<(&'a Suite, &'b Node)> {
+    let mut headers = HEADERS.iter().filter_map(|name| layer.get(name));
+    headers.find_map(|header| Some((catalog.find(header.value.text().ok()?).ok()?, &header.value)))
 }

@@ -1,35 +1,44 @@
 //! Jobs, and the cases that they expand to.
 
 mod expand;
+mod include;
+mod keys;
+mod layers;
+mod matrix;
+mod overrides;
+mod procedure;
+mod schema;
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 pub use expand::expand;
+pub use overrides::Override;
+pub use procedure::Procedure;
+pub use schema::schema;
 
-use crate::error::{Error, Result};
-use crate::suite::{self, Invocation, Params};
+use crate::suite::Params;
+
+pub struct Job {
+    pub cases: Vec<Case>,
+    /// Keys that change nothing in what is measured, and that slowhound passes over.
+    pub notes: Vec<String>,
+}
 
 /// One suite with fixed parameters.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Case {
     pub name: String,
     pub suite: String,
     pub params: Params,
+    /// How the machine is set up for it. A key that has no value of its own has an empty one.
+    pub setup: Params,
+    /// The `need_*` filters.
+    pub needs: BTreeMap<String, Vec<String>>,
+    /// Why no machine can run it as the job means it.
+    pub obstacles: Vec<String>,
 }
 
-impl Case {
-    /// Named as LKP names it: the values in the order of their keys, each cut to 31 characters.
-    pub fn new(suite: &str, params: Params) -> Self {
-        let tame =
-            |c: char| if c.is_ascii_alphanumeric() || "-+=:.%".contains(c) { c } else { '_' };
-        let part = |value: &String| value.chars().take(31).map(tame).collect::<String>();
-        let values: Vec<String> = params.0.values().map(part).collect();
-        let values = if values.is_empty() { "defaults".to_owned() } else { values.join("-") };
-        Self { name: format!("{suite}-{values}"), suite: suite.to_owned(), params }
-    }
-
-    pub fn invocations(&self, nr_cpu: u64) -> Result<Vec<Invocation>> {
-        (suite::find(&self.suite)?.invocations)(&self.params, nr_cpu)
-            .map_err(|problem| Error::input(format!("case {}: {problem}", self.name)))
-    }
-}
+#[cfg(test)]
+mod tests;

@@ -1,5 +1,8 @@
 //! A lab: the directory with the settings, jobs, machines and state.
 
+mod images;
+mod jobs;
+mod kits;
 mod mail_settings;
 mod schedule;
 mod settings;
@@ -16,8 +19,7 @@ pub use tree::Tree;
 
 use crate::build::BuildSettings;
 use crate::error::{Context, Error, Result};
-use crate::job::{self, Case};
-use crate::machine::{Machine, Program, Programs};
+use crate::machine::Machine;
 use crate::yaml::Source;
 use crate::{text, yaml};
 
@@ -50,7 +52,7 @@ impl Lab {
 
     /// Makes what is not there yet.
     pub fn open(root: &Path) -> Result<Self> {
-        for directory in ["jobs", "machines", "state"].map(|name| root.join(name)) {
+        for directory in ["jobs", "machines", "suites", "state"].map(|name| root.join(name)) {
             fs::create_dir_all(&directory).or_input_at("create", &directory)?;
         }
         let root = root.canonicalize().or_input_at("open", root)?;
@@ -71,16 +73,6 @@ impl Lab {
 
     pub fn lock_path(&self, name: &str) -> PathBuf {
         self.state().join("locks").join(name)
-    }
-
-    /// Where a kernel that was given as a file is kept.
-    pub fn image_path(&self, digest: &str) -> PathBuf {
-        self.state().join("images").join(digest)
-    }
-
-    /// By name, or by path if it looks like one.
-    pub fn job(&self, name: &str) -> Result<Vec<Case>> {
-        job::expand(JOBS.source(&self.root, name)?)
     }
 
     pub fn machine(&self, name: &str) -> Result<Machine> {
@@ -109,37 +101,6 @@ impl Lab {
             settings = settings.overridden_by(&self.tree(name)?.build);
         }
         Ok(settings.overridden_by(&machine.build))
-    }
-
-    pub fn programs(&self) -> Programs {
-        Programs::new(&self.state())
-    }
-
-    /// Where the host has one of a suite's programs: as the settings say, else on PATH.
-    pub fn find_program(&self, suite: &str, name: &str) -> Option<PathBuf> {
-        match self.settings.programs.get(suite) {
-            Some(file) if file.is_file() => Some(file.clone()),
-            Some(directory) => Some(directory.join(name)).filter(|file| file.is_file()),
-            None => which::which(name).ok(),
-        }
-    }
-
-    /// The lab's copy, taken now if this is its first use.
-    pub fn program(&self, suite: &str, name: &str) -> Result<Program> {
-        if let Some(copy) = self.programs().current(name) {
-            return Ok(copy);
-        }
-        let source = self.find_program(suite, name).ok_or_else(|| {
-            let error = match self.settings.programs.get(suite) {
-                Some(place) => Error::lab(format!("{name} is not in {}", place.display())),
-                None => Error::lab(format!("{name} is not on PATH")),
-            };
-            error.hint(format_args!(
-                "install {suite} (see `slowhound doctor`), or give its directory under \
-                 `programs:` in {SETTINGS_FILE}"
-            ))
-        })?;
-        self.programs().take(suite, name, &source)
     }
 }
 

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use url::Url;
 
+use super::shelf::SUITES;
 use super::{MailSettings, Tree};
 use crate::build::BuildSettings;
 use crate::error::Result;
 use crate::plan::Limits;
+use crate::setup::TOOLS;
 use crate::store::Database;
-use crate::suite::SUITES;
 use crate::text::units;
 use crate::yaml::{Fields, Node};
 
@@ -94,8 +95,9 @@ fn read_database(node: &Node, lab: &Path) -> Result<Database> {
 }
 
 fn read_programs(node: &Node, lab: &Path) -> Result<BTreeMap<String, PathBuf>> {
-    let installed = SUITES.iter().map(|suite| suite.name).filter(|name| *name != "micro");
-    let suites: Vec<&str> = installed.collect();
+    let own = SUITES.names(lab);
+    let coded = ["hackbench", "stress-ng", "fio", "will-it-scale", TOOLS];
+    let suites: Vec<&str> = coded.into_iter().chain(own.iter().map(String::as_str)).collect();
     let fields = Fields::of(node, &suites)?;
     let mut programs = BTreeMap::new();
     for suite in suites {

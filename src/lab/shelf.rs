@@ -1,4 +1,4 @@
-//! Jobs and machines by name: the lab's own file, or else the shipped one.
+//! Jobs, machines and suites by name: the lab's own file, or else the shipped one.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -25,9 +25,15 @@ macro_rules! shelf {
     };
 }
 
-pub const JOBS: Shelf =
-    shelf!("job" in "jobs": "smoke", "micro", "hackbench", "stress-ng", "fio", "will-it-scale");
-pub const MACHINES: Shelf = shelf!("machine" in "machines": "qemu-counted", "qemu", "local");
+pub const JOBS: Shelf = shelf!("job" in "jobs": "smoke", "micro", "hackbench", "stress-ng", "fio", "will-it-scale", "mm", "scheduler", "file-systems", "network");
+pub const MACHINES: Shelf =
+    shelf!("machine" in "machines": "qemu-counted", "qemu", "qemu-server", "local");
+pub const SUITES: Shelf = shelf!("suite" in "suites":
+    "aim7", "compile", "dbench", "ebizzy", "fsmark", "fxmark", "iperf", "memcached", "netperf", "nginx",
+    "perf-bench-futex", "perf-bench-mem", "perf-bench-numa-mem", "perf-bench-sched-messaging",
+    "perf-bench-sched-pipe", "perf-bench-syscall", "pgbench", "pigz", "pts", "reaim", "redis", "sockperf",
+    "sqlite", "unixbench", "vm-scalability"
+);
 
 const EXTENSIONS: [&str; 2] = [".yaml", ".yml"];
 
@@ -39,13 +45,21 @@ pub fn is_name(text: &str) -> bool {
         && [".", ".lock", ".yaml", ".yml"].iter().all(|ending| !text.ends_with(ending))
 }
 
+/// Unlike a script or a note that may lie among the machines.
+fn is_host_file(path: &Path) -> bool {
+    let counts_cpus = |source: Source| source.text.lines().any(|line| line.starts_with("nr_cpu:"));
+    path.extension().is_none() && path.is_file() && read_source(path).is_ok_and(counts_cpus)
+}
+
 impl Shelf {
     pub fn names(&self, lab: &Path) -> BTreeSet<String> {
         let entries = fs::read_dir(lab.join(self.directory)).into_iter().flatten().flatten();
         let own = entries.filter_map(|entry| {
             let file =
                 entry.file_name().into_string().ok().filter(|file| !file.starts_with('.'))?;
-            EXTENSIONS.iter().find_map(|extension| file.strip_suffix(extension)).map(str::to_owned)
+            let is_host_file = self.directory == "machines" && is_host_file(&entry.path());
+            let stem = EXTENSIONS.iter().find_map(|extension| file.strip_suffix(extension));
+            stem.or(is_host_file.then_some(&file)).map(str::to_owned)
         });
         own.chain(self.shipped.iter().map(|file| file.0.to_owned())).collect()
     }
@@ -56,9 +70,11 @@ impl Shelf {
 
     fn own_file(&self, lab: &Path, name: &str) -> Option<PathBuf> {
         let directory = lab.join(self.directory);
-        let mut files =
-            EXTENSIONS.iter().map(|extension| directory.join(format!("{name}{extension}")));
-        files.find(|file| file.exists())
+        // LKP's host files have no extension.
+        let extensions = EXTENSIONS.iter().chain((self.directory == "machines").then_some(&""));
+        extensions
+            .map(|extension| directory.join(format!("{name}{extension}")))
+            .find(|file| file.is_file())
     }
 
     pub(super) fn source(&self, lab: &Path, name: &str) -> Result<Source> {
@@ -70,10 +86,8 @@ impl Shelf {
         if let Some(file) = self.own_file(lab, name) {
             return read_source(&file);
         }
-        match self.shipped.iter().find(|file| file.0 == name) {
-            Some((_, text)) => {
-                Ok(Source { name: format!("(shipped) {name}.yaml"), text: (*text).to_owned() })
-            }
+        match self.shipped(name) {
+            Some(source) => Ok(source),
             None => {
                 let advice = text::suggest(name, self.names(lab));
                 Err(Error::input(format!(
@@ -83,6 +97,11 @@ impl Shelf {
                 )))
             }
         }
+    }
+
+    pub(super) fn shipped(&self, name: &str) -> Option<Source> {
+        let (_, text) = self.shipped.iter().find(|file| file.0 == name)?;
+        Some(Source { name: format!("(shipped) {name}.yaml"), text: (*text).to_owned() })
     }
 
     /// A name in the settings, which must be on this shelf.

@@ -6,7 +6,7 @@
 # builders: 1                             # kernels that are built at once
 
 # build:                    # a tree or a machine may override any of it
-#   config: small           # or a make target such as defconfig, or a file
+#   config: small           # or server, a make target such as defconfig, or a file
 #   compiler: gcc           # or clang, gcc-13, clang-17, a path
 
 # programs:

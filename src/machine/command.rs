@@ -10,7 +10,7 @@ use crate::error::{Context, Error, Result};
 use crate::process::{self, Group, Script};
 use crate::suite::Execution;
 use crate::text::{self, format};
-use crate::wire::{Exit, MAX_OUTPUT};
+use crate::wire::{AGENT_NAME, Exit, MAX_OUTPUT};
 
 /// A script's way to say that the kernel is at fault, as for `git bisect run`.
 const KERNEL_FAILED: i32 = 125;
@@ -33,7 +33,7 @@ impl Scripts {
     pub(super) async fn boot(&self, machine: &Machine, order: &Order<'_>) -> Result<Observed> {
         // One group for the whole boot, so `boot` may leave a guest running for `run` to use.
         let mut session = Session { scripts: self, machine, order, group: Group::new()? };
-        let mut observed = Observed::default();
+        let mut observed = Observed::before(order);
         if let Some(script) = &self.boot {
             let log = order.directory.join(console::FILE);
             let (exit, output) = session.execute(script, "", machine.timeout, &log).await?;
@@ -46,13 +46,17 @@ impl Scripts {
             }
         }
         let log = order.directory.join("run.log");
-        for invocation in order.invocations {
-            let (command_line, started) = (invocation.command_line(), Instant::now());
-            let deadline = invocation.deadline + machine.timeout;
+        let steps = order.cases.iter().enumerate().flat_map(|(case, procedure)| {
+            procedure.script.invocations.iter().map(move |it| (case, &it.step))
+        });
+        for (case, step) in steps.collect::<Vec<_>>() {
+            let (command_line, started) = (text::shell_line(&step.launch.argv), Instant::now());
+            let deadline = step.deadline + machine.timeout;
             let mut executions: Vec<Execution> = Vec::new();
-            while invocation.repeat.wants_more(executions.len() as u64, started.elapsed())
+            while step.repeat.wants_more(executions.len() as u64, started.elapsed())
                 && executions.last().is_none_or(|last| last.exit == Exit::Code(0))
             {
+                let began = Instant::now();
                 let (exit, output) =
                     session.execute(&self.run, &command_line, deadline, &log).await?;
                 if blames_kernel(exit, &output) {
@@ -64,9 +68,11 @@ impl Scripts {
                 if exit == Exit::TimedOut {
                     return Err(failure_of(&self.run, exit, &output, deadline));
                 }
-                executions.push(Execution { command_line: command_line.clone(), exit, output });
+                let exit = if output.len() as u64 >= MAX_OUTPUT { Exit::Flooded } else { exit };
+                let (command_line, elapsed) = (command_line.clone(), Some(began.elapsed()));
+                executions.push(Execution { command_line, exit, elapsed, output });
             }
-            observed.executions.push(executions);
+            observed.cases[case].executions.extend(executions);
         }
         Ok(observed)
     }
@@ -102,7 +108,9 @@ impl Session<'_> {
         log: &Path,
     ) -> Result<(Exit, String)> {
         let Order { agent, image, seed, .. } = self.order;
-        let agent = PathBuf::from(agent.executable_in(&agent.directory));
+        let agent = agent.directory.join("bin").join(AGENT_NAME);
+        let cmdline =
+            [self.scripts.cmdline.clone()].into_iter().chain(self.order.outfit().arguments);
         // So that a script which runs the command on this host finds the agent.
         let inherited = env::var_os("PATH").unwrap_or_default();
         let path = env::split_paths(&inherited).chain(agent.parent().map(Path::to_owned));
@@ -113,7 +121,7 @@ impl Session<'_> {
             .env("SLOWHOUND_COMMAND", command_line)
             .env("SLOWHOUND_AGENT", &agent)
             .env("SLOWHOUND_MACHINE", &self.machine.name)
-            .env("SLOWHOUND_CMDLINE", &self.scripts.cmdline)
+            .env("SLOWHOUND_CMDLINE", cmdline.collect::<Vec<_>>().join(" ").trim())
             .env("SLOWHOUND_SEED", seed.to_string());
         fs::write(log, "").or_lab_at("write", log)?;
         process::log_to(&mut command, log)?;

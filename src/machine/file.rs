@@ -6,17 +6,20 @@ use std::time::Duration;
 use super::command::Scripts;
 use super::qemu::{Acceleration, Qemu};
 use super::{Kind, Machine};
+use crate::arch;
 use crate::build::BuildSettings;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::process::Script;
+use crate::setup::{Access, Hardware};
 use crate::text::{self, units};
 use crate::yaml::{self, Fields, Node, Source};
 
-const COMMON_KEYS: [&str; 7] = ["kind", "nr_cpu", "memory", "model", "brand", "build", "timeout"];
-const QEMU_KEYS: [&str; 4] = ["clock", "icount_shift", "accelerator", "kernel_cmdline_hw"];
-const COMMAND_KEYS: [&str; 3] = ["boot", "run", "kernel_cmdline_hw"];
+const COMMON_KEYS: [&str; 8] =
+    ["kind", "nr_cpu", "memory", "model", "brand", "build", "timeout", "kernel_cmdline_hw"];
+const QEMU_KEYS: [&str; 4] = ["clock", "icount_shift", "accelerator", "disk_size"];
+const COMMAND_KEYS: [&str; 2] = ["boot", "run"];
 
-/// LKP's keys for hardware that exists already. They describe it, and ask nothing of us.
+/// LKP's keys for what a machine has. A guest is given the nodes and the disks that they count.
 const HARDWARE_KEYS: [&str; 14] = [
     "nr_node",
     "hdd_partitions",
@@ -34,21 +37,30 @@ const HARDWARE_KEYS: [&str; 14] = [
     "local_run",
 ];
 
+pub const MACHINE_KEYS: [&[&str]; 4] = [&COMMON_KEYS, &QEMU_KEYS, &COMMAND_KEYS, &HARDWARE_KEYS];
+
+/// A guest's disks are sparse files that last for one boot, so they cost only what is written.
+const GUEST_DISKS: u64 = 12;
+pub const GUEST_DISK_SIZE: u64 = 8 << 30;
+
 #[derive(Clone, Copy, PartialEq)]
 enum KindName {
     Qemu,
     Local,
     Command,
+    Described,
 }
 
 impl Machine {
     pub fn read(name: &str, source: Source, lab: &Path) -> Result<Self> {
         let document = yaml::single_document(source)?;
-        let any_kind = [&COMMON_KEYS[..], &QEMU_KEYS, &COMMAND_KEYS, &HARDWARE_KEYS].concat();
-        let fields = Fields::of(&document, &any_kind)?;
+        let fields = Fields::of(&document, &MACHINE_KEYS.concat())?;
         let kinds =
             [("qemu", KindName::Qemu), ("local", KindName::Local), ("command", KindName::Command)];
-        let kind = fields.required("kind")?.choice("kind", &kinds)?;
+        let kind = match fields.get("kind") {
+            Some(kind) => kind.choice("kind", &kinds)?,
+            None => kind_of_host_file(&fields)?,
+        };
         refuse_keys_of_other_kinds(&document, kind)?;
 
         let cmdline = fields.optional("kernel_cmdline_hw", Node::string)?.unwrap_or_default();
@@ -56,6 +68,7 @@ impl Machine {
         let (kind, default_cpus, default_memory, default_timeout) = match kind {
             KindName::Qemu => (Kind::Qemu(read_qemu(&fields, cmdline)?), 1, Some(1 << 30), 60),
             KindName::Local => (Kind::Local, cpus, None, 60),
+            KindName::Described => (Kind::Described, 1, None, 60),
             KindName::Command => {
                 let scripts = Scripts {
                     boot: fields.optional("boot", |node| Script::read(node, lab))?,
@@ -77,12 +90,51 @@ impl Machine {
             })
         })?;
         let model = fields.get("brand").or(fields.get("model")).map(Node::text).transpose()?;
+        // LKP's line for starting a guest says nothing of the one that we start.
+        let model = model.filter(|model| !model.starts_with("qemu-system-"));
+        let (nr_cpu, is_guest) = (nr_cpu.unwrap_or(default_cpus), matches!(kind, Kind::Qemu(_)));
+        let nr_node = fields.optional("nr_node", |node| {
+            let fits = |nodes: &u64| *nodes <= 64 && (!is_guest || nr_cpu.is_multiple_of(*nodes));
+            node.parse(|text| {
+                units::count(text)
+                    .ok()
+                    .filter(fits)
+                    .ok_or("up to 64 nodes, which share the CPUs equally")
+            })
+        })?;
+        let disk_size = fields.optional("disk_size", |node| {
+            let enough = |text: &str| {
+                units::size(text).ok().filter(|bytes| (16 << 20..=1 << 43).contains(bytes))
+            };
+            node.parse(|text| enough(text).ok_or("a size from 16M to 8T"))
+        })?;
+        let disks = |medium: &str| {
+            Ok::<_, Error>(count_disks(&fields, medium)?.unwrap_or(if is_guest {
+                GUEST_DISKS
+            } else {
+                0
+            }))
+        };
+        let hardware = Hardware {
+            access: match kind {
+                Kind::Qemu(_) => Access::Guest,
+                Kind::Local => Access::Host,
+                Kind::Command(_) => Access::Scripts,
+                Kind::Described => Access::Described,
+            },
+            nr_cpu,
+            nr_node: nr_node.unwrap_or(1),
+            memory: memory.or(default_memory),
+            nr_hdd: disks("hdd")?,
+            nr_ssd: disks("ssd")?,
+            disk_size: disk_size.or(is_guest.then_some(GUEST_DISK_SIZE)),
+        };
         let timeout = fields.optional("timeout", |node| node.parse(units::duration))?;
         Ok(Self {
             name: name.to_owned(),
-            nr_cpu: nr_cpu.unwrap_or(default_cpus),
-            memory: memory.or(default_memory),
-            build: BuildSettings::read(&fields, lab)?,
+            hardware,
+            build: BuildSettings::read(&fields, lab)?
+                .with_drivers(fields.get("need_kconfig_hw").filter(|_| !is_guest))?,
             kind,
             model: model.map(text::one_line),
             timeout: timeout.unwrap_or(Duration::from_secs(default_timeout)),
@@ -90,12 +142,39 @@ impl Machine {
     }
 }
 
+fn kind_of_host_file(fields: &Fields) -> Result<KindName> {
+    let model = fields.optional("model", Node::text)?.unwrap_or_default();
+    if fields.optional("local_run", |node| node.parse(units::boolean))? == Some(true) {
+        Ok(KindName::Local)
+    } else if model.starts_with(arch::QEMU) {
+        Ok(KindName::Qemu)
+    } else if fields.get("nr_cpu").is_some()
+        && COMMAND_KEYS.iter().chain(&QEMU_KEYS).all(|key| fields.get(key).is_none())
+    {
+        Ok(KindName::Described)
+    } else {
+        fields.required("kind").map(|_| KindName::Described)
+    }
+}
+
+/// As the file counts them, or else as many as it lists.
+fn count_disks(fields: &Fields, medium: &str) -> Result<Option<u64>> {
+    let counted = fields.optional(&format!("nr_{medium}_partitions"), |node| {
+        node.parse(|text| text.parse::<u16>().map(u64::from).map_err(|_| "a number of disks"))
+    })?;
+    let listed = fields.list(&format!("{medium}_partitions"), |node| {
+        Ok(node.text()?.split_whitespace().count() as u64)
+    })?;
+    Ok(counted.or(listed.map(|counts| counts.iter().sum())))
+}
+
 fn refuse_keys_of_other_kinds(document: &Node, kind: KindName) -> Result<()> {
     let own = match kind {
-        KindName::Qemu => [&COMMON_KEYS[..], &QEMU_KEYS].concat(),
-        KindName::Local => [&COMMON_KEYS[..], &HARDWARE_KEYS].concat(),
-        KindName::Command => [&COMMON_KEYS[..], &COMMAND_KEYS, &HARDWARE_KEYS].concat(),
+        KindName::Qemu => &QEMU_KEYS[..],
+        KindName::Command => &COMMAND_KEYS,
+        KindName::Local | KindName::Described => &[],
     };
+    let own = [&COMMON_KEYS, &HARDWARE_KEYS[..], own].concat();
     match document.entries()?.iter().find(|entry| !own.contains(&entry.name.as_str())) {
         Some(entry) => {
             Err(entry.key.error(format!("`{}` does not apply to this kind of machine", entry.name)))

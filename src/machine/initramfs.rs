@@ -1,6 +1,6 @@
-//! The guest's whole root file system: the agent, its plan, and the programs that it runs.
+//! The guest's whole root file system: the agent, its plan, and the programs and modules for that.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use cpio::NewcBuilder;
 use tempfile::TempPath;
 
-use super::{Order, Program};
+use super::{Order, Program, monitor, programs};
+use crate::build::modules::{self, Modules};
 use crate::error::{Context, Result};
-use crate::wire::{AGENT_NAME, PLAN_PATH, Plan};
+use crate::wire::{self, AGENT_NAME, PLAN_PATH, Plan};
 
 const DIRECTORY: u32 = 0o040_755;
 const FILE: u32 = 0o100_755;
@@ -21,17 +22,31 @@ const CHARACTER_DEVICE: u32 = 0o020_666;
 const DEVICES: [(&str, u32, u32); 5] =
     [("console", 5, 1), ("ttyS1", 4, 65), ("null", 1, 3), ("zero", 1, 5), ("urandom", 1, 9)];
 
-/// Where a program's directory is in the guest.
+/// Where a program's directory is in the guest. Kits with the same files share one.
 pub fn place_of(program: &Program) -> PathBuf {
-    Path::new("/programs").join(&program.name)
+    Path::new("/programs").join(&program.digest)
 }
 
 /// An archive is only data, so device nodes and root's files need no privilege here.
-pub fn write(path: PathBuf, plan: &Plan, order: &Order) -> Result<TempPath> {
+pub fn write(path: PathBuf, order: &Order, image: &Path) -> Result<TempPath> {
+    let (offered, mut modules) =
+        (Modules::under(&image.with_file_name(modules::DIRECTORY)), BTreeMap::new());
+    // A module stays loaded, so only its first case needs to load it.
+    let plan = monitor::plan_of(order, place_of, |name| {
+        let files = offered
+            .needed_by([name])?
+            .into_iter()
+            .map(|it| (format!("/modules/{}.ko", it.name), it.bytes));
+        let files: Vec<(String, Vec<u8>)> =
+            files.filter(|file| !modules.contains_key(&file.0)).collect();
+        let paths = files.iter().map(|file| file.0.clone()).collect();
+        modules.extend(files);
+        Ok(paths)
+    })?;
     let file = File::create(&path).or_lab_at("create", &path)?;
     let path = TempPath::try_from_path(&path).or_lab_at("use", &path)?;
     let mut archive = Archive { out: BufWriter::new(file), directories: BTreeSet::new() };
-    archive.fill(plan, order).or_lab_at("write", &path)?;
+    archive.fill(&plan, order, &modules).or_lab_at("write", &path)?;
     Ok(path)
 }
 
@@ -41,22 +56,38 @@ struct Archive {
 }
 
 impl Archive {
-    fn fill(&mut self, plan: &Plan, order: &Order) -> io::Result<()> {
+    fn fill(
+        &mut self,
+        plan: &Plan,
+        order: &Order,
+        modules: &BTreeMap<String, Vec<u8>>,
+    ) -> io::Result<()> {
         for (name, major, minor) in DEVICES {
             let entry = self.entry(&Path::new("/dev").join(name), CHARACTER_DEVICE)?;
             self.add(entry.rdev_major(major).rdev_minor(minor), &[])?;
         }
-        let others = order.programs.iter().filter(|program| program.name != AGENT_NAME);
-        for program in others.chain([order.agent]) {
+        let programs = order.programs.iter().chain([&order.agent]);
+        let programs: BTreeMap<&String, &&Program> = programs.map(|it| (&it.digest, it)).collect();
+        for program in programs.values() {
             for file in &program.files {
-                let entry = self.entry(&place_of(program).join(file), FILE)?;
+                let own_path =
+                    file.strip_prefix(programs::ROOT).map(|path| Path::new("/").join(path));
+                let entry =
+                    self.entry(&own_path.unwrap_or_else(|_| place_of(program).join(file)), FILE)?;
                 self.add(entry, &fs::read(program.directory.join(file))?)?;
             }
         }
+        for (path, bytes) in modules {
+            let entry = self.entry(Path::new(path), FILE)?;
+            self.add(entry, bytes)?;
+        }
         let init = self.entry(Path::new("/init"), LINK)?;
-        self.add(init, order.agent.executable_in(&place_of(order.agent)).as_bytes())?;
+        self.add(
+            init,
+            place_of(order.agent).join("bin").join(AGENT_NAME).as_os_str().as_encoded_bytes(),
+        )?;
         let entry = self.entry(Path::new(PLAN_PATH), FILE)?;
-        self.add(entry, plan.encode().as_bytes())?;
+        self.add(entry, wire::encode(plan).as_bytes())?;
         cpio::newc::trailer(&mut self.out)?.flush()
     }
 

@@ -7,7 +7,7 @@ use tokio::process::Command;
 use super::monitor::{self, RESULTS};
 use super::{Machine, Observed, Order};
 use crate::error::{Context, Error, Result};
-use crate::{process, text};
+use crate::{process, text, wire};
 
 pub fn processor() -> String {
     let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
@@ -21,14 +21,14 @@ pub fn running_kernel() -> String {
 }
 
 pub async fn run(machine: &Machine, order: &Order<'_>) -> Result<Observed> {
-    let plan = monitor::plan_of(order, |program| program.directory.clone())?;
+    let plan = monitor::plan_of(order, |program| program.directory.clone(), |_| Ok(Vec::new()))?;
     let [plan_path, results, log] =
         ["plan", RESULTS, "agent.log"].map(|name| order.directory.join(name));
-    fs::write(&plan_path, plan.encode()).or_lab_at("write", &plan_path)?;
+    fs::write(&plan_path, wire::encode(&plan)).or_lab_at("write", &plan_path)?;
     // Removed even if a benchmark is interrupted with its files laid out.
     let scratch = tempfile::tempdir_in(order.directory).or_lab_at("write to", order.directory)?;
 
-    let mut agent = Command::new(order.agent.executable_in(&order.agent.directory));
+    let mut agent = Command::new(order.agent.directory.join("bin").join(wire::AGENT_NAME));
     agent.arg("run").arg(&plan_path).current_dir(scratch.path());
     process::log_to(&mut agent, &log)?;
     agent.stdout(File::create(&results).or_lab_at("create", &results)?);

@@ -6,26 +6,29 @@ mod file;
 mod initramfs;
 mod local;
 mod monitor;
+mod outcome;
 mod programs;
 mod qemu;
 
 use std::path::Path;
 use std::time::Duration;
 
-pub use programs::{Program, Programs};
+pub use file::MACHINE_KEYS;
+pub use outcome::{CaseOutcome, Observed};
+pub use programs::{Originals, Program, Programs};
 pub use qemu::kvm_obstacle;
 
 use crate::build::BuildSettings;
-use crate::error::Result;
-use crate::plan::{KernelFailure, MachineFacts};
-use crate::suite::{Execution, Invocation};
+use crate::error::{Error, Result};
+use crate::job::Procedure;
+use crate::plan::MachineFacts;
+use crate::setup::{Hardware, Outfit};
+use crate::wire::Profiler;
 use crate::{digest, text};
 
 pub struct Machine {
     pub name: String,
-    pub nr_cpu: u64,
-    /// In bytes.
-    pub memory: Option<u64>,
+    pub hardware: Hardware,
     pub build: BuildSettings,
     pub kind: Kind,
     /// What the machine's file says of its processor.
@@ -38,29 +41,29 @@ pub enum Kind {
     Qemu(qemu::Qemu),
     Local,
     Command(command::Scripts),
+    /// An LKP host file, which does not say how to reach the machine.
+    Described,
 }
 
 /// What one boot is to do.
 pub struct Order<'a> {
     /// None for a `local` machine.
     pub image: Option<&'a Path>,
-    pub invocations: &'a [Invocation],
-    /// Those that the invocations name, for the machines that use the lab's copies.
-    pub programs: &'a [Program],
+    /// They have one outfit.
+    pub cases: Vec<&'a Procedure>,
+    /// Those that the cases name, for the machines that use the lab's copies.
+    pub programs: Vec<&'a Program>,
     pub agent: &'a Program,
     pub seed: u32,
+    pub profiler: Option<Profiler>,
     /// An empty directory, where the console and the raw results stay.
     pub directory: &'a Path,
 }
 
-/// What came of a boot that the lab did not fail.
-#[derive(Default)]
-pub struct Observed {
-    /// The kernel's `uname -r`, where the machine tells.
-    pub release: Option<String>,
-    pub failure: Option<KernelFailure>,
-    /// For each invocation.
-    pub executions: Vec<Vec<Execution>>,
+impl Order<'_> {
+    fn outfit(&self) -> Outfit {
+        self.cases.first().map(|case| case.preparation.outfit.clone()).unwrap_or_default()
+    }
 }
 
 impl Machine {
@@ -69,6 +72,7 @@ impl Machine {
             Kind::Qemu(_) => "qemu",
             Kind::Local => "local",
             Kind::Command(_) => "command",
+            Kind::Described => "none",
         }
     }
 
@@ -83,10 +87,15 @@ impl Machine {
             Kind::Command(scripts) => {
                 ("run by the lab's scripts".to_owned(), scripts.digest(), None)
             }
+            Kind::Described => return Err(self.out_of_reach()),
         };
+        let Hardware { nr_cpu, nr_node, memory, disk_size, .. } = self.hardware;
         let mut parts: Vec<String> = self.model.iter().cloned().chain([nature]).collect();
-        parts.push(text::format::count(self.nr_cpu as usize, "CPU"));
-        parts.extend(self.memory.map(text::format::size));
+        parts.push(text::format::count(nr_cpu as usize, "CPU"));
+        parts.extend((nr_node > 1).then(|| format!("{nr_node} nodes")));
+        parts.extend(memory.map(text::format::size));
+        let disk_size = disk_size.filter(|&size| size != file::GUEST_DISK_SIZE);
+        parts.extend(disk_size.map(|size| format!("disks of {}", text::format::size(size))));
         let description = parts.join(", ");
         Ok(MachineFacts {
             name: self.name.clone(),
@@ -94,7 +103,7 @@ impl Machine {
             description,
             accelerator,
             counted: matches!(&self.kind, Kind::Qemu(qemu) if qemu.shift.is_some()),
-            nr_cpu: self.nr_cpu,
+            nr_cpu,
         })
     }
 
@@ -104,6 +113,15 @@ impl Machine {
             Kind::Qemu(qemu) => qemu.boot(self, order).await,
             Kind::Local => local::run(self, order).await,
             Kind::Command(scripts) => scripts.boot(self, order).await,
+            Kind::Described => Err(self.out_of_reach()),
         }
+    }
+
+    fn out_of_reach(&self) -> Error {
+        let error = Error::input(format!(
+            "the machine {} has no `kind`, so nothing can run on it",
+            self.name
+        ));
+        error.hint("add `kind: command` with the scripts that reach it, or `kind: qemu` for a guest of its size")
     }
 }

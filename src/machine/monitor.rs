@@ -10,10 +10,10 @@ use tokio::process::Command;
 
 use super::{Observed, Order, Program, console};
 use crate::error::{Context, Error, Result};
+use crate::job::Procedure;
 use crate::process::Group;
-use crate::suite::{Execution, Invocation};
 use crate::text::{self, format};
-use crate::wire::{Message, Plan, Step};
+use crate::wire::{self, Action, Launch, Message, Plan};
 
 /// In the boot's directory: the agent's messages.
 pub const RESULTS: &str = "results";
@@ -36,25 +36,53 @@ pub enum Ending {
     Flooded,
 }
 
-/// `place_of` says where the agent will find a program's directory.
-pub fn plan_of(order: &Order, place_of: fn(&Program) -> PathBuf) -> Result<Plan> {
-    let step = |invocation: &Invocation| {
-        let program = order.programs.iter().find(|program| program.name == invocation.program);
-        let program =
-            program.ok_or_else(|| Error::lab(format!("no copy of {}", invocation.program)))?;
-        let place = place_of(program);
-        let mut argv = vec![program.executable_in(&place)];
-        argv.extend(invocation.arguments.iter().cloned());
-        Ok(Step {
-            repeat: invocation.repeat,
-            deadline: invocation.deadline,
-            libraries: program.libraries_in(&place),
-            loader: program.loader.clone().unwrap_or_default(),
-            argv,
-        })
+/// `place_of` says where the agent will find a kit's directory. `modules_of` gives the files to
+/// load for a module, in order.
+pub fn plan_of(
+    order: &Order,
+    place_of: fn(&Program) -> PathBuf,
+    mut modules_of: impl FnMut(&str) -> Result<Vec<String>>,
+) -> Result<Plan> {
+    let locate = |launch: &mut Launch| {
+        if let Some(name) = &launch.kit {
+            let program = order.programs.iter().find(|program| program.kit.name == *name);
+            let program = program.ok_or_else(|| Error::lab(format!("no copy of {name}")))?;
+            (launch.kit, launch.loader) =
+                (Some(place_of(program).display().to_string()), program.loader.clone());
+        }
+        Ok::<(), Error>(())
     };
-    let steps = order.invocations.iter().map(step).collect::<Result<_>>()?;
-    Ok(Plan { seed: order.seed.into(), steps })
+    let mut cases = Vec::new();
+    for mut case in order.cases.iter().map(|procedure| procedure.plan()) {
+        for mut action in std::mem::take(&mut case.setup) {
+            match &mut action {
+                Action::Load { module } => {
+                    case.setup.extend(
+                        modules_of(module)?.into_iter().map(|module| Action::Load { module }),
+                    );
+                    continue;
+                }
+                Action::Run { launch, undo } => {
+                    [launch].into_iter().chain(undo).try_for_each(locate)?
+                }
+                _ => {}
+            }
+            case.setup.push(action);
+        }
+        case.steps.iter_mut().try_for_each(|step| locate(&mut step.launch))?;
+        cases.push(case);
+    }
+    Ok(Plan { seed: order.seed.into(), profiler: order.profiler, cases })
+}
+
+/// The longest that the agent may work on the case without a word.
+fn longest_silence(case: &Procedure) -> Duration {
+    let steps = case.script.invocations.iter().map(|invocation| invocation.step.deadline);
+    let actions = case.preparation.actions();
+    let tools = actions.iter().filter(|action| matches!(action, Action::Run { .. })).count() as u32;
+    // One more for the rest, such as writing back what the benchmark left in the cache.
+    let set_up = wire::TOOL_DEADLINE * (tools + u32::from(!actions.is_empty()));
+    steps.max().unwrap_or_default() + set_up
 }
 
 /// Runs `host`, which writes the agent's messages to [`RESULTS`]. The agent may stay silent for
@@ -68,8 +96,7 @@ pub async fn watch(
     let path = order.directory.join(RESULTS);
     let results = File::options().append(true).create(true).read(true).open(&path);
     let mut results = BufReader::new(results.or_lab_at("create", &path)?);
-    let executions = vec![Vec::new(); order.invocations.len()];
-    let (mut observed, mut is_done) = (Observed { executions, ..Observed::default() }, false);
+    let (mut observed, mut is_done) = (Observed::before(order), false);
     let (mut line, mut heard, mut patience) = (Vec::new(), Instant::now(), timeout);
 
     let mut group = Group::new()?;
@@ -80,38 +107,19 @@ pub async fn watch(
             && line.ends_with(b"\n")
         {
             let text = String::from_utf8_lossy(&line);
-            let message = Message::decode(text.trim_end_matches(['\r', '\n']));
+            let message = wire::decode(text.trim_end_matches(['\r', '\n']));
             line.clear();
-            // The same step again or the next one: allow for either.
-            let upcoming = match message {
-                Some(Message::Hello { release }) => {
-                    observed.release = Some(text::one_line(&release));
-                    0
-                }
-                Some(Message::Ran { step, exit, output }) if step < order.invocations.len() => {
-                    observed.executions[step].push(Execution {
-                        command_line: order.invocations[step].command_line(),
-                        exit,
-                        output: String::from_utf8_lossy(&output).into_owned(),
-                    });
-                    step
-                }
-                Some(Message::Done) => {
-                    is_done = true;
-                    order.invocations.len()
-                }
-                Some(Message::Fault { reason }) => {
-                    return Err(Error::lab(format!(
-                        "the agent failed: {}",
-                        text::one_line(&reason)
-                    )));
-                }
-                _ => return Err(Error::lab(format!("a message in {} is damaged", path.display()))),
-            };
-            let deadlines =
-                order.invocations.iter().skip(upcoming).take(2).map(|call| call.deadline);
+            if let Some(Message::Fault { reason }) = &message {
+                return Err(Error::lab(format!("the agent failed: {}", text::one_line(reason))));
+            }
+            is_done |= message == Some(Message::Done);
+            let case = message.and_then(|message| observed.take(message, order));
+            let case = case
+                .ok_or_else(|| Error::lab(format!("a message in {} is damaged", path.display())))?;
+            // More of this case, or the next one: allow for either.
+            let silences = order.cases.iter().skip(case).take(2).map(|case| longest_silence(case));
             (heard, patience) =
-                (Instant::now(), timeout + deadlines.max().unwrap_or_default() * slack);
+                (Instant::now(), timeout + silences.max().unwrap_or_default() * slack);
         }
         let console = fs::metadata(order.directory.join(console::FILE));
         match exited {

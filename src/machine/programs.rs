@@ -2,16 +2,19 @@
 //!
 //! Upgrading the host therefore changes no result until the owner asks for a refresh.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use lddtree::DependencyAnalyzer;
 use serde::{Deserialize, Serialize};
 
 use crate::digest;
 use crate::error::{Context, Error, Result};
+use crate::suite::Kit;
+use crate::text::{one_line, short_hash};
 use crate::wire::{AGENT_NAME, MICRO_VERSION};
 
 const AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/slowhound-agent"));
@@ -19,22 +22,39 @@ const AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/slowhound-agent")
 /// The C library loads it at run time to end a thread, so no program lists it.
 const UNWINDER: &str = "libgcc_s.so.1";
 
+/// In a copy: the files that keep their paths in a guest.
+pub const ROOT: &str = "root";
+
+/// All of it goes into a guest's memory.
+const MOST_BYTES: usize = 1 << 30;
+const MOST_DEPTH: usize = 16;
+
 pub struct Programs {
     root: PathBuf,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// Where the host has a kit's parts.
+pub struct Originals {
+    /// In the kit's order.
+    pub programs: Vec<PathBuf>,
+    pub files: Vec<PathBuf>,
+    pub libraries: Vec<PathBuf>,
+    pub home: Option<PathBuf>,
+}
+
+/// The copy of one kit.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Program {
-    pub name: String,
-    pub suite: String,
+    pub kit: Kit,
     /// Of all its files.
     pub digest: String,
-    /// What it was copied from.
+    /// What it was copied from, and that file's package and version.
     pub source: PathBuf,
+    pub package: Option<String>,
     /// The path at which it expects the dynamic loader. None if it needs none.
     pub loader: Option<String>,
-    /// A script needs an interpreter, which no guest has.
-    pub is_script: bool,
+    /// A program of it that needs an interpreter which it does not have.
+    pub unrunnable_script: Option<PathBuf>,
     /// Relative to `directory`.
     pub files: Vec<PathBuf>,
     #[serde(skip)]
@@ -42,22 +62,61 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn executable_in(&self, place: &Path) -> String {
-        place.join("bin").join(&self.name).to_string_lossy().into_owned()
-    }
-
-    pub fn libraries_in(&self, place: &Path) -> String {
-        let libraries = self.loader.as_ref().map(|_| place.join("lib"));
-        libraries.unwrap_or_default().to_string_lossy().into_owned()
-    }
-
     /// What starts a new series when it changes. The agent changes with every slowhound,
     /// its workloads do not.
     pub fn version(&self) -> String {
-        match self.name.as_str() {
+        match self.kit.name.as_str() {
             AGENT_NAME => format!("micro-{MICRO_VERSION}"),
             _ => self.digest.clone(),
         }
+    }
+
+    pub fn description(&self) -> String {
+        let version = short_hash(&self.version()).to_owned();
+        self.package.as_ref().map_or(version.clone(), |package| format!("{package} ({version})"))
+    }
+}
+
+/// What is to be copied, by its path in the copy.
+#[derive(Default)]
+struct Contents {
+    files: BTreeMap<PathBuf, Vec<u8>>,
+    loader: Option<String>,
+}
+
+impl Contents {
+    /// A file with its libraries, or a directory with all below it.
+    fn add(&mut self, source: &Path, target: PathBuf) -> Result<()> {
+        if source.is_dir() {
+            for entry in fs::read_dir(source).or_lab_at("read", source)?.flatten() {
+                let is_wanted = entry.file_name() != ".git"
+                    && (entry.path().is_file() || entry.path().is_dir());
+                if is_wanted && target.iter().count() < MOST_DEPTH {
+                    self.add(&entry.path(), target.join(entry.file_name()))?;
+                }
+            }
+            return Ok(());
+        }
+        let size = fs::metadata(source).or_lab_at("read", source)?.len() as usize;
+        if size + self.files.values().map(Vec::len).sum::<usize>() > MOST_BYTES {
+            return Err(Error::input(format!(
+                "with {}, a benchmark's files exceed 1G",
+                source.display()
+            )));
+        }
+        let bytes = fs::read(source).or_lab_at("read", source)?;
+        // An executable or a shared object, and not an object file that a build left behind.
+        if bytes.starts_with(b"\x7fELF") && matches!(bytes.get(16), Some(2 | 3)) {
+            let (loader, libraries) = libraries_of(source)?;
+            self.loader = self.loader.take().or(loader);
+            for (name, path) in libraries {
+                if let Entry::Vacant(place) = self.files.entry(Path::new("lib").join(name)) {
+                    place.insert(fs::read(&path).or_lab_at("read", &path)?);
+                }
+            }
+        }
+        self.files.insert(target, bytes);
+        Ok(())
     }
 }
 
@@ -67,15 +126,19 @@ impl Programs {
     }
 
     pub fn agent(&self) -> Result<Program> {
-        let files = [(Path::new("bin").join(AGENT_NAME), AGENT.to_vec())];
-        self.keep("micro", AGENT_NAME, Path::new("slowhound"), None, files.into())
+        let files = [(Path::new("bin").join(AGENT_NAME), AGENT.to_vec())].into();
+        self.keep(&Kit::of("micro", AGENT_NAME), Contents { files, loader: None })
     }
 
-    /// The copy in use, if there is one.
-    pub fn current(&self, name: &str) -> Option<Program> {
-        if name == AGENT_NAME {
-            return self.agent().ok();
+    /// The copy in use, if there is one of all that the kit lists.
+    pub fn current(&self, kit: &Kit) -> Option<Program> {
+        match &*kit.name {
+            AGENT_NAME => self.agent().ok(),
+            name => self.named(name).filter(|program| program.kit == *kit),
         }
+    }
+
+    fn named(&self, name: &str) -> Option<Program> {
         let record = fs::read(self.root.join(format!("{name}.json"))).ok()?;
         let mut program: Program = serde_json::from_slice(&record).ok()?;
         program.directory = self.root.join(&program.digest);
@@ -88,40 +151,45 @@ impl Programs {
             .filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".json")?.to_owned()))
             .collect();
         names.sort();
-        names.iter().filter_map(|name| self.current(name)).collect()
+        names.iter().filter_map(|name| self.named(name)).collect()
     }
 
-    /// Copies `source` and makes that the copy in use.
-    pub fn take(&self, suite: &str, name: &str, source: &Path) -> Result<Program> {
-        let executable = fs::read(source).or_lab_at("read", source)?;
-        let mut files = BTreeMap::new();
-        let mut loader = None;
-        if executable.starts_with(b"\x7fELF") {
-            let libraries;
-            (loader, libraries) = libraries_of(source)?;
-            for (name, path) in libraries {
-                files
-                    .insert(Path::new("lib").join(name), fs::read(&path).or_lab_at("read", &path)?);
+    /// Copies the originals, and makes that the copy in use.
+    pub fn take(&self, kit: &Kit, originals: &Originals) -> Result<Program> {
+        let (mut contents, mut unrunnable_script) = (Contents::default(), None);
+        for (name, source) in kit.programs.iter().zip(&originals.programs) {
+            let target = Path::new("bin").join(name);
+            contents.add(source, target.clone())?;
+            let interpreter = contents.files.get(&target).and_then(|bytes| interpreter_of(bytes));
+            if interpreter.is_some_and(|name| !kit.programs.contains(&name)) {
+                unrunnable_script = Some(source.clone());
             }
         }
-        files.insert(Path::new("bin").join(name), executable);
-        let program = self.keep(suite, name, source, loader, files)?;
+        for source in &originals.files {
+            contents
+                .add(source, Path::new(ROOT).join(source.strip_prefix("/").unwrap_or(source)))?;
+        }
+        for source in &originals.libraries {
+            contents.add(source, Path::new("lib").join(source.file_name().unwrap_or_default()))?;
+        }
+        originals.home.iter().try_for_each(|home| contents.add(home, "home".into()))?;
+        let source =
+            originals.home.as_ref().or(originals.programs.first()).cloned().unwrap_or_default();
+        let program = Program {
+            package: package_of(&source),
+            source,
+            unrunnable_script,
+            ..self.keep(kit, contents)?
+        };
 
-        let path = self.root.join(format!("{name}.json"));
+        let path = self.root.join(format!("{}.json", kit.name));
         let mut record = tempfile::NamedTempFile::new_in(&self.root).or_lab_at("write", &path)?;
         serde_json::to_writer_pretty(&mut record, &program).or_lab_at("write", &path)?;
         record.persist(&path).or_lab_at("write", &path)?;
         Ok(program)
     }
 
-    fn keep(
-        &self,
-        suite: &str,
-        name: &str,
-        source: &Path,
-        loader: Option<String>,
-        files: BTreeMap<PathBuf, Vec<u8>>,
-    ) -> Result<Program> {
+    fn keep(&self, kit: &Kit, Contents { files, loader }: Contents) -> Result<Program> {
         let digests: Vec<(&PathBuf, String)> =
             files.iter().map(|(path, bytes)| (path, digest::of_bytes(bytes))).collect();
         let digest = digest::of_value(&digests);
@@ -129,16 +197,8 @@ impl Programs {
         if !directory.is_dir() {
             self.write_whole(&directory, &files).or_lab_at("write", &directory)?;
         }
-        Ok(Program {
-            name: name.to_owned(),
-            suite: suite.to_owned(),
-            digest,
-            source: source.to_owned(),
-            loader,
-            is_script: files.values().any(|bytes| bytes.starts_with(b"#!")),
-            files: files.into_keys().collect(),
-            directory,
-        })
+        let files = files.into_keys().collect();
+        Ok(Program { kit: kit.clone(), digest, loader, files, directory, ..Program::default() })
     }
 
     /// The directory appears whole or not at all.
@@ -155,9 +215,40 @@ impl Programs {
             fs::write(&path, bytes)?;
             fs::set_permissions(&path, Permissions::from_mode(0o755))?;
         }
+        // For a benchmark that runs without privilege.
+        fs::set_permissions(&staging, Permissions::from_mode(0o755))?;
         // Another process may have written the same contents meanwhile.
         fs::rename(staging.path(), directory)
             .or_else(|cause| directory.is_dir().then_some(()).ok_or(cause))
+    }
+}
+
+/// The name of the program that a script's first line asks for.
+fn interpreter_of(bytes: &[u8]) -> Option<String> {
+    let line =
+        String::from_utf8_lossy(bytes.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?);
+    let mut names = line.split_whitespace().filter_map(|word| word.rsplit('/').next());
+    names.find(|name| *name != "env").map(str::to_owned)
+}
+
+/// As dpkg or rpm knows it.
+fn package_of(file: &Path) -> Option<String> {
+    let ask = |program: &str, arguments: &[&str]| {
+        let output = Command::new(program).args(arguments).output().ok()?;
+        output.status.success().then(|| one_line(&String::from_utf8_lossy(&output.stdout)))
+    };
+    let real = file.canonicalize().ok()?;
+    let path = real.to_str()?;
+    // A package may know its file by the path from before /bin became a link.
+    let owner = [Some(path), path.strip_prefix("/usr")]
+        .into_iter()
+        .flatten()
+        .find_map(|it| ask("dpkg-query", &["-S", it]));
+    match owner {
+        Some(owner) => {
+            ask("dpkg-query", &["-W", "-f", "${Package} ${Version}", owner.split(':').next()?])
+        }
+        None => ask("rpm", &["-qf", path]),
     }
 }
 

@@ -1,13 +1,16 @@
 //! A QEMU guest whose init is our agent.
 
-use std::fs::{self, OpenOptions};
+use std::fs::{self, File, OpenOptions};
+use std::path::PathBuf;
 
+use tempfile::TempPath;
 use tokio::process::Command;
 
 use super::monitor::{self, Ending, RESULTS};
 use super::{Machine, Observed, Order, console, initramfs, local};
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::process::{self, version_of};
+use crate::setup::{Hardware, Outfit};
 use crate::{arch, text};
 
 const INITRAMFS: &str = "initramfs";
@@ -38,6 +41,12 @@ pub fn kvm_obstacle() -> Option<String> {
     opened.err().map(|cause| format!("/dev/kvm does not open: {cause}"))
 }
 
+fn empty_disk(path: PathBuf, size: u64) -> Result<TempPath> {
+    let file = File::create(&path).or_lab_at("create", &path)?;
+    let disk = TempPath::try_from_path(&path).or_lab_at("use", &path)?;
+    file.set_len(size).or_lab_at("size", &path).map(|()| disk)
+}
+
 impl Qemu {
     pub fn accelerator(&self) -> Result<&'static str> {
         if self.acceleration == Acceleration::Tcg {
@@ -61,11 +70,16 @@ impl Qemu {
             (None, "kvm") => format!("QEMU {number} with KVM on {}", local::processor()),
             (None, _) => format!("QEMU {number}, emulated on {}", local::processor()),
         };
-        Ok((nature, format!("{version} {}", self.arguments(machine)?.join(" "))))
+        Ok((
+            nature,
+            format!("{version} {}", self.arguments(machine, &Outfit::default())?.join(" ")),
+        ))
     }
 
     /// All but what changes from boot to boot.
-    fn arguments(&self, machine: &Machine) -> Result<Vec<String>> {
+    fn arguments(&self, machine: &Machine, outfit: &Outfit) -> Result<Vec<String>> {
+        let Hardware { nr_cpu: cpus, nr_node, memory, .. } = machine.hardware;
+        let megabytes = (memory.unwrap_or_default() >> 20) / nr_node;
         let accelerator = self.accelerator()?;
         let cpu = if accelerator == "kvm" { "host" } else { arch::EMULATED_CPU };
         // Without ACPI, a guest finds its other CPUs only if each is a socket.
@@ -74,10 +88,22 @@ impl Qemu {
              -nodefaults -no-user-config -display none -nic none -no-reboot \
              -serial file:{} -serial file:{RESULTS} -initrd {INITRAMFS}",
             arch::QEMU_BOARD,
-            machine.memory.unwrap_or_default() >> 20,
+            megabytes * nr_node,
             console::FILE,
-            cpus = machine.nr_cpu,
         );
+        for node in (0..nr_node).filter(|_| nr_node > 1) {
+            let (first, last) = (node * cpus / nr_node, (node + 1) * cpus / nr_node - 1);
+            line += &format!(
+                " -object memory-backend-ram,id=m{node},size={megabytes}M \
+                 -numa node,memdev=m{node},cpus={first}-{last}"
+            );
+        }
+        // The host's own disk is not under test, so nothing waits for it.
+        for disk in 0..outfit.disks {
+            line += &format!(
+                " -drive file=disk{disk},format=raw,if=virtio,cache=unsafe,discard=unmap,werror=report"
+            );
+        }
         // Any oops ends the guest at once.
         let mut cmdline = format!("{} panic=-1 oops=panic", arch::GUEST_ARGUMENTS);
         if let Some(shift) = self.shift {
@@ -86,20 +112,24 @@ impl Qemu {
             cmdline += &format!(" {} norandmaps", arch::COUNTED_GUEST_ARGUMENTS);
         }
         let mut arguments: Vec<String> = line.split_whitespace().map(str::to_owned).collect();
-        arguments.extend(["-append".to_owned(), format!("{cmdline} {}", self.cmdline)]);
+        let cmdline = [&[cmdline, self.cmdline.clone()], &outfit.arguments[..]].concat().join(" ");
+        arguments.extend(["-append".to_owned(), cmdline]);
         Ok(arguments)
     }
 
     pub(super) async fn boot(&self, machine: &Machine, order: &Order<'_>) -> Result<Observed> {
         let image =
             order.image.ok_or_else(|| Error::input("a QEMU machine needs a kernel to boot"))?;
-        let plan = monitor::plan_of(order, initramfs::place_of)?;
-        // Removed when the boot ends: it is large, and tells nothing.
-        let _archive = initramfs::write(order.directory.join(INITRAMFS), &plan, order)?;
+        // Removed when the boot ends: they are large, and tell nothing.
+        let _archive = initramfs::write(order.directory.join(INITRAMFS), order, image)?;
+        let (outfit, size) = (order.outfit(), machine.hardware.disk_size.unwrap_or_default());
+        let disks = (0..outfit.disks)
+            .map(|disk| empty_disk(order.directory.join(format!("disk{disk}")), size));
+        let _disks = disks.collect::<Result<Vec<TempPath>>>()?;
 
         let log = order.directory.join("qemu.log");
         let mut qemu = Command::new(arch::QEMU);
-        qemu.current_dir(order.directory).args(self.arguments(machine)?);
+        qemu.current_dir(order.directory).args(self.arguments(machine, &outfit)?);
         qemu.arg("-kernel").arg(image).args(["-seed", &order.seed.to_string()]);
         process::log_to(&mut qemu, &log)?;
         let slack = if self.accelerator()? == "kvm" { 1 } else { EMULATION_SLACK };

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::claim::unexplained;
-use super::{Comparison, Culprit, Decision, Facts, Level, Obstacle, Target, TaskEnd};
+use super::{Comparison, Culprit, Decision, Facts, Level, Obstacle, Profile, Target, TaskEnd};
 use crate::stats::Verdict;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -36,6 +36,10 @@ pub struct Answer {
     dismissals: Vec<bool>,
 }
 
+fn kernels_in(profiles: &[Profile]) -> usize {
+    profiles.chunk_by(|one, other| one.kernel == other.kernel).count()
+}
+
 impl Answer {
     pub fn of(facts: &Facts) -> Self {
         let is_build = |end: &&TaskEnd| matches!(end, TaskEnd::Built | TaskEnd::DidNotBuild { .. });
@@ -47,7 +51,7 @@ impl Answer {
             obstacle: None,
             unexplained: Vec::new(),
             builds: facts.tasks.iter().flat_map(|task| &task.end).filter(is_build).count(),
-            boots: facts.boots().count(),
+            boots: facts.boots().count() + facts.profiles().map(kernels_in).sum::<usize>(),
             has_dropped_alert: facts.has_dropped_alert(),
             dismissals: Vec::new(),
         };

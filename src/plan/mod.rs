@@ -24,6 +24,7 @@ mod measure;
 mod narrowing;
 mod outlook;
 mod pairs;
+mod profiling;
 mod request;
 mod search;
 mod standings;
@@ -44,9 +45,10 @@ pub use decision::{
 use dispatch::Dispatch;
 pub use facts::Facts;
 pub use outlook::Outlook;
+pub use profiling::{Function, Profile, Profiling};
 pub use request::{
-    Alert, BuildFacts, CommandFacts, Ends, Kernel, Limits, MachineFacts, Origin, Question, Request,
-    Scope,
+    Alert, BuildFacts, CaseFacts, CommandFacts, Ends, Kernel, Limits, MachineFacts, Origin,
+    Question, Request, Scope, Variant,
 };
 pub use task::{Boot, Built, FailureKind, KernelFailure, Odds, Purpose, Run, Task, TaskEnd, Work};
 
@@ -78,6 +80,9 @@ impl<'a> Planner<'a> {
                 if facts.open_tasks().next().is_some() =>
             {
                 Step::Wait
+            }
+            Step::Decide(Decision::Finish) if let Some(work) = profiling::next(dispatch) => {
+                Step::Start(work)
             }
             step => step,
         }

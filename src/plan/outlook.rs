@@ -50,6 +50,9 @@ fn phase_of(dispatch: Dispatch, memory: &mut Memory) -> (String, f64) {
     let search_of = |commits: f64| commits.max(1.0).log2() * (costs.build + costs.boot) + checks;
 
     match (facts.latest_decision(), &request.question) {
+        _ if facts.open_tasks().any(|task| matches!(task.work, Work::Profile { .. })) => {
+            ("profiling".to_owned(), 2.0 * costs.boot)
+        }
         (_, Question::Measure { boots, .. }) => {
             let done = facts.boots().count();
             (

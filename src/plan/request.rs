@@ -3,12 +3,14 @@
 //! It names the lab's machine and build settings and fixes their digests, but holds no command:
 //! a worker takes those from its own files. The text of a `--run` command is kept only to be shown.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::{Gap, Profiling};
 use crate::bisect::Graph;
 use crate::job::Case;
 use crate::suite::{self, Better};
@@ -19,8 +21,13 @@ use crate::{digest, text};
 pub struct Request {
     pub question: Question,
     pub cases: Vec<Case>,
-    /// The job that each case came from, by the case's name.
-    pub jobs: BTreeMap<String, String>,
+    /// By the case's name.
+    pub case_facts: BTreeMap<String, CaseFacts>,
+    /// The job's cases that the machine cannot run.
+    pub left_out: Vec<Gap>,
+    /// What a [`Kernel::Varied`] runs instead.
+    pub variant: Option<Variant>,
+    pub profiling: Profiling,
     /// Judge only this metric, instead of each suite's headline ones.
     pub metric: Option<String>,
     pub machine: MachineFacts,
@@ -32,11 +39,31 @@ pub struct Request {
     pub build: Option<BuildFacts>,
     /// What is measured in place of a job.
     pub command: Option<CommandFacts>,
-    /// The digest of each benchmark program, by name.
-    pub programs: BTreeMap<String, String>,
     pub limits: Limits,
     /// None if it came from the command line.
     pub origin: Option<Origin>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CaseFacts {
+    /// The job that it came from, and the `--set` options that changed that.
+    pub job: String,
+    pub overrides: Vec<String>,
+    /// Its suite's sentence, and the metrics that are judged unasked.
+    pub about: String,
+    pub headlines: Vec<String>,
+    /// Only to be shown.
+    pub commands: Vec<String>,
+    /// Of the commands, the programs and the set-up.
+    pub digest: String,
+}
+
+/// The same kernel with one key changed. Its cases have the names of the request's own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Variant {
+    pub cases: Vec<Case>,
+    pub case_facts: BTreeMap<String, CaseFacts>,
+    pub machine: MachineFacts,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -80,6 +107,8 @@ pub enum Kernel {
     Relinked { commit: String, layout: u32 },
     /// A file that the user gave, by its digest.
     Image(String),
+    /// Under the request's variant.
+    Varied(Box<Self>),
     /// Whatever a `local` machine is running.
     Running,
 }
@@ -150,10 +179,24 @@ impl Request {
             }
         };
         let series_on = |machine| self.cases.iter().map(move |case| self.series_of(case, machine));
-        let series: Vec<String> = self.machines().flat_map(series_on).collect();
+        let mut series: Vec<String> = self.machines().flat_map(series_on).collect();
+        if let Some(Variant { case_facts, machine, .. }) = &self.variant {
+            series.extend(
+                case_facts.values().map(|facts| format!("{} {}", machine.digest, facts.digest)),
+            );
+        }
         let limits = (self.limits.min_effect_pct, self.limits.max_boots);
         let branch = self.origin.as_ref().map(|origin| (&origin.tree, &origin.branch));
         digest::of_value(&(question, series, &self.metric, limits, branch))
+    }
+
+    pub fn as_seen_by(&self, kernel: &Kernel) -> Cow<'_, Self> {
+        match (kernel, self.variant.clone()) {
+            (Kernel::Varied(_), Some(Variant { cases, case_facts, machine })) => {
+                Cow::Owned(Self { cases, case_facts, machine, ..self.clone() })
+            }
+            _ => Cow::Borrowed(self),
+        }
     }
 
     pub fn ends(&self) -> Option<&Ends> {
@@ -186,23 +229,18 @@ impl Request {
 
     /// Samples are comparable only within one series.
     pub fn series_of(&self, case: &Case, machine: &MachineFacts) -> String {
-        let invocations = case.invocations(machine.nr_cpu).unwrap_or_default();
-        let programs = invocations.iter().map(|call| self.programs.get(&call.program));
         let build = self.build.as_ref().map(|build| &build.digest);
-        digest::of_value(&(
-            &machine.digest,
-            build,
-            programs.collect::<Vec<_>>(),
-            &case.suite,
-            &case.params,
-        ))
+        let own = self.case_facts.get(&case.name).map(|facts| &facts.digest);
+        digest::of_value(&(&machine.digest, build, own))
     }
 
     pub fn judges(&self, case: &Case, metric: &str) -> bool {
         match &self.metric {
             Some(wanted) => metric == wanted || metric == format!("{}.{wanted}", case.suite),
-            None if self.command.is_some() => true,
-            None => suite::find(&case.suite).is_ok_and(|suite| (suite.is_headline)(metric)),
+            None => self
+                .case_facts
+                .get(&case.name)
+                .is_some_and(|it| suite::is_headline(&it.headlines, metric)),
         }
     }
 }
@@ -229,6 +267,7 @@ impl Kernel {
     pub fn commit(&self) -> Option<&str> {
         match self {
             Self::Commit(commit) | Self::Relinked { commit, .. } => Some(commit),
+            Self::Varied(kernel) => kernel.commit(),
             Self::Image(_) | Self::Running => None,
         }
     }
@@ -242,7 +281,8 @@ impl Kernel {
 
     /// Whether they differ at most in layout.
     pub fn has_code_of(&self, other: &Self) -> bool {
-        self == other || (self.commit().is_some() && self.commit() == other.commit())
+        let is_plain = |kernel: &Self| matches!(kernel, Self::Commit(_) | Self::Relinked { .. });
+        self == other || (is_plain(self) && is_plain(other) && self.commit() == other.commit())
     }
 }
 
@@ -254,6 +294,7 @@ impl Display for Kernel {
                 write!(out, "{} in layout {layout}", text::short_hash(commit))
             }
             Self::Image(digest) => write!(out, "image {}", text::short_hash(digest)),
+            Self::Varied(kernel) => write!(out, "the variant of {kernel}"),
             Self::Running => write!(out, "the running kernel"),
         }
     }

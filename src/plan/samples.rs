@@ -17,12 +17,27 @@ pub fn bisection_of(graph: Graph, cases: &[&str]) -> Request {
         head: Kernel::Commit(graph.hash(graph.size() - 1).into()),
     };
     let params = Params([("test".into(), "pipe".into())].into());
-    let case =
-        |name: &&str| Case { name: (*name).into(), suite: "micro".into(), params: params.clone() };
+    let case = |name: &&str| Case {
+        name: (*name).into(),
+        suite: "micro".into(),
+        params: params.clone(),
+        ..Case::default()
+    };
+    let facts = CaseFacts {
+        job: "smoke".into(),
+        about: "micro calls one short kernel path in a loop and counts the calls per second."
+            .into(),
+        headlines: vec!["*".into()],
+        commands: vec!["slowhound-agent micro pipe process 1 100".into()],
+        ..CaseFacts::default()
+    };
     Request {
         question: Question::Bisect { ends, graph, scope: Scope::Worst, alert: None },
         cases: cases.iter().map(case).collect(),
-        jobs: cases.iter().map(|&name| (name.into(), "smoke".into())).collect(),
+        case_facts: cases.iter().map(|&name| (name.into(), facts.clone())).collect(),
+        left_out: Vec::new(),
+        variant: None,
+        profiling: Profiling::Off,
         metric: None,
         machine: MachineFacts {
             name: "rack-1".into(),
@@ -41,7 +56,6 @@ pub fn bisection_of(graph: Graph, cases: &[&str]) -> Request {
             layouts: false,
         }),
         command: None,
-        programs: Default::default(),
         limits: Limits { min_effect_pct: 1.0, max_boots: 60 },
         origin: None,
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, Inspection, Kernel, Suspect, Target};
+use super::{Failure, Inspection, Kernel, Profile, Suspect, Target};
 use crate::error::Error;
 use crate::suite::Reading;
 
@@ -38,6 +38,11 @@ pub enum Work {
         machine: usize,
         /// Why a search chose this boot.
         odds: Option<Odds>,
+    },
+    /// On the first machine. Its boots give no samples.
+    Profile {
+        kernels: Vec<Kernel>,
+        cases: Vec<String>,
     },
 }
 
@@ -78,6 +83,9 @@ pub enum TaskEnd {
         inspection: Inspection,
     },
     Booted,
+    Profiled {
+        profiles: Vec<Profile>,
+    },
     /// Worth another try.
     LabFault {
         error: Error,
@@ -175,6 +183,7 @@ impl Task {
     pub fn machine(&self) -> Option<usize> {
         match self.work {
             Work::Boot { machine, .. } => Some(machine),
+            Work::Profile { .. } => Some(0),
             _ => None,
         }
     }
@@ -183,7 +192,7 @@ impl Task {
         match self.work {
             Work::Build { builder, .. } => Some(builder),
             Work::Survey | Work::Inspect { .. } => Some(0),
-            Work::Boot { .. } => None,
+            Work::Boot { .. } | Work::Profile { .. } => None,
         }
     }
 

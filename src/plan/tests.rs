@@ -117,6 +117,7 @@ impl World for Working<'_> {
             Work::Build { commit, .. } if lab.unbuildable.contains(commit) => {
                 (TaskEnd::DidNotBuild { failure: failure() }, vec![], 3.0)
             }
+            Work::Profile { .. } => (fault, vec![], 0.1),
             Work::Build { .. } => (TaskEnd::Built, vec![], 3.0),
             Work::Survey => (TaskEnd::Surveyed { idle: lab.idle.clone() }, vec![], 0.0),
             Work::Inspect { suspect } => {
@@ -176,6 +177,21 @@ fn a_merge_is_blamed_only_after_pairs_against_both_parents_and_across_its_branch
         _ => None,
     });
     assert_eq!(bases.collect::<Vec<_>>(), ["4", "1", "s3"]);
+}
+
+#[test]
+fn a_culprit_is_profiled_last_and_once_and_stands_even_if_that_fails() {
+    let request = Request { profiling: Profiling::Perf, ..bisection(MERGED, &["a"]) };
+    let facts = slower_at("5").facts_of(&request);
+    let wanted = Work::Profile {
+        kernels: vec![Kernel::of("m", 0), Kernel::of("5", 0)],
+        cases: vec!["a".into()],
+    };
+    assert_eq!(
+        facts.tasks.iter().position(|task| task.work == wanted),
+        Some(facts.tasks.len() - 1)
+    );
+    assert_eq!(blamed(&Answer::of(&facts)), ["5"]);
 }
 
 #[test]
@@ -360,7 +376,7 @@ fn when_both_ends_crash_it_is_the_labs_fault() {
 /// If this changes, an upgrade measures every head again and resumes nothing.
 #[test]
 fn a_requests_key_stays_what_it_was() {
-    assert_eq!(bisection(MERGED, &["a"]).key(), "69f08a91ae65474211db9cbe573501d8");
+    assert_eq!(bisection(MERGED, &["a"]).key(), "518d128f1c675b81e18db8dcc61e85b1");
 }
 
 #[test]

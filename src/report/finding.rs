@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Explanation;
 use crate::digest;
 use crate::error::{Error, Result};
 use crate::job::Case;
-use crate::plan::{BuildFacts, CommandFacts, Culprit, MachineFacts, Origin, Request};
+use crate::plan::{BuildFacts, CaseFacts, CommandFacts, Culprit, MachineFacts, Origin, Request};
 use crate::stats::Verdict;
 
 /// Of a range's commits, a report names this many.
@@ -26,7 +27,8 @@ pub struct Finding {
     /// The culprit, or the first of the candidates.
     pub commits: Vec<CommitInfo>,
     pub case: Case,
-    pub job: String,
+    pub case_facts: CaseFacts,
+    pub explanation: Explanation,
     pub machine: MachineFacts,
     /// The names of the like machines that shared the work.
     pub alike: Vec<String>,
@@ -45,7 +47,8 @@ impl Finding {
             culprit: culprit.clone(),
             commits,
             case: case.clone(),
-            job: request.jobs.get(name).cloned().unwrap_or_default(),
+            case_facts: request.case_facts.get(name).cloned().unwrap_or_default(),
+            explanation: Explanation::default(),
             machine: request.machine.clone(),
             alike: request.alike.iter().map(|machine| machine.name.clone()).collect(),
             build: request.build.clone(),

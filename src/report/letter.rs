@@ -1,14 +1,12 @@
 //! A finding as a plain-text mail. Prose stays within 75 columns; what is to be pasted is whole.
 
 use super::Finding;
-use crate::plan::{Check, CheckResult, CommandFacts, MetricResult};
+use crate::plan::{CaseFacts, Check, CheckResult, CommandFacts, MetricResult};
 use crate::stats::Verdict;
-use crate::suite;
 use crate::text::table::Table;
 use crate::text::{self, format, short_hash};
 
 const WIDTH: usize = 75;
-const OF_COMMAND: &str = "The result is the number that a command prints.";
 const MOST_OTHER_METRICS: usize = 10;
 
 /// In the shape that maintainers filter on: `[tree:branch] [subsystem] hash: metric N% kind`.
@@ -37,6 +35,7 @@ pub fn body(finding: &Finding, reporter: &str) -> String {
         opening(finding),
         measurement(finding),
         checks(finding),
+        finding.explanation.text(finding.kind() == Verdict::Improvement),
         other_metrics(finding),
         setting(finding),
         reproduction(finding),
@@ -124,19 +123,18 @@ fn measurement(finding: &Finding) -> String {
         percent => format!("{percent:.2}%"),
     };
     let boots = format!("{}, in pairs; they vary by {noise}", judgement.boots);
-    let mut text =
-        paragraph(suite::find(&finding.case.suite).map_or(OF_COMMAND, |suite| suite.about))
-            + &format!("  before    {base:>width$} {unit} (median; {direction} is better)\n")
-            + &format!("  after     {head:>width$} {unit}\n")
-            + &field("change", &change)
-            + &field("boots", &boots)
-            + &field(
-                "at head",
-                &format!(
-                    "{} against the base, from all commits together",
-                    format::change(finding.culprit.ends_change_pct)
-                ),
-            );
+    let mut text = paragraph(&finding.case_facts.about)
+        + &format!("  before    {base:>width$} {unit} (median; {direction} is better)\n")
+        + &format!("  after     {head:>width$} {unit}\n")
+        + &field("change", &change)
+        + &field("boots", &boots)
+        + &field(
+            "at head",
+            &format!(
+                "{} against the base, from all commits together",
+                format::change(finding.culprit.ends_change_pct)
+            ),
+        );
     if finding.culprit.is_layout_dependent() {
         text += "\n";
         text += &paragraph(
@@ -204,9 +202,10 @@ fn setting(finding: &Finding) -> String {
     if let Some(command) = &finding.command {
         text += &format!("  command   {}\n", text::one_line(&command.run));
     }
-    for invocation in finding.case.invocations(machine.nr_cpu).unwrap_or_default() {
-        text += &format!("  command   {}\n", invocation.command_line());
-    }
+    let setup = finding.case.setup.0.iter().map(|(key, value)| format!("{key}={value}"));
+    let setup: Vec<String> = setup.map(|it| it.trim_end_matches('=').to_owned()).collect();
+    text.extend((!setup.is_empty()).then(|| field("set-up", &setup.join(" "))));
+    text.extend(finding.case_facts.commands.iter().map(|line| format!("  command   {line}\n")));
     text
 }
 
@@ -216,7 +215,7 @@ fn reproduction(finding: &Finding) -> String {
     let words = what_to_run(
         finding.command.as_ref(),
         &finding.machine.name,
-        &finding.job,
+        &finding.case_facts,
         &finding.case.name,
     );
     let (first, rest) = words.split_at(2);
@@ -233,10 +232,11 @@ fn reproduction(finding: &Finding) -> String {
 pub fn what_to_run(
     command: Option<&CommandFacts>,
     machine: &str,
-    job: &str,
+    facts: &CaseFacts,
     case: &str,
 ) -> Vec<String> {
-    let mut words = vec!["--machine", machine, "--job", job, "--case", case];
+    let mut words = vec!["--machine", machine, "--job", &facts.job, "--case", case];
+    words.extend(facts.overrides.iter().flat_map(|change| ["--set", change]));
     if let Some(CommandFacts { run, build, better, checkout, .. }) = command {
         words = vec!["--better", better.word(), "--run", run];
         words.extend(build.iter().flat_map(|build| ["--build", build]));

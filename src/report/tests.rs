@@ -1,7 +1,7 @@
 //! Reports against the files in `tests/golden`. `UPDATE_GOLDEN=1` rewrites those.
 
 use super::*;
-use crate::plan::{Check, CheckKind, CheckResult, Origin, samples};
+use crate::plan::{Check, CheckKind, CheckResult, Function, Kernel, Origin, Profile, samples};
 
 const CASE: &str = "micro-200ms-pipe";
 
@@ -69,7 +69,29 @@ fn assert_golden(name: &str, finding: &Finding) {
 fn a_culprit_on_a_counted_machine() {
     let layouts = (CheckResult::Skipped, "a counted clock does not feel code layout");
     let revert = (CheckResult::Passed, "reverted on ffffffffffff: +5.2% in 5 fresh pairs");
-    assert_golden("culprit", &finding(&["a"], true, layouts, revert));
+    let profile = |in_write: u64| {
+        let function = |(name, samples): (&str, u64)| {
+            let callers =
+                ["vfs_write", "ksys_write", "do_syscall_64", "entry_SYSCALL_64_after_hwframe"];
+            Function { name: name.into(), samples, callers: callers.map(String::from).into() }
+        };
+        let functions = [("pipe_write", in_write), ("mutex_lock", in_write / 3), ("fput", 200)]
+            .map(function)
+            .into();
+        let (source, counters) = ("perf, cpu-clock".into(), Default::default());
+        Profile {
+            kernel: Kernel::Running,
+            case: CASE.into(),
+            source,
+            samples: 5000,
+            functions,
+            counters,
+        }
+    };
+    let pairs = vec![[4000.0, 4600.0].map(|it| [("vmstat.system.cs".to_owned(), it)].into()); 8];
+    let explanation =
+        Explanation::of(&pairs, Some([&profile(450), &profile(700)]), &["pipe_write".into()]);
+    assert_golden("culprit", &Finding { explanation, ..finding(&["a"], true, layouts, revert) });
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The lab's facts, in SQLite or PostgreSQL. One SQL text serves both.
 
+mod evidence;
 mod findings;
 mod history;
 mod mails;
@@ -15,6 +16,7 @@ use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{Any, AnyPool, AssertSqlSafe, Executor, SqlSafeStr, Transaction};
 
+pub use evidence::{RunEvidence, StoredBoot};
 pub use findings::StoredFinding;
 pub use mails::{Mail, MailState, StoredMail};
 pub use requests::{RequestRow, RequestState};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use sqlx::{AnyConnection, query, query_as, query_scalar};
 
-use super::{Store, from_json, from_word, now, to_json};
+use super::{RunEvidence, Store, from_json, from_word, now, to_json};
 use crate::error::Result;
 use crate::plan::{Boot, Built, Facts, Kernel, KernelFailure, Run, Task, TaskEnd, Work};
 use crate::suite::{Metric, Reading};
@@ -25,6 +25,7 @@ pub struct KernelRecord {
 pub struct BootRecord {
     pub kernel: Kernel,
     pub release: Option<String>,
+    pub snapshot: BTreeMap<String, String>,
     pub seconds: f64,
     pub failure: Option<KernelFailure>,
     /// Relative to the lab's state.
@@ -36,6 +37,36 @@ pub struct RunRecord {
     pub run: Run,
     pub series: String,
     pub raw_output: String,
+    /// The suite whose reader gave the status. None if something else did.
+    pub reader: Option<String>,
+    pub evidence: RunEvidence,
+}
+
+impl BootRecord {
+    pub fn empty(kernel: &Kernel, directory: String) -> Self {
+        let (kernel, snapshot) = (kernel.clone(), BTreeMap::new());
+        Self {
+            kernel,
+            release: None,
+            snapshot,
+            seconds: 0.0,
+            failure: None,
+            directory,
+            runs: Vec::new(),
+        }
+    }
+}
+
+impl RunRecord {
+    pub fn bare(run: Run, series: String) -> Self {
+        Self {
+            run,
+            series,
+            raw_output: String::new(),
+            reader: None,
+            evidence: RunEvidence::default(),
+        }
+    }
 }
 
 impl From<TaskEnd> for TaskResult {
@@ -196,8 +227,8 @@ impl Store {
 
 async fn add_boot(connection: &mut AnyConnection, task: i64, boot: &BootRecord) -> Result<()> {
     let boot_id: i64 = query_scalar(
-        "INSERT INTO boots (task_id, kernel, kernel_release, seconds, failure, directory) \
-         VALUES ($1, $2, $3, $4, $5, $6) RETURNING id",
+        "INSERT INTO boots (task_id, kernel, kernel_release, seconds, failure, directory, snapshot) \
+         VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING id",
     )
     .bind(task)
     .bind(to_json(&boot.kernel)?)
@@ -205,12 +236,13 @@ async fn add_boot(connection: &mut AnyConnection, task: i64, boot: &BootRecord) 
     .bind(boot.seconds)
     .bind(boot.failure.as_ref().map(to_json).transpose()?)
     .bind(&boot.directory)
+    .bind(to_json(&boot.snapshot)?)
     .fetch_one(&mut *connection)
     .await?;
-    for RunRecord { run, series, raw_output } in &boot.runs {
+    for RunRecord { run, series, raw_output, reader, evidence } in &boot.runs {
         let run_id: i64 = query_scalar(
-            "INSERT INTO runs (boot_id, case_name, series, status, reason, raw_output) \
-             VALUES ($1, $2, $3, $4, $5, $6) RETURNING id",
+            "INSERT INTO runs (boot_id, case_name, series, status, reason, raw_output, reader, evidence) \
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING id",
         )
         .bind(boot_id)
         .bind(&run.case)
@@ -219,21 +251,31 @@ async fn add_boot(connection: &mut AnyConnection, task: i64, boot: &BootRecord) 
         .bind(run.reading.reason.clone())
         // PostgreSQL's text cannot hold a NUL.
         .bind(raw_output.replace('\0', "\u{fffd}"))
+        .bind(reader.clone())
+        .bind(to_json(evidence)?)
         .fetch_one(&mut *connection)
         .await?;
-        for metric in &run.reading.metrics {
-            query(
-                "INSERT INTO samples (run_id, metric, value, unit, better) \
-                 VALUES ($1, $2, $3, $4, $5)",
-            )
-            .bind(run_id)
-            .bind(&metric.name)
-            .bind(metric.value)
-            .bind(&metric.unit)
-            .bind(metric.better.word())
-            .execute(&mut *connection)
-            .await?;
-        }
+        add_samples(connection, run_id, &run.reading.metrics).await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn add_samples(
+    connection: &mut AnyConnection,
+    run: i64,
+    metrics: &[Metric],
+) -> Result<()> {
+    for metric in metrics {
+        query(
+            "INSERT INTO samples (run_id, metric, value, unit, better) VALUES ($1, $2, $3, $4, $5)",
+        )
+        .bind(run)
+        .bind(&metric.name)
+        .bind(metric.value)
+        .bind(&metric.unit)
+        .bind(metric.better.word())
+        .execute(&mut *connection)
+        .await?;
     }
     Ok(())
 }

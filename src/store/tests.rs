@@ -33,17 +33,12 @@ async fn with_task(store: &Store) -> (i64, i64) {
 }
 
 fn boot(runs: &[Run], failure: Option<KernelFailure>) -> BootRecord {
-    let record =
-        |run: &Run| RunRecord { run: run.clone(), series: "s".into(), raw_output: "a\0b".into() };
+    let record = |run: &Run| RunRecord {
+        raw_output: "a\0b".into(),
+        ..RunRecord::bare(run.clone(), "s".into())
+    };
     let runs = runs.iter().map(record).collect();
-    BootRecord {
-        kernel: Kernel::Running,
-        release: None,
-        seconds: 1.5,
-        failure,
-        directory: "d".into(),
-        runs,
-    }
+    BootRecord { seconds: 1.5, failure, runs, ..BootRecord::empty(&Kernel::Running, "d".into()) }
 }
 
 async fn an_unfinished_request_is_resumed_and_a_finished_one_is_asked_anew(engine: Engine) {

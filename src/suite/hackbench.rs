@@ -2,35 +2,40 @@
 
 use std::time::Duration;
 
-use super::{Better, Invocation, Kind, Metric, Param, Params, Reading, Suite};
+use super::script::words_of;
+use super::{Better, Ground, Kind, Metric, Param, Params, Reading, Script, Suite, texts};
 use crate::wire::Repeat;
 
-pub static SUITE: Suite = Suite {
-    name: "hackbench",
-    keys: &["hackbench"],
-    about: "hackbench has groups of tasks pass small messages over pipes or sockets, \
-            which loads the scheduler and IPC.",
-    params: &[
-        Param("nr_threads", Kind::Tasks),
-        Param("mode", Kind::OneOf(&["process", "threads"])),
-        Param("ipc", Kind::OneOf(&["pipe", "socket"])),
-        Param("fds", Kind::Count),
-        Param("loops", Kind::Count),
-        Param("datasize", Kind::Size),
-        Param("iterations", Kind::Count),
-        Param("runtime", Kind::Time),
-    ],
-    invocations,
-    is_headline: |name| name == "hackbench.throughput",
-    read,
-};
+pub fn suite() -> Suite {
+    let about = "hackbench has groups of tasks pass small messages over pipes or sockets, \
+            which loads the scheduler and IPC.";
+    Suite {
+        params: Param::list([
+            ("nr_threads", Kind::Tasks),
+            ("mode", Kind::one_of(&["process", "threads"])),
+            ("ipc", Kind::one_of(&["pipe", "socket"])),
+            ("fds", Kind::Count),
+            ("loops", Kind::Count),
+            ("datasize", Kind::Size),
+            ("iterations", Kind::Count),
+            ("runtime", Kind::Time),
+        ]),
+        package: Some("rt-tests".to_owned()),
+        headlines: texts(["hackbench.throughput"]),
+        ..Suite::coded("hackbench", about, script, read)
+    }
+}
 
-fn invocations(params: &Params, nr_cpu: u64) -> Result<Vec<Invocation>, String> {
+/// Beyond this, the kernel's default limits get in the way.
+const USUAL_MOST_TASKS: u64 = 16_384;
+
+fn script(params: &Params, &Ground { nr_cpu, .. }: &Ground) -> Result<Script, String> {
     // In LKP's jobs `nr_threads` counts groups.
     let groups = params.tasks("nr_threads", nr_cpu).unwrap_or(nr_cpu);
     let fds = params.count("fds").unwrap_or(20);
     let loops = params.count("loops").unwrap_or((30_000 * nr_cpu / groups).max(1));
-    let mut line = format!("-g {groups} -f {fds} --{}", params.text("mode").unwrap_or("process"));
+    let mut line =
+        format!("hackbench -g {groups} -f {fds} --{}", params.text("mode").unwrap_or("process"));
     if params.text("ipc") == Some("pipe") {
         line += " --pipe";
     }
@@ -38,12 +43,18 @@ fn invocations(params: &Params, nr_cpu: u64) -> Result<Vec<Invocation>, String> 
     let runtime = params.time("runtime").unwrap_or(Duration::from_secs(600));
     // Half a millisecond of a CPU for each message is several times what an emulator needs.
     let messages = groups as f64 * (fds * fds) as f64 * loops as f64;
-    Ok(vec![Invocation {
-        program: "hackbench".to_owned(),
-        arguments: line.split(' ').map(str::to_owned).collect(),
-        repeat: params.count("iterations").map_or(Repeat::For(runtime), Repeat::Times),
-        deadline: Duration::from_secs_f64(30.0 + (messages / nr_cpu as f64 / 2000.0).min(86_400.0)),
-    }])
+    let per_cpu = messages / nr_cpu as f64;
+    let mut script = Script::default();
+    // Hardware takes about two microseconds.
+    let estimate = Duration::from_secs_f64((per_cpu * 2e-6).min(86_400.0));
+    let step = &mut script.add("hackbench", words_of(&line), estimate).step;
+    step.repeat = params.count("iterations").map_or(Repeat::For(runtime), Repeat::Times);
+    step.deadline = Duration::from_secs_f64(30.0 + (per_cpu / 2000.0).min(86_400.0));
+    if groups.saturating_mul(2 * fds) > USUAL_MOST_TASKS {
+        let limits = ["kernel.pid_max", "kernel.threads-max", "vm.max_map_count"];
+        script.sysctls = limits.map(|name| (name.to_owned(), (1 << 22).to_string())).into();
+    }
+    Ok(script)
 }
 
 fn read(output: &str) -> Reading {

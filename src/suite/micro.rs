@@ -2,35 +2,36 @@
 
 use std::time::Duration;
 
-use super::{Better, Invocation, Kind, Metric, Param, Params, Reading, Suite};
+use super::{Better, Ground, Kind, Metric, Param, Params, Reading, Script, Suite};
 use crate::wire::{AGENT_NAME, MICRO_TESTS};
 
-pub static SUITE: Suite = Suite {
-    name: "micro",
-    keys: &["micro"],
-    about: "micro calls one short kernel path in a loop and counts the calls per second.",
-    params: &[
-        Param("test", Kind::OneOf(&MICRO_TESTS)),
-        Param("mode", Kind::OneOf(&["process", "thread"])),
-        Param("nr_task", Kind::Tasks),
-        Param("runtime", Kind::Time),
-    ],
-    invocations,
-    is_headline: |_| true,
-    read,
-};
+pub fn suite() -> Suite {
+    let about = "micro calls one short kernel path in a loop and counts the calls per second.";
+    Suite {
+        params: Param::list([
+            ("test", Kind::one_of(&MICRO_TESTS)),
+            ("mode", Kind::one_of(&["process", "thread"])),
+            ("nr_task", Kind::Tasks),
+            ("runtime", Kind::Time),
+        ]),
+        ..Suite::coded("micro", about, script, read)
+    }
+}
 
-fn invocations(params: &Params, nr_cpu: u64) -> Result<Vec<Invocation>, String> {
+fn script(params: &Params, &Ground { nr_cpu, .. }: &Ground) -> Result<Script, String> {
     let test = params.text("test").ok_or("micro needs a `test`")?;
     let runtime = params.time("runtime").unwrap_or(Duration::from_millis(100));
-    let arguments = vec![
+    let argv = vec![
+        AGENT_NAME.to_owned(),
         "micro".to_owned(),
         test.to_owned(),
         params.text("mode").unwrap_or("process").to_owned(),
         params.tasks("nr_task", nr_cpu).unwrap_or(1).to_string(),
         runtime.as_millis().to_string(),
     ];
-    Ok(vec![Invocation::timed(AGENT_NAME, arguments, runtime)])
+    let mut script = Script::default();
+    script.add("micro", argv, runtime);
+    Ok(script)
 }
 
 fn read(output: &str) -> Reading {

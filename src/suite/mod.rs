@@ -1,114 +1,123 @@
 //! How to run each benchmark program, and how to read what it prints.
+//!
+//! Most suites are YAML files. Those whose output needs judgement are code.
 
+mod catalog;
+mod definition;
+mod extraction;
 mod fio;
 mod hackbench;
 mod micro;
 mod params;
 mod reading;
+mod script;
 mod stress_ng;
+mod template;
+mod transcript;
 mod will_it_scale;
 
-use std::time::Duration;
-
+pub use catalog::Catalog;
+pub use definition::SUITE_KEYS;
+pub use extraction::METRIC_KEYS;
 pub use params::{Kind, Param, Params};
 pub use reading::{Better, Metric, Reading, Status};
+pub use script::{Ground, Invocation, Kit, Script};
+pub use transcript::{Execution, transcript};
 
-use crate::error::{Error, Result};
 use crate::text;
-use crate::wire::{Exit, Repeat};
-
-pub static SUITES: [&Suite; 5] =
-    [&micro::SUITE, &hackbench::SUITE, &stress_ng::SUITE, &fio::SUITE, &will_it_scale::SUITE];
+use crate::wire::Exit;
+use definition::Definition;
 
 pub struct Suite {
-    pub name: &'static str,
-    /// The job keys that select it and hold its parameters.
-    pub keys: &'static [&'static str],
+    pub name: String,
+    /// The job keys that select it. The first holds its parameters.
+    pub keys: Vec<String>,
     /// One sentence, which reports reuse.
-    pub about: &'static str,
-    pub params: &'static [Param],
-    /// The command lines of one case, for a machine with so many CPUs.
-    pub invocations: fn(&Params, u64) -> std::result::Result<Vec<Invocation>, String>,
-    /// Whether comparisons judge this metric unasked. The rest mostly repeat these.
-    pub is_headline: fn(&str) -> bool,
-    read: fn(&str) -> Reading,
+    pub about: String,
+    pub params: Vec<Param>,
+    /// The metrics that comparisons judge unasked, with `*` for any text. The rest mostly repeat
+    /// these.
+    pub headlines: Vec<String>,
+    /// Debian's, if it has one.
+    pub package: Option<String>,
+    method: Method,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Invocation {
-    pub program: String,
-    pub arguments: Vec<String>,
-    pub repeat: Repeat,
-    /// For each execution, by the machine's own clock.
-    pub deadline: Duration,
+enum Method {
+    Code { script: Scripter, read: fn(&str) -> Reading },
+    Data(Box<Definition>),
 }
 
-/// One execution of an invocation.
-#[derive(Clone, Debug)]
-pub struct Execution {
-    pub command_line: String,
-    pub exit: Exit,
-    pub output: String,
+/// The error says what the parameters lack.
+type Scripter = fn(&Params, &Ground) -> Result<Script, String>;
+
+impl Suite {
+    fn coded(name: &str, about: &str, script: Scripter, read: fn(&str) -> Reading) -> Self {
+        Self {
+            name: name.to_owned(),
+            keys: vec![name.to_owned()],
+            about: about.to_owned(),
+            params: Vec::new(),
+            headlines: vec!["*".to_owned()],
+            package: None,
+            method: Method::Code { script, read },
+        }
+    }
+
+    pub fn param(&self, name: &str) -> Option<&Param> {
+        self.params.iter().find(|param| param.name == name)
+    }
+
+    pub fn script(&self, params: &Params, ground: &Ground) -> Result<Script, String> {
+        match &self.method {
+            Method::Code { script, .. } => script(params, ground),
+            Method::Data(definition) => definition.script(self, params, ground),
+        }
+    }
+
+    /// What it needs whatever the case. None if that depends on the case, or is nothing.
+    pub fn kit(&self) -> Option<Kit> {
+        match &self.method {
+            Method::Code { .. } => self.package.as_ref().map(|_| Kit::of(&self.name, &self.name)),
+            Method::Data(definition) => definition.kit.clone(),
+        }
+    }
+
+    /// From a transcript, or from a program's bare output. Numbers from a program that then failed
+    /// are not believed.
+    pub fn read(&self, output: &str) -> Reading {
+        let output = text::without_colours(&text::unix_lines(output));
+        let executions = transcript::executions_in(&output);
+        let reading = match &self.method {
+            Method::Code { read, .. } => read(&output),
+            Method::Data(definition) => definition.extraction.read(&self.name, &executions),
+        };
+        let failed = executions.iter().find(|execution| execution.exit != Exit::Code(0));
+        let Some(Execution { exit, output, command_line, .. }) = failed else {
+            return reading;
+        };
+        if matches!(exit, Exit::Code(_)) && reading.status == Status::Skipped {
+            return reading;
+        }
+        let program = command_line.split(' ').next().unwrap_or_default();
+        let last_words = match (&self.method, reading.reason) {
+            // Its reader knows better than the last lines what went wrong.
+            (Method::Code { .. }, Some(reason)) if output.lines().count() > 3 => reason,
+            _ => text::one_line(&text::tail(output, 3)),
+        };
+        Reading::failed(format!("{program} {exit}: {last_words}").trim_end_matches([':', ' ']))
+    }
 }
 
-pub fn find(name: &str) -> Result<&'static Suite> {
-    let found = SUITES.iter().find(|suite| suite.name == name);
-    found.copied().ok_or_else(|| {
-        let advice = text::suggest(name, SUITES.iter().map(|suite| suite.name));
-        Error::input(format!("unknown suite `{name}`; {advice}"))
+pub fn is_headline(headlines: &[String], metric: &str) -> bool {
+    headlines.iter().any(|pattern| match pattern.split_once('*') {
+        Some((start, end)) => metric.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => pattern == metric,
     })
 }
 
-/// Raw output as it is kept: each execution's command line, then what it printed.
-pub fn transcript(executions: &[Execution]) -> String {
-    let with_command = |execution: &Execution| {
-        let output = execution.output.trim_end_matches('\n');
-        format!("$ {}\n{output}\n", execution.command_line)
-    };
-    executions.iter().map(with_command).collect()
-}
-
-impl Suite {
-    pub fn read(&self, transcript: &str) -> Reading {
-        (self.read)(&text::unix_lines(transcript))
-    }
-
-    /// Like `read`, but numbers from a program that then failed are not believed.
-    pub fn read_executions(&self, executions: &[Execution]) -> Reading {
-        let reading = self.read(&transcript(executions));
-        let Some(failed) = executions.iter().find(|e| e.exit != Exit::Code(0)) else {
-            return reading;
-        };
-        let how = failed.exit;
-        if matches!(how, Exit::Code(_)) && reading.status == Status::Skipped {
-            return reading;
-        }
-        match text::one_line(&text::tail(&failed.output, 3)).as_str() {
-            "" => Reading::failed(format!("{} {how}", self.name)),
-            last_words => Reading::failed(format!("{} {how}: {last_words}", self.name)),
-        }
-    }
-}
-
-impl Invocation {
-    /// One execution of a program that is told to stop after `runtime`.
-    fn timed(program: &str, arguments: Vec<String>, runtime: Duration) -> Self {
-        Self {
-            program: program.to_owned(),
-            arguments,
-            repeat: Repeat::Times(1),
-            deadline: runtime * 2 + Duration::from_secs(20),
-        }
-    }
-
-    pub fn command_line(&self) -> String {
-        text::shell_line([&self.program].into_iter().chain(&self.arguments))
-    }
-}
-
-/// For programs that take whole seconds.
-fn whole_seconds(duration: Duration) -> u64 {
-    duration.as_secs_f64().ceil() as u64
+fn texts<const N: usize>(words: [&str; N]) -> Vec<String> {
+    words.map(str::to_owned).into()
 }
 
 #[cfg(test)]

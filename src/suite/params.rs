@@ -7,11 +7,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::text::units::{self, Parsed};
-use crate::yaml::Node;
+use crate::yaml::{Entry, Fields, Node, Value};
 
-pub struct Param(pub &'static str, pub Kind);
+pub struct Param {
+    pub name: String,
+    pub kind: Kind,
+    /// Only a suite's file states these two. Code has them in its script.
+    pub default: Option<String>,
+    pub is_required: bool,
+}
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Kind {
     Count,
     /// A count, or a percentage of the CPUs.
@@ -20,22 +26,78 @@ pub enum Kind {
     Size,
     /// As in LKP, any word but a "no" means yes: `time_based: tb`.
     Flag,
-    OneOf(&'static [&'static str]),
+    OneOf(Vec<String>),
     /// A name inside a program's or an option's name.
     Name,
     /// Passed on to the program, which judges it.
     Word,
+    /// Words with spaces between them.
+    Words,
+    /// LKP has it, and the suite cannot honour it.
+    Unsupported,
+    Other(fn(&str) -> Parsed<()>),
+}
+
+impl Param {
+    pub fn new(name: &str, kind: Kind) -> Self {
+        Self { name: name.to_owned(), kind, default: None, is_required: false }
+    }
+
+    pub fn list<const N: usize>(params: [(&str, Kind); N]) -> Vec<Self> {
+        params.map(|(name, kind)| Self::new(name, kind)).into()
+    }
+
+    /// `NAME: KIND`, or `NAME: {kind, default, required}`. A list as the kind gives the choices.
+    pub(super) fn read(Entry { name, key, value }: &Entry) -> Result<Self> {
+        key.parse(|text| starts_plain_with(text, "_").ok_or("a name of letters, digits and `_`"))?;
+        if !matches!(value.value, Value::Map(_)) {
+            return Ok(Self::new(name, Kind::read(value)?));
+        }
+        let fields = Fields::of(value, &["kind", "default", "required"])?;
+        let kind = Kind::read(fields.required("kind")?)?;
+        let default =
+            fields.optional("default", |node| kind.check(name, node).and(node.string()))?;
+        let is_required = fields.optional("required", |node| node.parse(units::boolean))?;
+        Ok(Self { default, is_required: is_required.unwrap_or(false), ..Self::new(name, kind) })
+    }
 }
 
 impl Kind {
-    pub fn check(self, name: &str, node: &Node) -> Result<()> {
+    pub const NAMES: [&str; 9] =
+        ["count", "tasks", "time", "size", "flag", "name", "word", "words", "unsupported"];
+
+    pub fn one_of(choices: &[&str]) -> Self {
+        Self::OneOf(choices.iter().map(|&choice| choice.to_owned()).collect())
+    }
+
+    fn read(node: &Node) -> Result<Self> {
+        if let Value::List(choices) = &node.value {
+            return choices.iter().map(Node::string).collect::<Result<_>>().map(Self::OneOf);
+        }
+        let kinds = [
+            Self::Count,
+            Self::Tasks,
+            Self::Time,
+            Self::Size,
+            Self::Flag,
+            Self::Name,
+            Self::Word,
+            Self::Words,
+            Self::Unsupported,
+        ];
+        let text = node.text()?;
+        let found = Self::NAMES.into_iter().zip(kinds).find(|kind| kind.0 == text);
+        found.map(|kind| kind.1).ok_or_else(|| node.unknown("kind", text, Self::NAMES))
+    }
+
+    pub fn check(&self, name: &str, node: &Node) -> Result<()> {
         match self {
             Self::Count => node.parse(units::count).map(drop),
             Self::Tasks => node.parse(|text| units::tasks(text, 1)).map(drop),
             Self::Time => node.parse(units::duration).map(drop),
             Self::Size => node.parse(units::size).map(drop),
             Self::OneOf(choices) => match node.text()? {
-                text if choices.contains(&text) => Ok(()),
+                text if choices.iter().any(|choice| choice == text) => Ok(()),
                 text => Err(node.unknown(name, text, choices)),
             },
             Self::Name => node.parse(|text| {
@@ -44,6 +106,12 @@ impl Kind {
             Self::Flag | Self::Word => node.parse(|text| {
                 starts_plain_with(text, "_-.,:=%+").ok_or("a word of letters, digits and _-.,:=%+")
             }),
+            Self::Words => node.parse(|text| {
+                starts_plain_with(text, "_-.,:=%+/()[] ")
+                    .ok_or("words of letters, digits and _-.,:=%+/()[]")
+            }),
+            Self::Unsupported => Ok(()),
+            Self::Other(check) => node.parse(check),
         }
     }
 }
@@ -85,7 +153,6 @@ impl Params {
     }
 
     pub fn flag(&self, name: &str) -> Option<bool> {
-        let text = self.text(name)?;
-        Some(units::boolean(text).unwrap_or(!text.starts_with(['0', 'n'])))
+        self.text(name).map(units::flag)
     }
 }

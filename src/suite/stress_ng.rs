@@ -2,29 +2,30 @@
 
 use std::time::Duration;
 
-use super::{Better, Invocation, Kind, Metric, Param, Params, Reading, Suite, whole_seconds};
+use super::script::{whole_seconds, words_of};
+use super::{Better, Ground, Kind, Metric, Param, Params, Reading, Script, Suite, texts};
 
-pub static SUITE: Suite = Suite {
-    name: "stress-ng",
-    keys: &["stress-ng"],
-    about: "stress-ng exercises one kernel interface as hard as it can and counts \
-            its own \"bogo\" operations.",
-    params: &[
-        Param("test", Kind::Name),
-        Param("class", Kind::Name),
-        Param("nr_threads", Kind::Tasks),
-        Param("testtime", Kind::Time),
-        Param("method", Kind::Word),
-        Param("mode", Kind::Word),
-        Param("type", Kind::Word),
-        Param("sched", Kind::Word),
-        Param("advise", Kind::Word),
-        Param("hdd_opts", Kind::Word),
-    ],
-    invocations,
-    is_headline: |name| name.ends_with(".ops_per_sec"),
-    read,
-};
+pub fn suite() -> Suite {
+    let about = "stress-ng exercises one kernel interface as hard as it can and counts \
+            its own \"bogo\" operations.";
+    Suite {
+        params: Param::list([
+            ("test", Kind::Name),
+            ("class", Kind::Name),
+            ("nr_threads", Kind::Tasks),
+            ("testtime", Kind::Time),
+            ("method", Kind::Word),
+            ("mode", Kind::Word),
+            ("type", Kind::Word),
+            ("sched", Kind::Word),
+            ("advise", Kind::Word),
+            ("hdd_opts", Kind::Word),
+        ]),
+        package: Some("stress-ng".to_owned()),
+        headlines: texts(["*.ops_per_sec"]),
+        ..Suite::coded("stress-ng", about, script, read)
+    }
+}
 
 /// Stressors that would otherwise measure the OOM killer.
 const MEMORY_EATERS: [&str; 10] = [
@@ -40,15 +41,17 @@ const MEMORY_EATERS: [&str; 10] = [
     "sockpair",
 ];
 
-/// More than any class has.
+/// More than any class has, and five times what most have.
 const STRESSORS_IN_A_CLASS: u32 = 300;
 
-fn invocations(params: &Params, nr_cpu: u64) -> Result<Vec<Invocation>, String> {
-    let mut testtime = params.time("testtime").unwrap_or(Duration::from_secs(1));
+fn script(params: &Params, &Ground { nr_cpu, .. }: &Ground) -> Result<Script, String> {
+    let mut testtime = Duration::from_secs(params.time("testtime").map_or(1, whole_seconds));
     let instances = params.tasks("nr_threads", nr_cpu).unwrap_or(1);
     // Never `--pathological`: what it enables can hang or reboot the machine.
-    let mut line =
-        format!("--timeout {} --times --verify --metrics --no-rand-seed", whole_seconds(testtime));
+    let mut line = format!(
+        "stress-ng --timeout {} --times --verify --metrics --no-rand-seed",
+        testtime.as_secs()
+    );
     for (name, option) in [("advise", "madvise-advise"), ("hdd_opts", "hdd-opts")] {
         line.extend(params.text(name).map(|value| format!(" --{option} {value}")));
     }
@@ -78,8 +81,15 @@ fn invocations(params: &Params, nr_cpu: u64) -> Result<Vec<Invocation>, String> 
         }
         (None, None) => return Err("stress-ng needs a `test` or a `class`".to_owned()),
     }
-    let arguments = line.split(' ').map(str::to_owned).collect();
-    Ok(vec![Invocation::timed("stress-ng", arguments, testtime)])
+    let mut script = Script::default();
+    let invocation = script.add("stress-ng", words_of(&line), testtime);
+    // These refuse to run as root.
+    invocation.step.is_unprivileged = matches!(params.text("test"), Some("exec" | "spawn"));
+    if params.text("test").is_none() {
+        invocation.estimate /= 5;
+    }
+    script.modules.extend(params.text("test").filter(|test| *test == "sctp").map(str::to_owned));
+    Ok(script)
 }
 
 /// Splits `stress-ng: metrc: [123] text` into its tag and its text.
@@ -109,7 +119,8 @@ fn read(output: &str) -> Reading {
         .skip_while(|text| !text.starts_with("(secs)"))
         .take_while(|text| !text.ends_with("run time:"));
     let metrics: Vec<Metric> = rows.flat_map(metrics_of_row).collect();
-    let ran = metrics.iter().any(|metric| (SUITE.is_headline)(&metric.name) && metric.value > 0.0);
+    let ran =
+        metrics.iter().any(|metric| metric.name.ends_with(".ops_per_sec") && metric.value > 0.0);
     match saying(&["will be skipped", "skipping", "disabled ", "not implemented"]) {
         Some(text) if !ran => Reading::skipped(text),
         _ if !ran => Reading::failed("no stressor did any work"),

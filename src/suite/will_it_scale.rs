@@ -2,30 +2,30 @@
 
 use std::time::Duration;
 
-use super::{Better, Invocation, Kind, Metric, Param, Params, Reading, Suite, whole_seconds};
+use super::script::{whole_seconds, words_of};
+use super::{Better, Ground, Kind, Metric, Param, Params, Reading, Script, Suite, texts};
 
-pub static SUITE: Suite = Suite {
-    name: "will-it-scale",
-    keys: &["will-it-scale"],
-    about: "will-it-scale runs one short test in many tasks at once and counts \
-            operations per second.",
-    params: &[
-        Param("test", Kind::Name),
-        Param("mode", Kind::OneOf(&["process", "thread", "both"])),
-        Param("nr_task", Kind::Tasks),
-        Param("runtime", Kind::Time),
-        Param("no_affinity", Kind::Flag),
-        Param("smt", Kind::Flag),
-    ],
-    invocations,
-    is_headline: |name| name.ends_with("_ops") || name.ends_with(".scalability"),
-    read,
-};
+pub fn suite() -> Suite {
+    let about = "will-it-scale runs one short test in many tasks at once and counts \
+            operations per second.";
+    Suite {
+        params: Param::list([
+            ("test", Kind::Name),
+            ("mode", Kind::one_of(&["process", "thread", "both"])),
+            ("nr_task", Kind::Tasks),
+            ("runtime", Kind::Time),
+            ("no_affinity", Kind::Flag),
+            ("smt", Kind::Flag),
+        ]),
+        headlines: texts(["*_ops", "*.scalability"]),
+        ..Suite::coded("will-it-scale", about, script, read)
+    }
+}
 
 /// The programs always warm up for this long before they measure.
 const WARM_UP_SECONDS: u64 = 6;
 
-fn invocations(params: &Params, nr_cpu: u64) -> Result<Vec<Invocation>, String> {
+fn script(params: &Params, &Ground { nr_cpu, .. }: &Ground) -> Result<Script, String> {
     let test = params.text("test").ok_or("will-it-scale needs a `test`")?;
     let modes: &[&str] = match params.text("mode") {
         Some("process") => &["processes"],
@@ -47,13 +47,13 @@ fn invocations(params: &Params, nr_cpu: u64) -> Result<Vec<Invocation>, String> 
     // LKP's runtime includes five seconds for the warm-up. Zero would mean "for ever".
     let measured = runtime.saturating_sub(5).max(1);
     let runs = task_counts.iter().flat_map(|tasks| modes.iter().map(move |mode| (tasks, mode)));
-    let invocation = |(tasks, mode): (&u64, &&str)| {
-        let line = format!("-t {tasks} -s {measured}");
-        let arguments = line.split(' ').chain(pinning).map(str::to_owned).collect();
-        let runtime = Duration::from_secs(measured + WARM_UP_SECONDS);
-        Invocation::timed(&format!("{test}_{mode}"), arguments, runtime)
-    };
-    Ok(runs.map(invocation).collect())
+    let mut script = Script::default();
+    for (tasks, mode) in runs {
+        let mut argv = words_of(&format!("{test}_{mode} -t {tasks} -s {measured}"));
+        argv.extend(pinning.map(str::to_owned));
+        script.add("will-it-scale", argv, Duration::from_secs(measured + WARM_UP_SECONDS));
+    }
+    Ok(script)
 }
 
 /// One execution's result.

@@ -60,6 +60,18 @@ pub fn printable(text: &str) -> String {
     text.chars().filter(|&c| !c.is_control() || c == '\n' || c == '\t').collect()
 }
 
+/// Without the codes by which a terminal is told to colour text.
+pub fn without_colours(text: &str) -> String {
+    let mut parts = text.split("\x1b[");
+    let first = parts.next().into_iter();
+    let is_inside = |c: char| c.is_ascii_digit() || c == ';';
+    first
+        .chain(
+            parts.map(|part| part.trim_start_matches(is_inside).strip_prefix('m').unwrap_or(part)),
+        )
+        .collect()
+}
+
 /// The last `count` lines that are not blank.
 pub fn tail(text: &str, count: usize) -> String {
     let text = printable(text);

@@ -44,9 +44,11 @@ pub fn size(text: &str) -> Parsed<u64> {
     (1.0..1e18).contains(&bytes).then_some(bytes as u64).ok_or(EXPECTED)
 }
 
-/// A positive whole number. LKP lets one letter say what is counted: `64t`, `1x`.
+/// A positive whole number. LKP lets letters say what is counted: `64t`, `1x`, `256fpd`.
 pub fn count(text: &str) -> Parsed<u64> {
-    let digits = text.trim().trim_end_matches(['t', 'x']);
+    let text = text.trim();
+    let digits = ["t", "x", "fpd", "d", "ops"].iter().find_map(|what| text.strip_suffix(what));
+    let digits = digits.unwrap_or(text);
     match digits.parse() {
         Ok(count @ 1..=1_000_000_000) => Ok(count),
         _ => Err("a whole number from 1 to 1000000000"),
@@ -78,6 +80,11 @@ pub fn boolean(text: &str) -> Parsed<bool> {
         "false" | "no" | "n" | "off" | "0" => Ok(false),
         _ => Err("true or false"),
     }
+}
+
+/// As in LKP, any word but a "no" means yes.
+pub fn flag(text: &str) -> bool {
+    boolean(text).unwrap_or(!text.starts_with(['0', 'n']))
 }
 
 #[cfg(test)]

@@ -53,7 +53,15 @@ async fn ask_about(site: &Site, tree: &Tree, head: &Named, again: bool) -> Resul
     for machine in &tree.machines {
         let (limits, machines) = (site.lab.settings.limits, std::slice::from_ref(machine));
         let draft = site
-            .draft(Asking { jobs: &tree.jobs, cases: &[], metric: None, machines, limits })
+            .draft(Asking {
+                jobs: &tree.jobs,
+                cases: &[],
+                overrides: &[],
+                metric: None,
+                profiling: None,
+                machines,
+                limits,
+            })
             .await?;
         let request = site.complete(&draft, question.clone(), Some(origin.clone())).await?;
         if !again && is_settled(site, &request).await? {

@@ -1,103 +1,135 @@
 //! One boot task: its kernels back to back, each running the same cases with the same seed.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use tracing::info;
 
 use super::Site;
-use super::worker::outdated;
+use super::rig::{Rig, Rigged};
 use crate::error::{Context, Error, Result};
-use crate::job::Case;
-use crate::machine::{Kind, Machine, Order, Program};
-use crate::plan::{Kernel, MachineFacts, Request, Run, TaskEnd};
-use crate::store::{BootRecord, RunRecord, TaskResult};
-use crate::suite::{self, Execution, Invocation, Reading};
+use crate::machine::{CaseOutcome, Kind, Observed, Order};
+use crate::plan::{Kernel, Request, Run, TaskEnd};
+use crate::process::Lock;
+use crate::setup;
+use crate::store::{BootRecord, RunEvidence, RunRecord, TaskResult};
+use crate::suite::{self, Catalog, Reading};
+use crate::wire::Profiler;
+
+/// One start of a kernel.
+pub(super) struct Start<'a> {
+    pub rig: &'a Rig,
+    pub cases: Vec<&'a Rigged>,
+    pub image: Option<PathBuf>,
+    pub seed: u32,
+    pub profiler: Option<Profiler>,
+    /// Relative to the lab's state.
+    pub directory: String,
+}
 
 impl Site {
-    /// `directory` is relative to the lab's state.
+    /// `rigs` has one for each kernel. `directory` is relative to the lab's state.
     pub(super) async fn boot(
         &self,
         request: &Request,
-        (machine, facts): (&Machine, &MachineFacts),
+        catalog: &Catalog,
+        rigs: &[Rig],
         kernels: &[Kernel],
-        case_names: &[String],
         seed: u32,
         directory: &str,
     ) -> Result<TaskResult> {
-        let (mut cases, mut invocations) = (Vec::new(), Vec::new());
-        for case in request.cases.iter().filter(|case| case_names.contains(&case.name)) {
-            let own = case.invocations(machine.nr_cpu)?;
-            cases.push((case, own.len()));
-            invocations.extend(own);
-        }
-        let programs = match self.copies_of(request, &invocations) {
-            Ok(programs) => programs,
-            Err(name) => return Ok(outdated(&format!("the lab's copy of {name}"))),
+        let _locks = self.claim(rigs).await?;
+        let record = |(kernel, place): (&Kernel, usize)| {
+            BootRecord::empty(kernel, format!("{directory}-{place}"))
         };
-        let agent = self.lab.programs().agent()?;
-        let _host = match machine.kind {
-            Kind::Command(_) => None,
-            _ if request.machine.counted => Some(self.share_host().await?),
-            _ => Some(self.own_host().await?),
-        };
-
-        let mut boots: Vec<BootRecord> = Vec::new();
-        for (kernel, place) in kernels.iter().zip(1..) {
-            let directory = format!("{directory}-{place}");
-            let path = self.lab.state().join(&directory);
-            // What is there is from an attempt that was cut short.
-            let _ = fs::remove_dir_all(&path);
-            fs::create_dir_all(&path).or_lab_at("create", &path)?;
-            let image = self.image_of(request, kernel)?;
-            let order = Order {
-                image: image.as_deref(),
-                invocations: &invocations,
-                programs: &programs,
-                agent: &agent,
-                seed,
-                directory: &path,
-            };
-            let started = Instant::now();
-            let observed = machine.boot(&order).await?;
-            boots.push(BootRecord {
-                kernel: kernel.clone(),
-                release: observed.release,
-                seconds: started.elapsed().as_secs_f64(),
-                failure: observed.failure.clone(),
-                directory,
-                runs: read_runs(request, facts, &cases, observed.executions)?,
-            });
-            // The other kernel is booted all the same: if it fails too, the machine is to blame.
-            if let Some(failure) = observed.failure {
-                info!("{kernel} failed: {}", failure.summary);
+        let mut boots: Vec<BootRecord> = kernels.iter().zip(1..).map(record).collect();
+        // Each part is a pair of its own, so that its two boots stay back to back.
+        for (part, places) in parts_of(rigs).iter().enumerate() {
+            for (rig, boot) in rigs.iter().zip(&mut boots) {
+                if boot.failure.is_some() {
+                    continue;
+                }
+                let image = self.image_of(request, &boot.kernel)?;
+                let cases = fitting(rig.at(places), image.as_deref(), &mut boot.runs);
+                if cases.is_empty() {
+                    continue;
+                }
+                let directory = if part == 0 {
+                    boot.directory.clone()
+                } else {
+                    format!("{}/{part}", boot.directory)
+                };
+                let (start, started) =
+                    (Start { rig, cases, image, seed, profiler: None, directory }, Instant::now());
+                let Observed { release, snapshot, failure, cases } = self.start(&start).await?;
+                boot.seconds += started.elapsed().as_secs_f64();
+                // A later start differs from the first by its arguments, and by what they do.
+                let mut news = snapshot.clone();
+                news.retain(|name, value| {
+                    !boot.snapshot.is_empty() && boot.snapshot.get(name) != Some(value)
+                });
+                for (case, mut outcome) in start.cases.iter().zip(cases) {
+                    outcome.proofs.extend(news.clone());
+                    boot.runs.push(case.record(outcome, release.as_deref(), catalog)?);
+                }
+                if boot.snapshot.is_empty() {
+                    (boot.release, boot.snapshot) = (release, snapshot);
+                }
+                // The other kernel is booted all the same: if it fails too, the machine is to blame.
+                failure
+                    .iter()
+                    .for_each(|failure| info!("{} failed: {}", boot.kernel, failure.summary));
+                boot.failure = failure;
             }
         }
         void_if_one_failed(&mut boots);
         Ok(TaskResult { boots, ..TaskEnd::Booted.into() })
     }
 
-    /// The error names a program whose copy is no longer the one that the request began with.
-    fn copies_of<'a>(
-        &self,
-        request: &'a Request,
-        invocations: &[Invocation],
-    ) -> std::result::Result<Vec<Program>, &'a String> {
-        let is_used = |name: &String| invocations.iter().any(|call| call.program == *name);
-        let used = request.programs.iter().filter(|program| is_used(program.0));
-        used.map(|(name, version)| {
-            self.lab.programs().current(name).filter(|copy| copy.version() == *version).ok_or(name)
-        })
-        .collect()
+    /// Its post gives a task one machine. A comparison of two needs the other as well.
+    pub(super) async fn claim(&self, rigs: &[Rig]) -> Result<Vec<Lock>> {
+        let mut names: Vec<&str> = rigs.iter().map(|rig| &*rig.machine.name).collect();
+        names.sort_unstable();
+        names.dedup();
+        let mut locks = Vec::new();
+        for name in names {
+            locks.push(Lock::exclusive(&self.lab.lock_path(&format!("booting-{name}"))).await?);
+        }
+        let on_host: Vec<&Rig> =
+            rigs.iter().filter(|it| !matches!(it.machine.kind, Kind::Command(_))).collect();
+        if on_host.iter().any(|rig| !rig.is_counted) {
+            locks.push(self.own_host().await?);
+        } else if !on_host.is_empty() {
+            locks.push(self.share_host().await?);
+        }
+        Ok(locks)
     }
 
-    fn image_of(&self, request: &Request, kernel: &Kernel) -> Result<Option<PathBuf>> {
+    pub(super) async fn start(&self, start: &Start<'_>) -> Result<Observed> {
+        let path = self.lab.state().join(&start.directory);
+        // What is there is from an attempt that was cut short.
+        let _ = fs::remove_dir_all(&path);
+        fs::create_dir_all(&path).or_lab_at("create", &path)?;
+        let order = Order {
+            image: start.image.as_deref(),
+            cases: start.cases.iter().map(|case| &case.procedure).collect(),
+            programs: start.cases.iter().flat_map(|case| &case.programs).collect(),
+            agent: &self.lab.programs().agent()?,
+            seed: start.seed,
+            profiler: start.profiler,
+            directory: &path,
+        };
+        start.rig.machine.boot(&order).await
+    }
+
+    pub(super) fn image_of(&self, request: &Request, kernel: &Kernel) -> Result<Option<PathBuf>> {
         let image = match kernel {
             Kernel::Commit(commit) | Kernel::Relinked { commit, .. } => {
                 self.workshop(request, 0).map(|workshop| workshop.image_of(commit, kernel.layout()))
             }
             Kernel::Image(digest) => Some(self.lab.image_path(digest)),
+            Kernel::Varied(kernel) => return self.image_of(request, kernel),
             Kernel::Running => None,
         };
         match image {
@@ -107,33 +139,72 @@ impl Site {
     }
 }
 
+/// The places of the cases that can share a start of the kernel, on every side.
+pub(super) fn parts_of(rigs: &[Rig]) -> Vec<Vec<usize>> {
+    let outfit = |rig: &'_ Rig, place: usize| rig.cases[place].procedure.preparation.outfit.clone();
+    let mut parts: Vec<Vec<usize>> = Vec::new();
+    for place in 0..rigs.first().map_or(0, |rig| rig.cases.len()) {
+        let fits = |part: &&mut Vec<usize>| {
+            rigs.iter().all(|rig| {
+                !outfit(rig, place).is_exclusive && outfit(rig, part[0]) == outfit(rig, place)
+            })
+        };
+        match parts.iter_mut().find(fits) {
+            Some(part) => part.push(place),
+            None => parts.push(vec![place]),
+        }
+    }
+    parts
+}
+
+/// Those whose `need_kconfig` the kernel meets. The others are recorded as skipped.
+fn fitting<'a>(
+    cases: Vec<&'a Rigged>,
+    image: Option<&Path>,
+    runs: &mut Vec<RunRecord>,
+) -> Vec<&'a Rigged> {
+    let config = image.and_then(|image| fs::read_to_string(image.with_file_name("config")).ok());
+    let fits = |rigged: &&Rigged| {
+        let unmet = setup::unmet_by_config(&rigged.case.needs, config.as_deref());
+        runs.extend(unmet.iter().map(|why| rigged.unread(Reading::skipped(why))));
+        unmet.is_none()
+    };
+    cases.into_iter().filter(fits).collect()
+}
+
+impl Rigged {
+    fn unread(&self, reading: Reading) -> RunRecord {
+        RunRecord::bare(Run { case: self.case.name.clone(), reading }, self.series.clone())
+    }
+
+    fn record(
+        &self,
+        outcome: CaseOutcome,
+        release: Option<&str>,
+        catalog: &Catalog,
+    ) -> Result<RunRecord> {
+        let raw_output = suite::transcript(&outcome.executions);
+        let obstacle =
+            outcome.obstacle.or_else(|| setup::unmet_by_release(&self.case.needs, release));
+        let (reading, reader) = match obstacle {
+            Some(why) => (Reading::skipped(why), None),
+            None => {
+                (catalog.find(&self.case.suite)?.read(&raw_output), Some(self.case.suite.clone()))
+            }
+        };
+        let programs =
+            self.programs.iter().map(|it| (it.kit.name.clone(), it.description())).collect();
+        let evidence = RunEvidence { programs, setup: outcome.proofs, monitors: outcome.monitors };
+        Ok(RunRecord { raw_output, reader, evidence, ..self.unread(reading) })
+    }
+}
+
 /// A pair counts whole or not at all. Its raw output is kept.
 pub(super) fn void_if_one_failed(boots: &mut [BootRecord]) {
     if boots.iter().any(|boot| boot.failure.is_some()) {
         for record in boots.iter_mut().flat_map(|boot| &mut boot.runs) {
             record.run.reading = Reading::failed("a kernel failed in the same task");
+            record.reader = None;
         }
     }
-}
-
-/// `cases` gives each case with its number of invocations; `executions` is by invocation.
-fn read_runs(
-    request: &Request,
-    machine: &MachineFacts,
-    cases: &[(&Case, usize)],
-    executions: Vec<Vec<Execution>>,
-) -> Result<Vec<RunRecord>> {
-    let mut by_invocation = executions.into_iter();
-    let mut runs = Vec::new();
-    for &(case, invocations) in cases {
-        let executions: Vec<Execution> =
-            by_invocation.by_ref().take(invocations).flatten().collect();
-        let reading = suite::find(&case.suite)?.read_executions(&executions);
-        runs.push(RunRecord {
-            run: Run { case: case.name.clone(), reading },
-            series: request.series_of(case, machine),
-            raw_output: suite::transcript(&executions),
-        });
-    }
-    Ok(runs)
 }

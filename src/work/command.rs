@@ -55,6 +55,7 @@ impl Runner<'_> {
         match &task.work {
             Work::Survey => Ok(self.site.survey(self.request).await?.into()),
             Work::Inspect { suspect } => Ok(self.site.inspect(self.request, suspect).await?.into()),
+            Work::Profile { .. } => Ok(TaskEnd::Profiled { profiles: Vec::new() }.into()),
             Work::Build { commit, .. } => self.build(task.id, commit).await,
             Work::Boot { kernels, .. } => {
                 let mut boots = Vec::new();
@@ -111,13 +112,13 @@ impl Runner<'_> {
             }
             Err(error) => return Err(error),
         };
-        let record = |case| RunRecord {
-            run: Run { case: CASE.to_owned(), reading: reading.clone() },
-            series: self.request.series_of(case, &self.request.machine),
-            raw_output: text::tail(&captured.stdout, 100),
+        let record = |case| {
+            let run = Run { case: CASE.to_owned(), reading: reading.clone() };
+            let bare = RunRecord::bare(run, self.request.series_of(case, &self.request.machine));
+            RunRecord { raw_output: text::tail(&captured.stdout, 100), ..bare }
         };
         let runs = self.request.cases.iter().map(record).collect();
-        Ok(BootRecord { kernel: kernel.clone(), release: None, seconds, failure, directory, runs })
+        Ok(BootRecord { seconds, failure, runs, ..BootRecord::empty(kernel, directory) })
     }
 
     fn is_our_own(&self, commit: &str) -> bool {

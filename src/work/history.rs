@@ -54,12 +54,14 @@ impl Site {
         for series in self.store.series().await? {
             let mut request = self.store.request(series.request).await?;
             request.metric = wanted.map(str::to_owned);
-            let Some(case) = request.case(&series.case).filter(|_| seen.insert(series.key.clone()))
-            else {
+            let Some(case) = request.case(&series.case) else {
                 continue;
             };
+            // A variant's samples go by another case's name.
             let machine = request.machines().find(|it| request.series_of(case, it) == series.key);
-            let machine = machine.unwrap_or(&request.machine).clone();
+            let Some(machine) = machine.filter(|_| seen.insert(series.key.clone())).cloned() else {
+                continue;
+            };
             let mut by_metric: BTreeMap<String, (Better, BTreeMap<usize, Vec<f64>>)> =
                 BTreeMap::new();
             for (kernel, Metric { name, value, better, .. }) in

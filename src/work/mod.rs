@@ -3,13 +3,17 @@
 mod ask;
 mod boot_task;
 mod command;
+mod draft;
+mod explain;
 mod history;
 mod host;
 mod inspection;
 mod narration;
 mod planner;
+mod profile_task;
 mod publish;
 mod queue;
+mod rig;
 mod worker;
 
 use std::collections::BTreeSet;
@@ -18,7 +22,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::watch;
 
-pub use ask::{Asking, Draft};
+pub use draft::{Asking, Draft};
 pub use history::Timeline;
 pub use narration::{of_check, request_log};
 pub use planner::Progress;

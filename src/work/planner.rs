@@ -49,7 +49,11 @@ impl Site {
         loop {
             let facts = self.facts(id, &request).await?;
             match facts.decisions.last() {
-                Some(Decision::Finish) => return Ok(Answer::of(&facts)),
+                Some(Decision::Finish) => {
+                    let mut answer = Answer::of(&facts);
+                    answer.comparison.gaps.extend(request.left_out.iter().cloned());
+                    return Ok(answer);
+                }
                 Some(Decision::Abandon { error }) => return Err(error.clone()),
                 _ => {}
             }

@@ -14,7 +14,8 @@ impl Site {
         culprits: &[Culprit],
     ) -> Result<()> {
         for culprit in culprits {
-            let finding = self.finding_of(request, culprit).await?;
+            let explanation = self.explain_culprit(id, culprit).await?;
+            let finding = Finding { explanation, ..self.finding_of(request, culprit).await? };
             let finding_id = self.store.add_finding(id, &finding).await?;
             // A tree that is no longer in the settings has nobody to tell.
             if let Some(tree) =

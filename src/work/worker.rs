@@ -109,6 +109,7 @@ impl Site {
         // A file that is being edited must not cost a request its progress.
         let as_fault = |error: Error| Error::lab(error.message);
         let site = self.reloaded().map_err(as_fault)?;
+        let directory = format!("boots/{id}/{task}");
         match work {
             _ if request.command.is_some() => Err(Error::input("a worker runs no `--run` command")),
             Work::Survey => Ok(site.survey(&request).await?.into()),
@@ -123,13 +124,24 @@ impl Site {
                 site.build(&recipe, Kernel::of(commit, *layout), *purpose, *builder).await
             }
             Work::Boot { kernels, cases, seed, machine, .. } => {
-                let facts = request.machines().nth(*machine).unwrap_or(&request.machine);
-                let machine = site.lab.machine(&facts.name).map_err(as_fault)?;
-                if machine.facts().await?.digest != facts.digest {
-                    return Ok(outdated(&format!("the machine {}", machine.name)));
-                }
-                let directory = format!("boots/{id}/{task}");
-                site.boot(&request, (&machine, facts), kernels, cases, *seed, &directory).await
+                let catalog = site.lab.catalog().map_err(as_fault)?;
+                let rigs = match site.rigs(&request, &catalog, kernels, *machine, cases).await? {
+                    Ok(rigs) => rigs,
+                    Err(what) => return Ok(outdated(&what)),
+                };
+                site.boot(&request, &catalog, &rigs, kernels, *seed, &directory).await
+            }
+            // All is decided by now, so no trouble here may end the request.
+            Work::Profile { kernels, cases } => {
+                let catalog = site.lab.catalog().map_err(as_fault)?;
+                let rigs =
+                    site.rigs(&request, &catalog, kernels, 0, cases).await.map_err(as_fault)?;
+                let rigs = rigs.map_err(|what| Error::lab(format!("{what} has changed")))?;
+                Ok(site
+                    .profile(&request, rigs, kernels, &directory)
+                    .await
+                    .map_err(as_fault)?
+                    .into())
             }
         }
     }
@@ -176,7 +188,7 @@ impl Site {
 }
 
 /// Samples from before and after such a change are not comparable.
-pub(super) fn outdated(what: &str) -> TaskResult {
+fn outdated(what: &str) -> TaskResult {
     let error = Error::lab(format!("{what} changed while the request was under way"));
     TaskEnd::Refused { error: error.hint("ask again to start afresh") }.into()
 }

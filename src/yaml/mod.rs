@@ -48,7 +48,28 @@ pub struct Entry {
     pub value: Node,
 }
 
+impl Source {
+    /// Bad input, shown at a place that is not YAML yet. The line counts from 1.
+    pub fn error_at(self, line: usize, column: usize, problem: impl Display) -> Error {
+        Node { value: Value::Null, source: Arc::new(self), line, column }.error(problem)
+    }
+}
+
 impl Node {
+    /// Another value that stands at this one's place.
+    pub fn with(&self, value: Value) -> Self {
+        Self { value, source: Arc::clone(&self.source), ..*self }
+    }
+
+    pub fn file(&self) -> &str {
+        &self.source.name
+    }
+
+    /// As `file:line`, without the file's directory.
+    pub fn place(&self) -> String {
+        format!("{}:{}", self.file().rsplit('/').next().unwrap_or_default(), self.line)
+    }
+
     /// Bad input, shown at this node's line.
     pub fn error(&self, problem: impl Display) -> Error {
         let Self { line, column, .. } = *self;
@@ -123,6 +144,15 @@ impl Node {
             Value::Null => Ok(&[]),
             Value::Map(entries) => Ok(entries),
             _ => Err(self.error("expected `key: value` lines")),
+        }
+    }
+
+    /// The number of values in it.
+    pub fn size(&self) -> usize {
+        1 + match &self.value {
+            Value::List(items) => items.iter().map(Self::size).sum(),
+            Value::Map(entries) => entries.iter().map(|entry| entry.value.size()).sum(),
+            _ => 0,
         }
     }
 

@@ -139,19 +139,28 @@ fn depth(node: &Node) -> usize {
     below.map_or(0, |deepest| deepest + 1)
 }
 
+/// LKP's include, which looks like a merge key. It is left to the reader of jobs.
+fn names_a_file(node: &Node) -> bool {
+    match &node.value {
+        Value::Scalar(_) => true,
+        Value::Map(entries) => entries.iter().any(|entry| entry.name == "file"),
+        _ => false,
+    }
+}
+
 /// `children` alternate between keys and values.
 fn map_of(children: Vec<Node>) -> Result<Value> {
     let (mut own, mut merged) = (Vec::new(), Vec::new());
     let mut children = children.into_iter();
     while let (Some(key), Some(value)) = (children.next(), children.next()) {
         let name = key.string()?;
-        if name != "<<" {
+        if name != "<<" || names_a_file(&value) {
             own.push(Entry { name, key, value });
             continue;
         }
         for item in value.items() {
             let Value::Map(entries) = &item.value else {
-                return Err(item.error("`<<` takes an alias; including a file is not supported"));
+                return Err(item.error("`<<` takes an alias, or one file"));
             };
             merged.extend(entries.iter().cloned());
         }

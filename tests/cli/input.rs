@@ -121,13 +121,16 @@ mail:
 fn a_new_lab_has_the_shipped_jobs_and_its_own_files_win() {
     let lab = Lab::bare();
     assert_eq!(lab.json("init")["created"], true);
-    assert_eq!(lab.json("jobs check")["jobs"].as_array().unwrap().len(), 6);
+    assert_eq!(lab.json("jobs check")["jobs"].as_array().unwrap().len(), 10);
     lab.write("jobs/smoke.yaml", "nr_task: [2, 50%]\nmicro: {test: pipe}\n");
     let case = json!({
         "name": "micro-2-pipe",
         "suite": "micro",
         "params": {"nr_task": 2, "test": "pipe"},
         "commands": ["slowhound-agent micro pipe process 2 100"],
+        "seconds": 0.1,
+        "runnable": true,
+        "reasons": [],
     });
     assert_eq!(lab.json("jobs expand smoke")["cases"][0], case);
     lab.write("jobs/wrong.yaml", "micro: {test: nothing}\n");

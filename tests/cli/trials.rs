@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 
 use crate::support::linux::{PIPE, commit_in_pipe, demo, on_real_linux, watched};
-use crate::support::{Ran, assert_has, assert_near, kernel};
+use crate::support::{Ran, assert_has, assert_near, cache, kernel};
 
 #[test]
 #[ignore = "builds Linux"]
@@ -21,6 +21,14 @@ fn the_demo_names_the_planted_commit_in_three_subsystems() {
         let culprits = answer["requests"][0]["culprits"].as_array().unwrap();
         assert_eq!(culprits.len(), 1);
         assert_near(&culprits[0]["change_pct"], -5.0, 1.5);
+        let (function, gained) = (
+            &culprits[0]["checks"][0]["functions"][0],
+            culprits[0]["profile"]["gained"].as_array().unwrap(),
+        );
+        eprintln!("FIGURE seed {seed}: {}", json!(gained));
+        assert!(
+            gained.iter().take(3).any(|it| it["function"] == *function && it["changed"] == true)
+        );
         subsystems.push(answer["subsystem"].take());
     }
     assert_eq!(json!(subsystems), json!(["pipe", "mm", "sched"]));
@@ -117,4 +125,28 @@ fn an_installed_slowhound_compares_two_stock_kernels() {
     };
     assert!(compare("stock", "newer") > 0);
     assert_eq!(compare("stock", "stock"), 0);
+}
+
+#[test]
+#[ignore = "builds Linux with the `server` config"]
+fn the_subsystems_jobs_run_on_the_server_config() {
+    let jobs = "--job mm --job scheduler --job file-systems --job network";
+    let answer = watched(&on_real_linux(), &format!("run HEAD {jobs} --machine qemu-server"))
+        .json_with_status(0);
+    assert_eq!((&answer["not_covered"], &answer["failures"]), (&json!([]), &json!([])));
+    assert_has(&answer["results"].to_string(), "f2fs");
+}
+
+#[test]
+#[ignore = "builds Linux with a distribution's config"]
+fn a_distributions_config_builds_and_its_modules_reach_the_guest() {
+    let (lab, config) = (on_real_linux(), cache().join("test-kernels/stock.config"));
+    lab.write(
+        "machines/distribution.yaml",
+        &format!("kind: qemu\nbuild: {{config: {}}}\n", json!(config)),
+    );
+    let options = "--job smoke --set test=pwrite --set disk=1SSD --set 'fs=[xfs, btrfs]' --machine distribution";
+    let answer = watched(&lab, &format!("run HEAD {options}")).json_with_status(0);
+    lab.remove("machines/distribution.yaml");
+    assert_eq!(answer["results"].as_array().unwrap().len(), 2, "{answer}");
 }

@@ -1,6 +1,7 @@
 -- Only BIGINT, DOUBLE PRECISION and TEXT, which sqlx's Any driver reads alike on both engines.
 -- {id} stands for the engine's automatic key. Times are seconds since 1970. A body is JSON.
--- Rows are only ever added, except in findings and mails, which have a state.
+-- Rows are only ever added, except in findings and mails, which have a state, and when raw
+-- output is read again.
 
 CREATE TABLE requests (
     id {id},
@@ -59,7 +60,9 @@ CREATE TABLE boots (
     kernel_release TEXT,
     seconds DOUBLE PRECISION NOT NULL,
     failure TEXT,
-    directory TEXT NOT NULL
+    directory TEXT NOT NULL,
+    -- The machine as the kernel saw it.
+    snapshot TEXT NOT NULL
 );
 CREATE INDEX boots_by_task ON boots (task_id);
 
@@ -70,7 +73,10 @@ CREATE TABLE runs (
     series TEXT NOT NULL,
     status TEXT NOT NULL,
     reason TEXT,
-    raw_output TEXT NOT NULL
+    raw_output TEXT NOT NULL,
+    -- The suite that read the raw output; null if something else settled the status.
+    reader TEXT,
+    evidence TEXT NOT NULL
 );
 CREATE INDEX runs_by_boot ON runs (boot_id);
 CREATE INDEX runs_by_series ON runs (series);

@@ -1,0 +1,95 @@
+//! Where the kernel spends its time while a case is measured.
+
+mod perf;
+mod symbols;
+mod ticks;
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use crate::wire::{Hits, Profile, Profiler};
+use perf::Perf;
+use symbols::Symbols;
+
+/// Soon enough that perf's buffers do not fill.
+pub const DRAIN_EVERY: Duration = Duration::from_millis(100);
+
+const MOST_FUNCTIONS: usize = 400;
+
+/// How often each chain of kernel addresses was sampled, innermost first. It is empty for a sample
+/// in user space.
+type Chains = HashMap<Vec<u64>, u64>;
+
+pub enum Recording {
+    Perf(Perf),
+    Ticks,
+    /// With the reason.
+    Impossible(String),
+}
+
+impl Recording {
+    pub fn start(profiler: Profiler) -> Self {
+        let perf_problem = match profiler {
+            Profiler::Ticks => String::new(),
+            Profiler::Best => match Perf::start() {
+                Ok(perf) => return Self::Perf(perf),
+                Err(cause) => format!("perf events: {cause}; "),
+            },
+        };
+        match ticks::reset() {
+            Ok(()) => Self::Ticks,
+            Err(cause) => Self::Impossible(format!("{perf_problem}/proc/profile: {cause}")),
+        }
+    }
+
+    pub fn drain(&mut self) {
+        if let Self::Perf(perf) = self {
+            perf.drain();
+        }
+    }
+
+    pub fn finish(self) -> Profile {
+        // Reading the symbols is work for the kernel too, so it comes after the samples.
+        let (source, chains, counters, symbols) = match self {
+            Self::Perf(perf) => {
+                let (source, chains, counters) = perf.finish();
+                (source, chains, counters, Symbols::read())
+            }
+            Self::Ticks => {
+                let (counts, symbols) = (ticks::read(), Symbols::read());
+                (
+                    "/proc/profile",
+                    ticks::chains(&counts, symbols.start_of_text()),
+                    Vec::new(),
+                    symbols,
+                )
+            }
+            Self::Impossible(source) => return Profile { source, ..Profile::default() },
+        };
+        let mut by_function: BTreeMap<&str, BTreeMap<Vec<&str>, u64>> = BTreeMap::new();
+        for (chain, count) in &chains {
+            if let [own, callers @ ..] = &chain[..] {
+                // A call that never returns is its function's last instruction.
+                let callers = callers.iter().map(|address| symbols.name_at(address - 1)).collect();
+                *by_function
+                    .entry(symbols.name_at(*own))
+                    .or_default()
+                    .entry(callers)
+                    .or_default() += count;
+            }
+        }
+        let hits = |(name, by_callers): (&str, BTreeMap<Vec<&str>, u64>)| {
+            let samples = by_callers.values().sum();
+            let commonest =
+                by_callers.into_iter().max_by_key(|chain| chain.1).unwrap_or_default().0;
+            (
+                name.to_owned(),
+                Hits { samples, callers: commonest.into_iter().map(str::to_owned).collect() },
+            )
+        };
+        let mut functions: Vec<(String, Hits)> = by_function.into_iter().map(hits).collect();
+        functions.sort_by_key(|function| std::cmp::Reverse(function.1.samples));
+        functions.truncate(MOST_FUNCTIONS);
+        Profile { source: source.to_owned(), samples: chains.values().sum(), functions, counters }
+    }
+}

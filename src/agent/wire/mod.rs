@@ -1,0 +1,86 @@
+//! What the host and the agent say to each other. Both compile this directory.
+//!
+//! The host sends a [`Plan`]; the agent answers with [`Message`]s.
+
+// Each side uses one direction of every type.
+#![allow(dead_code, unused_imports)]
+
+mod line;
+mod message;
+mod plan;
+
+pub use line::{decode, encode};
+pub use message::{Exit, Hits, Message, Pairs, Profile};
+pub use plan::{Action, CasePlan, Launch, Plan, Profiler, Repeat, Role, Step};
+
+/// Where a guest's initramfs holds its plan.
+pub const PLAN_PATH: &str = "/plan";
+
+/// The name under which the agent runs the `micro` suite.
+pub const AGENT_NAME: &str = "slowhound-agent";
+
+/// Raise this when a `micro` workload changes: it starts a new series.
+pub const MICRO_VERSION: u32 = 1;
+
+/// The tests of the `micro` suite.
+pub const MICRO_TESTS: [&str; 16] = [
+    "null_syscall",
+    "page_fault",
+    "mmap",
+    "brk",
+    "pread",
+    "pwrite",
+    "open",
+    "futex",
+    "poll",
+    "eventfd",
+    "pipe",
+    "unix_socket",
+    "context_switch",
+    "yield",
+    "signal",
+    "fork",
+];
+
+/// For one of a set-up's programs, such as mkfs.
+pub const TOOL_DEADLINE: std::time::Duration = std::time::Duration::from_secs(120);
+
+/// An execution that prints more bytes than this has failed.
+pub const MAX_OUTPUT: u64 = 1 << 20;
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_plan_with_awkward_text_survives() {
+        let argv = ["a b", "", "50%+1\nstep", "é"].map(String::from).into();
+        let launch = Launch { argv, ..Launch::default() };
+        let step = Step {
+            launch: launch.clone(),
+            role: Role::Serve { port: 80 },
+            repeat: Repeat::For(Duration::from_millis(1500)),
+            files: vec![(String::new(), "\r\n".into())],
+            ..Step::default()
+        };
+        let setup = vec![Action::Run { launch, undo: None }, Action::SpreadNicInterrupts];
+        let case = CasePlan { setup, steps: vec![step], ..CasePlan::default() };
+        let plan = Plan { seed: u64::MAX, profiler: Some(Profiler::Ticks), cases: vec![case] };
+        assert_eq!(decode(encode(&plan).trim_end_matches('\n')), Some(plan));
+    }
+
+    #[test]
+    fn output_of_every_byte_fits_on_one_line_and_cannot_lose_one() {
+        let (exit, output) = (Exit::Signal(9), (0..=255).collect());
+        let message = Message::Ran { case: 1, step: 3, exit, elapsed: Duration::ZERO, output };
+        let line = encode(&message);
+        assert_eq!(line.lines().count(), 1);
+        assert_eq!(decode(line.trim_end()), Some(message));
+        for lost in 0..line.len() - 1 {
+            let damaged = format!("{}{}", &line[..lost], &line[lost + 1..]);
+            assert_eq!(decode::<Message>(damaged.trim_end()), None, "without byte {lost}");
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! `slowhound boots`
+
+use serde_json::json;
+
+use super::{Output, Session};
+use crate::error::{Error, Result};
+use crate::store::StoredBoot;
+use crate::suite::Status;
+use crate::text::table::Table;
+use crate::text::{self, format};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// As `slowhound status` lists it
+    request: i64,
+    /// Show all of this boot
+    boot: Option<i64>,
+}
+
+pub async fn run(session: &Session, Args { request, boot }: Args) -> Result<Output> {
+    let (_, store) = session.store().await?;
+    store.request(request).await?;
+    let mut boots = store.boots_of(request).await?;
+    boots.retain(|it| boot.is_none_or(|id| id == it.id));
+    let text = match (boot, boots.first()) {
+        (Some(id), None) => {
+            return Err(Error::input(format!("request {request} has no boot {id}")));
+        }
+        (Some(_), Some(only)) => details(only),
+        (None, _) => {
+            let mut table = Table::new(&[">boot", "kernel", ">cases", ">measured"]);
+            for StoredBoot { id, kernel, runs, .. } in &boots {
+                let measured = runs.iter().filter(|run| run.reading.status == Status::Ok).count();
+                table.row(&[
+                    &id.to_string(),
+                    &kernel.to_string(),
+                    &runs.len().to_string(),
+                    &measured.to_string(),
+                ]);
+            }
+            table.or("No boots yet.")
+        }
+    };
+    Ok(Output::new(text, json!({ "request": request, "boots": boots })))
+}
+
+fn details(boot: &StoredBoot) -> String {
+    let line = |name: &str, value: &str| format!("  {name}: {value}\n");
+    let mut text = format!("Boot {} of {}\n", boot.id, boot.kernel);
+    text.extend(boot.snapshot.iter().map(|(name, value)| line(name, value)));
+    for run in &boot.runs {
+        let reason =
+            run.reading.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        text += &format!("\n{}: {}{reason}\n", run.case, run.reading.status.word());
+        text.extend(
+            run.reading
+                .metrics
+                .iter()
+                .map(|it| line(&it.name, &format!("{} {}", format::value(it.value), it.unit))),
+        );
+        text.extend(run.evidence.programs.iter().map(|(name, version)| line(name, version)));
+        text.extend(run.evidence.setup.iter().map(|(place, shown)| line(place, shown)));
+        text.extend(
+            run.evidence
+                .monitors
+                .iter()
+                .map(|(name, value)| line(name, &format!("{}", (value * 100.0).round() / 100.0))),
+        );
+        text += &text::indent(&run.output);
+    }
+    text
+}

@@ -1,0 +1,66 @@
+//! `slowhound schema`
+
+use serde_json::{Map, Value, json};
+
+use super::{Output, Session};
+use crate::error::Result;
+use crate::job;
+use crate::machine::MACHINE_KEYS;
+use crate::suite::{Kind, METRIC_KEYS, SUITE_KEYS};
+
+#[derive(clap::Args)]
+pub struct Args {
+    of: Subject,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Subject {
+    /// With the lab's own suites
+    Job,
+    Machine,
+    Suite,
+}
+
+pub fn run(session: &Session, args: Args) -> Result<Output> {
+    let (title, mut schema) = match args.of {
+        Subject::Job => ("slowhound job", job::schema(&session.lab()?.catalog()?)),
+        Subject::Machine => ("slowhound machine", machine()),
+        Subject::Suite => ("slowhound suite", suite()),
+    };
+    (schema["$schema"], schema["title"]) =
+        (json!("http://json-schema.org/draft-07/schema#"), json!(title));
+    Ok(Output::new(format!("{schema:#}\n"), schema))
+}
+
+/// The keys are the reader's own, so the two cannot drift apart. Only some have a narrower type.
+fn map_of(keys: &[&str], mut known: Value, required: &[&str]) -> Value {
+    let property = |key: &&str| {
+        ((*key).to_owned(), Some(known[key].take()).filter(Value::is_object).unwrap_or(json!({})))
+    };
+    let properties: Map<String, Value> = keys.iter().map(property).collect();
+    json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
+}
+
+fn machine() -> Value {
+    let known = json!({
+        "kind": { "enum": ["qemu", "local", "command"] },
+        "clock": { "enum": ["real", "counted"] },
+        "accelerator": { "enum": ["auto", "kvm", "tcg"] },
+        "memory": { "type": "string", "description": "Such as 512M or 16G" },
+        "disk_size": { "type": "string", "description": "Of each of a guest's disks, such as 8G" },
+        "build": { "type": "object" },
+    });
+    map_of(&MACHINE_KEYS.concat(), known, &[])
+}
+
+fn suite() -> Value {
+    let kind = json!({ "anyOf": [{ "enum": Kind::NAMES }, { "type": "array" }] });
+    let param = map_of(&["kind", "default", "required"], json!({ "kind": kind }), &["kind"]);
+    let metric = json!({ "combine": { "enum": ["mean", "median", "sum", "min", "max"] } });
+    let known = json!({
+        "about": { "type": "string", "description": "One sentence, which reports reuse" },
+        "params": { "type": "object", "additionalProperties": { "anyOf": [kind, param] } },
+        "metrics": { "type": "array", "items": map_of(&METRIC_KEYS, metric, &["name", "unit", "better"]) },
+    });
+    map_of(&SUITE_KEYS, known, &["about", "run", "metrics"])
+}

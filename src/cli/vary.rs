@@ -1,0 +1,120 @@
+//! `slowhound compare KERNEL --vary`: one request for each value beside the first.
+
+use serde_json::{Value, json};
+
+use super::measuring::{self, Judging, What};
+use super::{Output, Session, answer};
+use crate::error::{Error, Result};
+use crate::job::Override;
+use crate::plan::{Ends, Kernel, Question};
+use crate::text;
+use crate::work::Asking;
+
+/// Stand for the key as the job has it, and for its absence.
+const DEFAULT: &str = "default";
+const ABSENT: &str = "";
+
+pub async fn run(
+    session: &Session,
+    name: &str,
+    vary: &str,
+    what: &What,
+    judging: &Judging,
+) -> Result<Output> {
+    let site = session.site().await?;
+    let (key, mut values) = parse(vary)?;
+    let common = what.overrides()?;
+    let asking = what.asking(site, judging, &common)?;
+    let [machine] = asking.machines else {
+        return Err(Error::input("--vary takes one --machine"));
+    };
+    if values.len() == 1 {
+        values.insert(0, DEFAULT.to_owned());
+    }
+    let mut sides = Vec::new();
+    for value in &values {
+        let (mut overrides, mut machines) = (common.clone(), vec![machine.clone()]);
+        match (key, &**value) {
+            (_, DEFAULT) | ("machine", ABSENT) => {}
+            ("machine", _) => machines[0].clone_from(value),
+            (_, ABSENT) => overrides.push(Override::parse(&format!("{key}="))?),
+            _ => overrides.push(Override::parse(&format!("{key}={}", json!(value)))?),
+        }
+        sides.push((overrides, machines));
+    }
+    let mut sides =
+        sides.iter().map(|(overrides, machines)| Asking { overrides, machines, ..asking });
+    // Every mistake shows before the first boot.
+    let (base, mut drafts) = (sides.next().unwrap_or(asking), Vec::new());
+    for other in sides {
+        drafts.push(site.draft_varied(base, other).await?);
+    }
+
+    let (mut output, mut requests) =
+        (Output::new(format!("kernel   {name}\n"), json!({})), Vec::new());
+    for (draft, value) in drafts.iter().zip(&values[1..]) {
+        let [kernel] = what.kernels(site, draft, [name]).await?;
+        let ends = Ends { head: Kernel::Varied(Box::new(kernel.clone())), base: kernel };
+        let request = site.complete(draft, Question::Compare { ends }, None).await?;
+        let title = format!("{key}={value} against {key}={}", values[0]);
+        let (id, answer) =
+            measuring::answer(session, site, &request, &format!("{title} on {name}")).await?;
+        let (why, explanations) = answer::explanations(site, id, &request, &answer).await?;
+        let mut own = answer::common_json(id, &request, &answer);
+        own["explanations"] = explanations.into();
+        if requests.is_empty() {
+            output.text += &answer::machine_lines(&request);
+        }
+        output.text += &format!("\n{title}:\n{}{why}", answer::comparison_text(&request, &answer));
+        if own["paired"] == false {
+            output.text += "\nBoots of two machines are no pairs: what disturbs one alone counts as a difference.\n";
+        }
+        gather(&mut output.json, own, value);
+        // A regression outranks a gap.
+        output.status = [output.status, judging.status(&answer)]
+            .into_iter()
+            .filter(|&it| it > 0)
+            .min()
+            .unwrap_or(0);
+        requests.push(id);
+    }
+    (output.json["key"], output.json["base_variant"]) = (json!(key), json!(values[0]));
+    output.json["requests"] = json!(requests);
+    Ok(output)
+}
+
+/// A comma inside double quotes is part of its value.
+fn parse(vary: &str) -> Result<(&str, Vec<String>)> {
+    let wrong = |why: &str| Error::input(format!("--vary {}: {why}", text::one_line(vary)));
+    let (key, list) = vary.split_once('=').ok_or_else(|| wrong("expected KEY=A,B,..."))?;
+    let mut is_quoted = false;
+    let separates = |c: char| {
+        is_quoted ^= c == '"';
+        c == ',' && !is_quoted
+    };
+    let values = list.split(separates).map(|value| value.trim().trim_matches('"'));
+    let values: Vec<String> = values.map(str::to_owned).collect();
+    if values == [DEFAULT]
+        || (1..values.len()).any(|place| values[..place].contains(&values[place]))
+    {
+        return Err(wrong("the values must differ"));
+    }
+    Ok((key.trim(), values))
+}
+
+/// Adds one request's answer to the others', each entry marked with its variant.
+fn gather(all: &mut Value, mut own: Value, variant: &str) {
+    for list in ["results", "not_covered", "failures", "explanations"] {
+        let mut entries = all[list].as_array().cloned().unwrap_or_default();
+        for entry in own[list].as_array_mut().into_iter().flatten() {
+            entry["variant"] = json!(variant);
+            entries.push(entry.take());
+        }
+        own[list] = entries.into();
+    }
+    for count in ["builds", "boots"] {
+        own[count] = json!(own[count].as_u64().unwrap_or(0) + all[count].as_u64().unwrap_or(0));
+    }
+    own["paired"] = json!(own["paired"] == true && all["paired"] != false);
+    *all = own;
+}

@@ -1,0 +1,75 @@
+//! The JSON Schema of one document of a job, made from the tables that read it.
+
+use serde_json::{Map, Value, json};
+
+use super::keys::{HEADERS, PASSED_OVER, UNSUPPORTED, UNSUPPORTED_AND_UNNAMED};
+use crate::setup;
+use crate::suite::{Catalog, Kind};
+
+pub fn schema(catalog: &Catalog) -> Value {
+    let mut top = Map::new();
+    let mut describe = |names: &[&str], about: &str| {
+        top.extend(names.iter().map(|&name| (name.to_owned(), json!({ "description": about }))));
+    };
+    describe(&HEADERS, "Describes the job");
+    describe(&setup::NEEDS, "A case runs only where this is met");
+    describe(&PASSED_OVER, "Passed over: it changes no result");
+    describe(
+        &[&UNSUPPORTED[..], &UNSUPPORTED_AND_UNNAMED].concat(),
+        "Not supported: its cases do not run",
+    );
+    describe(&["<<"], "A file to include");
+    for suite in catalog.all() {
+        // At the top, a name may belong to several suites, each with its own values.
+        top.extend(suite.params.iter().map(|param| (param.name.clone(), axis(None))));
+    }
+    for key in setup::keys() {
+        let options =
+            key.options.iter().map(|(name, kind)| ((*name).to_owned(), axis(kind.as_ref())));
+        let options: Map<String, Value> = options.collect();
+        let is_free = |name: &str| setup::keys().iter().all(|key| key.name != name);
+        let at_top =
+            |name: &str| is_free(name) && setup::option_at_top(&setup::keys(), name).is_some();
+        top.extend(options.clone().into_iter().filter(|option| at_top(&option.0)));
+        let map = json!({ "type": "object", "properties": options, "additionalProperties": key.options.is_empty() });
+        top.insert(
+            key.name.to_owned(),
+            one_or_many(json!({ "anyOf": [map, value(Some(&key.kind))] }), key.about),
+        );
+    }
+    for suite in catalog.all() {
+        let aliases = ["nr_task", "nr_threads"]
+            .into_iter()
+            .filter(|it| suite.param(super::keys::alias_of(it).unwrap_or(it)).is_some());
+        let params = suite.params.iter().map(|param| (param.name.clone(), axis(Some(&param.kind))));
+        let params: Map<String, Value> =
+            aliases.map(|name| (name.to_owned(), axis(None))).chain(params).collect();
+        let map = json!({ "type": ["object", "null"], "properties": params, "additionalProperties": false });
+        top.extend(
+            suite.keys.iter().map(|key| (key.clone(), one_or_many(map.clone(), &suite.about))),
+        );
+    }
+    json!({
+        "type": ["object", "null"],
+        "properties": top,
+        "patternProperties": { r"\.|[+-]$|^(bp\d*|sc)_": {}, "^if role (server|client)$": { "$ref": "#" } },
+        "additionalProperties": false,
+    })
+}
+
+fn value(kind: Option<&Kind>) -> Value {
+    match kind {
+        Some(Kind::OneOf(choices)) => {
+            json!({ "enum": choices.iter().map(Some).chain([None]).collect::<Vec<_>>() })
+        }
+        _ => json!({ "type": ["string", "number", "boolean", "null"] }),
+    }
+}
+
+fn axis(kind: Option<&Kind>) -> Value {
+    json!({ "anyOf": [value(kind), { "type": "array", "items": value(kind) }] })
+}
+
+fn one_or_many(one: Value, about: &str) -> Value {
+    json!({ "description": about, "anyOf": [one, { "type": "array", "items": one }] })
+}

@@ -1,0 +1,49 @@
+//! A lab's jobs and suites, and where a job's includes are looked for.
+
+use std::path::{Path, PathBuf};
+
+use super::shelf::SUITES;
+use super::{JOBS, Lab, read_source};
+use crate::error::Result;
+use crate::job::{self, Job, Override};
+use crate::suite::Catalog;
+use crate::yaml::Source;
+
+impl Lab {
+    pub fn catalog(&self) -> Result<Catalog> {
+        let file = |name: String| Ok((name.clone(), SUITES.source(&self.root, &name)?));
+        Catalog::with(SUITES.names(&self.root).into_iter().map(file).collect::<Result<Vec<_>>>()?)
+    }
+
+    /// By name, or by path if it looks like one.
+    pub fn job(&self, name: &str, catalog: &Catalog, overrides: &[Override]) -> Result<Job> {
+        let mut source = JOBS.source(&self.root, name)?;
+        // So that it is known again if an include leads back to it.
+        if let (true, Ok(path)) =
+            (source.text.contains("<<"), Path::new(&source.name).canonicalize())
+        {
+            source.name = path.display().to_string();
+        }
+        job::expand(source, &|from, name| self.included(Path::new(from), name), catalog, overrides)
+    }
+
+    /// Beside the job, then as LKP does in the `jobs` directory that holds it, then in the lab.
+    fn included(&self, from: &Path, name: &str) -> Result<Option<Source>> {
+        let tree = from.ancestors().find(|directory| directory.ends_with("jobs"));
+        let near =
+            from.parent().into_iter().chain(tree.and_then(Path::parent)).map(|it| it.join(name));
+        let trees = tree.map(Path::to_owned).into_iter().chain([self.root.join("jobs")]);
+        let mut candidates = near.chain(trees.flat_map(|tree| anywhere_under(&tree, name)));
+        match candidates.find(|path| path.is_file()).and_then(|path| path.canonicalize().ok()) {
+            Some(path) => read_source(&path).map(Some),
+            None => Ok(name.strip_suffix(".yaml").and_then(|name| JOBS.shipped(name))),
+        }
+    }
+}
+
+/// The shallowest first. LKP's jobs lie at most two directories deep.
+fn anywhere_under(tree: &Path, name: &str) -> Vec<PathBuf> {
+    let [tree, name] = [&*tree.to_string_lossy(), name].map(glob::Pattern::escape);
+    let at = |depth: usize| glob::glob(&format!("{tree}/{}{name}", "*/".repeat(depth)));
+    (0..4).flat_map(at).flatten().flatten().collect()
+}

@@ -1,0 +1,66 @@
+//! Text in a suite's file that is filled in for each case. It is Jinja, and can reach nothing.
+
+use minijinja::{Environment, UndefinedBehavior, Value};
+
+use crate::error::Result;
+use crate::yaml::{Node, Value as Yaml};
+
+/// Some ten thousand turns of a loop.
+const FUEL: u64 = 1_000_000;
+
+#[derive(Clone, Debug)]
+pub struct Template(Node);
+
+impl Template {
+    pub fn read(node: &Node) -> Result<Self> {
+        node.text()?;
+        let template = Self(node.clone());
+        engine().template_from_str(template.source()).map_err(|cause| template.error(&cause))?;
+        Ok(template)
+    }
+
+    /// Untrimmed, since a file's last line needs its end.
+    fn source(&self) -> &str {
+        match &self.0.value {
+            Yaml::Scalar(text) => text,
+            _ => "",
+        }
+    }
+
+    pub fn fill(&self, values: &Value) -> std::result::Result<String, String> {
+        let filled = engine().render_str(self.source(), values);
+        let end = if self.source().ends_with('\n') { "\n" } else { "" };
+        filled.map(|text| text + end).map_err(|cause| self.error(&cause).message)
+    }
+
+    /// None if it comes out empty.
+    pub fn number(&self, values: &Value) -> std::result::Result<Option<f64>, String> {
+        let text = self.fill(values)?;
+        match (text.trim(), text.trim().parse::<f64>()) {
+            ("", _) => Ok(None),
+            (_, Ok(number)) if number >= 0.0 => Ok(Some(number)),
+            (text, _) => Err(self.problem(&format!("expected a number, found `{text}`"))),
+        }
+    }
+
+    pub fn problem(&self, problem: &str) -> String {
+        self.0.error(problem).message
+    }
+
+    fn error(&self, cause: &minijinja::Error) -> crate::error::Error {
+        let culprit = cause.range().and_then(|range| self.source().get(range));
+        let place = culprit
+            .map(|text| format!(" at `{}`", crate::text::one_line(text)))
+            .unwrap_or_default();
+        let detail = cause.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
+        self.0.error(format!("{}{place}{detail}", cause.kind()))
+    }
+}
+
+/// A value that is not set can be asked about, but not printed.
+fn engine() -> Environment<'static> {
+    let mut engine = Environment::new();
+    engine.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+    engine.set_fuel(Some(FUEL));
+    engine
+}

@@ -1,0 +1,137 @@
+//! A machine with cases made definite for it, from the lab's files as they are now.
+
+use super::Site;
+use crate::digest;
+use crate::error::{Error, Result};
+use crate::job::{Case, Procedure};
+use crate::machine::{Kind, Machine, Program};
+use crate::plan::{CaseFacts, Kernel, Request};
+use crate::suite::{Catalog, Suite};
+use crate::wire::{AGENT_NAME, Repeat};
+
+pub struct Rig {
+    pub machine: Machine,
+    pub is_counted: bool,
+    pub cases: Vec<Rigged>,
+}
+
+pub struct Rigged {
+    pub case: Case,
+    pub procedure: Procedure,
+    pub programs: Vec<Program>,
+    pub series: String,
+}
+
+impl Rig {
+    pub fn at(&self, places: &[usize]) -> Vec<&Rigged> {
+        places.iter().map(|&place| &self.cases[place]).collect()
+    }
+}
+
+impl Site {
+    /// One for each kernel. The inner error names what is no longer as the request found it.
+    pub(super) async fn rigs(
+        &self,
+        request: &Request,
+        catalog: &Catalog,
+        kernels: &[Kernel],
+        machine: usize,
+        names: &[String],
+    ) -> Result<std::result::Result<Vec<Rig>, String>> {
+        let mut rigs = Vec::new();
+        for kernel in kernels {
+            let request = request.as_seen_by(kernel);
+            let facts = request.machines().nth(machine).unwrap_or(&request.machine);
+            // A file that is being edited must not cost a request its progress.
+            let machine =
+                self.lab.machine(&facts.name).map_err(|error| Error::lab(error.message))?;
+            if machine.facts().await?.digest != facts.digest {
+                return Ok(Err(format!("the machine {}", machine.name)));
+            }
+            let mut cases = Vec::new();
+            for case in request.cases.iter().filter(|case| names.contains(&case.name)) {
+                let procedure = case.procedure(catalog.find(&case.suite)?, &machine.hardware);
+                let programs = self.programs_for(&procedure, &machine)?;
+                let asked = request.case_facts.get(&case.name).map(|facts| &facts.digest);
+                if !procedure.obstacles.is_empty()
+                    || asked != Some(&digest_of(case, &procedure, &programs))
+                {
+                    return Ok(Err(format!(
+                        "the suite {} or the lab's copy of its programs",
+                        case.suite
+                    )));
+                }
+                cases.push(Rigged {
+                    case: case.clone(),
+                    procedure,
+                    programs,
+                    series: request.series_of(case, facts),
+                });
+            }
+            rigs.push(Rig { machine, is_counted: facts.counted, cases });
+        }
+        Ok(Ok(rigs))
+    }
+
+    pub(super) fn case_facts(
+        &self,
+        case: &Case,
+        suite: &Suite,
+        procedure: &Procedure,
+        machine: &Machine,
+    ) -> Result<CaseFacts> {
+        Ok(CaseFacts {
+            about: suite.about.clone(),
+            headlines: suite.headlines.clone(),
+            commands: procedure.script.command_lines(),
+            digest: digest_of(case, procedure, &self.programs_for(procedure, machine)?),
+            ..CaseFacts::default()
+        })
+    }
+
+    fn programs_for(&self, procedure: &Procedure, machine: &Machine) -> Result<Vec<Program>> {
+        // A `command` machine has its own programs.
+        let is_ours = |name: &str| !matches!(machine.kind, Kind::Command(_)) || name == AGENT_NAME;
+        let copy = |kit| {
+            let program = self.lab.program(kit)?;
+            match (&program.unrunnable_script, &machine.kind) {
+                (Some(script), Kind::Qemu(_)) => {
+                    let error = Error::lab(format!(
+                        "{} is a script, and a guest lacks its interpreter",
+                        script.display()
+                    ));
+                    Err(error.hint("name the program itself under `programs:`, then run `slowhound programs refresh`"))
+                }
+                _ => Ok(program),
+            }
+        };
+        procedure.kits().filter(|kit| is_ours(&kit.name)).map(copy).collect()
+    }
+}
+
+/// Of what runs, and not of how the job spelt it. It is stored, so it is made of plain values.
+fn digest_of(case: &Case, procedure: &Procedure, programs: &[Program]) -> String {
+    let steps =
+        procedure.script.invocations.iter().map(|invocation| &invocation.step).map(|step| {
+            let repeat = match step.repeat {
+                Repeat::Times(count) => (count, 0),
+                Repeat::For(time) => (0, time.as_millis()),
+            };
+            (
+                &step.launch.argv,
+                step.copies.max(1),
+                repeat,
+                &step.input,
+                &step.files,
+                &step.environment,
+            )
+        });
+    let versions: Vec<String> = programs.iter().map(Program::version).collect();
+    digest::of_value(&(
+        &case.suite,
+        &case.setup,
+        steps.collect::<Vec<_>>(),
+        &procedure.script.sysctls,
+        versions,
+    ))
+}

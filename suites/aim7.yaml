@@ -1,0 +1,46 @@
+about: aim7 has many simulated users run a mix of small jobs at once, and counts the jobs per minute.
+home: multitask
+programs: [sh, sync]
+params:
+  test: {kind: name, required: true}
+  load: count
+  nr_task: tasks
+sysctls:
+  kernel.sem: 500 32000 128 512
+write:
+  workfile: |
+    FILESIZE: 1M
+    POOLSIZE: 10M
+    10 {{ test }}
+  config: |
+    {{ directories | join('\n') }}
+run: ./multitask -t
+# The machine's name, its configuration, one round, and the same load from first to last.
+input: |
+  slowhound
+  {{ test }}
+  1
+  {{ nr_task or load or nr_cpu }}
+  2
+  {{ nr_task or load or nr_cpu }}
+  1
+time: 300
+fail: Failed to execute
+metrics:
+  - name: jobs-per-min
+    pattern: ^ *\d+ +([\d.]+) +\d+ +[\d.]+ +[\d.]+ +[\d.]+ +\w
+    unit: jobs/min
+    better: higher
+    headline: true
+  - name: jti
+    pattern: ^ *\d+ +[\d.]+ +(\d+) +[\d.]+ +[\d.]+ +[\d.]+ +\w
+    unit: index
+    better: higher
+  - name: real
+    pattern: ^ *\d+ +[\d.]+ +\d+ +[\d.]+ +([\d.]+) +[\d.]+ +\w
+    unit: s
+    better: lower
+  - name: cpu
+    pattern: ^ *\d+ +[\d.]+ +\d+ +[\d.]+ +[\d.]+ +([\d.]+) +\w
+    unit: s
+    better: lower

@@ -1,0 +1,71 @@
+//! Suites that are files: the shipped ones with their real programs, and a lab's own.
+
+use serde_json::json;
+
+use crate::setup::run_on;
+use crate::support::{Lab, assert_has, kernel};
+
+#[test]
+fn every_suite_that_debian_packages_runs_in_a_guest() {
+    let lab = Lab::bare();
+    lab.write(
+        "jobs/all.yaml",
+        "runtime: 2s\ncompile: {nr_files: 2}\ndbench:\nfsmark: {test_size: 1M, nr_files_per_directory: 16fpd}\n\
+         memcached:\nnginx:\npgbench:\npigz: {size: 1M}\nredis: {requests: 500}\nsqlite: {transactions: 50}\n\
+         sockperf: {protocol: [udp, tcp]}\nperf-bench-futex: {test: [hash, wake]}\nperf-bench-mem: {op: memcpy}\n\
+         perf-bench-numa-mem: {mem_proc: 8M}\nperf-bench-sched-messaging: {groups: 1, loops: 10}\n\
+         perf-bench-sched-pipe: {loops: 1000}\nperf-bench-syscall: {loop: 10000}\n\
+         cluster: cs-localhost\nif role server:\n  iperf-server:\nif role client:\n  iperf: {protocol: [tcp, udp]}\n",
+    );
+    let (_, answer) = run_on(&kernel("stock"), &lab, "--job all");
+    assert_eq!(answer["not_covered"], json!([]));
+    let metrics = answer["results"].to_string();
+    let suites = lab.json("suites list")["suites"].take();
+    let coded = ["hackbench", "stress-ng", "fio"].map(|name| json!(name));
+    for suite in suites
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["package"].is_string() && !coded.contains(&it["name"]))
+    {
+        assert_has(&metrics, &format!("\"metric\":\"{}.", suite["name"].as_str().unwrap()));
+    }
+}
+
+fn echo_suite(pattern: &str) -> String {
+    format!(
+        "about: tally prints a number.\nhome: tally\nparams: {{size: {{kind: size, default: 2k}}}}\n\
+         write: {{note: '{{{{ size }}}}'}}\nrun: ./tally\ncopies: 3\n\
+         metrics: [{{name: bytes, pattern: '{pattern}', combine: sum, unit: B, better: higher}}]\n"
+    )
+}
+
+#[test]
+fn a_lab_adds_a_suite_with_one_file_and_reads_its_output_again_once_that_is_mended() {
+    let lab = Lab::bare();
+    lab.write("slowhound.yaml", "programs: {tally: installed}\n");
+    lab.script("installed/tally", "echo \"run 7 counted $(cat note)\"");
+    lab.write("suites/tally.yaml", &echo_suite(r"(\d+) counted"));
+    lab.write("jobs/j.yaml", "tally:\n");
+    assert_eq!(lab.json("run --job j --machine local")["results"][0]["value"], 21.0);
+    assert_eq!(lab.json("suites reread")["changes"], json!([]));
+
+    lab.write("suites/tally.yaml", &echo_suite(r"counted (\d+)"));
+    let stored = || lab.json("boots 1")["boots"][0]["runs"][0]["metrics"][0]["value"].take();
+    assert_eq!(lab.json("suites reread")["changes"][0]["is"]["metrics"][0]["value"], 6144.0);
+    assert_eq!(stored(), 21.0);
+    lab.json("suites reread tally --store");
+    assert_eq!(stored(), 6144.0);
+}
+
+#[test]
+fn a_server_that_does_not_start_fails_its_case_with_its_last_words() {
+    let lab = Lab::bare();
+    lab.write(
+        "suites/s.yaml",
+        "about: s.\nprograms: [sh]\nserve: sh -c 'echo no licence; exit 3'\nport: 1\nrun: sh -c 'echo 1 n'\n\
+         metrics: [{name: n, pattern: '(\\d) n', unit: n, better: higher}]\n",
+    );
+    lab.write("jobs/j.yaml", "s:\n");
+    assert_has(&lab.error(3, "run --job j --machine local"), "sh exited with status 3: no licence");
+}
