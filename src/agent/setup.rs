@@ -214,6 +214,25 @@ fn await_file(path: &str, text: Option<String>) -> io::Result<()> {
 mod tests {
     use super::*;
 
+    /// No guest has a governor to set, so files stand in for the kernel's.
+    #[test]
+    fn a_pattern_sets_every_file_and_gives_each_its_own_value_back() {
+        let root = tempfile::tempdir().unwrap();
+        let governor = |cpu: usize| root.path().join(format!("policy{cpu}/governor"));
+        for (cpu, old) in ["powersave", "schedutil"].into_iter().enumerate() {
+            fs::create_dir(governor(cpu).parent().unwrap()).unwrap();
+            fs::write(governor(cpu), old).unwrap();
+        }
+        let patterns = vec![format!("{}/policy*/governor", root.path().display())];
+        let mut changes = Changes::default();
+        changes
+            .apply(&Action::Set { patterns, value: "performance".into(), is_optional: false })
+            .unwrap();
+        assert_eq!([0, 1].map(|cpu| text_of(governor(cpu))), ["performance"; 2]);
+        changes.undo().unwrap();
+        assert_eq!([0, 1].map(|cpu| text_of(governor(cpu))), ["powersave", "schedutil"]);
+    }
+
     /// No guest has a network card, so files stand in for the kernel's.
     #[test]
     fn interrupts_are_dealt_to_the_cpus_in_turn_and_then_given_back() {

@@ -2,11 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::chown;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
@@ -81,10 +81,10 @@ impl Bench {
         let mut children =
             logs.iter().map(|log| self.start(step, log)).collect::<io::Result<Vec<Child>>>()?;
         let pids: Vec<i32> = children.iter().map(|child| child.id().cast_signed()).collect();
-        let (ended, end_seen) = mpsc::channel::<()>();
+        let (end_seen, ended) = io::pipe()?;
         let (statuses, is_late) = thread::scope(|scope| {
             let watchdog = scope.spawn(move || {
-                while end_seen.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
+                while !closes_within(&end_seen, period) {
                     if started.elapsed() > step.deadline {
                         pids.iter().for_each(|&pid| _ = sys::kill(pid, sys::SIGKILL));
                         return true;
@@ -156,6 +156,14 @@ impl Bench {
         }
         command.spawn().map_err(while_doing(&format!("starting {}", step.launch.argv.join(" "))))
     }
+}
+
+/// Not a channel, which would sleep on a futex: a waiter in the hash bucket of a benchmark's own
+/// futex makes each of its wakes 6% slower, in some kernels and not in others.
+fn closes_within(pipe: &io::PipeReader, period: Duration) -> bool {
+    let mut watched = sys::PollFd { fd: pipe.as_raw_fd(), events: sys::POLLIN, revents: 0 };
+    // SAFETY: one entry, which outlives the call.
+    unsafe { sys::poll(&mut watched, 1, period.as_millis() as i32) > 0 }
 }
 
 fn output_in(log: &str) -> io::Result<Vec<u8>> {

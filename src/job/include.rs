@@ -7,6 +7,8 @@ use crate::yaml::{self, Entry, Node, Source, Value};
 /// Each use counts, so that files which include each other twice over cannot keep us busy.
 const MOST_INCLUDES: usize = 64;
 const MOST_DOCUMENTS: usize = 1000;
+/// In one map. Each may copy what the ones before it made.
+const MOST_KEYS: usize = 256;
 
 /// Gives the file that a name stands for in the file of the first name.
 pub type Finder<'a> = &'a dyn Fn(&str, &str) -> Result<Option<Source>>;
@@ -44,8 +46,10 @@ impl Reader<'_> {
                 // As if its text stood here: what follows lands in its last document.
                 let mut included = self.include(&entry.value)?.into_iter();
                 current.entries.extend(included.next().into_iter().flat_map(|first| first.entries));
+                within_limit(&current.entries)?;
                 documents.extend(included.map(|next| std::mem::replace(&mut current, next)));
             }
+            within_limit(&current.entries)?;
             documents.push(current);
             if documents.len() > MOST_DOCUMENTS {
                 return Err(node.error(format!("the job has over {MOST_DOCUMENTS} documents")));
@@ -74,6 +78,7 @@ impl Reader<'_> {
                             .error("a file of several documents cannot be included under a key"));
                     }
                 }
+                within_limit(&own)?;
                 Value::Map(own)
             }
             other => other.clone(),
@@ -112,6 +117,11 @@ impl Reader<'_> {
         }
         Ok(documents)
     }
+}
+
+fn within_limit(entries: &[Entry]) -> Result<()> {
+    let refusal = |entry: &Entry| Err(entry.key.error(format!("a map has over {MOST_KEYS} keys")));
+    entries.get(MOST_KEYS).map_or(Ok(()), refusal)
 }
 
 /// Before the parser sees them, since most are not YAML.

@@ -119,6 +119,7 @@ fn loops_bombs_and_huge_matrices_are_refused() {
         problem(&format!("hackbench:\n  fds: {axis}\n  loops: {axis}\n  iterations: {axis}\n"))
             .contains("over 10000 cases")
     );
+    assert_eq!(problem(&"loops+: 1\n".repeat(50_000)), "job.yaml:257:1: a map has over 256 keys");
     assert!(problem(&"---\nhackbench:\n".repeat(1001)).contains("over 1000 documents"));
 }
 

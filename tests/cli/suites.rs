@@ -69,3 +69,18 @@ fn a_server_that_does_not_start_fails_its_case_with_its_last_words() {
     lab.write("jobs/j.yaml", "s:\n");
     assert_has(&lab.error(3, "run --job j --machine local"), "sh exited with status 3: no licence");
 }
+
+/// It would slow a benchmark whose own futex has the same hash bucket.
+#[test]
+fn no_thread_of_the_agent_sleeps_on_a_futex_while_a_benchmark_runs() {
+    let lab = Lab::bare();
+    lab.write(
+        "suites/look.yaml",
+        "about: look.\nprograms: [sh, cat, sleep]\nrun: sh -c 'sleep 1.5; cat /proc/1/task/*/syscall'\n\
+         metrics: [{name: call, pattern: '^(\\d+) 0x', combine: max, unit: number, better: lower}]\n",
+    );
+    lab.write("jobs/j.yaml", "look:\n");
+    let answer = lab.json(&format!("run {} --job j", kernel("stock")));
+    // They are in poll, which is number 7, and wait4, 61. futex is 202.
+    assert_eq!(answer["results"][0]["value"], 61.0);
+}

@@ -11,8 +11,8 @@ use crate::wire::{Hits, Profile, Profiler};
 use perf::Perf;
 use symbols::Symbols;
 
-/// Soon enough that perf's buffers do not fill.
-pub const DRAIN_EVERY: Duration = Duration::from_millis(100);
+/// Soon enough that perf's buffers do not fill, and that no period of its clock lasts long.
+pub const DRAIN_EVERY: Duration = Duration::from_millis(50);
 
 const MOST_FUNCTIONS: usize = 400;
 

@@ -2,7 +2,9 @@
 //!
 //! It asks the kernel directly, so no perf program has to match the kernel under test.
 
+use std::ffi::c_ulong;
 use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::ptr;
@@ -16,6 +18,8 @@ use crate::wire::Pairs;
 /// A type and a config, as `perf_event_open` takes them.
 type Event = (u32, u64);
 
+const BY_CLOCK: &str = "perf, cpu-clock";
+
 const CYCLES: Event = (0, 0);
 const CPU_CLOCK: Event = (1, 0);
 const COUNTERS: [(&str, Event); 4] = [
@@ -25,7 +29,7 @@ const COUNTERS: [(&str, Event); 4] = [
     ("branch-misses", (0, 5)),
 ];
 
-/// No multiple of a timer's rate.
+/// No multiple of a timer's rate. The clock's events only keep it on average.
 const SAMPLES_PER_SECOND: u64 = 997;
 /// The function itself and four callers.
 const MOST_FRAMES: u16 = 5;
@@ -35,6 +39,7 @@ const SAMPLE_CALLCHAIN: u64 = 1 << 5;
 const FLAG_FREQUENCY: u64 = 1 << 10;
 const FLAG_NO_USER_CALLCHAIN: u64 = 1 << 22;
 const CLOSE_ON_EXEC: u64 = 8;
+const SET_PERIOD: c_ulong = 0x4008_2404;
 const RECORD_SAMPLE: u32 = 9;
 /// From here up, a chain's entry marks a context and is no address.
 const FIRST_MARKER: u64 = -4095_i64 as u64;
@@ -61,7 +66,7 @@ struct Attributes {
 /// One CPU's samples. The kernel writes the words too, hence atomics.
 struct Ring {
     words: &'static [AtomicU64],
-    _event: File,
+    event: File,
 }
 
 pub struct Perf {
@@ -76,7 +81,7 @@ impl Perf {
         // Cycles interrupt even code that has interrupts off. A guest often cannot count them.
         let (source, events) = match on_every_cpu(CYCLES, true) {
             Ok(events) => ("perf, cycles", events),
-            Err(_) => ("perf, cpu-clock", on_every_cpu(CPU_CLOCK, true)?),
+            Err(_) => (BY_CLOCK, on_every_cpu(CPU_CLOCK, true)?),
         };
         let counter = |&(name, event)| Some((name, on_every_cpu(event, false).ok()?));
         Ok(Self {
@@ -89,6 +94,9 @@ impl Perf {
 
     pub fn drain(&mut self) {
         self.rings.iter().for_each(|ring| ring.drain(&mut self.chains));
+        if self.source == BY_CLOCK {
+            self.rings.iter().for_each(Ring::vary_period);
+        }
     }
 
     pub fn finish(mut self) -> (&'static str, Chains, Pairs<u64>) {
@@ -137,7 +145,15 @@ impl Ring {
         checked(start as isize)?;
         // SAFETY: the mapping is aligned, and has that length.
         let words = unsafe { std::slice::from_raw_parts(start.cast(), length / 8) };
-        Ok(Self { words, _event: event })
+        Ok(Self { words, event })
+    }
+
+    /// A steady clock falls into step with a steady loop, and then hits the same few places of it.
+    fn vary_period(&self) {
+        let mean = 1_000_000_000 / SAMPLES_PER_SECOND;
+        let nanoseconds = mean * 3 / 4 + RandomState::new().hash_one(()) % (mean / 2);
+        // SAFETY: the command reads one number.
+        unsafe { sys::ioctl(self.event.as_raw_fd(), SET_PERIOD, &nanoseconds) };
     }
 
     fn drain(&self, chains: &mut Chains) {
