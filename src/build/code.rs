@@ -36,8 +36,7 @@ impl Code {
     pub fn with(mut self, modules: &[Module]) -> Self {
         for Module { name, bytes } in modules {
             let own = functions(bytes).unwrap_or_default();
-            // It is not linked yet, so whom it calls shows only in its functions' digests.
-            self.loaded = digest::of_value(&(&self.loaded, name, loaded(bytes), &own));
+            self.loaded = digest::of_value(&(&self.loaded, name, loaded(bytes), links(bytes)));
             own.into_iter()
                 .for_each(|(name, digest)| *self.functions.entry(name).or_default() += &digest);
         }
@@ -58,13 +57,31 @@ fn contents<'a>(bytes: &'a [u8], section: &SectionHeader) -> &'a [u8] {
     section.file_range().and_then(|range| bytes.get(range)).unwrap_or_default()
 }
 
+fn counts(elf: &Elf, section: &SectionHeader) -> bool {
+    let name = elf.shdr_strtab.get_at(section.sh_name);
+    section.is_alloc() && section.sh_type != SHT_NOTE && name != Some(BUG_TABLE)
+}
+
+/// A module is not linked yet, so what its code and data point at is only in its relocations.
+fn links(bytes: &[u8]) -> Option<String> {
+    let (elf, mut links) = (Elf::parse(bytes).ok()?, Vec::new());
+    for (index, list) in &elf.shdr_relocs {
+        let section = elf.section_headers.get(*index)?.sh_info as usize;
+        if !counts(&elf, elf.section_headers.get(section)?) {
+            continue;
+        }
+        for link in list {
+            let symbol = elf.syms.get(link.r_sym)?;
+            let target = (elf.strtab.get_at(symbol.st_name), symbol.st_shndx, symbol.st_value);
+            links.push((section, link.r_offset, link.r_type, target, link.r_addend));
+        }
+    }
+    Some(digest::of_value(&links))
+}
+
 fn loaded(bytes: &[u8]) -> Option<String> {
     let elf = Elf::parse(bytes).ok()?;
-    let counts = |section: &&SectionHeader| {
-        let name = elf.shdr_strtab.get_at(section.sh_name);
-        section.is_alloc() && section.sh_type != SHT_NOTE && name != Some(BUG_TABLE)
-    };
-    let sections = elf.section_headers.iter().filter(counts);
+    let sections = elf.section_headers.iter().filter(|section| counts(&elf, section));
     let parts = sections.map(|it| (it.sh_addr, it.sh_size, digest::of_bytes(contents(bytes, it))));
     Some(digest::of_value(&parts.collect::<Vec<_>>()))
 }
@@ -176,10 +193,11 @@ mod tests {
 
     #[test]
     fn a_change_in_a_module_alone_is_a_change() {
-        let with_module = |callee: &str| {
+        let with_module = |callee: &str, in_table: &str| {
             let directory = tempfile::tempdir().unwrap();
             let source = format!(
-                "int one(void), two(void); int in_module(void) {{ return {callee}() + 1; }}"
+                "int one(void), two(void); int in_module(void) {{ return {callee}() + 1; }}
+                 int (*table[])(void) = {{one, two, {in_table}}};"
             );
             fs::write(directory.path().join("m.c"), source).unwrap();
             assert!(
@@ -195,12 +213,15 @@ mod tests {
                 bytes: fs::read(directory.path().join("m.o")).unwrap(),
             }])
         };
-        assert_eq!(with_module("one").change_from(&with_module("one")), CodeChange::Same);
-        let functions = vec!["in_module".to_owned()];
+        let change = |callee, in_table| {
+            with_module(callee, in_table).change_from(&with_module("one", "one"))
+        };
+        assert_eq!(change("one", "one"), CodeChange::Same);
         assert_eq!(
-            with_module("two").change_from(&with_module("one")),
-            CodeChange::Loaded { functions }
+            change("two", "one"),
+            CodeChange::Loaded { functions: vec!["in_module".into()] }
         );
+        assert_eq!(change("one", "two"), CodeChange::Loaded { functions: vec![] });
     }
 
     #[test]
