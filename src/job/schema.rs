@@ -7,6 +7,9 @@ use crate::setup;
 use crate::suite::{Catalog, Kind};
 
 pub fn schema(catalog: &Catalog) -> Value {
+    let mut definitions = Map::new();
+    let scalar = json!({ "type": ["string", "number", "boolean", "null"] });
+    one_or_many(&mut definitions, "value", scalar);
     let mut top = Map::new();
     let mut describe = |names: &[&str], about: &str| {
         top.extend(names.iter().map(|&name| (name.to_owned(), json!({ "description": about }))));
@@ -32,10 +35,9 @@ pub fn schema(catalog: &Catalog) -> Value {
             |name: &str| is_free(name) && setup::option_at_top(&setup::keys(), name).is_some();
         top.extend(options.clone().into_iter().filter(|option| at_top(&option.0)));
         let map = json!({ "type": "object", "properties": options, "additionalProperties": key.options.is_empty() });
-        top.insert(
-            key.name.to_owned(),
-            one_or_many(json!({ "anyOf": [map, value(Some(&key.kind))] }), key.about),
-        );
+        let one = json!({ "anyOf": [map, value(Some(&key.kind))] });
+        let choice = one_or_many(&mut definitions, &format!("set-up-{}", key.name), one);
+        top.insert(key.name.to_owned(), json!({ "description": key.about, "allOf": [choice] }));
     }
     for suite in catalog.all() {
         let aliases = ["nr_task", "nr_threads"]
@@ -45,12 +47,13 @@ pub fn schema(catalog: &Catalog) -> Value {
         let params: Map<String, Value> =
             aliases.map(|name| (name.to_owned(), axis(None))).chain(params).collect();
         let map = json!({ "type": ["object", "null"], "properties": params, "additionalProperties": false });
-        top.extend(
-            suite.keys.iter().map(|key| (key.clone(), one_or_many(map.clone(), &suite.about))),
-        );
+        let choice = one_or_many(&mut definitions, &format!("suite-{}", suite.name), map);
+        let described = json!({ "description": suite.about, "allOf": [choice] });
+        top.extend(suite.keys.iter().map(|key| (key.clone(), described.clone())));
     }
     json!({
         "type": ["object", "null"],
+        "definitions": definitions,
         "properties": top,
         "patternProperties": { r"\.|[+-]$|^(bp\d*|sc)_": {}, "^if role (server|client)$": { "$ref": "#" } },
         "additionalProperties": false,
@@ -62,14 +65,29 @@ fn value(kind: Option<&Kind>) -> Value {
         Some(Kind::OneOf(choices)) => {
             json!({ "enum": choices.iter().map(Some).chain([None]).collect::<Vec<_>>() })
         }
-        _ => json!({ "type": ["string", "number", "boolean", "null"] }),
+        _ => reference("value"),
     }
 }
 
 fn axis(kind: Option<&Kind>) -> Value {
-    json!({ "anyOf": [value(kind), { "type": "array", "items": value(kind) }] })
+    match kind {
+        Some(Kind::OneOf(_)) => or_list_of(&value(kind)),
+        _ => reference("value-or-list"),
+    }
 }
 
-fn one_or_many(one: Value, about: &str) -> Value {
-    json!({ "description": about, "anyOf": [one, { "type": "array", "items": one }] })
+fn or_list_of(one: &Value) -> Value {
+    json!({ "anyOf": [one, { "type": "array", "items": one }] })
+}
+
+fn reference(name: &str) -> Value {
+    json!({ "$ref": format!("#/definitions/{name}") })
+}
+
+/// Defines the schema, and returns a reference to it or a list of it.
+fn one_or_many(definitions: &mut Map<String, Value>, name: &str, one: Value) -> Value {
+    let many = format!("{name}-or-list");
+    definitions.insert(name.to_owned(), one);
+    definitions.insert(many.clone(), or_list_of(&reference(name)));
+    reference(&many)
 }
