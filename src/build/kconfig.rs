@@ -211,9 +211,12 @@ mod tests {
         let config = defconfig_with(&["CONFIG_A=y\r\nCONFIG_B=y", "CONFIG_B=n"]);
         let merged =
             config.merged("# CONFIG_A is not set\nCONFIG_Z=1\nCONFIG_LOCALVERSION_AUTO=y\n");
-        assert!(merged.ends_with("CONFIG_Z=1\nCONFIG_A=y\n# CONFIG_B is not set\n"), "{merged}");
-        assert_eq!(merged.matches("CONFIG_A").count(), 1);
-        assert_eq!(options_in(&merged)["LOCALVERSION_AUTO"], "n");
+        let neutral = defconfig_with(&[]).merged("");
+        assert_eq!(
+            merged.strip_prefix(&neutral),
+            Some("CONFIG_Z=1\nCONFIG_A=y\n# CONFIG_B is not set\n")
+        );
+        assert_eq!(options_in(&neutral)["LOCALVERSION_AUTO"], "n");
     }
 
     #[test]

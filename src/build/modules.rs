@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use goblin::elf::Elf;
+use tokio::process::Command;
 
 use crate::error::{Context, Error, Result};
+use crate::{process, text};
 
 /// Beside a kept image.
 pub const DIRECTORY: &str = "modules";
@@ -102,9 +103,12 @@ fn unpacked(path: &Path) -> Result<Vec<u8>> {
     else {
         return fs::read(path).or_input_at("read", path);
     };
-    let file = fs::File::open(path).or_input_at("read", path)?;
-    let output = Command::new(program).arg("-dc").stdin(file).output();
-    Ok(output.or_lab(format_args!("cannot run {program} to unpack {}", path.display()))?.stdout)
+    let captured = process::capture_blocking(Command::new(program).args(["-dc", "--"]).arg(path))?;
+    if !captured.status.success() {
+        let complaint = text::tail(&captured.stderr, 2);
+        return Err(Error::input(format!("cannot unpack {}: {complaint}", path.display())));
+    }
+    Ok(captured.stdout)
 }
 
 fn dependencies_in(module: &[u8]) -> Option<Vec<String>> {
@@ -120,4 +124,17 @@ fn dependencies_in(module: &[u8]) -> Option<Vec<String>> {
             .map(str::to_owned)
             .collect(),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_module_that_does_not_unpack_is_named() {
+        let directory = tempfile::tempdir().unwrap();
+        fs::write(directory.path().join("xfs.ko.gz"), "cut off").unwrap();
+        let message = Modules::under(directory.path()).needed_by(["xfs"]).err().unwrap().message;
+        assert!(message.starts_with("cannot unpack") && message.contains("xfs.ko.gz"), "{message}");
+    }
 }

@@ -210,7 +210,7 @@ impl Expansion<'_> {
     fn choices(&self, suite: &Suite, layer: &Layer, entry: &Entry) -> Option<Result<Choices>> {
         let name = &*entry.name;
         if let Some(place) = suite.keys.iter().position(|key| key == name) {
-            let is_misplaced = place > 0 && suite.name == "fio" && layer.get("testcase").is_some();
+            let is_misplaced = place > 0 && suite.has_bare_keys && layer.get("testcase").is_some();
             return Some(if is_misplaced {
                 matrix::of_misplaced(suite, entry)
             } else {

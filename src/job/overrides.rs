@@ -10,6 +10,12 @@ use crate::yaml::{self, Entry, Node, Source, Value};
 const OWN_OPTIONS: [(&str, &str); 4] =
     [("fs", "fs"), ("fs2", "fs"), ("md", "raid_level"), ("transparent_hugepage", "thp_enabled")];
 
+/// Such a key's options have the names of the other key's, which are the ones meant.
+fn is_named_like_another(key: &str) -> bool {
+    let is_key = |name: &str| OWN_OPTIONS.iter().any(|it| it.0 == name);
+    OWN_OPTIONS.iter().any(|&(name, own)| name == key && own != key && is_key(own))
+}
+
 #[derive(Clone, Debug)]
 pub struct Override {
     /// As it was given.
@@ -53,8 +59,7 @@ impl Override {
                     Some(value) => layer.set(Entry { value, ..entry }),
                     None => layer.set(Entry { name: entry.name, ..self.entry.clone() }),
                 }
-            // The options of `fs2` have the names of those of `fs`, which are the ones meant.
-            } else if entry.name != "fs2" {
+            } else if !is_named_like_another(&entry.name) {
                 layer.set(Entry { value: self.replaced_in(&entry.value, &mut is_placed), ..entry });
             }
         }

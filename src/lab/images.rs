@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::Lab;
 use crate::build::modules::{self, Modules};
-use crate::digest;
 use crate::error::{Context, Result};
+use crate::{digest, process};
 
 impl Lab {
     /// Its config and its modules lie beside it, as they do for a kernel that was built.
@@ -24,21 +24,15 @@ impl Lab {
             [bytes].into_iter().chain(config.as_deref()).chain(needed.iter().map(|it| &*it.bytes));
         let digest = digest::of_value(&parts.map(digest::of_bytes).collect::<Vec<_>>());
 
-        let (images, kept) = (self.state().join("images"), self.image_path(&digest));
+        let kept = self.state().join("images").join(&digest);
         if !kept.exists() {
-            fs::create_dir_all(&images).or_lab_at("create", &images)?;
-            let fresh = tempfile::tempdir_in(&images).or_lab_at("write to", &images)?;
-            // A copy keeps the mode, for machines whose scripts execute the image.
-            fs::copy(path, fresh.path().join("image")).or_lab_at("write to", &images)?;
-            config
-                .map_or(Ok(()), |it| fs::write(fresh.path().join("config"), it))
-                .or_lab_at("write to", &images)?;
-            modules::keep(&needed, &fresh.path().join(modules::DIRECTORY))?;
-            // Another process may have kept the same meanwhile.
-            let moved = fs::rename(&fresh, images.join(&digest));
-            moved
-                .or_else(|cause| kept.exists().then_some(()).ok_or(cause))
-                .or_lab_at("write", &kept)?;
+            process::create_whole(&kept, |fresh| {
+                // A copy keeps the mode, for machines whose scripts execute the image.
+                fs::copy(path, fresh.join("image")).or_lab_at("write", &kept)?;
+                let written = config.map_or(Ok(()), |it| fs::write(fresh.join("config"), it));
+                written.or_lab_at("write", &kept)?;
+                modules::keep(&needed, &fresh.join(modules::DIRECTORY))
+            })?;
         }
         Ok(digest)
     }

@@ -6,16 +6,16 @@ use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use lddtree::DependencyAnalyzer;
 use serde::{Deserialize, Serialize};
+use tokio::process::Command;
 
-use crate::digest;
 use crate::error::{Context, Error, Result};
 use crate::suite::Kit;
 use crate::text::{one_line, short_hash};
 use crate::wire::{AGENT_NAME, MICRO_VERSION};
+use crate::{digest, process};
 
 const AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/slowhound-agent"));
 
@@ -195,32 +195,24 @@ impl Programs {
         let digest = digest::of_value(&digests);
         let directory = self.root.join(&digest);
         if !directory.is_dir() {
-            self.write_whole(&directory, &files).or_lab_at("write", &directory)?;
+            process::create_whole(&directory, |staging| {
+                write_all(staging, &files).or_lab_at("write", &directory)
+            })?;
         }
         let files = files.into_keys().collect();
         Ok(Program { kit: kit.clone(), digest, loader, files, directory, ..Program::default() })
     }
+}
 
-    /// The directory appears whole or not at all.
-    fn write_whole(
-        &self,
-        directory: &Path,
-        files: &BTreeMap<PathBuf, Vec<u8>>,
-    ) -> std::io::Result<()> {
-        fs::create_dir_all(&self.root)?;
-        let staging = tempfile::tempdir_in(&self.root)?;
-        for (path, bytes) in files {
-            let path = staging.path().join(path);
-            fs::create_dir_all(path.parent().unwrap_or(&path))?;
-            fs::write(&path, bytes)?;
-            fs::set_permissions(&path, Permissions::from_mode(0o755))?;
-        }
-        // For a benchmark that runs without privilege.
-        fs::set_permissions(&staging, Permissions::from_mode(0o755))?;
-        // Another process may have written the same contents meanwhile.
-        fs::rename(staging.path(), directory)
-            .or_else(|cause| directory.is_dir().then_some(()).ok_or(cause))
+fn write_all(directory: &Path, files: &BTreeMap<PathBuf, Vec<u8>>) -> std::io::Result<()> {
+    for (path, bytes) in files {
+        let path = directory.join(path);
+        fs::create_dir_all(path.parent().unwrap_or(&path))?;
+        fs::write(&path, bytes)?;
+        fs::set_permissions(&path, Permissions::from_mode(0o755))?;
     }
+    // For a benchmark that runs without privilege.
+    fs::set_permissions(directory, Permissions::from_mode(0o755))
 }
 
 /// The name of the program that a script's first line asks for.
@@ -234,7 +226,7 @@ fn interpreter_of(bytes: &[u8]) -> Option<String> {
 /// As dpkg or rpm knows it.
 fn package_of(file: &Path) -> Option<String> {
     let ask = |program: &str, arguments: &[&str]| {
-        let output = Command::new(program).args(arguments).output().ok()?;
+        let output = process::capture_blocking(Command::new(program).args(arguments)).ok()?;
         output.status.success().then(|| one_line(&String::from_utf8_lossy(&output.stdout)))
     };
     let real = file.canonicalize().ok()?;

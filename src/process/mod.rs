@@ -3,6 +3,7 @@
 mod group;
 mod lock;
 mod script;
+mod whole;
 
 use std::fs::{File, OpenOptions};
 use std::io::{Read, Seek, SeekFrom};
@@ -15,18 +16,35 @@ use tokio::process::Command;
 pub use group::Group;
 pub use lock::Lock;
 pub use script::Script;
+pub use whole::create_whole;
 
 use crate::error::{Context, Error, Result};
 use crate::text::{self, format};
 
-pub struct Captured {
+pub struct Captured<Output = String> {
     pub status: ExitStatus,
-    pub stdout: String,
+    pub stdout: Output,
     pub stderr: String,
 }
 
 /// Runs a program to its end, for what it prints.
 pub async fn capture(command: &mut Command, deadline: Duration) -> Result<Captured> {
+    let Captured { status, stdout, stderr } = capture_bytes(command, deadline).await?;
+    Ok(Captured { status, stdout: String::from_utf8_lossy(&stdout).into_owned(), stderr })
+}
+
+/// For code that is not async, and programs that end within moments.
+pub fn capture_blocking(command: &mut Command) -> Result<Captured<Vec<u8>>> {
+    let run = || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        runtime.or_lab("cannot start")?.block_on(capture_bytes(command, Duration::from_secs(120)))
+    };
+    // A runtime cannot be entered from a thread of another.
+    let joined = std::thread::scope(|scope| scope.spawn(run).join());
+    joined.unwrap_or_else(|_| Err(Error::lab("a thread failed")))
+}
+
+async fn capture_bytes(command: &mut Command, deadline: Duration) -> Result<Captured<Vec<u8>>> {
     let name = command.as_std().get_program().to_string_lossy().into_owned();
     // Files, not pipes: a daemon that the program leaves behind would hold a pipe open.
     let scratch = || tempfile::tempfile().or_lab("cannot make a temporary file");
@@ -36,12 +54,13 @@ pub async fn capture(command: &mut Command, deadline: Duration) -> Result<Captur
     let status = Group::new()?.run(command, deadline).await?.ok_or_else(|| {
         Error::lab(format!("{name} did not end within {}", format::duration(deadline)))
     })?;
-    let read = |mut file: File| -> Result<String> {
+    let read = |mut file: File| -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         file.rewind().and_then(|()| file.read_to_end(&mut bytes)).or_lab("cannot read output")?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        Ok(bytes)
     };
-    Ok(Captured { status, stdout: read(stdout)?, stderr: read(stderr)? })
+    let stderr = String::from_utf8_lossy(&read(stderr)?).into_owned();
+    Ok(Captured { status, stdout: read(stdout)?, stderr })
 }
 
 /// The first line of `program --version`.

@@ -118,6 +118,7 @@ pub fn read(name: String, source: Source) -> Result<Suite> {
     let keys = fields.list("keys", file_name)?.filter(|keys| !keys.is_empty());
     Ok(Suite {
         keys: keys.unwrap_or_else(|| vec![name.clone()]),
+        has_bare_keys: false,
         about: text::one_line(fields.required("about")?.text()?),
         params: params.collect::<Result<_>>()?,
         headlines: definition.extraction.headlines(&name),
@@ -128,12 +129,9 @@ pub fn read(name: String, source: Source) -> Result<Suite> {
 }
 
 fn file_name(node: &Node) -> Result<String> {
-    let is_plain = |text: &str| {
-        text.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-+".contains(c))
-    };
     node.parse(|text| {
-        is_plain(text).then(|| text.to_owned()).ok_or("a name of letters, digits and ._-+")
+        let name = super::params::starts_plain_with(text, "._-+").map(|()| text.to_owned());
+        name.ok_or("a name of letters, digits and ._-+")
     })
 }
 

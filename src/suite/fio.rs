@@ -52,6 +52,7 @@ pub fn suite() -> Suite {
             ("refill_buffers", Kind::Flag),
         ]),
         keys: texts(["fio-setup-basic", "fio"]),
+        has_bare_keys: true,
         package: Some("fio".to_owned()),
         headlines: texts(["*_iops", "*_bw_MBps"]),
         ..Suite::coded("fio", about, script, read)

@@ -32,6 +32,8 @@ pub struct Suite {
     pub name: String,
     /// The job keys that select it. The first holds its parameters.
     pub keys: Vec<String>,
+    /// Whether LKP passes over options under its other keys.
+    pub has_bare_keys: bool,
     /// One sentence, which reports reuse.
     pub about: String,
     pub params: Vec<Param>,
@@ -56,6 +58,7 @@ impl Suite {
         Self {
             name: name.to_owned(),
             keys: vec![name.to_owned()],
+            has_bare_keys: false,
             about: about.to_owned(),
             params: Vec::new(),
             headlines: vec!["*".to_owned()],

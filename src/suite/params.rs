@@ -117,7 +117,7 @@ impl Kind {
 }
 
 /// Such text can be neither an option nor a path.
-fn starts_plain_with(text: &str, marks: &str) -> Option<()> {
+pub(super) fn starts_plain_with(text: &str, marks: &str) -> Option<()> {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || marks.contains(c);
     (text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.chars().all(is_allowed))
         .then_some(())

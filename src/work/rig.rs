@@ -38,16 +38,17 @@ impl Site {
         machine: usize,
         names: &[String],
     ) -> Result<std::result::Result<Vec<Rig>, String>> {
-        let mut rigs = Vec::new();
+        let (mut rigs, mut checked) = (Vec::new(), String::new());
         for kernel in kernels {
             let request = request.as_seen_by(kernel);
             let facts = request.machines().nth(machine).unwrap_or(&request.machine);
             // A file that is being edited must not cost a request its progress.
             let machine =
                 self.lab.machine(&facts.name).map_err(|error| Error::lab(error.message))?;
-            if machine.facts().await?.digest != facts.digest {
+            if checked != facts.digest && machine.facts().await?.digest != facts.digest {
                 return Ok(Err(format!("the machine {}", machine.name)));
             }
+            checked.clone_from(&facts.digest);
             let mut cases = Vec::new();
             for case in request.cases.iter().filter(|case| names.contains(&case.name)) {
                 let procedure = case.procedure(catalog.find(&case.suite)?, &machine.hardware);
