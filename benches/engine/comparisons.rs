@@ -49,7 +49,7 @@ fn compare(noise: Noise, step: f64, (cases, metrics): (usize, usize), rng: &mut 
     let machines = (0..cases).map(|_| (0..metrics).map(|_| Machine::new(noise, rng)).collect());
     let (mut lab, mut facts) = (Lab { machines: machines.collect(), step }, Facts::default());
     simulate(&request, &mut facts, &mut lab, rng).unwrap();
-    Answer::of(&facts)
+    Answer::of(&request, &facts)
 }
 
 pub fn print(trials: &Trials, data: Option<&Data>) {

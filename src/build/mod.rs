@@ -66,6 +66,11 @@ impl Workshop {
         }
     }
 
+    /// Held while a bench is built in, or deleted.
+    pub fn lock_of(bench: &Path) -> PathBuf {
+        bench.with_added_extension("lock")
+    }
+
     fn kept(&self, commit: &str, layout: u32) -> PathBuf {
         self.kernels.join(numbered(commit, layout))
     }
@@ -102,6 +107,7 @@ impl Workshop {
     ) -> Result<std::result::Result<Built, KernelFailure>> {
         let (commit, layout) = (kernel.commit().unwrap_or_default(), kernel.layout());
         let kept = self.kept(commit, layout);
+        let _gc = Lock::exclusive(&Self::lock_of(&self.bench)).await?;
         for directory in [&self.bench, &kept] {
             fs::create_dir_all(directory).or_lab_at("create", directory)?;
         }

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::answer::{common_json, comparison_text, dissent, machine_lines, shortfalls_text};
 use crate::error::Result;
-use crate::plan::{Answer, MetricResult, Outcome, Target};
-use crate::stats::Verdict;
+use crate::plan::{Answer, Breakage, MetricResult, Outcome, Request, Target};
+use crate::stats::{Verdict, percent_of};
 use crate::text::{format, short_hash};
 use crate::work::{Site, of_check};
 
@@ -24,6 +24,10 @@ pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String,
         None => comparison_text(&request, answer),
     };
     let mut text = machine_lines(&request) + &ends + "\n";
+    for known in &request.known {
+        let (commit, change) = (short_hash(&known.commit), format::change(percent_of(known.step)));
+        text += &format!("Known: {commit} changes {} by {change}.\n", known.target.metric);
+    }
     let (mut culprits, mut ranges) = (Vec::new(), Vec::new());
     for culprit in &answer.culprits {
         let MetricResult { case, metric, judgement, .. } = &culprit.result;
@@ -112,6 +116,34 @@ pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String,
     json["ranges"] = json!(ranges);
     json["candidates"] = json!(answer.candidates);
     Ok((text, json))
+}
+
+/// What the search for a breakage found.
+pub async fn breakage(
+    site: &Site,
+    id: i64,
+    request: &Request,
+    answer: &Answer,
+) -> Result<(String, Value)> {
+    let mut json = common_json(id, request, answer);
+    let Some(Breakage { suspect, failure }) = &answer.breakage else {
+        json["outcome"] = json!(Outcome::Inconclusive);
+        return Ok((
+            "Inconclusive: no commit fails every time while its parent works.\n".into(),
+            json,
+        ));
+    };
+    let (outcome, which) = match suspect.commit() {
+        Some(_) => (Outcome::Culprit, "This commit"),
+        None => (Outcome::Range, "One of these"),
+    };
+    json["outcome"] = json!(outcome);
+    json["breakage"] = json!({ "kind": failure.kind, "commit": suspect.commit(), "candidates": suspect.candidates });
+    let commits = commit_list(site, &suspect.candidates).await?;
+    Ok((
+        format!("{which} breaks the {} ({}):\n{commits}", failure.kind.word(), failure.summary),
+        json,
+    ))
 }
 
 async fn commit_list(site: &Site, hashes: &[String]) -> Result<String> {

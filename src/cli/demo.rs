@@ -8,6 +8,7 @@ use serde_json::json;
 use super::{Output, Session, doctor, serve};
 use crate::error::{Context, Error, Result};
 use crate::plan::Culprit;
+use crate::store::Topic;
 use crate::text::short_hash;
 use crate::watch::Watcher;
 use crate::work::Site;
@@ -37,19 +38,18 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
 
     // From here on, this is `serve --once --again`.
     let site = session.site_at(&stage.lab).await?;
-    let show = |progress| session.terminal.show(progress);
-    let round = Watcher::new(site.clone(), true).round(|_| true, true, &show).await?;
+    let round = Watcher::new(site, true, session.terminal.shared()).await?.round(true).await?;
     let mut output = serve::output_of(site, &round).await?;
     if output.status != 0 {
         return Ok(output);
     }
 
     let (mut culprit, mut report) = (None, None);
-    if let Some((row, answer)) = round.answers.last()
+    if let Some((row, answer)) = round.answers.iter().rfind(|it| !it.1.culprits.is_empty())
         && let Some(found) = answer.culprits.first()
     {
         culprit = found.suspect.commit();
-        report = report_of(site, row.id, found).await?;
+        report = Some(report_of(site, row.id, found).await?);
     }
     if let Some(path) = &report {
         let mail = fs::read_to_string(path).or_lab_at("read", path)?;
@@ -76,15 +76,25 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     Ok(output)
 }
 
-async fn report_of(site: &Site, request: i64, culprit: &Culprit) -> Result<Option<PathBuf>> {
-    let key = site.finding_of(&site.store.request(request).await?, culprit).await?.key();
+/// An earlier seed may have planted the same patch. The lab then knows it again, and writes no
+/// second mail by itself.
+async fn report_of(site: &Site, request: i64, culprit: &Culprit) -> Result<PathBuf> {
     let findings = site.store.findings().await?;
-    let stored = findings.iter().find(|stored| stored.finding.key() == key);
-    let id = stored.ok_or_else(|| Error::lab("the finding was not stored"))?.id;
-    let mails = site.store.mails().await?;
-    mails
-        .iter()
-        .find(|mail| mail.finding == id)
-        .map(|mail| mail::file_of(&site.lab, mail))
-        .transpose()
+    let mut sightings = findings.iter().flat_map(|it| it.sightings().map(move |seen| (it, seen)));
+    let (stored, seen) = sightings
+        .rfind(|(_, seen)| seen.culprit() == Some(culprit))
+        .ok_or_else(|| Error::lab("the finding was not stored"))?;
+    let mut mails = site.store.mails_about(stored.id).await?;
+    let (Some(tree), true) = (site.lab.settings.trees.first(), stored.request != request) else {
+        return mail::file_of(
+            &site.lab,
+            &mails.pop().ok_or_else(|| Error::lab("no mail was written"))?,
+        );
+    };
+    let topic = Topic {
+        key: format!("demo {request}"),
+        finding: Some(stored.id),
+        tree: Some(tree.name.clone()),
+    };
+    mail::file_of(&site.lab, &mail::write(&site.lab, &site.store, tree, &topic, seen).await?)
 }

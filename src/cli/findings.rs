@@ -1,97 +1,232 @@
 //! `slowhound findings`
 
+use clap::builder::PossibleValuesParser;
 use serde_json::{Value, json};
 
-use super::{Output, Session};
-use crate::error::Result;
-use crate::report::Finding;
-use crate::store::StoredFinding;
+use super::{Output, Session, measuring};
+use crate::error::{Error, Result};
+use crate::life::{Event, FixClaim, State};
+use crate::report::{Finding, Shown};
+use crate::store::{Store, StoredFinding};
 use crate::text::table::Table;
 use crate::text::{self, format, short_hash};
 use crate::{mail, report};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List every finding
-    List,
-    /// Show a finding's report
+    /// List the findings
+    List {
+        /// Only those in this state
+        #[arg(long, value_parser = PossibleValuesParser::new(State::ALL.map(State::word)))]
+        state: Option<String>,
+    },
+    /// Show a finding's report and its history
     Show { id: i64 },
+    /// Take a change for the new baseline
+    Accept {
+        id: i64,
+        /// Why it is worth its price
+        #[arg(long)]
+        reason: String,
+    },
+    /// Mark a finding as wrong
+    Invalid {
+        id: i64,
+        #[arg(long, default_value = "no reason was given")]
+        reason: String,
+    },
+    /// Mark a finding as the same as another
+    Duplicate { id: i64, of: i64 },
+    /// Open a finding again, and leave its state to slowhound
+    Reopen {
+        id: i64,
+        #[arg(long, default_value = "no reason was given")]
+        reason: String,
+    },
+    /// Have `serve` measure a commit of a watched branch as the finding's fix
+    Fix { id: i64, commit: String },
 }
 
 pub async fn run(session: &Session, command: Command) -> Result<Output> {
     let (lab, store) = session.store().await?;
-    match command {
-        Command::List => Ok(list(&store.findings().await?)),
-        Command::Show { id } => {
-            let stored = store.finding(id).await?;
-            let reporter = mail::sender_of(&lab.settings.mail)?.to_string();
-            let (subject, body) =
-                (report::subject(&stored.finding), report::body(&stored.finding, &reporter));
-            let mut text = format!("Finding {id} ({}): {subject}\n\n{body}", stored.state);
-            for again in &stored.seen_again {
-                text +=
-                    &format!("\nSeen again on {}: {}", again.machine.name, report::subject(again));
-            }
-            text = text.trim_end().to_owned() + "\n";
-            Ok(Output::new(text, json!({ "findings": [json_of(&stored)], "report": body })))
+    let id = match command {
+        Command::List { state } => {
+            let mut findings = store.findings().await?;
+            findings
+                .retain(|stored| state.as_ref().is_none_or(|it| it == stored.life.state.word()));
+            return Ok(list(&findings));
         }
+        Command::Show { id } => {
+            let reporter = mail::sender_of(&lab.settings.mail)?.to_string();
+            return Ok(show(&store.finding(id).await?, &reporter));
+        }
+        Command::Accept { id, reason } => set_state(&store, id, State::Accepted, &reason).await?,
+        Command::Invalid { id, reason } => set_state(&store, id, State::Invalid, &reason).await?,
+        Command::Reopen { id, reason } => set_state(&store, id, State::Open, &reason).await?,
+        Command::Duplicate { id, of } => {
+            if id == of || store.finding(of).await?.life.state == State::Duplicate {
+                return Err(Error::input(format!("finding {of} would be a duplicate itself")));
+            }
+            set_state(&store, id, State::Duplicate, &format!("of finding {of}")).await?
+        }
+        Command::Fix { id, commit } => name_fix(session, store.finding(id).await?, &commit).await?,
+    };
+    Ok(list(&[store.finding(id).await?]))
+}
+
+async fn set_state(store: &Store, id: i64, state: State, reason: &str) -> Result<i64> {
+    let (stored, reason) = (store.finding(id).await?, text::one_line(reason));
+    if reason.is_empty() {
+        return Err(Error::input("the reason is empty"));
+    }
+    if state == State::Open && stored.life.state == state {
+        return Err(Error::input(format!("finding {id} is open already")));
+    }
+    store.add_event(id, &Event::Moved { state, reason, by_owner: true }).await.map(|()| id)
+}
+
+async fn name_fix(session: &Session, stored: StoredFinding, revision: &str) -> Result<i64> {
+    let (site, id) = (session.site().await?, stored.id);
+    if stored.finding.shown.result().is_none() || stored.finding.command.is_some() {
+        let error =
+            Error::input(format!("finding {id} has no case in which a fix could be measured"));
+        return Err(error.hint("a breakage is fixed when its branch works again"));
+    }
+    let commit = measuring::resolve(site.mirror.path(), revision, "not a commit").await?;
+    let holders = site.mirror.heads_with(&stored.life.culprits()).await?;
+    if stored.life.culprits().contains(&commit) {
+        return Err(Error::input(format!("{} is the culprit itself", short_hash(&commit))));
+    }
+    if !site
+        .mirror
+        .heads_with(std::slice::from_ref(&commit))
+        .await?
+        .iter()
+        .any(|it| holders.contains(it))
+    {
+        return Err(Error::input(format!(
+            "no watched branch has both the culprit and {}",
+            short_hash(&commit)
+        )));
+    }
+    let print = site.mirror.fingerprint(&commit).await?.0;
+    let named =
+        Event::FixSeen { commit, patch: print.patch, subject: print.subject, by: FixClaim::Owner };
+    site.store.add_event(id, &named).await.map(|()| id)
+}
+
+fn state_of(StoredFinding { life, .. }: &StoredFinding) -> String {
+    match life.is_partly_fixed() {
+        true => format!("open, partial ({}% recovered)", life.recovered_pct),
+        false => life.state.word().to_owned(),
     }
 }
 
+fn show(stored: &StoredFinding, reporter: &str) -> Output {
+    let (subject, body) =
+        (report::subject(&stored.finding), report::body(&stored.finding, reporter));
+    let mut text = format!(
+        "Finding {} ({}): {subject}\n\n{body}\nHistory (UTC):\n\n",
+        stored.id,
+        state_of(stored)
+    );
+    text.extend(
+        stored.history.iter().map(|(time, event)| format!("  {}  {event}\n", format::time(*time))),
+    );
+    Output::new(text, json!({ "findings": [json_of(stored)], "report": body }))
+}
+
 fn list(findings: &[StoredFinding]) -> Output {
-    let mut table = Table::new(&[">id", "state", "kind", ">change", "metric", "machine", "commit"]);
-    for StoredFinding { id, state, finding, .. } in findings {
-        let result = &finding.culprit.result;
-        let commit = match finding.commit() {
+    let mut table = Table::new(&[
+        ">id",
+        "state",
+        "kind",
+        ">change",
+        "metric",
+        "machine",
+        "merged in",
+        "commit",
+    ]);
+    for stored @ StoredFinding { id, finding, life, .. } in findings {
+        let mut commit = match finding.commit() {
             Some(commit) => {
                 format!("{} {}", short_hash(&commit.hash), text::shorten(&commit.subject, 50))
             }
-            None => format!("one of {}", finding.culprit.suspect.candidates.len()),
+            None if finding.is_without_culprit() => "no single culprit".to_owned(),
+            None => format!("one of {}", finding.shown.suspect().candidates.len()),
         };
-        let commit = if finding.culprit.is_layout_dependent() {
-            commit + " (layout-dependent)"
-        } else {
-            commit
-        };
-        let change = format::change(result.judgement.change_pct);
-        let (kind, machine) = (finding.kind().word(), &finding.machine.name);
-        table.row(&[&id.to_string(), state, kind, &change, &result.metric, machine, &commit]);
+        commit += if finding.is_layout_dependent() { " (layout-dependent)" } else { "" };
+        let result = finding.shown.result();
+        let change = result.map_or("-".to_owned(), |it| format::change(it.judgement.change_pct));
+        let merged =
+            life.merged_in.as_deref().unwrap_or(if life.is_merged { "upstream" } else { "-" });
+        let (kind, metric) = (finding.kind().word(), result.map_or("-", |it| &it.metric));
+        table.row(&[
+            &id.to_string(),
+            &state_of(stored),
+            kind,
+            &change,
+            metric,
+            &finding.machine.name,
+            merged,
+            &commit,
+        ]);
     }
     let json = json!({ "findings": findings.iter().map(json_of).collect::<Vec<_>>() });
     Output::new(table.or("No findings."), json)
 }
 
-fn json_of(StoredFinding { id, request, state, finding, seen_again }: &StoredFinding) -> Value {
+fn json_of(
+    StoredFinding { id, request, finding, seen_again, history, life }: &StoredFinding,
+) -> Value {
     let sighting = |again: &Finding| {
-        let result = &again.culprit.result;
+        let result = again.shown.result();
         json!({
             "machine": again.machine.name,
-            "metric": result.metric,
-            "change_pct": result.judgement.change_pct,
+            "metric": result.map(|it| &it.metric),
+            "change_pct": result.map(|it| it.judgement.change_pct),
         })
     };
-    let (result, origin) = (&finding.culprit.result, finding.origin.as_ref());
-    let is_range = finding.commit().is_none();
+    let entry = |(time, event): &(i64, Event)| json!({ "at": time, "event": json!(event)["event"], "text": event.to_string() });
+    let fixes = life.patches.iter().filter(|patch| patch.is_fix).map(|patch| {
+        json!({ "commit": patch.commits.last(), "recovered_pct": patch.share.map(|share| 0.0 - 100.0 * share) })
+    });
+    let failure = match &finding.shown {
+        Shown::Breakage(it) => {
+            json!({ "summary": it.failure.summary, "excerpt": it.failure.excerpt, "log": it.failure.log })
+        }
+        _ => Value::Null,
+    };
+    let (result, origin, commit) =
+        (finding.shown.result(), finding.origin.as_ref(), finding.commit());
     json!({
         "id": id,
         "kind": finding.kind(),
-        "state": state,
-        "commit": finding.culprit.suspect.commit(),
-        "subject": finding.commit().map(|commit| &commit.subject),
-        "candidates": if is_range { &finding.culprit.suspect.candidates[..] } else { &[] },
-        "case": result.case,
+        "state": life.state,
+        "reason": life.reason,
+        "partial": life.is_partly_fixed(),
+        "recovered_pct": life.recovered_pct,
+        "commit": commit.map(|commit| &commit.hash),
+        "subject": commit.map(|commit| &commit.subject),
+        "hashes": commit.map_or_else(Vec::new, |_| life.culprits()),
+        "candidates": if commit.is_none() { &finding.shown.suspect().candidates[..] } else { &[] },
+        "case": result.map(|it| &it.case),
         "machine": finding.machine.name,
-        "metric": result.metric,
-        "change_pct": result.judgement.change_pct,
-        "interval_pct": result.judgement.interval_pct,
-        "layout_dependent": finding.culprit.is_layout_dependent(),
-        "checks": finding.culprit.checks,
+        "metric": result.map(|it| &it.metric),
+        "change_pct": result.map(|it| it.judgement.change_pct),
+        "interval_pct": result.map(|it| it.judgement.interval_pct),
+        "layout_dependent": finding.is_layout_dependent(),
+        "checks": finding.culprit().map_or(&[][..], |culprit| &culprit.checks),
+        "failure": failure,
         "profile": finding.explanation.profile,
         "counters": finding.explanation.counters,
-        "merged_in": null,
+        "merged": life.is_merged,
+        "merged_in": life.merged_in,
+        "fixes": fixes.collect::<Vec<_>>(),
         "tree": origin.map(|origin| &origin.tree),
         "branch": origin.map(|origin| &origin.branch),
         "request": request,
         "seen_again": seen_again.iter().map(sighting).collect::<Vec<_>>(),
+        "history": history.iter().map(entry).collect::<Vec<_>>(),
     })
 }

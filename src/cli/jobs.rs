@@ -46,7 +46,8 @@ pub fn run(session: &Session, command: Command) -> Result<Output> {
         Command::Expand { job, machine, overrides } => {
             let overrides =
                 overrides.iter().map(|text| Override::parse(text)).collect::<Result<Vec<_>>>()?;
-            expand(&lab.job(&job, &catalog, &overrides)?, &catalog, &lab.machine(&machine)?)
+            let (job, machine) = (lab.job(&job, &catalog, &overrides)?, lab.machine(&machine)?);
+            expand(&job, &catalog, &machine)
         }
         Command::Check { jobs } if !jobs.is_empty() => Ok(check(&lab, &catalog, jobs)),
         Command::Check { .. } | Command::List => Ok(check(&lab, &catalog, JOBS.names(&lab.root))),
@@ -114,7 +115,8 @@ fn check(lab: &Lab, catalog: &Catalog, jobs: impl IntoIterator<Item = String>) -
     let mut warnings = String::new();
     for name in jobs {
         match lab.job(&name, catalog, &[]) {
-            Ok(Job { cases: expanded, .. }) => {
+            Ok(job) => {
+                let expanded = &job.cases;
                 let obstacles: BTreeSet<&String> =
                     expanded.iter().flat_map(|case| &case.obstacles).collect();
                 warnings.extend(

@@ -14,6 +14,7 @@ use crate::lab::DEFAULT_MACHINE;
 use crate::plan::{Answer, Kernel, Limits, Profiling, Request};
 use crate::text;
 use crate::text::units::{self, Parsed};
+use crate::ticket::Class;
 use crate::work::{Asking, Crew, Draft, Post, Site};
 
 const PROFILINGS: [(&str, Profiling); 3] =
@@ -117,6 +118,7 @@ impl What {
                 .map(|it| it.1),
             machines: &self.machines,
             limits: judging.limits(site),
+            most_runtime: None,
         })
     }
 
@@ -185,5 +187,5 @@ pub async fn answer(
     let mut crew = Crew::default();
     crew.staff(site, Post::needed_by(request));
     let show = |progress| session.terminal.show(progress);
-    Ok((id, site.answer(id, request.command.as_ref(), &show).await?))
+    Ok((id, site.answer(id, Class::Submitted, request.command.as_ref(), &show).await?))
 }

@@ -1,13 +1,17 @@
 //! The command line: one file for each command.
 
 mod answer;
+mod backfill;
+mod backup;
 mod bisect;
 mod boots;
+mod cancel;
 mod compare;
 mod culprits;
 mod demo;
 mod doctor;
 mod findings;
+mod gc;
 mod history;
 mod init;
 mod jobs;
@@ -31,12 +35,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use futures::future::{BoxFuture, OptionFuture};
 use serde_json::{Value, json};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::error::{Code, Context, Error, Result};
 use crate::text;
 use session::Session;
+use terminal::{LogFormat, Terminal};
 
 const EXIT_STATUS_HELP: &str = "Exit status: 0 the work was done, whatever the verdict; \
     2 bad input; 3 a fault of the lab; 130 interrupted. \
@@ -53,6 +59,15 @@ struct Cli {
     /// Print one JSON document on standard output
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
+    /// The form of the log on standard error
+    #[arg(
+        long,
+        global = true,
+        value_name = "FORMAT",
+        default_value = "text",
+        help_heading = "Global options"
+    )]
+    log_format: LogFormat,
     #[command(subcommand)]
     command: Command,
 }
@@ -71,9 +86,11 @@ enum Command {
     History(history::Args),
     /// Watch the lab's trees, bisect what changes, and send the reports
     Serve(serve::Args),
+    /// Measure past releases, each against the one before it
+    Backfill(backfill::Args),
     /// Build kernels and drive machines for other slowhound processes
     Worker(worker::Args),
-    /// Show confirmed changes
+    /// Show confirmed changes, and settle them
     #[command(subcommand)]
     Findings(findings::Command),
     /// List, show, approve and drop mail
@@ -84,13 +101,19 @@ enum Command {
     /// List the suites, or read a benchmark's output anew
     #[command(subcommand)]
     Suites(suites::Command),
-    /// List the machines
-    Machines,
+    /// Show the machines and their health, or quarantine or release one
+    Machines(machines::Args),
     /// List or refresh the lab's copies of benchmark programs
     #[command(subcommand)]
     Programs(programs::Command),
-    /// Show the latest requests, or the log of one
+    /// Show the queue, the load and the latest requests, or the log of one request
     Status(status::Args),
+    /// Stop a request, or take a ticket out of the queue
+    Cancel(cancel::Args),
+    /// Drop old kernels and logs until the lab fits its disk limit
+    Gc(gc::Args),
+    /// Copy all that the lab could not make again, even while it runs
+    Backup(backup::Args),
     /// Show what a request's boots recorded: the machine, the set-up, the monitors and the output
     Boots(boots::Args),
     /// Print the JSON Schema of a kind of file, for editors
@@ -159,16 +182,28 @@ fn execute(cli: Cli) -> Result<Output> {
         &cli.command,
         Command::Worker(_) | Command::Serve(serve::Args { once: false, .. })
     );
-    let session = Session::new(cli.lab, is_daemon);
+    let session = Session::new(cli.lab, Terminal::start(is_daemon, cli.log_format));
     tokio::runtime::Runtime::new().or_lab("cannot start")?.block_on(async {
         let listen = |kind: SignalKind| signal(kind).or_lab("cannot handle signals");
         let (mut interrupt, mut terminate) =
             (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
-        tokio::select! {
-            outcome = dispatch(&session, cli.command) => return outcome,
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+        let mut hangup = is_daemon.then(|| listen(SignalKind::hangup())).transpose()?;
+        let mut work = Box::pin(dispatch(&session, cli.command));
+        let mut draining: Option<BoxFuture<()>> = None;
+        loop {
+            tokio::select! {
+                outcome = &mut work => return outcome,
+                Some(Some(())) = OptionFuture::from(hangup.as_mut().map(Signal::recv)) => session.hangups.notify_one(),
+                Some(()) = OptionFuture::from(draining.as_mut()) => break,
+                _ = interrupt.recv() => break,
+                _ = terminate.recv() => {
+                    if !is_daemon || draining.replace(Box::pin(session.drain())).is_some() {
+                        break;
+                    }
+                }
+            }
         }
+        drop(work);
         session.withdraw_tasks().await;
         if is_daemon {
             return Ok(Output::new("", json!({})));
@@ -193,7 +228,11 @@ async fn dispatch(session: &Session, command: Command) -> Result<Output> {
         Command::Suites(command) => suites::run(session, command).await,
         Command::Boots(args) => boots::run(session, args).await,
         Command::Schema(args) => schema::run(session, args),
-        Command::Machines => machines::run(session).await,
+        Command::Machines(args) => machines::run(session, args).await,
+        Command::Backfill(args) => backfill::run(session, args).await,
+        Command::Cancel(args) => cancel::run(session, args).await,
+        Command::Gc(args) => gc::run(session, args).await,
+        Command::Backup(args) => backup::run(session, args).await,
         Command::Programs(command) => programs::run(session, command),
         Command::Status(args) => status::run(session, args).await,
         Command::Init(args) => init::run(session, args),

@@ -71,10 +71,9 @@ async fn change_state(lab: &Lab, store: &Store, id: i64, state: MailState) -> Re
     }
     if state == MailState::Queued && stored.mail.recipients.is_empty() {
         let error = Error::input(format!("mail {id} has no recipient"));
-        return Err(error.hint(format_args!(
-            "set `mail_to` for the tree {}, for the mail to come",
-            stored.tree
-        )));
+        let key =
+            stored.tree.map_or("`mail.owner`".into(), |it| format!("`mail_to` for the tree {it}"));
+        return Err(error.hint(format_args!("set {key}, for the mail to come")));
     }
     store.set_mail_state(id, state, None).await
 }

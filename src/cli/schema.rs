@@ -23,7 +23,7 @@ enum Subject {
 
 pub fn run(session: &Session, args: Args) -> Result<Output> {
     let (title, mut schema) = match args.of {
-        Subject::Job => ("slowhound job", job::schema(&session.lab()?.catalog()?)),
+        Subject::Job => ("slowhound job", job::schema(&*session.lab()?.catalog()?)),
         Subject::Machine => ("slowhound machine", machine()),
         Subject::Suite => ("slowhound suite", suite()),
     };

@@ -1,12 +1,19 @@
 //! `slowhound serve`
 
-use serde_json::json;
+use std::net::SocketAddr;
+
+use serde_json::{Value, json};
 use tracing::warn;
 
-use super::{Output, Session, culprits};
+use super::measuring::expecting;
+use super::{Output, Session, answer, culprits};
 use crate::error::{Code, Error, Result};
-use crate::lab::SETTINGS_FILE;
-use crate::watch::{Round, Watcher};
+use crate::lab::{SETTINGS_FILE, Serving};
+use crate::plan::Question;
+use crate::text::format;
+use crate::ticket::{Duty, Outcome, Ticket};
+use crate::watch::{Daemon, Nudge, Round, Watcher};
+use crate::web;
 use crate::work::Site;
 
 #[derive(clap::Args)]
@@ -14,9 +21,12 @@ pub struct Args {
     /// Poll every tree now, and end when nothing is left to do
     #[arg(long)]
     pub once: bool,
-    /// Also measure the heads that have been measured before
+    /// Measure every head anew, and bisect even what is known
     #[arg(long, requires = "once")]
     again: bool,
+    /// Where to offer /metrics, /healthz and the webhook [default: the lab's `listen`]
+    #[arg(long, value_name = "ADDR", value_parser = expecting(Serving::parse_address))]
+    listen: Option<SocketAddr>,
     /// Only plan; `slowhound worker` processes build and boot
     #[arg(long)]
     no_workers: bool,
@@ -30,26 +40,65 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             site.lab.root.join(SETTINGS_FILE).display()
         );
     }
-    let mut watcher = Watcher::new(site.clone(), !args.no_workers);
-    let show = |progress| session.terminal.show(progress);
-    if !args.once {
-        match watcher.run(&show).await {}
+    let show = session.terminal.shared();
+    if args.once {
+        if args.listen.is_some() {
+            warn!("--listen has no effect with --once");
+        }
+        let round = Watcher::new(site, !args.no_workers, show).await?.round(args.again).await?;
+        return output_of(site, &round).await;
     }
-    output_of(site, &watcher.round(|_| true, args.again, &show).await?).await
+    let (daemon, remote) = Daemon::start(site, !args.no_workers, show).await?;
+    let reloading = async {
+        loop {
+            session.hangups.notified().await;
+            let _ = remote.nudges.send(Nudge::Reload).await;
+        }
+    };
+    let listening = async {
+        match args.listen.or(site.lab.settings.serving.listen) {
+            Some(address) => web::serve(address, remote.clone()).await,
+            None => std::future::pending().await,
+        }
+    };
+    tokio::select! {
+        never = daemon.run() => match never {},
+        never = reloading => never,
+        failed = listening => failed.map(|never| match never {}),
+    }
 }
 
 pub async fn output_of(site: &Site, round: &Round) -> Result<Output> {
     let (mut sections, mut requests) = (Vec::new(), Vec::new());
     for (row, answer) in &round.answers {
-        let (text, mut json) = culprits::bisection(site, row.id, answer).await?;
+        let request = site.store.request(row.id).await?;
+        let (text, mut json) = match request.question {
+            Question::Measure { .. } => continue,
+            Question::Bisect { .. } => culprits::bisection(site, row.id, answer).await?,
+            Question::Breakage { .. } => culprits::breakage(site, row.id, &request, answer).await?,
+            Question::Compare { .. } => {
+                let text =
+                    answer::machine_lines(&request) + &answer::comparison_text(&request, answer);
+                (text, answer::common_json(row.id, &request, answer))
+            }
+        };
         sections.push(format!("request  {}\n{text}", row.title));
         json["title"] = json!(row.title);
         requests.push(json);
     }
-    if sections.is_empty() && round.errors.is_empty() {
+    let (lines, tickets): (String, Vec<Value>) = round.closed.iter().map(describe).unzip();
+    sections.extend(Some(lines).filter(|lines| !lines.is_empty()));
+    let waiting = site.store.count_open_tickets().await? as usize;
+    if waiting > 0 {
+        sections.push(format!(
+            "{} left waiting; see `slowhound status`.\n",
+            format::count(waiting, "ticket")
+        ));
+    } else if sections.is_empty() && round.errors.is_empty() {
         sections.push("Nothing new.\n".to_owned());
     }
-    let output = Output::new(sections.join("\n"), json!({ "requests": requests }));
+    let json = json!({ "requests": requests, "tickets": tickets, "waiting": waiting });
+    let output = Output::new(sections.join("\n"), json);
     if round.errors.is_empty() {
         return Ok(output);
     }
@@ -57,4 +106,26 @@ pub async fn output_of(site: &Site, round: &Round) -> Result<Output> {
     let messages: Vec<&str> = round.errors.iter().map(|error| &*error.message).collect();
     let code = if is_labs { Code::LabFault } else { Code::BadInput };
     Ok(output.failing_with(&Error::new(code, messages.join("\n"))))
+}
+
+fn describe(ticket: &Ticket) -> (String, Value) {
+    let Ticket { id, title, machine, duty, notes, outcome, .. } = ticket;
+    let base = notes
+        .base
+        .as_ref()
+        .map(|base| &base.0)
+        .filter(|_| !matches!(duty, Duty::ChangePoint { .. }));
+    let against = base.map_or_else(String::new, |base| format!(" against {base}"));
+    let outcome = outcome.map(Outcome::word);
+    let json = json!({
+        "ticket": id,
+        "title": title,
+        "kind": json!(duty)["kind"],
+        "machine": machine,
+        "commit": duty.commit(),
+        "base": base,
+        "cases": notes.cases,
+        "outcome": outcome,
+    });
+    (format!("{}: {title}{against} on {machine}\n", outcome.unwrap_or_default()), json)
 }

@@ -4,6 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use tokio::sync::Notify;
+use tracing::info;
+
 use super::terminal::Terminal;
 use crate::error::Result;
 use crate::lab::Lab;
@@ -14,12 +17,14 @@ pub struct Session {
     /// As `--lab` gave it.
     pub lab_option: Option<PathBuf>,
     pub terminal: Terminal,
+    /// SIGHUP, for a daemon.
+    pub hangups: Notify,
     site: OnceLock<Site>,
 }
 
 impl Session {
-    pub fn new(lab_option: Option<PathBuf>, is_daemon: bool) -> Self {
-        Self { lab_option, terminal: Terminal::start(is_daemon), site: OnceLock::new() }
+    pub fn new(lab_option: Option<PathBuf>, terminal: Terminal) -> Self {
+        Self { lab_option, terminal, hangups: Notify::new(), site: OnceLock::new() }
     }
 
     fn root(&self) -> Result<PathBuf> {
@@ -44,6 +49,13 @@ impl Session {
     pub async fn site_at(&self, root: &Path) -> Result<&Site> {
         let site = Site::open(root).await?;
         Ok(self.site.get_or_init(|| site))
+    }
+
+    pub async fn drain(&self) {
+        if let Some(site) = self.site.get() {
+            info!("ending once the running tasks have; a second signal ends them too");
+            site.drain().await;
+        }
     }
 
     /// A task that stays queued does no harm, so this does not wait for a sick database.

@@ -1,15 +1,16 @@
 //! `slowhound status`
 
-use chrono::DateTime;
 use serde_json::json;
 
 use super::{Output, Session};
 use crate::error::Result;
-use crate::store::{RequestState, Store};
+use crate::store::Store;
 use crate::text::table::Table;
-use crate::work::request_log;
+use crate::text::{self, format};
+use crate::work::{Entry, Workload, request_log};
 
-const MOST_SHOWN: i64 = 20;
+const MOST_REQUESTS: i64 = 20;
+const MOST_QUEUED: usize = 15;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,29 +19,107 @@ pub struct Args {
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
-    let (lab, store) = session.store().await?;
+    let site = session.site().await?;
     if let Some(id) = args.request {
-        return log(&store, id).await;
+        return log(&site.store, id).await;
     }
-    let rows = store.latest_requests(MOST_SHOWN).await?;
-    let mut table = Table::new(&[">id", "state", "asked (UTC)", "request"]);
+    let (rows, workload) =
+        (site.store.latest_requests(MOST_REQUESTS).await?, site.workload().await?);
+    let mut table = Table::new(&[">request", "state", "asked (UTC)", "what"]);
     for row in &rows {
-        let state = match row.state {
-            RequestState::Unfinished => "unfinished",
-            RequestState::Finished => "finished",
-            RequestState::Abandoned => "abandoned",
-        };
-        let asked = DateTime::from_timestamp(row.created_at, 0).unwrap_or_default().naive_utc();
-        table.row(&[&row.id.to_string(), state, &asked.to_string(), &row.title]);
+        table.row(&[
+            &row.id.to_string(),
+            row.state.word(),
+            &format::time(row.created_at),
+            &row.title,
+        ]);
     }
-    let text = format!("lab  {}\n\n{}", lab.root.display(), table.or("No requests yet."));
-    Ok(Output::new(text, json!({ "lab": lab.root, "requests": rows })))
+    let heading = format!("lab  {}\n", site.lab.root.display());
+    let sections = [
+        heading,
+        trees(&workload),
+        machines(&workload),
+        queue(&workload),
+        table.or("No requests yet."),
+    ];
+    let sections: Vec<String> = sections.into_iter().filter(|it| !it.trim().is_empty()).collect();
+    let mut json = json!(workload);
+    (json["lab"], json["requests"]) = (json!(site.lab.root), json!(rows));
+    Ok(Output::new(sections.join("\n"), json))
+}
+
+fn hours(hours: f64) -> String {
+    format::seconds(3600.0 * hours)
+}
+
+fn or_dash<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {
+    value.map_or_else(|| "-".to_owned(), show)
+}
+
+fn trees(workload: &Workload) -> String {
+    let mut table = Table::new(&["tree", "fetched (UTC)", "next poll", ">last day", ">budget"]);
+    let mut errors = String::new();
+    for tree in &workload.trees {
+        let times = [tree.fetched_at, tree.next_poll_at].map(|time| or_dash(time, format::time));
+        table.row(&[
+            &tree.name,
+            &times[0],
+            &times[1],
+            &hours(tree.used_hours),
+            &or_dash(tree.budget_hours, hours),
+        ]);
+        errors.extend(
+            tree.error.iter().map(|error| text::shorten(&text::one_line(error), 200) + "\n"),
+        );
+    }
+    table.or("") + &errors
+}
+
+fn machines(workload: &Workload) -> String {
+    let mut table = Table::new(&["machine", ">used in the last day", ">wanted", ">available"]);
+    for it in &workload.machines {
+        let available =
+            if it.quarantined { "quarantined".to_owned() } else { hours(it.available_hours) };
+        table.row(&[&it.name, &hours(it.used_hours), &hours(it.wanted_hours), &available]);
+    }
+    table.or("")
+}
+
+fn queue(workload: &Workload) -> String {
+    let headings =
+        ["machine", ">place", ">ticket", ">request", "class", "state", ">done in", "what"];
+    let mut table = Table::new(&headings);
+    let (shown, others): (Vec<&Entry>, Vec<_>) =
+        workload.queue.iter().partition(|it| it.position <= MOST_QUEUED);
+    for it in shown {
+        let [ticket, request] = [it.ticket, it.request].map(|id| or_dash(id, |id| id.to_string()));
+        let (place, done_in) =
+            (it.position.to_string(), or_dash(it.ends_in_seconds, format::seconds));
+        table.row(&[
+            &it.machine,
+            &place,
+            &ticket,
+            &request,
+            it.class.word(),
+            it.state,
+            &done_in,
+            &it.title,
+        ]);
+    }
+    let more =
+        (!others.is_empty()).then(|| format!("and {} more; --json lists them all\n", others.len()));
+    table.or("Nothing is in the queue.") + &more.unwrap_or_default()
 }
 
 async fn log(store: &Store, id: i64) -> Result<Output> {
-    let request = store.request(id).await?;
-    let facts = store.facts(id).await?;
-    let lines = request_log(&request, &facts);
-    let text: String = lines.iter().map(|line| format!("{line}\n")).collect();
-    Ok(Output::new(text, json!({ "request": id, "boots": facts.boots().count(), "log": lines })))
+    let (row, request, facts) =
+        (store.request_row(id).await?, store.request(id).await?, store.facts(id).await?);
+    let (lines, boots) = (request_log(&request, &facts), facts.boots().count());
+    let heading = format!("{} ({}, {})", row.title, row.state.word(), format::count(boots, "boot"));
+    let text: String =
+        [&heading].into_iter().chain(&lines).map(|line| format!("{line}\n")).collect();
+    Ok(Output::new(
+        text,
+        json!({ "request": id, "state": row.state, "boots": boots, "log": lines }),
+    ))
 }

@@ -1,23 +1,35 @@
 //! Standard error: the log, and below it one line of progress.
 
-use std::cell::Cell;
 use std::io::{self, Write};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use tracing::{Level, info};
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{FilterExt, Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 
 use crate::text::{self, format};
+use crate::watch::Show;
 use crate::work::Progress;
 
 /// Where there is no terminal to redraw, progress is a line of the log this often.
 const LOG_PROGRESS_EVERY: Duration = Duration::from_secs(30);
+const DAEMON_LOGS_PROGRESS_EVERY: Duration = Duration::from_secs(600);
 
-pub struct Terminal {
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    /// One object on each line
+    Json,
+}
+
+pub struct Terminal(Arc<ProgressLine>);
+
+struct ProgressLine {
     line: ProgressBar,
-    logged_at: Cell<Instant>,
+    logged_at: Mutex<Instant>,
+    log_every: Duration,
 }
 
 struct AboveProgress(ProgressBar);
@@ -36,9 +48,10 @@ impl Write for AboveProgress {
 }
 
 impl Terminal {
-    /// A daemon's log has times and levels, and no progress line.
-    pub fn start(is_daemon: bool) -> Self {
-        let line = if is_daemon { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
+    /// A daemon's log has times, levels and what each line is about, and no progress line.
+    pub fn start(is_daemon: bool, format: LogFormat) -> Self {
+        let is_formal = is_daemon || format == LogFormat::Json;
+        let line = if is_formal { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
         if let Ok(style) = ProgressStyle::with_template("{spinner} [{elapsed_precise}] {wide_msg}")
         {
             line.set_style(style);
@@ -47,24 +60,41 @@ impl Terminal {
         let log = tracing_subscriber::fmt::layer()
             .with_target(false)
             .with_writer(move || AboveProgress(for_log.clone()));
-        let log =
-            if is_daemon { log.boxed() } else { log.without_time().with_level(false).boxed() };
+        let log = match format {
+            LogFormat::Json => log.json().flatten_event(true).with_span_list(false).boxed(),
+            LogFormat::Text if is_daemon => log.boxed(),
+            LogFormat::Text => log.without_time().with_level(false).boxed(),
+        };
         let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
-        tracing_subscriber::registry().with(log.with_filter(ours)).init();
-        Self { line, logged_at: Cell::new(Instant::now()) }
+        let wanted = ours.and(filter_fn(move |entry| is_formal || entry.is_event()));
+        tracing_subscriber::registry().with(log.with_filter(wanted)).init();
+        let log_every = if is_daemon { DAEMON_LOGS_PROGRESS_EVERY } else { LOG_PROGRESS_EVERY };
+        Self(Arc::new(ProgressLine { line, logged_at: Mutex::new(Instant::now()), log_every }))
     }
 
-    pub fn show(&self, Progress { mut activity, time_left }: Progress) {
+    pub fn show(&self, progress: Progress) {
+        self.0.show(progress);
+    }
+
+    pub fn shared(&self) -> Show {
+        let line = Arc::clone(&self.0);
+        Arc::new(move |progress| line.show(progress))
+    }
+}
+
+impl ProgressLine {
+    fn show(&self, Progress { mut activity, time_left }: Progress) {
         if let Some(seconds) = time_left.map(|left| left.as_secs()) {
             // Finer steps would claim more than the estimate knows.
             let step = if seconds < 120 { 10 } else { 60 };
             let rounded = Duration::from_secs((seconds / step + 1) * step);
             activity += &format!("; about {} left", format::duration(rounded));
         }
+        let mut logged_at = self.logged_at.lock().unwrap_or_else(PoisonError::into_inner);
         if !self.line.is_hidden() {
             self.line.set_message(activity);
-        } else if self.logged_at.get().elapsed() >= LOG_PROGRESS_EVERY {
-            self.logged_at.set(Instant::now());
+        } else if logged_at.elapsed() >= self.log_every {
+            *logged_at = Instant::now();
             info!("{activity}");
         }
     }
@@ -72,6 +102,6 @@ impl Terminal {
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        self.line.finish_and_clear();
+        self.0.line.finish_and_clear();
     }
 }

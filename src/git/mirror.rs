@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use git2::{ErrorCode, Oid, Repository, Sort};
 use tracing::info;
 
+use super::upkeep::pin_of;
 use super::{UserRepository, command, run};
 use crate::bisect::Graph;
 use crate::error::{Context, Error, Result};
@@ -31,7 +32,7 @@ impl Mirror {
     pub async fn open(path: PathBuf) -> Result<Self> {
         let mirror = Self { path };
         if Repository::open_bare(&mirror.path).is_err() {
-            let _lock = mirror.lock().await?;
+            let _lock = mirror.lock_for_refs().await?;
             Repository::init_bare(&mirror.path).or_lab_at("create", &mirror.path)?;
         }
         Ok(mirror)
@@ -55,10 +56,10 @@ impl Mirror {
         reading.await.or_lab_at("read", &self.path)?.or_lab_at("read", &self.path)
     }
 
-    async fn fetch(&self, url: &Path, refspecs: &[String], doing: &str) -> Result<()> {
-        let _lock = self.lock().await?;
+    pub(super) async fn fetch(&self, url: &Path, refspecs: &[String], doing: &str) -> Result<()> {
+        let _lock = self.lock_for_refs().await?;
         let mut git = command(&self.path);
-        git.args(["-c", "protocol.version=2", "fetch", "--quiet", "--no-tags", "--prune"]);
+        git.args(["-c", "protocol.version=2", "fetch", "--quiet", "--no-tags"]);
         // One shallow source must not leave the history short for all the others.
         let depth =
             if self.path.join("shallow").exists() { "--unshallow" } else { "--update-shallow" };
@@ -76,66 +77,6 @@ impl Mirror {
             info!("copying the history from {from} into the lab; for Linux, this takes minutes");
         }
         self.fetch(source.git_dir(), &refspecs, &format!("cannot copy commits from {from}")).await
-    }
-
-    /// Keeps a commit whatever becomes of its branch.
-    pub async fn pin(&self, commit: &str) -> Result<()> {
-        self.update_ref(&[&pin_of(commit), commit]).await
-    }
-
-    async fn update_ref(&self, arguments: &[&str]) -> Result<()> {
-        let _lock = self.lock().await?;
-        run(command(&self.path).arg("update-ref").args(arguments), "cannot update a ref")
-            .await
-            .map(drop)
-    }
-
-    /// Fetches a tree's tags and its wanted branches, and returns those branches' heads.
-    pub async fn fetch_tree(
-        &self,
-        tree: &str,
-        url: &str,
-        wanted: impl Fn(&str) -> bool,
-    ) -> Result<Vec<Named>> {
-        let doing = format!("cannot fetch the tree {tree}");
-        let mut git = command(&self.path);
-        let listing = run(git.args(["ls-remote", "--heads", "--", url]), &doing).await?;
-        let branches = listing.lines().filter_map(|line| line.split_once("\trefs/heads/"));
-        let branches: Vec<&str> =
-            branches.map(|entry| entry.1).filter(|name| wanted(name)).collect();
-
-        let heads = format!("refs/trees/{tree}/heads/");
-        // A branch `a` that is gone would stand in the way of a new `a/b`.
-        for Named { name, .. } in self.commits_under(heads.clone()).await? {
-            if !branches.contains(&&*name) {
-                self.update_ref(&["-d", &format!("{heads}{name}")]).await?;
-            }
-        }
-        let mut refspecs = vec![format!("+refs/tags/*:refs/trees/{tree}/tags/*")];
-        refspecs.extend(branches.iter().map(|name| format!("+refs/heads/{name}:{heads}{name}")));
-        self.fetch(Path::new(url), &refspecs, &doing).await?;
-        self.commits_under(heads).await
-    }
-
-    pub async fn branches_of(&self, tree: &str) -> Result<Vec<Named>> {
-        self.commits_under(format!("refs/trees/{tree}/heads/")).await
-    }
-
-    pub async fn tags_of(&self, tree: &str) -> Result<Vec<Named>> {
-        self.commits_under(format!("refs/trees/{tree}/tags/")).await
-    }
-
-    async fn commits_under(&self, prefix: String) -> Result<Vec<Named>> {
-        self.read(move |repository| {
-            let references = repository.references_glob(&format!("{prefix}*"))?;
-            // Linux has a tag on a tree, which is no commit.
-            let named = references.flatten().filter_map(|reference| {
-                let name = reference.name().ok()?.strip_prefix(&prefix)?.to_owned();
-                Some(Named { name, commit: reference.peel_to_commit().ok()?.id().to_string() })
-            });
-            Ok(named.collect())
-        })
-        .await
     }
 
     /// A commit is not its own ancestor.
@@ -181,14 +122,12 @@ impl Mirror {
         let id = oid(hash)?;
         self.read(move |repository| {
             let commit = repository.find_commit(id)?;
-            let line =
-                |bytes: &[u8]| text::shorten(&text::one_line(&String::from_utf8_lossy(bytes)), 200);
             let author = commit.author();
             Ok(CommitInfo {
                 hash: id.to_string(),
-                subject: line(commit.summary_bytes().unwrap_or_default()),
-                author_name: line(author.name_bytes()),
-                author_email: line(author.email_bytes()),
+                subject: line_of(commit.summary_bytes().unwrap_or_default()),
+                author_name: line_of(author.name_bytes()),
+                author_email: line_of(author.email_bytes()),
             })
         })
         .await
@@ -234,10 +173,10 @@ impl Mirror {
     }
 }
 
-fn pin_of(commit: &str) -> String {
-    format!("refs/pins/{commit}")
+pub(super) fn line_of(bytes: &[u8]) -> String {
+    text::shorten(&text::one_line(&String::from_utf8_lossy(bytes)), 200)
 }
 
-fn oid(hash: &str) -> Result<Oid> {
+pub(super) fn oid(hash: &str) -> Result<Oid> {
     hash.parse().or_lab(format_args!("`{hash}` is not a commit's hash"))
 }

@@ -1,8 +1,12 @@
 //! Git. The git program fetches and checks out, which libgit2 does slowly on a tree the size of
 //! Linux; libgit2 reads.
 
+mod fetch;
+mod kin;
 mod mirror;
+mod release;
 mod revert;
+mod upkeep;
 mod worktree;
 
 use std::path::{Path, PathBuf};
@@ -10,9 +14,11 @@ use std::time::Duration;
 
 use tokio::process::Command;
 
+pub use kin::{Glance, Head};
 pub use mirror::{Mirror, Named};
+pub use release::Version;
 
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::process::capture;
 use crate::text;
 
@@ -48,6 +54,9 @@ pub fn command(directory: &Path) -> Command {
         "gc.autoDetach=false",
         "maintenance.autoDetach=false",
         "safe.bareRepository=all",
+        // A remote that stalls must not hold up the other trees for hours.
+        "http.lowSpeedLimit=1",
+        "http.lowSpeedTime=900",
     ] {
         git.args(["-c", setting]);
     }
@@ -63,7 +72,11 @@ pub fn forget_repository(command: &mut Command) {
 
 /// Git's standard output, or an error that gives its complaint after `doing`.
 pub async fn run(git: &mut Command, doing: &str) -> Result<String> {
-    let captured = capture(git, DEADLINE).await?;
+    run_within(git, doing, DEADLINE).await
+}
+
+async fn run_within(git: &mut Command, doing: &str, deadline: Duration) -> Result<String> {
+    let captured = capture(git, deadline).await.or_lab(doing)?;
     if captured.status.success() {
         return Ok(captured.stdout);
     }

@@ -1,22 +1,37 @@
 //! A lab's jobs and suites, and where a job's includes are looked for.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
 
+use super::memo::Memo;
 use super::shelf::SUITES;
 use super::{JOBS, Lab, read_source};
+use crate::digest;
 use crate::error::Result;
 use crate::job::{self, Job, Override};
 use crate::suite::Catalog;
 use crate::yaml::Source;
 
 impl Lab {
-    pub fn catalog(&self) -> Result<Catalog> {
-        let file = |name: String| Ok((name.clone(), SUITES.source(&self.root, &name)?));
-        Catalog::with(SUITES.names(&self.root).into_iter().map(file).collect::<Result<Vec<_>>>()?)
+    pub fn catalog(&self) -> Result<Arc<Catalog>> {
+        // Every task opens the lab anew, and the suites are slow to read.
+        static BY_TEXT: LazyLock<Memo<Catalog>> = LazyLock::new(Memo::default);
+        self.catalog.get("", || {
+            let file = |name: String| Ok((name.clone(), SUITES.source(&self.root, &name)?));
+            let files =
+                SUITES.names(&self.root).into_iter().map(file).collect::<Result<Vec<_>>>()?;
+            let texts: Vec<_> = files.iter().map(|it| (&it.1.name, &it.1.text)).collect();
+            BY_TEXT.get(&digest::of_value(&texts), || Catalog::with(files).map(Arc::new))
+        })
     }
 
     /// By name, or by path if it looks like one.
-    pub fn job(&self, name: &str, catalog: &Catalog, overrides: &[Override]) -> Result<Job> {
+    pub fn job(&self, name: &str, catalog: &Catalog, overrides: &[Override]) -> Result<Arc<Job>> {
+        let read = || self.read_job(name, catalog, overrides).map(Arc::new);
+        if overrides.is_empty() { self.jobs.get(name, read) } else { read() }
+    }
+
+    fn read_job(&self, name: &str, catalog: &Catalog, overrides: &[Override]) -> Result<Job> {
         let mut source = JOBS.source(&self.root, name)?;
         // So that it is known again if an include leads back to it.
         if let (true, Ok(path)) =

@@ -12,6 +12,8 @@ use crate::yaml::{Fields, Node};
 #[derive(Default)]
 pub struct MailSettings {
     pub from: Option<Mailbox>,
+    /// Who runs the lab.
+    pub owner: Vec<Mailbox>,
     /// In lettre's form, with TLS required unless the server is on loopback.
     pub smtp: Option<Url>,
     /// Whether mail leaves without the owner's approval.
@@ -25,7 +27,7 @@ impl MailSettings {
             return Ok(Self::default());
         };
         // `inbox` is accepted but not used: replies are not read.
-        let fields = Fields::of(node, &["from", "smtp", "send", "inbox"])?;
+        let fields = Fields::of(node, &["from", "owner", "smtp", "send", "inbox"])?;
         let send =
             |node: &Node| node.choice("way to send", &[("moderated", false), ("automatic", true)]);
         let read_smtp = |node: &Node| {
@@ -36,6 +38,7 @@ impl MailSettings {
         };
         Ok(Self {
             from: fields.optional("from", |node| node.parse(parse_mailbox))?,
+            owner: fields.list("owner", |node| node.parse(parse_mailbox))?.unwrap_or_default(),
             smtp: fields.optional("smtp", read_smtp)?,
             automatic: fields.optional("send", send)?.unwrap_or(false),
         })

@@ -4,33 +4,45 @@ mod images;
 mod jobs;
 mod kits;
 mod mail_settings;
+mod memo;
 mod schedule;
+mod serving;
 mod settings;
 mod shelf;
 mod tree;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{env, fs};
 
 pub use mail_settings::{MailSettings, parse_mailbox};
+pub use serving::Serving;
 pub use settings::Settings;
 pub use shelf::{JOBS, MACHINES};
 pub use tree::Tree;
 
 use crate::build::BuildSettings;
 use crate::error::{Context, Error, Result};
+use crate::job::Job;
 use crate::machine::Machine;
+use crate::suite::Catalog;
 use crate::yaml::Source;
 use crate::{text, yaml};
+use memo::Memo;
 
 pub const SETTINGS_FILE: &str = "slowhound.yaml";
 pub const DEFAULT_MACHINE: &str = "qemu-counted";
 
 const MOST_FILE_BYTES: u64 = 1 << 20;
 
+/// A file that it has read once stays as it was, so a lab that has passed [`Lab::check`] outlasts
+/// a bad edit.
 pub struct Lab {
     pub root: PathBuf,
     pub settings: Settings,
+    machines: Memo<Machine>,
+    jobs: Memo<Job>,
+    catalog: Memo<Catalog>,
 }
 
 /// `variable`'s directory, or `fallback` under the home directory.
@@ -63,8 +75,25 @@ impl Lab {
         if !path.exists() {
             fs::write(&path, include_str!("template.yaml")).or_lab_at("write", &path)?;
         }
+        Self::read(root)
+    }
+
+    /// As its files are now. One that has lost its settings is not made anew.
+    pub fn read(root: PathBuf) -> Result<Self> {
+        let path = root.join(SETTINGS_FILE);
         let settings = Settings::read(&yaml::single_document(read_source(&path)?)?, &root)?;
-        Ok(Self { root, settings })
+        let (machines, jobs, catalog) = Default::default();
+        Ok(Self { root, settings, machines, jobs, catalog })
+    }
+
+    /// Reads every file that the trees need.
+    pub fn check(&self) -> Result<()> {
+        let catalog = self.catalog()?;
+        for tree in &self.settings.trees {
+            tree.jobs.iter().try_for_each(|job| self.job(job, &catalog, &[]).map(drop))?;
+            tree.machines.iter().try_for_each(|machine| self.machine(machine).map(drop))?;
+        }
+        Ok(())
     }
 
     pub fn state(&self) -> PathBuf {
@@ -75,7 +104,7 @@ impl Lab {
         self.state().join("locks").join(name)
     }
 
-    pub fn machine(&self, name: &str) -> Result<Machine> {
+    pub fn machine(&self, name: &str) -> Result<Arc<Machine>> {
         // A worker in another process must be able to find it too.
         if !shelf::is_name(name) {
             let error = Error::input(format!("`{}` is not a machine's name", text::one_line(name)));
@@ -83,7 +112,8 @@ impl Lab {
                 error.hint(format_args!("machines are files in {}/machines", self.root.display()))
             );
         }
-        Machine::read(name, MACHINES.source(&self.root, name)?, &self.root)
+        let read = || Machine::read(name, MACHINES.source(&self.root, name)?, &self.root);
+        self.machines.get(name, || read().map(Arc::new))
     }
 
     pub fn tree(&self, name: &str) -> Result<&Tree> {

@@ -3,8 +3,9 @@
 //! The `cron` crate differs from crontab: it wants seconds, counts weekdays from Sunday = 1,
 //! and needs both day fields to match where crontab takes either.
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::DateTime;
 
+use crate::clock::MINUTE;
 use crate::text::units::Parsed;
 
 const EXPECTED: &str = "a crontab schedule such as \"*/15 * * * *\"";
@@ -36,15 +37,16 @@ impl Schedule {
         let schedules =
             expressions.iter().map(|expression| expression.parse().map_err(|_| EXPECTED));
         let schedule = Self(schedules.collect::<Parsed<_>>()?);
-        schedule.next_after(DateTime::UNIX_EPOCH).map(|_| schedule).ok_or("a date that exists")
+        schedule.next_after(0).map(|_| schedule).ok_or("a date that exists")
     }
 
-    /// None if it never fires again.
-    pub fn next_after(&self, time: DateTime<Utc>) -> Option<DateTime<Utc>> {
+    /// In seconds since 1970. None if it never fires again.
+    pub fn next_after(&self, seconds: i64) -> Option<i64> {
         if self.0.is_empty() {
-            return Some(time + TimeDelta::minutes(15));
+            return Some(seconds + 15 * MINUTE);
         }
-        self.0.iter().filter_map(|schedule| schedule.after(&time).next()).min()
+        let time = DateTime::from_timestamp(seconds, 0)?;
+        self.0.iter().filter_map(|schedule| Some(schedule.after(&time).next()?.timestamp())).min()
     }
 }
 
@@ -74,19 +76,20 @@ mod tests {
 
     /// From noon on Friday, 2 January 2026.
     fn next(schedule: &str) -> String {
-        let friday = "2026-01-02T12:00:00Z".parse().unwrap();
-        Schedule::parse(schedule).unwrap().next_after(friday).unwrap().naive_utc().to_string()
+        crate::text::format::time(
+            Schedule::parse(schedule).unwrap().next_after(1_767_355_200).unwrap(),
+        )
     }
 
     #[test]
     fn fields_mean_what_they_mean_to_crontab() {
-        assert_eq!(next("*/15 * * * *"), "2026-01-02 12:15:00");
-        assert_eq!(next("0 6 * * 1-5"), "2026-01-05 06:00:00");
-        assert_eq!(next("0 6 * * 0"), "2026-01-04 06:00:00");
-        assert_eq!(next("0 6 * * 7"), "2026-01-04 06:00:00");
-        assert_eq!(next("0 6 3 * mon"), "2026-01-03 06:00:00");
+        assert_eq!(next("*/15 * * * *"), "2026-01-02 12:15");
+        assert_eq!(next("0 6 * * 1-5"), "2026-01-05 06:00");
+        assert_eq!(next("0 6 * * 0"), "2026-01-04 06:00");
+        assert_eq!(next("0 6 * * 7"), "2026-01-04 06:00");
+        assert_eq!(next("0 6 3 * mon"), "2026-01-03 06:00");
         assert!(Schedule::parse("0 0 31 2 *").is_err());
-        assert_eq!(next("@daily"), "2026-01-03 00:00:00");
+        assert_eq!(next("@daily"), "2026-01-03 00:00");
         assert!(Schedule::parse("0 0 6 * * *").is_err() && Schedule::parse("61 * * * *").is_err());
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use url::Url;
 
 use super::shelf::SUITES;
-use super::{MailSettings, Tree};
+use super::{MailSettings, Serving, Tree};
 use crate::build::BuildSettings;
 use crate::error::Result;
 use crate::plan::Limits;
@@ -25,6 +25,9 @@ pub struct Settings {
     pub programs: BTreeMap<String, PathBuf>,
     pub trees: Vec<Tree>,
     pub mail: MailSettings,
+    pub serving: Serving,
+    /// Without a slash at its end.
+    pub public_url: Option<String>,
 }
 
 impl Settings {
@@ -40,9 +43,8 @@ impl Settings {
             "trees",
             "mail",
         ];
-        let fields = Fields::of(document, &keys)?;
-        // Checked but not used: there are no pages that a mail could link to.
-        fields.optional("public_url", |node| {
+        let fields = Fields::of(document, &[&keys[..], &Serving::KEYS].concat())?;
+        let public_url = fields.optional("public_url", |node| {
             let is_web =
                 |text: &str| Url::parse(text).ok().filter(|url| url.scheme().starts_with("http"));
             node.parse(|text| is_web(text).ok_or("an address such as https://perf.example.org"))
@@ -72,6 +74,8 @@ impl Settings {
                 .unwrap_or_default(),
             trees,
             mail: MailSettings::read(&fields)?,
+            serving: Serving::read(&fields, lab)?,
+            public_url: public_url.map(|url| url.as_str().trim_end_matches('/').to_owned()),
         })
     }
 }

@@ -3,6 +3,8 @@
 # database: postgres://lab@db/slowhound   # default: SQLite under state/
 # min_effect: 1%                          # smaller changes are never reported
 # max_boots: 60                           # for one comparison, both sides counted
+# disk_limit: 100G                        # for state/; old kernels and logs go first
+# listen: 127.0.0.1:8080                  # /metrics, /healthz and the webhook
 # builders: 1                             # kernels that are built at once
 
 # build:                    # a tree or a machine may override any of it
@@ -17,6 +19,9 @@
 #     url: https://git.kernel.org/pub/scm/linux/kernel/git/torvalds/linux.git
 #     upstream: true
 #     branches: [master]
+#     deny_branches: ["wip/*"]
+#     max_age: 30d
+#     budget: 8h              # machine time in a day
 #     schedule: "*/15 * * * *"
 #     jobs: [smoke]
 #     machines: [qemu-counted]
@@ -24,5 +29,6 @@
 
 # mail:
 #   from: slowhound <slowhound@example.org>
+#   owner: lab@example.org        # hears of sick machines
 #   smtp: smtp://127.0.0.1:2525   # unset: mail stays in the outbox
 #   send: moderated               # or automatic

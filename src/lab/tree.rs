@@ -1,6 +1,7 @@
 //! A watched tree's settings.
 
 use std::path::Path;
+use std::time::Duration;
 
 use lettre::message::Mailbox;
 
@@ -18,8 +19,15 @@ pub struct Tree {
     pub upstream: bool,
     /// Names, in which `*` stands for anything.
     pub branches: Vec<String>,
-    /// A tag to compare heads with, in place of their newest release.
+    deny_branches: Vec<String>,
+    /// A branch whose head was committed longer ago is left alone.
+    pub max_age: Option<Duration>,
+    /// What to compare heads with, in place of their newest release: a tag, or `TREE:BRANCH`.
     pub base: Option<String>,
+    /// Whether each new release tag is measured against the release before it.
+    pub releases: bool,
+    /// Machine time in a day.
+    pub budget: Option<Duration>,
     pub schedule: Schedule,
     pub jobs: Vec<String>,
     pub machines: Vec<String>,
@@ -35,7 +43,11 @@ impl Tree {
             "url",
             "upstream",
             "branches",
+            "deny_branches",
+            "max_age",
             "base",
+            "releases",
+            "budget",
             "schedule",
             "jobs",
             "machines",
@@ -63,7 +75,11 @@ impl Tree {
             url: read_url(fields.required("url")?, lab)?,
             upstream: flag("upstream")?.unwrap_or(false),
             branches: or_only(fields.list("branches", Node::string)?, "master"),
-            base: fields.optional("base", Node::string)?,
+            deny_branches: fields.list("deny_branches", Node::string)?.unwrap_or_default(),
+            max_age: fields.optional("max_age", |node| node.parse(units::long_duration))?,
+            base: fields.optional("base", read_base)?,
+            releases: flag("releases")?.unwrap_or(true),
+            budget: fields.optional("budget", |node| node.parse(units::long_duration))?,
             schedule: schedule.unwrap_or_default(),
             jobs: or_only(fields.list("jobs", |node| JOBS.name_at(node, lab))?, "smoke"),
             machines: or_only(
@@ -77,7 +93,17 @@ impl Tree {
     }
 
     pub fn watches(&self, branch: &str) -> bool {
-        self.branches.iter().any(|pattern| matches_pattern(pattern, branch))
+        let any = |patterns: &[String]| patterns.iter().any(|it| matches_pattern(it, branch));
+        any(&self.branches) && !any(&self.deny_branches)
+    }
+}
+
+fn read_base(node: &Node) -> Result<String> {
+    match node.string()? {
+        name if name.starts_with("next-") => {
+            Err(node.error("linux-next is rebuilt daily, so no later head descends from its tags"))
+        }
+        name => Ok(name),
     }
 }
 

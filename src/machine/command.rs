@@ -20,6 +20,8 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 pub struct Scripts {
     pub boot: Option<Script>,
     pub run: Script,
+    /// Whether the benchmarks run on the lab's own host.
+    pub is_on_host: bool,
     pub cmdline: String,
     pub lab: PathBuf,
 }

@@ -17,7 +17,7 @@ use crate::yaml::{self, Fields, Node, Source};
 const COMMON_KEYS: [&str; 8] =
     ["kind", "nr_cpu", "memory", "model", "brand", "build", "timeout", "kernel_cmdline_hw"];
 const QEMU_KEYS: [&str; 4] = ["clock", "icount_shift", "accelerator", "disk_size"];
-const COMMAND_KEYS: [&str; 2] = ["boot", "run"];
+const COMMAND_KEYS: [&str; 3] = ["boot", "run", "on_host"];
 
 /// LKP's keys for what a machine has. A guest is given the nodes and the disks that they count.
 const HARDWARE_KEYS: [&str; 14] = [
@@ -73,6 +73,9 @@ impl Machine {
                 let scripts = Scripts {
                     boot: fields.optional("boot", |node| Script::read(node, lab))?,
                     run: Script::read(fields.required("run")?, lab)?,
+                    is_on_host: fields
+                        .optional("on_host", |node| node.parse(units::boolean))?
+                        .unwrap_or(false),
                     cmdline,
                     lab: lab.to_owned(),
                 };

@@ -76,6 +76,10 @@ impl Machine {
         }
     }
 
+    pub fn is_on_host(&self) -> bool {
+        !matches!(&self.kind, Kind::Command(scripts) if !scripts.is_on_host)
+    }
+
     /// The digest covers all that makes two machines' samples differ.
     pub async fn facts(&self) -> Result<MachineFacts> {
         let (nature, identity, accelerator) = match &self.kind {

@@ -9,7 +9,7 @@ use lettre::message::{Body, Mailbox};
 
 use crate::error::{Context, Error, Result};
 use crate::lab::{MailSettings, parse_mailbox};
-use crate::report::{self, Finding};
+use crate::report::{Finding, Letter};
 use crate::store::Mail;
 use crate::text;
 
@@ -26,18 +26,17 @@ pub fn sender_of(settings: &MailSettings) -> Result<Mailbox> {
 /// None for a range, which has no one author, for an effect of layout, which is not the author's
 /// doing, and for an address that is not valid.
 pub fn author_of(finding: &Finding) -> Option<Mailbox> {
-    let commit = finding.commit().filter(|_| !finding.culprit.is_layout_dependent())?;
+    let commit = finding.commit().filter(|_| !finding.is_layout_dependent())?;
     let name = Some(commit.author_name.clone()).filter(|name| !name.is_empty());
     Some(Mailbox::new(name, commit.author_email.parse().ok()?))
 }
 
 pub fn compose(
-    finding: &Finding,
+    Letter { subject, body }: Letter,
     from: Mailbox,
     lab: &[Mailbox],
     author: Option<Mailbox>,
 ) -> Result<Mail> {
-    let subject = report::subject(finding);
     let message_id = format!("<{:032x}@{}>", rand::random::<u128>(), from.email.domain());
     let automatic = HeaderName::new_from_ascii_str("Auto-Submitted");
     let mut message = Message::builder()
@@ -62,8 +61,7 @@ pub fn compose(
     // lettre would turn a long line into quoted-printable, which breaks the lines to paste.
     let wire_line =
         |line: &str| format!("{}\r\n", &line[..line.floor_char_boundary(MOST_LINE_BYTES)]);
-    let text: String =
-        text::printable(&report::body(finding, &from.to_string())).lines().map(wire_line).collect();
+    let text: String = text::printable(&body).lines().map(wire_line).collect();
     let body = Body::dangerous_pre_encoded(text.into_bytes(), ContentTransferEncoding::EightBit);
     let message = message.body(body).or_lab("cannot write a mail")?;
     Ok(Mail {

@@ -1,4 +1,4 @@
-//! Writing a finding's mail into the outbox, and sending what may leave.
+//! Writing mail into the outbox, and sending what may leave.
 
 mod compose;
 
@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use lettre::address::Envelope;
+use lettre::message::Mailbox;
 use lettre::{Address, AsyncSmtpTransport, AsyncTransport, Tokio1Executor};
 use tracing::{info, warn};
 use url::Url;
@@ -16,36 +17,73 @@ pub use compose::sender_of;
 use crate::error::{Context, Error, Result};
 use crate::lab::{Lab, Tree};
 use crate::process::Lock;
-use crate::report::Finding;
-use crate::store::{Mail, MailState, Store, StoredMail};
+use crate::report::{self, Finding, Letter};
+use crate::store::{Mail, MailState, Store, StoredMail, Topic};
 use crate::text;
 
 const SMTP_DEADLINE: Duration = Duration::from_secs(120);
 
-/// Does nothing new if the tree has heard of this finding before.
+/// A finding's report. Does nothing new if the topic has had its mail.
 pub async fn write(
     lab: &Lab,
     store: &Store,
     tree: &Tree,
-    id: i64,
+    topic: &Topic,
     finding: &Finding,
-) -> Result<()> {
+) -> Result<StoredMail> {
     let settings = &lab.settings.mail;
-    let author = compose::author_of(finding).filter(|_| tree.mail_authors);
+    let (from, author) =
+        (sender_of(settings)?, compose::author_of(finding).filter(|_| tree.mail_authors));
     // A change in path length alone is not put to people outside the lab unasked.
-    let needs_approval = !settings.automatic || (author.is_some() && finding.machine.counted);
-    let mail = compose::compose(finding, sender_of(settings)?, &tree.mail_to, author)?;
-    let state = if needs_approval || mail.recipients.is_empty() {
-        MailState::Held
-    } else {
-        MailState::Queued
+    let is_doubtful = author.is_some() && finding.machine.counted && finding.culprit().is_some();
+    let owner = settings.owner.iter().filter(|_| finding.is_without_culprit());
+    let to: Vec<Mailbox> = tree.mail_to.iter().chain(owner).cloned().collect();
+    let letter = Letter {
+        subject: report::subject(finding),
+        body: report::body(finding, &from.to_string()),
     };
-    let stored = store.add_mail(id, &tree.name, state, &mail).await?;
+    let mail = compose::compose(letter, from, &to, author)?;
+    post(lab, store, topic, &mail, settings.automatic && !is_doubtful).await
+}
+
+/// To the tree's addresses.
+pub async fn tell_tree(
+    lab: &Lab,
+    store: &Store,
+    tree: &Tree,
+    topic: &Topic,
+    letter: Letter,
+) -> Result<()> {
+    let mail = compose::compose(letter, sender_of(&lab.settings.mail)?, &tree.mail_to, None)?;
+    post(lab, store, topic, &mail, lab.settings.mail.automatic).await.map(drop)
+}
+
+/// The owner need not approve mail to the owner. If none is named, the trees' addresses stand in.
+pub async fn tell_owner(lab: &Lab, store: &Store, topic: &Topic, letter: Letter) -> Result<()> {
+    let settings = &lab.settings.mail;
+    let to = match settings.owner.is_empty() {
+        true => lab.settings.trees.iter().flat_map(|tree| tree.mail_to.clone()).collect(),
+        false => settings.owner.clone(),
+    };
+    let mail = compose::compose(letter, sender_of(settings)?, &to, None)?;
+    post(lab, store, topic, &mail, settings.automatic || !settings.owner.is_empty()).await.map(drop)
+}
+
+async fn post(
+    lab: &Lab,
+    store: &Store,
+    topic: &Topic,
+    mail: &Mail,
+    may_leave: bool,
+) -> Result<StoredMail> {
+    let state =
+        if may_leave && !mail.recipients.is_empty() { MailState::Queued } else { MailState::Held };
+    let stored = store.add_mail(topic, state, mail).await?;
     let path = file_of(lab, &stored)?;
-    if stored.mail == mail {
+    if stored.mail == *mail {
         info!("mail {} is {} in the outbox: {}", stored.id, state.word(), path.display());
     }
-    Ok(())
+    Ok(stored)
 }
 
 /// The mail as a file, written now if it is not there.
@@ -82,7 +120,7 @@ pub async fn send_queued(lab: &Lab, store: &Store) -> Result<()> {
             Ok(Delivery::Refused(reason)) => {
                 (MailState::Held, reason, "it is held until you approve or drop it")
             }
-            Err(error) => (MailState::Queued, error.message, "the next poll tries again"),
+            Err(error) => (MailState::Queued, error.message, "`serve` tries again"),
         };
         let reason = text::one_line(&reason);
         warn!("mail {id} was not sent");

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::claim::unexplained;
+use super::{Breakage, Request};
 use super::{Comparison, Culprit, Decision, Facts, Level, Obstacle, Profile, Target, TaskEnd};
 use crate::stats::Verdict;
 
@@ -22,6 +23,7 @@ pub struct Answer {
     pub levels: Vec<Level>,
     /// Single commits and ranges, each confirmed by fresh pairs.
     pub culprits: Vec<Culprit>,
+    pub breakage: Option<Breakage>,
     /// The commits that remain under suspicion, where none could be singled out.
     pub candidates: Vec<String>,
     /// Why the last search that failed did so.
@@ -41,12 +43,13 @@ fn kernels_in(profiles: &[Profile]) -> usize {
 }
 
 impl Answer {
-    pub fn of(facts: &Facts) -> Self {
+    pub fn of(request: &Request, facts: &Facts) -> Self {
         let is_build = |end: &&TaskEnd| matches!(end, TaskEnd::Built | TaskEnd::DidNotBuild { .. });
         let mut answer = Self {
             comparison: facts.ends_compared().cloned().unwrap_or_default(),
             levels: Vec::new(),
             culprits: facts.standing_culprits(),
+            breakage: facts.breakage().cloned(),
             candidates: Vec::new(),
             obstacle: None,
             unexplained: Vec::new(),
@@ -88,9 +91,11 @@ impl Answer {
                 _ => {}
             }
         }
+        answer.comparison.gaps.extend(request.left_out.iter().cloned());
         let changed =
             answer.comparison.results.iter().filter(|it| it.judgement.verdict.is_change());
-        let unexplained = changed.filter_map(|it| Some((Target::of(it), unexplained(facts, it)?)));
+        let unexplained =
+            changed.filter_map(|it| Some((Target::of(it), unexplained(request, facts, it)?)));
         answer.unexplained = unexplained.collect();
         let ranges = answer.culprits.iter().filter(|culprit| culprit.suspect.commit().is_none());
         answer.candidates = ranges.flat_map(|range| range.suspect.candidates.clone()).collect();

@@ -27,6 +27,7 @@ struct Memo {
     /// By commit: whether its boots bear on the inquiry, which may be of one branch.
     is_inside: Vec<bool>,
     reverts: HashMap<String, usize>,
+    entrances: Vec<usize>,
     /// By task.
     is_observed: Vec<bool>,
     /// Commits with their layouts.
@@ -50,6 +51,8 @@ pub struct Belief<'a> {
     /// The commit that the others are held against: the good end, or where the ends diverged.
     pub anchor: Option<usize>,
     pub is_inside: &'a [bool],
+    /// Commits that must be booted before the others tell anything.
+    pub entrances: &'a [usize],
 }
 
 impl Belief<'_> {
@@ -79,7 +82,8 @@ impl Memory {
         };
         self.0.take_if(|memo| memo.premises != premises);
         let memo = self.0.get_or_insert_with(|| {
-            let strata = Strata::of(facts, graph, &inquiry.target, anchor, &premises.booted_forks);
+            let strata =
+                Strata::of(dispatch, graph, &inquiry.target, anchor, &premises.booted_forks);
             let mut is_inside = vec![inquiry.within.is_none(); graph.size()];
             if let (Some(_), Some(end)) = (&inquiry.within, end) {
                 graph.contained_in(end).for_each(|run| is_inside[run].fill(true));
@@ -90,6 +94,15 @@ impl Memory {
                 is_inside[anchor.unwrap_or(end)] = true;
             }
             let mut weights = weights(facts, graph, inquiry, &premises.cleared);
+            // One that is known for another metric is a likely culprit of this one.
+            let earlier = dispatch.request.known.iter().filter_map(|it| graph.find(&it.commit));
+            let (earlier, total) = (BTreeSet::from_iter(earlier), weights.iter().sum::<f64>());
+            let share = total / earlier.len().max(1) as f64;
+            earlier
+                .into_iter()
+                .for_each(|it| weights[it] += if weights[it] > 0.0 { share } else { 0.0 });
+            let known = dispatch.request.known_of(&inquiry.target);
+            known.filter_map(|it| graph.find(&it.commit)).for_each(|commit| weights[commit] = 0.0);
             let outside = (0..graph.size()).filter(|&it| !is_inside[it] || Some(it) == anchor);
             outside.for_each(|commit| weights[commit] = 0.0);
             let mut posterior = Posterior::new(Prior {
@@ -112,6 +125,7 @@ impl Memory {
             Memo {
                 premises,
                 posterior,
+                entrances: strata.entrances.into_iter().filter(|&it| is_inside[it]).collect(),
                 is_inside,
                 reverts: strata.by_revert,
                 is_observed: Vec::new(),
@@ -125,6 +139,7 @@ impl Memory {
             posterior: &memo.posterior,
             anchor,
             is_inside: &memo.is_inside,
+            entrances: &memo.entrances,
         })
     }
 }

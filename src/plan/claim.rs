@@ -2,7 +2,10 @@
 
 use super::causes::{Cause, causes};
 use super::dispatch::Dispatch;
-use super::{Comparison, Facts, Kernel, MetricResult, Target};
+use serde::{Deserialize, Serialize};
+
+use super::{Comparison, Decision, Facts, Kernel, Known, MetricResult, Obstacle, Question};
+use super::{Request, Suspect, Target};
 use crate::stats::{Spread, Verdict, log_of, median, percent_of};
 use crate::suite::Better;
 
@@ -47,12 +50,71 @@ pub fn seems_changed(MetricResult { judgement, .. }: &MetricResult, ends: &Compa
 }
 
 /// In percent. None if no cause is known, or if the known ones account for the change.
-pub fn unexplained(facts: &Facts, at_ends: &MetricResult) -> Option<f64> {
-    let causes = causes(facts, &Target::of(at_ends));
-    let (whole, variance) = at_ends.judgement.step();
-    let (left, error) = left_by(&causes, whole, variance);
-    let is_missing = left * whole.signum() > OVERSHOOT_ERRORS * error;
-    (is_missing && !causes.is_empty()).then(|| percent_of(left))
+pub fn unexplained(request: &Request, facts: &Facts, at_ends: &MetricResult) -> Option<f64> {
+    let is_partly_explained = !causes(facts, &Target::of(at_ends)).is_empty();
+    missing(request, facts, at_ends).filter(|_| is_partly_explained)
+}
+
+fn missing(request: &Request, facts: &Facts, at_ends: &MetricResult) -> Option<f64> {
+    let (whole, variance) = beyond_known(request, at_ends);
+    let (left, error) = left_by(&causes(facts, &Target::of(at_ends)), whole, variance);
+    (left * whole.signum() > OVERSHOOT_ERRORS * error).then(|| percent_of(left))
+}
+
+/// The step that earlier findings leave, and its variance.
+fn beyond_known(request: &Request, at_ends: &MetricResult) -> (f64, f64) {
+    let known = Known::sum(&request.known, &Target::of(at_ends));
+    let (step, variance) = at_ends.judgement.step();
+    (step - known.0, variance + known.1)
+}
+
+/// A regression between the ends that no commit was shown to be behind.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Loss {
+    /// The ends, and the commits that the search left possible.
+    pub suspect: Suspect,
+    pub result: MetricResult,
+    /// What culprits, old and new, leave of the change.
+    pub left_pct: f64,
+    /// Why the search failed.
+    pub reason: String,
+}
+
+/// The largest, if there are several.
+pub fn loss_without_culprit(request: &Request, facts: &Facts) -> Option<Loss> {
+    let Question::Bisect { ends, graph, alert: None, .. } = &request.question else {
+        return None;
+    };
+    let loss_in = |result: &MetricResult| {
+        let is_loss = |left: &f64| {
+            left * result.judgement.change_pct > 0.0 && left.abs() >= request.limits.min_effect_pct
+        };
+        let left_pct = missing(request, facts, result).filter(is_loss)?;
+        let gave_up = facts.decisions.iter().rev().find_map(|decision| match decision {
+            Decision::GiveUp { target, obstacle, candidates } if target.case == result.case => {
+                Some((*obstacle, candidates))
+            }
+            _ => None,
+        });
+        let (obstacle, candidates) = gave_up?;
+        // The ends were compared in one layout each, and other layouts showed nothing.
+        if obstacle == Obstacle::NoCulprit && request.varies_layouts() {
+            return None;
+        }
+        let suspect = Suspect {
+            head: ends.head.commit()?.to_owned(),
+            bases: vec![ends.base.commit()?.to_owned()],
+            candidates: match candidates.is_empty() {
+                true => graph.hashes(&graph.candidates().collect::<Vec<_>>()),
+                false => candidates.clone(),
+            },
+        };
+        Some(Loss { suspect, result: result.clone(), left_pct, reason: obstacle.reason().into() })
+    };
+    let results = facts.ends_compared()?.results.iter();
+    let losses =
+        results.filter(|it| it.judgement.verdict == Verdict::Regression).filter_map(loss_in);
+    losses.max_by(|a, b| a.left_pct.abs().total_cmp(&b.left_pct.abs()))
 }
 
 /// With its standard error.
@@ -64,7 +126,8 @@ fn left_by(causes: &[Cause], step: f64, variance: f64) -> (f64, f64) {
 impl Claim {
     pub fn of(dispatch: Dispatch, result: &MetricResult, ends: &Comparison) -> Option<Self> {
         let judgement = &result.judgement;
-        let (mut step, mut variance) = judgement.step();
+        let (mut step, mut variance) = beyond_known(dispatch.request, result);
+        let mut is_firm = judgement.verdict.is_change();
         let mut noise = log_of(judgement.noise_pct);
         if let Some(alert) = dispatch.alert() {
             step = log_of(alert.change_pct);
@@ -74,6 +137,11 @@ impl Claim {
             let width =
                 earlier.width().filter(|_| earlier.gaps() >= judgement.boots.saturating_sub(2));
             noise = width.unwrap_or(noise);
+        } else if dispatch.request.known_of(&Target::of(result)).next().is_some() {
+            // The verdict is on the whole change, and says nothing of what is new in it.
+            let is_large = percent_of(step).abs() >= dispatch.request.limits.min_effect_pct;
+            (is_large && step.abs() > PLAIN_ERRORS * variance.sqrt()).then_some(())?;
+            is_firm = step.abs() > 2.0 * PLAIN_ERRORS * variance.sqrt();
         } else if !seems_changed(result, ends)
             || percent_of(step).abs() < dispatch.request.limits.min_effect_pct
         {
@@ -83,7 +151,7 @@ impl Claim {
         Some(Self {
             target: Target::of(result),
             is_loss: (step < 0.0) == (result.better == Better::Higher),
-            is_firm: judgement.verdict.is_change(),
+            is_firm,
             step,
             variance,
             noise,

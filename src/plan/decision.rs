@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Branch, Check, CheckKind, CheckResult, Ends, FailureKind, Kernel};
+use super::{Branch, Breakage, Check, CheckKind, CheckResult, Ends, FailureKind, Kernel};
 use crate::error::Error;
 use crate::stats::{Forecast, Judgement};
 use crate::suite::Better;
@@ -56,6 +56,13 @@ pub enum Decision {
         ruling: Ruling,
         checks: Vec<Check>,
     },
+    /// Opens a phase of fresh tries of the commit that seems to break the build or the boot.
+    Accuse {
+        breakage: Breakage,
+    },
+    Convict {
+        breakage: Breakage,
+    },
     Measure {
         levels: Vec<Level>,
         gaps: Vec<Gap>,
@@ -75,7 +82,7 @@ pub enum Decision {
 }
 
 /// The metric that a search follows.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Target {
     pub case: String,
     pub metric: String,
@@ -164,7 +171,8 @@ pub struct Culprit {
     pub result: MetricResult,
     /// The other metrics of those same pairs.
     pub others: Vec<MetricResult>,
-    /// The target's change between the request's ends, which other commits may have a share in.
+    /// The target's change between the request's ends, less what was known. Other commits may have
+    /// a share in it.
     pub ends_change_pct: f64,
     pub checks: Vec<Check>,
 }

@@ -3,8 +3,8 @@
 use rand::{Rng, RngExt};
 
 use super::{
-    Alert, Built, Facts, Failure, FailureKind, Kernel, Odds, Planned, Purpose, Request, Step, Task,
-    TaskEnd, Work, decide, start, wait,
+    Alert, Built, Facts, Failure, FailureKind, Kernel, Odds, Planned, Purpose, Question, Request,
+    Step, Task, TaskEnd, Work, decide, start, wait,
 };
 use crate::error::Error;
 use crate::text;
@@ -64,8 +64,11 @@ impl<'a> Dispatch<'a> {
 
     /// A search's probe may fail through its own kernel, unless that is the good end.
     fn fault_of_lab(self, task: &Task) -> Option<Error> {
-        let (Some(ends), Work::Boot { kernels, cases, .. }) = (self.request.ends(), &task.work)
-        else {
+        let ends = match &self.request.question {
+            Question::Breakage { .. } => None,
+            _ => self.request.ends(),
+        };
+        let (Some(ends), Work::Boot { kernels, cases, .. }) = (ends, &task.work) else {
             return task.lab_fault().cloned();
         };
         match (&kernels[..], task.boots.first(), cases.first()) {
@@ -168,7 +171,7 @@ impl<'a> Dispatch<'a> {
         if self.free_builder() == Some(0) { start(work) } else { wait() }
     }
 
-    fn halt_after_faults(self, at: impl Fn(&Task) -> bool) -> Planned<()> {
+    pub fn halt_after_faults(self, at: impl Fn(&Task) -> bool) -> Planned<()> {
         let latest_first = self.facts.recent_tasks().iter().rev().filter(|task| at(task));
         let faults: Vec<&Error> = latest_first.map_while(Task::lab_fault).collect();
         if faults.len() < ATTEMPTS { Ok(()) } else { decide(self.facts.halt(faults[0].clone())) }

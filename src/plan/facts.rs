@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Boot, Built, Comparison, Culprit, Decision, Inquiry, Kernel, KernelFailure, Request, Task,
-    TaskEnd,
+    Boot, Breakage, Built, Comparison, Culprit, Decision, Inquiry, Kernel, KernelFailure, Request,
+    Task, TaskEnd,
 };
 use crate::bisect::Costs;
 use crate::error::Error;
@@ -114,6 +114,13 @@ impl Facts {
             kept.others.push(own);
         }
         culprits
+    }
+
+    pub fn breakage(&self) -> Option<&Breakage> {
+        self.decisions.iter().find_map(|decision| match decision {
+            Decision::Convict { breakage } => Some(breakage),
+            _ => None,
+        })
     }
 
     pub(super) fn is_undone(&self, culprit: &str) -> bool {

@@ -8,10 +8,14 @@
 //!                   +-> Search -+-> GiveUp -> ...
 //!                               +-> Nominate -> (Compare -> Judge)* -> Blame, Excuse or Clear -> ...
 //! ```
+//!
+//! The search for a breakage is `Accuse -> Convict -> Finish`, and may finish at any point.
 
 mod agenda;
+mod ahead;
 mod answer;
 mod belief;
+mod breakage;
 mod causes;
 mod check;
 mod claim;
@@ -20,6 +24,7 @@ mod dispatch;
 mod facts;
 mod gate;
 mod hearing;
+mod known;
 mod measure;
 mod narrowing;
 mod outlook;
@@ -37,13 +42,16 @@ use rand::Rng;
 
 pub use answer::{Answer, Outcome};
 use belief::Memory;
+pub use breakage::{Breakage, CONFIRMING_PAIRS};
 pub use check::{Branch, Check, CheckKind, CheckResult, CodeChange, Inspection, Reversal};
+pub use claim::{Loss, loss_without_culprit};
 pub use decision::{
     Comparison, Conclusion, Culprit, Decision, Failure, Gap, Inquiry, Level, MetricResult,
     Obstacle, Ruling, Suspect, Target, Trial,
 };
 use dispatch::Dispatch;
 pub use facts::Facts;
+pub use known::Known;
 pub use outlook::Outlook;
 pub use profiling::{Function, Profile, Profiling};
 pub use request::{
@@ -73,7 +81,7 @@ impl<'a> Planner<'a> {
     pub fn next_step(&mut self, facts: &Facts, rng: &mut impl Rng) -> Step {
         let dispatch = Dispatch { request: self.request, facts };
         if dispatch.is_busy() {
-            return Step::Wait;
+            return ahead::next(dispatch, &mut self.memory).map_or(Step::Wait, Step::Start);
         }
         match self.decision(dispatch, rng).map_or_else(|step| *step, Step::Decide) {
             Step::Decide(Decision::Finish | Decision::Halt { .. } | Decision::Abandon { .. })
@@ -99,6 +107,12 @@ impl<'a> Planner<'a> {
             }
         }
         match (dispatch.facts.latest_decision(), &self.request.question) {
+            (_, Question::Breakage { .. }) if dispatch.facts.open_tasks().next().is_some() => {
+                wait()
+            }
+            (_, Question::Breakage { ends, graph, failure }) => {
+                breakage::next(dispatch, (ends, graph, failure), rng)
+            }
             (None, Question::Measure { kernel, boots }) => {
                 measure::measure(dispatch, kernel, *boots, rng)
             }

@@ -20,7 +20,7 @@ const PARTIAL: std::ops::Range<f64> = 0.08..0.72;
 const MOST_IN_VAIN: usize = 2;
 
 pub fn narrowed(Dispatch { request, facts }: Dispatch, belief: Belief) -> Option<Inquiry> {
-    let Belief { graph, inquiry, posterior, anchor, is_inside } = belief;
+    let Belief { graph, inquiry, posterior, anchor, is_inside, .. } = belief;
     let (anchor, target) = (anchor?, &inquiry.target);
     let mut logs: BTreeMap<usize, BTreeMap<usize, Vec<f64>>> = BTreeMap::new();
     for (task, boot) in
@@ -56,10 +56,14 @@ pub fn narrowed(Dispatch { request, facts }: Dispatch, belief: Belief) -> Option
         if known.clone().any(|cause| !cause.is_blamed) {
             return None;
         }
+        let earlier = request.known_of(target);
+        let earlier = earlier.filter(|it| graph.find(&it.commit).is_some_and(lies_between));
         let step = median(own.clone())
+            - earlier.clone().map(|it| it.step).sum::<f64>()
             - median(base.clone())
             - known.clone().map(|it| it.step).sum::<f64>();
         let variance = 1.4 * noise.powi(2) * (1.0 / own.len() as f64 + 1.0 / base.len() as f64);
+        let variance = variance + earlier.map(|it| it.variance).sum::<f64>();
         let error = (variance + known.map(|cause| cause.variance).sum::<f64>()).sqrt();
         let least = (ERRORS * error).max(log_of(request.limits.min_effect_pct));
         let is_apart = step.abs().min((inquiry.step - step).abs()) > least;

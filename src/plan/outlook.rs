@@ -60,6 +60,10 @@ fn phase_of(dispatch: Dispatch, memory: &mut Memory) -> (String, f64) {
                 boots.saturating_sub(done) as f64 * costs.boot,
             )
         }
+        (_, Question::Breakage { graph, .. }) => {
+            let left = (graph.size() as f64).log2() - facts.tasks.len() as f64 / 2.0;
+            ("bisecting a failure".to_owned(), left.max(1.0) * (costs.build + costs.boot))
+        }
         (Some((number, Decision::Compare { ends, trial })), question) => {
             let phase = Phase { number, ends, trial: trial.as_ref() };
             let tally = Tally::of(dispatch, phase);

@@ -61,6 +61,7 @@ pub fn next(Dispatch { request, facts }: Dispatch) -> Option<Work> {
                 results.filter(|it| it.judgement.verdict.is_change()).map(|it| it.case.clone());
             Vec::from_iter(of(vec![ends.base.clone(), ends.head.clone()], changed.collect()))
         }
+        Question::Breakage { .. } => Vec::new(),
         Question::Bisect { .. } => {
             let culprits = facts.standing_culprits().into_iter();
             culprits.filter_map(|it| of(it.kernels().into(), vec![it.result.case])).collect()

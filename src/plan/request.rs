@@ -10,7 +10,7 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Gap, Profiling};
+use super::{Failure, Gap, Known, Profiling};
 use crate::bisect::Graph;
 use crate::job::Case;
 use crate::suite::{self, Better};
@@ -35,11 +35,14 @@ pub struct Request {
     pub alike: Vec<MachineFacts>,
     /// How many kernels may be built at once.
     pub builders: usize,
+    /// Whether a build may run beside a boot without disturbing it.
+    pub builds_ahead: bool,
     /// None if no kernel is built.
     pub build: Option<BuildFacts>,
     /// What is measured in place of a job.
     pub command: Option<CommandFacts>,
     pub limits: Limits,
+    pub known: Vec<Known>,
     /// None if it came from the command line.
     pub origin: Option<Origin>,
 }
@@ -54,6 +57,8 @@ pub struct CaseFacts {
     pub headlines: Vec<String>,
     /// Only to be shown.
     pub commands: Vec<String>,
+    /// One run, on hardware.
+    pub seconds: f64,
     /// Of the commands, the programs and the set-up.
     pub digest: String,
 }
@@ -69,9 +74,25 @@ pub struct Variant {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Question {
-    Measure { kernel: Kernel, boots: usize },
-    Compare { ends: Ends },
-    Bisect { ends: Ends, graph: Graph, scope: Scope, alert: Option<Alert> },
+    Measure {
+        kernel: Kernel,
+        boots: usize,
+    },
+    Compare {
+        ends: Ends,
+    },
+    Bisect {
+        ends: Ends,
+        graph: Graph,
+        scope: Scope,
+        alert: Option<Alert>,
+    },
+    /// Which commit makes the head fail like this?
+    Breakage {
+        ends: Ends,
+        graph: Graph,
+        failure: Failure,
+    },
 }
 
 /// A change that was seen elsewhere. It spares the ends a comparison, and proves nothing.
@@ -165,6 +186,9 @@ impl Request {
         let question = match &self.question {
             Question::Measure { kernel, boots } => json!(["measure", kernel, boots]),
             Question::Compare { ends } => json!(["compare", ends.base, ends.head]),
+            Question::Breakage { ends, failure, .. } => {
+                json!(["breakage", ends.base, ends.head, failure.kind])
+            }
             Question::Bisect { ends, graph, scope, alert } => {
                 let expected = alert.as_ref().map(|alert| alert.change_pct);
                 json!([
@@ -186,8 +210,15 @@ impl Request {
             );
         }
         let limits = (self.limits.min_effect_pct, self.limits.max_boots);
-        let branch = self.origin.as_ref().map(|origin| (&origin.tree, &origin.branch));
-        digest::of_value(&(question, series, &self.metric, limits, branch))
+        digest::of_value(&(question, series, &self.metric, limits))
+    }
+
+    /// Another question in the same circumstances, about some of the cases in this order.
+    pub fn narrowed(&self, question: Question, cases: &[String]) -> Self {
+        let mut case_facts = self.case_facts.clone();
+        case_facts.retain(|name, _| cases.contains(name));
+        let cases = cases.iter().filter_map(|name| self.case(name).cloned()).collect();
+        Self { question, cases, case_facts, left_out: Vec::new(), ..self.clone() }
     }
 
     pub fn as_seen_by(&self, kernel: &Kernel) -> Cow<'_, Self> {
@@ -202,8 +233,15 @@ impl Request {
     pub fn ends(&self) -> Option<&Ends> {
         match &self.question {
             Question::Measure { .. } => None,
-            Question::Compare { ends } | Question::Bisect { ends, .. } => Some(ends),
+            Question::Compare { ends }
+            | Question::Bisect { ends, .. }
+            | Question::Breakage { ends, .. } => Some(ends),
         }
+    }
+
+    /// Whether its answer may name a commit.
+    pub fn may_blame(&self) -> bool {
+        matches!(self.question, Question::Bisect { .. } | Question::Breakage { .. })
     }
 
     pub fn alert(&self) -> Option<&Alert> {
@@ -219,7 +257,7 @@ impl Request {
     }
 
     /// A counted machine cannot feel a layout.
-    pub(super) fn varies_layouts(&self) -> bool {
+    pub fn varies_layouts(&self) -> bool {
         !self.machine.counted && self.build.as_ref().is_some_and(|build| build.layouts)
     }
 

@@ -49,6 +49,7 @@ pub fn bisection_of(graph: Graph, cases: &[&str]) -> Request {
         },
         alike: Vec::new(),
         builders: 1,
+        builds_ahead: false,
         build: Some(BuildFacts {
             digest: String::new(),
             config: "small".into(),
@@ -57,6 +58,7 @@ pub fn bisection_of(graph: Graph, cases: &[&str]) -> Request {
         }),
         command: None,
         limits: Limits { min_effect_pct: 1.0, max_boots: 60 },
+        known: Vec::new(),
         origin: None,
     }
 }

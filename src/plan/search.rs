@@ -63,7 +63,8 @@ impl Search<'_> {
         if let Some(inquiry) = narrowed(self.dispatch, self.belief) {
             return Ok(Decision::Search { inquiry });
         }
-        if let Some(anchor) = self.first_untried(anchor) {
+        let anchors = anchor.into_iter().chain(self.belief.entrances.iter().copied());
+        if let Some(anchor) = self.first_untried(anchors) {
             return self.probe(anchor, rng);
         }
         let testable = |commit: usize| self.standings[commit] != Standing::Untestable;

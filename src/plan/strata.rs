@@ -6,6 +6,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::causes::causes;
+use super::dispatch::Dispatch;
 use super::{Facts, Reversal, Target, TaskEnd, Work};
 use crate::bisect::Graph;
 
@@ -13,11 +14,14 @@ pub struct Strata {
     pub by_commit: Vec<usize>,
     /// By the hash of our revert of a blamed commit on the tip.
     pub by_revert: HashMap<String, usize>,
+    /// The first commit of each stratum that earlier findings make. Only its boot shows the level
+    /// that a culprit in the stratum departs from.
+    pub entrances: Vec<usize>,
 }
 
 impl Strata {
     pub fn of(
-        facts: &Facts,
+        Dispatch { request, facts }: Dispatch,
         graph: &Graph,
         target: &Target,
         anchor: Option<usize>,
@@ -36,6 +40,13 @@ impl Strata {
                 graph.descendants_of(change).for_each(|commit| traits[commit].push(change));
             }
         }
+        let mut earlier: Vec<Vec<usize>> = vec![Vec::new(); graph.size()];
+        for known in request.known_of(target).filter_map(|known| graph.find(&known.commit)) {
+            graph.descendants_of(known).for_each(|commit| earlier[commit].push(known));
+        }
+        let mut seen = BTreeSet::from([&[][..]]);
+        let entrances = (0..graph.size()).filter(|&commit| seen.insert(&earlier[commit])).collect();
+        traits.iter_mut().zip(&earlier).for_each(|(own, more)| own.extend(more));
         let mut numbers: HashMap<Vec<usize>, usize> = HashMap::new();
         let mut number = |own: &[usize]| {
             let next = numbers.len();
@@ -55,7 +66,7 @@ impl Strata {
                 traits.last()?.iter().copied().filter(|&it| it != reverted).collect();
             Some((revert_of(facts, &cause.suspect.head)?.clone(), number(&left)))
         });
-        Self { by_commit, by_revert: reverts.collect() }
+        Self { by_commit, by_revert: reverts.collect(), entrances }
     }
 }
 

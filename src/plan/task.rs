@@ -136,6 +136,15 @@ pub enum FailureKind {
     Boot,
 }
 
+impl FailureKind {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Build => "build",
+            Self::Boot => "boot",
+        }
+    }
+}
+
 impl KernelFailure {
     pub(super) fn of(&self, kernel: &Kernel, kind: FailureKind) -> Failure {
         let Self { summary, excerpt, log } = self.clone();

@@ -16,6 +16,11 @@ fn line(length: usize) -> String {
     (1..=length).map(|n| format!("{n}:{} ", n - 1)).collect()
 }
 
+/// For a request that knows of no earlier finding.
+fn answer_of(facts: &Facts) -> Answer {
+    Answer::of(&bisection("1:0", &[]), facts)
+}
+
 #[derive(Default)]
 struct Lab {
     /// Each commit that changes speed, with the case it touches ("" for all) and its factor.
@@ -40,6 +45,9 @@ struct Lab {
     reverted_by: Option<(&'static str, &'static str)>,
     idle: Vec<usize>,
     dead_machine: Option<usize>,
+    /// For any kernel.
+    chance_to_crash: f64,
+    boot_seconds: Option<f64>,
     seed: u64,
 }
 
@@ -56,7 +64,11 @@ struct Working<'a> {
 impl Working<'_> {
     /// `undo-c` is the tip with `c` reverted. Each machine is 20% faster than the one before.
     fn boot(&mut self, kernel: &Kernel, cases: &[String], machine: usize) -> Boot {
-        let Question::Bisect { graph, .. } = &self.request.question else { unreachable!() };
+        let (Question::Bisect { graph, .. } | Question::Breakage { graph, .. }) =
+            &self.request.question
+        else {
+            unreachable!()
+        };
         let (lab, commit) = (self.lab, kernel.commit().unwrap());
         let has = |other: &str| match commit.strip_prefix("undo-") {
             Some(reverted) => reverted != other || lab.vain_revert == Some(other),
@@ -66,6 +78,7 @@ impl Working<'_> {
         let level = 1000.0 * 1.2_f64.powi(machine as i32) * misplaced.map_or(1.0, |it| it.1);
         let level =
             level * lab.partial_revert.filter(|_| commit.starts_with("undo-")).unwrap_or(1.0);
+        let is_unlucky = lab.chance_to_crash > 0.0 && self.rng.random_bool(lab.chance_to_crash);
         let mut run = |case: &String| {
             let effects =
                 lab.effects.iter().filter(|it| has(it.0) && (it.1.is_empty() || it.1 == case));
@@ -74,9 +87,9 @@ impl Working<'_> {
             let metric = Metric::new("micro.ops", level * value, "ops/s", Better::Higher);
             Run { case: case.clone(), reading: Reading::of(vec![metric]) }
         };
-        let failure = lab.crashing.contains(&commit).then(failure);
+        let failure = (is_unlucky || lab.crashing.contains(&commit)).then(failure);
         let runs = cases.iter().filter(|_| failure.is_none()).map(&mut run).collect();
-        Boot { kernel: kernel.clone(), seconds: 1.0, failure, runs }
+        Boot { kernel: kernel.clone(), seconds: lab.boot_seconds.unwrap_or(1.0), failure, runs }
     }
 
     fn inspect(&self, suspect: &Suspect) -> Inspection {
@@ -112,7 +125,11 @@ impl World for Working<'_> {
             }
             Work::Boot { kernels, cases, machine, .. } => {
                 let boots = kernels.iter().map(|kernel| self.boot(kernel, cases, *machine));
-                (TaskEnd::Booted, boots.collect(), kernels.len() as f64)
+                (
+                    TaskEnd::Booted,
+                    boots.collect(),
+                    kernels.len() as f64 * lab.boot_seconds.unwrap_or(1.0),
+                )
             }
             Work::Build { commit, .. } if lab.unbuildable.contains(commit) => {
                 (TaskEnd::DidNotBuild { failure: failure() }, vec![], 3.0)
@@ -149,7 +166,7 @@ impl Lab {
     }
 
     fn bisect(&self, sketch: &str) -> Answer {
-        Answer::of(&self.facts_of(&bisection(sketch, &["a"])))
+        answer_of(&self.facts_of(&bisection(sketch, &["a"])))
     }
 }
 
@@ -191,7 +208,7 @@ fn a_culprit_is_profiled_last_and_once_and_stands_even_if_that_fails() {
         facts.tasks.iter().position(|task| task.work == wanted),
         Some(facts.tasks.len() - 1)
     );
-    assert_eq!(blamed(&Answer::of(&facts)), ["5"]);
+    assert_eq!(blamed(&answer_of(&facts)), ["5"]);
 }
 
 #[test]
@@ -272,7 +289,7 @@ fn two_culprits_are_both_found_with_their_own_sizes() {
 fn metrics_that_one_commit_moves_are_one_culprit_and_others_get_their_own() {
     let effects = vec![("5", "a", 0.9), ("5", "b", 0.95), ("20", "c", 0.97), ("9", "d", 1.2)];
     let request = bisection(&line(32), &["a", "b", "c", "d"]);
-    let answer = Answer::of(&Lab { effects, ..Lab::default() }.facts_of(&request));
+    let answer = answer_of(&Lab { effects, ..Lab::default() }.facts_of(&request));
     assert_eq!(blamed(&answer), ["20", "5"]);
     let moved = answer.culprits[0].results().filter(|r| r.judgement.verdict.is_change());
     assert_eq!(moved.map(|result| &*result.case).collect::<Vec<_>>(), ["a", "b"]);
@@ -314,7 +331,7 @@ fn an_outage_at_any_moment_halts_as_the_labs_fault_and_resumes_to_the_same_culpr
         let error = Lab { outage: from..999, ..slower_at("11") }.work_on(&request, &mut facts);
         assert_eq!(error.map(|error| error.code), Some(Code::LabFault), "from task {from}");
         assert_eq!(slower_at("11").work_on(&request, &mut facts), None);
-        assert_eq!(blamed(&Answer::of(&facts)), ["11"], "from task {from}");
+        assert_eq!(blamed(&answer_of(&facts)), ["11"], "from task {from}");
     }
 }
 
@@ -354,13 +371,13 @@ fn a_long_outage_neither_spends_the_search_nor_widens_the_answer() {
         );
     }
     assert_eq!(slower_at("11").work_on(&request, &mut facts), None);
-    assert_eq!(blamed(&Answer::of(&facts)), ["11"]);
+    assert_eq!(blamed(&answer_of(&facts)), ["11"]);
 
     for from in 0..25 {
         let (lab, mut facts) =
             (Lab { outage: from..from + 3, ..slower_at("11") }, Facts::default());
         while lab.work_on(&request, &mut facts).is_some() {}
-        assert_eq!(blamed(&Answer::of(&facts)), ["11"], "from task {from}");
+        assert_eq!(blamed(&answer_of(&facts)), ["11"], "from task {from}");
     }
 }
 
@@ -370,7 +387,7 @@ fn when_both_ends_crash_it_is_the_labs_fault() {
     let error = Lab { crashing: vec!["0", "6"], ..Lab::default() }.work_on(&request, &mut facts);
     assert!(error.unwrap().message.starts_with("neither kernel survives a boot"));
     assert_eq!(slower_at("3").work_on(&request, &mut facts), None);
-    assert_eq!(blamed(&Answer::of(&facts)), ["3"]);
+    assert_eq!(blamed(&answer_of(&facts)), ["3"]);
 }
 
 /// If this changes, an upgrade measures every head again and resumes nothing.
@@ -405,7 +422,7 @@ fn on_machines(count: usize, sketch: &str) -> Request {
 #[test]
 fn on_a_real_clock_no_layout_is_booted_twice_and_every_check_passes() {
     let facts = Lab { reverts_apply: true, ..slower_at("11") }.facts_of(&with_layouts(&line(16)));
-    let answer = Answer::of(&facts);
+    let answer = answer_of(&facts);
     let kinds = [CheckKind::Code, CheckKind::Pairs, CheckKind::Layouts, CheckKind::Revert];
     assert_eq!(
         (blamed(&answer), checks_of(&answer)),
@@ -420,13 +437,13 @@ fn on_a_real_clock_no_layout_is_booted_twice_and_every_check_passes() {
 fn an_effect_of_one_layout_is_labelled_and_a_counted_machine_varies_none() {
     let lab = Lab { misplaced: Some(("5", 0.9)), ..Lab::default() };
     let mut request = with_layouts(&line(16));
-    let answer = Answer::of(&lab.facts_of(&request));
+    let answer = answer_of(&lab.facts_of(&request));
     assert_eq!((blamed(&answer), answer.culprits[0].is_layout_dependent()), (vec!["5"], true));
 
     request.machine.counted = true;
     let facts = slower_at("5").facts_of(&request);
     assert!(facts.boots().all(|boot| boot.kernel.layout() == 0));
-    assert_eq!(checks_of(&Answer::of(&facts))[2], (CheckKind::Layouts, CheckResult::Skipped));
+    assert_eq!(checks_of(&answer_of(&facts))[2], (CheckKind::Layouts, CheckResult::Skipped));
 }
 
 #[test]
@@ -466,7 +483,7 @@ fn four_machines_at_different_levels_find_it_sooner_and_at_its_true_size() {
     assert!(
         time < 0.6 * lab.time_for(&on_machines(1, &line(1024)), &mut Facts::default()).unwrap()
     );
-    let answer = Answer::of(&facts);
+    let answer = answer_of(&facts);
     assert_eq!(blamed(&answer), ["700"]);
     assert!((answer.culprits[0].result.judgement.change_pct + 5.0).abs() < 1e-9);
 }
@@ -476,7 +493,7 @@ fn a_dead_machine_is_left_out_and_no_commit_takes_its_blame() {
     for dead in 0..3 {
         let lab = Lab { dead_machine: Some(dead), ..slower_at("11") };
         let facts = lab.facts_of(&on_machines(3, &line(16)));
-        assert_eq!(blamed(&Answer::of(&facts)), ["11"]);
+        assert_eq!(blamed(&answer_of(&facts)), ["11"]);
         assert_eq!(facts.tasks.iter().filter(|task| task.machine() == Some(dead)).count(), 3);
     }
 }
@@ -487,10 +504,10 @@ fn an_alert_spares_the_ends_their_comparison_and_proves_nothing() {
     let Question::Bisect { alert, .. } = &mut request.question else { unreachable!() };
     let earlier = vec![(Kernel::of("0", 0), vec![1000.0; 20])];
     *alert = Some(Alert { change_pct: -6.0, earlier });
-    let answer = Answer::of(&slower_at("41").facts_of(&request));
+    let answer = answer_of(&slower_at("41").facts_of(&request));
     assert_eq!((blamed(&answer), answer.comparison.results[0].judgement.boots), (vec!["41"], 2));
     assert!((answer.culprits[0].result.judgement.change_pct + 5.0).abs() < 1e-9);
-    let answer = Answer::of(&Lab::default().facts_of(&request));
+    let answer = answer_of(&Lab::default().facts_of(&request));
     assert_eq!((answer.outcome(), answer.builds), (Outcome::NotReproduced, 2));
 }
 
@@ -516,7 +533,7 @@ fn a_planner_that_restarts_takes_the_same_step_as_one_that_remembers() {
         &mut rng(2),
     )
     .unwrap();
-    assert_eq!(blamed(&Answer::of(&facts)), ["20", "5"]);
+    assert_eq!(blamed(&answer_of(&facts)), ["20", "5"]);
 }
 
 #[test]
@@ -542,7 +559,7 @@ fn an_alert_of_the_wrong_size_or_sign_does_not_hide_a_plain_loss() {
         let mut request = bisection(&line(16), &["a"]);
         let Question::Bisect { alert, .. } = &mut request.question else { unreachable!() };
         *alert = Some(Alert { change_pct, earlier: vec![] });
-        let answer = Answer::of(&Lab { noise: 0.002, ..slower_at("11") }.facts_of(&request));
+        let answer = answer_of(&Lab { noise: 0.002, ..slower_at("11") }.facts_of(&request));
         assert_eq!((blamed(&answer), answer.has_dropped_alert), (vec!["11"], change_pct > 0.0));
     }
 }
@@ -574,4 +591,73 @@ fn a_revert_counts_by_its_share_even_below_the_least_effect() {
         ..Lab::default()
     };
     assert_eq!(checks_of(&lab.bisect(&line(16)))[3], (CheckKind::Revert, CheckResult::Passed));
+}
+
+#[test]
+fn a_known_change_is_allowed_for_and_hides_no_other() {
+    let known = |factor: f64| {
+        let target = Target { case: "a".into(), metric: "micro.ops".into() };
+        vec![Known { commit: "12".into(), target, step: factor.ln(), variance: 1e-6 }]
+    };
+    for (old, new) in [(0.9, "5"), (0.9, "13"), (0.9, "30"), (1.0 / 0.95, "20")] {
+        let request = Request { known: known(old), ..bisection(&line(32), &["a"]) };
+        let lab = |effects| Lab { effects, noise: 0.003, ..Lab::default() };
+        let alone = lab(vec![("12", "", old)]).facts_of(&request);
+        assert!(alone.tasks.iter().all(|task| task.kernels().len() != 1), "it searched");
+        let facts = lab(vec![("12", "", old), (new, "", 0.95)]).facts_of(&request);
+        assert_eq!(blamed(&answer_of(&facts)), [new]);
+        assert_eq!(loss_without_culprit(&request, &facts), None);
+    }
+}
+
+#[test]
+fn behind_a_long_boot_the_next_probes_are_built() {
+    let time = |builds_ahead| {
+        let request = Request { builds_ahead, ..bisection(&line(200), &["a"]) };
+        let (lab, mut facts) =
+            (Lab { boot_seconds: Some(8.0), ..slower_at("77") }, Facts::default());
+        let seconds = lab.time_for(&request, &mut facts).unwrap();
+        assert_eq!(blamed(&answer_of(&facts)), ["77"]);
+        seconds - facts.boots().map(|boot| boot.seconds).sum::<f64>()
+    };
+    let (waited, waited_less) = (time(false), time(true));
+    assert!(
+        waited_less < 0.6 * waited,
+        "the machine waited {waited_less} s, and {waited} s without"
+    );
+}
+
+fn breakage(sketch: &str, kind: FailureKind) -> Request {
+    let request = bisection(sketch, &["a"]);
+    let Question::Bisect { ends, graph, .. } = request.question.clone() else { unreachable!() };
+    let failure = failure().of(&ends.head, kind);
+    Request { question: Question::Breakage { ends, graph, failure }, ..request }
+}
+
+#[test]
+fn a_breakage_is_pinned_on_its_commit_or_on_those_that_hide_it() {
+    let convicted = |lab: Lab, kind| {
+        Some(lab.facts_of(&breakage(MERGED, kind)).breakage()?.suspect.candidates.join(" "))
+    };
+    let from_s2 = vec!["s2", "s3", "m", "5", "6"];
+    let unbuildable = from_s2.iter().map(|it| it.to_string()).collect();
+    assert_eq!(convicted(Lab { unbuildable, ..Lab::default() }, FailureKind::Build).unwrap(), "s2");
+    let crashing = Lab { crashing: from_s2, ..Lab::default() };
+    assert_eq!(convicted(crashing, FailureKind::Boot).unwrap(), "s2");
+    let hidden = Lab { crashing: vec!["6"], unbuildable: vec!["5".into()], ..Lab::default() };
+    assert_eq!(convicted(hidden, FailureKind::Boot).unwrap(), "5 6");
+    assert_eq!(convicted(Lab::default(), FailureKind::Boot), None);
+}
+
+#[test]
+fn a_crash_that_comes_and_goes_or_a_dead_machine_convicts_nobody() {
+    let request = breakage(&line(16), FailureKind::Boot);
+    for seed in 0..200 {
+        let (lab, mut facts) =
+            (Lab { chance_to_crash: 0.5, seed, ..Lab::default() }, Facts::default());
+        lab.work_on(&request, &mut facts);
+        assert_eq!(facts.breakage(), None);
+    }
+    let dead = Lab { dead_machine: Some(0), ..Lab::default() };
+    assert_eq!(dead.work_on(&request, &mut Facts::default()).unwrap().message, "no power");
 }

@@ -6,7 +6,11 @@ use super::Explanation;
 use crate::digest;
 use crate::error::{Error, Result};
 use crate::job::Case;
-use crate::plan::{BuildFacts, CaseFacts, CommandFacts, Culprit, MachineFacts, Origin, Request};
+use crate::life::Fingerprint;
+use crate::plan::{
+    Breakage, BuildFacts, CaseFacts, CommandFacts, Culprit, FailureKind, Loss, MachineFacts,
+    MetricResult, Origin, Request, Suspect,
+};
 use crate::stats::Verdict;
 
 /// Of a range's commits, a report names this many.
@@ -21,11 +25,32 @@ pub struct CommitInfo {
     pub author_email: String,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Regression,
+    Improvement,
+    Build,
+    Boot,
+}
+
+/// What a request has shown.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Shown {
+    Culprit(Culprit),
+    Loss(Loss),
+    Breakage(Breakage),
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
-    pub culprit: Culprit,
+    pub shown: Shown,
     /// The culprit, or the first of the candidates.
     pub commits: Vec<CommitInfo>,
+    /// Of the suspect's head.
+    pub fingerprint: Fingerprint,
+    /// For a breakage, the first of the cases that ran.
     pub case: Case,
     pub case_facts: CaseFacts,
     pub explanation: Explanation,
@@ -37,17 +62,45 @@ pub struct Finding {
     pub origin: Option<Origin>,
 }
 
+impl Kind {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Regression => "regression",
+            Self::Improvement => "improvement",
+            Self::Build => "build",
+            Self::Boot => "boot",
+        }
+    }
+}
+
+impl Shown {
+    pub fn suspect(&self) -> &Suspect {
+        match self {
+            Self::Culprit(Culprit { suspect, .. })
+            | Self::Loss(Loss { suspect, .. })
+            | Self::Breakage(Breakage { suspect, .. }) => suspect,
+        }
+    }
+
+    pub fn result(&self) -> Option<&MetricResult> {
+        match self {
+            Self::Culprit(Culprit { result, .. }) | Self::Loss(Loss { result, .. }) => Some(result),
+            Self::Breakage(_) => None,
+        }
+    }
+}
+
 impl Finding {
-    pub fn new(request: &Request, culprit: &Culprit, commits: Vec<CommitInfo>) -> Result<Self> {
-        let name = &culprit.result.case;
-        let case = request
-            .case(name)
-            .ok_or_else(|| Error::lab(format!("the request has no case {name}")))?;
+    pub fn new(request: &Request, shown: Shown, commits: Vec<CommitInfo>) -> Result<Self> {
+        let case =
+            shown.result().map_or(request.cases.first(), |result| request.case(&result.case));
+        let case = case.ok_or_else(|| Error::lab("the request lacks the case of its finding"))?;
         Ok(Self {
-            culprit: culprit.clone(),
+            shown,
             commits,
+            fingerprint: Fingerprint::default(),
             case: case.clone(),
-            case_facts: request.case_facts.get(name).cloned().unwrap_or_default(),
+            case_facts: request.case_facts.get(&case.name).cloned().unwrap_or_default(),
             explanation: Explanation::default(),
             machine: request.machine.clone(),
             alike: request.alike.iter().map(|machine| machine.name.clone()).collect(),
@@ -57,26 +110,48 @@ impl Finding {
         })
     }
 
-    /// `Regression` or `Improvement`.
-    pub fn kind(&self) -> Verdict {
-        self.culprit.result.judgement.verdict
+    pub fn kind(&self) -> Kind {
+        match &self.shown {
+            Shown::Breakage(it) if it.failure.kind == FailureKind::Build => Kind::Build,
+            Shown::Breakage(_) => Kind::Boot,
+            Shown::Culprit(it) if it.result.judgement.verdict == Verdict::Improvement => {
+                Kind::Improvement
+            }
+            Shown::Culprit(_) | Shown::Loss(_) => Kind::Regression,
+        }
     }
 
-    /// None for a range.
+    pub fn culprit(&self) -> Option<&Culprit> {
+        if let Shown::Culprit(culprit) = &self.shown { Some(culprit) } else { None }
+    }
+
+    pub fn is_without_culprit(&self) -> bool {
+        matches!(self.shown, Shown::Loss(_))
+    }
+
+    pub fn is_layout_dependent(&self) -> bool {
+        self.culprit().is_some_and(Culprit::is_layout_dependent)
+    }
+
+    /// None unless one commit has passed the checks.
     pub fn commit(&self) -> Option<&CommitInfo> {
-        self.culprit.suspect.commit().and(self.commits.first())
+        self.shown
+            .suspect()
+            .commit()
+            .and(self.commits.first())
+            .filter(|_| !self.is_without_culprit())
     }
 
-    /// Equal for the same kind of change at the same commits, whichever metric showed it. Two
-    /// `--run` commands are two benchmarks.
-    pub fn key(&self) -> String {
+    /// Equal for findings that are the same if their commits are, whichever metric showed them.
+    /// Two `--run` commands are two benchmarks.
+    pub fn sort(&self) -> String {
+        let command = self.command.as_ref().map(|command| &command.run);
+        let case = self.is_without_culprit().then_some(&self.case.name);
         // What depends on layout must not stand in for a later finding that does not.
-        let (culprit, command) = (&self.culprit, self.command.as_ref().map(|command| &command.run));
-        digest::of_value(&(
-            self.kind(),
-            &culprit.suspect.candidates,
-            culprit.is_layout_dependent(),
-            command,
-        ))
+        digest::of_value(&(self.kind(), self.is_layout_dependent(), command, case))
+    }
+
+    pub fn key(&self) -> String {
+        digest::of_value(&(self.sort(), &self.shown.suspect().candidates))
     }
 }

@@ -1,12 +1,14 @@
-//! A finding as a plain-text mail. Prose stays within 75 columns; what is to be pasted is whole.
+//! A finding as a plain-text mail.
 
-use super::Finding;
-use crate::plan::{CaseFacts, Check, CheckResult, CommandFacts, MetricResult};
-use crate::stats::Verdict;
+use super::prose::{field, joined, paragraph};
+use super::{Finding, Kind, Shown};
+use crate::plan::{
+    Breakage, CONFIRMING_PAIRS, CaseFacts, Check, CheckResult, CommandFacts, Culprit,
+};
+use crate::plan::{Loss, MetricResult};
 use crate::text::table::Table;
 use crate::text::{self, format, short_hash};
 
-const WIDTH: usize = 75;
 const MOST_OTHER_METRICS: usize = 10;
 
 /// In the shape that maintainers filter on: `[tree:branch] [subsystem] hash: metric N% kind`.
@@ -21,56 +23,84 @@ pub fn subject(finding: &Finding) -> String {
             subject.extend(prefix.filter(|p| p.len() <= 30).map(|p| format!("[{p}] ")));
             subject += short_hash(&commit.hash);
         }
-        None => subject += &format!("one of {} commits", finding.culprit.suspect.candidates.len()),
+        None if finding.is_without_culprit() => subject += "no single culprit",
+        None => subject += &format!("one of {} commits", finding.shown.suspect().candidates.len()),
     }
-    let MetricResult { metric, judgement, .. } = &finding.culprit.result;
-    let (size, kind) = (judgement.change_pct.abs(), finding.kind().word());
-    let label = if finding.culprit.is_layout_dependent() { " (layout-dependent)" } else { "" };
-    text::one_line(&format!("{subject}: {metric} {size:.1}% {kind}{label}"))
+    let kind = finding.kind().word();
+    let what = match finding.shown.result() {
+        Some(MetricResult { metric, judgement, .. }) => {
+            format!("{metric} {:.1}% {kind}", judgement.change_pct.abs())
+        }
+        None => format!("{kind} failure"),
+    };
+    let label = if finding.is_layout_dependent() { " (layout-dependent)" } else { "" };
+    text::one_line(&format!("{subject}: {what}{label}"))
 }
 
 /// `reporter` is the lab's address, for the `Reported-by:` line.
 pub fn body(finding: &Finding, reporter: &str) -> String {
-    let sections = [
+    let evidence = match &finding.shown {
+        Shown::Culprit(culprit) => joined(&[
+            measurement(finding, &culprit.result),
+            checks(culprit),
+            finding.explanation.text(finding.kind() == Kind::Improvement),
+            other_metrics(culprit),
+        ]),
+        Shown::Loss(loss) => {
+            joined(&[measurement(finding, &loss.result), failed_search(finding, loss)])
+        }
+        Shown::Breakage(breakage) => failure(finding, breakage),
+    };
+    joined(&[
         opening(finding),
-        measurement(finding),
-        checks(finding),
-        finding.explanation.text(finding.kind() == Verdict::Improvement),
-        other_metrics(finding),
+        evidence,
         setting(finding),
         reproduction(finding),
         tags(finding, reporter),
-    ];
-    let sections: Vec<&str> =
-        sections.iter().map(|s| s.trim_end()).filter(|s| !s.is_empty()).collect();
-    sections.join("\n\n") + "\n"
+    ])
 }
 
-fn wrapped(prose: &str, first: &str, later: &str) -> String {
-    let options = textwrap::Options::new(WIDTH)
-        .initial_indent(first)
-        .subsequent_indent(later)
-        .break_words(false)
-        .word_splitter(textwrap::WordSplitter::NoHyphenation);
-    textwrap::fill(prose, options) + "\n"
+fn failure(finding: &Finding, Breakage { failure, .. }: &Breakage) -> String {
+    let check = match finding.kind() {
+        Kind::Build => {
+            "Its parent was built anew, between two builds of it that failed.".to_owned()
+        }
+        _ => {
+            format!("In {CONFIRMING_PAIRS} fresh pairs it failed every time, and its parent never.")
+        }
+    };
+    format!("{}\n\n{}", text::indent(&failure.excerpt).trim_end(), paragraph(&check))
 }
 
-fn paragraph(prose: &str) -> String {
-    wrapped(prose, "", "") + "\n"
+fn failed_search(finding: &Finding, loss: &Loss) -> String {
+    let text = paragraph(&format!(
+        "Nobody is blamed: {}. Known culprits leave {} of the change unexplained.",
+        loss.reason,
+        format::change(loss.left_pct)
+    ));
+    text + &paragraph("Still possible:") + &candidates(finding)
 }
 
-fn field(name: &str, value: &str) -> String {
-    wrapped(value, &format!("  {name:<10}"), &" ".repeat(12))
+fn candidates(finding: &Finding) -> String {
+    let line = |commit: &super::CommitInfo| {
+        format!("  {} {}\n", short_hash(&commit.hash), text::shorten(&commit.subject, 60))
+    };
+    let more = finding.shown.suspect().candidates.len().saturating_sub(finding.commits.len());
+    let more = (more > 0).then(|| format!("  and {more} more\n"));
+    finding.commits.iter().map(line).chain(more).collect()
 }
 
 fn opening(finding: &Finding) -> String {
-    let MetricResult { metric, judgement, .. } = &finding.culprit.result;
-    let change = format!(
-        "slowhound found that {metric} got {:.1}% {}",
-        judgement.change_pct.abs(),
-        if finding.kind() == Verdict::Regression { "worse" } else { "better" }
-    );
-    let candidates = finding.culprit.suspect.candidates.len();
+    let change = match finding.shown.result() {
+        Some(MetricResult { metric, judgement, .. }) => format!(
+            "slowhound found that {metric} got {:.1}% {}",
+            judgement.change_pct.abs(),
+            if finding.kind() == Kind::Regression { "worse" } else { "better" }
+        ),
+        None if finding.kind() == Kind::Build => "slowhound found that the build fails".to_owned(),
+        None => "slowhound found that the kernel crashes or hangs".to_owned(),
+    };
+    let suspect = finding.shown.suspect();
     let mut text = match finding.commit() {
         Some(commit) => {
             paragraph(&format!("{change} with:"))
@@ -78,22 +108,18 @@ fn opening(finding: &Finding) -> String {
                 + &field("subject", &commit.subject)
                 + &field("author", &format!("{} <{}>", commit.author_name, commit.author_email))
         }
+        None if finding.is_without_culprit() => {
+            paragraph(&format!("{change}, but no commit that is behind it."))
+                + &field("from", suspect.bases.first().map_or("", |base| base))
+                + &field("to", &suspect.head)
+        }
         None => {
-            let mut text = paragraph(&format!(
-                "{change} with one of these {candidates} commits. It could not be narrowed \
-                 further, because some of them do not build or run."
+            let text = paragraph(&format!(
+                "{change} with one of these {} commits. It could not be narrowed further, because \
+                 some of them do not build or run.",
+                suspect.candidates.len()
             ));
-            for commit in &finding.commits {
-                text += &format!(
-                    "  {} {}\n",
-                    short_hash(&commit.hash),
-                    text::shorten(&commit.subject, 60)
-                );
-            }
-            if candidates > finding.commits.len() {
-                text += &format!("  and {} more\n", candidates - finding.commits.len());
-            }
-            text + "\n"
+            text + &candidates(finding) + "\n"
         }
     };
     if let Some(origin) = &finding.origin {
@@ -103,8 +129,8 @@ fn opening(finding: &Finding) -> String {
     text
 }
 
-fn measurement(finding: &Finding) -> String {
-    let MetricResult { unit, better, judgement, .. } = &finding.culprit.result;
+fn measurement(finding: &Finding, result: &MetricResult) -> String {
+    let MetricResult { unit, better, judgement, .. } = result;
     let direction = better.word();
     let (base, head) = (format::value(judgement.base), format::value(judgement.head));
     let width = base.len().max(head.len());
@@ -127,15 +153,13 @@ fn measurement(finding: &Finding) -> String {
         + &format!("  before    {base:>width$} {unit} (median; {direction} is better)\n")
         + &format!("  after     {head:>width$} {unit}\n")
         + &field("change", &change)
-        + &field("boots", &boots)
-        + &field(
-            "at head",
-            &format!(
-                "{} against the base, from all commits together",
-                format::change(finding.culprit.ends_change_pct)
-            ),
-        );
-    if finding.culprit.is_layout_dependent() {
+        + &field("boots", &boots);
+    if let Some(culprit) = finding.culprit() {
+        let change = format::change(culprit.ends_change_pct);
+        text +=
+            &field("at head", &format!("{change} from all commits together, known findings apart"));
+    }
+    if finding.is_layout_dependent() {
         text += "\n";
         text += &paragraph(
             "This change depends on code layout: it did not show when both kernels were linked at \
@@ -153,7 +177,7 @@ fn measurement(finding: &Finding) -> String {
     text
 }
 
-fn checks(finding: &Finding) -> String {
+fn checks(culprit: &Culprit) -> String {
     let item = |check: &Check| {
         let result = match check.result {
             CheckResult::Failed => "FAILED",
@@ -161,12 +185,12 @@ fn checks(finding: &Finding) -> String {
         };
         field(check.kind.word(), &format!("{result}: {}", check.detail))
     };
-    let items: String = finding.culprit.checks.iter().map(item).collect();
+    let items: String = culprit.checks.iter().map(item).collect();
     paragraph("A bisection led here, and none of its boots is in the figures. Checks:") + &items
 }
 
-fn other_metrics(finding: &Finding) -> String {
-    let others = finding.culprit.others.iter();
+fn other_metrics(culprit: &Culprit) -> String {
+    let others = culprit.others.iter();
     let mut moved: Vec<&MetricResult> =
         others.filter(|other| other.judgement.verdict.is_change()).collect();
     if moved.is_empty() {
@@ -202,6 +226,9 @@ fn setting(finding: &Finding) -> String {
     if let Some(command) = &finding.command {
         text += &format!("  command   {}\n", text::one_line(&command.run));
     }
+    if finding.shown.result().is_none() {
+        return text;
+    }
     let setup = finding.case.setup.0.iter().map(|(key, value)| format!("{key}={value}"));
     let setup: Vec<String> = setup.map(|it| it.trim_end_matches('=').to_owned()).collect();
     text.extend((!setup.is_empty()).then(|| field("set-up", &setup.join(" "))));
@@ -210,14 +237,16 @@ fn setting(finding: &Finding) -> String {
 }
 
 fn reproduction(finding: &Finding) -> String {
-    let suspect = &finding.culprit.suspect;
+    let suspect = finding.shown.suspect();
     let base = suspect.bases.first().map_or("", |base| short_hash(base));
-    let words = what_to_run(
+    let mut words = what_to_run(
         finding.command.as_ref(),
         &finding.machine.name,
         &finding.case_facts,
         &finding.case.name,
     );
+    // Any of the job's cases may have led to a crash.
+    words.truncate(if finding.kind() == Kind::Boot { 4 } else { usize::MAX });
     let (first, rest) = words.split_at(2);
     format!(
         "To measure it again, in a checkout that has the commit:\n\n  \
@@ -246,8 +275,8 @@ pub fn what_to_run(
 }
 
 fn tags(finding: &Finding, reporter: &str) -> String {
-    let commit = finding.commit().filter(|_| !finding.culprit.is_layout_dependent());
-    let (Some(commit), Verdict::Regression) = (commit, finding.kind()) else {
+    let commit = finding.commit().filter(|_| !finding.is_layout_dependent());
+    let Some(commit) = commit.filter(|_| finding.kind() != Kind::Improvement) else {
         return String::new();
     };
     format!(

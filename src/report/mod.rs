@@ -3,10 +3,13 @@
 mod explanation;
 mod finding;
 mod letter;
+mod notice;
+mod prose;
 
 pub use explanation::{Explanation, Monitored};
-pub use finding::{CommitInfo, Finding, MOST_DESCRIBED};
+pub use finding::{CommitInfo, Finding, Kind, MOST_DESCRIBED, Shown};
 pub use letter::{body, subject, what_to_run};
+pub use notice::Letter;
 
 #[cfg(test)]
 mod tests;

@@ -1,6 +1,7 @@
 //! Reports against the files in `tests/golden`. `UPDATE_GOLDEN=1` rewrites those.
 
 use super::*;
+use crate::plan::{Breakage, Culprit, Failure, FailureKind, Loss, Obstacle};
 use crate::plan::{Check, CheckKind, CheckResult, Function, Kernel, Origin, Profile, samples};
 
 const CASE: &str = "micro-200ms-pipe";
@@ -47,7 +48,7 @@ fn finding(candidates: &[&str], counted: bool, layouts: Checked, revert: Checked
         author_name: "Test Authör".into(),
         author_email: "author@example.org".into(),
     };
-    Finding::new(&request, &culprit, hashes.iter().map(describe).collect()).unwrap()
+    Finding::new(&request, Shown::Culprit(culprit), hashes.iter().map(describe).collect()).unwrap()
 }
 
 fn assert_golden(name: &str, finding: &Finding) {
@@ -99,6 +100,23 @@ fn a_range_on_a_real_clock() {
     let layouts = (CheckResult::Passed, "the pairs had 8 layouts on each side");
     let revert = (CheckResult::Skipped, "a range is not reverted");
     assert_golden("range", &finding(&["a", "b", "c"], false, layouts, revert));
+}
+
+#[test]
+fn a_loss_without_a_culprit_and_a_broken_build() {
+    let skipped = (CheckResult::Skipped, "");
+    let (range, one) =
+        (finding(&["a", "b"], false, skipped, skipped), finding(&["a"], true, skipped, skipped));
+    let Culprit { suspect, result, .. } = range.culprit().unwrap().clone();
+    let loss = Loss { suspect, result, left_pct: -5.0, reason: Obstacle::Spent.reason().into() };
+    assert_golden("loss", &Finding { shown: Shown::Loss(loss), ..range });
+
+    let excerpt = "fs/pipe.c:9:2: error: 'x' undeclared\n    9 |  x++;".to_owned();
+    let (kernel, kind, summary, log) =
+        (Kernel::Running, FailureKind::Build, String::new(), String::new());
+    let failure = Failure { kernel, kind, summary, excerpt, log };
+    let breakage = Breakage { suspect: one.shown.suspect().clone(), failure };
+    assert_golden("build", &Finding { shown: Shown::Breakage(breakage), ..one });
 }
 
 #[test]

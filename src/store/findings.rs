@@ -1,75 +1,180 @@
-//! Findings, and the evidence for each.
+//! Findings, with the evidence for each and its history.
 
-use sqlx::{query, query_as, query_scalar};
+use std::collections::BTreeMap;
+
+use sqlx::{AnyConnection, query, query_as, query_scalar};
 
 use super::{Store, from_json, now, to_json};
+use crate::clock::DAY;
 use crate::error::{Error, Result};
+use crate::life::{Event, Life};
 use crate::report::Finding;
+
+/// A finding that is not open is followed for this long after its last event. By then every
+/// branch's base has what it found.
+const FOLLOWED_FOR: i64 = 180 * DAY;
 
 pub struct StoredFinding {
     pub id: i64,
-    pub state: String,
     /// The request that first confirmed it, and what that saw.
     pub request: i64,
     pub finding: Finding,
     /// What later requests saw, on other machines or branches.
     pub seen_again: Vec<Finding>,
+    /// Each with its time.
+    pub history: Vec<(i64, Event)>,
+    pub life: Life,
+}
+
+impl StoredFinding {
+    /// Oldest first.
+    pub fn sightings(&self) -> impl DoubleEndedIterator<Item = &Finding> {
+        [&self.finding].into_iter().chain(&self.seen_again)
+    }
+
+    pub fn has(&self, event: &Event) -> bool {
+        self.history.iter().any(|entry| entry.1 == *event)
+    }
+}
+
+macro_rules! of_findings {
+    ($table:literal, $columns:literal) => {
+        query_as(concat!(
+            "SELECT f.id, ",
+            $columns,
+            ", x.body FROM findings f JOIN ",
+            $table,
+            " x ON x.finding_id = f.id WHERE f.id BETWEEN $1 AND $2 ",
+            "AND (f.state = 'open' OR f.changed_at >= $3) ORDER BY f.id, x.id"
+        ))
+    };
 }
 
 impl Store {
-    /// A change that is known already keeps its id, and gains evidence.
-    pub async fn add_finding(&self, request: i64, finding: &Finding) -> Result<i64> {
+    /// A change that is known already, by its key or as `same_as`, keeps its id and gains evidence.
+    pub async fn add_finding(
+        &self,
+        request: i64,
+        finding: &Finding,
+        same_as: Option<i64>,
+    ) -> Result<i64> {
         let mut transaction = self.begin_write().await?;
-        // Without the condition, a known change would use up an id on PostgreSQL.
-        let insert = query(
-            "INSERT INTO findings (finding_key, state, created_at) SELECT $1, 'open', $2 \
-             WHERE NOT EXISTS (SELECT 1 FROM findings WHERE finding_key = $1) \
-             ON CONFLICT DO NOTHING",
-        );
-        insert.bind(finding.key()).bind(now()).execute(&mut *transaction).await?;
-        let select = query_scalar("SELECT id FROM findings WHERE finding_key = $1");
-        let id: i64 = select.bind(finding.key()).fetch_one(&mut *transaction).await?;
+        let id = match same_as {
+            Some(id) => id,
+            None => {
+                // Without the condition, a known change would use up an id on PostgreSQL.
+                let insert = query(
+                    "INSERT INTO findings (finding_key, state, changed_at, created_at) \
+                     SELECT $1, 'open', $2, $2 \
+                     WHERE NOT EXISTS (SELECT 1 FROM findings WHERE finding_key = $1) \
+                     ON CONFLICT DO NOTHING",
+                );
+                insert.bind(finding.key()).bind(now()).execute(&mut *transaction).await?;
+                let select = query_scalar("SELECT id FROM findings WHERE finding_key = $1");
+                select.bind(finding.key()).fetch_one(&mut *transaction).await?
+            }
+        };
         let insert = query(
             "INSERT INTO evidence (finding_id, request_id, body) VALUES ($1, $2, $3) \
              ON CONFLICT DO NOTHING",
         );
-        insert.bind(id).bind(request).bind(to_json(finding)?).execute(&mut *transaction).await?;
+        let insert = insert.bind(id).bind(request).bind(to_json(finding)?);
+        if insert.execute(&mut *transaction).await?.rows_affected() > 0 {
+            let found = Event::Found {
+                request,
+                machine: finding.machine.name.clone(),
+                commit: finding.shown.suspect().head.clone(),
+                patch: finding.fingerprint.patch.clone(),
+            };
+            add_event(&mut transaction, id, &found).await?;
+        }
         transaction.commit().await?;
         Ok(id)
     }
 
+    /// A change of state by slowhound itself is dropped if the owner has had the last word.
+    pub async fn add_event(&self, finding: i64, event: &Event) -> Result<()> {
+        let mut transaction = self.begin_write().await?;
+        add_event(&mut transaction, finding, event).await?;
+        Ok(transaction.commit().await?)
+    }
+
+    /// It grows with every change to any finding.
+    pub async fn count_events(&self) -> Result<i64> {
+        Ok(query_scalar("SELECT COUNT(*) FROM events").fetch_one(&self.pool).await?)
+    }
+
     pub async fn findings(&self) -> Result<Vec<StoredFinding>> {
-        self.findings_between(0, i64::MAX).await
+        self.findings_among(0, i64::MAX, i64::MIN).await
+    }
+
+    pub async fn followed_findings(&self) -> Result<Vec<StoredFinding>> {
+        self.findings_among(0, i64::MAX, now() - FOLLOWED_FOR).await
     }
 
     pub async fn finding(&self, id: i64) -> Result<StoredFinding> {
-        self.findings_between(id, id).await?.pop().ok_or_else(|| {
+        self.findings_among(id, id, i64::MIN).await?.pop().ok_or_else(|| {
             Error::input(format!("there is no finding {id}")).hint("see `slowhound findings list`")
         })
     }
 
-    async fn findings_between(&self, first: i64, last: i64) -> Result<Vec<StoredFinding>> {
-        let select = query_as(
-            "SELECT f.id, f.state, e.request_id, e.body FROM findings f \
-             JOIN evidence e ON e.finding_id = f.id WHERE f.id BETWEEN $1 AND $2 \
-             ORDER BY f.id, e.id",
-        );
-        let rows: Vec<(i64, String, i64, String)> =
-            select.bind(first).bind(last).fetch_all(&self.pool).await?;
+    async fn findings_among(
+        &self,
+        first: i64,
+        last: i64,
+        since: i64,
+    ) -> Result<Vec<StoredFinding>> {
+        let select = of_findings!("evidence", "x.request_id").bind(first).bind(last).bind(since);
+        let evidence: Vec<(i64, i64, String)> = select.fetch_all(&self.pool).await?;
+        let select = of_findings!("events", "x.created_at").bind(first).bind(last).bind(since);
+        let events: Vec<(i64, i64, String)> = select.fetch_all(&self.pool).await?;
+        let mut histories: BTreeMap<i64, Vec<(i64, Event)>> = BTreeMap::new();
+        for (id, time, body) in events {
+            histories.entry(id).or_default().push((time, from_json(&body)?));
+        }
         let mut findings: Vec<StoredFinding> = Vec::new();
-        for (id, state, request, body) in rows {
+        for (id, request, body) in evidence {
             let finding = from_json(&body)?;
             match findings.last_mut().filter(|known| known.id == id) {
                 Some(known) => known.seen_again.push(finding),
-                None => findings.push(StoredFinding {
-                    id,
-                    state,
-                    request,
-                    finding,
-                    seen_again: Vec::new(),
-                }),
+                None => {
+                    let history = histories.remove(&id).unwrap_or_default();
+                    let (life, seen_again) = (Life::of(history.iter().map(|it| &it.1)), Vec::new());
+                    findings.push(StoredFinding {
+                        id,
+                        request,
+                        finding,
+                        seen_again,
+                        history,
+                        life,
+                    });
+                }
             }
         }
         Ok(findings)
     }
+}
+
+async fn add_event(connection: &mut AnyConnection, finding: i64, event: &Event) -> Result<()> {
+    // First, since it makes other writers of this finding wait on PostgreSQL.
+    let touch = query("UPDATE findings SET changed_at = $2 WHERE id = $1");
+    touch.bind(finding).bind(now()).execute(&mut *connection).await?;
+    if let Event::Moved { state, by_owner, .. } = event {
+        let select = query_scalar("SELECT body FROM events WHERE finding_id = $1 ORDER BY id");
+        let bodies: Vec<String> = select.bind(finding).fetch_all(&mut *connection).await?;
+        let events = bodies.iter().map(|body| from_json(body)).collect::<Result<Vec<Event>>>()?;
+        if !by_owner && Life::of(&events).is_owners_word {
+            return Ok(());
+        }
+        let update = query("UPDATE findings SET state = $2 WHERE id = $1");
+        update.bind(finding).bind(state.word()).execute(&mut *connection).await?;
+    }
+    let insert = query("INSERT INTO events (finding_id, body, created_at) VALUES ($1, $2, $3)");
+    Ok(insert
+        .bind(finding)
+        .bind(to_json(event)?)
+        .bind(now())
+        .execute(connection)
+        .await
+        .map(drop)?)
 }

@@ -27,17 +27,24 @@ pub enum MailState {
     Dropped,
 }
 
+/// What a mail is about. Each is told once.
+pub struct Topic {
+    pub key: String,
+    pub finding: Option<i64>,
+    pub tree: Option<String>,
+}
+
 #[derive(Debug)]
 pub struct StoredMail {
     pub id: i64,
-    pub finding: i64,
-    pub tree: String,
+    pub finding: Option<i64>,
+    pub tree: Option<String>,
     pub state: MailState,
     pub mail: Mail,
     pub last_error: Option<String>,
 }
 
-type Columns = (i64, i64, String, String, String, Option<String>);
+type Columns = (i64, Option<i64>, Option<String>, String, String, Option<String>);
 
 macro_rules! select_mails {
     ($rest:literal) => {
@@ -71,27 +78,32 @@ impl MailState {
 }
 
 impl Store {
-    /// A tree hears of a finding once: if it has a mail already, that one is returned.
+    /// If the topic has a mail already, that one is returned.
     pub async fn add_mail(
         &self,
-        finding: i64,
-        tree: &str,
+        topic: &Topic,
         state: MailState,
         mail: &Mail,
     ) -> Result<StoredMail> {
         query(
-            "INSERT INTO mails (finding_id, tree, state, body, created_at) \
-             VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
+            "INSERT INTO mails (mail_key, finding_id, tree, state, body, created_at) \
+             SELECT $1, $2, $3, $4, $5, $6 WHERE NOT EXISTS (SELECT 1 FROM mails WHERE mail_key = $1) \
+             ON CONFLICT DO NOTHING",
         )
-        .bind(finding)
-        .bind(tree)
+        .bind(&topic.key)
+        .bind(topic.finding)
+        .bind(topic.tree.clone())
         .bind(state.word())
         .bind(to_json(mail)?)
         .bind(now())
         .execute(&self.pool)
         .await?;
-        let select = select_mails!("WHERE finding_id = $1 AND tree = $2").bind(finding).bind(tree);
-        stored(select.fetch_one(&self.pool).await?)
+        stored(select_mails!("WHERE mail_key = $1").bind(&topic.key).fetch_one(&self.pool).await?)
+    }
+
+    pub async fn mails_about(&self, finding: i64) -> Result<Vec<StoredMail>> {
+        let select = select_mails!("WHERE finding_id = $1 ORDER BY id").bind(finding);
+        select.fetch_all(&self.pool).await?.into_iter().map(stored).collect()
     }
 
     pub async fn mails(&self) -> Result<Vec<StoredMail>> {

@@ -1,11 +1,16 @@
 //! The lab's facts, in SQLite or PostgreSQL. One SQL text serves both.
 
+mod backup;
 mod evidence;
 mod findings;
 mod history;
+mod lead;
 mod mails;
+mod marks;
 mod requests;
 mod tasks;
+mod tickets;
+mod usage;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -18,10 +23,14 @@ use sqlx::{Any, AnyPool, AssertSqlSafe, Executor, SqlSafeStr, Transaction};
 
 pub use evidence::{RunEvidence, StoredBoot};
 pub use findings::StoredFinding;
-pub use mails::{Mail, MailState, StoredMail};
+pub use lead::Lead;
+pub use mails::{Mail, MailState, StoredMail, Topic};
+pub use marks::{Mark, Poll};
 pub use requests::{RequestRow, RequestState};
 pub use tasks::{BootRecord, KernelRecord, RunRecord, TaskResult};
+pub use usage::Usage;
 
+use crate::clock::now;
 use crate::error::{Context, Error, Result};
 use crate::process::Lock;
 use crate::text;
@@ -31,7 +40,7 @@ const MIGRATIONS: [(&str, &str); 1] = [("facts", include_str!("migrations/1_fact
 /// How long a writer waits for another before it gives up.
 pub const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Database {
     Sqlite(PathBuf),
     Postgres(String),
@@ -122,6 +131,10 @@ impl Store {
         Ok(Self { pool, database: database.clone() })
     }
 
+    pub async fn ping(&self) -> Result<()> {
+        Ok(self.pool.execute("SELECT 1 FROM marks LIMIT 1").await.map(drop)?)
+    }
+
     /// On SQLite, a transaction that starts as a reader cannot wait its turn to write.
     async fn begin_write(&self) -> Result<Transaction<'static, Any>> {
         Ok(match self.database {
@@ -129,10 +142,6 @@ impl Store {
             Database::Postgres(_) => self.pool.begin().await?,
         })
     }
-}
-
-fn now() -> i64 {
-    chrono::Utc::now().timestamp()
 }
 
 fn to_json(value: &impl Serialize) -> Result<String> {

@@ -1,7 +1,7 @@
 //! Requests, and the decisions made about them.
 
 use serde::Serialize;
-use sqlx::{query, query_as, query_scalar};
+use sqlx::{AnyConnection, query, query_as, query_scalar};
 
 use super::{Store, from_json, now, to_json};
 use crate::error::{Error, Result};
@@ -13,76 +13,123 @@ pub enum RequestState {
     Unfinished,
     Finished,
     Abandoned,
+    Cancelled,
 }
 
-#[derive(Debug, Serialize)]
+impl RequestState {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Unfinished => "unfinished",
+            Self::Finished => "finished",
+            Self::Abandoned => "abandoned",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
 pub struct RequestRow {
     pub id: i64,
     pub title: String,
     pub tree: Option<String>,
+    pub machine: String,
+    /// None if it came from the command line.
+    pub ticket: Option<i64>,
+    #[serde(skip)]
+    pub stage: Option<String>,
     pub state: RequestState,
     pub created_at: i64,
 }
 
-type Columns = (i64, String, Option<String>, Option<String>, i64);
+type Text = Option<String>;
+type Columns = (i64, String, Text, String, Option<i64>, Text, Text, Option<i64>, i64);
 
 macro_rules! select_requests {
     ($rest:literal) => {
         query_as::<_, Columns>(concat!(
-            "SELECT r.id, r.title, r.tree, d.kind, r.created_at FROM requests r ",
+            "SELECT r.id, r.title, r.tree, r.machine, r.ticket_id, r.stage, d.kind, c.request_id, ",
+            "r.created_at FROM requests r LEFT JOIN cancellations c ON c.request_id = r.id ",
             "LEFT JOIN decisions d ON d.request_id = r.id AND d.kind IN ('finish', 'abandon') ",
             $rest
         ))
     };
 }
 
-fn row_of((id, title, tree, ending, created_at): Columns) -> RequestRow {
-    let state = match ending.as_deref() {
-        None => RequestState::Unfinished,
-        Some("finish") => RequestState::Finished,
-        Some(_) => RequestState::Abandoned,
+fn row_of(columns: Columns) -> RequestRow {
+    let (id, title, tree, machine, ticket, stage, ending, cancellation, created_at) = columns;
+    let state = match (ending.as_deref(), cancellation) {
+        (None, None) => RequestState::Unfinished,
+        (None, Some(_)) => RequestState::Cancelled,
+        (Some("finish"), _) => RequestState::Finished,
+        (Some(_), _) => RequestState::Abandoned,
     };
-    RequestRow { id, title, tree, state, created_at }
+    RequestRow { id, title, tree, machine, ticket, stage, state, created_at }
+}
+
+/// None if another process has just added one with this key and serial.
+pub(super) async fn add_request(
+    connection: &mut AnyConnection,
+    request: &Request,
+    (key, serial): (&str, i64),
+    title: &str,
+    ticket: Option<(i64, &str)>,
+) -> Result<Option<i64>> {
+    let insert = query_scalar(
+        "INSERT INTO requests \
+         (request_key, serial, title, tree, machine, ticket_id, stage, body, created_at) \
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING RETURNING id",
+    )
+    .bind(key)
+    .bind(serial)
+    .bind(title)
+    .bind(request.origin.as_ref().map(|origin| origin.tree.clone()))
+    .bind(&request.machine.name)
+    .bind(ticket.map(|ticket| ticket.0))
+    .bind(ticket.map(|ticket| ticket.1.to_owned()))
+    .bind(to_json(request)?)
+    .bind(now());
+    Ok(insert.fetch_all(connection).await?.pop())
 }
 
 impl Store {
-    /// The latest request that asked the same.
-    pub async fn like_request(&self, request: &Request) -> Result<Option<RequestRow>> {
-        let select = select_requests!("WHERE r.request_key = $1 ORDER BY r.serial DESC LIMIT 1");
-        Ok(select.bind(request.key()).fetch_optional(&self.pool).await?.map(row_of))
-    }
-
     /// The id of the unfinished request that asks the same, which is added if there is none.
     pub async fn open_request(&self, request: &Request, title: &str) -> Result<i64> {
+        let key = request.key();
         loop {
-            let serial: i64 = query_scalar("SELECT COUNT(*) FROM requests WHERE request_key = $1")
-                .bind(request.key())
-                .fetch_one(&self.pool)
-                .await?;
-            if let Some(row) = self
-                .like_request(request)
-                .await?
-                .filter(|row| row.state == RequestState::Unfinished)
-            {
+            let select = select_requests!("WHERE r.request_key = $1 ORDER BY r.serial").bind(&key);
+            let mut earlier = select.fetch_all(&self.pool).await?;
+            let serial = earlier.len() as i64;
+            let latest = earlier.pop().map(row_of);
+            if let Some(row) = latest.filter(|row| row.state == RequestState::Unfinished) {
                 return Ok(row.id);
             }
             // If another process wins this race, the next turn finds its request.
-            let added = query_scalar(
-                "INSERT INTO requests (request_key, serial, title, tree, body, created_at) \
-                 VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING RETURNING id",
-            )
-            .bind(request.key())
-            .bind(serial)
-            .bind(title)
-            .bind(request.origin.as_ref().map(|origin| origin.tree.clone()))
-            .bind(to_json(request)?)
-            .bind(now())
-            .fetch_all(&self.pool)
-            .await?;
-            if let Some(&id) = added.first() {
+            let mut connection = self.pool.acquire().await?;
+            if let Some(id) =
+                add_request(&mut connection, request, (&key, serial), title, None).await?
+            {
                 return Ok(id);
             }
         }
+    }
+
+    pub async fn request_row(&self, id: i64) -> Result<RequestRow> {
+        let row = select_requests!("WHERE r.id = $1").bind(id).fetch_optional(&self.pool).await?;
+        row.map(row_of).ok_or_else(|| Error::input(format!("there is no request {id}")))
+    }
+
+    /// Oldest first.
+    pub async fn requests_of(&self, ticket: i64) -> Result<Vec<RequestRow>> {
+        let select = select_requests!("WHERE r.ticket_id = $1 ORDER BY r.id").bind(ticket);
+        Ok(select.fetch_all(&self.pool).await?.into_iter().map(row_of).collect())
+    }
+
+    /// Its planner and its workers see it within a second.
+    pub async fn cancel(&self, request: i64) -> Result<()> {
+        let insert = query(
+            "INSERT INTO cancellations (request_id, created_at) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+        );
+        Ok(insert.bind(request).bind(now()).execute(&self.pool).await.map(drop)?)
     }
 
     pub async fn request(&self, id: i64) -> Result<Request> {
@@ -99,7 +146,8 @@ impl Store {
 
     /// Oldest first.
     pub async fn unfinished_requests(&self) -> Result<Vec<RequestRow>> {
-        let select = select_requests!("WHERE d.kind IS NULL ORDER BY r.id");
+        let select =
+            select_requests!("WHERE d.kind IS NULL AND c.request_id IS NULL ORDER BY r.id");
         Ok(select.fetch_all(&self.pool).await?.into_iter().map(row_of).collect())
     }
 

@@ -88,16 +88,22 @@ impl Store {
         Ok(())
     }
 
-    /// The task's request and work, unless it has ended.
+    /// The task's request and work, unless it has ended or its request is cancelled.
     pub async fn open_task(&self, task: i64) -> Result<Option<(i64, Work)>> {
         let row: Option<(i64, String)> = query_as(
-            "SELECT request_id, body FROM tasks \
-             WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM task_ends WHERE task_id = $1)",
+            "SELECT t.request_id, t.body FROM tasks t \
+             WHERE t.id = $1 AND NOT EXISTS (SELECT 1 FROM task_ends WHERE task_id = $1) \
+             AND NOT EXISTS (SELECT 1 FROM cancellations c WHERE c.request_id = t.request_id)",
         )
         .bind(task)
         .fetch_optional(&self.pool)
         .await?;
         row.map(|(request, body)| Ok((request, from_json(&body)?))).transpose()
+    }
+
+    pub async fn latest_task(&self, request: i64) -> Result<Option<i64>> {
+        let select = query_scalar("SELECT MAX(id) FROM tasks WHERE request_id = $1");
+        Ok(select.bind(request).fetch_one(&self.pool).await?)
     }
 
     /// Stores the whole result, or nothing if the task has ended already.

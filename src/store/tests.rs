@@ -1,7 +1,7 @@
 use super::testing::{Engine, on_both_engines};
 use super::*;
 use crate::plan::{Built, Decision, Kernel, KernelFailure, Run, TaskEnd, Work, samples};
-use crate::report::Finding;
+use crate::report::{Finding, Shown};
 use crate::suite::{Better, Metric, Reading};
 
 on_both_engines!(
@@ -135,11 +135,12 @@ async fn a_change_is_one_finding_and_one_mail(engine: Engine) {
     let (id, _) = with_task(&store).await;
     let request = samples::bisection("1:0", &["a", "b"]);
     let finding = |case, commit| {
-        Finding::new(&request, &samples::culprit(case, "0", &[commit]), vec![]).unwrap()
+        Finding::new(&request, Shown::Culprit(samples::culprit(case, "0", &[commit])), vec![])
+            .unwrap()
     };
-    let first = store.add_finding(id, &finding("a", "1")).await.unwrap();
-    assert_eq!(store.add_finding(id, &finding("b", "1")).await.unwrap(), first);
-    assert_eq!(store.add_finding(id, &finding("a", "2")).await.unwrap(), first + 1);
+    let first = store.add_finding(id, &finding("a", "1"), None).await.unwrap();
+    assert_eq!(store.add_finding(id, &finding("b", "1"), None).await.unwrap(), first);
+    assert_eq!(store.add_finding(id, &finding("a", "2"), None).await.unwrap(), first + 1);
     assert_eq!(store.finding(first).await.unwrap().finding, finding("a", "1"));
 
     let mail = |id: &str| Mail {
@@ -149,10 +150,11 @@ async fn a_change_is_one_finding_and_one_mail(engine: Engine) {
         recipients: vec![],
         message: String::new(),
     };
-    let stored = store.add_mail(first, "tree", MailState::Queued, &mail("one")).await.unwrap();
+    let topic = Topic { key: HOSTILE.into(), finding: Some(first), tree: None };
+    let stored = store.add_mail(&topic, MailState::Queued, &mail("one")).await.unwrap();
     assert_eq!(store.queued_mails().await.unwrap().len(), 1);
     store.set_mail_state(stored.id, MailState::Sent, None).await.unwrap();
-    let again = store.add_mail(first, "tree", MailState::Queued, &mail("two")).await.unwrap();
+    let again = store.add_mail(&topic, MailState::Queued, &mail("two")).await.unwrap();
     assert_eq!((again.mail, again.state), (mail("one"), MailState::Sent));
     assert!(store.queued_mails().await.unwrap().is_empty());
 }

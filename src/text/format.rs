@@ -29,6 +29,26 @@ pub fn duration(duration: Duration) -> String {
     }
 }
 
+pub fn seconds(seconds: f64) -> String {
+    duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+}
+
+/// In UTC, to the minute.
+pub fn time(since_1970: i64) -> String {
+    let time = chrono::DateTime::from_timestamp(since_1970, 0).unwrap_or_default();
+    time.naive_utc().to_string().chars().take("2026-01-01 00:00".len()).collect()
+}
+
+/// For an amount on disk.
+pub fn bytes(bytes: u64) -> String {
+    let power = (bytes.max(1).ilog2() / 10).clamp(1, 4);
+    format!(
+        "{:.1}{}",
+        bytes as f64 / 1024_f64.powi(power as i32),
+        ["K", "M", "G", "T"][power as usize - 1]
+    )
+}
+
 /// As a machine's file would give it.
 pub fn size(bytes: u64) -> String {
     match bytes >> 20 {

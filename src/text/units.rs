@@ -14,7 +14,12 @@ fn number_and_unit(text: &str) -> Option<(f64, String)> {
 }
 
 pub fn duration(text: &str) -> Parsed<Duration> {
-    const EXPECTED: &str = "a time from 1ms to 1w, such as 500ms, 30s, 5m or 1h";
+    let within = long_duration(text).ok().filter(|time| time.as_secs_f64() <= 604_800.0);
+    within.ok_or("a time from 1ms to 1w, such as 500ms, 30s, 5m or 1h")
+}
+
+pub fn long_duration(text: &str) -> Parsed<Duration> {
+    const EXPECTED: &str = "a time of up to 5000w, such as 12h, 30d or 8w";
     let (number, unit) = number_and_unit(text).ok_or(EXPECTED)?;
     let seconds = match unit.as_str() {
         "ms" => number / 1000.0,
@@ -25,7 +30,7 @@ pub fn duration(text: &str) -> Parsed<Duration> {
         "w" => number * 604_800.0,
         _ => return Err(EXPECTED),
     };
-    (0.001..=604_800.0)
+    (0.001..=5000.0 * 604_800.0)
         .contains(&seconds)
         .then(|| Duration::from_millis((seconds * 1000.0).round() as u64))
         .ok_or(EXPECTED)

@@ -1,116 +1,89 @@
-//! `serve`: polls the trees, answers what they ask, and sends the mail.
+//! `serve`: polls the trees, gives each ticket its turn, follows the findings, and sends the mail.
 
+mod backfill;
+mod daemon;
+mod dispatcher;
+mod follow;
+mod health;
 mod poll;
-mod release;
+mod turn;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::convert::Infallible;
-use std::time::Duration;
+pub use backfill::{Backfill, file_backfill};
+pub use daemon::{Daemon, Nudge, Remote};
+pub use dispatcher::{Round, Show};
 
-use chrono::{DateTime, Utc};
-use tracing::{info, warn};
-
-use crate::error::{Code, Error, Result};
+use crate::error::{Error, Result};
 use crate::lab::Tree;
 use crate::mail;
-use crate::plan::{Answer, Decision};
-use crate::store::RequestRow;
-use crate::work::{Crew, Post, Progress, Site};
+use crate::store::Lead;
+use crate::ticket::Ticket;
+use crate::work::Site;
+use dispatcher::Dispatcher;
 
+/// Works until nothing is left to do, and then ends.
 pub struct Watcher {
     site: Site,
-    /// None if the workers are other processes.
-    crew: Option<Crew>,
+    dispatcher: Dispatcher,
+    _lead: Lead,
 }
 
-/// What one round of polling came to.
-#[derive(Default)]
-pub struct Round {
-    pub answers: Vec<(RequestRow, Answer)>,
-    pub errors: Vec<Error>,
+async fn try_to_lead(site: &Site) -> Result<Option<Lead>> {
+    site.store.try_to_lead(&site.lab.lock_path("serve")).await
+}
+
+/// The others may need the tags of an upstream tree.
+fn upstream_first(site: &Site) -> Vec<&Tree> {
+    let mut trees: Vec<&Tree> = site.lab.settings.trees.iter().collect();
+    trees.sort_by_key(|tree| !tree.upstream);
+    trees
 }
 
 impl Watcher {
-    pub fn new(site: Site, with_workers: bool) -> Self {
-        Self { site, crew: with_workers.then(Crew::default) }
+    /// None if another process plans for this lab.
+    pub async fn try_new(site: &Site, with_workers: bool, show: Show) -> Result<Option<Self>> {
+        site.lab.check()?;
+        let dispatcher = Dispatcher::new(with_workers, show);
+        Ok(try_to_lead(site).await?.map(|_lead| Self { site: site.clone(), dispatcher, _lead }))
     }
 
-    /// Polls the trees that are `due`, and works until nothing is left to do.
-    pub async fn round(
-        &mut self,
-        due: impl Fn(&Tree) -> bool,
-        again: bool,
-        show: &impl Fn(Progress),
-    ) -> Result<Round> {
-        let site = &self.site;
-        let mut round = Round::default();
-        let mut trees: Vec<&Tree> =
-            site.lab.settings.trees.iter().filter(|tree| due(tree)).collect();
-        // The others may need its tags.
-        trees.sort_by_key(|tree| !tree.upstream);
-        for tree in trees {
-            round.errors.extend(poll::poll(site, tree, again).await);
-        }
+    pub async fn new(site: &Site, with_workers: bool, show: Show) -> Result<Self> {
+        Self::try_new(site, with_workers, show).await?.ok_or_else(|| {
+            Error::lab("another `serve` is running on this lab")
+                .hint("send it SIGHUP to have it poll now")
+        })
+    }
 
-        let mut sent = mail::send_queued(&site.lab, &site.store).await;
-        for row in site.store.unfinished_requests().await? {
-            // A request from the command line belongs to its command, even an interrupted one.
-            let Some(tree) = row.tree.as_ref().and_then(|name| site.lab.tree(name).ok()) else {
-                continue;
-            };
-            let request = site.store.request(row.id).await?;
-            let branch = request.origin.as_ref().map_or("", |origin| &origin.branch);
-            if !tree.watches(branch) || !tree.machines.contains(&request.machine.name) {
-                continue;
-            }
-            info!("request {}: {}", row.id, row.title);
-            if let Some(crew) = &mut self.crew {
-                crew.staff(site, Post::needed_by(&request));
-            }
-            match site.answer(row.id, None, show).await {
-                Ok(answer) => round.answers.push((row, answer)),
-                // The lab's settings have changed under it, and the poll has asked anew.
-                Err(error) if is_outdated(site, row.id).await? => {
-                    info!("dropped: {}", error.message.lines().next().unwrap_or_default())
-                }
-                Err(error) => round.errors.push(error),
-            }
-            sent = mail::send_queued(&site.lab, &site.store).await;
+    /// Polls every tree now. With `afresh`, heads that were measured before are measured anew.
+    pub async fn round(self, afresh: bool) -> Result<Round> {
+        let mut errors = Vec::new();
+        for tree in upstream_first(&self.site) {
+            errors.extend(poll::poll(&self.site, tree, afresh).await);
         }
-        round.errors.extend(sent.err());
+        health::file_due_checks(&self.site, true).await?;
+        let site = self.site.clone();
+        let mut round = self.work_off(|_| true).await?;
+        round.errors.splice(..0, errors);
+        round.errors.extend(health::quarantines(&site).await?);
+        round.errors.extend(site.collect(site.lab.settings.serving.disk_limit, false).await.err());
         Ok(round)
     }
 
-    /// Polls every tree now, and then by its schedule. Errors are logged and outlived.
-    pub async fn run(&mut self, show: &impl Fn(Progress)) -> Infallible {
-        let mut polled_at: BTreeMap<String, DateTime<Utc>> = BTreeMap::new();
+    /// A ticket that fails is not tried again.
+    pub async fn work_off(mut self, is_wanted: impl Fn(&Ticket) -> bool) -> Result<Round> {
+        let Site { lab, store, .. } = &self.site;
+        let mut sent = mail::send_queued(lab, store).await;
         loop {
-            let now = Utc::now();
-            let is_due = |tree: &&Tree| {
-                let next = polled_at.get(&tree.name).map(|&last| tree.schedule.next_after(last));
-                next.is_none_or(|next| next.is_some_and(|next| next <= now))
-            };
-            let trees = self.site.lab.settings.trees.iter();
-            let due: BTreeSet<String> =
-                trees.filter(is_due).map(|tree| tree.name.clone()).collect();
-            if due.is_empty() {
-                tokio::time::sleep(Duration::from_secs(1)).await;
-                continue;
+            self.dispatcher.dispatch(&self.site, &is_wanted, false).await?;
+            if self.dispatcher.is_idle() {
+                break;
             }
-            polled_at.extend(due.iter().map(|name| (name.clone(), now)));
-            match self.site.reloaded() {
-                Ok(site) => self.site = site,
-                Err(error) => warn!("keeping the old settings: {error}"),
-            }
-            let round = self.round(|tree| due.contains(&tree.name), false, show).await;
-            for error in round.map_or_else(|error| vec![error], |round| round.errors) {
-                warn!("{error}");
+            // A dead server is given one more try, at the end.
+            if self.dispatcher.wait(&self.site).await? && sent.is_ok() {
+                sent = mail::send_queued(lab, store).await;
             }
         }
+        let mut round = self.dispatcher.take_round();
+        round.errors.extend(mail::send_queued(lab, store).await.err());
+        Ok(round)
     }
-}
-
-async fn is_outdated(site: &Site, request: i64) -> Result<bool> {
-    let last = site.store.decisions(request).await?.pop();
-    Ok(matches!(last, Some(Decision::Abandon { error }) if error.code == Code::LabFault))
 }

@@ -1,113 +1,181 @@
-//! One look at one tree: fetch it, and ask about every head that has not been answered.
+//! One look at one tree: fetch it, and file a ticket for every new head and release.
 
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
 use tracing::info;
 
-use super::release;
-use crate::error::{Code, Error, Result};
-use crate::git::Named;
+use super::turn::{self, Length};
+use crate::clock;
+use crate::error::{Error, Result};
+use crate::git::{Named, Version};
 use crate::lab::Tree;
-use crate::plan::{Decision, Ends, Kernel, Origin, Question, Request, Scope};
-use crate::text;
-use crate::work::{Asking, Site};
+use crate::store::{Mark, Poll};
+use crate::ticket::{Class, Duty, Outcome, Ticket};
+use crate::work::Site;
 
-/// Stores the requests, and returns what went wrong: one bad branch does not stop the others.
-/// With `again`, heads that were answered before are measured anew.
-pub async fn poll(site: &Site, tree: &Tree, again: bool) -> Vec<Error> {
-    info!("fetching {}", tree.name);
-    let heads =
-        match site.mirror.fetch_tree(&tree.name, &tree.url, |branch| tree.watches(branch)).await {
-            Ok(heads) => heads,
-            Err(error) => return vec![error],
-        };
-    let is_absent =
-        |name: &&String| !name.contains('*') && heads.iter().all(|head| head.name != **name);
-    let absent =
-        |name: &String| Error::input(format!("the tree {} has no branch `{name}`", tree.name));
-    let mut errors: Vec<Error> = tree.branches.iter().filter(is_absent).map(absent).collect();
-    for head in &heads {
-        errors.extend(ask_about(site, tree, head, again).await.err());
-    }
+/// By tree: the commit of each release tag, as of the last poll. None before the first.
+#[derive(Default, Serialize, Deserialize)]
+struct Releases(Option<BTreeMap<String, String>>);
+
+impl Mark for Releases {
+    const KIND: &str = "releases";
+}
+
+/// Returns what went wrong: one bad machine or branch does not stop the others.
+pub async fn poll(site: &Site, tree: &Tree, afresh: bool) -> Vec<Error> {
+    let mut errors = Vec::new();
+    let outcome = async {
+        let _host = site.share_host().await?;
+        fetch(site, tree).await?;
+        let heads = site.mirror.branches_of(&tree.name).await?;
+        errors = file_heads(site, tree, &heads, afresh).await?;
+        file_releases(site, tree, &heads).await
+    };
+    let error = outcome.await.err();
+    errors.extend(error);
     errors
 }
 
-async fn ask_about(site: &Site, tree: &Tree, head: &Named, again: bool) -> Result<()> {
-    let Some(base) = base_of(site, tree, head).await? else {
-        info!("{}:{} is at its first release, with nothing before it", tree.name, head.name);
-        return Ok(());
-    };
-    let graph = site.mirror.graph(&base.commit, &head.commit).await?;
-    if graph.candidates().is_empty() {
-        info!("{}:{} has nothing that {} lacks", tree.name, head.name, base.name);
-        return Ok(());
-    }
-    let ends = Ends {
-        base: Kernel::Commit(base.commit.clone()),
-        head: Kernel::Commit(head.commit.clone()),
-    };
-    let question = Question::Bisect { ends, graph, scope: Scope::Every, alert: None };
-    let origin = Origin {
-        tree: tree.name.clone(),
-        branch: text::one_line(&head.name),
-        base_release: base.name.clone(),
-    };
-    for machine in &tree.machines {
-        let (limits, machines) = (site.lab.settings.limits, std::slice::from_ref(machine));
-        let draft = site
-            .draft(Asking {
-                jobs: &tree.jobs,
-                cases: &[],
-                overrides: &[],
-                metric: None,
-                profiling: None,
-                machines,
-                limits,
-            })
-            .await?;
-        let request = site.complete(&draft, question.clone(), Some(origin.clone())).await?;
-        if !again && is_settled(site, &request).await? {
-            continue;
+/// The caller must share the host.
+pub async fn fetch(site: &Site, tree: &Tree) -> Result<()> {
+    // Each of linux-next's tags would bring a day's merges along.
+    let is_wanted = |name: &str| match name.split_once('/') {
+        Some(("heads", branch)) => tree.watches(branch),
+        Some((_, tag)) => {
+            let mut bases = site.lab.settings.trees.iter().filter_map(|tree| tree.base.as_deref());
+            Version::of(tag).is_some() || bases.any(|base| base == tag)
         }
-        for commit in [&base.commit, &head.commit] {
-            site.mirror.pin(commit).await?;
+        None => false,
+    };
+    let fetched = site.mirror.fetch_tree(&tree.name, &tree.url, is_wanted).await;
+    let note = |poll: &mut Poll| {
+        poll.tried_at = Some(clock::now());
+        poll.error = fetched.as_ref().err().map(|error| error.message.clone());
+        if let Ok(digest) = &fetched {
+            (poll.fetched_at, poll.digest) = (poll.tried_at, digest.clone());
         }
-        let title = format!("{}:{} against {} on {machine}", tree.name, origin.branch, base.name);
-        site.store.open_request(&request, &title).await?;
-    }
-    Ok(())
+    };
+    site.store.change_mark(&tree.name, note).await?;
+    fetched.map(drop)
 }
 
-/// Whether asking again could only end as it did before.
-async fn is_settled(site: &Site, request: &Request) -> Result<bool> {
-    let Some(earlier) = site.store.like_request(request).await? else {
+async fn file_heads(site: &Site, tree: &Tree, heads: &[Named], afresh: bool) -> Result<Vec<Error>> {
+    let (keys, now, mut errors) =
+        (site.store.ticket_keys(&tree.name).await?, clock::now(), Vec::new());
+    let ticket_for = |branch: &str, commit: &str, machine: &str| {
+        let duty = Duty::Head { branch: branch.into(), commit: commit.into(), afresh };
+        Ticket::new(Some(&tree.name), machine, duty, Class::Screening, now)
+    };
+    let is_there = |branch: &str| heads.iter().any(|head| head.name == branch);
+    for machine in &tree.machines {
+        let template = match turn::template(site, tree, machine, Length::Short).await {
+            Ok(template) => template,
+            Err(error) => {
+                errors.push(error);
+                continue;
+            }
+        };
+        let all: f64 = template.case_facts.values().map(|facts| facts.seconds).sum();
+        let seconds = all.min(site.lab.settings.serving.screening_time.as_secs_f64());
+        let settings = (template.key(), &tree.base);
+        for Named { name, commit } in heads {
+            let ticket = Ticket {
+                seconds,
+                ..ticket_for(name, commit, machine).with_key(&(commit, &settings))
+            };
+            let is_known = keys.get(&ticket.slot) == Some(&ticket.key);
+            if (afresh || !is_known) && !is_too_old(site, tree, commit).await? {
+                info!("{} waits for {machine}", ticket.title);
+                site.store.file(ticket, afresh).await?;
+            }
+        }
+    }
+    for name in
+        tree.branches.iter().filter(|it| !it.contains('*') && tree.watches(it) && !is_there(it))
+    {
+        // A branch that was there once has been deleted. Any other is a mistake.
+        if !tree.machines.iter().any(|it| keys.contains_key(&ticket_for(name, "", it).slot)) {
+            errors.push(Error::input(format!("the tree {} has no branch `{name}`", tree.name)));
+        }
+    }
+    for ticket in site.store.open_tickets().await? {
+        // What is being bisected may have been merged elsewhere.
+        let is_own = ticket.tree.as_ref() == Some(&tree.name) && ticket.class != Class::Confirming;
+        if is_own && matches!(&ticket.duty, Duty::Head { branch, .. } if !is_there(branch)) {
+            site.store.close_ticket(&ticket, Outcome::Gone, None).await?;
+        }
+    }
+    Ok(errors)
+}
+
+async fn is_too_old(site: &Site, tree: &Tree, commit: &str) -> Result<bool> {
+    let Some(most) = tree.max_age else {
         return Ok(false);
     };
-    Ok(match site.store.decisions(earlier.id).await?.last() {
-        Some(Decision::Finish) => true,
-        Some(Decision::Abandon { error }) => error.code == Code::BadInput,
-        _ => false,
-    })
+    let own = site.mirror.first_parents(commit, 1).await?;
+    Ok(own.iter().any(|(_, time)| clock::now().saturating_sub(*time) > most.as_secs() as i64))
 }
 
-/// None if the head is itself a release, and there is none before it.
-async fn base_of(site: &Site, tree: &Tree, head: &Named) -> Result<Option<Named>> {
-    let mut tags = site.mirror.tags_of(&tree.name).await?;
-    for upstream in
-        site.lab.settings.trees.iter().filter(|other| other.upstream && other.name != tree.name)
+/// The tags that a tree has when it is first seen are for `backfill`.
+async fn file_releases(site: &Site, tree: &Tree, heads: &[Named]) -> Result<()> {
+    let Releases(known) = site.store.mark(&tree.name).await?;
+    let tags = site.mirror.tags_of(&tree.name).await?;
+    let current: BTreeMap<String, String> =
+        tags.iter().map(|it| (it.name.clone(), it.commit.clone())).collect();
+    if known.as_ref() == Some(&current) {
+        return Ok(());
+    }
+    let is_new =
+        |tag: &&Named| known.as_ref().is_some_and(|it| it.get(&tag.name) != Some(&tag.commit));
+    for tag in
+        tags.iter().filter(is_new).filter(|tag| tree.releases && is_own_release(site, tree, tag))
     {
-        tags.extend(site.mirror.tags_of(&upstream.name).await?);
+        if lies_on_any(site, tag, heads).await? {
+            file_release(site, tree, tag, Class::Release, true).await?;
+        }
     }
-    let place = format!("{}:{}", tree.name, head.name);
-    if let Some(name) = &tree.base {
-        let named = tags.iter().find(|tag| tag.name == *name).cloned();
-        return named.map(Some).ok_or_else(|| {
-            let advice = text::suggest(name, tags.iter().map(|tag| &tag.name));
-            Error::input(format!("the base of {place}, `{name}`, is not a tag; {advice}"))
+    site.store.change_mark(&tree.name, |known: &mut Releases| known.0 = Some(current)).await
+}
+
+/// Mainline's tags in another tree are only copies.
+pub fn is_own_release(site: &Site, tree: &Tree, tag: &Named) -> bool {
+    let is_first_hand = tree.upstream || site.lab.settings.trees.iter().all(|it| !it.upstream);
+    Version::of(&tag.name).is_some_and(|version| is_first_hand || version.is_point_release())
+}
+
+/// A tag may be pushed before its branch.
+pub async fn lies_on_any(site: &Site, tag: &Named, heads: &[Named]) -> Result<bool> {
+    for head in heads {
+        let fork = site.mirror.merge_base(&tag.commit, &head.commit).await?;
+        if fork.is_some_and(|fork| fork == tag.commit || fork == head.commit) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+pub async fn file_release(
+    site: &Site,
+    tree: &Tree,
+    tag: &Named,
+    class: Class,
+    bisects: bool,
+) -> Result<()> {
+    // The fewest that give a verdict.
+    const BOOTS: f64 = 16.0;
+    for machine in &tree.machines {
+        let template = turn::template(site, tree, machine, Length::Full).await?;
+        let seconds = BOOTS * template.case_facts.values().map(|facts| facts.seconds).sum::<f64>();
+        let duty = Duty::Release { tag: tag.name.clone(), commit: tag.commit.clone(), bisects };
+        let ticket = Ticket::new(Some(&tree.name), machine, duty, class, clock::now());
+        let ticket = Ticket { seconds, ..ticket.with_key(&(&tag.commit, template.key())) };
+        let earlier = site.store.tickets_in(&ticket.slot).await?.into_iter().next();
+        let falls_short = earlier.is_some_and(|it| {
+            it.outcome.is_some_and(|outcome| outcome != Outcome::Done)
+                || (bisects && matches!(it.duty, Duty::Release { bisects: false, .. }))
         });
+        site.store.file(ticket, falls_short).await?;
     }
-    let base = release::base_of(&site.mirror, &head.commit, &tags).await?.cloned();
-    if base.is_none() && !tags.iter().any(|tag| tag.commit == head.commit) {
-        let error = Error::input(format!("{place} descends from no release tag such as v6.12"));
-        return Err(error.hint("add an `upstream` tree that has the tags, or name a tag as `base`"));
-    }
-    Ok(base)
+    Ok(())
 }

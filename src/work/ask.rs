@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::draft::require_alike;
 use super::{Draft, Site};
@@ -31,7 +32,9 @@ impl Site {
     ) -> Result<Request> {
         let kernels = match &question {
             Question::Measure { kernel, .. } => vec![kernel],
-            Question::Compare { ends } | Question::Bisect { ends, .. } => {
+            Question::Compare { ends }
+            | Question::Bisect { ends, .. }
+            | Question::Breakage { ends, .. } => {
                 vec![&ends.base, &ends.head]
             }
         };
@@ -71,6 +74,9 @@ impl Site {
             machine: draft.facts.clone(),
             alike: draft.alike.clone(),
             builders: if draft.command.is_some() { 1 } else { self.lab.settings.builders },
+            builds_ahead: draft.command.is_none()
+                && (draft.facts.counted || !draft.machines.iter().any(|it| it.is_on_host())),
+            known: Vec::new(),
             build,
             command: draft.command.clone(),
             limits: draft.limits,
@@ -105,6 +111,6 @@ impl Site {
     }
 }
 
-fn is_qemu(machine: &Machine) -> bool {
+fn is_qemu(machine: &Arc<Machine>) -> bool {
     matches!(machine.kind, Kind::Qemu(_))
 }

@@ -2,14 +2,14 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use tracing::info;
 
 use super::Site;
 use super::rig::{Rig, Rigged};
 use crate::error::{Context, Error, Result};
-use crate::machine::{CaseOutcome, Kind, Observed, Order};
+use crate::machine::{CaseOutcome, Observed, Order};
 use crate::plan::{Kernel, Request, Run, TaskEnd};
 use crate::process::Lock;
 use crate::setup;
@@ -96,8 +96,7 @@ impl Site {
         for name in names {
             locks.push(Lock::exclusive(&self.lab.lock_path(&format!("booting-{name}"))).await?);
         }
-        let on_host: Vec<&Rig> =
-            rigs.iter().filter(|it| !matches!(it.machine.kind, Kind::Command(_))).collect();
+        let on_host: Vec<&Rig> = rigs.iter().filter(|it| it.machine.is_on_host()).collect();
         if on_host.iter().any(|rig| !rig.is_counted) {
             locks.push(self.own_host().await?);
         } else if !on_host.is_empty() {
@@ -134,7 +133,12 @@ impl Site {
         };
         match image {
             Some(path) if !path.exists() => Err(Error::lab(format!("{} is gone", path.display()))),
-            _ => Ok(image),
+            Some(path) => {
+                // `gc` drops the kernels that have gone unused longest.
+                let _ = fs::File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
+                Ok(Some(path))
+            }
+            None => Ok(None),
         }
     }
 }

@@ -1,6 +1,8 @@
 //! What a request is to run and where, checked before any kernel is touched.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
 use tracing::warn;
 
@@ -29,12 +31,14 @@ pub struct Asking<'a> {
     /// Several must be alike.
     pub machines: &'a [String],
     pub limits: Limits,
+    /// A case with a longer `runtime` gets this one, and keeps its name.
+    pub most_runtime: Option<Duration>,
 }
 
 /// A request that lacks only its kernels. They are the slow part, so mistakes show first.
 pub struct Draft {
     /// None for a `--run` command.
-    pub(super) machines: Vec<Machine>,
+    pub(super) machines: Vec<Arc<Machine>>,
     pub(super) command: Option<CommandFacts>,
     pub(super) facts: MachineFacts,
     pub(super) alike: Vec<MachineFacts>,
@@ -122,8 +126,14 @@ impl Site {
             (Vec::<(Case, &String)>::new(), BTreeMap::<String, usize>::new());
         for job in asking.jobs {
             let expanded = self.lab.job(job, catalog, asking.overrides)?;
-            expanded.notes.iter().for_each(|note| warn!("{job}: {note}"));
-            for mut case in expanded.cases {
+            let notes = expanded.notes.iter().map(|note| format!("{job}: {note}"));
+            notes.filter(|note| self.is_news(note)).for_each(|note| warn!("{note}"));
+            for mut case in expanded.cases.iter().cloned() {
+                if let (Some(most), Some(own)) = (asking.most_runtime, case.params.time("runtime"))
+                    && own > most
+                {
+                    case.params.0.insert("runtime".to_owned(), format!("{}s", most.as_secs_f64()));
+                }
                 match by_name.get(&case.name) {
                     Some(&place) if cases[place].0 == case => continue,
                     Some(_) => case.name += &format!("~{}", cases.len()),
@@ -271,7 +281,7 @@ impl Draft {
 
     pub fn require_booting(&self) -> Result<()> {
         let Some(Machine { name, .. }) =
-            self.machines.iter().find(|it| matches!(it.kind, Kind::Local))
+            self.machines.iter().map(|it| &**it).find(|it| matches!(it.kind, Kind::Local))
         else {
             return Ok(());
         };

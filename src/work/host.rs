@@ -5,8 +5,9 @@ use crate::error::Result;
 use crate::process::Lock;
 
 impl Site {
-    /// For builds and counted boots, which may run side by side.
-    pub(super) async fn share_host(&self) -> Result<Lock> {
+    /// For builds, counted boots and work on git, which may run side by side. A holder must not ask
+    /// for it again.
+    pub async fn share_host(&self) -> Result<Lock> {
         let _turn = self.take_turn().await?;
         Lock::shared(&self.lab.lock_path("host")).await
     }

@@ -1,13 +1,16 @@
 //! The one loop: requests are planned into tasks, and workers carry those out.
 
 mod ask;
+mod backup;
 mod boot_task;
 mod command;
 mod draft;
 mod explain;
+mod gc;
 mod history;
 mod host;
 mod inspection;
+mod known;
 mod narration;
 mod planner;
 mod profile_task;
@@ -15,18 +18,20 @@ mod publish;
 mod queue;
 mod rig;
 mod worker;
+mod workload;
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tokio::sync::watch;
+use tokio::sync::{RwLock, watch};
 
 pub use draft::{Asking, Draft};
 pub use history::Timeline;
 pub use narration::{of_check, request_log};
 pub use planner::Progress;
 pub use worker::{Crew, Post};
+pub use workload::{Entry, Workload};
 
 use crate::build::Workshop;
 use crate::digest;
@@ -48,26 +53,52 @@ pub struct Site {
     task_ended: watch::Sender<()>,
     /// The tasks that this process's planners are waiting for.
     awaited: Arc<Mutex<BTreeSet<i64>>>,
+    /// The lab's files when they last were in order.
+    last_good: Arc<Mutex<Arc<Lab>>>,
+    /// Each running task holds it shared.
+    shift: Arc<RwLock<()>>,
+    warnings: Arc<Mutex<BTreeSet<String>>>,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Site {
     pub async fn open(root: &Path) -> Result<Self> {
-        let lab = Lab::open(root)?;
+        let lab = Arc::new(Lab::open(root)?);
         let store = Store::open(&lab.settings.database).await?;
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         Ok(Self {
             mirror: Mirror::open(lab.state().join("git")).await?,
             queue: Queue::open(&store, digest::of_value(&(host, &lab.root))).await?,
-            lab: Arc::new(lab),
+            last_good: Arc::new(Mutex::new(Arc::clone(&lab))),
+            shift: Arc::default(),
+            warnings: Arc::default(),
+            lab,
             store,
             task_ended: watch::Sender::new(()),
             awaited: Arc::default(),
         })
     }
 
-    /// The same site with the lab's files as they are now. The database stays.
-    pub fn reloaded(&self) -> Result<Self> {
-        Ok(Self { lab: Arc::new(Lab::open(&self.lab.root)?), ..self.clone() })
+    /// The same site with the lab's files as they are now, provided that they pass `check`. The
+    /// database stays.
+    pub fn reloaded(&self, check: impl FnOnce(&Lab) -> Result<()>) -> Result<Self> {
+        let lab = Arc::new(Lab::read(self.lab.root.clone())?);
+        check(&lab)?;
+        *locked(&self.last_good) = Arc::clone(&lab);
+        Ok(Self { lab, ..self.clone() })
+    }
+
+    /// For a warning that `serve` would otherwise repeat for months.
+    pub fn is_news(&self, warning: &str) -> bool {
+        locked(&self.warnings).insert(warning.to_owned())
+    }
+
+    /// Waits for the tasks that this process is running, and has it start no other.
+    pub async fn drain(&self) {
+        std::mem::forget(self.shift.write().await);
     }
 
     /// For a process that is interrupted: its tasks wait until their request is taken up again.
@@ -79,7 +110,7 @@ impl Site {
     }
 
     fn with_awaited<T>(&self, change: impl FnOnce(&mut BTreeSet<i64>) -> T) -> T {
-        change(&mut self.awaited.lock().unwrap_or_else(PoisonError::into_inner))
+        change(&mut locked(&self.awaited))
     }
 
     fn workshop(&self, request: &Request, builder: usize) -> Option<Workshop> {

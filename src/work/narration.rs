@@ -1,8 +1,8 @@
 //! A request's facts, as lines that a person can follow.
 
 use crate::plan::{
-    Check, CheckKind, Comparison, Culprit, Decision, Facts, Inquiry, Kernel, Odds, Request,
-    Suspect, Target, Task, TaskEnd, Work,
+    Breakage, Check, CheckKind, Comparison, Culprit, Decision, Facts, Inquiry, Kernel, Odds,
+    Request, Suspect, Target, Task, TaskEnd, Work,
 };
 use crate::stats::{Verdict, percent_of};
 use crate::text::format::{self, change, count};
@@ -59,6 +59,12 @@ pub fn of_decision(request: &Request, decision: &Decision) -> Option<String> {
         Decision::Clear { suspect, checks, .. } => not_blamed(suspect, checks),
         Decision::Excuse { culprit, .. } => not_blamed(&culprit.suspect, &culprit.checks),
         Decision::Blame { culprit } => confirmed(culprit),
+        Decision::Accuse { breakage } => {
+            format!("the search points to {}; trying it afresh", name_of(&breakage.suspect))
+        }
+        Decision::Convict { breakage: Breakage { suspect, failure } } => {
+            format!("confirmed: {} breaks the {}", name_of(suspect), failure.kind.word())
+        }
         Decision::Measure { .. }
         | Decision::Halt { .. }
         | Decision::Abandon { .. }

@@ -7,12 +7,12 @@ use tracing::info;
 
 use super::command::Runner;
 use super::{Post, Site, narration};
-use crate::error::{Error, Result};
-use crate::plan::{
-    Answer, CheckKind, CheckResult, CommandFacts, Decision, Facts, Outlook, Planner, Request, Step,
-    Task,
-};
+use crate::error::{Code, Error, Result};
+use crate::plan::{Answer, CommandFacts, Decision, Facts, Outlook, Planner, Request, Step, Task};
 use crate::process::Lock;
+use crate::screen::Health;
+use crate::store::RequestState;
+use crate::ticket::Class;
 
 /// How soon the end of a task in another process is seen.
 const LOOK_EVERY: Duration = Duration::from_millis(200);
@@ -30,6 +30,7 @@ impl Site {
     pub async fn answer(
         &self,
         id: i64,
+        class: Class,
         command: Option<&CommandFacts>,
         show: &impl Fn(Progress),
     ) -> Result<Answer> {
@@ -50,12 +51,16 @@ impl Site {
             let facts = self.facts(id, &request).await?;
             match facts.decisions.last() {
                 Some(Decision::Finish) => {
-                    let mut answer = Answer::of(&facts);
-                    answer.comparison.gaps.extend(request.left_out.iter().cloned());
-                    return Ok(answer);
+                    return Ok(Answer::of(&request, &facts));
                 }
                 Some(Decision::Abandon { error }) => return Err(error.clone()),
                 _ => {}
+            }
+            self.require_trust(&request).await?;
+            if self.store.request_row(id).await?.state == RequestState::Cancelled {
+                self.publish(id, &request, &facts, false).await?;
+                self.mirror.discard(&self.checkouts(id)).await?;
+                return Err(Error::new(Code::Interrupted, format!("request {id} was cancelled")));
             }
             let step = planner.next_step(&facts, &mut rand::rng());
             match step {
@@ -72,7 +77,7 @@ impl Site {
                         (_, None) => {
                             return Err(Error::lab(format!("request {id} waits for nothing")));
                         }
-                        (None, _) => self.wait_for_any(&request, &facts, progress).await?,
+                        (None, _) => self.wait_for_any(&request, class, &facts, progress).await?,
                         (Some(command), Some(task)) => {
                             progress(Duration::ZERO);
                             let runner = Runner { site: self, id, request: &request, command };
@@ -84,6 +89,18 @@ impl Site {
         }
     }
 
+    async fn require_trust(&self, request: &Request) -> Result<()> {
+        for machine in request.machines().filter(|_| request.may_blame()).map(|it| &it.name) {
+            if let Some(quarantine) = self.store.mark::<Health>(machine).await?.quarantine {
+                let error = Error::lab(format!("{machine} is quarantined: {}", quarantine.reason));
+                return Err(
+                    error.hint(format_args!("`slowhound machines release {machine}` ends that"))
+                );
+            }
+        }
+        Ok(())
+    }
+
     async fn decide(
         &self,
         id: i64,
@@ -91,15 +108,14 @@ impl Site {
         facts: &Facts,
         decision: Decision,
     ) -> Result<()> {
-        // Before the decision, so that a crash in between repeats this rather than skips it. And
-        // no sooner, since a blame whose revert was not tried can still be undone.
-        let mut culprits = facts.standing_culprits();
-        culprits.retain(|culprit| match decision {
-            Decision::Finish | Decision::Abandon { .. } => true,
-            Decision::Halt { .. } => culprit.has_check(CheckKind::Revert, CheckResult::Passed),
-            _ => false,
-        });
-        self.publish(id, request, &culprits).await?;
+        // Before the decision, so that a crash in between repeats this rather than skips it.
+        match decision {
+            Decision::Finish | Decision::Abandon { .. } => {
+                self.publish(id, request, facts, true).await?
+            }
+            Decision::Halt { .. } => self.publish(id, request, facts, false).await?,
+            _ => {}
+        }
         if matches!(decision, Decision::Finish | Decision::Abandon { .. }) {
             self.mirror.discard(&self.checkouts(id)).await?;
         }
@@ -116,6 +132,7 @@ impl Site {
     async fn wait_for_any(
         &self,
         request: &Request,
+        class: Class,
         facts: &Facts,
         show: impl Fn(Duration),
     ) -> Result<()> {
@@ -133,7 +150,9 @@ impl Site {
                     return Ok(());
                 }
                 if is_due {
-                    self.queue.ensure(&Post::for_task(request, task).queue(), task.id).await?;
+                    self.queue
+                        .ensure(&Post::for_task(request, task).queue(), task.id, class)
+                        .await?;
                     queued_at = Some(Instant::now());
                 }
             }

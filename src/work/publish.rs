@@ -1,37 +1,99 @@
-//! From a request's confirmed culprits to findings and their mail. Safe to repeat.
+//! From what a request has shown to findings and their mail. Safe to repeat.
+
+use tracing::info;
 
 use super::Site;
 use crate::error::Result;
+use crate::life::State;
 use crate::mail;
-use crate::plan::{Culprit, Request};
-use crate::report::{Finding, MOST_DESCRIBED};
+use crate::plan::{CheckKind, CheckResult, Facts, Request, loss_without_culprit};
+use crate::report::{Finding, Kind, MOST_DESCRIBED, Shown};
+use crate::store::{StoredFinding, Topic};
 
 impl Site {
+    /// Until the request `has_ended`, a blame whose revert was not tried can still be undone.
     pub(super) async fn publish(
         &self,
         id: i64,
         request: &Request,
-        culprits: &[Culprit],
+        facts: &Facts,
+        has_ended: bool,
     ) -> Result<()> {
-        for culprit in culprits {
-            let explanation = self.explain_culprit(id, culprit).await?;
-            let finding = Finding { explanation, ..self.finding_of(request, culprit).await? };
-            let finding_id = self.store.add_finding(id, &finding).await?;
+        let mut culprits = facts.standing_culprits();
+        culprits.retain(|it| has_ended || it.has_check(CheckKind::Revert, CheckResult::Passed));
+        // Whoever bisects by hand sees a loss that has no culprit, and needs no finding for it.
+        let loss =
+            loss_without_culprit(request, facts).filter(|_| has_ended && request.origin.is_some());
+        let breakage = facts.breakage().cloned().map(Shown::Breakage);
+        let culprits = culprits.into_iter().map(Shown::Culprit);
+        for shown in culprits.chain(loss.map(Shown::Loss)).chain(breakage).collect::<Vec<_>>() {
+            let finding = self.finding_of(id, request, shown).await?;
+            let known = self.store.followed_findings().await?;
+            if let Some(mended) = known.iter().find(|stored| is_fix_of(stored, &finding)) {
+                info!("the gain is that of a fix for finding {}", mended.id);
+                continue;
+            }
+            let same = self.same_among(&known, &finding).await?;
+            self.mirror.pin(&finding.shown.suspect().head).await?;
+            let finding_id = self.store.add_finding(id, &finding, same.map(|it| it.id)).await?;
             // A tree that is no longer in the settings has nobody to tell.
-            if let Some(tree) =
-                request.origin.as_ref().and_then(|origin| self.lab.tree(&origin.tree).ok())
-            {
-                mail::write(&self.lab, &self.store, tree, finding_id, &finding).await?;
+            let tree = request.origin.as_ref().and_then(|origin| self.lab.tree(&origin.tree).ok());
+            if let Some(tree) = tree.filter(|_| same.is_none_or(|it| !it.life.is_owners_word)) {
+                let key = format!("finding {finding_id} {}", tree.name);
+                let topic = Topic { key, finding: Some(finding_id), tree: Some(tree.name.clone()) };
+                mail::write(&self.lab, &self.store, tree, &topic, &finding).await?;
             }
         }
         Ok(())
     }
 
-    pub async fn finding_of(&self, request: &Request, culprit: &Culprit) -> Result<Finding> {
+    async fn finding_of(&self, id: i64, request: &Request, shown: Shown) -> Result<Finding> {
         let mut commits = Vec::new();
-        for hash in culprit.suspect.candidates.iter().take(MOST_DESCRIBED) {
+        for hash in shown.suspect().candidates.iter().take(MOST_DESCRIBED) {
             commits.push(self.mirror.describe(hash).await?);
         }
-        Finding::new(request, culprit, commits)
+        let mut finding = Finding::new(request, shown, commits)?;
+        finding.fingerprint = self.mirror.fingerprint(&finding.shown.suspect().head).await?.0;
+        if let Some(culprit) = finding.culprit() {
+            finding.explanation = self.explain_culprit(id, culprit).await?;
+        }
+        Ok(finding)
     }
+
+    /// The finding that this one is, at other hashes.
+    async fn same_among<'a>(
+        &self,
+        known: &'a [StoredFinding],
+        new: &Finding,
+    ) -> Result<Option<&'a StoredFinding>> {
+        let head = &new.shown.suspect().head;
+        let mentions = self.mirror.fingerprint(head).await?.1;
+        for stored in known.iter().filter(|stored| stored.finding.sort() == new.sort()) {
+            let (old, culprits) = (&stored.finding, stored.life.culprits());
+            let place = |finding: &Finding| {
+                finding.origin.as_ref().map(|it| (it.tree.clone(), it.branch.clone()))
+            };
+            let is_same = if culprits.contains(head) {
+                true
+            } else if new.is_without_culprit() {
+                stored.life.state == State::Open && place(old) == place(new)
+            } else {
+                // A patch that is applied again on top of itself has a life of its own.
+                old.commit().is_some() == new.commit().is_some()
+                    && old.fingerprint.likeness(&new.fingerprint, &mentions).is_some()
+                    && self.mirror.first_in(&culprits, head).await?.is_none()
+            };
+            if is_same {
+                return Ok(Some(stored));
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn is_fix_of(stored: &StoredFinding, new: &Finding) -> bool {
+    let patch = stored.life.patch_of(&new.shown.suspect().head);
+    new.kind() == Kind::Improvement
+        && stored.finding.kind() == Kind::Regression
+        && patch.is_some_and(|patch| patch.is_fix)
 }

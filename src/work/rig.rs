@@ -1,5 +1,7 @@
 //! A machine with cases made definite for it, from the lab's files as they are now.
 
+use std::sync::Arc;
+
 use super::Site;
 use crate::digest;
 use crate::error::{Error, Result};
@@ -10,7 +12,7 @@ use crate::suite::{Catalog, Suite};
 use crate::wire::{AGENT_NAME, Repeat};
 
 pub struct Rig {
-    pub machine: Machine,
+    pub machine: Arc<Machine>,
     pub is_counted: bool,
     pub cases: Vec<Rigged>,
 }
@@ -85,6 +87,7 @@ impl Site {
             about: suite.about.clone(),
             headlines: suite.headlines.clone(),
             commands: procedure.script.command_lines(),
+            seconds: procedure.estimate().as_secs_f64(),
             digest: digest_of(case, procedure, &self.programs_for(procedure, machine)?),
             ..CaseFacts::default()
         })

@@ -5,16 +5,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::task::JoinSet;
-use tracing::{info, warn};
+use tokio::time::sleep;
+use tracing::{Instrument, info, info_span, warn};
 
-use super::Site;
 use super::queue::{Delivery, MOST_DELIVERIES};
+use super::{Site, locked};
 use crate::build::{Recipe, Workshop, missing_options_error};
 use crate::error::{Code, Error, Result};
+use crate::lab::Lab;
 use crate::plan::{Kernel, Purpose, Request, Task, TaskEnd, Work};
 use crate::process::Lock;
-use crate::store::{KernelRecord, TaskResult};
+use crate::store::{KernelRecord, RequestState, TaskResult};
 use crate::text::format;
+
+const STORING_ATTEMPTS: u64 = 8;
 
 /// A post has one holder on a host. Other processes stand by until it is free.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,7 +71,7 @@ async fn hold(site: Site, queue: String) {
             Ok(lock) => break Arc::new(lock),
             Err(error) => warn!("{error}"),
         }
-        tokio::time::sleep(Duration::from_secs(5)).await;
+        sleep(Duration::from_secs(5)).await;
     };
     let (worker, name) = (site.clone(), queue.clone());
     let handler = move |delivery| {
@@ -83,13 +87,17 @@ async fn hold(site: Site, queue: String) {
 
 impl Site {
     async fn carry_out(self, Delivery { task, number }: Delivery, queue: &str) -> Result<()> {
+        let _shift = self.shift.read().await;
         let Some((id, work)) = self.store.open_task(task).await? else {
             return Ok(());
         };
         let outcome = if number > MOST_DELIVERIES {
             Err(Error::lab(format!("a task was started {MOST_DELIVERIES} times, and never ended")))
         } else {
-            self.perform(id, task, &work).await
+            tokio::select! {
+                outcome = self.perform(id, task, &work).instrument(info_span!("task", request = id, task)) => outcome,
+                () = self.cancellation(task) => return Ok(()),
+            }
         };
         let result = outcome.unwrap_or_else(|error| match error.code {
             Code::BadInput => TaskEnd::Refused { error }.into(),
@@ -98,17 +106,73 @@ impl Site {
                 TaskEnd::LabFault { error }.into()
             }
         });
-        self.store.end_task(task, &result).await?;
+        self.keep(task, &result).await;
         self.task_ended.send_replace(());
+        self.await_successor(id, task, queue).await
+    }
+
+    async fn cancellation(&self, task: i64) {
+        loop {
+            sleep(Duration::from_secs(1)).await;
+            if let Ok(None) = self.store.open_task(task).await {
+                return;
+            }
+        }
+    }
+
+    /// A result may have taken hours, so it waits out a database that is locked, full or down.
+    async fn keep(&self, task: i64, result: &TaskResult) {
+        for attempt in 1.. {
+            let Err(error) = self.store.end_task(task, result).await else { return };
+            // The database may refuse this very result.
+            if attempt >= STORING_ATTEMPTS {
+                let fault = TaskEnd::LabFault { error: error.clone() };
+                if self.store.end_task(task, &fault.into()).await.is_ok() {
+                    return;
+                }
+            }
+            warn!("the result of task {task} is not stored yet: {error}");
+            sleep(Duration::from_secs(attempt.min(30))).await;
+        }
+    }
+
+    /// A request has its next task only once its planner has seen this result. Without a moment for
+    /// that, the most urgent request would get every other turn at best.
+    async fn await_successor(&self, id: i64, task: i64, queue: &str) -> Result<()> {
+        for _ in 0..100 {
+            let is_planned = match self.store.latest_task(id).await? {
+                _ if !self.queue.has_waiting(queue).await? => true,
+                Some(next) if next != task && self.queue.holds(next).await? => true,
+                _ => self.store.request_row(id).await?.state != RequestState::Unfinished,
+            };
+            if is_planned {
+                break;
+            }
+            sleep(Duration::from_millis(10)).await;
+        }
         Ok(())
+    }
+
+    /// A file that is being edited must not cost a request its progress.
+    fn as_good_as_can_be(&self, request: &Request) -> Self {
+        let check = |lab: &Lab| {
+            request.machines().try_for_each(|machine| lab.machine(&machine.name).map(drop))?;
+            lab.catalog().map(drop)
+        };
+        self.reloaded(check).unwrap_or_else(|error| {
+            let warning = format!("keeping the old settings: {error}");
+            if self.is_news(&warning) {
+                warn!("{warning}");
+            }
+            Self { lab: Arc::clone(&locked(&self.last_good)), ..self.clone() }
+        })
     }
 
     /// Commands come from the lab's files as they are now, never from the queue.
     async fn perform(&self, id: i64, task: i64, work: &Work) -> Result<TaskResult> {
         let request = self.store.request(id).await?;
-        // A file that is being edited must not cost a request its progress.
         let as_fault = |error: Error| Error::lab(error.message);
-        let site = self.reloaded().map_err(as_fault)?;
+        let site = self.as_good_as_can_be(&request);
         let directory = format!("boots/{id}/{task}");
         match work {
             _ if request.command.is_some() => Err(Error::input("a worker runs no `--run` command")),

@@ -1,7 +1,21 @@
 -- Only BIGINT, DOUBLE PRECISION and TEXT, which sqlx's Any driver reads alike on both engines.
 -- {id} stands for the engine's automatic key. Times are seconds since 1970. A body is JSON.
--- Rows are only ever added, except in findings and mails, which have a state, and when raw
--- output is read again.
+-- Rows are only ever added, except in tickets, findings, mails and marks, which have a state, and
+-- when raw output is read again.
+
+CREATE TABLE tickets (
+    id {id},
+    slot TEXT NOT NULL,
+    ticket_key TEXT NOT NULL,
+    tree TEXT,
+    machine TEXT NOT NULL,
+    body TEXT NOT NULL,
+    -- Both null while it is open.
+    outcome TEXT,
+    closed_at BIGINT
+);
+CREATE INDEX tickets_by_slot ON tickets (slot, id);
+CREATE INDEX tickets_by_closing ON tickets (closed_at);
 
 CREATE TABLE requests (
     id {id},
@@ -10,9 +24,19 @@ CREATE TABLE requests (
     serial BIGINT NOT NULL,
     title TEXT NOT NULL,
     tree TEXT,
+    machine TEXT NOT NULL,
+    -- Both null for a request from the command line.
+    ticket_id BIGINT REFERENCES tickets (id),
+    stage TEXT,
     body TEXT NOT NULL,
     created_at BIGINT NOT NULL,
     UNIQUE (request_key, serial)
+);
+CREATE INDEX requests_by_ticket ON requests (ticket_id);
+
+CREATE TABLE cancellations (
+    request_id BIGINT PRIMARY KEY REFERENCES requests (id),
+    created_at BIGINT NOT NULL
 );
 
 -- The place makes a second planner's write fail, here and in tasks.
@@ -40,6 +64,7 @@ CREATE TABLE task_ends (
     body TEXT NOT NULL,
     created_at BIGINT NOT NULL
 );
+CREATE INDEX task_ends_by_time ON task_ends (created_at);
 
 CREATE TABLE kernels (
     id {id},
@@ -95,9 +120,19 @@ CREATE TABLE findings (
     id {id},
     -- Equal for the same kind of change at the same commits.
     finding_key TEXT NOT NULL UNIQUE,
+    -- Both follow from its events.
     state TEXT NOT NULL,
+    changed_at BIGINT NOT NULL,
     created_at BIGINT NOT NULL
 );
+
+CREATE TABLE events (
+    id {id},
+    finding_id BIGINT NOT NULL REFERENCES findings (id),
+    body TEXT NOT NULL,
+    created_at BIGINT NOT NULL
+);
+CREATE INDEX events_by_finding ON events (finding_id);
 
 -- What each request that confirmed a finding measured.
 CREATE TABLE evidence (
@@ -110,11 +145,18 @@ CREATE TABLE evidence (
 
 CREATE TABLE mails (
     id {id},
-    finding_id BIGINT NOT NULL REFERENCES findings (id),
-    tree TEXT NOT NULL,
+    -- Equal for mails that would tell the same people the same.
+    mail_key TEXT NOT NULL UNIQUE,
+    finding_id BIGINT REFERENCES findings (id),
+    tree TEXT,
     state TEXT NOT NULL,
     body TEXT NOT NULL,
     last_error TEXT,
-    created_at BIGINT NOT NULL,
-    UNIQUE (finding_id, tree)
+    created_at BIGINT NOT NULL
+);
+
+-- Small things that `serve` remembers by name: a tree's last poll, a machine's health.
+CREATE TABLE marks (
+    name TEXT PRIMARY KEY,
+    body TEXT NOT NULL
 );

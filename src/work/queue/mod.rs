@@ -17,8 +17,10 @@ use tokio::sync::watch;
 
 pub use consumer::Delivery;
 
+use crate::clock::{self, MINUTE};
 use crate::error::{Context, Result};
 use crate::store::{BUSY_TIMEOUT, Database, Store};
+use crate::ticket::Class;
 
 /// After this many deliveries of one entry, its task is taken to be what kills the worker.
 pub const MOST_DELIVERIES: usize = 5;
@@ -81,7 +83,7 @@ impl Queue {
     }
 
     /// Puts the task on the named queue, unless it is waiting or running there.
-    pub async fn ensure(&self, name: &str, task: i64) -> Result<()> {
+    pub async fn ensure(&self, name: &str, task: i64, class: Class) -> Result<()> {
         let key = task.to_string();
         // apalis never frees a key, or deletes an entry, by itself.
         let prune = self.sql(
@@ -89,15 +91,15 @@ impl Queue {
              AND (status IN ('Done', 'Killed') OR (status = 'Failed' AND attempts >= max_attempts))",
         );
         query(prune).bind(name).execute(&self.store.pool).await?;
-        let count =
-            self.sql("SELECT COUNT(*) FROM {jobs} WHERE job_type = $1 AND idempotency_key = $2");
-        let present: i64 =
-            query_scalar(count).bind(name).bind(&key).fetch_one(&self.store.pool).await?;
-        if present > 0 {
+        if self.holds(task).await? {
             return Ok(());
         }
         const PUSHING: &str = "cannot queue a task";
-        let entry = TaskBuilder::new(key.clone().into_bytes()).idempotency_key(&key).build();
+        // The sooner it is due, the higher. PostgreSQL's column has 32 bits, hence the minutes.
+        let due = clock::now() / MINUTE + class.patience();
+        let priority = usize::try_from(i64::from(i32::MAX) - due).unwrap_or_default();
+        let entry = TaskBuilder::new(key.clone().into_bytes()).idempotency_key(&key);
+        let entry = entry.priority(priority).build();
         match &self.pool {
             Pool::Sqlite(pool) => {
                 let mut connection = pool.acquire().await?;
@@ -114,6 +116,20 @@ impl Queue {
         }
         self.pushed.send_replace(());
         Ok(())
+    }
+
+    pub async fn holds(&self, task: i64) -> Result<bool> {
+        let count = self.sql("SELECT COUNT(*) FROM {jobs} WHERE idempotency_key = $1");
+        let entries: i64 =
+            query_scalar(count).bind(task.to_string()).fetch_one(&self.store.pool).await?;
+        Ok(entries > 0)
+    }
+
+    pub async fn has_waiting(&self, name: &str) -> Result<bool> {
+        let count =
+            self.sql("SELECT COUNT(*) FROM {jobs} WHERE job_type = $1 AND status = 'Pending'");
+        let entries: i64 = query_scalar(count).bind(name).fetch_one(&self.store.pool).await?;
+        Ok(entries > 0)
     }
 
     /// Takes the task off its queue, so that no other command's worker starts on it.

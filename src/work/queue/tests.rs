@@ -8,6 +8,7 @@ use super::*;
 use crate::store::testing::{Engine, on_both_engines};
 
 on_both_engines!(
+    the_most_urgent_task_goes_first,
     a_task_is_queued_once_until_it_is_done_or_withdrawn,
     an_idle_consumer_sees_what_another_process_pushes,
     a_long_task_runs_once_and_its_consumer_hoards_nothing,
@@ -68,19 +69,33 @@ async fn entries(queue: &Queue, status: &str) -> i64 {
     query_scalar(count).bind(status).fetch_one(&queue.store.pool).await.unwrap()
 }
 
+async fn the_most_urgent_task_goes_first(engine: Engine) {
+    let queue = open(&engine, "a", 600).await;
+    for (task, class) in [
+        (1, Class::Screening),
+        (2, Class::Confirming),
+        (3, Class::Background),
+        (4, Class::Submitted),
+    ] {
+        queue.ensure("q", task, class).await.unwrap();
+    }
+    let events = [2, 4, 1, 3].map(|task| [Started(task, 1), Ended(task)]);
+    Consumer::of(&queue).expect(events.as_flattened()).await;
+}
+
 async fn a_task_is_queued_once_until_it_is_done_or_withdrawn(engine: Engine) {
     let queue = open(&engine, "a", 600).await;
     for (name, task) in [("q", 1), ("q", 1), ("q", 2), ("other", 3)] {
-        queue.ensure(name, task).await.unwrap();
+        queue.ensure(name, task, Class::Submitted).await.unwrap();
     }
     queue.withdraw(2).await.unwrap();
     assert_eq!(entries(&queue, "Pending").await, 2);
 
     let mut consumer = Consumer::of(&queue);
     consumer.expect(&[Started(1, 1), Ended(1)]).await;
-    queue.ensure("q", 4).await.unwrap();
+    queue.ensure("q", 4, Class::Submitted).await.unwrap();
     consumer.expect(&[Started(4, 1), Ended(4)]).await;
-    queue.ensure("q", 1).await.unwrap();
+    queue.ensure("q", 1, Class::Submitted).await.unwrap();
     consumer.expect(&[Started(1, 1), Ended(1)]).await;
 }
 
@@ -90,17 +105,17 @@ async fn an_idle_consumer_sees_what_another_process_pushes(engine: Engine) {
     let planner = open(&engine, "b", 600).await;
     for task in 1..=4 {
         sleep(Duration::from_millis(300)).await;
-        planner.ensure("q", task).await.unwrap();
+        planner.ensure("q", task, Class::Submitted).await.unwrap();
         consumer.expect(&[Started(task, 1), Ended(task)]).await;
     }
 }
 
 async fn a_long_task_runs_once_and_its_consumer_hoards_nothing(engine: Engine) {
     let queue = open(&engine, "a", 1).await;
-    queue.ensure("q", SLOW + 9).await.unwrap();
+    queue.ensure("q", SLOW + 9, Class::Submitted).await.unwrap();
     let mut busy = Consumer::of(&queue);
     busy.expect(&[Started(SLOW + 9, 1)]).await;
-    queue.ensure("q", 2).await.unwrap();
+    queue.ensure("q", 2, Class::Submitted).await.unwrap();
     let mut rival = Consumer::of(&open(&engine, "b", 1).await);
     rival.expect(&[Started(2, 1), Ended(2)]).await;
     busy.expect(&[Ended(SLOW + 9)]).await;
@@ -109,7 +124,7 @@ async fn a_long_task_runs_once_and_its_consumer_hoards_nothing(engine: Engine) {
 
 async fn a_dead_consumers_task_is_taken_over_on_its_host_and_on_another(engine: Engine) {
     let task = SLOW + 600;
-    open(&engine, "a", 600).await.ensure("q", task).await.unwrap();
+    open(&engine, "a", 600).await.ensure("q", task, Class::Submitted).await.unwrap();
     // The second does not wait for heartbeats to lapse; the third has to.
     for (host, heartbeat, number) in [("a", 600, 1), ("a", 600, 2), ("b", 1, 3)] {
         let mut consumer = Consumer::of(&open(&engine, host, heartbeat).await);
@@ -121,17 +136,17 @@ async fn a_dead_consumers_task_is_taken_over_on_its_host_and_on_another(engine: 
 
 async fn a_panic_is_retried_and_a_foreign_entry_is_passed_over(engine: Engine) {
     let queue = open(&engine, "a", 600).await;
-    queue.ensure("q", 1).await.unwrap();
+    queue.ensure("q", 1, Class::Submitted).await.unwrap();
     let spoil = queue.sql("UPDATE {jobs} SET job = $1");
     query(spoil).bind(&b"{\"kind\": \"unknown\"}"[..]).execute(&queue.store.pool).await.unwrap();
-    queue.ensure("q", PANICS_ONCE).await.unwrap();
+    queue.ensure("q", PANICS_ONCE, Class::Submitted).await.unwrap();
     let expected = [Started(PANICS_ONCE, 1), Started(PANICS_ONCE, 2), Ended(PANICS_ONCE)];
     Consumer::of(&queue).expect(&expected).await;
 }
 
 async fn a_task_outlives_a_database_outage(mut engine: Engine) {
     let queue = open(&engine, "a", 1).await;
-    queue.ensure("q", SLOW + 6).await.unwrap();
+    queue.ensure("q", SLOW + 6, Class::Submitted).await.unwrap();
     let mut consumer = Consumer::of(&queue);
     consumer.expect(&[Started(SLOW + 6, 1)]).await;
     match &mut engine {
@@ -149,7 +164,7 @@ async fn a_task_outlives_a_database_outage(mut engine: Engine) {
     consumer.expect(&[Ended(SLOW + 6)]).await;
     // Its acknowledgement may have been lost, and then it would rightly be delivered again.
     queue.withdraw(SLOW + 6).await.unwrap();
-    queue.ensure("q", 2).await.unwrap();
+    queue.ensure("q", 2, Class::Submitted).await.unwrap();
     let delivered = async { while consumer.events.recv().await.unwrap() != Ended(2) {} };
     timeout(Duration::from_secs(90), delivered).await.unwrap();
 }

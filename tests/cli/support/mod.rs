@@ -4,6 +4,7 @@ pub mod linux;
 pub mod postgres;
 mod repository;
 pub mod smtp;
+pub mod watching;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -34,12 +35,16 @@ echo 'Each sender will pass 256 messages of 100 bytes'
 awk 'NR == 1 { printf "Time: %.3f\n", $1 / 1000 }' "$SLOWHOUND_IMAGE"
 "#;
 
+const CLOCK: &str = "SLOWHOUND_TEST_CLOCK";
+
 pub const SCRIPTED: &str = "--job quick --machine scripted";
 
 pub struct Lab {
     pub root: PathBuf,
     pub repository: Repository,
     pub scratch: TempDir,
+    /// The process in whose mount namespace the lab's commands run.
+    pub namespace: Option<u32>,
 }
 
 pub struct Ran {
@@ -53,7 +58,7 @@ impl Lab {
     pub fn bare() -> Self {
         let scratch = tempfile::tempdir().unwrap();
         let repository = Repository::new(&scratch.path().join("repo"));
-        Self { root: scratch.path().join("lab"), repository, scratch }
+        Self { root: scratch.path().join("lab"), repository, scratch, namespace: None }
     }
 
     /// In a directory whose name needs quoting.
@@ -98,9 +103,40 @@ impl Lab {
         text.lines().map(str::to_owned).collect()
     }
 
+    fn program(&self, name: &str) -> Command {
+        let Some(holder) = self.namespace else {
+            return Command::new(name);
+        };
+        let mut nsenter = Command::new("nsenter");
+        nsenter.args([
+            "--user",
+            "--mount",
+            "--preserve-credentials",
+            "-t",
+            &holder.to_string(),
+            name,
+        ]);
+        nsenter
+    }
+
+    #[track_caller]
+    pub fn sql(&self, statement: &str) -> String {
+        fs::create_dir_all(self.root.join("state")).unwrap();
+        let mut sqlite = self.program("sqlite3");
+        let ran: Ran = sqlite
+            .arg(self.root.join("state/slowhound.db"))
+            .arg(statement)
+            .output()
+            .unwrap()
+            .into();
+        assert_eq!(ran.status, 0, "{}", ran.stderr);
+        ran.stdout.trim().to_owned()
+    }
+
     /// `line` is split as a shell would.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_slowhound"));
+        let mut command = self.program(env!("CARGO_BIN_EXE_slowhound"));
+        command.env(CLOCK, self.scratch.path().join("clock"));
         command.args(shlex::split(line).unwrap()).arg("--lab").arg(&self.root);
         command.current_dir(&self.repository.path).env("GIT_CONFIG_GLOBAL", "/dev/null");
         command.env_remove("CCACHE_DIR");
@@ -156,9 +192,13 @@ impl Background {
         self.0.as_ref().unwrap().id()
     }
 
-    pub fn end_with(mut self, signal: rustix::process::Signal) -> Ran {
-        let pid = rustix::process::Pid::from_child(self.0.as_mut().unwrap());
+    pub fn signal(&self, signal: rustix::process::Signal) {
+        let pid = rustix::process::Pid::from_child(self.0.as_ref().unwrap());
         rustix::process::kill_process(pid, signal).unwrap();
+    }
+
+    pub fn end_with(self, signal: rustix::process::Signal) -> Ran {
+        self.signal(signal);
         self.finish()
     }
 
@@ -197,6 +237,21 @@ pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
 /// A zombie is not.
 pub fn is_running(pid: &str) -> bool {
     fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+/// The command lines of all that works in the lab, or names it, or was started by its slowhound.
+pub fn processes_of(lab: &Lab) -> Vec<String> {
+    let places = [lab.root.to_str().unwrap(), lab.scratch.path().to_str().unwrap()];
+    let of = |entry: fs::DirEntry| {
+        let read = |name| {
+            String::from_utf8_lossy(&fs::read(entry.path().join(name)).unwrap_or_default())
+                .into_owned()
+        };
+        let directory = fs::read_link(entry.path().join("cwd")).ok()?;
+        let (line, signs) = (read("cmdline"), read("environ") + &directory.to_string_lossy());
+        places.iter().any(|place| line.contains(place) || signs.contains(place)).then_some(line)
+    };
+    fs::read_dir("/proc").unwrap().flatten().filter_map(of).collect()
 }
 
 pub fn cache() -> PathBuf {

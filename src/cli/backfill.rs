@@ -1,0 +1,54 @@
+//! `slowhound backfill`
+
+use serde_json::json;
+
+use super::{Output, Session, serve};
+use crate::error::{Error, Result};
+use crate::ticket::{Duty, Ticket};
+use crate::watch::{Backfill, Watcher, file_backfill};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The oldest release to measure against the one before it
+    first: String,
+    /// The newest [default: the tree's newest]
+    last: Option<String>,
+    /// The tree whose tags, jobs and machines to use [default: the upstream one, or the only one]
+    #[arg(long, value_name = "NAME")]
+    tree: Option<String>,
+    /// Also the release candidates between them
+    #[arg(long)]
+    candidates: bool,
+    /// Also bisect what changed, which makes findings and mail
+    #[arg(long)]
+    bisect: bool,
+}
+
+pub async fn run(session: &Session, args: Args) -> Result<Output> {
+    let site = session.site().await?;
+    let tree = match (&args.tree, &site.lab.settings.trees[..]) {
+        (Some(name), _) => site.lab.tree(name)?,
+        (None, [only]) => only,
+        (None, trees) => trees.iter().find(|tree| tree.upstream).ok_or_else(|| {
+            Error::input("the lab has no upstream tree").hint("name one with --tree")
+        })?,
+    };
+    let (first, last) = (&*args.first, args.last.as_deref());
+    let asked = Backfill { first, last, with_candidates: args.candidates, bisects: args.bisect };
+    let tags = file_backfill(site, tree, &asked).await?;
+    let is_asked =
+        |ticket: &Ticket| matches!(&ticket.duty, Duty::Release { tag, .. } if tags.contains(tag));
+    let mut output = match Watcher::try_new(site, true, session.terminal.shared()).await? {
+        Some(watcher) => serve::output_of(site, &watcher.work_off(is_asked).await?).await?,
+        None => {
+            let text = format!(
+                "The running `serve` will measure {}; see `slowhound status`.\n",
+                tags.join(", ")
+            );
+            let waiting = site.store.count_open_tickets().await?;
+            Output::new(text, json!({ "requests": [], "tickets": [], "waiting": waiting }))
+        }
+    };
+    output.json["releases"] = json!(tags);
+    Ok(output)
+}

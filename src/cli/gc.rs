@@ -1,0 +1,42 @@
+//! `slowhound gc`
+
+use serde_json::json;
+
+use super::measuring::expecting;
+use super::{Output, Session};
+use crate::error::Result;
+use crate::lab::Serving;
+use crate::text::format::{bytes, count};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What the lab's state may take [default: the lab's `disk_limit`]
+    #[arg(long, value_name = "SIZE", value_parser = expecting(Serving::parse_disk_limit))]
+    limit: Option<u64>,
+    /// Only list what would go
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub async fn run(session: &Session, args: Args) -> Result<Output> {
+    let site = session.site().await?;
+    let limit = args.limit.unwrap_or(site.lab.settings.serving.disk_limit);
+    if !args.dry_run {
+        site.tidy().await?;
+    }
+    let collected = site.collect(limit, args.dry_run).await?;
+    let listed = collected.dropped.iter().filter(|_| args.dry_run);
+    let mut text: String = listed.map(|path| format!("{}\n", path.display())).collect();
+    text += &format!(
+        "{} {} in {}, which leaves {} of the {} allowed.\n",
+        if args.dry_run { "It would free" } else { "Freed" },
+        bytes(collected.freed_bytes),
+        count(collected.dropped.len(), "place"),
+        bytes(collected.used_bytes),
+        bytes(limit)
+    );
+    if collected.used_bytes > limit {
+        text += "The rest is the database, git, the programs, and what requests and open findings need.\n";
+    }
+    Ok(Output::new(text, json!(collected)))
+}

@@ -1,0 +1,88 @@
+//! Keeps the mirror's copy of a tree's refs like the remote's, and fetches only what has moved.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use git2::Repository;
+
+use super::{Mirror, Named, command, run_within};
+use crate::digest;
+use crate::error::Result;
+
+const LISTING_DEADLINE: Duration = Duration::from_secs(300);
+
+/// For one command line.
+const MOST_REFSPECS: usize = 2000;
+
+impl Mirror {
+    /// `is_wanted` is given names such as `heads/master` and `tags/v6.12`. Returns a digest of them.
+    pub async fn fetch_tree(
+        &self,
+        tree: &str,
+        url: &str,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<String> {
+        let doing = format!("cannot fetch the tree {tree}");
+        let mut git = command(&self.path);
+        git.args(["ls-remote", "--heads", "--tags", "--refs", "--", url]);
+        let listing = run_within(&mut git, &doing, LISTING_DEADLINE).await?;
+        let theirs = listing.lines().filter_map(|line| line.split_once("\trefs/"));
+        // A name that is not UTF-8 could not be asked for.
+        let theirs = theirs.filter(|(_, name)| is_wanted(name) && !name.contains('\u{fffd}'));
+        let theirs: BTreeMap<&str, &str> = theirs.map(|(hash, name)| (name, hash)).collect();
+
+        let prefix = format!("refs/trees/{tree}/");
+        let ours = self.refs_under(prefix.clone(), false).await?;
+        // First, since a branch `a` that is gone would stand in the way of a new `a/b`.
+        let gone = ours.iter().filter(|own| !theirs.contains_key(&*own.name));
+        self.delete_refs(gone.map(|own| format!("{prefix}{}", own.name)).collect()).await?;
+        let ours: BTreeMap<&str, &str> =
+            ours.iter().map(|own| (&*own.name, &*own.commit)).collect();
+        let moved = theirs.iter().filter(|(name, hash)| ours.get(*name) != Some(hash));
+        let refspecs: Vec<String> =
+            moved.map(|(name, _)| format!("+refs/{name}:{prefix}{name}")).collect();
+        for refspecs in refspecs.chunks(MOST_REFSPECS) {
+            self.fetch(Path::new(url), refspecs, &doing).await?;
+        }
+        Ok(digest::of_value(&theirs))
+    }
+
+    pub async fn branches_of(&self, tree: &str) -> Result<Vec<Named>> {
+        self.refs_under(format!("refs/trees/{tree}/heads/"), true).await
+    }
+
+    pub async fn tags_of(&self, tree: &str) -> Result<Vec<Named>> {
+        self.refs_under(format!("refs/trees/{tree}/tags/"), true).await
+    }
+
+    /// Unless they are `peeled`, a tag has its own hash and not that of its commit.
+    pub(super) async fn refs_under(&self, prefix: String, peeled: bool) -> Result<Vec<Named>> {
+        self.read(move |repository| {
+            let references = repository.references_glob(&format!("{prefix}*"))?;
+            let named = references.flatten().filter_map(|reference| {
+                let name = reference.name().ok()?.strip_prefix(&prefix)?.to_owned();
+                // Linux has a tag on a tree, which is no commit.
+                let id = if peeled {
+                    reference.peel_to_commit().ok()?.id()
+                } else {
+                    reference.target()?
+                };
+                Some(Named { name, commit: id.to_string() })
+            });
+            Ok(named.collect())
+        })
+        .await
+    }
+
+    pub(super) async fn delete_refs(&self, names: Vec<String>) -> Result<()> {
+        if names.is_empty() {
+            return Ok(());
+        }
+        let _lock = self.lock_for_refs().await?;
+        let delete = move |repository: &Repository| {
+            names.iter().try_for_each(|name| repository.find_reference(name)?.delete())
+        };
+        self.read(delete).await
+    }
+}

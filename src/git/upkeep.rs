@@ -1,0 +1,85 @@
+//! Pins, and the care that a mirror needs over months.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use git2::{ErrorCode, Repository};
+
+use super::mirror::oid;
+use super::{Mirror, command, run};
+use crate::error::Result;
+use crate::process::Lock;
+
+const PINS: &str = "refs/pins/";
+
+pub(super) fn pin_of(commit: &str) -> String {
+    format!("{PINS}{commit}")
+}
+
+impl Mirror {
+    /// Keeps a commit whatever becomes of its branch. It does not wait for a fetch to end.
+    pub async fn pin(&self, commit: &str) -> Result<()> {
+        let (name, id) = (pin_of(commit), oid(commit)?);
+        let left_behind = self.path.join(format!("{name}.lock"));
+        self.read(move |repository: &Repository| {
+            let pin = || repository.reference(&name, id, true, "").map(drop);
+            match repository.find_reference(&name).map(drop).or_else(|_| pin()) {
+                Err(error) if error.code() == ErrorCode::Locked => {
+                    let _ = fs::remove_file(&left_behind);
+                    pin()
+                }
+                pinned => pinned,
+            }
+        })
+        .await
+    }
+
+    /// Git keeps what no ref reaches for two more weeks, so a request that has only just been
+    /// made loses nothing.
+    pub async fn unpin_all_but(&self, kept: &BTreeSet<String>) -> Result<()> {
+        let pins = self.refs_under(PINS.to_owned(), false).await?;
+        let idle = pins.iter().filter(|pin| !kept.contains(&pin.commit));
+        self.delete_refs(idle.map(|pin| pin_of(&pin.name)).collect()).await
+    }
+
+    /// Forgets the refs of every tree but these.
+    pub async fn keep_trees(&self, trees: &[&str]) -> Result<()> {
+        let refs = self.refs_under("refs/trees/".to_owned(), false).await?;
+        let is_kept = |name: &str| name.split_once('/').is_some_and(|it| trees.contains(&it.0));
+        let others = refs.iter().filter(|it| !is_kept(&it.name));
+        self.delete_refs(others.map(|it| format!("refs/trees/{}", it.name)).collect()).await
+    }
+
+    /// With a commit graph in one file, which is all that libgit2 reads.
+    pub async fn tidy(&self) -> Result<()> {
+        let _lock = self.lock_for_refs().await?;
+        for step in [
+            &["worktree", "prune"][..],
+            &["gc", "--auto", "--quiet"],
+            &["commit-graph", "write", "--reachable"],
+        ] {
+            run(command(&self.path).args(step), "cannot tidy the lab's repository").await?;
+        }
+        Ok(())
+    }
+
+    /// Objects are linked where the file system allows it.
+    pub async fn copy_to(&self, target: &Path) -> Result<()> {
+        let _lock = self.lock().await?;
+        let mut git = command(&self.path);
+        git.args(["clone", "--quiet", "--mirror", "--", "."]).arg(target);
+        run(&mut git, "cannot copy the lab's repository").await.map(drop)
+    }
+
+    /// Whoever holds it is the only writer, so git's own locks are those of a killed process.
+    pub(super) async fn lock_for_refs(&self) -> Result<Lock> {
+        let lock = self.lock().await?;
+        let root = glob::Pattern::escape(&self.path.to_string_lossy());
+        for pattern in ["*.lock", "refs/**/*.lock", "objects/info/*.lock"] {
+            let left_behind = glob::glob(&format!("{root}/{pattern}")).into_iter().flatten();
+            left_behind.flatten().for_each(|path| drop(fs::remove_file(path)));
+        }
+        Ok(lock)
+    }
+}

@@ -1,0 +1,76 @@
+//! The settings that matter to a lab that runs unattended.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::time::Duration;
+
+use super::read_source;
+use crate::error::Result;
+use crate::text::units::{self, Parsed};
+use crate::yaml::{Fields, Node};
+
+const SHORTEST_SECRET: usize = 16;
+
+pub struct Serving {
+    pub listen: Option<SocketAddr>,
+    pub webhook_secret: Option<String>,
+    /// For all of `state/`.
+    pub disk_limit: u64,
+    /// What the cases of one screening boot may take together, and the `runtime` of each.
+    pub screening_time: Duration,
+    pub screening_runtime: Duration,
+    /// How often the reference kernel runs, and how far it may move.
+    pub health_every: Duration,
+    pub health_tolerance_pct: f64,
+}
+
+impl Serving {
+    pub(super) const KEYS: [&str; 5] =
+        ["listen", "webhook_secret_file", "disk_limit", "screening", "health"];
+
+    pub(super) fn read(fields: &Fields, lab: &Path) -> Result<Self> {
+        let screening =
+            fields.optional("screening", |node| Fields::of(node, &["time", "runtime"]))?;
+        let health = fields.optional("health", |node| Fields::of(node, &["every", "tolerance"]))?;
+        let time = |block: &Option<Fields>, name: &str, default: u64| {
+            let node = block.as_ref().and_then(|block| block.get(name));
+            node.map_or(Ok(Duration::from_secs(default)), |node| node.parse(units::long_duration))
+        };
+        let tolerance = health.as_ref().and_then(|health| health.get("tolerance"));
+        let disk_limit =
+            fields.optional("disk_limit", |node| node.parse(Self::parse_disk_limit))?;
+        Ok(Self {
+            listen: fields.optional("listen", |node| node.parse(Self::parse_address))?,
+            webhook_secret: fields
+                .optional("webhook_secret_file", |node| read_secret(node, lab))?,
+            disk_limit: disk_limit.unwrap_or(100 << 30),
+            screening_time: time(&screening, "time", 30 * 60)?,
+            screening_runtime: time(&screening, "runtime", 30)?,
+            health_every: time(&health, "every", 24 * 3600)?,
+            health_tolerance_pct: tolerance.map_or(Ok(3.0), |node| node.parse(units::percent))?,
+        })
+    }
+
+    pub fn parse_address(text: &str) -> Parsed<SocketAddr> {
+        let text = text.trim().replacen("localhost:", "127.0.0.1:", 1);
+        text.parse().map_err(|_| "an address and a port, such as 127.0.0.1:8080")
+    }
+
+    /// A bare number would be bytes, which nobody means.
+    pub fn parse_disk_limit(text: &str) -> Parsed<u64> {
+        let has_unit = text.trim_end().ends_with(char::is_alphabetic);
+        units::size(text).ok().filter(|_| has_unit).ok_or("a size with its unit, such as 100G")
+    }
+}
+
+fn read_secret(node: &Node, lab: &Path) -> Result<String> {
+    let source = read_source(&lab.join(node.text()?)).map_err(|error| node.error(error.message))?;
+    match source.text.trim_start_matches('\u{feff}').trim() {
+        secret if secret.len() >= SHORTEST_SECRET && !secret.contains(char::is_control) => {
+            Ok(secret.to_owned())
+        }
+        _ => Err(node.error(format!(
+            "the file must hold one line of at least {SHORTEST_SECRET} characters"
+        ))),
+    }
+}

@@ -1,0 +1,140 @@
+//! One line of a finding's history.
+
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Likeness, State};
+use crate::text::format::change;
+use crate::text::short_hash;
+
+/// A `patch` is a patch id.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "kebab-case")]
+pub enum Event {
+    Found {
+        request: i64,
+        machine: String,
+        commit: String,
+        patch: String,
+    },
+    /// The culprit under another hash.
+    Recognised {
+        commit: String,
+        patch: String,
+        by: Likeness,
+    },
+    FixSeen {
+        commit: String,
+        patch: String,
+        subject: String,
+        by: FixClaim,
+    },
+    Measured {
+        request: i64,
+        commit: String,
+        patch: String,
+        change_pct: f64,
+        share: f64,
+    },
+    Unmeasured {
+        commit: String,
+        reason: String,
+    },
+    /// What the fixes take back where the culprit matters, in percent of its effect.
+    Recovered {
+        percent: u32,
+    },
+    /// This commit has the culprit of a breakage, and works.
+    Mended {
+        commit: String,
+    },
+    /// Without a tag while no release has it yet.
+    Merged {
+        tree: String,
+        tag: Option<String>,
+    },
+    /// `fix` is the one that the branch lacks, if there is one.
+    Backported {
+        tree: String,
+        branch: String,
+        fix: Option<String>,
+    },
+    Moved {
+        state: State,
+        reason: String,
+        by_owner: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FixClaim {
+    Fixes,
+    Closes,
+    Revert,
+    /// Another copy of a known fix.
+    Copy,
+    RevertOfFix,
+    Owner,
+}
+
+impl Display for Event {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Found { request, machine, commit, .. } => {
+                write!(out, "request {request} found it at {} on {machine}", short_hash(commit))
+            }
+            Self::Recognised { commit, by, .. } => {
+                let how = match by {
+                    Likeness::PatchId => "by its patch id",
+                    Likeness::AuthorAndSubject => "by its author and subject",
+                    Likeness::Backport => "as a backport",
+                    Likeness::Origin => "as what was backported",
+                };
+                write!(out, "the culprit was recognised in {} {how}", short_hash(commit))
+            }
+            Self::FixSeen { commit, subject, by, .. } => {
+                let claim = match by {
+                    FixClaim::Fixes => "has a Fixes: line for it",
+                    FixClaim::Closes => "has a Closes: line for it",
+                    FixClaim::Revert => "reverts it",
+                    FixClaim::Copy => "is another copy of a fix",
+                    FixClaim::RevertOfFix => "reverts a fix",
+                    FixClaim::Owner => "was named as its fix",
+                };
+                write!(out, "{} (\"{subject}\") {claim}", short_hash(commit))
+            }
+            Self::Measured { request, commit, change_pct, share, .. } => {
+                let effect = match (100.0 * share).round() {
+                    0.0 => "has no effect".to_owned(),
+                    percent @ ..0.0 => format!("takes back {}% of the change", -percent),
+                    percent => format!("has {percent}% of the culprit's effect"),
+                };
+                let (commit, change) = (short_hash(commit), change(*change_pct));
+                write!(out, "{commit} {effect}: {change} in request {request}")
+            }
+            Self::Unmeasured { commit, reason } => {
+                write!(out, "{} could not be measured: {reason}", short_hash(commit))
+            }
+            Self::Recovered { percent } => write!(out, "{percent}% of the change is taken back"),
+            Self::Mended { commit } => {
+                write!(out, "{} has the culprit, and works", short_hash(commit))
+            }
+            Self::Merged { tree, tag: None } => write!(out, "the culprit was merged into {tree}"),
+            Self::Merged { tag: Some(tag), .. } => write!(out, "the culprit was released in {tag}"),
+            Self::Backported { tree, branch, fix } => {
+                write!(out, "the culprit was backported to {tree}:{branch}")?;
+                match fix {
+                    Some(fix) => write!(out, " without its fix, {}", short_hash(fix)),
+                    None => write!(out, ", and no fix is known"),
+                }
+            }
+            Self::Moved { state, reason, by_owner } => {
+                let who = if *by_owner { " by the lab's owner" } else { "" };
+                let word = if *state == State::Open { "reopened" } else { state.word() };
+                write!(out, "{word}{who}: {reason}")
+            }
+        }
+    }
+}

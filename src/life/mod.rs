@@ -1,0 +1,167 @@
+//! What becomes of a finding. Its history is a list of events, and all else follows from those.
+
+mod event;
+mod kin;
+mod message;
+
+use serde::{Deserialize, Serialize};
+
+pub use event::{Event, FixClaim};
+pub use kin::{Fingerprint, Likeness};
+pub use message::Mentions;
+
+use crate::stats::{Judgement, Verdict, log_of};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    #[default]
+    Open,
+    Fixed,
+    Accepted,
+    Invalid,
+    Duplicate,
+    Dropped,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Life {
+    pub state: State,
+    pub reason: Option<String>,
+    /// Then slowhound leaves the state alone.
+    pub is_owners_word: bool,
+    pub is_merged: bool,
+    pub merged_in: Option<String>,
+    pub recovered_pct: u32,
+    pub mended_by: Option<String>,
+    /// The culprit comes first.
+    pub patches: Vec<Patch>,
+}
+
+/// One version of the culprit or of a fix, with the commits that carry it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Patch {
+    pub id: String,
+    pub is_fix: bool,
+    /// Oldest first.
+    pub commits: Vec<String>,
+    /// Those in a stable branch.
+    pub backports: Vec<String>,
+    /// Its effect, where that of the culprit is 1 and that of a whole fix -1. None until measured.
+    pub share: Option<f64>,
+}
+
+/// In a fixed finding, what is left of the loss is at most this share, and lost in the noise.
+const MOST_LEFT: f64 = 0.25;
+/// Or it is at most this share, and below `min_effect`.
+const MOST_LEFT_IF_SMALL: f64 = 0.5;
+
+impl State {
+    pub const ALL: [Self; 6] =
+        [Self::Open, Self::Fixed, Self::Accepted, Self::Invalid, Self::Duplicate, Self::Dropped];
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Open => "open",
+            Self::Fixed => "fixed",
+            Self::Accepted => "accepted",
+            Self::Invalid => "invalid",
+            Self::Duplicate => "duplicate",
+            Self::Dropped => "dropped",
+        }
+    }
+
+    /// Whether the finding is taken to be true, and so explains what a branch shows.
+    pub fn is_believed(self) -> bool {
+        !matches!(self, Self::Invalid | Self::Duplicate)
+    }
+}
+
+impl Life {
+    pub fn of<'a>(events: impl IntoIterator<Item = &'a Event>) -> Self {
+        let mut life = Self::default();
+        events.into_iter().for_each(|event| life.take(event));
+        life
+    }
+
+    pub fn take(&mut self, event: &Event) {
+        match event {
+            Event::Found { commit, patch, .. } => self.add(patch, false, commit).share = Some(1.0),
+            Event::Recognised { commit, patch, by } => {
+                let patch = self.add(patch, false, commit);
+                patch.backports.extend((*by == Likeness::Backport).then(|| commit.clone()));
+            }
+            Event::FixSeen { commit, patch, by, .. } => {
+                // The owner may ask for it to be measured again.
+                self.add(patch, true, commit).share.take_if(|_| *by == FixClaim::Owner);
+            }
+            Event::Recovered { percent } => self.recovered_pct = *percent,
+            Event::Mended { commit } => self.mended_by = Some(commit.clone()),
+            Event::Measured { patch, share, .. } => {
+                let own = self.patches.iter_mut().filter(|known| known.id == *patch);
+                own.for_each(|patch| patch.share = Some(*share));
+            }
+            Event::Merged { tag, .. } => (self.is_merged, self.merged_in) = (true, tag.clone()),
+            Event::Moved { state, reason, by_owner } => {
+                (self.state, self.reason) = (*state, Some(reason.clone()));
+                self.is_owners_word = *by_owner && *state != State::Open;
+            }
+            Event::Unmeasured { .. } | Event::Backported { .. } => {}
+        }
+    }
+
+    fn add(&mut self, id: &str, is_fix: bool, commit: &str) -> &mut Patch {
+        let place = self.patches.iter().position(|known| known.id == id).unwrap_or_else(|| {
+            let (commits, backports) = (Vec::new(), Vec::new());
+            self.patches.push(Patch { id: id.to_owned(), is_fix, commits, backports, share: None });
+            self.patches.len() - 1
+        });
+        let patch = &mut self.patches[place];
+        if patch.commits.iter().all(|known| known != commit) {
+            patch.commits.push(commit.to_owned());
+        }
+        patch
+    }
+
+    /// The culprit under all its hashes.
+    pub fn culprits(&self) -> Vec<String> {
+        let own = self.patches.iter().filter(|patch| !patch.is_fix);
+        own.flat_map(|patch| patch.commits.clone()).collect()
+    }
+
+    /// By a whole hash, or by its start.
+    pub fn patch_of(&self, hash: &str) -> Option<&Patch> {
+        self.patches.iter().find(|patch| patch.commits.iter().any(|own| own.starts_with(hash)))
+    }
+
+    pub fn is_partly_fixed(&self) -> bool {
+        self.state == State::Open && self.recovered_pct > 0
+    }
+}
+
+impl Patch {
+    /// Until it is measured, a new version of the culprit is as slow, and a fix does nothing.
+    pub fn presumed_share(&self) -> f64 {
+        self.share.unwrap_or(if self.is_fix { 0.0 } else { 1.0 })
+    }
+}
+
+/// A patch's share, from fresh pairs with and without it. None if they leave it open.
+pub fn share_of(measured: &Judgement, culprit: &Judgement) -> Option<f64> {
+    match measured.verdict {
+        Verdict::Inconclusive => None,
+        Verdict::Unchanged => Some(0.0),
+        _ => Some(measured.step().0 / culprit.step().0).filter(|share| share.is_finite()),
+    }
+}
+
+/// Whether a kernel in which this share of the culprit's effect is left counts as fixed.
+pub fn is_recovered(left: f64, culprit: &Judgement, min_effect_pct: f64) -> bool {
+    let (step, variance) = culprit.step();
+    let size = left * step.abs();
+    (left <= MOST_LEFT_IF_SMALL && size < log_of(min_effect_pct))
+        || (left <= MOST_LEFT && size < 2.0 * (2.0 * variance).sqrt())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,53 @@
+use super::*;
+use crate::plan::samples;
+
+#[test]
+fn trailers_are_read_as_people_write_them() {
+    let mentions = Mentions::of(
+        "Fixes: 0000000 in a subject is none\n\n\
+         [ Upstream commit ABCDEF0123456789 ]\n\
+         This reverts commit 1234567890ab.\n\
+         commit 7654321 was slow, and fixes: nothing\n\
+         Fixes: 54a4f0239f2e (\"KVM: use \"x\" (twice)\")\r\n\
+         fixes: commit 54a4f02\n\
+         Fixes: defaced\u{e9} 123\n\
+         Closes: <https://lore.kernel.org/r/abc%40example.org/> # a note\n",
+    );
+    let expected = Mentions {
+        fixes: vec![
+            ("54a4f0239f2e".into(), Some("KVM: use \"x\" (twice)".into())),
+            ("54a4f02".into(), None),
+        ],
+        closes: vec!["https://lore.kernel.org/r/abc@example.org".into()],
+        reverts: vec!["1234567890ab".into()],
+        upstream: Some("abcdef0123456789".into()),
+    };
+    assert_eq!(mentions, expected);
+    assert_eq!(Mentions::of("s\n\ncommit 1234567 upstream.").upstream.unwrap(), "1234567");
+}
+
+#[test]
+fn a_subject_makes_kin_only_with_the_same_author_and_a_file_in_common() {
+    let print = |author: &str, patch: &str, path: &str| Fingerprint {
+        author: author.into(),
+        subject: "fix a typo".into(),
+        patch: patch.into(),
+        paths: vec![path.into()],
+        ..Fingerprint::default()
+    };
+    let like = |other| print("a", "1", "x.c").likeness(&other, &Mentions::default());
+    assert_eq!(like(print("b", "1", "x.c")), Some(Likeness::PatchId));
+    assert_eq!(like(print("A", "2", "x.c")), Some(Likeness::AuthorAndSubject));
+    assert_eq!([like(print("a", "2", "y.c")), like(print("b", "2", "x.c"))], [None; 2]);
+}
+
+#[test]
+fn most_of_a_loss_is_not_all_of_it() {
+    let judged = |factor| samples::result("a", "m", factor).judgement;
+    let is_fixed = |loss: f64, gain: f64| {
+        let share = share_of(&judged(gain), &judged(loss)).unwrap();
+        is_recovered(1.0 + share, &judged(loss), 1.0)
+    };
+    assert!(is_fixed(0.90, 1.11) && is_fixed(0.90, 1.105) && is_fixed(0.90, 1.3));
+    assert!(!is_fixed(0.90, 1.08) && !is_fixed(0.90, 1.0) && !is_fixed(0.988, 1.0));
+}

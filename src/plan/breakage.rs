@@ -1,0 +1,243 @@
+//! The search for the commit that broke the build or the boot.
+//!
+//! A failure is plain to see, so the range is simply halved. But a crash may come and go, so the
+//! suspect must then fail, and its parents work, in every one of several fresh tries.
+
+use rand::{Rng, RngExt};
+use serde::{Deserialize, Serialize};
+
+use super::dispatch::Dispatch;
+use super::tally::{CRASHES, both_fail};
+use super::{Decision, Ends, Failure, FailureKind, Kernel, Planned, Purpose, Suspect, Task};
+use super::{TaskEnd, Work};
+use crate::bisect::{Graph, Standing, presume_broken_stretches};
+
+/// If parent and suspect crash equally often, they part so in one search of a thousand at most.
+pub const CONFIRMING_PAIRS: usize = 5;
+
+/// The phase of the single boots, which come before any decision.
+const SEARCHING: usize = u32::MAX as usize;
+
+/// Past this many commits that fail in another way, the rest stay candidates.
+const MOST_UNTESTABLE: usize = 24;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Breakage {
+    pub suspect: Suspect,
+    pub failure: Failure,
+}
+
+#[derive(Clone, PartialEq)]
+enum Fate {
+    Works,
+    Breaks(Failure),
+    /// It fails in a way that hides whether it has the breakage.
+    Untestable,
+}
+
+struct Search<'a> {
+    dispatch: Dispatch<'a>,
+    graph: &'a Graph,
+    /// What the head showed.
+    wanted: &'a Failure,
+}
+
+pub fn next(
+    dispatch: Dispatch,
+    (ends, graph, wanted): (&Ends, &Graph, &Failure),
+    rng: &mut impl Rng,
+) -> Planned<Decision> {
+    let search = Search { dispatch, graph, wanted };
+    match dispatch.facts.latest_decision() {
+        None => search.narrow(ends, rng),
+        Some((phase, Decision::Accuse { breakage })) => search.confirm(phase, breakage, rng),
+        Some(_) => Ok(Decision::Finish),
+    }
+}
+
+impl Failure {
+    /// Line numbers and addresses differ from one commit to the next.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let words = |failure: &Self| -> Vec<String> {
+            let words = failure.summary.split(|c: char| !c.is_alphanumeric() && c != '_');
+            let is_number = |word: &str| {
+                word.contains(|c: char| c.is_ascii_digit())
+                    && word.chars().all(|c| c.is_ascii_hexdigit() || c == 'x')
+            };
+            words.filter(|it| !it.is_empty() && !is_number(it)).map(str::to_owned).collect()
+        };
+        self.kind == other.kind && words(self) == words(other)
+    }
+}
+
+impl Search<'_> {
+    fn narrow(&self, ends: &Ends, rng: &mut impl Rng) -> Planned<Decision> {
+        let Fate::Breaks(failure) = self.test(&ends.head, rng)? else {
+            return Ok(Decision::Finish);
+        };
+        if self.test(&ends.base, rng)? != Fate::Works {
+            let verb =
+                if failure.kind == FailureKind::Build { "builds" } else { "survives a boot" };
+            return Ok(self.dispatch.facts.halt(both_fail(verb, &failure)));
+        }
+        let graph = self.graph;
+        let mut fates: Vec<Option<Fate>> = vec![None; graph.size()];
+        let facts = self.dispatch.facts;
+        let built = facts.tasks.iter().filter_map(|task| match &task.work {
+            Work::Build { commit, .. } => Some(&**commit),
+            _ => task.kernels().first()?.commit(),
+        });
+        for hash in built.chain([&ends.base, &ends.head].into_iter().filter_map(Kernel::commit)) {
+            if let Some(commit) = graph.find(hash).filter(|&it| fates[it].is_none()) {
+                fates[commit] = Some(self.test(&Kernel::of(hash, 0), rng)?);
+            }
+        }
+        let Some((bad, Some(Fate::Breaks(failure)))) =
+            fates.iter().enumerate().find(|(_, fate)| matches!(fate, Some(Fate::Breaks(_))))
+        else {
+            return Ok(Decision::Finish);
+        };
+        if let Some(probe) = self.middle(bad, &fates) {
+            self.test(&Kernel::of(graph.hash(probe), 0), rng)?;
+            // It was built before this request, and so has no task to be known by.
+            let commit = graph.hash(probe).to_owned();
+            return super::start(Work::Build {
+                commit,
+                layout: 0,
+                purpose: Purpose::Probe,
+                builder: 0,
+            });
+        }
+        let is_clear = self.cleared(&fates);
+        let region = graph.region_of(bad, |commit| commit == bad || is_clear[commit]);
+        Ok(region.map_or(Decision::Finish, |region| {
+            let suspect = Suspect {
+                head: graph.hash(bad).to_owned(),
+                bases: graph.hashes(&region.bases),
+                candidates: graph.hashes(&region.members),
+            };
+            Decision::Accuse { breakage: Breakage { suspect, failure: failure.clone() } }
+        }))
+    }
+
+    /// By commit: whether it lies before the range, or in a kernel that works.
+    fn cleared(&self, fates: &[Option<Fate>]) -> Vec<bool> {
+        let mut is_clear = vec![false; fates.len()];
+        is_clear[self.graph.forks()].fill(true);
+        for commit in (0..fates.len()).filter(|&it| fates[it] == Some(Fate::Works)) {
+            self.graph.contained_in(commit).for_each(|run| is_clear[run].fill(true));
+        }
+        is_clear
+    }
+
+    /// The untried commit that best halves what `bad` has and no working kernel has.
+    fn middle(&self, bad: usize, fates: &[Option<Fate>]) -> Option<usize> {
+        let (is_clear, mut is_open) = (self.cleared(fates), vec![false; fates.len()]);
+        self.graph.contained_in(bad).flatten().for_each(|it| is_open[it] = !is_clear[it]);
+        let weights = self.graph.contained_weights(is_open.iter().map(|&it| f64::from(it)));
+        let standing = |fate: &Option<Fate>| match fate {
+            None => Standing::Unbuilt,
+            Some(Fate::Untestable) => Standing::Untestable,
+            Some(_) => Standing::Works,
+        };
+        let mut standings: Vec<Standing> = fates.iter().map(standing).collect();
+        let untestable: Vec<usize> =
+            (0..fates.len()).filter(|&it| standings[it] == Standing::Untestable).collect();
+        presume_broken_stretches(&mut standings);
+        // A neighbour of a commit that cannot be tested is likely to share its fault.
+        let worth = |&commit: &usize| {
+            let nearest = untestable.iter().map(|&other| other.abs_diff(commit)).min();
+            let cut = weights[commit].min(weights[bad] - weights[commit]);
+            cut.min(nearest.map_or(f64::MAX, |distance| distance as f64))
+        };
+        let untried = (0..bad).filter(|&it| is_open[it] && standings[it] == Standing::Unbuilt);
+        untried
+            .max_by(|a, b| worth(a).total_cmp(&worth(b)))
+            .filter(|_| untestable.len() < MOST_UNTESTABLE)
+    }
+
+    /// Has the kernel built and booted, as far as that takes.
+    fn test(&self, kernel: &Kernel, rng: &mut impl Rng) -> Planned<Fate> {
+        match (self.dispatch.obtain(kernel, Purpose::Probe)?, self.wanted.kind) {
+            (Some(failure), _) if failure.is_like(self.wanted) => return Ok(Fate::Breaks(failure)),
+            (Some(_), _) => return Ok(Fate::Untestable),
+            (None, FailureKind::Build) => return Ok(Fate::Works),
+            (None, FailureKind::Boot) => {}
+        }
+        let boots = self.dispatch.facts.recent_tasks().iter().flat_map(|task| &task.boots);
+        let own: Vec<_> = boots.filter(|boot| boot.kernel == *kernel).collect();
+        match own.iter().map(|boot| boot.failure.as_ref()).collect::<Option<Vec<_>>>() {
+            None => Ok(Fate::Works),
+            Some(crashes) if crashes.len() >= CRASHES => {
+                Ok(Fate::Breaks(crashes[0].of(kernel, FailureKind::Boot)))
+            }
+            Some(_) => self.boot(SEARCHING, vec![kernel.clone()], rng),
+        }
+    }
+
+    fn boot<T>(&self, phase: usize, kernels: Vec<Kernel>, rng: &mut impl Rng) -> Planned<T> {
+        let cases = self.dispatch.request.cases.iter().map(|case| case.name.clone()).collect();
+        self.dispatch.boot(phase, kernels, cases, None, rng)
+    }
+
+    fn confirm(&self, phase: usize, breakage: &Breakage, rng: &mut impl Rng) -> Planned<Decision> {
+        let head = Kernel::of(&breakage.suspect.head, 0);
+        for base in breakage.suspect.bases.iter().map(|base| Kernel::of(base, 0)) {
+            let holds = match breakage.failure.kind {
+                FailureKind::Build => self.parts_in_builds(&base, &head)?,
+                FailureKind::Boot => self.parts_in_boots(phase, &base, &head, rng)?,
+            };
+            if !holds {
+                return Ok(Decision::Finish);
+            }
+        }
+        Ok(Decision::Convict { breakage: breakage.clone() })
+    }
+
+    /// The head must fail before the base is built anew, and again after that.
+    fn parts_in_builds(&self, base: &Kernel, head: &Kernel) -> Planned<bool> {
+        let tasks = self.dispatch.facts.tasks.iter().filter(|task| task.lab_fault().is_none());
+        let is_fresh = |task: &Task, kernel: &Kernel| {
+            task.builds(kernel) && matches!(task.work, Work::Build { purpose: Purpose::Fresh, .. })
+        };
+        let mut since = tasks.skip_while(|task| !is_fresh(task, base));
+        let kernel = match (since.next(), since.find(|task| is_fresh(task, head))) {
+            (Some(task), _) if task.end != Some(TaskEnd::Built) => return Ok(false),
+            (Some(_), Some(task)) => {
+                return Ok(matches!(task.end, Some(TaskEnd::DidNotBuild { .. })));
+            }
+            (Some(_), None) => head,
+            (None, _) => base,
+        };
+        self.dispatch.halt_after_faults(|task| task.builds(kernel))?;
+        let commit = kernel.commit().unwrap_or_default().to_owned();
+        super::start(Work::Build { commit, layout: 0, purpose: Purpose::Fresh, builder: 0 })
+    }
+
+    fn parts_in_boots(
+        &self,
+        phase: usize,
+        base: &Kernel,
+        head: &Kernel,
+        rng: &mut impl Rng,
+    ) -> Planned<bool> {
+        let mut kernels = vec![base.clone(), head.clone()];
+        if !self.dispatch.obtain_all(&kernels, self.dispatch.purpose_for_evidence())?.is_empty() {
+            return Ok(false);
+        }
+        let tasks = self.dispatch.facts.tasks.iter().filter(|task| task.is_in(phase));
+        let pairs: Vec<&Task> =
+            tasks.filter(|task| task.kernels().contains(base) && !task.boots.is_empty()).collect();
+        let mut boots = pairs.iter().flat_map(|task| &task.boots);
+        if boots.any(|boot| boot.failure.is_some() != (boot.kernel == *head)) {
+            return Ok(false);
+        }
+        if pairs.len() >= CONFIRMING_PAIRS {
+            return Ok(true);
+        }
+        if rng.random() {
+            kernels.reverse();
+        }
+        self.boot(phase, kernels, rng)
+    }
+}

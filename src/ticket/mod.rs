@@ -1,0 +1,220 @@
+//! A ticket is a place in a machine's queue. It becomes requests only when its turn has come, so
+//! that each is drawn up from all that the lab knows by then.
+
+mod forecast;
+
+use serde::{Deserialize, Serialize};
+
+pub use forecast::{places, skipped_seconds};
+
+use crate::plan::Target;
+
+/// In the order of their urgency.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Class {
+    Confirming,
+    /// What a person has asked for.
+    Submitted,
+    Screening,
+    Release,
+    Background,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Duty {
+    /// `afresh` makes no use of what the lab has found before.
+    Head {
+        branch: String,
+        commit: String,
+        afresh: bool,
+    },
+    Release {
+        tag: String,
+        commit: String,
+        bisects: bool,
+    },
+    /// `step` is a log ratio.
+    ChangePoint {
+        branch: String,
+        good: String,
+        bad: String,
+        target: Target,
+        step: f64,
+    },
+    /// Measure a fix, or a new version of a culprit. `tip` has both it and the culprit.
+    Patch {
+        finding: i64,
+        patch: String,
+        commit: String,
+        tip: String,
+    },
+    Health,
+}
+
+/// The requests of a ticket, in the order in which they may come.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stage {
+    Head,
+    Base,
+    HeadAgain,
+    BaseAgain,
+    Compare,
+    Bisect,
+    Breakage,
+    Check,
+    CheckAgain,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ticket {
+    /// 0 until it is stored.
+    #[serde(skip)]
+    pub id: i64,
+    /// A slot has one waiting ticket: a later one takes its place, unless the key is the same.
+    pub slot: String,
+    pub key: String,
+    pub tree: Option<String>,
+    pub machine: String,
+    pub title: String,
+    pub duty: Duty,
+    pub class: Class,
+    /// When its slot began to wait.
+    pub since: i64,
+    /// The machine time that it is expected to take, and in the end that it took.
+    pub seconds: f64,
+    pub notes: Notes,
+    /// None while it is open.
+    #[serde(skip)]
+    pub outcome: Option<Outcome>,
+}
+
+/// What a ticket has settled on its way.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Notes {
+    /// The base release's name and commit.
+    pub base: Option<(String, String)>,
+    pub cases: Vec<String>,
+    /// The cases that earlier tickets for the same head have covered.
+    pub covered: Vec<String>,
+    /// Steps from the base that were looked into, and that no finding explains.
+    pub leftovers: Vec<(Target, f64)>,
+    pub has_doubted_machine: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Done,
+    Superseded,
+    Cancelled,
+    /// Its branch, tree or machine is no longer watched.
+    Gone,
+    /// Its kernel does not build or boot.
+    Broken,
+    /// It could never be done.
+    Failed,
+}
+
+impl Class {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Confirming => "confirming",
+            Self::Submitted => "submitted",
+            Self::Screening => "screening",
+            Self::Release => "release",
+            Self::Background => "background",
+        }
+    }
+
+    /// A task goes before the more urgent ones that were queued this many minutes after it. So
+    /// none waits for ever.
+    pub fn patience(self) -> i64 {
+        match self {
+            Self::Confirming => 0,
+            Self::Submitted => 30,
+            Self::Screening => 120,
+            Self::Release => 240,
+            Self::Background => 720,
+        }
+    }
+}
+
+impl Duty {
+    /// The commit that it is about.
+    pub fn commit(&self) -> Option<&str> {
+        match self {
+            Self::Head { commit, .. }
+            | Self::Release { commit, .. }
+            | Self::Patch { commit, .. }
+            | Self::ChangePoint { bad: commit, .. } => Some(commit),
+            Self::Health => None,
+        }
+    }
+}
+
+impl Ticket {
+    pub fn new(tree: Option<&str>, machine: &str, duty: Duty, class: Class, now: i64) -> Self {
+        let short = crate::text::short_hash;
+        let own = tree.unwrap_or_default();
+        let (slot, title) = match &duty {
+            Duty::Head { branch, commit, .. } => {
+                (format!("head {own}:{branch}"), format!("{own}:{branch} at {}", short(commit)))
+            }
+            // Trees that share a tag share its ticket.
+            Duty::Release { tag, .. } => (format!("release {tag}"), format!("the release {tag}")),
+            Duty::ChangePoint { branch, good, target, .. } => (
+                format!("change after {good} {}", target.case),
+                format!("a change point of {} in {own}:{branch}", target.case),
+            ),
+            Duty::Patch { finding, patch, commit, .. } => (
+                format!("patch {finding} {patch}"),
+                format!("{} for finding {finding}", short(commit)),
+            ),
+            Duty::Health => ("health".to_owned(), "the reference kernel".to_owned()),
+        };
+        Self {
+            id: 0,
+            slot: format!("{slot} on {machine}"),
+            key: duty.commit().map_or_else(|| now.to_string(), str::to_owned),
+            tree: tree.map(str::to_owned),
+            machine: machine.to_owned(),
+            title: crate::text::one_line(&title),
+            duty,
+            class,
+            since: now,
+            seconds: 0.0,
+            notes: Notes::default(),
+            outcome: None,
+        }
+    }
+
+    pub fn with_key(self, key: &impl Serialize) -> Self {
+        Self { key: crate::digest::of_value(key), ..self }
+    }
+
+    /// Within a class. A machine's health and a finding's fix bear on what the others will show.
+    pub fn rank(&self) -> (Class, u8, i64, i64) {
+        let kind = match self.duty {
+            Duty::Health => 0,
+            Duty::Patch { .. } => 1,
+            _ => 2,
+        };
+        (self.class, kind, self.since, self.id)
+    }
+}
+
+impl Outcome {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Done => "done",
+            Self::Superseded => "superseded",
+            Self::Cancelled => "cancelled",
+            Self::Gone => "gone",
+            Self::Broken => "broken",
+            Self::Failed => "failed",
+        }
+    }
+}

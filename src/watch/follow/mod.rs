@@ -1,0 +1,81 @@
+//! Follows each finding through the watched trees: to its new hashes, its fixes, and its end.
+
+mod fate;
+mod scan;
+
+use serde::{Deserialize, Serialize};
+use tracing::info;
+
+use crate::digest;
+use crate::error::{Error, Result};
+use crate::life::Event;
+use crate::store::{Mark, Poll, StoredFinding};
+use crate::work::Site;
+
+/// What has been looked through, so that each commit is read once.
+#[derive(Default, Serialize, Deserialize)]
+struct Scanned {
+    tips: Vec<String>,
+    findings: Vec<i64>,
+    stamp: String,
+}
+
+impl Mark for Scanned {
+    const KIND: &str = "scanned";
+}
+
+/// Differs whenever there may be something new to follow. It is cheap, and reads no git.
+pub async fn stamp(site: &Site) -> Result<String> {
+    let mut trees = Vec::new();
+    for tree in &site.lab.settings.trees {
+        trees.push((&tree.name, tree.upstream, site.store.mark::<Poll>(&tree.name).await?.digest));
+    }
+    Ok(digest::of_value(&(trees, site.store.count_events().await?)))
+}
+
+/// Returns what went wrong: one finding's trouble does not stop the others.
+pub async fn follow(site: &Site) -> Result<Vec<Error>> {
+    let (stamp, scanned) = (stamp(site).await?, site.store.mark::<Scanned>("").await?);
+    if scanned.stamp == stamp {
+        return Ok(Vec::new());
+    }
+    let mut tips = Vec::new();
+    for tree in &site.lab.settings.trees {
+        tips.extend(site.mirror.branches_of(&tree.name).await?.into_iter().map(|head| head.commit));
+    }
+    let mut findings = site.store.followed_findings().await?;
+    findings.retain(|stored| stored.finding.command.is_none() && stored.life.state.is_believed());
+    findings.sort_by_key(|stored| !scanned.findings.contains(&stored.id));
+    let count = findings.iter().filter(|stored| scanned.findings.contains(&stored.id)).count();
+    let (old, new) = findings.split_at_mut(count);
+    if tips != scanned.tips && !old.is_empty() {
+        scan::scan(site, old, (tips.clone(), scanned.tips)).await?;
+    }
+    for stored in new {
+        let before = stored.finding.shown.suspect().bases.clone();
+        // Without a commit to stop at, the walk would take all of history.
+        if site.mirror.existing(before.clone()).await?.len() == before.len() {
+            scan::scan(site, std::slice::from_mut(stored), (tips.clone(), before)).await?;
+        }
+    }
+    let mut errors = Vec::new();
+    for stored in &mut findings {
+        let trouble = fate::settle(site, stored).await.err();
+        errors.extend(
+            trouble
+                .map(|error| Error::lab(format!("cannot follow finding {}: {error}", stored.id))),
+        );
+    }
+    let stamp = if errors.is_empty() { stamp } else { String::new() };
+    let findings = findings.iter().map(|stored| stored.id).collect();
+    site.store.change_mark("", |it: &mut Scanned| *it = Scanned { tips, findings, stamp }).await?;
+    Ok(errors)
+}
+
+async fn record(site: &Site, stored: &mut StoredFinding, event: Event) -> Result<()> {
+    site.store.add_event(stored.id, &event).await?;
+    info!(finding = stored.id, "{event}");
+    stored.life.take(&event);
+    stored.history.push((crate::clock::now(), event));
+    Ok(())
+}

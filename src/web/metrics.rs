@@ -1,0 +1,126 @@
+//! The lab in Prometheus's terms. All is read from the store, so a restart resets no counter.
+
+use std::sync::atomic::AtomicU64;
+
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+use super::refusal;
+use crate::clock::HOUR;
+use crate::error::{Context, Result};
+use crate::life;
+use crate::watch::Remote;
+use crate::work::Site;
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// Their values are names that the lab has checked, so none needs escaping.
+type Labels = Vec<(&'static str, String)>;
+
+pub async fn scrape(State(remote): State<Remote>) -> Response {
+    let site = remote.site.borrow().clone();
+    match text_of(&site).await {
+        Ok(text) => ([(header::CONTENT_TYPE, OPEN_METRICS)], text).into_response(),
+        Err(_) => refusal(StatusCode::SERVICE_UNAVAILABLE, "the database does not answer"),
+    }
+}
+
+/// Values with the same labels add up.
+fn gauge(
+    registry: &mut Registry,
+    name: &str,
+    help: &str,
+    values: impl IntoIterator<Item = (Labels, f64)>,
+) {
+    let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+    values.into_iter().for_each(|(labels, value)| _ = family.get_or_create(&labels).inc_by(value));
+    registry.register(name, help, family);
+}
+
+fn counter(
+    registry: &mut Registry,
+    name: &str,
+    help: &str,
+    values: impl IntoIterator<Item = (Labels, f64)>,
+) {
+    let family = Family::<Labels, Counter<f64, AtomicU64>>::default();
+    values.into_iter().for_each(|(labels, value)| _ = family.get_or_create(&labels).inc_by(value));
+    registry.register(name, help, family);
+}
+
+fn by(label: &'static str, name: &str, value: f64) -> (Labels, f64) {
+    (vec![(label, name.to_owned())], value)
+}
+
+async fn text_of(site: &Site) -> Result<String> {
+    let (store, workload) = (&site.store, site.workload().await?);
+    let (usage, builds) = (store.usage_since(0).await?, store.count_builds().await?);
+    let (findings, mails) = (store.findings_by_state().await?, store.mails_by_state().await?);
+    let mut registry = Registry::with_prefix("slowhound");
+    let all = &mut registry;
+
+    counter(
+        all,
+        "boots",
+        "Boots that were stored",
+        usage.iter().map(|it| by("machine", &it.machine, it.boots as f64)),
+    );
+    counter(
+        all,
+        "machine_seconds",
+        "The time that they took",
+        usage.iter().map(|it| by("machine", &it.machine, it.seconds)),
+    );
+    let built = Counter::<u64>::default();
+    built.inc_by(builds as u64);
+    all.register("builds", "Kernels that were built", built);
+
+    let queued = workload.queue.iter().map(|it| {
+        let labels = [("machine", &*it.machine), ("class", it.class.word()), ("state", it.state)];
+        (labels.map(|(label, value)| (label, value.to_owned())).into(), 1.0)
+    });
+    gauge(all, "queue_length", "Tickets and requests in the queue", queued);
+    let machines = || workload.machines.iter();
+    let wanted = machines().map(|it| by("machine", &it.name, it.wanted_hours * HOUR as f64));
+    gauge(all, "machine_wanted_seconds", "Machine time that was asked for in the last day", wanted);
+    gauge(
+        all,
+        "machine_quarantined",
+        "1 in quarantine",
+        machines().map(|it| by("machine", &it.name, it.quarantined.into())),
+    );
+
+    let trees = || workload.trees.iter();
+    gauge(
+        all,
+        "tree_up",
+        "0 if the last fetch failed",
+        trees().map(|it| by("tree", &it.name, it.error.is_none().into())),
+    );
+    let fetched = trees().filter_map(|it| Some(by("tree", &it.name, it.fetched_at? as f64)));
+    gauge(all, "tree_fetched_timestamp_seconds", "When a fetch last worked", fetched);
+
+    let zeros = life::State::ALL.map(|state| by("state", state.word(), 0.0));
+    gauge(
+        all,
+        "findings",
+        "Findings by state",
+        findings.iter().map(|it| by("state", &it.0, it.1 as f64)).chain(zeros),
+    );
+    let zeros = ["held", "queued"].map(|state| by("state", state, 0.0));
+    gauge(
+        all,
+        "mails",
+        "Mail by state",
+        mails.iter().map(|it| by("state", &it.0, it.1 as f64)).chain(zeros),
+    );
+
+    let mut text = String::new();
+    encode(&mut text, &registry).or_lab("cannot write the metrics").map(|()| text)
+}

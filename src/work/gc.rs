@@ -1,0 +1,207 @@
+//! Keeps `state/` under its limit, by dropping what can be made again or is only a log.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::Serialize;
+
+use super::Site;
+use crate::build::Workshop;
+use crate::error::{Context, Result};
+use crate::lab::MACHINES;
+use crate::life::{Event, State};
+use crate::plan::{Kernel, Question, Work};
+use crate::process::Lock;
+use crate::screen::Health;
+use crate::ticket::Duty;
+
+#[derive(Default, Serialize)]
+pub struct Collected {
+    pub limit_bytes: u64,
+    /// Afterwards.
+    pub used_bytes: u64,
+    pub freed_bytes: u64,
+    /// Relative to the lab's state.
+    pub dropped: Vec<PathBuf>,
+}
+
+/// What must stay.
+#[derive(Default)]
+struct Needs {
+    is_idle: bool,
+    requests: BTreeSet<String>,
+    /// Commits, and the digests of images.
+    kernels: BTreeSet<String>,
+}
+
+/// Of making it again. The cheapest go first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Cost {
+    LogOrKernel,
+    Bench,
+    Ccache,
+}
+
+/// A directory that may go.
+struct Spare {
+    cost: Cost,
+    used_at: Option<SystemTime>,
+    path: PathBuf,
+}
+
+impl Needs {
+    fn add(&mut self, kernel: &Kernel) {
+        match kernel {
+            Kernel::Image(digest) => drop(self.kernels.insert(digest.clone())),
+            Kernel::Varied(kernel) => self.add(kernel),
+            _ => self.kernels.extend(kernel.commit().map(str::to_owned)),
+        }
+    }
+}
+
+impl Site {
+    pub async fn collect(&self, limit_bytes: u64, is_dry_run: bool) -> Result<Collected> {
+        let _host = self.share_host().await?;
+        let _one_at_a_time = Lock::exclusive(&self.lab.lock_path("gc")).await?;
+        let (state, needs) = (self.lab.state(), self.needs().await?);
+        let sweeping = tokio::task::spawn_blocking(move || {
+            sweep(&state, &needs, limit_bytes, is_dry_run).map(|collected| (collected, needs))
+        });
+        let (collected, mut needs) = sweeping.await.or_lab("cannot collect garbage")??;
+        if !is_dry_run {
+            needs.kernels.extend(kernels_in(&self.lab.state()).iter().map(|it| commit_of(it)));
+            self.mirror.unpin_all_but(&needs.kernels).await?;
+        }
+        Ok(collected)
+    }
+
+    pub async fn tidy(&self) -> Result<()> {
+        let _host = self.share_host().await?;
+        let trees: Vec<&str> = self.lab.settings.trees.iter().map(|tree| &*tree.name).collect();
+        self.mirror.keep_trees(&trees).await?;
+        self.mirror.tidy().await
+    }
+
+    async fn needs(&self) -> Result<Needs> {
+        let unfinished = self.store.unfinished_requests().await?;
+        let mut needs = Needs { is_idle: unfinished.is_empty(), ..Needs::default() };
+        for row in unfinished {
+            needs.requests.insert(row.id.to_string());
+            let request = self.store.request(row.id).await?;
+            if let Question::Measure { kernel, .. } = &request.question {
+                needs.add(kernel);
+            }
+            request.ends().iter().flat_map(|it| [&it.base, &it.head]).for_each(|it| needs.add(it));
+            for task in self.store.facts(row.id).await?.tasks {
+                task.kernels().iter().for_each(|kernel| needs.add(kernel));
+                if let Work::Build { commit, .. } = task.work {
+                    needs.kernels.insert(commit);
+                }
+            }
+        }
+        for ticket in self.store.open_tickets().await? {
+            needs.kernels.extend(ticket.duty.commit().map(str::to_owned));
+            needs.kernels.extend(ticket.notes.base.map(|base| base.1));
+            if let Duty::Patch { tip, .. } = ticket.duty {
+                needs.kernels.insert(tip);
+            }
+        }
+        for stored in
+            self.store.followed_findings().await?.iter().filter(|it| it.life.state == State::Open)
+        {
+            for suspect in stored.sightings().map(|seen| seen.shown.suspect()) {
+                needs.kernels.extend(suspect.bases.iter().chain([&suspect.head]).cloned());
+            }
+            for (_, event) in &stored.history {
+                if let Event::Found { request, .. } | Event::Measured { request, .. } = event {
+                    needs.requests.insert(request.to_string());
+                }
+            }
+        }
+        for machine in MACHINES.names(&self.lab.root) {
+            let health: Health = self.store.mark(&machine).await?;
+            needs.kernels.extend(health.reference.map(|reference| reference.commit));
+        }
+        Ok(needs)
+    }
+}
+
+fn sweep(state: &Path, needs: &Needs, limit_bytes: u64, is_dry_run: bool) -> Result<Collected> {
+    let mut collected =
+        Collected { limit_bytes, used_bytes: size_of(state), ..Collected::default() };
+    let mut spares = spares(state, needs);
+    spares.sort_by_key(|spare| (spare.cost, spare.used_at));
+    for Spare { path, cost, .. } in spares {
+        if collected.used_bytes <= limit_bytes {
+            break;
+        }
+        // A builder holds the lock of its bench, and that of the kernel that it makes.
+        let lock = if cost == Cost::Bench { Workshop::lock_of(&path) } else { path.join("lock") };
+        let lock = lock.exists().then(|| Lock::try_exclusive(&lock)).transpose()?;
+        if let Some(None) = lock {
+            continue;
+        }
+        let bytes = size_of(&path);
+        if !is_dry_run {
+            // A kernel counts as built while its image is there.
+            let _ = fs::remove_file(path.join("image"));
+            fs::remove_dir_all(&path).or_lab_at("remove", &path)?;
+        }
+        collected.used_bytes = collected.used_bytes.saturating_sub(bytes);
+        collected.freed_bytes += bytes;
+        collected.dropped.push(path.strip_prefix(state).unwrap_or(&path).to_owned());
+    }
+    Ok(collected)
+}
+
+fn spares(state: &Path, needs: &Needs) -> Vec<Spare> {
+    let spare = |cost: Cost, stamp: &'static str| {
+        move |path: PathBuf| {
+            let time = |path: &Path| fs::metadata(path).and_then(|it| it.modified()).ok();
+            Spare { cost, used_at: time(&path.join(stamp)).or_else(|| time(&path)), path }
+        }
+    };
+    let is_idle = |path: &PathBuf| !needs.requests.contains(&name_of(path));
+    let logs = ["boots", "checkouts"].into_iter().flat_map(|it| directories_in(&state.join(it)));
+    let kernels = kernels_in(state).into_iter().chain(directories_in(&state.join("images")));
+    let kernels = kernels.filter(|path| !needs.kernels.contains(&commit_of(path)));
+    let benches =
+        directories_in(&state.join("build")).into_iter().map(spare(Cost::Bench, "build.log"));
+    // A compiler may be writing to it.
+    let ccache = Some(state.join("ccache")).filter(|it| it.exists() && needs.is_idle);
+    let cheap = logs.filter(is_idle).chain(kernels).map(spare(Cost::LogOrKernel, "image"));
+    cheap.chain(benches).chain(ccache.map(spare(Cost::Ccache, ""))).collect()
+}
+
+fn kernels_in(state: &Path) -> Vec<PathBuf> {
+    directories_in(&state.join("kernels")).iter().flat_map(|it| directories_in(it)).collect()
+}
+
+fn directories_in(parent: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(parent).into_iter().flatten().flatten();
+    let is_staging = |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
+    let own =
+        entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()) && !is_staging(it));
+    own.map(|entry| entry.path()).collect()
+}
+
+fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// Without the number of its layout.
+fn commit_of(kernel: &Path) -> String {
+    name_of(kernel).split('-').next().unwrap_or_default().to_owned()
+}
+
+/// As `du` counts it. Links are not followed.
+fn size_of(path: &Path) -> u64 {
+    let Ok(metadata) = fs::symlink_metadata(path) else {
+        return 0;
+    };
+    let entries = metadata.is_dir().then(|| fs::read_dir(path)).into_iter().flatten().flatten();
+    512 * metadata.blocks() + entries.flatten().map(|entry| size_of(&entry.path())).sum::<u64>()
+}

@@ -1,0 +1,76 @@
+//! What the lab's findings say of the commits between two ends.
+
+use std::collections::BTreeMap;
+
+use super::Site;
+use crate::bisect::Graph;
+use crate::error::Result;
+use crate::plan::{Known, Request, Target};
+use crate::report::Finding;
+use crate::store::StoredFinding;
+
+impl Site {
+    /// For the machine and the build settings of `like`. `graph` starts at `base`.
+    ///
+    /// A bisection from the command line told nobody, so its finding does not count.
+    pub async fn known_in(&self, graph: &Graph, base: &str, like: &Request) -> Result<Vec<Known>> {
+        let is_like = |seen: &&Finding| {
+            seen.origin.is_some()
+                && seen.machine.name == like.machine.name
+                && seen.build == like.build
+                && !seen.is_layout_dependent()
+        };
+        let mut known = Vec::new();
+        let findings = self.store.followed_findings().await?;
+        for stored in findings.iter().filter(|stored| stored.life.state.is_believed()) {
+            let culprits = stored.sightings().filter(is_like).filter_map(Finding::culprit);
+            let results = culprits.flat_map(|culprit| culprit.results());
+            let effects: BTreeMap<Target, (f64, f64)> = results
+                .filter(|result| result.judgement.verdict.is_change())
+                .map(|result| (Target::of(result), result.judgement.step()))
+                .collect();
+            if effects.is_empty() {
+                continue;
+            }
+            for (commit, share) in self.patches_in(stored, graph, base).await? {
+                known.extend(effects.iter().map(|(target, (step, variance))| Known {
+                    commit: commit.clone(),
+                    target: target.clone(),
+                    step: share * step,
+                    variance: share.abs() * variance,
+                }));
+            }
+        }
+        Ok(known)
+    }
+
+    /// The finding's culprit and fixes that are new in the graph, each with its share.
+    pub async fn patches_in(
+        &self,
+        stored: &StoredFinding,
+        graph: &Graph,
+        base: &str,
+    ) -> Result<Vec<(String, f64)>> {
+        let is_inside =
+            |hash: &&String| graph.find(hash).is_some_and(|it| !graph.forks().contains(&it));
+        let (mut patches, mut has_culprit) = (Vec::new(), false);
+        let culprits = stored.life.culprits();
+        let mut in_order: Vec<_> = stored.life.patches.iter().collect();
+        in_order.sort_by_key(|patch| patch.is_fix);
+        for patch in in_order {
+            let Some(commit) = patch.commits.iter().find(is_inside) else { continue };
+            // One patch may come in through two trees, and a fix does nothing without its culprit.
+            let counts = match patch.is_fix {
+                false => !has_culprit && self.mirror.first_in(&culprits, base).await?.is_none(),
+                true => {
+                    (has_culprit || self.mirror.first_in(&culprits, base).await?.is_some())
+                        && self.mirror.first_in(&patch.commits, base).await?.is_none()
+                }
+            };
+            has_culprit |= counts && !patch.is_fix;
+            let share = patch.presumed_share();
+            patches.extend((counts && share != 0.0).then(|| (commit.clone(), share)));
+        }
+        Ok(patches)
+    }
+}

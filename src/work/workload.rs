@@ -1,0 +1,209 @@
+//! The lab at a glance: what waits for each machine, and how much is asked of it.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::Site;
+use crate::clock::{self, DAY, HOUR};
+use crate::error::Result;
+use crate::plan::Planner;
+use crate::process::Lock;
+use crate::screen::Health;
+use crate::store::{Poll, RequestRow, Usage};
+use crate::ticket::{self, Class, Duty, Ticket};
+
+#[derive(Serialize)]
+pub struct Workload {
+    /// By machine, in the order in which it is likely to be done.
+    pub queue: Vec<Entry>,
+    pub machines: Vec<MachineLoad>,
+    pub trees: Vec<TreeLoad>,
+}
+
+#[derive(Serialize)]
+pub struct Entry {
+    pub machine: String,
+    pub position: usize,
+    pub ticket: Option<i64>,
+    pub request: Option<i64>,
+    pub class: Class,
+    pub title: String,
+    /// `running`, `waiting`, `stalled`, `over-budget` or `quarantined`.
+    pub state: &'static str,
+    pub since: i64,
+    /// None if it is held up.
+    pub starts_in_seconds: Option<f64>,
+    pub ends_in_seconds: Option<f64>,
+    #[serde(skip)]
+    seconds: f64,
+}
+
+/// Over the last day.
+#[derive(Serialize)]
+pub struct MachineLoad {
+    pub name: String,
+    pub quarantined: bool,
+    pub used_hours: f64,
+    /// With what waits, and what was skipped for want of time.
+    pub wanted_hours: f64,
+    pub available_hours: f64,
+}
+
+#[derive(Serialize)]
+pub struct TreeLoad {
+    pub name: String,
+    pub used_hours: f64,
+    pub budget_hours: Option<f64>,
+    pub fetched_at: Option<i64>,
+    pub next_poll_at: Option<i64>,
+    pub error: Option<String>,
+}
+
+fn hours(seconds: f64) -> f64 {
+    seconds / HOUR as f64
+}
+
+fn seconds_of(usage: &[Usage], is_own: impl Fn(&Usage) -> bool) -> f64 {
+    usage.iter().filter(|it| is_own(it)).fold(0.0, |sum, own| sum + own.seconds)
+}
+
+impl Site {
+    /// The trees that have had their machine time for the last day.
+    pub async fn spent_trees(&self) -> Result<BTreeSet<String>> {
+        let trees = self.lab.settings.trees.iter();
+        let budgets: Vec<_> = trees.filter_map(|tree| Some((&tree.name, tree.budget?))).collect();
+        if budgets.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let usage = self.store.usage_since(clock::now() - DAY).await?;
+        let spent = budgets.into_iter().filter(|(name, budget)| {
+            seconds_of(&usage, |it| it.tree.as_ref() == Some(name)) >= budget.as_secs_f64()
+        });
+        Ok(spent.map(|tree| tree.0.clone()).collect())
+    }
+
+    pub async fn workload(&self) -> Result<Workload> {
+        let now = clock::now();
+        let usage = self.store.usage_since(now - DAY).await?;
+        let closed = self.store.tickets_closed_since(now - 7 * DAY).await?;
+        let mut entries = self.entries(&closed).await?;
+        let trees = &self.lab.settings.trees;
+        let names =
+            trees.iter().flat_map(|tree| &tree.machines).chain(usage.iter().map(|it| &it.machine));
+        let names: BTreeSet<String> =
+            names.chain(entries.iter().map(|it| &it.machine)).cloned().collect();
+
+        let mut workload = Workload { queue: Vec::new(), machines: Vec::new(), trees: Vec::new() };
+        let build = self.store.usual_build_seconds().await?;
+        for name in names {
+            let quarantined = self.store.mark::<Health>(&name).await?.quarantine.is_some();
+            let mut own: Vec<Entry> =
+                entries.extract_if(.., |entry| entry.machine == name).collect();
+            own.iter_mut()
+                .filter(|it| quarantined && it.state != "running")
+                .for_each(|it| it.state = "quarantined");
+            let is_held = |entry: &Entry| !matches!(entry.state, "running" | "waiting");
+            own.sort_by_key(|entry| (is_held(entry), entry.class, entry.state != "running"));
+            let used = seconds_of(&usage, |it| it.machine == name);
+            let waiting: f64 = own.iter().map(|entry| entry.seconds).sum();
+            let places = ticket::places(
+                own.iter().map(|it| it.seconds + if it.request.is_some() { 0.0 } else { build }),
+            );
+            for (mut entry, place) in own.into_iter().zip(places) {
+                entry.position = place.position;
+                let starts_in = if entry.state == "running" { 0.0 } else { place.starts_in };
+                if !is_held(&entry) {
+                    (entry.starts_in_seconds, entry.ends_in_seconds) =
+                        (Some(starts_in), Some(place.ends_in));
+                }
+                workload.queue.push(entry);
+            }
+            workload.machines.push(MachineLoad {
+                used_hours: hours(used),
+                wanted_hours: hours(
+                    used + waiting + ticket::skipped_seconds(&closed, &name, now - DAY),
+                ),
+                available_hours: if quarantined { 0.0 } else { 24.0 },
+                quarantined,
+                name,
+            });
+        }
+        for tree in trees {
+            let Poll { tried_at, fetched_at, error, .. } = self.store.mark(&tree.name).await?;
+            workload.trees.push(TreeLoad {
+                name: tree.name.clone(),
+                used_hours: hours(seconds_of(&usage, |it| it.tree.as_ref() == Some(&tree.name))),
+                budget_hours: tree.budget.map(|budget| hours(budget.as_secs_f64())),
+                next_poll_at: tried_at.and_then(|time| tree.schedule.next_after(time)),
+                fetched_at,
+                error,
+            });
+        }
+        Ok(workload)
+    }
+
+    async fn entries(&self, closed: &[Ticket]) -> Result<Vec<Entry>> {
+        let (mut requests, spent) =
+            (self.store.unfinished_requests().await?, self.spent_trees().await?);
+        let mut entries = Vec::new();
+        for ticket in self.store.open_tickets().await? {
+            let is_spent = ticket.duty != Duty::Health
+                && ticket.tree.as_ref().is_some_and(|it| spent.contains(it));
+            let entry = match requests.extract_if(.., |row| row.ticket == Some(ticket.id)).next() {
+                Some(row) => self.entry_of(row).await?,
+                None => Entry {
+                    state: if is_spent { "over-budget" } else { "waiting" },
+                    ..Entry::new(&ticket.machine, &ticket.title, ticket.expected_seconds(closed))
+                },
+            };
+            entries.push(Entry {
+                ticket: Some(ticket.id),
+                class: ticket.class,
+                since: ticket.since,
+                ..entry
+            });
+        }
+        for row in requests {
+            // One that its command has left is no load.
+            entries
+                .extend(Some(self.entry_of(row).await?).filter(|entry| entry.state == "running"));
+        }
+        Ok(entries)
+    }
+
+    async fn entry_of(&self, row: RequestRow) -> Result<Entry> {
+        let request = self.store.request(row.id).await?;
+        let facts = self.facts(row.id, &request).await?;
+        let is_planned =
+            Lock::try_exclusive(&self.lab.lock_path(&format!("request-{}", row.id)))?.is_none();
+        Ok(Entry {
+            request: Some(row.id),
+            state: if is_planned { "running" } else { "stalled" },
+            since: row.created_at,
+            ..Entry::new(
+                &row.machine,
+                &row.title,
+                Planner::new(&request).outlook(&facts).seconds_left,
+            )
+        })
+    }
+}
+
+impl Entry {
+    fn new(machine: &str, title: &str, seconds: f64) -> Self {
+        Self {
+            machine: machine.to_owned(),
+            position: 0,
+            ticket: None,
+            request: None,
+            class: Class::Submitted,
+            title: title.to_owned(),
+            state: "waiting",
+            since: 0,
+            starts_in_seconds: None,
+            ends_in_seconds: None,
+            seconds,
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The reference kernel, and quarantine.
+
+use serde_json::{Value, json};
+
+use crate::support::watching::{DAY, START, column};
+use crate::support::{Lab, assert_has, assert_near};
+
+fn machine(lab: &Lab) -> Value {
+    let machines = lab.json("machines")["machines"].take();
+    machines.as_array().unwrap().iter().find(|it| it["name"] == "scripted").unwrap().clone()
+}
+
+fn with_reference() -> Lab {
+    let lab = Lab::watching("");
+    lab.watch("", "mail: {owner: owner@example.org}\n");
+    assert_eq!(machine(&lab)["state"], "unchecked");
+    lab.repository.harmless("a", 1);
+    lab.serve();
+    assert_eq!([&machine(&lab)["state"], &machine(&lab)["reference"]], ["healthy", "v1.0"]);
+    lab
+}
+
+#[test]
+fn a_sick_machine_is_quarantined_blames_nobody_and_returns_when_it_is_well() {
+    let faults = [
+        ("slowness", "0.2", "has moved by -16."),
+        ("noise", "0.6", "micro."),
+        ("down", "", "nothing could be measured"),
+    ];
+    for (file, text, reason) in faults {
+        let lab = with_reference();
+        assert_near(&machine(&lab)["noise_pct"], 0.1, 0.15);
+        lab.write(file, text);
+        lab.set_time(START + DAY);
+        let slow = lab.repository.slow_down("slow", "pipe", 100);
+        let message = lab.error(3, "serve --once");
+        assert_has(&message, "scripted is quarantined");
+        assert_has(&message, reason);
+        assert_has(
+            &lab.error(3, "bisect v1.0 master --job three --machine scripted"),
+            "quarantined",
+        );
+        lab.error(3, "serve --once");
+        assert!(lab.findings().is_empty());
+        let mails = lab.json("outbox")["mails"].take();
+        assert_eq!(
+            (column(&mails, "state"), &mails[0]["to"]),
+            (vec!["queued"], &json!(["owner@example.org"]))
+        );
+        assert_eq!(lab.json("status")["machines"][0]["available_hours"], 0.0);
+
+        lab.remove(file);
+        lab.serve();
+        assert_eq!(
+            (&machine(&lab)["state"], &lab.finding()["commit"]),
+            (&json!("healthy"), &json!(slow))
+        );
+    }
+}
+
+#[test]
+fn a_base_that_has_moved_brings_the_check_forward_and_the_owner_may_accept_the_new_level() {
+    let lab = with_reference();
+    lab.write("slowness", "0.1");
+    lab.repository.harmless("b", 1);
+    assert_has(&lab.error(3, "serve --once"), "has moved by -9.");
+    assert_eq!(lab.json("machines release scripted")["machines"][0]["state"], "unchecked");
+    assert_eq!(lab.serve().0["requests"], json!([]));
+    lab.repository.harmless("c", 1);
+    lab.set_time(START + 2 * DAY);
+    assert_eq!(
+        (lab.serve().0["requests"].take(), machine(&lab)["state"].take()),
+        (json!([]), json!("healthy"))
+    );
+
+    lab.json("machines quarantine scripted --reason 'new fans'");
+    lab.repository.harmless("d", 1);
+    lab.set_time(START + 4 * DAY);
+    assert_eq!((lab.serve().2, machine(&lab)["reason"].take()), (0, json!("new fans")));
+}
