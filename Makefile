@@ -1,6 +1,6 @@
 SEED ?= 1
 
-.PHONY: demo test lint trials conformance bench
+.PHONY: demo test lint trials conformance bench bench-serving
 
 # LINUX=path uses that tree instead of the distribution's linux-source package.
 demo:
@@ -32,3 +32,6 @@ conformance:
 # The tables of docs/benchmark.md. DATA=directory adds what needs real graphs and real noise.
 bench:
 	cargo bench --locked --bench engine -- $(if $(DATA),--data "$(DATA)")
+
+bench-serving:
+	cargo bench --locked --bench serving

@@ -6,6 +6,7 @@ use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use lddtree::DependencyAnalyzer;
 use serde::{Deserialize, Serialize};
@@ -126,8 +127,18 @@ impl Programs {
     }
 
     pub fn agent(&self) -> Result<Program> {
+        // Every case of every boot asks for it, and it is slow to hash.
+        static KEPT: Mutex<Option<Program>> = Mutex::new(None);
+        let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(agent) =
+            kept.as_ref().filter(|it| it.directory.starts_with(&self.root) && it.directory.is_dir())
+        {
+            return Ok(agent.clone());
+        }
         let files = [(Path::new("bin").join(AGENT_NAME), AGENT.to_vec())].into();
-        self.keep(&Kit::of("micro", AGENT_NAME), Contents { files, loader: None })
+        Ok(kept
+            .insert(self.keep(&Kit::of("micro", AGENT_NAME), Contents { files, loader: None })?)
+            .clone())
     }
 
     /// The copy in use, if there is one of all that the kit lists.

@@ -1,5 +1,7 @@
 //! A copy of all that a lab could not make again, which is itself a lab.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -14,7 +16,11 @@ impl Site {
             return Err(Error::input(format!("{} exists already", target.display())));
         }
         let parent = target.parent().unwrap_or(&target);
-        let staging = tempfile::tempdir_in(parent).or_input_at("write to", parent)?;
+        // It may hold passwords.
+        let staging = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(parent)
+            .or_input_at("write to", parent)?;
         let (root, state) = (&self.lab.root, staging.path().join("state"));
         fs::create_dir(&state).or_lab_at("create", &state)?;
         // First, so that git and the programs have all that it names.

@@ -1,5 +1,7 @@
 //! From what a request has shown to findings and their mail. Safe to repeat.
 
+use std::collections::BTreeSet;
+
 use tracing::info;
 
 use super::Site;
@@ -70,13 +72,10 @@ impl Site {
         let mentions = self.mirror.fingerprint(head).await?.1;
         for stored in known.iter().filter(|stored| stored.finding.sort() == new.sort()) {
             let (old, culprits) = (&stored.finding, stored.life.culprits());
-            let place = |finding: &Finding| {
-                finding.origin.as_ref().map(|it| (it.tree.clone(), it.branch.clone()))
-            };
             let is_same = if culprits.contains(head) {
                 true
             } else if new.is_without_culprit() {
-                stored.life.state == State::Open && place(old) == place(new)
+                stored.life.state == State::Open && is_same_loss(old, new)
             } else {
                 // A patch that is applied again on top of itself has a life of its own.
                 old.commit().is_some() == new.commit().is_some()
@@ -89,6 +88,20 @@ impl Site {
         }
         Ok(None)
     }
+}
+
+/// With no commit to go by, it is one of about the same size that has a place in common.
+fn is_same_loss(old: &Finding, new: &Finding) -> bool {
+    let (Shown::Loss(one), Shown::Loss(other), Some(here), Some(there)) =
+        (&old.shown, &new.shown, &old.origin, &new.origin)
+    else {
+        return false;
+    };
+    let candidates = BTreeSet::from_iter(&one.suspect.candidates);
+    let is_near = (&here.tree, &here.branch) == (&there.tree, &there.branch)
+        || here.base_release == there.base_release
+        || other.suspect.candidates.iter().any(|it| candidates.contains(it));
+    is_near && (2.0 / 3.0..1.5).contains(&(one.left_pct / other.left_pct))
 }
 
 fn is_fix_of(stored: &StoredFinding, new: &Finding) -> bool {

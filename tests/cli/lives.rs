@@ -160,6 +160,7 @@ fn the_owner_has_the_last_word_and_every_change_is_in_the_history() {
         &lab.run("findings show 1").stdout,
         "accepted by the lab's owner: the price of a fix",
     );
+    assert_eq!(column(&json!(lab.findings()), "state"), ["fixed", "duplicate"]);
     dev.harmless("b", 1);
     assert_eq!(lab.serve().0["requests"], json!([]));
 }

@@ -1,5 +1,7 @@
 //! From the branches that have a culprit and its fixes to the finding's state.
 
+use std::collections::BTreeMap;
+
 use super::record;
 use crate::error::Result;
 use crate::git::{Head, Version};
@@ -62,6 +64,22 @@ pub async fn settle(site: &Site, stored: &mut StoredFinding) -> Result<()> {
         Some(head) => judge(site, stored, head, spread.left_in(head)).await,
         None => note_drop(site, stored).await,
     }
+}
+
+/// A fix that did not say so was first found as an improvement.
+pub async fn merge_gains_into_fixes(site: &Site, findings: &mut [StoredFinding]) -> Result<()> {
+    let losses = findings.iter().filter(|it| it.finding.kind() == Kind::Regression);
+    let fixes = losses.flat_map(|it| {
+        it.life.patches.iter().filter(|patch| patch.is_fix).map(|patch| (patch.id.clone(), it.id))
+    });
+    let fixes: BTreeMap<String, i64> = fixes.collect();
+    for stored in findings.iter_mut().filter(|it| it.finding.kind() == Kind::Improvement) {
+        if let Some(id) = fixes.get(&stored.finding.fingerprint.patch) {
+            move_to(site, stored, State::Duplicate, format!("it is a fix for finding {id}"))
+                .await?;
+        }
+    }
+    Ok(())
 }
 
 async fn move_to(

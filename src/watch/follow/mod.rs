@@ -58,8 +58,9 @@ pub async fn follow(site: &Site) -> Result<Vec<Error>> {
             scan::scan(site, std::slice::from_mut(stored), (tips.clone(), before)).await?;
         }
     }
+    fate::merge_gains_into_fixes(site, &mut findings).await?;
     let mut errors = Vec::new();
-    for stored in &mut findings {
+    for stored in findings.iter_mut().filter(|it| it.life.state.is_believed()) {
         let trouble = fate::settle(site, stored).await.err();
         errors.extend(
             trouble

@@ -68,7 +68,10 @@ impl Turn<'_> {
             match values
                 .and_then(|it| screen::fault_in(&health.usual, &it, tolerance).map_or(Ok(it), Err))
             {
-                Ok(values) => return Ok(self.pass(values).await?),
+                Ok(values) => {
+                    let was_sick = health.quarantine.is_some() || stage == Stage::CheckAgain;
+                    return Ok(self.pass(values, was_sick).await?);
+                }
                 Err(reason) => fault = reason,
             }
         }
@@ -91,9 +94,12 @@ impl Turn<'_> {
         Ok(Next::Close(Outcome::Done))
     }
 
-    async fn pass(&self, values: Vec<Values>) -> Result<Next> {
+    /// Samples from a sick machine would make every later head look ordinary.
+    async fn pass(&self, values: Vec<Values>, was_sick: bool) -> Result<Next> {
+        let first_boot = if was_sick { self.site.store.next_boot().await? } else { 0 };
         let pass = |health: &mut Health| {
             health.pass(values, clock::now());
+            health.first_boot = health.first_boot.max(first_boot);
             health.quarantine.take_if(|quarantine| !quarantine.by_owner)
         };
         if self.site.store.change_mark(&self.ticket.machine, pass).await?.is_some() {

@@ -66,6 +66,8 @@ struct Turn<'a> {
     ticket: &'a mut Ticket,
     /// The ticket's requests so far. None is unfinished.
     rows: Vec<RequestRow>,
+    /// Earlier boots were taken on the machine as it no longer is.
+    first_boot: i64,
 }
 
 pub fn is_watched(site: &Site, ticket: &Ticket) -> bool {
@@ -88,7 +90,8 @@ pub fn is_outdated(facts: &Facts) -> bool {
 
 pub async fn next(site: &Site, ticket: &mut Ticket, rows: Vec<RequestRow>) -> Result<Next> {
     let duty = ticket.duty.clone();
-    let mut turn = Turn { site, ticket, rows };
+    let first_boot = site.store.mark::<Health>(&ticket.machine).await?.first_boot;
+    let mut turn = Turn { site, ticket, rows, first_boot };
     if let Some(commit) = duty.commit() {
         site.mirror.pin(commit).await?;
     }
@@ -143,17 +146,12 @@ fn names_of(request: &Request) -> Vec<String> {
     request.cases.iter().map(|case| case.name.clone()).collect()
 }
 
-/// One of a ticket's requests. The same stage with other settings or kernels is another.
+/// One of a ticket's requests. The same stage with other settings or kernels is another, and so
+/// is one after a quarantine.
 struct Step<'a> {
     stage: Stage,
     template: &'a Request,
     about: &'a str,
-}
-
-impl Step<'_> {
-    fn key(&self) -> String {
-        digest::of_value(&(self.stage, self.template.key(), self.about))
-    }
 }
 
 impl<'a> Turn<'a> {
@@ -175,9 +173,13 @@ impl<'a> Turn<'a> {
         Ok(template)
     }
 
+    fn key_of(&self, step: &Step) -> String {
+        digest::of_value(&(step.stage, step.template.key(), step.about, self.first_boot))
+    }
+
     /// Newest first.
     fn rows_of(&self, step: &Step) -> Vec<&RequestRow> {
-        let key = step.key();
+        let key = self.key_of(step);
         self.rows.iter().rev().filter(|row| row.stage.as_ref() == Some(&key)).collect()
     }
 
@@ -216,7 +218,7 @@ impl<'a> Turn<'a> {
             Stage::Check | Stage::CheckAgain => format!("run {own}"),
         };
         let title = format!("{what} on {machine}");
-        Stop::With(Next::Ask { request: Box::new(request), class, stage: step.key(), title })
+        Stop::With(Next::Ask { request: Box::new(request), class, stage: self.key_of(step), title })
     }
 
     /// The class for work that only confirms, which is no more urgent than a backfill that led to it.
@@ -233,14 +235,13 @@ impl<'a> Turn<'a> {
         cases: &[String],
         commits: [&str; 2],
     ) -> Result<Vec<Record>> {
-        let first_boot = self.site.store.mark::<Health>(&self.ticket.machine).await?.first_boot;
         let (kernels, mut records) =
             (commits.map(|commit| Kernel::of(commit, 0)), Vec::<Record>::new());
         for case in cases.iter().filter_map(|name| template.case(name)) {
             let series = template.series_of(case, &template.machine);
             let start = records.len();
             for (kernel, metric) in
-                self.site.store.recent_samples(&series, kernels.each_ref(), first_boot).await?
+                self.site.store.recent_samples(&series, kernels.each_ref(), self.first_boot).await?
             {
                 let (Kernel::Commit(commit), true) = (kernel, template.judges(case, &metric.name))
                 else {

@@ -1,0 +1,162 @@
+//! The real program watching a repository of Linux's size. `docs/performance.md` has what this
+//! prints.
+
+mod history;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use chrono::DateTime;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+const SETTINGS: &str = r#"
+build: {command: 'echo $SLOWHOUND_COMMIT > "$SLOWHOUND_IMAGE"'}
+trees:
+- {name: linux, url: ../linux.git, upstream: true, branches: ['*'], deny_branches: ['unwatched-*'],
+   jobs: [one], machines: [constant]}
+"#;
+const MACHINE: &str = "kind: command\nrun: echo micro test=pipe ops=1 nanoseconds=1 end\n";
+
+const REPEATS: usize = 5;
+
+/// It holds one poll, as every quarter of an hour does.
+const IDLE: Duration = Duration::from_secs(120);
+const TICKS_PER_SECOND: f64 = 100.0;
+
+struct Lab {
+    root: PathBuf,
+    repository: PathBuf,
+}
+
+fn git(directory: &Path, arguments: &[&str]) -> String {
+    let mut git = Command::new("git");
+    git.current_dir(directory).args(["-c", "user.name=A", "-c", "user.email=a@example.org"]);
+    let output = git.args(arguments).stderr(Stdio::inherit()).output().unwrap();
+    assert!(output.status.success());
+    String::from_utf8(output.stdout).unwrap().trim().to_owned()
+}
+
+impl Lab {
+    fn serve(&self) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_slowhound"));
+        command.args(["serve", "--json", "--log-format=json", "--lab"]).arg(&self.root);
+        command
+    }
+
+    /// Its answer, its log, and its time.
+    fn serve_once(&self) -> (Value, Vec<Value>, f64) {
+        let started = Instant::now();
+        let output = self.serve().arg("--once").output().unwrap();
+        let (seconds, log) =
+            (started.elapsed().as_secs_f64(), String::from_utf8(output.stderr).unwrap());
+        assert!(output.status.success(), "{log}");
+        let log = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        (serde_json::from_slice(&output.stdout).unwrap(), log, seconds)
+    }
+
+    fn push(&self, branch: &str, onto: &str) {
+        let message = rand::random::<u64>().to_string();
+        let commit = git(
+            &self.repository,
+            &["commit-tree", "-p", onto, "-m", &message, &format!("{onto}^{{tree}}")],
+        );
+        git(&self.repository, &["branch", "--force", branch, &commit]);
+    }
+
+    fn empty_poll(&self) -> f64 {
+        let (answer, _, seconds) = self.serve_once();
+        assert_eq!(answer["tickets"].as_array().unwrap().len(), 0);
+        seconds
+    }
+
+    /// From the ticket to its first request, between which the base and the range are found.
+    fn base_and_range(&self, branch: &str, onto: &str, base: &str) -> f64 {
+        self.push(branch, onto);
+        let (answer, log, _) = self.serve_once();
+        assert_eq!(answer["tickets"][0]["base"], base);
+        let time_of = |part: &str| {
+            let line =
+                log.iter().find(|line| line["message"].as_str().unwrap().contains(part)).unwrap();
+            DateTime::parse_from_rfc3339(line["timestamp"].as_str().unwrap()).unwrap()
+        };
+        (time_of(": screen ") - time_of(" waits for ")).as_seconds_f64()
+    }
+
+    /// The share of a core, with its children's, and the resident megabytes; after a large push.
+    fn idle(&self) -> (f64, f64) {
+        self.push("next", "unwatched-next");
+        let log = self.root.join("log");
+        let mut daemon = self
+            .serve()
+            .stderr(fs::File::create(&log).unwrap())
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap();
+        while !fs::read_to_string(&log).unwrap().contains(": done") {
+            sleep(Duration::from_secs(1));
+        }
+        sleep(Duration::from_secs(30));
+        let read =
+            |name: &str| fs::read_to_string(format!("/proc/{}/{name}", daemon.id())).unwrap();
+        let ticks = || -> f64 {
+            read("stat").split(' ').skip(13).take(4).map(|it| it.parse::<f64>().unwrap()).sum()
+        };
+        let before = ticks();
+        kill_process(Pid::from_child(&daemon), Signal::HUP).unwrap();
+        sleep(IDLE);
+        let share = (ticks() - before) / TICKS_PER_SECOND / IDLE.as_secs_f64();
+        let status = read("status");
+        let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+        kill_process(Pid::from_child(&daemon), Signal::TERM).unwrap();
+        assert!(daemon.wait().unwrap().success());
+        (share, resident.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0)
+    }
+}
+
+fn row(what: &str, measure: impl Fn() -> f64) {
+    let mut seconds: Vec<f64> = (0..REPEATS).map(|_| measure()).collect();
+    seconds.sort_by(f64::total_cmp);
+    println!("| {what} | {:.2} s | {:.2} s |", seconds[REPEATS / 2], seconds[REPEATS - 1]);
+}
+
+fn main() -> std::io::Result<()> {
+    let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    let lab =
+        Lab { root: scratch.path().join("lab"), repository: scratch.path().join("linux.git") };
+    history::generate(&lab.repository)?;
+    let files = [
+        ("slowhound.yaml", SETTINGS),
+        ("machines/constant.yaml", MACHINE),
+        ("jobs/one.yaml", "micro: {test: pipe}\n"),
+    ];
+    for (name, text) in files {
+        fs::create_dir_all(lab.root.join(name).parent().unwrap())?;
+        fs::write(lab.root.join(name), text)?;
+    }
+    let count =
+        |arguments: &[&str]| git(&lab.repository, &[&["rev-list", "--count"], arguments].concat());
+    let tags = git(&lab.repository, &["tag"]).lines().count();
+    println!(
+        "{} commits, {tags} tags, {} watched branches.",
+        count(&["--all"]),
+        history::TOPICS + 2
+    );
+    println!("The first fetch, and screening them all: {:.0} s.\n", lab.serve_once().2);
+
+    println!("| | Median | Slowest of {REPEATS} |\n|---|---|---|");
+    row("A poll with nothing new", || lab.empty_poll());
+    let size = count(&["v6.59..unwatched-next"]);
+    row(&format!("Base and range, {size} commits"), || {
+        lab.base_and_range("next", "unwatched-next", "v6.59")
+    });
+    row("Base and range, an old stable branch", || {
+        lab.base_and_range("stable", "v6.1.50^{}", "v6.1.50")
+    });
+    let (share, megabytes) = lab.idle();
+    println!("\nIdle: {:.2}% of a core, and {megabytes:.0} MB.", 100.0 * share);
+    Ok(())
+}
