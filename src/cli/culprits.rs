@@ -24,7 +24,7 @@ pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String,
         None => comparison_text(&request, answer),
     };
     let mut text = machine_lines(&request) + &ends + "\n";
-    for known in &request.known {
+    for known in request.known.iter().filter(|it| request.case(&it.target.case).is_some()) {
         let (commit, change) = (short_hash(&known.commit), format::change(percent_of(known.step)));
         text += &format!("Known: {commit} changes {} by {change}.\n", known.target.metric);
     }
@@ -88,6 +88,9 @@ pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String,
         }
         (Outcome::Inconclusive, None) if answer.comparison.results.is_empty() => {
             text += "Inconclusive: the ends could not be compared.\n"
+        }
+        (Outcome::Inconclusive, None) if !request.known.is_empty() => {
+            text += "No change was shown beyond what is known.\n"
         }
         (Outcome::Inconclusive, None) => {
             text += "Inconclusive: no change between the ends was shown.\n"

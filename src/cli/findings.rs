@@ -92,7 +92,9 @@ async fn name_fix(session: &Session, stored: StoredFinding, revision: &str) -> R
             Error::input(format!("finding {id} has no case in which a fix could be measured"));
         return Err(error.hint("a breakage is fixed when its branch works again"));
     }
-    let commit = measuring::resolve(site.mirror.path(), revision, "not a commit").await?;
+    let commit = measuring::resolve(site.mirror.path(), revision, "not a commit").await;
+    let commit =
+        commit.map_err(|error| error.hint("give its hash, once `serve` has fetched it"))?;
     let holders = site.mirror.heads_with(&stored.life.culprits()).await?;
     if stored.life.culprits().contains(&commit) {
         return Err(Error::input(format!("{} is the culprit itself", short_hash(&commit))));

@@ -91,7 +91,15 @@ fn queue(workload: &Workload) -> String {
     let mut table = Table::new(&headings);
     let (shown, others): (Vec<&Entry>, Vec<_>) =
         workload.queue.iter().partition(|it| it.position <= MOST_QUEUED);
+    let mut errors = String::new();
     for it in shown {
+        if let (Some(ticket), Some(error), Some(time)) = (it.ticket, &it.error, it.retry_at) {
+            errors += &format!(
+                "\nTicket {ticket} is due for another try at {}. It failed with:\n{}\n",
+                format::time(time),
+                text::indent(error).trim_end()
+            );
+        }
         let [ticket, request] = [it.ticket, it.request].map(|id| or_dash(id, |id| id.to_string()));
         let (place, done_in) =
             (it.position.to_string(), or_dash(it.ends_in_seconds, format::seconds));
@@ -108,7 +116,7 @@ fn queue(workload: &Workload) -> String {
     }
     let more =
         (!others.is_empty()).then(|| format!("and {} more; --json lists them all\n", others.len()));
-    table.or("Nothing is in the queue.") + &more.unwrap_or_default()
+    table.or("Nothing is in the queue.") + &more.unwrap_or_default() + &errors
 }
 
 async fn log(store: &Store, id: i64) -> Result<Output> {

@@ -6,32 +6,37 @@ use std::time::Duration;
 
 use git2::Repository;
 
-use super::{Mirror, Named, command, run_within};
-use crate::digest;
+use super::{DEADLINE, Mirror, Named, command, run_within};
 use crate::error::Result;
 
 const LISTING_DEADLINE: Duration = Duration::from_secs(300);
 
+/// After the first. A fetch that hangs holds up those of all other trees.
+const UPDATE_DEADLINE: Duration = Duration::from_secs(30 * 60);
+
 /// For one command line.
 const MOST_REFSPECS: usize = 2000;
 
+/// Hashes, by names such as `heads/master` and `tags/v6.12`.
+type Listing = BTreeMap<String, String>;
+
+fn doing(tree: &str) -> String {
+    format!("cannot fetch the tree {tree}")
+}
+
 impl Mirror {
-    /// `is_wanted` is given names such as `heads/master` and `tags/v6.12`. Returns a digest of them.
-    pub async fn fetch_tree(
-        &self,
-        tree: &str,
-        url: &str,
-        is_wanted: impl Fn(&str) -> bool,
-    ) -> Result<String> {
-        let doing = format!("cannot fetch the tree {tree}");
+    /// The remote's branches and tags. This only waits for the remote, and costs the host nothing.
+    pub async fn list_tree(&self, tree: &str, url: &str) -> Result<Listing> {
         let mut git = command(&self.path);
         git.args(["ls-remote", "--heads", "--tags", "--refs", "--", url]);
-        let listing = run_within(&mut git, &doing, LISTING_DEADLINE).await?;
-        let theirs = listing.lines().filter_map(|line| line.split_once("\trefs/"));
+        let listing = run_within(&mut git, &doing(tree), LISTING_DEADLINE).await?;
+        let refs = listing.lines().filter_map(|line| line.split_once("\trefs/"));
         // A name that is not UTF-8 could not be asked for.
-        let theirs = theirs.filter(|(_, name)| is_wanted(name) && !name.contains('\u{fffd}'));
-        let theirs: BTreeMap<&str, &str> = theirs.map(|(hash, name)| (name, hash)).collect();
+        let refs = refs.filter(|(_, name)| !name.contains('\u{fffd}'));
+        Ok(refs.map(|(hash, name)| (name.to_owned(), hash.to_owned())).collect())
+    }
 
+    pub async fn fetch_tree(&self, tree: &str, url: &str, theirs: &Listing) -> Result<()> {
         let prefix = format!("refs/trees/{tree}/");
         let ours = self.refs_under(prefix.clone(), false).await?;
         // First, since a branch `a` that is gone would stand in the way of a new `a/b`.
@@ -39,13 +44,20 @@ impl Mirror {
         self.delete_refs(gone.map(|own| format!("{prefix}{}", own.name)).collect()).await?;
         let ours: BTreeMap<&str, &str> =
             ours.iter().map(|own| (&*own.name, &*own.commit)).collect();
-        let moved = theirs.iter().filter(|(name, hash)| ours.get(*name) != Some(hash));
+        let moved =
+            theirs.iter().filter(|(name, hash)| ours.get(name.as_str()) != Some(&hash.as_str()));
         let refspecs: Vec<String> =
             moved.map(|(name, _)| format!("+refs/{name}:{prefix}{name}")).collect();
         for refspecs in refspecs.chunks(MOST_REFSPECS) {
-            self.fetch(Path::new(url), refspecs, &doing).await?;
+            self.fetch(
+                Path::new(url),
+                refspecs,
+                &doing(tree),
+                if ours.is_empty() { DEADLINE } else { UPDATE_DEADLINE },
+            )
+            .await?;
         }
-        Ok(digest::of_value(&theirs))
+        Ok(())
     }
 
     pub async fn branches_of(&self, tree: &str) -> Result<Vec<Named>> {

@@ -48,8 +48,12 @@ impl Mirror {
                     (forward.patchid(None)?.to_string(), backward.patchid(None)?.to_string())
                 }
             };
+            let written_at = commit.author().when().seconds().min(commit.time().seconds());
             let (author, subject) = (line_of(commit.author().email_bytes()), subject_of(&commit));
-            Ok((Fingerprint { author, subject, patch, revert, paths }, mentions_of(&commit)))
+            Ok((
+                Fingerprint { author, subject, patch, revert, paths, written_at },
+                mentions_of(&commit),
+            ))
         })
         .await
     }
@@ -59,6 +63,7 @@ impl Mirror {
     pub async fn glance(
         &self,
         (tips, seen): (Vec<String>, Vec<String>),
+        committed_since: i64,
         paths: BTreeSet<String>,
         is_wanted: impl Fn(&Glance) -> bool + Send + 'static,
     ) -> Result<Vec<Glance>> {
@@ -70,6 +75,9 @@ impl Mirror {
             seen.iter().try_for_each(|tip| walk.hide(tip.parse()?))?;
             for id in walk {
                 let commit = repository.find_commit(id?)?;
+                if commit.time().seconds() < committed_since {
+                    continue;
+                }
                 let mut changes = Vec::new();
                 if let (1, Some(parent)) = (commit.parent_count(), commit.parents().next()) {
                     let trees = [parent.tree()?, commit.tree()?];

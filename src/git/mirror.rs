@@ -1,12 +1,13 @@
 //! The lab's own repository. Every tree, and every commit of a user's, shares its objects.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use git2::{ErrorCode, Oid, Repository, Sort};
 use tracing::info;
 
 use super::upkeep::pin_of;
-use super::{UserRepository, command, run};
+use super::{DEADLINE, UserRepository, command, run, run_within};
 use crate::bisect::Graph;
 use crate::error::{Context, Error, Result};
 use crate::process::Lock;
@@ -56,7 +57,13 @@ impl Mirror {
         reading.await.or_lab_at("read", &self.path)?.or_lab_at("read", &self.path)
     }
 
-    pub(super) async fn fetch(&self, url: &Path, refspecs: &[String], doing: &str) -> Result<()> {
+    pub(super) async fn fetch(
+        &self,
+        url: &Path,
+        refspecs: &[String],
+        doing: &str,
+        deadline: Duration,
+    ) -> Result<()> {
         let _lock = self.lock_for_refs().await?;
         let mut git = command(&self.path);
         git.args(["-c", "protocol.version=2", "fetch", "--quiet", "--no-tags"]);
@@ -64,7 +71,7 @@ impl Mirror {
         let depth =
             if self.path.join("shallow").exists() { "--unshallow" } else { "--update-shallow" };
         git.args([depth, "--no-recurse-submodules", "--"]).arg(url).args(refspecs);
-        run(&mut git, doing).await.map(drop)
+        run_within(&mut git, doing, deadline).await.map(drop)
     }
 
     /// Copies commits with their history, so that the user may rewrite or delete theirs.
@@ -76,7 +83,13 @@ impl Mirror {
         if self.read(Repository::is_empty).await? {
             info!("copying the history from {from} into the lab; for Linux, this takes minutes");
         }
-        self.fetch(source.git_dir(), &refspecs, &format!("cannot copy commits from {from}")).await
+        self.fetch(
+            source.git_dir(),
+            &refspecs,
+            &format!("cannot copy commits from {from}"),
+            DEADLINE,
+        )
+        .await
     }
 
     /// A commit is not its own ancestor.

@@ -54,9 +54,6 @@ pub fn command(directory: &Path) -> Command {
         "gc.autoDetach=false",
         "maintenance.autoDetach=false",
         "safe.bareRepository=all",
-        // A remote that stalls must not hold up the other trees for hours.
-        "http.lowSpeedLimit=1",
-        "http.lowSpeedTime=900",
     ] {
         git.args(["-c", setting]);
     }

@@ -35,6 +35,12 @@ impl Version {
         self.numbers[2..] != [0, 0]
     }
 
+    /// Whether it is a later one in mainline, or in the same stable series.
+    pub fn follows(self, other: Self) -> bool {
+        let series = |it: Self| it.is_point_release().then_some((it.numbers[0], it.numbers[1]));
+        self > other && series(self) == series(other)
+    }
+
     pub fn is_candidate(self) -> bool {
         self.candidate != u32::MAX
     }

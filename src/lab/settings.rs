@@ -58,6 +58,16 @@ impl Settings {
             }
             trees.push(tree);
         }
+        for (tree, node) in trees.iter().zip(fields.get("trees").map_or(&[][..], Node::items)) {
+            let other = tree.base.as_ref().and_then(|base| base.split_once(':'));
+            if let Some((name, branch)) = other
+                && !trees.iter().any(|it| it.name == name && it.watches(branch))
+            {
+                return Err(
+                    node.error(format!("its base, `{name}:{branch}`, is not a watched branch"))
+                );
+            }
+        }
         let database = fields.optional("database", |node| read_database(node, lab))?;
         let min_effect = fields.optional("min_effect", |node| node.parse(units::percent))?;
         let max_boots = fields.optional("max_boots", |node| node.parse(Limits::parse_max_boots))?;

@@ -74,8 +74,8 @@ impl Tree {
             })?,
             url: read_url(fields.required("url")?, lab)?,
             upstream: flag("upstream")?.unwrap_or(false),
-            branches: or_only(fields.list("branches", Node::string)?, "master"),
-            deny_branches: fields.list("deny_branches", Node::string)?.unwrap_or_default(),
+            branches: or_only(fields.list("branches", read_pattern)?, "master"),
+            deny_branches: fields.list("deny_branches", read_pattern)?.unwrap_or_default(),
             max_age: fields.optional("max_age", |node| node.parse(units::long_duration))?,
             base: fields.optional("base", read_base)?,
             releases: flag("releases")?.unwrap_or(true),
@@ -95,6 +95,16 @@ impl Tree {
     pub fn watches(&self, branch: &str) -> bool {
         let any = |patterns: &[String]| patterns.iter().any(|it| matches_pattern(it, branch));
         any(&self.branches) && !any(&self.deny_branches)
+    }
+}
+
+/// No branch has these in its name, so they can only be meant as wildcards.
+fn read_pattern(node: &Node) -> Result<String> {
+    match node.string()? {
+        pattern if pattern.contains(['?', '[', '^', '\\']) => {
+            Err(node.error("the only wildcard is `*`"))
+        }
+        pattern => Ok(pattern),
     }
 }
 

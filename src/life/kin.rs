@@ -15,6 +15,7 @@ pub struct Fingerprint {
     pub revert: String,
     /// The first few that it changes.
     pub paths: Vec<String>,
+    pub written_at: i64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -18,6 +18,8 @@ const SHORTEST_HASH: usize = 7;
 impl Mentions {
     pub fn of(message: &str) -> Self {
         let mut mentions = Self::default();
+        // Stable breaks `This reverts commit A which is commit B upstream.` before the second hash.
+        let message = message.replace("which is\ncommit", "which is commit");
         for line in message.lines().skip(1).map(str::trim) {
             if let Some(rest) = after(line, "fixes:") {
                 let rest = after(rest, "commit").unwrap_or(rest);
@@ -25,7 +27,9 @@ impl Mentions {
             } else if let Some(rest) = after(line, "closes:") {
                 mentions.closes.extend(rest.split_whitespace().next().map(decoded));
             } else if let Some(rest) = after(line, "this reverts commit") {
-                mentions.reverts.extend(hash_in(rest).map(|found| found.0));
+                let hashes =
+                    rest.split("which is commit").filter_map(|part| hash_in(part.trim_start()));
+                mentions.reverts.extend(hashes.map(|found| found.0));
             } else if mentions.upstream.is_none() {
                 mentions.upstream = upstream_in(line);
             }

@@ -43,6 +43,8 @@ pub struct Life {
 pub struct Patch {
     pub id: String,
     pub is_fix: bool,
+    /// It counts among the fixes, though it brings the loss back.
+    pub undoes_fix: bool,
     /// Oldest first.
     pub commits: Vec<String>,
     /// Those in a stable branch.
@@ -50,6 +52,9 @@ pub struct Patch {
     /// Its effect, where that of the culprit is 1 and that of a whole fix -1. None until measured.
     pub share: Option<f64>,
 }
+
+/// A new version of a culprit is news if it has this many times the effect.
+pub const MUCH_WORSE: f64 = 1.5;
 
 /// In a fixed finding, what is left of the loss is at most this share, and lost in the noise.
 const MOST_LEFT: f64 = 0.25;
@@ -86,14 +91,18 @@ impl Life {
 
     pub fn take(&mut self, event: &Event) {
         match event {
-            Event::Found { commit, patch, .. } => self.add(patch, false, commit).share = Some(1.0),
+            Event::Found { commit, patch, .. } => {
+                self.add(patch, false, commit).share.get_or_insert(1.0);
+            }
             Event::Recognised { commit, patch, by } => {
                 let patch = self.add(patch, false, commit);
                 patch.backports.extend((*by == Likeness::Backport).then(|| commit.clone()));
             }
             Event::FixSeen { commit, patch, by, .. } => {
                 // The owner may ask for it to be measured again.
-                self.add(patch, true, commit).share.take_if(|_| *by == FixClaim::Owner);
+                let patch = self.add(patch, true, commit);
+                patch.share.take_if(|_| *by == FixClaim::Owner);
+                patch.undoes_fix |= *by == FixClaim::RevertOfFix;
             }
             Event::Recovered { percent } => self.recovered_pct = *percent,
             Event::Mended { commit } => self.mended_by = Some(commit.clone()),
@@ -113,7 +122,14 @@ impl Life {
     fn add(&mut self, id: &str, is_fix: bool, commit: &str) -> &mut Patch {
         let place = self.patches.iter().position(|known| known.id == id).unwrap_or_else(|| {
             let (commits, backports) = (Vec::new(), Vec::new());
-            self.patches.push(Patch { id: id.to_owned(), is_fix, commits, backports, share: None });
+            self.patches.push(Patch {
+                id: id.to_owned(),
+                is_fix,
+                undoes_fix: false,
+                commits,
+                backports,
+                share: None,
+            });
             self.patches.len() - 1
         });
         let patch = &mut self.patches[place];
@@ -140,9 +156,14 @@ impl Life {
 }
 
 impl Patch {
-    /// Until it is measured, a new version of the culprit is as slow, and a fix does nothing.
+    /// Until it is measured, a new version of the culprit is as slow, and a fix does nothing. A fix
+    /// that costs something is a culprit of its own, and has to be found as one.
     pub fn presumed_share(&self) -> f64 {
-        self.share.unwrap_or(if self.is_fix { 0.0 } else { 1.0 })
+        match self.share {
+            None => f64::from(!self.is_fix),
+            Some(share) if self.is_fix && !self.undoes_fix => share.min(0.0),
+            Some(share) => share,
+        }
     }
 }
 

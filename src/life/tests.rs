@@ -23,6 +23,9 @@ fn trailers_are_read_as_people_write_them() {
         upstream: Some("abcdef0123456789".into()),
     };
     assert_eq!(mentions, expected);
+    let stable =
+        Mentions::of("s\n\nThis reverts commit 1111111 which is\ncommit 2222222 upstream.");
+    assert_eq!((stable.reverts, stable.upstream), (vec!["1111111".into(), "2222222".into()], None));
     assert_eq!(Mentions::of("s\n\ncommit 1234567 upstream.").upstream.unwrap(), "1234567");
 }
 

@@ -50,8 +50,8 @@ pub fn next(dispatch: Dispatch, graph: &Graph, scope: Scope) -> Decision {
         return undo;
     }
     let closed = closed_inquiries(facts);
-    let has_room = closed.iter().filter(|(_, end)| !is_dismissal(end)).count() < MOST_INQUIRIES;
-    let Some(ends) = facts.ends_compared().filter(|_| has_room) else {
+
+    let Some(ends) = facts.ends_compared().filter(|_| has_room(facts)) else {
         return Decision::Finish;
     };
     if let (Some(_), [first, second, ..]) = (request.alert(), &ends.results[..]) {
@@ -82,6 +82,10 @@ pub fn next(dispatch: Dispatch, graph: &Graph, scope: Scope) -> Decision {
     let first =
         inquiries.max_by(|a, b| a.0.cmp(&b.0).then(a.1.step.abs().total_cmp(&b.1.step.abs())));
     first.map_or(Decision::Finish, |(_, inquiry)| Decision::Search { inquiry })
+}
+
+pub(super) fn has_room(facts: &Facts) -> bool {
+    closed_inquiries(facts).iter().filter(|(_, end)| !is_dismissal(end)).count() < MOST_INQUIRIES
 }
 
 /// After a suspect was cleared.

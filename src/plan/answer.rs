@@ -34,6 +34,8 @@ pub struct Answer {
     pub boots: usize,
     /// The ends differed, but not as the request's alert said.
     pub has_dropped_alert: bool,
+    /// It had as many searches as a request may, so changes may be left that none has looked at.
+    pub is_cut_short: bool,
     /// By search, whether it found that there is no culprit.
     dismissals: Vec<bool>,
 }
@@ -56,6 +58,7 @@ impl Answer {
             builds: facts.tasks.iter().flat_map(|task| &task.end).filter(is_build).count(),
             boots: facts.boots().count() + facts.profiles().map(kernels_in).sum::<usize>(),
             has_dropped_alert: facts.has_dropped_alert(),
+            is_cut_short: !super::agenda::has_room(facts),
             dismissals: Vec::new(),
         };
         let mut suspected: &[String] = &[];

@@ -56,17 +56,29 @@ pub fn next(
 }
 
 impl Failure {
-    /// Line numbers and addresses differ from one commit to the next.
+    /// Whether they have a complaint in common. Which file a parallel make reaches first, line
+    /// numbers and addresses all differ from one try to the next.
     pub fn is_like(&self, other: &Self) -> bool {
-        let words = |failure: &Self| -> Vec<String> {
-            let words = failure.summary.split(|c: char| !c.is_alphanumeric() && c != '_');
-            let is_number = |word: &str| {
-                word.contains(|c: char| c.is_ascii_digit())
-                    && word.chars().all(|c| c.is_ascii_hexdigit() || c == 'x')
-            };
-            words.filter(|it| !it.is_empty() && !is_number(it)).map(str::to_owned).collect()
+        self.kind == other.kind
+            && self.complaints().any(|own| other.complaints().any(|it| it == own))
+    }
+
+    fn complaints(&self) -> impl Iterator<Item = Vec<&str>> {
+        let errors = self
+            .excerpt
+            .lines()
+            .filter(|it| self.kind == FailureKind::Build && it.contains("error:"));
+        let is_number = |word: &str| {
+            word.contains(|c: char| c.is_ascii_digit())
+                && word.chars().all(|c| c.is_ascii_hexdigit() || c == 'x')
         };
-        self.kind == other.kind && words(self) == words(other)
+        errors.filter(|line| !line.contains("ld returned")).chain([&*self.summary]).map(
+            move |line| {
+                let complaint = line.split_once("error:").map_or(line, |parts| parts.1);
+                let words = complaint.split(|c: char| !c.is_alphanumeric() && c != '_');
+                words.filter(|word| !word.is_empty() && !is_number(word)).collect()
+            },
+        )
     }
 }
 
@@ -75,7 +87,10 @@ impl Search<'_> {
         let Fate::Breaks(failure) = self.test(&ends.head, rng)? else {
             return Ok(Decision::Finish);
         };
-        if self.test(&ends.base, rng)? != Fate::Works {
+        // A kernel in the cache does not show that the lab can still build.
+        let no_longer_builds = failure.kind == FailureKind::Build
+            && self.dispatch.obtain(&ends.base, Purpose::Fresh)?.is_some();
+        if no_longer_builds || self.test(&ends.base, rng)? != Fate::Works {
             let verb =
                 if failure.kind == FailureKind::Build { "builds" } else { "survives a boot" };
             return Ok(self.dispatch.facts.halt(both_fail(verb, &failure)));
@@ -169,7 +184,12 @@ impl Search<'_> {
         match own.iter().map(|boot| boot.failure.as_ref()).collect::<Option<Vec<_>>>() {
             None => Ok(Fate::Works),
             Some(crashes) if crashes.len() >= CRASHES => {
-                Ok(Fate::Breaks(crashes[0].of(kernel, FailureKind::Boot)))
+                // Another crash may be another commit's, and long mended.
+                let is_head = self.dispatch.request.ends().is_some_and(|ends| ends.head == *kernel);
+                let mut failures = crashes.iter().map(|crash| crash.of(kernel, FailureKind::Boot));
+                Ok(failures
+                    .find(|it| is_head || it.is_like(self.wanted))
+                    .map_or(Fate::Untestable, Fate::Breaks))
             }
             Some(_) => self.boot(SEARCHING, vec![kernel.clone()], rng),
         }
@@ -196,7 +216,8 @@ impl Search<'_> {
 
     /// The head must fail before the base is built anew, and again after that.
     fn parts_in_builds(&self, base: &Kernel, head: &Kernel) -> Planned<bool> {
-        let tasks = self.dispatch.facts.tasks.iter().filter(|task| task.lab_fault().is_none());
+        let tasks =
+            self.dispatch.facts.recent_tasks().iter().filter(|task| task.lab_fault().is_none());
         let is_fresh = |task: &Task, kernel: &Kernel| {
             task.builds(kernel) && matches!(task.work, Work::Build { purpose: Purpose::Fresh, .. })
         };

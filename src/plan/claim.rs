@@ -80,10 +80,10 @@ pub struct Loss {
     pub reason: String,
 }
 
-/// The largest, if there are several.
-pub fn loss_without_culprit(request: &Request, facts: &Facts) -> Option<Loss> {
+/// The largest of each case.
+pub fn losses_without_culprit(request: &Request, facts: &Facts) -> Vec<Loss> {
     let Question::Bisect { ends, graph, alert: None, .. } = &request.question else {
-        return None;
+        return Vec::new();
     };
     let loss_in = |result: &MetricResult| {
         let is_loss = |left: &f64| {
@@ -111,10 +111,15 @@ pub fn loss_without_culprit(request: &Request, facts: &Facts) -> Option<Loss> {
         };
         Some(Loss { suspect, result: result.clone(), left_pct, reason: obstacle.reason().into() })
     };
-    let results = facts.ends_compared()?.results.iter();
+    let results = facts.ends_compared().into_iter().flat_map(|ends| &ends.results);
     let losses =
         results.filter(|it| it.judgement.verdict == Verdict::Regression).filter_map(loss_in);
-    losses.max_by(|a, b| a.left_pct.abs().total_cmp(&b.left_pct.abs()))
+    let mut losses: Vec<Loss> = losses.collect();
+    losses.sort_by(|a, b| {
+        a.result.case.cmp(&b.result.case).then(b.left_pct.abs().total_cmp(&a.left_pct.abs()))
+    });
+    losses.dedup_by(|a, b| a.result.case == b.result.case);
+    losses
 }
 
 /// With its standard error.

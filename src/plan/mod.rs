@@ -44,7 +44,7 @@ pub use answer::{Answer, Outcome};
 use belief::Memory;
 pub use breakage::{Breakage, CONFIRMING_PAIRS};
 pub use check::{Branch, Check, CheckKind, CheckResult, CodeChange, Inspection, Reversal};
-pub use claim::{Loss, loss_without_culprit};
+pub use claim::{Loss, losses_without_culprit};
 pub use decision::{
     Comparison, Conclusion, Culprit, Decision, Failure, Gap, Inquiry, Level, MetricResult,
     Obstacle, Ruling, Suspect, Target, Trial,

@@ -393,7 +393,7 @@ fn when_both_ends_crash_it_is_the_labs_fault() {
 /// If this changes, an upgrade measures every head again and resumes nothing.
 #[test]
 fn a_requests_key_stays_what_it_was() {
-    assert_eq!(bisection(MERGED, &["a"]).key(), "518d128f1c675b81e18db8dcc61e85b1");
+    assert_eq!(bisection(MERGED, &["a"]).key(), "7c45d0f6e52a8718d780f6d8460e03f5");
 }
 
 #[test]
@@ -606,7 +606,7 @@ fn a_known_change_is_allowed_for_and_hides_no_other() {
         assert!(alone.tasks.iter().all(|task| task.kernels().len() != 1), "it searched");
         let facts = lab(vec![("12", "", old), (new, "", 0.95)]).facts_of(&request);
         assert_eq!(blamed(&answer_of(&facts)), [new]);
-        assert_eq!(loss_without_culprit(&request, &facts), None);
+        assert_eq!(losses_without_culprit(&request, &facts), []);
     }
 }
 
@@ -647,6 +647,18 @@ fn a_breakage_is_pinned_on_its_commit_or_on_those_that_hide_it() {
     let hidden = Lab { crashing: vec!["6"], unbuildable: vec!["5".into()], ..Lab::default() };
     assert_eq!(convicted(hidden, FailureKind::Boot).unwrap(), "5 6");
     assert_eq!(convicted(Lab::default(), FailureKind::Boot), None);
+}
+
+#[test]
+fn failures_are_alike_whichever_file_complains_first() {
+    let of = |excerpt: &str| {
+        let summary = excerpt.lines().next().unwrap().to_owned();
+        KernelFailure { summary, excerpt: excerpt.into(), ..failure() }
+            .of(&Kernel::Running, FailureKind::Build)
+    };
+    let one = of("a.c:1:2: error: 'x' undeclared\nb.c:3:4: error: 'y' undeclared");
+    assert!(one.is_like(&of("c.c:70:1: error: 'y' undeclared")));
+    assert!(!one.is_like(&of("a.c:1:2: error: 'z' undeclared")));
 }
 
 #[test]

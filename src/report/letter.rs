@@ -61,12 +61,15 @@ pub fn body(finding: &Finding, reporter: &str) -> String {
 }
 
 fn failure(finding: &Finding, Breakage { failure, .. }: &Breakage) -> String {
+    let it = if finding.commit().is_some() { "it" } else { "them" };
     let check = match finding.kind() {
         Kind::Build => {
-            "Its parent was built anew, between two builds of it that failed.".to_owned()
+            format!("The commit before {it} was built anew, between two builds that failed.")
         }
         _ => {
-            format!("In {CONFIRMING_PAIRS} fresh pairs it failed every time, and its parent never.")
+            format!(
+                "In {CONFIRMING_PAIRS} fresh pairs the kernel failed every time, and never without {it}."
+            )
         }
     };
     format!("{}\n\n{}", text::indent(&failure.excerpt).trim_end(), paragraph(&check))

@@ -28,6 +28,33 @@ impl Letter {
         Self::new(&format!("[slowhound] {machine} is quarantined"), &sections)
     }
 
+    pub fn of_trouble(machine: &str, ticket: &str, since: i64, error: &str) -> Self {
+        let sections = [
+            paragraph(&format!(
+                "The work for {ticket} has been failing since {} UTC:",
+                format::time(since)
+            )),
+            text::indent(error),
+            paragraph(
+                "It is tried again every hour, and on SIGHUP. `slowhound status` shows what else waits.",
+            ),
+        ];
+        Self::new(&format!("[slowhound] work for {machine} keeps failing"), &sections)
+    }
+
+    pub fn of_failing_case(head: &str, machine: &str, case: &str, reason: &str) -> Self {
+        let sections = [
+            paragraph(&format!("A case that has run on other kernels gave no result for {head}:"))
+                + &field("case", case)
+                + &field("machine", machine)
+                + &field("reason", reason),
+            paragraph(
+                "That is not bisected. Until it runs again, the case covers nothing on this branch.",
+            ),
+        ];
+        Self::new(&format!("[slowhound] {case} fails for {head}"), &sections)
+    }
+
     /// `fix` is a hash and a subject.
     pub fn of_backport(
         id: i64,

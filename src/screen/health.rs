@@ -13,6 +13,11 @@ const ERRORS: f64 = 4.0;
 /// The noise has grown if it is this many times the usual, and above the tolerance.
 const NOISIER: f64 = 3.0;
 
+/// Fewer boots can make the usual noise look far too small, so both must then be this many times as
+/// large.
+const ENOUGH_USUAL: usize = 16;
+const WHILE_FEW: f64 = 3.0;
+
 /// What is usual is settled by this many boots, so that a slow drift shows too.
 const MOST_USUAL: usize = 30;
 
@@ -93,7 +98,8 @@ pub fn fault_in(usual: &[Values], fresh: &[Values], tolerance_pct: f64) -> Optio
         let usual = usual.iter().find(|usual| usual.is_like(fresh))?;
         let Target { case, metric } = &fresh.target;
         let (before, now) = (usual.noise(), fresh.noise());
-        if now > (NOISIER * before).max(tolerance) {
+        let caution = if usual.values.len() < ENOUGH_USUAL { WHILE_FEW } else { 1.0 };
+        if now > (caution * NOISIER * before).max(tolerance) {
             let (before, now) = (percent_of(before), percent_of(now));
             return Some(format!(
                 "{metric} in {case} varies by {now:.1}%, and used to by {before:.1}%"
@@ -102,7 +108,7 @@ pub fn fault_in(usual: &[Values], fresh: &[Values], tolerance_pct: f64) -> Optio
         let step = (median(fresh.values.clone()) / median(usual.values.clone())).ln();
         let shares = 1.0 / fresh.values.len() as f64 + 1.0 / usual.values.len() as f64;
         let error = before.max(now) * shares.sqrt();
-        (step.abs() > (ERRORS * error).max(tolerance)).then(|| {
+        (step.abs() > (caution * ERRORS * error).max(tolerance)).then(|| {
             format!("{metric} in {case} has moved by {}", format::change(percent_of(step)))
         })
     })

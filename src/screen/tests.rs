@@ -73,11 +73,35 @@ fn all_get_their_turn_however_little_time_there_is() {
 }
 
 #[test]
+fn a_noisy_machine_that_is_well_is_hardly_ever_quarantined() {
+    let mut rng = StdRng::seed_from_u64(1);
+    let mut check = || -> Vec<Values> {
+        let mut boots = || {
+            (0..BASE_BOOTS).map(|_| (0.03 * rng.sample::<f64, _>(StandardNormal)).exp()).collect()
+        };
+        (0..3)
+            .map(|case| Values { series: case.to_string(), target: target(), values: boots() })
+            .collect()
+    };
+    let mut is_quarantined_within_a_month = || {
+        let mut health = Health { usual: check(), ..Health::default() };
+        (0..30).any(|_| {
+            let passed = [check(), check()]
+                .into_iter()
+                .find(|it| fault_in(&health.usual, it, 3.0).is_none());
+            passed.map(|values| health.pass(values, 0)).is_none()
+        })
+    };
+    let labs = (0..1000).filter(|_| is_quarantined_within_a_month()).count();
+    assert!(labs <= 10, "{labs} of 1000");
+}
+
+#[test]
 fn a_machine_is_at_fault_if_its_level_or_its_noise_has_moved_within_one_series() {
     let values = |series: &str, values: &[f64]| {
         vec![Values { series: series.into(), target: target(), values: values.into() }]
     };
-    let usual = values("s", &[100.0, 101.0, 99.5, 100.5]);
+    let usual = values("s", &[100.0, 101.0, 99.5, 100.5].repeat(4));
     let fault = |series, fresh: &[f64]| fault_in(&usual, &values(series, fresh), 3.0);
     assert_eq!(fault("s", &[98.0, 99.0, 98.5, 97.9]), None);
     assert_eq!(fault("s", &[90.0, 91.0, 90.5, 90.0]).unwrap(), "m in a has moved by -10.0%");

@@ -1,8 +1,10 @@
 //! Small things that the lab remembers by name. Unlike facts, they are overwritten.
 
+use std::collections::BTreeMap;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use sqlx::{query, query_scalar};
+use sqlx::{query, query_as, query_scalar};
 
 use super::{Store, from_json, to_json};
 use crate::error::Result;
@@ -38,6 +40,16 @@ impl Store {
         let body: Option<String> =
             select.bind(format!("{} {name}", M::KIND)).fetch_optional(&self.pool).await?;
         body.map_or_else(|| Ok(M::default()), |body| from_json(&body))
+    }
+
+    /// By name.
+    pub async fn marks<M: Mark>(&self) -> Result<BTreeMap<String, M>> {
+        let select = query_as("SELECT name, body FROM marks WHERE name LIKE $1");
+        let rows: Vec<(String, String)> =
+            select.bind(format!("{} %", M::KIND)).fetch_all(&self.pool).await?;
+        rows.into_iter()
+            .map(|(name, body)| Ok((name[M::KIND.len() + 1..].to_owned(), from_json(&body)?)))
+            .collect()
     }
 
     /// No other change comes between reading it and writing it.

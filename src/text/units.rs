@@ -14,13 +14,20 @@ fn number_and_unit(text: &str) -> Option<(f64, String)> {
 }
 
 pub fn duration(text: &str) -> Parsed<Duration> {
-    let within = long_duration(text).ok().filter(|time| time.as_secs_f64() <= 604_800.0);
+    let within = time_in(text).filter(|time| time.as_secs_f64() <= 604_800.0);
     within.ok_or("a time from 1ms to 1w, such as 500ms, 30s, 5m or 1h")
 }
 
+/// In the lab's settings, where a bare number could mean days, and `M` months.
 pub fn long_duration(text: &str) -> Parsed<Duration> {
-    const EXPECTED: &str = "a time of up to 5000w, such as 12h, 30d or 8w";
-    let (number, unit) = number_and_unit(text).ok_or(EXPECTED)?;
+    let is_plain = text.trim_end().ends_with(|c: char| c.is_alphabetic() && c != 'M');
+    time_in(text)
+        .filter(|_| is_plain)
+        .ok_or("one number with s, m (minutes), h, d or w, such as 90m or 30d")
+}
+
+fn time_in(text: &str) -> Option<Duration> {
+    let (number, unit) = number_and_unit(text)?;
     let seconds = match unit.as_str() {
         "ms" => number / 1000.0,
         "" | "s" => number,
@@ -28,12 +35,11 @@ pub fn long_duration(text: &str) -> Parsed<Duration> {
         "h" => number * 3600.0,
         "d" => number * 86_400.0,
         "w" => number * 604_800.0,
-        _ => return Err(EXPECTED),
+        _ => return None,
     };
-    (0.001..=5000.0 * 604_800.0)
+    (0.001..1e10)
         .contains(&seconds)
         .then(|| Duration::from_millis((seconds * 1000.0).round() as u64))
-        .ok_or(EXPECTED)
 }
 
 /// Bytes. Every multiple is a power of 1024.
@@ -103,6 +109,8 @@ mod tests {
         let expected = [300_000, 300_000, 300_000, 5_400_000, 20].map(Some);
         assert_eq!(texts.map(read)[..5], expected);
         assert_eq!(texts.map(read)[5..], [None; 3]);
+        assert_eq!(long_duration("30 D"), Ok(Duration::from_secs(30 * 86_400)));
+        assert!(["30", "6M", "1y", "1h30m"].iter().all(|text| long_duration(text).is_err()));
     }
 
     #[test]

@@ -58,6 +58,8 @@ pub enum Duty {
 #[serde(rename_all = "kebab-case")]
 pub enum Stage {
     Head,
+    /// After a failure that no commit is behind.
+    HeadRetried,
     Base,
     HeadAgain,
     BaseAgain,
@@ -102,6 +104,15 @@ pub struct Notes {
     /// Steps from the base that were looked into, and that no finding explains.
     pub leftovers: Vec<(Target, f64)>,
     pub has_doubted_machine: bool,
+    pub trouble: Option<Trouble>,
+}
+
+/// Why the ticket's last try failed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trouble {
+    pub since: i64,
+    pub retry_at: i64,
+    pub error: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

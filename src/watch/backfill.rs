@@ -18,12 +18,12 @@ pub struct Backfill<'a> {
 
 /// Files the newest first, since those matter most. Returns the tags.
 pub async fn file_backfill(site: &Site, tree: &Tree, asked: &Backfill<'_>) -> Result<Vec<String>> {
-    let _host = site.share_host().await?;
     for tree in
         super::upstream_first(site).into_iter().filter(|it| it.upstream || it.name == tree.name)
     {
         poll::fetch(site, tree).await?;
     }
+    let _host = site.share_host().await?;
     let tags = site.mirror.tags_of(&tree.name).await?;
     let version = |name: &str| {
         Version::of(name).filter(|_| tags.iter().any(|tag| tag.name == name)).ok_or_else(|| {

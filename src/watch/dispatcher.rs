@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::{sleep, timeout};
 use tracing::{Instrument, info, info_span};
 
 use super::turn::{self, Next};
-use super::{follow, health};
+use super::{follow, health, trouble};
 use crate::clock::{self, HOUR, MINUTE};
 use crate::error::{Code, Error, Result};
 use crate::plan::{Answer, Decision, Task};
@@ -36,15 +37,12 @@ pub struct Round {
     pub(super) is_outdated: bool,
 }
 
-type Ended = std::result::Result<(Id, Result<Answer>), JoinError>;
-
 pub struct Dispatcher {
     /// None if the workers are other processes.
     crew: Option<Crew>,
     show: Show,
     planners: JoinSet<Result<Answer>>,
     running: Vec<Running>,
-    ended: Option<Ended>,
     /// By ticket.
     retries: BTreeMap<i64, Retry>,
     /// Of the findings and the polls, when the findings were last followed.
@@ -65,6 +63,7 @@ struct Retry {
 }
 
 /// What keeps tickets from their turn.
+#[derive(Default)]
 struct Holds {
     spent_trees: BTreeSet<String>,
     quarantined: BTreeSet<String>,
@@ -72,14 +71,15 @@ struct Holds {
 
 impl Holds {
     async fn on(site: &Site, tickets: &[Ticket]) -> Result<Self> {
-        let mut quarantined = BTreeSet::new();
-        for machine in BTreeSet::from_iter(tickets.iter().map(|ticket| &ticket.machine)) {
-            let health: Health = site.store.mark(machine).await?;
-            quarantined.extend(health.quarantine.map(|_| machine.clone()));
+        if tickets.is_empty() {
+            return Ok(Self::default());
         }
-        let spent_trees =
-            if tickets.is_empty() { BTreeSet::new() } else { site.spent_trees().await? };
-        Ok(Self { spent_trees, quarantined })
+        let sick =
+            site.store.marks::<Health>().await?.into_iter().filter(|it| it.1.quarantine.is_some());
+        Ok(Self {
+            spent_trees: site.spent_trees().await?,
+            quarantined: sick.map(|it| it.0).collect(),
+        })
     }
 
     fn hold(&self, ticket: &Ticket) -> bool {
@@ -100,7 +100,6 @@ impl Dispatcher {
             show,
             planners: JoinSet::new(),
             running: Vec::new(),
-            ended: None,
             retries: BTreeMap::new(),
             followed: None,
             round: Round::default(),
@@ -177,7 +176,8 @@ impl Dispatcher {
             return Ok(false);
         }
         let _host = site.share_host().await?;
-        self.round.errors.extend(follow::follow(site).await?);
+        // Trouble here costs only machine time, and must not stop the queue.
+        self.round.errors.extend(follow::follow(site).await.unwrap_or_else(|error| vec![error]));
         self.followed = Some(stamp);
         Ok(true)
     }
@@ -245,30 +245,18 @@ impl Dispatcher {
         Ok(())
     }
 
-    /// Until a request ends, or for a moment. It may be dropped half way.
-    pub async fn pause(&mut self) {
-        let next = async {
-            match self.planners.join_next_with_id().await {
-                Some(ended) => ended,
-                None => std::future::pending().await,
-            }
-        };
-        self.ended = tokio::time::timeout(LOOK_EVERY, next).await.ok();
-    }
-
+    /// Until a request ends, or for a moment. Returns whether one has.
     pub async fn wait(&mut self, site: &Site) -> Result<bool> {
-        self.pause().await;
-        self.reap(site).await
-    }
-
-    /// Takes in the request that has ended, and returns whether one has.
-    pub async fn reap(&mut self, site: &Site) -> Result<bool> {
-        let (id, outcome) = match self.ended.take() {
-            None => return Ok(false),
-            Some(Ok(ended)) => ended,
-            Some(Err(failure)) => {
+        let (id, outcome) = match timeout(LOOK_EVERY, self.planners.join_next_with_id()).await {
+            Ok(Some(Ok(ended))) => ended,
+            Ok(Some(Err(failure))) => {
                 (failure.id(), Err(Error::lab(format!("a planner failed: {failure}"))))
             }
+            Ok(None) => {
+                sleep(LOOK_EVERY).await;
+                return Ok(false);
+            }
+            Err(_) => return Ok(false),
         };
         let Some(Running { ticket, request, .. }) =
             self.running.extract_if(.., |it| it.planner.id() == id).next()
@@ -276,12 +264,23 @@ impl Dispatcher {
             return Ok(false);
         };
         let row = site.store.request_row(request).await?;
-        let facts = site.store.facts(request).await?;
-        let has_halted = matches!(facts.decisions.last(), Some(Decision::Halt { .. }));
+        let asked = site.store.request(request).await?;
+        let facts = site.facts(request, &asked).await?;
+        let halts = facts
+            .decisions
+            .iter()
+            .rev()
+            .take_while(|it| matches!(it, Decision::Halt { .. }))
+            .count();
         match outcome {
-            Ok(answer) => self.round.answers.push((row, answer)),
+            Ok(answer) => {
+                self.round.answers.push((row, answer));
+                if ticket.notes.trouble.is_some() {
+                    trouble::clear(site, ticket.id).await?;
+                }
+            }
             // The ticket's next turn sees how its request ended.
-            Err(_) if ticket.duty == Duty::Health && has_halted => {
+            Err(_) if ticket.duty == Duty::Health && halts > 0 => {
                 site.store.cancel(request).await?
             }
             Err(_) if ticket.duty == Duty::Health && row.state != RequestState::Unfinished => {}
@@ -293,7 +292,21 @@ impl Dispatcher {
                 self.round.is_outdated = true;
             }
             Err(error) => {
-                if facts.tasks.last().and_then(Task::machine).is_some() {
+                let last = facts.tasks.last();
+                let is_at_machine = last.and_then(Task::machine).is_some();
+                // Between each two of these halts, a check has found the machine well.
+                let is_hopeless = match is_at_machine {
+                    true => site.store.mark::<Health>(&ticket.machine).await?.reference.is_some(),
+                    // A base that has been built before shows that the fault is the lab's.
+                    false => {
+                        last.is_some_and(|task| task.lab_fault().is_none())
+                            && asked.ends().is_some_and(|ends| facts.built(&ends.base).is_none())
+                    }
+                };
+                if is_hopeless && halts >= MOST_FAILURES as usize {
+                    site.store.cancel(request).await?;
+                }
+                if is_at_machine {
                     health::file_check(site, &ticket.machine).await?;
                 }
                 self.note_failure(site, &ticket, error).await?;
@@ -306,8 +319,9 @@ impl Dispatcher {
         let retry = self.retries.entry(ticket.id).or_default();
         retry.at = clock::now() + (MINUTE << retry.failures.min(6)).min(HOUR);
         retry.failures += 1;
-        let is_hopeless = retry.failures >= MOST_FAILURES;
+        let (is_hopeless, retry_at) = (retry.failures >= MOST_FAILURES, retry.at);
         self.round.errors.push(Error::new(error.code, format!("{}: {error}", ticket.title)));
+        trouble::note(site, ticket.id, &error, retry_at).await?;
         let latest = site.store.tickets_in(&ticket.slot).await?.first().map(|latest| latest.id);
         if is_hopeless && latest != Some(ticket.id) {
             site.store.close_ticket(ticket, Outcome::Superseded, None).await?;

@@ -1,15 +1,18 @@
 //! `serve`: polls the trees, gives each ticket its turn, follows the findings, and sends the mail.
 
 mod backfill;
+mod chores;
 mod daemon;
 mod dispatcher;
 mod follow;
 mod health;
 mod poll;
+mod trouble;
 mod turn;
 
 pub use backfill::{Backfill, file_backfill};
-pub use daemon::{Daemon, Nudge, Remote};
+pub use chores::Nudge;
+pub use daemon::{Daemon, Remote};
 pub use dispatcher::{Round, Show};
 
 use crate::error::{Error, Result};
@@ -64,6 +67,7 @@ impl Watcher {
         let mut round = self.work_off(|_| true).await?;
         round.errors.splice(..0, errors);
         round.errors.extend(health::quarantines(&site).await?);
+        round.errors.extend(site.tidy_daily().await.err());
         round.errors.extend(site.collect(site.lab.settings.serving.disk_limit, false).await.err());
         Ok(round)
     }

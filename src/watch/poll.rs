@@ -6,15 +6,18 @@ use serde::{Deserialize, Serialize};
 use tracing::info;
 
 use super::turn::{self, Length};
-use crate::clock;
 use crate::error::{Error, Result};
 use crate::git::{Named, Version};
 use crate::lab::Tree;
 use crate::store::{Mark, Poll};
 use crate::ticket::{Class, Duty, Outcome, Ticket};
 use crate::work::Site;
+use crate::{clock, digest};
 
-/// By tree: the commit of each release tag, as of the last poll. None before the first.
+/// A whole cycle.
+const MOST_WAITING_RELEASES: usize = 9;
+
+/// By tree: the commit of each release tag that it has had. None before the first poll.
 #[derive(Default, Serialize, Deserialize)]
 struct Releases(Option<BTreeMap<String, String>>);
 
@@ -26,18 +29,22 @@ impl Mark for Releases {
 pub async fn poll(site: &Site, tree: &Tree, afresh: bool) -> Vec<Error> {
     let mut errors = Vec::new();
     let outcome = async {
-        let _host = site.share_host().await?;
         fetch(site, tree).await?;
+        let _host = site.share_host().await?;
         let heads = site.mirror.branches_of(&tree.name).await?;
         errors = file_heads(site, tree, &heads, afresh).await?;
         file_releases(site, tree, &heads).await
     };
     let error = outcome.await.err();
     errors.extend(error);
+    if let Some(first) = errors.first().map(|error| error.message.clone()) {
+        errors.extend(
+            site.store.change_mark(&tree.name, |it: &mut Poll| it.error = Some(first)).await.err(),
+        );
+    }
     errors
 }
 
-/// The caller must share the host.
 pub async fn fetch(site: &Site, tree: &Tree) -> Result<()> {
     // Each of linux-next's tags would bring a day's merges along.
     let is_wanted = |name: &str| match name.split_once('/') {
@@ -48,7 +55,14 @@ pub async fn fetch(site: &Site, tree: &Tree) -> Result<()> {
         }
         None => false,
     };
-    let fetched = site.mirror.fetch_tree(&tree.name, &tree.url, is_wanted).await;
+    let fetching = async {
+        let mut listing = site.mirror.list_tree(&tree.name, &tree.url).await?;
+        listing.retain(|name, _| is_wanted(name));
+        let _host = site.share_host().await?;
+        site.mirror.fetch_tree(&tree.name, &tree.url, &listing).await?;
+        Ok::<String, Error>(digest::of_value(&listing))
+    };
+    let fetched = fetching.await;
     let note = |poll: &mut Poll| {
         poll.tried_at = Some(clock::now());
         poll.error = fetched.as_ref().err().map(|error| error.message.clone());
@@ -85,7 +99,15 @@ async fn file_heads(site: &Site, tree: &Tree, heads: &[Named], afresh: bool) -> 
                 ..ticket_for(name, commit, machine).with_key(&(commit, &settings))
             };
             let is_known = keys.get(&ticket.slot) == Some(&ticket.key);
-            if (afresh || !is_known) && !is_too_old(site, tree, commit).await? {
+            if is_known && !afresh {
+                continue;
+            }
+            if is_too_old(site, tree, commit).await? {
+                let note = format!("{} is older than `max_age`", ticket.title);
+                if site.is_news(&note) {
+                    info!("{note}");
+                }
+            } else {
                 info!("{} waits for {machine}", ticket.title);
                 site.store.file(ticket, afresh).await?;
             }
@@ -120,14 +142,25 @@ async fn is_too_old(site: &Site, tree: &Tree, commit: &str) -> Result<bool> {
 /// The tags that a tree has when it is first seen are for `backfill`.
 async fn file_releases(site: &Site, tree: &Tree, heads: &[Named]) -> Result<()> {
     let Releases(known) = site.store.mark(&tree.name).await?;
-    let tags = site.mirror.tags_of(&tree.name).await?;
+    let mut tags = site.mirror.tags_of(&tree.name).await?;
+    tags.sort_by_cached_key(|tag| Version::of(&tag.name));
     let current: BTreeMap<String, String> =
         tags.iter().map(|it| (it.name.clone(), it.commit.clone())).collect();
-    if known.as_ref() == Some(&current) {
+    if known
+        .as_ref()
+        .is_some_and(|known| current.iter().all(|(tag, commit)| known.get(tag) == Some(commit)))
+    {
         return Ok(());
     }
-    let is_new =
-        |tag: &&Named| known.as_ref().is_some_and(|it| it.get(&tag.name) != Some(&tag.commit));
+    let is_new = |tag: &&Named| {
+        known.as_ref().is_some_and(|known| match (known.get(&tag.name), Version::of(&tag.name)) {
+            (Some(commit), _) => *commit != tag.commit,
+            (None, own) => !known
+                .keys()
+                .filter_map(|it| Version::of(it))
+                .any(|it| own.is_some_and(|own| it.follows(own))),
+        })
+    };
     for tag in
         tags.iter().filter(is_new).filter(|tag| tree.releases && is_own_release(site, tree, tag))
     {
@@ -135,7 +168,30 @@ async fn file_releases(site: &Site, tree: &Tree, heads: &[Named]) -> Result<()> 
             file_release(site, tree, tag, Class::Release, true).await?;
         }
     }
-    site.store.change_mark(&tree.name, |known: &mut Releases| known.0 = Some(current)).await
+    shorten_backlog(site, tree).await?;
+    // None is forgotten: a mirror that is being filled again lists few tags for a while.
+    site.store
+        .change_mark(&tree.name, |known: &mut Releases| {
+            known.0.get_or_insert_default().extend(current)
+        })
+        .await
+}
+
+/// When releases come faster than they can be measured, the oldest are left to `backfill`.
+async fn shorten_backlog(site: &Site, tree: &Tree) -> Result<()> {
+    let tickets = site.store.open_tickets().await?;
+    for machine in &tree.machines {
+        let waits = |it: &&Ticket| {
+            it.class == Class::Release
+                && it.machine == *machine
+                && it.tree.as_ref() == Some(&tree.name)
+                && it.notes.base.is_none()
+        };
+        for ticket in tickets.iter().filter(waits).rev().skip(MOST_WAITING_RELEASES) {
+            site.store.close_ticket(ticket, Outcome::Superseded, None).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Mainline's tags in another tree are only copies.

@@ -100,7 +100,7 @@ async fn text_of(site: &Site) -> Result<String> {
     gauge(
         all,
         "tree_up",
-        "0 if the last fetch failed",
+        "0 if the last poll met an error",
         trees().map(|it| by("tree", &it.name, it.error.is_none().into())),
     );
     let fetched = trees().filter_map(|it| Some(by("tree", &it.name, it.fetched_at? as f64)));

@@ -6,16 +6,17 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Site;
 use crate::build::Workshop;
+use crate::clock::{self, DAY};
 use crate::error::{Context, Result};
-use crate::lab::MACHINES;
 use crate::life::{Event, State};
 use crate::plan::{Kernel, Question, Work};
 use crate::process::Lock;
 use crate::screen::Health;
+use crate::store::Mark;
 use crate::ticket::Duty;
 
 #[derive(Default, Serialize)]
@@ -26,6 +27,13 @@ pub struct Collected {
     pub freed_bytes: u64,
     /// Relative to the lab's state.
     pub dropped: Vec<PathBuf>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Tidied(i64);
+
+impl Mark for Tidied {
+    const KIND: &str = "tidied";
 }
 
 /// What must stay.
@@ -78,6 +86,15 @@ impl Site {
         Ok(collected)
     }
 
+    pub async fn tidy_daily(&self) -> Result<()> {
+        let Tidied(last) = self.store.mark("").await?;
+        if last.abs_diff(clock::now()) < DAY as u64 {
+            return Ok(());
+        }
+        self.tidy().await?;
+        self.store.change_mark("", |it: &mut Tidied| it.0 = clock::now()).await
+    }
+
     pub async fn tidy(&self) -> Result<()> {
         let _host = self.share_host().await?;
         let trees: Vec<&str> = self.lab.settings.trees.iter().map(|tree| &*tree.name).collect();
@@ -121,10 +138,9 @@ impl Site {
                 }
             }
         }
-        for machine in MACHINES.names(&self.lab.root) {
-            let health: Health = self.store.mark(&machine).await?;
-            needs.kernels.extend(health.reference.map(|reference| reference.commit));
-        }
+        let references =
+            self.store.marks::<Health>().await?.into_values().filter_map(|it| it.reference);
+        needs.kernels.extend(references.map(|reference| reference.commit));
         Ok(needs)
     }
 }

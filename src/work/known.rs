@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::Site;
 use crate::bisect::Graph;
 use crate::error::Result;
+use crate::life::{MUCH_WORSE, Patch};
 use crate::plan::{Known, Request, Target};
 use crate::report::Finding;
 use crate::store::StoredFinding;
@@ -23,34 +24,44 @@ impl Site {
         let mut known = Vec::new();
         let findings = self.store.followed_findings().await?;
         for stored in findings.iter().filter(|stored| stored.life.state.is_believed()) {
-            let culprits = stored.sightings().filter(is_like).filter_map(Finding::culprit);
-            let results = culprits.flat_map(|culprit| culprit.results());
-            let effects: BTreeMap<Target, (f64, f64)> = results
-                .filter(|result| result.judgement.verdict.is_change())
-                .map(|result| (Target::of(result), result.judgement.step()))
-                .collect();
-            if effects.is_empty() {
+            let effects_of = |patch: &str| -> BTreeMap<Target, (f64, f64)> {
+                let own = stored
+                    .sightings()
+                    .filter(is_like)
+                    .filter(|seen| seen.fingerprint.patch == patch);
+                let results =
+                    own.filter_map(Finding::culprit).flat_map(|culprit| culprit.results());
+                let changes = results.filter(|result| result.judgement.verdict.is_change());
+                changes.map(|result| (Target::of(result), result.judgement.step())).collect()
+            };
+            if !stored.sightings().any(|seen| is_like(&seen)) {
                 continue;
             }
-            for (commit, share) in self.patches_in(stored, graph, base).await? {
-                known.extend(effects.iter().map(|(target, (step, variance))| Known {
+            for (commit, patch) in self.patches_in(stored, graph, base).await? {
+                let (share, mut effects) =
+                    (patch.presumed_share(), effects_of(&stored.finding.fingerprint.patch));
+                effects.retain(|_, _| share != 0.0 && share <= MUCH_WORSE);
+                effects.values_mut().for_each(|it| *it = (share * it.0, share.abs() * it.1));
+                effects.extend(effects_of(&patch.id));
+                let of = |(target, (step, variance))| Known {
                     commit: commit.clone(),
-                    target: target.clone(),
-                    step: share * step,
-                    variance: share.abs() * variance,
-                }));
+                    target,
+                    step,
+                    variance,
+                };
+                known.extend(effects.into_iter().map(of));
             }
         }
         Ok(known)
     }
 
-    /// The finding's culprit and fixes that are new in the graph, each with its share.
-    pub async fn patches_in(
+    /// The finding's culprit and fixes that are new in the graph.
+    async fn patches_in<'a>(
         &self,
-        stored: &StoredFinding,
+        stored: &'a StoredFinding,
         graph: &Graph,
         base: &str,
-    ) -> Result<Vec<(String, f64)>> {
+    ) -> Result<Vec<(String, &'a Patch)>> {
         let is_inside =
             |hash: &&String| graph.find(hash).is_some_and(|it| !graph.forks().contains(&it));
         let (mut patches, mut has_culprit) = (Vec::new(), false);
@@ -68,8 +79,7 @@ impl Site {
                 }
             };
             has_culprit |= counts && !patch.is_fix;
-            let share = patch.presumed_share();
-            patches.extend((counts && share != 0.0).then(|| (commit.clone(), share)));
+            patches.extend(counts.then(|| (commit.clone(), patch)));
         }
         Ok(patches)
     }

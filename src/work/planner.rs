@@ -110,10 +110,10 @@ impl Site {
     ) -> Result<()> {
         // Before the decision, so that a crash in between repeats this rather than skips it.
         match decision {
-            Decision::Finish | Decision::Abandon { .. } => {
-                self.publish(id, request, facts, true).await?
+            Decision::Finish => self.publish(id, request, facts, true).await?,
+            Decision::Halt { .. } | Decision::Abandon { .. } => {
+                self.publish(id, request, facts, false).await?
             }
-            Decision::Halt { .. } => self.publish(id, request, facts, false).await?,
             _ => {}
         }
         if matches!(decision, Decision::Finish | Decision::Abandon { .. }) {

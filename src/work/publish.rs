@@ -6,9 +6,9 @@ use tracing::info;
 
 use super::Site;
 use crate::error::Result;
-use crate::life::State;
+use crate::life::{Event, MUCH_WORSE, State, share_of};
 use crate::mail;
-use crate::plan::{CheckKind, CheckResult, Facts, Request, loss_without_culprit};
+use crate::plan::{CheckKind, CheckResult, Facts, Request, Target, losses_without_culprit};
 use crate::report::{Finding, Kind, MOST_DESCRIBED, Shown};
 use crate::store::{StoredFinding, Topic};
 
@@ -24,24 +24,44 @@ impl Site {
         let mut culprits = facts.standing_culprits();
         culprits.retain(|it| has_ended || it.has_check(CheckKind::Revert, CheckResult::Passed));
         // Whoever bisects by hand sees a loss that has no culprit, and needs no finding for it.
-        let loss =
-            loss_without_culprit(request, facts).filter(|_| has_ended && request.origin.is_some());
+        let mut losses = losses_without_culprit(request, facts);
+        losses.retain(|_| has_ended && request.origin.is_some());
         let breakage = facts.breakage().cloned().map(Shown::Breakage);
         let culprits = culprits.into_iter().map(Shown::Culprit);
-        for shown in culprits.chain(loss.map(Shown::Loss)).chain(breakage).collect::<Vec<_>>() {
+        for shown in
+            culprits.chain(losses.into_iter().map(Shown::Loss)).chain(breakage).collect::<Vec<_>>()
+        {
             let finding = self.finding_of(id, request, shown).await?;
             let known = self.store.followed_findings().await?;
             if let Some(mended) = known.iter().find(|stored| is_fix_of(stored, &finding)) {
                 info!("the gain is that of a fix for finding {}", mended.id);
+                if let Some(event) = measurement_of_fix(id, mended, &finding) {
+                    self.store.add_event(mended.id, &event).await?;
+                }
                 continue;
             }
             let same = self.same_among(&known, &finding).await?;
             self.mirror.pin(&finding.shown.suspect().head).await?;
             let finding_id = self.store.add_finding(id, &finding, same.map(|it| it.id)).await?;
+            if same.is_some_and(|it| it.life.state == State::Fixed)
+                && finding.shown.result().is_none()
+            {
+                let reason = format!("request {id} found it again");
+                self.store
+                    .add_event(
+                        finding_id,
+                        &Event::Moved { state: State::Open, reason, by_owner: false },
+                    )
+                    .await?;
+            }
             // A tree that is no longer in the settings has nobody to tell.
             let tree = request.origin.as_ref().and_then(|origin| self.lab.tree(&origin.tree).ok());
-            if let Some(tree) = tree.filter(|_| same.is_none_or(|it| !it.life.is_owners_word)) {
-                let key = format!("finding {finding_id} {}", tree.name);
+            let is_worse = same.is_some_and(|stored| is_reworked_for_the_worse(stored, &finding));
+            if let Some(tree) =
+                tree.filter(|_| is_worse || same.is_none_or(|it| !it.life.is_owners_word))
+            {
+                let version = if is_worse { &finding.fingerprint.patch } else { "" };
+                let key = format!("finding {finding_id} {} {version}", tree.name);
                 let topic = Topic { key, finding: Some(finding_id), tree: Some(tree.name.clone()) };
                 mail::write(&self.lab, &self.store, tree, &topic, &finding).await?;
             }
@@ -75,7 +95,10 @@ impl Site {
             let is_same = if culprits.contains(head) {
                 true
             } else if new.is_without_culprit() {
-                stored.life.state == State::Open && is_same_loss(old, new)
+                let good_end = new.shown.suspect().bases.first().unwrap_or(head);
+                stored.life.state == State::Open
+                    && is_same_loss(old, new)
+                    && self.mirror.first_in(&culprits, good_end).await?.is_none()
             } else {
                 // A patch that is applied again on top of itself has a life of its own.
                 old.commit().is_some() == new.commit().is_some()
@@ -102,6 +125,38 @@ fn is_same_loss(old: &Finding, new: &Finding) -> bool {
         || here.base_release == there.base_release
         || other.suspect.candidates.iter().any(|it| candidates.contains(it));
     is_near && (2.0 / 3.0..1.5).contains(&(one.left_pct / other.left_pct))
+}
+
+/// Whether a new version of the patch has a loss that the earlier ones on this machine lacked.
+fn is_reworked_for_the_worse(stored: &StoredFinding, new: &Finding) -> bool {
+    let Some(result) =
+        new.culprit().map(|it| &it.result).filter(|_| new.kind() == Kind::Regression)
+    else {
+        return false;
+    };
+    let is_earlier = |seen: &&Finding| {
+        seen.machine.name == new.machine.name && seen.fingerprint.patch != new.fingerprint.patch
+    };
+    let earlier: Vec<_> =
+        stored.sightings().filter(is_earlier).filter_map(Finding::culprit).collect();
+    let mut sizes = earlier.iter().filter_map(|it| Target::of(result).among(it.results()));
+    let version = stored.life.patch_of(&new.shown.suspect().head).map(|patch| &patch.id);
+    !earlier.is_empty()
+        && version != Some(&stored.finding.fingerprint.patch)
+        && sizes.all(|it| {
+            result.judgement.change_pct.abs() > MUCH_WORSE * it.judgement.change_pct.abs()
+        })
+}
+
+/// The pairs of a bisection serve where the fix's own did not.
+fn measurement_of_fix(request: i64, stored: &StoredFinding, gain: &Finding) -> Option<Event> {
+    let (commit, original) = (gain.shown.suspect().head.clone(), stored.finding.shown.result()?);
+    let is_alike = gain.machine.name == stored.finding.machine.name;
+    let patch =
+        stored.life.patch_of(&commit).filter(|patch| patch.share.is_none() && is_alike)?.id.clone();
+    let judgement = &Target::of(original).among(gain.culprit()?.results())?.judgement;
+    let share = share_of(judgement, &original.judgement)?;
+    Some(Event::Measured { request, commit, patch, change_pct: judgement.change_pct, share })
 }
 
 fn is_fix_of(stored: &StoredFinding, new: &Finding) -> bool {

@@ -32,6 +32,9 @@ pub struct Entry {
     /// `running`, `waiting`, `stalled`, `over-budget` or `quarantined`.
     pub state: &'static str,
     pub since: i64,
+    /// Why a stalled one failed, and when a daemon tries it again.
+    pub error: Option<String>,
+    pub retry_at: Option<i64>,
     /// None if it is held up.
     pub starts_in_seconds: Option<f64>,
     pub ends_in_seconds: Option<f64>,
@@ -157,7 +160,11 @@ impl Site {
                     ..Entry::new(&ticket.machine, &ticket.title, ticket.expected_seconds(closed))
                 },
             };
+            let trouble = ticket.notes.trouble.filter(|_| entry.state != "running");
             entries.push(Entry {
+                state: if trouble.is_some() { "stalled" } else { entry.state },
+                retry_at: trouble.as_ref().map(|it| it.retry_at),
+                error: trouble.map(|it| it.error),
                 ticket: Some(ticket.id),
                 class: ticket.class,
                 since: ticket.since,
@@ -201,6 +208,8 @@ impl Entry {
             title: title.to_owned(),
             state: "waiting",
             since: 0,
+            error: None,
+            retry_at: None,
             starts_in_seconds: None,
             ends_in_seconds: None,
             seconds,

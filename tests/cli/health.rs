@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::watching::{DAY, START, column};
+use crate::support::watching::{DAY, HOUR, START, column};
 use crate::support::{Lab, assert_has, assert_near};
 
 fn machine(lab: &Lab) -> Value {
@@ -77,4 +77,39 @@ fn a_base_that_has_moved_brings_the_check_forward_and_the_owner_may_accept_the_n
     lab.repository.harmless("d", 1);
     lab.set_time(START + 4 * DAY);
     assert_eq!((lab.serve().2, machine(&lab)["reason"].take()), (0, json!("new fans")));
+}
+
+#[test]
+fn a_broken_toolchain_is_shown_told_and_outlived() {
+    let lab = with_reference();
+    lab.write("on-build", "echo 'gcc: error: cannot execute cc1'; exit 2\n");
+    let slow = lab.repository.slow_down("slow", "pipe", 100);
+    for hour in 0..7 {
+        lab.set_time(START + hour * HOUR);
+        assert_has(&lab.error(3, "serve --once"), "probably the lab's");
+    }
+    assert_has(&lab.run("status").stdout, "cannot execute cc1");
+    let subjects = column(&lab.json("outbox")["mails"], "subject").join("\n");
+    assert_eq!(subjects, "[slowhound] work for scripted keeps failing");
+    lab.remove("on-build");
+    lab.serve();
+    assert_eq!(lab.finding()["commit"], slow);
+}
+
+#[test]
+fn the_owner_hears_once_of_a_case_that_a_branch_makes_fail() {
+    let lab = with_reference();
+    lab.write(
+        "on-run",
+        "if [ $3 = futex ] && grep -q '^0 futex' \"$SLOWHOUND_IMAGE\"; then exit 1; fi\n",
+    );
+    for name in ["one", "two"] {
+        lab.repository.slow_down(name, "futex", 0);
+        lab.serve();
+    }
+    let subjects = column(&lab.json("outbox")["mails"], "subject").join("\n");
+    assert!(
+        subjects.starts_with("[slowhound] micro-300s-futex fails") && !subjects.contains('\n'),
+        "{subjects}"
+    );
 }

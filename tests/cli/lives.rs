@@ -94,6 +94,11 @@ fn a_revert_or_an_amended_culprit_is_measured_before_it_counts_as_fixed() {
     lab.serve();
     assert_eq!(lab.finding()["state"], "fixed");
     assert_has(&history(&lab), "reverts it");
+    for state in ["open", "fixed"] {
+        dev.git(&["revert", "--no-edit", "HEAD"]);
+        lab.serve();
+        assert_eq!(lab.finding()["state"], state);
+    }
 
     dev.git(&["reset", "--hard", "v1.0"]);
     dev.slow_down("slow", "pipe", 101);
@@ -195,4 +200,83 @@ fn a_commit_that_breaks_the_build_or_the_boot_is_a_finding_until_a_head_works() 
         assert_eq!(column(&findings, "state"), ["fixed"; 2]);
         assert_has(&lab.run("outbox show 1").stdout, &format!("{kind} failure"));
     }
+}
+
+#[test]
+fn a_breakage_that_reaches_upstream_without_its_fix_opens_again() {
+    let lab = Lab::watching("");
+    let dev = lab.fork("dev");
+    lab.watch("upstream: true", &format!("- {{name: dev, url: ../dev, {TREE}}}\n"));
+    let broken = dev.commit_file("oops", "broken", "x");
+    assert_eq!(state_after_serving(&lab), "open 0");
+    dev.delete("broken");
+    assert_eq!(state_after_serving(&lab), "fixed 0");
+    lab.repository.git(&["pull", "../dev", &broken]);
+    lab.serve();
+    dev.harmless("a", 1);
+    assert_eq!(state_after_serving(&lab), "open 0");
+    assert_eq!(lab.json("outbox")["mails"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_culprit_that_is_found_in_stable_stays_open_until_stable_has_the_fix() {
+    let lab = Lab::watching("");
+    let stable = lab.fork("stable");
+    lab.watch("upstream: true", &format!("- {{name: stable, url: ../stable, {TREE}}}\n"));
+    let origin = lab.repository.slow_down("slow", "pipe", 100);
+    lab.repository.slow_down("fix", "pipe", -100);
+    let fix = lab.repository.reword(&format!("pipe: mend it\n\nFixes: {}", &origin[..12]));
+    stable.slow_down("slow", "pipe", 100);
+    let backport = stable.reword(&format!("pipe: slow\n\ncommit {origin} upstream."));
+    assert_eq!(state_after_serving(&lab), "open 0");
+    assert_has(&lab.run("outbox show 2").stdout, &fix);
+
+    stable.git(&["revert", "--no-edit", &backport]);
+    stable.reword(&format!(
+        "Revert it\n\nThis reverts commit {backport} which is\ncommit {origin} upstream."
+    ));
+    lab.serve();
+    assert_eq!(lab.finding()["state"], "fixed");
+}
+
+#[test]
+fn a_fix_or_a_new_version_that_makes_it_worse_is_reported() {
+    let (lab, dev, slow) = with_finding();
+    let subjects = || column(&lab.json("outbox")["mails"], "subject").last().unwrap().to_string();
+    for (cost, more, news) in
+        [(300, "", "pipe.ops_per_sec 23."), (300, "200 mmap\n", "mmap.ops_per_sec 16.")]
+    {
+        dev.git(&["reset", "--hard", "v1.0"]);
+        dev.commit_file("pipe: slow", "cost/slow", &format!("{cost} pipe\n{more}"));
+        assert_eq!(state_after_serving(&lab), "open 0");
+        assert_has(&subjects(), news);
+    }
+
+    dev.git(&["reset", "--hard", &slow]);
+    dev.slow_down("race", "pipe", 300);
+    let costly = dev.reword(&format!("pipe: plug a race\n\nFixes: {}", &slow[..12]));
+    lab.serve();
+    assert_eq!(column(&json!(lab.findings()), "commit"), [&slow, &costly]);
+    dev.harmless("a", 1);
+    assert_eq!(lab.serve().0["requests"], json!([]));
+}
+
+#[test]
+fn a_fix_of_a_fix_and_a_revert_of_the_merge_count() {
+    let (lab, dev, slow) = with_finding();
+    let mut fixed = slow.clone();
+    for name in ["first", "second"] {
+        dev.slow_down(name, "pipe", -50);
+        fixed = dev.reword(&format!("pipe: {name} half\n\nFixes: {}", &fixed[..12]));
+    }
+    lab.serve();
+    assert_eq!(lab.finding()["state"], "fixed");
+
+    dev.git(&["reset", "--hard", &slow]);
+    dev.harmless("a", 1);
+    lab.repository.git(&["pull", "--no-edit", "--no-ff", "../dev", "work"]);
+    assert_eq!(state_after_serving(&lab), "open 0");
+    lab.repository.git(&["revert", "--no-edit", "-m1", "HEAD"]);
+    lab.serve();
+    assert_eq!(lab.finding()["state"], "fixed");
 }

@@ -1,5 +1,6 @@
 //! A `serve` that keeps running: its schedule, its signals, its HTTP, and the commands beside it.
 
+use std::fs::File;
 use std::io::Write;
 use std::process::{Command, Stdio};
 
@@ -280,4 +281,50 @@ fn a_store_from_a_newer_version_is_left_as_it_is() {
         assert_has(&lab.error(3, command), "newer slowhound");
     }
     assert!(before == bytes());
+}
+
+#[test]
+fn nothing_is_built_while_the_host_takes_samples() {
+    for on_host in [false, true] {
+        let lab = Lab::watching("");
+        lab.write(
+            "machines/scripted.yaml",
+            &format!("kind: command\nrun: ./lab-run\non_host: {on_host}\n"),
+        );
+        lab.repository.harmless("a", 1);
+        lab.hold("on-run", "true");
+        let run = |kernel| lab.start(&format!("run {kernel} --job three --machine scripted"));
+        let first = run("v1.0");
+        lab.await_hold();
+        let second = run("master");
+        // The builder takes this lock only to wait for the host.
+        let waits =
+            || File::open(lab.root.join("state/locks/host-turn")).unwrap().try_lock().is_err();
+        let has_built = wait_for("the second build", || {
+            let has_built = lab.lines_of("builds").len() == 2;
+            (has_built || (on_host && waits())).then_some(has_built)
+        });
+        assert_eq!(has_built, !on_host);
+        lab.remove("hold");
+        assert_eq!([first.finish().status, second.finish().status], [0; 2]);
+    }
+}
+
+#[test]
+fn a_restart_of_postgresql_shows_in_healthz_and_is_outlived() {
+    let (lab, mut cluster) = (Lab::watching(""), Cluster::new());
+    lab.watch(NEVER, &format!("database: {}\n", cluster.url()));
+    let slow = lab.repository.slow_down("slow", "pipe", 100);
+    lab.hold("on-run", "[ $6 = 300000 ]");
+    let _daemon = lab.daemon("--listen 127.0.0.1:0");
+    let healthz =
+        format!("{}/healthz", lab.await_log("listening on", 1).rsplit(' ').next().unwrap());
+    lab.await_hold();
+    cluster.stop();
+    lab.remove("hold");
+    assert_eq!(curl(&[&healthz]).0, 503);
+    cluster.start();
+    lab.set_time(START + HOUR);
+    await_done(&lab);
+    assert_eq!((curl(&[&healthz]).0, &lab.finding()["commit"]), (200, &json!(slow)));
 }

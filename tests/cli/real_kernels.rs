@@ -2,11 +2,16 @@
 //! figures that they print.
 
 use std::fs;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::linux::{PIPE, commit_in_pipe, on_real_linux, watched};
-use crate::support::{Lab, assert_near};
+use crate::support::{Lab, assert_near, is_running, processes_of, wait_for};
 
 const COMPILED: [&str; 5] = ["fs/stat.c", "fs/ioctl.c", "fs/attr.c", "fs/readdir.c", "fs/utimes.c"];
 
@@ -152,4 +157,46 @@ fn a_slowdown_survives_other_layouts_on_a_real_clock() {
             "{symbol}"
         );
     }
+}
+
+#[test]
+#[ignore = "builds Linux"]
+fn serve_is_killed_amid_real_builds_and_guests_and_still_names_the_commit() {
+    let (lab, mut rng) = (on_real_linux(), StdRng::seed_from_u64(9));
+    // The lab outlasts this test, and must not know the plant from an earlier run.
+    let mark: u32 = rand::random();
+    lab.repository.git(&["checkout", "-b", "killed"]);
+    (0..2).for_each(|number| _ = harmless(&lab, number));
+    let plant = commit_in_pipe(
+        &lab,
+        &format!("{{ volatile int i; for (i = 0; i < 60; i++); }} /* {mark} */"),
+    );
+    harmless(&lab, 2);
+    let demos_own = lab.lines_of("slowhound.yaml").join("\n");
+    let tree = json!({ "name": format!("killed-{mark}"), "url": lab.repository.path, "branches": "killed" });
+    lab.write(
+        "slowhound.yaml",
+        &format!("{}\ntrees: [{tree}]\n", demos_own.lines().next().unwrap()),
+    );
+
+    for victim in ["make", "qemu-system", "qemu-system", "make", "qemu-system", "make"] {
+        let serve = lab.start("serve --once");
+        let runs = |name: &str| processes_of(&lab).iter().any(|line| line.starts_with(name));
+        // The first build may be from scratch.
+        let patience = Instant::now() + Duration::from_secs(3600);
+        while !runs(victim) {
+            assert!(
+                Instant::now() < patience && is_running(&serve.id().to_string()),
+                "no {victim} ran"
+            );
+            sleep(Duration::from_millis(50));
+        }
+        sleep(Duration::from_millis(rng.random_range(0..1500)));
+        serve.end_with(Signal::KILL);
+        wait_for("its processes to end", || processes_of(&lab).is_empty().then_some(()));
+    }
+    watched(&lab, "serve --once").json_with_status(0);
+    let findings = lab.findings().into_iter().filter(|it| it["tree"] == tree["name"]);
+    assert_eq!(findings.map(|it| it["commit"].clone()).collect::<Vec<_>>(), [json!(plant)]);
+    lab.write("slowhound.yaml", &demos_own);
 }

@@ -137,6 +137,14 @@ fn each_new_release_is_measured_against_the_last_and_backfill_does_the_past_ones
     lab.repository.tag("v1.2-rc2");
     assert_eq!(compared(lab.serve().0), "compare the release v1.2-rc2 with v1.1 on scripted");
 
+    lab.repository.git(&["tag", "-d", "v1.1", "v1.1-rc1"]);
+    lab.serve();
+    for tag in ["v1.1", "v1.1-rc1"] {
+        let commit = lab.repository.git(&["log", "--format=%H", &format!("--grep={tag}$")]);
+        lab.repository.git(&["tag", tag, &commit]);
+    }
+    assert_eq!(compared(lab.serve().0), "");
+
     let answer = lab.json("backfill v1.1");
     assert_eq!((&answer["releases"], lab.findings().len()), (&json!(["v1.1"]), 0));
     assert_near(&answer["requests"][0]["results"][0]["change_pct"], -4.8, 0.3);
@@ -231,4 +239,22 @@ fn a_broken_base_gives_way_to_the_release_before_it() {
     lab.repository.tag("v1.1");
     lab.repository.delete("broken");
     assert_eq!(column(&lab.serve().0["tickets"], "base"), ["v1.0"]);
+}
+
+#[test]
+fn a_case_that_never_runs_holds_up_neither_its_release_nor_the_other_cases() {
+    let lab = Lab::watching("");
+    lab.watch("", "screening: {time: 10m}\n");
+    lab.repository.harmless("a", 1);
+    lab.serve();
+    lab.write("on-run", "[ $3$6 != pipe300000 ] || exit 1\n");
+    lab.repository.tag("v1.1");
+    for _ in 0..5 {
+        assert_has(&lab.error(3, "serve --once"), "nothing could be measured");
+    }
+    let (answer, ..) = lab.serve();
+    let cases =
+        answer["requests"].as_array().unwrap().iter().map(|it| column(&it["results"], "case"));
+    assert_eq!(cases.collect::<Vec<_>>(), [["micro-300s-futex"], ["micro-300s-mmap"]]);
+    assert_eq!(answer["waiting"], 0);
 }

@@ -49,13 +49,18 @@ pub async fn settle(site: &Site, stored: &mut StoredFinding) -> Result<()> {
     let is_origin = |head: &Head| {
         origin.as_ref().is_some_and(|it| (&it.tree, &it.branch) == (&head.tree, &head.branch))
     };
-    let rank = |head: &Head| (!is_upstream(site, head), !is_origin(head));
+    // A backport may be slow where its original is not.
+    let found = &stored.finding.shown.suspect().head;
+    let is_of_stable = stored.life.patches.iter().any(|patch| patch.backports.contains(found));
+    let rank = |head: &Head| {
+        (!(is_of_stable && is_origin(head)), !is_upstream(site, head), !is_origin(head))
+    };
     let mut holders = spread.holders();
     holders.sort_by_key(|head| rank(head));
     let homes = holders.iter().take_while(|head| rank(head) == rank(holders[0]));
     let home = homes.min_by(|a, b| spread.left_in(a).total_cmp(&spread.left_in(b)));
 
-    if let Some(head) = home.filter(|head| is_upstream(site, head)) {
+    if let Some(head) = holders.iter().find(|head| is_upstream(site, head)) {
         note_merge(site, stored, head).await?;
     }
     file_measurements(site, stored, &spread, &holders).await?;
@@ -214,16 +219,18 @@ async fn report_backports(site: &Site, stored: &mut StoredFinding, spread: &Spre
         let helps = |patch: &Patch| patch.is_fix && (!is_measured || patch.presumed_share() < 0.0);
         let lacked = spread.0.iter().find(|(patch, heads)| helps(patch) && !heads.contains(&head));
         let fix = lacked.and_then(|it| it.0.commits.first().cloned());
-        let has_all_there_is = fix.is_none() && spread.in_head(&head).any(helps);
+        let has_had_report = stored
+            .finding
+            .origin
+            .as_ref()
+            .is_some_and(|it| (&it.tree, &it.branch) == (&head.tree, &head.branch));
+        let has_no_news = fix.is_none() && (has_had_report || spread.in_head(&head).any(helps));
         let event = Event::Backported {
             tree: head.tree.clone(),
             branch: head.branch.clone(),
             fix: fix.clone(),
         };
-        if has_all_there_is
-            || is_recovered(site, stored, spread.left_in(&head))
-            || stored.has(&event)
-        {
+        if has_no_news || is_recovered(site, stored, spread.left_in(&head)) || stored.has(&event) {
             continue;
         }
         let subject = stored.history.iter().find_map(|entry| match &entry.1 {

@@ -26,10 +26,11 @@ impl Mark for Scanned {
 
 /// Differs whenever there may be something new to follow. It is cheap, and reads no git.
 pub async fn stamp(site: &Site) -> Result<String> {
-    let mut trees = Vec::new();
-    for tree in &site.lab.settings.trees {
-        trees.push((&tree.name, tree.upstream, site.store.mark::<Poll>(&tree.name).await?.digest));
-    }
+    let polls = site.store.marks::<Poll>().await?;
+    let trees = site.lab.settings.trees.iter();
+    let trees: Vec<_> = trees
+        .map(|it| (&it.name, it.upstream, polls.get(&it.name).map(|poll| &poll.digest)))
+        .collect();
     Ok(digest::of_value(&(trees, site.store.count_events().await?)))
 }
 
@@ -43,6 +44,11 @@ pub async fn follow(site: &Site) -> Result<Vec<Error>> {
     for tree in &site.lab.settings.trees {
         tips.extend(site.mirror.branches_of(&tree.name).await?.into_iter().map(|head| head.commit));
     }
+    // A head that waits for its bisection may have been rebased away since.
+    let tickets = site.store.open_tickets().await?;
+    tips.extend(tickets.iter().filter_map(|ticket| ticket.duty.commit()).map(str::to_owned));
+    tips.sort();
+    tips.dedup();
     let mut findings = site.store.followed_findings().await?;
     findings.retain(|stored| stored.finding.command.is_none() && stored.life.state.is_believed());
     findings.sort_by_key(|stored| !scanned.findings.contains(&stored.id));

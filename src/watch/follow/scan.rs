@@ -3,12 +3,16 @@
 use std::collections::BTreeSet;
 
 use super::record;
+use crate::clock::DAY;
 use crate::error::Result;
 use crate::git::Glance;
 use crate::life::{Event, FixClaim, Likeness, Mentions, State};
 use crate::report::MOST_DESCRIBED;
 use crate::store::StoredFinding;
 use crate::work::Site;
+
+/// No copy or fix was committed before the culprit was written, but people's clocks are wrong.
+const CLOCK_SLACK: i64 = 30 * DAY;
 
 /// `range` is the tips to look from, and those to stop at.
 pub async fn scan(
@@ -25,7 +29,8 @@ pub async fn scan(
             || subjects.contains(&it.subject)
             || it.mentions != Mentions::default()
     };
-    let commits = site.mirror.glance(range, paths, is_wanted).await?;
+    let since = prints().map(|print| print.written_at).min().unwrap_or(0) - CLOCK_SLACK;
+    let commits = site.mirror.glance(range, since, paths, is_wanted).await?;
     for stored in findings {
         note_origin(site, stored).await?;
         let addresses = addresses_of(site, stored).await?;
@@ -44,11 +49,14 @@ async fn note_origin(site: &Site, stored: &mut StoredFinding) -> Result<()> {
     let Some(commit) = stored.finding.commit().map(|commit| commit.hash.clone()) else {
         return Ok(());
     };
-    for commit in site.mirror.existing(vec![commit]).await? {
-        let origin = site.mirror.fingerprint(&commit).await?.1.upstream;
-        if let Some(commit) = origin.filter(|origin| stored.life.patch_of(origin).is_none()) {
+    for own in site.mirror.existing(vec![commit]).await? {
+        let origin = site.mirror.fingerprint(&own).await?.1.upstream;
+        let Some(origin) = origin.filter(|origin| stored.life.patch_of(origin).is_none()) else {
+            continue;
+        };
+        for (commit, by) in [(own, Likeness::Backport), (origin, Likeness::Origin)] {
             let patch = stored.finding.fingerprint.patch.clone();
-            record(site, stored, Event::Recognised { commit, patch, by: Likeness::Origin }).await?;
+            record(site, stored, Event::Recognised { commit, patch, by }).await?;
         }
     }
     Ok(())
@@ -92,8 +100,9 @@ async fn event_for(
         return Ok(None);
     }
     let print = site.mirror.fingerprint(&commit).await?.0;
-    if let Some(claim) = claim {
-        return Ok(fix(print.patch, claim));
+    let reverts_merge = claim.is_none() && reverts_its_merge(site, stored, &it.mentions).await?;
+    if let Some(claim) = claim.or(reverts_merge.then_some(FixClaim::Revert)) {
+        return Ok(fix(id_of_fix(site, stored, print.patch, &commit).await?, claim));
     }
     let likeness = own.likeness(&print, &it.mentions);
     if likeness.is_none() && print.patch != own.revert {
@@ -116,8 +125,43 @@ async fn event_for(
             };
             Some(Event::Recognised { commit, patch, by })
         }
-        None => fix(print.patch, FixClaim::Revert).filter(|_| follows_culprit),
+        None if follows_culprit => {
+            fix(id_of_fix(site, stored, print.patch, &commit).await?, FixClaim::Revert)
+        }
+        None => None,
     })
+}
+
+async fn reverts_its_merge(
+    site: &Site,
+    stored: &StoredFinding,
+    mentions: &Mentions,
+) -> Result<bool> {
+    let (mirror, culprits) = (&site.mirror, stored.life.culprits());
+    for reverted in mirror.existing(mentions.reverts.clone()).await? {
+        if let [_, (before, _)] = &mirror.first_parents(&reverted, 2).await?[..]
+            && mirror.first_in(&culprits, &reverted).await?.is_some()
+            && mirror.first_in(&culprits, before).await?.is_none()
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// A revert of a revert has the culprit's patch id, and the next revert that of the first.
+async fn id_of_fix(
+    site: &Site,
+    stored: &StoredFinding,
+    mut id: String,
+    commit: &str,
+) -> Result<String> {
+    while let Some(patch) = stored.life.patches.iter().find(|patch| patch.id == id)
+        && (!patch.is_fix || site.mirror.first_in(&patch.commits, commit).await?.is_some())
+    {
+        id += " again";
+    }
+    Ok(id)
 }
 
 fn claim_in(stored: &StoredFinding, mentions: &Mentions, addresses: &[String]) -> Option<FixClaim> {
@@ -140,7 +184,11 @@ fn claim_in(stored: &StoredFinding, mentions: &Mentions, addresses: &[String]) -
         Some(FixClaim::Revert)
     } else if mentions.reverts.iter().any(is_fix) {
         Some(FixClaim::RevertOfFix)
-    } else if mentions.fixes.iter().any(|(hash, subject)| is_culprit(hash) || is_titled(subject)) {
+    } else if mentions
+        .fixes
+        .iter()
+        .any(|(hash, subject)| is_culprit(hash) || is_fix(hash) || is_titled(subject))
+    {
         Some(FixClaim::Fixes)
     } else {
         let closes = |url: &String| addresses.iter().any(|own| url.ends_with(own));

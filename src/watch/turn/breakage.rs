@@ -1,14 +1,14 @@
 //! A head that does not build or boot, and one that does so again.
 
-use tracing::{info, warn};
+use tracing::info;
 
-use super::{Next, Settled, Step, Turn, ends_of};
+use super::{Settled, Step, Turn, ends_of};
 use crate::error::Result;
 use crate::life::{Event, State};
 use crate::plan::{Failure, Question, Request};
 use crate::report::{Finding, Kind, Shown};
 use crate::store::StoredFinding;
-use crate::ticket::{Outcome, Stage};
+use crate::ticket::Stage;
 
 /// A broken build is the same on every machine that shares the build settings.
 fn bears_on(seen: &Finding, template: &Request) -> bool {
@@ -17,22 +17,20 @@ fn bears_on(seen: &Finding, template: &Request) -> bool {
 }
 
 impl Turn<'_> {
-    pub(super) async fn bisect_breakage(
+    /// Returns whether a finding explains it, be that a new one.
+    pub(super) async fn explain_breakage(
         &self,
         template: &Request,
         base: &str,
         head: &str,
         cases: &[String],
         failure: Failure,
-    ) -> Settled<Next> {
+    ) -> Settled<bool> {
         let (step, mirror) =
             (Step { stage: Stage::Breakage, template, about: "" }, &self.site.mirror);
         let problem = format!("{} fails to {}", self.ticket.title, failure.kind.word());
         if let Some((_, answer)) = self.answer(&step).await? {
-            if answer.breakage.is_none() {
-                warn!("{problem}, but no commit was shown to be behind that: {}", failure.summary);
-            }
-            return Ok(Next::Close(Outcome::Broken));
+            return Ok(answer.breakage.is_some());
         }
         let mut goods: Vec<String> = self
             .done_before()
@@ -49,9 +47,11 @@ impl Turn<'_> {
             {
                 // The search must not find its way back into a stretch that was mended.
                 Some(fix) => goods.push(fix),
+                None if stored.life.state == State::Fixed
+                    && self.is_home_of(&stored, template)? => {}
                 None if stored.sightings().any(is_like) => {
                     info!("{problem}, which is finding {}", stored.id);
-                    return Ok(Next::Close(Outcome::Broken));
+                    return Ok(true);
                 }
                 None => {}
             }
@@ -83,16 +83,21 @@ impl Turn<'_> {
         Ok(own)
     }
 
-    /// The head has built and booted. That settles it on the finding's own branch, or upstream.
+    /// Where a breakage is settled: upstream, or until it is merged, the branch where it was found.
+    fn is_home_of(&self, stored: &StoredFinding, template: &Request) -> Result<bool> {
+        let [here, there] = [&template.origin, &stored.finding.origin]
+            .map(|it| it.as_ref().map(|it| (&it.tree, &it.branch)));
+        Ok(self.tree()?.upstream || (here == there && !stored.life.is_merged))
+    }
+
+    /// The head has built and booted.
     pub(super) async fn note_mended(&self, template: &Request, head: &str) -> Result<()> {
-        let place = template.origin.as_ref().map(|origin| (&origin.tree, &origin.branch));
         for stored in self.breakages_in(template, head).await? {
-            let is_home = stored.finding.origin.as_ref().map(|it| (&it.tree, &it.branch)) == place;
             // A crash may need one of the cases that did not run.
             let has_run =
                 stored.finding.kind() == Kind::Build || self.runs_all_cases_of(&stored).await?;
             let is_open = stored.life.state == State::Open && !stored.life.is_owners_word;
-            if is_open && has_run && (is_home || self.tree()?.upstream) {
+            if is_open && has_run && self.is_home_of(&stored, template)? {
                 let reason = format!("{} builds and boots", self.ticket.title);
                 self.site
                     .store

@@ -57,7 +57,17 @@ impl Turn<'_> {
             return Ok(Next::Close(Outcome::Done));
         }
         let graph = self.site.mirror.graph(good, bad).await?;
-        let left = step - Known::sum(&self.site.known_in(&graph, good, &template).await?, target).0;
+        let known = Known::sum(&self.site.known_in(&graph, good, &template).await?, target);
+        // Steps that lie close together are fitted as one, so the two commits' own samples count too.
+        let records =
+            self.records(&template, std::slice::from_ref(&target.case), [good, bad]).await?;
+        let own = records
+            .iter()
+            .find(|it| it.target == *target)
+            .and_then(|it| it.shift(good, bad, false));
+        let is_explained =
+            known.0 != 0.0 && own.is_some_and(|it| !it.beyond(known).is_odd(self.min_effect_pct()));
+        let left = if is_explained { 0.0 } else { step - known.0 };
         let is_inside =
             |commit: &String| graph.find(commit).is_some_and(|it| !graph.forks().contains(&it));
         // These have no effect that could be taken out, but the place has been looked into.

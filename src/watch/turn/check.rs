@@ -50,8 +50,11 @@ impl Turn<'_> {
         let template = self.template(&reference.release, Length::Short).await;
         let template = template.map_err(|error| Stop::With(Next::Fail(error)))?;
         let mut cases = names_of(&template);
-        cases.sort_by_key(|case| !reference.cases.contains(case));
-        cases.truncate(reference.cases.len());
+        cases.retain(|case| reference.cases.contains(case));
+        if cases.is_empty() {
+            self.forget_reference().await?;
+            return Ok(Next::Close(Outcome::Gone));
+        }
         let question =
             Question::Measure { kernel: Kernel::of(&reference.commit, 0), boots: BASE_BOOTS };
         let request = template.narrowed(question, &cases);
@@ -94,6 +97,14 @@ impl Turn<'_> {
         Ok(Next::Close(Outcome::Done))
     }
 
+    /// The next base that the machine screens takes its place.
+    async fn forget_reference(&self) -> Result<()> {
+        self.site
+            .store
+            .change_mark(&self.ticket.machine, |it: &mut Health| it.reference = None)
+            .await
+    }
+
     /// Samples from a sick machine would make every later head look ordinary.
     async fn pass(&self, values: Vec<Values>, was_sick: bool) -> Result<Next> {
         let first_boot = if was_sick { self.site.store.next_boot().await? } else { 0 };
@@ -129,11 +140,8 @@ impl Turn<'_> {
         let Answer { levels, comparison, .. } = Answer::of(request, &facts);
         match (comparison.failures.first(), comparison.gaps.first()) {
             (Some(failure), _) if failure.kind == FailureKind::Build => {
-                // As after a new compiler. The next base takes its place.
-                self.site
-                    .store
-                    .change_mark(&self.ticket.machine, |it: &mut Health| it.reference = None)
-                    .await?;
+                // As after a new compiler.
+                self.forget_reference().await?;
                 return not_the_machines(Error::lab(format!(
                     "it no longer builds: {}",
                     failure.summary

@@ -193,8 +193,13 @@ impl<'a> Turn<'a> {
         if row.state == RequestState::Finished {
             return Ok(Some((row.id, Answer::of(&store.request(row.id).await?, &facts))));
         }
-        let Some(Decision::Abandon { error }) = facts.decisions.last() else {
-            return Err(Stop::With(Next::Close(Outcome::Cancelled)));
+        let error = match facts.decisions.last() {
+            Some(Decision::Abandon { error }) => error,
+            // The dispatcher has given it up. The owner's `cancel` closes the ticket as well.
+            Some(Decision::Halt { error, .. }) => {
+                return Err(Stop::With(Next::Fail(error.clone())));
+            }
+            _ => return Err(Stop::With(Next::Close(Outcome::Cancelled))),
         };
         let is_checked = store.mark::<Health>(&self.ticket.machine).await?.reference.is_some();
         let is_hopeless = is_checked && rows.len() >= MOST_ABANDONED && !is_outdated(&facts);
@@ -209,7 +214,7 @@ impl<'a> Turn<'a> {
         let Ticket { title: own, machine, .. } = &*self.ticket;
         let what = match step.stage {
             Stage::Head => format!("screen {own}"),
-            Stage::HeadAgain => format!("screen {own} again"),
+            Stage::HeadAgain | Stage::HeadRetried => format!("screen {own} again"),
             Stage::Base | Stage::BaseAgain => format!("screen {base} for {own}"),
             Stage::Compare if self.ticket.notes.base.is_none() => format!("measure {own}"),
             Stage::Compare => format!("compare {own} with {base}"),

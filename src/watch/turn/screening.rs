@@ -8,8 +8,12 @@ use super::suspects::{Shifts, cases_of};
 use super::{Length, Next, Settled, Step, Stop, Turn, names_of};
 use crate::bisect::Graph;
 use crate::error::{Error, Result};
-use crate::plan::{Failure, Kernel, Known, Question, Request};
+use crate::mail;
+use crate::plan::{Failure, Gap, Kernel, Known, Question, Request};
+use crate::report::Letter;
 use crate::screen::{self, BASE_BOOTS, Candidate, HEAD_BOOTS, Record, Shift, Values};
+use crate::store::Topic;
+use crate::suite::Status;
 use crate::ticket::{Class, Notes, Outcome, Stage, Ticket};
 use crate::watch::health;
 
@@ -62,13 +66,21 @@ impl Turn<'_> {
         let mut unseen = cases.clone();
         unseen.retain(|case| afresh || it.boots_of(head, case) == 0);
         if let Some(failure) = self.boot(&it, Stage::Head, &unseen, 1).await? {
-            let has_booted = |case: &String| it.boots_of(head, case) > 0;
-            let next = self.bisect_breakage(&it.template, &it.base, head, &cases, failure).await?;
-            // A crash that does not come again has left samples.
-            if !cases.iter().any(has_booted) {
-                return Ok(next);
+            let problem = format!(
+                "{} fails to {}: {}",
+                self.ticket.title,
+                failure.kind.word(),
+                failure.summary
+            );
+            if self.explain_breakage(&it.template, &it.base, head, &cases, failure).await? {
+                return Ok(Next::Close(Outcome::Broken));
+            }
+            if self.boot(&it, Stage::HeadRetried, &unseen, 1).await?.is_some() {
+                warn!("{problem}; no commit was shown to be behind that");
+                return Ok(Next::Close(Outcome::Broken));
             }
         }
+        self.report_failing_cases(&it).await?;
         self.note_mended(&it.template, head).await?;
 
         cases.retain(|case| it.boots_of(head, case) > 0);
@@ -170,6 +182,28 @@ impl Turn<'_> {
                 Err(self.ask(&step, it.template.narrowed(question, cases), self.ticket.class))
             }
         }
+    }
+
+    /// Those that fail on the head, and have run on other kernels.
+    async fn report_failing_cases(&self, it: &Screening<'_>) -> Settled<()> {
+        let (site, Ticket { title, machine, tree, slot, .. }) = (self.site, &*self.ticket);
+        let gaps = self.answer(&it.step(Stage::Head)).await?.map(|it| it.1.comparison.gaps);
+        for Gap { case, reason } in gaps.unwrap_or_default() {
+            let has_run = it.records.iter().any(|record| record.target.case == case);
+            if has_run
+                && it.boots_of(it.head, &case) == 0
+                && reason.starts_with(Status::Failed.word())
+            {
+                let topic = Topic {
+                    key: format!("failing {slot} {case} {}", it.base),
+                    finding: None,
+                    tree: tree.clone(),
+                };
+                let letter = Letter::of_failing_case(title, machine, &case, &reason);
+                mail::tell_owner(&site.lab, &site.store, &topic, letter).await?;
+            }
+        }
+        Ok(())
     }
 
     /// The head works and its base does not, so the release before that takes its place.

@@ -3,7 +3,7 @@
 use super::{Step, Stop, Turn, asking, ends_of};
 use crate::clock::{self, DAY};
 use crate::error::Result;
-use crate::plan::{Question, Request, Scope, Target};
+use crate::plan::{Answer, Question, Request, Scope, Target};
 use crate::screen::Shift;
 use crate::ticket::{Outcome, Stage, Ticket};
 
@@ -14,6 +14,8 @@ pub type Leftovers = Vec<(Target, f64)>;
 
 /// It spans the gap between two release candidates.
 const LEFTOVERS_LAST: i64 = 21 * DAY;
+
+const MOST_REQUESTS: usize = 50;
 
 pub fn cases_of(shifts: &Shifts) -> Vec<String> {
     let mut cases: Vec<String> = shifts.iter().map(|(target, _)| target.case.clone()).collect();
@@ -88,7 +90,12 @@ impl Turn<'_> {
     }
 
     pub(super) async fn has_bisected(&self, template: &Request) -> super::Settled<bool> {
-        Ok(self.answer(&Step { stage: Stage::Bisect, template, about: "" }).await?.is_some())
+        let answer = self.answer(&Step { stage: Stage::Bisect, template, about: "" }).await?;
+        // The next request knows the culprits of this one, and so gets further.
+        let goes_on = |answer: &Answer| {
+            answer.is_cut_short && !answer.culprits.is_empty() && self.rows.len() < MOST_REQUESTS
+        };
+        Ok(answer.is_some_and(|it| !goes_on(&it.1)))
     }
 
     /// The request that compares the ends in these cases at their full length, and bisects them.
