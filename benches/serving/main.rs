@@ -23,7 +23,7 @@ const MACHINE: &str = "kind: command\nrun: echo micro test=pipe ops=1 nanosecond
 
 const REPEATS: usize = 5;
 
-/// It holds one poll, as every quarter of an hour does.
+/// It holds one poll and one `gc`, which by default come only every quarter of an hour.
 const IDLE: Duration = Duration::from_secs(120);
 const TICKS_PER_SECOND: f64 = 100.0;
 

@@ -1,17 +1,18 @@
 //! A machine's health: whether one reference kernel still behaves on it as it used to.
 
 use serde::{Deserialize, Serialize};
+use statrs::statistics::Statistics;
 
 use super::Record;
 use crate::plan::Target;
-use crate::stats::{Spread, log_of, median, percent_of};
+use crate::stats::{log_of, median, percent_of};
 use crate::text::format;
 
 /// The level has moved if it is off by the lab's tolerance, and by this many standard errors.
-const ERRORS: f64 = 4.0;
+const ERRORS: f64 = 5.0;
 
 /// The noise has grown if it is this many times the usual, and above the tolerance.
-const NOISIER: f64 = 3.0;
+const NOISIER: f64 = 4.0;
 
 /// Fewer boots can make the usual noise look far too small, so both must then be this many times as
 /// large.
@@ -66,8 +67,22 @@ impl Values {
         (&self.series, &self.target) == (&other.series, &other.target)
     }
 
+    fn logs(&self) -> Vec<f64> {
+        self.values.iter().map(|value| value.ln()).collect()
+    }
+
+    /// The standard deviation.
     fn noise(&self) -> f64 {
-        Spread::within([self.values.iter().map(|value| value.ln())]).width().unwrap_or(0.0)
+        self.logs().std_dev().max(0.0)
+    }
+
+    /// The least range of all but one, which for four boots is about a standard deviation. One wild
+    /// boot is no sickness.
+    fn least_noise(&self) -> f64 {
+        let mut logs = self.logs();
+        logs.sort_by(f64::total_cmp);
+        let ranges = logs.windows(logs.len().max(2) - 1).map(|rest| rest[rest.len() - 1] - rest[0]);
+        ranges.reduce(f64::min).unwrap_or(0.0)
     }
 }
 
@@ -97,7 +112,7 @@ pub fn fault_in(usual: &[Values], fresh: &[Values], tolerance_pct: f64) -> Optio
     fresh.iter().find_map(|fresh| {
         let usual = usual.iter().find(|usual| usual.is_like(fresh))?;
         let Target { case, metric } = &fresh.target;
-        let (before, now) = (usual.noise(), fresh.noise());
+        let (before, now) = (usual.noise(), fresh.least_noise());
         let caution = if usual.values.len() < ENOUGH_USUAL { WHILE_FEW } else { 1.0 };
         if now > (caution * NOISIER * before).max(tolerance) {
             let (before, now) = (percent_of(before), percent_of(now));

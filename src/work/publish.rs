@@ -8,8 +8,11 @@ use super::Site;
 use crate::error::Result;
 use crate::life::{Event, MUCH_WORSE, State, share_of};
 use crate::mail;
-use crate::plan::{CheckKind, CheckResult, Facts, Request, Target, losses_without_culprit};
+use crate::plan::{
+    CheckKind, CheckResult, Facts, MetricResult, Request, Target, losses_without_culprit,
+};
 use crate::report::{Finding, Kind, MOST_DESCRIBED, Shown};
+use crate::stats::Verdict;
 use crate::store::{StoredFinding, Topic};
 
 impl Site {
@@ -129,23 +132,21 @@ fn is_same_loss(old: &Finding, new: &Finding) -> bool {
 
 /// Whether a new version of the patch has a loss that the earlier ones on this machine lacked.
 fn is_reworked_for_the_worse(stored: &StoredFinding, new: &Finding) -> bool {
-    let Some(result) =
-        new.culprit().map(|it| &it.result).filter(|_| new.kind() == Kind::Regression)
-    else {
-        return false;
-    };
+    let losses = new.culprit().into_iter().flat_map(|it| it.results());
+    let mut losses = losses.filter(|it| it.judgement.verdict == Verdict::Regression);
     let is_earlier = |seen: &&Finding| {
         seen.machine.name == new.machine.name && seen.fingerprint.patch != new.fingerprint.patch
     };
     let earlier: Vec<_> =
         stored.sightings().filter(is_earlier).filter_map(Finding::culprit).collect();
-    let mut sizes = earlier.iter().filter_map(|it| Target::of(result).among(it.results()));
-    let version = stored.life.patch_of(&new.shown.suspect().head).map(|patch| &patch.id);
-    !earlier.is_empty()
-        && version != Some(&stored.finding.fingerprint.patch)
-        && sizes.all(|it| {
+    let is_news = |result: &MetricResult| {
+        let mut sizes = earlier.iter().filter_map(|it| Target::of(result).among(it.results()));
+        sizes.all(|it| {
             result.judgement.change_pct.abs() > MUCH_WORSE * it.judgement.change_pct.abs()
         })
+    };
+    let version = stored.life.patch_of(&new.shown.suspect().head).map(|patch| &patch.id);
+    !earlier.is_empty() && version != Some(&stored.finding.fingerprint.patch) && losses.any(is_news)
 }
 
 /// The pairs of a bisection serve where the fix's own did not.

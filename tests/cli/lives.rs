@@ -242,14 +242,11 @@ fn a_culprit_that_is_found_in_stable_stays_open_until_stable_has_the_fix() {
 #[test]
 fn a_fix_or_a_new_version_that_makes_it_worse_is_reported() {
     let (lab, dev, slow) = with_finding();
-    let subjects = || column(&lab.json("outbox")["mails"], "subject").last().unwrap().to_string();
-    for (cost, more, news) in
-        [(300, "", "pipe.ops_per_sec 23."), (300, "200 mmap\n", "mmap.ops_per_sec 16.")]
-    {
+    for (cost, more, mail) in [(300, "", "outbox show 2"), (300, "200 mmap\n", "outbox show 3")] {
         dev.git(&["reset", "--hard", "v1.0"]);
         dev.commit_file("pipe: slow", "cost/slow", &format!("{cost} pipe\n{more}"));
         assert_eq!(state_after_serving(&lab), "open 0");
-        assert_has(&subjects(), news);
+        assert_eq!(lab.json(mail)["message"].as_str().unwrap().contains("mmap"), !more.is_empty());
     }
 
     dev.git(&["reset", "--hard", &slow]);

@@ -21,6 +21,9 @@ use crate::error::{Context as _, Error, Result};
 
 /// How soon an entry from another process is seen.
 const LOOK_EVERY: Duration = Duration::from_millis(250);
+/// After this many looks in vain, a consumer looks less often, so that an idle lab costs nothing.
+const LOOKS_UNTIL_IDLE: u32 = 120;
+const LOOK_WHILE_IDLE: Duration = Duration::from_secs(2);
 const MISSED_HEARTBEATS: usize = 6;
 
 #[derive(Clone, Copy, Debug)]
@@ -64,19 +67,25 @@ impl Queue {
         self.reclaim(name).await?;
         // A name that is used again would keep a dead consumer's task alive.
         let context = WorkerContext::new(&format!("{}-{:016x}", self.host, rand::random::<u64>()));
-        let wakeups = stream::unfold(self.pushed.subscribe(), |mut pushed| async {
-            let _ = timeout(LOOK_EVERY, pushed.changed()).await;
-            Some(((), pushed))
-        });
+        let wakeups =
+            stream::unfold((self.pushed.subscribe(), 0), |(mut pushed, looks)| async move {
+                let pause = if looks < LOOKS_UNTIL_IDLE { LOOK_EVERY } else { LOOK_WHILE_IDLE };
+                let is_busy = timeout(pause, pushed.changed()).await.is_ok();
+                Some(((), (pushed, if is_busy { 0 } else { looks.saturating_add(1) })))
+            });
+        let pushed = self.pushed.clone();
         // Any JSON is taken, since an entry that fails to decode would end the consumer.
         let service = move |entry: serde_json::Value, attempt: Attempt| {
             let delivery = entry.as_i64().map(|task| Delivery { task, number: attempt.current() });
-            let work = delivery.map(&handler);
+            let (work, pushed) = (delivery.map(&handler), pushed.clone());
             async move {
                 // In a task of its own, a handler that blocks or panics spares the heartbeat.
                 let mut running = JoinSet::new();
                 running.extend(work);
-                match running.join_next().await {
+                let ended = running.join_next().await;
+                // A task's successor is on its way.
+                pushed.send_replace(());
+                match ended {
                     Some(joined) => joined.or_lab("a worker failed")?,
                     None => Ok::<(), Error>(()),
                 }
