@@ -24,6 +24,17 @@ impl Case {
         suite.script(&self.params, &ground).err()
     }
 
+    /// With this `runtime` and its own name, if that makes it shorter.
+    pub fn shortened(&self, suite: &Suite, hardware: &Hardware, runtime: Duration) -> Option<Self> {
+        suite.param("runtime")?;
+        let mut short = self.clone();
+        short.params.0.insert("runtime".to_owned(), format!("{}s", runtime.as_secs_f64()));
+        let [own, shortened] = [self, &short].map(|case| case.procedure(suite, hardware));
+        let is_shorter =
+            shortened.estimate() < own.estimate() && shortened.obstacles == own.obstacles;
+        is_shorter.then_some(short)
+    }
+
     pub fn procedure(&self, suite: &Suite, hardware: &Hardware) -> Procedure {
         let mut preparation = Preparation::of(&self.setup, hardware);
         let mut obstacles =

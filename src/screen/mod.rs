@@ -13,10 +13,11 @@ pub use health::{Health, Quarantine, Reference, Values, fault_in};
 use crate::plan::Target;
 use crate::stats::{Spread, log_of, median};
 
-/// The base has this many boots, and only a kernel's latest this many count.
+/// The base has at least this many boots.
 pub const BASE_BOOTS: usize = 4;
-/// A case that stands out is booted until the head has this many.
-pub const HEAD_BOOTS: usize = 3;
+/// A case that stands out is booted until the head has this many. If that leaves it in doubt, both
+/// kernels are brought to the second number.
+pub const HEAD_BOOTS: (usize, usize) = (3, 8);
 
 /// In standard errors: for more boots, and for pairs.
 const ODD: f64 = 1.5;
@@ -71,9 +72,11 @@ impl Record {
     /// None if one of the two has no sample. Where kernels differ by their layout alone, that
     /// counts as noise.
     pub fn shift(&self, base: &str, head: &str, feels_layout: bool) -> Option<Shift> {
+        // The base's older boots may be from other days, so it uses no more of them than it needs.
+        let counted = self.values_of(head).len().clamp(BASE_BOOTS, HEAD_BOOTS.1);
         let latest = |commit: &str| {
             let values = self.values_of(commit);
-            let logs = values.iter().rev().take(BASE_BOOTS).map(|value| value.ln());
+            let logs = values.iter().rev().take(counted).map(|value| value.ln());
             (!values.is_empty()).then(|| (logs.len() as f64, median(logs)))
         };
         let (base, head, kernels) = (latest(base)?, latest(head)?, self.by_kernel());

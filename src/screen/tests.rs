@@ -28,8 +28,15 @@ fn share_suspected(step: f64, layout: f64) -> f64 {
         };
         (0..20).for_each(|kernel| _ = boot(&mut record, kernel, 2));
         boot(&mut record, 20, BASE_BOOTS);
-        boot(&mut record, 21, 1).unwrap().is_odd(1.0)
-            && boot(&mut record, 21, HEAD_BOOTS - 1).unwrap().is_suspect(1.0)
+        if !boot(&mut record, 21, 1).unwrap().is_odd(1.0) {
+            return false;
+        }
+        let shift = boot(&mut record, 21, HEAD_BOOTS.0 - 1).unwrap();
+        if shift.is_suspect(1.0) || !shift.is_odd(1.0) {
+            return shift.is_suspect(1.0);
+        }
+        boot(&mut record, 21, HEAD_BOOTS.1 - HEAD_BOOTS.0);
+        boot(&mut record, 20, HEAD_BOOTS.1 - BASE_BOOTS).unwrap().is_suspect(1.0)
     };
     (0..2000).filter(|_| is_suspected()).count() as f64 / 2000.0
 }
@@ -38,7 +45,7 @@ fn share_suspected(step: f64, layout: f64) -> f64 {
 #[test]
 fn a_plain_step_gets_pairs_and_noise_seldom_does() {
     let shares = [0.0, 2.0, 3.0, 4.0].map(|step| (100.0 * share_suspected(step, 0.0)).round());
-    assert_eq!(shares, [1.0, 34.0, 72.0, 95.0]);
+    assert_eq!(shares, [1.0, 52.0, 86.0, 97.0]);
     assert!(share_suspected(0.0, 2.0) < 0.06, "layout alone");
 }
 

@@ -62,6 +62,8 @@ pub enum Stage {
     HeadRetried,
     Base,
     HeadAgain,
+    HeadInDoubt,
+    BaseInDoubt,
     BaseAgain,
     Compare,
     Bisect,

@@ -9,11 +9,12 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 use tracing::{Instrument, info, info_span};
 
+use super::follow;
+use super::trouble::{self, MOST_FAILURES, Setback};
 use super::turn::{self, Next};
-use super::{follow, health, trouble};
 use crate::clock::{self, HOUR, MINUTE};
-use crate::error::{Code, Error, Result};
-use crate::plan::{Answer, Decision, Task};
+use crate::error::{Error, Result};
+use crate::plan::Answer;
 use crate::screen::Health;
 use crate::store::{RequestRow, RequestState};
 use crate::ticket::{Class, Duty, Outcome, Ticket};
@@ -21,9 +22,6 @@ use crate::work::{Crew, Post, Progress, Site};
 
 /// How soon a ticket from another process is seen, and a budget that is spent.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
-
-/// A ticket that keeps failing gives way to a later one in its slot.
-const MOST_FAILURES: u32 = 5;
 
 pub type Show = Arc<dyn Fn(Progress) + Send + Sync>;
 
@@ -264,53 +262,21 @@ impl Dispatcher {
             return Ok(false);
         };
         let row = site.store.request_row(request).await?;
-        let asked = site.store.request(request).await?;
-        let facts = site.facts(request, &asked).await?;
-        let halts = facts
-            .decisions
-            .iter()
-            .rev()
-            .take_while(|it| matches!(it, Decision::Halt { .. }))
-            .count();
-        match outcome {
+        let error = match outcome {
             Ok(answer) => {
                 self.round.answers.push((row, answer));
-                if ticket.notes.trouble.is_some() {
-                    trouble::clear(site, ticket.id).await?;
-                }
+                return trouble::clear(site, &ticket).await.map(|()| true);
             }
-            // The ticket's next turn sees how its request ended.
-            Err(_) if ticket.duty == Duty::Health && halts > 0 => {
-                site.store.cancel(request).await?
-            }
-            Err(_) if ticket.duty == Duty::Health && row.state != RequestState::Unfinished => {}
-            Err(error) if error.code != Code::LabFault && row.state != RequestState::Unfinished => {
-            }
-            Err(error) if turn::is_outdated(&facts) && !self.retries.contains_key(&ticket.id) => {
+            Err(error) => error,
+        };
+        match trouble::take_stock(site, &ticket, &row, &error).await? {
+            Setback::ForTheTicket => {}
+            Setback::Outdated if !self.retries.contains_key(&ticket.id) => {
                 info!("starting afresh: {}", error.message.lines().next().unwrap_or_default());
                 self.retries.insert(ticket.id, Retry::default());
                 self.round.is_outdated = true;
             }
-            Err(error) => {
-                let last = facts.tasks.last();
-                let is_at_machine = last.and_then(Task::machine).is_some();
-                // Between each two of these halts, a check has found the machine well.
-                let is_hopeless = match is_at_machine {
-                    true => site.store.mark::<Health>(&ticket.machine).await?.reference.is_some(),
-                    // A base that has been built before shows that the fault is the lab's.
-                    false => {
-                        last.is_some_and(|task| task.lab_fault().is_none())
-                            && asked.ends().is_some_and(|ends| facts.built(&ends.base).is_none())
-                    }
-                };
-                if is_hopeless && halts >= MOST_FAILURES as usize {
-                    site.store.cancel(request).await?;
-                }
-                if is_at_machine {
-                    health::file_check(site, &ticket.machine).await?;
-                }
-                self.note_failure(site, &ticket, error).await?;
-            }
+            Setback::Outdated | Setback::Fault => self.note_failure(site, &ticket, error).await?,
         }
         Ok(true)
     }

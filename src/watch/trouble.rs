@@ -1,17 +1,66 @@
-//! Makes a ticket's trouble known: in `status` at once, and to the owner if it lasts.
+//! What follows when a ticket's request fails. It shows in `status` at once, and the owner hears of it
+//! if it lasts.
 
+use super::{health, turn};
 use crate::clock::{self, DAY, HOUR};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::mail;
+use crate::plan::{Decision, Task};
 use crate::report::Letter;
-use crate::store::Topic;
-use crate::ticket::Trouble;
+use crate::screen::Health;
+use crate::store::{RequestRow, RequestState, Topic};
+use crate::ticket::{Duty, Ticket, Trouble};
 use crate::work::Site;
+
+/// Then a ticket gives way to a later one in its slot, and a hopeless request is given up.
+pub const MOST_FAILURES: u32 = 5;
 
 const LASTING: i64 = 3 * HOUR;
 
 /// One cause often stops every ticket of a machine.
 const TELL_EVERY: i64 = 7 * DAY;
+
+pub enum Setback {
+    /// The request has ended, and the ticket's next turn sees how.
+    ForTheTicket,
+    /// The lab's files have changed under it.
+    Outdated,
+    Fault,
+}
+
+pub async fn take_stock(
+    site: &Site,
+    ticket: &Ticket,
+    row: &RequestRow,
+    error: &Error,
+) -> Result<Setback> {
+    let (store, request) = (&site.store, site.store.request(row.id).await?);
+    let facts = site.facts(row.id, &request).await?;
+    let is_halt = |decision: &&Decision| matches!(decision, Decision::Halt { .. });
+    let halts = facts.decisions.iter().rev().take_while(is_halt).count();
+    let is_check = ticket.duty == Duty::Health;
+    if is_check && halts > 0 {
+        return store.cancel(row.id).await.map(|()| Setback::ForTheTicket);
+    } else if row.state != RequestState::Unfinished && (is_check || error.code != Code::LabFault) {
+        return Ok(Setback::ForTheTicket);
+    } else if turn::is_outdated(&facts) {
+        return Ok(Setback::Outdated);
+    }
+    let last = facts.tasks.last();
+    let is_hopeless = if last.and_then(Task::machine).is_some() {
+        health::file_check(site, &ticket.machine).await?;
+        // Between each two of the halts, a check has found the machine well.
+        store.mark::<Health>(&ticket.machine).await?.reference.is_some()
+    } else {
+        // A base that has been built before shows that the fault is the lab's.
+        let has_never_built = request.ends().is_some_and(|ends| facts.built(&ends.base).is_none());
+        has_never_built && last.is_some_and(|task| task.lab_fault().is_none())
+    };
+    if is_hopeless && halts >= MOST_FAILURES as usize {
+        store.cancel(row.id).await?;
+    }
+    Ok(Setback::Fault)
+}
 
 pub async fn note(site: &Site, ticket: i64, error: &Error, retry_at: i64) -> Result<()> {
     let (mut ticket, now) = (site.store.ticket(ticket).await?, clock::now());
@@ -32,8 +81,11 @@ pub async fn note(site: &Site, ticket: i64, error: &Error, retry_at: i64) -> Res
     .await
 }
 
-pub async fn clear(site: &Site, ticket: i64) -> Result<()> {
-    let mut ticket = site.store.ticket(ticket).await?;
+pub async fn clear(site: &Site, ticket: &Ticket) -> Result<()> {
+    if ticket.notes.trouble.is_none() {
+        return Ok(());
+    }
+    let mut ticket = site.store.ticket(ticket.id).await?;
     ticket.notes.trouble = None;
     site.store.advance_ticket(&ticket, None).await.map(drop)
 }

@@ -129,11 +129,6 @@ impl Site {
             let notes = expanded.notes.iter().map(|note| format!("{job}: {note}"));
             notes.filter(|note| self.is_news(note)).for_each(|note| warn!("{note}"));
             for mut case in expanded.cases.iter().cloned() {
-                if let (Some(most), Some(own)) = (asking.most_runtime, case.params.time("runtime"))
-                    && own > most
-                {
-                    case.params.0.insert("runtime".to_owned(), format!("{}s", most.as_secs_f64()));
-                }
                 match by_name.get(&case.name) {
                     Some(&place) if cases[place].0 == case => continue,
                     Some(_) => case.name += &format!("~{}", cases.len()),
@@ -173,6 +168,10 @@ impl Site {
         };
         for (case, job) in cases {
             let suite = catalog.find(&case.suite)?;
+            let case = asking
+                .most_runtime
+                .and_then(|most| case.shortened(suite, &machines[0].hardware, most))
+                .unwrap_or(case);
             let mut procedures = machines.iter().map(|it| case.procedure(suite, &it.hardware));
             let procedure =
                 procedures.clone().find(|it| !it.obstacles.is_empty()).or(procedures.next());

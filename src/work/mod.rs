@@ -17,6 +17,7 @@ mod profile_task;
 mod publish;
 mod queue;
 mod rig;
+mod sameness;
 mod worker;
 mod workload;
 

@@ -214,8 +214,12 @@ impl<'a> Turn<'a> {
         let Ticket { title: own, machine, .. } = &*self.ticket;
         let what = match step.stage {
             Stage::Head => format!("screen {own}"),
-            Stage::HeadAgain | Stage::HeadRetried => format!("screen {own} again"),
-            Stage::Base | Stage::BaseAgain => format!("screen {base} for {own}"),
+            Stage::HeadAgain | Stage::HeadRetried | Stage::HeadInDoubt => {
+                format!("screen {own} again")
+            }
+            Stage::Base | Stage::BaseAgain | Stage::BaseInDoubt => {
+                format!("screen {base} for {own}")
+            }
             Stage::Compare if self.ticket.notes.base.is_none() => format!("measure {own}"),
             Stage::Compare => format!("compare {own} with {base}"),
             Stage::Bisect => format!("bisect {own}"),

@@ -40,7 +40,7 @@ impl Screening<'_> {
     }
 
     fn step<'a>(&'a self, stage: Stage) -> Step<'a> {
-        let is_of_base = matches!(stage, Stage::Base | Stage::BaseAgain);
+        let is_of_base = matches!(stage, Stage::Base | Stage::BaseInDoubt | Stage::BaseAgain);
         Step {
             stage,
             template: &self.template,
@@ -84,10 +84,7 @@ impl Turn<'_> {
         self.note_mended(&it.template, head).await?;
 
         cases.retain(|case| it.boots_of(head, case) > 0);
-        let mut lacking = cases.clone();
-        lacking.retain(|case| it.boots_of(&it.base, case) < BASE_BOOTS);
-        let had = lacking.iter().map(|case| it.boots_of(&it.base, case)).min().unwrap_or(0);
-        if let Some(failure) = self.boot(&it, Stage::Base, &lacking, BASE_BOOTS - had).await? {
+        if let Some(failure) = self.fill(&it, Stage::Base, &cases, BASE_BOOTS).await? {
             return self.fall_back(&it, failure).await;
         }
         self.adopt_reference(&it).await?;
@@ -99,16 +96,9 @@ impl Turn<'_> {
         let shifts = it.shifts_at(head, &known);
         let earlier =
             if afresh { Vec::new() } else { self.earlier_leftovers(head, &shifts).await? };
-        let mut odd = cases_of(&self.standing_out(&shifts, &earlier, Shift::is_odd));
-        odd.retain(|case| it.boots_of(head, case) < HEAD_BOOTS);
-        self.boot(&it, Stage::HeadAgain, &odd, HEAD_BOOTS - 1).await?;
-
         let suspects = self.standing_out(&shifts, &earlier, Shift::is_suspect);
-        // A real clock drifts, and it is cheaper to learn that here than from pairs.
-        if !it.template.machine.counted && self.rows_of(&it.step(Stage::Base)).is_empty() {
-            self.check_drift(&it).await?;
-            self.boot(&it, Stage::BaseAgain, &cases_of(&suspects), BASE_BOOTS - 1).await?;
-        }
+        let odd = cases_of(&self.standing_out(&shifts, &earlier, Shift::is_odd));
+        self.look_closer(&it, &odd, &cases_of(&suspects)).await?;
         if !suspects.is_empty() && !self.has_bisected(&it.template).await? {
             let good = self.last_good(&it, &suspects, &known).await?;
             return Err(self
@@ -182,6 +172,40 @@ impl Turn<'_> {
                 Err(self.ask(&step, it.template.narrowed(question, cases), self.ticket.class))
             }
         }
+    }
+
+    /// Has the stage's kernel booted until it has this many samples of each case.
+    async fn fill(
+        &self,
+        it: &Screening<'_>,
+        stage: Stage,
+        cases: &[String],
+        wanted: usize,
+    ) -> Settled<Option<Failure>> {
+        let had = |case: &String| it.boots_of(it.step(stage).about, case);
+        let lacking: Vec<String> =
+            cases.iter().filter(|case| had(case) < wanted).cloned().collect();
+        self.boot(it, stage, &lacking, wanted - lacking.iter().map(had).min().unwrap_or(0)).await
+    }
+
+    /// Single boots are cheaper than pairs, and the base's serve other heads too.
+    async fn look_closer(
+        &mut self,
+        it: &Screening<'_>,
+        odd: &[String],
+        suspects: &[String],
+    ) -> Settled<()> {
+        self.fill(it, Stage::HeadAgain, odd, HEAD_BOOTS.0).await?;
+        let in_doubt: Vec<String> =
+            odd.iter().filter(|case| !suspects.contains(case)).cloned().collect();
+        self.fill(it, Stage::BaseInDoubt, &in_doubt, HEAD_BOOTS.1).await?;
+        self.fill(it, Stage::HeadInDoubt, &in_doubt, HEAD_BOOTS.1).await?;
+        // A real clock drifts.
+        if !it.template.machine.counted && self.rows_of(&it.step(Stage::Base)).is_empty() {
+            self.check_drift(it).await?;
+            self.boot(it, Stage::BaseAgain, suspects, BASE_BOOTS - 1).await?;
+        }
+        Ok(())
     }
 
     /// Those that fail on the head, and have run on other kernels.
