@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 const SETTINGS: &str = r#"
-build: {command: 'echo $SLOWHOUND_COMMIT > "$SLOWHOUND_IMAGE"'}
+build: {command: 'test ! -e broken && echo $SLOWHOUND_COMMIT > "$SLOWHOUND_IMAGE"'}
 trees:
 - {name: linux, url: ../linux.git, upstream: true, branches: ['*'], deny_branches: ['unwatched-*'],
    jobs: [one], machines: [constant]}
@@ -22,6 +22,7 @@ trees:
 const MACHINE: &str = "kind: command\nrun: echo micro test=pipe ops=1 nanoseconds=1 end\n";
 
 const REPEATS: usize = 5;
+const FINDINGS: usize = 20;
 
 /// It holds one poll and one `gc`, which by default come only every quarter of an hour.
 const IDLE: Duration = Duration::from_secs(120);
@@ -65,6 +66,24 @@ impl Lab {
             &["commit-tree", "-p", onto, "-m", &message, &format!("{onto}^{{tree}}")],
         );
         git(&self.repository, &["branch", "--force", branch, &commit]);
+    }
+
+    /// Breaks the build on some branches, which gives a finding for each.
+    fn with_findings(&self) {
+        let blob = git(&self.repository, &["rev-parse", "master:d0/f0.c"]);
+        for topic in (0..FINDINGS).map(|number| format!("topic/{number}")) {
+            git(&self.repository, &["read-tree", &topic]);
+            for path in ["broken", &format!("d1/{topic}.c")] {
+                git(
+                    &self.repository,
+                    &["update-index", "--add", "--cacheinfo", &format!("100644,{blob},{path}")],
+                );
+            }
+            let tree = git(&self.repository, &["write-tree"]);
+            let commit = git(&self.repository, &["commit-tree", "-p", &topic, "-m", &topic, &tree]);
+            git(&self.repository, &["branch", "--force", &topic, &commit]);
+        }
+        assert_eq!(self.serve_once().0["requests"].as_array().unwrap().len(), FINDINGS);
     }
 
     fn empty_poll(&self) -> f64 {
@@ -155,6 +174,10 @@ fn main() -> std::io::Result<()> {
     });
     row("Base and range, an old stable branch", || {
         lab.base_and_range("stable", "v6.1.50^{}", "v6.1.50")
+    });
+    lab.with_findings();
+    row(&format!("The same {size}, with {FINDINGS} findings to follow"), || {
+        lab.base_and_range("next", "unwatched-next", "v6.59")
     });
     let (share, megabytes) = lab.idle();
     println!("\nIdle: {:.2}% of a core, and {megabytes:.0} MB.", 100.0 * share);

@@ -14,6 +14,7 @@ use prometheus_client::registry::Registry;
 use super::refusal;
 use crate::clock::HOUR;
 use crate::error::{Context, Result};
+use crate::lab::Lab;
 use crate::life;
 use crate::watch::Remote;
 use crate::work::Site;
@@ -80,6 +81,10 @@ async fn text_of(site: &Site) -> Result<String> {
     let built = Counter::<u64>::default();
     built.inc_by(builds as u64);
     all.register("builds", "Kernels that were built", built);
+
+    let settings = Gauge::<i64>::default();
+    settings.set(Lab::read(site.lab.root.clone()).and_then(|lab| lab.check()).is_ok().into());
+    all.register("settings_ok", "0 while a bad file keeps the old settings in force", settings);
 
     let queued = workload.queue.iter().map(|it| {
         let labels = [("machine", &*it.machine), ("class", it.class.word()), ("state", it.state)];

@@ -71,12 +71,14 @@ impl Run {
     }
 }
 
-/// Kills one run at this share of the time that a whole one takes.
-fn killed_at(share: f64, whole: Duration) -> (usize, usize) {
+/// Kills one run at this share of the time that a whole one takes. None if it had ended by then.
+fn killed_at(share: f64, whole: Duration) -> Option<(usize, usize)> {
     let run = Run::new();
     let serve = run.lab.start("serve --once");
     thread::sleep(whole.mul_f64(share));
-    serve.end_with(Signal::KILL);
+    if serve.end_with(Signal::KILL).status == 0 {
+        return None;
+    }
     wait_for("its processes to end", || processes_of(&run.lab).is_empty().then_some(()));
     let samples = "SELECT GROUP_CONCAT(id || ' ' || value, ';') FROM samples";
     let has_tables =
@@ -88,7 +90,7 @@ fn killed_at(share: f64, whole: Duration) -> (usize, usize) {
     let (unstored, resent) = run.assert_whole();
     // One task was under way: a boot of three cases, or a pair.
     assert!(unstored <= 3 && resent <= 1, "{unstored} runs lost, {resent} mails resent");
-    (unstored, resent)
+    Some((unstored, resent))
 }
 
 fn survives_kills(count: usize) {
@@ -97,7 +99,8 @@ fn survives_kills(count: usize) {
     run.lab.serve();
     let whole = started.elapsed();
     assert_eq!(run.assert_whole(), (0, 0));
-    let costs: Vec<(usize, usize)> = (0..count).map(|_| killed_at(rng.random(), whole)).collect();
+    let costs: Vec<(usize, usize)> =
+        (0..).filter_map(|_| killed_at(rng.random(), whole)).take(count).collect();
     let (unstored, resent): (Vec<usize>, Vec<usize>) = costs.into_iter().unzip();
     eprintln!(
         "FIGURE {count} kills: {} runs repeated, {} mails resent",

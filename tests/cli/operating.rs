@@ -79,8 +79,13 @@ for family in read(sys.stdin.read()):
         python.args(["-c", reader]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     python.stdin.take().unwrap().write_all(curl(&[&url("/metrics")]).1.as_bytes()).unwrap();
     let samples = String::from_utf8(python.wait_with_output().unwrap().stdout).unwrap();
-    for sample in ["boots_total scripted 6", "builds_total 3", "tree_up main 1", "findings open 0"]
-    {
+    for sample in [
+        "boots_total scripted 6",
+        "builds_total 3",
+        "tree_up main 1",
+        "findings open 0",
+        "settings_ok 1",
+    ] {
         assert_has(&samples, &format!("slowhound_{sample}\n"));
     }
 }
@@ -327,4 +332,19 @@ fn a_restart_of_postgresql_shows_in_healthz_and_is_outlived() {
     lab.set_time(START + HOUR);
     await_done(&lab);
     assert_eq!((curl(&[&healthz]).0, &lab.finding()["commit"]), (200, &json!(slow)));
+}
+
+#[test]
+fn serve_keeps_to_the_disk_limit_by_itself() {
+    let lab = Lab::watching("");
+    lab.watch("", "disk_limit: 1k\n");
+    for push in ["a", "b"] {
+        lab.repository.harmless(push, 1);
+        assert_eq!(lab.serve().1, if push == "a" { 2 } else { 1 });
+    }
+    let left = |pattern: &str| {
+        glob::glob(&format!("{}/state/{pattern}", lab.root.display())).unwrap().count()
+    };
+    // The reference kernel stays.
+    assert_eq!([left("kernels/*/*"), left("boots/*"), left("build/*/")], [1, 0, 0]);
 }

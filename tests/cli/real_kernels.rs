@@ -165,15 +165,17 @@ fn serve_is_killed_amid_real_builds_and_guests_and_still_names_the_commit() {
     let (lab, mut rng) = (on_real_linux(), StdRng::seed_from_u64(9));
     // The lab outlasts this test, and must not know the plant from an earlier run.
     let mark: u32 = rand::random();
-    lab.repository.git(&["checkout", "-b", "killed"]);
+    let release = lab.repository.git(&["describe", "--tags", "--abbrev=0"]);
+    lab.repository.git(&["checkout", "-b", "killed", &release]);
     (0..2).for_each(|number| _ = harmless(&lab, number));
     let plant = commit_in_pipe(
         &lab,
         &format!("{{ volatile int i; for (i = 0; i < 60; i++); }} /* {mark} */"),
     );
     harmless(&lab, 2);
+    lab.write("jobs/pipe.yaml", "runtime: 200ms\nmicro: {test: [pipe, mmap]}\n");
     let demos_own = lab.lines_of("slowhound.yaml").join("\n");
-    let tree = json!({ "name": format!("killed-{mark}"), "url": lab.repository.path, "branches": "killed" });
+    let tree = json!({ "name": format!("killed-{mark}"), "url": lab.repository.path, "branches": "killed", "jobs": "pipe" });
     lab.write(
         "slowhound.yaml",
         &format!("{}\ntrees: [{tree}]\n", demos_own.lines().next().unwrap()),
