@@ -67,6 +67,8 @@ impl Mirror {
         let _lock = self.lock_for_refs().await?;
         let mut git = command(&self.path);
         git.args(["-c", "protocol.version=2", "fetch", "--quiet", "--no-tags"]);
+        // Repacking Linux could outlast the deadline. `tidy` does it.
+        git.arg("--no-auto-gc");
         // One shallow source must not leave the history short for all the others.
         let depth =
             if self.path.join("shallow").exists() { "--unshallow" } else { "--update-shallow" };
