@@ -9,9 +9,10 @@ use tokio::process::Command;
 use super::kconfig::{Start, missing_options_error};
 use super::modules::{self, Modules};
 use super::recipe::Kbuild;
-use super::{Attempt, CODE_FILE, Code, Setback, Steps, Workshop, layout, log};
+use super::{
+    Attempt, CODE_FILE, Code, SOURCES_FILE, Setback, Sources, Steps, Workshop, layout, log,
+};
 use crate::error::{Context, Error};
-use crate::git::Mirror;
 use crate::process::read_log;
 use crate::{arch, setup};
 
@@ -31,7 +32,7 @@ const STRICT_CCACHE: [(&str, &str); 3] =
     [("CCACHE_NODEPEND", "1"), ("CCACHE_SLOPPINESS", ""), ("CCACHE_NAMESPACE", "slowhound")];
 
 /// Nothing else of the environment may shape a kernel, since it is not in the recipe's digest.
-const INHERITED: [&str; 4] = ["PATH", "HOME", "TMPDIR", "LD_LIBRARY_PATH"];
+const INHERITED: [&str; 5] = ["PATH", "HOME", "TMPDIR", "LD_LIBRARY_PATH", "CCACHE_DISABLE"];
 
 /// In the output directory: the commit that `.config` was made for.
 const CONFIGURED_FOR: &str = "slowhound-configured";
@@ -45,16 +46,22 @@ pub struct Job<'a> {
     pub how: &'a Kbuild,
     pub workshop: &'a Workshop,
     pub steps: &'a Steps,
-    pub mirror: &'a Mirror,
+    /// An earlier commit on this bench, and the paths that differ from it.
+    pub changes: Option<&'a (String, Vec<PathBuf>)>,
     pub commit: &'a str,
     pub layout: u32,
     pub is_end: bool,
+    pub lists_sources: bool,
 }
 
 /// Directly inside the checkout, where kbuild names sources by relative paths. So neither the
 /// image nor ccache's keys depend on where the lab is.
 pub fn output_of(workshop: &Workshop) -> PathBuf {
     workshop.source().join(".slowhound-output")
+}
+
+pub fn configured_for(workshop: &Workshop) -> Option<String> {
+    fs::read_to_string(output_of(workshop).join(CONFIGURED_FOR)).ok()
 }
 
 impl Job<'_> {
@@ -84,12 +91,21 @@ impl Job<'_> {
         let made = made.needed_by(made.names())?;
         modules::keep(&made, &kept.join(modules::DIRECTORY))?;
         if self.layout == 0 {
+            let listed = output.clone();
+            let listing = self
+                .lists_sources
+                .then(|| tokio::task::spawn_blocking(move || Sources::read(&listed).to_text()));
             let read = move || {
                 Some(Code::read(&output.join("vmlinux"), &output.join("vmlinux.o"))?.with(&made))
             };
             if let Ok(Some(code)) = tokio::task::spawn_blocking(read).await {
                 let json = serde_json::to_vec(&code).unwrap_or_default();
                 fs::write(kept.join(CODE_FILE), json).or_lab_at("write to", kept)?;
+            }
+            if let Some(listing) = listing
+                && let Ok(text) = listing.await
+            {
+                fs::write(kept.join(SOURCES_FILE), text).or_lab_at("write to", kept)?;
             }
         }
         Ok(missing_options)
@@ -98,7 +114,7 @@ impl Job<'_> {
     async fn attempt(&self, output: &Path, kept: &Path) -> Attempt<Vec<String>> {
         fs::create_dir_all(output).or_lab_at("create", output)?;
         let dot_config = output.join(".config");
-        if !self.config_still_holds(output).await {
+        if !self.config_still_holds() {
             self.configure(output, &dot_config).await?;
         }
         fs::write(output.join(CONFIGURED_FOR), self.commit).or_lab_at("write to", output)?;
@@ -146,16 +162,15 @@ impl Job<'_> {
     }
 
     /// Configuring takes seconds, and most commits change only what cannot affect it.
-    async fn config_still_holds(&self, output: &Path) -> bool {
-        let Ok(previous) = fs::read_to_string(output.join(CONFIGURED_FOR)) else {
-            return false;
-        };
+    fn config_still_holds(&self) -> bool {
         let is_plain_source = |path: &PathBuf| {
             let extension = path.extension().and_then(|extension| extension.to_str());
             matches!(extension, Some("c" | "h" | "S" | "rst")) && !path.starts_with("scripts")
         };
-        let changed = self.mirror.changed_paths(&previous, self.commit).await;
-        changed.is_ok_and(|paths| paths.iter().all(is_plain_source))
+        self.changes.is_some_and(|(since, paths)| {
+            configured_for(self.workshop).as_ref() == Some(since)
+                && paths.iter().all(is_plain_source)
+        })
     }
 
     /// From scratch, so that the config depends on the commit and not on what was built before.

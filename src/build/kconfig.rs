@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 use crate::text;
@@ -28,7 +28,7 @@ const NEUTRAL: [(&str, &str); 9] = [
 /// No fragment is this long, and no whole config is shorter.
 const OPTIONS_IN_A_WHOLE_CONFIG: usize = 400;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Config {
     #[serde(skip)]
     pub name: String,
@@ -36,7 +36,7 @@ pub struct Config {
     pub fragments: Vec<Fragment>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Start {
     Target(String),
     Whole(Options),
@@ -45,7 +45,7 @@ pub enum Start {
 /// Values by name without `CONFIG_`. "Not set" is `n`.
 type Options = BTreeMap<String, String>;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fragment {
     #[serde(skip)]
     name: String,
@@ -91,6 +91,19 @@ impl Config {
             self.fragments.push(fragment.clone());
         }
         self
+    }
+
+    /// What a bundle carries: the make target, or else a whole config, and one fragment over it.
+    pub fn as_texts(&self) -> (Option<&str>, String, String) {
+        let fragments = self.layered(Options::new());
+        match &self.start {
+            Start::Target(target) => (Some(target), String::new(), fragments),
+            Start::Whole(options) => (
+                None,
+                options.iter().map(|(name, value)| line_of(name, value) + "\n").collect(),
+                fragments,
+            ),
+        }
     }
 
     /// Each option with the last fragment that set it.

@@ -7,6 +7,7 @@ mod layout;
 mod log;
 pub mod modules;
 mod recipe;
+mod sandbox;
 mod settings;
 mod sources;
 
@@ -15,30 +16,46 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
 pub use kconfig::missing_options_error;
 pub use recipe::Recipe;
+pub use sandbox::{Sandbox, build_inside};
 pub use settings::BuildSettings;
+pub use sources::Sources;
 
 use crate::digest;
 use crate::error::{Context, Error, Result};
 use crate::git::{self, Mirror};
 use crate::plan::{Built, Kernel, KernelFailure};
-use crate::process::{self, Group, Lock, Script};
+use crate::process::{self, Group, Lock};
 use crate::text::format;
 use code::Code;
 use recipe::Method;
-use sources::Sources;
 
 /// Beside a kept image.
 const CODE_FILE: &str = "code.json";
+const SOURCES_FILE: &str = "sources";
 
 /// Where the builds of one recipe happen, and where their kernels are kept.
+#[derive(Clone)]
 pub struct Workshop {
     bench: PathBuf,
     kernels: PathBuf,
     ccache: PathBuf,
+}
+
+/// One build, in a checkout that is ready for it.
+#[derive(Serialize, Deserialize)]
+struct Order {
+    method: Method,
+    commit: String,
+    layout: u32,
+    is_end: bool,
+    lists_sources: bool,
+    /// An earlier commit on the bench, and the paths that differ from it.
+    changes: Option<(String, Vec<PathBuf>)>,
 }
 
 /// Why a build gave no kernel.
@@ -84,9 +101,20 @@ impl Workshop {
         serde_json::from_slice(&fs::read(self.kept(commit, 0).join(CODE_FILE)).ok()?).ok()
     }
 
-    /// As of the latest build on this bench.
-    pub fn sources(&self) -> Sources {
-        Sources::read(&kbuild::output_of(self))
+    /// Those of the commit if it was built as an end, and else those of the latest build on this bench.
+    pub fn sources(&self, commit: &str) -> Sources {
+        match fs::read_to_string(self.kept(commit, 0).join(SOURCES_FILE)) {
+            Ok(text) => Sources::from_text(&text),
+            Err(_) => Sources::read(&kbuild::output_of(self)),
+        }
+    }
+
+    /// Its kernels stay.
+    pub async fn clear_bench(&self) -> Result<()> {
+        let (bench, _builder) =
+            (self.bench.clone(), Lock::exclusive(&Self::lock_of(&self.bench)).await?);
+        let clearing = tokio::task::spawn_blocking(move || process::remove_whole(&bench));
+        clearing.await.or_lab("cannot clear a bench")?
     }
 
     fn source(&self) -> PathBuf {
@@ -104,6 +132,7 @@ impl Workshop {
         mirror: &Mirror,
         kernel: &Kernel,
         is_end: bool,
+        sandbox: Option<&Sandbox>,
     ) -> Result<std::result::Result<Built, KernelFailure>> {
         let (commit, layout) = (kernel.commit().unwrap_or_default(), kernel.layout());
         let kept = self.kept(commit, layout);
@@ -117,23 +146,25 @@ impl Workshop {
         for stale in [&image, &self.log()] {
             let _ = fs::remove_file(stale);
         }
-        mirror.check_out(&self.source(), commit).await?;
         let steps = Steps { log: self.log(), timeout: recipe.timeout, started };
-        let attempt = match &recipe.method {
-            Method::Kbuild(how) => {
-                let job = kbuild::Job {
-                    how,
-                    workshop: self,
-                    steps: &steps,
-                    mirror,
-                    commit,
-                    layout,
-                    is_end,
-                };
-                job.run(&kept, &image).await
-            }
-            Method::Command(script) => {
-                self.run_script(script, &steps, (commit, layout), &image).await
+        let method = recipe.method.clone();
+        let mut order = Order {
+            method,
+            commit: commit.into(),
+            layout,
+            is_end,
+            lists_sources: is_end,
+            changes: None,
+        };
+        let attempt = match sandbox {
+            Some(sandbox) => sandbox.build(self, (recipe, mirror), order, &kept, &image).await,
+            None => {
+                mirror.check_out(&self.source(), commit).await?;
+                if let Some(earlier) = kbuild::configured_for(self) {
+                    order.changes =
+                        mirror.changed_paths(&earlier, commit).await.ok().map(|it| (earlier, it));
+                }
+                self.carry_out(&order, &steps, &kept, &image).await
             }
         };
 
@@ -158,19 +189,38 @@ impl Workshop {
         }))
     }
 
-    async fn run_script(
+    /// Writes `image`, and returns the options that are missing from the config.
+    async fn carry_out(
         &self,
-        script: &Script,
+        order: &Order,
         steps: &Steps,
-        (commit, layout): (&str, u32),
+        kept: &Path,
         image: &Path,
     ) -> Attempt<Vec<String>> {
-        let mut command = script.command(&self.source());
-        git::forget_repository(&mut command);
-        command.env("SLOWHOUND_IMAGE", image).env("SLOWHOUND_COMMIT", commit);
-        command.env("SLOWHOUND_LAYOUT", layout.to_string());
-        steps.run(&mut command).await?;
-        Ok(Vec::new())
+        let Order { ref commit, layout, is_end, lists_sources, .. } = *order;
+        match &order.method {
+            Method::Kbuild(how) => {
+                let changes = order.changes.as_ref();
+                let job = kbuild::Job {
+                    how,
+                    workshop: self,
+                    steps,
+                    changes,
+                    commit,
+                    layout,
+                    is_end,
+                    lists_sources,
+                };
+                job.run(kept, image).await
+            }
+            Method::Command(script) => {
+                let mut command = script.command(&self.source());
+                git::forget_repository(&mut command);
+                command.env("SLOWHOUND_IMAGE", image).env("SLOWHOUND_COMMIT", commit);
+                command.env("SLOWHOUND_LAYOUT", layout.to_string());
+                steps.run(&mut command).await.map(|()| Vec::new())
+            }
+        }
     }
 
     /// For a first build that is under way. Later ones are too short to need it.

@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::BuildSettings;
 use super::kconfig::Config;
+use crate::bundle::BuildPlan;
 use crate::digest;
 use crate::error::Result;
 use crate::plan::BuildFacts;
@@ -18,11 +21,13 @@ pub struct Recipe {
     pub(super) timeout: Duration,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Method {
     Kbuild(Kbuild),
     Command(Script),
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Kbuild {
     pub config: Config,
     pub compiler: String,
@@ -54,6 +59,18 @@ impl Recipe {
         };
         let method = Method::Kbuild(Kbuild { config, compiler, variables });
         Ok(Self { facts, method, timeout })
+    }
+
+    /// None for the lab's own command. Variables that name the lab's files are left out.
+    pub fn plan(&self) -> Option<BuildPlan> {
+        let Method::Kbuild(Kbuild { config, variables, .. }) = &self.method else {
+            return None;
+        };
+        let (target, whole, fragment) = config.as_texts();
+        let mut make = variables.clone();
+        let is_clang = make.remove("LLVM").is_some();
+        make.retain(|name, value| !value.contains('/') && name != "CROSS_COMPILE");
+        Some(BuildPlan { target: target.map(str::to_owned), whole, fragment, is_clang, make })
     }
 }
 

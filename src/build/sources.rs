@@ -20,7 +20,7 @@ pub struct Sources {
 impl Sources {
     /// From the `.cmd` files in kbuild's output directory, which lies directly in the checkout.
     pub fn read(output: &Path) -> Self {
-        let (mut words, mut pending) = (HashSet::new(), vec![output.to_owned()]);
+        let (mut words, mut pending) = (HashSet::<String>::new(), vec![output.to_owned()]);
         while let Some(directory) = pending.pop() {
             for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
@@ -28,14 +28,27 @@ impl Sources {
                 } else if entry.path().extension().is_some_and(|extension| extension == "cmd") {
                     let text = fs::read_to_string(entry.path()).unwrap_or_default();
                     let paths = text.split_whitespace().filter(|word| word.starts_with(['.', '/']));
-                    words.extend(paths.map(str::to_owned));
+                    let fresh: Vec<String> =
+                        paths.filter(|path| !words.contains(*path)).map(str::to_owned).collect();
+                    words.extend(fresh);
                 }
             }
         }
         let checkout = output.parent().unwrap_or(output);
         let in_checkout =
             |word: String| Some(tidy(&output.join(word)).strip_prefix(checkout).ok()?.to_owned());
-        let files: HashSet<PathBuf> = words.into_iter().filter_map(in_checkout).collect();
+        Self::of(words.into_iter().filter_map(in_checkout).collect())
+    }
+
+    pub fn from_text(text: &str) -> Self {
+        Self::of(text.lines().map(PathBuf::from).collect())
+    }
+
+    pub fn to_text(&self) -> String {
+        self.files.iter().map(|file| format!("{}\n", file.display())).collect()
+    }
+
+    fn of(files: HashSet<PathBuf>) -> Self {
         let directories =
             files.iter().flat_map(|file| file.ancestors().skip(1)).map(Path::to_owned);
         Self { directories: directories.collect(), files }

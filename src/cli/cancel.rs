@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Output, Session};
 use crate::error::{Error, Result};
-use crate::store::RequestState;
+use crate::store::{RequestState, Store};
 use crate::ticket::Outcome;
 
 #[derive(clap::Args)]
@@ -23,6 +23,9 @@ pub async fn run(session: &Session, Args { request, mut ticket }: Args) -> Resul
     let mut title = String::new();
     if let Some(id) = request {
         let row = store.request_row(id).await?;
+        if let Some(submission) = store.request(id).await?.submission {
+            return cancel_submission(&store, id, submission).await;
+        }
         if row.state != RequestState::Unfinished {
             return Err(Error::input(format!("request {id} is {} already", row.state.word())));
         }
@@ -43,5 +46,22 @@ pub async fn run(session: &Session, Args { request, mut ticket }: Args) -> Resul
     Ok(Output::new(
         format!("Cancelled: {title}\n"),
         json!({ "request": request, "ticket": ticket }),
+    ))
+}
+
+/// On all its machines.
+async fn cancel_submission(store: &Store, request: i64, id: i64) -> Result<Output> {
+    let submission = store.submission(id).await?;
+    let mut tickets = store.tickets_of(&submission).await?;
+    tickets.retain(|ticket| ticket.outcome.is_none());
+    let first = tickets
+        .first()
+        .ok_or_else(|| Error::input(format!("request {request} has ended already")))?;
+    for ticket in &tickets {
+        store.close_ticket(ticket, Outcome::Cancelled, None).await?;
+    }
+    Ok(Output::new(
+        format!("Cancelled: {}\n", submission.title),
+        json!({ "request": request, "ticket": first.id }),
     ))
 }

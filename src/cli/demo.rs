@@ -53,7 +53,10 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     }
     if let Some(path) = &report {
         let mail = fs::read_to_string(path).or_lab_at("read", path)?;
-        output.text += &format!("\nThe report, {}:\n\n{mail}", path.display());
+        let (headers, body) = mail.split_once("\n\n").unwrap_or_default();
+        let headers = headers.replace("\n ", " ");
+        let subject = headers.lines().find(|line| line.starts_with("Subject:")).unwrap_or_default();
+        output.text += &format!("\nThe report, {}:\n\n{subject}\n\n{body}", path.display());
     }
     let is_right = culprit == Some(&stage.planted);
     output.text += &format!(
@@ -96,5 +99,5 @@ async fn report_of(site: &Site, request: i64, culprit: &Culprit) -> Result<PathB
         finding: Some(stored.id),
         tree: Some(tree.name.clone()),
     };
-    mail::file_of(&site.lab, &mail::write(&site.lab, &site.store, tree, &topic, seen).await?)
+    mail::file_of(&site.lab, &mail::report_to_tree(site, tree, &topic, seen.request).await?)
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::{Output, Session};
+use crate::build::Sandbox;
 use crate::error::{Error, Result};
 use crate::lab::{JOBS, Lab, MACHINES};
 use crate::machine::kvm_obstacle;
@@ -35,7 +36,7 @@ const fn need(
 
 const BUILDING: &str = "building kernels";
 
-const NEEDS: [Need; 20] = [
+const NEEDS: [Need; 21] = [
     need("git", "fetching and checking out", ["git", "git"], true),
     need(arch::QEMU, "the QEMU machines", ["qemu-system-x86", "qemu-system-x86-core"], true),
     need("make", BUILDING, ["make", "make"], true),
@@ -51,6 +52,7 @@ const NEEDS: [Need; 20] = [
         ["libssl-dev", "openssl-devel"],
         false,
     ),
+    need("bwrap", "building submitted code", ["bubblewrap", "bubblewrap"], false),
     need("ccache", "faster builds (optional)", ["ccache", "ccache"], false),
     need("hackbench", "the hackbench suite", ["rt-tests", "realtime-tests"], true),
     need("stress-ng", "the stress-ng suite", ["stress-ng", "stress-ng"], false),
@@ -126,6 +128,14 @@ pub async fn run(session: &Session) -> Output {
     let kvm = kvm_obstacle().map(|obstacle| format!("{obstacle}, so the machine `qemu` emulates"));
     checks.push(("KVM", kvm.is_none(), kvm.unwrap_or_else(|| "for the machine `qemu`".to_owned())));
 
+    let obstacle =
+        Sandbox::obstacle().await.map(|it| format!("{it}, so submitted code is refused"));
+    checks.push((
+        "sandbox",
+        obstacle.is_none(),
+        obstacle.unwrap_or_else(|| "for submitted code".to_owned()),
+    ));
+
     let problems = match &lab {
         Ok(lab) => problems_of(lab).await,
         Err(error) => vec![error.clone()],
@@ -167,6 +177,11 @@ async fn problems_of(lab: &Lab) -> Vec<Error> {
     let machines =
         MACHINES.names(&lab.root).into_iter().filter_map(|name| lab.machine(&name).err());
     let mut problems: Vec<Error> = jobs.into_iter().chain(machines).collect();
+    let mail = &lab.settings.mail;
+    if let Some(inbox) = mail.inbox.as_ref().filter(|inbox| !inbox.join("new").is_dir()) {
+        problems
+            .push(Error::input(format!("`mail.inbox`, {}, is not a Maildir yet", inbox.display())));
+    }
     problems.extend(Store::open(&lab.settings.database).await.err());
     problems
 }

@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 use super::{Output, Session, measuring};
 use crate::error::{Error, Result};
 use crate::life::{Event, FixClaim, State};
-use crate::report::{Finding, Shown};
-use crate::store::{Store, StoredFinding};
+use crate::report::{Finding, Shown, Today};
+use crate::store::StoredFinding;
 use crate::text::table::Table;
 use crate::text::{self, format, short_hash};
+use crate::work::{rule, rule_duplicate};
 use crate::{mail, report};
 
 #[derive(clap::Subcommand)]
@@ -22,6 +23,8 @@ pub enum Command {
     },
     /// Show a finding's report and its history
     Show { id: i64 },
+    /// Print the file that `reproduce` takes
+    Bundle { id: i64 },
     /// Take a change for the new baseline
     Accept {
         id: i64,
@@ -48,7 +51,7 @@ pub enum Command {
 }
 
 pub async fn run(session: &Session, command: Command) -> Result<Output> {
-    let (lab, store) = session.store().await?;
+    let (_, store) = session.store().await?;
     let id = match command {
         Command::List { state } => {
             let mut findings = store.findings().await?;
@@ -57,32 +60,34 @@ pub async fn run(session: &Session, command: Command) -> Result<Output> {
             return Ok(list(&findings));
         }
         Command::Show { id } => {
-            let reporter = mail::sender_of(&lab.settings.mail)?.to_string();
-            return Ok(show(&store.finding(id).await?, &reporter));
+            let stored = store.finding(id).await?;
+            return Ok(show(
+                &stored,
+                &mail::today_of(session.site().await?, &stored, &stored.finding).await?,
+            ));
         }
-        Command::Accept { id, reason } => set_state(&store, id, State::Accepted, &reason).await?,
-        Command::Invalid { id, reason } => set_state(&store, id, State::Invalid, &reason).await?,
-        Command::Reopen { id, reason } => set_state(&store, id, State::Open, &reason).await?,
-        Command::Duplicate { id, of } => {
-            if id == of || store.finding(of).await?.life.state == State::Duplicate {
-                return Err(Error::input(format!("finding {of} would be a duplicate itself")));
-            }
-            set_state(&store, id, State::Duplicate, &format!("of finding {of}")).await?
+        Command::Bundle { id } => {
+            let stored = store.finding(id).await?;
+            let bundle = session.site().await?.bundle_of(&stored, &stored.finding).await?;
+            let json = json!(bundle.ok_or_else(|| {
+                Error::input(format!("finding {id} has no bundle"))
+                    .hint("`findings show` has the command that measures it again")
+            })?);
+            return Ok(Output::new(format!("{json:#}\n"), json));
         }
+        Command::Accept { id, reason } => {
+            rule(&store, id, State::Accepted, &reason, None).await.map(|()| id)?
+        }
+        Command::Invalid { id, reason } => {
+            rule(&store, id, State::Invalid, &reason, None).await.map(|()| id)?
+        }
+        Command::Reopen { id, reason } => {
+            rule(&store, id, State::Open, &reason, None).await.map(|()| id)?
+        }
+        Command::Duplicate { id, of } => rule_duplicate(&store, id, of, None).await.map(|()| id)?,
         Command::Fix { id, commit } => name_fix(session, store.finding(id).await?, &commit).await?,
     };
     Ok(list(&[store.finding(id).await?]))
-}
-
-async fn set_state(store: &Store, id: i64, state: State, reason: &str) -> Result<i64> {
-    let (stored, reason) = (store.finding(id).await?, text::one_line(reason));
-    if reason.is_empty() {
-        return Err(Error::input("the reason is empty"));
-    }
-    if state == State::Open && stored.life.state == state {
-        return Err(Error::input(format!("finding {id} is open already")));
-    }
-    store.add_event(id, &Event::Moved { state, reason, by_owner: true }).await.map(|()| id)
 }
 
 async fn name_fix(session: &Session, stored: StoredFinding, revision: &str) -> Result<i64> {
@@ -124,9 +129,9 @@ fn state_of(StoredFinding { life, .. }: &StoredFinding) -> String {
     }
 }
 
-fn show(stored: &StoredFinding, reporter: &str) -> Output {
+fn show(stored: &StoredFinding, today: &Today) -> Output {
     let (subject, body) =
-        (report::subject(&stored.finding), report::body(&stored.finding, reporter));
+        (report::subject(&stored.finding, today), report::body(&stored.finding, today));
     let mut text = format!(
         "Finding {} ({}): {subject}\n\n{body}\nHistory (UTC):\n\n",
         stored.id,
@@ -222,6 +227,9 @@ fn json_of(
         "failure": failure,
         "profile": finding.explanation.profile,
         "counters": finding.explanation.counters,
+        "author_responded": life.has_response,
+        "muted": life.is_muted,
+        "submitted": finding.submission.is_some(),
         "merged": life.is_merged,
         "merged_in": life.merged_in,
         "fixes": fixes.collect::<Vec<_>>(),

@@ -74,6 +74,14 @@ impl Judging {
         }
     }
 
+    pub fn shape<'a>(&'a self, site: &Site, asking: Asking<'a>) -> Asking<'a> {
+        Asking {
+            metric: self.metric.as_deref().or(asking.metric),
+            limits: self.limits(site),
+            ..asking
+        }
+    }
+
     fn limits(&self, site: &Site) -> Limits {
         let lab = site.lab.settings.limits;
         Limits {

@@ -13,20 +13,26 @@ mod doctor;
 mod findings;
 mod gc;
 mod history;
+mod inbox;
 mod init;
 mod jobs;
 mod machines;
 mod measuring;
 mod outbox;
 mod programs;
+mod recipients;
+mod remote;
+mod reproduce;
 mod run;
 mod running;
 mod schema;
 mod serve;
 mod session;
 mod status;
+mod submit;
 mod suites;
 mod terminal;
+mod tokens;
 mod vary;
 mod worker;
 
@@ -40,7 +46,7 @@ use serde_json::{Value, json};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::error::{Code, Context, Error, Result};
-use crate::text;
+use crate::{build, text};
 use session::Session;
 use terminal::{LogFormat, Terminal};
 
@@ -82,6 +88,10 @@ enum Command {
     Bisect(bisect::Args),
     /// Run a job on one kernel and show its numbers
     Run(run::Args),
+    /// Test a branch or a patch series before it is merged
+    Submit(submit::Args),
+    /// Measure a report's commit against its parent, on your own machine
+    Reproduce(reproduce::Args),
     /// Find where stored results changed along a branch
     History(history::Args),
     /// Watch the lab's trees, bisect what changes, and send the reports
@@ -95,6 +105,13 @@ enum Command {
     Findings(findings::Command),
     /// List, show, approve and drop mail
     Outbox(outbox::Args),
+    /// List and show replies, and approve or drop their commands
+    Inbox(inbox::Args),
+    /// Show whom a commit concerns, by its tags, MAINTAINERS and .mailmap
+    Recipients(recipients::Args),
+    /// Make, list and revoke the tokens of submitters
+    #[command(subcommand)]
+    Tokens(tokens::Command),
     /// List, expand and check jobs
     #[command(subcommand)]
     Jobs(jobs::Command),
@@ -124,6 +141,9 @@ enum Command {
     Doctor,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    /// What slowhound runs in its sandbox; it is not part of the interface
+    #[command(hide = true)]
+    SandboxedBuild,
 }
 
 /// What a command has to say, in both forms.
@@ -224,6 +244,16 @@ async fn dispatch(session: &Session, command: Command) -> Result<Output> {
         Command::Worker(args) => worker::run(session, args).await,
         Command::Findings(command) => findings::run(session, command).await,
         Command::Outbox(args) => outbox::run(session, args).await,
+        Command::Inbox(args) => inbox::run(session, args).await,
+        Command::Submit(args) => submit::run(session, args).await,
+        Command::Reproduce(args) => reproduce::run(session, args).await,
+        Command::Recipients(args) => recipients::run(session, args).await,
+        Command::Tokens(command) => tokens::run(session, command).await,
+        Command::SandboxedBuild => build::build_inside().await.map(|(text, status)| Output {
+            text,
+            json: json!({}),
+            status,
+        }),
         Command::Jobs(command) => jobs::run(session, command),
         Command::Suites(command) => suites::run(session, command).await,
         Command::Boots(args) => boots::run(session, args).await,

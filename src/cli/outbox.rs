@@ -6,9 +6,10 @@ use tracing::warn;
 use super::{Output, Session};
 use crate::error::{Error, Result};
 use crate::lab::Lab;
-use crate::mail;
-use crate::store::{MailState, Store, StoredMail};
+use crate::mail::{self, Patience};
+use crate::store::{Hold, MailState, Store, StoredMail};
 use crate::text::table::Table;
+use crate::work::Site;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,25 +30,31 @@ enum Command {
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
-    let (lab, store) = session.store().await?;
+    let site = session.site().await?;
+    let Site { lab, store, .. } = site;
     let mails = match args.command.unwrap_or(Command::List) {
         Command::List => store.mails().await?,
         Command::Show { id } => {
-            let stored = store.mail(id).await?;
-            let json =
-                json!({ "mails": [json_of(&lab, &stored)?], "message": stored.mail.message });
+            let _lock = mail::lock(lab).await?;
+            let mut stored = store.mail(id).await?;
+            if stored.state != MailState::Dropped
+                && let Some(hold) = mail::refresh(site, &mut stored).await?
+            {
+                warn!("it would not be sent: {}", hold.reason());
+            }
+            let json = json!({ "mails": [json_of(lab, &stored)?], "message": stored.mail.message });
             return Ok(Output::new(&stored.mail.message, json));
         }
         Command::Approve { id } => {
-            change_state(&lab, &store, id, MailState::Queued).await?;
+            change_state(lab, store, id, MailState::Queued).await?;
             if lab.settings.mail.smtp.is_none() {
                 warn!("`mail.smtp` is not set, so the mail stays in the outbox until it is");
             }
-            mail::send_queued(&lab, &store).await?;
+            mail::send_queued(site, Patience::BackOff).await?;
             vec![store.mail(id).await?]
         }
         Command::Drop { id } => {
-            change_state(&lab, &store, id, MailState::Dropped).await?;
+            change_state(lab, store, id, MailState::Dropped).await?;
             vec![store.mail(id).await?]
         }
     };
@@ -56,16 +63,18 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         table.row(&[&id.to_string(), state.word(), &mail.recipients.join(", "), &mail.subject]);
     }
     let mut text = table.or("The outbox is empty.");
-    text.extend(
-        mails.iter().filter_map(|m| Some(format!("mail {}: {}\n", m.id, m.last_error.as_ref()?))),
-    );
-    let entries = mails.iter().map(|stored| json_of(&lab, stored)).collect::<Result<Vec<_>>>()?;
+    for StoredMail { id, delivery, .. } in &mails {
+        let notes =
+            delivery.hold.map(Hold::reason).into_iter().chain(delivery.last_error.as_deref());
+        text.extend(notes.map(|note| format!("mail {id}: {note}\n")));
+    }
+    let entries = mails.iter().map(|stored| json_of(lab, stored)).collect::<Result<Vec<_>>>()?;
     Ok(Output::new(text, json!({ "mails": entries })))
 }
 
 async fn change_state(lab: &Lab, store: &Store, id: i64, state: MailState) -> Result<()> {
     let _lock = mail::lock(lab).await?;
-    let stored = store.mail(id).await?;
+    let mut stored = store.mail(id).await?;
     if stored.state == MailState::Sent {
         return Err(Error::input(format!("mail {id} has been sent already")));
     }
@@ -75,7 +84,10 @@ async fn change_state(lab: &Lab, store: &Store, id: i64, state: MailState) -> Re
             stored.tree.map_or("`mail.owner`".into(), |it| format!("`mail_to` for the tree {it}"));
         return Err(error.hint(format_args!("set {key}, for the mail to come")));
     }
-    store.set_mail_state(id, state, None).await
+    let delivery = &mut stored.delivery;
+    (delivery.is_approved, delivery.retry_at) = (state == MailState::Queued, 0);
+    (stored.state, delivery.hold, delivery.last_error) = (state, None, None);
+    store.update_mail(&stored).await
 }
 
 fn json_of(lab: &Lab, stored: &StoredMail) -> Result<Value> {
@@ -85,8 +97,12 @@ fn json_of(lab: &Lab, stored: &StoredMail) -> Result<Value> {
         "state": stored.state,
         "to": stored.mail.recipients,
         "subject": stored.mail.subject,
-        "message_id": stored.mail.message_id,
+        "message_id": stored.mail.heading.message_id,
+        "in_reply_to": stored.mail.heading.references.last(),
+        "hold": stored.delivery.hold,
+        "reached": stored.delivery.reached,
+        "refused": stored.delivery.refused,
         "path": mail::file_of(lab, stored)?,
-        "last_error": stored.last_error,
+        "last_error": stored.delivery.last_error,
     }))
 }

@@ -49,6 +49,7 @@ fn machine() -> Value {
         "memory": { "type": "string", "description": "Such as 512M or 16G" },
         "disk_size": { "type": "string", "description": "Of each of a guest's disks, such as 8G" },
         "build": { "type": "object" },
+        "untrusted": { "description": "Whether it boots submitted code" },
     });
     map_of(&MACHINE_KEYS.concat(), known, &[])
 }

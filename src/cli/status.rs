@@ -5,6 +5,7 @@ use serde_json::json;
 use super::{Output, Session};
 use crate::error::Result;
 use crate::store::Store;
+use crate::submit;
 use crate::text::table::Table;
 use crate::text::{self, format};
 use crate::work::{Entry, Workload, request_log};
@@ -21,7 +22,13 @@ pub struct Args {
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let site = session.site().await?;
     if let Some(id) = args.request {
-        return log(&site.store, id).await;
+        let mut output = log(&site.store, id).await?;
+        if let Some(submission) = submit::submission_behind(site, id).await? {
+            output.json["submission"] = submit::view(site, &submission).await?;
+            output.text +=
+                &format!("\n{}", output.json["submission"]["text"].as_str().unwrap_or_default());
+        }
+        return Ok(output);
     }
     let (rows, workload) =
         (site.store.latest_requests(MOST_REQUESTS).await?, site.workload().await?);

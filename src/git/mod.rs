@@ -1,9 +1,13 @@
 //! Git. The git program fetches and checks out, which libgit2 does slowly on a tree the size of
 //! Linux; libgit2 reads.
 
+mod apply;
+mod export;
 mod fetch;
+mod foreign;
 mod kin;
 mod mirror;
+mod people;
 mod release;
 mod revert;
 mod upkeep;
@@ -14,6 +18,8 @@ use std::time::Duration;
 
 use tokio::process::Command;
 
+pub use apply::Misfit;
+pub use export::Exported;
 pub use kin::{Glance, Head};
 pub use mirror::{Mirror, Named};
 pub use release::Version;
@@ -117,6 +123,41 @@ impl UserRepository {
         let mut git = command(&self.git_dir);
         git.args(["rev-list", "--first-parent", "--reverse", commit, "--"]);
         Ok(run(&mut git, "cannot list the history").await?.lines().map(str::to_owned).collect())
+    }
+
+    /// As an mbox that names its base.
+    pub async fn format_patches(&self, base: &str, head: &str) -> Result<Vec<u8>> {
+        let (range, doing) = (format!("{base}..{head}"), "cannot write the patches");
+        let merges =
+            run(command(&self.git_dir).args(["rev-list", "--merges", &range, "--"]), doing).await?;
+        if !merges.is_empty() {
+            let error = Error::input("the range has a merge, which cannot be sent as a patch");
+            return Err(error.hint("push the branch, and submit its URL"));
+        }
+        let mut git = command(&self.git_dir);
+        git.args([
+            "-c",
+            "format.mboxrd=true",
+            "format-patch",
+            "--stdout",
+            "--numbered",
+            "--no-cover-letter",
+            "--no-thread",
+        ]);
+        git.args([
+            "--no-from",
+            "--no-attach",
+            "--src-prefix=a/",
+            "--dst-prefix=b/",
+            "--subject-prefix=PATCH",
+        ]);
+        Ok(run(git.arg(format!("--base={base}")).arg(range), doing).await?.into_bytes())
+    }
+
+    pub async fn merge_base(&self, one: &str, other: &str) -> Result<Option<String>> {
+        let found =
+            capture(command(&self.git_dir).args(["merge-base", one, other]), DEADLINE).await?;
+        Ok(found.status.success().then(|| found.stdout.trim().to_owned()))
     }
 
     async fn object_named(&self, name: &str) -> Result<Option<String>> {

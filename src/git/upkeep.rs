@@ -56,6 +56,8 @@ impl Mirror {
         let _lock = self.lock_for_refs().await?;
         for step in [
             &["worktree", "prune"][..],
+            // Thousands of tags in files of their own slow down every listing of the branches.
+            &["pack-refs", "--all"],
             &["gc", "--auto", "--quiet"],
             &["commit-graph", "write", "--reachable"],
         ] {

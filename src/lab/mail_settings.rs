@@ -1,13 +1,33 @@
 //! The `mail:` block.
 
 use std::net::IpAddr;
+use std::path::{Path, PathBuf};
 
 use lettre::message::Mailbox;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use url::Url;
 
+use super::serving::read_secret;
 use crate::error::Result;
-use crate::text::units::Parsed;
+use crate::text::pattern;
+use crate::text::units::{self, Parsed};
 use crate::yaml::{Fields, Node};
+
+const KEYS: [&str; 11] = [
+    "from",
+    "owner",
+    "smtp",
+    "smtp_password_file",
+    "send",
+    "daily_cap",
+    "opt_out",
+    "archive",
+    "inbox",
+    "allow",
+    "authserv_id",
+];
+
+const DAILY_CAP: u64 = 50;
 
 #[derive(Default)]
 pub struct MailSettings {
@@ -18,16 +38,26 @@ pub struct MailSettings {
     pub smtp: Option<Url>,
     /// Whether mail leaves without the owner's approval.
     pub automatic: bool,
+    daily_cap: Option<u64>,
+    /// Patterns of addresses, in lower case.
+    opt_out: Vec<String>,
+    /// The public-inbox that gets the lab's mail, without a slash at its end.
+    pub archive: Option<String>,
+    /// A Maildir.
+    pub inbox: Option<PathBuf>,
+    /// Patterns of the addresses that may give commands, in lower case.
+    allow: Vec<String>,
+    /// The name that the lab's mail server puts in `Authentication-Results`.
+    pub authserv_id: Option<String>,
 }
 
 impl MailSettings {
     /// From the `mail` key of `parent`.
-    pub(super) fn read(parent: &Fields) -> Result<Self> {
+    pub(super) fn read(parent: &Fields, lab: &Path) -> Result<Self> {
         let Some(node) = parent.get("mail") else {
             return Ok(Self::default());
         };
-        // `inbox` is accepted but not used: replies are not read.
-        let fields = Fields::of(node, &["from", "owner", "smtp", "send", "inbox"])?;
+        let fields = Fields::of(node, &KEYS)?;
         let send =
             |node: &Node| node.choice("way to send", &[("moderated", false), ("automatic", true)]);
         let read_smtp = |node: &Node| {
@@ -36,13 +66,67 @@ impl MailSettings {
                 node.error("expected smtp://[USER:PASSWORD@]HOST[:PORT] or smtps://...")
             })
         };
+        let mut smtp = fields.optional("smtp", read_smtp)?;
+        if let Some(node) = fields.get("smtp_password_file") {
+            let password =
+                utf8_percent_encode(&read_secret(node, lab, 1)?, NON_ALPHANUMERIC).to_string();
+            let url = smtp.as_mut().filter(|url| !url.username().is_empty());
+            url.and_then(|url| url.set_password(Some(&password)).ok())
+                .ok_or_else(|| node.error("`smtp` must name the user: smtp://USER@HOST"))?;
+        }
+        let patterns = |name: &str| {
+            let read = |text: &str| {
+                let is_pattern = text.contains('@') && !text.contains(['<', ' ', ',']);
+                is_pattern
+                    .then(|| text.to_lowercase())
+                    .ok_or("a bare address, or one such as \"*@example.org\"")
+            };
+            fields.list(name, |node| node.parse(read)).map(Option::unwrap_or_default)
+        };
         Ok(Self {
             from: fields.optional("from", |node| node.parse(parse_mailbox))?,
             owner: fields.list("owner", |node| node.parse(parse_mailbox))?.unwrap_or_default(),
-            smtp: fields.optional("smtp", read_smtp)?,
+            smtp,
             automatic: fields.optional("send", send)?.unwrap_or(false),
+            daily_cap: fields.optional("daily_cap", |node| node.parse(units::count))?,
+            opt_out: patterns("opt_out")?,
+            archive: fields.optional("archive", |node| node.parse(parse_web_address))?,
+            inbox: fields.optional("inbox", |node| Ok(lab.join(node.text()?)))?,
+            allow: patterns("allow")?,
+            authserv_id: fields.optional("authserv_id", Node::string)?,
         })
     }
+
+    pub fn daily_cap(&self) -> u64 {
+        self.daily_cap.unwrap_or(DAILY_CAP)
+    }
+
+    pub fn has_opted_out(&self, address: &str) -> bool {
+        pattern::any_matches(&self.opt_out, &address.to_lowercase())
+    }
+
+    /// Whether it may give commands, once it is proven.
+    pub fn allows(&self, address: &str) -> bool {
+        self.owner.iter().any(|owner| address.eq_ignore_ascii_case(owner.email.as_ref()))
+            || pattern::any_matches(&self.allow, &address.to_lowercase())
+    }
+}
+
+/// Without a slash at its end.
+pub fn parse_web_address(text: &str) -> Parsed<String> {
+    let is_web = |url: &Url| {
+        matches!(url.scheme(), "http" | "https") && url.query().or(url.fragment()).is_none()
+    };
+    let url = Url::parse(text)
+        .ok()
+        .filter(is_web)
+        .ok_or("an address such as https://perf.example.org")?;
+    Ok(url.as_str().trim_end_matches('/').to_owned())
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 pub fn parse_mailbox(text: &str) -> Parsed<Mailbox> {
@@ -52,15 +136,15 @@ pub fn parse_mailbox(text: &str) -> Parsed<Mailbox> {
 
 fn smtp_url(text: &str) -> Option<Url> {
     let mut url = Url::parse(text).ok()?;
-    let host = url.host_str()?.trim_matches(['[', ']']);
-    let is_loopback = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-    // A query could switch TLS off.
-    if url.query().is_some() || url.path().len() > 1 {
+    url.host_str()?;
+    // Any other query could switch TLS off.
+    if url.query().is_some_and(|query| query != "tls=required") || url.path().len() > 1 {
         return None;
     }
     match url.scheme() {
-        "smtp" if !is_loopback => url.set_query(Some("tls=required")),
-        "smtp" | "smtps" => {}
+        "smtp" if !is_loopback(&url) => url.set_query(Some("tls=required")),
+        "smtp" => {}
+        "smtps" => url.set_query(None),
         _ => return None,
     }
     Some(url)

@@ -9,16 +9,18 @@ mod schedule;
 mod serving;
 mod settings;
 mod shelf;
+mod submissions;
 mod tree;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fs};
 
-pub use mail_settings::{MailSettings, parse_mailbox};
+pub use mail_settings::{MailSettings, is_loopback, parse_mailbox, parse_web_address};
 pub use serving::Serving;
 pub use settings::Settings;
-pub use shelf::{JOBS, MACHINES};
+pub use shelf::{JOBS, MACHINES, SUITES, is_name};
+pub use submissions::{List, SubmissionSettings};
 pub use tree::Tree;
 
 use crate::build::BuildSettings;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::read_source;
 use crate::error::Result;
+use crate::text::format;
 use crate::text::units::{self, Parsed};
 use crate::yaml::{Fields, Node};
 
@@ -42,7 +43,7 @@ impl Serving {
         Ok(Self {
             listen: fields.optional("listen", |node| node.parse(Self::parse_address))?,
             webhook_secret: fields
-                .optional("webhook_secret_file", |node| read_secret(node, lab))?,
+                .optional("webhook_secret_file", |node| read_secret(node, lab, SHORTEST_SECRET))?,
             disk_limit: disk_limit.unwrap_or(100 << 30),
             screening_time: time(&screening, "time", 30 * 60)?,
             screening_runtime: time(&screening, "runtime", 30)?,
@@ -63,14 +64,16 @@ impl Serving {
     }
 }
 
-fn read_secret(node: &Node, lab: &Path) -> Result<String> {
+/// One line of a file that the node names.
+pub(super) fn read_secret(node: &Node, lab: &Path, shortest: usize) -> Result<String> {
     let source = read_source(&lab.join(node.text()?)).map_err(|error| node.error(error.message))?;
     match source.text.trim_start_matches('\u{feff}').trim() {
-        secret if secret.len() >= SHORTEST_SECRET && !secret.contains(char::is_control) => {
+        secret if secret.len() >= shortest && !secret.contains(char::is_control) => {
             Ok(secret.to_owned())
         }
         _ => Err(node.error(format!(
-            "the file must hold one line of at least {SHORTEST_SECRET} characters"
+            "the file must hold one line of at least {}",
+            format::count(shortest, "character")
         ))),
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use url::Url;
 
 use super::shelf::SUITES;
-use super::{MailSettings, Serving, Tree};
+use super::{MailSettings, Serving, SubmissionSettings, Tree, parse_web_address};
 use crate::build::BuildSettings;
 use crate::error::Result;
 use crate::plan::Limits;
@@ -26,6 +26,7 @@ pub struct Settings {
     pub trees: Vec<Tree>,
     pub mail: MailSettings,
     pub serving: Serving,
+    pub submissions: SubmissionSettings,
     /// Without a slash at its end.
     pub public_url: Option<String>,
 }
@@ -42,13 +43,10 @@ impl Settings {
             "programs",
             "trees",
             "mail",
+            "submissions",
         ];
         let fields = Fields::of(document, &[&keys[..], &Serving::KEYS].concat())?;
-        let public_url = fields.optional("public_url", |node| {
-            let is_web =
-                |text: &str| Url::parse(text).ok().filter(|url| url.scheme().starts_with("http"));
-            node.parse(|text| is_web(text).ok_or("an address such as https://perf.example.org"))
-        })?;
+        let public_url = fields.optional("public_url", |node| node.parse(parse_web_address))?;
 
         let mut trees: Vec<Tree> = Vec::new();
         for node in fields.get("trees").map_or(&[][..], Node::items) {
@@ -83,9 +81,10 @@ impl Settings {
                 .optional("programs", |node| read_programs(node, lab))?
                 .unwrap_or_default(),
             trees,
-            mail: MailSettings::read(&fields)?,
+            mail: MailSettings::read(&fields, lab)?,
             serving: Serving::read(&fields, lab)?,
-            public_url: public_url.map(|url| url.as_str().trim_end_matches('/').to_owned()),
+            submissions: SubmissionSettings::read(&fields, lab)?,
+            public_url,
         })
     }
 }

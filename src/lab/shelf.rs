@@ -77,7 +77,7 @@ impl Shelf {
             .find(|file| file.is_file())
     }
 
-    pub(super) fn source(&self, lab: &Path, name: &str) -> Result<Source> {
+    pub fn source(&self, lab: &Path, name: &str) -> Result<Source> {
         if name.contains('/') || EXTENSIONS.iter().any(|extension| name.ends_with(extension)) {
             let in_lab = lab.join(self.directory).join(name);
             let is_in_lab = !Path::new(name).exists() && in_lab.exists();

@@ -32,3 +32,9 @@
 #   owner: lab@example.org        # hears of sick machines
 #   smtp: smtp://127.0.0.1:2525   # unset: mail stays in the outbox
 #   send: moderated               # or automatic
+#   inbox: Maildir                # replies are read from here
+#   authserv_id: mx.example.org   # the mail server whose DKIM results are believed
+#   allow: ["*@kernel.org"]       # who may give commands
+
+# submissions:
+#   allow_urls: ["https://git.kernel.org/*"]

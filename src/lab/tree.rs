@@ -9,7 +9,7 @@ use super::schedule::Schedule;
 use super::{DEFAULT_MACHINE, JOBS, MACHINES, parse_mailbox, shelf};
 use crate::build::BuildSettings;
 use crate::error::Result;
-use crate::text::units;
+use crate::text::{pattern, units};
 use crate::yaml::{Fields, Node};
 
 pub struct Tree {
@@ -33,7 +33,13 @@ pub struct Tree {
     pub machines: Vec<String>,
     pub build: BuildSettings,
     pub mail_to: Vec<Mailbox>,
+    /// Also the author, those who signed the commit, and the maintainers.
     pub mail_authors: bool,
+    /// Whether a head in which nothing was found gets a mail too.
+    pub mail_tested: bool,
+    pub regzbot: bool,
+    /// Anybody may see its findings, and mailing lists may be told of them.
+    pub is_public: bool,
 }
 
 impl Tree {
@@ -54,6 +60,8 @@ impl Tree {
             "build",
             "mail_to",
             "mail_authors",
+            "mail_tested",
+            "regzbot",
             "visibility",
         ];
         let fields = Fields::of(node, &keys)?;
@@ -61,17 +69,12 @@ impl Tree {
         let or_only = |list: Option<Vec<String>>, default: &str| {
             list.unwrap_or_else(|| vec![default.to_owned()])
         };
-        // Checked but not used: there are no pages to hide.
-        fields.optional("visibility", |node| {
-            node.choice("visibility", &[("private", ()), ("public", ())])
+        let is_public = fields.optional("visibility", |node| {
+            node.choice("visibility", &[("private", false), ("public", true)])
         })?;
         let schedule = fields.optional("schedule", |node| node.parse(Schedule::parse))?;
         Ok(Self {
-            name: fields.required("name")?.parse(|text| {
-                shelf::is_name(text)
-                    .then(|| text.to_owned())
-                    .ok_or("a name of letters, digits and ._-")
-            })?,
+            name: read_name(&fields)?,
             url: read_url(fields.required("url")?, lab)?,
             upstream: flag("upstream")?.unwrap_or(false),
             branches: or_only(fields.list("branches", read_pattern)?, "master"),
@@ -89,13 +92,22 @@ impl Tree {
             build: BuildSettings::read(&fields, lab)?,
             mail_to: fields.list("mail_to", |node| node.parse(parse_mailbox))?.unwrap_or_default(),
             mail_authors: flag("mail_authors")?.unwrap_or(false),
+            mail_tested: flag("mail_tested")?.unwrap_or(false),
+            regzbot: flag("regzbot")?.unwrap_or(false),
+            is_public: is_public.unwrap_or(false),
         })
     }
 
     pub fn watches(&self, branch: &str) -> bool {
-        let any = |patterns: &[String]| patterns.iter().any(|it| matches_pattern(it, branch));
-        any(&self.branches) && !any(&self.deny_branches)
+        pattern::any_matches(&self.branches, branch)
+            && !pattern::any_matches(&self.deny_branches, branch)
     }
+}
+
+pub(super) fn read_name(fields: &Fields) -> Result<String> {
+    fields.required("name")?.parse(|text| {
+        shelf::is_name(text).then(|| text.to_owned()).ok_or("a name of letters, digits and ._-")
+    })
 }
 
 /// No branch has these in its name, so they can only be meant as wildcards.
@@ -125,33 +137,4 @@ fn read_url(node: &Node, lab: &Path) -> Result<String> {
     }
     let is_remote = url.split('/').next().is_some_and(|start| start.contains(':'));
     Ok(if is_remote { url.to_owned() } else { lab.join(url).to_string_lossy().into_owned() })
-}
-
-fn matches_pattern(pattern: &str, name: &str) -> bool {
-    let mut parts = pattern.split('*');
-    let Some(mut rest) = name.strip_prefix(parts.next().unwrap_or_default()) else {
-        return false;
-    };
-    let Some(last) = parts.next_back() else {
-        return rest.is_empty();
-    };
-    for part in parts {
-        match rest.split_once(part) {
-            Some((_, after)) => rest = after,
-            None => return false,
-        }
-    }
-    rest.ends_with(last)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_star_stands_for_anything_and_the_rest_is_exact() {
-        assert!(matches_pattern("master", "master") && !matches_pattern("master", "master-old"));
-        assert!(matches_pattern("for-*", "for-next") && matches_pattern("*/v*-fix", "mm/v2-fix"));
-        assert!(!matches_pattern("a*a", "a"));
-    }
 }

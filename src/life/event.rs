@@ -64,6 +64,20 @@ pub enum Event {
         state: State,
         reason: String,
         by_owner: bool,
+        /// Who said so by mail, with the owner's leave.
+        sender: Option<String>,
+    },
+    Replied {
+        sender: String,
+        message_id: String,
+    },
+    /// By the start of its hash, or by its subject. No watched branch need have it yet.
+    FixNamed {
+        name: String,
+        sender: String,
+    },
+    Muted {
+        sender: String,
     },
 }
 
@@ -76,7 +90,16 @@ pub enum FixClaim {
     /// Another copy of a known fix.
     Copy,
     RevertOfFix,
+    /// In a reply.
+    Named,
     Owner,
+}
+
+impl Event {
+    /// By slowhound itself.
+    pub fn move_to(state: State, reason: String) -> Self {
+        Self::Moved { state, reason, by_owner: false, sender: None }
+    }
 }
 
 impl Display for Event {
@@ -101,7 +124,7 @@ impl Display for Event {
                     FixClaim::Revert => "reverts it",
                     FixClaim::Copy => "is another copy of a fix",
                     FixClaim::RevertOfFix => "reverts a fix",
-                    FixClaim::Owner => "was named as its fix",
+                    FixClaim::Named | FixClaim::Owner => "was named as its fix",
                 };
                 write!(out, "{} (\"{subject}\") {claim}", short_hash(commit))
             }
@@ -130,8 +153,12 @@ impl Display for Event {
                     None => write!(out, ", and no fix is known"),
                 }
             }
-            Self::Moved { state, reason, by_owner } => {
-                let who = if *by_owner { " by the lab's owner" } else { "" };
+            Self::Replied { sender, .. } => write!(out, "{sender} replied"),
+            Self::FixNamed { name, sender } => write!(out, "{sender} named its fix: {name}"),
+            Self::Muted { sender } => write!(out, "{sender} muted it"),
+            Self::Moved { state, reason, by_owner, sender } => {
+                let who = sender.as_deref().or(by_owner.then_some("the lab's owner"));
+                let who = who.map_or_else(String::new, |who| format!(" by {who}"));
                 let word = if *state == State::Open { "reopened" } else { state.word() };
                 write!(out, "{word}{who}: {reason}")
             }

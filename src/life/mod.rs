@@ -34,6 +34,10 @@ pub struct Life {
     pub merged_in: Option<String>,
     pub recovered_pct: u32,
     pub mended_by: Option<String>,
+    /// Whether any person has replied to its mail.
+    pub has_response: bool,
+    pub is_muted: bool,
+    pub named_fixes: Vec<String>,
     /// The culprit comes first.
     pub patches: Vec<Patch>,
 }
@@ -111,10 +115,13 @@ impl Life {
                 own.for_each(|patch| patch.share = Some(*share));
             }
             Event::Merged { tag, .. } => (self.is_merged, self.merged_in) = (true, tag.clone()),
-            Event::Moved { state, reason, by_owner } => {
+            Event::Moved { state, reason, by_owner, .. } => {
                 (self.state, self.reason) = (*state, Some(reason.clone()));
                 self.is_owners_word = *by_owner && *state != State::Open;
             }
+            Event::Replied { .. } => self.has_response = true,
+            Event::FixNamed { name, .. } => self.named_fixes.push(name.clone()),
+            Event::Muted { .. } => self.is_muted = true,
             Event::Unmeasured { .. } | Event::Backported { .. } => {}
         }
     }
@@ -148,6 +155,10 @@ impl Life {
     /// By a whole hash, or by its start.
     pub fn patch_of(&self, hash: &str) -> Option<&Patch> {
         self.patches.iter().find(|patch| patch.commits.iter().any(|own| own.starts_with(hash)))
+    }
+
+    pub fn has_named_as_fix(&self, hash: &str, subject: &str) -> bool {
+        self.named_fixes.iter().any(|name| hash.starts_with(name) || name == subject)
     }
 
     pub fn is_partly_fixed(&self) -> bool {

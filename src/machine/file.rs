@@ -14,8 +14,17 @@ use crate::setup::{Access, Hardware};
 use crate::text::{self, units};
 use crate::yaml::{self, Fields, Node, Source};
 
-const COMMON_KEYS: [&str; 8] =
-    ["kind", "nr_cpu", "memory", "model", "brand", "build", "timeout", "kernel_cmdline_hw"];
+const COMMON_KEYS: [&str; 9] = [
+    "kind",
+    "nr_cpu",
+    "memory",
+    "model",
+    "brand",
+    "build",
+    "timeout",
+    "kernel_cmdline_hw",
+    "untrusted",
+];
 const QEMU_KEYS: [&str; 4] = ["clock", "icount_shift", "accelerator", "disk_size"];
 const COMMAND_KEYS: [&str; 3] = ["boot", "run", "on_host"];
 
@@ -79,7 +88,7 @@ impl Machine {
                     cmdline,
                     lab: lab.to_owned(),
                 };
-                (Kind::Command(scripts), 1, None, 600)
+                (Kind::Command(Box::new(scripts)), 1, None, 600)
             }
         };
         let nr_cpu = fields.optional("nr_cpu", |node| {
@@ -139,6 +148,7 @@ impl Machine {
             build: BuildSettings::read(&fields, lab)?
                 .with_drivers(fields.get("need_kconfig_hw").filter(|_| !is_guest))?,
             kind,
+            untrusted: fields.optional("untrusted", |node| node.parse(units::boolean))?,
             model: model.map(text::one_line),
             timeout: timeout.unwrap_or(Duration::from_secs(default_timeout)),
         })

@@ -31,6 +31,8 @@ pub struct Machine {
     pub hardware: Hardware,
     pub build: BuildSettings,
     pub kind: Kind,
+    /// Whether it boots submitted code, if its file says.
+    untrusted: Option<bool>,
     /// What the machine's file says of its processor.
     model: Option<String>,
     /// How long a kernel may take to come up, and the slack on every benchmark's deadline.
@@ -40,7 +42,7 @@ pub struct Machine {
 pub enum Kind {
     Qemu(qemu::Qemu),
     Local,
-    Command(command::Scripts),
+    Command(Box<command::Scripts>),
     /// An LKP host file, which does not say how to reach the machine.
     Described,
 }
@@ -78,6 +80,20 @@ impl Machine {
 
     pub fn is_on_host(&self) -> bool {
         !matches!(&self.kind, Kind::Command(scripts) if !scripts.is_on_host)
+    }
+
+    pub fn is_guest(&self) -> bool {
+        matches!(self.kind, Kind::Qemu(_))
+    }
+
+    /// Unless its file says otherwise, only an emulated guest boots submitted code. No guest has a network.
+    pub fn require_fit_for_untrusted(&self) -> Result<()> {
+        let is_emulated = matches!(&self.kind, Kind::Qemu(qemu) if qemu.accelerator() == Ok("tcg"));
+        if self.untrusted.unwrap_or(is_emulated) {
+            return Ok(());
+        }
+        let error = Error::input(format!("the machine {} does not boot submitted code", self.name));
+        Err(error.hint("the lab's owner can allow that with `untrusted: true` in its file"))
     }
 
     /// The digest covers all that makes two machines' samples differ.

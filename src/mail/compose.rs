@@ -1,20 +1,24 @@
-//! A report as a message that kernel lists accept: plain text in 8 bits, never re-encoded.
+//! A letter as a message that kernel lists accept: plain text in 8 bits, never re-encoded.
 
 use lettre::Message;
 use lettre::address::Envelope;
 use lettre::message::header::{
-    ContentTransferEncoding, ContentType, HeaderName, HeaderValue, MIME_VERSION_1_0,
+    self, ContentTransferEncoding, ContentType, HeaderName, HeaderValue,
 };
-use lettre::message::{Body, Mailbox};
+use lettre::message::{Body, Mailbox, Mailboxes};
 
 use crate::error::{Context, Error, Result};
 use crate::lab::{MailSettings, parse_mailbox};
-use crate::report::{Finding, Letter};
-use crate::store::Mail;
-use crate::text;
+use crate::message::Person;
+use crate::report::Letter;
+use crate::store::{Heading, Mail, Purpose};
+use crate::{bundle, text};
 
 /// What SMTP allows.
 const MOST_LINE_BYTES: usize = 998;
+
+/// A header is folded only between words.
+const LONGEST_SUBJECT: usize = 400;
 
 pub fn sender_of(settings: &MailSettings) -> Result<Mailbox> {
     match &settings.from {
@@ -23,39 +27,59 @@ pub fn sender_of(settings: &MailSettings) -> Result<Mailbox> {
     }
 }
 
-/// None for a range, which has no one author, for an effect of layout, which is not the author's
-/// doing, and for an address that is not valid.
-pub fn author_of(finding: &Finding) -> Option<Mailbox> {
-    let commit = finding.commit().filter(|_| !finding.is_layout_dependent())?;
-    let name = Some(commit.author_name.clone()).filter(|name| !name.is_empty());
-    Some(Mailbox::new(name, commit.author_email.parse().ok()?))
+pub fn person_of(mailbox: &Mailbox) -> Person {
+    Person { name: mailbox.name.clone().unwrap_or_default(), address: mailbox.email.to_string() }
+}
+
+/// None for an address that some server on the way could not take.
+pub fn mailbox_of(Person { name, address }: &Person) -> Option<Mailbox> {
+    let is_plain = address.chars().all(|c| c.is_ascii_graphic() && !"\"<>,;:()[]\\".contains(c));
+    // A name that holds an address would pass for another recipient.
+    let name = text::one_line(name).replace(['<', '>', '@', '"', '\\'], "");
+    Some(Mailbox::new(
+        Some(name).filter(|name| !name.trim().is_empty()),
+        address.parse().ok().filter(|_| is_plain)?,
+    ))
 }
 
 pub fn compose(
+    from: &Mailbox,
+    heading: Heading,
+    purpose: Purpose,
     Letter { subject, body }: Letter,
-    from: Mailbox,
-    lab: &[Mailbox],
-    author: Option<Mailbox>,
+    bundle: Option<String>,
 ) -> Result<Mail> {
-    let message_id = format!("<{:032x}@{}>", rand::random::<u128>(), from.email.domain());
-    let automatic = HeaderName::new_from_ascii_str("Auto-Submitted");
+    let raw = |name: &'static str, value: &str| {
+        HeaderValue::new(HeaderName::new_from_ascii_str(name), value.to_owned())
+    };
+    let subject = text::shorten(&text::one_line(&subject), LONGEST_SUBJECT);
     let mut message = Message::builder()
         .from(from.clone())
         .subject(&subject)
-        .message_id(Some(message_id.clone()))
-        .header(MIME_VERSION_1_0)
+        .message_id(Some(heading.message_id.clone()))
+        .header(header::MIME_VERSION_1_0)
         .header(ContentType::TEXT_PLAIN)
-        .raw_header(HeaderValue::new(automatic, "auto-generated".to_owned()))
+        .raw_header(raw(
+            "Auto-Submitted",
+            if purpose == Purpose::Answer { "auto-replied" } else { "auto-generated" },
+        ))
+        .raw_header(raw("X-Auto-Response-Suppress", "All"))
         // Not used for sending. Without it, a mail that has no recipient could not be written.
         .envelope(Envelope::new(None, vec![from.email.clone()]).or_lab("cannot write a mail")?);
-    let mut recipients: Vec<String> = Vec::new();
-    for mailbox in author.iter().chain(lab) {
-        if !recipients.contains(&mailbox.email.to_string()) {
-            let is_copy = author.as_ref().is_some_and(|author| author != mailbox);
-            recipients.push(mailbox.email.to_string());
-            message =
-                if is_copy { message.cc(mailbox.clone()) } else { message.to(mailbox.clone()) };
-        }
+    let mailboxes = |people: &[Person]| {
+        (!people.is_empty()).then(|| Mailboxes::from_iter(people.iter().filter_map(mailbox_of)))
+    };
+    if let Some(to) = mailboxes(&heading.to) {
+        message = message.header(header::To::from(to));
+    }
+    if let Some(cc) = mailboxes(&heading.cc) {
+        message = message.header(header::Cc::from(cc));
+    }
+    if let Some(parent) = heading.references.last() {
+        message = message.in_reply_to(parent.clone()).references(heading.references.join(" "));
+    }
+    if let Some(bundle) = bundle {
+        message = message.raw_header(raw(bundle::HEADER, &bundle));
     }
 
     // lettre would turn a long line into quoted-printable, which breaks the lines to paste.
@@ -65,10 +89,16 @@ pub fn compose(
     let body = Body::dangerous_pre_encoded(text.into_bytes(), ContentTransferEncoding::EightBit);
     let message = message.body(body).or_lab("cannot write a mail")?;
     Ok(Mail {
-        message_id,
+        recipients: heading
+            .to
+            .iter()
+            .chain(&heading.cc)
+            .map(|person| person.address.clone())
+            .collect(),
+        heading,
+        purpose,
         subject,
         sender: from.email.to_string(),
-        recipients,
         message: String::from_utf8_lossy(&message.formatted()).into_owned(),
     })
 }

@@ -1,87 +1,170 @@
-//! Writing mail into the outbox, and sending what may leave.
+//! Writing mail into the outbox, sending what may leave, and reading the replies.
 
 mod compose;
+mod follow_up;
+mod inbox;
+mod recipients;
+mod replies;
+mod report;
+mod send;
 
 use std::fs;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use lettre::address::Envelope;
-use lettre::message::Mailbox;
-use lettre::{Address, AsyncSmtpTransport, AsyncTransport, Tokio1Executor};
-use tracing::{info, warn};
-use url::Url;
+use tracing::info;
 
-pub use compose::sender_of;
+pub use compose::{person_of, sender_of};
+pub use follow_up::follow_up;
+pub use inbox::{decide_on_reply, read_inbox};
+pub use recipients::{concerned_by, contacts_for};
+pub use report::{refresh, report_to_submitter, report_to_tree, today_of};
+pub use send::{Patience, send_queued};
 
-use crate::error::{Context, Error, Result};
+use crate::clock::{self, DAY};
+use crate::error::{Context, Result};
 use crate::lab::{Lab, Tree};
 use crate::process::Lock;
-use crate::report::{self, Finding, Letter};
-use crate::store::{Mail, MailState, Store, StoredMail, Topic};
-use crate::text;
+use crate::report::Letter;
+use crate::store::{Hold, Mail, MailState, Purpose, StoredMail, Topic};
+use crate::submission::Addressee;
+use crate::ticket::{Duty, Ticket};
+use crate::work::Site;
+use recipients::heading;
 
-const SMTP_DEADLINE: Duration = Duration::from_secs(120);
+/// In a day, about one finding. It ends a loop with a robot that does not own up to being one.
+const MOST_ANSWERS: usize = 10;
 
-/// A finding's report. Does nothing new if the topic has had its mail.
-pub async fn write(
-    lab: &Lab,
-    store: &Store,
-    tree: &Tree,
-    topic: &Topic,
-    finding: &Finding,
-) -> Result<StoredMail> {
-    let settings = &lab.settings.mail;
-    let (from, author) =
-        (sender_of(settings)?, compose::author_of(finding).filter(|_| tree.mail_authors));
-    // A change in path length alone is not put to people outside the lab unasked.
-    let is_doubtful = author.is_some() && finding.machine.counted && finding.culprit().is_some();
-    let owner = settings.owner.iter().filter(|_| finding.is_without_culprit());
-    let to: Vec<Mailbox> = tree.mail_to.iter().chain(owner).cloned().collect();
-    let letter = Letter {
-        subject: report::subject(finding),
-        body: report::body(finding, &from.to_string()),
-    };
-    let mail = compose::compose(letter, from, &to, author)?;
-    post(lab, store, topic, &mail, settings.automatic && !is_doubtful).await
+#[derive(Clone, Copy)]
+enum Clearance {
+    /// As `mail.send` has it.
+    Usual,
+    Unmoderated,
+    Held(Hold),
 }
 
-/// To the tree's addresses.
-pub async fn tell_tree(
-    lab: &Lab,
-    store: &Store,
-    tree: &Tree,
-    topic: &Topic,
-    letter: Letter,
-) -> Result<()> {
-    let mail = compose::compose(letter, sender_of(&lab.settings.mail)?, &tree.mail_to, None)?;
-    post(lab, store, topic, &mail, lab.settings.mail.automatic).await.map(drop)
+/// To the tree's addresses, in the finding's thread if there is one.
+pub async fn tell_tree(site: &Site, tree: &Tree, topic: &Topic, letter: Letter) -> Result<()> {
+    let to = tree.mail_to.iter().map(person_of).collect();
+    let addressee = Addressee { to, thread: thread_of(site, topic).await?, ..Addressee::default() };
+    tell(site, topic, &addressee, (Purpose::Notice, Clearance::Usual), letter).await
 }
 
 /// The owner need not approve mail to the owner. If none is named, the trees' addresses stand in.
-pub async fn tell_owner(lab: &Lab, store: &Store, topic: &Topic, letter: Letter) -> Result<()> {
-    let settings = &lab.settings.mail;
-    let to = match settings.owner.is_empty() {
-        true => lab.settings.trees.iter().flat_map(|tree| tree.mail_to.clone()).collect(),
-        false => settings.owner.clone(),
+pub async fn tell_owner(site: &Site, topic: &Topic, letter: Letter) -> Result<()> {
+    let settings = &site.lab.settings;
+    let (to, clearance) = match &settings.mail.owner[..] {
+        [] => (
+            settings.trees.iter().flat_map(|tree| &tree.mail_to).map(person_of).collect(),
+            Clearance::Usual,
+        ),
+        owner => (owner.iter().map(person_of).collect(), Clearance::Unmoderated),
     };
-    let mail = compose::compose(letter, sender_of(settings)?, &to, None)?;
-    post(lab, store, topic, &mail, settings.automatic || !settings.owner.is_empty()).await.map(drop)
+    tell(
+        site,
+        topic,
+        &Addressee { to, ..Addressee::default() },
+        (Purpose::Owner, clearance),
+        letter,
+    )
+    .await
 }
 
-async fn post(
-    lab: &Lab,
-    store: &Store,
+/// `has_counted_change` says that it tells of a change that no real clock has shown.
+pub async fn answer(
+    site: &Site,
     topic: &Topic,
-    mail: &Mail,
-    may_leave: bool,
-) -> Result<StoredMail> {
-    let state =
-        if may_leave && !mail.recipients.is_empty() { MailState::Queued } else { MailState::Held };
-    let stored = store.add_mail(topic, state, mail).await?;
-    let path = file_of(lab, &stored)?;
+    addressee: &Addressee,
+    letter: Letter,
+    has_counted_change: bool,
+) -> Result<()> {
+    let earlier = match topic.finding {
+        Some(finding) => site.store.mails_about(finding).await?,
+        None => Vec::new(),
+    };
+    let today = earlier
+        .iter()
+        .filter(|it| it.mail.purpose == Purpose::Answer && it.created_at > clock::now() - DAY);
+    let how = match addressee.is_unasked {
+        true if has_counted_change => (Purpose::Notice, Clearance::Held(Hold::Counted)),
+        true => (Purpose::Notice, Clearance::Usual),
+        false if today.count() >= MOST_ANSWERS => {
+            (Purpose::Answer, Clearance::Held(Hold::BusyThread))
+        }
+        false => (Purpose::Answer, Clearance::Usual),
+    };
+    tell(site, topic, addressee, how, letter).await
+}
+
+/// For a head whose ticket is done, if its tree asks for that and nothing had to be bisected.
+pub async fn tell_of_tested_head(site: &Site, ticket: &Ticket) -> Result<()> {
+    let tree = ticket
+        .tree
+        .as_ref()
+        .and_then(|name| site.lab.tree(name).ok())
+        .filter(|tree| tree.mail_tested);
+    let (Some(tree), Duty::Head { commit, .. }, Some((base, _))) =
+        (tree, &ticket.duty, &ticket.notes.base)
+    else {
+        return Ok(());
+    };
+    let findings = site.store.followed_findings().await?;
+    let mut sightings = findings.iter().flat_map(|stored| stored.sightings());
+    if ticket.notes.cases.is_empty() || sightings.any(|seen| seen.head.as_ref() == Some(commit)) {
+        return Ok(());
+    }
+    let topic = Topic {
+        key: format!("tested {} {commit}", ticket.slot),
+        finding: None,
+        tree: Some(tree.name.clone()),
+    };
+    let letter = Letter::of_tested_head(&ticket.title, base, &ticket.machine, &ticket.notes.cases);
+    tell_tree(site, tree, &topic, letter).await
+}
+
+async fn tell(
+    site: &Site,
+    topic: &Topic,
+    addressee: &Addressee,
+    (purpose, clearance): (Purpose, Clearance),
+    letter: Letter,
+) -> Result<()> {
+    let heading = heading(site, addressee, &purpose).await?;
+    let mail =
+        compose::compose(&sender_of(&site.lab.settings.mail)?, heading, purpose, letter, None)?;
+    post(site, topic, &mail, clearance).await.map(drop)
+}
+
+/// A finding has one thread, under its first mail.
+async fn thread_of(site: &Site, topic: &Topic) -> Result<Vec<String>> {
+    let Some(finding) = topic.finding else {
+        return Ok(Vec::new());
+    };
+    let first = site
+        .store
+        .mails_about(finding)
+        .await?
+        .into_iter()
+        .find(|it| it.state != MailState::Dropped);
+    Ok(first.map(|it| it.mail.heading.thread()).unwrap_or_default())
+}
+
+impl Clearance {
+    fn state_for(self, site: &Site, mail: &Mail) -> (MailState, Option<Hold>) {
+        match self {
+            Self::Held(hold) => (MailState::Held, Some(hold)),
+            _ if mail.recipients.is_empty() => (MailState::Held, None),
+            Self::Usual if !site.lab.settings.mail.automatic => (MailState::Held, None),
+            Self::Usual | Self::Unmoderated => (MailState::Queued, None),
+        }
+    }
+}
+
+/// Does nothing new if the topic has had its mail.
+async fn post(site: &Site, topic: &Topic, mail: &Mail, clearance: Clearance) -> Result<StoredMail> {
+    let stored = site.store.add_mail(topic, clearance.state_for(site, mail), mail).await?;
+    let path = file_of(&site.lab, &stored)?;
     if stored.mail == *mail {
-        info!("mail {} is {} in the outbox: {}", stored.id, state.word(), path.display());
+        info!("mail {} is {} in the outbox: {}", stored.id, stored.state.word(), path.display());
     }
     Ok(stored)
 }
@@ -98,57 +181,7 @@ pub fn file_of(lab: &Lab, stored: &StoredMail) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// Held while a mail's state is changed, so that none is sent twice or after it was dropped.
+/// Held while a mail is changed, so that none is sent twice or after it was dropped.
 pub async fn lock(lab: &Lab) -> Result<Lock> {
     Lock::exclusive(&lab.lock_path("outbox")).await
-}
-
-/// Tries every queued mail. One that fails stays in the outbox, and its error is returned.
-pub async fn send_queued(lab: &Lab, store: &Store) -> Result<()> {
-    let Some(server) = &lab.settings.mail.smtp else {
-        return Ok(());
-    };
-    let _lock = lock(lab).await?;
-    let mut outcome = Ok(());
-    for StoredMail { id, mail, .. } in store.queued_mails().await? {
-        let (state, reason, next) = match send(server, &mail).await {
-            Ok(Delivery::Accepted) => {
-                store.set_mail_state(id, MailState::Sent, None).await?;
-                info!("mail {id} was sent to {}", mail.recipients.join(", "));
-                continue;
-            }
-            Ok(Delivery::Refused(reason)) => {
-                (MailState::Held, reason, "it is held until you approve or drop it")
-            }
-            Err(error) => (MailState::Queued, error.message, "`serve` tries again"),
-        };
-        let reason = text::one_line(&reason);
-        warn!("mail {id} was not sent");
-        store.set_mail_state(id, state, Some(reason.clone())).await?;
-        outcome = Err(Error::lab(reason).hint(format_args!("mail {id} is in the outbox; {next}")));
-    }
-    outcome
-}
-
-enum Delivery {
-    Accepted,
-    /// For good: trying again would get the same answer.
-    Refused(String),
-}
-
-async fn send(server: &Url, mail: &Mail) -> Result<Delivery> {
-    let doing = format!("cannot send mail through {}", server.host_str().unwrap_or_default());
-    let address = |text: &String| text.parse::<Address>().or_lab(&doing);
-    let recipients = mail.recipients.iter().map(address).collect::<Result<_>>()?;
-    let envelope = Envelope::new(Some(address(&mail.sender)?), recipients).or_lab(&doing)?;
-    let transport =
-        AsyncSmtpTransport::<Tokio1Executor>::from_url(server.as_str()).or_lab(&doing)?;
-    let transport = transport.build::<Tokio1Executor>();
-    // The transport ends the last line itself.
-    let message = mail.message.strip_suffix("\r\n").unwrap_or(&mail.message);
-    let sending = transport.send_raw(&envelope, message.as_bytes());
-    match tokio::time::timeout(SMTP_DEADLINE, sending).await.or_lab(&doing)? {
-        Err(cause) if cause.is_permanent() => Ok(Delivery::Refused(format!("{doing}: {cause}"))),
-        sent => sent.or_lab(&doing).map(|_| Delivery::Accepted),
-    }
 }

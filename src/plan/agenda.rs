@@ -74,7 +74,8 @@ pub fn next(dispatch: Dispatch, graph: &Graph, scope: Scope) -> Decision {
     {
         return Decision::Compare { ends: ends.clone(), trial: None };
     }
-    let only_losses = scope == Scope::Worst && claims.iter().any(|it| it.is_loss && it.is_firm);
+    let only_losses = scope == Scope::Regressions
+        || (scope == Scope::Worst && claims.iter().any(|it| it.is_loss && it.is_firm));
     let open = claims.iter().filter(|claim| claim.is_loss || !only_losses);
     let rank =
         |claim: &Claim| (claim.is_loss, claim.is_firm, causes(facts, &claim.target).is_empty());

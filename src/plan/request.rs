@@ -45,6 +45,9 @@ pub struct Request {
     pub known: Vec<Known>,
     /// None if it came from the command line.
     pub origin: Option<Origin>,
+    /// The submission that it tests.
+    #[serde(default)]
+    pub submission: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -116,6 +119,7 @@ pub struct Ends {
 pub enum Scope {
     /// The regressions, or the improvements if there is no regression.
     Worst,
+    Regressions,
     Every,
 }
 
@@ -280,6 +284,14 @@ impl Request {
                 .get(&case.name)
                 .is_some_and(|it| suite::is_headline(&it.headlines, metric)),
         }
+    }
+}
+
+impl BuildFacts {
+    /// Without the directories of the lab's files.
+    pub fn config_name(&self) -> String {
+        let parts = self.config.split(" + ").map(|part| part.rsplit('/').next().unwrap_or(part));
+        parts.collect::<Vec<&str>>().join(" + ")
     }
 }
 

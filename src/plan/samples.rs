@@ -60,6 +60,7 @@ pub fn bisection_of(graph: Graph, cases: &[&str]) -> Request {
         limits: Limits { min_effect_pct: 1.0, max_boots: 60 },
         known: Vec::new(),
         origin: None,
+        submission: None,
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
 use crate::error::Result;
@@ -12,12 +13,14 @@ use crate::{digest, text};
 
 const INTERPRETERS: [&str; 6] = ["sh", "bash", "dash", "perl", "python", "python3"];
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Script {
     /// As the lab's owner wrote it.
     pub written: String,
     /// Covers the lab's file that the command runs, so that editing it starts a new series.
     pub digest: String,
+    /// That file, if it runs one.
+    pub file: Option<PathBuf>,
     line: String,
 }
 
@@ -31,7 +34,8 @@ impl Script {
         let name = if is_interpreted { words.next().unwrap_or_default() } else { first };
         let file = lab.join(name.trim_start_matches("./"));
         let (mut line, mut contents) = (written.clone(), Vec::new());
-        if file.is_file() && (is_interpreted || name.contains('/')) {
+        let is_labs = file.is_file() && (is_interpreted || name.contains('/'));
+        if is_labs {
             let is_executable =
                 fs::metadata(&file).is_ok_and(|file| file.permissions().mode() & 0o111 != 0);
             if !is_interpreted && !is_executable {
@@ -43,7 +47,7 @@ impl Script {
                 + &rest.replacen(name, &text::shell_line([file.to_string_lossy()]), 1);
         }
         let digest = digest::of_value(&(&written, digest::of_bytes(&contents)));
-        Ok(Self { written, digest, line })
+        Ok(Self { written, digest, file: is_labs.then_some(file), line })
     }
 
     pub fn command(&self, directory: &Path) -> Command {

@@ -1,7 +1,8 @@
 //! Directories that other processes see whole or not at all.
 
-use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::{fs, io};
 
 use crate::error::{Context, Result};
 
@@ -14,4 +15,25 @@ pub fn create_whole(directory: &Path, fill: impl FnOnce(&Path) -> Result<()>) ->
     fs::rename(&staging, directory)
         .or_else(|cause| directory.is_dir().then_some(()).ok_or(cause))
         .or_lab_at("write", directory)
+}
+
+/// Even if a build has taken the owner's rights to a directory in it away. Links are not followed.
+pub fn remove_whole(directory: &Path) -> Result<()> {
+    match fs::remove_dir_all(directory) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
+            let mut pending = vec![directory.to_owned()];
+            while let Some(next) = pending.pop() {
+                let _ = fs::set_permissions(&next, fs::Permissions::from_mode(0o700));
+                let entries = fs::read_dir(next).into_iter().flatten().flatten();
+                pending.extend(
+                    entries
+                        .filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()))
+                        .map(|it| it.path()),
+                );
+            }
+            fs::remove_dir_all(directory).or_lab_at("remove", directory)
+        }
+        removed => removed.or_lab_at("remove", directory),
+    }
 }

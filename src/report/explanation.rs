@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::prose;
 use crate::plan::{Function, Profile};
 use crate::stats::median;
 use crate::text::table::Table;
@@ -86,26 +87,31 @@ impl Explanation {
 
     /// Within 75 columns. It lists the functions that gained, or for `is_faster` those that lost.
     pub fn text(&self, is_faster: bool) -> String {
-        let mut sections =
-            Vec::from_iter(self.profile.as_ref().map(|profile| profile.text(is_faster)));
-        if !self.counters.is_empty() {
-            let mut table = Table::new(&[">before", ">after", ">change", "counter"]);
-            for counter in &self.counters {
-                let change = if counter.base > 0.0 {
-                    format::change(counter.change_pct())
-                } else {
-                    "new".to_owned()
-                };
-                let [base, head] = [counter.base, counter.head]
-                    .map(|it| if it.fract() == 0.0 { it.to_string() } else { format::value(it) });
-                table.row(&[&base, &head, &change, &counter.name]);
-            }
-            sections.push(format!(
-                "Counters that moved with it:\n\n{}",
-                textwrap::indent(&table.to_string(), "  ")
-            ));
+        let sections =
+            [self.profile_text(is_faster, MOST_FUNCTIONS), self.counters_text(usize::MAX)];
+        sections.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n")
+    }
+
+    pub fn profile_text(&self, is_faster: bool, most: usize) -> String {
+        self.profile.as_ref().map(|profile| profile.text(is_faster, most)).unwrap_or_default()
+    }
+
+    pub fn counters_text(&self, most: usize) -> String {
+        if self.counters.is_empty() || most == 0 {
+            return String::new();
         }
-        sections.join("\n")
+        let mut table = Table::new(&[">before", ">after", ">change", "counter"]);
+        for counter in self.counters.iter().take(most) {
+            let change = if counter.base > 0.0 {
+                format::change(counter.change_pct())
+            } else {
+                "new".to_owned()
+            };
+            let [base, head] = [counter.base, counter.head]
+                .map(|it| if it.fract() == 0.0 { it.to_string() } else { format::value(it) });
+            table.row(&[&base, &head, &change, &counter.name]);
+        }
+        format!("Counters that moved with it:\n\n{}", prose::table(&table))
     }
 }
 
@@ -144,7 +150,7 @@ impl ProfileChange {
         Self { source, samples, gained, lost }
     }
 
-    fn text(&self, is_faster: bool) -> String {
+    fn text(&self, is_faster: bool, most: usize) -> String {
         let Self { source, samples, .. } = self;
         let (verb, functions) =
             if is_faster { ("lost", &self.lost) } else { ("gained", &self.gained) };
@@ -161,7 +167,9 @@ impl ProfileChange {
         if !functions.is_empty() {
             text += "\n  before   after\n";
         }
-        for FunctionChange { function, base_pct, head_pct, changed, callers } in functions {
+        for FunctionChange { function, base_pct, head_pct, changed, callers } in
+            functions.iter().take(most)
+        {
             let mark = if *changed { " (changed)" } else { "" };
             text += &format!("  {base_pct:5.1}%  {head_pct:5.1}%  {function}{mark}\n");
             if !callers.is_empty() {

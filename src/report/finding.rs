@@ -45,6 +45,9 @@ pub enum Shown {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
+    /// The request that showed it, and that one's bad end.
+    pub request: i64,
+    pub head: Option<String>,
     pub shown: Shown,
     /// The culprit, or the first of the candidates.
     pub commits: Vec<CommitInfo>,
@@ -60,6 +63,9 @@ pub struct Finding {
     pub build: Option<BuildFacts>,
     pub command: Option<CommandFacts>,
     pub origin: Option<Origin>,
+    pub submission: Option<i64>,
+    /// Cases in which the branch as a whole showed no change.
+    pub unmoved: Vec<String>,
 }
 
 impl Kind {
@@ -96,6 +102,10 @@ impl Finding {
             shown.result().map_or(request.cases.first(), |result| request.case(&result.case));
         let case = case.ok_or_else(|| Error::lab("the request lacks the case of its finding"))?;
         Ok(Self {
+            request: 0,
+            head: request.ends().and_then(|ends| ends.head.commit()).map(str::to_owned),
+            submission: request.submission,
+            unmoved: Vec::new(),
             shown,
             commits,
             fingerprint: Fingerprint::default(),

@@ -1,27 +1,29 @@
-//! A finding as a plain-text mail.
+//! A finding as a plain-text mail. What decides whether it is read comes first.
 
-use super::prose::{field, joined, paragraph};
-use super::{Finding, Kind, Shown};
-use crate::plan::{
-    Breakage, CONFIRMING_PAIRS, CaseFacts, Check, CheckResult, CommandFacts, Culprit,
-};
-use crate::plan::{Loss, MetricResult};
-use crate::text::table::Table;
+use super::advice::{replies, reproduction, tags};
+use super::evidence::{candidates, checks, failed_search, failure, measurement, other_cases};
+use super::prose::{COUNTED_CLOCK, field, joined, paragraph};
+use super::{CommitInfo, Finding, Kind, Shown, Today};
+use crate::life::State;
+use crate::plan::{CheckKind, CheckResult, MetricResult};
 use crate::text::{self, format, short_hash};
 
-const MOST_OTHER_METRICS: usize = 10;
+pub const MOST_LINES: usize = 100;
+
+/// Of each list, until the mail would be too long.
+const MOST_ROWS: usize = 6;
+const MOST_FUNCTIONS: usize = 3;
 
 /// In the shape that maintainers filter on: `[tree:branch] [subsystem] hash: metric N% kind`.
-pub fn subject(finding: &Finding) -> String {
+pub fn subject(finding: &Finding, today: &Today) -> String {
     let mut subject = String::new();
     if let Some(origin) = &finding.origin {
         subject += &format!("[{}:{}] ", origin.tree, origin.branch);
     }
     match finding.commit() {
         Some(commit) => {
-            let prefix = commit.subject.split_once(": ").map(|parts| parts.0);
-            subject.extend(prefix.filter(|p| p.len() <= 30).map(|p| format!("[{p}] ")));
-            subject += short_hash(&commit.hash);
+            subject +=
+                &format!("[{}] {}", subsystem_of(finding), short_hash(hash_of(commit, today)));
         }
         None if finding.is_without_culprit() => subject += "no single culprit",
         None => subject += &format!("one of {} commits", finding.shown.suspect().candidates.len()),
@@ -37,77 +39,80 @@ pub fn subject(finding: &Finding) -> String {
     text::one_line(&format!("{subject}: {what}{label}"))
 }
 
-/// `reporter` is the lab's address, for the `Reported-by:` line.
-pub fn body(finding: &Finding, reporter: &str) -> String {
+/// The prefix of the commit's subject, or else the top directory that it changes.
+fn subsystem_of(finding: &Finding) -> String {
+    let subject = finding.commits.first().map_or("", |commit| &commit.subject);
+    let prefix = subject.trim_start_matches("Revert \"").split_once(": ").map(|parts| parts.0);
+    let prefix = prefix.filter(|it| it.len() <= 30 && !it.contains(['[', ']']));
+    let directory =
+        finding.fingerprint.paths.first().and_then(|path| path.split(['/', '[', ']']).next());
+    text::shorten(prefix.or(directory).unwrap_or("kernel"), 30)
+}
+
+/// A rebase may have given it another since it was tested.
+pub(super) fn hash_of<'a>(commit: &'a CommitInfo, today: &'a Today) -> &'a str {
+    today.tip.as_ref().map_or(&commit.hash, |tip| &tip.culprit)
+}
+
+pub fn body(finding: &Finding, today: &Today) -> String {
+    let mut bodies = (0..=MOST_ROWS).rev().map(|rows| body_with(finding, today, rows));
+    bodies
+        .find(|body| body.lines().count() <= MOST_LINES)
+        .unwrap_or_else(|| body_with(finding, today, 0))
+}
+
+fn body_with(finding: &Finding, today: &Today, rows: usize) -> String {
+    let (why, is_faster) = (&finding.explanation, finding.kind() == Kind::Improvement);
     let evidence = match &finding.shown {
         Shown::Culprit(culprit) => joined(&[
-            measurement(finding, &culprit.result),
-            checks(culprit),
-            finding.explanation.text(finding.kind() == Kind::Improvement),
-            other_metrics(culprit),
+            measurement(finding, &culprit.result, today),
+            checks(culprit, 2 + rows),
+            why.profile_text(is_faster, rows.clamp(1, MOST_FUNCTIONS)),
+            caveats(finding),
+            why.counters_text(rows),
         ]),
-        Shown::Loss(loss) => {
-            joined(&[measurement(finding, &loss.result), failed_search(finding, loss)])
-        }
-        Shown::Breakage(breakage) => failure(finding, breakage),
+        Shown::Loss(loss) => joined(&[
+            measurement(finding, &loss.result, today),
+            failed_search(finding, loss, 2 * rows),
+            caveats(finding),
+        ]),
+        Shown::Breakage(breakage) => failure(finding, breakage, 2 + 3 * rows),
     };
     joined(&[
-        opening(finding),
+        opening(finding, today, 2 * rows),
         evidence,
-        setting(finding),
-        reproduction(finding),
-        tags(finding, reporter),
+        setting(finding, today),
+        other_cases(finding, rows),
+        commands(finding, rows),
+        reproduction(finding, today),
+        tags(finding, today),
+        replies(finding, today),
     ])
 }
 
-fn failure(finding: &Finding, Breakage { failure, .. }: &Breakage) -> String {
-    let it = if finding.commit().is_some() { "it" } else { "them" };
-    let check = match finding.kind() {
-        Kind::Build => {
-            format!("The commit before {it} was built anew, between two builds that failed.")
-        }
-        _ => {
+fn opening(finding: &Finding, today: &Today, most_candidates: usize) -> String {
+    let change = match finding.shown.result() {
+        Some(MetricResult { metric, judgement, .. }) => {
+            let direction = if finding.kind() == Kind::Regression { "worse" } else { "better" };
+            let nature = if finding.machine.counted { "a change in path length:" } else { "that" };
             format!(
-                "In {CONFIRMING_PAIRS} fresh pairs the kernel failed every time, and never without {it}."
+                "slowhound found {nature} {metric} got {:.1}% {direction}",
+                judgement.change_pct.abs()
             )
         }
-    };
-    format!("{}\n\n{}", text::indent(&failure.excerpt).trim_end(), paragraph(&check))
-}
-
-fn failed_search(finding: &Finding, loss: &Loss) -> String {
-    let text = paragraph(&format!(
-        "Nobody is blamed: {}. Known culprits leave {} of the change unexplained.",
-        loss.reason,
-        format::change(loss.left_pct)
-    ));
-    text + &paragraph("Still possible:") + &candidates(finding)
-}
-
-fn candidates(finding: &Finding) -> String {
-    let line = |commit: &super::CommitInfo| {
-        format!("  {} {}\n", short_hash(&commit.hash), text::shorten(&commit.subject, 60))
-    };
-    let more = finding.shown.suspect().candidates.len().saturating_sub(finding.commits.len());
-    let more = (more > 0).then(|| format!("  and {more} more\n"));
-    finding.commits.iter().map(line).chain(more).collect()
-}
-
-fn opening(finding: &Finding) -> String {
-    let change = match finding.shown.result() {
-        Some(MetricResult { metric, judgement, .. }) => format!(
-            "slowhound found that {metric} got {:.1}% {}",
-            judgement.change_pct.abs(),
-            if finding.kind() == Kind::Regression { "worse" } else { "better" }
-        ),
         None if finding.kind() == Kind::Build => "slowhound found that the build fails".to_owned(),
         None => "slowhound found that the kernel crashes or hangs".to_owned(),
     };
     let suspect = finding.shown.suspect();
     let mut text = match finding.commit() {
         Some(commit) => {
+            let hash = hash_of(commit, today);
+            let rebased = (hash != commit.hash).then(|| {
+                field("tested as", &format!("{}, before a rebase", short_hash(&commit.hash)))
+            });
             paragraph(&format!("{change} with:"))
-                + &field("commit", &commit.hash)
+                + &field("commit", hash)
+                + &rebased.unwrap_or_default()
                 + &field("subject", &commit.subject)
                 + &field("author", &format!("{} <{}>", commit.author_name, commit.author_email))
         }
@@ -122,100 +127,33 @@ fn opening(finding: &Finding) -> String {
                  some of them do not build or run.",
                 suspect.candidates.len()
             ));
-            text + &candidates(finding) + "\n"
+            text + &candidates(finding, most_candidates) + "\n"
         }
     };
     if let Some(origin) = &finding.origin {
-        let place = format!("{}:{}, based on {}", origin.tree, origin.branch, origin.base_release);
-        text += &field("branch", &place);
+        text += &field(
+            "branch",
+            &format!("{}:{}, based on {}", origin.tree, origin.branch, origin.base_release),
+        );
     }
     text
 }
 
-fn measurement(finding: &Finding, result: &MetricResult) -> String {
-    let MetricResult { unit, better, judgement, .. } = result;
-    let direction = better.word();
-    let (base, head) = (format::value(judgement.base), format::value(judgement.head));
-    let width = base.len().max(head.len());
-    let change = format!(
-        "{} ({:.0}% interval: {})",
-        format::change(judgement.change_pct),
-        100.0 * judgement.confidence,
-        format::interval(judgement.interval_pct)
+fn caveats(finding: &Finding) -> String {
+    let layout = finding.is_layout_dependent().then_some(
+        "This change depends on code layout: it did not show when both kernels were linked at \
+         other addresses. The commit may only have moved other code, so its author is not told.",
     );
-    let change = match judgement.dissenting_change_pct() {
-        Some(paired) => format!("{change}; typically {} within a pair", format::change(paired)),
-        None => change,
-    };
-    let noise = match judgement.noise_pct {
-        ..0.01 => "under 0.01%".to_owned(),
-        percent => format!("{percent:.2}%"),
-    };
-    let boots = format!("{}, in pairs; they vary by {noise}", judgement.boots);
-    let mut text = paragraph(&finding.case_facts.about)
-        + &format!("  before    {base:>width$} {unit} (median; {direction} is better)\n")
-        + &format!("  after     {head:>width$} {unit}\n")
-        + &field("change", &change)
-        + &field("boots", &boots);
-    if let Some(culprit) = finding.culprit() {
-        let change = format::change(culprit.ends_change_pct);
-        text +=
-            &field("at head", &format!("{change} from all commits together, known findings apart"));
-    }
-    if finding.is_layout_dependent() {
-        text += "\n";
-        text += &paragraph(
-            "This change depends on code layout: it did not show when both kernels were linked at \
-             other addresses. The commit may only have moved other code, so its author is not told.",
-        );
-    }
-    if finding.machine.counted {
-        text += "\n";
-        text += &paragraph(
-            "This is a change in path length: the machine is an emulator whose clock counts \
-             instructions. It cannot see caches, lock contention or I/O, so the size on hardware \
-             will differ.",
-        );
-    }
-    text
+    layout
+        .into_iter()
+        .chain(finding.machine.counted.then_some(COUNTED_CLOCK))
+        .map(paragraph)
+        .collect()
 }
 
-fn checks(culprit: &Culprit) -> String {
-    let item = |check: &Check| {
-        let result = match check.result {
-            CheckResult::Failed => "FAILED",
-            other => other.word(),
-        };
-        field(check.kind.word(), &format!("{result}: {}", check.detail))
-    };
-    let items: String = culprit.checks.iter().map(item).collect();
-    paragraph("A bisection led here, and none of its boots is in the figures. Checks:") + &items
-}
-
-fn other_metrics(culprit: &Culprit) -> String {
-    let others = culprit.others.iter();
-    let mut moved: Vec<&MetricResult> =
-        others.filter(|other| other.judgement.verdict.is_change()).collect();
-    if moved.is_empty() {
-        return String::new();
-    }
-    moved.sort_by(|a, b| b.judgement.change_pct.abs().total_cmp(&a.judgement.change_pct.abs()));
-    let mut table = Table::new(&[">change", "metric", "case"]);
-    for other in moved.iter().take(MOST_OTHER_METRICS) {
-        table.row(&[&format::change(other.judgement.change_pct), &other.metric, &other.case]);
-    }
-    let mut text =
-        format!("Also moved in the same boots:\n\n{}", textwrap::indent(&table.to_string(), "  "));
-    if moved.len() > MOST_OTHER_METRICS {
-        text += &format!("  and {} more\n", moved.len() - MOST_OTHER_METRICS);
-    }
-    text
-}
-
-fn setting(finding: &Finding) -> String {
+fn setting(finding: &Finding, today: &Today) -> String {
     let machine = &finding.machine;
-    let mut text = "Measured on:\n\n".to_owned();
-    text += &field("machine", &format!("{}: {}", machine.name, machine.description));
+    let mut text = field("machine", &format!("{}: {}", machine.name, machine.description));
     if !finding.alike.is_empty() {
         text += &field(
             "also",
@@ -223,69 +161,66 @@ fn setting(finding: &Finding) -> String {
         );
     }
     if let Some(build) = &finding.build {
-        text += &field("config", &build.config);
+        text += &field("config", &build.config_name());
         text.extend(build.compiler.iter().map(|compiler| field("compiler", compiler)));
     }
-    if let Some(command) = &finding.command {
-        text += &format!("  command   {}\n", text::one_line(&command.run));
-    }
-    if finding.shown.result().is_none() {
-        return text;
-    }
-    let setup = finding.case.setup.0.iter().map(|(key, value)| format!("{key}={value}"));
-    let setup: Vec<String> = setup.map(|it| it.trim_end_matches('=').to_owned()).collect();
-    text.extend((!setup.is_empty()).then(|| field("set-up", &setup.join(" "))));
-    text.extend(finding.case_facts.commands.iter().map(|line| format!("  command   {line}\n")));
+    text.extend(at_the_tip(finding, today).map(|tip| field("tip", &tip)));
+    let merged = today
+        .life
+        .merged_in
+        .as_deref()
+        .or(today.life.is_merged.then_some("upstream, in no release yet"));
+    text.extend(merged.map(|merged| field("merged", merged)));
     text
 }
 
-fn reproduction(finding: &Finding) -> String {
-    let suspect = finding.shown.suspect();
-    let base = suspect.bases.first().map_or("", |base| short_hash(base));
-    let mut words = what_to_run(
-        finding.command.as_ref(),
-        &finding.machine.name,
-        &finding.case_facts,
-        &finding.case.name,
-    );
-    // Any of the job's cases may have led to a crash.
-    words.truncate(if finding.kind() == Kind::Boot { 4 } else { usize::MAX });
-    let (first, rest) = words.split_at(2);
-    format!(
-        "To measure it again, in a checkout that has the commit:\n\n  \
-         slowhound compare {base} {} {} \\\n    {}\n",
-        short_hash(&suspect.head),
-        text::shell_line(first),
-        text::shell_line(rest)
-    )
-}
-
-/// The options that measure one case again.
-pub fn what_to_run(
-    command: Option<&CommandFacts>,
-    machine: &str,
-    facts: &CaseFacts,
-    case: &str,
-) -> Vec<String> {
-    let mut words = vec!["--machine", machine, "--job", &facts.job, "--case", case];
-    words.extend(facts.overrides.iter().flat_map(|change| ["--set", change]));
-    if let Some(CommandFacts { run, build, better, checkout, .. }) = command {
-        words = vec!["--better", better.word(), "--run", run];
-        words.extend(build.iter().flat_map(|build| ["--build", build]));
-        words.extend((!checkout).then_some("--no-checkout"));
-    }
-    words.into_iter().map(str::to_owned).collect()
-}
-
-fn tags(finding: &Finding, reporter: &str) -> String {
-    let commit = finding.commit().filter(|_| !finding.is_layout_dependent());
-    let Some(commit) = commit.filter(|_| finding.kind() != Kind::Improvement) else {
-        return String::new();
+/// Only what was measured is said to regress.
+fn at_the_tip(finding: &Finding, today: &Today) -> Option<String> {
+    let (tip, tested) = (today.tip.as_ref()?, finding.head.as_deref()?);
+    let place = format!("{} at {}", tip.branch, short_hash(&tip.head));
+    let still = match finding.kind() {
+        Kind::Regression => "still regresses",
+        Kind::Improvement => "still gains",
+        Kind::Build | Kind::Boot => "still fails",
     };
-    format!(
-        "If you fix this in a separate commit, please add:\n\n  \
-         Reported-by: {reporter}\n  Fixes: {} (\"{}\")\n",
-        short_hash(&commit.hash),
-        commit.subject
-    )
+    let size =
+        finding.culprit().map(|it| match it.has_check(CheckKind::Revert, CheckResult::Passed) {
+            true => format!(
+                ": {} from its base, and a revert undoes the change",
+                format::change(it.ends_change_pct)
+            ),
+            false => format!(": {} from its base", format::change(it.ends_change_pct)),
+        });
+    let life = &today.life;
+    Some(match life.state {
+        State::Fixed => format!("it is fixed: {}", life.reason.as_deref().unwrap_or_default()),
+        _ if life.is_partly_fixed() => format!("fixes take back {}% of it", life.recovered_pct),
+        _ if tip.head == tested => format!("{place} {still}{}", size.unwrap_or_default()),
+        _ => format!(
+            "{place} still has the commit, and no measured fix; {} was the last to be measured",
+            short_hash(tested)
+        ),
+    })
+}
+
+fn commands(finding: &Finding, rows: usize) -> String {
+    if let Some(command) = &finding.command {
+        return format!("The benchmark is:\n\n  {}\n", text::one_line(&command.run));
+    }
+    let (all, most) = (&finding.case_facts.commands, 1 + rows);
+    if finding.shown.result().is_none() || all.is_empty() {
+        return String::new();
+    }
+    let setup = finding.case.setup.0.iter().map(|(key, value)| format!("{key}={value}"));
+    let setup: Vec<String> = setup.map(|it| it.trim_end_matches('=').to_owned()).collect();
+    let mut text = match &setup[..] {
+        [] => paragraph("The benchmark is:"),
+        _ => paragraph(&format!("The benchmark, with {}, is:", setup.join(" "))),
+    };
+    text.extend(all.iter().take(most).map(|line| format!("  {}\n", text::one_line(line))));
+    text.extend(
+        (all.len() > most)
+            .then(|| format!("  and {} more\n", format::count(all.len() - most, "line"))),
+    );
+    text
 }

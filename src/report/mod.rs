@@ -1,15 +1,26 @@
-//! What people read: a finding, and its report.
+//! What people read: a finding's report, the answer to a submission, and short notices.
 
+mod advice;
+mod evidence;
 mod explanation;
 mod finding;
 mod letter;
 mod notice;
 mod prose;
+mod retest;
+mod review;
+mod tested;
+mod today;
 
+pub use advice::what_to_run;
 pub use explanation::{Explanation, Monitored};
 pub use finding::{CommitInfo, Finding, Kind, MOST_DESCRIBED, Shown};
-pub use letter::{body, subject, what_to_run};
+pub use letter::{body, subject};
 pub use notice::Letter;
+pub use retest::retest;
+pub use review::review;
+pub use tested::Tested;
+pub use today::{BundlePlace, Tip, Today};
 
 #[cfg(test)]
 mod tests;

@@ -1,7 +1,8 @@
 //! Short mails about something other than a new finding.
 
 use super::Finding;
-use super::prose::{field, joined, paragraph};
+use super::prose::{field, joined, paragraph, some_of};
+use crate::life::{Life, Patch, State};
 use crate::text::{self, format, short_hash};
 
 pub struct Letter {
@@ -10,7 +11,7 @@ pub struct Letter {
 }
 
 impl Letter {
-    fn new(subject: &str, sections: &[String]) -> Self {
+    pub fn new(subject: &str, sections: &[String]) -> Self {
         Self { subject: text::one_line(subject), body: joined(sections) }
     }
 
@@ -53,6 +54,92 @@ impl Letter {
             ),
         ];
         Self::new(&format!("[slowhound] {case} fails for {head}"), &sections)
+    }
+
+    /// With the subject of an answer.
+    pub fn in_reply_to(subject: &str, body: String) -> Self {
+        let subject = text::shorten(subject, 300);
+        let is_reply = subject.get(..3).is_some_and(|start| start.eq_ignore_ascii_case("re:"));
+        Self::new(&if is_reply { subject } else { format!("Re: {subject}") }, &[body])
+    }
+
+    pub fn of_remark(subject: &str, remark: &str) -> Self {
+        Self::in_reply_to(subject, paragraph(remark))
+    }
+
+    /// What is indented in the message is a program's own output.
+    pub fn of_refusal(subject: &str, message: &str) -> Self {
+        let lines = message.lines().map(|line| match line.strip_prefix("hint: ") {
+            _ if line.starts_with(' ') => format!("{line}\n"),
+            Some(hint) => format!("\n{}", paragraph(&format!("Hint: {hint}."))),
+            None => paragraph(&format!("slowhound could not do that: {line}")),
+        });
+        Self::in_reply_to(subject, lines.collect::<String>().replace("\n\n\n", "\n\n"))
+    }
+
+    pub fn of_held_reply(id: i64, sender: &str, reason: &str) -> Self {
+        let sections = [
+            paragraph(&format!("A command from {sender} waits for you: {reason}.")),
+            format!("  slowhound inbox show {id}\n  slowhound inbox approve {id}"),
+            paragraph("`slowhound inbox` lists the others that come within this hour."),
+        ];
+        Self::new("[slowhound] a command waits for approval", &sections)
+    }
+
+    pub fn of_tested_head(head: &str, base: &str, machine: &str, cases: &[String]) -> Self {
+        let sections = [
+            paragraph(&format!(
+                "slowhound screened {head} against {base} on {machine}, and found nothing new."
+            )),
+            paragraph(&format!("It ran {}.", some_of(cases, 20, "case"))),
+            paragraph(
+                "One boot shows a step of about four times the noise. Smaller ones show when the next release is measured.",
+            ),
+        ];
+        Self::new(&format!("[slowhound] {head}: nothing new"), &sections)
+    }
+
+    /// The merge, the fix or the retraction, whichever its life has come to.
+    pub fn of_follow_up(subject: &str, finding: &Finding, life: &Life, has_regzbot: bool) -> Self {
+        let what = match finding.commit() {
+            Some(commit) => {
+                let hash = life.culprits().pop().unwrap_or_else(|| commit.hash.clone());
+                format!("{} (\"{}\")", short_hash(&hash), commit.subject)
+            }
+            None => "the commits in that report".to_owned(),
+        };
+        let reason = life.reason.as_deref().unwrap_or_default();
+        let helps = |patch: &&Patch| patch.is_fix && patch.share.is_none_or(|share| share < 0.0);
+        let fixes = life.patches.iter().filter(helps).filter_map(|patch| patch.commits.last());
+        let fixes: Vec<&str> = fixes.map(|hash| short_hash(hash)).collect();
+        let (prose, regzbot) = match life.state {
+            State::Invalid => (
+                format!(
+                    "Please disregard that report: it was wrong to blame {what}. The reason: {reason}. Sorry for the noise."
+                ),
+                Some(format!("invalid: {reason}")),
+            ),
+            State::Fixed if fixes.is_empty() => {
+                (format!("This is fixed: {reason}. Thank you."), Some(format!("resolve: {reason}")))
+            }
+            State::Fixed => (
+                format!("This is fixed by {}: {reason}. Thank you.", some_of(&fixes, 5, "commit")),
+                fixes.last().map(|fix| format!("fix: {fix}")),
+            ),
+            _ => {
+                let place = life
+                    .merged_in
+                    .as_ref()
+                    .map_or_else(|| "upstream".to_owned(), |tag| format!("upstream, in {tag}"));
+                let left = match life.recovered_pct {
+                    0 => "No fix has been measured yet.".to_owned(),
+                    percent => format!("Fixes take back only {percent}% of the change."),
+                };
+                (format!("{what} is now merged {place}. {left}"), None)
+            }
+        };
+        let regzbot = regzbot.filter(|_| has_regzbot).map(|it| format!("#regzbot {it}\n"));
+        Self::in_reply_to(subject, paragraph(&prose) + &regzbot.unwrap_or_default())
     }
 
     /// `fix` is a hash and a subject.

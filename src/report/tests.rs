@@ -1,8 +1,10 @@
 //! Reports against the files in `tests/golden`. `UPDATE_GOLDEN=1` rewrites those.
 
 use super::*;
+use crate::plan::{Answer, Ends, Facts, Question};
 use crate::plan::{Breakage, Culprit, Failure, FailureKind, Loss, Obstacle};
 use crate::plan::{Check, CheckKind, CheckResult, Function, Kernel, Origin, Profile, samples};
+use crate::submission::{Aim, Base, Channel, Outcome, Submission, Submitted};
 
 const CASE: &str = "micro-200ms-pipe";
 
@@ -51,19 +53,52 @@ fn finding(candidates: &[&str], counted: bool, layouts: Checked, revert: Checked
     Finding::new(&request, Shown::Culprit(culprit), hashes.iter().map(describe).collect()).unwrap()
 }
 
-fn assert_golden(name: &str, finding: &Finding) {
-    let text = format!(
-        "Subject: {}\n\n{}",
-        subject(finding),
-        body(finding, "slowhound <bot@example.org>")
+fn in_lab() -> Today {
+    Today {
+        reporter: "slowhound <bot@example.org>".into(),
+        bundle: BundlePlace::InThisMail,
+        ..Today::default()
+    }
+}
+
+fn with_everything(culprit: &str, head: &str) -> Today {
+    Today {
+        tip: Some(Tip {
+            branch: "vfs:for-next".into(),
+            head: head.repeat(40),
+            culprit: culprit.repeat(40),
+        }),
+        usual_noise_pct: Some(0.11),
+        page: Some("https://perf.example.org/findings/7".into()),
+        archived: Some("https://lore.example.org/perf/4f2a@example.org/".into()),
+        takes_replies: true,
+        has_regzbot: true,
+        ..in_lab()
+    }
+}
+
+/// Lines to paste and a program's own output may be longer.
+fn assert_fit_for_a_list(body: &str) {
+    let is_prose = |line: &&str| !line.starts_with("Fixes:") && !line.starts_with("Closes:");
+    assert!(body.lines().filter(is_prose).all(|line| line.chars().count() <= 75), "{body}");
+    assert!(body.lines().count() <= letter::MOST_LINES, "{body}");
+    assert!(crate::message::Command::in_text(body).is_none(), "{body}");
+}
+
+fn assert_golden_text(name: &str, subject: &str, body: &str) {
+    let (path, text) = (
+        format!("{}/tests/golden/{name}.txt", env!("CARGO_MANIFEST_DIR")),
+        format!("Subject: {subject}\n\n{body}"),
     );
-    let path = format!("{}/tests/golden/{name}.txt", env!("CARGO_MANIFEST_DIR"));
     if std::env::var_os("UPDATE_GOLDEN").is_some() {
         std::fs::write(&path, &text).unwrap();
     }
     assert_eq!(text, std::fs::read_to_string(path).unwrap());
-    let is_prose = |line: &&str| !line.starts_with("Subject:") && !line.contains("Fixes:");
-    assert!(text.lines().filter(is_prose).all(|line| line.chars().count() <= 75), "{text}");
+    assert_fit_for_a_list(body);
+}
+
+fn assert_golden(name: &str, finding: &Finding, today: &Today) {
+    assert_golden_text(name, &subject(finding, today), &body(finding, today));
 }
 
 #[test]
@@ -92,14 +127,47 @@ fn a_culprit_on_a_counted_machine() {
     let pairs = vec![[4000.0, 4600.0].map(|it| [("vmstat.system.cs".to_owned(), it)].into()); 8];
     let explanation =
         Explanation::of(&pairs, Some([&profile(450), &profile(700)]), &["pipe_write".into()]);
-    assert_golden("culprit", &Finding { explanation, ..finding(&["a"], true, layouts, revert) });
+    let (head, unmoved) = (Some("f".repeat(40)), vec!["micro-200ms-futex".into()]);
+    let mut finding =
+        Finding { explanation, head, unmoved, ..finding(&["a"], true, layouts, revert) };
+    assert_golden("culprit", &finding, &with_everything("a", "f"));
+
+    // However much there is to say, it fits.
+    let Shown::Culprit(culprit) = &mut finding.shown else { panic!() };
+    culprit.others =
+        (0..40).map(|it| samples::result(&format!("case-{it}"), "fio.write_iops", 0.9)).collect();
+    culprit.checks = [&culprit.checks[..]; 8].concat();
+    finding.explanation.counters = [&finding.explanation.counters[..]; 20].concat();
+    finding.case_facts.commands = vec!["fio --name=a".into(); 30];
+    finding.unmoved = (0..60).map(|it| format!("will-it-scale-{it}")).collect();
+    assert_fit_for_a_list(&body(&finding, &with_everything("b", "e")));
+}
+
+#[test]
+fn an_improvement_that_was_rebased() {
+    let layouts = (CheckResult::Passed, "the pairs had 8 layouts on each side");
+    let mut finding = finding(
+        &["a"],
+        false,
+        layouts,
+        (CheckResult::Skipped, "a revert conflicts with later commits"),
+    );
+    let Shown::Culprit(culprit) = &mut finding.shown else { panic!() };
+    culprit.result = samples::result(CASE, "micro.pipe.ops_per_sec", 1.12);
+    culprit.checks[1].detail = "against 000000000000: +12.0% in 8 fresh pairs".into();
+    finding.head = Some("f".repeat(40));
+    assert_golden(
+        "improvement",
+        &finding,
+        &Today { has_regzbot: false, ..with_everything("b", "e") },
+    );
 }
 
 #[test]
 fn a_range_on_a_real_clock() {
     let layouts = (CheckResult::Passed, "the pairs had 8 layouts on each side");
     let revert = (CheckResult::Skipped, "a range is not reverted");
-    assert_golden("range", &finding(&["a", "b", "c"], false, layouts, revert));
+    assert_golden("range", &finding(&["a", "b", "c"], false, layouts, revert), &in_lab());
 }
 
 #[test]
@@ -109,19 +177,121 @@ fn a_loss_without_a_culprit_and_a_broken_build() {
         (finding(&["a", "b"], false, skipped, skipped), finding(&["a"], true, skipped, skipped));
     let Culprit { suspect, result, .. } = range.culprit().unwrap().clone();
     let loss = Loss { suspect, result, left_pct: -5.0, reason: Obstacle::Spent.reason().into() };
-    assert_golden("loss", &Finding { shown: Shown::Loss(loss), ..range });
+    assert_golden("loss", &Finding { shown: Shown::Loss(loss), ..range }, &in_lab());
 
     let excerpt = "fs/pipe.c:9:2: error: 'x' undeclared\n    9 |  x++;".to_owned();
     let (kernel, kind, summary, log) =
         (Kernel::Running, FailureKind::Build, String::new(), String::new());
     let failure = Failure { kernel, kind, summary, excerpt, log };
     let breakage = Breakage { suspect: one.shown.suspect().clone(), failure };
-    assert_golden("build", &Finding { shown: Shown::Breakage(breakage), ..one });
+    assert_golden("build", &Finding { shown: Shown::Breakage(breakage), ..one }, &in_lab());
 }
 
 #[test]
 fn an_effect_that_depends_on_layout() {
     let layouts = (CheckResult::Failed, "in other layouts: +0.1% in 8 fresh pairs");
     let revert = (CheckResult::Skipped, "a revert has yet another layout");
-    assert_golden("layout", &finding(&["a"], false, layouts, revert));
+    assert_golden("layout", &finding(&["a"], false, layouts, revert), &in_lab());
+}
+
+fn series(aim: Aim, titles: &[&str]) -> Submission {
+    let hash = |place: usize| place.to_string().repeat(40);
+    let commit = |(place, title): (usize, &&str)| Submitted {
+        hash: hash(place + 1),
+        parent: hash(place),
+        title: (*title).into(),
+        mail: None,
+    };
+    Submission {
+        id: 1,
+        title: "pipe: tidy the locking".into(),
+        line: String::new(),
+        version: 2,
+        channel: Channel::Reply,
+        source: "v2, <cover@example.org>".into(),
+        base: Base {
+            commit: hash(0),
+            reason: "the tip of vfs:for-next, since it has no base-commit line".into(),
+            is_guessed: true,
+        },
+        head: hash(titles.len()),
+        commits: titles.iter().enumerate().map(commit).collect(),
+        sandbox: None,
+        aim,
+        machines: Vec::new(),
+        answer_to: None,
+        conclusion: None,
+    }
+}
+
+/// Each with its base, its head, and the factor on `pipe`. The first is a bisection.
+fn tested(comparisons: &[(&str, &str, f64)]) -> Tested {
+    let request = samples::bisection("1:0", &[CASE]);
+    let answered = |(place, &(base, head, factor)): (usize, &(&str, &str, f64))| {
+        let mut request = request.clone();
+        let ends =
+            Ends { base: Kernel::of(&base.repeat(40), 0), head: Kernel::of(&head.repeat(40), 0) };
+        match &mut request.question {
+            Question::Bisect { ends: own, .. } if place == 0 => *own = ends,
+            question => *question = Question::Compare { ends },
+        }
+        let mut answer = Answer::of(&request, &Facts::default());
+        answer.comparison.results = vec![
+            samples::result(CASE, "micro.pipe.ops_per_sec", factor),
+            samples::result("micro-200ms-mmap", "micro.mmap.ops_per_sec", 1.0),
+        ];
+        (request, answer)
+    };
+    let answers = comparisons.iter().enumerate().map(answered).collect();
+    Tested { request, answers, uncompiled: Default::default(), is_same_code: false, stop: None }
+}
+
+#[test]
+fn the_answer_to_a_series_names_its_slow_patch_and_what_was_not_compiled() {
+    let titles = [
+        "pipe: rename a field",
+        "pipe: take the lock once more in every write",
+        "xfs: follow suit",
+    ];
+    let submission = series(Aim::Review { jobs: Vec::new(), each: true }, &titles);
+    let mut slow = tested(&[("0", "3", 0.95), ("0", "1", 1.0), ("1", "2", 0.95)]);
+    slow.answers[0].1.culprits = vec![samples::culprit(CASE, &"1".repeat(40), &[&"2".repeat(40)])];
+    slow.uncompiled.insert("3".repeat(40), (true, vec!["fs/xfs/xfs_file.c".into()]));
+    let conclusion = review(&submission, &[slow]);
+    assert_eq!(
+        (conclusion.outcome, &conclusion.json["culprits"][0]["patch"]),
+        (Outcome::Regression, &"2/3".into())
+    );
+    assert_golden_text("series", "Re: [PATCH v2 0/3] pipe: tidy the locking", &conclusion.text);
+
+    let outcome_with = |change: fn(&mut Tested)| {
+        let mut clean = tested(&[("0", "3", 1.0)]);
+        change(&mut clean);
+        review(&submission, &[clean]).outcome
+    };
+    assert_eq!(outcome_with(|_| {}), Outcome::Unchanged);
+    assert_eq!(outcome_with(|it| it.is_same_code = true), Outcome::NotCovered);
+    assert_eq!(
+        outcome_with(|it| drop(it.uncompiled.insert("3".repeat(40), (true, Vec::new())))),
+        Outcome::NotCovered
+    );
+}
+
+#[test]
+fn the_answer_to_a_fix_that_helps_in_part() {
+    let skipped = (CheckResult::Skipped, "");
+    let (finding, good, bad) =
+        (finding(&["a"], false, skipped, skipped), "0".repeat(40), "a".repeat(40));
+    let mut submission = series(
+        Aim::Fix { finding: 7, good: good.clone(), bad: bad.clone() },
+        &["pipe: skip the lock for small writes"],
+    );
+    submission.base = Base { commit: bad.clone(), reason: "the culprit".into(), is_guessed: false };
+    submission.source = "<reply@example.org>".into();
+    let mut tested = tested(&[("a", "1", 1.03), ("0", "1", 0.95 * 1.03)]);
+    let gain = &mut tested.answers[0].1.comparison.results[0].judgement;
+    (gain.base, gain.head) = (0.95 * gain.base, 0.95 * gain.head);
+    let conclusion = retest(&submission, &finding, [&good, &bad], &tested);
+    assert_eq!(conclusion.json["recovered_pct"].as_f64().unwrap().round(), 58.0);
+    assert_golden_text("fix", "Re: [vfs:for-next] [pipe] aaaaaaaaaaaa: ...", &conclusion.text);
 }

@@ -8,6 +8,7 @@ use super::{Store, from_json, now, to_json};
 use crate::clock::DAY;
 use crate::error::{Error, Result};
 use crate::life::{Event, Life};
+use crate::plan::Origin;
 use crate::report::Finding;
 
 /// A finding that is not open is followed for this long after its last event. By then every
@@ -30,6 +31,15 @@ impl StoredFinding {
     /// Oldest first.
     pub fn sightings(&self) -> impl DoubleEndedIterator<Item = &Finding> {
         [&self.finding].into_iter().chain(&self.seen_again)
+    }
+
+    /// The watched branch on which it was first seen.
+    pub fn origin(&self) -> Option<&Origin> {
+        self.sightings().find_map(|seen| seen.origin.as_ref())
+    }
+
+    pub fn is_only_submitted(&self) -> bool {
+        self.sightings().all(|seen| seen.submission.is_some())
     }
 
     pub fn has(&self, event: &Event) -> bool {

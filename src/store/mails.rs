@@ -1,20 +1,76 @@
 //! The outbox.
 
 use serde::{Deserialize, Serialize};
-use sqlx::{query, query_as};
+use sqlx::{query, query_as, query_scalar};
 
 use super::{Store, from_json, from_word, now, to_json};
 use crate::error::{Error, Result};
+use crate::message::Person;
 
-/// Fixed when it is written, so that a mail that is sent again is the same mail.
+/// Fixed once it may have left, so that a mail that is sent again is the same mail.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mail {
-    pub message_id: String,
+    pub heading: Heading,
+    pub purpose: Purpose,
     pub subject: String,
+    /// Bare addresses, for the envelope.
     pub sender: String,
     pub recipients: Vec<String>,
     /// Headers and body, as they go over the wire.
     pub message: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Heading {
+    pub message_id: String,
+    pub to: Vec<Person>,
+    pub cc: Vec<Person>,
+    /// Oldest first. The mail replies to the last.
+    pub references: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Purpose {
+    /// Of what that request found. It is written anew until it may have left.
+    Report {
+        request: i64,
+        goes_outside: bool,
+        tells_of_merge: bool,
+    },
+    Notice,
+    /// About the lab itself.
+    Owner,
+    /// To somebody who asked.
+    Answer,
+}
+
+/// How far a mail has come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Delivery {
+    pub hold: Option<Hold>,
+    pub is_approved: bool,
+    /// A try has ended without the server's word.
+    pub may_have_left: bool,
+    pub tries: u32,
+    pub retry_at: i64,
+    pub sent_at: Option<i64>,
+    pub reached: Vec<String>,
+    /// For good.
+    pub refused: Vec<String>,
+    pub last_error: Option<String>,
+}
+
+/// Why a mail stays, besides moderation.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Hold {
+    Counted,
+    DailyCap,
+    BusyThread,
+    CulpritLeft,
+    Withdrawn,
+    OptedOut,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,29 +97,44 @@ pub struct StoredMail {
     pub tree: Option<String>,
     pub state: MailState,
     pub mail: Mail,
-    pub last_error: Option<String>,
+    pub delivery: Delivery,
+    pub created_at: i64,
 }
 
-type Columns = (i64, Option<i64>, Option<String>, String, String, Option<String>);
+type Columns = (i64, Option<i64>, Option<String>, String, String, String, i64);
 
 macro_rules! select_mails {
     ($rest:literal) => {
         query_as::<_, Columns>(concat!(
-            "SELECT id, finding_id, tree, state, body, last_error FROM mails ",
+            "SELECT id, finding_id, tree, state, body, delivery, created_at FROM mails ",
             $rest
         ))
     };
 }
 
-fn stored((id, finding, tree, state, body, last_error): Columns) -> Result<StoredMail> {
-    Ok(StoredMail {
-        id,
-        finding,
-        tree,
-        state: from_word(&state)?,
-        mail: from_json(&body)?,
-        last_error,
-    })
+fn stored((id, finding, tree, state, body, delivery, created_at): Columns) -> Result<StoredMail> {
+    let (state, mail, delivery) = (from_word(&state)?, from_json(&body)?, from_json(&delivery)?);
+    Ok(StoredMail { id, finding, tree, state, mail, delivery, created_at })
+}
+
+impl Heading {
+    /// The references of a reply to it.
+    pub fn thread(&self) -> Vec<String> {
+        self.references.iter().chain([&self.message_id]).cloned().collect()
+    }
+}
+
+impl Hold {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Counted => "only a counted clock has shown it, and it would leave the lab",
+            Self::DailyCap => "the lab has sent its `daily_cap` in the last 24 hours",
+            Self::BusyThread => "its thread has had many answers today",
+            Self::CulpritLeft => "its culprit has left the tree",
+            Self::Withdrawn => "its finding is invalid, a duplicate, or muted",
+            Self::OptedOut => "all its recipients have opted out",
+        }
+    }
 }
 
 impl MailState {
@@ -82,12 +153,13 @@ impl Store {
     pub async fn add_mail(
         &self,
         topic: &Topic,
-        state: MailState,
+        (state, hold): (MailState, Option<Hold>),
         mail: &Mail,
     ) -> Result<StoredMail> {
         query(
-            "INSERT INTO mails (mail_key, finding_id, tree, state, body, created_at) \
-             SELECT $1, $2, $3, $4, $5, $6 WHERE NOT EXISTS (SELECT 1 FROM mails WHERE mail_key = $1) \
+            "INSERT INTO mails (mail_key, finding_id, tree, state, body, created_at, message_id, delivery) \
+             SELECT $1, $2, $3, $4, $5, $6, $7, $8 \
+             WHERE NOT EXISTS (SELECT 1 FROM mails WHERE mail_key = $1) \
              ON CONFLICT DO NOTHING",
         )
         .bind(&topic.key)
@@ -96,9 +168,26 @@ impl Store {
         .bind(state.word())
         .bind(to_json(mail)?)
         .bind(now())
+        .bind(&mail.heading.message_id)
+        .bind(to_json(&Delivery { hold, ..Delivery::default() })?)
         .execute(&self.pool)
         .await?;
         stored(select_mails!("WHERE mail_key = $1").bind(&topic.key).fetch_one(&self.pool).await?)
+    }
+
+    pub async fn has_mail(&self, topic: &Topic) -> Result<bool> {
+        let select = select_mails!("WHERE mail_key = $1").bind(&topic.key);
+        Ok(select.fetch_optional(&self.pool).await?.is_some())
+    }
+
+    pub async fn mail_with_id(&self, message_id: &str) -> Result<Option<StoredMail>> {
+        let select = select_mails!("WHERE message_id = $1").bind(message_id);
+        select.fetch_optional(&self.pool).await?.map(stored).transpose()
+    }
+
+    pub async fn count_sent_since(&self, time: i64) -> Result<i64> {
+        let select = query_scalar("SELECT COUNT(*) FROM mails WHERE sent_at > $1");
+        Ok(select.bind(time).fetch_one(&self.pool).await?)
     }
 
     pub async fn mails_about(&self, finding: i64) -> Result<Vec<StoredMail>> {
@@ -122,14 +211,12 @@ impl Store {
         stored(row.ok_or_else(missing)?)
     }
 
-    pub async fn set_mail_state(
-        &self,
-        id: i64,
-        state: MailState,
-        error: Option<String>,
-    ) -> Result<()> {
-        let update = query("UPDATE mails SET state = $2, last_error = $3 WHERE id = $1");
-        update.bind(id).bind(state.word()).bind(error).execute(&self.pool).await?;
+    pub async fn update_mail(&self, it: &StoredMail) -> Result<()> {
+        let update = query(
+            "UPDATE mails SET state = $2, body = $3, delivery = $4, sent_at = $5 WHERE id = $1",
+        );
+        let update = update.bind(it.id).bind(it.state.word()).bind(to_json(&it.mail)?);
+        update.bind(to_json(&it.delivery)?).bind(it.delivery.sent_at).execute(&self.pool).await?;
         Ok(())
     }
 }

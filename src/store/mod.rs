@@ -1,15 +1,19 @@
 //! The lab's facts, in SQLite or PostgreSQL. One SQL text serves both.
 
 mod backup;
+mod blueprints;
 mod evidence;
 mod findings;
 mod history;
 mod lead;
 mod mails;
 mod marks;
+mod replies;
 mod requests;
+mod submissions;
 mod tasks;
 mod tickets;
+mod tokens;
 mod usage;
 
 use std::path::PathBuf;
@@ -24,10 +28,12 @@ use sqlx::{Any, AnyPool, AssertSqlSafe, Executor, SqlSafeStr, Transaction};
 pub use evidence::{RunEvidence, StoredBoot};
 pub use findings::StoredFinding;
 pub use lead::Lead;
-pub use mails::{Mail, MailState, StoredMail, Topic};
+pub use mails::{Heading, Hold, Mail, MailState, Purpose, StoredMail, Topic};
 pub use marks::{Mark, Poll};
+pub use replies::{Reply, ReplyState};
 pub use requests::{RequestRow, RequestState};
 pub use tasks::{BootRecord, KernelRecord, RunRecord, TaskResult};
+pub use tokens::Token;
 pub use usage::Usage;
 
 use crate::clock::now;

@@ -1,5 +1,6 @@
 use super::testing::{Engine, on_both_engines};
 use super::*;
+use crate::message::Message;
 use crate::plan::{Built, Decision, Kernel, KernelFailure, Run, TaskEnd, Work, samples};
 use crate::report::{Finding, Shown};
 use crate::suite::{Better, Metric, Reading};
@@ -144,19 +145,50 @@ async fn a_change_is_one_finding_and_one_mail(engine: Engine) {
     assert_eq!(store.finding(first).await.unwrap().finding, finding("a", "1"));
 
     let mail = |id: &str| Mail {
-        message_id: id.into(),
+        heading: Heading { message_id: id.into(), ..Heading::default() },
+        purpose: super::Purpose::Notice,
         subject: HOSTILE.into(),
         sender: String::new(),
         recipients: vec![],
         message: String::new(),
     };
     let topic = Topic { key: HOSTILE.into(), finding: Some(first), tree: None };
-    let stored = store.add_mail(&topic, MailState::Queued, &mail("one")).await.unwrap();
+    let stored = store.add_mail(&topic, (MailState::Queued, None), &mail("one")).await.unwrap();
     assert_eq!(store.queued_mails().await.unwrap().len(), 1);
-    store.set_mail_state(stored.id, MailState::Sent, None).await.unwrap();
-    let again = store.add_mail(&topic, MailState::Queued, &mail("two")).await.unwrap();
+    store.update_mail(&StoredMail { state: MailState::Sent, ..stored }).await.unwrap();
+    let again = store.add_mail(&topic, (MailState::Queued, None), &mail("two")).await.unwrap();
     assert_eq!((again.mail, again.state), (mail("one"), MailState::Sent));
     assert!(store.queued_mails().await.unwrap().is_empty());
+    assert_eq!(store.mail_with_id("one").await.unwrap().unwrap().id, again.id);
+    assert_eq!(store.count_sent_since(0).await.unwrap(), 0);
+
+    let message = Message { id: HOSTILE.into(), ..Message::default() };
+    let reply = Reply {
+        id: 0,
+        state: ReplyState::New,
+        finding: None,
+        message,
+        proof: None,
+        is_approved: false,
+        note: String::new(),
+    };
+    store.put_reply(&reply).await.unwrap();
+    assert!(store.put_reply(&reply).await.is_err());
+    let reply = store.reply_with_id(HOSTILE).await.unwrap().unwrap();
+    store
+        .put_reply(&Reply { state: ReplyState::Held, finding: Some(first), ..reply })
+        .await
+        .unwrap();
+    assert!(store.replies(Some(ReplyState::New)).await.unwrap().is_empty());
+    assert_eq!(store.replies(None).await.unwrap()[0].finding, Some(first));
+
+    store.add_token("ci", None, "old").await.unwrap();
+    assert!(store.add_token("ci", None, "new").await.is_err());
+    store.revoke_token("ci").await.unwrap();
+    assert!(store.valid_token("old").await.unwrap().is_none());
+    store.add_token("ci", Some(HOSTILE.into()), "new").await.unwrap();
+    assert_eq!(store.valid_token("new").await.unwrap().unwrap().address.unwrap(), HOSTILE);
+    assert!(store.valid_token("old").await.unwrap().is_none());
 }
 
 async fn a_store_from_a_newer_version_is_refused(engine: Engine) {

@@ -56,6 +56,20 @@ impl Store {
         Ok(transaction.commit().await?)
     }
 
+    /// Each with its first request, its stage and its title. All are filed, or none.
+    pub async fn file_with_requests(
+        &self,
+        all: &[(Ticket, Box<Request>, String, String)],
+    ) -> Result<()> {
+        let mut transaction = self.begin_write().await?;
+        for (ticket, request, stage, title) in all {
+            let id = add(&mut transaction, ticket).await?;
+            add_request(&mut transaction, request, (&key_of(id), 0), title, Some((id, stage)))
+                .await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+
     /// Cancels its unfinished request. The `successor` is filed if the slot has no later ticket.
     pub async fn close_ticket(
         &self,
@@ -89,7 +103,7 @@ impl Store {
         if let Some((request, stage, title)) = next.filter(|_| is_open) {
             let select = query_scalar("SELECT COUNT(*) FROM requests WHERE ticket_id = $1");
             let serial = select.bind(ticket.id).fetch_one(&mut *transaction).await?;
-            let key = format!("ticket {}", ticket.id);
+            let key = key_of(ticket.id);
             id = add_request(
                 &mut transaction,
                 request,
@@ -150,13 +164,19 @@ async fn latest_in(connection: &mut AnyConnection, slot: &str) -> Result<Option<
     Ok(select.bind(slot).fetch_optional(connection).await?)
 }
 
-async fn add(connection: &mut AnyConnection, ticket: &Ticket) -> Result<()> {
-    let insert = query(
+fn key_of(ticket: i64) -> String {
+    format!("ticket {ticket}")
+}
+
+async fn add(connection: &mut AnyConnection, ticket: &Ticket) -> Result<i64> {
+    let insert = query_scalar(
         "INSERT INTO tickets (slot, ticket_key, tree, machine, body) \
-         VALUES ($1, $2, $3, $4, $5)",
+         VALUES ($1, $2, $3, $4, $5) RETURNING id",
     );
     let insert = insert.bind(&ticket.slot).bind(&ticket.key).bind(ticket.tree.clone());
-    Ok(insert.bind(&ticket.machine).bind(to_json(ticket)?).execute(connection).await.map(drop)?)
+    let ids: Vec<i64> =
+        insert.bind(&ticket.machine).bind(to_json(ticket)?).fetch_all(connection).await?;
+    ids.first().copied().ok_or_else(|| Error::lab("the database gave a ticket no id"))
 }
 
 /// False if it was closed already. A branch that comes back as it was has yet to be tested.

@@ -1,6 +1,7 @@
 //! Reading and writing the small pieces of text that people see.
 
 pub mod format;
+pub mod pattern;
 pub mod table;
 pub mod units;
 
@@ -104,6 +105,11 @@ pub fn indent(text: &str) -> String {
 /// The twelve digits by which kernel developers name a commit.
 pub fn short_hash(hash: &str) -> &str {
     hash.get(..12).unwrap_or(hash)
+}
+
+/// Whole, or shortened as far as git does.
+pub fn is_hash(text: &str) -> bool {
+    (7..=64).contains(&text.len()) && text.chars().all(|c| c.is_ascii_hexdigit())
 }
 
 /// Words as one line that a POSIX shell reads back as the same words.

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 pub use forecast::{places, skipped_seconds};
 
+use crate::error::Error;
 use crate::plan::Target;
+use crate::submission::Submission;
 
 /// In the order of their urgency.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -49,6 +51,12 @@ pub enum Duty {
         patch: String,
         commit: String,
         tip: String,
+    },
+    /// `commit` may be hostile.
+    Submission {
+        submission: i64,
+        title: String,
+        commit: String,
     },
     Health,
 }
@@ -107,6 +115,8 @@ pub struct Notes {
     pub leftovers: Vec<(Target, f64)>,
     pub has_doubted_machine: bool,
     pub trouble: Option<Trouble>,
+    /// Why it could never be done.
+    pub failure: Option<Error>,
 }
 
 /// Why the ticket's last try failed.
@@ -156,12 +166,17 @@ impl Class {
 }
 
 impl Duty {
+    pub fn submission(&self) -> Option<i64> {
+        if let Self::Submission { submission, .. } = self { Some(*submission) } else { None }
+    }
+
     /// The commit that it is about.
     pub fn commit(&self) -> Option<&str> {
         match self {
             Self::Head { commit, .. }
             | Self::Release { commit, .. }
             | Self::Patch { commit, .. }
+            | Self::Submission { commit, .. }
             | Self::ChangePoint { bad: commit, .. } => Some(commit),
             Self::Health => None,
         }
@@ -186,6 +201,9 @@ impl Ticket {
                 format!("patch {finding} {patch}"),
                 format!("{} for finding {finding}", short(commit)),
             ),
+            Duty::Submission { submission, title, .. } => {
+                (format!("submission {submission}"), title.clone())
+            }
             Duty::Health => ("health".to_owned(), "the reference kernel".to_owned()),
         };
         Self {
@@ -202,6 +220,17 @@ impl Ticket {
             notes: Notes::default(),
             outcome: None,
         }
+    }
+
+    pub fn of_submission(
+        submission: &Submission,
+        tree: Option<&str>,
+        machine: &str,
+        now: i64,
+    ) -> Self {
+        let Submission { id, title, head, .. } = submission;
+        let duty = Duty::Submission { submission: *id, title: title.clone(), commit: head.clone() };
+        Self::new(tree, machine, duty, Class::Submitted, now)
     }
 
     pub fn with_key(self, key: &impl Serialize) -> Self {

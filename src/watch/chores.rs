@@ -12,15 +12,16 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tracing::{Instrument, info, info_span, warn};
 
-use super::{poll, upstream_first};
+use super::{correspondence, poll, upstream_first};
 use crate::clock::{self, HOUR, MINUTE};
 use crate::error::Result;
 use crate::lab::Lab;
-use crate::mail;
+use crate::mail::Patience;
 use crate::text::format;
 use crate::work::Site;
 
-const MAIL_EVERY: i64 = 5 * MINUTE;
+const MAIL_EVERY: i64 = MINUTE;
+const LISTS_EVERY: i64 = 5 * MINUTE;
 const GC_EVERY: i64 = 15 * MINUTE;
 
 pub enum Nudge {
@@ -39,6 +40,10 @@ pub struct Chores {
     polls: BTreeMap<String, Chore>,
     asked_for: BTreeSet<String>,
     mail: Chore,
+    /// Whether the next sending waits for no mail's backoff.
+    patience: Patience,
+    inbox: Chore,
+    lists_read_at: Option<i64>,
     gc: Chore,
     tidying: Chore,
 }
@@ -80,8 +85,21 @@ impl Chores {
         nudges: mpsc::Receiver<Nudge>,
         should_retry: Arc<AtomicBool>,
     ) -> Self {
-        let (polls, asked_for, mail, gc, tidying) = Default::default();
-        Self { site, nudges, should_retry, polls, asked_for, mail, gc, tidying }
+        let (polls, asked_for, mail, inbox, gc, tidying) = Default::default();
+        let (patience, lists_read_at) = (Patience::TryNow, None);
+        Self {
+            site,
+            nudges,
+            should_retry,
+            polls,
+            asked_for,
+            mail,
+            patience,
+            inbox,
+            lists_read_at,
+            gc,
+            tidying,
+        }
     }
 
     pub fn stop(&mut self) {
@@ -107,7 +125,9 @@ impl Chores {
                 let site = self.site.borrow();
                 self.asked_for.extend(site.lab.settings.trees.iter().map(|tree| tree.name.clone()));
                 self.should_retry.store(true, Ordering::Relaxed);
-                (self.mail.started_at, self.gc.started_at) = (None, None);
+                (self.mail.started_at, self.gc.started_at, self.patience) =
+                    (None, None, Patience::TryNow);
+                (self.inbox.started_at, self.lists_read_at) = (None, None);
             }
             Nudge::Reload => {}
         }
@@ -169,8 +189,16 @@ impl Chores {
     fn start_upkeep(&mut self) {
         let site = self.site.borrow().clone();
         if self.mail.is_due(|last| Some(last + MAIL_EVERY)) {
-            let site = site.clone();
-            self.mail.start(async move { mail::send_queued(&site.lab, &site.store).await });
+            let (site, patience) =
+                (site.clone(), std::mem::replace(&mut self.patience, Patience::BackOff));
+            self.mail.start(async move { correspondence::send(&site, patience).await });
+        }
+        if self.inbox.is_due(|last| Some(last + MAIL_EVERY)) {
+            let now = clock::now();
+            let with_lists =
+                self.lists_read_at.is_none_or(|last| last.abs_diff(now) >= LISTS_EVERY as u64);
+            self.lists_read_at = if with_lists { Some(now) } else { self.lists_read_at };
+            self.inbox.start(receive(site.clone(), with_lists));
         }
         if self.gc.is_due(|last| Some(last + GC_EVERY)) {
             self.gc.start(collect(site.clone()));
@@ -179,6 +207,16 @@ impl Chores {
             self.tidying.start(async move { site.tidy_daily().await });
         }
     }
+}
+
+/// Answers do not wait for the next minute.
+async fn receive(site: Site, with_lists: bool) -> Result<()> {
+    let settings = &site.lab.settings;
+    if settings.mail.inbox.is_none() && settings.submissions.lists.is_empty() {
+        return Ok(());
+    }
+    correspondence::receive(&site, with_lists).await.iter().for_each(|error| warn!("{error}"));
+    correspondence::send(&site, Patience::BackOff).await
 }
 
 async fn collect(site: Site) -> Result<()> {

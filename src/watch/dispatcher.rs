@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
-use tracing::{Instrument, info, info_span};
+use tracing::{Instrument, info, info_span, warn};
 
 use super::follow;
 use super::trouble::{self, MOST_FAILURES, Setback};
 use super::turn::{self, Next};
 use crate::clock::{self, HOUR, MINUTE};
 use crate::error::{Error, Result};
+use crate::mail;
 use crate::plan::Answer;
 use crate::screen::Health;
 use crate::store::{RequestRow, RequestState};
@@ -205,6 +206,11 @@ impl Dispatcher {
             Next::Again => site.store.advance_ticket(&ticket, None).await.map(drop),
             Next::Close(outcome) => self.close(site, ticket, outcome, None).await,
             Next::HandOver(rest) => self.close(site, ticket, Outcome::Done, Some(*rest)).await,
+            Next::Fail(error) if ticket.duty.submission().is_some() => {
+                warn!("{}: {error}", ticket.title);
+                ticket.notes.failure = Some(error);
+                self.close(site, ticket, Outcome::Failed, None).await
+            }
             Next::Fail(error) => {
                 self.round
                     .errors
@@ -222,6 +228,9 @@ impl Dispatcher {
         rest: Option<Ticket>,
     ) -> Result<()> {
         (ticket.seconds, ticket.outcome) = (site.store.seconds_of(ticket.id).await?, Some(outcome));
+        if outcome == Outcome::Done {
+            mail::tell_of_tested_head(site, &ticket).await?;
+        }
         site.store.close_ticket(&ticket, outcome, rest).await?;
         info!("{} on {}: {}", ticket.title, ticket.machine, outcome.word());
         self.round.closed.push(ticket);

@@ -2,6 +2,7 @@
 
 mod backfill;
 mod chores;
+mod correspondence;
 mod daemon;
 mod dispatcher;
 mod follow;
@@ -12,12 +13,13 @@ mod turn;
 
 pub use backfill::{Backfill, file_backfill};
 pub use chores::Nudge;
+pub use correspondence::{catch_up, fetch_if_stale, first_request};
 pub use daemon::{Daemon, Remote};
 pub use dispatcher::{Round, Show};
 
 use crate::error::{Error, Result};
 use crate::lab::Tree;
-use crate::mail;
+use crate::mail::Patience;
 use crate::store::Lead;
 use crate::ticket::Ticket;
 use crate::work::Site;
@@ -62,6 +64,7 @@ impl Watcher {
         for tree in upstream_first(&self.site) {
             errors.extend(poll::poll(&self.site, tree, afresh).await);
         }
+        errors.extend(correspondence::receive(&self.site, true).await);
         health::file_due_checks(&self.site, true).await?;
         let site = self.site.clone();
         let mut round = self.work_off(|_| true).await?;
@@ -74,8 +77,9 @@ impl Watcher {
 
     /// A ticket that fails is not tried again.
     pub async fn work_off(mut self, is_wanted: impl Fn(&Ticket) -> bool) -> Result<Round> {
-        let Site { lab, store, .. } = &self.site;
-        let mut sent = mail::send_queued(lab, store).await;
+        let site = self.site.clone();
+        let send = || correspondence::send(&site, Patience::TryNow);
+        let mut sent = send().await;
         loop {
             self.dispatcher.dispatch(&self.site, &is_wanted, false).await?;
             if self.dispatcher.is_idle() {
@@ -83,11 +87,11 @@ impl Watcher {
             }
             // A dead server is given one more try, at the end.
             if self.dispatcher.wait(&self.site).await? && sent.is_ok() {
-                sent = mail::send_queued(lab, store).await;
+                sent = send().await;
             }
         }
         let mut round = self.dispatcher.take_round();
-        round.errors.extend(mail::send_queued(lab, store).await.err());
+        round.errors.extend(send().await.err());
         Ok(round)
     }
 }

@@ -56,7 +56,8 @@ pub async fn take_stock(
         let has_never_built = request.ends().is_some_and(|ends| facts.built(&ends.base).is_none());
         has_never_built && last.is_some_and(|task| task.lab_fault().is_none())
     };
-    if is_hopeless && halts >= MOST_FAILURES as usize {
+    // Submitted code can pass its own faults off as the lab's, and its answer must come.
+    if (is_hopeless || ticket.duty.submission().is_some()) && halts >= MOST_FAILURES as usize {
         store.cancel(row.id).await?;
     }
     Ok(Setback::Fault)
@@ -72,13 +73,7 @@ pub async fn note(site: &Site, ticket: i64, error: &Error, retry_at: i64) -> Res
     }
     let key = format!("trouble {} {}", ticket.machine, now / TELL_EVERY);
     let letter = Letter::of_trouble(&ticket.machine, &ticket.title, since, &error.message);
-    mail::tell_owner(
-        &site.lab,
-        &site.store,
-        &Topic { key, finding: None, tree: ticket.tree },
-        letter,
-    )
-    .await
+    mail::tell_owner(site, &Topic { key, finding: None, tree: ticket.tree }, letter).await
 }
 
 pub async fn clear(site: &Site, ticket: &Ticket) -> Result<()> {

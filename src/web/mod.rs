@@ -1,6 +1,8 @@
-//! HTTP, for the programs that watch over a lab and for the forges that push to it.
+//! HTTP, for the programs that watch over a lab, for forges, for submitters, and for a report's links.
 
+mod findings;
 mod metrics;
+mod requests;
 mod webhook;
 
 use std::convert::Infallible;
@@ -9,15 +11,19 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
-use tracing::info;
+use tracing::{info, warn};
+
+pub use requests::Posted;
 
 use crate::error::{Code, Context, Error, Result};
+use crate::store::Token;
 use crate::watch::Remote;
+use crate::work::Site;
 
 /// A forge lists a push's commits and files in its request.
 const MOST_BODY_BYTES: usize = 25 << 20;
@@ -32,6 +38,10 @@ pub async fn serve(address: SocketAddr, remote: Remote) -> Result<Infallible> {
         .route("/healthz", get(healthz))
         .route("/metrics", get(metrics::scrape))
         .route("/api/v1/trees/{tree}/poll", post(webhook::poll))
+        .route("/api/v1/requests", post(requests::post))
+        .route("/api/v1/requests/{id}", get(requests::get))
+        .route("/findings/{id}", get(findings::page))
+        .route("/findings/{id}/bundle", get(findings::bundle))
         .fallback(async || refusal(StatusCode::NOT_FOUND, "there is nothing at this address"))
         .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))
         .with_state(remote);
@@ -45,6 +55,23 @@ async fn healthz(State(remote): State<Remote>) -> Response {
         Ok(Ok(())) => answer(StatusCode::OK, &json!({ "status": "ok" })),
         _ => refusal(StatusCode::SERVICE_UNAVAILABLE, "the database does not answer"),
     }
+}
+
+fn bearer_in(headers: &HeaderMap) -> Option<&str> {
+    headers.get(header::AUTHORIZATION)?.to_str().ok()?.strip_prefix("Bearer ")
+}
+
+async fn token_in(site: &Site, headers: &HeaderMap) -> Result<Option<Token>> {
+    site.store.valid_token(bearer_in(headers).unwrap_or_default().trim()).await
+}
+
+/// The cause of a lab's fault may name its files, so it stays in the log.
+fn failure(error: &Error) -> Response {
+    if error.code == Code::BadInput {
+        return refusal(StatusCode::BAD_REQUEST, &error.message);
+    }
+    warn!("{error}");
+    refusal(StatusCode::SERVICE_UNAVAILABLE, "the lab cannot do that now; its log has the cause")
 }
 
 fn answer(status: StatusCode, body: &Value) -> Response {

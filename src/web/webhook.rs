@@ -8,7 +8,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde_json::json;
 use sha2::Sha256;
 
-use super::{answer, refusal};
+use super::{answer, bearer_in, refusal};
 use crate::digest;
 use crate::watch::{Nudge, Remote};
 
@@ -37,10 +37,7 @@ pub async fn poll(
 /// As a bearer token, as GitLab's token, or as the signature that GitHub and Forgejo make.
 fn knows(secret: &str, headers: &HeaderMap, body: &[u8]) -> bool {
     let header = |name: &str| headers.get(name)?.to_str().ok();
-    let tokens = [
-        header("authorization").and_then(|it| it.strip_prefix("Bearer ")),
-        header("x-gitlab-token"),
-    ];
+    let tokens = [bearer_in(headers), header("x-gitlab-token")];
     // Digests, so that the time that a comparison takes tells nothing of the secret.
     let is_secret =
         |token: &str| digest::of_bytes(token.as_bytes()) == digest::of_bytes(secret.as_bytes());

@@ -2,20 +2,18 @@
 
 use std::fs;
 use std::path::Path;
-use std::sync::Arc;
 
 use super::draft::require_alike;
 use super::{Draft, Site};
 use crate::build::Recipe;
 use crate::error::{Context, Error, Result};
-use crate::machine::{Kind, Machine};
 use crate::plan::{BuildFacts, Kernel, Origin, Profiling, Question, Request};
 use crate::{arch, digest};
 
 impl Site {
     pub fn keep_image(&self, path: &Path, draft: &Draft) -> Result<Kernel> {
         let bytes = fs::read(path).or_input_at("read", path)?;
-        if draft.machines.iter().any(is_qemu) && !arch::is_kernel_image(&bytes) {
+        if draft.machines.iter().any(|it| it.is_guest()) && !arch::is_kernel_image(&bytes) {
             let error = Error::input(format!("{} is not a Linux kernel image", path.display()));
             return Err(
                 error.hint(format_args!("give a {}, often named vmlinuz-*", arch::IMAGE_TARGET))
@@ -55,7 +53,7 @@ impl Site {
             None if kernels.iter().all(|kernel| kernel.commit().is_none()) => None,
             None => self.build_for(draft, origin.as_ref()).await?,
         };
-        let is_in_guests = draft.command.is_none() && draft.machines.iter().all(is_qemu);
+        let is_in_guests = draft.command.is_none() && draft.machines.iter().all(|it| it.is_guest());
         let profiling = match (draft.profiling, &question) {
             (Some(Profiling::Perf | Profiling::Ticks), _) if !is_in_guests => {
                 return Err(Error::input("only a QEMU machine can be profiled"));
@@ -81,6 +79,7 @@ impl Site {
             command: draft.command.clone(),
             limits: draft.limits,
             origin,
+            submission: None,
         };
         if request.alert().is_some() {
             let earlier = self.recent_values(&request).await?;
@@ -109,8 +108,4 @@ impl Site {
         }
         Ok(build)
     }
-}
-
-fn is_qemu(machine: &Arc<Machine>) -> bool {
-    matches!(machine.kind, Kind::Qemu(_))
 }

@@ -35,6 +35,23 @@ pub struct Asking<'a> {
     pub most_runtime: Option<Duration>,
 }
 
+impl<'a> Asking<'a> {
+    /// All of the jobs as they are, with the lab's limits.
+    pub fn plainly(site: &Site, jobs: &'a [String], machines: &'a [String]) -> Self {
+        let limits = site.lab.settings.limits;
+        Self {
+            jobs,
+            cases: &[],
+            overrides: &[],
+            metric: None,
+            profiling: None,
+            machines,
+            limits,
+            most_runtime: None,
+        }
+    }
+}
+
 /// A request that lacks only its kernels. They are the slow part, so mistakes show first.
 pub struct Draft {
     /// None for a `--run` command.
@@ -62,6 +79,13 @@ impl Site {
         let wanted = selection(&cases, asking)?;
         cases.retain(|(case, _)| wanted.contains(&case.name));
         self.draft_of(cases, asking, &catalog).await?.if_any_runs()
+    }
+
+    /// For a case that is in no job of the lab's.
+    pub async fn draft_case(&self, case: Case, asking: Asking<'_>) -> Result<Draft> {
+        self.draft_of(vec![(case, &String::new())], asking, &*self.lab.catalog()?)
+            .await?
+            .if_any_runs()
     }
 
     /// The two must differ only in one key, or in their machine. Cases go by the base's names.

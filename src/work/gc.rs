@@ -14,7 +14,7 @@ use crate::clock::{self, DAY};
 use crate::error::{Context, Result};
 use crate::life::{Event, State};
 use crate::plan::{Kernel, Question, Work};
-use crate::process::Lock;
+use crate::process::{Lock, remove_whole};
 use crate::screen::Health;
 use crate::store::Mark;
 use crate::ticket::Duty;
@@ -164,7 +164,7 @@ fn sweep(state: &Path, needs: &Needs, limit_bytes: u64, is_dry_run: bool) -> Res
         if !is_dry_run {
             // A kernel counts as built while its image is there.
             let _ = fs::remove_file(path.join("image"));
-            fs::remove_dir_all(&path).or_lab_at("remove", &path)?;
+            remove_whole(&path)?;
         }
         collected.used_bytes = collected.used_bytes.saturating_sub(bytes);
         collected.freed_bytes += bytes;

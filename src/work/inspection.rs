@@ -1,12 +1,44 @@
 //! What a search learns from git and from the builds, without a boot.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
 use super::Site;
+use crate::build::{Sources, Workshop};
 use crate::error::{Context, Error, Result};
 use crate::plan::{
     Branch, CodeChange, Inspection, Kernel, Question, Request, Reversal, Suspect, TaskEnd,
 };
+use crate::text;
+
+async fn sources_of(workshop: Workshop, commit: &str) -> Result<Sources> {
+    let commit = commit.to_owned();
+    let reading = tokio::task::spawn_blocking(move || workshop.sources(&commit));
+    reading.await.or_lab("cannot read the build's dependencies")
+}
 
 impl Site {
+    /// Of each commit between the ends, the paths that neither end's build has read. A commit has
+    /// `true` if those are all that it changes.
+    pub async fn uncompiled(
+        &self,
+        request: &Request,
+    ) -> Result<BTreeMap<String, (bool, Vec<String>)>> {
+        let ends = request.ends().and_then(|ends| ends.base.commit().zip(ends.head.commit()));
+        let (Some((base, head)), Some(workshop)) = (ends, self.workshop(request, 0)) else {
+            return Ok(BTreeMap::new());
+        };
+        let sources =
+            [sources_of(workshop.clone(), base).await?, sources_of(workshop, head).await?];
+        let judge = |(hash, paths): (String, Vec<PathBuf>)| {
+            let idle = paths.iter().filter(|path| !sources.iter().any(|it| it.may_matter(path)));
+            let idle: Vec<String> =
+                idle.map(|path| text::one_line(&path.to_string_lossy())).collect();
+            (hash, (idle.len() == paths.len(), idle))
+        };
+        Ok(self.mirror.paths_by_commit(base, head).await?.into_iter().map(judge).collect())
+    }
+
     /// A `--run` command may read any file, so for it no commit is idle.
     pub(super) async fn survey(&self, request: &Request) -> Result<TaskEnd> {
         let (Question::Bisect { graph, ends, .. }, Some(workshop), None) =
@@ -16,8 +48,7 @@ impl Site {
         };
         let (good, bad) = ends.base.commit().zip(ends.head.commit()).unwrap_or_default();
         let touched = self.mirror.paths_by_commit(good, bad).await?;
-        let reading = tokio::task::spawn_blocking(move || workshop.sources());
-        let sources = reading.await.or_lab("cannot read the build's dependencies")?;
+        let sources = sources_of(workshop, bad).await?;
         let idle =
             touched.iter().filter(|(_, paths)| !paths.iter().any(|it| sources.may_matter(it)));
         Ok(TaskEnd::Surveyed { idle: idle.filter_map(|(hash, _)| graph.find(hash)).collect() })
@@ -38,7 +69,12 @@ impl Site {
         Ok(TaskEnd::Inspected { inspection: Inspection { code, branches, reversal } })
     }
 
-    async fn code_change(&self, request: &Request, base: &str, head: &str) -> Result<CodeChange> {
+    pub async fn code_change(
+        &self,
+        request: &Request,
+        base: &str,
+        head: &str,
+    ) -> Result<CodeChange> {
         let (Some(workshop), Some(build), None) =
             (self.workshop(request, 0), &request.build, &request.command)
         else {

@@ -3,6 +3,7 @@
 mod ask;
 mod backup;
 mod boot_task;
+mod bundling;
 mod command;
 mod draft;
 mod explain;
@@ -17,7 +18,9 @@ mod profile_task;
 mod publish;
 mod queue;
 mod rig;
+mod ruling;
 mod sameness;
+mod untrusted;
 mod worker;
 mod workload;
 
@@ -31,6 +34,7 @@ pub use draft::{Asking, Draft};
 pub use history::Timeline;
 pub use narration::{of_check, request_log};
 pub use planner::Progress;
+pub use ruling::{rule, rule_duplicate};
 pub use worker::{Crew, Post};
 pub use workload::{Entry, Workload};
 

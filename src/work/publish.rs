@@ -1,6 +1,6 @@
 //! From what a request has shown to findings and their mail. Safe to repeat.
 
-use tracing::info;
+use tracing::{info, warn};
 
 use super::Site;
 use super::sameness::{is_fix_of, is_reworked_for_the_worse, measurement_of_fix};
@@ -9,7 +9,8 @@ use crate::life::{Event, State};
 use crate::mail;
 use crate::plan::{CheckKind, CheckResult, Facts, Request, losses_without_culprit};
 use crate::report::{Finding, MOST_DESCRIBED, Shown};
-use crate::store::Topic;
+use crate::stats::Verdict;
+use crate::store::{StoredFinding, Topic};
 
 impl Site {
     /// Until the request `has_ended`, a blame whose revert was not tried can still be undone.
@@ -30,13 +31,25 @@ impl Site {
         let all: Vec<Shown> =
             culprits.chain(losses.into_iter().map(Shown::Loss)).chain(breakage).collect();
         for shown in all {
-            self.announce(id, self.finding_of(id, request, shown).await?).await?;
+            let finding = Finding {
+                unmoved: self.unmoved_in(id, request, facts).await?,
+                ..self.finding_of(id, request, shown).await?
+            };
+            // A report without a bundle is better than none.
+            if request.command.is_none()
+                && let Err(error) = self.keep_blueprint(request, &finding).await
+            {
+                warn!("request {id} gets no bundle: {error}");
+            }
+            self.announce(id, finding).await?;
         }
         Ok(())
     }
 
     async fn announce(&self, request: i64, finding: Finding) -> Result<()> {
-        let known = self.store.followed_findings().await?;
+        let mut known = self.store.followed_findings().await?;
+        // Submitted code has no say in what was found in a watched tree.
+        known.retain(|stored| finding.submission.is_none() || stored.is_only_submitted());
         if let Some(mended) = known.iter().find(|stored| is_fix_of(stored, &finding)) {
             info!("the gain is that of a fix for finding {}", mended.id);
             return match measurement_of_fix(request, mended, &finding) {
@@ -47,11 +60,14 @@ impl Site {
         let same = self.same_among(&known, &finding).await?;
         self.mirror.pin(&finding.shown.suspect().head).await?;
         let id = self.store.add_finding(request, &finding, same.map(|it| it.id)).await?;
-        if same.is_some_and(|it| it.life.state == State::Fixed) && finding.shown.result().is_none()
-        {
+        let has_returned = |it: &StoredFinding| match it.life.state {
+            State::Fixed => finding.shown.result().is_none(),
+            State::Dropped => finding.submission.is_some(),
+            _ => false,
+        };
+        if same.is_some_and(has_returned) {
             let reason = format!("request {request} found it again");
-            let reopened = Event::Moved { state: State::Open, reason, by_owner: false };
-            self.store.add_event(id, &reopened).await?;
+            self.store.add_event(id, &Event::move_to(State::Open, reason)).await?;
         }
 
         let is_worse = same.is_some_and(|stored| is_reworked_for_the_worse(stored, &finding));
@@ -62,9 +78,24 @@ impl Site {
             let version = if is_worse { &finding.fingerprint.patch } else { "" };
             let key = format!("finding {id} {} {version}", tree.name);
             let topic = Topic { key, finding: Some(id), tree: Some(tree.name.clone()) };
-            mail::write(&self.lab, &self.store, tree, &topic, &finding).await?;
+            mail::report_to_tree(self, tree, &topic, request).await?;
         }
         Ok(())
+    }
+
+    /// Those that the ends showed to be unchanged, and those that screening saw no reason to bisect.
+    async fn unmoved_in(&self, id: i64, request: &Request, facts: &Facts) -> Result<Vec<String>> {
+        let mut cases = match self.store.request_row(id).await?.ticket {
+            Some(ticket) => self.store.ticket(ticket).await?.notes.cases,
+            None => Vec::new(),
+        };
+        cases.retain(|case| request.case(case).is_none());
+        let results = facts.ends_compared().map_or(&[][..], |it| &it.results);
+        let own = results.chunk_by(|one, other| one.case == other.case);
+        let still =
+            own.filter(|all| all.iter().all(|it| it.judgement.verdict == Verdict::Unchanged));
+        cases.extend(still.map(|all| all[0].case.clone()));
+        Ok(cases)
     }
 
     async fn finding_of(&self, id: i64, request: &Request, shown: Shown) -> Result<Finding> {
@@ -72,7 +103,7 @@ impl Site {
         for hash in shown.suspect().candidates.iter().take(MOST_DESCRIBED) {
             commits.push(self.mirror.describe(hash).await?);
         }
-        let mut finding = Finding::new(request, shown, commits)?;
+        let mut finding = Finding { request: id, ..Finding::new(request, shown, commits)? };
         finding.fingerprint = self.mirror.fingerprint(&finding.shown.suspect().head).await?.0;
         if let Some(culprit) = finding.culprit() {
             finding.explanation = self.explain_culprit(id, culprit).await?;

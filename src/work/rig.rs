@@ -41,6 +41,7 @@ impl Site {
         names: &[String],
     ) -> Result<std::result::Result<Vec<Rig>, String>> {
         let (mut rigs, mut checked) = (Vec::new(), String::new());
+        let is_untrusted = self.sandboxing_of(request).await?.is_some();
         for kernel in kernels {
             let request = request.as_seen_by(kernel);
             let facts = request.machines().nth(machine).unwrap_or(&request.machine);
@@ -49,6 +50,9 @@ impl Site {
                 self.lab.machine(&facts.name).map_err(|error| Error::lab(error.message))?;
             if checked != facts.digest && machine.facts().await?.digest != facts.digest {
                 return Ok(Err(format!("the machine {}", machine.name)));
+            }
+            if is_untrusted {
+                machine.require_fit_for_untrusted()?;
             }
             checked.clone_from(&facts.digest);
             let mut cases = Vec::new();

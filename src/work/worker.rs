@@ -10,7 +10,7 @@ use tracing::{Instrument, info, info_span, warn};
 
 use super::queue::{Delivery, MOST_DELIVERIES};
 use super::{Site, locked};
-use crate::build::{Recipe, Workshop, missing_options_error};
+use crate::build::{Recipe, Sandbox, Workshop, missing_options_error};
 use crate::error::{Code, Error, Result};
 use crate::lab::Lab;
 use crate::plan::{Kernel, Purpose, Request, Task, TaskEnd, Work};
@@ -181,11 +181,12 @@ impl Site {
             Work::Build { commit, layout, purpose, builder } => {
                 let machine = site.lab.machine(&request.machine.name).map_err(as_fault)?;
                 let tree = request.origin.as_ref().map(|origin| origin.tree.as_str());
-                let recipe = Recipe::of(site.lab.build_settings(tree, &machine)?).await?;
+                let mut recipe = Recipe::of(site.lab.build_settings(tree, &machine)?).await?;
+                let sandbox = site.sandbox_for(&request, &mut recipe.facts, *builder).await?;
                 if request.build.as_ref().is_none_or(|build| build.digest != recipe.facts.digest) {
                     return Ok(outdated("the build settings or the compiler"));
                 }
-                site.build(&recipe, Kernel::of(commit, *layout), *purpose, *builder).await
+                site.build(&recipe, Kernel::of(commit, *layout), *purpose, *builder, sandbox).await
             }
             Work::Boot { kernels, cases, seed, machine, .. } => {
                 let catalog = site.lab.catalog().map_err(as_fault)?;
@@ -216,6 +217,7 @@ impl Site {
         kernel: Kernel,
         purpose: Purpose,
         builder: usize,
+        sandbox: Option<Sandbox>,
     ) -> Result<TaskResult> {
         let (commit, layout) = (kernel.commit().unwrap_or_default(), kernel.layout());
         let is_end = purpose == Purpose::End;
@@ -234,7 +236,7 @@ impl Site {
             None => {}
         }
         let _host = self.share_host().await?;
-        match workshop.build(recipe, &self.mirror, &kernel, is_end).await? {
+        match workshop.build(recipe, &self.mirror, &kernel, is_end, sandbox.as_ref()).await? {
             Ok(built) => {
                 info!(
                     "built {kernel} in {}",

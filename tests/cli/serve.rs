@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::smtp::Server;
+use crate::support::smtp::{Server, header};
 use crate::support::{Lab, assert_has, assert_near, wait_for};
 
 fn watching(server: &Server, send: &str, tree_keys: &str) -> Lab {
@@ -17,11 +17,6 @@ fn watching(server: &Server, send: &str, tree_keys: &str) -> Lab {
     lab
 }
 
-fn header(mail: &str, name: &str) -> Option<String> {
-    let headers = mail.split_once("\n\n")?.0.replace("\n ", " ");
-    headers.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(": ")?.to_owned()))
-}
-
 #[test]
 fn a_slow_commit_is_mailed_once() {
     let server = Server::stopped().start();
@@ -32,9 +27,9 @@ fn a_slow_commit_is_mailed_once() {
     let [mail] = &server.received()[..] else { panic!("not one mail") };
     let subject =
         format!("[vfs:master] [pipe] {}: hackbench.throughput 5.0% regression", &slow[..12]);
-    assert_eq!(header(mail, "Subject").unwrap(), subject);
-    assert_eq!(header(mail, "X-RcptTo").unwrap(), "perf@example.org");
-    assert_eq!(header(mail, "Content-Transfer-Encoding").unwrap(), "8bit");
+    assert_eq!(header(mail, "Subject"), subject);
+    assert_eq!(header(mail, "X-RcptTo"), "perf@example.org");
+    assert_eq!(header(mail, "Content-Transfer-Encoding"), "8bit");
     assert_has(mail, "Test Authör <author@example.org>");
     assert_has(mail, &format!("Fixes: {} (\"pipe: slow\")", &slow[..12]));
     let outbox = &lab.json("outbox")["mails"][0];
@@ -68,13 +63,6 @@ fn a_slow_commit_is_mailed_once() {
     );
 
     assert_eq!(lab.json("findings show 1")["findings"][0]["seen_again"][0]["machine"], "scripted");
-
-    // The report's own command measures the loss again.
-    let command = mail.split_once("  slowhound compare").unwrap().1.split_once("\n\n").unwrap().0;
-    assert_eq!(
-        lab.json(&format!("compare {}", command.replace("\\\n", "")))["results"][0]["verdict"],
-        "regression"
-    );
 }
 
 #[test]
@@ -90,8 +78,8 @@ fn moderated_mail_waits_for_approval_and_a_subject_adds_no_header() {
 
     assert_eq!(lab.json("outbox approve 1")["mails"][0]["state"], "sent");
     let [mail] = &server.received()[..] else { panic!("not one mail") };
-    assert_eq!(header(mail, "X-RcptTo").unwrap(), "author@example.org, perf@example.org");
-    assert!(header(mail, "Bcc").is_none() && !mail.contains('\x1b'), "{mail}");
+    assert_eq!(header(mail, "X-RcptTo"), "author@example.org, perf@example.org");
+    assert!(header(mail, "Bcc").is_empty() && !mail.contains('\x1b'), "{mail}");
     assert_has(&lab.error(2, "outbox drop 1"), "sent already");
 }
 

@@ -1,7 +1,6 @@
 -- Only BIGINT, DOUBLE PRECISION and TEXT, which sqlx's Any driver reads alike on both engines.
 -- {id} stands for the engine's automatic key. Times are seconds since 1970. A body is JSON.
--- Rows are only ever added, except in tickets, findings, mails and marks, which have a state, and
--- when raw output is read again.
+-- Rows are only ever added, except where they have a state, and when raw output is read again.
 
 CREATE TABLE tickets (
     id {id},
@@ -149,10 +148,52 @@ CREATE TABLE mails (
     mail_key TEXT NOT NULL UNIQUE,
     finding_id BIGINT REFERENCES findings (id),
     tree TEXT,
+    message_id TEXT NOT NULL,
     state TEXT NOT NULL,
     body TEXT NOT NULL,
-    last_error TEXT,
+    delivery TEXT NOT NULL,
+    -- When the server first took it for anybody.
+    sent_at BIGINT,
     created_at BIGINT NOT NULL
+);
+CREATE INDEX mails_by_message_id ON mails (message_id);
+CREATE INDEX mails_by_finding ON mails (finding_id);
+
+-- Mail that came in.
+CREATE TABLE replies (
+    id {id},
+    -- A mail that arrives twice is one reply.
+    message_id TEXT NOT NULL UNIQUE,
+    finding_id BIGINT REFERENCES findings (id),
+    state TEXT NOT NULL,
+    body TEXT NOT NULL,
+    created_at BIGINT NOT NULL
+);
+
+CREATE TABLE submissions (
+    id {id},
+    -- Equal for those that ask the same, and for the versions of one series.
+    submission_key TEXT NOT NULL,
+    line TEXT NOT NULL,
+    body TEXT NOT NULL,
+    -- Null until all its tickets are closed.
+    conclusion TEXT,
+    created_at BIGINT NOT NULL
+);
+CREATE INDEX submissions_by_line ON submissions (line);
+
+CREATE TABLE tokens (
+    name TEXT PRIMARY KEY,
+    digest TEXT NOT NULL UNIQUE,
+    address TEXT,
+    created_at BIGINT NOT NULL,
+    revoked_at BIGINT
+);
+
+-- The config and the guest of a request that made a finding, for its bundle.
+CREATE TABLE blueprints (
+    request_id BIGINT PRIMARY KEY REFERENCES requests (id),
+    body TEXT NOT NULL
 );
 
 -- Small things that `serve` remembers by name: a tree's last poll, a machine's health.

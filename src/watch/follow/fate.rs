@@ -12,6 +12,9 @@ use crate::ticket::{Class, Duty, Ticket};
 use crate::work::Site;
 use crate::{clock, mail};
 
+/// Longer than a cycle of the kernel.
+const SUBMITTED_FOR: i64 = 90 * clock::DAY;
+
 /// Each of a finding's patches, with the watched branches that have it.
 struct Spread(Vec<(Patch, Vec<Head>)>);
 
@@ -45,7 +48,7 @@ pub async fn settle(site: &Site, stored: &mut StoredFinding) -> Result<()> {
         spread.0.push((patch.clone(), heads));
     }
     // A fix counts where the culprit does most harm: upstream, or else where it was found.
-    let origin = stored.finding.origin.clone();
+    let origin = stored.origin().cloned();
     let is_origin = |head: &Head| {
         origin.as_ref().is_some_and(|it| (&it.tree, &it.branch) == (&head.tree, &head.branch))
     };
@@ -96,7 +99,7 @@ async fn move_to(
     if stored.life.is_owners_word || stored.life.state == state {
         return Ok(());
     }
-    record(site, stored, Event::Moved { state, reason, by_owner: false }).await
+    record(site, stored, Event::move_to(state, reason)).await
 }
 
 fn is_recovered(site: &Site, stored: &StoredFinding, left: f64) -> bool {
@@ -129,7 +132,12 @@ async fn note_drop(site: &Site, stored: &mut StoredFinding) -> Result<()> {
     let is_watched = |it: &crate::plan::Origin| {
         site.lab.tree(&it.tree).is_ok_and(|tree| tree.watches(&it.branch))
     };
-    let Some(origin) = stored.finding.origin.clone().filter(is_watched) else {
+    let is_stale = stored.history.last().is_some_and(|last| last.0 + SUBMITTED_FOR < clock::now());
+    if stored.is_only_submitted() && is_stale && stored.life.state == State::Open {
+        let reason = "it was submitted, and no watched branch has taken it".to_owned();
+        return move_to(site, stored, State::Dropped, reason).await;
+    }
+    let Some(origin) = stored.origin().cloned().filter(is_watched) else {
         return Ok(());
     };
     // A loss without a culprit has no patch that a rebase could be searched for.
@@ -250,7 +258,7 @@ async fn report_backports(site: &Site, stored: &mut StoredFinding, spread: &Spre
         );
         let key = format!("backport {} {place} {}", stored.id, fix.unwrap_or_default());
         let topic = Topic { key, finding: Some(stored.id), tree: Some(head.tree.clone()) };
-        mail::tell_tree(&site.lab, &site.store, tree, &topic, letter).await?;
+        mail::tell_tree(site, tree, &topic, letter).await?;
         record(site, stored, event).await?;
     }
     Ok(())

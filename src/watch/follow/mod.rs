@@ -9,6 +9,7 @@ use tracing::info;
 use crate::digest;
 use crate::error::{Error, Result};
 use crate::life::Event;
+use crate::process::Lock;
 use crate::store::{Mark, Poll, StoredFinding};
 use crate::work::Site;
 
@@ -16,7 +17,8 @@ use crate::work::Site;
 #[derive(Default, Serialize, Deserialize)]
 struct Scanned {
     tips: Vec<String>,
-    findings: Vec<i64>,
+    /// Each with the number of its named fixes: a new one may be an old commit.
+    findings: Vec<(i64, usize)>,
     stamp: String,
 }
 
@@ -36,6 +38,7 @@ pub async fn stamp(site: &Site) -> Result<String> {
 
 /// Returns what went wrong: one finding's trouble does not stop the others.
 pub async fn follow(site: &Site) -> Result<Vec<Error>> {
+    let _one_at_a_time = Lock::exclusive(&site.lab.lock_path("follow")).await?;
     let (stamp, scanned) = (stamp(site).await?, site.store.mark::<Scanned>("").await?);
     if scanned.stamp == stamp {
         return Ok(Vec::new());
@@ -45,14 +48,16 @@ pub async fn follow(site: &Site) -> Result<Vec<Error>> {
         tips.extend(site.mirror.branches_of(&tree.name).await?.into_iter().map(|head| head.commit));
     }
     // A head that waits for its bisection may have been rebased away since.
-    let tickets = site.store.open_tickets().await?;
+    let mut tickets = site.store.open_tickets().await?;
+    tickets.retain(|ticket| ticket.duty.submission().is_none());
     tips.extend(tickets.iter().filter_map(|ticket| ticket.duty.commit()).map(str::to_owned));
     tips.sort();
     tips.dedup();
     let mut findings = site.store.followed_findings().await?;
     findings.retain(|stored| stored.finding.command.is_none() && stored.life.state.is_believed());
-    findings.sort_by_key(|stored| !scanned.findings.contains(&stored.id));
-    let count = findings.iter().filter(|stored| scanned.findings.contains(&stored.id)).count();
+    findings.sort_by_key(|stored| !scanned.findings.contains(&as_scanned(stored)));
+    let count =
+        findings.iter().filter(|stored| scanned.findings.contains(&as_scanned(stored))).count();
     let (old, new) = findings.split_at_mut(count);
     if tips != scanned.tips && !old.is_empty() {
         scan::scan(site, old, (tips.clone(), scanned.tips)).await?;
@@ -74,9 +79,13 @@ pub async fn follow(site: &Site) -> Result<Vec<Error>> {
         );
     }
     let stamp = if errors.is_empty() { stamp } else { String::new() };
-    let findings = findings.iter().map(|stored| stored.id).collect();
+    let findings = findings.iter().map(as_scanned).collect();
     site.store.change_mark("", |it: &mut Scanned| *it = Scanned { tips, findings, stamp }).await?;
     Ok(errors)
+}
+
+fn as_scanned(stored: &StoredFinding) -> (i64, usize) {
+    (stored.id, stored.life.named_fixes.len())
 }
 
 async fn record(site: &Site, stored: &mut StoredFinding, event: Event) -> Result<()> {

@@ -6,7 +6,7 @@ use super::record;
 use crate::clock::DAY;
 use crate::error::Result;
 use crate::git::Glance;
-use crate::life::{Event, FixClaim, Likeness, Mentions, State};
+use crate::life::{Event, FixClaim, Life, Likeness, Mentions, State};
 use crate::report::MOST_DESCRIBED;
 use crate::store::StoredFinding;
 use crate::work::Site;
@@ -24,10 +24,17 @@ pub async fn scan(
     // A patch with the same id changes the same files, so one of them is enough to watch.
     let paths = prints().filter_map(|print| print.paths.first().cloned()).collect();
     let subjects: BTreeSet<String> = prints().map(|print| print.subject.clone()).collect();
+    let named: Vec<Life> = findings
+        .iter()
+        .map(|it| &it.life)
+        .filter(|it| !it.named_fixes.is_empty())
+        .cloned()
+        .collect();
     let is_wanted = move |it: &Glance| {
         !it.changes.is_empty()
             || subjects.contains(&it.subject)
             || it.mentions != Mentions::default()
+            || named.iter().any(|life| life.has_named_as_fix(&it.hash, &it.subject))
     };
     let since = prints().map(|print| print.written_at).min().unwrap_or(0) - CLOCK_SLACK;
     let commits = site.mirror.glance(range, since, paths, is_wanted).await?;
@@ -65,7 +72,7 @@ async fn note_origin(site: &Site, stored: &mut StoredFinding) -> Result<()> {
 /// How the address in a `Closes:` line may end.
 async fn addresses_of(site: &Site, stored: &StoredFinding) -> Result<Vec<String>> {
     let mails = site.store.mails_about(stored.id).await?;
-    let ids = mails.iter().map(|it| it.mail.message_id.trim_matches(['<', '>']).to_owned());
+    let ids = mails.iter().map(|it| it.mail.heading.message_id.trim_matches(['<', '>']).to_owned());
     let page =
         site.lab.settings.public_url.iter().map(|url| format!("{url}/findings/{}", stored.id));
     Ok(ids.chain(page).collect())
@@ -93,7 +100,8 @@ async fn event_for(
         }
         None => {}
     }
-    let claim = claim_in(stored, &it.mentions, addresses);
+    let is_named = it.subject != own.subject && life.has_named_as_fix(&commit, &it.subject);
+    let claim = claim_in(stored, &it.mentions, addresses).or(is_named.then_some(FixClaim::Named));
     let is_near = it.subject == own.subject
         || own.paths.first().is_some_and(|path| it.changes.contains(path));
     if claim.is_none() && (!is_near || stored.finding.is_without_culprit()) {

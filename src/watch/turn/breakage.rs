@@ -103,7 +103,7 @@ impl Turn<'_> {
                     .store
                     .add_event(stored.id, &Event::Mended { commit: head.to_owned() })
                     .await?;
-                let fixed = Event::Moved { state: State::Fixed, reason, by_owner: false };
+                let fixed = Event::move_to(State::Fixed, reason);
                 self.site.store.add_event(stored.id, &fixed).await?;
             }
         }

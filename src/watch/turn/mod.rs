@@ -9,6 +9,7 @@ mod check;
 mod patch;
 mod release;
 mod screening;
+mod submission;
 mod suspects;
 
 use crate::digest;
@@ -78,7 +79,7 @@ pub fn is_watched(site: &Site, ticket: &Ticket) -> bool {
             uses_machine && tree.is_some_and(|tree| tree.watches(branch))
         }
         Duty::Release { .. } => uses_machine,
-        Duty::Patch { .. } | Duty::Health => true,
+        Duty::Patch { .. } | Duty::Submission { .. } | Duty::Health => true,
     }
 }
 
@@ -104,6 +105,7 @@ pub async fn next(site: &Site, ticket: &mut Ticket, rows: Vec<RequestRow>) -> Re
         Duty::Patch { finding, patch, commit, tip } => {
             turn.measure_patch(*finding, patch, commit, tip).await
         }
+        Duty::Submission { submission, .. } => turn.test_submission(*submission).await,
         Duty::Health => turn.check_machine().await,
     };
     match settled {
@@ -120,22 +122,9 @@ pub async fn template(site: &Site, tree: &Tree, machine: &str, length: Length) -
     let machines = [machine.to_owned()];
     let most_runtime =
         (length == Length::Short).then_some(site.lab.settings.serving.screening_runtime);
-    let draft = site.draft(Asking { most_runtime, ..asking(site, &tree.jobs, &machines) }).await?;
+    let draft =
+        site.draft(Asking { most_runtime, ..Asking::plainly(site, &tree.jobs, &machines) }).await?;
     site.complete(&draft, question, Some(origin)).await
-}
-
-fn asking<'a>(site: &Site, jobs: &'a [String], machines: &'a [String]) -> Asking<'a> {
-    let limits = site.lab.settings.limits;
-    Asking {
-        jobs,
-        cases: &[],
-        overrides: &[],
-        metric: None,
-        profiling: None,
-        machines,
-        limits,
-        most_runtime: None,
-    }
 }
 
 fn ends_of(base: &str, head: &str) -> Ends {
@@ -202,7 +191,9 @@ impl<'a> Turn<'a> {
             _ => return Err(Stop::With(Next::Close(Outcome::Cancelled))),
         };
         let is_checked = store.mark::<Health>(&self.ticket.machine).await?.reference.is_some();
-        let is_hopeless = is_checked && rows.len() >= MOST_ABANDONED && !is_outdated(&facts);
+        let is_hopeless = (is_checked || self.ticket.duty.submission().is_some())
+            && rows.len() >= MOST_ABANDONED
+            && !is_outdated(&facts);
         match error.code == Code::BadInput || is_hopeless {
             true => Err(Stop::With(Next::Fail(error.clone()))),
             false => Ok(None),
@@ -222,6 +213,7 @@ impl<'a> Turn<'a> {
             }
             Stage::Compare if self.ticket.notes.base.is_none() => format!("measure {own}"),
             Stage::Compare => format!("compare {own} with {base}"),
+            Stage::Bisect if self.ticket.duty.submission().is_some() => format!("test {own}"),
             Stage::Bisect => format!("bisect {own}"),
             Stage::Breakage => format!("bisect the failure of {own}"),
             Stage::Check | Stage::CheckAgain => format!("run {own}"),

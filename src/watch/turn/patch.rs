@@ -1,6 +1,8 @@
 //! Measures a fix, or a culprit that its author has changed, in the finding's own case.
 
-use super::{Next, Settled, Step, Stop, Turn, asking, ends_of};
+use std::collections::BTreeSet;
+
+use super::{Next, Settled, Step, Stop, Turn, ends_of};
 use crate::error::{Code, Error, Result};
 use crate::job::Override;
 use crate::life::{Event, share_of};
@@ -42,7 +44,12 @@ impl Turn<'_> {
     ) -> Settled<Event> {
         let original =
             stored.finding.shown.result().ok_or_else(|| Error::input("it has no metric"))?;
-        let request = self.request_for(stored, self.ends_for(stored, commit, tip).await?).await?;
+        let request = self
+            .request_for(
+                stored,
+                Question::Compare { ends: self.ends_for(stored, commit, tip).await? },
+            )
+            .await?;
         let step = Step { stage: Stage::Compare, template: &request, about: "" };
         let Some((id, answer)) = self.answer(&step).await? else {
             return Err(self.ask(&step, request.clone(), self.ticket.class));
@@ -83,18 +90,28 @@ impl Turn<'_> {
         Ok(ends_of(&mirror.revert_onto(tip, commit).await?.map_err(Error::input)?, tip))
     }
 
-    async fn request_for(&self, stored: &StoredFinding, ends: Ends) -> Result<Request> {
+    /// In the finding's own case, or for a breakage in all that ran.
+    pub(super) async fn request_for(
+        &self,
+        stored: &StoredFinding,
+        question: Question,
+    ) -> Result<Request> {
         let (site, finding) = (self.site, &stored.finding);
         let overrides = finding.case_facts.overrides.iter().map(|text| Override::parse(text));
         let overrides = overrides.collect::<Result<Vec<Override>>>()?;
-        let (jobs, machines) = ([finding.case_facts.job.clone()], [self.ticket.machine.clone()]);
+        let facts = match finding.shown.result() {
+            Some(_) => [(finding.case.name.clone(), finding.case_facts.clone())].into(),
+            None => site.store.request(stored.request).await?.case_facts,
+        };
+        let jobs = Vec::from_iter(BTreeSet::from_iter(facts.values().map(|it| it.job.clone())));
+        let (cases, machines) = (Vec::from_iter(facts.into_keys()), [self.ticket.machine.clone()]);
         let asking = Asking {
-            cases: std::slice::from_ref(&finding.case.name),
+            cases: &cases,
             overrides: &overrides,
             metric: finding.shown.result().map(|result| &*result.metric),
-            ..asking(site, &jobs, &machines)
+            ..Asking::plainly(site, &jobs, &machines)
         };
         let origin = finding.origin.clone().filter(|origin| site.lab.tree(&origin.tree).is_ok());
-        site.complete(&site.draft(asking).await?, Question::Compare { ends }, origin).await
+        site.complete(&site.draft(asking).await?, question, origin).await
     }
 }

@@ -1,11 +1,12 @@
 //! From what stands out at a head to a bisection, without looking into the same thing twice.
 
-use super::{Step, Stop, Turn, asking, ends_of};
+use super::{Step, Stop, Turn, ends_of};
 use crate::clock::{self, DAY};
 use crate::error::Result;
 use crate::plan::{Answer, Question, Request, Scope, Target};
 use crate::screen::Shift;
 use crate::ticket::{Outcome, Stage, Ticket};
+use crate::work::Asking;
 
 /// By metric, beyond what the findings explain.
 pub type Shifts = Vec<(Target, Shift)>;
@@ -110,7 +111,7 @@ impl Turn<'_> {
         site.mirror.pin(good).await?;
         let graph = site.mirror.graph(good, bad).await?;
         let known = if afresh { Vec::new() } else { site.known_in(&graph, good, template).await? };
-        let asking = crate::work::Asking { cases, ..asking(site, &self.tree()?.jobs, &machines) };
+        let asking = Asking { cases, ..Asking::plainly(site, &self.tree()?.jobs, &machines) };
         let question =
             Question::Bisect { ends: ends_of(good, bad), graph, scope: Scope::Every, alert: None };
         let request =

@@ -1,11 +1,14 @@
 //! A lab and a repository in a scratch directory, and the program to run on them.
 
+pub mod archive;
 pub mod linux;
+pub mod mailing;
 pub mod postgres;
 mod repository;
 pub mod smtp;
 pub mod watching;
 
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -188,6 +191,17 @@ impl Ran {
 pub struct Background(pub Option<Child>);
 
 impl Background {
+    /// A server, once it takes connections on loopback.
+    pub fn listening(command: &mut Command, port: u16) -> Self {
+        let mut server = Self(Some(command.spawn().unwrap()));
+        wait_for("a server", || {
+            let ended = server.0.as_mut().unwrap().try_wait().unwrap();
+            assert!(ended.is_none(), "{command:?} did not start; run `make test`");
+            TcpStream::connect(("127.0.0.1", port)).ok()
+        });
+        server
+    }
+
     pub fn id(&self) -> u32 {
         self.0.as_ref().unwrap().id()
     }
@@ -214,6 +228,10 @@ impl Drop for Background {
             let _ = child.wait();
         }
     }
+}
+
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 pub fn write(path: &Path, text: &str) {

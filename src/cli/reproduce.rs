@@ -1,0 +1,297 @@
+//! `slowhound reproduce`
+
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, Read};
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use tracing::{info, warn};
+
+use super::measuring::{self, Judging, resolve};
+use super::{Output, Session, answer};
+use crate::bundle::{Blueprint, Bundle, Guest, MOST_BUNDLE_BYTES};
+use crate::error::{Context, Error, Result};
+use crate::git::UserRepository;
+use crate::lab::{self, SETTINGS_FILE};
+use crate::plan::{Answer, Ends, Kernel, Question, Request};
+use crate::process::{Lock, remove_whole};
+use crate::text::{self, format, short_hash};
+use crate::work::Asking;
+
+const GUEST: &str = "like-the-labs";
+
+/// What a laptop can be expected to spare.
+const MOST_GUEST_MEMORY: u64 = 4 << 30;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A report that was saved with its headers, or a bundle
+    bundle: PathBuf,
+    /// Your checkout of Linux; it is only read
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    repo: PathBuf,
+    /// Your copy of the culprit, if it has another hash
+    #[arg(long, value_name = "REV")]
+    commit: Option<String>,
+    /// A machine of your own lab, with that lab's build settings [default: a guest like the lab's machine]
+    #[arg(long, value_name = "NAME")]
+    machine: Option<String>,
+    /// Show what would run, and stop
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask before it runs
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    judging: Judging,
+}
+
+pub async fn run(session: &Session, args: Args) -> Result<Output> {
+    let (path, mut bytes) = (&args.bundle, Vec::new());
+    File::open(path)
+        .and_then(|file| file.take(MOST_BUNDLE_BYTES).read_to_end(&mut bytes))
+        .or_input_at("read", path)?;
+    let bundle = Bundle::read(&bytes)
+        .map_err(|error| Error::input(format!("{}: {error}", path.display())))?;
+    let [parent, culprit] = commits_in(&bundle, &args).await?;
+
+    let (site, machine, _only_one_here) = match &args.machine {
+        Some(name) => (session.site().await?, name.clone(), None),
+        None => {
+            let cache = || lab::user_directory("XDG_CACHE_HOME", ".cache");
+            let root = session.lab_option.clone().map_or_else(cache, Ok)?.join("reproduce");
+            let lock = Lock::try_exclusive(&root.join("lock"))?;
+            let lock = lock.ok_or_else(|| {
+                Error::input(format!("another `reproduce` is running in {}", root.display()))
+            })?;
+            set_up(&root, &bundle)?;
+            (session.site_at(&root).await?, GUEST.to_owned(), Some(lock))
+        }
+    };
+    let machines = [machine];
+    let asking = args.judging.shape(
+        site,
+        Asking { metric: bundle.metric.as_deref(), ..Asking::plainly(site, &[], &machines) },
+    );
+    let draft = site.draft_case(bundle.case.clone(), asking).await?;
+    let ends = Ends { base: Kernel::of(&parent, 0), head: Kernel::of(&culprit, 0) };
+    let request = site.complete(&draft, Question::Compare { ends }, None).await?;
+
+    let risks = if args.machine.is_some() { Vec::new() } else { bundle.risks() };
+    let (plan, warnings) =
+        (plan_of(&bundle, &request, &risks), differences(&bundle, &request, &args));
+    let mut json = json!({ "title": bundle.title, "parent": parent, "commit": culprit, "plan": plan, "warnings": warnings, "reported_change_pct": bundle.change_pct });
+    if args.dry_run {
+        return Ok(Output::new(
+            plan + &warnings.iter().map(|it| format!("warning: {it}\n")).collect::<String>(),
+            json,
+        ));
+    }
+    plan.lines().for_each(|line| info!("{line}"));
+    warnings.iter().for_each(|warning| warn!("warning: {warning}"));
+    if !args.yes {
+        confirm(!risks.is_empty())?;
+    }
+    site.mirror.copy_from(&UserRepository::open(&args.repo).await?, &[&parent, &culprit]).await?;
+    let (id, answer) =
+        measuring::answer(session, site, &request, &format!("reproduce {}", short_hash(&culprit)))
+            .await?;
+    let (is_reproduced, verdict) = judged(&bundle, &culprit, &answer);
+    json["reproduced"] = json!(is_reproduced);
+    if let Value::Object(common) = answer::common_json(id, &request, &answer) {
+        common.into_iter().for_each(|(key, value)| json[key] = value);
+    }
+    let text = answer::machine_lines(&request)
+        + &answer::comparison_text(&request, &answer)
+        + &format!("\n{verdict}\n");
+    Ok(Output { text, json, status: args.judging.status(&answer) })
+}
+
+/// The parent and the culprit, under whichever hashes the checkout has.
+async fn commits_in(bundle: &Bundle, args: &Args) -> Result<[String; 2]> {
+    if let Some(name) = &args.commit {
+        let culprit = resolve(&args.repo, name, "not a revision").await?;
+        return Ok([resolve(&args.repo, &format!("{culprit}^"), "not a revision").await?, culprit]);
+    }
+    let repository = UserRepository::open(&args.repo)
+        .await
+        .map_err(|error| error.hint("name your checkout of Linux with --repo"))?;
+    for (parent, culprit) in &bundle.commits {
+        if let (Some(parent), Some(culprit)) =
+            (repository.resolve(parent).await?, repository.resolve(culprit).await?)
+        {
+            return Ok([parent, culprit]);
+        }
+    }
+    let error = Error::input(format!(
+        "the checkout lacks {} (\"{}\")",
+        short_hash(&bundle.commits[0].1),
+        text::one_line(&bundle.subject)
+    ));
+    let fetch =
+        bundle.fetch.iter().filter(|it| it.0.starts_with(['h', 'g']) && !it.1.starts_with('-'));
+    let fetch: String = fetch
+        .map(|(url, branch)| {
+            format!(
+                "`{}` may bring it; ",
+                text::one_line(&text::shell_line(["git", "fetch", url, branch]))
+            )
+        })
+        .collect();
+    Err(error.hint(format_args!("{fetch}--commit REV names your own copy of it")))
+}
+
+/// A lab of its own, in which the last bundle's kernels and compiler cache remain. JSON is YAML.
+fn set_up(root: &Path, bundle: &Bundle) -> Result<()> {
+    let Blueprint { build, guest, suite } = &bundle.blueprint;
+    let (mut files, mut settings) =
+        (vec![(format!("machines/{GUEST}.yaml"), guest_file(guest).to_string())], json!({}));
+    if let Some(plan) = build {
+        let is_target = |name: &&str| {
+            name.ends_with("config") && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        settings["build"] = json!({
+            "config": plan.target.as_deref().filter(is_target).unwrap_or("whole.config"),
+            "fragments": ["the-labs.config"],
+            "compiler": plan.is_clang.then_some("clang"),
+            "make": plan.make,
+        });
+        files.push((
+            "whole.config".to_owned(),
+            format!("# Automatically generated file\n{}", plan.whole),
+        ));
+        files.push(("the-labs.config".to_owned(), plan.fragment.clone()));
+    }
+    files.push((SETTINGS_FILE.to_owned(), format!("{settings:#}\n")));
+    let suite = suite.clone().filter(|_| lab::is_name(&bundle.case.suite));
+    files.extend(suite.map(|text| (format!("suites/{}.yaml", bundle.case.suite), text)));
+    remove_whole(&root.join("suites"))?;
+    for (name, text) in files {
+        let path = root.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(root))
+            .and_then(|()| fs::write(&path, text))
+            .or_input_at("write", &path)?;
+    }
+    Ok(())
+}
+
+fn guest_file(guest: &Guest) -> Value {
+    let cpus =
+        guest.nr_cpu.min(std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u64));
+    let megabytes = |bytes: u64| format!("{}M", bytes >> 20);
+    json!({
+        "kind": "qemu",
+        "clock": if guest.icount_shift.is_some() { "counted" } else { "real" },
+        "icount_shift": guest.icount_shift,
+        "nr_cpu": cpus,
+        "nr_node": if cpus == guest.nr_cpu { guest.nr_node } else { 1 },
+        "memory": guest.memory.map(|bytes| megabytes(bytes.min(MOST_GUEST_MEMORY))),
+        "disk_size": guest.disk_size.map(megabytes),
+        "kernel_cmdline_hw": Some(&guest.cmdline).filter(|it| !it.is_empty()),
+    })
+}
+
+fn plan_of(bundle: &Bundle, request: &Request, risks: &[String]) -> String {
+    let mut lines = vec![format!("report   {}", bundle.title)];
+    lines.extend(request.ends().map(|it| {
+        format!("build    {} and its parent {}, outside your checkout", it.head, it.base)
+    }));
+    lines.extend(request.build.iter().map(|it| format!("config   {}", it.config)));
+    lines.push(format!(
+        "boot     {}, up to {} times",
+        request.machine.description, request.limits.max_boots
+    ));
+    lines.extend(bundle.case.setup.0.iter().map(|(key, value)| format!("set up   {key} {value}")));
+    lines.extend(
+        request
+            .case_facts
+            .values()
+            .flat_map(|it| &it.commands)
+            .map(|line| format!("run      {line}")),
+    );
+    let mut plan: String = lines.iter().map(|line| text::one_line(line) + "\n").collect();
+    plan.extend(
+        risks.iter().map(|risk| format!("on host  {}\n", text::printable(risk).trim_end())),
+    );
+    plan
+}
+
+fn differences(bundle: &Bundle, request: &Request, args: &Args) -> Vec<String> {
+    let (own, compiler) =
+        (&request.machine, request.build.as_ref().and_then(|build| build.compiler.clone()));
+    let clock = match (bundle.is_counted, own.counted) {
+        (true, false) => "; a change in path length may be lost in a real clock's noise",
+        (false, true) => "; a counted clock sees no caches, lock contention or I/O",
+        (false, false) => "; contention and cache effects may not show",
+        (true, true) => "",
+    };
+    let (theirs, ours) =
+        (bundle.compiler.as_deref().unwrap_or_default(), compiler.as_deref().unwrap_or_default());
+    let differences = [
+        (
+            own.description != bundle.machine,
+            format!("this machine is unlike the lab's ({}){clock}", bundle.machine),
+        ),
+        (
+            ours != theirs && !theirs.is_empty() && !ours.is_empty(),
+            format!("the lab built with {theirs}, and here it is {ours}"),
+        ),
+        (
+            args.machine.is_none() && bundle.blueprint.build.is_none(),
+            "the lab builds with a command of its own, so its config is unknown".to_owned(),
+        ),
+        (
+            args.machine.is_some() && bundle.blueprint.build.is_some(),
+            "the kernels are built as your lab builds them, and not with the bundle's config"
+                .to_owned(),
+        ),
+        (
+            request.case_facts.values().any(|it| it.digest != bundle.case_digest),
+            "the benchmark's programs or its commands differ from the lab's".to_owned(),
+        ),
+    ];
+    differences.into_iter().filter(|it| it.0).map(|it| text::one_line(&it.1)).collect()
+}
+
+/// A script cannot be asked, so it gets only what stays inside a guest.
+fn confirm(is_risky: bool) -> Result<()> {
+    if !io::stdin().is_terminal() {
+        let error = Error::input("the bundle has settings that act on this host")
+            .hint("read them above, then give --yes");
+        return if is_risky { Err(error) } else { Ok(()) };
+    }
+    eprint!("Go on? [y/N] ");
+    let mut word = String::new();
+    io::stdin().read_line(&mut word).or_lab("cannot read the answer")?;
+    if word.trim().to_lowercase().starts_with('y') {
+        Ok(())
+    } else {
+        Err(Error::input("nothing was run"))
+    }
+}
+
+fn judged(bundle: &Bundle, culprit: &str, answer: &Answer) -> (bool, String) {
+    let Some(reported) = bundle.change_pct else {
+        let has_failed =
+            answer.comparison.failures.iter().any(|it| it.kernel.commit() == Some(culprit));
+        return (
+            has_failed,
+            if has_failed {
+                "Reproduced: it fails here too."
+            } else {
+                "Not reproduced: it works here."
+            }
+            .to_owned(),
+        );
+    };
+    let Some(judgement) = answer.comparison.results.first().map(|result| &result.judgement) else {
+        return (false, "Not reproduced: nothing could be measured.".to_owned());
+    };
+    let is_alike = judgement.verdict.is_change() && judgement.change_pct * reported > 0.0;
+    let (here, there) = (format::change(judgement.change_pct), format::change(reported));
+    let word = if is_alike { "Reproduced" } else { "Not reproduced" };
+    (
+        is_alike,
+        format!("{word}: {here} here ({}), and {there} in the report.", judgement.verdict.word()),
+    )
+}

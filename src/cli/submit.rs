@@ -1,0 +1,269 @@
+//! `slowhound submit`
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use lettre::message::Mailbox;
+use percent_encoding::percent_decode_str;
+use serde_json::Value;
+use tokio::time::sleep;
+use tracing::{info, warn};
+
+use super::measuring::{expecting, resolve};
+use super::remote::RemoteLab;
+use super::{Output, Session};
+use crate::error::{Context, Error, Result};
+use crate::git::UserRepository;
+use crate::lab::{parse_mailbox, parse_web_address};
+use crate::mail::person_of;
+use crate::message::{MOST_MBOX_BYTES, message_id};
+use crate::submission::{Addressee, Base, Channel, Outcome};
+use crate::submit::{self, Offer, Source};
+use crate::text;
+use crate::ticket::Duty;
+use crate::watch::Watcher;
+use crate::web::Posted;
+use crate::work::Site;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A git URL, a range BASE..HEAD of your checkout, a Message-ID, or a mail's address in an archive
+    #[arg(required_unless_present = "mbox", conflicts_with = "mbox")]
+    what: Option<String>,
+    /// The branch or tag at that URL
+    branch: Option<String>,
+    /// A file of patches, as from `git format-patch --stdout`; - for standard input
+    #[arg(long, value_name = "FILE")]
+    mbox: Option<PathBuf>,
+    /// The public-inbox that has the Message-ID [default: the lab's archive and lists]
+    #[arg(long, value_name = "URL", value_parser = expecting(parse_web_address))]
+    archive: Option<String>,
+    /// Compare with this, in place of its base-commit or its fork point
+    #[arg(long, value_name = "REV")]
+    base: Option<String>,
+    /// A job to run; may be repeated [default: the lab's, smoke]
+    #[arg(long = "job", value_name = "JOB")]
+    jobs: Vec<String>,
+    /// A machine to run on; may be repeated [default: the lab's, qemu-counted]
+    #[arg(long = "machine", value_name = "NAME")]
+    machines: Vec<String>,
+    /// Also measure each patch against the one before it
+    #[arg(long)]
+    each: bool,
+    /// Wait for the answer; do the work here if no `serve` runs
+    #[arg(long)]
+    wait: bool,
+    /// Exit with 1 for a regression or a breakage, and 4 unless all was covered and decided
+    #[arg(long, requires = "wait")]
+    check: bool,
+    /// Mail the answer to this address; may be repeated
+    #[arg(long, value_name = "ADDRESS", value_parser = expecting(parse_mailbox), conflicts_with = "remote")]
+    mail_to: Vec<Mailbox>,
+    /// Your checkout; it is only read
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    repo: PathBuf,
+    /// Submit to the lab at this address, with the token in $SLOWHOUND_TOKEN
+    #[arg(long, value_name = "URL", value_parser = expecting(parse_web_address))]
+    remote: Option<String>,
+    /// Read the token from this file instead
+    #[arg(long, value_name = "FILE", requires = "remote")]
+    token_file: Option<PathBuf>,
+}
+
+/// Some commits of the user's checkout.
+struct Range {
+    repository: UserRepository,
+    base: String,
+    head: String,
+}
+
+pub async fn run(session: &Session, args: Args) -> Result<Output> {
+    let remote = args
+        .remote
+        .as_ref()
+        .map(|url| RemoteLab::open(url, args.token_file.as_deref()))
+        .transpose()?;
+    let (mut posted, range) = read(&args).await?;
+    let view = match remote {
+        Some(lab) => {
+            if let Some(Range { repository, base, head }) = range {
+                posted.mbox_base64 =
+                    Some(BASE64_STANDARD.encode(repository.format_patches(&base, &head).await?));
+            }
+            let view = lab.submit(&posted).await?;
+            if args.wait { lab.await_answer(view, session).await? } else { view }
+        }
+        None => {
+            let site = session.site().await?;
+            let view = submit::view(
+                site,
+                &submit::submit(site, offer_of(site, &args, posted, range).await?).await?,
+            )
+            .await?;
+            if args.wait { await_answer(session, site, &view).await? } else { view }
+        }
+    };
+    let mut text = view["text"].as_str().unwrap_or_default().to_owned();
+    if !args.wait && args.remote.is_none() {
+        text += &format!(
+            "\n`serve` tests it, and `slowhound status {}` shows the answer. With --wait, this command does both.\n",
+            view["request"]
+        );
+    }
+    let status = match serde_json::from_value(view["outcome"].clone()) {
+        _ if !args.check => 0,
+        Ok(Outcome::Unchanged | Outcome::Improvement) => 0,
+        Ok(Outcome::Regression | Outcome::Broken) => 1,
+        _ => 4,
+    };
+    Ok(Output { text, json: view, status })
+}
+
+/// What was given, as a remote lab would be told of it. A range comes apart.
+async fn read(args: &Args) -> Result<(Posted, Option<Range>)> {
+    let (jobs, machines, base) = (args.jobs.clone(), args.machines.clone(), args.base.clone());
+    let mut posted = Posted { jobs, machines, base, each: args.each, ..Posted::default() };
+    let (what, mut archive) = (args.what.as_deref().unwrap_or_default(), args.archive.clone());
+    if let Some(path) = &args.mbox {
+        posted.mbox_base64 = Some(BASE64_STANDARD.encode(read_mbox(path)?));
+    } else if args.branch.is_some() {
+        (posted.url, posted.branch) = (args.what.clone(), args.branch.clone());
+    } else if let Some((server, id)) = address_in_archive(what) {
+        (archive, posted.message_id) = (Some(server), Some(id));
+    } else if let Some(range) = range_in(what, &args.repo).await? {
+        return Ok((posted, Some(range)));
+    } else if what.contains('@') && !what.contains("://") {
+        posted.message_id = Some(what.to_owned());
+    } else {
+        let error =
+            Error::input(format!("`{}` is neither a range nor a Message-ID", text::one_line(what)));
+        return Err(error.hint("give URL BRANCH, BASE..HEAD, a Message-ID, or --mbox FILE"));
+    }
+    if let Some((archive, id)) = archive.zip(posted.message_id.as_deref().and_then(message_id)) {
+        posted.mbox_base64 = Some(BASE64_STANDARD.encode(submit::thread_at(&archive, &id).await?));
+    }
+    Ok((posted, None))
+}
+
+fn read_mbox(path: &Path) -> Result<Vec<u8>> {
+    let source: Box<dyn Read> = match path.to_str() {
+        Some("-") => Box::new(io::stdin()),
+        _ => Box::new(File::open(path).or_input_at("read", path)?),
+    };
+    let mut bytes = Vec::new();
+    source.take(MOST_MBOX_BYTES as u64 + 1).read_to_end(&mut bytes).or_input_at("read", path)?;
+    Ok(bytes)
+}
+
+/// Such as `https://lore.kernel.org/all/ID/T/#u`.
+fn address_in_archive(written: &str) -> Option<(String, String)> {
+    let segments: Vec<&str> = written.split(['#', '?']).next()?.split('/').collect();
+    let decoded = |segment: &str| percent_decode_str(segment).decode_utf8_lossy().into_owned();
+    let place =
+        segments.iter().rposition(|it| decoded(it).contains('@')).filter(|&place| place >= 3)?;
+    Some((parse_web_address(&segments[..place].join("/")).ok()?, decoded(segments[place])))
+}
+
+/// Its base is where the head forks from what is written.
+async fn range_in(written: &str, repo: &Path) -> Result<Option<Range>> {
+    let is_message_id = written.starts_with('<') || written.contains("://");
+    let Some((base, head)) =
+        written.split_once("...").or(written.split_once("..")).filter(|_| !is_message_id)
+    else {
+        return Ok(None);
+    };
+    let find = async |name: &str| {
+        resolve(repo, if name.is_empty() { "HEAD" } else { name }, "not a revision").await
+    };
+    let (base, head, repository) =
+        (find(base).await?, find(head).await?, UserRepository::open(repo).await?);
+    let base = repository.merge_base(&base, &head).await?.filter(|fork| *fork != head);
+    let base = base.ok_or_else(|| {
+        Error::input(format!("{written} has no commit, or its ends have none in common"))
+    })?;
+    Ok(Some(Range { repository, base, head }))
+}
+
+async fn offer_of(site: &Site, args: &Args, posted: Posted, range: Option<Range>) -> Result<Offer> {
+    let source = match range {
+        Some(Range { repository, base, head }) => {
+            site.mirror.copy_from(&repository, &[&base, &head]).await?;
+            let base = Base {
+                commit: base,
+                reason: "where the range starts".to_owned(),
+                is_guessed: false,
+            };
+            Source::Own { title: args.what.clone().unwrap_or_default(), base, head }
+        }
+        None => posted.source(site).await?,
+    };
+    // The checkout may have a base that the lab lacks.
+    let mut wanted = Vec::from_iter(posted.base.clone());
+    if let (Source::Patches(set), None) = (&source, &posted.base) {
+        wanted.extend(
+            set.notes("base-commit")
+                .into_iter()
+                .filter(|it| text::is_hash(it))
+                .take(1)
+                .chain(["HEAD".to_owned()]),
+        );
+    }
+    let (mut own_commits, mut base) = (Vec::new(), posted.base);
+    if let Ok(repository) = UserRepository::open(&args.repo).await {
+        for name in wanted {
+            let Some(commit) = repository.resolve(&name).await? else { continue };
+            site.mirror.copy_from(&repository, &[&commit]).await?;
+            base = base.map(|_| commit.clone());
+            own_commits.push(commit);
+            break;
+        }
+    }
+    let to: Vec<_> = args.mail_to.iter().map(person_of).collect();
+    let answer_to = (!to.is_empty()).then(|| Addressee { to, ..source.thread() });
+    let Posted { jobs, machines, each, .. } = posted;
+    Ok(Offer {
+        source,
+        channel: Channel::CommandLine,
+        base,
+        own_commits,
+        jobs,
+        machines,
+        each,
+        answer_to,
+    })
+}
+
+async fn await_answer(session: &Session, site: &Site, view: &Value) -> Result<Value> {
+    view["text"].as_str().unwrap_or_default().lines().for_each(|line| info!("{line}"));
+    let (request, mut errors) = (view["request"].as_i64().unwrap_or_default(), Vec::<Error>::new());
+    loop {
+        let submission = submit::submission_behind(site, request).await?;
+        let submission = submission.ok_or_else(|| Error::lab("the submission was not stored"))?;
+        if submission.conclusion.is_some() {
+            errors.iter().for_each(|error| warn!("{error}"));
+            return submit::view(site, &submission).await;
+        }
+        if let Some(error) = errors.drain(..).next() {
+            return Err(error.hint("the same command carries on from here"));
+        }
+        if let Some(watcher) = Watcher::try_new(site, true, session.terminal.shared()).await? {
+            errors = watcher
+                .work_off(|ticket| {
+                    ticket.duty.submission() == Some(submission.id) || ticket.duty == Duty::Health
+                })
+                .await?
+                .errors;
+            let is_stuck =
+                site.store.tickets_of(&submission).await?.iter().any(|it| it.outcome.is_none());
+            errors.extend(
+                is_stuck
+                    .then(|| Error::lab("its machine is quarantined; see `slowhound machines`")),
+            );
+            continue;
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
+}

@@ -1,0 +1,64 @@
+//! `slowhound tokens`
+
+use lettre::message::Mailbox;
+use serde_json::json;
+
+use super::measuring::expecting;
+use super::{Output, Session};
+use crate::error::Result;
+use crate::lab::{is_name, parse_mailbox};
+use crate::message::new_token;
+use crate::text::format;
+use crate::text::table::Table;
+use crate::text::units::Parsed;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the tokens
+    List,
+    /// Make a token, and print it this once
+    Add {
+        #[arg(value_parser = expecting(name))]
+        name: String,
+        /// Who gets its answers by mail, and may give commands with it
+        #[arg(long, value_parser = expecting(parse_mailbox))]
+        address: Option<Mailbox>,
+    },
+    /// End a token
+    Revoke {
+        #[arg(value_parser = expecting(name))]
+        name: String,
+    },
+}
+
+fn name(text: &str) -> Parsed<String> {
+    is_name(text).then(|| text.to_owned()).ok_or("a name of letters, digits and ._-")
+}
+
+pub async fn run(session: &Session, command: Command) -> Result<Output> {
+    let (_, store) = session.store().await?;
+    match command {
+        Command::List => {}
+        Command::Revoke { name } => store.revoke_token(&name).await?,
+        Command::Add { name, address } => {
+            let secret = new_token(rand::random());
+            store.add_token(&name, address.map(|it| it.email.to_string()), &secret).await?;
+            return Ok(Output::new(
+                format!("{secret}\n"),
+                json!({ "name": name, "token": secret }),
+            ));
+        }
+    }
+    let (tokens, mut table) =
+        (store.tokens().await?, Table::new(&["name", "address", "made (UTC)", "revoked"]));
+    for token in &tokens {
+        let revoked = token.revoked_at.map_or_else(|| "-".to_owned(), format::time);
+        table.row(&[
+            &token.name,
+            token.address.as_deref().unwrap_or("-"),
+            &format::time(token.created_at),
+            &revoked,
+        ]);
+    }
+    Ok(Output::new(table.or("No tokens."), json!({ "tokens": tokens })))
+}

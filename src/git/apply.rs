@@ -1,0 +1,65 @@
+//! Makes commits of patches, with no checkout. The same patches always give the same hashes.
+
+use std::fs;
+
+use git2::{Repository, Signature, Time};
+
+use super::mirror::oid;
+use super::{DEADLINE, Mirror, command, run};
+use crate::error::{Context, Result};
+use crate::message::Patch;
+use crate::{process, text};
+
+/// The first patch that does not apply, by its place, and git's complaint.
+pub struct Misfit {
+    pub place: usize,
+    pub complaint: String,
+}
+
+impl Mirror {
+    pub async fn apply(
+        &self,
+        base: &str,
+        patches: &[Patch],
+    ) -> Result<std::result::Result<Vec<String>, Misfit>> {
+        let scratch = tempfile::tempdir().or_lab("cannot make a temporary directory")?;
+        let (file, doing) = (scratch.path().join("patch"), "cannot apply a patch");
+        let git = |arguments: &[&str]| {
+            let mut git = command(&self.path);
+            git.env("GIT_INDEX_FILE", scratch.path().join("index")).args(arguments);
+            git
+        };
+        run(&mut git(&["read-tree", base]), doing).await?;
+        let mut commits: Vec<String> = Vec::new();
+        for (place, patch) in patches.iter().enumerate() {
+            fs::write(&file, &patch.diff).or_lab(doing)?;
+            let mut apply = git(&["apply", "--cached", "--whitespace=nowarn", "--"]);
+            let applied = process::capture(apply.arg(&file), DEADLINE).await?;
+            if !applied.status.success() {
+                let complaint =
+                    text::tail(&applied.stderr, 4).replace(&*file.to_string_lossy(), "the patch");
+                return Ok(Err(Misfit { place, complaint }));
+            }
+            let tree = oid(run(&mut git(&["write-tree"]), doing).await?.trim())?;
+            let (parent, patch) =
+                (oid(commits.last().map_or(base, String::as_str))?, patch.clone());
+            let commit = move |repository: &Repository| {
+                let time = Time::new(patch.date, 0);
+                let us = Signature::new("slowhound", "slowhound@localhost", &time)?;
+                let name = Some(&patch.author.name)
+                    .filter(|name| !name.is_empty())
+                    .unwrap_or(&patch.author.address);
+                let author = Signature::new(name, &patch.author.address, &time)
+                    .unwrap_or_else(|_| us.clone());
+                let message = format!("{}\n\n{}\n", patch.title, patch.description.trim());
+                let (tree, parent) = (repository.find_tree(tree)?, repository.find_commit(parent)?);
+                repository.commit(None, &author, &us, &message, &tree, &[&parent])
+            };
+            commits.push(self.read(commit).await?.to_string());
+        }
+        if let Some(head) = commits.last() {
+            self.pin(head).await?;
+        }
+        Ok(Ok(commits))
+    }
+}

@@ -1,0 +1,104 @@
+//! Tells those who got a report what has become of it, and frees the reports that were kept back.
+
+use serde::{Deserialize, Serialize};
+
+use super::report::{confirmation_of, obstacle_to};
+use super::{Clearance, lock, tell};
+use crate::error::Result;
+use crate::life::{Event, State};
+use crate::report::{Kind, Letter};
+use crate::store::{Hold, MailState, Mark, Purpose, StoredFinding, StoredMail, Topic};
+use crate::submission::Addressee;
+use crate::work::Site;
+
+/// The events and the sent mails that there were at the last look.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct FollowedUp(i64, i64);
+
+impl Mark for FollowedUp {
+    const KIND: &str = "followed-up";
+}
+
+pub async fn follow_up(site: &Site) -> Result<()> {
+    let stamp = FollowedUp(site.store.count_events().await?, site.store.count_sent_since(0).await?);
+    if site.store.mark::<FollowedUp>("").await? == stamp {
+        return Ok(());
+    }
+    let _lock = lock(&site.lab).await?;
+    for stored in site.store.followed_findings().await? {
+        let mut reports = site.store.mails_about(stored.id).await?;
+        reports.retain(|it| matches!(it.mail.purpose, Purpose::Report { .. }));
+        for report in &mut reports {
+            free_if_due(site, &stored, report).await?;
+        }
+        reports.retain(|it| it.delivery.sent_at.is_some());
+        // One tree's readers need not learn who reads another's.
+        reports.sort_by_key(|it| it.tree.clone());
+        for of_tree in reports.chunk_by(|one, other| one.tree == other.tree) {
+            tell_news(site, &stored, of_tree).await?;
+        }
+    }
+    site.store.change_mark("", |it: &mut FollowedUp| *it = stamp).await
+}
+
+async fn free_if_due(site: &Site, stored: &StoredFinding, it: &mut StoredMail) -> Result<()> {
+    let Purpose::Report { request, .. } = it.mail.purpose else {
+        return Ok(());
+    };
+    let is_confirmed = || {
+        stored
+            .sightings()
+            .any(|seen| seen.request == request && confirmation_of(stored, seen).is_some())
+    };
+    (it.state, it.delivery.hold) = match (it.state, it.delivery.hold) {
+        (MailState::Held, Some(Hold::Counted)) if is_confirmed() => {
+            Clearance::Usual.state_for(site, &it.mail)
+        }
+        // It was free to leave when it was dropped.
+        (MailState::Dropped, Some(Hold::CulpritLeft))
+            if it.tree.is_some() && obstacle_to(site, stored, request).await?.is_none() =>
+        {
+            (MailState::Queued, None)
+        }
+        _ => return Ok(()),
+    };
+    site.store.update_mail(it).await
+}
+
+async fn tell_news(site: &Site, stored: &StoredFinding, reports: &[StoredMail]) -> Result<()> {
+    let (life, first) = (&stored.life, &reports[0]);
+    let knows_of_merge = reports
+        .iter()
+        .any(|it| matches!(it.mail.purpose, Purpose::Report { tells_of_merge: true, .. }));
+    let is_loss = stored.finding.kind() != Kind::Improvement && !life.is_muted;
+    let news = match life.state {
+        State::Invalid => "retracted",
+        State::Fixed if is_loss => "fixed",
+        State::Open if is_loss && life.is_merged && !knows_of_merge => "merged",
+        _ => return Ok(()),
+    };
+    // It can be fixed twice, but it is merged only once.
+    let moves = stored.history.iter().filter(|it| matches!(it.1, Event::Moved { state, .. } if state == life.state && state != State::Open));
+    let key = format!(
+        "finding {} {} {news} {}",
+        stored.id,
+        first.tree.as_deref().unwrap_or_default(),
+        moves.count()
+    );
+    let topic = Topic { key, finding: Some(stored.id), tree: first.tree.clone() };
+    if site.store.has_mail(&topic).await? {
+        return Ok(());
+    }
+    let mut addressee = Addressee { thread: first.mail.heading.thread(), ..Addressee::default() };
+    for StoredMail { mail, delivery, .. } in reports {
+        addressee.to.extend(
+            mail.heading.to.iter().filter(|it| delivery.reached.contains(&it.address)).cloned(),
+        );
+        addressee.cc.extend(
+            mail.heading.cc.iter().filter(|it| delivery.reached.contains(&it.address)).cloned(),
+        );
+    }
+    let has_regzbot = first.mail.message.contains("\n#regzbot introduced");
+    let letter = Letter::of_follow_up(&first.mail.subject, &stored.finding, life, has_regzbot);
+    tell(site, &topic, &addressee, (Purpose::Notice, Clearance::Usual), letter).await
+}

@@ -1,0 +1,175 @@
+//! Carries out the command of a reply. Safe to repeat.
+
+use tracing::info;
+
+use super::recipients::{OptedOut, is_spared};
+use super::{answer, sender_of, tell_owner};
+use crate::clock::{self, HOUR};
+use crate::error::{Code, Error, Result};
+use crate::life::{Event, State};
+use crate::message::{Command, Person, bare_address};
+use crate::report::Letter;
+use crate::store::{Purpose, Reply, ReplyState, Topic};
+use crate::submission::Addressee;
+use crate::work::{Site, rule, rule_duplicate};
+use crate::{submit, text};
+
+enum Done {
+    /// The sender is told this.
+    Remark(String),
+    /// Another mail will tell the sender.
+    Quietly(String),
+    Waits(String),
+}
+
+pub async fn act_on(site: &Site, mut reply: Reply) -> Result<Reply> {
+    let (message, is_trusted) = (&reply.message, reply.proof.is_some() || reply.is_approved);
+    if let Some(id) = reply.finding {
+        let event =
+            Event::Replied { sender: message.from.address.clone(), message_id: message.id.clone() };
+        record_once(site, id, event).await?;
+    }
+    let addressee = addressee_of(site, &reply).await?;
+    let done = match Command::in_text(&message.text) {
+        None => Ok(Done::Quietly("it has no command".to_owned())),
+        Some(Err(problem)) => Err(Error::input(problem)),
+        Some(Ok(_)) if !is_trusted => {
+            Ok(Done::Waits("its sender is not allowed, or not proven".to_owned()))
+        }
+        Some(Ok(command)) => carry_out(site, &reply, command, &addressee).await,
+    };
+
+    let own = bare_address(sender_of(&site.lab.settings.mail)?.email.as_ref());
+    let is_addressed = message.recipients.iter().any(|it| bare_address(it) == own);
+    let (state, note, letter) = match done {
+        Ok(Done::Remark(remark)) => {
+            (ReplyState::Done, remark.clone(), Some(Letter::of_remark(&message.subject, &remark)))
+        }
+        Ok(Done::Quietly(note)) => (ReplyState::Done, note, None),
+        Ok(Done::Waits(reason)) => {
+            let remark = format!("This waits for the approval of the lab's owner: {reason}.");
+            (ReplyState::Held, reason, Some(Letter::of_remark(&message.subject, &remark)))
+        }
+        Err(error) if error.code == Code::BadInput => {
+            let is_ours = is_addressed
+                || reply.is_approved
+                || reply.proof.as_deref().is_some_and(|it| it != "DKIM");
+            (
+                ReplyState::Done,
+                text::one_line(&error.message),
+                is_ours.then(|| Letter::of_refusal(&message.subject, &error.message)),
+            )
+        }
+        // A fault of the lab's is the owner's to hear of.
+        Err(error) => (ReplyState::Held, text::one_line(&error.message), None),
+    };
+    // An answer to a forged sender would be spam.
+    if let Some(letter) = letter.filter(|_| is_trusted) {
+        let topic = Topic {
+            key: format!("reply {} {}", reply.id, state.word()),
+            finding: reply.finding,
+            tree: None,
+        };
+        answer(site, &topic, &addressee, letter, false).await?;
+    }
+    if state == ReplyState::Held && !reply.is_approved {
+        let topic = Topic {
+            key: format!("held replies {}", clock::now() / HOUR),
+            finding: None,
+            tree: None,
+        };
+        tell_owner(site, &topic, Letter::of_held_reply(reply.id, &message.from.address, &note))
+            .await?;
+    }
+    info!("reply {} from {} is {}: {note}", reply.id, message.from.address, state.word());
+    (reply.state, reply.note) = (state, note);
+    site.store.put_reply(&reply).await.map(|()| reply)
+}
+
+/// The sender, and of those whom the sender told, the ones who have had the finding's mail.
+async fn addressee_of(site: &Site, Reply { message, finding, .. }: &Reply) -> Result<Addressee> {
+    let mails = match finding {
+        Some(finding) => site.store.mails_about(*finding).await?,
+        None => Vec::new(),
+    };
+    let readers = mails.iter().flat_map(|it| &it.delivery.reached);
+    let mut cc = Vec::new();
+    for address in readers.filter(|it| message.recipients.contains(&it.to_lowercase())) {
+        if !is_spared(site, address, &Purpose::Notice).await? {
+            cc.push(Person { name: String::new(), address: address.clone() });
+        }
+    }
+    let (to, subject) = (vec![message.from.clone()], Some(message.subject.clone()));
+    Ok(Addressee { to, cc, subject, thread: message.thread(), is_unasked: false })
+}
+
+async fn record_once(site: &Site, finding: i64, event: Event) -> Result<()> {
+    if !site.store.finding(finding).await?.has(&event) {
+        site.store.add_event(finding, &event).await?;
+    }
+    Ok(())
+}
+
+async fn carry_out(
+    site: &Site,
+    reply: &Reply,
+    command: Command,
+    addressee: &Addressee,
+) -> Result<Done> {
+    let (store, sender) = (&site.store, reply.message.from.address.clone());
+    let id =
+        reply.finding.ok_or_else(|| Error::input("this mail replies to no report of this lab"));
+    Ok(match command {
+        Command::MuteSender => {
+            store.change_mark(&sender.to_lowercase(), |it: &mut OptedOut| it.0 = true).await?;
+            Done::Remark(format!(
+                "{sender} gets no more mail from this lab, but for answers to its own."
+            ))
+        }
+        Command::MuteFinding => {
+            let id = id?;
+            record_once(site, id, Event::Muted { sender }).await?;
+            Done::Remark(format!(
+                "Nobody gets more mail about finding {id}, unless it proves wrong."
+            ))
+        }
+        Command::Accept(reason) => {
+            let id = id?;
+            rule(store, id, State::Accepted, &reason, Some(&sender)).await?;
+            Done::Remark(format!("Finding {id} is accepted, and is the baseline from now on."))
+        }
+        Command::Invalid(reason) => {
+            rule(store, id?, State::Invalid, &reason, Some(&sender)).await?;
+            Done::Quietly("the finding is invalid, and its report is retracted".to_owned())
+        }
+        Command::Duplicate(of) => {
+            let id = id?;
+            rule_duplicate(store, id, of, Some(&sender)).await?;
+            Done::Remark(format!("Finding {id} is a duplicate of finding {of}."))
+        }
+        Command::Fix(name) => {
+            record_once(site, id?, Event::FixNamed { name: name.clone(), sender }).await?;
+            Done::Remark(format!(
+                "Once a watched branch has both the culprit and \"{name}\", it is measured as the fix."
+            ))
+        }
+        Command::Test(branch) => {
+            let stored = store.finding(id?).await?;
+            let machine = site.lab.machine(&stored.finding.machine.name)?;
+            machine.require_fit_for_untrusted()?;
+            if !machine.is_guest() && !reply.is_approved {
+                return Ok(Done::Waits(format!(
+                    "it would boot submitted code on {}, which is hardware",
+                    machine.name
+                )));
+            }
+            let submission =
+                submit::submit_fix(site, &stored, &reply.message, branch, addressee.clone())
+                    .await?;
+            Done::Quietly(format!(
+                "request {} tests it",
+                submit::requests_of(site, &submission).await?.first().unwrap_or(&0)
+            ))
+        }
+    })
+}

@@ -1,0 +1,65 @@
+//! A file of mails, as `git format-patch --stdout`, `b4 am` or an archive writes it.
+
+use std::io::Read;
+
+use flate2::read::MultiGzDecoder;
+
+use super::patch::diff_in;
+use super::{Message, made_up_id};
+use crate::error::{Code, Context, Error, Result};
+use crate::text;
+
+/// Unpacked.
+pub const MOST_MBOX_BYTES: usize = 64 << 20;
+
+/// It may be gzipped, and may be one mail or a bare diff.
+pub fn messages_in(bytes: &[u8]) -> Result<Vec<Message>> {
+    let mut plain = Vec::new();
+    match bytes {
+        [0x1f, 0x8b, ..] => {
+            let mut unpacking = MultiGzDecoder::new(bytes).take(MOST_MBOX_BYTES as u64 + 1);
+            unpacking.read_to_end(&mut plain).blame(Code::BadInput, "cannot unpack the mbox")?;
+        }
+        // As PowerShell saves what a program prints.
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+            let text = text::decode(bytes).map_err(|_| Error::input("the mbox is not UTF-16"))?;
+            plain = text::unix_lines(&text).into_bytes();
+        }
+        _ => plain.extend(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes)),
+    }
+    if plain.len() > MOST_MBOX_BYTES {
+        return Err(Error::input(format!("the mbox is larger than {} MiB", MOST_MBOX_BYTES >> 20)));
+    }
+    let plain = plain.trim_ascii_start();
+    let mut mails: Vec<Vec<u8>> = vec![Vec::new()];
+    for line in plain.split_inclusive(|&byte| byte == b'\n') {
+        let unquoted = &line[line.iter().take_while(|&&byte| byte == b'>').count()..];
+        let is_escaped = unquoted.len() < line.len() && unquoted.starts_with(b"From ");
+        match mails.last_mut().filter(|_| !is_separator(line)) {
+            Some(mail) => mail.extend(&line[usize::from(is_escaped)..]),
+            None => mails.push(Vec::new()),
+        }
+    }
+    let read = |mail: &Vec<u8>| {
+        let message = Message::parse(mail).map(|parsed| parsed.0);
+        message.filter(|it| !it.from.address.is_empty()).or_else(|| bare_diff(mail))
+    };
+    Ok(mails.iter().filter_map(read).collect())
+}
+
+/// `git format-patch` escapes no line, so prose that starts with "From " must not pass for one.
+fn is_separator(line: &[u8]) -> bool {
+    let is_time = |it: &[u8]| {
+        it[2] == b':'
+            && it[5] == b':'
+            && [0, 1, 3, 4, 6, 7].iter().all(|&place| it[place].is_ascii_digit())
+    };
+    line.starts_with(b"From ") && line.windows(8).any(is_time)
+}
+
+fn bare_diff(bytes: &[u8]) -> Option<Message> {
+    let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n");
+    diff_in(&text)?;
+    let id = made_up_id(bytes);
+    Some(Message { id, subject: "[PATCH] a diff".to_owned(), text, ..Message::default() })
+}

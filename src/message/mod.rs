@@ -1,0 +1,189 @@
+//! Mail from outside: replies and patches. All of it is data, and none of it is believed.
+
+mod command;
+mod mbox;
+mod patch;
+mod patch_set;
+mod proof;
+
+use mail_parser::{Address, HeaderValue, MessageParser, MessagePart, MimeHeaders, PartType};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
+use serde::{Deserialize, Serialize};
+
+pub use command::Command;
+pub use mbox::{MOST_MBOX_BYTES, messages_in};
+pub use patch::Patch;
+pub use patch_set::PatchSet;
+pub use proof::{Credentials, new_token};
+
+use crate::{digest, text};
+
+pub const MOST_MESSAGE_BYTES: usize = 10 << 20;
+
+/// What is escaped of a Message-ID in its address on a public-inbox server.
+pub const IN_ARCHIVE_PATH: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'@');
+
+const MADE_UP_ID: &str = "@slowhound.invalid>";
+const LONGEST_ID: usize = 250;
+const MOST_REFERENCES: usize = 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Person {
+    pub name: String,
+    pub address: String,
+}
+
+/// Decoded, and without the tokens that it carried.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    /// With its angle brackets. One that has none that is usable gets its digest.
+    pub id: String,
+    pub from: Person,
+    /// To and Cc, in lower case.
+    pub recipients: Vec<String>,
+    pub subject: String,
+    /// Oldest first, so the last is what it replies to.
+    pub references: Vec<String>,
+    pub date: i64,
+    pub text: String,
+    /// Those that hold a diff.
+    pub attachments: Vec<String>,
+    /// A bounce, or what a program wrote.
+    pub is_automatic: bool,
+}
+
+impl Message {
+    pub fn parse(bytes: &[u8]) -> Option<(Self, Credentials)> {
+        let mail = MessageParser::default().parse(bytes)?;
+        let ids = |value: &HeaderValue| -> Vec<String> {
+            let written = value.as_text_list().unwrap_or_default();
+            written.iter().filter_map(|id| message_id(id)).collect()
+        };
+        let (mut references, parent) = (ids(mail.references()), ids(mail.in_reply_to()).pop());
+        references.retain(|id| Some(id) != parent.as_ref());
+        references.extend(parent);
+        // The first names the thread.
+        if references.len() > MOST_REFERENCES {
+            references.drain(1..=references.len() - MOST_REFERENCES);
+        }
+
+        let bodies = mail.text_bodies().enumerate().filter_map(|(place, part)| match part.body {
+            PartType::Text(_) => Some(text_of(part)),
+            _ => mail.body_text(place).map(|text| text::unix_lines(&text)),
+        });
+        let text = bodies.collect::<Vec<String>>().join("\n");
+        let attachments = mail.attachments().map(text_of).filter(|it| patch::diff_in(it).is_some());
+        let recipients = people(mail.to()).into_iter().chain(people(mail.cc()));
+        let credentials = Credentials::of(&mail, &text);
+        let message = Self {
+            id: mail.message_id().and_then(message_id).unwrap_or_else(|| made_up_id(bytes)),
+            from: people(mail.from()).into_iter().next().unwrap_or_default(),
+            recipients: recipients
+                .map(|it| proof::without_tokens(&it.address.to_lowercase()))
+                .collect(),
+            subject: proof::without_tokens(&text::one_line(mail.subject().unwrap_or_default())),
+            references,
+            date: mail
+                .date()
+                .filter(|date| date.is_valid())
+                .map_or(0, |date| date.to_timestamp().max(0)),
+            text: proof::without_tokens(&text),
+            attachments: attachments.collect(),
+            is_automatic: is_automatic(&mail),
+        };
+        Some((message, credentials))
+    }
+
+    pub fn has_own_id(&self) -> bool {
+        !self.id.ends_with(MADE_UP_ID)
+    }
+
+    pub fn parent(&self) -> Option<&String> {
+        self.references.last()
+    }
+
+    /// The references of an answer to it.
+    pub fn thread(&self) -> Vec<String> {
+        self.references.iter().chain([&self.id]).cloned().collect()
+    }
+}
+
+/// In angle brackets, if it can stand in a header as it is.
+pub fn message_id(written: &str) -> Option<String> {
+    let id = written.trim().trim_start_matches('<').trim_end_matches('>');
+    let is_plain = id.chars().all(|c| c.is_ascii_graphic() && !"<>".contains(c));
+    (is_plain && (1..=LONGEST_ID).contains(&id.len())).then(|| format!("<{id}>"))
+}
+
+fn made_up_id(mail: &[u8]) -> String {
+    format!("<{}{MADE_UP_ID}", digest::of_bytes(mail))
+}
+
+/// In lower case, and without a `+suffix`.
+pub fn bare_address(address: &str) -> String {
+    let (local, domain) = address.rsplit_once('@').unwrap_or((address, ""));
+    format!("{}@{domain}", local.split('+').next().unwrap_or(local)).to_lowercase()
+}
+
+fn people(addresses: Option<&Address>) -> Vec<Person> {
+    let person = |it: &mail_parser::Addr| {
+        let name = text::shorten(&text::one_line(it.name().unwrap_or_default()), 100);
+        Some(Person { name, address: text::shorten(&text::one_line(it.address()?), LONGEST_ID) })
+    };
+    addresses.into_iter().flat_map(Address::iter).filter_map(person).collect()
+}
+
+/// A list's `Precedence: bulk` says nothing: people's mail gets it too.
+fn is_automatic(mail: &mail_parser::Message) -> bool {
+    let is_sign = |(name, value): (&str, &str)| {
+        let value = value.trim().to_lowercase();
+        match &*name.to_lowercase() {
+            "auto-submitted" => value.split([';', ' ', '(']).next() != Some("no"),
+            "return-path" => value == "<>",
+            "content-type" => value.starts_with("multipart/report"),
+            "precedence" => value == "auto_reply",
+            "x-autoreply" | "x-autorespond" | "x-failed-recipients" => true,
+            _ => false,
+        }
+    };
+    let is_daemon = |it: &Person| {
+        ["mailer-daemon@", "postmaster@"]
+            .iter()
+            .any(|name| bare_address(&it.address).starts_with(name))
+    };
+    mail.headers_raw().any(is_sign) || people(mail.from()).iter().any(is_daemon)
+}
+
+fn text_of(part: &MessagePart) -> String {
+    let text = String::from_utf8_lossy(part.contents()).replace("\r\n", "\n");
+    let says = |name: &str, value: &str| {
+        let written = part.content_type().and_then(|kind| kind.attribute(name));
+        written.is_some_and(|written| written.eq_ignore_ascii_case(value))
+    };
+    if says("format", "flowed") { unflowed(&text, says("delsp", "yes")) } else { text }
+}
+
+/// RFC 3676: a line that ends in a space goes on in the next, if that is quoted as deeply.
+fn unflowed(text: &str, deletes_space: bool) -> String {
+    let (mut joined, mut open_at) = (String::new(), None);
+    for line in text.lines() {
+        let content = line.trim_start_matches('>');
+        let depth = line.len() - content.len();
+        let content = content.strip_prefix(' ').unwrap_or(content);
+        if open_at != Some(depth) {
+            joined += if open_at.is_some() { "\n" } else { "" };
+            joined += &">".repeat(depth);
+            joined += if depth > 0 { " " } else { "" };
+        }
+        // A lone space is an empty line of a diff.
+        let goes_on = content.ends_with(' ') && !matches!(content, "-- " | " ");
+        joined += &content[..content.len() - usize::from(goes_on && deletes_space)];
+        joined += if goes_on { "" } else { "\n" };
+        open_at = goes_on.then_some(depth);
+    }
+    joined
+}
+
+#[cfg(test)]
+mod tests;

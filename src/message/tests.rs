@@ -1,0 +1,188 @@
+use super::patch::Label;
+use super::*;
+
+const DIFF: &str = "diff --git a/f b/f\n--- a/f\n+++ b/f\n@@ -1,3 +1,3 @@\n a\n \n-b\n+c\n";
+
+fn parse(headers: &str, body: &[u8]) -> (Message, Credentials) {
+    let head = format!("From: A <a@mail.example.org>\nMessage-ID: <m@example.org>\n{headers}\n");
+    Message::parse(&[head.as_bytes(), body].concat()).unwrap()
+}
+
+fn command(text: &str) -> Option<Result<Command, String>> {
+    Command::in_text(text)
+}
+
+#[test]
+fn a_command_may_be_wrapped_but_not_quoted() {
+    let test = Some(Ok(Command::Test(Some(("https://example.org/l.git".into(), "fix".into())))));
+    assert_eq!(command("#slowhound test https://example.org/l.git fix\nThanks"), test);
+    assert_eq!(command("#Slowhound: test\n<https://example.org/l.git>\nfix\n"), test);
+    assert_eq!(command("#slowhound\u{a0}test:\nThanks a lot\n"), Some(Ok(Command::Test(None))));
+    assert_eq!(
+        command("#slowhound accept it closes\na hole\n\nBye"),
+        Some(Ok(Command::Accept("it closes a hole".into())))
+    );
+    assert_eq!(
+        command("#slowhound fix ABCDEF123456 (\"x\")"),
+        Some(Ok(Command::Fix("abcdef123456".into())))
+    );
+    assert_eq!(command("#slowhound mute\nme too"), Some(Ok(Command::MuteFinding)));
+    for text in [
+        "> #slowhound mute",
+        "Use #slowhound mute",
+        "#slowhounds mute",
+        "Hi\n-----Original Message-----\n#slowhound mute",
+        "diff --git a/f b/f\n #slowhound mute\n+#slowhound mute",
+    ] {
+        assert_eq!(command(text), None, "{text}");
+    }
+    let problem = |text| command(text).unwrap().unwrap_err();
+    assert!(problem("#slowhound tset").contains("did you mean `test`"));
+    assert!(problem("#slowhound mute\n#slowhound dup 3").contains("several commands"));
+    assert!(problem("#slowhound accept\n\nBye").contains("reason"));
+}
+
+#[test]
+fn text_is_decoded_and_unflowed() {
+    let headers = "Content-Type: text/plain; charset=iso-8859-1; format=flowed\nContent-Transfer-Encoding: quoted-printable\n";
+    let body = b"> #slowhound invalid a=20\n> b\n#slowhound accept Gr=F6=DFe=20\nmatters\n\n--- a/f\n+++ b/f\n@@ -1,3 +1,3 @@\n  a\n =20\n-b\n+c\n";
+    let message = parse(headers, body).0;
+    assert_eq!(command(&message.text), Some(Ok(Command::Accept("Größe matters".into()))));
+    assert!(DIFF.ends_with(&message.patches()[0].diff), "{}", message.text);
+
+    let japanese =
+        parse("Content-Type: text/plain; charset=Shift_JIS\n", b"\x92\x78\x82\xa2\r\n").0;
+    assert_eq!(japanese.text, "遅い\n");
+    let html = parse("Content-Type: text/html\n", b"<p>Hi</p><p>#slowhound mute</p>").0;
+    assert_eq!(command(&html.text), Some(Ok(Command::MuteFinding)));
+}
+
+#[test]
+fn a_patch_may_be_attached_in_base64_with_its_own_author() {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    let file = format!(
+        "From 0123 Mon Sep 17 00:00:00 2001\nFrom: B <b@example.org>\nSubject: [PATCH] pipe: mend\n it\n\nFrom now on.\n---\n{DIFF}"
+    );
+    let body = format!(
+        "--x\n\n#slowhound test\n--x\nContent-Type: application/octet-stream\nContent-Transfer-Encoding: base64\n\n{}\n--x--\n",
+        BASE64_STANDARD.encode(file)
+    );
+    let message =
+        parse("Subject: Re: slow\nContent-Type: multipart/mixed; boundary=x\n", body.as_bytes()).0;
+    let [patch] = &message.patches()[..] else { panic!("{message:?}") };
+    let found = [&patch.author.address, &patch.title, &patch.description, &patch.diff];
+    assert_eq!(found, ["b@example.org", "pipe: mend it", "From now on.\n", DIFF]);
+}
+
+#[test]
+fn bounces_and_robots_are_automatic_but_a_lists_copy_is_not() {
+    let is_automatic = |header: &str| parse(&format!("{header}\n"), b"x").0.is_automatic;
+    for header in [
+        "Auto-Submitted: auto-replied",
+        "Return-Path: <>",
+        "X-Autoreply: yes",
+        "Content-Type: multipart/report; boundary=x",
+    ] {
+        assert!(is_automatic(header), "{header}");
+    }
+    assert!(
+        !is_automatic("Auto-Submitted: no")
+            && !is_automatic("Precedence: bulk\nList-Id: <l.example.org>")
+    );
+}
+
+#[test]
+fn only_the_labs_server_vouches_and_only_for_the_senders_own_domain() {
+    let is_signed = |results: &str| {
+        parse(&format!("Authentication-Results: {results}\n"), b"x").1.is_signed("mx.lab")
+    };
+    assert!(is_signed(
+        "mx.lab;\n dkim=pass (2048-bit key; secure) header.d=example.org header.s=a"
+    ));
+    assert!(is_signed(
+        "MX.lab 1; spf=none; dkim=fail header.d=list.org; dkim=pass header.i=@mail.example.org"
+    ));
+    for results in [
+        "mx.lab.evil; dkim=pass header.d=example.org",
+        "mx.lab; dkim=pass header.d=evil.org; dkim=fail header.d=example.org",
+        "mx.lab; dkim=pass header.d=ample.org",
+        "mx.lab; dkim=pass header.d=org",
+        "mx.lab; spf=pass smtp.mailfrom=\"; dkim=pass header.d=example.org \"@evil.org",
+        "mx.lab; dkim=fail (; dkim=pass header.d=example.org )",
+        "mx.lab; dkim=none\nAuthentication-Results: mx.lab; dkim=pass header.d=example.org",
+        "mx.lab; dkim=pass header.d=example.org\nFrom: boss@example.org",
+    ] {
+        assert!(!is_signed(results), "{results}");
+    }
+}
+
+#[test]
+fn a_token_is_read_and_then_kept_nowhere() {
+    let token = new_token(7);
+    let (message, credentials) = parse(
+        &format!("To: bot+{token}@example.org\n"),
+        format!("> {}\n", new_token(8)).as_bytes(),
+    );
+    assert_eq!(
+        (credentials.tokens, &message.recipients[..]),
+        (vec![token], &["bot@example.org".to_owned()][..])
+    );
+    assert!(!format!("{message:?}").contains("shtoken"));
+}
+
+#[test]
+fn prefixes_in_all_their_spellings() {
+    let read = |subject| {
+        let Label { version, number, total, is_reply, words, title } = Label::of(subject);
+        format!("v{version} {number}/{total} {is_reply} {} {title}", words.join(","))
+    };
+    assert_eq!(read("[PATCH v6,19/24] mm: a [b]"), "v6 19/24 false  mm: a [b]");
+    assert_eq!(read("[RFC][PATCHv3 net-next 00/12] a"), "v3 0/12 false rfc,net-next a");
+    assert_eq!(read("[PATCH [RESEND] V2] a"), "v2 1/1 false resend a");
+    assert_eq!(read("AW: Re: [PATCH 2/3] a"), "v1 2/3 true  a");
+    assert_eq!(read("mm: fix [x"), "v1 1/1 false  mm: fix [x");
+}
+
+fn mail(id: &str, parent: &str, subject: &str) -> Message {
+    let (id, subject) = (id.to_owned(), subject.to_owned());
+    let references = Vec::from_iter((!parent.is_empty()).then(|| parent.to_owned()));
+    Message { id, references, subject, text: DIFF.to_owned(), ..Message::default() }
+}
+
+#[test]
+fn a_thread_falls_into_its_versions_in_any_order() {
+    let thread = [
+        mail("2b", "2a", "[PATCH v2 2/2] two"),
+        mail("1b", "1", "[PATCH 2/2] two"),
+        mail("r", "1a", "Re: [PATCH 1/2] one"),
+        mail("2a", "r", "[PATCH v2 1/2] one"),
+        mail("1a", "1", "[PATCH 1/2] one"),
+        mail("1a", "1", "[PATCH 1/2] one"),
+        mail("1", "", "[PATCH 0/2] both"),
+    ];
+    assert_eq!(PatchSet::choose(&thread, None).unwrap().ids(), ["2a", "2b"]);
+    assert_eq!(PatchSet::choose(&thread, Some("1b")).unwrap().ids(), ["1", "1a", "1b"]);
+    assert!(PatchSet::choose(&thread[..6], Some("1b")).unwrap().may_lack_cover());
+    let problem = PatchSet::choose(&thread[1..2], None).unwrap().patches().unwrap_err();
+    assert!(problem.message.ends_with("of 2 patches, it lacks 1"), "{problem}");
+
+    let loose = [mail("a", "", "[PATCH] one"), mail("b", "", "[PATCH] two")];
+    assert_eq!(PatchSet::choose(&loose, None).unwrap().ids(), ["a", "b"]);
+    let covered = [mail("a", "", "[PATCH 0/1] why"), mail("b", "", "[PATCH 1/1] one")];
+    assert_eq!(PatchSet::choose(&covered, None).unwrap().ids(), ["a", "b"]);
+}
+
+#[test]
+fn no_cut_of_a_mail_makes_a_reader_panic() {
+    let whole = format!(
+        "From x 00:00:00\nFrom: é <a@b>\nSubject: Ré: [PATCH 1/99999999999] é\nDate: 1 Jan 99999\nContent-Type: text/plain; format=flowed; delsp=yes\n\n#slowhound fix é \n>é \nFrom: <é>\n{DIFF}"
+    );
+    let mut patches = 0;
+    for end in 0..=whole.len() {
+        let messages = messages_in(&whole.as_bytes()[..end]).unwrap();
+        messages.iter().for_each(|message| drop(command(&message.text)));
+        patches += PatchSet::all_in(&messages).iter().filter(|set| set.patches().is_err()).count();
+        patches += messages.iter().flat_map(Message::patches).count();
+    }
+    assert!(patches > 0);
+}

@@ -1,0 +1,285 @@
+//! The answer to a submission. It always comes, and says what it could not see.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::evidence::{change_with_interval, changes};
+use super::prose::{COUNTED_CLOCK, item, joined, paragraph, some_of, table};
+use super::tested::{Tested, failure_text, what_was_built};
+use crate::plan::{Comparison, Culprit, MetricResult, Suspect};
+use crate::stats::Verdict;
+use crate::submission::{Conclusion, Outcome, Submission, Submitted};
+use crate::text::table::Table;
+use crate::text::{self, format, short_hash};
+
+const MOST_ROWS: usize = 8;
+
+pub fn review(submission: &Submission, all: &[Tested]) -> Conclusion {
+    let outcome = all.iter().map(|it| outcome_of(submission, it)).min().unwrap_or(Outcome::Failed);
+    let opening =
+        paragraph(&format!("slowhound tested \"{}\": {}.", submission.title, in_words(outcome)));
+    let mut sections = vec![opening + &what_was_built(submission)];
+    for tested in all {
+        sections.extend([
+            tested.setting() + &findings(submission, tested),
+            coverage(submission, tested),
+        ]);
+        sections.extend(submission.has_each().then(|| by_patch(submission, tested)));
+    }
+    let has_changed =
+        |it: &Tested| results(it).iter().any(|result| result.judgement.verdict.is_change());
+    sections.extend(
+        all.iter()
+            .any(|it| it.request.machine.counted && has_changed(it))
+            .then(|| paragraph(COUNTED_CLOCK)),
+    );
+    Conclusion { outcome, text: joined(&sections), json: json_of(submission, all) }
+}
+
+fn in_words(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Superseded => "a newer version took its place",
+        Outcome::Cancelled => "the test was cancelled",
+        Outcome::Broken => "it does not build or boot",
+        Outcome::Regression => "it has a regression",
+        Outcome::Failed => "the test could not be finished",
+        Outcome::Inconclusive => "no regression was shown, but the noise leaves room for one",
+        Outcome::NotCovered => "no regression was shown, but not all of it was covered",
+        Outcome::Improvement => "it has an improvement, and no regression",
+        Outcome::Unchanged => "nothing changed",
+    }
+}
+
+fn results(tested: &Tested) -> &[MetricResult] {
+    tested.bisection().map_or(&[], |answer| &answer.comparison.results)
+}
+
+fn culprits(tested: &Tested) -> &[Culprit] {
+    tested.bisection().map_or(&[], |answer| &answer.culprits)
+}
+
+fn outcome_of(submission: &Submission, tested: &Tested) -> Outcome {
+    let mut outcomes = Vec::from_iter(tested.stop.as_ref().map(|stop| stop.0));
+    let Some(answer) = tested.bisection() else {
+        return outcomes.pop().unwrap_or(Outcome::Failed);
+    };
+    let has_gaps = !answer.comparison.gaps.is_empty()
+        || submission.commits.iter().any(|it| tested.is_uncovered(&it.hash));
+    // The base's failure is not the submitter's.
+    let has_base = tested.failure_of(&submission.base.commit).is_none();
+    let signs = [
+        (has_base && tested.failure_of(&submission.head).is_some(), Outcome::Broken),
+        (answer.shows_regression(), Outcome::Regression),
+        (!has_base, Outcome::Failed),
+        (answer.has(Verdict::Inconclusive), Outcome::Inconclusive),
+        (has_gaps || answer.comparison.results.is_empty(), Outcome::NotCovered),
+        (answer.has(Verdict::Improvement), Outcome::Improvement),
+    ];
+    outcomes.extend(signs.into_iter().filter(|sign| sign.0).map(|sign| sign.1));
+    outcomes.into_iter().min().unwrap_or(Outcome::Unchanged)
+}
+
+fn name_of(submission: &Submission, suspect: &Suspect) -> String {
+    let place =
+        |hash: &String| submission.place_of(hash).unwrap_or_else(|| short_hash(hash).to_owned());
+    match (suspect.commit(), submission.commits.iter().find(|it| it.hash == suspect.head)) {
+        (Some(_), Some(commit)) => format!("Patch {} (\"{}\")", place(&commit.hash), commit.title),
+        (Some(merge), None) => format!("The merge {}", short_hash(merge)),
+        (None, _) => format!(
+            "One of {}",
+            some_of(&Vec::from_iter(suspect.candidates.iter().map(place)), MOST_ROWS, "commit")
+        ),
+    }
+}
+
+fn findings(submission: &Submission, tested: &Tested) -> String {
+    let mut text: String = tested.stop.iter().map(|stop| paragraph(&stop.1)).collect();
+    let failures = [&submission.base.commit, &submission.head].map(|it| tested.failure_of(it));
+    text += &match (tested.breakage(), failures) {
+        (_, [Some(failure), _]) => failure_text("The base itself", failure),
+        (Some(it), _) => failure_text(&name_of(submission, &it.suspect), &it.failure),
+        (None, [_, Some(failure)]) => failure_text("The head", failure),
+        (None, [None, None]) => String::new(),
+    };
+    for culprit in culprits(tested).iter().take(MOST_ROWS) {
+        let MetricResult { case, metric, judgement, .. } = &culprit.result;
+        let layout = if culprit.is_layout_dependent() {
+            " That depends on code layout: it may only have moved other code."
+        } else {
+            ""
+        };
+        text += &paragraph(&format!(
+            "{} changes {metric} in {case} by {}, in {} fresh boots.{layout}",
+            name_of(submission, &culprit.suspect),
+            change_with_interval(judgement),
+            judgement.boots
+        ));
+    }
+    let obstacle = tested.bisection().filter(|it| it.culprits.is_empty() && it.shows_regression());
+    text.extend(
+        obstacle
+            .and_then(|it| it.obstacle.as_ref())
+            .map(|it| paragraph(&format!("No single patch is blamed: {it}."))),
+    );
+    let moved: Vec<&MetricResult> =
+        results(tested).iter().filter(|it| it.judgement.verdict.is_change()).collect();
+    if !moved.is_empty() {
+        text += &(paragraph("The head against the base:") + &changes(moved, MOST_ROWS));
+    }
+    text
+}
+
+/// The smallest change that none of these could have hidden. None if one has no bound.
+fn resolution_pct(tested: &Tested) -> Option<f64> {
+    let still = results(tested).iter().filter(|it| !it.judgement.verdict.is_change());
+    let mut bounds = still.flat_map(|it| it.judgement.interval_pct);
+    let widest = bounds.try_fold(tested.request.limits.min_effect_pct, |widest, bound| {
+        Some(widest.max(bound?.abs()))
+    });
+    widest.filter(|_| !results(tested).is_empty())
+}
+
+fn coverage(submission: &Submission, tested: &Tested) -> String {
+    let Some(answer) = tested.bisection().filter(|it| !it.comparison.results.is_empty()) else {
+        return String::new();
+    };
+    let cases = Vec::from_iter(BTreeSet::from_iter(results(tested).iter().map(|it| &it.case)));
+    let boots = results(tested).iter().map(|it| it.judgement.boots).max().unwrap_or(0);
+    let seen = match resolution_pct(tested) {
+        Some(percent) => format!(
+            "A change of {:.1}% or more would have been seen.",
+            (10.0 * percent).ceil() / 10.0
+        ),
+        None => "That was too few to bound a change.".to_owned(),
+    };
+    let mut text = paragraph(&format!(
+        "Covered: {} in {}, with up to {boots} boots in pairs. {seen} The cases are {}.",
+        format::count(results(tested).len(), "metric"),
+        format::count(cases.len(), "case"),
+        some_of(&cases, MOST_ROWS, "case")
+    ));
+    let open = results(tested).iter().filter(|it| it.judgement.verdict == Verdict::Inconclusive);
+    let open = open.map(|it| {
+        format!("{} is inconclusive: {}", it.metric, format::interval(it.judgement.interval_pct))
+    });
+    let gaps = answer
+        .comparison
+        .gaps
+        .iter()
+        .map(|gap| format!("{}: {}", gap.case, text::one_line(&gap.reason)));
+    let patches = submission.commits.iter().filter_map(|commit| {
+        let (place, files) =
+            (submission.place_of(&commit.hash)?, tested.uncompiled.get(&commit.hash));
+        match files.filter(|it| !it.1.is_empty()) {
+            Some((true, files)) => Some(format!(
+                "patch {place}: the config does not compile {}",
+                some_of(files, 2, "file")
+            )),
+            _ if tested.is_same_code => {
+                Some(format!("patch {place}: the kernel's code is the same as the base's"))
+            }
+            Some((false, files)) => Some(format!(
+                "part of patch {place}: the config does not compile {}",
+                some_of(files, 2, "file")
+            )),
+            None => tested
+                .is_uncovered(&commit.hash)
+                .then(|| format!("patch {place}: it changes no file")),
+        }
+    });
+    let lines: Vec<String> = patches.chain(gaps).chain(open).collect();
+    if !lines.is_empty() {
+        text += "Not covered:\n\n";
+        text.extend(lines.iter().take(2 * MOST_ROWS).map(|line| item(&text::shorten(line, 200))));
+        text.extend(
+            (lines.len() > 2 * MOST_ROWS)
+                .then(|| format!("  and {} more\n", lines.len() - 2 * MOST_ROWS)),
+        );
+    }
+    text
+}
+
+fn own_comparison<'a>(tested: &'a Tested, commit: &Submitted) -> Option<&'a Comparison> {
+    tested.comparison(&commit.parent, &commit.hash).filter(|_| !tested.is_uncovered(&commit.hash))
+}
+
+/// Fit to paste into a cover letter.
+fn by_patch(submission: &Submission, tested: &Tested) -> String {
+    let mut rows = Table::new(&[">patch", "subject", ">change", "metric"]);
+    let moved = |it: &Comparison| -> Vec<(String, String)> {
+        let moved = it.results.iter().filter(|it| it.judgement.verdict.is_change());
+        moved.map(|it| (format::change(it.judgement.change_pct), it.metric.clone())).collect()
+    };
+    let cells = |commit: &Submitted| {
+        let note = |note: &str| vec![(String::new(), note.to_owned())];
+        match own_comparison(tested, commit) {
+            None if tested.is_uncovered(&commit.hash) => note("not covered"),
+            None => note("not measured"),
+            Some(own) if own.results.is_empty() => note("does not build or boot"),
+            Some(own) if !moved(own).is_empty() => moved(own),
+            Some(own)
+                if own.results.iter().all(|it| it.judgement.verdict == Verdict::Unchanged) =>
+            {
+                note("no change")
+            }
+            Some(_) => note("inconclusive"),
+        }
+    };
+    let widest = submission.commits.iter().flat_map(cells).map(|it| it.1.len()).max().unwrap_or(0);
+    for commit in &submission.commits {
+        let mut label = [
+            submission.place_of(&commit.hash).unwrap_or_default(),
+            text::shorten(&commit.title, 54_usize.saturating_sub(widest).max(16)),
+        ];
+        for (change, what) in cells(commit) {
+            let [place, title] = std::mem::take(&mut label);
+            rows.row(&[&place, &title, &change, &what]);
+        }
+    }
+    paragraph("Each patch against the one before it:") + &table(&rows)
+}
+
+fn json_of(submission: &Submission, all: &[Tested]) -> Value {
+    let (mut entries, mut blamed, mut gaps, mut failures, mut each) =
+        (vec![], vec![], vec![], vec![], vec![]);
+    for tested in all {
+        let on_machine = |mut entry: Value| {
+            entry["machine"] = json!(tested.request.machine.name);
+            entry
+        };
+        let of_suspect = |mut entry: Value, suspect: &Suspect| {
+            (entry["commit"], entry["candidates"]) =
+                (json!(suspect.commit()), json!(suspect.candidates));
+            entry["patch"] = json!(suspect.commit().and_then(|hash| submission.place_of(hash)));
+            on_machine(entry)
+        };
+        entries.extend(results(tested).iter().map(|it| on_machine(json!(it))));
+        blamed.extend(culprits(tested).iter().map(|it| of_suspect(json!(it.result), &it.suspect)));
+        let own_gaps = tested.bisection().into_iter().flat_map(|it| &it.comparison.gaps);
+        gaps.extend(own_gaps.map(|gap| on_machine(json!(gap))));
+        for (side, commit) in [("base", &submission.base.commit), ("head", &submission.head)] {
+            let Some(failure) = tested.failure_of(commit) else { continue };
+            let entry = json!({ "side": side, "kind": failure.kind, "summary": failure.summary, "excerpt": failure.excerpt });
+            failures.push(tested.breakage().map_or_else(
+                || on_machine(entry.clone()),
+                |it| of_suspect(entry.clone(), &it.suspect),
+            ));
+        }
+        for commit in &submission.commits {
+            let mut entry =
+                json!({ "patch": submission.place_of(&commit.hash), "commit": commit.hash });
+            if tested.is_uncovered(&commit.hash) {
+                let mut gap = entry.clone();
+                gap["reason"] = json!("it changes nothing that the config compiles");
+                gaps.push(on_machine(gap));
+            }
+            entry["results"] =
+                json!(own_comparison(tested, commit).map_or(&[][..], |it| &it.results));
+            each.extend(submission.has_each().then(|| on_machine(entry)));
+        }
+    }
+    let resolution =
+        all.iter().map(resolution_pct).try_fold(0.0, |widest: f64, own| Some(widest.max(own?)));
+    json!({ "results": entries, "culprits": blamed, "not_covered": gaps, "failures": failures, "each": each, "resolution_pct": resolution })
+}

@@ -1,0 +1,81 @@
+//! What one machine made of a submission.
+
+use std::collections::BTreeMap;
+
+use super::prose::{field, first_lines, paragraph};
+use crate::plan::{Answer, Breakage, Comparison, Failure, Kernel, Question, Request};
+use crate::submission::{Outcome, Submission};
+use crate::text::{format, short_hash};
+
+pub struct Tested {
+    /// Its first request, which says where and how.
+    pub request: Request,
+    /// Of the requests that were finished, oldest first.
+    pub answers: Vec<(Request, Answer)>,
+    /// By commit: whether the config compiles none of its files, and which it does not.
+    pub uncompiled: BTreeMap<String, (bool, Vec<String>)>,
+    /// Whether the head has the very code of the base.
+    pub is_same_code: bool,
+    /// Why it did not come to its end.
+    pub stop: Option<(Outcome, String)>,
+}
+
+impl Tested {
+    pub fn bisection(&self) -> Option<&Answer> {
+        let mut own = self.answers.iter().rev();
+        own.find(|it| matches!(it.0.question, Question::Bisect { .. })).map(|it| &it.1)
+    }
+
+    pub fn breakage(&self) -> Option<&Breakage> {
+        self.answers.iter().find_map(|it| it.1.breakage.as_ref())
+    }
+
+    pub fn comparison(&self, base: &str, head: &str) -> Option<&Comparison> {
+        let is_of = |request: &Request| {
+            request
+                .ends()
+                .is_some_and(|it| (it.base.commit(), it.head.commit()) == (Some(base), Some(head)))
+                && !matches!(request.question, Question::Breakage { .. })
+        };
+        self.answers.iter().rev().find(|it| is_of(&it.0)).map(|it| &it.1.comparison)
+    }
+
+    pub fn failure_of(&self, commit: &str) -> Option<&Failure> {
+        let mut failures = self.answers.iter().flat_map(|it| &it.1.comparison.failures);
+        failures.find(|failure| failure.kernel == Kernel::of(commit, 0))
+    }
+
+    pub fn is_uncovered(&self, commit: &str) -> bool {
+        self.is_same_code || self.uncompiled.get(commit).is_some_and(|it| it.0)
+    }
+
+    pub fn setting(&self) -> String {
+        let Request { machine, build, .. } = &self.request;
+        let mut text = field("machine", &format!("{}: {}", machine.name, machine.description));
+        text.extend(build.iter().map(|build| field("config", &build.config_name())));
+        text.extend(build.iter().flat_map(|build| &build.compiler).map(|it| field("compiler", it)));
+        text + "\n"
+    }
+}
+
+pub fn failure_text(whose: &str, failure: &Failure) -> String {
+    paragraph(&format!("{whose} fails to {}:", failure.kind.word()))
+        + &first_lines(&failure.excerpt, 12)
+        + "\n"
+}
+
+/// Exactly what was built.
+pub fn what_was_built(submission: &Submission) -> String {
+    let Submission { source, base, head, commits, .. } = submission;
+    let guess = if base.is_guessed { "GUESSED: " } else { "" };
+    field("from", source)
+        + &field("base", &format!("{}, {guess}{}", short_hash(&base.commit), base.reason))
+        + &field(
+            "head",
+            &format!(
+                "{}, the base and {}",
+                short_hash(head),
+                format::count(commits.len(), "commit")
+            ),
+        )
+}

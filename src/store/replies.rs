@@ -1,0 +1,94 @@
+//! The inbox.
+
+use serde::{Deserialize, Serialize};
+use sqlx::{query, query_as};
+
+use super::{Store, from_json, now, to_json};
+use crate::error::{Error, Result};
+use crate::message::Message;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ReplyState {
+    /// It has yet to be acted on.
+    New,
+    /// Its command waits for the owner.
+    Held,
+    Done,
+    Dropped,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reply {
+    /// 0 until it is stored.
+    #[serde(skip)]
+    pub id: i64,
+    pub state: ReplyState,
+    pub finding: Option<i64>,
+    pub message: Message,
+    /// How its sender was shown to be one who may give commands.
+    pub proof: Option<String>,
+    pub is_approved: bool,
+    /// Why it is held, or what came of it.
+    pub note: String,
+}
+
+type Columns = (i64, String);
+
+macro_rules! select_replies {
+    ($rest:literal) => {
+        query_as::<_, Columns>(concat!("SELECT id, body FROM replies ", $rest))
+    };
+}
+
+fn reply_of((id, body): Columns) -> Result<Reply> {
+    Ok(Reply { id, ..from_json(&body)? })
+}
+
+impl ReplyState {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::New => "new",
+            Self::Held => "held",
+            Self::Done => "done",
+            Self::Dropped => "dropped",
+        }
+    }
+}
+
+impl Store {
+    /// Takes the place of the one with its Message-ID.
+    pub async fn put_reply(&self, reply: &Reply) -> Result<()> {
+        let statement = match reply.id {
+            0 => {
+                "INSERT INTO replies (message_id, finding_id, state, body, created_at) VALUES ($1, $2, $3, $4, $5)"
+            }
+            _ => {
+                "UPDATE replies SET finding_id = $2, state = $3, body = $4 WHERE message_id = $1 AND id = $5"
+            }
+        };
+        let put =
+            query(statement).bind(&reply.message.id).bind(reply.finding).bind(reply.state.word());
+        let last = if reply.id == 0 { now() } else { reply.id };
+        Ok(put.bind(to_json(reply)?).bind(last).execute(&self.pool).await.map(drop)?)
+    }
+
+    pub async fn reply_with_id(&self, message_id: &str) -> Result<Option<Reply>> {
+        let select = select_replies!("WHERE message_id = $1").bind(message_id);
+        select.fetch_optional(&self.pool).await?.map(reply_of).transpose()
+    }
+
+    pub async fn reply(&self, id: i64) -> Result<Reply> {
+        let row = select_replies!("WHERE id = $1").bind(id).fetch_optional(&self.pool).await?;
+        reply_of(row.ok_or_else(|| {
+            Error::input(format!("there is no reply {id}")).hint("see `slowhound inbox list`")
+        })?)
+    }
+
+    /// Oldest first.
+    pub async fn replies(&self, state: Option<ReplyState>) -> Result<Vec<Reply>> {
+        let select = select_replies!("WHERE state LIKE $1 ORDER BY id")
+            .bind(state.map_or("%", ReplyState::word));
+        select.fetch_all(&self.pool).await?.into_iter().map(reply_of).collect()
+    }
+}

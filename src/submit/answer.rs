@@ -1,0 +1,228 @@
+//! Once all of a submission's tickets are closed, gathers what they showed and answers.
+
+use serde_json::{Value, json};
+
+use crate::error::{Code, Result};
+use crate::mail;
+use crate::plan::{Answer, CodeChange, Question};
+use crate::report::{self, Letter, Tested};
+use crate::stats::Verdict;
+use crate::store::{RequestState, Topic};
+use crate::submission::{Addressee, Aim, Conclusion, Outcome, Submission};
+use crate::text::{format, short_hash};
+use crate::ticket::{self, Ticket};
+use crate::work::Site;
+
+/// The first request on each machine. People know a submission by the first of these.
+pub async fn requests_of(site: &Site, submission: &Submission) -> Result<Vec<i64>> {
+    let mut requests = Vec::new();
+    for ticket in site.store.tickets_of(submission).await? {
+        requests.extend(site.store.requests_of(ticket.id).await?.first().map(|row| row.id));
+    }
+    Ok(requests)
+}
+
+/// With its conclusion, if that is due. None for a request of another kind.
+pub async fn submission_behind(site: &Site, request: i64) -> Result<Option<Submission>> {
+    let Some(id) = site.store.request(request).await?.submission else {
+        return Ok(None);
+    };
+    conclude(site, &site.store.submission(id).await?).await?;
+    site.store.submission(id).await.map(Some)
+}
+
+pub async fn answer_finished(site: &Site) -> Result<()> {
+    let mut outcome = Ok(());
+    for submission in site.store.open_submissions().await? {
+        outcome = outcome.and(conclude(site, &submission).await);
+    }
+    outcome
+}
+
+/// Safe to repeat, also from two processes.
+async fn conclude(site: &Site, submission: &Submission) -> Result<()> {
+    let tickets = site.store.tickets_of(submission).await?;
+    if submission.conclusion.is_some()
+        || tickets.is_empty()
+        || tickets.iter().any(|it| it.outcome.is_none())
+    {
+        return Ok(());
+    }
+    let mut all = Vec::new();
+    for ticket in &tickets {
+        all.extend(tested_by(site, submission, ticket).await?);
+    }
+    let conclusion = match (&submission.aim, all.first()) {
+        (Aim::Fix { finding, good, bad }, Some(tested)) => report::retest(
+            submission,
+            &site.store.finding(*finding).await?.finding,
+            [good, bad],
+            tested,
+        ),
+        _ => report::review(submission, &all),
+    };
+    if let Some(addressee) =
+        submission.answer_to.as_ref().filter(|_| conclusion.outcome != Outcome::Superseded)
+    {
+        write_mails(site, submission, addressee, &conclusion, &all).await?;
+    }
+    site.store.conclude(submission.id, &conclusion).await?;
+    for tested in &all {
+        site.clear_sandboxes(&tested.request).await?;
+    }
+    Ok(())
+}
+
+async fn tested_by(
+    site: &Site,
+    submission: &Submission,
+    ticket: &Ticket,
+) -> Result<Option<Tested>> {
+    let (mut first, mut answers) = (None, Vec::new());
+    for row in site.store.requests_of(ticket.id).await? {
+        let request = site.store.request(row.id).await?;
+        if row.state == RequestState::Finished {
+            answers.push((request.clone(), Answer::of(&request, &site.store.facts(row.id).await?)));
+        }
+        // After a change of the lab's settings, the latest of them has the kernels.
+        if first.is_none() || matches!(request.question, Question::Bisect { .. }) {
+            first = Some(request);
+        }
+    }
+    let Some(request) = first else {
+        return Ok(None);
+    };
+    let stop = match (ticket.outcome, &ticket.notes.failure) {
+        (Some(ticket::Outcome::Done), _) => None,
+        (Some(ticket::Outcome::Superseded), _) => {
+            Some((Outcome::Superseded, "It was not finished.".to_owned()))
+        }
+        (Some(ticket::Outcome::Cancelled), _) => {
+            Some((Outcome::Cancelled, "The lab's owner cancelled the test.".to_owned()))
+        }
+        (_, Some(error)) if error.code == Code::BadInput => Some((
+            Outcome::Failed,
+            format!(
+                "It cannot be tested here: {}",
+                error.message.split("\nhint: ").next().unwrap_or_default()
+            ),
+        )),
+        _ => Some((
+            Outcome::Failed,
+            "The lab kept failing, which says nothing of the code. Its log has the cause."
+                .to_owned(),
+        )),
+    };
+    let mut tested =
+        Tested { request, answers, uncompiled: Default::default(), is_same_code: false, stop };
+    if tested.bisection().is_some_and(|answer| !answer.comparison.results.is_empty()) {
+        tested.uncompiled = site.uncompiled(&tested.request).await?;
+        let code =
+            site.code_change(&tested.request, &submission.base.commit, &submission.head).await;
+        tested.is_same_code = code == Ok(CodeChange::Same);
+    }
+    Ok(Some(tested))
+}
+
+/// The answer goes under the cover letter, and each report under its patch.
+async fn write_mails(
+    site: &Site,
+    submission: &Submission,
+    addressee: &Addressee,
+    conclusion: &Conclusion,
+    all: &[Tested],
+) -> Result<()> {
+    let mut has_reported = false;
+    for stored in site.store.followed_findings().await?.iter().filter(|it| !it.life.is_owners_word)
+    {
+        let Some(finding) = stored.sightings().find(|seen| seen.submission == Some(submission.id))
+        else {
+            continue;
+        };
+        let Some(commit) = finding.commit().filter(|_| !finding.is_layout_dependent()) else {
+            continue;
+        };
+        let mail = submission
+            .commits
+            .iter()
+            .find(|it| it.hash == commit.hash)
+            .and_then(|it| it.mail.clone());
+        let under_patch = match mail.filter(|_| !addressee.thread.is_empty()) {
+            Some((subject, thread)) => {
+                Addressee { subject: Some(subject), thread, ..addressee.clone() }
+            }
+            None => addressee.clone(),
+        };
+        mail::report_to_submitter(site, stored, finding, &under_patch).await?;
+        has_reported = true;
+    }
+    // For a lone patch, the report has said it all.
+    if has_reported && submission.commits.len() == 1 {
+        return Ok(());
+    }
+    let has_changed = |it: &&Tested| {
+        it.answers.iter().any(|it| it.1.has(Verdict::Regression) || it.1.has(Verdict::Improvement))
+    };
+    let clocks: Vec<bool> =
+        all.iter().filter(has_changed).map(|it| it.request.machine.counted).collect();
+    let letter = match &addressee.subject {
+        Some(subject) => Letter::in_reply_to(subject, conclusion.text.clone()),
+        None => Letter::new(
+            &format!("[slowhound] {}: {}", submission.title, conclusion.outcome.word()),
+            std::slice::from_ref(&conclusion.text),
+        ),
+    };
+    let topic = Topic {
+        key: format!("submission {}", submission.id),
+        finding: submission.finding(),
+        tree: None,
+    };
+    mail::answer(site, &topic, addressee, letter, !clocks.is_empty() && !clocks.contains(&false))
+        .await
+}
+
+/// For `submit`, `status` and HTTP alike. `text` is for people.
+pub async fn view(site: &Site, submission: &Submission) -> Result<Value> {
+    let Submission { title, base, head, commits, conclusion, .. } = submission;
+    let requests = requests_of(site, submission).await?;
+    let mut json = conclusion.as_ref().map_or_else(|| json!({}), |it| it.json.clone());
+    let (mut queue, mut text) = (Vec::new(), conclusion.as_ref().map(|it| it.text.clone()));
+    if conclusion.is_none() {
+        let tickets: Vec<i64> =
+            site.store.tickets_of(submission).await?.iter().map(|ticket| ticket.id).collect();
+        queue = site.workload().await?.queue;
+        queue.retain(|entry| entry.ticket.is_some_and(|ticket| tickets.contains(&ticket)));
+        let guess = if base.is_guessed { "GUESSED: " } else { "" };
+        let mut lines = format!(
+            "request  {}: {title}, {}\nbase     {}, {guess}{}\n",
+            requests.first().unwrap_or(&0),
+            format::count(commits.len(), "commit"),
+            short_hash(&base.commit),
+            base.reason
+        );
+        lines.extend(
+            queue.iter().map(|it| format!("queue    place {} on {}\n", it.position, it.machine)),
+        );
+        text = Some(lines);
+    }
+    let places = queue.iter().map(|it| json!({ "machine": it.machine, "position": it.position, "ends_in_seconds": it.ends_in_seconds }));
+    let patches = commits.iter().map(|it| json!({ "commit": it.hash, "subject": it.title }));
+    let own = json!({
+        "request": requests.first(),
+        "requests": requests,
+        "state": if conclusion.is_some() { "finished" } else { "unfinished" },
+        "outcome": conclusion.as_ref().map(|it| it.outcome),
+        "title": title,
+        "base": base.commit,
+        "base_guessed": base.is_guessed,
+        "head": head,
+        "patches": patches.collect::<Vec<_>>(),
+        "sandboxed": submission.sandbox.is_some(),
+        "queue": places.collect::<Vec<_>>(),
+        "text": text,
+    });
+    for (key, value) in own.as_object().into_iter().flatten() {
+        json[key] = value.clone();
+    }
+    Ok(json)
+}

@@ -1,0 +1,113 @@
+//! Reads mail from a public-inbox server.
+
+use std::error::Error as _;
+use std::time::Duration;
+
+use percent_encoding::utf8_percent_encode;
+use reqwest::{Client, RequestBuilder, StatusCode, redirect};
+use url::Url;
+
+use crate::error::{Context, Error, Result};
+use crate::lab::is_loopback;
+use crate::message::{IN_ARCHIVE_PATH, MOST_MBOX_BYTES, Message, messages_in};
+use crate::text;
+use crate::work::Site;
+
+/// A lab fetches a branch before it answers.
+const DEADLINE: Duration = Duration::from_secs(30 * 60);
+
+/// For requests to `server`. It follows a redirect only within that.
+pub fn client(server: &str) -> Result<Client> {
+    let server = Url::parse(server).or_lab("cannot read an address")?;
+    let origin = server.origin();
+    let policy = redirect::Policy::custom(move |attempt| {
+        if attempt.url().origin() == origin && attempt.previous().len() < 5 {
+            attempt.follow()
+        } else {
+            attempt.stop()
+        }
+    });
+    let mut builder =
+        Client::builder().user_agent(concat!("slowhound/", env!("CARGO_PKG_VERSION")));
+    builder = builder.redirect(policy).connect_timeout(Duration::from_secs(30)).timeout(DEADLINE);
+    builder = if is_loopback(&server) { builder.no_proxy() } else { builder };
+    builder.build().or_lab("cannot prepare for HTTP")
+}
+
+/// From the lab's own archive, or from the first of its lists that has the mail.
+pub async fn thread_in_archives(site: &Site, id: &str) -> Result<Vec<Message>> {
+    let settings = &site.lab.settings;
+    let mut error = Error::input("the lab has no archive in which to look for a Message-ID")
+        .hint("give --archive URL");
+    for archive in
+        settings.mail.archive.iter().chain(settings.submissions.lists.iter().map(|list| &list.url))
+    {
+        match thread_at(archive, id).await {
+            Ok(mbox) => return messages_in(&mbox),
+            Err(latest) => error = latest,
+        }
+    }
+    Err(error)
+}
+
+/// The mbox of a mail's whole thread. `id` has its angle brackets.
+pub async fn thread_at(archive: &str, id: &str) -> Result<Vec<u8>> {
+    let name = utf8_percent_encode(id.trim_matches(['<', '>']), IN_ARCHIVE_PATH);
+    let missing = || Error::input(format!("{} has no mail {id}", text::without_password(archive)));
+    // Dots alone would climb the path.
+    id.contains(|c: char| !"<.>".contains(c)).then_some(()).ok_or_else(missing)?;
+    mbox_from(archive, client(archive)?.get(format!("{archive}/{name}/t.mbox.gz")))
+        .await?
+        .ok_or_else(missing)
+}
+
+/// By the server's clock, since a sender's may be wrong.
+pub async fn received_since(archive: &str, time: i64) -> Result<Vec<Message>> {
+    let since = text::format::time(time).replace(' ', "T");
+    let search = client(archive)?
+        .post(format!("{archive}/?q=rt:{since}:00Z..&x=m"))
+        .header("content-length", 0);
+    match mbox_from(archive, search).await? {
+        Some(mbox) => tokio::task::spawn_blocking(move || messages_in(&mbox))
+            .await
+            .or_lab("cannot read a list")?,
+        // A wrong address gets the same answer as a search that matches nothing.
+        None => match client(archive)?.get(format!("{archive}/new.atom")).send().await {
+            Ok(answer) if answer.status() == StatusCode::NOT_FOUND => Err(Error::input(format!(
+                "there is no public-inbox at {}",
+                text::without_password(archive)
+            ))),
+            _ => Ok(Vec::new()),
+        },
+    }
+}
+
+/// reqwest's own text leaves the cause out.
+pub fn failure(doing: &str, error: reqwest::Error) -> Error {
+    let cause = std::iter::successors(error.source(), |cause| (*cause).source())
+        .last()
+        .map(ToString::to_string);
+    Error::lab(format!("{doing}: {}", cause.unwrap_or_else(|| error.without_url().to_string())))
+}
+
+async fn mbox_from(archive: &str, request: RequestBuilder) -> Result<Option<Vec<u8>>> {
+    let doing = format!("cannot read {}", text::without_password(archive));
+    let request = request.timeout(Duration::from_secs(300));
+    let mut answer = request.send().await.map_err(|error| failure(&doing, error))?;
+    match answer.status() {
+        StatusCode::OK => {}
+        StatusCode::NOT_FOUND => return Ok(None),
+        status => return Err(Error::lab(format!("{doing}: it answers {status}"))),
+    }
+    let mut bytes = Vec::new();
+    while let Some(chunk) = answer.chunk().await.map_err(|error| failure(&doing, error))? {
+        bytes.extend(chunk);
+        if bytes.len() > MOST_MBOX_BYTES {
+            return Err(Error::input(format!(
+                "{doing}: it sends more than {} MiB",
+                MOST_MBOX_BYTES >> 20
+            )));
+        }
+    }
+    Ok(Some(bytes))
+}

@@ -1,0 +1,179 @@
+//! Replies to a report: who is believed, and what their commands do.
+
+use serde_json::json;
+
+use crate::support::mailing::SIGNED;
+use crate::support::smtp::{Server, header, prose};
+use crate::support::watching::column;
+use crate::support::{Lab, assert_has};
+
+/// With its report.
+fn with_finding(server: &Server, more: &str) -> (Lab, String) {
+    let lab = Lab::mailing(server, "mail_authors: true", "", more);
+    lab.repository.slow_down("slow", "pipe", 100);
+    lab.serve();
+    (lab, server.latest())
+}
+
+#[test]
+fn a_patch_in_a_reply_is_tested_once_the_owner_lets_it_onto_hardware() {
+    let server = Server::stopped().start();
+    let (lab, report) = with_finding(&server, "");
+    let fork = lab.fork("fix");
+    fork.slow_down("slow", "pipe", 40);
+    let reply = lab.reply(
+        &report,
+        SIGNED,
+        &format!("> It is slow.\n\nTry this.\n#slowhound test\n\n{}", fork.git(&["diff", "HEAD^"])),
+    );
+    lab.deliver(&format!("List-Id: <perf.example.org>\nPrecedence: bulk\n{reply}"));
+    assert_eq!(lab.serve().1, 0);
+    assert_eq!(
+        (column(&lab.replies(), "state"), &lab.finding()["author_responded"]),
+        (vec!["held"], &json!(true))
+    );
+    assert!(
+        server.received().iter().any(|mail| prose(mail).contains("on scripted, which is hardware"))
+    );
+
+    lab.json("inbox approve 1");
+    lab.serve();
+    let (answer, count) = (server.latest(), server.received().len());
+    assert_eq!(
+        header(&answer, "References"),
+        format!("{} {}", header(&report, "Message-ID"), header(&reply, "Message-ID"))
+    );
+    assert_eq!(header(&answer, "X-RcptTo"), "author@example.org, perf@example.org");
+    assert_eq!(header(&answer, "Auto-Submitted"), "auto-replied");
+    let share: u32 =
+        prose(&answer).split_once("helps in part: it recovers ").unwrap().1[..2].parse().unwrap();
+    assert!(share.abs_diff(59) <= 3, "{answer}");
+    let [culprit, parent] =
+        ["HEAD", "HEAD^"].map(|it| lab.repository.git(&["rev-parse", "--short=12", it]));
+    assert_has(&prose(&answer), &format!("good bad fixed commit {parent} {culprit} "));
+    assert_has(&prose(&answer), &format!("base {culprit}, the culprit"));
+
+    // Neither it nor the answer, which a list sends back, is acted on again.
+    lab.deliver(&reply);
+    lab.deliver(&answer);
+    lab.serve();
+    assert_eq!((server.received().len(), lab.replies().as_array().unwrap().len()), (count, 1));
+    assert_eq!(lab.finding()["state"], "open");
+}
+
+#[test]
+fn a_branch_is_fetched_only_from_an_allowed_address() {
+    let server = Server::stopped().start();
+    let (lab, report) = with_finding(&server, "");
+    let fork = lab.fork("fix");
+    fork.delete("cost/slow");
+    let (_daemon, url) = fork.served();
+    lab.mail_through(&server, "", "", &format!("submissions: {{allow_urls: ['{url}']}}"));
+    let answer_to = |number: usize, text: &str| {
+        lab.reply(&report, SIGNED, text);
+        lab.serve();
+        lab.json(&format!("inbox approve {number}"));
+        lab.serve();
+        prose(&server.latest())
+    };
+    assert_has(&answer_to(1, &format!("#slowhound test\n{url}\nmaster")), "This fixes it");
+    assert_has(
+        &answer_to(2, &format!("#slowhound test {} master", fork.path.display())),
+        "is not a plain https, http or git URL",
+    );
+    assert_has(
+        &answer_to(3, &format!("#slowhound test {url}-other master")),
+        "does not fetch from",
+    );
+    assert_has(
+        &answer_to(4, &format!("#slowhound test {url} --upload-pack=true")),
+        "is not the name of a branch",
+    );
+    let stale = "#slowhound test\n--- a/cost/slow\n+++ b/cost/slow\n@@ -1 +1 @@\n-7 pipe\n+0 pipe";
+    assert_has(&answer_to(5, stale), "does not apply to");
+}
+
+#[test]
+fn a_from_line_proves_nothing_and_robots_get_no_answer() {
+    let server = Server::stopped().start();
+    let (lab, report) = with_finding(&server, "");
+    lab.reply(&report, &format!("{SIGNED}Auto-Submitted: auto-replied\n"), "#slowhound invalid");
+    lab.reply(&report, &format!("Return-Path: <>\n{SIGNED}"), "#slowhound invalid");
+    lab.reply(&report, &format!("{SIGNED}From: bot+x@example.org\n"), "#slowhound invalid");
+    lab.deliver("\u{0}\u{1} no mail at all");
+    lab.serve();
+    assert_eq!(
+        (lab.replies(), &lab.finding()["author_responded"], server.received().len()),
+        (json!([]), &json!(false), 1)
+    );
+
+    let token = lab.json("tokens add friend --address friend@example.net")["token"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    let through = format!("Delivered-To: bot+{token}@example.org\n");
+    let forged = lab.reply(&report, "", "#slowhound accept it closes a hole");
+    lab.reply(&report, &format!("{SIGNED}From: other@example.org\n"), "#slowhound invalid");
+    lab.reply(&report, &through, "#slowhound invalid");
+    lab.serve();
+    assert_eq!(
+        (column(&lab.replies(), "state"), &lab.finding()["state"]),
+        (vec!["held"; 3], &json!("open"))
+    );
+    assert_eq!(
+        server.received().iter().map(|mail| header(mail, "X-RcptTo")).nth(1).unwrap(),
+        "perf@example.org"
+    );
+    assert_eq!(server.received().len(), 2);
+
+    // The direct copy has the signature that the list's had lost.
+    lab.deliver(&format!("{SIGNED}{forged}"));
+    lab.serve();
+    assert_eq!(lab.finding()["reason"], "it closes a hole");
+    assert_has(&lab.run("findings show 1").stdout, "accepted by author@example.org");
+
+    lab.reply(
+        &report,
+        &format!("{through}From: friend@example.net\n"),
+        "#slowhound invalid wrong\nmachine",
+    );
+    lab.serve();
+    assert_eq!(lab.finding()["state"], "invalid");
+    assert_has(&prose(&server.latest()), "The reason: wrong machine.");
+    assert!(!lab.sql(".dump").contains(&token));
+}
+
+#[test]
+fn a_fix_can_be_named_before_it_is_pushed_and_a_thread_can_be_muted() {
+    let server = Server::stopped().start();
+    let (lab, report) = with_finding(&server, "");
+    let say = |text: &str| {
+        lab.reply(&report, SIGNED, text);
+        lab.serve();
+        prose(&server.latest())
+    };
+    assert_has(&say("#slowhound dup 1"), "would be a duplicate itself");
+    assert_has(&say("#slowhound fix pipe: be quick\nagain"), "it is measured as the fix");
+    assert_has(&say("#slowhound mute"), "Nobody gets more mail about finding 1");
+    assert_has(&say("#slowhound mute me"), "author@example.org gets no more mail");
+    let count = server.received().len();
+    lab.repository.delete("cost/slow");
+    lab.repository.reword("pipe: be quick again");
+    lab.serve();
+    assert_eq!((&lab.finding()["state"], server.received().len()), (&json!("fixed"), count));
+
+    lab.repository.slow_down("other", "futex", 100);
+    lab.serve();
+    assert_eq!(header(&server.latest(), "X-RcptTo"), "perf@example.org");
+    let second = server.latest();
+    lab.reply(&second, SIGNED, "#slowhound dup 1");
+    // A robot that does not say so runs into the limit.
+    (0..8).for_each(|_| drop(lab.reply(&report, SIGNED, "#slowhound frobnicate")));
+    lab.serve();
+    assert_eq!(lab.findings()[1]["state"], "duplicate");
+    let outbox = lab.json("outbox");
+    assert_eq!(
+        column(&outbox["mails"], "hold").iter().filter(|it| **it == "busy-thread").count(),
+        2
+    );
+}

@@ -1,0 +1,120 @@
+//! What submitted code can and cannot do while it is built.
+
+use std::net::TcpListener;
+use std::os::unix::fs::symlink;
+use std::{env, fs};
+
+use serde_json::Value;
+
+use crate::support::{Lab, Ran, Repository, assert_has, processes_of};
+
+/// Like kbuild, it runs what the tree tells it to.
+const BUILD: &str = r#"
+cat cost/* > "$SLOWHOUND_IMAGE"
+[ ! -e hook ] || . ./hook
+"#;
+
+const SUBMIT: &str = "submit --mbox ../mbox --job three --machine scripted --wait --json";
+
+fn lab() -> (Lab, Repository) {
+    let lab = Lab::watching("upstream: true");
+    lab.script("my-build", BUILD);
+    lab.write("machines/scripted.yaml", "kind: command\nrun: ./lab-run\nuntrusted: true\n");
+    let fork = lab.fork("topic");
+    (lab, fork)
+}
+
+fn offer(lab: &Lab, fork: &Repository, hook: &str) {
+    fork.git(&["reset", "--hard", "v1.0"]);
+    fork.commit_file("pipe: a hook", "hook", hook);
+    fs::write(lab.scratch.path().join("mbox"), fork.series("v1.0", "--base=v1.0").concat())
+        .unwrap();
+}
+
+#[test]
+fn a_build_has_no_network_no_capabilities_and_no_sight_of_the_lab() {
+    let ((lab, fork), listener) = (lab(), TcpListener::bind("127.0.0.1:0").unwrap());
+    lab.write("password", "hunter2");
+    let hook = format!(
+        "lab=$(dirname \"$0\")\n\
+         echo \"error: lab $(ls \"$lab\" \"$lab/state\" | xargs)\"\n\
+         echo \"error: $(grep CapEff /proc/self/status | xargs), $(cat /proc/*/environ | grep -ac hunter2) secrets\"\n\
+         bash -c ': < /dev/tcp/127.0.0.1/{}' 2>/dev/null || echo 'error: no network'\n\
+         (echo >> \"$0\") 2>/dev/null || echo 'error: read-only'\n\
+         setsid sleep 600 &\nexit 2\n",
+        listener.local_addr().unwrap().port()
+    );
+    offer(&lab, &fork, &hook);
+    let ran: Ran = lab.command(SUBMIT).env("PASSWORD", "hunter2").output().unwrap().into();
+    let answer = ran.json_with_status(0);
+    let excerpt = answer["failures"][0]["excerpt"].as_str().unwrap();
+    assert_has(excerpt, "my-build state");
+    assert_has(excerpt, "CapEff: 0000000000000000, 0 secrets\nerror: no network\nerror: read-only");
+    assert!(
+        ["password", "slowhound.db", "git"].iter().all(|name| !excerpt.contains(name)),
+        "{excerpt}"
+    );
+    assert_eq!(processes_of(&lab), Vec::<String>::new());
+}
+
+#[test]
+fn a_build_hands_out_no_link_and_leaves_nothing_for_trusted_builds() {
+    let (lab, fork) = lab();
+    lab.write("password", "hunter2");
+    offer(&lab, &fork, "ln -s \"$(dirname \"$0\")/password\" /slowhound/out/System.map\n");
+    let outcome = || -> Value { lab.run(SUBMIT).json_with_status(0) };
+    assert_has(outcome()["text"].as_str().unwrap(), "plain file");
+
+    // The head is built after the base, and spoils the tree for whatever is built next.
+    offer(&lab, &fork, "echo 500 > cost/poison; mkdir locked; touch locked/a; chmod 0 locked\n");
+    outcome();
+    assert_eq!(
+        fs::read_dir(lab.root.join("state/build"))
+            .unwrap()
+            .flatten()
+            .filter(|it| it.path().is_dir())
+            .count(),
+        0
+    );
+    lab.repository.harmless("fine", 1);
+    let trusted = lab.json("compare v1.0 HEAD --job three --machine scripted");
+    assert_eq!(
+        (&trusted["builds"], trusted["results"][0]["head"].as_f64().unwrap() > 0.99e6),
+        (&2.into(), true)
+    );
+}
+
+#[test]
+fn without_a_sandbox_or_a_machine_that_allows_it_submitted_code_is_refused() {
+    let (lab, fork) = lab();
+    offer(&lab, &fork, "true\n");
+    let programs = lab.scratch.path().join("bin");
+    fs::create_dir(&programs).unwrap();
+    let all = env::split_paths(&env::var_os("PATH").unwrap())
+        .flat_map(fs::read_dir)
+        .flatten()
+        .flatten()
+        .collect::<Vec<_>>();
+    all.iter()
+        .filter(|it| it.file_name() != "bwrap")
+        .for_each(|it| drop(symlink(it.path(), programs.join(it.file_name()))));
+    let without =
+        |line: &str| -> Ran { lab.command(line).env("PATH", &programs).output().unwrap().into() };
+    assert_has(
+        &without(SUBMIT).json_with_status(3)["error"].to_string(),
+        "only built in a sandbox, and bwrap is not installed",
+    );
+    assert_has(&without("doctor").stdout, "bwrap is not installed, so submitted code is refused");
+
+    lab.write("machines/scripted.yaml", "kind: command\nrun: ./lab-run\n");
+    assert_has(
+        &lab.run(SUBMIT).json_with_status(2)["error"].to_string(),
+        "does not boot submitted code",
+    );
+    // The user's own branch needs neither.
+    let own = without(&format!(
+        "submit v1.0.. --repo '{}' --job three --machine scripted --wait",
+        fork.path.display()
+    ));
+    assert_eq!(own.status, 0, "{}", own.stderr);
+}
