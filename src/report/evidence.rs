@@ -53,7 +53,7 @@ pub fn checks(culprit: &Culprit, most: usize) -> String {
     };
     // A merge has checks for each parent. The last ones are of other kinds.
     let (first, last) = culprit.checks.split_at(culprit.checks.len().saturating_sub(2));
-    first.iter().take(most).chain(last).map(item).collect()
+    "Checks:\n".to_owned() + &first.iter().take(most).chain(last).map(item).collect::<String>()
 }
 
 pub fn failure(
@@ -94,7 +94,7 @@ pub fn candidates(finding: &Finding, most: usize) -> String {
 /// The largest first. A row that would be too wide goes without its case.
 pub fn changes(mut moved: Vec<&MetricResult>, most: usize) -> String {
     moved.sort_by(|a, b| b.judgement.change_pct.abs().total_cmp(&a.judgement.change_pct.abs()));
-    let mut rows = Table::new(&[">change", "for the", "metric", "case"]);
+    let mut rows = Table::new(&[">change", "", "metric", "case"]);
     let widest = moved.iter().take(most).map(|it| it.metric.len()).max().unwrap_or(0);
     for MetricResult { case, metric, judgement, .. } in moved.iter().take(most) {
         let sense = if judgement.verdict == Verdict::Regression { "worse" } else { "better" };

@@ -153,7 +153,8 @@ fn caveats(finding: &Finding) -> String {
 
 fn setting(finding: &Finding, today: &Today) -> String {
     let machine = &finding.machine;
-    let mut text = field("machine", &format!("{}: {}", machine.name, machine.description));
+    let mut text = "Measured on:\n".to_owned();
+    text += &field("machine", &format!("{}: {}", machine.name, machine.description));
     if !finding.alike.is_empty() {
         text += &field(
             "also",
@@ -197,7 +198,7 @@ fn at_the_tip(finding: &Finding, today: &Today) -> Option<String> {
         _ if life.is_partly_fixed() => format!("fixes take back {}% of it", life.recovered_pct),
         _ if tip.head == tested => format!("{place} {still}{}", size.unwrap_or_default()),
         _ => format!(
-            "{place} still has the commit, and no measured fix; {} was the last to be measured",
+            "{place} still has the commit; {} was the last to be measured",
             short_hash(tested)
         ),
     })

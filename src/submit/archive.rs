@@ -3,13 +3,14 @@
 use std::error::Error as _;
 use std::time::Duration;
 
-use percent_encoding::utf8_percent_encode;
+use chrono::DateTime;
+use percent_encoding::{percent_decode_str, utf8_percent_encode};
 use reqwest::{Client, RequestBuilder, StatusCode, redirect};
 use url::Url;
 
 use crate::error::{Context, Error, Result};
 use crate::lab::is_loopback;
-use crate::message::{IN_ARCHIVE_PATH, MOST_MBOX_BYTES, Message, messages_in};
+use crate::message::{IN_ARCHIVE_PATH, MOST_MBOX_BYTES, Message, message_id, messages_in};
 use crate::text;
 use crate::work::Site;
 
@@ -56,7 +57,7 @@ pub async fn thread_at(archive: &str, id: &str) -> Result<Vec<u8>> {
     let missing = || Error::input(format!("{} has no mail {id}", text::without_password(archive)));
     // Dots alone would climb the path.
     id.contains(|c: char| !"<.>".contains(c)).then_some(()).ok_or_else(missing)?;
-    mbox_from(archive, client(archive)?.get(format!("{archive}/{name}/t.mbox.gz")))
+    body_from(archive, client(archive)?.get(format!("{archive}/{name}/t.mbox.gz")))
         .await?
         .ok_or_else(missing)
 }
@@ -64,22 +65,30 @@ pub async fn thread_at(archive: &str, id: &str) -> Result<Vec<u8>> {
 /// By the server's clock, since a sender's may be wrong.
 pub async fn received_since(archive: &str, time: i64) -> Result<Vec<Message>> {
     let since = text::format::time(time).replace(' ', "T");
-    let search = client(archive)?
-        .post(format!("{archive}/?q=rt:{since}:00Z..&x=m"))
-        .header("content-length", 0);
-    match mbox_from(archive, search).await? {
-        Some(mbox) => tokio::task::spawn_blocking(move || messages_in(&mbox))
-            .await
-            .or_lab("cannot read a list")?,
-        // A wrong address gets the same answer as a search that matches nothing.
-        None => match client(archive)?.get(format!("{archive}/new.atom")).send().await {
-            Ok(answer) if answer.status() == StatusCode::NOT_FOUND => Err(Error::input(format!(
-                "there is no public-inbox at {}",
-                text::without_password(archive)
-            ))),
-            _ => Ok(Vec::new()),
-        },
-    }
+    let search = client(archive)?.post(format!("{archive}/?q=rt:{since}:00Z..&x=m"));
+    let mbox = body_from(archive, search.header("content-length", 0)).await?.unwrap_or_default();
+    tokio::task::spawn_blocking(move || messages_in(&mbox)).await.or_lab("cannot read a list")?
+}
+
+/// The ids of the last few mails, if they are dated since then. A server's search can lag behind these.
+pub async fn newest_since(archive: &str, time: i64) -> Result<Vec<String>> {
+    let feed = body_from(archive, client(archive)?.get(format!("{archive}/new.atom"))).await?;
+    let missing =
+        || Error::input(format!("there is no public-inbox at {}", text::without_password(archive)));
+    let id_in = |entry: &str| {
+        let (date, rest) = entry.split_once("<updated>")?.1.split_once('<')?;
+        let address = rest.split_once("href=\"")?.1.split_once('"')?.0.replace("&amp;", "&");
+        let id = percent_decode_str(address.trim_end_matches('/').rsplit('/').next()?)
+            .decode_utf8_lossy();
+        message_id(&id).filter(|_| {
+            DateTime::parse_from_rfc3339(date).is_ok_and(|date| date.timestamp() >= time)
+        })
+    };
+    Ok(String::from_utf8_lossy(&feed.ok_or_else(missing)?)
+        .split("<entry>")
+        .skip(1)
+        .filter_map(id_in)
+        .collect())
 }
 
 /// reqwest's own text leaves the cause out.
@@ -90,7 +99,7 @@ pub fn failure(doing: &str, error: reqwest::Error) -> Error {
     Error::lab(format!("{doing}: {}", cause.unwrap_or_else(|| error.without_url().to_string())))
 }
 
-async fn mbox_from(archive: &str, request: RequestBuilder) -> Result<Option<Vec<u8>>> {
+async fn body_from(archive: &str, request: RequestBuilder) -> Result<Option<Vec<u8>>> {
     let doing = format!("cannot read {}", text::without_password(archive));
     let request = request.timeout(Duration::from_secs(300));
     let mut answer = request.send().await.map_err(|error| failure(&doing, error))?;

@@ -39,17 +39,28 @@ impl Mark for Listened {
 pub async fn read_list(site: &Site, list: &List) -> Result<()> {
     let (mut state, now) = (site.store.mark::<Listened>(&list.name).await?, clock::now());
     let since = state.read_at.unwrap_or(now).clamp(now - FURTHEST_BACK, now) - OVERLAP;
+    let mut unfound = archive::newest_since(&list.url, since).await?;
     let fresh = archive::received_since(&list.url, since).await?;
+    unfound.retain(|id| fresh.iter().all(|message| message.id != *id));
     for set in PatchSet::all_in(&fresh) {
         if !state.settled.keys().chain(state.waiting.keys()).any(|id| set.has(id)) {
             state.waiting.insert(set.first().id, now);
         }
     }
-    state.read_at = Some(now);
+    // Until the search has caught up, it is asked about the same time again.
+    state.read_at = Some(if unfound.is_empty() { now } else { since + OVERLAP });
+    for id in unfound.into_iter().filter(|id| !state.settled.contains_key(id)) {
+        state.waiting.entry(id).or_insert(now);
+    }
     state.settled.retain(|_, time| *time > now - 2 * FURTHEST_BACK);
     let mut outcome = Ok(());
     for (id, seen_at) in state.waiting.clone() {
-        match settle(site, list, &id, now - seen_at).await {
+        let is_settled = state.settled.contains_key(&id);
+        match if is_settled {
+            Ok(Some(Vec::new()))
+        } else {
+            settle(site, list, &id, now - seen_at).await
+        } {
             Ok(None) => continue,
             Ok(Some(ids)) => state.settled.extend(ids.into_iter().map(|id| (id, now))),
             Err(error) => {
@@ -69,14 +80,17 @@ pub async fn read_list(site: &Site, list: &List) -> Result<()> {
 
 /// The ids of the series' mails. None while it is worth waiting for more of them.
 async fn settle(site: &Site, list: &List, id: &str, age: i64) -> Result<Option<Vec<String>>> {
-    let set = PatchSet::choose(&messages_in(&archive::thread_at(&list.url, id).await?)?, Some(id))?;
+    let thread = messages_in(&archive::thread_at(&list.url, id).await?)?;
+    let Some(set) = PatchSet::all_in(&thread).into_iter().find(|set| set.has(id)) else {
+        return Ok(Some(vec![id.to_owned()]));
+    };
     let patches = set.patches();
     if (patches.is_err() && age < WAIT_FOR_PATCHES)
         || (set.may_lack_cover() && age < WAIT_FOR_COVER)
     {
         return Ok(None);
     }
-    let (first, ids) = (set.first(), [set.ids(), vec![id.to_owned()]].concat());
+    let (first, ids) = (set.first(), set.ids());
     if first.is_automatic
         || !(list.paths.is_empty() || list.paths.iter().any(|path| set.changes_below(path)))
     {

@@ -37,7 +37,7 @@ fn a_build_has_no_network_no_capabilities_and_no_sight_of_the_lab() {
     lab.write("password", "hunter2");
     let hook = format!(
         "lab=$(dirname \"$0\")\n\
-         echo \"error: lab $(ls \"$lab\" \"$lab/state\" | xargs)\"\n\
+         echo \"error: lab $(cd \"$lab\"; ls . state | xargs)\"\n\
          echo \"error: $(grep CapEff /proc/self/status | xargs), $(cat /proc/*/environ | grep -ac hunter2) secrets\"\n\
          bash -c ': < /dev/tcp/127.0.0.1/{}' 2>/dev/null || echo 'error: no network'\n\
          (echo >> \"$0\") 2>/dev/null || echo 'error: read-only'\n\

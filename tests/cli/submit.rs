@@ -61,6 +61,7 @@ fn a_local_range_gets_its_slow_patch_named_and_a_table() {
         json!([broken["outcome"], broken["failures"][0]["patch"]]),
         json!(["broken", "2/3"])
     );
+    lab.repository.delete("broken");
     assert_eq!(outcome("HEAD^..", 4)["failures"][0]["side"], "base");
 }
 

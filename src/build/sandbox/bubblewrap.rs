@@ -10,7 +10,7 @@ use super::{INPUT, OUTPUT, Sandbox};
 use crate::error::{Context, Result};
 use crate::{process, text};
 
-const PROGRAM: &str = "/slowhound/program";
+const PROGRAM: &str = "slowhound";
 
 /// Read-only, where the host has them. Of `/etc`, only what finds programs and libraries.
 const SYSTEM: [&str; 8] =
@@ -76,13 +76,11 @@ pub fn command(
     for path in inside {
         bwrap.arg("--ro-bind").args([path, path]);
     }
-    bwrap
-        .arg("--ro-bind")
-        .arg(env::current_exe().or_lab("cannot find slowhound's own program")?)
-        .arg(PROGRAM);
+    // A copy, since an upgrade may have removed the file that this process was started from.
+    fs::copy("/proc/self/exe", input.join(PROGRAM)).or_lab_at("write to", input)?;
     bwrap.arg("--ro-bind").arg(input).arg(INPUT).arg("--bind").arg(output).arg(OUTPUT);
     bwrap.arg("--bind").arg(tree).arg(sandbox.trusted.source());
     // The compiler's command line must stay as it was for the copied objects, but no cache is shared.
-    bwrap.env("CCACHE_DISABLE", "1").args(["--", PROGRAM, "sandboxed-build"]);
+    bwrap.env("CCACHE_DISABLE", "1").args(["--", &format!("{INPUT}/{PROGRAM}"), "sandboxed-build"]);
     Ok(bwrap)
 }

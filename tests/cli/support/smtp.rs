@@ -11,7 +11,7 @@ use super::{Background, free_port};
 /// Nobody is called `dead`, and `busy` is put off while that file exists. With a certificate, it
 /// wants STARTTLS and a password.
 const SERVER: &str = r#"
-import os, signal, ssl, sys
+import logging, os, signal, ssl, sys
 from aiosmtpd.controller import Controller
 from aiosmtpd.handlers import Mailbox
 from aiosmtpd.smtp import AuthResult
@@ -28,6 +28,7 @@ class Picky(Mailbox):
 def check(server, session, envelope, mechanism, login):
     return AuthResult(success=(login.login, login.password) == (b"bot", b"p@ss/w%rd"), handled=False)
 
+logging.disable()
 secure = {}
 if os.path.exists("certificate.pem"):
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
