@@ -13,6 +13,7 @@ mod demo;
 mod digest;
 mod error;
 mod git;
+mod http;
 mod job;
 mod lab;
 mod life;

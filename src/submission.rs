@@ -26,6 +26,7 @@ pub struct Submission {
     pub aim: Aim,
     pub machines: Vec<String>,
     pub answer_to: Option<Addressee>,
+    pub filed_at: i64,
     /// None until all its tickets are closed.
     #[serde(skip)]
     pub conclusion: Option<Conclusion>,
@@ -107,6 +108,12 @@ pub enum Outcome {
     Unchanged,
 }
 
+impl Channel {
+    pub fn is_mail(&self) -> bool {
+        matches!(self, Self::List { .. } | Self::Reply)
+    }
+}
+
 impl Outcome {
     pub fn word(self) -> &'static str {
         match self {
@@ -126,6 +133,19 @@ impl Outcome {
 impl Submission {
     pub fn finding(&self) -> Option<i64> {
         if let Aim::Fix { finding, .. } = self.aim { Some(finding) } else { None }
+    }
+
+    /// For two of one line. Mail can come out of order, but not by a day, and a series that was an
+    /// RFC may start again at v1. A person who names an old version means it.
+    pub fn replaces(&self, other: &Self) -> bool {
+        let is_of_patches = self.commits.iter().any(|commit| commit.mail.is_some());
+        let is_close = self.filed_at.abs_diff(other.filed_at) < 24 * 3600;
+        self.head != other.head
+            && match (self.channel.is_mail(), is_of_patches) {
+                (true, _) if is_close => (self.version, self.id) > (other.version, other.id),
+                (false, true) => self.version > other.version && self.id > other.id,
+                _ => self.id > other.id,
+            }
     }
 
     pub fn has_each(&self) -> bool {

@@ -136,6 +136,14 @@ pub async fn run(session: &Session) -> Output {
         obstacle.unwrap_or_else(|| "for submitted code".to_owned()),
     ));
 
+    if let Some(inbox) = lab.as_ref().ok().and_then(|lab| lab.settings.mail.inbox.as_ref()) {
+        checks.push((
+            "Maildir",
+            inbox.join("new").is_dir(),
+            format!("for replies, at {}", inbox.display()),
+        ));
+    }
+
     let problems = match &lab {
         Ok(lab) => problems_of(lab).await,
         Err(error) => vec![error.clone()],
@@ -177,11 +185,12 @@ async fn problems_of(lab: &Lab) -> Vec<Error> {
     let machines =
         MACHINES.names(&lab.root).into_iter().filter_map(|name| lab.machine(&name).err());
     let mut problems: Vec<Error> = jobs.into_iter().chain(machines).collect();
-    let mail = &lab.settings.mail;
-    if let Some(inbox) = mail.inbox.as_ref().filter(|inbox| !inbox.join("new").is_dir()) {
-        problems
-            .push(Error::input(format!("`mail.inbox`, {}, is not a Maildir yet", inbox.display())));
-    }
+    problems.extend(lab.settings.mail.oversights().into_iter().map(Error::input));
+    let submissions = &lab.settings.submissions;
+    let named =
+        submissions.lists.iter().flat_map(|list| &list.machines).chain(&submissions.machines);
+    let machines = BTreeSet::from_iter(named).into_iter().flat_map(|name| lab.machine(name));
+    problems.extend(machines.filter_map(|machine| machine.require_fit_for_untrusted().err()));
     problems.extend(Store::open(&lab.settings.database).await.err());
     problems
 }

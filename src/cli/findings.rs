@@ -229,7 +229,7 @@ fn json_of(
         "counters": finding.explanation.counters,
         "author_responded": life.has_response,
         "muted": life.is_muted,
-        "submitted": finding.submission.is_some(),
+        "submitted": seen_again.iter().chain([finding]).any(|it| it.submission.is_some()),
         "merged": life.is_merged,
         "merged_in": life.merged_in,
         "fixes": fixes.collect::<Vec<_>>(),

@@ -1,5 +1,6 @@
 //! `slowhound outbox`
 
+use futures::future::try_join_all;
 use serde_json::{Value, json};
 use tracing::warn;
 
@@ -23,8 +24,11 @@ enum Command {
     List,
     /// Print a mail as it is sent
     Show { id: i64 },
-    /// Send a mail that is held
-    Approve { id: i64 },
+    /// Send mails that are held
+    Approve {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<i64>,
+    },
     /// Never send a mail
     Drop { id: i64 },
 }
@@ -45,13 +49,15 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             let json = json!({ "mails": [json_of(lab, &stored)?], "message": stored.mail.message });
             return Ok(Output::new(&stored.mail.message, json));
         }
-        Command::Approve { id } => {
-            change_state(lab, store, id, MailState::Queued).await?;
+        Command::Approve { ids } => {
+            for &id in &ids {
+                change_state(lab, store, id, MailState::Queued).await?;
+            }
             if lab.settings.mail.smtp.is_none() {
                 warn!("`mail.smtp` is not set, so the mail stays in the outbox until it is");
             }
             mail::send_queued(site, Patience::BackOff).await?;
-            vec![store.mail(id).await?]
+            try_join_all(ids.iter().map(|&id| store.mail(id))).await?
         }
         Command::Drop { id } => {
             change_state(lab, store, id, MailState::Dropped).await?;

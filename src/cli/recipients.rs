@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::measuring::resolve;
 use super::{Output, Session};
 use crate::error::Result;
-use crate::git::UserRepository;
+use crate::git::{self, UserRepository};
 use crate::mail;
 use crate::maintainers::Contact;
 
@@ -16,7 +16,7 @@ pub struct Args {
     /// The commit whose report it would be
     #[arg(default_value = "HEAD")]
     commit: String,
-    /// Instead, who maintains this file; may be repeated
+    /// Instead, who maintains this file or directory; may be repeated
     #[arg(long = "path", value_name = "PATH")]
     paths: Vec<String>,
     /// Your checkout, whose HEAD has the MAINTAINERS and the .mailmap
@@ -36,7 +36,13 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let (mut text, mut by_path) = (String::new(), Map::new());
     for path in args.paths {
         let (own, json) = listed(
-            &mail::contacts_for(site, &rules, vec![path.clone()], String::new()).await?,
+            &mail::contacts_for(
+                site,
+                &rules,
+                git::files_at(&args.repo, &path).await?,
+                String::new(),
+            )
+            .await?,
             "  ",
         );
         text += &format!("{path}\n{own}");

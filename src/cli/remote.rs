@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 use std::{env, fs};
 
-use reqwest::{Client, RequestBuilder};
+use reqwest::{Client, RequestBuilder, StatusCode};
 use serde_json::Value;
 use tokio::time::sleep;
 use tracing::{info, warn};
@@ -13,9 +13,9 @@ use url::Url;
 use super::Session;
 use crate::error::{Code, Context, Error, Result};
 use crate::lab::is_loopback;
-use crate::web::Posted;
+use crate::submit::Posted;
 use crate::work::Progress;
-use crate::{submit, text};
+use crate::{http, text};
 
 const TOKEN_VARIABLE: &str = "SLOWHOUND_TOKEN";
 const ASK_EVERY: Duration = Duration::from_secs(2);
@@ -47,7 +47,7 @@ impl RemoteLab {
                 "set {TOKEN_VARIABLE}; its owner makes one with `slowhound tokens add`"
             )));
         }
-        Ok(Self { url: url.to_owned(), token, client: submit::client(url)? })
+        Ok(Self { url: url.to_owned(), token, client: http::client(url)? })
     }
 
     pub async fn submit(&self, posted: &Posted) -> Result<Value> {
@@ -87,14 +87,18 @@ impl RemoteLab {
             .bearer_auth(&self.token)
             .send()
             .await
-            .map_err(|error| submit::failure(&doing, error))?;
-        let (status, body) = (
-            answer.status(),
-            answer.bytes().await.map_err(|error| submit::failure(&doing, error))?,
-        );
+            .map_err(|error| http::failure(&doing, error))?;
+        let (status, body) =
+            (answer.status(), answer.bytes().await.map_err(|error| http::failure(&doing, error))?);
         let mut json: Value = serde_json::from_slice(&body).unwrap_or_default();
         if status.is_success() && json["request"].is_i64() {
             return Ok(json);
+        }
+        if status == StatusCode::NOT_FOUND {
+            return Err(Error::input(format!(
+                "{} has no such request, or is not the address of a lab",
+                self.url
+            )));
         }
         let error =
             json.get_mut("error").and_then(|error| serde_json::from_value(error.take()).ok());

@@ -55,6 +55,24 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         .map_err(|error| Error::input(format!("{}: {error}", path.display())))?;
     let [parent, culprit] = commits_in(&bundle, &args).await?;
 
+    // Even to plan with a suite, the lab copies the files that it names.
+    let risks = if args.machine.is_some() { Vec::new() } else { bundle.risks() };
+    let on_host: String = risks
+        .iter()
+        .map(|risk| format!("on host  {}\n", text::printable(risk).trim_end()))
+        .collect();
+    if !on_host.is_empty() && !args.yes {
+        if args.dry_run {
+            let text = format!("{on_host}With --yes, --dry-run shows the rest.\n");
+            return Ok(Output::new(
+                text,
+                json!({ "title": bundle.title, "plan": on_host, "warnings": [] }),
+            ));
+        }
+        on_host.lines().for_each(|line| info!("{line}"));
+        confirm("the bundle has settings that act on this host")?;
+    }
+
     let (site, machine, _only_one_here) = match &args.machine {
         Some(name) => (session.site().await?, name.clone(), None),
         None => {
@@ -77,9 +95,8 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let ends = Ends { base: Kernel::of(&parent, 0), head: Kernel::of(&culprit, 0) };
     let request = site.complete(&draft, Question::Compare { ends }, None).await?;
 
-    let risks = if args.machine.is_some() { Vec::new() } else { bundle.risks() };
     let (plan, warnings) =
-        (plan_of(&bundle, &request, &risks), differences(&bundle, &request, &args));
+        (plan_of(&bundle, &request) + &on_host, differences(&bundle, &request, &args));
     let mut json = json!({ "title": bundle.title, "parent": parent, "commit": culprit, "plan": plan, "warnings": warnings, "reported_change_pct": bundle.change_pct });
     if args.dry_run {
         return Ok(Output::new(
@@ -89,8 +106,8 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     }
     plan.lines().for_each(|line| info!("{line}"));
     warnings.iter().for_each(|warning| warn!("warning: {warning}"));
-    if !args.yes {
-        confirm(!risks.is_empty())?;
+    if !args.yes && (io::stdin().is_terminal() || !site.lab.machine(&machines[0])?.is_guest()) {
+        confirm("the bundle's commands would run outside a guest")?;
     }
     site.mirror.copy_from(&UserRepository::open(&args.repo).await?, &[&parent, &culprit]).await?;
     let (id, answer) =
@@ -111,7 +128,12 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
 async fn commits_in(bundle: &Bundle, args: &Args) -> Result<[String; 2]> {
     if let Some(name) = &args.commit {
         let culprit = resolve(&args.repo, name, "not a revision").await?;
-        return Ok([resolve(&args.repo, &format!("{culprit}^"), "not a revision").await?, culprit]);
+        return Ok([
+            resolve(&args.repo, &format!("{culprit}^"), "")
+                .await
+                .map_err(|_| Error::input(format!("{name} has no parent")))?,
+            culprit,
+        ]);
     }
     let repository = UserRepository::open(&args.repo)
         .await
@@ -191,7 +213,7 @@ fn guest_file(guest: &Guest) -> Value {
     })
 }
 
-fn plan_of(bundle: &Bundle, request: &Request, risks: &[String]) -> String {
+fn plan_of(bundle: &Bundle, request: &Request) -> String {
     let mut lines = vec![format!("report   {}", bundle.title)];
     lines.extend(request.ends().map(|it| {
         format!("build    {} and its parent {}, outside your checkout", it.head, it.base)
@@ -209,11 +231,7 @@ fn plan_of(bundle: &Bundle, request: &Request, risks: &[String]) -> String {
             .flat_map(|it| &it.commands)
             .map(|line| format!("run      {line}")),
     );
-    let mut plan: String = lines.iter().map(|line| text::one_line(line) + "\n").collect();
-    plan.extend(
-        risks.iter().map(|risk| format!("on host  {}\n", text::printable(risk).trim_end())),
-    );
-    plan
+    lines.iter().map(|line| text::one_line(line) + "\n").collect()
 }
 
 fn differences(bundle: &Bundle, request: &Request, args: &Args) -> Vec<String> {
@@ -254,11 +272,9 @@ fn differences(bundle: &Bundle, request: &Request, args: &Args) -> Vec<String> {
 }
 
 /// A script cannot be asked, so it gets only what stays inside a guest.
-fn confirm(is_risky: bool) -> Result<()> {
+fn confirm(risk: &str) -> Result<()> {
     if !io::stdin().is_terminal() {
-        let error = Error::input("the bundle has settings that act on this host")
-            .hint("read them above, then give --yes");
-        return if is_risky { Err(error) } else { Ok(()) };
+        return Err(Error::input(risk).hint("read what is shown above, then give --yes"));
     }
     eprint!("Go on? [y/N] ");
     let mut word = String::new();

@@ -21,11 +21,10 @@ use crate::lab::{parse_mailbox, parse_web_address};
 use crate::mail::person_of;
 use crate::message::{MOST_MBOX_BYTES, message_id};
 use crate::submission::{Addressee, Base, Channel, Outcome};
-use crate::submit::{self, Offer, Source};
+use crate::submit::{self, Offer, Posted, Source};
 use crate::text;
 use crate::ticket::Duty;
 use crate::watch::Watcher;
-use crate::web::Posted;
 use crate::work::Site;
 
 #[derive(clap::Args)]
@@ -44,10 +43,10 @@ pub struct Args {
     /// Compare with this, in place of its base-commit or its fork point
     #[arg(long, value_name = "REV")]
     base: Option<String>,
-    /// A job to run; may be repeated [default: the lab's, smoke]
+    /// A job to run; may be repeated [default: the lab's `submissions.jobs`]
     #[arg(long = "job", value_name = "JOB")]
     jobs: Vec<String>,
-    /// A machine to run on; may be repeated [default: the lab's, qemu-counted]
+    /// A machine to run on; may be repeated [default: the lab's `submissions.machines`]
     #[arg(long = "machine", value_name = "NAME")]
     machines: Vec<String>,
     /// Also measure each patch against the one before it
@@ -92,6 +91,8 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             if let Some(Range { repository, base, head }) = range {
                 posted.mbox_base64 =
                     Some(BASE64_STANDARD.encode(repository.format_patches(&base, &head).await?));
+                // On any other base, it would not be the user's code that is tested.
+                (posted.title, posted.base) = (args.what.clone(), posted.base.or(Some(base)));
             }
             let view = lab.submit(&posted).await?;
             if args.wait { lab.await_answer(view, session).await? } else { view }
@@ -124,7 +125,12 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
 
 /// What was given, as a remote lab would be told of it. A range comes apart.
 async fn read(args: &Args) -> Result<(Posted, Option<Range>)> {
-    let (jobs, machines, base) = (args.jobs.clone(), args.machines.clone(), args.base.clone());
+    let (jobs, machines, mut base) = (args.jobs.clone(), args.machines.clone(), args.base.clone());
+    if let Some(name) = &base
+        && let Ok(commit) = resolve(&args.repo, name, "").await
+    {
+        base = Some(commit);
+    }
     let mut posted = Posted { jobs, machines, base, each: args.each, ..Posted::default() };
     let (what, mut archive) = (args.what.as_deref().unwrap_or_default(), args.archive.clone());
     if let Some(path) = &args.mbox {
@@ -133,9 +139,13 @@ async fn read(args: &Args) -> Result<(Posted, Option<Range>)> {
         (posted.url, posted.branch) = (args.what.clone(), args.branch.clone());
     } else if let Some((server, id)) = address_in_archive(what) {
         (archive, posted.message_id) = (Some(server), Some(id));
+    } else if what.contains("://") {
+        return Err(Error::input("the branch is missing").hint("give it after the URL"));
+    } else if Path::new(what).is_file() {
+        return Err(Error::input(format!("{what} is a file")).hint("give it with --mbox"));
     } else if let Some(range) = range_in(what, &args.repo).await? {
         return Ok((posted, Some(range)));
-    } else if what.contains('@') && !what.contains("://") {
+    } else if what.contains('@') {
         posted.message_id = Some(what.to_owned());
     } else {
         let error =
@@ -169,7 +179,7 @@ fn address_in_archive(written: &str) -> Option<(String, String)> {
 
 /// Its base is where the head forks from what is written.
 async fn range_in(written: &str, repo: &Path) -> Result<Option<Range>> {
-    let is_message_id = written.starts_with('<') || written.contains("://");
+    let is_message_id = written.starts_with('<');
     let Some((base, head)) =
         written.split_once("...").or(written.split_once("..")).filter(|_| !is_message_id)
     else {
@@ -200,32 +210,31 @@ async fn offer_of(site: &Site, args: &Args, posted: Posted, range: Option<Range>
         }
         None => posted.source(site).await?,
     };
-    // The checkout may have a base that the lab lacks.
-    let mut wanted = Vec::from_iter(posted.base.clone());
-    if let (Source::Patches(set), None) = (&source, &posted.base) {
-        wanted.extend(
-            set.notes("base-commit")
-                .into_iter()
-                .filter(|it| text::is_hash(it))
-                .take(1)
-                .chain(["HEAD".to_owned()]),
-        );
-    }
-    let (mut own_commits, mut base) = (Vec::new(), posted.base);
+    // The checkout may have a base that the lab lacks. One that only a mail names is not trusted for that.
+    let (mut own_commits, mut named) = (Vec::new(), None);
     if let Ok(repository) = UserRepository::open(&args.repo).await {
-        for name in wanted {
-            let Some(commit) = repository.resolve(&name).await? else { continue };
-            site.mirror.copy_from(&repository, &[&commit]).await?;
-            base = base.map(|_| commit.clone());
-            own_commits.push(commit);
-            break;
+        match (&source, &posted.base) {
+            (_, Some(base)) => own_commits.extend(repository.resolve(base).await?),
+            (Source::Patches(set), None) => {
+                own_commits.extend(repository.resolve("HEAD").await?);
+                if let Some(hash) = set.notes("base-commit").first().filter(|it| text::is_hash(it))
+                {
+                    named = repository.resolve(hash).await?;
+                }
+            }
+            _ => {}
+        }
+        let commits: Vec<&str> = own_commits.iter().chain(&named).map(String::as_str).collect();
+        if !commits.is_empty() {
+            site.mirror.copy_from(&repository, &commits).await?;
         }
     }
     let to: Vec<_> = args.mail_to.iter().map(person_of).collect();
     let answer_to = (!to.is_empty()).then(|| Addressee { to, ..source.thread() });
-    let Posted { jobs, machines, each, .. } = posted;
+    let Posted { title, base, jobs, machines, each, .. } = posted;
     Ok(Offer {
         source,
+        title,
         channel: Channel::CommandLine,
         base,
         own_commits,

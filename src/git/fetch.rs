@@ -82,7 +82,10 @@ impl Mirror {
                 };
                 Some(Named { name, commit: id.to_string() })
             });
-            Ok(named.collect())
+            // Git lists the refs that it has not packed yet first.
+            let mut named: Vec<Named> = named.collect();
+            named.sort_by(|one, other| one.name.cmp(&other.name));
+            Ok(named)
         })
         .await
     }

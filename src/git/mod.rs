@@ -87,6 +87,19 @@ async fn run_within(git: &mut Command, doing: &str, deadline: Duration) -> Resul
     Err(Error::lab(format!("{doing}; git says:\n{complaint}")))
 }
 
+/// The tracked files at a path as its user would write it, by their names from the top.
+pub async fn files_at(directory: &Path, path: &str) -> Result<Vec<String>> {
+    let mut git = command(directory);
+    git.args(["--literal-pathspecs", "ls-files", "-z", "--full-name", "--", path]);
+    let listed = capture(&mut git, DEADLINE).await?.stdout;
+    let files: Vec<String> = listed.split_terminator('\0').map(str::to_owned).collect();
+    if files.is_empty() {
+        Err(Error::input(format!("the checkout has no file at {path}")))
+    } else {
+        Ok(files)
+    }
+}
+
 /// A repository of the user's. It is only ever read.
 pub struct UserRepository {
     git_dir: PathBuf,

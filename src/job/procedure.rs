@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use super::Case;
+use crate::error::{Error, Result};
 use crate::setup::{self, Access, Hardware, Preparation};
 use crate::suite::{Ground, Kit, Script, Suite};
-use crate::text::format;
+use crate::text::{self, format};
 use crate::wire::{CasePlan, Role};
+use crate::yaml::{self, Source};
 
 pub struct Procedure {
     pub preparation: Preparation,
@@ -22,6 +24,30 @@ impl Case {
         let ground =
             Ground { devices: vec!["disk".to_owned()], memory: 1 << 30, ..Ground::of_cpus(1) };
         suite.script(&self.params, &ground).err()
+    }
+
+    /// For one that no job file has given.
+    pub fn check_against(&self, suite: &Suite) -> Result<()> {
+        for (name, value) in &self.params.0 {
+            let unknown = || {
+                Error::input(format!("{} has no parameter `{}`", suite.name, text::one_line(name)))
+            };
+            let source = Source {
+                name: format!("the case's {}", text::one_line(name)),
+                text: serde_json::Value::from(&**value).to_string(),
+            };
+            suite
+                .param(name)
+                .ok_or_else(unknown)?
+                .kind
+                .check(name, &yaml::single_document(source)?)?;
+        }
+        let mut words =
+            self.setup.0.iter().flat_map(|(key, value)| [key, value]).chain([&self.name]);
+        match words.find(|word| word.contains(char::is_control) || word.contains("..")) {
+            Some(word) => Err(Error::input(format!("no case can have `{}`", text::one_line(word)))),
+            None => Ok(()),
+        }
     }
 
     /// With this `runtime` and its own name, if that makes it shorter.

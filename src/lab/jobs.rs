@@ -62,3 +62,21 @@ fn anywhere_under(tree: &Path, name: &str) -> Vec<PathBuf> {
     let at = |depth: usize| glob::glob(&format!("{tree}/{}{name}", "*/".repeat(depth)));
     (0..4).flat_map(at).flatten().flatten().collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_shipped_case_can_come_back_in_a_bundle() {
+        let root = tempfile::tempdir().unwrap();
+        let lab = Lab::open(root.path()).unwrap();
+        let catalog = lab.catalog().unwrap();
+        let jobs = JOBS.names(&lab.root).into_iter().map(|name| lab.job(&name, &catalog, &[]).unwrap());
+        let cases: Vec<_> = jobs.flat_map(|job| job.cases.clone()).collect();
+        assert!(cases.len() > 50);
+        for case in cases {
+            assert_eq!(case.check_against(catalog.find(&case.suite).unwrap()), Ok(()), "{}", case.name);
+        }
+    }
+}

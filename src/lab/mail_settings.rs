@@ -76,7 +76,8 @@ impl MailSettings {
         }
         let patterns = |name: &str| {
             let read = |text: &str| {
-                let is_pattern = text.contains('@') && !text.contains(['<', ' ', ',']);
+                let is_pattern =
+                    text.contains('@') && !text.starts_with('@') && !text.contains(['<', ' ', ',']);
                 is_pattern
                     .then(|| text.to_lowercase())
                     .ok_or("a bare address, or one such as \"*@example.org\"")
@@ -95,6 +96,18 @@ impl MailSettings {
             allow: patterns("allow")?,
             authserv_id: fields.optional("authserv_id", Node::string)?,
         })
+    }
+
+    /// Settings that are each in order, and together do nothing.
+    pub fn oversights(&self) -> Vec<&'static str> {
+        let all = [
+            (
+                !self.allow.is_empty() && self.authserv_id.is_none(),
+                "`mail.allow` lets nobody in without `mail.authserv_id`",
+            ),
+            (self.automatic && self.smtp.is_none(), "no mail leaves without `mail.smtp`"),
+        ];
+        all.into_iter().filter(|it| it.0).map(|it| it.1).collect()
     }
 
     pub fn daily_cap(&self) -> u64 {

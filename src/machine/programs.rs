@@ -5,7 +5,7 @@
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use lddtree::DependencyAnalyzer;
@@ -167,6 +167,15 @@ impl Programs {
 
     /// Copies the originals, and makes that the copy in use.
     pub fn take(&self, kit: &Kit, originals: &Originals) -> Result<Program> {
+        let stays_inside = |name: &String| {
+            Path::new(name).components().all(|it| matches!(it, Component::Normal(_)))
+        };
+        if !kit.programs.iter().chain([&kit.name]).all(stays_inside) {
+            return Err(Error::input(format!(
+                "the programs of `{}` must go by names, not paths",
+                kit.name.escape_debug()
+            )));
+        }
         let (mut contents, mut unrunnable_script) = (Contents::default(), None);
         for (name, source) in kit.programs.iter().zip(&originals.programs) {
             let target = Path::new("bin").join(name);

@@ -51,7 +51,9 @@ async fn free_if_due(site: &Site, stored: &StoredFinding, it: &mut StoredMail) -
             .any(|seen| seen.request == request && confirmation_of(stored, seen).is_some())
     };
     (it.state, it.delivery.hold) = match (it.state, it.delivery.hold) {
-        (MailState::Held, Some(Hold::Counted)) if is_confirmed() => {
+        (MailState::Held, Some(Hold::Counted))
+            if stored.life.state == State::Open && is_confirmed() =>
+        {
             Clearance::Usual.state_for(site, &it.mail)
         }
         // It was free to leave when it was dropped.
@@ -66,26 +68,38 @@ async fn free_if_due(site: &Site, stored: &StoredFinding, it: &mut StoredMail) -
 }
 
 async fn tell_news(site: &Site, stored: &StoredFinding, reports: &[StoredMail]) -> Result<()> {
-    let (life, first) = (&stored.life, &reports[0]);
+    let (life, first) = (&stored.life_in(reports[0].tree.as_deref()), &reports[0]);
     let knows_of_merge = reports
         .iter()
         .any(|it| matches!(it.mail.purpose, Purpose::Report { tells_of_merge: true, .. }));
     let is_loss = stored.finding.kind() != Kind::Improvement && !life.is_muted;
-    let news = match life.state {
-        State::Invalid => "retracted",
-        State::Fixed if is_loss => "fixed",
-        State::Open if is_loss && life.is_merged && !knows_of_merge => "merged",
+    let moves_to = |wanted: State| {
+        stored
+            .history
+            .iter()
+            .filter(|it| matches!(it.1, Event::Moved { state, .. } if state == wanted))
+            .count()
+    };
+    let topic_of = |news: &str, number: usize| {
+        let key = format!(
+            "finding {} {} {news} {number}",
+            stored.id,
+            first.tree.as_deref().unwrap_or_default()
+        );
+        Topic { key, finding: Some(stored.id), tree: first.tree.clone() }
+    };
+    let [retracted, reinstated] =
+        ["retracted", "reinstated"].map(|news| topic_of(news, moves_to(State::Invalid)));
+    let is_reinstated = life.state == State::Open
+        && site.store.has_mail(&retracted).await?
+        && !site.store.has_mail(&reinstated).await?;
+    let topic = match life.state {
+        State::Invalid => retracted,
+        State::Open if is_reinstated => reinstated,
+        State::Fixed if is_loss => topic_of("fixed", moves_to(State::Fixed)),
+        State::Open if is_loss && life.is_merged && !knows_of_merge => topic_of("merged", 0),
         _ => return Ok(()),
     };
-    // It can be fixed twice, but it is merged only once.
-    let moves = stored.history.iter().filter(|it| matches!(it.1, Event::Moved { state, .. } if state == life.state && state != State::Open));
-    let key = format!(
-        "finding {} {} {news} {}",
-        stored.id,
-        first.tree.as_deref().unwrap_or_default(),
-        moves.count()
-    );
-    let topic = Topic { key, finding: Some(stored.id), tree: first.tree.clone() };
     if site.store.has_mail(&topic).await? {
         return Ok(());
     }
@@ -99,6 +113,12 @@ async fn tell_news(site: &Site, stored: &StoredFinding, reports: &[StoredMail]) 
         );
     }
     let has_regzbot = first.mail.message.contains("\n#regzbot introduced");
-    let letter = Letter::of_follow_up(&first.mail.subject, &stored.finding, life, has_regzbot);
+    let letter = Letter::of_follow_up(
+        &first.mail.subject,
+        &stored.finding,
+        life,
+        is_reinstated,
+        has_regzbot,
+    );
     tell(site, &topic, &addressee, (Purpose::Notice, Clearance::Usual), letter).await
 }

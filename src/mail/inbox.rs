@@ -6,6 +6,7 @@ use std::path::Path;
 use tracing::{info, warn};
 
 use super::{replies, sender_of};
+use crate::clock;
 use crate::error::{Context, Error, Result};
 use crate::message::{Command, Credentials, MOST_MESSAGE_BYTES, Message, bare_address};
 use crate::process::Lock;
@@ -91,6 +92,7 @@ async fn take_in(site: &Site, path: &Path) -> Result<()> {
         message,
         proof,
         is_approved: false,
+        received_at: clock::now(),
         note: String::new(),
     };
     site.store.put_reply(&reply).await

@@ -77,6 +77,16 @@ pub async fn answer(
     letter: Letter,
     has_counted_change: bool,
 ) -> Result<()> {
+    let how = match addressee.is_unasked {
+        true if has_counted_change => (Purpose::Notice, Clearance::Held(Hold::Counted)),
+        true => (Purpose::Notice, Clearance::Usual),
+        false => (Purpose::Answer, Clearance::Usual),
+    };
+    tell(site, topic, addressee, how, letter).await
+}
+
+/// What answers a reply at once.
+async fn remark(site: &Site, topic: &Topic, addressee: &Addressee, letter: Letter) -> Result<()> {
     let earlier = match topic.finding {
         Some(finding) => site.store.mails_about(finding).await?,
         None => Vec::new(),
@@ -84,15 +94,12 @@ pub async fn answer(
     let today = earlier
         .iter()
         .filter(|it| it.mail.purpose == Purpose::Answer && it.created_at > clock::now() - DAY);
-    let how = match addressee.is_unasked {
-        true if has_counted_change => (Purpose::Notice, Clearance::Held(Hold::Counted)),
-        true => (Purpose::Notice, Clearance::Usual),
-        false if today.count() >= MOST_ANSWERS => {
-            (Purpose::Answer, Clearance::Held(Hold::BusyThread))
-        }
-        false => (Purpose::Answer, Clearance::Usual),
+    let clearance = if today.count() < MOST_ANSWERS {
+        Clearance::Usual
+    } else {
+        Clearance::Held(Hold::BusyThread)
     };
-    tell(site, topic, addressee, how, letter).await
+    tell(site, topic, addressee, (Purpose::Answer, clearance), letter).await
 }
 
 /// For a head whose ticket is done, if its tree asks for that and nothing had to be bisected.

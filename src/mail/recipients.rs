@@ -25,7 +25,11 @@ impl Mark for OptedOut {
 pub async fn is_spared(site: &Site, address: &str, purpose: &Purpose) -> Result<bool> {
     let has_opted_out = site.lab.settings.mail.has_opted_out(address)
         || site.store.mark::<OptedOut>(&address.to_lowercase()).await?.0;
-    Ok(has_opted_out && !matches!(purpose, Purpose::Answer | Purpose::Owner))
+    Ok(has_opted_out
+        && !matches!(
+            purpose,
+            Purpose::Answer | Purpose::Owner | Purpose::Report { is_asked: true, .. }
+        ))
 }
 
 /// With a new Message-ID, and each valid address once.

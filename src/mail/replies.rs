@@ -3,16 +3,17 @@
 use tracing::info;
 
 use super::recipients::{OptedOut, is_spared};
-use super::{answer, sender_of, tell_owner};
+use super::{remark, sender_of, tell_owner};
 use crate::clock::{self, HOUR};
 use crate::error::{Code, Error, Result};
 use crate::life::{Event, State};
-use crate::message::{Command, Person, bare_address};
+use crate::message::{Command, Message, PatchSet, Person, bare_address};
 use crate::report::Letter;
 use crate::store::{Purpose, Reply, ReplyState, Topic};
 use crate::submission::Addressee;
+use crate::submit::{self, Fix};
+use crate::text;
 use crate::work::{Site, rule, rule_duplicate};
-use crate::{submit, text};
 
 enum Done {
     /// The sender is told this.
@@ -20,6 +21,8 @@ enum Done {
     /// Another mail will tell the sender.
     Quietly(String),
     Waits(String),
+    /// More of its patches are on their way.
+    Later,
 }
 
 pub async fn act_on(site: &Site, mut reply: Reply) -> Result<Reply> {
@@ -42,13 +45,14 @@ pub async fn act_on(site: &Site, mut reply: Reply) -> Result<Reply> {
     let own = bare_address(sender_of(&site.lab.settings.mail)?.email.as_ref());
     let is_addressed = message.recipients.iter().any(|it| bare_address(it) == own);
     let (state, note, letter) = match done {
-        Ok(Done::Remark(remark)) => {
-            (ReplyState::Done, remark.clone(), Some(Letter::of_remark(&message.subject, &remark)))
+        Ok(Done::Remark(words)) => {
+            (ReplyState::Done, words.clone(), Some(Letter::of_remark(&message.subject, &words)))
         }
+        Ok(Done::Later) => return Ok(reply),
         Ok(Done::Quietly(note)) => (ReplyState::Done, note, None),
         Ok(Done::Waits(reason)) => {
-            let remark = format!("This waits for the approval of the lab's owner: {reason}.");
-            (ReplyState::Held, reason, Some(Letter::of_remark(&message.subject, &remark)))
+            let words = format!("This waits for the approval of the lab's owner: {reason}.");
+            (ReplyState::Held, reason, Some(Letter::of_remark(&message.subject, &words)))
         }
         Err(error) if error.code == Code::BadInput => {
             let is_ours = is_addressed
@@ -56,12 +60,14 @@ pub async fn act_on(site: &Site, mut reply: Reply) -> Result<Reply> {
                 || reply.proof.as_deref().is_some_and(|it| it != "DKIM");
             (
                 ReplyState::Done,
-                text::one_line(&error.message),
+                text::one_line(&error.message.replace("\nhint:", ";")),
                 is_ours.then(|| Letter::of_refusal(&message.subject, &error.message)),
             )
         }
         // A fault of the lab's is the owner's to hear of.
-        Err(error) => (ReplyState::Held, text::one_line(&error.message), None),
+        Err(error) => {
+            (ReplyState::Held, text::one_line(&error.message.replace("\nhint:", ";")), None)
+        }
     };
     // An answer to a forged sender would be spam.
     if let Some(letter) = letter.filter(|_| is_trusted) {
@@ -70,9 +76,10 @@ pub async fn act_on(site: &Site, mut reply: Reply) -> Result<Reply> {
             finding: reply.finding,
             tree: None,
         };
-        answer(site, &topic, &addressee, letter, false).await?;
+        remark(site, &topic, &addressee, letter).await?;
     }
-    if state == ReplyState::Held && !reply.is_approved {
+    // The trees' addresses may be lists, which a stranger must not be able to make us write to.
+    if state == ReplyState::Held && !reply.is_approved && !site.lab.settings.mail.owner.is_empty() {
         let topic = Topic {
             key: format!("held replies {}", clock::now() / HOUR),
             finding: None,
@@ -110,6 +117,25 @@ async fn record_once(site: &Site, finding: i64, event: Event) -> Result<()> {
     Ok(())
 }
 
+/// Those in the mail, or those of the series that it is part of. None while more may come.
+async fn patches_of(site: &Site, reply: &Reply) -> Result<Option<PatchSet>> {
+    let mut others = site.store.replies(None).await?;
+    let is_as_good = |it: &Reply| {
+        it.message.from == reply.message.from && (it.proof.is_some() || reply.is_approved)
+    };
+    others.retain(|it| it.finding == reply.finding && is_as_good(it));
+    let messages: Vec<Message> = others.into_iter().map(|it| it.message).collect();
+    let series = PatchSet::all_in(&messages).into_iter().find(|set| set.has(&reply.message.id));
+    let set = series.unwrap_or_else(|| PatchSet::of_reply(&reply.message));
+    match set.patches() {
+        Err(_) if reply.received_at + HOUR > clock::now() => Ok(None),
+        Err(error) => Err(error),
+        Ok(patches) if patches.is_empty() => Err(Error::input("the mail has no patch")
+            .hint("put one in the text or attach it, or give a URL and a branch")),
+        Ok(_) => Ok(Some(set)),
+    }
+}
+
 async fn carry_out(
     site: &Site,
     reply: &Reply,
@@ -117,8 +143,10 @@ async fn carry_out(
     addressee: &Addressee,
 ) -> Result<Done> {
     let (store, sender) = (&site.store, reply.message.from.address.clone());
-    let id =
-        reply.finding.ok_or_else(|| Error::input("this mail replies to no report of this lab"));
+    let id = reply.finding.ok_or_else(|| {
+        Error::input("this mail replies to no report of this lab")
+            .hint("for a series, reply to the report under the patch")
+    });
     Ok(match command {
         Command::MuteSender => {
             store.change_mark(&sender.to_lowercase(), |it: &mut OptedOut| it.0 = true).await?;
@@ -157,6 +185,15 @@ async fn carry_out(
             let stored = store.finding(id?).await?;
             let machine = site.lab.machine(&stored.finding.machine.name)?;
             machine.require_fit_for_untrusted()?;
+            let source = match branch {
+                Some((url, branch)) => {
+                    Fix::Branch { url: site.lab.settings.submissions.allowed_url(&url)?, branch }
+                }
+                None => match patches_of(site, reply).await? {
+                    Some(set) => Fix::Patches(set),
+                    None => return Ok(Done::Later),
+                },
+            };
             if !machine.is_guest() && !reply.is_approved {
                 return Ok(Done::Waits(format!(
                     "it would boot submitted code on {}, which is hardware",
@@ -164,7 +201,7 @@ async fn carry_out(
                 )));
             }
             let submission =
-                submit::submit_fix(site, &stored, &reply.message, branch, addressee.clone())
+                submit::submit_fix(site, &stored, &reply.message.id, source, addressee.clone())
                     .await?;
             Done::Quietly(format!(
                 "request {} tests it",

@@ -1,5 +1,6 @@
 //! A finding's report. It may wait for days, so it is written anew when it leaves.
 
+use lettre::message::Mailbox;
 use percent_encoding::utf8_percent_encode;
 
 use super::compose::{compose, person_of, sender_of};
@@ -128,6 +129,16 @@ async fn outsiders_for(site: &Site, tree: &Tree, finding: &Finding) -> Result<Ve
         .collect())
 }
 
+fn purpose_of(stored: &StoredFinding, finding: &Finding, goes_outside: bool) -> Purpose {
+    let is_asked = finding.submission.is_some() && !goes_outside;
+    Purpose::Report {
+        request: finding.request,
+        goes_outside,
+        is_asked,
+        tells_of_merge: stored.life.is_merged,
+    }
+}
+
 async fn write(
     site: &Site,
     topic: &Topic,
@@ -135,7 +146,8 @@ async fn write(
     addressee: &Addressee,
     clearance: Clearance,
 ) -> Result<StoredMail> {
-    let heading = heading(site, addressee, &Purpose::Notice).await?;
+    let heading =
+        heading(site, addressee, &purpose_of(stored, finding, addressee.is_unasked)).await?;
     let subject = addressee
         .subject
         .as_ref()
@@ -160,12 +172,15 @@ async fn render(
     // To somebody without a token, a private finding's page would be a dead link.
     let is_public = tree_of(site, finding).is_some_and(|tree| tree.is_public);
     today.page.take_if(|_| goes_outside && !is_public);
-    let id = utf8_percent_encode(heading.message_id.trim_matches(['<', '>']), IN_ARCHIVE_PATH);
-    today.archived = settings
-        .archive
-        .as_ref()
-        .filter(|_| finding.origin.is_some())
-        .map(|archive| format!("{archive}/{id}/"));
+    // The archive has the copy that went to the tree's own addresses.
+    let has_it = |own: &Mailbox| {
+        heading.to.iter().chain(&heading.cc).any(|it| it.address == own.email.to_string())
+    };
+    let is_copy = tree_of(site, finding).is_some_and(|tree| !tree.mail_to.iter().any(has_it));
+    let id = heading.references.last().filter(|_| is_copy).unwrap_or(&heading.message_id);
+    let id = utf8_percent_encode(id.trim_matches(['<', '>']), IN_ARCHIVE_PATH);
+    today.archived =
+        settings.archive.as_ref().filter(|_| is_public).map(|archive| format!("{archive}/{id}/"));
     let bundle = site.bundle_of(stored, finding).await?.and_then(|bundle| bundle.to_header());
     today.bundle = match today.bundle {
         _ if bundle.is_some() => BundlePlace::InThisMail,
@@ -176,11 +191,7 @@ async fn render(
         subject: subject.unwrap_or_else(|| report::subject(finding, &today)),
         body: report::body(finding, &today),
     };
-    let purpose = Purpose::Report {
-        request: finding.request,
-        goes_outside,
-        tells_of_merge: stored.life.is_merged,
-    };
+    let purpose = purpose_of(stored, finding, goes_outside);
     compose(&sender_of(settings)?, heading, purpose, letter, bundle)
 }
 
@@ -191,7 +202,7 @@ pub async fn today_of(site: &Site, stored: &StoredFinding, finding: &Finding) ->
     let is_tracked = finding.kind() != Kind::Improvement && !finding.is_layout_dependent();
     Ok(Today {
         reporter: sender_of(&settings.mail)?.to_string(),
-        life: stored.life.clone(),
+        life: stored.life_in(finding.origin.as_ref().map(|origin| &*origin.tree)),
         tip: tip_of(site, stored, finding).await?,
         usual_noise_pct: site.store.mark::<Health>(&finding.machine.name).await?.usual_noise_pct(),
         page: settings.public_url.as_ref().map(|url| format!("{url}/findings/{}", stored.id)),

@@ -1,12 +1,12 @@
 //! The one command that a reply may hold.
 
-use super::patch::diff_in;
 use crate::text;
 
 const PREFIX: &str = "#slowhound";
 const VERBS: [&str; 6] = ["test", "fix", "accept", "invalid", "dup", "mute"];
 
 const LONGEST_ARGUMENT: usize = 500;
+const NARROWEST_WRAP: usize = 70;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
@@ -25,12 +25,11 @@ impl Command {
     /// The error is for the sender to read.
     pub fn in_text(text: &str) -> Option<Result<Self, String>> {
         let lines: Vec<&str> = text.lines().take_while(|line| !starts_old_mail(line)).collect();
-        let prose_lines = diff_in(text).map_or(usize::MAX, |it| text[..it].lines().count());
-        let mut commands = lines.iter().enumerate().filter_map(|(place, line)| {
-            // In a diff, an indented line is context.
-            let rest = after_prefix(if place < prose_lines { line.trim_start() } else { line })?;
-            Some(Self::read(rest, &lines[place + 1..]))
-        });
+        // One that is indented is an example, or a line of a diff.
+        let mut commands = lines
+            .iter()
+            .enumerate()
+            .filter_map(|(place, line)| Some(Self::read(after_prefix(line)?, &lines[place + 1..])));
         let first = commands.next()?;
         Some(match commands.all(|other| other == first) {
             true => first,
@@ -62,7 +61,22 @@ impl Command {
             ("test", _) => Ok(Self::Test(None)),
             ("fix", []) => Err("`fix` takes the hash or the subject of a commit".to_owned()),
             ("fix", [hash, ..]) if text::is_hash(hash) => Ok(Self::Fix(hash.to_lowercase())),
-            ("fix", _) => Ok(Self::Fix(rest.trim_matches('"').to_owned())),
+            ("fix", _) => {
+                // A subject must be exact, so a sign-off right below it stays out.
+                let (mut subject, mut width) = (own.clone(), PREFIX.len() + line.len());
+                for next in following.iter().take_while(is_prose) {
+                    let first = next.split_whitespace().next().unwrap_or_default();
+                    if !subject.is_empty() && width + first.len() < NARROWEST_WRAP {
+                        break;
+                    }
+                    subject.extend(next.split_whitespace());
+                    width = next.len();
+                }
+                Ok(Self::Fix(text::shorten(
+                    text::one_line(&subject.join(" ")).trim_matches('"'),
+                    LONGEST_ARGUMENT,
+                )))
+            }
             ("accept", []) => Err("`accept` takes the reason why it is worth its price".to_owned()),
             ("accept", _) => Ok(Self::Accept(rest)),
             ("invalid", []) => Ok(Self::Invalid("no reason was given".to_owned())),

@@ -14,23 +14,13 @@ pub const MOST_MBOX_BYTES: usize = 64 << 20;
 
 /// It may be gzipped, and may be one mail or a bare diff.
 pub fn messages_in(bytes: &[u8]) -> Result<Vec<Message>> {
-    let mut plain = Vec::new();
-    match bytes {
-        [0x1f, 0x8b, ..] => {
-            let mut unpacking = MultiGzDecoder::new(bytes).take(MOST_MBOX_BYTES as u64 + 1);
-            unpacking.read_to_end(&mut plain).blame(Code::BadInput, "cannot unpack the mbox")?;
-        }
-        // As PowerShell saves what a program prints.
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-            let text = text::decode(bytes).map_err(|_| Error::input("the mbox is not UTF-16"))?;
-            plain = text::unix_lines(&text).into_bytes();
-        }
-        _ => plain.extend(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes)),
+    let mut plain = unpacked(bytes, MOST_MBOX_BYTES)?;
+    // As PowerShell saves what a program prints.
+    if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = plain[..] {
+        let text = text::decode(&plain).map_err(|_| Error::input("the mbox is not UTF-16"))?;
+        plain = text::unix_lines(&text).into_bytes();
     }
-    if plain.len() > MOST_MBOX_BYTES {
-        return Err(Error::input(format!("the mbox is larger than {} MiB", MOST_MBOX_BYTES >> 20)));
-    }
-    let plain = plain.trim_ascii_start();
+    let plain = plain.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&plain).trim_ascii_start();
     let mut mails: Vec<Vec<u8>> = vec![Vec::new()];
     for line in plain.split_inclusive(|&byte| byte == b'\n') {
         let unquoted = &line[line.iter().take_while(|&&byte| byte == b'>').count()..];
@@ -45,6 +35,20 @@ pub fn messages_in(bytes: &[u8]) -> Result<Vec<Message>> {
         message.filter(|it| !it.from.address.is_empty()).or_else(|| bare_diff(mail))
     };
     Ok(mails.iter().filter_map(read).collect())
+}
+
+pub(super) fn unpacked(bytes: &[u8], most: usize) -> Result<Vec<u8>> {
+    let mut plain = Vec::new();
+    if bytes.starts_with(&[0x1f, 0x8b]) {
+        let mut unpacking = MultiGzDecoder::new(bytes).take(most as u64 + 1);
+        unpacking.read_to_end(&mut plain).blame(Code::BadInput, "cannot unpack the mbox")?;
+    } else {
+        plain.extend(bytes);
+    }
+    if plain.len() > most {
+        return Err(Error::input(format!("the mbox is larger than {} MiB", most >> 20)));
+    }
+    Ok(plain)
 }
 
 /// `git format-patch` escapes no line, so prose that starts with "From " must not pass for one.

@@ -6,6 +6,7 @@ mod patch;
 mod patch_set;
 mod proof;
 
+use mail_parser::decoders::html::html_to_text;
 use mail_parser::{Address, HeaderValue, MessageParser, MessagePart, MimeHeaders, PartType};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use serde::{Deserialize, Serialize};
@@ -26,6 +27,7 @@ pub const IN_ARCHIVE_PATH: &AsciiSet =
 
 const MADE_UP_ID: &str = "@slowhound.invalid>";
 const LONGEST_ID: usize = 250;
+const MOST_ATTACHMENTS: usize = 30;
 const MOST_REFERENCES: usize = 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -68,12 +70,16 @@ impl Message {
             references.drain(1..=references.len() - MOST_REFERENCES);
         }
 
-        let bodies = mail.text_bodies().enumerate().filter_map(|(place, part)| match part.body {
-            PartType::Text(_) => Some(text_of(part)),
-            _ => mail.body_text(place).map(|text| text::unix_lines(&text)),
+        let bodies = mail.text_bodies().map(|part| match &part.body {
+            PartType::Html(html) => text_of_html(html),
+            _ => text_of(part),
         });
         let text = bodies.collect::<Vec<String>>().join("\n");
-        let attachments = mail.attachments().map(text_of).filter(|it| patch::diff_in(it).is_some());
+        let attachments = mail
+            .attachments()
+            .take(MOST_ATTACHMENTS)
+            .map(text_of)
+            .filter(|it| patch::diff_in(it).is_some());
         let recipients = people(mail.to()).into_iter().chain(people(mail.cc()));
         let credentials = Credentials::of(&mail, &text);
         let message = Self {
@@ -155,8 +161,34 @@ fn is_automatic(mail: &mail_parser::Message) -> bool {
     mail.headers_raw().any(is_sign) || people(mail.from()).iter().any(is_daemon)
 }
 
+/// Without what it quotes.
+fn text_of_html(html: &str) -> String {
+    let (mut own, mut depth) = (String::new(), 0_usize);
+    for (place, piece) in html.split('<').enumerate() {
+        let tag = piece
+            .split(['>', ' ', '\n'])
+            .next()
+            .filter(|_| place > 0)
+            .unwrap_or_default()
+            .to_lowercase();
+        depth = (depth + usize::from(tag == "blockquote"))
+            .saturating_sub(usize::from(tag == "/blockquote"));
+        if depth == 0 {
+            own += if ["div", "/div", "/li", "/tr", "/pre", "/blockquote"].contains(&&*tag) {
+                "<br>"
+            } else {
+                ""
+            };
+            own += if place > 0 { "<" } else { "" };
+            own += piece;
+        }
+    }
+    text::unix_lines(&html_to_text(&own))
+}
+
 fn text_of(part: &MessagePart) -> String {
-    let text = String::from_utf8_lossy(part.contents()).replace("\r\n", "\n");
+    let bytes = mbox::unpacked(part.contents(), MOST_MESSAGE_BYTES).unwrap_or_default();
+    let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
     let says = |name: &str, value: &str| {
         let written = part.content_type().and_then(|kind| kind.attribute(name));
         written.is_some_and(|written| written.eq_ignore_ascii_case(value))

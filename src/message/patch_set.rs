@@ -22,7 +22,8 @@ impl PatchSet {
     pub fn all_in(messages: &[Message]) -> Vec<Self> {
         let labelled = messages.iter().map(|message| (Label::of(&message.subject), message));
         let is_member = |(label, message): &(Label, &Message)| {
-            !label.is_reply && (label.number == 0 || !message.patches().is_empty())
+            !label.is_reply
+                && (label.number == 0 || label.total > 1 || !message.patches().is_empty())
         };
         let members: Vec<(Label, &Message)> = labelled.filter(is_member).collect();
         let by_id: BTreeMap<&String, &(Label, &Message)> =
@@ -48,7 +49,16 @@ impl PatchSet {
                             && !has_bare_cover(&members, label))
                 }),
             };
-            let key = (message.from.address.to_lowercase(), label.version, label.total, root);
+            // In a file, each patch is from its author, and a series may have several.
+            let sender = (root.is_none() && message.has_own_id())
+                .then(|| message.from.address.to_lowercase());
+            let key = (sender, label.version, label.total, root);
+            let is_taken = |place: &usize| {
+                sets[*place].mails.get(&label.number).is_some_and(|it| it.id != message.id)
+            };
+            if root.is_none() && places.get(&key).is_some_and(is_taken) {
+                places.remove(&key);
+            }
             let place = *places.entry(key).or_insert_with(|| {
                 sets.push(Self {
                     version: label.version,
@@ -73,7 +83,7 @@ impl PatchSet {
             Error::input("there is no patch in it")
                 .hint("make one with `git format-patch --stdout`")
         })?;
-        sets.retain(|set| set.version == newest.version && set.line() != newest.line());
+        sets.retain(|set| set.version == newest.version && set.titles() != newest.titles());
         if sets.is_empty() || id.is_some() {
             return Ok(newest);
         }
@@ -121,6 +131,10 @@ impl PatchSet {
         text::shorten(&Label::of(&self.first().subject).title, 200)
     }
 
+    fn titles(&self) -> Vec<String> {
+        self.mails.values().map(|mail| Label::of(&mail.subject).title).collect()
+    }
+
     /// The words of its subject's brackets.
     pub fn words(&self) -> Vec<String> {
         Label::of(&self.first().subject).words
@@ -145,13 +159,11 @@ impl PatchSet {
     pub fn patches(&self) -> Result<Vec<Patch>> {
         let missing = (1..=self.total).filter(|number| !self.mails.contains_key(number));
         let missing: Vec<String> =
-            missing.take(MOST_MISSING_NAMED + 1).map(|it| it.to_string()).collect();
+            missing.take(MOST_MISSING_NAMED + 1).map(|it| format!("{it}/{}", self.total)).collect();
         if !missing.is_empty() {
             let more = if missing.len() > MOST_MISSING_NAMED { " and more" } else { "" };
-            let (missing, total) = (missing.join(", "), self.total);
-            return Err(Error::input(format!(
-                "the series is not whole: of {total} patches, it lacks {missing}{more}"
-            )));
+            let missing = missing.join(", ");
+            return Err(Error::input(format!("the series is not whole: it lacks {missing}{more}")));
         }
         Ok(self.mails.range(1..).flat_map(|(_, mail)| mail.patches()).collect())
     }

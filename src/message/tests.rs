@@ -27,9 +27,17 @@ fn a_command_may_be_wrapped_but_not_quoted() {
         Some(Ok(Command::Fix("abcdef123456".into())))
     );
     assert_eq!(command("#slowhound mute\nme too"), Some(Ok(Command::MuteFinding)));
+    let wrapped = "#slowhound fix futex: avoid taking the hash bucket lock in the\nuncontended case\nThanks,\nJ";
+    assert_eq!(
+        command(wrapped),
+        Some(Ok(Command::Fix(
+            "futex: avoid taking the hash bucket lock in the uncontended case".into()
+        )))
+    );
     for text in [
         "> #slowhound mute",
         "Use #slowhound mute",
+        "You could write\n\n    #slowhound invalid\n\nbut do not.",
         "#slowhounds mute",
         "Hi\n-----Original Message-----\n#slowhound mute",
         "diff --git a/f b/f\n #slowhound mute\n+#slowhound mute",
@@ -53,7 +61,7 @@ fn text_is_decoded_and_unflowed() {
     let japanese =
         parse("Content-Type: text/plain; charset=Shift_JIS\n", b"\x92\x78\x82\xa2\r\n").0;
     assert_eq!(japanese.text, "遅い\n");
-    let html = parse("Content-Type: text/html\n", b"<p>Hi</p><p>#slowhound mute</p>").0;
+    let html = parse("Content-Type: text/html\n", b"<div>Hi</div><div>#slowhound mute</div>x<BLOCKQUOTE class=q>No<blockquote>a</blockquote><br>#slowhound invalid</blockquote>").0;
     assert_eq!(command(&html.text), Some(Ok(Command::MuteFinding)));
 }
 
@@ -164,10 +172,24 @@ fn a_thread_falls_into_its_versions_in_any_order() {
     assert_eq!(PatchSet::choose(&thread, Some("1b")).unwrap().ids(), ["1", "1a", "1b"]);
     assert!(PatchSet::choose(&thread[..6], Some("1b")).unwrap().may_lack_cover());
     let problem = PatchSet::choose(&thread[1..2], None).unwrap().patches().unwrap_err();
-    assert!(problem.message.ends_with("of 2 patches, it lacks 1"), "{problem}");
+    assert!(problem.message.ends_with("it lacks 1/2"), "{problem}");
 
     let loose = [mail("a", "", "[PATCH] one"), mail("b", "", "[PATCH] two")];
     assert_eq!(PatchSet::choose(&loose, None).unwrap().ids(), ["a", "b"]);
+    let by = |address: &str, subject: &str| {
+        let from = Person { name: String::new(), address: address.into() };
+        Message { from, ..mail(&made_up_id(subject.as_bytes()), "", subject) }
+    };
+    let file = [
+        by("a@x", "[PATCH 1/2] one"),
+        by("b@x", "[PATCH 2/2] two"),
+        by("a@x", "[PATCH 1/2] other"),
+    ];
+    assert_eq!(
+        PatchSet::choose(&file[..2], None).unwrap().patches().unwrap()[1].author.address,
+        "b@x"
+    );
+    assert!(PatchSet::choose(&file, None).unwrap_err().message.contains("2 series"));
     let covered = [mail("a", "", "[PATCH 0/1] why"), mail("b", "", "[PATCH 1/1] one")];
     assert_eq!(PatchSet::choose(&covered, None).unwrap().ids(), ["a", "b"]);
 }

@@ -7,7 +7,7 @@ use crate::plan::{CaseFacts, CommandFacts};
 use crate::text::{self, short_hash};
 
 pub fn reproduction(finding: &Finding, today: &Today) -> String {
-    let opening = "To measure it yourself, in a checkout that has the commit";
+    let opening = "To see it yourself, in a checkout that has the commit";
     match (&today.bundle, &today.page) {
         (BundlePlace::InThisMail, _) => {
             paragraph(&format!("{opening}, save this mail with its headers and run:"))

@@ -64,7 +64,7 @@ pub fn failure(
     let it = if finding.commit().is_some() { "it" } else { "them" };
     let check = match finding.kind() {
         Kind::Build => {
-            format!("The commit before {it} was built anew, between two builds that failed.")
+            format!("The build failed twice, and in between it succeeded without {it}.")
         }
         _ => format!(
             "In {CONFIRMING_PAIRS} fresh pairs the kernel failed every time, and never without {it}."

@@ -162,6 +162,6 @@ impl Finding {
     }
 
     pub fn key(&self) -> String {
-        digest::of_value(&(self.sort(), &self.shown.suspect().candidates))
+        digest::of_value(&(self.sort(), &self.shown.suspect().candidates, self.submission))
     }
 }

@@ -71,6 +71,8 @@ impl Letter {
     pub fn of_refusal(subject: &str, message: &str) -> Self {
         let lines = message.lines().map(|line| match line.strip_prefix("hint: ") {
             _ if line.starts_with(' ') => format!("{line}\n"),
+            // Its reader does not have the lab.
+            Some(hint) if hint.contains("`slowhound ") => String::new(),
             Some(hint) => format!("\n{}", paragraph(&format!("Hint: {hint}."))),
             None => paragraph(&format!("slowhound could not do that: {line}")),
         });
@@ -99,8 +101,14 @@ impl Letter {
         Self::new(&format!("[slowhound] {head}: nothing new"), &sections)
     }
 
-    /// The merge, the fix or the retraction, whichever its life has come to.
-    pub fn of_follow_up(subject: &str, finding: &Finding, life: &Life, has_regzbot: bool) -> Self {
+    /// The merge, the fix, the retraction or its end, whichever its life has come to.
+    pub fn of_follow_up(
+        subject: &str,
+        finding: &Finding,
+        life: &Life,
+        is_reinstated: bool,
+        has_regzbot: bool,
+    ) -> Self {
         let what = match finding.commit() {
             Some(commit) => {
                 let hash = life.culprits().pop().unwrap_or_else(|| commit.hash.clone());
@@ -115,7 +123,7 @@ impl Letter {
         let (prose, regzbot) = match life.state {
             State::Invalid => (
                 format!(
-                    "Please disregard that report: it was wrong to blame {what}. The reason: {reason}. Sorry for the noise."
+                    "Please disregard that report: it was wrong to blame {what}. It is marked as invalid: {reason}. Sorry for the noise."
                 ),
                 Some(format!("invalid: {reason}")),
             ),
@@ -126,6 +134,9 @@ impl Letter {
                 format!("This is fixed by {}: {reason}. Thank you.", some_of(&fixes, 5, "commit")),
                 fixes.last().map(|fix| format!("fix: {fix}")),
             ),
+            _ if is_reinstated => {
+                (format!("That report on {what} stands after all: {reason}."), None)
+            }
             _ => {
                 let place = life
                     .merged_in

@@ -15,6 +15,9 @@ use crate::text::{format, short_hash};
 
 const MOST_COMMITS_NAMED: usize = 10;
 
+const WITHOUT_CULPRIT: &str = "The base of this kernel does not have the culprit, so this test \
+    cannot say that these commits fix it.";
+
 const APART: &str = "The bad kernel is not the culprit itself, so other commits may have a share in \
     how it differs from the good one.";
 
@@ -45,7 +48,15 @@ pub fn retest(
             let least = tested.request.limits.min_effect_pct;
             let is_whole =
                 share.is_some_and(|share| is_recovered(1.0 - share, &original.judgement, least));
-            let (outcome, words) = judged(share, is_whole, gain.judgement.verdict);
+            let (outcome, mut words) = judged(share, is_whole, gain.judgement.verdict);
+            if submission.base.commit == good {
+                words += " It is built on the culprit's parent, so it counts as a new version of the culprit.";
+            } else if submission.base.commit != bad {
+                words = format!(
+                    "{WITHOUT_CULPRIT} It takes back {:.0}% of the loss.",
+                    100.0 * share.unwrap_or(0.0)
+                );
+            }
             (outcome, paragraph(&words) + &side_by_side([good, bad, fixed], gain, left))
         }
         (None, Some((commit, text)), None) => {

@@ -17,8 +17,11 @@ const MOST_ROWS: usize = 8;
 
 pub fn review(submission: &Submission, all: &[Tested]) -> Conclusion {
     let outcome = all.iter().map(|it| outcome_of(submission, it)).min().unwrap_or(Outcome::Failed);
-    let opening =
-        paragraph(&format!("slowhound tested \"{}\": {}.", submission.title, in_words(outcome)));
+    let opening = paragraph(&format!(
+        "slowhound's answer for \"{}\": {}.",
+        submission.title,
+        in_words(outcome)
+    ));
     let mut sections = vec![opening + &what_was_built(submission)];
     for tested in all {
         sections.extend([
@@ -65,7 +68,10 @@ fn outcome_of(submission: &Submission, tested: &Tested) -> Outcome {
         return outcomes.pop().unwrap_or(Outcome::Failed);
     };
     let has_gaps = !answer.comparison.gaps.is_empty()
-        || submission.commits.iter().any(|it| tested.is_uncovered(&it.hash));
+        || submission
+            .commits
+            .iter()
+            .any(|it| tested.is_uncovered(&it.hash) || tested.is_partly_covered(&it.hash));
     // The base's failure is not the submitter's.
     let has_base = tested.failure_of(&submission.base.commit).is_none();
     let signs = [
@@ -216,12 +222,19 @@ fn by_patch(submission: &Submission, tested: &Tested) -> String {
         match own_comparison(tested, commit) {
             None if tested.is_uncovered(&commit.hash) => note("not covered"),
             None => note("not measured"),
-            Some(own) if own.results.is_empty() => note("does not build or boot"),
+            Some(own) if own.failures.iter().any(|it| it.kernel.commit() == Some(&commit.hash)) => {
+                note("does not build or boot")
+            }
+            Some(own) if own.results.is_empty() => note("not measured"),
             Some(own) if !moved(own).is_empty() => moved(own),
             Some(own)
                 if own.results.iter().all(|it| it.judgement.verdict == Verdict::Unchanged) =>
             {
-                note("no change")
+                note(if tested.is_partly_covered(&commit.hash) {
+                    "covered only in part"
+                } else {
+                    "no change"
+                })
             }
             Some(_) => note("inconclusive"),
         }
@@ -269,9 +282,13 @@ fn json_of(submission: &Submission, all: &[Tested]) -> Value {
         for commit in &submission.commits {
             let mut entry =
                 json!({ "patch": submission.place_of(&commit.hash), "commit": commit.hash });
-            if tested.is_uncovered(&commit.hash) {
+            let is_partly = tested.is_partly_covered(&commit.hash);
+            if is_partly || tested.is_uncovered(&commit.hash) {
                 let mut gap = entry.clone();
-                gap["reason"] = json!("it changes nothing that the config compiles");
+                gap["reason"] = json!(format!(
+                    "the config compiles {} of its changes",
+                    if is_partly { "only some" } else { "none" }
+                ));
                 gaps.push(on_machine(gap));
             }
             entry["results"] =

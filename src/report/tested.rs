@@ -49,6 +49,15 @@ impl Tested {
         self.is_same_code || self.uncompiled.get(commit).is_some_and(|it| it.0)
     }
 
+    /// Some of it was compiled, but not all of its kernel code.
+    pub fn is_partly_covered(&self, commit: &str) -> bool {
+        let is_code = |file: &String| {
+            [".c", ".S", ".rs"].iter().any(|it| file.ends_with(it)) && !file.starts_with("tools/")
+        };
+        !self.is_uncovered(commit)
+            && self.uncompiled.get(commit).is_some_and(|it| it.1.iter().any(is_code))
+    }
+
     pub fn setting(&self) -> String {
         let Request { machine, build, .. } = &self.request;
         let mut text = field("machine", &format!("{}: {}", machine.name, machine.description));

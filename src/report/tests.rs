@@ -220,6 +220,7 @@ fn series(aim: Aim, titles: &[&str]) -> Submission {
         aim,
         machines: Vec::new(),
         answer_to: None,
+        filed_at: 0,
         conclusion: None,
     }
 }
@@ -270,6 +271,18 @@ fn the_answer_to_a_series_names_its_slow_patch_and_what_was_not_compiled() {
         review(&submission, &[clean]).outcome
     };
     assert_eq!(outcome_with(|_| {}), Outcome::Unchanged);
+    assert_eq!(
+        outcome_with(|it| drop(
+            it.uncompiled.insert("3".repeat(40), (false, vec!["a.rst".into()]))
+        )),
+        Outcome::Unchanged
+    );
+    assert_eq!(
+        outcome_with(|it| drop(
+            it.uncompiled.insert("3".repeat(40), (false, vec!["mm/new.c".into()]))
+        )),
+        Outcome::NotCovered
+    );
     assert_eq!(outcome_with(|it| it.is_same_code = true), Outcome::NotCovered);
     assert_eq!(
         outcome_with(|it| drop(it.uncompiled.insert("3".repeat(40), (true, Vec::new())))),
@@ -294,4 +307,25 @@ fn the_answer_to_a_fix_that_helps_in_part() {
     let conclusion = retest(&submission, &finding, [&good, &bad], &tested);
     assert_eq!(conclusion.json["recovered_pct"].as_f64().unwrap().round(), 58.0);
     assert_golden_text("fix", "Re: [vfs:for-next] [pipe] aaaaaaaaaaaa: ...", &conclusion.text);
+}
+
+#[test]
+fn a_version_gives_way_to_a_later_one_and_to_nothing_else() {
+    let list = Channel::List { name: "l".into() };
+    let version = |id: i64, version, filed_at, channel: &Channel| {
+        let mut own = series(Aim::Review { jobs: Vec::new(), each: false }, &["a"]);
+        own.commits[0].mail = Some(Default::default());
+        Submission { id, version, filed_at, head: id.to_string(), channel: channel.clone(), ..own }
+    };
+    let winners = |one: Submission, other: Submission| (one.replaces(&other), other.replaces(&one));
+    assert_eq!(winners(version(1, 3, 0, &list), version(2, 2, 60, &list)), (true, false));
+    assert_eq!(winners(version(1, 3, 0, &list), version(2, 1, 1_000_000, &list)), (false, true));
+    assert_eq!(
+        winners(version(1, 1, 0, &Channel::CommandLine), version(2, 1, 0, &Channel::CommandLine)),
+        (false, false)
+    );
+    assert_eq!(
+        winners(version(1, 1, 0, &Channel::CommandLine), version(2, 2, 0, &Channel::CommandLine)),
+        (false, true)
+    );
 }

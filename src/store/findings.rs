@@ -7,8 +7,7 @@ use sqlx::{AnyConnection, query, query_as, query_scalar};
 use super::{Store, from_json, now, to_json};
 use crate::clock::DAY;
 use crate::error::{Error, Result};
-use crate::life::{Event, Life};
-use crate::plan::Origin;
+use crate::life::{Event, Life, State};
 use crate::report::Finding;
 
 /// A finding that is not open is followed for this long after its last event. By then every
@@ -28,14 +27,20 @@ pub struct StoredFinding {
 }
 
 impl StoredFinding {
-    /// Oldest first.
+    /// Its own, and then the others from the oldest on.
     pub fn sightings(&self) -> impl DoubleEndedIterator<Item = &Finding> {
         [&self.finding].into_iter().chain(&self.seen_again)
     }
 
-    /// The watched branch on which it was first seen.
-    pub fn origin(&self) -> Option<&Origin> {
-        self.sightings().find_map(|seen| seen.origin.as_ref())
+    /// As the readers of one tree may know it. Until it is merged, a fix counts only where it was first found.
+    pub fn life_in(&self, tree: Option<&str>) -> Life {
+        let mut life = self.life.clone();
+        let is_elsewhere =
+            !life.is_merged && self.finding.origin.as_ref().map(|it| &*it.tree) != tree;
+        if is_elsewhere && matches!(life.state, State::Open | State::Fixed) {
+            (life.state, life.reason, life.recovered_pct) = (State::Open, None, 0);
+        }
+        life
     }
 
     pub fn is_only_submitted(&self) -> bool {
@@ -144,8 +149,13 @@ impl Store {
         }
         let mut findings: Vec<StoredFinding> = Vec::new();
         for (id, request, body) in evidence {
-            let finding = from_json(&body)?;
+            let finding: Finding = from_json(&body)?;
             match findings.last_mut().filter(|known| known.id == id) {
+                // What a watched tree shows counts for more than what submitted code did.
+                Some(known) if known.finding.submission.is_some() && finding.origin.is_some() => {
+                    known.request = request;
+                    known.seen_again.insert(0, std::mem::replace(&mut known.finding, finding));
+                }
                 Some(known) => known.seen_again.push(finding),
                 None => {
                     let history = histories.remove(&id).unwrap_or_default();

@@ -36,6 +36,7 @@ pub enum Purpose {
     Report {
         request: i64,
         goes_outside: bool,
+        is_asked: bool,
         tells_of_merge: bool,
     },
     Notice,
@@ -185,6 +186,7 @@ impl Store {
         select.fetch_optional(&self.pool).await?.map(stored).transpose()
     }
 
+    /// But for those to the owner.
     pub async fn count_sent_since(&self, time: i64) -> Result<i64> {
         let select = query_scalar("SELECT COUNT(*) FROM mails WHERE sent_at > $1");
         Ok(select.bind(time).fetch_one(&self.pool).await?)
@@ -216,7 +218,8 @@ impl Store {
             "UPDATE mails SET state = $2, body = $3, delivery = $4, sent_at = $5 WHERE id = $1",
         );
         let update = update.bind(it.id).bind(it.state.word()).bind(to_json(&it.mail)?);
-        update.bind(to_json(&it.delivery)?).bind(it.delivery.sent_at).execute(&self.pool).await?;
+        let sent_at = it.delivery.sent_at.filter(|_| it.mail.purpose != Purpose::Owner);
+        update.bind(to_json(&it.delivery)?).bind(sent_at).execute(&self.pool).await?;
         Ok(())
     }
 }

@@ -29,6 +29,7 @@ pub struct Reply {
     /// How its sender was shown to be one who may give commands.
     pub proof: Option<String>,
     pub is_approved: bool,
+    pub received_at: i64,
     /// Why it is held, or what came of it.
     pub note: String,
 }

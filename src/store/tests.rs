@@ -170,6 +170,7 @@ async fn a_change_is_one_finding_and_one_mail(engine: Engine) {
         message,
         proof: None,
         is_approved: false,
+        received_at: 0,
         note: String::new(),
     };
     store.put_reply(&reply).await.unwrap();

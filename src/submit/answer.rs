@@ -6,7 +6,6 @@ use crate::error::{Code, Result};
 use crate::mail;
 use crate::plan::{Answer, CodeChange, Question};
 use crate::report::{self, Letter, Tested};
-use crate::stats::Verdict;
 use crate::store::{RequestState, Topic};
 use crate::submission::{Addressee, Aim, Conclusion, Outcome, Submission};
 use crate::text::{format, short_hash};
@@ -132,7 +131,6 @@ async fn write_mails(
     conclusion: &Conclusion,
     all: &[Tested],
 ) -> Result<()> {
-    let mut has_reported = false;
     for stored in site.store.followed_findings().await?.iter().filter(|it| !it.life.is_owners_word)
     {
         let Some(finding) = stored.sightings().find(|seen| seen.submission == Some(submission.id))
@@ -154,17 +152,15 @@ async fn write_mails(
             None => addressee.clone(),
         };
         mail::report_to_submitter(site, stored, finding, &under_patch).await?;
-        has_reported = true;
     }
-    // For a lone patch, the report has said it all.
-    if has_reported && submission.commits.len() == 1 {
-        return Ok(());
-    }
-    let has_changed = |it: &&Tested| {
-        it.answers.iter().any(|it| it.1.has(Verdict::Regression) || it.1.has(Verdict::Improvement))
+    let changes = |is_counted: bool| {
+        let own = all.iter().filter(move |it| it.request.machine.counted == is_counted);
+        let results = own.flat_map(|it| &it.answers).flat_map(|it| &it.1.comparison.results);
+        results
+            .filter(|it| it.judgement.verdict.is_change())
+            .map(|it| (&it.metric, it.judgement.verdict))
     };
-    let clocks: Vec<bool> =
-        all.iter().filter(has_changed).map(|it| it.request.machine.counted).collect();
+    let is_unconfirmed = changes(true).any(|counted| changes(false).all(|real| real != counted));
     let letter = match &addressee.subject {
         Some(subject) => Letter::in_reply_to(subject, conclusion.text.clone()),
         None => Letter::new(
@@ -177,8 +173,7 @@ async fn write_mails(
         finding: submission.finding(),
         tree: None,
     };
-    mail::answer(site, &topic, addressee, letter, !clocks.is_empty() && !clocks.contains(&false))
-        .await
+    mail::answer(site, &topic, addressee, letter, is_unconfirmed).await
 }
 
 /// For `submit`, `status` and HTTP alike. `text` is for people.

@@ -1,39 +1,16 @@
 //! Reads mail from a public-inbox server.
 
-use std::error::Error as _;
 use std::time::Duration;
 
 use chrono::DateTime;
 use percent_encoding::{percent_decode_str, utf8_percent_encode};
-use reqwest::{Client, RequestBuilder, StatusCode, redirect};
-use url::Url;
+use reqwest::{RequestBuilder, StatusCode};
 
 use crate::error::{Context, Error, Result};
-use crate::lab::is_loopback;
+use crate::http::{client, failure};
 use crate::message::{IN_ARCHIVE_PATH, MOST_MBOX_BYTES, Message, message_id, messages_in};
 use crate::text;
 use crate::work::Site;
-
-/// A lab fetches a branch before it answers.
-const DEADLINE: Duration = Duration::from_secs(30 * 60);
-
-/// For requests to `server`. It follows a redirect only within that.
-pub fn client(server: &str) -> Result<Client> {
-    let server = Url::parse(server).or_lab("cannot read an address")?;
-    let origin = server.origin();
-    let policy = redirect::Policy::custom(move |attempt| {
-        if attempt.url().origin() == origin && attempt.previous().len() < 5 {
-            attempt.follow()
-        } else {
-            attempt.stop()
-        }
-    });
-    let mut builder =
-        Client::builder().user_agent(concat!("slowhound/", env!("CARGO_PKG_VERSION")));
-    builder = builder.redirect(policy).connect_timeout(Duration::from_secs(30)).timeout(DEADLINE);
-    builder = if is_loopback(&server) { builder.no_proxy() } else { builder };
-    builder.build().or_lab("cannot prepare for HTTP")
-}
 
 /// From the lab's own archive, or from the first of its lists that has the mail.
 pub async fn thread_in_archives(site: &Site, id: &str) -> Result<Vec<Message>> {
@@ -89,14 +66,6 @@ pub async fn newest_since(archive: &str, time: i64) -> Result<Vec<String>> {
         .skip(1)
         .filter_map(id_in)
         .collect())
-}
-
-/// reqwest's own text leaves the cause out.
-pub fn failure(doing: &str, error: reqwest::Error) -> Error {
-    let cause = std::iter::successors(error.source(), |cause| (*cause).source())
-        .last()
-        .map(ToString::to_string);
-    Error::lab(format!("{doing}: {}", cause.unwrap_or_else(|| error.without_url().to_string())))
 }
 
 async fn body_from(archive: &str, request: RequestBuilder) -> Result<Option<Vec<u8>>> {

@@ -20,25 +20,26 @@ pub struct Ground {
     is_strangers: bool,
 }
 
-fn base(commit: &str, reason: impl Into<String>, is_guessed: bool) -> Base {
+pub fn base(commit: &str, reason: impl Into<String>, is_guessed: bool) -> Base {
     Base { commit: commit.to_owned(), reason: text::one_line(&reason.into()), is_guessed }
 }
 
 impl Ground {
+    /// A sender of mail sees the upstream and public trees, and the one that a report was about.
     pub async fn of(
         site: &Site,
         channel: &Channel,
         own: Vec<String>,
-        fetches: bool,
+        reported: Option<&str>,
     ) -> Result<Self> {
-        let is_strangers = matches!(channel, Channel::List { .. });
+        let (is_strangers, fetches) = (channel.is_mail(), *channel != Channel::Reply);
         let mut ground = Self { heads: Vec::new(), tags: Vec::new(), own, is_strangers };
         let mut trees: Vec<_> = site
             .lab
             .settings
             .trees
             .iter()
-            .filter(|it| !is_strangers || it.upstream || it.is_public)
+            .filter(|it| !is_strangers || it.upstream || it.is_public || reported == Some(&it.name))
             .collect();
         trees.sort_by_key(|tree| !tree.upstream);
         for tree in trees {
@@ -65,6 +66,17 @@ impl Ground {
         site.mirror.fork_point(commit, &self.tips()).await
     }
 
+    pub fn has(&self, head: &Head) -> bool {
+        self.heads.contains(head)
+    }
+
+    /// The commit that the patches name as their base, if their sender may see it.
+    pub async fn written_base(&self, site: &Site, set: &PatchSet) -> Result<Option<Base>> {
+        let commit =
+            self.find(site, set.notes("base-commit").first().map_or("", String::as_str)).await?;
+        Ok(commit.map(|commit| base(&commit, "from its base-commit line", false)))
+    }
+
     async fn find(&self, site: &Site, hash: &str) -> Result<Option<String>> {
         let Some(commit) = site.mirror.find(hash).await? else {
             return Ok(None);
@@ -84,26 +96,13 @@ impl Ground {
             head.or(self.tags.iter().find(|tag| tag.name == name).map(|tag| &tag.commit)).cloned();
         let commit = known.or(self.find(site, name).await?).ok_or_else(|| {
             Error::input(format!("the lab has no commit `{}`", text::one_line(name)))
-                .hint("a base is a hash, a release tag, or TREE:BRANCH")
+                .hint("a base is a release tag, TREE:BRANCH, or a commit that the lab has; start a range at one that is pushed")
         })?;
         Ok(base(&commit, "as it was asked for", false))
     }
 
-    /// `named` is what the branch is meant to be merged into.
-    pub async fn fork_of(
-        &self,
-        site: &Site,
-        named: Option<Base>,
-        url: &str,
-        head: &str,
-    ) -> Result<Base> {
+    pub async fn fork_of(&self, site: &Site, url: &str, head: &str) -> Result<Base> {
         let mirror = &site.mirror;
-        if let Some(named) = named {
-            let fork = mirror.merge_base(&named.commit, head).await?;
-            let fork =
-                fork.ok_or_else(|| Error::input("it has no commit in common with its base"))?;
-            return Ok(base(&fork, "where it forks from the base that was asked for", false));
-        }
         // The branch may be a watched one itself.
         let holders = mirror.heads_with(&[head.to_owned()]).await?;
         let others = self.heads.iter().filter(|it| !holders.contains(it));
@@ -123,11 +122,10 @@ impl Ground {
 
     /// The likeliest first.
     pub async fn candidates_for(&self, site: &Site, set: &PatchSet) -> Result<Vec<Base>> {
-        let written = set.notes("base-commit").into_iter().next();
-        if let Some(commit) = self.find(site, written.as_deref().unwrap_or_default()).await? {
-            return Ok(vec![base(&commit, "from its base-commit line", false)]);
+        if let Some(written) = self.written_base(site, set).await? {
+            return Ok(vec![written]);
         }
-        let why = match &written {
+        let why = match set.notes("base-commit").first() {
             Some(hash) => format!("the lab lacks its base-commit, {}", short_hash(hash)),
             None => "it has no base-commit line".to_owned(),
         };
@@ -160,6 +158,13 @@ impl Ground {
         }
         Ok(guesses)
     }
+}
+
+/// `named` is what the head is meant to be merged into, and may have gone on since.
+pub async fn fork_from(site: &Site, named: &Base, head: &str) -> Result<Base> {
+    let fork = site.mirror.merge_base(&named.commit, head).await?;
+    let fork = fork.ok_or_else(|| Error::input("it has no commit in common with its base"))?;
+    Ok(base(&fork, "where it forks from the base that was asked for", false))
 }
 
 /// The first of the candidates that the patches apply to, and the head that they make of it.

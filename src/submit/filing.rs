@@ -7,7 +7,7 @@ use crate::error::{Code, Error, Result};
 use crate::life::{Event, State};
 use crate::message::{Patch, PatchSet};
 use crate::process::Lock;
-use crate::submission::{self, Base, Channel, Conclusion, Submission, Submitted};
+use crate::submission::{self, Base, Conclusion, Submission, Submitted};
 use crate::text::short_hash;
 use crate::ticket::{Outcome, Ticket};
 use crate::work::Site;
@@ -29,7 +29,7 @@ pub async fn require_place_for(site: &Site, machines: &[String], is_trusted: boo
 pub fn source_of(set: &PatchSet) -> String {
     let first = set.first();
     let version = if set.version > 1 { format!("v{}, ", set.version) } else { String::new() };
-    version + if first.has_own_id() { &first.id } else { "a file of patches" }
+    version + if first.has_own_id() { &first.id } else { "patches" }
 }
 
 /// `patches` are those that the commits were made of, if any.
@@ -70,7 +70,7 @@ pub async fn file(
         &submission.answer_to,
     ));
     // A person may ask again. A mail that is read twice has asked once.
-    let is_by_mail = matches!(submission.channel, Channel::List { .. } | Channel::Reply);
+    let is_by_mail = submission.channel.is_mail();
     match store
         .latest_submission(&submission.line, &key)
         .await?
@@ -107,19 +107,13 @@ pub async fn file(
     }
     store.file_with_requests(&tickets).await?;
     info!("{} waits for {}", submission.title, submission.machines.join(", "));
-    supersede(site, &submission, is_by_mail).await.map(|()| submission)
+    supersede(site, &submission.line).await.map(|()| submission)
 }
 
-async fn supersede(site: &Site, new: &Submission, is_by_mail: bool) -> Result<()> {
-    let mut all = site.store.submissions_in(&new.line).await?;
-    // Mail can come out of order. A person who names an old version means it.
-    let latest = all
-        .iter()
-        .max_by_key(|it| (it.version, it.id))
-        .filter(|_| is_by_mail)
-        .unwrap_or(new)
-        .clone();
-    all.retain(|it| it.head != latest.head && it.version <= latest.version);
+async fn supersede(site: &Site, line: &str) -> Result<()> {
+    let mut all = site.store.submissions_in(line).await?;
+    let others = all.clone();
+    all.retain(|old| others.iter().any(|other| other.replaces(old)));
     for old in &all {
         for ticket in site.store.tickets_of(old).await?.iter().filter(|it| it.outcome.is_none()) {
             site.store.close_ticket(ticket, Outcome::Superseded, None).await?;

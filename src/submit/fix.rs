@@ -1,21 +1,30 @@
 //! `#slowhound test`: a patch or a branch that is meant to fix a finding.
 
-use super::base::{self, Ground};
+use super::base::{self, Ground, base};
 use super::filing;
 use crate::error::{Error, Result};
-use crate::message::{Message, PatchSet};
+use crate::message::PatchSet;
 use crate::store::StoredFinding;
 use crate::submission::{Addressee, Aim, Base, Channel, Sandboxing, Submission};
 use crate::work::Site;
-use crate::{digest, text};
+use crate::{clock, digest};
 
 const MOST_TIPS: usize = 5;
+
+pub enum Fix {
+    /// The URL has passed the lab's list.
+    Branch {
+        url: String,
+        branch: String,
+    },
+    Patches(PatchSet),
+}
 
 pub async fn submit_fix(
     site: &Site,
     stored: &StoredFinding,
-    message: &Message,
-    branch: Option<(String, String)>,
+    message_id: &str,
+    fix: Fix,
     answer_to: Addressee,
 ) -> Result<Submission> {
     let (finding, mirror, channel) = (&stored.finding, &site.mirror, Channel::Reply);
@@ -27,13 +36,13 @@ pub async fn submit_fix(
     filing::require_place_for(site, &machines, false).await?;
     // A culprit from a watched tree stays trusted after a rebase has left it behind.
     let own = Vec::from_iter(finding.origin.as_ref().map(|_| suspect.head.clone()));
-    let ground = Ground::of(site, &channel, own, false).await?;
+    let ground =
+        Ground::of(site, &channel, own, finding.origin.as_ref().map(|it| &*it.tree)).await?;
+    let host = site.share_host().await?;
 
-    let set = PatchSet::of_reply(message);
-    let patches = if branch.is_some() { Vec::new() } else { set.patches()? };
-    let (source, base, head) = match branch {
-        Some((url, branch)) => {
-            let url = site.lab.settings.submissions.allowed_url(&url)?;
+    let mut patches = Vec::new();
+    let (source, base, head) = match fix {
+        Fix::Branch { url, branch } => {
             let head = mirror.fetch_foreign(&url, &branch).await?;
             let fork = ground.trusted_near(site, &head).await?;
             // The branch may be a watched one.
@@ -44,17 +53,19 @@ pub async fn submit_fix(
             let commit = fork.ok_or_else(|| {
                 Error::input("the branch has no commit in common with the culprit")
             })?;
-            let reason = "where it forks from what the lab has".to_owned();
-            (format!("{url} {branch}"), Base { commit, reason, is_guessed: false }, head)
+
+            (
+                format!("{url} {branch}"),
+                base(&commit, "where it forks from what the lab has", false),
+                head,
+            )
         }
-        None if patches.is_empty() => {
-            return Err(Error::input("the mail has no patch")
-                .hint("put one in the text or attach it, or give a URL and a branch"));
-        }
-        None => {
+        Fix::Patches(set) => {
+            patches = set.patches()?;
             let (base, head) =
-                base::apply(site, &set, &patches, candidates(site, stored, &set).await?).await?;
-            (message.id.clone(), base, head)
+                base::apply(site, &set, &patches, candidates(site, stored, &ground, &set).await?)
+                    .await?;
+            (message_id.to_owned(), base, head)
         }
     };
     // Without the culprit in its base, it is a new version of the culprit.
@@ -63,7 +74,7 @@ pub async fn submit_fix(
     let submission = Submission {
         id: 0,
         title: format!("a fix for finding {}", stored.id),
-        line: digest::of_value(&(&channel, &message.id)),
+        line: digest::of_value(&(&channel, message_id)),
         version: 1,
         channel,
         source,
@@ -74,37 +85,30 @@ pub async fn submit_fix(
         aim: Aim::Fix { finding: stored.id, good: good.clone(), bad },
         machines,
         answer_to: Some(answer_to),
+        filed_at: clock::now(),
         conclusion: None,
     };
+    drop(host);
     filing::file(site, submission, finding.origin.as_ref().map(|origin| &*origin.tree)).await
 }
 
 /// Its own word, the culprit, the branches that have the culprit, and then the culprit's parent.
-async fn candidates(site: &Site, stored: &StoredFinding, set: &PatchSet) -> Result<Vec<Base>> {
-    let base = |commit: &str, reason: &str| Base {
-        commit: commit.to_owned(),
-        reason: text::one_line(reason),
-        is_guessed: false,
-    };
-    let written = set.notes("base-commit").into_iter().next().unwrap_or_default();
-    if let Some(commit) = site.mirror.find(&written).await? {
-        return Ok(vec![base(&commit, "from its base-commit line")]);
+async fn candidates(
+    site: &Site,
+    stored: &StoredFinding,
+    ground: &Ground,
+    set: &PatchSet,
+) -> Result<Vec<Base>> {
+    if let Some(written) = ground.written_base(site, set).await? {
+        return Ok(vec![written]);
     }
     let suspect = stored.finding.shown.suspect();
-    let mut candidates = vec![base(&suspect.head, "the culprit")];
     let mut heads = site.mirror.heads_with(&stored.life.culprits()).await?;
-    let is_known = |tree: &str| {
-        site.lab.tree(tree).is_ok_and(|it| {
-            it.upstream || it.is_public || stored.origin().is_some_and(|own| own.tree == tree)
-        })
-    };
-    heads.retain(|head| head.commit != suspect.head && is_known(&head.tree));
-    candidates.extend(
-        heads
-            .iter()
-            .take(MOST_TIPS)
-            .map(|it| base(&it.commit, &format!("the tip of {}:{}", it.tree, it.branch))),
-    );
-    candidates.extend(suspect.bases.first().map(|parent| base(parent, "the culprit's parent")));
-    Ok(candidates)
+    heads.retain(|head| head.commit != suspect.head && ground.has(head));
+    let tips = heads
+        .iter()
+        .take(MOST_TIPS)
+        .map(|it| base(&it.commit, format!("the tip of {}:{}", it.tree, it.branch), false));
+    let parent = suspect.bases.first().map(|parent| base(parent, "the culprit's parent", false));
+    Ok([base(&suspect.head, "the culprit", false)].into_iter().chain(tips).chain(parent).collect())
 }

@@ -109,6 +109,7 @@ async fn settle(site: &Site, list: &List, id: &str, age: i64) -> Result<Option<V
     let offer = Offer {
         source: Source::Patches(set),
         channel: Channel::List { name: list.name.clone() },
+        title: None,
         base: None,
         own_commits: Vec::new(),
         jobs: list.jobs.clone(),

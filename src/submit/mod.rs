@@ -6,19 +6,21 @@ mod base;
 mod filing;
 mod fix;
 mod lists;
+mod posted;
 
 pub use answer::{answer_finished, requests_of, submission_behind, view};
-pub use archive::{client, failure, thread_at, thread_in_archives};
-pub use fix::submit_fix;
+pub use archive::thread_at;
+pub use fix::{Fix, submit_fix};
 pub use lists::read_list;
+pub use posted::Posted;
 
-use crate::digest;
 use crate::error::{Error, Result};
 use crate::lab::{JOBS, is_name};
 use crate::message::PatchSet;
 use crate::submission::{Addressee, Aim, Base, Channel, Sandboxing, Submission};
 use crate::text::{self, short_hash};
 use crate::work::Site;
+use crate::{clock, digest};
 use base::Ground;
 
 /// Each is a comparison of its own.
@@ -40,6 +42,8 @@ pub enum Source {
 
 pub struct Offer {
     pub source: Source,
+    /// In place of the source's own.
+    pub title: Option<String>,
     pub channel: Channel,
     /// A hash, a tag or `TREE:BRANCH`, in place of the one that would be found.
     pub base: Option<String>,
@@ -68,8 +72,17 @@ impl Source {
 
 /// An unfinished one that asks the same is taken up again.
 pub async fn submit(site: &Site, offer: Offer) -> Result<Submission> {
-    let Offer { source, channel, base: named, own_commits, jobs, machines, each, answer_to } =
-        offer;
+    let Offer {
+        source,
+        title: given,
+        channel,
+        base: named,
+        own_commits,
+        jobs,
+        machines,
+        each,
+        answer_to,
+    } = offer;
     let settings = &site.lab.settings.submissions;
     let or_default = |own: Vec<String>, default: &[String]| {
         let mut names = if own.is_empty() { default.to_vec() } else { own };
@@ -84,21 +97,29 @@ pub async fn submit(site: &Site, offer: Offer) -> Result<Submission> {
     let is_own = matches!(source, Source::Own { .. });
     filing::require_place_for(site, &machines, is_own).await?;
 
-    let ground = Ground::of(site, &channel, own_commits, !is_own).await?;
+    let ground = Ground::of(site, &channel, own_commits, None).await?;
+    let host = site.share_host().await?;
     let named = match named {
         Some(name) => Some(ground.named(site, &name).await?),
         None => None,
     };
     let (mut version, mut patches) = (1, Vec::new());
     let (title, from, line, base, head) = match source {
-        Source::Own { title, base, head } => {
-            (title.clone(), title, head.clone(), named.unwrap_or(base), head)
+        Source::Own { title, mut base, head } => {
+            if let Some(named) = &named {
+                base = base::fork_from(site, named, &head).await?;
+            }
+            (title.clone(), title, head.clone(), base, head)
         }
         Source::Branch { url, branch } => {
             let url = settings.allowed_url(&url)?;
             let head = site.mirror.fetch_foreign(&url, &branch).await?;
             let from = format!("{url} {branch}");
-            (branch, from.clone(), from, ground.fork_of(site, named, &url, &head).await?, head)
+            let base = match &named {
+                Some(named) => base::fork_from(site, named, &head).await?,
+                None => ground.fork_of(site, &url, &head).await?,
+            };
+            (branch, from.clone(), from, base, head)
         }
         Source::Patches(set) => {
             (version, patches) = (set.version, set.patches()?);
@@ -123,7 +144,11 @@ pub async fn submit(site: &Site, offer: Offer) -> Result<Submission> {
     } else {
         Some(Sandboxing { seed: ground.trusted_near(site, &base.commit).await? })
     };
-    let (title, line) = (text::one_line(&title), digest::of_value(&(&channel, line)));
+    let (title, line) = (
+        text::shorten(&text::one_line(&given.unwrap_or(title)), 200),
+        digest::of_value(&(&channel, line)),
+    );
+    drop(host);
     let aim = Aim::Review { jobs, each };
     let submission = Submission {
         id: 0,
@@ -139,6 +164,7 @@ pub async fn submit(site: &Site, offer: Offer) -> Result<Submission> {
         aim,
         machines,
         answer_to,
+        filed_at: clock::now(),
         conclusion: None,
     };
     filing::file(site, submission, None).await

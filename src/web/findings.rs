@@ -57,7 +57,7 @@ pub async fn page(
         if today.page.is_some() && today.bundle != BundlePlace::Nowhere {
             today.bundle = BundlePlace::OnPage;
         }
-        let (state, subject) = (stored.life.state.word(), report::subject(&finding, &today));
+        let (state, subject) = (today.life.state.word(), report::subject(&finding, &today));
         let page = format!(
             "Finding {} ({state}): {subject}\n\n{}",
             stored.id,

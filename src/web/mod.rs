@@ -18,8 +18,6 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tracing::{info, warn};
 
-pub use requests::Posted;
-
 use crate::error::{Code, Context, Error, Result};
 use crate::store::Token;
 use crate::watch::Remote;

@@ -81,11 +81,11 @@ impl Site {
         self.draft_of(cases, asking, &catalog).await?.if_any_runs()
     }
 
-    /// For a case that is in no job of the lab's.
+    /// For a case from outside, whose values are checked as those of a job are.
     pub async fn draft_case(&self, case: Case, asking: Asking<'_>) -> Result<Draft> {
-        self.draft_of(vec![(case, &String::new())], asking, &*self.lab.catalog()?)
-            .await?
-            .if_any_runs()
+        let catalog = self.lab.catalog()?;
+        case.check_against(catalog.find(&case.suite)?)?;
+        self.draft_of(vec![(case, &String::new())], asking, &catalog).await?.if_any_runs()
     }
 
     /// The two must differ only in one key, or in their machine. Cases go by the base's names.

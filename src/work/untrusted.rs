@@ -49,6 +49,7 @@ impl Site {
     /// Each is a copy of a whole kernel tree, which nobody else may use.
     pub async fn clear_sandboxes(&self, request: &Request) -> Result<()> {
         if self.sandboxing_of(request).await?.is_some() {
+            let _host = self.share_host().await?;
             for workshop in
                 (0..request.builders).filter_map(|builder| self.workshop(request, builder))
             {

@@ -186,7 +186,11 @@ impl Site {
             Lock::try_exclusive(&self.lab.lock_path(&format!("request-{}", row.id)))?.is_none();
         Ok(Entry {
             request: Some(row.id),
-            state: if is_planned { "running" } else { "stalled" },
+            state: match (is_planned, facts.tasks.is_empty()) {
+                (true, _) => "running",
+                (false, true) => "waiting",
+                (false, false) => "stalled",
+            },
             since: row.created_at,
             ..Entry::new(
                 &row.machine,

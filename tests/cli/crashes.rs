@@ -125,7 +125,8 @@ fn a_mail_whose_fate_is_unknown_is_sent_again_as_the_same_mail() {
     let run = Run::new();
     run.lab.serve();
     // As after a kill between the server's answer and the store's write.
-    run.lab.sql("UPDATE mails SET state = 'queued' WHERE id = 1");
+    let delivery = "json_set(delivery, '$.reached', json('[]'), '$.sent_at', NULL, '$.may_have_left', json('true'))";
+    run.lab.sql(&format!("UPDATE mails SET state = 'queued', delivery = {delivery} WHERE id = 1"));
     run.lab.serve();
     assert_eq!(run.assert_whole(), (0, 1));
 }

@@ -246,7 +246,10 @@ fn a_fix_or_a_new_version_that_makes_it_worse_is_reported() {
         dev.git(&["reset", "--hard", "v1.0"]);
         dev.commit_file("pipe: slow", "cost/slow", &format!("{cost} pipe\n{more}"));
         assert_eq!(state_after_serving(&lab), "open 0");
-        assert_eq!(lab.json(mail)["message"].as_str().unwrap().contains("mmap"), !more.is_empty());
+        assert_eq!(
+            lab.json(mail)["message"].as_str().unwrap().contains("micro.mmap"),
+            !more.is_empty()
+        );
     }
 
     dev.git(&["reset", "--hard", &slow]);

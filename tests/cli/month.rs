@@ -125,8 +125,10 @@ fn a_month_ends_with_exactly_one_finding_for_each_plant() {
     let list = lab.run("findings list").stdout;
     assert_eq!((json!(BTreeMap::from_iter(fates)), findings.len()), (expected, 7), "{list}");
     assert_eq!(bisections.len(), 7, "{bisections:#?}");
-    // One for each finding, and one for the backport.
-    assert_eq!(server.received().len(), 8, "{}", lab.run("outbox").stdout);
+    // One for each finding and one for the backport; and follow-ups for two merges and three fixes.
+    let mails = server.received();
+    let follow_ups = mails.iter().filter(|mail| mail.contains("\nSubject: Re: ")).count();
+    assert_eq!((mails.len() - follow_ups, follow_ups), (8, 5), "{}", lab.run("outbox").stdout);
     eprintln!(
         "FIGURE {} builds, {} runs",
         lab.lines_of("builds").len(),

@@ -9,7 +9,7 @@ use crate::support::{Lab, assert_has};
 
 /// With its report.
 fn with_finding(server: &Server, more: &str) -> (Lab, String) {
-    let lab = Lab::mailing(server, "mail_authors: true", "", more);
+    let lab = Lab::mailing(server, "mail_authors: true", "owner: lab@example.org", more);
     lab.repository.slow_down("slow", "pipe", 100);
     lab.serve();
     (lab, server.latest())
@@ -72,7 +72,9 @@ fn a_branch_is_fetched_only_from_an_allowed_address() {
     let answer_to = |number: usize, text: &str| {
         lab.reply(&report, SIGNED, text);
         lab.serve();
-        lab.json(&format!("inbox approve {number}"));
+        if lab.replies()[number - 1]["state"] == "held" {
+            lab.json(&format!("inbox approve {number}"));
+        }
         lab.serve();
         prose(&server.latest())
     };
@@ -91,6 +93,26 @@ fn a_branch_is_fetched_only_from_an_allowed_address() {
     );
     let stale = "#slowhound test\n--- a/cost/slow\n+++ b/cost/slow\n@@ -1 +1 @@\n-7 pipe\n+0 pipe";
     assert_has(&answer_to(5, stale), "does not apply to");
+
+    // As `git send-email --in-reply-to` sends a fix of two patches.
+    fork.git(&["reset", "--hard", "HEAD^"]);
+    fork.commit("prepare", 0);
+    fork.delete("cost/slow");
+    let series = fork.series("HEAD~2", &format!("--in-reply-to={}", header(&report, "Message-ID")));
+    for mail in &series {
+        lab.deliver(&format!(
+            "{SIGNED}{}",
+            mail.split_once('\n').unwrap().1.replace("*** BLURB HERE ***", "#slowhound test")
+        ));
+        lab.serve();
+    }
+    lab.json("inbox approve 6");
+    lab.serve();
+    let answer = prose(&server.latest());
+    assert!(
+        answer.contains("This fixes it") && answer.contains("the base and 2 commits"),
+        "{answer}"
+    );
 }
 
 #[test]
@@ -122,7 +144,7 @@ fn a_from_line_proves_nothing_and_robots_get_no_answer() {
     );
     assert_eq!(
         server.received().iter().map(|mail| header(mail, "X-RcptTo")).nth(1).unwrap(),
-        "perf@example.org"
+        "lab@example.org"
     );
     assert_eq!(server.received().len(), 2);
 
@@ -139,7 +161,10 @@ fn a_from_line_proves_nothing_and_robots_get_no_answer() {
     );
     lab.serve();
     assert_eq!(lab.finding()["state"], "invalid");
-    assert_has(&prose(&server.latest()), "The reason: wrong machine.");
+    assert_has(&prose(&server.latest()), "marked as invalid: wrong machine.");
+    lab.json("findings reopen 1 --reason 'it was the right one'");
+    lab.serve();
+    assert_has(&prose(&server.latest()), "stands after all");
     assert!(!lab.sql(".dump").contains(&token));
 }
 
@@ -153,7 +178,7 @@ fn a_fix_can_be_named_before_it_is_pushed_and_a_thread_can_be_muted() {
         prose(&server.latest())
     };
     assert_has(&say("#slowhound dup 1"), "would be a duplicate itself");
-    assert_has(&say("#slowhound fix pipe: be quick\nagain"), "it is measured as the fix");
+    assert_has(&say("#slowhound fix pipe: be quick again\nThanks"), "it is measured as the fix");
     assert_has(&say("#slowhound mute"), "Nobody gets more mail about finding 1");
     assert_has(&say("#slowhound mute me"), "author@example.org gets no more mail");
     let count = server.received().len();

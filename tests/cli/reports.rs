@@ -55,6 +55,8 @@ fn maintainers_hear_of_it_and_a_dead_or_busy_address_stops_nobody() {
         (&json!("sent"), &json!(["dead@example.org"]))
     );
     assert_has(&lab.run("recipients").stdout, "costs@example.org (list)");
+    assert_has(&lab.run("recipients --path ./cost").stdout, "New Name <new@example.org>");
+    assert_has(&lab.error(2, "recipients --path costs"), "has no file at costs");
 }
 
 #[test]
@@ -219,7 +221,7 @@ fn a_report_is_replayed_in_another_lab_and_checkout() {
         "unlike the lab's (run by the lab's scripts, 8 CPUs)",
     );
     let answer =
-        reader.run("reproduce report.eml --machine mine --check --json").json_with_status(1);
+        reader.run("reproduce report.eml --machine mine --yes --check --json").json_with_status(1);
     assert_eq!((&answer["reproduced"], reader.lines_of("builds").len()), (&json!(true), 2));
     assert_near(&answer["results"][0]["change_pct"], -9.1, 0.3);
 
@@ -230,5 +232,9 @@ fn a_report_is_replayed_in_another_lab_and_checkout() {
     let refused = reader.run("reproduce risky.json");
     assert_eq!(refused.status, 2);
     assert_has(&refused.stderr, "on host  make HOSTCC=echo");
+    (risky["build"], risky["case"]["params"]["test"]) = (json!(null), json!("/bin/true x"));
+    fs::write(reader.repository.path.join("risky.json"), risky.to_string()).unwrap();
+    assert_has(&reader.error(2, "reproduce risky.json --dry-run"), "the case's test");
+    assert_has(&reader.error(2, "reproduce report.eml --machine mine"), "outside a guest");
     assert_has(&reader.error(2, "reproduce cost/base"), "neither a bundle nor a report");
 }

@@ -85,6 +85,21 @@ fn a_build_hands_out_no_link_and_leaves_nothing_for_trusted_builds() {
 }
 
 #[test]
+fn a_base_that_only_a_mail_names_is_not_trusted_and_a_build_that_never_ends_blames_nobody() {
+    let (lab, fork) = lab();
+    lab.write("slowhound.yaml", "build: {command: ./my-build, timeout: 2s}\n");
+    let (trusted, stranger) =
+        (fork.head(), fork.commit_file("a stranger's", "hook", "sleep 600\n"));
+    fork.commit("more", 0);
+    fs::write(lab.scratch.path().join("mbox"), fork.series("HEAD^", "--base=HEAD^").concat())
+        .unwrap();
+    lab.repository.git(&["fetch", "../topic"]);
+    let answer = lab.run(SUBMIT).json_with_status(0);
+    assert_eq!([&answer["base"], &answer["outcome"]], [&stranger, "failed"]);
+    assert_eq!(lab.sql("SELECT json_extract(body, '$.sandbox.seed') FROM submissions"), trusted);
+}
+
+#[test]
 fn without_a_sandbox_or_a_machine_that_allows_it_submitted_code_is_refused() {
     let (lab, fork) = lab();
     offer(&lab, &fork, "true\n");

@@ -124,7 +124,7 @@ fn an_mbox_says_when_its_base_was_guessed_and_when_it_does_not_apply() {
     assert_eq!(base_of(&loose), json!([lab.repository.head(), true]));
 
     write_mbox(&lab, &[&based[..2], &based[3..]].concat());
-    assert_has(&lab.error(2, &submit), "of 3 patches, it lacks 2");
+    assert_has(&lab.error(2, &submit), "it lacks 2/3");
     write_mbox(&lab, &based);
     lab.repository.commit("slow", 1);
     assert_has(
@@ -190,7 +190,7 @@ fn a_list_is_followed_until_a_series_is_whole_and_the_report_goes_under_its_patc
     assert_has(&prose(&server.latest()), "patch 1/2 (\"pipe: slow\") does not apply");
     lab.set_time(START + DAY);
     lab.serve();
-    assert_has(&prose(&server.latest()), "of 2 patches, it lacks 1, 2");
+    assert_has(&prose(&server.latest()), "it lacks 1/2, 2/2");
     lab.serve();
     assert_eq!(server.received().len(), 5);
 

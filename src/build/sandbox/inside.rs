@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use git2::FileMode;
 
-use super::{ERRAND_FILE, Errand, INPUT, OUTPUT};
+use super::{ERRAND_FILE, Errand, INPUT, OUTPUT, UNFINISHED};
 use crate::build::{Setback, Steps, Workshop, modules};
 use crate::error::{Context, Result};
 use crate::git::Exported;
@@ -43,7 +43,7 @@ pub async fn build_inside() -> Result<(String, u8)> {
         Ok(_) if output.join("image").exists() => (log, 0),
         Ok(_) => (format!("{log}error: the build made no image\n"), 1),
         Err(Setback::Failed(status)) => (log, status.code().map_or(u8::MAX, |code| code as u8)),
-        Err(Setback::Error(error)) => (format!("{log}error: {error}\n"), 1),
+        Err(Setback::Error(error)) => (format!("{log}{error}\n"), UNFINISHED),
     })
 }
 

@@ -16,14 +16,14 @@ use std::time::{Duration, Instant};
 use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
-use tracing::info;
+use tracing::{info, warn};
 
 pub use inside::build_inside;
 
 use super::recipe::Method;
 use super::{
-    Attempt, CODE_FILE, Order, Recipe, SOURCES_FILE, Steps, Workshop, missing_options_error,
-    modules,
+    Attempt, CODE_FILE, Order, Recipe, SOURCES_FILE, Setback, Steps, Workshop,
+    missing_options_error, modules,
 };
 use crate::error::{Context, Error, Result};
 use crate::git::{Exported, Mirror};
@@ -39,7 +39,11 @@ const ERRAND_FILE: &str = "errand.json";
 const KEPT_FILES: [&str; 4] = ["config", "System.map", CODE_FILE, SOURCES_FILE];
 const MOST_OUTPUT_BYTES: u64 = 2 << 30;
 
-/// For the build inside to report its own timeout, which is then the kernel's failure.
+/// The exit status of a build that has not failed, and has not ended either. Nobody is blamed for
+/// that, and it is not tried again, since a hostile one never ends.
+const UNFINISHED: u8 = 125;
+
+/// For the build inside to report its own timeout.
 const GRACE: Duration = Duration::from_secs(120);
 
 pub struct Sandbox {
@@ -123,9 +127,17 @@ impl Sandbox {
             None
         };
         let mut command = bubblewrap::command(self, script, [&tree, &input, &output])?;
-        Steps { log: own.log(), timeout: recipe.timeout + GRACE, started: Instant::now() }
-            .run(&mut command)
-            .await?;
+        let steps =
+            Steps { log: own.log(), timeout: recipe.timeout + GRACE, started: Instant::now() };
+        match steps.run(&mut command).await {
+            Err(Setback::Failed(status)) if status.code() == Some(UNFINISHED.into()) => {
+                warn!("in a sandbox: {}", text::tail(&process::read_log(&own.log(), 4096), 2));
+                let limit = text::format::duration(recipe.timeout);
+                Err(Error::input(format!("its build could not be finished, or not within {limit}"))
+                    .into())
+            }
+            other => other,
+        }?;
         fs::write(&record, format!("{commit}\n")).or_lab_at("write", &record)?;
         take_out(&output, kept, image)?;
 

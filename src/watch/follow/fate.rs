@@ -48,7 +48,7 @@ pub async fn settle(site: &Site, stored: &mut StoredFinding) -> Result<()> {
         spread.0.push((patch.clone(), heads));
     }
     // A fix counts where the culprit does most harm: upstream, or else where it was found.
-    let origin = stored.origin().cloned();
+    let origin = stored.finding.origin.clone();
     let is_origin = |head: &Head| {
         origin.as_ref().is_some_and(|it| (&it.tree, &it.branch) == (&head.tree, &head.branch))
     };
@@ -137,7 +137,7 @@ async fn note_drop(site: &Site, stored: &mut StoredFinding) -> Result<()> {
         let reason = "it was submitted, and no watched branch has taken it".to_owned();
         return move_to(site, stored, State::Dropped, reason).await;
     }
-    let Some(origin) = stored.origin().cloned().filter(is_watched) else {
+    let Some(origin) = stored.finding.origin.clone().filter(is_watched) else {
         return Ok(());
     };
     // A loss without a culprit has no patch that a rebase could be searched for.

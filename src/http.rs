@@ -1,0 +1,39 @@
+//! Asking other servers.
+
+use std::error::Error as _;
+use std::time::Duration;
+
+use reqwest::{Client, redirect};
+use url::Url;
+
+use crate::error::{Context, Error, Result};
+use crate::lab::is_loopback;
+
+/// A lab fetches a branch before it answers.
+const DEADLINE: Duration = Duration::from_secs(30 * 60);
+
+/// For requests to `server`. It follows a redirect only within that.
+pub fn client(server: &str) -> Result<Client> {
+    let server = Url::parse(server).or_lab("cannot read an address")?;
+    let origin = server.origin();
+    let policy = redirect::Policy::custom(move |attempt| {
+        if attempt.url().origin() == origin && attempt.previous().len() < 5 {
+            attempt.follow()
+        } else {
+            attempt.stop()
+        }
+    });
+    let mut builder =
+        Client::builder().user_agent(concat!("slowhound/", env!("CARGO_PKG_VERSION")));
+    builder = builder.redirect(policy).connect_timeout(Duration::from_secs(30)).timeout(DEADLINE);
+    builder = if is_loopback(&server) { builder.no_proxy() } else { builder };
+    builder.build().or_lab("cannot prepare for HTTP")
+}
+
+/// reqwest's own text leaves the cause out.
+pub fn failure(doing: &str, error: reqwest::Error) -> Error {
+    let cause = std::iter::successors(error.source(), |cause| (*cause).source())
+        .last()
+        .map(ToString::to_string);
+    Error::lab(format!("{doing}: {}", cause.unwrap_or_else(|| error.without_url().to_string())))
+}
