@@ -66,10 +66,14 @@ impl Case {
         let mut obstacles =
             [&self.obstacles[..], &setup::unmet(&self.needs, hardware), &preparation.obstacles]
                 .concat();
-        let script = suite.script(&self.params, &preparation.ground).unwrap_or_else(|problem| {
-            obstacles.extend(self.obstacles.is_empty().then_some(problem));
-            Script::default()
-        });
+        let mut script =
+            suite.script(&self.params, &preparation.ground).unwrap_or_else(|problem| {
+                obstacles.extend(self.obstacles.is_empty().then_some(problem));
+                Script::default()
+            });
+        if let Some(times) = self.setup.count("warmup") {
+            script.warm_up(times);
+        }
         if let Some(room) = preparation.room.filter(|&room| script.space > room) {
             let (needed, room) = (format::size(script.space), format::size(room));
             obstacles.push(format!("it writes {needed}, and there is room for {room}"));

@@ -72,11 +72,17 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let lab = Lab::open(root.path()).unwrap();
         let catalog = lab.catalog().unwrap();
-        let jobs = JOBS.names(&lab.root).into_iter().map(|name| lab.job(&name, &catalog, &[]).unwrap());
+        let jobs =
+            JOBS.names(&lab.root).into_iter().map(|name| lab.job(&name, &catalog, &[]).unwrap());
         let cases: Vec<_> = jobs.flat_map(|job| job.cases.clone()).collect();
         assert!(cases.len() > 50);
         for case in cases {
-            assert_eq!(case.check_against(catalog.find(&case.suite).unwrap()), Ok(()), "{}", case.name);
+            assert_eq!(
+                case.check_against(catalog.find(&case.suite).unwrap()),
+                Ok(()),
+                "{}",
+                case.name
+            );
         }
     }
 }

@@ -145,6 +145,7 @@ pub fn keys() -> Vec<Key> {
             "Deals the network cards' interrupts to the CPUs",
             Kind::Flag,
         ),
+        unnamed("warmup", "How often the benchmark runs before it is measured", Kind::Count),
         unnamed("disable_latency_stats", "Turns latencytop's accounting off", Kind::Flag),
     ]
 }

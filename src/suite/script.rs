@@ -91,6 +91,19 @@ impl Script {
         self.invocations.push_mut(Invocation { step, estimate: runtime })
     }
 
+    /// Runs what is measured this often beforehand, out of the monitors' sight.
+    pub fn warm_up(&mut self, times: u64) {
+        let is_measured = |it: &Invocation| it.step.role == Role::Measure;
+        let rehearsal = |Invocation { step, estimate }: &Invocation| Invocation {
+            step: Step { role: Role::Prepare, repeat: Repeat::Times(times), ..step.clone() },
+            estimate: *estimate,
+        };
+        let rehearsals: Vec<Invocation> =
+            self.invocations.iter().filter(|it| is_measured(it)).map(rehearsal).collect();
+        let first = self.invocations.iter().position(is_measured).unwrap_or(0);
+        self.invocations.splice(first..first, rehearsals);
+    }
+
     pub fn estimate(&self) -> Duration {
         let whole = |Invocation { step, estimate }: &Invocation| match step.repeat {
             Repeat::Times(count) => estimate.saturating_mul(count.try_into().unwrap_or(u32::MAX)),

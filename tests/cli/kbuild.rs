@@ -1,6 +1,7 @@
 //! How make is driven, on a small Makefile that answers to kbuild's targets.
 //! `trials` does the same on real Linux.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use serde_json::json;
@@ -109,4 +110,36 @@ fn a_compilers_complaint_is_shown() {
     let failure = lab.json(&format!("compare HEAD~ HEAD {SCRIPTED}"))["failures"][0].take();
     assert_eq!((&failure["side"], &failure["kind"]), (&json!("head"), &json!("build")));
     assert_has(failure["excerpt"].as_str().unwrap(), "b.c:1:9: error: 'missing' undeclared");
+}
+
+#[test]
+fn a_sandbox_starts_from_the_trusted_build_and_knows_what_was_not_compiled() {
+    let lab = lab_with("{config: defconfig}");
+    let listing = "\techo 'deps := ../a.c ../b.c' > $(O)/.a.o.cmd\n";
+    let base = lab.repository.commit_file("list", "Makefile", &format!("{MAKEFILE}{listing}"));
+    let trusted = image_of_head(&lab);
+    lab.repository.commit_file("b", "b.c", "int b = 1;\n");
+    lab.repository.commit_file("c", "c.c", "int c;\n");
+    fs::write(
+        lab.scratch.path().join("mbox"),
+        lab.repository.series(&base, &format!("--base={base}")).concat(),
+    )
+    .unwrap();
+    lab.repository.git(&["reset", "--hard", &base]);
+
+    lab.write("machines/open.yaml", "kind: command\nboot: tail -n +2 \"$SLOWHOUND_IMAGE\" | xargs >> images\nrun: ./lab-run\nuntrusted: true\n");
+    let answer = lab.json("submit --mbox ../mbox --job quick --machine open --wait");
+    assert_eq!(
+        json!([answer["outcome"], answer["not_covered"][0]["patch"]]),
+        json!(["not-covered", "2/2"])
+    );
+    assert_eq!(answer["not_covered"].as_array().unwrap().len(), 1);
+    // Only the changed file was compiled again, and not on the trusted bench.
+    let before = trusted.replace(" | ", " ");
+    assert_eq!(
+        BTreeSet::from_iter(lab.lines_of("images")),
+        [before.clone(), format!("{before} b.c")].into()
+    );
+    lab.repository.commit_file("a", "a.c", "int a = 1;\n");
+    assert_eq!(image_of_head(&lab), format!("{trusted} | a.c"));
 }

@@ -84,3 +84,13 @@ fn no_thread_of_the_agent_sleeps_on_a_futex_while_a_benchmark_runs() {
     // They are in poll, which is number 7, and wait4, 61. futex is 202.
     assert_eq!(answer["results"][0]["value"], 61.0);
 }
+
+#[test]
+fn a_warm_up_runs_first_and_is_not_measured() {
+    let lab = Lab::bare();
+    let suite = "about: Counts its own runs.\nrun: sh -c 'echo >> runs; wc -l < runs'\nprograms: [sh, wc]\n\
+                 metrics: [{name: runs, unit: runs, better: lower, pattern: '(\\d+)'}]\n";
+    lab.write("suites/counter.yaml", suite);
+    lab.write("jobs/warm.yaml", "warmup: 2\ncounter:\n");
+    assert_eq!(lab.json("run --job warm --machine local")["results"][0]["value"], 3.0);
+}
