@@ -1,27 +1,22 @@
 //! `slowhound reproduce`
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, IsTerminal, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use tracing::{info, warn};
 
 use super::measuring::{self, Judging, resolve};
 use super::{Output, Session, answer};
-use crate::bundle::{Blueprint, Bundle, Guest, MOST_BUNDLE_BYTES};
+use crate::bundle::{Bundle, MOST_BUNDLE_BYTES};
 use crate::error::{Context, Error, Result};
 use crate::git::UserRepository;
-use crate::lab::{self, SETTINGS_FILE};
+use crate::lab::{self, replica};
 use crate::plan::{Answer, Ends, Kernel, Question, Request};
-use crate::process::{Lock, remove_whole};
+use crate::process::Lock;
 use crate::text::{self, format, short_hash};
 use crate::work::Asking;
-
-const GUEST: &str = "like-the-labs";
-
-/// What a laptop can be expected to spare.
-const MOST_GUEST_MEMORY: u64 = 4 << 30;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -82,8 +77,8 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             let lock = lock.ok_or_else(|| {
                 Error::input(format!("another `reproduce` is running in {}", root.display()))
             })?;
-            set_up(&root, &bundle)?;
-            (session.site_at(&root).await?, GUEST.to_owned(), Some(lock))
+            replica::set_up(&root, &bundle)?;
+            (session.site_at(&root).await?, replica::GUEST.to_owned(), Some(lock))
         }
     };
     let machines = [machine];
@@ -161,56 +156,6 @@ async fn commits_in(bundle: &Bundle, args: &Args) -> Result<[String; 2]> {
         })
         .collect();
     Err(error.hint(format_args!("{fetch}--commit REV names your own copy of it")))
-}
-
-/// A lab of its own, in which the last bundle's kernels and compiler cache remain. JSON is YAML.
-fn set_up(root: &Path, bundle: &Bundle) -> Result<()> {
-    let Blueprint { build, guest, suite } = &bundle.blueprint;
-    let (mut files, mut settings) =
-        (vec![(format!("machines/{GUEST}.yaml"), guest_file(guest).to_string())], json!({}));
-    if let Some(plan) = build {
-        let is_target = |name: &&str| {
-            name.ends_with("config") && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-        };
-        settings["build"] = json!({
-            "config": plan.target.as_deref().filter(is_target).unwrap_or("whole.config"),
-            "fragments": ["the-labs.config"],
-            "compiler": plan.is_clang.then_some("clang"),
-            "make": plan.make,
-        });
-        files.push((
-            "whole.config".to_owned(),
-            format!("# Automatically generated file\n{}", plan.whole),
-        ));
-        files.push(("the-labs.config".to_owned(), plan.fragment.clone()));
-    }
-    files.push((SETTINGS_FILE.to_owned(), format!("{settings:#}\n")));
-    let suite = suite.clone().filter(|_| lab::is_name(&bundle.case.suite));
-    files.extend(suite.map(|text| (format!("suites/{}.yaml", bundle.case.suite), text)));
-    remove_whole(&root.join("suites"))?;
-    for (name, text) in files {
-        let path = root.join(name);
-        fs::create_dir_all(path.parent().unwrap_or(root))
-            .and_then(|()| fs::write(&path, text))
-            .or_input_at("write", &path)?;
-    }
-    Ok(())
-}
-
-fn guest_file(guest: &Guest) -> Value {
-    let cpus =
-        guest.nr_cpu.min(std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u64));
-    let megabytes = |bytes: u64| format!("{}M", bytes >> 20);
-    json!({
-        "kind": "qemu",
-        "clock": if guest.icount_shift.is_some() { "counted" } else { "real" },
-        "icount_shift": guest.icount_shift,
-        "nr_cpu": cpus,
-        "nr_node": if cpus == guest.nr_cpu { guest.nr_node } else { 1 },
-        "memory": guest.memory.map(|bytes| megabytes(bytes.min(MOST_GUEST_MEMORY))),
-        "disk_size": guest.disk_size.map(megabytes),
-        "kernel_cmdline_hw": Some(&guest.cmdline).filter(|it| !it.is_empty()),
-    })
 }
 
 fn plan_of(bundle: &Bundle, request: &Request) -> String {

@@ -5,6 +5,7 @@ mod jobs;
 mod kits;
 mod mail_settings;
 mod memo;
+pub mod replica;
 mod schedule;
 mod serving;
 mod settings;

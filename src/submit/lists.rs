@@ -55,12 +55,12 @@ pub async fn read_list(site: &Site, list: &List) -> Result<()> {
     state.settled.retain(|_, time| *time > now - 2 * FURTHEST_BACK);
     let mut outcome = Ok(());
     for (id, seen_at) in state.waiting.clone() {
-        let is_settled = state.settled.contains_key(&id);
-        match if is_settled {
-            Ok(Some(Vec::new()))
-        } else {
-            settle(site, list, &id, now - seen_at).await
-        } {
+        // Another of its mails may have settled it.
+        if state.settled.contains_key(&id) {
+            state.waiting.remove(&id);
+            continue;
+        }
+        match settle(site, list, &id, now - seen_at).await {
             Ok(None) => continue,
             Ok(Some(ids)) => state.settled.extend(ids.into_iter().map(|id| (id, now))),
             Err(error) => {
