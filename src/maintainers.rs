@@ -1,9 +1,13 @@
 //! The kernel's `MAINTAINERS` file, read as `scripts/get_maintainer.pl` reads it.
 
-use regex::{Regex, RegexBuilder};
+use regex::Regex;
+use regex::bytes::RegexBuilder;
 
 use crate::message::Person;
 use crate::text;
+
+/// He maintains "the rest", which every path matches, and the script leaves him out.
+const CHIEF: &str = "torvalds@linux-foundation.org";
 
 pub struct Maintainers {
     sections: Vec<Section>,
@@ -57,7 +61,7 @@ impl Maintainers {
             }),
             _ => None,
         };
-        entries.filter_map(contact).collect()
+        entries.filter_map(contact).filter(|it| it.person.address != CHIEF).collect()
     }
 }
 
@@ -103,7 +107,11 @@ fn perl_matches(pattern: &str, text: &str) -> bool {
         return text.contains(pattern);
     }
     let mut builder = RegexBuilder::new(pattern);
-    builder.ignore_whitespace(true).multi_line(true).build().is_ok_and(|it| it.is_match(text))
+    builder
+        .ignore_whitespace(true)
+        .unicode(false)
+        .build()
+        .is_ok_and(|it| it.is_match(text.as_bytes()))
 }
 
 /// `Name <address>` or a bare address, with anything after it.
@@ -149,6 +157,7 @@ N:\tcard[0-9]
 K:\t\\bcard_(get|put)\\b
 
 THE REST
+M:\tLinus Torvalds <torvalds@linux-foundation.org>
 L:\tall@example.org
 F:\t*
 F:\t*/

@@ -35,16 +35,13 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     }
     let (mut text, mut by_path) = (String::new(), Map::new());
     for path in args.paths {
-        let (own, json) = listed(
-            &mail::contacts_for(
-                site,
-                &rules,
-                git::files_at(&args.repo, &path).await?,
-                String::new(),
-            )
-            .await?,
-            "  ",
-        );
+        let files = git::files_at(&args.repo, &path).await?;
+        // As the kernel's script does, a lone file is searched for the keywords.
+        let contents = match &files[..] {
+            [file] if file != "MAINTAINERS" => site.mirror.text_at(&rules, file).await?,
+            _ => String::new(),
+        };
+        let (own, json) = listed(&mail::contacts_for(site, &rules, files, contents).await?, "  ");
         text += &format!("{path}\n{own}");
         by_path.insert(path, json);
     }

@@ -23,10 +23,10 @@ pub struct Change {
 
 impl Mirror {
     /// Empty if the commit has no such file.
-    pub async fn text_at(&self, commit: &str, path: &'static str) -> Result<String> {
-        let id = oid(commit)?;
+    pub async fn text_at(&self, commit: &str, path: &str) -> Result<String> {
+        let (id, path) = (oid(commit)?, path.to_owned());
         self.read(move |repository| {
-            let entry = repository.find_commit(id)?.tree()?.get_path(Path::new(path));
+            let entry = repository.find_commit(id)?.tree()?.get_path(Path::new(&path));
             let blob = entry.and_then(|entry| repository.find_blob(entry.id()));
             Ok(blob
                 .map(|blob| String::from_utf8_lossy(blob.content()).into_owned())

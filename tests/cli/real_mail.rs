@@ -182,7 +182,8 @@ fn recipients_agree_with_the_kernels_own_script() {
         let listed = Ran::from(script.current_dir(&lab.repository.path).output().unwrap()).stdout;
         let address =
             |line: &str| line.rsplit('<').next().unwrap().trim_end_matches('>').to_lowercase();
-        let theirs: BTreeSet<String> = listed.lines().map(address).collect();
+        let theirs: BTreeSet<String> =
+            listed.lines().filter(|line| line.contains('@')).map(address).collect();
         let own: BTreeSet<String> =
             column(&ours[path], "address").into_iter().map(address).collect();
         differing.extend(
