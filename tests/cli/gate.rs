@@ -97,7 +97,8 @@ fn like_machines_and_several_builders_share_a_bisection() {
         (&json!(slow), &json!(["scripted", "second"]))
     );
     assert!((1..lab.lines_of("runs").len()).contains(&lab.lines_of("second").len()));
-    assert_eq!(std::fs::read_dir(lab.root.join("state/build")).unwrap().count(), 2);
+    let entries = std::fs::read_dir(lab.root.join("state/build")).unwrap();
+    assert_eq!(entries.filter(|it| it.as_ref().unwrap().path().is_dir()).count(), 2, "benches");
 
     lab.write("machines/second.yaml", &machine.replace("16G", "8G"));
     let message = lab.error(2, &format!("bisect v1.0 master {SCRIPTED} --machine second"));
