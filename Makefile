@@ -1,6 +1,6 @@
 SEED ?= 1
 
-.PHONY: demo test lint trials conformance bench bench-serving
+.PHONY: demo test lint trials conformance bench bench-serving bench-reading
 
 # LINUX=path uses that tree instead of the distribution's linux-source package.
 demo:
@@ -10,6 +10,7 @@ demo:
 test:
 	scripts/install-packages test
 	scripts/fetch-test-kernels stock
+	scripts/install-test-peers
 	cargo test --locked
 
 lint:
@@ -23,11 +24,11 @@ lint:
 trials:
 	scripts/install-packages kernel source test
 	scripts/fetch-test-kernels stock newer
-	cargo test --locked --test cli -- --ignored --test-threads 1 --nocapture --skip lkps_own_files
+	cargo test --locked --test cli -- --ignored --test-threads 1 --nocapture --skip conformance::
 
-# LKP's own job files, which the project does not ship, against the cases that LKP makes of them.
+# Other people's files in DATA=directory against their known answers; see docs/architecture.md.
 conformance:
-	LKP_JOBS="$(abspath $(LKP))" cargo test --locked --test cli -- --ignored lkps_own_files
+	OUTSIDE_DATA="$(abspath $(DATA))" cargo test --locked --test cli -- --ignored conformance::
 
 # The tables of docs/benchmark.md. DATA=directory adds what needs real graphs and real noise.
 bench:
@@ -35,3 +36,6 @@ bench:
 
 bench-serving:
 	cargo bench --locked --bench serving
+
+bench-reading:
+	cargo bench --locked --bench serving -- reading

@@ -3,6 +3,7 @@
 //! This package is a program and offers no Rust API. Its public interface is its commands, their
 //! JSON, and the lab's files.
 
+mod analysis;
 mod arch;
 mod bisect;
 mod build;
@@ -11,7 +12,9 @@ mod cli;
 mod clock;
 mod demo;
 mod digest;
+mod document;
 mod error;
+mod exchange;
 mod git;
 mod http;
 mod job;
@@ -24,6 +27,7 @@ mod message;
 mod plan;
 mod process;
 mod report;
+mod results;
 mod screen;
 mod setup;
 mod stats;
@@ -31,6 +35,7 @@ mod store;
 mod submission;
 mod submit;
 mod suite;
+mod summary;
 mod text;
 mod ticket;
 mod watch;

@@ -1,7 +1,9 @@
 //! The real program watching a repository of Linux's size. `docs/performance.md` has what this
 //! prints.
 
+mod full_lab;
 mod history;
+mod reading;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -42,10 +44,22 @@ fn git(directory: &Path, arguments: &[&str]) -> String {
 }
 
 impl Lab {
-    fn serve(&self) -> Command {
+    fn write(&self, files: &[(&str, &str)]) -> std::io::Result<()> {
+        for (name, text) in files {
+            fs::create_dir_all(self.root.join(name).parent().unwrap())?;
+            fs::write(self.root.join(name), text)?;
+        }
+        Ok(())
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_slowhound"));
-        command.args(["serve", "--json", "--log-format=json", "--lab"]).arg(&self.root);
+        command.args(arguments).args(["--json", "--log-format=json", "--lab"]).arg(&self.root);
         command
+    }
+
+    fn serve(&self) -> Command {
+        self.command(&["serve"])
     }
 
     /// Its answer, its log, and its time.
@@ -143,19 +157,22 @@ fn row(what: &str, measure: impl Fn() -> f64) {
 }
 
 fn main() -> std::io::Result<()> {
-    let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    let mut scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    // For a profiler.
+    scratch.disable_cleanup(std::env::var_os("KEEP_LAB").is_some());
     let lab =
         Lab { root: scratch.path().join("lab"), repository: scratch.path().join("linux.git") };
     history::generate(&lab.repository)?;
+    if std::env::args().any(|argument| argument == "reading") {
+        full_lab::fill(&lab)?;
+        return reading::measure(&lab);
+    }
     let files = [
         ("slowhound.yaml", SETTINGS),
         ("machines/constant.yaml", MACHINE),
         ("jobs/one.yaml", "micro: {test: pipe}\n"),
     ];
-    for (name, text) in files {
-        fs::create_dir_all(lab.root.join(name).parent().unwrap())?;
-        fs::write(lab.root.join(name), text)?;
-    }
+    lab.write(&files)?;
     let count =
         |arguments: &[&str]| git(&lab.repository, &[&["rev-list", "--count"], arguments].concat());
     let tags = git(&lab.repository, &["tag"]).lines().count();

@@ -2,6 +2,7 @@
 
 use super::measuring::{self, Judging, What};
 use super::running::Running;
+use super::writing::Form;
 use super::{Output, Session, answer, vary};
 use crate::error::Result;
 use crate::plan::{Ends, Question};
@@ -17,6 +18,9 @@ pub struct Args {
     /// first is the base, and a lone one is held against the default
     #[arg(long, value_name = "KEY=A,B,...", conflicts_with_all = ["head", "measured"])]
     vary: Option<String>,
+    /// With --vary: show the answer as `analyze` does
+    #[arg(long, requires = "vary", conflicts_with = "head")]
+    format: Option<Form>,
     #[command(flatten)]
     what: What,
     #[command(flatten)]
@@ -28,7 +32,15 @@ pub struct Args {
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let site = session.site().await?;
     if let Some(vary) = &args.vary {
-        return vary::run(session, &args.base, vary, &args.what, &args.judging).await;
+        return vary::run(
+            session,
+            &args.base,
+            vary,
+            &args.what,
+            &args.judging,
+            args.format.map(Into::into),
+        )
+        .await;
     }
     let names = [&*args.base, args.head.as_deref().unwrap_or_default()];
     let draft = args.what.draft(site, &args.running, &args.judging).await?;

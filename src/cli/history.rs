@@ -1,15 +1,17 @@
 //! `slowhound history`
 
-use std::path::PathBuf;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
 use super::measuring::{self, expecting};
 use super::{Output, Session};
 use crate::error::{Error, Result};
-use crate::git::UserRepository;
+use crate::git::{UserRepository, Version};
 use crate::report::what_to_run;
-use crate::stats::{ChangePoint, FEWEST_POINTS, Shape};
+use crate::results::{Series, System, series_in};
+use crate::stats::{ChangePoint, FEWEST_POINTS, Shape, change_points};
 use crate::suite::Better;
 use crate::text::table::Table;
 use crate::text::{self, format, short_hash, units};
@@ -39,9 +41,12 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let commits = UserRepository::open(&repo).await?.first_parents(&tip).await?;
     let min_effect = args.min_effect.unwrap_or(site.lab.settings.limits.min_effect_pct);
     let mut timelines = site.timelines(&commits, args.metric.as_deref(), min_effect).await?;
+    let mut imported = imported_along(site, &repo, &commits).await?;
+    imported.retain(|it| args.metric.as_ref().is_none_or(|name| it.benchmark.ends_with(name)));
     if let Some(name) = &args.machine {
         timelines.retain(|timeline| timeline.request.machine.name == *name);
-        if timelines.is_empty() {
+        imported.retain(|series| series.machine == *name);
+        if timelines.is_empty() && imported.is_empty() {
             site.lab.machine(name)?;
         }
     }
@@ -50,11 +55,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let (mut details, mut series) = (String::new(), Vec::new());
     for timeline in &timelines {
         let Timeline { request, case, metric, points, changes, .. } = timeline;
-        let found = match changes.len() {
-            _ if points.len() < FEWEST_POINTS => format!("needs {FEWEST_POINTS} commits"),
-            0 => "none".to_owned(),
-            number => number.to_string(),
-        };
+        let found = count_of(changes, points.len());
         let command = request.command.as_ref().map(|command| &command.run);
         let what = command.map_or(case.clone(), |run| text::shorten(&text::one_line(run), 50));
         table.row(&[&request.machine.name, &what, metric, &points.len().to_string(), &found]);
@@ -72,12 +73,69 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             "change_points": changes,
         }));
     }
+    let mut imports = Vec::new();
+    for own in &imported {
+        let values: Vec<f64> = own.points.iter().map(|point| point.1).collect();
+        let changes = if values.iter().all(|&it| it > 0.0) {
+            change_points(&values, min_effect)
+        } else {
+            Vec::new()
+        };
+        let machine = format!("{} (imported)", own.machine);
+        let (count, found) = (values.len().to_string(), count_of(&changes, values.len()));
+        table.row(&[machine.trim_start(), &own.benchmark, &own.unit, &count, &found]);
+        let ends = |change: &ChangePoint| {
+            [change.before, change.after].map(|it| &*commits[own.points[it].0])
+        };
+        let described = changes.iter().map(|it| told(&own.benchmark, it, own.better, ends(it)));
+        let (texts, changes): (String, Vec<Value>) = described.unzip();
+        details += &texts;
+        let points = own
+            .points
+            .iter()
+            .map(|&(place, value)| json!({ "commit": commits[place], "value": value }));
+        imports.push(json!({
+            "machine": own.machine,
+            "benchmark": own.benchmark,
+            "unit": own.unit,
+            "points": points.collect::<Vec<Value>>(),
+            "change_points": changes,
+        }));
+    }
     if !details.is_empty() {
         details +=
             "\nHistory is not paired, so these blame nobody until a bisection confirms them.\n";
     }
     let text = table.or("The lab has no such samples of this history.") + &details;
-    Ok(Output::new(text, json!({ "paired": false, "series": series })))
+    Ok(Output::new(text, json!({ "paired": false, "series": series, "imported": imports })))
+}
+
+fn count_of(changes: &[ChangePoint], points: usize) -> String {
+    match changes.len() {
+        _ if points < FEWEST_POINTS => format!("needs {FEWEST_POINTS} commits"),
+        0 => "none".to_owned(),
+        number => number.to_string(),
+    }
+}
+
+/// Of the systems whose kernel is one of `commits`, by its hash or its tag.
+async fn imported_along(site: &Site, repo: &Path, commits: &[String]) -> Result<Vec<Series>> {
+    let mut imports = Vec::new();
+    for import in site.store.imports().await? {
+        imports.push(site.store.imported(import.id).await?);
+    }
+    let names: HashSet<&str> =
+        imports.iter().flat_map(|it| &it.systems).map(System::revision).collect();
+    let (tags, mut places) = (site.tags_of_all_trees().await?, HashMap::new());
+    for name in names.into_iter().filter(|name| text::is_hash(name) || Version::of(name).is_some())
+    {
+        let commit = match tags.iter().find(|tag| tag.name == name) {
+            Some(tag) => Some(tag.commit.clone()),
+            None => measuring::resolve(repo, name, "").await.ok(),
+        };
+        places.insert(name, commit.and_then(|commit| commits.iter().rposition(|it| *it == commit)));
+    }
+    Ok(series_in(&imports, |name| *places.get(name)?))
 }
 
 /// The repository that has the revision, and its commit.
@@ -98,10 +156,9 @@ async fn locate(site: &Site, args: &Args) -> Result<(PathBuf, String)> {
     Ok((site.mirror.path().to_owned(), head.commit.clone()))
 }
 
-fn describe(timeline: &Timeline, change: &ChangePoint, repo: &std::path::Path) -> (String, Value) {
+fn describe(timeline: &Timeline, change: &ChangePoint, repo: &Path) -> (String, Value) {
     let Timeline { request, case, metric, better, points, .. } = timeline;
     let (good, bad) = (&points[change.before].0, &points[change.after].0);
-    let is_worse = (change.change_pct < 0.0) == (*better == Better::Higher);
     let mut words =
         vec!["slowhound".into(), "bisect".into(), short_hash(good).into(), short_hash(bad).into()];
     words.extend(["--repo".to_owned(), repo.display().to_string()]);
@@ -114,11 +171,24 @@ fn describe(timeline: &Timeline, change: &ChangePoint, repo: &std::path::Path) -
         Shape::Creep => "--min-effect=0.1%".to_owned(),
     });
     let command = text::shell_line(words);
+    let (text, mut json) = told(&format!("{metric} in {case}"), change, Some(*better), [good, bad]);
+    json["command"] = json!(command);
+    (format!("{text}  {command}\n"), json)
+}
+
+fn told(
+    what: &str,
+    change: &ChangePoint,
+    better: Option<Better>,
+    [good, bad]: [&str; 2],
+) -> (String, Value) {
+    let is_worse = better.map(|better| change.change_pct * better.sign() < 0.0);
     let text = format!(
-        "\n{metric} in {case}: a {} of {} ({}) from {} to {}\n  {command}\n",
+        "\n{}: a {} of {}{} from {} to {}\n",
+        text::one_line(what),
         if change.shape == Shape::Step { "step" } else { "creep" },
         format::change(change.change_pct),
-        if is_worse { "worse" } else { "better" },
+        is_worse.map_or("", |it| if it { " (worse)" } else { " (better)" }),
         short_hash(good),
         short_hash(bad)
     );
@@ -128,7 +198,6 @@ fn describe(timeline: &Timeline, change: &ChangePoint, repo: &std::path::Path) -
         "bad": bad,
         "change_pct": change.change_pct,
         "worse": is_worse,
-        "command": command,
     });
     (text, json)
 }

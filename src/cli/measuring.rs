@@ -50,7 +50,7 @@ pub struct Judging {
     metric: Option<String>,
     /// The smallest change worth reporting [default: the lab's, 1%]
     #[arg(long, value_name = "PERCENT", value_parser = expecting(units::percent))]
-    min_effect: Option<f64>,
+    pub min_effect: Option<f64>,
     /// The most boots for one comparison [default: the lab's, 60]
     #[arg(long, value_name = "N", value_parser = expecting(Limits::parse_max_boots))]
     max_boots: Option<usize>,

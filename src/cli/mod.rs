@@ -1,5 +1,6 @@
 //! The command line: one file for each command.
 
+mod analyze;
 mod answer;
 mod backfill;
 mod backup;
@@ -10,9 +11,11 @@ mod compare;
 mod culprits;
 mod demo;
 mod doctor;
+mod export;
 mod findings;
 mod gc;
 mod history;
+mod import;
 mod inbox;
 mod init;
 mod jobs;
@@ -28,13 +31,16 @@ mod running;
 mod schema;
 mod serve;
 mod session;
+mod sources;
 mod status;
 mod submit;
 mod suites;
+mod summary;
 mod terminal;
 mod tokens;
 mod vary;
 mod worker;
+mod writing;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -94,6 +100,14 @@ enum Command {
     Reproduce(reproduce::Args),
     /// Find where stored results changed along a branch
     History(history::Args),
+    /// Sum up a release: what needs a decision, what changed, and what was covered
+    Summary(summary::Args),
+    /// Compare systems from result files, or from the lab's stored results
+    Analyze(analyze::Args),
+    /// Add result files to the lab's history
+    Import(import::Args),
+    /// Write results as CSV, JSON, Phoronix XML or KCIDB
+    Export(export::Args),
     /// Watch the lab's trees, bisect what changes, and send the reports
     Serve(serve::Args),
     /// Measure past releases, each against the one before it
@@ -240,6 +254,10 @@ async fn dispatch(session: &Session, command: Command) -> Result<Output> {
         Command::Bisect(args) => bisect::run(session, args).await,
         Command::Run(args) => run::run(session, args).await,
         Command::History(args) => history::run(session, args).await,
+        Command::Summary(args) => summary::run(session, args).await,
+        Command::Analyze(args) => analyze::run(session, args).await,
+        Command::Import(args) => import::run(session, args).await,
+        Command::Export(args) => export::run(session, args).await,
         Command::Serve(args) => serve::run(session, args).await,
         Command::Worker(args) => worker::run(session, args).await,
         Command::Findings(command) => findings::run(session, command).await,

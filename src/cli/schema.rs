@@ -56,7 +56,8 @@ fn machine() -> Value {
 
 fn suite() -> Value {
     let kind = json!({ "anyOf": [{ "enum": Kind::NAMES }, { "type": "array" }] });
-    let param = map_of(&["kind", "default", "required"], json!({ "kind": kind }), &["kind"]);
+    let param =
+        map_of(&["kind", "default", "required", "about"], json!({ "kind": kind }), &["kind"]);
     let metric = json!({ "combine": { "enum": ["mean", "median", "sum", "min", "max"] } });
     let known = json!({
         "about": { "type": "string", "description": "One sentence, which reports reuse" },

@@ -4,11 +4,13 @@ use serde_json::{Value, json};
 
 use super::measuring::{self, Judging, What};
 use super::{Output, Session, answer};
+use crate::analysis::{Analysis, Options};
+use crate::document::{Document, Format};
 use crate::error::{Error, Result};
 use crate::job::Override;
 use crate::plan::{Ends, Kernel, Question};
 use crate::text;
-use crate::work::Asking;
+use crate::work::{Asking, Site, Stored};
 
 /// Stand for the key as the job has it, and for its absence.
 const DEFAULT: &str = "default";
@@ -20,6 +22,7 @@ pub async fn run(
     vary: &str,
     what: &What,
     judging: &Judging,
+    format: Option<Format>,
 ) -> Result<Output> {
     let site = session.site().await?;
     let (key, mut values) = parse(vary)?;
@@ -46,8 +49,8 @@ pub async fn run(
         sides.iter().map(|(overrides, machines)| Asking { overrides, machines, ..asking });
     // Every mistake shows before the first boot.
     let (base, mut drafts) = (sides.next().unwrap_or(asking), Vec::new());
-    for other in sides {
-        drafts.push(site.draft_varied(base, other).await?);
+    for (other, value) in sides.zip(&values[1..]) {
+        drafts.push(site.draft_varied(base, other, key, [&values[0], value]).await?);
     }
 
     let (mut output, mut requests) =
@@ -80,7 +83,40 @@ pub async fn run(
     }
     (output.json["key"], output.json["base_variant"]) = (json!(key), json!(values[0]));
     output.json["requests"] = json!(requests);
+    add_views(site, &mut output, requests, judging, format).await?;
     Ok(output)
+}
+
+/// What `analyze` makes of the same boots.
+async fn add_views(
+    site: &Site,
+    output: &mut Output,
+    requests: Vec<i64>,
+    judging: &Judging,
+    format: Option<Format>,
+) -> Result<()> {
+    let command: String = requests.iter().map(|id| format!(" --request {id}")).collect();
+    let parts = site.stored_results(&Stored { requests, ..Stored::default() }).await?;
+    let Some((_, results)) = parts.into_iter().next() else { return Ok(()) };
+    let options = Options {
+        min_effect_pct: judging.min_effect.unwrap_or(site.lab.settings.limits.min_effect_pct),
+        ..Options::default()
+    };
+    let analysis = Analysis::of(results, options)?;
+    output.json["analysis"] = analysis.json();
+    match format {
+        Some(format) => output.text = analysis.document("From the lab.").written_as(format),
+        None => {
+            let mut overview = Document::new("");
+            analysis.add_overview(&mut overview);
+            let overview = overview.written_as(Format::Text);
+            output.text += &format!(
+                "\n{}\n`slowhound analyze{command}` has more views.\n",
+                overview.trim_start()
+            );
+        }
+    }
+    Ok(())
 }
 
 /// A comma inside double quotes is part of its value.

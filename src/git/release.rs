@@ -1,11 +1,11 @@
 //! Release tags in the kernel's order, and a head's base among them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use git2::{Oid, Repository};
 
 use super::mirror::oid;
-use super::{Mirror, Named};
+use super::{Mirror, Named, command, run};
 use crate::error::Result;
 
 /// Orders `v6.9` < `v6.10-rc1` < `v6.10` < `v6.10.1`.
@@ -44,6 +44,23 @@ impl Version {
     pub fn is_candidate(self) -> bool {
         self.candidate != u32::MAX
     }
+
+    /// The one that a candidate leads to.
+    pub fn release(self) -> Self {
+        Self { candidate: u32::MAX, ..self }
+    }
+
+    /// Whether it comes on the way to the other: in mainline, or in the other's stable series.
+    pub fn leads_to(self, other: Self) -> bool {
+        self < other && (!self.is_point_release() || other.follows(self))
+    }
+
+    /// Whether mainline may call the release after `last` so.
+    pub fn may_succeed(self, last: Self) -> bool {
+        let [major, minor, ..] = last.numbers;
+        let next = [[major, minor.saturating_add(1), 0, 0], [major.saturating_add(1), 0, 0, 0]];
+        next.contains(&self.numbers)
+    }
 }
 
 impl Mirror {
@@ -80,6 +97,44 @@ impl Mirror {
             Ok(Some(releases[&newest].1.clone()))
         };
         self.read(search).await
+    }
+
+    /// For each commit that `tip` has and `base` lacks: the place of the first of the `steps` that
+    /// has it, or their number if none does.
+    pub async fn first_steps(
+        &self,
+        (base, tip): (&str, &str),
+        steps: &[&str],
+    ) -> Result<HashMap<String, usize>> {
+        let mut git = command(&self.path);
+        git.args(["rev-list", "--parents", tip, &format!("^{base}"), "--"]);
+        let listing = run(&mut git, "cannot list the commits").await?;
+        let mut parents: HashMap<&str, &str> =
+            listing.lines().map(|line| line.split_once(' ').unwrap_or((line, ""))).collect();
+        let mut places = HashMap::new();
+        for (place, &step) in steps.iter().chain([&tip]).enumerate() {
+            let mut waiting = vec![step];
+            while let Some(commit) = waiting.pop() {
+                if let Some(own) = parents.remove(commit) {
+                    places.insert(commit.to_owned(), place);
+                    waiting.extend(own.split(' '));
+                }
+            }
+        }
+        Ok(places)
+    }
+
+    /// Those of the commits that `tip` is or descends from. One walk serves hundreds.
+    pub async fn all_in(&self, commits: Vec<String>, tip: &str) -> Result<HashSet<String>> {
+        let mut held = HashSet::new();
+        for some in self.existing(commits).await?.chunks(1000) {
+            let mut git = command(&self.path);
+            git.arg("rev-list").args(some).args([&format!("^{tip}"), "--"]);
+            let lacked = run(&mut git, "cannot list the commits").await?;
+            let lacked: HashSet<&str> = lacked.lines().collect();
+            held.extend(some.iter().filter(|commit| !lacked.contains(&***commit)).cloned());
+        }
+        Ok(held)
     }
 }
 

@@ -9,6 +9,7 @@ use url::Url;
 
 use super::serving::read_secret;
 use crate::error::Result;
+use crate::message::IN_ARCHIVE_PATH;
 use crate::text::pattern;
 use crate::text::units::{self, Parsed};
 use crate::yaml::{Fields, Node};
@@ -52,6 +53,12 @@ pub struct MailSettings {
 }
 
 impl MailSettings {
+    /// A mail's address in the list's archive.
+    pub fn archived(&self, message_id: &str) -> Option<String> {
+        let id = utf8_percent_encode(message_id.trim_matches(['<', '>']), IN_ARCHIVE_PATH);
+        self.archive.as_ref().map(|archive| format!("{archive}/{id}/"))
+    }
+
     /// From the `mail` key of `parent`.
     pub(super) fn read(parent: &Fields, lab: &Path) -> Result<Self> {
         let Some(node) = parent.get("mail") else {

@@ -22,7 +22,7 @@ pub use serving::Serving;
 pub use settings::Settings;
 pub use shelf::{JOBS, MACHINES, SUITES, is_name};
 pub use submissions::{List, SubmissionSettings};
-pub use tree::Tree;
+pub use tree::{Summaries, Tree};
 
 use crate::build::BuildSettings;
 use crate::error::{Context, Error, Result};
@@ -117,6 +117,12 @@ impl Lab {
         }
         let read = || Machine::read(name, MACHINES.source(&self.root, name)?, &self.root);
         self.machines.get(name, || read().map(Arc::new))
+    }
+
+    /// The upstream tree, or for want of one the first.
+    pub fn mainline(&self) -> Option<&Tree> {
+        let trees = &self.settings.trees;
+        trees.iter().find(|tree| tree.upstream).or(trees.first())
     }
 
     pub fn tree(&self, name: &str) -> Result<&Tree> {

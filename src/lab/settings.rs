@@ -32,6 +32,10 @@ pub struct Settings {
 }
 
 impl Settings {
+    pub fn page_of(&self, finding: i64) -> Option<String> {
+        self.public_url.as_ref().map(|url| format!("{url}/findings/{finding}"))
+    }
+
     pub(super) fn read(document: &Node, lab: &Path) -> Result<Self> {
         let keys = [
             "database",

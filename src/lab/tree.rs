@@ -37,9 +37,20 @@ pub struct Tree {
     pub mail_authors: bool,
     /// Whether a head in which nothing was found gets a mail too.
     pub mail_tested: bool,
+    pub mail_summary: Summaries,
+    pub summary_to: Vec<Mailbox>,
     pub regzbot: bool,
     /// Anybody may see its findings, and mailing lists may be told of them.
     pub is_public: bool,
+}
+
+/// The new tags whose summaries are mailed.
+#[derive(Clone, Copy)]
+pub enum Summaries {
+    Never,
+    Releases,
+    /// Releases too.
+    Candidates,
 }
 
 impl Tree {
@@ -61,6 +72,8 @@ impl Tree {
             "mail_to",
             "mail_authors",
             "mail_tested",
+            "mail_summary",
+            "summary_to",
             "regzbot",
             "visibility",
         ];
@@ -73,6 +86,17 @@ impl Tree {
             node.choice("visibility", &[("private", false), ("public", true)])
         })?;
         let schedule = fields.optional("schedule", |node| node.parse(Schedule::parse))?;
+        let releases = flag("releases")?.unwrap_or(true);
+        let mail_summary = fields.optional("mail_summary", |node| {
+            let choices = [
+                ("releases", Summaries::Releases),
+                ("candidates", Summaries::Candidates),
+                ("never", Summaries::Never),
+            ];
+            node.choice("mail_summary", &choices)
+        })?;
+        let addresses = |name: &str| fields.list(name, |node| node.parse(parse_mailbox));
+        let mail_to = addresses("mail_to")?.unwrap_or_default();
         Ok(Self {
             name: read_name(&fields)?,
             url: read_url(fields.required("url")?, lab)?,
@@ -81,7 +105,7 @@ impl Tree {
             deny_branches: fields.list("deny_branches", read_pattern)?.unwrap_or_default(),
             max_age: fields.optional("max_age", |node| node.parse(units::long_duration))?,
             base: fields.optional("base", read_base)?,
-            releases: flag("releases")?.unwrap_or(true),
+            releases,
             budget: fields.optional("budget", |node| node.parse(units::long_duration))?,
             schedule: schedule.unwrap_or_default(),
             jobs: or_only(fields.list("jobs", |node| JOBS.name_at(node, lab))?, "smoke"),
@@ -90,7 +114,13 @@ impl Tree {
                 DEFAULT_MACHINE,
             ),
             build: BuildSettings::read(&fields, lab)?,
-            mail_to: fields.list("mail_to", |node| node.parse(parse_mailbox))?.unwrap_or_default(),
+            mail_summary: mail_summary.unwrap_or(if releases {
+                Summaries::Releases
+            } else {
+                Summaries::Never
+            }),
+            summary_to: addresses("summary_to")?.unwrap_or_else(|| mail_to.clone()),
+            mail_to,
             mail_authors: flag("mail_authors")?.unwrap_or(false),
             mail_tested: flag("mail_tested")?.unwrap_or(false),
             regzbot: flag("regzbot")?.unwrap_or(false),

@@ -176,6 +176,13 @@ impl Patch {
             Some(share) => share,
         }
     }
+
+    /// The share of the culprit's effect in a kernel that has these patches.
+    pub fn share_left<'a>(patches: impl Iterator<Item = &'a Self>) -> f64 {
+        let (fixes, culprits): (Vec<&Self>, Vec<&Self>) = patches.partition(|it| it.is_fix);
+        let worst = culprits.into_iter().map(Self::presumed_share).reduce(f64::max);
+        worst.map_or(0.0, |share| share + fixes.into_iter().map(Self::presumed_share).sum::<f64>())
+    }
 }
 
 /// A patch's share, from fresh pairs with and without it. None if they leave it open.

@@ -11,6 +11,7 @@ mod send;
 use std::fs;
 use std::path::PathBuf;
 
+use lettre::message::Mailbox;
 use tracing::info;
 
 pub use compose::{person_of, sender_of};
@@ -44,7 +45,11 @@ enum Clearance {
 
 /// To the tree's addresses, in the finding's thread if there is one.
 pub async fn tell_tree(site: &Site, tree: &Tree, topic: &Topic, letter: Letter) -> Result<()> {
-    let to = tree.mail_to.iter().map(person_of).collect();
+    tell_these(site, &tree.mail_to, topic, letter).await
+}
+
+pub async fn tell_these(site: &Site, to: &[Mailbox], topic: &Topic, letter: Letter) -> Result<()> {
+    let to = to.iter().map(person_of).collect();
     let addressee = Addressee { to, thread: thread_of(site, topic).await?, ..Addressee::default() };
     tell(site, topic, &addressee, (Purpose::Notice, Clearance::Usual), letter).await
 }

@@ -1,7 +1,6 @@
 //! A finding's report. It may wait for days, so it is written anew when it leaves.
 
 use lettre::message::Mailbox;
-use percent_encoding::utf8_percent_encode;
 
 use super::compose::{compose, person_of, sender_of};
 use super::recipients::{concerned_by, heading};
@@ -10,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::git::Head;
 use crate::lab::Tree;
 use crate::life::State;
-use crate::message::{IN_ARCHIVE_PATH, Person};
+use crate::message::Person;
 use crate::report::{self, BundlePlace, Finding, Kind, Letter, Tip, Today};
 use crate::screen::Health;
 use crate::store::{Heading, Hold, Mail, Purpose, StoredFinding, StoredMail, Topic};
@@ -178,9 +177,7 @@ async fn render(
     };
     let is_copy = tree_of(site, finding).is_some_and(|tree| !tree.mail_to.iter().any(has_it));
     let id = heading.references.last().filter(|_| is_copy).unwrap_or(&heading.message_id);
-    let id = utf8_percent_encode(id.trim_matches(['<', '>']), IN_ARCHIVE_PATH);
-    today.archived =
-        settings.archive.as_ref().filter(|_| is_public).map(|archive| format!("{archive}/{id}/"));
+    today.archived = settings.archived(id).filter(|_| is_public);
     let bundle = site.bundle_of(stored, finding).await?.and_then(|bundle| bundle.to_header());
     today.bundle = match today.bundle {
         _ if bundle.is_some() => BundlePlace::InThisMail,
@@ -205,7 +202,7 @@ pub async fn today_of(site: &Site, stored: &StoredFinding, finding: &Finding) ->
         life: stored.life_in(finding.origin.as_ref().map(|origin| &*origin.tree)),
         tip: tip_of(site, stored, finding).await?,
         usual_noise_pct: site.store.mark::<Health>(&finding.machine.name).await?.usual_noise_pct(),
-        page: settings.public_url.as_ref().map(|url| format!("{url}/findings/{}", stored.id)),
+        page: settings.page_of(stored.id),
         archived: None,
         bundle: if has_bundle { BundlePlace::InLab(stored.id) } else { BundlePlace::Nowhere },
         takes_replies: settings.mail.inbox.is_some() && finding.command.is_none(),

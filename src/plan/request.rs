@@ -69,6 +69,11 @@ pub struct CaseFacts {
 /// The same kernel with one key changed. Its cases have the names of the request's own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Variant {
+    /// The key, and its value for the base and for the variant.
+    #[serde(default)]
+    pub key: String,
+    #[serde(default)]
+    pub values: [String; 2],
     pub cases: Vec<Case>,
     pub case_facts: BTreeMap<String, CaseFacts>,
     pub machine: MachineFacts,
@@ -227,7 +232,7 @@ impl Request {
 
     pub fn as_seen_by(&self, kernel: &Kernel) -> Cow<'_, Self> {
         match (kernel, self.variant.clone()) {
-            (Kernel::Varied(_), Some(Variant { cases, case_facts, machine })) => {
+            (Kernel::Varied(_), Some(Variant { cases, case_facts, machine, .. })) => {
                 Cow::Owned(Self { cases, case_facts, machine, ..self.clone() })
             }
             _ => Cow::Borrowed(self),
@@ -240,6 +245,16 @@ impl Request {
             Question::Compare { ends }
             | Question::Bisect { ends, .. }
             | Question::Breakage { ends, .. } => Some(ends),
+        }
+    }
+
+    /// The base and the head, if all that it asks is to compare two commits in a job's cases.
+    pub fn compared_commits(&self) -> Option<[&str; 2]> {
+        match (&self.question, &self.variant, &self.command) {
+            (Question::Compare { ends }, None, None) => {
+                Some([ends.base.commit()?, ends.head.commit()?])
+            }
+            _ => None,
         }
     }
 

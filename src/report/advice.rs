@@ -1,9 +1,9 @@
 //! The end of a report: what its reader can do.
 
 use super::letter::hash_of;
-use super::prose::paragraph;
 use super::{BundlePlace, Finding, Kind, Today};
 use crate::plan::{CaseFacts, CommandFacts};
+use crate::text::prose::paragraph;
 use crate::text::{self, short_hash};
 
 pub fn reproduction(finding: &Finding, today: &Today) -> String {

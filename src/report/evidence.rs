@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::prose::{field, first_lines, paragraph, some_of, table};
 use super::{CommitInfo, Finding, Kind, Today};
 use crate::plan::{Breakage, CONFIRMING_PAIRS, Check, CheckResult, Culprit, Loss, MetricResult};
 use crate::stats::{Judgement, Verdict};
+use crate::text::prose::{field, first_lines, paragraph, some_of, table};
 use crate::text::table::Table;
 use crate::text::{self, format, short_hash};
 

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::prose;
 use crate::plan::{Function, Profile};
 use crate::stats::median;
+use crate::text::prose;
 use crate::text::table::Table;
 use crate::text::{self, format};
 

@@ -66,6 +66,16 @@ pub struct Finding {
     pub submission: Option<i64>,
     /// Cases in which the branch as a whole showed no change.
     pub unmoved: Vec<String>,
+    /// None in a lab without trees.
+    #[serde(default)]
+    pub mainline: Option<Mainline>,
+}
+
+/// As it was when a finding was made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mainline {
+    pub newest_tag: Option<String>,
+    pub has_culprit: bool,
 }
 
 impl Kind {
@@ -106,6 +116,7 @@ impl Finding {
             head: request.ends().and_then(|ends| ends.head.commit()).map(str::to_owned),
             submission: request.submission,
             unmoved: Vec::new(),
+            mainline: None,
             shown,
             commits,
             fingerprint: Fingerprint::default(),

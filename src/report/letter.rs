@@ -2,10 +2,10 @@
 
 use super::advice::{replies, reproduction, tags};
 use super::evidence::{candidates, checks, failed_search, failure, measurement, other_cases};
-use super::prose::{COUNTED_CLOCK, field, joined, paragraph};
 use super::{CommitInfo, Finding, Kind, Shown, Today};
 use crate::life::State;
 use crate::plan::{CheckKind, CheckResult, MetricResult};
+use crate::text::prose::{COUNTED_CLOCK, field, joined, paragraph};
 use crate::text::{self, format, short_hash};
 
 pub const MOST_LINES: usize = 100;

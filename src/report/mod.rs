@@ -6,19 +6,20 @@ mod explanation;
 mod finding;
 mod letter;
 mod notice;
-mod prose;
 mod retest;
 mod review;
+mod stored;
 mod tested;
 mod today;
 
 pub use advice::what_to_run;
 pub use explanation::{Explanation, Monitored};
-pub use finding::{CommitInfo, Finding, Kind, MOST_DESCRIBED, Shown};
+pub use finding::{CommitInfo, Finding, Kind, MOST_DESCRIBED, Mainline, Shown};
 pub use letter::{body, subject};
 pub use notice::Letter;
 pub use retest::retest;
 pub use review::review;
+pub use stored::StoredFinding;
 pub use tested::Tested;
 pub use today::{BundlePlace, Tip, Today};
 

@@ -1,8 +1,8 @@
 //! Short mails about something other than a new finding.
 
 use super::Finding;
-use super::prose::{field, joined, paragraph, some_of};
 use crate::life::{Life, Patch, State};
+use crate::text::prose::{field, joined, paragraph, some_of};
 use crate::text::{self, format, short_hash};
 
 pub struct Letter {

@@ -4,12 +4,12 @@ use serde_json::json;
 
 use super::Finding;
 use super::evidence::change_with_interval;
-use super::prose::{COUNTED_CLOCK, field, item, joined, paragraph, table};
 use super::tested::{Tested, failure_text, what_was_built};
 use crate::life::{is_recovered, share_of};
 use crate::plan::{CONFIRMING_PAIRS, MetricResult, Target};
 use crate::stats::Verdict;
 use crate::submission::{Conclusion, Outcome, Submission};
+use crate::text::prose::{COUNTED_CLOCK, field, item, joined, paragraph, table};
 use crate::text::table::Table;
 use crate::text::{format, short_hash};
 

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::prose::{field, first_lines, paragraph};
 use crate::plan::{Answer, Breakage, Comparison, Failure, Kernel, Question, Request};
 use crate::submission::{Outcome, Submission};
+use crate::text::prose::{field, first_lines, paragraph};
 use crate::text::{format, short_hash};
 
 pub struct Tested {

@@ -184,6 +184,18 @@ pub fn option_at_top(keys: &[Key], name: &str) -> Option<Kind> {
     options.find(|(kept, _)| kept == name)?.1
 }
 
+/// Of a name under which a case keeps a key or an option.
+pub fn meaning_of(name: &str) -> Option<String> {
+    let (keys, argument) = (keys(), argument_in(name));
+    let is_its =
+        |key: &&Key| key.option_names().any(|own| key.option(own).is_some_and(|it| it.0 == name));
+    let of_option = |key: &Key| format!("An option of {} ({})", key.name, key.about);
+    let own = keys.iter().find(|key| key.name == name).map(|key| key.about.to_owned());
+    own.or_else(|| argument.map(|it| format!("The kernel argument {it}")))
+        .or_else(|| name.strip_prefix("sc_").map(|it| format!("The sysctl {it}")))
+        .or_else(|| keys.iter().find(is_its).map(of_option))
+}
+
 /// Of `bp1_memmap`, `memmap`.
 pub(super) fn argument_in(key: &str) -> Option<&str> {
     let name = key

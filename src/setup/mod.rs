@@ -7,7 +7,7 @@ mod needs;
 mod nfs;
 mod tuning;
 
-pub use keys::{Key, keys, option_at_top};
+pub use keys::{Key, keys, meaning_of, option_at_top};
 pub use needs::{NEEDS, nodes_needed, read_need, unmet, unmet_by_config, unmet_by_release};
 
 use crate::suite::{Ground, Kit, Params, Script};

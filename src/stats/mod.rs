@@ -3,16 +3,20 @@
 mod change_points;
 mod evidence;
 mod family;
+mod means;
 mod spread;
 mod verdict;
+mod welch;
 
 use statrs::statistics::{Data, Median};
 
 pub use change_points::{ChangePoint, FEWEST_POINTS, Shape, change_points};
 pub use evidence::{Forecast, fewest_pairs};
 pub use family::thresholds;
+pub use means::{Score, Term};
 pub use spread::Spread;
 pub use verdict::{EVIDENCE, Judgement, Pairs, Standard, Verdict};
+pub use welch::{Difference, Estimate, adjusted_for_many, ratio_interval, without_outliers};
 
 /// Not a number for no values.
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {

@@ -147,6 +147,11 @@ impl Judgement {
     pub fn step(&self) -> (f64, f64) {
         (log_of(self.paired_change_pct), 4.2 * log_of(self.noise_pct).powi(2) / self.boots as f64)
     }
+
+    /// The standard error of that step, with its degrees of freedom. None from a single pair.
+    pub fn error(&self) -> Option<(f64, f64)> {
+        (self.boots > 2).then(|| (self.step().1.sqrt(), self.boots as f64 - 2.0))
+    }
 }
 
 fn differences(values: &[(f64, f64)]) -> Vec<f64> {

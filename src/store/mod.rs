@@ -2,9 +2,11 @@
 
 mod backup;
 mod blueprints;
+mod comparisons;
 mod evidence;
 mod findings;
 mod history;
+mod imports;
 mod lead;
 mod mails;
 mod marks;
@@ -25,8 +27,8 @@ use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{Any, AnyPool, AssertSqlSafe, Executor, SqlSafeStr, Transaction};
 
+pub use comparisons::Compared;
 pub use evidence::{RunEvidence, StoredBoot};
-pub use findings::StoredFinding;
 pub use lead::Lead;
 pub use mails::{Heading, Hold, Mail, MailState, Purpose, StoredMail, Topic};
 pub use marks::{Mark, Poll};
@@ -39,6 +41,7 @@ pub use usage::Usage;
 use crate::clock::now;
 use crate::error::{Context, Error, Result};
 use crate::process::Lock;
+pub use crate::report::StoredFinding;
 use crate::text;
 
 const MIGRATIONS: [(&str, &str); 1] = [("facts", include_str!("migrations/1_facts.sql"))];

@@ -76,8 +76,8 @@ pub(super) async fn add_request(
 ) -> Result<Option<i64>> {
     let insert = query_scalar(
         "INSERT INTO requests \
-         (request_key, serial, title, tree, machine, ticket_id, stage, body, created_at) \
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING RETURNING id",
+         (request_key, serial, title, tree, machine, ticket_id, stage, body, created_at, compared) \
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING RETURNING id",
     )
     .bind(key)
     .bind(serial)
@@ -87,7 +87,8 @@ pub(super) async fn add_request(
     .bind(ticket.map(|ticket| ticket.0))
     .bind(ticket.map(|ticket| ticket.1.to_owned()))
     .bind(to_json(request)?)
-    .bind(now());
+    .bind(now())
+    .bind(request.compared_commits().map(|commits| commits.join("..")));
     Ok(insert.fetch_all(connection).await?.pop())
 }
 

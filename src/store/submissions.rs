@@ -26,10 +26,11 @@ fn submission_of((id, body, conclusion): Columns) -> Result<Submission> {
 impl Store {
     pub async fn add_submission(&self, key: &str, submission: &Submission) -> Result<i64> {
         let insert = query_scalar(
-            "INSERT INTO submissions (submission_key, line, body, created_at) VALUES ($1, $2, $3, $4) RETURNING id",
+            "INSERT INTO submissions (submission_key, line, body, created_at, finding_id) \
+             VALUES ($1, $2, $3, $4, $5) RETURNING id",
         );
         let insert = insert.bind(key).bind(&submission.line).bind(to_json(submission)?).bind(now());
-        let ids: Vec<i64> = insert.fetch_all(&self.pool).await?;
+        let ids: Vec<i64> = insert.bind(submission.finding()).fetch_all(&self.pool).await?;
         ids.first().copied().ok_or_else(|| Error::lab("the database gave a submission no id"))
     }
 
@@ -46,6 +47,12 @@ impl Store {
     /// Oldest first.
     pub async fn submissions_in(&self, line: &str) -> Result<Vec<Submission>> {
         let select = select_submissions!("WHERE line = $1 ORDER BY id").bind(line);
+        select.fetch_all(&self.pool).await?.into_iter().map(submission_of).collect()
+    }
+
+    /// Oldest first.
+    pub async fn fixes_offered_for(&self, finding: i64) -> Result<Vec<Submission>> {
+        let select = select_submissions!("WHERE finding_id = $1 ORDER BY id").bind(finding);
         select.fetch_all(&self.pool).await?.into_iter().map(submission_of).collect()
     }
 

@@ -147,6 +147,15 @@ impl Store {
         tickets_of(rows)?.pop().ok_or_else(|| Error::input(format!("there is no ticket {id}")))
     }
 
+    /// By tree. A head counts once, on however many machines.
+    pub async fn count_screened_heads(&self, from: i64, to: i64) -> Result<BTreeMap<String, i64>> {
+        let select = query_as(
+            "SELECT tree, COUNT(DISTINCT ticket_key) FROM tickets WHERE closed_at BETWEEN $1 AND $2 \
+             AND outcome = 'done' AND slot LIKE 'head %' AND tree IS NOT NULL GROUP BY tree",
+        );
+        Ok(select.bind(from).bind(to).fetch_all(&self.pool).await?.into_iter().collect())
+    }
+
     /// The key of the latest ticket in each of the tree's slots.
     pub async fn ticket_keys(&self, tree: &str) -> Result<BTreeMap<String, String>> {
         let select = query_as(

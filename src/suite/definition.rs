@@ -122,6 +122,7 @@ pub fn read(name: String, source: Source) -> Result<Suite> {
         about: text::one_line(fields.required("about")?.text()?),
         params: params.collect::<Result<_>>()?,
         headlines: definition.extraction.headlines(&name),
+        kinds: definition.extraction.kinds(&name),
         package: fields.optional("package", file_name)?,
         method: Method::Data(Box::new(definition)),
         name,
@@ -271,7 +272,7 @@ fn values_of(suite: &Suite, params: &Params, ground: &Ground) -> Filled<Value> {
         ("directories", Value::from(ground.directories.clone())),
         ("devices", Value::from(ground.devices.clone())),
     ]);
-    for Param { name, kind, default, is_required } in &suite.params {
+    for Param { name, kind, default, is_required, .. } in &suite.params {
         let Some(text) = params.text(name).or(default.as_deref()) else {
             if *is_required {
                 return Err(format!("{} needs a `{name}`", suite.name));

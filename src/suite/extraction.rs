@@ -34,6 +34,8 @@ struct Rule {
     value: Option<Template>,
     unit: Template,
     better: Template,
+    /// Both, unless the output decides either.
+    kind: Option<(String, Better)>,
     combine: Combine,
     is_headline: bool,
 }
@@ -57,6 +59,13 @@ impl Extraction {
         let has_marked = self.rules.iter().any(|rule| rule.is_headline);
         let rules = self.rules.iter().filter(|rule| rule.is_headline || !has_marked);
         rules.map(|rule| format!("{suite}.{}", rule.shape)).collect()
+    }
+
+    pub fn kinds(&self, suite: &str) -> Vec<(String, String, Better)> {
+        let kind = |rule: &Rule| {
+            rule.kind.clone().map(|it| (format!("{suite}.{}", rule.shape), it.0, it.1))
+        };
+        self.rules.iter().filter_map(kind).collect()
     }
 
     pub fn read(&self, suite: &str, executions: &[Execution]) -> Reading {
@@ -135,9 +144,10 @@ impl Rule {
     fn read(node: &Node) -> Result<Self> {
         let fields = Fields::of(node, &METRIC_KEYS)?;
         let (name, better) = (fields.required("name")?, fields.required("better")?);
-        if !better.text()?.contains('{') {
-            better.choice("direction", &[("higher", ()), ("lower", ())])?;
-        }
+        let directions = [("higher", Better::Higher), ("lower", Better::Lower)];
+        let fixed =
+            (!better.text()?.contains('{')).then(|| better.choice("direction", &directions));
+        let unit = Some(fields.required("unit")?.string()?).filter(|unit| !unit.contains('{'));
         let combine = fields.optional("combine", |node| {
             let ways: [(&str, Combine); 5] = [
                 ("mean", mean),
@@ -160,6 +170,7 @@ impl Rule {
             value: fields.optional("value", Template::read)?,
             unit: Template::read(fields.required("unit")?)?,
             better: Template::read(better)?,
+            kind: unit.zip(fixed.transpose()?),
             combine: combine.unwrap_or(mean),
             is_headline: fields
                 .optional("headline", |it| it.parse(units::boolean))?

@@ -55,6 +55,12 @@ pub fn suite() -> Suite {
         has_bare_keys: true,
         package: Some("fio".to_owned()),
         headlines: texts(["*_iops", "*_bw_MBps"]),
+        kinds: super::kinds([
+            ("*_iops", "IO/s", Better::Higher),
+            ("*_bw_MBps", "MiB/s", Better::Higher),
+            ("*_clat_*_ns", "ns", Better::Lower),
+            ("*.workload", "IOs", Better::Higher),
+        ]),
         ..Suite::coded("fio", about, script, read)
     }
 }

@@ -22,6 +22,7 @@ pub fn suite() -> Suite {
         ]),
         package: Some("rt-tests".to_owned()),
         headlines: texts(["hackbench.throughput"]),
+        kinds: super::kinds([("*.throughput*", "KB/s", Better::Higher)]),
         ..Suite::coded("hackbench", about, script, read)
     }
 }

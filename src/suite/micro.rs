@@ -14,6 +14,7 @@ pub fn suite() -> Suite {
             ("nr_task", Kind::Tasks),
             ("runtime", Kind::Time),
         ]),
+        kinds: super::kinds([("*.ops_per_sec", "ops/s", Better::Higher)]),
         ..Suite::coded("micro", about, script, read)
     }
 }

@@ -7,6 +7,7 @@ mod definition;
 mod extraction;
 mod fio;
 mod hackbench;
+mod meanings;
 mod micro;
 mod params;
 mod reading;
@@ -40,6 +41,8 @@ pub struct Suite {
     /// The metrics that comparisons judge unasked, with `*` for any text. The rest mostly repeat
     /// these.
     pub headlines: Vec<String>,
+    /// Patterns of metrics' names, each with the unit and the direction, where those are fixed.
+    kinds: Vec<(String, String, Better)>,
     /// Debian's, if it has one.
     pub package: Option<String>,
     method: Method,
@@ -62,6 +65,7 @@ impl Suite {
             about: about.to_owned(),
             params: Vec::new(),
             headlines: vec!["*".to_owned()],
+            kinds: Vec::new(),
             package: None,
             method: Method::Code { script, read },
         }
@@ -69,6 +73,12 @@ impl Suite {
 
     pub fn param(&self, name: &str) -> Option<&Param> {
         self.params.iter().find(|param| param.name == name)
+    }
+
+    /// The unit and the direction of a metric that another tool has read.
+    pub fn kind_of(&self, metric: &str) -> Option<(&str, Better)> {
+        let own = self.kinds.iter().filter(|kind| text::pattern::matches(&kind.0, metric));
+        own.max_by_key(|kind| kind.0.len()).map(|(_, unit, better)| (&**unit, *better))
     }
 
     pub fn script(&self, params: &Params, ground: &Ground) -> Result<Script, String> {
@@ -121,6 +131,10 @@ pub fn is_headline(headlines: &[String], metric: &str) -> bool {
 
 fn texts<const N: usize>(words: [&str; N]) -> Vec<String> {
     words.map(str::to_owned).into()
+}
+
+fn kinds<const N: usize>(all: [(&str, &str, Better); N]) -> Vec<(String, String, Better)> {
+    all.map(|(pattern, unit, better)| (pattern.to_owned(), unit.to_owned(), better)).into()
 }
 
 #[cfg(test)]

@@ -12,9 +12,10 @@ use crate::yaml::{Entry, Fields, Node, Value};
 pub struct Param {
     pub name: String,
     pub kind: Kind,
-    /// Only a suite's file states these two. Code has them in its script.
+    /// Only a suite's file states these three.
     pub default: Option<String>,
     pub is_required: bool,
+    pub about: Option<String>,
 }
 
 #[derive(Clone)]
@@ -40,25 +41,31 @@ pub enum Kind {
 
 impl Param {
     pub fn new(name: &str, kind: Kind) -> Self {
-        Self { name: name.to_owned(), kind, default: None, is_required: false }
+        Self { name: name.to_owned(), kind, default: None, is_required: false, about: None }
     }
 
     pub fn list<const N: usize>(params: [(&str, Kind); N]) -> Vec<Self> {
         params.map(|(name, kind)| Self::new(name, kind)).into()
     }
 
-    /// `NAME: KIND`, or `NAME: {kind, default, required}`. A list as the kind gives the choices.
+    /// `NAME: KIND`, or `NAME: {kind, default, required, about}`. A list as the kind gives the choices.
     pub(super) fn read(Entry { name, key, value }: &Entry) -> Result<Self> {
         key.parse(|text| starts_plain_with(text, "_").ok_or("a name of letters, digits and `_`"))?;
         if !matches!(value.value, Value::Map(_)) {
             return Ok(Self::new(name, Kind::read(value)?));
         }
-        let fields = Fields::of(value, &["kind", "default", "required"])?;
+        let fields = Fields::of(value, &["kind", "default", "required", "about"])?;
         let kind = Kind::read(fields.required("kind")?)?;
         let default =
             fields.optional("default", |node| kind.check(name, node).and(node.string()))?;
         let is_required = fields.optional("required", |node| node.parse(units::boolean))?;
-        Ok(Self { default, is_required: is_required.unwrap_or(false), ..Self::new(name, kind) })
+        let about = fields.optional("about", Node::string)?;
+        Ok(Self {
+            default,
+            about,
+            is_required: is_required.unwrap_or(false),
+            ..Self::new(name, kind)
+        })
     }
 }
 

@@ -39,6 +39,13 @@ pub struct Reading {
     pub metrics: Vec<Metric>,
 }
 
+impl Better {
+    /// Of a change that is good.
+    pub fn sign(self) -> f64 {
+        if self == Self::Higher { 1.0 } else { -1.0 }
+    }
+}
+
 impl Metric {
     /// Above zero, and such that any ratio of two is finite.
     pub const RANGE: RangeInclusive<f64> = 1e-100..=1e100;

@@ -23,6 +23,10 @@ pub fn suite() -> Suite {
         ]),
         package: Some("stress-ng".to_owned()),
         headlines: texts(["*.ops_per_sec"]),
+        kinds: super::kinds([
+            ("*.ops_per_sec", "bogo ops/s", Better::Higher),
+            ("*.ops", "bogo ops", Better::Higher),
+        ]),
         ..Suite::coded("stress-ng", about, script, read)
     }
 }

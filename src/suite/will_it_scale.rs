@@ -18,6 +18,13 @@ pub fn suite() -> Suite {
             ("smt", Kind::Flag),
         ]),
         headlines: texts(["*_ops", "*.scalability"]),
+        kinds: super::kinds([
+            ("*_ops", "ops/s", Better::Higher),
+            ("*.processes", "ops/s", Better::Higher),
+            ("*.threads", "ops/s", Better::Higher),
+            ("*.workload", "ops/s", Better::Higher),
+            ("*.scalability", "of linear", Better::Higher),
+        ]),
         ..Suite::coded("will-it-scale", about, script, read)
     }
 }

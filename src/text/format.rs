@@ -4,6 +4,11 @@ use std::time::Duration;
 
 /// Whole above a thousand, else four significant digits.
 pub fn value(value: f64) -> String {
+    if value == 0.0 {
+        return "0".to_owned();
+    } else if !(1e-6..1e15).contains(&value.abs()) {
+        return format!("{value:.3e}");
+    }
     let decimals = (3.0 - value.abs().log10().floor()).clamp(0.0, 9.0) as usize;
     format!("{value:.decimals$}")
 }
@@ -18,6 +23,23 @@ pub fn change(percent: f64) -> String {
 pub fn interval([low, high]: [Option<f64>; 2]) -> String {
     let bound = |percent: Option<f64>| percent.map_or_else(|| "?".to_owned(), change);
     format!("{} .. {}", bound(low), bound(high))
+}
+
+/// A ratio, with the base at 100.
+pub fn score(ratio: f64) -> String {
+    if ratio < 1e4 { format!("{:.1}", 100.0 * ratio) } else { value(100.0 * ratio) }
+}
+
+pub fn scores([low, high]: [f64; 2]) -> String {
+    format!("{} .. {}", score(low), score(high))
+}
+
+pub fn chance(p: f64) -> String {
+    match p {
+        ..1e-4 => "<0.0001".to_owned(),
+        ..0.01 => format!("{p:.4}"),
+        _ => format!("{p:.3}"),
+    }
 }
 
 pub fn duration(duration: Duration) -> String {
@@ -69,8 +91,8 @@ mod tests {
 
     #[test]
     fn values_keep_four_digits() {
-        let shown = [123_456.7, 12.3456, 0.012_346].map(value);
-        assert_eq!(shown, ["123457", "12.35", "0.01235"]);
+        let shown = [123_456.7, 12.3456, 0.012_346, 0.0, 1.5e-12].map(value);
+        assert_eq!(shown, ["123457", "12.35", "0.01235", "0", "1.500e-12"]);
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 pub mod format;
 pub mod pattern;
+pub mod prose;
 pub mod table;
 pub mod units;
 
@@ -59,6 +60,13 @@ pub fn one_line(text: &str) -> String {
 /// Outside text with its lines kept and every other control character dropped.
 pub fn printable(text: &str) -> String {
     text.chars().filter(|&c| !c.is_control() || c == '\n' || c == '\t').collect()
+}
+
+/// Outside text for HTML or XML, in an element or a quoted attribute.
+pub fn markup_escaped(text: &str) -> String {
+    let allowed = printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+    let marks = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;")];
+    marks.into_iter().fold(allowed, |text, (mark, entity)| text.replace(mark, entity))
 }
 
 /// Without the codes by which a terminal is told to colour text.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub use forecast::{places, skipped_seconds};
 
 use crate::error::Error;
-use crate::plan::Target;
+use crate::plan::{Gap, Target};
 use crate::submission::Submission;
 
 /// In the order of their urgency.
@@ -109,6 +109,9 @@ pub struct Notes {
     /// The base release's name and commit.
     pub base: Option<(String, String)>,
     pub cases: Vec<String>,
+    /// For a release: the cases that the machine cannot run.
+    #[serde(default)]
+    pub left_out: Vec<Gap>,
     /// The cases that earlier tickets for the same head have covered.
     pub covered: Vec<String>,
     /// Steps from the base that were looked into, and that no finding explains.

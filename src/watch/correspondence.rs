@@ -3,7 +3,7 @@
 use tracing::warn;
 
 use super::turn::{self, Next};
-use super::{follow, poll};
+use super::{follow, poll, summaries};
 use crate::clock::{self, MINUTE};
 use crate::error::{Error, Result};
 use crate::lab::Tree;
@@ -26,6 +26,7 @@ pub async fn receive(site: &Site, with_lists: bool) -> Vec<Error> {
 /// Writes what is due, and sends what may leave.
 pub async fn send(site: &Site, patience: Patience) -> Result<()> {
     let written = submit::answer_finished(site).await.and(mail::follow_up(site).await);
+    let written = written.and(summaries::write_due(site).await);
     mail::send_queued(site, patience).await.and(written)
 }
 

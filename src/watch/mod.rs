@@ -8,6 +8,7 @@ mod dispatcher;
 mod follow;
 mod health;
 mod poll;
+mod summaries;
 mod trouble;
 mod turn;
 

@@ -161,12 +161,14 @@ async fn file_releases(site: &Site, tree: &Tree, heads: &[Named]) -> Result<()> 
                 .any(|it| own.is_some_and(|own| it.follows(own))),
         })
     };
-    for tag in
-        tags.iter().filter(is_new).filter(|tag| tree.releases && is_own_release(site, tree, tag))
-    {
-        if lies_on_any(site, tag, heads).await? {
+    for tag in tags.iter().filter(is_new).filter(|tag| is_own_release(site, tree, tag)) {
+        if !lies_on_any(site, tag, heads).await? {
+            continue;
+        }
+        if tree.releases {
             file_release(site, tree, tag, Class::Release, true).await?;
         }
+        super::summaries::note_new_tag(site, tree, tag).await?;
     }
     shorten_backlog(site, tree).await?;
     // None is forgotten: a mirror that is being filled again lists few tags for a while.

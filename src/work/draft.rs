@@ -89,7 +89,13 @@ impl Site {
     }
 
     /// The two must differ only in one key, or in their machine. Cases go by the base's names.
-    pub async fn draft_varied(&self, base: Asking<'_>, other: Asking<'_>) -> Result<Draft> {
+    pub async fn draft_varied(
+        &self,
+        base: Asking<'_>,
+        other: Asking<'_>,
+        key: &str,
+        values: [&str; 2],
+    ) -> Result<Draft> {
         let catalog = self.lab.catalog()?;
         let (own, others) = (self.cases_of(base, &catalog)?, self.cases_of(other, &catalog)?);
         if own.len() != others.len() {
@@ -136,7 +142,8 @@ impl Site {
         draft.case_facts.retain(|name, _| case_facts.contains_key(name));
         draft.modules.extend(modules);
         draft.machines.extend(machines);
-        draft.variant = Some(Variant { cases, case_facts, machine });
+        let (key, values) = (key.to_owned(), values.map(str::to_owned));
+        draft.variant = Some(Variant { key, values, cases, case_facts, machine });
         draft.if_any_runs()
     }
 

@@ -5,10 +5,11 @@ use tracing::{info, warn};
 use super::Site;
 use super::sameness::{is_fix_of, is_reworked_for_the_worse, measurement_of_fix};
 use crate::error::Result;
+use crate::git::Version;
 use crate::life::{Event, State};
 use crate::mail;
 use crate::plan::{CheckKind, CheckResult, Facts, Request, losses_without_culprit};
-use crate::report::{Finding, MOST_DESCRIBED, Shown};
+use crate::report::{Finding, MOST_DESCRIBED, Mainline, Shown};
 use crate::stats::Verdict;
 use crate::store::{StoredFinding, Topic};
 
@@ -98,6 +99,17 @@ impl Site {
         Ok(cases)
     }
 
+    async fn mainline_for(&self, culprit: &str) -> Result<Option<Mainline>> {
+        let Some(tree) = self.lab.mainline() else { return Ok(None) };
+        let tags = self.mirror.tags_of(&tree.name).await?.into_iter().map(|tag| tag.name);
+        let tags = tags.filter(|tag| Version::of(tag).is_some_and(|it| !it.is_point_release()));
+        let holders = self.mirror.heads_with(&[culprit.to_owned()]).await?;
+        Ok(Some(Mainline {
+            newest_tag: tags.max_by_key(|tag| Version::of(tag)),
+            has_culprit: holders.iter().any(|head| head.tree == tree.name),
+        }))
+    }
+
     async fn finding_of(&self, id: i64, request: &Request, shown: Shown) -> Result<Finding> {
         let mut commits = Vec::new();
         for hash in shown.suspect().candidates.iter().take(MOST_DESCRIBED) {
@@ -105,6 +117,7 @@ impl Site {
         }
         let mut finding = Finding { request: id, ..Finding::new(request, shown, commits)? };
         finding.fingerprint = self.mirror.fingerprint(&finding.shown.suspect().head).await?.0;
+        finding.mainline = self.mainline_for(&finding.shown.suspect().head).await?;
         if let Some(culprit) = finding.culprit() {
             finding.explanation = self.explain_culprit(id, culprit).await?;
         }

@@ -144,32 +144,3 @@ fn a_case_that_the_machine_cannot_run_is_not_covered() {
         "not run: j.yaml:4: slowhound cannot honour `numactl`"
     );
 }
-
-#[test]
-#[ignore = "needs LKP's job files; see `make conformance`"]
-fn lkps_own_files_expand_to_the_cases_that_lkp_makes_of_them() {
-    let (lab, directory) = (Lab::bare(), std::env::var("LKP_JOBS").unwrap());
-    let table = std::fs::read_to_string(format!("{directory}/expected.tsv")).unwrap();
-    let rows: Vec<(&str, &str)> =
-        table.lines().skip(1).map(|line| line.split_once('\t').unwrap()).collect();
-    assert!(!rows.is_empty());
-    for of_file in rows.chunk_by(|one, other| one.0 == other.0) {
-        // LKP's names start with the file's, and ours with the suite's.
-        let (file, mut expected) = (of_file[0].0, Vec::new());
-        let start = file.rsplit('/').next().unwrap().trim_end_matches(".yaml").len();
-        for name in of_file.iter().map(|row| &row.1[start..]) {
-            if name != "-defaults" && !expected.contains(&name) {
-                expected.push(name);
-            }
-        }
-        let answer = lab.json(&format!("jobs expand '{directory}/{file}'"));
-        let name = |case: &Value| {
-            case["name"].as_str().unwrap()[case["suite"].as_str().unwrap().len()..].to_owned()
-        };
-        assert_eq!(
-            answer["cases"].as_array().unwrap().iter().map(name).collect::<Vec<_>>(),
-            expected,
-            "{file}"
-        );
-    }
-}

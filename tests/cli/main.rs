@@ -1,9 +1,12 @@
 //! The real program, run as its users run it. One binary, since each costs a link.
 
+mod analyze;
 mod bisect;
 mod command;
 mod compare;
+mod conformance;
 mod crashes;
+mod exchange;
 mod gate;
 mod guests;
 mod health;
@@ -24,6 +27,7 @@ mod serve;
 mod setup;
 mod submit;
 mod suites;
+mod summary;
 mod support;
 mod trials;
 mod watching;

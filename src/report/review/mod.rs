@@ -5,11 +5,11 @@ mod json;
 use std::collections::BTreeSet;
 
 use super::evidence::{change_with_interval, changes};
-use super::prose::{COUNTED_CLOCK, item, joined, paragraph, some_of, table};
 use super::tested::{Tested, failure_text, what_was_built};
 use crate::plan::{Comparison, Culprit, MetricResult, Suspect};
 use crate::stats::Verdict;
 use crate::submission::{Conclusion, Outcome, Submission, Submitted};
+use crate::text::prose::{COUNTED_CLOCK, item, joined, paragraph, some_of, table};
 use crate::text::table::Table;
 use crate::text::{self, format, short_hash};
 

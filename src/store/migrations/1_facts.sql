@@ -1,6 +1,7 @@
 -- Only BIGINT, DOUBLE PRECISION and TEXT, which sqlx's Any driver reads alike on both engines.
 -- {id} stands for the engine's automatic key. Times are seconds since 1970. A body is JSON.
--- Rows are only ever added, except where they have a state, and when raw output is read again.
+-- Rows are only ever added, except where they have a state, when raw output is read again, and
+-- when an import is removed.
 
 CREATE TABLE tickets (
     id {id},
@@ -27,11 +28,14 @@ CREATE TABLE requests (
     -- Both null for a request from the command line.
     ticket_id BIGINT REFERENCES tickets (id),
     stage TEXT,
+    -- BASE..HEAD if all that it asks is to compare these commits.
+    compared TEXT,
     body TEXT NOT NULL,
     created_at BIGINT NOT NULL,
     UNIQUE (request_key, serial)
 );
 CREATE INDEX requests_by_ticket ON requests (ticket_id);
+CREATE INDEX requests_by_comparison ON requests (compared);
 
 CREATE TABLE cancellations (
     request_id BIGINT PRIMARY KEY REFERENCES requests (id),
@@ -175,12 +179,15 @@ CREATE TABLE submissions (
     -- Equal for those that ask the same, and for the versions of one series.
     submission_key TEXT NOT NULL,
     line TEXT NOT NULL,
+    -- The one that it is meant to fix.
+    finding_id BIGINT,
     body TEXT NOT NULL,
     -- Null until all its tickets are closed.
     conclusion TEXT,
     created_at BIGINT NOT NULL
 );
 CREATE INDEX submissions_by_line ON submissions (line);
+CREATE INDEX submissions_by_finding ON submissions (finding_id);
 
 CREATE TABLE tokens (
     name TEXT PRIMARY KEY,
@@ -194,6 +201,22 @@ CREATE TABLE tokens (
 CREATE TABLE blueprints (
     request_id BIGINT PRIMARY KEY REFERENCES requests (id),
     body TEXT NOT NULL
+);
+
+-- Results from a file, in the form of a JSON export.
+CREATE TABLE imports (
+    id {id},
+    source TEXT NOT NULL,
+    results BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    body TEXT NOT NULL
+);
+
+-- A row for each result of each import, by which it is known again in any format.
+CREATE TABLE imported (
+    digest TEXT NOT NULL,
+    import_id BIGINT NOT NULL REFERENCES imports (id),
+    PRIMARY KEY (digest, import_id)
 );
 
 -- Small things that `serve` remembers by name: a tree's last poll, a machine's health.

@@ -29,10 +29,7 @@ impl Spread {
 
     /// The share of the culprit's effect that a branch still has.
     fn left_in(&self, head: &Head) -> f64 {
-        let shares = |is_fix| {
-            self.in_head(head).filter(move |it| it.is_fix == is_fix).map(Patch::presumed_share)
-        };
-        shares(false).reduce(f64::max).unwrap_or(0.0) + shares(true).sum::<f64>()
+        Patch::share_left(self.in_head(head))
     }
 }
 

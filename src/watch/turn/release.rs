@@ -48,6 +48,7 @@ impl Turn<'_> {
         };
         let template = self.template(tag, Length::Full).await?;
         self.ticket.notes.cases = names_of(&template);
+        self.ticket.notes.left_out.clone_from(&template.left_out);
         let (ends, mut results) = (ends_of(&base, head), Vec::new());
         for cases in self.batches(&template) {
             let step = Step { stage: Stage::Compare, template: &template, about: &cases[0] };

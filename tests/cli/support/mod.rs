@@ -92,6 +92,13 @@ impl Lab {
         write(&self.root.join(name), text);
     }
 
+    /// In the directory in which commands run.
+    pub fn file(&self, name: &str, text: &str) -> PathBuf {
+        let path = self.repository.path.join(name);
+        write(&path, text);
+        path
+    }
+
     pub fn script(&self, name: &str, body: &str) {
         self.write(name, &format!("#!/bin/sh\n{body}\n"));
         fs::set_permissions(self.root.join(name), fs::Permissions::from_mode(0o755)).unwrap();
@@ -282,6 +289,28 @@ pub fn kernel(name: &str) -> String {
     let path = cache().join("test-kernels").join(name);
     assert!(path.exists(), "{} is missing; run scripts/fetch-test-kernels {name}", path.display());
     shlex::try_quote(path.to_str().unwrap()).unwrap().into_owned()
+}
+
+/// Runs a script that may import SciPy and KernelCI's validator, and returns what it printed.
+#[track_caller]
+pub fn python_peers(script: &str, arguments: &[&Path]) -> String {
+    let python = Command::new(cache().join("test-peers/bin/python"))
+        .args(["-c", script])
+        .args(arguments)
+        .output();
+    let ran: Ran = python.expect("run scripts/install-test-peers").into();
+    assert_eq!(ran.status, 0, "{}", ran.stderr);
+    ran.stdout
+}
+
+/// `UPDATE_GOLDEN=1` rewrites the file in `tests/golden`.
+#[track_caller]
+pub fn assert_golden(name: &str, text: &str) {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden").join(name);
+    if env::var_os("UPDATE_GOLDEN").is_some() {
+        write(&path, text);
+    }
+    assert!(fs::read_to_string(path).unwrap() == text, "tests/golden/{name} is not:\n{text}");
 }
 
 #[track_caller]

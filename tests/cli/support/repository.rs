@@ -24,6 +24,12 @@ impl Repository {
         let mut git = Command::new("git");
         git.current_dir(&self.path).env("GIT_CONFIG_GLOBAL", "/dev/null");
         git.args(["-c", "user.name=Test Authör", "-c", "user.email=author@example.org"]);
+        if let Ok(time) = std::fs::read_to_string(self.path.with_file_name("commit-clock")) {
+            git.envs(
+                ["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"]
+                    .map(|name| (name, format!("{time} +0000"))),
+            );
+        }
         let output = git.args(arguments).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap().trim().to_owned()

@@ -71,6 +71,13 @@ impl Lab {
         fs::rename(fresh, clock).unwrap();
     }
 
+    /// Commits get this time too, so their hashes are always the same.
+    pub fn set_day(&self, day: i64) {
+        self.set_time(START + day * DAY);
+        fs::write(self.scratch.path().join("commit-clock"), (START + day * DAY).to_string())
+            .unwrap();
+    }
+
     /// What `serve --once` says, and how many builds and runs that took.
     #[track_caller]
     pub fn serve(&self) -> (Value, usize, usize) {

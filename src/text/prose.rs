@@ -1,6 +1,6 @@
 //! Text for mail. Prose stays within 75 columns; what is to be pasted is whole.
 
-use crate::text::table::Table;
+use super::table::Table;
 use crate::text::{self, format};
 
 const WIDTH: usize = 75;
@@ -8,7 +8,7 @@ const WIDTH: usize = 75;
 pub const COUNTED_CLOCK: &str = "The machine is an emulator whose clock counts instructions, so it sees only \
     the length of code paths: no caches, lock contention or I/O. The size on hardware will differ.";
 
-fn wrapped(prose: &str, first: &str, later: &str) -> String {
+pub fn wrapped(prose: &str, first: &str, later: &str) -> String {
     let options = textwrap::Options::new(WIDTH)
         .initial_indent(first)
         .subsequent_indent(later)

@@ -1,0 +1,89 @@
+//! Where `analyze` and `export` take their results from.
+
+use std::path::PathBuf;
+
+use super::writing::Destination;
+use super::{Session, measuring};
+use crate::error::{Error, Result};
+use crate::exchange::{self, LkpReading};
+use crate::results::{self, Results};
+use crate::text::{self, prose};
+use crate::work::{Site, Stored};
+
+#[derive(clap::Args)]
+pub struct Sources {
+    /// Phoronix's composite.xml, an LKP result directory, a CSV or a JSON export; - is standard input
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// What this request measured; may be repeated
+    #[arg(long = "request", value_name = "ID", help_heading = "Stored results")]
+    requests: Vec<i64>,
+    /// This import; may be repeated
+    #[arg(long = "import", value_name = "ID", help_heading = "Stored results")]
+    imports: Vec<i64>,
+    /// All that the lab measured of this tag or commit; may be repeated
+    #[arg(long = "kernel", value_name = "REVISION", help_heading = "Stored results")]
+    kernels: Vec<String>,
+    /// Where a --kernel that no watched tree has is looked up; it is only read
+    #[arg(long, value_name = "DIR", default_value = ".", help_heading = "Stored results")]
+    repo: PathBuf,
+    /// Every metric of the lab's and of LKP's, not only each suite's headline ones
+    #[arg(long)]
+    all_metrics: bool,
+}
+
+impl Sources {
+    pub fn names_any(&self) -> bool {
+        !self.files.is_empty() || self.names_stored()
+    }
+
+    fn names_stored(&self) -> bool {
+        !(self.requests.is_empty() && self.imports.is_empty() && self.kernels.is_empty())
+    }
+
+    /// The whole lab if nothing is named. With the names of the sources.
+    pub async fn read(&self, session: &Session, to: &Destination) -> Result<(Results, String)> {
+        if to.is_one_of(&self.files) {
+            return Err(Error::input("--output would overwrite one of the files that are read"));
+        }
+        let (has_all_metrics, mut parts) = (self.all_metrics, Vec::new());
+        if self.names_stored() || self.files.is_empty() {
+            let site = session.site().await?;
+            let (requests, imports) = (self.requests.clone(), self.imports.clone());
+            let mut stored = Stored { requests, imports, commits: Vec::new(), has_all_metrics };
+            for name in &self.kernels {
+                stored.commits.push(self.commit_of(site, name).await?);
+            }
+            parts = site.stored_results(&stored).await?;
+            let systems = || parts.iter().flat_map(|part| &part.1.systems);
+            let lacks =
+                |it: &(&String, &String)| systems().all(|own| own.commit.as_ref() != Some(it.1));
+            if let Some((name, _)) = self.kernels.iter().zip(&stored.commits).find(lacks) {
+                return Err(Error::input(format!(
+                    "there is no sample of {}",
+                    text::one_line(name)
+                )));
+            } else if parts.is_empty() {
+                return Err(Error::input("the lab has no such results"));
+            }
+        }
+        parts.extend(exchange::read_all(&self.files, || {
+            let catalog = session.lab()?.catalog()?;
+            Ok(LkpReading { catalog, has_all_metrics, names_the_machine: false })
+        })?);
+        let names = prose::some_of(&parts.iter().map(|it| &it.0).collect::<Vec<_>>(), 4, "source");
+        Ok((results::merged(parts), names))
+    }
+
+    async fn commit_of(&self, site: &Site, name: &str) -> Result<String> {
+        let tagged = site.tags_of_all_trees().await?.into_iter().find(|tag| tag.name == name);
+        if let Some(tag) = tagged {
+            return Ok(tag.commit);
+        } else if text::is_hash(name)
+            && let Ok(commit) = measuring::resolve(site.mirror.path(), name, "").await
+        {
+            return Ok(commit);
+        }
+        measuring::resolve(&self.repo, name, "no watched tree's tag, and not a revision").await
+    }
+}

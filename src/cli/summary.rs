@@ -1,0 +1,28 @@
+//! `slowhound summary`
+
+use super::writing::Writing;
+use super::{Output, Session};
+use crate::error::Result;
+use crate::work::Audience;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A release, a candidate or a point release, such as v6.13; the next release need not be
+    /// tagged yet
+    release: String,
+    /// The release to hold it against [default: the one before it]
+    #[arg(long, value_name = "RELEASE")]
+    base: Option<String>,
+    /// Leave out what only private trees and submitters have
+    #[arg(long)]
+    public: bool,
+    #[command(flatten)]
+    writing: Writing,
+}
+
+pub async fn run(session: &Session, args: Args) -> Result<Output> {
+    let audience = if args.public { Audience::PUBLIC } else { Audience::Lab };
+    let site = session.site().await?;
+    let written = site.summary(&args.release, args.base.as_deref(), &audience).await?.write();
+    args.writing.output(&written.document, written.json)
+}

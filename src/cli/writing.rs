@@ -1,0 +1,80 @@
+//! The form of a document, and where it goes.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use super::Output;
+use crate::document::{Document, Format};
+use crate::error::{Context, Result};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Form {
+    Text,
+    #[value(alias = "md")]
+    Markdown,
+    /// One page with charts, which needs no other file
+    Html,
+}
+
+#[derive(clap::Args)]
+pub struct Writing {
+    /// [default: by the ending of --output, else text]
+    #[arg(long)]
+    format: Option<Form>,
+    #[command(flatten)]
+    pub destination: Destination,
+}
+
+#[derive(clap::Args)]
+pub struct Destination {
+    /// Write it to this file instead of standard output
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl From<Form> for Format {
+    fn from(form: Form) -> Self {
+        match form {
+            Form::Text => Self::Text,
+            Form::Markdown => Self::Markdown,
+            Form::Html => Self::Html,
+        }
+    }
+}
+
+impl Writing {
+    pub fn output(&self, document: &Document, json: Value) -> Result<Output> {
+        let text = match (self.format, &*self.destination.ending()) {
+            (Some(form), _) => document.written_as(form.into()),
+            (None, "html" | "htm") => document.written_as(Format::Html),
+            (None, "md" | "markdown") => document.written_as(Format::Markdown),
+            (None, "json") => format!("{json:#}\n"),
+            (None, _) => document.written_as(Format::Text),
+        };
+        self.destination.output(text, json)
+    }
+}
+
+impl Destination {
+    /// In lower case. Empty if there is none.
+    pub fn ending(&self) -> String {
+        let ending = self.output.as_ref().and_then(|path| path.extension());
+        ending.unwrap_or_default().to_string_lossy().to_lowercase()
+    }
+
+    pub fn is_one_of(&self, files: &[PathBuf]) -> bool {
+        let own = self.output.as_ref().and_then(|path| path.canonicalize().ok());
+        own.is_some() && files.iter().any(|file| file.canonicalize().ok() == own)
+    }
+
+    pub fn output(&self, text: String, json: Value) -> Result<Output> {
+        match self.output.as_ref().filter(|path| path.as_os_str() != "-") {
+            Some(path) => {
+                fs::write(path, text).or_input_at("write", path).map(|()| Output::new("", json))
+            }
+            None => Ok(Output::new(text, json)),
+        }
+    }
+}

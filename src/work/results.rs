@@ -1,0 +1,79 @@
+//! The lab's samples and imports, as results to be analysed or exported.
+
+use std::collections::HashSet;
+
+use super::Site;
+use crate::error::{Error, Result};
+use crate::git::{Named, Version};
+use crate::plan::Kernel;
+use crate::results::{Gathering, Observed, Results};
+
+/// They are all held in memory.
+const MOST_VALUES: usize = 5_000_000;
+
+/// With nothing named, it stands for the whole lab.
+#[derive(Default)]
+pub struct Stored {
+    pub requests: Vec<i64>,
+    pub imports: Vec<i64>,
+    /// Whole hashes. With requests, these choose among their kernels.
+    pub commits: Vec<String>,
+    pub has_all_metrics: bool,
+}
+
+impl Site {
+    /// In the kernel's order.
+    pub async fn tags_of_all_trees(&self) -> Result<Vec<Named>> {
+        let mut tags = Vec::new();
+        for tree in &self.lab.settings.trees {
+            tags.extend(self.mirror.tags_of(&tree.name).await?);
+        }
+        tags.sort_by_cached_key(|tag| Version::of(&tag.name));
+        Ok(tags)
+    }
+
+    /// Each with the name of its source. The lab's own samples are one part, and come first.
+    pub async fn stored_results(&self, wanted: &Stored) -> Result<Vec<(String, Results)>> {
+        let (mut requests, mut imports) = (wanted.requests.clone(), wanted.imports.clone());
+        let (commits, mut parts) = (&wanted.commits, Vec::new());
+        if requests.is_empty() && imports.is_empty() && commits.is_empty() {
+            imports = self.store.imports().await?.iter().map(|import| import.id).collect();
+        }
+        if requests.is_empty() && (wanted.imports.is_empty() || !commits.is_empty()) {
+            requests = self.store.requests_that_booted(commits).await?;
+        }
+        let mut own = self.gathered(&requests, wanted).await?;
+        own.systems
+            .sort_by_key(|it| commits.iter().position(|own| Some(own) == it.commit.as_ref()));
+        parts.extend((!own.benchmarks.is_empty()).then(|| ("the lab".to_owned(), own)));
+        for id in imports {
+            parts.push((format!("import {id}"), self.store.imported(id).await?));
+        }
+        Ok(parts)
+    }
+
+    async fn gathered(&self, requests: &[i64], wanted: &Stored) -> Result<Results> {
+        let tags = self.tags_of_all_trees().await?.into_iter().map(|tag| (tag.commit, tag.name));
+        let mut gathering = Gathering::new(tags.collect(), wanted.has_all_metrics);
+        let is_wanted = |kernel: &Kernel| {
+            wanted.commits.is_empty() || wanted.commits.iter().any(|it| kernel.commit() == Some(it))
+        };
+        // A request that is named twice has booted only once.
+        let mut seen = HashSet::new();
+        for &id in requests.iter().filter(|&&id| seen.insert(id)) {
+            let (request, facts) = (self.store.request(id).await?, self.store.facts(id).await?);
+            let snapshots = self.store.first_snapshots(id).await?;
+            gathering.add(
+                &Observed { request: &request, facts: &facts, snapshots: &snapshots },
+                is_wanted,
+            );
+            if gathering.values() > MOST_VALUES {
+                return Err(Error::input(format!(
+                    "that is more than the limit of {MOST_VALUES} samples"
+                ))
+                .hint("choose some with --request or --kernel"));
+            }
+        }
+        Ok(gathering.finish())
+    }
+}

@@ -1,0 +1,121 @@
+//! Gathers what a summary is made of. It reads decisions and findings, and never a sample.
+
+use std::collections::HashSet;
+
+use super::{Audience, Site};
+use crate::clock;
+use crate::error::{Error, Result};
+use crate::life::State;
+use crate::plan::Facts;
+use crate::store::{Compared, StoredFinding};
+use crate::summary::{Coverage, Cycle, Measured, Summary, Tag};
+use crate::ticket::{Class, Duty, Ticket};
+
+fn commits_of(stored: &StoredFinding) -> impl Iterator<Item = &String> {
+    stored.life.patches.iter().flat_map(|patch| &patch.commits)
+}
+
+impl Site {
+    pub async fn summary(
+        &self,
+        release: &str,
+        base: Option<&str>,
+        audience: &Audience,
+    ) -> Result<Summary> {
+        let mut cycle = self.cycle_of(release, base).await?;
+        if !audience.may_see(self.lab.tree(&cycle.tree)?) {
+            return Err(Error::input(format!("the tree {} is private", cycle.tree))
+                .hint("give it `visibility: public` in slowhound.yaml"));
+        }
+        let (min_effect_pct, mut entries) = (self.lab.settings.limits.min_effect_pct, Vec::new());
+        for stored in self.findings_around(&mut cycle).await? {
+            let Some(mut entry) = self.disclosed(stored, &cycle, audience).await? else { continue };
+            if entry.needs_decision(&cycle, min_effect_pct) {
+                entry.waiting_fixes = self.waiting_fixes(&entry, &cycle, audience).await?;
+            }
+            entries.push(entry);
+        }
+        Ok(Summary {
+            entries,
+            measured: self.measured_in(&cycle).await?,
+            coverage: self.coverage_of(&cycle, audience).await?,
+            is_restricted: *audience != Audience::Lab,
+            min_effect_pct,
+            now: clock::now(),
+            cycle,
+        })
+    }
+
+    /// Those that may bear on the cycle. Their commits that the base has join its `arrivals`.
+    async fn findings_around(&self, cycle: &mut Cycle) -> Result<Vec<StoredFinding>> {
+        let since = cycle.tag_at(cycle.previous_stage()).map_or(0, |tag| tag.time);
+        let is_in_cycle = |stored: &StoredFinding| {
+            let mut tags =
+                stored.sightings().filter_map(|it| it.mainline.as_ref()?.newest_tag.as_ref());
+            commits_of(stored).any(|commit| cycle.arrivals.contains_key(commit))
+                || tags.any(|tag| cycle.went_on_after(tag))
+        };
+        let may_matter = |stored: &StoredFinding| match stored.life.state {
+            _ if stored.finding.command.is_some() || !stored.life.state.is_believed() => false,
+            State::Open => true,
+            State::Fixed if cycle.is_stable => true,
+            _ => is_in_cycle(stored) || stored.history.last().is_some_and(|last| last.0 > since),
+        };
+        let mut findings = self.store.findings().await?;
+        findings.retain(may_matter);
+        let others =
+            findings.iter().flat_map(commits_of).filter(|it| !cycle.arrivals.contains_key(*it));
+        let older = self.mirror.all_in(others.cloned().collect(), &cycle.base.commit).await?;
+        cycle.arrivals.extend(older.into_iter().map(|commit| (commit, 0)));
+        Ok(findings)
+    }
+
+    async fn measured_in(&self, cycle: &Cycle) -> Result<Vec<Measured>> {
+        let tags = cycle.earlier.iter().chain([&cycle.base]).chain(&cycle.tags);
+        let commits: HashSet<&String> = tags.map(|tag| &tag.commit).collect();
+        let mut measured = Vec::new();
+        for Compared { request: id, base, head } in self.store.comparisons().await? {
+            if !commits.contains(&base) || !commits.contains(&head) {
+                continue;
+            }
+            let facts = Facts { decisions: self.store.decisions(id).await?, ..Facts::default() };
+            let (comparison, request) =
+                (facts.ends_compared().cloned(), self.store.request(id).await?);
+            measured.extend(comparison.map(|comparison| Measured {
+                request: id,
+                base,
+                head,
+                machine: request.machine,
+                build: request.build,
+                cases: request.cases,
+                comparison,
+            }));
+        }
+        Ok(measured)
+    }
+
+    /// The latest on each of the tree's machines.
+    pub async fn release_tickets(&self, tree: &str, tag: &str) -> Result<Vec<Ticket>> {
+        let mut tickets = Vec::new();
+        for machine in &self.lab.tree(tree)?.machines {
+            let duty = Duty::Release { tag: tag.to_owned(), commit: String::new(), bisects: true };
+            let slot = Ticket::new(Some(tree), machine, duty, Class::Release, 0).slot;
+            tickets.extend(self.store.tickets_in(&slot).await?.into_iter().next());
+        }
+        Ok(tickets)
+    }
+
+    async fn coverage_of(&self, cycle: &Cycle, audience: &Audience) -> Result<Coverage> {
+        let mut tickets = Vec::new();
+        for Tag { name, .. } in &cycle.tags {
+            tickets.extend(self.release_tickets(&cycle.tree, name).await?);
+        }
+        let end = cycle.tags.last().filter(|_| cycle.is_tagged).map_or(i64::MAX, |tag| tag.time);
+        let mut heads = self.store.count_screened_heads(cycle.base.time, end).await?;
+        heads.retain(|tree, _| {
+            self.may_see_tree(audience, tree) && (!cycle.is_stable || *tree == cycle.tree)
+        });
+        let machines = self.lab.tree(&cycle.tree)?.machines.clone();
+        Ok(Coverage { catalog: self.lab.catalog()?, machines, tickets, heads })
+    }
+}
