@@ -16,6 +16,8 @@ pub struct Observed {
     /// The machine as the kernel saw it.
     pub snapshot: BTreeMap<String, String>,
     pub failure: Option<KernelFailure>,
+    /// Why the machine cannot be used any more, if it did not come back. Nothing else counts then.
+    pub lost: Option<String>,
     /// One for each case of the order.
     pub cases: Vec<CaseOutcome>,
 }
@@ -34,7 +36,7 @@ pub struct CaseOutcome {
 impl Observed {
     pub(super) fn before(order: &Order) -> Self {
         let cases = vec![CaseOutcome::default(); order.cases.len()];
-        Self { release: None, snapshot: BTreeMap::new(), failure: None, cases }
+        Self { release: None, snapshot: BTreeMap::new(), failure: None, lost: None, cases }
     }
 
     /// Returns the case that the agent is at. None if the message does not fit the order.

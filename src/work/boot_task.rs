@@ -62,7 +62,7 @@ impl Site {
                 };
                 let (start, started) =
                     (Start { rig, cases, image, seed, profiler: None, directory }, Instant::now());
-                let Observed { release, snapshot, failure, cases } = self.start(&start).await?;
+                let Observed { release, snapshot, failure, cases, .. } = self.start(&start).await?;
                 boot.seconds += started.elapsed().as_secs_f64();
                 // A later start differs from the first by its arguments, and by what they do.
                 let mut news = snapshot.clone();
@@ -119,7 +119,8 @@ impl Site {
             profiler: start.profiler,
             directory: &path,
         };
-        start.rig.machine.boot(&order).await
+        let observed = start.rig.machine.boot(&order).await?;
+        observed.lost.clone().map_or(Ok(observed), |reason| Err(Error::lab(reason)))
     }
 
     pub(super) fn image_of(&self, request: &Request, kernel: &Kernel) -> Result<Option<PathBuf>> {
