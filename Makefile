@@ -18,12 +18,13 @@ lint:
 	cargo fmt --check
 	cargo check --locked
 	cargo clippy --locked --all-targets -- -D warnings
-	shellcheck .ci/run scripts/*
+	shellcheck .ci/run scripts/* tests/cli/support/*.sh
 
 # What is too long for `make test`: real kernel builds, and whole comparisons of stock kernels.
 trials:
 	scripts/install-packages kernel source test
 	scripts/fetch-test-kernels stock newer
+	scripts/install-test-peers
 	cargo test --locked --test cli -- --ignored --test-threads 1 --nocapture --skip conformance::
 
 # Other people's files in DATA=directory against their known answers; see docs/architecture.md.

@@ -58,6 +58,15 @@ pub fn is_kernel_image(bytes: &[u8]) -> bool {
     is_bzimage || is_vmlinux
 }
 
+/// The `uname -r` that a bzImage's header gives.
+pub fn release_of(image: &[u8]) -> Option<String> {
+    let header = image.get(0x202..0x210).filter(|it| it.starts_with(b"HdrS"))?;
+    let offset =
+        Some(usize::from(u16::from_le_bytes([header[12], header[13]]))).filter(|&it| it > 0)?;
+    let release = image.get(0x200 + offset..)?.split(|byte| b" \0".contains(byte)).next()?;
+    String::from_utf8(release.to_vec()).ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,7 +3,7 @@
 use std::error::Error as _;
 use std::time::Duration;
 
-use reqwest::{Client, redirect};
+use reqwest::{Client, ClientBuilder, redirect};
 use url::Url;
 
 use crate::error::{Context, Error, Result};
@@ -12,9 +12,13 @@ use crate::lab::is_loopback;
 /// A lab fetches a branch before it answers.
 const DEADLINE: Duration = Duration::from_secs(30 * 60);
 
-/// For requests to `server`. It follows a redirect only within that.
 pub fn client(server: &str) -> Result<Client> {
     let server = Url::parse(server).or_lab("cannot read an address")?;
+    builder_for(&server).build().or_lab("cannot prepare for HTTP")
+}
+
+/// It follows a redirect only within the server.
+pub fn builder_for(server: &Url) -> ClientBuilder {
     let origin = server.origin();
     let policy = redirect::Policy::custom(move |attempt| {
         if attempt.url().origin() == origin && attempt.previous().len() < 5 {
@@ -26,8 +30,7 @@ pub fn client(server: &str) -> Result<Client> {
     let mut builder =
         Client::builder().user_agent(concat!("slowhound/", env!("CARGO_PKG_VERSION")));
     builder = builder.redirect(policy).connect_timeout(Duration::from_secs(30)).timeout(DEADLINE);
-    builder = if is_loopback(&server) { builder.no_proxy() } else { builder };
-    builder.build().or_lab("cannot prepare for HTTP")
+    if is_loopback(server) { builder.no_proxy() } else { builder }
 }
 
 /// reqwest's own text leaves the cause out.

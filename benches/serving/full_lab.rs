@@ -70,22 +70,26 @@ pub fn fill(lab: &Lab) -> Result<()> {
     lab.release("v6.60-rc2");
     let fixed = lab.commit("brk", 80, "brk: slow it down")?;
     lab.release("v6.60-rc3");
-    lab.commit("brk", 0, &format!("brk: mend it\n\nFixes: {fixed}"))?;
+    let fix = lab.commit("brk", 0, &format!("brk: mend it\n\nFixes: {fixed}"))?;
     lab.release("v6.60");
     assert_eq!(lab.sql("SELECT state FROM findings ORDER BY id")?, "open\nfixed");
-    multiply_findings(lab, [&open, &fixed])?;
+    multiply_findings(lab, [&open, &fixed], &fix)?;
     multiply_samples(lab)
 }
 
-/// Their culprits are spread evenly over all history, and each was found at its commit's time.
-fn multiply_findings(lab: &Lab, culprits: [&str; 2]) -> Result<()> {
+/// Their culprits and fixes are spread evenly over all history, and each was found at its commit's time.
+fn multiply_findings(lab: &Lab, culprits: [&str; 2], fix: &str) -> Result<()> {
     let commits = git(&lab.repository, &["log", "--format=%H %ct", "--no-merges", "v6.60-rc1"]);
     let commits: Vec<&str> = commits.lines().collect();
     let mut script = "BEGIN;\n".to_owned();
-    for (id, line) in (3..=FINDINGS).zip(commits.iter().rev().step_by(commits.len() / FINDINGS)) {
-        let (commit, time) = line.split_once(' ').unwrap();
+    for (id, stretch) in (3..=FINDINGS).zip(commits.rchunks(commits.len() / FINDINGS)) {
+        let [(own_fix, _), (commit, time)] =
+            [0, 1].map(|place| stretch[place].split_once(' ').unwrap());
         let model = if id % OPEN_ONE_IN == 0 { 1 } else { 2 };
-        let body = format!("replace(body, '{}', '{commit}')", culprits[model - 1]);
+        let body = format!(
+            "replace(replace(body, '{}', '{commit}'), '{fix}', '{own_fix}')",
+            culprits[model - 1]
+        );
         // What it says of mainline at that time is not this cycle's.
         let body = if id < FINDINGS * 59 / 60 {
             format!("replace({body}, '\"v6.60-rc', '\"v6.0-rc')")

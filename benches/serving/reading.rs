@@ -23,7 +23,12 @@ pub fn measure(lab: &Lab) -> Result<()> {
         (count("samples")?, count("findings")?, count("findings WHERE state = 'open'")?);
     println!("{samples} samples, and {findings} findings of which {open} are open.\n");
     println!("| Command | Median | Slowest of {REPEATS} | Memory |\n|---|---|---|---|");
-    for line in ["summary v6.60 --format html", "summary v6.60 --public", "summary v6.55"] {
+    for line in [
+        "summary v6.60 --format html",
+        "summary v6.60 --public",
+        "summary v6.55",
+        "summary v6.59.50",
+    ] {
         let command = lab.command(&line.split(' ').collect::<Vec<&str>>());
         let mut costs = (0..REPEATS).map(|_| cost_of(&command)).collect::<Result<Vec<_>>>()?;
         costs.sort_by(|one, other| one.0.total_cmp(&other.0));

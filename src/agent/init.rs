@@ -1,4 +1,4 @@
-//! Being process 1: make the guest usable, run the plan, and end the guest.
+//! Being process 1: make the machine usable, run the plan, and reboot.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
@@ -8,10 +8,11 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
+use crate::landing::Landed;
 use crate::launch::Place;
 use crate::sys::{self, checked, while_doing};
-use crate::wire::{self, Message, PLAN_PATH};
-use crate::{loopback, runner};
+use crate::wire::{self, LANDING_PATH, Message, PLAN_PATH, Pairs, Plan};
+use crate::{network, runner};
 
 /// The second serial port. The first is the console, where the kernel may write at any time.
 const RESULTS_PORT: &str = "/dev/ttyS1";
@@ -19,25 +20,46 @@ const RESULTS_PORT: &str = "/dev/ttyS1";
 pub fn run_as_init() -> ! {
     // Without devtmpfs, the initramfs's own device nodes serve.
     let _ = mount("devtmpfs", "/dev");
-    match OpenOptions::new().write(true).open(RESULTS_PORT) {
-        Ok(mut port) => {
-            if let Err(error) = prepare_and_run(&mut port) {
-                let reason = error.to_string();
-                let _ = port.write_all(wire::encode(&Message::Fault { reason }).as_bytes());
-            }
-            sys::tcdrain(port.as_raw_fd());
-        }
-        Err(error) => {
-            eprintln!("slowhound-agent: no results port: {RESULTS_PORT}: {error}");
-            sys::tcdrain(io::stderr().as_raw_fd());
-        }
+    let outcome = match fs::read_to_string(LANDING_PATH) {
+        Ok(landing) => run_on_hardware(&landing).map_err(while_doing("no way to the lab")),
+        Err(_) => run_in_guest().map_err(while_doing(&format!("no results port: {RESULTS_PORT}"))),
+    };
+    if let Err(error) = outcome {
+        eprintln!("{}: {error}", wire::AGENT_NAME);
+        sys::tcdrain(io::stderr().as_raw_fd());
     }
     // QEMU is told to end on a reboot. Powering off would need ACPI.
     sys::reboot(sys::RB_AUTOBOOT);
     sys::_exit(1)
 }
 
-fn prepare_and_run(port: &mut File) -> io::Result<()> {
+fn run_in_guest() -> io::Result<()> {
+    let mut port = OpenOptions::new().write(true).open(RESULTS_PORT)?;
+    let port = &mut SerialPort(&mut port);
+    prepare().and_then(|plan| run(&plan, Vec::new(), port)).or_else(|error| report(&error, port))
+}
+
+fn run_on_hardware(landing: &str) -> io::Result<()> {
+    let landing = wire::decode(landing.trim_end())
+        .ok_or_else(|| io::Error::other("the landing is damaged"))?;
+    let (plan, mut landed) = (prepare()?, Landed::on(&landing)?);
+    run(&plan, landed.notes.clone(), &mut landed.host)
+        .or_else(|error| report(&error, &mut landed.host))?;
+    landed.leave();
+    Ok(())
+}
+
+fn report(error: &io::Error, port: &mut impl Write) -> io::Result<()> {
+    port.write_all(wire::encode(&Message::Fault { reason: error.to_string() }).as_bytes())?;
+    port.flush()
+}
+
+fn run(plan: &Plan, notes: Pairs<String>, port: &mut impl Write) -> io::Result<()> {
+    wait_until_idle();
+    runner::run(plan, Place::Guest, notes, port)
+}
+
+fn prepare() -> io::Result<Plan> {
     mount("proc", "/proc")?;
     mount("sysfs", "/sys")?;
     mount("tmpfs", "/tmp")?;
@@ -47,9 +69,8 @@ fn prepare_and_run(port: &mut File) -> io::Result<()> {
     let plan = runner::read_plan(Path::new(PLAN_PATH))?;
     seed_randomness(plan.seed).map_err(while_doing("seeding /dev/urandom"))?;
     // A kernel without a network can still run most cases.
-    let _ = loopback::raise();
-    wait_until_idle();
-    runner::run(&plan, Place::Guest, &mut SerialPort(port))
+    let _ = network::raise_loopback();
+    Ok(plan)
 }
 
 /// A port sends in the background, which must be over before anything is measured.

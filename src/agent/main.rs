@@ -1,15 +1,19 @@
-//! The agent: a guest's init, the runner of a plan, and the `micro` suite.
+//! The agent: a test machine's init, the runner of a plan, the `micro` suite, and the lab's hand
+//! on hardware's own system.
 //!
 //! `build.rs` compiles this directory alone into a static program, so it may
 //! use the standard library and the C library but no crate.
 
+mod block;
 mod files;
+mod home;
 mod init;
+mod landing;
 mod launch;
-mod loopback;
 mod micro;
 mod monitors;
 mod mount;
+mod network;
 mod profile;
 mod runner;
 mod setup;
@@ -31,8 +35,13 @@ fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let outcome = match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["micro", ref options @ ..] => micro::run(options),
-        ["run", plan] => runner::read_plan(Path::new(plan))
-            .and_then(|plan| runner::run(&plan, launch::Place::Host, &mut io::stdout())),
+        ["run", plan] => runner::read_plan(Path::new(plan)).and_then(|plan| {
+            runner::run(&plan, launch::Place::Host, Vec::new(), &mut io::stdout())
+        }),
+        ["probe", connection, ref wanted @ ..] => home::probe(connection, wanted),
+        ["launch", method, image, initramfs, cmdline] => {
+            home::launch(method, [image, initramfs], cmdline)
+        }
         _ => Err(io::Error::other(micro::USAGE)),
     };
     match outcome {

@@ -14,7 +14,7 @@ use crate::setup::Changes;
 use crate::snapshot::snapshot;
 use crate::steps::{Bench, Ended};
 use crate::sys::{self, while_doing};
-use crate::wire::{self, CasePlan, Exit, Message, Plan, Role};
+use crate::wire::{self, CasePlan, Exit, Message, Pairs, Plan, Role};
 
 /// One tick at the lowest HZ, so that a case can start at any phase of the timer.
 const LONGEST_TICK: Duration = Duration::from_millis(10);
@@ -24,10 +24,16 @@ pub fn read_plan(path: &Path) -> io::Result<Plan> {
     wire::decode(text.trim_end()).ok_or_else(|| io::Error::other("the plan is damaged"))
 }
 
-pub fn run(plan: &Plan, place: Place, port: &mut impl Write) -> io::Result<()> {
+/// `notes` join the snapshot.
+pub fn run(
+    plan: &Plan,
+    place: Place,
+    notes: Pairs<String>,
+    port: &mut impl Write,
+) -> io::Result<()> {
     let mut runner = Runner { plan, port };
     let release = text_of("/proc/sys/kernel/osrelease");
-    runner.send(&Message::Hello { release, snapshot: snapshot() })?;
+    runner.send(&Message::Hello { release, snapshot: [snapshot(), notes].concat() })?;
     raise_open_file_limit();
     for (number, case) in plan.cases.iter().enumerate() {
         if place == Place::Host && !case.setup.is_empty() {

@@ -186,7 +186,7 @@ fn run(launch: &Launch) -> io::Result<()> {
 
 /// A module that does not load shows when what it offers is missing, and some are only for
 /// processors that this one is not.
-fn load(module: &Path) -> io::Result<()> {
+pub fn load(module: &Path) -> io::Result<()> {
     let prefix = name_of(module).replace('-', "_").replace(".ko", ".");
     let cmdline = text_of("/proc/cmdline");
     let own: Vec<&str> = cmdline.split(' ').filter_map(|word| word.strip_prefix(&prefix)).collect();

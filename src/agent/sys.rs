@@ -10,6 +10,7 @@ pub mod number {
     pub const FUTEX: std::ffi::c_long = 202;
     pub const PERF_EVENT_OPEN: std::ffi::c_long = 298;
     pub const FINIT_MODULE: std::ffi::c_long = 313;
+    pub const KEXEC_FILE_LOAD: std::ffi::c_long = 320;
 }
 
 pub const PAGE: usize = 4096;
@@ -23,12 +24,22 @@ pub const SIGUSR1: c_int = 10;
 pub const SIGTERM: c_int = 15;
 pub const RLIMIT_NOFILE: c_int = 7;
 pub const RB_AUTOBOOT: c_int = 0x0123_4567;
+pub const RB_KEXEC: c_int = 0x4558_4543;
+pub const O_EXCL: c_int = 0o200;
 pub const RNDADDENTROPY: c_ulong = 0x4008_5203;
 pub const RNDRESEEDCRNG: c_ulong = 0x5207;
 pub const SIOCSIFFLAGS: c_ulong = 0x8914;
 pub const SIOCSIFADDR: c_ulong = 0x8916;
+pub const SIOCSIFNETMASK: c_ulong = 0x891c;
+pub const SIOCSIFMTU: c_ulong = 0x8922;
+pub const SIOCSIFHWADDR: c_ulong = 0x8924;
+pub const SIOCADDRT: c_ulong = 0x890b;
+pub const RTF_UP: u16 = 1;
+pub const RTF_GATEWAY: u16 = 2;
+pub const ARPHRD_ETHER: u16 = 1;
 pub const AF_INET: u16 = 2;
 pub const IFF_UP: u16 = 1;
+pub const IFF_MULTICAST: u16 = 0x1000;
 pub const PR_SET_PDEATHSIG: c_int = 1;
 pub const WNOHANG: c_int = 1;
 pub const MAP_SHARED: c_int = 1;
@@ -45,6 +56,7 @@ pub struct PollFd {
 
 unsafe extern "C" {
     pub safe fn _exit(status: c_int) -> !;
+    pub safe fn close(fd: c_int) -> c_int;
     pub safe fn eventfd(initial: c_uint, flags: c_int) -> c_int;
     pub safe fn geteuid() -> c_uint;
     pub safe fn getppid() -> c_int;
@@ -52,13 +64,17 @@ unsafe extern "C" {
     pub safe fn raise(signal: c_int) -> c_int;
     pub safe fn reboot(command: c_int) -> c_int;
     pub safe fn sched_yield() -> c_int;
+    pub safe fn setsid() -> c_int;
+    pub safe fn sync();
     pub safe fn tcdrain(fd: c_int) -> c_int;
     pub safe fn getrlimit(resource: c_int, limits: &mut [u64; 2]) -> c_int;
     pub safe fn setrlimit(resource: c_int, limits: &[u64; 2]) -> c_int;
     pub safe fn waitpid(pid: c_int, status: &mut c_int, options: c_int) -> c_int;
     pub fn fork() -> c_int;
+    pub fn getifaddrs(list: *mut *mut c_void) -> c_int;
     pub fn ioctl(fd: c_int, request: c_ulong, ...) -> c_int;
     pub fn madvise(address: *mut c_void, length: usize, advice: c_int) -> c_int;
+    pub fn memfd_create(name: *const c_char, flags: c_uint) -> c_int;
     pub fn mmap(
         address: *mut c_void,
         length: usize,

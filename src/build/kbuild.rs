@@ -186,8 +186,9 @@ impl Job<'_> {
         if has_modules(output) {
             // kbuild's own tool knows what a module depends on. It reads a list as lsmod prints it.
             let list = output.join("slowhound-modules");
-            let wanted: String =
-                setup::all_modules().iter().map(|name| format!("{name} 0 0\n")).collect();
+            let names =
+                setup::all_modules().into_iter().chain(self.how.modules.iter().map(String::as_str));
+            let wanted: String = names.map(|name| format!("{name} 0 0\n")).collect();
             fs::write(&list, format!("Module Size Used\n{wanted}")).or_lab_at("write", &list)?;
             self.make(output, &[&format!("LSMOD={}", list.display()), "localmodconfig"]).await?;
             let trimmed = fs::read_to_string(dot_config).or_lab_at("read", dot_config)?;

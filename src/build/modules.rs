@@ -25,6 +25,13 @@ pub struct Module {
     pub bytes: Vec<u8>,
 }
 
+impl Module {
+    /// The files that it may ask for.
+    pub fn firmware(&self) -> Vec<String> {
+        info_in(&self.bytes, "firmware=").unwrap_or_default()
+    }
+}
+
 impl Modules {
     /// At any depth. A directory that is not there has none.
     pub fn under(directory: &Path) -> Self {
@@ -79,9 +86,12 @@ impl Modules {
         };
         seen.push(name.clone());
         let bytes = unpacked(path)?;
-        let depends = dependencies_in(&bytes)
+        let depends = info_in(&bytes, "depends=")
             .ok_or_else(|| Error::input(format!("{} is not a kernel module", path.display())))?;
-        depends.iter().try_for_each(|other| self.add(other, needed, seen))?;
+        depends
+            .iter()
+            .flat_map(|list| list.split(','))
+            .try_for_each(|other| self.add(other, needed, seen))?;
         needed.push(Module { name, bytes });
         Ok(())
     }
@@ -111,16 +121,14 @@ fn unpacked(path: &Path) -> Result<Vec<u8>> {
     Ok(captured.stdout)
 }
 
-fn dependencies_in(module: &[u8]) -> Option<Vec<String>> {
+fn info_in(module: &[u8], prefix: &str) -> Option<Vec<String>> {
     let elf = Elf::parse(module).ok()?;
     let is_info = |name: usize| elf.shdr_strtab.get_at(name) == Some(".modinfo");
     let info = elf.section_headers.iter().find(|section| is_info(section.sh_name))?;
     let info = String::from_utf8_lossy(module.get(info.file_range()?)?);
-    let lists = info.split('\0').filter_map(|field| field.strip_prefix("depends="));
     Some(
-        lists
-            .flat_map(|list| list.split(','))
-            .filter(|name| !name.is_empty())
+        info.split('\0')
+            .filter_map(|field| field.strip_prefix(prefix))
             .map(str::to_owned)
             .collect(),
     )

@@ -30,6 +30,8 @@ pub(super) enum Method {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Kbuild {
     pub config: Config,
+    /// Beside those that set-ups need.
+    pub modules: Vec<String>,
     pub compiler: String,
     pub variables: BTreeMap<String, String>,
 }
@@ -52,12 +54,13 @@ impl Recipe {
         let (compiler, linker) = toolchain(settings.compiler.as_deref(), &mut variables);
         let versions = (version_of(&compiler).await?, version_of(&linker).await?);
         let facts = BuildFacts {
-            digest: digest::of_value(&(&config, &variables, &versions)),
+            digest: digest::of_value(&(&config, &variables, &versions, &settings.modules)),
             config: config.name.clone(),
             compiler: Some(versions.0),
             layouts: settings.layouts.unwrap_or(true),
         };
-        let method = Method::Kbuild(Kbuild { config, compiler, variables });
+        let method =
+            Method::Kbuild(Kbuild { config, modules: settings.modules, compiler, variables });
         Ok(Self { facts, method, timeout })
     }
 

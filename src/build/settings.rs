@@ -22,6 +22,7 @@ pub struct BuildSettings {
     pub(super) fragments: Option<Vec<Fragment>>,
     /// What a machine's hardware needs.
     pub(super) drivers: Vec<Fragment>,
+    pub(super) modules: Vec<String>,
     pub(super) compiler: Option<String>,
     pub(super) make: BTreeMap<String, String>,
     pub(super) command: Option<Script>,
@@ -41,6 +42,7 @@ impl BuildSettings {
             config: fields.optional("config", |node| read_config(node, lab))?,
             fragments: fields.list("fragments", |node| read_fragment(node, lab))?,
             drivers: Vec::new(),
+            modules: Vec::new(),
             compiler: fields.optional("compiler", |node| {
                 let name = node.text()?;
                 let in_lab = || lab.join(name).to_string_lossy().into_owned();
@@ -67,6 +69,11 @@ impl BuildSettings {
         Ok(self)
     }
 
+    /// Trimming a config leaves these in it.
+    pub fn with_modules(self, modules: Vec<String>) -> Self {
+        Self { modules, ..self }
+    }
+
     pub fn overridden_by(mut self, other: &Self) -> Self {
         let other = other.clone();
         // Naming a config asks for kbuild, even where the level above has a command.
@@ -76,6 +83,7 @@ impl BuildSettings {
             config: other.config.or(self.config),
             fragments: other.fragments.or(self.fragments),
             drivers: other.drivers,
+            modules: other.modules,
             compiler: other.compiler.or(self.compiler),
             make: self.make,
             command: other.command.or(inherited_command),

@@ -36,8 +36,10 @@ const fn need(
 
 const BUILDING: &str = "building kernels";
 
-const NEEDS: [Need; 21] = [
+const NEEDS: [Need; 23] = [
     need("git", "fetching and checking out", ["git", "git"], true),
+    need("ssh", "`ssh` machines", ["openssh-client", "openssh-clients"], false),
+    need("ipmitool", "`power: {ipmi: ...}`", ["ipmitool", "ipmitool"], false),
     need(arch::QEMU, "the QEMU machines", ["qemu-system-x86", "qemu-system-x86-core"], true),
     need("make", BUILDING, ["make", "make"], true),
     need("gcc", BUILDING, ["gcc", "gcc"], true),

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Output, Session, answer};
+use super::{Output, Session, answer, enrol};
 use crate::clock;
 use crate::error::Result;
 use crate::lab::MACHINES;
@@ -20,6 +20,10 @@ pub struct Args {
 enum Command {
     /// List the machines (the default)
     List,
+    /// Probe a machine through SSH, and write its file
+    Add(enrol::AddArgs),
+    /// Boot an `ssh` machine once, cycle its power, and say what stands in the way
+    Check(enrol::CheckArgs),
     /// Keep a machine from `serve` and from bisections until it is released
     Quarantine {
         name: String,
@@ -34,6 +38,8 @@ enum Command {
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let (lab, store) = session.store().await?;
     let names = match args.command.unwrap_or(Command::List) {
+        Command::Add(args) => return enrol::add(session, args).await,
+        Command::Check(args) => return enrol::check(session, args).await,
         Command::List => MACHINES.names(&lab.root).into_iter().collect(),
         Command::Quarantine { name, reason } => {
             lab.machine(&name)?;

@@ -11,6 +11,7 @@ mod compare;
 mod culprits;
 mod demo;
 mod doctor;
+mod enrol;
 mod export;
 mod findings;
 mod gc;

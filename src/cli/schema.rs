@@ -43,7 +43,9 @@ fn map_of(keys: &[&str], mut known: Value, required: &[&str]) -> Value {
 
 fn machine() -> Value {
     let known = json!({
-        "kind": { "enum": ["qemu", "local", "command"] },
+        "kind": { "enum": ["qemu", "ssh", "local", "command"] },
+        "boot_by": { "enum": ["kexec", "grub"] },
+        "power": { "type": "object" },
         "clock": { "enum": ["real", "counted"] },
         "accelerator": { "enum": ["auto", "kvm", "tcg"] },
         "memory": { "type": "string", "description": "Such as 512M or 16G" },

@@ -124,10 +124,10 @@ impl Mirror {
         Ok(places)
     }
 
-    /// Those of the commits that `tip` is or descends from. One walk serves hundreds.
+    /// Those of the commits that `tip` is or descends from. One walk serves thousands.
     pub async fn all_in(&self, commits: Vec<String>, tip: &str) -> Result<HashSet<String>> {
         let mut held = HashSet::new();
-        for some in self.existing(commits).await?.chunks(1000) {
+        for some in self.existing(commits).await?.chunks(10_000) {
             let mut git = command(&self.path);
             git.arg("rev-list").args(some).args([&format!("^{tip}"), "--"]);
             let lacked = run(&mut git, "cannot list the commits").await?;

@@ -86,13 +86,15 @@ impl Case {
             obstacles.push("nothing would use its `disk`; give it an `fs` or `swap`".to_owned());
         }
         match hardware.access {
-            Access::Guest if steps().any(|step| step.launch.kit.is_none()) => {
+            Access::Guest | Access::Enrolled if steps().any(|step| step.launch.kit.is_none()) => {
                 obstacles.push(format!(
-                    "{} must be installed on the machine, and a guest has nothing",
+                    "{} must be installed on the machine, and a test kernel boots without its system",
                     suite.name
                 ));
             }
-            Access::Guest => preparation.provide_for(&script, setup::nodes_needed(&self.needs)),
+            Access::Guest | Access::Enrolled => {
+                preparation.provide_for(&script, setup::nodes_needed(&self.needs))
+            }
             Access::Scripts
                 if steps().any(|step| {
                     step.role != Role::Measure

@@ -256,7 +256,7 @@ fn nothing_is_set_up_outside_a_guest() {
     ] {
         assert!(
             obstacles(&format!("hackbench:\n{keys}"), access)[0]
-                .starts_with("only a guest can be set up"),
+                .starts_with("only a guest or an `ssh` machine can be set up"),
             "{keys}"
         );
     }

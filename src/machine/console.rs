@@ -25,7 +25,11 @@ const CRASHES: [&str; 8] = [
 ];
 
 /// What the lab may have brought about, each with what to do.
-const LAB_SIGNS: [(&str, &str); 5] = [
+const LAB_SIGNS: [(&str, &str); 6] = [
+    (
+        "slowhound-agent: no way to the lab",
+        "the kernel needs the machine's `drivers`, as modules or built in",
+    ),
     ("Initramfs unpacking failed", "give the machine more `memory`"),
     ("System is deadlocked on memory", "give the machine more `memory`"),
     ("Out of memory and no killable", "give the machine more `memory`"),
@@ -60,7 +64,7 @@ pub fn verdict(console: &Path, unfinished: Option<String>) -> Result<Option<Kern
     for line in &lines[..crash.map_or(lines.len(), |at| at + 1)] {
         if let Some((_, remedy)) = LAB_SIGNS.iter().find(|sign| line.contains(sign.0)) {
             let said = without_timestamp(line);
-            let error = Error::lab(format!("the guest could not run its cases: {said}"));
+            let error = Error::lab(format!("the machine could not run its cases: {said}"));
             return Err(error.hint(format_args!("{remedy}; the console is {}", console.display())));
         }
     }

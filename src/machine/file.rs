@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::command::Scripts;
 use super::qemu::{Acceleration, Qemu};
+use super::ssh::{self, Ssh};
 use super::{Kind, Machine};
 use crate::arch;
 use crate::build::BuildSettings;
@@ -46,7 +47,8 @@ const HARDWARE_KEYS: [&str; 14] = [
     "local_run",
 ];
 
-pub const MACHINE_KEYS: [&[&str]; 4] = [&COMMON_KEYS, &QEMU_KEYS, &COMMAND_KEYS, &HARDWARE_KEYS];
+pub const MACHINE_KEYS: [&[&str]; 5] =
+    [&COMMON_KEYS, &QEMU_KEYS, &ssh::KEYS, &COMMAND_KEYS, &HARDWARE_KEYS];
 
 /// A guest's disks are sparse files that last for one boot, so they cost only what is written.
 const GUEST_DISKS: u64 = 12;
@@ -55,6 +57,7 @@ pub const GUEST_DISK_SIZE: u64 = 8 << 30;
 #[derive(Clone, Copy, PartialEq)]
 enum KindName {
     Qemu,
+    Ssh,
     Local,
     Command,
     Described,
@@ -64,8 +67,12 @@ impl Machine {
     pub fn read(name: &str, source: Source, lab: &Path) -> Result<Self> {
         let document = yaml::single_document(source)?;
         let fields = Fields::of(&document, &MACHINE_KEYS.concat())?;
-        let kinds =
-            [("qemu", KindName::Qemu), ("local", KindName::Local), ("command", KindName::Command)];
+        let kinds = [
+            ("qemu", KindName::Qemu),
+            ("ssh", KindName::Ssh),
+            ("local", KindName::Local),
+            ("command", KindName::Command),
+        ];
         let kind = match fields.get("kind") {
             Some(kind) => kind.choice("kind", &kinds)?,
             None => kind_of_host_file(&fields)?,
@@ -76,6 +83,7 @@ impl Machine {
         let cpus = std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u64);
         let (kind, default_cpus, default_memory, default_timeout) = match kind {
             KindName::Qemu => (Kind::Qemu(read_qemu(&fields, cmdline)?), 1, Some(1 << 30), 60),
+            KindName::Ssh => (Kind::Ssh(Box::new(Ssh::read(&fields, cmdline, lab)?)), 1, None, 600),
             KindName::Local => (Kind::Local, cpus, None, 60),
             KindName::Described => (Kind::Described, 1, None, 60),
             KindName::Command => {
@@ -130,6 +138,7 @@ impl Machine {
         let hardware = Hardware {
             access: match kind {
                 Kind::Qemu(_) => Access::Guest,
+                Kind::Ssh(_) => Access::Enrolled,
                 Kind::Local => Access::Host,
                 Kind::Command(_) => Access::Scripts,
                 Kind::Described => Access::Described,
@@ -142,11 +151,13 @@ impl Machine {
             disk_size: disk_size.or(is_guest.then_some(GUEST_DISK_SIZE)),
         };
         let timeout = fields.optional("timeout", |node| node.parse(units::duration))?;
+        let modules = if let Kind::Ssh(ssh) = &kind { ssh.drivers.clone() } else { Vec::new() };
         Ok(Self {
             name: name.to_owned(),
             hardware,
             build: BuildSettings::read(&fields, lab)?
-                .with_drivers(fields.get("need_kconfig_hw").filter(|_| !is_guest))?,
+                .with_drivers(fields.get("need_kconfig_hw").filter(|_| !is_guest))?
+                .with_modules(modules),
             kind,
             untrusted: fields.optional("untrusted", |node| node.parse(units::boolean))?,
             model: model.map(text::one_line),
@@ -162,7 +173,11 @@ fn kind_of_host_file(fields: &Fields) -> Result<KindName> {
     } else if model.starts_with(arch::QEMU) {
         Ok(KindName::Qemu)
     } else if fields.get("nr_cpu").is_some()
-        && COMMAND_KEYS.iter().chain(&QEMU_KEYS).all(|key| fields.get(key).is_none())
+        && COMMAND_KEYS
+            .iter()
+            .chain(&QEMU_KEYS)
+            .chain(&ssh::KEYS)
+            .all(|key| fields.get(key).is_none())
     {
         Ok(KindName::Described)
     } else {
@@ -184,6 +199,7 @@ fn count_disks(fields: &Fields, medium: &str) -> Result<Option<u64>> {
 fn refuse_keys_of_other_kinds(document: &Node, kind: KindName) -> Result<()> {
     let own = match kind {
         KindName::Qemu => &QEMU_KEYS[..],
+        KindName::Ssh => &ssh::KEYS,
         KindName::Command => &COMMAND_KEYS,
         KindName::Local | KindName::Described => &[],
     };

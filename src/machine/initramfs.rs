@@ -1,4 +1,4 @@
-//! The guest's whole root file system: the agent, its plan, and the programs and modules for that.
+//! A test kernel's whole root file system: the agent, its plan, and the programs and modules for that.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -9,9 +9,12 @@ use cpio::NewcBuilder;
 use tempfile::TempPath;
 
 use super::{Order, Program, monitor, programs};
-use crate::build::modules::{self, Modules};
+use crate::build::modules::{self, Module, Modules};
 use crate::error::{Context, Result};
 use crate::wire::{self, AGENT_NAME, PLAN_PATH, Plan};
+
+/// In the boot's directory.
+pub const NAME: &str = "initramfs";
 
 const DIRECTORY: u32 = 0o040_755;
 const FILE: u32 = 0o100_755;
@@ -27,16 +30,21 @@ pub fn place_of(program: &Program) -> PathBuf {
     Path::new("/programs").join(&program.digest)
 }
 
+/// Further files, by their paths.
+pub type Cargo = BTreeMap<String, Vec<u8>>;
+
+pub fn path_of(module: &Module) -> String {
+    format!("/modules/{}.ko", module.name)
+}
+
 /// An archive is only data, so device nodes and root's files need no privilege here.
-pub fn write(path: PathBuf, order: &Order, image: &Path) -> Result<TempPath> {
-    let (offered, mut modules) =
-        (Modules::under(&image.with_file_name(modules::DIRECTORY)), BTreeMap::new());
+/// The modules in `cargo` are loaded before the plan.
+pub fn write(order: &Order, image: &Path, cargo: Cargo) -> Result<TempPath> {
+    let (offered, mut modules) = (Modules::under(&image.with_file_name(modules::DIRECTORY)), cargo);
+    let path = order.directory.join(NAME);
     // A module stays loaded, so only its first case needs to load it.
     let plan = monitor::plan_of(order, place_of, |name| {
-        let files = offered
-            .needed_by([name])?
-            .into_iter()
-            .map(|it| (format!("/modules/{}.ko", it.name), it.bytes));
+        let files = offered.needed_by([name])?.into_iter().map(|it| (path_of(&it), it.bytes));
         let files: Vec<(String, Vec<u8>)> =
             files.filter(|file| !modules.contains_key(&file.0)).collect();
         let paths = files.iter().map(|file| file.0.clone()).collect();
@@ -56,12 +64,7 @@ struct Archive {
 }
 
 impl Archive {
-    fn fill(
-        &mut self,
-        plan: &Plan,
-        order: &Order,
-        modules: &BTreeMap<String, Vec<u8>>,
-    ) -> io::Result<()> {
+    fn fill(&mut self, plan: &Plan, order: &Order, cargo: &Cargo) -> io::Result<()> {
         for (name, major, minor) in DEVICES {
             let entry = self.entry(&Path::new("/dev").join(name), CHARACTER_DEVICE)?;
             self.add(entry.rdev_major(major).rdev_minor(minor), &[])?;
@@ -77,7 +80,7 @@ impl Archive {
                 self.add(entry, &fs::read(program.directory.join(file))?)?;
             }
         }
-        for (path, bytes) in modules {
+        for (path, bytes) in cargo {
             let entry = self.entry(Path::new(path), FILE)?;
             self.add(entry, bytes)?;
         }

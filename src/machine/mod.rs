@@ -7,8 +7,10 @@ mod initramfs;
 mod local;
 mod monitor;
 mod outcome;
+mod power;
 mod programs;
 mod qemu;
+pub mod ssh;
 
 use std::path::Path;
 use std::time::Duration;
@@ -41,6 +43,7 @@ pub struct Machine {
 
 pub enum Kind {
     Qemu(qemu::Qemu),
+    Ssh(Box<ssh::Ssh>),
     Local,
     Command(Box<command::Scripts>),
     /// An LKP host file, which does not say how to reach the machine.
@@ -72,6 +75,7 @@ impl Machine {
     pub fn kind_name(&self) -> &'static str {
         match self.kind {
             Kind::Qemu(_) => "qemu",
+            Kind::Ssh(_) => "ssh",
             Kind::Local => "local",
             Kind::Command(_) => "command",
             Kind::Described => "none",
@@ -79,7 +83,21 @@ impl Machine {
     }
 
     pub fn is_on_host(&self) -> bool {
-        !matches!(&self.kind, Kind::Command(scripts) if !scripts.is_on_host)
+        match &self.kind {
+            Kind::Ssh(_) => false,
+            Kind::Command(scripts) => scripts.is_on_host,
+            _ => true,
+        }
+    }
+
+    /// Whether its init is the agent, in an initramfs of ours.
+    pub fn boots_the_agent(&self) -> bool {
+        self.hardware.access.has_agent()
+    }
+
+    /// The modules that every boot needs.
+    pub fn drivers(&self) -> &[String] {
+        if let Kind::Ssh(ssh) = &self.kind { &ssh.drivers } else { &[] }
     }
 
     pub fn is_guest(&self) -> bool {
@@ -102,6 +120,10 @@ impl Machine {
             Kind::Qemu(qemu) => {
                 let (nature, identity) = qemu.describe(self).await?;
                 (nature, identity, Some(qemu.accelerator()?.to_owned()))
+            }
+            Kind::Ssh(ssh) => {
+                let (nature, identity) = ssh.describe();
+                (nature, identity, None)
             }
             Kind::Local => (local::processor(), local::running_kernel(), None),
             Kind::Command(scripts) => {
@@ -131,6 +153,7 @@ impl Machine {
     pub async fn boot(&self, order: &Order<'_>) -> Result<Observed> {
         match &self.kind {
             Kind::Qemu(qemu) => qemu.boot(self, order).await,
+            Kind::Ssh(ssh) => ssh.boot(self, order).await,
             Kind::Local => local::run(self, order).await,
             Kind::Command(scripts) => scripts.boot(self, order).await,
             Kind::Described => Err(self.out_of_reach()),
@@ -142,6 +165,6 @@ impl Machine {
             "the machine {} has no `kind`, so nothing can run on it",
             self.name
         ));
-        error.hint("add `kind: command` with the scripts that reach it, or `kind: qemu` for a guest of its size")
+        error.hint("add `kind: ssh` and its `host`, `kind: command` with the scripts that reach it, or `kind: qemu` for a guest of its size")
     }
 }

@@ -21,7 +21,7 @@ pub const RESULTS: &str = "results";
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
 /// A kernel that prints without end must not fill the disk.
-const MOST_CONSOLE_BYTES: u64 = 32 << 20;
+pub const MOST_CONSOLE_BYTES: u64 = 32 << 20;
 
 pub struct Watched {
     pub ending: Ending,
@@ -32,8 +32,23 @@ pub struct Watched {
 #[derive(Clone, Copy)]
 pub enum Ending {
     Exited(ExitStatus),
+    /// Hardware crashed or reset, or its connection ended.
+    Stopped,
     Silent(Duration),
     Flooded,
+}
+
+/// What fills [`RESULTS`].
+pub trait Source {
+    /// None if it goes on after `patience`.
+    fn ending(&mut self, patience: Duration)
+    -> impl Future<Output = Result<Option<Ending>>> + Send;
+}
+
+impl Source for Group {
+    async fn ending(&mut self, patience: Duration) -> Result<Option<Ending>> {
+        Ok(self.wait(patience).await?.map(Ending::Exited))
+    }
 }
 
 /// `place_of` says where the agent will find a kit's directory. `modules_of` gives the files to
@@ -85,10 +100,21 @@ fn longest_silence(case: &Procedure) -> Duration {
     steps.max().unwrap_or_default() + set_up
 }
 
-/// Runs `host`, which writes the agent's messages to [`RESULTS`]. The agent may stay silent for
-/// `timeout`, plus `slack` times the deadline of what it is executing.
+/// Runs `host`, which writes the agent's messages to [`RESULTS`].
 pub async fn watch(
     host: &mut Command,
+    order: &Order<'_>,
+    timeout: Duration,
+    slack: u32,
+) -> Result<Watched> {
+    let mut group = Group::new()?;
+    group.start(host)?;
+    follow(group, order, timeout, slack).await
+}
+
+/// The agent may stay silent for `timeout`, plus `slack` times the deadline of what it is executing.
+pub async fn follow(
+    mut source: impl Source,
     order: &Order<'_>,
     timeout: Duration,
     slack: u32,
@@ -99,10 +125,8 @@ pub async fn watch(
     let (mut observed, mut is_done) = (Observed::before(order), false);
     let (mut line, mut heard, mut patience) = (Vec::new(), Instant::now(), timeout);
 
-    let mut group = Group::new()?;
-    group.start(host)?;
     let ending = loop {
-        let exited = group.wait(LOOK_EVERY).await?;
+        let exited = source.ending(LOOK_EVERY).await?;
         while results.read_until(b'\n', &mut line).or_lab_at("read", &path)? > 0
             && line.ends_with(b"\n")
         {
@@ -123,7 +147,7 @@ pub async fn watch(
         }
         let console = fs::metadata(order.directory.join(console::FILE));
         match exited {
-            Some(status) => break Ending::Exited(status),
+            Some(ending) => break ending,
             None if heard.elapsed() > patience => break Ending::Silent(patience),
             None if console.is_ok_and(|file| file.len() > MOST_CONSOLE_BYTES) => {
                 break Ending::Flooded;
@@ -139,12 +163,22 @@ impl Watched {
     pub fn unfinished(&self) -> Option<String> {
         let when =
             if self.observed.release.is_some() { "during a benchmark" } else { "while booting" };
-        (!self.is_done).then(|| match self.ending {
-            Ending::Exited(_) => format!("stopped {when}"),
-            Ending::Silent(patience) => {
+        (!self.is_done).then(|| self.ending.told(when))
+    }
+}
+
+impl Ending {
+    pub fn told(self, when: &str) -> String {
+        match self {
+            Self::Exited(_) | Self::Stopped => format!("stopped {when}"),
+            Self::Silent(patience) => {
                 format!("hung {when}: no sign of life in {}", format::duration(patience))
             }
-            Ending::Flooded => format!("flooded its console {when}"),
-        })
+            Self::Flooded => format!("flooded its console {when}"),
+        }
+    }
+
+    pub fn is_hang(self) -> bool {
+        matches!(self, Self::Silent(_) | Self::Flooded)
     }
 }

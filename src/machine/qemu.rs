@@ -13,8 +13,6 @@ use crate::process::{self, version_of};
 use crate::setup::{Hardware, Outfit};
 use crate::{arch, text};
 
-const INITRAMFS: &str = "initramfs";
-
 /// An emulated benchmark may take this many times its deadline by the guest's clock.
 const EMULATION_SLACK: u32 = 4;
 
@@ -86,10 +84,11 @@ impl Qemu {
         let mut line = format!(
             "-accel {accelerator} -M {} -cpu {cpu} -smp {cpus},sockets={cpus} -m {}M \
              -nodefaults -no-user-config -display none -nic none -no-reboot \
-             -serial file:{} -serial file:{RESULTS} -initrd {INITRAMFS}",
+             -serial file:{} -serial file:{RESULTS} -initrd {}",
             arch::QEMU_BOARD,
             megabytes * nr_node,
             console::FILE,
+            initramfs::NAME,
         );
         for node in (0..nr_node).filter(|_| nr_node > 1) {
             let (first, last) = (node * cpus / nr_node, (node + 1) * cpus / nr_node - 1);
@@ -121,7 +120,7 @@ impl Qemu {
         let image =
             order.image.ok_or_else(|| Error::input("a QEMU machine needs a kernel to boot"))?;
         // Removed when the boot ends: they are large, and tell nothing.
-        let _archive = initramfs::write(order.directory.join(INITRAMFS), order, image)?;
+        let _archive = initramfs::write(order, image, initramfs::Cargo::new())?;
         let (outfit, size) = (order.outfit(), machine.hardware.disk_size.unwrap_or_default());
         let disks = (0..outfit.disks)
             .map(|disk| empty_disk(order.directory.join(format!("disk{disk}")), size));

@@ -45,16 +45,19 @@ impl Group {
     /// Being outside the terminal's group, the process does not see Ctrl-C. So an interrupted
     /// build or boot is never mistaken for a failed one.
     pub fn start(&mut self, command: &mut Command) -> Result<()> {
+        self.start_fed(command, Stdio::null()).map(drop)
+    }
+
+    pub fn start_fed(&mut self, command: &mut Command, input: Stdio) -> Result<&mut Child> {
         let name = command.as_std().get_program().to_string_lossy().into_owned();
-        command.process_group(self.sentinel.id().cast_signed()).stdin(Stdio::null());
-        self.running = Some(command.spawn().map_err(|cause| {
+        command.process_group(self.sentinel.id().cast_signed()).stdin(input);
+        Ok(self.running.insert(command.spawn().map_err(|cause| {
             let error = Error::lab(format!("cannot start {name}: {cause}"));
             match cause.kind() {
                 io::ErrorKind::NotFound => error.hint("`slowhound doctor` says what to install"),
                 _ => error,
             }
-        })?);
-        Ok(())
+        })?))
     }
 
     /// None if the process is still running after `patience`.

@@ -8,7 +8,7 @@ mod whole;
 use std::fs::{File, OpenOptions};
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
-use std::process::ExitStatus;
+use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use tokio::process::Command;
@@ -29,7 +29,15 @@ pub struct Captured<Output = String> {
 
 /// Runs a program to its end, for what it prints.
 pub async fn capture(command: &mut Command, deadline: Duration) -> Result<Captured> {
-    let Captured { status, stdout, stderr } = capture_bytes(command, deadline).await?;
+    capture_fed(command, None, deadline).await
+}
+
+pub async fn capture_fed(
+    command: &mut Command,
+    input: Option<File>,
+    deadline: Duration,
+) -> Result<Captured> {
+    let Captured { status, stdout, stderr } = capture_bytes(command, input, deadline).await?;
     Ok(Captured { status, stdout: String::from_utf8_lossy(&stdout).into_owned(), stderr })
 }
 
@@ -37,21 +45,31 @@ pub async fn capture(command: &mut Command, deadline: Duration) -> Result<Captur
 pub fn capture_blocking(command: &mut Command) -> Result<Captured<Vec<u8>>> {
     let run = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        runtime.or_lab("cannot start")?.block_on(capture_bytes(command, Duration::from_secs(120)))
+        runtime.or_lab("cannot start")?.block_on(capture_bytes(
+            command,
+            None,
+            Duration::from_secs(120),
+        ))
     };
     // A runtime cannot be entered from a thread of another.
     let joined = std::thread::scope(|scope| scope.spawn(run).join());
     joined.unwrap_or_else(|_| Err(Error::lab("a thread failed")))
 }
 
-async fn capture_bytes(command: &mut Command, deadline: Duration) -> Result<Captured<Vec<u8>>> {
+async fn capture_bytes(
+    command: &mut Command,
+    input: Option<File>,
+    deadline: Duration,
+) -> Result<Captured<Vec<u8>>> {
     let name = command.as_std().get_program().to_string_lossy().into_owned();
     // Files, not pipes: a daemon that the program leaves behind would hold a pipe open.
     let scratch = || tempfile::tempfile().or_lab("cannot make a temporary file");
     let (stdout, stderr) = (scratch()?, scratch()?);
     let twin = |file: &File| file.try_clone().or_lab("cannot share a temporary file");
     command.stdout(twin(&stdout)?).stderr(twin(&stderr)?);
-    let status = Group::new()?.run(command, deadline).await?.ok_or_else(|| {
+    let mut group = Group::new()?;
+    group.start_fed(command, input.map_or_else(Stdio::null, Stdio::from))?;
+    let status = group.wait(deadline).await?.ok_or_else(|| {
         Error::lab(format!("{name} did not end within {}", format::duration(deadline)))
     })?;
     let read = |mut file: File| -> Result<Vec<u8>> {

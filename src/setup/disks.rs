@@ -4,7 +4,7 @@ use super::{Access, Hardware, Preparation, Prepared};
 use crate::suite::Params;
 use crate::text::format;
 use crate::text::units::{self, Parsed};
-use crate::wire::Action;
+use crate::wire::{Action, LISTED_DISK};
 
 pub const VIRTIO: [&str; 2] = ["virtio_pci", "virtio_blk"];
 pub const PMEM: [&str; 2] = ["nd_e820", "nd_pmem"];
@@ -85,7 +85,9 @@ impl Preparation {
             let (paths, bytes) = self.attach(count, medium, hardware)?;
             self.changes
                 .extend(paths.iter().map(|path| Action::Await { path: path.clone(), text: None }));
-            for path in paths.iter().filter(|_| matches!(medium, Medium::Hdd | Medium::Ssd)) {
+            let is_played =
+                matches!(medium, Medium::Hdd | Medium::Ssd) && hardware.access != Access::Enrolled;
+            for path in paths.iter().filter(|_| is_played) {
                 let rotational =
                     format!("/sys/block/{}/queue/rotational", path.trim_start_matches("/dev/"));
                 self.set(&rotational, if medium == Medium::Hdd { "1" } else { "0" });
@@ -123,6 +125,20 @@ impl Preparation {
                     return Err(format!(
                         "it needs {}, and the machine has {has}",
                         format::count(count as usize, name)
+                    ));
+                }
+                if hardware.access == Access::Enrolled {
+                    let (name, taken) = (name.to_lowercase(), &mut self.outfit.listed_disks);
+                    let first = taken.iter().filter(|it| it.starts_with(&name)).count() as u64;
+                    if first + count > has {
+                        return Err(format!("it needs more than the machine's {has} {name}"));
+                    }
+                    let names: Vec<String> =
+                        (first..first + count).map(|it| format!("{name}{it}")).collect();
+                    taken.extend(names.clone());
+                    return Ok((
+                        names.iter().map(|it| format!("{LISTED_DISK}{it}")).collect(),
+                        None,
                     ));
                 }
                 self.need_modules(&VIRTIO);

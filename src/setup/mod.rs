@@ -37,6 +37,8 @@ pub struct Hardware {
 pub enum Access {
     /// All: its init is our agent.
     Guest,
+    /// The same, but its disks are those that its file lists.
+    Enrolled,
     /// Only the kernel's arguments.
     Scripts,
     /// Nothing: it is somebody's running system.
@@ -45,11 +47,19 @@ pub enum Access {
     Described,
 }
 
+impl Access {
+    pub fn has_agent(self) -> bool {
+        matches!(self, Self::Guest | Self::Enrolled)
+    }
+}
+
 /// What must be settled before the kernel starts. Cases that differ in it cannot share a boot.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outfit {
     pub arguments: Vec<String>,
     pub disks: u64,
+    /// Their names on an enrolled machine, such as `ssd0`.
+    pub listed_disks: Vec<String>,
     /// What it leaves on its disks, or in the memory behind them, would change the next case.
     pub is_exclusive: bool,
 }
@@ -73,7 +83,7 @@ type Prepared<T = ()> = Result<T, String>;
 
 impl Preparation {
     pub fn of(setup: &Params, hardware: &Hardware) -> Self {
-        let is_in_memory = hardware.access == Access::Guest;
+        let is_in_memory = hardware.access.has_agent();
         let mut this = Self {
             outfit: Outfit::default(),
             modules: Vec::new(),
@@ -102,18 +112,18 @@ impl Preparation {
         let (needs_boot, needs_agent) =
             (!this.outfit.arguments.is_empty(), !this.changes.is_empty());
         let is_permitted = match hardware.access {
-            Access::Guest | Access::Described => true,
+            Access::Guest | Access::Enrolled | Access::Described => true,
             Access::Scripts => !needs_agent,
             Access::Host => !needs_agent && !needs_boot,
         };
         if !is_permitted {
             let keys: Vec<&str> = setup.0.keys().map(String::as_str).collect();
             this.obstacles = vec![format!(
-                "only a guest can be set up, and the case has `{}`",
+                "only a guest or an `ssh` machine can be set up, and the case has `{}`",
                 keys.join("`, `")
             )];
         }
-        if needs_boot && hardware.access == Access::Guest {
+        if needs_boot && hardware.access.has_agent() {
             let words = this.outfit.arguments.clone();
             this.changes.insert(0, Action::Expect { path: "/proc/cmdline".to_owned(), words });
         }

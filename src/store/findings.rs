@@ -86,7 +86,11 @@ impl Store {
     }
 
     pub async fn followed_findings(&self) -> Result<Vec<StoredFinding>> {
-        self.findings_among(0, i64::MAX, now() - FOLLOWED_FOR).await
+        self.findings_followed_since(now()).await
+    }
+
+    pub async fn findings_followed_since(&self, time: i64) -> Result<Vec<StoredFinding>> {
+        self.findings_among(0, i64::MAX, time.saturating_sub(FOLLOWED_FOR)).await
     }
 
     pub async fn finding(&self, id: i64) -> Result<StoredFinding> {

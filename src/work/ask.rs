@@ -13,13 +13,15 @@ use crate::{arch, digest};
 impl Site {
     pub fn keep_image(&self, path: &Path, draft: &Draft) -> Result<Kernel> {
         let bytes = fs::read(path).or_input_at("read", path)?;
-        if draft.machines.iter().any(|it| it.is_guest()) && !arch::is_kernel_image(&bytes) {
+        if draft.machines.iter().any(|it| it.boots_the_agent()) && !arch::is_kernel_image(&bytes) {
             let error = Error::input(format!("{} is not a Linux kernel image", path.display()));
             return Err(
                 error.hint(format_args!("give a {}, often named vmlinuz-*", arch::IMAGE_TARGET))
             );
         }
-        Ok(Kernel::Image(self.lab.keep_image(path, &bytes, &draft.modules)?))
+        let drivers = draft.machines.iter().flat_map(|it| it.drivers());
+        let modules: Vec<String> = draft.modules.iter().chain(drivers).cloned().collect();
+        Ok(Kernel::Image(self.lab.keep_image(path, &bytes, &modules)?))
     }
 
     pub async fn complete(
@@ -53,12 +55,13 @@ impl Site {
             None if kernels.iter().all(|kernel| kernel.commit().is_none()) => None,
             None => self.build_for(draft, origin.as_ref()).await?,
         };
-        let is_in_guests = draft.command.is_none() && draft.machines.iter().all(|it| it.is_guest());
+        let has_agent =
+            draft.command.is_none() && draft.machines.iter().all(|it| it.boots_the_agent());
         let profiling = match (draft.profiling, &question) {
-            (Some(Profiling::Perf | Profiling::Ticks), _) if !is_in_guests => {
-                return Err(Error::input("only a QEMU machine can be profiled"));
+            (Some(Profiling::Perf | Profiling::Ticks), _) if !has_agent => {
+                return Err(Error::input("only a `qemu` or an `ssh` machine can be profiled"));
             }
-            (None, Question::Bisect { .. }) if is_in_guests => Profiling::Perf,
+            (None, Question::Bisect { .. }) if has_agent => Profiling::Perf,
             (asked, _) => asked.unwrap_or(Profiling::Off),
         };
         let mut request = Request {

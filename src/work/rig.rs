@@ -103,7 +103,7 @@ impl Site {
         let copy = |kit| {
             let program = self.lab.program(kit)?;
             match (&program.unrunnable_script, &machine.kind) {
-                (Some(script), Kind::Qemu(_)) => {
+                (Some(script), Kind::Qemu(_) | Kind::Ssh(_)) => {
                     let error = Error::lab(format!(
                         "{} is a script, and a guest lacks its interpreter",
                         script.display()

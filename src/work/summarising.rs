@@ -61,7 +61,9 @@ impl Site {
             State::Fixed if cycle.is_stable => true,
             _ => is_in_cycle(stored) || stored.history.last().is_some_and(|last| last.0 > since),
         };
-        let mut findings = self.store.findings().await?;
+        // A stable series may take a culprit that mainline fixed years ago.
+        let oldest = if cycle.is_stable { i64::MIN } else { cycle.base.time };
+        let mut findings = self.store.findings_followed_since(oldest).await?;
         findings.retain(may_matter);
         let others =
             findings.iter().flat_map(commits_of).filter(|it| !cycle.arrivals.contains_key(*it));

@@ -75,7 +75,10 @@ impl Node {
         let Self { line, column, .. } = *self;
         let shown = self.source.text.lines().nth(line.saturating_sub(1));
         let shown = text::printable(shown.unwrap_or_default()).replace('\t', " ");
-        let shown = text::without_password(&shown);
+        let mut shown = text::without_password(&shown);
+        if let Some(at) = shown.find("password:") {
+            shown.replace_range(at.., "password: ***");
+        }
         // It looks like a space, and comes with text that was copied from a web page.
         let invisible =
             if shown.contains('\u{a0}') { " (this line has a no-break space)" } else { "" };

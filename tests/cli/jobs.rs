@@ -125,7 +125,7 @@ fn two_machines_are_compared_but_not_in_pairs() {
     for (wrong, expected) in [
         ("mitigatons=off", "did you mean `mitigations`?"),
         ("ipc=pipe,pipe", "must differ"),
-        ("fs=tmpfs", "only a guest can be set up"),
+        ("fs=tmpfs", "only a guest or an `ssh` machine can be set up"),
         ("runtime=1s,2s", "it is the same with both values"),
     ] {
         assert_has(&lab.error(2, &format!("{command} {wrong}")), expected);

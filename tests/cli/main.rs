@@ -9,6 +9,7 @@ mod crashes;
 mod exchange;
 mod gate;
 mod guests;
+mod hardware;
 mod health;
 mod history;
 mod input;

@@ -5,10 +5,14 @@
 // Each side uses one direction of every type.
 #![allow(dead_code, unused_imports)]
 
+mod hardware;
 mod line;
 mod message;
 mod plan;
 
+pub use hardware::{
+    BANNER, Disk, LANDING_PATH, LEAVING, LISTED_DISK, Landing, Network, PULSE, Probe,
+};
 pub use line::{decode, encode};
 pub use message::{Exit, Hits, Message, Pairs, Profile};
 pub use plan::{Action, CasePlan, Launch, Plan, Profiler, Repeat, Role, Step};

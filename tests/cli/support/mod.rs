@@ -6,6 +6,7 @@ pub mod mailing;
 pub mod postgres;
 mod repository;
 pub mod smtp;
+pub mod stand_in;
 pub mod watching;
 
 use std::net::{TcpListener, TcpStream};
@@ -149,6 +150,7 @@ impl Lab {
         command.env(CLOCK, self.scratch.path().join("clock"));
         command.args(shlex::split(line).unwrap()).arg("--lab").arg(&self.root);
         command.current_dir(&self.repository.path).env("GIT_CONFIG_GLOBAL", "/dev/null");
+        command.env("SLOWHOUND_SSH_CONFIG", self.scratch.path().join("ssh_config"));
         command.env_remove("CCACHE_DIR");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

@@ -1,0 +1,125 @@
+//! `slowhound machines add` and `machines check`
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::measuring::expecting;
+use super::{Output, Session};
+use crate::error::{Context, Error, Result};
+use crate::lab::{MACHINES, is_name};
+use crate::machine::ssh::{self, Checked, Client, Enrolment};
+use crate::machine::{Kind, Machine};
+use crate::yaml::Source;
+use crate::{arch, text};
+
+#[derive(clap::Args)]
+pub struct AddArgs {
+    /// As for ssh, such as root@rack-1; a user other than root needs sudo without a password
+    #[arg(value_parser = expecting(ssh::parse_host))]
+    host: String,
+    /// [default: the host's name]
+    #[arg(long)]
+    name: Option<String>,
+    #[arg(long, value_parser = expecting(ssh::parse_port))]
+    port: Option<u16>,
+    /// The private key to log in with [default: as ssh has it]
+    #[arg(long, value_name = "FILE")]
+    identity: Option<PathBuf>,
+    /// The host's public key or its fingerprint [default: it must be in known_hosts]
+    #[arg(long, value_name = "KEY")]
+    host_key: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct CheckArgs {
+    name: String,
+    /// The image to boot [default: the machine's own]
+    #[arg(long, value_name = "FILE")]
+    kernel: Option<PathBuf>,
+}
+
+pub async fn add(session: &Session, args: AddArgs) -> Result<Output> {
+    let lab = session.lab()?;
+    let name =
+        args.name.unwrap_or_else(|| args.host.rsplit('@').next().unwrap_or_default().to_owned());
+    if !is_name(&name) || MACHINES.names(&lab.root).contains(&name) {
+        let problem = if is_name(&name) {
+            "is a machine already"
+        } else {
+            "is no name of letters, digits and ._-"
+        };
+        return Err(Error::input(format!("`{}` {problem}", text::one_line(&name)))
+            .hint("choose another with --name"));
+    }
+    let identity_file =
+        args.identity.map(|it| it.canonicalize().or_input_at("read", &it)).transpose()?;
+    let mut client = Client { host: args.host, port: args.port, identity_file, host_key: None };
+    if let Some(given) = &args.host_key {
+        client.host_key = Some(ssh::pinned_key(&client, given).await?);
+    }
+    let enrolment = Enrolment::of(client, &lab.programs().agent()?).await?;
+
+    let (config, path) =
+        (format!("machines/{name}.config"), lab.root.join(format!("machines/{name}.yaml")));
+    if let Some(bytes) = enrolment.config() {
+        fs::write(lab.root.join(&config), bytes).or_lab_at("write", &lab.root.join(&config))?;
+    }
+    let (file, warnings) = (enrolment.file(&config), enrolment.warnings());
+    Machine::read(
+        &name,
+        Source { name: path.display().to_string(), text: file.clone() },
+        &lab.root,
+    )?;
+    fs::write(&path, &file).or_lab_at("write", &path)?;
+    let told: String = warnings.iter().map(|it| format!("Warning: {it}.\n")).collect();
+    let text = format!(
+        "Wrote {}:\n\n{}\n\n{told}The lab may now reboot this machine. `slowhound machines check {name}` does so, and proves the whole cycle.\n",
+        path.display(),
+        text::indent(file.trim_end())
+    );
+    Ok(Output::new(text, json!({ "name": name, "path": path, "warnings": warnings })))
+}
+
+pub async fn check(session: &Session, args: CheckArgs) -> Result<Output> {
+    let site = session.site().await?;
+    let machine = site.lab.machine(&args.name)?;
+    let Kind::Ssh(ssh) = &machine.kind else {
+        let error = Error::input(format!("{} is no `ssh` machine", machine.name));
+        return Err(error.hint(format_args!(
+            "`slowhound run KERNEL --job smoke --machine {}` tries any other",
+            machine.name
+        )));
+    };
+    let keep = |path: &PathBuf| match fs::read(path).or_input_at("read", path)? {
+        bytes if arch::is_kernel_image(&bytes) => {
+            Ok(site.lab.image_path(&site.lab.keep_image(path, &bytes, &ssh.drivers)?))
+        }
+        _ => Err(Error::input(format!("{} is not a Linux kernel image", path.display()))),
+    };
+    let image = args.kernel.as_ref().map(keep).transpose()?;
+    let directory = site.lab.state().join("checks").join(&machine.name);
+    let _machine = site.borrow_machine(&machine.name).await?;
+    let _ = fs::remove_dir_all(&directory);
+    let checks = ssh.check(&machine, &site.lab.programs().agent()?, image, &directory).await?;
+
+    let line = |it: &Checked| {
+        format!(
+            "{:<8} {:<8} {}\n",
+            it.check,
+            it.result,
+            it.detail.replace('\n', "\n                  ")
+        )
+    };
+    let failed = checks.iter().find(|it| it.has_failed());
+    let json = json!({ "machine": machine.name, "passed": failed.is_none(), "checks": checks, "logs": directory });
+    let output = Output::new(checks.iter().map(line).collect::<String>(), json);
+    Ok(match failed {
+        Some(failed) => output.failing_with(&Error::lab(format!(
+            "{} failed the check of its {}",
+            machine.name, failed.check
+        ))),
+        None => output,
+    })
+}

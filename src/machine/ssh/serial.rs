@@ -1,0 +1,121 @@
+//! A machine's serial console, through the lab's own command.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustix::pty::{self, OpenptFlags};
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::Ssh;
+use crate::error::{Context, Result};
+use crate::machine::console;
+use crate::machine::monitor::MOST_CONSOLE_BYTES;
+use crate::process::{self, Group};
+use crate::text;
+
+/// In the boot's directory: all of it, with the home's own lines.
+const WHOLE: &str = "serial.log";
+
+/// It is read until this is dropped.
+pub struct Serial<'a> {
+    ssh: &'a Ssh,
+    path: PathBuf,
+    _reader: JoinSet<Result<()>>,
+}
+
+impl<'a> Serial<'a> {
+    pub fn attach(ssh: &'a Ssh, machine: &str, directory: &Path) -> Result<Self> {
+        let (path, mut reader) = (directory.join(WHOLE), JoinSet::new());
+        if let Some(script) = &ssh.console {
+            let mut command = script.command(&ssh.lab);
+            ssh.power.iter().try_for_each(|power| power.entrust(&mut command))?;
+            process::log_to(command.env("SLOWHOUND_MACHINE", machine), &path)?;
+            let (terminal, log) =
+                (terminal().or_lab("cannot open a terminal for the console")?, path.clone());
+            reader.spawn(async move {
+                let is_flooded =
+                    || fs::metadata(&log).is_ok_and(|file| file.len() > MOST_CONSOLE_BYTES);
+                // A controller drops the connection now and then, and at a power cycle.
+                while !is_flooded() {
+                    let mut group = Group::new()?;
+                    group.start_fed(
+                        &mut command,
+                        terminal.1.try_clone().or_lab("cannot share a terminal")?.into(),
+                    )?;
+                    while group.wait(Duration::from_secs(1)).await?.is_none() && !is_flooded() {}
+                    sleep(Duration::from_secs(1)).await;
+                }
+                drop(terminal);
+                Ok(())
+            });
+        }
+        Ok(Self { ssh, path, _reader: reader })
+    }
+
+    fn text(&self) -> String {
+        let text = process::read_log(&self.path, 2 * MOST_CONSOLE_BYTES);
+        self.ssh.power.as_ref().map(|power| power.without_password(&text)).unwrap_or(text)
+    }
+
+    pub fn is_flooded(&self) -> bool {
+        fs::metadata(&self.path).is_ok_and(|file| file.len() > MOST_CONSOLE_BYTES)
+    }
+
+    pub fn shows_end_of(&self, mark: &str) -> bool {
+        // Reading all of a long log at every look would cost too much.
+        console::shows_crash(&process::read_log(&self.path, 1 << 16))
+            && console::shows_crash(own_part(&self.text(), mark))
+    }
+
+    /// Writes what the kernel with this mark on its command line printed, and returns whether it printed anything.
+    pub fn keep_part_of(&self, mark: &str) -> Result<bool> {
+        let (whole, path) = (self.text(), self.path.with_file_name(console::FILE));
+        let own = own_part(&whole, mark);
+        fs::write(&path, own).or_lab_at("write", &path).map(|()| !own.is_empty())
+    }
+
+    pub fn tail(&self) -> String {
+        text::tail(&self.text(), 6)
+    }
+}
+
+impl Drop for Serial<'_> {
+    fn drop(&mut self) {
+        if self.ssh.power.is_some() && self.path.exists() {
+            let _ = fs::write(&self.path, self.text());
+        }
+    }
+}
+
+/// Both ends of one. `ipmitool sol` wants its input to be a terminal, and ends when that does.
+fn terminal() -> rustix::io::Result<(File, File)> {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let ours = pty::openpt(flags)?;
+    pty::unlockpt(&ours)?;
+    let theirs = pty::ioctl_tiocgptpeer(&ours, flags)?;
+    Ok((ours.into(), theirs.into()))
+}
+
+/// A crash of the home, before or after, is not this kernel's.
+fn own_part<'a>(console: &'a str, mark: &str) -> &'a str {
+    let Some(at) = console.find(mark) else { return "" };
+    let line_start = |at: usize| console[..at].rfind('\n').map_or(0, |end| end + 1);
+    let ends = ["Linux version ", "Rebooting in "].map(|sign| console[at..].find(sign));
+    let end = ends.into_iter().flatten().min().map_or(console.len(), |end| line_start(at + end));
+    &console[line_start(at)..end]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_lines_from_the_mark_to_the_next_start_are_the_kernels() {
+        let console =
+            "Oops: home\n[0] Command line: mark=1\n[1] own\n[0] Linux version 6\nOops: home";
+        assert_eq!(own_part(console, "mark=1"), "[0] Command line: mark=1\n[1] own\n");
+        assert_eq!(own_part(console, "mark=2"), "");
+    }
+}

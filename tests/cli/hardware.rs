@@ -1,0 +1,268 @@
+//! `kind: ssh`, on a guest with a real boot loader, SSH server, kexec and power controller.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::linux::{on_real_linux, watched};
+use crate::support::stand_in::{PASSWORD, StandIn};
+use crate::support::watching::column;
+use crate::support::{Lab, assert_has, assert_near, kernel, write};
+
+const DISK: &str = "ssd_partitions: [/dev/disk/by-id/virtio-scratch]\n";
+
+/// It measures a number that it finds in the machine's firmware.
+const FIRMWARE_SUITE: &str = "about: Reads firmware.\nrun: cat /lib/firmware/card/number.bin\n\
+    metrics: [{name: number, pattern: '(\\d+)', unit: n, better: higher}]\n";
+
+fn with_arguments(file: &str, arguments: &str) -> String {
+    file.replace("\"console=ttyS0\"", &format!("console=ttyS0 cryptomgr.notests {arguments}"))
+}
+
+/// Such as "login passed, network failed". The warnings of an emulator's missing controls are left out.
+fn results_of(answer: &Value) -> String {
+    let results =
+        column(&answer["checks"], "check").into_iter().zip(column(&answer["checks"], "result"));
+    results
+        .filter(|it| it.0 != "quiet")
+        .map(|it| format!("{} {}", it.0, it.1))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn assert_keeps_no_password(lab: &Lab) {
+    let found = Command::new("grep").args(["-rl", PASSWORD]).arg(&lab.root).output().unwrap();
+    assert_eq!((found.status.code(), String::from_utf8_lossy(&found.stdout)), (Some(1), "".into()));
+}
+
+#[test]
+fn a_machine_is_enrolled_booted_by_kexec_and_given_only_its_listed_disk() {
+    let lab = Lab::bare();
+    let machine = StandIn::start(&lab, "");
+    let refusal = lab.error(2, &machine.add_line());
+    let fingerprint = refusal.split_whitespace().find(|word| word.starts_with("SHA256:")).unwrap();
+    assert_has(
+        &lab.error(2, &format!("{} --host-key SHA256:other", machine.add_line())),
+        fingerprint,
+    );
+    let file = machine.enrol(&lab);
+    for line in [
+        "boot_by: kexec",
+        "nr_cpu: 1",
+        "memory: 512M",
+        "\"virtio_net\"",
+        "virtio-scratch",
+        "machines/box.config",
+    ] {
+        assert_has(&file, line);
+    }
+    assert!(!file.contains("virtio-system"), "{file}");
+    assert_has(&lab.error(2, &machine.add_line()), "is a machine already");
+
+    lab.write("suites/firmware.yaml", FIRMWARE_SUITE);
+    lab.write("jobs/disk.yaml", "disk: 1SSD\nfs: ext4\nfirmware:\n");
+    let run = format!("run {} --job disk --machine box", kernel("stock"));
+    let describe = |text: &str| lab.write("machines/box.yaml", &with_arguments(text, ""));
+    describe(&format!("{file}{}", DISK.replace("scratch", "system")));
+    assert_has(&lab.error(2, &run), "virtio-system on root@127.0.0.1 is mounted on /boot");
+    let own_key = fs::read_to_string(machine.path("key.pub")).unwrap();
+    describe(&format!("{}{DISK}host_key: {own_key}", file.replace("host_key:", "# ")));
+    assert_has(&lab.error(3, &run), "its host key is unknown or has changed");
+
+    describe(&format!("{file}{DISK}firmware: [card/number.bin]\n"));
+    let answer = lab.json(&run);
+    assert_eq!(answer["results"][0]["value"], 4711.0, "{answer}");
+    let boot = lab.json(&format!("boots {}", answer["request"]))["boots"][0].take();
+    assert_has(&boot["runs"][0]["setup"].to_string(), "/dev/slowhound-ssd0");
+    assert_has(boot["snapshot"]["quiet.turbo"].as_str().unwrap(), "not set: ");
+    assert_eq!(boot["snapshot"]["quiet.ksm"], "set");
+    let is_written = |name: &str| {
+        fs::read(machine.path(name))
+            .unwrap()
+            .chunks(1 << 20)
+            .map(|it| *it != [0; 1 << 20])
+            .collect::<Vec<_>>()
+    };
+    let scratch = is_written("scratch.img");
+    assert_eq!(
+        (scratch[0], scratch.contains(&true), is_written("bystander.img").contains(&true)),
+        (false, true, false)
+    );
+    assert_eq!(machine.ssh("grep -c slowhound /proc/cmdline").stdout, "0\n");
+
+    assert_eq!(machine.ssh("echo integrity > /sys/kernel/security/lockdown").status, 0);
+    let locked = lab.run("machines check box --json").json_with_status(3);
+    assert_eq!(
+        results_of(&locked),
+        "login passed, network passed, disk passed, kexec failed, power warning"
+    );
+    assert_has(
+        &locked.to_string(),
+        "locked down (integrity) and starts no unsigned one; boot it without `lockdown=`; or set `boot_by: grub`",
+    );
+}
+
+#[test]
+fn grub_boots_once_and_ipmi_ends_a_hang() {
+    let lab = Lab::bare();
+    let machine = StandIn::start(&lab, "");
+    let (_controller, power) = machine.ipmi();
+    let file = machine.enrol(&lab).replace("boot_by: kexec", "boot_by: grub") + &power;
+    // A console that repeats the password, and a way to the machine that is not direct.
+    let file = file.replace("console: socat", "console: echo $IPMITOOL_PASSWORD; socat");
+    write(&lab.scratch.path().join("ssh_config"), "ProxyCommand socat - TCP:%h:%p\n");
+    lab.write("machines/box.yaml", &with_arguments(&file, ""));
+    let answer = lab.json("machines check box");
+    assert_eq!(
+        results_of(&answer),
+        "login passed, network passed, grub passed, boot passed, console passed, power passed"
+    );
+    assert_eq!(
+        (machine.switched(), machine.ssh("ls /boot/grub").stdout),
+        ("off on ".into(), "custom.cfg\ngrub.cfg\ngrubenv\n".into())
+    );
+    assert_keeps_no_password(&lab);
+
+    machine.ssh("sed -i /next_entry/d /boot/grub/grub.cfg");
+    assert_has(
+        &lab.run("machines check box").stdout,
+        "does not read next_entry, so it cannot boot once",
+    );
+}
+
+#[test]
+fn a_panic_is_recorded_with_its_console_and_a_machine_that_stays_away_is_quarantined() {
+    let lab = Lab::bare();
+    let machine = StandIn::start(&lab, "");
+    let file = machine.enrol(&lab);
+    lab.write("machines/box.yaml", &with_arguments(&file, "rdinit=/none"));
+    let run = format!("run {} --job smoke --machine box", kernel("stock"));
+    let failure = lab.json(&run)["failures"][0].take();
+    assert_has(
+        failure["summary"].as_str().unwrap(),
+        "Kernel panic - not syncing: VFS: Unable to mount root",
+    );
+    assert_has(failure["excerpt"].as_str().unwrap(), "Call Trace");
+    assert_eq!(machine.ssh("true").status, 0);
+
+    machine.break_down();
+    lab.script("cycle", "echo $SLOWHOUND_MACHINE >> cycles");
+    lab.write("machines/box.yaml", &format!("{file}timeout: 1s\npower: {{command: ./cycle}}\n"));
+    assert_has(&lab.error(3, &run), "box did not come back to its own system within 1");
+    assert_eq!(lab.lines_of("cycles")[..2], ["box"; 2]);
+}
+
+#[test]
+fn a_mistake_in_a_machines_file_is_named_and_a_password_is_not_repeated() {
+    let lab = Lab::bare();
+    let mistakes = [
+        ("ssd_partitions: /dev/sdb", "name each one in full under /dev/disk/by-id/"),
+        ("hdd_partitions: /dev/disk/by-id/ata-*", "name each one in full"),
+        ("nr_ssd_partitions: 2", "`ssd_partitions` lists fewer"),
+        ("firmware: [../../etc/shadow]", "a path under /lib/firmware"),
+        ("boot_by: pxe", "kexec"),
+        ("power: {ipmi: bmc, command: x}", "one of `redfish`, `ipmi` and `command`"),
+        ("power: {ipmi: bmc, password: swordfish}", "use `password_file` or `password_env`"),
+        ("power: {redfish: 'https://lab:swordfish@bmc'}", "without a password"),
+        ("power: {redfish: 'http://bmc'}", "https://"),
+    ];
+    for (line, cause) in mistakes {
+        lab.write("machines/box.yaml", &format!("kind: ssh\nhost: 127.0.0.1\n{line}\n"));
+        let message = lab.error(2, "jobs expand smoke --machine box");
+        assert!(message.contains(cause) && !message.contains("swordfish"), "{message}");
+    }
+    assert_has(&lab.error(2, "machines check qemu"), "no `ssh` machine");
+}
+
+#[test]
+#[ignore = "waits out hangs"]
+fn redfish_brings_back_a_machine_whose_kernel_hangs() {
+    let lab = Lab::bare();
+    let machine = StandIn::start(&lab, "");
+    let (_controller, power) = machine.redfish();
+    let file = format!("{}{power}timeout: 60s\n", machine.enrol(&lab));
+    lab.write("machines/box.yaml", &with_arguments(&file, "rdinit=/none root=/dev/none rootwait"));
+    let run = |password: &str| -> crate::support::Ran {
+        let line = format!("run {} --job smoke --machine box --json", kernel("stock"));
+        lab.command(&line).env("BMC_PASSWORD", password).output().unwrap().into()
+    };
+    let failure = run(PASSWORD).json_with_status(0)["failures"][0].take();
+    assert_has(failure["summary"].as_str().unwrap(), "the kernel hung while booting");
+    assert_has(failure["excerpt"].as_str().unwrap(), "Waiting for root device");
+    assert!(
+        machine.switched().starts_with("off on ") && machine.ssh("true").status == 0,
+        "{}",
+        machine.switched()
+    );
+    assert_has(&run("wrong").json_with_status(3).to_string(), "401 Unauthorized");
+    assert_keeps_no_password(&lab);
+}
+
+/// `small`, with the stand-in's drivers as modules.
+const MODULAR: &str = "build: {config: small, layouts: false, fragments: [CONFIG_MODULES=y, CONFIG_PCI=y, CONFIG_VIRTIO_MENU=y, \
+    CONFIG_VIRTIO_PCI=m, CONFIG_NETDEVICES=y, CONFIG_NET_CORE=y, CONFIG_VIRTIO_NET=m, CONFIG_ETHERNET=n, CONFIG_WLAN=n]}\n";
+
+#[test]
+#[ignore = "builds Linux"]
+fn the_demos_plant_is_bisected_through_commits_that_panic() {
+    let lab = on_real_linux();
+    let git = |arguments: &[&str]| lab.repository.git(arguments);
+    // The emulator counts instructions, which gives this machine the steady clock of a quiet one.
+    let machine = StandIn::start(&lab, "-icount shift=1");
+    let (_controller, power) = machine.ipmi();
+    let _ = fs::remove_file(lab.root.join("machines/box.yaml"));
+    let file = machine.enrol(&lab).replace("build:", "# ") + &power + MODULAR;
+    lab.write(
+        "machines/box.yaml",
+        &with_arguments(&file, "tsc=reliable tsc_early_khz=1000000 norandmaps"),
+    );
+
+    let base = git(&["describe", "--tags", "--abbrev=0", "origin/seed-1"]);
+    let plant = git(&["log", "--format=%H", "--grep=spin briefly", "origin/seed-1"]);
+    git(&["checkout", "-B", "stretch", &base]);
+    git(&["sparse-checkout", "add", "init"]);
+    let harmless = |name: &str, count: usize| {
+        for number in 0..count {
+            let source = fs::read_to_string(lab.repository.path.join("fs/stat.c")).unwrap();
+            let more = format!(
+                "{source}\nstatic int __used {name}_{number}(void)\n{{\n\treturn {number};\n}}\n"
+            );
+            lab.repository.commit_file(&format!("fs: add {name} {number}"), "fs/stat.c", &more);
+        }
+    };
+    harmless("early", 2);
+    let (main, anchor) = (
+        fs::read_to_string(lab.repository.path.join("init/main.c")).unwrap(),
+        "\tmark_readonly();\n",
+    );
+    assert!(main.contains(anchor));
+    let panics = lab.repository.commit_file(
+        "init: panic",
+        "init/main.c",
+        &main.replace(anchor, "\tpanic(\"planted\");\n\tmark_readonly();\n"),
+    );
+    harmless("broken", 5);
+    git(&["revert", "--no-edit", &panics]);
+    harmless("mended", 1);
+    git(&["cherry-pick", &plant]);
+    let culprit = lab.repository.head();
+    harmless("late", 2);
+
+    let answer =
+        watched(&lab, &format!("bisect {base} HEAD {} --machine box", crate::support::linux::PIPE))
+            .json_with_status(0);
+    println!(
+        "{} builds, {} boots, {}%",
+        answer["builds"], answer["boots"], answer["culprits"][0]["change_pct"]
+    );
+    assert_eq!(
+        json!([answer["outcome"], answer["culprits"][0]["commit"]]),
+        json!(["culprit", culprit])
+    );
+    assert_near(&answer["culprits"][0]["change_pct"], -5.0, 2.5);
+    assert_has(
+        &lab.run(&format!("boots {} --json", answer["request"])).stdout,
+        "Kernel panic - not syncing: planted",
+    );
+}
