@@ -69,6 +69,9 @@ impl Row {
             let kept = estimate.and_then(|it| it.n).unwrap_or(0) as usize;
             let outliers = entry.outcome.runs().len().saturating_sub(kept);
             let paired = entry.paired.as_ref().filter(|it| it.0 == systems[0].name);
+            let of_base = benchmark.entries.get(&systems[0].name).and_then(|it| it.paired.as_ref());
+            let reversed = || Some(of_base.filter(|it| it.0 == system.name)?.1.reversed());
+            let paired = paired.map(|it| it.1.clone()).or_else(reversed);
             let ends = figures.first().and_then(|base| base.estimate).zip(estimate);
             figures.push(Figure {
                 status: match &entry.outcome {
@@ -76,7 +79,7 @@ impl Row {
                     Outcome::Check { word } => Status::Check(word.clone()),
                     Outcome::Runs { .. } | Outcome::Mean { .. } => Status::Measured,
                 },
-                change: ends.map(|(base, own)| Change::of(base, own, paired.map(|it| &it.1))),
+                change: ends.map(|(base, own)| Change::of(base, own, paired.as_ref())),
                 reported: entry.reported.filter(|_| outliers == 0),
                 estimate,
                 outliers,

@@ -12,12 +12,13 @@ const MOST_FIGURES: usize = 100_000;
 
 /// The machine and the variant of `Xeon: No Mitigations`.
 pub fn parts_of(name: &str) -> Option<(&str, &str)> {
-    let (machine, variant) = name.split_once(':')?;
+    let (machine, variant) =
+        name.split_once(": ").or_else(|| name.split_once(':').filter(|it| !it.1.contains(':')))?;
     let parts = (machine.trim(), variant.trim());
     // A time of day has a colon too.
     let is_time = machine.ends_with(|c: char| c.is_ascii_digit())
         && variant.starts_with(|c: char| c.is_ascii_digit());
-    (!parts.0.is_empty() && !parts.1.is_empty() && !variant.contains(':') && !is_time)
+    (!parts.0.is_empty() && !parts.1.is_empty() && (name.contains(": ") || !is_time))
         .then_some(parts)
 }
 

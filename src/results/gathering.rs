@@ -28,6 +28,8 @@ pub struct Gathering {
     labels: HashMap<String, (String, String)>,
     /// By a case's digest and name: why each system got nothing from it.
     failures: BTreeMap<(String, String), (Benchmark, BTreeMap<String, String>)>,
+    /// By machine and case, the seconds of its longest form.
+    longest: HashMap<(String, String), f64>,
     builder: Builder,
     values: usize,
 }
@@ -35,6 +37,15 @@ pub struct Gathering {
 impl Gathering {
     pub fn new(tags: HashMap<String, String>, has_all_metrics: bool) -> Self {
         Self { tags, has_all_metrics, ..Self::default() }
+    }
+
+    /// For every request, before any is added.
+    pub fn expect(&mut self, request: &Request) {
+        for (case, facts) in &request.case_facts {
+            let longest =
+                self.longest.entry((request.machine.name.clone(), case.clone())).or_default();
+            *longest = longest.max(facts.seconds);
+        }
     }
 
     pub fn values(&self) -> usize {
@@ -79,7 +90,7 @@ impl Gathering {
         for result in &comparison.results {
             let [base, head] = [&ends.base, &ends.head].map(|end| self.system(observed, end));
             let benchmark =
-                benchmark_of(request, &result.case, Some((&result.metric, &result.unit)));
+                self.benchmark_of(request, &result.case, Some((&result.metric, &result.unit)));
             let benchmark = Benchmark { better: Some(result.better), ..benchmark };
             if let Some(entry) = self.builder.comparable(benchmark).entries.get_mut(&head) {
                 entry.paired = Some(Box::new((base, result.judgement.clone())));
@@ -92,8 +103,12 @@ impl Gathering {
         if !is_judged && !self.has_all_metrics {
             return;
         }
-        let benchmark = benchmark_of(request, case, Some((&metric.name, &metric.unit)));
-        let benchmark = Benchmark { better: Some(metric.better), derived: !is_judged, ..benchmark };
+        let benchmark = self.benchmark_of(request, case, Some((&metric.name, &metric.unit)));
+        let benchmark = Benchmark {
+            better: Some(metric.better),
+            derived: benchmark.derived || !is_judged,
+            ..benchmark
+        };
         let entry = self.builder.comparable(benchmark).entries.entry(system.to_owned());
         if let Outcome::Runs { runs } =
             &mut entry.or_insert(Outcome::Runs { runs: Vec::new() }.into()).outcome
@@ -104,7 +119,7 @@ impl Gathering {
     }
 
     fn fail(&mut self, request: &Request, case: &str, system: &str, reason: &str) {
-        let bare = benchmark_of(request, case, None);
+        let bare = self.benchmark_of(request, case, None);
         let key = (bare.procedure.clone().unwrap_or_default(), bare.name.clone());
         let (_, reasons) = self.failures.entry(key).or_insert((bare, BTreeMap::new()));
         reasons.insert(system.to_owned(), text::one_line(reason));
@@ -195,25 +210,39 @@ impl Gathering {
         }
         results
     }
+
+    /// Without a metric and its unit, it stands for a case that gave none. Screening cuts a case
+    /// short, and beside the whole case that enters no mean.
+    fn benchmark_of(
+        &self,
+        request: &Request,
+        case: &str,
+        metric: Option<(&str, &str)>,
+    ) -> Benchmark {
+        let (facts, longest) = (
+            request.case_facts.get(case),
+            self.longest.get(&(request.machine.name.clone(), case.to_owned())),
+        );
+        let is_shortened = facts.zip(longest).is_some_and(|(own, &longest)| own.seconds < longest);
+        let command =
+            request.command.as_ref().map(|it| text::shorten(&text::one_line(&it.run), 200));
+        let title = command
+            .unwrap_or_else(|| format!("{case}{}", if is_shortened { ", shortened" } else { "" }));
+        Benchmark {
+            name: metric.map_or_else(|| title.clone(), |(metric, _)| format!("{title} - {metric}")),
+            unit: metric.map_or("", |it| it.1).to_owned(),
+            suite: request.case(case).map(|case| case.suite.clone()).unwrap_or_default(),
+            procedure: facts.map(|facts| facts.digest.clone()),
+            measurement: Some(title),
+            derived: is_shortened,
+            ..Benchmark::default()
+        }
+    }
 }
 
 fn add_failures(benchmark: &mut Benchmark, reasons: &BTreeMap<String, String>) {
     for (system, reason) in reasons {
         let failed = Outcome::Failed { reason: reason.clone() };
         benchmark.entries.entry(system.clone()).or_insert(failed.into());
-    }
-}
-
-/// Without a metric and its unit, it stands for a case that gave none.
-fn benchmark_of(request: &Request, case: &str, metric: Option<(&str, &str)>) -> Benchmark {
-    let command = request.command.as_ref().map(|it| text::shorten(&text::one_line(&it.run), 200));
-    let title = command.unwrap_or_else(|| case.to_owned());
-    Benchmark {
-        name: metric.map_or_else(|| title.clone(), |(metric, _)| format!("{title} - {metric}")),
-        unit: metric.map_or("", |it| it.1).to_owned(),
-        suite: request.case(case).map(|case| case.suite.clone()).unwrap_or_default(),
-        procedure: request.case_facts.get(case).map(|facts| facts.digest.clone()),
-        measurement: Some(title),
-        ..Benchmark::default()
     }
 }

@@ -68,8 +68,10 @@ fn disputed_in(all: &Builder, part: &Results) -> HashSet<String> {
 /// Whether the one is the other, or the other after more runs or another try.
 fn holds(one: &Entry, other: &Entry) -> bool {
     match (&one.outcome, &other.outcome) {
-        (Outcome::Runs { runs: longer }, Outcome::Runs { runs }) => longer.starts_with(runs),
+        (Outcome::Runs { runs: longer }, Outcome::Runs { runs }) if longer.starts_with(runs) => {
+            true
+        }
         (_, Outcome::Failed { .. }) => true,
-        (one, other) => one == other,
+        (one, other) => one.sorted() == other.sorted(),
     }
 }

@@ -129,6 +129,15 @@ impl Outcome {
         if let Self::Runs { runs } = self { runs } else { &[] }
     }
 
+    /// Sorting a sheet's rows changes no result.
+    pub fn sorted(&self) -> Self {
+        let mut sorted = self.clone();
+        if let Self::Runs { runs } = &mut sorted {
+            runs.sort_by(f64::total_cmp);
+        }
+        sorted
+    }
+
     /// The error says what is wrong with it.
     pub fn check(&self) -> Result<(), String> {
         match *self {
@@ -238,7 +247,12 @@ impl Results {
     /// One for each entry. It does not depend on the format that the entry came in.
     pub fn digests(&self) -> HashSet<String> {
         let of = |(benchmark, system, entry): (&Benchmark, &System, &Entry)| {
-            digest::of_value(&(&benchmark.name, &benchmark.unit, &system.name, &entry.outcome))
+            digest::of_value(&(
+                &benchmark.name,
+                &benchmark.unit,
+                &system.name,
+                entry.outcome.sorted(),
+            ))
         };
         self.entries().map(of).collect()
     }

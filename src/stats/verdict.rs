@@ -136,6 +136,26 @@ impl Pairs {
 }
 
 impl Judgement {
+    /// With the head as the base.
+    pub fn reversed(&self) -> Self {
+        let turned = |pct: f64| percent_of(-log_of(pct));
+        let [low, high] =
+            self.interval_pct.map(|bound| bound.map(turned).filter(|it| it.is_finite()));
+        Self {
+            base: self.head,
+            head: self.base,
+            change_pct: turned(self.change_pct),
+            paired_change_pct: turned(self.paired_change_pct),
+            interval_pct: [high, low],
+            verdict: match self.verdict {
+                Verdict::Regression => Verdict::Improvement,
+                Verdict::Improvement => Verdict::Regression,
+                other => other,
+            },
+            ..*self
+        }
+    }
+
     /// The change within pairs, if the medians tell another story, as they can under two modes.
     pub fn dissenting_change_pct(&self) -> Option<f64> {
         let gap = (self.paired_change_pct - self.change_pct).abs();

@@ -66,10 +66,17 @@ impl<'a> Row<'a> {
         let known = effects.iter().fold((0.0, 0.0), |sum, it| (sum.0 + it.1, sum.1 + it.2));
         let shift = Shift { step: log_of(change.pct), error: change.error.map_or(0.0, |it| it.0) };
         let left = shift.beyond(known);
-        let is_left =
-            change.verdict.is_change() && (effects.is_empty() || left.is_suspect(min_effect_pct));
+        // A known gain may hide a loss, so that the two together show no change.
+        let is_left = match effects {
+            [] => change.verdict.is_change(),
+            _ => change.verdict != Verdict::Inconclusive && left.is_suspect(min_effect_pct),
+        };
         let findings = effects.iter().map(|it| it.0).collect();
         Self { change, findings, unexplained_pct: is_left.then(|| percent_of(left.step)) }
+    }
+
+    fn is_notable(&self) -> bool {
+        self.change.verdict.is_change() || self.unexplained_pct.is_some()
     }
 
     fn cause(&self) -> String {
@@ -85,8 +92,7 @@ impl<'a> Row<'a> {
         let mut json = json_of(&self.change, comparison.machine);
         json["release"] = json!(comparison.tag.name);
         json["findings"] = json!(self.findings);
-        json["explained"] =
-            json!(self.change.verdict.is_change().then(|| self.unexplained_pct.is_none()));
+        json["explained"] = json!(self.is_notable().then(|| self.unexplained_pct.is_none()));
         json["unexplained_pct"] = json!(self.unexplained_pct);
         json
     }
@@ -154,7 +160,7 @@ impl<'a> Comparison<'a> {
     }
 
     fn is_listed(&self, row: &Row) -> bool {
-        self.rows.len() <= MOST_LISTED || row.change.verdict.is_change()
+        self.rows.len() <= MOST_LISTED || row.is_notable()
     }
 
     fn chart(&self, base: &str) -> Chart {

@@ -21,14 +21,20 @@ pub struct Decisions<'a> {
 }
 
 impl Entry {
-    /// Mainline's fix leaves the question open for a stable series that lacks it.
+    /// A fix leaves the question open for a release that lacks it.
     pub fn needs_decision(&self, cycle: &Cycle, min_effect_pct: f64) -> bool {
         let life = &self.stored.life;
         let left = cycle.share_at(cycle.tip_stage(), life);
         let is_left = self.result().map(|it| !is_recovered(left, &it.judgement, min_effect_pct));
         let is_undecided = match life.state {
             State::Open => is_left != Some(false) || !cycle.is_stable,
-            State::Fixed => is_left == Some(true) && cycle.is_stable && !life.is_owners_word,
+            State::Fixed if life.is_owners_word => false,
+            State::Fixed => {
+                let lacks_a_fix = self.fixes().any(|fix| cycle.arrival(fix).is_none());
+                lacks_a_fix
+                    && is_left
+                        .unwrap_or_else(|| self.fixes().all(|fix| cycle.arrival(fix).is_none()))
+            }
             _ => false,
         };
         is_undecided && !self.is_gain() && self.arrival(cycle).is_some()
@@ -62,8 +68,10 @@ impl<'a> Decisions<'a> {
             let is_it = |it: &&Entry| {
                 it.stored.finding.machine.name == on.machine && it.case() == row.change.case.name
             };
-            let is_loss = row.unexplained_pct.is_some_and(|left| left * row.change.pct > 0.0);
-            row.change.verdict == Verdict::Regression && is_loss && !searched.iter().any(is_it)
+            let is_loss = row
+                .unexplained_pct
+                .is_some_and(|left| left * row.change.result.better.sign() < 0.0);
+            is_loss && !searched.iter().any(is_it)
         };
         let rows = comparisons.iter().flat_map(|on| on.rows.iter().map(move |row| (on, row)));
         let mut unexplained: Vec<_> = rows.filter(is_open).collect();
@@ -190,7 +198,7 @@ impl<'a> Decisions<'a> {
             };
             let size = Cell::judged(
                 format::change(unexplained_pct.unwrap_or(change.pct)),
-                Some(change.verdict),
+                Some(Verdict::Regression),
             );
             let range = format!("{}..{}", cycle.base.name, on.tag.name);
             let texts = [&*change.result.metric, &change.case.name, on.machine, &range, &why]
@@ -255,6 +263,8 @@ fn news_of(entry: &Entry, cycle: &Cycle) -> Vec<String> {
     match (last_move.filter(|it| it.0 > tag.time), entry.stored.life.state) {
         (None, _) => {}
         (_, State::Fixed | State::Dropped) if is_told => {}
+        (_, State::Fixed) if entry.fixes().next().is_none() => news.push("fixed".to_owned()),
+        (_, State::Fixed) => news.push(format!("fixed, but not in {}", cycle.release)),
         (_, State::Open) => news.push("reopened".to_owned()),
         (_, state) => news.push(state.word().to_owned()),
     }

@@ -11,7 +11,8 @@ use crate::report::{Kind, Mainline, Shown, StoredFinding};
 use crate::text::{format, short_hash};
 
 /// These may tell of private trees and of who wrote to the lab.
-const PRIVATE_KEYS: [&str; 6] = ["history", "reason", "fixes", "hashes", "request", "failure"];
+const PRIVATE_KEYS: [&str; 7] =
+    ["checks", "history", "reason", "fixes", "hashes", "request", "failure"];
 
 pub struct Entry {
     pub stored: StoredFinding,
@@ -193,7 +194,9 @@ impl Entry {
                 format!("fixed{by}, which {} lacks", cycle.release)
             }
             State::Fixed => format!("fixed{by}"),
-            State::Accepted => format!("accepted: {}", life.reason.as_deref().unwrap_or_default()),
+            State::Accepted if !self.is_restricted => {
+                format!("accepted: {}", life.reason.as_deref().unwrap_or_default())
+            }
             State::Dropped if self.is_gain() && self.arrival(cycle).is_some() => {
                 format!("undone{by}")
             }

@@ -38,6 +38,13 @@ impl Site {
         *audience == Audience::Lab || self.lab.tree(name).is_ok_and(|tree| audience.may_see(tree))
     }
 
+    /// One that no tree of theirs uses may be a secret.
+    pub(super) fn may_see_machine(&self, audience: &Audience, name: &String) -> bool {
+        let mut trees = self.lab.settings.trees.iter();
+        *audience == Audience::Lab
+            || trees.any(|tree| audience.may_see(tree) && tree.machines.contains(name))
+    }
+
     /// Where it was seen and against which base, if the readers may know.
     async fn source_of(
         &self,
@@ -99,6 +106,11 @@ impl Site {
                 let own = self.mirror.describe(&commit).await?;
                 for seen in [&mut stored.finding].into_iter().chain(&mut stored.seen_again) {
                     (seen.origin, seen.submission) = (None, None);
+                    if !self.may_see_machine(audience, &seen.machine.name) {
+                        (seen.machine.name, seen.machine.description) =
+                            ("not public".to_owned(), String::new());
+                        seen.build = None;
+                    }
                     if seen.commit().is_some() {
                         seen.commits = vec![own.clone()];
                     }

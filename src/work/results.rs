@@ -58,6 +58,9 @@ impl Site {
         let is_wanted = |kernel: &Kernel| {
             wanted.commits.is_empty() || wanted.commits.iter().any(|it| kernel.commit() == Some(it))
         };
+        for &id in requests {
+            gathering.expect(&self.store.request(id).await?);
+        }
         // A request that is named twice has booted only once.
         let mut seen = HashSet::new();
         for &id in requests.iter().filter(|&&id| seen.insert(id)) {

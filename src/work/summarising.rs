@@ -35,9 +35,11 @@ impl Site {
             }
             entries.push(entry);
         }
+        let mut measured = self.measured_in(&cycle).await?;
+        measured.retain(|it| self.may_see_machine(audience, &it.machine.name));
         Ok(Summary {
             entries,
-            measured: self.measured_in(&cycle).await?,
+            measured,
             coverage: self.coverage_of(&cycle, audience).await?,
             is_restricted: *audience != Audience::Lab,
             min_effect_pct,

@@ -131,6 +131,8 @@ fn variants_are_compared_within_each_machine_and_an_outlier_can_be_dropped() {
             csv += &format!("{system},t,ops/s,higher,{}\n", level * (1.0 + step));
         }
     }
+    lab.file("colons.csv", &csv.replace(": Off", ": mitigations: off"));
+    assert_eq!(lab.json("analyze colons.csv")["results"][3]["base"], "Epyc: On");
     lab.file("runs.csv", &csv);
     assert_eq!(
         column(&lab.json("analyze runs.csv")["results"], "verdict"),
@@ -179,6 +181,17 @@ fn lkps_directories_are_read_and_a_second_difference_gets_a_warning() {
         json!([])
     );
     assert_eq!(lab.json("analyze result --all-metrics")["geomean"], answer["geomean"]);
+
+    lab.file(&format!("result/again/{case}/gcc-12/v6.1/matrix.json"), &matrix.to_string());
+    assert_has(&lab.error(2, "analyze result"), "are of one kernel and case");
+    for (kernel, level) in [("a", 100), ("b", 200)] {
+        let runs = [level, level + 1, level + 2];
+        lab.file(
+            &format!("loose/{kernel}/matrix.json"),
+            &json!({"fio.write_iops": runs, "fio.write_bw_MBps": runs}).to_string(),
+        );
+    }
+    assert_eq!(lab.json("analyze loose")["systems"][1]["wins"], 1);
 }
 
 #[test]
@@ -192,6 +205,9 @@ fn stored_pairs_keep_their_verdict_and_an_export_of_them_is_unpaired() {
         json!([true, "regression"])
     );
     assert_eq!(stored["results"][1]["change_pct"], compared["results"][0]["change_pct"]);
+    let reversed = lab.json("analyze --kernel HEAD --kernel v1.0")["results"][1].take();
+    assert_eq!(json!([reversed["paired"], reversed["verdict"]]), json!([true, "improvement"]));
+    assert_near(&reversed["change_pct"], 10.0, 0.01);
     let by_kernels = lab.json("analyze --kernel v1.0 --kernel HEAD");
     assert_eq!(by_kernels["results"][1]["mean"], stored["results"][1]["mean"]);
 

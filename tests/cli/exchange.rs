@@ -19,7 +19,8 @@ fn imports_once_and_whole(lab: &Lab) {
     assert_eq!(lab.json("import runs.csv runs.csv")["added"], 2);
 
     lab.json("export runs.csv -o same.xml");
-    assert_eq!(lab.json("import runs.csv same.xml")["added"], 0);
+    lab.file("sorted.csv", &(RUNS.replace("a,t,s,lower,1\n", "") + "a,t,s,lower,1\n"));
+    assert_eq!(lab.json("import runs.csv same.xml sorted.csv")["added"], 0);
     lab.file("more.csv", &format!("{RUNS}c,t,s,lower,3\n"));
     assert_eq!(lab.json("import more.csv")["added"], 1);
     assert_eq!(

@@ -135,6 +135,15 @@ fn two_releases_with_findings_in_every_state_are_summarised_line_by_line() {
     assert_near(&summary["scores"][0]["score"], ratios.iter().product::<f64>().powf(0.2), 1e-5);
     assert_near(&lab.json("summary v1.2 --base v1.0")["comparison"][4]["change_pct"], -2.913, 1e-3);
 
+    assert_has(&lab.json("summary v1.2-rc1")["since"].to_string(), "fixed, but not in v1.2-rc1");
+    assert_eq!(column(&lab.json("summary v1.2-rc1")["open"], "state"), ["open", "fixed", "open"]);
+    // Screening's short runs of the same cases are not counted again.
+    let analysed = &lab.json("analyze --kernel v1.1 --kernel v1.2")["systems"][1];
+    assert_eq!(
+        json!([analysed["measurements"], analysed["wins"], analysed["losses"]]),
+        json!([5, 1, 2])
+    );
+
     lab.json("summary v1.2 -o page.html");
     let page = fs::read_to_string(main.path.join("page.html")).unwrap();
     assert_has(&page, "dev:&lt;b&gt;costly");
@@ -153,9 +162,16 @@ fn two_releases_with_findings_in_every_state_are_summarised_line_by_line() {
     assert_has(&prose(mail), &public.split_whitespace().collect::<Vec<_>>().join(" "));
     for text in [public, lab.json("summary v1.2 --public").to_string()] {
         assert_has(&text, &costly[..12]);
-        for secret in
-            ["dev:", "\"dev\"", "of dev", "given-up", "mended", "futex: mend", "fork: pending"]
-        {
+        for secret in [
+            "dev:",
+            "\"dev\"",
+            "of dev",
+            "given-up",
+            "closes a race",
+            "mended",
+            "futex: mend",
+            "fork: pending",
+        ] {
             assert!(!text.contains(secret), "{secret} in {text}");
         }
     }
@@ -195,6 +211,43 @@ fn a_stable_release_that_lacks_a_fix_needs_a_decision_though_mainline_has_it() {
     assert_eq!(column(open, "commit"), [&*backport]);
     assert_eq!(column(&open[0]["waiting_fixes"], "place"), ["in main:master"]);
     assert_eq!(lab.json("summary v1.1")["open"], json!([]));
+}
+
+#[test]
+fn a_stable_release_that_does_not_build_needs_a_decision() {
+    let lab = Lab::watching("");
+    let (main, stable) = (&lab.repository, lab.fork("stable"));
+    lab.watch("upstream: true", &format!("- {{name: stable, url: ../stable, {TREE}}}\n"));
+    let broken = main.commit_file("oops", "broken", "x");
+    found(&lab, &broken);
+    main.delete("broken");
+    lab.serve();
+    stable.commit_file(&format!("oops\n\n[ Upstream commit {broken} ]"), "broken", "x");
+    stable.tag("v1.0.1");
+    lab.serve();
+    assert_eq!(column(&lab.json("summary v1.0.1")["open"], "kind"), ["build"]);
+}
+
+#[test]
+fn a_loss_that_a_known_gain_hides_needs_a_decision_and_a_private_machine_stays_private() {
+    let server = Server::stopped().start();
+    let (lab, _) = exact_lab(&server, "releases: false");
+    found(&lab, &lab.repository.slow_down("quicker", "pipe", -48));
+    // Only the whole case feels this, so no screening does.
+    lab.write("on-run", "case $6 in 300000) grep -q hidden \"$SLOWHOUND_IMAGE\" && (cat \"$SLOWHOUND_IMAGE\"; echo 48 pipe) > long && SLOWHOUND_IMAGE=long;; esac\n");
+    lab.repository.commit_file("hide", "cost/hide", "0 hidden\n");
+    release(&lab, 7, "v1.1");
+    lab.json("compare v1.0 v1.1 --job three --machine scripted");
+    let text = lab.run("summary v1.1").stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_has(
+        &text,
+        "-4.8% micro.pipe.ops_per_sec case micro-300s-pipe machine scripted range v1.0..v1.1",
+    );
+
+    lab.write("machines/secret.yaml", "kind: command\nrun: ./lab-run\n");
+    lab.json("compare v1.0 v1.1 --job three --case micro-300s-brk --machine secret");
+    assert_eq!(column(&lab.json("summary v1.1")["machines"], "name"), ["scripted", "secret"]);
+    assert!(!lab.run("summary v1.1 --public --json").stdout.contains("secret"));
 }
 
 #[test]

@@ -169,12 +169,16 @@ impl<A: Wire, B: Wire> Wire for (A, B) {
 }
 
 fn escape(bytes: &[u8]) -> String {
+    const DIGITS: &[u8; 16] = b"0123456789abcdef";
     let mut text = String::with_capacity(bytes.len());
     for &byte in bytes {
         match byte {
             b' ' => text.push('+'),
             _ if byte.is_ascii_graphic() && !b"%+".contains(&byte) => text.push(char::from(byte)),
-            _ => drop(write!(text, "%{byte:02x}")),
+            _ => text.extend(
+                [b'%', DIGITS[usize::from(byte >> 4)], DIGITS[usize::from(byte & 15)]]
+                    .map(char::from),
+            ),
         }
     }
     text

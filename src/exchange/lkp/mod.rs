@@ -55,12 +55,23 @@ pub(super) fn read(paths: &[&Path], reading: &Reading) -> Result<Vec<Results>> {
                 ),
             ));
         }
-        found.push(
-            kernels
-                .into_iter()
-                .map(|it| (place_of(&it, path, reading), it.runs))
-                .collect::<Vec<_>>(),
-        );
+        let (mut own, mut directories) = (Vec::new(), BTreeMap::new());
+        for kernel in kernels {
+            let place = place_of(&kernel, path, reading);
+            let key = (place.case.clone(), place.facts.clone());
+            if let Some(other) = directories.insert(key, kernel.directory.clone()) {
+                let [one, other] =
+                    [other, kernel.directory].map(|it| text::one_line(&it.to_string_lossy()));
+                return Err(refusal(
+                    path,
+                    &format!(
+                        "{one} and {other} are of one kernel and case; name their trees as two sources"
+                    ),
+                ));
+            }
+            own.push((place, kernel.runs));
+        }
+        found.push(own);
     }
     let places: Vec<&Place> = found.iter().flatten().map(|it| &it.0).collect();
     let count = |key: &dyn Fn(&Place) -> Vec<&String>| {
@@ -167,7 +178,8 @@ fn results_of(kernels: &[(Place, Vec<Run>)], told: [bool; 5], reading: &Reading)
     }
     for (place, system) in empty {
         let case = if place.case.is_empty() { "the case" } else { &place.case };
-        let is_own = |it: &Benchmark| it.measurement.as_ref().is_none_or(|own| *own == place.case);
+        let is_own =
+            |it: &Benchmark| place.case.is_empty() || it.measurement.as_ref() == Some(&place.case);
         if !all.results.benchmarks.iter().any(is_own) {
             let (name, suite) = (case.to_owned(), place.testcase.clone());
             all.benchmark(Benchmark {
@@ -242,7 +254,7 @@ fn benchmark_of(Place { case, .. }: &Place, metric: &str, catalog: &Catalog) -> 
         unit,
         better,
         suite: source_of(metric).to_owned(),
-        measurement: Some(case.clone()).filter(|case| !case.is_empty()),
+        measurement: Some(if case.is_empty() { source_of(metric) } else { case }.to_owned()),
         ..Benchmark::default()
     }
 }

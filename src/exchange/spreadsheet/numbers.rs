@@ -15,6 +15,8 @@ pub struct Clues {
     point: Option<(u64, String)>,
     comma: Option<(u64, String)>,
     either: Option<(u64, String)>,
+    /// The same for a point.
+    either_point: Option<(u64, String)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,6 +35,7 @@ impl Clues {
             [true, false] => &mut self.point,
             [false, true] => &mut self.comma,
             [true, true] if text.contains(',') => &mut self.either,
+            [true, true] => &mut self.either_point,
             _ => return,
         };
         clue.get_or_insert_with(|| (line, quoted(text)));
@@ -45,6 +48,13 @@ impl Clues {
                 point.0, point.1, comma.0, comma.1
             )),
             (None, Some(_), _) => Ok(','),
+            (None, None, _) if separator == b';' && self.either_point.is_some() => {
+                let (line, text) = self.either_point.unwrap_or_default();
+                Err(format!(
+                    "line {line}: the point in {text} may be a decimal mark or stand between thousands; \
+                     save the numbers without separators, or the file with commas between its columns"
+                ))
+            }
             // Spreadsheets take to semicolons because the comma is their decimal mark.
             (None, None, Some(_)) if separator == b';' => Ok(','),
             (None, None, Some((line, text))) => Err(format!(
@@ -121,6 +131,9 @@ mod tests {
     #[test]
     fn what_could_be_misread_is_refused() {
         assert!(read(&["1,234"], b',').unwrap_err().contains("may be a decimal mark"));
+        assert!(
+            read(&["998", "1.210"], b';').unwrap_err().contains("line 2: the point in `1.210`")
+        );
         assert!(read(&["1,5", "2.5"], b';').unwrap_err().contains("line 2 has a decimal point"));
         for text in ["NaN", "inf", "1e999", "1e200", "12 34", "1.2.3", "5%", "0x10", "-", "."] {
             assert!(read(&[text], b',').is_err(), "{text}");

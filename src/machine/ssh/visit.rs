@@ -6,7 +6,7 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tracing::info;
 
 use super::client::Reached;
@@ -24,6 +24,9 @@ use crate::wire::{self, LANDING_PATH, Landing, Probe};
 
 /// Any oops ends the kernel, and a moment later the machine goes home.
 const ARGUMENTS: &str = "panic=1 oops=panic";
+
+/// To tell a home that has not left yet from one that is back.
+const LOGIN_EVERY: Duration = Duration::from_secs(10);
 
 const POWER_CYCLES: usize = 2;
 
@@ -247,6 +250,8 @@ impl<'a> Visit<'a> {
     ) -> Result<std::result::Result<(Link, String), Ending>> {
         let (route, patience) = (Route::of(&self.ssh.client).await?, self.machine.timeout);
         let (give_up, mut is_still_home) = (Instant::now() + patience, false);
+        // A login that the reboot cuts off would hang until its deadline.
+        let mut next_login = Instant::now() + LOGIN_EVERY;
         while Instant::now() < give_up {
             if self.serial.shows_end_of(&self.mark) {
                 return Ok(Err(Ending::Stopped));
@@ -255,10 +260,15 @@ impl<'a> Visit<'a> {
             }
             is_still_home = match route.knock(token).await {
                 Answer::Agent(link, proof) => return Ok(Ok((link, proof))),
-                Answer::Home => match self.ssh.client.boot_id().await {
-                    Some(id) if id != home.boot_id => return Ok(Err(Ending::Stopped)),
-                    id => id.is_some(),
-                },
+                Answer::Home if Instant::now() < next_login => true,
+                Answer::Home => {
+                    let id = timeout(LOGIN_EVERY, self.ssh.client.boot_id()).await.ok().flatten();
+                    if id.as_ref().is_some_and(|id| *id != home.boot_id) {
+                        return Ok(Err(Ending::Stopped));
+                    }
+                    next_login = Instant::now() + LOGIN_EVERY;
+                    true
+                }
                 Answer::Nobody => false,
             };
             sleep(Duration::from_millis(500)).await;
