@@ -45,6 +45,7 @@ pub const WNOHANG: c_int = 1;
 pub const MAP_SHARED: c_int = 1;
 pub const SWAP_FLAG_PREFER: c_int = 0x8000;
 pub const NOBODY: u32 = 65_534;
+pub const ENOEXEC: c_int = 8;
 pub const ENODEV: c_int = 19;
 
 #[repr(C)]

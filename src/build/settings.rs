@@ -69,8 +69,9 @@ impl BuildSettings {
         Ok(self)
     }
 
-    /// Trimming a config leaves these in it.
-    pub fn with_modules(self, modules: Vec<String>) -> Self {
+    /// Trimming a config leaves these modules in it. kexec takes only a kernel that can be moved.
+    pub fn for_hardware(mut self, modules: Vec<String>) -> Self {
+        self.drivers.extend(Fragment::parse("relocatable", "CONFIG_RELOCATABLE=y"));
         Self { modules, ..self }
     }
 

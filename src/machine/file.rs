@@ -151,13 +151,15 @@ impl Machine {
             disk_size: disk_size.or(is_guest.then_some(GUEST_DISK_SIZE)),
         };
         let timeout = fields.optional("timeout", |node| node.parse(units::duration))?;
-        let modules = if let Kind::Ssh(ssh) = &kind { ssh.drivers.clone() } else { Vec::new() };
+        let mut build = BuildSettings::read(&fields, lab)?
+            .with_drivers(fields.get("need_kconfig_hw").filter(|_| !is_guest))?;
+        if let Kind::Ssh(ssh) = &kind {
+            build = build.for_hardware(ssh.drivers.clone());
+        }
         Ok(Self {
             name: name.to_owned(),
             hardware,
-            build: BuildSettings::read(&fields, lab)?
-                .with_drivers(fields.get("need_kconfig_hw").filter(|_| !is_guest))?
-                .with_modules(modules),
+            build,
             kind,
             untrusted: fields.optional("untrusted", |node| node.parse(units::boolean))?,
             model: model.map(text::one_line),

@@ -59,5 +59,12 @@ pub fn load(image: &[u8], initramfs: &[u8], cmdline: &str) -> io::Result<()> {
     let path = |descriptor: i32| format!("/proc/{}/fd/{descriptor}", std::process::id());
     let (initrd, append) = (format!("--initrd={}", path(initramfs)), format!("--append={cmdline}"));
     let older = run(&["kexec", "-c", "-l", &path(image), &initrd, &append]);
-    older.map(drop).map_err(while_doing(&format!("kexec_file_load: {refusal}; and")))
+    let advice = if refusal.raw_os_error() == Some(sys::ENOEXEC) {
+        "; it takes a bzImage with CONFIG_RELOCATABLE=y"
+    } else {
+        ""
+    };
+    older.map(drop).map_err(while_doing(&format!(
+        "kexec_file_load: {refusal}{advice}. Nor did the older call work"
+    )))
 }
