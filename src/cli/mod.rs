@@ -226,7 +226,10 @@ fn execute(cli: Cli) -> Result<Output> {
         let mut draining: Option<BoxFuture<()>> = None;
         loop {
             tokio::select! {
-                outcome = &mut work => return outcome,
+                outcome = &mut work => {
+                    session.leave(false).await;
+                    return outcome;
+                }
                 Some(Some(())) = OptionFuture::from(hangup.as_mut().map(Signal::recv)) => session.hangups.notify_one(),
                 Some(()) = OptionFuture::from(draining.as_mut()) => break,
                 _ = interrupt.recv() => break,
@@ -238,7 +241,7 @@ fn execute(cli: Cli) -> Result<Output> {
             }
         }
         drop(work);
-        session.withdraw_tasks().await;
+        session.leave(true).await;
         if is_daemon {
             return Ok(Output::new("", json!({})));
         }

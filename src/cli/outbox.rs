@@ -8,7 +8,7 @@ use super::{Output, Session};
 use crate::error::{Error, Result};
 use crate::lab::Lab;
 use crate::mail::{self, Patience};
-use crate::store::{Hold, MailState, Store, StoredMail};
+use crate::store::{Hold, MailState, StoredMail};
 use crate::text::table::Table;
 use crate::work::Site;
 
@@ -39,7 +39,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let mails = match args.command.unwrap_or(Command::List) {
         Command::List => store.mails().await?,
         Command::Show { id } => {
-            let _lock = mail::lock(lab).await?;
+            let _lock = mail::lock(site).await?;
             let mut stored = store.mail(id).await?;
             if stored.state != MailState::Dropped
                 && let Some(hold) = mail::refresh(site, &mut stored).await?
@@ -51,7 +51,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         }
         Command::Approve { ids } => {
             for &id in &ids {
-                change_state(lab, store, id, MailState::Queued).await?;
+                change_state(site, id, MailState::Queued).await?;
             }
             if lab.settings.mail.smtp.is_none() {
                 warn!("`mail.smtp` is not set, so the mail stays in the outbox until it is");
@@ -60,7 +60,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             try_join_all(ids.iter().map(|&id| store.mail(id))).await?
         }
         Command::Drop { id } => {
-            change_state(lab, store, id, MailState::Dropped).await?;
+            change_state(site, id, MailState::Dropped).await?;
             vec![store.mail(id).await?]
         }
     };
@@ -78,8 +78,8 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     Ok(Output::new(text, json!({ "mails": entries })))
 }
 
-async fn change_state(lab: &Lab, store: &Store, id: i64, state: MailState) -> Result<()> {
-    let _lock = mail::lock(lab).await?;
+async fn change_state(site: &Site, id: i64, state: MailState) -> Result<()> {
+    let (store, _lock) = (&site.store, mail::lock(site).await?);
     let mut stored = store.mail(id).await?;
     if stored.state == MailState::Sent {
         return Err(Error::input(format!("mail {id} has been sent already")));

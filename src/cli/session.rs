@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use tokio::sync::Notify;
+use tokio::time::timeout;
 use tracing::info;
 
 use super::terminal::Terminal;
@@ -12,6 +13,8 @@ use crate::error::Result;
 use crate::lab::Lab;
 use crate::store::Store;
 use crate::work::Site;
+
+const PARTING: Duration = Duration::from_secs(2);
 
 pub struct Session {
     /// As `--lab` gave it.
@@ -58,10 +61,14 @@ impl Session {
         }
     }
 
-    /// A task that stays queued does no harm, so this does not wait for a sick database.
-    pub async fn withdraw_tasks(&self) {
+    /// A task that stays queued does no harm, and a lease lapses, so this does not wait for a sick
+    /// database.
+    pub async fn leave(&self, is_interrupted: bool) {
         if let Some(site) = self.site.get() {
-            let _ = tokio::time::timeout(Duration::from_secs(2), site.withdraw_tasks()).await;
+            if is_interrupted {
+                let _ = timeout(PARTING, site.withdraw_tasks()).await;
+            }
+            let _ = timeout(PARTING, site.leases.given_back()).await;
         }
     }
 }

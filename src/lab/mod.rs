@@ -1,5 +1,6 @@
 //! A lab: the directory with the settings, jobs, machines and state.
 
+mod host;
 mod images;
 mod jobs;
 mod kits;
@@ -104,7 +105,11 @@ impl Lab {
     }
 
     pub fn lock_path(&self, name: &str) -> PathBuf {
-        self.state().join("locks").join(name)
+        self.locks().join(name)
+    }
+
+    pub fn locks(&self) -> PathBuf {
+        self.state().join("locks")
     }
 
     pub fn machine(&self, name: &str) -> Result<Arc<Machine>> {

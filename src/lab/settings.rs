@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use url::Url;
 
@@ -17,6 +18,8 @@ use crate::yaml::{Fields, Node};
 
 pub struct Settings {
     pub database: Database,
+    /// How long a host may be silent before another takes its work over.
+    pub lease: Duration,
     pub limits: Limits,
     pub build: BuildSettings,
     /// How many kernels are built at once.
@@ -39,6 +42,7 @@ impl Settings {
     pub(super) fn read(document: &Node, lab: &Path) -> Result<Self> {
         let keys = [
             "database",
+            "lease",
             "public_url",
             "min_effect",
             "max_boots",
@@ -75,6 +79,7 @@ impl Settings {
         let max_boots = fields.optional("max_boots", |node| node.parse(Limits::parse_max_boots))?;
         Ok(Self {
             database: database.unwrap_or_else(|| Database::Sqlite(lab.join("state/slowhound.db"))),
+            lease: fields.optional("lease", read_lease)?.unwrap_or(Duration::from_secs(60)),
             limits: Limits {
                 min_effect_pct: min_effect.unwrap_or(1.0),
                 max_boots: max_boots.unwrap_or(60),
@@ -96,6 +101,11 @@ impl Settings {
 fn read_builders(node: &Node) -> Result<usize> {
     let within = |text: &str| text.trim().parse().ok().filter(|number| (1..=64).contains(number));
     node.parse(|text| within(text).ok_or("a number of builders from 1 to 64"))
+}
+
+fn read_lease(node: &Node) -> Result<Duration> {
+    let is_sound = |term: &Duration| (6..=3600).contains(&term.as_secs());
+    node.parse(|text| units::duration(text).ok().filter(is_sound).ok_or("a time from 6s to 1h"))
 }
 
 fn read_database(node: &Node, lab: &Path) -> Result<Database> {

@@ -24,7 +24,7 @@ pub async fn follow_up(site: &Site) -> Result<()> {
     if site.store.mark::<FollowedUp>("").await? == stamp {
         return Ok(());
     }
-    let _lock = lock(&site.lab).await?;
+    let _lock = lock(site).await?;
     for stored in site.store.followed_findings().await? {
         let mut reports = site.store.mails_about(stored.id).await?;
         reports.retain(|it| matches!(it.mail.purpose, Purpose::Report { .. }));

@@ -9,12 +9,11 @@ use super::{replies, sender_of};
 use crate::clock;
 use crate::error::{Context, Error, Result};
 use crate::message::{Command, Credentials, MOST_MESSAGE_BYTES, Message, bare_address};
-use crate::process::Lock;
-use crate::store::{Reply, ReplyState};
+use crate::store::{Lease, Reply, ReplyState};
 use crate::work::Site;
 
-async fn lock(site: &Site) -> Result<Lock> {
-    Lock::exclusive(&site.lab.lock_path("inbox")).await
+async fn lock(site: &Site) -> Result<Lease> {
+    site.leases.take("inbox").await
 }
 
 /// A mail moves to `cur/` once it is stored, and is acted on after that.

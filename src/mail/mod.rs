@@ -24,9 +24,8 @@ pub use send::{Patience, send_queued};
 use crate::clock::{self, DAY};
 use crate::error::{Context, Result};
 use crate::lab::{Lab, Tree};
-use crate::process::Lock;
 use crate::report::Letter;
-use crate::store::{Hold, Mail, MailState, Purpose, StoredMail, Topic};
+use crate::store::{Hold, Lease, Mail, MailState, Purpose, StoredMail, Topic};
 use crate::submission::Addressee;
 use crate::ticket::{Duty, Ticket};
 use crate::work::Site;
@@ -194,6 +193,6 @@ pub fn file_of(lab: &Lab, stored: &StoredMail) -> Result<PathBuf> {
 }
 
 /// Held while a mail is changed, so that none is sent twice or after it was dropped.
-pub async fn lock(lab: &Lab) -> Result<Lock> {
-    Lock::exclusive(&lab.lock_path("outbox")).await
+pub async fn lock(site: &Site) -> Result<Lease> {
+    site.leases.take("outbox").await
 }

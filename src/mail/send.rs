@@ -43,7 +43,7 @@ pub async fn send_queued(site: &Site, patience: Patience) -> Result<()> {
     let Some(server) = &site.lab.settings.mail.smtp else {
         return Ok(());
     };
-    let (_lock, mut outcome) = (lock(&site.lab).await?, Ok(()));
+    let (_lock, mut outcome) = (lock(site).await?, Ok(()));
     for mut it in site.store.queued_mails().await? {
         let waits = (1..=LONGEST_BACKOFF).contains(&(it.delivery.retry_at - clock::now()));
         if patience == Patience::BackOff && waits {

@@ -7,7 +7,7 @@ mod evidence;
 mod findings;
 mod history;
 mod imports;
-mod lead;
+mod leases;
 mod mails;
 mod marks;
 mod replies;
@@ -29,7 +29,7 @@ use sqlx::{Any, AnyPool, AssertSqlSafe, Executor, SqlSafeStr, Transaction};
 
 pub use comparisons::Compared;
 pub use evidence::{RunEvidence, StoredBoot};
-pub use lead::Lead;
+pub use leases::{Host, LEAD, Lease, Leases};
 pub use mails::{Heading, Hold, Mail, MailState, Purpose, StoredMail, Topic};
 pub use marks::{Mark, Poll};
 pub use replies::{Reply, ReplyState};
@@ -96,6 +96,28 @@ impl Database {
         }
     }
 
+    fn pool_options(&self) -> AnyPoolOptions {
+        let busy = BUSY_TIMEOUT.as_millis();
+        let (patience, settings) = match self {
+            Self::Sqlite(_) => (
+                BUSY_TIMEOUT * 2,
+                format!(
+                    "PRAGMA busy_timeout = {busy}; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL"
+                ),
+            ),
+            // A host that is cut off within a transaction would keep its rows locked for hours.
+            Self::Postgres(_) => (
+                Duration::from_secs(10),
+                format!("SET idle_in_transaction_session_timeout = {busy}"),
+            ),
+        };
+        let options = AnyPoolOptions::new().max_connections(4).acquire_timeout(patience);
+        options.after_connect(move |connection, _| {
+            let settings = AssertSqlSafe(settings.clone());
+            Box::pin(async move { connection.execute(settings).await.map(drop) })
+        })
+    }
+
     fn migrator(&self) -> Migrator {
         let id = match self {
             Self::Sqlite(_) => "INTEGER PRIMARY KEY",
@@ -113,22 +135,16 @@ impl Store {
     pub async fn open(database: &Database) -> Result<Self> {
         sqlx::any::install_default_drivers();
         let _lock = database.migration_lock().await?;
-        let mut options =
-            AnyPoolOptions::new().max_connections(4).acquire_timeout(Duration::from_secs(10));
-        if let Database::Sqlite(_) = database {
-            options = options.acquire_timeout(BUSY_TIMEOUT * 2).after_connect(|connection, _| {
-                let pragmas = format!(
-                    "PRAGMA busy_timeout = {}; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL",
-                    BUSY_TIMEOUT.as_millis()
-                );
-                Box::pin(async move { connection.execute(AssertSqlSafe(pragmas)).await.map(drop) })
-            });
-        }
         let name = database.describe();
-        let pool = options.connect(&database.url()).await.map_err(|cause| match cause {
-            sqlx::Error::PoolTimedOut => Error::lab(format!("the database {name} does not answer")),
-            _ => Error::lab(format!("cannot open the database {name}: {cause}")),
-        })?;
+        let pool =
+            database.pool_options().connect(&database.url()).await.map_err(
+                |cause| match cause {
+                    sqlx::Error::PoolTimedOut => {
+                        Error::lab(format!("the database {name} does not answer"))
+                    }
+                    _ => Error::lab(format!("cannot open the database {name}: {cause}")),
+                },
+            )?;
         match database.migrator().run(&pool).await {
             Err(MigrateError::VersionMissing(_)) => {
                 let error =

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use sqlx::{AnyConnection, query, query_as, query_scalar};
+use sqlx::{AnyConnection, AssertSqlSafe, query, query_as, query_scalar};
 
-use super::{RunEvidence, Store, from_json, from_word, now, to_json};
+use super::{Lease, RunEvidence, Store, from_json, from_word, now, to_json};
 use crate::error::Result;
 use crate::plan::{Boot, Built, Facts, Kernel, KernelFailure, Run, Task, TaskEnd, Work};
 use crate::suite::{Metric, Reading};
@@ -101,6 +101,20 @@ impl Store {
         row.map(|(request, body)| Ok((request, from_json(&body)?))).transpose()
     }
 
+    /// Those that have ended, or whose request is cancelled.
+    pub async fn closed_among(&self, tasks: &[i64]) -> Result<Vec<i64>> {
+        if tasks.is_empty() {
+            return Ok(Vec::new());
+        }
+        let tasks = tasks.iter().map(i64::to_string).collect::<Vec<_>>().join(", ");
+        let select = query_scalar(AssertSqlSafe(format!(
+            "SELECT t.id FROM tasks t WHERE t.id IN ({tasks}) \
+             AND (EXISTS (SELECT 1 FROM task_ends WHERE task_id = t.id) \
+             OR EXISTS (SELECT 1 FROM cancellations c WHERE c.request_id = t.request_id))"
+        )));
+        Ok(select.fetch_all(&self.pool).await?)
+    }
+
     pub async fn latest_task(&self, request: i64) -> Result<Option<i64>> {
         let select = query_scalar("SELECT MAX(id) FROM tasks WHERE request_id = $1");
         Ok(select.bind(request).fetch_one(&self.pool).await?)
@@ -108,6 +122,16 @@ impl Store {
 
     /// Stores the whole result, or nothing if the task has ended already.
     pub async fn end_task(&self, task: i64, result: &TaskResult) -> Result<()> {
+        self.end_task_under(None, task, result).await.map(drop)
+    }
+
+    /// Stores nothing, and returns false, if another worker has taken the `post` meanwhile.
+    pub async fn end_task_under(
+        &self,
+        post: Option<&Lease>,
+        task: i64,
+        result: &TaskResult,
+    ) -> Result<bool> {
         let mut transaction = self.begin_write().await?;
         let ended = query(
             "INSERT INTO task_ends (task_id, body, created_at) \
@@ -119,7 +143,7 @@ impl Store {
         .execute(&mut *transaction)
         .await?;
         if ended.rows_affected() == 0 {
-            return Ok(transaction.rollback().await?);
+            return Ok(transaction.rollback().await.map(|()| true)?);
         }
         if let Some(KernelRecord { recipe, kernel, built }) = &result.kernel {
             query(
@@ -140,7 +164,13 @@ impl Store {
         for boot in &result.boots {
             add_boot(&mut transaction, task, boot).await?;
         }
-        Ok(transaction.commit().await?)
+        // Last, since the post cannot be renewed from here to the end.
+        match post {
+            Some(post) if !post.holds_through(&mut transaction).await? => {
+                Ok(transaction.rollback().await.map(|()| false)?)
+            }
+            _ => Ok(transaction.commit().await.map(|()| true)?),
+        }
     }
 
     /// By commit and layout. The latest build of each counts.

@@ -6,7 +6,6 @@ use crate::build::Sandbox;
 use crate::error::{Code, Error, Result};
 use crate::life::{Event, State};
 use crate::message::{Patch, PatchSet};
-use crate::process::Lock;
 use crate::submission::{self, Base, Conclusion, Submission, Submitted};
 use crate::text::short_hash;
 use crate::ticket::{Outcome, Ticket};
@@ -60,8 +59,7 @@ pub async fn file(
     mut submission: Submission,
     tree: Option<&str>,
 ) -> Result<Submission> {
-    let (store, _one_at_a_time) =
-        (&site.store, Lock::exclusive(&site.lab.lock_path("submit")).await?);
+    let (store, _one_at_a_time) = (&site.store, site.leases.take("submit").await?);
     let key = digest::of_value(&(
         &submission.head,
         &submission.base.commit,

@@ -104,6 +104,7 @@ impl Chores {
 
     pub fn stop(&mut self) {
         self.polls.clear();
+        (self.mail, self.inbox) = Default::default();
     }
 
     pub async fn run(&mut self) -> Infallible {

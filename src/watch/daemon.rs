@@ -14,7 +14,7 @@ use super::dispatcher::{Dispatcher, Round, Show};
 use super::{health, try_to_lead};
 use crate::clock::{self, MINUTE};
 use crate::error::Result;
-use crate::store::Lead;
+use crate::store::Lease;
 use crate::work::Site;
 
 /// How others reach the daemon.
@@ -29,18 +29,18 @@ pub struct Remote {
 pub struct Daemon {
     chores: Chores,
     planning: Planning,
+    lead: Lease,
 }
 
 struct Planning {
     remote: Remote,
     dispatcher: Dispatcher,
-    lead: Option<Lead>,
     /// Set when what has failed is to be tried again at once.
     should_retry: Arc<AtomicBool>,
     checks_filed_at: Option<i64>,
 }
 
-async fn lead_of(site: &Site) -> Lead {
+async fn lead_of(site: &Site) -> Lease {
     let mut attempt = 0_u64;
     loop {
         match try_to_lead(site).await {
@@ -58,33 +58,29 @@ impl Daemon {
     /// Stands by while another process plans for the lab.
     pub async fn start(site: &Site, with_workers: bool, show: Show) -> Result<(Self, Remote)> {
         site.lab.check()?;
-        let lead = Some(lead_of(site).await);
+        let lead = lead_of(site).await;
         let ((sender, nudges), (site, in_force)) =
             (mpsc::channel(256), watch::channel(site.clone()));
         let (remote, should_retry) = (Remote { nudges: sender, site: in_force }, Arc::default());
         let chores = Chores::new(site, nudges, Arc::clone(&should_retry));
         let dispatcher = Dispatcher::new(with_workers, show);
-        let planning = Planning {
-            remote: remote.clone(),
-            dispatcher,
-            lead,
-            should_retry,
-            checks_filed_at: None,
-        };
-        Ok((Self { chores, planning }, remote))
+        let planning =
+            Planning { remote: remote.clone(), dispatcher, should_retry, checks_filed_at: None };
+        Ok((Self { chores, planning, lead }, remote))
     }
 
     pub async fn run(mut self) -> Infallible {
         loop {
             tokio::select! {
                 never = self.chores.run() => match never {},
-                () = self.planning.run() => {}
+                never = self.planning.run() => match never {},
+                () = self.lead.in_doubt() => {}
             }
-            warn!("the database has dropped this process's right to plan");
+            warn!("the database has not renewed this process's right to plan");
             self.planning.dispatcher.stop();
             self.chores.stop();
-            self.planning.lead = None;
-            self.planning.lead = Some(lead_of(&self.planning.site()).await);
+            drop(self.lead);
+            self.lead = lead_of(&self.planning.site()).await;
         }
     }
 }
@@ -94,11 +90,8 @@ impl Planning {
         self.remote.site.borrow().clone()
     }
 
-    /// Until the lead is lost.
-    async fn run(&mut self) {
-        while let Some(lead) = &mut self.lead
-            && !lead.is_lost().await
-        {
+    async fn run(&mut self) -> Infallible {
+        loop {
             if let Err(error) = self.tick().await {
                 warn!("{error}");
                 sleep(Duration::from_secs(5)).await;

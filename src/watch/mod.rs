@@ -18,10 +18,12 @@ pub use correspondence::{catch_up, fetch_if_stale, first_request};
 pub use daemon::{Daemon, Remote};
 pub use dispatcher::{Round, Show};
 
+use futures::FutureExt;
+
 use crate::error::{Error, Result};
 use crate::lab::Tree;
 use crate::mail::Patience;
-use crate::store::Lead;
+use crate::store::{LEAD, Lease};
 use crate::ticket::Ticket;
 use crate::work::Site;
 use dispatcher::Dispatcher;
@@ -30,11 +32,11 @@ use dispatcher::Dispatcher;
 pub struct Watcher {
     site: Site,
     dispatcher: Dispatcher,
-    _lead: Lead,
+    lead: Lease,
 }
 
-async fn try_to_lead(site: &Site) -> Result<Option<Lead>> {
-    site.store.try_to_lead(&site.lab.lock_path("serve")).await
+async fn try_to_lead(site: &Site) -> Result<Option<Lease>> {
+    site.leases.try_take(LEAD).await
 }
 
 /// The others may need the tags of an upstream tree.
@@ -49,7 +51,7 @@ impl Watcher {
     pub async fn try_new(site: &Site, with_workers: bool, show: Show) -> Result<Option<Self>> {
         site.lab.check()?;
         let dispatcher = Dispatcher::new(with_workers, show);
-        Ok(try_to_lead(site).await?.map(|_lead| Self { site: site.clone(), dispatcher, _lead }))
+        Ok(try_to_lead(site).await?.map(|lead| Self { site: site.clone(), dispatcher, lead }))
     }
 
     pub async fn new(site: &Site, with_workers: bool, show: Show) -> Result<Self> {
@@ -82,6 +84,9 @@ impl Watcher {
         let send = || correspondence::send(&site, Patience::TryNow);
         let mut sent = send().await;
         loop {
+            if self.lead.lost().now_or_never().is_some() {
+                return Err(Error::lab("a `serve` on another host has taken this lab over"));
+            }
             self.dispatcher.dispatch(&self.site, &is_wanted, false).await?;
             if self.dispatcher.is_idle() {
                 break;

@@ -13,7 +13,7 @@ use crate::machine::{CaseOutcome, Observed, Order};
 use crate::plan::{Kernel, Request, Run, TaskEnd};
 use crate::process::Lock;
 use crate::setup;
-use crate::store::{BootRecord, RunEvidence, RunRecord, TaskResult};
+use crate::store::{BootRecord, Lease, RunEvidence, RunRecord, TaskResult};
 use crate::suite::{self, Catalog, Reading};
 use crate::wire::Profiler;
 
@@ -88,21 +88,28 @@ impl Site {
     }
 
     /// Its post gives a task one machine. A comparison of two needs the other as well.
-    pub(super) async fn claim(&self, rigs: &[Rig]) -> Result<Vec<Lock>> {
+    pub(super) async fn claim(&self, rigs: &[Rig]) -> Result<(Vec<Lease>, Option<Lock>)> {
         let mut names: Vec<&str> = rigs.iter().map(|rig| &*rig.machine.name).collect();
         names.sort_unstable();
         names.dedup();
-        let mut locks = Vec::new();
+        let mut machines = Vec::new();
         for name in names {
-            locks.push(Lock::exclusive(&self.lab.lock_path(&format!("booting-{name}"))).await?);
+            machines.push(self.occupy(name).await?);
         }
         let on_host: Vec<&Rig> = rigs.iter().filter(|it| it.machine.is_on_host()).collect();
-        if on_host.iter().any(|rig| !rig.is_counted) {
-            locks.push(self.own_host().await?);
+        let host = if on_host.iter().any(|rig| !rig.is_counted) {
+            Some(self.own_host().await?)
         } else if !on_host.is_empty() {
-            locks.push(self.share_host().await?);
-        }
-        Ok(locks)
+            Some(self.share_host().await?)
+        } else {
+            None
+        };
+        Ok((machines, host))
+    }
+
+    /// Waits for the machine's running task, on whichever host, and keeps the next from booting it.
+    pub async fn occupy(&self, machine: &str) -> Result<Lease> {
+        self.leases.take(&format!("booting-{machine}")).await
     }
 
     pub(super) async fn start(&self, start: &Start<'_>) -> Result<Observed> {

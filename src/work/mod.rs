@@ -14,6 +14,7 @@ mod history;
 mod host;
 mod inspection;
 mod known;
+mod lookout;
 mod narration;
 mod planner;
 mod profile_task;
@@ -32,7 +33,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tokio::sync::{RwLock, watch};
+use tokio::sync::RwLock;
 
 pub use disclosure::Audience;
 pub use draft::{Asking, Draft};
@@ -45,12 +46,12 @@ pub use worker::{Crew, Post};
 pub use workload::{Entry, Workload};
 
 use crate::build::Workshop;
-use crate::digest;
 use crate::error::Result;
 use crate::git::Mirror;
 use crate::lab::Lab;
 use crate::plan::{Facts, Request};
-use crate::store::Store;
+use crate::store::{Leases, Store};
+use lookout::Lookout;
 use queue::Queue;
 
 /// A lab that this process has open for work. Clones share everything.
@@ -59,9 +60,9 @@ pub struct Site {
     pub lab: Arc<Lab>,
     pub store: Store,
     pub mirror: Mirror,
+    pub leases: Leases,
     queue: Queue,
-    /// Wakes this process's planners.
-    task_ended: watch::Sender<()>,
+    lookout: Arc<Lookout>,
     /// The tasks that this process's planners are waiting for.
     awaited: Arc<Mutex<BTreeSet<i64>>>,
     /// The lab's files when they last were in order.
@@ -79,16 +80,17 @@ impl Site {
     pub async fn open(root: &Path) -> Result<Self> {
         let lab = Arc::new(Lab::open(root)?);
         let store = Store::open(&lab.settings.database).await?;
-        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let (host, term) = (lab.host()?, lab.settings.lease);
         Ok(Self {
             mirror: Mirror::open(lab.state().join("git")).await?,
-            queue: Queue::open(&store, digest::of_value(&(host, &lab.root))).await?,
+            queue: Queue::open(&store, host.id.clone(), term).await?,
+            leases: store.leases(host, lab.locks(), term)?,
             last_good: Arc::new(Mutex::new(Arc::clone(&lab))),
             shift: Arc::default(),
             warnings: Arc::default(),
             lab,
             store,
-            task_ended: watch::Sender::new(()),
+            lookout: Arc::default(),
             awaited: Arc::default(),
         })
     }

@@ -2,14 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tracing::info;
 
 use super::command::Runner;
 use super::{Post, Site, narration};
 use crate::error::{Code, Error, Result};
 use crate::plan::{Answer, CommandFacts, Decision, Facts, Outlook, Planner, Request, Step, Task};
-use crate::process::Lock;
 use crate::screen::Health;
 use crate::store::RequestState;
 use crate::ticket::Class;
@@ -22,6 +21,10 @@ pub struct Progress {
     pub activity: String,
     /// None while there is nothing to judge it by.
     pub time_left: Option<Duration>,
+}
+
+pub(super) fn right_to_plan(request: i64) -> String {
+    format!("request-{request}")
 }
 
 impl Site {
@@ -38,12 +41,12 @@ impl Site {
         if request.command.is_some() != command.is_some() {
             return Err(Error::lab(format!("request {id} belongs to the command that made it")));
         }
-        let lock_path = self.lab.lock_path(&format!("request-{id}"));
-        let _planner = match Lock::try_exclusive(&lock_path)? {
-            Some(lock) => lock,
+        let right = right_to_plan(id);
+        let _planner = match self.leases.try_take(&right).await? {
+            Some(lease) => lease,
             None => {
                 info!("another process is working on request {id}; waiting for its answer");
-                Lock::exclusive(&lock_path).await?
+                self.leases.take(&right).await?
             }
         };
         let mut planner = Planner::new(&request);
@@ -137,28 +140,25 @@ impl Site {
         show: impl Fn(Duration),
     ) -> Result<()> {
         let started = Instant::now();
-        let (mut ended, mut queued_at) = (self.task_ended.subscribe(), None::<Instant>);
-        self.with_awaited(|awaited| awaited.extend(facts.open_tasks().map(|task| task.id)));
-        loop {
-            let is_due = queued_at.is_none_or(|time| time.elapsed() > REQUEUE_EVERY);
-            for task in facts.open_tasks() {
-                if self.store.open_task(task.id).await?.is_none() {
-                    let is_open =
-                        |id: &i64| *id != task.id && facts.open_tasks().any(|it| it.id == *id);
-                    let is_ours = |id: &i64| facts.tasks.iter().any(|task| task.id == *id);
-                    self.with_awaited(|awaited| awaited.retain(|id| is_open(id) || !is_ours(id)));
-                    return Ok(());
+        let open: Vec<i64> = facts.open_tasks().map(|task| task.id).collect();
+        let (mut watch, mut queued_at) = (self.lookout.watch(open.clone()), None::<Instant>);
+        self.with_awaited(|awaited| awaited.extend(&open));
+        let mut ended = self.store.closed_among(&open).await?.pop();
+        while ended.is_none() {
+            if queued_at.is_none_or(|time| time.elapsed() > REQUEUE_EVERY) {
+                for task in facts.open_tasks() {
+                    let queue = Post::for_task(request, task).queue();
+                    self.queue.ensure(&queue, task.id, class).await?;
                 }
-                if is_due {
-                    self.queue
-                        .ensure(&Post::for_task(request, task).queue(), task.id, class)
-                        .await?;
-                    queued_at = Some(Instant::now());
-                }
+                queued_at = Some(Instant::now());
             }
             show(started.elapsed());
-            let _ = timeout(LOOK_EVERY, ended.changed()).await;
+            ended = watch.next(&self.store, LOOK_EVERY).await?;
         }
+        let is_open = |id: &i64| Some(*id) != ended && open.contains(id);
+        let is_ours = |id: &i64| facts.tasks.iter().any(|task| task.id == *id);
+        self.with_awaited(|awaited| awaited.retain(|id| is_open(id) || !is_ours(id)));
+        Ok(())
     }
 
     fn progress(

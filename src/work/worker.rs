@@ -14,13 +14,12 @@ use crate::build::{Recipe, Sandbox, Workshop, missing_options_error};
 use crate::error::{Code, Error, Result};
 use crate::lab::Lab;
 use crate::plan::{Kernel, Purpose, Request, Task, TaskEnd, Work};
-use crate::process::Lock;
-use crate::store::{KernelRecord, RequestState, TaskResult};
+use crate::store::{KernelRecord, Lease, RequestState, TaskResult};
 use crate::text::format;
 
 const STORING_ATTEMPTS: u64 = 8;
 
-/// A post has one holder on a host. Other processes stand by until it is free.
+/// A post has one holder among all hosts. Other processes stand by until it is free.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Post {
     Builder(usize),
@@ -60,33 +59,47 @@ pub struct Crew {
 impl Crew {
     pub fn staff(&mut self, site: &Site, posts: impl IntoIterator<Item = Post>) {
         for post in posts.into_iter().filter(|post| self.posts.insert(post.clone())) {
-            self.workers.spawn(hold(site.clone(), post.queue()));
+            self.workers.spawn(hold(site.clone(), post));
         }
     }
 }
 
-async fn hold(site: Site, queue: String) {
-    let post = loop {
-        match Lock::exclusive(&site.lab.lock_path(&queue)).await {
-            Ok(lock) => break Arc::new(lock),
-            Err(error) => warn!("{error}"),
-        }
-        sleep(Duration::from_secs(5)).await;
-    };
-    let (worker, name) = (site.clone(), queue.clone());
-    let handler = move |delivery| {
-        let (worker, post, queue) = (worker.clone(), Arc::clone(&post), name.clone());
-        async move {
+async fn hold(site: Site, post: Post) {
+    let queue = post.queue();
+    loop {
+        let lease = match site.take_post(&post).await {
+            Ok(lease) => Arc::new(lease),
+            Err(error) => {
+                warn!("{error}");
+                sleep(Duration::from_secs(5)).await;
+                continue;
+            }
+        };
+        let (worker, own, held) = (site.clone(), post.clone(), Arc::clone(&lease));
+        let handler = move |delivery| {
             // A task that is dropped ends its processes first, and only then frees the post.
-            let _post = post;
-            worker.carry_out(delivery, &queue).await
+            let (worker, post, lease) = (worker.clone(), own.clone(), Arc::clone(&held));
+            async move { worker.carry_out(delivery, &post, &lease).await }
+        };
+        tokio::select! {
+            never = site.queue.consume(&queue, handler) => match never {},
+            () = lease.lost() => warn!("another host has taken {queue} over; standing by"),
         }
-    };
-    match site.queue.consume(&queue, handler).await {}
+    }
 }
 
 impl Site {
-    async fn carry_out(self, Delivery { task, number }: Delivery, queue: &str) -> Result<()> {
+    async fn take_post(&self, post: &Post) -> Result<Lease> {
+        let lease = self.leases.take(&post.queue()).await?;
+        if self.leases.span_hosts() {
+            self.queue.take_over(&post.queue()).await?;
+        }
+        Ok(lease)
+    }
+
+    async fn carry_out(self, delivery: Delivery, post: &Post, lease: &Lease) -> Result<()> {
+        let (Delivery { task, number }, queue) = (delivery, &post.queue());
+        lease.sure().await;
         let _shift = self.shift.read().await;
         let Some((id, work)) = self.store.open_task(task).await? else {
             return Ok(());
@@ -95,6 +108,12 @@ impl Site {
             Err(Error::lab(format!("a task was started {MOST_DELIVERIES} times, and never ended")))
         } else {
             tokio::select! {
+                biased;
+                // Two builders do each other no harm, but two drivers of one machine would.
+                () = lease.in_doubt(), if matches!(post, Post::Machine(_)) => {
+                    warn!("task {task} is stopped: without the database, {queue} may pass to another host");
+                    return Ok(());
+                }
                 outcome = self.perform(id, task, &work).instrument(info_span!("task", request = id, task)) => outcome,
                 () = self.cancellation(task) => return Ok(()),
             }
@@ -106,29 +125,34 @@ impl Site {
                 TaskEnd::LabFault { error }.into()
             }
         });
-        self.keep(task, &result).await;
-        self.task_ended.send_replace(());
+        if !self.keep(lease, task, &result).await {
+            warn!("the result of task {task} is discarded: another host has taken {queue} over");
+            return Ok(());
+        }
+        self.lookout.announce(task);
         self.await_successor(id, task, queue).await
     }
 
     async fn cancellation(&self, task: i64) {
-        loop {
-            sleep(Duration::from_secs(1)).await;
-            if let Ok(None) = self.store.open_task(task).await {
-                return;
-            }
-        }
+        let mut watch = self.lookout.watch([task]);
+        while !matches!(watch.next(&self.store, Duration::from_secs(1)).await, Ok(Some(_))) {}
     }
 
     /// A result may have taken hours, so it waits out a database that is locked, full or down.
-    async fn keep(&self, task: i64, result: &TaskResult) {
-        for attempt in 1.. {
-            let Err(error) = self.store.end_task(task, result).await else { return };
+    /// Returns whether the post was still this worker's.
+    async fn keep(&self, lease: &Lease, task: i64, result: &TaskResult) -> bool {
+        let mut attempt = 0;
+        loop {
+            attempt += 1;
+            let error = match self.store.end_task_under(Some(lease), task, result).await {
+                Ok(is_kept) => return is_kept,
+                Err(error) => error,
+            };
             // The database may refuse this very result.
             if attempt >= STORING_ATTEMPTS {
-                let fault = TaskEnd::LabFault { error: error.clone() };
-                if self.store.end_task(task, &fault.into()).await.is_ok() {
-                    return;
+                let fault = TaskEnd::LabFault { error: error.clone() }.into();
+                if let Ok(is_kept) = self.store.end_task_under(Some(lease), task, &fault).await {
+                    return is_kept;
                 }
             }
             warn!("the result of task {task} is not stored yet: {error}");

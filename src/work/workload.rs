@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::Site;
+use super::planner::right_to_plan;
 use crate::clock::{self, DAY, HOUR};
 use crate::error::Result;
 use crate::plan::Planner;
-use crate::process::Lock;
 use crate::screen::Health;
 use crate::store::{Poll, RequestRow, Usage};
 use crate::ticket::{self, Class, Duty, Ticket};
@@ -182,8 +182,7 @@ impl Site {
     async fn entry_of(&self, row: RequestRow) -> Result<Entry> {
         let request = self.store.request(row.id).await?;
         let facts = self.facts(row.id, &request).await?;
-        let is_planned =
-            Lock::try_exclusive(&self.lab.lock_path(&format!("request-{}", row.id)))?.is_none();
+        let is_planned = self.leases.holder(&right_to_plan(row.id)).await?.is_some();
         Ok(Entry {
             request: Some(row.id),
             state: match (is_planned, facts.tasks.is_empty()) {

@@ -224,3 +224,12 @@ CREATE TABLE marks (
     name TEXT PRIMARY KEY,
     body TEXT NOT NULL
 );
+
+-- Rights that one process has at a time, on PostgreSQL. The time is by the database's clock.
+CREATE TABLE leases (
+    name TEXT PRIMARY KEY,
+    token BIGINT NOT NULL,
+    host TEXT NOT NULL,
+    host_name TEXT NOT NULL,
+    lapses_at DOUBLE PRECISION NOT NULL
+);

@@ -9,7 +9,6 @@ use tracing::info;
 use crate::digest;
 use crate::error::{Error, Result};
 use crate::life::Event;
-use crate::process::Lock;
 use crate::store::{Mark, Poll, StoredFinding};
 use crate::work::Site;
 
@@ -38,7 +37,7 @@ pub async fn stamp(site: &Site) -> Result<String> {
 
 /// Returns what went wrong: one finding's trouble does not stop the others.
 pub async fn follow(site: &Site) -> Result<Vec<Error>> {
-    let _one_at_a_time = Lock::exclusive(&site.lab.lock_path("follow")).await?;
+    let _one_at_a_time = site.leases.take("follow").await?;
     let (stamp, scanned) = (stamp(site).await?, site.store.mark::<Scanned>("").await?);
     if scanned.stamp == stamp {
         return Ok(Vec::new());

@@ -16,6 +16,7 @@ use sqlx::{AssertSqlSafe, query, query_scalar};
 use tokio::sync::watch;
 
 pub use consumer::Delivery;
+use consumer::MISSED_HEARTBEATS;
 
 use crate::clock::{self, MINUTE};
 use crate::error::{Context, Result};
@@ -45,8 +46,9 @@ enum Pool {
 }
 
 impl Queue {
-    /// `host` must differ between any two places that do not share their lock files.
-    pub async fn open(store: &Store, host: String) -> Result<Self> {
+    /// `host` must differ between any two places that do not share their lock files. A consumer
+    /// that is `silent_for` so long loses its task.
+    pub async fn open(store: &Store, host: String, silent_for: Duration) -> Result<Self> {
         const PREPARING: &str = "cannot prepare the queue";
         let _lock = store.database.migration_lock().await?;
         let pool = match &store.database {
@@ -69,7 +71,7 @@ impl Queue {
                 Pool::Postgres(pool)
             }
         };
-        let (pushed, heartbeat) = (watch::Sender::new(()), Duration::from_secs(10));
+        let (pushed, heartbeat) = (watch::Sender::new(()), silent_for / MISSED_HEARTBEATS as u32);
         Ok(Self { store: store.clone(), pool, pushed, heartbeat, host })
     }
 
@@ -142,12 +144,21 @@ impl Queue {
     /// Frees what an earlier consumer on this host was running, without waiting for its
     /// heartbeats to lapse. The caller must be the host's only consumer of the queue.
     async fn reclaim(&self, name: &str) -> Result<()> {
+        self.free(name, format!("{}-%", self.host)).await
+    }
+
+    /// The same for the consumers of all hosts. The caller must have just taken the queue's post.
+    pub async fn take_over(&self, name: &str) -> Result<()> {
+        self.free(name, "%".to_owned()).await
+    }
+
+    async fn free(&self, name: &str, consumers: String) -> Result<()> {
         let update = self.sql(
             "UPDATE {jobs} SET status = 'Pending', lock_by = NULL, lock_at = NULL, \
              attempts = attempts + 1 \
              WHERE job_type = $1 AND status IN ('Queued', 'Running') AND lock_by LIKE $2",
         );
-        query(update).bind(name).bind(format!("{}-%", self.host)).execute(&self.store.pool).await?;
+        query(update).bind(name).bind(consumers).execute(&self.store.pool).await?;
         Ok(())
     }
 }

@@ -34,8 +34,8 @@ struct Consumer {
 }
 
 async fn open(engine: &Engine, host: &str, heartbeat: u64) -> Queue {
-    let queue = Queue::open(&engine.store().await, host.into()).await.unwrap();
-    Queue { heartbeat: Duration::from_secs(heartbeat), ..queue }
+    let silent_for = Duration::from_secs(heartbeat * MISSED_HEARTBEATS as u64);
+    Queue::open(&engine.store().await, host.into(), silent_for).await.unwrap()
 }
 
 impl Consumer {
