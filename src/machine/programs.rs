@@ -201,12 +201,15 @@ impl Programs {
             unrunnable_script,
             ..self.keep(kit, contents)?
         };
+        self.put_to_use(&program).map(|()| program)
+    }
 
-        let path = self.root.join(format!("{}.json", kit.name));
+    /// Its files must be there.
+    pub fn put_to_use(&self, program: &Program) -> Result<()> {
+        let path = self.root.join(format!("{}.json", program.kit.name));
         let mut record = tempfile::NamedTempFile::new_in(&self.root).or_lab_at("write", &path)?;
-        serde_json::to_writer_pretty(&mut record, &program).or_lab_at("write", &path)?;
-        record.persist(&path).or_lab_at("write", &path)?;
-        Ok(program)
+        serde_json::to_writer_pretty(&mut record, program).or_lab_at("write", &path)?;
+        record.persist(&path).or_lab_at("write", &path).map(drop)
     }
 
     fn keep(&self, kit: &Kit, Contents { files, loader }: Contents) -> Result<Program> {
