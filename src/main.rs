@@ -24,6 +24,7 @@ mod machine;
 mod mail;
 mod maintainers;
 mod message;
+mod objects;
 mod plan;
 mod process;
 mod report;

@@ -16,11 +16,18 @@ pub struct Args {
     /// Only list what would go
     #[arg(long)]
     dry_run: bool,
+    /// Take all that the object store held for lost, so that an empty one can take its place
+    #[arg(long, conflicts_with = "dry_run")]
+    forget_objects: bool,
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
-    let site = session.site().await?;
+    let site = session.site_without_trees().await?;
     let limit = args.limit.unwrap_or(site.lab.settings.serving.disk_limit);
+    if args.forget_objects {
+        site.store.forget_parcels(None).await?;
+        site.share_state().await?;
+    }
     if !args.dry_run {
         site.tidy().await?;
     }
@@ -37,6 +44,14 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     );
     if collected.used_bytes > limit {
         text += "The rest is the database, git, the programs, and what requests and open findings need.\n";
+    }
+    if let Some(objects) = &collected.objects {
+        text += &format!(
+            "The object store {} {}, which leaves {}.\n",
+            if args.dry_run { "would lose" } else { "has lost" },
+            count(objects.dropped.len(), "parcel"),
+            bytes(objects.used_bytes)
+        );
     }
     Ok(Output::new(text, json!(collected)))
 }

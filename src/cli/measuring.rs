@@ -35,7 +35,7 @@ pub struct What {
     #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "perf")]
     #[arg(value_parser = PossibleValuesParser::new(PROFILINGS.map(|it| it.0)))]
     profile: Option<String>,
-    /// The machine to run on; repeat it for like machines that share the work
+    /// The machine to run on; repeat it, or name a pool, for like machines that share the work
     #[arg(long = "machine", value_name = "NAME", default_value = DEFAULT_MACHINE)]
     machines: Vec<String>,
     /// The git repository in which revisions are looked up; it is only read
@@ -193,7 +193,16 @@ pub async fn answer(
         );
     }
     let mut crew = Crew::default();
-    crew.staff(site, Post::needed_by(request));
+    for post in Post::needed_by(request) {
+        // It may be only restarting, and this host may lack its compiler or its way to the machine.
+        match site.foreign_host_of(&post).await? {
+            None => crew.staff(site, [post]),
+            Some(host) if site.leases.holder(&post.queue()).await?.is_none() => {
+                info!("{} waits for its worker on {host}", post.queue());
+            }
+            Some(_) => {}
+        }
+    }
     let show = |progress| session.terminal.show(progress);
     Ok((id, site.answer(id, Class::Submitted, request.command.as_ref(), &show).await?))
 }

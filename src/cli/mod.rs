@@ -19,6 +19,7 @@ mod import;
 mod inbox;
 mod init;
 mod jobs;
+mod logs;
 mod machines;
 mod measuring;
 mod outbox;
@@ -147,6 +148,8 @@ enum Command {
     Backup(backup::Args),
     /// Show what a request's boots recorded: the machine, the set-up, the monitors and the output
     Boots(boots::Args),
+    /// List a request's consoles, logs and raw output, fetched from whichever host made them
+    Logs(logs::Args),
     /// Print the JSON Schema of a kind of file, for editors
     Schema(schema::Args),
     /// Make a lab in this directory
@@ -278,13 +281,14 @@ async fn dispatch(session: &Session, command: Command) -> Result<Output> {
         Command::Jobs(command) => jobs::run(session, command),
         Command::Suites(command) => suites::run(session, command).await,
         Command::Boots(args) => boots::run(session, args).await,
+        Command::Logs(args) => logs::run(session, args).await,
         Command::Schema(args) => schema::run(session, args),
         Command::Machines(args) => machines::run(session, args).await,
         Command::Backfill(args) => backfill::run(session, args).await,
         Command::Cancel(args) => cancel::run(session, args).await,
         Command::Gc(args) => gc::run(session, args).await,
         Command::Backup(args) => backup::run(session, args).await,
-        Command::Programs(command) => programs::run(session, command),
+        Command::Programs(command) => programs::run(session, command).await,
         Command::Status(args) => status::run(session, args).await,
         Command::Init(args) => init::run(session, args),
         Command::Doctor => Ok(doctor::run(session).await),

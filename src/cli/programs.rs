@@ -17,10 +17,20 @@ pub enum Command {
     Refresh,
 }
 
-pub fn run(session: &Session, command: Command) -> Result<Output> {
+pub async fn run(session: &Session, command: Command) -> Result<Output> {
     let lab = session.lab()?;
+    let site = match lab.settings.objects {
+        Some(_) => Some(session.site_without_trees().await?),
+        None => None,
+    };
+    if let Some(site) = site {
+        site.receive_programs().await?;
+    }
     if let Command::Refresh = command {
-        refresh(&lab)?;
+        let changed = refresh(&lab)?;
+        if let Some(site) = site {
+            site.share_programs(&changed).await?;
+        }
     }
     let (mut table, mut entries) = (Table::new(&["program", "digest", "copied from"]), Vec::new());
     for program in lab.programs().all() {
@@ -37,7 +47,9 @@ pub fn run(session: &Session, command: Command) -> Result<Output> {
     Ok(Output::new(text, json!({ "programs": entries })))
 }
 
-fn refresh(lab: &Lab) -> Result<()> {
+/// Returns the names of those that have changed.
+fn refresh(lab: &Lab) -> Result<Vec<String>> {
+    let mut changed = Vec::new();
     for old in lab.programs().all() {
         let Ok(originals) = lab.originals_of(&old.kit) else {
             warn!("{} is no longer on this host; the lab keeps its copy", old.kit.name);
@@ -45,7 +57,8 @@ fn refresh(lab: &Lab) -> Result<()> {
         };
         if lab.programs().take(&old.kit, &originals)?.digest != old.digest {
             info!("{} has changed, and starts a new series", old.kit.name);
+            changed.push(old.kit.name);
         }
     }
-    Ok(())
+    Ok(changed)
 }

@@ -45,7 +45,14 @@ impl Session {
         Ok((lab, store))
     }
 
+    /// With the trees as the lab last fetched them, on whichever host.
     pub async fn site(&self) -> Result<&Site> {
+        let site = self.site_without_trees().await?;
+        site.receive_trees().await.map(|()| site)
+    }
+
+    /// For commands that read no git, so that their host need not hold the history.
+    pub async fn site_without_trees(&self) -> Result<&Site> {
         self.site_at(&self.root()?).await
     }
 

@@ -20,7 +20,7 @@ pub struct Args {
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
-    let site = session.site().await?;
+    let site = session.site_without_trees().await?;
     if let Some(id) = args.request {
         let mut output = log(&site.store, id).await?;
         if let Some(submission) = submit::submission_behind(site, id).await? {

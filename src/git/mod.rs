@@ -10,6 +10,7 @@ mod mirror;
 mod people;
 mod release;
 mod revert;
+mod transfer;
 mod upkeep;
 mod worktree;
 
@@ -23,6 +24,7 @@ pub use export::Exported;
 pub use kin::{Glance, Head};
 pub use mirror::{Mirror, Named};
 pub use release::Version;
+pub use transfer::Tips;
 
 use crate::error::{Context, Error, Result};
 use crate::process::capture;

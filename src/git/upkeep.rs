@@ -35,6 +35,15 @@ impl Mirror {
         .await
     }
 
+    pub async fn pinned(&self) -> Result<Vec<String>> {
+        Ok(self
+            .refs_under(PINS.to_owned(), true)
+            .await?
+            .into_iter()
+            .map(|pin| pin.commit)
+            .collect())
+    }
+
     /// Git keeps what no ref reaches for two more weeks, so a request that has only just been
     /// made loses nothing.
     pub async fn unpin_all_but(&self, kept: &BTreeSet<String>) -> Result<()> {

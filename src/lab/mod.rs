@@ -6,6 +6,8 @@ mod jobs;
 mod kits;
 mod mail_settings;
 mod memo;
+mod objects;
+mod pools;
 pub mod replica;
 mod schedule;
 mod serving;
@@ -19,6 +21,7 @@ use std::sync::Arc;
 use std::{env, fs};
 
 pub use mail_settings::{MailSettings, is_loopback, parse_mailbox, parse_web_address};
+pub use pools::Pools;
 pub use serving::Serving;
 pub use settings::Settings;
 pub use shelf::{JOBS, MACHINES, SUITES, is_name};

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::shelf::SUITES;
-use super::{MailSettings, Serving, SubmissionSettings, Tree, parse_web_address};
+use super::shelf::{MACHINES, SUITES};
+use super::{MailSettings, Pools, Serving, SubmissionSettings, Tree, objects, parse_web_address};
 use crate::build::BuildSettings;
 use crate::error::Result;
+use crate::objects::Place;
 use crate::plan::Limits;
 use crate::setup::TOOLS;
 use crate::store::Database;
@@ -18,6 +19,9 @@ use crate::yaml::{Fields, Node};
 
 pub struct Settings {
     pub database: Database,
+    /// None if there is only this host's `state/`.
+    pub objects: Option<Place>,
+    pub pools: Pools,
     /// How long a host may be silent before another takes its work over.
     pub lease: Duration,
     pub limits: Limits,
@@ -42,6 +46,8 @@ impl Settings {
     pub(super) fn read(document: &Node, lab: &Path) -> Result<Self> {
         let keys = [
             "database",
+            "objects",
+            "pools",
             "lease",
             "public_url",
             "min_effect",
@@ -56,9 +62,12 @@ impl Settings {
         let fields = Fields::of(document, &[&keys[..], &Serving::KEYS].concat())?;
         let public_url = fields.optional("public_url", |node| node.parse(parse_web_address))?;
 
+        let machines = MACHINES.names(lab);
+        let pools =
+            fields.optional("pools", |node| Pools::read(node, &machines))?.unwrap_or_default();
         let mut trees: Vec<Tree> = Vec::new();
         for node in fields.get("trees").map_or(&[][..], Node::items) {
-            let tree = Tree::read(node, lab)?;
+            let tree = Tree::read(node, lab, &machines, &pools)?;
             if trees.iter().any(|earlier| earlier.name == tree.name) {
                 return Err(node.error(format!("there is already a tree named `{}`", tree.name)));
             }
@@ -79,6 +88,8 @@ impl Settings {
         let max_boots = fields.optional("max_boots", |node| node.parse(Limits::parse_max_boots))?;
         Ok(Self {
             database: database.unwrap_or_else(|| Database::Sqlite(lab.join("state/slowhound.db"))),
+            objects: fields.optional("objects", |node| objects::read(node, lab))?,
+            pools,
             lease: fields.optional("lease", read_lease)?.unwrap_or(Duration::from_secs(60)),
             limits: Limits {
                 min_effect_pct: min_effect.unwrap_or(1.0),

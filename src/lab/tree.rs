@@ -1,12 +1,13 @@
 //! A watched tree's settings.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
 use lettre::message::Mailbox;
 
 use super::schedule::Schedule;
-use super::{DEFAULT_MACHINE, JOBS, MACHINES, parse_mailbox, shelf};
+use super::{DEFAULT_MACHINE, JOBS, Pools, parse_mailbox, shelf};
 use crate::build::BuildSettings;
 use crate::error::Result;
 use crate::text::{pattern, units};
@@ -54,7 +55,12 @@ pub enum Summaries {
 }
 
 impl Tree {
-    pub(super) fn read(node: &Node, lab: &Path) -> Result<Self> {
+    pub(super) fn read(
+        node: &Node,
+        lab: &Path,
+        machines: &BTreeSet<String>,
+        pools: &Pools,
+    ) -> Result<Self> {
         let keys = [
             "name",
             "url",
@@ -110,7 +116,7 @@ impl Tree {
             schedule: schedule.unwrap_or_default(),
             jobs: or_only(fields.list("jobs", |node| JOBS.name_at(node, lab))?, "smoke"),
             machines: or_only(
-                fields.list("machines", |node| MACHINES.name_at(node, lab))?,
+                fields.list("machines", |node| read_machine(node, machines, pools))?,
                 DEFAULT_MACHINE,
             ),
             build: BuildSettings::read(&fields, lab)?,
@@ -138,6 +144,13 @@ pub(super) fn read_name(fields: &Fields) -> Result<String> {
     fields.required("name")?.parse(|text| {
         shelf::is_name(text).then(|| text.to_owned()).ok_or("a name of letters, digits and ._-")
     })
+}
+
+/// A pool's first machine does its screening.
+fn read_machine(node: &Node, machines: &BTreeSet<String>, pools: &Pools) -> Result<String> {
+    let name = node.string()?;
+    let known = pools.named(&name).and_then(<[String]>::first).or(machines.get(&name));
+    known.cloned().ok_or_else(|| node.unknown("machine", &name, machines))
 }
 
 /// No branch has these in its name, so they can only be meant as wildcards.

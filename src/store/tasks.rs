@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use sqlx::{AnyConnection, AssertSqlSafe, query, query_as, query_scalar};
 
-use super::{Lease, RunEvidence, Store, from_json, from_word, now, to_json};
+use super::parcels::add_parcel;
+use super::{Lease, Parcel, RunEvidence, Store, from_json, from_word, now, to_json};
 use crate::error::Result;
 use crate::plan::{Boot, Built, Facts, Kernel, KernelFailure, Run, Task, TaskEnd, Work};
 use crate::suite::{Metric, Reading};
@@ -14,6 +15,7 @@ pub struct TaskResult {
     pub end: TaskEnd,
     pub kernel: Option<KernelRecord>,
     pub boots: Vec<BootRecord>,
+    pub parcels: Vec<Parcel>,
 }
 
 pub struct KernelRecord {
@@ -71,7 +73,7 @@ impl RunRecord {
 
 impl From<TaskEnd> for TaskResult {
     fn from(end: TaskEnd) -> Self {
-        Self { end, kernel: None, boots: Vec::new() }
+        Self { end, kernel: None, boots: Vec::new(), parcels: Vec::new() }
     }
 }
 
@@ -163,6 +165,9 @@ impl Store {
         }
         for boot in &result.boots {
             add_boot(&mut transaction, task, boot).await?;
+        }
+        for parcel in &result.parcels {
+            add_parcel(&mut transaction, parcel).await?;
         }
         // Last, since the post cannot be renewed from here to the end.
         match post {

@@ -87,6 +87,7 @@ async fn a_result_comes_back_as_it_went_in_and_counts_once(engine: Engine) {
         KernelFailure { summary: "panic".into(), excerpt: "x\ny".into(), log: "l".into() };
     let built = Built { image: "i".into(), seconds: 9.0, missing_options: vec!["CONFIG_X".into()] };
     let result = TaskResult {
+        parcels: Vec::new(),
         end: TaskEnd::Booted,
         kernel: Some(KernelRecord {
             recipe: "recipe".into(),

@@ -81,6 +81,7 @@ pub async fn file(
         return Ok(submission);
     }
     site.mirror.pin(&submission.base.commit).await?;
+    site.share_commits(vec![submission.base.commit.clone(), submission.head.clone()]).await?;
     let mut tickets = Vec::new();
     for machine in &submission.machines {
         match watch::first_request(

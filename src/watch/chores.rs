@@ -18,11 +18,10 @@ use crate::error::Result;
 use crate::lab::Lab;
 use crate::mail::Patience;
 use crate::text::format;
-use crate::work::Site;
+use crate::work::{GC_EVERY, Site};
 
 const MAIL_EVERY: i64 = MINUTE;
 const LISTS_EVERY: i64 = 5 * MINUTE;
-const GC_EVERY: i64 = 15 * MINUTE;
 
 pub enum Nudge {
     /// Read the lab's files, poll every tree, and try again whatever has failed.
@@ -144,8 +143,10 @@ impl Chores {
             }
         };
         let (new, old) = (&site.lab.settings, &old.lab.settings);
-        if new.database != old.database || new.serving.listen != old.serving.listen {
-            warn!("`database` and `listen` change only when `serve` is started again");
+        if (&new.database, new.lease, new.serving.listen)
+            != (&old.database, old.lease, old.serving.listen)
+        {
+            warn!("`database`, `lease` and `listen` change only when `serve` is started again");
         }
         self.polls.retain(|name, _| site.lab.tree(name).is_ok());
         self.site.send_replace(site);

@@ -58,6 +58,7 @@ impl Daemon {
     /// Stands by while another process plans for the lab.
     pub async fn start(site: &Site, with_workers: bool, show: Show) -> Result<(Self, Remote)> {
         site.lab.check()?;
+        site.require_objects().await?;
         let lead = lead_of(site).await;
         let ((sender, nudges), (site, in_force)) =
             (mpsc::channel(256), watch::channel(site.clone()));

@@ -182,6 +182,7 @@ impl Dispatcher {
     }
 
     async fn give_turn(&mut self, site: &Site, mut ticket: Ticket) -> Result<()> {
+        site.receive_commits().await?;
         let rows = site.store.requests_of(ticket.id).await?;
         let unfinished =
             rows.iter().find(|row| row.state == RequestState::Unfinished).map(|row| row.id);

@@ -36,7 +36,12 @@ pub struct Watcher {
 }
 
 async fn try_to_lead(site: &Site) -> Result<Option<Lease>> {
-    site.leases.try_take(LEAD).await
+    let lead = site.leases.try_take(LEAD).await?;
+    // With an older mirror than the last planner's, findings would seem to have left their trees.
+    if lead.is_some() {
+        site.receive_trees().await?;
+    }
+    Ok(lead)
 }
 
 /// The others may need the tags of an upstream tree.

@@ -60,6 +60,7 @@ pub async fn fetch(site: &Site, tree: &Tree) -> Result<()> {
         listing.retain(|name, _| is_wanted(name));
         let _host = site.share_host().await?;
         site.mirror.fetch_tree(&tree.name, &tree.url, &listing).await?;
+        site.share_tree(&tree.name).await?;
         Ok::<String, Error>(digest::of_value(&listing))
     };
     let fetched = fetching.await;

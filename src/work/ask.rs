@@ -5,7 +5,6 @@ use std::path::Path;
 
 use super::draft::require_alike;
 use super::{Draft, Site};
-use crate::build::Recipe;
 use crate::error::{Context, Error, Result};
 use crate::plan::{BuildFacts, Kernel, Origin, Profiling, Question, Request};
 use crate::{arch, digest};
@@ -102,7 +101,7 @@ impl Site {
                 .chain(&draft.alike)
                 .chain(draft.variant.iter().map(|it| &it.machine)),
         ) {
-            let own = Recipe::of(self.lab.build_settings(tree, machine)?).await?.facts;
+            let own = self.build_facts(tree, machine).await?;
             let is_same = *build.get_or_insert_with(|| own.clone()) == own;
             require_alike(&draft.facts, facts, is_same, "have different build settings")?;
         }

@@ -7,6 +7,7 @@ use std::{fs, io};
 
 use super::Site;
 use crate::error::{Context, Error, Result};
+use crate::objects::Place;
 
 impl Site {
     /// Returns the directory, which appears whole or not at all, and the database's file in it.
@@ -25,9 +26,15 @@ impl Site {
         fs::create_dir(&state).or_lab_at("create", &state)?;
         // First, so that git and the programs have all that it names.
         let database = self.store.copy_into(&state).await?;
+        self.receive_trees().await?;
+        self.receive_programs().await?;
         self.mirror.copy_to(&state.join("git")).await?;
 
-        let skipped = [self.lab.state(), staging.path().canonicalize().or_lab_at("find", parent)?];
+        let mut skipped =
+            vec![self.lab.state(), staging.path().canonicalize().or_lab_at("find", parent)?];
+        if let Some(Place::Directory(objects)) = &self.lab.settings.objects {
+            skipped.extend(objects.canonicalize());
+        }
         copy(root, staging.path(), &skipped).or_lab_at("copy", root)?;
         let programs = self.lab.state().join("programs");
         if programs.exists() {

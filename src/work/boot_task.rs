@@ -130,16 +130,19 @@ impl Site {
         observed.lost.clone().map_or(Ok(observed), |reason| Err(Error::lab(reason)))
     }
 
-    pub(super) fn image_of(&self, request: &Request, kernel: &Kernel) -> Result<Option<PathBuf>> {
-        let image = match kernel {
+    pub(super) fn image_path(&self, request: &Request, kernel: &Kernel) -> Option<PathBuf> {
+        match kernel {
             Kernel::Commit(commit) | Kernel::Relinked { commit, .. } => {
                 self.workshop(request, 0).map(|workshop| workshop.image_of(commit, kernel.layout()))
             }
             Kernel::Image(digest) => Some(self.lab.image_path(digest)),
-            Kernel::Varied(kernel) => return self.image_of(request, kernel),
+            Kernel::Varied(kernel) => self.image_path(request, kernel),
             Kernel::Running => None,
-        };
-        match image {
+        }
+    }
+
+    pub(super) fn image_of(&self, request: &Request, kernel: &Kernel) -> Result<Option<PathBuf>> {
+        match self.image_path(request, kernel) {
             Some(path) if !path.exists() => Err(Error::lab(format!("{} is gone", path.display()))),
             Some(path) => {
                 // `gc` drops the kernels that have gone unused longest.

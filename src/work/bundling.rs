@@ -3,7 +3,6 @@
 use url::Url;
 
 use super::Site;
-use crate::build::Recipe;
 use crate::bundle::{Blueprint, Bundle, FORMAT, Guest};
 use crate::error::Result;
 use crate::lab::SUITES;
@@ -19,7 +18,7 @@ impl Site {
     pub(super) async fn keep_blueprint(&self, request: &Request, finding: &Finding) -> Result<()> {
         let machine = self.lab.machine(&request.machine.name)?;
         let tree = request.origin.as_ref().map(|origin| &*origin.tree);
-        let build = Recipe::of(self.lab.build_settings(tree, &machine)?).await?.plan();
+        let build = self.build_plan(tree, &machine).await?;
         let qemu = if let Kind::Qemu(qemu) = &machine.kind { Some(qemu) } else { None };
         let hardware = &machine.hardware;
         let guest = Guest {

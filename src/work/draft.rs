@@ -179,9 +179,10 @@ impl Site {
         catalog: &Catalog,
     ) -> Result<Draft> {
         let (mut machines, mut alike) = (Vec::new(), Vec::new());
-        for name in asking.machines {
+        self.receive_programs().await?;
+        for name in self.lab.settings.pools.spelt_out(asking.machines) {
             let machine = self.lab.machine(name)?;
-            let facts = machine.facts().await?;
+            let facts = self.machine_facts(&machine).await?;
             if let Some(first) = alike.first() {
                 require_alike(first, &facts, first.description == facts.description, "differ")?;
             }
@@ -228,6 +229,7 @@ impl Site {
             draft.modules.extend(procedure.preparation.modules);
             draft.cases.push(case);
         }
+        self.share_programs(&[]).await?;
         Ok(Draft { machines, alike, ..draft })
     }
 }

@@ -1,16 +1,19 @@
 //! Keeps `state/` under its limit, by dropping what can be made again or is only a log.
 
 use std::collections::BTreeSet;
+use std::convert::Infallible;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
+use tracing::warn;
 
 use super::Site;
 use crate::build::Workshop;
-use crate::clock::{self, DAY};
+use crate::clock::{self, DAY, MINUTE};
 use crate::error::{Context, Result};
 use crate::life::{Event, State};
 use crate::plan::{Kernel, Question, Work};
@@ -18,6 +21,8 @@ use crate::process::{Lock, remove_whole};
 use crate::screen::Health;
 use crate::store::Mark;
 use crate::ticket::Duty;
+
+pub const GC_EVERY: i64 = 15 * MINUTE;
 
 #[derive(Default, Serialize)]
 pub struct Collected {
@@ -27,6 +32,14 @@ pub struct Collected {
     pub freed_bytes: u64,
     /// Relative to the lab's state.
     pub dropped: Vec<PathBuf>,
+    /// None without an object store, and for a worker.
+    pub objects: Option<CollectedObjects>,
+}
+
+#[derive(Serialize)]
+pub struct CollectedObjects {
+    pub used_bytes: u64,
+    pub dropped: Vec<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -38,11 +51,11 @@ impl Mark for Tidied {
 
 /// What must stay.
 #[derive(Default)]
-struct Needs {
+pub(super) struct Needs {
     is_idle: bool,
-    requests: BTreeSet<String>,
+    pub requests: BTreeSet<String>,
     /// Commits, and the digests of images.
-    kernels: BTreeSet<String>,
+    pub kernels: BTreeSet<String>,
 }
 
 /// Of making it again. The cheapest go first.
@@ -71,7 +84,36 @@ impl Needs {
 }
 
 impl Site {
+    /// The object store has the same limit as each host.
     pub async fn collect(&self, limit_bytes: u64, is_dry_run: bool) -> Result<Collected> {
+        let mut collected = self.collect_here(limit_bytes, is_dry_run).await?;
+        if self.shares() {
+            let needs = self.needs().await?;
+            let (dropped, used_bytes) =
+                self.collect_parcels(&needs, limit_bytes, is_dry_run).await?;
+            let dropped = dropped.into_iter().map(|parcel| parcel.name).collect();
+            collected.objects = Some(CollectedObjects { used_bytes, dropped });
+        }
+        Ok(collected)
+    }
+
+    /// For a worker, on whose host no `serve` may be running.
+    pub async fn keep_host_tidy(&self) -> Infallible {
+        for round in 1_u64.. {
+            sleep(Duration::from_secs(GC_EVERY as u64)).await;
+            let tidying = async {
+                self.collect_here(self.lab.settings.serving.disk_limit, false).await?;
+                let is_due = round.is_multiple_of((DAY / GC_EVERY) as u64);
+                if is_due { self.tidy_mirror().await } else { Ok(()) }
+            };
+            if self.shares() {
+                tidying.await.unwrap_or_else(|error| warn!("{error}"));
+            }
+        }
+        std::future::pending().await
+    }
+
+    async fn collect_here(&self, limit_bytes: u64, is_dry_run: bool) -> Result<Collected> {
         let _host = self.share_host().await?;
         let _one_at_a_time = Lock::exclusive(&self.lab.lock_path("gc")).await?;
         let (state, needs) = (self.lab.state(), self.needs().await?);
@@ -96,6 +138,11 @@ impl Site {
     }
 
     pub async fn tidy(&self) -> Result<()> {
+        self.tidy_mirror().await?;
+        self.delete_strays().await
+    }
+
+    async fn tidy_mirror(&self) -> Result<()> {
         let _host = self.share_host().await?;
         let trees: Vec<&str> = self.lab.settings.trees.iter().map(|tree| &*tree.name).collect();
         self.mirror.keep_trees(&trees).await?;
@@ -146,6 +193,9 @@ impl Site {
 }
 
 fn sweep(state: &Path, needs: &Needs, limit_bytes: u64, is_dry_run: bool) -> Result<Collected> {
+    if !is_dry_run {
+        clear_transit(state);
+    }
     let mut collected =
         Collected { limit_bytes, used_bytes: size_of(state), ..Collected::default() };
     let mut spares = spares(state, needs);
@@ -163,6 +213,7 @@ fn sweep(state: &Path, needs: &Needs, limit_bytes: u64, is_dry_run: bool) -> Res
         let bytes = size_of(&path);
         if !is_dry_run {
             // A kernel counts as built while its image is there.
+            Site::disown(&path.join("image"));
             let _ = fs::remove_file(path.join("image"));
             remove_whole(&path)?;
         }
@@ -171,6 +222,16 @@ fn sweep(state: &Path, needs: &Needs, limit_bytes: u64, is_dry_run: bool) -> Res
         collected.dropped.push(path.strip_prefix(state).unwrap_or(&path).to_owned());
     }
     Ok(collected)
+}
+
+/// Of what killed processes were sending or fetching.
+fn clear_transit(state: &Path) {
+    for entry in fs::read_dir(state.join("transit")).into_iter().flatten().flatten() {
+        let age = entry.metadata().ok().and_then(|it| it.modified().ok()?.elapsed().ok());
+        if age.is_some_and(|age| age.as_secs() > DAY as u64) {
+            let _ = remove_whole(&entry.path());
+        }
+    }
 }
 
 fn spares(state: &Path, needs: &Needs) -> Vec<Spare> {
@@ -192,11 +253,11 @@ fn spares(state: &Path, needs: &Needs) -> Vec<Spare> {
     cheap.chain(benches).chain(ccache.map(spare(Cost::Ccache, ""))).collect()
 }
 
-fn kernels_in(state: &Path) -> Vec<PathBuf> {
+pub(super) fn kernels_in(state: &Path) -> Vec<PathBuf> {
     directories_in(&state.join("kernels")).iter().flat_map(|it| directories_in(it)).collect()
 }
 
-fn directories_in(parent: &Path) -> Vec<PathBuf> {
+pub(super) fn directories_in(parent: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(parent).into_iter().flatten().flatten();
     let is_staging = |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
     let own =
@@ -204,12 +265,12 @@ fn directories_in(parent: &Path) -> Vec<PathBuf> {
     own.map(|entry| entry.path()).collect()
 }
 
-fn name_of(path: &Path) -> String {
+pub(super) fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// Without the number of its layout.
-fn commit_of(kernel: &Path) -> String {
+pub(super) fn commit_of(kernel: &Path) -> String {
     name_of(kernel).split('-').next().unwrap_or_default().to_owned()
 }
 

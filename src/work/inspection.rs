@@ -28,6 +28,7 @@ impl Site {
         let (Some((base, head)), Some(workshop)) = (ends, self.workshop(request, 0)) else {
             return Ok(BTreeMap::new());
         };
+        self.receive_builds(request, &[base, head]).await?;
         let sources =
             [sources_of(workshop.clone(), base).await?, sources_of(workshop, head).await?];
         let judge = |(hash, paths): (String, Vec<PathBuf>)| {
@@ -48,6 +49,7 @@ impl Site {
         };
         let (good, bad) = ends.base.commit().zip(ends.head.commit()).unwrap_or_default();
         let touched = self.mirror.paths_by_commit(good, bad).await?;
+        self.receive_builds(request, &[bad]).await?;
         let sources = sources_of(workshop, bad).await?;
         let idle =
             touched.iter().filter(|(_, paths)| !paths.iter().any(|it| sources.may_matter(it)));
@@ -80,6 +82,7 @@ impl Site {
         else {
             return Ok(CodeChange::Unknown);
         };
+        self.receive_builds(request, &[base, head]).await?;
         if let (Some(base), Some(head)) = (workshop.code_of(base), workshop.code_of(head)) {
             return Ok(head.change_from(&base));
         }
@@ -90,6 +93,13 @@ impl Site {
             built.map(|built| &built.image).ok_or_else(missing)
         };
         Ok(if image_of(base)? == image_of(head)? { CodeChange::Same } else { CodeChange::Image })
+    }
+
+    async fn receive_builds(&self, request: &Request, commits: &[&str]) -> Result<()> {
+        for commit in commits {
+            self.receive_kernel(request, &Kernel::of(commit, 0)).await?;
+        }
+        Ok(())
     }
 
     async fn reversal(&self, request: &Request, suspect: &Suspect) -> Result<Reversal> {

@@ -24,19 +24,22 @@ mod results;
 mod rig;
 mod ruling;
 mod sameness;
+mod sharing;
 mod summarising;
 mod untrusted;
 mod worker;
 mod workload;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tokio::sync::RwLock;
+use tokio::sync::{OnceCell, RwLock};
+use tracing::warn;
 
 pub use disclosure::Audience;
 pub use draft::{Asking, Draft};
+pub use gc::GC_EVERY;
 pub use history::Timeline;
 pub use narration::{of_check, request_log};
 pub use planner::Progress;
@@ -49,7 +52,8 @@ use crate::build::Workshop;
 use crate::error::Result;
 use crate::git::Mirror;
 use crate::lab::Lab;
-use crate::plan::{Facts, Request};
+use crate::objects::Objects;
+use crate::plan::{Built, Facts, Kernel, Request};
 use crate::store::{Leases, Store};
 use lookout::Lookout;
 use queue::Queue;
@@ -61,6 +65,7 @@ pub struct Site {
     pub store: Store,
     pub mirror: Mirror,
     pub leases: Leases,
+    objects: Arc<OnceCell<Objects>>,
     queue: Queue,
     lookout: Arc<Lookout>,
     /// The tasks that this process's planners are waiting for.
@@ -86,6 +91,7 @@ impl Site {
             queue: Queue::open(&store, host.id.clone(), term).await?,
             leases: store.leases(host, lab.locks(), term)?,
             last_good: Arc::new(Mutex::new(Arc::clone(&lab))),
+            objects: Arc::default(),
             shift: Arc::default(),
             warnings: Arc::default(),
             lab,
@@ -96,9 +102,14 @@ impl Site {
     }
 
     /// The same site with the lab's files as they are now, provided that they pass `check`. The
-    /// database stays.
+    /// database and the object store stay.
     pub fn reloaded(&self, check: impl FnOnce(&Lab) -> Result<()>) -> Result<Self> {
-        let lab = Arc::new(Lab::read(self.lab.root.clone())?);
+        let mut lab = Lab::read(self.lab.root.clone())?;
+        if lab.settings.objects != self.lab.settings.objects && self.is_news("objects") {
+            warn!("`objects` changes only when slowhound is started again");
+        }
+        lab.settings.objects.clone_from(&self.lab.settings.objects);
+        let lab = Arc::new(lab);
         check(&lab)?;
         *locked(&self.last_good) = Arc::clone(&lab);
         Ok(Self { lab, ..self.clone() })
@@ -130,20 +141,37 @@ impl Site {
         Some(Workshop::new(&self.lab.state(), &request.build.as_ref()?.digest, builder))
     }
 
-    /// The stored facts, and the kernels that the disk holds. A deleted one is not built.
+    /// The stored facts, and the kernels that the disk or the object store holds. A deleted one is not
+    /// built.
     pub async fn facts(&self, id: i64, request: &Request) -> Result<Facts> {
         let mut facts = self.store.facts(id).await?;
         if let Some(command) = &request.command {
             let is_on_disk = command.checkout && command.build.is_some();
             facts.built = self.store.kernels(&Self::command_recipe(id)).await?;
             facts.built.retain(|commit, _| !is_on_disk || self.checkouts(id).join(commit).exists());
-        } else if let (Some(build), Some(workshop)) = (&request.build, self.workshop(request, 0)) {
-            facts.built = self.store.kernels(&build.digest).await?;
-            facts.built.retain(|commit, layouts| {
-                layouts.retain(|&layout, _| workshop.image_of(commit, layout).exists());
-                !layouts.is_empty()
-            });
+        } else if let Some(build) = &request.build {
+            facts.built = self.kernels_at_hand(request, &build.digest).await?;
         }
         Ok(facts)
+    }
+
+    async fn kernels_at_hand(
+        &self,
+        request: &Request,
+        recipe: &str,
+    ) -> Result<BTreeMap<String, BTreeMap<u32, Built>>> {
+        let (mut built, shared) =
+            (self.store.kernels(recipe).await?, self.shared_kernels(recipe).await?);
+        let is_at_hand = |kernel: &Kernel| match &shared {
+            Some(parcels) => {
+                self.parcel_of(request, kernel).is_some_and(|it| parcels.contains(&it))
+            }
+            None => self.image_path(request, kernel).is_some_and(|it| it.exists()),
+        };
+        built.retain(|commit, layouts| {
+            layouts.retain(|&layout, _| is_at_hand(&Kernel::of(commit, layout)));
+            !layouts.is_empty()
+        });
+        Ok(built)
     }
 }

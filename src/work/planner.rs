@@ -49,6 +49,7 @@ impl Site {
                 self.leases.take(&right).await?
             }
         };
+        self.share_request(&request).await?;
         let mut planner = Planner::new(&request);
         loop {
             let facts = self.facts(id, &request).await?;

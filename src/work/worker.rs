@@ -1,6 +1,7 @@
 //! Workers. Each holds one post, and carries out the tasks on its queue.
 
 use std::collections::BTreeSet;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -83,6 +84,7 @@ async fn hold(site: Site, post: Post) {
         };
         tokio::select! {
             never = site.queue.consume(&queue, handler) => match never {},
+            never = site.keep_declaring(&post) => match never {},
             () = lease.lost() => warn!("another host has taken {queue} over; standing by"),
         }
     }
@@ -90,11 +92,21 @@ async fn hold(site: Site, post: Post) {
 
 impl Site {
     async fn take_post(&self, post: &Post) -> Result<Lease> {
+        self.require_objects().await?;
         let lease = self.leases.take(&post.queue()).await?;
         if self.leases.span_hosts() {
             self.queue.take_over(&post.queue()).await?;
         }
         Ok(lease)
+    }
+
+    /// Beside the first tasks, since a builder has a recipe to tell of for every machine.
+    async fn keep_declaring(&self, post: &Post) -> Infallible {
+        while let Err(error) = self.declare(post).await {
+            warn!("{error}");
+            sleep(Duration::from_secs(5)).await;
+        }
+        std::future::pending().await
     }
 
     async fn carry_out(self, delivery: Delivery, post: &Post, lease: &Lease) -> Result<()> {
@@ -118,13 +130,15 @@ impl Site {
                 () = self.cancellation(task) => return Ok(()),
             }
         };
-        let result = outcome.unwrap_or_else(|error| match error.code {
-            Code::BadInput => TaskEnd::Refused { error }.into(),
-            Code::LabFault | Code::Interrupted => {
+        let mut result = match outcome {
+            Ok(result) => result,
+            Err(error) if error.code == Code::BadInput => TaskEnd::Refused { error }.into(),
+            Err(error) => {
                 warn!("lab fault at {queue}: {}", error.message.lines().next().unwrap_or_default());
-                TaskEnd::LabFault { error }.into()
+                TaskEnd::LabFault { error: self.with_advice(error).await }.into()
             }
-        });
+        };
+        self.share_logs(&logs_of(id, task), &mut result).await;
         if !self.keep(lease, task, &result).await {
             warn!("the result of task {task} is discarded: another host has taken {queue} over");
             return Ok(());
@@ -195,48 +209,58 @@ impl Site {
     /// Commands come from the lab's files as they are now, never from the queue.
     async fn perform(&self, id: i64, task: i64, work: &Work) -> Result<TaskResult> {
         let request = self.store.request(id).await?;
+        let (site, directory) = (self.as_good_as_can_be(&request), logs_of(id, task));
+        site.receive_for(&request, work).await?;
+        let mut result = site.work_on(&request, work, &directory).await?;
+        site.share_result(&request, &directory, &mut result).await?;
+        Ok(result)
+    }
+
+    async fn work_on(&self, request: &Request, work: &Work, directory: &str) -> Result<TaskResult> {
         let as_fault = |error: Error| Error::lab(error.message);
-        let site = self.as_good_as_can_be(&request);
-        let directory = format!("boots/{id}/{task}");
         match work {
             _ if request.command.is_some() => Err(Error::input("a worker runs no `--run` command")),
-            Work::Survey => Ok(site.survey(&request).await?.into()),
-            Work::Inspect { suspect } => Ok(site.inspect(&request, suspect).await?.into()),
+            Work::Survey => Ok(self.survey(request).await?.into()),
+            Work::Inspect { suspect } => Ok(self.inspect(request, suspect).await?.into()),
             Work::Build { commit, layout, purpose, builder } => {
-                let machine = site.lab.machine(&request.machine.name).map_err(as_fault)?;
+                let machine = self.lab.machine(&request.machine.name).map_err(as_fault)?;
                 let tree = request.origin.as_ref().map(|origin| origin.tree.as_str());
-                let mut recipe = Recipe::of(site.lab.build_settings(tree, &machine)?).await?;
-                let sandbox = site.sandbox_for(&request, &mut recipe.facts, *builder).await?;
+                let mut recipe = Recipe::of(self.lab.build_settings(tree, &machine)?).await?;
+                let sandbox = self.sandbox_for(request, &mut recipe.facts, *builder).await?;
                 if request.build.as_ref().is_none_or(|build| build.digest != recipe.facts.digest) {
+                    self.declare_recipes(request).await?;
                     return Ok(outdated("the build settings or the compiler"));
                 }
-                site.build(&recipe, Kernel::of(commit, *layout), *purpose, *builder, sandbox).await
+                let kernel = Kernel::of(commit, *layout);
+                self.build(request, &recipe, kernel, *purpose, *builder, sandbox).await
             }
             Work::Boot { kernels, cases, seed, machine, .. } => {
-                let catalog = site.lab.catalog().map_err(as_fault)?;
-                let rigs = match site.rigs(&request, &catalog, kernels, *machine, cases).await? {
-                    Ok(rigs) => rigs,
-                    Err(what) => return Ok(outdated(&what)),
-                };
-                site.boot(&request, &catalog, &rigs, kernels, *seed, &directory).await
+                let catalog = self.lab.catalog().map_err(as_fault)?;
+                match self.rigs(request, &catalog, kernels, *machine, cases).await? {
+                    Ok(rigs) => {
+                        self.boot(request, &catalog, &rigs, kernels, *seed, directory).await
+                    }
+                    Err(what) => {
+                        let own = request.machines().nth(*machine).unwrap_or(&request.machine);
+                        self.declare_machine(&own.name).await?;
+                        Ok(outdated(&what))
+                    }
+                }
             }
             // All is decided by now, so no trouble here may end the request.
             Work::Profile { kernels, cases } => {
-                let catalog = site.lab.catalog().map_err(as_fault)?;
+                let catalog = self.lab.catalog().map_err(as_fault)?;
                 let rigs =
-                    site.rigs(&request, &catalog, kernels, 0, cases).await.map_err(as_fault)?;
+                    self.rigs(request, &catalog, kernels, 0, cases).await.map_err(as_fault)?;
                 let rigs = rigs.map_err(|what| Error::lab(format!("{what} has changed")))?;
-                Ok(site
-                    .profile(&request, rigs, kernels, &directory)
-                    .await
-                    .map_err(as_fault)?
-                    .into())
+                Ok(self.profile(request, rigs, kernels, directory).await.map_err(as_fault)?.into())
             }
         }
     }
 
     async fn build(
         &self,
+        request: &Request,
         recipe: &Recipe,
         kernel: Kernel,
         purpose: Purpose,
@@ -248,11 +272,8 @@ impl Site {
         let digest = &recipe.facts.digest;
         let workshop = Workshop::new(&self.lab.state(), digest, builder);
         // Another request may have had it built while this task waited.
-        let cached =
-            self.store.kernels(digest).await?.remove(commit).and_then(|mut it| it.remove(&layout));
-        match cached
-            .filter(|_| purpose != Purpose::Fresh && workshop.image_of(commit, layout).exists())
-        {
+        let cached = self.kernels_at_hand(request, digest).await?.remove(commit);
+        match cached.and_then(|mut it| it.remove(&layout)).filter(|_| purpose != Purpose::Fresh) {
             Some(built) if is_end && !built.missing_options.is_empty() => {
                 return Err(missing_options_error(commit, &built.missing_options));
             }
@@ -260,6 +281,7 @@ impl Site {
             None => {}
         }
         let _host = self.share_host().await?;
+        Self::disown(&workshop.image_of(commit, layout));
         match workshop.build(recipe, &self.mirror, &kernel, is_end, sandbox.as_ref()).await? {
             Ok(built) => {
                 info!(
@@ -275,6 +297,11 @@ impl Site {
             }
         }
     }
+}
+
+/// How the names of a task's directories start, under the lab's state.
+fn logs_of(request: i64, task: i64) -> String {
+    format!("boots/{request}/{task}")
 }
 
 /// Samples from before and after such a change are not comparable.

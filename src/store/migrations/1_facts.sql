@@ -225,6 +225,17 @@ CREATE TABLE marks (
     body TEXT NOT NULL
 );
 
+-- What the object store holds. A shelf is the directory that a name lies in.
+CREATE TABLE parcels (
+    id {id},
+    name TEXT NOT NULL UNIQUE,
+    shelf TEXT NOT NULL,
+    sha256 TEXT NOT NULL,
+    bytes BIGINT NOT NULL,
+    used_at BIGINT NOT NULL
+);
+CREATE INDEX parcels_by_shelf ON parcels (shelf, id);
+
 -- Rights that one process has at a time, on PostgreSQL. The time is by the database's clock.
 CREATE TABLE leases (
     name TEXT PRIMARY KEY,

@@ -42,6 +42,7 @@ pub async fn follow(site: &Site) -> Result<Vec<Error>> {
     if scanned.stamp == stamp {
         return Ok(Vec::new());
     }
+    site.receive_trees().await?;
     let mut tips = Vec::new();
     for tree in &site.lab.settings.trees {
         tips.extend(site.mirror.branches_of(&tree.name).await?.into_iter().map(|head| head.commit));
