@@ -39,3 +39,9 @@ bench-serving:
 
 bench-reading:
 	cargo bench --locked --bench serving -- reading
+
+# 200 simulated machines for MINUTES=15. PROFILE=dev spares the release build.
+.PHONY: bench-hosts
+bench-hosts:
+	scripts/install-packages test
+	cargo bench --locked --profile $(or $(PROFILE),bench) --bench hosts -- $(MINUTES)

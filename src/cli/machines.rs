@@ -1,14 +1,16 @@
 //! `slowhound machines`
 
 use serde_json::json;
+use tracing::info;
 
 use super::{Output, Session, answer};
 use crate::clock;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::lab::MACHINES;
-use crate::screen::{Health, Quarantine};
+use crate::screen::{Health, Quarantine, Reservation};
 use crate::text::table::Table;
 use crate::text::{self, format};
+use crate::work::{Post, Site};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,12 +29,20 @@ enum Command {
         #[arg(long, default_value = "the owner said so")]
         reason: String,
     },
-    /// End a quarantine, and take the machine's present level and noise for the usual ones
+    /// Let a machine's running task end, and then keep all work off it until it is released
+    Reserve {
+        name: String,
+        /// Who has it [default: $USER]
+        #[arg(long = "for", value_name = "PERSON")]
+        person: Option<String>,
+    },
+    /// End a reservation; or a quarantine, and take the machine's present level and noise for the usual ones
     Release { name: String },
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
-    let (lab, store) = session.store().await?;
+    let site = session.site_without_trees().await?;
+    let Site { lab, store, .. } = site;
     let names = match args.command.unwrap_or(Command::List) {
         Command::List => MACHINES.names(&lab.root).into_iter().collect(),
         Command::Quarantine { name, reason } => {
@@ -44,11 +54,19 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
                 .await?;
             vec![name]
         }
+        Command::Reserve { name, person } => {
+            reserve(site, &name, person).await?;
+            vec![name]
+        }
         Command::Release { name } => {
             lab.machine(&name)?;
             let first_boot = store.next_boot().await?;
-            let release = |it: &mut Health| {
-                *it = Health { reference: it.reference.take(), first_boot, ..Health::default() }
+            let release = |it: &mut Health| match (it.reservation.take(), &it.quarantine) {
+                // Its person may have changed it, so a check is due.
+                (Some(_), None) => it.checked_at = None,
+                _ => {
+                    *it = Health { reference: it.reference.take(), first_boot, ..Health::default() }
+                }
             };
             store.change_mark(&name, release).await?;
             vec![name]
@@ -58,7 +76,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let (mut entries, mut reasons) = (Vec::new(), String::new());
     for name in names {
         let (machine, health) = (lab.machine(&name)?, store.mark::<Health>(&name).await?);
-        let (about, mut entry) = match machine.facts().await {
+        let (about, mut entry) = match site.machine_facts(&machine).await {
             Ok(facts) => (facts.description.clone(), answer::machine_json(&facts)),
             Err(error) => {
                 (format!("not usable: {error}"), json!({ "name": name, "problem": error.message }))
@@ -76,6 +94,15 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             None if noise.is_some() => "healthy",
             None => "unchecked",
         };
+        let state = health.reservation.as_ref().map_or(state, |Reservation { since, person }| {
+            reasons +=
+                &format!("\n{name} is reserved for {person} since {} UTC\n", format::time(*since));
+            "reserved"
+        });
+        let worker = site.leases.holder(&Post::Machine(name.clone()).queue()).await?;
+        (entry["pool"], entry["worker"]) =
+            (json!(lab.settings.pools.name_for(&name)), json!(worker.map(|host| host.name)));
+        entry["reserved_for"] = json!(health.reservation.map(|reservation| reservation.person));
         let shown = noise.map_or("-".to_owned(), |noise| format!("{noise:.2}%"));
         table.row(&[&name, machine.kind_name(), state, &shown, &about]);
         (entry["kind"], entry["nr_cpu"]) =
@@ -87,4 +114,21 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         entries.push(entry);
     }
     Ok(Output::new(table.to_string() + &reasons, json!({ "machines": entries })))
+}
+
+async fn reserve(site: &Site, machine: &str, person: Option<String>) -> Result<()> {
+    site.lab.machine(machine)?;
+    let person = person.or_else(|| std::env::var("USER").ok()).map(|it| text::one_line(&it));
+    let person = person.filter(|it| !it.trim().is_empty()).ok_or_else(|| {
+        Error::input("the machine is reserved for nobody").hint("give --for PERSON")
+    })?;
+    let wanted = Reservation { since: clock::now(), person: person.clone() };
+    let reserve = |health: &mut Health| health.reservation.get_or_insert(wanted).person.clone();
+    let holder = site.store.change_mark(machine, reserve).await?;
+    if holder != person {
+        let error = Error::input(format!("{machine} is reserved for {holder}"));
+        return Err(error.hint(format_args!("`slowhound machines release {machine}` ends that")));
+    }
+    info!("{machine} gets no further task; waiting for the one that it is running, if any");
+    site.occupy(machine).await.map(drop)
 }

@@ -22,6 +22,7 @@ mod jobs;
 mod logs;
 mod machines;
 mod measuring;
+mod migrate;
 mod outbox;
 mod programs;
 mod recipients;
@@ -133,7 +134,7 @@ enum Command {
     /// List the suites, or read a benchmark's output anew
     #[command(subcommand)]
     Suites(suites::Command),
-    /// Show the machines and their health, or quarantine or release one
+    /// Show the machines and their health, or quarantine, reserve or release one
     Machines(machines::Args),
     /// List or refresh the lab's copies of benchmark programs
     #[command(subcommand)]
@@ -146,6 +147,8 @@ enum Command {
     Gc(gc::Args),
     /// Copy all that the lab could not make again, even while it runs
     Backup(backup::Args),
+    /// Move the lab from SQLite into PostgreSQL, whole
+    Migrate(migrate::Args),
     /// Show what a request's boots recorded: the machine, the set-up, the monitors and the output
     Boots(boots::Args),
     /// List a request's consoles, logs and raw output, fetched from whichever host made them
@@ -288,6 +291,7 @@ async fn dispatch(session: &Session, command: Command) -> Result<Output> {
         Command::Cancel(args) => cancel::run(session, args).await,
         Command::Gc(args) => gc::run(session, args).await,
         Command::Backup(args) => backup::run(session, args).await,
+        Command::Migrate(args) => migrate::run(session, args).await,
         Command::Programs(command) => programs::run(session, command).await,
         Command::Status(args) => status::run(session, args).await,
         Command::Init(args) => init::run(session, args),

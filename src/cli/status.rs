@@ -85,8 +85,11 @@ fn trees(workload: &Workload) -> String {
 fn machines(workload: &Workload) -> String {
     let mut table = Table::new(&["machine", ">used in the last day", ">wanted", ">available"]);
     for it in &workload.machines {
-        let available =
-            if it.quarantined { "quarantined".to_owned() } else { hours(it.available_hours) };
+        let available = match &it.reserved_for {
+            Some(person) => format!("reserved for {person}"),
+            None if it.quarantined => "quarantined".to_owned(),
+            None => hours(it.available_hours),
+        };
         table.row(&[&it.name, &hours(it.used_hours), &hours(it.wanted_hours), &available]);
     }
     table.or("")

@@ -267,10 +267,9 @@ async fn await_answer(session: &Session, site: &Site, view: &Value) -> Result<Va
                 .errors;
             let is_stuck =
                 site.store.tickets_of(&submission).await?.iter().any(|it| it.outcome.is_none());
-            errors.extend(
-                is_stuck
-                    .then(|| Error::lab("its machine is quarantined; see `slowhound machines`")),
-            );
+            errors.extend(is_stuck.then(|| {
+                Error::lab("its machine is quarantined or reserved; see `slowhound machines`")
+            }));
             continue;
         }
         sleep(Duration::from_secs(1)).await;

@@ -1,5 +1,6 @@
 //! A lab: the directory with the settings, jobs, machines and state.
 
+mod database;
 mod host;
 mod images;
 mod jobs;

@@ -30,9 +30,12 @@ impl<'a> Dispatch<'a> {
     }
 
     pub fn free_builder(self) -> Option<usize> {
-        let is_free =
-            |builder: &usize| self.facts.open_tasks().all(|t| t.builder() != Some(*builder));
-        (0..self.request.builders).find(is_free)
+        let first = self.request.first_builder();
+        (first..self.request.builders).chain(0..first).find(|&builder| self.is_idle(builder))
+    }
+
+    fn is_idle(self, builder: usize) -> bool {
+        self.facts.open_tasks().all(|task| task.builder() != Some(builder))
     }
 
     /// The one that has done least. A machine that is down is left out; if all are, we halt.
@@ -57,6 +60,10 @@ impl<'a> Dispatch<'a> {
     }
 
     fn outage(self, machine: usize) -> Option<Error> {
+        let loss = self.ended_on(machine).next().filter(|task| task.has_lost_machine());
+        if let Some(error) = loss.and_then(Task::lab_fault).or(self.facts.absent.get(&machine)) {
+            return Some(error.clone());
+        }
         let mut faults = self.ended_on(machine).map_while(|task| self.fault_of_lab(task));
         let latest = faults.next()?;
         faults.nth(ATTEMPTS - 2).and(Some(latest))
@@ -168,7 +175,7 @@ impl<'a> Dispatch<'a> {
             return task.end.as_ref().map_or_else(wait, Ok);
         }
         self.halt_after_faults(|task| task.work == work)?;
-        if self.free_builder() == Some(0) { start(work) } else { wait() }
+        if self.is_idle(0) { start(work) } else { wait() }
     }
 
     pub fn halt_after_faults(self, at: impl Fn(&Task) -> bool) -> Planned<()> {

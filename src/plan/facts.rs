@@ -16,6 +16,8 @@ pub struct Facts {
     pub tasks: Vec<Task>,
     /// Every kernel that the lab has for this request's build settings, by commit and layout.
     pub built: BTreeMap<String, BTreeMap<u32, Built>>,
+    /// The machines that get no task now, by their place in the request, and why.
+    pub absent: BTreeMap<usize, Error>,
 }
 
 impl Facts {

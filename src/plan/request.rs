@@ -275,6 +275,13 @@ impl Request {
         [&self.machine].into_iter().chain(&self.alike)
     }
 
+    /// Branches are spread over the builders, and each keeps to one, whose checkout is then near.
+    pub fn first_builder(&self) -> usize {
+        let branch = self.origin.as_ref().map(|it| digest::of_value(&(&it.tree, &it.branch)));
+        let number = branch.and_then(|it| usize::from_str_radix(it.get(..6)?, 16).ok());
+        number.and_then(|it| it.checked_rem(self.builders)).unwrap_or(0)
+    }
+
     /// A counted machine cannot feel a layout.
     pub fn varies_layouts(&self) -> bool {
         !self.machine.counted && self.build.as_ref().is_some_and(|build| build.layouts)

@@ -275,8 +275,16 @@ fn whole_pairs<'a>(
         _ => None,
     };
     let tasks = facts.tasks.iter().enumerate().filter(|(_, task)| task.is_in(number));
-    let ended = tasks.take_while(|(_, task)| task.end.is_some());
-    ended.filter(|(_, task)| task.end == Some(TaskEnd::Booted)).filter_map(pair).collect()
+    let mut sound = Vec::new();
+    for (index, task) in tasks.take_while(|(_, task)| task.end.is_some()) {
+        if task.end == Some(TaskEnd::Booted) {
+            sound.extend(pair((index, task)));
+        } else if task.has_lost_machine() {
+            // It may have been failing for a while.
+            sound.retain(|pair| Some(pair.machine) != task.machine());
+        }
+    }
+    sound
 }
 
 /// Scales each machine's pairs to the common level, so that the medians do not mix levels. The

@@ -90,6 +90,10 @@ pub enum TaskEnd {
     LabFault {
         error: Error,
     },
+    /// The machine did not come back. Another may try, and this one's pairs in the phase are void.
+    MachineLost {
+        error: Error,
+    },
     /// No retry can help: bad input, or settings that have changed under the request.
     Refused {
         error: Error,
@@ -170,12 +174,26 @@ impl Boot {
     }
 }
 
+impl Work {
+    pub fn machine(&self) -> Option<usize> {
+        match self {
+            Self::Boot { machine, .. } => Some(*machine),
+            Self::Profile { .. } => Some(0),
+            _ => None,
+        }
+    }
+}
+
 impl Task {
     pub fn lab_fault(&self) -> Option<&Error> {
         match &self.end {
-            Some(TaskEnd::LabFault { error }) => Some(error),
+            Some(TaskEnd::LabFault { error } | TaskEnd::MachineLost { error }) => Some(error),
             _ => None,
         }
+    }
+
+    pub fn has_lost_machine(&self) -> bool {
+        matches!(self.end, Some(TaskEnd::MachineLost { .. }))
     }
 
     pub fn is_in(&self, wanted: usize) -> bool {
@@ -190,11 +208,7 @@ impl Task {
     }
 
     pub fn machine(&self) -> Option<usize> {
-        match self.work {
-            Work::Boot { machine, .. } => Some(machine),
-            Work::Profile { .. } => Some(0),
-            _ => None,
-        }
+        self.work.machine()
     }
 
     pub fn builder(&self) -> Option<usize> {

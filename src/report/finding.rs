@@ -142,6 +142,11 @@ impl Finding {
         }
     }
 
+    pub fn shares_machine_with(&self, other: &Self) -> bool {
+        let (own, others) = (&self.machine.name, &other.machine.name);
+        own == others || self.alike.contains(others) || other.alike.contains(own)
+    }
+
     pub fn culprit(&self) -> Option<&Culprit> {
         if let Shown::Culprit(culprit) = &self.shown { Some(culprit) } else { None }
     }

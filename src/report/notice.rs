@@ -29,6 +29,20 @@ impl Letter {
         Self::new(&format!("[slowhound] {machine} is quarantined"), &sections)
     }
 
+    pub fn of_lost_machine(machine: &str, reason: &str) -> Self {
+        let sections = [
+            paragraph(&format!("The machine {machine} did not come back from a boot:")),
+            field("fault", reason),
+            paragraph(
+                "Its work moves to the others of its pool, or waits if there are none. If it has a \
+                 reference kernel, it is checked every hour and returns to work when it passes. \
+                 Once it is mended, this puts it back at once:",
+            ),
+            format!("  slowhound machines release {machine}"),
+        ];
+        Self::new(&format!("[slowhound] {machine} is quarantined"), &sections)
+    }
+
     pub fn of_trouble(machine: &str, ticket: &str, since: i64, error: &str) -> Self {
         let sections = [
             paragraph(&format!(

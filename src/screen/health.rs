@@ -28,6 +28,8 @@ pub struct Health {
     pub usual: Vec<Values>,
     pub checked_at: Option<i64>,
     pub quarantine: Option<Quarantine>,
+    #[serde(default)]
+    pub reservation: Option<Reservation>,
     /// Earlier boots, by their id, say nothing of the machine as it is now.
     pub first_boot: i64,
 }
@@ -47,6 +49,13 @@ pub struct Quarantine {
     pub reason: String,
     /// Then no check ends it.
     pub by_owner: bool,
+}
+
+/// A person has the machine, and nothing boots it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reservation {
+    pub since: i64,
+    pub person: String,
 }
 
 /// Boots of the reference kernel.
@@ -87,6 +96,12 @@ impl Values {
 }
 
 impl Health {
+    /// What the machine is, if it is not at work.
+    pub fn absence(&self) -> Option<String> {
+        let reserved = self.reservation.as_ref().map(|it| format!("reserved for {}", it.person));
+        reserved.or_else(|| Some(format!("quarantined: {}", self.quarantine.as_ref()?.reason)))
+    }
+
     /// A series that has ended is forgotten, and one that has begun starts with these.
     pub fn pass(&mut self, fresh: Vec<Values>, now: i64) {
         let with_usual = |mut fresh: Values| {

@@ -8,7 +8,7 @@ mod health;
 use std::collections::BTreeMap;
 
 pub use choice::{Candidate, choose};
-pub use health::{Health, Quarantine, Reference, Values, fault_in};
+pub use health::{Health, Quarantine, Reference, Reservation, Values, fault_in};
 
 use crate::plan::Target;
 use crate::stats::{Spread, log_of, median};

@@ -10,6 +10,7 @@ mod imports;
 mod leases;
 mod mails;
 mod marks;
+mod moving;
 mod parcels;
 mod replies;
 mod requests;

@@ -1,8 +1,8 @@
 //! Tickets, and the requests that they lead to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use sqlx::{AnyConnection, query, query_as, query_scalar};
+use sqlx::{AnyConnection, AssertSqlSafe, query, query_as, query_scalar};
 
 use super::requests::add_request;
 use super::{Store, from_json, from_word, now, to_json};
@@ -96,8 +96,9 @@ impl Store {
         next: Option<(&Request, &str, &str)>,
     ) -> Result<Option<i64>> {
         let mut transaction = self.begin_write().await?;
-        let update = query("UPDATE tickets SET body = $2 WHERE id = $1 AND closed_at IS NULL");
-        let update = update.bind(ticket.id).bind(to_json(ticket)?);
+        let update =
+            query("UPDATE tickets SET body = $2, lane = $3 WHERE id = $1 AND closed_at IS NULL");
+        let update = update.bind(ticket.id).bind(to_json(ticket)?).bind(ticket.lane());
         let is_open = update.execute(&mut *transaction).await?.rows_affected() > 0;
         let mut id = None;
         if let Some((request, stage, title)) = next.filter(|_| is_open) {
@@ -119,7 +120,16 @@ impl Store {
 
     /// The most urgent first.
     pub async fn open_tickets(&self) -> Result<Vec<Ticket>> {
-        let select = select_tickets!("WHERE closed_at IS NULL");
+        self.open_tickets_outside(&BTreeSet::new()).await
+    }
+
+    /// In a busy lab, nearly all tickets wait in lanes that are taken.
+    pub async fn open_tickets_outside(&self, lanes: &BTreeSet<String>) -> Result<Vec<Ticket>> {
+        let places: String = (1..=lanes.len()).map(|number| format!(", ${number}")).collect();
+        let select = query_as(AssertSqlSafe(format!(
+            "SELECT id, body, outcome FROM tickets WHERE closed_at IS NULL AND lane NOT IN (''{places})"
+        )));
+        let select = lanes.iter().fold(select, |select, lane| select.bind(lane));
         let mut tickets = tickets_of(select.fetch_all(&self.pool).await?)?;
         tickets.sort_by_key(Ticket::rank);
         Ok(tickets)
@@ -179,12 +189,16 @@ fn key_of(ticket: i64) -> String {
 
 async fn add(connection: &mut AnyConnection, ticket: &Ticket) -> Result<i64> {
     let insert = query_scalar(
-        "INSERT INTO tickets (slot, ticket_key, tree, machine, body) \
-         VALUES ($1, $2, $3, $4, $5) RETURNING id",
+        "INSERT INTO tickets (slot, ticket_key, tree, machine, lane, body) \
+         VALUES ($1, $2, $3, $4, $5, $6) RETURNING id",
     );
     let insert = insert.bind(&ticket.slot).bind(&ticket.key).bind(ticket.tree.clone());
-    let ids: Vec<i64> =
-        insert.bind(&ticket.machine).bind(to_json(ticket)?).fetch_all(connection).await?;
+    let ids: Vec<i64> = insert
+        .bind(&ticket.machine)
+        .bind(ticket.lane())
+        .bind(to_json(ticket)?)
+        .fetch_all(connection)
+        .await?;
     ids.first().copied().ok_or_else(|| Error::lab("the database gave a ticket no id"))
 }
 

@@ -240,6 +240,13 @@ impl Ticket {
         Self { key: crate::digest::of_value(key), ..self }
     }
 
+    /// A lane has one request at a time. A check has its own, since it cannot wait for the bisection
+    /// whose machine it doubts.
+    pub fn lane(&self) -> String {
+        let kind = if self.duty == Duty::Health { "check" } else { self.class.word() };
+        format!("{kind} {}", self.machine)
+    }
+
     /// Within a class. A machine's health and a finding's fix bear on what the others will show.
     pub fn rank(&self) -> (Class, u8, i64, i64) {
         let kind = match self.duty {

@@ -53,7 +53,8 @@ pub async fn first_request(
     site: &Site,
     mut ticket: Ticket,
 ) -> Result<(Ticket, Box<Request>, String, String)> {
-    match turn::next(site, &mut ticket, Vec::new()).await? {
+    let machine = ticket.machine.clone();
+    match turn::next(site, &mut ticket, machine, Vec::new()).await? {
         Next::Ask { request, stage, title, .. } => Ok((ticket, request, stage, title)),
         Next::Fail(error) => Err(error),
         _ => Err(Error::lab(format!("{} needs no request", ticket.title))),

@@ -5,26 +5,28 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::task::{AbortHandle, JoinSet};
+use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
 use tokio::time::{sleep, timeout};
 use tracing::{Instrument, info, info_span, warn};
 
 use super::follow;
+use super::holds::Holds;
 use super::trouble::{self, MOST_FAILURES, Setback};
 use super::turn::{self, Next};
 use crate::clock::{self, HOUR, MINUTE};
 use crate::error::{Error, Result};
 use crate::mail;
-use crate::plan::Answer;
-use crate::screen::Health;
+use crate::plan::{Answer, Request};
 use crate::store::{RequestRow, RequestState};
-use crate::ticket::{Class, Duty, Outcome, Ticket};
+use crate::ticket::{Duty, Outcome, Ticket};
 use crate::work::{Crew, Post, Progress, Site};
 
 /// How soon a ticket from another process is seen, and a budget that is spent.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 pub type Show = Arc<dyn Fn(Progress) + Send + Sync>;
+
+type Ended = std::result::Result<(Id, Result<Answer>), JoinError>;
 
 /// What the work has come to.
 #[derive(Default)]
@@ -52,6 +54,7 @@ pub struct Dispatcher {
 struct Running {
     ticket: Ticket,
     request: i64,
+    machines: Vec<String>,
     planner: AbortHandle,
 }
 
@@ -61,35 +64,8 @@ struct Retry {
     at: i64,
 }
 
-/// What keeps tickets from their turn.
-#[derive(Default)]
-struct Holds {
-    spent_trees: BTreeSet<String>,
-    quarantined: BTreeSet<String>,
-}
-
-impl Holds {
-    async fn on(site: &Site, tickets: &[Ticket]) -> Result<Self> {
-        if tickets.is_empty() {
-            return Ok(Self::default());
-        }
-        let sick =
-            site.store.marks::<Health>().await?.into_iter().filter(|it| it.1.quarantine.is_some());
-        Ok(Self {
-            spent_trees: site.spent_trees().await?,
-            quarantined: sick.map(|it| it.0).collect(),
-        })
-    }
-
-    fn hold(&self, ticket: &Ticket) -> bool {
-        let is_spent = ticket.tree.as_ref().is_some_and(|tree| self.spent_trees.contains(tree));
-        ticket.duty != Duty::Health && (is_spent || self.quarantined.contains(&ticket.machine))
-    }
-}
-
-fn lane_of(ticket: &Ticket) -> (&str, Class, bool) {
-    // A check cannot wait for the bisection whose machine it doubts.
-    (&ticket.machine, ticket.class, ticket.duty == Duty::Health)
+fn machines_of(request: &Request) -> Vec<String> {
+    request.machines().map(|machine| machine.name.clone()).collect()
 }
 
 impl Dispatcher {
@@ -130,42 +106,74 @@ impl Dispatcher {
     ) -> Result<bool> {
         let mut has_news = false;
         loop {
-            let mut tickets = site.store.open_tickets().await?;
+            let taken = self.running.iter().map(|it| it.ticket.lane()).collect();
+            let mut tickets = site.store.open_tickets_outside(&taken).await?;
             // After the tickets are read, so that what their heads hold has been recognised.
             if self.follow(site).await? {
                 has_news = true;
                 continue;
             }
-            let holds = Holds::on(site, &tickets).await?;
-            // A planner that is stopped only asks for no further task.
-            let held = self.running.extract_if(.., |running| holds.hold(&running.ticket));
-            held.for_each(|running| running.planner.abort());
-            self.retries.retain(|id, _| tickets.iter().any(|ticket| ticket.id == *id));
-
-            let checked: BTreeSet<String> = tickets
-                .iter()
-                .filter(|it| it.duty == Duty::Health && is_wanted(it))
-                .map(|it| it.machine.clone())
-                .collect();
-            tickets.retain(|ticket| {
-                let retry = self.retries.get(&ticket.id);
-                is_wanted(ticket)
-                    && !holds.hold(ticket)
-                    && (ticket.duty == Duty::Health || !checked.contains(&ticket.machine))
-                    && retry.is_none_or(|it| it.failures == 0 || (retries && it.at <= clock::now()))
-                    && self.running.iter().all(|it| {
-                        it.ticket.id != ticket.id && lane_of(&it.ticket) != lane_of(ticket)
-                    })
-            });
-            let Some(ticket) = tickets.into_iter().next() else {
+            self.forget_closed(site, &tickets).await?;
+            if tickets.is_empty() && self.is_idle() {
                 return Ok(has_news);
+            }
+            let holds = Holds::on(site).await?;
+            // A planner that is stopped only asks for no further task.
+            let is_held = |it: &mut Running| {
+                holds.machine_for(&it.ticket).is_none()
+                    || holds.strand(&it.ticket, &it.machines).is_some()
             };
+            if self.running.extract_if(.., is_held).map(|it| it.planner.abort()).count() > 0 {
+                continue;
+            }
+
+            tickets.retain(&is_wanted);
+            let turns = self.turns_among(tickets, &holds, retries);
+            if turns.is_empty() {
+                return Ok(has_news);
+            }
             has_news = true;
-            let span = info_span!("ticket", ticket = ticket.id, machine = ticket.machine);
-            if let Err(error) = self.give_turn(site, ticket.clone()).instrument(span).await {
-                self.note_failure(site, &ticket, error).await?;
+            for (ticket, machine) in turns {
+                let span = info_span!("ticket", ticket = ticket.id, machine);
+                let turn = self.give_turn(site, ticket.clone(), machine, &holds).instrument(span);
+                if let Err(error) = turn.await {
+                    self.note_failure(site, &ticket, error).await?;
+                }
             }
         }
+    }
+
+    /// One for each machine, since a turn may change what that machine is to do next.
+    fn turns_among(
+        &self,
+        tickets: Vec<Ticket>,
+        holds: &Holds,
+        retries: bool,
+    ) -> Vec<(Ticket, String)> {
+        let all = tickets.iter().chain(self.running.iter().map(|it| &it.ticket));
+        let checked: BTreeSet<String> =
+            all.filter(|it| it.duty == Duty::Health).map(|it| it.machine.clone()).collect();
+        let (mut served, now) = (BTreeSet::new(), clock::now());
+        let turn = |ticket: Ticket| {
+            let (machine, retry) = (holds.machine_for(&ticket)?, self.retries.get(&ticket.id));
+            let is_due = (ticket.duty == Duty::Health || !checked.contains(&machine))
+                && retry.is_none_or(|it| it.failures == 0 || (retries && it.at <= now))
+                && !served.contains(&ticket.machine)
+                && self.running.iter().all(|it| it.ticket.id != ticket.id);
+            (is_due && served.insert(ticket.machine.clone())).then_some((ticket, machine))
+        };
+        tickets.into_iter().filter_map(turn).collect()
+    }
+
+    /// `open` lacks those whose lanes are taken.
+    async fn forget_closed(&mut self, site: &Site, open: &[Ticket]) -> Result<()> {
+        let unseen = self.retries.keys().filter(|id| open.iter().all(|it| it.id != **id));
+        for id in unseen.copied().collect::<Vec<i64>>() {
+            if site.store.ticket(id).await?.outcome.is_some() {
+                self.retries.remove(&id);
+            }
+        }
+        Ok(())
     }
 
     /// Returns whether there was anything new to follow.
@@ -181,17 +189,30 @@ impl Dispatcher {
         Ok(true)
     }
 
-    async fn give_turn(&mut self, site: &Site, mut ticket: Ticket) -> Result<()> {
+    async fn give_turn(
+        &mut self,
+        site: &Site,
+        mut ticket: Ticket,
+        machine: String,
+        holds: &Holds<'_>,
+    ) -> Result<()> {
         site.receive_commits().await?;
         let rows = site.store.requests_of(ticket.id).await?;
         let unfinished =
             rows.iter().find(|row| row.state == RequestState::Unfinished).map(|row| row.id);
         let next = match unfinished {
             _ if !turn::is_watched(site, &ticket) => Next::Close(Outcome::Gone),
-            Some(id) => return self.start(site, ticket, id).await,
+            Some(id) => {
+                let request = site.store.request(id).await?;
+                let Some(error) = holds.strand(&ticket, &machines_of(&request)) else {
+                    return self.start(site, ticket, id).await;
+                };
+                info!("{} moves to {machine}: {error}", ticket.title);
+                return site.abandon(id, &request, error).await;
+            }
             None => {
                 let _host = site.share_host().await?;
-                turn::next(site, &mut ticket, rows).await?
+                turn::next(site, &mut ticket, machine, rows).await?
             }
         };
         match next {
@@ -240,8 +261,9 @@ impl Dispatcher {
 
     async fn start(&mut self, site: &Site, ticket: Ticket, id: i64) -> Result<()> {
         info!("request {id}: {}", site.store.request_row(id).await?.title);
+        let request = site.store.request(id).await?;
         if let Some(crew) = &mut self.crew {
-            crew.staff(site, Post::needed_by(&site.store.request(id).await?));
+            crew.staff(site, Post::needed_by(&request));
         }
         let (site, show, class) = (site.clone(), Arc::clone(&self.show), ticket.class);
         let planning =
@@ -249,24 +271,41 @@ impl Dispatcher {
         let planner = self
             .planners
             .spawn(planning.instrument(info_span!(parent: None, "request", request = id)));
-        self.running.push(Running { ticket, request: id, planner });
+        self.running.push(Running {
+            ticket,
+            request: id,
+            machines: machines_of(&request),
+            planner,
+        });
         Ok(())
     }
 
     /// Until a request ends, or for a moment. Returns whether one has.
     pub async fn wait(&mut self, site: &Site) -> Result<bool> {
-        let (id, outcome) = match timeout(LOOK_EVERY, self.planners.join_next_with_id()).await {
-            Ok(Some(Ok(ended))) => ended,
-            Ok(Some(Err(failure))) => {
-                (failure.id(), Err(Error::lab(format!("a planner failed: {failure}"))))
-            }
+        match timeout(LOOK_EVERY, self.planners.join_next_with_id()).await {
+            Ok(Some(ended)) => Ok(self.take_in(site, ended).await? | self.gather(site).await?),
             Ok(None) => {
                 sleep(LOOK_EVERY).await;
-                return Ok(false);
+                Ok(false)
             }
-            Err(_) => return Ok(false),
-        };
-        let Some(Running { ticket, request, .. }) =
+            Err(_) => Ok(false),
+        }
+    }
+
+    /// Takes in the requests that have ended already. Returns whether there were any.
+    async fn gather(&mut self, site: &Site) -> Result<bool> {
+        let mut has_any = false;
+        while let Some(ended) = self.planners.try_join_next_with_id() {
+            has_any |= self.take_in(site, ended).await?;
+        }
+        Ok(has_any)
+    }
+
+    async fn take_in(&mut self, site: &Site, ended: Ended) -> Result<bool> {
+        let (id, outcome) = ended.unwrap_or_else(|failure| {
+            (failure.id(), Err(Error::lab(format!("a planner failed: {failure}"))))
+        });
+        let Some(Running { ticket, request, machines, .. }) =
             self.running.extract_if(.., |it| it.planner.id() == id).next()
         else {
             return Ok(false);
@@ -279,6 +318,11 @@ impl Dispatcher {
             }
             Err(error) => error,
         };
+        let holds = Holds::on(site).await?;
+        // Its next turn moves it to another machine.
+        if holds.strand(&ticket, &machines).is_some() && holds.machine_for(&ticket).is_some() {
+            return Ok(true);
+        }
         match trouble::take_stock(site, &ticket, &row, &error).await? {
             Setback::ForTheTicket => {}
             Setback::Outdated if !self.retries.contains_key(&ticket.id) => {

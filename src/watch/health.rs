@@ -1,6 +1,6 @@
 //! When machines are checked.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::clock::{self, HOUR};
 use crate::error::{Error, Result};
@@ -8,15 +8,39 @@ use crate::screen::Health;
 use crate::ticket::{Class, Duty, Ticket};
 use crate::work::Site;
 
+/// With the others of their pools.
 fn machines_of(site: &Site) -> BTreeSet<&String> {
-    site.lab.settings.trees.iter().flat_map(|tree| &tree.machines).collect()
+    let settings = &site.lab.settings;
+    let named: BTreeSet<&String> = settings.trees.iter().flat_map(|tree| &tree.machines).collect();
+    named.iter().flat_map(|it| settings.pools.mates_of(it)).chain(named.iter().copied()).collect()
+}
+
+/// A machine that only shares bisections screens no base of its own.
+async fn inherit_reference(
+    site: &Site,
+    machine: &str,
+    all: &BTreeMap<String, Health>,
+) -> Result<()> {
+    let mut mates = site.lab.settings.pools.mates_of(machine);
+    let is_named =
+        site.lab.settings.trees.iter().flat_map(|it| &it.machines).any(|it| it == machine);
+    match mates.find_map(|mate| all.get(mate)?.reference.clone()).filter(|_| !is_named) {
+        Some(reference) => {
+            site.store.change_mark(machine, |it: &mut Health| it.reference = Some(reference)).await
+        }
+        None => Ok(()),
+    }
 }
 
 /// A process that `has_just_started` checks a quarantined machine at once: it may have been mended.
 pub async fn file_due_checks(site: &Site, has_just_started: bool) -> Result<()> {
     let every = site.lab.settings.serving.health_every.as_secs() as i64;
+    let all = site.store.marks::<Health>().await?;
     for machine in machines_of(site) {
-        let health: Health = site.store.mark(machine).await?;
+        let health = all.get(machine).cloned().unwrap_or_default();
+        if health.reference.is_none() {
+            inherit_reference(site, machine, &all).await?;
+        }
         let wait = match health.quarantine {
             Some(_) if has_just_started => 0,
             Some(_) => every.min(HOUR),
@@ -31,7 +55,8 @@ pub async fn file_due_checks(site: &Site, has_just_started: bool) -> Result<()> 
 
 /// Unless one is under way, there is no reference kernel yet, or the owner keeps the machine out.
 pub async fn file_check(site: &Site, machine: &str) -> Result<()> {
-    let Health { reference: Some(reference), quarantine, .. } = site.store.mark(machine).await?
+    let Health { reference: Some(reference), quarantine, reservation: None, .. } =
+        site.store.mark(machine).await?
     else {
         return Ok(());
     };

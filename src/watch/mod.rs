@@ -7,6 +7,7 @@ mod daemon;
 mod dispatcher;
 mod follow;
 mod health;
+mod holds;
 mod poll;
 mod summaries;
 mod trouble;

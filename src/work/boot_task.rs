@@ -62,7 +62,13 @@ impl Site {
                 };
                 let (start, started) =
                     (Start { rig, cases, image, seed, profiler: None, directory }, Instant::now());
-                let Observed { release, snapshot, failure, cases, .. } = self.start(&start).await?;
+                let Observed { release, snapshot, failure, cases, lost } =
+                    self.start(&start).await?;
+                if let Some(reason) = lost {
+                    let error =
+                        Error::lab(format!("{} did not come back: {reason}", rig.machine.name));
+                    return Ok(TaskEnd::MachineLost { error }.into());
+                }
                 boot.seconds += started.elapsed().as_secs_f64();
                 // A later start differs from the first by its arguments, and by what they do.
                 let mut news = snapshot.clone();
@@ -95,6 +101,7 @@ impl Site {
         let mut machines = Vec::new();
         for name in names {
             machines.push(self.occupy(name).await?);
+            self.require_unreserved(name).await?;
         }
         let on_host: Vec<&Rig> = rigs.iter().filter(|it| it.machine.is_on_host()).collect();
         let host = if on_host.iter().any(|rig| !rig.is_counted) {
@@ -112,6 +119,7 @@ impl Site {
         self.leases.take(&format!("booting-{machine}")).await
     }
 
+    /// A machine that is lost is in quarantine by the time this returns.
     pub(super) async fn start(&self, start: &Start<'_>) -> Result<Observed> {
         let path = self.lab.state().join(&start.directory);
         // What is there is from an attempt that was cut short.
@@ -127,7 +135,10 @@ impl Site {
             directory: &path,
         };
         let observed = start.rig.machine.boot(&order).await?;
-        observed.lost.clone().map_or(Ok(observed), |reason| Err(Error::lab(reason)))
+        if let Some(reason) = &observed.lost {
+            self.quarantine_lost(&start.rig.machine.name, reason).await?;
+        }
+        Ok(observed)
     }
 
     pub(super) fn image_path(&self, request: &Request, kernel: &Kernel) -> Option<PathBuf> {

@@ -11,13 +11,13 @@ use crate::report::Finding;
 use crate::store::StoredFinding;
 
 impl Site {
-    /// For the machine and the build settings of `like`. `graph` starts at `base`.
+    /// For the machine, or its pool, and the build settings of `like`. `graph` starts at `base`.
     ///
     /// A bisection from the command line told nobody, so its finding does not count.
     pub async fn known_in(&self, graph: &Graph, base: &str, like: &Request) -> Result<Vec<Known>> {
         let is_like = |seen: &&Finding| {
             seen.origin.is_some()
-                && seen.machine.name == like.machine.name
+                && self.lab.settings.pools.are_alike(&seen.machine.name, &like.machine.name)
                 && seen.build == like.build
                 && !seen.is_layout_dependent()
         };

@@ -1,6 +1,7 @@
 //! The one loop: requests are planned into tasks, and workers carry those out.
 
 mod ask;
+mod availability;
 mod backup;
 mod boot_task;
 mod bundling;
@@ -15,6 +16,7 @@ mod host;
 mod inspection;
 mod known;
 mod lookout;
+mod moving;
 mod narration;
 mod planner;
 mod profile_task;
@@ -152,6 +154,7 @@ impl Site {
         } else if let Some(build) = &request.build {
             facts.built = self.kernels_at_hand(request, &build.digest).await?;
         }
+        facts.absent = self.absent(request).await?;
         Ok(facts)
     }
 

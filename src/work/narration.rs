@@ -138,7 +138,7 @@ fn of_task(request: &Request, task: &Task, target: Option<&Target>) -> Option<St
             "{} count for less: they touch nothing compiled",
             count(idle.len(), "commit")
         )),
-        (_, Some(TaskEnd::LabFault { error }), kernels) => {
+        (_, Some(TaskEnd::LabFault { error } | TaskEnd::MachineLost { error }), kernels) => {
             let at = kernels.first().map_or_else(String::new, |kernel| format!("{kernel}  "));
             Some(format!("{at}lab fault: {}", error.message.lines().next()?))
         }

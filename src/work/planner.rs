@@ -9,7 +9,6 @@ use super::command::Runner;
 use super::{Post, Site, narration};
 use crate::error::{Code, Error, Result};
 use crate::plan::{Answer, CommandFacts, Decision, Facts, Outlook, Planner, Request, Step, Task};
-use crate::screen::Health;
 use crate::store::RequestState;
 use crate::ticket::Class;
 
@@ -60,7 +59,11 @@ impl Site {
                 Some(Decision::Abandon { error }) => return Err(error.clone()),
                 _ => {}
             }
-            self.require_trust(&request).await?;
+            if let Some(error) = facts.absent.get(&0)
+                && facts.absent.len() == request.machines().count()
+            {
+                return Err(error.clone());
+            }
             if self.store.request_row(id).await?.state == RequestState::Cancelled {
                 self.publish(id, &request, &facts, false).await?;
                 self.mirror.discard(&self.checkouts(id)).await?;
@@ -93,19 +96,7 @@ impl Site {
         }
     }
 
-    async fn require_trust(&self, request: &Request) -> Result<()> {
-        for machine in request.machines().filter(|_| request.may_blame()).map(|it| &it.name) {
-            if let Some(quarantine) = self.store.mark::<Health>(machine).await?.quarantine {
-                let error = Error::lab(format!("{machine} is quarantined: {}", quarantine.reason));
-                return Err(
-                    error.hint(format_args!("`slowhound machines release {machine}` ends that"))
-                );
-            }
-        }
-        Ok(())
-    }
-
-    async fn decide(
+    pub(super) async fn decide(
         &self,
         id: i64,
         request: &Request,
@@ -151,7 +142,10 @@ impl Site {
                     let queue = Post::for_task(request, task).queue();
                     self.queue.ensure(&queue, task.id, class).await?;
                 }
-                queued_at = Some(Instant::now());
+                // Not at once, when this process's own workers may still be taking their posts.
+                if queued_at.replace(Instant::now()).is_some() {
+                    self.recall_stranded(request, facts).await?;
+                }
             }
             show(started.elapsed());
             ended = watch.next(&self.store, LOOK_EVERY).await?;

@@ -5,7 +5,8 @@ use std::time::Duration;
 use super::Site;
 use super::boot_task::{Start, parts_of};
 use super::rig::Rig;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::machine::Observed;
 use crate::plan::{Function, Kernel, Profile, Profiling, Request, TaskEnd};
 use crate::text;
 use crate::wire::{self, Exit, Profiler, Repeat, Role};
@@ -46,6 +47,9 @@ impl Site {
                     (self.image_of(request, kernel)?, format!("{directory}-{side}/{part}"));
                 let start = Start { rig, cases, image, seed: 0, profiler, directory };
                 let observed = self.start(&start).await;
+                if let Ok(Observed { lost: Some(reason), .. }) = &observed {
+                    return Ok(TaskEnd::MachineLost { error: Error::lab(reason) });
+                }
                 for (place, rigged) in start.cases.iter().enumerate() {
                     let taken = match &observed {
                         Err(error) => {

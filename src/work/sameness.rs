@@ -61,7 +61,7 @@ pub fn is_reworked_for_the_worse(stored: &StoredFinding, new: &Finding) -> bool 
     let losses = new.culprit().into_iter().flat_map(|it| it.results());
     let mut losses = losses.filter(|it| it.judgement.verdict == Verdict::Regression);
     let is_earlier = |seen: &&Finding| {
-        seen.machine.name == new.machine.name && seen.fingerprint.patch != new.fingerprint.patch
+        seen.shares_machine_with(new) && seen.fingerprint.patch != new.fingerprint.patch
     };
     let earlier: Vec<_> =
         stored.sightings().filter(is_earlier).filter_map(Finding::culprit).collect();
@@ -78,7 +78,7 @@ pub fn is_reworked_for_the_worse(stored: &StoredFinding, new: &Finding) -> bool 
 /// The pairs of a bisection serve where the fix's own did not.
 pub fn measurement_of_fix(request: i64, stored: &StoredFinding, gain: &Finding) -> Option<Event> {
     let (commit, original) = (gain.shown.suspect().head.clone(), stored.finding.shown.result()?);
-    let is_alike = gain.machine.name == stored.finding.machine.name;
+    let is_alike = gain.shares_machine_with(&stored.finding);
     let patch =
         stored.life.patch_of(&commit).filter(|patch| patch.share.is_none() && is_alike)?.id.clone();
     let judgement = &Target::of(original).among(gain.culprit()?.results())?.judgement;

@@ -210,6 +210,11 @@ impl Site {
     async fn perform(&self, id: i64, task: i64, work: &Work) -> Result<TaskResult> {
         let request = self.store.request(id).await?;
         let (site, directory) = (self.as_good_as_can_be(&request), logs_of(id, task));
+        if let Some(machine) = work.machine()
+            && let Some(error) = site.absent(&request).await?.remove(&machine)
+        {
+            return Err(error);
+        }
         site.receive_for(&request, work).await?;
         let mut result = site.work_on(&request, work, &directory).await?;
         site.share_result(&request, &directory, &mut result).await?;

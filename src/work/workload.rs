@@ -29,7 +29,7 @@ pub struct Entry {
     pub request: Option<i64>,
     pub class: Class,
     pub title: String,
-    /// `running`, `waiting`, `stalled`, `over-budget` or `quarantined`.
+    /// `running`, `waiting`, `stalled`, `over-budget`, `quarantined` or `reserved`.
     pub state: &'static str,
     pub since: i64,
     /// Why a stalled one failed, and when a daemon tries it again.
@@ -47,6 +47,7 @@ pub struct Entry {
 pub struct MachineLoad {
     pub name: String,
     pub quarantined: bool,
+    pub reserved_for: Option<String>,
     pub used_hours: f64,
     /// With what waits, and what was skipped for want of time.
     pub wanted_hours: f64,
@@ -94,18 +95,23 @@ impl Site {
         let trees = &self.lab.settings.trees;
         let names =
             trees.iter().flat_map(|tree| &tree.machines).chain(usage.iter().map(|it| &it.machine));
+        let health = self.store.marks::<Health>().await?;
+        let is_out = |name: &String| health.get(name).is_some_and(|it| it.absence().is_some());
+        let out = health.keys().filter(|name| is_out(name));
         let names: BTreeSet<String> =
-            names.chain(entries.iter().map(|it| &it.machine)).cloned().collect();
+            names.chain(entries.iter().map(|it| &it.machine)).chain(out).cloned().collect();
 
         let mut workload = Workload { queue: Vec::new(), machines: Vec::new(), trees: Vec::new() };
         let build = self.store.usual_build_seconds().await?;
         for name in names {
-            let quarantined = self.store.mark::<Health>(&name).await?.quarantine.is_some();
+            let quarantined = health.get(&name).is_some_and(|it| it.quarantine.is_some());
+            let reservation = health.get(&name).and_then(|it| it.reservation.as_ref());
+            let has_stand_in = self.lab.settings.pools.mates_of(&name).any(|it| !is_out(it));
             let mut own: Vec<Entry> =
                 entries.extract_if(.., |entry| entry.machine == name).collect();
             own.iter_mut()
-                .filter(|it| quarantined && it.state != "running")
-                .for_each(|it| it.state = "quarantined");
+                .filter(|it| is_out(&name) && !has_stand_in && it.state != "running")
+                .for_each(|it| it.state = reservation.map_or("quarantined", |_| "reserved"));
             let is_held = |entry: &Entry| !matches!(entry.state, "running" | "waiting");
             own.sort_by_key(|entry| (is_held(entry), entry.class, entry.state != "running"));
             let used = seconds_of(&usage, |it| it.machine == name);
@@ -127,7 +133,8 @@ impl Site {
                 wanted_hours: hours(
                     used + waiting + ticket::skipped_seconds(&closed, &name, now - DAY),
                 ),
-                available_hours: if quarantined { 0.0 } else { 24.0 },
+                available_hours: if is_out(&name) { 0.0 } else { 24.0 },
+                reserved_for: reservation.map(|it| it.person.clone()),
                 quarantined,
                 name,
             });

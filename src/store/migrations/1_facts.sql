@@ -9,6 +9,7 @@ CREATE TABLE tickets (
     ticket_key TEXT NOT NULL,
     tree TEXT,
     machine TEXT NOT NULL,
+    lane TEXT NOT NULL,
     body TEXT NOT NULL,
     -- Both null while it is open.
     outcome TEXT,

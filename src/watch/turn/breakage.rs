@@ -4,6 +4,7 @@ use tracing::info;
 
 use super::{Settled, Step, Turn, ends_of};
 use crate::error::Result;
+use crate::lab::Pools;
 use crate::life::{Event, State};
 use crate::plan::{Failure, Question, Request};
 use crate::report::{Finding, Kind, Shown};
@@ -11,8 +12,9 @@ use crate::store::StoredFinding;
 use crate::ticket::Stage;
 
 /// A broken build is the same on every machine that shares the build settings.
-fn bears_on(seen: &Finding, template: &Request) -> bool {
-    let is_here = seen.kind() == Kind::Build || seen.machine.name == template.machine.name;
+fn bears_on(seen: &Finding, template: &Request, pools: &Pools) -> bool {
+    let is_here =
+        seen.kind() == Kind::Build || pools.are_alike(&seen.machine.name, &template.machine.name);
     matches!(seen.shown, Shown::Breakage(_)) && seen.build == template.build && is_here
 }
 
@@ -74,7 +76,9 @@ impl Turn<'_> {
     async fn breakages_in(&self, template: &Request, head: &str) -> Result<Vec<StoredFinding>> {
         let mut own = Vec::new();
         for stored in self.site.store.followed_findings().await? {
-            if stored.sightings().any(|seen| bears_on(seen, template))
+            if stored
+                .sightings()
+                .any(|seen| bears_on(seen, template, &self.site.lab.settings.pools))
                 && self.site.mirror.first_in(&stored.life.culprits(), head).await?.is_some()
             {
                 own.push(stored);

@@ -17,7 +17,7 @@ const REFERENCE_CASES: usize = 3;
 impl Turn<'_> {
     /// The first base that a machine boots becomes its reference, and those boots what is usual.
     pub(super) async fn adopt_reference(&self, it: &Screening<'_>) -> Result<()> {
-        let (store, machine) = (&self.site.store, &self.ticket.machine);
+        let (store, machine) = (&self.site.store, &self.machine);
         let is_usable = |reference: Reference| self.site.lab.tree(&reference.tree).is_ok();
         let mut usual: Vec<Values> =
             it.records.iter().map(|record| Values::of(record, &it.base)).collect();
@@ -41,7 +41,7 @@ impl Turn<'_> {
     }
 
     pub(super) async fn check_machine(&mut self) -> Settled<Next> {
-        let (store, machine) = (&self.site.store, self.ticket.machine.clone());
+        let (store, machine) = (&self.site.store, self.machine.clone());
         let health: Health = store.mark(&machine).await?;
         let Some(reference) = health.reference.as_ref().filter(|_| self.tree().is_ok()) else {
             return Ok(Next::Close(Outcome::Gone));
@@ -93,10 +93,7 @@ impl Turn<'_> {
 
     /// The next base that the machine screens takes its place.
     async fn forget_reference(&self) -> Result<()> {
-        self.site
-            .store
-            .change_mark(&self.ticket.machine, |it: &mut Health| it.reference = None)
-            .await
+        self.site.store.change_mark(&self.machine, |it: &mut Health| it.reference = None).await
     }
 
     /// Samples from a sick machine would make every later head look ordinary.
@@ -107,8 +104,8 @@ impl Turn<'_> {
             health.first_boot = health.first_boot.max(first_boot);
             health.quarantine.take_if(|quarantine| !quarantine.by_owner)
         };
-        if self.site.store.change_mark(&self.ticket.machine, pass).await?.is_some() {
-            info!("{} has passed its check, and is back at work", self.ticket.machine);
+        if self.site.store.change_mark(&self.machine, pass).await?.is_some() {
+            info!("{} has passed its check, and is back at work", self.machine);
         }
         Ok(Next::Close(Outcome::Done))
     }

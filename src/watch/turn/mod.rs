@@ -65,6 +65,8 @@ impl From<Error> for Stop {
 struct Turn<'a> {
     site: &'a Site,
     ticket: &'a mut Ticket,
+    /// The ticket's own, or one that stands in for it.
+    machine: String,
     /// The ticket's requests so far. None is unfinished.
     rows: Vec<RequestRow>,
     /// Earlier boots were taken on the machine as it no longer is.
@@ -89,10 +91,15 @@ pub fn is_outdated(facts: &Facts) -> bool {
     ends.any(|end| matches!(end, TaskEnd::Refused { error } if error.code == Code::LabFault))
 }
 
-pub async fn next(site: &Site, ticket: &mut Ticket, rows: Vec<RequestRow>) -> Result<Next> {
+pub async fn next(
+    site: &Site,
+    ticket: &mut Ticket,
+    machine: String,
+    rows: Vec<RequestRow>,
+) -> Result<Next> {
     let duty = ticket.duty.clone();
-    let first_boot = site.store.mark::<Health>(&ticket.machine).await?.first_boot;
-    let mut turn = Turn { site, ticket, rows, first_boot };
+    let first_boot = site.store.mark::<Health>(&machine).await?.first_boot;
+    let mut turn = Turn { site, ticket, machine, rows, first_boot };
     if let Some(commit) = duty.commit() {
         site.mirror.pin(commit).await?;
     }
@@ -154,7 +161,7 @@ impl<'a> Turn<'a> {
 
     /// For the branch, or the tag, and the ticket's base.
     async fn template(&self, branch: &str, length: Length) -> Result<Request> {
-        let mut template = template(self.site, self.tree()?, &self.ticket.machine, length).await?;
+        let mut template = template(self.site, self.tree()?, &self.machine, length).await?;
         if let Some(origin) = &mut template.origin {
             origin.branch = text::one_line(branch);
             origin.base_release = self.ticket.notes.base.clone().unwrap_or_default().0;
@@ -190,7 +197,7 @@ impl<'a> Turn<'a> {
             }
             _ => return Err(Stop::With(Next::Close(Outcome::Cancelled))),
         };
-        let is_checked = store.mark::<Health>(&self.ticket.machine).await?.reference.is_some();
+        let is_checked = store.mark::<Health>(&self.machine).await?.reference.is_some();
         let is_hopeless = (is_checked || self.ticket.duty.submission().is_some())
             && rows.len() >= MOST_ABANDONED
             && !is_outdated(&facts);
@@ -202,7 +209,7 @@ impl<'a> Turn<'a> {
 
     fn ask(&self, step: &Step, request: Request, class: Class) -> Stop {
         let base = self.ticket.notes.base.as_ref().map_or("its base", |base| &base.0);
-        let Ticket { title: own, machine, .. } = &*self.ticket;
+        let (own, machine) = (&self.ticket.title, &self.machine);
         let what = match step.stage {
             Stage::Head => format!("screen {own}"),
             Stage::HeadAgain | Stage::HeadRetried | Stage::HeadInDoubt => {

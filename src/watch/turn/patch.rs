@@ -104,7 +104,7 @@ impl Turn<'_> {
             None => site.store.request(stored.request).await?.case_facts,
         };
         let jobs = Vec::from_iter(BTreeSet::from_iter(facts.values().map(|it| it.job.clone())));
-        let (cases, machines) = (Vec::from_iter(facts.into_keys()), [self.ticket.machine.clone()]);
+        let (cases, machines) = (Vec::from_iter(facts.into_keys()), [self.machine.clone()]);
         let asking = Asking {
             cases: &cases,
             overrides: &overrides,

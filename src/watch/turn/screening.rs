@@ -260,7 +260,7 @@ impl Turn<'_> {
             it.records.iter().filter_map(split).unzip();
         let tolerance = self.site.lab.settings.serving.health_tolerance_pct;
         if screen::fault_in(&usual, &fresh, tolerance).is_some() {
-            health::file_check(self.site, &self.ticket.machine).await?;
+            health::file_check(self.site, &self.machine).await?;
             self.ticket.notes.has_doubted_machine = true;
             return Err(Stop::With(Next::Again));
         }

@@ -33,7 +33,7 @@ impl Turn<'_> {
     }
 
     async fn review(&self, submission: &Submission, jobs: &[String], each: bool) -> Settled<()> {
-        let (site, machines) = (self.site, [self.ticket.machine.clone()]);
+        let (site, machines) = (self.site, [self.machine.clone()]);
         let (base, head) = (&submission.base.commit, &submission.head);
         let (ends, graph) = (ends_of(base, head), site.mirror.graph(base, head).await?);
         let question = Question::Bisect {

@@ -107,7 +107,9 @@ impl Turn<'_> {
         cases: &[String],
         afresh: bool,
     ) -> Result<Stop> {
-        let (site, machines) = (self.site, [self.ticket.machine.clone()]);
+        let site = self.site;
+        let machines =
+            site.sharers(&self.machine, &self.ticket.machine, &self.tree()?.name).await?;
         site.mirror.pin(good).await?;
         let graph = site.mirror.graph(good, bad).await?;
         let known = if afresh { Vec::new() } else { site.known_in(&graph, good, template).await? };

@@ -1,0 +1,34 @@
+//! `slowhound migrate`
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use super::{Output, Session};
+use crate::error::Result;
+use crate::lab::SETTINGS_FILE;
+use crate::text::format::count;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// An empty database, as postgres://USER@HOST/NAME
+    url: String,
+}
+
+pub async fn run(session: &Session, Args { url }: Args) -> Result<Output> {
+    let site = session.site().await?;
+    let moved = site.move_to(&url).await?;
+    let rows: i64 = moved.rows.iter().map(|table| table.1).sum();
+    let mut text = format!(
+        "Moved {}, and set `database` in {SETTINGS_FILE}. {} is no longer used.\n",
+        count(rows as usize, "row"),
+        site.store.database.describe()
+    );
+    if moved.parcels > 0 {
+        text += &format!("The object store has {}.\n", count(moved.parcels, "parcel"));
+    }
+    Ok(Output::new(
+        text,
+        json!({ "rows": BTreeMap::from_iter(moved.rows), "parcels": moved.parcels }),
+    ))
+}

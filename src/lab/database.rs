@@ -1,0 +1,48 @@
+//! Changes `database` in the settings, and leaves the rest of the file as its owner wrote it.
+
+use std::fs;
+use std::io::Write;
+
+use url::Url;
+
+use super::{Lab, SETTINGS_FILE, Settings, read_source};
+use crate::error::{Context, Error, Result};
+use crate::store::Database;
+use crate::yaml::{self, Source};
+
+impl Lab {
+    /// The new text of the file, which is known to say that.
+    pub fn settings_with_database(&self, url: &str) -> Result<(String, Database)> {
+        let is_postgres = |it: &Url| matches!(it.scheme(), "postgres" | "postgresql");
+        let parsed = Url::parse(url).ok().filter(is_postgres);
+        let parsed = parsed.ok_or_else(|| Error::input("expected postgres://USER@HOST/NAME"))?;
+        if parsed.password().is_some() || parsed.query_pairs().any(|pair| pair.0 == "password") {
+            let error = Error::input("anybody on this host can read a password on a command line");
+            return Err(error.hint("put it in ~/.pgpass or PGPASSWORD"));
+        }
+        let Source { name, text } = read_source(&self.root.join(SETTINGS_FILE))?;
+        let others = text.lines().filter(|line| !line.starts_with("database:"));
+        let line = format!("database: {}", serde_json::json!(url));
+        let text: String = others.chain([&*line]).map(|line| format!("{line}\n")).collect();
+        let read = yaml::single_document(Source { name: name.clone(), text: text.clone() })
+            .and_then(|document| Settings::read(&document, &self.root));
+        match read.map(|settings| settings.database) {
+            Ok(database) if database == Database::Postgres(url.to_owned()) => Ok((text, database)),
+            _ => Err(Error::input(format!("cannot add `database` to {name}"))
+                .hint("write each of its keys at the start of a line, without braces around them")),
+        }
+    }
+
+    pub fn replace_settings(&self, text: &str) -> Result<()> {
+        let path = self.root.join(SETTINGS_FILE);
+        let replace = || {
+            let path = path.canonicalize()?;
+            let mut fresh = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&self.root))?;
+            fresh.write_all(text.as_bytes())?;
+            fresh.as_file().set_permissions(fs::metadata(&path)?.permissions())?;
+            fresh.as_file().sync_all()?;
+            fresh.persist(path).map(drop).map_err(|failed| failed.error)
+        };
+        replace().or_lab_at("write", &path)
+    }
+}

@@ -1,0 +1,116 @@
+//! Copies a SQLite database into PostgreSQL, with every id as it was.
+
+use futures::TryStreamExt;
+use sqlx::any::AnyRow;
+use sqlx::{AnyConnection, AssertSqlSafe, Row, query, query_as, query_scalar};
+
+use super::{MIGRATIONS, Store};
+use crate::error::{Error, Result};
+
+/// Of one statement. PostgreSQL takes 65,535 values.
+const MOST_VALUES: usize = 10_000;
+const MOST_BYTES: usize = 16 << 20;
+
+enum Value {
+    Whole(Option<i64>),
+    Real(Option<f64>),
+    Text(Option<String>),
+}
+
+/// Each comes after those that it refers to. The queue is not among them: the planner fills it again.
+fn tables() -> impl Iterator<Item = &'static str> {
+    let lines = MIGRATIONS.iter().flat_map(|(_, sql)| sql.lines());
+    lines.filter_map(|line| line.strip_prefix("CREATE TABLE ")?.split(' ').next())
+}
+
+async fn count(connection: &mut AnyConnection, table: &str) -> Result<i64> {
+    let select = query_scalar(AssertSqlSafe(format!("SELECT COUNT(*) FROM {table}")));
+    Ok(select.fetch_one(connection).await?)
+}
+
+impl Store {
+    /// All or nothing, and nobody writes to this store meanwhile. Returns each table's rows.
+    pub async fn copy_to(&self, target: &Self) -> Result<Vec<(&'static str, i64)>> {
+        let (mut from, mut to) = (self.begin_write().await?, target.begin_write().await?);
+        for table in tables() {
+            if count(&mut to, table).await? > 0 {
+                let name = target.database.describe();
+                let error = Error::input(format!("the database {name} holds a lab already"));
+                return Err(error.hint("give an empty one; nothing was changed"));
+            }
+        }
+        let mut counts = Vec::new();
+        for table in tables() {
+            copy_table(&mut from, &mut to, table).await?;
+            let (rows, copied) = (count(&mut from, table).await?, count(&mut to, table).await?);
+            if rows != copied {
+                return Err(Error::lab(format!("{copied} of the {rows} rows of {table} arrived")));
+            }
+            counts.push((table, rows));
+        }
+        to.commit().await?;
+        Ok(counts)
+    }
+}
+
+async fn copy_table(from: &mut AnyConnection, to: &mut AnyConnection, table: &str) -> Result<()> {
+    let select = query_as("SELECT name, type FROM pragma_table_info($1) ORDER BY cid").bind(table);
+    let columns: Vec<(String, String)> = select.fetch_all(&mut *from).await?;
+    let names = columns.iter().map(|it| &*it.0).collect::<Vec<_>>().join(", ");
+    let mut rows = query(AssertSqlSafe(format!("SELECT {names} FROM {table}"))).fetch(from);
+    let (mut values, mut bytes, mut has_more) = (Vec::new(), 0, true);
+    while has_more {
+        match rows.try_next().await? {
+            Some(row) => {
+                for (place, (_, kind)) in columns.iter().enumerate() {
+                    let value = value_of(&row, place, kind)?;
+                    bytes += if let Value::Text(Some(text)) = &value { text.len() } else { 0 };
+                    values.push(value);
+                }
+            }
+            None => has_more = false,
+        }
+        if !values.is_empty() && (!has_more || values.len() > MOST_VALUES || bytes > MOST_BYTES) {
+            insert(to, &format!("{table} ({names})"), columns.len(), std::mem::take(&mut values))
+                .await?;
+            bytes = 0;
+        }
+    }
+    if columns.iter().any(|it| it.0 == "id") {
+        let next =
+            format!("SELECT setval(pg_get_serial_sequence('{table}', 'id'), MAX(id)) FROM {table}");
+        query(AssertSqlSafe(next)).execute(to).await?;
+    }
+    Ok(())
+}
+
+fn value_of(row: &AnyRow, place: usize, kind: &str) -> Result<Value> {
+    Ok(match kind {
+        "INTEGER" | "BIGINT" => Value::Whole(row.try_get(place)?),
+        "DOUBLE PRECISION" => Value::Real(row.try_get(place)?),
+        // PostgreSQL's text cannot hold a NUL.
+        _ => Value::Text(
+            row.try_get::<Option<String>, _>(place)?.map(|it| it.replace('\0', "\u{fffd}")),
+        ),
+    })
+}
+
+async fn insert(
+    to: &mut AnyConnection,
+    into: &str,
+    width: usize,
+    values: Vec<Value>,
+) -> Result<()> {
+    let places: Vec<String> = (1..=values.len()).map(|number| format!("${number}")).collect();
+    let rows: Vec<String> =
+        places.chunks(width).map(|row| format!("({})", row.join(", "))).collect();
+    let mut insert = query(AssertSqlSafe(format!("INSERT INTO {into} VALUES {}", rows.join(", "))));
+    for value in values {
+        insert = match value {
+            Value::Whole(value) => insert.bind(value),
+            Value::Real(value) => insert.bind(value),
+            Value::Text(value) => insert.bind(value),
+        };
+    }
+    Ok(insert.persistent(false).execute(to).await.map(drop)?)
+}
