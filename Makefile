@@ -11,6 +11,7 @@ test:
 	scripts/install-packages test
 	scripts/fetch-test-kernels stock
 	scripts/install-test-peers
+	scripts/install-test-s3
 	cargo test --locked
 
 lint:

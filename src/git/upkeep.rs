@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
+use std::sync::Mutex;
 
 use git2::{ErrorCode, Repository};
 
@@ -23,6 +24,9 @@ impl Mirror {
         let (name, id) = (pin_of(commit), oid(commit)?);
         let left_behind = self.path.join(format!("{name}.lock"));
         self.read(move |repository: &Repository| {
+            // Else one turn would take the lock of another for that of a killed process.
+            static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+            let _turn = ONE_AT_A_TIME.lock();
             let pin = || repository.reference(&name, id, true, "").map(drop);
             match repository.find_reference(&name).map(drop).or_else(|_| pin()) {
                 Err(error) if error.code() == ErrorCode::Locked => {

@@ -275,6 +275,10 @@ impl Request {
         [&self.machine].into_iter().chain(&self.alike)
     }
 
+    pub fn machine_names(&self) -> Vec<String> {
+        self.machines().map(|machine| machine.name.clone()).collect()
+    }
+
     /// Branches are spread over the builders, and each keeps to one, whose checkout is then near.
     pub fn first_builder(&self) -> usize {
         let branch = self.origin.as_ref().map(|it| digest::of_value(&(&it.tree, &it.branch)));

@@ -27,7 +27,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
-use sqlx::{Any, AnyPool, AssertSqlSafe, Executor, SqlSafeStr, Transaction};
+use sqlx::{Any, AnyPool, AssertSqlSafe, Connection, Executor, SqlSafeStr, Transaction};
 
 pub use comparisons::Compared;
 pub use evidence::{RunEvidence, StoredBoot};
@@ -51,6 +51,8 @@ const MIGRATIONS: [(&str, &str); 1] = [("facts", include_str!("migrations/1_fact
 
 /// How long a writer waits for another before it gives up.
 pub const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
+
+const JUST_USED: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Database {
@@ -115,6 +117,10 @@ impl Database {
             ),
         };
         let options = AnyPoolOptions::new().max_connections(4).acquire_timeout(patience);
+        // The pool has tested it on its return, and testing it again would slow every query.
+        let options = options.test_before_acquire(false).before_acquire(|connection, it| {
+            Box::pin(async move { Ok(it.idle_for < JUST_USED || connection.ping().await.is_ok()) })
+        });
         options.after_connect(move |connection, _| {
             let settings = AssertSqlSafe(settings.clone());
             Box::pin(async move { connection.execute(settings).await.map(drop) })

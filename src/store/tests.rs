@@ -1,4 +1,4 @@
-use super::testing::{Engine, on_both_engines};
+use super::testing::{Cluster, Engine, on_both_engines};
 use super::*;
 use crate::message::Message;
 use crate::plan::{Built, Decision, Kernel, KernelFailure, Run, TaskEnd, Work, samples};
@@ -199,4 +199,35 @@ async fn a_store_from_a_newer_version_is_refused(engine: Engine) {
     engine.store().await.pool.execute(copy_as_99).await.unwrap();
     let error = Store::open(&engine.database()).await.err().unwrap();
     assert!(error.message.contains("newer slowhound"), "{error}");
+}
+
+fn leases_on(store: &Store, host: &str, locks: &tempfile::TempDir) -> Leases {
+    let own = Host { id: host.into(), name: host.into() };
+    store.leases(own, locks.path().join(host), Duration::from_secs(3600)).unwrap()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_worker_that_was_given_up_for_dead_stores_nothing() {
+    let (engine, locks) = (Engine::Postgres(Cluster::new()), tempfile::tempdir().unwrap());
+    let store = engine.store().await;
+    let (here, there) = (leases_on(&store, "here", &locks), leases_on(&store, "there", &locks));
+    let (_, task) = with_task(&store).await;
+    let stale = here.take("post").await.unwrap();
+    assert!(there.try_take("post").await.unwrap().is_none());
+
+    store.pool.execute("UPDATE leases SET lapses_at = lapses_at - 3601").await.unwrap();
+    assert!(there.holder("post").await.unwrap().is_none());
+    let heir = there.try_take("post").await.unwrap().unwrap();
+    let parcels = vec![Parcel { name: "boots/1/1".into(), sha256: "0".into(), bytes: 1 }];
+    let result = TaskResult { parcels, ..TaskEnd::Booted.into() };
+    assert!(!store.end_task_under(Some(&stale), task, &result).await.unwrap());
+    assert!(store.open_task(task).await.unwrap().is_some() && !store.has_parcels().await.unwrap());
+
+    drop(stale);
+    here.given_back().await;
+    assert_eq!(here.holder("post").await.unwrap().unwrap().name, "there");
+    // One that has only lapsed was nobody else's meanwhile.
+    store.pool.execute("UPDATE leases SET lapses_at = 0").await.unwrap();
+    assert!(store.end_task_under(Some(&heir), task, &result).await.unwrap());
+    assert!(store.open_task(task).await.unwrap().is_none() && store.has_parcels().await.unwrap());
 }

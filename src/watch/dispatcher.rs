@@ -5,24 +5,27 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::{StreamExt, stream};
 use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
 use tokio::time::{sleep, timeout};
-use tracing::{Instrument, info, info_span, warn};
+use tracing::{Instrument, info, info_span};
 
+use super::advance::{Advance, advance};
 use super::follow;
 use super::holds::Holds;
 use super::trouble::{self, MOST_FAILURES, Setback};
-use super::turn::{self, Next};
 use crate::clock::{self, HOUR, MINUTE};
 use crate::error::{Error, Result};
-use crate::mail;
 use crate::plan::{Answer, Request};
-use crate::store::{RequestRow, RequestState};
+use crate::store::RequestRow;
 use crate::ticket::{Duty, Outcome, Ticket};
 use crate::work::{Crew, Post, Progress, Site};
 
 /// How soon a ticket from another process is seen, and a budget that is spent.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
+
+/// A turn mostly waits for the database and for git.
+const TURNS_AT_ONCE: usize = 8;
 
 pub type Show = Arc<dyn Fn(Progress) + Send + Sync>;
 
@@ -62,10 +65,6 @@ struct Running {
 struct Retry {
     failures: u32,
     at: i64,
-}
-
-fn machines_of(request: &Request) -> Vec<String> {
-    request.machines().map(|machine| machine.name.clone()).collect()
 }
 
 impl Dispatcher {
@@ -133,13 +132,7 @@ impl Dispatcher {
                 return Ok(has_news);
             }
             has_news = true;
-            for (ticket, machine) in turns {
-                let span = info_span!("ticket", ticket = ticket.id, machine);
-                let turn = self.give_turn(site, ticket.clone(), machine, &holds).instrument(span);
-                if let Err(error) = turn.await {
-                    self.note_failure(site, &ticket, error).await?;
-                }
-            }
+            self.give_turns(site, turns, &holds).await?;
         }
     }
 
@@ -189,81 +182,44 @@ impl Dispatcher {
         Ok(true)
     }
 
-    async fn give_turn(
+    async fn give_turns(
         &mut self,
         site: &Site,
-        mut ticket: Ticket,
-        machine: String,
+        turns: Vec<(Ticket, String)>,
         holds: &Holds<'_>,
     ) -> Result<()> {
         site.receive_commits().await?;
-        let rows = site.store.requests_of(ticket.id).await?;
-        let unfinished =
-            rows.iter().find(|row| row.state == RequestState::Unfinished).map(|row| row.id);
-        let next = match unfinished {
-            _ if !turn::is_watched(site, &ticket) => Next::Close(Outcome::Gone),
-            Some(id) => {
-                let request = site.store.request(id).await?;
-                let Some(error) = holds.strand(&ticket, &machines_of(&request)) else {
-                    return self.start(site, ticket, id).await;
-                };
-                info!("{} moves to {machine}: {error}", ticket.title);
-                return site.abandon(id, &request, error).await;
-            }
-            None => {
-                let _host = site.share_host().await?;
-                turn::next(site, &mut ticket, machine, rows).await?
+        let give = |(ticket, machine): (Ticket, String)| async move {
+            let span = info_span!("ticket", ticket = ticket.id, machine);
+            let mut advanced = ticket.clone();
+            match advance(site, &mut advanced, machine, holds).instrument(span).await {
+                Ok(advance) => (advanced, Ok(advance)),
+                Err(error) => (ticket, Err(error)),
             }
         };
-        match next {
-            Next::Ask { class, .. } if class != ticket.class => {
-                site.store.advance_ticket(&Ticket { class, ..ticket }, None).await.map(drop)
-            }
-            Next::Ask { request, stage, title, .. } => {
-                match site.store.advance_ticket(&ticket, Some((&request, &stage, &title))).await? {
-                    Some(id) => self.start(site, ticket, id).await,
-                    None => Ok(()),
+        let (mut given, mut failed) =
+            (stream::iter(turns).map(give).buffered(TURNS_AT_ONCE), Vec::new());
+        // Nothing else is awaited meanwhile, since a turn that is not polled may hold a lock.
+        while let Some((ticket, outcome)) = given.next().await {
+            match outcome {
+                Ok(Advance::Asked(id, request)) => self.start(site, ticket, id, &request),
+                Ok(Advance::Closed(error)) => {
+                    self.round.errors.extend(error);
+                    self.round.closed.push(ticket);
                 }
-            }
-            Next::Again => site.store.advance_ticket(&ticket, None).await.map(drop),
-            Next::Close(outcome) => self.close(site, ticket, outcome, None).await,
-            Next::HandOver(rest) => self.close(site, ticket, Outcome::Done, Some(*rest)).await,
-            Next::Fail(error) if ticket.duty.submission().is_some() => {
-                warn!("{}: {error}", ticket.title);
-                ticket.notes.failure = Some(error);
-                self.close(site, ticket, Outcome::Failed, None).await
-            }
-            Next::Fail(error) => {
-                self.round
-                    .errors
-                    .push(Error::new(error.code, format!("{}: {error}", ticket.title)));
-                self.close(site, ticket, Outcome::Failed, None).await
+                Ok(Advance::Moved) => {}
+                Err(error) => failed.push((ticket, error)),
             }
         }
-    }
-
-    async fn close(
-        &mut self,
-        site: &Site,
-        mut ticket: Ticket,
-        outcome: Outcome,
-        rest: Option<Ticket>,
-    ) -> Result<()> {
-        (ticket.seconds, ticket.outcome) = (site.store.seconds_of(ticket.id).await?, Some(outcome));
-        if outcome == Outcome::Done {
-            mail::tell_of_tested_head(site, &ticket).await?;
+        for (ticket, error) in failed {
+            self.note_failure(site, &ticket, error).await?;
         }
-        site.store.close_ticket(&ticket, outcome, rest).await?;
-        info!("{} on {}: {}", ticket.title, ticket.machine, outcome.word());
-        self.round.closed.push(ticket);
         Ok(())
     }
 
-    async fn start(&mut self, site: &Site, ticket: Ticket, id: i64) -> Result<()> {
-        info!("request {id}: {}", site.store.request_row(id).await?.title);
-        let request = site.store.request(id).await?;
+    fn start(&mut self, site: &Site, ticket: Ticket, id: i64, request: &Request) {
         if let Some(crew) = &mut self.crew {
-            crew.staff(site, Post::needed_by(&request));
+            crew.staff(site, Post::needed_by(request));
         }
         let (site, show, class) = (site.clone(), Arc::clone(&self.show), ticket.class);
         let planning =
@@ -274,10 +230,9 @@ impl Dispatcher {
         self.running.push(Running {
             ticket,
             request: id,
-            machines: machines_of(&request),
+            machines: request.machine_names(),
             planner,
         });
-        Ok(())
     }
 
     /// Until a request ends, or for a moment. Returns whether one has.

@@ -1,5 +1,6 @@
 //! `serve`: polls the trees, gives each ticket its turn, follows the findings, and sends the mail.
 
+mod advance;
 mod backfill;
 mod chores;
 mod correspondence;

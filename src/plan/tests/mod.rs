@@ -47,6 +47,8 @@ struct Lab {
     reverted_by: Option<(&'static str, &'static str)>,
     idle: Vec<usize>,
     dead_machine: Option<usize>,
+    /// It does not come back from any task after the one of this number.
+    lost_machine: Option<(usize, usize)>,
     /// For any kernel.
     chance_to_crash: f64,
     boot_seconds: Option<f64>,
@@ -120,6 +122,11 @@ impl World for Working<'_> {
         let faults = |kernel: &Kernel| lab.faulting.contains(&kernel.commit().unwrap());
         match work {
             _ if lab.outage.contains(&number) => (fault, vec![], 0.1),
+            Work::Boot { machine, .. }
+                if lab.lost_machine.is_some_and(|it| it.0 == *machine && number > it.1) =>
+            {
+                (TaskEnd::MachineLost { error: Error::lab("no answer") }, vec![], 0.1)
+            }
             Work::Boot { kernels, machine, .. }
                 if kernels.iter().any(faults) || lab.dead_machine == Some(*machine) =>
             {
@@ -498,6 +505,24 @@ fn a_dead_machine_is_left_out_and_no_commit_takes_its_blame() {
         assert_eq!(blamed(&answer_of(&facts)), ["11"]);
         assert_eq!(facts.tasks.iter().filter(|task| task.machine() == Some(dead)).count(), 3);
     }
+}
+
+#[test]
+fn a_lost_machine_gets_no_second_task_and_its_pairs_start_afresh_on_another() {
+    let (request, is_pair) =
+        (on_machines(2, &line(16)), |task: &&Task| task.is_in(0) && task.boots.len() == 2);
+    let facts = Lab { lost_machine: Some((1, 5)), ..slower_at("11") }.facts_of(&request);
+    assert_eq!(blamed(&answer_of(&facts)), ["11"]);
+    assert_eq!(facts.tasks.iter().filter(|task| task.has_lost_machine()).count(), 1);
+    let pairs_on = |machine| {
+        facts.tasks.iter().filter(is_pair).filter(|it| it.machine() == Some(machine)).count()
+    };
+    assert!(pairs_on(1) > 0);
+    assert_eq!(facts.ends_compared().unwrap().results[0].judgement.boots, 2 * pairs_on(0));
+
+    let alone = Lab { lost_machine: Some((0, 5)), ..slower_at("11") };
+    let error = alone.work_on(&bisection(&line(16), &["a"]), &mut Facts::default());
+    assert_eq!(error, Some(Error::lab("no answer")));
 }
 
 #[test]

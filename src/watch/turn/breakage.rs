@@ -2,6 +2,8 @@
 
 use tracing::info;
 
+use tokio::sync::Mutex;
+
 use super::{Settled, Step, Turn, ends_of};
 use crate::error::Result;
 use crate::lab::Pools;
@@ -96,6 +98,9 @@ impl Turn<'_> {
 
     /// The head has built and booted.
     pub(super) async fn note_mended(&self, template: &Request, head: &str) -> Result<()> {
+        // The turns of several machines may see the same head mended.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
+        let _turn = ONE_AT_A_TIME.lock().await;
         for stored in self.breakages_in(template, head).await? {
             // A crash may need one of the cases that did not run.
             let has_run =

@@ -87,6 +87,15 @@ impl Queue {
     /// Puts the task on the named queue, unless it is waiting or running there.
     pub async fn ensure(&self, name: &str, task: i64, class: Class) -> Result<()> {
         let key = task.to_string();
+        let live = self.sql(
+            "SELECT COUNT(*) FROM {jobs} WHERE job_type = $1 AND idempotency_key = $2 \
+             AND status IN ('Pending', 'Queued', 'Running')",
+        );
+        let live: i64 =
+            query_scalar(live).bind(name).bind(&key).fetch_one(&self.store.pool).await?;
+        if live > 0 {
+            return Ok(());
+        }
         // apalis never frees a key, or deletes an entry, by itself.
         let prune = self.sql(
             "DELETE FROM {jobs} WHERE job_type = $1 \

@@ -1,10 +1,12 @@
 //! A lab and a repository in a scratch directory, and the program to run on them.
 
 pub mod archive;
+pub mod hosts;
 pub mod linux;
 pub mod mailing;
 pub mod postgres;
 mod repository;
+pub mod s3;
 pub mod smtp;
 pub mod watching;
 
