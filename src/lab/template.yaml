@@ -1,6 +1,8 @@
 # This lab's settings. Every key has a default; relative paths start here.
 
 # database: postgres://lab@db/slowhound   # default: SQLite under state/
+# objects: s3://bucket/lab                # or a directory; for workers on other hosts
+# pools: {rack: [node1, node2]}           # like machines
 # min_effect: 1%                          # smaller changes are never reported
 # max_boots: 60                           # for one comparison, both sides counted
 # disk_limit: 100G                        # for state/; old kernels and logs go first
