@@ -15,7 +15,7 @@ fn machines_of(site: &Site) -> BTreeSet<&String> {
     named.iter().flat_map(|it| settings.pools.mates_of(it)).chain(named.iter().copied()).collect()
 }
 
-/// A machine that only shares bisections screens no base of its own.
+/// A machine that only shares bisections screens no base of its own, nor does one that was lost first.
 async fn inherit_reference(
     site: &Site,
     machine: &str,
@@ -24,7 +24,8 @@ async fn inherit_reference(
     let mut mates = site.lab.settings.pools.mates_of(machine);
     let is_named =
         site.lab.settings.trees.iter().flat_map(|it| &it.machines).any(|it| it == machine);
-    match mates.find_map(|mate| all.get(mate)?.reference.clone()).filter(|_| !is_named) {
+    let is_sick = all.get(machine).is_some_and(|it| it.quarantine.is_some());
+    match mates.find_map(|mate| all.get(mate)?.reference.clone()).filter(|_| !is_named || is_sick) {
         Some(reference) => {
             site.store.change_mark(machine, |it: &mut Health| it.reference = Some(reference)).await
         }
