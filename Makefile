@@ -11,6 +11,7 @@ test:
 	scripts/install-packages test
 	scripts/fetch-test-kernels stock
 	scripts/install-test-peers
+	scripts/install-test-s3
 	cargo test --locked
 
 lint:
@@ -40,3 +41,9 @@ bench-serving:
 
 bench-reading:
 	cargo bench --locked --bench serving -- reading
+
+# 200 simulated machines for MINUTES=15. PROFILE=dev spares the release build.
+.PHONY: bench-hosts
+bench-hosts:
+	scripts/install-packages test
+	cargo bench --locked --profile $(or $(PROFILE),bench) --bench hosts -- $(MINUTES)

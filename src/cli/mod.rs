@@ -20,8 +20,10 @@ mod import;
 mod inbox;
 mod init;
 mod jobs;
+mod logs;
 mod machines;
 mod measuring;
+mod migrate;
 mod outbox;
 mod programs;
 mod recipients;
@@ -133,7 +135,7 @@ enum Command {
     /// List the suites, or read a benchmark's output anew
     #[command(subcommand)]
     Suites(suites::Command),
-    /// Show the machines and their health, or quarantine or release one
+    /// Show the machines and their health, or quarantine, reserve or release one
     Machines(machines::Args),
     /// List or refresh the lab's copies of benchmark programs
     #[command(subcommand)]
@@ -146,8 +148,12 @@ enum Command {
     Gc(gc::Args),
     /// Copy all that the lab could not make again, even while it runs
     Backup(backup::Args),
+    /// Move the lab from SQLite into PostgreSQL, whole
+    Migrate(migrate::Args),
     /// Show what a request's boots recorded: the machine, the set-up, the monitors and the output
     Boots(boots::Args),
+    /// List a request's consoles, logs and raw output, fetched from whichever host made them
+    Logs(logs::Args),
     /// Print the JSON Schema of a kind of file, for editors
     Schema(schema::Args),
     /// Make a lab in this directory
@@ -227,7 +233,10 @@ fn execute(cli: Cli) -> Result<Output> {
         let mut draining: Option<BoxFuture<()>> = None;
         loop {
             tokio::select! {
-                outcome = &mut work => return outcome,
+                outcome = &mut work => {
+                    session.leave(false).await;
+                    return outcome;
+                }
                 Some(Some(())) = OptionFuture::from(hangup.as_mut().map(Signal::recv)) => session.hangups.notify_one(),
                 Some(()) = OptionFuture::from(draining.as_mut()) => break,
                 _ = interrupt.recv() => break,
@@ -239,7 +248,7 @@ fn execute(cli: Cli) -> Result<Output> {
             }
         }
         drop(work);
-        session.withdraw_tasks().await;
+        session.leave(true).await;
         if is_daemon {
             return Ok(Output::new("", json!({})));
         }
@@ -276,13 +285,15 @@ async fn dispatch(session: &Session, command: Command) -> Result<Output> {
         Command::Jobs(command) => jobs::run(session, command),
         Command::Suites(command) => suites::run(session, command).await,
         Command::Boots(args) => boots::run(session, args).await,
+        Command::Logs(args) => logs::run(session, args).await,
         Command::Schema(args) => schema::run(session, args),
         Command::Machines(args) => machines::run(session, args).await,
         Command::Backfill(args) => backfill::run(session, args).await,
         Command::Cancel(args) => cancel::run(session, args).await,
         Command::Gc(args) => gc::run(session, args).await,
         Command::Backup(args) => backup::run(session, args).await,
-        Command::Programs(command) => programs::run(session, command),
+        Command::Migrate(args) => migrate::run(session, args).await,
+        Command::Programs(command) => programs::run(session, command).await,
         Command::Status(args) => status::run(session, args).await,
         Command::Init(args) => init::run(session, args),
         Command::Doctor => Ok(doctor::run(session).await),

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use tokio::sync::Notify;
+use tokio::time::timeout;
 use tracing::info;
 
 use super::terminal::Terminal;
@@ -12,6 +13,8 @@ use crate::error::Result;
 use crate::lab::Lab;
 use crate::store::Store;
 use crate::work::Site;
+
+const PARTING: Duration = Duration::from_secs(2);
 
 pub struct Session {
     /// As `--lab` gave it.
@@ -42,7 +45,14 @@ impl Session {
         Ok((lab, store))
     }
 
+    /// With the trees as the lab last fetched them, on whichever host.
     pub async fn site(&self) -> Result<&Site> {
+        let site = self.site_without_trees().await?;
+        site.receive_trees().await.map(|()| site)
+    }
+
+    /// For commands that read no git, so that their host need not hold the history.
+    pub async fn site_without_trees(&self) -> Result<&Site> {
         self.site_at(&self.root()?).await
     }
 
@@ -58,10 +68,14 @@ impl Session {
         }
     }
 
-    /// A task that stays queued does no harm, so this does not wait for a sick database.
-    pub async fn withdraw_tasks(&self) {
+    /// A task that stays queued does no harm, and a lease lapses, so this does not wait for a sick
+    /// database.
+    pub async fn leave(&self, is_interrupted: bool) {
         if let Some(site) = self.site.get() {
-            let _ = tokio::time::timeout(Duration::from_secs(2), site.withdraw_tasks()).await;
+            if is_interrupted {
+                let _ = timeout(PARTING, site.withdraw_tasks()).await;
+            }
+            let _ = timeout(PARTING, site.leases.given_back()).await;
         }
     }
 }

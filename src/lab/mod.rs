@@ -1,10 +1,14 @@
 //! A lab: the directory with the settings, jobs, machines and state.
 
+mod database;
+mod host;
 mod images;
 mod jobs;
 mod kits;
 mod mail_settings;
 mod memo;
+mod objects;
+mod pools;
 pub mod replica;
 mod schedule;
 mod serving;
@@ -18,6 +22,7 @@ use std::sync::Arc;
 use std::{env, fs};
 
 pub use mail_settings::{MailSettings, is_loopback, parse_mailbox, parse_web_address};
+pub use pools::Pools;
 pub use serving::Serving;
 pub use settings::Settings;
 pub use shelf::{JOBS, MACHINES, SUITES, is_name};
@@ -104,7 +109,11 @@ impl Lab {
     }
 
     pub fn lock_path(&self, name: &str) -> PathBuf {
-        self.state().join("locks").join(name)
+        self.locks().join(name)
+    }
+
+    pub fn locks(&self) -> PathBuf {
+        self.state().join("locks")
     }
 
     pub fn machine(&self, name: &str) -> Result<Arc<Machine>> {

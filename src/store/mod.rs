@@ -7,9 +7,11 @@ mod evidence;
 mod findings;
 mod history;
 mod imports;
-mod lead;
+mod leases;
 mod mails;
 mod marks;
+mod moving;
+mod parcels;
 mod replies;
 mod requests;
 mod submissions;
@@ -25,13 +27,14 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
-use sqlx::{Any, AnyPool, AssertSqlSafe, Executor, SqlSafeStr, Transaction};
+use sqlx::{Any, AnyPool, AssertSqlSafe, Connection, Executor, SqlSafeStr, Transaction};
 
 pub use comparisons::Compared;
 pub use evidence::{RunEvidence, StoredBoot};
-pub use lead::Lead;
+pub use leases::{Host, LEAD, Lease, Leases};
 pub use mails::{Heading, Hold, Mail, MailState, Purpose, StoredMail, Topic};
 pub use marks::{Mark, Poll};
+pub use parcels::Parcel;
 pub use replies::{Reply, ReplyState};
 pub use requests::{RequestRow, RequestState};
 pub use tasks::{BootRecord, KernelRecord, RunRecord, TaskResult};
@@ -48,6 +51,8 @@ const MIGRATIONS: [(&str, &str); 1] = [("facts", include_str!("migrations/1_fact
 
 /// How long a writer waits for another before it gives up.
 pub const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
+
+const JUST_USED: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Database {
@@ -96,6 +101,32 @@ impl Database {
         }
     }
 
+    fn pool_options(&self) -> AnyPoolOptions {
+        let busy = BUSY_TIMEOUT.as_millis();
+        let (patience, settings) = match self {
+            Self::Sqlite(_) => (
+                BUSY_TIMEOUT * 2,
+                format!(
+                    "PRAGMA busy_timeout = {busy}; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL"
+                ),
+            ),
+            // A host that is cut off within a transaction would keep its rows locked for hours.
+            Self::Postgres(_) => (
+                Duration::from_secs(10),
+                format!("SET idle_in_transaction_session_timeout = {busy}"),
+            ),
+        };
+        let options = AnyPoolOptions::new().max_connections(4).acquire_timeout(patience);
+        // The pool has tested it on its return, and testing it again would slow every query.
+        let options = options.test_before_acquire(false).before_acquire(|connection, it| {
+            Box::pin(async move { Ok(it.idle_for < JUST_USED || connection.ping().await.is_ok()) })
+        });
+        options.after_connect(move |connection, _| {
+            let settings = AssertSqlSafe(settings.clone());
+            Box::pin(async move { connection.execute(settings).await.map(drop) })
+        })
+    }
+
     fn migrator(&self) -> Migrator {
         let id = match self {
             Self::Sqlite(_) => "INTEGER PRIMARY KEY",
@@ -113,22 +144,16 @@ impl Store {
     pub async fn open(database: &Database) -> Result<Self> {
         sqlx::any::install_default_drivers();
         let _lock = database.migration_lock().await?;
-        let mut options =
-            AnyPoolOptions::new().max_connections(4).acquire_timeout(Duration::from_secs(10));
-        if let Database::Sqlite(_) = database {
-            options = options.acquire_timeout(BUSY_TIMEOUT * 2).after_connect(|connection, _| {
-                let pragmas = format!(
-                    "PRAGMA busy_timeout = {}; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL",
-                    BUSY_TIMEOUT.as_millis()
-                );
-                Box::pin(async move { connection.execute(AssertSqlSafe(pragmas)).await.map(drop) })
-            });
-        }
         let name = database.describe();
-        let pool = options.connect(&database.url()).await.map_err(|cause| match cause {
-            sqlx::Error::PoolTimedOut => Error::lab(format!("the database {name} does not answer")),
-            _ => Error::lab(format!("cannot open the database {name}: {cause}")),
-        })?;
+        let pool =
+            database.pool_options().connect(&database.url()).await.map_err(
+                |cause| match cause {
+                    sqlx::Error::PoolTimedOut => {
+                        Error::lab(format!("the database {name} does not answer"))
+                    }
+                    _ => Error::lab(format!("cannot open the database {name}: {cause}")),
+                },
+            )?;
         match database.migrator().run(&pool).await {
             Err(MigrateError::VersionMissing(_)) => {
                 let error =

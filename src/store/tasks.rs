@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use sqlx::{AnyConnection, query, query_as, query_scalar};
+use sqlx::{AnyConnection, AssertSqlSafe, query, query_as, query_scalar};
 
-use super::{RunEvidence, Store, from_json, from_word, now, to_json};
+use super::parcels::add_parcel;
+use super::{Lease, Parcel, RunEvidence, Store, from_json, from_word, now, to_json};
 use crate::error::Result;
 use crate::plan::{Boot, Built, Facts, Kernel, KernelFailure, Run, Task, TaskEnd, Work};
 use crate::suite::{Metric, Reading};
@@ -14,6 +15,7 @@ pub struct TaskResult {
     pub end: TaskEnd,
     pub kernel: Option<KernelRecord>,
     pub boots: Vec<BootRecord>,
+    pub parcels: Vec<Parcel>,
 }
 
 pub struct KernelRecord {
@@ -71,7 +73,7 @@ impl RunRecord {
 
 impl From<TaskEnd> for TaskResult {
     fn from(end: TaskEnd) -> Self {
-        Self { end, kernel: None, boots: Vec::new() }
+        Self { end, kernel: None, boots: Vec::new(), parcels: Vec::new() }
     }
 }
 
@@ -101,6 +103,20 @@ impl Store {
         row.map(|(request, body)| Ok((request, from_json(&body)?))).transpose()
     }
 
+    /// Those that have ended, or whose request is cancelled.
+    pub async fn closed_among(&self, tasks: &[i64]) -> Result<Vec<i64>> {
+        if tasks.is_empty() {
+            return Ok(Vec::new());
+        }
+        let tasks = tasks.iter().map(i64::to_string).collect::<Vec<_>>().join(", ");
+        let select = query_scalar(AssertSqlSafe(format!(
+            "SELECT t.id FROM tasks t WHERE t.id IN ({tasks}) \
+             AND (EXISTS (SELECT 1 FROM task_ends WHERE task_id = t.id) \
+             OR EXISTS (SELECT 1 FROM cancellations c WHERE c.request_id = t.request_id))"
+        )));
+        Ok(select.fetch_all(&self.pool).await?)
+    }
+
     pub async fn latest_task(&self, request: i64) -> Result<Option<i64>> {
         let select = query_scalar("SELECT MAX(id) FROM tasks WHERE request_id = $1");
         Ok(select.bind(request).fetch_one(&self.pool).await?)
@@ -108,6 +124,16 @@ impl Store {
 
     /// Stores the whole result, or nothing if the task has ended already.
     pub async fn end_task(&self, task: i64, result: &TaskResult) -> Result<()> {
+        self.end_task_under(None, task, result).await.map(drop)
+    }
+
+    /// Stores nothing, and returns false, if another worker has taken the `post` meanwhile.
+    pub async fn end_task_under(
+        &self,
+        post: Option<&Lease>,
+        task: i64,
+        result: &TaskResult,
+    ) -> Result<bool> {
         let mut transaction = self.begin_write().await?;
         let ended = query(
             "INSERT INTO task_ends (task_id, body, created_at) \
@@ -119,7 +145,7 @@ impl Store {
         .execute(&mut *transaction)
         .await?;
         if ended.rows_affected() == 0 {
-            return Ok(transaction.rollback().await?);
+            return Ok(transaction.rollback().await.map(|()| true)?);
         }
         if let Some(KernelRecord { recipe, kernel, built }) = &result.kernel {
             query(
@@ -140,7 +166,16 @@ impl Store {
         for boot in &result.boots {
             add_boot(&mut transaction, task, boot).await?;
         }
-        Ok(transaction.commit().await?)
+        for parcel in &result.parcels {
+            add_parcel(&mut transaction, parcel).await?;
+        }
+        // Last, since the post cannot be renewed from here to the end.
+        match post {
+            Some(post) if !post.holds_through(&mut transaction).await? => {
+                Ok(transaction.rollback().await.map(|()| false)?)
+            }
+            _ => Ok(transaction.commit().await.map(|()| true)?),
+        }
     }
 
     /// By commit and layout. The latest build of each counts.

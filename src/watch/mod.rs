@@ -1,5 +1,6 @@
 //! `serve`: polls the trees, gives each ticket its turn, follows the findings, and sends the mail.
 
+mod advance;
 mod backfill;
 mod chores;
 mod correspondence;
@@ -7,6 +8,7 @@ mod daemon;
 mod dispatcher;
 mod follow;
 mod health;
+mod holds;
 mod poll;
 mod summaries;
 mod trouble;
@@ -18,10 +20,12 @@ pub use correspondence::{catch_up, fetch_if_stale, first_request};
 pub use daemon::{Daemon, Remote};
 pub use dispatcher::{Round, Show};
 
+use futures::FutureExt;
+
 use crate::error::{Error, Result};
 use crate::lab::Tree;
 use crate::mail::Patience;
-use crate::store::Lead;
+use crate::store::{LEAD, Lease};
 use crate::ticket::Ticket;
 use crate::work::Site;
 use dispatcher::Dispatcher;
@@ -30,11 +34,16 @@ use dispatcher::Dispatcher;
 pub struct Watcher {
     site: Site,
     dispatcher: Dispatcher,
-    _lead: Lead,
+    lead: Lease,
 }
 
-async fn try_to_lead(site: &Site) -> Result<Option<Lead>> {
-    site.store.try_to_lead(&site.lab.lock_path("serve")).await
+async fn try_to_lead(site: &Site) -> Result<Option<Lease>> {
+    let lead = site.leases.try_take(LEAD).await?;
+    // With an older mirror than the last planner's, findings would seem to have left their trees.
+    if lead.is_some() {
+        site.receive_trees().await?;
+    }
+    Ok(lead)
 }
 
 /// The others may need the tags of an upstream tree.
@@ -49,7 +58,7 @@ impl Watcher {
     pub async fn try_new(site: &Site, with_workers: bool, show: Show) -> Result<Option<Self>> {
         site.lab.check()?;
         let dispatcher = Dispatcher::new(with_workers, show);
-        Ok(try_to_lead(site).await?.map(|_lead| Self { site: site.clone(), dispatcher, _lead }))
+        Ok(try_to_lead(site).await?.map(|lead| Self { site: site.clone(), dispatcher, lead }))
     }
 
     pub async fn new(site: &Site, with_workers: bool, show: Show) -> Result<Self> {
@@ -82,6 +91,9 @@ impl Watcher {
         let send = || correspondence::send(&site, Patience::TryNow);
         let mut sent = send().await;
         loop {
+            if self.lead.lost().now_or_never().is_some() {
+                return Err(Error::lab("a `serve` on another host has taken this lab over"));
+            }
             self.dispatcher.dispatch(&self.site, &is_wanted, false).await?;
             if self.dispatcher.is_idle() {
                 break;

@@ -13,7 +13,7 @@ use crate::machine::{CaseOutcome, Observed, Order};
 use crate::plan::{Kernel, Request, Run, TaskEnd};
 use crate::process::Lock;
 use crate::setup;
-use crate::store::{BootRecord, RunEvidence, RunRecord, TaskResult};
+use crate::store::{BootRecord, Lease, RunEvidence, RunRecord, TaskResult};
 use crate::suite::{self, Catalog, Reading};
 use crate::wire::Profiler;
 
@@ -62,7 +62,13 @@ impl Site {
                 };
                 let (start, started) =
                     (Start { rig, cases, image, seed, profiler: None, directory }, Instant::now());
-                let Observed { release, snapshot, failure, cases, .. } = self.start(&start).await?;
+                let Observed { release, snapshot, failure, cases, lost } =
+                    self.start(&start).await?;
+                if let Some(reason) = lost {
+                    let error =
+                        Error::lab(format!("{} did not come back: {reason}", rig.machine.name));
+                    return Ok(TaskEnd::MachineLost { error }.into());
+                }
                 boot.seconds += started.elapsed().as_secs_f64();
                 // A later start differs from the first by its arguments, and by what they do.
                 let mut news = snapshot.clone();
@@ -88,23 +94,32 @@ impl Site {
     }
 
     /// Its post gives a task one machine. A comparison of two needs the other as well.
-    pub(super) async fn claim(&self, rigs: &[Rig]) -> Result<Vec<Lock>> {
+    pub(super) async fn claim(&self, rigs: &[Rig]) -> Result<(Vec<Lease>, Option<Lock>)> {
         let mut names: Vec<&str> = rigs.iter().map(|rig| &*rig.machine.name).collect();
         names.sort_unstable();
         names.dedup();
-        let mut locks = Vec::new();
+        let mut machines = Vec::new();
         for name in names {
-            locks.push(Lock::exclusive(&self.lab.lock_path(&format!("booting-{name}"))).await?);
+            machines.push(self.occupy(name).await?);
+            self.require_unreserved(name).await?;
         }
         let on_host: Vec<&Rig> = rigs.iter().filter(|it| it.machine.is_on_host()).collect();
-        if on_host.iter().any(|rig| !rig.is_counted) {
-            locks.push(self.own_host().await?);
+        let host = if on_host.iter().any(|rig| !rig.is_counted) {
+            Some(self.own_host().await?)
         } else if !on_host.is_empty() {
-            locks.push(self.share_host().await?);
-        }
-        Ok(locks)
+            Some(self.share_host().await?)
+        } else {
+            None
+        };
+        Ok((machines, host))
     }
 
+    /// Waits for the machine's running task, on whichever host, and keeps the next from booting it.
+    pub async fn occupy(&self, machine: &str) -> Result<Lease> {
+        self.leases.take(&format!("booting-{machine}")).await
+    }
+
+    /// A machine that is lost is in quarantine by the time this returns.
     pub(super) async fn start(&self, start: &Start<'_>) -> Result<Observed> {
         let path = self.lab.state().join(&start.directory);
         // What is there is from an attempt that was cut short.
@@ -120,19 +135,25 @@ impl Site {
             directory: &path,
         };
         let observed = start.rig.machine.boot(&order).await?;
-        observed.lost.clone().map_or(Ok(observed), |reason| Err(Error::lab(reason)))
+        if let Some(reason) = &observed.lost {
+            self.quarantine_lost(&start.rig.machine.name, reason).await?;
+        }
+        Ok(observed)
     }
 
-    pub(super) fn image_of(&self, request: &Request, kernel: &Kernel) -> Result<Option<PathBuf>> {
-        let image = match kernel {
+    pub(super) fn image_path(&self, request: &Request, kernel: &Kernel) -> Option<PathBuf> {
+        match kernel {
             Kernel::Commit(commit) | Kernel::Relinked { commit, .. } => {
                 self.workshop(request, 0).map(|workshop| workshop.image_of(commit, kernel.layout()))
             }
             Kernel::Image(digest) => Some(self.lab.image_path(digest)),
-            Kernel::Varied(kernel) => return self.image_of(request, kernel),
+            Kernel::Varied(kernel) => self.image_path(request, kernel),
             Kernel::Running => None,
-        };
-        match image {
+        }
+    }
+
+    pub(super) fn image_of(&self, request: &Request, kernel: &Kernel) -> Result<Option<PathBuf>> {
+        match self.image_path(request, kernel) {
             Some(path) if !path.exists() => Err(Error::lab(format!("{} is gone", path.display()))),
             Some(path) => {
                 // `gc` drops the kernels that have gone unused longest.

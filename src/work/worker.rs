@@ -1,6 +1,7 @@
 //! Workers. Each holds one post, and carries out the tasks on its queue.
 
 use std::collections::BTreeSet;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,13 +15,12 @@ use crate::build::{Recipe, Sandbox, Workshop, missing_options_error};
 use crate::error::{Code, Error, Result};
 use crate::lab::Lab;
 use crate::plan::{Kernel, Purpose, Request, Task, TaskEnd, Work};
-use crate::process::Lock;
-use crate::store::{KernelRecord, RequestState, TaskResult};
+use crate::store::{KernelRecord, Lease, RequestState, TaskResult};
 use crate::text::format;
 
 const STORING_ATTEMPTS: u64 = 8;
 
-/// A post has one holder on a host. Other processes stand by until it is free.
+/// A post has one holder among all hosts. Other processes stand by until it is free.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Post {
     Builder(usize),
@@ -60,33 +60,58 @@ pub struct Crew {
 impl Crew {
     pub fn staff(&mut self, site: &Site, posts: impl IntoIterator<Item = Post>) {
         for post in posts.into_iter().filter(|post| self.posts.insert(post.clone())) {
-            self.workers.spawn(hold(site.clone(), post.queue()));
+            self.workers.spawn(hold(site.clone(), post));
         }
     }
 }
 
-async fn hold(site: Site, queue: String) {
-    let post = loop {
-        match Lock::exclusive(&site.lab.lock_path(&queue)).await {
-            Ok(lock) => break Arc::new(lock),
-            Err(error) => warn!("{error}"),
-        }
-        sleep(Duration::from_secs(5)).await;
-    };
-    let (worker, name) = (site.clone(), queue.clone());
-    let handler = move |delivery| {
-        let (worker, post, queue) = (worker.clone(), Arc::clone(&post), name.clone());
-        async move {
+async fn hold(site: Site, post: Post) {
+    let queue = post.queue();
+    loop {
+        let lease = match site.take_post(&post).await {
+            Ok(lease) => Arc::new(lease),
+            Err(error) => {
+                warn!("{error}");
+                sleep(Duration::from_secs(5)).await;
+                continue;
+            }
+        };
+        let (worker, own, held) = (site.clone(), post.clone(), Arc::clone(&lease));
+        let handler = move |delivery| {
             // A task that is dropped ends its processes first, and only then frees the post.
-            let _post = post;
-            worker.carry_out(delivery, &queue).await
+            let (worker, post, lease) = (worker.clone(), own.clone(), Arc::clone(&held));
+            async move { worker.carry_out(delivery, &post, &lease).await }
+        };
+        tokio::select! {
+            never = site.queue.consume(&queue, handler) => match never {},
+            never = site.keep_declaring(&post) => match never {},
+            () = lease.lost() => warn!("another host has taken {queue} over; standing by"),
         }
-    };
-    match site.queue.consume(&queue, handler).await {}
+    }
 }
 
 impl Site {
-    async fn carry_out(self, Delivery { task, number }: Delivery, queue: &str) -> Result<()> {
+    async fn take_post(&self, post: &Post) -> Result<Lease> {
+        self.require_objects().await?;
+        let lease = self.leases.take(&post.queue()).await?;
+        if self.leases.span_hosts() {
+            self.queue.take_over(&post.queue()).await?;
+        }
+        Ok(lease)
+    }
+
+    /// Beside the first tasks, since a builder has a recipe to tell of for every machine.
+    async fn keep_declaring(&self, post: &Post) -> Infallible {
+        while let Err(error) = self.declare(post).await {
+            warn!("{error}");
+            sleep(Duration::from_secs(5)).await;
+        }
+        std::future::pending().await
+    }
+
+    async fn carry_out(self, delivery: Delivery, post: &Post, lease: &Lease) -> Result<()> {
+        let (Delivery { task, number }, queue) = (delivery, &post.queue());
+        lease.sure().await;
         let _shift = self.shift.read().await;
         let Some((id, work)) = self.store.open_task(task).await? else {
             return Ok(());
@@ -95,40 +120,53 @@ impl Site {
             Err(Error::lab(format!("a task was started {MOST_DELIVERIES} times, and never ended")))
         } else {
             tokio::select! {
+                biased;
+                // Two builders do each other no harm, but two drivers of one machine would.
+                () = lease.in_doubt(), if matches!(post, Post::Machine(_)) => {
+                    warn!("task {task} is stopped: without the database, {queue} may pass to another host");
+                    return Ok(());
+                }
                 outcome = self.perform(id, task, &work).instrument(info_span!("task", request = id, task)) => outcome,
                 () = self.cancellation(task) => return Ok(()),
             }
         };
-        let result = outcome.unwrap_or_else(|error| match error.code {
-            Code::BadInput => TaskEnd::Refused { error }.into(),
-            Code::LabFault | Code::Interrupted => {
+        let mut result = match outcome {
+            Ok(result) => result,
+            Err(error) if error.code == Code::BadInput => TaskEnd::Refused { error }.into(),
+            Err(error) => {
                 warn!("lab fault at {queue}: {}", error.message.lines().next().unwrap_or_default());
-                TaskEnd::LabFault { error }.into()
+                TaskEnd::LabFault { error: self.with_advice(error).await }.into()
             }
-        });
-        self.keep(task, &result).await;
-        self.task_ended.send_replace(());
+        };
+        self.share_logs(&logs_of(id, task), &mut result).await;
+        if !self.keep(lease, task, &result).await {
+            warn!("the result of task {task} is discarded: another host has taken {queue} over");
+            return Ok(());
+        }
+        self.lookout.announce(task);
         self.await_successor(id, task, queue).await
     }
 
     async fn cancellation(&self, task: i64) {
-        loop {
-            sleep(Duration::from_secs(1)).await;
-            if let Ok(None) = self.store.open_task(task).await {
-                return;
-            }
-        }
+        let mut watch = self.lookout.watch([task]);
+        while !matches!(watch.next(&self.store, Duration::from_secs(1)).await, Ok(Some(_))) {}
     }
 
     /// A result may have taken hours, so it waits out a database that is locked, full or down.
-    async fn keep(&self, task: i64, result: &TaskResult) {
-        for attempt in 1.. {
-            let Err(error) = self.store.end_task(task, result).await else { return };
+    /// Returns whether the post was still this worker's.
+    async fn keep(&self, lease: &Lease, task: i64, result: &TaskResult) -> bool {
+        let mut attempt = 0;
+        loop {
+            attempt += 1;
+            let error = match self.store.end_task_under(Some(lease), task, result).await {
+                Ok(is_kept) => return is_kept,
+                Err(error) => error,
+            };
             // The database may refuse this very result.
             if attempt >= STORING_ATTEMPTS {
-                let fault = TaskEnd::LabFault { error: error.clone() };
-                if self.store.end_task(task, &fault.into()).await.is_ok() {
-                    return;
+                let fault = TaskEnd::LabFault { error: error.clone() }.into();
+                if let Ok(is_kept) = self.store.end_task_under(Some(lease), task, &fault).await {
+                    return is_kept;
                 }
             }
             warn!("the result of task {task} is not stored yet: {error}");
@@ -171,48 +209,63 @@ impl Site {
     /// Commands come from the lab's files as they are now, never from the queue.
     async fn perform(&self, id: i64, task: i64, work: &Work) -> Result<TaskResult> {
         let request = self.store.request(id).await?;
+        let (site, directory) = (self.as_good_as_can_be(&request), logs_of(id, task));
+        if let Some(machine) = work.machine()
+            && let Some(error) = site.absent(&request).await?.remove(&machine)
+        {
+            return Err(error);
+        }
+        site.receive_for(&request, work).await?;
+        let mut result = site.work_on(&request, work, &directory).await?;
+        site.share_result(&request, &directory, &mut result).await?;
+        Ok(result)
+    }
+
+    async fn work_on(&self, request: &Request, work: &Work, directory: &str) -> Result<TaskResult> {
         let as_fault = |error: Error| Error::lab(error.message);
-        let site = self.as_good_as_can_be(&request);
-        let directory = format!("boots/{id}/{task}");
         match work {
             _ if request.command.is_some() => Err(Error::input("a worker runs no `--run` command")),
-            Work::Survey => Ok(site.survey(&request).await?.into()),
-            Work::Inspect { suspect } => Ok(site.inspect(&request, suspect).await?.into()),
+            Work::Survey => Ok(self.survey(request).await?.into()),
+            Work::Inspect { suspect } => Ok(self.inspect(request, suspect).await?.into()),
             Work::Build { commit, layout, purpose, builder } => {
-                let machine = site.lab.machine(&request.machine.name).map_err(as_fault)?;
+                let machine = self.lab.machine(&request.machine.name).map_err(as_fault)?;
                 let tree = request.origin.as_ref().map(|origin| origin.tree.as_str());
-                let mut recipe = Recipe::of(site.lab.build_settings(tree, &machine)?).await?;
-                let sandbox = site.sandbox_for(&request, &mut recipe.facts, *builder).await?;
+                let mut recipe = Recipe::of(self.lab.build_settings(tree, &machine)?).await?;
+                let sandbox = self.sandbox_for(request, &mut recipe.facts, *builder).await?;
                 if request.build.as_ref().is_none_or(|build| build.digest != recipe.facts.digest) {
+                    self.declare_recipes(request).await?;
                     return Ok(outdated("the build settings or the compiler"));
                 }
-                site.build(&recipe, Kernel::of(commit, *layout), *purpose, *builder, sandbox).await
+                let kernel = Kernel::of(commit, *layout);
+                self.build(request, &recipe, kernel, *purpose, *builder, sandbox).await
             }
             Work::Boot { kernels, cases, seed, machine, .. } => {
-                let catalog = site.lab.catalog().map_err(as_fault)?;
-                let rigs = match site.rigs(&request, &catalog, kernels, *machine, cases).await? {
-                    Ok(rigs) => rigs,
-                    Err(what) => return Ok(outdated(&what)),
-                };
-                site.boot(&request, &catalog, &rigs, kernels, *seed, &directory).await
+                let catalog = self.lab.catalog().map_err(as_fault)?;
+                match self.rigs(request, &catalog, kernels, *machine, cases).await? {
+                    Ok(rigs) => {
+                        self.boot(request, &catalog, &rigs, kernels, *seed, directory).await
+                    }
+                    Err(what) => {
+                        let own = request.machines().nth(*machine).unwrap_or(&request.machine);
+                        self.declare_machine(&own.name).await?;
+                        Ok(outdated(&what))
+                    }
+                }
             }
             // All is decided by now, so no trouble here may end the request.
             Work::Profile { kernels, cases } => {
-                let catalog = site.lab.catalog().map_err(as_fault)?;
+                let catalog = self.lab.catalog().map_err(as_fault)?;
                 let rigs =
-                    site.rigs(&request, &catalog, kernels, 0, cases).await.map_err(as_fault)?;
+                    self.rigs(request, &catalog, kernels, 0, cases).await.map_err(as_fault)?;
                 let rigs = rigs.map_err(|what| Error::lab(format!("{what} has changed")))?;
-                Ok(site
-                    .profile(&request, rigs, kernels, &directory)
-                    .await
-                    .map_err(as_fault)?
-                    .into())
+                Ok(self.profile(request, rigs, kernels, directory).await.map_err(as_fault)?.into())
             }
         }
     }
 
     async fn build(
         &self,
+        request: &Request,
         recipe: &Recipe,
         kernel: Kernel,
         purpose: Purpose,
@@ -224,11 +277,8 @@ impl Site {
         let digest = &recipe.facts.digest;
         let workshop = Workshop::new(&self.lab.state(), digest, builder);
         // Another request may have had it built while this task waited.
-        let cached =
-            self.store.kernels(digest).await?.remove(commit).and_then(|mut it| it.remove(&layout));
-        match cached
-            .filter(|_| purpose != Purpose::Fresh && workshop.image_of(commit, layout).exists())
-        {
+        let cached = self.kernels_at_hand(request, digest).await?.remove(commit);
+        match cached.and_then(|mut it| it.remove(&layout)).filter(|_| purpose != Purpose::Fresh) {
             Some(built) if is_end && !built.missing_options.is_empty() => {
                 return Err(missing_options_error(commit, &built.missing_options));
             }
@@ -236,6 +286,7 @@ impl Site {
             None => {}
         }
         let _host = self.share_host().await?;
+        Self::disown(&workshop.image_of(commit, layout));
         match workshop.build(recipe, &self.mirror, &kernel, is_end, sandbox.as_ref()).await? {
             Ok(built) => {
                 info!(
@@ -251,6 +302,11 @@ impl Site {
             }
         }
     }
+}
+
+/// How the names of a task's directories start, under the lab's state.
+fn logs_of(request: i64, task: i64) -> String {
+    format!("boots/{request}/{task}")
 }
 
 /// Samples from before and after such a change are not comparable.

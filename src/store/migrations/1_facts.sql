@@ -9,6 +9,7 @@ CREATE TABLE tickets (
     ticket_key TEXT NOT NULL,
     tree TEXT,
     machine TEXT NOT NULL,
+    lane TEXT NOT NULL,
     body TEXT NOT NULL,
     -- Both null while it is open.
     outcome TEXT,
@@ -223,4 +224,24 @@ CREATE TABLE imported (
 CREATE TABLE marks (
     name TEXT PRIMARY KEY,
     body TEXT NOT NULL
+);
+
+-- What the object store holds. A shelf is the directory that a name lies in.
+CREATE TABLE parcels (
+    id {id},
+    name TEXT NOT NULL UNIQUE,
+    shelf TEXT NOT NULL,
+    sha256 TEXT NOT NULL,
+    bytes BIGINT NOT NULL,
+    used_at BIGINT NOT NULL
+);
+CREATE INDEX parcels_by_shelf ON parcels (shelf, id);
+
+-- Rights that one process has at a time, on PostgreSQL. The time is by the database's clock.
+CREATE TABLE leases (
+    name TEXT PRIMARY KEY,
+    token BIGINT NOT NULL,
+    host TEXT NOT NULL,
+    host_name TEXT NOT NULL,
+    lapses_at DOUBLE PRECISION NOT NULL
 );

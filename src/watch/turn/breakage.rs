@@ -2,8 +2,11 @@
 
 use tracing::info;
 
+use tokio::sync::Mutex;
+
 use super::{Settled, Step, Turn, ends_of};
 use crate::error::Result;
+use crate::lab::Pools;
 use crate::life::{Event, State};
 use crate::plan::{Failure, Question, Request};
 use crate::report::{Finding, Kind, Shown};
@@ -11,8 +14,9 @@ use crate::store::StoredFinding;
 use crate::ticket::Stage;
 
 /// A broken build is the same on every machine that shares the build settings.
-fn bears_on(seen: &Finding, template: &Request) -> bool {
-    let is_here = seen.kind() == Kind::Build || seen.machine.name == template.machine.name;
+fn bears_on(seen: &Finding, template: &Request, pools: &Pools) -> bool {
+    let is_here =
+        seen.kind() == Kind::Build || pools.are_alike(&seen.machine.name, &template.machine.name);
     matches!(seen.shown, Shown::Breakage(_)) && seen.build == template.build && is_here
 }
 
@@ -74,7 +78,9 @@ impl Turn<'_> {
     async fn breakages_in(&self, template: &Request, head: &str) -> Result<Vec<StoredFinding>> {
         let mut own = Vec::new();
         for stored in self.site.store.followed_findings().await? {
-            if stored.sightings().any(|seen| bears_on(seen, template))
+            if stored
+                .sightings()
+                .any(|seen| bears_on(seen, template, &self.site.lab.settings.pools))
                 && self.site.mirror.first_in(&stored.life.culprits(), head).await?.is_some()
             {
                 own.push(stored);
@@ -92,6 +98,9 @@ impl Turn<'_> {
 
     /// The head has built and booted.
     pub(super) async fn note_mended(&self, template: &Request, head: &str) -> Result<()> {
+        // The turns of several machines may see the same head mended.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
+        let _turn = ONE_AT_A_TIME.lock().await;
         for stored in self.breakages_in(template, head).await? {
             // A crash may need one of the cases that did not run.
             let has_run =
