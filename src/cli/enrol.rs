@@ -100,7 +100,8 @@ pub async fn check(session: &Session, args: CheckArgs) -> Result<Output> {
     };
     let image = args.kernel.as_ref().map(keep).transpose()?;
     let directory = site.lab.state().join("checks").join(&machine.name);
-    let _machine = site.borrow_machine(&machine.name).await?;
+    let _machine = site.occupy(&machine.name).await?;
+    site.require_unreserved(&machine.name).await?;
     let _ = fs::remove_dir_all(&directory);
     let checks = ssh.check(&machine, &site.lab.programs().agent()?, image, &directory).await?;
 

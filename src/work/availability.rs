@@ -45,7 +45,7 @@ impl Site {
     }
 
     /// For whoever has just occupied the machine, so that no boot starts after `machines reserve` ends.
-    pub(super) async fn require_unreserved(&self, machine: &str) -> Result<()> {
+    pub async fn require_unreserved(&self, machine: &str) -> Result<()> {
         let health: Health = self.store.mark(machine).await?;
         absence_of(machine, &health).filter(|_| health.reservation.is_some()).map_or(Ok(()), Err)
     }

@@ -17,11 +17,6 @@ impl Site {
         Lock::exclusive(&self.lab.lock_path("host")).await
     }
 
-    /// For a command that boots the machine itself.
-    pub async fn borrow_machine(&self, name: &str) -> Result<Lock> {
-        Lock::exclusive(&self.lab.lock_path(&format!("booting-{name}"))).await
-    }
-
     /// Whoever waits for the host holds this, so sharers cannot keep an owner out for ever.
     async fn take_turn(&self) -> Result<Lock> {
         Lock::exclusive(&self.lab.lock_path("host-turn")).await

@@ -150,7 +150,10 @@ fn a_panic_is_recorded_with_its_console_and_a_machine_that_stays_away_is_quarant
     lab.script("cycle", "echo $SLOWHOUND_MACHINE >> cycles");
     lab.write("machines/box.yaml", &format!("{file}timeout: 1s\npower: {{command: ./cycle}}\n"));
     assert_has(&lab.error(3, &run), "box did not come back to its own system within 1");
-    assert_eq!(lab.lines_of("cycles")[..2], ["box"; 2]);
+    assert_eq!(lab.lines_of("cycles"), ["box"; 2]);
+    assert_has(&lab.run("machines").stdout, "box is quarantined");
+    lab.json("machines reserve box --for somebody");
+    assert_has(&lab.run("machines check box").stderr, "reserved for somebody");
 }
 
 #[test]
@@ -199,6 +202,8 @@ fn redfish_brings_back_a_machine_whose_kernel_hangs() {
     assert_keeps_no_password(&lab);
 }
 
+const COUNTED: &str = "tsc=reliable tsc_early_khz=1000000 norandmaps";
+
 /// `small`, with the stand-in's drivers as modules.
 const MODULAR: &str = "build: {config: small, layouts: false, fragments: [CONFIG_MODULES=y, CONFIG_PCI=y, CONFIG_VIRTIO_MENU=y, \
     CONFIG_VIRTIO_PCI=m, CONFIG_NETDEVICES=y, CONFIG_NET_CORE=y, CONFIG_VIRTIO_NET=m, CONFIG_ETHERNET=n, CONFIG_WLAN=n]}\n";
@@ -209,14 +214,16 @@ fn the_demos_plant_is_bisected_through_commits_that_panic() {
     let lab = on_real_linux();
     let git = |arguments: &[&str]| lab.repository.git(arguments);
     // The emulator counts instructions, which gives this machine the steady clock of a quiet one.
-    let machine = StandIn::start(&lab, "-icount shift=1");
+    // It skips GRUB, which is slow under it.
+    let home = format!(
+        "-kernel {} -initrd boot/initrd -append 'console=ttyS0 quiet cryptomgr.notests {COUNTED}'",
+        kernel("stock")
+    );
+    let machine = StandIn::start(&lab, &format!("-icount shift=4 {home}"));
     let (_controller, power) = machine.ipmi();
     let _ = fs::remove_file(lab.root.join("machines/box.yaml"));
     let file = machine.enrol(&lab).replace("build:", "# ") + &power + MODULAR;
-    lab.write(
-        "machines/box.yaml",
-        &with_arguments(&file, "tsc=reliable tsc_early_khz=1000000 norandmaps"),
-    );
+    lab.write("machines/box.yaml", &with_arguments(&file, COUNTED));
 
     let base = git(&["describe", "--tags", "--abbrev=0", "origin/seed-1"]);
     let plant = git(&["log", "--format=%H", "--grep=spin briefly", "origin/seed-1"]);

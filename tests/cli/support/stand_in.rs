@@ -47,7 +47,7 @@ impl StandIn {
         );
         let mut qemu = Command::new("qemu-system-x86_64");
         let guest = Background(Some(
-            quiet(qemu.args(line.split_whitespace()).current_dir(&directory)).spawn().unwrap(),
+            quiet(qemu.args(shlex::split(&line).unwrap()).current_dir(&directory)).spawn().unwrap(),
         ));
         let this = Self { directory, port, guest };
         wait_for("the stand-in", || Some(()).filter(|()| this.ssh("true").status == 0));
