@@ -1,6 +1,7 @@
 //! One boot task: its kernels back to back, each running the same cases with the same seed.
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
@@ -135,6 +136,9 @@ impl Site {
             directory: &path,
         };
         let observed = start.rig.machine.boot(&order).await?;
+        // On a full disk its output is cut short, which would look like a sick kernel or machine.
+        let room = tempfile::tempfile_in(&path).and_then(|mut probe| probe.write_all(&[0; 4096]));
+        room.or_lab_at("write to", &path)?;
         if let Some(reason) = &observed.lost {
             self.quarantine_lost(&start.rig.machine.name, reason).await?;
         }

@@ -125,10 +125,11 @@ fn a_month_ends_with_exactly_one_finding_for_each_plant() {
     let list = lab.run("findings list").stdout;
     assert_eq!((json!(BTreeMap::from_iter(fates)), findings.len()), (expected, 7), "{list}");
     assert_eq!(bisections.len(), 7, "{bisections:#?}");
-    // One for each finding and one for the backport; and follow-ups for two merges and three fixes.
+    // One for each finding, one for the backport and two summaries; and follow-ups for two merges and
+    // three fixes.
     let mails = server.received();
     let follow_ups = mails.iter().filter(|mail| mail.contains("\nSubject: Re: ")).count();
-    assert_eq!((mails.len() - follow_ups, follow_ups), (8, 5), "{}", lab.run("outbox").stdout);
+    assert_eq!((mails.len() - follow_ups, follow_ups), (10, 5), "{}", lab.run("outbox").stdout);
     eprintln!(
         "FIGURE {} builds, {} runs",
         lab.lines_of("builds").len(),
