@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::support::watching::column;
@@ -90,7 +91,7 @@ fn a_reserved_machine_ends_its_task_and_then_boots_nothing_until_it_is_released(
     let lab = Lab::watching("");
     lab.repository.harmless("a", 1);
     lab.hold("on-run", "true");
-    let serve = lab.start("serve --once --json");
+    let serve = lab.daemon("");
     let script = lab.await_hold();
     let mut reserve = lab.start("machines reserve scripted --for ann");
     wait_for("the reservation", || (lab.machine("scripted")["state"] == "reserved").then_some(()));
@@ -99,7 +100,7 @@ fn a_reserved_machine_ends_its_task_and_then_boots_nothing_until_it_is_released(
     assert_has(&reserve.finish().stdout, "scripted is reserved for ann since");
     let runs = lab.lines_of("runs").len();
     assert_eq!(runs, 3, "its task was cut short");
-    serve.finish();
+    serve.end_with(Signal::TERM);
 
     assert_eq!(lab.serve().0["waiting"], 1);
     assert_has(&lab.error(3, "run v1.0 --job three --machine scripted"), "reserved for ann");
