@@ -42,6 +42,7 @@ fn text_stays_text_in_every_place_and_format() {
 
 #[test]
 fn no_number_puts_a_mark_outside_its_chart() {
+    let place = regex::Regex::new(r#" c?[xy][12]?="([^"]*)""#).unwrap();
     let values = [0.0, -5.0, 1e-100, 100.0, 1e100];
     for shape in [Shape::Bars, Shape::Intervals, Shape::Trend] {
         for (one, other) in values.into_iter().flat_map(|one| values.map(|other| (one, other))) {
@@ -50,9 +51,8 @@ fn no_number_puts_a_mark_outside_its_chart() {
                 Point::new("b", other, None),
             ];
             let svg = Chart { shape, title: String::new(), axis: String::new(), points }.to_svg();
-            let places = regex::Regex::new(r#" c?[xy][12]?="([^"]*)""#).unwrap();
             let places: Vec<f64> =
-                places.captures_iter(&svg).map(|it| it[1].parse().unwrap()).collect();
+                place.captures_iter(&svg).map(|it| it[1].parse().unwrap()).collect();
             assert!(
                 !places.is_empty() && places.iter().all(|it| (0.0..1000.0).contains(it)),
                 "{svg}"
