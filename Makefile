@@ -25,7 +25,7 @@ lint:
 trials:
 	scripts/install-packages kernel source test
 	scripts/fetch-test-kernels stock newer
-	scripts/install-test-peers
+	scripts/install-test-peers schemathesis
 	cargo test --locked --test cli -- --ignored --test-threads 1 --nocapture --skip conformance::
 
 # Other people's files in DATA=directory against their known answers; see docs/architecture.md.

@@ -6,10 +6,13 @@ use std::fmt::Display;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+const MISSING: &str = "there is no ";
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Code {
     BadInput,
@@ -17,7 +20,7 @@ pub enum Code {
     Interrupted,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error, ToSchema)]
 #[error("{message}")]
 pub struct Error {
     pub code: Code,
@@ -32,6 +35,15 @@ impl Error {
 
     pub fn input(message: impl Into<String>) -> Self {
         Self::new(Code::BadInput, message)
+    }
+
+    /// Also for what is private, so that the two cannot be told apart.
+    pub fn missing(what: &str, name: impl Display) -> Self {
+        Self::input(format!("{MISSING}{what} {name}"))
+    }
+
+    pub fn is_missing(&self) -> bool {
+        self.code == Code::BadInput && self.message.starts_with(MISSING)
     }
 
     pub fn lab(message: impl Into<String>) -> Self {

@@ -39,6 +39,7 @@ mod suite;
 mod summary;
 mod text;
 mod ticket;
+mod view;
 mod watch;
 mod web;
 #[path = "agent/wire/mod.rs"]

@@ -13,6 +13,7 @@ const METRICS_IN_A_RUN: usize = 20;
 
 const SETTINGS: &str = r#"
 build: {command: '(cat cost/* || true; echo commit $SLOWHOUND_COMMIT) > "$SLOWHOUND_IMAGE"'}
+requests_per_minute: 1000000
 trees:
 - {name: linux, url: ../linux.git, upstream: true, visibility: public, jobs: [sixty], machines: [scripted]}
 "#;
@@ -25,7 +26,7 @@ exec awk -v test="$3" -v seed=$$ '$2 == test { cost += $1 }
 
 impl Lab {
     /// A commit on master that costs one test this many thousandths.
-    fn commit(&self, test: &str, cost: i32, message: &str) -> Result<String> {
+    pub fn commit(&self, test: &str, cost: i32, message: &str) -> Result<String> {
         let file = self.root.join("cost");
         std::fs::write(&file, format!("{cost} {test}\n"))?;
         let git = |arguments: &[&str]| git(&self.repository, arguments);

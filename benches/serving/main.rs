@@ -3,6 +3,7 @@
 
 mod full_lab;
 mod history;
+mod pages;
 mod reading;
 
 use std::fs;
@@ -165,7 +166,8 @@ fn main() -> std::io::Result<()> {
     history::generate(&lab.repository)?;
     if std::env::args().any(|argument| argument == "reading") {
         full_lab::fill(&lab)?;
-        return reading::measure(&lab);
+        reading::measure(&lab)?;
+        return pages::measure(&lab);
     }
     let files = [
         ("slowhound.yaml", SETTINGS),

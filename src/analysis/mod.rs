@@ -14,7 +14,9 @@ use scores::Scores;
 
 use crate::error::Result;
 use crate::results::{Results, System, measurements_of};
+use crate::suite::Metric;
 use crate::text::format;
+use crate::text::units::{self, Parsed};
 
 #[derive(Clone)]
 pub struct Options {
@@ -71,6 +73,24 @@ impl Default for Options {
             under_test: Vec::new(),
             is_across_machines: false,
         }
+    }
+}
+
+impl Options {
+    pub fn parse_cost(text: &str) -> Parsed<(String, f64)> {
+        let read = |(system, price): (&str, &str)| {
+            Some((
+                system.trim().to_owned(),
+                price.trim().parse().ok().filter(|it| Metric::RANGE.contains(it))?,
+            ))
+        };
+        text.rsplit_once('=').and_then(read).ok_or("SYSTEM=PRICE, with a number above zero")
+    }
+
+    /// In percent. The sign is needed, since 0.05 could mean either.
+    pub fn parse_share(text: &str) -> Parsed<f64> {
+        let percent = units::percent(text).ok().filter(|it| (1e-6..=50.0).contains(it));
+        percent.filter(|_| text.ends_with('%')).ok_or("a share up to 50%, such as 5%")
     }
 }
 

@@ -245,6 +245,19 @@ impl Posterior {
         commits.into_iter().map(|commit| commit.0).collect()
     }
 
+    /// The commits before and after it each hold at most a fortieth of the chance of a culprit.
+    pub fn span(&self) -> Option<[usize; 2]> {
+        let some = 1.0 - self.chance_of_none();
+        let reaching = |share: f64| {
+            let mut sum = 0.0;
+            self.chances().position(|chance| {
+                sum += chance;
+                sum > share * some
+            })
+        };
+        Some([reaching(0.025)?, reaching(0.975)?])
+    }
+
     /// As many equally likely commits would leave the search as much to do.
     pub fn commits_left(&self) -> f64 {
         let some = 1.0 - self.chance_of_none();

@@ -3,11 +3,11 @@
 use super::measuring::expecting;
 use super::sources::Sources;
 use super::writing::Writing;
-use super::{Output, Session};
+use super::{Output, Session, remote};
 use crate::analysis::{Analysis, Options};
 use crate::error::{Error, Result};
-use crate::suite::Metric;
-use crate::text::units::{self, Parsed};
+use crate::text::units;
+use crate::view;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,14 +24,14 @@ pub struct Args {
     #[arg(long, value_name = "WHAT")]
     under_test: Vec<String>,
     /// What a system or a machine costs, in any one unit; may be repeated
-    #[arg(long = "cost", value_name = "SYSTEM=PRICE", value_parser = expecting(cost))]
+    #[arg(long = "cost", value_name = "SYSTEM=PRICE", value_parser = expecting(Options::parse_cost))]
     costs: Vec<(String, f64)>,
     /// The smallest change that counts
     #[arg(long, value_name = "PERCENT", default_value = "1%", value_parser = expecting(units::percent))]
     min_effect: f64,
     /// The share of regressions and improvements that may be false
-    #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = expecting(share))]
-    false_share: f64,
+    #[arg(long = "false-share", value_name = "PERCENT", default_value = "5%", value_parser = expecting(Options::parse_share))]
+    false_share_pct: f64,
     #[command(flatten)]
     writing: Writing,
     #[command(flatten)]
@@ -66,25 +66,6 @@ struct Filters {
     drop_outliers: bool,
 }
 
-fn cost(text: &str) -> Parsed<(String, f64)> {
-    let read = |(system, price): (&str, &str)| {
-        Some((
-            system.trim().to_owned(),
-            price.trim().parse().ok().filter(|it| Metric::RANGE.contains(it))?,
-        ))
-    };
-    text.rsplit_once('=').and_then(read).ok_or("SYSTEM=PRICE, with a number above zero")
-}
-
-/// The sign is needed, since 0.05 could mean either.
-fn share(text: &str) -> Parsed<f64> {
-    let percent = units::percent(text).ok().filter(|it| (1e-6..=50.0).contains(it));
-    percent
-        .filter(|_| text.ends_with('%'))
-        .map(|it| it / 100.0)
-        .ok_or("a share up to 50%, such as 5%")
-}
-
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
     if !args.sources.names_any() {
         let error = Error::input("there is nothing to analyse");
@@ -92,22 +73,26 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             error.hint("name files, or stored results with --request, --import or --kernel")
         );
     }
-    let (results, names) = args.sources.read(session, &args.writing.destination).await?;
-    let options = Options {
-        base: args.base,
-        systems: args.filters.systems,
+    let filters = view::Filters {
+        base: args.base.unwrap_or_default(),
+        across: args.across,
+        under_test: args.under_test,
+        cost: args.costs.iter().map(|(system, price)| format!("{system}={price}")).collect(),
+        min_effect: Some(args.min_effect),
+        false_share: Some(args.false_share_pct),
+        system: args.filters.systems,
         only: args.filters.only,
         except: args.filters.except,
-        min_effect_pct: args.min_effect,
-        false_share: args.false_share,
-        most_deviation_pct: args.filters.hide_noisy,
-        hides_incomplete: args.filters.hide_incomplete,
-        least_change_pct: args.filters.hide_little_changed,
-        drops_outliers: args.filters.drop_outliers,
-        costs: args.costs,
-        under_test: args.under_test,
-        is_across_machines: args.across,
+        hide_noisy: args.filters.hide_noisy,
+        hide_incomplete: args.filters.hide_incomplete,
+        hide_little_changed: args.filters.hide_little_changed,
+        drop_outliers: args.filters.drop_outliers,
     };
-    let analysis = Analysis::of(results, options)?;
+    if let Some(lab) = &session.remote {
+        let path = format!("comparison?{}&{}", args.sources.query()?, remote::query(&filters)?);
+        return args.writing.fetch(session, lab, &path).await;
+    }
+    let (results, names) = args.sources.read(session, &args.writing.destination).await?;
+    let analysis = Analysis::of(results, filters.options()?)?;
     args.writing.output(&analysis.document(&format!("From {names}.")), analysis.json())
 }

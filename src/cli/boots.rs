@@ -8,6 +8,7 @@ use crate::store::StoredBoot;
 use crate::suite::Status;
 use crate::text::table::Table;
 use crate::text::{self, format};
+use crate::view::View;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,9 +19,10 @@ pub struct Args {
 }
 
 pub async fn run(session: &Session, Args { request, boot }: Args) -> Result<Output> {
-    let (_, store) = session.store().await?;
-    store.request(request).await?;
-    let mut boots = store.boots_of(request).await?;
+    let mut boots: Vec<StoredBoot> = match &session.remote {
+        Some(lab) => lab.list(&format!("requests/{request}/boots"), "boots").await?,
+        None => View::of(session.site_without_trees().await?).boots(request).await?,
+    };
     boots.retain(|it| boot.is_none_or(|id| id == it.id));
     let text = match (boot, boots.first()) {
         (Some(id), None) => {

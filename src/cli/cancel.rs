@@ -3,9 +3,8 @@
 use serde_json::json;
 
 use super::{Output, Session};
-use crate::error::{Error, Result};
-use crate::store::{RequestState, Store};
-use crate::ticket::Outcome;
+use crate::error::Result;
+use crate::work::Cancelled;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,51 +16,12 @@ pub struct Args {
     ticket: Option<i64>,
 }
 
-/// A request's ticket goes with it, or it would only ask again.
-pub async fn run(session: &Session, Args { request, mut ticket }: Args) -> Result<Output> {
-    let (_, store) = session.store().await?;
-    let mut title = String::new();
-    if let Some(id) = request {
-        let row = store.request_row(id).await?;
-        if let Some(submission) = store.request(id).await?.submission {
-            return cancel_submission(&store, id, submission).await;
-        }
-        if row.state != RequestState::Unfinished {
-            return Err(Error::input(format!("request {id} is {} already", row.state.word())));
-        }
-        (title, ticket) = (row.title, row.ticket);
-    }
-    match (ticket, request) {
-        (Some(id), _) => {
-            let ticket = store.ticket(id).await?;
-            if let Some(outcome) = ticket.outcome {
-                return Err(Error::input(format!("ticket {id} is {} already", outcome.word())));
-            }
-            store.close_ticket(&ticket, Outcome::Cancelled, None).await?;
-            title = ticket.title;
-        }
-        (None, Some(id)) => store.cancel(id).await?,
-        (None, None) => {}
-    }
-    Ok(Output::new(
-        format!("Cancelled: {title}\n"),
-        json!({ "request": request, "ticket": ticket }),
-    ))
-}
-
-/// On all its machines.
-async fn cancel_submission(store: &Store, request: i64, id: i64) -> Result<Output> {
-    let submission = store.submission(id).await?;
-    let mut tickets = store.tickets_of(&submission).await?;
-    tickets.retain(|ticket| ticket.outcome.is_none());
-    let first = tickets
-        .first()
-        .ok_or_else(|| Error::input(format!("request {request} has ended already")))?;
-    for ticket in &tickets {
-        store.close_ticket(ticket, Outcome::Cancelled, None).await?;
-    }
-    Ok(Output::new(
-        format!("Cancelled: {}\n", submission.title),
-        json!({ "request": request, "ticket": first.id }),
-    ))
+pub async fn run(session: &Session, Args { request, ticket }: Args) -> Result<Output> {
+    let cancelled: Cancelled = match (&session.remote, request, ticket.unwrap_or_default()) {
+        (Some(lab), Some(id), _) => lab.post(&format!("requests/{id}/cancel"), &()).await?,
+        (Some(lab), None, id) => lab.post(&format!("tickets/{id}/cancel"), &()).await?,
+        (None, Some(id), _) => session.site_without_trees().await?.cancel_request(id).await?,
+        (None, None, id) => session.site_without_trees().await?.cancel_ticket(id).await?,
+    };
+    Ok(Output::new(format!("Cancelled: {}\n", cancelled.title), json!(cancelled)))
 }

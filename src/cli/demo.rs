@@ -7,9 +7,10 @@ use serde_json::json;
 
 use super::{Output, Session, doctor, serve};
 use crate::error::{Context, Error, Result};
+use crate::lab::Listen;
 use crate::plan::Culprit;
 use crate::store::Topic;
-use crate::text::short_hash;
+use crate::text::{self, short_hash};
 use crate::watch::Watcher;
 use crate::work::Site;
 use crate::{demo, lab, mail};
@@ -44,12 +45,12 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         return Ok(output);
     }
 
-    let (mut culprit, mut report) = (None, None);
+    let (mut culprit, mut finding, mut report) = (None, None, None);
     if let Some((row, answer)) = round.answers.iter().rfind(|it| !it.1.culprits.is_empty())
         && let Some(found) = answer.culprits.first()
     {
         culprit = found.suspect.commit();
-        report = Some(report_of(site, row.id, found).await?);
+        (finding, report) = Some(report_of(site, row.id, found).await?).unzip();
     }
     if let Some(path) = &report {
         let mail = fs::read_to_string(path).or_lab_at("read", path)?;
@@ -71,6 +72,16 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             "The planted commit was NOT found."
         }
     );
+    if let Some(id) = finding {
+        let program = std::env::args().next().unwrap_or_else(|| "slowhound".to_owned());
+        let serve =
+            text::shell_line([&*program, "serve", "--lab", &site.lab.root.to_string_lossy()]);
+        output.text += &format!(
+            "\nTo see its finding in a browser, run\n\n  {serve}\n\nand open http://{}/findings/{id}\n",
+            Listen::USUAL
+        );
+    }
+    output.json["finding"] = json!(finding);
     output.json["planted"] = json!(stage.planted);
     output.json["culprit"] = json!(culprit);
     output.json["report"] = json!(report);
@@ -79,9 +90,9 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     Ok(output)
 }
 
-/// An earlier seed may have planted the same patch. The lab then knows it again, and writes no
+/// With its finding. An earlier seed may have planted the same patch. The lab then knows it again, and writes no
 /// second mail by itself.
-async fn report_of(site: &Site, request: i64, culprit: &Culprit) -> Result<PathBuf> {
+async fn report_of(site: &Site, request: i64, culprit: &Culprit) -> Result<(i64, PathBuf)> {
     let findings = site.store.findings().await?;
     let mut sightings = findings.iter().flat_map(|it| it.sightings().map(move |seen| (it, seen)));
     let (stored, seen) = sightings
@@ -89,15 +100,14 @@ async fn report_of(site: &Site, request: i64, culprit: &Culprit) -> Result<PathB
         .ok_or_else(|| Error::lab("the finding was not stored"))?;
     let mut mails = site.store.mails_about(stored.id).await?;
     let (Some(tree), true) = (site.lab.settings.trees.first(), stored.request != request) else {
-        return mail::file_of(
-            &site.lab,
-            &mails.pop().ok_or_else(|| Error::lab("no mail was written"))?,
-        );
+        let mail = mails.pop().ok_or_else(|| Error::lab("no mail was written"))?;
+        return Ok((stored.id, mail::file_of(&site.lab, &mail)?));
     };
     let topic = Topic {
         key: format!("demo {request}"),
         finding: Some(stored.id),
         tree: Some(tree.name.clone()),
     };
-    mail::file_of(&site.lab, &mail::report_to_tree(site, tree, &topic, seen.request).await?)
+    let mail = mail::report_to_tree(site, tree, &topic, seen.request).await?;
+    Ok((stored.id, mail::file_of(&site.lab, &mail)?))
 }

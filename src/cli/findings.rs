@@ -1,16 +1,17 @@
 //! `slowhound findings`
 
 use clap::builder::PossibleValuesParser;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Output, Session, measuring};
-use crate::error::{Error, Result};
-use crate::life::{Event, FixClaim, State};
-use crate::report::Today;
-use crate::store::StoredFinding;
+use super::remote::RemoteLab;
+use super::{Output, Session};
+use crate::error::Result;
+use crate::life::State;
+use crate::report::{FindingView, StoredFinding};
 use crate::text::table::Table;
 use crate::text::{self, format, short_hash};
-use crate::work::{rule, rule_duplicate};
+use crate::view::{Report, View};
+use crate::work::{name_fix, rule, rule_duplicate};
 use crate::{mail, report};
 
 #[derive(clap::Subcommand)]
@@ -51,29 +52,26 @@ pub enum Command {
 }
 
 pub async fn run(session: &Session, command: Command) -> Result<Output> {
+    if let Some(lab) = &session.remote {
+        return run_remotely(lab, command).await;
+    }
     let (_, store) = session.store().await?;
     let id = match command {
         Command::List { state } => {
             let mut findings = store.findings().await?;
             findings
                 .retain(|stored| state.as_ref().is_none_or(|it| it == stored.life.state.word()));
-            return Ok(list(&findings));
+            return Ok(list(&findings.iter().map(StoredFinding::view).collect::<Vec<_>>()));
         }
         Command::Show { id } => {
             let stored = store.finding(id).await?;
-            return Ok(show(
-                &stored,
-                &mail::today_of(session.site().await?, &stored, &stored.finding).await?,
-            ));
+            let finding = &stored.finding;
+            let today = mail::today_of(session.site().await?, &stored, finding).await?;
+            let (subject, body) = (report::subject(finding, &today), report::body(finding, &today));
+            return Ok(show(&stored.view(), Report { subject, body }));
         }
         Command::Bundle { id } => {
-            let stored = store.finding(id).await?;
-            let bundle = session.site().await?.bundle_of(&stored, &stored.finding).await?;
-            let json = json!(bundle.ok_or_else(|| {
-                Error::input(format!("finding {id} has no bundle"))
-                    .hint("`findings show` has the command that measures it again")
-            })?);
-            return Ok(Output::new(format!("{json:#}\n"), json));
+            return Ok(bundle(json!(View::of(session.site().await?).bundle(id).await?)));
         }
         Command::Accept { id, reason } => {
             rule(&store, id, State::Accepted, &reason, None).await.map(|()| id)?
@@ -85,100 +83,81 @@ pub async fn run(session: &Session, command: Command) -> Result<Output> {
             rule(&store, id, State::Open, &reason, None).await.map(|()| id)?
         }
         Command::Duplicate { id, of } => rule_duplicate(&store, id, of, None).await.map(|()| id)?,
-        Command::Fix { id, commit } => name_fix(session, store.finding(id).await?, &commit).await?,
+        Command::Fix { id, commit } => {
+            name_fix(session.site().await?, id, &commit).await.map(|()| id)?
+        }
     };
-    Ok(list(&[store.finding(id).await?]))
+    Ok(list(&[store.finding(id).await?.view()]))
 }
 
-async fn name_fix(session: &Session, stored: StoredFinding, revision: &str) -> Result<i64> {
-    let (site, id) = (session.site().await?, stored.id);
-    if stored.finding.shown.result().is_none() || stored.finding.command.is_some() {
-        let error =
-            Error::input(format!("finding {id} has no case in which a fix could be measured"));
-        return Err(error.hint("a breakage is fixed when its branch works again"));
-    }
-    let commit = measuring::resolve(site.mirror.path(), revision, "not a commit").await;
-    let commit =
-        commit.map_err(|error| error.hint("give its hash, once `serve` has fetched it"))?;
-    let holders = site.mirror.heads_with(&stored.life.culprits()).await?;
-    if stored.life.culprits().contains(&commit) {
-        return Err(Error::input(format!("{} is the culprit itself", short_hash(&commit))));
-    }
-    if !site
-        .mirror
-        .heads_with(std::slice::from_ref(&commit))
-        .await?
-        .iter()
-        .any(|it| holders.contains(it))
-    {
-        return Err(Error::input(format!(
-            "no watched branch has both the culprit and {}",
-            short_hash(&commit)
-        )));
-    }
-    let print = site.mirror.fingerprint(&commit).await?.0;
-    let named =
-        Event::FixSeen { commit, patch: print.patch, subject: print.subject, by: FixClaim::Owner };
-    site.store.add_event(id, &named).await.map(|()| id)
+async fn run_remotely(lab: &RemoteLab, command: Command) -> Result<Output> {
+    let (id, what, body) = match command {
+        Command::List { state } => {
+            let mut findings = lab
+                .list(&format!("findings?state={}", state.unwrap_or_default()), "findings")
+                .await?;
+            findings.reverse();
+            return Ok(list(&findings));
+        }
+        Command::Show { id } => {
+            let finding = lab.get(&format!("findings/{id}")).await?;
+            return Ok(show(&finding, lab.get(&format!("findings/{id}/report")).await?));
+        }
+        Command::Bundle { id } => {
+            return lab.get(&format!("findings/{id}/bundle")).await.map(bundle);
+        }
+        Command::Accept { id, reason } => {
+            (id, "state", json!({ "state": State::Accepted, "reason": reason }))
+        }
+        Command::Invalid { id, reason } => {
+            (id, "state", json!({ "state": State::Invalid, "reason": reason }))
+        }
+        Command::Reopen { id, reason } => {
+            (id, "state", json!({ "state": State::Open, "reason": reason }))
+        }
+        Command::Duplicate { id, of } => {
+            (id, "state", json!({ "state": State::Duplicate, "of": of }))
+        }
+        Command::Fix { id, commit } => (id, "fix", json!({ "commit": commit })),
+    };
+    Ok(list(&[lab.post(&format!("findings/{id}/{what}"), &body).await?]))
 }
 
-fn state_of(StoredFinding { life, .. }: &StoredFinding) -> String {
-    match life.is_partly_fixed() {
-        true => format!("open, partial ({}% recovered)", life.recovered_pct),
-        false => life.state.word().to_owned(),
-    }
+fn bundle(json: Value) -> Output {
+    Output::new(format!("{json:#}\n"), json)
 }
 
-fn show(stored: &StoredFinding, today: &Today) -> Output {
-    let (subject, body) =
-        (report::subject(&stored.finding, today), report::body(&stored.finding, today));
+fn show(finding: &FindingView, Report { subject, body }: Report) -> Output {
     let mut text = format!(
         "Finding {} ({}): {subject}\n\n{body}\nHistory (UTC):\n\n",
-        stored.id,
-        state_of(stored)
+        finding.id,
+        finding.state_in_words()
     );
     text.extend(
-        stored.history.iter().map(|(time, event)| format!("  {}  {event}\n", format::time(*time))),
+        finding.history.iter().map(|it| format!("  {}  {}\n", format::time(it.at), it.text)),
     );
-    Output::new(text, json!({ "findings": [stored.json()], "report": body }))
+    Output::new(text, json!({ "findings": [finding], "report": body }))
 }
 
-fn list(findings: &[StoredFinding]) -> Output {
-    let mut table = Table::new(&[
-        ">id",
-        "state",
-        "kind",
-        ">change",
-        "metric",
-        "machine",
-        "merged in",
-        "commit",
-    ]);
-    for stored @ StoredFinding { id, finding, life, .. } in findings {
-        let mut commit = match finding.commit() {
-            Some(commit) => {
-                format!("{} {}", short_hash(&commit.hash), text::shorten(&commit.subject, 50))
-            }
-            None if finding.is_without_culprit() => "no single culprit".to_owned(),
-            None => format!("one of {}", finding.shown.suspect().candidates.len()),
+fn list(findings: &[FindingView]) -> Output {
+    let headings = [">id", "state", "kind", ">change", "metric", "machine", "merged in", "commit"];
+    let mut table = Table::new(&headings);
+    for it in findings {
+        let mut commit = match it.commit.as_ref().zip(it.subject.as_ref()) {
+            Some((hash, subject)) => format!("{} {}", short_hash(hash), text::shorten(subject, 50)),
+            None => it.suspects(),
         };
-        commit += if finding.is_layout_dependent() { " (layout-dependent)" } else { "" };
-        let result = finding.shown.result();
-        let change = result.map_or("-".to_owned(), |it| format::change(it.judgement.change_pct));
-        let merged =
-            life.merged_in.as_deref().unwrap_or(if life.is_merged { "upstream" } else { "-" });
-        let (kind, metric) = (finding.kind().word(), result.map_or("-", |it| &it.metric));
+        commit += if it.layout_dependent { " (layout-dependent)" } else { "" };
         table.row(&[
-            &id.to_string(),
-            &state_of(stored),
-            kind,
-            &change,
-            metric,
-            &finding.machine.name,
-            merged,
+            &it.id.to_string(),
+            &it.state_in_words(),
+            it.kind.word(),
+            &it.change_pct.map_or("-".to_owned(), format::change),
+            it.metric.as_deref().unwrap_or("-"),
+            &it.machine,
+            it.merged_in.as_deref().unwrap_or(if it.merged { "upstream" } else { "-" }),
             &commit,
         ]);
     }
-    let json = json!({ "findings": findings.iter().map(StoredFinding::json).collect::<Vec<_>>() });
-    Output::new(table.or("No findings."), json)
+    Output::new(table.or("No findings."), json!({ "findings": findings }))
 }

@@ -6,16 +6,20 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::measuring::{self, expecting};
+use super::remote::{self, RemoteLab};
 use super::{Output, Session};
 use crate::error::{Error, Result};
 use crate::git::{UserRepository, Version};
 use crate::report::what_to_run;
 use crate::results::{Series, System, series_in};
 use crate::stats::{ChangePoint, FEWEST_POINTS, Shape, change_points};
-use crate::suite::Better;
+use crate::suite::{self, Better};
 use crate::text::table::Table;
 use crate::text::{self, format, short_hash, units};
+use crate::view::{History, SeriesView, Window};
 use crate::work::{Site, Timeline};
+
+const HEADINGS: [&str; 5] = ["machine", "case", "metric", ">commits", "changes"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,6 +40,9 @@ pub struct Args {
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
+    if let Some(lab) = &session.remote {
+        return run_remotely(lab, args).await;
+    }
     let site = session.site().await?;
     let (repo, tip) = locate(site, &args).await?;
     let commits = UserRepository::open(&repo).await?.first_parents(&tip).await?;
@@ -51,7 +58,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         }
     }
 
-    let mut table = Table::new(&["machine", "case", "metric", ">commits", "changes"]);
+    let mut table = Table::new(&HEADINGS);
     let (mut details, mut series) = (String::new(), Vec::new());
     for timeline in &timelines {
         let Timeline { request, case, metric, points, changes, .. } = timeline;
@@ -102,15 +109,80 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             "change_points": changes,
         }));
     }
+    let text = text_of(&table, details);
+    Ok(Output::new(text, json!({ "paired": false, "series": series, "imported": imports })))
+}
+
+/// Of each series, the latest stretch that its page shows.
+async fn run_remotely(lab: &RemoteLab, args: Args) -> Result<Output> {
+    let Some((tree, _)) = args.revision.split_once(':').filter(|_| args.min_effect.is_none())
+    else {
+        return Err(Error::input("a remote lab takes only TREE:BRANCH, and no --min-effect"));
+    };
+    let mut all: Vec<SeriesView> = lab.list("series", "series").await?;
+    all.retain(|it| {
+        it.trees.iter().any(|own| own == tree)
+            && args.machine.as_ref().is_none_or(|name| *name == it.machine)
+    });
+    let (mut table, mut details, mut entries) = (Table::new(&HEADINGS), String::new(), Vec::new());
+    for SeriesView { key, machine, case, headlines, .. } in &all {
+        let ask = async |metric: &str| {
+            let window = Window {
+                metric: metric.to_owned(),
+                branch: args.revision.clone(),
+                ..Window::default()
+            };
+            lab.get::<History>(&format!(
+                "series/{}?{}",
+                remote::segment(key),
+                remote::query(&window)?
+            ))
+            .await
+        };
+        let is_wanted = |name: &&String| match &args.metric {
+            Some(wanted) => {
+                *name == wanted || name.split_once('.').is_some_and(|it| it.1 == wanted)
+            }
+            None => suite::is_headline(headlines, name),
+        };
+        for metric in ask("").await?.metrics.iter().filter(is_wanted) {
+            let History { points, change_points, better, .. } = ask(metric).await?;
+            if points.is_empty() {
+                continue;
+            }
+            table.row(&[
+                machine,
+                case,
+                metric,
+                &points.len().to_string(),
+                &count_of(&change_points, points.len()),
+            ]);
+            for it in &change_points {
+                let change =
+                    ChangePoint { shape: it.shape, before: 0, after: 0, change_pct: it.change_pct };
+                details += &told(
+                    &format!("{metric} in {case}"),
+                    &change,
+                    Some(better),
+                    [&it.good, &it.bad],
+                )
+                .0;
+            }
+            entries.push(json!({ "machine": machine, "case": case, "metric": metric, "points": points, "change_points": change_points }));
+        }
+    }
+    Ok(Output::new(text_of(&table, details), json!({ "paired": false, "series": entries })))
+}
+
+fn text_of(table: &Table, mut details: String) -> String {
     if !details.is_empty() {
         details +=
             "\nHistory is not paired, so these blame nobody until a bisection confirms them.\n";
     }
-    let text = table.or("The lab has no such samples of this history.") + &details;
-    Ok(Output::new(text, json!({ "paired": false, "series": series, "imported": imports })))
+    table.or("The lab has no such samples of this history.") + &details
 }
 
-fn count_of(changes: &[ChangePoint], points: usize) -> String {
+fn count_of<T>(changes: &[T], points: usize) -> String {
     match changes.len() {
         _ if points < FEWEST_POINTS => format!("needs {FEWEST_POINTS} commits"),
         0 => "none".to_owned(),

@@ -1,13 +1,13 @@
 //! `slowhound inbox`
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Output, Session};
 use crate::error::Result;
 use crate::mail::{self, Patience};
-use crate::store::Reply;
 use crate::text;
 use crate::text::table::Table;
+use crate::view::{ReplyView, Whole};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,60 +28,49 @@ enum Command {
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
-    let site = session.site().await?;
-    let replies = match args.command.unwrap_or(Command::List) {
-        Command::List => site.store.replies(None).await?,
-        Command::Show { id } => {
-            let reply = site.store.reply(id).await?;
-            let (message, proof) = (&reply.message, reply.proof.as_deref().unwrap_or("nothing"));
-            let heading = format!(
-                "From: {} (proven by {proof})\nSubject: {}\n",
-                message.from.address, message.subject
-            );
-            let parts: Vec<&str> = [&heading, &message.text]
-                .into_iter()
-                .chain(&message.attachments)
-                .map(String::as_str)
-                .collect();
-            return Ok(Output::new(
-                parts.join("\n"),
-                json!({ "replies": [json_of(&reply)], "message": parts[1..].join("\n") }),
-            ));
+    let replies: Vec<ReplyView> = match (args.command.unwrap_or(Command::List), &session.remote) {
+        (Command::List, Some(lab)) => {
+            lab.list("replies", "replies").await?.into_iter().rev().collect()
         }
-        Command::Approve { id } => {
+        (Command::List, None) => {
+            session.store().await?.1.replies(None).await?.iter().map(ReplyView::of).collect()
+        }
+        (Command::Show { id }, Some(lab)) => {
+            return lab.get(&format!("replies/{id}")).await.map(show);
+        }
+        (Command::Show { id }, None) => {
+            return Ok(show(Whole::of(&session.store().await?.1.reply(id).await?)));
+        }
+        (Command::Approve { id }, Some(lab)) => {
+            vec![lab.post(&format!("replies/{id}/approve"), &()).await?]
+        }
+        (Command::Approve { id }, None) => {
+            let site = session.site().await?;
             let reply = mail::decide_on_reply(site, id, true).await?;
             mail::follow_up(site).await?;
             mail::send_queued(site, Patience::BackOff).await?;
-            vec![reply]
+            vec![ReplyView::of(&reply)]
         }
-        Command::Drop { id } => vec![mail::decide_on_reply(site, id, false).await?],
+        (Command::Drop { id }, Some(lab)) => {
+            vec![lab.post(&format!("replies/{id}/drop"), &()).await?]
+        }
+        (Command::Drop { id }, None) => {
+            vec![ReplyView::of(&mail::decide_on_reply(session.site().await?, id, false).await?)]
+        }
     };
     let mut table = Table::new(&[">id", "state", ">finding", "from", "note"]);
-    for Reply { id, state, finding, message, note, .. } in &replies {
+    for ReplyView { id, state, finding, from, note, .. } in &replies {
         let finding = finding.map_or_else(|| "-".to_owned(), |id| id.to_string());
-        table.row(&[
-            &id.to_string(),
-            state.word(),
-            &finding,
-            &message.from.address,
-            &text::shorten(note, 200),
-        ]);
+        table.row(&[&id.to_string(), state.word(), &finding, from, &text::shorten(note, 200)]);
     }
-    Ok(Output::new(
-        table.or("No replies."),
-        json!({ "replies": replies.iter().map(json_of).collect::<Vec<_>>() }),
-    ))
+    Ok(Output::new(table.or("No replies."), json!({ "replies": replies })))
 }
 
-fn json_of(Reply { id, state, finding, message, proof, note, .. }: &Reply) -> Value {
-    json!({
-        "id": id,
-        "state": state,
-        "finding": finding,
-        "from": message.from.address,
-        "subject": message.subject,
-        "message_id": message.id,
-        "proof": proof,
-        "note": note,
-    })
+fn show(Whole { about, message }: Whole<ReplyView>) -> Output {
+    let proof = about.proof.as_deref().unwrap_or("nothing");
+    let text = format!(
+        "From: {} (proven by {proof})\nSubject: {}\n\n{message}",
+        about.from, about.subject
+    );
+    Output::new(text, json!({ "replies": [about], "message": message }))
 }

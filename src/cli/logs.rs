@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::{Output, Session};
 use crate::error::Result;
+use crate::view::View;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -12,16 +13,21 @@ pub struct Args {
 }
 
 pub async fn run(session: &Session, Args { request }: Args) -> Result<Output> {
-    let site = session.site_without_trees().await?;
-    site.store.request_row(request).await?;
-    site.receive_logs(request).await?;
-    let directory = site.lab.state().join(format!("boots/{request}"));
-    let pattern = format!("{}/**/[!.]*", glob::Pattern::escape(&directory.to_string_lossy()));
-    let found = glob::glob(&pattern).into_iter().flatten().flatten();
-    let files: Vec<_> = found.filter(|path| path.is_file()).collect();
+    let files: Vec<String> = match &session.remote {
+        Some(lab) => {
+            let names: Vec<String> = lab.list(&format!("requests/{request}/logs"), "files").await?;
+            names.iter().map(|name| format!("{}/requests/{request}/logs/{name}", lab.url)).collect()
+        }
+        None => {
+            let site = session.site_without_trees().await?;
+            let (names, directory) =
+                (View::of(site).logs(request).await?, site.logs_directory(request));
+            names.iter().map(|name| directory.join(name).display().to_string()).collect()
+        }
+    };
     let text = match files.is_empty() {
         true => "It has no logs, or `gc` has dropped them.\n".to_owned(),
-        false => files.iter().map(|path| format!("{}\n", path.display())).collect(),
+        false => files.iter().map(|path| format!("{path}\n")).collect(),
     };
     Ok(Output::new(text, json!({ "request": request, "files": files })))
 }

@@ -55,7 +55,10 @@ use serde_json::{Value, json};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::error::{Code, Context, Error, Result};
+use crate::lab::parse_web_address;
 use crate::{build, text};
+use measuring::expecting;
+use remote::RemoteLab;
 use session::Session;
 use terminal::{LogFormat, Terminal};
 
@@ -74,6 +77,13 @@ struct Cli {
     /// Print one JSON document on standard output
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
+    /// Ask the lab at this address, with the token in $SLOWHOUND_TOKEN if that is set
+    #[arg(long, global = true, value_name = "URL", help_heading = "Global options")]
+    #[arg(value_parser = expecting(parse_web_address))]
+    remote: Option<String>,
+    /// Read the token from this file instead
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Global options")]
+    token_file: Option<PathBuf>,
     /// The form of the log on standard error
     #[arg(
         long,
@@ -111,7 +121,7 @@ enum Command {
     Import(import::Args),
     /// Write results as CSV, JSON, Phoronix XML or KCIDB
     Export(export::Args),
-    /// Watch the lab's trees, bisect what changes, and send the reports
+    /// Watch the lab's trees, bisect what changes, send the reports, and serve the pages
     Serve(serve::Args),
     /// Measure past releases, each against the one before it
     Backfill(backfill::Args),
@@ -126,7 +136,7 @@ enum Command {
     Inbox(inbox::Args),
     /// Show whom a commit concerns, by its tags, MAINTAINERS and .mailmap
     Recipients(recipients::Args),
-    /// Make, list and revoke the tokens of submitters
+    /// Make, list and revoke tokens, for the pages, the API and submitting
     #[command(subcommand)]
     Tokens(tokens::Command),
     /// List, expand and check jobs
@@ -165,6 +175,27 @@ enum Command {
     /// What slowhound runs in its sandbox; it is not part of the interface
     #[command(hide = true)]
     SandboxedBuild,
+}
+
+impl Command {
+    fn works_remotely(&self) -> bool {
+        matches!(
+            self,
+            Self::Submit(_)
+                | Self::History(_)
+                | Self::Summary(_)
+                | Self::Analyze(_)
+                | Self::Export(_)
+                | Self::Findings(_)
+                | Self::Outbox(_)
+                | Self::Inbox(_)
+                | Self::Machines(_)
+                | Self::Status(_)
+                | Self::Cancel(_)
+                | Self::Boots(_)
+                | Self::Logs(_)
+        )
+    }
 }
 
 /// What a command has to say, in both forms.
@@ -223,7 +254,16 @@ fn execute(cli: Cli) -> Result<Output> {
         &cli.command,
         Command::Worker(_) | Command::Serve(serve::Args { once: false, .. })
     );
-    let session = Session::new(cli.lab, Terminal::start(is_daemon, cli.log_format));
+    let remote = match (&cli.remote, cli.token_file.as_deref()) {
+        (Some(url), token_file) => Some(RemoteLab::open(url, token_file)?),
+        (None, Some(_)) => return Err(Error::input("--token-file is only for --remote")),
+        (None, None) => None,
+    };
+    if remote.is_some() && !cli.command.works_remotely() {
+        return Err(session::only_local());
+    }
+    let session =
+        Session::new(cli.lab, remote, cli.json, Terminal::start(is_daemon, cli.log_format));
     tokio::runtime::Runtime::new().or_lab("cannot start")?.block_on(async {
         let listen = |kind: SignalKind| signal(kind).or_lab("cannot handle signals");
         let (mut interrupt, mut terminate) =

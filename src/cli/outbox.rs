@@ -1,16 +1,15 @@
 //! `slowhound outbox`
 
-use futures::future::try_join_all;
-use serde_json::{Value, json};
+use serde_json::json;
 use tracing::warn;
 
+use super::remote::RemoteLab;
 use super::{Output, Session};
-use crate::error::{Error, Result};
-use crate::lab::Lab;
+use crate::error::Result;
 use crate::mail::{self, Patience};
-use crate::store::{Hold, MailState, StoredMail};
+use crate::store::MailState;
 use crate::text::table::Table;
-use crate::work::Site;
+use crate::view::{MailView, View, Whole};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,10 +33,15 @@ enum Command {
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
+    let command = args.command.unwrap_or(Command::List);
+    if let Some(lab) = &session.remote {
+        return run_remotely(lab, command).await;
+    }
     let site = session.site().await?;
-    let Site { lab, store, .. } = site;
-    let mails = match args.command.unwrap_or(Command::List) {
-        Command::List => store.mails().await?,
+    let (view, store, mut mails) = (View::of(site), &site.store, Vec::new());
+    let is_shown = matches!(command, Command::Show { .. });
+    match command {
+        Command::List => mails = store.mails().await?,
         Command::Show { id } => {
             let _lock = mail::lock(site).await?;
             let mut stored = store.mail(id).await?;
@@ -46,69 +50,65 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             {
                 warn!("it would not be sent: {}", hold.reason());
             }
-            let json = json!({ "mails": [json_of(lab, &stored)?], "message": stored.mail.message });
-            return Ok(Output::new(&stored.mail.message, json));
+            mails.push(stored);
         }
         Command::Approve { ids } => {
             for &id in &ids {
-                change_state(site, id, MailState::Queued).await?;
+                mail::decide_on_mail(site, id, MailState::Queued).await?;
             }
-            if lab.settings.mail.smtp.is_none() {
+            if site.lab.settings.mail.smtp.is_none() {
                 warn!("`mail.smtp` is not set, so the mail stays in the outbox until it is");
             }
             mail::send_queued(site, Patience::BackOff).await?;
-            try_join_all(ids.iter().map(|&id| store.mail(id))).await?
+            for id in ids {
+                mails.push(store.mail(id).await?);
+            }
         }
         Command::Drop { id } => {
-            change_state(site, id, MailState::Dropped).await?;
-            vec![store.mail(id).await?]
+            mail::decide_on_mail(site, id, MailState::Dropped).await?;
+            mails.push(store.mail(id).await?);
         }
+    }
+    let mut output = match &mails[..] {
+        [stored] if is_shown => show(&view.mail_view(stored), &stored.mail.message),
+        _ => list(&mails.iter().map(|it| view.mail_view(it)).collect::<Vec<_>>()),
     };
+    for (place, stored) in mails.iter().enumerate() {
+        output.json["mails"][place]["path"] = json!(mail::file_of(&site.lab, stored)?);
+    }
+    Ok(output)
+}
+
+async fn run_remotely(lab: &RemoteLab, command: Command) -> Result<Output> {
+    let mut mails = Vec::new();
+    match command {
+        Command::List => mails.extend(lab.list("mails", "mails").await?.into_iter().rev()),
+        Command::Show { id } => {
+            let whole: Whole<MailView> = lab.get(&format!("mails/{id}")).await?;
+            return Ok(show(&whole.about, &whole.message));
+        }
+        Command::Approve { ids } => {
+            for id in ids {
+                mails.push(lab.post(&format!("mails/{id}/approve"), &()).await?);
+            }
+        }
+        Command::Drop { id } => mails.push(lab.post(&format!("mails/{id}/drop"), &()).await?),
+    }
+    Ok(list(&mails))
+}
+
+fn show(mail: &MailView, message: &str) -> Output {
+    Output::new(message, json!({ "mails": [mail], "message": message }))
+}
+
+fn list(mails: &[MailView]) -> Output {
     let mut table = Table::new(&[">id", "state", "to", "subject"]);
-    for StoredMail { id, state, mail, .. } in &mails {
-        table.row(&[&id.to_string(), state.word(), &mail.recipients.join(", "), &mail.subject]);
+    for mail in mails {
+        table.row(&[&mail.id.to_string(), mail.state.word(), &mail.to.join(", "), &mail.subject]);
     }
     let mut text = table.or("The outbox is empty.");
-    for StoredMail { id, delivery, .. } in &mails {
-        let notes =
-            delivery.hold.map(Hold::reason).into_iter().chain(delivery.last_error.as_deref());
-        text.extend(notes.map(|note| format!("mail {id}: {note}\n")));
+    for mail in mails {
+        text.extend(mail.notes().map(|note| format!("mail {}: {note}\n", mail.id)));
     }
-    let entries = mails.iter().map(|stored| json_of(lab, stored)).collect::<Result<Vec<_>>>()?;
-    Ok(Output::new(text, json!({ "mails": entries })))
-}
-
-async fn change_state(site: &Site, id: i64, state: MailState) -> Result<()> {
-    let (store, _lock) = (&site.store, mail::lock(site).await?);
-    let mut stored = store.mail(id).await?;
-    if stored.state == MailState::Sent {
-        return Err(Error::input(format!("mail {id} has been sent already")));
-    }
-    if state == MailState::Queued && stored.mail.recipients.is_empty() {
-        let error = Error::input(format!("mail {id} has no recipient"));
-        let key =
-            stored.tree.map_or("`mail.owner`".into(), |it| format!("`mail_to` for the tree {it}"));
-        return Err(error.hint(format_args!("set {key}, for the mail to come")));
-    }
-    let delivery = &mut stored.delivery;
-    (delivery.is_approved, delivery.retry_at) = (state == MailState::Queued, 0);
-    (stored.state, delivery.hold, delivery.last_error) = (state, None, None);
-    store.update_mail(&stored).await
-}
-
-fn json_of(lab: &Lab, stored: &StoredMail) -> Result<Value> {
-    Ok(json!({
-        "id": stored.id,
-        "finding": stored.finding,
-        "state": stored.state,
-        "to": stored.mail.recipients,
-        "subject": stored.mail.subject,
-        "message_id": stored.mail.heading.message_id,
-        "in_reply_to": stored.mail.heading.references.last(),
-        "hold": stored.delivery.hold,
-        "reached": stored.delivery.reached,
-        "refused": stored.delivery.refused,
-        "path": mail::file_of(lab, stored)?,
-        "last_error": stored.delivery.last_error,
-    }))
+    Output::new(text, json!({ "mails": mails }))
 }

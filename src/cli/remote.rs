@@ -1,109 +1,155 @@
-//! A lab on another host.
+//! A lab on another host, through its API.
 
 use std::path::Path;
 use std::time::Duration;
 use std::{env, fs};
 
-use reqwest::{Client, RequestBuilder, StatusCode};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::{Client, RequestBuilder, StatusCode, header};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::sleep;
-use tracing::{info, warn};
 use url::Url;
 
-use super::Session;
-use crate::error::{Code, Context, Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::lab::is_loopback;
-use crate::submit::Posted;
-use crate::work::Progress;
+use crate::view::MOST_IN_A_PAGE;
 use crate::{http, text};
 
 const TOKEN_VARIABLE: &str = "SLOWHOUND_TOKEN";
-const ASK_EVERY: Duration = Duration::from_secs(2);
 
-/// About ten minutes, which outlasts a restart of the lab.
-const MOST_FAILURES: u32 = 40;
+/// How often it waits as long as a busy lab asks.
+const MOST_WAITS: u32 = 3;
 
 pub struct RemoteLab {
-    url: String,
-    token: String,
+    pub url: String,
+    token: Option<String>,
     client: Client,
+}
+
+/// A name as one part of a path.
+pub fn segment(name: &str) -> String {
+    utf8_percent_encode(name, NON_ALPHANUMERIC).to_string()
+}
+
+pub fn query(parameters: &impl Serialize) -> Result<String> {
+    serde_html_form::to_string(parameters).or_lab("cannot write the request")
 }
 
 impl RemoteLab {
     pub fn open(url: &str, token_file: Option<&Path>) -> Result<Self> {
-        if !Url::parse(url).is_ok_and(|it| it.scheme() == "https" || is_loopback(&it)) {
-            return Err(Error::input("a token is only sent over https, or to loopback"));
-        }
         let token = match token_file {
             Some(path) => {
                 text::decode(&fs::read(path).or_input_at("read", path)?).unwrap_or_default()
             }
             None => env::var(TOKEN_VARIABLE).unwrap_or_default(),
         };
-        let token = text::unix_lines(&token).trim().to_owned();
-        if token.is_empty() || !token.chars().all(|c| c.is_ascii_graphic()) {
-            let error = Error::input("a remote lab needs a token");
-            return Err(error.hint(format_args!(
-                "set {TOKEN_VARIABLE}; its owner makes one with `slowhound tokens add`"
-            )));
+        let token = Some(text::unix_lines(&token).trim().to_owned())
+            .filter(|it| !it.is_empty() || token_file.is_some());
+        if token
+            .as_ref()
+            .is_some_and(|it| it.is_empty() || !it.chars().all(|c| c.is_ascii_graphic()))
+        {
+            return Err(Error::input("that is not a token")
+                .hint("it is the one word that `slowhound tokens add` printed"));
+        }
+        if token.is_some()
+            && !Url::parse(url).is_ok_and(|it| it.scheme() == "https" || is_loopback(&it))
+        {
+            return Err(Error::input("a token is only sent over https, or to loopback"));
         }
         Ok(Self { url: url.to_owned(), token, client: http::client(url)? })
     }
 
-    pub async fn submit(&self, posted: &Posted) -> Result<Value> {
-        let body = serde_json::to_vec(posted).or_lab("cannot write the request")?;
-        let request = self.client.post(format!("{}/api/v1/requests", self.url));
-        self.ask(request.header("content-type", "application/json").body(body)).await
+    /// `path` starts below `/api/v1/`.
+    pub async fn text(&self, path: &str) -> Result<String> {
+        self.ask(|| self.client.get(format!("{}/api/v1/{path}", self.url))).await
     }
 
-    pub async fn await_answer(&self, mut view: Value, session: &Session) -> Result<Value> {
-        view["text"].as_str().unwrap_or_default().lines().for_each(|line| info!("{line}"));
-        let (url, mut failures) =
-            (format!("{}/api/v1/requests/{}", self.url, view["request"].as_i64().unwrap_or(0)), 0);
-        while view["state"] == "unfinished" {
-            let time_left = view["queue"][0]["ends_in_seconds"]
-                .as_f64()
-                .and_then(|it| Duration::try_from_secs_f64(it).ok());
-            session.terminal.show(Progress {
-                activity: format!("place {} in the queue", view["queue"][0]["position"]),
-                time_left,
-            });
-            sleep(ASK_EVERY * (1 + failures.min(8))).await;
-            match self.ask(self.client.get(&url)).await {
-                Ok(latest) => (view, failures) = (latest, 0),
-                Err(error) if error.code == Code::LabFault && failures < MOST_FAILURES => {
-                    warn!("{error}");
-                    failures += 1;
-                }
-                Err(error) => return Err(error),
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.read(&self.text(path).await?)
+    }
+
+    /// With the list under `key` gathered from all its pages.
+    pub async fn whole<T: DeserializeOwned>(&self, path: &str, key: &str) -> Result<T> {
+        let first =
+            format!("{path}{}limit={MOST_IN_A_PAGE}", if path.contains('?') { '&' } else { '?' });
+        let (mut page, mut all) = (self.get::<Value>(&first).await?, Vec::new());
+        loop {
+            all.append(
+                page.get_mut(key).and_then(Value::as_array_mut).ok_or_else(|| self.stranger())?,
+            );
+            match page["next"].as_i64() {
+                Some(cursor) => page = self.get(&format!("{first}&cursor={cursor}")).await?,
+                None => break,
             }
         }
-        Ok(view)
+        page[key] = all.into();
+        serde_json::from_value(page).map_err(|_| self.stranger())
     }
 
-    async fn ask(&self, request: RequestBuilder) -> Result<Value> {
-        let doing = format!("cannot reach the lab at {}", self.url);
-        let answer = request
-            .bearer_auth(&self.token)
-            .send()
-            .await
-            .map_err(|error| http::failure(&doing, error))?;
-        let (status, body) =
-            (answer.status(), answer.bytes().await.map_err(|error| http::failure(&doing, error))?);
-        let mut json: Value = serde_json::from_slice(&body).unwrap_or_default();
-        if status.is_success() && json["request"].is_i64() {
-            return Ok(json);
-        }
-        if status == StatusCode::NOT_FOUND {
-            return Err(Error::input(format!(
-                "{} has no such request, or is not the address of a lab",
-                self.url
-            )));
-        }
-        let error =
-            json.get_mut("error").and_then(|error| serde_json::from_value(error.take()).ok());
-        Err(error.unwrap_or_else(|| {
-            Error::lab(format!("{doing}: it answers {status}, and not as slowhound does"))
-        }))
+    pub async fn list<T: DeserializeOwned>(&self, path: &str, key: &str) -> Result<Vec<T>> {
+        serde_json::from_value(self.whole::<Value>(path, key).await?[key].take())
+            .map_err(|_| self.stranger())
     }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
+        let body = serde_json::to_vec(body).or_lab("cannot write the request")?;
+        let request = || {
+            let request = self.client.post(format!("{}/api/v1/{path}", self.url));
+            request.header(header::CONTENT_TYPE, "application/json").body(body.clone())
+        };
+        // The lab would hang up on a large body, and its reason be lost.
+        if self.token.is_none() {
+            return Err(needing_token(Error::input("that takes a token")));
+        }
+        self.read(&self.ask(request).await?)
+    }
+
+    fn read<T: DeserializeOwned>(&self, text: &str) -> Result<T> {
+        serde_json::from_str(text).map_err(|_| self.stranger())
+    }
+
+    fn stranger(&self) -> Error {
+        Error::input(format!("{} does not answer as a lab of this slowhound does", self.url))
+    }
+
+    async fn ask(&self, request: impl Fn() -> RequestBuilder) -> Result<String> {
+        let (doing, mut waits) = (format!("cannot reach the lab at {}", self.url), 0..MOST_WAITS);
+        let answer = loop {
+            let request = self.token.iter().fold(request(), RequestBuilder::bearer_auth);
+            let answer = request.send().await.map_err(|error| http::failure(&doing, error))?;
+            let pause = answer
+                .headers()
+                .get(header::RETRY_AFTER)
+                .and_then(|it| it.to_str().ok()?.parse().ok());
+            match pause.filter(|_| {
+                answer.status() == StatusCode::TOO_MANY_REQUESTS && waits.next().is_some()
+            }) {
+                Some(seconds @ ..=60) => sleep(Duration::from_secs(seconds)).await,
+                _ => break answer,
+            }
+        };
+        let (status, body) =
+            (answer.status(), answer.text().await.map_err(|error| http::failure(&doing, error))?);
+        if status.is_success() {
+            return Ok(body);
+        }
+        let said: Value = serde_json::from_str(&body).unwrap_or_default();
+        Err(match serde_json::from_value(said["error"].clone()) {
+            Ok(error) if status == StatusCode::UNAUTHORIZED => needing_token(error),
+            Ok(error) => error,
+            Err(_) if status == StatusCode::NOT_FOUND => self.stranger(),
+            Err(_) => {
+                Error::lab(format!("{doing}: it answers {status}, and not as slowhound does"))
+            }
+        })
+    }
+}
+
+fn needing_token(error: Error) -> Error {
+    error.hint(format_args!(
+        "set {TOKEN_VARIABLE}; the lab's owner makes one with `slowhound tokens add`"
+    ))
 }

@@ -4,9 +4,9 @@ use serde_json::{Map, Value, json};
 
 use super::{Output, Session};
 use crate::error::Result;
-use crate::job;
 use crate::machine::MACHINE_KEYS;
 use crate::suite::{Kind, METRIC_KEYS, SUITE_KEYS};
+use crate::{job, web};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,6 +19,8 @@ enum Subject {
     Job,
     Machine,
     Suite,
+    /// The OpenAPI document of the HTTP API
+    Api,
 }
 
 pub fn run(session: &Session, args: Args) -> Result<Output> {
@@ -26,6 +28,9 @@ pub fn run(session: &Session, args: Args) -> Result<Output> {
         Subject::Job => ("slowhound job", job::schema(&*session.lab()?.catalog()?)),
         Subject::Machine => ("slowhound machine", machine()),
         Subject::Suite => ("slowhound suite", suite()),
+        Subject::Api => {
+            return Ok(Output::new(format!("{:#}\n", web::openapi()), web::openapi().clone()));
+        }
     };
     (schema["$schema"], schema["title"]) =
         (json!("http://json-schema.org/draft-07/schema#"), json!(title));

@@ -1,14 +1,12 @@
 //! `slowhound serve`
 
-use std::net::SocketAddr;
-
 use serde_json::{Value, json};
 use tracing::warn;
 
 use super::measuring::expecting;
 use super::{Output, Session, answer, culprits};
 use crate::error::{Code, Error, Result};
-use crate::lab::{SETTINGS_FILE, Serving};
+use crate::lab::{Listen, SETTINGS_FILE};
 use crate::plan::Question;
 use crate::text::format;
 use crate::ticket::{Duty, Outcome, Ticket};
@@ -24,9 +22,9 @@ pub struct Args {
     /// Measure every head anew, and bisect even what is known
     #[arg(long, requires = "once")]
     again: bool,
-    /// Where to offer /metrics, /healthz and the webhook [default: the lab's `listen`]
-    #[arg(long, value_name = "ADDR", value_parser = expecting(Serving::parse_address))]
-    listen: Option<SocketAddr>,
+    /// Where to offer the pages and the API, or none [default: the lab's `listen`, else 127.0.0.1:8080]
+    #[arg(long, value_name = "ADDR", value_parser = expecting(Listen::parse))]
+    listen: Option<Listen>,
     /// Only plan; `slowhound worker` processes build and boot
     #[arg(long)]
     no_workers: bool,
@@ -55,12 +53,8 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             let _ = remote.nudges.send(Nudge::Reload).await;
         }
     };
-    let listening = async {
-        match args.listen.or(site.lab.settings.serving.listen) {
-            Some(address) => web::serve(address, remote.clone()).await,
-            None => std::future::pending().await,
-        }
-    };
+    let listening =
+        web::serve(args.listen.unwrap_or(site.lab.settings.serving.listen), remote.clone());
     tokio::select! {
         never = daemon.run() => match never {},
         never = reloading => never,

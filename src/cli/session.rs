@@ -8,8 +8,9 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 use tracing::info;
 
+use super::remote::RemoteLab;
 use super::terminal::Terminal;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::lab::Lab;
 use crate::store::Store;
 use crate::work::Site;
@@ -19,18 +20,39 @@ const PARTING: Duration = Duration::from_secs(2);
 pub struct Session {
     /// As `--lab` gave it.
     pub lab_option: Option<PathBuf>,
+    pub remote: Option<RemoteLab>,
+    pub wants_json: bool,
     pub terminal: Terminal,
     /// SIGHUP, for a daemon.
     pub hangups: Notify,
     site: OnceLock<Site>,
 }
 
+pub fn only_local() -> Error {
+    Error::input("that command does not take --remote").hint("run it on the lab's host")
+}
+
 impl Session {
-    pub fn new(lab_option: Option<PathBuf>, terminal: Terminal) -> Self {
-        Self { lab_option, terminal, hangups: Notify::new(), site: OnceLock::new() }
+    pub fn new(
+        lab_option: Option<PathBuf>,
+        remote: Option<RemoteLab>,
+        wants_json: bool,
+        terminal: Terminal,
+    ) -> Self {
+        Self {
+            lab_option,
+            remote,
+            wants_json,
+            terminal,
+            hangups: Notify::new(),
+            site: OnceLock::new(),
+        }
     }
 
     fn root(&self) -> Result<PathBuf> {
+        if self.remote.is_some() {
+            return Err(only_local());
+        }
         self.lab_option.clone().map_or_else(Lab::default_root, Ok)
     }
 

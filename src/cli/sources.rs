@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use super::writing::Destination;
-use super::{Session, measuring};
+use super::{Session, measuring, remote};
 use crate::error::{Error, Result};
 use crate::exchange::{self, LkpReading};
 use crate::results::{self, Results};
 use crate::text::{self, prose};
+use crate::view;
 use crate::work::{Site, Stored};
 
 #[derive(clap::Args)]
@@ -41,6 +42,19 @@ impl Sources {
         !(self.requests.is_empty() && self.imports.is_empty() && self.kernels.is_empty())
     }
 
+    /// For a remote lab, which has none of this host's files.
+    pub fn query(&self) -> Result<String> {
+        if !self.files.is_empty() || !self.names_stored() {
+            return Err(Error::input(
+                "a remote lab reads no file, and does not export itself whole",
+            )
+            .hint("name its results with --request, --import or --kernel"));
+        }
+        let (request, import, kernel) =
+            (self.requests.clone(), self.imports.clone(), self.kernels.clone());
+        remote::query(&view::Sources { request, import, kernel, all_metrics: self.all_metrics })
+    }
+
     /// The whole lab if nothing is named. With the names of the sources.
     pub async fn read(&self, session: &Session, to: &Destination) -> Result<(Results, String)> {
         if to.is_one_of(&self.files) {
@@ -50,22 +64,14 @@ impl Sources {
         if self.names_stored() || self.files.is_empty() {
             let site = session.site().await?;
             let (requests, imports) = (self.requests.clone(), self.imports.clone());
-            let mut stored = Stored { requests, imports, commits: Vec::new(), has_all_metrics };
+            let tags = site.tag_names().await?;
+            let mut stored =
+                Stored { requests, imports, has_all_metrics, tags, ..Stored::default() };
             for name in &self.kernels {
                 stored.commits.push(self.commit_of(site, name).await?);
             }
             parts = site.stored_results(&stored).await?;
-            let systems = || parts.iter().flat_map(|part| &part.1.systems);
-            let lacks =
-                |it: &(&String, &String)| systems().all(|own| own.commit.as_ref() != Some(it.1));
-            if let Some((name, _)) = self.kernels.iter().zip(&stored.commits).find(lacks) {
-                return Err(Error::input(format!(
-                    "there is no sample of {}",
-                    text::one_line(name)
-                )));
-            } else if parts.is_empty() {
-                return Err(Error::input("the lab has no such results"));
-            }
+            stored.require_samples(&parts, &self.kernels)?;
         }
         parts.extend(exchange::read_all(&self.files, || {
             let catalog = session.lab()?.catalog()?;

@@ -4,13 +4,11 @@ use serde_json::json;
 
 use super::{Output, Session};
 use crate::error::Result;
-use crate::store::Store;
-use crate::submit;
 use crate::text::table::Table;
 use crate::text::{self, format};
-use crate::work::{Entry, Workload, request_log};
+use crate::view::{RequestView, Status, View};
+use crate::work::{Entry, Workload};
 
-const MOST_REQUESTS: i64 = 20;
 const MOST_QUEUED: usize = 15;
 
 #[derive(clap::Args)]
@@ -20,20 +18,20 @@ pub struct Args {
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
-    let site = session.site_without_trees().await?;
-    if let Some(id) = args.request {
-        let mut output = log(&site.store, id).await?;
-        if let Some(submission) = submit::submission_behind(site, id).await? {
-            output.json["submission"] = submit::view(site, &submission).await?;
-            output.text +=
-                &format!("\n{}", output.json["submission"]["text"].as_str().unwrap_or_default());
+    let (lab, status): (String, Status) = match (&session.remote, args.request) {
+        (Some(lab), Some(id)) => return lab.get(&format!("requests/{id}")).await.map(log),
+        (Some(lab), None) => (lab.url.clone(), lab.whole("status", "queue").await?),
+        (None, request) => {
+            let view = View::of(session.site_without_trees().await?);
+            if let Some(id) = request {
+                return view.request(id).await.map(log);
+            }
+            (view.site.lab.root.display().to_string(), view.status().await?)
         }
-        return Ok(output);
-    }
-    let (rows, workload) =
-        (site.store.latest_requests(MOST_REQUESTS).await?, site.workload().await?);
+    };
+    let Status { workload, requests } = &status;
     let mut table = Table::new(&[">request", "state", "asked (UTC)", "what"]);
-    for row in &rows {
+    for row in requests {
         table.row(&[
             &row.id.to_string(),
             row.state.word(),
@@ -41,17 +39,17 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             &row.title,
         ]);
     }
-    let heading = format!("lab  {}\n", site.lab.root.display());
+    let heading = format!("lab  {lab}\n");
     let sections = [
         heading,
-        trees(&workload),
-        machines(&workload),
-        queue(&workload),
+        trees(workload),
+        machines(workload),
+        queue(workload),
         table.or("No requests yet."),
     ];
     let sections: Vec<String> = sections.into_iter().filter(|it| !it.trim().is_empty()).collect();
-    let mut json = json!(workload);
-    (json["lab"], json["requests"]) = (json!(site.lab.root), json!(rows));
+    let mut json = json!(status);
+    json["lab"] = json!(lab);
     Ok(Output::new(sections.join("\n"), json))
 }
 
@@ -119,7 +117,7 @@ fn queue(workload: &Workload) -> String {
             &ticket,
             &request,
             it.class.word(),
-            it.state,
+            it.state.word(),
             &done_in,
             &it.title,
         ]);
@@ -129,15 +127,13 @@ fn queue(workload: &Workload) -> String {
     table.or("Nothing is in the queue.") + &more.unwrap_or_default() + &errors
 }
 
-async fn log(store: &Store, id: i64) -> Result<Output> {
-    let (row, request, facts) =
-        (store.request_row(id).await?, store.request(id).await?, store.facts(id).await?);
-    let (lines, boots) = (request_log(&request, &facts), facts.boots().count());
-    let heading = format!("{} ({}, {})", row.title, row.state.word(), format::count(boots, "boot"));
-    let text: String =
-        [&heading].into_iter().chain(&lines).map(|line| format!("{line}\n")).collect();
-    Ok(Output::new(
-        text,
-        json!({ "request": id, "state": row.state, "boots": boots, "log": lines }),
-    ))
+fn log(it: RequestView) -> Output {
+    let heading =
+        format!("{} ({}, {})", it.title, it.state.word(), format::count(it.boots, "boot"));
+    let mut text: String =
+        [&heading].into_iter().chain(&it.log).map(|line| format!("{line}\n")).collect();
+    text.extend(
+        it.submission.iter().map(|own| format!("\n{}", own["text"].as_str().unwrap_or_default())),
+    );
+    Output::new(text, json!(it))
 }

@@ -15,7 +15,7 @@ use tracing::{info, warn};
 use super::measuring::{expecting, resolve};
 use super::remote::RemoteLab;
 use super::{Output, Session};
-use crate::error::{Context, Error, Result};
+use crate::error::{Code, Context, Error, Result};
 use crate::git::UserRepository;
 use crate::lab::{parse_mailbox, parse_web_address};
 use crate::mail::person_of;
@@ -25,7 +25,12 @@ use crate::submit::{self, Offer, Posted, Source};
 use crate::text;
 use crate::ticket::Duty;
 use crate::watch::Watcher;
-use crate::work::Site;
+use crate::work::{Progress, Site};
+
+const ASK_EVERY: Duration = Duration::from_secs(2);
+
+/// About ten minutes, which outlasts a restart of a remote lab.
+const MOST_FAILURES: u32 = 40;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,17 +64,11 @@ pub struct Args {
     #[arg(long, requires = "wait")]
     check: bool,
     /// Mail the answer to this address; may be repeated
-    #[arg(long, value_name = "ADDRESS", value_parser = expecting(parse_mailbox), conflicts_with = "remote")]
+    #[arg(long, value_name = "ADDRESS", value_parser = expecting(parse_mailbox))]
     mail_to: Vec<Mailbox>,
     /// Your checkout; it is only read
     #[arg(long, value_name = "DIR", default_value = ".")]
     repo: PathBuf,
-    /// Submit to the lab at this address, with the token in $SLOWHOUND_TOKEN
-    #[arg(long, value_name = "URL", value_parser = expecting(parse_web_address))]
-    remote: Option<String>,
-    /// Read the token from this file instead
-    #[arg(long, value_name = "FILE", requires = "remote")]
-    token_file: Option<PathBuf>,
 }
 
 /// Some commits of the user's checkout.
@@ -80,13 +79,12 @@ struct Range {
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
-    let remote = args
-        .remote
-        .as_ref()
-        .map(|url| RemoteLab::open(url, args.token_file.as_deref()))
-        .transpose()?;
+    if session.remote.is_some() && !args.mail_to.is_empty() {
+        return Err(Error::input("a remote lab takes no --mail-to")
+            .hint("it answers to the address of your token"));
+    }
     let (mut posted, range) = read(&args).await?;
-    let view = match remote {
+    let view = match &session.remote {
         Some(lab) => {
             if let Some(Range { repository, base, head }) = range {
                 posted.mbox_base64 =
@@ -94,8 +92,8 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
                 // On any other base, it would not be the user's code that is tested.
                 (posted.title, posted.base) = (args.what.clone(), posted.base.or(Some(base)));
             }
-            let view = lab.submit(&posted).await?;
-            if args.wait { lab.await_answer(view, session).await? } else { view }
+            let view = lab.post("requests", &posted).await?;
+            if args.wait { await_remote_answer(session, lab, view).await? } else { view }
         }
         None => {
             let site = session.site().await?;
@@ -108,7 +106,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         }
     };
     let mut text = view["text"].as_str().unwrap_or_default().to_owned();
-    if !args.wait && args.remote.is_none() {
+    if !args.wait && session.remote.is_none() {
         text += &format!(
             "\n`serve` tests it, and `slowhound status {}` shows the answer. With --wait, this command does both.\n",
             view["request"]
@@ -274,4 +272,28 @@ async fn await_answer(session: &Session, site: &Site, view: &Value) -> Result<Va
         }
         sleep(Duration::from_secs(1)).await;
     }
+}
+
+async fn await_remote_answer(session: &Session, lab: &RemoteLab, mut view: Value) -> Result<Value> {
+    view["text"].as_str().unwrap_or_default().lines().for_each(|line| info!("{line}"));
+    let (path, mut failures) = (format!("requests/{}", view["request"].as_i64().unwrap_or(0)), 0);
+    while view["state"] == "unfinished" {
+        let place = &view["queue"][0];
+        let time_left =
+            place["ends_in_seconds"].as_f64().and_then(|it| Duration::try_from_secs_f64(it).ok());
+        session.terminal.show(Progress {
+            activity: format!("place {} in the queue", place["position"]),
+            time_left,
+        });
+        sleep(ASK_EVERY * (1 + failures.min(8))).await;
+        match lab.get::<Value>(&path).await {
+            Ok(latest) => (view, failures) = (latest["submission"].clone(), 0),
+            Err(error) if error.code == Code::LabFault && failures < MOST_FAILURES => {
+                warn!("{error}");
+                failures += 1;
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(view)
 }

@@ -80,7 +80,7 @@ async fn reread(
         None => reading.status.word().to_owned(),
     };
     for request in store
-        .latest_requests(i64::MAX)
+        .requests_before(i64::MAX, None, i64::MAX as usize)
         .await?
         .iter()
         .rev()

@@ -1,5 +1,6 @@
 //! `slowhound summary`
 
+use super::remote::segment;
 use super::writing::Writing;
 use super::{Output, Session};
 use crate::error::Result;
@@ -21,6 +22,12 @@ pub struct Args {
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
+    if let Some(lab) = &session.remote {
+        let base = segment(args.base.as_deref().unwrap_or_default());
+        let path =
+            format!("releases/{}?base={base}&public={}", segment(&args.release), args.public);
+        return args.writing.fetch(session, lab, &path).await;
+    }
     let audience = if args.public { Audience::PUBLIC } else { Audience::Lab };
     let site = session.site().await?;
     let written = site.summary(&args.release, args.base.as_deref(), &audience).await?.write();

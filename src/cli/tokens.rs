@@ -8,6 +8,7 @@ use super::{Output, Session};
 use crate::error::Result;
 use crate::lab::{is_name, parse_mailbox};
 use crate::message::new_token;
+use crate::store::Role;
 use crate::text::format;
 use crate::text::table::Table;
 use crate::text::units::Parsed;
@@ -23,6 +24,8 @@ pub enum Command {
         /// Who gets its answers by mail, and may give commands with it
         #[arg(long, value_parser = expecting(parse_mailbox))]
         address: Option<Mailbox>,
+        #[arg(long, default_value = "submitter")]
+        role: Role,
     },
     /// End a token
     Revoke {
@@ -40,21 +43,22 @@ pub async fn run(session: &Session, command: Command) -> Result<Output> {
     match command {
         Command::List => {}
         Command::Revoke { name } => store.revoke_token(&name).await?,
-        Command::Add { name, address } => {
+        Command::Add { name, address, role } => {
             let secret = new_token(rand::random());
-            store.add_token(&name, address.map(|it| it.email.to_string()), &secret).await?;
+            store.add_token(&name, role, address.map(|it| it.email.to_string()), &secret).await?;
             return Ok(Output::new(
                 format!("{secret}\n"),
-                json!({ "name": name, "token": secret }),
+                json!({ "name": name, "role": role, "token": secret }),
             ));
         }
     }
     let (tokens, mut table) =
-        (store.tokens().await?, Table::new(&["name", "address", "made (UTC)", "revoked"]));
+        (store.tokens().await?, Table::new(&["name", "role", "address", "made (UTC)", "revoked"]));
     for token in &tokens {
         let revoked = token.revoked_at.map_or_else(|| "-".to_owned(), format::time);
         table.row(&[
             &token.name,
+            token.role.word(),
             token.address.as_deref().unwrap_or("-"),
             &format::time(token.created_at),
             &revoked,

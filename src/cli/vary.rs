@@ -96,7 +96,9 @@ async fn add_views(
     format: Option<Format>,
 ) -> Result<()> {
     let command: String = requests.iter().map(|id| format!(" --request {id}")).collect();
-    let parts = site.stored_results(&Stored { requests, ..Stored::default() }).await?;
+    let parts = site
+        .stored_results(&Stored { requests, tags: site.tag_names().await?, ..Stored::default() })
+        .await?;
     let Some((_, results)) = parts.into_iter().next() else { return Ok(()) };
     let options = Options {
         min_effect_pct: judging.min_effect.unwrap_or(site.lab.settings.limits.min_effect_pct),

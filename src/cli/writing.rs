@@ -3,13 +3,15 @@
 use std::fs;
 use std::path::PathBuf;
 
+use clap::ValueEnum;
 use serde_json::Value;
 
-use super::Output;
+use super::remote::RemoteLab;
+use super::{Output, Session};
 use crate::document::{Document, Format};
 use crate::error::{Context, Result};
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 pub enum Form {
     Text,
     #[value(alias = "md")]
@@ -45,13 +47,32 @@ impl From<Form> for Format {
 }
 
 impl Writing {
+    /// None for JSON.
+    fn form(&self) -> Option<Form> {
+        match (self.format, &*self.destination.ending()) {
+            (Some(form), _) => Some(form),
+            (None, "html" | "htm") => Some(Form::Html),
+            (None, "md" | "markdown") => Some(Form::Markdown),
+            (None, "json") => None,
+            (None, _) => Some(Form::Text),
+        }
+    }
+
     pub fn output(&self, document: &Document, json: Value) -> Result<Output> {
-        let text = match (self.format, &*self.destination.ending()) {
-            (Some(form), _) => document.written_as(form.into()),
-            (None, "html" | "htm") => document.written_as(Format::Html),
-            (None, "md" | "markdown") => document.written_as(Format::Markdown),
-            (None, "json") => format!("{json:#}\n"),
-            (None, _) => document.written_as(Format::Text),
+        let text =
+            self.form().map_or_else(|| format!("{json:#}\n"), |it| document.written_as(it.into()));
+        self.destination.output(text, json)
+    }
+
+    /// `path` has parameters already. The lab writes the document anew for each form, so only those
+    /// that are shown are asked for.
+    pub async fn fetch(&self, session: &Session, lab: &RemoteLab, path: &str) -> Result<Output> {
+        let form = self.form().filter(|_| !session.wants_json || self.destination.output.is_some());
+        let json =
+            if session.wants_json || form.is_none() { lab.get(path).await? } else { Value::Null };
+        let text = match form.and_then(|it| it.to_possible_value()) {
+            Some(form) => lab.text(&format!("{path}&format={}", form.get_name())).await?,
+            None => format!("{json:#}\n"),
         };
         self.destination.output(text, json)
     }

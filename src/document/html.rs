@@ -3,7 +3,7 @@
 use super::{Block, Cell, Chart, Document, Grid, Layout};
 use crate::text::markup_escaped as escaped;
 
-const STYLE: &str = include_str!("page.css");
+pub const STYLE: &str = include_str!("page.css");
 
 /// Shorter text, such as a hash or a machine's name, is kept on one line.
 const LONGEST_UNBROKEN: usize = 24;
@@ -12,11 +12,23 @@ const LONGEST_UNBROKEN: usize = 24;
 const MOST_COLUMNS: usize = 10;
 
 pub fn write(document: &Document) -> String {
-    let title = escaped(&document.title);
+    let (title, body) = (escaped(&document.title), body(document, ""));
+    format!(
+        "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
+         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
+         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
+         <title>{title}</title>\n<style>\n{STYLE}</style>\n</head>\n<body>\n<main>\n<h1>{title}</h1>\n\
+         {body}</main>\n</body>\n</html>\n"
+    )
+}
+
+/// All that stands below the title, in the page at `address`.
+pub fn body(document: &Document, address: &str) -> String {
+    let address = escaped(address);
     let (mut contents, mut body) = (Vec::new(), String::new());
     let mut heading = |text: &str| {
         let (number, text) = (contents.len() + 1, escaped(text));
-        contents.push(format!("<a href=\"#part-{number}\">{text}</a>"));
+        contents.push(format!("<a href=\"{address}#part-{number}\">{text}</a>"));
         format!("<h2 id=\"part-{number}\">{text}</h2>\n")
     };
     for block in &document.blocks {
@@ -44,14 +56,7 @@ pub fn write(document: &Document) -> String {
             }
         };
     }
-    format!(
-        "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
-         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
-         <title>{title}</title>\n<style>\n{STYLE}</style>\n</head>\n<body>\n<main>\n<h1>{title}</h1>\n\
-         <nav>\n{}\n</nav>\n{body}</main>\n</body>\n</html>\n",
-        contents.join("\n")
-    )
+    format!("<nav>\n{}\n</nav>\n{body}", contents.join("\n"))
 }
 
 fn table(grid: &Grid) -> String {

@@ -7,7 +7,8 @@ mod html;
 mod markdown;
 mod plain;
 
-pub use chart::{Chart, Point, Shape};
+pub use chart::{Chart, Point, Scale, Shape};
+pub use html::{STYLE, body as html_body};
 
 use crate::stats::Verdict;
 

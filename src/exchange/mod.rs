@@ -1,5 +1,6 @@
 //! Other tools' result files, in and out.
 
+mod export;
 mod json;
 mod kcidb;
 mod lkp;
@@ -11,11 +12,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-pub use json::write as to_json;
-pub use kcidb::write as to_kcidb;
+pub use export::{Export, parse_origin};
 pub use lkp::Reading as LkpReading;
-pub use phoronix::write as to_phoronix;
-pub use spreadsheet::write as to_csv;
 
 use crate::error::{Context, Error, Result};
 use crate::results::Results;

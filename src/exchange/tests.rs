@@ -127,11 +127,11 @@ fn every_export_reads_back_with_the_same_results() {
     let means = "system,benchmark,unit,better,mean,se,n\n\"a \"\"b\"\", c\",1.10,%,higher,0.1,0.01,3\n-x,@b,,neither,-2,,";
     for source in [CLEAN, COMPOSITE, means] {
         let results = read(source).unwrap();
-        assert_eq!(read(to_json(&results).to_string()).as_ref(), Ok(&results));
-        for export in [to_csv(&results), to_phoronix(&results, 0)] {
+        assert_eq!(read(json::write(&results).to_string()).as_ref(), Ok(&results));
+        for export in [spreadsheet::write(&results), phoronix::write(&results, 0)] {
             assert_eq!(read(&export).unwrap().digests(), results.digests(), "{export}");
         }
-        assert_eq!(read(to_phoronix(&results, 0)).unwrap().systems, results.systems);
+        assert_eq!(read(phoronix::write(&results, 0)).unwrap().systems, results.systems);
     }
     assert_refused(r#"{"format": "slowhound-results", "version": 2}"#, "only version 1");
     assert_refused(r#"{"results": []}"#, "not written by `slowhound export");
@@ -142,7 +142,7 @@ fn exported_text_stays_text_in_a_spreadsheet() {
     for name in ["=1+1", "+A1", "-A1", "@SUM(A1)", "6.10", "1e5", "3/4", "TRUE", "'=A1"] {
         let mut results = read(CLEAN).unwrap();
         results.benchmarks[0].name = name.to_owned();
-        let csv = to_csv(&results);
+        let csv = spreadsheet::write(&results);
         assert!(csv.contains(&format!(",\"'{name}\",")), "{csv}");
         assert_eq!(read(csv).unwrap().benchmarks[0].name, name);
     }

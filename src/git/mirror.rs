@@ -148,6 +148,31 @@ impl Mirror {
         .await
     }
 
+    /// Each with the time of its committing. One that is gone has an empty subject.
+    pub async fn subjects(&self, hashes: Vec<String>) -> Result<Vec<(String, i64)>> {
+        self.read(move |repository| {
+            let of = |hash: &String| {
+                let commit = repository.find_commit(hash.parse().ok()?).ok()?;
+                Some((line_of(commit.summary_bytes().unwrap_or_default()), commit.time().seconds()))
+            };
+            Ok(hashes.iter().map(|hash| of(hash).unwrap_or_default()).collect())
+        })
+        .await
+    }
+
+    /// The commit and its first parents, newest first. The git program has the commit graph for it.
+    pub async fn line_to(&self, tip: &str, most: usize) -> Result<Vec<String>> {
+        let mut git = command(&self.path);
+        git.args([
+            "rev-list",
+            "--first-parent",
+            &format!("--max-count={most}"),
+            &oid(tip)?.to_string(),
+            "--",
+        ]);
+        Ok(run(&mut git, "cannot list the history").await?.lines().map(str::to_owned).collect())
+    }
+
     /// What each commit of `good..bad` changes. Merges are left out.
     pub async fn paths_by_commit(
         &self,

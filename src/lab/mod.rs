@@ -23,7 +23,7 @@ use std::{env, fs};
 
 pub use mail_settings::{MailSettings, is_loopback, parse_mailbox, parse_web_address};
 pub use pools::Pools;
-pub use serving::Serving;
+pub use serving::{Listen, Serving};
 pub use settings::Settings;
 pub use shelf::{JOBS, MACHINES, SUITES, is_name};
 pub use submissions::{List, SubmissionSettings};

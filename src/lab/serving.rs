@@ -1,6 +1,6 @@
 //! The settings that matter to a lab that runs unattended.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::time::Duration;
 
@@ -12,8 +12,34 @@ use crate::yaml::{Fields, Node};
 
 const SHORTEST_SECRET: usize = 16;
 
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Listen {
+    #[default]
+    Usual,
+    At(SocketAddr),
+    Nowhere,
+}
+
+impl Listen {
+    pub const USUAL: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 8080);
+
+    pub fn parse(text: &str) -> Parsed<Self> {
+        match &*text.trim().replacen("localhost:", "127.0.0.1:", 1) {
+            "none" => Ok(Self::Nowhere),
+            text => text
+                .parse()
+                .map(Self::At)
+                .map_err(|_| "an address and a port, such as 127.0.0.1:8080, or none"),
+        }
+    }
+}
+
 pub struct Serving {
-    pub listen: Option<SocketAddr>,
+    pub listen: Listen,
+    /// Whether a proxy stands before it, so that loopback says nothing of who asks.
+    pub is_proxied: Option<bool>,
+    /// From one address.
+    pub requests_per_minute: u64,
     pub webhook_secret: Option<String>,
     /// For all of `state/`.
     pub disk_limit: u64,
@@ -26,8 +52,15 @@ pub struct Serving {
 }
 
 impl Serving {
-    pub(super) const KEYS: [&str; 5] =
-        ["listen", "webhook_secret_file", "disk_limit", "screening", "health"];
+    pub(super) const KEYS: [&str; 7] = [
+        "listen",
+        "proxied",
+        "requests_per_minute",
+        "webhook_secret_file",
+        "disk_limit",
+        "screening",
+        "health",
+    ];
 
     pub(super) fn read(fields: &Fields, lab: &Path) -> Result<Self> {
         let screening =
@@ -41,7 +74,13 @@ impl Serving {
         let disk_limit =
             fields.optional("disk_limit", |node| node.parse(Self::parse_disk_limit))?;
         Ok(Self {
-            listen: fields.optional("listen", |node| node.parse(Self::parse_address))?,
+            listen: fields
+                .optional("listen", |node| node.parse(Listen::parse))?
+                .unwrap_or_default(),
+            is_proxied: fields.optional("proxied", |node| node.parse(units::boolean))?,
+            requests_per_minute: fields
+                .optional("requests_per_minute", |node| node.parse(units::count))?
+                .unwrap_or(1200),
             webhook_secret: fields
                 .optional("webhook_secret_file", |node| read_secret(node, lab, SHORTEST_SECRET))?,
             disk_limit: disk_limit.unwrap_or(100 << 30),
@@ -50,11 +89,6 @@ impl Serving {
             health_every: time(&health, "every", 24 * 3600)?,
             health_tolerance_pct: tolerance.map_or(Ok(3.0), |node| node.parse(units::percent))?,
         })
-    }
-
-    pub fn parse_address(text: &str) -> Parsed<SocketAddr> {
-        let text = text.trim().replacen("localhost:", "127.0.0.1:", 1);
-        text.parse().map_err(|_| "an address and a port, such as 127.0.0.1:8080")
     }
 
     /// A bare number would be bytes, which nobody means.

@@ -6,7 +6,7 @@
 # min_effect: 1%                          # smaller changes are never reported
 # max_boots: 60                           # for one comparison, both sides counted
 # disk_limit: 100G                        # for state/; old kernels and logs go first
-# listen: 127.0.0.1:8080                  # /metrics, /healthz and the webhook
+# listen: 127.0.0.1:8080                  # the pages and the API; or none
 # builders: 1                             # kernels that are built at once
 
 # build:                    # a tree or a machine may override any of it

@@ -5,6 +5,7 @@ mod kin;
 mod message;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub use event::{Event, FixClaim};
 pub use kin::{Fingerprint, Likeness};
@@ -12,7 +13,7 @@ pub use message::Mentions;
 
 use crate::stats::{Judgement, Verdict, log_of};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
     #[default]

@@ -22,7 +22,7 @@ pub use report::{refresh, report_to_submitter, report_to_tree, today_of};
 pub use send::{Patience, send_queued};
 
 use crate::clock::{self, DAY};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::lab::{Lab, Tree};
 use crate::report::Letter;
 use crate::store::{Hold, Lease, Mail, MailState, Purpose, StoredMail, Topic};
@@ -190,6 +190,25 @@ pub fn file_of(lab: &Lab, stored: &StoredMail) -> Result<PathBuf> {
         fs::write(&path, text).or_lab_at("write", &path)?;
     }
     Ok(path)
+}
+
+/// The owner's word on a mail: `Queued` or `Dropped`.
+pub async fn decide_on_mail(site: &Site, id: i64, state: MailState) -> Result<()> {
+    let (store, _lock) = (&site.store, lock(site).await?);
+    let mut stored = store.mail(id).await?;
+    if stored.state == MailState::Sent {
+        return Err(Error::input(format!("mail {id} has been sent already")));
+    }
+    if state == MailState::Queued && stored.mail.recipients.is_empty() {
+        let error = Error::input(format!("mail {id} has no recipient"));
+        let key =
+            stored.tree.map_or("`mail.owner`".into(), |it| format!("`mail_to` for the tree {it}"));
+        return Err(error.hint(format_args!("set {key}, for the mail to come")));
+    }
+    let delivery = &mut stored.delivery;
+    (delivery.is_approved, delivery.retry_at) = (state == MailState::Queued, 0);
+    (stored.state, delivery.hold, delivery.last_error) = (state, None, None);
+    store.update_mail(&stored).await
 }
 
 /// Held while a mail is changed, so that none is sent twice or after it was dropped.

@@ -56,6 +56,15 @@ pub struct Message {
 }
 
 impl Message {
+    pub fn with_attachments(&self) -> String {
+        [&self.text]
+            .into_iter()
+            .chain(&self.attachments)
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+
     pub fn parse(bytes: &[u8]) -> Option<(Self, Credentials)> {
         let mail = MessageParser::default().parse(bytes)?;
         let ids = |value: &HeaderValue| -> Vec<String> {

@@ -1,10 +1,11 @@
 //! The checks before blame, and what they rest on besides boots.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::stats::Judgement;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Check {
     pub kind: CheckKind,
     pub result: CheckResult,
@@ -17,7 +18,7 @@ pub struct Check {
     pub functions: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum CheckKind {
     Code,
@@ -27,7 +28,7 @@ pub enum CheckKind {
     Revert,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum CheckResult {
     Passed,

@@ -1,6 +1,7 @@
 //! What the planner decides. A decision is stored once and never recomputed.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Branch, Breakage, Check, CheckKind, CheckResult, Ends, FailureKind, Kernel};
 use crate::error::Error;
@@ -184,7 +185,7 @@ pub struct Comparison {
     pub failures: Vec<Failure>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct MetricResult {
     pub case: String,
     pub metric: String,
@@ -195,7 +196,7 @@ pub struct MetricResult {
 }
 
 /// A metric's median over unpaired boots.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Level {
     pub case: String,
     pub metric: String,
@@ -206,7 +207,7 @@ pub struct Level {
 }
 
 /// A case that gave no result, and why.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Gap {
     pub case: String,
     pub reason: String,
@@ -223,7 +224,7 @@ pub struct Failure {
 }
 
 impl Decision {
-    pub(super) fn ends_inquiry(&self) -> bool {
+    pub fn ends_inquiry(&self) -> bool {
         matches!(
             self,
             Self::Blame { .. }

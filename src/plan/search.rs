@@ -190,6 +190,7 @@ impl Search<'_> {
             has_culprit: posterior.chance_of(graph.contained_in(commit).flatten()),
             no_culprit: posterior.chance_of_none(),
             commits_left: posterior.commits_left(),
+            span: posterior.span(),
         };
         self.boot(kernel, Some(odds), rng)
     }

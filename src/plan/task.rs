@@ -54,6 +54,9 @@ pub struct Odds {
     pub no_culprit: f64,
     /// As many equally likely commits would leave as much to do.
     pub commits_left: f64,
+    /// The first and the last of the likeliest commits, by their index in the request's graph.
+    #[serde(default)]
+    pub span: Option<[usize; 2]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::plan::{Function, Profile};
 use crate::stats::median;
@@ -33,7 +34,7 @@ pub struct Explanation {
     pub counters: Vec<CounterChange>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ProfileChange {
     /// What took the samples, or why there are none.
     pub source: String,
@@ -44,7 +45,7 @@ pub struct ProfileChange {
     pub lost: Vec<FunctionChange>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct FunctionChange {
     pub function: String,
     /// Its share of all samples.
@@ -55,7 +56,7 @@ pub struct FunctionChange {
     pub callers: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct CounterChange {
     pub name: String,
     pub base: f64,
@@ -185,13 +186,13 @@ impl ProfileChange {
 }
 
 impl FunctionChange {
-    fn points(&self) -> f64 {
+    pub fn points(&self) -> f64 {
         self.head_pct - self.base_pct
     }
 }
 
 impl CounterChange {
-    fn change_pct(&self) -> f64 {
+    pub fn change_pct(&self) -> f64 {
         100.0 * (self.head / self.base - 1.0)
     }
 }

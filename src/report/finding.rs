@@ -1,6 +1,7 @@
 //! A confirmed change, with all that its report needs.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Explanation;
 use crate::digest;
@@ -25,7 +26,7 @@ pub struct CommitInfo {
     pub author_email: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Regression,
@@ -79,6 +80,8 @@ pub struct Mainline {
 }
 
 impl Kind {
+    pub const ALL: [Self; 4] = [Self::Regression, Self::Improvement, Self::Build, Self::Boot];
+
     pub fn word(self) -> &'static str {
         match self {
             Self::Regression => "regression",

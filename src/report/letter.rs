@@ -40,7 +40,7 @@ pub fn subject(finding: &Finding, today: &Today) -> String {
 }
 
 /// The prefix of the commit's subject, or else the top directory that it changes.
-fn subsystem_of(finding: &Finding) -> String {
+pub(super) fn subsystem_of(finding: &Finding) -> String {
     let subject = finding.commits.first().map_or("", |commit| &commit.subject);
     let prefix = subject.trim_start_matches("Revert \"").split_once(": ").map(|parts| parts.0);
     let prefix = prefix.filter(|it| it.len() <= 30 && !it.contains(['[', ']']));

@@ -11,9 +11,10 @@ mod review;
 mod stored;
 mod tested;
 mod today;
+mod view;
 
 pub use advice::what_to_run;
-pub use explanation::{Explanation, Monitored};
+pub use explanation::{CounterChange, Explanation, Monitored, ProfileChange};
 pub use finding::{CommitInfo, Finding, Kind, MOST_DESCRIBED, Mainline, Shown};
 pub use letter::{body, subject};
 pub use notice::Letter;
@@ -22,6 +23,7 @@ pub use review::review;
 pub use stored::StoredFinding;
 pub use tested::Tested;
 pub use today::{BundlePlace, Tip, Today};
+pub use view::FindingView;
 
 #[cfg(test)]
 mod tests;

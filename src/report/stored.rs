@@ -1,10 +1,9 @@
 //! A finding with all its sightings and its history.
 
-use serde_json::{Value, json};
-
-use super::{Finding, Shown};
+use super::Finding;
 use crate::life::{Event, Life, State};
 
+#[derive(Clone)]
 pub struct StoredFinding {
     pub id: i64,
     /// The request that first confirmed it, and what that saw.
@@ -40,62 +39,5 @@ impl StoredFinding {
 
     pub fn has(&self, event: &Event) -> bool {
         self.history.iter().any(|entry| entry.1 == *event)
-    }
-
-    pub fn json(&self) -> Value {
-        let Self { id, request, finding, seen_again, history, life } = self;
-        let sighting = |again: &Finding| {
-            let result = again.shown.result();
-            json!({
-                "machine": again.machine.name,
-                "metric": result.map(|it| &it.metric),
-                "change_pct": result.map(|it| it.judgement.change_pct),
-            })
-        };
-        let entry = |(time, event): &(i64, Event)| json!({ "at": time, "event": json!(event)["event"], "text": event.to_string() });
-        let fixes = life.patches.iter().filter(|patch| patch.is_fix).map(|patch| {
-        json!({ "commit": patch.commits.last(), "recovered_pct": patch.share.map(|share| 0.0 - 100.0 * share) })
-    });
-        let failure = match &finding.shown {
-            Shown::Breakage(it) => {
-                json!({ "summary": it.failure.summary, "excerpt": it.failure.excerpt, "log": it.failure.log })
-            }
-            _ => Value::Null,
-        };
-        let (result, origin, commit) =
-            (finding.shown.result(), finding.origin.as_ref(), finding.commit());
-        json!({
-            "id": id,
-            "kind": finding.kind(),
-            "state": life.state,
-            "reason": life.reason,
-            "partial": life.is_partly_fixed(),
-            "recovered_pct": life.recovered_pct,
-            "commit": commit.map(|commit| &commit.hash),
-            "subject": commit.map(|commit| &commit.subject),
-            "hashes": commit.map_or_else(Vec::new, |_| life.culprits()),
-            "candidates": if commit.is_none() { &finding.shown.suspect().candidates[..] } else { &[] },
-            "case": result.map(|it| &it.case),
-            "machine": finding.machine.name,
-            "metric": result.map(|it| &it.metric),
-            "change_pct": result.map(|it| it.judgement.change_pct),
-            "interval_pct": result.map(|it| it.judgement.interval_pct),
-            "layout_dependent": finding.is_layout_dependent(),
-            "checks": finding.culprit().map_or(&[][..], |culprit| &culprit.checks),
-            "failure": failure,
-            "profile": finding.explanation.profile,
-            "counters": finding.explanation.counters,
-            "author_responded": life.has_response,
-            "muted": life.is_muted,
-            "submitted": seen_again.iter().chain([finding]).any(|it| it.submission.is_some()),
-            "merged": life.is_merged,
-            "merged_in": life.merged_in,
-            "fixes": fixes.collect::<Vec<_>>(),
-            "tree": origin.map(|origin| &origin.tree),
-            "branch": origin.map(|origin| &origin.branch),
-            "request": request,
-            "seen_again": seen_again.iter().map(sighting).collect::<Vec<_>>(),
-            "history": history.iter().map(entry).collect::<Vec<_>>(),
-        })
     }
 }

@@ -5,7 +5,8 @@
 
 use std::ops::Range;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Spread, median, percent_of};
 
@@ -20,7 +21,7 @@ const SPIKE: f64 = 2.5;
 /// What a further piece must explain, in variances for each logarithm of the series' length.
 const PRICE: f64 = 3.0;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Shape {
     Step,

@@ -1,6 +1,7 @@
 //! The verdict on one metric.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::evidence::Game;
 use super::{Forecast, Spread, log_of, median, percent_of};
@@ -9,7 +10,7 @@ use crate::suite::Better;
 /// What a verdict on one metric alone takes: a chance of 1% that a bound is ever wrong.
 pub const EVIDENCE: f64 = 100.0;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     Regression,
@@ -40,13 +41,14 @@ pub struct Standard {
     pub threshold: f64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Judgement {
     pub base: f64,
     pub head: f64,
     pub change_pct: f64,
     /// The typical change within a pair, which drift does not disturb.
     pub paired_change_pct: f64,
+    #[schema(value_type = Vec<Option<f64>>)]
     pub interval_pct: [Option<f64>; 2],
     /// The chance that neither bound of the interval is wrong is at least this.
     pub confidence: f64,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use sqlx::{query, query_as};
+use utoipa::ToSchema;
 
 use super::tasks::add_samples;
 use super::{Store, from_json, from_word};
@@ -13,25 +14,28 @@ use crate::report::Monitored;
 use crate::suite::{Metric, Reading, Status};
 
 /// The circumstances of one case in one boot.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct RunEvidence {
     /// Each kit's version, by its name.
     pub programs: BTreeMap<String, String>,
     /// What was read back after the set-up, and from where.
+    #[schema(value_type = Vec<Vec<String>>)]
     pub setup: Vec<(String, String)>,
+    #[schema(value_type = BTreeMap<String, f64>)]
     pub monitors: Monitored,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct StoredBoot {
     pub id: i64,
     pub task: i64,
+    #[schema(value_type = serde_json::Value)]
     pub kernel: Kernel,
     pub snapshot: BTreeMap<String, String>,
     pub runs: Vec<StoredRun>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct StoredRun {
     pub id: i64,
     pub case: String,

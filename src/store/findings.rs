@@ -81,6 +81,17 @@ impl Store {
         Ok(query_scalar("SELECT COUNT(*) FROM events").fetch_one(&self.pool).await?)
     }
 
+    /// By finding.
+    pub async fn event_counts(&self) -> Result<Vec<(i64, i64)>> {
+        let select =
+            query_as("SELECT finding_id, COUNT(*) FROM events GROUP BY finding_id ORDER BY 1");
+        Ok(select.fetch_all(&self.pool).await?)
+    }
+
+    pub async fn findings_between(&self, first: i64, last: i64) -> Result<Vec<StoredFinding>> {
+        self.findings_among(first, last, i64::MIN).await
+    }
+
     pub async fn findings(&self) -> Result<Vec<StoredFinding>> {
         self.findings_among(0, i64::MAX, i64::MIN).await
     }
@@ -94,9 +105,10 @@ impl Store {
     }
 
     pub async fn finding(&self, id: i64) -> Result<StoredFinding> {
-        self.findings_among(id, id, i64::MIN).await?.pop().ok_or_else(|| {
-            Error::input(format!("there is no finding {id}")).hint("see `slowhound findings list`")
-        })
+        self.findings_among(id, id, i64::MIN)
+            .await?
+            .pop()
+            .ok_or_else(|| Error::missing("finding", id))
     }
 
     async fn findings_among(

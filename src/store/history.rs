@@ -1,6 +1,6 @@
 //! Samples by series, whichever request took them.
 
-use sqlx::{query_as, query_scalar};
+use sqlx::{AssertSqlSafe, query_as, query_scalar};
 
 use super::{Store, from_json, from_word, to_json};
 use crate::error::Result;
@@ -15,7 +15,66 @@ pub struct Series {
     pub request: i64,
 }
 
+/// What the requests of one tree, or those without any, have added to a series.
+pub struct Contribution {
+    pub series: Series,
+    pub tree: Option<String>,
+    pub runs: i64,
+    pub last_run: i64,
+}
+
 impl Store {
+    pub async fn contributions_after(&self, run: i64) -> Result<Vec<Contribution>> {
+        let select = query_as(
+            "SELECT r.series, r.case_name, q.tree, MAX(q.id), COUNT(*), MAX(r.id) \
+             FROM runs r CROSS JOIN boots b CROSS JOIN tasks t CROSS JOIN requests q \
+             WHERE r.id > $1 AND r.status = 'ok' AND b.id = r.boot_id AND t.id = b.task_id AND q.id = t.request_id \
+             GROUP BY q.tree, r.case_name, r.series",
+        );
+        let own = |(key, case, tree, request, runs, last_run)| Contribution {
+            series: Series { key, case, request },
+            tree,
+            runs,
+            last_run,
+        };
+        Ok(select.bind(run).fetch_all(&self.pool).await?.into_iter().map(own).collect())
+    }
+
+    /// Each with its kernel, oldest first.
+    pub async fn runs_in(&self, series: &str) -> Result<Vec<(i64, Kernel)>> {
+        let select = query_as(
+            "SELECT r.id, b.kernel FROM runs r JOIN boots b ON b.id = r.boot_id WHERE r.series = $1 ORDER BY r.id",
+        );
+        let rows: Vec<(i64, String)> = select.bind(series).fetch_all(&self.pool).await?;
+        rows.iter().map(|(id, kernel)| Ok((*id, from_json(kernel)?))).collect()
+    }
+
+    pub async fn metrics_of_latest_run(&self, series: &str) -> Result<Vec<Metric>> {
+        let select = query_as(
+            "SELECT metric, value, unit, better FROM samples WHERE run_id = \
+             (SELECT id FROM runs WHERE series = $1 AND status = 'ok' ORDER BY id DESC LIMIT 1) ORDER BY id",
+        );
+        let metric = |(name, value, unit, better): (String, f64, String, String)| {
+            Ok(Metric { name, value, unit, better: from_word(&better)? })
+        };
+        select.bind(series).fetch_all(&self.pool).await?.into_iter().map(metric).collect()
+    }
+
+    /// Each with its run, and the tree whose request took it.
+    pub async fn values_in(
+        &self,
+        runs: &[i64],
+        metric: &str,
+    ) -> Result<Vec<(i64, Option<String>, f64)>> {
+        let runs: String = runs.iter().map(|id| format!(", {id}")).collect();
+        let select = query_as(AssertSqlSafe(format!(
+            "SELECT r.id, q.tree, s.value FROM runs r JOIN samples s ON s.run_id = r.id \
+             JOIN boots b ON b.id = r.boot_id JOIN tasks t ON t.id = b.task_id \
+             JOIN requests q ON q.id = t.request_id WHERE r.id IN (0{runs}) AND s.metric = $1"
+        )));
+        Ok(select.bind(metric).fetch_all(&self.pool).await?)
+    }
+
     pub async fn series(&self) -> Result<Vec<Series>> {
         let select = query_as(
             "SELECT r.series, MAX(t.request_id), r.case_name FROM runs r \

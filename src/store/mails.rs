@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use sqlx::{query, query_as, query_scalar};
+use utoipa::ToSchema;
 
 use super::{Store, from_json, from_word, now, to_json};
 use crate::error::{Error, Result};
@@ -63,7 +64,7 @@ pub struct Delivery {
 }
 
 /// Why a mail stays, besides moderation.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Hold {
     Counted,
@@ -74,7 +75,7 @@ pub enum Hold {
     OptedOut,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum MailState {
     /// It waits for the owner's approval.
@@ -199,6 +200,28 @@ impl Store {
 
     pub async fn mails(&self) -> Result<Vec<StoredMail>> {
         select_mails!("ORDER BY id").fetch_all(&self.pool).await?.into_iter().map(stored).collect()
+    }
+
+    /// Newest first.
+    pub async fn mails_before(
+        &self,
+        id: i64,
+        state: Option<MailState>,
+        most: usize,
+    ) -> Result<Vec<StoredMail>> {
+        let select = match state {
+            Some(state) => select_mails!("WHERE state = $1 AND id < $2 ORDER BY id DESC LIMIT $3")
+                .bind(state.word()),
+            None => select_mails!("WHERE id < $1 ORDER BY id DESC LIMIT $2"),
+        };
+        select
+            .bind(id)
+            .bind(most as i64)
+            .fetch_all(&self.pool)
+            .await?
+            .into_iter()
+            .map(stored)
+            .collect()
     }
 
     pub async fn queued_mails(&self) -> Result<Vec<StoredMail>> {

@@ -31,6 +31,7 @@ use sqlx::{Any, AnyPool, AssertSqlSafe, Connection, Executor, SqlSafeStr, Transa
 
 pub use comparisons::Compared;
 pub use evidence::{RunEvidence, StoredBoot};
+pub use history::Contribution;
 pub use leases::{Host, LEAD, Lease, Leases};
 pub use mails::{Heading, Hold, Mail, MailState, Purpose, StoredMail, Topic};
 pub use marks::{Mark, Poll};
@@ -38,7 +39,7 @@ pub use parcels::Parcel;
 pub use replies::{Reply, ReplyState};
 pub use requests::{RequestRow, RequestState};
 pub use tasks::{BootRecord, KernelRecord, RunRecord, TaskResult};
-pub use tokens::Token;
+pub use tokens::{Role, Token};
 pub use usage::Usage;
 
 use crate::clock::now;

@@ -2,12 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 use sqlx::{query, query_as};
+use utoipa::ToSchema;
 
 use super::{Store, from_json, now, to_json};
 use crate::error::{Error, Result};
 use crate::message::Message;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ReplyState {
     /// It has yet to be acted on.
@@ -84,6 +85,17 @@ impl Store {
         reply_of(row.ok_or_else(|| {
             Error::input(format!("there is no reply {id}")).hint("see `slowhound inbox list`")
         })?)
+    }
+
+    pub async fn replies_about(&self, finding: i64) -> Result<Vec<Reply>> {
+        let select = select_replies!("WHERE finding_id = $1 ORDER BY id").bind(finding);
+        select.fetch_all(&self.pool).await?.into_iter().map(reply_of).collect()
+    }
+
+    /// Newest first.
+    pub async fn replies_before(&self, id: i64, most: usize) -> Result<Vec<Reply>> {
+        let select = select_replies!("WHERE id < $1 ORDER BY id DESC LIMIT $2").bind(id);
+        select.bind(most as i64).fetch_all(&self.pool).await?.into_iter().map(reply_of).collect()
     }
 
     /// Oldest first.

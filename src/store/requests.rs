@@ -1,13 +1,14 @@
 //! Requests, and the decisions made about them.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sqlx::{AnyConnection, query, query_as, query_scalar};
+use utoipa::ToSchema;
 
 use super::{Store, from_json, now, to_json};
 use crate::error::{Error, Result};
 use crate::plan::{Decision, Request};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum RequestState {
     Unfinished,
@@ -27,7 +28,7 @@ impl RequestState {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct RequestRow {
     pub id: i64,
     pub title: String,
@@ -116,7 +117,7 @@ impl Store {
 
     pub async fn request_row(&self, id: i64) -> Result<RequestRow> {
         let row = select_requests!("WHERE r.id = $1").bind(id).fetch_optional(&self.pool).await?;
-        row.map(row_of).ok_or_else(|| Error::input(format!("there is no request {id}")))
+        row.map(row_of).ok_or_else(|| Error::missing("request", id))
     }
 
     /// Oldest first.
@@ -136,13 +137,25 @@ impl Store {
     pub async fn request(&self, id: i64) -> Result<Request> {
         let select = query_scalar("SELECT body FROM requests WHERE id = $1");
         let body: Option<String> = select.bind(id).fetch_optional(&self.pool).await?;
-        from_json(&body.ok_or_else(|| Error::input(format!("there is no request {id}")))?)
+        from_json(&body.ok_or_else(|| Error::missing("request", id))?)
     }
 
-    /// Newest first.
-    pub async fn latest_requests(&self, most: i64) -> Result<Vec<RequestRow>> {
-        let select = select_requests!("ORDER BY r.id DESC LIMIT $1").bind(most);
-        Ok(select.fetch_all(&self.pool).await?.into_iter().map(row_of).collect())
+    /// Newest first. With a tree, only its own.
+    pub async fn requests_before(
+        &self,
+        id: i64,
+        tree: Option<&str>,
+        most: usize,
+    ) -> Result<Vec<RequestRow>> {
+        let select = match tree {
+            Some(tree) => {
+                select_requests!("WHERE r.tree = $1 AND r.id < $2 ORDER BY r.id DESC LIMIT $3")
+                    .bind(tree)
+            }
+            None => select_requests!("WHERE r.id < $1 ORDER BY r.id DESC LIMIT $2"),
+        };
+        let rows = select.bind(id).bind(most as i64).fetch_all(&self.pool).await?;
+        Ok(rows.into_iter().map(row_of).collect())
     }
 
     /// Oldest first.

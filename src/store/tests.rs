@@ -54,7 +54,7 @@ async fn an_unfinished_request_is_resumed_and_a_finished_one_is_asked_anew(engin
 
     store.add_decision(first, 1, &Decision::Finish).await.unwrap();
     let second = store.open_request(&request, "anew").await.unwrap();
-    let rows = store.latest_requests(5).await.unwrap();
+    let rows = store.requests_before(i64::MAX, None, 5).await.unwrap();
     let seen: Vec<_> = rows.iter().map(|row| (row.id, &*row.title, row.state)).collect();
     assert_eq!(
         seen,
@@ -184,11 +184,11 @@ async fn a_change_is_one_finding_and_one_mail(engine: Engine) {
     assert!(store.replies(Some(ReplyState::New)).await.unwrap().is_empty());
     assert_eq!(store.replies(None).await.unwrap()[0].finding, Some(first));
 
-    store.add_token("ci", None, "old").await.unwrap();
-    assert!(store.add_token("ci", None, "new").await.is_err());
+    store.add_token("ci", Role::Owner, None, "old").await.unwrap();
+    assert!(store.add_token("ci", Role::Owner, None, "new").await.is_err());
     store.revoke_token("ci").await.unwrap();
     assert!(store.valid_token("old").await.unwrap().is_none());
-    store.add_token("ci", Some(HOSTILE.into()), "new").await.unwrap();
+    store.add_token("ci", Role::Owner, Some(HOSTILE.into()), "new").await.unwrap();
     assert_eq!(store.valid_token("new").await.unwrap().unwrap().address.unwrap(), HOSTILE);
     assert!(store.valid_token("old").await.unwrap().is_none());
 }

@@ -1,34 +1,54 @@
 //! Private tokens. Only their digests are kept.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use sqlx::{query, query_as};
 
-use super::{Store, now};
+use super::{Store, from_word, now};
 use crate::error::{Error, Result};
+
+/// An owner may do all that a submitter may.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// Reads the private trees, submits, and cancels what it has submitted
+    Submitter,
+    /// Also settles findings, mail and machines, and cancels anything
+    Owner,
+}
+
+impl Role {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Submitter => "submitter",
+            Self::Owner => "owner",
+        }
+    }
+}
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Token {
     pub name: String,
+    pub role: Role,
     /// Who gets the answers, and whose mail it proves.
     pub address: Option<String>,
     pub created_at: i64,
     pub revoked_at: Option<i64>,
 }
 
-type Columns = (String, Option<String>, i64, Option<i64>);
+type Columns = (String, String, Option<String>, i64, Option<i64>);
 
 macro_rules! select_tokens {
     ($rest:literal) => {
         query_as::<_, Columns>(concat!(
-            "SELECT name, address, created_at, revoked_at FROM tokens ",
+            "SELECT name, role, address, created_at, revoked_at FROM tokens ",
             $rest
         ))
     };
 }
 
-fn token_of((name, address, created_at, revoked_at): Columns) -> Token {
-    Token { name, address, created_at, revoked_at }
+fn token_of((name, role, address, created_at, revoked_at): Columns) -> Result<Token> {
+    Ok(Token { name, role: from_word(&role)?, address, created_at, revoked_at })
 }
 
 /// A token is random, so a slow hash would add nothing.
@@ -38,14 +58,20 @@ fn digest_of(secret: &str) -> String {
 
 impl Store {
     /// A name that was revoked is free again.
-    pub async fn add_token(&self, name: &str, address: Option<String>, secret: &str) -> Result<()> {
+    pub async fn add_token(
+        &self,
+        name: &str,
+        role: Role,
+        address: Option<String>,
+        secret: &str,
+    ) -> Result<()> {
         let insert = query(
-            "INSERT INTO tokens (name, digest, address, created_at) VALUES ($1, $2, $3, $4) \
-             ON CONFLICT (name) DO UPDATE SET digest = $2, address = $3, created_at = $4, revoked_at = NULL \
+            "INSERT INTO tokens (name, digest, address, created_at, role) VALUES ($1, $2, $3, $4, $5) \
+             ON CONFLICT (name) DO UPDATE SET digest = $2, address = $3, created_at = $4, role = $5, revoked_at = NULL \
              WHERE tokens.revoked_at IS NOT NULL",
         );
         let insert = insert.bind(name).bind(digest_of(secret)).bind(address).bind(now());
-        match insert.execute(&self.pool).await?.rows_affected() {
+        match insert.bind(role.word()).execute(&self.pool).await?.rows_affected() {
             0 => Err(Error::input(format!("there is already a token named `{name}`"))
                 .hint("revoke it first")),
             _ => Ok(()),
@@ -65,15 +91,15 @@ impl Store {
     pub async fn valid_token(&self, secret: &str) -> Result<Option<Token>> {
         let select =
             select_tokens!("WHERE digest = $1 AND revoked_at IS NULL").bind(digest_of(secret));
-        Ok(select.fetch_optional(&self.pool).await?.map(token_of))
+        select.fetch_optional(&self.pool).await?.map(token_of).transpose()
     }
 
     pub async fn tokens(&self) -> Result<Vec<Token>> {
-        Ok(select_tokens!("ORDER BY name")
+        select_tokens!("ORDER BY name")
             .fetch_all(&self.pool)
             .await?
             .into_iter()
             .map(token_of)
-            .collect())
+            .collect()
     }
 }

@@ -47,11 +47,6 @@ impl Store {
         Ok(query_scalar("SELECT COUNT(*) FROM kernels").fetch_one(&self.pool).await?)
     }
 
-    pub async fn findings_by_state(&self) -> Result<Vec<(String, i64)>> {
-        let select = query_as("SELECT state, COUNT(*) FROM findings GROUP BY state");
-        Ok(select.fetch_all(&self.pool).await?)
-    }
-
     pub async fn mails_by_state(&self) -> Result<Vec<(String, i64)>> {
         Ok(query_as("SELECT state, COUNT(*) FROM mails GROUP BY state")
             .fetch_all(&self.pool)

@@ -10,7 +10,7 @@ use crate::store::{RequestState, Topic};
 use crate::submission::{Addressee, Aim, Conclusion, Outcome, Submission};
 use crate::text::{format, short_hash};
 use crate::ticket::{self, Ticket};
-use crate::work::Site;
+use crate::work::{Audience, Site};
 
 /// The first request on each machine. People know a submission by the first of these.
 pub async fn requests_of(site: &Site, submission: &Submission) -> Result<Vec<i64>> {
@@ -185,7 +185,7 @@ pub async fn view(site: &Site, submission: &Submission) -> Result<Value> {
     if conclusion.is_none() {
         let tickets: Vec<i64> =
             site.store.tickets_of(submission).await?.iter().map(|ticket| ticket.id).collect();
-        queue = site.workload().await?.queue;
+        queue = site.workload(&Audience::Lab).await?.queue;
         queue.retain(|entry| entry.ticket.is_some_and(|ticket| tickets.contains(&ticket)));
         let guess = if base.is_guessed { "GUESSED: " } else { "" };
         let mut lines = format!(

@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Source;
 use super::archive::thread_in_archives;
@@ -10,7 +11,7 @@ use crate::message::{PatchSet, message_id, messages_in};
 use crate::work::Site;
 
 /// The body of `POST /api/v1/requests`.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Posted {
     pub url: Option<String>,

@@ -227,7 +227,7 @@ impl Entry {
 
     /// As in `findings`, with what the cycle adds.
     pub(super) fn json(&self, cycle: &Cycle) -> Value {
-        let mut json = self.stored.json();
+        let mut json = json!(self.stored.view());
         if self.is_restricted {
             PRIVATE_KEYS.iter().for_each(|&key| json[key] = Value::Null);
         }

@@ -4,6 +4,7 @@
 mod forecast;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub use forecast::{places, skipped_seconds};
 
@@ -12,7 +13,7 @@ use crate::plan::{Gap, Target};
 use crate::submission::Submission;
 
 /// In the order of their urgency.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Class {
     Confirming,

@@ -2,8 +2,7 @@
 
 use std::sync::atomic::AtomicU64;
 
-use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
@@ -11,25 +10,21 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use super::refusal;
+use super::refusal::Answer;
+use super::visitor::Visitor;
 use crate::clock::HOUR;
 use crate::error::{Context, Result};
 use crate::lab::Lab;
 use crate::life;
-use crate::watch::Remote;
-use crate::work::Site;
+use crate::view::View;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// Their values are names that the lab has checked, so none needs escaping.
 type Labels = Vec<(&'static str, String)>;
 
-pub async fn scrape(State(remote): State<Remote>) -> Response {
-    let site = remote.site.borrow().clone();
-    match text_of(&site).await {
-        Ok(text) => ([(header::CONTENT_TYPE, OPEN_METRICS)], text).into_response(),
-        Err(_) => refusal(StatusCode::SERVICE_UNAVAILABLE, "the database does not answer"),
-    }
+pub async fn scrape(visitor: Visitor) -> Answer<Response> {
+    Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], text_of(&visitor.view).await?).into_response())
 }
 
 /// Values with the same labels add up.
@@ -59,10 +54,11 @@ fn by(label: &'static str, name: &str, value: f64) -> (Labels, f64) {
     (vec![(label, name.to_owned())], value)
 }
 
-async fn text_of(site: &Site) -> Result<String> {
-    let (store, workload) = (&site.store, site.workload().await?);
-    let (usage, builds) = (store.usage_since(0).await?, store.count_builds().await?);
-    let (findings, mails) = (store.findings_by_state().await?, store.mails_by_state().await?);
+async fn text_of(view: &View) -> Result<String> {
+    let (site, workload, findings) =
+        (&view.site, view.workload().await?, view.finding_rows().await?);
+    let mut usage = site.store.usage_since(0).await?;
+    usage.retain(|it| view.sees_work_of(it.tree.as_deref()));
     let mut registry = Registry::with_prefix("slowhound");
     let all = &mut registry;
 
@@ -78,16 +74,14 @@ async fn text_of(site: &Site) -> Result<String> {
         "The time that they took",
         usage.iter().map(|it| by("machine", &it.machine, it.seconds)),
     );
-    let built = Counter::<u64>::default();
-    built.inc_by(builds as u64);
-    all.register("builds", "Kernels that were built", built);
 
     let settings = Gauge::<i64>::default();
     settings.set(Lab::read(site.lab.root.clone()).and_then(|lab| lab.check()).is_ok().into());
     all.register("settings_ok", "0 while a bad file keeps the old settings in force", settings);
 
     let queued = workload.queue.iter().map(|it| {
-        let labels = [("machine", &*it.machine), ("class", it.class.word()), ("state", it.state)];
+        let labels =
+            [("machine", &*it.machine), ("class", it.class.word()), ("state", it.state.word())];
         (labels.map(|(label, value)| (label, value.to_owned())).into(), 1.0)
     });
     gauge(all, "queue_length", "Tickets and requests in the queue", queued);
@@ -116,15 +110,24 @@ async fn text_of(site: &Site) -> Result<String> {
         all,
         "findings",
         "Findings by state",
-        findings.iter().map(|it| by("state", &it.0, it.1 as f64)).chain(zeros),
+        findings.iter().map(|it| by("state", it.state.word(), 1.0)).chain(zeros),
     );
-    let zeros = ["held", "queued"].map(|state| by("state", state, 0.0));
-    gauge(
-        all,
-        "mails",
-        "Mail by state",
-        mails.iter().map(|it| by("state", &it.0, it.1 as f64)).chain(zeros),
-    );
+    // These are not told apart by tree.
+    if view.sees_all() {
+        let built = Counter::<u64>::default();
+        built.inc_by(site.store.count_builds().await? as u64);
+        all.register("builds", "Kernels that were built", built);
+        let (mails, zeros) = (
+            site.store.mails_by_state().await?,
+            ["held", "queued"].map(|state| by("state", state, 0.0)),
+        );
+        gauge(
+            all,
+            "mails",
+            "Mail by state",
+            mails.iter().map(|it| by("state", &it.0, it.1 as f64)).chain(zeros),
+        );
+    }
 
     let mut text = String::new();
     encode(&mut text, &registry).or_lab("cannot write the metrics").map(|()| text)

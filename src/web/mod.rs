@@ -1,82 +1,105 @@
-//! HTTP, for the programs that watch over a lab, for forges, for submitters, and for a report's links.
+//! The lab over HTTP: pages for people, an API for programs, and figures for Prometheus.
 
-mod findings;
+mod api;
+mod download;
+mod guard;
+mod input;
+mod listener;
 mod metrics;
-mod requests;
-mod webhook;
+mod pages;
+mod rate;
+mod refusal;
+mod visitor;
 
 use std::convert::Infallible;
-use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
-use axum::extract::{DefaultBodyLimit, State};
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::get;
+use axum::{Json, Router, middleware};
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 use tracing::{info, warn};
 
-use crate::error::{Code, Context, Error, Result};
-use crate::store::Token;
-use crate::watch::Remote;
-use crate::work::Site;
+pub use api::document as openapi;
 
-/// A forge lists a push's commits and files in its request.
-const MOST_BODY_BYTES: usize = 25 << 20;
+use crate::error::{Context, Result};
+use crate::lab::{Listen, is_loopback};
+use crate::store::Store;
+use crate::view::{Memory, View};
+use crate::watch::{Nudge, Remote};
+use crate::work::{Audience, Site};
+use rate::Rate;
+use refusal::{Answer, Refusal};
 
 const HEALTH_DEADLINE: Duration = Duration::from_secs(5);
 
-pub async fn serve(address: SocketAddr, remote: Remote) -> Result<Infallible> {
-    let listener =
-        TcpListener::bind(address).await.or_lab(format_args!("cannot listen on {address}"))?;
-    info!("listening on http://{}", listener.local_addr().or_lab("cannot listen")?);
+/// What all requests share.
+struct Server {
+    remote: Remote,
+    /// With connections of its own, so that no crowd of readers holds up the lab's work.
+    store: Store,
+    memory: Arc<Memory>,
+    is_on_loopback: bool,
+    rate: Rate,
+    seats: Semaphore,
+}
+
+type Shared = State<Arc<Server>>;
+
+impl Server {
+    /// With the settings that are in force.
+    fn site(&self) -> Site {
+        let mut site = self.remote.site.borrow().clone();
+        site.store = self.store.clone();
+        site
+    }
+
+    /// False if too many wait already.
+    fn nudge(&self, nudge: Nudge) -> bool {
+        self.remote.nudges.try_send(nudge).is_ok()
+    }
+}
+
+pub async fn serve(listen: Listen, remote: Remote) -> Result<Infallible> {
+    let Some(listener) = listener::bind(listen).await? else { return std::future::pending().await };
+    let (address, site) =
+        (listener.local_addr().or_lab("cannot listen")?, remote.site.borrow().clone());
+    let server = Arc::new(Server {
+        remote,
+        store: Store::open(&site.store.database).await?,
+        memory: Arc::default(),
+        is_on_loopback: address.ip().is_loopback(),
+        rate: Rate::default(),
+        seats: Semaphore::new(guard::MOST_AT_ONCE),
+    });
+    let settings = &site.lab.settings;
+    let is_published =
+        settings.public_url.iter().flat_map(|it| it.parse()).any(|it| !is_loopback(&it));
+    if server.is_on_loopback && is_published && settings.serving.is_proxied.is_none() {
+        warn!(
+            "if a proxy serves `public_url`, set `proxied: true`, so that its visitors never pass for local ones"
+        );
+    }
+    info!("listening on http://{address}");
+    let view = View::new(server.site(), Audience::Lab, Arc::clone(&server.memory), true);
+    tokio::spawn(async move { view.prepare().await });
     let routes = Router::new()
         .route("/healthz", get(healthz))
         .route("/metrics", get(metrics::scrape))
-        .route("/api/v1/trees/{tree}/poll", post(webhook::poll))
-        .route("/api/v1/requests", post(requests::post))
-        .route("/api/v1/requests/{id}", get(requests::get))
-        .route("/findings/{id}", get(findings::page))
-        .route("/findings/{id}/bundle", get(findings::bundle))
-        .fallback(async || refusal(StatusCode::NOT_FOUND, "there is nothing at this address"))
-        .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))
-        .with_state(remote);
-    axum::serve(listener, routes).await.or_lab("cannot serve HTTP")?;
-    Err(Error::lab("the HTTP server has ended"))
+        .merge(api::routes())
+        .merge(pages::routes())
+        .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "there is nothing at this address"))
+        .layer(middleware::from_fn_with_state(Arc::clone(&server), guard::guard))
+        .with_state(server);
+    Ok(listener::accept(listener, routes).await)
 }
 
-async fn healthz(State(remote): State<Remote>) -> Response {
-    let store = remote.site.borrow().store.clone();
-    match tokio::time::timeout(HEALTH_DEADLINE, store.ping()).await {
-        Ok(Ok(())) => answer(StatusCode::OK, &json!({ "status": "ok" })),
-        _ => refusal(StatusCode::SERVICE_UNAVAILABLE, "the database does not answer"),
+async fn healthz(State(server): Shared) -> Answer<Json<Value>> {
+    match tokio::time::timeout(HEALTH_DEADLINE, server.store.ping()).await {
+        Ok(Ok(())) => Ok(Json(json!({ "status": "ok" }))),
+        _ => Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the database does not answer")),
     }
-}
-
-fn bearer_in(headers: &HeaderMap) -> Option<&str> {
-    headers.get(header::AUTHORIZATION)?.to_str().ok()?.strip_prefix("Bearer ")
-}
-
-async fn token_in(site: &Site, headers: &HeaderMap) -> Result<Option<Token>> {
-    site.store.valid_token(bearer_in(headers).unwrap_or_default().trim()).await
-}
-
-/// The cause of a lab's fault may name its files, so it stays in the log.
-fn failure(error: &Error) -> Response {
-    if error.code == Code::BadInput {
-        return refusal(StatusCode::BAD_REQUEST, &error.message);
-    }
-    warn!("{error}");
-    refusal(StatusCode::SERVICE_UNAVAILABLE, "the lab cannot do that now; its log has the cause")
-}
-
-fn answer(status: StatusCode, body: &Value) -> Response {
-    (status, [(header::CONTENT_TYPE, "application/json")], format!("{body}\n")).into_response()
-}
-
-fn refusal(status: StatusCode, message: &str) -> Response {
-    let code = if status.is_server_error() { Code::LabFault } else { Code::BadInput };
-    answer(status, &json!({ "error": Error::new(code, message) }))
 }

@@ -1,4 +1,4 @@
-//! What a summary's readers may know of a finding.
+//! Who may know what, and what a summary's readers may know of a finding.
 
 use super::Site;
 use crate::error::Result;
@@ -10,9 +10,9 @@ use crate::submission::{Channel, Submission};
 use crate::summary::{Cycle, Entry, WaitingFix};
 use crate::text::{self, short_hash};
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Audience {
-    /// Whoever can read the lab's files.
+    /// Whoever can read the lab's files, or has a token.
     Lab,
     /// They may know the public trees, these private ones, and what was posted to a list.
     Readers(Vec<String>),
@@ -21,7 +21,11 @@ pub enum Audience {
 impl Audience {
     pub const PUBLIC: Self = Self::Readers(Vec::new());
 
-    pub(super) fn may_see(&self, tree: &Tree) -> bool {
+    /// What readers get in place of a cause, and of a person.
+    pub const WITHHELD: &str = "the cause is not public";
+    pub const SOMEBODY: &str = "somebody";
+
+    pub fn may_see(&self, tree: &Tree) -> bool {
         match self {
             Self::Lab => true,
             Self::Readers(trees) => tree.is_public || trees.contains(&tree.name),
@@ -34,12 +38,17 @@ impl Audience {
 }
 
 impl Site {
-    pub(super) fn may_see_tree(&self, audience: &Audience, name: &str) -> bool {
+    /// What belongs to no tree came from the command line or from a submitter.
+    pub fn may_see_work_of(&self, audience: &Audience, tree: Option<&str>) -> bool {
+        tree.map_or(*audience == Audience::Lab, |name| self.may_see_tree(audience, name))
+    }
+
+    pub fn may_see_tree(&self, audience: &Audience, name: &str) -> bool {
         *audience == Audience::Lab || self.lab.tree(name).is_ok_and(|tree| audience.may_see(tree))
     }
 
     /// One that no tree of theirs uses may be a secret.
-    pub(super) fn may_see_machine(&self, audience: &Audience, name: &String) -> bool {
+    pub fn may_see_machine(&self, audience: &Audience, name: &String) -> bool {
         let mut trees = self.lab.settings.trees.iter();
         *audience == Audience::Lab
             || trees.any(|tree| audience.may_see(tree) && tree.machines.contains(name))

@@ -5,6 +5,7 @@ mod availability;
 mod backup;
 mod boot_task;
 mod bundling;
+mod cancelling;
 mod command;
 mod cycle;
 mod disclosure;
@@ -14,7 +15,9 @@ mod gc;
 mod history;
 mod host;
 mod inspection;
+mod keeping_out;
 mod known;
+mod logs;
 mod lookout;
 mod moving;
 mod narration;
@@ -39,6 +42,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::{OnceCell, RwLock};
 use tracing::warn;
 
+pub use cancelling::Cancelled;
 pub use disclosure::Audience;
 pub use draft::{Asking, Draft};
 pub use gc::GC_EVERY;
@@ -46,9 +50,9 @@ pub use history::Timeline;
 pub use narration::{of_check, request_log};
 pub use planner::Progress;
 pub use results::Stored;
-pub use ruling::{rule, rule_duplicate};
+pub use ruling::{name_fix, rule, rule_duplicate};
 pub use worker::{Crew, Post};
-pub use workload::{Entry, Workload};
+pub use workload::{Entry, MachineLoad, Standing, Workload};
 
 use crate::build::Workshop;
 use crate::error::Result;
@@ -79,7 +83,7 @@ pub struct Site {
     warnings: Arc<Mutex<BTreeSet<String>>>,
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -159,7 +159,7 @@ fn of_task(request: &Request, task: &Task, target: Option<&Target>) -> Option<St
     }
 }
 
-fn beforehand(Odds { has_culprit, no_culprit, commits_left }: &Odds) -> String {
+fn beforehand(Odds { has_culprit, no_culprit, commits_left, .. }: &Odds) -> String {
     format!(
         "  (before: {} to have the culprit, {} none, about {} left)",
         odds(*has_culprit),

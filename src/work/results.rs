@@ -1,12 +1,13 @@
 //! The lab's samples and imports, as results to be analysed or exported.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::Site;
 use crate::error::{Error, Result};
 use crate::git::{Named, Version};
 use crate::plan::Kernel;
 use crate::results::{Gathering, Observed, Results};
+use crate::text;
 
 /// They are all held in memory.
 const MOST_VALUES: usize = 5_000_000;
@@ -19,6 +20,24 @@ pub struct Stored {
     /// Whole hashes. With requests, these choose among their kernels.
     pub commits: Vec<String>,
     pub has_all_metrics: bool,
+    /// The names that kernels go by, by commit.
+    pub tags: HashMap<String, String>,
+    /// Of samples, in place of the usual one.
+    pub limit: Option<usize>,
+}
+
+impl Stored {
+    /// `names` are those that the user gave for the commits.
+    pub fn require_samples(&self, parts: &[(String, Results)], names: &[String]) -> Result<()> {
+        let systems = || parts.iter().flat_map(|part| &part.1.systems);
+        let lacks =
+            |it: &(&String, &String)| systems().all(|own| own.commit.as_ref() != Some(it.1));
+        match names.iter().zip(&self.commits).find(lacks) {
+            Some((name, _)) => Err(Error::missing("sample of", text::one_line(name))),
+            None if parts.is_empty() => Err(Error::input("the lab has no such results")),
+            None => Ok(()),
+        }
+    }
 }
 
 impl Site {
@@ -30,6 +49,11 @@ impl Site {
         }
         tags.sort_by_cached_key(|tag| Version::of(&tag.name));
         Ok(tags)
+    }
+
+    /// By commit.
+    pub async fn tag_names(&self) -> Result<HashMap<String, String>> {
+        Ok(self.tags_of_all_trees().await?.into_iter().map(|it| (it.commit, it.name)).collect())
     }
 
     /// Each with the name of its source. The lab's own samples are one part, and come first.
@@ -53,8 +77,7 @@ impl Site {
     }
 
     async fn gathered(&self, requests: &[i64], wanted: &Stored) -> Result<Results> {
-        let tags = self.tags_of_all_trees().await?.into_iter().map(|tag| (tag.commit, tag.name));
-        let mut gathering = Gathering::new(tags.collect(), wanted.has_all_metrics);
+        let mut gathering = Gathering::new(wanted.tags.clone(), wanted.has_all_metrics);
         let is_wanted = |kernel: &Kernel| {
             wanted.commits.is_empty() || wanted.commits.iter().any(|it| kernel.commit() == Some(it))
         };
@@ -62,7 +85,7 @@ impl Site {
             gathering.expect(&self.store.request(id).await?);
         }
         // A request that is named twice has booted only once.
-        let mut seen = HashSet::new();
+        let (mut seen, most) = (HashSet::new(), wanted.limit.unwrap_or(MOST_VALUES));
         for &id in requests.iter().filter(|&&id| seen.insert(id)) {
             let (request, facts) = (self.store.request(id).await?, self.store.facts(id).await?);
             let snapshots = self.store.first_snapshots(id).await?;
@@ -70,11 +93,9 @@ impl Site {
                 &Observed { request: &request, facts: &facts, snapshots: &snapshots },
                 is_wanted,
             );
-            if gathering.values() > MOST_VALUES {
-                return Err(Error::input(format!(
-                    "that is more than the limit of {MOST_VALUES} samples"
-                ))
-                .hint("choose some with --request or --kernel"));
+            if gathering.values() > most {
+                return Err(Error::input(format!("that is more than the limit of {most} samples"))
+                    .hint("choose some with --request or --kernel"));
             }
         }
         Ok(gathering.finish())

@@ -1,9 +1,11 @@
 //! What a person may say of a finding: the owner, or a `sender` whom the owner allows.
 
+use super::Site;
 use crate::error::{Error, Result};
-use crate::life::{Event, State};
+use crate::git::UserRepository;
+use crate::life::{Event, FixClaim, State};
 use crate::store::Store;
-use crate::text;
+use crate::text::{self, short_hash};
 
 pub async fn rule(
     store: &Store,
@@ -31,4 +33,40 @@ pub async fn rule_duplicate(store: &Store, id: i64, of: i64, sender: Option<&str
         return Err(Error::input(format!("finding {of} would be a duplicate itself")));
     }
     rule(store, id, State::Duplicate, &format!("of finding {of}"), sender).await
+}
+
+/// Has `serve` measure a commit of a watched branch as the finding's fix.
+pub async fn name_fix(site: &Site, id: i64, revision: &str) -> Result<()> {
+    let stored = site.store.finding(id).await?;
+    if stored.finding.shown.result().is_none() || stored.finding.command.is_some() {
+        let error =
+            Error::input(format!("finding {id} has no case in which a fix could be measured"));
+        return Err(error.hint("a breakage is fixed when its branch works again"));
+    }
+    let revision = text::one_line(revision);
+    let commit = UserRepository::open(site.mirror.path()).await?.resolve(&revision).await?;
+    let commit = commit.ok_or_else(|| {
+        Error::input(format!("`{revision}` is not a commit"))
+            .hint("give its hash, once `serve` has fetched it")
+    })?;
+    let holders = site.mirror.heads_with(&stored.life.culprits()).await?;
+    if stored.life.culprits().contains(&commit) {
+        return Err(Error::input(format!("{} is the culprit itself", short_hash(&commit))));
+    }
+    if !site
+        .mirror
+        .heads_with(std::slice::from_ref(&commit))
+        .await?
+        .iter()
+        .any(|it| holders.contains(it))
+    {
+        return Err(Error::input(format!(
+            "no watched branch has both the culprit and {}",
+            short_hash(&commit)
+        )));
+    }
+    let print = site.mirror.fingerprint(&commit).await?.0;
+    let named =
+        Event::FixSeen { commit, patch: print.patch, subject: print.subject, by: FixClaim::Owner };
+    site.store.add_event(id, &named).await
 }

@@ -2,18 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use super::Site;
 use super::planner::right_to_plan;
+use super::{Audience, Site};
 use crate::clock::{self, DAY, HOUR};
 use crate::error::Result;
+use crate::lab::Tree;
 use crate::plan::Planner;
 use crate::screen::Health;
 use crate::store::{Poll, RequestRow, Usage};
 use crate::ticket::{self, Class, Duty, Ticket};
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct Workload {
     /// By machine, in the order in which it is likely to be done.
     pub queue: Vec<Entry>,
@@ -21,7 +23,7 @@ pub struct Workload {
     pub trees: Vec<TreeLoad>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct Entry {
     pub machine: String,
     pub position: usize,
@@ -29,8 +31,9 @@ pub struct Entry {
     pub request: Option<i64>,
     pub class: Class,
     pub title: String,
-    /// `running`, `waiting`, `stalled`, `over-budget`, `quarantined` or `reserved`.
-    pub state: &'static str,
+    pub state: Standing,
+    /// What a running one is doing.
+    pub activity: Option<String>,
     pub since: i64,
     /// Why a stalled one failed, and when a daemon tries it again.
     pub error: Option<String>,
@@ -42,8 +45,32 @@ pub struct Entry {
     seconds: f64,
 }
 
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Standing {
+    Running,
+    Waiting,
+    Stalled,
+    OverBudget,
+    Quarantined,
+    Reserved,
+}
+
+impl Standing {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Waiting => "waiting",
+            Self::Stalled => "stalled",
+            Self::OverBudget => "over-budget",
+            Self::Quarantined => "quarantined",
+            Self::Reserved => "reserved",
+        }
+    }
+}
+
 /// Over the last day.
-#[derive(Serialize)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct MachineLoad {
     pub name: String,
     pub quarantined: bool,
@@ -54,7 +81,7 @@ pub struct MachineLoad {
     pub available_hours: f64,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct TreeLoad {
     pub name: String,
     pub used_hours: f64,
@@ -87,17 +114,21 @@ impl Site {
         Ok(spent.map(|tree| tree.0.clone()).collect())
     }
 
-    pub async fn workload(&self) -> Result<Workload> {
+    /// As if the lab had no work but what the audience may know of.
+    pub async fn workload(&self, audience: &Audience) -> Result<Workload> {
         let now = clock::now();
-        let usage = self.store.usage_since(now - DAY).await?;
-        let closed = self.store.tickets_closed_since(now - 7 * DAY).await?;
-        let mut entries = self.entries(&closed).await?;
-        let trees = &self.lab.settings.trees;
+        let mut usage = self.store.usage_since(now - DAY).await?;
+        usage.retain(|it| self.may_see_work_of(audience, it.tree.as_deref()));
+        let mut closed = self.store.tickets_closed_since(now - 7 * DAY).await?;
+        closed.retain(|it| self.may_see_work_of(audience, it.tree.as_deref()));
+        let mut entries = self.entries(&closed, audience).await?;
+        let trees: Vec<&Tree> =
+            self.lab.settings.trees.iter().filter(|it| audience.may_see(it)).collect();
         let names =
             trees.iter().flat_map(|tree| &tree.machines).chain(usage.iter().map(|it| &it.machine));
         let health = self.store.marks::<Health>().await?;
         let is_out = |name: &String| health.get(name).is_some_and(|it| it.absence().is_some());
-        let out = health.keys().filter(|name| is_out(name));
+        let out = health.keys().filter(|name| is_out(name) && self.may_see_machine(audience, name));
         let names: BTreeSet<String> =
             names.chain(entries.iter().map(|it| &it.machine)).chain(out).cloned().collect();
 
@@ -110,10 +141,15 @@ impl Site {
             let mut own: Vec<Entry> =
                 entries.extract_if(.., |entry| entry.machine == name).collect();
             own.iter_mut()
-                .filter(|it| is_out(&name) && !has_stand_in && it.state != "running")
-                .for_each(|it| it.state = reservation.map_or("quarantined", |_| "reserved"));
-            let is_held = |entry: &Entry| !matches!(entry.state, "running" | "waiting");
-            own.sort_by_key(|entry| (is_held(entry), entry.class, entry.state != "running"));
+                .filter(|it| is_out(&name) && !has_stand_in && it.state != Standing::Running)
+                .for_each(|it| {
+                    it.state = reservation.map_or(Standing::Quarantined, |_| Standing::Reserved)
+                });
+            let is_held =
+                |entry: &Entry| !matches!(entry.state, Standing::Running | Standing::Waiting);
+            own.sort_by_key(|entry| {
+                (is_held(entry), entry.class, entry.state != Standing::Running)
+            });
             let used = seconds_of(&usage, |it| it.machine == name);
             let waiting: f64 = own.iter().map(|entry| entry.seconds).sum();
             let places = ticket::places(
@@ -121,7 +157,8 @@ impl Site {
             );
             for (mut entry, place) in own.into_iter().zip(places) {
                 entry.position = place.position;
-                let starts_in = if entry.state == "running" { 0.0 } else { place.starts_in };
+                let starts_in =
+                    if entry.state == Standing::Running { 0.0 } else { place.starts_in };
                 if !is_held(&entry) {
                     (entry.starts_in_seconds, entry.ends_in_seconds) =
                         (Some(starts_in), Some(place.ends_in));
@@ -150,26 +187,31 @@ impl Site {
                 error,
             });
         }
+        if *audience != Audience::Lab {
+            workload.hide_the_labs_affairs();
+        }
         Ok(workload)
     }
 
-    async fn entries(&self, closed: &[Ticket]) -> Result<Vec<Entry>> {
+    async fn entries(&self, closed: &[Ticket], audience: &Audience) -> Result<Vec<Entry>> {
         let (mut requests, spent) =
             (self.store.unfinished_requests().await?, self.spent_trees().await?);
-        let mut entries = Vec::new();
-        for ticket in self.store.open_tickets().await? {
+        let (mut tickets, mut entries) = (self.store.open_tickets().await?, Vec::new());
+        requests.retain(|it| self.may_see_work_of(audience, it.tree.as_deref()));
+        tickets.retain(|it| self.may_see_work_of(audience, it.tree.as_deref()));
+        for ticket in tickets {
             let is_spent = ticket.duty != Duty::Health
                 && ticket.tree.as_ref().is_some_and(|it| spent.contains(it));
             let entry = match requests.extract_if(.., |row| row.ticket == Some(ticket.id)).next() {
                 Some(row) => self.entry_of(row).await?,
                 None => Entry {
-                    state: if is_spent { "over-budget" } else { "waiting" },
+                    state: if is_spent { Standing::OverBudget } else { Standing::Waiting },
                     ..Entry::new(&ticket.machine, &ticket.title, ticket.expected_seconds(closed))
                 },
             };
-            let trouble = ticket.notes.trouble.filter(|_| entry.state != "running");
+            let trouble = ticket.notes.trouble.filter(|_| entry.state != Standing::Running);
             entries.push(Entry {
-                state: if trouble.is_some() { "stalled" } else { entry.state },
+                state: if trouble.is_some() { Standing::Stalled } else { entry.state },
                 retry_at: trouble.as_ref().map(|it| it.retry_at),
                 error: trouble.map(|it| it.error),
                 ticket: Some(ticket.id),
@@ -180,8 +222,9 @@ impl Site {
         }
         for row in requests {
             // One that its command has left is no load.
-            entries
-                .extend(Some(self.entry_of(row).await?).filter(|entry| entry.state == "running"));
+            entries.extend(
+                Some(self.entry_of(row).await?).filter(|entry| entry.state == Standing::Running),
+            );
         }
         Ok(entries)
     }
@@ -190,20 +233,31 @@ impl Site {
         let request = self.store.request(row.id).await?;
         let facts = self.facts(row.id, &request).await?;
         let is_planned = self.leases.holder(&right_to_plan(row.id)).await?.is_some();
+        let outlook = Planner::new(&request).outlook(&facts);
         Ok(Entry {
             request: Some(row.id),
+            activity: is_planned.then_some(outlook.activity),
             state: match (is_planned, facts.tasks.is_empty()) {
-                (true, _) => "running",
-                (false, true) => "waiting",
-                (false, false) => "stalled",
+                (true, _) => Standing::Running,
+                (false, true) => Standing::Waiting,
+                (false, false) => Standing::Stalled,
             },
             since: row.created_at,
-            ..Entry::new(
-                &row.machine,
-                &row.title,
-                Planner::new(&request).outlook(&facts).seconds_left,
-            )
+            ..Entry::new(&row.machine, &row.title, outlook.seconds_left)
         })
+    }
+}
+
+impl Workload {
+    /// An error may name the lab's files and hosts.
+    fn hide_the_labs_affairs(&mut self) {
+        let errors = self.queue.iter_mut().map(|it| &mut it.error);
+        for error in errors.chain(self.trees.iter_mut().map(|it| &mut it.error)).flatten() {
+            *error = Audience::WITHHELD.to_owned();
+        }
+        for person in self.machines.iter_mut().flat_map(|it| &mut it.reserved_for) {
+            *person = Audience::SOMEBODY.to_owned();
+        }
     }
 }
 
@@ -216,7 +270,8 @@ impl Entry {
             request: None,
             class: Class::Submitted,
             title: title.to_owned(),
-            state: "waiting",
+            state: Standing::Waiting,
+            activity: None,
             since: 0,
             error: None,
             retry_at: None,

@@ -2,6 +2,7 @@
 
 mod analyze;
 mod bisect;
+mod browsing;
 mod command;
 mod compare;
 mod conformance;
@@ -23,6 +24,7 @@ mod operating;
 mod pools;
 mod real_kernels;
 mod real_mail;
+mod remote;
 mod replies;
 mod reports;
 mod sandbox;
@@ -34,3 +36,4 @@ mod summary;
 mod support;
 mod trials;
 mod watching;
+mod web;

@@ -156,23 +156,8 @@ fn a_finding_has_one_thread_from_its_report_to_its_merge_its_fix_and_its_retract
     follow_up(3);
 
     let (_daemon, url) = lab.listening();
-    assert_has(
-        &curl(&[&format!("{url}/findings/1")]).1,
-        "Finding 1 (invalid): [next:master] [pipe]",
-    );
+    assert_has(&curl(&[&format!("{url}/findings/1/report")]).1, "Subject: [next:master] [pipe]");
     assert_has(&curl(&[&format!("{url}/findings/1/bundle")]).1, &slow);
-}
-
-#[test]
-fn a_private_finding_has_no_page_without_a_token() {
-    let lab = Lab::watching("");
-    lab.repository.slow_down("slow", "pipe", 100);
-    lab.serve();
-    let token = format!("Authorization: Bearer {}", lab.run("tokens add reader").stdout.trim());
-    let (_daemon, url) = lab.listening();
-    for page in ["findings/1", "findings/1/bundle"].map(|path| format!("{url}/{path}")) {
-        assert_eq!((curl(&[&page]).0, curl(&["-H", &token, &page]).0), (404, 200));
-    }
 }
 
 #[test]

@@ -6,6 +6,8 @@ mod intervals;
 mod scale;
 mod trend;
 
+pub use scale::Scale;
+
 use crate::stats::{Score, Verdict};
 use crate::suite::Better;
 

@@ -36,6 +36,7 @@ CREATE TABLE requests (
     UNIQUE (request_key, serial)
 );
 CREATE INDEX requests_by_ticket ON requests (ticket_id);
+CREATE INDEX requests_by_tree ON requests (tree, id);
 CREATE INDEX requests_by_comparison ON requests (compared);
 
 CREATE TABLE cancellations (
@@ -108,7 +109,7 @@ CREATE TABLE runs (
     evidence TEXT NOT NULL
 );
 CREATE INDEX runs_by_boot ON runs (boot_id);
-CREATE INDEX runs_by_series ON runs (series);
+CREATE INDEX runs_by_series ON runs (series, id, boot_id);
 
 CREATE TABLE samples (
     id {id},
@@ -162,6 +163,7 @@ CREATE TABLE mails (
     created_at BIGINT NOT NULL
 );
 CREATE INDEX mails_by_message_id ON mails (message_id);
+CREATE INDEX mails_by_state ON mails (state, id);
 CREATE INDEX mails_by_finding ON mails (finding_id);
 
 -- Mail that came in.
@@ -174,6 +176,7 @@ CREATE TABLE replies (
     body TEXT NOT NULL,
     created_at BIGINT NOT NULL
 );
+CREATE INDEX replies_by_finding ON replies (finding_id);
 
 CREATE TABLE submissions (
     id {id},
@@ -193,6 +196,7 @@ CREATE INDEX submissions_by_finding ON submissions (finding_id);
 CREATE TABLE tokens (
     name TEXT PRIMARY KEY,
     digest TEXT NOT NULL UNIQUE,
+    role TEXT NOT NULL,
     address TEXT,
     created_at BIGINT NOT NULL,
     revoked_at BIGINT

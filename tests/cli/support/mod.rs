@@ -1,6 +1,7 @@
 //! A lab and a repository in a scratch directory, and the program to run on them.
 
 pub mod archive;
+pub mod browser;
 pub mod hosts;
 pub mod linux;
 pub mod mailing;
@@ -10,6 +11,7 @@ pub mod s3;
 pub mod smtp;
 pub mod stand_in;
 pub mod watching;
+pub mod web;
 
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;

@@ -101,9 +101,13 @@ impl Lab {
 
     /// It logs to `serve.log`.
     pub fn daemon(&self, options: &str) -> Background {
+        let listen = if options.contains("--listen") { "" } else { "--listen none" };
         let log = fs::File::options().append(true).create(true).open(self.root.join("serve.log"));
         Background(Some(
-            self.command(&format!("serve {options}")).stderr(log.unwrap()).spawn().unwrap(),
+            self.command(&format!("serve {options} {listen}"))
+                .stderr(log.unwrap())
+                .spawn()
+                .unwrap(),
         ))
     }
 

@@ -1,0 +1,127 @@
+//! One finding, as its reader may know it.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::View;
+use crate::bundle::Bundle;
+use crate::error::{Error, Result};
+use crate::life::{Event, Life};
+use crate::mail;
+use crate::plan::Kernel;
+use crate::report::{self, BundlePlace, Finding, Shown, StoredFinding};
+use crate::work::Audience;
+
+/// As it would be mailed today.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Report {
+    pub subject: String,
+    pub body: String,
+}
+
+impl View {
+    pub async fn finding(&self, id: i64) -> Result<StoredFinding> {
+        self.disclose(self.site.store.finding(id).await?)
+            .ok_or_else(|| Error::missing("finding", id))
+    }
+
+    /// With only the sightings in trees that the reader may see, and what followed from those.
+    pub(super) fn disclose(&self, stored: StoredFinding) -> Option<StoredFinding> {
+        if self.sees_all() {
+            return Some(stored);
+        }
+        let is_visible = |seen: &&Finding| {
+            seen.submission.is_none() && self.sees_work_of(seen.origin.as_ref().map(|it| &*it.tree))
+        };
+        let mut visible: Vec<Finding> = stored.sightings().filter(is_visible).cloned().collect();
+        for seen in &mut visible {
+            seen.build.iter_mut().for_each(|build| build.config = build.config_name());
+            if let Shown::Breakage(it) = &mut seen.shown {
+                it.failure.log.clear();
+            }
+        }
+        let is_first = visible.first()?.request == stored.request;
+        let sees = |tree: &String| self.sees_work_of(Some(tree));
+        let sees_mainline = self.site.lab.mainline().is_some_and(|it| sees(&it.name));
+        // Most events name a commit, and not the tree that has it.
+        let has_no_secret = self.site.lab.settings.trees.iter().all(|it| sees(&it.name))
+            && visible.len() == stored.sightings().count();
+        let shares_fate = is_first || (stored.life.is_merged && sees_mainline);
+        let somebody = || Audience::SOMEBODY.to_owned();
+        let disclosed =
+            |event: &Event| match event {
+                Event::Found { request, .. } => {
+                    visible.iter().any(|it| it.request == *request).then(|| event.clone())
+                }
+                Event::Merged { tree, .. } => sees(tree).then(|| event.clone()),
+                Event::Recovered { .. } => shares_fate.then(|| event.clone()),
+                Event::Moved { state, reason, by_owner, sender } => (shares_fate || *by_owner)
+                    .then(|| {
+                        let is_public = is_first && (*by_owner || sees_mainline);
+                        Event::Moved {
+                            state: *state,
+                            reason: if is_public { reason } else { Audience::WITHHELD }.to_owned(),
+                            by_owner: *by_owner,
+                            sender: sender.as_ref().map(|_| somebody()),
+                        }
+                    }),
+                Event::Replied { .. } => is_first
+                    .then(|| Event::Replied { sender: somebody(), message_id: String::new() }),
+                Event::Muted { .. } => is_first.then(|| Event::Muted { sender: somebody() }),
+                Event::FixNamed { .. } => None,
+                _ => has_no_secret.then(|| event.clone()),
+            };
+        let history: Vec<(i64, Event)> = stored
+            .history
+            .iter()
+            .filter_map(|(at, event)| Some((*at, disclosed(event)?)))
+            .collect();
+        let (life, finding) = (Life::of(history.iter().map(|it| &it.1)), visible.remove(0));
+        Some(StoredFinding {
+            id: stored.id,
+            request: finding.request,
+            finding,
+            seen_again: visible,
+            history,
+            life,
+        })
+    }
+
+    /// For a reader who does not have the lab.
+    pub async fn report(&self, stored: &StoredFinding) -> Result<Report> {
+        let _turn = self.memory.turn.acquire().await;
+        let mut today = mail::today_of(&self.site, stored, &stored.finding).await?;
+        today.tip.take_if(|tip| !self.sees_work_of(tip.branch.split(':').next()));
+        today.takes_replies = false;
+        if today.page.is_some() && today.bundle != BundlePlace::Nowhere {
+            today.bundle = BundlePlace::OnPage;
+        }
+        let finding = &stored.finding;
+        Ok(Report {
+            subject: report::subject(finding, &today),
+            body: report::body(finding, &today),
+        })
+    }
+
+    pub async fn bundle(&self, id: i64) -> Result<Bundle> {
+        let stored = self.finding(id).await?;
+        self.site.bundle_of(&stored, &stored.finding).await?.ok_or_else(|| {
+            Error::input(format!("finding {id} has no bundle"))
+                .hint("its report has the command that measures it again")
+        })
+    }
+
+    /// Of the kernel that has the culprit.
+    pub async fn kernel_file(&self, id: i64, name: &'static str) -> Result<PathBuf> {
+        let finding = self.finding(id).await?.finding;
+        let request = self.site.store.request(finding.request).await?;
+        let kernel = Kernel::of(&finding.shown.suspect().head, 0);
+        self.site.file_of_kernel(&request, &kernel, name).await?.ok_or_else(|| {
+            Error::input(format!(
+                "the kernel of finding {id} has no {name}, or `gc` has dropped it"
+            ))
+        })
+    }
+}

@@ -1,0 +1,143 @@
+//! Findings.
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::Path;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::Routes;
+use crate::bundle::Bundle;
+use crate::error::Error;
+use crate::life::State;
+use crate::report::FindingView;
+use crate::store::Role;
+use crate::view::{Evidence, FindingFilter, Paging, Report};
+use crate::web::input::{Params, SMALL, json_in};
+use crate::web::refusal::{Answer, found};
+use crate::web::visitor::Visitor;
+use crate::work::{name_fix, rule, rule_duplicate};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_findings))
+        .routes(routes!(get_finding))
+        .routes(routes!(get_evidence))
+        .routes(routes!(get_report))
+        .routes(routes!(get_bundle))
+        .routes(routes!(settle_finding))
+        .routes(routes!(fix_finding))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Findings {
+    findings: Vec<FindingView>,
+    /// On all pages.
+    total: usize,
+    next: Option<i64>,
+}
+
+#[derive(Deserialize, ToSchema)]
+pub struct Ruling {
+    /// `accepted`, `invalid`, `duplicate` or `open`.
+    state: State,
+    /// Needed for `accepted`.
+    reason: Option<String>,
+    /// The finding that it is a duplicate of.
+    of: Option<i64>,
+}
+
+#[derive(Deserialize, ToSchema)]
+struct Fix {
+    commit: String,
+}
+
+impl Ruling {
+    pub async fn apply(self, visitor: &Visitor, id: i64) -> Answer<()> {
+        let (store, reason) = (&visitor.view.site.store, self.reason.as_deref());
+        store.finding(id).await?;
+        Ok(match (self.state, self.of) {
+            (State::Duplicate, Some(of)) => rule_duplicate(store, id, of, None).await,
+            (State::Duplicate, None) => {
+                Err(Error::input("say which finding it is a duplicate `of`"))
+            }
+            (State::Accepted, _) => {
+                rule(store, id, self.state, reason.unwrap_or_default(), None).await
+            }
+            (State::Invalid | State::Open, _) => {
+                rule(store, id, self.state, reason.unwrap_or("no reason was given"), None).await
+            }
+            (State::Fixed | State::Dropped, _) => {
+                Err(Error::input(format!("only slowhound finds one {}", self.state.word())))
+            }
+        }?)
+    }
+}
+
+/// List the findings, newest first
+#[utoipa::path(get, path = "/findings", params(FindingFilter, Paging), responses((status = OK, body = Findings)))]
+async fn list_findings(
+    visitor: Visitor,
+    Params(filter): Params<FindingFilter>,
+    Params(paging): Params<Paging>,
+) -> Answer<Json<Findings>> {
+    let rows = filter.apply(&visitor.view.finding_rows().await?)?;
+    let (total, mut findings) = (rows.len(), Vec::new());
+    let (page, next) = paging.by_id(rows, |row| row.id)?;
+    for row in page {
+        findings.push(visitor.view.finding(row.id).await?.view());
+    }
+    Ok(Json(Findings { findings, total, next }))
+}
+
+/// Get a finding
+#[utoipa::path(get, path = "/findings/{id}", responses((status = OK, body = FindingView)))]
+async fn get_finding(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<FindingView>> {
+    Ok(Json(visitor.view.finding(id).await?.view()))
+}
+
+/// Get a finding's boots, its search and its mail
+#[utoipa::path(get, path = "/findings/{id}/evidence", responses((status = OK, body = Evidence)))]
+async fn get_evidence(
+    Visitor { view, .. }: Visitor,
+    Path(id): Path<i64>,
+) -> Answer<Json<Evidence>> {
+    Ok(Json(view.evidence(&view.finding(id).await?).await?))
+}
+
+/// Get a finding's report
+#[utoipa::path(get, path = "/findings/{id}/report", responses((status = OK, body = Report)))]
+async fn get_report(Visitor { view, .. }: Visitor, Path(id): Path<i64>) -> Answer<Json<Report>> {
+    Ok(Json(view.report(&view.finding(id).await?).await?))
+}
+
+/// Get the file that `slowhound reproduce` takes
+#[utoipa::path(get, path = "/findings/{id}/bundle", responses((status = OK, body = Object)))]
+pub async fn get_bundle(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<Bundle>> {
+    found(visitor.view.bundle(id).await).map(Json)
+}
+
+/// Change a finding's state (owner)
+#[utoipa::path(post, path = "/findings/{id}/state", request_body = Ruling, responses((status = OK, body = FindingView)))]
+async fn settle_finding(
+    visitor: Visitor,
+    Path(id): Path<i64>,
+    body: Body,
+) -> Answer<Json<FindingView>> {
+    visitor.require(Role::Owner)?;
+    json_in::<Ruling>(body, SMALL).await?.apply(&visitor, id).await?;
+    get_finding(visitor, Path(id)).await
+}
+
+/// Have a commit of a watched branch measured as a finding's fix (owner)
+#[utoipa::path(post, path = "/findings/{id}/fix", request_body = Fix, responses((status = OK, body = FindingView)))]
+async fn fix_finding(
+    visitor: Visitor,
+    Path(id): Path<i64>,
+    body: Body,
+) -> Answer<Json<FindingView>> {
+    visitor.require(Role::Owner)?;
+    name_fix(&visitor.view.site, id, &json_in::<Fix>(body, SMALL).await?.commit).await?;
+    get_finding(visitor, Path(id)).await
+}

@@ -1,0 +1,79 @@
+//! Machines.
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::Path;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::Routes;
+use crate::store::Role;
+use crate::view::{MachineView, Paging};
+use crate::web::input::{Params, SMALL, json_in};
+use crate::web::refusal::Answer;
+use crate::web::visitor::Visitor;
+
+pub(super) fn routes() -> Routes {
+    Routes::new().routes(routes!(list_machines)).routes(routes!(order_machine))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Machines {
+    machines: Vec<MachineView>,
+    next: Option<i64>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum Action {
+    Quarantine,
+    Reserve,
+    Release,
+}
+
+#[derive(Deserialize, ToSchema)]
+pub struct Order {
+    action: Action,
+    /// For a quarantine.
+    reason: Option<String>,
+    /// For a reservation. By default the token's name.
+    person: Option<String>,
+}
+
+impl Order {
+    pub async fn apply(self, visitor: &Visitor, name: &String) -> Answer<()> {
+        let (site, token) = (&visitor.view.site, visitor.require(Role::Owner)?);
+        visitor.view.require_machine(name)?;
+        Ok(match self.action {
+            Action::Quarantine => {
+                site.quarantine_by_hand(name, &self.reason.unwrap_or_default()).await
+            }
+            Action::Reserve => {
+                site.reserve(name, self.person.as_ref().unwrap_or(&token.name)).await
+            }
+            Action::Release => site.release(name).await,
+        }?)
+    }
+}
+
+/// List the machines with their health
+#[utoipa::path(get, path = "/machines", params(Paging), responses((status = OK, body = Machines)))]
+async fn list_machines(visitor: Visitor, Params(paging): Params<Paging>) -> Answer<Json<Machines>> {
+    let (machines, next) = paging.by_place(visitor.view.machines(None).await?)?;
+    Ok(Json(Machines { machines, next }))
+}
+
+/// Quarantine, reserve or release a machine (owner)
+///
+/// It does not wait for the task that the machine is running.
+#[utoipa::path(post, path = "/machines/{name}/state", request_body = Order, responses((status = OK, body = Machines)))]
+async fn order_machine(
+    visitor: Visitor,
+    Path(name): Path<String>,
+    body: Body,
+) -> Answer<Json<Machines>> {
+    visitor.require(Role::Owner)?;
+    json_in::<Order>(body, SMALL).await?.apply(&visitor, &name).await?;
+    Ok(Json(Machines { machines: visitor.view.machines(Some(&name)).await?, next: None }))
+}

@@ -1,0 +1,138 @@
+//! The outbox and the inbox.
+
+use axum::Json;
+use axum::extract::{Path, State};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::Routes;
+use crate::mail;
+use crate::store::{MailState, Role};
+use crate::view::{MailView, Paging, ReplyView, Whole};
+use crate::watch::Nudge;
+use crate::web::input::Params;
+use crate::web::refusal::{Answer, found};
+use crate::web::visitor::Visitor;
+use crate::web::{Server, Shared};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_mails))
+        .routes(routes!(get_mail))
+        .routes(routes!(decide_on_mail))
+        .routes(routes!(list_replies))
+        .routes(routes!(get_reply))
+        .routes(routes!(decide_on_reply))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct MailFilter {
+    #[param(inline)]
+    pub state: Option<MailState>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Word {
+    Approve,
+    Drop,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct Decision {
+    id: i64,
+    #[param(inline)]
+    word: Word,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Mails {
+    mails: Vec<MailView>,
+    next: Option<i64>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Replies {
+    replies: Vec<ReplyView>,
+    next: Option<i64>,
+}
+
+impl Decision {
+    pub(in crate::web) async fn on_mail(&self, server: &Server, visitor: &Visitor) -> Answer<()> {
+        visitor.require(Role::Owner)?;
+        found(visitor.view.site.store.mail(self.id).await)?;
+        let state = if self.word == Word::Approve { MailState::Queued } else { MailState::Dropped };
+        mail::decide_on_mail(&visitor.view.site, self.id, state).await?;
+        server.nudge(Nudge::Mail);
+        Ok(())
+    }
+
+    pub(in crate::web) async fn on_reply(&self, server: &Server, visitor: &Visitor) -> Answer<()> {
+        visitor.require(Role::Owner)?;
+        found(visitor.view.site.store.reply(self.id).await)?;
+        mail::decide_on_reply(&visitor.view.site, self.id, self.word == Word::Approve).await?;
+        server.nudge(Nudge::Mail);
+        Ok(())
+    }
+}
+
+/// List the outbox, newest first (owner)
+#[utoipa::path(get, path = "/mails", params(MailFilter, Paging), responses((status = OK, body = Mails)))]
+async fn list_mails(
+    visitor: Visitor,
+    Params(filter): Params<MailFilter>,
+    Params(paging): Params<Paging>,
+) -> Answer<Json<Mails>> {
+    visitor.require_to_read_mail()?;
+    let (mails, next) = visitor.view.mails(filter.state, paging).await?;
+    Ok(Json(Mails { mails, next }))
+}
+
+/// Get a mail (owner)
+#[utoipa::path(get, path = "/mails/{id}", responses((status = OK, body = Whole<MailView>)))]
+async fn get_mail(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<Whole<MailView>>> {
+    visitor.require_to_read_mail()?;
+    let stored = found(visitor.view.site.store.mail(id).await)?;
+    Ok(Json(Whole { about: visitor.view.mail_view(&stored), message: stored.mail.message }))
+}
+
+/// Approve or drop a mail (owner)
+#[utoipa::path(post, path = "/mails/{id}/{word}", params(Decision), responses((status = OK, body = Whole<MailView>)))]
+async fn decide_on_mail(
+    State(server): Shared,
+    visitor: Visitor,
+    Path(decision): Path<Decision>,
+) -> Answer<Json<Whole<MailView>>> {
+    decision.on_mail(&server, &visitor).await?;
+    get_mail(visitor, Path(decision.id)).await
+}
+
+/// List the inbox, newest first (owner)
+#[utoipa::path(get, path = "/replies", params(Paging), responses((status = OK, body = Replies)))]
+async fn list_replies(visitor: Visitor, Params(paging): Params<Paging>) -> Answer<Json<Replies>> {
+    visitor.require_to_read_mail()?;
+    let (replies, next) = visitor.view.replies(paging).await?;
+    Ok(Json(Replies { replies, next }))
+}
+
+/// Get a reply with its patches (owner)
+#[utoipa::path(get, path = "/replies/{id}", responses((status = OK, body = Whole<ReplyView>)))]
+async fn get_reply(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<Whole<ReplyView>>> {
+    visitor.require_to_read_mail()?;
+    let reply = found(visitor.view.site.store.reply(id).await)?;
+    Ok(Json(Whole::of(&reply)))
+}
+
+/// Carry out a reply's command, or leave it undone (owner)
+#[utoipa::path(post, path = "/replies/{id}/{word}", params(Decision), responses((status = OK, body = Whole<ReplyView>)))]
+async fn decide_on_reply(
+    State(server): Shared,
+    visitor: Visitor,
+    Path(decision): Path<Decision>,
+) -> Answer<Json<Whole<ReplyView>>> {
+    decision.on_reply(&server, &visitor).await?;
+    get_reply(visitor, Path(decision.id)).await
+}

@@ -1,0 +1,118 @@
+//! JSON under `/api/v1/`. The routes and the OpenAPI document are made from the same handlers.
+
+pub mod findings;
+pub mod machines;
+pub mod mails;
+pub mod requests;
+mod results;
+mod webhook;
+
+use std::sync::{Arc, LazyLock};
+
+use axum::extract::{MatchedPath, Request};
+use axum::middleware::{self, Next};
+use axum::response::Response;
+use axum::routing::get;
+use axum::{Json, Router};
+use serde::Serialize;
+use serde_json::{Value, json};
+use url::form_urlencoded;
+use utoipa::{OpenApi, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+
+use super::Server;
+use super::refusal::Answer;
+use crate::error::Error;
+use crate::text;
+
+const TOP: &str = "/api/v1";
+
+type Routes = OpenApiRouter<Arc<Server>>;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "slowhound",
+        description = "A lab's findings, requests, machines, mail and results. Times are seconds since 1970."
+    ),
+    components(schemas(Failure))
+)]
+struct Api;
+
+/// The body of every answer with a status of 400 or more.
+#[derive(Serialize, ToSchema)]
+pub struct Failure {
+    pub error: Error,
+}
+
+fn described() -> Routes {
+    let parts = [
+        findings::routes(),
+        requests::routes(),
+        machines::routes(),
+        mails::routes(),
+        results::routes(),
+        webhook::routes(),
+    ];
+    Routes::with_openapi(Api::openapi())
+        .nest(TOP, parts.into_iter().fold(Routes::new(), Routes::merge))
+}
+
+/// With what holds for every operation.
+pub fn document() -> &'static Value {
+    static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
+        let mut document = json!(described().into_openapi());
+        document["components"]["securitySchemes"] =
+            json!({ "token": { "type": "http", "scheme": "bearer" } });
+        let failure = json!({
+            "description": "Refused, or failed",
+            "content": { "application/json": { "schema": { "$ref": "#/components/schemas/Failure" } } },
+        });
+        let paths = document["paths"].as_object_mut().into_iter().flat_map(|it| it.values_mut());
+        for (method, operation) in paths.filter_map(Value::as_object_mut).flatten() {
+            operation["responses"]["default"] = failure.clone();
+            operation["security"] = if method == "get" {
+                json!([{}, { "token": [] }])
+            } else {
+                json!([{ "token": [] }])
+            };
+        }
+        document
+    });
+    &DOCUMENT
+}
+
+pub(super) fn routes() -> Router<Arc<Server>> {
+    let routes =
+        Router::from(described()).route_layer(middleware::from_fn(refuse_unknown_parameters));
+    routes.route(&format!("{TOP}/openapi.json"), get(async || Json(document())))
+}
+
+/// A misspelt filter would otherwise select everything.
+async fn refuse_unknown_parameters(
+    route: MatchedPath,
+    request: Request,
+    next: Next,
+) -> Answer<Response> {
+    let method = if request.method().is_safe() { "get" } else { "post" };
+    let parameters =
+        document()["paths"][route.as_str()][method]["parameters"].as_array().into_iter().flatten();
+    let known: Vec<&str> =
+        parameters.filter(|it| it["in"] == "query").filter_map(|it| it["name"].as_str()).collect();
+    let query = request.uri().query().unwrap_or_default();
+    if let Some((name, _)) =
+        form_urlencoded::parse(query.as_bytes()).find(|it| !known.contains(&&*it.0))
+    {
+        let advice = if known.is_empty() {
+            "this address takes none".to_owned()
+        } else {
+            text::suggest(&name, known)
+        };
+        return Err(Error::input(format!(
+            "unknown parameter `{}`; {advice}",
+            text::one_line(&name)
+        ))
+        .into());
+    }
+    Ok(next.run(request).await)
+}

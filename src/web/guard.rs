@@ -1,0 +1,128 @@
+//! What every request passes: the limits, the token, and one shape for whatever is refused.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::to_bytes;
+use axum::extract::{Request, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use percent_encoding::percent_decode_str;
+use tokio::time::timeout;
+
+use super::api::Failure;
+use super::refusal::{Answer, Refusal};
+use super::visitor::{Visitor, address_of, bearer_in, header_in};
+use super::{Server, Shared, pages};
+use crate::clock;
+
+pub const MOST_AT_ONCE: usize = 64;
+const LONGEST_ADDRESS: usize = 4096;
+const READING_DEADLINE: Duration = Duration::from_secs(60);
+
+/// A submission's branch is fetched before the answer.
+const WRITING_DEADLINE: Duration = Duration::from_secs(30 * 60);
+
+const POLICY: &str = "default-src 'none'; style-src 'self'; style-src-attr 'unsafe-inline'; script-src 'self'; \
+    img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'self'; frame-ancestors 'none'";
+
+pub async fn guard(State(server): Shared, request: Request, next: Next) -> Response {
+    let (mut parts, body) = request.into_parts();
+    let mut visitor = Visitor::of(&server, &parts);
+    let is_reading = parts.method.is_safe();
+    let answering = async {
+        admit(&server, &parts, &visitor)?;
+        let _seat = server
+            .seats
+            .try_acquire()
+            .map_err(|_| Refusal::for_now("the lab is busy with other requests", 1))?;
+        visitor.identify(&parts).await?;
+        parts.extensions.insert(visitor.clone());
+        Answer::Ok(next.run(Request::from_parts(parts, body)).await)
+    };
+    let answer =
+        timeout(if is_reading { READING_DEADLINE } else { WRITING_DEADLINE }, answering).await;
+    let too_slow = || Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "that took too long");
+    let mut response = answer.unwrap_or_else(|_| Err(too_slow())).into_response();
+    if response.status().as_u16() >= 400 {
+        response = dress(response, &visitor).await;
+    } else if !is_reading && visitor.token.is_some() {
+        visitor.view.forget();
+    }
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "private, no-cache"),
+    ] {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}
+
+fn admit(server: &Server, parts: &Parts, visitor: &Visitor) -> Answer<()> {
+    let serving = &visitor.view.site.lab.settings.serving;
+    if let Some(address) = address_of(parts, serving.is_proxied == Some(true)) {
+        let most = serving.requests_per_minute;
+        let too_many = |seconds| {
+            Refusal::for_now(format!("that is more than {most} requests in a minute"), seconds)
+        };
+        server.rate.admit(address, most, clock::now()).map_err(too_many)?;
+    }
+    let address = parts.uri.path_and_query().map_or("", |it| it.as_str());
+    if address.len() > LONGEST_ADDRESS {
+        let message = format!("the address is longer than {LONGEST_ADDRESS} bytes");
+        return Err(Refusal::new(StatusCode::URI_TOO_LONG, message));
+    }
+    if percent_decode_str(address).any(|byte| byte.is_ascii_control()) {
+        return Err(Refusal::new(StatusCode::BAD_REQUEST, "the address has a control character"));
+    }
+    if !parts.method.is_safe()
+        && bearer_in(&parts.headers).is_none()
+        && is_cross_site(parts, visitor)
+    {
+        return Err(Refusal::new(StatusCode::FORBIDDEN, "the form came from another site"));
+    }
+    Ok(())
+}
+
+fn is_cross_site(parts: &Parts, visitor: &Visitor) -> bool {
+    let header = |name| header_in(&parts.headers, name);
+    if let Some(source) = header("sec-fetch-site") {
+        return !matches!(source, "same-origin" | "none");
+    }
+    let public =
+        visitor.view.site.lab.settings.public_url.as_ref().and_then(|it| it.split('/').nth(2));
+    header("origin").is_some_and(|origin| {
+        origin
+            .split_once("://")
+            .is_none_or(|(_, host)| ![header("host"), public].contains(&Some(host)))
+    })
+}
+
+/// Also what the router has refused by itself.
+async fn dress(response: Response, visitor: &Visitor) -> Response {
+    let (mut parts, body) = response.into_parts();
+    let refusal = match parts.extensions.remove::<Refusal>() {
+        Some(refusal) => refusal,
+        None => {
+            let said = to_bytes(body, 2 * LONGEST_ADDRESS).await.unwrap_or_default();
+            let said =
+                Some(String::from_utf8_lossy(&said).into_owned()).filter(|it| !it.is_empty());
+            let usual = || parts.status.canonical_reason().unwrap_or_default().to_lowercase();
+            Refusal::new(parts.status, said.unwrap_or_else(usual))
+        }
+    };
+    parts.headers.remove(header::CONTENT_TYPE);
+    parts.headers.remove(header::CONTENT_LENGTH);
+    parts.headers.extend(refusal.retry_in_seconds.map(|it| (header::RETRY_AFTER, it.into())));
+    if refusal.status == StatusCode::UNAUTHORIZED {
+        parts.headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    }
+    match visitor.is_program() {
+        true => (parts, Json(Failure { error: refusal.error() })).into_response(),
+        false => (parts, pages::refused(visitor, &refusal)).into_response(),
+    }
+}

@@ -1,0 +1,84 @@
+//! What a request brings: its parameters, a form, or JSON.
+
+use std::time::Duration;
+
+use axum::body::{Body, Bytes, HttpBody, to_bytes};
+use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+use url::form_urlencoded::{self, Serializer};
+
+use super::refusal::{Answer, Refusal};
+use super::visitor::Visitor;
+use crate::digest;
+use crate::error::{Code, Context};
+use crate::store::Role;
+use crate::text::format;
+
+/// For a series of patches, and for a forge's list of a push's commits and files.
+pub const LARGE: usize = 25 << 20;
+pub const SMALL: usize = 16 << 10;
+
+pub struct Params<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
+        fields_in(parts.uri.query().unwrap_or_default().as_bytes()).map(Self)
+    }
+}
+
+/// A form sends its empty fields too, and they count as not given.
+pub fn fields_in<T: DeserializeOwned>(text: &[u8]) -> Answer<T> {
+    let given = form_urlencoded::parse(text).filter(|pair| !pair.1.is_empty());
+    let given = Serializer::new(String::new()).extend_pairs(given).finish();
+    let fields = serde_html_form::Deserializer::from_bytes(given.as_bytes());
+    serde_path_to_error::deserialize(fields)
+        .map_err(|cause| Refusal::new(StatusCode::BAD_REQUEST, format!("bad parameter: {cause}")))
+}
+
+/// One that says it is too large is not read at all.
+pub async fn bytes_of(body: Body, most: usize) -> Answer<Bytes> {
+    let too_large = || {
+        let message = format!("the body is larger than {}", format::bytes(most as u64));
+        Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+    };
+    if body.size_hint().lower() > most as u64 {
+        return Err(too_large());
+    }
+    let deadline = Duration::from_secs(if most > SMALL { 300 } else { 10 });
+    let read = timeout(deadline, to_bytes(body, most)).await;
+    read.map_err(|_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly"))?
+        .map_err(|_| too_large())
+}
+
+pub async fn json_in<T: DeserializeOwned>(body: Body, most: usize) -> Answer<T> {
+    let bytes = bytes_of(body, most).await?;
+    Ok(serde_json::from_slice(&bytes).blame(Code::BadInput, "the body cannot be read")?)
+}
+
+/// From a page that this lab has given to this visitor.
+pub async fn form_in<T: DeserializeOwned>(visitor: &Visitor, role: Role, body: Body) -> Answer<T> {
+    #[derive(Deserialize)]
+    struct Keyed {
+        key: Option<String>,
+    }
+    visitor.require(role)?;
+    let bytes = bytes_of(body, SMALL).await?;
+    // Digests, so that the time that the comparison takes tells nothing.
+    if digest::of_value(&fields_in::<Keyed>(&bytes)?.key) != digest::of_value(&visitor.form_key) {
+        return Err(Refusal::new(
+            StatusCode::FORBIDDEN,
+            "the form is not this lab's own; load its page again",
+        ));
+    }
+    fields_in(&bytes)
+}
+
+/// A form that is only a button.
+#[derive(Deserialize)]
+pub struct Pressed {}

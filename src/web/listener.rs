@@ -1,0 +1,75 @@
+//! Connections, and their limits.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::Request;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tower_service::Service;
+use tracing::warn;
+
+use crate::error::{Context, Result};
+use crate::lab::Listen;
+
+/// Well below the usual limit of open files, which builds and guests need too.
+const MOST_CONNECTIONS: usize = 256;
+const MOST_HEAD_BYTES: usize = 32 << 10;
+
+/// For a request's head, and so also for an idle connection.
+const HEAD_DEADLINE: Duration = Duration::from_secs(10);
+
+/// It ends one whose client has stopped reading.
+const LONGEST_CONNECTION: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Copy)]
+pub struct Peer(pub SocketAddr);
+
+pub async fn bind(listen: Listen) -> Result<Option<TcpListener>> {
+    let address = match listen {
+        Listen::Nowhere => return Ok(None),
+        Listen::At(address) => address,
+        Listen::Usual => match TcpListener::bind(Listen::USUAL).await {
+            Ok(listener) => return Ok(Some(listener)),
+            Err(cause) => {
+                warn!("taking any free port, since {} cannot be had: {cause}", Listen::USUAL);
+                SocketAddr::new(Listen::USUAL.ip(), 0)
+            }
+        },
+    };
+    TcpListener::bind(address).await.map(Some).or_lab(format_args!("cannot listen on {address}"))
+}
+
+pub async fn accept(listener: TcpListener, routes: Router) -> Infallible {
+    let room = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+    loop {
+        let Ok((stream, peer)) = listener.accept().await else {
+            sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let Ok(place) = Arc::clone(&room).try_acquire_owned() else { continue };
+        let (routes, _) = (routes.clone(), stream.set_nodelay(true));
+        let service = service_fn(move |mut request: Request<Incoming>| {
+            request.extensions_mut().insert(Peer(peer));
+            routes.clone().call(request)
+        });
+        tokio::spawn(async move {
+            let mut http = http1::Builder::new();
+            http.timer(TokioTimer::new())
+                .header_read_timeout(HEAD_DEADLINE)
+                .max_buf_size(MOST_HEAD_BYTES);
+            let _ =
+                timeout(LONGEST_CONNECTION, http.serve_connection(TokioIo::new(stream), service))
+                    .await;
+            drop(place);
+        });
+    }
+}

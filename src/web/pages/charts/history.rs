@@ -1,0 +1,109 @@
+//! A metric along a branch, with its noise, releases, change points and findings.
+
+use maud::{Markup, html};
+
+use super::{across, down, scale_of};
+use crate::text::{format, short_hash};
+use crate::view::{History, Point};
+
+const TOP: f64 = 44.0;
+const BOTTOM: f64 = 300.0;
+
+/// The band reaches this many standard deviations to either side.
+const DEVIATIONS: f64 = 2.0;
+
+/// In percent of the width. Closer labels would touch.
+const LABEL_ROOM: f64 = 9.0;
+
+/// Those that have room, with the final releases served first.
+fn labelled(points: &[Point], x: impl Fn(usize) -> f64) -> Vec<(usize, &str)> {
+    let named = points
+        .iter()
+        .enumerate()
+        .rev()
+        .filter_map(|(place, it)| Some((place, &**it.releases.last()?)));
+    let (mut named, mut kept) =
+        (named.collect::<Vec<(usize, &str)>>(), Vec::<(usize, &str)>::new());
+    named.sort_by_key(|it| it.1.contains("-rc"));
+    for own in named {
+        if kept.iter().all(|it| (x(it.0) - x(own.0)).abs() >= LABEL_ROOM) {
+            kept.push(own);
+        }
+    }
+    kept
+}
+
+/// `link` gives the address that a click on a point leads to.
+pub fn history(history: &History, picked: &str, link: impl Fn(&Point) -> String) -> Markup {
+    let History { points, unit, change_points, .. } = history;
+    let reach = DEVIATIONS * history.noise_pct.unwrap_or(0.0) / 100.0;
+    let edges = |it: &Point| [it.level * (1.0 + reach), it.level / (1.0 + reach)];
+    let scale = scale_of(
+        points.iter().flat_map(|it| edges(it).into_iter().chain([it.value])),
+        [BOTTOM, TOP],
+    );
+    let step = 100.0 / points.len() as f64;
+    let x = |place: usize| step * (place as f64 + 0.5);
+    let edge = |side: usize| {
+        let corners = points
+            .iter()
+            .enumerate()
+            .flat_map(move |(place, it)| [place, place + 1].map(|own| (own, edges(it)[side])));
+        corners.map(|(own, value)| format!("{:.2},{:.1} ", step * own as f64, scale.place(value)))
+    };
+    let band: String = edge(0).chain(edge(1).collect::<Vec<_>>().into_iter().rev()).collect();
+    let place_of = |commit: &String| points.iter().position(|it| it.commit == *commit).unwrap_or(0);
+    let anchor = |place: usize| match x(place) {
+        ..4.0 => "start",
+        96.0.. => "end",
+        _ => "middle",
+    };
+    html! {
+        figure.history { div.plot {
+            svg width="100%" height=(BOTTOM + 24.0) aria-label={ (history.metric) " over " (format::count(points.len(), "commit")) } {
+                @for (y, label) in scale.ticks(6) {
+                    line.grid x1="0" x2="100%" y1=(down(y)) y2=(down(y)) {}
+                    text.faint x="-8" y=(down(y + 4.0)) text-anchor="end" { (label) }
+                }
+                svg viewBox={ "0 0 100 " (BOTTOM) } height=(BOTTOM) preserveAspectRatio="none" { polygon.band points=(band) {} }
+                @for (place, _) in points.iter().enumerate().filter(|it| !it.1.releases.is_empty()) {
+                    line.grid x1=(across(x(place))) x2=(across(x(place))) y1=(TOP) y2=(BOTTOM + 5.0) {}
+                }
+                @for (place, tag) in labelled(points, x) {
+                    text.faint.release x=(across(x(place))) y=(BOTTOM + 19.0) text-anchor=(anchor(place)) { (tag) }
+                }
+                @for change in change_points {
+                    @let [good, bad] = [&change.good, &change.bad].map(place_of);
+                    @let middle = across((x(good) + x(bad)) / 2.0);
+                    g.change class=(if change.worse { "regression" } else { "improvement" }) {
+                        line.blame x1=(middle) x2=(middle) y1=(TOP - 6.0) y2=(BOTTOM) {}
+                        text x=(middle) y=(TOP - 10.0) text-anchor=(anchor(bad)) { (format::change(change.change_pct)) }
+                    }
+                }
+                @for (place, point) in points.iter().enumerate() {
+                    a.point.picked[point.commit == picked] href=(link(point)) tabindex="-1" data-commit=(point.commit) {
+                        title {
+                            (format::value(point.value)) " " (unit) " · " (format::count(point.boots, "boot")) " · " (format::time(point.committed_at))
+                            @for tag in &point.releases { " · " (tag) }
+                            "\n" (short_hash(&point.commit)) " " (point.subject)
+                        }
+                        rect x=(across(step * place as f64)) width=(across(step)) y=(TOP) height=(BOTTOM - TOP) {}
+                        circle.dot cx=(across(x(place))) cy=(down(scale.place(point.value))) r=(if points.len() > 80 { 2 } else { 4 }) {}
+                    }
+                }
+                @for (place, point) in points.iter().enumerate() {
+                    @if let Some(id) = point.findings.first() {
+                        a.flag href={ "findings/" (id) } { text x=(across(x(place))) y="14" text-anchor=(anchor(place)) { "#" (id) } }
+                    }
+                }
+            } }
+            p.readout aria-live="polite" hidden {}
+            figcaption {
+                "In " (unit) "; " (history.better.word()) " is better. A dot is a commit's median, oldest first. "
+                @if let Some(noise) = history.noise_pct { "The band is twice the noise of " (format!("{noise:.2}%")) " to either side. " }
+                "Dashed lines are change points, and numbers above them findings. Click two dots to compare them."
+                span.scripted hidden { " Drag to zoom, or use the arrow keys and Enter." }
+            }
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! One finding, with all that stands behind it.
+
+use axum::body::Body;
+use axum::extract::Path;
+use axum::response::Response;
+use maud::{Markup, html};
+
+use super::charts;
+use super::frame::{frame, redirect};
+use super::parts::{address, badge, change, fact, field, form, hash, owners_only, table, time};
+use crate::life::State;
+use crate::plan::MetricResult;
+use crate::report::{Finding, Kind, Shown, StoredFinding};
+use crate::store::Role;
+use crate::text::prose::COUNTED_CLOCK;
+use crate::text::{self, format};
+use crate::view::Evidence;
+use crate::web::api::findings::Ruling;
+use crate::web::download;
+use crate::web::input::form_in;
+use crate::web::refusal::{Answer, found};
+use crate::web::visitor::Visitor;
+
+pub async fn page(visitor: Visitor, Path(id): Path<i64>) -> Answer<Response> {
+    let stored = visitor.view.finding(id).await?;
+    let (evidence, it, finding) =
+        (visitor.view.evidence(&stored).await?, stored.view(), &stored.finding);
+    let (result, subject) =
+        (finding.shown.result(), it.subject.clone().unwrap_or_else(|| it.suspects()));
+    let content = html! {
+        p.eyebrow {
+            "Finding " (id) " " (badge(it.state.word()))
+            @if it.partial { " " (it.recovered_pct) "% recovered" }
+            @if let Some(reason) = it.reason.as_ref().filter(|_| it.state != State::Open) { " " (reason) }
+        }
+        h1 { (subject) }
+        p.lead {
+            @if let Some(metric) = &it.metric { (change(it.kind, it.change_pct)) " " (it.kind.word()) " in " code { (metric) } }
+            @else if it.kind == Kind::Build { span.regression { "The build fails" } }
+            @else { span.regression { "The kernel crashes or hangs" } }
+        }
+        dl.facts { (facts(&stored)) }
+        p.links { (links(&visitor, &stored, &evidence).await?) }
+        @if it.layout_dependent { p.warning { "It depends on code layout: the commit may only have moved other code." } }
+        @if let Some(failure) = &it.failure { h2 { "The failure" } p { (failure.summary) } pre { (text::printable(&failure.excerpt)) } }
+        @if it.commit.is_none() { (candidates(finding)) }
+        div.columns {
+            @if let Some(result) = result { section { h2 { "Every boot" } (measurement(finding, result, &evidence)) } }
+            @if !it.checks.is_empty() { section {
+                h2 { "Checks" }
+                (table("checks", &["Check", "Result", "What it showed"], html! {
+                    @for check in &it.checks { tr {
+                        td { (check.kind.word()) } td { (badge(check.result.word())) } td.long { (check.detail) }
+                    } }
+                }))
+            } }
+        }
+        div.columns {
+            @if !evidence.searches.is_empty() { section { h2 { "The bisection" } @for search in &evidence.searches { (charts::search(search)) } } }
+            @if it.profile.is_some() || !it.counters.is_empty() { section {
+                h2 { "Where the time went" }
+                @if let Some(profile) = &it.profile { (charts::profile(profile)) }
+                @if !it.counters.is_empty() { (charts::counters(&it.counters)) }
+            } }
+        }
+        (elsewhere(&stored))
+        div.columns {
+            section { h2 { "Mail" } (thread(&visitor, &evidence)) }
+            section {
+                h2 { "History" }
+                ol.events { @for event in &it.history { li { (time(event.at)) span.sentence { (event.text) } } } }
+                (rulings(&visitor, &stored))
+            }
+        }
+    };
+    Ok(frame(&visitor, &format!("Finding {id}: {subject}"), content))
+}
+
+fn facts(StoredFinding { finding, life, .. }: &StoredFinding) -> Markup {
+    html! {
+        @if let Some(commit) = finding.commit() {
+            (fact("Commit", html! { code { (commit.hash) } }))
+            (fact("Author", html! { a href=(address("findings", &[("author", &commit.author_email)])) { (commit.author_name) } }))
+        }
+        @if let Some(origin) = &finding.origin {
+            (fact("Branch", html! { (origin.tree) ":" (origin.branch) ", against " (origin.base_release) }))
+        }
+        @if let Some(tag) = &life.merged_in { (fact("Merged", html! { a href={ "releases/" (tag) } { (tag) } })) }
+        @else if life.is_merged { (fact("Merged", html! { "upstream, and in no release yet" })) }
+        (fact("Case", html! { (finding.case.name) }))
+        (fact("Machine", html! { (finding.machine.name) ": " (finding.machine.description) }))
+        @if let Some(build) = &finding.build {
+            (fact("Build", html! { (build.config_name()) @if let Some(compiler) = &build.compiler { "; " (compiler) } }))
+        }
+    }
+}
+
+async fn links(
+    visitor: &Visitor,
+    StoredFinding { id, finding, .. }: &StoredFinding,
+    evidence: &Evidence,
+) -> Answer<Markup> {
+    let view = &visitor.view;
+    let series = view
+        .series()
+        .await?
+        .into_iter()
+        .find(|it| it.machine == finding.machine.name && it.case == finding.case.name);
+    let metric = finding.shown.result().map(|it| &*it.metric);
+    Ok(html! {
+        a href={ "findings/" (id) "/report" } { "Report" }
+        @if evidence.has_bundle { a href={ "findings/" (id) "/bundle" } download={ "finding-" (id) ".json" } { "Bundle to reproduce it" } }
+        @if evidence.has_config { a href={ "findings/" (id) "/config" } { "Config" } }
+        @if evidence.has_build_log { a href={ "findings/" (id) "/build.log" } { "Build log" } }
+        a href={ "requests/" (finding.request) "/logs" } { "Boot logs" }
+        a href={ "requests/" (finding.request) } { "Request " (finding.request) }
+        @if let Some((series, metric)) = series.zip(metric) {
+            @let branch = view.branch_named(finding.origin.as_ref()).await?.unwrap_or_default();
+            a href=(address(&format!("series/{}", series.key), &[("metric", metric), ("branch", &branch)])) { "The metric's history" }
+        }
+    })
+}
+
+fn candidates(finding: &Finding) -> Markup {
+    let more = finding.shown.suspect().candidates.len().saturating_sub(finding.commits.len());
+    html! {
+        h2 { "Still possible" }
+        @if let Shown::Loss(loss) = &finding.shown { p { "Nobody is blamed: " (loss.reason) "." } }
+        ul {
+            @for commit in &finding.commits { li { (hash(&commit.hash)) " " (commit.subject) } }
+            @if more > 0 { li { "and " (more) " more" } }
+        }
+    }
+}
+
+fn measurement(finding: &Finding, result: &MetricResult, evidence: &Evidence) -> Markup {
+    let judgement = &result.judgement;
+    let names =
+        if finding.commit().is_some() { ["Parent", "Culprit"] } else { ["Before", "After"] };
+    html! {
+        (charts::boots(names, [&evidence.base_boots, &evidence.head_boots], result))
+        p {
+            (format::change(judgement.change_pct)) ", with a " (format!("{:.0}", 100.0 * judgement.confidence)) "% interval of "
+            span.whole { (format::interval(judgement.interval_pct)) } ", from " (judgement.boots) " boots in fresh pairs. "
+            (finding.case_facts.about)
+        }
+        @if finding.machine.counted { p.faint { (COUNTED_CLOCK) } }
+    }
+}
+
+/// What else the same commit does, in its own pairs and in later requests.
+fn elsewhere(stored: &StoredFinding) -> Markup {
+    let others = stored.finding.culprit().into_iter().flat_map(|it| &it.others);
+    let others =
+        others.filter(|it| it.judgement.verdict.is_change()).map(|it| (&stored.finding, it));
+    let again = stored.seen_again.iter().filter_map(|seen| Some((seen, seen.shown.result()?)));
+    let all: Vec<(&Finding, &MetricResult)> = others.chain(again).collect();
+    html! {
+        @if !all.is_empty() {
+            h2 { "Also seen" }
+            (table("stack", &[">Change", "Metric", "Case", "Machine", "Request"], html! {
+                @for (seen, MetricResult { case, metric, judgement, .. }) in all.iter().take(40) { tr {
+                    td class={ "number " (judgement.verdict.word()) } { (format::change(judgement.change_pct)) }
+                    td.main { (metric) } td.long { (case) } td { (seen.machine.name) }
+                    td { a href={ "requests/" (seen.request) } { (seen.request) } }
+                } }
+            }))
+        }
+    }
+}
+
+fn thread(visitor: &Visitor, Evidence { mails, replies, .. }: &Evidence) -> Markup {
+    let (may_read, settings) =
+        (visitor.require_to_read_mail().is_ok(), &visitor.view.site.lab.settings.mail);
+    let linked = |link: Option<String>, subject: &str| html! { @if let Some(link) = link { a href=(link) { (subject) } } @else { (subject) } };
+    let ours = mails.iter().map(|mail| {
+        let link = if may_read { Some(format!("outbox/{}", mail.id)) } else { mail.sent_at.and(settings.archived(&mail.message_id)) };
+        let item = html! { (badge(mail.state.word())) " " (linked(link, &mail.subject)) @if !mail.to.is_empty() { small { "to " (mail.to.join(", ")) } } };
+        (mail.sent_at.unwrap_or(mail.created_at), item)
+    });
+    let theirs = replies.iter().map(|reply| {
+        let link = may_read.then(|| format!("inbox/{}", reply.id));
+        (reply.received_at, html! { (badge("reply")) " " (linked(link, &reply.subject)) small { "from " (reply.from) } })
+    });
+    let mut all: Vec<(i64, Markup)> = ours.chain(theirs).collect();
+    all.sort_by_key(|it| it.0);
+    html! {
+        @if all.is_empty() { p.faint { "No mail about it has been sent." } }
+        ol.events { @for (at, item) in all { li { (time(at)) span { (item) } } } }
+    }
+}
+
+fn rulings(visitor: &Visitor, stored: &StoredFinding) -> Markup {
+    let action = format!("findings/{}/state", stored.id);
+    let to =
+        |state: State, label: &str| html! { button name="state" value=(state.word()) { (label) } };
+    html! {
+        @if visitor.is_owner() {
+            div.actions {
+                (form(visitor, &action, html! {
+                    label.wide { span { "Reason" } input name="reason" required; }
+                    // Enter presses the first button, and must not choose for the owner.
+                    button disabled hidden {}
+                    @if stored.life.state != State::Open { (to(State::Open, "Reopen")) }
+                    (to(State::Accepted, "Accept")) (to(State::Invalid, "Mark invalid"))
+                }))
+                (form(visitor, &action, html! { (field("Duplicate of finding", "of", "", "")) (to(State::Duplicate, "Mark duplicate")) }))
+            }
+        } @else {
+            (owners_only(visitor, "accept it, or to mark it invalid or a duplicate"))
+        }
+    }
+}
+
+pub async fn settle(visitor: Visitor, Path(id): Path<i64>, body: Body) -> Answer<Response> {
+    form_in::<Ruling>(&visitor, Role::Owner, body).await?.apply(&visitor, id).await?;
+    Ok(redirect(&visitor, &format!("findings/{id}")))
+}
+
+pub async fn report(Visitor { view, .. }: Visitor, Path(id): Path<i64>) -> Answer<Response> {
+    let report = view.report(&view.finding(id).await?).await?;
+    Ok(download::text(text::printable(&format!("Subject: {}\n\n{}", report.subject, report.body))))
+}
+
+pub async fn config(visitor: Visitor, Path(id): Path<i64>) -> Answer<Response> {
+    download::file(&found(visitor.view.kernel_file(id, "config").await)?).await
+}
+
+pub async fn build_log(visitor: Visitor, Path(id): Path<i64>) -> Answer<Response> {
+    download::file(&found(visitor.view.kernel_file(id, "build.log").await)?).await
+}

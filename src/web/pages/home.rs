@@ -1,0 +1,117 @@
+//! What needs attention now, and then the lab at a glance.
+
+use axum::response::Response;
+use maud::{Markup, html};
+
+use super::frame::frame;
+use super::parts::{address, badge, empty, table, time};
+use super::{findings, machines, requests};
+use crate::life::State;
+use crate::store::{MailState, ReplyState};
+use crate::text::{self, format};
+use crate::view::{FindingRow, Paging};
+use crate::web::refusal::Answer;
+use crate::web::visitor::Visitor;
+use crate::work::{Standing, Workload};
+
+const MOST_ROWS: usize = 8;
+
+pub async fn page(visitor: Visitor) -> Answer<Response> {
+    let view = &visitor.view;
+    let (rows, workload) = (view.finding_rows().await?, view.workload().await?);
+    let (latest, troubles) =
+        (view.requests(Paging::first(5)).await?.0, troubles(&visitor, &workload).await?);
+    let mut open: Vec<_> = rows.iter().filter(|it| it.needs_attention()).cloned().collect();
+    let rank = |it: &FindingRow| {
+        (it.merged_in.is_some(), it.change_pct.map_or(u64::MAX, |pct| (1e3 * pct.abs()) as u64))
+    };
+    open.sort_by_key(|it| std::cmp::Reverse(rank(it)));
+    let with = |state: State| rows.iter().filter(|it| it.state == state).count();
+    let running = workload.queue.iter().filter(|it| it.state == Standing::Running).count();
+    let figures = [
+        (with(State::Open), "open", address("findings", &[("state", "open")])),
+        (with(State::Fixed), "fixed", address("findings", &[("state", "fixed")])),
+        (rows.len(), "found in all", "findings".to_owned()),
+        (running, "running", "requests".to_owned()),
+        (workload.queue.len() - running, "waiting", "requests".to_owned()),
+    ];
+    let content = html! {
+        h1 { "Needs attention" }
+        @if !troubles.is_empty() { ul.troubles { @for trouble in troubles.iter().take(MOST_ROWS) { li { (trouble) } } } }
+        @if !open.is_empty() {
+            (findings::rows(&open[..open.len().min(MOST_ROWS)]))
+            p.faint {
+                "Open regressions and breakages: the merged ones first, and then the worst. "
+                @if open.len() > MOST_ROWS { a href=(figures[0].2) { (open.len() - MOST_ROWS) " more" } }
+            }
+        } @else if troubles.is_empty() {
+            (empty("Nothing does.", html! { "Open regressions, held mail, sick machines and trees that cannot be fetched appear here." }))
+        }
+        h2 { "The lab" }
+        div.figures { @for (number, name, link) in &figures { a href=(link) { b { (number) } " " (name) } } }
+        div.columns {
+            section { h3 { "Trees" } (trees(&visitor, &workload)) }
+            section { h3 { a href="machines" { "Machines" } } (machines::loads(&workload.machines[..workload.machines.len().min(MOST_ROWS)])) }
+        }
+        h3 { a href="requests" { "Queue" } }
+        (requests::queue(&workload.queue, MOST_ROWS))
+        @if !latest.is_empty() { h3 { a href="requests" { "Latest requests" } } (requests::rows(&latest)) }
+    };
+    Ok(frame(&visitor, "Home", content))
+}
+
+async fn troubles(visitor: &Visitor, workload: &Workload) -> Answer<Vec<Markup>> {
+    let (mut all, store) = (Vec::new(), &visitor.view.site.store);
+    let cause = |text: &str| text::shorten(&text::one_line(text), 200);
+    if visitor.require_to_read_mail().is_ok() {
+        let mails =
+            store.mails_by_state().await?.into_iter().find(|it| it.0 == MailState::Held.word());
+        let commands = store.replies(Some(ReplyState::Held)).await?.len();
+        for (number, noun) in
+            [(mails.map_or(0, |it| it.1 as usize), "mail"), (commands, "mailed command")]
+        {
+            let link = html! { (badge("held")) " " a href="outbox?state=held" { (format::count(number, noun)) } " to approve or drop" };
+            all.extend((number > 0).then_some(link));
+        }
+    }
+    for machine in workload.machines.iter().filter(|it| it.quarantined) {
+        all.push(html! { (badge("quarantined")) " " a href="machines" { (machine.name) } " gets no work" });
+    }
+    for tree in &workload.trees {
+        all.extend(tree.error.iter().map(
+            |it| html! { (badge("failed")) " The last poll of " (tree.name) ": " (cause(it)) },
+        ));
+    }
+    for entry in &workload.queue {
+        all.extend(entry.error.iter().map(
+            |it| html! { (badge("stalled")) " " (requests::title_of(entry)) ": " (cause(it)) },
+        ));
+    }
+    Ok(all)
+}
+
+fn trees(visitor: &Visitor, workload: &Workload) -> Markup {
+    if workload.trees.is_empty() {
+        return match visitor.view.sees_all() {
+            true => empty(
+                "No tree is watched.",
+                html! { "List one under " code { "trees:" } " in " code { "slowhound.yaml" } ", and send " code { "serve" } " a SIGHUP." },
+            ),
+            false => empty(
+                "No tree is public.",
+                html! { a href="login" { "Sign in" } " with a token from the lab's owner." },
+            ),
+        };
+    }
+    let rows = html! {
+        @for tree in &workload.trees { tr {
+            td { a href=(address("findings", &[("tree", &tree.name)])) { (tree.name) } }
+            td { @if let Some(at) = tree.fetched_at { (time(at)) } @else { "not yet" } }
+            td.number {
+                (machines::hours(tree.used_hours))
+                @if let Some(budget) = tree.budget_hours { span.faint { " of " (machines::hours(budget)) } }
+            }
+        } }
+    };
+    table("", &["Tree", "Fetched", ">Last day"], rows)
+}

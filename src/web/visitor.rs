@@ -1,0 +1,137 @@
+//! Who asks, and what they may see and do.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, Version, header};
+use url::Url;
+
+use super::Server;
+use super::listener::Peer;
+use super::refusal::{Answer, Refusal};
+use crate::digest;
+use crate::lab::is_loopback;
+use crate::store::{Role, Token};
+use crate::view::View;
+use crate::work::Audience;
+
+pub const COOKIE: &str = "slowhound";
+pub const NO_TOKEN: &str = "the token is missing, wrong or revoked";
+
+const PROXY_HEADERS: [&str; 5] =
+    ["forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip", "via"];
+
+#[derive(Clone)]
+pub struct Visitor {
+    pub view: View,
+    pub token: Option<Token>,
+    /// What its forms carry. Only the holder of the token can work it out.
+    pub form_key: String,
+    /// On the lab's own host, and so free to read all.
+    pub is_local: bool,
+    /// Without the first slash.
+    pub path: String,
+    pub query: String,
+}
+
+pub fn header_in<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+pub fn bearer_in(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = header_in(headers, "authorization")?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+fn cookie_in(headers: &HeaderMap) -> Option<&str> {
+    let cookies = headers
+        .get_all(header::COOKIE)
+        .iter()
+        .flat_map(|it| it.to_str())
+        .flat_map(|it| it.split(';'));
+    cookies.filter_map(|it| it.trim().split_once('=')).find(|it| it.0 == COOKIE).map(|it| it.1)
+}
+
+/// Behind a proxy, the address that it has added.
+pub fn address_of(parts: &Parts, is_proxied: bool) -> Option<IpAddr> {
+    let lists = parts.headers.get_all("x-forwarded-for").iter().filter(|_| is_proxied);
+    let added = lists.flat_map(|it| it.to_str()).flat_map(|it| it.split(',')).next_back();
+    added
+        .and_then(|it| it.trim().parse().ok())
+        .or_else(|| Some(parts.extensions.get::<Peer>()?.0.ip()))
+}
+
+/// Another name in `Host` is that of a proxy, or of a foreign page whose name now leads to loopback.
+/// HTTP/1.0 is the only trace that nginx leaves by default.
+fn seems_direct(parts: &Parts) -> bool {
+    let host =
+        header_in(&parts.headers, "host").and_then(|it| Url::parse(&format!("http://{it}")).ok());
+    host.is_some_and(|it| is_loopback(&it))
+        && parts.version != Version::HTTP_10
+        && !PROXY_HEADERS.iter().any(|name| parts.headers.contains_key(*name))
+}
+
+impl Visitor {
+    /// As if it had no token.
+    pub(super) fn of(server: &Server, parts: &Parts) -> Self {
+        let (site, path) = (server.site(), parts.uri.path());
+        let is_proxied = site.lab.settings.serving.is_proxied == Some(true);
+        let is_local = server.is_on_loopback && !is_proxied && seems_direct(parts);
+        let audience = if is_local { Audience::Lab } else { Audience::PUBLIC };
+        Self {
+            view: View::new(site, audience, Arc::clone(&server.memory), !path.starts_with("/api/")),
+            token: None,
+            form_key: String::new(),
+            is_local,
+            path: path.strip_prefix('/').unwrap_or(path).to_owned(),
+            query: parts.uri.query().unwrap_or_default().to_owned(),
+        }
+    }
+
+    pub fn is_program(&self) -> bool {
+        self.path.starts_with("api/") || matches!(&*self.path, "api" | "metrics" | "healthz")
+    }
+
+    /// A browser sends its cookie whoever made it ask, so the API takes that only for reading.
+    pub(super) async fn identify(&mut self, parts: &Parts) -> Answer<()> {
+        let cookie =
+            cookie_in(&parts.headers).filter(|_| parts.method.is_safe() || !self.is_program());
+        let bearer = bearer_in(&parts.headers);
+        let Some(secret) = bearer.or(cookie) else { return Ok(()) };
+        self.token = self.view.site.store.valid_token(secret).await?;
+        if self.token.is_some() {
+            (self.view.audience, self.form_key) =
+                (Audience::Lab, digest::of_value(&("form", secret)));
+        } else if bearer.is_some() && !(self.path.ends_with("/poll") && !parts.method.is_safe()) {
+            return Err(Refusal::new(StatusCode::UNAUTHORIZED, NO_TOKEN));
+        }
+        Ok(())
+    }
+
+    pub fn is_owner(&self) -> bool {
+        self.require(Role::Owner).is_ok()
+    }
+
+    pub fn require(&self, role: Role) -> Answer<&Token> {
+        match &self.token {
+            Some(token) if token.role >= role => Ok(token),
+            Some(_) => Err(Refusal::new(StatusCode::FORBIDDEN, "that takes an owner's token")),
+            None => Err(Refusal::new(StatusCode::UNAUTHORIZED, NO_TOKEN)),
+        }
+    }
+
+    /// Mail that has not left is the owner's affair.
+    pub fn require_to_read_mail(&self) -> Answer<()> {
+        if self.is_local { Ok(()) } else { self.require(Role::Owner).map(drop) }
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Visitor {
+    type Rejection = StatusCode;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, StatusCode> {
+        parts.extensions.get().cloned().ok_or(StatusCode::INTERNAL_SERVER_ERROR)
+    }
+}

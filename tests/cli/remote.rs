@@ -1,0 +1,77 @@
+//! Commands with `--remote`, beside the same ones on the lab's host.
+
+use serde_json::json;
+
+use crate::support::{Lab, Ran, assert_has, free_port};
+
+#[test]
+fn a_command_says_the_same_of_a_remote_lab_and_changes_it_with_an_owners_token() {
+    let lab = Lab::watching("upstream: true, visibility: public");
+    lab.repository.harmless("early", 2);
+    lab.repository.slow_down("slow", "pipe", 100);
+    lab.repository.tag("v1.1");
+    lab.serve();
+    let ((_daemon, visitor), token, elsewhere) = (lab.visited(), lab.token("owner"), Lab::bare());
+    visitor.await_idle_lab();
+    let remote = |token: &str, line: &str| -> Ran {
+        let mut command = elsewhere.command(&format!("{line} --remote {}", visitor.url));
+        command.env("SLOWHOUND_TOKEN", token).output().unwrap().into()
+    };
+    let request = &lab.finding()["request"];
+    let same = [
+        "findings list",
+        "findings list --state fixed",
+        "findings bundle 1",
+        "machines",
+        "inbox",
+        "summary v1.1 --format markdown",
+        "summary 1.1 --public",
+        &format!("status {request}"),
+        &format!("boots {request}"),
+        &format!("export --request {request} --format csv"),
+    ];
+    for line in same.iter().flat_map(|it| [(*it).to_owned(), format!("{it} --json")]) {
+        let ran = remote("", &line);
+        assert_eq!((ran.status, ran.stdout), (0, lab.run(&line).stdout), "{line}: {}", ran.stderr);
+    }
+    let analyze = "analyze --kernel v1.0 --kernel v1.1 --only pipe --hide-noisy --false-share 1%";
+    assert_eq!(remote("", &format!("{analyze} --json")).json_with_status(0), lab.json(analyze));
+    assert_eq!(remote("", "outbox").stdout, lab.run("outbox").stdout);
+    assert_eq!(
+        remote("", "status").stdout.split_once('\n').unwrap().1,
+        lab.run("status").stdout.split_once('\n').unwrap().1
+    );
+    assert_has(&remote("", "findings show 1").stdout, "Finding 1 (open): [main:");
+    assert_has(&remote("", "outbox show 1").stdout, "Subject: ");
+    assert_has(&remote("", "history main:master").stdout, "micro.pipe.ops_per_sec");
+    let log = remote("", &format!("logs {request}")).stdout;
+    assert_eq!(visitor.get(&log.lines().next().unwrap()[visitor.url.len() + 1..]).0, 200);
+
+    assert_has(&remote("", "findings accept 1 --reason fine").stderr, "set SLOWHOUND_TOKEN");
+    for line in
+        ["findings accept 1 --reason fine", "outbox drop 1", "machines reserve scripted --for me"]
+    {
+        remote(&token, &format!("{line} --json")).json_with_status(0);
+    }
+    let states = json!([
+        lab.finding()["state"],
+        lab.json("outbox")["mails"][0]["state"],
+        lab.json("status")["machines"][0]["reserved_for"]
+    ]);
+    assert_eq!(states, json!(["accepted", "dropped", "me"]));
+    for (line, cause) in [
+        ("findings show 9", "there is no finding 9"),
+        ("cancel 1", "is finished already"),
+        ("gc", "does not take --remote"),
+        ("machines check scripted", "does not take --remote"),
+        ("analyze results.csv", "reads no file"),
+    ] {
+        let ran = remote(&token, line);
+        assert!(ran.status == 2 && ran.stderr.contains(cause), "{line}: {}", ran.stderr);
+    }
+    assert_has(
+        &elsewhere.error(3, &format!("status --remote http://127.0.0.1:{}", free_port())),
+        "cannot reach the lab",
+    );
+    assert!(!elsewhere.root.exists());
+}

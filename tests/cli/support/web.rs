@@ -1,0 +1,106 @@
+//! A lab's pages and API, as one visitor meets them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::watching::curl;
+use super::{Background, Lab, wait_for};
+
+#[derive(Clone)]
+pub struct Visitor {
+    pub url: String,
+    headers: Vec<String>,
+}
+
+impl Lab {
+    pub fn visited(&self) -> (Background, Visitor) {
+        let (daemon, url) = self.listening();
+        (daemon, Visitor { url, headers: Vec::new() })
+    }
+
+    pub fn token(&self, role: &str) -> String {
+        self.run(&format!("tokens add {role} --role {role}")).stdout.trim().to_owned()
+    }
+}
+
+impl Visitor {
+    pub fn at(url: &str) -> Self {
+        Self { url: url.to_owned(), headers: Vec::new() }
+    }
+
+    pub fn with(&self, header: &str) -> Self {
+        let mut other = self.clone();
+        other.headers.extend(["-H".to_owned(), header.to_owned()]);
+        other
+    }
+
+    pub fn bearing(&self, token: &str) -> Self {
+        self.with(&format!("Authorization: Bearer {token}"))
+    }
+
+    /// The status and the body.
+    pub fn ask(&self, path: &str, options: &[&str]) -> (u32, String) {
+        let (url, headers) =
+            (format!("{}/{path}", self.url), self.headers.iter().map(String::as_str));
+        curl(
+            &headers
+                .chain(["--globoff", "--path-as-is", &url])
+                .chain(options.iter().copied())
+                .collect::<Vec<_>>(),
+        )
+    }
+
+    pub fn get(&self, path: &str) -> (u32, String) {
+        self.ask(path, &[])
+    }
+
+    pub fn post(&self, path: &str, body: &str) -> (u32, String) {
+        self.ask(path, &["--data-binary", body])
+    }
+
+    #[track_caller]
+    pub fn page(&self, path: &str) -> String {
+        let (status, body) = self.get(path);
+        assert_eq!(status, 200, "{path}: {body}");
+        body
+    }
+
+    #[track_caller]
+    pub fn api(&self, path: &str) -> Value {
+        serde_json::from_str(&self.page(&format!("api/v1/{path}"))).unwrap()
+    }
+
+    pub fn await_idle_lab(&self) {
+        wait_for("an empty queue", || {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            (self.api("status")["queue"] == Value::Array(Vec::new())).then_some(())
+        });
+    }
+
+    /// Follows the links from the top, up to two of each shape. None may be dead.
+    pub fn crawl(&self) -> BTreeMap<String, String> {
+        let (link, number) = (
+            Regex::new(r#"(?:href|src)="([^"\x23]*)"#).unwrap(),
+            Regex::new("[0-9a-f]{12,}|[0-9]+").unwrap(),
+        );
+        let (mut pages, mut shapes, mut waiting) =
+            (BTreeMap::new(), BTreeMap::new(), BTreeSet::from([String::new()]));
+        while let Some(path) = waiting.pop_first() {
+            let seen = shapes.entry(number.replace_all(&path, "N").into_owned()).or_insert(0);
+            if pages.contains_key(&path) || *seen == 2 {
+                continue;
+            }
+            *seen += 1;
+            let page = self.page(&path);
+            let links = link
+                .captures_iter(&page)
+                .filter(|_| !path.contains('.') && !path.starts_with("api/"));
+            let links = links.map(|it| it[1].replace("&amp;", "&"));
+            waiting.extend(links.filter(|it| !it.starts_with('.') && !it.starts_with("login?")));
+            pages.insert(path, page);
+        }
+        pages
+    }
+}
