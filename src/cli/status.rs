@@ -6,7 +6,7 @@ use super::{Output, Session};
 use crate::error::Result;
 use crate::text::table::Table;
 use crate::text::{self, format};
-use crate::view::{RequestView, Status, View};
+use crate::view::{Overview, RequestView, View};
 use crate::work::{Entry, Workload};
 
 const MOST_QUEUED: usize = 15;
@@ -18,7 +18,7 @@ pub struct Args {
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
-    let (lab, status): (String, Status) = match (&session.remote, args.request) {
+    let (lab, status): (String, Overview) = match (&session.remote, args.request) {
         (Some(lab), Some(id)) => return lab.get(&format!("requests/{id}")).await.map(log),
         (Some(lab), None) => (lab.url.clone(), lab.whole("status", "queue").await?),
         (None, request) => {
@@ -29,7 +29,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             (view.site.lab.root.display().to_string(), view.status().await?)
         }
     };
-    let Status { workload, requests } = &status;
+    let Overview { workload, requests } = &status;
     let mut table = Table::new(&[">request", "state", "asked (UTC)", "what"]);
     for row in requests {
         table.row(&[

@@ -9,7 +9,7 @@ pub const STYLE: &str = include_str!("page.css");
 const LONGEST_UNBROKEN: usize = 24;
 
 /// Records with more columns do not fit beside each other.
-const MOST_COLUMNS: usize = 10;
+const MOST_COLUMNS: usize = 9;
 
 pub fn write(document: &Document) -> String {
     let (title, body) = (escaped(&document.title), body(document, ""));

@@ -29,7 +29,7 @@ pub use machines::{Condition, MachineView};
 pub use mails::{MailView, ReplyView, Whole};
 pub use paging::{MOST_IN_A_PAGE, Paging};
 pub use releases::Release;
-pub use requests::{RequestView, Status};
+pub use requests::{Overview, RequestView};
 pub use searches::Search;
 pub use series::{SeriesFilter, SeriesView};
 

@@ -17,7 +17,7 @@ use crate::work::{Audience, Entry, Workload, request_log};
 const LATEST_REQUESTS: usize = 20;
 
 #[derive(Serialize, Deserialize, ToSchema)]
-pub struct Status {
+pub struct Overview {
     #[serde(flatten)]
     pub workload: Workload,
     /// The latest.
@@ -68,9 +68,9 @@ impl View {
         self.kept(&self.memory.workloads, "", async move { site.workload(&audience).await }).await
     }
 
-    pub async fn status(&self) -> Result<Status> {
+    pub async fn status(&self) -> Result<Overview> {
         let requests = self.requests(Paging::first(LATEST_REQUESTS)).await?.0;
-        Ok(Status { workload: Arc::unwrap_or_clone(self.workload().await?), requests })
+        Ok(Overview { workload: Arc::unwrap_or_clone(self.workload().await?), requests })
     }
 
     /// Newest first.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::bisect::Graph;
-use crate::plan::{Decision, Facts, Question, Request, Target, Task, TaskEnd, Work};
+use crate::plan::{Decision, Facts, FailureKind, Question, Request, Target, Task, TaskEnd, Work};
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Search {
@@ -68,7 +68,9 @@ impl Search {
     pub fn all_in(request: &Request, facts: &Facts) -> Vec<Self> {
         match &request.question {
             Question::Bisect { graph, .. } => Self::for_changes(graph, facts),
-            Question::Breakage { graph, .. } => vec![Self::for_breakage(graph, facts)],
+            Question::Breakage { graph, failure, .. } => {
+                vec![Self::for_breakage(graph, facts, failure.kind)]
+            }
             _ => Vec::new(),
         }
     }
@@ -102,9 +104,12 @@ impl Search {
     }
 
     /// Each commit is shown once, with the last that was seen of it.
-    fn for_breakage(graph: &Graph, facts: &Facts) -> Self {
+    fn for_breakage(graph: &Graph, facts: &Facts, kind: FailureKind) -> Self {
         let mut search = Self::new(graph, None);
-        for probe in facts.tasks.iter().filter_map(|task| Probe::of(graph, task, None)) {
+        let tells = |task: &&Task| kind == FailureKind::Build || task.end != Some(TaskEnd::Built);
+        for probe in
+            facts.tasks.iter().filter(tells).filter_map(|task| Probe::of(graph, task, None))
+        {
             match search.probes.iter_mut().find(|it| it.commit == probe.commit) {
                 Some(known) => *known = probe,
                 None => search.probes.push(probe),

@@ -47,7 +47,8 @@ pub async fn guard(State(server): Shared, request: Request, next: Next) -> Respo
     let too_slow = || Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "that took too long");
     let mut response = answer.unwrap_or_else(|_| Err(too_slow())).into_response();
     // A page that shows its own error keeps its form, to be corrected.
-    let is_page = header_in(response.headers(), "content-type").is_some_and(|it| it.starts_with("text/html"));
+    let is_page =
+        header_in(response.headers(), "content-type").is_some_and(|it| it.starts_with("text/html"));
     if response.status().as_u16() >= 400 && !is_page {
         response = dress(response, &visitor).await;
     } else if !is_reading && visitor.token.is_some() {

@@ -15,7 +15,7 @@ use crate::message::Person;
 use crate::store::{RequestRow, Role, StoredBoot, Token};
 use crate::submission::{Addressee, Channel};
 use crate::submit::{self, Offer, Posted};
-use crate::view::{Paging, RequestView, Status};
+use crate::view::{Overview, Paging, RequestView};
 use crate::web::input::{LARGE, Params, json_in};
 use crate::web::refusal::{Answer, found};
 use crate::web::visitor::Visitor;
@@ -33,9 +33,9 @@ pub(super) fn routes() -> Routes {
 }
 
 #[derive(Serialize, ToSchema)]
-struct StatusPage {
+struct OverviewPage {
     #[serde(flatten)]
-    status: Status,
+    status: Overview,
     next: Option<i64>,
 }
 
@@ -59,12 +59,15 @@ struct Logs {
 }
 
 /// Get the load, the latest requests, and a page of the queue
-#[utoipa::path(get, path = "/status", params(Paging), responses((status = OK, body = StatusPage)))]
-async fn get_status(visitor: Visitor, Params(paging): Params<Paging>) -> Answer<Json<StatusPage>> {
+#[utoipa::path(get, path = "/status", params(Paging), responses((status = OK, body = OverviewPage)))]
+async fn get_status(
+    visitor: Visitor,
+    Params(paging): Params<Paging>,
+) -> Answer<Json<OverviewPage>> {
     let mut status = visitor.view.status().await?;
     let (queue, next) = paging.by_place(status.workload.queue)?;
     status.workload.queue = queue;
-    Ok(Json(StatusPage { status, next }))
+    Ok(Json(OverviewPage { status, next }))
 }
 
 /// List the requests, newest first

@@ -42,7 +42,7 @@ pub async fn page(visitor: Visitor, Path(id): Path<i64>) -> Answer<Response> {
         dl.facts { (facts(&stored)) }
         p.links { (links(&visitor, &stored, &evidence).await?) }
         @if it.layout_dependent { p.warning { "It depends on code layout: the commit may only have moved other code." } }
-        @if let Some(failure) = &it.failure { h2 { "The failure" } p { (failure.summary) } pre { (text::printable(&failure.excerpt)) } }
+        @if let Some(failure) = &it.failure { h2 { "The failure" } @if !failure.excerpt.contains(&failure.summary) { p { (failure.summary) } } pre { (text::printable(&failure.excerpt)) } }
         @if it.commit.is_none() { (candidates(finding)) }
         div.columns {
             @if let Some(result) = result { section { h2 { "Every boot" } (measurement(finding, result, &evidence)) } }

@@ -74,7 +74,7 @@ pub fn rows(rows: &[Arc<FindingRow>]) -> Markup {
                     (row.author.split(" <").next().unwrap_or_default())
                 }
             }
-            td.long { (row.metric) small { (row.machine) } }
+            td.long { @if row.metric.is_empty() { "fails" } @else { (row.metric) } small { (row.machine) } }
             td { (row.trees.first().map_or("", String::as_str)) @if let Some(tag) = &row.merged_in { small { "merged: " (tag) } } }
             td { (badge(row.state.word())) @if row.has_response { small { "answered" } } }
             td.faint { time { (format::time(row.found_at).split(' ').next().unwrap_or_default()) } }

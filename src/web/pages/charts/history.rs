@@ -75,7 +75,7 @@ pub fn history(history: &History, picked: &str, link: impl Fn(&Point) -> String)
                 @for change in change_points {
                     @let [good, bad] = [&change.good, &change.bad].map(place_of);
                     @let middle = across((x(good) + x(bad)) / 2.0);
-                    g.change class=(if change.worse { "regression" } else { "improvement" }) {
+                    g.change.regression[change.worse].improvement[!change.worse] {
                         line.blame x1=(middle) x2=(middle) y1=(TOP - 6.0) y2=(BOTTOM) {}
                         text x=(middle) y=(TOP - 10.0) text-anchor=(anchor(bad)) { (format::change(change.change_pct)) }
                     }

@@ -45,7 +45,7 @@ pub fn search(Search { metric, commits, probes, culprit, culprit_place }: &Searc
     };
     html! {
         figure.search {
-            (table("narrowing", &["Commit", ">Result", &format::count(*commits, "commit"), ">Left"], rows))
+            (table("narrowing", &["Commit", ">Result", &format::count(*commits, "commit"), if metric.is_some() { ">Left" } else { "" }], rows))
             figcaption {
                 @if let Some(metric) = metric {
                     "Each row is one boot, for " (metric) ". The bar is where the culprit most likely lay before it, and “left” how many commits were still in doubt. "
