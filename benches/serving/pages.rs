@@ -167,7 +167,10 @@ fn visit(lab: &Lab, server: &Server, daemon: Pid) -> Result<()> {
         Ok(rounds)
     };
     println!("With no visitor:");
-    bisect("futex", &mut || Ok(sleep(Duration::from_millis(250))))?;
+    bisect("futex", &mut || {
+        sleep(Duration::from_millis(250));
+        Ok(())
+    })?;
     println!("With one visitor who never pauses:");
     let rounds = bisect("mmap", &mut round)?;
     assert!(rounds >= ROUNDS, "the bisection lasted only {rounds} rounds");

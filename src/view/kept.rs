@@ -19,7 +19,7 @@ const REST: u32 = 20;
 const MOST_VALUES: usize = 16;
 
 pub struct Kept<V> {
-    /// An older value is not served.
+    /// An older value is not served, and one is not made again within the first fifth of it.
     lifetime: Duration,
     slots: Mutex<HashMap<String, Slot<V>>>,
 }
@@ -66,7 +66,7 @@ impl<V: Send + Sync + 'static> Kept<V> {
             match slot.last.clone().filter(|it| it.took > QUICK && it.at.elapsed() < self.lifetime)
             {
                 Some(last) => {
-                    if last.at.elapsed() > last.took * REST {
+                    if last.at.elapsed() > (last.took * REST).max(self.lifetime / 5) {
                         slot.next.get_or_insert_with(|| start(making));
                     }
                     return Ok(Arc::clone(&last.value));

@@ -61,8 +61,9 @@ pub struct Memory {
     lines: Kept<Line>,
     summaries: Kept<Written>,
     results: Kept<Results>,
-    /// One summary or comparison at a time leaves the lab's own work a core.
+    /// What reads much takes turns, which bounds its memory. A summary's is long, so nothing else waits for that.
     turn: Semaphore,
+    summary_turn: Semaphore,
 }
 
 impl Default for Memory {
@@ -78,6 +79,7 @@ impl Default for Memory {
             summaries: Kept::lasting(a_while),
             results: Kept::lasting(a_while),
             turn: Semaphore::new(1),
+            summary_turn: Semaphore::new(1),
         }
     }
 }

@@ -57,7 +57,7 @@ impl View {
     pub async fn summary(&self, release: &str, base: Option<&str>) -> Result<Arc<Written>> {
         let (view, name, own_base) = (self.clone(), release.to_owned(), base.map(str::to_owned));
         let writing = async move {
-            let _turn = view.memory.turn.acquire().await;
+            let _turn = view.memory.summary_turn.acquire().await;
             let mut summary = view.site.summary(&name, own_base.as_deref(), &view.audience).await?;
             if view.is_hurried {
                 let visible: BTreeSet<i64> =

@@ -100,11 +100,12 @@ impl Visitor {
             cookie_in(&parts.headers).filter(|_| parts.method.is_safe() || !self.is_program());
         let bearer = bearer_in(&parts.headers);
         let Some(secret) = bearer.or(cookie) else { return Ok(()) };
+        let may_be_webhooks_secret = self.path.ends_with("/poll") && !parts.method.is_safe();
         self.token = self.view.site.store.valid_token(secret).await?;
         if self.token.is_some() {
             (self.view.audience, self.form_key) =
                 (Audience::Lab, digest::of_value(&("form", secret)));
-        } else if bearer.is_some() && !(self.path.ends_with("/poll") && !parts.method.is_safe()) {
+        } else if bearer.is_some() && !may_be_webhooks_secret {
             return Err(Refusal::new(StatusCode::UNAUTHORIZED, NO_TOKEN));
         }
         Ok(())

@@ -29,7 +29,7 @@ pub enum Answer {
     /// An SSH server.
     Home,
     /// With its kernel's release and command line.
-    Agent(Link, String),
+    Agent(Box<Link>, String),
 }
 
 pub struct Link {
@@ -100,7 +100,7 @@ impl Route {
             .await
             .ok()
             .flatten()
-            .map_or(Answer::Nobody, |proof| Answer::Agent(link, proof))
+            .map_or(Answer::Nobody, |proof| Answer::Agent(Box::new(link), proof))
     }
 
     async fn open(&self) -> Option<Link> {

@@ -259,7 +259,7 @@ impl<'a> Visit<'a> {
                 return Ok(Err(Ending::Flooded));
             }
             is_still_home = match route.knock(token).await {
-                Answer::Agent(link, proof) => return Ok(Ok((link, proof))),
+                Answer::Agent(link, proof) => return Ok(Ok((*link, proof))),
                 Answer::Home if Instant::now() < next_login => true,
                 Answer::Home => {
                     let id = timeout(LOGIN_EVERY, self.ssh.client.boot_id()).await.ok().flatten();

@@ -95,6 +95,7 @@ CREATE TABLE boots (
     snapshot TEXT NOT NULL
 );
 CREATE INDEX boots_by_task ON boots (task_id);
+CREATE INDEX boots_by_kernel ON boots (kernel, task_id);
 
 CREATE TABLE runs (
     id {id},
