@@ -8,8 +8,6 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-const MISSING: &str = "there is no ";
-
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -25,12 +23,15 @@ pub enum Code {
 pub struct Error {
     pub code: Code,
     pub message: String,
+    /// Whether the input names what does not exist.
+    #[serde(skip)]
+    pub is_missing: bool,
 }
 
 impl Error {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self { code, message }
+        Self { code, message, is_missing: false }
     }
 
     pub fn input(message: impl Into<String>) -> Self {
@@ -39,11 +40,7 @@ impl Error {
 
     /// Also for what is private, so that the two cannot be told apart.
     pub fn missing(what: &str, name: impl Display) -> Self {
-        Self::input(format!("{MISSING}{what} {name}"))
-    }
-
-    pub fn is_missing(&self) -> bool {
-        self.code == Code::BadInput && self.message.starts_with(MISSING)
+        Self { is_missing: true, ..Self::input(format!("there is no {what} {name}")) }
     }
 
     pub fn lab(message: impl Into<String>) -> Self {

@@ -30,19 +30,19 @@ enum Command {
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let replies: Vec<ReplyView> = match (args.command.unwrap_or(Command::List), &session.remote) {
         (Command::List, Some(lab)) => {
-            lab.list("replies", "replies").await?.into_iter().rev().collect()
+            lab.list("inbox", "replies").await?.into_iter().rev().collect()
         }
         (Command::List, None) => {
             session.store().await?.1.replies(None).await?.iter().map(ReplyView::of).collect()
         }
         (Command::Show { id }, Some(lab)) => {
-            return lab.get(&format!("replies/{id}")).await.map(show);
+            return lab.get(&format!("inbox/{id}")).await.map(show);
         }
         (Command::Show { id }, None) => {
             return Ok(show(Whole::of(&session.store().await?.1.reply(id).await?)));
         }
         (Command::Approve { id }, Some(lab)) => {
-            vec![lab.post(&format!("replies/{id}/approve"), &()).await?]
+            vec![lab.post(&format!("inbox/{id}/approve"), &()).await?]
         }
         (Command::Approve { id }, None) => {
             let site = session.site().await?;
@@ -52,7 +52,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             vec![ReplyView::of(&reply)]
         }
         (Command::Drop { id }, Some(lab)) => {
-            vec![lab.post(&format!("replies/{id}/drop"), &()).await?]
+            vec![lab.post(&format!("inbox/{id}/drop"), &()).await?]
         }
         (Command::Drop { id }, None) => {
             vec![ReplyView::of(&mail::decide_on_reply(session.site().await?, id, false).await?)]

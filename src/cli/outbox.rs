@@ -82,17 +82,17 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
 async fn run_remotely(lab: &RemoteLab, command: Command) -> Result<Output> {
     let mut mails = Vec::new();
     match command {
-        Command::List => mails.extend(lab.list("mails", "mails").await?.into_iter().rev()),
+        Command::List => mails.extend(lab.list("outbox", "mails").await?.into_iter().rev()),
         Command::Show { id } => {
-            let whole: Whole<MailView> = lab.get(&format!("mails/{id}")).await?;
+            let whole: Whole<MailView> = lab.get(&format!("outbox/{id}")).await?;
             return Ok(show(&whole.about, &whole.message));
         }
         Command::Approve { ids } => {
             for id in ids {
-                mails.push(lab.post(&format!("mails/{id}/approve"), &()).await?);
+                mails.push(lab.post(&format!("outbox/{id}/approve"), &()).await?);
             }
         }
-        Command::Drop { id } => mails.push(lab.post(&format!("mails/{id}/drop"), &()).await?),
+        Command::Drop { id } => mails.push(lab.post(&format!("outbox/{id}/drop"), &()).await?),
     }
     Ok(list(&mails))
 }

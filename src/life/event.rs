@@ -8,7 +8,7 @@ use super::{Likeness, State};
 use crate::text::format::change;
 use crate::text::short_hash;
 
-/// A `patch` is a patch id.
+/// A `patch` is a patch id. A `tree` is the one that showed it, and only its readers may know.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
 pub enum Event {
@@ -36,6 +36,8 @@ pub enum Event {
         patch: String,
         change_pct: f64,
         share: f64,
+        #[serde(default)]
+        tree: Option<String>,
     },
     Unmeasured {
         commit: String,
@@ -44,6 +46,8 @@ pub enum Event {
     /// What the fixes take back where the culprit matters, in percent of its effect.
     Recovered {
         percent: u32,
+        #[serde(default)]
+        tree: Option<String>,
     },
     /// This commit has the culprit of a breakage, and works.
     Mended {
@@ -66,6 +70,8 @@ pub enum Event {
         by_owner: bool,
         /// Who said so by mail, with the owner's leave.
         sender: Option<String>,
+        #[serde(default)]
+        tree: Option<String>,
     },
     Replied {
         sender: String,
@@ -97,8 +103,8 @@ pub enum FixClaim {
 
 impl Event {
     /// By slowhound itself.
-    pub fn move_to(state: State, reason: String) -> Self {
-        Self::Moved { state, reason, by_owner: false, sender: None }
+    pub fn move_to(state: State, reason: String, tree: Option<&str>) -> Self {
+        Self::Moved { state, reason, by_owner: false, sender: None, tree: tree.map(str::to_owned) }
     }
 }
 
@@ -140,7 +146,9 @@ impl Display for Event {
             Self::Unmeasured { commit, reason } => {
                 write!(out, "{} could not be measured: {reason}", short_hash(commit))
             }
-            Self::Recovered { percent } => write!(out, "{percent}% of the change is taken back"),
+            Self::Recovered { percent, .. } => {
+                write!(out, "{percent}% of the change is taken back")
+            }
             Self::Mended { commit } => {
                 write!(out, "{} has the culprit, and works", short_hash(commit))
             }
@@ -156,7 +164,7 @@ impl Display for Event {
             Self::Replied { sender, .. } => write!(out, "{sender} replied"),
             Self::FixNamed { name, sender } => write!(out, "{sender} named its fix: {name}"),
             Self::Muted { sender } => write!(out, "{sender} muted it"),
-            Self::Moved { state, reason, by_owner, sender } => {
+            Self::Moved { state, reason, by_owner, sender, .. } => {
                 let who = sender.as_deref().or(by_owner.then_some("the lab's owner"));
                 let who = who.map_or_else(String::new, |who| format!(" by {who}"));
                 let word = if *state == State::Open { "reopened" } else { state.word() };

@@ -109,7 +109,7 @@ impl Life {
                 patch.share.take_if(|_| *by == FixClaim::Owner);
                 patch.undoes_fix |= *by == FixClaim::RevertOfFix;
             }
-            Event::Recovered { percent } => self.recovered_pct = *percent,
+            Event::Recovered { percent, .. } => self.recovered_pct = *percent,
             Event::Mended { commit } => self.mended_by = Some(commit.clone()),
             Event::Measured { patch, share, .. } => {
                 let own = self.patches.iter_mut().filter(|known| known.id == *patch);

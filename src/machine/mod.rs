@@ -16,6 +16,7 @@ use std::path::Path;
 use std::time::Duration;
 
 pub use file::MACHINE_KEYS;
+pub use initramfs::NAME as INITRAMFS;
 pub use outcome::{CaseOutcome, Observed};
 pub use programs::{Originals, Program, Programs};
 pub use qemu::kvm_obstacle;

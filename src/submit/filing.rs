@@ -125,7 +125,7 @@ async fn supersede(site: &Site, line: &str) -> Result<()> {
             && stored.sightings().all(|seen| is_old(seen.submission))
         {
             let reason = "a newer version was submitted".to_owned();
-            site.store.add_event(stored.id, &Event::move_to(State::Dropped, reason)).await?;
+            site.store.add_event(stored.id, &Event::move_to(State::Dropped, reason, None)).await?;
         }
     }
     Ok(())

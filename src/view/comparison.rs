@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tokio::task::block_in_place;
 use utoipa::IntoParams;
 
 use super::View;
 use crate::analysis::{Analysis, Options};
+use crate::document::Document;
 use crate::error::{Error, Result};
 use crate::git::UserRepository;
 use crate::results::{self, Results};
@@ -105,18 +107,32 @@ impl Filters {
 }
 
 impl View {
-    /// With a sentence that names its sources.
+    /// As a document, and as JSON unless it is for a page.
     pub async fn analysis(
         &self,
         sources: &Sources,
         filters: &Filters,
-    ) -> Result<(Analysis, String)> {
-        let (options, results) = (filters.options()?, self.results(sources).await?);
-        let analysis = block_in_place(|| Analysis::of(Arc::unwrap_or_clone(results), options))?;
-        Ok((analysis, format!("From {}.", sources.names())))
+    ) -> Result<(Document, Value)> {
+        let options = filters.options()?;
+        let analyse = |results: &Results| {
+            let analysis = Analysis::of(results.clone(), options)?;
+            let json = if self.is_hurried { Value::Null } else { analysis.json() };
+            Ok((analysis.document(&format!("From {}.", sources.names())), json))
+        };
+        self.with_results(sources, analyse).await?
     }
 
-    pub async fn results(&self, sources: &Sources) -> Result<Arc<Results>> {
+    pub async fn with_results<T>(
+        &self,
+        sources: &Sources,
+        work: impl FnOnce(&Results) -> T,
+    ) -> Result<T> {
+        let _turn = self.memory.comparison_turn.acquire().await;
+        let results = self.results(sources).await?;
+        Ok(block_in_place(|| work(&results)))
+    }
+
+    async fn results(&self, sources: &Sources) -> Result<Arc<Results>> {
         if !(1..=MOST_SOURCES).contains(&sources.count()) {
             return Err(Error::input(format!(
                 "name from 1 to {MOST_SOURCES} requests, imports or kernels"
@@ -147,9 +163,9 @@ impl View {
                 None if name.len() >= 40 => Some(name.to_lowercase()),
                 None => UserRepository::open(self.site.mirror.path()).await?.resolve(name).await?,
             };
-            commits.push(commit.ok_or_else(|| no_sample(name))?);
+            // An unknown one must fail just as one does that only a private tree has.
+            commits.push(commit.unwrap_or_else(|| "0".repeat(40)));
         }
-        let _turn = self.memory.turn.acquire().await;
         if requests.is_empty()
             && let Some(first) = sources.kernel.first()
         {

@@ -15,7 +15,7 @@ pub struct Evidence {
     pub base_boots: Vec<Dot>,
     pub head_boots: Vec<Dot>,
     pub searches: Vec<Search>,
-    /// The public sees only those that were sent, and no address.
+    /// Who may not read the outbox sees only those that were sent, and no address.
     pub mails: Vec<MailView>,
     pub replies: Vec<ReplyView>,
     /// Whether `bundle`, `config` and `build.log` may be had under `/findings/{id}/`.
@@ -64,11 +64,11 @@ impl View {
         }
         let mut mails = store.mails_about(stored.id).await?;
         mails.retain(|it| {
-            self.sees_all()
+            self.reads_mail
                 || (it.state == MailState::Sent && self.sees_work_of(it.tree.as_deref()))
         });
         let replies =
-            if self.sees_all() { store.replies_about(stored.id).await? } else { Vec::new() };
+            if self.reads_mail { store.replies_about(stored.id).await? } else { Vec::new() };
         let kernel = Kernel::of(&suspect.head, 0);
         Ok(Evidence {
             has_bundle: store.blueprint(finding.request).await?.is_some(),

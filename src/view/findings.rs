@@ -44,35 +44,50 @@ impl View {
         }
         let is_first = visible.first()?.request == stored.request;
         let sees = |tree: &String| self.sees_work_of(Some(tree));
-        let sees_mainline = self.site.lab.mainline().is_some_and(|it| sees(&it.name));
-        // Most events name a commit, and not the tree that has it.
+        let sees_any = |tree: &Option<String>| tree.as_ref().map_or(is_first, sees);
+        // Some events name a commit, and not the tree that has it.
         let has_no_secret = self.site.lab.settings.trees.iter().all(|it| sees(&it.name))
             && visible.len() == stored.sightings().count();
-        let shares_fate = is_first || (stored.life.is_merged && sees_mainline);
+        let is_public = |commit: &String| {
+            let shows = |it: &Event| matches!(it, Event::Measured { commit: own, tree: Some(tree), .. } if own == commit && sees(tree));
+            has_no_secret || stored.history.iter().any(|it| shows(&it.1))
+        };
         let somebody = || Audience::SOMEBODY.to_owned();
-        let disclosed =
-            |event: &Event| match event {
-                Event::Found { request, .. } => {
-                    visible.iter().any(|it| it.request == *request).then(|| event.clone())
+        let disclosed = |event: &Event| {
+            let is_known = match event {
+                Event::Found { request, .. } => visible.iter().any(|it| it.request == *request),
+                Event::Merged { tree, .. } => sees(tree),
+                Event::Recovered { tree, .. } | Event::Measured { tree, .. } => sees_any(tree),
+                Event::Recognised { commit, .. } | Event::FixSeen { commit, .. } => {
+                    is_public(commit)
                 }
-                Event::Merged { tree, .. } => sees(tree).then(|| event.clone()),
-                Event::Recovered { .. } => shares_fate.then(|| event.clone()),
-                Event::Moved { state, reason, by_owner, sender } => (shares_fate || *by_owner)
-                    .then(|| {
-                        let is_public = is_first && (*by_owner || sees_mainline);
-                        Event::Moved {
-                            state: *state,
-                            reason: if is_public { reason } else { Audience::WITHHELD }.to_owned(),
-                            by_owner: *by_owner,
-                            sender: sender.as_ref().map(|_| somebody()),
-                        }
-                    }),
-                Event::Replied { .. } => is_first
-                    .then(|| Event::Replied { sender: somebody(), message_id: String::new() }),
-                Event::Muted { .. } => is_first.then(|| Event::Muted { sender: somebody() }),
-                Event::FixNamed { .. } => None,
-                _ => has_no_secret.then(|| event.clone()),
+                Event::Unmeasured { .. } | Event::FixNamed { .. } => false,
+                Event::Mended { .. } | Event::Backported { .. } => has_no_secret,
+                Event::Moved { state, reason, by_owner, sender, tree } => {
+                    let reason =
+                        if sees_any(tree) { reason } else { Audience::WITHHELD }.to_owned();
+                    let (state, by_owner, sender) =
+                        (*state, *by_owner, sender.as_ref().map(|_| somebody()));
+                    // A fix counts only where it was first found, or upstream.
+                    let counts = is_first || by_owner || sees_any(tree);
+                    return counts.then_some(Event::Moved {
+                        state,
+                        reason,
+                        by_owner,
+                        sender,
+                        tree: None,
+                    });
+                }
+                Event::Replied { .. } => {
+                    return is_first
+                        .then(|| Event::Replied { sender: somebody(), message_id: String::new() });
+                }
+                Event::Muted { .. } => {
+                    return is_first.then(|| Event::Muted { sender: somebody() });
+                }
             };
+            is_known.then(|| event.clone())
+        };
         let history: Vec<(i64, Event)> = stored
             .history
             .iter()

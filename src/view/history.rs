@@ -17,8 +17,10 @@ use crate::text;
 
 const MOST_POINTS: usize = 300;
 
-/// Of one commit, the latest. A reference kernel has thousands.
+/// Of one commit, the latest: those that count, and those that are read to find the ones that the
+/// reader may see. A reference kernel has thousands.
 const MOST_RUNS: usize = 30;
+const MOST_READ: usize = 1000;
 
 /// A level is the median of this many points on either side.
 const NEIGHBOURS: usize = 10;
@@ -101,8 +103,11 @@ fn distance_of(name: &str, line: &Line, refs: &Refs) -> Result<Option<usize>> {
         return Ok(None);
     }
     let commit = refs.tags.iter().find(|it| it.1.name == name).map_or(name, |it| &it.1.commit);
-    let by_start =
-        || line.iter().find(|it| text::is_hash(name) && it.0.starts_with(name)).map(|it| it.1);
+    let by_start = || {
+        line.iter()
+            .find(|it| text::is_hash(name) && it.0.starts_with(&name.to_lowercase()))
+            .map(|it| it.1)
+    };
     line.get(commit).or_else(by_start).map(|it| Some(*it)).ok_or_else(|| {
         Error::input(format!("`{}` is not among the branch's first parents", text::one_line(name)))
     })
@@ -140,7 +145,7 @@ impl View {
             if let Some((commit, &distance)) = kernel.commit().and_then(|it| line.get_key_value(it))
             {
                 let own = &mut by_distance.entry(distance).or_insert((commit, Vec::new())).1;
-                own.extend((own.len() < MOST_RUNS).then_some(run));
+                own.extend((own.len() < MOST_READ).then_some(run));
             }
         }
         let within = by_distance.range(newest.min(oldest)..=newest.max(oldest));
@@ -151,7 +156,8 @@ impl View {
             values.filter(|it| self.sees_work_of(it.1.as_deref())).map(|it| (it.0, it.2)).collect();
         let mut measured: Vec<(String, Vec<f64>)> = Vec::new();
         for (_, (commit, runs)) in shown.iter().rev() {
-            let own: Vec<f64> = runs.iter().filter_map(|run| values.get(run)).copied().collect();
+            let own: Vec<f64> =
+                runs.iter().filter_map(|run| values.get(run)).take(MOST_RUNS).copied().collect();
             measured.extend((!own.is_empty()).then(|| ((*commit).to_owned(), own)));
         }
         let has_earlier =

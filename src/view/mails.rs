@@ -79,7 +79,7 @@ impl View {
         StoredMail { id, finding, state, mail, delivery, created_at, .. }: &StoredMail,
     ) -> MailView {
         let if_seen =
-            |addresses: &Vec<String>| if self.sees_all() { addresses.clone() } else { Vec::new() };
+            |addresses: &Vec<String>| if self.reads_mail { addresses.clone() } else { Vec::new() };
         MailView {
             id: *id,
             finding: *finding,
@@ -87,11 +87,11 @@ impl View {
             to: if_seen(&mail.recipients),
             subject: mail.subject.clone(),
             message_id: mail.heading.message_id.clone(),
-            in_reply_to: mail.heading.references.last().filter(|_| self.sees_all()).cloned(),
+            in_reply_to: mail.heading.references.last().filter(|_| self.reads_mail).cloned(),
             hold: delivery.hold,
             reached: if_seen(&delivery.reached),
             refused: if_seen(&delivery.refused),
-            last_error: delivery.last_error.clone().filter(|_| self.sees_all()),
+            last_error: delivery.last_error.clone().filter(|_| self.reads_mail),
             created_at: *created_at,
             sent_at: delivery.sent_at,
         }

@@ -46,6 +46,8 @@ use series::SeriesIndex;
 pub struct View {
     pub site: Site,
     pub audience: Audience,
+    /// The outbox and the inbox are the owner's affair.
+    pub reads_mail: bool,
     memory: Arc<Memory>,
     /// A page would rather have what is slow to make a little old than wait for it.
     is_hurried: bool,
@@ -61,9 +63,10 @@ pub struct Memory {
     lines: Kept<Line>,
     summaries: Kept<Written>,
     results: Kept<Results>,
-    /// What reads much takes turns, which bounds its memory. A summary's is long, so nothing else waits for that.
+    /// What reads much takes turns, which bounds its memory. Long ones have queues of their own.
     turn: Semaphore,
     summary_turn: Semaphore,
+    comparison_turn: Semaphore,
 }
 
 impl Default for Memory {
@@ -80,6 +83,7 @@ impl Default for Memory {
             results: Kept::lasting(a_while),
             turn: Semaphore::new(1),
             summary_turn: Semaphore::new(1),
+            comparison_turn: Semaphore::new(2),
         }
     }
 }
@@ -87,11 +91,11 @@ impl Default for Memory {
 impl View {
     /// For a command, which sees all.
     pub fn of(site: &Site) -> Self {
-        Self::new(site.clone(), Audience::Lab, Arc::default(), false)
+        Self { reads_mail: true, ..Self::new(site.clone(), Audience::Lab, Arc::default(), false) }
     }
 
     pub fn new(site: Site, audience: Audience, memory: Arc<Memory>, is_hurried: bool) -> Self {
-        Self { site, audience, memory, is_hurried }
+        Self { site, audience, reads_mail: false, memory, is_hurried }
     }
 
     pub fn sees_all(&self) -> bool {

@@ -9,12 +9,16 @@ use utoipa::ToSchema;
 
 use super::{Paging, Search, View};
 use crate::error::{Error, Result};
+use crate::machine::INITRAMFS;
 use crate::plan::{Answer, Decision, Facts, Gap, Level, MetricResult, TaskEnd};
 use crate::store::{RequestRow, RequestState, StoredBoot};
 use crate::submit;
 use crate::work::{Audience, Entry, Workload, request_log};
 
 const LATEST_REQUESTS: usize = 20;
+
+/// The others tell of the lab's own scripts, hosts and files.
+const PUBLIC_LOGS: [&str; 3] = ["console.log", "results", "build.log"];
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Overview {
@@ -139,6 +143,12 @@ impl View {
 
     pub async fn logs(&self, request: i64) -> Result<Vec<String>> {
         self.request_row(request).await?;
-        self.site.logs_of(request).await
+        let mut logs = self.site.logs_of(request).await?;
+        logs.retain(|path| match path.rsplit('/').next().unwrap_or(path) {
+            // It is there only while a boot starts, and may hold that boot's token.
+            INITRAMFS => false,
+            name => self.sees_all() || PUBLIC_LOGS.contains(&name),
+        });
+        Ok(logs)
     }
 }

@@ -14,11 +14,11 @@ use tokio::time::timeout;
 
 use super::api::Failure;
 use super::refusal::{Answer, Refusal};
+use super::seats::Seat;
 use super::visitor::{Visitor, address_of, bearer_in, header_in};
 use super::{Server, Shared, pages};
 use crate::clock;
 
-pub const MOST_AT_ONCE: usize = 64;
 const LONGEST_ADDRESS: usize = 4096;
 const READING_DEADLINE: Duration = Duration::from_secs(60);
 
@@ -33,11 +33,7 @@ pub async fn guard(State(server): Shared, request: Request, next: Next) -> Respo
     let mut visitor = Visitor::of(&server, &parts);
     let is_reading = parts.method.is_safe();
     let answering = async {
-        admit(&server, &parts, &visitor)?;
-        let _seat = server
-            .seats
-            .try_acquire()
-            .map_err(|_| Refusal::for_now("the lab is busy with other requests", 1))?;
+        let _seat = admit(&server, &parts, &visitor)?;
         visitor.identify(&parts).await?;
         parts.extensions.insert(visitor.clone());
         Answer::Ok(next.run(Request::from_parts(parts, body)).await)
@@ -65,9 +61,10 @@ pub async fn guard(State(server): Shared, request: Request, next: Next) -> Respo
     response
 }
 
-fn admit(server: &Server, parts: &Parts, visitor: &Visitor) -> Answer<()> {
+fn admit(server: &Server, parts: &Parts, visitor: &Visitor) -> Answer<Seat> {
     let serving = &visitor.view.site.lab.settings.serving;
-    if let Some(address) = address_of(parts, serving.is_proxied == Some(true)) {
+    let client = address_of(parts, serving.is_proxied == Some(true));
+    if let Some(address) = client {
         let most = serving.requests_per_minute;
         let too_many = |seconds| {
             Refusal::for_now(format!("that is more than {most} requests in a minute"), seconds)
@@ -88,7 +85,10 @@ fn admit(server: &Server, parts: &Parts, visitor: &Visitor) -> Answer<()> {
     {
         return Err(Refusal::new(StatusCode::FORBIDDEN, "the form came from another site"));
     }
-    Ok(())
+    server
+        .seats
+        .take(client)
+        .ok_or_else(|| Refusal::for_now("the lab is busy with other requests", 1))
 }
 
 fn is_cross_site(parts: &Parts, visitor: &Visitor) -> bool {
@@ -112,8 +112,8 @@ async fn dress(response: Response, visitor: &Visitor) -> Response {
         Some(refusal) => refusal,
         None => {
             let said = to_bytes(body, 2 * LONGEST_ADDRESS).await.unwrap_or_default();
-            let said =
-                Some(String::from_utf8_lossy(&said).into_owned()).filter(|it| !it.is_empty());
+            let said = Some(String::from_utf8_lossy(&said).replace("to a `i64`", "as a number"))
+                .filter(|it| !it.is_empty());
             let usual = || parts.status.canonical_reason().unwrap_or_default().to_lowercase();
             Refusal::new(parts.status, said.unwrap_or_else(usual))
         }

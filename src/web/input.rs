@@ -76,7 +76,8 @@ pub async fn form_in<T: DeserializeOwned>(visitor: &Visitor, role: Role, body: B
             "the form is not this lab's own; load its page again",
         ));
     }
-    fields_in(&bytes)
+    let rest = form_urlencoded::parse(&bytes).filter(|pair| pair.0 != "key");
+    fields_in(Serializer::new(String::new()).extend_pairs(rest).finish().as_bytes())
 }
 
 /// A form that is only a button.

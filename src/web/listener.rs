@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -12,11 +11,11 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tower_service::Service;
 use tracing::warn;
 
+use super::seats::Seats;
 use crate::error::{Context, Result};
 use crate::lab::Listen;
 
@@ -28,7 +27,7 @@ const MOST_HEAD_BYTES: usize = 32 << 10;
 const HEAD_DEADLINE: Duration = Duration::from_secs(10);
 
 /// It ends one whose client has stopped reading.
-const LONGEST_CONNECTION: Duration = Duration::from_secs(3600);
+const LONGEST_CONNECTION: Duration = Duration::from_secs(40 * 60);
 
 #[derive(Clone, Copy)]
 pub struct Peer(pub SocketAddr);
@@ -48,14 +47,14 @@ pub async fn bind(listen: Listen) -> Result<Option<TcpListener>> {
     TcpListener::bind(address).await.map(Some).or_lab(format_args!("cannot listen on {address}"))
 }
 
-pub async fn accept(listener: TcpListener, routes: Router) -> Infallible {
-    let room = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+pub async fn accept(listener: TcpListener, routes: Router, is_proxied: bool) -> Infallible {
+    let room = Seats::new(MOST_CONNECTIONS, MOST_CONNECTIONS / 8);
     loop {
         let Ok((stream, peer)) = listener.accept().await else {
             sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let Ok(place) = Arc::clone(&room).try_acquire_owned() else { continue };
+        let Some(place) = room.take((!is_proxied).then(|| peer.ip())) else { continue };
         let (routes, _) = (routes.clone(), stream.set_nodelay(true));
         let service = service_fn(move |mut request: Request<Incoming>| {
             request.extensions_mut().insert(Peer(peer));

@@ -9,6 +9,7 @@ mod metrics;
 mod pages;
 mod rate;
 mod refusal;
+mod seats;
 mod visitor;
 
 use std::convert::Infallible;
@@ -20,7 +21,6 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router, middleware};
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
 use tracing::{info, warn};
 
 pub use api::document as openapi;
@@ -33,6 +33,7 @@ use crate::watch::{Nudge, Remote};
 use crate::work::{Audience, Site};
 use rate::Rate;
 use refusal::{Answer, Refusal};
+use seats::Seats;
 
 const HEALTH_DEADLINE: Duration = Duration::from_secs(5);
 
@@ -44,7 +45,9 @@ struct Server {
     memory: Arc<Memory>,
     is_on_loopback: bool,
     rate: Rate,
-    seats: Semaphore,
+    seats: Seats,
+    /// For large bodies whose signature has yet to be checked.
+    unproven: Seats,
 }
 
 type Shared = State<Arc<Server>>;
@@ -73,7 +76,8 @@ pub async fn serve(listen: Listen, remote: Remote) -> Result<Infallible> {
         memory: Arc::default(),
         is_on_loopback: address.ip().is_loopback(),
         rate: Rate::default(),
-        seats: Semaphore::new(guard::MOST_AT_ONCE),
+        seats: Seats::new(64, 12),
+        unproven: Seats::new(4, 4),
     });
     let settings = &site.lab.settings;
     let is_published =
@@ -94,7 +98,7 @@ pub async fn serve(listen: Listen, remote: Remote) -> Result<Infallible> {
         .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "there is nothing at this address"))
         .layer(middleware::from_fn_with_state(Arc::clone(&server), guard::guard))
         .with_state(server);
-    Ok(listener::accept(listener, routes).await)
+    Ok(listener::accept(listener, routes, settings.serving.is_proxied == Some(true)).await)
 }
 
 async fn healthz(State(server): Shared) -> Answer<Json<Value>> {

@@ -13,14 +13,18 @@ const MOST_ADDRESSES: usize = 100_000;
 #[derive(Default)]
 pub struct Rate(Mutex<(i64, HashMap<Option<IpAddr>, u64>)>);
 
+/// One IPv6 client has a whole /64.
+pub fn client_at(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V6(own) => Ipv6Addr::from_bits(own.to_bits() >> 64 << 64).into(),
+        own => own,
+    }
+}
+
 impl Rate {
     /// The error has the seconds until the next minute.
     pub fn admit(&self, address: IpAddr, most: u64, now: i64) -> Result<(), i64> {
-        // One IPv6 client has a whole /64.
-        let address = match address.to_canonical() {
-            IpAddr::V6(own) => Ipv6Addr::from_bits(own.to_bits() >> 64 << 64).into(),
-            own => own,
-        };
+        let address = client_at(address);
         let (minute, counts) = &mut *locked(&self.0);
         if *minute != now / MINUTE {
             (*minute, *counts) = (now / MINUTE, HashMap::new());

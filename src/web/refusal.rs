@@ -41,8 +41,7 @@ impl From<Error> for Refusal {
             let message = "the lab cannot do that now; its log has the cause";
             return Self::new(StatusCode::SERVICE_UNAVAILABLE, message);
         }
-        let status =
-            if error.is_missing() { StatusCode::NOT_FOUND } else { StatusCode::BAD_REQUEST };
+        let status = if error.is_missing { StatusCode::NOT_FOUND } else { StatusCode::BAD_REQUEST };
         Self::new(status, error.message)
     }
 }

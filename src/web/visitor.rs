@@ -29,8 +29,6 @@ pub struct Visitor {
     pub token: Option<Token>,
     /// What its forms carry. Only the holder of the token can work it out.
     pub form_key: String,
-    /// On the lab's own host, and so free to read all.
-    pub is_local: bool,
     /// Without the first slash.
     pub path: String,
     pub query: String,
@@ -80,11 +78,13 @@ impl Visitor {
         let is_proxied = site.lab.settings.serving.is_proxied == Some(true);
         let is_local = server.is_on_loopback && !is_proxied && seems_direct(parts);
         let audience = if is_local { Audience::Lab } else { Audience::PUBLIC };
+        let mut view =
+            View::new(site, audience, Arc::clone(&server.memory), !path.starts_with("/api/"));
+        view.reads_mail = is_local;
         Self {
-            view: View::new(site, audience, Arc::clone(&server.memory), !path.starts_with("/api/")),
+            view,
             token: None,
             form_key: String::new(),
-            is_local,
             path: path.strip_prefix('/').unwrap_or(path).to_owned(),
             query: parts.uri.query().unwrap_or_default().to_owned(),
         }
@@ -103,6 +103,7 @@ impl Visitor {
         let may_be_webhooks_secret = self.path.ends_with("/poll") && !parts.method.is_safe();
         self.token = self.view.site.store.valid_token(secret).await?;
         if self.token.is_some() {
+            self.view.reads_mail |= self.is_owner();
             (self.view.audience, self.form_key) =
                 (Audience::Lab, digest::of_value(&("form", secret)));
         } else if bearer.is_some() && !may_be_webhooks_secret {
@@ -123,9 +124,8 @@ impl Visitor {
         }
     }
 
-    /// Mail that has not left is the owner's affair.
     pub fn require_to_read_mail(&self) -> Answer<()> {
-        if self.is_local { Ok(()) } else { self.require(Role::Owner).map(drop) }
+        if self.view.reads_mail { Ok(()) } else { self.require(Role::Owner).map(drop) }
     }
 }
 

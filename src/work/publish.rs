@@ -68,7 +68,7 @@ impl Site {
         };
         if same.is_some_and(has_returned) {
             let reason = format!("request {request} found it again");
-            self.store.add_event(id, &Event::move_to(State::Open, reason)).await?;
+            self.store.add_event(id, &Event::move_to(State::Open, reason, None)).await?;
         }
 
         let is_worse = same.is_some_and(|stored| is_reworked_for_the_worse(stored, &finding));

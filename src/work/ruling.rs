@@ -21,7 +21,13 @@ pub async fn rule(
     if state == State::Open && stored.life.state == state {
         return Err(Error::input(format!("finding {id} is open already")));
     }
-    let event = Event::Moved { state, reason, by_owner: true, sender: sender.map(str::to_owned) };
+    let event = Event::Moved {
+        state,
+        reason,
+        by_owner: true,
+        sender: sender.map(str::to_owned),
+        tree: None,
+    };
     if stored.history.last().is_none_or(|last| last.1 != event) {
         store.add_event(id, &event).await?;
     }

@@ -83,7 +83,8 @@ pub fn measurement_of_fix(request: i64, stored: &StoredFinding, gain: &Finding) 
         stored.life.patch_of(&commit).filter(|patch| patch.share.is_none() && is_alike)?.id.clone();
     let judgement = &Target::of(original).among(gain.culprit()?.results())?.judgement;
     let share = share_of(judgement, &original.judgement)?;
-    Some(Event::Measured { request, commit, patch, change_pct: judgement.change_pct, share })
+    let tree = gain.origin.as_ref().map(|origin| origin.tree.clone());
+    Some(Event::Measured { request, commit, patch, change_pct: judgement.change_pct, share, tree })
 }
 
 pub fn is_fix_of(stored: &StoredFinding, new: &Finding) -> bool {

@@ -6,12 +6,13 @@ use std::net::TcpStream;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::postgres::Cluster;
 use crate::support::watching::{START, TREE, column};
 use crate::support::web::Visitor;
-use crate::support::{Lab, assert_has, cache, python_peers};
+use crate::support::{Lab, Repository, assert_has, cache, python_peers, wait_for};
 
 const HOSTILE: &str = "pipe: <img src=x onerror=alert(1)> \"&\" ]]>";
 
@@ -150,16 +151,29 @@ fn a_private_tree_is_invisible_without_a_token_and_outside_text_stays_text() {
         stranger.get("api/v1/findings/2").1.replace('2', "9"),
         stranger.get("api/v1/findings/9").1
     );
-    assert_eq!([stranger.get("outbox").0, stranger.get("api/v1/mails/1").0], [401, 401]);
+    assert_eq!([stranger.get("outbox").0, stranger.get("api/v1/outbox/1").0], [401, 401]);
+
+    // The private tree alone has the public culprit now, and mends it.
+    let (public_tree, private) =
+        (&lab.repository, Repository { path: lab.scratch.path().join("hush") });
+    let slow = owner.api("findings/1")["commit"].as_str().unwrap().to_owned();
+    private.git(&["pull", "--no-rebase", "--no-edit", "--no-tags", "origin", "master"]);
+    let fix = private.commit_file(&format!("hush it\n\nFixes: {slow}"), "cost/slow", "0 pipe\n");
+    public_tree.git(&["reset", "--hard", "v1.0"]);
+    public_tree.git(&["tag", "-d", "v1.1"]);
+    daemon.signal(Signal::HUP);
+    wait_for("the fix", || (owner.api("findings/1")["state"] == "fixed").then_some(()));
+    for path in ["findings/1", "api/v1/findings", "api/v1/requests", "findings/1/report"] {
+        let page = stranger.page(path);
+        assert!(!["hush", &fix[..12], "taken back"].iter().any(|it| page.contains(it)), "{page}");
+    }
 
     lab.settings(
         &settings(&format!("database: '{}'\n", postgres.url())).replace("public", "private"),
     );
-    daemon.signal(rustix::process::Signal::HUP);
-    crate::support::wait_for("the new settings", || {
-        (stranger.api("findings")["total"] == 0).then_some(())
-    });
-    assert_eq!([stranger.get("findings/1").0, stranger.get("releases/v1.1").0], [404, 404]);
+    daemon.signal(Signal::HUP);
+    wait_for("the new settings", || (stranger.api("findings")["total"] == 0).then_some(()));
+    assert_eq!([stranger.get("findings/1").0, stranger.get("requests/1").0], [404, 404]);
     assert_has(&stranger.page(""), "No tree is public");
 }
 
@@ -181,6 +195,13 @@ fn a_write_takes_the_right_token_and_a_form_must_be_the_labs_own() {
         );
     }
     assert_eq!(local.ask("findings/1", &["--http1.0"]).0, 404);
+    let held =
+        |visitor: &Visitor| visitor.api("findings/1/evidence")["mails"].as_array().unwrap().len();
+    assert_eq!([held(&local), held(&local.with("Via: proxy").bearing(&submitter))], [1, 0]);
+    let misspelt = local
+        .bearing(&owner)
+        .post("api/v1/findings/1/state", r#"{"state": "invalid", "reson": "x"}"#);
+    assert_has(&message_of(misspelt).1, "unknown field `reson`");
 
     let (paths, browser) = (
         local.api("openapi.json")["paths"].take(),
@@ -197,7 +218,7 @@ fn a_write_takes_the_right_token_and_a_form_must_be_the_labs_own() {
     for route in writes {
         let path = route[1..]
             .replace("{id}", "1")
-            .replace("{word}", "drop")
+            .replace("{decision}", "drop")
             .replace("{name}", "scripted")
             .replace("{tree}", "main");
         let statuses = [&local, &browser, &local.bearing("wrong"), &local.bearing(&submitter)]
@@ -226,7 +247,7 @@ fn a_write_takes_the_right_token_and_a_form_must_be_the_labs_own() {
         "requests/1/cancel",
         "logout",
     ] {
-        let own = format!("key={key}&state=invalid&action=quarantine");
+        let own = format!("key={key}&state=invalid");
         let foreign =
             [browser.with("Origin: http://127.0.0.1:1"), browser.with("Sec-Fetch-Site: same-site")];
         assert_eq!(

@@ -71,6 +71,18 @@ pub struct Disk {
     pub busy: Option<String>,
 }
 
+impl Disk {
+    /// Whether it is that whole disk, or a partition of it.
+    pub fn lies_on(&self, whole: &Self) -> bool {
+        let serial = |it: &Self| it.identity.rsplit_once(' ').map(|parts| parts.0.to_owned());
+        whole.is_whole() && serial(self) == serial(whole)
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.identity.rsplit_once(' ').is_some_and(|parts| parts.1.starts_with('+'))
+    }
+}
+
 /// What the kernel under test needs before its plan.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Landing {

@@ -148,7 +148,7 @@ impl Enrolment {
             .collect();
         for (key, is_rotational) in [("hdd_partitions", true), ("ssd_partitions", false)] {
             let idle = home.disks.iter().filter(|it| {
-                it.busy.is_none() && !it.identity.is_empty() && it.is_rotational == is_rotational
+                it.busy.is_none() && it.is_whole() && it.is_rotational == is_rotational
             });
             let lines = idle.filter_map(|it| {
                 Some(format!("#   - {}   # {}\n", quoted(it.ids.first()?), format::size(it.size)))

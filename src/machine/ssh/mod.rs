@@ -2,6 +2,7 @@
 
 mod check;
 mod client;
+mod disks;
 mod enrol;
 mod link;
 mod serial;
@@ -117,25 +118,10 @@ impl Ssh {
 
     /// The one that the home has under this id, if it may be overwritten.
     fn usable_disk<'a>(&self, id: &str, home: &'a Probe) -> Result<&'a Disk> {
-        let refuse = |why: &str| {
-            Err(Error::input(format!("{id} on {} {}", self.client.host, text::one_line(why))))
-        };
-        let Some(disk) = home.disks.iter().find(|disk| disk.ids.iter().any(|own| own == id)) else {
-            return refuse("does not exist");
-        };
-        let listed = self.disks.iter().filter(|it| disk.ids.contains(&it.1)).count();
-        match &disk.busy {
-            Some(how) => refuse(&format!("is {how}, so it is not formatted")),
-            None if listed > 1 => refuse("is listed twice"),
-            None if disk.identity.is_empty()
-                || home.disks.iter().filter(|it| it.identity == disk.identity).count() > 1 =>
-            {
-                refuse(
-                    "has no serial number of its own, so another kernel could not tell it from the others",
-                )
-            }
-            None => Ok(disk),
-        }
+        let listed: Vec<&String> = self.disks.iter().map(|it| &it.1).collect();
+        disks::usable(id, &home.disks, &listed).map_err(|why| {
+            Error::input(format!("{id} on {} {}", self.client.host, text::one_line(&why)))
+        })
     }
 }
 

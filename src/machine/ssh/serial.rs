@@ -1,6 +1,7 @@
 //! A machine's serial console, through the lab's own command.
 
 use std::fs::{self, File};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -21,13 +22,18 @@ const WHOLE: &str = "serial.log";
 /// It is read until this is dropped.
 pub struct Serial<'a> {
     ssh: &'a Ssh,
+    directory: PathBuf,
+    /// Leads to a file without a name, since what the command prints may hold the password.
     path: PathBuf,
+    _raw: File,
     _reader: JoinSet<Result<()>>,
 }
 
 impl<'a> Serial<'a> {
     pub fn attach(ssh: &'a Ssh, machine: &str, directory: &Path) -> Result<Self> {
-        let (path, mut reader) = (directory.join(WHOLE), JoinSet::new());
+        let raw = tempfile::tempfile_in(directory).or_lab_at("write to", directory)?;
+        let (path, mut reader) =
+            (PathBuf::from(format!("/proc/self/fd/{}", raw.as_raw_fd())), JoinSet::new());
         if let Some(script) = &ssh.console {
             let mut command = script.command(&ssh.lab);
             ssh.power.iter().try_for_each(|power| power.entrust(&mut command))?;
@@ -51,7 +57,7 @@ impl<'a> Serial<'a> {
                 Ok(())
             });
         }
-        Ok(Self { ssh, path, _reader: reader })
+        Ok(Self { ssh, directory: directory.to_owned(), path, _raw: raw, _reader: reader })
     }
 
     fn text(&self) -> String {
@@ -71,7 +77,7 @@ impl<'a> Serial<'a> {
 
     /// Writes what the kernel with this mark on its command line printed, and returns whether it printed anything.
     pub fn keep_part_of(&self, mark: &str) -> Result<bool> {
-        let (whole, path) = (self.text(), self.path.with_file_name(console::FILE));
+        let (whole, path) = (self.text(), self.directory.join(console::FILE));
         let own = own_part(&whole, mark);
         fs::write(&path, own).or_lab_at("write", &path).map(|()| !own.is_empty())
     }
@@ -83,8 +89,8 @@ impl<'a> Serial<'a> {
 
 impl Drop for Serial<'_> {
     fn drop(&mut self) {
-        if self.ssh.power.is_some() && self.path.exists() {
-            let _ = fs::write(&self.path, self.text());
+        if self.ssh.console.is_some() {
+            let _ = fs::write(self.directory.join(WHOLE), self.text());
         }
     }
 }

@@ -80,7 +80,7 @@ pub async fn merge_gains_into_fixes(site: &Site, findings: &mut [StoredFinding])
     let fixes: BTreeMap<String, i64> = fixes.collect();
     for stored in findings.iter_mut().filter(|it| it.finding.kind() == Kind::Improvement) {
         if let Some(id) = fixes.get(&stored.finding.fingerprint.patch) {
-            move_to(site, stored, State::Duplicate, format!("it is a fix for finding {id}"))
+            move_to(site, stored, State::Duplicate, format!("it is a fix for finding {id}"), None)
                 .await?;
         }
     }
@@ -92,11 +92,12 @@ async fn move_to(
     stored: &mut StoredFinding,
     state: State,
     reason: String,
+    tree: Option<&str>,
 ) -> Result<()> {
     if stored.life.is_owners_word || stored.life.state == state {
         return Ok(());
     }
-    record(site, stored, Event::move_to(state, reason)).await
+    record(site, stored, Event::move_to(state, reason, tree)).await
 }
 
 fn is_recovered(site: &Site, stored: &StoredFinding, left: f64) -> bool {
@@ -112,7 +113,7 @@ async fn judge(site: &Site, stored: &mut StoredFinding, home: &Head, left: f64) 
     let place = format!("{}:{}", home.tree, home.branch);
     let percent = (100.0 * (1.0 - left)).round().clamp(0.0, 100.0) as u32;
     if percent != stored.life.recovered_pct {
-        record(site, stored, Event::Recovered { percent }).await?;
+        record(site, stored, Event::Recovered { percent, tree: Some(home.tree.clone()) }).await?;
     }
     let (state, reason) = match stored.finding.kind() {
         // Only a head that works shows that a breakage is fixed.
@@ -121,7 +122,7 @@ async fn judge(site: &Site, stored: &mut StoredFinding, home: &Head, left: f64) 
         Kind::Improvement => (State::Dropped, format!("{place} has lost the gain again")),
         _ => (State::Fixed, format!("the loss was measured to be gone from {place}")),
     };
-    move_to(site, stored, state, reason).await
+    move_to(site, stored, state, reason, Some(&home.tree)).await
 }
 
 /// A branch that the lab has merely stopped watching has dropped nothing.
@@ -132,7 +133,7 @@ async fn note_drop(site: &Site, stored: &mut StoredFinding) -> Result<()> {
     let is_stale = stored.history.last().is_some_and(|last| last.0 + SUBMITTED_FOR < clock::now());
     if stored.is_only_submitted() && is_stale && stored.life.state == State::Open {
         let reason = "it was submitted, and no watched branch has taken it".to_owned();
-        return move_to(site, stored, State::Dropped, reason).await;
+        return move_to(site, stored, State::Dropped, reason, None).await;
     }
     let Some(origin) = stored.finding.origin.clone().filter(is_watched) else {
         return Ok(());
@@ -145,7 +146,7 @@ async fn note_drop(site: &Site, stored: &mut StoredFinding) -> Result<()> {
         return Ok(());
     }
     let reason = format!("neither {}:{} nor any other branch has it", origin.tree, origin.branch);
-    move_to(site, stored, State::Dropped, reason).await
+    move_to(site, stored, State::Dropped, reason, Some(&origin.tree)).await
 }
 
 async fn note_merge(site: &Site, stored: &mut StoredFinding, upstream: &Head) -> Result<()> {
@@ -184,6 +185,7 @@ async fn file_measurements(
     for (patch, heads) in
         spread.0.iter().filter(|it| it.0.share.is_none() && finding.shown.result().is_some())
     {
+        let is_public = |tree: &str| site.lab.tree(tree).is_ok_and(|it| it.is_public);
         let Some(head) = holders.iter().find(|head| heads.contains(head)) else { continue };
         let Some(commit) = site.mirror.first_in(&patch.commits, &head.commit).await? else {
             continue;
@@ -191,7 +193,10 @@ async fn file_measurements(
         let asked = stored.history.iter().filter(|it| {
             matches!(&it.1, Event::FixSeen { by: FixClaim::Owner, patch: own, .. } if *own == patch.id)
         });
+        // What a private tree has must not show among a public one's requests.
         let tree = finding.origin.as_ref().map(|origin| &*origin.tree);
+        let tree =
+            tree.map(|own| if is_public(own) && !is_public(&head.tree) { &head.tree } else { own });
         let duty = Duty::Patch {
             finding: stored.id,
             patch: patch.id.clone(),

@@ -112,7 +112,7 @@ impl Turn<'_> {
                     .store
                     .add_event(stored.id, &Event::Mended { commit: head.to_owned() })
                     .await?;
-                let fixed = Event::move_to(State::Fixed, reason);
+                let fixed = Event::move_to(State::Fixed, reason, self.ticket.tree.as_deref());
                 self.site.store.add_event(stored.id, &fixed).await?;
             }
         }

@@ -6,7 +6,7 @@ use super::{Next, Settled, Step, Stop, Turn, ends_of};
 use crate::error::{Code, Error, Result};
 use crate::job::Override;
 use crate::life::{Event, share_of};
-use crate::plan::{Ends, Question, Request, Target};
+use crate::plan::{Ends, Origin, Question, Request, Target};
 use crate::store::StoredFinding;
 use crate::ticket::{Outcome, Stage};
 use crate::work::Asking;
@@ -44,11 +44,10 @@ impl Turn<'_> {
     ) -> Settled<Event> {
         let original =
             stored.finding.shown.result().ok_or_else(|| Error::input("it has no metric"))?;
+        let question = Question::Compare { ends: self.ends_for(stored, commit, tip).await? };
+        let origin = stored.finding.origin.clone().zip(self.ticket.tree.clone());
         let request = self
-            .request_for(
-                stored,
-                Question::Compare { ends: self.ends_for(stored, commit, tip).await? },
-            )
+            .request_for(stored, question, origin.map(|(own, tree)| Origin { tree, ..own }))
             .await?;
         let step = Step { stage: Stage::Compare, template: &request, about: "" };
         let Some((id, answer)) = self.answer(&step).await? else {
@@ -75,6 +74,7 @@ impl Turn<'_> {
             patch: patch.into(),
             change_pct,
             share,
+            tree: self.ticket.tree.clone(),
         })
     }
 
@@ -95,6 +95,7 @@ impl Turn<'_> {
         &self,
         stored: &StoredFinding,
         question: Question,
+        origin: Option<Origin>,
     ) -> Result<Request> {
         let (site, finding) = (self.site, &stored.finding);
         let overrides = finding.case_facts.overrides.iter().map(|text| Override::parse(text));
@@ -111,7 +112,7 @@ impl Turn<'_> {
             metric: finding.shown.result().map(|result| &*result.metric),
             ..Asking::plainly(site, &jobs, &machines)
         };
-        let origin = finding.origin.clone().filter(|origin| site.lab.tree(&origin.tree).is_ok());
+        let origin = origin.filter(|origin| site.lab.tree(&origin.tree).is_ok());
         site.complete(&site.draft(asking).await?, question, origin).await
     }
 }

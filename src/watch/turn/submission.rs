@@ -89,8 +89,10 @@ impl Turn<'_> {
             }
         };
         for question in questions {
-            let request =
-                Site::on_behalf_of(submission, self.request_for(&stored, question).await?);
+            let request = Site::on_behalf_of(
+                submission,
+                self.request_for(&stored, question, stored.finding.origin.clone()).await?,
+            );
             if self.answered(Stage::Compare, request).await?.comparison.results.is_empty() {
                 break;
             }

@@ -39,6 +39,7 @@ struct Findings {
 }
 
 #[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Ruling {
     /// `accepted`, `invalid`, `duplicate` or `open`.
     state: State,
@@ -49,6 +50,7 @@ pub struct Ruling {
 }
 
 #[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 struct Fix {
     commit: String,
 }

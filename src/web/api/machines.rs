@@ -33,6 +33,7 @@ enum Action {
 }
 
 #[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Order {
     action: Action,
     /// For a quarantine.

@@ -45,7 +45,7 @@ pub enum Word {
 pub struct Decision {
     id: i64,
     #[param(inline)]
-    word: Word,
+    decision: Word,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -64,7 +64,8 @@ impl Decision {
     pub(in crate::web) async fn on_mail(&self, server: &Server, visitor: &Visitor) -> Answer<()> {
         visitor.require(Role::Owner)?;
         found(visitor.view.site.store.mail(self.id).await)?;
-        let state = if self.word == Word::Approve { MailState::Queued } else { MailState::Dropped };
+        let state =
+            if self.decision == Word::Approve { MailState::Queued } else { MailState::Dropped };
         mail::decide_on_mail(&visitor.view.site, self.id, state).await?;
         server.nudge(Nudge::Mail);
         Ok(())
@@ -73,14 +74,14 @@ impl Decision {
     pub(in crate::web) async fn on_reply(&self, server: &Server, visitor: &Visitor) -> Answer<()> {
         visitor.require(Role::Owner)?;
         found(visitor.view.site.store.reply(self.id).await)?;
-        mail::decide_on_reply(&visitor.view.site, self.id, self.word == Word::Approve).await?;
+        mail::decide_on_reply(&visitor.view.site, self.id, self.decision == Word::Approve).await?;
         server.nudge(Nudge::Mail);
         Ok(())
     }
 }
 
 /// List the outbox, newest first (owner)
-#[utoipa::path(get, path = "/mails", params(MailFilter, Paging), responses((status = OK, body = Mails)))]
+#[utoipa::path(get, path = "/outbox", params(MailFilter, Paging), responses((status = OK, body = Mails)))]
 async fn list_mails(
     visitor: Visitor,
     Params(filter): Params<MailFilter>,
@@ -92,7 +93,7 @@ async fn list_mails(
 }
 
 /// Get a mail (owner)
-#[utoipa::path(get, path = "/mails/{id}", responses((status = OK, body = Whole<MailView>)))]
+#[utoipa::path(get, path = "/outbox/{id}", responses((status = OK, body = Whole<MailView>)))]
 async fn get_mail(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<Whole<MailView>>> {
     visitor.require_to_read_mail()?;
     let stored = found(visitor.view.site.store.mail(id).await)?;
@@ -100,7 +101,7 @@ async fn get_mail(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<Whole<Ma
 }
 
 /// Approve or drop a mail (owner)
-#[utoipa::path(post, path = "/mails/{id}/{word}", params(Decision), responses((status = OK, body = Whole<MailView>)))]
+#[utoipa::path(post, path = "/outbox/{id}/{decision}", params(Decision), responses((status = OK, body = Whole<MailView>)))]
 async fn decide_on_mail(
     State(server): Shared,
     visitor: Visitor,
@@ -111,7 +112,7 @@ async fn decide_on_mail(
 }
 
 /// List the inbox, newest first (owner)
-#[utoipa::path(get, path = "/replies", params(Paging), responses((status = OK, body = Replies)))]
+#[utoipa::path(get, path = "/inbox", params(Paging), responses((status = OK, body = Replies)))]
 async fn list_replies(visitor: Visitor, Params(paging): Params<Paging>) -> Answer<Json<Replies>> {
     visitor.require_to_read_mail()?;
     let (replies, next) = visitor.view.replies(paging).await?;
@@ -119,7 +120,7 @@ async fn list_replies(visitor: Visitor, Params(paging): Params<Paging>) -> Answe
 }
 
 /// Get a reply with its patches (owner)
-#[utoipa::path(get, path = "/replies/{id}", responses((status = OK, body = Whole<ReplyView>)))]
+#[utoipa::path(get, path = "/inbox/{id}", responses((status = OK, body = Whole<ReplyView>)))]
 async fn get_reply(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<Whole<ReplyView>>> {
     visitor.require_to_read_mail()?;
     let reply = found(visitor.view.site.store.reply(id).await)?;
@@ -127,7 +128,7 @@ async fn get_reply(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<Whole<R
 }
 
 /// Carry out a reply's command, or leave it undone (owner)
-#[utoipa::path(post, path = "/replies/{id}/{word}", params(Decision), responses((status = OK, body = Whole<ReplyView>)))]
+#[utoipa::path(post, path = "/inbox/{id}/{decision}", params(Decision), responses((status = OK, body = Whole<ReplyView>)))]
 async fn decide_on_reply(
     State(server): Shared,
     visitor: Visitor,

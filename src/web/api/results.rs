@@ -89,8 +89,8 @@ async fn get_comparison(
     Params(filters): Params<Filters>,
     Params(writing): Params<Writing>,
 ) -> Answer<Response> {
-    let (analysis, lead) = visitor.view.analysis(&sources, &filters).await?;
-    Ok(writing.answer("comparison", &analysis.document(&lead), &analysis.json()))
+    let (document, json) = visitor.view.analysis(&sources, &filters).await?;
+    Ok(writing.answer("comparison", &document, &json))
 }
 
 /// Get stored results, as `slowhound export` writes them
@@ -111,8 +111,9 @@ async fn export_results(
         Export::Phoronix => ("composite.xml", "application/xml"),
         Export::Json | Export::Kcidb => ("results.json", "application/json"),
     };
-    let results = visitor.view.results(&sources).await?;
-    Ok(download::attachment(name, kind, format.write(&results, &origin, clock::now())))
+    let text =
+        visitor.view.with_results(&sources, |it| format.write(it, &origin, clock::now())).await?;
+    Ok(download::attachment(name, kind, text))
 }
 
 /// List the releases that have a summary

@@ -43,6 +43,10 @@ async fn poll_tree(
     let lab = &visitor.view.site.lab;
     match &lab.settings.serving.webhook_secret {
         Some(secret) if visitor.token.is_none() => {
+            let _seat = server
+                .unproven
+                .take(None)
+                .ok_or_else(|| Refusal::for_now("too many pushes are being read", 5))?;
             let signed = if headers.contains_key(SIGNATURE) {
                 bytes_of(body, LARGE).await?
             } else {

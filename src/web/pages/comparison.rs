@@ -87,7 +87,7 @@ pub async fn page(
         )));
     }
     let document = match visitor.view.analysis(&sources, &filters).await {
-        Ok((analysis, lead)) => analysis.document(&lead),
+        Ok((document, _)) => document,
         // The form stays, to be corrected.
         Err(error) if error.code == Code::BadInput => {
             let mut page = without(html! { p.warning.sentence role="alert" { (error.message) } });

@@ -170,8 +170,7 @@ fn elsewhere(stored: &StoredFinding) -> Markup {
 }
 
 fn thread(visitor: &Visitor, Evidence { mails, replies, .. }: &Evidence) -> Markup {
-    let (may_read, settings) =
-        (visitor.require_to_read_mail().is_ok(), &visitor.view.site.lab.settings.mail);
+    let (may_read, settings) = (visitor.view.reads_mail, &visitor.view.site.lab.settings.mail);
     let linked = |link: Option<String>, subject: &str| html! { @if let Some(link) = link { a href=(link) { (subject) } } @else { (subject) } };
     let ours = mails.iter().map(|mail| {
         let link = if may_read { Some(format!("outbox/{}", mail.id)) } else { mail.sent_at.and(settings.archived(&mail.message_id)) };
@@ -198,7 +197,7 @@ fn rulings(visitor: &Visitor, stored: &StoredFinding) -> Markup {
         @if visitor.is_owner() {
             div.actions {
                 (form(visitor, &action, html! {
-                    label.wide { span { "Reason" } input name="reason" required; }
+                    label.wide { span { "Reason, which its readers will see" } input name="reason" required; }
                     // Enter presses the first button, and must not choose for the owner.
                     button disabled hidden {}
                     @if stored.life.state != State::Open { (to(State::Open, "Reopen")) }

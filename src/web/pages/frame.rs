@@ -36,13 +36,13 @@ pub fn redirect(visitor: &Visitor, to: &str) -> Response {
 }
 
 pub fn sign_in_address(visitor: &Visitor) -> String {
-    address("login", &[("next", if visitor.path == "login" { "" } else { &visitor.path })])
+    let next = Some(own_address(visitor)).filter(|_| visitor.path != "login");
+    address("login", &[("next", &next.unwrap_or_default())])
 }
 
 pub fn frame(visitor: &Visitor, title: &str, content: Markup) -> Response {
     let (section, own) = (visitor.path.split('/').next(), own_address(visitor));
-    let sections =
-        SECTIONS.iter().filter(|it| it.0 != "outbox" || visitor.require_to_read_mail().is_ok());
+    let sections = SECTIONS.iter().filter(|it| it.0 != "outbox" || visitor.view.reads_mail);
     let page = html! {
         (DOCTYPE)
         html lang="en" {

@@ -63,7 +63,7 @@ pub async fn page(visitor: Visitor) -> Answer<Response> {
 async fn troubles(visitor: &Visitor, workload: &Workload) -> Answer<Vec<Markup>> {
     let (mut all, store) = (Vec::new(), &visitor.view.site.store);
     let cause = |text: &str| text::shorten(&text::one_line(text), 200);
-    if visitor.require_to_read_mail().is_ok() {
+    if visitor.view.reads_mail {
         let mails =
             store.mails_by_state().await?.into_iter().find(|it| it.0 == MailState::Held.word());
         let commands = store.replies(Some(ReplyState::Held)).await?.len();

@@ -54,8 +54,10 @@ pub async fn enter(visitor: Visitor, headers: HeaderMap, body: Body) -> Answer<R
     if visitor.view.site.store.valid_token(token.trim()).await?.is_none() {
         return Ok((StatusCode::UNAUTHORIZED, asking(&visitor, &next, true)).into_response());
     }
-    let is_own = next.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
-        && !next.contains("..");
+    let path = next.split('?').next().unwrap_or_default();
+    let is_own = next.chars().all(|c| c.is_ascii_graphic())
+        && !path.contains([':', '\\', '%'])
+        && !path.contains("..");
     let onwards = redirect(&visitor, if is_own { next.trim_start_matches('/') } else { "" });
     Ok(with_cookie(token.trim(), 30 * DAY, &headers, onwards))
 }
