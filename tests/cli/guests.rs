@@ -41,14 +41,14 @@ fn a_real_clock_and_two_cpus_run_processes_and_threads() {
 }
 
 #[test]
-fn an_image_against_itself_is_unchanged_while_seeds_vary_the_pairs() {
+fn an_image_against_itself_differs_by_nothing_while_seeds_vary_the_pairs() {
     let lab = Lab::bare();
     lab.write("jobs/one.yaml", "micro: {test: null_syscall}\n");
-    let answer = lab.json(&format!("compare {0} {0} --job one --check", kernel("stock")));
+    let answer = lab.json(&format!("compare {0} {0} --job one --max-boots 6", kernel("stock")));
     let result = &answer["results"][0];
     assert_eq!(
-        (&result["verdict"], &answer["machine"]["counted"]),
-        (&json!("unchanged"), &json!(true))
+        (&result["change_pct"], &result["boots"], &answer["machine"]["counted"]),
+        (&json!(0.0), &json!(6), &json!(true))
     );
     let noise = result["noise_pct"].as_f64().unwrap();
     assert!(noise > 0.0 && noise < 1.0, "{result}");

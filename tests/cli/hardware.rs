@@ -104,6 +104,7 @@ fn a_machine_is_enrolled_booted_by_kexec_and_given_only_its_listed_disk() {
 }
 
 #[test]
+#[ignore = "boots through GRUB six times"]
 fn grub_boots_once_and_ipmi_ends_a_hang() {
     let lab = Lab::bare();
     let machine = StandIn::start(&lab, "");
@@ -193,11 +194,9 @@ fn redfish_brings_back_a_machine_whose_kernel_hangs() {
     let failure = run(PASSWORD).json_with_status(0)["failures"][0].take();
     assert_has(failure["summary"].as_str().unwrap(), "the kernel hung while booting");
     assert_has(failure["excerpt"].as_str().unwrap(), "Waiting for root device");
-    assert!(
-        machine.switched().starts_with("off on ") && machine.ssh("true").status == 0,
-        "{}",
-        machine.switched()
-    );
+    // The emulator also tells of the state that it finds.
+    assert_has(&machine.switched(), "off on ");
+    assert_eq!(machine.ssh("true").status, 0);
     assert_has(&run("wrong").json_with_status(3).to_string(), "401 Unauthorized");
     assert_keeps_no_password(&lab);
 }

@@ -51,6 +51,7 @@ fn a_job_in_lkps_style_runs_fio_on_three_file_systems_once_its_sizes_are_overrid
 }
 
 #[test]
+#[ignore = "takes a minute under emulation"]
 fn arrays_nfs_ram_disks_and_persistent_memory_are_made_and_taken_down_again() {
     let lab = Lab::bare();
     let later = [

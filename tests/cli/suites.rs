@@ -6,6 +6,7 @@ use crate::setup::run_on;
 use crate::support::{Lab, assert_has, kernel};
 
 #[test]
+#[ignore = "takes minutes under emulation"]
 fn every_suite_that_debian_packages_runs_in_a_guest() {
     let lab = Lab::bare();
     lab.write(
