@@ -66,6 +66,15 @@ impl Store {
         Ok(boots)
     }
 
+    /// By each boot's directory, which is relative to the lab's state.
+    pub async fn kernels_booted_by(&self, request: i64) -> Result<BTreeMap<String, Kernel>> {
+        let select = query_as(
+            "SELECT b.directory, b.kernel FROM boots b JOIN tasks t ON t.id = b.task_id WHERE t.request_id = $1",
+        );
+        let rows: Vec<(String, String)> = select.bind(request).fetch_all(&self.pool).await?;
+        rows.into_iter().map(|(directory, kernel)| Ok((directory, from_json(&kernel)?))).collect()
+    }
+
     async fn runs_of(&self, boot: i64) -> Result<Vec<StoredRun>> {
         type Row = (i64, String, Option<String>, String, Option<String>, String, String);
         let select = query_as(

@@ -67,7 +67,7 @@ pub struct Point {
     /// The median of its boots.
     pub value: f64,
     pub boots: usize,
-    /// The median of its neighbours, up to the next change point.
+    /// The median of its neighbours, up to the next change point or finding.
     pub level: f64,
     /// The releases and the findings that it is the first point to have.
     pub releases: Vec<String>,
@@ -113,17 +113,27 @@ fn distance_of(name: &str, line: &Line, refs: &Refs) -> Result<Option<usize>> {
     })
 }
 
-fn levels_of(values: &[f64], changes: &[ChangePoint]) -> Vec<f64> {
-    let steps = || changes.iter().filter(|it| it.shape == Shape::Step).map(|it| it.after);
-    let level = |place: usize| {
-        let start =
-            steps().filter(|&it| it <= place).fold(place.saturating_sub(NEIGHBOURS), usize::max);
-        let end = steps()
+fn find_levels(points: &mut [Point], changes: &[ChangePoint]) {
+    let found = points.iter().enumerate().filter(|it| !it.1.findings.is_empty()).map(|it| it.0);
+    let steps: Vec<usize> = changes
+        .iter()
+        .filter(|it| it.shape == Shape::Step)
+        .map(|it| it.after)
+        .chain(found)
+        .collect();
+    for place in 0..points.len() {
+        let start = steps
+            .iter()
+            .copied()
+            .filter(|&it| it <= place)
+            .fold(place.saturating_sub(NEIGHBOURS), usize::max);
+        let end = steps
+            .iter()
+            .copied()
             .filter(|&it| it > place)
-            .fold(values.len().min(place + NEIGHBOURS + 1), usize::min);
-        median(values[start..end].iter().copied())
-    };
-    (0..values.len()).map(level).collect()
+            .fold(points.len().min(place + NEIGHBOURS + 1), usize::min);
+        points[place].level = median(points[start..end].iter().map(|it| it.value));
+    }
 }
 
 impl View {
@@ -168,9 +178,7 @@ impl View {
         let subjects =
             self.site.mirror.subjects(measured.iter().map(|it| it.0.clone()).collect()).await?;
         let mut points = Vec::new();
-        for (place, ((subject, committed_at), level)) in
-            subjects.into_iter().zip(levels_of(&medians, &changes)).enumerate()
-        {
+        for (place, (subject, committed_at)) in subjects.into_iter().enumerate() {
             let (commit, value, boots) =
                 (measured[place].0.clone(), medians[place], measured[place].1.len());
             points.push(Point {
@@ -179,12 +187,13 @@ impl View {
                 committed_at,
                 value,
                 boots,
-                level,
+                level: value,
                 releases: Vec::new(),
                 findings: Vec::new(),
             });
         }
         self.annotate(&mut points, (&series, &metric.name), &line, &refs).await?;
+        find_levels(&mut points, &changes);
         let change = |it: &ChangePoint| Change {
             shape: it.shape,
             good: points[it.before].commit.clone(),

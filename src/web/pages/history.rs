@@ -41,7 +41,7 @@ pub async fn list(
                     td { (it.machine) }
                     td.long title=[&it.compiler] { (it.config.as_deref().unwrap_or_default()) }
                     td.long { (it.trees.join(", ")) }
-                    td.number.faint { (format!("{:.1} s", it.seconds)) }
+                    td.number.faint { @if it.seconds >= 0.05 { (format!("{:.1} s", it.seconds)) } }
                     td.number data-after=" runs" { (it.runs) }
                 } }
             }))

@@ -107,6 +107,7 @@ pub async fn logs(
 ) -> Answer<Response> {
     let (page, next) =
         Paging { limit: Some(MOST_IN_A_PAGE), ..paging }.by_place(visitor.view.logs(id).await?)?;
+    let kernels = visitor.view.site.store.kernels_booted_by(id).await?;
     let parts: Vec<(&str, &str, &String)> = page
         .iter()
         .map(|path| {
@@ -122,9 +123,10 @@ pub async fn logs(
                 "Each case's output is always kept, with " a href={ "api/v1/requests/" (id) "/boots" } { "what its boots recorded" } "."
             }))
         } @else {
-            (table("stack", &["Task and boot", "Files"], html! {
+            (table("stack", &["Task and boot", "Kernel", "Files"], html! {
                 @for own in parts.chunk_by(|one, other| one.0 == other.0) { tr {
-                    td { code { (own[0].0) } }
+                    td { (own[0].0) }
+                    td { @if let Some(kernel) = kernels.get(&format!("boots/{id}/{}", own[0].0)) { code { (kernel) } } }
                     td.main { div.links { @for (_, name, path) in own { a href={ "requests/" (id) "/logs/" (path) } { (name) } } } }
                 } }
             }))
