@@ -268,7 +268,7 @@ fn the_demos_plant_is_bisected_through_commits_that_panic() {
     );
     assert_near(&answer["culprits"][0]["change_pct"], -5.0, 2.5);
     assert_has(
-        &lab.run(&format!("boots {} --json", answer["request"])).stdout,
+        &lab.run(&format!("status {}", answer["request"])).stdout,
         "Kernel panic - not syncing: planted",
     );
 }
