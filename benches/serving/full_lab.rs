@@ -64,7 +64,9 @@ pub fn fill(lab: &Lab) -> Result<()> {
         ("lab-run", RUN),
     ])?;
     lab.serve_once();
-    assert!(lab.command(&["backfill", "v6.52"]).output()?.status.success());
+    for tag in (52..=59).map(|minor| format!("v6.{minor}")).chain(["v6.59.50".to_owned()]) {
+        assert!(lab.command(&["backfill", &tag, &tag]).output()?.status.success());
+    }
     git(&lab.repository, &["update-ref", "refs/heads/master", "unwatched-next"]);
     lab.release("v6.60-rc1");
     let open = lab.commit("pipe", 100, "pipe: slow it down")?;
