@@ -158,6 +158,10 @@ fn row(what: &str, measure: impl Fn() -> f64) {
 }
 
 fn main() -> std::io::Result<()> {
+    // One that KEEP_LAB has left.
+    if let Some(kept) = std::env::var_os("PAGES_OF").map(PathBuf::from) {
+        return pages::measure(&Lab { root: kept.join("lab"), repository: kept.join("linux.git") });
+    }
     let mut scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
     // For a profiler.
     scratch.disable_cleanup(std::env::var_os("KEEP_LAB").is_some());

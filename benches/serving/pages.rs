@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::{Lab, git};
 
-/// Of each page, at least. They go on for as long as the bisection does.
+/// Of each page, at least. A bisection is repeated for as long as they go on.
 const ROUNDS: usize = 60;
 const HARMLESS_COMMITS: usize = 500;
 
@@ -72,19 +72,26 @@ impl Server {
     }
 }
 
-/// A push with one slow commit in its middle, which is returned.
-fn push(lab: &Lab, test: &str) -> Result<String> {
+/// Makes the branch `planted`, and returns the slow commit in its middle.
+fn plant(lab: &Lab) -> Result<String> {
+    let master = git(&lab.repository, &["rev-parse", "master"]);
     let harmless = || (0..HARMLESS_COMMITS / 2).for_each(|_| lab.push("master", "master"));
     harmless();
-    let slow = lab.commit(test, 100, &format!("{test}: slow it down"))?;
+    let slow = lab.commit("mmap", 100, "mmap: slow it down")?;
     harmless();
+    git(&lab.repository, &["branch", "--force", "planted", "master"]);
+    git(&lab.repository, &["update-ref", "refs/heads/master", &master]);
     Ok(slow)
 }
 
 pub fn measure(lab: &Lab) -> Result<()> {
+    let name = format!("reader-{}", std::process::id());
     let token: Value = serde_json::from_slice(
-        &lab.command(&["tokens", "add", "reader", "--role=owner"]).output()?.stdout,
+        &lab.command(&["tokens", "add", &name, "--role=owner"]).output()?.stdout,
     )?;
+    // The copies of findings have never been looked for in the trees, which would take hours.
+    let following = fs::File::create(lab.root.join("state/locks/follow"))?;
+    following.lock()?;
     let log = lab.root.join("log");
     let mut daemon = lab
         .serve()
@@ -111,12 +118,22 @@ fn visit(lab: &Lab, server: &Server, daemon: Pid) -> Result<()> {
     let latest_request = || -> Result<String> {
         Ok(server.api("requests?limit=1")?["requests"][0]["id"].to_string())
     };
-    let commits = git(&lab.repository, &["rev-list", "--first-parent", "-n", "8000", "master"]);
+    let commits = git(&lab.repository, &["rev-list", "--first-parent", "-n", "8000", "v6.60"]);
     let mut names = [
-        ("{finding}", rows("SELECT id FROM findings")?),
-        ("{request}", rows("SELECT id FROM requests")?),
+        (
+            "{finding}",
+            rows(
+                "SELECT finding_id FROM evidence JOIN requests r ON r.id = request_id WHERE r.tree > ''",
+            )?,
+        ),
+        ("{request}", rows("SELECT id FROM requests WHERE tree > ''")?),
         ("{comparison}", rows("SELECT id FROM requests WHERE compared > ''")?),
-        ("{bisection}", rows("SELECT DISTINCT request_id FROM evidence")?),
+        (
+            "{bisection}",
+            rows(
+                "SELECT DISTINCT request_id FROM evidence JOIN requests r ON r.id = request_id WHERE r.tree > ''",
+            )?,
+        ),
         ("{series}", rows("SELECT series FROM runs GROUP BY series HAVING COUNT(*) > 8000")?),
         ("{commit}", commits.lines().map(str::to_owned).collect()),
         ("{release}", ["v6.60", "v6.60-rc3", "v6.59", "v6.58"].map(str::to_owned).into()),
@@ -133,47 +150,42 @@ fn visit(lab: &Lab, server: &Server, daemon: Pid) -> Result<()> {
                     path = path.replacen(name, value, 1);
                 }
             }
-            times.push(server.get(&path, page.starts_with("outbox") || rng.random())?.1);
+            times.push(
+                server
+                    .get(
+                        &path,
+                        page.starts_with("outbox") || page.contains("{running}") || rng.random(),
+                    )?
+                    .1,
+            );
         }
         Ok(())
     };
 
-    // From the poll until the culprit is a finding.
-    let bisect = |test: &str, meanwhile: &mut dyn FnMut() -> Result<()>| -> Result<usize> {
-        while server.api("status")?["queue"] != Value::Array(Vec::new()) {
-            sleep(Duration::from_secs(1));
-        }
-        let (slow, started, mut rounds) = (push(lab, test)?, Instant::now(), 0);
-        kill_process(daemon, Signal::HUP)?;
-        let finding = loop {
+    let slow = plant(lab)?;
+    let bisect = |meanwhile: &mut dyn FnMut() -> Result<()>| -> Result<String> {
+        let line = "bisect master planted --job sixty --case micro-1s-mmap --machine scripted";
+        let mut command = lab.command(&line.split(' ').collect::<Vec<&str>>());
+        command.arg("--repo").arg(&lab.repository).stdout(Stdio::piped()).stderr(Stdio::null());
+        let (started, mut bisection) = (Instant::now(), command.spawn()?);
+        while bisection.try_wait()?.is_none() {
             meanwhile()?;
-            rounds += 1;
-            match server.api(&format!("findings?subsystem={test}"))?["findings"][0].take() {
-                Value::Null => {
-                    assert!(started.elapsed().as_secs() < 1800, "{test} was not bisected")
-                }
-                finding => break finding,
-            }
-        };
-        assert_eq!(finding["commit"], slow);
-        let (seconds, request) = (
-            started.elapsed().as_secs_f64(),
-            server.api(&format!("requests/{}", finding["request"]))?,
-        );
-        println!(
-            "The slow {test} commit was named after {seconds:.0} s and {} boots.",
-            request["boots"]
-        );
-        Ok(rounds)
+        }
+        let answer: Value = serde_json::from_slice(&bisection.wait_with_output()?.stdout)?;
+        assert_eq!(answer["culprits"][0]["commit"], slow, "{answer}");
+        Ok(format!("{:.1} s and {} boots", started.elapsed().as_secs_f64(), answer["boots"]))
     };
-    println!("With no visitor:");
-    bisect("futex", &mut || {
-        sleep(Duration::from_millis(250));
+    let mut pause = || {
+        sleep(Duration::from_millis(50));
         Ok(())
-    })?;
-    println!("With one visitor who never pauses:");
-    let rounds = bisect("mmap", &mut round)?;
-    assert!(rounds >= ROUNDS, "the bisection lasted only {rounds} rounds");
+    };
+    println!("\nThe first bisection, with its builds: {}.", bisect(&mut pause)?);
+    println!("Again, with no visitor: {}.", bisect(&mut pause)?);
+    let mut rounds = 0;
+    while rounds < ROUNDS {
+        let took = bisect(&mut || round().map(|()| rounds += 1))?;
+        println!("With a visitor who never pauses: {took}.");
+    }
 
     println!(
         "\n| Page, {rounds} times each | Median, ms | 95th percentile | Slowest |\n|---|---|---|---|"
