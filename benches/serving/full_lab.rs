@@ -108,7 +108,7 @@ fn multiply_findings(lab: &Lab, culprits: [&str; 2], fix: &str) -> Result<()> {
     lab.sql(&(script + "COMMIT;")).map(drop)
 }
 
-/// Copies of one screening, each of another commit of mainline's, with more metrics in each run.
+/// Copies of one screening, each of another commit of mainline's, with more metrics in each run that are no headlines.
 fn multiply_samples(lab: &Lab) -> Result<()> {
     let head = lab.sql("SELECT MIN(id) FROM requests WHERE compared IS NULL OR compared = ''")?;
     let model = lab.sql(&format!(
@@ -138,7 +138,7 @@ fn multiply_samples(lab: &Lab) -> Result<()> {
          INSERT INTO runs SELECT 1000000 + 100 * n + id % 100, 100000 + n, case_name, series, status, reason, raw_output,
              reader, evidence FROM copies CROSS JOIN run;
          INSERT INTO samples (run_id, metric, value, unit, better)
-             SELECT 1000000 + 100 * n + run.id % 100, metric || iif(more.value > 1, more.value, ''),
+             SELECT 1000000 + 100 * n + run.id % 100, iif(more.value > 1, 'more.' || more.value, metric),
                  s.value * (1 + (random() % 100) / 50000.0), unit, better
              FROM copies CROSS JOIN run CROSS JOIN samples s ON s.run_id = run.id
              CROSS JOIN generate_series(1, {METRICS_IN_A_RUN}) more;

@@ -14,7 +14,7 @@ use serde_json::Value;
 use crate::{Lab, git};
 
 /// Of each page, at least. A bisection is repeated for as long as they go on.
-const ROUNDS: usize = 60;
+const ROUNDS: usize = 200;
 const HARMLESS_COMMITS: usize = 500;
 
 /// Each `{name}` is drawn anew for each visit.

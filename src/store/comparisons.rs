@@ -35,8 +35,7 @@ impl Store {
         let mut requests: Vec<i64> = Vec::new();
         for commit in commits.iter().map(String::as_str).chain(commits.is_empty().then_some("")) {
             let select = query_scalar::<_, i64>(
-                "SELECT DISTINCT t.request_id FROM boots b JOIN tasks t ON t.id = b.task_id \
-                 WHERE b.kernel LIKE $1",
+                "SELECT request_id FROM tasks WHERE id IN (SELECT task_id FROM boots WHERE kernel LIKE $1)",
             );
             requests.extend(select.bind(format!("%{commit}%")).fetch_all(&self.pool).await?);
         }

@@ -40,13 +40,17 @@ impl Store {
         Ok(select.bind(run).fetch_all(&self.pool).await?.into_iter().map(own).collect())
     }
 
-    /// Each with its kernel, oldest first.
+    /// Each with its kernel, oldest first. They come as one text, since to pass thousands of rows
+    /// takes ten times as long as to find them.
     pub async fn runs_in(&self, series: &str) -> Result<Vec<(i64, Kernel)>> {
-        let select = query_as(
-            "SELECT r.id, b.kernel FROM runs r JOIN boots b ON b.id = r.boot_id WHERE r.series = $1 ORDER BY r.id",
+        let select = query_scalar(
+            "SELECT COALESCE(string_agg('[' || CAST(r.id AS TEXT) || ',' || b.kernel || ']', ','), '') \
+             FROM runs r JOIN boots b ON b.id = r.boot_id WHERE r.series = $1",
         );
-        let rows: Vec<(i64, String)> = select.bind(series).fetch_all(&self.pool).await?;
-        rows.iter().map(|(id, kernel)| Ok((*id, from_json(kernel)?))).collect()
+        let entries: String = select.bind(series).fetch_one(&self.pool).await?;
+        let mut runs: Vec<(i64, Kernel)> = from_json(&format!("[{entries}]"))?;
+        runs.sort_unstable_by_key(|run| run.0);
+        Ok(runs)
     }
 
     pub async fn metrics_of_latest_run(&self, series: &str) -> Result<Vec<Metric>> {

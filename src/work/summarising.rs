@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::{Audience, Site};
 use crate::clock;
 use crate::error::{Error, Result};
+use crate::git::Version;
 use crate::life::State;
 use crate::plan::Facts;
 use crate::store::{Compared, StoredFinding};
@@ -67,6 +68,16 @@ impl Site {
         let oldest = if cycle.is_stable { i64::MIN } else { cycle.base.time };
         let mut findings = self.store.findings_followed_since(oldest).await?;
         findings.retain(may_matter);
+        // To ask git of an old commit is to walk all history since.
+        let base = Version::of(&cycle.base.name);
+        for life in findings.iter().map(|stored| &stored.life) {
+            let merged = life.merged_in.as_deref().and_then(Version::of).zip(base);
+            if let [only] = &life.culprits()[..]
+                && merged.is_some_and(|(own, base)| own == base || own.leads_to(base))
+            {
+                cycle.arrivals.entry(only.clone()).or_insert(0);
+            }
+        }
         let others =
             findings.iter().flat_map(commits_of).filter(|it| !cycle.arrivals.contains_key(*it));
         let older = self.mirror.all_in(others.cloned().collect(), &cycle.base.commit).await?;
