@@ -47,7 +47,7 @@ fn a_webhook_asks_for_a_poll_and_prometheus_reads_the_metrics() {
     let _daemon = lab.daemon("--listen 127.0.0.1:0");
     let line = lab.await_log("listening on", 1);
     let url = |path: &str| format!("{}{path}", line.rsplit(' ').next().unwrap());
-    assert_eq!(curl(&[&url("/healthz")]), (200, "{\"status\":\"ok\"}\n".into()));
+    assert_eq!(curl(&[&url("/healthz")]), (200, r#"{"status":"ok"}"#.into()));
     await_done(&lab);
 
     let post = |tree: &str, header: &str| {
