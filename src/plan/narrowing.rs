@@ -1,5 +1,6 @@
 //! A kernel that shows only part of a change proves that there are several culprits. The search
-//! looks for one step, so it then goes on up to that kernel, and comes back for the rest.
+//! looks for one step, so it then goes on up to that kernel, and comes back for the rest. If that
+//! was in vain, the change may creep over many commits, and it goes to where most is lost.
 
 use std::collections::BTreeMap;
 
@@ -69,10 +70,28 @@ pub fn narrowed(Dispatch { request, facts }: Dispatch, belief: Belief) -> Option
         let is_apart = step.abs().min((inquiry.step - step).abs()) > least;
         (is_apart && PARTIAL.contains(&(step / inquiry.step))).then_some((commit, step))
     };
-    let (commit, step) = logs.into_iter().find_map(partial)?;
-    let branch =
-        Branch { fork: graph.hash(anchor).to_owned(), head: graph.hash(commit).to_owned() };
-    (in_vain(&facts.decisions) < MOST_IN_VAIN).then(|| inquiry.within(branch, step))
+    let mut levels = vec![(anchor, 0.0)];
+    for level in logs.into_iter().filter_map(partial) {
+        if graph.contains(level.0, levels[levels.len() - 1].0) {
+            levels.push(level);
+        }
+    }
+    let (from, to) = match in_vain(&facts.decisions) {
+        0 => (levels[0], *levels.get(1)?),
+        1..MOST_IN_VAIN if levels.len() > 1 => {
+            let head = match &inquiry.within {
+                Some(branch) => &branch.head,
+                None => request.ends()?.head.commit()?,
+            };
+            levels.push((graph.find(head)?, inquiry.step));
+            let share = |pair: &[(usize, f64)]| (pair[1].1 - pair[0].1) / inquiry.step;
+            let steepest = levels.windows(2).max_by(|a, b| share(a).total_cmp(&share(b)))?;
+            (steepest[0], steepest[1])
+        }
+        _ => return None,
+    };
+    let branch = Branch { fork: graph.hash(from.0).to_owned(), head: graph.hash(to.0).to_owned() };
+    (from.0 != to.0).then(|| inquiry.within(branch, to.1 - from.1))
 }
 
 fn in_vain(decisions: &[Decision]) -> usize {

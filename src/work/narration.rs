@@ -44,9 +44,11 @@ pub fn of_decision(request: &Request, decision: &Decision) -> Option<String> {
             target.metric,
             target.case,
             change(percent_of(*step)),
-            within
-                .as_ref()
-                .map_or_else(String::new, |it| format!(" up to {}", short_hash(&it.head))),
+            within.as_ref().map_or_else(String::new, |it| format!(
+                " in {}..{}",
+                short_hash(&it.fork),
+                short_hash(&it.head)
+            )),
             if *layouts { ", with a new layout for each boot" } else { "" }
         ),
         Decision::Nominate { suspect, chance, .. } => {

@@ -603,6 +603,18 @@ fn six_culprits_of_unequal_sizes_are_all_found() {
 }
 
 #[test]
+fn steps_below_the_least_effect_hide_no_large_one() {
+    let creep = ["1", "2", "3", "4", "5", "6", "7", "8"].map(|commit| (commit, "", 0.995));
+    let mut request = bisection(&line(10), &["a"]);
+    request.limits.max_boots = 20;
+    for seed in 0..6 {
+        let effects = [&creep[..], &[("10", "", 0.945)]].concat();
+        let lab = Lab { effects, noise: 0.0008, boot_seconds: Some(300.0), seed, ..Lab::default() };
+        assert_eq!(blamed(&answer_of(&lab.facts_of(&request))), ["10"], "seed {seed}");
+    }
+}
+
+#[test]
 fn a_loss_that_is_found_behind_a_larger_gain_is_reported() {
     let answer =
         Lab { effects: vec![("5", "", 1.3), ("28", "", 0.9)], ..Lab::default() }.bisect(&line(32));
