@@ -1,6 +1,6 @@
 SEED ?= 1
 
-.PHONY: demo test lint trials conformance bench bench-serving bench-reading
+.PHONY: demo test lint trials fuzz conformance deb bench bench-serving bench-reading bench-limits
 
 # LINUX=path uses that tree instead of the distribution's linux-source package.
 demo:
@@ -19,16 +19,27 @@ lint:
 	cargo fmt --check
 	cargo check --locked
 	cargo clippy --locked --all-targets -- -D warnings
-	shellcheck .ci/run scripts/* tests/cli/support/*.sh
+	shellcheck .ci/run scripts/* tests/cli/support/*.sh deploy/debian/p*
 
 # What is too long for `make test`: real kernel builds, and whole comparisons of stock kernels.
 trials:
-	scripts/install-packages kernel source test
+	scripts/install-packages kernel source test package image
 	scripts/fetch-test-kernels stock newer
 	scripts/install-test-peers schemathesis
 	cargo test --locked --test cli -- --ignored --test-threads 1 --nocapture --skip conformance::
 
-# Other people's files in DATA=directory against their known answers; see docs/architecture.md.
+# Damaged input for every reader, with new seeds, for FUZZ_SECONDS each and in 4 GiB of address space.
+fuzz:
+	cargo test --locked --bin slowhound --no-run
+	ulimit -v 4194304 && FUZZ_SECONDS=$(or $(FUZZ_SECONDS),180) \
+		cargo test --locked --bin slowhound -- --show-output bad_input::
+
+deb:
+	scripts/install-packages package
+	cargo build --release --locked
+	scripts/build-deb target/release/slowhound target
+
+# Other people's files in DATA=directory against their known answers; see docs/contributing.md.
 conformance:
 	OUTSIDE_DATA="$(abspath $(DATA))" cargo test --locked --test cli -- --ignored conformance::
 
@@ -39,7 +50,12 @@ bench:
 bench-serving:
 	cargo bench --locked --bench serving
 
+bench-limits:
+	scripts/install-packages bench
+	cargo bench --locked --bench limits
+
 bench-reading:
+	scripts/install-packages bench
 	cargo bench --locked --bench serving -- reading
 
 # 200 simulated machines for MINUTES=15. PROFILE=dev spares the release build.

@@ -145,8 +145,12 @@ fn in_header(mail: &str) -> Result<Vec<u8>> {
     let (packed, mut json) =
         (BASE64_STANDARD.decode(encoded).blame(Code::BadInput, doing)?, Vec::new());
     GzDecoder::new(&packed[..])
-        .take(MOST_BUNDLE_BYTES)
+        .take(MOST_BUNDLE_BYTES + 1)
         .read_to_end(&mut json)
         .blame(Code::BadInput, doing)?;
+    if json.len() as u64 > MOST_BUNDLE_BYTES {
+        let most = MOST_BUNDLE_BYTES >> 20;
+        return Err(Error::input(format!("its bundle is larger than the limit of {most} MiB")));
+    }
     Ok(json)
 }

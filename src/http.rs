@@ -1,16 +1,21 @@
 //! Asking other servers.
 
 use std::error::Error as _;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use reqwest::{Client, ClientBuilder, redirect};
 use url::Url;
 
 use crate::error::{Context, Error, Result};
-use crate::lab::is_loopback;
 
 /// A lab fetches a branch before it answers.
 const DEADLINE: Duration = Duration::from_secs(30 * 60);
+
+pub fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
 
 pub fn client(server: &str) -> Result<Client> {
     let server = Url::parse(server).or_lab("cannot read an address")?;

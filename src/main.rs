@@ -5,6 +5,8 @@
 
 mod analysis;
 mod arch;
+#[cfg(test)]
+mod bad_input;
 mod bisect;
 mod build;
 mod bundle;
@@ -15,6 +17,7 @@ mod digest;
 mod document;
 mod error;
 mod exchange;
+mod file;
 mod git;
 mod http;
 mod job;

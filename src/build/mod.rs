@@ -22,7 +22,7 @@ use tokio::process::Command;
 pub use kconfig::missing_options_error;
 pub use recipe::Recipe;
 pub use sandbox::{Sandbox, build_inside};
-pub use settings::BuildSettings;
+pub use settings::{BUILD_KEYS, BuildSettings};
 pub use sources::Sources;
 
 use crate::digest;

@@ -1,16 +1,45 @@
 //! The `build:` block of a lab, a tree or a machine.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
-use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
 use super::kconfig::{Config, Fragment};
 use crate::error::Result;
+use crate::file;
 use crate::process::Script;
 use crate::text::{self, units};
-use crate::yaml::{Fields, Node};
+use crate::yaml::{Block, Fields, Node, key};
+
+pub const BUILD_KEYS: Block = Block {
+    title: "`build`",
+    about: "It may also stand in a tree and in a machine's file.",
+    keys: &[
+        key(
+            "config",
+            "`small`",
+            "`small`, `server`, a make target such as `defconfig`, or [a file](builds.md#configs)",
+        ),
+        key("fragments", "none", "Files, or single options, laid over the config in order"),
+        key(
+            "compiler",
+            "`gcc`",
+            "A name or a path. `clang`, `clang-N` and `llvm` select the whole LLVM toolchain",
+        ),
+        key("make", "none", "Variables for make. They are merged across the levels"),
+        key(
+            "command",
+            "none",
+            "[Your own build](builds.md#your-own-build-command), instead of kbuild",
+        ),
+        key(
+            "layouts",
+            "`true`; with `command`, `false`",
+            "Whether a bisection on a real clock [varies the code layout](builds.md#layouts)",
+        ),
+        key("timeout", "`4h`", "For one build"),
+    ],
+};
 
 /// Make variables that slowhound sets itself.
 const RESERVED: [&str; 6] = ["CC", "LLVM", "O", "ARCH", "KBUILD_OUTPUT", "KCONFIG_CONFIG"];
@@ -36,8 +65,7 @@ impl BuildSettings {
         let Some(node) = parent.get("build") else {
             return Ok(Self::default());
         };
-        let keys = ["config", "fragments", "compiler", "make", "command", "layouts", "timeout"];
-        let fields = Fields::of(node, &keys)?;
+        let fields = BUILD_KEYS.fields_of(node)?;
         Ok(Self {
             config: fields.optional("config", |node| read_config(node, lab))?,
             fragments: fields.list("fragments", |node| read_fragment(node, lab))?,
@@ -96,11 +124,10 @@ impl BuildSettings {
 
 fn read_file(node: &Node, lab: &Path) -> Result<String> {
     let path = lab.join(node.text()?);
-    let unreadable =
-        |cause: &dyn Display| node.error(format!("cannot read {}: {cause}", path.display()));
-    let bytes = fs::read(&path).map_err(|cause| unreadable(&cause))?;
-    let text =
-        text::decode(&bytes).map_err(|line| unreadable(&format!("line {line} is not UTF-8")))?;
+    let bytes = file::read(&path, file::MOST_WRITTEN_BYTES).map_err(|it| node.error(it.message))?;
+    let text = text::decode(&bytes).map_err(|line| {
+        node.error(format!("cannot read {}: line {line} is not UTF-8", path.display()))
+    })?;
     Ok(text::unix_lines(&text))
 }
 

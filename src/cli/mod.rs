@@ -22,6 +22,7 @@ mod init;
 mod jobs;
 mod logs;
 mod machines;
+mod manual;
 mod measuring;
 mod migrate;
 mod outbox;
@@ -170,6 +171,9 @@ enum Command {
     Init(init::Args),
     /// Say what is missing on this host, and how to install it
     Doctor,
+    /// Print the reference of the commands or the settings, or write the man pages
+    #[command(subcommand)]
+    Manual(manual::Command),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// What slowhound runs in its sandbox; it is not part of the interface
@@ -337,6 +341,7 @@ async fn dispatch(session: &Session, command: Command) -> Result<Output> {
         Command::Status(args) => status::run(session, args).await,
         Command::Init(args) => init::run(session, args),
         Command::Doctor => Ok(doctor::run(session).await),
+        Command::Manual(command) => manual::run(command),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "slowhound", &mut script);

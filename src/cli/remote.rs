@@ -1,8 +1,8 @@
 //! A lab on another host, through its API.
 
+use std::env;
 use std::path::Path;
 use std::time::Duration;
-use std::{env, fs};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Client, RequestBuilder, StatusCode, header};
@@ -13,7 +13,8 @@ use tokio::time::sleep;
 use url::Url;
 
 use crate::error::{Context, Error, Result};
-use crate::lab::is_loopback;
+use crate::file;
+use crate::http::is_loopback;
 use crate::view::MOST_IN_A_PAGE;
 use crate::{http, text};
 
@@ -41,7 +42,7 @@ impl RemoteLab {
     pub fn open(url: &str, token_file: Option<&Path>) -> Result<Self> {
         let token = match token_file {
             Some(path) => {
-                text::decode(&fs::read(path).or_input_at("read", path)?).unwrap_or_default()
+                text::decode(&file::read(path, file::MOST_WRITTEN_BYTES)?).unwrap_or_default()
             }
             None => env::var(TOKEN_VARIABLE).unwrap_or_default(),
         };

@@ -1,7 +1,6 @@
 //! `slowhound reproduce`
 
-use std::fs::File;
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
@@ -11,6 +10,7 @@ use super::measuring::{self, Judging, resolve};
 use super::{Output, Session, answer};
 use crate::bundle::{Bundle, MOST_BUNDLE_BYTES};
 use crate::error::{Context, Error, Result};
+use crate::file;
 use crate::git::UserRepository;
 use crate::lab::{self, replica};
 use crate::plan::{Answer, Ends, Kernel, Question, Request};
@@ -42,10 +42,8 @@ pub struct Args {
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
-    let (path, mut bytes) = (&args.bundle, Vec::new());
-    File::open(path)
-        .and_then(|file| file.take(MOST_BUNDLE_BYTES).read_to_end(&mut bytes))
-        .or_input_at("read", path)?;
+    let path = &args.bundle;
+    let bytes = file::read(path, MOST_BUNDLE_BYTES)?;
     let bundle = Bundle::read(&bytes)
         .map_err(|error| Error::input(format!("{}: {error}", path.display())))?;
     let [parent, culprit] = commits_in(&bundle, &args).await?;

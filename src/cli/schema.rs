@@ -6,6 +6,7 @@ use super::{Output, Session};
 use crate::error::Result;
 use crate::machine::MACHINE_KEYS;
 use crate::suite::{Kind, METRIC_KEYS, SUITE_KEYS};
+use crate::yaml::Block;
 use crate::{job, web};
 
 #[derive(clap::Args)]
@@ -58,7 +59,7 @@ fn machine() -> Value {
         "build": { "type": "object" },
         "untrusted": { "description": "Whether it boots submitted code" },
     });
-    map_of(&MACHINE_KEYS.concat(), known, &[])
+    map_of(&Block::names_in(&MACHINE_KEYS), known, &[])
 }
 
 fn suite() -> Value {

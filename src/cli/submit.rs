@@ -1,7 +1,5 @@
 //! `slowhound submit`
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -15,17 +13,17 @@ use tracing::{info, warn};
 use super::measuring::{expecting, resolve};
 use super::remote::RemoteLab;
 use super::{Output, Session};
-use crate::error::{Code, Context, Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::git::UserRepository;
 use crate::lab::{parse_mailbox, parse_web_address};
 use crate::mail::person_of;
 use crate::message::{MOST_MBOX_BYTES, message_id};
 use crate::submission::{Addressee, Base, Channel, Outcome};
 use crate::submit::{self, Offer, Posted, Source};
-use crate::text;
 use crate::ticket::Duty;
 use crate::watch::Watcher;
 use crate::work::{Progress, Site};
+use crate::{file, text};
 
 const ASK_EVERY: Duration = Duration::from_secs(2);
 
@@ -132,7 +130,8 @@ async fn read(args: &Args) -> Result<(Posted, Option<Range>)> {
     let mut posted = Posted { jobs, machines, base, each: args.each, ..Posted::default() };
     let (what, mut archive) = (args.what.as_deref().unwrap_or_default(), args.archive.clone());
     if let Some(path) = &args.mbox {
-        posted.mbox_base64 = Some(BASE64_STANDARD.encode(read_mbox(path)?));
+        let mbox = file::read_or_stdin(path, MOST_MBOX_BYTES as u64)?;
+        posted.mbox_base64 = Some(BASE64_STANDARD.encode(mbox));
     } else if args.branch.is_some() {
         (posted.url, posted.branch) = (args.what.clone(), args.branch.clone());
     } else if let Some((server, id)) = address_in_archive(what) {
@@ -154,16 +153,6 @@ async fn read(args: &Args) -> Result<(Posted, Option<Range>)> {
         posted.mbox_base64 = Some(BASE64_STANDARD.encode(submit::thread_at(&archive, &id).await?));
     }
     Ok((posted, None))
-}
-
-fn read_mbox(path: &Path) -> Result<Vec<u8>> {
-    let source: Box<dyn Read> = match path.to_str() {
-        Some("-") => Box::new(io::stdin()),
-        _ => Box::new(File::open(path).or_input_at("read", path)?),
-    };
-    let mut bytes = Vec::new();
-    source.take(MOST_MBOX_BYTES as u64 + 1).read_to_end(&mut bytes).or_input_at("read", path)?;
-    Ok(bytes)
 }
 
 /// Such as `https://lore.kernel.org/all/ID/T/#u`.

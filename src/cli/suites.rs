@@ -1,16 +1,19 @@
 //! `slowhound suites`
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
 use super::{Output, Session};
-use crate::error::{Context, Result};
+use crate::error::Result;
+use crate::file;
 use crate::store::{RequestState, Store};
 use crate::suite::{Catalog, Kind, Reading, Suite};
 use crate::text::table::Table;
 use crate::text::{self, format};
+
+/// A transcript may hold many executions.
+const MOST_OUTPUT_BYTES: u64 = 64 << 20;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -124,9 +127,8 @@ async fn reread(
     Ok(Output::new(text, json!({ "runs": runs, "changes": changes, "stored": is_stored })))
 }
 
-fn parse(suite: &Suite, file: &Path, command: Option<String>) -> Result<Output> {
-    let bytes = fs::read(if file == "-" { Path::new("/dev/stdin") } else { file })
-        .or_input_at("read", file)?;
+fn parse(suite: &Suite, path: &Path, command: Option<String>) -> Result<Output> {
+    let bytes = file::read_or_stdin(path, MOST_OUTPUT_BYTES)?;
     let output =
         text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
     let reading =

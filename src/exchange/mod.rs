@@ -8,16 +8,14 @@ mod phoronix;
 mod spreadsheet;
 mod xml;
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 pub use export::{Export, parse_origin};
 pub use lkp::Reading as LkpReading;
 
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::results::Results;
-use crate::text;
+use crate::{file, text};
 
 const LARGEST_FILE: u64 = 64 << 20;
 
@@ -63,16 +61,7 @@ fn refusal(path: &Path, flaw: &str) -> Error {
 }
 
 fn bytes_of(path: &Path) -> Result<Vec<u8>> {
-    let too_large =
-        || refusal(path, &format!("it is larger than the limit of {} MiB", LARGEST_FILE >> 20));
-    let source: Box<dyn Read> = match path == Path::new("-") {
-        true => Box::new(io::stdin()),
-        false if path.metadata().is_ok_and(|it| it.len() > LARGEST_FILE) => return Err(too_large()),
-        false => Box::new(File::open(path).or_input_at("read", path)?),
-    };
-    let mut bytes = Vec::new();
-    source.take(LARGEST_FILE + 1).read_to_end(&mut bytes).or_input_at("read", path)?;
-    if bytes.len() as u64 > LARGEST_FILE { Err(too_large()) } else { Ok(bytes) }
+    file::read_or_stdin(path, LARGEST_FILE)
 }
 
 /// The format goes by the content, since names are often wrong.

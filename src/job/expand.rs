@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::include::{self, Finder};
 use super::keys::{self, HEADERS, PASSED_OVER, alias_of};
 use super::layers::Layer;
-use super::matrix::{self, Choices, MAX_CASES};
+use super::matrix::{self, Choices, MAX_CASES, MOST_BYTES};
 use super::{Case, Job, Override};
 use crate::error::{Error, Result};
 use crate::setup::{self, Key};
@@ -113,6 +113,7 @@ struct Cases {
     uses_of_name: BTreeMap<String, usize>,
     /// Duplicates count too, so that no job can keep us busy.
     offered: usize,
+    offered_bytes: usize,
 }
 
 impl Cases {
@@ -192,6 +193,11 @@ impl Expansion<'_> {
             self.cases.offered += product.len();
             if self.cases.offered > MAX_CASES {
                 return Err(matrix::too_many(named_at));
+            }
+            let needed: usize = needs.values().flatten().map(|need| 1 + need.len()).sum();
+            self.cases.offered_bytes += matrix::bytes_in(&product) + needed * product.len();
+            if self.cases.offered_bytes > MOST_BYTES {
+                return Err(matrix::too_large(named_at));
             }
             for picks in product {
                 let case = Case { needs: needs.clone(), ..matrix::case_of(&suite.name, &picks) };

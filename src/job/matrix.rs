@@ -15,6 +15,9 @@ use super::keys::{UNSUPPORTED, alias_of};
 /// LKP's largest job has a few hundred.
 pub const MAX_CASES: usize = 10_000;
 
+/// Of all the cases' keys and values. Each case has a copy of a long one.
+pub const MOST_BYTES: usize = 16 << 20;
+
 /// One value of one key.
 #[derive(Clone, Debug)]
 pub struct Pick {
@@ -36,6 +39,9 @@ pub fn cross(earlier: Choices, later: &Choices, at: &Node) -> Result<Choices> {
     if earlier.len().saturating_mul(later.len()) > MAX_CASES {
         return Err(too_many(at));
     }
+    if bytes_in(&earlier) * later.len() + bytes_in(later) * earlier.len() > MOST_BYTES {
+        return Err(too_large(at));
+    }
     if let [only] = &later[..] {
         return Ok(earlier.into_iter().map(|first| [first, only.clone()].concat()).collect());
     }
@@ -43,6 +49,16 @@ pub fn cross(earlier: Choices, later: &Choices, at: &Node) -> Result<Choices> {
         .iter()
         .flat_map(|first| later.iter().map(move |second| [&first[..], second].concat()))
         .collect())
+}
+
+pub fn bytes_in(choices: &Choices) -> usize {
+    let of =
+        |it: &Pick| it.name.len() + it.text.len() + it.obstacle.as_ref().map_or(0, String::len);
+    choices.iter().flatten().map(of).sum()
+}
+
+pub fn too_large(at: &Node) -> Error {
+    at.error(format!("the job's cases hold over {} MiB of text", MOST_BYTES >> 20))
 }
 
 pub fn too_many(at: &Node) -> Error {

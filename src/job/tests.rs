@@ -293,3 +293,16 @@ fn a_kernels_config_and_version_are_held_against_the_needs() {
         [true, true, false, false]
     );
 }
+
+#[test]
+fn a_long_text_is_not_copied_without_bound() {
+    let (long, many) = ("x".repeat(100_000), (1..=1000).collect::<Vec<_>>());
+    let copies = [
+        (format!("kernel_cmdline: {long}\nhackbench: {{loops: {many:?}}}"), "over 16 MiB of text"),
+        (format!("need_kconfig: {long}\nhackbench: {{loops: {many:?}}}"), "over 16 MiB of text"),
+        (format!("a: [&a {{? {long} : 1}},{}]", "*a,".repeat(1000)), "aliases expand"),
+    ];
+    for (job, cause) in copies {
+        assert!(problem(&job).contains(cause), "{}", problem(&job));
+    }
+}

@@ -1,32 +1,19 @@
 //! The `mail:` block.
 
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use lettre::message::Mailbox;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use url::Url;
 
+use super::keys;
 use super::serving::read_secret;
 use crate::error::Result;
+use crate::http::is_loopback;
 use crate::message::IN_ARCHIVE_PATH;
 use crate::text::pattern;
 use crate::text::units::{self, Parsed};
 use crate::yaml::{Fields, Node};
-
-const KEYS: [&str; 11] = [
-    "from",
-    "owner",
-    "smtp",
-    "smtp_password_file",
-    "send",
-    "daily_cap",
-    "opt_out",
-    "archive",
-    "inbox",
-    "allow",
-    "authserv_id",
-];
 
 const DAILY_CAP: u64 = 50;
 
@@ -64,7 +51,7 @@ impl MailSettings {
         let Some(node) = parent.get("mail") else {
             return Ok(Self::default());
         };
-        let fields = Fields::of(node, &KEYS)?;
+        let fields = keys::MAIL.fields_of(node)?;
         let send =
             |node: &Node| node.choice("way to send", &[("moderated", false), ("automatic", true)]);
         let read_smtp = |node: &Node| {
@@ -144,11 +131,6 @@ pub fn parse_web_address(text: &str) -> Parsed<String> {
     Ok(url.as_str().trim_end_matches('/').to_owned())
 }
 
-pub fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-}
-
 pub fn parse_mailbox(text: &str) -> Parsed<Mailbox> {
     let mailbox = text.parse().ok().filter(|_| !text.contains(char::is_control));
     mailbox.ok_or("one address, such as Name <name@example.org>")
@@ -158,7 +140,10 @@ fn smtp_url(text: &str) -> Option<Url> {
     let mut url = Url::parse(text).ok()?;
     url.host_str()?;
     // Any other query could switch TLS off.
-    if url.query().is_some_and(|query| query != "tls=required") || url.path().len() > 1 {
+    if url.query().is_some_and(|query| query != "tls=required")
+        || url.path().len() > 1
+        || url.fragment().is_some()
+    {
         return None;
     }
     match url.scheme() {
@@ -184,6 +169,7 @@ mod tests {
             "smtp://mail.example.org?tls=required"
         );
         assert_eq!(read("smtp://mail.example.org?tls=none"), None);
+        assert_eq!(read("smtp://mail.example.org#tls=none"), None);
         assert_eq!(read("http://127.0.0.1"), None);
     }
 }

@@ -4,6 +4,7 @@ mod database;
 mod host;
 mod images;
 mod jobs;
+mod keys;
 mod kits;
 mod mail_settings;
 mod memo;
@@ -21,7 +22,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fs};
 
-pub use mail_settings::{MailSettings, is_loopback, parse_mailbox, parse_web_address};
+pub use keys::SETTINGS_KEYS;
+pub use mail_settings::{MailSettings, parse_mailbox, parse_web_address};
 pub use pools::Pools;
 pub use serving::{Listen, Serving};
 pub use settings::Settings;
@@ -35,13 +37,11 @@ use crate::job::Job;
 use crate::machine::Machine;
 use crate::suite::Catalog;
 use crate::yaml::Source;
-use crate::{text, yaml};
+use crate::{file, text, yaml};
 use memo::Memo;
 
 pub const SETTINGS_FILE: &str = "slowhound.yaml";
 pub const DEFAULT_MACHINE: &str = "qemu-counted";
-
-const MOST_FILE_BYTES: u64 = 1 << 20;
 
 /// A file that it has read once stays as it was, so a lab that has passed [`Lab::check`] outlasts
 /// a bad edit.
@@ -154,10 +154,7 @@ impl Lab {
 
 fn read_source(path: &Path) -> Result<Source> {
     let name = path.display().to_string();
-    if fs::metadata(path).or_input_at("read", path)?.len() > MOST_FILE_BYTES {
-        return Err(Error::input(format!("{name} is larger than 1 MiB")));
-    }
-    let text = text::decode(&fs::read(path).or_input_at("read", path)?).map_err(|line| {
+    let text = text::decode(&file::read(path, file::MOST_WRITTEN_BYTES)?).map_err(|line| {
         Error::input(format!("{name}:{line}: this is not UTF-8")).hint("save the file as UTF-8")
     })?;
     Ok(Source { name, text })

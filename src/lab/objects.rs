@@ -4,16 +4,15 @@ use std::path::Path;
 
 use url::Url;
 
+use super::keys;
 use super::serving::read_secret;
 use crate::error::Result;
 use crate::objects::{Bucket, Place};
-use crate::yaml::{Fields, Node};
-
-const KEYS: [&str; 5] = ["url", "endpoint", "region", "key_id_file", "secret_file"];
+use crate::yaml::Node;
 
 pub(super) fn read(node: &Node, lab: &Path) -> Result<Place> {
     let Ok(text) = node.text() else {
-        let fields = Fields::of(node, &KEYS)?;
+        let fields = keys::OBJECTS.fields_of(node)?;
         let secret = |name| fields.optional(name, |node| read_secret(node, lab, 1));
         return Ok(Place::S3(Bucket {
             endpoint: fields.optional("endpoint", read_endpoint)?,

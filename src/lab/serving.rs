@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::time::Duration;
 
-use super::read_source;
+use super::{keys, read_source};
 use crate::error::Result;
 use crate::text::format;
 use crate::text::units::{self, Parsed};
@@ -52,20 +52,9 @@ pub struct Serving {
 }
 
 impl Serving {
-    pub(super) const KEYS: [&str; 7] = [
-        "listen",
-        "proxied",
-        "requests_per_minute",
-        "webhook_secret_file",
-        "disk_limit",
-        "screening",
-        "health",
-    ];
-
     pub(super) fn read(fields: &Fields, lab: &Path) -> Result<Self> {
-        let screening =
-            fields.optional("screening", |node| Fields::of(node, &["time", "runtime"]))?;
-        let health = fields.optional("health", |node| Fields::of(node, &["every", "tolerance"]))?;
+        let screening = fields.optional("screening", |node| keys::SCREENING.fields_of(node))?;
+        let health = fields.optional("health", |node| keys::HEALTH.fields_of(node))?;
         let time = |block: &Option<Fields>, name: &str, default: u64| {
             let node = block.as_ref().and_then(|block| block.get(name));
             node.map_or(Ok(Duration::from_secs(default)), |node| node.parse(units::long_duration))

@@ -7,7 +7,9 @@ use std::time::Duration;
 use url::Url;
 
 use super::shelf::{MACHINES, SUITES};
-use super::{MailSettings, Pools, Serving, SubmissionSettings, Tree, objects, parse_web_address};
+use super::{
+    MailSettings, Pools, Serving, SubmissionSettings, Tree, keys, objects, parse_web_address,
+};
 use crate::build::BuildSettings;
 use crate::error::Result;
 use crate::objects::Place;
@@ -44,22 +46,7 @@ impl Settings {
     }
 
     pub(super) fn read(document: &Node, lab: &Path) -> Result<Self> {
-        let keys = [
-            "database",
-            "objects",
-            "pools",
-            "lease",
-            "public_url",
-            "min_effect",
-            "max_boots",
-            "build",
-            "builders",
-            "programs",
-            "trees",
-            "mail",
-            "submissions",
-        ];
-        let fields = Fields::of(document, &[&keys[..], &Serving::KEYS].concat())?;
+        let fields = keys::TOP.fields_of(document)?;
         let public_url = fields.optional("public_url", |node| node.parse(parse_web_address))?;
 
         let machines = MACHINES.names(lab);

@@ -6,7 +6,7 @@ use lettre::message::Mailbox;
 use url::Url;
 
 use super::tree::read_name;
-use super::{DEFAULT_MACHINE, JOBS, MACHINES, parse_mailbox, parse_web_address};
+use super::{DEFAULT_MACHINE, JOBS, MACHINES, keys, parse_mailbox, parse_web_address};
 use crate::error::{Error, Result};
 use crate::text::{self, pattern, units};
 use crate::yaml::{Fields, Node};
@@ -48,8 +48,7 @@ impl SubmissionSettings {
         let Some(node) = parent.get("submissions") else {
             return Ok(settings);
         };
-        let fields =
-            Fields::of(node, &["allow_urls", "jobs", "machines", "sandbox_paths", "lists"])?;
+        let fields = keys::SUBMISSIONS.fields_of(node)?;
         let read_allowed = |text: &str| {
             let parts = parts_of(text).filter(|(server, _)| !server.contains('*'));
             parts.ok_or("an https, http or git URL with `*` only in its path, such as https://git.kernel.org/*")
@@ -79,10 +78,7 @@ impl SubmissionSettings {
     }
 
     fn read_list(&self, node: &Node, lab: &Path) -> Result<List> {
-        let fields = Fields::of(
-            node,
-            &["name", "url", "paths", "jobs", "machines", "mail_to", "mail_authors"],
-        )?;
+        let fields = keys::LIST.fields_of(node)?;
         let (jobs, machines) = self.jobs_and_machines(&fields, lab)?;
         Ok(List {
             name: read_name(&fields)?,

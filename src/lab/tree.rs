@@ -7,7 +7,7 @@ use std::time::Duration;
 use lettre::message::Mailbox;
 
 use super::schedule::Schedule;
-use super::{DEFAULT_MACHINE, JOBS, Pools, parse_mailbox, shelf};
+use super::{DEFAULT_MACHINE, JOBS, Pools, keys, parse_mailbox, shelf};
 use crate::build::BuildSettings;
 use crate::error::Result;
 use crate::text::{pattern, units};
@@ -61,29 +61,7 @@ impl Tree {
         machines: &BTreeSet<String>,
         pools: &Pools,
     ) -> Result<Self> {
-        let keys = [
-            "name",
-            "url",
-            "upstream",
-            "branches",
-            "deny_branches",
-            "max_age",
-            "base",
-            "releases",
-            "budget",
-            "schedule",
-            "jobs",
-            "machines",
-            "build",
-            "mail_to",
-            "mail_authors",
-            "mail_tested",
-            "mail_summary",
-            "summary_to",
-            "regzbot",
-            "visibility",
-        ];
-        let fields = Fields::of(node, &keys)?;
+        let fields = keys::TREE.fields_of(node)?;
         let flag = |name: &str| fields.optional(name, |node| node.parse(units::boolean));
         let or_only = |list: Option<Vec<String>>, default: &str| {
             list.unwrap_or_else(|| vec![default.to_owned()])

@@ -35,7 +35,7 @@ impl Scripts {
     pub(super) async fn boot(&self, machine: &Machine, order: &Order<'_>) -> Result<Observed> {
         // One group for the whole boot, so `boot` may leave a guest running for `run` to use.
         let mut session = Session { scripts: self, machine, order, group: Group::new()? };
-        let mut observed = Observed::before(order);
+        let mut observed = Observed::before(order.cases.len());
         if let Some(script) = &self.boot {
             let log = order.directory.join(console::FILE);
             let (exit, output) = session.execute(script, "", machine.timeout, &log).await?;

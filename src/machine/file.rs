@@ -5,50 +5,15 @@ use std::time::Duration;
 
 use super::command::Scripts;
 use super::qemu::{Acceleration, Qemu};
-use super::ssh::{self, Ssh};
-use super::{Kind, Machine};
+use super::ssh::Ssh;
+use super::{Kind, MACHINE_KEYS, Machine, keys};
 use crate::arch;
 use crate::build::BuildSettings;
 use crate::error::{Error, Result};
 use crate::process::Script;
 use crate::setup::{Access, Hardware};
 use crate::text::{self, units};
-use crate::yaml::{self, Fields, Node, Source};
-
-const COMMON_KEYS: [&str; 9] = [
-    "kind",
-    "nr_cpu",
-    "memory",
-    "model",
-    "brand",
-    "build",
-    "timeout",
-    "kernel_cmdline_hw",
-    "untrusted",
-];
-const QEMU_KEYS: [&str; 4] = ["clock", "icount_shift", "accelerator", "disk_size"];
-const COMMAND_KEYS: [&str; 3] = ["boot", "run", "on_host"];
-
-/// LKP's keys for what a machine has. A guest is given the nodes and the disks that they count.
-const HARDWARE_KEYS: [&str; 14] = [
-    "nr_node",
-    "hdd_partitions",
-    "ssd_partitions",
-    "nr_hdd_partitions",
-    "nr_ssd_partitions",
-    "swap_partitions",
-    "rootfs_partition",
-    "ucode",
-    "bios_version",
-    "cpu_info",
-    "netconsole_port",
-    "ssh_base_port",
-    "need_kconfig_hw",
-    "local_run",
-];
-
-pub const MACHINE_KEYS: [&[&str]; 5] =
-    [&COMMON_KEYS, &QEMU_KEYS, &ssh::KEYS, &COMMAND_KEYS, &HARDWARE_KEYS];
+use crate::yaml::{self, Block, Fields, Node, Source};
 
 /// A guest's disks are sparse files that last for one boot, so they cost only what is written.
 const GUEST_DISKS: u64 = 12;
@@ -66,7 +31,7 @@ enum KindName {
 impl Machine {
     pub fn read(name: &str, source: Source, lab: &Path) -> Result<Self> {
         let document = yaml::single_document(source)?;
-        let fields = Fields::of(&document, &MACHINE_KEYS.concat())?;
+        let fields = Fields::of(&document, &Block::names_in(&MACHINE_KEYS))?;
         let kinds = [
             ("qemu", KindName::Qemu),
             ("ssh", KindName::Ssh),
@@ -175,10 +140,8 @@ fn kind_of_host_file(fields: &Fields) -> Result<KindName> {
     } else if model.starts_with(arch::QEMU) {
         Ok(KindName::Qemu)
     } else if fields.get("nr_cpu").is_some()
-        && COMMAND_KEYS
+        && Block::names_in(&[&keys::COMMAND, &keys::QEMU, &keys::SSH])
             .iter()
-            .chain(&QEMU_KEYS)
-            .chain(&ssh::KEYS)
             .all(|key| fields.get(key).is_none())
     {
         Ok(KindName::Described)
@@ -199,13 +162,13 @@ fn count_disks(fields: &Fields, medium: &str) -> Result<Option<u64>> {
 }
 
 fn refuse_keys_of_other_kinds(document: &Node, kind: KindName) -> Result<()> {
-    let own = match kind {
-        KindName::Qemu => &QEMU_KEYS[..],
-        KindName::Ssh => &ssh::KEYS,
-        KindName::Command => &COMMAND_KEYS,
+    let own: &[&Block] = match kind {
+        KindName::Qemu => &[&keys::QEMU],
+        KindName::Ssh => &[&keys::SSH],
+        KindName::Command => &[&keys::COMMAND],
         KindName::Local | KindName::Described => &[],
     };
-    let own = [&COMMON_KEYS, &HARDWARE_KEYS[..], own].concat();
+    let own = Block::names_in(&[&[&keys::COMMON, &keys::HARDWARE], own].concat());
     match document.entries()?.iter().find(|entry| !own.contains(&entry.name.as_str())) {
         Some(entry) => {
             Err(entry.key.error(format!("`{}` does not apply to this kind of machine", entry.name)))

@@ -4,6 +4,7 @@ mod command;
 mod console;
 mod file;
 mod initramfs;
+mod keys;
 mod local;
 mod monitor;
 mod outcome;
@@ -15,8 +16,8 @@ pub mod ssh;
 use std::path::Path;
 use std::time::Duration;
 
-pub use file::MACHINE_KEYS;
 pub use initramfs::NAME as INITRAMFS;
+pub use keys::MACHINE_KEYS;
 pub use outcome::{CaseOutcome, Observed};
 pub use programs::{Originals, Program, Programs};
 pub use qemu::kvm_obstacle;

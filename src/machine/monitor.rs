@@ -122,7 +122,7 @@ pub async fn follow(
     let path = order.directory.join(RESULTS);
     let results = File::options().append(true).create(true).read(true).open(&path);
     let mut results = BufReader::new(results.or_lab_at("create", &path)?);
-    let (mut observed, mut is_done) = (Observed::before(order), false);
+    let (mut observed, mut is_done) = (Observed::before(order.cases.len()), false);
     let (mut line, mut heard, mut patience) = (Vec::new(), Instant::now(), timeout);
 
     let ending = loop {
@@ -137,7 +137,7 @@ pub async fn follow(
                 return Err(Error::lab(format!("the agent failed: {}", text::one_line(reason))));
             }
             is_done |= message == Some(Message::Done);
-            let case = message.and_then(|message| observed.take(message, order));
+            let case = message.and_then(|message| observed.take(message, &order.cases));
             let case = case
                 .ok_or_else(|| Error::lab(format!("a message in {} is damaged", path.display())))?;
             // More of this case, or the next one: allow for either.

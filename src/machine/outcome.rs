@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Order;
+use crate::job::Procedure;
 use crate::plan::KernelFailure;
 use crate::suite::Execution;
 use crate::text::{self, one_line};
-use crate::wire::{Exit, Message, Pairs, Profile, Role};
+use crate::wire::{Exit, Hits, Message, Pairs, Profile, Role};
 
 /// What came of a boot that the lab did not fail.
 pub struct Observed {
@@ -34,13 +34,13 @@ pub struct CaseOutcome {
 }
 
 impl Observed {
-    pub(super) fn before(order: &Order) -> Self {
-        let cases = vec![CaseOutcome::default(); order.cases.len()];
+    pub fn before(cases: usize) -> Self {
+        let cases = vec![CaseOutcome::default(); cases];
         Self { release: None, snapshot: BTreeMap::new(), failure: None, lost: None, cases }
     }
 
-    /// Returns the case that the agent is at. None if the message does not fit the order.
-    pub(super) fn take(&mut self, message: Message, order: &Order) -> Option<usize> {
+    /// Returns the case that the agent is at. None if the message fits none of the cases.
+    pub fn take(&mut self, message: Message, cases: &[&Procedure]) -> Option<usize> {
         let tame = |(name, value): (String, String)| (one_line(&name), one_line(&value));
         match message {
             Message::Hello { release, snapshot } => {
@@ -58,7 +58,7 @@ impl Observed {
                 Some(case)
             }
             Message::Ran { case, step, exit, elapsed, output } => {
-                let step = &order.cases.get(case)?.script.invocations.get(step)?.step;
+                let step = &cases.get(case)?.script.invocations.get(step)?.step;
                 if step.role == Role::Measure || exit != Exit::Code(0) {
                     let (command_line, elapsed) =
                         (text::shell_line(&step.launch.argv), Some(elapsed));
@@ -77,12 +77,25 @@ impl Observed {
                 Some(case)
             }
             Message::Profiled { case, profile } => {
-                self.cases.get_mut(case)?.profile = Some(profile);
+                self.cases.get_mut(case)?.profile = Some(tamed(profile));
                 Some(case)
             }
             Message::Done => Some(self.cases.len()),
             Message::Fault { .. } => None,
         }
+    }
+}
+
+fn tamed(Profile { source, samples, functions, counters }: Profile) -> Profile {
+    let function = |(name, Hits { samples, callers }): (String, Hits)| {
+        let callers = callers.iter().map(|caller| one_line(caller)).collect();
+        (one_line(&name), Hits { samples, callers })
+    };
+    Profile {
+        source: one_line(&source),
+        samples,
+        functions: functions.into_iter().map(function).collect(),
+        counters: counters.into_iter().map(|(name, count)| (one_line(&name), count)).collect(),
     }
 }
 

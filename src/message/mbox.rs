@@ -12,6 +12,8 @@ use crate::text;
 /// Unpacked.
 pub const MOST_MBOX_BYTES: usize = 64 << 20;
 
+const MOST_MAILS: usize = 10_000;
+
 /// It may be gzipped, and may be one mail or a bare diff.
 pub fn messages_in(bytes: &[u8]) -> Result<Vec<Message>> {
     let mut plain = unpacked(bytes, MOST_MBOX_BYTES)?;
@@ -28,6 +30,12 @@ pub fn messages_in(bytes: &[u8]) -> Result<Vec<Message>> {
         match mails.last_mut().filter(|_| !is_separator(line)) {
             Some(mail) => mail.extend(&line[usize::from(is_escaped)..]),
             None => mails.push(Vec::new()),
+        }
+        // The first is what stands before any mail.
+        if mails.len() > 1 + MOST_MAILS {
+            return Err(Error::input(format!(
+                "the mbox has more mails than the limit of {MOST_MAILS}"
+            )));
         }
     }
     let read = |mail: &Vec<u8>| {
@@ -46,7 +54,10 @@ pub(super) fn unpacked(bytes: &[u8], most: usize) -> Result<Vec<u8>> {
         plain.extend(bytes);
     }
     if plain.len() > most {
-        return Err(Error::input(format!("the mbox is larger than {} MiB", most >> 20)));
+        return Err(Error::input(format!(
+            "the mbox is larger than the limit of {} MiB",
+            most >> 20
+        )));
     }
     Ok(plain)
 }

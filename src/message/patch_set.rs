@@ -26,19 +26,13 @@ impl PatchSet {
                 && (label.number == 0 || label.total > 1 || !message.patches().is_empty())
         };
         let members: Vec<(Label, &Message)> = labelled.filter(is_member).collect();
-        let by_id: BTreeMap<&String, &(Label, &Message)> =
-            members.iter().map(|it| (&it.1.id, it)).collect();
         let parents: BTreeSet<&String> = members.iter().filter_map(|it| it.1.parent()).collect();
 
+        let tops = tops_of(&members);
+
         let (mut sets, mut places) = (Vec::<Self>::new(), BTreeMap::new());
-        for member @ (label, message) in &members {
-            let mut top = member;
-            while let Some(&above) = top.1.parent().and_then(|id| by_id.get(id))
-                && (above.0.version, above.0.total) == (label.version, label.total)
-                && above.0.number < top.0.number
-            {
-                top = above;
-            }
+        for ((label, message), top) in members.iter().zip(tops) {
+            let top = &members[top];
             // Without any threading, the sender, the version and the total have to do.
             let root = match top.1.parent() {
                 Some(parent) if top.0.number > 0 && label.total > 1 => Some(parent),
@@ -167,6 +161,25 @@ impl PatchSet {
         }
         Ok(self.mails.range(1..).flat_map(|(_, mail)| mail.patches()).collect())
     }
+}
+
+/// For each mail, the place of the earliest of its series that it hangs under.
+fn tops_of(members: &[(Label, &Message)]) -> Vec<usize> {
+    let by_id: BTreeMap<&String, usize> = members.iter().map(|it| &it.1.id).zip(0..).collect();
+    let mut tops: Vec<usize> = (0..members.len()).collect();
+    let mut parents_first = tops.clone();
+    parents_first.sort_by_key(|&place| members[place].0.number);
+    for place in parents_first {
+        let (label, message) = &members[place];
+        if let Some(&parent) = message.parent().and_then(|id| by_id.get(id))
+            && let above = &members[parent].0
+            && (above.version, above.total) == (label.version, label.total)
+            && above.number < label.number
+        {
+            tops[place] = tops[parent];
+        }
+    }
+    tops
 }
 
 /// As `git format-patch --cover-letter -1` writes it: without threading.

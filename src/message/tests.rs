@@ -208,3 +208,10 @@ fn no_cut_of_a_mail_makes_a_reader_panic() {
     }
     assert!(patches > 0);
 }
+
+#[test]
+fn an_mbox_has_at_most_ten_thousand_mails() {
+    let mbox = |count| "From x 00:00:00\nFrom: a@b\n\n".repeat(count);
+    assert_eq!(messages_in(mbox(10_000).as_bytes()).unwrap().len(), 10_000);
+    assert!(messages_in(mbox(10_001).as_bytes()).unwrap_err().message.contains("limit of 10000"));
+}

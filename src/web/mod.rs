@@ -26,7 +26,8 @@ use tracing::{info, warn};
 pub use api::document as openapi;
 
 use crate::error::{Context, Result};
-use crate::lab::{Listen, is_loopback};
+use crate::http::is_loopback;
+use crate::lab::Listen;
 use crate::store::Store;
 use crate::view::{Memory, View};
 use crate::watch::{Nudge, Remote};

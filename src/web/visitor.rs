@@ -12,7 +12,7 @@ use super::Server;
 use super::listener::Peer;
 use super::refusal::{Answer, Refusal};
 use crate::digest;
-use crate::lab::is_loopback;
+use crate::http::is_loopback;
 use crate::store::{Role, Token};
 use crate::view::View;
 use crate::work::Audience;

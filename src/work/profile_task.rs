@@ -82,9 +82,9 @@ impl Site {
 
 fn profile_of(kernel: &Kernel, case: &str, taken: wire::Profile) -> Profile {
     let function = |(name, hits): (String, wire::Hits)| Function {
-        name: text::one_line(&name),
+        name,
         samples: hits.samples,
-        callers: hits.callers.iter().map(|caller| text::one_line(caller)).collect(),
+        callers: hits.callers,
     };
     Profile {
         kernel: kernel.clone(),
@@ -92,10 +92,6 @@ fn profile_of(kernel: &Kernel, case: &str, taken: wire::Profile) -> Profile {
         source: text::one_line(&taken.source),
         samples: taken.samples,
         functions: taken.functions.into_iter().map(function).collect(),
-        counters: taken
-            .counters
-            .into_iter()
-            .map(|(name, count)| (text::one_line(&name), count))
-            .collect(),
+        counters: taken.counters.into_iter().collect(),
     }
 }

@@ -3,12 +3,14 @@
 //! Scalars stay text until their key says what they are, so `y`, `010` and `"4"` mean what
 //! their writer meant, and every mistake can be shown at its line.
 
+mod block;
 mod fields;
 mod parse;
 
 use std::fmt::Display;
 use std::sync::Arc;
 
+pub use block::{Block, key};
 pub use fields::Fields;
 pub use parse::{documents, single_document};
 

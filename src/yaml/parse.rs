@@ -11,6 +11,8 @@ use crate::text;
 
 /// Counts what aliases expand to, which stops an alias bomb.
 const MAX_NODES: usize = 200_000;
+/// A long text counts as several values, since its readers copy it for each alias.
+const BYTES_IN_A_VALUE: usize = 64;
 const MAX_DEPTH: usize = 32;
 
 pub fn documents(mut source: Source) -> Result<Vec<Node>> {
@@ -75,9 +77,10 @@ impl TreeBuilder {
                 if value.chars().any(|c| c == '\0') {
                     return Err(here.error("a value cannot hold a NUL character"));
                 }
+                let size = 1 + value.len() / BYTES_IN_A_VALUE;
                 let node = if is_null { here } else { self.node(Value::Scalar(value.into()), at) };
-                self.nodes += 1;
-                self.finish(node, anchor_id, 1);
+                self.nodes += size;
+                self.finish(node, anchor_id, size);
             }
             Event::Alias { anchor_id, .. } => {
                 let (node, size) = self.anchors.get(&anchor_id).ok_or_else(|| {

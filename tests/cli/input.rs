@@ -179,3 +179,19 @@ fn output_can_be_read_from_a_file() {
     let reading = lab.json(&format!("suites parse fio '{recorded}'"));
     assert_eq!((&reading["status"], &reading["metrics"]), (&json!("failed"), &json!([])));
 }
+
+#[test]
+fn a_file_without_an_end_is_refused_at_its_limit() {
+    let lab = Lab::bare();
+    for (line, mebibytes) in [
+        ("jobs expand /dev/zero", 1),
+        ("status --remote http://127.0.0.1:1 --token-file /dev/zero", 1),
+        ("reproduce /dev/zero", 4),
+        ("suites parse micro /dev/zero", 64),
+        ("submit --mbox /dev/zero", 64),
+    ] {
+        assert_has(&lab.error(2, line), &format!("larger than the limit of {mebibytes} MiB"));
+    }
+    lab.write("slowhound.yaml", "build: {config: /dev/zero}");
+    assert_has(&lab.error(2, "status"), ":1:17: /dev/zero is larger than the limit of 1 MiB");
+}

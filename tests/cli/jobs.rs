@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Lab, assert_has, assert_near, write};
+use crate::support::{Lab, assert_generated, assert_has, assert_near, write};
 
 #[test]
 fn includes_are_found_as_in_lkps_tree_and_a_loop_is_named() {
@@ -63,12 +63,8 @@ for document in documents: jsonschema.validate(document, schema)
 if 'job' in sys.argv[1]: jsonschema.validate({'fs': {'fs': ['xfs'], 'mount_option': 'dax'}}, schema)
 assert not jsonschema.Draft7Validator(schema).is_valid({**documents[0], 'no_such_key': 1})";
     for kind in ["job", "machine", "suite"] {
-        let (path, printed) =
-            (format!("{root}/schemas/{kind}.json"), lab.run(&format!("schema {kind}")).stdout);
-        if std::env::var_os("UPDATE_GOLDEN").is_some() {
-            write(path.as_ref(), &printed);
-        }
-        assert!(std::fs::read_to_string(&path).unwrap() == printed, "{path} is out of date");
+        let path = format!("{root}/schemas/{kind}.json");
+        assert_generated(&path, &lab.run(&format!("schema {kind}")).stdout);
         let python = Command::new("/usr/bin/python3")
             .args(["-c", check, &path, &format!("{root}/{kind}s/*.yaml")])
             .output()

@@ -2,14 +2,15 @@
 
 mod redfish;
 
+use std::env;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
-use std::{env, fs};
 
 use tokio::process::Command;
 use tokio::time::sleep;
 
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
+use crate::file;
 use crate::process::{self, Script};
 use crate::text::{self, format};
 use crate::yaml::{Fields, Node};
@@ -98,7 +99,8 @@ impl Power {
         let text = match &self.password {
             None => String::new(),
             Some(Password::File(path)) => {
-                let bytes = fs::read(path).or_lab_at("read", path)?;
+                let bytes = file::read(path, file::MOST_WRITTEN_BYTES)
+                    .map_err(|it| Error::lab(it.message))?;
                 text::decode(&bytes)
                     .map_err(|_| Error::lab(format!("{} is not text", path.display())))?
             }

@@ -1,6 +1,5 @@
 //! A machine's controller, through Redfish.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,8 +8,9 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::error::{Context, Error, Result};
+use crate::file;
 use crate::http;
-use crate::lab::is_loopback;
+use crate::http::is_loopback;
 use crate::text::{self, units};
 use crate::yaml::{Fields, Node};
 
@@ -59,7 +59,9 @@ impl Redfish {
             .timeout(DEADLINE)
             .tls_danger_accept_invalid_certs(!self.verifies);
         if let Some(path) = &self.certificate {
-            let trusted = Certificate::from_pem_bundle(&fs::read(path).or_lab_at("read", path)?);
+            let pem =
+                file::read(path, file::MOST_WRITTEN_BYTES).map_err(|it| Error::lab(it.message))?;
+            let trusted = Certificate::from_pem_bundle(&pem);
             builder = builder
                 .tls_certs_only(trusted.or_lab_at("read", path)?)
                 .tls_danger_accept_invalid_hostnames(true);

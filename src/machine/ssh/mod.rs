@@ -22,19 +22,6 @@ use crate::text::{self, units};
 use crate::wire::{Disk, Probe};
 use crate::yaml::{Fields, Node};
 
-pub const KEYS: [&str; 10] = [
-    "host",
-    "port",
-    "identity_file",
-    "host_key",
-    "boot_by",
-    "drivers",
-    "firmware",
-    "quiet",
-    "console",
-    "power",
-];
-
 const BY_ID: &str = "/dev/disk/by-id/";
 
 pub struct Ssh {

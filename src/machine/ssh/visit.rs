@@ -89,7 +89,10 @@ impl<'a> Visit<'a> {
             drivers.iter().flat_map(Module::firmware).chain(self.ssh.firmware.iter().cloned());
         let wanted: Vec<String> =
             firmware.filter(|it| is_firmware(it)).map(|it| format!("firmware/{it}")).collect();
-        let lost = |reason: String| Observed { lost: Some(reason), ..Observed::before(self.order) };
+        let lost = |reason: String| Observed {
+            lost: Some(reason),
+            ..Observed::before(self.order.cases.len())
+        };
         let home = match self.come_home(&wanted, false).await? {
             Ok(home) => home,
             Err(reason) => return Ok(lost(reason)),
@@ -217,9 +220,11 @@ impl<'a> Visit<'a> {
                 let (unfinished, ending) = (watched.unfinished(), watched.ending);
                 (watched.observed, unfinished, ending.is_hang())
             }
-            Err(ending) => {
-                (Observed::before(self.order), Some(ending.told("while booting")), ending.is_hang())
-            }
+            Err(ending) => (
+                Observed::before(self.order.cases.len()),
+                Some(ending.told("while booting")),
+                ending.is_hang(),
+            ),
         };
         if unfinished.is_some() && self.ssh.console.is_some() {
             sleep(DRAIN).await;

@@ -309,14 +309,19 @@ pub fn python_peers(script: &str, arguments: &[&Path]) -> String {
     ran.stdout
 }
 
-/// `UPDATE_GOLDEN=1` rewrites the file in `tests/golden`.
+/// `UPDATE_GOLDEN=1` rewrites the file, which is named from the top of the checkout.
 #[track_caller]
-pub fn assert_golden(name: &str, text: &str) {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden").join(name);
+pub fn assert_generated(name: &str, text: &str) {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(name);
     if env::var_os("UPDATE_GOLDEN").is_some() {
         write(&path, text);
     }
-    assert!(fs::read_to_string(path).unwrap() == text, "tests/golden/{name} is not:\n{text}");
+    assert!(fs::read_to_string(path).unwrap() == text, "{name} is not:\n{text}");
+}
+
+#[track_caller]
+pub fn assert_golden(name: &str, text: &str) {
+    assert_generated(&format!("tests/golden/{name}"), text);
 }
 
 #[track_caller]

@@ -1,0 +1,35 @@
+//! Reads a file that a user names, up to a limit: it may be a pipe or a device, and have no end.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use crate::error::{Context, Error, Result};
+use crate::text;
+
+/// For what is written by hand: a lab's files, configs, keys and passwords.
+pub const MOST_WRITTEN_BYTES: u64 = 1 << 20;
+
+/// `most` is a whole number of MiB.
+pub fn read(path: &Path, most: u64) -> Result<Vec<u8>> {
+    whole(File::open(path).or_input_at("read", path)?, path, most)
+}
+
+/// `-` stands for standard input.
+pub fn read_or_stdin(path: &Path, most: u64) -> Result<Vec<u8>> {
+    if path == "-" {
+        whole(io::stdin(), Path::new("standard input"), most)
+    } else {
+        read(path, most)
+    }
+}
+
+fn whole(source: impl Read, name: &Path, most: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(most + 1).read_to_end(&mut bytes).or_input_at("read", name)?;
+    if bytes.len() as u64 > most {
+        let name = text::one_line(&name.to_string_lossy());
+        return Err(Error::input(format!("{name} is larger than the limit of {} MiB", most >> 20)));
+    }
+    Ok(bytes)
+}
