@@ -43,7 +43,7 @@ fn text_stays_text_in_every_place_and_format() {
 #[test]
 fn no_number_puts_a_mark_outside_its_chart() {
     let place = regex::Regex::new(r#" c?[xy][12]?="([^"]*)""#).unwrap();
-    let values = [0.0, -5.0, 1e-100, 100.0, 1e100];
+    let values = [0.0, -5.0, 1e-100, 100.0, 1e100, f64::INFINITY];
     for shape in [Shape::Bars, Shape::Intervals, Shape::Trend] {
         for (one, other) in values.into_iter().flat_map(|one| values.map(|other| (one, other))) {
             let points = vec![

@@ -11,6 +11,7 @@ pub use scale::Scale;
 use crate::stats::{Score, Verdict};
 use crate::suite::Better;
 
+#[derive(Clone)]
 pub struct Chart {
     pub shape: Shape,
     pub title: String,
@@ -70,10 +71,13 @@ impl Point {
 
 impl Chart {
     pub fn to_svg(&self) -> String {
+        let mut chart = self.clone();
+        // A change that rounds to -100% has no inverse. The tables still show it.
+        chart.points.retain(|point| point.value.is_finite());
         match self.shape {
-            Shape::Intervals => intervals::draw(self),
-            Shape::Bars => bars::draw(self),
-            Shape::Trend => trend::draw(self),
+            Shape::Intervals => intervals::draw(&chart),
+            Shape::Bars => bars::draw(&chart),
+            Shape::Trend => trend::draw(&chart),
         }
     }
 }
