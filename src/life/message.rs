@@ -12,9 +12,6 @@ pub struct Mentions {
     pub upstream: Option<String>,
 }
 
-/// Git shortens no further.
-const SHORTEST_HASH: usize = 7;
-
 impl Mentions {
     pub fn of(message: &str) -> Self {
         let mut mentions = Self::default();
@@ -46,7 +43,7 @@ fn after<'a>(line: &'a str, start: &str) -> Option<&'a str> {
 fn hash_in(text: &str) -> Option<(String, &str)> {
     let (hash, rest) =
         text.split_at(text.find(|c: char| !c.is_ascii_hexdigit()).unwrap_or(text.len()));
-    let is_hash = hash.len() >= SHORTEST_HASH && !rest.starts_with(char::is_alphanumeric);
+    let is_hash = crate::text::is_hash(hash) && !rest.starts_with(char::is_alphanumeric);
     is_hash.then(|| (hash.to_ascii_lowercase(), rest.trim_start()))
 }
 

@@ -26,6 +26,7 @@ fn trailers_are_read_as_people_write_them() {
     let stable =
         Mentions::of("s\n\nThis reverts commit 1111111 which is\ncommit 2222222 upstream.");
     assert_eq!((stable.reverts, stable.upstream), (vec!["1111111".into(), "2222222".into()], None));
+    assert_eq!(Mentions::of(&format!("s\n\nFixes: {}", "a".repeat(65))), Mentions::default());
     assert_eq!(Mentions::of("s\n\ncommit 1234567 upstream.").upstream.unwrap(), "1234567");
 }
 
