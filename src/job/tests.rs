@@ -167,6 +167,11 @@ fn mistakes_are_shown_at_their_line_with_the_nearest_name() {
 }
 
 #[test]
+fn any_number_of_comments_may_follow_a_key() {
+    assert_eq!(names(&format!("hackbench:\n{}", "# off\n".repeat(2000))), names("hackbench:\n"));
+}
+
+#[test]
 fn ruby_and_shell_are_refused_at_their_line_but_not_in_a_comment() {
     for (value, place) in [
         ("{{ 1 +\n 1 }}", "2:8"),

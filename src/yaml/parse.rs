@@ -25,7 +25,9 @@ pub fn documents(mut source: Source) -> Result<Vec<Node>> {
         documents: Vec::new(),
     };
     let source = Arc::clone(&tree.source);
-    for item in Parser::new_from_str(&source.text) {
+    // It would hold comments back, and refuse a long run of them.
+    let options = granit_parser::options! { emit_comments: false };
+    for item in Parser::new_from_str_with_options(&source.text, options) {
         match item {
             Ok((event, span)) => tree.take(event, &span.start)?,
             Err(error) => return Err(tree.node(Value::Null, error.marker()).error(error.info())),
