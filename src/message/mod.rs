@@ -196,7 +196,9 @@ fn text_of_html(html: &str) -> String {
 }
 
 fn text_of(part: &MessagePart) -> String {
-    let bytes = mbox::unpacked(part.contents(), MOST_MESSAGE_BYTES).unwrap_or_default();
+    // Only unpacking can make a part larger than the mail that was let in.
+    let most = MOST_MESSAGE_BYTES.max(part.contents().len());
+    let bytes = mbox::unpacked(part.contents(), most).unwrap_or_default();
     let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
     let says = |name: &str, value: &str| {
         let written = part.content_type().and_then(|kind| kind.attribute(name));

@@ -215,3 +215,10 @@ fn an_mbox_has_at_most_ten_thousand_mails() {
     assert_eq!(messages_in(mbox(10_000).as_bytes()).unwrap().len(), 10_000);
     assert!(messages_in(mbox(10_001).as_bytes()).unwrap_err().message.contains("limit of 10000"));
 }
+
+#[test]
+fn a_large_patch_in_an_mbox_keeps_its_diff() {
+    let diff = format!("--- a/f\n+++ b/f\n@@ -0,0 +1 @@\n+{}\n", "x".repeat(MOST_MESSAGE_BYTES));
+    let mbox = format!("From: a@example.org\nSubject: [PATCH] large\n\n{diff}");
+    assert!(messages_in(mbox.as_bytes()).unwrap()[0].patches()[0].diff == diff);
+}
