@@ -60,10 +60,14 @@ pub fn of_changes(group: &Group) -> impl Iterator<Item = Chart> {
     })
 }
 
-/// In its own unit, with the systems of all machines.
-pub fn of_each_result(groups: &[Group]) -> Vec<Chart> {
+/// In its own unit, with the systems of all machines. Where there are too many, those that changed.
+pub fn of_each_result(groups: &[Group]) -> (&'static str, Vec<Chart>) {
+    let has_room_for_all = groups.iter().all(|it| it.rows.len() <= MOST_BAR_CHARTS);
+    let has_changed =
+        |row: &Row| row.figures.iter().any(|it| it.verdict().is_some_and(Verdict::is_change));
+    let rows = groups.iter().flat_map(|it| it.rows.iter().map(move |row| (it, row)));
     let mut charts: Vec<Chart> = Vec::new();
-    for (group, row) in groups.iter().flat_map(|it| it.rows.iter().map(move |row| (it, row))) {
+    for (group, row) in rows.filter(|it| has_room_for_all || has_changed(it.1)) {
         let direction = row.benchmark.better.map(|it| format!("{} is better", it.word()));
         let about = [row.benchmark.unit.clone(), direction.unwrap_or("no better direction".into())];
         let axis = format!("{}. Bars: standard error.", about.join(", ").trim_start_matches(", "));
@@ -87,5 +91,5 @@ pub fn of_each_result(groups: &[Group]) -> Vec<Chart> {
             None => {}
         }
     }
-    charts
+    (if has_room_for_all { "Each result" } else { "Each result that changed" }, charts)
 }

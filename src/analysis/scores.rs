@@ -56,7 +56,7 @@ impl Scores {
             per_cost: each(&|it| {
                 Some(overall[it].score?.geometric * systems[0].cost? / systems[it].cost?)
             }),
-            of_phoronix: each(&|system| phoronix_mean(&counted, &working, system)),
+            of_phoronix: phoronix_means(&counted, &working, systems.len()),
             rates: rates
                 .map(|(_, rows)| {
                     (
@@ -99,13 +99,18 @@ fn harmonic_mean(rows: &[&Row], system: usize) -> Option<f64> {
 
 /// By Phoronix's rules: of the printed values in their own units, with 100 / value where lower is
 /// better, and with a measurement counted as often as it has units.
-fn phoronix_mean(rows: &[&Row], working: &[usize], system: usize) -> Option<f64> {
+fn phoronix_means(rows: &[&Row], working: &[usize], systems: usize) -> Vec<Option<f64>> {
     let value = |row: &Row, system: usize| {
         let figure = &row.figures[system];
         let value = figure.reported.or(figure.estimate.map(|it| it.mean)).filter(|&it| it > 0.0)?;
         Some(if row.benchmark.better == Some(Better::Lower) { 100.0 / value } else { value })
     };
     let complete = rows.iter().filter(|row| working.iter().all(|&it| value(row, it).is_some()));
-    let logs: Vec<f64> = complete.filter_map(|row| value(row, system)).map(f64::ln).collect();
-    (logs.len() > 1).then(|| (logs.iter().sum::<f64>() / logs.len() as f64).exp())
+    let complete: Vec<&&Row> = complete.collect();
+    let mean = |system: usize| {
+        let logs: Vec<f64> =
+            complete.iter().filter_map(|row| value(row, system)).map(f64::ln).collect();
+        (logs.len() > 1).then(|| (logs.iter().sum::<f64>() / logs.len() as f64).exp())
+    };
+    (0..systems).map(mean).collect()
 }

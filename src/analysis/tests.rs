@@ -41,6 +41,19 @@ fn equal_systems_rarely_differ_in_any_of_many_results_and_real_gains_are_found()
 }
 
 #[test]
+fn of_very_many_results_only_those_that_changed_get_a_chart_of_their_own() {
+    let charted = |count: usize| {
+        let results = results(&mut StdRng::seed_from_u64(1), count, 20);
+        let changed = changes(results.clone()).into_iter().filter(|&it| it).count();
+        let analysis = Analysis::of(results, Options::default()).unwrap();
+        (charts::of_each_result(&analysis.groups).1.len(), changed)
+    };
+    assert_eq!(charted(400).0, 400);
+    let (charts, changed) = charted(401);
+    assert!(charts == changed && changed > 0, "{charts} {changed}");
+}
+
+#[test]
 fn runs_that_are_all_equal_get_no_verdict() {
     let mut results = results(&mut StdRng::seed_from_u64(1), 1, 0);
     for (entry, value) in results.benchmarks[0].entries.values_mut().zip([1.0, 2.0]) {

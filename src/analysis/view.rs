@@ -47,7 +47,8 @@ impl Analysis {
             document.charts(charts::of_changes(group));
             document.table_or(results(group), "No result is left to show.");
         });
-        document.charts_under("Each result", charts::of_each_result(&self.groups));
+        let (heading, each) = charts::of_each_result(&self.groups);
+        document.charts_under(heading, each);
         let notes = self.all_notes();
         if !notes.is_empty() {
             document.heading("Notes");
