@@ -80,10 +80,16 @@ pub fn fill(lab: &Lab) -> Result<()> {
     multiply_samples(lab)
 }
 
-/// Their culprits and fixes are spread evenly over all history, and each was found at its commit's time.
+/// Their culprits and fixes are spread evenly over all history, and each was found in its commit's cycle.
 fn multiply_findings(lab: &Lab, culprits: [&str; 2], fix: &str) -> Result<()> {
     let commits = git(&lab.repository, &["log", "--format=%H %ct", "--no-merges", "v6.60-rc1"]);
     let commits: Vec<&str> = commits.lines().collect();
+    let end_of = |minor: usize| -> u64 {
+        git(&lab.repository, &["log", "-1", "--format=%ct", &format!("v6.{minor}")])
+            .parse()
+            .unwrap()
+    };
+    let ends: Vec<u64> = (0..60).map(end_of).collect();
     let mut script = "BEGIN;\n".to_owned();
     for (id, stretch) in (3..=FINDINGS).zip(commits.rchunks(commits.len() / FINDINGS)) {
         let [(own_fix, _), (commit, time)] =
@@ -93,12 +99,8 @@ fn multiply_findings(lab: &Lab, culprits: [&str; 2], fix: &str) -> Result<()> {
             "replace(replace(body, '{}', '{commit}'), '{fix}', '{own_fix}')",
             culprits[model - 1]
         );
-        // What it says of mainline at that time is not this cycle's.
-        let body = if id < FINDINGS * 59 / 60 {
-            format!("replace({body}, '\"v6.60-rc', '\"v6.0-rc')")
-        } else {
-            body
-        };
+        let minor = ends.partition_point(|&end| end < time.parse().unwrap());
+        let body = format!("replace({body}, '\"v6.60-rc', '\"v6.{minor}-rc')");
         script += &format!(
             "INSERT INTO findings SELECT {id}, '{commit}', state, {time}, {time} FROM findings WHERE id = {model};
              INSERT INTO events (finding_id, body, created_at) SELECT {id}, {body}, {time} FROM events WHERE finding_id = {model} ORDER BY id;
@@ -108,7 +110,7 @@ fn multiply_findings(lab: &Lab, culprits: [&str; 2], fix: &str) -> Result<()> {
     lab.sql(&(script + "COMMIT;")).map(drop)
 }
 
-/// Copies of one screening, each of another commit of mainline's, with more metrics in each run that are no headlines.
+/// Copies of one screening, each of another commit of mainline's, with more metrics in each run.
 fn multiply_samples(lab: &Lab) -> Result<()> {
     let head = lab.sql("SELECT MIN(id) FROM requests WHERE compared IS NULL OR compared = ''")?;
     let model = lab.sql(&format!(

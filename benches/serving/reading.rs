@@ -28,6 +28,7 @@ pub fn measure(lab: &Lab) -> Result<()> {
         "summary v6.60 --public",
         "summary v6.55",
         "summary v6.59.50",
+        "summary v6.1.50",
     ] {
         let command = lab.command(&line.split(' ').collect::<Vec<&str>>());
         let mut costs = (0..REPEATS).map(|_| cost_of(&command)).collect::<Result<Vec<_>>>()?;

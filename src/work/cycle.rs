@@ -84,6 +84,18 @@ impl Site {
         })
     }
 
+    /// When a stable series left mainline. It has all that was fixed by then, and may lack any later fix.
+    pub(super) async fn start_of_series(&self, cycle: &Cycle) -> Result<i64> {
+        let (base, tags) =
+            (version_in(&cycle.base.name)?.1, self.versions_in(self.lab.tree(&cycle.tree)?).await?);
+        let start = tags.iter().rfind(|it| it.0 <= base && !it.0.is_point_release());
+        Ok(self
+            .dated(start.map(|it| &it.1).into_iter())
+            .await?
+            .pop()
+            .map_or(i64::MIN, |tag| tag.time))
+    }
+
     /// In the kernel's order.
     async fn versions_in(&self, tree: &Tree) -> Result<Vec<(Version, Named)>> {
         let tags = self.mirror.tags_of(&tree.name).await?.into_iter();

@@ -171,8 +171,12 @@ impl Site {
             heads.retain(|head| self.may_see_tree(audience, &head.tree));
             let is_mainline = |tree: &str| self.lab.mainline().is_some_and(|it| it.name == tree);
             let Some(head) = heads.iter().min_by_key(|it| !is_mainline(&it.tree)) else { continue };
+            let commit = match &fix.commits[..] {
+                [only] => Some(only.clone()),
+                copies => self.mirror.first_in(copies, &head.commit).await?,
+            };
             waiting.push(WaitingFix {
-                commit: self.mirror.first_in(&fix.commits, &head.commit).await?,
+                commit,
                 subject: entry.subject_of_fix(&fix.id).map(str::to_owned),
                 place: format!("in {}:{}", head.tree, head.branch),
                 recovered_pct: fix.share.map(|share| 0.0 - 100.0 * share),

@@ -6,7 +6,7 @@ use super::{Audience, Site};
 use crate::clock;
 use crate::error::{Error, Result};
 use crate::git::Version;
-use crate::life::State;
+use crate::life::{Life, State};
 use crate::plan::Facts;
 use crate::store::{Compared, StoredFinding};
 use crate::summary::{Coverage, Cycle, Measured, Summary, Tag};
@@ -64,19 +64,24 @@ impl Site {
             State::Fixed if cycle.is_stable => true,
             _ => is_in_cycle(stored) || stored.history.last().is_some_and(|last| last.0 > since),
         };
-        // A stable series may take a culprit that mainline fixed years ago.
-        let oldest = if cycle.is_stable { i64::MIN } else { cycle.base.time };
+        let oldest =
+            if cycle.is_stable { self.start_of_series(cycle).await? } else { cycle.base.time };
         let mut findings = self.store.findings_followed_since(oldest).await?;
         findings.retain(may_matter);
-        // To ask git of an old commit is to walk all history since.
+        // To ask git of a commit is to walk all history between it and the base.
         let base = Version::of(&cycle.base.name);
-        for life in findings.iter().map(|stored| &stored.life) {
-            let merged = life.merged_in.as_deref().and_then(Version::of).zip(base);
-            if let [only] = &life.culprits()[..]
-                && merged.is_some_and(|(own, base)| own == base || own.leads_to(base))
-            {
-                cycle.arrivals.entry(only.clone()).or_insert(0);
-            }
+        let merged_before = |life: &Life| {
+            let [only] = <[String; 1]>::try_from(life.culprits()).ok()?;
+            let (own, base) = life.merged_in.as_deref().and_then(Version::of).zip(base)?;
+            Some((only, own == base || own.leads_to(base)))
+        };
+        if cycle.is_stable {
+            findings.retain(|it| is_in_cycle(it) || merged_before(&it.life).is_none_or(|it| it.1));
+        }
+        for (culprit, _) in
+            findings.iter().filter_map(|it| merged_before(&it.life)).filter(|it| it.1)
+        {
+            cycle.arrivals.entry(culprit).or_insert(0);
         }
         let others =
             findings.iter().flat_map(commits_of).filter(|it| !cycle.arrivals.contains_key(*it));
