@@ -66,14 +66,19 @@ fn table(grid: &Grid) -> String {
         Some(name) => format!("<th scope=\"col\" class=\"number\">{}</th>", escaped(name)),
         None => format!("<th scope=\"col\">{}</th>", escaped(heading)),
     };
+    let names: Vec<String> =
+        headings.iter().map(|it| escaped(it.trim_start_matches('>'))).collect();
     let mut rows = String::new();
     for (number, row) in grid.rows.iter().enumerate() {
         if skipped > 0 && grid.opens_group(number) {
             let (width, name) = (headings.len(), escaped(&row[0].text));
             rows += &format!("<tr class=\"group\"><th colspan=\"{width}\">{name}</th></tr>\n");
         }
-        let cells = row[skipped..].iter().zip(headings).map(|(it, name)| cell(it, name));
-        rows += &format!("<tr>{}</tr>\n", cells.collect::<String>());
+        rows += "<tr>";
+        for ((cell, heading), name) in row[skipped..].iter().zip(headings).zip(&names) {
+            add_cell(&mut rows, cell, heading, name);
+        }
+        rows += "</tr>\n";
     }
     let class = if matches!(grid.layout, Layout::Records(_)) { " class=\"records\"" } else { "" };
     format!(
@@ -111,14 +116,16 @@ fn content(Cell { text, link, .. }: &Cell) -> String {
     }
 }
 
-fn cell(own @ Cell { text, verdict, .. }: &Cell, heading: &str) -> String {
+/// `name` is the heading as markup.
+fn add_cell(rows: &mut String, cell: &Cell, heading: &str, name: &str) {
     let classes = [
         heading.starts_with('>').then_some("number"),
-        (text.len() > LONGEST_UNBROKEN).then_some("long"),
-        verdict.map(|verdict| verdict.word()),
+        (cell.text.len() > LONGEST_UNBROKEN).then_some("long"),
+        cell.verdict.map(|verdict| verdict.word()),
     ];
-    let classes = classes.into_iter().flatten().collect::<Vec<&str>>().join(" ");
-    let content = content(own);
-    let name = escaped(heading.trim_start_matches('>'));
-    format!("<td class=\"{classes}\" data-name=\"{name}\">{content}</td>")
+    *rows += "<td class=\"";
+    for (place, class) in classes.into_iter().flatten().enumerate() {
+        rows.extend([if place > 0 { " " } else { "" }, class]);
+    }
+    rows.extend(["\" data-name=\"", name, "\">", &content(cell), "</td>"]);
 }

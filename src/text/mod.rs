@@ -53,20 +53,36 @@ pub fn unix_lines(text: &str) -> String {
 /// Outside text made safe for a header or a table cell: no line breaks, no terminal codes.
 pub fn one_line(text: &str) -> String {
     let is_break = |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}');
+    if !text.contains(is_break) {
+        return text.trim().to_owned();
+    }
     let words: Vec<&str> = text.split(is_break).filter(|w| !w.is_empty()).collect();
     words.join(" ").trim().to_owned()
 }
 
 /// Outside text with its lines kept and every other control character dropped.
 pub fn printable(text: &str) -> String {
-    text.chars().filter(|&c| !c.is_control() || c == '\n' || c == '\t').collect()
+    text.chars().filter(|&c| is_printable(c)).collect()
+}
+
+fn is_printable(c: char) -> bool {
+    !c.is_control() || c == '\n' || c == '\t'
 }
 
 /// Outside text for HTML or XML, in an element or a quoted attribute.
 pub fn markup_escaped(text: &str) -> String {
-    let allowed = printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
-    let marks = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;")];
-    marks.into_iter().fold(allowed, |text, (mark, entity)| text.replace(mark, entity))
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars().filter(|&c| is_printable(c)) {
+        match c {
+            '&' => escaped += "&amp;",
+            '<' => escaped += "&lt;",
+            '>' => escaped += "&gt;",
+            '"' => escaped += "&quot;",
+            '\u{fffe}' | '\u{ffff}' => escaped.push('\u{fffd}'),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
 }
 
 /// Without the codes by which a terminal is told to colour text.

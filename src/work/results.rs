@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use futures::{StreamExt, TryStreamExt, stream};
+
 use super::Site;
 use crate::error::{Error, Result};
 use crate::git::{Named, Version};
@@ -86,9 +88,18 @@ impl Site {
         }
         // A request that is named twice has booted only once.
         let (mut seen, most) = (HashSet::new(), wanted.limit.unwrap_or(MOST_VALUES));
-        for &id in requests.iter().filter(|&&id| seen.insert(id)) {
-            let (request, facts) = (self.store.request(id).await?, self.store.facts(id).await?);
-            let snapshots = self.store.first_snapshots(id).await?;
+        let distinct: Vec<i64> = requests.iter().copied().filter(|&id| seen.insert(id)).collect();
+        let store = &self.store;
+        let read = |id: i64| async move {
+            Result::Ok((
+                store.request(id).await?,
+                store.facts(id).await?,
+                store.first_snapshots(id).await?,
+            ))
+        };
+        // The database finds the next one's rows meanwhile.
+        let mut readings = stream::iter(distinct).map(read).buffered(2);
+        while let Some((request, facts, snapshots)) = readings.try_next().await? {
             gathering.add(
                 &Observed { request: &request, facts: &facts, snapshots: &snapshots },
                 is_wanted,
