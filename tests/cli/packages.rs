@@ -73,18 +73,8 @@ fn the_debian_packages_services_bisect_sandbox_and_boot() {
     let arguments = "root=/dev/vda rw console=ttyS0 quiet panic=-1 systemd.run=/srv/packaged.sh \
                      systemd.run_success_action=poweroff-force systemd.run_failure_action=poweroff-force";
     let mut qemu = Command::new("timeout");
-    qemu.args([
-        "40m",
-        "qemu-system-x86_64",
-        "-accel",
-        "tcg",
-        "-cpu",
-        "max",
-        "-smp",
-        "2",
-        "-m",
-        "3G",
-    ]);
+    // With the default processor: under `-cpu max`, the inner guest stops while it boots.
+    qemu.args(["40m", "qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "3G"]);
     qemu.args(["-nodefaults", "-no-reboot", "-display", "none", "-serial", "file:console"]);
     qemu.args(["-drive", "file=disk,format=raw,if=virtio,cache=unsafe"]);
     qemu.args(["-kernel", "vmlinuz", "-initrd", "initrd", "-append", arguments]);

@@ -3,7 +3,8 @@
 # with a scripted build and machine, and a repository with a slow commit.
 set -Eeuo pipefail
 exec >/dev/console 2>&1
-trap 'echo "failed: $BASH_COMMAND"; journalctl --no-pager -n 60 -u "slowhound-*"' ERR
+trap 'echo "failed: $BASH_COMMAND"; journalctl --no-pager -n 60 -u "slowhound-*"
+      find $lab/state/boots -name "console*" -size +1k -exec tail -n 30 {} +' ERR
 lab=/var/lib/slowhound/lab
 
 as_lab() { runuser -u slowhound -- "$@"; }
@@ -16,14 +17,10 @@ await() {
     return 1
 }
 has_finding() { in_lab findings list --json | grep -q '"commit": "'; }
-
-# The service that runs QEMU, while a command of the lab's user waits for the boot.
-guests_owner() {
-    in_lab run /srv/vmlinuz --job smoke --case micro-200ms-pipe --machine nested --boots 1 --json >/tmp/run &
-    await pgrep qemu-system >/dev/null
-    ps -o unit= -p "$(pgrep -n qemu-system)"
-    wait $!
-    grep -q micro.pipe.ops_per_sec /tmp/run
+has_guests_sample() { in_lab export --format csv | grep micro.pipe.ops_per_sec; }
+guests_service() {
+    await pgrep -f 'qemu-system.* -kernel' >/tmp/guest
+    ps -o unit= -p "$(tail -1 /tmp/guest)"
 }
 
 dpkg --install /srv/slowhound_*.deb
@@ -34,11 +31,17 @@ systemd-analyze security --no-pager slowhound-serve.service | tail -1
 
 cp /boot/vmlinuz-* /srv/vmlinuz
 cp -r /srv/lab/. $lab
-printf 'kind: qemu\ntimeout: 20m\nmemory: 256M\n' >$lab/machines/nested.yaml
+cat >$lab/machines/nested.yaml <<'END'
+kind: qemu
+timeout: 20m
+memory: 256M
+build: {command: '(cat /srv/vmlinuz; echo $SLOWHOUND_COMMIT) >"$SLOWHOUND_IMAGE"'}
+END
 echo 'untrusted: true' >>$lab/machines/scripted.yaml
 cat >>$lab/slowhound.yaml <<END
 submissions: {jobs: [quick], machines: [scripted]}
-trees: [{name: linux, url: /srv/repo, upstream: true, releases: false, jobs: [quick], machines: [scripted]}]
+trees:
+- {name: linux, url: /srv/repo, upstream: true, releases: false, jobs: [quick], machines: [scripted]}
 END
 chown -R slowhound: $lab /srv/repo /srv/vmlinuz
 cd /srv/repo
@@ -50,20 +53,28 @@ systemctl start slowhound-serve
 await has_finding
 echo "culprit: $(in_lab findings list --json | grep -m1 '"commit": "' | cut -d'"' -f4)"
 curl -fsS http://127.0.0.1:8080/findings/1 >/dev/null
-systemctl reload slowhound-serve
 
 submit() { in_lab submit --mbox /srv/mbox --wait --json | grep '"outcome": "regression"'; }
 submit
-[[ $(guests_owner) == slowhound-serve.service ]]
+
+echo '{runtime: 200ms, micro: {test: pipe}}' >$lab/jobs/pipe.yaml
+echo '- {name: guest, url: /srv/repo, releases: false, jobs: [pipe], machines: [nested]}' >>$lab/slowhound.yaml
+systemctl reload slowhound-serve
+[[ $(guests_service) == slowhound-serve.service ]]
+await has_guests_sample
 systemctl stop slowhound-serve
+sed -i '/name: guest/d' $lab/slowhound.yaml
 [[ $(systemctl show -P Result slowhound-serve) == success ]]
 
 printf 'SERVE_OPTIONS=--no-workers\nWORKER_OPTIONS=--builder --machine scripted --machine nested\n' >/etc/default/slowhound
 systemctl start slowhound-serve slowhound-worker
 sed -i 's/^+40$/+50/' /srv/mbox
 submit
-[[ $(guests_owner) == slowhound-worker.service ]]
+in_lab run /srv/vmlinuz --job pipe --machine nested --boots 1 --json >/tmp/run &
+[[ $(guests_service) == slowhound-worker.service ]]
+wait $!
+grep -q micro.pipe.ops_per_sec /tmp/run
 
 dpkg --purge slowhound
-[[ -z $(pgrep -u slowhound) && -s $lab/state/slowhound.db ]]
+[[ -z $(pgrep -u slowhound || true) && -s $lab/state/slowhound.db ]]
 echo "every step passed"
