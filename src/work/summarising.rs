@@ -66,7 +66,8 @@ impl Site {
         };
         let oldest =
             if cycle.is_stable { self.start_of_series(cycle).await? } else { cycle.base.time };
-        let mut findings = self.store.findings_followed_since(oldest).await?;
+        // A tag may be dated in the future.
+        let mut findings = self.store.findings_followed_since(oldest.min(clock::now())).await?;
         findings.retain(may_matter);
         // To ask git of a commit is to walk all history between it and the base.
         let base = Version::of(&cycle.base.name);
