@@ -43,17 +43,14 @@ fn maintainers_hear_of_it_and_a_dead_or_busy_address_stops_nobody() {
     lab.await_log("was not sent", 1);
     fs::remove_file(server.file("busy")).unwrap();
     lab.set_time(START + HOUR);
-    wait_for("the retry", || (told().len() == 4).then_some(()));
+    wait_for("the retry", || (lab.json("outbox")["mails"][0]["state"] == "sent").then_some(()));
+    assert_eq!(told().len(), 4);
     daemon.end_with(Signal::TERM);
     assert_eq!(
         (&*told()[3], header(&server.latest(), "Message-ID")),
         ("busy", header(&mail, "Message-ID"))
     );
-    let stored = &lab.json("outbox")["mails"][0];
-    assert_eq!(
-        (&stored["state"], &stored["refused"]),
-        (&json!("sent"), &json!(["dead@example.org"]))
-    );
+    assert_eq!(lab.json("outbox")["mails"][0]["refused"], json!(["dead@example.org"]));
     assert_has(&lab.run("recipients").stdout, "costs@example.org (list)");
     assert_has(&lab.run("recipients --path ./cost").stdout, "New Name <new@example.org>");
     assert_has(&lab.error(2, "recipients --path costs"), "has no file at costs");
