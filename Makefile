@@ -1,6 +1,6 @@
 SEED ?= 1
 
-.PHONY: demo test lint trials fuzz conformance deb bench bench-serving bench-reading bench-limits
+.PHONY: demo test lint trials fuzz conformance deb bench bench-push bench-serving bench-reading bench-limits bench-hosts
 
 # LINUX=path uses that tree instead of the distribution's linux-source package.
 demo:
@@ -19,7 +19,7 @@ lint:
 	cargo fmt --check
 	cargo check --locked
 	cargo clippy --locked --all-targets -- -D warnings
-	shellcheck .ci/run scripts/* tests/cli/support/*.sh deploy/debian/p*
+	shellcheck .ci/run scripts/* tests/cli/support/*.sh benches/push/*.sh deploy/debian/p*
 
 # What is too long for `make test`: real kernel builds, and whole comparisons of stock kernels.
 trials:
@@ -47,6 +47,11 @@ conformance:
 bench:
 	cargo bench --locked --bench engine -- $(if $(DATA),--data "$(DATA)")
 
+# PARTS picks among the seeds 1 to 4, ordinary, commands, harmless and boots.
+bench-push:
+	scripts/install-packages kernel source
+	cargo bench --locked --bench push -- $(PARTS)
+
 bench-serving:
 	cargo bench --locked --bench serving
 
@@ -59,7 +64,6 @@ bench-reading:
 	cargo bench --locked --bench serving -- reading
 
 # 200 simulated machines for MINUTES=15. PROFILE=dev spares the release build.
-.PHONY: bench-hosts
 bench-hosts:
 	scripts/install-packages test
 	cargo bench --locked --profile $(or $(PROFILE),bench) --bench hosts -- $(MINUTES)

@@ -29,13 +29,14 @@ pub fn measure(lab: &Lab) -> Result<()> {
         "summary v6.55",
         "summary v6.59.50",
         "summary v6.1.50",
+        "status",
     ] {
         let command = lab.command(&line.split(' ').collect::<Vec<&str>>());
         let mut costs = (0..REPEATS).map(|_| cost_of(&command)).collect::<Result<Vec<_>>>()?;
         costs.sort_by(|one, other| one.0.total_cmp(&other.0));
         let memory = costs.iter().map(|cost| cost.1).fold(0.0, f64::max);
         println!(
-            "| `{line}` | {:.2} s | {:.2} s | {memory:.0} MB |",
+            "| `{line}` | {:.3} s | {:.3} s | {memory:.0} MB |",
             costs[REPEATS / 2].0,
             costs[REPEATS - 1].0
         );

@@ -51,7 +51,6 @@ pub struct Job<'a> {
     pub commit: &'a str,
     pub layout: u32,
     pub is_end: bool,
-    pub lists_sources: bool,
 }
 
 /// Directly inside the checkout, where kbuild names sources by relative paths. So neither the
@@ -92,9 +91,7 @@ impl Job<'_> {
         modules::keep(&made, &kept.join(modules::DIRECTORY))?;
         if self.layout == 0 {
             let listed = output.clone();
-            let listing = self
-                .lists_sources
-                .then(|| tokio::task::spawn_blocking(move || Sources::read(&listed).to_text()));
+            let listing = tokio::task::spawn_blocking(move || Sources::read(&listed).to_text());
             let read = move || {
                 Some(Code::read(&output.join("vmlinux"), &output.join("vmlinux.o"))?.with(&made))
             };
@@ -102,9 +99,7 @@ impl Job<'_> {
                 let json = serde_json::to_vec(&code).unwrap_or_default();
                 fs::write(kept.join(CODE_FILE), json).or_lab_at("write to", kept)?;
             }
-            if let Some(listing) = listing
-                && let Ok(text) = listing.await
-            {
+            if let Ok(text) = listing.await {
                 fs::write(kept.join(SOURCES_FILE), text).or_lab_at("write to", kept)?;
             }
         }

@@ -10,6 +10,7 @@ mod recipe;
 mod sandbox;
 mod settings;
 mod sources;
+mod twin;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -34,7 +35,9 @@ use crate::text::format;
 use code::Code;
 use recipe::Method;
 
-/// Beside a kept image.
+/// In the directory of a kept kernel.
+const IMAGE_FILE: &str = "image";
+const LOCK_FILE: &str = "lock";
 const CODE_FILE: &str = "code.json";
 const SOURCES_FILE: &str = "sources";
 
@@ -53,7 +56,6 @@ struct Order {
     commit: String,
     layout: u32,
     is_end: bool,
-    lists_sources: bool,
     /// An earlier commit on the bench, and the paths that differ from it.
     changes: Option<(String, Vec<PathBuf>)>,
 }
@@ -93,7 +95,7 @@ impl Workshop {
     }
 
     pub fn image_of(&self, commit: &str, layout: u32) -> PathBuf {
-        self.kept(commit, layout).join("image")
+        self.kept(commit, layout).join(IMAGE_FILE)
     }
 
     /// None if the build left no ELF file to read it from.
@@ -101,7 +103,7 @@ impl Workshop {
         serde_json::from_slice(&fs::read(self.kept(commit, 0).join(CODE_FILE)).ok()?).ok()
     }
 
-    /// Those of the commit if it was built as an end, and else those of the latest build on this bench.
+    /// Those of the commit if they were kept, and else those of the latest build on this bench.
     pub fn sources(&self, commit: &str) -> Sources {
         match fs::read_to_string(self.kept(commit, 0).join(SOURCES_FILE)) {
             Ok(text) => Sources::from_text(&text),
@@ -140,7 +142,7 @@ impl Workshop {
         for directory in [&self.bench, &kept] {
             fs::create_dir_all(directory).or_lab_at("create", directory)?;
         }
-        let _other_builders = Lock::exclusive(&kept.join("lock")).await?;
+        let _other_builders = Lock::exclusive(&kept.join(LOCK_FILE)).await?;
         let started = Instant::now();
         let image = self.bench.join("image");
         for stale in [&image, &self.log()] {
@@ -148,14 +150,7 @@ impl Workshop {
         }
         let steps = Steps { log: self.log(), timeout: recipe.timeout, started };
         let method = recipe.method.clone();
-        let mut order = Order {
-            method,
-            commit: commit.into(),
-            layout,
-            is_end,
-            lists_sources: is_end,
-            changes: None,
-        };
+        let mut order = Order { method, commit: commit.into(), layout, is_end, changes: None };
         let attempt = match sandbox {
             Some(sandbox) => sandbox.build(self, (recipe, mirror), order, &kept, &image).await,
             None => {
@@ -175,18 +170,12 @@ impl Workshop {
             Err(Setback::Error(error)) => return Err(error),
             Err(Setback::Failed(status)) => return log::failure_in(&log, status).map(Err),
         };
-        let mut bytes = fs::read(&image).or_lab("the build wrote no file at $SLOWHOUND_IMAGE")?;
-        let own = modules::Modules::under(&kept.join(modules::DIRECTORY));
-        bytes.extend(own.needed_by(own.names())?.into_iter().flat_map(|module| module.bytes));
+        let digest = digest_of(&image, &kept)?;
         // Written anew, since the build may have left a link to a file that the next one changes.
         let fresh = kept.join("image.new");
         fs::copy(&image, &fresh).or_lab_at("write", &fresh)?;
         fs::rename(&fresh, self.image_of(commit, layout)).or_lab_at("rename", &fresh)?;
-        Ok(Ok(Built {
-            image: digest::of_bytes(&bytes),
-            seconds: started.elapsed().as_secs_f64(),
-            missing_options,
-        }))
+        Ok(Ok(Built { image: digest, seconds: started.elapsed().as_secs_f64(), missing_options }))
     }
 
     /// Writes `image`, and returns the options that are missing from the config.
@@ -197,20 +186,12 @@ impl Workshop {
         kept: &Path,
         image: &Path,
     ) -> Attempt<Vec<String>> {
-        let Order { ref commit, layout, is_end, lists_sources, .. } = *order;
+        let Order { ref commit, layout, is_end, .. } = *order;
         match &order.method {
             Method::Kbuild(how) => {
                 let changes = order.changes.as_ref();
-                let job = kbuild::Job {
-                    how,
-                    workshop: self,
-                    steps,
-                    changes,
-                    commit,
-                    layout,
-                    is_end,
-                    lists_sources,
-                };
+                let job =
+                    kbuild::Job { how, workshop: self, steps, changes, commit, layout, is_end };
                 job.run(kept, image).await
             }
             Method::Command(script) => {
@@ -227,6 +208,14 @@ impl Workshop {
     pub fn first_build_progress(&self) -> Option<(f64, Duration)> {
         kbuild::first_build_progress(self)
     }
+}
+
+/// Of an image, and of the modules that are kept for it.
+fn digest_of(image: &Path, kept: &Path) -> Result<String> {
+    let mut bytes = fs::read(image).or_lab("the build wrote no file at $SLOWHOUND_IMAGE")?;
+    let own = modules::Modules::under(&kept.join(modules::DIRECTORY));
+    bytes.extend(own.needed_by(own.names())?.into_iter().flat_map(|module| module.bytes));
+    Ok(digest::of_bytes(&bytes))
 }
 
 fn numbered(name: &str, number: u32) -> String {

@@ -5,10 +5,28 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use crate::arch;
+use crate::git::Change;
 
 /// No config builds these into the kernel.
 const NEVER_BUILT: [&str; 6] =
     ["Documentation", "tools", "samples", "LICENSES", "MAINTAINERS", "CREDITS"];
+
+/// Of these, a build reads at most the files that configure it. Others in `tools/` take part in one.
+const NEVER_READ: [&str; 10] = [
+    "Documentation",
+    "LICENSES",
+    "tools/perf",
+    "tools/testing",
+    ".mailmap",
+    "COPYING",
+    "CREDITS",
+    "MAINTAINERS",
+    "README",
+    ".get_maintainer.ignore",
+];
+
+/// It packs every header into the kernel.
+const PACKS_HEADERS: &str = "kernel/kheaders.c";
 
 #[derive(Default)]
 pub struct Sources {
@@ -35,9 +53,15 @@ impl Sources {
             }
         }
         let checkout = output.parent().unwrap_or(output);
-        let in_checkout =
-            |word: String| Some(tidy(&output.join(word)).strip_prefix(checkout).ok()?.to_owned());
-        Self::of(words.into_iter().filter_map(in_checkout).collect())
+        let real_checkout = checkout.canonicalize().unwrap_or_default();
+        // A link is read by its own name, and changed by its target's.
+        let in_checkout = |word: String| {
+            let path = output.join(word);
+            let real = path.canonicalize().ok();
+            let real = real.and_then(|it| Some(it.strip_prefix(&real_checkout).ok()?.to_owned()));
+            [tidy(&path).strip_prefix(checkout).ok().map(Path::to_owned), real]
+        };
+        Self::of(words.into_iter().flat_map(in_checkout).flatten().collect())
     }
 
     pub fn from_text(text: &str) -> Self {
@@ -56,11 +80,8 @@ impl Sources {
 
     /// A guess, so it may only lower a commit's odds.
     pub fn may_matter(&self, path: &Path) -> bool {
-        let extension = path.extension().and_then(|extension| extension.to_str());
-        let is_foreign = path.starts_with("arch")
-            && path.components().count() > 2
-            && !path.starts_with(arch::SOURCE_DIRECTORY);
-        if is_foreign
+        let extension = extension_of(path);
+        if is_foreign(path)
             || NEVER_BUILT.iter().any(|place| path.starts_with(place))
             || matches!(extension, Some("rst" | "md" | "txt"))
         {
@@ -72,6 +93,35 @@ impl Sources {
             _ => path.parent().is_some_and(|directory| self.directories.contains(directory)),
         }
     }
+
+    /// No guess: the kernel is the same with and without the change. A new or a deleted source is
+    /// never passed over, since it may take the place of another.
+    pub fn is_surely_unread(&self, Change { path, is_edit }: &Change) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let steers = ["Kconfig", "Kbuild", "Makefile"].iter().any(|it| name.starts_with(it));
+        let is_in = |places: &[&str]| places.iter().any(|place| path.starts_with(place));
+        match extension_of(path) {
+            _ if self.files.is_empty() || self.files.contains(path) || steers => false,
+            _ if is_in(&NEVER_READ) => true,
+            // What makes the build's own tools keeps other records, or none.
+            _ if is_in(&["scripts", "tools"]) => false,
+            Some("rst") => true,
+            Some("dts" | "dtsi" | "dtso") => is_foreign(path),
+            Some("c" | "S") => *is_edit,
+            Some("h") => *is_edit && !self.files.contains(Path::new(PACKS_HEADERS)),
+            _ => false,
+        }
+    }
+}
+
+fn extension_of(path: &Path) -> Option<&str> {
+    path.extension()?.to_str()
+}
+
+fn is_foreign(path: &Path) -> bool {
+    path.starts_with("arch")
+        && path.components().count() > 2
+        && !path.starts_with(arch::SOURCE_DIRECTORY)
 }
 
 /// Without `.` and `..`, and without asking the disk.
@@ -109,5 +159,39 @@ mod tests {
                 .collect()
         };
         assert_eq!((&*matter(&known), &*matter(&unknown)), ("111100000", "111111000"));
+    }
+
+    #[test]
+    fn only_what_no_build_can_have_read_is_surely_unread() {
+        let unread = |listing: &str, paths: &str, is_edit: bool| -> Vec<String> {
+            let sources = Sources::from_text(listing);
+            let is_unread =
+                |path: &&str| sources.is_surely_unread(&Change { path: path.into(), is_edit });
+            paths.split_whitespace().filter(is_unread).map(str::to_owned).collect()
+        };
+        let never = "fs/pipe.c fs/xfs/Kconfig fs/xfs/Makefile Documentation/Kconfig tools/objtool/elf.c \
+                     scripts/sorttable.c arch/x86/entry/syscalls/syscall_64.tbl rust/kernel/lib.rs a.dts";
+        let always = "Documentation/a.yaml MAINTAINERS tools/testing/a.c arch/arm/boot/dts/a.dts";
+        let if_edited = "fs/xfs/inode.c fs/xfs/xfs.h";
+        let count = |listing, paths, is_edit| unread(listing, paths, is_edit).len();
+        assert_eq!(unread("fs/pipe.c", never, true), [""; 0]);
+        assert_eq!((count("fs/pipe.c", always, false), count("", always, true)), (4, 0));
+        assert_eq!(
+            (count("fs/pipe.c", if_edited, true), count("fs/pipe.c", if_edited, false)),
+            (2, 0)
+        );
+        assert_eq!(unread(PACKS_HEADERS, if_edited, true), ["fs/xfs/inode.c"]);
+    }
+
+    #[test]
+    fn a_file_that_is_read_through_a_link_is_read() {
+        let checkout = tempfile::tempdir().unwrap();
+        let output = checkout.path().join("out");
+        fs::create_dir(&output).unwrap();
+        fs::write(checkout.path().join("real.h"), "").unwrap();
+        std::os::unix::fs::symlink("real.h", checkout.path().join("link.h")).unwrap();
+        fs::write(output.join(".a.o.cmd"), "deps := ../link.h").unwrap();
+        let change = Change { path: "real.h".into(), is_edit: true };
+        assert!(!Sources::read(&output).is_surely_unread(&change));
     }
 }

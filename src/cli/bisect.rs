@@ -4,8 +4,10 @@ use super::measuring::{self, Judging, What, expecting};
 use super::running::Running;
 use super::{Output, Session, culprits};
 use crate::error::{Error, Result};
-use crate::plan::{Alert, Ends, Kernel, Question, Scope};
+use crate::lab::DEFAULT_MACHINE;
+use crate::plan::{Alert, Ends, Kernel, Known, Question, Request, Scope};
 use crate::text::units::Parsed;
+use crate::work::{Asking, Site};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,6 +18,10 @@ pub struct Args {
     /// The change that was seen elsewhere, such as -5%; the search starts without comparing the ends
     #[arg(long, value_name = "PERCENT", allow_hyphen_values = true, value_parser = expecting(change))]
     expect: Option<f64>,
+    /// Search on this counted machine first, and start from what it blames
+    #[arg(long, value_name = "MACHINE", num_args = 0..=1, require_equals = true, default_missing_value = DEFAULT_MACHINE)]
+    #[arg(conflicts_with = "measured")]
+    scout: Option<String>,
     #[command(flatten)]
     what: What,
     #[command(flatten)]
@@ -47,9 +53,33 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         format!("good     {} ({})\nbad      {} ({})\n", args.good, ends.base, args.bad, ends.head);
     let alert = args.expect.map(|change_pct| Alert { change_pct, earlier: Vec::new() });
     let question = Question::Bisect { ends, graph, scope: Scope::Worst, alert };
-    let request = site.complete(&draft, question, None).await?;
+    let mut request = site.complete(&draft, question, None).await?;
+    if let Some(scout) = &args.scout {
+        request.leads = leads_for(session, site, &args, &request, scout).await?;
+    }
     let title = format!("bisect {} {}", args.good, args.bad);
     let (id, answer) = measuring::answer(session, site, &request, &title).await?;
     let (text, json) = culprits::bisection(site, id, &answer).await?;
     Ok(Output { text: heading + &text, json, status: args.judging.status(&answer) })
+}
+
+async fn leads_for(
+    session: &Session,
+    site: &Site,
+    args: &Args,
+    own: &Request,
+    scout: &str,
+) -> Result<Vec<Known>> {
+    if own.machine.counted || !site.lab.machine(scout)?.is_counted() {
+        let error = Error::input(format!("{scout} cannot scout for {}", own.machine.name));
+        return Err(
+            error.hint("--scout names a counted machine, and --machine one with a real clock")
+        );
+    }
+    let (machines, overrides) = ([scout.to_owned()], args.what.overrides()?);
+    let asking =
+        Asking { machines: &machines, ..args.what.asking(site, &args.judging, &overrides)? };
+    let scouting = site.scouting(own, asking).await?;
+    let title = format!("scout {} {} for {}", args.good, args.bad, own.machine.name);
+    Ok(measuring::answer(session, site, &scouting, &title).await?.1.leads().collect())
 }

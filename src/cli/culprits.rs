@@ -21,6 +21,9 @@ pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String,
                 + &format!("\nThere is no step of the expected {expected}.\n")
         }
         Some(_) => shortfalls_text(&request, &answer.comparison),
+        None if answer.is_brief || answer.twin.is_some() => {
+            shortfalls_text(&request, &answer.comparison)
+        }
         None => comparison_text(&request, answer),
     };
     let mut text = machine_lines(&request) + &ends + "\n";
@@ -41,7 +44,8 @@ pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String,
         entry["also_moved"] = json!(moved().collect::<Vec<_>>());
         if let Some(hash) = culprit.suspect.commit() {
             let subject = site.mirror.describe(hash).await?.subject;
-            text += &format!("Culprit: {} (\"{subject}\")\n", short_hash(hash));
+            let what = if request.scouts_for.is_some() { "Lead" } else { "Culprit" };
+            text += &format!("{what}: {} (\"{subject}\")\n", short_hash(hash));
             (entry["commit"], entry["subject"]) = (json!(hash), json!(subject));
             culprits.push(entry);
         } else {
@@ -78,6 +82,7 @@ pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String,
         unexplained.push(json!({ "case": case, "metric": metric, "change_pct": left }));
     }
     match (answer.outcome(), &answer.obstacle) {
+        _ if answer.twin.is_some() => text += "Not reproduced: both ends build the same image.\n",
         (Outcome::NotReproduced, _) if request.alert().is_some() && !answer.has_dropped_alert => {
             text += "Not reproduced: there is no step of about that size. `compare` can rule out a smaller one.\n"
         }
@@ -113,6 +118,7 @@ pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String,
 
     let mut json = common_json(id, &request, answer);
     json["outcome"] = json!(answer.outcome());
+    json["scouts_for"] = json!(request.scouts_for);
     json["reason"] = json!(answer.obstacle);
     json["unexplained"] = json!(unexplained);
     json["culprits"] = json!(culprits);

@@ -197,20 +197,6 @@ impl Mirror {
         };
         Ok(log.split('\0').filter_map(entry).collect())
     }
-
-    pub async fn changed_paths(&self, from: &str, to: &str) -> Result<Vec<PathBuf>> {
-        let (from, to) = (oid(from)?, oid(to)?);
-        self.read(move |repository| {
-            let (from, to) =
-                (repository.find_commit(from)?.tree()?, repository.find_commit(to)?.tree()?);
-            let diff = repository.diff_tree_to_tree(Some(&from), Some(&to), None)?;
-            Ok(diff
-                .deltas()
-                .filter_map(|delta| delta.new_file().path().map(Path::to_owned))
-                .collect())
-        })
-        .await
-    }
 }
 
 pub(super) fn line_of(bytes: &[u8]) -> String {

@@ -2,6 +2,7 @@
 //! Linux; libgit2 reads.
 
 mod apply;
+mod changes;
 mod export;
 mod fetch;
 mod foreign;
@@ -20,6 +21,7 @@ use std::time::Duration;
 use tokio::process::Command;
 
 pub use apply::Misfit;
+pub use changes::Change;
 pub use export::Exported;
 pub use kin::{Glance, Head};
 pub use mirror::{Mirror, Named};

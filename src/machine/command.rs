@@ -22,6 +22,7 @@ pub struct Scripts {
     pub run: Script,
     /// Whether the benchmarks run on the lab's own host.
     pub is_on_host: bool,
+    pub is_counted: bool,
     pub cmdline: String,
     pub lab: PathBuf,
 }
@@ -29,7 +30,7 @@ pub struct Scripts {
 impl Scripts {
     pub(super) fn digest(&self) -> String {
         let boot = self.boot.as_ref().map(|script| &script.digest);
-        digest::of_value(&(boot, &self.run.digest, &self.cmdline))
+        digest::of_value(&(boot, &self.run.digest, &self.cmdline, self.is_counted))
     }
 
     pub(super) async fn boot(&self, machine: &Machine, order: &Order<'_>) -> Result<Observed> {

@@ -58,6 +58,7 @@ impl Machine {
                     is_on_host: fields
                         .optional("on_host", |node| node.parse(units::boolean))?
                         .unwrap_or(false),
+                    is_counted: is_counted(&fields)?,
                     cmdline,
                     lab: lab.to_owned(),
                 };
@@ -177,10 +178,13 @@ fn refuse_keys_of_other_kinds(document: &Node, kind: KindName) -> Result<()> {
     }
 }
 
+fn is_counted(fields: &Fields) -> Result<bool> {
+    let read = |node: &Node| node.choice("clock", &[("counted", true), ("real", false)]);
+    Ok(fields.optional("clock", read)?.unwrap_or(false))
+}
+
 fn read_qemu(fields: &Fields, cmdline: String) -> Result<Qemu> {
-    let counted = fields
-        .optional("clock", |node| node.choice("clock", &[("counted", true), ("real", false)]))?
-        .unwrap_or(false);
+    let counted = is_counted(fields)?;
     let shift = fields.optional("icount_shift", |node| {
         if !counted {
             return Err(node.error("`icount_shift` needs `clock: counted`"));

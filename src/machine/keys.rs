@@ -144,6 +144,11 @@ pub(super) const COMMAND: Block = Block {
             "required",
             "Your script that runs `$SLOWHOUND_COMMAND` on it, and prints its output",
         ),
+        key(
+            "clock",
+            "`real`",
+            "`counted` if they start an emulator that [counts instructions](machines.md#the-counted-clock)",
+        ),
         key("on_host", "`false`", "`true` if they run the benchmarks on the lab's own host"),
     ],
 };

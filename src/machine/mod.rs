@@ -102,6 +102,14 @@ impl Machine {
         if let Kind::Ssh(ssh) = &self.kind { &ssh.drivers } else { &[] }
     }
 
+    pub fn is_counted(&self) -> bool {
+        match &self.kind {
+            Kind::Qemu(qemu) => qemu.shift.is_some(),
+            Kind::Command(scripts) => scripts.is_counted,
+            _ => false,
+        }
+    }
+
     pub fn is_guest(&self) -> bool {
         matches!(self.kind, Kind::Qemu(_))
     }
@@ -146,7 +154,7 @@ impl Machine {
             digest: digest::of_value(&(&self.name, &description, identity)),
             description,
             accelerator,
-            counted: matches!(&self.kind, Kind::Qemu(qemu) if qemu.shift.is_some()),
+            counted: self.is_counted(),
             nr_cpu,
         })
     }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::claim::unexplained;
-use super::{Breakage, Request};
+use super::{Breakage, Known, MetricResult, Request, brief};
 use super::{Comparison, Culprit, Decision, Facts, Level, Obstacle, Profile, Target, TaskEnd};
 use crate::stats::Verdict;
 
@@ -34,6 +34,10 @@ pub struct Answer {
     pub boots: usize,
     /// The ends differed, but not as the request's alert said.
     pub has_dropped_alert: bool,
+    /// The ends differed so plainly that they got too few pairs for a verdict.
+    pub is_brief: bool,
+    /// The commit that has the same image, for which it took no boot.
+    pub twin: Option<String>,
     /// It had as many searches as a request may, so changes may be left that none has looked at.
     pub is_cut_short: bool,
     /// By search, whether it found that there is no culprit.
@@ -57,7 +61,9 @@ impl Answer {
             unexplained: Vec::new(),
             builds: facts.tasks.iter().flat_map(|task| &task.end).filter(is_build).count(),
             boots: facts.boots().count() + facts.profiles().map(kernels_in).sum::<usize>(),
-            has_dropped_alert: facts.has_dropped_alert(),
+            has_dropped_alert: request.alert().is_some() && facts.has_compared_twice(),
+            is_brief: brief::comparison(request, facts).is_some(),
+            twin: None,
             is_cut_short: !super::agenda::has_room(facts),
             dismissals: Vec::new(),
         };
@@ -69,6 +75,7 @@ impl Answer {
                     answer.comparison.gaps.clone_from(gaps);
                     answer.comparison.failures.clone_from(failures);
                 }
+                Decision::Spare { twin } => answer.twin = Some(twin.clone()),
                 Decision::Compare { trial: None, .. } => {
                     answer.dismissals.clear();
                     (suspected, answer.obstacle) = (&[], None);
@@ -108,6 +115,23 @@ impl Answer {
         answer
     }
 
+    /// What each culprit does to each metric that it moves.
+    pub fn leads(&self) -> impl Iterator<Item = Known> {
+        self.culprits.iter().flat_map(|culprit| {
+            let lead = |result: &MetricResult| {
+                let (commit, (step, variance)) =
+                    (culprit.suspect.commit()?, result.judgement.step());
+                Some(Known {
+                    commit: commit.to_owned(),
+                    target: Target::of(result),
+                    step,
+                    variance,
+                })
+            };
+            culprit.results().filter(|it| it.judgement.verdict.is_change()).filter_map(lead)
+        })
+    }
+
     pub fn has(&self, verdict: Verdict) -> bool {
         self.comparison.results.iter().any(|result| result.judgement.verdict == verdict)
     }
@@ -122,7 +146,7 @@ impl Answer {
     /// Whether every case was measured, and every metric has a verdict.
     pub fn is_complete(&self) -> bool {
         let Comparison { results, gaps, failures } = &self.comparison;
-        let measured = !results.is_empty() || !self.levels.is_empty();
+        let measured = !results.is_empty() || !self.levels.is_empty() || self.twin.is_some();
         measured && gaps.is_empty() && failures.is_empty() && !self.has(Verdict::Inconclusive)
     }
 
@@ -140,7 +164,7 @@ impl Answer {
             Outcome::Culprit
         } else if !self.culprits.is_empty() {
             Outcome::Range
-        } else if measured && has_looked && !changed {
+        } else if self.twin.is_some() || (measured && has_looked && !changed) {
             Outcome::NotReproduced
         } else {
             Outcome::Inconclusive

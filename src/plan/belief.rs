@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::causes::causes;
 use super::dispatch::Dispatch;
 use super::strata::Strata;
-use super::{Decision, Facts, Inquiry, Kernel, Question, Ruling, Suspect, TaskEnd};
+use super::{Decision, Facts, Inquiry, Kernel, Known, Question, Ruling, Suspect, TaskEnd};
 use crate::bisect::{Graph, Posterior, Prior, Sample, Source};
 
 /// Prior weights, beside 1 for an ordinary commit.
@@ -13,6 +13,9 @@ const IDLE: f64 = 0.02;
 const MERGE: f64 = 0.2;
 /// If the search returns to a commit that pairs speak against, its model is off.
 const DOUBTED_AGAIN: f64 = 0.01;
+
+/// The odds of a counted machine's leads against all other commits.
+const LEADS: f64 = 19.0;
 
 /// Layouts add noise that repeated boots of one kernel do not show. This is a first guess.
 const WITH_LAYOUTS: f64 = 1.15;
@@ -95,12 +98,11 @@ impl Memory {
             }
             let mut weights = weights(facts, graph, inquiry, &premises.cleared);
             // One that is known for another metric is a likely culprit of this one.
-            let earlier = dispatch.request.known.iter().filter_map(|it| graph.find(&it.commit));
-            let (earlier, total) = (BTreeSet::from_iter(earlier), weights.iter().sum::<f64>());
-            let share = total / earlier.len().max(1) as f64;
-            earlier
-                .into_iter()
-                .for_each(|it| weights[it] += if weights[it] > 0.0 { share } else { 0.0 });
+            favour(&mut weights, graph, &dispatch.request.known, 1.0);
+            let leads = dispatch.request.leads.iter();
+            let fitting =
+                leads.filter(|it| it.target == inquiry.target && it.step * inquiry.step > 0.0);
+            favour(&mut weights, graph, fitting, LEADS);
             let known = dispatch.request.known_of(&inquiry.target);
             known.filter_map(|it| graph.find(&it.commit)).for_each(|commit| weights[commit] = 0.0);
             let outside = (0..graph.size()).filter(|&it| !is_inside[it] || Some(it) == anchor);
@@ -174,6 +176,20 @@ impl Memo {
             Some(&stratum) => Some(Source::Reverted { commit: graph.size() - 1, stratum }),
             None => graph.find(hash).filter(|&it| self.is_inside[it]).map(Source::Commit),
         }
+    }
+}
+
+/// Gives those of the commits that are still possible these odds, together, against the rest.
+fn favour<'a>(
+    weights: &mut [f64],
+    graph: &Graph,
+    commits: impl IntoIterator<Item = &'a Known>,
+    odds: f64,
+) {
+    let commits = BTreeSet::from_iter(commits.into_iter().filter_map(|it| graph.find(&it.commit)));
+    let share = odds * weights.iter().sum::<f64>() / commits.len().max(1) as f64;
+    for commit in commits {
+        weights[commit] += if weights[commit] > 0.0 { share } else { 0.0 };
     }
 }
 

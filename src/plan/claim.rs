@@ -1,11 +1,11 @@
 //! A change between the ends, and what of it the known causes leave unexplained.
 
-use super::causes::{Cause, causes};
-use super::dispatch::Dispatch;
 use serde::{Deserialize, Serialize};
 
+use super::causes::{Cause, causes};
+use super::dispatch::Dispatch;
 use super::{Comparison, Decision, Facts, Kernel, Known, MetricResult, Obstacle, Question};
-use super::{Request, Suspect, Target};
+use super::{Request, Suspect, Target, brief};
 use crate::stats::{Spread, Verdict, log_of, median, percent_of};
 use crate::suite::Better;
 
@@ -43,8 +43,15 @@ pub struct Claim {
     pub is_firm: bool,
 }
 
-pub fn seems_changed(MetricResult { judgement, .. }: &MetricResult, ends: &Comparison) -> bool {
-    judgement.verdict.is_change()
+/// By a verdict, or plainly in a brief comparison.
+fn has_changed(Dispatch { request, facts }: Dispatch, result: &MetricResult) -> bool {
+    result.judgement.verdict.is_change()
+        || (brief::shows_change(request, result) && brief::comparison(request, facts).is_some())
+}
+
+pub fn seems_changed(dispatch: Dispatch, result: &MetricResult, ends: &Comparison) -> bool {
+    let judgement = &result.judgement;
+    has_changed(dispatch, result)
         || (judgement.verdict == Verdict::Inconclusive
             && judgement.evidence >= SUGGESTIVE * ends.results.len() as f64)
 }
@@ -55,7 +62,7 @@ pub fn unexplained(request: &Request, facts: &Facts, at_ends: &MetricResult) -> 
     missing(request, facts, at_ends).filter(|_| is_partly_explained)
 }
 
-fn missing(request: &Request, facts: &Facts, at_ends: &MetricResult) -> Option<f64> {
+pub fn missing(request: &Request, facts: &Facts, at_ends: &MetricResult) -> Option<f64> {
     let (whole, variance) = beyond_known(request, at_ends);
     let (left, error) = left_by(&causes(facts, &Target::of(at_ends)), whole, variance);
     (left * whole.signum() > OVERSHOOT_ERRORS * error).then(|| percent_of(left))
@@ -132,7 +139,7 @@ impl Claim {
     pub fn of(dispatch: Dispatch, result: &MetricResult, ends: &Comparison) -> Option<Self> {
         let judgement = &result.judgement;
         let (mut step, mut variance) = beyond_known(dispatch.request, result);
-        let mut is_firm = judgement.verdict.is_change();
+        let mut is_firm = has_changed(dispatch, result);
         let mut noise = log_of(judgement.noise_pct);
         if let Some(alert) = dispatch.alert() {
             step = log_of(alert.change_pct);
@@ -147,7 +154,7 @@ impl Claim {
             let is_large = percent_of(step).abs() >= dispatch.request.limits.min_effect_pct;
             (is_large && step.abs() > PLAIN_ERRORS * variance.sqrt()).then_some(())?;
             is_firm = step.abs() > 2.0 * PLAIN_ERRORS * variance.sqrt();
-        } else if !seems_changed(result, ends)
+        } else if !seems_changed(dispatch, result, ends)
             || percent_of(step).abs() < dispatch.request.limits.min_effect_pct
         {
             // The two estimates of a change that just passes `min_effect` may lie on either side of it.

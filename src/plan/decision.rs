@@ -69,6 +69,10 @@ pub enum Decision {
         gaps: Vec<Gap>,
         failures: Vec<Failure>,
     },
+    /// No boot could tell the kernel from that of this commit, since their images are the same.
+    Spare {
+        twin: String,
+    },
     /// The lab keeps failing. The request may be taken up again, and then forgets the failures
     /// among its first `tasks` tasks.
     Halt {

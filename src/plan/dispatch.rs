@@ -20,7 +20,7 @@ pub struct Dispatch<'a> {
 
 impl<'a> Dispatch<'a> {
     pub fn alert(self) -> Option<&'a Alert> {
-        self.request.alert().filter(|_| !self.facts.has_dropped_alert())
+        self.request.alert().filter(|_| !self.facts.has_compared_twice())
     }
 
     /// With one machine and one builder, a build and a boot never disturb each other.

@@ -29,6 +29,20 @@ impl Facts {
         self.built.get(kernel.commit()?)?.get(&kernel.layout())
     }
 
+    /// The first of these other commits that has the kernel's very image.
+    pub(super) fn twin_among<'a>(
+        &self,
+        kernel: &Kernel,
+        commits: impl IntoIterator<Item = &'a str>,
+    ) -> Option<String> {
+        let image = &self.built(kernel)?.image;
+        let mut others = commits.into_iter().filter(|&commit| kernel.commit() != Some(commit));
+        let is_twin = |commit: &&str| {
+            self.built(&Kernel::of(commit, 0)).is_some_and(|built| built.image == *image)
+        };
+        others.find(is_twin).map(str::to_owned)
+    }
+
     /// With its place in the log, which names the phase that it opened.
     pub fn latest_decision(&self) -> Option<(usize, &Decision)> {
         let mut decisions = self.decisions.iter().enumerate();
@@ -77,8 +91,8 @@ impl Facts {
         })
     }
 
-    /// The ends are compared a second time only if they belie the request's alert.
-    pub(super) fn has_dropped_alert(&self) -> bool {
+    /// The ends are compared again if they belie the request's alert, or after a brief comparison.
+    pub(super) fn has_compared_twice(&self) -> bool {
         let of_ends =
             |decision: &&Decision| matches!(decision, Decision::Compare { trial: None, .. });
         self.decisions.iter().filter(of_ends).count() > 1

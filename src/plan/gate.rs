@@ -35,6 +35,7 @@ impl<'a> Hearing<'a> {
         let is_robust = self.check_layouts(first, judgement)?;
         let skip = match &self.suspect.commit() {
             None => Some("a range is not reverted"),
+            _ if self.dispatch.request.scouts_for.is_some() => Some("it is only a lead"),
             Some(commit) if Some(*commit) == self.tip() => Some("it is the tip itself"),
             _ if !is_robust => Some("a revert has yet another layout"),
             _ if culprit.offsets() && judgement.verdict == Verdict::Improvement => {

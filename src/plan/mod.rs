@@ -16,6 +16,7 @@ mod ahead;
 mod answer;
 mod belief;
 mod breakage;
+mod brief;
 mod causes;
 mod check;
 mod claim;
@@ -89,6 +90,12 @@ impl<'a> Planner<'a> {
             {
                 Step::Wait
             }
+            // The machine that it scouts for can do without it, and should not wait for a repair.
+            Step::Decide(Decision::Halt { .. } | Decision::Abandon { .. })
+                if self.request.scouts_for.is_some() =>
+            {
+                Step::Decide(Decision::Finish)
+            }
             Step::Decide(Decision::Finish) if let Some(work) = profiling::next(dispatch) => {
                 Step::Start(work)
             }
@@ -129,7 +136,10 @@ impl<'a> Planner<'a> {
             (Some(_), Question::Bisect { graph, scope, .. }) => {
                 match hearing::Hearing::open(dispatch) {
                     Some(hearing) => hearing.proceed(),
-                    None => Ok(agenda::next(dispatch, graph, *scope)),
+                    None => Ok(match agenda::next(dispatch, graph, *scope) {
+                        Decision::Finish => brief::sequel(dispatch).unwrap_or(Decision::Finish),
+                        decision => decision,
+                    }),
                 }
             }
             (Some(_), _) => Ok(Decision::Finish),

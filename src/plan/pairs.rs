@@ -7,7 +7,7 @@ use super::dispatch::Dispatch;
 use super::tally::{Score, Tally, both_fail};
 use super::{
     CheckKind, Conclusion, Decision, Ends, Failure, Kernel, MetricResult, Planned, Purpose, Step,
-    Trial, claim, wait,
+    Trial, brief, claim, wait,
 };
 use crate::stats::{EVIDENCE, Verdict, fewest_pairs};
 
@@ -51,6 +51,15 @@ pub fn compare(
     let unbuilt = dispatch.obtain_all(&as_built, purpose)?;
     if let [base, _] = &unbuilt[..] {
         return Ok(dispatch.facts.halt(both_fail("builds", base)));
+    }
+    // Whoever asks for a comparison gets one, since it may be a test of the machine.
+    let Dispatch { request, facts } = dispatch;
+    if phase.trial.is_none()
+        && request.may_blame()
+        && request.command.is_none()
+        && let Some(twin) = facts.twin_among(&phase.ends.head, phase.ends.base.commit())
+    {
+        return Ok(Decision::Spare { twin });
     }
     let tally = Tally::of(dispatch, phase);
     let Remaining { cases, pairs } = phase.remaining(dispatch, &tally, memory);
@@ -105,7 +114,7 @@ impl Phase<'_> {
         };
         let is_it = |name: &str, its: &str| name == case && metric.is_none_or(|own| own == its);
         let has_moved = |result: &MetricResult| {
-            is_it(&result.case, &result.metric) && claim::seems_changed(result, ends)
+            is_it(&result.case, &result.metric) && claim::seems_changed(dispatch, result, ends)
         };
         is_it(&trial.target.case, &trial.target.metric)
             || (trial.check == CheckKind::Pairs && ends.results.iter().any(has_moved))
@@ -123,9 +132,16 @@ impl Phase<'_> {
         }
     }
 
+    fn may_stay_brief(self, Dispatch { request, facts }: Dispatch, tally: &Tally) -> bool {
+        self.trial.is_none()
+            && tally.pairs == brief::PAIRS
+            && tally.unmeasured.is_empty()
+            && brief::will_do(request, facts, &tally.results())
+    }
+
     pub fn remaining(self, dispatch: Dispatch, tally: &Tally, memory: &mut Memory) -> Remaining {
         let room = self.budget(dispatch).saturating_sub(tally.pairs);
-        if room == 0 || tally.is_stuck {
+        if room == 0 || tally.is_stuck || self.may_stay_brief(dispatch, tally) {
             return Remaining::default();
         }
         let undecided = tally.scores.iter().filter(|score| score.verdict == Verdict::Inconclusive);

@@ -48,6 +48,15 @@ pub struct Request {
     /// The submission that it tests.
     #[serde(default)]
     pub submission: Option<i64>,
+    /// The machine for which it only looks for leads. It then makes no finding.
+    #[serde(default)]
+    pub scouts_for: Option<String>,
+    /// What a counted machine blames. The search starts there, and checks it like any suspect.
+    #[serde(default)]
+    pub leads: Vec<Known>,
+    /// Commits with samples of all its cases. To measure the image of one again takes no boot.
+    #[serde(default)]
+    pub measured: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -219,7 +228,8 @@ impl Request {
             );
         }
         let limits = (self.limits.min_effect_pct, self.limits.max_boots);
-        digest::of_value(&(question, series, &self.metric, limits))
+        let key = digest::of_value(&(question, series, &self.metric, limits));
+        self.scouts_for.as_ref().map_or(key.clone(), |machine| digest::of_value(&(key, machine)))
     }
 
     /// Another question in the same circumstances, about some of the cases in this order.

@@ -61,6 +61,9 @@ pub fn bisection_of(graph: Graph, cases: &[&str]) -> Request {
         known: Vec::new(),
         origin: None,
         submission: None,
+        scouts_for: None,
+        leads: Vec::new(),
+        measured: Vec::new(),
     }
 }
 

@@ -88,6 +88,10 @@ impl<'a> Tally<'a> {
         self.scores.iter().find(|score| score.is_of(target))
     }
 
+    pub fn results(&self) -> Vec<MetricResult> {
+        self.scores.iter().map(Score::result).collect()
+    }
+
     pub fn has_given_up(&self, case: &str) -> bool {
         self.gaps.iter().any(|gap| gap.case == case)
     }
@@ -195,7 +199,7 @@ impl<'a> Tally<'a> {
         if let Some(error) = self.lab_fault {
             return facts.halt(error);
         }
-        let results = self.scores.iter().map(Score::result).collect();
+        let results = self.results();
         let comparison = Comparison { results, gaps: self.gaps, failures: self.failures };
         let Comparison { results, gaps, failures } = &comparison;
         if !results.is_empty()

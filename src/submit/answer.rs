@@ -114,7 +114,7 @@ async fn tested_by(
     };
     let mut tested =
         Tested { request, answers, uncompiled: Default::default(), is_same_code: false, stop };
-    if tested.bisection().is_some_and(|answer| !answer.comparison.results.is_empty()) {
+    if tested.bisection().is_some_and(|it| it.twin.is_some() || !it.comparison.results.is_empty()) {
         tested.uncompiled = site.uncompiled(&tested.request).await?;
         let code =
             site.code_change(&tested.request, &submission.base.commit, &submission.head).await;

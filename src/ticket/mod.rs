@@ -75,6 +75,7 @@ pub enum Stage {
     BaseInDoubt,
     BaseAgain,
     Compare,
+    Scout,
     Bisect,
     Breakage,
     Check,

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use super::draft::require_alike;
-use super::{Draft, Site};
+use super::{Asking, Draft, Site};
 use crate::error::{Context, Error, Result};
 use crate::plan::{BuildFacts, Kernel, Origin, Profiling, Question, Request};
 use crate::{arch, digest};
@@ -82,6 +82,9 @@ impl Site {
             limits: draft.limits,
             origin,
             submission: None,
+            scouts_for: None,
+            leads: Vec::new(),
+            measured: Vec::new(),
         };
         if request.alert().is_some() {
             let earlier = self.recent_values(&request).await?;
@@ -90,6 +93,21 @@ impl Site {
             }
         }
         Ok(request)
+    }
+
+    /// The bisection `own` for a counted machine, in those of its cases that this can run.
+    pub async fn scouting(&self, own: &Request, asking: Asking<'_>) -> Result<Request> {
+        let cases: Vec<String> = own.cases.iter().map(|case| case.name.clone()).collect();
+        let most_runtime = Some(self.lab.settings.serving.screening_runtime);
+        let profiling = Some(Profiling::Off);
+        let draft = self.draft(Asking { cases: &cases, most_runtime, profiling, ..asking }).await?;
+        let mut question = own.question.clone();
+        // A counted clock gives the change another size.
+        if let Question::Bisect { alert, .. } = &mut question {
+            *alert = None;
+        }
+        let request = self.complete(&draft, question, own.origin.clone()).await?;
+        Ok(Request { scouts_for: Some(own.machine.name.clone()), ..request })
     }
 
     async fn build_for(

@@ -4,6 +4,7 @@ mod ask;
 mod availability;
 mod backup;
 mod boot_task;
+mod build_task;
 mod bundling;
 mod cancelling;
 mod command;

@@ -38,6 +38,9 @@ pub fn of_decision(request: &Request, decision: &Decision) -> Option<String> {
             }
         }
         Decision::Judge { conclusion: Some(_), .. } => return None,
+        Decision::Spare { twin } => {
+            format!("it has the same image as {}, and needs no boot", short_hash(twin))
+        }
         Decision::Judge { comparison, .. } => format!("verdicts: {}", tally(comparison)),
         Decision::Search { inquiry: Inquiry { target, step, layouts, within, .. } } => format!(
             "bisecting {} of {} for a step of {}{}{}",
@@ -60,6 +63,9 @@ pub fn of_decision(request: &Request, decision: &Decision) -> Option<String> {
         }
         Decision::Clear { suspect, checks, .. } => not_blamed(suspect, checks),
         Decision::Excuse { culprit, .. } => not_blamed(&culprit.suspect, &culprit.checks),
+        Decision::Blame { culprit } if let Some(machine) = &request.scouts_for => {
+            format!("{} is a lead for {machine}", name_of(&culprit.suspect))
+        }
         Decision::Blame { culprit } => confirmed(culprit),
         Decision::Accuse { breakage } => {
             format!("the search points to {}; trying it afresh", name_of(&breakage.suspect))

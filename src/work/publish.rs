@@ -22,6 +22,9 @@ impl Site {
         facts: &Facts,
         has_ended: bool,
     ) -> Result<()> {
+        if request.scouts_for.is_some() {
+            return Ok(());
+        }
         let mut culprits = facts.standing_culprits();
         culprits.retain(|it| has_ended || it.has_check(CheckKind::Revert, CheckResult::Passed));
         // Whoever bisects by hand sees a loss that has no culprit, and needs no finding for it.

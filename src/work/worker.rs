@@ -7,16 +7,15 @@ use std::time::Duration;
 
 use tokio::task::JoinSet;
 use tokio::time::sleep;
-use tracing::{Instrument, info, info_span, warn};
+use tracing::{Instrument, info_span, warn};
 
 use super::queue::{Delivery, MOST_DELIVERIES};
 use super::{Site, locked};
-use crate::build::{Recipe, Sandbox, Workshop, missing_options_error};
+use crate::build::Recipe;
 use crate::error::{Code, Error, Result};
 use crate::lab::Lab;
-use crate::plan::{Kernel, Purpose, Request, Task, TaskEnd, Work};
-use crate::store::{KernelRecord, Lease, RequestState, TaskResult};
-use crate::text::format;
+use crate::plan::{Kernel, Request, Task, TaskEnd, Work};
+use crate::store::{Lease, RequestState, TaskResult};
 
 const STORING_ATTEMPTS: u64 = 8;
 
@@ -259,46 +258,6 @@ impl Site {
                     self.rigs(request, &catalog, kernels, 0, cases).await.map_err(as_fault)?;
                 let rigs = rigs.map_err(|what| Error::lab(format!("{what} has changed")))?;
                 Ok(self.profile(request, rigs, kernels, directory).await.map_err(as_fault)?.into())
-            }
-        }
-    }
-
-    async fn build(
-        &self,
-        request: &Request,
-        recipe: &Recipe,
-        kernel: Kernel,
-        purpose: Purpose,
-        builder: usize,
-        sandbox: Option<Sandbox>,
-    ) -> Result<TaskResult> {
-        let (commit, layout) = (kernel.commit().unwrap_or_default(), kernel.layout());
-        let is_end = purpose == Purpose::End;
-        let digest = &recipe.facts.digest;
-        let workshop = Workshop::new(&self.lab.state(), digest, builder);
-        // Another request may have had it built while this task waited.
-        let cached = self.kernels_at_hand(request, digest).await?.remove(commit);
-        match cached.and_then(|mut it| it.remove(&layout)).filter(|_| purpose != Purpose::Fresh) {
-            Some(built) if is_end && !built.missing_options.is_empty() => {
-                return Err(missing_options_error(commit, &built.missing_options));
-            }
-            Some(_) => return Ok(TaskEnd::Cached.into()),
-            None => {}
-        }
-        let _host = self.share_host().await?;
-        Self::disown(&workshop.image_of(commit, layout));
-        match workshop.build(recipe, &self.mirror, &kernel, is_end, sandbox.as_ref()).await? {
-            Ok(built) => {
-                info!(
-                    "built {kernel} in {}",
-                    format::duration(Duration::from_secs_f64(built.seconds))
-                );
-                let kernel = Some(KernelRecord { recipe: digest.clone(), kernel, built });
-                Ok(TaskResult { kernel, ..TaskEnd::Built.into() })
-            }
-            Err(failure) => {
-                info!("{kernel} does not build: {}", failure.summary);
-                Ok(TaskEnd::DidNotBuild { failure }.into())
             }
         }
     }

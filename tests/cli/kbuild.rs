@@ -143,3 +143,49 @@ fn a_sandbox_starts_from_the_trusted_build_and_knows_what_was_not_compiled() {
     lab.repository.commit_file("a", "a.c", "int a = 1;\n");
     assert_eq!(image_of_head(&lab), format!("{trusted} | a.c"));
 }
+
+#[test]
+fn a_push_that_changes_nothing_compiled_costs_no_boot_and_mostly_no_build() {
+    let lab = lab_with("{config: defconfig}");
+    let makefile = "\
+defconfig olddefconfig:
+\ttouch $(O)/.config
+bzImage:
+\tmkdir -p $(O)/arch/x86/boot; touch $(O)/System.map; echo 'deps := ../a.c' > $(O)/.a.o.cmd
+\tgrep -v // a.c > $(O)/arch/x86/boot/bzImage; echo >> ../../../../builds
+";
+    lab.repository.commit_file("make", "Makefile", makefile);
+    lab.repository.commit_file("a", "a.c", "1000\n");
+    lab.repository.tag("v1.1");
+    let tree = "{name: main, url: ../repo, jobs: [quick], machines: [scripted], releases: false}";
+    lab.write("slowhound.yaml", &format!("build: {{config: defconfig}}\ntrees: [{tree}]\n"));
+    let cost_of = |name: &str, text: &str| {
+        lab.repository.commit_file(name, name, text);
+        let (answer, builds, runs) = lab.serve();
+        assert_eq!(answer["tickets"][0]["outcome"], "done", "{answer}");
+        (builds, runs)
+    };
+    assert_eq!(cost_of("a.c", "1000\nharmless\n"), (2, 1 + 4));
+    assert_eq!(cost_of("Documentation/a.rst", "words\n"), (0, 0));
+    assert_eq!(cost_of("b.c", "int unused;\n"), (0, 0));
+    assert_eq!(cost_of("new.h", "int may_hide_another;\n"), (1, 0));
+    assert_eq!(cost_of("a.c", "1000\nharmless\n// a comment\n"), (1, 0));
+    assert_eq!(cost_of("a.c", "1000\n"), (1, 0));
+
+    let answer = lab.json(&format!("bisect v1.1 master {SCRIPTED}"));
+    assert_eq!(
+        json!([answer["outcome"], answer["builds"], answer["boots"]]),
+        json!(["not-reproduced", 0, 0])
+    );
+    let answer = lab.json(&format!("submit v1.1..master {SCRIPTED} --wait"));
+    assert_eq!(answer["outcome"], "not-covered");
+    assert_eq!(lab.lines_of("runs").len(), 5);
+
+    // Whichever of its neighbours is built, the slow commit does not pass for it.
+    let slow = lab.repository.commit_file("slow", "a.c", "1050\n");
+    for number in 0..6 {
+        lab.repository.commit_file("b", "b.c", &format!("int unused = {number};\n"));
+    }
+    let (answer, builds, _) = lab.serve();
+    assert_eq!((&answer["requests"][0]["culprits"][0]["commit"], builds), (&json!(slow), 2));
+}

@@ -30,6 +30,7 @@ mod remote;
 mod replies;
 mod reports;
 mod sandbox;
+mod scouting;
 mod serve;
 mod setup;
 mod submit;

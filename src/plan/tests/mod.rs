@@ -2,6 +2,7 @@
 
 mod bisections;
 mod breakages;
+mod shortcuts;
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use super::evidence::{change_with_interval, changes};
 use super::tested::{Tested, failure_text, what_was_built};
-use crate::plan::{Comparison, Culprit, MetricResult, Suspect};
+use crate::plan::{Answer, Comparison, Culprit, MetricResult, Suspect};
 use crate::stats::Verdict;
 use crate::submission::{Conclusion, Outcome, Submission, Submitted};
 use crate::text::prose::{COUNTED_CLOCK, item, joined, paragraph, some_of, table};
@@ -147,7 +147,8 @@ fn resolution_pct(tested: &Tested) -> Option<f64> {
 }
 
 fn coverage(submission: &Submission, tested: &Tested) -> String {
-    let Some(answer) = tested.bisection().filter(|it| !it.comparison.results.is_empty()) else {
+    let is_compared = |it: &&Answer| it.twin.is_some() || !it.comparison.results.is_empty();
+    let Some(answer) = tested.bisection().filter(is_compared) else {
         return String::new();
     };
     let cases = Vec::from_iter(BTreeSet::from_iter(results(tested).iter().map(|it| &it.case)));
@@ -159,12 +160,15 @@ fn coverage(submission: &Submission, tested: &Tested) -> String {
         ),
         None => "That was too few to bound a change.".to_owned(),
     };
-    let mut text = paragraph(&format!(
-        "Covered: {} in {}, with up to {boots} boots in pairs. {seen} The cases are {}.",
-        format::count(results(tested).len(), "metric"),
-        format::count(cases.len(), "case"),
-        some_of(&cases, MOST_ROWS, "case")
-    ));
+    let mut text = paragraph(&match answer.twin {
+        Some(_) => "It builds the same image as its base, so nothing was booted.".to_owned(),
+        None => format!(
+            "Covered: {} in {}, with up to {boots} boots in pairs. {seen} The cases are {}.",
+            format::count(results(tested).len(), "metric"),
+            format::count(cases.len(), "case"),
+            some_of(&cases, MOST_ROWS, "case")
+        ),
+    });
     let open = results(tested).iter().filter(|it| it.judgement.verdict == Verdict::Inconclusive);
     let open = open.map(|it| {
         format!("{} is inconclusive: {}", it.metric, format::interval(it.judgement.interval_pct))

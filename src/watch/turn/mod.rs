@@ -8,6 +8,7 @@ mod change_point;
 mod check;
 mod patch;
 mod release;
+mod scouting;
 mod screening;
 mod submission;
 mod suspects;
@@ -209,7 +210,7 @@ impl<'a> Turn<'a> {
 
     fn ask(&self, step: &Step, request: Request, class: Class) -> Stop {
         let base = self.ticket.notes.base.as_ref().map_or("its base", |base| &base.0);
-        let (own, machine) = (&self.ticket.title, &self.machine);
+        let (own, machine) = (&self.ticket.title, &request.machine.name);
         let what = match step.stage {
             Stage::Head => format!("screen {own}"),
             Stage::HeadAgain | Stage::HeadRetried | Stage::HeadInDoubt => {
@@ -220,6 +221,7 @@ impl<'a> Turn<'a> {
             }
             Stage::Compare if self.ticket.notes.base.is_none() => format!("measure {own}"),
             Stage::Compare => format!("compare {own} with {base}"),
+            Stage::Scout => format!("scout {own} for {}", self.machine),
             Stage::Bisect if self.ticket.duty.submission().is_some() => format!("test {own}"),
             Stage::Bisect => format!("bisect {own}"),
             Stage::Breakage => format!("bisect the failure of {own}"),

@@ -20,6 +20,9 @@ use crate::watch::health;
 /// So many releases in a row may fail before a head is given up.
 const MOST_BASES: usize = 3;
 
+/// So many earlier heads are looked at for one with the same image.
+const MOST_TWINS: usize = 8;
+
 /// An earlier head serves as the good end if the step since is this many of its errors.
 const PLAINLY_GOOD: f64 = 4.0;
 
@@ -30,6 +33,8 @@ pub(super) struct Screening<'a> {
     pub head: &'a str,
     pub graph: Graph,
     pub records: Vec<Record>,
+    /// The commits whose samples would do for the head, if it had the same image.
+    measured: Vec<String>,
 }
 
 impl Screening<'_> {
@@ -37,6 +42,16 @@ impl Screening<'_> {
     fn boots_of(&self, commit: &str, case: &str) -> usize {
         let own = self.records.iter().filter(|record| record.target.case == case);
         own.map(|record| record.values_of(commit).len()).max().unwrap_or(0)
+    }
+
+    /// The base, and the latest commits since that have samples of all these cases.
+    fn with_samples_of(&self, cases: &[String]) -> Vec<String> {
+        let booted = self.records.iter().flat_map(|record| &record.samples);
+        let booted = BTreeSet::from_iter(booted.filter_map(|sample| self.graph.find(&sample.0)));
+        let since = booted.into_iter().rev().filter(|it| !self.graph.forks().contains(it));
+        let has_all = |commit: &&str| cases.iter().all(|case| self.boots_of(commit, case) > 0);
+        let latest = since.map(|it| self.graph.hash(it)).filter(has_all).take(MOST_TWINS);
+        [&*self.base].into_iter().chain(latest).map(str::to_owned).collect()
     }
 
     fn step<'a>(&'a self, stage: Stage) -> Step<'a> {
@@ -59,12 +74,15 @@ impl Screening<'_> {
 
 impl Turn<'_> {
     pub(super) async fn screen(&mut self, branch: &str, head: &str, afresh: bool) -> Settled<Next> {
-        let Some(it) = self.prepare(branch, head).await? else {
+        let Some(mut it) = self.prepare(branch, head).await? else {
             return Ok(Next::Close(Outcome::Done));
         };
         let mut cases = self.ticket.notes.cases.clone();
         let mut unseen = cases.clone();
         unseen.retain(|case| afresh || it.boots_of(head, case) == 0);
+        if !afresh {
+            it.measured = it.with_samples_of(&unseen);
+        }
         if let Some(failure) = self.boot(&it, Stage::Head, &unseen, 1).await? {
             let problem = format!(
                 "{} fails to {}: {}",
@@ -83,6 +101,16 @@ impl Turn<'_> {
         self.report_failing_cases(&it).await?;
         self.note_mended(&it.template, head).await?;
 
+        // The samples of a commit with the same image are the head's, and so is what they show.
+        let twin = self.answer(&it.step(Stage::Head)).await?.and_then(|answer| answer.1.twin);
+        let it = match &twin {
+            Some(twin) => self.prepare(branch, twin).await?,
+            None => Some(it),
+        };
+        let Some(it) = it else {
+            return Ok(Next::Close(Outcome::Done));
+        };
+        let head = it.head;
         cases.retain(|case| it.boots_of(head, case) > 0);
         if let Some(failure) = self.fill(&it, Stage::Base, &cases, BASE_BOOTS).await? {
             return self.fall_back(&it, failure).await;
@@ -131,7 +159,7 @@ impl Turn<'_> {
             self.ticket.notes.cases = self.choose(&template, &base, head).await?;
         }
         let records = self.records(&template, &self.ticket.notes.cases, [&base, head]).await?;
-        Ok(Some(Screening { template, branch, base, head, graph, records }))
+        Ok(Some(Screening { template, branch, base, head, graph, records, measured: Vec::new() }))
     }
 
     async fn choose(&self, template: &Request, base: &str, head: &str) -> Result<Vec<String>> {
@@ -169,7 +197,11 @@ impl Turn<'_> {
             None if cases.is_empty() => Ok(None),
             None => {
                 let question = Question::Measure { kernel: Kernel::of(step.about, 0), boots };
-                Err(self.ask(&step, it.template.narrowed(question, cases), self.ticket.class))
+                let mut request = it.template.narrowed(question, cases);
+                if stage == Stage::Head {
+                    request.measured.clone_from(&it.measured);
+                }
+                Err(self.ask(&step, request, self.ticket.class))
             }
         }
     }

@@ -106,7 +106,7 @@ impl Turn<'_> {
         (good, bad): (&str, &str),
         cases: &[String],
         afresh: bool,
-    ) -> Result<Stop> {
+    ) -> super::Settled<Stop> {
         let site = self.site;
         let machines =
             site.sharers(&self.machine, &self.ticket.machine, &self.tree()?.name).await?;
@@ -118,7 +118,8 @@ impl Turn<'_> {
             Question::Bisect { ends: ends_of(good, bad), graph, scope: Scope::Every, alert: None };
         let request =
             site.complete(&site.draft(asking).await?, question, template.origin.clone()).await?;
+        let leads = self.leads_for(template, &request).await?;
         let step = Step { stage: Stage::Bisect, template, about: "" };
-        Ok(self.ask(&step, Request { known, ..request }, self.confirming()))
+        Ok(self.ask(&step, Request { known, leads, ..request }, self.confirming()))
     }
 }

@@ -1,0 +1,96 @@
+//! One build task: the kernel from the cache, from a commit that compiles the same, or from a build.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tracing::info;
+
+use super::Site;
+use crate::build::{Recipe, Sandbox, Workshop, missing_options_error};
+use crate::error::Result;
+use crate::plan::{Built, Kernel, Purpose, Question, Request, TaskEnd};
+use crate::store::{KernelRecord, TaskResult};
+use crate::text::{format, short_hash};
+
+/// So many first parents are looked through for one that is built.
+const MOST_ANCESTORS: usize = 500;
+
+type Kernels = BTreeMap<String, BTreeMap<u32, Built>>;
+
+impl Site {
+    pub(super) async fn build(
+        &self,
+        request: &Request,
+        recipe: &Recipe,
+        kernel: Kernel,
+        purpose: Purpose,
+        builder: usize,
+        sandbox: Option<Sandbox>,
+    ) -> Result<TaskResult> {
+        let (commit, layout) = (kernel.commit().unwrap_or_default(), kernel.layout());
+        let (is_end, digest) = (purpose == Purpose::End, &recipe.facts.digest);
+        let workshop = Workshop::new(&self.lab.state(), digest, builder);
+        let ended = |end: TaskEnd, built: Built| {
+            if is_end && !built.missing_options.is_empty() {
+                return Err(missing_options_error(commit, &built.missing_options));
+            }
+            let record = KernelRecord { recipe: digest.clone(), kernel: kernel.clone(), built };
+            Ok(TaskResult { kernel: Some(record), ..end.into() })
+        };
+        let at_hand = match purpose {
+            Purpose::Fresh => Kernels::new(),
+            _ => self.kernels_at_hand(request, digest).await?,
+        };
+        // Another request may have had it built while this task waited.
+        if let Some(built) = at_hand.get(commit).and_then(|layouts| layouts.get(&layout)) {
+            return ended(TaskEnd::Cached, built.clone()).map(|_| TaskEnd::Cached.into());
+        }
+        let _host = self.share_host().await?;
+        let image = workshop.image_of(commit, layout);
+        Self::disown(&image);
+        if layout == 0 && recipe.facts.compiler.is_some() {
+            for twin in self.neighbours(request, commit, &at_hand).await? {
+                let is_taken = workshop.take_from(twin, commit, &self.mirror).await;
+                Self::disown(&image);
+                if is_taken? {
+                    info!("{kernel} needs no build: it compiles as {}", short_hash(twin.0));
+                    return ended(TaskEnd::Cached, twin.1.clone());
+                }
+            }
+        }
+        match workshop.build(recipe, &self.mirror, &kernel, is_end, sandbox.as_ref()).await? {
+            Ok(built) => {
+                let took = format::duration(Duration::from_secs_f64(built.seconds));
+                info!("built {kernel} in {took}");
+                ended(TaskEnd::Built, built)
+            }
+            Err(failure) => {
+                info!("{kernel} does not build: {}", failure.summary);
+                Ok(TaskEnd::DidNotBuild { failure }.into())
+            }
+        }
+    }
+
+    /// The built commits that are nearest: among its first parents, and on either side in a search.
+    async fn neighbours<'a>(
+        &self,
+        request: &Request,
+        commit: &str,
+        at_hand: &'a Kernels,
+    ) -> Result<Vec<(&'a str, &'a Built)>> {
+        let built = |hash: &str| {
+            let (hash, layouts) = at_hand.get_key_value(hash)?;
+            Some((hash.as_str(), layouts.get(&0)?))
+        };
+        let line = self.mirror.line_to(commit, MOST_ANCESTORS).await?;
+        let mut nearest = Vec::from_iter(line.iter().find_map(|hash| built(hash)));
+        if let Question::Bisect { graph, .. } | Question::Breakage { graph, .. } = &request.question
+            && let Some(place) = graph.find(commit)
+        {
+            nearest.extend((0..place).rev().find_map(|it| built(graph.hash(it))));
+            nearest.extend((place..graph.size()).find_map(|it| built(graph.hash(it))));
+        }
+        nearest.dedup();
+        Ok(nearest)
+    }
+}
