@@ -5,10 +5,30 @@ use utoipa::ToSchema;
 
 use super::evidence::Game;
 use super::{Forecast, Spread, log_of, median, percent_of};
-use crate::suite::Better;
 
 /// What a verdict on one metric alone takes: a chance of 1% that a bound is ever wrong.
 pub const EVIDENCE: f64 = 100.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Better {
+    Higher,
+    Lower,
+}
+
+impl Better {
+    /// Of a change that is good.
+    pub fn sign(self) -> f64 {
+        if self == Self::Higher { 1.0 } else { -1.0 }
+    }
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Higher => "higher",
+            Self::Lower => "lower",
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]

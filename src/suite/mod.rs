@@ -21,10 +21,11 @@ pub use catalog::Catalog;
 pub use definition::SUITE_KEYS;
 pub use extraction::METRIC_KEYS;
 pub use params::{Kind, Param, Params};
-pub use reading::{Better, Metric, Reading, Status};
+pub use reading::{Metric, Reading, Status};
 pub use script::{Ground, Invocation, Kit, Script};
 pub use transcript::{Execution, transcript};
 
+pub use crate::stats::Better;
 use crate::text;
 use crate::wire::Exit;
 use definition::Definition;

@@ -5,14 +5,8 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::stats::Better;
 use crate::text;
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Better {
-    Higher,
-    Lower,
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Metric {
@@ -38,13 +32,6 @@ pub struct Reading {
     pub status: Status,
     pub reason: Option<String>,
     pub metrics: Vec<Metric>,
-}
-
-impl Better {
-    /// Of a change that is good.
-    pub fn sign(self) -> f64 {
-        if self == Self::Higher { 1.0 } else { -1.0 }
-    }
 }
 
 impl Metric {
@@ -90,15 +77,6 @@ impl Status {
             Self::Ok => "ok",
             Self::Skipped => "skipped",
             Self::Failed => "failed",
-        }
-    }
-}
-
-impl Better {
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Higher => "higher",
-            Self::Lower => "lower",
         }
     }
 }

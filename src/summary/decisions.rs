@@ -1,10 +1,10 @@
 //! What the release manager has to decide on, and what is new since the last candidate.
 
+use chrono::TimeDelta;
 use serde_json::{Value, json};
 
 use super::comparison::{Comparison, Row, json_of};
 use super::{Cycle, Entry, Summary};
-use crate::clock::DAY;
 use crate::document::{Cell, Document, Grid, Layout};
 use crate::life::{Event, State, is_recovered};
 use crate::stats::{Verdict, log_of, percent_of};
@@ -114,7 +114,7 @@ impl<'a> Decisions<'a> {
     }
 
     fn days_since(&self, entry: &Entry) -> usize {
-        ((self.summary.now - entry.found_at()) / DAY).max(0) as usize
+        TimeDelta::seconds(self.summary.now - entry.found_at()).num_days().max(0) as usize
     }
 
     fn age(&self, entry: &Entry) -> String {
