@@ -2,7 +2,7 @@
 //! header of the report. To its reader it is data from a stranger.
 
 use std::collections::BTreeMap;
-use std::io::{Read, Write};
+use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::error::{Code, Context, Error, Result};
 use crate::job::Case;
-use crate::text;
+use crate::{limit, text};
 
 pub const HEADER: &str = "X-Slowhound-Bundle";
 pub const FORMAT: u64 = 1;
@@ -142,15 +142,6 @@ fn in_header(mail: &str) -> Result<Vec<u8>> {
         [first.1].into_iter().chain(lines.take_while(|line| line.starts_with([' ', '\t'])));
     let encoded: String = folded.flat_map(str::split_whitespace).collect();
     let doing = "the report's bundle is damaged";
-    let (packed, mut json) =
-        (BASE64_STANDARD.decode(encoded).blame(Code::BadInput, doing)?, Vec::new());
-    GzDecoder::new(&packed[..])
-        .take(MOST_BUNDLE_BYTES + 1)
-        .read_to_end(&mut json)
-        .blame(Code::BadInput, doing)?;
-    if json.len() as u64 > MOST_BUNDLE_BYTES {
-        let most = MOST_BUNDLE_BYTES >> 20;
-        return Err(Error::input(format!("its bundle is larger than the limit of {most} MiB")));
-    }
-    Ok(json)
+    let packed = BASE64_STANDARD.decode(encoded).blame(Code::BadInput, doing)?;
+    limit::read(GzDecoder::new(&packed[..]), MOST_BUNDLE_BYTES, "its bundle", doing)
 }

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use crate::error::{Context, Error, Result};
-use crate::text;
+use crate::error::{Context, Result};
+use crate::{limit, text};
 
 /// For what is written by hand: a lab's files, configs, keys and passwords.
 pub const MOST_WRITTEN_BYTES: u64 = 1 << 20;
@@ -25,11 +25,6 @@ pub fn read_or_stdin(path: &Path, most: u64) -> Result<Vec<u8>> {
 }
 
 fn whole(source: impl Read, name: &Path, most: u64) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    source.take(most + 1).read_to_end(&mut bytes).or_input_at("read", name)?;
-    if bytes.len() as u64 > most {
-        let name = text::one_line(&name.to_string_lossy());
-        return Err(Error::input(format!("{name} is larger than the limit of {} MiB", most >> 20)));
-    }
-    Ok(bytes)
+    let doing = format!("cannot read {}", name.display());
+    limit::read(source, most, &text::one_line(&name.to_string_lossy()), &doing)
 }

@@ -23,6 +23,7 @@ mod http;
 mod job;
 mod lab;
 mod life;
+mod limit;
 mod machine;
 mod mail;
 mod maintainers;

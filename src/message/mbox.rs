@@ -6,8 +6,8 @@ use flate2::read::MultiGzDecoder;
 
 use super::patch::diff_in;
 use super::{Message, made_up_id};
-use crate::error::{Code, Context, Error, Result};
-use crate::text;
+use crate::error::{Error, Result};
+use crate::{limit, text};
 
 /// Unpacked.
 pub const MOST_MBOX_BYTES: usize = 64 << 20;
@@ -46,20 +46,11 @@ pub fn messages_in(bytes: &[u8]) -> Result<Vec<Message>> {
 }
 
 pub(super) fn unpacked(bytes: &[u8], most: usize) -> Result<Vec<u8>> {
-    let mut plain = Vec::new();
-    if bytes.starts_with(&[0x1f, 0x8b]) {
-        let mut unpacking = MultiGzDecoder::new(bytes).take(most as u64 + 1);
-        unpacking.read_to_end(&mut plain).blame(Code::BadInput, "cannot unpack the mbox")?;
-    } else {
-        plain.extend(bytes);
-    }
-    if plain.len() > most {
-        return Err(Error::input(format!(
-            "the mbox is larger than the limit of {} MiB",
-            most >> 20
-        )));
-    }
-    Ok(plain)
+    let source: Box<dyn Read> = match bytes {
+        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(bytes)),
+        _ => Box::new(bytes),
+    };
+    limit::read(source, most as u64, "the mbox", "cannot unpack the mbox")
 }
 
 /// `git format-patch` escapes no line, so prose that starts with "From " must not pass for one.
