@@ -153,6 +153,8 @@ impl Document {
 
     fn add_charts(&mut self, heading: Option<&'static str>, mut charts: Vec<Chart>) {
         charts.retain(|chart| !chart.points.is_empty());
+        // A change that rounds to -100% has no inverse. The tables still show it.
+        charts.iter_mut().for_each(|chart| chart.points.retain(|point| point.value.is_finite()));
         self.blocks.extend((!charts.is_empty()).then_some(Block::Charts(heading, charts)));
     }
 

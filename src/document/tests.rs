@@ -50,7 +50,9 @@ fn no_number_puts_a_mark_outside_its_chart() {
                 Point::new("a", one, Some([None, Some(one + 1.0)])),
                 Point::new("b", other, None),
             ];
-            let svg = Chart { shape, title: String::new(), axis: String::new(), points }.to_svg();
+            let mut document = Document::new("");
+            document.charts([Chart { shape, title: String::new(), axis: String::new(), points }]);
+            let svg = html_body(&document, "");
             let places: Vec<f64> =
                 place.captures_iter(&svg).map(|it| it[1].parse().unwrap()).collect();
             assert!(

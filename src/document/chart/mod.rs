@@ -11,7 +11,6 @@ pub use scale::Scale;
 use crate::stats::{Score, Verdict};
 use crate::suite::Better;
 
-#[derive(Clone)]
 pub struct Chart {
     pub shape: Shape,
     pub title: String,
@@ -30,7 +29,6 @@ pub enum Shape {
     Trend,
 }
 
-#[derive(Clone)]
 pub struct Point {
     pub label: String,
     pub value: f64,
@@ -70,14 +68,12 @@ impl Point {
 }
 
 impl Chart {
-    pub fn to_svg(&self) -> String {
-        let mut chart = self.clone();
-        // A change that rounds to -100% has no inverse. The tables still show it.
-        chart.points.retain(|point| point.value.is_finite());
+    /// Every point's value must be finite.
+    pub(super) fn to_svg(&self) -> String {
         match self.shape {
-            Shape::Intervals => intervals::draw(&chart),
-            Shape::Bars => bars::draw(&chart),
-            Shape::Trend => trend::draw(&chart),
+            Shape::Intervals => intervals::draw(self),
+            Shape::Bars => bars::draw(self),
+            Shape::Trend => trend::draw(self),
         }
     }
 }
