@@ -38,8 +38,10 @@ impl Coverage {
     }
 }
 
+/// `ids` are those of the findings that the summary lists.
 pub fn write(
     summary: &Summary,
+    ids: &BTreeSet<i64>,
     comparisons: &[Comparison],
     document: &mut Document,
     json: &mut Value,
@@ -50,10 +52,6 @@ pub fn write(
     add_suites(summary, &measured, document, json);
     add_gaps(summary, comparisons, &measured, document, json);
 
-    // Those of the findings that the summary lists.
-    let lists = ["open", "without_culprit", "merged", "shift_left"].map(|key| json[key].as_array());
-    let ids: BTreeSet<i64> =
-        lists.into_iter().flatten().flatten().filter_map(|it| it["id"].as_i64()).collect();
     let listed = || summary.entries.iter().filter(|it| ids.contains(&it.stored.id));
     let of_findings = listed().filter(|it| it.result().is_some()).map(|it| &it.stored.finding.case);
     add_parameters(

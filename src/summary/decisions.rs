@@ -80,6 +80,10 @@ impl<'a> Decisions<'a> {
         Self { summary, comparisons, open, without_culprit, unexplained }
     }
 
+    pub fn entries(&self) -> impl Iterator<Item = &'a Entry> {
+        self.open.iter().chain(&self.without_culprit).copied()
+    }
+
     pub fn headline(&self) -> String {
         let open = format::count(self.open.len(), "open regression");
         match (self.open.len(), self.without_culprit.len() + self.unexplained.len()) {

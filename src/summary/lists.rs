@@ -36,6 +36,10 @@ impl<'a> Lists<'a> {
         }
     }
 
+    pub fn entries(&self) -> impl Iterator<Item = &'a Entry> {
+        self.merged.iter().chain(&self.caught).copied()
+    }
+
     pub fn write(&self, document: &mut Document, json: &mut Value) {
         let cycle = &self.summary.cycle;
         let listed = |all: &[&Entry]| all.iter().map(|it| it.json(cycle)).collect::<Value>();

@@ -65,7 +65,8 @@ impl Summary {
         decisions.write(&mut document, &mut json);
         lists.write(&mut document, &mut json);
         comparison::write(self, &comparisons, &mut document, &mut json);
-        coverage::write(self, &comparisons, &mut document, &mut json);
+        let listed = decisions.entries().chain(lists.entries()).map(|it| it.stored.id).collect();
+        coverage::write(self, &listed, &comparisons, &mut document, &mut json);
         Written { document, json, headline: decisions.headline() }
     }
 
