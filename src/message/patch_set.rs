@@ -156,7 +156,7 @@ impl PatchSet {
             missing.take(MOST_MISSING_NAMED + 1).map(|it| format!("{it}/{}", self.total)).collect();
         if !missing.is_empty() {
             let more = if missing.len() > MOST_MISSING_NAMED { " and more" } else { "" };
-            let missing = missing.join(", ");
+            let missing = missing[..missing.len().min(MOST_MISSING_NAMED)].join(", ");
             return Err(Error::input(format!("the series is not whole: it lacks {missing}{more}")));
         }
         Ok(self.mails.range(1..).flat_map(|(_, mail)| mail.patches()).collect())

@@ -158,6 +158,16 @@ fn mail(id: &str, parent: &str, subject: &str) -> Message {
 }
 
 #[test]
+fn a_series_lacks_more_only_if_some_are_not_named() {
+    let problem = |subject: &str| {
+        let set = PatchSet::choose(&[mail("a", "", subject)], None).unwrap();
+        set.patches().unwrap_err().message
+    };
+    assert!(problem("[PATCH 11/11] last").ends_with("9/11, 10/11"));
+    assert!(problem("[PATCH 12/12] last").ends_with("9/12, 10/12 and more"));
+}
+
+#[test]
 fn a_thread_falls_into_its_versions_in_any_order() {
     let thread = [
         mail("2b", "2a", "[PATCH v2 2/2] two"),
