@@ -22,7 +22,7 @@ pub struct AddArgs {
     /// [default: the host's name]
     #[arg(long)]
     name: Option<String>,
-    #[arg(long, value_parser = expecting(ssh::parse_port))]
+    #[arg(long, value_parser = expecting(crate::text::units::port))]
     port: Option<u16>,
     /// The private key to log in with [default: as ssh has it]
     #[arg(long, value_name = "FILE")]

@@ -55,9 +55,7 @@ impl Machine {
                 let scripts = Scripts {
                     boot: fields.optional("boot", |node| Script::read(node, lab))?,
                     run: Script::read(fields.required("run")?, lab)?,
-                    is_on_host: fields
-                        .optional("on_host", |node| node.parse(units::boolean))?
-                        .unwrap_or(false),
+                    is_on_host: fields.flag("on_host")?.unwrap_or(false),
                     cmdline,
                     lab: lab.to_owned(),
                 };
@@ -126,7 +124,7 @@ impl Machine {
             hardware,
             build,
             kind,
-            untrusted: fields.optional("untrusted", |node| node.parse(units::boolean))?,
+            untrusted: fields.flag("untrusted")?,
             model: model.map(text::one_line),
             timeout: timeout.unwrap_or(Duration::from_secs(default_timeout)),
         })
@@ -135,7 +133,7 @@ impl Machine {
 
 fn kind_of_host_file(fields: &Fields) -> Result<KindName> {
     let model = fields.optional("model", Node::text)?.unwrap_or_default();
-    if fields.optional("local_run", |node| node.parse(units::boolean))? == Some(true) {
+    if fields.flag("local_run")? == Some(true) {
         Ok(KindName::Local)
     } else if model.starts_with(arch::QEMU) {
         Ok(KindName::Qemu)

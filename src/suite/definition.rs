@@ -76,19 +76,17 @@ pub fn read(name: String, source: Source) -> Result<Suite> {
     let document = yaml::single_document(source)?;
     let fields = Fields::of(&document, &SUITE_KEYS)?;
     let template = |key: &str| fields.optional(key, Template::read);
-    let flag = |key: &str| fields.optional(key, |node| node.parse(units::boolean));
     let named = |key: &str| -> Result<Vec<(String, Template)>> {
         let entries = fields.optional(key, Node::entries)?.unwrap_or_default().iter();
         entries.map(|entry| Ok((file_name(&entry.key)?, Template::read(&entry.value)?))).collect()
     };
     let serve = fields.optional("serve", |node| {
-        let port =
-            |text: &str| text.parse().ok().filter(|&port| port > 0).ok_or("a port from 1 to 65535");
-        Ok((Template::read(node)?, fields.required("port")?.parse(port)?))
+        Ok((Template::read(node)?, fields.required("port")?.parse(units::port)?))
     })?;
     let run = fields.required("run")?;
     let definition = Definition {
-        kit: flag("installed")?
+        kit: fields
+            .flag("installed")?
             .is_none_or(|it| !it)
             .then(|| read_kit(&name, &fields, run))
             .transpose()?,
@@ -106,7 +104,7 @@ pub fn read(name: String, source: Source) -> Result<Suite> {
         repeat: template("repeat")?,
         time: template("time")?,
         space: template("space")?,
-        is_unprivileged: flag("unprivileged")?.unwrap_or(false),
+        is_unprivileged: fields.flag("unprivileged")?.unwrap_or(false),
     };
     let params =
         fields.optional("params", Node::entries)?.unwrap_or_default().iter().map(|entry| {

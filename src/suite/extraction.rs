@@ -10,7 +10,6 @@ use super::template::Template;
 use super::{Better, Execution, Metric, Reading};
 use crate::error::Result;
 use crate::stats::median;
-use crate::text::units;
 use crate::yaml::{Fields, Node};
 
 pub const METRIC_KEYS: [&str; 8] =
@@ -172,9 +171,7 @@ impl Rule {
             better: Template::read(better)?,
             kind: unit.zip(fixed.transpose()?),
             combine: combine.unwrap_or(mean),
-            is_headline: fields
-                .optional("headline", |it| it.parse(units::boolean))?
-                .unwrap_or(false),
+            is_headline: fields.flag("headline")?.unwrap_or(false),
         };
         match (&rule.pattern, &rule.json, &rule.value) {
             (None, None, None) => {

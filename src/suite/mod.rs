@@ -124,10 +124,7 @@ impl Suite {
 }
 
 pub fn is_headline(headlines: &[String], metric: &str) -> bool {
-    headlines.iter().any(|pattern| match pattern.split_once('*') {
-        Some((start, end)) => metric.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
-        None => pattern == metric,
-    })
+    text::pattern::any_matches(headlines, metric)
 }
 
 fn texts<const N: usize>(words: [&str; N]) -> Vec<String> {

@@ -58,7 +58,7 @@ impl Param {
         let kind = Kind::read(fields.required("kind")?)?;
         let default =
             fields.optional("default", |node| kind.check(name, node).and(node.string()))?;
-        let is_required = fields.optional("required", |node| node.parse(units::boolean))?;
+        let is_required = fields.flag("required")?;
         let about = fields.optional("about", Node::string)?;
         Ok(Self {
             default,

@@ -85,6 +85,10 @@ pub fn percent(text: &str) -> Parsed<f64> {
     }
 }
 
+pub fn port(text: &str) -> Parsed<u16> {
+    text.parse().ok().filter(|&port| port > 0).ok_or("a port from 1 to 65535")
+}
+
 pub fn boolean(text: &str) -> Parsed<bool> {
     match text.trim().to_lowercase().as_str() {
         "true" | "yes" | "y" | "on" | "1" => Ok(true),

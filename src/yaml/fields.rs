@@ -2,6 +2,7 @@
 
 use super::{Entry, Node};
 use crate::error::Result;
+use crate::text::units;
 
 pub struct Fields<'a> {
     node: &'a Node,
@@ -40,6 +41,10 @@ impl<'a> Fields<'a> {
         read: impl FnOnce(&'a Node) -> Result<T>,
     ) -> Result<Option<T>> {
         self.get(name).map(read).transpose()
+    }
+
+    pub fn flag(&self, name: &str) -> Result<Option<bool>> {
+        self.optional(name, |node| node.parse(units::boolean))
     }
 
     pub fn list<T>(

@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use crate::error::{Error, Result};
 use crate::file;
 use crate::process::{self, Script};
-use crate::text::{self, format};
+use crate::text::{self, format, units};
 use crate::yaml::{Fields, Node};
 use redfish::Redfish;
 
@@ -65,9 +65,7 @@ impl Power {
             "redfish" => Switch::Redfish(Redfish::read(&fields, lab)?),
             "ipmi" => Switch::Ipmi {
                 host: fields.required("ipmi")?.parse(super::ssh::parse_host)?,
-                port: fields
-                    .optional("port", |node| node.parse(super::ssh::parse_port))?
-                    .unwrap_or(623),
+                port: fields.optional("port", |node| node.parse(units::port))?.unwrap_or(623),
                 cipher_suite: fields.optional("cipher_suite", |node| {
                     node.parse(|it| it.parse().map_err(|_| "a number, such as 3 or 17"))
                 })?,

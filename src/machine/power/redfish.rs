@@ -8,11 +8,9 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::error::{Context, Error, Result};
-use crate::file;
-use crate::http;
-use crate::http::is_loopback;
-use crate::text::{self, units};
+use crate::http::{self, is_loopback};
 use crate::yaml::{Fields, Node};
+use crate::{file, text};
 
 pub const KEYS: [&str; 3] = ["system", "certificate", "verify_tls"];
 
@@ -48,9 +46,7 @@ impl Redfish {
                 .ok_or_else(|| node.error("expected an https:// address without a password"))?,
             system: fields.optional("system", Node::string)?,
             certificate: fields.optional("certificate", |node| Ok(lab.join(node.text()?)))?,
-            verifies: fields
-                .optional("verify_tls", |node| node.parse(units::boolean))?
-                .unwrap_or(true),
+            verifies: fields.flag("verify_tls")?.unwrap_or(true),
         })
     }
 

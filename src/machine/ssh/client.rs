@@ -11,7 +11,8 @@ use tokio::process::Command;
 use crate::error::{Context, Error, Result};
 use crate::machine::Program;
 use crate::process::{self, Captured};
-use crate::text::{self, units::Parsed};
+use crate::text;
+use crate::text::units::{self, Parsed};
 use crate::wire::{self, AGENT_NAME, Probe};
 use crate::yaml::Fields;
 
@@ -80,10 +81,6 @@ pub fn parse_host(text: &str) -> Parsed<String> {
         .ok_or("a host's name or IPv4 address, such as root@rack-1")
 }
 
-pub fn parse_port(text: &str) -> Parsed<u16> {
-    text.parse().ok().filter(|&port| port > 0).ok_or("a port from 1 to 65535")
-}
-
 pub fn parse_key(text: &str) -> Parsed<String> {
     let is_base64 = |it: &str| {
         it.starts_with("AAAA") && it.chars().all(|c| c.is_ascii_alphanumeric() || "+/=".contains(c))
@@ -106,7 +103,7 @@ impl Client {
     pub(super) fn read(fields: &Fields, lab: &Path) -> Result<Self> {
         Ok(Self {
             host: fields.required("host")?.parse(parse_host)?,
-            port: fields.optional("port", |node| node.parse(parse_port))?,
+            port: fields.optional("port", |node| node.parse(units::port))?,
             identity_file: fields.optional("identity_file", |node| {
                 let (text, home) = (node.text()?, std::env::home_dir());
                 Ok(text

@@ -11,14 +11,14 @@ mod visit;
 use std::path::{Path, PathBuf};
 
 pub use check::Finding as Checked;
-pub use client::{Client, parse_host, parse_port};
+pub use client::{Client, parse_host};
 pub use enrol::{Enrolment, pinned_key};
 
 use super::power::Power;
 use crate::digest;
 use crate::error::{Error, Result};
 use crate::process::Script;
-use crate::text::{self, units};
+use crate::text;
 use crate::wire::{Disk, Probe};
 use crate::yaml::{Fields, Node};
 
@@ -85,7 +85,7 @@ impl Ssh {
             drivers: fields.list("drivers", driver)?.unwrap_or_default(),
             firmware: fields.list("firmware", firmware)?.unwrap_or_default(),
             disks: read_disks(fields)?,
-            is_quiet: fields.optional("quiet", |node| node.parse(units::boolean))?.unwrap_or(true),
+            is_quiet: fields.flag("quiet")?.unwrap_or(true),
             cmdline,
             console: fields.optional("console", |node| Script::read(node, lab))?,
             power: fields.optional("power", |node| Power::read(node, lab))?,
