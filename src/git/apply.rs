@@ -4,7 +4,7 @@ use std::fs;
 
 use git2::{Repository, Signature, Time};
 
-use super::mirror::oid;
+use super::mirror::{oid, own_signature};
 use super::{DEADLINE, Mirror, command, run};
 use crate::error::{Context, Result};
 use crate::message::Patch;
@@ -45,7 +45,7 @@ impl Mirror {
                 (oid(commits.last().map_or(base, String::as_str))?, patch.clone());
             let commit = move |repository: &Repository| {
                 let time = Time::new(patch.date, 0);
-                let us = Signature::new("slowhound", "slowhound@localhost", &time)?;
+                let us = own_signature(&time)?;
                 let name = Some(&patch.author.name)
                     .filter(|name| !name.is_empty())
                     .unwrap_or(&patch.author.address);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use git2::{ErrorCode, Oid, Reference, Repository, Sort};
 
-use super::mirror::{line_of, oid};
+use super::mirror::{oid, subject_of};
 use super::{Mirror, command, run_within};
 use crate::error::{Error, Result};
 use crate::submission::Submitted;
@@ -109,7 +109,7 @@ impl Mirror {
             for id in walk {
                 let commit = repository.find_commit(id?)?;
                 if let [parent] = commit.parent_ids().collect::<Vec<Oid>>()[..] {
-                    let title = line_of(commit.summary_bytes().unwrap_or_default());
+                    let title = subject_of(&commit);
                     commits.push(Submitted {
                         hash: commit.id().to_string(),
                         parent: parent.to_string(),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use git2::{Commit, DiffOptions, Repository, Sort, Tree};
 
-use super::mirror::{line_of, oid};
+use super::mirror::{line_of, oid, subject_of};
 use super::{Mirror, command, run};
 use crate::error::Result;
 use crate::life::{Fingerprint, Mentions};
@@ -142,10 +142,6 @@ impl Mirror {
         })
         .await
     }
-}
-
-fn subject_of(commit: &Commit) -> String {
-    line_of(commit.summary_bytes().unwrap_or_default())
 }
 
 fn mentions_of(commit: &Commit) -> Mentions {

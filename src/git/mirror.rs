@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use git2::{ErrorCode, Oid, Repository, Sort};
+use git2::{Commit, ErrorCode, Oid, Repository, Signature, Sort, Time};
 use tracing::info;
 
 use super::upkeep::pin_of;
@@ -140,7 +140,7 @@ impl Mirror {
             let author = commit.author();
             Ok(CommitInfo {
                 hash: id.to_string(),
-                subject: line_of(commit.summary_bytes().unwrap_or_default()),
+                subject: subject_of(&commit),
                 author_name: line_of(author.name_bytes()),
                 author_email: line_of(author.email_bytes()),
             })
@@ -153,7 +153,7 @@ impl Mirror {
         self.read(move |repository| {
             let of = |hash: &String| {
                 let commit = repository.find_commit(hash.parse().ok()?).ok()?;
-                Some((line_of(commit.summary_bytes().unwrap_or_default()), commit.time().seconds()))
+                Some((subject_of(&commit), commit.time().seconds()))
             };
             Ok(hashes.iter().map(|hash| of(hash).unwrap_or_default()).collect())
         })
@@ -215,6 +215,15 @@ impl Mirror {
 
 pub(super) fn line_of(bytes: &[u8]) -> String {
     text::shorten(&text::one_line(&String::from_utf8_lossy(bytes)), 200)
+}
+
+pub(super) fn subject_of(commit: &Commit) -> String {
+    line_of(commit.summary_bytes().unwrap_or_default())
+}
+
+/// On the commits that the lab makes. The time is given, so that their hashes repeat.
+pub(super) fn own_signature(time: &Time) -> std::result::Result<Signature<'static>, git2::Error> {
+    Signature::new("slowhound", "slowhound@localhost", time)
 }
 
 pub(super) fn oid(hash: &str) -> Result<Oid> {

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use git2::{Error, MergeFileInput, Oid, Repository, Signature, Time, merge_file};
+use git2::{Error, MergeFileInput, Oid, Repository, Time, merge_file};
 
 use super::Mirror;
+use super::mirror::own_signature;
 use crate::error::Result;
 
 /// A file's contents on both sides of a patch. None where it does not exist.
@@ -35,11 +36,7 @@ impl Mirror {
             if tree.id() == tip.tree_id() {
                 return Ok(Err("a revert would change no file"));
             }
-            let us = Signature::new(
-                "slowhound",
-                "slowhound@localhost",
-                &Time::new(tip.time().seconds(), 0),
-            )?;
+            let us = own_signature(&Time::new(tip.time().seconds(), 0))?;
             let message = format!("Revert {}\n", commit.id());
             Ok(Ok(repository.commit(None, &us, &us, &message, &tree, &[&tip])?.to_string()))
         };
