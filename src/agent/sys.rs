@@ -40,7 +40,7 @@ pub const ARPHRD_ETHER: u16 = 1;
 pub const AF_INET: u16 = 2;
 pub const IFF_UP: u16 = 1;
 pub const IFF_MULTICAST: u16 = 0x1000;
-pub const PR_SET_PDEATHSIG: c_int = 1;
+const PR_SET_PDEATHSIG: c_int = 1;
 pub const WNOHANG: c_int = 1;
 pub const MAP_SHARED: c_int = 1;
 pub const SWAP_FLAG_PREFER: c_int = 0x8000;
@@ -93,7 +93,7 @@ unsafe extern "C" {
     ) -> c_int;
     pub fn munmap(address: *mut c_void, length: usize) -> c_int;
     pub fn poll(fds: *mut PollFd, count: c_ulong, timeout_ms: c_int) -> c_int;
-    pub fn prctl(option: c_int, ...) -> c_int;
+    fn prctl(option: c_int, ...) -> c_int;
     pub fn signal(signal: c_int, handler: extern "C" fn(c_int)) -> isize;
     pub fn swapoff(path: *const c_char) -> c_int;
     pub fn swapon(path: *const c_char, flags: c_int) -> c_int;

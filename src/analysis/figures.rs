@@ -135,7 +135,7 @@ impl Row {
 }
 
 impl Figure {
-    pub fn has_result(&self) -> bool {
+    fn has_result(&self) -> bool {
         matches!(self.status, Status::Measured | Status::Check(_))
     }
 

@@ -11,7 +11,7 @@ mod xml;
 use std::path::{Path, PathBuf};
 
 pub use export::{Export, parse_origin};
-pub use lkp::Reading as LkpReading;
+pub use lkp::LkpReading;
 
 use crate::error::{Error, Result};
 use crate::results::Results;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::include::{self, Finder};
 use super::keys::{self, HEADERS, PASSED_OVER, alias_of};
 use super::layers::Layer;
-use super::matrix::{self, Choices, MAX_CASES, MOST_BYTES};
+use super::matrix::{self, Choices, MOST_BYTES, MOST_CASES};
 use super::{Case, Job, Override};
 use crate::error::{Error, Result};
 use crate::setup::{self, Key};
@@ -191,7 +191,7 @@ impl Expansion<'_> {
                 }
             }
             self.cases.offered += product.len();
-            if self.cases.offered > MAX_CASES {
+            if self.cases.offered > MOST_CASES {
                 return Err(matrix::too_many(named_at));
             }
             let needed: usize = needs.values().flatten().map(|need| 1 + need.len()).sum();

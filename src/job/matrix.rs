@@ -13,7 +13,7 @@ use crate::yaml::{Entry, Node, Value};
 use super::keys::{UNSUPPORTED, alias_of};
 
 /// LKP's largest job has a few hundred.
-pub const MAX_CASES: usize = 10_000;
+pub const MOST_CASES: usize = 10_000;
 
 /// Of all the cases' keys and values. Each case has a copy of a long one.
 pub const MOST_BYTES: usize = 16 << 20;
@@ -36,7 +36,7 @@ pub type Choices = Vec<Vec<Pick>>;
 
 /// Earlier keys change slowest.
 pub fn cross(earlier: Choices, later: &Choices, at: &Node) -> Result<Choices> {
-    if earlier.len().saturating_mul(later.len()) > MAX_CASES {
+    if earlier.len().saturating_mul(later.len()) > MOST_CASES {
         return Err(too_many(at));
     }
     if bytes_in(&earlier) * later.len() + bytes_in(later) * earlier.len() > MOST_BYTES {
@@ -62,7 +62,7 @@ pub fn too_large(at: &Node) -> Error {
 }
 
 pub fn too_many(at: &Node) -> Error {
-    at.error(format!("the job expands to over {MAX_CASES} cases"))
+    at.error(format!("the job expands to over {MOST_CASES} cases"))
 }
 
 /// Named as LKP names it: the values in the order of their keys, each cut to 31 characters.
@@ -120,7 +120,7 @@ fn alternatives(entry: &Entry) -> Result<&[Node]> {
         Value::List(items) if items.is_empty() => Err(entry
             .key
             .error(format!("`{}` is an empty list, which leaves no cases", entry.name))),
-        Value::List(items) if items.len() > MAX_CASES => Err(too_many(&entry.key)),
+        Value::List(items) if items.len() > MOST_CASES => Err(too_many(&entry.key)),
         Value::List(items) => Ok(items),
         _ => Ok(std::slice::from_ref(&entry.value)),
     }
@@ -132,7 +132,7 @@ fn is_shell(node: &Node) -> bool {
     node.text().is_ok_and(|text| text.contains(['$', '`']))
 }
 
-pub fn refuse_shell(node: &Node) -> Result<()> {
+fn refuse_shell(node: &Node) -> Result<()> {
     if is_shell(node) { Err(node.error(format!("this {SHELL}"))) } else { Ok(()) }
 }
 
@@ -157,7 +157,7 @@ fn program(
                 value: alternative.clone(),
             })?);
         }
-        if choices.len() > MAX_CASES {
+        if choices.len() > MOST_CASES {
             return Err(too_many(&entry.key));
         }
     }

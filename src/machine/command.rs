@@ -10,7 +10,7 @@ use crate::error::{Context, Error, Result};
 use crate::process::{self, Group, Script};
 use crate::suite::Execution;
 use crate::text::{self, format};
-use crate::wire::{AGENT_NAME, Exit, MAX_OUTPUT};
+use crate::wire::{AGENT_NAME, Exit, MOST_OUTPUT_BYTES};
 
 /// A script's way to say that the kernel is at fault, as for `git bisect run`.
 const KERNEL_FAILED: i32 = 125;
@@ -40,7 +40,7 @@ impl Scripts {
             let log = order.directory.join(console::FILE);
             let (exit, output) = session.execute(script, "", machine.timeout, &log).await?;
             if blames_kernel(exit, &output) {
-                observed.failure = console::verdict(&log, Some("did not boot".to_owned()))?;
+                observed.failure = console::failure_in(&log, Some("did not boot".to_owned()))?;
                 return Ok(observed);
             }
             if exit != Exit::Code(0) {
@@ -63,14 +63,15 @@ impl Scripts {
                     session.execute(&self.run, &command_line, deadline, &log).await?;
                 if blames_kernel(exit, &output) {
                     observed.failure =
-                        console::verdict(&log, Some("failed during a benchmark".to_owned()))?;
+                        console::failure_in(&log, Some("failed during a benchmark".to_owned()))?;
                     return Ok(observed);
                 }
                 // It may still be running on the machine, where it would spoil the other cases.
                 if exit == Exit::TimedOut {
                     return Err(failure_of(&self.run, exit, &output, deadline));
                 }
-                let exit = if output.len() as u64 >= MAX_OUTPUT { Exit::Flooded } else { exit };
+                let exit =
+                    if output.len() as u64 >= MOST_OUTPUT_BYTES { Exit::Flooded } else { exit };
                 let (command_line, elapsed) = (command_line.clone(), Some(began.elapsed()));
                 executions.push(Execution { command_line, exit, elapsed, output });
             }
@@ -131,7 +132,7 @@ impl Session<'_> {
         let (started, mut has_crashed) = (Instant::now(), false);
         loop {
             let status = self.group.wait(LOOK_EVERY).await?;
-            let output = process::read_log(log, MAX_OUTPUT);
+            let output = process::read_log(log, MOST_OUTPUT_BYTES);
             // After a crash, one more look lets the rest of it arrive.
             if status.is_some() || has_crashed || started.elapsed() > deadline {
                 return Ok((status.map_or(Exit::TimedOut, Exit::from), output));

@@ -48,7 +48,7 @@ pub fn shows_crash(output: &str) -> bool {
 }
 
 /// `unfinished` says how the boot was cut short, if it was. An error is the lab's fault.
-pub fn verdict(console: &Path, unfinished: Option<String>) -> Result<Option<KernelFailure>> {
+pub fn failure_in(console: &Path, unfinished: Option<String>) -> Result<Option<KernelFailure>> {
     let text = text::printable(&read_log(console, 4 << 20));
     let lines: Vec<&str> = text.lines().collect();
     let crash = lines.iter().position(|line| is_crash(line));
@@ -94,7 +94,7 @@ mod tests {
     fn judge(console: &str, unfinished: Option<&str>) -> Result<Option<KernelFailure>> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, console).unwrap();
-        verdict(file.path(), unfinished.map(str::to_owned))
+        failure_in(file.path(), unfinished.map(str::to_owned))
     }
 
     #[test]

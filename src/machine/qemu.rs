@@ -142,7 +142,7 @@ impl Qemu {
             return Err(Error::lab(format!("QEMU ended unexpectedly ({status}):\n{said}")));
         }
         let console_path = order.directory.join(console::FILE);
-        let failure = console::verdict(&console_path, watched.unfinished())?;
+        let failure = console::failure_in(&console_path, watched.unfinished())?;
         Ok(Observed { failure, ..watched.observed })
     }
 }

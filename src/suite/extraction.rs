@@ -78,14 +78,14 @@ impl Extraction {
     ) -> std::result::Result<Reading, String> {
         let compile =
             |node: &Option<Node>| node.as_ref().map(compiled).transpose().map_err(|it| it.message);
-        for (sign, verdict) in
+        for (sign, reading) in
             [(&self.skip, Reading::skipped as fn(String) -> Reading), (&self.fail, Reading::failed)]
         {
             let sign = compile(sign)?;
             let mut lines = executions.iter().flat_map(|execution| execution.output.lines());
             if let Some(line) = lines.find(|line| sign.as_ref().is_some_and(|it| it.is_match(line)))
             {
-                return Ok(verdict(line.to_owned()));
+                return Ok(reading(line.to_owned()));
             }
         }
         let has_marked = self.rules.iter().any(|rule| rule.is_headline);

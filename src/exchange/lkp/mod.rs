@@ -22,7 +22,7 @@ const FACTS: [&str; 5] = ["machine", "rootfs", "config", "compiler", "kernel"];
 const LOWER: [&str; 6] = ["latency", "seconds", "time", "overhead", "_ns", "_us"];
 const HIGHER: [&str; 8] = ["throughput", "per_sec", "per-min", "/s", "iops", "bps", "tps", "score"];
 
-pub struct Reading {
+pub struct LkpReading {
     pub catalog: Arc<Catalog>,
     /// Monitors too, and not only what comparisons judge.
     pub has_all_metrics: bool,
@@ -43,7 +43,7 @@ pub(super) fn is_its(path: &Path) -> bool {
 }
 
 /// One for each path. Systems are named by what differs among them all.
-pub(super) fn read(paths: &[&Path], reading: &Reading) -> Result<Vec<Results>> {
+pub(super) fn read(paths: &[&Path], reading: &LkpReading) -> Result<Vec<Results>> {
     let mut found = Vec::new();
     for path in paths {
         let kernels = kernels_at(path)?;
@@ -91,7 +91,7 @@ fn source_of(metric: &str) -> &str {
     metric.split('.').next().unwrap_or(metric)
 }
 
-fn place_of(kernel: &KernelRuns, given: &Path, reading: &Reading) -> Place {
+fn place_of(kernel: &KernelRuns, given: &Path, reading: &LkpReading) -> Place {
     let sources: BTreeSet<&str> =
         kernel.runs.iter().flat_map(Run::keys).map(|it| source_of(it)).collect();
     let name_of = |part: &std::ffi::OsStr| text::one_line(&part.to_string_lossy());
@@ -141,7 +141,7 @@ fn system_of(Place { facts, .. }: &Place, told: [bool; 5]) -> String {
     if told[0] && !machine.is_empty() { format!("{machine}: {variant}") } else { variant }
 }
 
-fn results_of(kernels: &[(Place, Vec<Run>)], told: [bool; 5], reading: &Reading) -> Results {
+fn results_of(kernels: &[(Place, Vec<Run>)], told: [bool; 5], reading: &LkpReading) -> Results {
     let (mut all, mut empty, mut left_out) = (Builder::default(), Vec::new(), BTreeSet::new());
     let is_whole = |run: &&Run| run.get("last_state.is_incomplete_run").is_none_or(|&it| it == 0.0);
     for (place, runs) in kernels {

@@ -8,15 +8,15 @@ use crate::results::check_number;
 /// These only ever stand between groups of three digits.
 const GROUPERS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '\u{2019}'];
 
-/// The first number that can be read only with a point, only with a comma, and with either in
-/// two ways; each with its line.
+/// The first number of each sort, with its line.
 #[derive(Default)]
 pub struct Clues {
+    /// These can be read with only that decimal mark.
     point: Option<(u64, String)>,
     comma: Option<(u64, String)>,
-    either: Option<(u64, String)>,
-    /// The same for a point.
-    either_point: Option<(u64, String)>,
+    /// Such as `1,234` and `1.234`, which can be read with either.
+    unclear_comma: Option<(u64, String)>,
+    unclear_point: Option<(u64, String)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,22 +34,22 @@ impl Clues {
         let clue = match ['.', ','].map(|mark| plain_form(text, mark).is_some()) {
             [true, false] => &mut self.point,
             [false, true] => &mut self.comma,
-            [true, true] if text.contains(',') => &mut self.either,
-            [true, true] => &mut self.either_point,
+            [true, true] if text.contains(',') => &mut self.unclear_comma,
+            [true, true] => &mut self.unclear_point,
             _ => return,
         };
         clue.get_or_insert_with(|| (line, quoted(text)));
     }
 
     pub fn decimal_mark(self, separator: u8) -> Result<char, Flaw> {
-        match (self.point, self.comma, self.either) {
+        match (self.point, self.comma, self.unclear_comma) {
             (Some(point), Some(comma), _) => Err(format!(
                 "line {} has a decimal point in {}, and line {} a decimal comma in {}",
                 point.0, point.1, comma.0, comma.1
             )),
             (None, Some(_), _) => Ok(','),
-            (None, None, _) if separator == b';' && self.either_point.is_some() => {
-                let (line, text) = self.either_point.unwrap_or_default();
+            (None, None, _) if separator == b';' && self.unclear_point.is_some() => {
+                let (line, text) = self.unclear_point.unwrap_or_default();
                 Err(format!(
                     "line {line}: the point in {text} may be a decimal mark or stand between thousands; \
                      save the numbers without separators, or the file with commas between its columns"

@@ -15,7 +15,7 @@ use crate::text::{self, format};
 use crate::wire::Probe;
 
 #[derive(Serialize)]
-pub struct Finding {
+pub struct Checked {
     pub check: &'static str,
     /// `passed`, `warning` or `failed`.
     pub result: &'static str,
@@ -23,24 +23,24 @@ pub struct Finding {
 }
 
 #[derive(Default)]
-struct Findings(Vec<Finding>);
+struct Checklist(Vec<Checked>);
 
-impl Findings {
+impl Checklist {
     fn add(&mut self, check: &'static str, outcome: std::result::Result<String, String>) {
         let result = if outcome.is_ok() { "passed" } else { "failed" };
-        self.0.push(Finding { check, result, detail: outcome.unwrap_or_else(|why| why) });
+        self.0.push(Checked { check, result, detail: outcome.unwrap_or_else(|why| why) });
     }
 
     fn warn(&mut self, check: &'static str, detail: impl Into<String>) {
-        self.0.push(Finding { check, result: "warning", detail: detail.into() });
+        self.0.push(Checked { check, result: "warning", detail: detail.into() });
     }
 
     fn has_failed(&self) -> bool {
-        self.0.iter().any(Finding::has_failed)
+        self.0.iter().any(Checked::has_failed)
     }
 }
 
-impl Finding {
+impl Checked {
     pub fn has_failed(&self) -> bool {
         self.result == "failed"
     }
@@ -54,8 +54,8 @@ impl Ssh {
         agent: &Program,
         image: Option<PathBuf>,
         directory: &Path,
-    ) -> Result<Vec<Finding>> {
-        let mut all = Findings::default();
+    ) -> Result<Vec<Checked>> {
+        let mut all = Checklist::default();
         let wanted = Vec::from_iter(image.is_none().then(|| "kernel".to_owned()));
         let home = self.client.probe(agent, &wanted).await.map_err(|error| error.message).flatten();
         all.add(
@@ -117,7 +117,7 @@ impl Ssh {
         Ok(all.0)
     }
 
-    fn look_at(&self, machine: &Machine, home: &Probe, all: &mut Findings) {
+    fn look_at(&self, machine: &Machine, home: &Probe, all: &mut Checklist) {
         if home.nr_cpu != machine.hardware.nr_cpu {
             all.warn(
                 "cpus",
@@ -165,7 +165,7 @@ impl Ssh {
         observed: &Observed,
         directory: &Path,
         tail: &str,
-        all: &mut Findings,
+        all: &mut Checklist,
     ) {
         let last = observed
             .snapshot

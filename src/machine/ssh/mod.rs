@@ -10,7 +10,7 @@ mod visit;
 
 use std::path::{Path, PathBuf};
 
-pub use check::Finding as Checked;
+pub use check::Checked;
 pub use client::{Client, parse_host};
 pub use enrol::{Enrolment, pinned_key};
 

@@ -230,7 +230,8 @@ impl<'a> Visit<'a> {
             sleep(DRAIN).await;
         }
         let has_spoken = self.serial.keep_part_of(&self.mark)?;
-        observed.failure = console::verdict(&self.order.directory.join(console::FILE), unfinished)?;
+        observed.failure =
+            console::failure_in(&self.order.directory.join(console::FILE), unfinished)?;
         if let Some(failure) = observed.failure.as_mut().filter(|_| !has_spoken) {
             failure.excerpt = match self.ssh.console {
                 Some(_) => format!(
