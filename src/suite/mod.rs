@@ -21,10 +21,11 @@ pub use catalog::Catalog;
 pub use definition::SUITE_KEYS;
 pub use extraction::METRIC_KEYS;
 pub use params::{Kind, Param, Params};
-pub use reading::{Better, Metric, Reading, Status};
+pub use reading::{Metric, Reading, Status};
 pub use script::{Ground, Invocation, Kit, Script};
 pub use transcript::{Execution, transcript};
 
+pub use crate::stats::Better;
 use crate::text;
 use crate::wire::Exit;
 use definition::Definition;
@@ -123,10 +124,7 @@ impl Suite {
 }
 
 pub fn is_headline(headlines: &[String], metric: &str) -> bool {
-    headlines.iter().any(|pattern| match pattern.split_once('*') {
-        Some((start, end)) => metric.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
-        None => pattern == metric,
-    })
+    text::pattern::any_matches(headlines, metric)
 }
 
 fn texts<const N: usize>(words: [&str; N]) -> Vec<String> {
