@@ -4,8 +4,9 @@ use serde_json::json;
 
 use super::{Output, Session, serve};
 use crate::error::{Error, Result};
+use crate::serve::Watcher;
 use crate::ticket::{Duty, Ticket};
-use crate::watch::{Backfill, Watcher, file_backfill};
+use crate::watch::{Backfill, file_backfill};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -9,9 +9,9 @@ use super::{Output, Session, doctor, serve};
 use crate::error::{Context, Error, Result};
 use crate::lab::Listen;
 use crate::plan::Culprit;
+use crate::serve::Watcher;
 use crate::store::Topic;
 use crate::text::{self, short_hash};
-use crate::watch::Watcher;
 use crate::work::Site;
 use crate::{demo, lab, mail};
 
@@ -108,6 +108,6 @@ async fn report_of(site: &Site, request: i64, culprit: &Culprit) -> Result<(i64,
         finding: Some(stored.id),
         tree: Some(tree.name.clone()),
     };
-    let mail = mail::report_to_tree(site, tree, &topic, seen.request).await?;
+    let mail = mail::report_to_tree(site.desk(), tree, &topic, seen.request).await?;
     Ok((stored.id, mail::file_of(&site.lab, &mail)?))
 }

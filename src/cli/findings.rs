@@ -66,7 +66,7 @@ pub async fn run(session: &Session, command: Command) -> Result<Output> {
         Command::Show { id } => {
             let stored = store.finding(id).await?;
             let finding = &stored.finding;
-            let today = mail::today_of(session.site().await?, &stored, finding).await?;
+            let today = mail::today_of(session.site().await?.desk(), &stored, finding).await?;
             let (subject, body) = (report::subject(finding, &today), report::body(finding, &today));
             return Ok(show(&stored.view(), Report { subject, body }));
         }

@@ -4,10 +4,10 @@ use serde_json::json;
 
 use super::{Output, Session};
 use crate::error::Result;
-use crate::mail::{self, Patience};
-use crate::text;
+use crate::outbox::{self, Patience};
 use crate::text::table::Table;
 use crate::view::{ReplyView, Whole};
+use crate::{inbox, mail, text};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,16 +46,16 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         }
         (Command::Approve { id }, None) => {
             let site = session.site().await?;
-            let reply = mail::decide_on_reply(site, id, true).await?;
-            mail::follow_up(site).await?;
-            mail::send_queued(site, Patience::BackOff).await?;
+            let reply = inbox::decide_on_reply(site, id, true).await?;
+            mail::follow_up(site.desk()).await?;
+            outbox::send_queued(site, Patience::BackOff).await?;
             vec![ReplyView::of(&reply)]
         }
         (Command::Drop { id }, Some(lab)) => {
             vec![lab.post(&format!("inbox/{id}/drop"), &()).await?]
         }
         (Command::Drop { id }, None) => {
-            vec![ReplyView::of(&mail::decide_on_reply(session.site().await?, id, false).await?)]
+            vec![ReplyView::of(&inbox::decide_on_reply(session.site().await?, id, false).await?)]
         }
     };
     let mut table = Table::new(&[">id", "state", ">finding", "from", "note"]);

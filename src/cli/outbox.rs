@@ -6,7 +6,8 @@ use tracing::warn;
 use super::remote::RemoteLab;
 use super::{Output, Session};
 use crate::error::Result;
-use crate::mail::{self, Patience};
+use crate::mail;
+use crate::outbox::{self, Patience};
 use crate::store::MailState;
 use crate::text::table::Table;
 use crate::view::{MailView, View, Whole};
@@ -43,10 +44,10 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     match command {
         Command::List => mails = store.mails().await?,
         Command::Show { id } => {
-            let _lock = mail::lock(site).await?;
+            let _lock = mail::lock(site.desk()).await?;
             let mut stored = store.mail(id).await?;
             if stored.state != MailState::Dropped
-                && let Some(hold) = mail::refresh(site, &mut stored).await?
+                && let Some(hold) = outbox::refresh(site, &mut stored).await?
             {
                 warn!("it would not be sent: {}", hold.reason());
             }
@@ -54,18 +55,18 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         }
         Command::Approve { ids } => {
             for &id in &ids {
-                mail::decide_on_mail(site, id, MailState::Queued).await?;
+                outbox::decide_on_mail(site, id, MailState::Queued).await?;
             }
             if site.lab.settings.mail.smtp.is_none() {
                 warn!("`mail.smtp` is not set, so the mail stays in the outbox until it is");
             }
-            mail::send_queued(site, Patience::BackOff).await?;
+            outbox::send_queued(site, Patience::BackOff).await?;
             for id in ids {
                 mails.push(store.mail(id).await?);
             }
         }
         Command::Drop { id } => {
-            mail::decide_on_mail(site, id, MailState::Dropped).await?;
+            outbox::decide_on_mail(site, id, MailState::Dropped).await?;
             mails.push(store.mail(id).await?);
         }
     }

@@ -30,7 +30,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let rules = resolve(&args.repo, "HEAD", "not a revision").await?;
     site.mirror.copy_from(&UserRepository::open(&args.repo).await?, &[&commit, &rules]).await?;
     if args.paths.is_empty() {
-        let (text, json) = listed(&mail::concerned_by(site, &rules, &commit).await?, "");
+        let (text, json) = listed(&mail::concerned_by(site.desk(), &rules, &commit).await?, "");
         return Ok(Output::new(text, json!({ "recipients": json })));
     }
     let (mut text, mut by_path) = (String::new(), Map::new());
@@ -41,7 +41,8 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             [file] if file != "MAINTAINERS" => site.mirror.text_at(&rules, file).await?,
             _ => String::new(),
         };
-        let (own, json) = listed(&mail::contacts_for(site, &rules, files, contents).await?, "  ");
+        let (own, json) =
+            listed(&mail::contacts_for(site.desk(), &rules, files, contents).await?, "  ");
         text += &format!("{path}\n{own}");
         by_path.insert(path, json);
     }

@@ -8,9 +8,10 @@ use super::{Output, Session, answer, culprits};
 use crate::error::{Code, Error, Result};
 use crate::lab::{Listen, SETTINGS_FILE};
 use crate::plan::Question;
+use crate::serve::{Daemon, Nudge, Watcher};
 use crate::text::format;
 use crate::ticket::{Duty, Outcome, Ticket};
-use crate::watch::{Daemon, Nudge, Round, Watcher};
+use crate::watch::Round;
 use crate::web;
 use crate::work::Site;
 

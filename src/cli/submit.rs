@@ -18,10 +18,10 @@ use crate::git::UserRepository;
 use crate::lab::{parse_mailbox, parse_web_address};
 use crate::mail::person_of;
 use crate::message::{MOST_MBOX_BYTES, message_id};
+use crate::serve::Watcher;
 use crate::submission::{Addressee, Base, Channel, Outcome};
 use crate::submit::{self, Offer, Posted, Source};
 use crate::ticket::Duty;
-use crate::watch::Watcher;
 use crate::work::{Progress, Site};
 use crate::{file, text};
 

@@ -134,6 +134,13 @@ impl Lab {
         trees.iter().find(|tree| tree.upstream).or(trees.first())
     }
 
+    /// The others may need the tags of an upstream tree.
+    pub fn trees_upstream_first(&self) -> Vec<&Tree> {
+        let mut trees: Vec<&Tree> = self.settings.trees.iter().collect();
+        trees.sort_by_key(|tree| !tree.upstream);
+        trees
+    }
+
     pub fn tree(&self, name: &str) -> Result<&Tree> {
         let trees = &self.settings.trees;
         trees.iter().find(|tree| tree.name == name).ok_or_else(|| {

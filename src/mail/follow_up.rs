@@ -3,13 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::report::{confirmation_of, obstacle_to};
-use super::{Clearance, lock, tell};
+use super::{Clearance, Desk, lock, tell};
 use crate::error::Result;
 use crate::life::{Event, State};
 use crate::report::{Kind, Letter};
 use crate::store::{Hold, MailState, Mark, Purpose, StoredFinding, StoredMail, Topic};
 use crate::submission::Addressee;
-use crate::work::Site;
 
 /// The events and the sent mails that there were at the last look.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -19,29 +18,29 @@ impl Mark for FollowedUp {
     const KIND: &str = "followed-up";
 }
 
-pub async fn follow_up(site: &Site) -> Result<()> {
-    let stamp = FollowedUp(site.store.count_events().await?, site.store.count_sent_since(0).await?);
-    if site.store.mark::<FollowedUp>("").await? == stamp {
+pub async fn follow_up(desk: Desk<'_>) -> Result<()> {
+    let stamp = FollowedUp(desk.store.count_events().await?, desk.store.count_sent_since(0).await?);
+    if desk.store.mark::<FollowedUp>("").await? == stamp {
         return Ok(());
     }
-    let _lock = lock(site).await?;
-    for stored in site.store.followed_findings().await? {
-        let mut reports = site.store.mails_about(stored.id).await?;
+    let _lock = lock(desk).await?;
+    for stored in desk.store.followed_findings().await? {
+        let mut reports = desk.store.mails_about(stored.id).await?;
         reports.retain(|it| matches!(it.mail.purpose, Purpose::Report { .. }));
         for report in &mut reports {
-            free_if_due(site, &stored, report).await?;
+            free_if_due(desk, &stored, report).await?;
         }
         reports.retain(|it| it.delivery.sent_at.is_some());
         // One tree's readers need not learn who reads another's.
         reports.sort_by_key(|it| it.tree.clone());
         for of_tree in reports.chunk_by(|one, other| one.tree == other.tree) {
-            tell_news(site, &stored, of_tree).await?;
+            tell_news(desk, &stored, of_tree).await?;
         }
     }
-    site.store.change_mark("", |it: &mut FollowedUp| *it = stamp).await
+    desk.store.change_mark("", |it: &mut FollowedUp| *it = stamp).await
 }
 
-async fn free_if_due(site: &Site, stored: &StoredFinding, it: &mut StoredMail) -> Result<()> {
+async fn free_if_due(desk: Desk<'_>, stored: &StoredFinding, it: &mut StoredMail) -> Result<()> {
     let Purpose::Report { request, .. } = it.mail.purpose else {
         return Ok(());
     };
@@ -54,20 +53,20 @@ async fn free_if_due(site: &Site, stored: &StoredFinding, it: &mut StoredMail) -
         (MailState::Held, Some(Hold::Counted))
             if stored.life.state == State::Open && is_confirmed() =>
         {
-            Clearance::Usual.state_for(site, &it.mail)
+            Clearance::Usual.state_for(desk, &it.mail)
         }
         // It was free to leave when it was dropped.
         (MailState::Dropped, Some(Hold::CulpritLeft))
-            if it.tree.is_some() && obstacle_to(site, stored, request).await?.is_none() =>
+            if it.tree.is_some() && obstacle_to(desk, stored, request).await?.is_none() =>
         {
             (MailState::Queued, None)
         }
         _ => return Ok(()),
     };
-    site.store.update_mail(it).await
+    desk.store.update_mail(it).await
 }
 
-async fn tell_news(site: &Site, stored: &StoredFinding, reports: &[StoredMail]) -> Result<()> {
+async fn tell_news(desk: Desk<'_>, stored: &StoredFinding, reports: &[StoredMail]) -> Result<()> {
     let (life, first) = (&stored.life_in(reports[0].tree.as_deref()), &reports[0]);
     let knows_of_merge = reports
         .iter()
@@ -91,8 +90,8 @@ async fn tell_news(site: &Site, stored: &StoredFinding, reports: &[StoredMail]) 
     let [retracted, reinstated] =
         ["retracted", "reinstated"].map(|news| topic_of(news, moves_to(State::Invalid)));
     let is_reinstated = life.state == State::Open
-        && site.store.has_mail(&retracted).await?
-        && !site.store.has_mail(&reinstated).await?;
+        && desk.store.has_mail(&retracted).await?
+        && !desk.store.has_mail(&reinstated).await?;
     let topic = match life.state {
         State::Invalid => retracted,
         State::Open if is_reinstated => reinstated,
@@ -100,7 +99,7 @@ async fn tell_news(site: &Site, stored: &StoredFinding, reports: &[StoredMail]) 
         State::Open if is_loss && life.is_merged && !knows_of_merge => topic_of("merged", 0),
         _ => return Ok(()),
     };
-    if site.store.has_mail(&topic).await? {
+    if desk.store.has_mail(&topic).await? {
         return Ok(());
     }
     let mut addressee = Addressee { thread: first.mail.heading.thread(), ..Addressee::default() };
@@ -120,5 +119,5 @@ async fn tell_news(site: &Site, stored: &StoredFinding, reports: &[StoredMail]) 
         is_reinstated,
         has_regzbot,
     );
-    tell(site, &topic, &addressee, (Purpose::Notice, Clearance::Usual), letter).await
+    tell(desk, &topic, &addressee, (Purpose::Notice, Clearance::Usual), letter).await
 }

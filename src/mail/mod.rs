@@ -1,12 +1,10 @@
-//! Writing mail into the outbox, sending what may leave, and reading the replies.
+//! Writes mail into the outbox. `outbox` sends it, and `inbox` reads the replies.
 
+mod bundle;
 mod compose;
 mod follow_up;
-mod inbox;
 mod recipients;
-mod replies;
 mod report;
-mod send;
 
 use std::fs;
 use std::path::PathBuf;
@@ -14,25 +12,33 @@ use std::path::PathBuf;
 use lettre::message::Mailbox;
 use tracing::info;
 
+pub use bundle::bundle_of;
 pub use compose::{person_of, sender_of};
 pub use follow_up::follow_up;
-pub use inbox::{decide_on_reply, read_inbox};
-pub use recipients::{concerned_by, contacts_for};
-pub use report::{refresh, report_to_submitter, report_to_tree, today_of};
-pub use send::{Patience, send_queued};
+pub use recipients::{OptedOut, concerned_by, contacts_for, is_spared};
+pub use report::{report_to_submitter, report_to_tree, rewrite_report, today_of};
 
 use crate::clock::{self, DAY};
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
+use crate::git::Mirror;
 use crate::lab::{Lab, Tree};
 use crate::report::Letter;
-use crate::store::{Hold, Lease, Mail, MailState, Purpose, StoredMail, Topic};
+use crate::store::{Hold, Lease, Leases, Mail, MailState, Purpose, Store, StoredMail, Topic};
 use crate::submission::Addressee;
 use crate::ticket::{Duty, Ticket};
-use crate::work::Site;
 use recipients::heading;
 
 /// In a day, about one finding. It ends a loop with a robot that does not own up to being one.
 const MOST_ANSWERS: usize = 10;
+
+/// All of an open lab that writing a mail takes. It can start no work, so any work may write one.
+#[derive(Clone, Copy)]
+pub struct Desk<'a> {
+    pub lab: &'a Lab,
+    pub store: &'a Store,
+    pub mirror: &'a Mirror,
+    pub leases: &'a Leases,
+}
 
 #[derive(Clone, Copy)]
 enum Clearance {
@@ -43,19 +49,24 @@ enum Clearance {
 }
 
 /// To the tree's addresses, in the finding's thread if there is one.
-pub async fn tell_tree(site: &Site, tree: &Tree, topic: &Topic, letter: Letter) -> Result<()> {
-    tell_these(site, &tree.mail_to, topic, letter).await
+pub async fn tell_tree(desk: Desk<'_>, tree: &Tree, topic: &Topic, letter: Letter) -> Result<()> {
+    tell_these(desk, &tree.mail_to, topic, letter).await
 }
 
-pub async fn tell_these(site: &Site, to: &[Mailbox], topic: &Topic, letter: Letter) -> Result<()> {
+pub async fn tell_these(
+    desk: Desk<'_>,
+    to: &[Mailbox],
+    topic: &Topic,
+    letter: Letter,
+) -> Result<()> {
     let to = to.iter().map(person_of).collect();
-    let addressee = Addressee { to, thread: thread_of(site, topic).await?, ..Addressee::default() };
-    tell(site, topic, &addressee, (Purpose::Notice, Clearance::Usual), letter).await
+    let addressee = Addressee { to, thread: thread_of(desk, topic).await?, ..Addressee::default() };
+    tell(desk, topic, &addressee, (Purpose::Notice, Clearance::Usual), letter).await
 }
 
 /// The owner need not approve mail to the owner. If none is named, the trees' addresses stand in.
-pub async fn tell_owner(site: &Site, topic: &Topic, letter: Letter) -> Result<()> {
-    let settings = &site.lab.settings;
+pub async fn tell_owner(desk: Desk<'_>, topic: &Topic, letter: Letter) -> Result<()> {
+    let settings = &desk.lab.settings;
     let (to, clearance) = match &settings.mail.owner[..] {
         [] => (
             settings.trees.iter().flat_map(|tree| &tree.mail_to).map(person_of).collect(),
@@ -64,7 +75,7 @@ pub async fn tell_owner(site: &Site, topic: &Topic, letter: Letter) -> Result<()
         owner => (owner.iter().map(person_of).collect(), Clearance::Unmoderated),
     };
     tell(
-        site,
+        desk,
         topic,
         &Addressee { to, ..Addressee::default() },
         (Purpose::Owner, clearance),
@@ -75,7 +86,7 @@ pub async fn tell_owner(site: &Site, topic: &Topic, letter: Letter) -> Result<()
 
 /// `has_counted_change` says that it tells of a change that no real clock has shown.
 pub async fn answer(
-    site: &Site,
+    desk: Desk<'_>,
     topic: &Topic,
     addressee: &Addressee,
     letter: Letter,
@@ -86,13 +97,18 @@ pub async fn answer(
         true => (Purpose::Notice, Clearance::Usual),
         false => (Purpose::Answer, Clearance::Usual),
     };
-    tell(site, topic, addressee, how, letter).await
+    tell(desk, topic, addressee, how, letter).await
 }
 
 /// What answers a reply at once.
-async fn remark(site: &Site, topic: &Topic, addressee: &Addressee, letter: Letter) -> Result<()> {
+pub async fn remark(
+    desk: Desk<'_>,
+    topic: &Topic,
+    addressee: &Addressee,
+    letter: Letter,
+) -> Result<()> {
     let earlier = match topic.finding {
-        Some(finding) => site.store.mails_about(finding).await?,
+        Some(finding) => desk.store.mails_about(finding).await?,
         None => Vec::new(),
     };
     let today = earlier
@@ -103,22 +119,22 @@ async fn remark(site: &Site, topic: &Topic, addressee: &Addressee, letter: Lette
     } else {
         Clearance::Held(Hold::BusyThread)
     };
-    tell(site, topic, addressee, (Purpose::Answer, clearance), letter).await
+    tell(desk, topic, addressee, (Purpose::Answer, clearance), letter).await
 }
 
 /// For a head whose ticket is done, if its tree asks for that and nothing had to be bisected.
-pub async fn tell_of_tested_head(site: &Site, ticket: &Ticket) -> Result<()> {
+pub async fn tell_of_tested_head(desk: Desk<'_>, ticket: &Ticket) -> Result<()> {
     let tree = ticket
         .tree
         .as_ref()
-        .and_then(|name| site.lab.tree(name).ok())
+        .and_then(|name| desk.lab.tree(name).ok())
         .filter(|tree| tree.mail_tested);
     let (Some(tree), Duty::Head { commit, .. }, Some((base, _))) =
         (tree, &ticket.duty, &ticket.notes.base)
     else {
         return Ok(());
     };
-    let findings = site.store.followed_findings().await?;
+    let findings = desk.store.followed_findings().await?;
     let mut sightings = findings.iter().flat_map(|stored| stored.sightings());
     if ticket.notes.cases.is_empty() || sightings.any(|seen| seen.head.as_ref() == Some(commit)) {
         return Ok(());
@@ -129,28 +145,28 @@ pub async fn tell_of_tested_head(site: &Site, ticket: &Ticket) -> Result<()> {
         tree: Some(tree.name.clone()),
     };
     let letter = Letter::of_tested_head(&ticket.title, base, &ticket.machine, &ticket.notes.cases);
-    tell_tree(site, tree, &topic, letter).await
+    tell_tree(desk, tree, &topic, letter).await
 }
 
 async fn tell(
-    site: &Site,
+    desk: Desk<'_>,
     topic: &Topic,
     addressee: &Addressee,
     (purpose, clearance): (Purpose, Clearance),
     letter: Letter,
 ) -> Result<()> {
-    let heading = heading(site, addressee, &purpose).await?;
+    let heading = heading(desk, addressee, &purpose).await?;
     let mail =
-        compose::compose(&sender_of(&site.lab.settings.mail)?, heading, purpose, letter, None)?;
-    post(site, topic, &mail, clearance).await.map(drop)
+        compose::compose(&sender_of(&desk.lab.settings.mail)?, heading, purpose, letter, None)?;
+    post(desk, topic, &mail, clearance).await.map(drop)
 }
 
 /// A finding has one thread, under its first mail.
-async fn thread_of(site: &Site, topic: &Topic) -> Result<Vec<String>> {
+async fn thread_of(desk: Desk<'_>, topic: &Topic) -> Result<Vec<String>> {
     let Some(finding) = topic.finding else {
         return Ok(Vec::new());
     };
-    let first = site
+    let first = desk
         .store
         .mails_about(finding)
         .await?
@@ -160,20 +176,25 @@ async fn thread_of(site: &Site, topic: &Topic) -> Result<Vec<String>> {
 }
 
 impl Clearance {
-    fn state_for(self, site: &Site, mail: &Mail) -> (MailState, Option<Hold>) {
+    fn state_for(self, desk: Desk<'_>, mail: &Mail) -> (MailState, Option<Hold>) {
         match self {
             Self::Held(hold) => (MailState::Held, Some(hold)),
             _ if mail.recipients.is_empty() => (MailState::Held, None),
-            Self::Usual if !site.lab.settings.mail.automatic => (MailState::Held, None),
+            Self::Usual if !desk.lab.settings.mail.automatic => (MailState::Held, None),
             Self::Usual | Self::Unmoderated => (MailState::Queued, None),
         }
     }
 }
 
 /// Does nothing new if the topic has had its mail.
-async fn post(site: &Site, topic: &Topic, mail: &Mail, clearance: Clearance) -> Result<StoredMail> {
-    let stored = site.store.add_mail(topic, clearance.state_for(site, mail), mail).await?;
-    let path = file_of(&site.lab, &stored)?;
+async fn post(
+    desk: Desk<'_>,
+    topic: &Topic,
+    mail: &Mail,
+    clearance: Clearance,
+) -> Result<StoredMail> {
+    let stored = desk.store.add_mail(topic, clearance.state_for(desk, mail), mail).await?;
+    let path = file_of(desk.lab, &stored)?;
     if stored.mail == *mail {
         info!("mail {} is {} in the outbox: {}", stored.id, stored.state.word(), path.display());
     }
@@ -192,26 +213,7 @@ pub fn file_of(lab: &Lab, stored: &StoredMail) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// The owner's word on a mail: `Queued` or `Dropped`.
-pub async fn decide_on_mail(site: &Site, id: i64, state: MailState) -> Result<()> {
-    let (store, _lock) = (&site.store, lock(site).await?);
-    let mut stored = store.mail(id).await?;
-    if stored.state == MailState::Sent {
-        return Err(Error::input(format!("mail {id} has been sent already")));
-    }
-    if state == MailState::Queued && stored.mail.recipients.is_empty() {
-        let error = Error::input(format!("mail {id} has no recipient"));
-        let key =
-            stored.tree.map_or("`mail.owner`".into(), |it| format!("`mail_to` for the tree {it}"));
-        return Err(error.hint(format_args!("set {key}, for the mail to come")));
-    }
-    let delivery = &mut stored.delivery;
-    (delivery.is_approved, delivery.retry_at) = (state == MailState::Queued, 0);
-    (stored.state, delivery.hold, delivery.last_error) = (state, None, None);
-    store.update_mail(&stored).await
-}
-
 /// Held while a mail is changed, so that none is sent twice or after it was dropped.
-pub async fn lock(site: &Site) -> Result<Lease> {
-    site.leases.take("outbox").await
+pub async fn lock(desk: Desk<'_>) -> Result<Lease> {
+    desk.leases.take("outbox").await
 }

@@ -2,13 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Desk;
 use super::compose::{mailbox_of, sender_of};
 use crate::error::{Context, Result};
 use crate::maintainers::{Contact, Maintainers, person_in, signers_in};
 use crate::message::{Person, bare_address};
 use crate::store::{Heading, Mark, Purpose};
 use crate::submission::Addressee;
-use crate::work::Site;
 
 /// Beside the author. Lists refuse mail that has many more.
 const MOST_COPIES: usize = 20;
@@ -22,9 +22,9 @@ impl Mark for OptedOut {
 }
 
 /// Whoever asks gets an answer, and the owner cannot stop hearing of the lab.
-pub async fn is_spared(site: &Site, address: &str, purpose: &Purpose) -> Result<bool> {
-    let has_opted_out = site.lab.settings.mail.has_opted_out(address)
-        || site.store.mark::<OptedOut>(&address.to_lowercase()).await?.0;
+pub async fn is_spared(desk: Desk<'_>, address: &str, purpose: &Purpose) -> Result<bool> {
+    let has_opted_out = desk.lab.settings.mail.has_opted_out(address)
+        || desk.store.mark::<OptedOut>(&address.to_lowercase()).await?.0;
     Ok(has_opted_out
         && !matches!(
             purpose,
@@ -33,8 +33,8 @@ pub async fn is_spared(site: &Site, address: &str, purpose: &Purpose) -> Result<
 }
 
 /// With a new Message-ID, and each valid address once.
-pub async fn heading(site: &Site, addressee: &Addressee, purpose: &Purpose) -> Result<Heading> {
-    let from = sender_of(&site.lab.settings.mail)?.email;
+pub async fn heading(desk: Desk<'_>, addressee: &Addressee, purpose: &Purpose) -> Result<Heading> {
+    let from = sender_of(&desk.lab.settings.mail)?.email;
     let message_id = format!("<{:032x}@{}>", rand::random::<u128>(), from.domain());
     let mut heading =
         Heading { message_id, references: addressee.thread.clone(), ..Heading::default() };
@@ -50,7 +50,7 @@ pub async fn heading(site: &Site, addressee: &Addressee, purpose: &Purpose) -> R
             if is_new
                 && !is_ours
                 && mailbox_of(person).is_some()
-                && !is_spared(site, &person.address, purpose).await?
+                && !is_spared(desk, &person.address, purpose).await?
             {
                 if is_copy { &mut heading.cc } else { &mut heading.to }.push(person.clone());
             }
@@ -61,22 +61,22 @@ pub async fn heading(site: &Site, addressee: &Addressee, purpose: &Purpose) -> R
 
 /// From the `MAINTAINERS` and the `.mailmap` of the commit `rules`.
 pub async fn contacts_for(
-    site: &Site,
+    desk: Desk<'_>,
     rules: &str,
     paths: Vec<String>,
     patch: String,
 ) -> Result<Vec<Contact>> {
-    let text = site.mirror.text_at(rules, "MAINTAINERS").await?;
+    let text = desk.mirror.text_at(rules, "MAINTAINERS").await?;
     let matching =
         tokio::task::spawn_blocking(move || Maintainers::parse(&text).contacts(&paths, &patch));
-    mailmapped(site, rules, matching.await.or_lab("cannot read MAINTAINERS")?).await
+    mailmapped(desk, rules, matching.await.or_lab("cannot read MAINTAINERS")?).await
 }
 
 /// The author, those who signed it, and then the maintainers and their lists.
-pub async fn concerned_by(site: &Site, rules: &str, commit: &str) -> Result<Vec<Contact>> {
+pub async fn concerned_by(desk: Desk<'_>, rules: &str, commit: &str) -> Result<Vec<Contact>> {
     let (info, change) =
-        (site.mirror.describe(commit).await?, site.mirror.change_of(commit).await?);
-    let ignored = site.mirror.text_at(rules, ".get_maintainer.ignore").await?;
+        (desk.mirror.describe(commit).await?, desk.mirror.change_of(commit).await?);
+    let ignored = desk.mirror.text_at(rules, ".get_maintainer.ignore").await?;
     let ignored: Vec<Person> = ignored.lines().filter_map(person_in).collect();
     let mut signers = signers_in(&change.message);
     signers.retain(|signer| {
@@ -86,18 +86,18 @@ pub async fn concerned_by(site: &Site, rules: &str, commit: &str) -> Result<Vec<
     let author = Person { name: info.author_name, address: info.author_email };
     let people =
         [author].into_iter().chain(signers).map(|person| Contact { person, is_list: false });
-    let maintainers = contacts_for(site, rules, change.paths, change.lines).await?;
-    let mut contacts = mailmapped(site, rules, people.chain(maintainers).collect()).await?;
+    let maintainers = contacts_for(desk, rules, change.paths, change.lines).await?;
+    let mut contacts = mailmapped(desk, rules, people.chain(maintainers).collect()).await?;
     contacts.truncate(1 + MOST_COPIES);
     Ok(contacts)
 }
 
 /// Each address once.
-async fn mailmapped(site: &Site, rules: &str, contacts: Vec<Contact>) -> Result<Vec<Contact>> {
+async fn mailmapped(desk: Desk<'_>, rules: &str, contacts: Vec<Contact>) -> Result<Vec<Contact>> {
     let people = contacts.iter().map(|contact| contact.person.clone()).collect();
     let mut mapped: Vec<Contact> = Vec::new();
     for (person, Contact { is_list, .. }) in
-        site.mirror.mailmapped(rules, people).await?.into_iter().zip(contacts)
+        desk.mirror.mailmapped(rules, people).await?.into_iter().zip(contacts)
     {
         if mapped.iter().all(|it| !it.person.address.eq_ignore_ascii_case(&person.address)) {
             mapped.push(Contact { person, is_list });

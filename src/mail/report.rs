@@ -4,7 +4,7 @@ use lettre::message::Mailbox;
 
 use super::compose::{compose, person_of, sender_of};
 use super::recipients::{concerned_by, heading};
-use super::{Clearance, post, thread_of};
+use super::{Clearance, Desk, bundle_of, post, thread_of};
 use crate::error::{Error, Result};
 use crate::git::Head;
 use crate::lab::Tree;
@@ -14,15 +14,14 @@ use crate::report::{self, BundlePlace, Finding, Kind, Letter, Tip, Today};
 use crate::screen::Health;
 use crate::store::{Heading, Hold, Mail, Purpose, StoredFinding, StoredMail, Topic};
 use crate::submission::Addressee;
-use crate::work::Site;
 
 fn sighting(stored: &StoredFinding, request: i64) -> Result<&Finding> {
     let seen = stored.sightings().find(|seen| seen.request == request);
     seen.ok_or_else(|| Error::lab(format!("request {request} did not show finding {}", stored.id)))
 }
 
-fn tree_of<'a>(site: &'a Site, finding: &Finding) -> Option<&'a Tree> {
-    site.lab.tree(&finding.origin.as_ref()?.tree).ok()
+fn tree_of<'a>(desk: Desk<'a>, finding: &Finding) -> Option<&'a Tree> {
+    desk.lab.tree(&finding.origin.as_ref()?.tree).ok()
 }
 
 /// The same patch in the same tree, on a real clock.
@@ -41,20 +40,20 @@ fn is_doubtful(stored: &StoredFinding, finding: &Finding) -> bool {
 
 /// Of what the request has shown. Does nothing new if the topic has had its mail.
 pub async fn report_to_tree(
-    site: &Site,
+    desk: Desk<'_>,
     tree: &Tree,
     topic: &Topic,
     request: i64,
 ) -> Result<StoredMail> {
-    let stored = site.store.finding(topic.finding.unwrap_or_default()).await?;
-    let (finding, settings) = (sighting(&stored, request)?, &site.lab.settings.mail);
+    let stored = desk.store.finding(topic.finding.unwrap_or_default()).await?;
+    let (finding, settings) = (sighting(&stored, request)?, &desk.lab.settings.mail);
     let owner = settings.owner.iter().filter(|_| finding.is_without_culprit());
     let lab: Vec<Person> = tree.mail_to.iter().chain(owner).map(person_of).collect();
-    let mut outsiders = outsiders_for(site, tree, finding).await?;
-    let thread = thread_of(site, topic).await?;
+    let mut outsiders = outsiders_for(desk, tree, finding).await?;
+    let thread = thread_of(desk, topic).await?;
     let inside = Addressee { to: lab.clone(), thread, ..Addressee::default() };
     if outsiders.is_empty() {
-        return write(site, topic, (&stored, finding), &inside, Clearance::Usual).await;
+        return write(desk, topic, (&stored, finding), &inside, Clearance::Usual).await;
     }
     let to = vec![outsiders.remove(0)];
     let clearance = if is_doubtful(&stored, finding) {
@@ -64,10 +63,10 @@ pub async fn report_to_tree(
     };
     if !is_doubtful(&stored, finding) || !settings.automatic || lab.is_empty() {
         let all = Addressee { to, cc: [outsiders, lab].concat(), is_unasked: true, ..inside };
-        return write(site, topic, (&stored, finding), &all, clearance).await;
+        return write(desk, topic, (&stored, finding), &all, clearance).await;
     }
     // The lab need not wait with those outside it.
-    let first = write(site, topic, (&stored, finding), &inside, Clearance::Usual).await?;
+    let first = write(desk, topic, (&stored, finding), &inside, Clearance::Usual).await?;
     let later = Addressee {
         to,
         cc: outsiders,
@@ -80,12 +79,12 @@ pub async fn report_to_tree(
         finding: topic.finding,
         tree: topic.tree.clone(),
     };
-    write(site, &topic, (&stored, finding), &later, clearance).await.map(|_| first)
+    write(desk, &topic, (&stored, finding), &later, clearance).await.map(|_| first)
 }
 
 /// Under the patch that it is about.
 pub async fn report_to_submitter(
-    site: &Site,
+    desk: Desk<'_>,
     stored: &StoredFinding,
     finding: &Finding,
     addressee: &Addressee,
@@ -95,7 +94,7 @@ pub async fn report_to_submitter(
     let is_held = addressee.is_unasked && is_doubtful(stored, finding);
     let clearance = if is_held { Clearance::Held(Hold::Counted) } else { Clearance::Usual };
     write(
-        site,
+        desk,
         &Topic { key, finding: Some(stored.id), tree: None },
         (stored, finding),
         addressee,
@@ -107,7 +106,7 @@ pub async fn report_to_submitter(
 
 /// The author comes first. Nobody for a range, which has no one author, and for an effect of
 /// layout, which is not the author's doing.
-async fn outsiders_for(site: &Site, tree: &Tree, finding: &Finding) -> Result<Vec<Person>> {
+async fn outsiders_for(desk: Desk<'_>, tree: &Tree, finding: &Finding) -> Result<Vec<Person>> {
     let Some(commit) =
         finding.commit().filter(|_| tree.mail_authors && !finding.is_layout_dependent())
     else {
@@ -115,12 +114,12 @@ async fn outsiders_for(site: &Site, tree: &Tree, finding: &Finding) -> Result<Ve
     };
     // People move, so the newest word on them counts.
     let mut rules = finding.head.clone().unwrap_or_else(|| commit.hash.clone());
-    if let Some(upstream) = site.lab.settings.trees.iter().find(|it| it.upstream) {
-        let heads = site.mirror.branches_of(&upstream.name).await?;
+    if let Some(upstream) = desk.lab.settings.trees.iter().find(|it| it.upstream) {
+        let heads = desk.mirror.branches_of(&upstream.name).await?;
         let main = heads.iter().find(|it| matches!(&*it.name, "master" | "main")).or(heads.first());
         rules = main.map_or(rules, |head| head.commit.clone());
     }
-    let contacts = concerned_by(site, &rules, &commit.hash).await?;
+    let contacts = concerned_by(desk, &rules, &commit.hash).await?;
     Ok(contacts
         .into_iter()
         .filter(|it| tree.is_public || !it.is_list)
@@ -139,46 +138,46 @@ fn purpose_of(stored: &StoredFinding, finding: &Finding, goes_outside: bool) -> 
 }
 
 async fn write(
-    site: &Site,
+    desk: Desk<'_>,
     topic: &Topic,
     (stored, finding): (&StoredFinding, &Finding),
     addressee: &Addressee,
     clearance: Clearance,
 ) -> Result<StoredMail> {
     let heading =
-        heading(site, addressee, &purpose_of(stored, finding, addressee.is_unasked)).await?;
+        heading(desk, addressee, &purpose_of(stored, finding, addressee.is_unasked)).await?;
     let subject = addressee
         .subject
         .as_ref()
         .map(|subject| Letter::in_reply_to(subject, String::new()).subject);
     post(
-        site,
+        desk,
         topic,
-        &render(site, (stored, finding), heading, subject, addressee.is_unasked).await?,
+        &render(desk, (stored, finding), heading, subject, addressee.is_unasked).await?,
         clearance,
     )
     .await
 }
 
 async fn render(
-    site: &Site,
+    desk: Desk<'_>,
     (stored, finding): (&StoredFinding, &Finding),
     heading: Heading,
     subject: Option<String>,
     goes_outside: bool,
 ) -> Result<Mail> {
-    let (settings, mut today) = (&site.lab.settings.mail, today_of(site, stored, finding).await?);
+    let (settings, mut today) = (&desk.lab.settings.mail, today_of(desk, stored, finding).await?);
     // To somebody without a token, a private finding's page would be a dead link.
-    let is_public = tree_of(site, finding).is_some_and(|tree| tree.is_public);
+    let is_public = tree_of(desk, finding).is_some_and(|tree| tree.is_public);
     today.page.take_if(|_| goes_outside && !is_public);
     // The archive has the copy that went to the tree's own addresses.
     let has_it = |own: &Mailbox| {
         heading.to.iter().chain(&heading.cc).any(|it| it.address == own.email.to_string())
     };
-    let is_copy = tree_of(site, finding).is_some_and(|tree| !tree.mail_to.iter().any(has_it));
+    let is_copy = tree_of(desk, finding).is_some_and(|tree| !tree.mail_to.iter().any(has_it));
     let id = heading.references.last().filter(|_| is_copy).unwrap_or(&heading.message_id);
     today.archived = settings.archived(id).filter(|_| is_public);
-    let bundle = site.bundle_of(stored, finding).await?.and_then(|bundle| bundle.to_header());
+    let bundle = bundle_of(desk, stored, finding).await?.and_then(|bundle| bundle.to_header());
     today.bundle = match today.bundle {
         _ if bundle.is_some() => BundlePlace::InThisMail,
         BundlePlace::InLab(_) if is_public && today.page.is_some() => BundlePlace::OnPage,
@@ -193,40 +192,40 @@ async fn render(
 }
 
 /// For a reader who has the lab.
-pub async fn today_of(site: &Site, stored: &StoredFinding, finding: &Finding) -> Result<Today> {
+pub async fn today_of(desk: Desk<'_>, stored: &StoredFinding, finding: &Finding) -> Result<Today> {
     let (settings, has_bundle) =
-        (&site.lab.settings, site.store.blueprint(finding.request).await?.is_some());
+        (&desk.lab.settings, desk.store.blueprint(finding.request).await?.is_some());
     let is_tracked = finding.kind() != Kind::Improvement && !finding.is_layout_dependent();
     Ok(Today {
         reporter: sender_of(&settings.mail)?.to_string(),
         life: stored.life_in(finding.origin.as_ref().map(|origin| &*origin.tree)),
-        tip: tip_of(site, stored, finding).await?,
-        usual_noise_pct: site.store.mark::<Health>(&finding.machine.name).await?.usual_noise_pct(),
+        tip: tip_of(desk, stored, finding).await?,
+        usual_noise_pct: desk.store.mark::<Health>(&finding.machine.name).await?.usual_noise_pct(),
         page: settings.page_of(stored.id),
         archived: None,
         bundle: if has_bundle { BundlePlace::InLab(stored.id) } else { BundlePlace::Nowhere },
         takes_replies: settings.mail.inbox.is_some() && finding.command.is_none(),
-        has_regzbot: is_tracked && tree_of(site, finding).is_some_and(|tree| tree.regzbot),
+        has_regzbot: is_tracked && tree_of(desk, finding).is_some_and(|tree| tree.regzbot),
     })
 }
 
 /// Its own branch, or else another of its tree, or else upstream.
-async fn tip_of(site: &Site, stored: &StoredFinding, finding: &Finding) -> Result<Option<Tip>> {
+async fn tip_of(desk: Desk<'_>, stored: &StoredFinding, finding: &Finding) -> Result<Option<Tip>> {
     let Some(origin) = &finding.origin else {
         return Ok(None);
     };
     let mut commits = stored.life.culprits();
     commits.push(finding.shown.suspect().head.clone());
     commits.reverse();
-    let is_upstream = |head: &Head| site.lab.tree(&head.tree).is_ok_and(|tree| tree.upstream);
-    let heads = site.mirror.heads_with(&commits).await?;
+    let is_upstream = |head: &Head| desk.lab.tree(&head.tree).is_ok_and(|tree| tree.upstream);
+    let heads = desk.mirror.heads_with(&commits).await?;
     let near = heads.into_iter().filter(|head| head.tree == origin.tree || is_upstream(head));
     let Some(head) =
         near.min_by_key(|head| (head.tree != origin.tree, head.branch != origin.branch))
     else {
         return Ok(None);
     };
-    let culprit = site.mirror.first_in(&commits, &head.commit).await?;
+    let culprit = desk.mirror.first_in(&commits, &head.commit).await?;
     Ok(culprit.map(|culprit| Tip {
         branch: format!("{}:{}", head.tree, head.branch),
         head: head.commit,
@@ -236,7 +235,7 @@ async fn tip_of(site: &Site, stored: &StoredFinding, finding: &Finding) -> Resul
 
 /// Why the report is no longer worth anybody's time.
 pub(super) async fn obstacle_to(
-    site: &Site,
+    desk: Desk<'_>,
     stored: &StoredFinding,
     request: i64,
 ) -> Result<Option<Hold>> {
@@ -244,38 +243,36 @@ pub(super) async fn obstacle_to(
     if !stored.life.state.is_believed() || stored.life.is_muted {
         return Ok(Some(Hold::Withdrawn));
     }
-    let has_left = match tree_of(site, finding).zip(finding.origin.as_ref()) {
+    let has_left = match tree_of(desk, finding).zip(finding.origin.as_ref()) {
         // Only a single commit can be known again after a rebase, and a release is never rebased.
         Some((tree, origin)) if finding.commit().is_some() && tree.watches(&origin.branch) => {
             let is_release =
-                site.mirror.tags_of(&tree.name).await?.iter().any(|tag| tag.name == origin.branch);
-            !is_release && tip_of(site, stored, finding).await?.is_none()
+                desk.mirror.tags_of(&tree.name).await?.iter().any(|tag| tag.name == origin.branch);
+            !is_release && tip_of(desk, stored, finding).await?.is_none()
         }
         _ => stored.life.state == State::Dropped,
     };
     Ok(has_left.then_some(Hold::CulpritLeft))
 }
 
-/// Writes a report anew, unless somebody may have it already. Returns why it should not leave.
-pub async fn refresh(site: &Site, it: &mut StoredMail) -> Result<Option<Hold>> {
-    let (&Purpose::Report { request, goes_outside, .. }, Some(id), None) =
-        (&it.mail.purpose, it.finding, it.delivery.sent_at)
-    else {
-        return Ok(None);
-    };
-    if let Some(tree) = it.tree.as_ref().and_then(|name| site.lab.tree(name).ok()) {
-        crate::watch::catch_up(site, tree).await?;
-    }
-    let stored = site.store.finding(id).await?;
+/// For the report of what `request` showed of finding `id`. It stays as it is if somebody may have
+/// it already. Returns why it should not leave.
+pub async fn rewrite_report(
+    desk: Desk<'_>,
+    it: &mut StoredMail,
+    (id, request): (i64, i64),
+    goes_outside: bool,
+) -> Result<Option<Hold>> {
+    let stored = desk.store.finding(id).await?;
     let mut finding = sighting(&stored, request)?;
     if goes_outside && finding.machine.counted {
         finding = confirmation_of(&stored, finding).unwrap_or(finding);
     }
     if !it.delivery.may_have_left {
         let subject = finding.submission.map(|_| it.mail.subject.clone());
-        it.mail = render(site, (&stored, finding), it.mail.heading.clone(), subject, goes_outside)
+        it.mail = render(desk, (&stored, finding), it.mail.heading.clone(), subject, goes_outside)
             .await?;
-        site.store.update_mail(it).await?;
+        desk.store.update_mail(it).await?;
     }
-    obstacle_to(site, &stored, request).await
+    obstacle_to(desk, &stored, request).await
 }

@@ -151,7 +151,7 @@ async fn write_mails(
             }
             None => addressee.clone(),
         };
-        mail::report_to_submitter(site, stored, finding, &under_patch).await?;
+        mail::report_to_submitter(site.desk(), stored, finding, &under_patch).await?;
     }
     let changes = |is_counted: bool| {
         let own = all.iter().filter(move |it| it.request.machine.counted == is_counted);
@@ -173,7 +173,7 @@ async fn write_mails(
         finding: submission.finding(),
         tree: None,
     };
-    mail::answer(site, &topic, addressee, letter, is_unconfirmed).await
+    mail::answer(site.desk(), &topic, addressee, letter, is_unconfirmed).await
 }
 
 /// For `submit`, `status` and HTTP alike. `text` is for people.

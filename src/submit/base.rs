@@ -34,14 +34,10 @@ impl Ground {
     ) -> Result<Self> {
         let (is_strangers, fetches) = (channel.is_mail(), *channel != Channel::Reply);
         let mut ground = Self { heads: Vec::new(), tags: Vec::new(), own, is_strangers };
-        let mut trees: Vec<_> = site
-            .lab
-            .settings
-            .trees
-            .iter()
-            .filter(|it| !is_strangers || it.upstream || it.is_public || reported == Some(&it.name))
-            .collect();
-        trees.sort_by_key(|tree| !tree.upstream);
+        let mut trees = site.lab.trees_upstream_first();
+        trees.retain(|it| {
+            !is_strangers || it.upstream || it.is_public || reported == Some(&it.name)
+        });
         for tree in trees {
             if fetches && (tree.upstream || site.mirror.branches_of(&tree.name).await?.is_empty()) {
                 watch::fetch_if_stale(site, tree).await?;

@@ -124,7 +124,7 @@ async fn settle(site: &Site, list: &List, id: &str, age: i64) -> Result<Option<V
             info!("{} cannot be tested: {error}", first.id);
             let topic = Topic { key: format!("refused {}", first.id), finding: None, tree: None };
             mail::answer(
-                site,
+                site.desk(),
                 &topic,
                 &addressee,
                 Letter::of_refusal(&first.subject, &error.message),

@@ -107,7 +107,7 @@ impl View {
     /// For a reader who does not have the lab.
     pub async fn report(&self, stored: &StoredFinding) -> Result<Report> {
         let _turn = self.memory.turn.acquire().await;
-        let mut today = mail::today_of(&self.site, stored, &stored.finding).await?;
+        let mut today = mail::today_of(self.site.desk(), stored, &stored.finding).await?;
         today.tip.take_if(|tip| !self.sees_work_of(tip.branch.split(':').next()));
         today.takes_replies = false;
         if today.page.is_some() && today.bundle != BundlePlace::Nowhere {
@@ -122,7 +122,7 @@ impl View {
 
     pub async fn bundle(&self, id: i64) -> Result<Bundle> {
         let stored = self.finding(id).await?;
-        self.site.bundle_of(&stored, &stored.finding).await?.ok_or_else(|| {
+        mail::bundle_of(self.site.desk(), &stored, &stored.finding).await?.ok_or_else(|| {
             Error::input(format!("finding {id} has no bundle"))
                 .hint("its report has the command that measures it again")
         })

@@ -72,6 +72,19 @@ pub async fn advance(
     }
 }
 
+/// With its stage and its title, for a ticket that is not stored yet.
+pub async fn first_request(
+    site: &Site,
+    mut ticket: Ticket,
+) -> Result<(Ticket, Box<Request>, String, String)> {
+    let machine = ticket.machine.clone();
+    match turn::next(site, &mut ticket, machine, Vec::new()).await? {
+        Next::Ask { request, stage, title, .. } => Ok((ticket, request, stage, title)),
+        Next::Fail(error) => Err(error),
+        _ => Err(Error::lab(format!("{} needs no request", ticket.title))),
+    }
+}
+
 async fn close(
     site: &Site,
     ticket: &mut Ticket,
@@ -80,7 +93,7 @@ async fn close(
 ) -> Result<Advance> {
     (ticket.seconds, ticket.outcome) = (site.store.seconds_of(ticket.id).await?, Some(outcome));
     if outcome == Outcome::Done {
-        mail::tell_of_tested_head(site, ticket).await?;
+        mail::tell_of_tested_head(site.desk(), ticket).await?;
     }
     site.store.close_ticket(ticket, outcome, rest).await?;
     info!("{} on {}: {}", ticket.title, ticket.machine, outcome.word());

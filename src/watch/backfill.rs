@@ -19,7 +19,7 @@ pub struct Backfill<'a> {
 /// Files the newest first, since those matter most. Returns the tags.
 pub async fn file_backfill(site: &Site, tree: &Tree, asked: &Backfill<'_>) -> Result<Vec<String>> {
     for tree in
-        super::upstream_first(site).into_iter().filter(|it| it.upstream || it.name == tree.name)
+        site.lab.trees_upstream_first().into_iter().filter(|it| it.upstream || it.name == tree.name)
     {
         poll::fetch(site, tree).await?;
     }

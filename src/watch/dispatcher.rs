@@ -38,7 +38,7 @@ pub struct Round {
     pub closed: Vec<Ticket>,
     pub errors: Vec<Error>,
     /// The lab's files have changed under a request.
-    pub(super) is_outdated: bool,
+    pub is_outdated: bool,
 }
 
 pub struct Dispatcher {

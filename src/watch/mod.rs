@@ -1,10 +1,7 @@
-//! `serve`: polls the trees, gives each ticket its turn, follows the findings, and sends the mail.
+//! The watched trees: polls them, gives each ticket its turn, and follows the findings.
 
 mod advance;
 mod backfill;
-mod chores;
-mod correspondence;
-mod daemon;
 mod dispatcher;
 mod follow;
 mod health;
@@ -14,97 +11,10 @@ mod summaries;
 mod trouble;
 mod turn;
 
+pub use advance::first_request;
 pub use backfill::{Backfill, file_backfill};
-pub use chores::Nudge;
-pub use correspondence::{catch_up, fetch_if_stale, first_request};
-pub use daemon::{Daemon, Remote};
-pub use dispatcher::{Round, Show};
-
-use futures::FutureExt;
-
-use crate::error::{Error, Result};
-use crate::lab::Tree;
-use crate::mail::Patience;
-use crate::store::{LEAD, Lease};
-use crate::ticket::Ticket;
-use crate::work::Site;
-use dispatcher::Dispatcher;
-
-/// Works until nothing is left to do, and then ends.
-pub struct Watcher {
-    site: Site,
-    dispatcher: Dispatcher,
-    lead: Lease,
-}
-
-async fn try_to_lead(site: &Site) -> Result<Option<Lease>> {
-    let lead = site.leases.try_take(LEAD).await?;
-    // With an older mirror than the last planner's, findings would seem to have left their trees.
-    if lead.is_some() {
-        site.receive_trees().await?;
-    }
-    Ok(lead)
-}
-
-/// The others may need the tags of an upstream tree.
-fn upstream_first(site: &Site) -> Vec<&Tree> {
-    let mut trees: Vec<&Tree> = site.lab.settings.trees.iter().collect();
-    trees.sort_by_key(|tree| !tree.upstream);
-    trees
-}
-
-impl Watcher {
-    /// None if another process plans for this lab.
-    pub async fn try_new(site: &Site, with_workers: bool, show: Show) -> Result<Option<Self>> {
-        site.lab.check()?;
-        let dispatcher = Dispatcher::new(with_workers, show);
-        Ok(try_to_lead(site).await?.map(|lead| Self { site: site.clone(), dispatcher, lead }))
-    }
-
-    pub async fn new(site: &Site, with_workers: bool, show: Show) -> Result<Self> {
-        Self::try_new(site, with_workers, show).await?.ok_or_else(|| {
-            Error::lab("another `serve` is running on this lab")
-                .hint("send it SIGHUP to have it poll now")
-        })
-    }
-
-    /// Polls every tree now. With `afresh`, heads that were measured before are measured anew.
-    pub async fn round(self, afresh: bool) -> Result<Round> {
-        let mut errors = Vec::new();
-        for tree in upstream_first(&self.site) {
-            errors.extend(poll::poll(&self.site, tree, afresh).await);
-        }
-        errors.extend(correspondence::receive(&self.site, true).await);
-        health::file_due_checks(&self.site, true).await?;
-        let site = self.site.clone();
-        let mut round = self.work_off(|_| true).await?;
-        round.errors.splice(..0, errors);
-        round.errors.extend(health::quarantines(&site).await?);
-        round.errors.extend(site.tidy_daily().await.err());
-        round.errors.extend(site.collect(site.lab.settings.serving.disk_limit, false).await.err());
-        Ok(round)
-    }
-
-    /// A ticket that fails is not tried again.
-    pub async fn work_off(mut self, is_wanted: impl Fn(&Ticket) -> bool) -> Result<Round> {
-        let site = self.site.clone();
-        let send = || correspondence::send(&site, Patience::TryNow);
-        let mut sent = send().await;
-        loop {
-            if self.lead.lost().now_or_never().is_some() {
-                return Err(Error::lab("a `serve` on another host has taken this lab over"));
-            }
-            self.dispatcher.dispatch(&self.site, &is_wanted, false).await?;
-            if self.dispatcher.is_idle() {
-                break;
-            }
-            // A dead server is given one more try, at the end.
-            if self.dispatcher.wait(&self.site).await? && sent.is_ok() {
-                sent = send().await;
-            }
-        }
-        let mut round = self.dispatcher.take_round();
-        round.errors.extend(send().await.err());
-        Ok(round)
-    }
-}
+pub use dispatcher::{Dispatcher, Round, Show};
+pub use follow::catch_up;
+pub use health::{file_due_checks, quarantines};
+pub use poll::{fetch_if_stale, poll};
+pub use summaries::write_due_summaries;

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use tracing::info;
+use tracing::{info, warn};
 
 use super::turn::{self, Length};
+use crate::clock::{self, MINUTE};
+use crate::digest;
 use crate::error::{Error, Result};
 use crate::git::{Named, Version};
 use crate::lab::Tree;
 use crate::store::{Mark, Poll};
 use crate::ticket::{Class, Duty, Outcome, Ticket};
 use crate::work::Site;
-use crate::{clock, digest};
 
 /// A whole cycle.
 const MOST_WAITING_RELEASES: usize = 9;
@@ -73,6 +74,17 @@ pub async fn fetch(site: &Site, tree: &Tree) -> Result<()> {
     };
     site.store.change_mark(&tree.name, note).await?;
     fetched.map(drop)
+}
+
+/// A remote that is down leaves the tree as it was last seen.
+pub async fn fetch_if_stale(site: &Site, tree: &Tree) -> Result<()> {
+    let tried_at = site.store.mark::<Poll>(&tree.name).await?.tried_at;
+    if tried_at.is_none_or(|time| time.abs_diff(clock::now()) >= MINUTE as u64)
+        && let Err(error) = fetch(site, tree).await
+    {
+        warn!("{error}");
+    }
+    Ok(())
 }
 
 async fn file_heads(site: &Site, tree: &Tree, heads: &[Named], afresh: bool) -> Result<Vec<Error>> {

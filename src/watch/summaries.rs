@@ -41,7 +41,7 @@ pub async fn note_new_tag(site: &Site, tree: &Tree, tag: &Named) -> Result<()> {
     Ok(())
 }
 
-pub async fn write_due(site: &Site) -> Result<()> {
+pub async fn write_due_summaries(site: &Site) -> Result<()> {
     for (name, Due(tags)) in site.store.marks::<Due>().await? {
         let Ok(tree) = site.lab.tree(&name) else { continue };
         for (tag, (commit, since)) in tags {
@@ -80,5 +80,5 @@ async fn write(site: &Site, tree: &Tree, tag: &str, commit: &str) -> Result<()> 
         finding: None,
         tree: Some(tree.name.clone()),
     };
-    mail::tell_these(site, &tree.summary_to, &topic, letter).await
+    mail::tell_these(site.desk(), &tree.summary_to, &topic, letter).await
 }

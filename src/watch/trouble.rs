@@ -73,7 +73,7 @@ pub async fn note(site: &Site, ticket: i64, error: &Error, retry_at: i64) -> Res
     }
     let key = format!("trouble {} {}", ticket.machine, now / TELL_EVERY);
     let letter = Letter::of_trouble(&ticket.machine, &ticket.title, since, &error.message);
-    mail::tell_owner(site, &Topic { key, finding: None, tree: ticket.tree }, letter).await
+    mail::tell_owner(site.desk(), &Topic { key, finding: None, tree: ticket.tree }, letter).await
 }
 
 pub async fn clear(site: &Site, ticket: &Ticket) -> Result<()> {

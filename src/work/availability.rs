@@ -98,7 +98,7 @@ impl Site {
         }
         warn!("{machine} is quarantined: {reason}");
         let topic = Topic { key: format!("lost {machine} {since}"), finding: None, tree: None };
-        mail::tell_owner(self, &topic, Letter::of_lost_machine(machine, &reason)).await
+        mail::tell_owner(self.desk(), &topic, Letter::of_lost_machine(machine, &reason)).await
     }
 
     /// The machine, and those of its pool that can share a request with it. `home` is among them even

@@ -3,8 +3,8 @@
 mod ask;
 mod availability;
 mod backup;
+mod blueprint;
 mod boot_task;
-mod bundling;
 mod cancelling;
 mod command;
 mod cycle;
@@ -58,6 +58,7 @@ use crate::build::Workshop;
 use crate::error::Result;
 use crate::git::Mirror;
 use crate::lab::Lab;
+use crate::mail::Desk;
 use crate::objects::Objects;
 use crate::plan::{Built, Facts, Kernel, Request};
 use crate::store::{Leases, Store};
@@ -119,6 +120,10 @@ impl Site {
         check(&lab)?;
         *locked(&self.last_good) = Arc::clone(&lab);
         Ok(Self { lab, ..self.clone() })
+    }
+
+    pub fn desk(&self) -> Desk<'_> {
+        Desk { lab: &self.lab, store: &self.store, mirror: &self.mirror, leases: &self.leases }
     }
 
     /// For a warning that `serve` would otherwise repeat for months.

@@ -79,7 +79,7 @@ impl Site {
             let version = if is_worse { &finding.fingerprint.patch } else { "" };
             let key = format!("finding {id} {} {version}", tree.name);
             let topic = Topic { key, finding: Some(id), tree: Some(tree.name.clone()) };
-            mail::report_to_tree(self, tree, &topic, request).await?;
+            mail::report_to_tree(self.desk(), tree, &topic, request).await?;
         }
         Ok(())
     }

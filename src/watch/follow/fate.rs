@@ -260,7 +260,7 @@ async fn report_backports(site: &Site, stored: &mut StoredFinding, spread: &Spre
         );
         let key = format!("backport {} {place} {}", stored.id, fix.unwrap_or_default());
         let topic = Topic { key, finding: Some(stored.id), tree: Some(head.tree.clone()) };
-        mail::tell_tree(site, tree, &topic, letter).await?;
+        mail::tell_tree(site.desk(), tree, &topic, letter).await?;
         record(site, stored, event).await?;
     }
     Ok(())

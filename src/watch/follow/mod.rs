@@ -6,8 +6,10 @@ mod scan;
 use serde::{Deserialize, Serialize};
 use tracing::info;
 
+use super::fetch_if_stale;
 use crate::digest;
 use crate::error::{Error, Result};
+use crate::lab::Tree;
 use crate::life::Event;
 use crate::store::{Mark, Poll, StoredFinding};
 use crate::work::Site;
@@ -82,6 +84,13 @@ pub async fn follow(site: &Site) -> Result<Vec<Error>> {
     let findings = findings.iter().map(as_scanned).collect();
     site.store.change_mark("", |it: &mut Scanned| *it = Scanned { tips, findings, stamp }).await?;
     Ok(errors)
+}
+
+/// Brings the findings up to date with the tree as it is now.
+pub async fn catch_up(site: &Site, tree: &Tree) -> Result<()> {
+    fetch_if_stale(site, tree).await?;
+    let _host = site.share_host().await?;
+    follow(site).await.map(drop)
 }
 
 fn as_scanned(stored: &StoredFinding) -> (i64, usize) {

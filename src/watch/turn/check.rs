@@ -82,7 +82,8 @@ impl Turn<'_> {
             warn!("{machine} is quarantined: {fault}");
             let topic =
                 Topic { key: format!("quarantine {}", self.ticket.id), finding: None, tree: None };
-            mail::tell_owner(self.site, &topic, Letter::of_quarantine(&machine, &fault)).await?;
+            mail::tell_owner(self.site.desk(), &topic, Letter::of_quarantine(&machine, &fault))
+                .await?;
         }
         let quarantine = Quarantine { since: clock::now(), reason: fault, by_owner: false };
         store

@@ -224,7 +224,7 @@ impl Turn<'_> {
                     tree: tree.clone(),
                 };
                 let letter = Letter::of_failing_case(title, machine, &case, &reason);
-                mail::tell_owner(site, &topic, letter).await?;
+                mail::tell_owner(site.desk(), &topic, letter).await?;
             }
         }
         Ok(())

@@ -7,14 +7,14 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::Routes;
-use crate::mail;
+use crate::serve::Nudge;
 use crate::store::{MailState, Role};
 use crate::view::{MailView, Paging, ReplyView, Whole};
-use crate::watch::Nudge;
 use crate::web::input::Params;
 use crate::web::refusal::{Answer, found};
 use crate::web::visitor::Visitor;
 use crate::web::{Server, Shared};
+use crate::{inbox, outbox};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -66,7 +66,7 @@ impl Decision {
         found(visitor.view.site.store.mail(self.id).await)?;
         let state =
             if self.decision == Word::Approve { MailState::Queued } else { MailState::Dropped };
-        mail::decide_on_mail(&visitor.view.site, self.id, state).await?;
+        outbox::decide_on_mail(&visitor.view.site, self.id, state).await?;
         server.nudge(Nudge::Mail);
         Ok(())
     }
@@ -74,7 +74,7 @@ impl Decision {
     pub(in crate::web) async fn on_reply(&self, server: &Server, visitor: &Visitor) -> Answer<()> {
         visitor.require(Role::Owner)?;
         found(visitor.view.site.store.reply(self.id).await)?;
-        mail::decide_on_reply(&visitor.view.site, self.id, self.decision == Word::Approve).await?;
+        inbox::decide_on_reply(&visitor.view.site, self.id, self.decision == Word::Approve).await?;
         server.nudge(Nudge::Mail);
         Ok(())
     }

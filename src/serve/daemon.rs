@@ -10,11 +10,11 @@ use tokio::time::sleep;
 use tracing::{info, warn};
 
 use super::chores::{Chores, Nudge};
-use super::dispatcher::{Dispatcher, Round, Show};
-use super::{health, try_to_lead};
+use super::try_to_lead;
 use crate::clock::{self, MINUTE};
 use crate::error::Result;
 use crate::store::Lease;
+use crate::watch::{Dispatcher, Round, Show, file_due_checks};
 use crate::work::Site;
 
 /// How others reach the daemon.
@@ -106,7 +106,7 @@ impl Planning {
             self.dispatcher.forgive();
         }
         if self.checks_filed_at.is_none_or(|last| last.abs_diff(now) >= MINUTE as u64) {
-            health::file_due_checks(&site, self.checks_filed_at.is_none()).await?;
+            file_due_checks(&site, self.checks_filed_at.is_none()).await?;
             self.checks_filed_at = Some(now);
         }
         if self.dispatcher.dispatch(&site, |_| true, true).await? {

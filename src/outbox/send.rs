@@ -7,10 +7,10 @@ use lettre::{Address, AsyncSmtpTransport, AsyncTransport, Tokio1Executor};
 use tracing::{info, warn};
 use url::Url;
 
-use super::recipients::is_spared;
-use super::{file_of, lock, refresh};
+use super::refresh;
 use crate::clock::{self, DAY, HOUR, MINUTE};
 use crate::error::{Context, Error, Result};
+use crate::mail::{file_of, is_spared, lock};
 use crate::store::{Hold, Mail, MailState, Purpose, StoredMail};
 use crate::text;
 use crate::work::Site;
@@ -43,7 +43,7 @@ pub async fn send_queued(site: &Site, patience: Patience) -> Result<()> {
     let Some(server) = &site.lab.settings.mail.smtp else {
         return Ok(());
     };
-    let (_lock, mut outcome) = (lock(site).await?, Ok(()));
+    let (_lock, mut outcome) = (lock(site.desk()).await?, Ok(()));
     for mut it in site.store.queued_mails().await? {
         let waits = (1..=LONGEST_BACKOFF).contains(&(it.delivery.retry_at - clock::now()));
         if patience == Patience::BackOff && waits {
@@ -88,7 +88,7 @@ async fn waiting_for(site: &Site, it: &StoredMail) -> Result<Vec<String>> {
     for address in &it.mail.recipients {
         let is_settled =
             it.delivery.reached.contains(address) || it.delivery.refused.contains(address);
-        if !is_settled && !is_spared(site, address, &it.mail.purpose).await? {
+        if !is_settled && !is_spared(site.desk(), address, &it.mail.purpose).await? {
             waiting.push(address.clone());
         }
     }

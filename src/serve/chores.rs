@@ -12,12 +12,13 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tracing::{Instrument, info, info_span, warn};
 
-use super::{correspondence, poll, upstream_first};
+use super::correspondence;
 use crate::clock::{self, HOUR, MINUTE};
 use crate::error::Result;
 use crate::lab::Lab;
-use crate::mail::Patience;
+use crate::outbox::Patience;
 use crate::text::format;
+use crate::watch::poll;
 use crate::work::{GC_EVERY, Site};
 
 const MAIL_EVERY: i64 = MINUTE;
@@ -163,7 +164,7 @@ impl Chores {
             let (site, span) = (self.site.borrow().clone(), info_span!("poll", tree = name));
             let chore = self.polls.entry(name.clone()).or_default();
             let work = async move {
-                let errors = poll::poll(&site, site.lab.tree(&name)?, false).await;
+                let errors = poll(&site, site.lab.tree(&name)?, false).await;
                 errors.iter().for_each(|error| warn!("{error}"));
                 Ok(())
             };
@@ -174,7 +175,7 @@ impl Chores {
     fn due_trees(&self) -> Vec<String> {
         let (site, mut due) = (self.site.borrow(), Vec::new());
         let mut awaits_tags = false;
-        for tree in upstream_first(&site) {
+        for tree in site.lab.trees_upstream_first() {
             let chore = self.polls.get(&tree.name);
             let is_asked = self.asked_for.contains(&tree.name);
             let next_after =

@@ -2,11 +2,10 @@
 
 use tracing::info;
 
-use super::recipients::{OptedOut, is_spared};
-use super::{remark, sender_of, tell_owner};
 use crate::clock::{self, HOUR};
 use crate::error::{Code, Error, Result};
 use crate::life::{Event, State};
+use crate::mail::{OptedOut, is_spared, remark, sender_of, tell_owner};
 use crate::message::{Command, Message, PatchSet, Person, bare_address};
 use crate::report::Letter;
 use crate::store::{Purpose, Reply, ReplyState, Topic};
@@ -76,7 +75,7 @@ pub async fn act_on(site: &Site, mut reply: Reply) -> Result<Reply> {
             finding: reply.finding,
             tree: None,
         };
-        remark(site, &topic, &addressee, letter).await?;
+        remark(site.desk(), &topic, &addressee, letter).await?;
     }
     // The trees' addresses may be lists, which a stranger must not be able to make us write to.
     if state == ReplyState::Held && !reply.is_approved && !site.lab.settings.mail.owner.is_empty() {
@@ -85,8 +84,12 @@ pub async fn act_on(site: &Site, mut reply: Reply) -> Result<Reply> {
             finding: None,
             tree: None,
         };
-        tell_owner(site, &topic, Letter::of_held_reply(reply.id, &message.from.address, &note))
-            .await?;
+        tell_owner(
+            site.desk(),
+            &topic,
+            Letter::of_held_reply(reply.id, &message.from.address, &note),
+        )
+        .await?;
     }
     info!("reply {} from {} is {}: {note}", reply.id, message.from.address, state.word());
     (reply.state, reply.note) = (state, note);
@@ -102,7 +105,7 @@ async fn addressee_of(site: &Site, Reply { message, finding, .. }: &Reply) -> Re
     let readers = mails.iter().flat_map(|it| &it.delivery.reached);
     let mut cc = Vec::new();
     for address in readers.filter(|it| message.recipients.contains(&it.to_lowercase())) {
-        if !is_spared(site, address, &Purpose::Notice).await? {
+        if !is_spared(site.desk(), address, &Purpose::Notice).await? {
             cc.push(Person { name: String::new(), address: address.clone() });
         }
     }

@@ -1,13 +1,15 @@
 //! Takes replies out of the lab's Maildir, and settles who wrote them.
 
+mod commands;
+
 use std::fs;
 use std::path::Path;
 
 use tracing::{info, warn};
 
-use super::{replies, sender_of};
 use crate::clock;
 use crate::error::{Context, Error, Result};
+use crate::mail::sender_of;
 use crate::message::{Command, Credentials, MOST_MESSAGE_BYTES, Message, bare_address};
 use crate::store::{Lease, Reply, ReplyState};
 use crate::work::Site;
@@ -43,7 +45,7 @@ pub async fn read_inbox(site: &Site) -> Result<()> {
         outcome = outcome.and(taken);
     }
     for reply in site.store.replies(Some(ReplyState::New)).await? {
-        outcome = outcome.and(replies::act_on(site, reply).await.map(drop));
+        outcome = outcome.and(commands::act_on(site, reply).await.map(drop));
     }
     outcome
 }
@@ -138,5 +140,5 @@ pub async fn decide_on_reply(site: &Site, id: i64, is_approved: bool) -> Result<
     (reply.is_approved, reply.state) =
         (is_approved, if is_approved { ReplyState::New } else { ReplyState::Dropped });
     site.store.put_reply(&reply).await?;
-    if is_approved { replies::act_on(site, reply).await } else { Ok(reply) }
+    if is_approved { commands::act_on(site, reply).await } else { Ok(reply) }
 }

@@ -1,0 +1,89 @@
+//! `serve`: keeps the watching, the mail and the upkeep going, for one round or for good.
+
+mod chores;
+mod correspondence;
+mod daemon;
+
+pub use chores::Nudge;
+pub use daemon::{Daemon, Remote};
+
+use futures::FutureExt;
+
+use crate::error::{Error, Result};
+use crate::outbox::Patience;
+use crate::store::{LEAD, Lease};
+use crate::ticket::Ticket;
+use crate::watch::{self, Dispatcher, Round, Show};
+use crate::work::Site;
+
+/// Works until nothing is left to do, and then ends.
+pub struct Watcher {
+    site: Site,
+    dispatcher: Dispatcher,
+    lead: Lease,
+}
+
+async fn try_to_lead(site: &Site) -> Result<Option<Lease>> {
+    let lead = site.leases.try_take(LEAD).await?;
+    // With an older mirror than the last planner's, findings would seem to have left their trees.
+    if lead.is_some() {
+        site.receive_trees().await?;
+    }
+    Ok(lead)
+}
+
+impl Watcher {
+    /// None if another process plans for this lab.
+    pub async fn try_new(site: &Site, with_workers: bool, show: Show) -> Result<Option<Self>> {
+        site.lab.check()?;
+        let dispatcher = Dispatcher::new(with_workers, show);
+        Ok(try_to_lead(site).await?.map(|lead| Self { site: site.clone(), dispatcher, lead }))
+    }
+
+    pub async fn new(site: &Site, with_workers: bool, show: Show) -> Result<Self> {
+        Self::try_new(site, with_workers, show).await?.ok_or_else(|| {
+            Error::lab("another `serve` is running on this lab")
+                .hint("send it SIGHUP to have it poll now")
+        })
+    }
+
+    /// Polls every tree now. With `afresh`, heads that were measured before are measured anew.
+    pub async fn round(self, afresh: bool) -> Result<Round> {
+        let mut errors = Vec::new();
+        for tree in self.site.lab.trees_upstream_first() {
+            errors.extend(watch::poll(&self.site, tree, afresh).await);
+        }
+        errors.extend(correspondence::receive(&self.site, true).await);
+        watch::file_due_checks(&self.site, true).await?;
+        let site = self.site.clone();
+        let mut round = self.work_off(|_| true).await?;
+        round.errors.splice(..0, errors);
+        round.errors.extend(watch::quarantines(&site).await?);
+        round.errors.extend(site.tidy_daily().await.err());
+        round.errors.extend(site.collect(site.lab.settings.serving.disk_limit, false).await.err());
+        Ok(round)
+    }
+
+    /// A ticket that fails is not tried again.
+    pub async fn work_off(mut self, is_wanted: impl Fn(&Ticket) -> bool) -> Result<Round> {
+        let site = self.site.clone();
+        let send = || correspondence::send(&site, Patience::TryNow);
+        let mut sent = send().await;
+        loop {
+            if self.lead.lost().now_or_never().is_some() {
+                return Err(Error::lab("a `serve` on another host has taken this lab over"));
+            }
+            self.dispatcher.dispatch(&self.site, &is_wanted, false).await?;
+            if self.dispatcher.is_idle() {
+                break;
+            }
+            // A dead server is given one more try, at the end.
+            if self.dispatcher.wait(&self.site).await? && sent.is_ok() {
+                sent = send().await;
+            }
+        }
+        let mut round = self.dispatcher.take_round();
+        round.errors.extend(send().await.err());
+        Ok(round)
+    }
+}
