@@ -18,6 +18,7 @@ mod input;
 mod interruption;
 mod jobs;
 mod kbuild;
+mod layers;
 mod lives;
 mod manual;
 mod month;
