@@ -30,11 +30,11 @@ fn no_such_tag(name: &str, tags: &[(Version, Named)]) -> Error {
 }
 
 impl Site {
-    /// Its `arrivals` have the commits after the base.
-    pub(super) async fn cycle_of(&self, release: &str, base: Option<&str>) -> Result<Cycle> {
+    /// Its `arrivals` have the commits after the base. With it comes the time up to which it has
+    /// every fix of mainline's.
+    pub(super) async fn cycle_of(&self, release: &str, base: Option<&str>) -> Result<(Cycle, i64)> {
         let (name, version) = version_in(release)?;
-        let tree = self.tree_with(version).await?;
-        let tags = self.versions_in(tree).await?;
+        let (tree, tags) = self.tree_with(version).await?;
         let tagged = tags.iter().find(|it| it.0 == version).map(|it| &it.1);
         let release = tagged.map_or(name, |tag| tag.name.clone());
         let before: Vec<&(Version, Named)> =
@@ -71,7 +71,7 @@ impl Site {
         let places = self.mirror.first_steps((&base.commit, &tip), &commits).await?;
         let arrivals: HashMap<String, usize> =
             places.into_iter().map(|it| (it.0, it.1 + 1)).collect();
-        Ok(Cycle {
+        let cycle = Cycle {
             release,
             tree: tree.name.clone(),
             tip,
@@ -81,19 +81,15 @@ impl Site {
             base: self.dated([base].into_iter()).await?.remove(0),
             tags: own,
             arrivals,
-        })
-    }
-
-    /// When a stable series left mainline. It has all that was fixed by then, and may lack any later fix.
-    pub(super) async fn start_of_series(&self, cycle: &Cycle) -> Result<i64> {
-        let (base, tags) =
-            (version_in(&cycle.base.name)?.1, self.versions_in(self.lab.tree(&cycle.tree)?).await?);
-        let start = tags.iter().rfind(|it| it.0 <= base && !it.0.is_point_release());
-        Ok(self
-            .dated(start.map(|it| &it.1).into_iter())
-            .await?
-            .pop()
-            .map_or(i64::MIN, |tag| tag.time))
+        };
+        if !cycle.is_stable {
+            let time = cycle.base.time;
+            return Ok((cycle, time));
+        }
+        // A stable series may lack any fix from after it left mainline.
+        let start = tags.iter().rfind(|it| it.0 <= *since && !it.0.is_point_release());
+        let start = self.dated(start.map(|it| &it.1).into_iter()).await?.pop();
+        Ok((cycle, start.map_or(i64::MIN, |tag| tag.time)))
     }
 
     /// In the kernel's order.
@@ -105,20 +101,23 @@ impl Site {
         Ok(tags)
     }
 
-    /// Mainline, unless only another tree has the tag.
-    async fn tree_with(&self, version: Version) -> Result<&Tree> {
+    /// Mainline, unless only another tree has the tag. With its releases.
+    async fn tree_with(&self, version: Version) -> Result<(&Tree, Vec<(Version, Named)>)> {
         let mainline = self.lab.mainline().ok_or_else(|| {
             Error::input("the lab watches no tree, so it knows no release")
                 .hint("list one under `trees:` in slowhound.yaml")
         })?;
-        let may_have_it = |_: &&Tree| version.is_point_release() || !mainline.upstream;
-        for tree in [mainline].into_iter().chain(self.lab.settings.trees.iter().filter(may_have_it))
-        {
-            if self.versions_in(tree).await?.iter().any(|it| it.0 == version) {
-                return Ok(tree);
+        let has_it = |tags: &[(Version, Named)]| tags.iter().any(|it| it.0 == version);
+        let own = self.versions_in(mainline).await?;
+        if !has_it(&own) && (version.is_point_release() || !mainline.upstream) {
+            for tree in self.lab.settings.trees.iter().filter(|it| it.name != mainline.name) {
+                let tags = self.versions_in(tree).await?;
+                if has_it(&tags) {
+                    return Ok((tree, tags));
+                }
             }
         }
-        Ok(mainline)
+        Ok((mainline, own))
     }
 
     /// Of the tree's first branch that has the tag. A tag may be pushed before its branch.

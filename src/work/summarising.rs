@@ -23,13 +23,13 @@ impl Site {
         base: Option<&str>,
         audience: &Audience,
     ) -> Result<Summary> {
-        let mut cycle = self.cycle_of(release, base).await?;
+        let (mut cycle, oldest) = self.cycle_of(release, base).await?;
         if !audience.may_see(self.lab.tree(&cycle.tree)?) {
             return Err(Error::input(format!("the tree {} is private", cycle.tree))
                 .hint("give it `visibility: public` in slowhound.yaml"));
         }
         let (min_effect_pct, mut entries) = (self.lab.settings.limits.min_effect_pct, Vec::new());
-        for stored in self.findings_around(&mut cycle).await? {
+        for stored in self.findings_around(&mut cycle, oldest).await? {
             let Some(mut entry) = self.disclosed(stored, &cycle, audience).await? else { continue };
             if entry.needs_decision(&cycle, min_effect_pct) {
                 entry.waiting_fixes = self.waiting_fixes(&entry, &cycle, audience).await?;
@@ -50,7 +50,7 @@ impl Site {
     }
 
     /// Those that may bear on the cycle. Their commits that the base has join its `arrivals`.
-    async fn findings_around(&self, cycle: &mut Cycle) -> Result<Vec<StoredFinding>> {
+    async fn findings_around(&self, cycle: &mut Cycle, oldest: i64) -> Result<Vec<StoredFinding>> {
         let since = cycle.tag_at(cycle.previous_stage()).map_or(0, |tag| tag.time);
         let is_in_cycle = |stored: &StoredFinding| {
             let mut tags =
@@ -64,8 +64,6 @@ impl Site {
             State::Fixed if cycle.is_stable => true,
             _ => is_in_cycle(stored) || stored.history.last().is_some_and(|last| last.0 > since),
         };
-        let oldest =
-            if cycle.is_stable { self.start_of_series(cycle).await? } else { cycle.base.time };
         // A tag may be dated in the future.
         let mut findings = self.store.findings_followed_since(oldest.min(clock::now())).await?;
         findings.retain(may_matter);
