@@ -40,10 +40,12 @@ pub struct MailSettings {
 }
 
 impl MailSettings {
-    /// A mail's address in the list's archive.
+    /// A mail's address in the list's archive. It is for readers, so it lacks the lab's login.
     pub fn archived(&self, message_id: &str) -> Option<String> {
         let id = utf8_percent_encode(message_id.trim_matches(['<', '>']), IN_ARCHIVE_PATH);
-        self.archive.as_ref().map(|archive| format!("{archive}/{id}/"))
+        let mut archive = Url::parse(self.archive.as_ref()?).ok()?;
+        archive.set_password(None).and(archive.set_username("")).ok()?;
+        Some(format!("{}/{id}/", archive.as_str().trim_end_matches('/')))
     }
 
     /// From the `mail` key of `parent`.
@@ -171,5 +173,13 @@ mod tests {
         assert_eq!(read("smtp://mail.example.org?tls=none"), None);
         assert_eq!(read("smtp://mail.example.org#tls=none"), None);
         assert_eq!(read("http://127.0.0.1"), None);
+    }
+
+    #[test]
+    fn a_link_into_the_archive_has_no_login() {
+        for archive in ["https://example.org/all", "https://lab:secret@example.org/all"] {
+            let settings = MailSettings { archive: Some(archive.into()), ..Default::default() };
+            assert_eq!(settings.archived("<one>").unwrap(), "https://example.org/all/one/");
+        }
     }
 }

@@ -33,6 +33,7 @@ pub async fn bundle_of(
     let is_open = |url: &Url| {
         matches!(url.scheme(), "https" | "http" | "git")
             && url.username().is_empty()
+            && url.password().is_none()
             && url.query().is_none()
     };
     let result = finding.shown.result();
