@@ -1,10 +1,9 @@
 //! What every command is given: the way to its lab, and the terminal.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::time::Duration;
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, OnceCell};
 use tokio::time::timeout;
 use tracing::info;
 
@@ -25,7 +24,7 @@ pub struct Session {
     pub terminal: Terminal,
     /// SIGHUP, for a daemon.
     pub hangups: Notify,
-    site: OnceLock<Site>,
+    site: OnceCell<Site>,
 }
 
 pub fn only_local() -> Error {
@@ -45,7 +44,7 @@ impl Session {
             wants_json,
             terminal,
             hangups: Notify::new(),
-            site: OnceLock::new(),
+            site: OnceCell::new(),
         }
     }
 
@@ -79,8 +78,7 @@ impl Session {
     }
 
     pub async fn site_at(&self, root: &Path) -> Result<&Site> {
-        let site = Site::open(root).await?;
-        Ok(self.site.get_or_init(|| site))
+        self.site.get_or_try_init(|| Site::open(root)).await
     }
 
     pub async fn drain(&self) {
