@@ -47,15 +47,15 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         let round = Watcher::new(site, !args.no_workers, show).await?.round(args.again).await?;
         return output_of(site, &round).await;
     }
-    let (daemon, remote) = Daemon::start(site, !args.no_workers, show).await?;
+    let (daemon, handle) = Daemon::start(site, !args.no_workers, show).await?;
     let reloading = async {
         loop {
             session.hangups.notified().await;
-            let _ = remote.nudges.send(Nudge::Reload).await;
+            let _ = handle.nudges.send(Nudge::Reload).await;
         }
     };
     let listening =
-        web::serve(args.listen.unwrap_or(site.lab.settings.serving.listen), remote.clone());
+        web::serve(args.listen.unwrap_or(site.lab.settings.serving.listen), handle.clone());
     tokio::select! {
         never = daemon.run() => match never {},
         never = reloading => never,

@@ -19,7 +19,7 @@ use crate::work::Site;
 
 /// How others reach the daemon.
 #[derive(Clone)]
-pub struct Remote {
+pub struct DaemonHandle {
     pub nudges: mpsc::Sender<Nudge>,
     /// With the settings that are in force.
     pub site: watch::Receiver<Site>,
@@ -33,7 +33,7 @@ pub struct Daemon {
 }
 
 struct Planning {
-    remote: Remote,
+    handle: DaemonHandle,
     dispatcher: Dispatcher,
     /// Set when what has failed is to be tried again at once.
     should_retry: Arc<AtomicBool>,
@@ -56,18 +56,23 @@ async fn lead_of(site: &Site) -> Lease {
 
 impl Daemon {
     /// Stands by while another process plans for the lab.
-    pub async fn start(site: &Site, with_workers: bool, show: Show) -> Result<(Self, Remote)> {
+    pub async fn start(
+        site: &Site,
+        with_workers: bool,
+        show: Show,
+    ) -> Result<(Self, DaemonHandle)> {
         site.lab.check()?;
         site.require_objects().await?;
         let lead = lead_of(site).await;
         let ((sender, nudges), (site, in_force)) =
             (mpsc::channel(256), watch::channel(site.clone()));
-        let (remote, should_retry) = (Remote { nudges: sender, site: in_force }, Arc::default());
+        let (handle, should_retry) =
+            (DaemonHandle { nudges: sender, site: in_force }, Arc::default());
         let chores = Chores::new(site, nudges, Arc::clone(&should_retry));
         let dispatcher = Dispatcher::new(with_workers, show);
         let planning =
-            Planning { remote: remote.clone(), dispatcher, should_retry, checks_filed_at: None };
-        Ok((Self { chores, planning, lead }, remote))
+            Planning { handle: handle.clone(), dispatcher, should_retry, checks_filed_at: None };
+        Ok((Self { chores, planning, lead }, handle))
     }
 
     pub async fn run(mut self) -> Infallible {
@@ -88,7 +93,7 @@ impl Daemon {
 
 impl Planning {
     fn site(&self) -> Site {
-        self.remote.site.borrow().clone()
+        self.handle.site.borrow().clone()
     }
 
     async fn run(&mut self) -> Infallible {
@@ -110,13 +115,13 @@ impl Planning {
             self.checks_filed_at = Some(now);
         }
         if self.dispatcher.dispatch(&site, |_| true, true).await? {
-            let _ = self.remote.nudges.try_send(Nudge::Mail);
+            let _ = self.handle.nudges.try_send(Nudge::Mail);
         }
         self.dispatcher.wait(&site).await?;
         let Round { errors, is_outdated, .. } = self.dispatcher.take_round();
         errors.iter().for_each(|error| warn!("{error}"));
         if is_outdated {
-            let _ = self.remote.nudges.send(Nudge::Reload).await;
+            let _ = self.handle.nudges.send(Nudge::Reload).await;
             sleep(Duration::from_secs(1)).await;
         }
         Ok(())

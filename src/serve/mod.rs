@@ -5,7 +5,7 @@ mod correspondence;
 mod daemon;
 
 pub use chores::Nudge;
-pub use daemon::{Daemon, Remote};
+pub use daemon::{Daemon, DaemonHandle};
 
 use futures::FutureExt;
 

@@ -28,7 +28,7 @@ pub use api::document as openapi;
 use crate::error::{Context, Result};
 use crate::http::is_loopback;
 use crate::lab::Listen;
-use crate::serve::{Nudge, Remote};
+use crate::serve::{DaemonHandle, Nudge};
 use crate::store::Store;
 use crate::view::{Memory, View};
 use crate::work::{Audience, Site};
@@ -40,7 +40,7 @@ const HEALTH_DEADLINE: Duration = Duration::from_secs(5);
 
 /// What all requests share.
 struct Server {
-    remote: Remote,
+    daemon: DaemonHandle,
     /// With connections of its own, so that no crowd of readers holds up the lab's work.
     store: Store,
     memory: Arc<Memory>,
@@ -56,23 +56,23 @@ type Shared = State<Arc<Server>>;
 impl Server {
     /// With the settings that are in force.
     fn site(&self) -> Site {
-        let mut site = self.remote.site.borrow().clone();
+        let mut site = self.daemon.site.borrow().clone();
         site.store = self.store.clone();
         site
     }
 
     /// False if too many wait already.
     fn nudge(&self, nudge: Nudge) -> bool {
-        self.remote.nudges.try_send(nudge).is_ok()
+        self.daemon.nudges.try_send(nudge).is_ok()
     }
 }
 
-pub async fn serve(listen: Listen, remote: Remote) -> Result<Infallible> {
+pub async fn serve(listen: Listen, daemon: DaemonHandle) -> Result<Infallible> {
     let Some(listener) = listener::bind(listen).await? else { return std::future::pending().await };
     let (address, site) =
-        (listener.local_addr().or_lab("cannot listen")?, remote.site.borrow().clone());
+        (listener.local_addr().or_lab("cannot listen")?, daemon.site.borrow().clone());
     let server = Arc::new(Server {
-        remote,
+        daemon,
         store: Store::open(&site.store.database).await?,
         memory: Arc::default(),
         is_on_loopback: address.ip().is_loopback(),
