@@ -11,7 +11,7 @@ use crate::text::table::Table;
 use crate::text::{self, format};
 use crate::work::Site;
 
-pub fn machine_json(machine: &MachineFacts) -> Value {
+fn machine_json(machine: &MachineFacts) -> Value {
     let MachineFacts { name, description, accelerator, counted, .. } = machine;
     json!({ "name": name, "description": description, "accelerator": accelerator, "counted": counted })
 }

@@ -90,8 +90,8 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     Ok(output)
 }
 
-/// With its finding. An earlier seed may have planted the same patch. The lab then knows it again, and writes no
-/// second mail by itself.
+/// The finding's id, and the file of its report. An earlier seed may have planted the same patch.
+/// The lab then knows it again, and writes no second mail by itself.
 async fn report_of(site: &Site, request: i64, culprit: &Culprit) -> Result<(i64, PathBuf)> {
     let findings = site.store.findings().await?;
     let mut sightings = findings.iter().flat_map(|it| it.sightings().map(move |seen| (it, seen)));

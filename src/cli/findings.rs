@@ -11,7 +11,7 @@ use crate::report::{FindingView, StoredFinding};
 use crate::text::table::Table;
 use crate::text::{self, format, short_hash};
 use crate::view::{Report, View};
-use crate::work::{name_fix, rule, rule_duplicate};
+use crate::work::{NO_REASON, name_fix, rule, rule_duplicate};
 use crate::{mail, report};
 
 #[derive(clap::Subcommand)]
@@ -36,7 +36,7 @@ pub enum Command {
     /// Mark a finding as wrong
     Invalid {
         id: i64,
-        #[arg(long, default_value = "no reason was given")]
+        #[arg(long, default_value = NO_REASON)]
         reason: String,
     },
     /// Mark a finding as the same as another
@@ -44,7 +44,7 @@ pub enum Command {
     /// Open a finding again, and leave its state to slowhound
     Reopen {
         id: i64,
-        #[arg(long, default_value = "no reason was given")]
+        #[arg(long, default_value = NO_REASON)]
         reason: String,
     },
     /// Have `serve` measure a commit of a watched branch as the finding's fix

@@ -1,7 +1,7 @@
 //! Standard error: the log, and below it one line of progress.
 
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -11,7 +11,7 @@ use tracing_subscriber::prelude::*;
 
 use crate::text::{self, format};
 use crate::watch::Show;
-use crate::work::Progress;
+use crate::work::{Progress, locked};
 
 /// Where there is no terminal to redraw, progress is a line of the log this often.
 const LOG_PROGRESS_EVERY: Duration = Duration::from_secs(30);
@@ -90,7 +90,7 @@ impl ProgressLine {
             let rounded = Duration::from_secs((seconds / step + 1) * step);
             activity += &format!("; about {} left", format::duration(rounded));
         }
-        let mut logged_at = self.logged_at.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut logged_at = locked(&self.logged_at);
         if !self.line.is_hidden() {
             self.line.set_message(activity);
         } else if logged_at.elapsed() >= self.log_every {

@@ -134,6 +134,10 @@ impl Lab {
         trees.iter().find(|tree| tree.upstream).or(trees.first())
     }
 
+    pub fn is_upstream(&self, tree: &str) -> bool {
+        self.tree(tree).is_ok_and(|tree| tree.upstream)
+    }
+
     /// The others may need the tags of an upstream tree.
     pub fn trees_upstream_first(&self) -> Vec<&Tree> {
         let mut trees: Vec<&Tree> = self.settings.trees.iter().collect();

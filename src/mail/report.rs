@@ -6,7 +6,6 @@ use super::compose::{compose, person_of, sender_of};
 use super::recipients::{concerned_by, heading};
 use super::{Clearance, Desk, bundle_of, post, thread_of};
 use crate::error::{Error, Result};
-use crate::git::Head;
 use crate::lab::Tree;
 use crate::life::State;
 use crate::message::Person;
@@ -217,9 +216,10 @@ async fn tip_of(desk: Desk<'_>, stored: &StoredFinding, finding: &Finding) -> Re
     let mut commits = stored.life.culprits();
     commits.push(finding.shown.suspect().head.clone());
     commits.reverse();
-    let is_upstream = |head: &Head| desk.lab.tree(&head.tree).is_ok_and(|tree| tree.upstream);
     let heads = desk.mirror.heads_with(&commits).await?;
-    let near = heads.into_iter().filter(|head| head.tree == origin.tree || is_upstream(head));
+    let near = heads
+        .into_iter()
+        .filter(|head| head.tree == origin.tree || desk.lab.is_upstream(&head.tree));
     let Some(head) =
         near.min_by_key(|head| (head.tree != origin.tree, head.branch != origin.branch))
     else {

@@ -1,4 +1,4 @@
-//! The one loop: requests are planned into tasks, and workers carry those out.
+//! The `Site`, and the one loop on it: requests are planned into tasks, and workers carry those out.
 
 mod ask;
 mod availability;
@@ -50,7 +50,7 @@ pub use history::Timeline;
 pub use narration::{of_check, request_log};
 pub use planner::Progress;
 pub use results::Stored;
-pub use ruling::{name_fix, rule, rule_duplicate};
+pub use ruling::{NO_REASON, name_fix, rule, rule_duplicate};
 pub use worker::{Crew, Post};
 pub use workload::{Entry, MachineLoad, Standing, Workload};
 

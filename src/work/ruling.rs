@@ -7,6 +7,8 @@ use crate::life::{Event, FixClaim, State};
 use crate::store::Store;
 use crate::text::{self, short_hash};
 
+pub const NO_REASON: &str = "no reason was given";
+
 pub async fn rule(
     store: &Store,
     id: i64,

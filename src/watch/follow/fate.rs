@@ -33,10 +33,6 @@ impl Spread {
     }
 }
 
-fn is_upstream(site: &Site, head: &Head) -> bool {
-    site.lab.tree(&head.tree).is_ok_and(|tree| tree.upstream)
-}
-
 pub async fn settle(site: &Site, stored: &mut StoredFinding) -> Result<()> {
     let mut spread = Spread(Vec::new());
     for patch in &stored.life.patches {
@@ -53,14 +49,14 @@ pub async fn settle(site: &Site, stored: &mut StoredFinding) -> Result<()> {
     let found = &stored.finding.shown.suspect().head;
     let is_of_stable = stored.life.patches.iter().any(|patch| patch.backports.contains(found));
     let rank = |head: &Head| {
-        (!(is_of_stable && is_origin(head)), !is_upstream(site, head), !is_origin(head))
+        (!(is_of_stable && is_origin(head)), !site.lab.is_upstream(&head.tree), !is_origin(head))
     };
     let mut holders = spread.holders();
     holders.sort_by_key(|head| rank(head));
     let homes = holders.iter().take_while(|head| rank(head) == rank(holders[0]));
     let home = homes.min_by(|a, b| spread.left_in(a).total_cmp(&spread.left_in(b)));
 
-    if let Some(head) = holders.iter().find(|head| is_upstream(site, head)) {
+    if let Some(head) = holders.iter().find(|head| site.lab.is_upstream(&head.tree)) {
         note_merge(site, stored, head).await?;
     }
     file_measurements(site, stored, &spread, &holders).await?;

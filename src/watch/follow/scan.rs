@@ -73,9 +73,7 @@ async fn note_origin(site: &Site, stored: &mut StoredFinding) -> Result<()> {
 async fn addresses_of(site: &Site, stored: &StoredFinding) -> Result<Vec<String>> {
     let mails = site.store.mails_about(stored.id).await?;
     let ids = mails.iter().map(|it| it.mail.heading.message_id.trim_matches(['<', '>']).to_owned());
-    let page =
-        site.lab.settings.public_url.iter().map(|url| format!("{url}/findings/{}", stored.id));
-    Ok(ids.chain(page).collect())
+    Ok(ids.chain(site.lab.settings.page_of(stored.id)).collect())
 }
 
 async fn event_for(

@@ -17,7 +17,7 @@ use crate::view::{Evidence, FindingFilter, Paging, Report};
 use crate::web::input::{Params, SMALL, json_in};
 use crate::web::refusal::{Answer, found};
 use crate::web::visitor::Visitor;
-use crate::work::{name_fix, rule, rule_duplicate};
+use crate::work::{NO_REASON, name_fix, rule, rule_duplicate};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -68,7 +68,7 @@ impl Ruling {
                 rule(store, id, self.state, reason.unwrap_or_default(), None).await
             }
             (State::Invalid | State::Open, _) => {
-                rule(store, id, self.state, reason.unwrap_or("no reason was given"), None).await
+                rule(store, id, self.state, reason.unwrap_or(NO_REASON), None).await
             }
             (State::Fixed | State::Dropped, _) => {
                 Err(Error::input(format!("only slowhound finds one {}", self.state.word())))
