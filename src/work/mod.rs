@@ -1,11 +1,11 @@
-//! The one loop: requests are planned into tasks, and workers carry those out.
+//! The `Site`, and the one loop on it: requests are planned into tasks, and workers carry those out.
 
 mod ask;
 mod availability;
 mod backup;
+mod blueprint;
 mod boot_task;
 mod build_task;
-mod bundling;
 mod cancelling;
 mod command;
 mod cycle;
@@ -51,7 +51,7 @@ pub use history::Timeline;
 pub use narration::{of_check, request_log};
 pub use planner::Progress;
 pub use results::Stored;
-pub use ruling::{name_fix, rule, rule_duplicate};
+pub use ruling::{NO_REASON, name_fix, rule, rule_duplicate};
 pub use worker::{Crew, Post};
 pub use workload::{Entry, MachineLoad, Standing, Workload};
 
@@ -59,6 +59,7 @@ use crate::build::Workshop;
 use crate::error::Result;
 use crate::git::Mirror;
 use crate::lab::Lab;
+use crate::mail::Desk;
 use crate::objects::Objects;
 use crate::plan::{Built, Facts, Kernel, Request};
 use crate::store::{Leases, Store};
@@ -120,6 +121,10 @@ impl Site {
         check(&lab)?;
         *locked(&self.last_good) = Arc::clone(&lab);
         Ok(Self { lab, ..self.clone() })
+    }
+
+    pub fn desk(&self) -> Desk<'_> {
+        Desk { lab: &self.lab, store: &self.store, mirror: &self.mirror, leases: &self.leases }
     }
 
     /// For a warning that `serve` would otherwise repeat for months.
