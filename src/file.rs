@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Result};
 use crate::{limit, text};
@@ -27,4 +27,10 @@ pub fn read_or_stdin(path: &Path, most: u64) -> Result<Vec<u8>> {
 fn whole(source: impl Read, name: &Path, most: u64) -> Result<Vec<u8>> {
     let doing = format!("cannot read {}", name.display());
     limit::read(source, most, &text::one_line(&name.to_string_lossy()), &doing)
+}
+
+/// A path that one of the lab's files names.
+pub fn path_from(lab: &Path, written: &str) -> PathBuf {
+    let at_home = written.strip_prefix("~/").zip(std::env::home_dir());
+    at_home.map_or_else(|| lab.join(written), |(rest, home)| home.join(rest))
 }

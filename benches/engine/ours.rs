@@ -12,8 +12,8 @@ use crate::plan::{
     Question, Request, Reversal, Run, TaskEnd, Work, samples,
 };
 use crate::scenario::{Outcome, Problem, RELINK, Scenario};
-use crate::stats::percent_of;
-use crate::suite::{Better, Metric, Reading};
+use crate::stats::{Better, percent_of};
+use crate::suite::{Metric, Reading};
 
 const REVERT: &str = "revert ";
 

@@ -84,7 +84,56 @@ fn maintainers(root: &Path, count: usize) -> Result<()> {
     Ok(())
 }
 
-pub const INPUTS: [Input; 20] = [
+/// `repo` has so many commits from `good` to `bad`, each with its time as its subject.
+fn range(root: &Path, count: usize) -> Result<()> {
+    let commit = |number: usize| {
+        let (branch, time) =
+            (if number == 0 { "good" } else { "bad" }, 100 + 10 * usize::from(3 * number > count));
+        let from = if number == 1 { "from refs/heads/good\n" } else { "" };
+        format!(
+            "commit refs/heads/{branch}\ncommitter A <a@example.org> {number} +0000\ndata 3\n{time}\n{from}"
+        )
+    };
+    write(root, "stream", commit(0) + &each(count, commit))?;
+    let import = "git init --bare repo && git -C repo fast-import < stream && chmod +x time";
+    write(root, "time", "#!/bin/sh\ngit -C repo log -1 --format=%s $SLOWHOUND_COMMIT\n")?;
+    Command::new("sh").args(["-c", import]).current_dir(root).output().map(drop)
+}
+
+fn talkative_machine(root: &Path, kibibytes: usize) -> Result<()> {
+    let run = format!("yes | head -c {kibibytes}K; echo micro test=pipe ops=1 nanoseconds=1 end");
+    write(root, "machines/m.yaml", format!("kind: command\nrun: {run}\n"))?;
+    write(root, "job.yaml", "micro: {test: pipe}\n")
+}
+
+pub const INPUTS: [Input; 24] = [
+    input(
+        (
+            "Commits in a bisection",
+            "bisect good bad --repo repo --run ./time --better lower --no-checkout",
+        ),
+        [1500, 200_000, 250_000],
+        "over 200000 commits",
+        range,
+    ),
+    input(
+        ("Commits in a submission", "submit good..bad --repo repo"),
+        [20, 2000, 200_000],
+        "2000 commits",
+        range,
+    ),
+    input(
+        ("The same with `--each`", "submit good..bad --repo repo --each"),
+        [5, 50, 51],
+        "50",
+        range,
+    ),
+    input(
+        ("KiB that a benchmark prints", "run job.yaml --job job.yaml --machine m"),
+        [10, 1000, 30_000],
+        "printed over 1 MiB",
+        talkative_machine,
+    ),
     input(("A job's cases", JOB), [100, 10_000, 1_000_000], "over 10000 cases", |root, count| {
         write(
             root,

@@ -53,7 +53,8 @@ fn main() -> Result<()> {
     for input in INPUTS.iter().filter(|input| input.name.contains(&word)) {
         let mut cell = |size: usize, words: &str| -> Result<String> {
             let Cost { seconds, megabytes, status, log } = cost_of(input, size)?;
-            let has_ended = status == Some(0) || (status == Some(2) && !words.is_empty());
+            let has_ended =
+                status == Some(0) || (matches!(status, Some(2 | 3)) && !words.is_empty());
             if !has_ended || !log.contains(words) {
                 faults.push(format!("{}, {size}: status {status:?}\n{log}", input.name));
             }

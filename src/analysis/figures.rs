@@ -3,9 +3,9 @@
 use super::Options;
 use crate::results::{Benchmark, Outcome, System};
 use crate::stats::{
-    Difference, Estimate, Judgement, Term, Verdict, adjusted_for_many, log_of, ratio_interval,
+    Better, Difference, Estimate, Judgement, Term, Verdict, adjusted_for_many, log_of,
+    ratio_interval,
 };
-use crate::suite::Better;
 use crate::text::format;
 
 /// Fewer runs say too little of the noise.

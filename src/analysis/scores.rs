@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::figures::{Row, working_systems};
 use crate::results::System;
-use crate::stats::{Score, Verdict};
-use crate::suite::Better;
+use crate::stats::{Better, Score, Verdict};
 
 /// What Phoronix takes for a rate, in lower case.
 const RATES: [&str; 5] = ["/", " per ", "fps", "bps", "iops"];

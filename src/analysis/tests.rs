@@ -3,8 +3,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::*;
 use crate::results::{Benchmark, Builder, Outcome};
-use crate::stats::Verdict;
-use crate::suite::Better;
+use crate::stats::{Better, Verdict};
 
 /// The first `changed` of them gain 10%.
 fn results(random: &mut StdRng, benchmarks: usize, changed: usize) -> Results {

@@ -6,7 +6,7 @@ use super::lab_files::{CATALOG, GUEST, job_in};
 use super::{assert_one_line, samples, withstands_damage};
 use crate::machine::Observed;
 use crate::suite::{Metric, Reading, Status};
-use crate::wire::{self, Exit, Hits, Message, Profile};
+use crate::wire::{self, Exit, Hits, Message, RawProfile};
 
 pub fn is_sample(reading: &Reading) -> bool {
     let is_ok = reading.status == Status::Ok;
@@ -39,7 +39,7 @@ fn lines() -> Vec<String> {
     let pairs = |name: &str| vec![(name.to_owned(), "two words".to_owned())];
     let counts = vec![("mpstat.cpu.all.sys%".to_owned(), 70), ("vmstat.system.cs".to_owned(), 9)];
     let hits = Hits { samples: 7, callers: vec!["ksys_read".into()] };
-    let profile = Profile {
+    let profile = RawProfile {
         source: "perf".into(),
         samples: 10,
         functions: vec![("pipe_read".into(), hits)],

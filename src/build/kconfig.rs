@@ -170,7 +170,7 @@ impl Fragment {
             |line: &str| !line.is_empty() && !line.starts_with('#') && option_in(line).is_none();
         if let Some((index, line)) = text.lines().map(str::trim).enumerate().find(|l| is_wrong(l.1))
         {
-            let line = text::shorten(&text::one_line(line), 60);
+            let line = text::short_line(line, 60);
             return Err(format!(
                 "{name}:{}: expected CONFIG_NAME=value, found `{line}`",
                 index + 1

@@ -11,7 +11,7 @@ use crate::bundle::BuildPlan;
 use crate::digest;
 use crate::error::Result;
 use crate::plan::BuildFacts;
-use crate::process::{Script, version_of};
+use crate::process::{LabScript, version_of};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(4 * 3600);
 
@@ -24,7 +24,7 @@ pub struct Recipe {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Method {
     Kbuild(Kbuild),
-    Command(Script),
+    Command(LabScript),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

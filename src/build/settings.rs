@@ -7,7 +7,8 @@ use std::time::Duration;
 use super::kconfig::{Config, Fragment};
 use crate::error::Result;
 use crate::file;
-use crate::process::Script;
+use crate::file::path_from;
+use crate::process::LabScript;
 use crate::text::{self, units};
 use crate::yaml::{Block, Fields, Node, key};
 
@@ -54,7 +55,7 @@ pub struct BuildSettings {
     pub(super) modules: Vec<String>,
     pub(super) compiler: Option<String>,
     pub(super) make: BTreeMap<String, String>,
-    pub(super) command: Option<Script>,
+    pub(super) command: Option<LabScript>,
     pub(super) layouts: Option<bool>,
     pub(super) timeout: Option<Duration>,
 }
@@ -73,12 +74,12 @@ impl BuildSettings {
             modules: Vec::new(),
             compiler: fields.optional("compiler", |node| {
                 let name = node.text()?;
-                let in_lab = || lab.join(name).to_string_lossy().into_owned();
-                Ok(if name.contains('/') { in_lab() } else { name.to_owned() })
+                let as_path = || path_from(lab, name).to_string_lossy().into_owned();
+                Ok(if name.contains('/') { as_path() } else { name.to_owned() })
             })?,
             make: fields.optional("make", read_variables)?.unwrap_or_default(),
-            command: fields.optional("command", |node| Script::read(node, lab))?,
-            layouts: fields.optional("layouts", |node| node.parse(units::boolean))?,
+            command: fields.optional("command", |node| LabScript::read(node, lab))?,
+            layouts: fields.flag("layouts")?,
             timeout: fields.optional("timeout", |node| node.parse(units::duration))?,
         })
     }
@@ -103,6 +104,10 @@ impl BuildSettings {
         Self { modules, ..self }
     }
 
+    pub fn is_default_config(&self) -> bool {
+        self.config.is_none() && self.fragments.is_none() && self.command.is_none()
+    }
+
     pub fn overridden_by(mut self, other: &Self) -> Self {
         let other = other.clone();
         // Naming a config asks for kbuild, even where the level above has a command.
@@ -123,7 +128,7 @@ impl BuildSettings {
 }
 
 fn read_file(node: &Node, lab: &Path) -> Result<String> {
-    let path = lab.join(node.text()?);
+    let path = path_from(lab, node.text()?);
     let bytes = file::read(&path, file::MOST_WRITTEN_BYTES).map_err(|it| node.error(it.message))?;
     let text = text::decode(&bytes).map_err(|line| {
         node.error(format!("cannot read {}: line {line} is not UTF-8", path.display()))

@@ -1,6 +1,6 @@
 //! `slowhound analyze`
 
-use super::measuring::expecting;
+use super::arguments::expecting;
 use super::sources::Sources;
 use super::writing::Writing;
 use super::{Output, Session, remote};

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::plan::{
     Answer, Comparison, FailureKind, Kernel, MachineFacts, MetricResult, Profiling, Request,
 };
-use crate::stats::Verdict;
+use crate::stats::{FEWEST_BOOTS, Verdict};
 use crate::text::table::Table;
 use crate::text::{self, format};
 use crate::work::Site;
@@ -95,7 +95,7 @@ pub fn comparison_text(request: &Request, answer: &Answer) -> String {
     if results.iter().any(spent_budget) && answer.culprits.is_empty() {
         text += &format!(
             "\nWhere it says inconclusive, the boots showed neither a change nor that none is beyond {}%.\n\
-             Raise --max-boots (now {}; any verdict takes 16) or --min-effect to decide more.\n",
+             Raise --max-boots (now {}; any verdict takes {FEWEST_BOOTS}) or --min-effect to decide more.\n",
             limits.min_effect_pct, limits.max_boots
         );
     }

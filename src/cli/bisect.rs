@@ -1,6 +1,7 @@
 //! `slowhound bisect`
 
-use super::measuring::{self, Judging, What, expecting};
+use super::arguments::expecting;
+use super::measuring::{self, Judging, What};
 use super::running::Running;
 use super::{Output, Session, culprits};
 use crate::error::{Error, Result};

@@ -9,7 +9,7 @@ use super::{Output, Session};
 use crate::build::Sandbox;
 use crate::error::{Error, Result};
 use crate::lab::{JOBS, Lab, MACHINES};
-use crate::machine::kvm_obstacle;
+use crate::machine::{Kind, kvm_obstacle};
 use crate::store::Store;
 use crate::suite::Kit;
 use crate::text::table::Table;
@@ -175,6 +175,13 @@ pub async fn run(session: &Session) -> Output {
     )
 }
 
+fn check_machine(lab: &Lab, name: &str) -> Result<()> {
+    match &lab.machine(name)?.kind {
+        Kind::Command(scripts) => scripts.require_files(),
+        _ => Ok(()),
+    }
+}
+
 async fn problems_of(lab: &Lab) -> Vec<Error> {
     let jobs: Vec<Error> = match lab.catalog() {
         Ok(catalog) => JOBS
@@ -185,8 +192,13 @@ async fn problems_of(lab: &Lab) -> Vec<Error> {
         Err(error) => vec![error],
     };
     let machines =
-        MACHINES.names(&lab.root).into_iter().filter_map(|name| lab.machine(&name).err());
+        MACHINES.names(&lab.root).into_iter().filter_map(|name| check_machine(lab, &name).err());
     let mut problems: Vec<Error> = jobs.into_iter().chain(machines).collect();
+    let local = lab.settings.trees.iter().filter(|tree| tree.url.starts_with('/'));
+    let is_there = |url: &str| [url, &format!("{url}.git")].iter().any(|it| Path::new(it).exists());
+    problems.extend(local.filter(|tree| !is_there(&tree.url)).map(|tree| {
+        Error::input(format!("the tree {} is at {}, which does not exist", tree.name, tree.url))
+    }));
     problems.extend(lab.settings.mail.oversights().into_iter().map(Error::input));
     let submissions = &lab.settings.submissions;
     let named =

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::measuring::expecting;
+use super::arguments::expecting;
 use super::{Output, Session};
 use crate::error::{Context, Error, Result};
 use crate::lab::{MACHINES, is_name};

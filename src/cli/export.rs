@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::measuring::expecting;
+use super::arguments::expecting;
 use super::sources::Sources;
 use super::writing::Destination;
 use super::{Output, Session, remote};

@@ -16,7 +16,7 @@ use crate::{mail, report};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List the findings
+    /// List the findings (the default)
     List {
         /// Only those in this state
         #[arg(long, value_parser = PossibleValuesParser::new(State::ALL.map(State::word)))]

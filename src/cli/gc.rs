@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::measuring::expecting;
+use super::arguments::expecting;
 use super::{Output, Session};
 use crate::error::Result;
 use crate::lab::Serving;

@@ -5,15 +5,16 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::measuring::{self, expecting};
+use super::arguments;
+use super::arguments::expecting;
 use super::remote::{self, RemoteLab};
 use super::{Output, Session};
 use crate::error::{Error, Result};
 use crate::git::{UserRepository, Version};
 use crate::report::what_to_run;
 use crate::results::{Series, System, series_in};
-use crate::stats::{ChangePoint, FEWEST_POINTS, Shape, change_points};
-use crate::suite::{self, Better};
+use crate::stats::{Better, ChangePoint, FEWEST_POINTS, Shape, change_points};
+use crate::suite;
 use crate::text::table::Table;
 use crate::text::{self, format, short_hash, units};
 use crate::view::{History, SeriesView, Window};
@@ -64,7 +65,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         let Timeline { request, case, metric, points, changes, .. } = timeline;
         let found = count_of(changes, points.len());
         let command = request.command.as_ref().map(|command| &command.run);
-        let what = command.map_or(case.clone(), |run| text::shorten(&text::one_line(run), 50));
+        let what = command.map_or(case.clone(), |run| text::short_line(run, 50));
         table.row(&[&request.machine.name, &what, metric, &points.len().to_string(), &found]);
         let described = changes.iter().map(|change| describe(timeline, change, &repo));
         let (texts, changes): (String, Vec<Value>) = described.unzip();
@@ -203,7 +204,7 @@ async fn imported_along(site: &Site, repo: &Path, commits: &[String]) -> Result<
     {
         let commit = match tags.iter().find(|tag| tag.name == name) {
             Some(tag) => Some(tag.commit.clone()),
-            None => measuring::resolve(repo, name, "").await.ok(),
+            None => arguments::resolve(repo, name, "").await.ok(),
         };
         places.insert(name, commit.and_then(|commit| commits.iter().rposition(|it| *it == commit)));
     }
@@ -214,7 +215,7 @@ async fn imported_along(site: &Site, repo: &Path, commits: &[String]) -> Result<
 async fn locate(site: &Site, args: &Args) -> Result<(PathBuf, String)> {
     let watched = args.revision.split_once(':').filter(|(tree, _)| site.lab.tree(tree).is_ok());
     let Some((tree, branch)) = watched else {
-        let tip = measuring::resolve(&args.repo, &args.revision, "not a revision").await?;
+        let tip = arguments::resolve(&args.repo, &args.revision, "not a revision").await?;
         return Ok((args.repo.clone(), tip));
     };
     let branches = site.mirror.branches_of(tree).await?;

@@ -10,12 +10,10 @@ use crate::error::{Error, Result};
 use crate::job::{Case, Job, Override};
 use crate::lab::{DEFAULT_MACHINE, JOBS, Lab};
 use crate::machine::Machine;
+use crate::stats::FEWEST_BOOTS;
 use crate::suite::Catalog;
 use crate::text::format::{count, duration};
 use crate::text::table::Table;
-
-/// What any verdict takes.
-const FEWEST_BOOTS: u32 = 16;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -47,7 +45,13 @@ pub fn run(session: &Session, command: Command) -> Result<Output> {
             let overrides =
                 overrides.iter().map(|text| Override::parse(text)).collect::<Result<Vec<_>>>()?;
             let (job, machine) = (lab.job(&job, &catalog, &overrides)?, lab.machine(&machine)?);
-            expand(&job, &catalog, &machine)
+            let mut output = expand(&job, &catalog, &machine)?;
+            let has_set_up = job.cases.iter().any(|case| !case.setup.0.is_empty());
+            if has_set_up && lab.build_settings(None, &machine)?.is_default_config() {
+                output.text += "Note: the default config, `small`, lacks what most set-up keys need. \
+                                The machine qemu-server builds one that has it.\n";
+            }
+            Ok(output)
         }
         Command::Check { jobs } if !jobs.is_empty() => Ok(check(&lab, &catalog, jobs)),
         Command::Check { .. } | Command::List => Ok(check(&lab, &catalog, JOBS.names(&lab.root))),

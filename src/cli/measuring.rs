@@ -6,6 +6,7 @@ use clap::builder::PossibleValuesParser;
 use tracing::info;
 
 use super::Session;
+use super::arguments::{expecting, resolve};
 use super::running::Running;
 use crate::error::{Error, Result};
 use crate::git::UserRepository;
@@ -13,7 +14,7 @@ use crate::job::Override;
 use crate::lab::DEFAULT_MACHINE;
 use crate::plan::{Answer, Kernel, Limits, Profiling, Request};
 use crate::text;
-use crate::text::units::{self, Parsed};
+use crate::text::units;
 use crate::ticket::Class;
 use crate::work::{Asking, Crew, Draft, Post, Site};
 
@@ -31,7 +32,7 @@ pub struct What {
     /// Change a key of the job, wherever it stands; may be repeated
     #[arg(long = "set", value_name = "KEY=VALUE")]
     overrides: Vec<String>,
-    /// Also show where the kernel spends its time [default: only for a culprit]
+    /// Also show where the kernel spends its time; `bisect` does so by itself for a culprit
     #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "perf")]
     #[arg(value_parser = PossibleValuesParser::new(PROFILINGS.map(|it| it.0)))]
     profile: Option<String>,
@@ -57,12 +58,6 @@ pub struct Judging {
     /// Exit with 1 for a regression, and 4 if a case is inconclusive or not covered
     #[arg(long)]
     check: bool,
-}
-
-pub fn expecting<T>(
-    read: fn(&str) -> Parsed<T>,
-) -> impl Fn(&str) -> std::result::Result<T, String> + Clone {
-    move |text| read(text).map_err(|what| format!("expected {what}"))
 }
 
 impl Judging {
@@ -163,17 +158,6 @@ impl What {
         }
         site.mirror.copy_from(&UserRepository::open(&self.repo).await?, commits).await
     }
-}
-
-/// `what_it_is_not` words the error.
-pub async fn resolve(repo: &Path, name: &str, what_it_is_not: &str) -> Result<String> {
-    let problem = format!("`{}` is {what_it_is_not}", text::one_line(name));
-    let repository = UserRepository::open(repo).await.map_err(|error| {
-        Error::new(error.code, format!("{problem}: {error}"))
-            .hint("name the repository with --repo")
-    })?;
-    let missing = || Error::input(format!("{problem} in {}", repository.git_dir().display()));
-    repository.resolve(name).await?.ok_or_else(missing)
 }
 
 /// Stores the request, or takes up an unfinished one that asks the same, and works until it is

@@ -2,6 +2,7 @@
 
 mod analyze;
 mod answer;
+mod arguments;
 mod backfill;
 mod backup;
 mod bisect;
@@ -58,7 +59,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use crate::error::{Code, Context, Error, Result};
 use crate::lab::parse_web_address;
 use crate::{build, text};
-use measuring::expecting;
+use arguments::expecting;
 use remote::RemoteLab;
 use session::Session;
 use terminal::{LogFormat, Terminal};
@@ -129,8 +130,10 @@ enum Command {
     /// Build kernels and drive machines for other slowhound processes
     Worker(worker::Args),
     /// Show confirmed changes, and settle them
-    #[command(subcommand)]
-    Findings(findings::Command),
+    Findings {
+        #[command(subcommand)]
+        command: Option<findings::Command>,
+    },
     /// List, show, approve and drop mail
     Outbox(outbox::Args),
     /// List and show replies, and approve or drop their commands
@@ -149,8 +152,10 @@ enum Command {
     /// Show the machines and their health, or quarantine, reserve or release one
     Machines(machines::Args),
     /// List or refresh the lab's copies of benchmark programs
-    #[command(subcommand)]
-    Programs(programs::Command),
+    Programs {
+        #[command(subcommand)]
+        command: Option<programs::Command>,
+    },
     /// Show the queue, the load and the latest requests, or the log of one request
     Status(status::Args),
     /// Stop a request, or take a ticket out of the queue
@@ -167,7 +172,7 @@ enum Command {
     Logs(logs::Args),
     /// Print the JSON Schema of a kind of file, for editors
     Schema(schema::Args),
-    /// Make a lab in this directory
+    /// Make a lab
     Init(init::Args),
     /// Say what is missing on this host, and how to install it
     Doctor,
@@ -190,7 +195,7 @@ impl Command {
                 | Self::Summary(_)
                 | Self::Analyze(_)
                 | Self::Export(_)
-                | Self::Findings(_)
+                | Self::Findings { .. }
                 | Self::Outbox(_)
                 | Self::Inbox(_)
                 | Self::Machines(_)
@@ -314,7 +319,9 @@ async fn dispatch(session: &Session, command: Command) -> Result<Output> {
         Command::Export(args) => export::run(session, args).await,
         Command::Serve(args) => serve::run(session, args).await,
         Command::Worker(args) => worker::run(session, args).await,
-        Command::Findings(command) => findings::run(session, command).await,
+        Command::Findings { command } => {
+            findings::run(session, command.unwrap_or(findings::Command::List { state: None })).await
+        }
         Command::Outbox(args) => outbox::run(session, args).await,
         Command::Inbox(args) => inbox::run(session, args).await,
         Command::Submit(args) => submit::run(session, args).await,
@@ -337,7 +344,9 @@ async fn dispatch(session: &Session, command: Command) -> Result<Output> {
         Command::Gc(args) => gc::run(session, args).await,
         Command::Backup(args) => backup::run(session, args).await,
         Command::Migrate(args) => migrate::run(session, args).await,
-        Command::Programs(command) => programs::run(session, command).await,
+        Command::Programs { command } => {
+            programs::run(session, command.unwrap_or(programs::Command::List)).await
+        }
         Command::Status(args) => status::run(session, args).await,
         Command::Init(args) => init::run(session, args),
         Command::Doctor => Ok(doctor::run(session).await),

@@ -11,7 +11,7 @@ use crate::text::table::Table;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List the copies that benchmarks run from
+    /// List the copies that benchmarks run from (the default)
     List,
     /// Copy each program again from the host; one that has changed starts a new series
     Refresh,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Map, Value, json};
 
-use super::measuring::resolve;
+use super::arguments::resolve;
 use super::{Output, Session};
 use crate::error::Result;
 use crate::git::{self, UserRepository};

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 use tracing::{info, warn};
 
-use super::measuring::{self, Judging, resolve};
+use super::arguments::resolve;
+use super::measuring::{self, Judging};
 use super::{Output, Session, answer};
 use crate::bundle::{Bundle, MOST_BUNDLE_BYTES};
 use crate::error::{Context, Error, Result};

@@ -1,8 +1,8 @@
 //! The options with which `compare` and `bisect` measure a command in place of a job.
 
-use super::measuring::expecting;
+use super::arguments::expecting;
 use crate::plan::CommandFacts;
-use crate::suite::Better;
+use crate::stats::Better;
 use crate::text::units::Parsed;
 
 #[derive(clap::Args, Default)]

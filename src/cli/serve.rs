@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tracing::warn;
 
-use super::measuring::expecting;
+use super::arguments::expecting;
 use super::{Output, Session, answer, culprits};
 use crate::error::{Code, Error, Result};
 use crate::lab::{Listen, SETTINGS_FILE};

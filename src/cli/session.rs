@@ -52,7 +52,12 @@ impl Session {
         if self.remote.is_some() {
             return Err(only_local());
         }
-        self.lab_option.clone().map_or_else(Lab::default_root, Ok)
+        let root = self.lab_option.clone().map_or_else(Lab::default_root, Ok)?;
+        // Else a mistyped `--lab` would look like a lab that has lost everything.
+        if !root.exists() {
+            info!("making a new lab in {}", root.display());
+        }
+        Ok(root)
     }
 
     pub fn lab(&self) -> Result<Lab> {

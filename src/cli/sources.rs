@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::writing::Destination;
-use super::{Session, measuring, remote};
+use super::{Session, arguments, remote};
 use crate::error::{Error, Result};
 use crate::exchange::{self, LkpReading};
 use crate::results::{self, Results};
@@ -86,10 +86,10 @@ impl Sources {
         if let Some(tag) = tagged {
             return Ok(tag.commit);
         } else if text::is_hash(name)
-            && let Ok(commit) = measuring::resolve(site.mirror.path(), name, "").await
+            && let Ok(commit) = arguments::resolve(site.mirror.path(), name, "").await
         {
             return Ok(commit);
         }
-        measuring::resolve(&self.repo, name, "no watched tree's tag, and not a revision").await
+        arguments::resolve(&self.repo, name, "no watched tree's tag, and not a revision").await
     }
 }

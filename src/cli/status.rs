@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::{Output, Session};
 use crate::error::Result;
+use crate::text::format::hours;
 use crate::text::table::Table;
 use crate::text::{self, format};
 use crate::view::{Overview, RequestView, View};
@@ -53,10 +54,6 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     Ok(Output::new(sections.join("\n"), json))
 }
 
-fn hours(hours: f64) -> String {
-    format::seconds(3600.0 * hours)
-}
-
 fn or_dash<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {
     value.map_or_else(|| "-".to_owned(), show)
 }
@@ -73,9 +70,7 @@ fn trees(workload: &Workload) -> String {
             &hours(tree.used_hours),
             &or_dash(tree.budget_hours, hours),
         ]);
-        errors.extend(
-            tree.error.iter().map(|error| text::shorten(&text::one_line(error), 200) + "\n"),
-        );
+        errors.extend(tree.error.iter().map(|error| text::short_line(error, 200) + "\n"));
     }
     table.or("") + &errors
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use super::measuring::{expecting, resolve};
+use super::arguments::{expecting, resolve};
 use super::remote::RemoteLab;
 use super::{Output, Session};
 use crate::error::{Code, Error, Result};

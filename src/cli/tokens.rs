@@ -3,7 +3,7 @@
 use lettre::message::Mailbox;
 use serde_json::json;
 
-use super::measuring::expecting;
+use super::arguments::expecting;
 use super::{Output, Session};
 use crate::error::Result;
 use crate::lab::{is_name, parse_mailbox};

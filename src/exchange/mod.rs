@@ -103,7 +103,7 @@ fn decoded(bytes: &[u8]) -> std::result::Result<String, Flaw> {
 
 /// Outside text, to be named in a message.
 fn quoted(text: &str) -> String {
-    format!("`{}`", text::shorten(&text::one_line(text), 60))
+    format!("`{}`", text::short_line(text, 60))
 }
 
 #[cfg(test)]

@@ -43,8 +43,7 @@ pub fn root_of(text: &str) -> Result<Element, Flaw> {
         (line, read) =
             (line + passed.iter().filter(|&&it| it == b'\n').count(), read + passed.len());
         let flaw = |what: &str| format!("line {line}: {what}");
-        let broken =
-            |why: &str| flaw(&format!("broken XML: {}", text::shorten(&text::one_line(why), 160)));
+        let broken = |why: &str| flaw(&format!("broken XML: {}", text::short_line(why, 160)));
         let content = match event.map_err(|cause| broken(&cause.to_string()))? {
             Event::Start(_) if open.len() > DEEPEST => {
                 return Err(flaw(&format!("the XML is nested deeper than the limit of {DEEPEST}")));

@@ -32,7 +32,7 @@ impl Mirror {
     pub async fn fetch_foreign(&self, url: &str, name: &str) -> Result<String> {
         if name.starts_with(['-', '+']) || !Reference::is_valid_name(&format!("refs/heads/{name}"))
         {
-            let shown = text::shorten(&text::one_line(name), 100);
+            let shown = text::short_line(name, 100);
             return Err(Error::input(format!("`{shown}` is not the name of a branch")));
         }
         let lock = self.lock_for_refs().await?;

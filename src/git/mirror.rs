@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use git2::{Commit, ErrorCode, Oid, Repository, Signature, Sort, Time};
+use git2::{Commit, ErrorCode, Oid, Repository, RepositoryOpenFlags, Signature, Sort, Time};
 use tracing::info;
 
 use super::upkeep::pin_of;
@@ -53,7 +53,7 @@ impl Mirror {
         reader: impl FnOnce(&Repository) -> std::result::Result<T, git2::Error> + Send + 'static,
     ) -> Result<T> {
         let path = self.path.clone();
-        let reading = tokio::task::spawn_blocking(move || reader(&Repository::open_bare(path)?));
+        let reading = tokio::task::spawn_blocking(move || reader(&open(&path)?));
         reading.await.or_lab_at("read", &self.path)?.or_lab_at("read", &self.path)
     }
 
@@ -199,8 +199,17 @@ impl Mirror {
     }
 }
 
+/// Only libgit2's slower way to open a repository learns where a shallow history is cut off.
+fn open(path: &Path) -> std::result::Result<Repository, git2::Error> {
+    let flags = RepositoryOpenFlags::NO_SEARCH | RepositoryOpenFlags::BARE;
+    match path.join("shallow").exists() {
+        true => Repository::open_ext(path, flags, [""; 0]),
+        false => Repository::open_bare(path),
+    }
+}
+
 pub(super) fn line_of(bytes: &[u8]) -> String {
-    text::shorten(&text::one_line(&String::from_utf8_lossy(bytes)), 200)
+    text::short_line(&String::from_utf8_lossy(bytes), 200)
 }
 
 pub(super) fn subject_of(commit: &Commit) -> String {

@@ -104,6 +104,13 @@ pub async fn files_at(directory: &Path, path: &str) -> Result<Vec<String>> {
     }
 }
 
+/// To tracked files. A bare repository has none.
+pub async fn has_uncommitted_changes(checkout: &Path) -> bool {
+    let mut git = command(checkout);
+    git.args(["status", "--porcelain", "--untracked-files=no", "--ignore-submodules"]);
+    run(&mut git, "").await.is_ok_and(|changes| !changes.is_empty())
+}
+
 /// A repository of the user's. It is only ever read.
 pub struct UserRepository {
     git_dir: PathBuf,

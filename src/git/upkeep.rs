@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::Mutex;
 
-use git2::{ErrorCode, Repository};
+use git2::Repository;
 
 use super::mirror::oid;
 use super::{Mirror, command, run};
@@ -29,7 +29,8 @@ impl Mirror {
             let _turn = ONE_AT_A_TIME.lock();
             let pin = || repository.reference(&name, id, true, "").map(drop);
             match repository.find_reference(&name).map(drop).or_else(|_| pin()) {
-                Err(error) if error.code() == ErrorCode::Locked => {
+                // A killed process has left its lock, or `lock_for_refs` has just swept ours away.
+                Err(_) => {
                     let _ = fs::remove_file(&left_behind);
                     pin()
                 }

@@ -72,7 +72,7 @@ pub(super) const TREE: Block = Block {
     about: "",
     keys: &[
         key("name", "required", "As pages and mail show it"),
-        key("url", "required", "Anything that git can fetch without a prompt"),
+        key("url", "required", "A path, or anything that git can fetch without a prompt"),
         key("branches", "`[master]`", "`*` stands for anything"),
         key("deny_branches", "none", "These are not fetched"),
         key(
@@ -157,7 +157,7 @@ pub(super) const MAIL: Block = Block {
              authorities",
         ),
         key("smtp_password_file", "none", "One line, in place of a password in the URL"),
-        key("send", "`moderated`", "Or `automatic`"),
+        key("send", "`moderated`", "Each mail waits for `outbox approve`. Or `automatic`"),
         key(
             "daily_cap",
             "`50`",

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Lab, SETTINGS_FILE};
 use crate::error::{Error, Result};
-use crate::machine::{Originals, Program, Programs};
+use crate::machine::{KitCopy, Originals, Programs};
 use crate::suite::Kit;
 
 /// Not on every user's PATH.
@@ -16,7 +16,7 @@ impl Lab {
     }
 
     /// The lab's copy, taken now if this is its first use, or if the suite now lists other files.
-    pub fn program(&self, kit: &Kit) -> Result<Program> {
+    pub fn program(&self, kit: &Kit) -> Result<KitCopy> {
         match self.programs().current(kit) {
             Some(copy) => Ok(copy),
             None => self.programs().take(kit, &self.originals_of(kit)?),

@@ -9,6 +9,7 @@ use url::Url;
 use super::keys;
 use super::serving::read_secret;
 use crate::error::Result;
+use crate::file::path_from;
 use crate::http::is_loopback;
 use crate::message::IN_ARCHIVE_PATH;
 use crate::text::pattern;
@@ -88,7 +89,7 @@ impl MailSettings {
             daily_cap: fields.optional("daily_cap", |node| node.parse(units::count))?,
             opt_out: patterns("opt_out")?,
             archive: fields.optional("archive", |node| node.parse(parse_web_address))?,
-            inbox: fields.optional("inbox", |node| Ok(lab.join(node.text()?)))?,
+            inbox: fields.optional("inbox", |node| Ok(path_from(lab, node.text()?)))?,
             allow: patterns("allow")?,
             authserv_id: fields.optional("authserv_id", Node::string)?,
         })

@@ -7,6 +7,7 @@ use url::Url;
 use super::keys;
 use super::serving::read_secret;
 use crate::error::Result;
+use crate::file::path_from;
 use crate::objects::{Bucket, Place};
 use crate::yaml::Node;
 
@@ -24,7 +25,7 @@ pub(super) fn read(node: &Node, lab: &Path) -> Result<Place> {
     };
     match text.contains("://") {
         true => read_bucket(node).map(Place::S3),
-        false => Ok(Place::Directory(lab.join(text))),
+        false => Ok(Place::Directory(path_from(lab, text))),
     }
 }
 

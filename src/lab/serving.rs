@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::{keys, read_source};
 use crate::error::Result;
+use crate::file::path_from;
 use crate::text::format;
 use crate::text::units::{self, Parsed};
 use crate::yaml::{Fields, Node};
@@ -66,7 +67,7 @@ impl Serving {
             listen: fields
                 .optional("listen", |node| node.parse(Listen::parse))?
                 .unwrap_or_default(),
-            is_proxied: fields.optional("proxied", |node| node.parse(units::boolean))?,
+            is_proxied: fields.flag("proxied")?,
             requests_per_minute: fields
                 .optional("requests_per_minute", |node| node.parse(units::count))?
                 .unwrap_or(1200),
@@ -89,7 +90,8 @@ impl Serving {
 
 /// One line of a file that the node names.
 pub(super) fn read_secret(node: &Node, lab: &Path, shortest: usize) -> Result<String> {
-    let source = read_source(&lab.join(node.text()?)).map_err(|error| node.error(error.message))?;
+    let source =
+        read_source(&path_from(lab, node.text()?)).map_err(|error| node.error(error.message))?;
     match source.text.trim_start_matches('\u{feff}').trim() {
         secret if secret.len() >= shortest && !secret.contains(char::is_control) => {
             Ok(secret.to_owned())

@@ -12,6 +12,7 @@ use super::{
 };
 use crate::build::BuildSettings;
 use crate::error::Result;
+use crate::file::path_from;
 use crate::objects::Place;
 use crate::plan::Limits;
 use crate::setup::TOOLS;
@@ -126,7 +127,7 @@ fn read_programs(node: &Node, lab: &Path) -> Result<BTreeMap<String, PathBuf>> {
     let fields = Fields::of(node, &suites)?;
     let mut programs = BTreeMap::new();
     for suite in suites {
-        let place = fields.optional(suite, |node| Ok(lab.join(node.text()?)))?;
+        let place = fields.optional(suite, |node| Ok(path_from(lab, node.text()?)))?;
         programs.extend(place.map(|place| (suite.to_owned(), place)));
     }
     Ok(programs)

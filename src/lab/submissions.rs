@@ -8,7 +8,8 @@ use url::Url;
 use super::tree::read_name;
 use super::{DEFAULT_MACHINE, JOBS, MACHINES, keys, parse_mailbox, parse_web_address};
 use crate::error::{Error, Result};
-use crate::text::{self, pattern, units};
+use crate::file::path_from;
+use crate::text::{self, pattern};
 use crate::yaml::{Fields, Node};
 
 /// Over ssh, git would show the lab's own keys.
@@ -56,8 +57,9 @@ impl SubmissionSettings {
         settings.allow_urls =
             fields.list("allow_urls", |node| node.parse(read_allowed))?.unwrap_or_default();
         (settings.jobs, settings.machines) = settings.jobs_and_machines(&fields, lab)?;
-        settings.sandbox_paths =
-            fields.list("sandbox_paths", |node| Ok(lab.join(node.text()?)))?.unwrap_or_default();
+        settings.sandbox_paths = fields
+            .list("sandbox_paths", |node| Ok(path_from(lab, node.text()?)))?
+            .unwrap_or_default();
         for node in fields.get("lists").map_or(&[][..], Node::items) {
             let list = settings.read_list(node, lab)?;
             if settings.lists.iter().any(|earlier| earlier.name == list.name) {
@@ -87,15 +89,13 @@ impl SubmissionSettings {
             jobs,
             machines,
             mail_to: fields.list("mail_to", |node| node.parse(parse_mailbox))?.unwrap_or_default(),
-            mail_authors: fields
-                .optional("mail_authors", |node| node.parse(units::boolean))?
-                .unwrap_or(false),
+            mail_authors: fields.flag("mail_authors")?.unwrap_or(false),
         })
     }
 
     /// The URL as it was checked, which is the one to give git.
     pub fn allowed_url(&self, written: &str) -> Result<String> {
-        let shown = text::shorten(&text::one_line(&text::without_password(written)), 200);
+        let shown = text::short_line(&text::without_password(written), 200);
         let Some((server, path)) = parts_of(written) else {
             return Err(Error::input(format!("`{shown}` is not a plain https, http or git URL"))
                 .hint("a branch on this host is submitted as BASE..HEAD"));

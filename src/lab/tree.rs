@@ -10,6 +10,7 @@ use super::schedule::Schedule;
 use super::{DEFAULT_MACHINE, JOBS, Pools, keys, parse_mailbox, shelf};
 use crate::build::BuildSettings;
 use crate::error::Result;
+use crate::file::path_from;
 use crate::text::{pattern, units};
 use crate::yaml::{Fields, Node};
 
@@ -62,7 +63,6 @@ impl Tree {
         pools: &Pools,
     ) -> Result<Self> {
         let fields = keys::TREE.fields_of(node)?;
-        let flag = |name: &str| fields.optional(name, |node| node.parse(units::boolean));
         let or_only = |list: Option<Vec<String>>, default: &str| {
             list.unwrap_or_else(|| vec![default.to_owned()])
         };
@@ -70,7 +70,7 @@ impl Tree {
             node.choice("visibility", &[("private", false), ("public", true)])
         })?;
         let schedule = fields.optional("schedule", |node| node.parse(Schedule::parse))?;
-        let releases = flag("releases")?.unwrap_or(true);
+        let releases = fields.flag("releases")?.unwrap_or(true);
         let mail_summary = fields.optional("mail_summary", |node| {
             let choices = [
                 ("releases", Summaries::Releases),
@@ -84,7 +84,7 @@ impl Tree {
         Ok(Self {
             name: read_name(&fields)?,
             url: read_url(fields.required("url")?, lab)?,
-            upstream: flag("upstream")?.unwrap_or(false),
+            upstream: fields.flag("upstream")?.unwrap_or(false),
             branches: or_only(fields.list("branches", read_pattern)?, "master"),
             deny_branches: fields.list("deny_branches", read_pattern)?.unwrap_or_default(),
             max_age: fields.optional("max_age", |node| node.parse(units::long_duration))?,
@@ -105,9 +105,9 @@ impl Tree {
             }),
             summary_to: addresses("summary_to")?.unwrap_or_else(|| mail_to.clone()),
             mail_to,
-            mail_authors: flag("mail_authors")?.unwrap_or(false),
-            mail_tested: flag("mail_tested")?.unwrap_or(false),
-            regzbot: flag("regzbot")?.unwrap_or(false),
+            mail_authors: fields.flag("mail_authors")?.unwrap_or(false),
+            mail_tested: fields.flag("mail_tested")?.unwrap_or(false),
+            regzbot: fields.flag("regzbot")?.unwrap_or(false),
             is_public: is_public.unwrap_or(false),
         })
     }
@@ -157,5 +157,5 @@ fn read_url(node: &Node, lab: &Path) -> Result<String> {
         return Err(node.error("expected a git URL or a path"));
     }
     let is_remote = url.split('/').next().is_some_and(|start| start.contains(':'));
-    Ok(if is_remote { url.to_owned() } else { lab.join(url).to_string_lossy().into_owned() })
+    Ok(if is_remote { url.to_owned() } else { path_from(lab, url).to_string_lossy().into_owned() })
 }

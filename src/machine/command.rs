@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
+use super::monitor::MOST_CONSOLE_BYTES;
 use super::{Machine, Observed, Order, console};
 use crate::digest;
 use crate::error::{Context, Error, Result};
-use crate::process::{self, Group, Script};
+use crate::process::{self, Group, LabScript};
 use crate::suite::Execution;
 use crate::text::{self, format};
 use crate::wire::{AGENT_NAME, Exit, MOST_OUTPUT_BYTES};
@@ -18,8 +19,8 @@ const KERNEL_FAILED: i32 = 125;
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Scripts {
-    pub boot: Option<Script>,
-    pub run: Script,
+    pub boot: Option<LabScript>,
+    pub run: LabScript,
     /// Whether the benchmarks run on the lab's own host.
     pub is_on_host: bool,
     pub is_counted: bool,
@@ -31,6 +32,10 @@ impl Scripts {
     pub(super) fn digest(&self) -> String {
         let boot = self.boot.as_ref().map(|script| &script.digest);
         digest::of_value(&(boot, &self.run.digest, &self.cmdline, self.is_counted))
+    }
+
+    pub fn require_files(&self) -> Result<()> {
+        self.boot.iter().chain([&self.run]).try_for_each(|script| script.require_file(&self.lab))
     }
 
     pub(super) async fn boot(&self, machine: &Machine, order: &Order<'_>) -> Result<Observed> {
@@ -86,7 +91,7 @@ fn blames_kernel(exit: Exit, output: &str) -> bool {
     exit == Exit::Code(KERNEL_FAILED) || console::shows_crash(output)
 }
 
-fn failure_of(script: &Script, exit: Exit, output: &str, deadline: Duration) -> Error {
+fn failure_of(script: &LabScript, exit: Exit, output: &str, deadline: Duration) -> Error {
     let how = match exit {
         Exit::TimedOut => format!("did not end within {}", format::duration(deadline)),
         _ => exit.to_string(),
@@ -106,11 +111,12 @@ struct Session<'a> {
 impl Session<'_> {
     async fn execute(
         &mut self,
-        script: &Script,
+        script: &LabScript,
         command_line: &str,
         deadline: Duration,
         log: &Path,
     ) -> Result<(Exit, String)> {
+        script.require_file(&self.scripts.lab)?;
         let Order { agent, image, seed, .. } = self.order;
         let agent = agent.directory.join("bin").join(AGENT_NAME);
         let cmdline =
@@ -133,6 +139,10 @@ impl Session<'_> {
         let (started, mut has_crashed) = (Instant::now(), false);
         loop {
             let status = self.group.wait(LOOK_EVERY).await?;
+            if fs::metadata(log).is_ok_and(|file| file.len() > MOST_CONSOLE_BYTES) {
+                let most = format::size(MOST_CONSOLE_BYTES);
+                return Err(Error::lab(format!("`{}` printed over {most}", script.written)));
+            }
             let output = process::read_log(log, MOST_OUTPUT_BYTES);
             // After a crash, one more look lets the rest of it arrive.
             if status.is_some() || has_crashed || started.elapsed() > deadline {

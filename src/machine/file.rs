@@ -10,7 +10,7 @@ use super::{Kind, MACHINE_KEYS, Machine, keys};
 use crate::arch;
 use crate::build::BuildSettings;
 use crate::error::{Error, Result};
-use crate::process::Script;
+use crate::process::LabScript;
 use crate::setup::{Access, Hardware};
 use crate::text::{self, units};
 use crate::yaml::{self, Block, Fields, Node, Source};
@@ -53,8 +53,8 @@ impl Machine {
             KindName::Described => (Kind::Described, 1, None, 60),
             KindName::Command => {
                 let scripts = Scripts {
-                    boot: fields.optional("boot", |node| Script::read(node, lab))?,
-                    run: Script::read(fields.required("run")?, lab)?,
+                    boot: fields.optional("boot", |node| LabScript::read(node, lab))?,
+                    run: LabScript::read(fields.required("run")?, lab)?,
                     is_on_host: fields.flag("on_host")?.unwrap_or(false),
                     is_counted: is_counted(&fields)?,
                     cmdline,

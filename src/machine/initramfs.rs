@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use cpio::NewcBuilder;
 use tempfile::TempPath;
 
-use super::{Order, Program, monitor, programs};
+use super::{KitCopy, Order, monitor, programs};
 use crate::build::modules::{self, Module, Modules};
 use crate::error::{Context, Result};
 use crate::wire::{self, AGENT_NAME, PLAN_PATH, Plan};
@@ -26,7 +26,7 @@ const DEVICES: [(&str, u32, u32); 5] =
     [("console", 5, 1), ("ttyS1", 4, 65), ("null", 1, 3), ("zero", 1, 5), ("urandom", 1, 9)];
 
 /// Where a program's directory is in the guest. Kits with the same files share one.
-pub fn place_of(program: &Program) -> PathBuf {
+pub fn place_of(program: &KitCopy) -> PathBuf {
     Path::new("/programs").join(&program.digest)
 }
 
@@ -70,7 +70,7 @@ impl Archive {
             self.add(entry.rdev_major(major).rdev_minor(minor), &[])?;
         }
         let programs = order.programs.iter().chain([&order.agent]);
-        let programs: BTreeMap<&String, &&Program> = programs.map(|it| (&it.digest, it)).collect();
+        let programs: BTreeMap<&String, &&KitCopy> = programs.map(|it| (&it.digest, it)).collect();
         for program in programs.values() {
             for file in &program.files {
                 let own_path =

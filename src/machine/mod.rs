@@ -19,7 +19,7 @@ use std::time::Duration;
 pub use initramfs::NAME as INITRAMFS;
 pub use keys::MACHINE_KEYS;
 pub use outcome::{CaseOutcome, Observed};
-pub use programs::{Originals, Program, Programs};
+pub use programs::{KitCopy, Originals, Programs};
 pub use qemu::kvm_obstacle;
 
 use crate::build::BuildSettings;
@@ -59,8 +59,8 @@ pub struct Order<'a> {
     /// They have one outfit.
     pub cases: Vec<&'a Procedure>,
     /// Those that the cases name, for the machines that use the lab's copies.
-    pub programs: Vec<&'a Program>,
-    pub agent: &'a Program,
+    pub programs: Vec<&'a KitCopy>,
+    pub agent: &'a KitCopy,
     pub seed: u32,
     pub profiler: Option<Profiler>,
     /// An empty directory, where the console and the raw results stay.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use tokio::process::Command;
 
-use super::{Observed, Order, Program, console};
+use super::{KitCopy, Observed, Order, console};
 use crate::error::{Context, Error, Result};
 use crate::job::Procedure;
 use crate::process::Group;
@@ -55,7 +55,7 @@ impl Source for Group {
 /// load for a module, in order.
 pub fn plan_of(
     order: &Order,
-    place_of: fn(&Program) -> PathBuf,
+    place_of: fn(&KitCopy) -> PathBuf,
     mut modules_of: impl FnMut(&str) -> Result<Vec<String>>,
 ) -> Result<Plan> {
     let locate = |launch: &mut Launch| {

@@ -7,7 +7,7 @@ use crate::job::Procedure;
 use crate::plan::KernelFailure;
 use crate::suite::Execution;
 use crate::text::{self, one_line};
-use crate::wire::{Exit, Hits, Message, Pairs, Profile, Role};
+use crate::wire::{Exit, Hits, Message, Pairs, RawProfile, Role};
 
 /// What came of a boot that the lab did not fail.
 pub struct Observed {
@@ -30,7 +30,7 @@ pub struct CaseOutcome {
     /// Those that were measured, and any other that failed.
     pub executions: Vec<Execution>,
     pub monitors: BTreeMap<String, f64>,
-    pub profile: Option<Profile>,
+    pub profile: Option<RawProfile>,
 }
 
 impl Observed {
@@ -86,12 +86,12 @@ impl Observed {
     }
 }
 
-fn tamed(Profile { source, samples, functions, counters }: Profile) -> Profile {
+fn tamed(RawProfile { source, samples, functions, counters }: RawProfile) -> RawProfile {
     let function = |(name, Hits { samples, callers }): (String, Hits)| {
         let callers = callers.iter().map(|caller| one_line(caller)).collect();
         (one_line(&name), Hits { samples, callers })
     };
-    Profile {
+    RawProfile {
         source: one_line(&source),
         samples,
         functions: functions.into_iter().map(function).collect(),

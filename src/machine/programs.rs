@@ -45,7 +45,7 @@ pub struct Originals {
 
 /// The copy of one kit.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Program {
+pub struct KitCopy {
     pub kit: Kit,
     /// Of all its files.
     pub digest: String,
@@ -62,7 +62,7 @@ pub struct Program {
     pub directory: PathBuf,
 }
 
-impl Program {
+impl KitCopy {
     /// What starts a new series when it changes. The agent changes with every slowhound,
     /// its workloads do not.
     pub fn version(&self) -> String {
@@ -126,9 +126,9 @@ impl Programs {
         Self { root: state.join("programs") }
     }
 
-    pub fn agent(&self) -> Result<Program> {
+    pub fn agent(&self) -> Result<KitCopy> {
         // Every case of every boot asks for it, and it is slow to hash.
-        static KEPT: Mutex<Option<Program>> = Mutex::new(None);
+        static KEPT: Mutex<Option<KitCopy>> = Mutex::new(None);
         let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(agent) =
             kept.as_ref().filter(|it| it.directory.starts_with(&self.root) && it.directory.is_dir())
@@ -142,21 +142,21 @@ impl Programs {
     }
 
     /// The copy in use, if there is one of all that the kit lists.
-    pub fn current(&self, kit: &Kit) -> Option<Program> {
+    pub fn current(&self, kit: &Kit) -> Option<KitCopy> {
         match &*kit.name {
             AGENT_NAME => self.agent().ok(),
             name => self.named(name).filter(|program| program.kit == *kit),
         }
     }
 
-    fn named(&self, name: &str) -> Option<Program> {
+    fn named(&self, name: &str) -> Option<KitCopy> {
         let record = fs::read(self.root.join(format!("{name}.json"))).ok()?;
-        let mut program: Program = serde_json::from_slice(&record).ok()?;
+        let mut program: KitCopy = serde_json::from_slice(&record).ok()?;
         program.directory = self.root.join(&program.digest);
         program.directory.is_dir().then_some(program)
     }
 
-    pub fn all(&self) -> Vec<Program> {
+    pub fn all(&self) -> Vec<KitCopy> {
         let entries = fs::read_dir(&self.root).into_iter().flatten().flatten();
         let mut names: Vec<String> = entries
             .filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".json")?.to_owned()))
@@ -166,7 +166,7 @@ impl Programs {
     }
 
     /// Copies the originals, and makes that the copy in use.
-    pub fn take(&self, kit: &Kit, originals: &Originals) -> Result<Program> {
+    pub fn take(&self, kit: &Kit, originals: &Originals) -> Result<KitCopy> {
         let stays_inside = |name: &String| {
             Path::new(name).components().all(|it| matches!(it, Component::Normal(_)))
         };
@@ -195,7 +195,7 @@ impl Programs {
         originals.home.iter().try_for_each(|home| contents.add(home, "home".into()))?;
         let source =
             originals.home.as_ref().or(originals.programs.first()).cloned().unwrap_or_default();
-        let program = Program {
+        let program = KitCopy {
             package: package_of(&source),
             source,
             unrunnable_script,
@@ -205,14 +205,14 @@ impl Programs {
     }
 
     /// Its files must be there.
-    pub fn put_to_use(&self, program: &Program) -> Result<()> {
+    pub fn put_to_use(&self, program: &KitCopy) -> Result<()> {
         let path = self.root.join(format!("{}.json", program.kit.name));
         let mut record = tempfile::NamedTempFile::new_in(&self.root).or_lab_at("write", &path)?;
         serde_json::to_writer_pretty(&mut record, program).or_lab_at("write", &path)?;
         record.persist(&path).or_lab_at("write", &path).map(drop)
     }
 
-    fn keep(&self, kit: &Kit, Contents { files, loader }: Contents) -> Result<Program> {
+    fn keep(&self, kit: &Kit, Contents { files, loader }: Contents) -> Result<KitCopy> {
         let digests: Vec<(&PathBuf, String)> =
             files.iter().map(|(path, bytes)| (path, digest::of_bytes(bytes))).collect();
         let digest = digest::of_value(&digests);
@@ -223,7 +223,7 @@ impl Programs {
             })?;
         }
         let files = files.into_keys().collect();
-        Ok(Program { kit: kit.clone(), digest, loader, files, directory, ..Program::default() })
+        Ok(KitCopy { kit: kit.clone(), digest, loader, files, directory, ..KitCopy::default() })
     }
 }
 

@@ -5,8 +5,7 @@ use url::Url;
 use super::Desk;
 use crate::bundle::{Bundle, FORMAT};
 use crate::error::Result;
-use crate::report::{self, Finding, Today};
-use crate::store::StoredFinding;
+use crate::report::{self, Finding, StoredFinding, Today};
 
 const MOST_HASHES: usize = 4;
 

@@ -52,7 +52,7 @@ pub fn compose(
     let raw = |name: &'static str, value: &str| {
         HeaderValue::new(HeaderName::new_from_ascii_str(name), value.to_owned())
     };
-    let subject = text::shorten(&text::one_line(&subject), LONGEST_SUBJECT);
+    let subject = text::short_line(&subject, LONGEST_SUBJECT);
     let mut message = Message::builder()
         .from(from.clone())
         .subject(&subject)

@@ -6,8 +6,8 @@ use super::report::{confirmation_of, obstacle_to};
 use super::{Clearance, Desk, lock, tell};
 use crate::error::Result;
 use crate::life::{Event, State};
-use crate::report::{Kind, Letter};
-use crate::store::{Hold, MailState, Mark, Purpose, StoredFinding, StoredMail, Topic};
+use crate::report::{Kind, Letter, StoredFinding};
+use crate::store::{Hold, MailState, Mark, Purpose, StoredMail, Topic};
 use crate::submission::Addressee;
 
 /// The events and the sent mails that there were at the last look.

@@ -9,9 +9,9 @@ use crate::error::{Error, Result};
 use crate::lab::Tree;
 use crate::life::State;
 use crate::message::Person;
-use crate::report::{self, BundlePlace, Finding, Kind, Letter, Tip, Today};
+use crate::report::{self, BundlePlace, Finding, Kind, Letter, StoredFinding, Tip, Today};
 use crate::screen::Health;
-use crate::store::{Heading, Hold, Mail, Purpose, StoredFinding, StoredMail, Topic};
+use crate::store::{Heading, Hold, Mail, Purpose, StoredMail, Topic};
 use crate::submission::Addressee;
 
 fn sighting(stored: &StoredFinding, request: i64) -> Result<&Finding> {

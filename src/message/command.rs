@@ -49,7 +49,7 @@ impl Command {
         };
         let more = following.iter().take_while(is_prose).flat_map(|line| line.split_whitespace());
         let words: Vec<&str> = own.iter().copied().chain(more).take(LONGEST_ARGUMENT).collect();
-        let rest = text::shorten(&text::one_line(&words.join(" ")), LONGEST_ARGUMENT);
+        let rest = text::short_line(&words.join(" "), LONGEST_ARGUMENT);
         match (&*verb, &words[..]) {
             ("test", [url, branch, ..]) if url.contains("://") || !own.is_empty() => {
                 Ok(Self::Test(Some((url.trim_matches(['<', '>']).into(), (*branch).into()))))
@@ -91,7 +91,7 @@ impl Command {
             ("mute", _) if own[0].eq_ignore_ascii_case("me") => Ok(Self::MuteSender),
             ("mute", _) => Err("`mute` takes nothing, or `me`".to_owned()),
             _ => {
-                let shown = text::shorten(&text::one_line(&verb), 30);
+                let shown = text::short_line(&verb, 30);
                 Err(format!("`{shown}` is not a command; {}", text::suggest(&verb, VERBS)))
             }
         }

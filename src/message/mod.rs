@@ -144,7 +144,7 @@ pub fn bare_address(address: &str) -> String {
 fn people(addresses: Option<&Address>) -> Vec<Person> {
     let person = |it: &mail_parser::Addr| {
         let name = text::shorten(&text::one_line(it.name().unwrap_or_default()), 100);
-        Some(Person { name, address: text::shorten(&text::one_line(it.address()?), LONGEST_ID) })
+        Some(Person { name, address: text::short_line(it.address()?, LONGEST_ID) })
     };
     addresses.into_iter().flat_map(Address::iter).filter_map(person).collect()
 }

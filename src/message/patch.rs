@@ -152,6 +152,6 @@ impl Message {
         let values = lines.filter_map(|line| {
             line.strip_prefix(name)?.strip_prefix(':')?.split_whitespace().next()
         });
-        values.map(|value| text::shorten(&text::one_line(value), 200)).collect()
+        values.map(|value| text::short_line(value, 200)).collect()
     }
 }

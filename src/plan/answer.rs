@@ -32,7 +32,7 @@ pub struct Answer {
     pub unexplained: Vec<(Target, f64)>,
     pub builds: usize,
     pub boots: usize,
-    /// The ends differed, but not as the request's alert said.
+    /// For a request with an alert: the ends differed, but not as that said.
     pub has_dropped_alert: bool,
     /// The ends differed so plainly that they got too few pairs for a verdict.
     pub is_brief: bool,
@@ -61,7 +61,7 @@ impl Answer {
             unexplained: Vec::new(),
             builds: facts.tasks.iter().flat_map(|task| &task.end).filter(is_build).count(),
             boots: facts.boots().count() + facts.profiles().map(kernels_in).sum::<usize>(),
-            has_dropped_alert: request.alert().is_some() && facts.has_compared_twice(),
+            has_dropped_alert: facts.has_compared_twice(),
             is_brief: brief::comparison(request, facts).is_some(),
             twin: None,
             is_cut_short: !super::agenda::has_room(facts),

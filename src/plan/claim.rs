@@ -6,8 +6,7 @@ use super::causes::{Cause, causes};
 use super::dispatch::Dispatch;
 use super::{Comparison, Decision, Facts, Kernel, Known, MetricResult, Obstacle, Question};
 use super::{Request, Suspect, Target, brief};
-use crate::stats::{Spread, Verdict, log_of, median, percent_of};
-use crate::suite::Better;
+use crate::stats::{Better, Spread, Verdict, log_of, median, percent_of};
 
 /// The evidence, for each metric that was compared, that makes a search worth its cost. Its boots
 /// go on testing the ends' difference, and blame rests on other pairs anyway.

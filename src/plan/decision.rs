@@ -5,8 +5,7 @@ use utoipa::ToSchema;
 
 use super::{Branch, Breakage, Check, CheckKind, CheckResult, Ends, FailureKind, Kernel};
 use crate::error::Error;
-use crate::stats::{Forecast, Judgement};
-use crate::suite::Better;
+use crate::stats::{Better, Forecast, Judgement};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]

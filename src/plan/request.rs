@@ -13,7 +13,8 @@ use serde_json::json;
 use super::{Failure, Gap, Known, Profiling};
 use crate::bisect::Graph;
 use crate::job::Case;
-use crate::suite::{self, Better};
+use crate::stats::Better;
+use crate::suite;
 use crate::text::units::Parsed;
 use crate::{digest, text};
 

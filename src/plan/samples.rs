@@ -3,8 +3,8 @@
 use super::*;
 use crate::bisect::Graph;
 use crate::job::Case;
-use crate::stats::{EVIDENCE, Pairs, Standard};
-use crate::suite::{Better, Params};
+use crate::stats::{Better, EVIDENCE, Pairs, Standard};
+use crate::suite::Params;
 
 /// From commit `0` to the last of the sketch, with `micro` cases of the given names.
 pub fn bisection(sketch: &str, cases: &[&str]) -> Request {

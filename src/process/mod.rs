@@ -15,7 +15,7 @@ use tokio::process::Command;
 
 pub use group::Group;
 pub use lock::Lock;
-pub use script::Script;
+pub use script::LabScript;
 pub use whole::{create_whole, remove_whole};
 
 use crate::error::{Context, Error, Result};

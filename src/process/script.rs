@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::yaml::Node;
 use crate::{digest, text};
 
 const INTERPRETERS: [&str; 6] = ["sh", "bash", "dash", "perl", "python", "python3"];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Script {
+pub struct LabScript {
     /// As the lab's owner wrote it.
     pub written: String,
     /// Covers the lab's file that the command runs, so that editing it starts a new series.
@@ -24,7 +24,7 @@ pub struct Script {
     line: String,
 }
 
-impl Script {
+impl LabScript {
     /// `./my-build`, alone or after an interpreter, means the lab's file wherever the command runs.
     pub fn read(node: &Node, lab: &Path) -> Result<Self> {
         let written = node.string()?;
@@ -48,6 +48,16 @@ impl Script {
         }
         let digest = digest::of_value(&(&written, digest::of_bytes(&contents)));
         Ok(Self { written, digest, file: is_labs.then_some(file), line })
+    }
+
+    /// For one that runs in the lab's directory, where `./` can mean no other file.
+    pub fn require_file(&self, lab: &Path) -> Result<()> {
+        let name = self.written.split_whitespace().next().unwrap_or_default();
+        let is_plain = name.chars().all(|c| c.is_alphanumeric() || "./_-".contains(c));
+        match name.starts_with("./") && is_plain && !lab.join(name).exists() {
+            true => Err(Error::lab(format!("the lab has no {name}"))),
+            false => Ok(()),
+        }
     }
 
     pub fn command(&self, directory: &Path) -> Command {

@@ -12,7 +12,7 @@ const STEADY_FACTS: [&str; 6] =
     ["cpu", "microcode", "governor", "thp_", "huge_pages", "mitigation."];
 
 /// One request, and what it measured.
-pub struct Observed<'a> {
+pub struct RequestResults<'a> {
     pub request: &'a Request,
     pub facts: &'a Facts,
     /// The machine as each kernel first saw it.
@@ -52,8 +52,8 @@ impl Gathering {
         self.values
     }
 
-    pub fn add(&mut self, observed: &Observed, is_wanted: impl Fn(&Kernel) -> bool) {
-        let Observed { request, facts, .. } = observed;
+    pub fn add(&mut self, observed: &RequestResults, is_wanted: impl Fn(&Kernel) -> bool) {
+        let RequestResults { request, facts, .. } = observed;
         for end in request.ends().into_iter().flat_map(|ends| [&ends.base, &ends.head]) {
             if is_wanted(end) && facts.boots().any(|boot| boot.kernel.has_code_of(end)) {
                 self.system(observed, end);
@@ -127,7 +127,7 @@ impl Gathering {
 
     fn system(
         &mut self,
-        Observed { request, snapshots, .. }: &Observed,
+        RequestResults { request, snapshots, .. }: &RequestResults,
         kernel: &Kernel,
     ) -> String {
         let (is_varied, plain) = match kernel {
@@ -224,8 +224,7 @@ impl Gathering {
             self.longest.get(&(request.machine.name.clone(), case.to_owned())),
         );
         let is_shortened = facts.zip(longest).is_some_and(|(own, &longest)| own.seconds < longest);
-        let command =
-            request.command.as_ref().map(|it| text::shorten(&text::one_line(&it.run), 200));
+        let command = request.command.as_ref().map(|it| text::short_line(&it.run, 200));
         let title = command
             .unwrap_or_else(|| format!("{case}{}", if is_shortened { ", shortened" } else { "" }));
         Benchmark {

@@ -11,13 +11,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-pub use gathering::{Gathering, Observed};
+pub use gathering::{Gathering, RequestResults};
 pub use merge::merged;
 pub use naming::{measurements_of, suite_in};
 pub use series::{Series, series_in};
 
-use crate::stats::{Estimate, Judgement, without_outliers};
-use crate::suite::{Better, Metric};
+use crate::stats::{Better, Estimate, Judgement, without_outliers};
+use crate::suite::Metric;
 use crate::{digest, text};
 
 const MOST_RUNS: u64 = 1_000_000_000;
@@ -259,7 +259,7 @@ impl Results {
 
     /// What every other function takes for granted.
     pub fn check(&self) -> Result<(), String> {
-        let shown = |name: &str| text::shorten(&text::one_line(name), 80);
+        let shown = |name: &str| text::short_line(name, 80);
         let check_name = |name: &str| match name {
             "" => Err("a system or a benchmark has no name".to_owned()),
             _ if name.len() > LONGEST_NAME => {

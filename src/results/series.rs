@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Results, System};
-use crate::stats::median;
-use crate::suite::Better;
+use crate::stats::{Better, median};
 
 /// One benchmark on systems that differ only in their kernel.
 pub struct Series {

@@ -15,7 +15,7 @@ pub use evidence::{Forecast, fewest_pairs};
 pub use family::thresholds;
 pub use means::{Score, Term};
 pub use spread::Spread;
-pub use verdict::{Better, EVIDENCE, Judgement, Pairs, Standard, Verdict};
+pub use verdict::{Better, EVIDENCE, FEWEST_BOOTS, Judgement, Pairs, Standard, Verdict};
 pub use welch::{Difference, Estimate, adjusted_for_many, ratio_interval, without_outliers};
 
 /// Not a number for no values.

@@ -9,6 +9,9 @@ use super::{Forecast, Spread, log_of, median, percent_of};
 /// What a verdict on one metric alone takes: a chance of 1% that a bound is ever wrong.
 pub const EVIDENCE: f64 = 100.0;
 
+/// What even the plainest verdict takes, both sides counted.
+pub const FEWEST_BOOTS: u32 = 16;
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Better {
@@ -224,7 +227,10 @@ mod tests {
 
     #[test]
     fn a_plain_difference_takes_eight_pairs_or_seven_if_it_was_foreseen() {
-        assert_eq!(pairs_needed(95.0, Better::Higher, None), (8, Verdict::Regression));
+        assert_eq!(
+            pairs_needed(95.0, Better::Higher, None),
+            (FEWEST_BOOTS as usize / 2, Verdict::Regression)
+        );
         assert_eq!(pairs_needed(95.0, Better::Lower, None), (8, Verdict::Improvement));
         let forecast = Forecast { step: 0.05, noise: 0.001, wild: 0.0 };
         assert_eq!(pairs_needed(105.0, Better::Lower, Some(forecast)), (7, Verdict::Regression));

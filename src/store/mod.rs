@@ -45,7 +45,6 @@ pub use usage::Usage;
 use crate::clock::now;
 use crate::error::{Context, Error, Result};
 use crate::process::Lock;
-pub use crate::report::StoredFinding;
 use crate::text;
 
 const MIGRATIONS: [(&str, &str); 1] = [("facts", include_str!("migrations/1_facts.sql"))];

@@ -3,7 +3,8 @@ use super::*;
 use crate::message::Message;
 use crate::plan::{Built, Decision, Kernel, KernelFailure, Run, TaskEnd, Work, samples};
 use crate::report::{Finding, Shown};
-use crate::suite::{Better, Metric, Reading};
+use crate::stats::Better;
+use crate::suite::{Metric, Reading};
 
 on_both_engines!(
     an_unfinished_request_is_resumed_and_a_finished_one_is_asked_anew,

@@ -4,7 +4,7 @@ use super::base::{self, Ground, base};
 use super::filing;
 use crate::error::{Error, Result};
 use crate::message::PatchSet;
-use crate::store::StoredFinding;
+use crate::report::StoredFinding;
 use crate::submission::{Addressee, Aim, Base, Channel, Sandboxing, Submission};
 use crate::work::Site;
 use crate::{clock, digest};

@@ -144,10 +144,8 @@ pub async fn submit(site: &Site, offer: Offer) -> Result<Submission> {
     } else {
         Some(Sandboxing { seed: ground.trusted_near(site, &base.commit).await? })
     };
-    let (title, line) = (
-        text::shorten(&text::one_line(&given.unwrap_or(title)), 200),
-        digest::of_value(&(&channel, line)),
-    );
+    let (title, line) =
+        (text::short_line(&given.unwrap_or(title), 200), digest::of_value(&(&channel, line)));
     drop(host);
     let aim = Aim::Review { jobs, each };
     let submission = Submission {

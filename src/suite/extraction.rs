@@ -7,9 +7,9 @@ use minijinja::value::Serde;
 use regex::{Captures, Regex, RegexBuilder};
 
 use super::template::Template;
-use super::{Better, Execution, Metric, Reading};
+use super::{Execution, Metric, Reading};
 use crate::error::Result;
-use crate::stats::median;
+use crate::stats::{Better, median};
 use crate::yaml::{Fields, Node};
 
 pub const METRIC_KEYS: [&str; 8] =

@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::extraction::json_in;
 use super::script::{deadline_for, whole_seconds, words_of};
-use super::{Better, Ground, Kind, Metric, Param, Params, Reading, Script, Suite, texts};
+use super::{Ground, Kind, Metric, Param, Params, Reading, Script, Suite, texts};
+use crate::stats::Better;
 
 const PATTERNS: [&str; 7] = ["read", "write", "randread", "randwrite", "rw", "readwrite", "randrw"];
 

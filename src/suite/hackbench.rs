@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::script::words_of;
-use super::{Better, Ground, Kind, Metric, Param, Params, Reading, Script, Suite, texts};
+use super::{Ground, Kind, Metric, Param, Params, Reading, Script, Suite, texts};
+use crate::stats::Better;
 use crate::wire::Repeat;
 
 pub fn suite() -> Suite {

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Better, Ground, Kind, Metric, Param, Params, Reading, Script, Suite};
+use super::{Ground, Kind, Metric, Param, Params, Reading, Script, Suite};
+use crate::stats::Better;
 use crate::wire::{AGENT_NAME, MICRO_TESTS};
 
 pub fn suite() -> Suite {

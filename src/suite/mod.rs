@@ -25,7 +25,7 @@ pub use reading::{Metric, Reading, Status};
 pub use script::{Ground, Invocation, Kit, Script};
 pub use transcript::{Execution, transcript};
 
-pub use crate::stats::Better;
+use crate::stats::Better;
 use crate::text;
 use crate::wire::Exit;
 use definition::Definition;

@@ -63,11 +63,7 @@ impl Reading {
     }
 
     fn without_metrics(status: Status, reason: &str) -> Self {
-        Self {
-            status,
-            reason: Some(text::shorten(&text::one_line(reason), 300)),
-            metrics: Vec::new(),
-        }
+        Self { status, reason: Some(text::short_line(reason, 300)), metrics: Vec::new() }
     }
 }
 

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::script::{whole_seconds, words_of};
-use super::{Better, Ground, Kind, Metric, Param, Params, Reading, Script, Suite, texts};
+use super::{Ground, Kind, Metric, Param, Params, Reading, Script, Suite, texts};
+use crate::stats::Better;
 
 pub fn suite() -> Suite {
     let about = "will-it-scale runs one short test in many tasks at once and counts \

@@ -164,7 +164,8 @@ fn add_gaps(
     let unused: Vec<&str> =
         suites.filter(|&name| cases.iter().all(|case| case.suite != name)).collect();
     items.extend(
-        (!unused.is_empty()).then(|| format!("Suites with no result: {}.", unused.join(", "))),
+        (!unused.is_empty())
+            .then(|| format!("Suites that no comparison of releases ran: {}.", unused.join(", "))),
     );
     document.subheading("Not covered");
     if items.is_empty() {

@@ -42,6 +42,10 @@ pub fn chance(p: f64) -> String {
     }
 }
 
+pub fn hours(hours: f64) -> String {
+    seconds(3600.0 * hours)
+}
+
 pub fn duration(duration: Duration) -> String {
     match duration.as_secs() {
         seconds @ ..60 => format!("{seconds} s"),

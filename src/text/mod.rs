@@ -105,6 +105,10 @@ pub fn tail(text: &str, count: usize) -> String {
     kept.map(|line| shorten(line, 240)).collect::<Vec<_>>().join("\n")
 }
 
+pub fn short_line(text: &str, most: usize) -> String {
+    shorten(&one_line(text), most)
+}
+
 pub fn shorten(text: &str, most: usize) -> String {
     if text.chars().count() <= most {
         return text.to_owned();

@@ -11,8 +11,8 @@ use super::series::head_of;
 use super::{SeriesView, View};
 use crate::error::{Error, Result};
 use crate::git::Version;
-use crate::stats::{ChangePoint, Shape, Spread, change_points, median, percent_of};
-use crate::suite::{self, Better, Metric};
+use crate::stats::{Better, ChangePoint, Shape, Spread, change_points, median, percent_of};
+use crate::suite::{self, Metric};
 use crate::text;
 
 const MOST_POINTS: usize = 300;

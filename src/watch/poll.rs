@@ -233,11 +233,10 @@ pub async fn file_release(
     class: Class,
     bisects: bool,
 ) -> Result<()> {
-    // The fewest that give a verdict.
-    const BOOTS: f64 = 16.0;
     for machine in &tree.machines {
         let template = turn::template(site, tree, machine, Length::Full).await?;
-        let seconds = BOOTS * template.case_facts.values().map(|facts| facts.seconds).sum::<f64>();
+        let seconds = f64::from(crate::stats::FEWEST_BOOTS)
+            * template.case_facts.values().map(|facts| facts.seconds).sum::<f64>();
         let duty = Duty::Release { tag: tag.name.clone(), commit: tag.commit.clone(), bisects };
         let ticket = Ticket::new(Some(&tree.name), machine, duty, class, clock::now());
         let ticket = Ticket { seconds, ..ticket.with_key(&(&tag.commit, template.key())) };

@@ -85,7 +85,7 @@ impl Site {
 
     /// For a machine that did not come back from a boot.
     pub(super) async fn quarantine_lost(&self, machine: &str, reason: &str) -> Result<()> {
-        let (since, reason) = (clock::now(), text::shorten(&text::one_line(reason), 500));
+        let (since, reason) = (clock::now(), text::short_line(reason, 500));
         let quarantine = Quarantine { since, reason: reason.clone(), by_owner: false };
         let impose = |health: &mut Health| {
             let is_new = health.quarantine.is_none();

@@ -194,9 +194,7 @@ fn number_in(stdout: &str, commit: &str) -> Result<f64> {
         .find(|line| !line.is_empty())
         .ok_or_else(|| complain("printed nothing on standard output".into()))?;
     let number = line.parse().ok().filter(|number| Metric::RANGE.contains(number));
-    number.ok_or_else(|| {
-        complain(format!("ended with `{}`", text::shorten(&text::one_line(line), 80)))
-    })
+    number.ok_or_else(|| complain(format!("ended with `{}`", text::short_line(line, 80))))
 }
 
 #[cfg(test)]

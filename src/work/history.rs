@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::Site;
 use crate::error::Result;
 use crate::plan::{Kernel, Request};
-use crate::stats::{ChangePoint, change_points, median};
-use crate::suite::{Better, Metric};
+use crate::stats::{Better, ChangePoint, change_points, median};
+use crate::suite::Metric;
 
 /// Older boots say less of the machine as it is now.
 const RECENT_BOOTS: usize = 20;

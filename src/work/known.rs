@@ -7,8 +7,7 @@ use crate::bisect::Graph;
 use crate::error::Result;
 use crate::life::{MUCH_WORSE, Patch};
 use crate::plan::{Known, Request, Target};
-use crate::report::Finding;
-use crate::store::StoredFinding;
+use crate::report::{Finding, StoredFinding};
 
 impl Site {
     /// For the machine, or its pool, and the build settings of `like`. `graph` starts at `base`.

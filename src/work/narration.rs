@@ -4,7 +4,7 @@ use crate::plan::{
     Breakage, Check, CheckKind, Comparison, Culprit, Decision, Facts, Inquiry, Kernel, Odds,
     Request, Suspect, Target, Task, TaskEnd, Work,
 };
-use crate::stats::{Verdict, percent_of};
+use crate::stats::{FEWEST_BOOTS, Verdict, percent_of};
 use crate::text::format::{self, change, count};
 use crate::text::short_hash;
 
@@ -40,6 +40,9 @@ pub fn of_decision(request: &Request, decision: &Decision) -> Option<String> {
         Decision::Judge { conclusion: Some(_), .. } => return None,
         Decision::Spare { twin } => {
             format!("it has the same image as {}, and needs no boot", short_hash(twin))
+        }
+        Decision::Judge { comparison, .. } if let Some(look) = first_look(request, comparison) => {
+            look
         }
         Decision::Judge { comparison, .. } => format!("verdicts: {}", tally(comparison)),
         Decision::Search { inquiry: Inquiry { target, step, layouts, within, .. } } => format!(
@@ -80,6 +83,17 @@ pub fn of_decision(request: &Request, decision: &Decision) -> Option<String> {
             return None;
         }
     })
+}
+
+/// A search may start after fewer pairs than any verdict takes.
+fn first_look(request: &Request, Comparison { results, .. }: &Comparison) -> Option<String> {
+    let judgements = results.iter().map(|result| &result.judgement);
+    let is_short =
+        judgements.clone().all(|it| it.boots < request.limits.max_boots.min(FEWEST_BOOTS as usize));
+    let largest = judgements.max_by(|a, b| a.change_pct.abs().total_cmp(&b.change_pct.abs()))?;
+    let (size, pairs) = (change(largest.change_pct), count(largest.boots / 2, "pair"));
+    (is_short && request.may_blame())
+        .then(|| format!("a first look at the ends: {size} in {pairs}"))
 }
 
 fn not_blamed(suspect: &Suspect, checks: &[Check]) -> String {

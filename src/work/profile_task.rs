@@ -68,9 +68,9 @@ impl Site {
                                 .ok_or_else(|| case.obstacle.clone().unwrap_or_default()),
                         },
                     };
-                    let taken = taken.unwrap_or_else(|source| wire::Profile {
+                    let taken = taken.unwrap_or_else(|source| wire::RawProfile {
                         source,
-                        ..wire::Profile::default()
+                        ..wire::RawProfile::default()
                     });
                     profiles.push(profile_of(kernel, &rigged.case.name, taken));
                 }
@@ -80,7 +80,7 @@ impl Site {
     }
 }
 
-fn profile_of(kernel: &Kernel, case: &str, taken: wire::Profile) -> Profile {
+fn profile_of(kernel: &Kernel, case: &str, taken: wire::RawProfile) -> Profile {
     let function = |(name, hits): (String, wire::Hits)| Function {
         name,
         samples: hits.samples,

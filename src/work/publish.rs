@@ -9,9 +9,9 @@ use crate::git::Version;
 use crate::life::{Event, State};
 use crate::mail;
 use crate::plan::{CheckKind, CheckResult, Facts, Request, losses_without_culprit};
-use crate::report::{Finding, MOST_DESCRIBED, Mainline, Shown};
+use crate::report::{Finding, MOST_DESCRIBED, Mainline, Shown, StoredFinding};
 use crate::stats::Verdict;
-use crate::store::{StoredFinding, Topic};
+use crate::store::Topic;
 
 impl Site {
     /// Until the request `has_ended`, a blame whose revert was not tried can still be undone.

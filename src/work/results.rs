@@ -8,7 +8,7 @@ use super::Site;
 use crate::error::{Error, Result};
 use crate::git::{Named, Version};
 use crate::plan::Kernel;
-use crate::results::{Gathering, Observed, Results};
+use crate::results::{Gathering, RequestResults, Results};
 use crate::text;
 
 /// They are all held in memory.
@@ -101,7 +101,7 @@ impl Site {
         let mut readings = stream::iter(distinct).map(read).buffered(2);
         while let Some((request, facts, snapshots)) = readings.try_next().await? {
             gathering.add(
-                &Observed { request: &request, facts: &facts, snapshots: &snapshots },
+                &RequestResults { request: &request, facts: &facts, snapshots: &snapshots },
                 is_wanted,
             );
             if gathering.values() > most {

@@ -6,7 +6,7 @@ use super::Site;
 use crate::digest;
 use crate::error::{Error, Result};
 use crate::job::{Case, Procedure};
-use crate::machine::{Kind, Machine, Program};
+use crate::machine::{Kind, KitCopy, Machine};
 use crate::plan::{CaseFacts, Kernel, Request};
 use crate::suite::{Catalog, Suite};
 use crate::wire::{AGENT_NAME, Repeat};
@@ -20,7 +20,7 @@ pub struct Rig {
 pub struct Rigged {
     pub case: Case,
     pub procedure: Procedure,
-    pub programs: Vec<Program>,
+    pub programs: Vec<KitCopy>,
     pub series: String,
 }
 
@@ -97,7 +97,7 @@ impl Site {
         })
     }
 
-    fn programs_for(&self, procedure: &Procedure, machine: &Machine) -> Result<Vec<Program>> {
+    fn programs_for(&self, procedure: &Procedure, machine: &Machine) -> Result<Vec<KitCopy>> {
         // A `command` machine has its own programs.
         let is_ours = |name: &str| !matches!(machine.kind, Kind::Command(_)) || name == AGENT_NAME;
         let copy = |kit| {
@@ -118,7 +118,7 @@ impl Site {
 }
 
 /// Of what runs, and not of how the job spelt it. It is stored, so it is made of plain values.
-fn digest_of(case: &Case, procedure: &Procedure, programs: &[Program]) -> String {
+fn digest_of(case: &Case, procedure: &Procedure, programs: &[KitCopy]) -> String {
     let steps =
         procedure.script.invocations.iter().map(|invocation| &invocation.step).map(|step| {
             let repeat = match step.repeat {
@@ -134,7 +134,7 @@ fn digest_of(case: &Case, procedure: &Procedure, programs: &[Program]) -> String
                 &step.environment,
             )
         });
-    let versions: Vec<String> = programs.iter().map(Program::version).collect();
+    let versions: Vec<String> = programs.iter().map(KitCopy::version).collect();
     digest::of_value(&(
         &case.suite,
         &case.setup,

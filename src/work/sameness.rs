@@ -6,9 +6,8 @@ use super::Site;
 use crate::error::Result;
 use crate::life::{Event, MUCH_WORSE, State, share_of};
 use crate::plan::{MetricResult, Target};
-use crate::report::{Finding, Kind, Shown};
+use crate::report::{Finding, Kind, Shown, StoredFinding};
 use crate::stats::Verdict;
-use crate::store::StoredFinding;
 
 impl Site {
     /// The finding that this one is, at other hashes.

@@ -8,12 +8,22 @@ use crate::error::{Error, Result};
 use crate::git::Version;
 use crate::life::{Life, State};
 use crate::plan::Facts;
-use crate::store::{Compared, StoredFinding};
-use crate::summary::{Coverage, Cycle, Measured, Summary, Tag};
+use crate::report::StoredFinding;
+use crate::store::Compared;
+use crate::summary::{Coverage, Cycle, Entry, Measured, Summary, Tag};
 use crate::ticket::{Class, Duty, Ticket};
 
 fn commits_of(stored: &StoredFinding) -> impl Iterator<Item = &String> {
     stored.life.patches.iter().flat_map(|patch| &patch.commits)
+}
+
+/// A submission of what a tree has already shown gets a finding of its own, which is no news here.
+fn drop_repeats(entries: &mut Vec<Entry>) {
+    let key =
+        |it: &Entry| (it.stored.finding.fingerprint.patch.clone(), it.stored.finding.kind().word());
+    let of_trees: HashSet<(String, &str)> =
+        entries.iter().filter(|it| !it.stored.is_only_submitted()).map(key).collect();
+    entries.retain(|it| !it.stored.is_only_submitted() || !of_trees.contains(&key(it)));
 }
 
 impl Site {
@@ -36,6 +46,7 @@ impl Site {
             }
             entries.push(entry);
         }
+        drop_repeats(&mut entries);
         let mut measured = self.measured_in(&cycle).await?;
         measured.retain(|it| self.may_see_machine(audience, &it.machine.name));
         Ok(Summary {

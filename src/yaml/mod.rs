@@ -110,7 +110,7 @@ impl Node {
     pub fn parse<T>(&self, read: impl FnOnce(&str) -> Parsed<T>) -> Result<T> {
         let text = self.text()?;
         read(text).map_err(|expected| {
-            let found = text::shorten(&text::one_line(text), 60);
+            let found = text::short_line(text, 60);
             self.error(format!("expected {expected}, found `{found}`"))
         })
     }
@@ -131,7 +131,7 @@ impl Node {
         valid: impl IntoIterator<Item = S>,
     ) -> Error {
         let advice = text::suggest(name, valid);
-        let name = text::shorten(&text::one_line(name), 60);
+        let name = text::short_line(name, 60);
         self.error(format!("unknown {what} `{name}`; {advice}"))
     }
 

@@ -158,7 +158,10 @@ bzImage:
     lab.repository.commit_file("a", "a.c", "1000\n");
     lab.repository.tag("v1.1");
     let tree = "{name: main, url: ../repo, jobs: [quick], machines: [scripted], releases: false}";
-    lab.write("slowhound.yaml", &format!("build: {{config: defconfig}}\ntrees: [{tree}]\n"));
+    lab.write(
+        "slowhound.yaml",
+        &format!("build: {{config: defconfig, layouts: false}}\ntrees: [{tree}]\n"),
+    );
     let cost_of = |name: &str, text: &str| {
         lab.repository.commit_file(name, name, text);
         let (answer, builds, runs) = lab.serve();

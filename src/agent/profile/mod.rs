@@ -7,7 +7,7 @@ mod ticks;
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use crate::wire::{Hits, Profile, Profiler};
+use crate::wire::{Hits, Profiler, RawProfile};
 use perf::Perf;
 use symbols::Symbols;
 
@@ -48,7 +48,7 @@ impl Recording {
         }
     }
 
-    pub fn finish(self) -> Profile {
+    pub fn finish(self) -> RawProfile {
         // Reading the symbols is work for the kernel too, so it comes after the samples.
         let (source, chains, counters, symbols) = match self {
             Self::Perf(perf) => {
@@ -64,7 +64,7 @@ impl Recording {
                     symbols,
                 )
             }
-            Self::Impossible(source) => return Profile { source, ..Profile::default() },
+            Self::Impossible(source) => return RawProfile { source, ..RawProfile::default() },
         };
         let mut by_function: BTreeMap<&str, BTreeMap<Vec<&str>, u64>> = BTreeMap::new();
         for (chain, count) in &chains {
@@ -90,6 +90,11 @@ impl Recording {
         let mut functions: Vec<(String, Hits)> = by_function.into_iter().map(hits).collect();
         functions.sort_by_key(|function| std::cmp::Reverse(function.1.samples));
         functions.truncate(MOST_FUNCTIONS);
-        Profile { source: source.to_owned(), samples: chains.values().sum(), functions, counters }
+        RawProfile {
+            source: source.to_owned(),
+            samples: chains.values().sum(),
+            functions,
+            counters,
+        }
     }
 }

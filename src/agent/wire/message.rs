@@ -44,7 +44,7 @@ pub enum Message {
     },
     Profiled {
         case: usize,
-        profile: Profile,
+        profile: RawProfile,
     },
     /// The agent itself cannot go on.
     Fault {
@@ -54,7 +54,7 @@ pub enum Message {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Profile {
+pub struct RawProfile {
     /// What took the samples, or why nothing could.
     pub source: String,
     /// All of them, in the kernel or not.
@@ -110,5 +110,5 @@ variants!(Message {
     Done
 });
 variants!(Exit { Code(code), Signal(signal), TimedOut, Flooded });
-record!(Profile { source, samples, functions, counters });
+record!(RawProfile { source, samples, functions, counters });
 record!(Hits { samples, callers });

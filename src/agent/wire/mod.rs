@@ -14,7 +14,7 @@ pub use hardware::{
     BANNER, Disk, LANDING_PATH, LEAVING, LISTED_DISK, Landing, Network, PULSE, Probe,
 };
 pub use line::{decode, encode};
-pub use message::{Exit, Hits, Message, Pairs, Profile};
+pub use message::{Exit, Hits, Message, Pairs, RawProfile};
 pub use plan::{Action, CasePlan, Launch, Plan, Profiler, Repeat, Role, Step};
 
 /// Where a guest's initramfs holds its plan.

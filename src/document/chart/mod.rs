@@ -8,8 +8,7 @@ mod trend;
 
 pub use scale::Scale;
 
-use crate::stats::{Score, Verdict};
-use crate::suite::Better;
+use crate::stats::{Better, Score, Verdict};
 
 pub struct Chart {
     pub shape: Shape,

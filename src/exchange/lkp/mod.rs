@@ -12,7 +12,8 @@ use directories::{KernelRuns, MATRIX, Run, STATS, kernels_at};
 use super::refusal;
 use crate::error::Result;
 use crate::results::{Benchmark, Builder, Outcome, Results};
-use crate::suite::{Better, Catalog, Suite, is_headline};
+use crate::stats::Better;
+use crate::suite::{Catalog, Suite, is_headline};
 use crate::text::{self, format};
 
 /// The parts of a path that say what ran the case.

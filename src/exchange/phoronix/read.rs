@@ -8,8 +8,7 @@ use super::{IDENTITY, MITIGATION, RUN_COUNT, STANDARD_ERROR};
 use crate::exchange::xml::{self, Element};
 use crate::exchange::{Flaw, quoted};
 use crate::results::{Benchmark, Builder, Entry, Outcome, Results, check_number, suite_in};
-use crate::stats::Estimate;
-use crate::suite::Better;
+use crate::stats::{Better, Estimate};
 use crate::text;
 
 pub fn read(text: &str) -> Result<Results, Flaw> {

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::{HARDWARE, IDENTITY, MITIGATION, RUN_COUNT, SOFTWARE, STANDARD_ERROR};
 use crate::results::{Benchmark, Entry, Outcome, Results, System};
-use crate::suite::Better;
+use crate::stats::Better;
 use crate::text::{self, format, markup_escaped};
 
 /// Phoronix leaves a result without a profile out of its means, so others get this one.

@@ -7,7 +7,7 @@ use super::numbers::{Clues, Number, number};
 use super::{FAILED, NEITHER, unguarded};
 use crate::exchange::{Flaw, MOST_NAMES, quoted};
 use crate::results::{Benchmark, Builder, Outcome, Results, suite_in};
-use crate::suite::Better;
+use crate::stats::Better;
 use crate::text::format;
 
 struct Sheet {

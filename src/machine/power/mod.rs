@@ -11,7 +11,8 @@ use tokio::time::sleep;
 
 use crate::error::{Error, Result};
 use crate::file;
-use crate::process::{self, Script};
+use crate::file::path_from;
+use crate::process::{self, LabScript};
 use crate::text::{self, format, units};
 use crate::yaml::{Fields, Node};
 use redfish::Redfish;
@@ -34,7 +35,7 @@ enum Switch {
         cipher_suite: Option<u8>,
     },
     /// It does the whole cycle.
-    Command(Script),
+    Command(LabScript),
 }
 
 /// It is read when it is needed, so only the host that drives the machine must have it.
@@ -70,11 +71,11 @@ impl Power {
                     node.parse(|it| it.parse().map_err(|_| "a number, such as 3 or 17"))
                 })?,
             },
-            _ => Switch::Command(Script::read(fields.required("command")?, lab)?),
+            _ => Switch::Command(LabScript::read(fields.required("command")?, lab)?),
         };
         let password = match (fields.get("password_file"), fields.get("password_env")) {
             (Some(_), Some(second)) => return Err(second.error("there is a `password_file` too")),
-            (Some(file), None) => Some(Password::File(lab.join(file.text()?))),
+            (Some(file), None) => Some(Password::File(path_from(lab, file.text()?))),
             (None, variable) => variable.map(Node::string).transpose()?.map(Password::Variable),
         };
         Ok(Self {

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::error::{Context, Error, Result};
+use crate::file::path_from;
 use crate::http::{self, is_loopback};
 use crate::yaml::{Fields, Node};
 use crate::{file, text};
@@ -45,7 +46,7 @@ impl Redfish {
             url: url
                 .ok_or_else(|| node.error("expected an https:// address without a password"))?,
             system: fields.optional("system", Node::string)?,
-            certificate: fields.optional("certificate", |node| Ok(lab.join(node.text()?)))?,
+            certificate: fields.optional("certificate", |node| Ok(path_from(lab, node.text()?)))?,
             verifies: fields.flag("verify_tls")?.unwrap_or(true),
         })
     }

@@ -10,7 +10,7 @@ use super::visit::Visit;
 use super::{Method, Ssh};
 use crate::build::modules;
 use crate::error::{Context, Error, Result};
-use crate::machine::{Machine, Observed, Order, Program, console};
+use crate::machine::{KitCopy, Machine, Observed, Order, console};
 use crate::text::{self, format};
 use crate::wire::Probe;
 
@@ -51,7 +51,7 @@ impl Ssh {
     pub async fn check(
         &self,
         machine: &Machine,
-        agent: &Program,
+        agent: &KitCopy,
         image: Option<PathBuf>,
         directory: &Path,
     ) -> Result<Vec<Checked>> {

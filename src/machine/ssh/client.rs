@@ -9,7 +9,8 @@ use tempfile::NamedTempFile;
 use tokio::process::Command;
 
 use crate::error::{Context, Error, Result};
-use crate::machine::Program;
+use crate::file::path_from;
+use crate::machine::KitCopy;
 use crate::process::{self, Captured};
 use crate::text;
 use crate::text::units::{self, Parsed};
@@ -104,13 +105,8 @@ impl Client {
         Ok(Self {
             host: fields.required("host")?.parse(parse_host)?,
             port: fields.optional("port", |node| node.parse(units::port))?,
-            identity_file: fields.optional("identity_file", |node| {
-                let (text, home) = (node.text()?, std::env::home_dir());
-                Ok(text
-                    .strip_prefix("~/")
-                    .zip(home)
-                    .map_or(lab.join(text), |(rest, home)| home.join(rest)))
-            })?,
+            identity_file: fields
+                .optional("identity_file", |node| Ok(path_from(lab, node.text()?)))?,
             host_key: fields.optional("host_key", |node| node.parse(parse_key))?,
         })
     }
@@ -174,7 +170,7 @@ impl Client {
     }
 
     /// Brings the agent along, since a home may be made anew at each boot. `wanted` are the probe's files.
-    pub(super) async fn probe(&self, agent: &Program, wanted: &[String]) -> Reached<Probe> {
+    pub(super) async fn probe(&self, agent: &KitCopy, wanted: &[String]) -> Reached<Probe> {
         let path = agent.directory.join("bin").join(AGENT_NAME);
         let script = format!(
             r#"a={AGENT_PATH}; mkdir -p ${{a%/*}} && cat > $a.$$ && chmod 700 $a.$$ && mv $a.$$ $a && exec $a probe "$0" "$@""#

@@ -9,7 +9,7 @@ use tokio::process::Command;
 use super::client::{KEY_ALIAS, parse_key, path_option};
 use super::{Client, Method, is_driver, is_firmware};
 use crate::error::{Context, Error, Result};
-use crate::machine::Program;
+use crate::machine::KitCopy;
 use crate::process;
 use crate::text::{self, format};
 use crate::wire::Probe;
@@ -60,7 +60,7 @@ pub async fn pinned_key(client: &Client, given: &str) -> Result<String> {
 }
 
 impl Enrolment {
-    pub async fn of(client: Client, agent: &Program) -> Result<Self> {
+    pub async fn of(client: Client, agent: &KitCopy) -> Result<Self> {
         match client.probe(agent, &["config".to_owned()]).await {
             Ok(Ok(home)) => Ok(Self { client, home }),
             Ok(Err(why)) => Err(Error::lab(format!("cannot reach {}: {why}", client.host))),

@@ -17,7 +17,7 @@ pub use enrol::{Enrolment, pinned_key};
 use super::power::Power;
 use crate::digest;
 use crate::error::{Error, Result};
-use crate::process::Script;
+use crate::process::LabScript;
 use crate::text;
 use crate::wire::{Disk, Probe};
 use crate::yaml::{Fields, Node};
@@ -35,7 +35,7 @@ pub struct Ssh {
     disks: Vec<(String, String)>,
     is_quiet: bool,
     cmdline: String,
-    console: Option<Script>,
+    console: Option<LabScript>,
     power: Option<Power>,
     lab: PathBuf,
 }
@@ -87,7 +87,7 @@ impl Ssh {
             disks: read_disks(fields)?,
             is_quiet: fields.flag("quiet")?.unwrap_or(true),
             cmdline,
-            console: fields.optional("console", |node| Script::read(node, lab))?,
+            console: fields.optional("console", |node| LabScript::read(node, lab))?,
             power: fields.optional("power", |node| Power::read(node, lab))?,
             lab: lab.to_owned(),
         })

@@ -11,8 +11,8 @@ use super::samples::{bisection, failure};
 use super::simulation::{World, branches_of, simulate};
 use super::*;
 use crate::error::{Code, Error};
-use crate::stats::Verdict;
-use crate::suite::{Better, Metric, Reading};
+use crate::stats::{Better, Verdict};
+use crate::suite::{Metric, Reading};
 
 const MERGED: &str = "1:0 2:1 3:2 s1:1 s2:s1 s3:s2 4:3 m:4,s3 5:m 6:5";
 

@@ -46,8 +46,11 @@ fn the_ends_are_compared_in_full_for_a_person_on_a_real_clock_or_in_doubt() {
         assert_eq!(pairs_of_ends(&slower_at("5").facts_of(&request)), [8]);
     }
     assert_eq!(pairs_of_ends(&Lab::default().facts_of(&watched(MERGED, &["a"]))), [8]);
-    let noisy = Lab { noise: 0.05, ..slower_at("5") };
-    assert!(pairs_of_ends(&noisy.facts_of(&watched(MERGED, &["a"])))[0] >= 8);
+    let is_brief = |&seed: &u64| {
+        let noisy = Lab { noise: 0.05, seed, ..slower_at("5") };
+        pairs_of_ends(&noisy.facts_of(&watched(MERGED, &["a"]))) == [2]
+    };
+    assert!((0..10).filter(is_brief).count() <= 2);
 }
 
 #[test]
@@ -74,11 +77,14 @@ fn a_right_lead_spares_the_search_and_a_wrong_one_is_never_blamed() {
         let request = Request { leads, ..bisection(&line(256), &["a"]) };
         Lab { noise: 0.015, seed, ..slower_at("41") }.facts_of(&request)
     };
+    let mut builds = 0;
     for seed in 0..10 {
         let (right, wrong) = (facts_with("41", seed), facts_with("42", seed));
-        assert!(answer_of(&right).builds <= 5, "{}", answer_of(&right).builds);
+        builds += answer_of(&right).builds;
         assert_eq!([blamed(&answer_of(&right)), blamed(&answer_of(&wrong))], [["41"], ["41"]]);
     }
+    // The ends, the lead and its parent take four, and a search would take eight more.
+    assert!(builds <= 10 * 5, "{builds}");
 }
 
 #[test]

@@ -11,7 +11,8 @@ use crate::digest;
 use crate::error::{Error, Result};
 use crate::lab::Tree;
 use crate::life::Event;
-use crate::store::{Mark, Poll, StoredFinding};
+use crate::report::StoredFinding;
+use crate::store::{Mark, Poll};
 use crate::work::Site;
 
 /// What has been looked through, so that each commit is read once.

@@ -7,8 +7,7 @@ use crate::clock::DAY;
 use crate::error::Result;
 use crate::git::Glance;
 use crate::life::{Event, FixClaim, Life, Likeness, Mentions, State};
-use crate::report::MOST_DESCRIBED;
-use crate::store::StoredFinding;
+use crate::report::{MOST_DESCRIBED, StoredFinding};
 use crate::work::Site;
 
 /// No copy or fix was committed before the culprit was written, but people's clocks are wrong.

@@ -53,6 +53,7 @@ impl Turn<'_> {
             return named.map(Some).ok_or_else(|| {
                 let advice = text::suggest(name, tags.iter().map(|tag| &tag.name));
                 Error::input(format!("its base, `{name}`, is not a tag; {advice}"))
+                    .hint("name a branch as TREE:BRANCH")
             });
         };
         // The branch that the others are held against needs a base of its own.

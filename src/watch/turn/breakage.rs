@@ -9,8 +9,7 @@ use crate::error::Result;
 use crate::lab::Pools;
 use crate::life::{Event, State};
 use crate::plan::{Failure, Question, Request};
-use crate::report::{Finding, Kind, Shown};
-use crate::store::StoredFinding;
+use crate::report::{Finding, Kind, Shown, StoredFinding};
 use crate::ticket::Stage;
 
 /// A broken build is the same on every machine that shares the build settings.

@@ -7,7 +7,7 @@ use crate::error::{Code, Error, Result};
 use crate::job::Override;
 use crate::life::{Event, share_of};
 use crate::plan::{Ends, Origin, Question, Request, Target};
-use crate::store::StoredFinding;
+use crate::report::StoredFinding;
 use crate::ticket::{Outcome, Stage};
 use crate::work::Asking;
 

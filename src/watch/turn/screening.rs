@@ -145,7 +145,7 @@ impl Turn<'_> {
         head: &'a str,
     ) -> Result<Option<Screening<'a>>> {
         let Some(base) = self.base_of(branch, head).await? else {
-            info!("{} is the first release, with nothing before it", self.ticket.title);
+            info!("{} has no release below it to be compared with", self.ticket.title);
             return Ok(None);
         };
         let graph = self.site.mirror.graph(&base, head).await?;

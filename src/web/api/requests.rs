@@ -91,6 +91,8 @@ async fn submit_request(visitor: Visitor, body: Body) -> Answer<(StatusCode, Jso
 }
 
 async fn file(site: &Site, token: Token, posted: Posted) -> Result<Value> {
+    // The owner may just have done what the last refusal asked for.
+    let site = &site.reloaded(crate::lab::Lab::check).unwrap_or_else(|_| site.clone());
     let source = posted.source(site).await?;
     let to = token.address.map(|address| vec![Person { name: String::new(), address }]);
     let answer_to = to.map(|to| Addressee { to, ..source.thread() });

@@ -62,7 +62,7 @@ pub async fn page(visitor: Visitor) -> Answer<Response> {
 
 async fn troubles(visitor: &Visitor, workload: &Workload) -> Answer<Vec<Markup>> {
     let (mut all, store) = (Vec::new(), &visitor.view.site.store);
-    let cause = |text: &str| text::shorten(&text::one_line(text), 200);
+    let cause = |text: &str| text::short_line(text, 200);
     if visitor.view.reads_mail {
         let mails =
             store.mails_by_state().await?.into_iter().find(|it| it.0 == MailState::Held.word());
@@ -108,8 +108,8 @@ fn trees(visitor: &Visitor, workload: &Workload) -> Markup {
             td { a href=(address("findings", &[("tree", &tree.name)])) { (tree.name) } }
             td { @if let Some(at) = tree.fetched_at { (time(at)) } @else { "not yet" } }
             td.number {
-                (machines::hours(tree.used_hours))
-                @if let Some(budget) = tree.budget_hours { span.faint { " of " (machines::hours(budget)) } }
+                (format::hours(tree.used_hours))
+                @if let Some(budget) = tree.budget_hours { span.faint { " of " (format::hours(budget)) } }
             }
         } }
     };

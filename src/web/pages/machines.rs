@@ -9,17 +9,13 @@ use super::frame::{frame, redirect};
 use super::parts::{badge, empty, form, meter, owners_only, table, time};
 use super::requests::title_of;
 use crate::store::Role;
-use crate::text::format;
+use crate::text::format::hours;
 use crate::view::{Condition, MachineView};
 use crate::web::api::machines::Order;
 use crate::web::input::form_in;
 use crate::web::refusal::Answer;
 use crate::web::visitor::Visitor;
 use crate::work::{MachineLoad, Standing};
-
-pub fn hours(hours: f64) -> String {
-    format::seconds(3600.0 * hours)
-}
 
 fn usage(load: &MachineLoad) -> Markup {
     let is_short = load.wanted_hours > load.available_hours;

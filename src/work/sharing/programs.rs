@@ -3,19 +3,19 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::machine::Program;
+use crate::machine::KitCopy;
 use crate::store::Mark;
 use crate::work::Site;
 
 /// By the kit's name.
 #[derive(Default, Serialize, Deserialize)]
-struct InUse(Option<Program>);
+struct InUse(Option<KitCopy>);
 
 impl Mark for InUse {
     const KIND: &str = "program";
 }
 
-fn parcel_of(program: &Program) -> String {
+fn parcel_of(program: &KitCopy) -> String {
     format!("programs/{}", program.digest)
 }
 

@@ -1,0 +1,30 @@
+//! Turns what was typed into values and commits.
+
+use std::path::Path;
+
+use tracing::warn;
+
+use crate::error::{Error, Result};
+use crate::git::{self, UserRepository};
+use crate::text;
+use crate::text::units::Parsed;
+
+pub fn expecting<T>(
+    read: fn(&str) -> Parsed<T>,
+) -> impl Fn(&str) -> std::result::Result<T, String> + Clone {
+    move |text| read(text).map_err(|what| format!("expected {what}"))
+}
+
+/// `what_it_is_not` words the error.
+pub async fn resolve(repo: &Path, name: &str, what_it_is_not: &str) -> Result<String> {
+    let problem = format!("`{}` is {what_it_is_not}", text::one_line(name));
+    let repository = UserRepository::open(repo).await.map_err(|error| {
+        Error::new(error.code, format!("{problem}: {error}"))
+            .hint("name the repository with --repo")
+    })?;
+    if name == "HEAD" && git::has_uncommitted_changes(repo).await {
+        warn!("HEAD is taken without your uncommitted changes");
+    }
+    let missing = || Error::input(format!("{problem} in {}", repository.git_dir().display()));
+    repository.resolve(name).await?.ok_or_else(missing)
+}

@@ -1,0 +1,147 @@
+//! Every released version's lab opens whole, and its work goes on. `tests/stores/` has one for each,
+//! with the answers that it gave then. They are never recorded again.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use serde_json::{Map, Value, json};
+
+use crate::support::Lab;
+use crate::support::watching::column;
+
+const STORES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stores");
+
+const QUESTIONS: [&str; 15] = [
+    "findings list",
+    "findings show 1",
+    "findings show 2",
+    "findings show 3",
+    "findings bundle 1",
+    "outbox",
+    "outbox show 1",
+    "inbox",
+    "tokens list",
+    "status 3",
+    "status 4",
+    "boots 4",
+    "history master",
+    "summary v1.1",
+    "export --release v1.1 --format csv",
+];
+
+fn tar(directory: &Path, arguments: &[&str]) {
+    let mut tar = Command::new("tar");
+    assert!(tar.current_dir(directory).args(arguments).status().unwrap().success());
+}
+
+fn answer_to(lab: &Lab, question: &str) -> Value {
+    let answer = lab.json(question).to_string();
+    serde_json::from_str(&answer.replace(lab.scratch.path().to_str().unwrap(), "")).unwrap()
+}
+
+fn unpacked(archive: &Path) -> Lab {
+    let lab = Lab::bare();
+    fs::remove_dir_all(&lab.repository.path).unwrap();
+    tar(lab.scratch.path(), &["--no-same-owner", "-xzf", archive.to_str().unwrap()]);
+    lab
+}
+
+/// A fixed regression, an open one, a breakage, a release, a reply, a token, an import, and a
+/// submission that waits.
+fn record(archive: &Path) {
+    let lab = Lab::watching("");
+    let mail = "mail: {from: bot@example.org, inbox: Maildir, allow: [author@example.org]}\n";
+    lab.watch("upstream: true", mail);
+    lab.write("Maildir/new/.keep", "");
+    let repository = &lab.repository;
+    repository.harmless("a", 2);
+    let slow = repository.slow_down("slow", "pipe", 50);
+    lab.serve();
+    repository.git(&["revert", "--no-edit", &slow]);
+    repository.slow_down("lasting", "futex", 80);
+    lab.serve();
+    repository.commit_file("pipe: break", "broken", "it is broken");
+    lab.serve();
+    repository.delete("broken");
+    repository.tag("v1.1");
+    let report = lab.run("outbox show 1").stdout;
+    lab.reply(&report, "", "#slowhound mute");
+    lab.serve();
+    lab.token("submitter");
+    let runs = "system,benchmark,unit,better,value\nv1.0,b,s,lower,1\nv1.0,b,s,lower,1.1\n";
+    lab.json(&format!("import {}", lab.file("../runs.csv", runs).display()));
+    repository.git(&["checkout", "-b", "topic"]);
+    repository.slow_down("submitted", "mmap", 60);
+    lab.json("submit master..topic --job three --machine scripted");
+
+    lab.json("backup ../lab");
+    let packed = [
+        "--exclude=state/programs",
+        "--exclude=hooks",
+        "--owner=0",
+        "--group=0",
+        "--numeric-owner",
+    ];
+    tar(
+        lab.scratch.path(),
+        &[&packed[..], &["-czf", archive.to_str().unwrap(), "lab", "repo", "clock"]].concat(),
+    );
+    let copy = unpacked(archive);
+    let answers: Map<String, Value> = QUESTIONS
+        .iter()
+        .map(|&question| (question.to_owned(), answer_to(&copy, question)))
+        .collect();
+    fs::write(archive.with_extension("json"), format!("{}\n", json!(answers))).unwrap();
+}
+
+/// Keys may be added, and sentences reworded unless they were stored.
+#[track_caller]
+fn assert_kept(then: &Value, now: &Value, place: &str) {
+    match (then, now) {
+        (Value::Object(then), Value::Object(now)) => then.iter().for_each(|(key, value)| {
+            let place = format!("{place}: {key}");
+            assert_kept(value, now.get(key).unwrap_or_else(|| panic!("{place} is gone")), &place);
+        }),
+        (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
+            then.iter().zip(now).for_each(|(then, now)| assert_kept(then, now, place))
+        }
+        (Value::String(then), Value::String(_))
+            if then.contains(' ') && !place.starts_with("outbox") => {}
+        _ => assert_eq!(then, now, "{place}"),
+    }
+}
+
+#[test]
+fn the_lab_of_every_release_gives_the_same_answers_and_goes_on() {
+    let own = Path::new(STORES).join(concat!(env!("CARGO_PKG_VERSION"), ".tgz"));
+    if !own.exists() {
+        assert!(
+            env::var_os("UPDATE_GOLDEN").is_some(),
+            "record this version's lab with UPDATE_GOLDEN=1"
+        );
+        fs::create_dir_all(STORES).unwrap();
+        record(&own);
+    }
+    let files = fs::read_dir(STORES).unwrap().map(|entry| entry.unwrap().path());
+    let archives: Vec<PathBuf> = files.filter(|file| file.extension().unwrap() == "tgz").collect();
+    for archive in archives {
+        let lab = unpacked(&archive);
+        let answers: Map<String, Value> =
+            serde_json::from_slice(&fs::read(archive.with_extension("json")).unwrap()).unwrap();
+        for (question, then) in &answers {
+            assert_kept(then, &answer_to(&lab, question), question);
+        }
+
+        // The base's samples and the open regression are still known, so a push takes one boot.
+        let submitted = lab.repository.head();
+        let (answer, ..) = lab.serve();
+        assert_eq!(column(&answer["requests"][0]["culprits"], "commit"), [submitted]);
+        lab.repository.git(&["checkout", "-B", "master", "v1.1^"]);
+        lab.repository.git(&["rm", "broken"]);
+        lab.repository.commit("mended", 0);
+        let (answer, builds, runs) = lab.serve();
+        assert_eq!((&answer["requests"], builds), (&json!([]), 1));
+        assert_eq!(runs, 3);
+    }
+}
