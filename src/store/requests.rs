@@ -160,8 +160,11 @@ impl Store {
 
     /// Oldest first.
     pub async fn unfinished_requests(&self) -> Result<Vec<RequestRow>> {
-        let select =
-            select_requests!("WHERE d.kind IS NULL AND c.request_id IS NULL ORDER BY r.id");
+        // The inner query reads two small indexes, and none of the requests' large rows.
+        let select = select_requests!(
+            "WHERE r.id IN (SELECT id FROM requests EXCEPT SELECT request_id FROM decisions \
+             WHERE kind IN ('finish', 'abandon')) AND c.request_id IS NULL ORDER BY r.id"
+        );
         Ok(select.fetch_all(&self.pool).await?.into_iter().map(row_of).collect())
     }
 

@@ -13,6 +13,7 @@ use percent_encoding::percent_decode_str;
 use tokio::time::timeout;
 
 use super::api::Failure;
+use super::listener::MOST_HEAD_BYTES;
 use super::refusal::{Answer, Refusal};
 use super::seats::Seat;
 use super::visitor::{Visitor, address_of, bearer_in, header_in};
@@ -75,6 +76,12 @@ fn admit(server: &Server, parts: &Parts, visitor: &Visitor) -> Answer<Seat> {
     if address.len() > LONGEST_ADDRESS {
         let message = format!("the address is longer than {LONGEST_ADDRESS} bytes");
         return Err(Refusal::new(StatusCode::URI_TOO_LONG, message));
+    }
+    // The listener's own bound is loose: it takes whatever one read has brought.
+    let header_sizes = parts.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
+    if header_sizes.sum::<usize>() > MOST_HEAD_BYTES {
+        let message = format!("the headers are longer than {MOST_HEAD_BYTES} bytes");
+        return Err(Refusal::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, message));
     }
     if percent_decode_str(address).any(|byte| byte.is_ascii_control()) {
         return Err(Refusal::new(StatusCode::BAD_REQUEST, "the address has a control character"));

@@ -21,7 +21,7 @@ use crate::lab::Listen;
 
 /// Well below the usual limit of open files, which builds and guests need too.
 const MOST_CONNECTIONS: usize = 256;
-const MOST_HEAD_BYTES: usize = 32 << 10;
+pub const MOST_HEAD_BYTES: usize = 32 << 10;
 
 /// For a request's head, and so also for an idle connection.
 const HEAD_DEADLINE: Duration = Duration::from_secs(10);

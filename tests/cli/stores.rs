@@ -27,7 +27,7 @@ const QUESTIONS: [&str; 15] = [
     "boots 4",
     "history master",
     "summary v1.1",
-    "export --release v1.1 --format csv",
+    "export --request 4 --import 1 --format csv",
 ];
 
 fn tar(directory: &Path, arguments: &[&str]) {
@@ -106,8 +106,12 @@ fn assert_kept(then: &Value, now: &Value, place: &str) {
         (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
             then.iter().zip(now).for_each(|(then, now)| assert_kept(then, now, place))
         }
-        (Value::String(then), Value::String(_))
-            if then.contains(' ') && !place.starts_with("outbox") => {}
+        // A mail is dated when it leaves.
+        (Value::String(then), Value::String(now)) if place.starts_with("outbox") => {
+            let is_kept = |line: &&str| !line.starts_with("Date: ");
+            assert!(then.lines().filter(is_kept).eq(now.lines().filter(is_kept)), "{place}: {now}");
+        }
+        (Value::String(then), Value::String(_)) if then.contains(' ') => {}
         _ => assert_eq!(then, now, "{place}"),
     }
 }

@@ -53,6 +53,7 @@ CREATE TABLE decisions (
     created_at BIGINT NOT NULL,
     PRIMARY KEY (request_id, place)
 );
+CREATE INDEX endings ON decisions (request_id, kind) WHERE kind IN ('finish', 'abandon');
 
 CREATE TABLE tasks (
     id {id},
