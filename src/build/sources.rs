@@ -1,8 +1,8 @@
 //! Which files of a tree go into the kernel that a config builds.
 
 use std::collections::HashSet;
-use std::fs;
 use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
 
 use crate::arch;
 use crate::git::Change;
@@ -28,6 +28,8 @@ const NEVER_READ: [&str; 10] = [
 /// It packs every header into the kernel.
 const PACKS_HEADERS: &str = "kernel/kheaders.c";
 
+const END_OF_TEXT: &str = "# end\n";
+
 #[derive(Default)]
 pub struct Sources {
     /// What the latest build read, and the directories of that. Empty if we cannot tell.
@@ -38,20 +40,8 @@ pub struct Sources {
 impl Sources {
     /// From the `.cmd` files in kbuild's output directory, which lies directly in the checkout.
     pub fn read(output: &Path) -> Self {
-        let (mut words, mut pending) = (HashSet::<String>::new(), vec![output.to_owned()]);
-        while let Some(directory) = pending.pop() {
-            for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
-                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                    pending.push(entry.path());
-                } else if entry.path().extension().is_some_and(|extension| extension == "cmd") {
-                    let text = fs::read_to_string(entry.path()).unwrap_or_default();
-                    let paths = text.split_whitespace().filter(|word| word.starts_with(['.', '/']));
-                    let fresh: Vec<String> =
-                        paths.filter(|path| !words.contains(*path)).map(str::to_owned).collect();
-                    words.extend(fresh);
-                }
-            }
-        }
+        // A list with a hole would make a file that is read look unread.
+        let words = paths_recorded_in(output).unwrap_or_default();
         let checkout = output.parent().unwrap_or(output);
         let real_checkout = checkout.canonicalize().unwrap_or_default();
         // A link is read by its own name, and changed by its target's.
@@ -64,12 +54,15 @@ impl Sources {
         Self::of(words.into_iter().flat_map(in_checkout).flatten().collect())
     }
 
+    /// A text that was cut short tells nothing.
     pub fn from_text(text: &str) -> Self {
-        Self::of(text.lines().map(PathBuf::from).collect())
+        let whole = text.strip_suffix(END_OF_TEXT).unwrap_or_default();
+        Self::of(whole.lines().map(PathBuf::from).collect())
     }
 
     pub fn to_text(&self) -> String {
-        self.files.iter().map(|file| format!("{}\n", file.display())).collect()
+        let lines = self.files.iter().map(|file| format!("{}\n", file.display()));
+        lines.collect::<String>() + END_OF_TEXT
     }
 
     fn of(files: HashSet<PathBuf>) -> Self {
@@ -112,6 +105,25 @@ impl Sources {
             _ => false,
         }
     }
+}
+
+fn paths_recorded_in(output: &Path) -> io::Result<HashSet<String>> {
+    let (mut words, mut pending) = (HashSet::<String>::new(), vec![output.to_owned()]);
+    while let Some(directory) = pending.pop() {
+        for entry in fs::read_dir(directory)? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                pending.push(entry.path());
+            } else if extension_of(&entry.path()) == Some("cmd") {
+                let text = fs::read_to_string(entry.path())?;
+                let paths = text.split_whitespace().filter(|word| word.starts_with(['.', '/']));
+                let fresh: Vec<String> =
+                    paths.filter(|path| !words.contains(*path)).map(str::to_owned).collect();
+                words.extend(fresh);
+            }
+        }
+    }
+    Ok(words)
 }
 
 fn extension_of(path: &Path) -> Option<&str> {
@@ -164,7 +176,7 @@ mod tests {
     #[test]
     fn only_what_no_build_can_have_read_is_surely_unread() {
         let unread = |listing: &str, paths: &str, is_edit: bool| -> Vec<String> {
-            let sources = Sources::from_text(listing);
+            let sources = Sources::of(listing.lines().map(PathBuf::from).collect());
             let is_unread =
                 |path: &&str| sources.is_surely_unread(&Change { path: path.into(), is_edit });
             paths.split_whitespace().filter(is_unread).map(str::to_owned).collect()
@@ -181,6 +193,20 @@ mod tests {
             (2, 0)
         );
         assert_eq!(unread(PACKS_HEADERS, if_edited, true), ["fs/xfs/inode.c"]);
+    }
+
+    #[test]
+    fn nothing_is_surely_unread_by_a_list_that_may_have_a_hole() {
+        let checkout = tempfile::tempdir().unwrap();
+        let output = checkout.path().join("out");
+        fs::create_dir(&output).unwrap();
+        fs::write(output.join(".a.o.cmd"), "deps := ../a.c ../b.c").unwrap();
+        let change = Change { path: "c.c".into(), is_edit: true };
+        let text = Sources::read(&output).to_text();
+        assert!(Sources::from_text(&text).is_surely_unread(&change));
+        assert!(!Sources::from_text(&text[..4]).is_surely_unread(&change));
+        fs::write(output.join(".c.o.cmd"), b"deps := ../c.c \xff").unwrap();
+        assert!(!Sources::read(&output).is_surely_unread(&change));
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! `slowhound bisect`
 
+use tracing::warn;
+
 use super::arguments::expecting;
 use super::measuring::{self, Judging, What};
 use super::running::Running;
@@ -80,7 +82,13 @@ async fn leads_for(
     let (machines, overrides) = ([scout.to_owned()], args.what.overrides()?);
     let asking =
         Asking { machines: &machines, ..args.what.asking(site, &args.judging, &overrides)? };
-    let scouting = site.scouting(own, asking).await?;
+    let scouting = match site.scouting(own, asking).await {
+        Ok(scouting) => scouting,
+        Err(error) => {
+            warn!("{} searches by itself: {}", own.machine.name, error.message);
+            return Ok(Vec::new());
+        }
+    };
     let title = format!("scout {} {} for {}", args.good, args.bad, own.machine.name);
     Ok(measuring::answer(session, site, &scouting, &title).await?.1.leads().collect())
 }

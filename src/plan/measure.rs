@@ -17,7 +17,8 @@ pub fn measure(
     let Dispatch { request, facts } = dispatch;
     let crash = |boot: &Boot| Some(boot.failure.as_ref()?.of(kernel, FailureKind::Boot));
     let failure = dispatch.obtain(kernel, Purpose::End)?.or_else(|| facts.boots().find_map(crash));
-    if let Some(twin) = facts.twin_among(kernel, request.measured.iter().map(String::as_str)) {
+    let twin = facts.twin_among(kernel, request.measured.iter().map(String::as_str));
+    if let (None, Some(twin)) = (&failure, twin) {
         return Ok(Decision::Spare { twin });
     }
     if failure.is_none() && facts.boots().count() < wanted_boots {

@@ -20,6 +20,10 @@ fn absence_of(machine: &str, health: &Health) -> Option<Error> {
     Some(error.hint(format_args!("`slowhound machines release {machine}` ends that")))
 }
 
+fn no_worker_on(machine: &str) -> Error {
+    Error::lab(format!("{machine} has no worker"))
+}
+
 impl Site {
     /// The request's machines that get none of its tasks now, by their place. One that has no worker,
     /// or that is quarantined while no commit is at stake, still serves if there is no better one.
@@ -31,7 +35,7 @@ impl Site {
                 let is_barred = health.reservation.is_some() || request.may_blame();
                 if is_barred { &mut barred } else { &mut shunned }.insert(place, error);
             } else if !request.alike.is_empty() && !self.has_worker(name).await? {
-                shunned.insert(place, Error::lab(format!("{name} has no worker")));
+                shunned.insert(place, no_worker_on(name));
             }
         }
         if barred.len() + shunned.len() < request.machines().count() {
@@ -50,19 +54,21 @@ impl Site {
         absence_of(machine, &health).filter(|_| health.reservation.is_some()).map_or(Ok(()), Err)
     }
 
-    /// A task would wait for ever for a worker that has gone, while a like machine could do it.
+    /// A task would wait for ever for a worker that has gone, while a like machine could do it, or
+    /// while the hardware that it scouts for could search by itself.
     pub(super) async fn recall_stranded(&self, request: &Request, facts: &Facts) -> Result<()> {
-        if request.alike.is_empty() {
+        let is_scouting = request.scouts_for.is_some();
+        if request.alike.is_empty() && !is_scouting {
             return Ok(());
         }
         let absent = self.absent(request).await?;
         for (place, machine) in request.machines().enumerate() {
-            let mut own = facts.open_tasks().filter(|task| task.machine() == Some(place));
-            if let (Some(task), Some(error)) = (own.next(), absent.get(&place))
+            if let Some(task) = facts.open_tasks().find(|task| task.machine() == Some(place))
+                && (is_scouting || absent.contains_key(&place))
                 && !self.has_worker(&machine.name).await?
             {
                 info!("task {} is taken back: {} has no worker", task.id, machine.name);
-                self.recall(task.id, error).await?;
+                self.recall(task.id, &no_worker_on(&machine.name)).await?;
             }
         }
         Ok(())

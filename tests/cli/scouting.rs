@@ -75,6 +75,15 @@ fn hardware_searches_by_itself_if_the_counted_machine_is_blind_misled_or_down() 
 }
 
 #[test]
+fn hardware_does_not_wait_for_a_counted_machine_without_a_worker() {
+    let lab = lab_with_scout();
+    let slow = push_slow_range(&lab);
+    let _worker = lab.worker("--builder --machine scripted");
+    assert_has(&lab.run("serve --once --no-workers").stderr, "counted has no worker");
+    assert_eq!(lab.finding()["commit"], slow);
+}
+
+#[test]
 fn what_the_counted_machine_knows_is_not_searched_for_again() {
     let lab = lab_with_scout();
     let tree = "trees:\n- {name: main, url: ../repo, jobs: [three], machines: [counted";
@@ -100,4 +109,13 @@ fn bisect_takes_a_scout_that_is_counted() {
     );
     assert!(probes_of(&lab, &answer) <= 3);
     assert_has(&lab.error(2, &format!("{bisect}=scripted")), "scripted cannot scout for scripted");
+
+    lab.write("jobs/three.yaml", "need_cpu: 2\nmicro: {test: futex}\n");
+    lab.write(
+        "machines/counted.yaml",
+        "kind: command\nclock: counted\nnr_cpu: 1\nrun: ./lab-run\n",
+    );
+    let alone = lab.run(&format!("{bisect}=counted"));
+    assert_has(&alone.stderr, "scripted searches by itself");
+    assert_has(&alone.stdout, &slow[..12]);
 }

@@ -28,6 +28,38 @@ fn a_harmless_push_costs_one_short_boot_and_only_a_suspect_gets_pairs() {
     assert_has(&log, &format!("with {}", &good[..12]));
 }
 
+/// Its images hold no commit's name, so a commit outside `cost/` has its parent's.
+fn lab_with_twins(keys: &str) -> Lab {
+    let lab = Lab::watching(keys);
+    lab.write("on-build", "SLOWHOUND_COMMIT=any");
+    lab
+}
+
+#[test]
+fn a_head_with_the_image_of_a_base_that_panics_mends_nothing() {
+    let lab = lab_with_twins("releases: false");
+    lab.repository.commit_file("oops", "panics", "x");
+    lab.serve();
+    assert_eq!(lab.finding()["state"], "open");
+    lab.repository.tag("v1.1");
+    lab.repository.commit_file("docs", "README", "x");
+    lab.serve();
+    assert_eq!(lab.finding()["state"], "open");
+}
+
+#[test]
+fn a_head_that_is_slow_by_its_twins_samples_is_not_also_called_clean() {
+    let lab = lab_with_twins("");
+    lab.watch("", "min_effect: 50%\n");
+    let slow = lab.repository.slow_down("slow", "pipe", 100);
+    lab.serve();
+    lab.watch("mail_tested: true", "");
+    lab.repository.commit_file("docs", "README", "x");
+    assert_has(&lab.run("serve --once").stderr, "same image");
+    assert_eq!(lab.finding()["commit"], slow);
+    assert_eq!(lab.json("outbox")["mails"].as_array().unwrap().len(), 1);
+}
+
 #[test]
 fn a_known_regression_is_not_bisected_again_and_hides_no_new_one() {
     let lab = Lab::watching("branches: ['*']");

@@ -44,14 +44,14 @@ impl Screening<'_> {
         own.map(|record| record.values_of(commit).len()).max().unwrap_or(0)
     }
 
-    /// The base, and the latest commits since that have samples of all these cases.
+    /// Of the base and the latest commits since, those that have samples of all these cases.
     fn with_samples_of(&self, cases: &[String]) -> Vec<String> {
         let booted = self.records.iter().flat_map(|record| &record.samples);
         let booted = BTreeSet::from_iter(booted.filter_map(|sample| self.graph.find(&sample.0)));
         let since = booted.into_iter().rev().filter(|it| !self.graph.forks().contains(it));
         let has_all = |commit: &&str| cases.iter().all(|case| self.boots_of(commit, case) > 0);
         let latest = since.map(|it| self.graph.hash(it)).filter(has_all).take(MOST_TWINS);
-        [&*self.base].into_iter().chain(latest).map(str::to_owned).collect()
+        [&*self.base].into_iter().filter(has_all).chain(latest).map(str::to_owned).collect()
     }
 
     fn step<'a>(&'a self, stage: Stage) -> Step<'a> {
@@ -110,8 +110,7 @@ impl Turn<'_> {
         let Some(it) = it else {
             return Ok(Next::Close(Outcome::Done));
         };
-        let head = it.head;
-        cases.retain(|case| it.boots_of(head, case) > 0);
+        cases.retain(|case| it.boots_of(it.head, case) > 0);
         if let Some(failure) = self.fill(&it, Stage::Base, &cases, BASE_BOOTS).await? {
             return self.fall_back(&it, failure).await;
         }
@@ -121,9 +120,9 @@ impl Turn<'_> {
             true => Vec::new(),
             false => self.site.known_in(&it.graph, &it.base, &it.template).await?,
         };
-        let shifts = it.shifts_at(head, &known);
+        let shifts = it.shifts_at(it.head, &known);
         let earlier =
-            if afresh { Vec::new() } else { self.earlier_leftovers(head, &shifts).await? };
+            if afresh { Vec::new() } else { self.earlier_leftovers(it.head, &shifts).await? };
         let suspects = self.standing_out(&shifts, &earlier, Shift::is_suspect);
         let odd = cases_of(&self.standing_out(&shifts, &earlier, Shift::is_odd));
         self.look_closer(&it, &odd, &cases_of(&suspects)).await?;
