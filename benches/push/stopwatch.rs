@@ -11,7 +11,7 @@ use std::{env, fs};
 use crate::arch;
 
 const WRAPPER: &str = r#"#!/usr/bin/env bash
-PATH=${PATH#*:} name=${0##*/}
+PATH=${PATH/"${0%/*}:"} name=${0##*/}
 [[ $1 != --version ]] || exec "$name" "$@"
 start=$EPOCHREALTIME
 "$name" "$@"

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use git2::{Commit, DiffOptions, Repository, Sort, Tree};
+use git2::{Commit, Repository, Sort, Tree};
 
+use super::changes::diff_between;
 use super::mirror::{line_of, oid, subject_of};
 use super::{Mirror, command, run};
 use crate::error::Result;
@@ -34,17 +35,14 @@ impl Mirror {
             let commit = repository.find_commit(id)?;
             let (before, after) =
                 (commit.parents().next().map(|it| it.tree()).transpose()?, commit.tree()?);
-            let diff = |from: Option<&Tree>, to: Option<&Tree>| {
-                repository.diff_tree_to_tree(from, to, Some(DiffOptions::new().context_lines(0)))
-            };
-            let forward = diff(before.as_ref(), Some(&after))?;
+            let forward = diff_between(repository, before.as_ref(), Some(&after))?;
             let paths =
                 forward.deltas().filter_map(|it| Some(it.new_file().path()?.to_str()?.to_owned()));
             let paths: Vec<String> = paths.take(MOST_PATHS).collect();
             let (patch, revert) = match paths.is_empty() {
                 true => (id.to_string(), String::new()),
                 false => {
-                    let backward = diff(Some(&after), before.as_ref())?;
+                    let backward = diff_between(repository, Some(&after), before.as_ref())?;
                     (forward.patchid(None)?.to_string(), backward.patchid(None)?.to_string())
                 }
             };

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use git2::{DiffFormat, DiffOptions};
+use git2::DiffFormat;
 
+use super::changes::diff_between;
 use super::mirror::oid;
 use super::{Mirror, command, run};
 use crate::error::Result;
@@ -41,12 +42,7 @@ impl Mirror {
         self.read(move |repository| {
             let commit = repository.find_commit(id)?;
             let before = commit.parents().next().map(|it| it.tree()).transpose()?;
-            let mut options = DiffOptions::new();
-            let diff = repository.diff_tree_to_tree(
-                before.as_ref(),
-                Some(&commit.tree()?),
-                Some(options.context_lines(0)),
-            )?;
+            let diff = diff_between(repository, before.as_ref(), Some(&commit.tree()?))?;
             let message = String::from_utf8_lossy(commit.message_bytes()).into_owned();
             let (mut paths, mut lines) = (Vec::new(), String::new());
             if diff.deltas().len() <= MOST_PATHS {

@@ -28,6 +28,7 @@ impl Mirror {
         }
         let mut git = command(worktree);
         git.args(["-c", "checkout.workers=0", "-c", "checkout.thresholdForParallelism=1000"]);
+        git.args(["-c", "index.skipHash=true"]);
         git.args(["checkout", "--quiet", "--force", "--detach", commit, "--"]);
         run(&mut git, &doing).await.map(drop)
     }
