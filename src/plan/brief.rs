@@ -2,8 +2,9 @@
 //! search then starts without their verdicts, since a blame rests on other pairs anyway. The ends
 //! are compared in full only if culprits do not account for it all.
 
+use super::causes::causes;
 use super::dispatch::Dispatch;
-use super::{Comparison, Decision, Facts, MetricResult, Question, Request, claim};
+use super::{Comparison, Decision, Facts, MetricResult, Question, Request, Target, claim};
 
 pub const PAIRS: usize = 2;
 
@@ -23,15 +24,20 @@ pub fn shows_change(request: &Request, result: &MetricResult) -> bool {
     result.judgement.change_pct.abs() >= request.limits.min_effect_pct
 }
 
-/// Whether these results of the ends are enough for now.
+pub fn is_plain(request: &Request, MetricResult { judgement, .. }: &MetricResult) -> bool {
+    judgement.change_pct.abs().max(request.limits.min_effect_pct) >= PLAIN * judgement.noise_pct
+}
+
+/// Whether these results of the ends are enough for now. One that is in some doubt does not hold
+/// up the search for a plain one, whose culprit will mostly explain both.
 pub fn will_do(request: &Request, facts: &Facts, results: &[MetricResult]) -> bool {
-    let is_plain = |MetricResult { judgement, .. }: &MetricResult| {
-        let size = judgement.change_pct.abs().max(request.limits.min_effect_pct);
-        judgement.boots == 2 * PAIRS && size >= PLAIN * judgement.noise_pct
+    let can_wait = |result: &MetricResult| {
+        let is_quiet = result.judgement.noise_pct <= request.limits.min_effect_pct;
+        result.judgement.boots == 2 * PAIRS && (is_quiet || is_plain(request, result))
     };
     is_allowed(request, facts)
-        && results.iter().all(is_plain)
-        && results.iter().any(|result| shows_change(request, result))
+        && results.iter().all(can_wait)
+        && results.iter().any(|result| shows_change(request, result) && is_plain(request, result))
 }
 
 /// The ends' comparison, if it has been only brief.
@@ -44,6 +50,7 @@ pub fn sequel(Dispatch { request, facts }: Dispatch) -> Option<Decision> {
     let is_open = |result: &MetricResult| {
         let left_pct = claim::missing(request, facts, result);
         left_pct.is_some_and(|left| left.abs() >= request.limits.min_effect_pct)
+            || (!is_plain(request, result) && causes(facts, &Target::of(result)).is_empty())
     };
     let is_explained = !comparison(request, facts)?.results.iter().any(is_open)
         && !facts.standing_culprits().is_empty();

@@ -42,15 +42,20 @@ pub struct Claim {
     pub is_firm: bool,
 }
 
+fn is_briefly_seen(Dispatch { request, facts }: Dispatch, result: &MetricResult) -> bool {
+    brief::shows_change(request, result) && brief::comparison(request, facts).is_some()
+}
+
 /// By a verdict, or plainly in a brief comparison.
-fn has_changed(Dispatch { request, facts }: Dispatch, result: &MetricResult) -> bool {
+fn has_changed(dispatch: Dispatch, result: &MetricResult) -> bool {
     result.judgement.verdict.is_change()
-        || (brief::shows_change(request, result) && brief::comparison(request, facts).is_some())
+        || (is_briefly_seen(dispatch, result) && brief::is_plain(dispatch.request, result))
 }
 
 pub fn seems_changed(dispatch: Dispatch, result: &MetricResult, ends: &Comparison) -> bool {
     let judgement = &result.judgement;
-    has_changed(dispatch, result)
+    judgement.verdict.is_change()
+        || is_briefly_seen(dispatch, result)
         || (judgement.verdict == Verdict::Inconclusive
             && judgement.evidence >= SUGGESTIVE * ends.results.len() as f64)
 }

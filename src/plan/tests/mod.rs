@@ -30,6 +30,8 @@ struct Lab {
     /// Each commit that changes speed, with the case it touches ("" for all) and its factor.
     effects: Vec<(&'static str, &'static str, f64)>,
     noise: f64,
+    /// One case that has a noise of its own.
+    noisy_case: Option<(&'static str, f64)>,
     unbuildable: Vec<String>,
     crashing: Vec<&'static str>,
     /// Commits whose boots fail in a way that could be the lab's.
@@ -89,7 +91,8 @@ impl Working<'_> {
             let effects =
                 lab.effects.iter().filter(|it| has(it.0) && (it.1.is_empty() || it.1 == case));
             let normal = (0..12).map(|_| self.rng.random::<f64>()).sum::<f64>() - 6.0;
-            let value = effects.map(|e| e.2).product::<f64>() * (lab.noise * normal).exp();
+            let noise = lab.noisy_case.filter(|it| it.0 == case).map_or(lab.noise, |it| it.1);
+            let value = effects.map(|e| e.2).product::<f64>() * (noise * normal).exp();
             let metric = Metric::new("micro.ops", level * value, "ops/s", Better::Higher);
             Run { case: case.clone(), reading: Reading::of(vec![metric]) }
         };

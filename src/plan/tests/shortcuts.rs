@@ -70,6 +70,25 @@ fn a_brief_comparison_hides_no_second_culprit() {
 }
 
 #[test]
+fn a_case_in_some_doubt_is_compared_in_full_only_if_no_culprit_explains_it() {
+    let comparisons = |effects: &[(&'static str, &'static str, f64)], expected: &[&str]| {
+        let of_seed = |seed: u64| {
+            let (effects, noisy_case) = (effects.to_vec(), Some(("b", 0.005)));
+            let lab = Lab { effects, noise: 0.0005, noisy_case, seed, ..Lab::default() };
+            let facts = lab.facts_of(&watched(&line(64), &["a", "b"]));
+            assert_eq!(blamed(&answer_of(&facts)), expected, "seed {seed}");
+            pairs_of_ends(&facts)
+        };
+        (0..20).map(of_seed).collect::<Vec<_>>()
+    };
+    let shared = comparisons(&[("3", "a", 0.95), ("3", "b", 0.98)], &["3"]);
+    assert!(shared.iter().filter(|pairs| **pairs == [2]).count() >= 16, "{shared:?}");
+    let unmoved = comparisons(&[("3", "a", 0.95)], &["3"]);
+    assert!(unmoved.iter().filter(|pairs| pairs.len() == 2).count() >= 8, "{unmoved:?}");
+    comparisons(&[("3", "a", 0.95), ("40", "b", 0.98)], &["3", "40"]);
+}
+
+#[test]
 fn a_right_lead_spares_the_search_and_a_wrong_one_is_never_blamed() {
     let facts_with = |lead: &str, seed: u64| {
         let target = Target { case: "a".into(), metric: "micro.ops".into() };
