@@ -21,7 +21,8 @@ struct Cost {
 }
 
 fn cost_of(input: &Input, size: usize) -> Result<Cost> {
-    let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    // Outside the checkout, which `submit` would take for the kernel's.
+    let scratch = tempfile::tempdir()?;
     let (program, root) = (env!("CARGO_BIN_EXE_slowhound"), scratch.path());
     // The lab and its database are made first, so that they are not timed.
     Command::new(program).args(["status", "--lab", "."]).current_dir(root).output()?;
