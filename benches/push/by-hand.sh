@@ -14,12 +14,12 @@ build() {
 
 # The guest is the one that slowhound's `qemu-counted` has, with or without its clock.
 boot() {
-    local clock=() arguments='console=ttyS0 earlyprintk=serial reboot=t panic=-1 oops=panic norandmaps'
+    local counting=() arguments='console=ttyS0 earlyprintk=serial reboot=t panic=-1 oops=panic norandmaps'
     if [[ $CLOCK == counted ]]; then
-        clock=(-icount 'shift=4,sleep=off' -rtc 'base=2026-01-01,clock=vm')
+        counting=(-icount 'shift=4,sleep=off' -rtc 'base=2026-01-01,clock=vm')
         arguments+=' tsc=reliable tsc_early_khz=1000000'
     fi
-    qemu-system-x86_64 -accel tcg -M pc -cpu max,-erms,-fsrm -m 1G "${clock[@]}" -nodefaults \
+    qemu-system-x86_64 -accel tcg -M pc -cpu max,-erms,-fsrm -m 1G "${counting[@]}" -nodefaults \
         -display none -nic none -no-reboot -serial "file:$INITRAMFS.console" -serial null \
         -kernel "$1" -initrd "$INITRAMFS" -append "$arguments -- micro $TEST process 1 200"
 }
