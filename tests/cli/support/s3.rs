@@ -1,4 +1,4 @@
-//! A real S3 server on loopback: rclone, which keeps its objects as plain files.
+//! A real S3 server on loopback: s3s-fs, which keeps its objects as plain files.
 
 use std::fs;
 use std::path::PathBuf;
@@ -21,19 +21,13 @@ impl Bucket {
     pub fn start() -> Self {
         let (port, directory) = (free_port(), tempfile::tempdir().unwrap());
         fs::create_dir(directory.path().join("bucket")).unwrap();
-        let program = cache().join("test-s3/bin/rclone");
-        assert!(program.exists(), "rclone is missing; run scripts/install-test-s3");
-        let mut rclone = Command::new(program);
-        rclone.args([
-            "serve",
-            "s3",
-            "--config",
-            "/dev/null",
-            "--addr",
-            &format!("127.0.0.1:{port}"),
-        ]);
-        rclone.args(["--auth-key", &format!("{KEY_ID},{SECRET}")]).arg(directory.path());
-        let _server = Background::listening(rclone.stderr(Stdio::null()), port);
+        let program = cache().join("test-s3/bin/s3s-fs");
+        assert!(program.exists(), "s3s-fs is missing; run scripts/install-test-s3");
+        let mut server = Command::new(program);
+        server.args(["--host", "127.0.0.1", "--port", &port.to_string()]);
+        server.args(["--access-key", KEY_ID, "--secret-key", SECRET]).arg(directory.path());
+        let _server =
+            Background::listening(server.stdout(Stdio::null()).stderr(Stdio::null()), port);
         Self { port, _server, directory }
     }
 
