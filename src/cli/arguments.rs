@@ -25,6 +25,9 @@ pub async fn resolve(repo: &Path, name: &str, what_it_is_not: &str) -> Result<St
     if name == "HEAD" && git::has_uncommitted_changes(repo).await {
         warn!("HEAD is taken without your uncommitted changes");
     }
-    let missing = || Error::input(format!("{problem} in {}", repository.git_dir().display()));
-    repository.resolve(name).await?.ok_or_else(missing)
+    if let Some(commit) = repository.resolve(name).await? {
+        return Ok(commit);
+    }
+    let missing = Error::input(format!("{problem} in {}", repository.git_dir().display()));
+    Err(repository.advice_on(name).await?.into_iter().fold(missing, Error::hint))
 }

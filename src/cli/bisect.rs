@@ -11,6 +11,7 @@ use crate::lab::DEFAULT_MACHINE;
 use crate::plan::{Alert, Ends, Kernel, Known, Question, Request, Scope};
 use crate::text::units::Parsed;
 use crate::work::{Asking, Site};
+use crate::{git, text};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,11 +46,17 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     draft.require_booting()?;
     let good = args.what.resolve(&args.good, "not a revision").await?;
     let bad = args.what.resolve(&args.bad, "not a revision").await?;
-    args.what.copy(site, &[&good, &bad]).await?;
+    args.what.copy(site, &draft, &[&good, &bad]).await?;
     let graph = site.mirror.graph(&good, &bad).await?;
     if graph.candidates().is_empty() {
         let error = Error::input(format!("{} has no commit that {} lacks", args.bad, args.good));
         return Err(error.hint("give the older revision first, for an improvement too"));
+    }
+    if let Some(cut) = site.mirror.cut_in(&graph) {
+        let cut = text::short_hash(&cut);
+        let problem =
+            format!("the history between {} and {} is cut off at {cut}", args.good, args.bad);
+        return Err(Error::input(problem).hint(git::CUT_HISTORY));
     }
     let ends = Ends { base: Kernel::Commit(good), head: Kernel::Commit(bad) };
     let heading =

@@ -144,7 +144,7 @@ impl What {
             };
         }
         let commits: Vec<&str> = kernels.iter().filter_map(Kernel::commit).collect();
-        self.copy(site, &commits).await?;
+        self.copy(site, draft, &commits).await?;
         Ok(kernels)
     }
 
@@ -152,11 +152,15 @@ impl What {
         resolve(&self.repo, name, what_it_is_not).await
     }
 
-    pub async fn copy(&self, site: &Site, commits: &[&str]) -> Result<()> {
+    pub async fn copy(&self, site: &Site, draft: &Draft, commits: &[&str]) -> Result<()> {
         if commits.is_empty() {
             return Ok(());
         }
-        site.mirror.copy_from(&UserRepository::open(&self.repo).await?, commits).await
+        site.mirror.copy_from(&UserRepository::open(&self.repo).await?, commits).await?;
+        if draft.is_of_command() {
+            site.mirror.copy_submodules(&self.repo).await?;
+        }
+        Ok(())
     }
 }
 

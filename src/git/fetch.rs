@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use git2::Repository;
 
-use super::{DEADLINE, Mirror, Named, command, run_within};
+use super::{DEADLINE, Mirror, Named, UserRepository, command, run_within, sha256_error};
 use crate::error::Result;
 
 const LISTING_DEADLINE: Duration = Duration::from_secs(300);
@@ -31,6 +31,9 @@ impl Mirror {
         git.args(["ls-remote", "--heads", "--tags", "--refs", "--", url]);
         let listing = run_within(&mut git, &doing(tree), LISTING_DEADLINE).await?;
         let refs = listing.lines().filter_map(|line| line.split_once("\trefs/"));
+        if refs.clone().any(|(hash, _)| hash.len() == 64) {
+            return Err(sha256_error(&format!("the tree {tree}")));
+        }
         // A name that is not UTF-8 could not be asked for.
         let refs = refs.filter(|(_, name)| !name.contains('\u{fffd}'));
         Ok(refs.map(|(hash, name)| (name.to_owned(), hash.to_owned())).collect())
@@ -46,6 +49,15 @@ impl Mirror {
             ours.iter().map(|own| (&*own.name, &*own.commit)).collect();
         let moved =
             theirs.iter().filter(|(name, hash)| ours.get(name.as_str()) != Some(&hash.as_str()));
+        let local = Path::new(url.strip_prefix("file://").unwrap_or(url));
+        if local.is_dir()
+            && let Ok(source) = UserRepository::open(local).await
+        {
+            let tips: Vec<&str> = moved.clone().map(|(_, hash)| hash.as_str()).collect();
+            for tips in tips.chunks(MOST_REFSPECS) {
+                self.fetch_promised(&source, tips).await?;
+            }
+        }
         let refspecs: Vec<String> =
             moved.map(|(name, _)| format!("+refs/{name}:{prefix}{name}")).collect();
         for refspecs in refspecs.chunks(MOST_REFSPECS) {

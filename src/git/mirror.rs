@@ -7,7 +7,7 @@ use git2::{Commit, ErrorCode, Oid, Repository, RepositoryOpenFlags, Signature, S
 use tracing::info;
 
 use super::upkeep::pin_of;
-use super::{DEADLINE, UserRepository, command, run, run_within};
+use super::{DEADLINE, UserRepository, command, run, run_within, sha256_error};
 use crate::bisect::Graph;
 use crate::error::{Context, Error, Result};
 use crate::process::Lock;
@@ -82,6 +82,10 @@ impl Mirror {
             commits.iter().map(|c| format!("{c}:{}", pin_of(c))).collect();
         refspecs.dedup();
         let from = source.git_dir().display();
+        if source.fact("--show-object-format").await? == "sha256" {
+            return Err(sha256_error(&from.to_string()));
+        }
+        self.fetch_promised(source, commits).await?;
         if self.read(Repository::is_empty).await? {
             info!("copying the history from {from} into the lab; for Linux, this takes minutes");
         }
@@ -131,6 +135,14 @@ impl Mirror {
             return Err(error.hint("compare releases first, to find the one to bisect"));
         }
         Ok(Graph::new(&range))
+    }
+
+    /// One of the range's commits whose parents a shallow clone has left out.
+    pub fn cut_in(&self, range: &Graph) -> Option<String> {
+        let cuts = std::fs::read_to_string(self.path.join("shallow")).ok()?;
+        let is_inside =
+            |hash: &&str| range.find(hash).is_some_and(|it| range.candidates().contains(&it));
+        cuts.lines().find(is_inside).map(str::to_owned)
     }
 
     pub async fn describe(&self, hash: &str) -> Result<CommitInfo> {

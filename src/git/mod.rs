@@ -8,9 +8,11 @@ mod fetch;
 mod foreign;
 mod kin;
 mod mirror;
+mod partial;
 mod people;
 mod release;
 mod revert;
+mod submodules;
 mod transfer;
 mod upkeep;
 mod worktree;
@@ -34,6 +36,9 @@ use crate::text;
 
 /// Enough for a first fetch of Linux over a slow line.
 const DEADLINE: Duration = Duration::from_secs(4 * 3600);
+
+pub const CUT_HISTORY: &str =
+    "the clone is shallow, and `git fetch --unshallow --tags` gets the rest of its history";
 
 /// Variables by which a hook or an alias that calls us would point git at its own repository.
 const REPOSITORY_VARIABLES: [&str; 8] = [
@@ -61,6 +66,8 @@ pub fn command(directory: &Path) -> Command {
         "core.hooksPath=/dev/null",
         "core.fsmonitor=false",
         "core.autocrlf=false",
+        // libgit2 rejects a commit graph that has the newer kind of generation numbers.
+        "commitGraph.generationVersion=1",
         "gc.autoDetach=false",
         "maintenance.autoDetach=false",
         "safe.bareRepository=all",
@@ -111,6 +118,13 @@ pub async fn has_uncommitted_changes(checkout: &Path) -> bool {
     run(&mut git, "").await.is_ok_and(|changes| !changes.is_empty())
 }
 
+fn sha256_error(repository: &str) -> Error {
+    Error::input(format!(
+        "{repository} names its objects by SHA-256, and slowhound reads only SHA-1"
+    ))
+    .hint("`git fast-export --all | git -C NEW fast-import` copies it into a SHA-1 repository")
+}
+
 /// A repository of the user's. It is only ever read.
 pub struct UserRepository {
     git_dir: PathBuf,
@@ -140,6 +154,31 @@ impl UserRepository {
             Some(object) => self.object_named(&format!("{object}^{{commit}}")).await,
             None => Ok(None),
         }
+    }
+
+    /// What may help somebody whose revision names nothing.
+    pub async fn advice_on(&self, revision: &str) -> Result<Option<String>> {
+        let mut git = command(&self.git_dir);
+        let names =
+            run(git.args(["for-each-ref", "--format=%(refname:lstrip=2)"]), "cannot list the refs")
+                .await?;
+        let name = revision.split(['~', '^']).next().unwrap_or(revision);
+        let nearest = text::nearest(name, names.lines()).filter(|it| *it != name);
+        let mut advice = Vec::from_iter(nearest.map(|it| format!("did you mean `{it}`?")));
+        advice.extend(self.is_shallow().await?.then(|| CUT_HISTORY.to_owned()));
+        Ok((!advice.is_empty()).then(|| advice.join(" Or else ")))
+    }
+
+    async fn is_shallow(&self) -> Result<bool> {
+        Ok(self.fact("--is-shallow-repository").await? == "true")
+    }
+
+    async fn fact(&self, option: &str) -> Result<String> {
+        let mut git = command(&self.git_dir);
+        Ok(run(git.args(["rev-parse", option]), "cannot read the repository")
+            .await?
+            .trim()
+            .to_owned())
     }
 
     /// The commit and its first parents, oldest first.

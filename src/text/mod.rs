@@ -13,19 +13,21 @@ pub fn suggest<S: AsRef<str>>(name: &str, valid: impl IntoIterator<Item = S>) ->
     const MOST_LISTED: usize = 24;
     let valid: Vec<S> = valid.into_iter().collect();
     let valid: Vec<&str> = valid.iter().map(AsRef::as_ref).collect();
-    let name = name.to_lowercase();
-    let nearest = valid
-        .iter()
-        .map(|known| (strsim::jaro_winkler(&name, &known.to_lowercase()), known))
-        .max_by(|a, b| a.0.total_cmp(&b.0));
-    match nearest {
-        Some((likeness, known)) if likeness >= 0.8 => format!("did you mean `{known}`?"),
-        Some(_) if valid.len() > MOST_LISTED => {
+    match nearest(name, valid.iter().copied()) {
+        Some(known) => format!("did you mean `{known}`?"),
+        None if valid.is_empty() => "there are none to choose from".to_owned(),
+        None if valid.len() > MOST_LISTED => {
             format!("expected one of: {}, ...", valid[..MOST_LISTED].join(", "))
         }
-        Some(_) => format!("expected one of: {}", valid.join(", ")),
-        None => "there are none to choose from".to_owned(),
+        None => format!("expected one of: {}", valid.join(", ")),
     }
+}
+
+/// None if none is like it.
+pub fn nearest<'a>(name: &str, valid: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let name = name.to_lowercase();
+    let scored = valid.map(|known| (strsim::jaro_winkler(&name, &known.to_lowercase()), known));
+    scored.filter(|it| it.0 >= 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|it| it.1)
 }
 
 /// UTF-8, or the UTF-16 that Windows saves with a byte order mark. The error is the bad line.

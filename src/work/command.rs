@@ -136,7 +136,7 @@ impl Runner<'_> {
                 self.site.checkouts(self.id).join(if is_own { commit } else { "shared" });
             // Once only where something is built, since that may have changed tracked files.
             if !is_own || !checkout.exists() || self.command.build.as_deref() == Some(line) {
-                self.site.mirror.check_out(&checkout, commit).await?;
+                self.site.mirror.check_out_with_submodules(&checkout, commit).await?;
             }
             git::forget_repository(shell.current_dir(checkout));
         }
