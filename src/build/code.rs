@@ -13,7 +13,7 @@ use super::modules::Module;
 use crate::plan::CodeChange;
 use crate::{arch, digest};
 
-/// It holds line numbers, which a new comment changes.
+/// It holds line numbers, which a new comment changes, and flags, which tell WARN from BUG.
 const BUG_TABLE: &str = "__bug_table";
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -28,15 +28,17 @@ impl Code {
     /// From the linked kernel, and from the object that it was linked from.
     pub fn read(linked: &Path, object: &Path) -> Option<Self> {
         let loaded = loaded(&fs::read(linked).ok()?)?;
-        let functions = fs::read(object).ok().and_then(|bytes| functions(&bytes));
-        Some(Self { loaded, functions: functions.unwrap_or_default() })
+        let object = fs::read(object).unwrap_or_default();
+        let loaded = digest::of_value(&(loaded, bug_flags(&object)));
+        Some(Self { loaded, functions: functions(&object).unwrap_or_default() })
     }
 
     /// A module is code that the kernel loads, too.
     pub fn with(mut self, modules: &[Module]) -> Self {
         for Module { name, bytes } in modules {
             let own = functions(bytes).unwrap_or_default();
-            self.loaded = digest::of_value(&(&self.loaded, name, loaded(bytes), links(bytes)));
+            let parts = (loaded(bytes), links(bytes), bug_flags(bytes));
+            self.loaded = digest::of_value(&(&self.loaded, name, parts));
             own.into_iter()
                 .for_each(|(name, digest)| *self.functions.entry(name).or_default() += &digest);
         }
@@ -60,6 +62,17 @@ fn contents<'a>(bytes: &'a [u8], section: &SectionHeader) -> &'a [u8] {
 fn counts(elf: &Elf, section: &SectionHeader) -> bool {
     let name = elf.shdr_strtab.get_at(section.sh_name);
     section.is_alloc() && section.sh_type != SHT_NOTE && name != Some(BUG_TABLE)
+}
+
+/// Before it is linked, an entry is all zeros but for its last word. That holds the line and then
+/// the flags, or the flags alone in a kernel without `DEBUG_BUGVERBOSE`.
+fn bug_flags(object: &[u8]) -> Option<Vec<u16>> {
+    let elf = Elf::parse(object).ok()?;
+    let is_table = |it: &&SectionHeader| elf.shdr_strtab.get_at(it.sh_name) == Some(BUG_TABLE);
+    let words = contents(object, elf.section_headers.iter().find(is_table)?).as_chunks().0;
+    let halves = |&[a, b, c, d]: &[u8; 4]| [[a, b], [c, d]].map(u16::from_le_bytes);
+    let has_lines = words.iter().any(|word| halves(word)[1] != 0);
+    Some(words.iter().map(|word| halves(word)[usize::from(has_lines)]).collect())
 }
 
 /// A module is not linked yet, so what its code and data point at is only in its relocations.
@@ -222,6 +235,19 @@ mod tests {
             CodeChange::Loaded { functions: vec!["in_module".into()] }
         );
         assert_eq!(change("one", "two"), CodeChange::Loaded { functions: vec![] });
+    }
+
+    #[test]
+    fn the_flags_of_a_warning_count_and_its_line_does_not() {
+        let with_entry = |last_word: &str| {
+            let entry =
+                format!(r#".pushsection __bug_table, \"aw\"; .long late - .; .word {last_word}"#);
+            compiled(&format!(r#"{PROGRAM} asm("{entry}; .popsection");"#))
+        };
+        let is_same = |old, new| with_entry(new).change_from(&with_entry(old)) == CodeChange::Same;
+        assert!(is_same("70, 1", "71, 1"));
+        assert!(!is_same("70, 1", "70, 3"));
+        assert!(!is_same("1, 0", "3, 0"));
     }
 
     #[test]

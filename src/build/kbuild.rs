@@ -10,7 +10,8 @@ use super::kconfig::{Start, missing_options_error};
 use super::modules::{self, Modules};
 use super::recipe::Kbuild;
 use super::{
-    Attempt, CODE_FILE, Code, SOURCES_FILE, Setback, Sources, Steps, Workshop, layout, log,
+    Attempt, CODE_FILE, Code, DEPENDENTS_FILE, Dependents, SOURCES_FILE, Setback, Sources, Steps,
+    Workshop, layout, log,
 };
 use crate::error::{Context, Error};
 use crate::process::read_log;
@@ -39,6 +40,9 @@ const CONFIGURED_FOR: &str = "slowhound-configured";
 /// In the output directory: the last build was cut short, by us or by the host.
 const INTERRUPTED: &str = "slowhound-interrupted";
 
+/// In the output directory: the last build made all of it.
+const COMPLETE: &str = "slowhound-complete";
+
 /// About how many objects a kernel has for each option that is built in.
 const OBJECTS_PER_OPTION: f64 = 1.65;
 
@@ -63,6 +67,10 @@ pub fn configured_for(workshop: &Workshop) -> Option<String> {
     fs::read_to_string(output_of(workshop).join(CONFIGURED_FOR)).ok()
 }
 
+pub fn is_complete(workshop: &Workshop) -> bool {
+    output_of(workshop).join(COMPLETE).exists()
+}
+
 impl Job<'_> {
     /// Writes `image`, keeps the config, symbols and code in `kept`, and returns the missing options.
     pub async fn run(&self, kept: &Path, image: &Path) -> Attempt<Vec<String>> {
@@ -74,6 +82,7 @@ impl Job<'_> {
         }
         let output = output_of(self.workshop);
         let was_interrupted = output.join(INTERRUPTED).exists();
+        let _ = fs::remove_file(output.join(COMPLETE));
         let mut attempt = self.attempt(&output, kept).await;
         // A half-written object would make a good commit look broken.
         if was_interrupted && self.is_kernels_failure(&attempt) {
@@ -82,6 +91,7 @@ impl Job<'_> {
             attempt = self.attempt(&output, kept).await;
         }
         let missing_options = attempt?;
+        fs::write(output.join(COMPLETE), "").or_lab_at("write to", &output)?;
         let built = output.join(arch::IMAGE_PATH);
         fs::copy(&built, image).or_lab_at("copy", &built)?;
         fs::copy(output.join("System.map"), kept.join("System.map")).or_lab_at("write to", kept)?;
@@ -90,6 +100,8 @@ impl Job<'_> {
         let made = made.needed_by(made.names())?;
         modules::keep(&made, &kept.join(modules::DIRECTORY))?;
         if self.layout == 0 {
+            let json = serde_json::to_vec(&Dependents::read(&output)).unwrap_or_default();
+            fs::write(kept.join(DEPENDENTS_FILE), json).or_lab_at("write to", kept)?;
             let listed = output.clone();
             let listing = tokio::task::spawn_blocking(move || Sources::read(&listed).to_text());
             let read = move || {
@@ -205,6 +217,10 @@ impl Job<'_> {
         make.envs(FIXED_VARIABLES);
 
         let mut compiler = self.how.compiler.clone();
+        // Some Makefiles of older kernels name no standard, and `bool` is a keyword in C23.
+        if self.how.is_c23 {
+            compiler += " -std=gnu11";
+        }
         if which::which("ccache").is_ok() {
             compiler.insert_str(0, "ccache ");
             let cache = env::var_os("CCACHE_DIR").unwrap_or(self.workshop.ccache.clone().into());
@@ -212,6 +228,12 @@ impl Job<'_> {
             make.envs(STRICT_CCACHE);
         }
         let mut variables = self.how.variables.clone();
+        // The build's own tools use -Werror, whatever a newer compiler has learnt to warn of.
+        let host = match variables.contains_key("LLVM") {
+            true => self.how.compiler.as_str(),
+            false => "gcc",
+        };
+        variables.entry("HOSTCC".to_owned()).or_insert(format!("{host} -std=gnu11 -w"));
         let hide_location = format!(" -fdebug-prefix-map={}=/linux", source.display());
         for flags in ["KCFLAGS", "KAFLAGS"] {
             *variables.entry(flags.to_owned()).or_default() += &hide_location;

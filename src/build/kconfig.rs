@@ -11,8 +11,8 @@ const SMALL: &str = include_str!("../../configs/small.config");
 const SERVER: &str = include_str!("../../configs/server.config");
 
 /// What a distribution's config asks for that only its own builders have, or that would make two
-/// builds of one commit differ.
-const NEUTRAL: [(&str, &str); 9] = [
+/// builds of one commit differ, or fail by the compiler's age.
+const NEUTRAL: [(&str, &str); 10] = [
     // With the commit's hash in the image, no two commits could give the same kernel.
     ("LOCALVERSION_AUTO", "n"),
     ("SYSTEM_TRUSTED_KEYS", "\"\""),
@@ -23,7 +23,14 @@ const NEUTRAL: [(&str, &str); 9] = [
     ("MODULE_SIG_FORCE", "n"),
     ("IKHEADERS", "n"),
     ("EFI_SBAT_FILE", "\"\""),
+    ("WERROR", "n"),
 ];
+
+/// What is not built without BTF, which is made from debug information.
+const NEEDS_BTF: [&str; 2] = ["SCHED_CLASS_EXT", "NET_SCH_BPF"];
+
+/// Starts a comment by which a fragment says what it cannot do without.
+const NEEDS: &str = "# needs ";
 
 /// No fragment is this long, and no whole config is shorter.
 const OPTIONS_IN_A_WHOLE_CONFIG: usize = 400;
@@ -50,16 +57,19 @@ pub struct Fragment {
     #[serde(skip)]
     name: String,
     options: Options,
+    /// Each by all the names that it has had. A fragment that lists none needs all its options.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    needs: Vec<Vec<String>>,
 }
 
 impl Config {
     pub fn small() -> Self {
-        let small = Fragment { name: "small".to_owned(), options: options_in(SMALL) };
+        let small = Fragment::of("small", SMALL);
         Self { name: "small".to_owned(), fragments: vec![small], ..Self::of_target("tinyconfig") }
     }
 
     pub fn server() -> Self {
-        let server = Fragment { name: "server".to_owned(), options: options_in(SERVER) };
+        let server = Fragment::of("server", SERVER);
         Self { name: "server".to_owned(), ..Self::small().with(&[server]) }
     }
 
@@ -95,7 +105,10 @@ impl Config {
 
     /// What a bundle carries: the make target, or else a whole config, and one fragment over it.
     pub fn as_texts(&self) -> (Option<&str>, String, String) {
-        let fragments = self.layered(Options::new());
+        let needs = self.fragments.iter().flat_map(|fragment| &fragment.needs);
+        let needs = needs.filter(|names| !self.is_overruled(names));
+        let needs: String = needs.map(|names| format!("{NEEDS}{}\n", names.join(" or "))).collect();
+        let fragments = needs + &self.layered(Options::new());
         match &self.start {
             Start::Target(target) => (Some(target), String::new(), fragments),
             Start::Whole(options) => (
@@ -121,11 +134,26 @@ impl Config {
             Start::Whole(options) => options.clone(),
         };
         // Debug information changes no code, and takes most of a build's time and space.
-        let had_any = base.contains_key("DEBUG_INFO");
-        base.retain(|name, _| !name.starts_with("DEBUG_INFO"));
-        base.extend(had_any.then(|| ("DEBUG_INFO_NONE".to_owned(), "y".to_owned())));
+        if self.user_of_btf(&base).is_none() {
+            let had_any = base.contains_key("DEBUG_INFO");
+            base.retain(|name, _| !name.starts_with("DEBUG_INFO"));
+            base.extend(had_any.then(|| ("DEBUG_INFO_NONE".to_owned(), "y".to_owned())));
+        }
         base.extend(NEUTRAL.map(|(name, value)| (name.to_owned(), value.to_owned())));
         self.layered(base)
+    }
+
+    pub fn keeps_btf(&self) -> bool {
+        matches!(&self.start, Start::Whole(base) if self.user_of_btf(base).is_some())
+    }
+
+    fn user_of_btf(&self, base: &Options) -> Option<&'static str> {
+        let wanted = self.wanted();
+        let is_on = |name: &&str| {
+            let asked = wanted.get(&(*name).to_owned()).map(|it| it.0);
+            asked.or(base.get(*name)).is_some_and(|value| value == "y")
+        };
+        NEEDS_BTF.into_iter().find(is_on).filter(|_| is_on(&"DEBUG_INFO_BTF"))
     }
 
     /// The fragments once more, over a config that has been trimmed.
@@ -151,7 +179,8 @@ impl Config {
     /// What the fragments asked for and `dot_config` does not have.
     pub fn missing_from(&self, dot_config: &str) -> Vec<String> {
         let got = options_in(dot_config);
-        let missing = self.wanted().into_iter().filter_map(|(name, (value, fragment))| {
+        let strict = self.wanted().into_iter().filter(|(_, (_, from))| from.needs.is_empty());
+        let missing = strict.filter_map(|(name, (value, fragment))| {
             let actual = got.get(name).map(String::as_str);
             let instead = match actual {
                 _ if actual.unwrap_or("n") == value => return None,
@@ -160,7 +189,31 @@ impl Config {
             };
             Some(format!("CONFIG_{name}={value} (from {}): {instead}", fragment.name))
         });
-        missing.collect()
+        let is_met = |names: &[String]| {
+            self.is_overruled(names)
+                || names.iter().any(|it| got.get(it).is_some_and(|it| it == "y"))
+        };
+        let unmet = self.fragments.iter().flat_map(|fragment| {
+            fragment.needs.iter().filter(|names| !is_met(names)).map(|names| {
+                let names = names.join(" or CONFIG_");
+                format!(
+                    "CONFIG_{names} ({} needs it): it is unknown, or a dependency is off",
+                    fragment.name
+                )
+            })
+        });
+        let user = if let Start::Whole(base) = &self.start { self.user_of_btf(base) } else { None };
+        let lacks_btf = user.filter(|_| got.get("DEBUG_INFO_BTF").is_none_or(|it| it != "y"));
+        let lacks_btf = lacks_btf.map(|name| {
+            format!("CONFIG_DEBUG_INFO_BTF (for CONFIG_{name}): install pahole, or turn CONFIG_{name} off")
+        });
+        missing.chain(unmet).chain(lacks_btf).collect()
+    }
+
+    /// By a later fragment that turns it off.
+    fn is_overruled(&self, names: &[String]) -> bool {
+        let wanted = self.wanted();
+        names.iter().any(|name| wanted.get(name).is_some_and(|(value, _)| *value == "n"))
     }
 }
 
@@ -176,7 +229,17 @@ impl Fragment {
                 index + 1
             ));
         }
-        Ok(Self { name: name.to_owned(), options: options_in(text) })
+        Ok(Self::of(name, text))
+    }
+
+    /// A comment counts as a need only if it names nothing but options that the fragment turns on.
+    fn of(name: &str, text: &str) -> Self {
+        let options = options_in(text);
+        let needs = text.lines().filter_map(|line| line.trim().strip_prefix(NEEDS));
+        let needs = needs.map(|line| Vec::from_iter(line.split(" or ").map(str::to_owned)));
+        let is_on = |name: &String| options.get(name).is_some_and(|value| value == "y");
+        let needs = needs.filter(|names| names.iter().all(is_on)).collect();
+        Self { name: name.to_owned(), options, needs }
     }
 }
 
@@ -253,6 +316,64 @@ mod tests {
             "CONFIG_C=y (from f): it is unknown, or a dependency is off",
         ];
         assert_eq!(config.missing_from("CONFIG_A=y\nCONFIG_B=m\n"), expected);
+    }
+
+    /// What kconfig would make of the config in a tree that lacks these options.
+    fn missing_without(config: &Config, gone: &[&str]) -> Vec<String> {
+        let merged = config.merged("");
+        let kept = merged.lines().filter(|line| !gone.contains(&option_in(line).unwrap().0));
+        config.missing_from(&kept.collect::<Vec<_>>().join("\n"))
+    }
+
+    #[test]
+    fn the_shipped_configs_survive_options_that_were_renamed_or_removed() {
+        let not_in_5_10 = ["CPU_MITIGATIONS", "SPECULATION_MITIGATIONS", "SLUB_TINY", "SYSCTL"];
+        let not_in_7_3 = ["PROC_SYSCTL", "NFS_V4_1", "BASE_FULL", "RETPOLINE", "X86_5LEVEL"];
+        for config in [Config::small(), Config::server()] {
+            assert_eq!(missing_without(&config, &not_in_5_10), [""; 0]);
+            assert_eq!(missing_without(&config, &not_in_7_3), [""; 0]);
+            assert_eq!(
+                missing_without(&config, &["PROC_SYSCTL", "SYSCTL"]),
+                ["CONFIG_PROC_SYSCTL or CONFIG_SYSCTL (small needs it): \
+                  it is unknown, or a dependency is off"]
+            );
+            // A report's bundle has all fragments in one.
+            let bundled = Fragment::parse("bundle", &config.as_texts().2).unwrap();
+            let bundled = Config::of_target("tinyconfig").with(&[bundled]);
+            assert_eq!(missing_without(&bundled, &not_in_7_3), [""; 0]);
+        }
+    }
+
+    #[test]
+    fn every_need_of_a_shipped_config_is_one_of_its_options() {
+        for text in [SMALL, SERVER] {
+            assert_eq!(Fragment::of("f", text).needs.len(), text.matches(NEEDS).count());
+        }
+    }
+
+    #[test]
+    fn a_users_fragment_needs_all_its_options_and_may_turn_a_shipped_need_off() {
+        let mine = "# needs a look\nCONFIG_NFS_V4_1=y\n# CONFIG_SMP is not set";
+        let config = Config::server().with(&[Fragment::parse("mine", mine).unwrap()]);
+        assert_eq!(
+            missing_without(&config, &["NFS_V4_1"]),
+            ["CONFIG_NFS_V4_1=y (from mine): it is unknown, or a dependency is off"]
+        );
+    }
+
+    #[test]
+    fn debug_information_stays_for_what_needs_btf() {
+        let theirs = "# Automatically generated file\nCONFIG_DEBUG_INFO=y\n\
+                      CONFIG_DEBUG_INFO_BTF=y\nCONFIG_SCHED_CLASS_EXT=y\n";
+        let config = Config::of_file("c", theirs).unwrap();
+        assert!(config.merged("").contains("CONFIG_DEBUG_INFO_BTF=y"));
+        assert_eq!(missing_without(&config, &[]), [""; 0]);
+        // Without pahole, kconfig drops both.
+        let without_pahole = missing_without(&config, &["DEBUG_INFO_BTF", "SCHED_CLASS_EXT"]);
+        assert!(without_pahole[0].contains("pahole"), "{without_pahole:?}");
+
+        let off = Fragment::parse("f", "CONFIG_SCHED_CLASS_EXT=n").unwrap();
+        assert!(!config.with(&[off]).merged("").contains("BTF=y"));
     }
 
     #[test]

@@ -27,6 +27,18 @@ const LAB_SIGNS: [&str; 13] = [
     "openssl/bio.h: No such file",
 ];
 
+/// The compiler is broken, or too old or too new for the tree.
+const TOOLCHAIN_SIGNS: [&str; 8] = [
+    "is a keyword with '-std=c23'",
+    "internal compiler error",
+    "PLEASE submit a bug report to",
+    "compiler is too old",
+    "Compiler is too old",
+    "Assembler is too old",
+    "Linker is too old",
+    "Sorry, your version of GCC is too old",
+];
+
 const CAUSES: [&str; 8] = [
     "error:",
     "Error:",
@@ -47,6 +59,13 @@ pub fn failure_in(log: &Path, status: ExitStatus) -> Result<KernelFailure> {
     let is_lab_sign =
         |line: &&str| lacks_tool(line) || LAB_SIGNS.iter().any(|sign| line.contains(sign));
     let lab_sign = text.lines().rfind(is_lab_sign);
+    if let Some(sign) = text.lines().find(|line| TOOLCHAIN_SIGNS.iter().any(|it| line.contains(it)))
+    {
+        let shown = text::indent(&text::shorten(sign, 240));
+        let error = Error::lab(format!("the toolchain cannot build this kernel:\n{shown}"));
+        let log = log.display();
+        return Err(error.hint(format_args!("name another as `build.compiler`; the log is {log}")));
+    }
     // A shell gives 126 and 127 when it cannot run a command, and more for a signal.
     if lab_sign.is_some() || status.code().is_none_or(|code| code >= 126) {
         let shown = text::indent(lab_sign.unwrap_or(&excerpt));
@@ -103,6 +122,18 @@ mod tests {
         let expected = "fs/pipe.c:9:2: error: 'x' undeclared\n    9 |  x++;\n      |  ^";
         assert_eq!(failure.unwrap().excerpt, expected);
         assert!(judge("a.c:1:10: fatal error: asm/elf.h: No such file or directory").is_ok());
+    }
+
+    #[test]
+    fn a_compiler_that_does_not_suit_the_tree_is_no_commits_fault() {
+        for log in [
+            "stddef.h:11:9: error: cannot use keyword 'false' as enumeration constant\n\
+             stddef.h:11:9: note: 'false' is a keyword with '-std=c23' onwards",
+            "mm/slub.c:9:1: internal compiler error: Segmentation fault",
+            "*** C compiler is too old.\nscripts/Kconfig.include:44: Sorry, this compiler is not supported.",
+        ] {
+            assert!(judge(log).unwrap_err().message.starts_with("the toolchain"), "{log}");
+        }
     }
 
     #[test]

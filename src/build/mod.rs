@@ -1,11 +1,13 @@
 //! From a commit to a kernel image, in a checkout and an output directory that last.
 
 mod code;
+mod dependents;
 mod kbuild;
 mod kconfig;
 mod layout;
 mod log;
 pub mod modules;
+mod outputs;
 mod recipe;
 mod sandbox;
 mod settings;
@@ -20,6 +22,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
+pub use dependents::Dependents;
 pub use kconfig::missing_options_error;
 pub use recipe::Recipe;
 pub use sandbox::{Sandbox, build_inside};
@@ -39,6 +42,7 @@ use recipe::Method;
 const IMAGE_FILE: &str = "image";
 const LOCK_FILE: &str = "lock";
 const CODE_FILE: &str = "code.json";
+const DEPENDENTS_FILE: &str = "dependents.json";
 const SOURCES_FILE: &str = "sources";
 
 /// Where the builds of one recipe happen, and where their kernels are kept.
@@ -111,6 +115,12 @@ impl Workshop {
         }
     }
 
+    /// Empty if they were not kept.
+    pub fn dependents(&self, commit: &str) -> Dependents {
+        let json = fs::read(self.kept(commit, 0).join(DEPENDENTS_FILE)).unwrap_or_default();
+        serde_json::from_slice(&json).unwrap_or_default()
+    }
+
     /// Its kernels stay.
     pub async fn clear_bench(&self) -> Result<()> {
         let (bench, _builder) =
@@ -155,6 +165,7 @@ impl Workshop {
             Some(sandbox) => sandbox.build(self, (recipe, mirror), order, &kept, &image).await,
             None => {
                 mirror.check_out(&self.source(), commit).await?;
+                self.choose_output(mirror, commit).await?;
                 if let Some(earlier) = kbuild::configured_for(self) {
                     order.changes =
                         mirror.changed_paths(&earlier, commit).await.ok().map(|it| (earlier, it));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tokio::process::Command;
 
 use super::BuildSettings;
 use super::kconfig::Config;
@@ -11,7 +12,7 @@ use crate::bundle::BuildPlan;
 use crate::digest;
 use crate::error::Result;
 use crate::plan::BuildFacts;
-use crate::process::{LabScript, version_of};
+use crate::process::{LabScript, capture, version_of};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(4 * 3600);
 
@@ -34,6 +35,8 @@ pub(super) struct Kbuild {
     pub modules: Vec<String>,
     pub compiler: String,
     pub variables: BTreeMap<String, String>,
+    /// Whether the compiler reads C23 unless it is told otherwise, as GCC does from 15.
+    pub is_c23: bool,
 }
 
 impl Recipe {
@@ -53,14 +56,19 @@ impl Recipe {
         let mut variables = settings.make;
         let (compiler, linker) = toolchain(settings.compiler.as_deref(), &mut variables);
         let versions = (version_of(&compiler).await?, version_of(&linker).await?);
+        let mut digest = digest::of_value(&(&config, &variables, &versions, &settings.modules));
+        // The cache may hold kernels of the same config that were built without it.
+        if config.keeps_btf() {
+            digest = digest::of_value(&(digest, "BTF"));
+        }
         let facts = BuildFacts {
-            digest: digest::of_value(&(&config, &variables, &versions, &settings.modules)),
+            digest,
             config: config.name.clone(),
             compiler: Some(versions.0),
             layouts: settings.layouts.unwrap_or(true),
         };
-        let method =
-            Method::Kbuild(Kbuild { config, modules: settings.modules, compiler, variables });
+        let (modules, is_c23) = (settings.modules, is_c23(&compiler).await?);
+        let method = Method::Kbuild(Kbuild { config, modules, compiler, variables, is_c23 });
         Ok(Self { facts, method, timeout })
     }
 
@@ -75,6 +83,14 @@ impl Recipe {
         make.retain(|name, value| !value.contains('/') && name != "CROSS_COMPILE");
         Some(BuildPlan { target: target.map(str::to_owned), whole, fragment, is_clang, make })
     }
+}
+
+async fn is_c23(compiler: &str) -> Result<bool> {
+    let mut preprocessor = Command::new(compiler);
+    preprocessor.args(["-dM", "-E", "-x", "c", "/dev/null"]);
+    let macros = capture(&mut preprocessor, Duration::from_secs(60)).await?.stdout;
+    let standard = macros.lines().find_map(|line| line.strip_prefix("#define __STDC_VERSION__ "));
+    Ok(standard.is_some_and(|date| date > "201710L"))
 }
 
 /// The compiler and the linker. A clang brings the whole of LLVM, by kbuild's `LLVM` variable.

@@ -107,21 +107,30 @@ impl Sources {
     }
 }
 
-fn paths_recorded_in(output: &Path) -> io::Result<HashSet<String>> {
-    let (mut words, mut pending) = (HashSet::<String>::new(), vec![output.to_owned()]);
+/// kbuild's `.cmd` files, each of which lists what one target was made from.
+pub(super) fn records_in(output: &Path) -> io::Result<Vec<PathBuf>> {
+    let (mut records, mut pending) = (Vec::new(), vec![output.to_owned()]);
     while let Some(directory) = pending.pop() {
         for entry in fs::read_dir(directory)? {
             let entry = entry?;
             if entry.file_type()?.is_dir() {
                 pending.push(entry.path());
             } else if extension_of(&entry.path()) == Some("cmd") {
-                let text = fs::read_to_string(entry.path())?;
-                let paths = text.split_whitespace().filter(|word| word.starts_with(['.', '/']));
-                let fresh: Vec<String> =
-                    paths.filter(|path| !words.contains(*path)).map(str::to_owned).collect();
-                words.extend(fresh);
+                records.push(entry.path());
             }
         }
+    }
+    Ok(records)
+}
+
+fn paths_recorded_in(output: &Path) -> io::Result<HashSet<String>> {
+    let mut words = HashSet::<String>::new();
+    for record in records_in(output)? {
+        let text = fs::read_to_string(record)?;
+        let paths = text.split_whitespace().filter(|word| word.starts_with(['.', '/']));
+        let fresh: Vec<String> =
+            paths.filter(|path| !words.contains(*path)).map(str::to_owned).collect();
+        words.extend(fresh);
     }
     Ok(words)
 }
@@ -137,7 +146,7 @@ fn is_foreign(path: &Path) -> bool {
 }
 
 /// Without `.` and `..`, and without asking the disk.
-fn tidy(path: &Path) -> PathBuf {
+pub(super) fn tidy(path: &Path) -> PathBuf {
     let mut tidied = PathBuf::new();
     for component in path.components() {
         match component {

@@ -16,7 +16,7 @@ use tokio::process::Command;
 pub use group::Group;
 pub use lock::Lock;
 pub use script::LabScript;
-pub use whole::{create_whole, remove_whole};
+pub use whole::{create_whole, remove_whole, size_of};
 
 use crate::error::{Context, Error, Result};
 use crate::text::{self, format};

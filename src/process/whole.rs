@@ -1,6 +1,6 @@
 //! Directories that other processes see whole or not at all.
 
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::{fs, io};
 
@@ -36,4 +36,13 @@ pub fn remove_whole(directory: &Path) -> Result<()> {
         }
         removed => removed.or_lab_at("remove", directory),
     }
+}
+
+/// As `du` counts it. Links are not followed.
+pub fn size_of(path: &Path) -> u64 {
+    let Ok(metadata) = fs::symlink_metadata(path) else {
+        return 0;
+    };
+    let entries = metadata.is_dir().then(|| fs::read_dir(path)).into_iter().flatten().flatten();
+    512 * metadata.blocks() + entries.flatten().map(|entry| size_of(&entry.path())).sum::<u64>()
 }

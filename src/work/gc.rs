@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -17,6 +16,7 @@ use crate::clock::{self, DAY, MINUTE};
 use crate::error::{Context, Result};
 use crate::life::{Event, State};
 use crate::plan::{Kernel, Question, Work};
+use crate::process::size_of;
 use crate::process::{Lock, remove_whole};
 use crate::screen::Health;
 use crate::store::Mark;
@@ -272,13 +272,4 @@ pub(super) fn name_of(path: &Path) -> String {
 /// Without the number of its layout.
 pub(super) fn commit_of(kernel: &Path) -> String {
     name_of(kernel).split('-').next().unwrap_or_default().to_owned()
-}
-
-/// As `du` counts it. Links are not followed.
-fn size_of(path: &Path) -> u64 {
-    let Ok(metadata) = fs::symlink_metadata(path) else {
-        return 0;
-    };
-    let entries = metadata.is_dir().then(|| fs::read_dir(path)).into_iter().flatten().flatten();
-    512 * metadata.blocks() + entries.flatten().map(|entry| size_of(&entry.path())).sum::<u64>()
 }

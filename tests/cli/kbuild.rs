@@ -192,3 +192,40 @@ bzImage:
     let (answer, builds, _) = lab.serve();
     assert_eq!((&answer["requests"][0]["culprits"][0]["commit"], builds), (&json!(slow), 2));
 }
+
+#[test]
+fn a_build_starts_from_the_saved_objects_that_are_nearest_and_misses_no_change() {
+    let lab = lab_with("{config: defconfig}");
+    let makefile = "\
+defconfig olddefconfig:
+\ttouch $(O)/.config
+$(O)/%.o: %.c all.h
+\tcat $^ > $@; echo 'deps := ../$< ../all.h' > $(O)/.$*.o.cmd; echo $< >> ../../../../compiled
+bzImage: $(O)/a.o $(O)/b.o
+\tmkdir -p $(O)/arch/x86/boot; touch $(O)/System.map
+\t(echo 1000; cat $^) > $(O)/arch/x86/boot/bzImage
+";
+    lab.repository.commit_file("make", "Makefile", makefile);
+    let build = |name: &str, text: &str| {
+        lab.repository.commit_file(name, name, &format!("{text}\n"));
+        lab.write("compiled", "");
+        (image_of_head(&lab), lab.lines_of("compiled").len())
+    };
+    assert_eq!(build("all.h", "old"), ("int a; | old | int b; | old".into(), 2));
+    assert_eq!(build("all.h", "new"), ("int a; | new | int b; | new".into(), 2));
+    // The checkout does not touch `b.c` between these two, and the saved `b.o` is out of date.
+    assert_eq!(build("b.c", "other b"), ("int a; | new | other b | new".into(), 1));
+    assert_eq!(build("all.h", "old"), ("int a; | old | other b | old".into(), 1));
+    lab.repository.commit_file("header", "all.h", "new\n");
+    assert_eq!(build("a.c", "other a"), ("other a | new | other b | new".into(), 1));
+}
+
+#[test]
+fn a_compiler_that_reads_c23_by_itself_is_given_the_standard_of_older_kernels() {
+    let lab = lab_with("{config: defconfig, compiler: ./modern}");
+    // As GCC does from 15.
+    let modern = "case \"$*\" in *-dM*) echo '#define __STDC_VERSION__ 202311L'; exit;; \
+                  *-std=*|--version) ;; *) echo 'a.c:1:1: error: two or more data types'; exit 1;; esac";
+    lab.script("modern", &format!("{modern}\nexec gcc \"$@\""));
+    assert_has(&image_of_head(&lab), "a.c");
+}
