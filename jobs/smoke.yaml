@@ -1,4 +1,4 @@
-# Sixteen short kernel paths in one quick boot. It needs nothing installed.
+# Seventeen short kernel paths in one quick boot. It needs nothing installed.
 suite: micro
 runtime: 200ms
 
@@ -12,6 +12,7 @@ micro:
     - pwrite
     - open
     - futex
+    - futex_wait
     - poll
     - eventfd
     - pipe

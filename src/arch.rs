@@ -10,9 +10,42 @@ pub const IMAGE_PATH: &str = "arch/x86/boot/bzImage";
 pub const QEMU: &str = "qemu-system-x86_64";
 pub const QEMU_BOARD: &str = "pc";
 
-/// With fast string instructions the kernel copies by `rep movsb`, which the emulator runs, and
-/// counts, once for every byte. Copying would then drown every other part of a path.
-pub const EMULATED_CPU: &str = "max,-erms,-fsrm";
+/// x86-64-v2 and the kernel's own features, as far as QEMU 6.2 emulates them. `max` grows with every
+/// release, and the kernel's paths change with it.
+///
+/// With fast string instructions (`erms`, `fsrm`, `fsrs`) the kernel would copy and clear by
+/// `rep movsb` and `rep stosb`, which the emulator counts once for every byte.
+pub const EMULATED_CPU: &str = "qemu64,family=15,model=107,stepping=1,\
+    +ssse3,+sse4.1,+sse4.2,+popcnt,+cx16,+lahf-lm,+abm,+bmi1,+bmi2,+adx,+movbe,+aes,+pclmulqdq,\
+    +xsave,+xsaveopt,+fsgsbase,+smep,+smap,+rdrand,+rdtscp,+pdpe1gb,+clflushopt,+clwb,+arat";
+
+/// Arguments that some kernels look for by themselves, early on, and later hand to init as unknown.
+pub const UNPARSED_ARGUMENTS: [&str; 24] = [
+    "nokaslr",
+    "no5lvl",
+    "pti",
+    "nopti",
+    "spectre_v2",
+    "nospectre_v2",
+    "spectre_v2_user",
+    "spec_store_bypass_disable",
+    "nospec_store_bypass_disable",
+    "clearcpuid",
+    "setcpuid",
+    "noxsave",
+    "noxsaves",
+    "noxsaveopt",
+    "nofxsr",
+    "no387",
+    "nousershstk",
+    "dis_ucode_ldr",
+    "tsx",
+    "split_lock_detect",
+    "mem_encrypt",
+    "fred",
+    "edd",
+    "vga",
+];
 
 /// The console, and a reboot that ends QEMU without ACPI.
 pub const GUEST_ARGUMENTS: &str = "console=ttyS0 earlyprintk=serial reboot=t";

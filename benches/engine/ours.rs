@@ -106,7 +106,9 @@ impl World for Lab<'_> {
     fn perform(&mut self, _: usize, work: &Work) -> (TaskEnd, Vec<Boot>, f64) {
         let (cost_before, mut boots) = (self.problem.cost, Vec::new());
         let end = match work {
-            Work::Survey => TaskEnd::Surveyed { idle: self.problem.idle.clone() },
+            Work::Survey => {
+                TaskEnd::Surveyed { idle: self.problem.idle.clone(), objects: Vec::new() }
+            }
             Work::Profile { .. } => TaskEnd::Profiled { profiles: Vec::new() },
             // Every commit changes the code, so that check is of no help here.
             Work::Inspect { suspect } => {

@@ -4,7 +4,9 @@
 //! `build.rs` compiles this directory alone into a static program, so it may
 //! use the standard library and the C library but no crate.
 
+mod arguments;
 mod block;
+mod draw;
 mod files;
 mod home;
 mod init;
@@ -18,10 +20,10 @@ mod profile;
 mod runner;
 mod setup;
 mod snapshot;
+mod state;
 mod steps;
 mod sys;
 mod wire;
-mod workloads;
 
 use std::io;
 use std::path::Path;

@@ -1,11 +1,11 @@
 //! Takes a plan's cases in turn: sets each up, measures it, and undoes the set-up.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
-use std::{fs, hint};
+use std::{fs, hint, thread};
 
+use crate::draw::Draw;
 use crate::files::text_of;
 use crate::launch::Place;
 use crate::monitors::Monitors;
@@ -39,9 +39,12 @@ pub fn run(
         if place == Place::Host && !case.setup.is_empty() {
             return Err(io::Error::other("only a test machine is set up"));
         }
+        if place == Place::Guest {
+            settle();
+        }
         let mut changes = Changes::default();
         let applied = case.setup.iter().try_for_each(|action| changes.apply(action));
-        match applied.and_then(|()| Bench::open(case, place)) {
+        match applied.and_then(|()| Bench::open(case, place, plan.seed)) {
             Ok(mut bench) => {
                 runner.send(&Message::SetUp { case: number, proofs: changes.proofs.clone() })?;
                 runner.take_steps(number, case, &mut bench)?;
@@ -77,7 +80,7 @@ impl Runner<'_> {
         };
         'steps: for (index, step) in case.steps.iter().enumerate() {
             if step.role == Role::Measure && watchers.is_none() {
-                shift_timer_phase(self.plan.seed, number);
+                shift_timer_phase(self.plan.seed);
                 watchers = Some((Monitors::start(), self.plan.profiler.map(Recording::start)));
             }
             let mut look = || {
@@ -125,6 +128,16 @@ impl Runner<'_> {
     }
 }
 
+/// Takes away what earlier cases have left: dirty pages, cached names, scattered free memory, and
+/// frees that wait for a grace period. A kernel may lack the files.
+fn settle() {
+    sys::sync();
+    for (name, value) in [("drop_caches", "3"), ("compact_memory", "1")] {
+        let _ = fs::write(format!("/proc/sys/vm/{name}"), value);
+    }
+    thread::sleep(5 * LONGEST_TICK);
+}
+
 /// hackbench holds two descriptors for each of its tasks.
 fn raise_open_file_limit() {
     let mut limits = [0; 2];
@@ -136,10 +149,8 @@ fn raise_open_file_limit() {
 }
 
 /// Spins rather than sleeps: without high-resolution timers a sleep ends on a tick.
-fn shift_timer_phase(seed: u64, case: usize) {
-    let mut hasher = DefaultHasher::new();
-    (seed, case).hash(&mut hasher);
-    let delay = LONGEST_TICK.mul_f64(hasher.finish() as f64 / u64::MAX as f64);
+fn shift_timer_phase(seed: u64) {
+    let delay = LONGEST_TICK * Draw::of(seed).below(1000) as u32 / 1000;
     let started = Instant::now();
     while started.elapsed() < delay {
         // Reading an emulated clock is slow for the host, so do it seldom.

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::arguments;
 use crate::files::{matching, name_of, setting_in, text_of};
 use crate::launch::{self, Place};
 use crate::mount::{mount, unmount};
@@ -45,6 +46,7 @@ impl Changes {
                 self.later(move || undo.map_or(Ok(()), |text| write(path.as_ref(), &text)))
             }
             Action::Expect { path, words } => self.expect(&path, &words).map(drop),
+            Action::Honoured { argument, is_parsed } => arguments::check(&argument, is_parsed),
             Action::Await { path, text } => await_file(&path, text),
             Action::MakeDirectory { path } => {
                 fs::create_dir(&path).map_err(while_doing(&format!("making {path}")))?;

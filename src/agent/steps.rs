@@ -12,8 +12,9 @@ use std::{env, thread};
 
 use crate::files::{matching, name_of, text_of};
 use crate::launch::{Place, command_for};
+use crate::state::State;
 use crate::sys::{self, while_doing};
-use crate::wire::{CasePlan, Exit, MOST_OUTPUT_BYTES, Step};
+use crate::wire::{AGENT_NAME, CasePlan, Exit, MOST_OUTPUT_BYTES, SEED_VARIABLE, Step};
 
 pub struct Ended {
     pub exit: Exit,
@@ -26,19 +27,25 @@ pub struct Bench {
     scratch: PathBuf,
     cgroup: Option<PathBuf>,
     servers: Vec<Child>,
+    seed: u64,
+    state: Option<State>,
 }
 
 impl Bench {
-    pub fn open(case: &CasePlan, place: Place) -> io::Result<Self> {
+    pub fn open(case: &CasePlan, place: Place, seed: u64) -> io::Result<Self> {
+        let state = match place == Place::Guest && !case.steps.iter().all(is_micro) {
+            true => State::enter(seed).map_err(while_doing("entering another state"))?,
+            false => None,
+        };
         let parent = case.directory.as_ref().map_or_else(env::current_dir, |it| Ok(it.into()))?;
-        let scratch = parent.join("scratch");
+        let scratch = parent.join(format!("scratch{}", state.as_ref().map_or("", |it| &it.suffix)));
         fs::create_dir(&scratch).map_err(while_doing("making the scratch directory"))?;
         let kit = case.steps.first().and_then(|step| step.launch.kit.as_ref());
         if let Some(home) = kit.map(|kit| Path::new(kit).join("home")).filter(|it| it.is_dir()) {
             copy_tree(&home, &scratch).map_err(while_doing("copying the benchmark's directory"))?;
         }
         let cgroup = case.cgroup.as_ref().map(|group| Path::new(group).join("cgroup.procs"));
-        Ok(Self { place, scratch, cgroup, servers: Vec::new() })
+        Ok(Self { place, scratch, cgroup, servers: Vec::new(), seed, state })
     }
 
     /// None once the server listens; else how it ended.
@@ -145,6 +152,9 @@ impl Bench {
         let input = if step.input.is_empty() { Stdio::null() } else { File::open("input")?.into() };
         command.current_dir(&self.scratch).stdin(input).stdout(log.try_clone()?).stderr(log);
         command.envs(step.environment.iter().map(|(name, value)| (name, value)));
+        if is_micro(step) {
+            command.env(SEED_VARIABLE, self.seed.to_string());
+        }
         if step.is_unprivileged && sys::geteuid() == 0 {
             chown(&self.scratch, Some(sys::NOBODY), Some(sys::NOBODY))?;
             command.uid(sys::NOBODY).gid(sys::NOBODY);
@@ -154,8 +164,16 @@ impl Bench {
             // SAFETY: a write to an open file is safe between fork and exec.
             unsafe { command.pre_exec(move || (&members).write_all(b"0")) };
         }
-        command.spawn().map_err(while_doing(&format!("starting {}", step.launch.argv.join(" "))))
+        let child = match &self.state {
+            Some(state) => state.spawn(&mut command, &step.launch),
+            None => command.spawn(),
+        };
+        child.map_err(while_doing(&format!("starting {}", step.launch.argv.join(" "))))
     }
+}
+
+fn is_micro(step: &Step) -> bool {
+    step.launch.argv.first().is_some_and(|name| name == AGENT_NAME)
 }
 
 /// Not a channel, which would sleep on a futex: a waiter in the hash bucket of a benchmark's own

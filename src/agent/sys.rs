@@ -1,11 +1,14 @@
 //! The C library's calls that the standard library does not wrap.
 
 use std::ffi::{c_char, c_int, c_long, c_uint, c_ulong, c_void};
-use std::io;
+use std::fs::File;
+use std::os::fd::FromRawFd;
+use std::{io, ptr};
 
-/// System calls without a wrapper. They are all that the agent knows of the architecture.
+/// System calls without a wrapper.
 #[cfg(target_arch = "x86_64")]
 pub mod number {
+    pub const MMAP: std::ffi::c_long = 9;
     pub const BRK: std::ffi::c_long = 12;
     pub const FUTEX: std::ffi::c_long = 202;
     pub const PERF_EVENT_OPEN: std::ffi::c_long = 298;
@@ -14,10 +17,15 @@ pub mod number {
 }
 
 pub const PAGE: usize = 4096;
+pub const PROT_NONE: c_int = 0;
+pub const PROT_READ: c_int = 0x1;
 pub const PROT_READ_WRITE: c_int = 0x3;
 pub const MAP_PRIVATE_ANONYMOUS: c_int = 0x22;
 pub const MADV_DONTNEED: c_int = 4;
+pub const MADV_DONTFORK: c_int = 10;
 pub const FUTEX_WAKE: c_long = 1;
+pub const FUTEX_WAIT_PRIVATE: c_long = 128;
+pub const EAGAIN: c_int = 11;
 pub const POLLIN: i16 = 1;
 pub const SIGKILL: c_int = 9;
 pub const SIGUSR1: c_int = 10;
@@ -57,8 +65,10 @@ pub struct PollFd {
 
 unsafe extern "C" {
     pub safe fn _exit(status: c_int) -> !;
+    pub safe fn clock_getres(clock: c_int, resolution: &mut [i64; 2]) -> c_int;
+    pub safe fn clock_gettime(clock: c_int, time: &mut [i64; 2]) -> c_int;
     pub safe fn close(fd: c_int) -> c_int;
-    pub safe fn eventfd(initial: c_uint, flags: c_int) -> c_int;
+    safe fn eventfd(initial: c_uint, flags: c_int) -> c_int;
     pub safe fn geteuid() -> c_uint;
     pub safe fn getppid() -> c_int;
     pub safe fn kill(pid: c_int, signal: c_int) -> c_int;
@@ -74,6 +84,7 @@ unsafe extern "C" {
     pub fn fork() -> c_int;
     pub fn getifaddrs(list: *mut *mut c_void) -> c_int;
     pub fn ioctl(fd: c_int, request: c_ulong, ...) -> c_int;
+    pub fn klogctl(action: c_int, buffer: *mut u8, length: c_int) -> c_int;
     pub fn madvise(address: *mut c_void, length: usize, advice: c_int) -> c_int;
     pub fn memfd_create(name: *const c_char, flags: c_uint) -> c_int;
     pub fn mmap(
@@ -94,6 +105,7 @@ unsafe extern "C" {
     pub fn munmap(address: *mut c_void, length: usize) -> c_int;
     pub fn poll(fds: *mut PollFd, count: c_ulong, timeout_ms: c_int) -> c_int;
     fn prctl(option: c_int, ...) -> c_int;
+    pub fn ptrace(request: c_int, pid: c_int, address: usize, data: usize) -> c_long;
     pub fn signal(signal: c_int, handler: extern "C" fn(c_int)) -> isize;
     pub fn swapoff(path: *const c_char) -> c_int;
     pub fn swapon(path: *const c_char, flags: c_int) -> c_int;
@@ -104,6 +116,19 @@ unsafe extern "C" {
 /// Turns C's "-1 and errno" into a result.
 pub fn checked<T: PartialEq + From<i8>>(value: T) -> io::Result<T> {
     if value == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(value) }
+}
+
+/// Anonymous memory, where the kernel chooses.
+pub fn map(length: usize, protection: c_int) -> io::Result<*mut c_void> {
+    // SAFETY: the kernel picks the address, so nothing is overwritten.
+    let start = unsafe { mmap(ptr::null_mut(), length, protection, MAP_PRIVATE_ANONYMOUS, -1, 0) };
+    checked(start as isize).map(|_| start)
+}
+
+/// It stays open across an exec.
+pub fn new_eventfd() -> io::Result<File> {
+    // SAFETY: the descriptor is new and nobody else owns it.
+    Ok(unsafe { File::from_raw_fd(checked(eventfd(0, 0))?) })
 }
 
 /// Says what was being done when an error came.

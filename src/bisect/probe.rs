@@ -28,6 +28,8 @@ pub struct Situation<'a> {
     /// The seconds until a commit that is not built could be booted, and those of each boot.
     pub build: f64,
     pub boot: f64,
+    /// By commit, where they can be told apart: what `build` is for that one.
+    pub builds: Option<&'a [f64]>,
 }
 
 /// Less than this, in nats, is not worth a boot.
@@ -143,12 +145,14 @@ impl<'a> Appraisal<'a> {
         let works = chances_to_work(now.standings);
         let works = |commit: usize| works.as_ref().map_or(1.0, |works| works[commit]);
 
+        let build_of = |commit: usize| now.builds.map_or(now.build, |builds| builds[commit]);
+
         let (mut built, mut best) = (Vec::new(), None::<(usize, f64)>);
         for commit in graph.candidates().filter(|&commit| now.is_inside[commit]) {
             match now.standings[commit] {
                 Standing::Unbuilt if now.may_build => {
                     let (below, above) = gap_of(commit);
-                    let worth = works(commit) * below * above;
+                    let worth = works(commit) * below * above / (build_of(commit) + now.boot);
                     if worth > best.map_or(0.0, |best| best.1) * (below + above) {
                         best = Some((commit, worth / (below + above)));
                     }
@@ -165,7 +169,7 @@ impl<'a> Appraisal<'a> {
             let novelty = if build > 0.0 { self.novelty(commit, below.min(above)) } else { 1.0 };
             (commit, rate * works(commit) * novelty * LASTING)
         };
-        built.into_iter().chain(best.map(|best| (best.0, now.build))).map(offer).collect()
+        built.into_iter().chain(best.map(|best| (best.0, build_of(best.0)))).map(offer).collect()
     }
 
     /// Near 0 if a booted kernel splits the candidates much as this one would.
@@ -225,6 +229,7 @@ mod tests {
             machine: 0,
             may_build: true,
             build: 10.0,
+            builds: None,
             boot: 1.0,
         };
         best_probe(&graph, &posterior, &now).unwrap()

@@ -37,6 +37,7 @@ pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String,
         let mut entry = json!(culprit.result);
         entry["checks"] = json!(culprit.checks);
         entry["layout_dependent"] = json!(culprit.is_layout_dependent());
+        entry["state_dependent"] = json!(culprit.is_state_dependent());
         let explanation = site.explain_culprit(id, culprit).await?;
         (entry["profile"], entry["counters"]) =
             (json!(explanation.profile), json!(explanation.counters));
@@ -69,9 +70,7 @@ pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String,
         text.extend(culprit.checks.iter().map(|check| format!("    {}\n", of_check(check))));
         text +=
             &textwrap::indent(&explanation.text(judgement.verdict == Verdict::Improvement), "  ");
-        if culprit.is_layout_dependent() {
-            text += "  It depends on code layout: the commit may only have moved other code.\n";
-        }
+        text.extend(culprit.caveat().map(|caveat| format!("  {caveat}\n")));
     }
     let least = request.limits.min_effect_pct;
     let mut unexplained = Vec::new();

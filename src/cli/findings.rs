@@ -7,6 +7,7 @@ use super::remote::RemoteLab;
 use super::{Output, Session};
 use crate::error::Result;
 use crate::life::State;
+use crate::report::label_of;
 use crate::report::{FindingView, StoredFinding};
 use crate::text::table::Table;
 use crate::text::{self, format, short_hash};
@@ -147,7 +148,7 @@ fn list(findings: &[FindingView]) -> Output {
             Some((hash, subject)) => format!("{} {}", short_hash(hash), text::shorten(subject, 50)),
             None => it.suspects(),
         };
-        commit += if it.layout_dependent { " (layout-dependent)" } else { "" };
+        commit += label_of(it.layout_dependent, it.state_dependent);
         table.row(&[
             &it.id.to_string(),
             &it.state_in_words(),

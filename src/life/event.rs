@@ -43,6 +43,11 @@ pub enum Event {
         commit: String,
         reason: String,
     },
+    /// An outdated finding, by today's benchmark.
+    MeasuredAgain {
+        outcome: Recheck,
+        detail: String,
+    },
     /// What the fixes take back where the culprit matters, in percent of its effect.
     Recovered {
         percent: u32,
@@ -101,6 +106,14 @@ pub enum FixClaim {
     Owner,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Recheck {
+    Confirmed,
+    Refuted,
+    Undecided,
+}
+
 impl Event {
     /// By slowhound itself.
     pub fn move_to(state: State, reason: String, tree: Option<&str>) -> Self {
@@ -145,6 +158,14 @@ impl Display for Event {
             }
             Self::Unmeasured { commit, reason } => {
                 write!(out, "{} could not be measured: {reason}", short_hash(commit))
+            }
+            Self::MeasuredAgain { outcome, detail } => {
+                let verb = match outcome {
+                    Recheck::Confirmed => "confirms it",
+                    Recheck::Refuted => "does not show it",
+                    Recheck::Undecided => "cannot tell",
+                };
+                write!(out, "today's micro {verb}: {detail}")
             }
             Self::Recovered { percent, .. } => {
                 write!(out, "{percent}% of the change is taken back")

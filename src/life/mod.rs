@@ -7,7 +7,7 @@ mod message;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use event::{Event, FixClaim};
+pub use event::{Event, FixClaim, Recheck};
 pub use kin::{Fingerprint, Likeness};
 pub use message::Mentions;
 
@@ -38,6 +38,7 @@ pub struct Life {
     /// Whether any person has replied to its mail.
     pub has_response: bool,
     pub is_muted: bool,
+    pub recheck: Option<Recheck>,
     pub named_fixes: Vec<String>,
     /// The culprit comes first.
     pub patches: Vec<Patch>,
@@ -123,6 +124,7 @@ impl Life {
             Event::Replied { .. } => self.has_response = true,
             Event::FixNamed { name, .. } => self.named_fixes.push(name.clone()),
             Event::Muted { .. } => self.is_muted = true,
+            Event::MeasuredAgain { outcome, .. } => self.recheck = Some(*outcome),
             Event::Unmeasured { .. } | Event::Backported { .. } => {}
         }
     }

@@ -203,6 +203,13 @@ fn read_qemu(fields: &Fields, cmdline: String) -> Result<Qemu> {
             chosen => Ok(chosen),
         }
     })?;
+    let feature = |node: &Node| {
+        node.parse(|text| {
+            let is_name = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
+            let name = Some(text).filter(|it| !it.is_empty() && it.chars().all(is_name));
+            name.map(str::to_owned).ok_or("one of QEMU's names for a CPU feature, such as avx2")
+        })
+    };
     Ok(Qemu {
         acceleration: if counted {
             Acceleration::Tcg
@@ -210,6 +217,7 @@ fn read_qemu(fields: &Fields, cmdline: String) -> Result<Qemu> {
             acceleration.unwrap_or(Acceleration::Auto)
         },
         shift: counted.then_some(shift.unwrap_or(4)),
+        cpu_features: fields.list("cpu_features", feature)?.unwrap_or_default(),
         cmdline,
     })
 }

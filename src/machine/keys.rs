@@ -75,6 +75,11 @@ pub(super) const QEMU: Block = Block {
         key("clock", "`real`", "Or [`counted`](machines.md#the-counted-clock)"),
         key("icount_shift", "4", "A counted instruction takes 2^shift ns"),
         key("accelerator", "`auto`", "Or `kvm` or `tcg`"),
+        key(
+            "cpu_features",
+            "none",
+            "More for [the emulated CPU](machines.md#the-emulated-cpu), such as `[avx, avx2]`",
+        ),
         key("disk_size", "`8G`", "Of each disk"),
     ],
 };

@@ -23,6 +23,10 @@ const LOOK_EVERY: Duration = Duration::from_millis(200);
 /// A kernel that prints without end must not fill the disk.
 pub const MOST_CONSOLE_BYTES: u64 = 32 << 20;
 
+/// A boot whose console still prints may take this many times the machine's timeout. No longer,
+/// since a kernel that is stuck often says so every minute.
+const SLOWEST_BOOT: u32 = 10;
+
 pub struct Watched {
     pub ending: Ending,
     pub observed: Observed,
@@ -124,6 +128,7 @@ pub async fn follow(
     let mut results = BufReader::new(results.or_lab_at("create", &path)?);
     let (mut observed, mut is_done) = (Observed::before(order.cases.len()), false);
     let (mut line, mut heard, mut patience) = (Vec::new(), Instant::now(), timeout);
+    let (started, mut printed) = (heard, 0);
 
     let ending = loop {
         let exited = source.ending(LOOK_EVERY).await?;
@@ -145,13 +150,15 @@ pub async fn follow(
             (heard, patience) =
                 (Instant::now(), timeout + silences.max().unwrap_or_default() * slack);
         }
-        let console = fs::metadata(order.directory.join(console::FILE));
+        let console = fs::metadata(order.directory.join(console::FILE)).map_or(0, |it| it.len());
+        let is_booting = observed.release.is_none() && started.elapsed() < timeout * SLOWEST_BOOT;
+        if std::mem::replace(&mut printed, console) != console && is_booting {
+            heard = Instant::now();
+        }
         match exited {
             Some(ending) => break ending,
             None if heard.elapsed() > patience => break Ending::Silent(patience),
-            None if console.is_ok_and(|file| file.len() > MOST_CONSOLE_BYTES) => {
-                break Ending::Flooded;
-            }
+            None if console > MOST_CONSOLE_BYTES => break Ending::Flooded,
             None => {}
         }
     };
@@ -180,5 +187,45 @@ impl Ending {
 
     pub fn is_hang(self) -> bool {
         matches!(self, Self::Silent(_) | Self::Flooded)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    /// Prints after a second, and stops at the next look.
+    struct Printing(Option<File>);
+
+    impl Source for Printing {
+        async fn ending(&mut self, _: Duration) -> Result<Option<Ending>> {
+            let Some(mut console) = self.0.take() else { return Ok(Some(Ending::Stopped)) };
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            console.write_all(b"still booting\n").unwrap();
+            Ok(None)
+        }
+    }
+
+    #[tokio::test]
+    async fn a_boot_that_still_prints_is_not_hung_until_it_has_taken_far_too_long() {
+        for (milliseconds, is_hang) in [(900, false), (90, true)] {
+            let directory = tempfile::tempdir().unwrap();
+            let console = File::create(directory.path().join(console::FILE)).unwrap();
+            let order = Order {
+                image: None,
+                cases: Vec::new(),
+                programs: Vec::new(),
+                agent: &KitCopy::default(),
+                seed: 0,
+                profiler: None,
+                directory: directory.path(),
+            };
+            let watched =
+                follow(Printing(Some(console)), &order, Duration::from_millis(milliseconds), 1)
+                    .await;
+            assert_eq!(watched.unwrap().ending.is_hang(), is_hang);
+        }
     }
 }

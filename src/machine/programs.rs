@@ -72,6 +72,16 @@ impl KitCopy {
         }
     }
 
+    /// Whether none of its programs has the option's name among its strings.
+    pub fn lacks(&self, option: &str) -> bool {
+        let name = option.trim_start_matches('-').as_bytes();
+        let mut programs = self.files.iter().filter(|file| file.starts_with("bin"));
+        !programs.any(|file| {
+            let bytes = fs::read(self.directory.join(file)).unwrap_or_default();
+            memchr::memmem::find(&bytes, name).is_some()
+        })
+    }
+
     pub fn description(&self) -> String {
         let version = short_hash(&self.version()).to_owned();
         self.package.as_ref().map_or(version.clone(), |package| format!("{package} ({version})"))

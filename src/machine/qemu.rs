@@ -21,6 +21,8 @@ pub struct Qemu {
     /// On a counted machine, each instruction takes two to this power of nanoseconds.
     pub shift: Option<u8>,
     pub cmdline: String,
+    /// Beside those that every emulated CPU has, or the host's under KVM.
+    pub cpu_features: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -80,6 +82,7 @@ impl Qemu {
         let megabytes = (memory.unwrap_or_default() >> 20) / nr_node;
         let accelerator = self.accelerator()?;
         let cpu = if accelerator == "kvm" { "host" } else { arch::EMULATED_CPU };
+        let cpu = self.cpu_features.iter().fold(cpu.to_owned(), |cpu, it| format!("{cpu},+{it}"));
         // Without ACPI, a guest finds its other CPUs only if each is a socket.
         let mut line = format!(
             "-accel {accelerator} -M {} -cpu {cpu} -smp {cpus},sockets={cpus} -m {}M \

@@ -104,10 +104,9 @@ pub async fn report_to_submitter(
 }
 
 /// The author comes first. Nobody for a range, which has no one author, and for an effect of
-/// layout, which is not the author's doing.
+/// layout or state, which is not the author's doing.
 async fn outsiders_for(desk: Desk<'_>, tree: &Tree, finding: &Finding) -> Result<Vec<Person>> {
-    let Some(commit) =
-        finding.commit().filter(|_| tree.mail_authors && !finding.is_layout_dependent())
+    let Some(commit) = finding.commit().filter(|_| tree.mail_authors && !finding.is_incidental())
     else {
         return Ok(Vec::new());
     };
@@ -194,7 +193,7 @@ async fn render(
 pub async fn today_of(desk: Desk<'_>, stored: &StoredFinding, finding: &Finding) -> Result<Today> {
     let (settings, has_bundle) =
         (&desk.lab.settings, desk.store.blueprint(finding.request).await?.is_some());
-    let is_tracked = finding.kind() != Kind::Improvement && !finding.is_layout_dependent();
+    let is_tracked = finding.kind() != Kind::Improvement && !finding.is_incidental();
     Ok(Today {
         reporter: sender_of(&settings.mail)?.to_string(),
         life: stored.life_in(finding.origin.as_ref().map(|origin| &*origin.tree)),

@@ -10,6 +10,7 @@ use url::Url;
 use super::refresh;
 use crate::clock::{self, DAY, HOUR, MINUTE};
 use crate::error::{Context, Error, Result};
+use crate::life::{Event, State};
 use crate::mail::{file_of, is_spared, lock};
 use crate::store::{Hold, Mail, MailState, Purpose, StoredMail};
 use crate::text;
@@ -69,6 +70,9 @@ async fn is_free_to_leave(site: &Site, it: &mut StoredMail) -> Result<bool> {
             true => Some(Hold::DailyCap),
             false => refresh(site, it).await?,
         };
+    if hold.is_none() {
+        hold = doubt_about(site, it).await?;
+    }
     if hold.is_none() && it.delivery.sent_at.is_none() && waiting_for(site, it).await?.is_empty() {
         hold = Some(Hold::OptedOut);
     }
@@ -76,10 +80,28 @@ async fn is_free_to_leave(site: &Site, it: &mut StoredMail) -> Result<bool> {
         info!("mail {} is not sent: {}", it.id, hold.reason());
     }
     it.delivery.hold = hold;
-    if hold.is_some_and(|hold| hold != Hold::DailyCap) {
+    if hold.is_some_and(|hold| !matches!(hold, Hold::DailyCap | Hold::Outdated)) {
         it.state = MailState::Dropped;
     }
     Ok(hold.is_none())
+}
+
+/// Where today's benchmark cannot tell, the owner's approval decides.
+async fn doubt_about(site: &Site, it: &StoredMail) -> Result<Option<Hold>> {
+    let (Some(id), Purpose::Report { .. } | Purpose::Notice) = (it.finding, &it.mail.purpose)
+    else {
+        return Ok(None);
+    };
+    let stored = site.store.finding(id).await?;
+    let is_withdrawal = |event: &Event| matches!(event, Event::Moved { state: State::Invalid, .. });
+    let withdrawn_at = stored.history.iter().rfind(|entry| is_withdrawal(&entry.1)).map(|it| it.0);
+    Ok(match (stored.life.state, stored.life.recheck) {
+        _ if !stored.is_outdated() => None,
+        // What was written since is the retraction.
+        (State::Invalid, _) => (withdrawn_at > Some(it.created_at)).then_some(Hold::Withdrawn),
+        (_, Some(_)) if it.delivery.is_approved => None,
+        _ => Some(Hold::Outdated),
+    })
 }
 
 /// Somebody may have opted out since it was written.

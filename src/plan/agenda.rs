@@ -4,8 +4,8 @@ use super::causes::causes;
 use super::claim::{Claim, OVERSHOOT_ERRORS};
 use super::dispatch::Dispatch;
 use super::{
-    Branch, CheckKind, CheckResult, Decision, Facts, Inquiry, MetricResult, Obstacle, Ruling,
-    Scope, Target,
+    Branch, CheckKind, CheckResult, Decision, Facts, Inquiry, MetricResult, Obstacle, Question,
+    Ruling, Scope, Target,
 };
 use crate::bisect::Graph;
 use crate::error::Error;
@@ -74,15 +74,33 @@ pub fn next(dispatch: Dispatch, graph: &Graph, scope: Scope) -> Decision {
     {
         return Decision::Compare { ends: ends.clone(), trial: None };
     }
-    let only_losses = scope == Scope::Regressions
-        || (scope == Scope::Worst && claims.iter().any(|it| it.is_loss && it.is_firm));
-    let open = claims.iter().filter(|claim| claim.is_loss || !only_losses);
+    let open = within_scope(&claims, scope);
     let rank =
         |claim: &Claim| (claim.is_loss, claim.is_firm, causes(facts, &claim.target).is_empty());
     let inquiries = open.filter_map(|claim| Some((rank(claim), inquiry(dispatch, claim)?)));
     let first =
         inquiries.max_by(|a, b| a.0.cmp(&b.0).then(a.1.step.abs().total_cmp(&b.1.step.abs())));
     first.map_or(Decision::Finish, |(_, inquiry)| Decision::Search { inquiry })
+}
+
+fn within_scope(claims: &[Claim], scope: Scope) -> impl Iterator<Item = &Claim> {
+    let only_losses = scope == Scope::Regressions
+        || (scope == Scope::Worst && claims.iter().any(|it| it.is_loss && it.is_firm));
+    claims.iter().filter(move |claim| claim.is_loss || !only_losses)
+}
+
+/// Those with a change between the ends that no commit is known for yet.
+pub fn cases_to_search(dispatch: Dispatch) -> Vec<String> {
+    let (Question::Bisect { scope, .. }, Some(ends)) =
+        (&dispatch.request.question, dispatch.facts.ends_compared())
+    else {
+        return Vec::new();
+    };
+    let claims: Vec<Claim> =
+        ends.results.iter().filter_map(|it| Claim::of(dispatch, it, ends)).collect();
+    let open =
+        within_scope(&claims, *scope).filter(|it| causes(dispatch.facts, &it.target).is_empty());
+    open.map(|claim| claim.target.case.clone()).collect()
 }
 
 pub(super) fn has_room(facts: &Facts) -> bool {
@@ -164,7 +182,7 @@ fn inquiry(dispatch: Dispatch, claim: &Claim) -> Option<Inquiry> {
                 step = if layouts { rest } else { claim.step };
             }
             Decision::GiveUp { .. } => return None,
-            Decision::Blame { culprit } if culprit.is_layout_dependent() => return None,
+            Decision::Blame { culprit } if culprit.is_incidental() => return None,
             _ => {}
         }
     }

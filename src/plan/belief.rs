@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use super::build_times::Versions;
 use super::causes::causes;
 use super::dispatch::Dispatch;
 use super::strata::Strata;
@@ -22,7 +23,10 @@ const WITH_LAYOUTS: f64 = 1.15;
 
 /// The posterior so far, so that each boot is worked in only once.
 #[derive(Default)]
-pub struct Memory(Option<Memo>);
+pub struct Memory {
+    memo: Option<Memo>,
+    versions: Option<Versions>,
+}
 
 struct Memo {
     premises: Premises,
@@ -65,6 +69,15 @@ impl Belief<'_> {
 }
 
 impl Memory {
+    /// In seconds, by commit. None if they cannot be told apart.
+    pub fn build_times(&mut self, Dispatch { request, facts }: Dispatch) -> Option<Vec<f64>> {
+        let Question::Bisect { graph, .. } = &request.question else {
+            return None;
+        };
+        self.versions = self.versions.take().or_else(|| Versions::of(facts, graph));
+        Some(self.versions.as_ref()?.build_times(facts, graph))
+    }
+
     /// None if no inquiry is under way.
     pub fn belief<'a>(&'a mut self, dispatch: Dispatch<'a>) -> Option<Belief<'a>> {
         let Question::Bisect { graph, ends, alert, .. } = &dispatch.request.question else {
@@ -83,8 +96,8 @@ impl Memory {
             booted_forks: booted_forks(facts, graph, inquiry, anchor),
             is_surveyed: idle(facts).is_some(),
         };
-        self.0.take_if(|memo| memo.premises != premises);
-        let memo = self.0.get_or_insert_with(|| {
+        self.memo.take_if(|memo| memo.premises != premises);
+        let memo = self.memo.get_or_insert_with(|| {
             let strata =
                 Strata::of(dispatch, graph, &inquiry.target, anchor, &premises.booted_forks);
             let mut is_inside = vec![inquiry.within.is_none(); graph.size()];
@@ -134,7 +147,7 @@ impl Memory {
                 seen: BTreeSet::new(),
             }
         });
-        memo.catch_up(facts, graph, inquiry);
+        memo.catch_up(dispatch, graph, inquiry);
         Some(Belief {
             graph,
             inquiry,
@@ -147,10 +160,18 @@ impl Memory {
 }
 
 impl Memo {
-    fn catch_up(&mut self, facts: &Facts, graph: &Graph, inquiry: &Inquiry) {
+    fn catch_up(
+        &mut self,
+        Dispatch { request, facts }: Dispatch,
+        graph: &Graph,
+        inquiry: &Inquiry,
+    ) {
         self.is_observed.resize(facts.tasks.len(), false);
         for (number, task) in facts.tasks.iter().enumerate() {
             if task.end.is_none() || std::mem::replace(&mut self.is_observed[number], true) {
+                continue;
+            }
+            if !task.shows_level(request, &inquiry.target.case) {
                 continue;
             }
             for (boot, machine) in task.boots.iter().zip(task.machine().into_iter().cycle()) {
@@ -195,7 +216,7 @@ fn favour<'a>(
 
 fn idle(facts: &Facts) -> Option<&[usize]> {
     facts.tasks.iter().find_map(|task| match &task.end {
-        Some(TaskEnd::Surveyed { idle }) => Some(&idle[..]),
+        Some(TaskEnd::Surveyed { idle, .. }) => Some(&idle[..]),
         _ => None,
     })
 }

@@ -25,6 +25,7 @@ pub enum CheckKind {
     Pairs,
     Branch,
     Layouts,
+    States,
     Revert,
 }
 
@@ -97,6 +98,7 @@ impl CheckKind {
             Self::Pairs => "pairs",
             Self::Branch => "branch",
             Self::Layouts => "layouts",
+            Self::States => "states",
             Self::Revert => "revert",
         }
     }

@@ -30,7 +30,7 @@ const FAINTEST_IN_ERRORS: (f64, f64) = (1.7, 3.0);
 /// Culprits that overshoot are taken as they are, unless it is by this many errors and by this
 /// share of the whole.
 pub const OVERSHOOT_ERRORS: f64 = 3.0;
-const OVERSHOOT: f64 = 0.25;
+pub const OVERSHOOT: f64 = 0.25;
 
 /// As log ratios.
 pub struct Claim {

@@ -277,6 +277,13 @@ impl Suspect {
     }
 }
 
+pub fn caveat(is_layout_dependent: bool, is_state_dependent: bool) -> Option<&'static str> {
+    let layout = "It depends on code layout: the commit may only have moved other code.";
+    let state =
+        "It depends on the benchmark's state: the commit may only have moved that across a step.";
+    is_layout_dependent.then_some(layout).or(is_state_dependent.then_some(state))
+}
+
 impl Culprit {
     /// Whether it works against the change between the ends.
     pub(super) fn offsets(&self) -> bool {
@@ -290,6 +297,21 @@ impl Culprit {
     /// Whether the effect was seen only with the code where the build happened to put it.
     pub fn is_layout_dependent(&self) -> bool {
         self.has_check(CheckKind::Layouts, CheckResult::Failed)
+    }
+
+    /// Whether it was seen only in the state that the benchmark usually starts in.
+    pub fn is_state_dependent(&self) -> bool {
+        self.has_check(CheckKind::States, CheckResult::Failed)
+    }
+
+    /// Such an effect is not the author's doing.
+    pub fn is_incidental(&self) -> bool {
+        self.is_layout_dependent() || self.is_state_dependent()
+    }
+
+    /// One sentence on why it is incidental.
+    pub fn caveat(&self) -> Option<&'static str> {
+        caveat(self.is_layout_dependent(), self.is_state_dependent())
     }
 
     pub fn results(&self) -> impl Iterator<Item = &MetricResult> {

@@ -3,11 +3,12 @@
 use rand::{Rng, RngExt};
 
 use super::{
-    Alert, Built, Facts, Failure, FailureKind, Kernel, Odds, Planned, Purpose, Question, Request,
-    Step, Task, TaskEnd, Work, decide, start, wait,
+    Alert, Built, CheckKind, Decision, Facts, Failure, FailureKind, Kernel, Odds, Planned, Purpose,
+    Question, Request, States, Step, Task, TaskEnd, Work, decide, start, wait,
 };
 use crate::error::Error;
 use crate::text;
+use crate::wire::OTHER_STATE;
 
 /// How often the lab may fail at one thing before we stop trying.
 pub const ATTEMPTS: usize = 3;
@@ -102,7 +103,22 @@ impl<'a> Dispatch<'a> {
         rng: &mut impl Rng,
     ) -> Planned<T> {
         let machine = self.free_machine()?;
-        start(Work::Boot { phase, kernels, cases, seed: rng.random(), machine, odds })
+        let mut seed: u32 = rng.random();
+        if self.request.case_facts.values().any(|it| it.states == States::ByPair) {
+            seed = seed & !OTHER_STATE | if self.varies_state(phase) { OTHER_STATE } else { 0 };
+        }
+        start(Work::Boot { phase, kernels, cases, seed, machine, odds })
+    }
+
+    /// The ends' first pair has the usual state, since a search needs their levels in it.
+    fn varies_state(self, phase: usize) -> bool {
+        match self.facts.decisions.get(phase) {
+            Some(Decision::Compare { trial: Some(trial), .. }) => trial.check == CheckKind::States,
+            Some(Decision::Compare { trial: None, .. }) => {
+                self.facts.tasks.iter().any(|task| task.is_in(phase) && task.lab_fault().is_none())
+            }
+            _ => false,
+        }
     }
 
     /// Has the kernel built first. The result is its failure, if it does not build.

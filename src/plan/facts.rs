@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::claim::OVERSHOOT;
 use super::{
-    Boot, Breakage, Built, Comparison, Culprit, Decision, Inquiry, Kernel, KernelFailure, Request,
-    Task, TaskEnd,
+    Boot, Breakage, Built, CheckKind, CheckResult, Comparison, Culprit, Decision, Inquiry, Kernel,
+    KernelFailure, MetricResult, Request, Target, Task, TaskEnd,
 };
 use crate::bisect::Costs;
 use crate::error::Error;
@@ -130,6 +131,26 @@ impl Facts {
             kept.others.push(own);
         }
         culprits
+    }
+
+    /// Those that no further search is likely to undo: the revert has confirmed them, or they do
+    /// not change more than the ends show.
+    pub fn settled_culprits(&self) -> Vec<Culprit> {
+        let fits_the_ends = |result: &MetricResult| {
+            let at_ends = self.ends_compared().and_then(|it| Target::of(result).among(&it.results));
+            let share = at_ends.map(|it| result.judgement.change_pct / it.judgement.change_pct);
+            share.is_some_and(|share| (0.0..1.0 + OVERSHOOT).contains(&share))
+        };
+        let mut culprits = self.standing_culprits();
+        culprits.retain(|it| {
+            it.has_check(CheckKind::Revert, CheckResult::Passed) || fits_the_ends(&it.result)
+        });
+        culprits
+    }
+
+    /// Whether the latest search has just ended with a blame.
+    pub fn has_just_blamed(&self) -> bool {
+        matches!(self.latest_decision(), Some((_, Decision::Blame { .. } | Decision::Undo { .. })))
     }
 
     pub fn breakage(&self) -> Option<&Breakage> {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::hearing::Hearing;
 use super::{
     Branch, Check, CheckKind, CheckResult, CodeChange, Conclusion, Culprit, Decision, Inspection,
-    Planned, Question, Reversal, Ruling, TaskEnd, Work,
+    Planned, Question, Reversal, Ruling, States, TaskEnd, Work,
 };
 use crate::stats::{Judgement, Verdict};
 use crate::text::short_hash;
@@ -33,11 +33,13 @@ impl<'a> Hearing<'a> {
             self.check_pairs(base)?;
         }
         let is_robust = self.check_layouts(first, judgement)?;
+        let holds = is_robust && self.check_states(first)?;
         let skip = match &self.suspect.commit() {
             None => Some("a range is not reverted"),
             _ if self.dispatch.request.scouts_for.is_some() => Some("it is only a lead"),
             Some(commit) if Some(*commit) == self.tip() => Some("it is the tip itself"),
             _ if !is_robust => Some("a revert has yet another layout"),
+            _ if !holds => Some("the effect does not hold in other states"),
             _ if culprit.offsets() && judgement.verdict == Verdict::Improvement => {
                 Some("it only lessens the loss between the ends")
             }
@@ -140,6 +142,24 @@ impl<'a> Hearing<'a> {
             }
         };
         self.checks.push(check);
+        Ok(true)
+    }
+
+    /// Returns false if the effect depends on the state that the benchmark happened to be in.
+    fn check_states(&mut self, base: &str) -> Planned<bool> {
+        let (result, detail) = match self.dispatch.request.states_of(&self.inquiry.target.case) {
+            States::Fixed => (CheckResult::Skipped, "the lab cannot vary this benchmark's state"),
+            States::WithinBoot => (
+                CheckResult::Passed,
+                "each boot measured over many states, drawn anew for each pair",
+            ),
+            States::ByPair => {
+                let tried = self.try_pairs(CheckKind::States, (base, &self.suspect.head), 1.0)?;
+                self.record(&tried, CheckResult::of(tried.has_passed()), "in other states");
+                return Ok(tried.has_passed());
+            }
+        };
+        self.checks.push(Check::new(CheckKind::States, result, detail));
         Ok(true)
     }
 

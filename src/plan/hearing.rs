@@ -71,6 +71,7 @@ impl<'a> Hearing<'a> {
             CheckKind::Layouts | CheckKind::Revert => {
                 (CORROBORATION, self.dispatch.request.varies_layouts())
             }
+            CheckKind::States => (CORROBORATION, self.inquiry.layouts),
             _ => (self.threshold, self.inquiry.layouts),
         };
         let forecast = Forecast { step: share * self.forecast.step, ..self.forecast };

@@ -17,6 +17,7 @@ mod answer;
 mod belief;
 mod breakage;
 mod brief;
+mod build_times;
 mod causes;
 mod check;
 mod claim;
@@ -48,7 +49,7 @@ pub use check::{Branch, Check, CheckKind, CheckResult, CodeChange, Inspection, R
 pub use claim::{Loss, losses_without_culprit};
 pub use decision::{
     Comparison, Conclusion, Culprit, Decision, Failure, Gap, Inquiry, Level, MetricResult,
-    Obstacle, Ruling, Suspect, Target, Trial,
+    Obstacle, Ruling, Suspect, Target, Trial, caveat,
 };
 use dispatch::Dispatch;
 pub use facts::Facts;
@@ -57,7 +58,7 @@ pub use outlook::Outlook;
 pub use profiling::{Function, Profile, Profiling};
 pub use request::{
     Alert, BuildFacts, CaseFacts, CommandFacts, Ends, Kernel, Limits, MachineFacts, Origin,
-    Question, Request, Scope, Variant,
+    Question, Request, Scope, States, Variant,
 };
 pub use task::{Boot, Built, FailureKind, KernelFailure, Odds, Purpose, Run, Task, TaskEnd, Work};
 
@@ -97,6 +98,18 @@ impl<'a> Planner<'a> {
                 Step::Decide(Decision::Finish)
             }
             Step::Decide(Decision::Finish) if let Some(work) = profiling::next(dispatch) => {
+                Step::Start(work)
+            }
+            // A culprit is reported before the next search, and its report has its profile.
+            Step::Decide(Decision::Search { .. } | Decision::Compare { trial: None, .. })
+                if facts.open_tasks().any(|task| matches!(task.work, Work::Profile { .. })) =>
+            {
+                Step::Wait
+            }
+            Step::Decide(Decision::Search { .. } | Decision::Compare { trial: None, .. })
+                if facts.inquiry().is_none()
+                    && let Some(work) = profiling::next(dispatch) =>
+            {
                 Step::Start(work)
             }
             step => step,

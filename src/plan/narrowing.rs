@@ -28,7 +28,9 @@ pub fn narrowed(Dispatch { request, facts }: Dispatch, belief: Belief) -> Option
         facts.tasks.iter().flat_map(|task| task.boots.iter().map(move |it| (task, it)))
     {
         // Where the layout is the sample, the repeated boots of layout 0 are not.
-        if inquiry.layouts == (boot.kernel.layout() == 0) {
+        if inquiry.layouts == (boot.kernel.layout() == 0)
+            || !task.shows_level(request, &target.case)
+        {
             continue;
         }
         let commit = boot.kernel.commit().and_then(|hash| graph.find(hash));

@@ -39,7 +39,7 @@ pub struct Function {
     pub callers: Vec<String>,
 }
 
-/// What is left to profile once all is decided. Each is tried once.
+/// What has been decided, and is yet to be profiled. Each is tried once.
 pub fn next(Dispatch { request, facts }: Dispatch) -> Option<Work> {
     let of = |kernels: Vec<Kernel>, mut cases: Vec<String>| {
         cases.dedup();

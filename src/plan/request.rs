@@ -74,6 +74,21 @@ pub struct CaseFacts {
     pub seconds: f64,
     /// Of the commands, the programs and the set-up.
     pub digest: String,
+    #[serde(default)]
+    pub states: States,
+}
+
+/// How a case is measured over the state that its cost has steps in, such as its number of mappings.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum States {
+    /// Our agent does not start it.
+    #[default]
+    Fixed,
+    /// By the benchmark itself.
+    WithinBoot,
+    /// A pair may have a state of its own. Boots that are not paired all have the usual one.
+    ByPair,
 }
 
 /// The same kernel with one key changed. Its cases have the names of the request's own.
@@ -300,6 +315,10 @@ impl Request {
     /// A counted machine cannot feel a layout.
     pub fn varies_layouts(&self) -> bool {
         !self.machine.counted && self.build.as_ref().is_some_and(|build| build.layouts)
+    }
+
+    pub fn states_of(&self, case: &str) -> States {
+        self.case_facts.get(case).map_or(States::Fixed, |facts| facts.states)
     }
 
     pub fn case(&self, name: &str) -> Option<&Case> {

@@ -29,6 +29,7 @@ pub fn bisection_of(graph: Graph, cases: &[&str]) -> Request {
             .into(),
         headlines: vec!["*".into()],
         commands: vec!["slowhound-agent micro pipe process 1 100".into()],
+        states: States::WithinBoot,
         ..CaseFacts::default()
     };
     Request {

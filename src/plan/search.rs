@@ -6,7 +6,9 @@ use super::belief::{Belief, Memory};
 use super::dispatch::{ATTEMPTS, Dispatch};
 use super::narrowing::narrowed;
 use super::standings::standings;
-use super::{Decision, Kernel, Obstacle, Odds, Planned, Purpose, Suspect, Task, Work, wait};
+use super::{
+    Decision, Kernel, Obstacle, Odds, Planned, Purpose, Suspect, Task, Work, agenda, wait,
+};
 use crate::bisect::{Region, Situation, Standing, best_probe};
 use crate::stats::Forecast;
 
@@ -15,6 +17,9 @@ use crate::stats::Forecast;
 const NOMINATE_AT: f64 = 0.7;
 const NOMINATE_FOR_WANT_OF_PROBES_AT: f64 = 0.3;
 
+/// In seconds. A longer case would cost more than the boot that it may save.
+const LONGEST_RIDER: f64 = 60.0;
+
 struct Search<'a> {
     dispatch: Dispatch<'a>,
     phase: usize,
@@ -22,6 +27,8 @@ struct Search<'a> {
     standings: Vec<Standing>,
     /// The commits of the tasks under way.
     pending: Vec<usize>,
+    /// In seconds, by commit.
+    build_times: Option<Vec<f64>>,
 }
 
 pub fn search(
@@ -31,6 +38,7 @@ pub fn search(
     rng: &mut impl Rng,
 ) -> Planned<Decision> {
     dispatch.errand(Work::Survey)?;
+    let build_times = memory.build_times(dispatch);
     let Some(belief) = memory.belief(dispatch) else {
         return Ok(Decision::Finish);
     };
@@ -41,6 +49,7 @@ pub fn search(
     let search = Search {
         standings: standings(dispatch.facts, belief.graph, &belief.inquiry.target),
         pending: dispatch.facts.open_tasks().filter_map(commit_of).collect(),
+        build_times,
         dispatch,
         phase,
         belief,
@@ -87,6 +96,7 @@ impl Search<'_> {
             may_build: self.dispatch.free_builder().is_some(),
             build: (costs.build - relink).max(0.001 * costs.boot),
             boot: costs.boot + relink,
+            builds: self.build_times.as_deref(),
         };
         match (best_probe(graph, posterior, &situation), region) {
             (Some(commit), _) => self.probe(commit, rng),
@@ -196,7 +206,22 @@ impl Search<'_> {
     }
 
     fn boot(&self, kernel: Kernel, odds: Option<Odds>, rng: &mut impl Rng) -> Planned<Decision> {
-        let cases = vec![self.belief.inquiry.target.case.clone()];
+        let cases = self.cases_for(&kernel);
         self.dispatch.boot(self.phase, vec![kernel], cases, odds, rng)
+    }
+
+    /// A kernel's first boot also serves the searches that are still to come.
+    fn cases_for(&self, kernel: &Kernel) -> Vec<String> {
+        let Dispatch { request, facts } = self.dispatch;
+        let is_first = !facts.tasks.iter().any(|task| task.kernels().contains(kernel));
+        let mut later = agenda::cases_to_search(self.dispatch);
+        later.retain(|case| {
+            is_first && request.case_facts.get(case).is_some_and(|it| it.seconds <= LONGEST_RIDER)
+        });
+        let names = request.cases.iter().map(|case| &case.name);
+        names
+            .filter(|&it| *it == self.belief.inquiry.target.case || later.contains(it))
+            .cloned()
+            .collect()
     }
 }

@@ -1,12 +1,13 @@
 //! What the pairs of one phase add up to.
 
 use std::collections::BTreeSet;
+use std::f64::consts::SQRT_2;
 
 use super::dispatch::{ATTEMPTS, Dispatch};
 use super::pairs::Phase;
 use super::{
     Boot, CheckKind, Comparison, Conclusion, Decision, Failure, FailureKind, Gap, Kernel,
-    MetricResult, Target, Task, TaskEnd, Work,
+    MetricResult, States, Target, Task, TaskEnd, Work,
 };
 use crate::error::Error;
 use crate::job::Case;
@@ -37,6 +38,7 @@ pub struct Tally<'a> {
 pub struct Score<'a> {
     pub case: &'a str,
     metric: &'a Metric,
+    has_own_states: bool,
     pub pairs: Pairs,
     pub standard: Standard,
     pub verdict: Verdict,
@@ -46,13 +48,17 @@ pub struct Score<'a> {
 struct Series<'a> {
     metric: &'a Metric,
     values: Vec<(f64, f64)>,
-    machines: Vec<usize>,
+    levels: Vec<Level>,
 }
+
+/// What sets a pair's level: its machine, and its place if it has a state of its own.
+type Level = (usize, Option<usize>);
 
 struct Pair<'a> {
     base: &'a Boot,
     head: &'a Boot,
     machine: usize,
+    is_in_other_state: bool,
     /// Whether it came after the last halt.
     is_recent: bool,
 }
@@ -98,7 +104,8 @@ impl<'a> Tally<'a> {
 
     fn add_scores(&mut self, dispatch: Dispatch, phase: Phase, case: &'a Case, pairs: &[Pair<'a>]) {
         let mut series: Vec<Series> = Vec::new();
-        for pair in pairs {
+        let is_by_pair = dispatch.request.states_of(&case.name) == States::ByPair;
+        for (number, pair) in pairs.iter().enumerate() {
             let Some((base, head)) =
                 pair.base.reading(&case.name).zip(pair.head.reading(&case.name))
             else {
@@ -110,23 +117,25 @@ impl<'a> Tally<'a> {
                 };
                 let place = series.iter().position(|known| known.metric.name == metric.name);
                 let place = place.unwrap_or_else(|| {
-                    series.push(Series { metric, values: Vec::new(), machines: Vec::new() });
+                    series.push(Series { metric, values: Vec::new(), levels: Vec::new() });
                     series.len() - 1
                 });
                 series[place].values.push((metric.value, twin.value));
-                series[place].machines.push(pair.machine);
+                let state = (is_by_pair && pair.is_in_other_state).then_some(number);
+                series[place].levels.push((pair.machine, state));
             }
         }
-        for Series { metric, mut values, machines } in series {
+        for Series { metric, mut values, levels } in series {
             let name = Some(&*metric.name);
             if dispatch.request.judges(case, &metric.name)
                 && phase.tries(dispatch, &case.name, name)
             {
-                level_machines(&mut values, &machines);
+                level(&mut values, &levels);
                 let forecast = forecast_of(dispatch, phase, &case.name, &metric.name);
                 self.scores.push(Score {
                     case: &case.name,
                     metric,
+                    has_own_states: levels.iter().any(|level| level.1.is_some()),
                     pairs: Pairs::new(values, metric.better, forecast),
                     standard: Standard { min_effect_pct: 0.0, threshold: EVIDENCE },
                     verdict: Verdict::Inconclusive,
@@ -231,12 +240,15 @@ impl Score<'_> {
     }
 
     fn result(&self) -> MetricResult {
+        let mut judgement = self.pairs.judge(self.standard);
+        // A pair that was scaled by itself has lost half of its variance with its level.
+        judgement.noise_pct *= if self.has_own_states { SQRT_2 } else { 1.0 };
         MetricResult {
             case: self.case.to_owned(),
             metric: self.metric.name.clone(),
             unit: self.metric.unit.clone(),
             better: self.metric.better,
-            judgement: self.pairs.judge(self.standard),
+            judgement,
         }
     }
 }
@@ -274,7 +286,9 @@ fn whole_pairs<'a>(
                 false => !first.kernel.has_code_of(&ends.base),
             };
             let (base, head) = if swapped { (second, first) } else { (first, second) };
-            Some(Pair { base, head, machine, is_recent: index >= first_recent })
+            let (is_in_other_state, is_recent) =
+                (task.work.is_in_other_state(), index >= first_recent);
+            Some(Pair { base, head, machine, is_in_other_state, is_recent })
         }
         _ => None,
     };
@@ -291,16 +305,16 @@ fn whole_pairs<'a>(
     sound
 }
 
-/// Scales each machine's pairs to the common level, so that the medians do not mix levels. The
+/// Scales the pairs of each level to the common one, so that the medians do not mix levels. The
 /// ratio within a pair stays as it is.
-fn level_machines(values: &mut [(f64, f64)], machines: &[usize]) {
-    if machines.iter().all(|&machine| machine == machines[0]) {
+fn level(values: &mut [(f64, f64)], levels: &[Level]) {
+    if levels.iter().all(|&level| level == levels[0]) {
         return;
     }
     let middles: Vec<f64> = values.iter().map(|(base, head)| base.sqrt() * head.sqrt()).collect();
     let common = median(middles.iter().copied());
-    for machine in BTreeSet::from_iter(machines) {
-        let own = || (0..machines.len()).filter(|&pair| machines[pair] == *machine);
+    for level in BTreeSet::from_iter(levels) {
+        let own = || (0..levels.len()).filter(|&pair| levels[pair] == *level);
         let scale = common / median(own().map(|pair| middles[pair]));
         own().for_each(|pair| values[pair] = (values[pair].0 * scale, values[pair].1 * scale));
     }

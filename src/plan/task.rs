@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, Inspection, Kernel, Profile, Suspect, Target};
+use super::{Failure, Inspection, Kernel, Profile, Request, States, Suspect, Target};
 use crate::error::Error;
 use crate::suite::Reading;
+use crate::wire::OTHER_STATE;
 
 #[derive(Clone, Debug)]
 pub struct Task {
@@ -81,6 +82,9 @@ pub enum TaskEnd {
     /// Commits by their index in the request's graph.
     Surveyed {
         idle: Vec<usize>,
+        /// Of a sample of the kernel's objects, a bit for each that the commit changes.
+        #[serde(default)]
+        objects: Vec<(usize, u64)>,
     },
     Inspected {
         inspection: Inspection,
@@ -178,6 +182,11 @@ impl Boot {
 }
 
 impl Work {
+    /// For the cases whose states vary by pair.
+    pub fn is_in_other_state(&self) -> bool {
+        matches!(self, Self::Boot { seed, .. } if seed & OTHER_STATE != 0)
+    }
+
     pub fn machine(&self) -> Option<usize> {
         match self {
             Self::Boot { machine, .. } => Some(*machine),
@@ -225,6 +234,11 @@ impl Task {
     pub fn builds(&self, kernel: &Kernel) -> bool {
         matches!(&self.work, Work::Build { commit, layout, .. }
             if *layout == kernel.layout() && kernel.commit() == Some(commit))
+    }
+
+    /// Whether the case's values can be held against those of other tasks.
+    pub(super) fn shows_level(&self, request: &Request, case: &str) -> bool {
+        request.states_of(case) != States::ByPair || !self.work.is_in_other_state()
     }
 
     pub(super) fn gave_sample(&self, target: &Target) -> bool {

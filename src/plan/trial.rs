@@ -19,7 +19,7 @@ const OVERWHELMING: f64 = 100.0;
 const UNLIKELY: f64 = 0.15;
 const FEEBLE: f64 = 3.0;
 
-/// What must be left of the effect in other layouts, and what a revert must recover of it.
+/// What must be left of the effect in other layouts or states, and what a revert must recover of it.
 const LEAST_SHARE: f64 = 1.0 / 3.0;
 
 /// A merged branch must be shown to have less than the first share of the merge's effect. It is
@@ -44,7 +44,7 @@ impl Trial {
                 below(SHARES_OF_A_BRANCH.0) >= self.threshold,
                 above(SHARES_OF_A_BRANCH.1) >= CORROBORATION,
             ),
-            CheckKind::Layouts | CheckKind::Revert => (
+            CheckKind::Layouts | CheckKind::States | CheckKind::Revert => (
                 share >= LEAST_SHARE && above(0.0) >= self.threshold,
                 below(LEAST_SHARE) >= EVIDENCE,
             ),

@@ -59,7 +59,7 @@ pub fn what_to_run(
 
 /// A patch that is not merged gets a new version, and no fix.
 pub fn tags(finding: &Finding, today: &Today) -> String {
-    let is_fixable = !finding.is_layout_dependent()
+    let is_fixable = !finding.is_incidental()
         && finding.kind() != Kind::Improvement
         && finding.submission.is_none();
     let Some(commit) = finding.commit().filter(|_| is_fixable) else {

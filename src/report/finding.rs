@@ -10,9 +10,10 @@ use crate::job::Case;
 use crate::life::Fingerprint;
 use crate::plan::{
     Breakage, BuildFacts, CaseFacts, CommandFacts, Culprit, FailureKind, Loss, MachineFacts,
-    MetricResult, Origin, Request, Suspect,
+    MetricResult, Origin, Request, States, Suspect,
 };
 use crate::stats::Verdict;
+use crate::suite::MICRO;
 
 /// Of a range's commits, a report names this many.
 pub const MOST_DESCRIBED: usize = 12;
@@ -162,6 +163,21 @@ impl Finding {
         self.culprit().is_some_and(Culprit::is_layout_dependent)
     }
 
+    pub fn is_state_dependent(&self) -> bool {
+        self.culprit().is_some_and(Culprit::is_state_dependent)
+    }
+
+    pub fn is_incidental(&self) -> bool {
+        self.culprit().is_some_and(Culprit::is_incidental)
+    }
+
+    /// Whether the first version of `micro` showed it, which measured in a single state.
+    pub fn is_outdated(&self) -> bool {
+        self.shown.result().is_some()
+            && self.case.suite == MICRO
+            && self.case_facts.states != States::WithinBoot
+    }
+
     /// None unless one commit has passed the checks.
     pub fn commit(&self) -> Option<&CommitInfo> {
         self.shown
@@ -176,8 +192,8 @@ impl Finding {
     pub fn sort(&self) -> String {
         let command = self.command.as_ref().map(|command| &command.run);
         let case = self.is_without_culprit().then_some(&self.case.name);
-        // What depends on layout must not stand in for a later finding that does not.
-        digest::of_value(&(self.kind(), self.is_layout_dependent(), command, case))
+        // What depends on layout or state must not stand in for a later finding that does not.
+        digest::of_value(&(self.kind(), self.is_incidental(), command, case))
     }
 
     pub fn key(&self) -> String {

@@ -35,8 +35,16 @@ pub fn subject(finding: &Finding, today: &Today) -> String {
         }
         None => format!("{kind} failure"),
     };
-    let label = if finding.is_layout_dependent() { " (layout-dependent)" } else { "" };
+    let label = label_of(finding.is_layout_dependent(), finding.is_state_dependent());
     text::one_line(&format!("{subject}: {what}{label}"))
+}
+
+pub fn label_of(is_layout_dependent: bool, is_state_dependent: bool) -> &'static str {
+    match (is_layout_dependent, is_state_dependent) {
+        (true, _) => " (layout-dependent)",
+        (_, true) => " (state-dependent)",
+        _ => "",
+    }
 }
 
 /// The prefix of the commit's subject, or else the top directory that it changes.
@@ -144,8 +152,14 @@ fn caveats(finding: &Finding) -> String {
         "This change depends on code layout: it did not show when both kernels were linked at \
          other addresses. The commit may only have moved other code, so its author is not told.",
     );
+    let state = finding.is_state_dependent().then_some(
+        "This change depends on the state that the benchmark starts in: it did not hold with other \
+         numbers of mappings and descriptors. The commit may only have moved the benchmark across \
+         a step in the kernel's costs, so its author is not told.",
+    );
     layout
         .into_iter()
+        .chain(state)
         .chain(finding.machine.counted.then_some(COUNTED_CLOCK))
         .map(paragraph)
         .collect()

@@ -16,7 +16,7 @@ mod view;
 pub use advice::what_to_run;
 pub use explanation::{CounterChange, Explanation, Monitored, ProfileChange};
 pub use finding::{CommitInfo, Finding, Kind, MOST_DESCRIBED, Mainline, Shown};
-pub use letter::{body, subject};
+pub use letter::{body, label_of, subject};
 pub use notice::Letter;
 pub use retest::retest;
 pub use review::review;

@@ -1,7 +1,7 @@
 //! A finding with all its sightings and its history.
 
 use super::Finding;
-use crate::life::{Event, Life, State};
+use crate::life::{Event, Life, Recheck, State};
 
 #[derive(Clone)]
 pub struct StoredFinding {
@@ -31,6 +31,12 @@ impl StoredFinding {
             (life.state, life.reason, life.recovered_pct) = (State::Open, None, 0);
         }
         life
+    }
+
+    /// Whether it rests on an outdated benchmark alone. Then no mail about it may leave, but for
+    /// its retraction.
+    pub fn is_outdated(&self) -> bool {
+        self.sightings().all(Finding::is_outdated) && self.life.recheck != Some(Recheck::Confirmed)
     }
 
     pub fn is_only_submitted(&self) -> bool {

@@ -36,6 +36,7 @@ pub struct FindingView {
     #[schema(value_type = Option<Vec<Option<f64>>>)]
     pub interval_pct: Option<[Option<f64>; 2]>,
     pub layout_dependent: bool,
+    pub state_dependent: bool,
     pub checks: Vec<Check>,
     pub failure: Option<FailureView>,
     pub profile: Option<ProfileChange>,
@@ -142,6 +143,7 @@ impl StoredFinding {
             change_pct: result.map(|it| it.judgement.change_pct),
             interval_pct: result.map(|it| it.judgement.interval_pct),
             layout_dependent: finding.is_layout_dependent(),
+            state_dependent: finding.is_state_dependent(),
             checks: finding.culprit().map_or_else(Vec::new, |it| it.checks.clone()),
             failure: failure.map(|it| FailureView {
                 summary: it.summary,

@@ -69,6 +69,7 @@ impl Watcher {
         let site = self.site.clone();
         let send = || correspondence::send(&site, Patience::TryNow);
         let mut sent = send().await;
+        let mut newest = None;
         loop {
             if self.lead.lost().now_or_never().is_some() {
                 return Err(Error::lab("a `serve` on another host has taken this lab over"));
@@ -77,8 +78,13 @@ impl Watcher {
             if self.dispatcher.is_idle() {
                 break;
             }
+            let has_ended = self.dispatcher.wait(&self.site).await?;
+            // A request reports each culprit while it searches for the next.
+            let queued = site.store.queued_mails().await?.iter().map(|it| it.id).max();
+            let has_new_mail = queued > newest;
+            newest = newest.max(queued);
             // A dead server is given one more try, at the end.
-            if self.dispatcher.wait(&self.site).await? && sent.is_ok() {
+            if (has_ended || has_new_mail) && sent.is_ok() {
                 sent = send().await;
             }
         }

@@ -1,5 +1,6 @@
 //! From a job's set-up keys to what a machine must have, and what its agent must do.
 
+mod arguments;
 mod disks;
 mod file_systems;
 mod keys;
@@ -7,6 +8,7 @@ mod needs;
 mod nfs;
 mod tuning;
 
+pub use arguments::{compiled_out, shortfall};
 pub use keys::{Key, keys, meaning_of, option_at_top};
 pub use needs::{NEEDS, nodes_needed, read_need, unmet, unmet_by_config, unmet_by_release};
 
@@ -125,7 +127,9 @@ impl Preparation {
         }
         if needs_boot && hardware.access.has_agent() {
             let words = this.outfit.arguments.clone();
-            this.changes.insert(0, Action::Expect { path: "/proc/cmdline".to_owned(), words });
+            let proofs: Vec<Action> = words.iter().map(|it| arguments::proof_of(it)).collect();
+            let given = Action::Expect { path: "/proc/cmdline".to_owned(), words };
+            this.changes.splice(0..0, [given].into_iter().chain(proofs));
         }
         this
     }

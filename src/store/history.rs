@@ -1,10 +1,12 @@
 //! Samples by series, whichever request took them.
 
+use std::collections::HashSet;
+
 use sqlx::{AssertSqlSafe, query_as, query_scalar};
 
 use super::{Store, from_json, from_word, to_json};
 use crate::error::Result;
-use crate::plan::Kernel;
+use crate::plan::{Kernel, States, Work};
 use crate::suite::Metric;
 
 /// Samples that can be compared with each other.
@@ -14,6 +16,9 @@ pub struct Series {
     /// The latest that added to it.
     pub request: i64,
 }
+
+/// A run, its kernel, and a metric with its value, unit and direction.
+type SampleRow = (i64, String, String, f64, String, String);
 
 /// What the requests of one tree, or those without any, have added to a series.
 pub struct Contribution {
@@ -93,19 +98,19 @@ impl Store {
     /// before `first_boot`.
     pub async fn recent_samples(
         &self,
-        series: &str,
+        (series, states): (&str, States),
         kernels: [&Kernel; 2],
         first_boot: i64,
     ) -> Result<Vec<(Kernel, Metric)>> {
         let select = query_as(
-            "SELECT b.kernel, s.metric, s.value, s.unit, s.better FROM runs r \
+            "SELECT r.id, b.kernel, s.metric, s.value, s.unit, s.better FROM runs r \
              JOIN boots b ON b.id = r.boot_id JOIN samples s ON s.run_id = r.id \
              WHERE r.series = $1 AND b.id >= $2 AND (b.kernel IN ($3, $4) OR r.id IN \
              (SELECT id FROM runs WHERE series = $1 ORDER BY id DESC LIMIT 1000)) ORDER BY s.id",
         );
         let select = select.bind(series).bind(first_boot);
         let select = select.bind(to_json(kernels[0])?).bind(to_json(kernels[1])?);
-        select.fetch_all(&self.pool).await?.into_iter().map(sample_of).collect()
+        self.in_usual_state(select.fetch_all(&self.pool).await?, series, states).await
     }
 
     /// The id that the next boot will have at least.
@@ -116,17 +121,40 @@ impl Store {
     }
 
     /// Oldest first.
-    pub async fn samples_of(&self, series: &str) -> Result<Vec<(Kernel, Metric)>> {
+    pub async fn samples_of(&self, series: &str, states: States) -> Result<Vec<(Kernel, Metric)>> {
         let select = query_as(
-            "SELECT b.kernel, s.metric, s.value, s.unit, s.better FROM runs r \
+            "SELECT r.id, b.kernel, s.metric, s.value, s.unit, s.better FROM runs r \
              JOIN boots b ON b.id = r.boot_id JOIN samples s ON s.run_id = r.id \
              WHERE r.series = $1 ORDER BY s.id",
         );
-        select.bind(series).fetch_all(&self.pool).await?.into_iter().map(sample_of).collect()
+        self.in_usual_state(select.bind(series).fetch_all(&self.pool).await?, series, states).await
     }
-}
 
-fn sample_of(row: (String, String, f64, String, String)) -> Result<(Kernel, Metric)> {
-    let (kernel, name, value, unit, better) = row;
-    Ok((from_json(&kernel)?, Metric { name, value, unit, better: from_word(&better)? }))
+    /// Those that can be held against nothing but the other side of their pair.
+    pub async fn runs_in_other_states(&self, series: &str, states: States) -> Result<HashSet<i64>> {
+        let mut runs = HashSet::new();
+        if states == States::ByPair {
+            let select = query_as::<_, (i64, String)>(
+                "SELECT r.id, t.body FROM runs r JOIN boots b ON b.id = r.boot_id \
+                 JOIN tasks t ON t.id = b.task_id WHERE r.series = $1",
+            );
+            for (run, work) in select.bind(series).fetch_all(&self.pool).await? {
+                runs.extend(from_json::<Work>(&work)?.is_in_other_state().then_some(run));
+            }
+        }
+        Ok(runs)
+    }
+
+    async fn in_usual_state(
+        &self,
+        rows: Vec<SampleRow>,
+        series: &str,
+        states: States,
+    ) -> Result<Vec<(Kernel, Metric)>> {
+        let others = self.runs_in_other_states(series, states).await?;
+        let sample = |(_, kernel, name, value, unit, better): SampleRow| {
+            Ok((from_json(&kernel)?, Metric { name, value, unit, better: from_word(&better)? }))
+        };
+        rows.into_iter().filter(|row| !others.contains(&row.0)).map(sample).collect()
+    }
 }

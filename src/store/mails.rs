@@ -73,6 +73,7 @@ pub enum Hold {
     CulpritLeft,
     Withdrawn,
     OptedOut,
+    Outdated,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -134,6 +135,9 @@ impl Hold {
             Self::BusyThread => "its thread has had many answers today",
             Self::CulpritLeft => "its culprit has left the tree",
             Self::Withdrawn => "its finding is invalid, a duplicate, or muted",
+            Self::Outdated => {
+                "its finding rests on an older micro, and today's has not confirmed it"
+            }
             Self::OptedOut => "all its recipients have opted out",
         }
     }

@@ -105,7 +105,12 @@ async fn a_result_comes_back_as_it_went_in_and_counts_once(engine: Engine) {
     assert_eq!((stored.end, stored.boots.len()), (Some(TaskEnd::Booted), 2));
     assert_eq!((&stored.boots[0].runs[..], &stored.boots[1].failure), (&runs[..], &Some(failure)));
     assert_eq!(store.kernels("recipe").await.unwrap(), [("1".into(), [(7, built)].into())].into());
-    let history = store.samples_of("s").await.unwrap().into_iter().map(|sample| sample.1);
+    let history = store
+        .samples_of("s", crate::plan::States::Fixed)
+        .await
+        .unwrap()
+        .into_iter()
+        .map(|sample| sample.1);
     assert_eq!(history.collect::<Vec<_>>(), runs[0].reading.metrics);
     let series = store.series().await.unwrap().remove(0);
     assert_eq!((&*series.key, &*series.case, series.request), ("s", "a", request));

@@ -137,7 +137,7 @@ async fn write_mails(
         else {
             continue;
         };
-        let Some(commit) = finding.commit().filter(|_| !finding.is_layout_dependent()) else {
+        let Some(commit) = finding.commit().filter(|_| !finding.is_incidental()) else {
             continue;
         };
         let mail = submission

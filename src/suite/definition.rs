@@ -225,6 +225,7 @@ impl Definition {
             modules: modules.into_iter().filter(|module| !module.is_empty()).collect(),
             sysctls: pairs(&self.sysctls)?,
             space: number(&self.space)?.unwrap_or(0.0) as u64,
+            newer_options: Vec::new(),
         })
     }
 

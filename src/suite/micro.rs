@@ -6,6 +6,8 @@ use super::{Ground, Kind, Metric, Param, Params, Reading, Script, Suite};
 use crate::stats::Better;
 use crate::wire::{AGENT_NAME, MICRO_TESTS};
 
+pub const MICRO: &str = "micro";
+
 pub fn suite() -> Suite {
     let about = "micro calls one short kernel path in a loop and counts the calls per second.";
     Suite {
@@ -16,7 +18,7 @@ pub fn suite() -> Suite {
             ("runtime", Kind::Time),
         ]),
         kinds: super::kinds([("*.ops_per_sec", "ops/s", Better::Higher)]),
-        ..Suite::coded("micro", about, script, read)
+        ..Suite::coded(MICRO, about, script, read)
     }
 }
 

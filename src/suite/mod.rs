@@ -20,6 +20,7 @@ mod will_it_scale;
 pub use catalog::Catalog;
 pub use definition::SUITE_KEYS;
 pub use extraction::METRIC_KEYS;
+pub use micro::MICRO;
 pub use params::{Kind, Param, Params};
 pub use reading::{Metric, Reading, Status};
 pub use script::{Ground, Invocation, Kit, Script};

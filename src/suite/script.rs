@@ -29,6 +29,8 @@ pub struct Script {
     pub sysctls: Vec<(String, String)>,
     /// The bytes that it writes to its directories.
     pub space: u64,
+    /// Options that older releases of its program lack, and that it can do without.
+    pub newer_options: Vec<&'static str>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -75,6 +77,14 @@ impl Kit {
 }
 
 impl Script {
+    pub fn leave_out_options(&mut self, is_lacking: impl Fn(&str) -> bool) {
+        for option in self.newer_options.iter().filter(|option| is_lacking(option)) {
+            for invocation in &mut self.invocations {
+                invocation.step.launch.argv.retain(|word| word != option);
+            }
+        }
+    }
+
     /// Adds one execution of a program that is told to stop after `runtime`.
     pub(super) fn add(
         &mut self,

@@ -86,7 +86,7 @@ fn script(params: &Params, &Ground { nr_cpu, .. }: &Ground) -> Result<Script, St
         }
         (None, None) => return Err("stress-ng needs a `test` or a `class`".to_owned()),
     }
-    let mut script = Script::default();
+    let mut script = Script { newer_options: vec!["--oom-avoid"], ..Script::default() };
     let invocation = script.add("stress-ng", words_of(&line), testtime);
     // These refuse to run as root.
     invocation.step.is_unprivileged = matches!(params.text("test"), Some("exec" | "spawn"));

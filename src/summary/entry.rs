@@ -133,6 +133,7 @@ impl Entry {
         let caveats = [
             (finding.machine.counted && self.result().is_some(), " (path length)"),
             (finding.is_layout_dependent(), " (in one layout of the code)"),
+            (finding.is_state_dependent(), " (in one state of the benchmark)"),
         ];
         caveats.iter().filter(|it| it.0).fold(finding.machine.name.clone(), |text, it| text + it.1)
     }

@@ -53,6 +53,11 @@ pub enum Duty {
         commit: String,
         tip: String,
     },
+    /// Measure an outdated finding again. `commit` is its culprit, or the end of its range.
+    Finding {
+        finding: i64,
+        commit: String,
+    },
     /// `commit` may be hostile.
     Submission {
         submission: i64,
@@ -181,6 +186,7 @@ impl Duty {
             Self::Head { commit, .. }
             | Self::Release { commit, .. }
             | Self::Patch { commit, .. }
+            | Self::Finding { commit, .. }
             | Self::Submission { commit, .. }
             | Self::ChangePoint { bad: commit, .. } => Some(commit),
             Self::Health => None,
@@ -206,6 +212,9 @@ impl Ticket {
                 format!("patch {finding} {patch}"),
                 format!("{} for finding {finding}", short(commit)),
             ),
+            Duty::Finding { finding, .. } => {
+                (format!("finding {finding}"), format!("finding {finding}, measured again"))
+            }
             Duty::Submission { submission, title, .. } => {
                 (format!("submission {submission}"), title.clone())
             }
@@ -253,7 +262,7 @@ impl Ticket {
     pub fn rank(&self) -> (Class, u8, i64, i64) {
         let kind = match self.duty {
             Duty::Health => 0,
-            Duty::Patch { .. } => 1,
+            Duty::Patch { .. } | Duty::Finding { .. } => 1,
             _ => 2,
         };
         (self.class, kind, self.since, self.id)

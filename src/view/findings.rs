@@ -62,7 +62,9 @@ impl View {
                     is_public(commit)
                 }
                 Event::Unmeasured { .. } | Event::FixNamed { .. } => false,
-                Event::Mended { .. } | Event::Backported { .. } => has_no_secret,
+                Event::Mended { .. } | Event::Backported { .. } | Event::MeasuredAgain { .. } => {
+                    has_no_secret
+                }
                 Event::Moved { state, reason, by_owner, sender, tree } => {
                     let reason =
                         if sees_any(tree) { reason } else { Audience::WITHHELD }.to_owned();

@@ -76,7 +76,9 @@ impl Site {
                 news.retain(|name, value| {
                     !boot.snapshot.is_empty() && boot.snapshot.get(name) != Some(value)
                 });
+                let shortfall = setup::shortfall(&rig.machine.hardware, &snapshot);
                 for (case, mut outcome) in start.cases.iter().zip(cases) {
+                    outcome.obstacle = outcome.obstacle.or(shortfall.clone());
                     outcome.proofs.extend(news.clone());
                     boot.runs.push(case.record(outcome, release.as_deref(), catalog)?);
                 }
@@ -176,7 +178,8 @@ pub(super) fn parts_of(rigs: &[Rig]) -> Vec<Vec<usize>> {
     for place in 0..rigs.first().map_or(0, |rig| rig.cases.len()) {
         let fits = |part: &&mut Vec<usize>| {
             rigs.iter().all(|rig| {
-                !outfit(rig, place).is_exclusive && outfit(rig, part[0]) == outfit(rig, place)
+                [part[0], place].iter().all(|&it| !rig.cases[it].is_exclusive)
+                    && outfit(rig, part[0]) == outfit(rig, place)
             })
         };
         match parts.iter_mut().find(fits) {
@@ -187,7 +190,7 @@ pub(super) fn parts_of(rigs: &[Rig]) -> Vec<Vec<usize>> {
     parts
 }
 
-/// Those whose `need_kconfig` the kernel meets. The others are recorded as skipped.
+/// Those whose `need_kconfig` and arguments the kernel was built for. The others are recorded as skipped.
 fn fitting<'a>(
     cases: Vec<&'a Rigged>,
     image: Option<&Path>,
@@ -195,7 +198,9 @@ fn fitting<'a>(
 ) -> Vec<&'a Rigged> {
     let config = image.and_then(|image| fs::read_to_string(image.with_file_name("config")).ok());
     let fits = |rigged: &&Rigged| {
-        let unmet = setup::unmet_by_config(&rigged.case.needs, config.as_deref());
+        let arguments = &rigged.procedure.preparation.outfit.arguments;
+        let unmet = setup::unmet_by_config(&rigged.case.needs, config.as_deref())
+            .or_else(|| setup::compiled_out(arguments, config.as_deref()?));
         runs.extend(unmet.iter().map(|why| rigged.unread(Reading::skipped(why))));
         unmet.is_none()
     };

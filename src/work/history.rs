@@ -29,7 +29,8 @@ impl Site {
         let [case] = &request.cases[..] else {
             return Ok(Vec::new());
         };
-        let mut samples = self.store.samples_of(&request.series_of(case, &request.machine)).await?;
+        let series = request.series_of(case, &request.machine);
+        let mut samples = self.store.samples_of(&series, request.states_of(&case.name)).await?;
         samples.retain(|(_, metric)| request.judges(case, &metric.name));
         let mut by_kernel: Vec<(Kernel, Vec<f64>)> = Vec::new();
         for (kernel, metric) in &samples[samples.len().saturating_sub(RECENT_BOOTS)..] {
@@ -65,7 +66,7 @@ impl Site {
             let mut by_metric: BTreeMap<String, (Better, BTreeMap<usize, Vec<f64>>)> =
                 BTreeMap::new();
             for (kernel, Metric { name, value, better, .. }) in
-                self.store.samples_of(&series.key).await?
+                self.store.samples_of(&series.key, request.states_of(&case.name)).await?
             {
                 let place = kernel.commit().and_then(|commit| places.get(commit));
                 if let Some(&place) = place.filter(|_| request.judges(case, &name)) {

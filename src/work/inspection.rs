@@ -45,15 +45,21 @@ impl Site {
         let (Question::Bisect { graph, ends, .. }, Some(workshop), None) =
             (&request.question, self.workshop(request, 0), &request.command)
         else {
-            return Ok(TaskEnd::Surveyed { idle: Vec::new() });
+            return Ok(TaskEnd::Surveyed { idle: Vec::new(), objects: Vec::new() });
         };
         let (good, bad) = ends.base.commit().zip(ends.head.commit()).unwrap_or_default();
         let touched = self.mirror.paths_by_commit(good, bad).await?;
         self.receive_builds(request, &[bad]).await?;
+        let dependents = workshop.dependents(bad);
+        let objects = touched
+            .iter()
+            .filter_map(|(hash, paths)| Some((graph.find(hash)?, dependents.of(paths))));
+        let objects = objects.filter(|it| it.1 != 0).collect();
         let sources = sources_of(workshop, bad).await?;
         let idle =
             touched.iter().filter(|(_, paths)| !paths.iter().any(|it| sources.may_matter(it)));
-        Ok(TaskEnd::Surveyed { idle: idle.filter_map(|(hash, _)| graph.find(hash)).collect() })
+        let idle = idle.filter_map(|(hash, _)| graph.find(hash)).collect();
+        Ok(TaskEnd::Surveyed { idle, objects })
     }
 
     pub(super) async fn inspect(&self, request: &Request, suspect: &Suspect) -> Result<TaskEnd> {

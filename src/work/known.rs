@@ -18,7 +18,8 @@ impl Site {
             seen.origin.is_some()
                 && self.lab.settings.pools.are_alike(&seen.machine.name, &like.machine.name)
                 && seen.build == like.build
-                && !seen.is_layout_dependent()
+                && !seen.is_incidental()
+                && !seen.is_outdated()
         };
         let mut known = Vec::new();
         let findings = self.store.followed_findings().await?;

@@ -109,6 +109,8 @@ fn confirmed(culprit: &Culprit) -> String {
         change(culprit.result.judgement.change_pct),
         if culprit.is_layout_dependent() {
             ", but only in the layout that it was built in"
+        } else if culprit.is_state_dependent() {
+            ", but only in the state that the benchmark usually starts in"
         } else {
             ""
         }
@@ -156,7 +158,7 @@ fn of_task(request: &Request, task: &Task, target: Option<&Target>) -> Option<St
         (Work::Build { commit, layout, .. }, Some(TaskEnd::DidNotBuild { failure }), _) => {
             Some(format!("{} did not build: {}", Kernel::of(commit, *layout), failure.summary))
         }
-        (_, Some(TaskEnd::Surveyed { idle }), _) if !idle.is_empty() => Some(format!(
+        (_, Some(TaskEnd::Surveyed { idle, .. }), _) if !idle.is_empty() => Some(format!(
             "{} count for less: they touch nothing compiled",
             count(idle.len(), "commit")
         )),

@@ -109,6 +109,9 @@ impl Site {
             Decision::Halt { .. } | Decision::Abandon { .. } => {
                 self.publish(id, request, facts, false).await?
             }
+            Decision::Search { .. } | Decision::Compare { .. } if facts.has_just_blamed() => {
+                self.publish(id, request, facts, false).await?
+            }
             _ => {}
         }
         if matches!(decision, Decision::Finish | Decision::Abandon { .. }) {

@@ -8,13 +8,13 @@ use crate::error::Result;
 use crate::git::Version;
 use crate::life::{Event, State};
 use crate::mail;
-use crate::plan::{CheckKind, CheckResult, Facts, Request, losses_without_culprit};
+use crate::plan::{Facts, Request, losses_without_culprit};
 use crate::report::{Finding, MOST_DESCRIBED, Mainline, Shown, StoredFinding};
 use crate::stats::Verdict;
 use crate::store::Topic;
 
 impl Site {
-    /// Until the request `has_ended`, a blame whose revert was not tried can still be undone.
+    /// Until the request `has_ended`, a blame that a later search may undo has to wait.
     pub(super) async fn publish(
         &self,
         id: i64,
@@ -25,8 +25,7 @@ impl Site {
         if request.scouts_for.is_some() {
             return Ok(());
         }
-        let mut culprits = facts.standing_culprits();
-        culprits.retain(|it| has_ended || it.has_check(CheckKind::Revert, CheckResult::Passed));
+        let culprits = if has_ended { facts.standing_culprits() } else { facts.settled_culprits() };
         // Whoever bisects by hand sees a loss that has no culprit, and needs no finding for it.
         let mut losses = losses_without_culprit(request, facts);
         losses.retain(|_| has_ended && request.origin.is_some());

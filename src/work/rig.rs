@@ -7,8 +7,8 @@ use crate::digest;
 use crate::error::{Error, Result};
 use crate::job::{Case, Procedure};
 use crate::machine::{Kind, KitCopy, Machine};
-use crate::plan::{CaseFacts, Kernel, Request};
-use crate::suite::{Catalog, Suite};
+use crate::plan::{CaseFacts, Kernel, Request, States};
+use crate::suite::{Catalog, MICRO, Suite};
 use crate::wire::{AGENT_NAME, Repeat};
 
 pub struct Rig {
@@ -22,6 +22,8 @@ pub struct Rigged {
     pub procedure: Procedure,
     pub programs: Vec<KitCopy>,
     pub series: String,
+    /// Whether it needs a start of the kernel to itself.
+    pub is_exclusive: bool,
 }
 
 impl Rig {
@@ -57,7 +59,7 @@ impl Site {
             checked.clone_from(&facts.digest);
             let mut cases = Vec::new();
             for case in request.cases.iter().filter(|case| names.contains(&case.name)) {
-                let procedure = case.procedure(catalog.find(&case.suite)?, &machine.hardware);
+                let mut procedure = case.procedure(catalog.find(&case.suite)?, &machine.hardware);
                 let programs = self.programs_for(&procedure, &machine)?;
                 let asked = request.case_facts.get(&case.name).map(|facts| &facts.digest);
                 if !procedure.obstacles.is_empty()
@@ -68,7 +70,14 @@ impl Site {
                         case.suite
                     )));
                 }
+                procedure.script.leave_out_options(|option| {
+                    programs.iter().all(|it| it.lacks(option)) && !programs.is_empty()
+                });
+                // Only a new start takes away all that a counted clock would feel of earlier cases.
+                let is_exclusive = procedure.preparation.outfit.is_exclusive
+                    || (facts.counted && request.states_of(&case.name) == States::ByPair);
                 cases.push(Rigged {
+                    is_exclusive,
                     case: case.clone(),
                     procedure,
                     programs,
@@ -93,6 +102,11 @@ impl Site {
             commands: procedure.script.command_lines(),
             seconds: procedure.estimate().as_secs_f64(),
             digest: digest_of(case, procedure, &self.programs_for(procedure, machine)?),
+            states: match machine.hardware.access.has_agent() {
+                _ if case.suite == MICRO => States::WithinBoot,
+                true => States::ByPair,
+                false => States::Fixed,
+            },
             ..CaseFacts::default()
         })
     }

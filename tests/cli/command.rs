@@ -35,7 +35,7 @@ fn a_command_is_compared_and_bisected_like_a_job() {
     let answer = lab.json(&format!("bisect v1.0 master {run}"));
     assert_eq!((&answer["culprits"][0]["commit"], &answer["builds"]), (&json!(slow), &json!(0)));
     assert_near(&answer["culprits"][0]["change_pct"], 5.3, 1e-9);
-    assert_eq!(answer["culprits"][0]["checks"][3]["result"], "passed");
+    assert_eq!(answer["culprits"][0]["checks"][4]["result"], "passed");
     assert_eq!(answer["boots"], lab.lines_of("runs").len());
     assert_has(&lab.run("findings show 1").stdout, "--better lower");
     assert_eq!(lab.repository.git(&["status", "--porcelain"]), "");
@@ -93,7 +93,7 @@ fn without_a_checkout_the_command_runs_here_and_goes_by_the_hash() {
         lab.json(&format!("bisect v1.0 master {} --no-checkout", running(&lab, "by-hash")));
     let culprit = &answer["culprits"][0];
     assert_eq!(
-        (&culprit["commit"], &culprit["checks"][3]["result"]),
+        (&culprit["commit"], &culprit["checks"][4]["result"]),
         (&json!(slow), &json!("skipped"))
     );
     assert!(!lab.root.join("state/checkouts").exists());

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Lab, SCRIPTED, assert_has};
+use crate::support::smtp::{Server, header};
+use crate::support::{Lab, SCRIPTED, assert_has, wait_for};
 
 fn checks_of(culprit: &Value) -> String {
     let checks = culprit["checks"].as_array().unwrap().iter();
@@ -26,7 +27,10 @@ fn every_check_is_stored_with_the_finding() {
     let slow = lab.repository.with_slow_side_branch();
     let culprit = lab.json(&format!("bisect v1.0 master {SCRIPTED}"))["culprits"][0].take();
     assert_eq!((&culprit["commit"], &culprit["layout_dependent"]), (&json!(slow), &json!(false)));
-    assert_eq!(checks_of(&culprit), "code passed, pairs passed, layouts passed, revert passed");
+    assert_eq!(
+        checks_of(&culprit),
+        "code passed, pairs passed, layouts passed, states skipped, revert passed"
+    );
     assert_eq!(culprit["checks"][1]["pairs"]["change_pct"], culprit["change_pct"]);
     assert_eq!(lab.json("findings show 1")["findings"][0]["checks"], culprit["checks"]);
     let log = lab.run("status 1").stdout;
@@ -80,8 +84,11 @@ fn a_revert_that_conflicts_is_skipped_and_says_so() {
     lab.repository.commit_file("explain", "cost/base", "1053 for now\n");
     let culprit = lab.json(&format!("bisect v1.0 master {SCRIPTED}"))["culprits"][0].take();
     assert_eq!(culprit["commit"], slow);
-    assert_eq!(checks_of(&culprit), "code passed, pairs passed, layouts skipped, revert skipped");
-    assert_has(culprit["checks"][3]["detail"].as_str().unwrap(), "conflicts");
+    assert_eq!(
+        checks_of(&culprit),
+        "code passed, pairs passed, layouts skipped, states skipped, revert skipped"
+    );
+    assert_has(culprit["checks"][4]["detail"].as_str().unwrap(), "conflicts");
 }
 
 #[test]
@@ -157,7 +164,7 @@ fn a_merge_is_blamed_when_its_sides_are_slow_only_together() {
     // This build ignores the layout, which must not pass for a check.
     assert_eq!(
         checks_of(&culprit),
-        "code passed, code passed, pairs passed, branch passed, pairs passed, layouts skipped, revert passed"
+        "code passed, code passed, pairs passed, branch passed, pairs passed, layouts skipped, states skipped, revert passed"
     );
 }
 
@@ -176,4 +183,22 @@ fn a_confirmed_culprit_is_kept_when_its_request_is_abandoned() {
     assert_eq!((ran.status, ran.stderr.matches("confirmed:").count()), (3, 1), "{}", ran.stderr);
     let finding = lab.json("findings list")["findings"][0].take();
     assert!(planted.iter().any(|commit| finding["commit"] == **commit));
+}
+
+#[test]
+fn a_culprit_is_mailed_while_the_search_for_the_next_goes_on() {
+    let server = Server::stopped().start();
+    let lab = Lab::mailing(&server, "", "", "");
+    let first = lab.repository.slow_down("first", "pipe", 90);
+    lab.repository.harmless("between", 6);
+    lab.repository.slow_down("second", "futex", 50);
+    lab.repository.harmless("late", 6);
+    let has_mail = "[ \"$(sqlite3 state/slowhound.db 'SELECT COUNT(*) FROM mails')\" = 1 ]";
+    lab.hold("on-run", has_mail);
+    let serving = lab.start("serve --once");
+    lab.await_hold();
+    let report = wait_for("the first report", || server.received().pop());
+    assert_has(&header(&report, "Subject"), &first[..12]);
+    lab.remove("hold");
+    assert_eq!((serving.finish().status, server.received().len()), (0, 2));
 }

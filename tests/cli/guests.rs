@@ -15,12 +15,12 @@ fn metrics_of(answer: &Value) -> Vec<&str> {
 }
 
 #[test]
-fn one_boot_runs_every_case_of_the_shipped_jobs() {
+fn every_case_of_the_shipped_jobs_runs() {
     let jobs = "--job smoke --job hackbench --job stress-ng --job fio";
     let answer = Lab::bare().json(&format!("run {} {jobs}", kernel("stock")));
     let metrics = metrics_of(&answer);
     let count = |wanted: &dyn Fn(&str) -> bool| metrics.iter().filter(|name| wanted(name)).count();
-    assert_eq!(count(&|name| name.starts_with("micro.")), 16);
+    assert_eq!(count(&|name| name.starts_with("micro.")), 17);
     assert_eq!(count(&|name| name == "hackbench.throughput"), 6);
     assert_eq!(count(&|name| name.starts_with("stress-ng.") && name.ends_with(".ops_per_sec")), 6);
     assert_eq!(count(&|name| name.ends_with("_iops")), 4);

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::support::smtp::Server;
 use crate::support::watching::{TREE, column};
 use crate::support::{Lab, assert_has};
 
@@ -279,4 +280,33 @@ fn a_fix_of_a_fix_and_a_revert_of_the_merge_count() {
     lab.repository.git(&["revert", "--no-edit", "-m1", "HEAD"]);
     lab.serve();
     assert_eq!(lab.finding()["state"], "fixed");
+}
+
+/// As the first release stored it: without a word on the states that it was measured over.
+fn make_outdated(lab: &Lab) {
+    lab.sql(r#"UPDATE evidence SET body = replace(body, ',"states":"within-boot"', '')"#);
+    lab.sql("DELETE FROM marks WHERE name LIKE 'scanned%'");
+}
+
+#[test]
+fn a_finding_of_the_first_micro_is_measured_again_before_its_mail_leaves() {
+    for is_real in [true, false] {
+        let server = Server::stopped().start();
+        let lab = Lab::watching("");
+        lab.write("machines/scripted.yaml", "kind: command\nnr_cpu: 8\nrun: ./lab-run\n");
+        lab.watch("", "mail: {from: bot@example.org}\n");
+        lab.repository.slow_down("slow", "mmap", 77);
+        lab.serve();
+        make_outdated(&lab);
+        lab.json("outbox approve 1");
+        if !is_real {
+            lab.write("on-run", "echo \"micro test=$3 ops=1000 nanoseconds=1000000 end\"; exit\n");
+        }
+        lab.mail_through(&server, "", "", "");
+        let (answer, _, runs) = lab.serve();
+        assert_eq!(runs, 16, "{answer}");
+        let told = (lab.finding()["state"].take(), server.received().len());
+        assert_eq!(told, if is_real { (json!("open"), 1) } else { (json!("invalid"), 0) });
+        assert_eq!(lab.serve().2, 0);
+    }
 }

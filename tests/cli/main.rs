@@ -3,6 +3,7 @@
 mod analyze;
 mod bisect;
 mod browsing;
+mod checkouts;
 mod command;
 mod compare;
 mod conformance;
@@ -36,6 +37,7 @@ mod sandbox;
 mod scouting;
 mod serve;
 mod setup;
+mod states;
 mod stores;
 mod submit;
 mod suites;

@@ -47,7 +47,7 @@ fn hardware_only_confirms_what_the_counted_machine_has_found() {
     );
     assert_eq!(
         column(&confirming["culprits"][0]["checks"], "result"),
-        ["passed", "passed", "skipped", "passed"]
+        ["passed", "passed", "skipped", "passed", "passed"]
     );
     assert!(probes_of(&lab, scouting) >= 5 && probes_of(&lab, confirming) <= 3, "{answer}");
     assert_eq!(

@@ -141,3 +141,22 @@ fn a_profile_names_the_busy_function_with_its_callers_or_by_ticks_alone() {
         assert_eq!(own["callers"][0] == "__x64_sys_poll", has_callers, "{own}");
     }
 }
+
+#[test]
+fn an_argument_that_the_kernel_does_not_honour_leaves_its_case_not_covered() {
+    let lab = Lab::bare();
+    let refused = [
+        ("no_such_thing=1", "it has no such argument"),
+        ("mitigations=of", "it says: Unsupported mitigations=of"),
+        ("rcupdate.no_such=1", "it has no /sys/module/rcupdate/parameters/no_such"),
+    ];
+    let honoured = "nokaslr nopti rcupdate.rcu_expedited=1 sysctl.vm.swappiness=7 maxcpus=1";
+    let lines = refused.map(|it| it.0).into_iter().chain([honoured]);
+    let cases = lines.map(|line| format!("kernel_cmdline: {line}\nmicro: {{test: pipe}}\n"));
+    lab.write("jobs/j.yaml", &Vec::from_iter(cases).join("---\n"));
+    let (_, answer) = run_on(&kernel("stock"), &lab, "--job j");
+    for (argument, why) in refused {
+        assert_has(&answer["not_covered"].to_string(), &format!("honour `{argument}`: {why}"));
+    }
+    assert_eq!(answer["results"].as_array().unwrap().len(), 1, "{answer}");
+}

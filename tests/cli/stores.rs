@@ -137,10 +137,13 @@ fn the_lab_of_every_release_gives_the_same_answers_and_goes_on() {
             assert_kept(then, &answer_to(&lab, question), question);
         }
 
-        // The base's samples and the open regression are still known, so a push takes one boot.
+        // The submission that waited is answered, and no finding is lost or made twice.
         let submitted = lab.repository.head();
         let (answer, ..) = lab.serve();
-        assert_eq!(column(&answer["requests"][0]["culprits"], "commit"), [submitted]);
+        let requests = answer["requests"].as_array().unwrap();
+        assert!(requests.iter().any(|it| it["culprits"][0]["commit"] == submitted), "{answer}");
+        assert_eq!(column(&json!(lab.findings()), "state"), ["fixed", "open", "fixed", "open"]);
+        // The base's samples and the open regression are known, so a push takes one boot.
         lab.repository.git(&["checkout", "-B", "master", "v1.1^"]);
         lab.repository.git(&["rm", "broken"]);
         lab.repository.commit("mended", 0);

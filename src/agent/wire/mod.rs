@@ -24,10 +24,16 @@ pub const PLAN_PATH: &str = "/plan";
 pub const AGENT_NAME: &str = "slowhound-agent";
 
 /// Raise this when a `micro` workload changes: it starts a new series.
-pub const MICRO_VERSION: u32 = 1;
+pub const MICRO_VERSION: u32 = 2;
+
+/// In the environment of `micro`, which draws its states from it.
+pub const SEED_VARIABLE: &str = "SLOWHOUND_SEED";
+
+/// With this bit in a boot's seed, other benchmarks start in a state that the seed draws.
+pub const OTHER_STATE: u32 = 1 << 31;
 
 /// The tests of the `micro` suite.
-pub const MICRO_TESTS: [&str; 16] = [
+pub const MICRO_TESTS: [&str; 17] = [
     "null_syscall",
     "page_fault",
     "mmap",
@@ -36,6 +42,7 @@ pub const MICRO_TESTS: [&str; 16] = [
     "pwrite",
     "open",
     "futex",
+    "futex_wait",
     "poll",
     "eventfd",
     "pipe",

@@ -56,6 +56,11 @@ pub enum Action {
         path: String,
         words: Vec<String>,
     },
+    /// The kernel must have taken this argument. One that is not parsed is handed to init as well.
+    Honoured {
+        argument: String,
+        is_parsed: bool,
+    },
     /// Until the file is there, and holds the text if one is given.
     Await {
         path: String,
@@ -163,6 +168,7 @@ variants!(Action {
     Set { patterns, value, is_optional },
     Tell { path, text, undo },
     Expect { path, words },
+    Honoured { argument, is_parsed },
     Await { path, text },
     MakeDirectory { path },
     Run { launch, undo },

@@ -248,7 +248,13 @@ fn on_machines(count: usize, sketch: &str) -> Request {
 fn on_a_real_clock_no_layout_is_booted_twice_and_every_check_passes() {
     let facts = Lab { reverts_apply: true, ..slower_at("11") }.facts_of(&with_layouts(&line(16)));
     let answer = answer_of(&facts);
-    let kinds = [CheckKind::Code, CheckKind::Pairs, CheckKind::Layouts, CheckKind::Revert];
+    let kinds = [
+        CheckKind::Code,
+        CheckKind::Pairs,
+        CheckKind::Layouts,
+        CheckKind::States,
+        CheckKind::Revert,
+    ];
     assert_eq!(
         (blamed(&answer), checks_of(&answer)),
         (vec!["11"], kinds.map(|it| (it, CheckResult::Passed)).into())
@@ -372,7 +378,7 @@ fn a_planner_that_restarts_takes_the_same_step_as_one_that_remembers() {
     simulate(
         &request,
         &mut facts,
-        &mut Twin(Working { lab: &lab, request: &request, rng: rng(1) }),
+        &mut Twin(Working { lab: &lab, request: &request, rng: rng(1), built: Vec::new() }),
         &mut rng(2),
     )
     .unwrap();
@@ -445,7 +451,7 @@ fn a_revert_counts_by_its_share_even_below_the_least_effect() {
         partial_revert: Some(0.994),
         ..Lab::default()
     };
-    assert_eq!(checks_of(&lab.bisect(&line(16)))[3], (CheckKind::Revert, CheckResult::Passed));
+    assert_eq!(checks_of(&lab.bisect(&line(16)))[4], (CheckKind::Revert, CheckResult::Passed));
 }
 
 #[test]

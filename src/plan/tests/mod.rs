@@ -2,7 +2,9 @@
 
 mod bisections;
 mod breakages;
+mod builds;
 mod shortcuts;
+mod states;
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -50,6 +52,14 @@ struct Lab {
     /// A commit, and the later one that takes its patch out.
     reverted_by: Option<(&'static str, &'static str)>,
     idle: Vec<usize>,
+    /// The commits of a line that change a header which every object includes.
+    headers: Vec<usize>,
+    /// What the survey tells of the objects that commits change.
+    objects: Vec<(usize, u64)>,
+    /// A commit that is this much slower in the usual state alone, as are all after it.
+    across_a_step: Option<(&'static str, f64)>,
+    /// How far the other states lie from the usual one, at most.
+    spread_of_states: f64,
     dead_machine: Option<usize>,
     /// It does not come back from any task after the one of this number.
     lost_machine: Option<(usize, usize)>,
@@ -67,11 +77,18 @@ struct Working<'a> {
     lab: &'a Lab,
     request: &'a Request,
     rng: StdRng,
+    built: Vec<usize>,
 }
 
 impl Working<'_> {
     /// `undo-c` is the tip with `c` reverted. Each machine is 20% faster than the one before.
-    fn boot(&mut self, kernel: &Kernel, cases: &[String], machine: usize) -> Boot {
+    fn boot(
+        &mut self,
+        kernel: &Kernel,
+        cases: &[String],
+        machine: usize,
+        state: Option<u32>,
+    ) -> Boot {
         let (Question::Bisect { graph, .. } | Question::Breakage { graph, .. }) =
             &self.request.question
         else {
@@ -86,6 +103,11 @@ impl Working<'_> {
         let level = 1000.0 * 1.2_f64.powi(machine as i32) * misplaced.map_or(1.0, |it| it.1);
         let level =
             level * lab.partial_revert.filter(|_| commit.starts_with("undo-")).unwrap_or(1.0);
+        let level = level
+            * match state {
+                Some(seed) => 1.0 + lab.spread_of_states * (f64::from(seed % 201) / 100.0 - 1.0),
+                None => lab.across_a_step.filter(|it| has(it.0)).map_or(1.0, |it| it.1),
+            };
         let is_unlucky = lab.chance_to_crash > 0.0 && self.rng.random_bool(lab.chance_to_crash);
         let mut run = |case: &String| {
             let effects =
@@ -99,6 +121,18 @@ impl Working<'_> {
         let failure = (is_unlucky || lab.crashing.contains(&commit)).then(failure);
         let runs = cases.iter().filter(|_| failure.is_none()).map(&mut run).collect();
         Boot { kernel: kernel.clone(), seconds: lab.boot_seconds.unwrap_or(1.0), failure, runs }
+    }
+
+    /// With `headers`, a build takes 10 s, and 290 s more if no earlier one had all its headers.
+    fn build(&mut self, commit: &str) -> f64 {
+        let Some(place) = commit.parse::<usize>().ok().filter(|_| !self.lab.headers.is_empty())
+        else {
+            return 3.0;
+        };
+        let headers = self.lab.headers.iter().filter(|&&change| change <= place).count();
+        let is_near = self.built.contains(&headers);
+        self.built.push(headers);
+        if is_near { 10.0 } else { 300.0 }
     }
 
     fn inspect(&self, suspect: &Suspect) -> Inspection {
@@ -137,8 +171,9 @@ impl World for Working<'_> {
             {
                 (fault, vec![], 0.1)
             }
-            Work::Boot { kernels, cases, machine, .. } => {
-                let boots = kernels.iter().map(|kernel| self.boot(kernel, cases, *machine));
+            Work::Boot { kernels, cases, machine, seed, .. } => {
+                let state = work.is_in_other_state().then_some(*seed);
+                let boots = kernels.iter().map(|kernel| self.boot(kernel, cases, *machine, state));
                 (
                     TaskEnd::Booted,
                     boots.collect(),
@@ -149,8 +184,12 @@ impl World for Working<'_> {
                 (TaskEnd::DidNotBuild { failure: failure() }, vec![], 3.0)
             }
             Work::Profile { .. } => (fault, vec![], 0.1),
-            Work::Build { .. } => (TaskEnd::Built, vec![], 3.0),
-            Work::Survey => (TaskEnd::Surveyed { idle: lab.idle.clone() }, vec![], 0.0),
+            Work::Build { commit, .. } => (TaskEnd::Built, vec![], self.build(commit)),
+            Work::Survey => (
+                TaskEnd::Surveyed { idle: lab.idle.clone(), objects: lab.objects.clone() },
+                vec![],
+                0.0,
+            ),
             Work::Inspect { suspect } => {
                 (TaskEnd::Inspected { inspection: self.inspect(suspect) }, vec![], 0.0)
             }
@@ -164,7 +203,12 @@ impl World for Working<'_> {
 
 impl Lab {
     fn time_for(&self, request: &Request, facts: &mut Facts) -> Result<f64, Error> {
-        let mut world = Working { lab: self, request, rng: StdRng::seed_from_u64(self.seed) };
+        let mut world = Working {
+            lab: self,
+            request,
+            rng: StdRng::seed_from_u64(self.seed),
+            built: Vec::new(),
+        };
         simulate(request, facts, &mut world, &mut StdRng::seed_from_u64(!self.seed))
     }
 

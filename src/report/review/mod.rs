@@ -112,6 +112,8 @@ fn findings(submission: &Submission, tested: &Tested) -> String {
         let MetricResult { case, metric, judgement, .. } = &culprit.result;
         let layout = if culprit.is_layout_dependent() {
             " That depends on code layout: it may only have moved other code."
+        } else if culprit.is_state_dependent() {
+            " That depends on the benchmark's state: it did not hold in others."
         } else {
             ""
         };

@@ -60,7 +60,10 @@ pub async fn settle(site: &Site, stored: &mut StoredFinding) -> Result<()> {
         note_merge(site, stored, head).await?;
     }
     file_measurements(site, stored, &spread, &holders).await?;
-    report_backports(site, stored, &spread).await?;
+    match stored.is_outdated() {
+        true => file_recheck(site, stored).await?,
+        false => report_backports(site, stored, &spread).await?,
+    }
     match home {
         Some(head) => judge(site, stored, head, spread.left_in(head)).await,
         None => note_drop(site, stored).await,
@@ -205,6 +208,19 @@ async fn file_measurements(
         site.store.file(ticket.with_key(&asked.count()), false).await?;
     }
     Ok(())
+}
+
+/// One from the command line has told nobody, and one that was dropped has nothing more to tell.
+async fn file_recheck(site: &Site, stored: &StoredFinding) -> Result<()> {
+    let finding = &stored.finding;
+    let has_readers = finding.origin.is_some() || finding.submission.is_some();
+    if !has_readers || stored.life.state == State::Dropped || stored.life.recheck.is_some() {
+        return Ok(());
+    }
+    let duty = Duty::Finding { finding: stored.id, commit: finding.shown.suspect().head.clone() };
+    let tree = finding.origin.as_ref().map(|origin| &*origin.tree);
+    let ticket = Ticket::new(tree, &finding.machine.name, duty, Class::Confirming, clock::now());
+    site.store.file(ticket, false).await
 }
 
 async fn report_backports(site: &Site, stored: &mut StoredFinding, spread: &Spread) -> Result<()> {

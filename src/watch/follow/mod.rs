@@ -13,6 +13,7 @@ use crate::lab::Tree;
 use crate::life::Event;
 use crate::report::StoredFinding;
 use crate::store::{Mark, Poll};
+use crate::wire::MICRO_VERSION;
 use crate::work::Site;
 
 /// What has been looked through, so that each commit is read once.
@@ -35,7 +36,7 @@ pub async fn stamp(site: &Site) -> Result<String> {
     let trees: Vec<_> = trees
         .map(|it| (&it.name, it.upstream, polls.get(&it.name).map(|poll| &poll.digest)))
         .collect();
-    Ok(digest::of_value(&(trees, site.store.count_events().await?)))
+    Ok(digest::of_value(&(trees, site.store.count_events().await?, MICRO_VERSION)))
 }
 
 /// Returns what went wrong: one finding's trouble does not stop the others.

@@ -75,7 +75,7 @@ impl Turn<'_> {
             let finding = &stored.finding;
             (!stored.life.state.is_believed()
                 || finding.is_without_culprit()
-                || finding.is_layout_dependent())
+                || finding.is_incidental())
                 && finding.case.name == target.case
                 && stored.life.culprits().iter().any(is_inside)
         });

@@ -7,6 +7,7 @@ mod breakage;
 mod change_point;
 mod check;
 mod patch;
+mod recheck;
 mod release;
 mod scouting;
 mod screening;
@@ -82,7 +83,7 @@ pub fn is_watched(site: &Site, ticket: &Ticket) -> bool {
             uses_machine && tree.is_some_and(|tree| tree.watches(branch))
         }
         Duty::Release { .. } => uses_machine,
-        Duty::Patch { .. } | Duty::Submission { .. } | Duty::Health => true,
+        Duty::Patch { .. } | Duty::Finding { .. } | Duty::Submission { .. } | Duty::Health => true,
     }
 }
 
@@ -113,6 +114,7 @@ pub async fn next(
         Duty::Patch { finding, patch, commit, tip } => {
             turn.measure_patch(*finding, patch, commit, tip).await
         }
+        Duty::Finding { finding, .. } => turn.measure_again(*finding).await,
         Duty::Submission { submission, .. } => turn.test_submission(*submission).await,
         Duty::Health => turn.check_machine().await,
     };
@@ -249,9 +251,9 @@ impl<'a> Turn<'a> {
             (commits.map(|commit| Kernel::of(commit, 0)), Vec::<Record>::new());
         for case in cases.iter().filter_map(|name| template.case(name)) {
             let series = template.series_of(case, &template.machine);
-            let start = records.len();
+            let (start, own) = (records.len(), (&*series, template.states_of(&case.name)));
             for (kernel, metric) in
-                self.site.store.recent_samples(&series, kernels.each_ref(), self.first_boot).await?
+                self.site.store.recent_samples(own, kernels.each_ref(), self.first_boot).await?
             {
                 let (Kernel::Commit(commit), true) = (kernel, template.judges(case, &metric.name))
                 else {

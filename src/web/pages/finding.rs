@@ -10,6 +10,7 @@ use super::frame::{frame, redirect};
 use super::parts::{address, badge, change, fact, field, form, hash, owners_only, table, time};
 use crate::life::State;
 use crate::plan::MetricResult;
+use crate::plan::caveat;
 use crate::report::{Finding, Kind, Shown, StoredFinding};
 use crate::store::Role;
 use crate::text::prose::COUNTED_CLOCK;
@@ -41,7 +42,7 @@ pub async fn page(visitor: Visitor, Path(id): Path<i64>) -> Answer<Response> {
         }
         dl.facts { (facts(&stored)) }
         p.links { (links(&visitor, &stored, &evidence).await?) }
-        @if it.layout_dependent { p.warning { "It depends on code layout: the commit may only have moved other code." } }
+        @if let Some(caveat) = caveat(it.layout_dependent, it.state_dependent) { p.warning { (caveat) } }
         @if let Some(failure) = &it.failure { h2 { "The failure" } @if !failure.excerpt.contains(&failure.summary) { p { (failure.summary) } } pre { (text::printable(&failure.excerpt)) } }
         @if it.commit.is_none() { (candidates(finding)) }
         div.columns {

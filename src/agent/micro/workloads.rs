@@ -3,42 +3,53 @@
 use std::ffi::{c_int, c_long, c_void};
 use std::fs::{self, File};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::OnceLock;
-use std::{process, ptr, thread};
+use std::{process, thread};
 
+use crate::draw::Draw;
 use crate::sys::{self, PAGE, checked};
 
 /// One turn of a workload.
 pub type Operation = Box<dyn FnMut() -> io::Result<()>>;
 
-/// Sets up what task number `task` needs for `test`.
-pub fn prepare(test: &str, task: usize) -> io::Result<Operation> {
+/// For one round of one task.
+pub struct Setting<'a> {
+    pub task: usize,
+    pub state: usize,
+    /// For addresses and names, which decide the hash buckets.
+    pub draw: &'a mut Draw,
+}
+
+pub fn prepare(test: &str, setting: Setting) -> io::Result<Operation> {
     Ok(match test {
         "null_syscall" => Box::new(|| checked(sys::getppid()).map(drop)),
-        "page_fault" => page_fault()?,
-        "mmap" => Box::new(map_and_unmap),
-        "brk" => brk(),
+        "page_fault" => page_fault(setting.state)?,
+        "mmap" => Box::new(|| Region::new(16 * PAGE).map(drop)),
+        "brk" => brk(setting.draw),
         "pread" => {
-            let (file, mut page) = (ScratchFile::new(task)?, [0; PAGE]);
+            let (file, mut page) = (ScratchFile::new(setting)?, [0; PAGE]);
             Box::new(move || file.handle().read_exact_at(&mut page, 0))
         }
         "pwrite" => {
-            let (file, page) = (ScratchFile::new(task)?, [1; PAGE]);
+            let (file, page) = (ScratchFile::new(setting)?, [1; PAGE]);
             Box::new(move || file.handle().write_all_at(&page, 0))
         }
         "open" => {
-            let file = ScratchFile::new(task)?;
+            let file = ScratchFile::new(setting)?;
             Box::new(move || file.open_again().map(drop))
         }
-        "futex" => futex(),
+        "futex" => {
+            let word = FutexWord::new(setting.draw);
+            Box::new(move || word.call(sys::FUTEX_WAKE))
+        }
+        "futex_wait" => futex_wait(FutexWord::new(setting.draw)),
         "poll" => poll()?,
         "eventfd" => {
-            // SAFETY: the descriptor is new and nobody else owns it.
-            let counter = unsafe { File::from_raw_fd(checked(sys::eventfd(0, 0))?) };
+            let counter = sys::new_eventfd()?;
             write_then_read(counter.try_clone()?, counter)
         }
         "pipe" => {
@@ -64,9 +75,9 @@ struct ScratchFile {
 }
 
 impl ScratchFile {
-    fn new(task: usize) -> io::Result<Self> {
-        // Of one length whatever the process id: a longer name takes longer to look up.
-        let path = PathBuf::from(format!("micro-{:07}-{task:05}", process::id()));
+    fn new(Setting { task, state, draw }: Setting) -> io::Result<Self> {
+        // The state alone decides its length: a longer name takes longer to look up.
+        let path = PathBuf::from(format!("{:07}{task:05}{}", process::id(), draw.letters(state)));
         let mut file = File::create_new(&path)?;
         file.write_all(&[1; PAGE])?;
         Ok(Self { path, file })
@@ -87,25 +98,35 @@ impl Drop for ScratchFile {
     }
 }
 
-fn map(length: usize) -> io::Result<*mut c_void> {
-    let (protection, flags) = (sys::PROT_READ_WRITE, sys::MAP_PRIVATE_ANONYMOUS);
-    // SAFETY: the kernel picks the address, so nothing is overwritten.
-    let address = unsafe { sys::mmap(ptr::null_mut(), length, protection, flags, -1, 0) };
-    checked(address as isize).map(|_| address)
+/// Anonymous memory, unmapped afterwards.
+struct Region {
+    start: *mut c_void,
+    length: usize,
 }
 
-fn map_and_unmap() -> io::Result<()> {
-    let length = 16 * PAGE;
-    let address = map(length)?;
-    // SAFETY: nothing refers to the mapping.
-    checked(unsafe { sys::munmap(address, length) }).map(drop)
+impl Region {
+    fn new(length: usize) -> io::Result<Self> {
+        Ok(Self { start: sys::map(length, sys::PROT_READ_WRITE)?, length })
+    }
+
+    fn start(&self) -> *mut c_void {
+        self.start
+    }
 }
 
-fn page_fault() -> io::Result<Operation> {
+impl Drop for Region {
+    fn drop(&mut self) {
+        // SAFETY: nothing refers to the mapping any more.
+        unsafe { sys::munmap(self.start, self.length) };
+    }
+}
+
+fn page_fault(state: usize) -> io::Result<Operation> {
     // Too few for a huge page.
     const PAGES: usize = 64;
-    let (region, mut next) = (map(PAGES * PAGE)?, 0);
-    Ok(Box::new(move || {
+    let (owned, mut next) = (Region::new(PAGES * PAGE)?, 0);
+    let mut fault = move || {
+        let region = owned.start();
         // SAFETY: the region is this task's own, and the offset lies within it.
         unsafe { region.cast::<u8>().add(next * PAGE).write_volatile(1) };
         next = (next + 1) % PAGES;
@@ -114,17 +135,21 @@ fn page_fault() -> io::Result<Operation> {
             checked(unsafe { sys::madvise(region, PAGES * PAGE, sys::MADV_DONTNEED) })?;
         }
         Ok(())
-    }))
+    };
+    // Rounds start all over the cycle, so that a short one pays its share of the freeing too.
+    (0..state * 37 % PAGES).try_for_each(|_| fault())?;
+    Ok(Box::new(fault))
 }
 
-fn brk() -> Operation {
+fn brk(draw: &mut Draw) -> Operation {
     // Threads share one break, and must all return to the same one. It lies well above the
     // C library's own, which may still grow while the other threads are being started.
     const CLEARANCE: c_long = 64 << 20;
     static FLOOR: OnceLock<c_long> = OnceLock::new();
     // SAFETY: the break never falls below what the allocator uses.
     let set_break = |address: c_long| unsafe { sys::syscall(sys::number::BRK, address) };
-    let floor = *FLOOR.get_or_init(|| set_break(0) + CLEARANCE);
+    let floor =
+        *FLOOR.get_or_init(|| set_break(0) + CLEARANCE) + (draw.below(1024) * PAGE) as c_long;
     Box::new(move || {
         let raised = floor + PAGE as c_long;
         if set_break(raised) == raised && set_break(floor) == floor {
@@ -135,13 +160,30 @@ fn brk() -> Operation {
     })
 }
 
-fn futex() -> Operation {
-    let word = Box::new(0_u32);
-    Box::new(move || {
-        let (address, waiters) = (&raw const *word, 1 as c_long);
-        // SAFETY: the word lives as long as this closure.
-        checked(unsafe { sys::syscall(sys::number::FUTEX, address, sys::FUTEX_WAKE, waiters) })
+/// A zero, at an address that the seed draws.
+struct FutexWord(Vec<u32>);
+
+impl FutexWord {
+    fn new(draw: &mut Draw) -> Self {
+        Self(vec![0; 1 + draw.below(256)])
+    }
+
+    /// With a value of 1, and no timeout.
+    fn call(&self, operation: c_long) -> io::Result<()> {
+        let (word, value, timeout) =
+            (&raw const self.0[self.0.len() - 1], 1 as c_long, 0 as c_long);
+        // SAFETY: the word outlives the call.
+        checked(unsafe { sys::syscall(sys::number::FUTEX, word, operation, value, timeout) })
             .map(drop)
+    }
+}
+
+/// As for a lock that was released just in time. To sleep as well would measure the scheduler,
+/// which `context_switch` does.
+fn futex_wait(word: FutexWord) -> Operation {
+    Box::new(move || match word.call(sys::FUTEX_WAIT_PRIVATE) {
+        Err(error) if error.raw_os_error() == Some(sys::EAGAIN) => Ok(()),
+        other => other,
     })
 }
 

@@ -1,0 +1,70 @@
+//! A shared object that has nothing but segments. Preloaded, it gives a process that many mappings.
+
+use std::fs::File;
+use std::io::{self, Read};
+
+use crate::sys::PAGE;
+
+pub const NAME: &str = "mappings.so";
+
+const HEADER: u64 = 64;
+const SEGMENT_HEADER: u64 = 56;
+
+/// In the file's one page, after the headers: the dynamic section, and zeros that serve as its tables.
+const DYNAMIC: u64 = 0xe00;
+const ZEROS: u64 = 0xf00;
+
+const PT_LOAD: u64 = 1;
+const PT_DYNAMIC: u64 = 2;
+const PT_GNU_STACK: u64 = 0x6474_e551;
+const READABLE: u64 = 4;
+const WRITABLE: u64 = 6;
+
+/// Every segment maps the same page, so the kernel cannot merge them.
+pub fn with_mappings(count: usize) -> io::Result<Vec<u8>> {
+    let page = PAGE as u64;
+    let segment = |kind: u64, flags: u64, offset: u64, address: u64, size: u64| {
+        [kind | flags << 32, offset, address, address, size, size, page]
+    };
+    // The loader writes to the dynamic section, and without PT_GNU_STACK makes the stack executable.
+    let mut segments = vec![segment(PT_LOAD, WRITABLE, 0, 0, page)];
+    segments.extend((1..count as u64).map(|it| segment(PT_LOAD, READABLE, 0, it * page, page)));
+    segments.push(segment(PT_DYNAMIC, WRITABLE, DYNAMIC, DYNAMIC, 0x40));
+    segments.push(segment(PT_GNU_STACK, WRITABLE, 0, 0, 0));
+
+    // The class, the byte order and the machine are our own.
+    let mut bytes = vec![0; 24];
+    File::open("/proc/self/exe")?.read_exact(&mut bytes)?;
+    const ET_DYN: u8 = 3;
+    bytes[16] = ET_DYN;
+    let sizes = HEADER << 32 | SEGMENT_HEADER << 48;
+    let header = [0, HEADER, 0, sizes, segments.len() as u64];
+    bytes.extend(header.iter().chain(segments.as_flattened()).flat_map(|it| it.to_le_bytes()));
+    bytes.resize(DYNAMIC as usize, 0);
+    let (hash, strings, symbols) = (4, 5, 6);
+    let tables = [hash, ZEROS, strings, ZEROS, symbols, ZEROS];
+    bytes.extend(tables.iter().flat_map(|it| it.to_le_bytes()));
+    bytes.resize(PAGE, 0);
+    Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::{self, Command};
+    use std::{env, fs};
+
+    use super::*;
+
+    #[test]
+    fn the_loader_makes_one_mapping_of_each_segment() {
+        let path = env::temp_dir().join(format!("{}-{NAME}", process::id()));
+        for count in [1, 24] {
+            fs::write(&path, with_mappings(count).unwrap()).unwrap();
+            let mut cat = Command::new("cat");
+            let output = cat.arg("/proc/self/maps").env("LD_PRELOAD", &path).output().unwrap();
+            fs::remove_file(&path).unwrap();
+            assert_eq!(String::from_utf8_lossy(&output.stderr), "");
+            assert_eq!(String::from_utf8_lossy(&output.stdout).matches(NAME).count(), count);
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Another state for a benchmark that we did not write: what its process starts with, and what
+//! the kernel holds meanwhile. All of it follows from the seed, so both sides of a pair get the same.
+
+mod library;
+mod tracing;
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::{env, io};
+
+use crate::draw::Draw;
+use crate::sys::{self, PAGE};
+use crate::wire::{Launch, OTHER_STATE};
+
+/// Each more than it takes to fill a node of the maple tree, the first table of descriptors, a
+/// slab, and a batch of the CPU's free pages.
+const MOST_MAPPINGS: usize = 24;
+const MOST_DESCRIPTORS: usize = 80;
+const MOST_FILES: usize = 80;
+
+pub struct State {
+    mappings: usize,
+    /// Inherited, so that the benchmark's own get other numbers.
+    _descriptors: Vec<File>,
+    /// Its files hold dentries, inodes and pages.
+    directory: PathBuf,
+    /// In the environment, where it moves the stack.
+    padding: String,
+    /// For the name of the benchmark's directory.
+    pub suffix: String,
+}
+
+impl State {
+    /// None if the seed asks for the usual state, in which nothing is added.
+    pub fn enter(seed: u64) -> io::Result<Option<Self>> {
+        if seed & u64::from(OTHER_STATE) == 0 {
+            return Ok(None);
+        }
+        let (mut draw, directory) = (Draw::of(seed), env::current_dir()?.join("state"));
+        let mappings = 1 + draw.below(MOST_MAPPINGS);
+        fs::create_dir(&directory)?;
+        fs::write(directory.join(library::NAME), library::with_mappings(mappings)?)?;
+        for number in 0..draw.below(MOST_FILES) {
+            fs::write(directory.join(number.to_string()), "a page")?;
+        }
+        let descriptors = (0..draw.below(MOST_DESCRIPTORS)).map(|_| sys::new_eventfd());
+        let _descriptors = descriptors.collect::<io::Result<_>>()?;
+        let [padding, suffix] = [PAGE, 40].map(|most| {
+            let length = draw.below(most);
+            draw.letters(length)
+        });
+        Ok(Some(Self { mappings, _descriptors, directory, padding, suffix }))
+    }
+
+    /// The loader adds the mappings to every program that has one, also below a script.
+    pub fn spawn(&self, command: &mut Command, launch: &Launch) -> io::Result<Child> {
+        let own = command.get_envs().find(|it| it.0 == "LD_PRELOAD").and_then(|it| it.1);
+        let mut preloaded = own.unwrap_or_default().to_owned();
+        preloaded.push(" ");
+        preloaded.push(self.directory.join(library::NAME));
+        command.env("LD_PRELOAD", preloaded).env("SLOWHOUND_PADDING", &self.padding);
+        match launch.loader {
+            Some(_) => command.spawn(),
+            None => tracing::spawn_with_mappings(command, self.mappings),
+        }
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.directory);
+    }
+}

@@ -1,0 +1,48 @@
+//! Benchmarks whose state varies from pair to pair.
+
+use super::*;
+
+fn by_pair(sketch: &str) -> Request {
+    let mut request = bisection(sketch, &["a"]);
+    request.machine.counted = true;
+    request.case_facts.values_mut().for_each(|facts| facts.states = States::ByPair);
+    request
+}
+
+#[test]
+fn a_loss_of_one_percent_takes_no_more_boots_though_states_differ_by_ten() {
+    let boots_with = |spread_of_states: f64| {
+        let effects = vec![("41", "", 0.988)];
+        let lab = Lab { effects, spread_of_states, noise: 0.0005, ..Lab::default() };
+        let facts = lab.facts_of(&by_pair(&line(64)));
+        let answer = answer_of(&facts);
+        assert_eq!(blamed(&answer), ["41"]);
+        assert!(answer.culprits[0].has_check(CheckKind::States, CheckResult::Passed));
+        assert!((answer.comparison.results[0].judgement.change_pct + 1.2).abs() < 0.1);
+        facts.boots().count()
+    };
+    assert_eq!(boots_with(0.1), boots_with(0.0));
+}
+
+#[test]
+fn a_step_in_the_usual_state_is_no_change_between_the_ends() {
+    let lab = Lab { across_a_step: Some(("5", 0.92)), noise: 0.0005, ..Lab::default() };
+    let answer = answer_of(&lab.facts_of(&by_pair(MERGED)));
+    assert_eq!(answer.comparison.results[0].judgement.verdict, Verdict::Unchanged);
+    assert_eq!(blamed(&answer), [""; 0]);
+}
+
+#[test]
+fn a_step_that_an_alert_leads_to_is_labelled_on_any_clock() {
+    for is_counted in [true, false] {
+        let mut request = by_pair(MERGED);
+        request.machine.counted = is_counted;
+        let Question::Bisect { alert, .. } = &mut request.question else { unreachable!() };
+        *alert = Some(Alert { change_pct: -8.0, earlier: Vec::new() });
+        let across_a_step = Some(("5", 0.92));
+        let lab = Lab { across_a_step, noise: 0.002, spread_of_states: 0.05, ..Lab::default() };
+        let answer = answer_of(&lab.facts_of(&request));
+        assert_eq!(blamed(&answer), ["5"]);
+        assert!(answer.culprits[0].is_state_dependent());
+    }
+}
