@@ -46,13 +46,20 @@ fn why_unknown(name: &str) -> Option<String> {
 }
 
 fn complaint_in<'a>(log: &'a str, name: &str) -> Option<&'a str> {
+    // A name alone may be a subsystem's, as in "PCI: Ignoring ...".
+    let mentions = [
+        format!(" {name}="),
+        format!(">{name}="),
+        format!("'{name}'"),
+        format!("`{name}'"),
+        format!("Parameter {name} "),
+    ];
     let complains = |line: &&str| {
-        let line = line.to_lowercase();
-        let mut words = line.split(|c: char| !c.is_alphanumeric() && !"_.-".contains(c));
-        words.any(|word| word.trim_end_matches('.') == name)
-            && !line.contains(LIST_FOR_INIT)
-            && !line.contains("command line:")
-            && COMPLAINTS.iter().any(|it| line.contains(it))
+        let lower = line.to_lowercase();
+        mentions.iter().any(|it| line.contains(it))
+            && !lower.contains(LIST_FOR_INIT)
+            && !lower.contains("command line:")
+            && COMPLAINTS.iter().any(|it| lower.contains(it))
     };
     let line = log.lines().find(complains)?;
     // Without its level and its time.
@@ -80,10 +87,11 @@ mod tests {
         let log = "<6>Kernel command line: mitigations=some nopti hung_task_panic=invalid\n\
                    <2>[    0.000000] Unsupported mitigations=some, system may still be vulnerable\n\
                    <5>Unknown kernel command line parameters \"nopti\", will be passed to user space.\n\
+                   <6>PCI: Ignoring host bridge windows; if necessary, use \"pci=use_crs\"\n\
                    <4>Malformed early option 'memmap'\n";
         let complaint = |name| complaint_in(log, name).map(|it| &it[..9]);
         assert_eq!(
-            ["mitigations", "memmap", "mem", "nopti", "hung_task_panic"].map(complaint),
+            ["mitigations", "memmap", "pci", "nopti", "hung_task_panic"].map(complaint),
             [Some("Unsupport"), Some("Malformed"), None, None, None]
         );
     }

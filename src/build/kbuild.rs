@@ -32,6 +32,13 @@ const FIXED_VARIABLES: [(&str, &str); 5] = [
 const STRICT_CCACHE: [(&str, &str); 3] =
     [("CCACHE_NODEPEND", "1"), ("CCACHE_SLOPPINESS", ""), ("CCACHE_NAMESPACE", "slowhound")];
 
+/// Running the preprocessor first adds a fifth to each miss, and on real history nearly all are
+/// misses. So C without an `.incbin` goes by its dependency file. kbuild names the source last.
+const THROUGH_CCACHE: &str = r#"for source; do :; done
+case $source in *.c) grep -qs incbin "$source" || { unset CCACHE_NODEPEND; export CCACHE_DEPEND=1; } ;; esac
+exec ccache "$@"
+"#;
+
 /// Nothing else of the environment may shape a kernel, since it is not in the recipe's digest.
 const INHERITED: [&str; 5] = ["PATH", "HOME", "TMPDIR", "LD_LIBRARY_PATH", "CCACHE_DISABLE"];
 
@@ -222,7 +229,9 @@ impl Job<'_> {
             compiler += " -std=gnu11";
         }
         if which::which("ccache").is_ok() {
-            compiler.insert_str(0, "ccache ");
+            let wrapper = output.join("slowhound-ccache");
+            fs::write(&wrapper, THROUGH_CCACHE).or_lab_at("write", &wrapper)?;
+            compiler.insert_str(0, &format!("sh {} ", wrapper.display()));
             let cache = env::var_os("CCACHE_DIR").unwrap_or(self.workshop.ccache.clone().into());
             make.env("CCACHE_DIR", cache).env("CCACHE_BASEDIR", &source);
             make.envs(STRICT_CCACHE);

@@ -164,8 +164,7 @@ impl Workshop {
         let attempt = match sandbox {
             Some(sandbox) => sandbox.build(self, (recipe, mirror), order, &kept, &image).await,
             None => {
-                mirror.check_out(&self.source(), commit).await?;
-                self.choose_output(mirror, commit).await?;
+                self.check_out(mirror, commit).await?;
                 if let Some(earlier) = kbuild::configured_for(self) {
                     order.changes =
                         mirror.changed_paths(&earlier, commit).await.ok().map(|it| (earlier, it));

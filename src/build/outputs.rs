@@ -1,6 +1,10 @@
 //! Saved output directories. A search goes back and forth across changes to headers, and each
 //! crossing would compile most of the kernel again. So a build starts from the nearest directory.
+//!
+//! Each is saved with the times that the sources had then. With those put back, make sees what it
+//! would have seen had it gone from that commit straight to this one.
 
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -23,78 +27,122 @@ const MOST_BYTES: u64 = 4 << 30;
 
 const COPYING_DEADLINE: Duration = Duration::from_secs(3600);
 
+/// In a saved directory.
+const TIMES_FILE: &str = "slowhound-source-times";
+
+/// By path in the checkout.
+type Times = HashMap<String, SystemTime>;
+
 impl Workshop {
-    /// The checkout must be at `commit` already.
-    pub(super) async fn choose_output(&self, mirror: &Mirror, commit: &str) -> Result<()> {
-        let (active, saved) = (kbuild::output_of(self), self.bench.join("outputs"));
+    /// Moves the checkout to `commit`, with the output directory that is nearest to that.
+    pub(super) async fn check_out(&self, mirror: &Mirror, commit: &str) -> Result<()> {
         let Some(latest) = kbuild::configured_for(self) else {
-            return Ok(());
+            return mirror.check_out(&self.source(), commit).await;
         };
-        let dependents = Dependents::read(&active);
+        let dependents = Dependents::read(&kbuild::output_of(self));
         // A commit that is gone is no place to start from.
         let distance = async |from: &str, to: &str| {
             mirror.changed_paths(from, to).await.map_or(1.0, |paths| dependents.share_of(&paths))
         };
-        let from_active = distance(&latest, commit).await;
-        if from_active < WORTHWHILE {
-            return Ok(());
+        let mut least = distance(&latest, commit).await - WORTHWHILE;
+        if least < 0.0 {
+            return mirror.check_out(&self.source(), commit).await;
         }
         let (mut nearest, mut is_saved) = (None, false);
-        let mut least = from_active - WORTHWHILE;
-        for other in by_last_use(&saved) {
+        for other in by_last_use(&self.saved()) {
             is_saved |= distance(&other, &latest).await < WORTHWHILE;
             let own = distance(&other, commit).await;
             if own <= least {
                 (nearest, least) = (Some(other), own);
             }
         }
-        let room = (MOST_BYTES / size_of(&active).max(1)).min(MOST_SAVED) as usize;
-        let staging = self.bench.join("output.new");
+        let room = (MOST_BYTES / size_of(&kbuild::output_of(self)).max(1)).min(MOST_SAVED) as usize;
         if !is_saved && room > 0 && kbuild::is_complete(self) {
-            copy(&active, &staging).await?;
-            fs::create_dir_all(&saved).or_lab_at("create", &saved)?;
-            replace(&saved.join(&latest), &staging)?;
+            self.save_output(&latest).await?;
         }
+        mirror.check_out(&self.source(), commit).await?;
         if let Some(start) = nearest {
             info!("building {} from the objects of {}", short_hash(commit), short_hash(&start));
-            copy(&saved.join(&start), &staging).await?;
-            let changed = mirror.changed_paths(&start, commit).await?;
-            self.date(&staging, &changed).await?;
-            // Last, so that no crash leaves old objects that look new.
-            replace(&active, &staging)?;
-            touch(&saved.join(start));
+            self.restore_output(&start, &mirror.changed_paths(&start, commit).await?).await?;
+            mirror.accept_times(&self.source()).await?;
         }
-        let all = by_last_use(&saved);
-        let surplus = &all[..all.len().saturating_sub(room)];
-        for commit in surplus {
+        let all = by_last_use(&self.saved());
+        for commit in &all[..all.len().saturating_sub(room)] {
             // Moved first, since half a directory must not pass for a whole one.
-            replace(&staging, &saved.join(commit))?;
+            replace(&self.staging(), &self.saved().join(commit))?;
         }
-        remove_whole(&staging)
+        remove_whole(&self.staging())
     }
 
-    /// Leaves `output` newer than every source but the `changed` ones, which is all that make asks.
-    async fn date(&self, output: &Path, changed: &[PathBuf]) -> Result<()> {
-        let clock = self.bench.join("clock");
-        let now = || {
-            fs::write(&clock, "tick").or_lab_at("write", &clock)?;
-            fs::metadata(&clock).and_then(|it| it.modified()).or_lab_at("read", &clock)
-        };
-        let of_output = now()?;
-        let mut find = Command::new("find");
-        find.arg(output).args(["-exec", "touch", "--no-dereference", "--reference"]);
-        run(find.arg(&clock).args(["{}", "+"])).await?;
-        // A file system may keep only whole seconds.
-        while now()? <= of_output {
-            tokio::time::sleep(Duration::from_millis(10)).await;
+    fn saved(&self) -> PathBuf {
+        self.bench.join("outputs")
+    }
+
+    fn staging(&self) -> PathBuf {
+        self.bench.join("output.new")
+    }
+
+    async fn save_output(&self, commit: &str) -> Result<()> {
+        let (staging, saved) = (self.staging(), self.saved().join(commit));
+        copy(&kbuild::output_of(self), &staging).await?;
+        let times = serde_json::to_vec(&self.source_times().await?).unwrap_or_default();
+        fs::write(staging.join(TIMES_FILE), times).or_lab_at("write to", &staging)?;
+        fs::create_dir_all(self.saved()).or_lab_at("create", &self.saved())?;
+        replace(&saved, &staging)?;
+        set_time(&saved, SystemTime::now())
+    }
+
+    async fn restore_output(&self, commit: &str, changed: &[PathBuf]) -> Result<()> {
+        let (active, staging, saved) =
+            (kbuild::output_of(self), self.staging(), self.saved().join(commit));
+        // First, since the sources are about to look older than its objects.
+        replace(&staging, &active)?;
+        copy(&saved, &staging).await?;
+        let then = fs::read(staging.join(TIMES_FILE)).unwrap_or_default();
+        let then: Times = serde_json::from_slice(&then).unwrap_or_default();
+        let changed: HashSet<&Path> = changed.iter().map(PathBuf::as_path).collect();
+        for (path, time) in self.source_times().await? {
+            let wanted = then.get(&path).filter(|_| !changed.contains(Path::new(&path)));
+            if wanted != Some(&time) {
+                set_time(
+                    &self.source().join(path),
+                    wanted.copied().unwrap_or_else(SystemTime::now),
+                )?;
+            }
         }
-        let of_sources = now()?;
-        for path in changed.iter().map(|path| self.source().join(path)).filter(|it| it.exists()) {
-            File::open(&path)
-                .and_then(|it| it.set_modified(of_sources))
-                .or_lab_at("touch", &path)?;
+        // make goes by the time of a link's target.
+        for link in changed
+            .iter()
+            .map(|it| self.source().join(it))
+            .filter(|it| it.is_symlink() && it.is_file())
+        {
+            set_time(&link, SystemTime::now())?;
         }
-        Ok(())
+        replace(&active, &staging)?;
+        set_time(&saved, SystemTime::now())
+    }
+
+    async fn source_times(&self) -> Result<Times> {
+        let (source, output) = (self.source(), kbuild::output_of(self));
+        let listing = tokio::task::spawn_blocking(move || {
+            let (mut times, mut pending) = (Times::new(), vec![PathBuf::new()]);
+            while let Some(directory) = pending.pop() {
+                for entry in fs::read_dir(source.join(&directory))? {
+                    let (entry, is_at_top) = (entry?, directory.as_os_str().is_empty());
+                    let (path, metadata) = (directory.join(entry.file_name()), entry.metadata()?);
+                    match path.to_str() {
+                        _ if is_at_top && entry.path() == output => {}
+                        _ if metadata.is_dir() => pending.push(path),
+                        Some(name) if metadata.is_file() => {
+                            _ = times.insert(name.to_owned(), metadata.modified()?)
+                        }
+                        _ => {}
+                    }
+                }
+            }
+            std::io::Result::Ok(times)
+        });
+        listing.await.or_lab_at("read", &self.source())?.or_lab_at("read", &self.source())
     }
 }
 
@@ -109,25 +157,20 @@ fn by_last_use(saved: &Path) -> Vec<String> {
     dated.into_iter().map(|it| it.1).collect()
 }
 
-fn touch(directory: &Path) {
-    let _ = File::open(directory).and_then(|it| it.set_modified(SystemTime::now()));
+fn set_time(path: &Path, time: SystemTime) -> Result<()> {
+    File::open(path).and_then(|it| it.set_modified(time)).or_lab_at("touch", path)
 }
 
 async fn copy(from: &Path, to: &Path) -> Result<()> {
     remove_whole(to)?;
     let mut cp = Command::new("cp");
-    run(cp.args(["--archive", "--reflink=auto", "--"]).arg(from).arg(to)).await?;
-    touch(to);
-    Ok(())
+    cp.args(["--archive", "--reflink=auto", "--"]).arg(from).arg(to);
+    let ended = capture(&mut cp, COPYING_DEADLINE).await?;
+    let problem = || format!("cannot copy a build directory: {}", text::tail(&ended.stderr, 2));
+    ended.status.success().then_some(()).ok_or_else(|| Error::lab(problem()))
 }
 
 fn replace(old: &Path, new: &Path) -> Result<()> {
     remove_whole(old)?;
     fs::rename(new, old).or_lab_at("rename", new)
-}
-
-async fn run(command: &mut Command) -> Result<()> {
-    let ended = capture(command, COPYING_DEADLINE).await?;
-    let problem = || format!("cannot copy a build directory: {}", text::tail(&ended.stderr, 2));
-    ended.status.success().then_some(()).ok_or_else(|| Error::lab(problem()))
 }

@@ -175,7 +175,7 @@ impl UserRepository {
 
     async fn fact(&self, option: &str) -> Result<String> {
         let mut git = command(&self.git_dir);
-        Ok(run(git.args(["rev-parse", option]), "cannot read the repository")
+        Ok(run(git.args(["--work-tree=.", "rev-parse", option]), "cannot read the repository")
             .await?
             .trim()
             .to_owned())

@@ -2,7 +2,6 @@
 //! write to the user's repository. So they come from the remote that has promised them.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use tracing::info;
 
@@ -36,7 +35,10 @@ impl Mirror {
             .await?;
         let refspecs: Vec<String> =
             wanted.iter().map(|it| format!("{it}:{}", pin_of(it))).collect();
-        self.fetch(Path::new(url.trim_end()), &refspecs, &doing, DEADLINE).await
+        // A relative path starts at the top of the user's work tree.
+        let nearby = source.git_dir().with_file_name(url.trim_end());
+        let url = if nearby.exists() { nearby } else { url.trim_end().into() };
+        self.fetch(&url, &refspecs, &doing, DEADLINE).await
     }
 }
 

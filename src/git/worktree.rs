@@ -33,6 +33,13 @@ impl Mirror {
         run(&mut git, &doing).await.map(drop)
     }
 
+    /// Else the next checkout would write every file again whose time was set.
+    pub async fn accept_times(&self, worktree: &Path) -> Result<()> {
+        let mut git = command(worktree);
+        git.args(["-c", "index.skipHash=true", "update-index", "-q", "--refresh"]);
+        run(&mut git, "cannot refresh a checkout").await.map(drop)
+    }
+
     /// Removes a directory of checkouts.
     pub async fn discard(&self, worktrees: &Path) -> Result<()> {
         if !worktrees.exists() {

@@ -94,7 +94,7 @@ async fn tell_news(desk: Desk<'_>, stored: &StoredFinding, reports: &[StoredMail
         && !desk.store.has_mail(&reinstated).await?;
     let topic = match life.state {
         State::Invalid => retracted,
-        _ if stored.is_outdated() => return Ok(()),
+        _ if stored.awaits_recheck() => return Ok(()),
         State::Open if is_reinstated => reinstated,
         State::Fixed if is_loss => topic_of("fixed", moves_to(State::Fixed)),
         State::Open if is_loss && life.is_merged && !knows_of_merge => topic_of("merged", 0),

@@ -23,6 +23,7 @@ pub async fn decide_on_mail(site: &Site, id: i64, state: MailState) -> Result<()
         return Err(error.hint(format_args!("set {key}, for the mail to come")));
     }
     let delivery = &mut stored.delivery;
+    delivery.is_vouched_for |= state == MailState::Queued && delivery.hold == Some(Hold::Outdated);
     (delivery.is_approved, delivery.retry_at) = (state == MailState::Queued, 0);
     (stored.state, delivery.hold, delivery.last_error) = (state, None, None);
     store.update_mail(&stored).await

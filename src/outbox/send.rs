@@ -86,7 +86,6 @@ async fn is_free_to_leave(site: &Site, it: &mut StoredMail) -> Result<bool> {
     Ok(hold.is_none())
 }
 
-/// Where today's benchmark cannot tell, the owner's approval decides.
 async fn doubt_about(site: &Site, it: &StoredMail) -> Result<Option<Hold>> {
     let (Some(id), Purpose::Report { .. } | Purpose::Notice) = (it.finding, &it.mail.purpose)
     else {
@@ -95,11 +94,11 @@ async fn doubt_about(site: &Site, it: &StoredMail) -> Result<Option<Hold>> {
     let stored = site.store.finding(id).await?;
     let is_withdrawal = |event: &Event| matches!(event, Event::Moved { state: State::Invalid, .. });
     let withdrawn_at = stored.history.iter().rfind(|entry| is_withdrawal(&entry.1)).map(|it| it.0);
-    Ok(match (stored.life.state, stored.life.recheck) {
+    Ok(match stored.life.state {
         _ if !stored.is_outdated() => None,
         // What was written since is the retraction.
-        (State::Invalid, _) => (withdrawn_at > Some(it.created_at)).then_some(Hold::Withdrawn),
-        (_, Some(_)) if it.delivery.is_approved => None,
+        State::Invalid => (withdrawn_at > Some(it.created_at)).then_some(Hold::Withdrawn),
+        _ if it.delivery.is_vouched_for => None,
         _ => Some(Hold::Outdated),
     })
 }

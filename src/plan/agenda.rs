@@ -182,7 +182,13 @@ fn inquiry(dispatch: Dispatch, claim: &Claim) -> Option<Inquiry> {
                 step = if layouts { rest } else { claim.step };
             }
             Decision::GiveUp { .. } => return None,
-            Decision::Blame { culprit } if culprit.is_incidental() => return None,
+            Decision::Blame { culprit } if culprit.is_layout_dependent() => return None,
+            // It explains an alert, which saw only the usual state, but no change between the ends.
+            Decision::Blame { culprit }
+                if culprit.is_state_dependent() && dispatch.alert().is_some() =>
+            {
+                return None;
+            }
             _ => {}
         }
     }

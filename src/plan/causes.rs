@@ -24,14 +24,21 @@ pub fn causes<'a>(facts: &'a Facts, target: &Target) -> Vec<Cause<'a>> {
             Decision::Excuse { culprit, undone_by } => (culprit, undone_by.as_deref()),
             _ => continue,
         };
+        // What depends on layout or state in one case says nothing of another.
+        if culprit.is_incidental() && culprit.result.case != target.case {
+            continue;
+        }
         let effect = target.among(culprit.results()).map(|result| &result.judgement);
         let Some(effect) = effect.filter(|effect| effect.verdict.is_change()) else {
             continue;
         };
         if causes.iter().all(|known| known.suspect.head != culprit.suspect.head) {
-            let (step, variance) = if undone_by.is_some() { (0.0, 0.0) } else { effect.step() };
+            // The ends were compared over many states, so a step in one has no share in their change.
+            let counts = undone_by.is_none() && !culprit.is_state_dependent();
+            let (step, variance) = if counts { effect.step() } else { (0.0, 0.0) };
             let was_target = Target::of(&culprit.result) == *target;
-            let is_blamed = matches!(decision, Decision::Blame { .. });
+            let is_blamed =
+                matches!(decision, Decision::Blame { .. }) && !culprit.is_state_dependent();
             causes.push(Cause {
                 suspect: &culprit.suspect,
                 is_blamed,

@@ -119,7 +119,10 @@ impl Facts {
         };
         let mut culprits: Vec<Culprit> = Vec::new();
         for mut found in self.blamed().filter(is_standing).cloned() {
-            let Some(kept) = culprits.iter_mut().find(|kept| kept.suspect == found.suspect) else {
+            let is_same = |kept: &&mut Culprit| {
+                kept.suspect == found.suspect && kept.is_incidental() == found.is_incidental()
+            };
+            let Some(kept) = culprits.iter_mut().find(is_same) else {
                 culprits.push(found);
                 continue;
             };

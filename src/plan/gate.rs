@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::hearing::Hearing;
+use super::trial::LEAST_SHARE;
 use super::{
     Branch, Check, CheckKind, CheckResult, CodeChange, Conclusion, Culprit, Decision, Inspection,
-    Planned, Question, Reversal, Ruling, States, TaskEnd, Work,
+    MetricResult, Planned, Question, Reversal, Ruling, States, Target, TaskEnd, Work,
 };
 use crate::stats::{Judgement, Verdict};
 use crate::text::short_hash;
@@ -22,7 +23,7 @@ impl<'a> Hearing<'a> {
         self.check_code(code)?;
         let mut culprit = self.check_pairs(first)?;
         // From here on, the fresh pairs say what to expect.
-        let judgement = &culprit.result.judgement;
+        let judgement = &culprit.result.judgement.clone();
         self.forecast.step = Some(judgement.step().0)
             .filter(|step| step * self.forecast.step > 0.0)
             .unwrap_or(self.forecast.step);
@@ -33,7 +34,7 @@ impl<'a> Hearing<'a> {
             self.check_pairs(base)?;
         }
         let is_robust = self.check_layouts(first, judgement)?;
-        let holds = is_robust && self.check_states(first)?;
+        let holds = is_robust && self.check_states(first, &mut culprit)?;
         let skip = match &self.suspect.commit() {
             None => Some("a range is not reverted"),
             _ if self.dispatch.request.scouts_for.is_some() => Some("it is only a lead"),
@@ -145,19 +146,33 @@ impl<'a> Hearing<'a> {
         Ok(true)
     }
 
-    /// Returns false if the effect depends on the state that the benchmark happened to be in.
-    fn check_states(&mut self, base: &str) -> Planned<bool> {
-        let (result, detail) = match self.dispatch.request.states_of(&self.inquiry.target.case) {
-            States::Fixed => (CheckResult::Skipped, "the lab cannot vary this benchmark's state"),
+    /// Returns false if the effect depends on the state that the benchmark happened to be in. Other
+    /// metrics whose change does are taken off the culprit.
+    fn check_states(&mut self, base: &str, culprit: &mut Culprit) -> Planned<bool> {
+        let request = self.dispatch.request;
+        let is_in_doubt = |result: &MetricResult| {
+            request.states_of(&result.case) == States::ByPair
+                && result.judgement.verdict.is_change()
+        };
+        if culprit.results().any(is_in_doubt) {
+            let tried = self.try_pairs(CheckKind::States, (base, &self.suspect.head), 1.0)?;
+            self.record(&tried, CheckResult::of(tried.has_passed()), "in other states");
+            let holds = |other: &MetricResult| {
+                Target::of(other).among(&tried.comparison.results).is_some_and(|it| {
+                    it.judgement.change_pct / other.judgement.change_pct >= LEAST_SHARE
+                })
+            };
+            culprit
+                .others
+                .retain(|other| !is_in_doubt(other) || holds(other) || !tried.has_passed());
+            return Ok(tried.has_passed());
+        }
+        let (result, detail) = match request.states_of(&culprit.result.case) {
             States::WithinBoot => (
                 CheckResult::Passed,
                 "each boot measured over many states, drawn anew for each pair",
             ),
-            States::ByPair => {
-                let tried = self.try_pairs(CheckKind::States, (base, &self.suspect.head), 1.0)?;
-                self.record(&tried, CheckResult::of(tried.has_passed()), "in other states");
-                return Ok(tried.has_passed());
-            }
+            _ => (CheckResult::Skipped, "the lab cannot vary this benchmark's state"),
         };
         self.checks.push(Check::new(CheckKind::States, result, detail));
         Ok(true)

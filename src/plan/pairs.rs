@@ -117,7 +117,8 @@ impl Phase<'_> {
             is_it(&result.case, &result.metric) && claim::seems_changed(dispatch, result, ends)
         };
         is_it(&trial.target.case, &trial.target.metric)
-            || (trial.check == CheckKind::Pairs && ends.results.iter().any(has_moved))
+            || (matches!(trial.check, CheckKind::Pairs | CheckKind::States)
+                && ends.results.iter().any(has_moved))
     }
 
     fn budget(self, dispatch: Dispatch) -> usize {

@@ -20,7 +20,7 @@ const UNLIKELY: f64 = 0.15;
 const FEEBLE: f64 = 3.0;
 
 /// What must be left of the effect in other layouts or states, and what a revert must recover of it.
-const LEAST_SHARE: f64 = 1.0 / 3.0;
+pub const LEAST_SHARE: f64 = 1.0 / 3.0;
 
 /// A merged branch must be shown to have less than the first share of the merge's effect. It is
 /// searched once it has more than the second. They overlap, so that one of the two is soon shown.

@@ -39,6 +39,10 @@ impl StoredFinding {
         self.sightings().all(Finding::is_outdated) && self.life.recheck != Some(Recheck::Confirmed)
     }
 
+    pub fn awaits_recheck(&self) -> bool {
+        self.is_outdated() && self.life.recheck.is_none()
+    }
+
     pub fn is_only_submitted(&self) -> bool {
         self.sightings().all(|seen| seen.submission.is_some())
     }

@@ -18,9 +18,31 @@ const SWITCHES: [(&[&str], &[&str]); 3] = [
     (&["spectre_v2", "nospectre_v2"], &["MITIGATION_RETPOLINE", "RETPOLINE"]),
 ];
 
-/// They look like a module's parameters, and have no file under `/sys/module`.
-const WITHOUT_A_FILE: [&str; 4] =
-    ["printk.devkmsg", "random.trust_cpu", "random.trust_bootloader", "cpufreq.off"];
+/// They look like a module's parameters and have no file under `/sys/module`, or are other names for
+/// a sysctl, which older kernels hand to init as well.
+const WITHOUT_A_TRACE: [&str; 21] = [
+    "cgroup.memory",
+    "cpuhp.parallel",
+    "devtmpfs.mount",
+    "fw_devlink.strict",
+    "fw_devlink.sync_state",
+    "iommu.forcedac",
+    "iommu.passthrough",
+    "iommu.strict",
+    "irqhandler.duration_warn_us",
+    "lsm.debug",
+    "printk.devkmsg",
+    "proc_mem.force_override",
+    "random.trust_bootloader",
+    "random.trust_cpu",
+    "workqueue.unbound_cpus",
+    "cpufreq.off",
+    "hardlockup_all_cpu_backtrace",
+    "hung_task_panic",
+    "numa_zonelist_order",
+    "softlockup_all_cpu_backtrace",
+    "softlockup_panic",
+];
 
 /// With one of these, fewer CPUs or nodes are what was asked for.
 const FEWER_CPUS: [&str; 6] =
@@ -33,7 +55,7 @@ fn name_of(argument: &str) -> &str {
 
 pub(super) fn proof_of(argument: &str) -> Action {
     let name = name_of(argument);
-    let is_parsed = !arch::UNPARSED_ARGUMENTS.contains(&name) && !WITHOUT_A_FILE.contains(&name);
+    let is_parsed = !arch::UNPARSED_ARGUMENTS.contains(&name) && !WITHOUT_A_TRACE.contains(&name);
     Action::Honoured { argument: argument.to_owned(), is_parsed }
 }
 

@@ -52,6 +52,9 @@ pub enum Purpose {
 pub struct Delivery {
     pub hold: Option<Hold>,
     pub is_approved: bool,
+    /// The owner has approved it while it was held as outdated.
+    #[serde(default)]
+    pub is_vouched_for: bool,
     /// A try has ended without the server's word.
     pub may_have_left: bool,
     pub tries: u32,

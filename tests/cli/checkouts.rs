@@ -21,6 +21,7 @@ fn a_partial_clone_with_commits_of_its_own_is_bisected_and_stays_as_it_was() {
         let slow = lab.repository.commit("base", 1100);
         let clone = clone_of(&lab, &[filter]);
         clone.harmless("mine", 2);
+        clone.git(&["remote", "set-url", "origin", "../repo"]);
         let objects = clone.git(&["count-objects", "-v"]);
         let answer = lab.json(&format!("bisect v1.0 HEAD --repo ../clone {SUM}"));
         assert_eq!(answer["culprits"][0]["commit"], slow);
@@ -56,6 +57,12 @@ fn a_command_finds_each_submodule_at_the_commit_that_is_pinned() {
     let answer = lab.json("compare HEAD~ HEAD --run 'cat lib/cost/base' --better lower");
     let result = &answer["results"][0];
     assert_eq!(json!([result["base"], result["head"]]), json!([1000.0, 1200.0]));
+
+    lab.repository.git(&["rm", "lib"]);
+    lab.repository.git(&["commit", "-m", "drop lib"]);
+    let answer = lab.json("compare HEAD~ HEAD --run 'cat lib/cost/base || echo 50' --better lower");
+    let result = &answer["results"][0];
+    assert_eq!(json!([result["base"], result["head"]]), json!([1200.0, 50.0]));
 }
 
 #[test]

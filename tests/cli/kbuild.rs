@@ -21,6 +21,17 @@ bzImage: $(O)/a.o $(O)/b.o
 \t(echo 1000; echo $(FLAVOUR) $(KBUILD_BUILD_USER) $$STRAY; cat $(O)/.config $(O)/made) > $(O)/arch/x86/boot/bzImage
 ";
 
+/// An object is its source and the header, and records both as kbuild does.
+const WITH_HEADERS: &str = "\
+defconfig olddefconfig:
+\ttouch $(O)/.config
+$(O)/%.o: %.c all.h
+\tcat $^ > $@; echo 'deps := ../$< ../all.h' > $(O)/.$*.o.cmd; echo $< >> ../../../../compiled
+bzImage: $(patsubst %,$(O)/%.o,$(or $(file <objects),a b))
+\tmkdir -p $(O)/arch/x86/boot; touch $(O)/System.map
+\t(echo 1000; cat $^) > $(O)/arch/x86/boot/bzImage
+";
+
 fn lab_with(build: &str) -> Lab {
     let lab = Lab::scripted_in("lab");
     lab.write("slowhound.yaml", &format!("build: {build}\n"));
@@ -67,14 +78,16 @@ fn ccache_never_gives_a_commit_the_image_of_another() {
     let lab = lab_with("{config: defconfig}");
     let wrapping = "\
 \t$(CC) -Wp,-MMD,$(O)/wrapper.d -c wrapper.S -o $(O)/wrapper.o
-\tstrings $(O)/wrapper.o | grep kernel >> $(O)/arch/x86/boot/bzImage
+\t$(CC) -Wp,-MMD,$(O)/inline.d -c -o $(O)/inline.o inline.c
+\tstrings $(O)/wrapper.o $(O)/inline.o | grep kernel >> $(O)/arch/x86/boot/bzImage
 ";
     lab.repository.commit_file("wrap", "Makefile", &format!("{MAKEFILE}{wrapping}"));
     lab.repository.commit_file("wrap", "wrapper.S", ".data\n.incbin \"payload\"\n");
+    lab.repository.commit_file("wrap", "inline.c", r#"asm(".data\n.incbin \"payload\"");"#);
     lab.write("state/ccache/ccache.conf", "depend_mode = true\n");
     for payload in ["kernel one", "kernel two"] {
         lab.repository.commit_file(payload, "payload", &format!("{payload}\n"));
-        assert_has(&image_of_head(&lab), payload);
+        assert_has(&image_of_head(&lab), &format!("{payload} | {payload}"));
     }
     let stored = fs::read_dir(lab.root.join("state/ccache")).unwrap().count();
     assert!(stored > 1, "ccache was not used; run scripts/install-packages test");
@@ -196,16 +209,7 @@ bzImage:
 #[test]
 fn a_build_starts_from_the_saved_objects_that_are_nearest_and_misses_no_change() {
     let lab = lab_with("{config: defconfig}");
-    let makefile = "\
-defconfig olddefconfig:
-\ttouch $(O)/.config
-$(O)/%.o: %.c all.h
-\tcat $^ > $@; echo 'deps := ../$< ../all.h' > $(O)/.$*.o.cmd; echo $< >> ../../../../compiled
-bzImage: $(O)/a.o $(O)/b.o
-\tmkdir -p $(O)/arch/x86/boot; touch $(O)/System.map
-\t(echo 1000; cat $^) > $(O)/arch/x86/boot/bzImage
-";
-    lab.repository.commit_file("make", "Makefile", makefile);
+    lab.repository.commit_file("make", "Makefile", WITH_HEADERS);
     let build = |name: &str, text: &str| {
         lab.repository.commit_file(name, name, &format!("{text}\n"));
         lab.write("compiled", "");
@@ -218,6 +222,21 @@ bzImage: $(O)/a.o $(O)/b.o
     assert_eq!(build("all.h", "old"), ("int a; | old | other b | old".into(), 1));
     lab.repository.commit_file("header", "all.h", "new\n");
     assert_eq!(build("a.c", "other a"), ("other a | new | other b | new".into(), 1));
+}
+
+#[test]
+fn an_object_that_a_saved_directory_did_not_use_is_not_taken_for_fresh() {
+    let lab = lab_with("{config: defconfig}");
+    lab.repository.commit_file("make", "Makefile", WITH_HEADERS);
+    let build = |files: &[(&str, &str)]| {
+        files.iter().for_each(|(name, text)| _ = lab.repository.commit_file(name, name, text));
+        image_of_head(&lab)
+    };
+    build(&[("all.h", "one\n"), ("objects", "a b")]);
+    // `b.o` stays behind with the first header in it, and is saved so.
+    build(&[("all.h", "two\n"), ("objects", "a")]);
+    build(&[("all.h", "three\n")]);
+    assert_eq!(build(&[("all.h", "two\n"), ("objects", "a b")]), "int a; | two | int b; | two");
 }
 
 #[test]

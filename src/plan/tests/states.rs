@@ -46,3 +46,14 @@ fn a_step_that_an_alert_leads_to_is_labelled_on_any_clock() {
         assert!(answer.culprits[0].is_state_dependent());
     }
 }
+
+#[test]
+fn a_step_in_the_usual_state_hides_no_real_loss() {
+    for (step, loss) in [("10", "50"), ("50", "10")] {
+        let (across_a_step, effects) = (Some((step, 0.93)), vec![(loss, "", 0.97)]);
+        let lab = Lab { across_a_step, effects, noise: 0.001, ..Lab::default() };
+        let culprits = answer_of(&lab.facts_of(&by_pair(&line(64)))).culprits;
+        let told = culprits.iter().filter(|it| !it.is_incidental());
+        assert_eq!(Vec::from_iter(told.map(|it| &it.suspect.head)), [loss]);
+    }
+}

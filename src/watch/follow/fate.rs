@@ -60,7 +60,7 @@ pub async fn settle(site: &Site, stored: &mut StoredFinding) -> Result<()> {
         note_merge(site, stored, head).await?;
     }
     file_measurements(site, stored, &spread, &holders).await?;
-    match stored.is_outdated() {
+    match stored.awaits_recheck() {
         true => file_recheck(site, stored).await?,
         false => report_backports(site, stored, &spread).await?,
     }
@@ -213,12 +213,12 @@ async fn file_measurements(
 /// One from the command line has told nobody, and one that was dropped has nothing more to tell.
 async fn file_recheck(site: &Site, stored: &StoredFinding) -> Result<()> {
     let finding = &stored.finding;
-    let has_readers = finding.origin.is_some() || finding.submission.is_some();
-    if !has_readers || stored.life.state == State::Dropped || stored.life.recheck.is_some() {
+    let told = stored.sightings().find(|it| it.origin.is_some() || it.submission.is_some());
+    let Some(told) = told.filter(|_| stored.life.state != State::Dropped) else {
         return Ok(());
-    }
+    };
     let duty = Duty::Finding { finding: stored.id, commit: finding.shown.suspect().head.clone() };
-    let tree = finding.origin.as_ref().map(|origin| &*origin.tree);
+    let tree = told.origin.as_ref().map(|origin| &*origin.tree);
     let ticket = Ticket::new(tree, &finding.machine.name, duty, Class::Confirming, clock::now());
     site.store.file(ticket, false).await
 }

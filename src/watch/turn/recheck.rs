@@ -40,7 +40,8 @@ impl Turn<'_> {
             return Err(Error::input("it has no metric").into());
         };
         let question = Question::Compare { ends: ends_of(base, &suspect.head) };
-        let request = self.request_for(stored, question, finding.origin.clone()).await?;
+        let origin = stored.sightings().find_map(|seen| seen.origin.clone());
+        let request = self.request_for(stored, question, origin).await?;
         let step = Step { stage: Stage::Compare, template: &request, about: "" };
         let Some((id, answer)) = self.answer(&step).await? else {
             return Err(self.ask(&step, request.clone(), self.ticket.class));
