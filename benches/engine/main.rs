@@ -5,6 +5,7 @@
 #[allow(dead_code, unused_imports, unused_macros)]
 #[path = "../../src"]
 mod product {
+    pub mod arch;
     pub mod bisect;
     pub mod digest;
     pub mod error;
@@ -18,7 +19,7 @@ mod product {
     pub mod wire;
     pub mod yaml;
 }
-use product::{bisect, digest, error, job, plan, setup, stats, suite, text, wire, yaml};
+use product::{arch, bisect, digest, error, job, plan, setup, stats, suite, text, wire, yaml};
 
 mod bisections;
 mod change_points;

@@ -135,6 +135,9 @@ fn settle() {
     for (name, value) in [("drop_caches", "3"), ("compact_memory", "1")] {
         let _ = fs::write(format!("/proc/sys/vm/{name}"), value);
     }
+    // The tree of process ids gains a level at 64 and at 4,096, and earlier cases use ids up.
+    let _ = fs::write("/proc/sys/kernel/ns_last_pid", "4096");
+    while sys::fork_and_wait().is_ok_and(|pid| pid < 64) {}
     thread::sleep(5 * LONGEST_TICK);
 }
 

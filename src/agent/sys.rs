@@ -125,6 +125,15 @@ pub fn map(length: usize, protection: c_int) -> io::Result<*mut c_void> {
     checked(start as isize).map(|_| start)
 }
 
+/// Returns the id that the child had.
+pub fn fork_and_wait() -> io::Result<c_int> {
+    // SAFETY: the child does nothing but exit.
+    match checked(unsafe { fork() })? {
+        0 => _exit(0),
+        child => checked(waitpid(child, &mut 0, 0)),
+    }
+}
+
 /// It stays open across an exec.
 pub fn new_eventfd() -> io::Result<File> {
     // SAFETY: the descriptor is new and nobody else owns it.

@@ -63,7 +63,7 @@ pub fn prepare(test: &str, setting: Setting) -> io::Result<Operation> {
         "context_switch" => context_switch()?,
         "yield" => Box::new(|| checked(sys::sched_yield()).map(drop)),
         "signal" => signal()?,
-        "fork" => Box::new(fork_and_wait),
+        "fork" => Box::new(|| sys::fork_and_wait().map(drop)),
         _ => return Err(io::Error::other("no such test")),
     })
 }
@@ -227,12 +227,4 @@ fn signal() -> io::Result<Operation> {
     // SAFETY: an empty handler is async-signal-safe.
     checked(unsafe { sys::signal(sys::SIGUSR1, do_nothing) })?;
     Ok(Box::new(|| checked(sys::raise(sys::SIGUSR1)).map(drop)))
-}
-
-fn fork_and_wait() -> io::Result<()> {
-    // SAFETY: the child does nothing but exit.
-    match checked(unsafe { sys::fork() })? {
-        0 => sys::_exit(0),
-        child => checked(sys::waitpid(child, &mut 0, 0)).map(drop),
-    }
 }
