@@ -151,7 +151,9 @@ impl View {
 
         let (runs, mut by_distance) =
             (self.site.store.runs_in(key).await?, BTreeMap::<usize, (&str, Vec<i64>)>::new());
-        for (run, kernel) in runs.iter().rev() {
+        // Commits that were paired would otherwise stand apart from those that were only screened.
+        let others = self.site.store.runs_in_other_states(key, series.states).await?;
+        for (run, kernel) in runs.iter().rev().filter(|it| !others.contains(&it.0)) {
             if let Some((commit, &distance)) = kernel.commit().and_then(|it| line.get_key_value(it))
             {
                 let own = &mut by_distance.entry(distance).or_insert((commit, Vec::new())).1;

@@ -8,7 +8,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::View;
 use crate::error::Result;
-use crate::plan::{Question, Request};
+use crate::plan::{Question, Request, States};
 use crate::store::Contribution;
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
@@ -27,6 +27,8 @@ pub struct SeriesView {
     pub runs: i64,
     /// The latest that added to it.
     pub request: i64,
+    #[serde(skip)]
+    pub states: States,
 }
 
 #[derive(Default)]
@@ -60,6 +62,7 @@ fn describe(request: &Request, key: &str, case: &str) -> Option<SeriesView> {
         trees: Vec::new(),
         runs: 0,
         request: 0,
+        states: facts.states,
     })
 }
 

@@ -63,7 +63,7 @@ fn has_change(results: &&Vec<Value>) -> bool {
 #[ignore = "builds Linux, and boots it some 400 times"]
 fn harmless_commits_change_nothing_on_the_counted_machine() {
     let comparisons = compare_harmless_commits("--job smoke --machine qemu-counted");
-    assert_eq!(comparisons.iter().flatten().count(), 20 * 16);
+    assert_eq!(comparisons.iter().flatten().count(), 20 * 17);
     assert_eq!(comparisons.iter().filter(has_change).count(), 0);
 }
 
@@ -129,7 +129,7 @@ fn slowdowns_of_2_5_and_20_percent_are_found_on_the_counted_machine() {
         assert_near(&culprit["change_pct"], size, -size / 4.0);
         assert_eq!(
             results_of(&culprit),
-            ["code passed", "pairs passed", "layouts skipped", "revert passed"]
+            ["code passed", "pairs passed", "layouts skipped", "states passed", "revert passed"]
         );
     }
 }
@@ -141,7 +141,7 @@ fn a_slowdown_survives_other_layouts_on_a_real_clock() {
     let culprit = find_plant(4000, 11, false, "qemu");
     assert_eq!(
         results_of(&culprit),
-        ["code passed", "pairs passed", "layouts passed", "revert passed"]
+        ["code passed", "pairs passed", "layouts passed", "states passed", "revert passed"]
     );
 
     let state = on_real_linux().root.join("state/kernels");

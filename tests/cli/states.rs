@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{Lab, assert_near, kernel};
 
@@ -32,11 +32,17 @@ fn each_pair_draws_one_state_for_both_its_sides_with_a_loader_and_without() {
         );
         lab.write(&format!("suites/{name}.yaml"), &suite);
     }
-    lab.write("slowhound.yaml", "programs: {alone: ./alone, linked: ./linked}\n");
+    let build = format!("cat {} cost/* > $SLOWHOUND_IMAGE", kernel("stock"));
+    let settings = json!({
+        "programs": {"alone": "./alone", "linked": "./linked"},
+        "build": {"command": build},
+    });
+    lab.write("slowhound.yaml", &settings.to_string());
+    lab.repository.commit("head", 1);
     lab.write("jobs/j.yaml", "alone:\nlinked:\n");
     // On a real clock, the two cases share their boots.
     lab.write("machines/guest.yaml", "kind: qemu\naccelerator: tcg\n");
-    lab.json(&format!("compare {0} {0} --job j --machine guest --max-boots 4", kernel("stock")));
+    lab.json("compare HEAD~ HEAD --job j --machine guest --max-boots 4");
     let boots = lab.json("boots 1")["boots"].take();
     for case in 0..2 {
         let seen = |boot: usize| boots[boot]["runs"][case]["metrics"][0]["value"].as_f64().unwrap();
@@ -47,6 +53,14 @@ fn each_pair_draws_one_state_for_both_its_sides_with_a_loader_and_without() {
         assert_eq!((output(0), output(2)), (output(1), output(3)));
         assert!(seen(2) > seen(0), "{} and then {}", output(0), output(2));
     }
+
+    // A history has only the usual state, in which all commits can be held against each other.
+    let (token, (_daemon, visitor)) = (lab.token("owner"), lab.visited());
+    let owner = visitor.bearing(&token);
+    let series = owner.api("series?q=alone")["series"][0]["key"].take();
+    let points = owner.api(&format!("series/{}", series.as_str().unwrap()))["points"].take();
+    let usual = &boots[0]["runs"][0]["metrics"][0]["value"];
+    assert_eq!([&points[0]["value"], &points[1]["value"]], [usual, usual]);
 }
 
 #[test]

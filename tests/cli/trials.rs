@@ -107,7 +107,7 @@ fn an_installed_slowhound_compares_two_stock_kernels() {
             .stderr(Stdio::inherit());
         let results = Ran::from(slowhound.output().unwrap()).json_with_status(0)["results"].take();
         let results: Vec<Value> = serde_json::from_value(results).unwrap();
-        assert_eq!(results.len(), 16);
+        assert_eq!(results.len(), 17);
         for result in &results {
             eprintln!(
                 "{} {} {} {}",
