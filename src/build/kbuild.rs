@@ -1,7 +1,6 @@
 //! An out-of-tree, incremental and reproducible `make`.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 use std::{env, fs, thread};
 
 use tokio::process::Command;
@@ -45,13 +44,10 @@ const INHERITED: [&str; 5] = ["PATH", "HOME", "TMPDIR", "LD_LIBRARY_PATH", "CCAC
 /// In the output directory: the commit that `.config` was made for.
 const CONFIGURED_FOR: &str = "slowhound-configured";
 /// In the output directory: the last build was cut short, by us or by the host.
-const INTERRUPTED: &str = "slowhound-interrupted";
+pub const INTERRUPTED: &str = "slowhound-interrupted";
 
 /// In the output directory: the last build made all of it.
 const COMPLETE: &str = "slowhound-complete";
-
-/// About how many objects a kernel has for each option that is built in.
-const OBJECTS_PER_OPTION: f64 = 1.65;
 
 pub struct Job<'a> {
     pub how: &'a Kbuild,
@@ -261,18 +257,4 @@ impl Job<'_> {
 
 fn has_modules(output: &Path) -> bool {
     read_log(&output.join(".config"), 4 << 20).contains("=m\n")
-}
-
-/// The share done and the time left, judged by the objects compiled so far.
-pub fn first_build_progress(workshop: &Workshop) -> Option<(f64, Duration)> {
-    let output = output_of(workshop);
-    if output.join("System.map").exists() {
-        return None;
-    }
-    let elapsed = fs::metadata(output.join(INTERRUPTED)).ok()?.modified().ok()?.elapsed().ok()?;
-    let options = read_log(&output.join(".config"), 1 << 20).matches("=y\n").count();
-    let compiled = read_log(&workshop.log(), 8 << 20).matches("\n  CC ").count();
-    let share = (compiled as f64 / (OBJECTS_PER_OPTION * options as f64)).min(0.97);
-    // The first objects wait for the host tools, and would give a wild guess.
-    (share > 0.05).then(|| (share, elapsed.mul_f64((1.0 - share) / share)))
 }

@@ -8,6 +8,7 @@ mod layout;
 mod log;
 pub mod modules;
 mod outputs;
+mod progress;
 mod recipe;
 mod sandbox;
 mod settings;
@@ -155,7 +156,7 @@ impl Workshop {
         let _other_builders = Lock::exclusive(&kept.join(LOCK_FILE)).await?;
         let started = Instant::now();
         let image = self.bench.join("image");
-        for stale in [&image, &self.log()] {
+        for stale in [&image, &self.log(), &self.announcement()] {
             let _ = fs::remove_file(stale);
         }
         let steps = Steps { log: self.log(), timeout: recipe.timeout, started };
@@ -164,7 +165,7 @@ impl Workshop {
         let attempt = match sandbox {
             Some(sandbox) => sandbox.build(self, (recipe, mirror), order, &kept, &image).await,
             None => {
-                self.check_out(mirror, commit).await?;
+                self.announce(self.check_out(mirror, commit).await?)?;
                 if let Some(earlier) = kbuild::configured_for(self) {
                     order.changes =
                         mirror.changed_paths(&earlier, commit).await.ok().map(|it| (earlier, it));
@@ -212,11 +213,6 @@ impl Workshop {
                 steps.run(&mut command).await.map(|()| Vec::new())
             }
         }
-    }
-
-    /// For a first build that is under way. Later ones are too short to need it.
-    pub fn first_build_progress(&self) -> Option<(f64, Duration)> {
-        kbuild::first_build_progress(self)
     }
 }
 

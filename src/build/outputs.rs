@@ -35,25 +35,27 @@ type Times = HashMap<String, SystemTime>;
 
 impl Workshop {
     /// Moves the checkout to `commit`, with the output directory that is nearest to that.
-    pub(super) async fn check_out(&self, mirror: &Mirror, commit: &str) -> Result<()> {
+    /// Returns the share of the objects that are then stale.
+    pub(super) async fn check_out(&self, mirror: &Mirror, commit: &str) -> Result<f64> {
         let Some(latest) = kbuild::configured_for(self) else {
-            return mirror.check_out(&self.source(), commit).await;
+            return mirror.check_out(&self.source(), commit).await.map(|()| 1.0);
         };
         let dependents = Dependents::read(&kbuild::output_of(self));
         // A commit that is gone is no place to start from.
         let distance = async |from: &str, to: &str| {
             mirror.changed_paths(from, to).await.map_or(1.0, |paths| dependents.share_of(&paths))
         };
-        let mut least = distance(&latest, commit).await - WORTHWHILE;
+        let mut stale = distance(&latest, commit).await;
+        let mut least = stale - WORTHWHILE;
         if least < 0.0 {
-            return mirror.check_out(&self.source(), commit).await;
+            return mirror.check_out(&self.source(), commit).await.map(|()| stale);
         }
         let (mut nearest, mut is_saved) = (None, false);
         for other in by_last_use(&self.saved()) {
             is_saved |= distance(&other, &latest).await < WORTHWHILE;
             let own = distance(&other, commit).await;
             if own <= least {
-                (nearest, least) = (Some(other), own);
+                (nearest, least, stale) = (Some(other), own, own);
             }
         }
         let room = (MOST_BYTES / size_of(&kbuild::output_of(self)).max(1)).min(MOST_SAVED) as usize;
@@ -71,7 +73,7 @@ impl Workshop {
             // Moved first, since half a directory must not pass for a whole one.
             replace(&self.staging(), &self.saved().join(commit))?;
         }
-        remove_whole(&self.staging())
+        remove_whole(&self.staging()).map(|()| stale)
     }
 
     fn saved(&self) -> PathBuf {

@@ -170,10 +170,10 @@ impl Site {
         let (mut activity, rest) = (outlook.activity.clone(), seconds(outlook.seconds_left));
         let builder = facts.open_tasks().find_map(Task::builder);
         let workshop = builder.and_then(|builder| self.workshop(request, builder));
-        let time_left = match workshop.map(|workshop| workshop.first_build_progress()) {
+        let time_left = match workshop.map(|workshop| workshop.progress()) {
             None => facts.boots().next().map(|_| rest.saturating_sub(spent)),
             Some(Some((share, left))) => {
-                activity += &format!(" from scratch: {:.0}%", 100.0 * share);
+                activity += &format!(": {:.0}%", 100.0 * share);
                 Some(rest + left)
             }
             Some(None) if facts.built.is_empty() => None,
