@@ -17,6 +17,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         // The same in every profile: the agent's loops are part of what is measured.
         .args(["-Copt-level=2", "-Cpanic=abort", "-Cstrip=symbols"])
         .arg("-Ctarget-feature=+crt-static")
+        // Linux takes a static PIE for a loader, and places its heap by rules that no ordinary
+        // program meets. A change to those would pass for a change in what `micro` measures.
+        .arg("-Crelocation-model=static")
         .arg("src/agent/main.rs")
         .arg("-o")
         .arg(&output)

@@ -293,3 +293,15 @@ fn libraries_of(program: &Path) -> Result<(Option<String>, BTreeMap<String, Path
     libraries.extend(unwinder.filter(|path| path.exists()).map(|path| (UNWINDER.to_owned(), path)));
     Ok((tree.interpreter, libraries))
 }
+
+#[cfg(test)]
+mod tests {
+    use goblin::elf::{Elf, header};
+
+    use super::*;
+
+    #[test]
+    fn the_agent_is_loaded_as_a_program_and_not_as_a_loader() {
+        assert_eq!(Elf::parse(AGENT).unwrap().header.e_type, header::ET_EXEC);
+    }
+}
