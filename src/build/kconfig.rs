@@ -235,8 +235,10 @@ impl Fragment {
     /// A comment counts as a need only if it names nothing but options that the fragment turns on.
     fn of(name: &str, text: &str) -> Self {
         let options = options_in(text);
-        let needs = text.lines().filter_map(|line| line.trim().strip_prefix(NEEDS));
-        let needs = needs.map(|line| Vec::from_iter(line.split(" or ").map(str::to_owned)));
+        let needs = text.lines().filter_map(|line| {
+            let line = Vec::from_iter(line.split_whitespace()).join(" ");
+            Some(Vec::from_iter(line.strip_prefix(NEEDS)?.split(" or ").map(str::to_owned)))
+        });
         let is_on = |name: &String| options.get(name).is_some_and(|value| value == "y");
         let needs = needs.filter(|names| names.iter().all(is_on)).collect();
         Self { name: name.to_owned(), options, needs }
@@ -244,9 +246,9 @@ impl Fragment {
 }
 
 fn option_in(line: &str) -> Option<(&str, &str)> {
-    let (name, value) = match line.strip_prefix("# CONFIG_") {
-        Some(unset) => (unset.strip_suffix(" is not set")?, "n"),
-        None => line.strip_prefix("CONFIG_")?.split_once('=')?,
+    let (name, value) = match Vec::from_iter(line.split_whitespace())[..] {
+        ["#", unset, "is", "not", "set"] => (unset.strip_prefix("CONFIG_")?, "n"),
+        _ => line.strip_prefix("CONFIG_")?.split_once('=')?,
     };
     let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     is_name.then_some((name, value.trim()))
@@ -293,6 +295,14 @@ mod tests {
             Some("CONFIG_Z=1\nCONFIG_A=y\n# CONFIG_B is not set\n")
         );
         assert_eq!(options_in(&neutral)["LOCALVERSION_AUTO"], "n");
+    }
+
+    #[test]
+    fn any_space_may_part_the_words_of_a_line() {
+        let pasted = "#\u{a0}needs A  or\tB\nCONFIG_A=y\nCONFIG_B=y\n#\u{a0}CONFIG_C is  not set";
+        let fragment = Fragment::parse("f", pasted).unwrap();
+        assert_eq!(fragment.needs, [["A", "B"]]);
+        assert_eq!(fragment.options["C"], "n");
     }
 
     #[test]
