@@ -91,6 +91,15 @@ pub fn is_kernel_image(bytes: &[u8]) -> bool {
     is_bzimage || is_vmlinux
 }
 
+/// The packed kernel in a bzImage.
+pub fn payload_of(image: &[u8]) -> Option<&[u8]> {
+    let word =
+        |at: usize| Some(u32::from_le_bytes(image.get(at..at + 4)?.try_into().ok()?) as usize);
+    image.get(0x202..).filter(|it| it.starts_with(b"HdrS"))?;
+    let start = 512 * (1 + usize::from(image[0x1f1])) + word(0x248)?;
+    image.get(start..)?.get(..word(0x24c)?)
+}
+
 /// The `uname -r` that a bzImage's header gives.
 pub fn release_of(image: &[u8]) -> Option<String> {
     let header = image.get(0x202..0x210).filter(|it| it.starts_with(b"HdrS"))?;

@@ -13,7 +13,11 @@ use crate::error::{Context, Error, Result};
 const DEADLINE: Duration = Duration::from_secs(30 * 60);
 
 pub fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    is_loopback_host(url.host_str().unwrap_or_default())
+}
+
+pub fn is_loopback_host(host: &str) -> bool {
+    let host = host.trim_matches(['[', ']']);
     host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 

@@ -10,7 +10,7 @@ use super::modules::{self, Modules};
 use super::recipe::Kbuild;
 use super::{
     Attempt, CODE_FILE, Code, DEPENDENTS_FILE, Dependents, SOURCES_FILE, Setback, Sources, Steps,
-    Workshop, layout, log,
+    Workshop, layout, leftovers, log,
 };
 use crate::error::{Context, Error};
 use crate::process::read_log;
@@ -67,7 +67,9 @@ pub fn output_of(workshop: &Workshop) -> PathBuf {
 }
 
 pub fn configured_for(workshop: &Workshop) -> Option<String> {
-    fs::read_to_string(output_of(workshop).join(CONFIGURED_FOR)).ok()
+    fs::read_to_string(output_of(workshop).join(CONFIGURED_FOR))
+        .ok()
+        .filter(|it| crate::text::is_hash(it))
 }
 
 pub fn is_complete(workshop: &Workshop) -> bool {
@@ -86,6 +88,9 @@ impl Job<'_> {
         let output = output_of(self.workshop);
         let was_interrupted = output.join(INTERRUPTED).exists();
         let _ = fs::remove_file(output.join(COMPLETE));
+        if was_interrupted {
+            leftovers::remove_unfinished(&output);
+        }
         let mut attempt = self.attempt(&output, kept).await;
         // A half-written object would make a good commit look broken.
         if was_interrupted && self.is_kernels_failure(&attempt) {
@@ -152,9 +157,11 @@ impl Job<'_> {
         let mut linked_first = String::new();
         if self.layout > 0 {
             let source = layout::pad_for_modules(output, self.commit, self.layout)?;
-            self.steps
-                .run(Command::new(&self.how.compiler).current_dir(output).arg("-c").arg(&source))
-                .await?;
+            self.step(
+                output,
+                Command::new(&self.how.compiler).current_dir(output).arg("-c").arg(&source),
+            )
+            .await?;
             linked_first = source.with_extension("o").display().to_string();
         }
         let own = self.how.variables.get("LDFLAGS_MODULE").map_or("", String::as_str);
@@ -229,8 +236,7 @@ impl Job<'_> {
             let wrapper = output.join("slowhound-ccache");
             fs::write(&wrapper, THROUGH_CCACHE).or_lab_at("write", &wrapper)?;
             compiler.insert_str(0, &format!("sh {} ", wrapper.display()));
-            let cache = env::var_os("CCACHE_DIR").unwrap_or(self.workshop.ccache.clone().into());
-            make.env("CCACHE_DIR", cache).env("CCACHE_BASEDIR", &source);
+            make.env("CCACHE_DIR", &self.workshop.ccache).env("CCACHE_BASEDIR", &source);
             make.envs(STRICT_CCACHE);
         }
         let mut variables = self.how.variables.clone();
@@ -252,7 +258,13 @@ impl Job<'_> {
             .args(variables.iter().map(|(name, value)| format!("{name}={value}")))
             .args(layout::pad(output, self.commit, self.layout)?)
             .args(targets);
-        self.steps.run(&mut make).await
+        self.step(output, &mut make).await
+    }
+
+    async fn step(&self, output: &Path, command: &mut Command) -> Attempt<()> {
+        let ran = self.steps.run(command).await;
+        leftovers::sweep(output)?;
+        ran
     }
 }
 

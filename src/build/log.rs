@@ -11,7 +11,12 @@ use crate::text;
 const MOST_LINES: usize = 20;
 
 /// What the host lacks or ran out of. No commit is to blame for these.
-const LAB_SIGNS: [&str; 13] = [
+const LAB_SIGNS: [&str; 18] = [
+    "bwrap: ",
+    "prlimit: ",
+    "File size limit exceeded",
+    "Cannot fork",
+    "Resource temporarily unavailable",
     "No space left on device",
     "Disk quota exceeded",
     "Read-only file system",
@@ -72,7 +77,7 @@ pub fn failure_in(log: &Path, status: ExitStatus) -> Result<KernelFailure> {
         let error =
             Error::lab(format!("the build failed for a reason of the lab's ({status}):\n{shown}"));
         return Err(
-            error.hint(format_args!("run `slowhound doctor`; the log is {}", log.display()))
+            error.hint(format_args!("run `slowhound doctor`; a tool outside /usr may need `submissions.sandbox_paths`; the log is {}", log.display()))
         );
     }
     Ok(KernelFailure {

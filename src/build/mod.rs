@@ -5,6 +5,7 @@ mod dependents;
 mod kbuild;
 mod kconfig;
 mod layout;
+mod leftovers;
 mod log;
 pub mod modules;
 mod outputs;
@@ -13,20 +14,20 @@ mod recipe;
 mod sandbox;
 mod settings;
 mod sources;
+mod steps;
 mod twin;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
-use std::time::{Duration, Instant};
+use std::time::Instant;
+use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
-use tokio::process::Command;
 
 pub use dependents::Dependents;
 pub use kconfig::missing_options_error;
 pub use recipe::Recipe;
-pub use sandbox::{Sandbox, build_inside};
+pub use sandbox::{Sandbox, Untrusted, build_inside};
 pub use settings::{BUILD_KEYS, BuildSettings};
 pub use sources::Sources;
 
@@ -34,10 +35,11 @@ use crate::digest;
 use crate::error::{Context, Error, Result};
 use crate::git::{self, Mirror};
 use crate::plan::{Built, Kernel, KernelFailure};
-use crate::process::{self, Group, Lock};
-use crate::text::format;
+use crate::process::{self, Lock};
 use code::Code;
 use recipe::Method;
+use sandbox::Walls;
+use steps::Steps;
 
 /// In the directory of a kept kernel.
 const IMAGE_FILE: &str = "image";
@@ -69,6 +71,8 @@ struct Order {
 enum Setback {
     /// A step failed, and the log tells whose fault that is.
     Failed(ExitStatus),
+    /// What it took too much of, as the end of a sentence.
+    Excess(String),
     Error(Error),
 }
 
@@ -81,12 +85,15 @@ impl From<Error> for Setback {
 type Attempt<T> = std::result::Result<T, Setback>;
 
 impl Workshop {
-    /// Each builder has a bench of its own, and all share the kernels.
-    pub fn new(state: &Path, recipe_digest: &str, builder: usize) -> Self {
+    /// Each builder has a bench of its own, and all share the kernels. A build can read the objects of
+    /// earlier ones, so code that anybody may have `is_public`, and has another bench and ccache.
+    pub fn new(state: &Path, recipe_digest: &str, builder: usize, is_public: bool) -> Self {
+        let suffix = if is_public { "-public" } else { "" };
+        let ccache = env::var_os("CCACHE_DIR").and_then(|it| std::path::absolute(it).ok());
         Self {
-            bench: state.join("build").join(numbered(recipe_digest, builder as u32)),
+            bench: state.join("build").join(numbered(recipe_digest, builder as u32) + suffix),
             kernels: state.join("kernels").join(recipe_digest),
-            ccache: state.join("ccache"),
+            ccache: ccache.unwrap_or(state.join("ccache")).join(format!("slowhound{suffix}")),
         }
     }
 
@@ -145,7 +152,7 @@ impl Workshop {
         mirror: &Mirror,
         kernel: &Kernel,
         is_end: bool,
-        sandbox: Option<&Sandbox>,
+        (sandbox, untrusted): (&Sandbox, Option<&Untrusted>),
     ) -> Result<std::result::Result<Built, KernelFailure>> {
         let (commit, layout) = (kernel.commit().unwrap_or_default(), kernel.layout());
         let kept = self.kept(commit, layout);
@@ -159,17 +166,22 @@ impl Workshop {
         for stale in [&image, &self.log(), &self.announcement()] {
             let _ = fs::remove_file(stale);
         }
-        let steps = Steps { log: self.log(), timeout: recipe.timeout, started };
+
         let method = recipe.method.clone();
         let mut order = Order { method, commit: commit.into(), layout, is_end, changes: None };
-        let attempt = match sandbox {
-            Some(sandbox) => sandbox.build(self, (recipe, mirror), order, &kept, &image).await,
+        let attempt = match untrusted {
+            Some(it) => it.build(self, (recipe, mirror, sandbox), order, &kept, &image).await,
             None => {
+                leftovers::sweep(&kbuild::output_of(self))?;
                 self.announce(self.check_out(mirror, commit).await?)?;
+                // The commit may have files of its own there.
+                leftovers::sweep(&kbuild::output_of(self))?;
                 if let Some(earlier) = kbuild::configured_for(self) {
                     order.changes =
                         mirror.changed_paths(&earlier, commit).await.ok().map(|it| (earlier, it));
                 }
+                let walls = self.walls_for(recipe, sandbox).await?;
+                let steps = Steps { log: self.log(), timeout: recipe.timeout, started, walls };
                 self.carry_out(&order, &steps, &kept, &image).await
             }
         };
@@ -179,14 +191,36 @@ impl Workshop {
         let missing_options = match attempt {
             Ok(missing_options) => missing_options,
             Err(Setback::Error(error)) => return Err(error),
+            Err(Setback::Excess(what)) => return Err(Error::lab(format!("the build took {what}"))),
             Err(Setback::Failed(status)) => return log::failure_in(&log, status).map(Err),
         };
         let digest = process::blocking(|| digest_of(&image, &kept))?;
         // Written anew, since the build may have left a link to a file that the next one changes.
         let fresh = kept.join("image.new");
-        fs::copy(&image, &fresh).or_lab_at("write", &fresh)?;
+        process::copy_durably(&image, &fresh).or_lab_at("write", &fresh)?;
         fs::rename(&fresh, self.image_of(commit, layout)).or_lab_at("rename", &fresh)?;
         Ok(Ok(Built { image: digest, seconds: started.elapsed().as_secs_f64(), missing_options }))
+    }
+
+    /// None where the host can make no sandbox, and for the lab's own command, which may need anything.
+    async fn walls_for(&self, recipe: &Recipe, sandbox: &Sandbox) -> Result<Option<Walls>> {
+        if matches!(recipe.method, Method::Command(_)) || Sandbox::obstacle().await.is_some() {
+            return Ok(None);
+        }
+        let (source, output, ccache) = (self.source(), kbuild::output_of(self), &self.ccache);
+
+        for directory in [&output, ccache] {
+            fs::create_dir_all(directory).or_lab_at("create", directory)?;
+        }
+        // Nothing can take the place of a mount. The host's git follows `.git`.
+        let (walls, link) = (Walls::new(sandbox, recipe, &self.bench), source.join(".git"));
+        Ok(Some(
+            walls
+                .filling(&source, &source)
+                .writing(&output, &output)
+                .reading(&link, &link)
+                .writing(ccache, ccache),
+        ))
     }
 
     /// Writes `image`, and returns the options that are missing from the config.
@@ -217,7 +251,7 @@ impl Workshop {
 }
 
 /// Of an image, and of the modules that are kept for it.
-fn digest_of(image: &Path, kept: &Path) -> Result<String> {
+pub fn digest_of(image: &Path, kept: &Path) -> Result<String> {
     let mut bytes = fs::read(image).or_lab("the build wrote no file at $SLOWHOUND_IMAGE")?;
     let own = modules::Modules::under(&kept.join(modules::DIRECTORY));
     bytes.extend(own.needed_by(own.names())?.into_iter().flat_map(|module| module.bytes));
@@ -226,27 +260,4 @@ fn digest_of(image: &Path, kept: &Path) -> Result<String> {
 
 fn numbered(name: &str, number: u32) -> String {
     if number == 0 { name.to_owned() } else { format!("{name}-{number}") }
-}
-
-/// The commands of one build, which share a log and a deadline.
-struct Steps {
-    log: PathBuf,
-    timeout: Duration,
-    started: Instant,
-}
-
-impl Steps {
-    async fn run(&self, command: &mut Command) -> Attempt<()> {
-        process::log_to(command, &self.log)?;
-        let left = self.timeout.saturating_sub(self.started.elapsed());
-        match Group::new()?.run(command, left).await? {
-            Some(status) if status.success() => Ok(()),
-            Some(status) => Err(Setback::Failed(status)),
-            None => {
-                let limit = format::duration(self.timeout);
-                let error = Error::lab(format!("the build did not end within {limit}"));
-                Err(error.hint("raise `build.timeout` if it needs longer").into())
-            }
-        }
-    }
 }

@@ -1,8 +1,9 @@
 //! A kernel's modules: which ones a name needs, and a flat copy of them beside its image.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Component, Path, PathBuf};
 
 use goblin::elf::Elf;
 use tokio::process::Command;
@@ -50,7 +51,12 @@ impl Modules {
     /// Those that kbuild's last `make modules` made.
     pub fn built_in(output: &Path) -> Self {
         let order = fs::read_to_string(output.join("modules.order")).unwrap_or_default();
-        Self::of(order.lines().map(|line| output.join(line).with_extension("ko")))
+        let is_within = |line: &&str| {
+            Path::new(line)
+                .components()
+                .all(|it| matches!(it, Component::Normal(_) | Component::CurDir))
+        };
+        Self::of(order.lines().filter(is_within).map(|line| output.join(line).with_extension("ko")))
     }
 
     fn of(paths: impl IntoIterator<Item = PathBuf>) -> Self {
@@ -102,7 +108,9 @@ pub fn keep(modules: &[Module], directory: &Path) -> Result<()> {
     let _ = fs::remove_dir_all(directory);
     for Module { name, bytes } in modules {
         fs::create_dir_all(directory).or_lab_at("create", directory)?;
-        fs::write(directory.join(format!("{name}.ko")), bytes).or_lab_at("write to", directory)?;
+        let file = File::create(directory.join(format!("{name}.ko")));
+        file.and_then(|mut it| it.write_all(bytes).and_then(|()| it.sync_all()))
+            .or_lab_at("write to", directory)?;
     }
     Ok(())
 }

@@ -7,16 +7,15 @@
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use tokio::process::Command;
 use tracing::info;
 
 use super::{Dependents, Workshop, kbuild};
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
 use crate::git::Mirror;
-use crate::process::{blocking, capture, remove_whole, size_of};
-use crate::text::{self, short_hash};
+use crate::process::{blocking, copy_whole, remove_whole, size_of};
+use crate::text::short_hash;
 
 /// A directory is saved, or put back, to spare the compiling of this share of the objects.
 const WORTHWHILE: f64 = 0.1;
@@ -24,8 +23,6 @@ const WORTHWHILE: f64 = 0.1;
 /// For one bench. Those that have gone unused longest make room.
 const MOST_SAVED: u64 = 8;
 const MOST_BYTES: u64 = 4 << 30;
-
-const COPYING_DEADLINE: Duration = Duration::from_secs(3600);
 
 /// In a saved directory.
 const TIMES_FILE: &str = "slowhound-source-times";
@@ -86,7 +83,7 @@ impl Workshop {
 
     async fn save_output(&self, commit: &str) -> Result<()> {
         let (staging, saved) = (self.staging(), self.saved().join(commit));
-        copy(&kbuild::output_of(self), &staging).await?;
+        copy_whole(&kbuild::output_of(self), &staging).await?;
         let times = serde_json::to_vec(&self.source_times().await?).unwrap_or_default();
         fs::write(staging.join(TIMES_FILE), times).or_lab_at("write to", &staging)?;
         fs::create_dir_all(self.saved()).or_lab_at("create", &self.saved())?;
@@ -99,7 +96,7 @@ impl Workshop {
             (kbuild::output_of(self), self.staging(), self.saved().join(commit));
         // First, since the sources are about to look older than its objects.
         replace(&staging, &active)?;
-        copy(&saved, &staging).await?;
+        copy_whole(&saved, &staging).await?;
         let then = fs::read(staging.join(TIMES_FILE)).unwrap_or_default();
         let then: Times = serde_json::from_slice(&then).unwrap_or_default();
         let changed: HashSet<&Path> = changed.iter().map(PathBuf::as_path).collect();
@@ -113,10 +110,12 @@ impl Workshop {
             }
         }
         // make goes by the time of a link's target.
+        let checkout = self.source().canonicalize().or_lab_at("find", &self.source())?;
         for link in changed
             .iter()
             .map(|it| self.source().join(it))
             .filter(|it| it.is_symlink() && it.is_file())
+            .filter(|it| it.canonicalize().is_ok_and(|it| it.starts_with(&checkout)))
         {
             set_time(&link, SystemTime::now())?;
         }
@@ -161,15 +160,6 @@ fn by_last_use(saved: &Path) -> Vec<String> {
 
 fn set_time(path: &Path, time: SystemTime) -> Result<()> {
     File::open(path).and_then(|it| it.set_modified(time)).or_lab_at("touch", path)
-}
-
-async fn copy(from: &Path, to: &Path) -> Result<()> {
-    remove_whole(to)?;
-    let mut cp = Command::new("cp");
-    cp.args(["--archive", "--reflink=auto", "--"]).arg(from).arg(to);
-    let ended = capture(&mut cp, COPYING_DEADLINE).await?;
-    let problem = || format!("cannot copy a build directory: {}", text::tail(&ended.stderr, 2));
-    ended.status.success().then_some(()).ok_or_else(|| Error::lab(problem()))
 }
 
 fn replace(old: &Path, new: &Path) -> Result<()> {

@@ -28,7 +28,8 @@ impl Workshop {
     pub fn progress(&self) -> Option<(f64, Duration)> {
         let stale: f64 = fs::read_to_string(self.announcement()).ok()?.parse().ok()?;
         let output = kbuild::output_of(self);
-        let started = fs::metadata(output.join(kbuild::INTERRUPTED)).ok()?.modified().ok()?;
+        let started =
+            fs::symlink_metadata(output.join(kbuild::INTERRUPTED)).ok()?.modified().ok()?;
         let options = read_log(&output.join(".config"), 1 << 20).matches("=y\n").count();
         let compiled = read_log(&self.log(), 8 << 20).matches("\n  CC ").count();
         let share = (compiled as f64 / (stale * OBJECTS_PER_OPTION * options as f64)).min(0.97);
@@ -45,7 +46,7 @@ mod tests {
     #[test]
     fn progress_is_of_the_objects_that_are_stale() {
         let state = tempfile::tempdir().unwrap();
-        let workshop = Workshop::new(state.path(), "recipe", 0);
+        let workshop = Workshop::new(state.path(), "recipe", 0, false);
         let output = kbuild::output_of(&workshop);
         fs::create_dir_all(&output).unwrap();
         fs::write(output.join(".config"), "CONFIG_A=y\n".repeat(400)).unwrap();

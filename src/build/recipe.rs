@@ -8,6 +8,7 @@ use tokio::process::Command;
 
 use super::BuildSettings;
 use super::kconfig::Config;
+use super::sandbox::Caps;
 use crate::bundle::BuildPlan;
 use crate::digest;
 use crate::error::Result;
@@ -20,6 +21,9 @@ pub struct Recipe {
     pub facts: BuildFacts,
     pub(super) method: Method,
     pub(super) timeout: Duration,
+    pub(super) caps: Caps,
+    /// The programs and the paths that the settings name for it.
+    pub(super) tools: Vec<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -42,14 +46,22 @@ pub(super) struct Kbuild {
 impl Recipe {
     pub async fn of(settings: BuildSettings) -> Result<Self> {
         let timeout = settings.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let caps = Caps::of(&settings);
         if let Some(script) = settings.command {
+            let script = script.passing(&settings.pass_env.unwrap_or_default());
             let facts = BuildFacts {
                 digest: script.digest.clone(),
                 config: "the lab's own build command".to_owned(),
                 compiler: None,
                 layouts: settings.layouts.unwrap_or(false),
             };
-            return Ok(Self { facts, method: Method::Command(script), timeout });
+            return Ok(Self {
+                facts,
+                method: Method::Command(script),
+                timeout,
+                caps,
+                tools: Vec::new(),
+            });
         }
         let config = settings.config.unwrap_or_else(Config::small);
         let config = config.with(&settings.drivers).with(&settings.fragments.unwrap_or_default());
@@ -68,8 +80,10 @@ impl Recipe {
             layouts: settings.layouts.unwrap_or(true),
         };
         let (modules, is_c23) = (settings.modules, is_c23(&compiler).await?);
+        let programs = variables.values().filter_map(|it| it.split_whitespace().next());
+        let tools = [&*compiler, &linker].into_iter().chain(programs).map(str::to_owned).collect();
         let method = Method::Kbuild(Kbuild { config, modules, compiler, variables, is_c23 });
-        Ok(Self { facts, method, timeout })
+        Ok(Self { facts, method, timeout, caps, tools })
     }
 
     /// None for the lab's own command. Variables that name the lab's files are left out.

@@ -38,7 +38,19 @@ pub const BUILD_KEYS: Block = Block {
             "`true`; with `command`, `false`",
             "Whether a bisection on a real clock [varies the code layout](builds.md#layouts)",
         ),
+        key("pass_env", "none", "More variables of the lab's environment for `command`"),
         key("timeout", "`4h`", "For one build"),
+        key(
+            "max_memory",
+            "90% of the host's",
+            "For all processes of a build in [the sandbox](builds.md#the-sandbox)",
+        ),
+        key("max_processes", "`8192`", "At one time, in the sandbox"),
+        key(
+            "max_disk",
+            "`50G`",
+            "For its checkout, its output, its log and its `/tmp`, in the sandbox",
+        ),
     ],
 };
 
@@ -57,7 +69,11 @@ pub struct BuildSettings {
     pub(super) make: BTreeMap<String, String>,
     pub(super) command: Option<LabScript>,
     pub(super) layouts: Option<bool>,
+    pub(super) pass_env: Option<Vec<String>>,
     pub(super) timeout: Option<Duration>,
+    pub(super) max_memory: Option<u64>,
+    pub(super) max_processes: Option<u64>,
+    pub(super) max_disk: Option<u64>,
 }
 
 impl BuildSettings {
@@ -80,7 +96,11 @@ impl BuildSettings {
             make: fields.optional("make", read_variables)?.unwrap_or_default(),
             command: fields.optional("command", |node| LabScript::read(node, lab))?,
             layouts: fields.flag("layouts")?,
+            pass_env: LabScript::read_passed(&fields)?,
             timeout: fields.optional("timeout", |node| node.parse(units::duration))?,
+            max_memory: fields.optional("max_memory", read_size)?,
+            max_processes: fields.optional("max_processes", |node| node.parse(units::count))?,
+            max_disk: fields.optional("max_disk", read_size)?,
         })
     }
 
@@ -122,9 +142,22 @@ impl BuildSettings {
             make: self.make,
             command: other.command.or(inherited_command),
             layouts: other.layouts.or(self.layouts),
+            pass_env: other.pass_env.or(self.pass_env),
             timeout: other.timeout.or(self.timeout),
+            max_memory: other.max_memory.or(self.max_memory),
+            max_processes: other.max_processes.or(self.max_processes),
+            max_disk: other.max_disk.or(self.max_disk),
         }
     }
+}
+
+fn read_size(node: &Node) -> Result<u64> {
+    node.parse(|text| {
+        units::size(text)
+            .ok()
+            .filter(|&bytes| bytes >= 1 << 20)
+            .ok_or("a size with its unit, such as 16G")
+    })
 }
 
 fn read_file(node: &Node, lab: &Path) -> Result<String> {

@@ -8,7 +8,7 @@ use super::{IMAGE_FILE, LOCK_FILE, SOURCES_FILE, Sources, Workshop};
 use crate::error::{Context, Result};
 use crate::git::Mirror;
 use crate::plan::Built;
-use crate::process::Lock;
+use crate::process::{Lock, copy_durably};
 
 impl Workshop {
     /// Keeps a copy of the twin's kernel for the commit, if a build is sure to give the same.
@@ -33,7 +33,7 @@ impl Workshop {
         // `gc` or another build may be at the twin, so only the copy tells whether it was whole.
         let fresh = to.join("image.new");
         let is_whole = copy_all_but_image(&from, &to).is_ok()
-            && fs::copy(from.join(IMAGE_FILE), &fresh).is_ok()
+            && copy_durably(&from.join(IMAGE_FILE), &fresh).is_ok()
             && super::digest_of(&fresh, &to).is_ok_and(|digest| digest == built.image);
         if is_whole {
             fs::rename(&fresh, to.join(IMAGE_FILE)).or_lab_at("rename", &fresh)?;
@@ -50,7 +50,7 @@ fn copy_all_but_image(from: &Path, to: &Path) -> io::Result<()> {
         if entry.file_type()?.is_dir() {
             copy_all_but_image(&entry.path(), &to.join(name))?;
         } else if name != IMAGE_FILE && name != LOCK_FILE {
-            fs::copy(entry.path(), to.join(name))?;
+            copy_durably(&entry.path(), &to.join(name))?;
         }
     }
     Ok(())

@@ -41,7 +41,7 @@ pub fn common_json(id: i64, request: &Request, answer: &Answer) -> Value {
         "not_covered": answer.comparison.gaps,
         "failures": failures.collect::<Vec<_>>(),
         "builds": answer.builds,
-        "boots": answer.boots,
+        "boots": answer.boots, "kernel_confirmed": !answer.has_unconfirmed_kernel,
     })
 }
 
@@ -72,12 +72,15 @@ pub async fn explanations(
     Ok((text, entries))
 }
 
-pub fn machine_lines(request: &Request) -> String {
+pub fn machine_lines(request: &Request, answer: &Answer) -> String {
     if let Some(command) = &request.command {
         return format!("command  {}\n", text::one_line(&command.run));
     }
     let names: Vec<&str> = request.machines().map(|machine| &*machine.name).collect();
+    let kernel =
+        answer.has_unconfirmed_kernel.then(|| format!("kernel   {}\n", text::prose::UNCONFIRMED));
     format!("machine  {}: {}\n", names.join(", "), request.machine.description)
+        + &kernel.unwrap_or_default()
 }
 
 pub fn comparison_text(request: &Request, answer: &Answer) -> String {

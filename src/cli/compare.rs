@@ -53,7 +53,8 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let (why, explanations) = answer::explanations(site, id, &request, &answer).await?;
     let mut json = answer::common_json(id, &request, &answer);
     json["explanations"] = explanations.into();
-    let text =
-        heading + &answer::machine_lines(&request) + &answer::comparison_text(&request, &answer);
+    let text = heading
+        + &answer::machine_lines(&request, &answer)
+        + &answer::comparison_text(&request, &answer);
     Ok(Output { text: text + &why, json, status: args.judging.status(&answer) })
 }

@@ -26,7 +26,7 @@ pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String,
         }
         None => comparison_text(&request, answer),
     };
-    let mut text = machine_lines(&request) + &ends + "\n";
+    let mut text = machine_lines(&request, answer) + &ends + "\n";
     for known in request.known.iter().filter(|it| request.case(&it.target.case).is_some()) {
         let (commit, change) = (short_hash(&known.commit), format::change(percent_of(known.step)));
         text += &format!("Known: {commit} changes {} by {change}.\n", known.target.metric);

@@ -13,7 +13,7 @@ use crate::serve::Watcher;
 use crate::store::Topic;
 use crate::text::{self, short_hash};
 use crate::work::Site;
-use crate::{demo, lab, mail};
+use crate::{demo, lab, mail, web};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -76,10 +76,11 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         let program = std::env::args().next().unwrap_or_else(|| "slowhound".to_owned());
         let serve =
             text::shell_line([&*program, "serve", "--lab", &site.lab.root.to_string_lossy()]);
-        output.text += &format!(
-            "\nTo see its finding in a browser, run\n\n  {serve}\n\nand open http://{}/findings/{id}\n",
-            Listen::USUAL
-        );
+        let page = format!("findings/{id}");
+        let link = web::sign_in_link(&site.lab.settings, &site.store, Listen::USUAL, &page).await?;
+        output.text +=
+            &format!("\nTo see its finding in a browser, run\n\n  {serve}\n\nand open {link}\n");
+        output.json["link"] = json!(link);
     }
     output.json["finding"] = json!(finding);
     output.json["planted"] = json!(stage.planted);

@@ -54,7 +54,7 @@ const NEEDS: [Need; 23] = [
         ["libssl-dev", "openssl-devel"],
         false,
     ),
-    need("bwrap", "building submitted code", ["bubblewrap", "bubblewrap"], false),
+    need("bwrap", "building in a sandbox", ["bubblewrap", "bubblewrap"], false),
     need("ccache", "faster builds (optional)", ["ccache", "ccache"], false),
     need("hackbench", "the hackbench suite", ["rt-tests", "realtime-tests"], true),
     need("stress-ng", "the stress-ng suite", ["stress-ng", "stress-ng"], false),
@@ -130,12 +130,11 @@ pub async fn run(session: &Session) -> Output {
     let kvm = kvm_obstacle().map(|obstacle| format!("{obstacle}, so the machine `qemu` emulates"));
     checks.push(("KVM", kvm.is_none(), kvm.unwrap_or_else(|| "for the machine `qemu`".to_owned())));
 
-    let obstacle =
-        Sandbox::obstacle().await.map(|it| format!("{it}, so submitted code is refused"));
+    let obstacle = Sandbox::warning().await;
     checks.push((
         "sandbox",
         obstacle.is_none(),
-        obstacle.unwrap_or_else(|| "for submitted code".to_owned()),
+        obstacle.unwrap_or_else(|| "for kbuild, and for submitted code".to_owned()),
     ));
 
     if let Some(inbox) = lab.as_ref().ok().and_then(|lab| lab.settings.mail.inbox.as_ref()) {
@@ -200,6 +199,9 @@ async fn problems_of(lab: &Lab) -> Vec<Error> {
         Error::input(format!("the tree {} is at {}, which does not exist", tree.name, tree.url))
     }));
     problems.extend(lab.settings.mail.oversights().into_iter().map(Error::input));
+    problems.extend(
+        lab.programs().all().iter().filter_map(|it| lab.warning_about(it)).map(Error::input),
+    );
     let submissions = &lab.settings.submissions;
     let named =
         submissions.lists.iter().flat_map(|list| &list.machines).chain(&submissions.machines);

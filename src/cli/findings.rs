@@ -88,6 +88,8 @@ pub async fn run(session: &Session, command: Command) -> Result<Output> {
             name_fix(session.site().await?, id, &commit).await.map(|()| id)?
         }
     };
+    // The outbox shows at once what follows from it.
+    mail::follow_up(session.site().await?.desk()).await?;
     Ok(list(&[store.finding(id).await?.view()]))
 }
 

@@ -27,6 +27,12 @@ enum Command {
     Drop { id: i64 },
 }
 
+impl Args {
+    pub fn only_reads(&self) -> bool {
+        matches!(self.command, None | Some(Command::List | Command::Show { .. }))
+    }
+}
+
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let replies: Vec<ReplyView> = match (args.command.unwrap_or(Command::List), &session.remote) {
         (Command::List, Some(lab)) => {

@@ -45,6 +45,12 @@ enum Command {
 
 const DRAINING: &str = "gets no further task";
 
+impl Args {
+    pub fn only_reads(&self) -> bool {
+        matches!(self.command, None | Some(Command::List))
+    }
+}
+
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let command = args.command.unwrap_or(Command::List);
     if let Some(lab) = &session.remote {

@@ -170,6 +170,8 @@ enum Command {
     Gc(gc::Args),
     /// Copy all that the lab could not make again, even while it runs
     Backup(backup::Args),
+    /// Make a backup the lab, in place of its original
+    Restore,
     /// Move the lab from SQLite into PostgreSQL, whole
     Migrate(migrate::Args),
     /// Show what a request's boots recorded: the machine, the set-up, the monitors and the output
@@ -193,6 +195,36 @@ enum Command {
 }
 
 impl Command {
+    /// The others send, fetch, boot or delete.
+    fn works_on_a_backup(&self) -> bool {
+        match self {
+            Self::Outbox(args) => args.only_reads(),
+            Self::Inbox(args) => args.only_reads(),
+            Self::Machines(args) => args.only_reads(),
+            _ => matches!(
+                self,
+                Self::History(_)
+                    | Self::Summary(_)
+                    | Self::Analyze(_)
+                    | Self::Export(_)
+                    | Self::Findings { .. }
+                    | Self::Owed { .. }
+                    | Self::Recipients(_)
+                    | Self::Tokens(tokens::Command::List)
+                    | Self::Jobs(_)
+                    | Self::Suites(_)
+                    | Self::Programs { command: None | Some(programs::Command::List) }
+                    | Self::Status(_)
+                    | Self::Backup(_)
+                    | Self::Restore
+                    | Self::Boots(_)
+                    | Self::Logs(_)
+                    | Self::Schema(_)
+                    | Self::Doctor
+            ),
+        }
+    }
+
     fn works_remotely(&self) -> bool {
         matches!(
             self,
@@ -278,8 +310,9 @@ fn execute(cli: Cli) -> Result<Output> {
     if remote.is_some() && !cli.command.works_remotely() {
         return Err(session::only_local());
     }
-    let session =
+    let mut session =
         Session::new(cli.lab, remote, cli.json, Terminal::start(is_daemon, cli.log_format));
+    session.takes_backup = cli.command.works_on_a_backup();
     tokio::runtime::Runtime::new().or_lab("cannot start")?.block_on(async {
         let listen = |kind: SignalKind| signal(kind).or_lab("cannot handle signals");
         let (mut interrupt, mut terminate) =
@@ -353,6 +386,7 @@ async fn dispatch(session: &Session, command: Command) -> Result<Output> {
         Command::Cancel(args) => cancel::run(session, args).await,
         Command::Gc(args) => gc::run(session, args).await,
         Command::Backup(args) => backup::run(session, args).await,
+        Command::Restore => backup::restore(session).await,
         Command::Migrate(args) => migrate::run(session, args).await,
         Command::Programs { command } => {
             programs::run(session, command.unwrap_or(programs::Command::List)).await

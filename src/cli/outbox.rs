@@ -33,6 +33,12 @@ enum Command {
     Drop { id: i64 },
 }
 
+impl Args {
+    pub fn only_reads(&self) -> bool {
+        matches!(self.command, None | Some(Command::List | Command::Show { .. }))
+    }
+}
+
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let command = args.command.unwrap_or(Command::List);
     if let Some(lab) = &session.remote {

@@ -34,6 +34,7 @@ pub async fn run(session: &Session, command: Command) -> Result<Output> {
     }
     let (mut table, mut entries) = (Table::new(&["program", "digest", "copied from"]), Vec::new());
     for program in lab.programs().all() {
+        lab.warning_about(&program).inspect(|it| warn!("{it}"));
         table.row(&[
             &program.kit.name,
             short_hash(&program.digest),

@@ -140,6 +140,12 @@ impl RemoteLab {
         let said: Value = serde_json::from_str(&body).unwrap_or_default();
         Err(match serde_json::from_value(said["error"].clone()) {
             Ok(error) if status == StatusCode::UNAUTHORIZED => needing_token(error),
+            Ok(error) if status == StatusCode::NOT_FOUND && self.token.is_none() => {
+                needing_token(Error {
+                    message: format!("{}, or it is private", error.message),
+                    ..error
+                })
+            }
             Ok(error) => error,
             Err(_) if status == StatusCode::NOT_FOUND => self.stranger(),
             Err(_) => {

@@ -126,7 +126,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     if let Value::Object(common) = answer::common_json(id, &request, &answer) {
         common.into_iter().for_each(|(key, value)| json[key] = value);
     }
-    let text = answer::machine_lines(&request)
+    let text = answer::machine_lines(&request, &answer)
         + &answer::comparison_text(&request, &answer)
         + &format!("\n{verdict}\n");
     Ok(Output { text, json, status: args.judging.status(&answer) })

@@ -36,7 +36,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         site.complete(&draft, Question::Measure { kernel, boots: args.boots.into() }, None).await?;
     let (id, answer) = measuring::answer(session, site, &request, &title).await?;
 
-    let mut text = answer::machine_lines(&request);
+    let mut text = answer::machine_lines(&request, &answer);
     if !answer.levels.is_empty() {
         let mut table = Table::new(&["case", "metric", ">value", "unit"]);
         for Level { case, metric, value, unit, .. } in &answer.levels {

@@ -5,6 +5,7 @@ use tracing::warn;
 
 use super::arguments::expecting;
 use super::{Output, Session, answer, culprits};
+use crate::build::Sandbox;
 use crate::error::{Code, Error, Result};
 use crate::lab::{Listen, SETTINGS_FILE};
 use crate::plan::Question;
@@ -39,6 +40,9 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             site.lab.root.join(SETTINGS_FILE).display()
         );
     }
+    if !args.no_workers {
+        Sandbox::warning().await.inspect(|it| warn!("{it}"));
+    }
     let show = session.terminal.shared();
     if args.once {
         if args.listen.is_some() {
@@ -72,8 +76,8 @@ pub async fn output_of(site: &Site, round: &Round) -> Result<Output> {
             Question::Bisect { .. } => culprits::bisection(site, row.id, answer).await?,
             Question::Breakage { .. } => culprits::breakage(site, row.id, &request, answer).await?,
             Question::Compare { .. } => {
-                let text =
-                    answer::machine_lines(&request) + &answer::comparison_text(&request, answer);
+                let text = answer::machine_lines(&request, answer)
+                    + &answer::comparison_text(&request, answer);
                 (text, answer::common_json(row.id, &request, answer))
             }
         };

@@ -10,7 +10,7 @@ use tracing::info;
 use super::remote::RemoteLab;
 use super::terminal::Terminal;
 use crate::error::{Error, Result};
-use crate::lab::Lab;
+use crate::lab::{Backup, Lab};
 use crate::store::Store;
 use crate::work::Site;
 
@@ -21,6 +21,8 @@ pub struct Session {
     pub lab_option: Option<PathBuf>,
     pub remote: Option<RemoteLab>,
     pub wants_json: bool,
+    /// Whether the command may be run on a backup.
+    pub takes_backup: bool,
     pub terminal: Terminal,
     /// SIGHUP, for a daemon.
     pub hangups: Notify,
@@ -43,6 +45,7 @@ impl Session {
             remote,
             wants_json,
             terminal,
+            takes_backup: false,
             hangups: Notify::new(),
             site: OnceCell::new(),
         }
@@ -57,7 +60,11 @@ impl Session {
         if !root.exists() {
             info!("making a new lab in {}", root.display());
         }
-        Ok(root)
+        self.require_usable(&root).map(|()| root)
+    }
+
+    fn require_usable(&self, root: &Path) -> Result<()> {
+        Backup::at(root).filter(|_| !self.takes_backup).map_or(Ok(()), |it| Err(it.refusal()))
     }
 
     pub fn lab(&self) -> Result<Lab> {
@@ -83,6 +90,7 @@ impl Session {
     }
 
     pub async fn site_at(&self, root: &Path) -> Result<&Site> {
+        self.require_usable(root)?;
         self.site.get_or_try_init(|| Site::open(root)).await
     }
 

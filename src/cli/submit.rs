@@ -20,7 +20,7 @@ use crate::mail::person_of;
 use crate::message::{MOST_MBOX_BYTES, message_id};
 use crate::serve::Watcher;
 use crate::submission::{Addressee, Base, Channel, Outcome};
-use crate::submit::{self, Offer, Posted, Source};
+use crate::submit::{self, Archive, Offer, Posted, Source};
 use crate::ticket::Duty;
 use crate::work::{Progress, Site};
 use crate::{file, text};
@@ -33,11 +33,12 @@ const MOST_FAILURES: u32 = 40;
 #[derive(clap::Args)]
 pub struct Args {
     /// A git URL, a range BASE..HEAD of your checkout, a Message-ID, or a mail's address in an archive
-    #[arg(required_unless_present = "mbox", conflicts_with = "mbox")]
+    #[arg(required_unless_present = "mbox")]
     what: Option<String>,
     /// The branch or tag at that URL
+    #[arg(conflicts_with = "mbox")]
     branch: Option<String>,
-    /// A file of patches, as from `git format-patch --stdout`; - for standard input
+    /// A file of patches, as from `git format-patch --stdout`; - for standard input. A Message-ID picks one of its series
     #[arg(long, value_name = "FILE")]
     mbox: Option<PathBuf>,
     /// The public-inbox that has the Message-ID [default: the lab's archive and lists]
@@ -100,11 +101,15 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
                 &submit::submit(site, offer_of(site, &args, posted, range).await?).await?,
             )
             .await?;
-            if args.wait { await_answer(session, site, &view).await? } else { view }
+            if args.wait && view["state"] == "unfinished" {
+                await_answer(session, site, &view).await?
+            } else {
+                view
+            }
         }
     };
     let mut text = view["text"].as_str().unwrap_or_default().to_owned();
-    if !args.wait && session.remote.is_none() {
+    if view["state"] == "unfinished" && session.remote.is_none() {
         text += &format!(
             "\n`serve` tests it, and `slowhound status {}` shows the answer. With --wait, this command does both.\n",
             view["request"]
@@ -132,6 +137,7 @@ async fn read(args: &Args) -> Result<(Posted, Option<Range>)> {
     if let Some(path) = &args.mbox {
         let mbox = file::read_or_stdin(path, MOST_MBOX_BYTES as u64)?;
         posted.mbox_base64 = Some(BASE64_STANDARD.encode(mbox));
+        (posted.message_id, archive) = (args.what.clone(), None);
     } else if args.branch.is_some() {
         (posted.url, posted.branch) = (args.what.clone(), args.branch.clone());
     } else if let Some((server, id)) = address_in_archive(what) {
@@ -150,7 +156,7 @@ async fn read(args: &Args) -> Result<(Posted, Option<Range>)> {
         return Err(error.hint("give URL BRANCH, BASE..HEAD, a Message-ID, or --mbox FILE"));
     }
     if let Some((archive, id)) = archive.zip(posted.message_id.as_deref().and_then(message_id)) {
-        posted.mbox_base64 = Some(BASE64_STANDARD.encode(submit::thread_at(&archive, &id).await?));
+        posted.mbox_base64 = Some(BASE64_STANDARD.encode(Archive::at(&archive).thread(&id).await?));
     }
     Ok((posted, None))
 }

@@ -6,12 +6,13 @@ use serde_json::json;
 use super::arguments::expecting;
 use super::{Output, Session};
 use crate::error::Result;
-use crate::lab::{is_name, parse_mailbox};
+use crate::lab::{Listen, is_name, parse_mailbox};
 use crate::message::new_token;
 use crate::store::Role;
 use crate::text::format;
 use crate::text::table::Table;
 use crate::text::units::Parsed;
+use crate::web;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -21,12 +22,16 @@ pub enum Command {
     Add {
         #[arg(value_parser = expecting(name))]
         name: String,
-        /// Who gets its answers by mail, and may give commands with it
-        #[arg(long, value_parser = expecting(parse_mailbox))]
+        /// Who gets the answers to its submissions; for the role `mail`, whose commands it proves
+        #[arg(long, value_parser = expecting(parse_mailbox), required_if_eq("role", "mail"))]
         address: Option<Mailbox>,
         #[arg(long, default_value = "submitter")]
         role: Role,
     },
+    /// Print a link that signs the owner in to the pages, once
+    Link,
+    /// Sign every browser out, and end the links that have not been used
+    SignOut,
     /// End a token
     Revoke {
         #[arg(value_parser = expecting(name))]
@@ -39,9 +44,21 @@ fn name(text: &str) -> Parsed<String> {
 }
 
 pub async fn run(session: &Session, command: Command) -> Result<Output> {
-    let (_, store) = session.store().await?;
+    let (lab, store) = session.store().await?;
     match command {
         Command::List => {}
+        Command::Link => {
+            let address = match lab.settings.serving.listen {
+                Listen::At(address) => address,
+                Listen::Usual | Listen::Nowhere => Listen::USUAL,
+            };
+            let link = web::sign_in_link(&lab.settings, &store, address, "").await?;
+            return Ok(Output::new(format!("{link}\n"), json!({ "link": link })));
+        }
+        Command::SignOut => {
+            store.sign_all_out().await?;
+            return Ok(Output::new("Every browser is signed out.\n", json!({})));
+        }
         Command::Revoke { name } => store.revoke_token(&name).await?,
         Command::Add { name, address, role } => {
             let secret = new_token(rand::random());

@@ -66,7 +66,7 @@ pub async fn run(
         let mut own = answer::common_json(id, &request, &answer);
         own["explanations"] = explanations.into();
         if requests.is_empty() {
-            output.text += &answer::machine_lines(&request);
+            output.text += &answer::machine_lines(&request, &answer);
         }
         output.text += &format!("\n{title}:\n{}{why}", answer::comparison_text(&request, &answer));
         if own["paired"] == false {

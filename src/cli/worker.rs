@@ -1,8 +1,9 @@
 //! `slowhound worker`
 
-use tracing::info;
+use tracing::{info, warn};
 
 use super::{Output, Session};
+use crate::build::Sandbox;
 use crate::error::{Error, Result};
 use crate::lab::MACHINES;
 use crate::work::{Crew, Post};
@@ -34,6 +35,9 @@ pub async fn run(session: &Session, Args { mut builder, mut machines }: Args) ->
         return Err(
             error.hint(format_args!("they count from 0, and `builders` is {}", settings.builders))
         );
+    }
+    if !builders.is_empty() {
+        Sandbox::warning().await.inspect(|it| warn!("{it}"));
     }
     let mut posts: Vec<Post> = builders.into_iter().map(Post::Builder).collect();
     for name in settings.pools.spelt_out(&machines) {

@@ -4,9 +4,11 @@
 
 use std::collections::HashMap;
 
+use chrono::DateTime;
 use serde_json::{Value, json};
+use url::Url;
 
-use crate::results::{Benchmark, Entry, Outcome, Results, System};
+use crate::results::{Benchmark, Checkout, Entry, Outcome, Results, System};
 use crate::stats::Verdict;
 use crate::{digest, text};
 
@@ -20,8 +22,8 @@ pub fn write(results: &Results, origin: &str) -> Value {
     };
     let (mut checkouts, mut builds, mut build_ids) = (Vec::new(), Vec::new(), HashMap::new());
     for system in &results.systems {
-        let checkout = with_id(checkout_of(system));
-        let build = with_id(build_of(system, &checkout["id"]));
+        let checkout = with_id(dated(checkout_of(system), system));
+        let build = with_id(dated(build_of(system, &checkout["id"]), system));
         build_ids.insert(&system.name, build["id"].clone());
         for (list, object) in [(&mut checkouts, checkout), (&mut builds, build)] {
             if !list.contains(&object) {
@@ -30,7 +32,7 @@ pub fn write(results: &Results, origin: &str) -> Value {
         }
     }
     let test = |(benchmark, system, entry): (_, &System, _)| {
-        with_id(test_of(benchmark, system, entry, &build_ids[&system.name]))
+        with_id(dated(test_of(benchmark, system, entry, &build_ids[&system.name]), system))
     };
     let tests: Vec<Value> = results.entries().map(test).collect();
     json!({ "version": { "major": 5, "minor": 3 }, "checkouts": checkouts, "builds": builds, "tests": tests })
@@ -55,13 +57,38 @@ fn fact<'a>(system: &'a System, name: &str) -> Option<&'a String> {
     system.facts.iter().find(|fact| fact.0.eq_ignore_ascii_case(name)).map(|fact| fact.1)
 }
 
+/// KernelCI's dashboard finds objects by their time.
+fn dated(mut object: Value, system: &System) -> Value {
+    let time = system.checkout.as_ref().and_then(|it| DateTime::from_timestamp(it.started_at, 0));
+    object["start_time"] = json!(time.map(|it| it.to_rfc3339()));
+    object
+}
+
 fn checkout_of(system: &System) -> Value {
-    match system.commit.as_ref().filter(|commit| commit.len() == 40 && text::is_hash(commit)) {
+    let mut checkout = match system
+        .commit
+        .as_ref()
+        .filter(|commit| commit.len() == 40 && text::is_hash(commit))
+    {
         Some(hash) => json!({ "git_commit_hash": hash.to_lowercase(), "patchset_hash": "" }),
         None => {
             json!({ "comment": fact(system, "kernel").unwrap_or(&system.name), "git_commit_name": system.commit })
         }
+    };
+    if let Some(Checkout { origin: Some(origin), url, .. }) = &system.checkout {
+        checkout["tree_name"] = json!(origin.tree);
+        checkout["git_repository_branch"] = json!(origin.branch);
+        checkout["git_repository_url"] = json!(url.as_deref().and_then(over_https));
     }
+    checkout
+}
+
+/// KCIDB takes no other scheme. A server of git's own protocol mostly has the same path there. The
+/// lab's login stays out.
+fn over_https(url: &str) -> Option<String> {
+    let url = Url::parse(url).ok().filter(|it| matches!(it.scheme(), "https" | "git"))?;
+    let port = url.port().filter(|_| url.scheme() == "https").map(|it| format!(":{it}"));
+    Some(format!("https://{}{}{}", url.host_str()?, port.unwrap_or_default(), url.path()))
 }
 
 fn build_of(system: &System, checkout: &Value) -> Value {

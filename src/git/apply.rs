@@ -1,8 +1,10 @@
 //! Makes commits of patches, with no checkout. The same patches always give the same hashes.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 
 use git2::{Repository, Signature, Time};
+use tempfile::TempDir;
 
 use super::mirror::{oid, own_signature};
 use super::{DEADLINE, Mirror, command, run};
@@ -16,13 +18,22 @@ pub struct Misfit {
     pub complaint: String,
 }
 
+/// A mail's end may have lost the empty lines that close a hunk. git passes over any others.
+pub(super) const PADDING: &[u8] = b"\n\n\n\n";
+
+/// A patch may be private.
+pub(super) fn scratch() -> Result<TempDir> {
+    let made = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir();
+    made.or_lab("cannot make a temporary directory")
+}
+
 impl Mirror {
     pub async fn apply(
         &self,
         base: &str,
         patches: &[Patch],
     ) -> Result<std::result::Result<Vec<String>, Misfit>> {
-        let scratch = tempfile::tempdir().or_lab("cannot make a temporary directory")?;
+        let scratch = scratch()?;
         let (file, doing) = (scratch.path().join("patch"), "cannot apply a patch");
         let git = |arguments: &[&str]| {
             let mut git = command(&self.path);
@@ -32,12 +43,19 @@ impl Mirror {
         run(&mut git(&["read-tree", base]), doing).await?;
         let mut commits: Vec<String> = Vec::new();
         for (place, patch) in patches.iter().enumerate() {
-            fs::write(&file, &patch.diff).or_lab(doing)?;
-            let mut apply = git(&["apply", "--cached", "--whitespace=nowarn", "--"]);
-            let applied = process::capture(apply.arg(&file), DEADLINE).await?;
-            if !applied.status.success() {
+            let mut complaint = None;
+            for diff in patch.readings() {
+                fs::write(&file, [diff, PADDING].concat()).or_lab(doing)?;
+                let mut apply = git(&["apply", "--cached", "--whitespace=nowarn", "--"]);
+                let applied = process::capture(apply.arg(&file), DEADLINE).await?;
+                complaint = (!applied.status.success()).then_some(applied.stderr);
+                if complaint.is_none() {
+                    break;
+                }
+            }
+            if let Some(complaint) = complaint {
                 let complaint =
-                    text::tail(&applied.stderr, 4).replace(&*file.to_string_lossy(), "the patch");
+                    text::tail(&complaint, 4).replace(&*file.to_string_lossy(), "the patch");
                 return Ok(Err(Misfit { place, complaint }));
             }
             let tree = oid(run(&mut git(&["write-tree"]), doing).await?.trim())?;

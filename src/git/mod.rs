@@ -11,6 +11,7 @@ mod kin;
 mod merge;
 mod mirror;
 mod partial;
+mod patch_ids;
 mod people;
 mod release;
 mod revert;
@@ -59,6 +60,8 @@ pub fn command(directory: &Path) -> Command {
     let mut git = Command::new("git");
     forget_repository(&mut git);
     git.env("GIT_TERMINAL_PROMPT", "0").env("GIT_OPTIONAL_LOCKS", "0").env("LC_ALL", "C");
+    // libgit2 reads neither reftable nor SHA-256, whatever the user's git would make.
+    git.env("GIT_DEFAULT_REF_FORMAT", "files").env("GIT_DEFAULT_HASH", "sha1");
     // Outside the terminal's process group, a prompt from ssh would wait for ever.
     if std::env::var_os("SSH_ASKPASS").is_none() {
         git.env("SSH_ASKPASS", "false");

@@ -2,16 +2,17 @@
 
 use tracing::info;
 
+use super::DKIM;
 use crate::clock::{self, HOUR};
 use crate::error::{Code, Error, Result};
-use crate::life::{Event, State};
+use crate::life::{Event, Glance, State, is_name_of};
 use crate::mail::{OptedOut, is_spared, remark, sender_of, tell_owner};
-use crate::message::{Command, Message, PatchSet, Person, bare_address};
-use crate::report::Letter;
+use crate::message::{Command, Message, NamedCommit, PatchSet, Person, bare_address};
+use crate::report::{Letter, StoredFinding};
 use crate::store::{Purpose, Reply, ReplyState, Topic};
 use crate::submission::Addressee;
 use crate::submit::{self, Fix};
-use crate::text;
+use crate::text::{self, short_hash};
 use crate::work::{Site, rule, rule_duplicate};
 
 enum Done {
@@ -52,7 +53,7 @@ pub async fn act_on(site: &Site, mut reply: Reply) -> Result<Reply> {
         Err(error) if error.code == Code::BadInput => {
             let is_ours = is_addressed
                 || reply.is_approved
-                || reply.proof.as_deref().is_some_and(|it| it != "DKIM");
+                || reply.proof.as_deref().is_some_and(|it| it != DKIM);
             (
                 ReplyState::Done,
                 text::one_line(&error.message.replace("\nhint:", ";")),
@@ -105,7 +106,13 @@ async fn addressee_of(site: &Site, Reply { message, finding, .. }: &Reply) -> Re
             cc.push(Person { name: String::new(), address: address.clone() });
         }
     }
-    let (to, subject) = (vec![message.from.clone()], Some(message.subject.clone()));
+    // No signature need cover `Reply-To`.
+    let is_public = match finding {
+        Some(id) => site.is_public(&site.store.finding(*id).await?.finding).await?,
+        None => true,
+    };
+    let to = if is_public { message.correspondent() } else { &message.from };
+    let (to, subject) = (vec![to.clone()], Some(message.subject.clone()));
     Ok(Addressee { to, cc, subject, thread: message.thread(), is_unasked: false })
 }
 
@@ -167,11 +174,8 @@ async fn carry_out(
             rule_duplicate(store, id, of, Some(&sender)).await?;
             Done::Remark(format!("Finding {id} is a duplicate of finding {of}."))
         }
-        Command::Fix(name) => {
-            site.store.add_event_once(id?, &Event::FixNamed { name: name.clone(), sender }).await?;
-            Done::Remark(format!(
-                "Once a watched branch has both the culprit and \"{name}\", it is measured as the fix."
-            ))
+        Command::Fix(named) => {
+            Done::Remark(name_fix(site, &store.finding(id?).await?, &named, &sender).await?)
         }
         Command::Test(branch) => {
             let stored = store.finding(id?).await?;
@@ -186,6 +190,11 @@ async fn carry_out(
                     None => return Ok(Done::Later),
                 },
             };
+            if !reply.is_approved && !may_be_told(site, &stored, reply).await? {
+                return Ok(Done::Waits(
+                    "the finding is private, and the lab has not named its sender".to_owned(),
+                ));
+            }
             if !machine.is_guest() && !reply.is_approved {
                 return Ok(Done::Waits(format!(
                     "it would boot submitted code on {}, which is hardware",
@@ -201,4 +210,57 @@ async fn carry_out(
             ))
         }
     })
+}
+
+/// A test's answer has the finding's numbers, and a wildcard in `mail.allow` names nobody.
+async fn may_be_told(site: &Site, stored: &StoredFinding, reply: &Reply) -> Result<bool> {
+    let sender = &reply.message.from.address;
+    let mails = site.store.mails_about(stored.id).await?;
+    let reports = mails.iter().filter(|it| matches!(it.mail.purpose, Purpose::Report { .. }));
+    Ok(reply.proof.as_deref() != Some(DKIM)
+        || site.lab.settings.mail.names(sender)
+        || reports.flat_map(|it| &it.delivery.reached).any(|it| it.eq_ignore_ascii_case(sender))
+        || site.is_public(&stored.finding).await?)
+}
+
+/// Returns what the sender is told. Only the trees that the sender may know of are looked at now.
+async fn name_fix(
+    site: &Site,
+    stored: &StoredFinding,
+    named: &NamedCommit,
+    sender: &str,
+) -> Result<String> {
+    let (own_tree, culprits) =
+        (stored.finding.origin.as_ref().map(|it| &it.tree), stored.life.culprits());
+    let mut heads = site.mirror.heads_with(&culprits).await?;
+    heads.retain(|head| own_tree == Some(&head.tree) || site.lab.is_open(&head.tree));
+    let range = (heads.into_iter().map(|it| it.commit).collect(), culprits);
+    let mut names: Vec<String> = named.names().cloned().collect();
+    let wanted = names.clone();
+    let is_named =
+        move |it: &Glance| wanted.iter().any(|name| is_name_of(name, &it.hash, &it.subject));
+    let found = site.mirror.glance(range, 0, Default::default(), is_named).await?;
+    // The hash is the surer of the two.
+    let matched = names.iter().find_map(|name| {
+        Some((name.clone(), found.iter().find(|it| is_name_of(name, &it.hash, &it.subject))?))
+    });
+    let words = match matched {
+        Some((name, Glance { hash, subject, .. })) => {
+            names = vec![name];
+            format!(
+                "{} (\"{subject}\") is on a watched branch, and it is measured as the fix.",
+                short_hash(hash)
+            )
+        }
+        None => format!(
+            "No commit after the culprit on a watched branch matches \"{}\". If one comes, it is measured as the fix. If it should be there already, send its hash.",
+            names.join("\" or \"")
+        ),
+    };
+    for name in names {
+        site.store
+            .add_event_once(stored.id, &Event::FixNamed { name, sender: sender.to_owned() })
+            .await?;
+    }
+    Ok(words)
 }

@@ -9,10 +9,15 @@ use tracing::{info, warn};
 
 use crate::clock;
 use crate::error::{Context, Error, Result};
-use crate::mail::sender_of;
-use crate::message::{Command, Credentials, MOST_MESSAGE_BYTES, Message, bare_address};
-use crate::store::{Lease, Reply, ReplyState};
+use crate::mail::{remark, sender_of};
+use crate::message::{Command, Credentials, MOST_MESSAGE_BYTES, Message, Person, bare_address};
+use crate::report::Letter;
+use crate::store::{Lease, Reply, ReplyState, Role, Topic};
+use crate::submission::Addressee;
 use crate::work::Site;
+
+/// A reply's proof, if it is not a token.
+const DKIM: &str = "DKIM";
 
 async fn lock(site: &Site) -> Result<Lease> {
     site.leases.take("inbox").await
@@ -65,6 +70,9 @@ async fn take_in(site: &Site, path: &Path) -> Result<()> {
         return Ok(());
     };
     let own = bare_address(sender_of(&site.lab.settings.mail)?.email.as_ref());
+    for secret in credentials.exposed(&own) {
+        revoke_exposed(site, secret, &message).await?;
+    }
     if message.is_automatic
         || bare_address(&message.from.address) == own
         || site.store.mail_with_id(&message.id).await?.is_some()
@@ -100,6 +108,22 @@ async fn take_in(site: &Site, path: &Path) -> Result<()> {
     site.store.put_reply(&reply).await
 }
 
+async fn revoke_exposed(site: &Site, secret: &str, message: &Message) -> Result<()> {
+    let Some(token) = site.store.valid_token(secret).await? else { return Ok(()) };
+    site.store.revoke_token(&token.name).await?;
+    warn!("the token {} is revoked: {} has shown it to other recipients", token.name, message.id);
+    let Some(address) = token.address else { return Ok(()) };
+    let addressee =
+        Addressee { to: vec![Person { name: String::new(), address }], ..Addressee::default() };
+    let topic = Topic {
+        key: format!("exposed {} {}", token.name, token.created_at),
+        finding: None,
+        tree: None,
+    };
+    remark(site.desk(), &topic, &addressee, Letter::of_exposed_token(&token.name, &message.id))
+        .await
+}
+
 async fn finding_of(site: &Site, message: &Message) -> Result<Option<i64>> {
     for id in message.references.iter().rev() {
         let ours = site.store.mail_with_id(id).await?.and_then(|mail| mail.finding);
@@ -121,6 +145,7 @@ async fn proof_of(
         // Whoever replies to all sends the token of the mail before.
         let token = site.store.valid_token(secret).await?;
         if let Some(token) = token
+            .filter(|it| it.role == Role::Mail)
             .filter(|it| it.address.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(sender)))
         {
             return Ok(Some(format!("the token {}", token.name)));
@@ -128,7 +153,7 @@ async fn proof_of(
     }
     let is_signed =
         settings.authserv_id.as_ref().is_some_and(|server| credentials.is_signed(server));
-    Ok((is_signed && settings.allows(sender)).then(|| "DKIM".to_owned()))
+    Ok((is_signed && settings.allows(sender, credentials.is_relayed)).then(|| DKIM.to_owned()))
 }
 
 /// The owner's word on a command that is held.

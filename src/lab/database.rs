@@ -1,4 +1,4 @@
-//! Changes `database` in the settings, and leaves the rest of the file as its owner wrote it.
+//! Changes `database` and `objects` in the settings, and leaves the rest of the file as its owner wrote it.
 
 use std::fs;
 use std::io::Write;
@@ -30,6 +30,30 @@ impl Lab {
             Ok(database) if database == Database::Postgres(url.to_owned()) => Ok((text, database)),
             _ => Err(Error::input(format!("cannot add `database` to {name}"))
                 .hint("write each of its keys at the start of a line, without braces around them")),
+        }
+    }
+
+    /// The new text of the file, in which `database` and `objects` are comments.
+    pub fn settings_for_one_host(&self) -> Result<String> {
+        let Source { name, text } = read_source(&self.root.join(SETTINGS_FILE))?;
+        let mut is_within = false;
+        let disabled = |line: &str| {
+            if !line.is_empty() && !line.starts_with([' ', '\t', '#']) {
+                is_within =
+                    matches!(line.split(':').next().map(str::trim), Some("database" | "objects"));
+            }
+            format!("{}{line}\n", if is_within && !line.is_empty() { "# " } else { "" })
+        };
+        let text: String = text.lines().map(disabled).collect();
+        let read = yaml::single_document(Source { name: name.clone(), text: text.clone() })
+            .and_then(|document| Settings::read(&document, &self.root));
+        let own = Database::Sqlite(self.root.join(super::DATABASE_FILE));
+        match read.is_ok_and(|it| it.database == own && it.objects.is_none()) {
+            true => Ok(text),
+            false => {
+                Err(Error::input(format!("cannot take `database` and `objects` out of {name}"))
+                    .hint("remove them yourself, and try again"))
+            }
         }
     }
 

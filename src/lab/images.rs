@@ -4,14 +4,22 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::Lab;
+use crate::build::digest_of;
 use crate::build::modules::{self, Modules};
 use crate::error::{Context, Result};
 use crate::{digest, process};
+
+const DIGEST_FILE: &str = "digest";
 
 impl Lab {
     /// Its config and its modules lie beside it, as they do for a kernel that was built.
     pub fn image_path(&self, digest: &str) -> PathBuf {
         self.state().join("images").join(digest).join("image")
+    }
+
+    /// Of the image and its modules.
+    pub fn digest_when_kept(&self, image: &Path) -> Option<String> {
+        fs::read_to_string(image.with_file_name(DIGEST_FILE)).ok()
     }
 
     /// With those of its modules that are `wanted`. Returns the digest of all that it kept.
@@ -25,13 +33,18 @@ impl Lab {
         let digest = digest::of_value(&parts.map(digest::of_bytes).collect::<Vec<_>>());
 
         let kept = self.state().join("images").join(&digest);
-        if !kept.exists() {
+        let image = kept.join("image");
+        let (then, now) = (self.digest_when_kept(&image), digest_of(&image, &kept).ok());
+        if then.is_none() || then != now {
+            process::remove_whole(&kept)?;
             process::create_whole(&kept, |fresh| {
                 // A copy keeps the mode, for machines whose scripts execute the image.
-                fs::copy(path, fresh.join("image")).or_lab_at("write", &kept)?;
+                process::copy_durably(path, &fresh.join("image")).or_lab_at("write", &kept)?;
                 let written = config.map_or(Ok(()), |it| fs::write(fresh.join("config"), it));
                 written.or_lab_at("write", &kept)?;
-                modules::keep(&needed, &fresh.join(modules::DIRECTORY))
+                modules::keep(&needed, &fresh.join(modules::DIRECTORY))?;
+                fs::write(fresh.join(DIGEST_FILE), digest_of(&fresh.join("image"), fresh)?)
+                    .or_lab_at("write", &kept)
             })?;
         }
         Ok(digest)

@@ -49,7 +49,11 @@ pub(super) const TOP: Block = Block {
         key("health", "", "The checks of [the machines' health](operating.md#machines-health)"),
         key("disk_limit", "`100G`", "For [`state/`](operating.md#the-disk)"),
         key("listen", "`127.0.0.1:8080`", "Where [the pages](pages.md) and the API are, or `none`"),
-        key("proxied", "`false`", "Whether [a proxy](pages.md#behind-a-proxy) stands before them"),
+        key(
+            "proxied",
+            "`false`",
+            "Whether [a proxy](pages.md#behind-a-proxy) stands before them, whose `X-Forwarded-For` then counts for the rate",
+        ),
         key("requests_per_minute", "`1200`", "The [limit](limits.md) for one address"),
         key(
             "webhook_secret_file",
@@ -145,7 +149,7 @@ pub(super) const MAIL: Block = Block {
         key("from", "`slowhound@localhost`", "The sender, and the `Reported-by:` line"),
         key(
             "owner",
-            "the trees' `mail_to`",
+            "the `mail_to` of the tree concerned",
             "Who hears of the lab's own trouble, of commands that wait, and of a loss with no \
              culprit. If it is set, mail about the lab is not moderated",
         ),
@@ -155,6 +159,11 @@ pub(super) const MAIL: Block = Block {
             "`smtp://[USER[:PASSWORD]@]HOST[:PORT]` or `smtps://...`. STARTTLS is required except \
              on loopback, where `?tls=required` asks for it. `SSL_CERT_FILE` names other \
              authorities",
+        ),
+        key(
+            "helo",
+            "the host's full name, or else the domain of `from`",
+            "The name with which the lab greets that server",
         ),
         key("smtp_password_file", "none", "One line, in place of a password in the URL"),
         key("send", "`moderated`", "Each mail waits for `outbox approve`. Or `automatic`"),
@@ -226,8 +235,13 @@ pub(super) const OBJECTS: Block = Block {
     keys: &[
         key("url", "required", "`s3://BUCKET[/PREFIX]`"),
         key("endpoint", "Amazon's", "The server, such as `https://s3.example.org`"),
-        key("region", "`us-east-1`", "The bucket's region"),
+        key("region", "`$AWS_REGION`, `$AWS_DEFAULT_REGION` or `us-east-1`", "The bucket's region"),
         key("key_id_file", "`$AWS_ACCESS_KEY_ID`", "A file with the key's id"),
         key("secret_file", "`$AWS_SECRET_ACCESS_KEY`", "A file with its secret"),
+        key(
+            "session_token_file",
+            "`$AWS_SESSION_TOKEN`",
+            "A file with the token of a temporary key",
+        ),
     ],
 };

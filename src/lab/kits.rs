@@ -23,6 +23,12 @@ impl Lab {
         }
     }
 
+    /// For the owner, if the host's has changed since the lab took its copy.
+    pub fn warning_about(&self, copy: &KitCopy) -> Option<String> {
+        self.originals_of(&copy.kit).ok().filter(|it| copy.differs_from(it)).map(|_| format!(
+"{} has changed on this host, and the lab still runs its earlier copy; `slowhound programs refresh` takes the new one, and starts a new series", copy.kit.name))
+    }
+
     pub fn originals_of(&self, kit: &Kit) -> Result<Originals> {
         let place = self.settings.programs.get(&kit.suite).map(PathBuf::as_path);
         let missing = |name: &str, place: Option<&Path>| {

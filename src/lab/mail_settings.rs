@@ -23,8 +23,10 @@ pub struct MailSettings {
     pub from: Option<Mailbox>,
     /// Who runs the lab.
     pub owner: Vec<Mailbox>,
-    /// In lettre's form, with TLS required unless the server is on loopback.
+    /// It has `?tls=required` if STARTTLS must be used, as it must beyond loopback.
     pub smtp: Option<Url>,
+    /// The name to greet it with.
+    pub helo: Option<String>,
     /// Whether mail leaves without the owner's approval.
     pub automatic: bool,
     daily_cap: Option<u64>,
@@ -85,6 +87,7 @@ impl MailSettings {
             from: fields.optional("from", |node| node.parse(parse_mailbox))?,
             owner: fields.list("owner", |node| node.parse(parse_mailbox))?.unwrap_or_default(),
             smtp,
+            helo: fields.optional("helo", |node| node.parse(parse_helo))?,
             automatic: fields.optional("send", send)?.unwrap_or(false),
             daily_cap: fields.optional("daily_cap", |node| node.parse(units::count))?,
             opt_out: patterns("opt_out")?,
@@ -115,10 +118,19 @@ impl MailSettings {
         pattern::any_matches(&self.opt_out, &address.to_lowercase())
     }
 
-    /// Whether it may give commands, once it is proven.
-    pub fn allows(&self, address: &str) -> bool {
-        self.owner.iter().any(|owner| address.eq_ignore_ascii_case(owner.email.as_ref()))
-            || pattern::any_matches(&self.allow, &address.to_lowercase())
+    /// Whether it may give commands, once it is proven. A relay signs what anybody hands it, so no
+    /// wildcard matches one.
+    pub fn allows(&self, address: &str, is_relayed: bool) -> bool {
+        self.names(address)
+            || (!is_relayed && pattern::any_matches(&self.allow, &address.to_lowercase()))
+    }
+
+    /// In full, as an owner or in `allow`.
+    pub fn names(&self, address: &str) -> bool {
+        let owners = self.owner.iter().map(|it| it.email.as_ref());
+        owners
+            .chain(self.allow.iter().map(String::as_str))
+            .any(|it| address.eq_ignore_ascii_case(it))
     }
 }
 
@@ -137,6 +149,12 @@ pub fn parse_web_address(text: &str) -> Parsed<String> {
 pub fn parse_mailbox(text: &str) -> Parsed<Mailbox> {
     let mailbox = text.parse().ok().filter(|_| !text.contains(char::is_control));
     mailbox.ok_or("one address, such as Name <name@example.org>")
+}
+
+fn parse_helo(text: &str) -> Parsed<String> {
+    let is_name =
+        !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
+    is_name.then(|| text.to_owned()).ok_or("a host's name, such as lab.example.org")
 }
 
 fn smtp_url(text: &str) -> Option<Url> {

@@ -1,5 +1,6 @@
 //! A lab: the directory with the settings, jobs, machines and state.
 
+mod backup;
 mod database;
 mod host;
 mod images;
@@ -22,6 +23,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fs};
 
+pub use backup::Backup;
 pub use keys::SETTINGS_KEYS;
 pub use mail_settings::{MailSettings, parse_mailbox, parse_web_address};
 pub use pools::Pools;
@@ -37,10 +39,12 @@ use crate::job::Job;
 use crate::machine::Machine;
 use crate::suite::Catalog;
 use crate::yaml::Source;
-use crate::{file, text, yaml};
+use crate::{file, process, text, yaml};
 use memo::Memo;
 
 pub const SETTINGS_FILE: &str = "slowhound.yaml";
+/// Unless the settings name another.
+pub const DATABASE_FILE: &str = "state/slowhound.db";
 pub const DEFAULT_MACHINE: &str = "qemu-counted";
 
 /// A file that it has read once stays as it was, so a lab that has passed [`Lab::check`] outlasts
@@ -75,6 +79,7 @@ impl Lab {
         for directory in ["jobs", "machines", "suites", "state"].map(|name| root.join(name)) {
             fs::create_dir_all(&directory).or_input_at("create", &directory)?;
         }
+        process::close_to_others(&root.join("state"))?;
         let root = root.canonicalize().or_input_at("open", root)?;
         if root.to_str().is_none() {
             return Err(Error::input(format!("the lab's path is not UTF-8: {}", root.display())));
@@ -89,7 +94,10 @@ impl Lab {
     /// As its files are now. One that has lost its settings is not made anew.
     pub fn read(root: PathBuf) -> Result<Self> {
         let path = root.join(SETTINGS_FILE);
-        let settings = Settings::read(&yaml::single_document(read_source(&path)?)?, &root)?;
+        let mut settings = Settings::read(&yaml::single_document(read_source(&path)?)?, &root)?;
+        if Backup::at(&root).is_some() {
+            settings.cut_off(&root);
+        }
         let (machines, jobs, catalog) = Default::default();
         Ok(Self { root, settings, machines, jobs, catalog })
     }
@@ -136,6 +144,11 @@ impl Lab {
 
     pub fn is_upstream(&self, tree: &str) -> bool {
         self.tree(tree).is_ok_and(|tree| tree.upstream)
+    }
+
+    /// Whether anybody may have its commits.
+    pub fn is_open(&self, tree: &str) -> bool {
+        self.tree(tree).is_ok_and(|tree| tree.upstream || tree.is_public)
     }
 
     /// The others may need the tags of an upstream tree.

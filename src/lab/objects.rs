@@ -20,6 +20,7 @@ pub(super) fn read(node: &Node, lab: &Path) -> Result<Place> {
             region: fields.optional("region", read_region)?,
             key_id: secret("key_id_file")?,
             secret: secret("secret_file")?,
+            session_token: secret("session_token_file")?,
             ..read_bucket(fields.required("url")?)?
         }));
     };

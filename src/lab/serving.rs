@@ -37,8 +37,8 @@ impl Listen {
 
 pub struct Serving {
     pub listen: Listen,
-    /// Whether a proxy stands before it, so that loopback says nothing of who asks.
-    pub is_proxied: Option<bool>,
+    /// Whether a proxy stands before it, and tells each visitor's address.
+    pub is_proxied: bool,
     /// From one address.
     pub requests_per_minute: u64,
     pub webhook_secret: Option<String>,
@@ -67,7 +67,7 @@ impl Serving {
             listen: fields
                 .optional("listen", |node| node.parse(Listen::parse))?
                 .unwrap_or_default(),
-            is_proxied: fields.flag("proxied")?,
+            is_proxied: fields.flag("proxied")?.unwrap_or(false),
             requests_per_minute: fields
                 .optional("requests_per_minute", |node| node.parse(units::count))?
                 .unwrap_or(1200),

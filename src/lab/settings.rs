@@ -75,7 +75,7 @@ impl Settings {
         let min_effect = fields.optional("min_effect", |node| node.parse(units::percent))?;
         let max_boots = fields.optional("max_boots", |node| node.parse(Limits::parse_max_boots))?;
         Ok(Self {
-            database: database.unwrap_or_else(|| Database::Sqlite(lab.join("state/slowhound.db"))),
+            database: database.unwrap_or_else(|| Database::Sqlite(lab.join(super::DATABASE_FILE))),
             objects: fields.optional("objects", |node| objects::read(node, lab))?,
             pools,
             lease: fields.optional("lease", read_lease)?.unwrap_or(Duration::from_secs(60)),

@@ -167,7 +167,7 @@ impl Display for Event {
             Self::FixSeen { commit, subject, by, .. } => {
                 let claim = match by {
                     FixClaim::Fixes => "has a Fixes: line for it",
-                    FixClaim::Closes => "has a Closes: line for it",
+                    FixClaim::Closes => "has a Closes: or Link: line for it",
                     FixClaim::Revert => "reverts it",
                     FixClaim::Measured => "was measured to undo it",
                     FixClaim::MeasuredRange => "ends a range that was measured to undo it",

@@ -5,7 +5,7 @@
 pub struct Mentions {
     /// Each with the subject that it quotes, which outlasts a rebase.
     pub fixes: Vec<(String, Option<String>)>,
-    /// Addresses, with percent signs decoded.
+    /// The addresses in `Closes:` and `Link:` lines, with percent signs decoded.
     pub closes: Vec<String>,
     pub reverts: Vec<String>,
     /// The mainline commit that this one is a backport of.
@@ -21,7 +21,7 @@ impl Mentions {
             if let Some(rest) = after(line, "fixes:") {
                 let rest = after(rest, "commit").unwrap_or(rest);
                 mentions.fixes.extend(hash_in(rest).map(|(hash, rest)| (hash, quoted_in(rest))));
-            } else if let Some(rest) = after(line, "closes:") {
+            } else if let Some(rest) = after(line, "closes:").or(after(line, "link:")) {
                 mentions.closes.extend(rest.split_whitespace().next().map(decoded));
             } else if let Some(rest) = after(line, "this reverts commit") {
                 let hashes =
@@ -61,7 +61,14 @@ fn upstream_in(line: &str) -> Option<String> {
     after(rest, "upstream").map(|_| hash)
 }
 
-/// Archives write the `@` of a Message-ID either way.
+/// Archives write the `@` of a Message-ID either way, and have several views of one mail.
 fn decoded(address: &str) -> String {
-    address.trim_matches(['<', '>']).trim_end_matches('/').replace("%40", "@")
+    let address = address
+        .trim_matches(['<', '>'])
+        .split('#')
+        .next()
+        .unwrap_or_default()
+        .trim_end_matches('/');
+    let mail = ["/T", "/t", "/raw"].iter().find_map(|view| address.strip_suffix(view));
+    mail.unwrap_or(address).replace("%40", "@")
 }

@@ -107,6 +107,12 @@ impl State {
     }
 }
 
+/// Whether a person who writes `name` means this commit.
+pub fn is_name_of(name: &str, hash: &str, subject: &str) -> bool {
+    hash.starts_with(name)
+        || name.trim_end_matches('.').eq_ignore_ascii_case(subject.trim_end_matches('.'))
+}
+
 impl Life {
     pub fn of<'a>(events: impl IntoIterator<Item = &'a Event>) -> Self {
         let mut life = Self::default();
@@ -194,7 +200,7 @@ impl Life {
     }
 
     pub fn has_named_as_fix(&self, hash: &str, subject: &str) -> bool {
-        self.named_fixes.iter().any(|name| hash.starts_with(name) || name == subject)
+        self.named_fixes.iter().any(|name| is_name_of(name, hash, subject))
     }
 
     pub fn may_be_fixed(&self) -> bool {
@@ -203,6 +209,11 @@ impl Life {
                 .tip_checks
                 .last()
                 .is_none_or(|it| it.is_gone || it.patches.len() < self.patches.len())
+    }
+
+    pub fn duplicate_of(&self) -> Option<i64> {
+        let reason = self.reason.as_deref().filter(|_| self.state == State::Duplicate)?;
+        reason.strip_prefix("of finding ")?.parse().ok()
     }
 
     pub fn is_partly_fixed(&self) -> bool {

@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
+use super::identity::{self, Identity};
 use super::monitor::{Ending, MOST_CONSOLE_BYTES};
 use super::{Machine, Observed, Order, console};
 use crate::digest;
 use crate::error::{Context, Error, Result};
+use crate::plan::UNCONFIRMED_KERNEL;
 use crate::process::{self, Group, LabScript};
 use crate::suite::Execution;
 use crate::text::{self, format};
@@ -18,12 +20,24 @@ const KERNEL_FAILED: i32 = 125;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Clock {
+    Real,
+    Emulated,
+    Counted,
+}
+
+impl Clock {
+    pub const NAMED: [(&str, Self); 3] =
+        [("real", Self::Real), ("emulated", Self::Emulated), ("counted", Self::Counted)];
+}
+
 pub struct Scripts {
     pub boot: Option<LabScript>,
     pub run: LabScript,
     /// Whether the benchmarks run on the lab's own host.
     pub is_on_host: bool,
-    pub is_counted: bool,
+    pub clock: Clock,
     pub cmdline: String,
     pub lab: PathBuf,
 }
@@ -31,7 +45,7 @@ pub struct Scripts {
 impl Scripts {
     pub(super) fn digest(&self) -> String {
         let boot = self.boot.as_ref().map(|script| &script.digest);
-        digest::of_value(&(boot, &self.run.digest, &self.cmdline, self.is_counted))
+        digest::of_value(&(boot, &self.run.digest, &self.cmdline, self.clock == Clock::Counted))
     }
 
     pub fn require_files(&self) -> Result<()> {
@@ -53,6 +67,12 @@ impl Scripts {
                 return Err(failure_of(script, exit, &output, machine.timeout));
             }
         }
+        observed.snapshot.extend(
+            session
+                .confirm_kernel()
+                .await?
+                .map(|why| (UNCONFIRMED_KERNEL.to_owned(), why.to_owned())),
+        );
         let log = order.directory.join("run.log");
         let steps = order.cases.iter().enumerate().flat_map(|(case, procedure)| {
             procedure.script.invocations.iter().map(move |it| (case, &it.step))
@@ -110,6 +130,22 @@ struct Session<'a> {
 }
 
 impl Session<'_> {
+    /// Returns why it is not known which kernel is up, if it is not. Another than the order's is an error.
+    async fn confirm_kernel(&mut self) -> Result<Option<&'static str>> {
+        let Some(own) =
+            self.order.image.and_then(|image| process::blocking(|| Identity::of(image)))
+        else {
+            return Ok(Some("the image is neither a bzImage nor a vmlinux"));
+        };
+        let (log, line) =
+            (self.order.directory.join("kernel.log"), text::shell_line(identity::PROBE));
+        let output = self.execute(&self.scripts.run, &line, self.machine.timeout, &log).await?.1;
+        own.check(&output, &self.order.outfit().arguments).map_err(|problem| {
+        Error::lab(format!("{} did not come up as it was asked to: {problem}", self.machine.name))
+            .hint("its `boot` must start $SLOWHOUND_IMAGE with $SLOWHOUND_CMDLINE, and end only once that is up")
+    })
+    }
+
     async fn execute(
         &mut self,
         script: &LabScript,

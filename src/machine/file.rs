@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use super::command::Scripts;
+use super::command::{Clock, Scripts};
 use super::qemu::{Acceleration, Qemu};
 use super::ssh::Ssh;
 use super::{Kind, MACHINE_KEYS, Machine, keys};
@@ -45,18 +45,24 @@ impl Machine {
         refuse_keys_of_other_kinds(&document, kind)?;
 
         let cmdline = fields.optional("kernel_cmdline_hw", Node::string)?.unwrap_or_default();
+        let passed = LabScript::read_passed(&fields)?.unwrap_or_default();
+        let script = |node: &Node| Ok(LabScript::read(node, lab)?.passing(&passed));
         let cpus = std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u64);
         let (kind, default_cpus, default_memory, default_timeout) = match kind {
             KindName::Qemu => (Kind::Qemu(read_qemu(&fields, cmdline)?), 1, Some(1 << 30), 60),
-            KindName::Ssh => (Kind::Ssh(Box::new(Ssh::read(&fields, cmdline, lab)?)), 1, None, 600),
+            KindName::Ssh => {
+                (Kind::Ssh(Box::new(Ssh::read(&fields, cmdline, lab, &passed)?)), 1, None, 600)
+            }
             KindName::Local => (Kind::Local, cpus, None, 60),
             KindName::Described => (Kind::Described, 1, None, 60),
             KindName::Command => {
                 let scripts = Scripts {
-                    boot: fields.optional("boot", |node| LabScript::read(node, lab))?,
-                    run: LabScript::read(fields.required("run")?, lab)?,
+                    boot: fields.optional("boot", script)?,
+                    run: script(fields.required("run")?)?,
                     is_on_host: fields.flag("on_host")?.unwrap_or(false),
-                    is_counted: is_counted(&fields)?,
+                    clock: fields
+                        .optional("clock", |node| node.choice("clock", &Clock::NAMED))?
+                        .unwrap_or(Clock::Real),
                     cmdline,
                     lab: lab.to_owned(),
                 };

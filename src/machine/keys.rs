@@ -26,6 +26,11 @@ pub(super) const COMMON: Block = Block {
         ),
         key("kernel_cmdline_hw", "none", "More kernel arguments. `local` takes none"),
         key(
+            "pass_env",
+            "none",
+            "[More variables](machines.md#your-own-scripts) of the lab's environment for its scripts, such as `SSH_AUTH_SOCK`",
+        ),
+        key(
             "untrusted",
             "`true` only for an emulated guest",
             "Whether it boots [submitted code](untrusted.md#machines)",
@@ -152,7 +157,7 @@ pub(super) const COMMAND: Block = Block {
         key(
             "clock",
             "`real`",
-            "`counted` if they start an emulator that [counts instructions](machines.md#the-counted-clock)",
+            "`emulated` if they start an emulator, or `counted` if that [counts instructions](machines.md#the-counted-clock)",
         ),
         key("on_host", "`false`", "`true` if they run the benchmarks on the lab's own host"),
     ],

@@ -1,11 +1,13 @@
 //! The host itself. The agent runs as an ordinary process on the running kernel.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 use tokio::process::Command;
 
 use super::monitor::{self, RESULTS};
-use super::{Machine, Observed, Order};
+use super::{KitCopy, Machine, Observed, Order};
 use crate::error::{Context, Error, Result};
 use crate::{process, text, wire};
 
@@ -21,15 +23,31 @@ pub fn running_kernel() -> String {
 }
 
 pub async fn run(machine: &Machine, order: &Order<'_>) -> Result<Observed> {
-    let plan = monitor::plan_of(order, |program| program.directory.clone(), |_| Ok(Vec::new()))?;
+    // Root runs such a step as nobody, to whom the lab's state is closed.
+    let mut steps = order.cases.iter().flat_map(|case| &case.script.invocations);
+    let is_for_nobody =
+        rustix::process::geteuid().is_root() && steps.any(|it| it.step.is_unprivileged);
+    let parent = if is_for_nobody { Path::new("/var/tmp") } else { order.directory };
+    // Removed even if a benchmark is interrupted with its files laid out.
+    let own = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o755))
+        .tempdir_in(parent)
+        .or_lab_at("write to", parent)?;
+    let place_of = |program: &KitCopy| {
+        if is_for_nobody { own.path().join(&program.digest) } else { program.directory.clone() }
+    };
+    for program in order.programs.iter().filter(|it| !place_of(it).exists()) {
+        process::copy_whole(&program.directory, &place_of(program)).await?;
+    }
+    let plan = monitor::plan_of(order, place_of, |_| Ok(Vec::new()))?;
     let [plan_path, results, log] =
         ["plan", RESULTS, "agent.log"].map(|name| order.directory.join(name));
     fs::write(&plan_path, wire::encode(&plan)).or_lab_at("write", &plan_path)?;
-    // Removed even if a benchmark is interrupted with its files laid out.
-    let scratch = tempfile::tempdir_in(order.directory).or_lab_at("write to", order.directory)?;
+    let scratch = own.path().join("scratch");
+    fs::create_dir(&scratch).or_lab_at("create", &scratch)?;
 
     let mut agent = Command::new(order.agent.directory.join("bin").join(wire::AGENT_NAME));
-    agent.arg("run").arg(&plan_path).current_dir(scratch.path());
+    agent.arg("run").arg(&plan_path).current_dir(&scratch);
     process::log_to(&mut agent, &log)?;
     agent.stdout(File::create(&results).or_lab_at("create", &results)?);
     let watched = monitor::watch(&mut agent, order, machine.timeout, 1).await?;

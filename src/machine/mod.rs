@@ -3,6 +3,7 @@
 mod command;
 mod console;
 mod file;
+mod identity;
 mod initramfs;
 mod keys;
 mod local;
@@ -110,7 +111,7 @@ impl Machine {
     pub fn is_counted(&self) -> bool {
         match &self.kind {
             Kind::Qemu(qemu) => qemu.shift.is_some(),
-            Kind::Command(scripts) => scripts.is_counted,
+            Kind::Command(scripts) => scripts.clock == command::Clock::Counted,
             _ => false,
         }
     }
@@ -142,7 +143,9 @@ impl Machine {
             }
             Kind::Local => (local::processor(), local::running_kernel(), None),
             Kind::Command(scripts) => {
-                ("run by the lab's scripts".to_owned(), scripts.digest(), None)
+                let accelerator =
+                    (scripts.clock == command::Clock::Emulated).then(|| "tcg".to_owned());
+                ("run by the lab's scripts".to_owned(), scripts.digest(), accelerator)
             }
             Kind::Described => return Err(self.out_of_reach()),
         };

@@ -71,7 +71,7 @@ impl Source for Group {
 /// load for a module, in order.
 pub fn plan_of(
     order: &Order,
-    place_of: fn(&KitCopy) -> PathBuf,
+    place_of: impl Fn(&KitCopy) -> PathBuf,
     mut modules_of: impl FnMut(&str) -> Result<Vec<String>>,
 ) -> Result<Plan> {
     let locate = |launch: &mut Launch| {

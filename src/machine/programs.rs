@@ -82,6 +82,13 @@ impl KitCopy {
         })
     }
 
+    /// Whether the host's programs or their files have changed since. Its libraries change with every upgrade.
+    pub fn differs_from(&self, originals: &Originals) -> bool {
+        let Ok(Contents { files, .. }) = Contents::of(&self.kit, originals) else { return false };
+        let mut own = files.keys().chain(&self.files).filter(|path| !path.starts_with("lib"));
+        own.any(|path| files.get(path) != fs::read(self.directory.join(path)).ok().as_ref())
+    }
+
     pub fn description(&self) -> String {
         let version = short_hash(&self.version()).to_owned();
         self.package.as_ref().map_or(version.clone(), |package| format!("{package} ({version})"))
@@ -96,6 +103,22 @@ struct Contents {
 }
 
 impl Contents {
+    fn of(kit: &Kit, originals: &Originals) -> Result<Self> {
+        let mut contents = Self::default();
+        for (name, source) in kit.programs.iter().zip(&originals.programs) {
+            contents.add(source, Path::new("bin").join(name))?;
+        }
+        for source in &originals.files {
+            contents
+                .add(source, Path::new(ROOT).join(source.strip_prefix("/").unwrap_or(source)))?;
+        }
+        for source in &originals.libraries {
+            contents.add(source, Path::new("lib").join(source.file_name().unwrap_or_default()))?;
+        }
+        originals.home.iter().try_for_each(|home| contents.add(home, "home".into()))?;
+        Ok(contents)
+    }
+
     /// A file with its libraries, or a directory with all below it.
     fn add(&mut self, source: &Path, target: PathBuf) -> Result<()> {
         if source.is_dir() {
@@ -186,23 +209,20 @@ impl Programs {
                 kit.name.escape_debug()
             )));
         }
-        let (mut contents, mut unrunnable_script) = (Contents::default(), None);
-        for (name, source) in kit.programs.iter().zip(&originals.programs) {
-            let target = Path::new("bin").join(name);
-            contents.add(source, target.clone())?;
-            let interpreter = contents.files.get(&target).and_then(|bytes| interpreter_of(bytes));
-            if interpreter.is_some_and(|name| !kit.programs.contains(&name)) {
-                unrunnable_script = Some(source.clone());
-            }
-        }
-        for source in &originals.files {
-            contents
-                .add(source, Path::new(ROOT).join(source.strip_prefix("/").unwrap_or(source)))?;
-        }
-        for source in &originals.libraries {
-            contents.add(source, Path::new("lib").join(source.file_name().unwrap_or_default()))?;
-        }
-        originals.home.iter().try_for_each(|home| contents.add(home, "home".into()))?;
+        let contents = Contents::of(kit, originals)?;
+        let lacks_interpreter = |name: &String| {
+            let interpreter = contents
+                .files
+                .get(&Path::new("bin").join(name))
+                .and_then(|bytes| interpreter_of(bytes));
+            interpreter.is_some_and(|name| !kit.programs.contains(&name))
+        };
+        let unrunnable_script = kit
+            .programs
+            .iter()
+            .zip(&originals.programs)
+            .rfind(|it| lacks_interpreter(it.0))
+            .map(|it| it.1.clone());
         let source =
             originals.home.as_ref().or(originals.programs.first()).cloned().unwrap_or_default();
         let program = KitCopy {

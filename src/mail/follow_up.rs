@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::report::{confirmation_of, obstacle_to};
 use super::{Clearance, Desk, lock, tell};
 use crate::error::Result;
-use crate::life::State;
+use crate::life::{Life, State};
 use crate::report::{Letter, News, StoredFinding};
 use crate::store::{Hold, MailState, Mark, Purpose, StoredMail, Topic};
 use crate::submission::Addressee;
@@ -27,6 +27,13 @@ pub async fn follow_up(desk: Desk<'_>) -> Result<()> {
     let _one_at_a_time = desk.leases.take("follow-up").await?;
     for stored in desk.store.followed_findings().await? {
         let mut reports = desk.store.mails_about(stored.id).await?;
+        for it in &reports {
+            if matches!(it.state, MailState::Held | MailState::Queued)
+                && has_been_overtaken(&stored, it)
+            {
+                withdraw(desk, &stored, it.id).await?;
+            }
+        }
         reports.retain(|it| matches!(it.mail.purpose, Purpose::Report { .. }));
         for report in &mut reports {
             free_if_due(desk, &stored, report).await?;
@@ -41,13 +48,38 @@ pub async fn follow_up(desk: Desk<'_>) -> Result<()> {
     desk.store.change_mark("", |it: &mut FollowedUp| *it = stamp).await
 }
 
+/// Whether it is a follow-up that nobody has had, and that the finding has since belied.
+pub async fn is_overtaken(desk: Desk<'_>, it: &StoredMail) -> Result<bool> {
+    match it.finding {
+        Some(id) => Ok(has_been_overtaken(&desk.store.finding(id).await?, it)),
+        None => Ok(false),
+    }
+}
+
+fn has_been_overtaken(stored: &StoredFinding, it: &StoredMail) -> bool {
+    let is_unsent = it.delivery.sent_at.is_none() && !it.delivery.may_have_left;
+    let news = News::in_key(&it.key).filter(|_| is_unsent && it.mail.purpose == Purpose::Notice);
+    news.is_some_and(|news| !stored.is_still_true(&stored.life_in(it.tree.as_deref()), news))
+}
+
+async fn withdraw(desk: Desk<'_>, stored: &StoredFinding, id: i64) -> Result<()> {
+    let _lock = lock(desk, id).await?;
+    let mut it = desk.store.mail(id).await?;
+    if has_been_overtaken(stored, &it) {
+        (it.state, it.delivery.hold) = (MailState::Dropped, Some(Hold::Overtaken));
+        desk.store.update_mail(&it).await?;
+    }
+    Ok(())
+}
+
 async fn free_if_due(desk: Desk<'_>, stored: &StoredFinding, it: &mut StoredMail) -> Result<()> {
     let Purpose::Report { request, .. } = it.mail.purpose else {
         return Ok(());
     };
     if !matches!(
         (it.state, it.delivery.hold),
-        (MailState::Held, Some(Hold::Counted)) | (MailState::Dropped, Some(Hold::CulpritLeft))
+        (MailState::Held, Some(Hold::Counted))
+            | (MailState::Dropped, Some(Hold::CulpritLeft | Hold::Withdrawn))
     ) {
         return Ok(());
     }
@@ -65,8 +97,9 @@ async fn free_if_due(desk: Desk<'_>, stored: &StoredFinding, it: &mut StoredMail
             Clearance::Usual.state_for(desk, &it.mail)
         }
         // It was free to leave when it was dropped.
-        (MailState::Dropped, Some(Hold::CulpritLeft))
-            if it.tree.is_some() && obstacle_to(desk, stored, request).await?.is_none() =>
+        (MailState::Dropped, Some(hold @ (Hold::CulpritLeft | Hold::Withdrawn)))
+            if (it.tree.is_some() || hold == Hold::Withdrawn)
+                && obstacle_to(desk, stored, request).await?.is_none() =>
         {
             (MailState::Queued, None)
         }
@@ -89,12 +122,15 @@ async fn tell_news(desk: Desk<'_>, stored: &StoredFinding, reports: &[StoredMail
         );
         Topic { key, finding: Some(stored.id), tree: first.tree.clone() }
     };
-    let written = desk.store.mail_keys_about(stored.id).await?;
-    let Some(news) = stored.news(life, knows_of_merge, |it| written.contains(&topic_of(it).key))
-    else {
+    let mut written = desk.store.mails_about(stored.id).await?;
+    written.retain(|it| it.state != MailState::Dropped);
+    let has_had = |news: News| written.iter().any(|it| it.key == topic_of(news).key);
+    let has_regzbot = first.mail.message.contains("\n#regzbot introduced");
+    let news = stored.news(life, knows_of_merge, has_had);
+    let Some(news) = news.filter(|it| has_regzbot || !matches!(it, News::Closed(_))) else {
         return Ok(());
     };
-    let (topic, is_reinstated) = (topic_of(news), matches!(news, News::Reinstated(_)));
+    let topic = topic_of(news);
     let mut addressee = Addressee { thread: first.mail.heading.thread(), ..Addressee::default() };
     for StoredMail { mail, delivery, .. } in reports {
         addressee.to.extend(
@@ -104,13 +140,26 @@ async fn tell_news(desk: Desk<'_>, stored: &StoredFinding, reports: &[StoredMail
             mail.heading.cc.iter().filter(|it| delivery.reached.contains(&it.address)).cloned(),
         );
     }
-    let has_regzbot = first.mail.message.contains("\n#regzbot introduced");
+    let original = report_of_original(desk, life).await?;
     let letter = Letter::of_follow_up(
         &first.mail.subject,
         &stored.finding,
         life,
-        is_reinstated,
-        has_regzbot,
+        news,
+        has_regzbot.then_some(original.as_deref()),
     );
     tell(desk, &topic, &addressee, (Purpose::Notice, Clearance::Usual), letter).await
+}
+
+/// For a duplicate: where regzbot has the finding that it repeats.
+async fn report_of_original(desk: Desk<'_>, life: &Life) -> Result<Option<String>> {
+    let Some(id) = life.duplicate_of() else { return Ok(None) };
+    let is_tracked = |it: &StoredMail| {
+        let tree = it.tree.as_ref().and_then(|name| desk.lab.tree(name).ok());
+        it.delivery.sent_at.is_some()
+            && it.mail.message.contains("\n#regzbot introduced")
+            && tree.is_some_and(|tree| tree.is_public)
+    };
+    let report = desk.store.mails_about(id).await?.into_iter().find(is_tracked);
+    Ok(report.and_then(|it| desk.lab.settings.mail.archived(&it.mail.heading.message_id)))
 }

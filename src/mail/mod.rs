@@ -14,15 +14,15 @@ use tracing::info;
 
 pub use bundle::bundle_of;
 pub use compose::{person_of, sender_of};
-pub use follow_up::follow_up;
-pub use recipients::{OptedOut, concerned_by, contacts_for, is_spared};
+pub use follow_up::{follow_up, is_overtaken};
+pub use recipients::{OptedOut, concerned_by, contacts_for, is_spared, may_know};
 pub use report::{report_to_submitter, report_to_tree, rewrite_report, today_of};
 
 use crate::clock;
 use crate::error::{Context, Result};
 use crate::git::Mirror;
 use crate::lab::{Lab, Tree};
-use crate::report::Letter;
+use crate::report::{Letter, StoredFinding};
 use crate::store::{Hold, Lease, Leases, Mail, MailState, Purpose, Store, StoredMail, Topic};
 use crate::submission::Addressee;
 use crate::ticket::{Duty, Ticket};
@@ -64,12 +64,19 @@ pub async fn tell_these(
     tell(desk, topic, &addressee, (Purpose::Notice, Clearance::Usual), letter).await
 }
 
-/// The owner need not approve mail to the owner. If none is named, the trees' addresses stand in.
+/// The owner need not approve mail to the owner. If none is named, the addresses of the tree that
+/// it is about stand in.
 pub async fn tell_owner(desk: Desk<'_>, topic: &Topic, letter: Letter) -> Result<()> {
     let settings = &desk.lab.settings;
     let (to, clearance) = match &settings.mail.owner[..] {
         [] => (
-            settings.trees.iter().flat_map(|tree| &tree.mail_to).map(person_of).collect(),
+            settings
+                .trees
+                .iter()
+                .filter(|it| topic.tree.as_ref() == Some(&it.name))
+                .flat_map(|tree| &tree.mail_to)
+                .map(person_of)
+                .collect(),
             Clearance::Usual,
         ),
         owner => (owner.iter().map(person_of).collect(), Clearance::Unmoderated),
@@ -84,16 +91,16 @@ pub async fn tell_owner(desk: Desk<'_>, topic: &Topic, letter: Letter) -> Result
     .await
 }
 
-/// `has_counted_change` says that it tells of a change that no real clock has shown.
+/// `is_unconfirmed` says that it tells of a change that only an emulator has shown.
 pub async fn answer(
     desk: Desk<'_>,
     topic: &Topic,
     addressee: &Addressee,
     letter: Letter,
-    has_counted_change: bool,
+    is_unconfirmed: bool,
 ) -> Result<()> {
     let how = match addressee.is_unasked {
-        true if has_counted_change => (Purpose::Notice, Clearance::Held(Hold::Counted)),
+        true if is_unconfirmed => (Purpose::Notice, Clearance::Held(Hold::Counted)),
         true => (Purpose::Notice, Clearance::Usual),
         false => (Purpose::Answer, Clearance::Usual),
     };
@@ -158,10 +165,24 @@ async fn tell(
     (purpose, clearance): (Purpose, Clearance),
     letter: Letter,
 ) -> Result<()> {
-    let heading = heading(desk, addressee, &purpose).await?;
+    let identity = match topic.finding.filter(|id| topic.key.starts_with(&format!("finding {id} ")))
+    {
+        Some(id) => lasting_key(&desk.store.finding(id).await?, topic),
+        None => [&*topic.key, &addressee.thread.concat(), &letter.subject, &letter.body].join("\n"),
+    };
+    let heading = heading(desk, addressee, &purpose, &identity).await?;
     let mail =
         compose::compose(&sender_of(&desk.lab.settings.mail)?, heading, purpose, letter, None)?;
     post(desk, topic, &mail, clearance).await.map(drop)
+}
+
+/// A lab that was restored may give the same finding another number.
+fn lasting_key(stored: &StoredFinding, topic: &Topic) -> String {
+    format!(
+        "{} {}",
+        stored.finding.key(),
+        topic.key.trim_start_matches(&format!("finding {} ", stored.id))
+    )
 }
 
 /// A finding has one thread, under its first mail.

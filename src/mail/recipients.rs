@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Desk;
 use super::compose::{mailbox_of, sender_of};
+use crate::digest;
 use crate::error::{Context, Result};
 use crate::maintainers::{Contact, Maintainers, person_in, signers_in};
 use crate::message::{Person, bare_address};
-use crate::store::{Heading, Mark, Purpose};
+use crate::store::{Heading, Mark, Purpose, StoredMail};
 use crate::submission::Addressee;
 
 /// Beside the author. Lists refuse mail that has many more.
@@ -32,10 +33,16 @@ pub async fn is_spared(desk: Desk<'_>, address: &str, purpose: &Purpose) -> Resu
         ))
 }
 
-/// With a new Message-ID, and each valid address once.
-pub async fn heading(desk: Desk<'_>, addressee: &Addressee, purpose: &Purpose) -> Result<Heading> {
+/// With each valid address once. The Message-ID follows from `identity`, so a repeat is the same mail.
+pub async fn heading(
+    desk: Desk<'_>,
+    addressee: &Addressee,
+    purpose: &Purpose,
+    identity: &str,
+) -> Result<Heading> {
     let from = sender_of(&desk.lab.settings.mail)?.email;
-    let message_id = format!("<{:032x}@{}>", rand::random::<u128>(), from.domain());
+    let message_id =
+        format!("<{}@{}>", digest::of_value(&(from.to_string(), identity)), from.domain());
     let mut heading =
         Heading { message_id, references: addressee.thread.clone(), ..Heading::default() };
     for (people, is_copy) in [(&addressee.to, false), (&addressee.cc, true)] {
@@ -57,6 +64,19 @@ pub async fn heading(desk: Desk<'_>, addressee: &Addressee, purpose: &Purpose) -
         }
     }
     Ok(heading)
+}
+
+/// For a mail that was written while its tree was public, or by a version that told more people.
+pub fn may_know(desk: Desk<'_>, it: &StoredMail, address: &str) -> bool {
+    let tree = it.tree.as_ref().and_then(|name| desk.lab.tree(name).ok());
+    let Some(tree) = tree.filter(|tree| !tree.is_public && !it.delivery.is_approved) else {
+        return true;
+    };
+    let mut named =
+        tree.mail_to.iter().chain(&tree.summary_to).chain(&desk.lab.settings.mail.owner);
+    let is_author = it.mail.purpose != Purpose::Owner
+        && it.mail.heading.to.iter().any(|to| to.address == address);
+    is_author || named.any(|own| address.eq_ignore_ascii_case(own.email.as_ref()))
 }
 
 /// From the `MAINTAINERS` and the `.mailmap` of the commit `rules`.

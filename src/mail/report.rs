@@ -4,7 +4,7 @@ use lettre::message::Mailbox;
 
 use super::compose::{compose, person_of, sender_of};
 use super::recipients::{concerned_by, heading};
-use super::{Clearance, Desk, bundle_of, post, thread_of};
+use super::{Clearance, Desk, bundle_of, lasting_key, post, thread_of};
 use crate::error::{Error, Result};
 use crate::lab::Tree;
 use crate::life::State;
@@ -23,14 +23,14 @@ fn tree_of<'a>(desk: Desk<'a>, finding: &Finding) -> Option<&'a Tree> {
     desk.lab.tree(&finding.origin.as_ref()?.tree).ok()
 }
 
-/// The same patch in the same tree, on a real clock.
+/// The same patch in the same tree, under KVM or on hardware.
 pub(super) fn confirmation_of<'a>(
     stored: &'a StoredFinding,
     finding: &Finding,
 ) -> Option<&'a Finding> {
     let place =
         |it: &Finding| (it.origin.as_ref().map(|origin| origin.tree.clone()), it.submission);
-    stored.sightings().rfind(|seen| !seen.machine.counted && place(seen) == place(finding))
+    stored.sightings().rfind(|seen| !seen.machine.is_emulated() && place(seen) == place(finding))
 }
 
 fn is_doubtful(stored: &StoredFinding, finding: &Finding) -> bool {
@@ -118,11 +118,9 @@ async fn outsiders_for(desk: Desk<'_>, tree: &Tree, finding: &Finding) -> Result
         rules = main.map_or(rules, |head| head.commit.clone());
     }
     let contacts = concerned_by(desk, &rules, &commit.hash).await?;
-    Ok(contacts
-        .into_iter()
-        .filter(|it| tree.is_public || !it.is_list)
-        .map(|it| it.person)
-        .collect())
+    // Of a private tree, only the author knows already.
+    let most = if tree.is_public { usize::MAX } else { 1 };
+    Ok(contacts.into_iter().take(most).map(|it| it.person).collect())
 }
 
 fn purpose_of(stored: &StoredFinding, finding: &Finding, goes_outside: bool) -> Purpose {
@@ -142,8 +140,8 @@ async fn write(
     addressee: &Addressee,
     clearance: Clearance,
 ) -> Result<StoredMail> {
-    let heading =
-        heading(desk, addressee, &purpose_of(stored, finding, addressee.is_unasked)).await?;
+    let purpose = purpose_of(stored, finding, addressee.is_unasked);
+    let heading = heading(desk, addressee, &purpose, &lasting_key(stored, topic)).await?;
     let subject = addressee
         .subject
         .as_ref()
@@ -179,6 +177,7 @@ async fn render(
     today.bundle = match today.bundle {
         _ if bundle.is_some() => BundlePlace::InThisMail,
         BundlePlace::InLab(_) if is_public && today.page.is_some() => BundlePlace::OnPage,
+        BundlePlace::InLab(_) if today.page.is_some() => BundlePlace::OnPrivatePage,
         other => other,
     };
     let letter = Letter {
@@ -264,7 +263,7 @@ pub async fn rewrite_report(
 ) -> Result<Option<Hold>> {
     let stored = desk.store.finding(id).await?;
     let mut finding = sighting(&stored, request)?;
-    if goes_outside && finding.machine.counted {
+    if goes_outside && finding.machine.is_emulated() {
         finding = confirmation_of(&stored, finding).unwrap_or(finding);
     }
     if !it.delivery.may_have_left {

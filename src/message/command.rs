@@ -1,10 +1,13 @@
 //! The one command that a reply may hold.
 
+use super::label::Label;
 use crate::text;
 
 const PREFIX: &str = "#slowhound";
 const VERBS: [&str; 6] = ["test", "fix", "accept", "invalid", "dup", "mute"];
 
+/// What people write before a hash.
+const FILLERS: [&str; 7] = ["commit", "fixes", "fixed", "is", "in", "by", "upstream"];
 const LONGEST_ARGUMENT: usize = 500;
 const NARROWEST_WRAP: usize = 70;
 
@@ -12,13 +15,72 @@ const NARROWEST_WRAP: usize = 70;
 pub enum Command {
     /// A URL and a branch. None: the patch in the mail.
     Test(Option<(String, String)>),
-    /// A hash or a subject.
-    Fix(String),
+    Fix(NamedCommit),
     Accept(String),
     Invalid(String),
     Duplicate(i64),
     MuteFinding,
     MuteSender,
+}
+
+/// It has at least one of the two.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NamedCommit {
+    /// In lower case, and it may be shortened.
+    pub hash: Option<String>,
+    pub subject: Option<String>,
+}
+
+impl NamedCommit {
+    fn read(written: &str) -> Self {
+        let words: Vec<&str> = written.split_whitespace().collect();
+        let is_filler =
+            |word: &&&str| FILLERS.contains(&&*word.trim_end_matches(':').to_lowercase());
+        let fillers = words.iter().take_while(is_filler).count();
+        let hash = words.get(fillers).and_then(|word| hash_in(word));
+        let rest = words[if hash.is_some() { fillers + 1 } else { 0 }..]
+            .join(" ")
+            .replace(['“', '”'], "\"");
+        let rest = if hash.is_none() && rest.starts_with("commit ") && rest.contains('"') {
+            &rest[6..]
+        } else {
+            &rest
+        };
+        let quoted = rest
+            .trim()
+            .trim_start_matches('(')
+            .strip_prefix('"')
+            .and_then(|it| it.rsplit_once('"'));
+        // What follows a hash without quotes may be any remark.
+        let subject = quoted.map(|it| it.0).or(hash.is_none().then_some(rest));
+        let untagged = |it: &str| {
+            if it.to_lowercase().starts_with("[patch") {
+                Label::of(it).title
+            } else {
+                it.to_owned()
+            }
+        };
+        Self { hash, subject: subject.map(|it| text::shorten(&untagged(it), LONGEST_ARGUMENT)) }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.hash.iter().chain(&self.subject)
+    }
+}
+
+/// Alone, at the end of what `git describe` prints, or in a link to cgit, gitweb or a forge.
+fn hash_in(word: &str) -> Option<String> {
+    let word = word.trim_matches(|c: char| !c.is_alphanumeric() && c != ':');
+    let hash = match word.rsplit_once("-g") {
+        _ if word.contains("://") => {
+            word.rsplit(['/', '=', '?', '&', ';', '#', '.']).find(|it| text::is_hash(it))?
+        }
+        Some((_, hash)) => hash,
+        // `facade:` may start a subject.
+        None if word.contains(|c: char| c.is_ascii_digit()) => word.trim_end_matches(':'),
+        None => word,
+    };
+    text::is_hash(hash).then(|| hash.to_lowercase())
 }
 
 impl Command {
@@ -60,7 +122,7 @@ impl Command {
             }
             ("test", _) => Ok(Self::Test(None)),
             ("fix", []) => Err("`fix` takes the hash or the subject of a commit".to_owned()),
-            ("fix", [hash, ..]) if text::is_hash(hash) => Ok(Self::Fix(hash.to_lowercase())),
+
             ("fix", _) => {
                 // A subject must be exact, so a sign-off right below it stays out.
                 let (mut subject, mut width) = (own.clone(), PREFIX.len() + line.len());
@@ -72,10 +134,7 @@ impl Command {
                     subject.extend(next.split_whitespace());
                     width = next.len();
                 }
-                Ok(Self::Fix(text::shorten(
-                    text::one_line(&subject.join(" ")).trim_matches('"'),
-                    LONGEST_ARGUMENT,
-                )))
+                Ok(Self::Fix(NamedCommit::read(&text::one_line(&subject.join(" ")))))
             }
             ("accept", []) => Err("`accept` takes the reason why it is worth its price".to_owned()),
             ("accept", _) => Ok(Self::Accept(rest)),

@@ -4,6 +4,7 @@ use std::io::Read;
 
 use flate2::read::MultiGzDecoder;
 
+use super::body::exact_diff;
 use super::patch::diff_in;
 use super::{Message, made_up_id};
 use crate::error::{Error, Result};
@@ -65,7 +66,8 @@ fn is_separator(line: &[u8]) -> bool {
 
 fn bare_diff(bytes: &[u8]) -> Option<Message> {
     let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n");
-    diff_in(&text)?;
+    diff_in(bytes)?;
+    let raw_diff = exact_diff(bytes, &text);
     let id = made_up_id(bytes);
-    Some(Message { id, subject: "[PATCH] a diff".to_owned(), text, ..Message::default() })
+    Some(Message { id, subject: "[PATCH] a diff".to_owned(), text, raw_diff, ..Message::default() })
 }

@@ -1,17 +1,19 @@
 //! Mail from outside: replies and patches. All of it is data, and none of it is believed.
 
+mod body;
 mod command;
+mod label;
 mod mbox;
 mod patch;
 mod patch_set;
 mod proof;
+mod threading;
 
-use mail_parser::decoders::html::html_to_text;
-use mail_parser::{Address, HeaderValue, MessageParser, MessagePart, MimeHeaders, PartType};
+use mail_parser::{Address, HeaderValue, MessageParser};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use serde::{Deserialize, Serialize};
 
-pub use command::Command;
+pub use command::{Command, NamedCommit};
 pub use mbox::{MOST_MBOX_BYTES, messages_in};
 pub use patch::Patch;
 pub use patch_set::PatchSet;
@@ -42,6 +44,9 @@ pub struct Message {
     /// With its angle brackets. One that has none that is usable gets its digest.
     pub id: String,
     pub from: Person,
+    /// Unless it is the list's own address.
+    #[serde(default)]
+    pub reply_to: Option<Person>,
     /// To and Cc, in lower case.
     pub recipients: Vec<String>,
     pub subject: String,
@@ -51,6 +56,12 @@ pub struct Message {
     pub text: String,
     /// Those that hold a diff.
     pub attachments: Vec<String>,
+    /// The diff in `text` as it was sent, if its charset or its line ends make that differ.
+    #[serde(default)]
+    pub raw_diff: Option<Vec<u8>>,
+    /// The same for all of `attachments`.
+    #[serde(default)]
+    pub raw_attachments: Option<Vec<Vec<u8>>>,
     /// A bounce, or what a program wrote.
     pub is_automatic: bool,
 }
@@ -79,16 +90,14 @@ impl Message {
             references.drain(1..=references.len() - MOST_REFERENCES);
         }
 
-        let bodies = mail.text_bodies().map(|part| match &part.body {
-            PartType::Html(html) => text_of_html(html),
-            _ => text_of(part),
-        });
-        let text = bodies.collect::<Vec<String>>().join("\n");
+        let text = body::text_in(&mail);
         let attachments = mail
             .attachments()
             .take(MOST_ATTACHMENTS)
-            .map(text_of)
-            .filter(|it| patch::diff_in(it).is_some());
+            .map(|part| (body::text_of(part), body::bytes_of(&mail, part)));
+        let (attachments, raw_attachments): (Vec<String>, Vec<Vec<u8>>) =
+            attachments.filter(|it| patch::diff_in(it.0.as_bytes()).is_some()).unzip();
+        let is_altered = attachments.iter().zip(&raw_attachments).any(|it| it.0.as_bytes() != it.1);
         let recipients = people(mail.to()).into_iter().chain(people(mail.cc()));
         let credentials = Credentials::of(&mail, &text);
         let message = Self {
@@ -104,10 +113,25 @@ impl Message {
                 .filter(|date| date.is_valid())
                 .map_or(0, |date| date.to_timestamp().max(0)),
             text: proof::without_tokens(&text),
-            attachments: attachments.collect(),
+            attachments,
+            raw_diff: body::raw_diff_in(&mail).map(|it| proof::bytes_without_tokens(&it)),
+            raw_attachments: is_altered.then_some(raw_attachments),
+            reply_to: people(mail.reply_to())
+                .into_iter()
+                .find(|it| !is_lists_address(&mail, &it.address))
+                .map(|it| Person { address: proof::without_tokens(&it.address), ..it }),
             is_automatic: is_automatic(&mail),
         };
         Some((message, credentials))
+    }
+
+    /// Who gets an answer. A relay names its user in `Reply-To`.
+    pub fn correspondent(&self) -> &Person {
+        self.reply_to.as_ref().unwrap_or(&self.from)
+    }
+
+    fn sender(&self) -> String {
+        self.from.address.to_lowercase()
     }
 
     pub fn has_own_id(&self) -> bool {
@@ -149,6 +173,11 @@ fn people(addresses: Option<&Address>) -> Vec<Person> {
     addresses.into_iter().flat_map(Address::iter).filter_map(person).collect()
 }
 
+fn is_lists_address(mail: &mail_parser::Message, address: &str) -> bool {
+    let link = format!("<mailto:{}>", address.to_lowercase());
+    mail.header_raw("List-Post").is_some_and(|it| it.to_lowercase().contains(&link))
+}
+
 /// A list's `Precedence: bulk` says nothing: people's mail gets it too.
 fn is_automatic(mail: &mail_parser::Message) -> bool {
     let is_sign = |(name, value): (&str, &str)| {
@@ -168,64 +197,6 @@ fn is_automatic(mail: &mail_parser::Message) -> bool {
             .any(|name| bare_address(&it.address).starts_with(name))
     };
     mail.headers_raw().any(is_sign) || people(mail.from()).iter().any(is_daemon)
-}
-
-/// Without what it quotes.
-fn text_of_html(html: &str) -> String {
-    let (mut own, mut depth) = (String::new(), 0_usize);
-    for (place, piece) in html.split('<').enumerate() {
-        let tag = piece
-            .split(['>', ' ', '\n'])
-            .next()
-            .filter(|_| place > 0)
-            .unwrap_or_default()
-            .to_lowercase();
-        depth = (depth + usize::from(tag == "blockquote"))
-            .saturating_sub(usize::from(tag == "/blockquote"));
-        if depth == 0 {
-            own += if ["div", "/div", "/li", "/tr", "/pre", "/blockquote"].contains(&&*tag) {
-                "<br>"
-            } else {
-                ""
-            };
-            own += if place > 0 { "<" } else { "" };
-            own += piece;
-        }
-    }
-    text::unix_lines(&html_to_text(&own))
-}
-
-fn text_of(part: &MessagePart) -> String {
-    // Only unpacking can make a part larger than the mail that was let in.
-    let most = MOST_MESSAGE_BYTES.max(part.contents().len());
-    let bytes = mbox::unpacked(part.contents(), most).unwrap_or_default();
-    let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
-    let says = |name: &str, value: &str| {
-        let written = part.content_type().and_then(|kind| kind.attribute(name));
-        written.is_some_and(|written| written.eq_ignore_ascii_case(value))
-    };
-    if says("format", "flowed") { unflowed(&text, says("delsp", "yes")) } else { text }
-}
-
-/// RFC 3676: a line that ends in a space goes on in the next, if that is quoted as deeply.
-fn unflowed(text: &str, deletes_space: bool) -> String {
-    let (mut joined, mut open_at) = (String::new(), None);
-    for line in text.lines() {
-        let content = line.trim_start_matches('>');
-        let depth = line.len() - content.len();
-        let content = content.strip_prefix(' ').unwrap_or(content);
-        if open_at != Some(depth) {
-            joined += if open_at.is_some() { "\n" } else { "" };
-            joined += &">".repeat(depth);
-            joined += if depth > 0 { " " } else { "" };
-        }
-        // A lone space is an empty line of a diff.
-        let goes_on = content.ends_with(' ') && !matches!(content, "-- " | " ");
-        joined += &content[..content.len() - usize::from(goes_on && deletes_space)];
-        joined += if goes_on { "" } else { "\n" };
-        open_at = goes_on.then_some(depth);
-    }
-    joined
 }
 
 #[cfg(test)]

@@ -1,9 +1,10 @@
-//! One patch in a mail, and what its subject says of it.
+//! One patch in a mail.
 
+use super::label::Label;
 use super::{Message, Person, messages_in};
 use crate::text;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Patch {
     pub author: Person,
     pub date: i64,
@@ -11,77 +12,27 @@ pub struct Patch {
     pub description: String,
     /// From its first line to the end of the mail: git knows where it stops.
     pub diff: String,
+    /// As it was sent, if its charset or its line ends make that differ.
+    pub raw_diff: Option<Vec<u8>>,
     /// Of the mail that it came in.
     pub subject: String,
     pub thread: Vec<String>,
 }
 
-/// A subject such as `[RFC PATCH net-next v6,19/24] title`.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Label {
-    pub version: u32,
-    /// 0 for a cover letter.
-    pub number: usize,
-    pub total: usize,
-    pub is_reply: bool,
-    /// The other words in its brackets, such as the tree that it is meant for.
-    pub words: Vec<String>,
-    pub title: String,
-}
-
-impl Label {
-    pub fn of(subject: &str) -> Self {
-        let (words, title) = (Vec::new(), String::new());
-        let mut label = Self { version: 1, number: 1, total: 1, is_reply: false, words, title };
-        let mut rest = subject.trim();
-        // `Re:`, `Aw:` and the like, but not `mm:`, which no bracket follows.
-        while let Some((word, after)) = rest.split_once(':')
-            && word.len() <= 4
-            && word.chars().all(char::is_alphabetic)
-            && (after.trim_start().starts_with('[')
-                || ["re", "aw", "fwd"].contains(&&*word.to_lowercase()))
-        {
-            (label.is_reply, rest) = (true, after.trim_start());
-        }
-        while let Some(end) = end_of_brackets(rest) {
-            let words = rest[..end].split(['[', ']', ',', ' ', '\t']).filter(|it| !it.is_empty());
-            words.for_each(|word| label.take(&word.to_lowercase()));
-            rest = rest[end + 1..].trim_start();
-        }
-        label.title = rest.to_owned();
-        label
+impl Patch {
+    /// What `git am` would apply, and then what its sender may have meant.
+    pub fn readings(&self) -> impl Iterator<Item = &[u8]> {
+        self.raw_diff.as_deref().into_iter().chain([self.diff.as_bytes()])
     }
-
-    fn take(&mut self, word: &str) {
-        let word = word.strip_prefix("patch").map_or(word, |it| it.trim_start_matches(['-', '_']));
-        let place = word.split_once('/').and_then(|it| it.0.parse().ok().zip(it.1.parse().ok()));
-        match (place, word.strip_prefix('v').and_then(|number| number.parse().ok())) {
-            (Some((number, total)), _) if number <= total && total > 0 => {
-                (self.number, self.total) = (number, total);
-            }
-            (_, Some(version)) => self.version = version,
-            _ if word.is_empty() => {}
-            _ => self.words.push(word.to_owned()),
-        }
-    }
-}
-
-fn end_of_brackets(text: &str) -> Option<usize> {
-    let mut depth = 0;
-    text.starts_with('[').then_some(())?;
-    text.bytes().position(|byte| {
-        depth += i32::from(byte == b'[') - i32::from(byte == b']');
-        depth == 0
-    })
 }
 
 /// Where the first diff starts. One that is quoted or indented is none.
-pub(super) fn diff_in(text: &str) -> Option<usize> {
-    let (mut start, mut lines) = (0, text.split_inclusive('\n').peekable());
+pub(super) fn diff_in(text: &[u8]) -> Option<usize> {
+    let (mut start, mut lines) = (0, text.split_inclusive(|&byte| byte == b'\n').peekable());
     while let Some(line) = lines.next() {
         let has_sides =
-            line.starts_with("--- ") && lines.peek().is_some_and(|it| it.starts_with("+++ "));
-        if line.starts_with("diff --git ") || has_sides {
+            line.starts_with(b"--- ") && lines.peek().is_some_and(|it| it.starts_with(b"+++ "));
+        if line.starts_with(b"diff --git ") || has_sides {
             return Some(start);
         }
         start += line.len();
@@ -95,10 +46,15 @@ impl Message {
         if let Some(inline) = self.inline_patch() {
             return vec![inline];
         }
-        let attached = self.attachments.iter().flat_map(|it| messages_in(it.as_bytes())).flatten();
+        let attached: Vec<&[u8]> = match &self.raw_attachments {
+            Some(raw) => raw.iter().map(Vec::as_slice).collect(),
+            None => self.attachments.iter().map(String::as_bytes).collect(),
+        };
+        let attached = attached.into_iter().flat_map(messages_in).flatten();
         let as_ours = |inner: Self| {
             let patch = match inner.from.address.is_empty() {
-                true => Self { text: inner.text, ..self.clone() }.inline_patch()?,
+                true => Self { text: inner.text, raw_diff: inner.raw_diff, ..self.clone() }
+                    .inline_patch()?,
                 false => inner.inline_patch()?,
             };
             Some(Patch { subject: self.subject.clone(), thread: self.thread(), ..patch })
@@ -107,7 +63,7 @@ impl Message {
     }
 
     fn inline_patch(&self) -> Option<Patch> {
-        let (prose, diff) = self.text.split_at(diff_in(&self.text)?);
+        let (prose, diff) = self.text.split_at(diff_in(self.text.as_bytes())?);
         let label = Label::of(&self.subject);
         let mut patch = Patch {
             author: self.from.clone(),
@@ -118,6 +74,7 @@ impl Message {
                 label.title
             },
             description: String::new(),
+            raw_diff: self.raw_diff.clone(),
             diff: format!("{}\n", diff.strip_suffix('\n').unwrap_or(diff)),
             subject: self.subject.clone(),
             thread: self.thread(),

@@ -1,4 +1,4 @@
-use super::patch::Label;
+use super::label::Label;
 use super::*;
 
 const DIFF: &str = "diff --git a/f b/f\n--- a/f\n+++ b/f\n@@ -1,3 +1,3 @@\n a\n \n-b\n+c\n";
@@ -12,6 +12,28 @@ fn command(text: &str) -> Option<Result<Command, String>> {
     Command::in_text(text)
 }
 
+fn fix(hash: Option<&str>, subject: Option<&str>) -> Option<Result<Command, String>> {
+    let (hash, subject) = (hash.map(String::from), subject.map(String::from));
+    Some(Ok(Command::Fix(super::command::NamedCommit { hash, subject })))
+}
+
+#[test]
+fn a_fix_is_named_in_the_usual_ways() {
+    let (hash, subject) = (Some("abcdef123456"), Some("mm: be quick"));
+    for (written, named) in [
+        ("ABCDEF123456", fix(hash, None)),
+        ("abcdef123456, now in my tree", fix(hash, None)),
+        ("commit abcdef123456", fix(hash, None)),
+        ("abcdef123456 (\"mm: be quick\")", fix(hash, subject)),
+        ("commit abcdef123456 (“mm: be quick”)", fix(hash, subject)),
+        ("https://git.example.org/linux.git/commit/?id=abcdef123456", fix(hash, None)),
+        ("\"mm: be quick\"", fix(None, subject)),
+        ("[PATCH v2] mm: be quick", fix(None, subject)),
+    ] {
+        assert_eq!(command(&format!("#slowhound fix {written}")), named, "{written}");
+    }
+}
+
 #[test]
 fn a_command_may_be_wrapped_but_not_quoted() {
     let test = Some(Ok(Command::Test(Some(("https://example.org/l.git".into(), "fix".into())))));
@@ -22,18 +44,11 @@ fn a_command_may_be_wrapped_but_not_quoted() {
         command("#slowhound accept it closes\na hole\n\nBye"),
         Some(Ok(Command::Accept("it closes a hole".into())))
     );
-    assert_eq!(
-        command("#slowhound fix ABCDEF123456 (\"x\")"),
-        Some(Ok(Command::Fix("abcdef123456".into())))
-    );
+
     assert_eq!(command("#slowhound mute\nme too"), Some(Ok(Command::MuteFinding)));
     let wrapped = "#slowhound fix futex: avoid taking the hash bucket lock in the\nuncontended case\nThanks,\nJ";
-    assert_eq!(
-        command(wrapped),
-        Some(Ok(Command::Fix(
-            "futex: avoid taking the hash bucket lock in the uncontended case".into()
-        )))
-    );
+    let subject = "futex: avoid taking the hash bucket lock in the uncontended case";
+    assert_eq!(command(wrapped), fix(None, Some(subject)));
     for text in [
         "> #slowhound mute",
         "Use #slowhound mute",
@@ -142,7 +157,7 @@ fn a_token_is_read_and_then_kept_nowhere() {
 fn prefixes_in_all_their_spellings() {
     let read = |subject| {
         let Label { version, number, total, is_reply, words, title } = Label::of(subject);
-        format!("v{version} {number}/{total} {is_reply} {} {title}", words.join(","))
+        format!("v{} {number}/{total} {is_reply} {} {title}", version.unwrap_or(1), words.join(","))
     };
     assert_eq!(read("[PATCH v6,19/24] mm: a [b]"), "v6 19/24 false  mm: a [b]");
     assert_eq!(read("[RFC][PATCHv3 net-next 00/12] a"), "v3 0/12 false rfc,net-next a");
@@ -180,7 +195,7 @@ fn a_thread_falls_into_its_versions_in_any_order() {
     ];
     assert_eq!(PatchSet::choose(&thread, None).unwrap().ids(), ["2a", "2b"]);
     assert_eq!(PatchSet::choose(&thread, Some("1b")).unwrap().ids(), ["1", "1a", "1b"]);
-    assert!(PatchSet::choose(&thread[..6], Some("1b")).unwrap().may_lack_cover());
+    assert!(PatchSet::choose(&thread[..6], Some("1b")).unwrap().may_lack_mails());
     let problem = PatchSet::choose(&thread[1..2], None).unwrap().patches().unwrap_err();
     assert!(problem.message.ends_with("it lacks 1/2"), "{problem}");
 

@@ -91,18 +91,32 @@ impl Objects {
         };
         crate::process::blocking(hashing).or_lab_at("read", path)?;
         let parcel = Parcel { name: name.into(), sha256: hex::encode(hash.finalize()), bytes };
+        let (file, key) = (File::open(path).or_lab_at("read", path)?, key_of(&parcel));
+        // A task of its own, so that an upload whose caller is cancelled still ends one way or the other.
+        tokio::spawn(self.clone().upload(file, key)).await.or_lab_at("upload", path)??;
+        Ok(parcel)
+    }
+
+    async fn upload(self, mut file: File, key: Key) -> Result<()> {
         let failure = |cause| self.failure("write to", &cause);
-        let mut writer = BufWriter::new(Arc::clone(&self.store), key_of(&parcel));
-        let mut file = File::open(path).or_lab_at("read", path)?;
-        while let Some(chunk) = next_chunk(&mut file).or_lab_at("read", path)? {
-            writer.put(chunk.into()).await.map_err(failure)?;
+        let mut writer = BufWriter::new(Arc::clone(&self.store), key);
+        let writing = async {
+            while let Some(chunk) = next_chunk(&mut file).or_lab("cannot read a parcel")? {
+                writer.put(chunk.into()).await.map_err(failure)?;
+            }
+            Ok(())
+        };
+        if let Err(error) = writing.await {
+            // A server keeps the parts of an unfinished upload, and bills for them.
+            let _ = writer.abort().await;
+            return Err(error);
         }
+        // It aborts the upload itself if it fails.
         let ended = tokio::io::AsyncWriteExt::shutdown(&mut writer).await;
         ended.map_err(|cause| match cause.downcast::<object_store::Error>() {
             Ok(cause) => failure(cause),
             Err(cause) => Error::lab(format!("cannot write to {}: {cause}", self.place)),
-        })?;
-        Ok(parcel)
+        })
     }
 
     pub async fn get(&self, parcel: &Parcel, path: &Path) -> Result<Fetched> {

@@ -1,6 +1,8 @@
 //! Where the object store is, and the keys to it.
 
 use std::fmt::{self, Display};
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +12,7 @@ use object_store::aws::AmazonS3Builder;
 use object_store::local::LocalFileSystem;
 use object_store::prefix::PrefixStore;
 use object_store::{ClientOptions, ObjectStore, RetryConfig};
+use tracing::warn;
 
 use crate::error::{Context, Error, Result};
 
@@ -32,6 +35,7 @@ pub struct Bucket {
     /// Those that are not given come from the environment.
     pub key_id: Option<String>,
     pub secret: Option<String>,
+    pub session_token: Option<String>,
 }
 
 impl Display for Place {
@@ -48,6 +52,14 @@ impl Place {
         match self {
             Self::Directory(path) => {
                 fs::create_dir_all(path).or_lab_at("create", path)?;
+                // Several users of a group may run the hosts, so only the rest are kept out.
+                let mode = fs::metadata(path).or_lab_at("open", path)?.permissions().mode();
+                if mode & 0o007 != 0
+                    && let Err(cause) =
+                        fs::set_permissions(path, Permissions::from_mode(mode & !0o007))
+                {
+                    warn!("every user can read {self}, and that cannot be changed: {cause}");
+                }
                 let directory = LocalFileSystem::new_with_prefix(path).or_lab_at("open", path)?;
                 Ok(Arc::new(directory.with_automatic_cleanup(true).with_fsync(true)))
             }
@@ -71,6 +83,9 @@ impl Bucket {
                     .hint(format_args!("set `{setting}` under `objects`, or {variable}"))
             })
         };
+        let variable = |name: &str| env::var(name).ok().filter(|it| !it.is_empty());
+        let region =
+            self.region.clone().or(variable("AWS_REGION")).or(variable("AWS_DEFAULT_REGION"));
         let options = ClientOptions::new()
             .with_allow_http(self.endpoint.as_ref().is_some_and(|it| it.starts_with("http:")))
             .with_timeout_disabled()
@@ -79,7 +94,7 @@ impl Bucket {
             .with_access_key_id(key(&self.key_id, "key_id_file", "AWS_ACCESS_KEY_ID")?)
             .with_secret_access_key(key(&self.secret, "secret_file", "AWS_SECRET_ACCESS_KEY")?)
             .with_bucket_name(&self.name)
-            .with_region(self.region.as_deref().unwrap_or("us-east-1"))
+            .with_region(region.as_deref().unwrap_or("us-east-1"))
             // Not every server has it.
             .with_disable_bulk_delete(true)
             .with_retry(RetryConfig {
@@ -87,6 +102,16 @@ impl Bucket {
                 ..RetryConfig::default()
             })
             .with_client_options(options);
+        // The environment's token belongs to the environment's key.
+        if self.session_token.is_some()
+            || (self.key_id.is_none() && variable("AWS_SESSION_TOKEN").is_some())
+        {
+            client = client.with_token(key(
+                &self.session_token,
+                "session_token_file",
+                "AWS_SESSION_TOKEN",
+            )?);
+        }
         if let Some(endpoint) = &self.endpoint {
             client = client.with_endpoint(endpoint);
         }

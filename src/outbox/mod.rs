@@ -1,6 +1,7 @@
 //! Settles which of the mails that were written may leave, and sends those.
 
 mod send;
+mod smtp;
 
 pub use send::{Patience, has_sender, send_queued};
 
@@ -25,13 +26,14 @@ pub async fn decide_on_mail(site: &Site, id: i64, state: MailState) -> Result<()
     }
     if state == MailState::Queued && stored.mail.recipients.is_empty() {
         let error = Error::input(format!("mail {id} has no recipient"));
-        let key =
-            stored.tree.map_or("`mail.owner`".into(), |it| format!("`mail_to` for the tree {it}"));
+        let tree = stored.tree.filter(|_| stored.mail.purpose != Purpose::Owner);
+        let key = tree.map_or("`mail.owner`".into(), |it| format!("`mail_to` for the tree {it}"));
         return Err(error.hint(format_args!("set {key}, for the mail to come")));
     }
     let delivery = &mut stored.delivery;
     delivery.is_vouched_for |= state == MailState::Queued && delivery.hold == Some(Hold::Outdated);
     (delivery.is_approved, delivery.retry_at) = (state == MailState::Queued, 0);
+    delivery.unknown_outcomes = 0;
     (stored.state, delivery.hold, delivery.last_error) = (state, None, None);
     store.update_mail(&stored).await
 }

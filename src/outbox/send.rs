@@ -1,45 +1,32 @@
 //! Hands the queued mail to the lab's SMTP server.
 
-use std::time::Duration;
-
-use lettre::address::Envelope;
-use lettre::{Address, AsyncSmtpTransport, AsyncTransport, Tokio1Executor};
 use tracing::{info, warn};
-use url::Url;
 
+use super::smtp::{Server, Setback};
 use super::{catch_up, refresh};
 use crate::clock::{self, DAY, HOUR, MINUTE};
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::life::{Event, State};
-use crate::mail::{file_of, is_spared, lock};
-use crate::store::{Hold, LEAD, Mail, MailState, Purpose, StoredMail};
+use crate::mail::{file_of, is_overtaken, is_spared, lock, may_know};
+use crate::store::{Hold, LEAD, MailState, Purpose, StoredMail};
 use crate::text;
 use crate::work::Site;
 
 /// One process sends at a time, which keeps the daily cap and the order of the mails.
 const SENDER: &str = "outbox";
 
-const SMTP_DEADLINE: Duration = Duration::from_secs(120);
 const LONGEST_BACKOFF: i64 = 4 * HOUR;
 
 /// For the last recipients of a mail that the others have had.
 const GIVE_UP_AFTER: i64 = 5 * DAY;
 
+/// Each may have delivered a copy.
+const MOST_UNKNOWN_OUTCOMES: u32 = 2;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Patience {
     BackOff,
     TryNow,
-}
-
-#[derive(Clone)]
-enum Setback {
-    /// No server was reached, or it takes mail for nobody now. Nothing has left.
-    Down(String),
-    /// The connection ended without an answer.
-    Unknown(String),
-    Deferred(String),
-    /// For good: trying again would get the same answer.
-    Refused(String),
 }
 
 /// Whether another process is sending, or will within a minute.
@@ -49,10 +36,11 @@ pub async fn has_sender(site: &Site) -> Result<bool> {
 
 /// One that fails stays in the outbox, and its error is returned.
 pub async fn send_queued(site: &Site, patience: Patience) -> Result<()> {
-    let Some(server) = &site.lab.settings.mail.smtp else {
+    let Some(server) = Server::of(&site.lab.settings.mail) else {
         return Ok(());
     };
     let (_sender, mut outcome) = (site.leases.take(SENDER).await?, Ok(()));
+    let mut outage = None;
     for it in site.store.queued_mails().await? {
         let waits = (1..=LONGEST_BACKOFF).contains(&(it.delivery.retry_at - clock::now()));
         if patience == Patience::BackOff && waits {
@@ -68,7 +56,7 @@ pub async fn send_queued(site: &Site, patience: Patience) -> Result<()> {
             continue;
         }
         let sent = match is_free_to_leave(site, &mut it).await {
-            Ok(true) => deliver(site, server, &mut it).await,
+            Ok(true) => deliver(site, &server, &mut it, &mut outage).await,
             other => other.map(drop),
         };
         site.store.update_mail(&it).await?;
@@ -87,19 +75,28 @@ async fn is_free_to_leave(site: &Site, it: &mut StoredMail) -> Result<bool> {
         true => Some(Hold::DailyCap),
         false => refresh(site, it).await?,
     };
+    if hold.is_none() && is_overtaken(site.desk(), it).await? {
+        hold = Some(Hold::Overtaken);
+    }
     if hold.is_none() {
         hold = doubt_about(site, it).await?;
     }
     if hold.is_none() && it.delivery.sent_at.is_none() && waiting_for(site, it).await?.is_empty() {
         hold = Some(Hold::OptedOut);
     }
+    // The processes that tried have died before they could say so.
+    if hold.is_none() && it.delivery.unknown_outcomes >= MOST_UNKNOWN_OUTCOMES {
+        hold = Some(Hold::UnknownOutcome);
+    }
     if let Some(hold) = hold.filter(|hold| it.delivery.hold != Some(*hold)) {
         info!("mail {} is not sent: {}", it.id, hold.reason());
     }
     it.delivery.hold = hold;
-    if hold.is_some_and(|hold| !matches!(hold, Hold::DailyCap | Hold::Outdated)) {
-        it.state = MailState::Dropped;
-    }
+    it.state = match hold {
+        None | Some(Hold::DailyCap | Hold::Outdated) => it.state,
+        Some(Hold::UnknownOutcome) => MailState::Held,
+        Some(_) => MailState::Dropped,
+    };
     Ok(hold.is_none())
 }
 
@@ -126,22 +123,37 @@ async fn waiting_for(site: &Site, it: &StoredMail) -> Result<Vec<String>> {
     for address in &it.mail.recipients {
         let is_settled =
             it.delivery.reached.contains(address) || it.delivery.refused.contains(address);
-        if !is_settled && !is_spared(site.desk(), address, &it.mail.purpose).await? {
+        if !is_settled
+            && may_know(site.desk(), it, address)
+            && !is_spared(site.desk(), address, &it.mail.purpose).await?
+        {
             waiting.push(address.clone());
         }
     }
     Ok(waiting)
 }
 
-async fn deliver(site: &Site, server: &Url, it: &mut StoredMail) -> Result<()> {
+/// After an `outage`, the other mails do not each wait for the server again.
+async fn deliver(
+    site: &Site,
+    server: &Server,
+    it: &mut StoredMail,
+    outage: &mut Option<Setback>,
+) -> Result<()> {
     let (waiting, was_unknown) = (waiting_for(site, it).await?, it.delivery.may_have_left);
     // First, so that its text stays as it is even if this process dies.
     it.delivery.may_have_left = true;
+    it.delivery.unknown_outcomes += 1;
     site.store.update_mail(it).await?;
     let (mut groups, mut setbacks) =
         (Vec::from_iter((!waiting.is_empty()).then_some(waiting)), Vec::new());
     while let Some(group) = groups.pop() {
-        match send(server, &it.mail, &group).await {
+        let sent = match outage.clone() {
+            Some(setback) => Err(setback),
+            None => server.send(&it.mail, &group).await,
+        };
+        *outage = sent.clone().err().filter(|it| matches!(it, Setback::Down(_)));
+        match sent {
             // One bad address fails the whole, and the answer does not say which.
             Err(Setback::Refused(_) | Setback::Deferred(_)) if group.len() > 1 => {
                 groups.extend(group.into_iter().rev().map(|address| vec![address]));
@@ -160,8 +172,9 @@ async fn deliver(site: &Site, server: &Url, it: &mut StoredMail) -> Result<()> {
             }
         }
     }
-    it.delivery.may_have_left =
-        was_unknown || setbacks.iter().any(|it| matches!(it, Setback::Unknown(_)));
+    let is_unknown = setbacks.iter().any(|it| matches!(it, Setback::Unknown(_)));
+    it.delivery.may_have_left = was_unknown || is_unknown;
+    it.delivery.unknown_outcomes -= u32::from(!is_unknown);
     settle(it, &setbacks)
 }
 
@@ -178,6 +191,10 @@ fn settle(it: &mut StoredMail, setbacks: &[Setback]) -> Result<()> {
     let reason = delivery.last_error.clone().unwrap_or_default();
     let is_hopeless = delivery.sent_at.is_some_and(|time| time + GIVE_UP_AFTER < now);
     let next = match (passing, delivery.sent_at) {
+        _ if delivery.unknown_outcomes >= MOST_UNKNOWN_OUTCOMES => {
+            (it.state, delivery.hold) = (MailState::Held, Some(Hold::UnknownOutcome));
+            "it may have arrived, so it is held until you approve or drop it"
+        }
         (Some(_), _) if !is_hopeless => {
             delivery.retry_at = now + (MINUTE << delivery.tries.min(10)).min(LONGEST_BACKOFF);
             delivery.tries += 1;
@@ -197,43 +214,4 @@ fn settle(it: &mut StoredMail, setbacks: &[Setback]) -> Result<()> {
     };
     warn!("mail {id} was not sent");
     Err(Error::lab(reason).hint(format_args!("mail {id} is in the outbox; {next}")))
-}
-
-async fn send(
-    server: &Url,
-    mail: &Mail,
-    recipients: &[String],
-) -> std::result::Result<(), Setback> {
-    let doing = format!("cannot send mail through {}", server.host_str().unwrap_or_default());
-    let prepare = || {
-        let address = |text: &String| text.parse::<Address>().or_lab(&doing);
-        let recipients = recipients.iter().map(address).collect::<Result<_>>()?;
-        let envelope = Envelope::new(Some(address(&mail.sender)?), recipients).or_lab(&doing)?;
-        let transport =
-            AsyncSmtpTransport::<Tokio1Executor>::from_url(server.as_str()).or_lab(&doing)?;
-        Ok::<_, Error>((envelope, transport.build::<Tokio1Executor>()))
-    };
-    let (envelope, transport) = prepare().map_err(|error| Setback::Down(error.message))?;
-    // A wrong password is answered as a dead address is, but before any is named.
-    let greeting = tokio::time::timeout(SMTP_DEADLINE, transport.test_connection()).await;
-    greeting
-        .or_lab(&doing)
-        .and_then(|it| it.or_lab(&doing))
-        .map_err(|error| Setback::Down(error.message))?;
-    // The transport ends the last line itself.
-    let message = mail.message.strip_suffix("\r\n").unwrap_or(&mail.message);
-    let sent =
-        tokio::time::timeout(SMTP_DEADLINE, transport.send_raw(&envelope, message.as_bytes()))
-            .await;
-    let to = recipients.join(", ");
-    match sent.or_lab(&doing).map_err(|error| Setback::Unknown(error.message))? {
-        Ok(_) => Ok(()),
-        Err(cause) if cause.is_permanent() || cause.is_client() => {
-            Err(Setback::Refused(format!("{doing} to {to}: {cause}")))
-        }
-        Err(cause) if cause.is_transient() => {
-            Err(Setback::Deferred(format!("{doing} to {to}: {cause}")))
-        }
-        Err(cause) => Err(Setback::Unknown(format!("{doing}: {cause}"))),
-    }
 }

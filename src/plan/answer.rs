@@ -38,6 +38,8 @@ pub struct Answer {
     pub is_brief: bool,
     /// The commit that has the same image, for which it took no boot.
     pub twin: Option<String>,
+    /// In some boot, the machine could not show which kernel came up.
+    pub has_unconfirmed_kernel: bool,
     /// By search, whether it found that there is no culprit.
     dismissals: Vec<bool>,
 }
@@ -62,6 +64,7 @@ impl Answer {
             has_dropped_alert: facts.has_compared_twice(),
             is_brief: brief::comparison(request, facts).is_some(),
             twin: None,
+            has_unconfirmed_kernel: facts.has_unconfirmed_kernel,
             dismissals: Vec::new(),
         };
         let mut suspected: &[String] = &[];

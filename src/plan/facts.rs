@@ -13,6 +13,9 @@ use crate::stats::{Verdict, median};
 /// In standard errors. Smaller pairs whose effect has vanished for no known cause may have been chance.
 const BEYOND_CHANCE: f64 = 6.0;
 
+/// In such a boot's snapshot, with the reason.
+pub const UNCONFIRMED_KERNEL: &str = "unconfirmed_kernel";
+
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
     pub decisions: Vec<Decision>,
@@ -21,6 +24,10 @@ pub struct Facts {
     pub built: BTreeMap<String, BTreeMap<u32, Built>>,
     /// The machines that get no task now, by their place in the request, and why.
     pub absent: BTreeMap<usize, Error>,
+    /// The lab's own command has built its ends for two requests, and so maybe with other tools.
+    pub has_ends_built_apart: bool,
+    /// In some boot, the machine could not show which kernel came up.
+    pub has_unconfirmed_kernel: bool,
 }
 
 fn regresses(culprit: &Culprit) -> bool {

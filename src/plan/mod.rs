@@ -54,7 +54,7 @@ pub use decision::{
     Obstacle, Ruling, Suspect, Target, Trial, caveat,
 };
 use dispatch::Dispatch;
-pub use facts::Facts;
+pub use facts::{Facts, UNCONFIRMED_KERNEL};
 pub use known::Known;
 pub use outlook::Outlook;
 pub use profiling::{Function, Profile, Profiling};

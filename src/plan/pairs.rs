@@ -48,7 +48,10 @@ pub fn compare(
     let purpose =
         if phase.trial.is_some() { dispatch.purpose_for_evidence() } else { Purpose::End };
     let as_built = [phase.ends.base.clone(), phase.ends.head.clone()];
-    let unbuilt = dispatch.obtain_all(&as_built, purpose)?;
+    let mut unbuilt = dispatch.obtain_all(&as_built, purpose)?;
+    if unbuilt.is_empty() && purpose == Purpose::End && dispatch.facts.has_ends_built_apart {
+        unbuilt = dispatch.obtain_all(&as_built, Purpose::Fresh)?;
+    }
     if let [base, _] = &unbuilt[..] {
         return Ok(dispatch.facts.halt(both_fail("builds", base)));
     }

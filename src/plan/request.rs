@@ -359,6 +359,13 @@ impl Request {
     }
 }
 
+impl MachineFacts {
+    /// Under emulation, even a clock that does not count shows no caches and no contention.
+    pub fn is_emulated(&self) -> bool {
+        self.counted || self.accelerator.as_deref() == Some("tcg")
+    }
+}
+
 impl BuildFacts {
     /// Without the directories of the lab's files.
     pub fn config_name(&self) -> String {

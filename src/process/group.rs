@@ -71,19 +71,13 @@ impl Group {
         status.map(Some).or_lab("cannot wait for a process")
     }
 
-    /// None if the deadline passed. The process then ends with the group.
-    pub async fn run(
-        &mut self,
-        command: &mut Command,
-        deadline: Duration,
-    ) -> Result<Option<ExitStatus>> {
-        self.start(command)?;
-        self.wait(deadline).await
+    pub fn running_id(&self) -> Option<u32> {
+        self.running.as_ref().and_then(Child::id)
     }
 
     /// How long the running process has waited for a CPU, by the thread that has waited most.
     pub fn run_delay(&self) -> Duration {
-        let pid = self.running.as_ref().and_then(Child::id);
+        let pid = self.running_id();
         let threads = pid.and_then(|pid| fs::read_dir(format!("/proc/{pid}/task")).ok());
         let delay_of = |thread: fs::DirEntry| {
             let figures = fs::read_to_string(thread.path().join("schedstat")).ok()?;

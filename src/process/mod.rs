@@ -1,5 +1,6 @@
 //! Child processes, which have a deadline and never outlive us, and locks between our own.
 
+mod access;
 mod group;
 mod lock;
 mod script;
@@ -7,6 +8,7 @@ mod whole;
 
 use std::fs::{File, OpenOptions};
 use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
@@ -14,10 +16,11 @@ use std::time::Duration;
 use tokio::process::Command;
 use tokio::runtime::{Handle, RuntimeFlavor};
 
+pub use access::close_to_others;
 pub use group::Group;
 pub use lock::Lock;
 pub use script::LabScript;
-pub use whole::{create_whole, remove_whole, size_of};
+pub use whole::{copy_durably, copy_whole, create_whole, remove_whole, size_of};
 
 use crate::error::{Context, Error, Result};
 use crate::text::{self, format};
@@ -114,7 +117,12 @@ pub fn log_to(command: &mut Command, path: &Path) -> Result<()> {
 /// At most the last `limit` bytes of a log. A log that is not there is empty.
 pub fn read_log(path: &Path, limit: u64) -> String {
     let mut bytes = Vec::new();
-    if let Ok(mut file) = File::open(path) {
+    // A build may have put a pipe there.
+    if let Ok(mut file) = File::options()
+        .read(true)
+        .custom_flags(rustix::fs::OFlags::NONBLOCK.bits().cast_signed())
+        .open(path)
+    {
         let length = file.metadata().map_or(0, |metadata| metadata.len());
         let _ = file.seek(SeekFrom::Start(length.saturating_sub(limit)));
         let _ = file.take(limit).read_to_end(&mut bytes);

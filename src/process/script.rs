@@ -1,17 +1,33 @@
 //! A shell command from one of the lab's own files.
 
-use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
+use crate::digest;
 use crate::error::{Error, Result};
-use crate::yaml::Node;
-use crate::{digest, text};
+use crate::text::{self, pattern};
+use crate::yaml::{Fields, Node};
 
 const INTERPRETERS: [&str; 6] = ["sh", "bash", "dash", "perl", "python", "python3"];
+
+/// All that a script inherits unasked. The rest of the environment may hold the lab's secrets.
+const INHERITED: [&str; 11] = [
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "TMPDIR",
+    "TZ",
+    "LANG",
+    "LC_*",
+    "LD_LIBRARY_PATH",
+    "CCACHE_DIR",
+];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LabScript {
@@ -22,6 +38,8 @@ pub struct LabScript {
     /// That file, if it runs one.
     pub file: Option<PathBuf>,
     line: String,
+    /// Patterns for the further variables that it inherits.
+    passed: Vec<String>,
 }
 
 impl LabScript {
@@ -47,7 +65,25 @@ impl LabScript {
                 + &rest.replacen(name, &text::shell_line([file.to_string_lossy()]), 1);
         }
         let digest = digest::of_value(&(&written, digest::of_bytes(&contents)));
-        Ok(Self { written, digest, file: is_labs.then_some(file), line })
+        Ok(Self { written, digest, file: is_labs.then_some(file), line, passed: Vec::new() })
+    }
+
+    /// The key `pass_env`.
+    pub fn read_passed(fields: &Fields) -> Result<Option<Vec<String>>> {
+        let is_name = |text: &str| {
+            !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_*".contains(c))
+        };
+        fields.list("pass_env", |node| {
+            node.parse(|text| {
+                is_name(text)
+                    .then(|| text.to_owned())
+                    .ok_or("the name of a variable, such as SSH_AUTH_SOCK")
+            })
+        })
+    }
+
+    pub fn passing(self, passed: &[String]) -> Self {
+        Self { passed: passed.to_vec(), ..self }
     }
 
     /// For one that runs in the lab's directory, where `./` can mean no other file.
@@ -62,7 +98,10 @@ impl LabScript {
 
     pub fn command(&self, directory: &Path) -> Command {
         let mut command = Command::new("/bin/sh");
-        command.arg("-c").arg(&self.line).current_dir(directory);
+        command.arg("-c").arg(&self.line).current_dir(directory).env_clear();
+        let patterns = || INHERITED.into_iter().chain(self.passed.iter().map(String::as_str));
+        let is_inherited = |name: &str| patterns().any(|it| pattern::matches(it, name));
+        command.envs(env::vars_os().filter(|it| it.0.to_str().is_some_and(is_inherited)));
         command
     }
 }

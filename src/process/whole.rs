@@ -2,9 +2,15 @@
 
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
+use std::time::Duration;
 use std::{fs, io};
 
-use crate::error::{Context, Result};
+use tokio::process::Command;
+
+use crate::error::{Context, Error, Result};
+use crate::text;
+
+const COPYING_DEADLINE: Duration = Duration::from_secs(3600);
 
 /// For a directory that is named after its contents, so another process's will do as well.
 pub fn create_whole(directory: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
@@ -36,6 +42,22 @@ pub fn remove_whole(directory: &Path) -> Result<()> {
         }
         removed => removed.or_lab_at("remove", directory),
     })
+}
+
+/// With its times, modes and links, in place of what was there.
+pub async fn copy_whole(from: &Path, to: &Path) -> Result<()> {
+    remove_whole(to)?;
+    let mut cp = Command::new("cp");
+    cp.args(["--archive", "--reflink=auto", "--"]).arg(from).arg(to);
+    let ended = super::capture(&mut cp, COPYING_DEADLINE).await?;
+    let problem = || format!("cannot copy {}: {}", from.display(), text::tail(&ended.stderr, 2));
+    ended.status.success().then_some(()).ok_or_else(|| Error::lab(problem()))
+}
+
+/// Once this returns, a power cut leaves the copy whole.
+pub fn copy_durably(from: &Path, to: &Path) -> io::Result<()> {
+    fs::copy(from, to)?;
+    fs::File::open(to)?.sync_all()
 }
 
 /// As `du` counts it. Links are not followed.

@@ -18,6 +18,11 @@ pub fn reproduction(finding: &Finding, today: &Today) -> String {
                 "{opening}:\n\n  curl -o bundle.json {page}/bundle\n  slowhound reproduce bundle.json\n"
             )
         }
+        (BundlePlace::OnPrivatePage, Some(page)) => {
+            paragraph(&format!("{opening}, with your token for the lab in $SLOWHOUND_TOKEN:"))
+                + "  curl -f -H \"Authorization: Bearer $SLOWHOUND_TOKEN\" -o bundle.json \\\n"
+                + &format!("    {page}/bundle\n  slowhound reproduce bundle.json\n")
+        }
         (BundlePlace::InLab(id), _) => {
             paragraph(&format!(
                 "{opening}, with the file that `slowhound findings bundle {id}` writes in the lab:"
@@ -67,10 +72,9 @@ pub fn tags(finding: &Finding, today: &Today) -> String {
     };
     let hash = short_hash(hash_of(commit, today));
     let mut text = paragraph("If you fix this in a separate commit, please add:");
-    text += &format!("Reported-by: {}\n", today.reporter);
-    text.extend(
-        today.archived.iter().chain(&today.page).take(1).map(|url| format!("Closes: {url}\n")),
-    );
+    // checkpatch.pl wants a `Closes:` line right after `Reported-by:`.
+    let report = today.archived.as_ref().or(today.page.as_ref());
+    text.extend(report.map(|url| format!("Reported-by: {}\nCloses: {url}\n", today.reporter)));
     text += &format!("Fixes: {hash} (\"{}\")\n", commit.subject);
     text.extend(
         today.archived.as_ref().and(today.page.as_ref()).map(|page| format!("\nMore: {page}\n")),

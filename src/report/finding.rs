@@ -75,6 +75,9 @@ pub struct Finding {
     /// None in a lab without trees.
     #[serde(default)]
     pub mainline: Option<Mainline>,
+    /// In some boot, the machine could not show which kernel came up.
+    #[serde(default)]
+    pub has_unconfirmed_kernel: bool,
 }
 
 /// As it was when a finding was made.
@@ -128,6 +131,7 @@ impl Finding {
             submission: request.submission,
             unmoved: Vec::new(),
             mainline: None,
+            has_unconfirmed_kernel: false,
             shown,
             commits,
             fingerprint: Fingerprint::default(),

@@ -5,7 +5,7 @@ use super::evidence::{candidates, checks, failed_search, failure, measurement, o
 use super::{CommitInfo, Finding, Kind, Shown, Today};
 use crate::life::State;
 use crate::plan::{CheckKind, CheckResult, MetricResult};
-use crate::text::prose::{COUNTED_CLOCK, field, joined, paragraph};
+use crate::text::prose::{COUNTED_CLOCK, UNCONFIRMED, field, joined, paragraph};
 use crate::text::{self, format, short_hash};
 
 pub const MOST_LINES: usize = 100;
@@ -172,6 +172,7 @@ fn setting(finding: &Finding, today: &Today) -> String {
     let machine = &finding.machine;
     let mut text = "Measured on:\n".to_owned();
     text += &field("machine", &format!("{}: {}", machine.name, machine.description));
+    text.extend(finding.has_unconfirmed_kernel.then(|| field("kernel", UNCONFIRMED)));
     if !finding.alike.is_empty() {
         text += &field(
             "also",

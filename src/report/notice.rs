@@ -1,6 +1,6 @@
 //! Short mails about something other than a new finding.
 
-use super::Finding;
+use super::{Finding, News};
 use crate::life::{Level, Life, Patch, State};
 use crate::stats::Judgement;
 use crate::text::prose::{field, joined, paragraph, some_of};
@@ -94,6 +94,13 @@ impl Letter {
         Self::in_reply_to(subject, lines.collect::<String>().replace("\n\n\n", "\n\n"))
     }
 
+    pub fn of_exposed_token(name: &str, message_id: &str) -> Self {
+        let text = format!(
+            "The mail {message_id} has shown your token {name} to other recipients than the lab, so it is revoked. The lab's owner can make a new one. To keep it from others, give it in a Bcc, as the lab's address with +TOKEN before the @."
+        );
+        Self::new("[slowhound] your token is revoked", &[paragraph(&text)])
+    }
+
     pub fn of_held_reply(id: i64, sender: &str, reason: &str) -> Self {
         let sections = [
             paragraph(&format!("A command from {sender} waits for you: {reason}.")),
@@ -116,13 +123,14 @@ impl Letter {
         Self::new(&format!("[slowhound] {head}: nothing new"), &sections)
     }
 
-    /// The merge, the fix, the retraction or its end, whichever its life has come to.
+    /// The merge, the fix, the retraction or its end, whichever its life has come to. `tracker` is
+    /// there if regzbot follows the thread, and holds the report that a duplicate repeats.
     pub fn of_follow_up(
         subject: &str,
         finding: &Finding,
         life: &Life,
-        is_reinstated: bool,
-        has_regzbot: bool,
+        news: News,
+        tracker: Option<Option<&str>>,
     ) -> Self {
         let what = match finding.commit() {
             Some(commit) => {
@@ -155,8 +163,28 @@ impl Letter {
                 format!("This is fixed by {}: {reason}. Thank you.", some_of(&fixes, 5, "commit")),
                 fixes.last().map(|fix| format!("fix: {fix}")),
             ),
-            _ if is_reinstated => {
-                (format!("That report on {what} stands after all: {reason}."), None)
+            State::Accepted => (
+                format!("The cost of {what} is accepted: {reason}."),
+                Some(format!("resolve: accepted: {reason}")),
+            ),
+            State::Duplicate => (
+                "This is the same as another finding, and is followed there.".to_owned(),
+                Some(
+                    tracker
+                        .flatten()
+                        .map_or("resolve: duplicate".to_owned(), |it| format!("dup-of: {it}")),
+                ),
+            ),
+            State::Dropped => (
+                format!("No branch that the lab watches has {what} any more."),
+                Some("resolve: the culprit was dropped".to_owned()),
+            ),
+            _ if matches!(news, News::Reinstated(_) | News::Reopened(_)) => {
+                let culprit = finding.commit().and(life.culprits().pop());
+                (
+                    format!("That report on {what} stands after all: {reason}."),
+                    culprit.map(|it| format!("introduced: {}", short_hash(&it))),
+                )
             }
             _ => {
                 let place = life
@@ -170,7 +198,7 @@ impl Letter {
                 (format!("{what} is now merged {place}. {left}"), None)
             }
         };
-        let regzbot = regzbot.filter(|_| has_regzbot).map(|it| format!("#regzbot {it}\n"));
+        let regzbot = regzbot.filter(|_| tracker.is_some()).map(|it| format!("#regzbot {it}\n"));
         let numbers =
             if life.state == State::Fixed { numbers_of_fix(finding, life) } else { String::new() };
         Self::in_reply_to(

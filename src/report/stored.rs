@@ -3,6 +3,9 @@
 use super::{Finding, Kind};
 use crate::life::{Event, Life, Recheck, State};
 
+const CLOSED: [State; 3] = [State::Accepted, State::Duplicate, State::Dropped];
+const IN_A_REPLY: &str = "the reason is in a reply, which is not public";
+
 #[derive(Clone)]
 pub struct StoredFinding {
     pub id: i64,
@@ -23,6 +26,9 @@ pub enum News {
     Fixed(usize),
     Retracted(usize),
     Reinstated(usize),
+    /// Accepted, a duplicate or dropped, and then open again. Only regzbot needs to be told.
+    Closed(usize),
+    Reopened(usize),
 }
 
 impl News {
@@ -32,7 +38,23 @@ impl News {
             Self::Fixed(number) => format!("fixed {number}"),
             Self::Retracted(number) => format!("retracted {number}"),
             Self::Reinstated(number) => format!("reinstated {number}"),
+            Self::Closed(number) => format!("closed {number}"),
+            Self::Reopened(number) => format!("reopened {number}"),
         }
+    }
+
+    /// From the end of a mail's key.
+    pub fn in_key(key: &str) -> Option<Self> {
+        let number = key.rsplit(' ').next()?.parse().ok()?;
+        let all = [
+            Self::Merged,
+            Self::Fixed(number),
+            Self::Retracted(number),
+            Self::Reinstated(number),
+            Self::Closed(number),
+            Self::Reopened(number),
+        ];
+        all.into_iter().find(|it| key.ends_with(&format!(" {}", it.key())))
     }
 }
 
@@ -70,6 +92,22 @@ impl StoredFinding {
         life
     }
 
+    /// For a reader who may not read the inbox. A reply may have been meant for the lab alone.
+    pub fn withhold_replies(&mut self) {
+        for (_, event) in &mut self.history {
+            if let Event::Moved { state, reason, sender: Some(_), .. } = event
+                && *state != State::Duplicate
+            {
+                self.life
+                    .reason
+                    .iter_mut()
+                    .filter(|it| *it == reason)
+                    .for_each(|it| *it = IN_A_REPLY.to_owned());
+                *reason = IN_A_REPLY.to_owned();
+            }
+        }
+    }
+
     /// Whether it rests on an outdated benchmark alone. Then no mail about it may leave, but for
     /// its retraction.
     pub fn is_outdated(&self) -> bool {
@@ -83,24 +121,25 @@ impl StoredFinding {
         knows_of_merge: bool,
         has_had: impl Fn(News) -> bool,
     ) -> Option<News> {
-        let moves_to = |wanted: State| {
-            self.history
-                .iter()
-                .filter(|it| matches!(it.1, Event::Moved { state, .. } if state == wanted))
-                .count()
+        let is_loss = self.finding.kind() != Kind::Improvement && !life.is_muted;
+        let (retractions, closings) = (self.moves_to(&[State::Invalid]), self.moves_to(&CLOSED));
+        // Whether the last that they have had of it is the word, and not what took that back.
+        let stands = |word: fn(usize) -> News, undoing: fn(usize) -> News, count: usize| {
+            let last = (1..=count).rfind(|&number| has_had(word(number)));
+            last.is_some_and(|last| !(last..=count).any(|number| has_had(undoing(number))))
         };
-        let (is_loss, retractions) =
-            (self.finding.kind() != Kind::Improvement && !life.is_muted, moves_to(State::Invalid));
+        let is_retracted = stands(News::Retracted, News::Reinstated, retractions);
+        let is_closed = stands(News::Closed, News::Reopened, closings);
         let news = match life.state {
+            State::Invalid if is_retracted => return None,
             State::Invalid => News::Retracted(retractions),
             _ if self.awaits_recheck() => return None,
-            State::Open
-                if has_had(News::Retracted(retractions))
-                    && !has_had(News::Reinstated(retractions)) =>
-            {
-                News::Reinstated(retractions)
+            State::Open if is_retracted => News::Reinstated(retractions),
+            State::Open if is_closed => News::Reopened(closings),
+            State::Fixed if is_loss => News::Fixed(self.moves_to(&[State::Fixed])),
+            state if CLOSED.contains(&state) && is_loss && !is_closed && !is_retracted => {
+                News::Closed(closings)
             }
-            State::Fixed if is_loss => News::Fixed(moves_to(State::Fixed)),
             // It is not "still there" while its fixes wait for the tip to be measured.
             State::Open if is_loss && life.is_merged && !knows_of_merge && !life.may_be_fixed() => {
                 News::Merged
@@ -108,6 +147,25 @@ impl StoredFinding {
             _ => return None,
         };
         (!has_had(news)).then_some(news)
+    }
+
+    /// Whether a follow-up that was written earlier may still be sent.
+    pub fn is_still_true(&self, life: &Life, news: News) -> bool {
+        let is_latest = |states: &[State], number: usize| {
+            states.contains(&life.state) && self.moves_to(states) == number
+        };
+        match news {
+            News::Retracted(number) => is_latest(&[State::Invalid], number),
+            News::Fixed(number) => is_latest(&[State::Fixed], number),
+            News::Closed(number) => is_latest(&CLOSED, number),
+            News::Reinstated(_) => life.state != State::Invalid,
+            News::Merged | News::Reopened(_) => life.state == State::Open,
+        }
+    }
+
+    fn moves_to(&self, states: &[State]) -> usize {
+        let is_move = |it: &&(i64, Event)| matches!(&it.1, Event::Moved { state, .. } if states.contains(state));
+        self.history.iter().filter(is_move).count()
     }
 
     pub fn awaits_recheck(&self) -> bool {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::plan::{Answer, Breakage, Comparison, Failure, Kernel, Question, Request};
 use crate::submission::{Outcome, Submission};
-use crate::text::prose::{field, first_lines, paragraph};
+use crate::text::prose::{UNCONFIRMED, field, first_lines, paragraph};
 use crate::text::{format, short_hash};
 
 pub struct Tested {
@@ -69,9 +69,14 @@ impl Tested {
             && self.uncompiled.get(commit).is_some_and(|it| it.1.iter().any(is_code))
     }
 
+    pub fn has_unconfirmed_kernel(&self) -> bool {
+        self.answers.iter().any(|it| it.1.has_unconfirmed_kernel)
+    }
+
     pub fn setting(&self) -> String {
         let Request { machine, build, .. } = &self.request;
         let mut text = field("machine", &format!("{}: {}", machine.name, machine.description));
+        text.extend(self.has_unconfirmed_kernel().then(|| field("kernel", UNCONFIRMED)));
         text.extend(build.iter().map(|build| field("config", &build.config_name())));
         text.extend(build.iter().flat_map(|build| &build.compiler).map(|it| field("compiler", it)));
         text + "\n"

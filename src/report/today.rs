@@ -33,6 +33,8 @@ pub enum BundlePlace {
     InThisMail,
     /// Below the finding's page.
     OnPage,
+    /// The same, for the holder of a token.
+    OnPrivatePage,
     /// For a reader who has the lab: the finding's number.
     InLab(i64),
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::{Benchmark, Builder, Entry, Outcome, Results, System};
+use super::{Benchmark, Builder, Checkout, Entry, Outcome, Results, System};
 use crate::plan::{Facts, Kernel, Request, States, Work};
 use crate::suite::{Metric, Status};
 use crate::{digest, text};
@@ -15,6 +15,7 @@ const STEADY_FACTS: [&str; 6] =
 pub struct RequestResults<'a> {
     pub request: &'a Request,
     pub facts: &'a Facts,
+    pub checkout: Checkout,
     /// The machine as each kernel first saw it.
     pub snapshots: &'a [(Kernel, BTreeMap<String, String>)],
 }
@@ -152,7 +153,7 @@ impl Gathering {
 
     fn system(
         &mut self,
-        RequestResults { request, snapshots, .. }: &RequestResults,
+        RequestResults { request, snapshots, checkout, .. }: &RequestResults,
         kernel: &Kernel,
     ) -> String {
         let (is_varied, plain) = match kernel {
@@ -166,6 +167,11 @@ impl Gathering {
         let build = request.build.as_ref().filter(|_| plain.commit().is_some());
         let circumstances = (&machines, &request.machine.digest, build.map(|it| &it.digest));
         let key = digest::of_value(&(circumstances, &code, varied));
+        let known = &mut self.builder.system(&key).checkout;
+        let rank = |it: &Checkout| (it.origin.is_none(), it.started_at);
+        if known.as_ref().is_none_or(|it| rank(checkout) < rank(it)) {
+            *known = Some(checkout.clone());
+        }
         if self.labels.contains_key(&key) {
             return key;
         }

@@ -14,7 +14,7 @@ pub fn merged(mut parts: Vec<(String, Results)>) -> Results {
     for (source, part) in parts {
         let mut names: BTreeMap<String, String> = BTreeMap::new();
         let disputed = disputed_in(&all, &part);
-        for System { name, commit, cost, facts } in part.systems {
+        for System { name, commit, cost, facts, checkout } in part.systems {
             let known = all.has_system(&name).then(|| all.system(&name));
             let differs = |known: &mut System| {
                 disputed.contains(&name)
@@ -34,6 +34,7 @@ pub fn merged(mut parts: Vec<(String, Results)>) -> Results {
             }
             let system = all.system(&own);
             system.facts.extend(facts);
+            system.checkout = system.checkout.take().or(checkout);
             (system.commit, system.cost) = (system.commit.take().or(commit), system.cost.or(cost));
             names.insert(name, own);
         }

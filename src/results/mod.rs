@@ -16,6 +16,7 @@ pub use merge::merged;
 pub use naming::{measurements_of, suite_in};
 pub use series::{Series, series_in};
 
+use crate::plan::Origin;
 use crate::stats::{Better, Estimate, Judgement, without_outliers};
 use crate::suite::Metric;
 use crate::{digest, text};
@@ -42,6 +43,18 @@ pub struct System {
     pub cost: Option<f64>,
     #[serde(default)]
     pub facts: BTreeMap<String, String>,
+    /// None unless the lab has measured it itself.
+    #[serde(skip)]
+    pub checkout: Option<Checkout>,
+}
+
+/// When a kernel was first asked for, and from where.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Checkout {
+    pub started_at: i64,
+    /// None for a kernel from the command line or from a submitter.
+    pub origin: Option<Origin>,
+    pub url: Option<String>,
 }
 
 /// One number that each system gives. Its name and its unit tell it from the others.

@@ -70,9 +70,12 @@ impl Store {
     pub fn leases(&self, host: Host, locks: PathBuf, term: Duration) -> Result<Leases> {
         let pool = match &self.database {
             Database::Sqlite(_) => None,
-            Database::Postgres(url) => {
-                Some(self.database.pool_options().max_connections(2).connect_lazy(url)?)
-            }
+            Database::Postgres(_) => Some(
+                self.database
+                    .pool_options()
+                    .max_connections(2)
+                    .connect_lazy(&self.database.url())?,
+            ),
         };
         let (database, outstanding) = (self.database.clone(), Arc::default());
         Ok(Leases { host, database, locks, pool, term, outstanding })

@@ -59,6 +59,9 @@ pub struct Delivery {
     pub is_vouched_for: bool,
     /// A try has ended without the server's word.
     pub may_have_left: bool,
+    /// How many have, since it was last approved.
+    #[serde(default)]
+    pub unknown_outcomes: u32,
     pub tries: u32,
     pub retry_at: i64,
     pub sent_at: Option<i64>,
@@ -79,6 +82,9 @@ pub enum Hold {
     Withdrawn,
     OptedOut,
     Outdated,
+    Overtaken,
+    UnknownOutcome,
+    Restored,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -101,6 +107,8 @@ pub struct Topic {
 #[derive(Debug)]
 pub struct StoredMail {
     pub id: i64,
+    /// That of its topic.
+    pub key: String,
     pub finding: Option<i64>,
     pub tree: Option<String>,
     pub state: MailState,
@@ -109,20 +117,22 @@ pub struct StoredMail {
     pub created_at: i64,
 }
 
-type Columns = (i64, Option<i64>, Option<String>, String, String, String, i64);
+type Columns = (i64, String, Option<i64>, Option<String>, String, String, String, i64);
 
 macro_rules! select_mails {
     ($rest:literal) => {
         query_as::<_, Columns>(concat!(
-            "SELECT id, finding_id, tree, state, body, delivery, created_at FROM mails ",
+            "SELECT id, mail_key, finding_id, tree, state, body, delivery, created_at FROM mails ",
             $rest
         ))
     };
 }
 
-fn stored((id, finding, tree, state, body, delivery, created_at): Columns) -> Result<StoredMail> {
+fn stored(
+    (id, key, finding, tree, state, body, delivery, created_at): Columns,
+) -> Result<StoredMail> {
     let (state, mail, delivery) = (from_word(&state)?, from_json(&body)?, from_json(&delivery)?);
-    Ok(StoredMail { id, finding, tree, state, mail, delivery, created_at })
+    Ok(StoredMail { id, key, finding, tree, state, mail, delivery, created_at })
 }
 
 impl Heading {
@@ -135,7 +145,7 @@ impl Heading {
 impl Hold {
     pub fn reason(self) -> &'static str {
         match self {
-            Self::Counted => "only a counted clock has shown it, and it would leave the lab",
+            Self::Counted => "only an emulator has shown it, and it would leave the lab",
             Self::DailyCap => "the lab has sent its `daily_cap` in the last 24 hours",
             Self::BusyThread => "its thread has had many answers today",
             Self::CulpritLeft => "its culprit has left the tree",
@@ -143,7 +153,12 @@ impl Hold {
             Self::Outdated => {
                 "its finding rests on an older micro, and today's has not confirmed it"
             }
-            Self::OptedOut => "all its recipients have opted out",
+            Self::OptedOut => "all its recipients have opted out, or may not know of its tree",
+            Self::Overtaken => "what it says of its finding is no longer true",
+            Self::UnknownOutcome => {
+                "the server has twice not said whether it took it, so it may have arrived"
+            }
+            Self::Restored => "the lab may have sent it after the backup was taken",
         }
     }
 }
@@ -195,11 +210,6 @@ impl Store {
         let select =
             query_scalar("SELECT COUNT(*) FROM mails WHERE sent_at > $1 AND sent_at <= $2");
         Ok(select.bind(times.start).bind(times.end).fetch_one(&self.pool).await?)
-    }
-
-    pub async fn mail_keys_about(&self, finding: i64) -> Result<Vec<String>> {
-        let select = query_scalar("SELECT mail_key FROM mails WHERE finding_id = $1");
-        Ok(select.bind(finding).fetch_all(&self.pool).await?)
     }
 
     pub async fn mails_about(&self, finding: i64) -> Result<Vec<StoredMail>> {

@@ -1,6 +1,5 @@
 //! The lab's facts, in SQLite or PostgreSQL. One SQL text serves both.
 
-mod backup;
 mod blueprints;
 mod comparisons;
 mod evidence;
@@ -14,19 +13,21 @@ mod moving;
 mod parcels;
 mod replies;
 mod requests;
+mod sessions;
 mod submissions;
 mod tasks;
 mod tickets;
 mod tokens;
 mod usage;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
+use sqlx::postgres::PgConnectOptions;
 use sqlx::{Any, AnyPool, AssertSqlSafe, Connection, Executor, SqlSafeStr, Transaction};
 
 pub use comparisons::Compared;
@@ -38,13 +39,15 @@ pub use marks::{Mark, Poll};
 pub use parcels::Parcel;
 pub use replies::{Reply, ReplyState};
 pub use requests::{RequestRow, RequestState};
+pub use sessions::SESSION_LASTS;
 pub use tasks::{BootRecord, KernelRecord, RunRecord, TaskResult};
 pub use tokens::{Role, Token};
 pub use usage::Usage;
 
 use crate::clock::now;
 use crate::error::{Context, Error, Result};
-use crate::process::Lock;
+use crate::http::is_loopback_host;
+use crate::process::{Lock, close_to_others};
 use crate::text;
 
 const MIGRATIONS: [(&str, &str); 1] = [("facts", include_str!("migrations/1_facts.sql"))];
@@ -75,7 +78,7 @@ impl From<sqlx::Error> for Error {
 impl Database {
     pub fn url(&self) -> String {
         match self {
-            Self::Postgres(url) => url.clone(),
+            Self::Postgres(url) => verifying(url),
             Self::Sqlite(path) => {
                 let url = url::Url::from_file_path(path).map(|url| url.path().to_owned());
                 format!("sqlite://{}?mode=rwc", url.unwrap_or_default())
@@ -140,6 +143,25 @@ impl Database {
     }
 }
 
+/// Beyond this host, the server must prove its name, unless the owner has chosen an `sslmode`.
+fn verifying(url: &str) -> String {
+    let (Ok(mut parsed), Ok(options)) = (url::Url::parse(url), url.parse::<PgConnectOptions>())
+    else {
+        return url.to_owned();
+    };
+    let is_chosen = std::env::var_os("PGSSLMODE").is_some()
+        || parsed.query_pairs().any(|pair| matches!(&*pair.0, "sslmode" | "ssl-mode"));
+    let host = options.get_host();
+    if !is_chosen
+        && options.get_socket().is_none()
+        && !host.starts_with('/')
+        && !is_loopback_host(host)
+    {
+        parsed.query_pairs_mut().append_pair("sslmode", "verify-full");
+    }
+    parsed.into()
+}
+
 impl Store {
     pub async fn open(database: &Database) -> Result<Self> {
         sqlx::any::install_default_drivers();
@@ -151,9 +173,19 @@ impl Store {
                     sqlx::Error::PoolTimedOut => {
                         Error::lab(format!("the database {name} does not answer"))
                     }
-                    _ => Error::lab(format!("cannot open the database {name}: {cause}")),
+                    _ if cause.to_string().contains("certificate") || matches!(cause, sqlx::Error::Tls(_)) => {
+Error::lab(format!("cannot verify the server of the database {name}: {cause}"))
+.hint("name its authority with `?sslrootcert=FILE` in the URL, or choose an `sslmode`")
+}
+_ => Error::lab(format!("cannot open the database {name}: {cause}")),
                 },
             )?;
+        // The settings may have put it outside `state/`.
+        if let Database::Sqlite(path) = database {
+            for suffix in ["", "-wal", "-shm"] {
+                close_to_others(Path::new(&format!("{}{suffix}", path.display())))?;
+            }
+        }
         match database.migrator().run(&pool).await {
             Err(MigrateError::VersionMissing(_)) => {
                 let error =

@@ -1,13 +1,15 @@
-//! Copies a SQLite database into PostgreSQL, with every id as it was.
+//! Copies a database between SQLite and PostgreSQL, with every id as it was.
+
+use std::path::Path;
 
 use futures::TryStreamExt;
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, AssertSqlSafe, Row, query, query_as, query_scalar};
 
-use super::{MIGRATIONS, Store};
+use super::{Database, MIGRATIONS, Store};
 use crate::error::{Error, Result};
 
-/// Of one statement. PostgreSQL takes 65,535 values.
+/// Of one statement. SQLite takes 32,766 values.
 const MOST_VALUES: usize = 10_000;
 const MOST_BYTES: usize = 16 << 20;
 
@@ -29,9 +31,28 @@ async fn count(connection: &mut AnyConnection, table: &str) -> Result<i64> {
 }
 
 impl Store {
-    /// All or nothing, and nobody writes to this store meanwhile. Returns each table's rows.
+    /// Into a new SQLite file, as it was at one moment. Others may write meanwhile.
+    pub async fn copy_into(&self, file: &Path) -> Result<()> {
+        if let Database::Sqlite(_) = self.database {
+            let copy = query("VACUUM INTO $1").bind(file.to_string_lossy().into_owned());
+            return Ok(copy.execute(&self.pool).await.map(drop)?);
+        }
+        let target = Self::open(&Database::Sqlite(file.to_owned())).await?;
+        let copied = self.copy_to(&target).await;
+        target.pool.close().await;
+        copied.map(drop)
+    }
+
+    /// All or nothing, into the other engine. Nobody writes to SQLite meanwhile. Returns each table's rows.
     pub async fn copy_to(&self, target: &Self) -> Result<Vec<(&'static str, i64)>> {
-        let (mut from, mut to) = (self.begin_write().await?, target.begin_write().await?);
+        let is_from_sqlite = matches!(self.database, Database::Sqlite(_));
+        let mut from = match is_from_sqlite {
+            true => self.begin_write().await?,
+            false => {
+                self.pool.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?
+            }
+        };
+        let mut to = target.begin_write().await?;
         for table in tables() {
             if count(&mut to, table).await? > 0 {
                 let name = target.database.describe();
@@ -41,7 +62,17 @@ impl Store {
         }
         let mut counts = Vec::new();
         for table in tables() {
-            copy_table(&mut from, &mut to, table).await?;
+            let select =
+                query_as("SELECT name, type FROM pragma_table_info($1) ORDER BY cid").bind(table);
+            let columns =
+                select.fetch_all(if is_from_sqlite { &mut *from } else { &mut *to }).await?;
+            copy_table(&mut from, &mut to, table, &columns).await?;
+            if is_from_sqlite && columns.iter().any(|it| it.0 == "id") {
+                let next = format!(
+                    "SELECT setval(pg_get_serial_sequence('{table}', 'id'), MAX(id)) FROM {table}"
+                );
+                query(AssertSqlSafe(next)).execute(&mut *to).await?;
+            }
             let (rows, copied) = (count(&mut from, table).await?, count(&mut to, table).await?);
             if rows != copied {
                 return Err(Error::lab(format!("{copied} of the {rows} rows of {table} arrived")));
@@ -53,9 +84,13 @@ impl Store {
     }
 }
 
-async fn copy_table(from: &mut AnyConnection, to: &mut AnyConnection, table: &str) -> Result<()> {
-    let select = query_as("SELECT name, type FROM pragma_table_info($1) ORDER BY cid").bind(table);
-    let columns: Vec<(String, String)> = select.fetch_all(&mut *from).await?;
+/// `columns` has their names and types.
+async fn copy_table(
+    from: &mut AnyConnection,
+    to: &mut AnyConnection,
+    table: &str,
+    columns: &[(String, String)],
+) -> Result<()> {
     let names = columns.iter().map(|it| &*it.0).collect::<Vec<_>>().join(", ");
     let mut rows = query(AssertSqlSafe(format!("SELECT {names} FROM {table}"))).fetch(from);
     let (mut values, mut bytes, mut has_more) = (Vec::new(), 0, true);
@@ -76,11 +111,7 @@ async fn copy_table(from: &mut AnyConnection, to: &mut AnyConnection, table: &st
             bytes = 0;
         }
     }
-    if columns.iter().any(|it| it.0 == "id") {
-        let next =
-            format!("SELECT setval(pg_get_serial_sequence('{table}', 'id'), MAX(id)) FROM {table}");
-        query(AssertSqlSafe(next)).execute(to).await?;
-    }
+
     Ok(())
 }
 

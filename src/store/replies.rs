@@ -33,11 +33,16 @@ pub struct Reply {
     pub proof: Option<String>,
     pub is_approved: bool,
     /// Until its finding's history has it.
-    #[serde(default)]
+    #[serde(default = "may_be_unrecorded")]
     pub is_unrecorded: bool,
     pub received_at: i64,
     /// Why it is held, or what came of it.
     pub note: String,
+}
+
+/// 0.1.0 did not note that.
+fn may_be_unrecorded() -> bool {
+    true
 }
 
 type Columns = (i64, String);

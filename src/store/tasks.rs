@@ -7,7 +7,9 @@ use sqlx::{AnyConnection, AssertSqlSafe, query, query_as, query_scalar};
 use super::parcels::add_parcel;
 use super::{Lease, Parcel, RunEvidence, Store, from_json, from_word, now, to_json};
 use crate::error::Result;
-use crate::plan::{Boot, Built, Facts, Kernel, KernelFailure, Run, Task, TaskEnd, Work};
+use crate::plan::{
+    Boot, Built, Facts, Kernel, KernelFailure, Run, Task, TaskEnd, UNCONFIRMED_KERNEL, Work,
+};
 use crate::suite::{Metric, Reading};
 
 /// All that a task leaves in the store.
@@ -214,7 +216,12 @@ impl Store {
             let end = end.as_deref().map(from_json).transpose()?;
             tasks.push(Task { id, work: from_json(&work)?, end, boots });
         }
-        Ok(Facts { decisions, tasks, ..Facts::default() })
+        let select = query(
+            "SELECT 1 FROM boots b JOIN tasks t ON t.id = b.task_id WHERE t.request_id = $1 AND b.snapshot LIKE $2 LIMIT 1",
+        );
+        let select = select.bind(request).bind(format!("%\"{UNCONFIRMED_KERNEL}\":%"));
+        let has_unconfirmed_kernel = select.fetch_optional(&self.pool).await?.is_some();
+        Ok(Facts { decisions, tasks, has_unconfirmed_kernel, ..Facts::default() })
     }
 
     async fn boots_by_task(&self, request: i64) -> Result<BTreeMap<i64, Vec<Boot>>> {

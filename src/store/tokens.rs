@@ -7,10 +7,12 @@ use sqlx::{query, query_as};
 use super::{Store, from_word, now};
 use crate::error::{Error, Result};
 
-/// An owner may do all that a submitter may.
+/// An owner may do all that a submitter may. Mail gets published, so its token does nothing else.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
+    /// Proves its address's commands by mail, and nothing else
+    Mail,
     /// Reads the private trees, submits, and cancels what it has submitted
     Submitter,
     /// Also settles findings, mail and machines, and cancels anything
@@ -20,6 +22,7 @@ pub enum Role {
 impl Role {
     pub fn word(self) -> &'static str {
         match self {
+            Self::Mail => "mail",
             Self::Submitter => "submitter",
             Self::Owner => "owner",
         }
@@ -30,7 +33,7 @@ impl Role {
 pub struct Token {
     pub name: String,
     pub role: Role,
-    /// Who gets the answers, and whose mail it proves.
+    /// Who gets the answers to its submissions, or whose mail it proves.
     pub address: Option<String>,
     pub created_at: i64,
     pub revoked_at: Option<i64>,
@@ -52,7 +55,7 @@ fn token_of((name, role, address, created_at, revoked_at): Columns) -> Result<To
 }
 
 /// A token is random, so a slow hash would add nothing.
-fn digest_of(secret: &str) -> String {
+pub(super) fn digest_of(secret: &str) -> String {
     hex::encode(Sha256::digest(secret.as_bytes()))
 }
 
@@ -88,9 +91,18 @@ impl Store {
         }
     }
 
+    /// Of any role.
     pub async fn valid_token(&self, secret: &str) -> Result<Option<Token>> {
-        let select =
-            select_tokens!("WHERE digest = $1 AND revoked_at IS NULL").bind(digest_of(secret));
+        self.token_with_digest(&digest_of(secret)).await
+    }
+
+    /// One that may read the lab.
+    pub async fn access_token(&self, secret: &str) -> Result<Option<Token>> {
+        Ok(self.valid_token(secret).await?.filter(|it| it.role != Role::Mail))
+    }
+
+    pub(super) async fn token_with_digest(&self, digest: &str) -> Result<Option<Token>> {
+        let select = select_tokens!("WHERE digest = $1 AND revoked_at IS NULL").bind(digest);
         select.fetch_optional(&self.pool).await?.map(token_of).transpose()
     }
 

@@ -3,14 +3,15 @@
 use serde_json::{Value, json};
 
 use crate::error::{Code, Result};
-use crate::mail;
 use crate::plan::{Answer, CodeChange, Question};
 use crate::report::{self, Letter, Tested};
 use crate::store::{RequestState, Topic};
 use crate::submission::{Addressee, Aim, Conclusion, Outcome, Submission};
+use crate::text::prose::paragraph;
 use crate::text::{format, short_hash};
 use crate::ticket::{self, Ticket};
 use crate::work::{Audience, Site};
+use crate::{digest, mail};
 
 /// The first request on each machine. People know a submission by the first of these.
 pub async fn requests_of(site: &Site, submission: &Submission) -> Result<Vec<i64>> {
@@ -36,6 +37,30 @@ pub async fn answer_finished(site: &Site) -> Result<()> {
         outcome = outcome.and(conclude(site, &submission).await);
     }
     outcome
+}
+
+/// For a series that cannot be put together. It gets its answer at once, and no ticket.
+pub(super) async fn leave_uncovered(
+    site: &Site,
+    mut submission: Submission,
+    why: &str,
+) -> Result<Submission> {
+    let text = paragraph(&format!(
+        "\"{}\" is not covered, and nothing was built: {why}. Submit a branch that has them all, or name a base that has the prerequisites.",
+        submission.title
+    ));
+    let conclusion =
+        Conclusion { outcome: Outcome::NotCovered, text, json: json!({ "reason": why }) };
+    let key = digest::of_value(&(&submission.source, &submission.answer_to, why));
+    submission.id = match site.store.latest_submission(&submission.line, &key).await? {
+        Some(earlier) => earlier.id,
+        None => site.store.add_submission(&key, &submission).await?,
+    };
+    if let Some(addressee) = &submission.answer_to {
+        write_mails(site, &submission, addressee, &conclusion, &[]).await?;
+    }
+    site.store.conclude(submission.id, &conclusion).await?;
+    Ok(Submission { conclusion: Some(conclusion), ..submission })
 }
 
 /// Safe to repeat, also from two processes.
@@ -153,14 +178,14 @@ async fn write_mails(
         };
         mail::report_to_submitter(site.desk(), stored, finding, &under_patch).await?;
     }
-    let changes = |is_counted: bool| {
-        let own = all.iter().filter(move |it| it.request.machine.counted == is_counted);
+    let changes = |is_emulated: bool| {
+        let own = all.iter().filter(move |it| it.request.machine.is_emulated() == is_emulated);
         let results = own.flat_map(|it| &it.answers).flat_map(|it| &it.1.comparison.results);
         results
             .filter(|it| it.judgement.verdict.is_change())
             .map(|it| (&it.metric, it.judgement.verdict))
     };
-    let is_unconfirmed = changes(true).any(|counted| changes(false).all(|real| real != counted));
+    let is_unconfirmed = changes(true).any(|emulated| changes(false).all(|real| real != emulated));
     let letter = match &addressee.subject {
         Some(subject) => Letter::in_reply_to(subject, conclusion.text.clone()),
         None => Letter::new(

@@ -36,9 +36,8 @@ impl Ground {
         let (is_strangers, fetches) = (channel.is_mail(), *channel != Channel::Reply);
         let mut ground = Self { heads: Vec::new(), tags: Vec::new(), own, is_strangers };
         let mut trees = site.lab.trees_upstream_first();
-        trees.retain(|it| {
-            !is_strangers || it.upstream || it.is_public || reported == Some(&it.name)
-        });
+        trees
+            .retain(|it| !is_strangers || site.lab.is_open(&it.name) || reported == Some(&it.name));
         for tree in trees {
             if fetches && (tree.upstream || site.mirror.branches_of(&tree.name).await?.is_empty()) {
                 watch::fetch_if_stale(site, tree).await?;
@@ -51,7 +50,7 @@ impl Ground {
         Ok(ground)
     }
 
-    fn tips(&self) -> Vec<String> {
+    pub fn tips(&self) -> Vec<String> {
         self.heads.iter().map(|head| head.commit.clone()).chain(self.own.clone()).collect()
     }
 
@@ -167,7 +166,6 @@ pub async fn fork_from(site: &Site, named: &Base, head: &str) -> Result<Base> {
 /// The first of the candidates that the patches apply to, and the head that they make of it.
 pub async fn apply(
     site: &Site,
-    set: &PatchSet,
     patches: &[Patch],
     candidates: Vec<Base>,
 ) -> Result<(Base, String)> {
@@ -202,9 +200,8 @@ pub async fn apply(
         base.reason,
         text::indent(&complaint)
     ));
-    Err(match set.notes("prerequisite-patch-id").len() {
-        0 if base.is_guessed => error.hint("`git format-patch --base` names the base"),
-        0 => error.hint("rebase it, or check that no mail program has wrapped its lines"),
-        _ => error.hint("its prerequisite patches are not fetched; submit a branch that has them"),
-    })
+    Err(error.hint(match base.is_guessed {
+        true => "`git format-patch --base` names the base",
+        false => "rebase it, or check that no mail program has wrapped its lines",
+    }))
 }

@@ -28,7 +28,11 @@ pub async fn require_place_for(site: &Site, machines: &[String], is_trusted: boo
 pub fn source_of(set: &PatchSet) -> String {
     let first = set.first();
     let version = if set.version > 1 { format!("v{}, ", set.version) } else { String::new() };
-    version + if first.has_own_id() { &first.id } else { "patches" }
+    let borrowed = match set.count_borrowed() {
+        0 => String::new(),
+        count => format!(", with {count} of its patches from the posting before"),
+    };
+    version + if first.has_own_id() { &first.id } else { "patches" } + &borrowed
 }
 
 /// `patches` are those that the commits were made of, if any.
@@ -111,7 +115,9 @@ pub async fn file(
 
 async fn supersede(site: &Site, line: &str) -> Result<()> {
     let mut all = site.store.submissions_in(line).await?;
-    let others = all.clone();
+    let mut others = all.clone();
+    // One that could not be put together takes the place of nothing.
+    others.retain(|it| !it.commits.is_empty());
     all.retain(|old| others.iter().any(|other| other.replaces(old)));
     for old in &all {
         for ticket in site.store.tickets_of(old).await?.iter().filter(|it| it.outcome.is_none()) {

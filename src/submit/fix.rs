@@ -1,7 +1,7 @@
 //! `#slowhound test`: a patch or a branch that is meant to fix a finding.
 
 use super::base::{self, Ground, base};
-use super::filing;
+use super::{filing, prerequisites};
 use crate::error::{Error, Result};
 use crate::message::PatchSet;
 use crate::plan::Culprit;
@@ -74,9 +74,11 @@ pub async fn submit_fix(
         }
         Fix::Patches(set) => {
             patches = set.patches()?;
-            let (base, head) =
-                base::apply(site, &set, &patches, candidates(site, stored, &ground, &set).await?)
-                    .await?;
+            let candidates = candidates(site, stored, &ground, &set).await?;
+            let candidates = prerequisites::laid_on(site, &ground, &set, candidates)
+                .await?
+                .map_err(Error::input)?;
+            let (base, head) = base::apply(site, &patches, candidates).await?;
             (message_id.to_owned(), base, head)
         }
     };

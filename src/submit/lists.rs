@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use tracing::info;
 
-use super::{Offer, Source, archive, filing, submit};
+use super::{Archive, Offer, Source, filing, submit};
 use crate::clock::{self, DAY, HOUR, MINUTE};
 use crate::error::{Code, Error, Result};
 use crate::lab::List;
 use crate::mail::{self, person_of};
-use crate::message::{PatchSet, messages_in};
+use crate::message::{Message, PatchSet, messages_in};
 use crate::report::Letter;
 use crate::store::{Mark, Topic};
 use crate::submission::{Addressee, Channel};
@@ -20,7 +20,11 @@ use crate::work::Site;
 const OVERLAP: i64 = 30 * MINUTE;
 
 /// After a longer outage, what was posted before has had its review.
-const FURTHEST_BACK: i64 = 2 * DAY;
+const FURTHEST_BACK: i64 = 30 * DAY;
+/// A gap is read in pages of this length, or in shorter ones if the list is too busy for that.
+const PAGE: i64 = DAY;
+/// Longer than a mail can turn up again.
+const REMEMBERED: i64 = 4 * DAY;
 const WAIT_FOR_PATCHES: i64 = DAY;
 const WAIT_FOR_COVER: i64 = HOUR;
 
@@ -36,23 +40,56 @@ impl Mark for Listened {
     const KIND: &str = "list";
 }
 
-pub async fn read_list(site: &Site, list: &List) -> Result<()> {
-    let (mut state, now) = (site.store.mark::<Listened>(&list.name).await?, clock::now());
-    let since = state.read_at.unwrap_or(now).clamp(now - FURTHEST_BACK, now) - OVERLAP;
-    let mut unfound = archive::newest_since(&list.url, since).await?;
-    let fresh = archive::received_since(&list.url, since).await?;
-    unfound.retain(|id| fresh.iter().all(|message| message.id != *id));
-    for set in PatchSet::all_in(&fresh) {
-        if !state.settled.keys().chain(state.waiting.keys()).any(|id| set.has(id)) {
-            state.waiting.insert(set.first().id, now);
+impl Listened {
+    fn note(&mut self, fresh: &[Message], now: i64) {
+        for set in PatchSet::all_in(fresh) {
+            let ids = set.ids();
+            let new = ids.iter().find(|id| !self.settled.contains_key(*id));
+            if let Some(id) = new.filter(|_| ids.iter().all(|id| !self.waiting.contains_key(id))) {
+                self.waiting.insert(id.clone(), now);
+            }
         }
     }
-    // Until the search has caught up, it is asked about the same time again.
-    state.read_at = Some(if unfound.is_empty() { now } else { since + OVERLAP });
-    for id in unfound.into_iter().filter(|id| !state.settled.contains_key(id)) {
-        state.waiting.entry(id).or_insert(now);
+
+    /// What it has read stays noted, even if it fails further on.
+    async fn catch_up(&mut self, archive: &Archive<'_>, now: i64) -> Result<()> {
+        let mut read_at = self.read_at.unwrap_or(now).clamp(now - FURTHEST_BACK, now);
+        self.read_at = Some(read_at);
+        self.settled.retain(|_, time| *time > read_at - REMEMBERED);
+        let (mut unfound, mut page) = (archive.newest_since(read_at - OVERLAP).await?, PAGE);
+        loop {
+            let end = if read_at + page < now { read_at + page } else { i64::MAX };
+            let fresh = match archive.received_in(read_at - OVERLAP..end).await {
+                Err(error) if error.code == Code::BadInput && page > OVERLAP => {
+                    page /= 2;
+                    continue;
+                }
+                fresh => fresh?,
+            };
+            unfound.retain(|id| fresh.iter().all(|message| message.id != *id));
+            self.note(&fresh, now);
+            if end == i64::MAX {
+                break;
+            }
+            (read_at, self.read_at) = (end, Some(end));
+        }
+        // Until the search has caught up, it is asked about the same time again.
+        self.read_at = Some(if unfound.is_empty() { now } else { read_at });
+        for id in unfound.into_iter().filter(|id| !self.settled.contains_key(id)) {
+            self.waiting.entry(id).or_insert(now);
+        }
+        Ok(())
     }
-    state.settled.retain(|_, time| *time > now - 2 * FURTHEST_BACK);
+}
+
+pub async fn read_list(site: &Site, list: &List) -> Result<()> {
+    let (mut state, now) = (site.store.mark::<Listened>(&list.name).await?, clock::now());
+    let caught_up = state.catch_up(&Archive::of(site, &list.url), now).await;
+    site.store
+        .change_mark(&list.name, |it: &mut Listened| *it = state.clone())
+        .await
+        .and(caught_up)?;
+
     let mut outcome = Ok(());
     for (id, seen_at) in state.waiting.clone() {
         // Another of its mails may have settled it.
@@ -62,13 +99,21 @@ pub async fn read_list(site: &Site, list: &List) -> Result<()> {
         }
         match settle(site, list, &id, now - seen_at).await {
             Ok(None) => continue,
-            Ok(Some(ids)) => state.settled.extend(ids.into_iter().map(|id| (id, now))),
+            Ok(Some(ids)) => {
+                state.settled.extend(ids.into_iter().chain([id.clone()]).map(|id| (id, now)))
+            }
             Err(error) => {
                 outcome = outcome.and(Err(Error::new(
                     error.code,
                     format!("{id} on the list {}: {error}", list.name),
                 )));
-                if now - seen_at < 2 * WAIT_FOR_PATCHES {
+                if now - seen_at
+                    < if error.code == Code::BadInput {
+                        2 * WAIT_FOR_PATCHES
+                    } else {
+                        FURTHEST_BACK
+                    }
+                {
                     continue;
                 }
             }
@@ -80,13 +125,13 @@ pub async fn read_list(site: &Site, list: &List) -> Result<()> {
 
 /// The ids of the series' mails. None while it is worth waiting for more of them.
 async fn settle(site: &Site, list: &List, id: &str, age: i64) -> Result<Option<Vec<String>>> {
-    let thread = messages_in(&archive::thread_at(&list.url, id).await?)?;
+    let thread = messages_in(&Archive::of(site, &list.url).thread(id).await?)?;
     let Some(set) = PatchSet::all_in(&thread).into_iter().find(|set| set.has(id)) else {
-        return Ok(Some(vec![id.to_owned()]));
+        return Ok(Some(Vec::new()));
     };
     let patches = set.patches();
     if (patches.is_err() && age < WAIT_FOR_PATCHES)
-        || (set.may_lack_cover() && age < WAIT_FOR_COVER)
+        || (set.may_lack_mails() && age < WAIT_FOR_COVER)
     {
         return Ok(None);
     }
@@ -97,8 +142,11 @@ async fn settle(site: &Site, list: &List, id: &str, age: i64) -> Result<Option<V
         return Ok(Some(ids));
     }
     let lab = list.mail_to.iter().map(person_of).collect();
-    let (to, cc) =
-        if list.mail_authors { (vec![first.from.clone()], lab) } else { (lab, Vec::new()) };
+    let (to, cc) = if list.mail_authors {
+        (vec![first.correspondent().clone()], lab)
+    } else {
+        (lab, Vec::new())
+    };
     let addressee = Addressee {
         to,
         cc,

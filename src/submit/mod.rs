@@ -7,9 +7,10 @@ mod filing;
 mod fix;
 mod lists;
 mod posted;
+mod prerequisites;
 
 pub use answer::{answer_finished, requests_of, submission_behind, view};
-pub use archive::thread_at;
+pub use archive::Archive;
 pub use fix::{Fix, submit_fix};
 pub use lists::read_list;
 pub use posted::Posted;
@@ -109,7 +110,7 @@ pub async fn submit(site: &Site, offer: Offer) -> Result<Submission> {
         Some(name) => Some(ground.named(site, &name).await?),
         None => None,
     };
-    let (mut version, mut patches) = (1, Vec::new());
+    let (mut version, mut patches, mut obstacle) = (1, Vec::new(), None);
     let (title, from, line, base, head) = match source {
         Source::Own { title, mut base, head } => {
             if let Some(named) = &named {
@@ -128,15 +129,27 @@ pub async fn submit(site: &Site, offer: Offer) -> Result<Submission> {
         }
         Source::Patches(set) => {
             (version, patches) = (set.version, set.patches()?);
-            let candidates = match named {
-                Some(named) => vec![named],
-                None => ground.candidates_for(site, &set).await?,
+            let (base, head) = match named {
+                Some(named) => base::apply(site, &patches, vec![named]).await?,
+                None => {
+                    let candidates = ground.candidates_for(site, &set).await?;
+                    let likeliest = candidates[0].clone();
+                    match prerequisites::laid_on(site, &ground, &set, candidates).await? {
+                        Ok(candidates) => base::apply(site, &patches, candidates).await?,
+                        Err(why) => {
+                            obstacle = Some(why);
+                            (likeliest.clone(), likeliest.commit)
+                        }
+                    }
+                }
             };
-            let (base, head) = base::apply(site, &set, &patches, candidates).await?;
             (set.title(), filing::source_of(&set), set.line(), base, head)
         }
     };
-    let commits = filing::commits_of(site, &base, &head, &patches).await?;
+    let commits = match obstacle {
+        Some(_) => Vec::new(),
+        None => filing::commits_of(site, &base, &head, &patches).await?,
+    };
     if each && commits.len() > MOST_FOR_EACH {
         return Err(Error::input(format!(
             "--each takes at most {MOST_FOR_EACH} commits, and {} has {}",
@@ -170,7 +183,10 @@ pub async fn submit(site: &Site, offer: Offer) -> Result<Submission> {
         filed_at: clock::now(),
         conclusion: None,
     };
-    filing::file(site, submission, None).await
+    match obstacle {
+        Some(why) => answer::leave_uncovered(site, submission, &why).await,
+        None => filing::file(site, submission, None).await,
+    }
 }
 
 /// Another process may give it its turn. Only the lab's own user may name a file.

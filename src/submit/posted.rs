@@ -48,6 +48,9 @@ impl Posted {
                 ));
             }
         };
+        if let Some(id) = id.as_ref().filter(|id| messages.iter().all(|it| it.id != **id)) {
+            return Err(Error::input(format!("the mbox has no mail {id}")));
+        }
         PatchSet::choose(&messages, id.as_deref()).map(Source::Patches)
     }
 }

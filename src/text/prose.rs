@@ -5,6 +5,8 @@ use crate::text::{self, format};
 
 const WIDTH: usize = 75;
 
+pub const UNCONFIRMED: &str = "not confirmed: the machine could not show which one came up";
+
 pub const COUNTED_CLOCK: &str = "The machine is an emulator whose clock counts instructions, so it sees only \
     the length of code paths: no caches, lock contention or I/O. The size on hardware will differ.";
 

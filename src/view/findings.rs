@@ -28,10 +28,11 @@ impl View {
     }
 
     /// With only the sightings in trees that the reader may see, and what followed from those.
-    pub(super) fn disclose(&self, stored: StoredFinding) -> Option<StoredFinding> {
+    pub(super) fn disclose(&self, mut stored: StoredFinding) -> Option<StoredFinding> {
         if self.sees_all() {
             return Some(stored);
         }
+        stored.withhold_replies();
         let is_visible = |seen: &&Finding| {
             seen.submission.is_none() && self.sees_work_of(seen.origin.as_ref().map(|it| &*it.tree))
         };
@@ -119,7 +120,10 @@ impl View {
         today.tip.take_if(|tip| !self.sees_work_of(tip.branch.split(':').next()));
         today.takes_replies = false;
         if today.page.is_some() && today.bundle != BundlePlace::Nowhere {
-            today.bundle = BundlePlace::OnPage;
+            let is_public = Self { audience: Audience::PUBLIC, ..self.clone() }
+                .disclose(stored.clone())
+                .is_some();
+            today.bundle = if is_public { BundlePlace::OnPage } else { BundlePlace::OnPrivatePage };
         }
         let finding = &stored.finding;
         Ok(Report {

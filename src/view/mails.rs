@@ -108,6 +108,15 @@ impl View {
         paging.by_id(mails.iter().map(|it| self.mail_view(it)), |it| it.id)
     }
 
+    /// For each queued mail that cannot leave now, why not. Only for the lab's owner.
+    pub async fn stuck_mails(&self) -> Result<Vec<String>> {
+        let no_server =
+            self.site.lab.settings.mail.smtp.is_none().then_some("`mail.smtp` is not set");
+        let why =
+            |it: &StoredMail| no_server.or(self.mail_view(it).notes().last()).map(str::to_owned);
+        Ok(self.site.store.queued_mails().await?.iter().filter_map(why).collect())
+    }
+
     /// Only for the lab's owner.
     pub async fn replies(&self, paging: Paging) -> Result<(Vec<ReplyView>, Option<i64>)> {
         let replies = self.site.store.replies_before(paging.before(), paging.limit()? + 1).await?;

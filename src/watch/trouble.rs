@@ -72,7 +72,9 @@ pub async fn note(site: &Site, ticket: i64, error: &Error, retry_at: i64) -> Res
     }
     let key = format!("trouble {} {}", ticket.machine, now / TELL_EVERY);
     let letter = Letter::of_trouble(&ticket.machine, &ticket.title, since, &error.message);
-    mail::tell_owner(site.desk(), &Topic { key, finding: None, tree: ticket.tree }, letter).await
+    // A submission is private, whichever tree pays for it.
+    let tree = ticket.tree.filter(|_| ticket.duty.submission().is_none());
+    mail::tell_owner(site.desk(), &Topic { key, finding: None, tree }, letter).await
 }
 
 pub async fn clear(site: &Site, ticket: &Ticket) -> Result<()> {

@@ -55,7 +55,11 @@ pub async fn guard(State(server): Shared, request: Request, next: Next) -> Respo
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "same-origin"),
-        (header::CACHE_CONTROL, "private, no-cache"),
+        // A browser's Back button shows even what it should have asked for again.
+        (
+            header::CACHE_CONTROL,
+            if visitor.token.is_some() { "no-store" } else { "private, no-cache" },
+        ),
     ] {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
@@ -64,7 +68,7 @@ pub async fn guard(State(server): Shared, request: Request, next: Next) -> Respo
 
 fn admit(server: &Server, parts: &Parts, visitor: &Visitor) -> Answer<Seat> {
     let serving = &visitor.view.site.lab.settings.serving;
-    let client = address_of(parts, serving.is_proxied == Some(true));
+    let client = address_of(parts, serving.is_proxied);
     if let Some(address) = client {
         let most = serving.requests_per_minute;
         let too_many = |seconds| {

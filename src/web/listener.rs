@@ -10,6 +10,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use socket2::SockRef;
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 use tower_service::Service;
@@ -26,7 +27,10 @@ pub const MOST_HEAD_BYTES: usize = 32 << 10;
 /// For a request's head, and so also for an idle connection.
 const HEAD_DEADLINE: Duration = Duration::from_secs(10);
 
-/// It ends one whose client has stopped reading.
+/// For a client that takes nothing of what it is sent.
+const STALL_DEADLINE: Duration = Duration::from_secs(30);
+
+/// It ends one whose client reads only a trickle.
 const LONGEST_CONNECTION: Duration = Duration::from_secs(40 * 60);
 
 #[derive(Clone, Copy)]
@@ -56,6 +60,7 @@ pub async fn accept(listener: TcpListener, routes: Router, is_proxied: bool) -> 
         };
         let Some(place) = room.take((!is_proxied).then(|| peer.ip())) else { continue };
         let (routes, _) = (routes.clone(), stream.set_nodelay(true));
+        let _ = SockRef::from(&stream).set_tcp_user_timeout(Some(STALL_DEADLINE));
         let service = service_fn(move |mut request: Request<Incoming>| {
             request.extensions_mut().insert(Peer(peer));
             routes.clone().call(request)

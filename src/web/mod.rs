@@ -13,6 +13,7 @@ mod seats;
 mod visitor;
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,13 +22,13 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router, middleware};
 use serde_json::{Value, json};
-use tracing::{info, warn};
+use tracing::info;
 
 pub use api::document as openapi;
 
 use crate::error::{Context, Result};
-use crate::http::is_loopback;
-use crate::lab::Listen;
+
+use crate::lab::{Listen, Settings};
 use crate::serve::{DaemonHandle, Nudge};
 use crate::store::Store;
 use crate::view::{Memory, View};
@@ -44,7 +45,7 @@ struct Server {
     /// With connections of its own, so that no crowd of readers holds up the lab's work.
     store: Store,
     memory: Arc<Memory>,
-    is_on_loopback: bool,
+
     rate: Rate,
     seats: Seats,
     /// For large bodies whose signature has yet to be checked.
@@ -75,19 +76,16 @@ pub async fn serve(listen: Listen, daemon: DaemonHandle) -> Result<Infallible> {
         daemon,
         store: Store::open(&site.store.database).await?,
         memory: Arc::default(),
-        is_on_loopback: address.ip().is_loopback(),
+
         rate: Rate::default(),
         seats: Seats::new(64, 12),
         unproven: Seats::new(4, 4),
     });
     let settings = &site.lab.settings;
-    let is_published =
-        settings.public_url.iter().flat_map(|it| it.parse()).any(|it| !is_loopback(&it));
-    if server.is_on_loopback && is_published && settings.serving.is_proxied.is_none() {
-        warn!(
-            "if a proxy serves `public_url`, set `proxied: true`, so that its visitors never pass for local ones"
-        );
-    }
+    info!(
+        "to sign in as the owner, open {}",
+        sign_in_link(settings, &site.store, address, "").await?
+    );
     info!("listening on http://{address}");
     let view = View::new(server.site(), Audience::Lab, Arc::clone(&server.memory), true);
     tokio::spawn(async move { view.prepare().await });
@@ -99,7 +97,23 @@ pub async fn serve(listen: Listen, daemon: DaemonHandle) -> Result<Infallible> {
         .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "there is nothing at this address"))
         .layer(middleware::from_fn_with_state(Arc::clone(&server), guard::guard))
         .with_state(server);
-    Ok(listener::accept(listener, routes, settings.serving.is_proxied == Some(true)).await)
+    Ok(listener::accept(listener, routes, settings.serving.is_proxied).await)
+}
+
+/// It works once. `address` is where the lab listens, and `page` where the link leads.
+pub async fn sign_in_link(
+    settings: &Settings,
+    store: &Store,
+    mut address: SocketAddr,
+    page: &str,
+) -> Result<String> {
+    if address.ip().is_unspecified() {
+        address.set_ip(Listen::USUAL.ip());
+    }
+    let behind_proxy = settings.public_url.clone().filter(|_| settings.serving.is_proxied);
+    let top = behind_proxy.unwrap_or_else(|| format!("http://{address}"));
+    let onwards = if page.is_empty() { String::new() } else { format!("&next={page}") };
+    Ok(format!("{top}/login?code={}{onwards}", store.add_link().await?))
 }
 
 async fn healthz(State(server): Shared) -> Answer<Json<Value>> {

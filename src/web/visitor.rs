@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, StatusCode, Version, header};
-use url::Url;
+use axum::http::{HeaderMap, StatusCode, header};
 
 use super::Server;
 use super::listener::Peer;
 use super::refusal::{Answer, Refusal};
 use crate::digest;
-use crate::http::is_loopback;
+
 use crate::store::{Role, Token};
 use crate::view::View;
 use crate::work::Audience;
@@ -20,14 +19,11 @@ use crate::work::Audience;
 pub const COOKIE: &str = "slowhound";
 pub const NO_TOKEN: &str = "the token is missing, wrong or revoked";
 
-const PROXY_HEADERS: [&str; 5] =
-    ["forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip", "via"];
-
 #[derive(Clone)]
 pub struct Visitor {
     pub view: View,
     pub token: Option<Token>,
-    /// What its forms carry. Only the holder of the token can work it out.
+    /// What its forms carry. Only the holder of the cookie can work it out.
     pub form_key: String,
     /// Without the first slash.
     pub path: String,
@@ -43,7 +39,7 @@ pub fn bearer_in(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-fn cookie_in(headers: &HeaderMap) -> Option<&str> {
+pub fn cookie_in(headers: &HeaderMap) -> Option<&str> {
     let cookies = headers
         .get_all(header::COOKIE)
         .iter()
@@ -61,26 +57,16 @@ pub fn address_of(parts: &Parts, is_proxied: bool) -> Option<IpAddr> {
         .or_else(|| Some(parts.extensions.get::<Peer>()?.0.ip()))
 }
 
-/// Another name in `Host` is that of a proxy, or of a foreign page whose name now leads to loopback.
-/// HTTP/1.0 is the only trace that nginx leaves by default.
-fn seems_direct(parts: &Parts) -> bool {
-    let host =
-        header_in(&parts.headers, "host").and_then(|it| Url::parse(&format!("http://{it}")).ok());
-    host.is_some_and(|it| is_loopback(&it))
-        && parts.version != Version::HTTP_10
-        && !PROXY_HEADERS.iter().any(|name| parts.headers.contains_key(*name))
-}
-
 impl Visitor {
     /// As if it had no token.
     pub(super) fn of(server: &Server, parts: &Parts) -> Self {
         let (site, path) = (server.site(), parts.uri.path());
-        let is_proxied = site.lab.settings.serving.is_proxied == Some(true);
-        let is_local = server.is_on_loopback && !is_proxied && seems_direct(parts);
-        let audience = if is_local { Audience::Lab } else { Audience::PUBLIC };
-        let mut view =
-            View::new(site, audience, Arc::clone(&server.memory), !path.starts_with("/api/"));
-        view.reads_mail = is_local;
+        let view = View::new(
+            site,
+            Audience::PUBLIC,
+            Arc::clone(&server.memory),
+            !path.starts_with("/api/"),
+        );
         Self {
             view,
             token: None,
@@ -101,9 +87,13 @@ impl Visitor {
         let bearer = bearer_in(&parts.headers);
         let Some(secret) = bearer.or(cookie) else { return Ok(()) };
         let may_be_webhooks_secret = self.path.ends_with("/poll") && !parts.method.is_safe();
-        self.token = self.view.site.store.valid_token(secret).await?;
+        let store = &self.view.site.store;
+        self.token = match bearer {
+            Some(_) => store.access_token(secret).await?,
+            None => store.signed_in(secret).await?,
+        };
         if self.token.is_some() {
-            self.view.reads_mail |= self.is_owner();
+            self.view.reads_mail = self.is_owner();
             (self.view.audience, self.form_key) =
                 (Audience::Lab, digest::of_value(&("form", secret)));
         } else if bearer.is_some() && !may_be_webhooks_secret {
@@ -122,10 +112,6 @@ impl Visitor {
             Some(_) => Err(Refusal::new(StatusCode::FORBIDDEN, "that takes an owner's token")),
             None => Err(Refusal::new(StatusCode::UNAUTHORIZED, NO_TOKEN)),
         }
-    }
-
-    pub fn require_to_read_mail(&self) -> Answer<()> {
-        if self.view.reads_mail { Ok(()) } else { self.require(Role::Owner).map(drop) }
     }
 }
 

@@ -6,6 +6,7 @@ use tracing::{info, warn};
 
 use super::{Post, Site};
 use crate::error::{Error, Result};
+use crate::lab::Tree;
 use crate::plan::{Decision, Facts, Request, TaskEnd};
 use crate::report::Letter;
 use crate::screen::{Health, Quarantine};
@@ -103,7 +104,11 @@ impl Site {
             return Ok(());
         }
         warn!("{machine} is quarantined: {reason}");
-        let topic = Topic { key: format!("lost {machine} {since}"), finding: None, tree: None };
+        let settings = &self.lab.settings;
+        let is_used_by =
+            |tree: &&Tree| tree.machines.iter().any(|it| settings.pools.are_alike(it, machine));
+        let tree = settings.trees.iter().find(is_used_by).map(|it| it.name.clone());
+        let topic = Topic { key: format!("lost {machine} {since}"), finding: None, tree };
         mail::tell_owner(self.desk(), &topic, Letter::of_lost_machine(machine, &reason)).await
     }
 

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tracing::info;
 
 use super::Site;
-use crate::build::{Recipe, Sandbox, Workshop, missing_options_error};
-use crate::error::Result;
-use crate::plan::{Built, Kernel, Purpose, Question, Request, TaskEnd};
-use crate::store::{KernelRecord, TaskResult};
+use crate::build::{Recipe, Untrusted, missing_options_error};
+use crate::error::{Error, Result};
+use crate::plan::{BuildFacts, Built, Kernel, Purpose, Question, Request, TaskEnd};
+use crate::store::{KernelRecord, Mark, TaskResult};
 use crate::text::{format, short_hash};
 
 /// So many first parents are looked through for one that is built.
@@ -17,19 +18,45 @@ const MOST_ANCESTORS: usize = 500;
 
 type Kernels = BTreeMap<String, BTreeMap<u32, Built>>;
 
+/// By recipe and commit, for the lab's own command: the request that last had it built.
+#[derive(Default, Serialize, Deserialize)]
+struct BuiltFor(Option<i64>);
+
+impl Mark for BuiltFor {
+    const KIND: &str = "built";
+}
+
 impl Site {
-    pub(super) async fn build(
+    pub(super) async fn has_ends_built_apart(
         &self,
         request: &Request,
+        build: &BuildFacts,
+    ) -> Result<bool> {
+        let ends = request.ends().and_then(|it| it.base.commit().zip(it.head.commit()));
+        let Some((base, head)) = ends.filter(|it| it.0 != it.1 && build.compiler.is_none()) else {
+            return Ok(false);
+        };
+        let of = async |commit: &str| {
+            self.store.mark::<BuiltFor>(&format!("{} {commit}", build.digest)).await
+        };
+        let (BuiltFor(base), BuiltFor(head)) = (of(base).await?, of(head).await?);
+        Ok(base.is_none() || base != head)
+    }
+
+    pub(super) async fn build(
+        &self,
+        (id, request): (i64, &Request),
         recipe: &Recipe,
         kernel: Kernel,
         purpose: Purpose,
         builder: usize,
-        sandbox: Option<Sandbox>,
+        untrusted: Option<Untrusted>,
     ) -> Result<TaskResult> {
         let (commit, layout) = (kernel.commit().unwrap_or_default(), kernel.layout());
         let (is_end, digest) = (purpose == Purpose::End, &recipe.facts.digest);
-        let workshop = Workshop::new(&self.lab.state(), digest, builder);
+        let workshop = self
+            .workshop(request, builder)
+            .ok_or_else(|| Error::lab("the request builds nothing"))?;
         let ended = |end: TaskEnd, built: Built| {
             if is_end && !built.missing_options.is_empty() {
                 return Err(missing_options_error(commit, &built.missing_options));
@@ -58,8 +85,16 @@ impl Site {
                 }
             }
         }
-        match workshop.build(recipe, &self.mirror, &kernel, is_end, sandbox.as_ref()).await? {
+        let sandbox = (&self.sandbox(), untrusted.as_ref());
+        match workshop.build(recipe, &self.mirror, &kernel, is_end, sandbox).await? {
             Ok(built) => {
+                if recipe.facts.compiler.is_none() && layout == 0 {
+                    self.store
+                        .change_mark(&format!("{digest} {commit}"), |it: &mut BuiltFor| {
+                            it.0 = Some(id)
+                        })
+                        .await?;
+                }
                 let took = format::duration(Duration::from_secs_f64(built.seconds));
                 info!("built {kernel} in {took}");
                 ended(TaskEnd::Built, built)

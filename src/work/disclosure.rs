@@ -3,7 +3,7 @@
 use super::Site;
 use crate::error::Result;
 use crate::lab::Tree;
-use crate::life::Event;
+use crate::life::{Event, is_name_of};
 use crate::report::{Finding, StoredFinding};
 use crate::store::Purpose;
 use crate::submission::{Channel, Submission};
@@ -54,6 +54,10 @@ impl Site {
             || trees.any(|tree| audience.may_see(tree) && tree.machines.contains(name))
     }
 
+    pub async fn is_public(&self, finding: &Finding) -> Result<bool> {
+        Ok(self.source_of(finding, &Audience::PUBLIC).await?.is_some())
+    }
+
     /// Where it was seen and against which base, if the readers may know.
     async fn source_of(
         &self,
@@ -85,6 +89,9 @@ impl Site {
         cycle: &Cycle,
         audience: &Audience,
     ) -> Result<Option<Entry>> {
+        if *audience != Audience::Lab {
+            stored.withhold_replies();
+        }
         let (mut visible, mut source) = (Vec::new(), None);
         for seen in stored.sightings() {
             if let Some(own) = self.source_of(seen, audience).await? {
@@ -184,7 +191,7 @@ impl Site {
         }
         let is_seen = |name: &str| {
             stored.history.iter().any(|entry| {
-                matches!(&entry.1, Event::FixSeen { commit, subject, .. } if commit.starts_with(name) || subject == name)
+                matches!(&entry.1, Event::FixSeen { commit, subject, .. } if is_name_of(name, commit, subject))
             })
         };
         let offers = self.store.fixes_offered_for(stored.id).await?;

@@ -17,6 +17,7 @@ mod gc;
 mod history;
 mod host;
 mod inspection;
+mod integrity;
 mod keeping_out;
 mod logs;
 mod looking;
@@ -43,6 +44,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::{OnceCell, RwLock};
 use tracing::warn;
 
+pub use backup::Restored;
 pub use cancelling::Cancelled;
 pub use disclosure::Audience;
 pub use draft::{Asking, Draft};
@@ -152,7 +154,8 @@ impl Site {
     }
 
     fn workshop(&self, request: &Request, builder: usize) -> Option<Workshop> {
-        Some(Workshop::new(&self.lab.state(), &request.build.as_ref()?.digest, builder))
+        let is_public = request.origin.as_ref().is_some_and(|it| self.lab.is_open(&it.tree));
+        Some(Workshop::new(&self.lab.state(), &request.build.as_ref()?.digest, builder, is_public))
     }
 
     /// The stored facts, and the kernels that the disk or the object store holds. A deleted one is not
@@ -165,6 +168,7 @@ impl Site {
             facts.built.retain(|commit, _| !is_on_disk || self.checkouts(id).join(commit).exists());
         } else if let Some(build) = &request.build {
             facts.built = self.kernels_at_hand(request, &build.digest).await?;
+            facts.has_ends_built_apart = self.has_ends_built_apart(request, build).await?;
         }
         facts.absent = self.absent(request).await?;
         Ok(facts)

@@ -44,7 +44,11 @@ impl Site {
         shown: Shown,
     ) -> Result<()> {
         let unmoved = self.unmoved_in(request_id, request, facts).await?;
-        let finding = Finding { unmoved, ..self.finding_of(request_id, request, shown).await? };
+        let finding = Finding {
+            unmoved,
+            has_unconfirmed_kernel: facts.has_unconfirmed_kernel,
+            ..self.finding_of(request_id, request, shown).await?
+        };
         // A report without a bundle is better than none.
         if request.command.is_none()
             && let Err(error) = self.keep_blueprint(request, &finding).await

@@ -8,7 +8,7 @@ use super::Site;
 use crate::error::{Error, Result};
 use crate::plan::Kernel;
 use crate::refs::{Named, Version};
-use crate::results::{Gathering, RequestResults, Results};
+use crate::results::{Checkout, Gathering, RequestResults, Results};
 use crate::text;
 
 /// They are all held in memory.
@@ -95,13 +95,23 @@ impl Site {
                 store.request(id).await?,
                 store.facts(id).await?,
                 store.first_snapshots(id).await?,
+                store.request_row(id).await?.created_at,
             ))
         };
         // The database finds the next one's rows meanwhile.
         let mut readings = stream::iter(distinct).map(read).buffered(2);
-        while let Some((request, facts, snapshots)) = readings.try_next().await? {
+        while let Some((request, facts, snapshots, started_at)) = readings.try_next().await? {
+            let origin = request.origin.clone();
+            let url =
+                origin.as_ref().and_then(|it| Some(self.lab.tree(&it.tree).ok()?.url.clone()));
+            let checkout = Checkout { started_at, origin, url };
             gathering.add(
-                &RequestResults { request: &request, facts: &facts, snapshots: &snapshots },
+                &RequestResults {
+                    request: &request,
+                    facts: &facts,
+                    snapshots: &snapshots,
+                    checkout,
+                },
                 is_wanted,
             );
             if gathering.values() > most {

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use tracing::warn;
+
 use super::Site;
-use crate::digest;
 use crate::error::{Error, Result};
 use crate::job::{Case, Procedure};
 use crate::machine::{Kind, KitCopy, Machine};
 use crate::plan::{CaseFacts, Kernel, Request, States};
 use crate::suite::{Catalog, MICRO, Suite};
 use crate::wire::{AGENT_NAME, Repeat};
+use crate::{clock, digest};
 
 pub struct Rig {
     pub machine: Arc<Machine>,
@@ -96,12 +98,23 @@ impl Site {
         procedure: &Procedure,
         machine: &Machine,
     ) -> Result<CaseFacts> {
+        let programs = self.programs_for(procedure, machine)?;
+        // Once an hour, since it reads them all.
+        let is_due = |it: &&KitCopy| {
+            it.kit.name != AGENT_NAME
+                && self.is_news(&format!("{} {}", it.digest, clock::now() / clock::HOUR))
+        };
+        programs
+            .iter()
+            .filter(is_due)
+            .filter_map(|it| self.lab.warning_about(it))
+            .for_each(|it| warn!("{it}"));
         Ok(CaseFacts {
             about: suite.about.clone(),
             headlines: suite.headlines.clone(),
             commands: procedure.script.command_lines(),
             seconds: procedure.estimate().as_secs_f64(),
-            digest: digest_of(case, procedure, &self.programs_for(procedure, machine)?),
+            digest: digest_of(case, procedure, &programs),
             states: match machine.hardware.access.has_agent() {
                 _ if case.suite == MICRO => States::WithinBoot,
                 true => States::ByPair,

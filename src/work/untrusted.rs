@@ -1,11 +1,11 @@
 //! Keeps a submission's kernels, and so its samples, apart from all others.
 
 use super::Site;
-use crate::build::{Sandbox, Workshop};
+use crate::build::{Sandbox, Untrusted, Workshop};
 use crate::digest;
 use crate::error::Result;
 use crate::plan::{BuildFacts, Request};
-use crate::submission::{Sandboxing, Submission};
+use crate::submission::{Aim, Sandboxing, Submission};
 
 /// A recipe of its own, so that nothing that it builds is ever found in the cache by another.
 fn isolate(build: &mut BuildFacts, submission: i64) {
@@ -28,22 +28,37 @@ impl Site {
     }
 
     /// Changes the lab's recipe into that of the submission, if there is a sandbox.
-    pub(super) async fn sandbox_for(
+    pub(super) async fn untrusted_for(
         &self,
         request: &Request,
         build: &mut BuildFacts,
         builder: usize,
-    ) -> Result<Option<Sandbox>> {
+    ) -> Result<Option<Untrusted>> {
         let (Some(id), Some(Sandboxing { seed })) =
             (request.submission, self.sandboxing_of(request).await?)
         else {
             return Ok(None);
         };
-        let trusted = Workshop::new(&self.lab.state(), &build.digest, builder);
+        // It gets to read the bench that it is copied from, and a stranger builds on what is public.
+        let is_public = match self.store.submission(id).await? {
+            Submission { aim: Aim::Review { .. }, channel, .. } if channel.is_mail() => true,
+            _ => self.is_open_commit(seed.as_ref()).await?,
+        };
+        let trusted = Workshop::new(&self.lab.state(), &build.digest, builder, is_public);
         isolate(build, id);
-        let (lab, shown) =
-            (self.lab.root.clone(), self.lab.settings.submissions.sandbox_paths.clone());
-        Ok(Some(Sandbox { trusted, seed, lab, shown }))
+        Ok(Some(Untrusted { trusted, seed }))
+    }
+
+    async fn is_open_commit(&self, commit: Option<&String>) -> Result<bool> {
+        let heads = self.mirror.heads_with(commit.cloned().as_slice()).await?;
+        Ok(heads.iter().any(|head| self.lab.is_open(&head.tree)))
+    }
+
+    pub(super) fn sandbox(&self) -> Sandbox {
+        Sandbox {
+            lab: self.lab.root.clone(),
+            shown: self.lab.settings.submissions.sandbox_paths.clone(),
+        }
     }
 
     /// Each is a copy of a whole kernel tree, which nobody else may use.

@@ -215,12 +215,21 @@ impl Site {
             return Err(error);
         }
         site.receive_for(&request, work).await?;
-        let mut result = site.work_on(&request, work, &directory).await?;
+        if let Work::Boot { kernels, .. } | Work::Profile { kernels, .. } = work {
+            site.require_intact(&request, kernels).await?;
+        }
+        let mut result = site.work_on(id, &request, work, &directory).await?;
         site.share_result(&request, &directory, &mut result).await?;
         Ok(result)
     }
 
-    async fn work_on(&self, request: &Request, work: &Work, directory: &str) -> Result<TaskResult> {
+    async fn work_on(
+        &self,
+        id: i64,
+        request: &Request,
+        work: &Work,
+        directory: &str,
+    ) -> Result<TaskResult> {
         let as_fault = |error: Error| Error::lab(error.message);
         match work {
             _ if request.command.is_some() => Err(Error::input("a worker runs no `--run` command")),
@@ -230,13 +239,13 @@ impl Site {
                 let machine = self.lab.machine(&request.machine.name).map_err(as_fault)?;
                 let tree = request.origin.as_ref().map(|origin| origin.tree.as_str());
                 let mut recipe = Recipe::of(self.lab.build_settings(tree, &machine)?).await?;
-                let sandbox = self.sandbox_for(request, &mut recipe.facts, *builder).await?;
+                let untrusted = self.untrusted_for(request, &mut recipe.facts, *builder).await?;
                 if request.build.as_ref().is_none_or(|build| build.digest != recipe.facts.digest) {
                     self.declare_recipes(request).await?;
                     return Ok(outdated("the build settings or the compiler"));
                 }
                 let kernel = Kernel::of(commit, *layout);
-                self.build(request, &recipe, kernel, *purpose, *builder, sandbox).await
+                self.build((id, request), &recipe, kernel, *purpose, *builder, untrusted).await
             }
             Work::Boot { kernels, cases, seed, machine, .. } => {
                 let catalog = self.lab.catalog().map_err(as_fault)?;

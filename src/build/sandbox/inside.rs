@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use git2::FileMode;
 
-use super::{ERRAND_FILE, Errand, INPUT, OUTPUT, UNFINISHED};
+use super::submitted::{ERRAND_FILE, Errand, INPUT, OUTPUT, UNFINISHED};
 use crate::build::{Setback, Steps, Workshop, modules};
 use crate::error::{Context, Result};
 use crate::git::Exported;
@@ -32,7 +32,7 @@ pub async fn build_inside() -> Result<(String, u8)> {
         put(file, &input.join(place.to_string()), &path).or_lab_at("write", &file.path())?;
     }
 
-    let steps = Steps { log: workshop.log(), timeout, started: Instant::now() };
+    let steps = Steps { log: workshop.log(), timeout, started: Instant::now(), walls: None };
     let attempt = workshop.carry_out(&order, &steps, output, &output.join("image")).await;
     for module in fs::read_dir(output.join(modules::DIRECTORY)).into_iter().flatten().flatten() {
         fs::rename(module.path(), output.join(module.file_name()))
@@ -43,6 +43,7 @@ pub async fn build_inside() -> Result<(String, u8)> {
         Ok(_) if output.join("image").exists() => (log, 0),
         Ok(_) => (format!("{log}error: the build made no image\n"), 1),
         Err(Setback::Failed(status)) => (log, status.code().map_or(u8::MAX, |code| code as u8)),
+        Err(Setback::Excess(_)) => (log, UNFINISHED),
         Err(Setback::Error(error)) => (format!("{log}{error}\n"), UNFINISHED),
     })
 }

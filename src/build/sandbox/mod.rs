@@ -1,209 +1,52 @@
-//! Builds of submitted code, under bubblewrap.
+//! Builds under bubblewrap, since a Makefile can run anything.
 //!
-//! A hostile Makefile can leave links and pipes anywhere in its tree. So once that tree is copied,
-//! the host never reads or writes it: slowhound runs itself inside, hands changed files in through
-//! one directory, and takes plain files out of another.
+//! kbuild runs in one on its lasting bench. Submitted code gets a copy of that, and `submitted`
+//! keeps it apart.
 
 mod bubblewrap;
+mod caps;
 mod inside;
+mod submitted;
 
-use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use rustix::fs::{Mode, OFlags};
-use serde::{Deserialize, Serialize};
-use tokio::process::Command;
-use tracing::{info, warn};
-
+pub(super) use bubblewrap::Walls;
+pub(super) use caps::{Caps, Watchdog};
 pub use inside::build_inside;
+pub use submitted::Untrusted;
 
-use super::recipe::Method;
-use super::{
-    Attempt, CODE_FILE, Order, Recipe, SOURCES_FILE, Setback, Steps, Workshop,
-    missing_options_error, modules,
-};
-use crate::error::{Context, Error, Result};
-use crate::git::{Exported, Mirror};
-use crate::plan::Kernel;
-use crate::process::{self, Lock, remove_whole};
-use crate::text;
+use crate::error::{Error, Result};
 
-/// As the sandbox sees them.
-const INPUT: &str = "/slowhound/in";
-const OUTPUT: &str = "/slowhound/out";
-const ERRAND_FILE: &str = "errand.json";
-
-const KEPT_FILES: [&str; 4] = ["config", "System.map", CODE_FILE, SOURCES_FILE];
-const MOST_OUTPUT_BYTES: u64 = 2 << 30;
-
-/// The exit status of a build that has not failed, and has not ended either. Nobody is blamed for
-/// that, and it is not tried again, since a hostile one never ends.
-const UNFINISHED: u8 = 125;
-
-/// For the build inside to report its own timeout.
-const GRACE: Duration = Duration::from_secs(120);
-
+/// What the lab's sandboxes have in common.
+#[derive(Clone)]
 pub struct Sandbox {
-    /// The bench that is copied, and whose place the copy takes, so that make finds it up to date.
-    pub trusted: Workshop,
-    /// The trusted commit that is built there first. None: it starts from nothing.
-    pub seed: Option<String>,
     /// Hidden, even if it lies among what is shown.
     pub lab: PathBuf,
-    /// What it may read beside the system's programs.
+    /// What it may read beside the system's programs and the toolchain.
     pub shown: Vec<PathBuf>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Errand {
-    bench: PathBuf,
-    files: Vec<Exported>,
-    order: Order,
-    timeout: Duration,
-}
-
 impl Sandbox {
-    /// Why there can be none on this host.
+    /// Why there can be none on this host. Once there has been one, a passing fault fails a build,
+    /// and does not let it out.
     pub async fn obstacle() -> Option<String> {
-        bubblewrap::probe().await.err()
+        static HAS_WORKED: AtomicBool = AtomicBool::new(false);
+        if HAS_WORKED.load(Ordering::Relaxed) {
+            return None;
+        }
+        bubblewrap::probe().await.map(|()| HAS_WORKED.store(true, Ordering::Relaxed)).err()
+    }
+
+    /// For the owner of a host that can make none.
+    pub async fn warning() -> Option<String> {
+        Self::obstacle().await.map(|it| format!("{it}, so submitted code is refused, and a watched tree's Makefile can read all that the lab can"))
     }
 
     pub async fn require() -> Result<()> {
-        let Some(obstacle) = Self::obstacle().await else {
-            return Ok(());
-        };
+        let Some(obstacle) = Self::obstacle().await else { return Ok(()) };
         let error =
             Error::lab(format!("submitted code is only built in a sandbox, and {obstacle}"));
         Err(error.hint("install bubblewrap, and allow it user namespaces; see `slowhound doctor`"))
     }
-
-    pub(super) async fn build(
-        &self,
-        own: &Workshop,
-        (recipe, mirror): (&Recipe, &Mirror),
-        order: Order,
-        kept: &Path,
-        image: &Path,
-    ) -> Attempt<Vec<String>> {
-        Self::require().await?;
-        let [tree, input, output, record] =
-            ["sandbox", "in", "out", "commits"].map(|it| own.bench.join(it));
-        if !record.exists() {
-            remove_whole(&tree)?;
-            let start = self.sow(&tree, recipe, mirror).await?;
-            fs::write(&record, start.unwrap_or_default() + "\n").or_lab_at("write", &record)?;
-        }
-        for directory in [&input, &output] {
-            remove_whole(directory)?;
-            fs::create_dir(directory).or_lab_at("create", directory)?;
-        }
-
-        // After an interruption, each file may be as in any of these. An empty line is no commit.
-        let earlier = fs::read_to_string(&record).or_lab_at("read", &record)?;
-        let (commit, is_end) = (order.commit.clone(), order.is_end);
-        let files = mirror
-            .export(earlier.lines().map(str::to_owned).collect(), &commit, input.clone())
-            .await?;
-        let changes = match earlier.lines().collect::<BTreeSet<_>>() {
-            only if only.len() == 1 => Some((
-                earlier.lines().next().unwrap_or_default().to_owned(),
-                files.iter().map(Exported::path).collect(),
-            )),
-            _ => None,
-        };
-        let order = Order { changes, is_end: false, ..order };
-        let errand =
-            Errand { bench: self.trusted.bench.clone(), files, order, timeout: recipe.timeout };
-        let json = serde_json::to_vec(&errand).or_lab("cannot write an errand")?;
-        fs::write(input.join(ERRAND_FILE), json).or_lab_at("write to", &input)?;
-        fs::write(&record, format!("{earlier}{commit}\n")).or_lab_at("write", &record)?;
-
-        let script = if let Method::Command(script) = &recipe.method {
-            script.file.as_deref()
-        } else {
-            None
-        };
-        let mut command = bubblewrap::command(self, script, [&tree, &input, &output])?;
-        let steps =
-            Steps { log: own.log(), timeout: recipe.timeout + GRACE, started: Instant::now() };
-        match steps.run(&mut command).await {
-            Err(Setback::Failed(status)) if status.code() == Some(UNFINISHED.into()) => {
-                warn!("in a sandbox: {}", text::tail(&process::read_log(&own.log(), 4096), 2));
-                let limit = text::format::duration(recipe.timeout);
-                Err(Error::input(format!("its build could not be finished, or not within {limit}"))
-                    .into())
-            }
-            other => other,
-        }?;
-        fs::write(&record, format!("{commit}\n")).or_lab_at("write", &record)?;
-        take_out(&output, kept, image)?;
-
-        let Method::Kbuild(how) = &recipe.method else {
-            return Ok(Vec::new());
-        };
-        let missing = how.config.missing_from(&process::read_log(&kept.join("config"), 4 << 20));
-        if is_end && !missing.is_empty() {
-            return Err(missing_options_error(&commit, &missing).into());
-        }
-        Ok(missing)
-    }
-
-    /// Returns the commit that the tree then has.
-    async fn sow(&self, tree: &Path, recipe: &Recipe, mirror: &Mirror) -> Result<Option<String>> {
-        let (Some(seed), Method::Kbuild(_)) = (&self.seed, &recipe.method) else {
-            return fs::create_dir(tree).or_lab_at("create", tree).map(|()| None);
-        };
-        // If it does not build, the sandbox will say so of its own base.
-        let _ =
-            Box::pin(self.trusted.build(recipe, mirror, &Kernel::of(seed, 0), false, None)).await?;
-        info!("copying the build of {} into a sandbox", text::short_hash(seed));
-        let _gc = Lock::exclusive(&Workshop::lock_of(&self.trusted.bench)).await?;
-        let mut copy = Command::new("cp");
-        copy.args(["--archive", "--reflink=auto", "--"]).arg(self.trusted.source()).arg(tree);
-        let copied = process::capture(&mut copy, recipe.timeout).await?;
-        if !copied.status.success() {
-            return Err(Error::lab(format!(
-                "cannot copy a bench: {}",
-                text::tail(&copied.stderr, 2)
-            )));
-        }
-        fs::remove_file(tree.join(".git")).or_lab_at("write to", tree)?;
-        Ok(Some(seed.clone()))
-    }
-}
-
-/// Only plain files that lie directly in the directory, whose names we know.
-fn take_out(output: &Path, kept: &Path, image: &Path) -> Result<()> {
-    let (modules, mut room) = (kept.join(modules::DIRECTORY), MOST_OUTPUT_BYTES);
-    remove_whole(&modules)?;
-    for entry in fs::read_dir(output).or_lab_at("read", output)?.flatten() {
-        let target = match entry.file_name().to_str().unwrap_or_default() {
-            "image" => image.to_owned(),
-            name if KEPT_FILES.contains(&name) => kept.join(name),
-            name if name.ends_with(".ko") => {
-                fs::create_dir_all(&modules).or_lab_at("create", &modules)?;
-                modules.join(name)
-            }
-            _ => continue,
-        };
-        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let opened = rustix::fs::open(entry.path(), flags, Mode::empty()).ok().map(File::from);
-        let Some(source) = opened.filter(|it| it.metadata().is_ok_and(|it| it.is_file())) else {
-            return Err(Error::input(
-                "the build left something other than a plain file as its output",
-            ));
-        };
-        let mut file = File::create(&target).or_lab_at("write", &target)?;
-        room -= io::copy(&mut source.take(room), &mut file).or_lab_at("write", &target)?;
-        if room == 0 {
-            return Err(Error::input(format!(
-                "the build's output is over {}",
-                text::format::size(MOST_OUTPUT_BYTES)
-            )));
-        }
-    }
-    Ok(())
 }

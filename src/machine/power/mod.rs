@@ -45,7 +45,7 @@ enum Password {
 }
 
 impl Power {
-    pub fn read(node: &Node, lab: &Path) -> Result<Self> {
+    pub fn read(node: &Node, lab: &Path, passed: &[String]) -> Result<Self> {
         if let Some(entry) = node.entries()?.iter().find(|entry| entry.name == "password") {
             return Err(entry
                 .key
@@ -71,7 +71,9 @@ impl Power {
                     node.parse(|it| it.parse().map_err(|_| "a number, such as 3 or 17"))
                 })?,
             },
-            _ => Switch::Command(LabScript::read(fields.required("command")?, lab)?),
+            _ => {
+                Switch::Command(LabScript::read(fields.required("command")?, lab)?.passing(passed))
+            }
         };
         let password = match (fields.get("password_file"), fields.get("password_env")) {
             (Some(_), Some(second)) => return Err(second.error("there is a `password_file` too")),

@@ -67,7 +67,12 @@ impl Method {
 }
 
 impl Ssh {
-    pub(super) fn read(fields: &Fields, cmdline: String, lab: &Path) -> Result<Self> {
+    pub(super) fn read(
+        fields: &Fields,
+        cmdline: String,
+        lab: &Path,
+        passed: &[String],
+    ) -> Result<Self> {
         let method = fields.optional("boot_by", |node| {
             node.choice("way to boot", &Method::ALL.map(|it| (it.word(), it)))
         })?;
@@ -87,8 +92,9 @@ impl Ssh {
             disks: read_disks(fields)?,
             is_quiet: fields.flag("quiet")?.unwrap_or(true),
             cmdline,
-            console: fields.optional("console", |node| LabScript::read(node, lab))?,
-            power: fields.optional("power", |node| Power::read(node, lab))?,
+            console: fields
+                .optional("console", |node| Ok(LabScript::read(node, lab)?.passing(passed)))?,
+            power: fields.optional("power", |node| Power::read(node, lab, passed))?,
             lab: lab.to_owned(),
         })
     }

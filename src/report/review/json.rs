@@ -53,5 +53,6 @@ pub fn json_of(submission: &Submission, all: &[Tested]) -> Value {
     }
     let resolution =
         all.iter().map(resolution_pct).try_fold(0.0, |widest: f64, own| Some(widest.max(own?)));
-    json!({ "results": entries, "culprits": blamed, "not_covered": gaps, "failures": failures, "each": each, "resolution_pct": resolution })
+    json!({ "results": entries, "culprits": blamed, "not_covered": gaps, "failures": failures, "each": each, "resolution_pct": resolution,
+        "kernel_confirmed": !all.iter().any(Tested::has_unconfirmed_kernel) })
 }

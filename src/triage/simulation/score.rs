@@ -250,8 +250,9 @@ impl Model {
     pub fn mail_follow_ups(&mut self) {
         for ((id, tree), (knows_of_merge, had)) in self.told.reports.clone() {
             let stored = &self.findings[id as usize - 1];
-            let Some(news) =
-                stored.news(&stored.life_in(Some(&tree)), knows_of_merge, |it| had.contains(&it))
+            let Some(news) = stored
+                .news(&stored.life_in(Some(&tree)), knows_of_merge, |it| had.contains(&it))
+                .filter(|it| !matches!(it, News::Closed(_)))
             else {
                 continue;
             };

@@ -99,7 +99,7 @@ impl Turn<'_> {
             self.actions.push(Action::Tell {
                 key,
                 finding: None,
-                tree: None,
+                tree: self.ticket.tree.clone(),
                 is_for_owner: true,
                 letter,
             });

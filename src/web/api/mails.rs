@@ -87,7 +87,7 @@ async fn list_mails(
     Params(filter): Params<MailFilter>,
     Params(paging): Params<Paging>,
 ) -> Answer<Json<Mails>> {
-    visitor.require_to_read_mail()?;
+    visitor.require(Role::Owner)?;
     let (mails, next) = visitor.view.mails(filter.state, paging).await?;
     Ok(Json(Mails { mails, next }))
 }
@@ -95,7 +95,7 @@ async fn list_mails(
 /// Get a mail (owner)
 #[utoipa::path(get, path = "/outbox/{id}", responses((status = OK, body = Whole<MailView>)))]
 async fn get_mail(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<Whole<MailView>>> {
-    visitor.require_to_read_mail()?;
+    visitor.require(Role::Owner)?;
     let stored = found(visitor.view.site.store.mail(id).await)?;
     Ok(Json(Whole { about: visitor.view.mail_view(&stored), message: stored.mail.message }))
 }
@@ -114,7 +114,7 @@ async fn decide_on_mail(
 /// List the inbox, newest first (owner)
 #[utoipa::path(get, path = "/inbox", params(Paging), responses((status = OK, body = Replies)))]
 async fn list_replies(visitor: Visitor, Params(paging): Params<Paging>) -> Answer<Json<Replies>> {
-    visitor.require_to_read_mail()?;
+    visitor.require(Role::Owner)?;
     let (replies, next) = visitor.view.replies(paging).await?;
     Ok(Json(Replies { replies, next }))
 }
@@ -122,7 +122,7 @@ async fn list_replies(visitor: Visitor, Params(paging): Params<Paging>) -> Answe
 /// Get a reply with its patches (owner)
 #[utoipa::path(get, path = "/inbox/{id}", responses((status = OK, body = Whole<ReplyView>)))]
 async fn get_reply(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<Whole<ReplyView>>> {
-    visitor.require_to_read_mail()?;
+    visitor.require(Role::Owner)?;
     let reply = found(visitor.view.site.store.reply(id).await)?;
     Ok(Json(Whole::of(&reply)))
 }

@@ -48,7 +48,7 @@ pub async fn page(visitor: Visitor) -> Answer<Response> {
                 @if open.len() > MOST_ROWS { a href=(figures[0].2) { (open.len() - MOST_ROWS) " more" } }
             }
         } @else if troubles.is_empty() && workload.owed.is_empty() {
-            (empty("Nothing does.", html! { "Open regressions, held mail, sick machines and trees that cannot be fetched appear here." }))
+            (empty("Nothing does.", html! { "Open regressions, held or stuck mail, sick machines and trees that cannot be fetched appear here." }))
         }
         @if !workload.owed.is_empty() { (owed(&workload.owed)) }
         h2 { "The lab" }
@@ -77,6 +77,10 @@ async fn troubles(visitor: &Visitor, workload: &Workload) -> Answer<Vec<Markup>>
             let link = html! { (badge("held")) " " a href="outbox?state=held" { (format::count(number, noun)) } " to approve or drop" };
             all.extend((number > 0).then_some(link));
         }
+        let stuck = visitor.view.stuck_mails().await?;
+        all.extend(stuck.first().map(|why| {
+            html! { (badge("stalled")) " " a href="outbox?state=queued" { (format::count(stuck.len(), "mail")) } " cannot leave: " (cause(why)) }
+        }));
     }
     for machine in workload.machines.iter().filter(|it| it.quarantined) {
         all.push(html! { (badge("quarantined")) " " a href="machines" { (machine.name) } " gets no work" });

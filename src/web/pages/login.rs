@@ -1,4 +1,4 @@
-//! Handing a token to the browser, and taking it back.
+//! Signing in and out. The cookie holds the id of a session, and never a token.
 
 use axum::body::Body;
 use axum::http::{HeaderMap, StatusCode, header};
@@ -7,41 +7,73 @@ use maud::html;
 use serde::Deserialize;
 
 use super::frame::{frame, redirect};
-use crate::clock::DAY;
-use crate::store::Role;
+use crate::store::{Role, SESSION_LASTS};
 use crate::web::input::{Params, Pressed, SMALL, bytes_of, fields_in, form_in};
 use crate::web::refusal::Answer;
-use crate::web::visitor::{COOKIE, NO_TOKEN, Visitor, header_in};
+use crate::web::visitor::{COOKIE, NO_TOKEN, Visitor, cookie_in, header_in};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Entering {
     token: String,
+    /// Of a link that the lab has printed.
+    code: String,
     /// The page to go on to.
     next: String,
 }
 
-fn asking(visitor: &Visitor, next: &str, is_refused: bool) -> Response {
+fn asking(visitor: &Visitor, next: &str, refusal: Option<&str>) -> Response {
     let content = html! {
         h1 { "Sign in" }
-        @if is_refused { p.warning.sentence role="alert" { (NO_TOKEN) "." } }
+        @if let Some(refusal) = refusal { p.warning.sentence role="alert" { (refusal) "." } }
         form.filters.narrow method="post" action="login" {
             input type="hidden" name="next" value=(next);
             label.wide { span { "Token" } input type="password" name="token" required autofocus autocomplete="current-password"; }
             button.primary { "Sign in" }
         }
         p.faint { "A token shows the private trees. The lab's owner makes one with " code { "slowhound tokens add NAME" } "; with " code.whole { "--role owner" } " it also settles findings, mail and machines." }
+        p.faint { "On the lab's host, " code.whole { "slowhound tokens link" } " prints a link that signs the owner in." }
     };
     frame(visitor, "Sign in", content)
 }
 
-pub async fn page(visitor: Visitor, Params(entering): Params<Entering>) -> Response {
-    asking(&visitor, &entering.next, false)
+pub async fn page(
+    visitor: Visitor,
+    headers: HeaderMap,
+    Params(entering): Params<Entering>,
+) -> Answer<Response> {
+    let Entering { code, next, .. } = entering;
+    if code.is_empty() {
+        return Ok(asking(&visitor, &next, None));
+    }
+    Ok(match visitor.view.site.store.sign_in_by_link(&code).await? {
+        Some(session) => signed_in(&visitor, &headers, &session, &next),
+        None if visitor.is_owner() => onwards(&visitor, &next),
+        None => refused(&visitor, &next, "that link has been used, or is over a day old"),
+    })
+}
+
+fn refused(visitor: &Visitor, next: &str, reason: &str) -> Response {
+    (StatusCode::UNAUTHORIZED, asking(visitor, next, Some(reason))).into_response()
+}
+
+fn onwards(visitor: &Visitor, next: &str) -> Response {
+    let path = next.split('?').next().unwrap_or_default();
+    let is_own = next.chars().all(|c| c.is_ascii_graphic())
+        && !path.contains([':', '\\', '%'])
+        && !path.contains("..");
+    redirect(visitor, if is_own { next.trim_start_matches('/') } else { "" })
+}
+
+fn signed_in(visitor: &Visitor, headers: &HeaderMap, session: &str, next: &str) -> Response {
+    with_cookie(session, SESSION_LASTS, headers, onwards(visitor, next))
 }
 
 /// Without a path, it holds for all below the directory of `login`, wherever a proxy has put that.
 fn with_cookie(value: &str, seconds: i64, headers: &HeaderMap, response: Response) -> Response {
-    let is_secure = header_in(headers, "origin").is_some_and(|it| it.starts_with("https:"));
+    let is_secure = ["origin", "x-forwarded-proto"]
+        .iter()
+        .any(|name| header_in(headers, name).is_some_and(|it| it.starts_with("https")));
     let cookie = format!(
         "{COOKIE}={value}; Max-Age={seconds}; HttpOnly; SameSite=Lax{}",
         if is_secure { "; Secure" } else { "" }
@@ -50,21 +82,17 @@ fn with_cookie(value: &str, seconds: i64, headers: &HeaderMap, response: Respons
 }
 
 pub async fn enter(visitor: Visitor, headers: HeaderMap, body: Body) -> Answer<Response> {
-    let Entering { token, next } = fields_in(&bytes_of(body, SMALL).await?)?;
-    if visitor.view.site.store.valid_token(token.trim()).await?.is_none() {
-        return Ok((StatusCode::UNAUTHORIZED, asking(&visitor, &next, true)).into_response());
-    }
-    let path = next.split('?').next().unwrap_or_default();
-    let is_own = next.chars().all(|c| c.is_ascii_graphic())
-        && !path.contains([':', '\\', '%'])
-        && !path.contains("..");
-    let onwards = redirect(&visitor, if is_own { next.trim_start_matches('/') } else { "" });
-    Ok(with_cookie(token.trim(), 30 * DAY, &headers, onwards))
+    let Entering { token, next, .. } = fields_in(&bytes_of(body, SMALL).await?)?;
+    Ok(match visitor.view.site.store.sign_in(token.trim()).await? {
+        Some(session) => signed_in(&visitor, &headers, &session, &next),
+        None => refused(&visitor, &next, NO_TOKEN),
+    })
 }
 
 pub async fn leave(visitor: Visitor, headers: HeaderMap, body: Body) -> Answer<Response> {
     if visitor.token.is_some() {
         form_in::<Pressed>(&visitor, Role::Submitter, body).await?;
+        visitor.view.site.store.sign_out(cookie_in(&headers).unwrap_or_default()).await?;
     }
     Ok(with_cookie("", 0, &headers, redirect(&visitor, "")))
 }

@@ -6,7 +6,7 @@ use axum::response::Response;
 use maud::{Markup, html};
 
 use super::frame::{frame, redirect};
-use super::parts::{address, badge, button, empty, owners_only, pager, table, time};
+use super::parts::{address, badge, button, empty, pager, table, time};
 use crate::store::{MailState, ReplyState, Role};
 use crate::text;
 use crate::view::{MailView, Paging, ReplyView};
@@ -18,11 +18,9 @@ use crate::web::visitor::Visitor;
 
 fn decisions(visitor: &Visitor, path: &str, [may_approve, may_drop]: [bool; 2]) -> Markup {
     html! {
-        @if visitor.is_owner() {
-            div.buttons {
-                @if may_approve { (button(visitor, &format!("{path}/approve"), "Approve")) }
-                @if may_drop { (button(visitor, &format!("{path}/drop"), "Drop")) }
-            }
+        div.buttons {
+            @if may_approve { (button(visitor, &format!("{path}/approve"), "Approve")) }
+            @if may_drop { (button(visitor, &format!("{path}/drop"), "Drop")) }
         }
     }
 }
@@ -50,7 +48,7 @@ pub async fn list(
     Params(filter): Params<MailFilter>,
     Params(paging): Params<Paging>,
 ) -> Answer<Response> {
-    visitor.require_to_read_mail()?;
+    visitor.require(Role::Owner)?;
     let site = &visitor.view.site;
     let (mails, next) = visitor.view.mails(filter.state, paging).await?;
     let held: Vec<ReplyView> = site
@@ -101,13 +99,13 @@ pub async fn list(
                 } }
             }))
         }
-        @if !visitor.is_owner() { (owners_only(&visitor, "approve or drop mail")) }
+
     };
     Ok(frame(&visitor, "Outbox", content))
 }
 
 pub async fn page(visitor: Visitor, Path(id): Path<i64>) -> Answer<Response> {
-    visitor.require_to_read_mail()?;
+    visitor.require(Role::Owner)?;
     let stored = found(visitor.view.site.store.mail(id).await)?;
     let (mail, message) = (visitor.view.mail_view(&stored), text::printable(&stored.mail.message));
     let (headers, body) = message.split_once("\n\n").unwrap_or(("", &message));
@@ -118,7 +116,7 @@ pub async fn page(visitor: Visitor, Path(id): Path<i64>) -> Answer<Response> {
         @for note in mail.notes() { p.warning.sentence { (note) } }
         @if mail.state != MailState::Sent {
             (on_mail(&visitor, &mail))
-            @if !visitor.is_owner() { (owners_only(&visitor, "approve or drop it")) }
+
             @if mail.finding.is_some() { p.faint { "A report is brought up to date when it leaves." } }
         }
         details { summary { "Headers" } pre { (headers) } }
@@ -128,7 +126,7 @@ pub async fn page(visitor: Visitor, Path(id): Path<i64>) -> Answer<Response> {
 }
 
 pub async fn reply(visitor: Visitor, Path(id): Path<i64>) -> Answer<Response> {
-    visitor.require_to_read_mail()?;
+    visitor.require(Role::Owner)?;
     let stored = found(visitor.view.site.store.reply(id).await)?;
     let reply = ReplyView::of(&stored);
     let content = html! {

@@ -65,8 +65,9 @@ impl Queue {
                 migrator.run(&pool).await.or_lab(PREPARING)?;
                 Pool::Sqlite(pool)
             }
-            Database::Postgres(url) => {
-                let pool = PgPoolOptions::new().max_connections(4).connect(url).await?;
+            Database::Postgres(_) => {
+                let pool =
+                    PgPoolOptions::new().max_connections(4).connect(&store.database.url()).await?;
                 PostgresStorage::setup(&pool).await.or_lab(PREPARING)?;
                 Pool::Postgres(pool)
             }

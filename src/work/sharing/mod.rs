@@ -76,6 +76,12 @@ impl Site {
         Ok(objects)
     }
 
+    /// From now on, the object store that it has used is another lab's.
+    pub(super) async fn disown_objects(&self) -> Result<()> {
+        self.store.forget_parcels(None).await?;
+        self.store.change_mark("", |it: &mut LabId| it.0 = None).await
+    }
+
     /// So that a worker with the wrong settings says so at once, and takes no post.
     pub async fn require_objects(&self) -> Result<()> {
         if self.shares() {
