@@ -209,7 +209,7 @@ pub(super) const SUBMISSIONS: Block = Block {
         key(
             "sandbox_paths",
             "none",
-            "What a build may read beside the system, such as a toolchain in `/opt`",
+            "What any build in [the sandbox](builds.md#the-sandbox) may read beside the system and its toolchain",
         ),
         key("lists", "none", "The [mailing lists](untrusted.md#lists) whose patches are tested"),
     ],
