@@ -89,7 +89,8 @@ fn tops_of(members: &[Member], by_id: &ById) -> Vec<usize> {
 /// The members that were sent as one series, with those that were sent again in their place.
 fn postings_of<'a, 'b>(members: &'a [Member<'b>], by_id: &ById) -> Vec<Vec<&'a Member<'b>>> {
     let parents: BTreeSet<&String> = members.iter().filter_map(|it| it.mail.parent()).collect();
-    let tops = tops_of(members, by_id);
+    let patches: BTreeSet<&String> = members.iter().filter(|it| it.label.number > 0).map(|it| &it.mail.id).collect();
+let tops = tops_of(members, by_id);
     let followed: BTreeSet<usize> =
         (0..tops.len()).filter(|&it| tops[it] != it).map(|it| tops[it]).collect();
     let (mut postings, mut places) = (Vec::<Vec<&Member>>::new(), BTreeMap::new());
@@ -99,8 +100,10 @@ fn postings_of<'a, 'b>(members: &'a [Member<'b>], by_id: &ById) -> Vec<Vec<&'a M
     for (member, top) in members.iter().zip(tops) {
         let Member { label, mail } = &members[top];
         let is_late = label.number > label.total;
-        let root = match mail.parent() {
-            Some(parent) if label.number > 0 && label.total > 1 && !is_late => Some(parent),
+        // A whole series that is sent again under one of its old patches replaces none of them.
+let is_anew = followed.contains(&top) && mail.parent().is_some_and(|id| patches.contains(id));
+let root = match mail.parent() {
+            Some(parent) if label.number > 0 && label.total > 1 && !is_late && !is_anew => Some(parent),
             _ => Some(&mail.id).filter(|id| {
                 let is_single = label.total == 1 && label.number == 1 && !has_bare_cover;
                 is_single

@@ -76,7 +76,7 @@ fn a_gain_on_the_good_ends_own_branch_blames_nobody_on_the_other() {
 }
 
 #[test]
-fn a_cache_from_other_tools_gets_nobody_blamed() {
+fn no_verdict_rests_on_a_cached_kernel_from_other_tools() {
     let lab = Lab::scripted();
     lab.script("wrapper", "\"$(dirname \"$0\")/my-build\"");
     lab.write("slowhound.yaml", "build:\n  command: sh wrapper\n");
@@ -84,8 +84,10 @@ fn a_cache_from_other_tools_gets_nobody_blamed() {
     lab.json(&format!("compare v1.0 HEAD~2 {SCRIPTED}"));
     lab.script("my-build", "echo 1100 > \"$SLOWHOUND_IMAGE\"; ls cost >> \"$SLOWHOUND_IMAGE\"");
     let answer = lab.json(&format!("bisect v1.0 master {SCRIPTED}"));
-    assert_eq!(answer["results"][0]["verdict"], "regression");
-    assert_eq!((&answer["outcome"], &answer["culprits"]), (&json!("inconclusive"), &json!([])));
+    assert_eq!(
+        json!([answer["results"][0]["verdict"], answer["outcome"], answer["builds"]]),
+        json!(["unchanged", "not-reproduced", 2])
+    );
 }
 
 #[test]

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::support::browser::{Browser, ENTER, LEFT, TAB};
 use crate::support::smtp::Server;
+use crate::support::web::Visitor;
 use crate::support::{Lab, assert_has, wait_for};
 
 const SUBJECT: &str = "pipe: <script>alert(1)</script> & <b>bold</b>";
@@ -13,7 +14,7 @@ fn a_reader_explores_a_finding_and_its_history_and_the_owner_settles_it() {
     let smtp = Server::stopped().start();
     let lab = Lab::watching("");
     lab.watch(
-        "upstream: true",
+        "upstream: true, visibility: public",
         &format!("mail: {{from: bot@example.org, smtp: 'smtp://127.0.0.1:{}'}}\n", smtp.port),
     );
     lab.repository.harmless("early", 5);
@@ -21,7 +22,7 @@ fn a_reader_explores_a_finding_and_its_history_and_the_owner_settles_it() {
     lab.repository.harmless("late", 5);
     lab.repository.tag("v1.1");
     lab.serve();
-    let ((_daemon, visitor), token) = (lab.visited(), lab.token("owner"));
+    let ((_daemon, visitor), token) = (lab.visited_by_owner(), lab.token("owner"));
     let evidence = visitor.api("findings/1/evidence");
     let length = |it: &serde_json::Value| it.as_array().unwrap().len() as u64;
 
@@ -105,7 +106,7 @@ fn a_reader_explores_a_finding_and_its_history_and_the_owner_settles_it() {
     // A request's page follows it by itself.
     lab.hold("on-run", "true");
     lab.repository.harmless("more", 1);
-    assert_eq!(visitor.bearing(&token).post("api/v1/trees/main/poll", "").0, 202);
+    assert_eq!(Visitor::at(&visitor.url).bearing(&token).post("api/v1/trees/main/poll", "").0, 202);
     lab.await_hold();
     browser.open(&format!(
         "{}/requests/{}",
@@ -116,4 +117,25 @@ fn a_reader_explores_a_finding_and_its_history_and_the_owner_settles_it() {
     lab.remove("hold");
     browser.await_text("It took");
     assert_eq!(browser.errors(), json!([]));
+}
+
+#[test]
+fn the_printed_link_signs_in_and_back_after_signing_out_shows_nothing_private() {
+    let lab = Lab::watching("");
+    lab.repository.slow_down("embargoed", "pipe", 100);
+    lab.serve();
+    let (_daemon, _) = lab.listening();
+    let browser = Browser::start(&lab, true, 1280);
+    browser.open(lab.await_log("to sign in", 1).rsplit(' ').next().unwrap());
+    browser.press("embargoed", "Accept");
+    browser.press("Sign out", "No tree is public");
+    for path in ["/findings/1", "/"] {
+        browser.go_back();
+        wait_for(path, || (browser.value("location.pathname") == path).then_some(()));
+        browser.await_text("Sign in");
+        assert_eq!(
+            browser.value("document.documentElement.outerHTML.includes('embargoed')"),
+            false
+        );
+    }
 }

@@ -11,6 +11,8 @@ use crate::support::{Lab, SCRIPTED, assert_has, assert_near, python_peers};
 const RUNS: &str =
     "system,benchmark,unit,better,value\na,t,s,lower,1\na,t,s,lower,1.5\nb,t,s,lower,2\n";
 
+const VALIDATE: &str = "import json, sys, kcidb_io\nkcidb_io.schema.V5_3.validate_exactly(json.load(open(sys.argv[1])))";
+
 fn imports_once_and_whole(lab: &Lab) {
     lab.file("runs.csv", RUNS);
     lab.file("bad.csv", &RUNS.replace("1.5", "NaN"));
@@ -78,14 +80,34 @@ fn kernelcis_validator_takes_the_export() {
     lab.json("import odd.csv");
     lab.json("export --format kcidb --origin my_lab -o kcidb.json");
     let path = lab.repository.path.join("kcidb.json");
-    python_peers(
-        "import json, sys, kcidb_io\nkcidb_io.schema.V5_3.validate_exactly(json.load(open(sys.argv[1])))",
-        &[&path],
-    );
+    python_peers(VALIDATE, &[&path]);
     let export: Value = serde_json::from_str(&fs::read_to_string(path).unwrap()).unwrap();
     assert_eq!(column(&export["tests"], "status"), ["DONE", "FAIL", "DONE", "PASS", "ERROR"]);
     assert_eq!(export["checkouts"][1]["git_commit_hash"], slow);
     assert_eq!(lab.json("export --format kcidb --origin my_lab"), export);
+}
+
+#[test]
+fn a_watched_trees_export_has_what_kernelcis_dashboard_lists_it_by() {
+    let lab = Lab::watching("");
+    lab.repository.commit("a", 0);
+    lab.serve();
+    let settings = lab.lines_of("slowhound.yaml").join("\n");
+    lab.write(
+        "slowhound.yaml",
+        &settings.replace("../repo", "'https://bot:word@git.example.org/linux.git'"),
+    );
+    let export = lab.json("export --request 1 --format kcidb --origin my_lab");
+    python_peers(VALIDATE, &[&lab.file("kcidb.json", &export.to_string())]);
+
+    let keys = ["tree_name", "git_repository_url", "git_repository_branch"];
+    assert_eq!(
+        keys.map(|key| &export["checkouts"][0][key]),
+        ["main", "https://git.example.org/linux.git", "master"]
+    );
+    for kind in ["checkouts", "builds", "tests"] {
+        assert_eq!(export[kind][0]["start_time"], "2026-01-05T00:00:00+00:00");
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 
 use rustix::process::Signal;
@@ -10,10 +11,13 @@ use serde_json::{Value, json};
 
 use crate::support::hosts::{Isolated, Relay};
 use crate::support::postgres::Cluster;
+use crate::support::proxy::Proxy;
 use crate::support::s3::{Bucket, KEY_ID, SECRET};
 use crate::support::smtp::{Server, header};
 use crate::support::watching::column;
-use crate::support::{Lab, Repository, assert_has, assert_near, is_running, wait_for};
+use crate::support::{
+    Background, Lab, Repository, assert_has, assert_near, free_port, is_running, wait_for,
+};
 
 /// Only a bisection runs a case at its full length.
 const BISECTING: &str = "[ $6 = 300000 ]";
@@ -251,6 +255,64 @@ fn a_buckets_keys_come_from_files_or_the_environment_and_are_never_shown() {
         assert_has(&message, problem);
         assert!(!message.contains(SECRET), "{message}");
     }
+}
+
+#[test]
+fn a_bucket_gets_the_environments_region_and_session_and_keeps_no_failed_upload() {
+    let bucket = Bucket::start();
+    let proxy = Proxy::before(bucket.port);
+    let lab = lab_with(
+        "a",
+        &format!(
+            "objects: {{url: 's3://bucket/lab', endpoint: 'http://127.0.0.1:{}'}}\n",
+            proxy.port
+        ),
+    );
+    let mut noise = File::open("/dev/urandom").unwrap().take(11 << 20);
+    io::copy(&mut noise, &mut File::create(lab.file("image.config", "")).unwrap()).unwrap();
+    lab.file("image", "1000\n");
+
+    proxy.answer("partNumber=2", "400 Bad Request", "");
+    let mut run = lab.command("run image --job three --machine a");
+    run.envs([
+        ("AWS_ACCESS_KEY_ID", KEY_ID),
+        ("AWS_SECRET_ACCESS_KEY", SECRET),
+        ("AWS_SESSION_TOKEN", "for-an-hour"),
+        ("AWS_REGION", "eu-north-1"),
+    ]);
+    assert_eq!(run.output().unwrap().status.code(), Some(3));
+    let requests = proxy.requests();
+    for request in &requests {
+        assert_has(request, "/eu-north-1/s3/");
+        assert_has(request, "x-amz-security-token: for-an-hour");
+    }
+    let count = |method: &str, part: &str| {
+        requests.iter().filter(|it| it.starts_with(method) && it.contains(part)).count()
+    };
+    assert_eq!([count("POST", "?uploads"), count("DELETE", "?uploadId=")], [1, 1]);
+}
+
+#[test]
+fn postgresql_must_prove_a_name_that_is_not_plainly_loopback() {
+    let (lab, cluster, port) = (Lab::bare(), Cluster::new(), free_port());
+    let mut relay = Command::new("socat");
+    relay
+        .arg(format!("TCP4-LISTEN:{port},bind=127.0.0.1,fork"))
+        .arg(format!("UNIX-CONNECT:{}", socket_of(&cluster)));
+    let _relay = Background::listening(&mut relay, port);
+    let status_with = |host: &str, query: &str| {
+        lab.write(
+            "slowhound.yaml",
+            &format!("database: postgres://lab@{host}:{port}/postgres{query}\n"),
+        );
+        lab.run("status")
+    };
+    // Only the resolver knows that this is 127.0.0.1.
+    assert_has(&status_with("127.1", "").stderr, "cannot verify the server");
+    assert_eq!(
+        [status_with("127.1", "?sslmode=disable").status, status_with("127.0.0.1", "").status],
+        [0, 0]
+    );
 }
 
 #[test]

@@ -4,9 +4,9 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::support::{Lab, SCRIPTED, assert_has};
+use crate::support::{Lab, Ran, SCRIPTED, assert_has, processes_of, write};
 
 /// Options that `Kconfig` does not list are dropped, as kconfig drops them.
 const MAKEFILE: &str = "\
@@ -26,7 +26,7 @@ const WITH_HEADERS: &str = "\
 defconfig olddefconfig:
 \ttouch $(O)/.config
 $(O)/%.o: %.c all.h
-\tcat $^ > $@; echo 'deps := ../$< ../all.h' > $(O)/.$*.o.cmd; echo $< >> ../../../../compiled
+\tcat $^ > $@; echo 'deps := ../$< ../all.h' > $(O)/.$*.o.cmd
 bzImage: $(patsubst %,$(O)/%.o,$(or $(file <objects),a b))
 \tmkdir -p $(O)/arch/x86/boot; touch $(O)/System.map
 \t(echo 1000; cat $^) > $(O)/arch/x86/boot/bzImage
@@ -58,6 +58,13 @@ fn image_of_head(lab: &Lab) -> String {
     lab.lines_of("booted")[1..].join(" | ")
 }
 
+/// As `Lab::serve`, but a Makefile cannot write to the lab, so its builds are counted in the log.
+fn serve(lab: &Lab) -> (Value, usize, usize) {
+    let (before, ran) = (lab.lines_of("runs").len(), lab.run("serve --once --json"));
+    let builds = ran.stderr.lines().filter(|line| line.contains("built ") && line.contains(" in "));
+    (ran.json_with_status(0), builds.count(), lab.lines_of("runs").len() - before)
+}
+
 #[test]
 fn builds_are_incremental_and_reconfigure_only_when_they_must() {
     let lab = lab_with("{config: defconfig, fragments: [CONFIG_EXTRA=y], make: {FLAVOUR: plain}}");
@@ -84,12 +91,12 @@ fn ccache_never_gives_a_commit_the_image_of_another() {
     lab.repository.commit_file("wrap", "Makefile", &format!("{MAKEFILE}{wrapping}"));
     lab.repository.commit_file("wrap", "wrapper.S", ".data\n.incbin \"payload\"\n");
     lab.repository.commit_file("wrap", "inline.c", r#"asm(".data\n.incbin \"payload\"");"#);
-    lab.write("state/ccache/ccache.conf", "depend_mode = true\n");
+    lab.write("state/ccache/slowhound/ccache.conf", "depend_mode = true\n");
     for payload in ["kernel one", "kernel two"] {
         lab.repository.commit_file(payload, "payload", &format!("{payload}\n"));
         assert_has(&image_of_head(&lab), &format!("{payload} | {payload}"));
     }
-    let stored = fs::read_dir(lab.root.join("state/ccache")).unwrap().count();
+    let stored = fs::read_dir(lab.root.join("state/ccache/slowhound")).unwrap().count();
     assert!(stored > 1, "ccache was not used; run scripts/install-packages test");
 }
 
@@ -165,7 +172,7 @@ defconfig olddefconfig:
 \ttouch $(O)/.config
 bzImage:
 \tmkdir -p $(O)/arch/x86/boot; touch $(O)/System.map; echo 'deps := ../a.c' > $(O)/.a.o.cmd
-\tgrep -v // a.c > $(O)/arch/x86/boot/bzImage; echo >> ../../../../builds
+\tgrep -v // a.c > $(O)/arch/x86/boot/bzImage
 ";
     lab.repository.commit_file("make", "Makefile", makefile);
     lab.repository.commit_file("a", "a.c", "1000\n");
@@ -177,7 +184,7 @@ bzImage:
     );
     let cost_of = |name: &str, text: &str| {
         lab.repository.commit_file(name, name, text);
-        let (answer, builds, runs) = lab.serve();
+        let (answer, builds, runs) = serve(&lab);
         assert_eq!(answer["tickets"][0]["outcome"], "done", "{answer}");
         (builds, runs)
     };
@@ -202,7 +209,7 @@ bzImage:
     for number in 0..6 {
         lab.repository.commit_file("b", "b.c", &format!("int unused = {number};\n"));
     }
-    let (answer, builds, _) = lab.serve();
+    let (answer, builds, _) = serve(&lab);
     assert_eq!((&answer["requests"][0]["culprits"][0]["commit"], builds), (&json!(slow), 2));
 }
 
@@ -212,8 +219,12 @@ fn a_build_starts_from_the_saved_objects_that_are_nearest_and_misses_no_change()
     lab.repository.commit_file("make", "Makefile", WITH_HEADERS);
     let build = |name: &str, text: &str| {
         lab.repository.commit_file(name, name, &format!("{text}\n"));
-        lab.write("compiled", "");
-        (image_of_head(&lab), lab.lines_of("compiled").len())
+        let image = image_of_head(&lab);
+        let log = glob::glob(&format!("{}/state/build/*/build.log", lab.root.display()))
+            .unwrap()
+            .flatten()
+            .next();
+        (image, fs::read_to_string(log.unwrap()).unwrap().matches("echo 'deps").count())
     };
     assert_eq!(build("all.h", "old"), ("int a; | old | int b; | old".into(), 2));
     assert_eq!(build("all.h", "new"), ("int a; | new | int b; | new".into(), 2));
@@ -247,4 +258,48 @@ fn a_compiler_that_reads_c23_by_itself_is_given_the_standard_of_older_kernels() 
                   *-std=*|--version) ;; *) echo 'a.c:1:1: error: two or more data types'; exit 1;; esac";
     lab.script("modern", &format!("{modern}\nexec gcc \"$@\""));
     assert_has(&image_of_head(&lab), "a.c");
+}
+
+#[test]
+fn a_makefile_sees_neither_the_home_directory_nor_the_lab_nor_its_environment() {
+    let lab = lab_with("{config: defconfig}");
+    let home = lab.scratch.path().join("home");
+    let secrets = [home.join(".ssh/key"), lab.root.join("password")];
+    secrets.iter().for_each(|file| write(file, "hunter2\n"));
+    let [key, password] = secrets.map(|it| it.display().to_string());
+    let prying = format!(
+        "\t(echo pried; cat {key} {password} /proc/*/environ; true) | tr '\\0' ' ' >> $(O)/arch/x86/boot/bzImage\n"
+    );
+    lab.repository.commit_file("pry", "Makefile", &format!("{MAKEFILE}{prying}"));
+    lab.write(
+        "machines/showing.yaml",
+        "kind: command\nboot: cp \"$SLOWHOUND_IMAGE\" booted\nrun: ./lab-run\n",
+    );
+    let mut run = lab.command("run HEAD --job quick --machine showing --json");
+    Ran::from(run.env("HOME", home).env("PASSWORD", "hunter2").output().unwrap())
+        .json_with_status(0);
+
+    let image = lab.lines_of("booted").concat();
+    assert!(
+        image.contains("pried") && image.contains("HOME=/tmp") && !image.contains("hunter2"),
+        "{image}"
+    );
+}
+
+#[test]
+fn a_build_that_passes_a_cap_is_ended_and_blames_no_commit() {
+    for (cap, recipe) in [
+        (
+            "max_memory: 32M",
+            "for n in 1 2 3 4; do perl -e '$$a = \"x\" x 12e6; sleep 600' & done; wait",
+        ),
+        ("max_processes: 20", "for n in $$(seq 30); do sleep 600 & done; wait"),
+        ("max_disk: 8M", "for n in 1 2 3; do head -c 6M /dev/zero > /tmp/$$n; done; sleep 600"),
+    ] {
+        let lab = lab_with(&format!("{{config: defconfig, {cap}}}"));
+        lab.repository.commit_file("grow", "Makefile", &format!("{MAKEFILE}\t{recipe}\n"));
+        let key = cap.split(':').next().unwrap();
+        assert_has(&lab.error(3, &format!("run HEAD {SCRIPTED}")), &format!("than `build.{key}`"));
+        assert_eq!((lab.findings(), processes_of(&lab)), (Vec::new(), Vec::new()));
+    }
 }

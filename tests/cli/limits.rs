@@ -89,3 +89,26 @@ fn slow_large_and_many_requests_are_refused_and_the_lab_goes_on() {
     assert!(idle.into_iter().map(status_of).all(|status| status != "200"));
     wait_for("room", || (visitor.get("healthz").0 == 200).then_some(()));
 }
+
+#[test]
+fn clients_that_never_read_are_cut_off() {
+    let lab = Lab::bare();
+    lab.write("slowhound.yaml", "requests_per_minute: 100000\n");
+    let (_daemon, visitor) = lab.visited();
+    let ask_much = |_| {
+        let mut stream = TcpStream::connect(&visitor.url["http://".len()..]).unwrap();
+        stream
+            .write_all(
+                "GET /api/v1/openapi.json HTTP/1.1\r\nHost: lab\r\n\r\n".repeat(300).as_bytes(),
+            )
+            .unwrap();
+        stream
+    };
+    // They have all the connections of their address.
+    let _stalled: Vec<TcpStream> = (0..32).map(ask_much).collect();
+    assert_eq!(visitor.get("healthz").0, 0);
+    wait_for("room", || {
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        (visitor.get("healthz").0 == 200).then_some(())
+    });
+}

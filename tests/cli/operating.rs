@@ -102,7 +102,13 @@ for family in read(sys.stdin.read()):
     let mut python = Command::new("/usr/bin/python3");
     let mut python =
         python.args(["-c", reader]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    python.stdin.take().unwrap().write_all(curl(&[&url("/metrics")]).1.as_bytes()).unwrap();
+    let token = format!("Authorization: Bearer {}", lab.token("submitter"));
+    python
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(curl(&["-H", &token, &url("/metrics")]).1.as_bytes())
+        .unwrap();
     let samples = String::from_utf8(python.wait_with_output().unwrap().stdout).unwrap();
     for sample in [
         "boots_total scripted 6",
@@ -245,7 +251,7 @@ fn a_bisection_outlasts_a_rebase_and_gets_the_machine_before_a_submission() {
 }
 
 #[test]
-fn gc_keeps_samples_and_what_an_open_finding_needs_and_a_backup_is_a_lab() {
+fn gc_keeps_samples_and_what_an_open_finding_needs_and_a_backup_becomes_the_lab() {
     let mut lab = Lab::watching(NEVER);
     lab.repository.harmless("a", 3);
     let parent = lab.repository.head();
@@ -278,6 +284,7 @@ fn gc_keeps_samples_and_what_an_open_finding_needs_and_a_backup_is_a_lab() {
     drop(daemon);
     std::fs::remove_dir_all(&lab.root).unwrap();
     lab.root.set_file_name("copy");
+    lab.json("restore");
     assert_eq!((lab.findings(), lab.serve().2), (findings, 0));
     lab.repository.harmless("c", 1);
     assert_eq!(lab.serve().2, 3);
@@ -285,7 +292,7 @@ fn gc_keeps_samples_and_what_an_open_finding_needs_and_a_backup_is_a_lab() {
 
 #[test]
 fn a_postgresql_lab_finds_the_same_and_is_backed_up() {
-    let (lab, cluster) = (Lab::watching(""), Cluster::new());
+    let (mut lab, mut cluster) = (Lab::watching(""), Cluster::new());
     lab.watch("upstream: true, budget: 1h", &format!("database: {}\n", cluster.url()));
     let slow = lab.repository.slow_down("slow", "pipe", 100);
     lab.serve();
@@ -294,10 +301,16 @@ fn a_postgresql_lab_finds_the_same_and_is_backed_up() {
     lab.serve();
     assert_eq!([&lab.finding()["commit"], &lab.finding()["state"]], [&*slow, "fixed"]);
     assert_eq!(lab.json("status")["queue"], json!([]));
-    let dump = lab.json("backup ../copy")["database"].take();
-    let restored =
-        Command::new("pg_restore").args(["-f", "-", dump.as_str().unwrap()]).output().unwrap();
-    assert_has(&String::from_utf8(restored.stdout).unwrap(), &slow);
+    let findings = lab.findings();
+    lab.json("backup ../copy");
+    cluster.stop();
+    lab.root.set_file_name("copy");
+    assert_eq!(lab.findings(), findings);
+
+    let empty = Cluster::new();
+    lab.json("restore");
+    lab.json(&format!("migrate '{}'", empty.url()));
+    assert_eq!(lab.findings(), findings);
 }
 
 #[test]

@@ -12,6 +12,7 @@ fn a_command_says_the_same_of_a_remote_lab_and_changes_it_with_an_owners_token()
     lab.repository.tag("v1.1");
     lab.serve();
     let ((_daemon, visitor), token, elsewhere) = (lab.visited(), lab.token("owner"), Lab::bare());
+    let visitor = visitor.bearing(&token);
     visitor.await_idle_lab();
     let remote = |token: &str, line: &str| -> Ran {
         let mut command = elsewhere.command(&format!("{line} --remote {}", visitor.url));
@@ -31,20 +32,20 @@ fn a_command_says_the_same_of_a_remote_lab_and_changes_it_with_an_owners_token()
         &format!("export --request {request} --format csv"),
     ];
     for line in same.iter().flat_map(|it| [(*it).to_owned(), format!("{it} --json")]) {
-        let ran = remote("", &line);
+        let ran = remote(&token, &line);
         assert_eq!((ran.status, ran.stdout), (0, lab.run(&line).stdout), "{line}: {}", ran.stderr);
     }
     let analyze = "analyze --kernel v1.0 --kernel v1.1 --only pipe --hide-noisy --false-share 1%";
-    assert_eq!(remote("", &format!("{analyze} --json")).json_with_status(0), lab.json(analyze));
-    assert_eq!(remote("", "outbox").stdout, lab.run("outbox").stdout);
+    assert_eq!(remote(&token, &format!("{analyze} --json")).json_with_status(0), lab.json(analyze));
+    assert_eq!(remote(&token, "outbox").stdout, lab.run("outbox").stdout);
     assert_eq!(
-        remote("", "status").stdout.split_once('\n').unwrap().1,
+        remote(&token, "status").stdout.split_once('\n').unwrap().1,
         lab.run("status").stdout.split_once('\n').unwrap().1
     );
-    assert_has(&remote("", "findings show 1").stdout, "Finding 1 (open): [main:");
-    assert_has(&remote("", "outbox show 1").stdout, "Subject: ");
-    assert_has(&remote("", "history main:master").stdout, "micro.pipe.ops_per_sec");
-    let log = remote("", &format!("logs {request}")).stdout;
+    assert_has(&remote(&token, "findings show 1").stdout, "Finding 1 (open): [main:");
+    assert_has(&remote(&token, "outbox show 1").stdout, "Subject: ");
+    assert_has(&remote(&token, "history main:master").stdout, "micro.pipe.ops_per_sec");
+    let log = remote(&token, &format!("logs {request}")).stdout;
     assert_eq!(visitor.get(&log.lines().next().unwrap()[visitor.url.len() + 1..]).0, 200);
 
     assert_has(&remote("", "findings accept 1 --reason fine").stderr, "set SLOWHOUND_TOKEN");

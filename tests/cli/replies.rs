@@ -129,10 +129,7 @@ fn a_from_line_proves_nothing_and_robots_get_no_answer() {
         (json!([]), &json!(false), 1)
     );
 
-    let token = lab.json("tokens add friend --address friend@example.net")["token"]
-        .as_str()
-        .unwrap()
-        .to_owned();
+    let token = lab.mail_token("friend@example.net");
     let through = format!("Delivered-To: bot+{token}@example.org\n");
     let forged = lab.reply(&report, "", "#slowhound accept it closes a hole");
     lab.reply(&report, &format!("{SIGNED}From: other@example.org\n"), "#slowhound invalid");
@@ -178,7 +175,10 @@ fn a_fix_can_be_named_before_it_is_pushed_and_a_thread_can_be_muted() {
         prose(&server.latest())
     };
     assert_has(&say("#slowhound dup 1"), "would be a duplicate itself");
-    assert_has(&say("#slowhound fix pipe: be quick again\nThanks"), "it is measured as the fix");
+    assert_has(
+        &say("#slowhound fix pipe: be quick again\nThanks"),
+        "No commit after the culprit on a watched branch matches \"pipe: be quick again\"",
+    );
     assert_has(&say("#slowhound mute"), "Nobody gets more mail about finding 1");
     assert_has(&say("#slowhound mute me"), "author@example.org gets no more mail");
     let count = server.received().len();
@@ -200,5 +200,69 @@ fn a_fix_can_be_named_before_it_is_pushed_and_a_thread_can_be_muted() {
     assert_eq!(
         column(&outbox["mails"], "hold").iter().filter(|it| **it == "busy-thread").count(),
         2
+    );
+}
+
+#[test]
+fn a_fix_that_is_named_as_the_kernel_names_commits_is_measured() {
+    let server = Server::stopped().start();
+    let (lab, report) = with_finding(&server, "");
+    lab.repository.mend("slow");
+    lab.heed_mends();
+    let fix = &lab.repository.head()[..12];
+    lab.reply(
+        &report,
+        &format!("{SIGNED}Reply-To: other@example.net\n"),
+        &format!("#slowhound fix commit {fix} (\"pipe: reworded since\")"),
+    );
+    lab.serve();
+    lab.serve();
+    let answer = server
+        .received()
+        .into_iter()
+        .find(|it| prose(it).contains("it is measured as the fix"))
+        .unwrap();
+    assert_has(&prose(&answer), &format!("{fix} (\"pipe: rework it\") is on a watched branch"));
+    assert_eq!(lab.finding()["state"], "fixed");
+    // No signature need cover `Reply-To`, and the finding is private.
+    assert_eq!(header(&answer, "X-RcptTo"), "author@example.org, perf@example.org");
+}
+
+#[test]
+fn the_answer_about_a_public_finding_goes_to_reply_to() {
+    let server = Server::stopped().start();
+    let lab = Lab::mailing(&server, "visibility: public", "", "");
+    lab.repository.slow_down("slow", "pipe", 100);
+    lab.serve();
+    lab.reply(
+        &server.latest(),
+        &format!("{SIGNED}Reply-To: home@example.net\n"),
+        "#slowhound mute",
+    );
+    lab.serve();
+    assert_eq!(header(&server.latest(), "X-RcptTo"), "home@example.net, perf@example.org");
+}
+
+#[test]
+fn a_wildcard_admits_nobody_who_writes_through_a_relay() {
+    let server = Server::stopped().start();
+    let (lab, report) = with_finding(&server, "");
+    let settings = lab.lines_of("slowhound.yaml").join("\n");
+    lab.write("slowhound.yaml", &settings.replace("[author@example.org]", "['*@example.org']"));
+    lab.reply(
+        &report,
+        &format!("{SIGNED}From: devnull+anybody.example.net@example.org\n"),
+        "#slowhound invalid",
+    );
+    lab.serve();
+    lab.reply(
+        &report,
+        &format!("{SIGNED}From: colleague@example.org\n"),
+        "#slowhound accept it is safer",
+    );
+    lab.serve();
+    assert_eq!(
+        (column(&lab.replies(), "state"), &lab.finding()["state"]),
+        (vec!["held", "done"], &json!("accepted"))
     );
 }

@@ -19,7 +19,8 @@ fn recipients(mail: &str) -> String {
 #[test]
 fn maintainers_hear_of_it_and_a_dead_or_busy_address_stops_nobody() {
     let server = Server::stopped().start();
-    let lab = Lab::mailing(&server, "mail_authors: true", "opt_out: ['tired@*']", "");
+    let lab =
+        Lab::mailing(&server, "mail_authors: true, visibility: public", "opt_out: ['tired@*']", "");
     lab.repository.commit_file("a", "MAINTAINERS", MAINTAINERS);
     lab.repository.commit_file("b", ".mailmap", "New Name <new@example.org> <OLD@example.org>\n");
     lab.repository.slow_down("slow", "pipe", 100);
@@ -27,16 +28,16 @@ fn maintainers_hear_of_it_and_a_dead_or_busy_address_stops_nobody() {
     fs::write(server.file("busy"), "").unwrap();
     assert_has(&lab.error(3, "serve --once"), "busy@example.org");
 
-    // A private tree tells no list.
     let told = || server.received().iter().map(|mail| recipients(mail)).collect::<Vec<_>>();
-    assert_eq!(told(), ["author", "new", "perf"]);
+    assert_eq!(told(), ["author", "new", "costs", "perf"]);
     let mail = server.latest();
     assert_has(&header(&mail, "To"), "<author@example.org>");
     assert_eq!(
         header(&mail, "Cc"),
-        "busy@example.org, \"New Name\" <new@example.org>, dead@example.org, perf@example.org"
+        "busy@example.org, \"New Name\" <new@example.org>, dead@example.org, costs@example.org, perf@example.org"
     );
-    assert!(!mail.contains("Closes:") && !mail.contains("http"), "{mail}");
+    // checkpatch.pl wants no `Reported-by:` without an address to close.
+    assert!(["Reported-by:", "Closes:", "http"].iter().all(|it| !mail.contains(it)), "{mail}");
 
     // A daemon backs off, and then sends it only to the one who lacks it.
     let daemon = lab.daemon("");
@@ -44,10 +45,10 @@ fn maintainers_hear_of_it_and_a_dead_or_busy_address_stops_nobody() {
     fs::remove_file(server.file("busy")).unwrap();
     lab.set_time(START + HOUR);
     wait_for("the retry", || (lab.json("outbox")["mails"][0]["state"] == "sent").then_some(()));
-    assert_eq!(told().len(), 4);
+    assert_eq!(told().len(), 5);
     daemon.end_with(Signal::TERM);
     assert_eq!(
-        (&*told()[3], header(&server.latest(), "Message-ID")),
+        (&*told()[4], header(&server.latest(), "Message-ID")),
         ("busy", header(&mail, "Message-ID"))
     );
     assert_eq!(lab.json("outbox")["mails"][0]["refused"], json!(["dead@example.org"]));
@@ -146,7 +147,7 @@ fn a_finding_has_one_thread_from_its_report_to_its_merge_its_fix_and_its_retract
     lab.repository.git(&["pull", "../next", "master"]);
     assert_has(&follow_up(1), "is now merged upstream. No fix");
     lab.repository.delete("cost/slow");
-    let fix = lab.repository.reword(&format!("pipe: mend\n\n{closes}"));
+    let fix = lab.repository.reword(&format!("pipe: mend\n\n{}", closes.replace("Closes", "Link")));
     assert_has(&follow_up(2), &format!("#regzbot fix: {}", &fix[..12]));
     lab.json("findings invalid 1 --reason 'the fan was off'");
     assert_has(&follow_up(3), "Please disregard that report");

@@ -1,4 +1,4 @@
-//! What submitted code can and cannot do while it is built.
+//! What submitted code can and cannot do while it is built, and what the lab's own scripts inherit.
 
 use std::net::TcpListener;
 use std::os::unix::fs::symlink;
@@ -119,7 +119,10 @@ fn without_a_sandbox_or_a_machine_that_allows_it_submitted_code_is_refused() {
         &without(SUBMIT).json_with_status(3)["error"].to_string(),
         "only built in a sandbox, and bwrap is not installed",
     );
-    assert_has(&without("doctor").stdout, "bwrap is not installed, so submitted code is refused");
+    let warning =
+        "bwrap is not installed, so submitted code is refused, and a watched tree's Makefile";
+    assert_has(&without("doctor").stdout, warning);
+    assert_has(&without("serve --once").stderr, warning);
 
     lab.write("machines/scripted.yaml", "kind: command\nrun: ./lab-run\n");
     assert_has(
@@ -132,4 +135,27 @@ fn without_a_sandbox_or_a_machine_that_allows_it_submitted_code_is_refused() {
         fork.path.display()
     ));
     assert_eq!(own.status, 0, "{}", own.stderr);
+}
+
+#[test]
+fn the_labs_own_scripts_get_only_the_variables_that_are_named() {
+    let lab = Lab::watching("");
+    lab.write("slowhound.yaml", "build: {command: ./my-build, pass_env: [FOR_BUILDS]}\n");
+    lab.write(
+        "machines/scripted.yaml",
+        "kind: command\nboot: env > of-boot\nrun: ./lab-run\npass_env: [FOR_MACHINES]\n",
+    );
+    lab.write("on-build", "env > \"$lab/of-build\"\n");
+    lab.write("on-run", "env > of-run\n");
+    let mut run = lab.command("run HEAD --job three --machine scripted --json");
+    run.envs(["PGPASSWORD", "FOR_BUILDS", "FOR_MACHINES"].map(|name| (name, "hunter2")));
+    Ran::from(run.output().unwrap()).json_with_status(0);
+
+    let secrets_in = |file| {
+        lab.lines_of(file).iter().filter_map(|it| it.strip_suffix("=hunter2")).collect::<String>()
+    };
+    assert_eq!(
+        ["of-build", "of-boot", "of-run"].map(secrets_in),
+        ["FOR_BUILDS", "FOR_MACHINES", "FOR_MACHINES"]
+    );
 }

@@ -76,6 +76,7 @@ fn record(archive: &Path) {
     lab.json("submit master..topic --job three --machine scripted");
 
     lab.json("backup ../lab");
+    lab.remove("../lab/state/backup.json");
     let packed = [
         "--exclude=state/programs",
         "--exclude=hooks",

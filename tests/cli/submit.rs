@@ -241,7 +241,7 @@ fn a_remote_lab_takes_a_token_and_answers_a_ci_step() {
         (400, &json!("bad-input"))
     );
     let own = format!("{requests}/{}", answer["request"]);
-    assert_eq!([curl(&["-H", "Via: proxy", &own]).0, curl(&["-H", &bearer, &own]).0], [404, 200]);
+    assert_eq!([curl(&[&own]).0, curl(&["-H", &bearer, &own]).0], [404, 200]);
     lab.json("tokens revoke ci");
     assert_eq!(curl(&["-H", &bearer, &own]).0, 401);
     assert_has(

@@ -60,6 +60,26 @@ fn a_lab_adds_a_suite_with_one_file_and_reads_its_output_again_once_that_is_mend
 }
 
 #[test]
+fn an_edited_program_is_named_until_the_lab_takes_it() {
+    let lab = Lab::bare();
+    lab.write("slowhound.yaml", "programs: {tally: installed}\n");
+    lab.write("suites/tally.yaml", &echo_suite(r"counted (\d+)"));
+    lab.write("jobs/j.yaml", "tally:\n");
+    let run_with = |count: u32| {
+        lab.script("installed/tally", &format!("echo counted {count}"));
+        let ran = lab.run("run --job j --machine local --json");
+        (
+            ran.json_with_status(0)["results"][0]["value"].take(),
+            ran.stderr.contains("tally has changed on this host"),
+        )
+    };
+    assert_eq!([run_with(1), run_with(2)], [(json!(3.0), false), (json!(3.0), true)]);
+    assert_has(&lab.run("doctor").stdout, "tally has changed on this host");
+    lab.json("programs refresh");
+    assert_eq!(run_with(2), (json!(6.0), false));
+}
+
+#[test]
 fn a_server_that_does_not_start_fails_its_case_with_its_last_words() {
     let lab = Lab::bare();
     lab.write(

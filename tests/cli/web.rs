@@ -186,27 +186,20 @@ fn a_write_takes_the_right_token_and_a_form_must_be_the_labs_own() {
         (lab.visited(), ["owner", "submitter"].map(|role| lab.token(role)));
     assert!(!lab.sql("SELECT * FROM tokens").contains(&owner));
 
-    assert_eq!(local.get("findings/1").0, 200);
-    for sign in ["X-Forwarded-For: 127.0.0.1", "Host: rebound.example.org"] {
-        let (remote, reader) = (local.with(sign), local.with(sign).bearing(&submitter));
-        assert_eq!(
-            [remote.get("findings/1").0, reader.get("findings/1").0, reader.get("outbox").0],
-            [404, 200, 403]
-        );
-    }
-    assert_eq!(local.ask("findings/1", &["--http1.0"]).0, 404);
+    let (reader, browser) = (local.bearing(&submitter), local.signed_in(&owner));
+    assert_eq!(
+        [local.get("findings/1").0, reader.get("findings/1").0, reader.get("outbox").0],
+        [404, 200, 403]
+    );
     let held =
         |visitor: &Visitor| visitor.api("findings/1/evidence")["mails"].as_array().unwrap().len();
-    assert_eq!([held(&local), held(&local.with("Via: proxy").bearing(&submitter))], [1, 0]);
+    assert_eq!([held(&browser), held(&reader)], [1, 0]);
     let misspelt = local
         .bearing(&owner)
         .post("api/v1/findings/1/state", r#"{"state": "invalid", "reson": "x"}"#);
     assert_has(&message_of(misspelt).1, "unknown field `reson`");
 
-    let (paths, browser) = (
-        local.api("openapi.json")["paths"].take(),
-        local.with(&format!("Cookie: slowhound={owner}")),
-    );
+    let paths = local.api("openapi.json")["paths"].take();
     let writes: Vec<&String> = paths
         .as_object()
         .unwrap()
@@ -230,15 +223,7 @@ fn a_write_takes_the_right_token_and_a_form_must_be_the_labs_own() {
         );
     }
 
-    let key = browser
-        .page("findings/1")
-        .split("name=\"key\" value=\"")
-        .nth(1)
-        .unwrap()
-        .split('"')
-        .next()
-        .unwrap()
-        .to_owned();
+    let key = browser.form_key();
     for form in [
         "findings/1/state",
         "outbox/1/drop",
@@ -276,7 +261,7 @@ fn a_write_takes_the_right_token_and_a_form_must_be_the_labs_own() {
         (&json!("open"), &json!("held"))
     );
     assert_eq!(browser.post("findings/1/state", &format!("key={key}&state=invalid")).0, 303);
-    assert_eq!(local.api("findings?state=invalid")["total"], 1);
+    assert_eq!(reader.api("findings?state=invalid")["total"], 1);
     lab.json("tokens revoke owner");
     assert_eq!(browser.post("findings/1/state", &format!("key={key}&state=open")).0, 401);
 
@@ -293,10 +278,10 @@ fn a_write_takes_the_right_token_and_a_form_must_be_the_labs_own() {
         "link",
         &absolute,
     ] {
-        assert_eq!(local.get(&format!("{logs}/{name}")).0, 404, "{name}");
+        assert_eq!(reader.get(&format!("{logs}/{name}")).0, 404, "{name}");
     }
     fs::write(directory.join("long.html"), format!("{}<b>the end", "x".repeat(9 << 20))).unwrap();
-    let long = local.ask(&format!("{logs}/long.html"), &["--include"]).1;
+    let long = reader.ask(&format!("{logs}/long.html"), &["--include"]).1;
     assert!(long.len() < (8 << 20) + 1000 && long.ends_with("<b>the end"));
     for part in ["content-type: text/plain", "nosniff", "[The first 1.0M are left out.]"] {
         assert_has(&long[..1000], part);
@@ -304,7 +289,7 @@ fn a_write_takes_the_right_token_and_a_form_must_be_the_labs_own() {
 
     let (mut ids, mut cursor) = (Vec::new(), json!(1000));
     while !cursor.is_null() {
-        let mut page = local.api(&format!("requests?limit=2&cursor={cursor}"));
+        let mut page = reader.api(&format!("requests?limit=2&cursor={cursor}"));
         ids.extend(page["requests"].as_array().unwrap().iter().map(|it| it["id"].to_string()));
         cursor = page["next"].take();
     }
@@ -322,7 +307,7 @@ fn a_write_takes_the_right_token_and_a_form_must_be_the_labs_own() {
         let other =
             if filter.starts_with("kind") { "kind=build".to_owned() } else { format!("{filter}x") };
         assert_eq!(
-            [filter, &other].map(|it| local.api(&format!("findings?{it}"))["total"].take()),
+            [filter, &other].map(|it| reader.api(&format!("findings?{it}"))["total"].take()),
             [1, 0],
             "{filter}"
         );
@@ -402,7 +387,7 @@ fn schemathesis_finds_no_server_error_and_no_answer_that_the_document_lacks() {
     );
     // As a stranger; as the owner with made-up names; and with names that the lab has.
     for (header, names) in [
-        ("Via: proxy".to_owned(), ""),
+        ("Accept: */*".to_owned(), ""),
         (format!("Authorization: Bearer {token}"), ""),
         (format!("Authorization: Bearer {token}"), &known),
     ] {

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::ops::ControlFlow::Continue;
 
 use super::{Follower, Spread};
-use crate::life::{MOST_LEFT,Event, Patch, State, TipCheck, plain_share};
+use crate::life::{Event, MOST_LEFT, Patch, State, TipCheck, plain_share};
 use crate::refs::{Head, Version};
 use crate::report::{Kind, StoredFinding};
 use crate::triage::{Action, Lab, Looking};
@@ -146,8 +146,8 @@ impl Follower<'_> {
         let is_open = self.life.state == State::Open && !has_open_ties;
         let is_loss = self.finding.kind() == Kind::Regression;
         // A fix's own pairs may understate it, so a small rest is looked for at the tip.
-let may_be_gone = seems_gone || presumed <= MOST_LEFT;
-let is_unsure = (is_open && (may_be_gone || !self.life.withheld.is_empty()) && !is_current)
+        let may_be_gone = seems_gone || presumed <= MOST_LEFT;
+        let is_unsure = (is_open && (may_be_gone || !self.life.withheld.is_empty()) && !is_current)
             || (was_gone && self.life.state == State::Fixed);
         if is_loss && is_unsure {
             self.measure_tip(home)?;

@@ -9,6 +9,7 @@ use super::{Background, free_port};
 
 pub struct Archive {
     pub url: String,
+    pub port: u16,
     directory: TempDir,
     process: Option<Background>,
 }
@@ -17,7 +18,7 @@ impl Archive {
     pub fn start() -> Self {
         let (directory, port) = (tempfile::tempdir().unwrap(), free_port());
         let mut archive =
-            Self { url: format!("http://127.0.0.1:{port}/list"), directory, process: None };
+            Self { url: format!("http://127.0.0.1:{port}/list"), port, directory, process: None };
         let inbox = archive.directory.path().join("inbox");
         archive.run(
             "public-inbox-init",

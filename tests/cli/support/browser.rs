@@ -70,6 +70,10 @@ impl Browser {
         self.order("url", json!({ "url": url }));
     }
 
+    pub fn go_back(&self) {
+        self.order("back", json!({}));
+    }
+
     /// The driver's scripts run even where a page's do not.
     pub fn value(&self, expression: &str) -> Value {
         let script = json!({ "script": format!("return {expression}"), "args": [] });

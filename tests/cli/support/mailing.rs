@@ -55,6 +55,12 @@ impl Lab {
         self.write(&format!("Maildir/new/{}", rand::random::<u64>()), mail);
     }
 
+    /// Of a commit that the lab has.
+    pub fn tree_of(&self, commit: &Value) -> String {
+        Repository { path: self.root.join("state/git") }
+            .git(&["rev-parse", &format!("{}^{{tree}}", commit.as_str().unwrap())])
+    }
+
     pub fn replies(&self) -> Value {
         self.json("inbox")["replies"].take()
     }

@@ -6,6 +6,7 @@ pub mod hosts;
 pub mod linux;
 pub mod mailing;
 pub mod postgres;
+pub mod proxy;
 mod repository;
 pub mod s3;
 pub mod smtp;

@@ -8,8 +8,8 @@ use tempfile::TempDir;
 
 use super::{Background, free_port};
 
-/// Nobody is called `dead`, and `busy` is put off while that file exists. With a certificate, it
-/// wants STARTTLS and a password.
+/// Nobody is called `dead`, and `busy` is put off while that file exists. While `silent` does, it
+/// takes a mail and hangs up. With a certificate, it wants STARTTLS and a password.
 const SERVER: &str = r#"
 import logging, os, signal, ssl, sys
 from aiosmtpd.controller import Controller
@@ -24,6 +24,13 @@ class Picky(Mailbox):
             return "450 try later"
         envelope.rcpt_tos.append(address)
         return "250 OK"
+
+    async def handle_DATA(self, server, session, envelope):
+        envelope.content = f"X-Helo: {session.host_name}\r\n".encode() + envelope.content
+        answer = await super().handle_DATA(server, session, envelope)
+        if os.path.exists("silent"):
+            server.transport.abort()
+        return answer
 
 def check(server, session, envelope, mechanism, login):
     return AuthResult(success=(login.login, login.password) == (b"bot", b"p@ss/w%rd"), handled=False)

@@ -20,6 +20,18 @@ impl Lab {
         (daemon, Visitor { url, headers: Vec::new() })
     }
 
+    pub fn visited_by_owner(&self) -> (Background, Visitor) {
+        let (daemon, stranger) = self.visited();
+        (daemon, stranger.following(&self.await_log("to sign in", 1)))
+    }
+
+    pub fn mail_token(&self, address: &str) -> String {
+        self.run(&format!("tokens add mail --role mail --address {address}"))
+            .stdout
+            .trim()
+            .to_owned()
+    }
+
     pub fn token(&self, role: &str) -> String {
         self.run(&format!("tokens add {role} --role {role}")).stdout.trim().to_owned()
     }
@@ -38,6 +50,31 @@ impl Visitor {
 
     pub fn bearing(&self, token: &str) -> Self {
         self.with(&format!("Authorization: Bearer {token}"))
+    }
+
+    /// With the cookie that the lab sets for this request.
+    #[track_caller]
+    fn taking_cookie(&self, path: &str, options: &[&str]) -> Self {
+        let answer = self.ask(path, &[options, &["--include"]].concat()).1;
+        let cookie = answer.split_once("set-cookie: ").expect(&answer).1.split(';').next().unwrap();
+        self.with(&format!("Cookie: {cookie}"))
+    }
+
+    #[track_caller]
+    pub fn signed_in(&self, token: &str) -> Self {
+        self.taking_cookie("login", &["-d", &format!("token={token}")])
+    }
+
+    /// `line` ends in the link.
+    #[track_caller]
+    pub fn following(&self, line: &str) -> Self {
+        self.taking_cookie(&line[line.find("login?").unwrap()..], &[])
+    }
+
+    /// What its forms carry.
+    pub fn form_key(&self) -> String {
+        let page = self.page("");
+        page.split_once("name=\"key\" value=\"").unwrap().1.split('"').next().unwrap().to_owned()
     }
 
     /// The status and the body.

@@ -1,0 +1,107 @@
+//! What mail must not give away: a private tree, a token, or a result that only an emulator has shown.
+
+use serde_json::json;
+
+use crate::support::mailing::MAIL;
+use crate::support::smtp::{Server, header, prose};
+use crate::support::watching::{DAY, START, column};
+use crate::support::{Lab, assert_has};
+
+fn recipients(server: &Server) -> Vec<String> {
+    server
+        .received()
+        .iter()
+        .map(|mail| header(mail, "X-RcptTo").replace("@example.org", ""))
+        .collect()
+}
+
+#[test]
+fn a_private_trees_report_reaches_only_the_author_and_those_named_for_it() {
+    let server = Server::stopped().start();
+    let lab = Lab::mailing(&server, "mail_authors: true", "", "");
+    lab.repository.commit_file(
+        "a",
+        "MAINTAINERS",
+        "COSTS\nM:\tUp Stream <up@example.org>\nM:\tlist@example.org\nF:\tcost/\n",
+    );
+    lab.repository.slow_down("slow", "pipe", 100);
+    lab.repository.reword("pipe: slow\n\nAcked-by: <acker@example.org>");
+    lab.serve();
+    assert_eq!(recipients(&server), ["author, perf"]);
+}
+
+#[test]
+fn without_an_owner_a_trees_trouble_goes_only_to_its_own_addresses() {
+    let (server, lab) = (Server::stopped().start(), Lab::watching(""));
+    lab.write("machines/hush.yaml", "kind: command\nrun: exit 255\n");
+    let hush =
+        "{name: hush, url: ../repo, jobs: [three], machines: [hush], mail_to: [hush@example.org]}";
+    lab.watch(
+        "",
+        &format!("- {hush}\nmail: {{{MAIL}, smtp: 'smtp://127.0.0.1:{}'}}\n", server.port),
+    );
+    lab.repository.commit("a", 0);
+    for day in 0..3 {
+        lab.set_time(START + day * DAY);
+        lab.run("serve --once");
+    }
+    let mut told = recipients(&server);
+    told.dedup();
+    assert_eq!(told, ["hush"]);
+}
+
+#[test]
+fn emulation_lifts_no_hold_on_mail_to_authors() {
+    let server = Server::stopped().start();
+    let lab = Lab::mailing(&server, "mail_authors: true", "", "");
+    lab.write("machines/scripted.yaml", "kind: command\nrun: ./lab-run\nclock: emulated\n");
+    lab.repository.slow_down("slow", "pipe", 100);
+    lab.serve();
+    assert_eq!(recipients(&server), ["perf"]);
+    assert_eq!(column(&lab.json("outbox")["mails"], "hold"), ["null", "counted"]);
+
+    lab.write("machines/real.yaml", "kind: command\nrun: ./lab-run\n");
+    let settings = lab.lines_of("slowhound.yaml").join("\n");
+    lab.write("slowhound.yaml", &settings.replace("[scripted]", "[scripted, real]"));
+    lab.serve();
+    assert_eq!(recipients(&server), ["perf", "author"]);
+}
+
+#[test]
+fn a_token_for_mail_does_nothing_else_and_ends_once_others_have_seen_it() {
+    let server = Server::stopped().start();
+    let lab = Lab::mailing(&server, "", "owner: lab@example.org", "");
+    lab.repository.slow_down("slow", "pipe", 100);
+    lab.serve();
+    let (report, token) = (server.latest(), lab.mail_token("friend@example.net"));
+    let (daemon, stranger) = lab.visited();
+    assert_eq!(
+        [
+            stranger.bearing(&token).get("api/v1/findings/1").0,
+            stranger.post("login", &format!("token={token}")).0
+        ],
+        [401; 2]
+    );
+    drop(daemon);
+
+    let command_with = |header: String| {
+        lab.reply(
+            &report,
+            &format!("{header}\nFrom: friend@example.net\n"),
+            "#slowhound accept it is safer",
+        );
+        lab.serve();
+        let tokens = lab.json("tokens list")["tokens"].take();
+        let revoked = tokens.as_array().unwrap().iter().filter(|it| !it["revoked_at"].is_null());
+        json!([lab.finding()["state"], revoked.count()])
+    };
+    let reader = lab.json("tokens add reader --address friend@example.net")["token"].take();
+    assert_eq!(
+        command_with(format!("Delivered-To: bot+{}@example.org", reader.as_str().unwrap())),
+        json!(["open", 0])
+    );
+    assert_eq!(command_with(format!("X-Slowhound-Token: {token}")), json!(["open", 1]));
+    let notice =
+        server.received().into_iter().find(|it| header(it, "X-RcptTo") == "friend@example.net");
+    assert_has(&prose(&notice.unwrap()), "has shown your token mail to other recipients");
+}
