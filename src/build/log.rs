@@ -44,6 +44,9 @@ const TOOLCHAIN_SIGNS: [&str; 8] = [
     "Sorry, your version of GCC is too old",
 ];
 
+/// In free bytes. A failed link removes what it had written.
+const NEARLY_FULL: u64 = 16 << 20;
+
 const CAUSES: [&str; 8] = [
     "error:",
     "Error:",
@@ -57,6 +60,12 @@ const CAUSES: [&str; 8] = [
 
 /// The kernel's failure, or an error if the fault is the lab's.
 pub fn failure_in(log: &Path, status: ExitStatus) -> Result<KernelFailure> {
+    // On a full disk, the log cannot say so.
+    if rustix::fs::statvfs(log)
+        .is_ok_and(|it| it.f_blocks > 0 && it.f_bavail * it.f_frsize < NEARLY_FULL)
+    {
+        return Err(Error::lab("the build failed, and the lab's disk is full"));
+    }
     let text = text::printable(&read_log(log, 16 << 20));
     let (summary, excerpt) = lines_that_matter(&text);
     // A missing optional tool is often mentioned on the way to a real compile error.

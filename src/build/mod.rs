@@ -219,7 +219,7 @@ impl Workshop {
                 .filling(&source, &source)
                 .writing(&output, &output)
                 .reading(&link, &link)
-                .writing(ccache, ccache),
+                .filling(ccache, ccache),
         ))
     }
 

@@ -49,7 +49,7 @@ pub const BUILD_KEYS: Block = Block {
         key(
             "max_disk",
             "`50G`",
-            "For its checkout, its output, its log and its `/tmp`, in the sandbox",
+            "For its checkout, its output, its log, its `/tmp` and ccache, in the sandbox",
         ),
     ],
 };

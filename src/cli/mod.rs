@@ -207,8 +207,15 @@ impl Command {
                     | Self::Summary(_)
                     | Self::Analyze(_)
                     | Self::Export(_)
-                    | Self::Findings { .. }
-                    | Self::Owed { .. }
+                    | Self::Findings {
+                        command: None
+                            | Some(
+                                findings::Command::List { .. }
+                                    | findings::Command::Show { .. }
+                                    | findings::Command::Bundle { .. }
+                            )
+                    }
+                    | Self::Owed { command: None | Some(owed::Command::List) }
                     | Self::Recipients(_)
                     | Self::Tokens(tokens::Command::List)
                     | Self::Jobs(_)

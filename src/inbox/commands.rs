@@ -175,7 +175,12 @@ async fn carry_out(
             Done::Remark(format!("Finding {id} is a duplicate of finding {of}."))
         }
         Command::Fix(named) => {
-            Done::Remark(name_fix(site, &store.finding(id?).await?, &named, &sender).await?)
+            let stored = store.finding(id?).await?;
+            let words = name_fix(site, &stored, &named, &sender).await?;
+            Done::Remark(match reply.is_approved || may_be_told(site, &stored, reply).await? {
+true => words,
+false => "If a watched branch has that commit, it is measured as the fix. The finding is private, so the lab does not say whether one has.".to_owned(),
+})
         }
         Command::Test(branch) => {
             let stored = store.finding(id?).await?;
@@ -212,7 +217,8 @@ async fn carry_out(
     })
 }
 
-/// A test's answer has the finding's numbers, and a wildcard in `mail.allow` names nobody.
+/// An answer may have the finding's numbers or its tree's commits, and a wildcard in `mail.allow`
+/// names nobody.
 async fn may_be_told(site: &Site, stored: &StoredFinding, reply: &Reply) -> Result<bool> {
     let sender = &reply.message.from.address;
     let mails = site.store.mails_about(stored.id).await?;

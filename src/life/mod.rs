@@ -109,7 +109,7 @@ impl State {
 
 /// Whether a person who writes `name` means this commit.
 pub fn is_name_of(name: &str, hash: &str, subject: &str) -> bool {
-    hash.starts_with(name)
+    (crate::text::is_hash(name) && hash.starts_with(name))
         || name.trim_end_matches('.').eq_ignore_ascii_case(subject.trim_end_matches('.'))
 }
 

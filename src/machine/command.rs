@@ -67,12 +67,7 @@ impl Scripts {
                 return Err(failure_of(script, exit, &output, machine.timeout));
             }
         }
-        observed.snapshot.extend(
-            session
-                .confirm_kernel()
-                .await?
-                .map(|why| (UNCONFIRMED_KERNEL.to_owned(), why.to_owned())),
-        );
+        observed.snapshot.extend(session.inspect().await?);
         let log = order.directory.join("run.log");
         let steps = order.cases.iter().enumerate().flat_map(|(case, procedure)| {
             procedure.script.invocations.iter().map(move |it| (case, &it.step))
@@ -130,20 +125,26 @@ struct Session<'a> {
 }
 
 impl Session<'_> {
-    /// Returns why it is not known which kernel is up, if it is not. Another than the order's is an error.
-    async fn confirm_kernel(&mut self) -> Result<Option<&'static str>> {
+    /// What it learns for the snapshot. Another kernel than the order's is an error.
+    async fn inspect(&mut self) -> Result<Vec<(String, String)>> {
+        let note = |name: &str, value: &str| (name.to_owned(), value.to_owned());
         let Some(own) =
             self.order.image.and_then(|image| process::blocking(|| Identity::of(image)))
         else {
-            return Ok(Some("the image is neither a bzImage nor a vmlinux"));
+            return Ok(vec![note(
+                UNCONFIRMED_KERNEL,
+                "the image is neither a bzImage nor a vmlinux",
+            )]);
         };
         let (log, line) =
             (self.order.directory.join("kernel.log"), text::shell_line(identity::PROBE));
         let output = self.execute(&self.scripts.run, &line, self.machine.timeout, &log).await?.1;
-        own.check(&output, &self.order.outfit().arguments).map_err(|problem| {
+        let doubt = own.check(&output, &self.order.outfit().arguments).map_err(|problem| {
         Error::lab(format!("{} did not come up as it was asked to: {problem}", self.machine.name))
             .hint("its `boot` must start $SLOWHOUND_IMAGE with $SLOWHOUND_CMDLINE, and end only once that is up")
-    })
+    })?;
+        let processor = identity::processor_in(&output).map(|it| note("cpu", it));
+        Ok(doubt.map(|why| note(UNCONFIRMED_KERNEL, why)).into_iter().chain(processor).collect())
     }
 
     async fn execute(

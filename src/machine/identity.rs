@@ -14,7 +14,7 @@ pub const PROBE: [&str; 3] = [
     "sh",
     "-c",
     "echo kernel-release: $(uname -r); echo kernel-cmdline: $(cat /proc/cmdline); \
-     echo kernel-notes: $(od -An -v -tx1 /sys/kernel/notes)",
+     echo kernel-notes: $(od -An -v -tx1 /sys/kernel/notes); echo kernel-cpu: $(grep -m1 'model name' /proc/cpuinfo)",
 ];
 
 /// What kbuild may pack a kernel with, by the first two bytes.
@@ -74,6 +74,11 @@ impl Identity {
             (Some(id), _) => Err(format!("its kernel is not the one with the build ID {id}")),
         }
     }
+}
+
+/// In what [`PROBE`] printed.
+pub fn processor_in(output: &str) -> Option<&str> {
+    output.lines().find_map(|line| line.trim().strip_prefix("kernel-cpu: model name : "))
 }
 
 fn unpacked(payload: &[u8]) -> Option<Vec<u8>> {

@@ -72,6 +72,16 @@ async fn withdraw(desk: Desk<'_>, stored: &StoredFinding, id: i64) -> Result<()>
     Ok(())
 }
 
+async fn revive(desk: Desk<'_>, id: i64) -> Result<()> {
+    let _lock = lock(desk, id).await?;
+    let mut it = desk.store.mail(id).await?;
+    if it.delivery.hold == Some(Hold::Overtaken) {
+        (it.state, it.delivery.hold) = Clearance::Usual.state_for(desk, &it.mail);
+        desk.store.update_mail(&it).await?;
+    }
+    Ok(())
+}
+
 async fn free_if_due(desk: Desk<'_>, stored: &StoredFinding, it: &mut StoredMail) -> Result<()> {
     let Purpose::Report { request, .. } = it.mail.purpose else {
         return Ok(());
@@ -109,7 +119,12 @@ async fn free_if_due(desk: Desk<'_>, stored: &StoredFinding, it: &mut StoredMail
 }
 
 async fn tell_news(desk: Desk<'_>, stored: &StoredFinding, reports: &[StoredMail]) -> Result<()> {
-    let (life, first) = (&stored.life_in(reports[0].tree.as_deref()), &reports[0]);
+    let (first, mut shown) = (&reports[0], stored.clone());
+    // It may go to a list, and a reply may have been meant for the lab alone.
+    if first.tree.as_ref().is_some_and(|name| desk.lab.tree(name).is_ok_and(|it| it.is_public)) {
+        shown.withhold_replies();
+    }
+    let life = &shown.life_in(first.tree.as_deref());
     let knows_of_merge = reports
         .iter()
         .any(|it| matches!(it.mail.purpose, Purpose::Report { tells_of_merge: true, .. }));
@@ -122,15 +137,19 @@ async fn tell_news(desk: Desk<'_>, stored: &StoredFinding, reports: &[StoredMail
         );
         Topic { key, finding: Some(stored.id), tree: first.tree.clone() }
     };
-    let mut written = desk.store.mails_about(stored.id).await?;
-    written.retain(|it| it.state != MailState::Dropped);
-    let has_had = |news: News| written.iter().any(|it| it.key == topic_of(news).key);
+    let written = desk.store.mails_about(stored.id).await?;
+    let has_had = |news: News| {
+        written.iter().any(|it| it.key == topic_of(news).key && it.state != MailState::Dropped)
+    };
     let has_regzbot = first.mail.message.contains("\n#regzbot introduced");
     let news = stored.news(life, knows_of_merge, has_had);
     let Some(news) = news.filter(|it| has_regzbot || !matches!(it, News::Closed(_))) else {
         return Ok(());
     };
     let topic = topic_of(news);
+    if let Some(earlier) = written.iter().find(|it| it.key == topic.key) {
+        return revive(desk, earlier.id).await;
+    }
     let mut addressee = Addressee { thread: first.mail.heading.thread(), ..Addressee::default() };
     for StoredMail { mail, delivery, .. } in reports {
         addressee.to.extend(

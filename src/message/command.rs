@@ -8,6 +8,7 @@ const VERBS: [&str; 6] = ["test", "fix", "accept", "invalid", "dup", "mute"];
 
 /// What people write before a hash.
 const FILLERS: [&str; 7] = ["commit", "fixes", "fixed", "is", "in", "by", "upstream"];
+const NO_COMMIT: &str = "`fix` takes the hash or the subject of a commit";
 const LONGEST_ARGUMENT: usize = 500;
 const NARROWEST_WRAP: usize = 70;
 
@@ -60,7 +61,8 @@ impl NamedCommit {
                 it.to_owned()
             }
         };
-        Self { hash, subject: subject.map(|it| text::shorten(&untagged(it), LONGEST_ARGUMENT)) }
+        let subject = subject.map(|it| text::shorten(&untagged(it), LONGEST_ARGUMENT));
+        Self { hash, subject: subject.filter(|it| it.contains(char::is_alphanumeric)) }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &String> {
@@ -121,7 +123,7 @@ impl Command {
                     .to_owned())
             }
             ("test", _) => Ok(Self::Test(None)),
-            ("fix", []) => Err("`fix` takes the hash or the subject of a commit".to_owned()),
+            ("fix", []) => Err(NO_COMMIT.to_owned()),
 
             ("fix", _) => {
                 // A subject must be exact, so a sign-off right below it stays out.
@@ -134,7 +136,9 @@ impl Command {
                     subject.extend(next.split_whitespace());
                     width = next.len();
                 }
-                Ok(Self::Fix(NamedCommit::read(&text::one_line(&subject.join(" ")))))
+                let named = NamedCommit::read(&text::one_line(&subject.join(" ")));
+                let is_named = named.names().next().is_some();
+                is_named.then_some(Self::Fix(named)).ok_or_else(|| NO_COMMIT.to_owned())
             }
             ("accept", []) => Err("`accept` takes the reason why it is worth its price".to_owned()),
             ("accept", _) => Ok(Self::Accept(rest)),

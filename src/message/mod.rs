@@ -134,6 +134,13 @@ impl Message {
         self.from.address.to_lowercase()
     }
 
+    /// `git format-patch --thread` dates each as its commit, and ends all their ids alike.
+    fn was_sent_with(&self, other: &Self) -> bool {
+        let ends = self.id.split_once(".git").zip(other.id.split_once(".git"));
+        self.date.abs_diff(other.date) < threading::ONE_POSTING
+            || ends.is_some_and(|it| it.0.1 == it.1.1)
+    }
+
     pub fn has_own_id(&self) -> bool {
         !self.id.ends_with(MADE_UP_ID)
     }

@@ -58,10 +58,13 @@ impl PatchSet {
         let left: Vec<&Self> =
             postings.iter().filter(|it| !is_outranked(it)).map(|it| it.set).collect();
         let is_loose = |set: &&Self| {
-            let first = set.first();
+            let (own, first) = (set.first(), left[0].first());
+            let is_rfc = |mail: &Message| Label::of(&mail.subject).is_rfc();
             set.total == 1
                 && set.mails.len() == 1
-                && (!first.has_own_id() || first.sender() == left[0].first().sender())
+                && (set.version, is_rfc(&own)) == (left[0].version, is_rfc(&first))
+                && (!own.has_own_id()
+                    || (own.sender() == first.sender() && own.was_sent_with(&first)))
         };
         match left[..] {
             _ if sets.is_empty() => Err(Error::input("there is no patch in it")
@@ -224,8 +227,23 @@ impl<'a> Posting<'a> {
     fn outranks(&self, other: &Self) -> bool {
         // Somebody else's patch in the thread is a comment on the series.
         let is_comment =
-            other.hangs_under(self) && self.sender != other.sender && !other.renews(self);
+            other.hangs_under(self) && self.sender != other.sender && !other.may_take_over(self);
         is_comment || self.renews(other)
+    }
+
+    /// Whether it is a whole later version, as when somebody goes on with another's series.
+    fn may_take_over(&self, other: &Self) -> bool {
+        let own = self.set;
+        own.version > other.set.version
+            && !self.names.is_disjoint(&other.names)
+            && own.own().count() >= own.total.max(other.set.total)
+    }
+
+    /// A single patch under one of a series' patches may stand for that one, or for all.
+    fn may_be_part_of(&self, other: &Self) -> bool {
+        let (own, old) = (self.set, other.set);
+        let above = own.ancestors.iter().find_map(|id| old.mails.iter().find(|it| it.1.id == *id));
+        own.total == 1 && old.total > 1 && above.is_some_and(|it| *it.0 > 0)
     }
 
     /// Whether it is a later version of the other.
@@ -239,7 +257,8 @@ impl<'a> Posting<'a> {
             own.date() < old.date() && own.date().abs_diff(old.date()) > ONE_POSTING;
         let is_later = self.hangs_under(other) || self.place > other.place;
         match own.version.cmp(&old.version) {
-            _ if other.hangs_under(self) => false,
+            _ if other.hangs_under(self) || self.may_be_part_of(other) => false,
+            _ if !is_same_sender && self.hangs_under(other) => false,
             Ordering::Greater => {
                 !is_clearly_earlier
                     && (is_alike || (is_same_sender && is_in_thread))

@@ -11,7 +11,21 @@ const TOKEN_PREFIX: &str = "shtoken";
 
 /// Where the lab's mail server notes the address that it delivered to, which may end in `+TOKEN`.
 /// No other recipient gets these.
-const DELIVERY_HEADERS: [&str; 3] = ["delivered-to", "x-original-to", "envelope-to"];
+const DELIVERY_HEADERS: [&str; 8] = [
+    "delivered-to",
+    "x-original-to",
+    "envelope-to",
+    "bcc",
+    "x-delivered-to",
+    "x-envelope-to",
+    "x-resolved-to",
+    "x-forwarded-to",
+];
+
+/// What filters write among their `Authentication-Results`. Any other header ends the run.
+const FILTER_HEADERS: [&str; 4] =
+    ["authentication-results", "dkim-filter", "dmarc-filter", "received-spf"];
+
 const TOKEN_HEADERS: [&str; 3] = ["x-slowhound-token", "to", "cc"];
 const MOST_TOKENS: usize = 100;
 
@@ -80,7 +94,7 @@ impl Credentials {
         // A filter may put its header on either side of its server's `Received`.
         let leading = headers.iter().skip_while(|it| it.0 != "authentication-results");
         let leading = leading
-            .take_while(|it| it.0 != "received")
+            .take_while(|it| FILTER_HEADERS.contains(&&*it.0))
             .filter(|it| it.0 == "authentication-results");
         let is_single = senders.len() == 1 && named("from").count() == 1;
         Self {

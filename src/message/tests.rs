@@ -62,6 +62,7 @@ fn a_command_may_be_wrapped_but_not_quoted() {
     let problem = |text| command(text).unwrap().unwrap_err();
     assert!(problem("#slowhound tset").contains("did you mean `test`"));
     assert!(problem("#slowhound mute\n#slowhound dup 3").contains("several commands"));
+    assert!(problem("#slowhound fix \"\"").contains("the hash or the subject"));
     assert!(problem("#slowhound accept\n\nBye").contains("reason"));
 }
 
@@ -122,6 +123,13 @@ fn only_the_labs_server_vouches_and_only_for_the_senders_own_domain() {
     assert!(is_signed(
         "mx.lab;\n dkim=pass (2048-bit key; secure) header.d=example.org header.s=a"
     ));
+    // As OpenDMARC writes its own above OpenDKIM's.
+    let two = |dmarc| {
+        format!(
+            "mx.lab; dmarc={dmarc}\nAuthentication-Results: \"mx.lab\"; dkim=pass header.d=\"example.org\""
+        )
+    };
+    assert!(is_signed(&two("pass")) && !is_signed(&two("fail")));
     assert!(is_signed(
         "MX.lab 1; spf=none; dkim=fail header.d=list.org; dkim=pass header.i=@mail.example.org"
     ));
@@ -134,6 +142,8 @@ fn only_the_labs_server_vouches_and_only_for_the_senders_own_domain() {
         "mx.lab; dkim=fail (; dkim=pass header.d=example.org )",
         "mx.lab; dkim=none\nAuthentication-Results: mx.lab; dkim=pass header.d=example.org",
         "mx.lab; dkim=pass header.d=example.org\nFrom: boss@example.org",
+        "mx.lab; spf=pass\nTo: bot@lab\nAuthentication-Results: mx.lab; dkim=pass header.d=example.org",
+        "mx.lab; spf=pass\nReceived: by relay\nAuthentication-Results: mx.lab; dkim=pass header.d=example.org",
     ] {
         assert!(!is_signed(results), "{results}");
     }
@@ -151,6 +161,18 @@ fn a_token_is_read_and_then_kept_nowhere() {
         (vec![token], &["bot@example.org".to_owned()][..])
     );
     assert!(!format!("{message:?}").contains("shtoken"));
+}
+
+#[test]
+fn a_token_is_exposed_by_what_other_recipients_get() {
+    let token = new_token(7);
+    let is_exposed = |headers: &str| {
+        parse(&headers.replace("TOKEN", &token), b"x").1.exposed("bot@lab").count() == 1
+    };
+    assert!(is_exposed("To: bot+TOKEN@lab, list@example.org\n"));
+    assert!(is_exposed("To: bot@lab\nCc: list@example.org\nX-Slowhound-Token: TOKEN\n"));
+    assert!(!is_exposed("To: bot@lab\nX-Slowhound-Token: TOKEN\n"));
+    assert!(!is_exposed("To: list@example.org\nBcc: bot+TOKEN@lab\n"));
 }
 
 #[test]
@@ -217,6 +239,102 @@ fn a_thread_falls_into_its_versions_in_any_order() {
     assert!(PatchSet::choose(&file, None).unwrap_err().message.contains("2 series"));
     let covered = [mail("a", "", "[PATCH 0/1] why"), mail("b", "", "[PATCH 1/1] one")];
     assert_eq!(PatchSet::choose(&covered, None).unwrap().ids(), ["a", "b"]);
+}
+
+/// Each line has a mail's id, its parent's, its sender, its day and its subject.
+fn thread(lines: &str) -> Vec<Message> {
+    let read = |line: &str| {
+        let [id, parent, sender, day, subject] = line.trim().splitn(5, ' ').collect::<Vec<_>>()[..]
+        else {
+            panic!("{line}")
+        };
+        let from = Person { name: String::new(), address: format!("{sender}@example.org") };
+        let mut mail = Message {
+            from,
+            date: 86_400 * day.parse::<i64>().unwrap(),
+            ..mail(id, parent.trim_matches('-'), subject)
+        };
+        mail.text.retain(|_| !id.ends_with('0'));
+        mail
+    };
+    lines.lines().map(read).collect()
+}
+
+#[test]
+fn the_series_that_is_meant_is_the_one_that_is_chosen() {
+    let first =
+        "a0 - ann 1 [PATCH 0/2] both\na1 a0 ann 1 [PATCH 1/2] one\na2 a0 ann 1 [PATCH 2/2] two\n";
+    let after_first = |more: &str| format!("{first}{more}");
+    for (lines, meant) in [
+        ("a - ann 1 [RFC PATCH v3] one\nb a ann 2 [PATCH] one".into(), "b"),
+        ("a - ann 1 [RFC v3] one\nb - ann 2 [PATCH] one".into(), "b"),
+        ("a - ann 1 [PATCH] one\nb a bob 2 [PATCH] better".into(), "a"),
+        ("a - ann 1 [PATCH] one\nb a ann 2 [PATCH] one".into(), "b"),
+        (after_first("b a2 bob 2 [PATCH] better"), "a1 a2"),
+        (after_first("b a2 bob 2 [PATCH 2/2] two"), "a1 a2"),
+        (after_first("b a2 ann 2 Re: [PATCH 2/2] two"), "a1 a2"),
+        (after_first("b a2 ann 2 [PATCH v2 2/2] two"), "a1 b"),
+        (after_first("b a2 ann 2 [PATCH v2] two"), "a1 b"),
+        (after_first("b a2 ann 2 [PATCH v2 2/2] two\nc a1 ann 3 [PATCH v2 1/2] one"), "c b"),
+        (after_first("b a0 ann 2 [PATCH 3/2] three"), "a1 a2 b"),
+        (after_first("b a0 bob 2 [PATCH 3/2] three"), "a1 a2"),
+        (after_first("b a0 bob 2 [PATCH v2 3/2] three"), "a1 a2"),
+        (after_first("b a2 bob 2 [PATCH v2] two"), "a1 a2"),
+        (after_first("b a2 bob 2 [PATCH v2 2/2] two"), "a1 a2"),
+        (after_first("b a1 ann 2 [PATCH v2] one"), "b a2"),
+        (after_first("b a0 ann 2 [PATCH v2] squashed"), "b"),
+        (
+            after_first(
+                "b0 a0 ann 2 [PATCH v2 0/2] both\nb1 b0 ann 2 [PATCH 1/2] one\nb2 b0 ann 2 [PATCH 2/2] two",
+            ),
+            "b1 b2",
+        ),
+        (
+            after_first(
+                "b0 - ann 2 [PATCH 0/2] both\nb1 b0 ann 2 [PATCH 1/2] one\nb2 b1 ann 2 [PATCH 2/2] two",
+            ),
+            "b1 b2",
+        ),
+        (
+            after_first(
+                "b1 a2 ann 2 [list] [PATCHv2 net 1 of 2] one\nb2 b1 ann 2 [list] [PATCHv2 net 2 of 2] two",
+            ),
+            "b1 b2",
+        ),
+    ] {
+        let set = PatchSet::choose(&thread(&lines), None)
+            .unwrap_or_else(|error| panic!("{lines}\n{error}"));
+        let ids: Vec<&str> = set.mails.range(1..).map(|it| &*it.1.id).collect();
+        assert_eq!((&*ids.join(" "), set.patches().unwrap().len()), (meant, ids.len()), "{lines}");
+    }
+}
+
+#[test]
+fn a_thread_that_leaves_a_doubt_is_refused() {
+    for (lines, cause) in [
+        ("a - ann 1 [RFC PATCH v3] one\nb - ann 9 [PATCH] renamed", "2 series"),
+        ("a - ann 1 [PATCH] one\nb a bob 9 [PATCH v2] one", "2 series"),
+        (
+            "a - ann 1 [PATCH 1/2] one\nb a ann 1 [PATCH 2/2] two\nc b ann 2 [PATCH v2] renamed",
+            "2 series",
+        ),
+        ("a - ann 1 [PATCH 1/2] one\nb a bob 2 [PATCH 2/2] mine", "lacks 2/2"),
+    ] {
+        let refusal =
+            PatchSet::choose(&thread(lines), None).and_then(|it| it.patches()).unwrap_err();
+        assert!(refusal.message.contains(cause), "{lines}\n{refusal}");
+    }
+}
+
+#[test]
+fn a_series_that_is_sent_again_under_its_first_patch_is_a_series_of_its_own() {
+    let mails = thread(
+        "a - ann 1 [PATCH 1/2] one\nb a ann 1 [PATCH 2/2] two\nc a ann 2 [PATCH 1/2] one\nd c ann 2 [PATCH 2/2] two",
+    );
+    assert_eq!(
+        [Some("a"), None].map(|id| PatchSet::choose(&mails, id).unwrap().ids()),
+        [["a", "b"], ["c", "d"]]
+    );
 }
 
 #[test]

@@ -89,8 +89,9 @@ fn tops_of(members: &[Member], by_id: &ById) -> Vec<usize> {
 /// The members that were sent as one series, with those that were sent again in their place.
 fn postings_of<'a, 'b>(members: &'a [Member<'b>], by_id: &ById) -> Vec<Vec<&'a Member<'b>>> {
     let parents: BTreeSet<&String> = members.iter().filter_map(|it| it.mail.parent()).collect();
-    let patches: BTreeSet<&String> = members.iter().filter(|it| it.label.number > 0).map(|it| &it.mail.id).collect();
-let tops = tops_of(members, by_id);
+    let patches: BTreeSet<&String> =
+        members.iter().filter(|it| it.label.number > 0).map(|it| &it.mail.id).collect();
+    let tops = tops_of(members, by_id);
     let followed: BTreeSet<usize> =
         (0..tops.len()).filter(|&it| tops[it] != it).map(|it| tops[it]).collect();
     let (mut postings, mut places) = (Vec::<Vec<&Member>>::new(), BTreeMap::new());
@@ -101,9 +102,12 @@ let tops = tops_of(members, by_id);
         let Member { label, mail } = &members[top];
         let is_late = label.number > label.total;
         // A whole series that is sent again under one of its old patches replaces none of them.
-let is_anew = followed.contains(&top) && mail.parent().is_some_and(|id| patches.contains(id));
-let root = match mail.parent() {
-            Some(parent) if label.number > 0 && label.total > 1 && !is_late && !is_anew => Some(parent),
+        let is_anew =
+            followed.contains(&top) && mail.parent().is_some_and(|id| patches.contains(id));
+        let root = match mail.parent() {
+            Some(parent) if label.number > 0 && label.total > 1 && !is_late && !is_anew => {
+                Some(parent)
+            }
             _ => Some(&mail.id).filter(|id| {
                 let is_single = label.total == 1 && label.number == 1 && !has_bare_cover;
                 is_single
@@ -136,8 +140,10 @@ fn set_of(posting: &[&Member], by_id: &ById) -> PatchSet {
     posting.sort_by_key(|it| (it.label.number, it.mail.date));
     let (first, mut mails) = (posting[0], BTreeMap::new());
     for Member { label, mail } in &posting {
-        // Only its own sender can replace a patch.
-        if mail.sender() == first.mail.sender() || !mails.contains_key(&label.number) {
+        // Only its own sender can replace a patch, or supply one later.
+        let is_guest = !mails.contains_key(&label.number)
+            && (!mail.has_own_id() || mail.was_sent_with(first.mail));
+        if mail.sender() == first.mail.sender() || is_guest {
             mails.insert(label.number, (*mail).clone());
         }
     }
@@ -195,7 +201,7 @@ fn complete(sets: &mut [PatchSet]) {
             false
                 if is_resent
                     && own.total == 1
-                    && number > 1
+                    && (number > 1 || old.mails.contains_key(&0))
                     && own.title() == Label::of(&replaced.subject).title =>
             {
                 number

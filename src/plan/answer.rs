@@ -40,6 +40,8 @@ pub struct Answer {
     pub twin: Option<String>,
     /// In some boot, the machine could not show which kernel came up.
     pub has_unconfirmed_kernel: bool,
+    /// In some boot, the processor was one that QEMU makes up, whatever the machine's file says.
+    pub has_emulated_cpu: bool,
     /// By search, whether it found that there is no culprit.
     dismissals: Vec<bool>,
 }
@@ -65,6 +67,7 @@ impl Answer {
             is_brief: brief::comparison(request, facts).is_some(),
             twin: None,
             has_unconfirmed_kernel: facts.has_unconfirmed_kernel,
+            has_emulated_cpu: facts.has_emulated_cpu,
             dismissals: Vec::new(),
         };
         let mut suspected: &[String] = &[];

@@ -28,6 +28,8 @@ pub struct Facts {
     pub has_ends_built_apart: bool,
     /// In some boot, the machine could not show which kernel came up.
     pub has_unconfirmed_kernel: bool,
+    /// In some boot, the processor was one that QEMU makes up, whatever the machine's file says.
+    pub has_emulated_cpu: bool,
 }
 
 fn regresses(culprit: &Culprit) -> bool {

@@ -73,6 +73,10 @@ impl Tested {
         self.answers.iter().any(|it| it.1.has_unconfirmed_kernel)
     }
 
+    pub fn is_emulated(&self) -> bool {
+        self.request.machine.is_emulated() || self.answers.iter().any(|it| it.1.has_emulated_cpu)
+    }
+
     pub fn setting(&self) -> String {
         let Request { machine, build, .. } = &self.request;
         let mut text = field("machine", &format!("{}: {}", machine.name, machine.description));

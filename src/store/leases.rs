@@ -82,17 +82,24 @@ impl Store {
     }
 }
 
+impl Database {
+    /// The file that is locked with a lease.
+    pub fn lock_of(&self, name: &str, locks: &std::path::Path) -> PathBuf {
+        match self {
+            // Two labs may name one file.
+            Self::Sqlite(path) if name == LEAD => path.with_added_extension("lead"),
+            _ => locks.join(name),
+        }
+    }
+}
+
 impl Leases {
     pub fn span_hosts(&self) -> bool {
         self.pool.is_some()
     }
 
     fn path_of(&self, name: &str) -> PathBuf {
-        match &self.database {
-            // Two labs may name one file.
-            Database::Sqlite(path) if name == LEAD => path.with_added_extension("lead"),
-            _ => self.locks.join(name),
-        }
+        self.database.lock_of(name, &self.locks)
     }
 
     /// None if another process has it.

@@ -115,6 +115,12 @@ impl Store {
         }
     }
 
+    pub async fn newest_request(&self) -> Result<i64> {
+        Ok(sqlx::query_scalar("SELECT COALESCE(MAX(id), 0) FROM requests")
+            .fetch_one(&self.pool)
+            .await?)
+    }
+
     pub async fn request_row(&self, id: i64) -> Result<RequestRow> {
         let row = select_requests!("WHERE r.id = $1").bind(id).fetch_optional(&self.pool).await?;
         row.map(row_of).ok_or_else(|| Error::missing("request", id))

@@ -216,12 +216,20 @@ impl Store {
             let end = end.as_deref().map(from_json).transpose()?;
             tasks.push(Task { id, work: from_json(&work)?, end, boots });
         }
-        let select = query(
-            "SELECT 1 FROM boots b JOIN tasks t ON t.id = b.task_id WHERE t.request_id = $1 AND b.snapshot LIKE $2 LIMIT 1",
-        );
-        let select = select.bind(request).bind(format!("%\"{UNCONFIRMED_KERNEL}\":%"));
-        let has_unconfirmed_kernel = select.fetch_optional(&self.pool).await?.is_some();
-        Ok(Facts { decisions, tasks, has_unconfirmed_kernel, ..Facts::default() })
+        let some_boot_has = async |part: &str| {
+            let select = query(
+                "SELECT 1 FROM boots b JOIN tasks t ON t.id = b.task_id WHERE t.request_id = $1 AND b.snapshot LIKE $2 LIMIT 1",
+            );
+            select
+                .bind(request)
+                .bind(format!("%{part}%"))
+                .fetch_optional(&self.pool)
+                .await
+                .map(|it| it.is_some())
+        };
+        let has_unconfirmed_kernel = some_boot_has(&format!("\"{UNCONFIRMED_KERNEL}\":")).await?;
+        let has_emulated_cpu = some_boot_has("\"cpu\":\"QEMU ").await?;
+        Ok(Facts { decisions, tasks, has_unconfirmed_kernel, has_emulated_cpu, ..Facts::default() })
     }
 
     async fn boots_by_task(&self, request: i64) -> Result<BTreeMap<i64, Vec<Boot>>> {

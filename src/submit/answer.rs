@@ -179,7 +179,7 @@ async fn write_mails(
         mail::report_to_submitter(site.desk(), stored, finding, &under_patch).await?;
     }
     let changes = |is_emulated: bool| {
-        let own = all.iter().filter(move |it| it.request.machine.is_emulated() == is_emulated);
+        let own = all.iter().filter(move |it| it.is_emulated() == is_emulated);
         let results = own.flat_map(|it| &it.answers).flat_map(|it| &it.1.comparison.results);
         results
             .filter(|it| it.judgement.verdict.is_change())

@@ -130,7 +130,13 @@ pub async fn submit(site: &Site, offer: Offer) -> Result<Submission> {
         Source::Patches(set) => {
             (version, patches) = (set.version, set.patches()?);
             let (base, head) = match named {
-                Some(named) => base::apply(site, &patches, vec![named]).await?,
+                Some(mut named) => {
+                    // A maintainer may have edited them, which changes their ids.
+                    if !set.prerequisites().is_empty() {
+                        named.reason += ", and taken to have the prerequisites";
+                    }
+                    base::apply(site, &patches, vec![named]).await?
+                }
                 None => {
                     let candidates = ground.candidates_for(site, &set).await?;
                     let likeliest = candidates[0].clone();

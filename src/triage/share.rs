@@ -57,6 +57,16 @@ impl Share {
             false if is_final && self.is_below(MOST_LEFT) && !self.is_above(negligible) => {
                 Some(true)
             }
+            // Precise pairs need no further rounds to show that a small rest is one.
+            false
+                if !is_recovered(
+                    self.value - 2.0 * PLAIN * self.error,
+                    culprit,
+                    min_effect_pct,
+                ) =>
+            {
+                Some(false)
+            }
             false => self.is_above(if is_final { 0.1 } else { 0.3 }).then_some(false),
         }
     }

@@ -8,9 +8,10 @@ use std::{fs, io};
 use super::Site;
 use crate::clock;
 use crate::error::{Context, Error, Result};
-use crate::lab::{Backup, DATABASE_FILE, SETTINGS_FILE};
+use crate::lab::{Backup, DATABASE_FILE, Lab, SETTINGS_FILE};
 use crate::objects::Place;
-use crate::store::{Database, Hold, MailState};
+use crate::process::Lock;
+use crate::store::{Database, Hold, LEAD, MailState};
 
 /// A link in the place of one of these is followed.
 const OWN_DIRECTORIES: [&str; 3] = ["jobs", "machines", "suites"];
@@ -78,6 +79,11 @@ impl Site {
         let backup = Backup::at(root).ok_or_else(|| {
             Error::input(format!("{} is not a backup", root.display())).hint("give one with --lab")
         })?;
+        if is_served(&backup.original) {
+            let error =
+                Error::input(format!("{} is still being served", backup.original.display()));
+            return Err(error.hint("stop it first, or both would send the same mail"));
+        }
         let settings = self.lab.settings_for_one_host()?;
         let mut restored = Restored { backup, held_mails: Vec::new(), revoked_tokens: Vec::new() };
         for token in store.tokens().await?.into_iter().filter(|it| it.revoked_at.is_none()) {
@@ -94,6 +100,13 @@ impl Site {
         self.lab.replace_settings(&settings)?;
         Backup::unmark(root).map(|()| restored)
     }
+}
+
+/// On this host.
+fn is_served(root: &Path) -> bool {
+    let lead =
+        Lab::read(root.to_owned()).map(|lab| lab.settings.database.lock_of(LEAD, &lab.locks()));
+    lead.is_ok_and(|path| path.exists() && matches!(Lock::try_exclusive(&path), Ok(None)))
 }
 
 /// Repositories and other labs that lie in the directory are left out. A link to a file becomes

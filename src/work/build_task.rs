@@ -18,9 +18,13 @@ const MOST_ANCESTORS: usize = 500;
 
 type Kernels = BTreeMap<String, BTreeMap<u32, Built>>;
 
-/// By recipe and commit, for the lab's own command: the request that last had it built.
+/// By recipe and commit, for the lab's own command: the request that last had it built, and the
+/// newest that there was then. 0 if that is not known.
 #[derive(Default, Serialize, Deserialize)]
-struct BuiltFor(Option<i64>);
+struct BuiltFor {
+    request: i64,
+    newest: i64,
+}
 
 impl Mark for BuiltFor {
     const KIND: &str = "built";
@@ -29,6 +33,7 @@ impl Mark for BuiltFor {
 impl Site {
     pub(super) async fn has_ends_built_apart(
         &self,
+        id: i64,
         request: &Request,
         build: &BuildFacts,
     ) -> Result<bool> {
@@ -39,8 +44,9 @@ impl Site {
         let of = async |commit: &str| {
             self.store.mark::<BuiltFor>(&format!("{} {commit}", build.digest)).await
         };
-        let (BuiltFor(base), BuiltFor(head)) = (of(base).await?, of(head).await?);
-        Ok(base.is_none() || base != head)
+        let (base, head) = (of(base).await?, of(head).await?);
+        // What was built in the request's own time is as fresh as it could build it.
+        Ok((base.request == 0 || base.request != head.request) && base.newest.min(head.newest) < id)
     }
 
     pub(super) async fn build(
@@ -89,11 +95,9 @@ impl Site {
         match workshop.build(recipe, &self.mirror, &kernel, is_end, sandbox).await? {
             Ok(built) => {
                 if recipe.facts.compiler.is_none() && layout == 0 {
-                    self.store
-                        .change_mark(&format!("{digest} {commit}"), |it: &mut BuiltFor| {
-                            it.0 = Some(id)
-                        })
-                        .await?;
+                    let newest = self.store.newest_request().await?;
+                    let note = |it: &mut BuiltFor| *it = BuiltFor { request: id, newest };
+                    self.store.change_mark(&format!("{digest} {commit}"), note).await?;
                 }
                 let took = format::duration(Duration::from_secs_f64(built.seconds));
                 info!("built {kernel} in {took}");

@@ -168,7 +168,7 @@ impl Site {
             facts.built.retain(|commit, _| !is_on_disk || self.checkouts(id).join(commit).exists());
         } else if let Some(build) = &request.build {
             facts.built = self.kernels_at_hand(request, &build.digest).await?;
-            facts.has_ends_built_apart = self.has_ends_built_apart(request, build).await?;
+            facts.has_ends_built_apart = self.has_ends_built_apart(id, request, build).await?;
         }
         facts.absent = self.absent(request).await?;
         Ok(facts)

@@ -44,11 +44,14 @@ impl Site {
         shown: Shown,
     ) -> Result<()> {
         let unmoved = self.unmoved_in(request_id, request, facts).await?;
-        let finding = Finding {
+        let mut finding = Finding {
             unmoved,
             has_unconfirmed_kernel: facts.has_unconfirmed_kernel,
             ..self.finding_of(request_id, request, shown).await?
         };
+        if facts.has_emulated_cpu {
+            finding.machine.accelerator.get_or_insert("tcg".to_owned());
+        }
         // A report without a bundle is better than none.
         if request.command.is_none()
             && let Err(error) = self.keep_blueprint(request, &finding).await

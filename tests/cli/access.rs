@@ -9,7 +9,7 @@ use crate::support::proxy::nginx;
 use crate::support::smtp::Server;
 use crate::support::watching::{DAY, START};
 use crate::support::web::Visitor;
-use crate::support::{Lab, Ran, assert_has};
+use crate::support::{Lab, Ran, assert_has, free_port};
 
 fn with_private_finding() -> Lab {
     let lab = Lab::watching("");
@@ -71,7 +71,7 @@ fn a_link_signs_the_owner_in_once_and_within_a_day() {
     let (_daemon, stranger) = lab.visited();
     let status_of = |line: &str| stranger.get(&line[line.find("login?").unwrap()..]).0;
     let logged = lab.await_log("to sign in", 1);
-    assert_has(&stranger.following(&logged).page("outbox"), "embargoed");
+    assert_has(&stranger.following(&logged).page("outbox/1"), "embargoed");
     assert_eq!(status_of(&logged), 401);
 
     let [early, late] =
@@ -97,7 +97,7 @@ fn the_state_of_an_existing_lab_is_closed_to_other_users() {
 #[test]
 fn the_words_of_a_reply_reach_no_public_page() {
     let server = Server::stopped().start();
-    let lab = Lab::mailing(&server, "upstream: true, visibility: public", "", "");
+    let lab = Lab::mailing(&server, "upstream: true, visibility: public, regzbot: true", "", "");
     lab.repository.slow_down("slow", "pipe", 100);
     lab.repository.tag("v1.1");
     lab.serve();
@@ -125,6 +125,8 @@ fn the_words_of_a_reply_reach_no_public_page() {
         "status",
     ];
     pages.extend(routes.map(|it| (it.to_owned(), stranger.page(&format!("api/v1/{it}")))));
+    let follow_up = server.received().into_iter().find(|it| it.contains("#regzbot resolve"));
+    pages.insert("follow-up".into(), follow_up.unwrap());
     pages.insert("summary".into(), lab.run("summary v1.1 --public").stdout);
     for (path, page) in pages {
         assert!(!page.contains("hush"), "{path}: {page}");
@@ -134,9 +136,11 @@ fn the_words_of_a_reply_reach_no_public_page() {
 #[test]
 fn the_reproduce_command_of_a_private_report_gets_the_bundle() {
     let lab = with_private_finding();
-    let ((_daemon, stranger), token) = (lab.visited(), lab.token("submitter"));
-    lab.watch("", &format!("public_url: {}\n", stranger.url));
-    let report = lab.run("findings show 1").stdout;
+    let (url, token) = (format!("127.0.0.1:{}", free_port()), lab.token("submitter"));
+    lab.watch("", &format!("public_url: http://{url}\n"));
+    let _daemon = lab.daemon(&format!("--listen {url}"));
+    lab.await_log("listening on", 1);
+    let report = Visitor::at(&format!("http://{url}")).bearing(&token).page("findings/1/report");
     let command = &report[report.find("curl ").expect(&report)
         ..report.find("slowhound reproduce bundle.json").unwrap()];
 

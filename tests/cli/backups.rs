@@ -24,7 +24,10 @@ fn a_copy_reads_by_itself_and_never_touches_the_originals_database_or_objects() 
     let lab = Lab::watching("");
     let (database, objects) =
         (lab.scratch.path().join("elsewhere.db"), lab.scratch.path().join("objects"));
-    lab.watch("", &format!("database: {}\nobjects: {}\n", database.display(), objects.display()));
+    lab.watch(
+        "",
+        &format!("database: sqlite:{}\nobjects: {}\n", database.display(), objects.display()),
+    );
     lab.repository.slow_down("slow", "pipe", 100);
     lab.serve();
     let count_objects = || glob::glob(&format!("{}/**/*", objects.display())).unwrap().count();
@@ -42,10 +45,14 @@ fn a_copy_reads_by_itself_and_never_touches_the_originals_database_or_objects() 
         "outbox approve 1",
         "tokens add late",
         "run v1.0",
+        "findings invalid 1",
     ] {
         assert_has(&copy.error(2, line), "can only be read");
     }
     assert_has(&lab.error(2, "restore"), "is not a backup");
+    let (daemon, _) = lab.listening();
+    assert_has(&copy.error(2, "restore"), "is still being served");
+    drop(daemon);
     copy.json("restore");
     copy.json("findings invalid 1 --reason mine");
     copy.json("gc --limit 1B");

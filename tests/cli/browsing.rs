@@ -124,18 +124,16 @@ fn the_printed_link_signs_in_and_back_after_signing_out_shows_nothing_private() 
     let lab = Lab::watching("");
     lab.repository.slow_down("embargoed", "pipe", 100);
     lab.serve();
-    let (_daemon, _) = lab.listening();
-    let browser = Browser::start(&lab, true, 1280);
-    browser.open(lab.await_log("to sign in", 1).rsplit(' ').next().unwrap());
-    browser.press("embargoed", "Accept");
-    browser.press("Sign out", "No tree is public");
-    for path in ["/findings/1", "/"] {
-        browser.go_back();
-        wait_for(path, || (browser.value("location.pathname") == path).then_some(()));
-        browser.await_text("Sign in");
-        assert_eq!(
-            browser.value("document.documentElement.outerHTML.includes('embargoed')"),
-            false
-        );
+    let (_daemon, url) = lab.listening();
+    let [logged, printed] = [lab.await_log("to sign in", 1), lab.run("tokens link").stdout];
+    for (line, runs_scripts) in [(logged, true), (printed, false)] {
+        let browser = Browser::start(&lab, runs_scripts, 1280);
+        browser.open(&format!("{url}/{}", line[line.find("login?").unwrap()..].trim()));
+        browser.press("embargoed", "Accept");
+        browser.press("Sign out", "No tree is public");
+        for then in ["There is no finding 1", "No tree is public"] {
+            browser.go_back();
+            browser.await_text(then);
+        }
     }
 }

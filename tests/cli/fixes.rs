@@ -66,6 +66,22 @@ fn a_gain_that_owes_nothing_to_the_culprit_is_no_fix() {
 }
 
 #[test]
+fn a_fix_that_seems_to_leave_a_little_has_the_tip_measured() {
+    let lab = Lab::watching("");
+    let slow = lab.repository.slow_down("slow", "pipe", 200);
+    lab.serve();
+    lab.repository.slow_down("slow", "pipe", 30);
+    lab.repository.reword(&format!("pipe: mend most\n\nFixes: {slow}"));
+    lab.serve();
+    let finding = lab.finding();
+    assert_eq!(
+        (&finding["state"], column(&finding["history"], "event").pop()),
+        (&json!("open"), Some("at-tip"))
+    );
+    assert!(lab.sql("SELECT COUNT(*) FROM requests").parse::<u32>().unwrap() < 15);
+}
+
+#[test]
 fn a_fix_from_50_to_75_of_100_has_recovered_half() {
     let lab = Lab::watching("");
     lab.write("noise", "0\n");

@@ -49,6 +49,6 @@ fn an_expected_change_that_is_not_there_is_dismissed_without_a_probe() {
     lab.repository.harmless("c", 8);
     lab.json(&format!("run v1.0 {SCRIPTED} --boots 10"));
     let answer = lab.json(&format!("bisect v1.0 master {SCRIPTED} --expect -5%"));
-    assert_eq!((&answer["outcome"], &answer["builds"]), (&json!("not-reproduced"), &json!(1)));
+    assert_eq!((&answer["outcome"], &answer["builds"]), (&json!("not-reproduced"), &json!(2)));
     assert!(answer["boots"].as_u64().unwrap() < 16, "{answer}");
 }

@@ -17,7 +17,11 @@ fn a_damaged_image_is_built_again_and_gives_no_sample() {
         glob::glob(&format!("{}/state/kernels/*/{head}/image", lab.root.display())).unwrap().next();
     fs::write(image.unwrap().unwrap(), "1200\n").unwrap();
     let answer = compare();
-    assert_eq!(json!([answer["results"][0]["verdict"], answer["builds"]]), json!(["unchanged", 1]));
+    assert_eq!(
+        json!([answer["results"][0]["verdict"], answer["results"][0]["change_pct"]]),
+        json!(["unchanged", 0.0])
+    );
+    assert_eq!(lab.lines_of("builds").iter().filter(|it| **it == head).count(), 2);
 }
 
 #[test]
@@ -30,11 +34,12 @@ fn a_scripted_machine_shows_which_kernel_came_up_or_the_result_says_that_it_coul
         guest.path("key")
     );
     let run_with = |shell: &str, image: &str| {
-        lab.script("lab-run", &format!("case $SLOWHOUND_COMMAND in sh*) {shell} ;; *) echo 'Running in process mode with 1 groups using 40 file descriptors each (== 40 tasks)\nEach sender will pass 256 messages of 100 bytes\nTime: 1.0' ;; esac"));
+        lab.script("lab-run", &format!("case $SLOWHOUND_COMMAND in sh*) {shell} ;; *) echo 'Running in process mode with 1 groups using 40 file descriptors each (== 40 tasks)\nEach sender will pass 256 messages of 100 bytes\nTime: 1.000' ;; esac"));
         lab.run(&format!("run {image} {SCRIPTED} --json"))
     };
     let asking = format!("{ssh} \"$SLOWHOUND_COMMAND\"");
     assert_eq!(run_with(&asking, &stock).json_with_status(0)["kernel_confirmed"], true);
+    assert_has(&lab.sql("SELECT snapshot FROM boots"), "\"cpu\":\"QEMU TCG CPU");
     assert_eq!(run_with("exit 127", &stock).json_with_status(0)["kernel_confirmed"], false);
 
     // Another build of the same release, as after a `boot` that did nothing.

@@ -295,6 +295,10 @@ fn a_build_that_passes_a_cap_is_ended_and_blames_no_commit() {
         ),
         ("max_processes: 20", "for n in $$(seq 30); do sleep 600 & done; wait"),
         ("max_disk: 8M", "for n in 1 2 3; do head -c 6M /dev/zero > /tmp/$$n; done; sleep 600"),
+        (
+            "max_disk: 8M",
+            "for n in 1 2 3; do head -c 6M /dev/zero > $(CCACHE_DIR)/$$n; done; sleep 600",
+        ),
     ] {
         let lab = lab_with(&format!("{{config: defconfig, {cap}}}"));
         lab.repository.commit_file("grow", "Makefile", &format!("{MAKEFILE}\t{recipe}\n"));

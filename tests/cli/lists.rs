@@ -9,7 +9,7 @@ use crate::support::{Lab, assert_has};
 struct Listener {
     lab: Lab,
     server: Server,
-    archive: Archive,
+    _archive: Archive,
     proxy: Proxy,
 }
 
@@ -34,7 +34,7 @@ impl Listener {
             archive.post(&format!("{headers}\n{}", mail.split_once('\n').unwrap().1));
         }
         proxy.requests();
-        Self { lab, server, archive, proxy }
+        Self { lab, server, _archive: archive, proxy }
     }
 
     #[track_caller]
@@ -81,13 +81,19 @@ fn an_archive_that_asks_for_a_pause_gets_it() {
 
 #[test]
 fn a_prerequisite_is_found_in_the_archive() {
-    let Listener { lab, archive, .. } = &Listener::new();
+    let archive = Archive::start();
+    let lab = Lab::mailing(
+        &Server::stopped(),
+        "upstream: true",
+        &format!("archive: '{}'", archive.url),
+        "",
+    );
     let fork = lab.fork("stacked");
     fork.commit("below", 1);
     fork.series("v1.0", "--base=v1.0").iter().for_each(|mail| archive.post(mail));
     fork.commit("below", 2);
     lab.file("mbox", &fork.series("HEAD^", "--base=v1.0").concat());
-    let answer = lab.json("submit --mbox mbox");
+    let answer = lab.json("submit --mbox mbox --job three --machine scripted");
     assert_has(&prose(answer["text"].as_str().unwrap()), "1 prerequisite on");
     assert_eq!(lab.tree_of(&answer["head"]), fork.git(&["rev-parse", "HEAD^{tree}"]));
 }

@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use crate::support::mailing::MAIL;
+use crate::support::mailing::{MAIL, SIGNED};
 use crate::support::smtp::{Server, header, prose};
 use crate::support::watching::{DAY, START, column};
-use crate::support::{Lab, assert_has};
+use crate::support::{Lab, assert_has, kernel};
 
 fn recipients(server: &Server) -> Vec<String> {
     server
@@ -65,6 +65,44 @@ fn emulation_lifts_no_hold_on_mail_to_authors() {
     lab.write("slowhound.yaml", &settings.replace("[scripted]", "[scripted, real]"));
     lab.serve();
     assert_eq!(recipients(&server), ["perf", "author"]);
+}
+
+#[test]
+fn a_machine_with_qemus_processor_is_an_emulator_whatever_its_file_says() {
+    let server = Server::stopped().start();
+    let lab = Lab::mailing(&server, "mail_authors: true", "", "");
+    // The cost follows a real kernel, so that the machine is asked what has come up.
+    lab.script(
+        "my-build",
+        &format!("{{ cat {}; echo; cat cost/*; }} > \"$SLOWHOUND_IMAGE\"", kernel("stock")),
+    );
+    let hook = "[ $1 != sh ] || exec echo 'kernel-cpu: model name : QEMU TCG CPU version 2.5+'\n\
+tail -n 2 \"$SLOWHOUND_IMAGE\" | grep -aE '^[0-9]+( pipe)?$' > costs; SLOWHOUND_IMAGE=costs\n";
+    lab.write("on-run", hook);
+    lab.repository.slow_down("slow", "pipe", 100);
+    lab.serve();
+    assert_eq!(recipients(&server), ["perf"]);
+    assert_eq!(column(&lab.json("outbox")["mails"], "hold"), ["null", "counted"]);
+}
+
+#[test]
+fn a_sender_whom_only_a_wildcard_allows_learns_nothing_of_a_private_trees_commits() {
+    let server = Server::stopped().start();
+    let lab = Lab::mailing(&server, "", "", "");
+    let settings = lab.lines_of("slowhound.yaml").join("\n");
+    lab.write("slowhound.yaml", &settings.replace("[author@example.org]", "['*@example.org']"));
+    lab.repository.slow_down("slow", "pipe", 100);
+    let next = lab.repository.commit("embargoed", 0);
+    lab.serve();
+    lab.reply(
+        &server.latest(),
+        &format!("{SIGNED}From: other@example.org\n"),
+        &format!("#slowhound fix {}", &next[..7]),
+    );
+    lab.serve();
+    let answer =
+        server.received().into_iter().find(|it| header(it, "X-RcptTo").contains("other@")).unwrap();
+    assert!(prose(&answer).contains("does not say") && !answer.contains("embargoed"), "{answer}");
 }
 
 #[test]

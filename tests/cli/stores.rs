@@ -107,9 +107,10 @@ fn assert_kept(then: &Value, now: &Value, place: &str) {
         (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
             then.iter().zip(now).for_each(|(then, now)| assert_kept(then, now, place))
         }
-        // A mail is dated when it leaves.
+        // A mail is dated when it leaves, and a held report gets today's lines to paste.
         (Value::String(then), Value::String(now)) if place.starts_with("outbox") => {
-            let is_kept = |line: &&str| !line.starts_with("Date: ");
+            let is_kept =
+                |line: &&str| !line.starts_with("Date: ") && !line.starts_with("Reported-by: ");
             assert!(then.lines().filter(is_kept).eq(now.lines().filter(is_kept)), "{place}: {now}");
         }
         (Value::String(then), Value::String(_)) if then.contains(' ') => {}

@@ -116,6 +116,7 @@ impl Walls {
             sandbox,
             caps: recipe.caps,
             filled: vec![bench.join("build.log"), scratch.clone()],
+
             scratch,
             mounts: Vec::new(),
         }
@@ -126,7 +127,7 @@ impl Walls {
         self
     }
 
-    /// For what keeps its own size in bounds, or lies in a place that is filled.
+    /// For what lies in a place that is filled.
     pub fn writing(mut self, own: &Path, inside: &Path) -> Self {
         self.mounts.push(("--bind", own.to_owned(), inside.to_owned()));
         self

@@ -55,8 +55,9 @@ impl Caps {
 
 pub struct Watchdog {
     caps: Caps,
-    /// All that the sandbox can fill, on one file system.
+    /// All that the sandbox can fill.
     places: Vec<PathBuf>,
+
     /// When they were last added up, and what was free then.
     weighed: (Instant, u64),
 }

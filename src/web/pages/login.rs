@@ -94,5 +94,7 @@ pub async fn leave(visitor: Visitor, headers: HeaderMap, body: Body) -> Answer<R
         form_in::<Pressed>(&visitor, Role::Submitter, body).await?;
         visitor.view.site.store.sign_out(cookie_in(&headers).unwrap_or_default()).await?;
     }
-    Ok(with_cookie("", 0, &headers, redirect(&visitor, "")))
+    // Chromium keeps pages for its Back button despite `no-store`.
+    let leaving = ([("clear-site-data", "\"cache\"")], redirect(&visitor, "")).into_response();
+    Ok(with_cookie("", 0, &headers, leaving))
 }

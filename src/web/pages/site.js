@@ -3,6 +3,14 @@
 
 const REFRESH_MS = 3000;
 
+// Over plain HTTP a browser ignores Clear-Site-Data, so a page that it has kept is asked for again.
+addEventListener("pageshow", (event) => {
+  if (event.persisted && document.querySelector("form[action=logout]")) {
+    document.body.replaceChildren();
+    location.reload();
+  }
+});
+
 /** Keeps an unfinished request's page up to date. */
 function follow() {
   setTimeout(async () => {

@@ -75,14 +75,13 @@ fn pass_on(mut client: TcpStream, server: u16, notes: &Mutex<Notes>) -> io::Resu
     let (mut reader, mut body) = (BufReader::new(&client), Vec::new());
     let head: Vec<String> =
         (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let Some(first) = head.first() else { return Ok(()) };
     let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     reader.take(length.unwrap_or(0)).read_to_end(&mut body)?;
 
     notes.lock().unwrap().heads.push(head.join("\n"));
     let answer = notes.lock().unwrap().answer.clone();
-    if let Some((_, answer)) =
-        answer.filter(|it| head.first().is_some_and(|line| line.contains(&it.0)))
-    {
+    if let Some((_, answer)) = answer.filter(|it| first.contains(&it.0)) {
         return client.write_all(answer.as_bytes());
     }
     let mut server = TcpStream::connect(("127.0.0.1", server))?;
