@@ -175,12 +175,7 @@ async fn carry_out(
             Done::Remark(format!("Finding {id} is a duplicate of finding {of}."))
         }
         Command::Fix(named) => {
-            let stored = store.finding(id?).await?;
-            let words = name_fix(site, &stored, &named, &sender).await?;
-            Done::Remark(match reply.is_approved || may_be_told(site, &stored, reply).await? {
-true => words,
-false => "If a watched branch has that commit, it is measured as the fix. The finding is private, so the lab does not say whether one has.".to_owned(),
-})
+            Done::Remark(name_fix(site, &store.finding(id?).await?, &named, reply).await?)
         }
         Command::Test(branch) => {
             let stored = store.finding(id?).await?;
@@ -195,7 +190,7 @@ false => "If a watched branch has that commit, it is measured as the fix. The fi
                     None => return Ok(Done::Later),
                 },
             };
-            if !reply.is_approved && !may_be_told(site, &stored, reply).await? {
+            if !may_be_told(site, &stored, reply).await? {
                 return Ok(Done::Waits(
                     "the finding is private, and the lab has not named its sender".to_owned(),
                 ));
@@ -223,7 +218,8 @@ async fn may_be_told(site: &Site, stored: &StoredFinding, reply: &Reply) -> Resu
     let sender = &reply.message.from.address;
     let mails = site.store.mails_about(stored.id).await?;
     let reports = mails.iter().filter(|it| matches!(it.mail.purpose, Purpose::Report { .. }));
-    Ok(reply.proof.as_deref() != Some(DKIM)
+    Ok(reply.is_approved
+        || reply.proof.as_deref() != Some(DKIM)
         || site.lab.settings.mail.names(sender)
         || reports.flat_map(|it| &it.delivery.reached).any(|it| it.eq_ignore_ascii_case(sender))
         || site.is_public(&stored.finding).await?)
@@ -234,7 +230,7 @@ async fn name_fix(
     site: &Site,
     stored: &StoredFinding,
     named: &NamedCommit,
-    sender: &str,
+    reply: &Reply,
 ) -> Result<String> {
     let (own_tree, culprits) =
         (stored.finding.origin.as_ref().map(|it| &it.tree), stored.life.culprits());
@@ -253,10 +249,11 @@ async fn name_fix(
     let words = match matched {
         Some((name, Glance { hash, subject, .. })) => {
             names = vec![name];
-            format!(
-                "{} (\"{subject}\") is on a watched branch, and it is measured as the fix.",
-                short_hash(hash)
-            )
+            let commit = match may_be_told(site, stored, reply).await? {
+                true => format!("{} (\"{subject}\")", short_hash(hash)),
+                false => "That commit".to_owned(),
+            };
+            format!("{commit} is on a watched branch, and it is measured as the fix.")
         }
         None => format!(
             "No commit after the culprit on a watched branch matches \"{}\". If one comes, it is measured as the fix. If it should be there already, send its hash.",
@@ -265,7 +262,10 @@ async fn name_fix(
     };
     for name in names {
         site.store
-            .add_event_once(stored.id, &Event::FixNamed { name, sender: sender.to_owned() })
+            .add_event_once(
+                stored.id,
+                &Event::FixNamed { name, sender: reply.message.from.address.clone() },
+            )
             .await?;
     }
     Ok(words)

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::support::smtp::{Server, header, prose};
-use crate::support::watching::{DAY, START, column};
+use crate::support::watching::{DAY, START, TREE, column};
 use crate::support::{Lab, assert_has};
 
 fn with_loss(server: &Server, tree_keys: &str, mail_keys: &str) -> Lab {
@@ -45,6 +45,31 @@ fn reopening_withdraws_an_unsent_retraction() {
     assert_eq!(column(&lab.json("outbox")["mails"], "hold"), ["null", "overtaken"]);
     lab.serve();
     assert_eq!(server.received().len(), 1);
+}
+
+#[test]
+fn a_follow_up_that_was_overtaken_leaves_once_it_is_true_again() {
+    let (server, lab) = (Server::stopped().start(), Lab::watching(""));
+    let trees = format!("upstream: true}}\n- {{name: next, url: ../next, {TREE}");
+    lab.watch(&trees, &format!("mail: {{smtp: 'smtp://127.0.0.1:{}'}}", server.port));
+    lab.fork("next").slow_down("slow", "pipe", 100);
+    lab.serve();
+    lab.json("outbox approve 1");
+    lab.repository.git(&["pull", "../next", "master"]);
+    lab.serve();
+    let notice_after = |line: &str| {
+        lab.json(line);
+        let mails = lab.json("outbox")["mails"].take();
+        let notice = mails
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["subject"].as_str().unwrap().starts_with("Re: "))
+            .unwrap();
+        json!([notice["state"], notice["hold"]])
+    };
+    assert_eq!(notice_after("findings accept 1 --reason safer"), json!(["dropped", "overtaken"]));
+    assert_eq!(notice_after("findings reopen 1"), json!(["held", null]));
 }
 
 #[test]

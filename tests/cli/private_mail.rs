@@ -102,7 +102,11 @@ fn a_sender_whom_only_a_wildcard_allows_learns_nothing_of_a_private_trees_commit
     lab.serve();
     let answer =
         server.received().into_iter().find(|it| header(it, "X-RcptTo").contains("other@")).unwrap();
-    assert!(prose(&answer).contains("does not say") && !answer.contains("embargoed"), "{answer}");
+    assert!(
+        prose(&answer).contains("That commit is on a watched branch")
+            && !answer.contains("embargoed"),
+        "{answer}"
+    );
 }
 
 #[test]

@@ -20,7 +20,7 @@ pub fn nginx(lab: &Lab, url: &str, directives: &str) -> (Background, String) {
     write(
         &directory.join("nginx.conf"),
         &format!(
-            "daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {scratch} server {{ {server} }} }}"
+            "daemon off; user root; master_process off; pid pid; events {{}} http {{ access_log off; {scratch} server {{ {server} }} }}"
         ),
     );
     let mut nginx = Command::new("nginx");
