@@ -90,7 +90,7 @@ impl<'a> ByHand<'a> {
         }
         write_initramfs(&directory.join("workload"), RUNS_THE_AGENT, &[], AGENT)?;
         write_initramfs(&directory.join("bare"), ONLY_REBOOTS, &["-nostdlib"], &[])?;
-        let ccache = stage.lab.join("state/ccache");
+        let ccache = stage.lab.join("state/ccache/slowhound");
         Ok(Self { stopwatch: &stage.stopwatch, directory, checkout, ccache })
     }
 

@@ -70,7 +70,8 @@ fn a_report_is_sent_its_fix_is_tested_and_its_bundle_reproduces_the_loss() {
         json!([outside["state"], outside["hold"], outside["to"][0]]),
         json!(["held", "counted", "author@example.org"])
     );
-    assert!(outside["to"].to_string().contains("viro@"), "{outside}");
+    // The tree is private, so Linux's maintainers are not told.
+    assert_eq!(outside["to"].as_array().unwrap().len(), 1, "{outside}");
     lab.json(&format!("outbox drop {}", outside["id"]));
 
     lab.repository.git(&["checkout", "--detach"]);

@@ -52,7 +52,7 @@ as_lab git format-patch --stdout --base=master master >/srv/mbox
 systemctl start slowhound-serve
 await has_finding
 echo "culprit: $(in_lab findings list --json | grep -m1 '"commit": "' | cut -d'"' -f4)"
-curl -fsS http://127.0.0.1:8080/findings/1 >/dev/null
+curl -fsS -H "Authorization: Bearer $(in_lab tokens add reader)" http://127.0.0.1:8080/findings/1 >/dev/null
 
 submit() { in_lab submit --mbox /srv/mbox --wait --json | grep '"outcome": "regression"'; }
 submit
