@@ -76,13 +76,13 @@ fn body_with(finding: &Finding, today: &Today, rows: usize) -> String {
             measurement(finding, &culprit.result, today),
             checks(culprit, 2 + rows),
             why.profile_text(is_faster, rows.clamp(1, MOST_FUNCTIONS)),
-            caveats(finding),
+            caveats(finding, today),
             why.counters_text(rows),
         ]),
         Shown::Loss(loss) => joined(&[
             measurement(finding, &loss.result, today),
             failed_search(finding, loss, 2 * rows),
-            caveats(finding),
+            caveats(finding, today),
         ]),
         Shown::Breakage(breakage) => failure(finding, breakage, 2 + 3 * rows),
     };
@@ -150,7 +150,11 @@ fn opening(finding: &Finding, today: &Today, most_candidates: usize) -> String {
     text
 }
 
-fn caveats(finding: &Finding) -> String {
+fn caveats(finding: &Finding, today: &Today) -> String {
+    let is_excused = finding.culprit().is_some_and(|it| it.is_excused());
+    let overruling = today.life.tip_checks.last().filter(|it| is_excused && !it.is_gone).map(|it| {
+format!("The check that failed held this report back. More pairs have since shown that {} still has the loss.", short_hash(&it.commit))
+});
     let layout = finding.is_layout_dependent().then_some(
         "This change depends on code layout: it did not show when both kernels were linked at \
          other addresses. The commit may only have moved other code, so its author is not told.",
@@ -160,8 +164,10 @@ fn caveats(finding: &Finding) -> String {
          numbers of mappings and descriptors. The commit may only have moved the benchmark across \
          a step in the kernel's costs, so its author is not told.",
     );
-    layout
+    overruling
+        .as_deref()
         .into_iter()
+        .chain(layout)
         .chain(state)
         .chain(finding.machine.counted.then_some(COUNTED_CLOCK))
         .map(paragraph)

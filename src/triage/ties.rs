@@ -57,31 +57,37 @@ impl<'a> Lab<'a> {
         )
     }
 
-    /// Whether that is so, and has yet to be measured. That is only worth it while the report of
-    /// either waits, and once more if the loss has gone since.
+    /// The sighting of the gain for which that is so, if it has yet to be measured. That is only worth
+    /// it while the report of either waits, and once more if the loss has gone since.
     pub(super) fn awaits_tie<B: From<Look>>(
         self,
         loss: &StoredFinding,
-        gain: &StoredFinding,
-    ) -> ControlFlow<B, bool> {
+        gain: &'a StoredFinding,
+    ) -> ControlFlow<B, Option<&'a Finding>> {
         let matters = [loss, gain].iter().any(|it| !it.life.withheld.is_empty())
             || loss.life.state == State::Fixed;
         let is_open = matters
             && gain.life.state == State::Open
             && !gain.life.untied.contains(&(loss.id, loss.life.state == State::Fixed));
-        Continue(is_open && self.may_tie((&loss.finding, &loss.life), &gain.finding)?)
+        // A later search may have met it in another case, or on another branch.
+        for seen in gain.sightings().filter(|_| is_open) {
+            if self.may_tie((&loss.finding, &loss.life), seen)? {
+                return Continue(Some(seen));
+            }
+        }
+        Continue(None)
     }
 
-    /// Each loss and gain that await it, of which one is this finding.
+    /// Each loss and gain that await it, of which one is this finding, with that sighting.
     pub(super) fn open_ties<B: From<Look>>(
         self,
         own: &'a StoredFinding,
-    ) -> ControlFlow<B, Vec<[&'a StoredFinding; 2]>> {
+    ) -> ControlFlow<B, Vec<([&'a StoredFinding; 2], &'a Finding)>> {
         let mut ties = Vec::new();
         for other in self.facts.findings()?.iter().filter(|it| it.id != own.id) {
             let [loss, gain] =
                 if own.finding.kind() == Kind::Improvement { [other, own] } else { [own, other] };
-            ties.extend(self.awaits_tie(loss, gain)?.then_some([loss, gain]));
+            ties.extend(self.awaits_tie(loss, gain)?.map(|seen| ([loss, gain], seen)));
         }
         Continue(ties)
     }

@@ -167,6 +167,14 @@ fn small_gains_elsewhere_do_not_close_a_loss_that_is_only_partly_fixed() {
     assert_eq!([&finding["state"], &finding["partial"]], [&json!("open"), &json!(true)]);
 }
 
+/// For `on-run`: the commit's first eight runs cost this much.
+fn by_chance(commit: &str, cost: i32) -> String {
+    format!(
+        "if grep -q {commit} \"$SLOWHOUND_IMAGE\" && echo >> {commit} && [ $(wc -l < {commit}) -le 8 ]\n\
+         then echo \"micro test=$3 ops=1000 nanoseconds={cost}000 end\"; exit; fi\n"
+    )
+}
+
 #[test]
 fn a_partial_fix_whose_first_pairs_overstate_it_closes_nothing() {
     let lab = Lab::watching("");
@@ -178,13 +186,86 @@ fn a_partial_fix_whose_first_pairs_overstate_it_closes_nothing() {
     let fix = repository.reword(&format!("pipe: less\n\nFixes: {} (\"pipe: slow\")", &slow[..12]));
     repository.harmless("b", 1);
     // By chance the fix first looks whole, and the tip as fast as the culprit's parent.
-    let chance = |commit: &str, cost: i32| {
-        format!(
-            "if grep -q {commit} \"$SLOWHOUND_IMAGE\" && echo >> {commit} && [ $(wc -l < {commit}) -le 8 ]\n\
-             then echo \"micro test=$3 ops=1000 nanoseconds={cost}000 end\"; exit; fi\n"
-        )
-    };
-    lab.write("on-run", &(chance(&fix, 1000) + &chance(&parent, 1060)));
+    lab.write("on-run", &(by_chance(&fix, 1000) + &by_chance(&parent, 1060)));
     lab.serve();
     assert_eq!(lab.open_losses(), [slow]);
+}
+
+#[test]
+fn a_rework_that_only_seemed_to_mend_a_loss_gets_no_credit_for_its_fix() {
+    let server = Server::stopped().start();
+    let lab = Lab::mailing(&server, "mail_summary: never", "", "");
+    let repository = &lab.repository;
+    repository.harmless("a", 1);
+    lab.serve();
+    let slow = repository.slow_down("slow", "pipe", 100);
+    repository.harmless("b", 12);
+    let rework = repository.slow_down("slow", "pipe", 101);
+    repository.harmless("c", 1);
+    lab.write("on-run", &by_chance(&rework, 1000));
+    lab.serve();
+    assert_eq!((lab.open_losses(), lab.owed()), (vec![slow], json!([])));
+    let [report] = &server.received()[..] else { panic!("{:#?}", server.received()) };
+    assert_has(&prose(report), "The check that failed held this report back.");
+    assert_eq!(lab.findings()[0]["fixes"], json!([{"commit": rework, "recovered_pct": 0.0}]));
+
+    let fix = repository.slow_down("slow", "pipe", 0);
+    lab.serve();
+    let reply = prose(server.received().last().unwrap());
+    assert!(reply.contains(&fix[..12]) && !reply.contains(&rework[..12]), "{reply}");
+}
+
+/// One more change to the culprit's line, and it can no longer be backed out. Returns its parent too.
+fn lab_with_a_much_reworked_loss() -> (Lab, [String; 2]) {
+    let lab = Lab::watching("");
+    lab.repository.harmless("a", 1);
+    let commits = [lab.repository.head(), lab.repository.slow_down("slow", "pipe", 100)];
+    lab.serve();
+    for number in 0..8 {
+        lab.repository.commit_file("pipe: tidy", "cost/slow", &format!("100 pipe {number}\n"));
+    }
+    lab.serve();
+    (lab, commits)
+}
+
+#[test]
+fn a_gain_among_broken_commits_is_no_fix_because_one_of_them_reworks_the_culprit() {
+    let (lab, [_, slow]) = lab_with_a_much_reworked_loss();
+    lab.repository.commit_file("oops", "broken", "x");
+    lab.repository.slow_down("slow", "pipe", 100);
+    lab.repository.slow_down("unrelated", "pipe", -100);
+    lab.repository.delete("broken");
+    lab.serve();
+    assert_eq!(column(&json!(lab.findings()), "kind"), ["regression", "improvement"]);
+    assert_eq!((lab.open_losses(), &lab.findings()[0]["fixes"]), (vec![slow], &json!([])));
+}
+
+#[test]
+fn a_fix_that_does_not_build_is_found_although_a_new_loss_hides_it() {
+    let (lab, _) = lab_with_a_much_reworked_loss();
+    lab.repository.commit_file("oops", "broken", "x");
+    let fix = lab.repository.slow_down("slow", "pipe", 0);
+    lab.repository.slow_down("another", "pipe", 100);
+    lab.repository.delete("broken");
+    lab.repository.tag("v1.1");
+    lab.serve();
+    let finding = &lab.findings()[0];
+    assert_eq!(
+        (&finding["state"], column(&finding["fixes"], "commit")),
+        (&json!("fixed"), vec![&*fix])
+    );
+    assert_eq!(column(&lab.owed(), "case"), ["micro-300s-pipe"], "{:#?}", lab.findings());
+}
+
+#[test]
+fn a_fix_among_broken_commits_is_backed_out_of_the_tip_if_its_level_cannot_tell() {
+    let (lab, [parent, _]) = lab_with_a_much_reworked_loss();
+    lab.repository.commit_file("oops", "broken", "x");
+    lab.repository.slow_down("slow", "pipe", 0);
+    lab.repository.delete("broken");
+    lab.repository.harmless("b", 1);
+    let crash = "echo 'Kernel panic - not syncing: too old'; exit 1";
+    lab.write("on-run", &format!("if grep -q {parent} \"$SLOWHOUND_IMAGE\"; then {crash}; fi\n"));
+    lab.serve();
+    assert_eq!(column(&json!(lab.findings()), "state"), ["fixed", "duplicate"]);
 }

@@ -66,7 +66,9 @@ impl Follower<'_> {
         if self.finding.kind() != Kind::Improvement || self.life.is_owners_word {
             return Continue(None);
         }
-        let is_it = |patch: &Patch| patch.is_fix && patch.id == self.finding.fingerprint.patch;
+        let is_it = |patch: &Patch| {
+            patch.is_fix && self.stored.sightings().any(|it| it.fingerprint.patch == patch.id)
+        };
         let mut losses = self.lab.facts.findings()?.iter().filter(|it| super::is_followed(it));
         let loss = losses
             .find(|it| it.finding.kind() == Kind::Regression && it.life.patches.iter().any(is_it));

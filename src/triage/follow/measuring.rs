@@ -60,9 +60,9 @@ impl Follower<'_> {
     /// Returns whether there are any.
     pub(super) fn measure_ties(&mut self) -> Looking<bool> {
         let ties = self.lab.open_ties(self.stored)?;
-        for [loss, gain] in &ties {
-            let commit = gain.finding.shown.suspect().head.clone();
-            let seen_in = gain.finding.origin.as_ref().map_or("", |it| &it.tree);
+        for ([loss, gain], seen) in &ties {
+            let commit = seen.shown.suspect().head.clone();
+            let seen_in = seen.origin.as_ref().map_or("", |it| &it.tree);
             let duty = Duty::Tie { finding: loss.id, gain: gain.id, commit };
             let ticket =
                 self.ticket_for(loss, seen_in, duty, &(loss.life.state, loss.history.len()))?;

@@ -60,8 +60,8 @@ pub struct Model {
     /// The requests of open tickets, and those that found something.
     pub ended: BTreeMap<i64, Arc<Asked>>,
     built: BTreeMap<String, BTreeMap<u32, Built>>,
-    /// By series, each with the number of its boot.
-    pub samples: BTreeMap<String, Vec<(i64, Kernel, Metric)>>,
+    /// By series, each with the number of its boot and its commit.
+    pub samples: BTreeMap<String, Vec<(i64, usize, Kernel, Metric)>>,
     pub boots: i64,
     pub health: Health,
     pub findings: Arc<Vec<StoredFinding>>,
@@ -274,6 +274,7 @@ impl Model {
             self.progress[place].boots += task.boots.len();
             for boot in &task.boots {
                 self.boots += 1;
+                let commit = super::history::place(boot.kernel.commit().unwrap());
                 for run in &boot.runs {
                     let series = self
                         .samples
@@ -285,7 +286,7 @@ impl Model {
                         run.reading
                             .metrics
                             .iter()
-                            .map(|it| (self.boots, boot.kernel.clone(), it.clone())),
+                            .map(|it| (self.boots, commit, boot.kernel.clone(), it.clone())),
                     );
                 }
             }

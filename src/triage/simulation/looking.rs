@@ -125,15 +125,15 @@ impl Model {
             Look::Request(id) => Seen::Request(Arc::clone(&self.ended[&id])),
             Look::Samples(series, _, commits, first_boot) => {
                 let all = self.samples.get(&series).map_or(&[][..], |it| it);
-                let is_wanted = |place: usize, kernel: &Kernel| {
-                    place + RECENT_RUNS >= all.len()
-                        || commits.iter().any(|it| kernel.commit() == Some(it))
+                let commits = commits.map(|it| place(&it));
+                let is_wanted = |run: usize, commit: &usize| {
+                    run + RECENT_RUNS >= all.len() || commits.contains(commit)
                 };
                 let own = all
                     .iter()
                     .enumerate()
-                    .filter(|(place, it)| it.0 >= first_boot && is_wanted(*place, &it.1));
-                Seen::Samples(own.map(|(_, it)| (it.1.clone(), it.2.clone())).collect())
+                    .filter(|(run, it)| it.0 >= first_boot && is_wanted(*run, &it.1));
+                Seen::Samples(own.map(|(_, it)| (it.2.clone(), it.3.clone())).collect())
             }
             Look::Slot(slot) => Seen::Slot(
                 self.tickets.iter().rev().filter(|it| it.slot == slot).take(10).cloned().collect(),

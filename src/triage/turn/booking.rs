@@ -9,6 +9,7 @@ use super::{Flow, Turn};
 use crate::account::{Entry, Remainder, Standing};
 use crate::life::{Event, State};
 use crate::plan::{Known, Target, losses_without_culprit};
+use crate::report::{Kind, StoredFinding};
 use crate::stats::{log_of, percent_of};
 use crate::ticket::Duty;
 use crate::triage::Action;
@@ -157,7 +158,8 @@ impl<'a> Turn<'a> {
             let obstacle = searches.of(&case).rev().find_map(|asked| asked.obstacle_in(&case));
             let reason = obstacle.unwrap_or_else(|| "its pairs left it in doubt".to_owned());
             let mut entry = self.entry_of(it, &balance, effects, reason)?;
-            let report = self.report_of(&balance, searches).filter(|_| entry.reported_by.is_none());
+            let is_due = entry.reported_by.is_none() && !self.awaits_a_tip(&case, effects)?;
+            let report = self.report_of(&balance, searches).filter(|_| is_due);
             entry.reported_by = entry.reported_by.or(report.as_ref().map(|it| it.0));
             self.actions
                 .extend(report.map(|(request, loss)| Action::Publish(request, Box::new(loss))));
@@ -231,6 +233,19 @@ impl<'a> Turn<'a> {
         )
     }
 
+    /// Whether a loss of the case may yet turn out to be in force, and so to be the remainder.
+    fn awaits_a_tip(&self, case: &str, effects: &[Effect]) -> Flow<bool> {
+        let is_in_doubt = |it: &StoredFinding| {
+            let is_unmeasured = it.life.tip_checks.is_empty()
+                && it.history.iter().all(|own| !matches!(own.1, Event::Unmeasured { .. }));
+            (it.finding.kind(), it.life.state) == (Kind::Regression, State::Open)
+                && !it.life.withheld.is_empty()
+                && is_unmeasured
+                && effects.iter().any(|own| own.finding == it.id && own.known.target.case == case)
+        };
+        Continue(self.lab.facts.findings()?.iter().any(is_in_doubt))
+    }
+
     /// A loss that pairs have shown, and that the searches found no commit for.
     fn report_of(
         &self,
@@ -265,8 +280,14 @@ impl<'a> Turn<'a> {
         if let Some((stored, result)) =
             reported.and_then(|it| Some((it, it.finding.shown.result()?)))
         {
+            // An older finding does if one of its fixes has been refuted since.
+            let is_refutation = |it: &(i64, Event)| matches!(it.1, Event::Measured { share: 0.0, request, .. } if request > stored.request);
+            let is_news = |id: i64| {
+                id > stored.id
+                    || findings.iter().any(|it| it.id == id && it.history.iter().any(is_refutation))
+            };
             let explains = |own: &&Effect| {
-                own.finding > stored.id
+                is_news(own.finding)
                     && own.known.target == Target::of(result)
                     && own.known.step * result.judgement.change_pct > 0.0
             };

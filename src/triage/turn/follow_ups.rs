@@ -2,18 +2,20 @@
 
 use std::ops::ControlFlow::Continue;
 
-use super::pairs::{MOST_ROUNDS, Pooled};
+use super::pairs::{MOST_ROUNDS, Pooled, Tried};
 use super::tie::LEAST_OF_A_REWRITE;
 use super::tip::Subject;
 use super::{Flow, Turn};
 use crate::life::{Backout, Event, FixClaim};
-use crate::stats::percent_of;
+use crate::report::{Finding, StoredFinding};
+use crate::stats::{Judgement, percent_of};
 use crate::triage::share::Share;
+use crate::triage::ties::result_against;
 
 /// What the commits that have rewritten the culprit do to its loss.
 pub(super) enum FollowUps {
     Idle,
-    /// One of them could not be measured.
+    /// One of them could not be measured, or is part of a range that gains.
     Unknown,
     Fix(Vec<Event>),
 }
@@ -39,20 +41,21 @@ impl Turn<'_> {
                 Some(tip) => self.lab.has(tip, commit)?,
                 None => false,
             };
-            let (false, Some(parent), Some((print, _))) =
-                (is_passed, self.lab.parent_of(commit)?, facts.fingerprint(commit)?)
-            else {
+            let (false, Some((print, _))) = (is_passed, facts.fingerprint(commit)?) else {
                 continue;
             };
-            for rounds in 1..=MOST_ROUNDS {
-                let Ok(Pooled { request, shift }) =
-                    self.pooled(it.stored, (&parent, commit), rounds)?
-                else {
-                    all = FollowUps::Unknown;
-                    break;
-                };
-                let share = Share::of(shift, it.original);
-                if share.is_below(-LEAST_OF_A_REWRITE) {
+            // The accounts have that range's gain already, and would count this commit's twice.
+            let gains_with_it = |own: &Finding| {
+                own.commit().is_none()
+                    && own.shown.suspect().candidates.contains(commit)
+                    && result_against(own, found).is_some()
+            };
+            match self.gain_of_follow_up((it.stored, it.original), it.culprit, commit, it.tip)? {
+                Ok(None) => {}
+                Ok(Some(_)) if facts.findings()?.iter().any(|own| gains_with_it(&own.finding)) => {
+                    all = FollowUps::Unknown
+                }
+                Ok(Some(Pooled { request, shift })) => {
                     let (patch, subject) = (print.patch.clone(), print.subject.clone());
                     return Continue(FollowUps::Fix(vec![
                         Event::FixSeen {
@@ -66,17 +69,38 @@ impl Turn<'_> {
                             commit: commit.clone(),
                             patch,
                             change_pct: percent_of(shift.step),
-                            share: share.value,
+                            share: Share::of(shift, it.original).value,
                             tree: self.ticket.tree.clone(),
                         },
                     ]));
-                } else if share.is_above(-2.0 * LEAST_OF_A_REWRITE)
-                    && share.value > -LEAST_OF_A_REWRITE
-                {
-                    break;
                 }
+                Err(_) => all = FollowUps::Unknown,
             }
         }
         Continue(all)
+    }
+
+    /// None unless it plainly takes back a good part of the loss.
+    pub(super) fn gain_of_follow_up(
+        &self,
+        (stored, original): (&StoredFinding, &Judgement),
+        culprit: &str,
+        commit: &str,
+        tip: &str,
+    ) -> Flow<Tried<Option<Pooled>>> {
+        for rounds in 1..=MOST_ROUNDS {
+            let pooled = match self.effect_of(stored, culprit, commit, tip, rounds)? {
+                Ok(pooled) => pooled,
+                Err(reason) => return Continue(Err(reason)),
+            };
+            let share = Share::of(pooled.shift, original);
+            if share.is_below(-LEAST_OF_A_REWRITE) {
+                return Continue(Ok(Some(pooled)));
+            } else if share.is_above(-2.0 * LEAST_OF_A_REWRITE) && share.value > -LEAST_OF_A_REWRITE
+            {
+                break;
+            }
+        }
+        Continue(Ok(None))
     }
 }

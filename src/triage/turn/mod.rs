@@ -13,6 +13,7 @@ mod pairs;
 mod patch;
 mod probes;
 mod recheck;
+mod refutation;
 mod release;
 mod scouting;
 mod screening;
@@ -327,12 +328,13 @@ impl<'a> Turn<'a> {
         }
         for (case, series, samples) in stored {
             let start = records.len();
-            for (kernel, metric) in samples.iter().filter(|it| template.judges(case, &it.1.name)) {
+            for (kernel, metric) in samples {
                 let Kernel::Commit(commit) = kernel else { continue };
                 let sample = (commit.clone(), metric.value);
                 match records[start..].iter_mut().find(|record| record.target.metric == metric.name)
                 {
                     Some(record) => record.samples.push(sample),
+                    None if !template.judges(case, &metric.name) => {}
                     None => records.push(Record {
                         target: Target { case: case.name.clone(), metric: metric.name.clone() },
                         better: metric.better,

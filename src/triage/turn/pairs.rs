@@ -70,6 +70,35 @@ impl<'a> Turn<'a> {
         Continue(all.last().map(|it| Pooled { request: it.request, shift }).ok_or(trouble))
     }
 
+    /// Of a commit between the culprit and the tip: backed out of the tip, or else against its parent,
+    /// or applied on the culprit if those two do not build or run.
+    pub(super) fn effect_of(
+        &self,
+        stored: &StoredFinding,
+        culprit: &str,
+        commit: &str,
+        tip: &str,
+        rounds: usize,
+    ) -> Flow<Tried<Pooled>> {
+        let Some(parent) = self.lab.parent_of(commit)? else {
+            return Continue(Err("it has no parent".to_owned()));
+        };
+        if let Backout::Made { commit: without, follow_ups } =
+            self.lab.facts.backout(tip, &parent, commit)?
+            && follow_ups.is_empty()
+            && let Ok(pooled) = self.pooled(stored, (without, tip), rounds)?
+        {
+            return Continue(Ok(pooled));
+        }
+        let in_place = self.pooled(stored, (&parent, commit), rounds)?;
+        if in_place.is_err()
+            && let Ok(picked) = self.lab.facts.pick(culprit, &parent, commit)?
+        {
+            return self.pooled(stored, (culprit, picked), rounds);
+        }
+        Continue(in_place)
+    }
+
     /// From the tip without the patch from `base` to `head`, and without its follow-ups, to the tip.
     /// A follow-up that is the culprit or the fix of another loss does not count.
     pub(super) fn cost_at(

@@ -37,13 +37,16 @@ impl Turn<'_> {
     pub(super) fn measure_tie(&mut self, loss: i64, gain: i64) -> Flow<Next> {
         self.await_following()?;
         let (loss, gain) = (self.lab.facts.finding(loss)?, self.lab.facts.finding(gain)?);
-        let (commit, print) = (&gain.finding.shown.suspect().head, &gain.finding.fingerprint);
-        let judgements =
-            loss.finding.shown.result().zip(result_against(&gain.finding, &loss.finding));
-        let (true, Some((lost, gained))) = (self.lab.awaits_tie(loss, gain)?, judgements) else {
+        let Some(seen) = self.lab.awaits_tie(loss, gain)? else {
             return Continue(Next::Close(Outcome::Done));
         };
-        let tie = self.tie(loss, gain, [&lost.judgement, &gained.judgement])?;
+        let (commit, print) = (&seen.shown.suspect().head, &seen.fingerprint);
+        let Some((lost, gained)) =
+            loss.finding.shown.result().zip(result_against(seen, &loss.finding))
+        else {
+            return Continue(Next::Close(Outcome::Done));
+        };
+        let tie = self.tie(loss, seen, [&lost.judgement, &gained.judgement])?;
         if let Tie::Refuted(reason) | Tie::Undecided(reason) = tie {
             let (reason, is_in_doubt) = (reason.to_owned(), matches!(tie, Tie::Undecided(_)));
             let (was_fixed, tree) = (
@@ -56,10 +59,9 @@ impl Turn<'_> {
             );
         }
         let (patch, subject) = (print.patch.clone(), print.subject.clone());
-        let by = gain.finding.commit().map_or(FixClaim::MeasuredRange, |_| FixClaim::Measured);
-        let seen = Event::FixSeen { commit: commit.clone(), patch, subject, by };
-        let events =
-            [seen].into_iter().chain(measured_as_fix(&loss.finding, &gain.finding, &print.patch));
+        let by = seen.commit().map_or(FixClaim::MeasuredRange, |_| FixClaim::Measured);
+        let fix = Event::FixSeen { commit: commit.clone(), patch, subject, by };
+        let events = [fix].into_iter().chain(measured_as_fix(&loss.finding, seen, &print.patch));
         self.actions.extend(events.map(|event| Action::Record(loss.id, event)));
         Continue(Next::Close(Outcome::Done))
     }
@@ -67,11 +69,11 @@ impl Turn<'_> {
     fn tie(
         &self,
         loss: &StoredFinding,
-        gain: &StoredFinding,
+        gain: &Finding,
         [lost, gained]: [&Judgement; 2],
     ) -> Flow<Tie> {
-        let (suspect, culprits) = (gain.finding.shown.suspect(), loss.life.culprits());
-        let base = self.before(&gain.finding)?;
+        let (suspect, culprits) = (gain.shown.suspect(), loss.life.culprits());
+        let base = self.before(gain)?;
         let (Some(culprit), Some(base)) =
             (self.lab.first_in(&culprits, &suspect.head)?, base.as_ref())
         else {
@@ -102,7 +104,7 @@ impl Turn<'_> {
             });
             Flow::Continue(shift.ok().map(|it| Share::of(it, lost)))
         };
-        let is_range = gain.finding.commit().is_none();
+        let is_range = gain.commit().is_none();
         let claims_it = |hash: &String| {
             loss.life.patch_of(hash).is_some_and(|it| it.is_fix && it.share.is_none())
         };
@@ -120,12 +122,20 @@ impl Turn<'_> {
         let alone = self.lab.facts.pick(&parent, base, &suspect.head)?;
         if is_range && (with_culprit.is_err() || alone.is_err()) {
             let backout = self.lab.facts.backout(&suspect.head, &parent, culprit)?;
-            let rewrites = loss.finding.commit().is_some()
-                && backout.follow_ups().iter().any(|it| suspect.candidates.contains(it));
+            // The range's gain may be that of another commit, so its rewrites are tried alone.
+            let (mut rewrites, tip) = (false, &suspect.head);
+            let within = backout.follow_ups().iter().filter(|it| suspect.candidates.contains(it));
+            for commit in within.filter(|_| loss.finding.commit().is_some()) {
+                rewrites = rewrites
+                    || matches!(
+                        self.gain_of_follow_up((loss, lost), culprit, commit, tip)?,
+                        Ok(Some(_))
+                    );
+            }
             return tied(rewrites, "neither it nor the culprit can be tried without the other");
         }
         let Ok(alone) = alone else {
-            let [own, other] = [gain, loss].map(|it| &it.finding.fingerprint.paths);
+            let [own, other] = [gain, &loss.finding].map(|it| &it.fingerprint.paths);
             let rewrites = with_culprit.is_ok() || own.iter().any(|path| other.contains(path));
             return tied(
                 rewrites,

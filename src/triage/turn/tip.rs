@@ -14,7 +14,7 @@ use super::{Flow, Next, Turn};
 use crate::account::Entry;
 use crate::life::{Backout, Event, Level, MOST_LEFT, MOST_LEFT_IF_SMALL, Patch, State, TipCheck};
 use crate::plan::{Known, Target};
-use crate::report::StoredFinding;
+use crate::report::{Kind, StoredFinding};
 use crate::screen::Shift;
 use crate::stats::Judgement;
 use crate::ticket::{Class, Outcome};
@@ -37,14 +37,14 @@ pub(super) struct Subject<'a> {
     /// The commit before the culprit.
     pub parent: String,
     /// Those in the tip, each with its commit.
-    patches: Vec<(&'a Patch, &'a String)>,
+    pub patches: Vec<(&'a Patch, &'a String)>,
     /// What they are known to leave.
     presumed: f64,
 }
 
 impl<'a> Subject<'a> {
     /// The patches that are known to take back some of the loss.
-    fn fixes(&self) -> impl Iterator<Item = (&'a Patch, &'a String)> {
+    pub fn fixes(&self) -> impl Iterator<Item = (&'a Patch, &'a String)> {
         self.patches.iter().copied().filter(|it| it.0.helps())
     }
 }
@@ -88,6 +88,13 @@ impl<'a> Turn<'a> {
             return Continue(Next::Again);
         }
         let verdict = self.judge_tip(&it, matches!(follow_ups, FollowUps::Unknown))?;
+        if let Ok(Verdict { is_gone: false, left, .. }) = verdict
+            && let Some(event) = self.refute_a_fix(&it, left)?
+        {
+            self.actions.push(Action::Record(finding, event));
+            self.review_remainders_of(stored)?;
+            return Continue(Next::Again);
+        }
         // Where the revert shows the loss, the level has nothing to add.
         let has_level = !matches!(verdict, Ok(Verdict { is_gone: false, .. }));
         let level = if has_level { self.level(&it)?.ok() } else { None };
@@ -276,9 +283,8 @@ impl<'a> Turn<'a> {
         let may_help = |own: &&(&Patch, &String)| {
             own.0.is_fix && !own.0.undoes_fix && own.0.share.is_none_or(|share| share < 0.0)
         };
-        for (fix, commit) in it.patches.iter().rev().filter(may_help).filter(|own| !own.0.is_range)
-        {
-            let Some(parent) = self.lab.parent_of(commit)? else { continue };
+        for (fix, commit) in it.patches.iter().rev().filter(may_help) {
+            let Some(parent) = self.before_fix(fix, commit, it.tip)? else { continue };
             let least = fix.share.unwrap_or(-1.0).max(-1.0) / 3.0;
             for rounds in 1..=MOST_ROUNDS_OF_A_REVERT {
                 let Ok(Cost::Measured(Pooled { request, shift })) =
@@ -315,6 +321,22 @@ impl<'a> Turn<'a> {
             }
         }
         Continue(None)
+    }
+
+    /// None for a range that the tip cannot be without, unless later commits go too.
+    fn before_fix(&self, fix: &Patch, commit: &str, tip: &str) -> Flow<Option<String>> {
+        if !fix.is_range {
+            return self.lab.parent_of(commit);
+        }
+        let mut sightings = self.lab.facts.findings()?.iter().flat_map(|it| it.sightings());
+        let gain = sightings
+            .find(|it| it.kind() == Kind::Improvement && it.shown.suspect().head == commit);
+        let Some(base) = gain.map_or(Continue(None), |it| self.before(it))? else {
+            return Continue(None);
+        };
+        Continue(
+            self.lab.facts.backout(tip, &base, commit)?.follow_ups().is_empty().then_some(base),
+        )
     }
 
     fn level(&self, it: &Subject) -> Flow<Tried<Levelled<'a>>> {
