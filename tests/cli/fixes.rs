@@ -269,3 +269,30 @@ fn a_fix_among_broken_commits_is_backed_out_of_the_tip_if_its_level_cannot_tell(
     lab.serve();
     assert_eq!(column(&json!(lab.findings()), "state"), ["fixed", "duplicate"]);
 }
+
+#[test]
+fn a_rebase_does_not_reopen_a_loss_whose_fix_was_measured_too_small() {
+    let lab = Lab::watching("");
+    let repository = &lab.repository;
+    repository.harmless("a", 1);
+    let slow = repository.slow_down("slow", "pipe", 100);
+    lab.serve();
+    repository.slow_down("slow", "pipe", 0);
+    let fix =
+        repository.reword(&format!("pipe: mend it\n\nFixes: {} (\"pipe: slow\")", &slow[..12]));
+    repository.harmless("b", 1);
+    lab.write("on-run", &by_chance(&fix, 1020));
+    lab.serve();
+    let finding = lab.finding();
+    assert_eq!(finding["state"], "fixed");
+    assert_near(&finding["fixes"][0]["recovered_pct"], 78.0, 3.0);
+
+    repository.git(&["checkout", "-b", "fresh", "v1.0"]);
+    repository.harmless("c", 1);
+    repository.git(&["rebase", "fresh", "master"]);
+    repository.git(&["branch", "-D", "fresh"]);
+    lab.serve();
+    let finding = lab.finding();
+    assert_eq!((&finding["state"], &finding["partial"]), (&json!("fixed"), &json!(false)));
+    assert!(!finding["history"].to_string().contains("reopened"), "{finding:#}");
+}

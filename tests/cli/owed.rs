@@ -137,3 +137,17 @@ fn a_head_that_owes_a_loss_is_not_called_clean_after_its_other_cases() {
     assert_eq!(column(&lab.owed(), "case"), ["micro-300s-pipe"]);
     assert!(!lab.json("outbox")["mails"].to_string().contains("nothing new"));
 }
+
+#[test]
+fn only_a_large_loss_without_a_culprit_is_probed_further() {
+    for (cost, is_probed) in [(1, false), (2, true)] {
+        let lab = Lab::watching("");
+        for step in 0..16 {
+            lab.repository.slow_down(&format!("creep{step}"), "mmap", cost);
+            lab.repository.harmless(&format!("after{step}-"), 1);
+        }
+        let log = lab.run("serve --once").stderr;
+        assert_eq!(log.contains(": probe "), is_probed, "{log}");
+        assert_eq!(column(&lab.owed(), "case"), ["micro-300s-mmap"]);
+    }
+}

@@ -112,6 +112,9 @@ impl Follower<'_> {
                 .all(|it| it.presumed_share() == 0.0 || check.patches.contains(&it.id))
         });
         let seems_gone = self.is_recovered(presumed);
+        // A fix's own pairs may understate it, so only the tip can tell whether a small rest is one.
+        let may_be_gone = seems_gone || presumed <= MOST_LEFT;
+        let stays_fixed = self.life.state == State::Fixed && may_be_gone && !is_current;
         // The tip is believed where it and the fixes disagree.
         let left = check
             .as_ref()
@@ -125,7 +128,7 @@ impl Follower<'_> {
         });
         let step = self.finding.shown.result().map_or(1.0, |it| it.judgement.step().0);
         let percent = (100.0 * (1.0 - plain_share(left, step))).round().clamp(0.0, 100.0) as u32;
-        if percent != self.life.recovered_pct && !was_gone {
+        if percent != self.life.recovered_pct && !was_gone && (seems_gone || !stays_fixed) {
             self.record(Event::Recovered { percent, tree: Some(home.tree.clone()) });
         }
         match self.finding.kind() {
@@ -141,14 +144,13 @@ impl Follower<'_> {
                 format!("the loss was measured to be gone from {place}"),
                 tree,
             ),
-            _ if self.life.state == State::Fixed && (was_gone || (seems_gone && !is_current)) => {}
+            _ if stays_fixed || (self.life.state == State::Fixed && was_gone) => {}
             _ => self.move_to(State::Open, format!("{place} has it"), tree),
         }
 
         let is_open = self.life.state == State::Open && !has_open_ties;
         let is_loss = self.finding.kind() == Kind::Regression;
-        // A fix's own pairs may understate it, so a small rest is looked for at the tip.
-        let may_be_gone = seems_gone || presumed <= MOST_LEFT;
+
         let is_unsure = (is_open && (may_be_gone || !self.life.withheld.is_empty()) && !is_current)
             || (was_gone && self.life.state == State::Fixed);
         if is_loss && is_unsure {

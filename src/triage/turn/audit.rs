@@ -97,7 +97,8 @@ impl Turn<'_> {
                 self.search(it, &searches, (it.base, it.head), &cases)?;
             }
         }
-        for Balance { case, .. } in balances.iter().filter(is_open).filter(|it| it.is_shown_loss())
+        for Balance { case, .. } in
+            balances.iter().filter(is_open).filter(|it| it.is_worth_probes(min_effect_pct))
         {
             self.probe_loss(&full, case, &survey)?;
         }

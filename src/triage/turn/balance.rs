@@ -86,8 +86,12 @@ impl Balance {
         self.is_unmeasured || self.owed.iter().any(Claim::is_loss)
     }
 
-    pub fn is_shown_loss(&self) -> bool {
-        self.is_paired && self.owed.iter().any(Claim::is_loss)
+    /// A smaller one is mostly the sum of many commits, which no probe can find, and on real history
+    /// each probe is a build from nearly nothing.
+    pub fn is_worth_probes(&self, min_effect_pct: f64) -> bool {
+        let is_large =
+            |it: &Claim| it.is_loss() && it.left.step.abs() >= 2.0 * log_of(min_effect_pct);
+        self.is_paired && self.owed.iter().any(is_large)
     }
 
     /// A loss that a gain hides is owed although the ends agree.
