@@ -28,14 +28,20 @@ enum Done {
 pub async fn act_on(site: &Site, mut reply: Reply) -> Result<Reply> {
     site.store.record_reply(&mut reply).await?;
     let (message, is_trusted) = (&reply.message, reply.proof.is_some() || reply.is_approved);
-    let addressee = addressee_of(site, &reply).await?;
-    let done = match Command::in_text(&message.text) {
-        None => Ok(Done::Quietly("it has no command".to_owned())),
-        Some(Err(problem)) => Err(Error::input(problem)),
-        Some(Ok(_)) if !is_trusted => {
+    let command = Command::in_text(&message.text);
+    // An answer to a forged sender would be spam. And a plain reply must not read its finding's
+    // history, which grows with each.
+    let addressee = match is_trusted && command.is_some() {
+        true => Some(addressee_of(site, &reply).await?),
+        false => None,
+    };
+    let done = match (command, &addressee) {
+        (None, _) => Ok(Done::Quietly("it has no command".to_owned())),
+        (Some(Err(problem)), _) => Err(Error::input(problem)),
+        (Some(Ok(_)), None) => {
             Ok(Done::Waits("its sender is not allowed, or not proven".to_owned()))
         }
-        Some(Ok(command)) => carry_out(site, &reply, command, &addressee).await,
+        (Some(Ok(command)), Some(addressee)) => carry_out(site, &reply, command, addressee).await,
     };
 
     let own = bare_address(sender_of(&site.lab.settings.mail)?.email.as_ref());
@@ -65,8 +71,7 @@ pub async fn act_on(site: &Site, mut reply: Reply) -> Result<Reply> {
             (ReplyState::Held, text::one_line(&error.message.replace("\nhint:", ";")), None)
         }
     };
-    // An answer to a forged sender would be spam.
-    if let Some(letter) = letter.filter(|_| is_trusted) {
+    if let Some((letter, addressee)) = letter.zip(addressee) {
         let topic = Topic {
             key: format!("reply {} {}", reply.id, state.word()),
             finding: reply.finding,

@@ -266,3 +266,14 @@ fn a_wildcard_admits_nobody_who_writes_through_a_relay() {
         (vec!["held", "done"], &json!("accepted"))
     );
 }
+
+/// Else each reply would cost more than the last.
+#[test]
+fn a_plain_reply_is_taken_without_reading_its_findings_history() {
+    let server = Server::stopped().start();
+    let (lab, report) = with_finding(&server, "");
+    lab.sql("INSERT INTO events (finding_id, body, created_at) VALUES (1, 'unreadable', 0)");
+    lab.reply(&report, SIGNED, "Thanks.");
+    let log = lab.run("serve --once").stderr;
+    assert_eq!(lab.sql("SELECT state FROM replies"), "done", "{log}");
+}
