@@ -152,9 +152,14 @@ fn opening(finding: &Finding, today: &Today, most_candidates: usize) -> String {
 
 fn caveats(finding: &Finding, today: &Today) -> String {
     let is_excused = finding.culprit().is_some_and(|it| it.is_excused());
-    let overruling = today.life.tip_checks.last().filter(|it| is_excused && !it.is_gone).map(|it| {
-format!("The check that failed held this report back. More pairs have since shown that {} still has the loss.", short_hash(&it.commit))
-});
+    let check = today.life.tip_checks.last().filter(|it| is_excused && !it.is_gone);
+    let overruling = check.map(|it| {
+        format!(
+            "The check that failed held this report back. More pairs have since shown that {} \
+             still has the loss.",
+            short_hash(&it.commit)
+        )
+    });
     let layout = finding.is_layout_dependent().then_some(
         "This change depends on code layout: it did not show when both kernels were linked at \
          other addresses. The commit may only have moved other code, so its author is not told.",

@@ -150,7 +150,6 @@ impl Follower<'_> {
 
         let is_open = self.life.state == State::Open && !has_open_ties;
         let is_loss = self.finding.kind() == Kind::Regression;
-
         let is_unsure = (is_open && (may_be_gone || !self.life.withheld.is_empty()) && !is_current)
             || (was_gone && self.life.state == State::Fixed);
         if is_loss && is_unsure {

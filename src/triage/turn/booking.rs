@@ -281,7 +281,10 @@ impl<'a> Turn<'a> {
             reported.and_then(|it| Some((it, it.finding.shown.result()?)))
         {
             // An older finding does if one of its fixes has been refuted since.
-            let is_refutation = |it: &(i64, Event)| matches!(it.1, Event::Measured { share: 0.0, request, .. } if request > stored.request);
+            let is_refutation = |it: &(i64, Event)| match it.1 {
+                Event::Measured { share: 0.0, request, .. } => request > stored.request,
+                _ => false,
+            };
             let is_news = |id: i64| {
                 id > stored.id
                     || findings.iter().any(|it| it.id == id && it.history.iter().any(is_refutation))

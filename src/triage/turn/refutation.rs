@@ -26,15 +26,17 @@ impl Turn<'_> {
             return Continue(None);
         };
         let halfway = expected.max(0.0) - fix.presumed_share().max(-1.0) / 2.0;
-        for rounds in (1..=2 * MOST_ROUNDS).filter(|_| left > halfway) {
-            let ends = (&*it.parent, it.culprit);
+        if left <= halfway {
+            return Continue(None);
+        }
+        let (ends, least) = ((&*it.parent, it.culprit), halfway - whole);
+        for rounds in 1..=2 * MOST_ROUNDS {
             let Ok(Cost::Measured(now)) = self.cost_at(it.stored, it.tip, ends, rounds)? else {
                 break;
             };
             // The pairs that found the culprit may have misjudged its size.
             let Ok(then) = self.pooled(it.stored, ends, rounds)? else { break };
-            let (shift, least) =
-                (now.shift.beyond((then.shift.step, then.shift.error.powi(2))), halfway - whole);
+            let shift = now.shift.beyond((then.shift.step, then.shift.error.powi(2)));
             let change = Share::of(shift, it.original);
             if change.is_above(least) {
                 return Continue(Some(Event::Measured {
