@@ -86,7 +86,7 @@ pub fn failure_in(log: &Path, status: ExitStatus) -> Result<KernelFailure> {
         let error =
             Error::lab(format!("the build failed for a reason of the lab's ({status}):\n{shown}"));
         return Err(
-            error.hint(format_args!("run `slowhound doctor`; a tool outside /usr may need `submissions.sandbox_paths`; the log is {}", log.display()))
+            error.hint(format_args!("run `slowhound doctor`; in the sandbox, a tool or file outside /usr needs `submissions.sandbox_paths`; the log is {}", log.display()))
         );
     }
     Ok(KernelFailure {

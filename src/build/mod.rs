@@ -48,6 +48,8 @@ const CODE_FILE: &str = "code.json";
 const DEPENDENTS_FILE: &str = "dependents.json";
 const SOURCES_FILE: &str = "sources";
 
+const NO_IMAGE: &str = "the build wrote no file at $SLOWHOUND_IMAGE";
+
 /// Where the builds of one recipe happen, and where their kernels are kept.
 #[derive(Clone)]
 pub struct Workshop {
@@ -141,6 +143,11 @@ impl Workshop {
         self.bench.join("linux")
     }
 
+    /// Where the lab's own command leaves its image, if it runs in a sandbox.
+    fn command_output(&self) -> PathBuf {
+        self.bench.join("output")
+    }
+
     fn log(&self) -> PathBuf {
         self.bench.join("build.log")
     }
@@ -202,25 +209,29 @@ impl Workshop {
         Ok(Ok(Built { image: digest, seconds: started.elapsed().as_secs_f64(), missing_options }))
     }
 
-    /// None where the host can make no sandbox, and for the lab's own command, which may need anything.
+    /// None where the host can make no sandbox, or the lab's own command does without.
     async fn walls_for(&self, recipe: &Recipe, sandbox: &Sandbox) -> Result<Option<Walls>> {
-        if matches!(recipe.method, Method::Command(_)) || Sandbox::obstacle().await.is_some() {
+        let is_exempt = matches!(recipe.method, Method::Command(_))
+            && !recipe.sandbox.unwrap_or(sandbox.has_trees);
+        if is_exempt || Sandbox::obstacle().await.is_some() {
             return Ok(None);
         }
-        let (source, output, ccache) = (self.source(), kbuild::output_of(self), &self.ccache);
+        let (source, ccache) = (self.source(), &self.ccache);
+        let output = match recipe.method {
+            Method::Kbuild(_) => kbuild::output_of(self),
+            Method::Command(_) => self.command_output(),
+        };
 
         for directory in [&output, ccache] {
             fs::create_dir_all(directory).or_lab_at("create", directory)?;
         }
         // Nothing can take the place of a mount. The host's git follows `.git`.
         let (walls, link) = (Walls::new(sandbox, recipe, &self.bench), source.join(".git"));
-        Ok(Some(
-            walls
-                .filling(&source, &source)
-                .writing(&output, &output)
-                .reading(&link, &link)
-                .filling(ccache, ccache),
-        ))
+        let walls = walls.filling(&source, &source).reading(&link, &link).filling(ccache, ccache);
+        Ok(Some(match output.starts_with(&source) {
+            true => walls.writing(&output, &output),
+            false => walls.filling(&output, &output),
+        }))
     }
 
     /// Writes `image`, and returns the options that are missing from the config.
@@ -240,19 +251,40 @@ impl Workshop {
                 job.run(kept, image).await
             }
             Method::Command(script) => {
+                let is_confined = steps.walls.is_some();
+                let written =
+                    if is_confined { &self.command_output().join("image") } else { image };
+                let _ = fs::remove_file(written).or_else(|_| fs::remove_dir_all(written));
                 let mut command = script.command(&self.source());
                 git::forget_repository(&mut command);
-                command.env("SLOWHOUND_IMAGE", image).env("SLOWHOUND_COMMIT", commit);
+                command.env("SLOWHOUND_IMAGE", written).env("SLOWHOUND_COMMIT", commit);
                 command.env("SLOWHOUND_LAYOUT", layout.to_string());
-                steps.run(&mut command).await.map(|()| Vec::new())
+                if is_confined {
+                    command.env("CCACHE_DIR", &self.ccache);
+                }
+                steps.run(&mut command).await?;
+                if is_confined {
+                    self.take_image(written, image)?;
+                }
+                Ok(Vec::new())
             }
         }
+    }
+
+    /// The command may leave a link, which must not lead the host to a file that the sandbox hides.
+    fn take_image(&self, written: &Path, image: &Path) -> Result<()> {
+        let file = written.canonicalize().or_lab(NO_IMAGE)?;
+        let places = [self.source(), self.command_output()].map(|it| it.canonicalize());
+        if !file.is_file() || !places.iter().flatten().any(|it| file.starts_with(it)) {
+            return Err(Error::lab("$SLOWHOUND_IMAGE is no plain file that the build has made"));
+        }
+        fs::hard_link(&file, image).or_lab_at("write", image)
     }
 }
 
 /// Of an image, and of the modules that are kept for it.
 pub fn digest_of(image: &Path, kept: &Path) -> Result<String> {
-    let mut bytes = fs::read(image).or_lab("the build wrote no file at $SLOWHOUND_IMAGE")?;
+    let mut bytes = fs::read(image).or_lab(NO_IMAGE)?;
     let own = modules::Modules::under(&kept.join(modules::DIRECTORY));
     bytes.extend(own.needed_by(own.names())?.into_iter().flat_map(|module| module.bytes));
     Ok(digest::of_bytes(&bytes))

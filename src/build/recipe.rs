@@ -22,6 +22,8 @@ pub struct Recipe {
     pub(super) method: Method,
     pub(super) timeout: Duration,
     pub(super) caps: Caps,
+    /// For the lab's own command, if the settings say.
+    pub(super) sandbox: Option<bool>,
     /// The programs and the paths that the settings name for it.
     pub(super) tools: Vec<String>,
 }
@@ -60,6 +62,7 @@ impl Recipe {
                 method: Method::Command(script),
                 timeout,
                 caps,
+                sandbox: settings.sandbox,
                 tools: Vec::new(),
             });
         }
@@ -83,7 +86,7 @@ impl Recipe {
         let programs = variables.values().filter_map(|it| it.split_whitespace().next());
         let tools = [&*compiler, &linker].into_iter().chain(programs).map(str::to_owned).collect();
         let method = Method::Kbuild(Kbuild { config, modules, compiler, variables, is_c23 });
-        Ok(Self { facts, method, timeout, caps, tools })
+        Ok(Self { facts, method, timeout, caps, sandbox: None, tools })
     }
 
     /// None for the lab's own command. Variables that name the lab's files are left out.

@@ -30,6 +30,9 @@ struct Session {
     /// The digest of the token that it ends with. None if a link began it.
     token: Option<String>,
     began_at: i64,
+    /// The only one for whom it holds.
+    #[serde(default)]
+    client: String,
 }
 
 impl Mark for Sessions {
@@ -46,7 +49,7 @@ fn lasts(since: i64, term: i64) -> bool {
 }
 
 impl Sessions {
-    fn begin(&mut self, token: Option<String>) -> String {
+    fn begin(&mut self, token: Option<String>, client: &str) -> String {
         let own = self.open.values().filter(|it| it.token == token).map(|it| it.began_at);
         let mut own: Vec<i64> = own.collect();
         own.sort_unstable();
@@ -55,18 +58,20 @@ impl Sessions {
             lasts(it.began_at, SESSION_LASTS) && (it.token != token || Some(&it.began_at) > too_old)
         });
         let id = new_secret();
-        self.open.insert(digest_of(&id), Session { token, began_at: now() });
+        self.open
+            .insert(digest_of(&id), Session { token, began_at: now(), client: client.to_owned() });
         id
     }
 }
 
 impl Store {
     /// Returns the session's id. None if the token does not let anybody in.
-    pub async fn sign_in(&self, token: &str) -> Result<Option<String>> {
+    pub async fn sign_in(&self, token: &str, client: &str) -> Result<Option<String>> {
         if self.access_token(token).await?.is_none() {
             return Ok(None);
         }
-        self.change_mark("", |it: &mut Sessions| Some(it.begin(Some(digest_of(token))))).await
+        self.change_mark("", |it: &mut Sessions| Some(it.begin(Some(digest_of(token)), client)))
+            .await
     }
 
     /// The code of a link that works once.
@@ -80,21 +85,21 @@ impl Store {
     }
 
     /// Returns the session's id. None if the code is wrong, used or too old.
-    pub async fn sign_in_by_link(&self, code: &str) -> Result<Option<String>> {
+    pub async fn sign_in_by_link(&self, code: &str, client: &str) -> Result<Option<String>> {
         let begin = |it: &mut Sessions| {
             let made_at = it.links.remove(&digest_of(code))?;
-            lasts(made_at, LINK_LASTS).then(|| it.begin(None))
+            lasts(made_at, LINK_LASTS).then(|| it.begin(None, client))
         };
         self.change_mark("", begin).await
     }
 
     /// Whose rights the session has, while it lasts.
-    pub async fn signed_in(&self, id: &str) -> Result<Option<Token>> {
+    pub async fn signed_in(&self, id: &str, client: &str) -> Result<Option<Token>> {
         let session = self.mark::<Sessions>("").await?.open.remove(&digest_of(id));
-        match session.filter(|it| lasts(it.began_at, SESSION_LASTS)) {
+        match session.filter(|it| it.client == client && lasts(it.began_at, SESSION_LASTS)) {
             None => Ok(None),
             Some(Session { token: Some(digest), .. }) => self.token_with_digest(&digest).await,
-            Some(Session { token: None, began_at }) => Ok(Some(Token {
+            Some(Session { token: None, began_at, .. }) => Ok(Some(Token {
                 name: OWNER.to_owned(),
                 role: Role::Owner,
                 address: None,

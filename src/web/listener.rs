@@ -34,7 +34,10 @@ const STALL_DEADLINE: Duration = Duration::from_secs(30);
 const LONGEST_CONNECTION: Duration = Duration::from_secs(40 * 60);
 
 #[derive(Clone, Copy)]
-pub struct Peer(pub SocketAddr);
+pub struct Peer {
+    pub remote: SocketAddr,
+    pub local: SocketAddr,
+}
 
 pub async fn bind(listen: Listen) -> Result<Option<TcpListener>> {
     let address = match listen {
@@ -58,11 +61,12 @@ pub async fn accept(listener: TcpListener, routes: Router, is_proxied: bool) -> 
             sleep(Duration::from_millis(100)).await;
             continue;
         };
+        let Ok(local) = stream.local_addr() else { continue };
         let Some(place) = room.take((!is_proxied).then(|| peer.ip())) else { continue };
         let (routes, _) = (routes.clone(), stream.set_nodelay(true));
         let _ = SockRef::from(&stream).set_tcp_user_timeout(Some(STALL_DEADLINE));
         let service = service_fn(move |mut request: Request<Incoming>| {
-            request.extensions_mut().insert(Peer(peer));
+            request.extensions_mut().insert(Peer { remote: peer, local });
             routes.clone().call(request)
         });
         tokio::spawn(async move {

@@ -1,6 +1,7 @@
 //! The lab over HTTP: pages for people, an API for programs, and figures for Prometheus.
 
 mod api;
+mod client;
 mod download;
 mod guard;
 mod input;

@@ -8,6 +8,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 
 use super::Server;
+use super::client::client_of;
 use super::listener::Peer;
 use super::refusal::{Answer, Refusal};
 use crate::digest;
@@ -54,7 +55,7 @@ pub fn address_of(parts: &Parts, is_proxied: bool) -> Option<IpAddr> {
     let added = lists.flat_map(|it| it.to_str()).flat_map(|it| it.split(',')).next_back();
     added
         .and_then(|it| it.trim().parse().ok())
-        .or_else(|| Some(parts.extensions.get::<Peer>()?.0.ip()))
+        .or_else(|| Some(parts.extensions.get::<Peer>()?.remote.ip()))
 }
 
 impl Visitor {
@@ -90,7 +91,7 @@ impl Visitor {
         let store = &self.view.site.store;
         self.token = match bearer {
             Some(_) => store.access_token(secret).await?,
-            None => store.signed_in(secret).await?,
+            None => store.signed_in(secret, &self.client(parts).await).await?,
         };
         if self.token.is_some() {
             self.view.reads_mail = self.is_owner();
@@ -100,6 +101,10 @@ impl Visitor {
             return Err(Refusal::new(StatusCode::UNAUTHORIZED, NO_TOKEN));
         }
         Ok(())
+    }
+
+    pub async fn client(&self, parts: &Parts) -> String {
+        client_of(parts, self.view.site.lab.settings.serving.is_proxied).await
     }
 
     pub fn is_owner(&self) -> bool {

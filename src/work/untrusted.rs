@@ -58,6 +58,7 @@ impl Site {
         Sandbox {
             lab: self.lab.root.clone(),
             shown: self.lab.settings.submissions.sandbox_paths.clone(),
+            has_trees: !self.lab.settings.trees.is_empty(),
         }
     }
 

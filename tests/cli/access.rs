@@ -1,7 +1,7 @@
 //! Who gets at what is private: through a proxy, with a cookie, and as another user of the host.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::Command;
 
 use crate::support::mailing::SIGNED;
@@ -63,6 +63,19 @@ fn a_cookie_holds_no_token_and_ends_with_its_session() {
     let aging = stranger.signed_in(&token);
     lab.set_time(START + 30 * DAY);
     assert!(!sees_it(&aging));
+}
+
+/// A server on another port of the host gets the browser's cookie too.
+#[test]
+fn a_cookie_is_of_no_use_to_another_client() {
+    let lab = with_private_finding();
+    let ((_daemon, stranger), token) = (lab.visited(), lab.token("owner"));
+    let owner = stranger.signed_in(&token);
+    let status_with = |options: &[&str]| owner.ask("outbox/1", options).0;
+    assert_eq!(status_with(&["--interface", "127.0.0.2"]), 401);
+    assert_eq!(status_with(&[]), 200);
+    let user = format!("user {} at 127.0.0.1", fs::metadata(&lab.root).unwrap().uid());
+    assert_has(&lab.sql("SELECT body FROM marks"), &user);
 }
 
 #[test]

@@ -17,7 +17,10 @@ fn lab_with_layouts(more: &str) -> Lab {
     let build = r#"[ "$SLOWHOUND_LAYOUT" = 0 ] && [ -e misplaced ] && echo 80 > cost/layout
         "$(dirname "$0")/my-build"; rm -f cost/layout; echo "$SLOWHOUND_LAYOUT" >> "$SLOWHOUND_IMAGE""#;
     lab.script("relink", build);
-    lab.write("slowhound.yaml", &format!("build: {{command: ./relink, layouts: true}}\n{more}"));
+    lab.write(
+        "slowhound.yaml",
+        &format!("build: {{command: ./relink, sandbox: false, layouts: true}}\n{more}"),
+    );
     lab
 }
 

@@ -1,4 +1,4 @@
-//! What submitted code can and cannot do while it is built, and what the lab's own scripts inherit.
+//! What fetched and submitted code can and cannot do while it is built, and what the lab's own scripts inherit.
 
 use std::net::TcpListener;
 use std::os::unix::fs::symlink;
@@ -6,6 +6,7 @@ use std::{env, fs};
 
 use serde_json::Value;
 
+use crate::support::watching::TREE;
 use crate::support::{Lab, Ran, Repository, assert_has, processes_of};
 
 /// Like kbuild, it runs what the tree tells it to.
@@ -158,4 +159,41 @@ fn the_labs_own_scripts_get_only_the_variables_that_are_named() {
         ["of-build", "of-boot", "of-run"].map(secrets_in),
         ["FOR_BUILDS", "FOR_MACHINES", "FOR_MACHINES"]
     );
+}
+
+#[test]
+fn a_watched_trees_own_build_command_sees_neither_the_lab_nor_its_home() {
+    let (lab, _fork) = lab();
+    let home = lab.scratch.path().join("home");
+    fs::create_dir_all(home.join(".ssh")).unwrap();
+    fs::write(home.join(".ssh/id_ed25519"), "hunter2").unwrap();
+    lab.write("password", "hunter2");
+    lab.write("slowhound.yaml", &format!("build: {{command: ./my-build}}\n{}", trees()));
+    let serve = || Ran::from(lab.command("serve --once").env("HOME", &home).output().unwrap());
+    serve();
+    let secrets = format!("'{}/.ssh/id_ed25519' \"$(dirname \"$0\")/password\"", home.display());
+    let hook = format!("echo \"fs/pipe.c:9:2: error: [$(cat {secrets} 2>/dev/null)]\"; exit 2\n");
+    lab.repository.commit_file("pipe: a hook", "hook", &hook);
+    serve();
+    assert_has(&lab.finding()["failure"].to_string(), "error: []");
+}
+
+fn trees() -> String {
+    format!("trees:\n- {{name: main, url: ../repo, {TREE}, upstream: true}}\n")
+}
+
+#[test]
+fn a_sandboxed_command_may_link_its_image_only_to_what_it_has_made() {
+    let (lab, _fork) = lab();
+    lab.write("password", "1000");
+    lab.write("slowhound.yaml", &format!("build: {{command: ./my-build}}\n{}", trees()));
+    let run = |target: &str| {
+        let hook = format!("cat cost/* > made; ln -sf \"{target}\" \"$SLOWHOUND_IMAGE\"\n");
+        lab.repository.commit_file("pipe: a hook", "hook", &hook);
+        lab.run("run HEAD --job three --machine scripted")
+    };
+    assert_eq!(run("$PWD/made").status, 0);
+    let refused = run("$(dirname \"$0\")/password");
+    assert_eq!(refused.status, 3);
+    assert_has(&refused.stderr, "no plain file that the build has made");
 }

@@ -153,8 +153,10 @@ fn the_lab_of_every_release_gives_the_same_answers_and_goes_on() {
         lab.repository.git(&["checkout", "-B", "master", "v1.1^"]);
         lab.repository.git(&["rm", "broken"]);
         lab.repository.commit("mended", 0);
-        let (answer, builds, runs) = lab.serve();
-        assert_eq!((&answer["requests"], builds), (&json!([]), 1));
+        // Its build command now runs in the sandbox, and cannot write its own log.
+        let built = || lab.sql("SELECT count(*) FROM kernels").parse::<usize>().unwrap();
+        let (before, (answer, _, runs)) = (built(), lab.serve());
+        assert_eq!((&answer["requests"], built() - before), (&json!([]), 1));
         assert_eq!(runs, 3);
     }
 }

@@ -1,6 +1,6 @@
 //! Builds under bubblewrap, since a Makefile can run anything.
 //!
-//! kbuild runs in one on its lasting bench. Submitted code gets a copy of that, and `submitted`
+//! A build runs in one on its lasting bench. Submitted code gets a copy of that, and `submitted`
 //! keeps it apart.
 
 mod bubblewrap;
@@ -25,6 +25,8 @@ pub struct Sandbox {
     pub lab: PathBuf,
     /// What it may read beside the system's programs and the toolchain.
     pub shown: Vec<PathBuf>,
+    /// Whether the lab builds what it has fetched, and not only what its owner has at hand.
+    pub has_trees: bool,
 }
 
 impl Sandbox {

@@ -1,6 +1,7 @@
 //! Signing in and out. The cookie holds the id of a session, and never a token.
 
 use axum::body::Body;
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use maud::html;
@@ -39,15 +40,16 @@ fn asking(visitor: &Visitor, next: &str, refusal: Option<&str>) -> Response {
 
 pub async fn page(
     visitor: Visitor,
-    headers: HeaderMap,
     Params(entering): Params<Entering>,
+    parts: Parts,
 ) -> Answer<Response> {
     let Entering { code, next, .. } = entering;
     if code.is_empty() {
         return Ok(asking(&visitor, &next, None));
     }
-    Ok(match visitor.view.site.store.sign_in_by_link(&code).await? {
-        Some(session) => signed_in(&visitor, &headers, &session, &next),
+    let client = visitor.client(&parts).await;
+    Ok(match visitor.view.site.store.sign_in_by_link(&code, &client).await? {
+        Some(session) => signed_in(&visitor, &parts.headers, &session, &next),
         None if visitor.is_owner() => onwards(&visitor, &next),
         None => refused(&visitor, &next, "that link has been used, or is over a day old"),
     })
@@ -81,10 +83,11 @@ fn with_cookie(value: &str, seconds: i64, headers: &HeaderMap, response: Respons
     ([(header::SET_COOKIE, cookie)], response).into_response()
 }
 
-pub async fn enter(visitor: Visitor, headers: HeaderMap, body: Body) -> Answer<Response> {
+pub async fn enter(visitor: Visitor, parts: Parts, body: Body) -> Answer<Response> {
     let Entering { token, next, .. } = fields_in(&bytes_of(body, SMALL).await?)?;
-    Ok(match visitor.view.site.store.sign_in(token.trim()).await? {
-        Some(session) => signed_in(&visitor, &headers, &session, &next),
+    let client = visitor.client(&parts).await;
+    Ok(match visitor.view.site.store.sign_in(token.trim(), &client).await? {
+        Some(session) => signed_in(&visitor, &parts.headers, &session, &next),
         None => refused(&visitor, &next, NO_TOKEN),
     })
 }

@@ -90,8 +90,10 @@ impl Lab {
         lab
     }
 
+    /// The stand-in build keeps its log and its hooks in the lab, which a sandbox would hide.
     pub fn settings(&self, more: &str) {
-        self.write("slowhound.yaml", &format!("build:\n  command: ./my-build\n{more}"));
+        let build = "build:\n  command: ./my-build\n  sandbox: false\n";
+        self.write("slowhound.yaml", &format!("{build}{more}"));
     }
 
     pub fn write(&self, name: &str, text: &str) {

@@ -35,7 +35,7 @@ cat >$lab/machines/nested.yaml <<'END'
 kind: qemu
 timeout: 20m
 memory: 256M
-build: {command: '(cat /srv/vmlinuz; echo $SLOWHOUND_COMMIT) >"$SLOWHOUND_IMAGE"'}
+build: {sandbox: false, command: '(cat /srv/vmlinuz; echo $SLOWHOUND_COMMIT) >"$SLOWHOUND_IMAGE"'}
 END
 echo 'untrusted: true' >>$lab/machines/scripted.yaml
 cat >>$lab/slowhound.yaml <<END
