@@ -1,6 +1,7 @@
 //! The tables about bisection. Each row changes one thing about the usual scenario.
 
-use crate::bisect::Graph;
+use slowhound_stats::bisect::Graph;
+
 use crate::data::Data;
 use crate::noise::Noise;
 use crate::ours::{self, Effort};

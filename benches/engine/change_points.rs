@@ -2,10 +2,10 @@
 
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
+use slowhound_stats::{ChangePoint, change_points};
 
 use crate::data::Data;
 use crate::noise::value_of;
-use crate::stats::{ChangePoint, change_points};
 use crate::trials::{Table, Trials, percent};
 
 /// A change point this near to the truth has found it.

@@ -1,15 +1,17 @@
 //! The tables about comparing two kernels.
 
 use rand::rngs::StdRng;
+use slowhound_model::request::{Answer, Boot, Facts, Kernel, Question, Run, TaskEnd, Work};
+use slowhound_model::samples;
+use slowhound_model::suite::Reading;
+use slowhound_planner::plan::answer_of;
+use slowhound_planner::plan::simulation::{World, simulate};
+use slowhound_stats::{Verdict, percent_of};
 
 use crate::data::Data;
 use crate::noise::{Machine, Noise, WIDTH};
 use crate::ours::{boot_of, metric_of};
 use crate::peers::{is_distant, stands_out};
-use crate::plan::simulation::{World, simulate};
-use crate::plan::{Answer, Boot, Facts, Kernel, Question, Run, TaskEnd, Work, samples};
-use crate::stats::{Verdict, percent_of};
-use crate::suite::Reading;
 use crate::trials::{Table, Trials, mean, percent, upper_bound};
 
 /// For the many metrics: so many cases, with so many metrics each.
@@ -49,7 +51,7 @@ fn compare(noise: Noise, step: f64, (cases, metrics): (usize, usize), rng: &mut 
     let machines = (0..cases).map(|_| (0..metrics).map(|_| Machine::new(noise, rng)).collect());
     let (mut lab, mut facts) = (Lab { machines: machines.collect(), step }, Facts::default());
     simulate(&request, &mut facts, &mut lab, rng).unwrap();
-    Answer::of(&request, &facts)
+    answer_of(&request, &facts)
 }
 
 pub fn print(trials: &Trials, data: Option<&Data>) {

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use crate::bisect::Graph;
-use crate::error::{Context, Error, Result};
+use slowhound_model::error::{Context, Error, Result};
+use slowhound_stats::bisect::Graph;
+
 use crate::trials::quantile;
 
 const GRAPHS: [&str; 2] = ["linux-v2.6.27-rc1..v2.6.27", "linux-v2.6.26..v2.6.27"];

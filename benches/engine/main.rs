@@ -1,26 +1,6 @@
 //! The product's own planner in a simulated lab, beside its peers. `docs/benchmark.md` has the
 //! tables that this prints, and their method.
 
-// The package is a program, so its core is compiled in here again, and only part of it is used.
-#[allow(dead_code, unused_imports, unused_macros)]
-#[path = "../../src"]
-mod product {
-    pub mod arch;
-    pub mod bisect;
-    pub mod digest;
-    pub mod error;
-    pub mod job;
-    pub mod plan;
-    pub mod setup;
-    pub mod stats;
-    pub mod suite;
-    pub mod text;
-    #[path = "agent/wire/mod.rs"]
-    pub mod wire;
-    pub mod yaml;
-}
-use product::{arch, bisect, digest, error, job, plan, setup, stats, suite, text, wire, yaml};
-
 mod bisections;
 mod change_points;
 mod comparisons;
@@ -36,6 +16,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::Parser;
+use slowhound_model::error;
 
 use data::Data;
 use trials::Trials;
@@ -70,6 +51,9 @@ fn main() -> error::Result<()> {
     bisections::print(&trials, data);
     comparisons::print(&trials, data);
     change_points::print(&trials, data);
-    println!("Seed {seed}; it took {}.", text::format::duration(started.elapsed()));
+    println!(
+        "Seed {seed}; it took {}.",
+        slowhound_model::text::format::duration(started.elapsed())
+    );
     Ok(())
 }

@@ -4,16 +4,18 @@ use std::time::{Duration, Instant};
 
 use rand::SeedableRng;
 use rand::rngs::StdRng;
+use slowhound_model::request::{
+    Alert, Boot, CheckKind, CodeChange, Culprit, Decision, Facts, Inspection, Kernel, Question,
+    Request, Reversal, Run, TaskEnd, Work,
+};
+use slowhound_model::samples;
+use slowhound_model::suite::{Metric, Reading};
+use slowhound_planner::plan::Planner;
+use slowhound_planner::plan::simulation::{World, branches_of, simulate};
+use slowhound_stats::{Better, percent_of};
 
 use crate::noise::{WIDTH, value_of};
-use crate::plan::simulation::{World, branches_of, simulate};
-use crate::plan::{
-    Alert, Boot, CheckKind, CodeChange, Culprit, Decision, Facts, Inspection, Kernel, Planner,
-    Question, Request, Reversal, Run, TaskEnd, Work, samples,
-};
 use crate::scenario::{Outcome, Problem, RELINK, Scenario};
-use crate::stats::{Better, percent_of};
-use crate::suite::{Metric, Reading};
 
 const REVERT: &str = "revert ";
 

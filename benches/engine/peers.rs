@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use slowhound_stats::median;
+
 use crate::scenario::{Outcome, Problem};
-use crate::stats::median;
 
 /// The choices for a fixed number of boots. The last makes about 600 in all.
 pub const FIXED_BOOTS: [usize; 9] = [1, 2, 3, 5, 8, 13, 20, 32, 50];

@@ -6,8 +6,8 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
+use slowhound_stats::bisect::Graph;
 
-use crate::bisect::Graph;
 use crate::noise::{Machine, Noise};
 
 pub const RELINK: f64 = 0.5;

@@ -5,9 +5,8 @@ use std::thread;
 
 use rand::SeedableRng;
 use rand::rngs::StdRng;
+use slowhound_model::digest;
 use statrs::distribution::{Beta, ContinuousCDF};
-
-use crate::digest;
 
 pub struct Trials {
     pub seed: u64,

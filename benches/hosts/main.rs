@@ -2,9 +2,6 @@
 //! sleeps for a minute. `docs/hosts.md` has what this prints.
 
 mod boots;
-#[path = "../../tests/cli/support/postgres.rs"]
-#[allow(dead_code)]
-mod postgres;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -12,8 +9,9 @@ use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use boots::Boots;
 use serde_json::Value;
+
+use boots::Boots;
 
 const MACHINES: usize = 200;
 const HOSTS: usize = 4;
@@ -110,7 +108,7 @@ fn main() {
     let minutes = std::env::args().find_map(|word| word.parse().ok()).unwrap_or(15_u64);
     let mut scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     scratch.disable_cleanup(std::env::var_os("KEEP_LAB").is_some());
-    let (cluster, root) = (postgres::Cluster::new(), scratch.path());
+    let (cluster, root) = (slowhound_store::Cluster::new(), scratch.path());
     make_repository(&root.join("linux"));
     let machines: Vec<String> = (0..MACHINES).map(|number| format!("m{number}")).collect();
     let lab = |name: &str| make_lab(root.join(name), &cluster.url(), &machines);

@@ -13,7 +13,6 @@ use crate::stopwatch::{Cost, Stopwatch};
 use crate::{Stage, git, output_of};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/push/by-hand.sh");
-const AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/slowhound-agent"));
 
 const RUNS_THE_AGENT: &str = "#include <sys/reboot.h>\n#include <sys/wait.h>\n#include <termios.h>\n\
     #include <unistd.h>\nint main(int count, char **words) {\n\
@@ -88,7 +87,12 @@ impl<'a> ByHand<'a> {
             fs::create_dir(checkout.join(".out"))?;
             fs::copy(stage.kept_file("config")?, checkout.join(".out/.config"))?;
         }
-        write_initramfs(&directory.join("workload"), RUNS_THE_AGENT, &[], AGENT)?;
+        write_initramfs(
+            &directory.join("workload"),
+            RUNS_THE_AGENT,
+            &[],
+            slowhound_agent::PROGRAM,
+        )?;
         write_initramfs(&directory.join("bare"), ONLY_REBOOTS, &["-nostdlib"], &[])?;
         let ccache = stage.lab.join("state/ccache/slowhound");
         Ok(Self { stopwatch: &stage.stopwatch, directory, checkout, ccache })

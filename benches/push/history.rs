@@ -7,8 +7,8 @@ use std::process::{Command, Stdio};
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
+use slowhound_service::demo::{HARMLESS_FILES, PLANTS, with_unused_function};
 
-use crate::edits::{HARMLESS_FILES, PLANTS, with_unused_function};
 use crate::{Stage, git};
 
 /// The workload that feels each of the plants.

@@ -1,16 +1,6 @@
 //! The time from a push to the right mail on real Linux, beside a script around `git bisect run`.
 //! `docs/performance.md` has what this prints. Words on the command line pick its parts.
 
-// The package is a program, so the demo's plants are compiled in here again.
-#[allow(dead_code, unused_imports)]
-#[path = "../../src"]
-mod product {
-    pub mod arch;
-    #[path = "demo/edits.rs"]
-    pub mod edits;
-}
-use product::{arch, edits};
-
 mod by_hand;
 mod history;
 mod lab;

@@ -8,7 +8,7 @@ use std::process::Command;
 use std::time::{SystemTime, UNIX_EPOCH};
 use std::{env, fs};
 
-use crate::arch;
+use slowhound_model::arch;
 
 const WRAPPER: &str = r#"#!/usr/bin/env bash
 PATH=${PATH/"${0%/*}:"} name=${0##*/}

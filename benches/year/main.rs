@@ -1,43 +1,12 @@
 //! The product's own planners through many years of a made-up lab. `docs/benchmark.md` has the
 //! table that this prints, and its method.
 
-// The package is a program, so its core is compiled in here again, and only part of it is used.
-#[allow(dead_code, unused_imports, unused_macros)]
-#[path = "../../src"]
-mod product {
-    pub mod account;
-    pub mod arch;
-    pub mod bisect;
-    pub mod digest;
-    pub mod error;
-    pub mod job;
-    pub mod life;
-    pub mod limit;
-    pub mod message;
-    pub mod plan;
-    pub mod refs;
-    pub mod report;
-    pub mod screen;
-    pub mod setup;
-    pub mod stats;
-    pub mod submission;
-    pub mod suite;
-    pub mod text;
-    pub mod ticket;
-    pub mod triage;
-    #[path = "agent/wire/mod.rs"]
-    pub mod wire;
-    pub mod yaml;
-}
-use product::*;
-
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 use std::time::Instant;
 
 use clap::Parser;
-
-use triage::simulation::{Fault, Losses, Score, Year};
+use slowhound_planner::triage::simulation::{Fault, Losses, Score, Year};
 
 #[derive(Parser)]
 struct Options {
@@ -120,6 +89,6 @@ fn main() {
     });
     println!(
         "\n{years} years from seed {seed}; it took {}.",
-        text::format::duration(started.elapsed())
+        slowhound_model::text::format::duration(started.elapsed())
     );
 }

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use slowhound_agent::wire::{self, Exit, Hits, Message, RawProfile};
+use slowhound_model::suite::{Metric, Reading, Status};
+use slowhound_runner::machine::Observed;
+
 use super::lab_files::{CATALOG, GUEST, job_in};
 use super::{assert_one_line, samples, withstands_damage};
-use crate::machine::Observed;
-use crate::suite::{Metric, Reading, Status};
-use crate::wire::{self, Exit, Hits, Message, RawProfile};
 
 pub fn is_sample(reading: &Reading) -> bool {
     let is_ok = reading.status == Status::Ok;

@@ -4,13 +4,14 @@ use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use slowhound_model::job::{self, Job};
+use slowhound_model::suite::{Catalog, Ground, Params};
+use slowhound_model::text;
+use slowhound_model::yaml::Source;
+use slowhound_runner::machine::Machine;
+use slowhound_service::lab::{Lab, MACHINES, SETTINGS_FILE, SUITES};
+
 use super::{accepted, assert_one_line, samples, withstands_damage};
-use crate::job::{self, Job};
-use crate::lab::{Lab, MACHINES, SETTINGS_FILE, SUITES};
-use crate::machine::Machine;
-use crate::suite::{Catalog, Ground, Params};
-use crate::text;
-use crate::yaml::Source;
 
 /// A lab that has no file of its own.
 const NOWHERE: &str = "/nonexistent";

@@ -1,12 +1,13 @@
 //! What strangers write: mail, patch series, bundles, commit messages and `MAINTAINERS`.
 
+use slowhound_model::bundle::Bundle;
+use slowhound_model::finding::Mentions;
+use slowhound_model::message::{Command, Message, PatchSet, Person, messages_in};
+use slowhound_model::text;
+use slowhound_service::mail::maintainers::{Maintainers, signers_in};
+
 use super::lab_files::CATALOG;
 use super::{accepted, assert_one_line, samples, withstands_damage};
-use crate::bundle::Bundle;
-use crate::life::Mentions;
-use crate::maintainers::{Maintainers, signers_in};
-use crate::message::{Command, Message, PatchSet, Person, messages_in};
-use crate::text;
 
 fn assert_fit_for_a_header(person: &Person) {
     assert_one_line(&person.name);
@@ -46,7 +47,8 @@ fn patch_series() {
 fn bundles() {
     let file = samples("tests/samples/bundle.json").remove(0);
     let header = Bundle::read(&file).unwrap().to_header().unwrap();
-    let report = format!("Subject: slow\n{}: {header}\n\nIt is slower.\n", crate::bundle::HEADER);
+    let report =
+        format!("Subject: slow\n{}: {header}\n\nIt is slower.\n", slowhound_model::bundle::HEADER);
     withstands_damage(&[file, report.into_bytes()], |_, bytes| {
         let Some(bundle) = accepted(Bundle::read(bytes)) else { return false };
         assert!(bundle.commits.iter().all(|it| text::is_hash(&it.0) && text::is_hash(&it.1)));

@@ -14,8 +14,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
-
-use crate::error::{Code, Error};
+use slowhound_model::error::{Code, Error};
 
 const CASES: u32 = 400;
 

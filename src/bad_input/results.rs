@@ -4,12 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use slowhound_model::results::{self, Results};
+use slowhound_model::suite::Catalog;
+use slowhound_report::analysis::{Analysis, Options};
+use slowhound_report::document::Format;
+use slowhound_store::exchange::{self, Export, LkpReading};
+
 use super::{accepted, samples, withstands_damage};
-use crate::analysis::{Analysis, Options};
-use crate::document::Format;
-use crate::exchange::{self, Export, LkpReading};
-use crate::results::{self, Results};
-use crate::suite::Catalog;
 
 fn read(path: &Path) -> Option<Results> {
     let reading = || {

@@ -1,13 +1,15 @@
 //! `slowhound analyze`
 
+use slowhound_model::error::{Error, Result};
+use slowhound_model::text::units;
+use slowhound_report::analysis::{Analysis, Options};
+use slowhound_service::view;
+
 use super::arguments::expecting;
+use super::session::Session;
 use super::sources::Sources;
 use super::writing::Writing;
-use super::{Output, Session, remote};
-use crate::analysis::{Analysis, Options};
-use crate::error::{Error, Result};
-use crate::text::units;
-use crate::view;
+use super::{Output, remote};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,15 +1,15 @@
 //! An answer for the terminal, and as JSON.
 
 use serde_json::{Value, json};
-
-use crate::error::Result;
-use crate::plan::{
+use slowhound_model::error::Result;
+use slowhound_model::request::{
     Answer, Comparison, FailureKind, Kernel, MachineFacts, MetricResult, Profiling, Request,
 };
-use crate::stats::{FEWEST_BOOTS, Verdict};
-use crate::text::table::Table;
-use crate::text::{self, format};
-use crate::work::Site;
+use slowhound_model::text::table::Table;
+use slowhound_model::text::{self, format};
+use slowhound_report::letter::explanation_text;
+use slowhound_service::work::Site;
+use slowhound_stats::{FEWEST_BOOTS, Verdict};
 
 fn machine_json(machine: &MachineFacts) -> Value {
     let MachineFacts { name, description, accelerator, counted, .. } = machine;
@@ -63,7 +63,7 @@ pub async fn explanations(
     for (result, explanation) in
         changed.iter().zip(site.explain(id, [&ends.base, &ends.head], &cases, &[]).await?)
     {
-        let own = explanation.text(result.judgement.verdict == Verdict::Improvement);
+        let own = explanation_text(&explanation, result.judgement.verdict == Verdict::Improvement);
         text.extend(
             (!own.is_empty()).then(|| format!("\n{}:\n{}", result.case, text::indent(&own))),
         );

@@ -2,12 +2,11 @@
 
 use std::path::Path;
 
+use slowhound_model::error::{Error, Result};
+use slowhound_model::text;
+use slowhound_model::text::units::Parsed;
+use slowhound_runner::git::{self, UserRepository};
 use tracing::warn;
-
-use crate::error::{Error, Result};
-use crate::git::{self, UserRepository};
-use crate::text;
-use crate::text::units::Parsed;
 
 pub fn expecting<T>(
     read: fn(&str) -> Parsed<T>,

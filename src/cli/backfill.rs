@@ -1,12 +1,13 @@
 //! `slowhound backfill`
 
 use serde_json::json;
+use slowhound_model::error::{Error, Result};
+use slowhound_model::ticket::{Duty, Ticket};
+use slowhound_service::serve::Watcher;
+use slowhound_service::watch::{Backfill, file_backfill};
 
-use super::{Output, Session, serve};
-use crate::error::{Error, Result};
-use crate::serve::Watcher;
-use crate::ticket::{Duty, Ticket};
-use crate::watch::{Backfill, file_backfill};
+use super::session::Session;
+use super::{Output, serve};
 
 #[derive(clap::Args)]
 pub struct Args {

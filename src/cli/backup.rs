@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 
 use serde_json::json;
+use slowhound_model::error::Result;
+use slowhound_model::text::format;
+use slowhound_model::text::prose::paragraph;
+use slowhound_service::lab::DATABASE_FILE;
+use slowhound_service::work::Restored;
 
-use super::{Output, Session};
-use crate::error::Result;
-use crate::lab::DATABASE_FILE;
-use crate::text::{format, prose::paragraph};
-use crate::work::Restored;
+use super::Output;
+use super::session::Session;
 
 #[derive(clap::Args)]
 pub struct Args {

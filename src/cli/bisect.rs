@@ -1,17 +1,19 @@
 //! `slowhound bisect`
 
+use slowhound_model::error::{Error, Result};
+use slowhound_model::request::{Alert, Ends, Kernel, Known, Question, Request, Scope};
+use slowhound_model::text;
+use slowhound_model::text::units::Parsed;
+use slowhound_runner::git;
+use slowhound_service::lab::DEFAULT_MACHINE;
+use slowhound_service::work::{Asking, Site};
 use tracing::warn;
 
 use super::arguments::expecting;
 use super::measuring::{self, Judging, What};
 use super::running::Running;
-use super::{Output, Session, culprits};
-use crate::error::{Error, Result};
-use crate::lab::DEFAULT_MACHINE;
-use crate::plan::{Alert, Ends, Kernel, Known, Question, Request, Scope};
-use crate::text::units::Parsed;
-use crate::work::{Asking, Site};
-use crate::{git, text};
+use super::session::Session;
+use super::{Output, culprits};
 
 #[derive(clap::Args)]
 pub struct Args {

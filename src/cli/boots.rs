@@ -1,14 +1,15 @@
 //! `slowhound boots`
 
 use serde_json::json;
+use slowhound_model::error::{Error, Result};
+use slowhound_model::suite::Status;
+use slowhound_model::text::table::Table;
+use slowhound_model::text::{self, format};
+use slowhound_service::view::View;
+use slowhound_store::StoredBoot;
 
-use super::{Output, Session};
-use crate::error::{Error, Result};
-use crate::store::StoredBoot;
-use crate::suite::Status;
-use crate::text::table::Table;
-use crate::text::{self, format};
-use crate::view::View;
+use super::Output;
+use super::session::Session;
 
 #[derive(clap::Args)]
 pub struct Args {

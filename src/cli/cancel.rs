@@ -1,10 +1,11 @@
 //! `slowhound cancel`
 
 use serde_json::json;
+use slowhound_model::error::Result;
+use slowhound_service::work::Cancelled;
 
-use super::{Output, Session};
-use crate::error::Result;
-use crate::work::Cancelled;
+use super::Output;
+use super::session::Session;
 
 #[derive(clap::Args)]
 pub struct Args {

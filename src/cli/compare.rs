@@ -1,11 +1,13 @@
 //! `slowhound compare`
 
+use slowhound_model::error::Result;
+use slowhound_model::request::{Ends, Question};
+
 use super::measuring::{self, Judging, What};
 use super::running::Running;
+use super::session::Session;
 use super::writing::Form;
-use super::{Output, Session, answer, vary};
-use crate::error::Result;
-use crate::plan::{Ends, Question};
+use super::{Output, answer, vary};
 
 #[derive(clap::Args)]
 pub struct Args {

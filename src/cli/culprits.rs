@@ -1,13 +1,14 @@
 //! A bisection's answer for the terminal, and as JSON.
 
 use serde_json::{Value, json};
+use slowhound_model::error::Result;
+use slowhound_model::request::{Answer, BisectOutcome, Breakage, MetricResult, Request, Target};
+use slowhound_model::text::{format, short_hash};
+use slowhound_report::letter::explanation_text;
+use slowhound_service::work::{Site, of_check};
+use slowhound_stats::{Verdict, percent_of};
 
 use super::answer::{common_json, comparison_text, dissent, machine_lines, shortfalls_text};
-use crate::error::Result;
-use crate::plan::{Answer, Breakage, MetricResult, Outcome, Request, Target};
-use crate::stats::{Verdict, percent_of};
-use crate::text::{format, short_hash};
-use crate::work::{Site, of_check};
 
 const MOST_CANDIDATES_SHOWN: usize = 20;
 
@@ -68,8 +69,10 @@ pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String,
         }
         text.extend(dissent(&culprit.result).map(|line| format!("  {line}\n")));
         text.extend(culprit.checks.iter().map(|check| format!("    {}\n", of_check(check))));
-        text +=
-            &textwrap::indent(&explanation.text(judgement.verdict == Verdict::Improvement), "  ");
+        text += &textwrap::indent(
+            &explanation_text(&explanation, judgement.verdict == Verdict::Improvement),
+            "  ",
+        );
         text.extend(culprit.caveat().map(|caveat| format!("  {caveat}\n")));
     }
     let least = request.limits.min_effect_pct;
@@ -82,24 +85,26 @@ pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String,
     }
     match (answer.outcome(), &answer.obstacle) {
         _ if answer.twin.is_some() => text += "Not reproduced: both ends build the same image.\n",
-        (Outcome::NotReproduced, _) if request.alert().is_some() && !answer.has_dropped_alert => {
+        (BisectOutcome::NotReproduced, _)
+            if request.alert().is_some() && !answer.has_dropped_alert =>
+        {
             text += "Not reproduced: there is no step of about that size. `compare` can rule out a smaller one.\n"
         }
-        (Outcome::NotReproduced, _) => {
+        (BisectOutcome::NotReproduced, _) => {
             text += &format!(
                 "Not reproduced: no change of {least}% or more was shown between the ends.\n"
             )
         }
-        (Outcome::Inconclusive, None) if answer.comparison.results.is_empty() => {
+        (BisectOutcome::Inconclusive, None) if answer.comparison.results.is_empty() => {
             text += "Inconclusive: the ends could not be compared.\n"
         }
-        (Outcome::Inconclusive, None) if !request.known.is_empty() => {
+        (BisectOutcome::Inconclusive, None) if !request.known.is_empty() => {
             text += "No change was shown beyond what is known.\n"
         }
-        (Outcome::Inconclusive, None) => {
+        (BisectOutcome::Inconclusive, None) => {
             text += "Inconclusive: no change between the ends was shown.\n"
         }
-        (Outcome::Inconclusive, Some(obstacle)) => {
+        (BisectOutcome::Inconclusive, Some(obstacle)) => {
             text += &format!("Inconclusive: {obstacle}. Nobody is blamed.\n");
             if !answer.candidates.is_empty() {
                 text +=
@@ -135,15 +140,15 @@ pub async fn breakage(
 ) -> Result<(String, Value)> {
     let mut json = common_json(id, request, answer);
     let Some(Breakage { suspect, failure }) = &answer.breakage else {
-        json["outcome"] = json!(Outcome::Inconclusive);
+        json["outcome"] = json!(BisectOutcome::Inconclusive);
         return Ok((
             "Inconclusive: no commit fails every time while its parent works.\n".into(),
             json,
         ));
     };
     let (outcome, which) = match suspect.commit() {
-        Some(_) => (Outcome::Culprit, "This commit"),
-        None => (Outcome::Range, "One of these"),
+        Some(_) => (BisectOutcome::Culprit, "This commit"),
+        None => (BisectOutcome::Range, "One of these"),
     };
     json["outcome"] = json!(outcome);
     json["breakage"] = json!({ "kind": failure.kind, "commit": suspect.commit(), "candidates": suspect.candidates });

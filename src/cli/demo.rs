@@ -4,16 +4,18 @@ use std::fs;
 use std::path::PathBuf;
 
 use serde_json::json;
+use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::request::Culprit;
+use slowhound_model::text::{self, short_hash};
+use slowhound_service::lab::{self, Listen};
+use slowhound_service::serve::Watcher;
+use slowhound_service::work::Site;
+use slowhound_service::{demo, mail};
+use slowhound_store::Topic;
 
-use super::{Output, Session, doctor, serve};
-use crate::error::{Context, Error, Result};
-use crate::lab::Listen;
-use crate::plan::Culprit;
-use crate::serve::Watcher;
-use crate::store::Topic;
-use crate::text::{self, short_hash};
-use crate::work::Site;
-use crate::{demo, lab, mail, web};
+use super::session::Session;
+use super::{Output, doctor, serve};
+use crate::web;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,16 +4,17 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde_json::json;
+use slowhound_model::error::{Error, Result};
+use slowhound_model::suite::Kit;
+use slowhound_model::text::table::Table;
+use slowhound_model::{arch, text};
+use slowhound_runner::build::Sandbox;
+use slowhound_runner::machine::{Kind, kvm_obstacle};
+use slowhound_service::lab::{JOBS, Lab, MACHINES};
+use slowhound_store::Store;
 
-use super::{Output, Session};
-use crate::build::Sandbox;
-use crate::error::{Error, Result};
-use crate::lab::{JOBS, Lab, MACHINES};
-use crate::machine::{Kind, kvm_obstacle};
-use crate::store::Store;
-use crate::suite::Kit;
-use crate::text::table::Table;
-use crate::{arch, text};
+use super::Output;
+use super::session::Session;
 
 /// Something that a package provides.
 struct Need {

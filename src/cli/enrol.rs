@@ -4,15 +4,16 @@ use std::fs;
 use std::path::PathBuf;
 
 use serde_json::json;
+use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::yaml::Source;
+use slowhound_model::{arch, text};
+use slowhound_runner::machine::ssh::{self, Checked, Client, Enrolment};
+use slowhound_runner::machine::{Kind, Machine};
+use slowhound_service::lab::{MACHINES, is_name};
 
+use super::Output;
 use super::arguments::expecting;
-use super::{Output, Session};
-use crate::error::{Context, Error, Result};
-use crate::lab::{MACHINES, is_name};
-use crate::machine::ssh::{self, Checked, Client, Enrolment};
-use crate::machine::{Kind, Machine};
-use crate::yaml::Source;
-use crate::{arch, text};
+use super::session::Session;
 
 #[derive(clap::Args)]
 pub struct AddArgs {
@@ -22,7 +23,7 @@ pub struct AddArgs {
     /// [default: the host's name]
     #[arg(long)]
     name: Option<String>,
-    #[arg(long, value_parser = expecting(crate::text::units::port))]
+    #[arg(long, value_parser = expecting(slowhound_model::text::units::port))]
     port: Option<u16>,
     /// The private key to log in with [default: as ssh has it]
     #[arg(long, value_name = "FILE")]

@@ -1,14 +1,15 @@
 //! `slowhound export`
 
 use serde_json::json;
+use slowhound_model::error::Result;
+use slowhound_os::clock;
+use slowhound_store::exchange::{Export, parse_origin};
 
 use super::arguments::expecting;
+use super::session::Session;
 use super::sources::Sources;
 use super::writing::Destination;
-use super::{Output, Session, remote};
-use crate::clock;
-use crate::error::Result;
-use crate::exchange::{Export, parse_origin};
+use super::{Output, remote};
 
 #[derive(clap::Args)]
 #[command(after_help = "With no file and no stored result named, it exports the whole lab.")]

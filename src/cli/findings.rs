@@ -2,18 +2,18 @@
 
 use clap::builder::PossibleValuesParser;
 use serde_json::{Value, json};
+use slowhound_model::error::Result;
+use slowhound_model::finding::State;
+use slowhound_model::text::table::Table;
+use slowhound_model::text::{self, format, short_hash};
+use slowhound_report::letter::{self, FindingView, label_of, view_of};
+use slowhound_service::mail;
+use slowhound_service::view::{Report, View};
+use slowhound_service::work::{NO_REASON, name_fix, rule, rule_duplicate};
 
+use super::Output;
 use super::remote::RemoteLab;
-use super::{Output, Session};
-use crate::error::Result;
-use crate::life::State;
-use crate::report::label_of;
-use crate::report::{FindingView, StoredFinding};
-use crate::text::table::Table;
-use crate::text::{self, format, short_hash};
-use crate::view::{Report, View};
-use crate::work::{NO_REASON, name_fix, rule, rule_duplicate};
-use crate::{mail, report};
+use super::session::Session;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -62,14 +62,14 @@ pub async fn run(session: &Session, command: Command) -> Result<Output> {
             let mut findings = store.findings().await?;
             findings
                 .retain(|stored| state.as_ref().is_none_or(|it| it == stored.life.state.word()));
-            return Ok(list(&findings.iter().map(StoredFinding::view).collect::<Vec<_>>()));
+            return Ok(list(&findings.iter().map(view_of).collect::<Vec<_>>()));
         }
         Command::Show { id } => {
             let stored = store.finding(id).await?;
             let finding = &stored.finding;
             let today = mail::today_of(session.site().await?.desk(), &stored, finding).await?;
-            let (subject, body) = (report::subject(finding, &today), report::body(finding, &today));
-            return Ok(show(&stored.view(), Report { subject, body }));
+            let (subject, body) = (letter::subject(finding, &today), letter::body(finding, &today));
+            return Ok(show(&view_of(&stored), Report { subject, body }));
         }
         Command::Bundle { id } => {
             return Ok(bundle(json!(View::of(session.site().await?).bundle(id).await?)));
@@ -90,7 +90,7 @@ pub async fn run(session: &Session, command: Command) -> Result<Output> {
     };
     // The outbox shows at once what follows from it.
     mail::follow_up(session.site().await?.desk()).await?;
-    Ok(list(&[store.finding(id).await?.view()]))
+    Ok(list(&[view_of(&store.finding(id).await?)]))
 }
 
 async fn run_remotely(lab: &RemoteLab, command: Command) -> Result<Output> {

@@ -1,12 +1,13 @@
 //! `slowhound gc`
 
 use serde_json::json;
+use slowhound_model::error::Result;
+use slowhound_model::text::format::{bytes, count};
+use slowhound_service::lab::Serving;
 
+use super::Output;
 use super::arguments::expecting;
-use super::{Output, Session};
-use crate::error::Result;
-use crate::lab::Serving;
-use crate::text::format::{bytes, count};
+use super::session::Session;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,22 +4,22 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
+use slowhound_model::error::{Error, Result};
+use slowhound_model::refs::Version;
+use slowhound_model::results::{Series, System, series_in};
+use slowhound_model::suite;
+use slowhound_model::text::table::Table;
+use slowhound_model::text::{self, format, short_hash, units};
+use slowhound_report::letter::what_to_run;
+use slowhound_runner::git::UserRepository;
+use slowhound_service::view::{History, SeriesView, Window};
+use slowhound_service::work::{Site, Timeline};
+use slowhound_stats::{Better, ChangePoint, FEWEST_POINTS, Shape, change_points};
 
-use super::arguments;
-use super::arguments::expecting;
+use super::Output;
+use super::arguments::{self, expecting};
 use super::remote::{self, RemoteLab};
-use super::{Output, Session};
-use crate::error::{Error, Result};
-use crate::git::UserRepository;
-use crate::refs::Version;
-use crate::report::what_to_run;
-use crate::results::{Series, System, series_in};
-use crate::stats::{Better, ChangePoint, FEWEST_POINTS, Shape, change_points};
-use crate::suite;
-use crate::text::table::Table;
-use crate::text::{self, format, short_hash, units};
-use crate::view::{History, SeriesView, Window};
-use crate::work::{Site, Timeline};
+use super::session::Session;
 
 const HEADINGS: [&str; 5] = ["machine", "case", "metric", ">commits", "changes"];
 

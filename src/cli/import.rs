@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use serde_json::json;
+use slowhound_model::error::Result;
+use slowhound_model::text::format;
+use slowhound_model::text::table::Table;
+use slowhound_store::Store;
+use slowhound_store::exchange::{self, LkpReading};
 
-use super::{Output, Session};
-use crate::error::Result;
-use crate::exchange::{self, LkpReading};
-use crate::store::Store;
-use crate::text::format;
-use crate::text::table::Table;
+use super::Output;
+use super::session::Session;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,13 +1,15 @@
 //! `slowhound inbox`
 
 use serde_json::json;
+use slowhound_model::error::Result;
+use slowhound_model::text;
+use slowhound_model::text::table::Table;
+use slowhound_service::mail::outbox::{self, Patience};
+use slowhound_service::mail::{self, inbox};
+use slowhound_service::view::{ReplyView, Whole};
 
-use super::{Output, Session};
-use crate::error::Result;
-use crate::outbox::{self, Patience};
-use crate::text::table::Table;
-use crate::view::{ReplyView, Whole};
-use crate::{inbox, mail, text};
+use super::Output;
+use super::session::Session;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use serde_json::json;
+use slowhound_model::error::Result;
+use slowhound_service::lab::{Lab, SETTINGS_FILE};
 
-use super::{Output, Session};
-use crate::error::Result;
-use crate::lab::{Lab, SETTINGS_FILE};
+use super::Output;
+use super::session::Session;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,16 +4,17 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::{Map, Value, json};
+use slowhound_model::error::{Error, Result};
+use slowhound_model::job::{Case, Job, Override};
+use slowhound_model::suite::Catalog;
+use slowhound_model::text::format::{count, duration};
+use slowhound_model::text::table::Table;
+use slowhound_runner::machine::Machine;
+use slowhound_service::lab::{DEFAULT_MACHINE, JOBS, Lab};
+use slowhound_stats::FEWEST_BOOTS;
 
-use super::{Output, Session};
-use crate::error::{Error, Result};
-use crate::job::{Case, Job, Override};
-use crate::lab::{DEFAULT_MACHINE, JOBS, Lab};
-use crate::machine::Machine;
-use crate::stats::FEWEST_BOOTS;
-use crate::suite::Catalog;
-use crate::text::format::{count, duration};
-use crate::text::table::Table;
+use super::Output;
+use super::session::Session;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -1,10 +1,11 @@
 //! `slowhound logs`
 
 use serde_json::json;
+use slowhound_model::error::Result;
+use slowhound_service::view::View;
 
-use super::{Output, Session};
-use crate::error::Result;
-use crate::view::View;
+use super::Output;
+use super::session::Session;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,14 +2,15 @@
 
 use serde::Deserialize;
 use serde_json::json;
+use slowhound_model::error::Result;
+use slowhound_model::text::format;
+use slowhound_model::text::table::Table;
+use slowhound_service::view::{MachineView, View};
 use tracing::info;
 
 use super::remote::{RemoteLab, segment};
-use super::{Output, Session, enrol, session};
-use crate::error::Result;
-use crate::text::format;
-use crate::text::table::Table;
-use crate::view::{MachineView, View};
+use super::session::{self, Session};
+use super::{Output, enrol};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,20 +3,19 @@
 use std::path::{Path, PathBuf};
 
 use clap::builder::PossibleValuesParser;
+use slowhound_model::error::{Error, Result};
+use slowhound_model::job::Override;
+use slowhound_model::request::{Answer, Kernel, Limits, Profiling, Request};
+use slowhound_model::text::{self, units};
+use slowhound_model::ticket::Class;
+use slowhound_runner::git::UserRepository;
+use slowhound_service::lab::DEFAULT_MACHINE;
+use slowhound_service::work::{Asking, Crew, Draft, Post, Site};
 use tracing::info;
 
-use super::Session;
 use super::arguments::{expecting, resolve};
 use super::running::Running;
-use crate::error::{Error, Result};
-use crate::git::UserRepository;
-use crate::job::Override;
-use crate::lab::DEFAULT_MACHINE;
-use crate::plan::{Answer, Kernel, Limits, Profiling, Request};
-use crate::text;
-use crate::text::units;
-use crate::ticket::Class;
-use crate::work::{Asking, Crew, Draft, Post, Site};
+use super::session::Session;
 
 const PROFILINGS: [(&str, Profiling); 3] =
     [("perf", Profiling::Perf), ("ticks", Profiling::Ticks), ("off", Profiling::Off)];

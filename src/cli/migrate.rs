@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
+use slowhound_model::error::Result;
+use slowhound_model::text::format::count;
+use slowhound_service::lab::SETTINGS_FILE;
 
-use super::{Output, Session};
-use crate::error::Result;
-use crate::lab::SETTINGS_FILE;
-use crate::text::format::count;
+use super::Output;
+use super::session::Session;
 
 #[derive(clap::Args)]
 pub struct Args {

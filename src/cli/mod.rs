@@ -55,11 +55,12 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use futures::future::{BoxFuture, OptionFuture};
 use serde_json::{Value, json};
+use slowhound_model::error::{Code, Context, Error, Result};
+use slowhound_model::text;
+use slowhound_runner::build;
+use slowhound_service::lab::parse_web_address;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::error::{Code, Context, Error, Result};
-use crate::lab::parse_web_address;
-use crate::{build, text};
 use arguments::expecting;
 use remote::RemoteLab;
 use session::Session;

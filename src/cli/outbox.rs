@@ -1,16 +1,17 @@
 //! `slowhound outbox`
 
 use serde_json::json;
+use slowhound_model::error::Result;
+use slowhound_model::text::table::Table;
+use slowhound_service::mail;
+use slowhound_service::mail::outbox::{self, Patience};
+use slowhound_service::view::{MailView, View, Whole};
+use slowhound_store::MailState;
 use tracing::warn;
 
+use super::Output;
 use super::remote::RemoteLab;
-use super::{Output, Session};
-use crate::error::Result;
-use crate::mail;
-use crate::outbox::{self, Patience};
-use crate::store::MailState;
-use crate::text::table::Table;
-use crate::view::{MailView, View, Whole};
+use super::session::Session;
 
 #[derive(clap::Args)]
 pub struct Args {

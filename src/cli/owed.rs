@@ -1,14 +1,15 @@
 //! `slowhound owed`
 
 use serde_json::json;
+use slowhound_model::account::{Accounts, Owed};
+use slowhound_model::error::Result;
+use slowhound_model::text::table::Table;
+use slowhound_model::text::{self, format};
+use slowhound_service::view::Overview;
+use slowhound_service::work::accept_remainder;
 
-use super::{Output, Session};
-use crate::account::{Accounts, Owed};
-use crate::error::Result;
-use crate::text::table::Table;
-use crate::text::{self, format};
-use crate::view::Overview;
-use crate::work::accept_remainder;
+use super::Output;
+use super::session::Session;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

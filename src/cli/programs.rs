@@ -1,13 +1,14 @@
 //! `slowhound programs`
 
 use serde_json::json;
+use slowhound_model::error::Result;
+use slowhound_model::text::short_hash;
+use slowhound_model::text::table::Table;
+use slowhound_service::lab::Lab;
 use tracing::{info, warn};
 
-use super::{Output, Session};
-use crate::error::Result;
-use crate::lab::Lab;
-use crate::text::short_hash;
-use crate::text::table::Table;
+use super::Output;
+use super::session::Session;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

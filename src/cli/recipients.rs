@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use serde_json::{Map, Value, json};
+use slowhound_model::error::Result;
+use slowhound_runner::git::{self, UserRepository};
+use slowhound_service::mail;
+use slowhound_service::mail::maintainers::Contact;
 
+use super::Output;
 use super::arguments::resolve;
-use super::{Output, Session};
-use crate::error::Result;
-use crate::git::{self, UserRepository};
-use crate::mail;
-use crate::maintainers::Contact;
+use super::session::Session;
 
 #[derive(clap::Args)]
 pub struct Args {

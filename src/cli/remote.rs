@@ -9,14 +9,13 @@ use reqwest::{Client, RequestBuilder, StatusCode, header};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::text;
+use slowhound_os::file;
+use slowhound_os::http::{self, is_loopback};
+use slowhound_service::view::MOST_IN_A_PAGE;
 use tokio::time::sleep;
 use url::Url;
-
-use crate::error::{Context, Error, Result};
-use crate::file;
-use crate::http::is_loopback;
-use crate::view::MOST_IN_A_PAGE;
-use crate::{http, text};
 
 const TOKEN_VARIABLE: &str = "SLOWHOUND_TOKEN";
 

@@ -4,20 +4,21 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
+use slowhound_model::bundle::{Bundle, MOST_BUNDLE_BYTES};
+use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::request::{Answer, Ends, Kernel, Question, Request};
+use slowhound_model::text::{self, format, short_hash};
+use slowhound_os::file;
+use slowhound_os::process::Lock;
+use slowhound_runner::git::UserRepository;
+use slowhound_service::lab::{self, replica};
+use slowhound_service::work::Asking;
 use tracing::{info, warn};
 
 use super::arguments::resolve;
 use super::measuring::{self, Judging};
-use super::{Output, Session, answer};
-use crate::bundle::{Bundle, MOST_BUNDLE_BYTES};
-use crate::error::{Context, Error, Result};
-use crate::file;
-use crate::git::UserRepository;
-use crate::lab::{self, replica};
-use crate::plan::{Answer, Ends, Kernel, Question, Request};
-use crate::process::Lock;
-use crate::text::{self, format, short_hash};
-use crate::work::Asking;
+use super::session::Session;
+use super::{Output, answer};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,14 +1,15 @@
 //! `slowhound run`
 
 use serde_json::json;
+use slowhound_model::error::Result;
+use slowhound_model::request::{Kernel, Level, Profile, Question};
+use slowhound_model::text::format;
+use slowhound_model::text::table::Table;
 
 use super::measuring::{self, Judging, What};
 use super::running::Running;
-use super::{Output, Session, answer};
-use crate::error::Result;
-use crate::plan::{Kernel, Level, Profile, Question};
-use crate::text::format;
-use crate::text::table::Table;
+use super::session::Session;
+use super::{Output, answer};
 
 const MOST_FUNCTIONS: usize = 10;
 

@@ -1,9 +1,10 @@
 //! The options with which `compare` and `bisect` measure a command in place of a job.
 
+use slowhound_model::request::CommandFacts;
+use slowhound_model::text::units::Parsed;
+use slowhound_stats::Better;
+
 use super::arguments::expecting;
-use crate::plan::CommandFacts;
-use crate::stats::Better;
-use crate::text::units::Parsed;
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Measuring a command instead of a job")]

@@ -1,13 +1,15 @@
 //! `slowhound schema`
 
 use serde_json::{Map, Value, json};
+use slowhound_model::error::Result;
+use slowhound_model::job;
+use slowhound_model::suite::{Kind, METRIC_KEYS, SUITE_KEYS};
+use slowhound_model::yaml::Block;
+use slowhound_runner::machine::MACHINE_KEYS;
 
-use super::{Output, Session};
-use crate::error::Result;
-use crate::machine::MACHINE_KEYS;
-use crate::suite::{Kind, METRIC_KEYS, SUITE_KEYS};
-use crate::yaml::Block;
-use crate::{job, web};
+use super::Output;
+use super::session::Session;
+use crate::web;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,20 +1,21 @@
 //! `slowhound serve`
 
 use serde_json::{Value, json};
+use slowhound_model::error::{Code, Error, Result};
+use slowhound_model::request::Question;
+use slowhound_model::text::format;
+use slowhound_model::ticket::{Duty, Ticket, TicketOutcome};
+use slowhound_runner::build::Sandbox;
+use slowhound_service::lab::{Listen, SETTINGS_FILE};
+use slowhound_service::serve::{Daemon, Nudge, Watcher};
+use slowhound_service::watch::Round;
+use slowhound_service::work::Site;
 use tracing::warn;
 
 use super::arguments::expecting;
-use super::{Output, Session, answer, culprits};
-use crate::build::Sandbox;
-use crate::error::{Code, Error, Result};
-use crate::lab::{Listen, SETTINGS_FILE};
-use crate::plan::Question;
-use crate::serve::{Daemon, Nudge, Watcher};
-use crate::text::format;
-use crate::ticket::{Duty, Outcome, Ticket};
-use crate::watch::Round;
+use super::session::Session;
+use super::{Output, answer, culprits};
 use crate::web;
-use crate::work::Site;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -115,7 +116,7 @@ fn describe(ticket: &Ticket) -> (String, Value) {
         .map(|base| &base.0)
         .filter(|_| !matches!(duty, Duty::ChangePoint { .. }));
     let against = base.map_or_else(String::new, |base| format!(" against {base}"));
-    let outcome = outcome.map(Outcome::word);
+    let outcome = outcome.map(TicketOutcome::word);
     let json = json!({
         "ticket": id,
         "title": title,

@@ -3,16 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use slowhound_model::error::{Error, Result};
+use slowhound_service::lab::{Backup, Lab};
+use slowhound_service::work::Site;
+use slowhound_store::Store;
 use tokio::sync::{Notify, OnceCell};
 use tokio::time::timeout;
 use tracing::info;
 
 use super::remote::RemoteLab;
 use super::terminal::Terminal;
-use crate::error::{Error, Result};
-use crate::lab::{Backup, Lab};
-use crate::store::Store;
-use crate::work::Site;
 
 const PARTING: Duration = Duration::from_secs(2);
 

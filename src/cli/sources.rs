@@ -2,14 +2,16 @@
 
 use std::path::PathBuf;
 
+use slowhound_model::error::{Error, Result};
+use slowhound_model::results::{self, Results};
+use slowhound_model::text::{self, prose};
+use slowhound_service::view;
+use slowhound_service::work::{Site, Stored};
+use slowhound_store::exchange::{self, LkpReading};
+
+use super::session::Session;
 use super::writing::Destination;
-use super::{Session, arguments, remote};
-use crate::error::{Error, Result};
-use crate::exchange::{self, LkpReading};
-use crate::results::{self, Results};
-use crate::text::{self, prose};
-use crate::view;
-use crate::work::{Site, Stored};
+use super::{arguments, remote};
 
 #[derive(clap::Args)]
 pub struct Sources {

@@ -1,14 +1,15 @@
 //! `slowhound status`
 
 use serde_json::json;
+use slowhound_model::error::Result;
+use slowhound_model::text;
+use slowhound_model::text::format::{self, hours};
+use slowhound_model::text::table::Table;
+use slowhound_service::view::{Overview, RequestView, View};
+use slowhound_service::work::{Entry, Workload};
 
-use super::{Output, Session};
-use crate::error::Result;
-use crate::text::format::hours;
-use crate::text::table::Table;
-use crate::text::{self, format};
-use crate::view::{Overview, RequestView, View};
-use crate::work::{Entry, Workload};
+use super::Output;
+use super::session::Session;
 
 const MOST_QUEUED: usize = 15;
 

@@ -7,23 +7,25 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use lettre::message::Mailbox;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
+use slowhound_model::error::{Code, Error, Result};
+use slowhound_model::message::{MOST_MBOX_BYTES, message_id};
+use slowhound_model::submission::{Addressee, Base, Channel, SubmissionOutcome};
+use slowhound_model::text;
+use slowhound_model::ticket::Duty;
+use slowhound_os::file;
+use slowhound_runner::git::UserRepository;
+use slowhound_service::lab::{parse_mailbox, parse_web_address};
+use slowhound_service::mail::person_of;
+use slowhound_service::serve::Watcher;
+use slowhound_service::submit::{self, Archive, Offer, Posted, Source};
+use slowhound_service::work::{Progress, Site};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
+use super::Output;
 use super::arguments::{expecting, resolve};
 use super::remote::RemoteLab;
-use super::{Output, Session};
-use crate::error::{Code, Error, Result};
-use crate::git::UserRepository;
-use crate::lab::{parse_mailbox, parse_web_address};
-use crate::mail::person_of;
-use crate::message::{MOST_MBOX_BYTES, message_id};
-use crate::serve::Watcher;
-use crate::submission::{Addressee, Base, Channel, Outcome};
-use crate::submit::{self, Archive, Offer, Posted, Source};
-use crate::ticket::Duty;
-use crate::work::{Progress, Site};
-use crate::{file, text};
+use super::session::Session;
 
 const ASK_EVERY: Duration = Duration::from_secs(2);
 
@@ -117,8 +119,8 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     }
     let status = match serde_json::from_value(view["outcome"].clone()) {
         _ if !args.check => 0,
-        Ok(Outcome::Unchanged | Outcome::Improvement) => 0,
-        Ok(Outcome::Regression | Outcome::Broken) => 1,
+        Ok(SubmissionOutcome::Unchanged | SubmissionOutcome::Improvement) => 0,
+        Ok(SubmissionOutcome::Regression | SubmissionOutcome::Broken) => 1,
         _ => 4,
     };
     Ok(Output { text, json: view, status })

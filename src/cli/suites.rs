@@ -3,14 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
+use slowhound_model::error::Result;
+use slowhound_model::suite::{Catalog, Kind, Reading, Suite};
+use slowhound_model::text::table::Table;
+use slowhound_model::text::{self, format};
+use slowhound_os::file;
+use slowhound_store::{RequestState, Store};
 
-use super::{Output, Session};
-use crate::error::Result;
-use crate::file;
-use crate::store::{RequestState, Store};
-use crate::suite::{Catalog, Kind, Reading, Suite};
-use crate::text::table::Table;
-use crate::text::{self, format};
+use super::Output;
+use super::session::Session;
 
 /// A transcript may hold many executions.
 const MOST_OUTPUT_BYTES: u64 = 64 << 20;

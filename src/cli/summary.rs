@@ -1,10 +1,12 @@
 //! `slowhound summary`
 
+use slowhound_model::error::Result;
+use slowhound_service::work::Audience;
+
+use super::Output;
 use super::remote::segment;
+use super::session::Session;
 use super::writing::Writing;
-use super::{Output, Session};
-use crate::error::Result;
-use crate::work::Audience;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,13 +5,12 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
+use slowhound_model::text::{self, format};
+use slowhound_service::watch::Show;
+use slowhound_service::work::{Progress, locked};
 use tracing::{Level, info};
 use tracing_subscriber::filter::{FilterExt, Targets, filter_fn};
 use tracing_subscriber::prelude::*;
-
-use crate::text::{self, format};
-use crate::watch::Show;
-use crate::work::{Progress, locked};
 
 /// Where there is no terminal to redraw, progress is a line of the log this often.
 const LOG_PROGRESS_EVERY: Duration = Duration::from_secs(30);

@@ -2,16 +2,17 @@
 
 use lettre::message::Mailbox;
 use serde_json::json;
+use slowhound_model::error::Result;
+use slowhound_model::message::new_token;
+use slowhound_model::text::format;
+use slowhound_model::text::table::Table;
+use slowhound_model::text::units::Parsed;
+use slowhound_service::lab::{Listen, is_name, parse_mailbox};
+use slowhound_store::Role;
 
+use super::Output;
 use super::arguments::expecting;
-use super::{Output, Session};
-use crate::error::Result;
-use crate::lab::{Listen, is_name, parse_mailbox};
-use crate::message::new_token;
-use crate::store::Role;
-use crate::text::format;
-use crate::text::table::Table;
-use crate::text::units::Parsed;
+use super::session::Session;
 use crate::web;
 
 #[derive(clap::Subcommand)]

@@ -1,16 +1,17 @@
 //! `slowhound compare KERNEL --vary`: one request for each value beside the first.
 
 use serde_json::{Value, json};
+use slowhound_model::error::{Error, Result};
+use slowhound_model::job::Override;
+use slowhound_model::request::{Ends, Kernel, Question};
+use slowhound_model::text;
+use slowhound_report::analysis::{Analysis, Options};
+use slowhound_report::document::{Document, Format};
+use slowhound_service::work::{Asking, Site, Stored};
 
 use super::measuring::{self, Judging, What};
-use super::{Output, Session, answer};
-use crate::analysis::{Analysis, Options};
-use crate::document::{Document, Format};
-use crate::error::{Error, Result};
-use crate::job::Override;
-use crate::plan::{Ends, Kernel, Question};
-use crate::text;
-use crate::work::{Asking, Site, Stored};
+use super::session::Session;
+use super::{Output, answer};
 
 /// Stand for the key as the job has it, and for its absence.
 const DEFAULT: &str = "default";

@@ -1,12 +1,13 @@
 //! `slowhound worker`
 
+use slowhound_model::error::{Error, Result};
+use slowhound_runner::build::Sandbox;
+use slowhound_service::lab::MACHINES;
+use slowhound_service::work::{Crew, Post};
 use tracing::{info, warn};
 
-use super::{Output, Session};
-use crate::build::Sandbox;
-use crate::error::{Error, Result};
-use crate::lab::MACHINES;
-use crate::work::{Crew, Post};
+use super::Output;
+use super::session::Session;
 
 /// With no option, it takes every post.
 #[derive(clap::Args)]

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 use serde_json::Value;
+use slowhound_model::error::{Context, Result};
+use slowhound_report::document::{Document, Format};
 
+use super::Output;
 use super::remote::RemoteLab;
-use super::{Output, Session};
-use crate::document::{Document, Format};
-use crate::error::{Context, Result};
+use super::session::Session;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Form {

@@ -7,14 +7,14 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde_json::Value;
+use slowhound_model::error::Context;
+use slowhound_model::text::format;
+use slowhound_report::document::{Document, Format};
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 use utoipa::{IntoParams, ToSchema};
 
 use super::refusal::Answer;
-use crate::document::{Document, Format};
-use crate::error::Context;
-use crate::text::format;
 
 const MOST_FILE_BYTES: u64 = 8 << 20;
 pub const TEXT: &str = "text/plain; charset=utf-8";

@@ -10,6 +10,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use percent_encoding::percent_decode_str;
+use slowhound_os::clock;
 use tokio::time::timeout;
 
 use super::api::Failure;
@@ -18,7 +19,6 @@ use super::refusal::{Answer, Refusal};
 use super::seats::Seat;
 use super::visitor::{Visitor, address_of, bearer_in, header_in};
 use super::{Server, Shared, pages};
-use crate::clock;
 
 const LONGEST_ADDRESS: usize = 4096;
 const READING_DEADLINE: Duration = Duration::from_secs(60);

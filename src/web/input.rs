@@ -8,15 +8,15 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use slowhound_model::digest;
+use slowhound_model::error::{Code, Context};
+use slowhound_model::text::format;
+use slowhound_store::Role;
 use tokio::time::timeout;
 use url::form_urlencoded::{self, Serializer};
 
 use super::refusal::{Answer, Refusal};
 use super::visitor::Visitor;
-use crate::digest;
-use crate::error::{Code, Context};
-use crate::store::Role;
-use crate::text::format;
 
 /// For a series of patches, and for a forge's list of a push's commits and files.
 pub const LARGE: usize = 25 << 20;

@@ -10,6 +10,8 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use slowhound_model::error::{Context, Result};
+use slowhound_service::lab::Listen;
 use socket2::SockRef;
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
@@ -17,8 +19,6 @@ use tower_service::Service;
 use tracing::warn;
 
 use super::seats::Seats;
-use crate::error::{Context, Result};
-use crate::lab::Listen;
 
 /// Well below the usual limit of open files, which builds and guests need too.
 const MOST_CONNECTIONS: usize = 256;

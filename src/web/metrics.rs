@@ -9,14 +9,14 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
+use slowhound_model::error::{Context, Result};
+use slowhound_model::finding::lifecycle;
+use slowhound_os::clock::HOUR;
+use slowhound_service::lab::Lab;
+use slowhound_service::view::View;
 
 use super::refusal::Answer;
 use super::visitor::Visitor;
-use crate::clock::HOUR;
-use crate::error::{Context, Result};
-use crate::lab::Lab;
-use crate::life;
-use crate::view::View;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -105,7 +105,7 @@ async fn text_of(view: &View) -> Result<String> {
     let fetched = trees().filter_map(|it| Some(by("tree", &it.name, it.fetched_at? as f64)));
     gauge(all, "tree_fetched_timestamp_seconds", "When a fetch last worked", fetched);
 
-    let zeros = life::State::ALL.map(|state| by("state", state.word(), 0.0));
+    let zeros = lifecycle::State::ALL.map(|state| by("state", state.word(), 0.0));
     gauge(
         all,
         "findings",

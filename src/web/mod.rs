@@ -23,17 +23,16 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router, middleware};
 use serde_json::{Value, json};
+use slowhound_model::error::{Context, Result};
+use slowhound_service::lab::{Listen, Settings};
+use slowhound_service::serve::{DaemonHandle, Nudge};
+use slowhound_service::view::{Memory, View};
+use slowhound_service::work::{Audience, Site};
+use slowhound_store::Store;
 use tracing::info;
 
-pub use api::document as openapi;
+pub use api::openapi;
 
-use crate::error::{Context, Result};
-
-use crate::lab::{Listen, Settings};
-use crate::serve::{DaemonHandle, Nudge};
-use crate::store::Store;
-use crate::view::{Memory, View};
-use crate::work::{Audience, Site};
 use rate::Rate;
 use refusal::{Answer, Refusal};
 use seats::Seats;

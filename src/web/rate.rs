@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Mutex;
 
-use crate::clock::MINUTE;
-use crate::work::locked;
+use slowhound_os::clock::MINUTE;
+use slowhound_service::work::locked;
 
 /// Further ones count as one.
 const MOST_ADDRESSES: usize = 100_000;

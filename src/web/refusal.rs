@@ -2,9 +2,8 @@
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use slowhound_model::error::{Code, Error, Result};
 use tracing::warn;
-
-use crate::error::{Code, Error, Result};
 
 pub type Answer<T> = std::result::Result<T, Refusal>;
 

@@ -3,8 +3,9 @@
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
+use slowhound_service::work::locked;
+
 use super::rate::client_at;
-use crate::work::locked;
 
 #[derive(Clone)]
 pub struct Seats {

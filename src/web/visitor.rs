@@ -6,16 +6,15 @@ use std::sync::Arc;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
+use slowhound_model::digest;
+use slowhound_service::view::View;
+use slowhound_service::work::Audience;
+use slowhound_store::{Role, Token};
 
 use super::Server;
 use super::client::client_of;
 use super::listener::Peer;
 use super::refusal::{Answer, Refusal};
-use crate::digest;
-
-use crate::store::{Role, Token};
-use crate::view::View;
-use crate::work::Audience;
 
 pub const COOKIE: &str = "slowhound";
 pub const NO_TOKEN: &str = "the token is missing, wrong or revoked";

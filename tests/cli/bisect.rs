@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::postgres::Cluster;
+use slowhound_store::testing::Cluster;
 use crate::support::{Lab, SCRIPTED, assert_has, assert_near};
 
 fn finds_the_commit_on_a_side_branch(lab: &Lab) {

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::postgres::Cluster;
+use slowhound_store::testing::Cluster;
 use crate::support::watching::column;
 use crate::support::{Lab, SCRIPTED, assert_has, assert_near, python_peers};
 

@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::hosts::{Isolated, Relay};
-use crate::support::postgres::Cluster;
+use slowhound_store::testing::Cluster;
 use crate::support::proxy::Proxy;
 use crate::support::s3::{Bucket, KEY_ID, SECRET};
 use crate::support::smtp::{Server, header};

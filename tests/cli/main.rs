@@ -26,7 +26,6 @@ mod integrity;
 mod interruption;
 mod jobs;
 mod kbuild;
-mod layers;
 mod limits;
 mod lists;
 mod lives;

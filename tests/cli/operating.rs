@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::postgres::Cluster;
+use slowhound_store::testing::Cluster;
 use crate::support::watching::{DAY, HOUR, START, column, curl};
 use crate::support::{Lab, assert_has, is_running, wait_for};
 

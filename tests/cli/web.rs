@@ -9,7 +9,7 @@ use std::process::Command;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::postgres::Cluster;
+use slowhound_store::testing::Cluster;
 use crate::support::watching::{START, TREE, column};
 use crate::support::web::Visitor;
 use crate::support::{Lab, Repository, assert_has, cache, python_peers, wait_for};

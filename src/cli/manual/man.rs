@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use clap_mangen::Man;
 use clap_mangen::roff::{Inline, Roff, bold, roman};
 use regex::Regex;
+use slowhound_model::error::{Context, Result};
 
 use super::{ABOUT_SETTINGS, FILES};
-use crate::error::{Context, Result};
 
 const SOURCE: &str = concat!("slowhound ", env!("CARGO_PKG_VERSION"));
 

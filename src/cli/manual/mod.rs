@@ -7,12 +7,12 @@ use std::path::PathBuf;
 
 use clap::CommandFactory;
 use serde_json::json;
+use slowhound_model::error::Result;
+use slowhound_model::yaml::Block;
+use slowhound_runner::machine::MACHINE_KEYS;
+use slowhound_service::lab::SETTINGS_KEYS;
 
 use super::{Cli, Output};
-use crate::error::Result;
-use crate::lab::SETTINGS_KEYS;
-use crate::machine::MACHINE_KEYS;
-use crate::yaml::Block;
 
 const ABOUT_SETTINGS: &str =
     "Relative paths start at the lab. `slowhound doctor` checks the files.";

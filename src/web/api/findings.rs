@@ -4,20 +4,20 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::Path;
 use serde::{Deserialize, Serialize};
+use slowhound_model::bundle::Bundle;
+use slowhound_model::error::Error;
+use slowhound_model::finding::State;
+use slowhound_report::letter::{FindingView, view_of};
+use slowhound_service::view::{Evidence, FindingFilter, Paging, Report};
+use slowhound_service::work::{NO_REASON, name_fix, rule, rule_duplicate};
+use slowhound_store::Role;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::Routes;
-use crate::bundle::Bundle;
-use crate::error::Error;
-use crate::life::State;
-use crate::report::FindingView;
-use crate::store::Role;
-use crate::view::{Evidence, FindingFilter, Paging, Report};
 use crate::web::input::{Params, SMALL, json_in};
 use crate::web::refusal::{Answer, found};
 use crate::web::visitor::Visitor;
-use crate::work::{NO_REASON, name_fix, rule, rule_duplicate};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -88,7 +88,7 @@ async fn list_findings(
     let (total, mut findings) = (rows.len(), Vec::new());
     let (page, next) = paging.by_id(rows, |row| row.id)?;
     for row in page {
-        findings.push(visitor.view.finding(row.id).await?.view());
+        findings.push(view_of(&visitor.view.finding(row.id).await?));
     }
     Ok(Json(Findings { findings, total, next }))
 }
@@ -96,7 +96,7 @@ async fn list_findings(
 /// Get a finding
 #[utoipa::path(get, path = "/findings/{id}", responses((status = OK, body = FindingView)))]
 async fn get_finding(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<FindingView>> {
-    Ok(Json(visitor.view.finding(id).await?.view()))
+    Ok(Json(view_of(&visitor.view.finding(id).await?)))
 }
 
 /// Get a finding's boots, its search and its mail

@@ -4,12 +4,12 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::Path;
 use serde::{Deserialize, Serialize};
+use slowhound_service::view::{MachineView, Paging};
+use slowhound_store::Role;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::Routes;
-use crate::store::Role;
-use crate::view::{MachineView, Paging};
 use crate::web::input::{Params, SMALL, json_in};
 use crate::web::refusal::Answer;
 use crate::web::visitor::Visitor;

@@ -3,18 +3,18 @@
 use axum::Json;
 use axum::extract::{Path, State};
 use serde::{Deserialize, Serialize};
+use slowhound_service::mail::{inbox, outbox};
+use slowhound_service::serve::Nudge;
+use slowhound_service::view::{MailView, Paging, ReplyView, Whole};
+use slowhound_store::{MailState, Role};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::Routes;
-use crate::serve::Nudge;
-use crate::store::{MailState, Role};
-use crate::view::{MailView, Paging, ReplyView, Whole};
 use crate::web::input::Params;
 use crate::web::refusal::{Answer, found};
 use crate::web::visitor::Visitor;
 use crate::web::{Server, Shared};
-use crate::{inbox, outbox};
 
 pub(super) fn routes() -> Routes {
     Routes::new()

@@ -17,14 +17,14 @@ use axum::routing::get;
 use axum::{Json, Router};
 use serde::Serialize;
 use serde_json::{Value, json};
+use slowhound_model::error::Error;
+use slowhound_model::text;
 use url::form_urlencoded;
 use utoipa::{OpenApi, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 
 use super::Server;
 use super::refusal::Answer;
-use crate::error::Error;
-use crate::text;
 
 const TOP: &str = "/api/v1";
 
@@ -61,7 +61,7 @@ fn described() -> Routes {
 }
 
 /// With what holds for every operation.
-pub fn document() -> &'static Value {
+pub fn openapi() -> &'static Value {
     static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
         let mut document = json!(described().into_openapi());
         document["components"]["securitySchemes"] =
@@ -87,7 +87,7 @@ pub fn document() -> &'static Value {
 pub(super) fn routes() -> Router<Arc<Server>> {
     let routes =
         Router::from(described()).route_layer(middleware::from_fn(refuse_unknown_parameters));
-    routes.route(&format!("{TOP}/openapi.json"), get(async || Json(document())))
+    routes.route(&format!("{TOP}/openapi.json"), get(async || Json(openapi())))
 }
 
 /// A misspelt filter would otherwise select everything.
@@ -98,7 +98,7 @@ async fn refuse_unknown_parameters(
 ) -> Answer<Response> {
     let method = if request.method().is_safe() { "get" } else { "post" };
     let parameters =
-        document()["paths"][route.as_str()][method]["parameters"].as_array().into_iter().flatten();
+        openapi()["paths"][route.as_str()][method]["parameters"].as_array().into_iter().flatten();
     let known: Vec<&str> =
         parameters.filter(|it| it["in"] == "query").filter_map(|it| it["name"].as_str()).collect();
     let query = request.uri().query().unwrap_or_default();

@@ -4,16 +4,16 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::Path;
 use serde::Deserialize;
+use slowhound_model::account::Owed;
+use slowhound_service::work::{Audience, accept_remainder};
+use slowhound_store::Role;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::Routes;
-use crate::account::Owed;
-use crate::store::Role;
 use crate::web::input::{SMALL, json_in};
 use crate::web::refusal::Answer;
 use crate::web::visitor::Visitor;
-use crate::work::{Audience, accept_remainder};
 
 pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(accept_owed))

@@ -6,20 +6,20 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use serde::Serialize;
 use serde_json::Value;
+use slowhound_model::error::{Context, Result};
+use slowhound_model::message::Person;
+use slowhound_model::submission::{Addressee, Channel};
+use slowhound_service::submit::{self, Offer, Posted};
+use slowhound_service::view::{Overview, Paging, RequestView};
+use slowhound_service::work::{Cancelled, Site};
+use slowhound_store::{RequestRow, Role, StoredBoot, Token};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::Routes;
-use crate::error::{Context, Result};
-use crate::message::Person;
-use crate::store::{RequestRow, Role, StoredBoot, Token};
-use crate::submission::{Addressee, Channel};
-use crate::submit::{self, Offer, Posted};
-use crate::view::{Overview, Paging, RequestView};
 use crate::web::input::{LARGE, Params, json_in};
 use crate::web::refusal::{Answer, found};
 use crate::web::visitor::Visitor;
-use crate::work::{Cancelled, Site};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -92,7 +92,7 @@ async fn submit_request(visitor: Visitor, body: Body) -> Answer<(StatusCode, Jso
 
 async fn file(site: &Site, token: Token, posted: Posted) -> Result<Value> {
     // The owner may just have done what the last refusal asked for.
-    let site = &site.reloaded(crate::lab::Lab::check).unwrap_or_else(|_| site.clone());
+    let site = &site.reloaded(slowhound_service::lab::Lab::check).unwrap_or_else(|_| site.clone());
     let source = posted.source(site).await?;
     let to = token.address.map(|address| vec![Person { name: String::new(), address }]);
     let answer_to = to.map(|to| Addressee { to, ..source.thread() });

@@ -4,19 +4,21 @@ use axum::Json;
 use axum::extract::Path;
 use axum::response::Response;
 use serde::{Deserialize, Serialize};
+use slowhound_model::error::Error;
+use slowhound_os::clock;
+use slowhound_service::view::{
+    Filters, History, Paging, Release, SeriesFilter, SeriesView, Sources, Window,
+};
+use slowhound_service::work::Audience;
+use slowhound_store::exchange::{self, Export};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::Routes;
-use crate::clock;
-use crate::error::Error;
-use crate::exchange::{self, Export};
-use crate::view::{Filters, History, Paging, Release, SeriesFilter, SeriesView, Sources, Window};
 use crate::web::download::{self, Writing};
 use crate::web::input::Params;
 use crate::web::refusal::{Answer, found};
 use crate::web::visitor::Visitor;
-use crate::work::Audience;
 
 pub(super) fn routes() -> Routes {
     Routes::new()

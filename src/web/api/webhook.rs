@@ -7,14 +7,14 @@ use axum::http::{HeaderMap, StatusCode};
 use hmac::{Hmac, KeyInit, Mac};
 use serde::Serialize;
 use sha2::Sha256;
+use slowhound_model::digest;
+use slowhound_model::error::Error;
+use slowhound_service::serve::Nudge;
+use slowhound_store::Role;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::Routes;
-use crate::digest;
-use crate::error::Error;
-use crate::serve::Nudge;
-use crate::store::Role;
 use crate::web::Shared;
 use crate::web::input::{LARGE, bytes_of};
 use crate::web::refusal::{Answer, Refusal};

@@ -2,12 +2,12 @@
 
 use axum::response::Response;
 use maud::{Markup, PreEscaped, html};
+use slowhound_model::error::Code;
+use slowhound_report::document::html_body;
+use slowhound_service::view::{Filters, Sources};
 
 use super::frame::{frame, own_address};
 use super::parts::{address, downloads, empty, field};
-use crate::document::html_body;
-use crate::error::Code;
-use crate::view::{Filters, Sources};
 use crate::web::input::Params;
 use crate::web::refusal::{Answer, Refusal};
 use crate::web::visitor::Visitor;

@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use chrono::{DateTime, SecondsFormat};
+use slowhound_model::text::{format, markup_escaped as escaped, short_hash};
+use slowhound_service::view::{FindingFilter, FindingRow};
 
 use super::parts::address;
-use crate::text::{format, markup_escaped as escaped, short_hash};
-use crate::view::{FindingFilter, FindingRow};
 use crate::web::input::Params;
 use crate::web::refusal::Answer;
 use crate::web::visitor::{Visitor, header_in};

@@ -4,18 +4,17 @@ use axum::body::Body;
 use axum::extract::Path;
 use axum::response::Response;
 use maud::{Markup, html};
+use slowhound_model::finding::{Finding, Kind, Shown, State, StoredFinding};
+use slowhound_model::request::{MetricResult, caveat};
+use slowhound_model::text::prose::COUNTED_CLOCK;
+use slowhound_model::text::{self, format};
+use slowhound_report::letter::view_of;
+use slowhound_service::view::Evidence;
+use slowhound_store::Role;
 
 use super::charts;
 use super::frame::{frame, redirect};
 use super::parts::{address, badge, change, fact, field, form, hash, owners_only, table, time};
-use crate::life::State;
-use crate::plan::MetricResult;
-use crate::plan::caveat;
-use crate::report::{Finding, Kind, Shown, StoredFinding};
-use crate::store::Role;
-use crate::text::prose::COUNTED_CLOCK;
-use crate::text::{self, format};
-use crate::view::Evidence;
 use crate::web::api::findings::Ruling;
 use crate::web::download;
 use crate::web::input::form_in;
@@ -25,7 +24,7 @@ use crate::web::visitor::Visitor;
 pub async fn page(visitor: Visitor, Path(id): Path<i64>) -> Answer<Response> {
     let stored = visitor.view.finding(id).await?;
     let (evidence, it, finding) =
-        (visitor.view.evidence(&stored).await?, stored.view(), &stored.finding);
+        (visitor.view.evidence(&stored).await?, view_of(&stored), &stored.finding);
     let (result, subject) =
         (finding.shown.result(), it.subject.clone().unwrap_or_else(|| it.suspects()));
     let content = html! {

@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use axum::response::Response;
 use maud::{Markup, html};
+use slowhound_model::finding::{Kind, State};
+use slowhound_model::text::format;
+use slowhound_service::view::{FindingFilter, FindingRow, Paging};
 
 use super::frame::frame;
 use super::parts::{address, badge, change, choice, empty, field, hash, pager, table};
-use crate::life::State;
-use crate::report::Kind;
-use crate::text::format;
-use crate::view::{FindingFilter, FindingRow, Paging};
 use crate::web::input::Params;
 use crate::web::refusal::Answer;
 use crate::web::visitor::Visitor;

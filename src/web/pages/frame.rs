@@ -3,9 +3,9 @@
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use maud::{DOCTYPE, Markup, html};
+use slowhound_model::text;
 
 use super::parts::{address, button};
-use crate::text;
 use crate::web::refusal::Refusal;
 use crate::web::visitor::Visitor;
 

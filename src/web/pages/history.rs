@@ -4,13 +4,13 @@ use axum::extract::Path;
 use axum::response::Response;
 use maud::{Markup, html};
 use serde::Deserialize;
+use slowhound_model::text::{self, format, short_hash};
+use slowhound_service::view::{History, Paging, Point, SeriesFilter, Window};
+use slowhound_stats::Shape;
 
 use super::frame::{frame, redirect};
 use super::parts::{address, choice, empty, field, hash, pager, table};
 use super::{charts, findings};
-use crate::stats::Shape;
-use crate::text::{self, format, short_hash};
-use crate::view::{History, Paging, Point, SeriesFilter, Window};
 use crate::web::input::Params;
 use crate::web::refusal::Answer;
 use crate::web::visitor::Visitor;

@@ -2,19 +2,19 @@
 
 use axum::response::Response;
 use maud::{Markup, html};
+use slowhound_model::account::Owed;
+use slowhound_model::finding::State;
+use slowhound_model::text::{self, format};
+use slowhound_os::clock;
+use slowhound_service::view::{FindingRow, Paging};
+use slowhound_service::work::{Standing, Workload};
+use slowhound_store::{MailState, ReplyState};
 
 use super::frame::frame;
 use super::parts::{address, badge, empty, table, time};
 use super::{findings, machines, requests};
-use crate::account::Owed;
-use crate::clock;
-use crate::life::State;
-use crate::store::{MailState, ReplyState};
-use crate::text::{self, format};
-use crate::view::{FindingRow, Paging};
 use crate::web::refusal::Answer;
 use crate::web::visitor::Visitor;
-use crate::work::{Standing, Workload};
 
 const MOST_ROWS: usize = 8;
 const SLOW_FETCH: i64 = 5 * clock::MINUTE;

@@ -6,9 +6,9 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use maud::html;
 use serde::Deserialize;
+use slowhound_store::{Role, SESSION_LASTS};
 
 use super::frame::{frame, redirect};
-use crate::store::{Role, SESSION_LASTS};
 use crate::web::input::{Params, Pressed, SMALL, bytes_of, fields_in, form_in};
 use crate::web::refusal::Answer;
 use crate::web::visitor::{COOKIE, NO_TOKEN, Visitor, cookie_in, header_in};

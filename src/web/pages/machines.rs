@@ -4,18 +4,18 @@ use axum::body::Body;
 use axum::extract::Path;
 use axum::response::Response;
 use maud::{Markup, html};
+use slowhound_model::text::format::hours;
+use slowhound_service::view::{Condition, MachineView};
+use slowhound_service::work::{MachineLoad, Standing};
+use slowhound_store::Role;
 
 use super::frame::{frame, redirect};
 use super::parts::{badge, empty, form, meter, owners_only, table, time};
 use super::requests::title_of;
-use crate::store::Role;
-use crate::text::format::hours;
-use crate::view::{Condition, MachineView};
 use crate::web::api::machines::Order;
 use crate::web::input::form_in;
 use crate::web::refusal::Answer;
 use crate::web::visitor::Visitor;
-use crate::work::{MachineLoad, Standing};
 
 fn usage(load: &MachineLoad) -> Markup {
     let is_short = load.wanted_hours > load.available_hours;

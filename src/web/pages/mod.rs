@@ -23,11 +23,11 @@ use std::sync::Arc;
 use axum::Router;
 use axum::http::header;
 use axum::routing::{MethodRouter, get, post};
+use slowhound_report::document::STYLE;
 
 pub use frame::refused;
 
 use super::{Server, api};
-use crate::document::STYLE;
 
 fn asset(kind: &'static str, parts: &'static [&'static str]) -> MethodRouter<Arc<Server>> {
     let headers = [(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "max-age=3600")];

@@ -4,12 +4,12 @@ use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::response::Response;
 use maud::{Markup, html};
+use slowhound_model::text;
+use slowhound_service::view::{MailView, Paging, ReplyView};
+use slowhound_store::{MailState, ReplyState, Role};
 
 use super::frame::{frame, redirect};
 use super::parts::{address, badge, button, empty, pager, table, time};
-use crate::store::{MailState, ReplyState, Role};
-use crate::text;
-use crate::view::{MailView, Paging, ReplyView};
 use crate::web::Shared;
 use crate::web::api::mails::{Decision, MailFilter};
 use crate::web::input::{Params, Pressed, form_in};

@@ -1,11 +1,11 @@
 //! Small pieces that several pages have.
 
 use maud::{Markup, html};
+use slowhound_model::finding::Kind;
+use slowhound_model::text::{format, short_hash};
 use url::form_urlencoded::{self, Serializer};
 
 use super::frame::sign_in_address;
-use crate::report::Kind;
-use crate::text::{format, short_hash};
 use crate::web::visitor::Visitor;
 
 /// Without the parameters that are empty.

@@ -4,11 +4,11 @@ use axum::extract::Path;
 use axum::response::Response;
 use maud::{PreEscaped, html};
 use serde::Deserialize;
+use slowhound_report::document::html_body;
+use slowhound_service::view::Paging;
 
 use super::frame::{frame, own_address};
 use super::parts::{address, badge, downloads, empty, field, hash, pager, table};
-use crate::document::html_body;
-use crate::view::Paging;
 use crate::web::input::Params;
 use crate::web::refusal::{Answer, found};
 use crate::web::visitor::Visitor;

@@ -4,21 +4,21 @@ use axum::body::Body;
 use axum::extract::Path;
 use axum::response::Response;
 use maud::{Markup, html};
+use slowhound_model::error::Error;
+use slowhound_model::request::MetricResult;
+use slowhound_model::text::{self, format};
+use slowhound_service::view::{MOST_IN_A_PAGE, Paging, RequestView};
+use slowhound_service::work::{Entry, Standing};
+use slowhound_store::{RequestState, Role};
 
 use super::frame::{frame, redirect};
 use super::parts::{badge, button, empty, fact, pager, table, time};
 use super::{charts, findings};
-use crate::error::Error;
-use crate::plan::MetricResult;
-use crate::store::{RequestState, Role};
-use crate::text::{self, format};
-use crate::view::{MOST_IN_A_PAGE, Paging, RequestView};
 use crate::web::api::requests::require_to_cancel;
 use crate::web::download;
 use crate::web::input::{Params, Pressed, form_in};
 use crate::web::refusal::Answer;
 use crate::web::visitor::Visitor;
-use crate::work::{Entry, Standing};
 
 pub async fn page(visitor: Visitor, Path(id): Path<i64>) -> Answer<Response> {
     let (it, mut rows) = (visitor.view.request(id).await?, visitor.view.finding_rows().await?);

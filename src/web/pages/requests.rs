@@ -2,16 +2,16 @@
 
 use axum::response::Response;
 use maud::{Markup, html};
+use slowhound_model::text::format;
+use slowhound_service::view::Paging;
+use slowhound_service::work::Entry;
+use slowhound_store::RequestRow;
 
 use super::frame::frame;
 use super::parts::{badge, empty, pager, table, time};
-use crate::store::RequestRow;
-use crate::text::format;
-use crate::view::Paging;
 use crate::web::input::Params;
 use crate::web::refusal::Answer;
 use crate::web::visitor::Visitor;
-use crate::work::Entry;
 
 const MOST_QUEUED: usize = 100;
 

@@ -5,7 +5,6 @@ pub mod browser;
 pub mod hosts;
 pub mod linux;
 pub mod mailing;
-pub mod postgres;
 pub mod proxy;
 mod repository;
 pub mod s3;

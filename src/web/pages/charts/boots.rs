@@ -1,11 +1,11 @@
 //! Every boot of two kernels as a dot.
 
 use maud::{Markup, html};
+use slowhound_model::request::MetricResult;
+use slowhound_model::text::format;
+use slowhound_service::view::Dot;
 
 use super::{across, down, scale_of};
-use crate::plan::MetricResult;
-use crate::text::format;
-use crate::view::Dot;
 
 const ROW: f64 = 72.0;
 const DOTS_HEIGHT: f64 = 34.0;

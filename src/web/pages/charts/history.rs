@@ -1,10 +1,10 @@
 //! A metric along a branch, with its noise, releases, change points and findings.
 
 use maud::{Markup, html};
+use slowhound_model::text::{format, short_hash};
+use slowhound_service::view::{History, Point};
 
 use super::{across, down, scale_of};
-use crate::text::{format, short_hash};
-use crate::view::{History, Point};
 
 const TOP: f64 = 44.0;
 const BOTTOM: f64 = 300.0;

@@ -5,12 +5,12 @@ mod history;
 mod profile;
 mod search;
 
+use slowhound_report::document::Scale;
+
 pub use boots::boots;
 pub use history::history;
 pub use profile::{counters, profile};
 pub use search::search;
-
-use crate::document::Scale;
 
 fn across(percent: f64) -> String {
     format!("{percent:.2}%")

@@ -1,9 +1,9 @@
 //! The difference between two profiles, and between two kernels' counters.
 
 use maud::{Markup, html};
+use slowhound_model::finding::{CounterChange, ProfileChange};
+use slowhound_model::text::format;
 
-use crate::report::{CounterChange, ProfileChange};
-use crate::text::format;
 use crate::web::pages::parts::{meter, table};
 
 pub fn profile(ProfileChange { source, samples, gained, lost }: &ProfileChange) -> Markup {

@@ -1,10 +1,10 @@
 //! A bisection as it narrowed: a row for each boot, across the range of commits.
 
 use maud::{Markup, html};
+use slowhound_model::text::{self, format};
+use slowhound_service::view::Search;
 
 use super::across;
-use crate::text::{self, format};
-use crate::view::Search;
 use crate::web::pages::parts::{hash, table};
 
 pub fn search(Search { metric, commits, probes, culprit, culprit_place }: &Search) -> Markup {

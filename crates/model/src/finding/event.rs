@@ -1,0 +1,243 @@
+//! One line of a finding's history.
+
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+use slowhound_stats::log_of;
+
+use super::fingerprint::Likeness;
+use super::lifecycle::{State, plain_effect};
+use super::tip::TipCheck;
+use crate::text::format::change;
+use crate::text::short_hash;
+
+/// A `patch` is a patch id. A `tree` is the one that showed it, and only its readers may know.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "kebab-case")]
+pub enum Event {
+    Found {
+        request: i64,
+        machine: String,
+        commit: String,
+        patch: String,
+    },
+    /// The culprit under another hash.
+    Recognised {
+        commit: String,
+        patch: String,
+        by: Likeness,
+    },
+    FixSeen {
+        commit: String,
+        patch: String,
+        subject: String,
+        by: FixClaim,
+    },
+    Measured {
+        request: i64,
+        commit: String,
+        patch: String,
+        change_pct: f64,
+        share: f64,
+        #[serde(default)]
+        tree: Option<String>,
+    },
+    Unmeasured {
+        commit: String,
+        reason: String,
+    },
+    AtTip {
+        check: TipCheck,
+        tree: Option<String>,
+    },
+    /// The report of what this request has shown waits for more measurements. `version` is the
+    /// patch id of a culprit that has got worse.
+    Withheld {
+        request: i64,
+        version: String,
+        reason: String,
+    },
+    Released {
+        request: i64,
+    },
+    /// A gain is not the fix of this loss.
+    Untied {
+        finding: i64,
+        was_fixed: bool,
+        /// It could not be measured.
+        is_in_doubt: bool,
+        reason: String,
+        tree: Option<String>,
+    },
+    /// An outdated finding, by today's benchmark.
+    MeasuredAgain {
+        outcome: Recheck,
+        detail: String,
+    },
+    /// What the fixes take back where the culprit matters, in percent of its effect.
+    Recovered {
+        percent: u32,
+        #[serde(default)]
+        tree: Option<String>,
+    },
+    /// This commit has the culprit of a breakage, and works.
+    Mended {
+        commit: String,
+    },
+    /// Without a tag while no release has it yet.
+    Merged {
+        tree: String,
+        tag: Option<String>,
+    },
+    /// `fix` is the one that the branch lacks, if there is one.
+    Backported {
+        tree: String,
+        branch: String,
+        fix: Option<String>,
+    },
+    Moved {
+        state: State,
+        reason: String,
+        by_owner: bool,
+        /// Who said so by mail, with the owner's leave.
+        sender: Option<String>,
+        #[serde(default)]
+        tree: Option<String>,
+    },
+    Replied {
+        sender: String,
+        message_id: String,
+    },
+    /// By the start of its hash, or by its subject. No watched branch need have it yet.
+    FixNamed {
+        name: String,
+        sender: String,
+    },
+    Muted {
+        sender: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FixClaim {
+    Fixes,
+    Closes,
+    Revert,
+    /// Another copy of a known fix.
+    Copy,
+    RevertOfFix,
+    /// In a reply.
+    Named,
+    Owner,
+    /// It says nothing, but pairs have tied it to the culprit.
+    Measured,
+    /// The same for a range that ends with it.
+    MeasuredRange,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Recheck {
+    Confirmed,
+    Refuted,
+    Undecided,
+}
+
+impl Event {
+    /// By slowhound itself.
+    pub fn move_to(state: State, reason: String, tree: Option<&str>) -> Self {
+        Self::Moved { state, reason, by_owner: false, sender: None, tree: tree.map(str::to_owned) }
+    }
+}
+
+impl Display for Event {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Found { request, machine, commit, .. } => {
+                write!(out, "request {request} found it at {} on {machine}", short_hash(commit))
+            }
+            Self::Recognised { commit, by, .. } => {
+                let how = match by {
+                    Likeness::PatchId => "by its patch id",
+                    Likeness::AuthorAndSubject => "by its author and subject",
+                    Likeness::Backport => "as a backport",
+                    Likeness::Origin => "as what was backported",
+                };
+                write!(out, "the culprit was recognised in {} {how}", short_hash(commit))
+            }
+            Self::FixSeen { commit, subject, by, .. } => {
+                let claim = match by {
+                    FixClaim::Fixes => "has a Fixes: line for it",
+                    FixClaim::Closes => "has a Closes: or Link: line for it",
+                    FixClaim::Revert => "reverts it",
+                    FixClaim::Measured => "was measured to undo it",
+                    FixClaim::MeasuredRange => "ends a range that was measured to undo it",
+                    FixClaim::Copy => "is another copy of a fix",
+                    FixClaim::RevertOfFix => "reverts a fix",
+                    FixClaim::Named | FixClaim::Owner => "was named as its fix",
+                };
+                write!(out, "{} (\"{subject}\") {claim}", short_hash(commit))
+            }
+            Self::Measured { request, commit, change_pct, share, .. } => {
+                let plain = if *share == 0.0 {
+                    0.0
+                } else {
+                    plain_effect(*share, log_of(*change_pct) / share)
+                };
+                let effect = match (100.0 * plain).round() {
+                    0.0 => "has no effect".to_owned(),
+                    percent @ ..0.0 => format!("takes back {}% of the change", -percent),
+                    percent => format!("has {percent}% of the culprit's effect"),
+                };
+                let (commit, change) = (short_hash(commit), change(*change_pct));
+                write!(out, "{commit} {effect}: {change} in request {request}")
+            }
+            Self::Unmeasured { commit, reason } => {
+                write!(out, "{} could not be measured: {reason}", short_hash(commit))
+            }
+            Self::AtTip { check: TipCheck { request, commit, is_gone, .. }, .. } => {
+                let verb = if *is_gone { "no longer has" } else { "still has" };
+                write!(out, "{} {verb} the loss, by request {request}", short_hash(commit))
+            }
+            Self::Withheld { reason, .. } => write!(out, "its report waits: {reason}"),
+            Self::Released { .. } => write!(out, "its report no longer waits"),
+            Self::Untied { finding, is_in_doubt, reason, .. } => {
+                let verb = if *is_in_doubt { "is not known to be a" } else { "is no" };
+                write!(out, "it {verb} fix for finding {finding}: {reason}")
+            }
+            Self::MeasuredAgain { outcome, detail } => {
+                let verb = match outcome {
+                    Recheck::Confirmed => "confirms it",
+                    Recheck::Refuted => "does not show it",
+                    Recheck::Undecided => "cannot tell",
+                };
+                write!(out, "today's micro {verb}: {detail}")
+            }
+            Self::Recovered { percent, .. } => {
+                write!(out, "{percent}% of the change is taken back")
+            }
+            Self::Mended { commit } => {
+                write!(out, "{} has the culprit, and works", short_hash(commit))
+            }
+            Self::Merged { tree, tag: None } => write!(out, "the culprit was merged into {tree}"),
+            Self::Merged { tag: Some(tag), .. } => write!(out, "the culprit was released in {tag}"),
+            Self::Backported { tree, branch, fix } => {
+                write!(out, "the culprit was backported to {tree}:{branch}")?;
+                match fix {
+                    Some(fix) => write!(out, " without its fix, {}", short_hash(fix)),
+                    None => write!(out, ", and no fix is known"),
+                }
+            }
+            Self::Replied { sender, .. } => write!(out, "{sender} replied"),
+            Self::FixNamed { name, sender } => write!(out, "{sender} named its fix: {name}"),
+            Self::Muted { sender } => write!(out, "{sender} muted it"),
+            Self::Moved { state, reason, by_owner, sender, .. } => {
+                let who = sender.as_deref().or(by_owner.then_some("the lab's owner"));
+                let who = who.map_or_else(String::new, |who| format!(" by {who}"));
+                let word = if *state == State::Open { "reopened" } else { state.word() };
+                write!(out, "{word}{who}: {reason}")
+            }
+        }
+    }
+}

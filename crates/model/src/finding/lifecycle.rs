@@ -1,0 +1,279 @@
+//! What becomes of a finding. Its history is a list of events, and all else follows from those.
+
+use serde::{Deserialize, Serialize};
+use slowhound_stats::{FEWEST_BOOTS, Judgement, Verdict, log_of};
+use utoipa::ToSchema;
+
+use super::event::{Event, FixClaim, Recheck};
+use super::fingerprint::Likeness;
+use super::tip::TipCheck;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    #[default]
+    Open,
+    Fixed,
+    Accepted,
+    Invalid,
+    Duplicate,
+    Dropped,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Life {
+    pub state: State,
+    pub reason: Option<String>,
+    /// Then slowhound leaves the state alone.
+    pub is_owners_word: bool,
+    pub is_merged: bool,
+    pub merged_in: Option<String>,
+    pub recovered_pct: u32,
+    pub mended_by: Option<String>,
+    /// Whether any person has replied to its mail.
+    pub has_response: bool,
+    pub is_muted: bool,
+    pub recheck: Option<Recheck>,
+    pub named_fixes: Vec<String>,
+    /// By these, a fix is known again after a rebase, whatever it names.
+    pub fix_subjects: Vec<String>,
+    /// Oldest first.
+    pub tip_checks: Vec<TipCheck>,
+    /// So many of them are from before the last doubt about it.
+    pub checks_before_doubt: usize,
+    /// The requests whose reports wait, each with the version of the culprit that it is about.
+    pub withheld: Vec<(i64, String)>,
+    /// The losses that it is no fix for, each with whether that was fixed by then.
+    pub untied: Vec<(i64, bool)>,
+    /// The culprit comes first.
+    pub patches: Vec<Patch>,
+}
+
+/// One version of the culprit or of a fix, with the commits that carry it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Patch {
+    pub id: String,
+    pub is_fix: bool,
+    /// It counts among the fixes, though it brings the loss back.
+    pub undoes_fix: bool,
+    /// It is the last of some commits that could not be told apart.
+    pub is_range: bool,
+    /// Only measurements call it a fix.
+    pub is_silent: bool,
+    /// Oldest first.
+    pub commits: Vec<String>,
+    /// Those in a stable branch.
+    pub backports: Vec<String>,
+    /// Its log ratio, where that of the culprit is 1 and that of a whole fix -1. None until measured.
+    pub share: Option<f64>,
+}
+
+/// A new version of a culprit is news if it has this many times the effect.
+pub const MUCH_WORSE: f64 = 1.5;
+
+/// In a fixed finding, what is left of the loss is at most this share, and lost in the noise.
+pub const MOST_LEFT: f64 = 0.25;
+/// Or it is at most this share, and below `min_effect`.
+pub const MOST_LEFT_IF_SMALL: f64 = 0.5;
+
+/// Of a share that rests on pairs without a verdict.
+const MOST_ERROR: f64 = 0.1;
+
+impl State {
+    pub const ALL: [Self; 6] =
+        [Self::Open, Self::Fixed, Self::Accepted, Self::Invalid, Self::Duplicate, Self::Dropped];
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Open => "open",
+            Self::Fixed => "fixed",
+            Self::Accepted => "accepted",
+            Self::Invalid => "invalid",
+            Self::Duplicate => "duplicate",
+            Self::Dropped => "dropped",
+        }
+    }
+
+    /// Whether the finding is taken to be true, and so explains what a branch shows.
+    pub fn is_believed(self) -> bool {
+        !matches!(self, Self::Invalid | Self::Duplicate)
+    }
+}
+
+/// Whether a person who writes `name` means this commit.
+pub fn is_name_of(name: &str, hash: &str, subject: &str) -> bool {
+    (crate::text::is_hash(name) && hash.starts_with(name))
+        || name.trim_end_matches('.').eq_ignore_ascii_case(subject.trim_end_matches('.'))
+}
+
+impl Life {
+    pub fn of<'a>(events: impl IntoIterator<Item = &'a Event>) -> Self {
+        let mut life = Self::default();
+        events.into_iter().for_each(|event| life.take(event));
+        life
+    }
+
+    pub fn take(&mut self, event: &Event) {
+        match event {
+            Event::Found { commit, patch, .. } => {
+                self.add(patch, false, commit).share.get_or_insert(1.0);
+            }
+            Event::Recognised { commit, patch, by } => {
+                let patch = self.add(patch, false, commit);
+                patch.backports.extend((*by == Likeness::Backport).then(|| commit.clone()));
+            }
+            Event::FixSeen { commit, patch, by, subject } => {
+                if !self.fix_subjects.contains(subject) {
+                    self.fix_subjects.push(subject.clone());
+                }
+                // The owner may ask for it to be measured again.
+                let patch = self.add(patch, true, commit);
+                patch.share.take_if(|_| *by == FixClaim::Owner);
+                patch.undoes_fix |= *by == FixClaim::RevertOfFix;
+                patch.is_range |= *by == FixClaim::MeasuredRange;
+                patch.is_silent |= matches!(by, FixClaim::Measured | FixClaim::MeasuredRange);
+            }
+            Event::Recovered { percent, .. } => self.recovered_pct = *percent,
+            Event::Mended { commit } => self.mended_by = Some(commit.clone()),
+            Event::Measured { patch, share, .. } => {
+                let own = self.patches.iter_mut().filter(|known| known.id == *patch);
+                own.for_each(|patch| patch.share = Some(*share));
+            }
+            Event::Merged { tag, .. } => (self.is_merged, self.merged_in) = (true, tag.clone()),
+            Event::Moved { state, reason, by_owner, .. } => {
+                (self.state, self.reason) = (*state, Some(reason.clone()));
+                self.is_owners_word = *by_owner && *state != State::Open;
+            }
+            Event::Replied { .. } => self.has_response = true,
+            Event::FixNamed { name, .. } => self.named_fixes.push(name.clone()),
+            Event::Muted { .. } => self.is_muted = true,
+            Event::MeasuredAgain { outcome, .. } => self.recheck = Some(*outcome),
+            Event::AtTip { check, .. } => self.tip_checks.push(check.clone()),
+            Event::Withheld { request, version, .. } => {
+                self.withheld.push((*request, version.clone()));
+                self.checks_before_doubt = self.tip_checks.len();
+            }
+            Event::Released { request } => self.withheld.retain(|it| it.0 != *request),
+            Event::Untied { finding, was_fixed, .. } => self.untied.push((*finding, *was_fixed)),
+            Event::Unmeasured { .. } | Event::Backported { .. } => {}
+        }
+    }
+
+    fn add(&mut self, id: &str, is_fix: bool, commit: &str) -> &mut Patch {
+        let place = self.patches.iter().position(|known| known.id == id).unwrap_or_else(|| {
+            let (commits, backports) = (Vec::new(), Vec::new());
+            self.patches.push(Patch {
+                id: id.to_owned(),
+                is_fix,
+                undoes_fix: false,
+                is_range: false,
+                is_silent: false,
+                commits,
+                backports,
+                share: None,
+            });
+            self.patches.len() - 1
+        });
+        let patch = &mut self.patches[place];
+        if patch.commits.iter().all(|known| known != commit) {
+            patch.commits.push(commit.to_owned());
+        }
+        patch
+    }
+
+    /// The culprit under all its hashes.
+    pub fn culprits(&self) -> Vec<String> {
+        let own = self.patches.iter().filter(|patch| !patch.is_fix);
+        own.flat_map(|patch| patch.commits.clone()).collect()
+    }
+
+    /// By a whole hash, or by its start.
+    pub fn patch_of(&self, hash: &str) -> Option<&Patch> {
+        self.patches.iter().find(|patch| patch.commits.iter().any(|own| own.starts_with(hash)))
+    }
+
+    pub fn has_named_as_fix(&self, hash: &str, subject: &str) -> bool {
+        self.named_fixes.iter().any(|name| is_name_of(name, hash, subject))
+    }
+
+    pub fn may_be_fixed(&self) -> bool {
+        self.recovered_pct >= 90
+            && self
+                .tip_checks
+                .last()
+                .is_none_or(|it| it.is_gone || it.patches.len() < self.patches.len())
+    }
+
+    pub fn duplicate_of(&self) -> Option<i64> {
+        let reason = self.reason.as_deref().filter(|_| self.state == State::Duplicate)?;
+        reason.strip_prefix("of finding ")?.parse().ok()
+    }
+
+    pub fn is_partly_fixed(&self) -> bool {
+        self.state == State::Open && self.recovered_pct > 0
+    }
+}
+
+impl Patch {
+    /// Until it is measured, a new version of the culprit is as slow, and a fix does nothing. A fix
+    /// that costs something is a culprit of its own, and has to be found as one.
+    pub fn presumed_share(&self) -> f64 {
+        match self.share {
+            None => f64::from(!self.is_fix),
+            Some(share) if self.is_fix && !self.undoes_fix => share.min(0.0),
+            Some(share) => share,
+        }
+    }
+
+    /// Whether it was measured to take some of the loss back.
+    pub fn helps(&self) -> bool {
+        self.presumed_share() < 0.0
+    }
+
+    /// Whether a branch that takes it in may get the loss back.
+    pub fn does_harm(&self) -> bool {
+        !self.is_fix || self.presumed_share() > 0.0
+    }
+
+    /// The share of the culprit's effect in a kernel that has these patches.
+    pub fn share_left<'a>(patches: impl Iterator<Item = &'a Self>) -> f64 {
+        let (fixes, culprits): (Vec<&Self>, Vec<&Self>) = patches.partition(|it| it.is_fix);
+        let worst = culprits.into_iter().map(Self::presumed_share).reduce(f64::max);
+        worst.map_or(0.0, |share| share + fixes.into_iter().map(Self::presumed_share).sum::<f64>())
+    }
+}
+
+/// A patch's share, from fresh pairs with and without it. None if they leave it open.
+pub fn share_of(measured: &Judgement, culprit: &Judgement) -> Option<f64> {
+    let (step, variance) = measured.step();
+    let (share, error) = (step / culprit.step().0, variance.sqrt() / culprit.step().0.abs());
+    match measured.verdict {
+        // What is below `min_effect` may still be most of a small loss.
+        Verdict::Unchanged if share.abs() < MOST_LEFT_IF_SMALL.max(3.0 * error) => Some(0.0),
+        // Beside a large loss, pairs need not tell a change of `min_effect` from none.
+        Verdict::Inconclusive if error > MOST_ERROR || measured.boots < FEWEST_BOOTS as usize => {
+            None
+        }
+        Verdict::Inconclusive if share.abs() < 3.0 * error => Some(0.0),
+        _ => Some(share).filter(|share| share.is_finite()),
+    }
+}
+
+/// Shares of a log ratio add up, so the lab reckons with those. People are told shares of the plain
+/// difference. This is one for a kernel that has `share` of a culprit whose log ratio is `step`.
+pub fn plain_share(share: f64, step: f64) -> f64 {
+    if step == 0.0 { share } else { (share * step).exp_m1() / step.exp_m1() }
+}
+
+/// The same for one patch. A fix is taken to stand on the culprit, and a new version to stand alone.
+pub fn plain_effect(share: f64, step: f64) -> f64 {
+    if share < 0.0 { plain_share(1.0 + share, step) - 1.0 } else { plain_share(share, step) }
+}
+
+/// Whether a kernel in which this share of the culprit's effect is left counts as fixed.
+pub fn is_recovered(left: f64, culprit: &Judgement, min_effect_pct: f64) -> bool {
+    let (step, variance) = culprit.step();
+    let size = left * step.abs();
+    (left <= MOST_LEFT_IF_SMALL && size < log_of(min_effect_pct))
+        || (left <= MOST_LEFT && size < 2.0 * (2.0 * variance).sqrt())
+}

@@ -1,0 +1,55 @@
+//! What a branch's tip was measured to have of a loss.
+
+use serde::{Deserialize, Serialize};
+
+use super::lifecycle::{Life, MOST_LEFT, Patch};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TipCheck {
+    pub request: i64,
+    pub commit: String,
+    /// The ids of the finding's patches that it has.
+    pub patches: Vec<String>,
+    /// The hashes that they have there.
+    pub hashes: Vec<String>,
+    /// The share of the culprit's log ratio.
+    pub left: f64,
+    pub is_gone: bool,
+    pub level: Option<Level>,
+}
+
+/// The metric before the culprit and at the tip, with whatever else has changed between them.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Level {
+    pub before: f64,
+    pub now: f64,
+    pub change_pct: f64,
+}
+
+/// A tip without a patch.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Backout {
+    /// The follow-ups have changed the patch's lines, and are taken out too.
+    Made { commit: String, follow_ups: Vec<String> },
+    /// The tip has nothing of the patch.
+    ChangesNothing,
+    /// With the first of its follow-ups.
+    Conflicts { follow_ups: Vec<String> },
+}
+
+impl Backout {
+    pub fn follow_ups(&self) -> &[String] {
+        match self {
+            Self::Made { follow_ups, .. } | Self::Conflicts { follow_ups } => follow_ups,
+            Self::ChangesNothing => &[],
+        }
+    }
+}
+
+impl TipCheck {
+    /// Whether the loss is gone, and no known fix accounts for that.
+    pub fn is_unexplained(&self, life: &Life) -> bool {
+        let counts = |it: &&Patch| self.patches.contains(&it.id) || it.helps();
+        self.is_gone && Patch::share_left(life.patches.iter().filter(counts)) > MOST_LEFT
+    }
+}

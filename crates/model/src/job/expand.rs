@@ -1,0 +1,259 @@
+//! From a job file to its cases, in LKP's order.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::include::{self, Finder};
+use super::keys::{self, HEADERS, PASSED_OVER, alias_of};
+use super::layers::Layer;
+use super::matrix::{self, Choices, MOST_BYTES, MOST_CASES};
+use super::overrides::Override;
+use super::{Case, Job};
+use crate::error::{Error, Result};
+use crate::setup::{self, Key};
+use crate::suite::{Catalog, Suite};
+use crate::yaml::{Entry, Node, Source};
+
+/// The first document is a job, and so is each later one laid over the first.
+pub fn expand(
+    source: Source,
+    finder: Finder,
+    catalog: &Catalog,
+    overrides: &[Override],
+) -> Result<Job> {
+    let documents = include::documents(source, finder)?;
+    let mut first = Layer::default();
+    documents[0].entries.iter().try_for_each(|entry| first.apply(entry))?;
+    let layer_of = |index: usize| {
+        let mut layer = first.clone();
+        let own = if index > 0 { &documents[index].entries[..] } else { &[] };
+        for entry in own {
+            // A later document's value replaces the first's under either name.
+            let is_only_in_first =
+                |alias: &&str| first.get(alias).is_some() && own.iter().all(|it| it.name != *alias);
+            let name = alias_of(&entry.name)
+                .filter(|_| first.get(&entry.name).is_none())
+                .filter(is_only_in_first);
+            layer
+                .apply(&Entry { name: name.unwrap_or(&entry.name).to_owned(), ..entry.clone() })?;
+        }
+        layer.without_roles()
+    };
+    let mut expansion = Expansion {
+        catalog,
+        setup_keys: setup::keys(),
+        suites: Vec::new(),
+        cases: Cases::default(),
+    };
+    let mut size = 0;
+    for (index, document) in documents.iter().enumerate() {
+        let layer = layer_of(index)?;
+        size += layer.entries().map(|entry| entry.value.size()).sum::<usize>();
+        if size > MOST_VALUES {
+            return Err(document
+                .start
+                .error(format!("the job's documents hold over {MOST_VALUES} values")));
+        }
+        expansion.suites.extend(keyed_suites(catalog, &layer).into_iter().map(|it| it.0));
+    }
+    let has_keyed_suite = !expansion.suites.is_empty();
+
+    let (mut notes, mut first_problem, mut placed) =
+        (BTreeSet::new(), None, vec![false; overrides.len()]);
+    for (index, document) in documents.iter().enumerate() {
+        let mut layer = layer_of(index)?;
+        if !has_keyed_suite {
+            expansion.suites = Vec::from_iter(suite_of_header(catalog, &layer).map(|it| it.0));
+        }
+        for (change, is_placed) in overrides.iter().zip(&mut placed) {
+            *is_placed |= change.apply(&mut layer, |name| expansion.knows(name))?;
+        }
+        let suites = match has_keyed_suite {
+            true => keyed_suites(catalog, &layer),
+            false => Vec::from_iter(suite_of_header(catalog, &layer)),
+        };
+        if let Some(entry) = layer.entries().find(|entry| !expansion.knows(&entry.name)) {
+            return Err(expansion.unknown(&entry.key, &entry.name));
+        }
+        let passed_over = layer.entries().filter(|entry| PASSED_OVER.contains(&&*entry.name));
+        notes.extend(
+            passed_over
+                .map(|entry| format!("`{}` is passed over: it changes no result", entry.name)),
+        );
+        // The first of several often only holds what the others share.
+        let may_be_incomplete = documents.len() > 1 && (index == 0 || document.entries.is_empty());
+        match expansion.add(&layer, &suites, &document.start)? {
+            Some(problem) if may_be_incomplete => drop(first_problem.get_or_insert(problem)),
+            Some(problem) => return Err(problem),
+            None => {}
+        }
+    }
+    if let Some((change, _)) = overrides.iter().zip(placed).find(|it| !it.1) {
+        return Err(expansion.unknown(change.key(), change.key().text()?));
+    }
+    match first_problem {
+        Some(problem) if expansion.cases.in_order.is_empty() => Err(problem),
+        _ => Ok(Job { cases: expansion.cases.in_order, notes: notes.into_iter().collect() }),
+    }
+}
+
+/// Counts the first document once for each that is laid over it.
+const MOST_VALUES: usize = 1_000_000;
+
+struct Expansion<'a> {
+    catalog: &'a Catalog,
+    setup_keys: Vec<Key>,
+    /// Of all the documents.
+    suites: Vec<&'a Suite>,
+    cases: Cases,
+}
+
+#[derive(Default)]
+struct Cases {
+    in_order: Vec<Case>,
+    seen: BTreeSet<Case>,
+    uses_of_name: BTreeMap<String, usize>,
+    /// Duplicates count too, so that no job can keep us busy.
+    offered: usize,
+    offered_bytes: usize,
+}
+
+impl Cases {
+    fn add(&mut self, mut case: Case) {
+        if !self.seen.insert(Case { obstacles: Vec::new(), ..case.clone() }) {
+            return;
+        }
+        // A name leaves out the keys, so two cases can come to the same one.
+        let uses = self.uses_of_name.entry(case.name.clone()).or_default();
+        *uses += 1;
+        if *uses > 1 {
+            case.name += &format!("~{uses}");
+        }
+        self.in_order.push(case);
+    }
+}
+
+impl Expansion<'_> {
+    fn names(&self) -> impl Iterator<Item = &str> {
+        let suites = self.catalog.all().iter();
+        let in_scope = |suite: &&Suite| {
+            self.suites.is_empty() || self.suites.iter().any(|it| it.name == suite.name)
+        };
+        let params = suites
+            .clone()
+            .filter(in_scope)
+            .flat_map(|suite| &suite.params)
+            .map(|param| &*param.name);
+        let of_setup = self.setup_keys.iter().flat_map(|key| key.option_names().chain([key.name]));
+        let fixed: Vec<&str> = of_setup.chain(HEADERS).chain(setup::NEEDS).collect();
+        let of_suites = suites.flat_map(|suite| &suite.keys).map(String::as_str);
+        params.chain(of_suites).chain(fixed)
+    }
+
+    fn knows(&self, name: &str) -> bool {
+        self.names().any(|known| known == name || Some(known) == alias_of(name))
+            || PASSED_OVER.contains(&name)
+            || keys::is_unsupported(name)
+            || setup::option_at_top(&self.setup_keys, name).is_some()
+    }
+
+    fn unknown(&self, at: &Node, name: &str) -> Error {
+        at.unknown("key", name, self.names())
+    }
+
+    /// The result says why the document is no whole job, if it is none.
+    fn add(
+        &mut self,
+        layer: &Layer,
+        suites: &[(&Suite, &Node)],
+        start: &Node,
+    ) -> Result<Option<Error>> {
+        if suites.is_empty() {
+            let problem = start.error("this job names no suite");
+            return Ok(Some(
+                problem.hint("add a suite's name as a key; `slowhound suites list` has them"),
+            ));
+        }
+        if let (Some(_), Some(later)) = (layer.get("nr_task"), layer.get("nr_threads"))
+            && ["nr_task", "nr_threads"]
+                .iter()
+                .any(|name| suites.iter().all(|it| it.0.param(name).is_none()))
+        {
+            return Err(later.key.error("`nr_task` and `nr_threads` mean the same here; keep one"));
+        }
+        let mut needs = BTreeMap::new();
+        for entry in layer.entries().filter(|entry| setup::NEEDS.contains(&&*entry.name)) {
+            needs.insert(entry.name.clone(), setup::read_need(entry)?);
+        }
+        for (suite, named_at) in suites {
+            let mut product = vec![Vec::new()];
+            for entry in layer.entries() {
+                if let Some(choices) = self.choices(suite, layer, entry) {
+                    product = matrix::cross(product, &choices?, &entry.key)?;
+                }
+            }
+            self.cases.offered += product.len();
+            if self.cases.offered > MOST_CASES {
+                return Err(matrix::too_many(named_at));
+            }
+            let needed: usize = needs.values().flatten().map(|need| 1 + need.len()).sum();
+            self.cases.offered_bytes += matrix::bytes_in(&product) + needed * product.len();
+            if self.cases.offered_bytes > MOST_BYTES {
+                return Err(matrix::too_large(named_at));
+            }
+            for picks in product {
+                let case = Case { needs: needs.clone(), ..matrix::case_of(&suite.name, &picks) };
+                match case.mistake(suite) {
+                    Some(problem) if case.obstacles.is_empty() => {
+                        return Ok(Some(named_at.error(problem)));
+                    }
+                    _ => self.cases.add(case),
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// None if the key means nothing to this suite.
+    fn choices(&self, suite: &Suite, layer: &Layer, entry: &Entry) -> Option<Result<Choices>> {
+        let name = &*entry.name;
+        if let Some(place) = suite.keys.iter().position(|key| key == name) {
+            let is_misplaced = place > 0 && suite.has_bare_keys && layer.get("testcase").is_some();
+            return Some(if is_misplaced {
+                matrix::of_misplaced(suite, entry)
+            } else {
+                matrix::of_suite(suite, entry)
+            });
+        }
+        if let Some(key) = self.setup_keys.iter().find(|key| key.name == name) {
+            return Some(matrix::of_setup(key, entry));
+        }
+        let is_outranked = suite.param(name).is_none()
+            && alias_of(name).is_some_and(|own| layer.get(own).is_some());
+        matrix::of_param(suite, entry, false)
+            .filter(|_| !is_outranked)
+            .or_else(|| keys::is_unsupported(name).then(|| matrix::of_unsupported(entry)))
+            .or_else(|| {
+                setup::option_at_top(&self.setup_keys, name)
+                    .map(|kind| matrix::of_option(name, &kind, entry))
+            })
+    }
+}
+
+fn keyed_suites<'a, 'b>(catalog: &'a Catalog, layer: &'b Layer) -> Vec<(&'a Suite, &'b Node)> {
+    let mut suites: Vec<(&Suite, &Node)> = Vec::new();
+    for entry in layer.entries() {
+        let is_new = |suite: &&Suite| suites.iter().all(|known| known.0.name != suite.name);
+        suites.extend(
+            catalog.selected_by(&entry.name).filter(is_new).map(|suite| (suite, &entry.key)),
+        );
+    }
+    suites
+}
+
+fn suite_of_header<'a, 'b>(
+    catalog: &'a Catalog,
+    layer: &'b Layer,
+) -> Option<(&'a Suite, &'b Node)> {
+    let mut headers = HEADERS.iter().filter_map(|name| layer.get(name));
+    headers.find_map(|header| Some((catalog.find(header.value.text().ok()?).ok()?, &header.value)))
+}

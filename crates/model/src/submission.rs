@@ -1,0 +1,160 @@
+//! Commits that somebody asked the lab to test before they are merged.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::message::Person;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Submission {
+    /// 0 until it is stored.
+    #[serde(skip)]
+    pub id: i64,
+    pub title: String,
+    /// Equal for the versions of one series, or of one branch.
+    pub line: String,
+    pub version: u32,
+    pub channel: Channel,
+    /// Where the commits came from, in words.
+    pub source: String,
+    pub base: Base,
+    pub head: String,
+    /// Oldest first, without merges.
+    pub commits: Vec<Submitted>,
+    /// None for the user's own branch.
+    pub sandbox: Option<Sandboxing>,
+    pub aim: Aim,
+    pub machines: Vec<String>,
+    pub answer_to: Option<Addressee>,
+    pub filed_at: i64,
+    /// None until all its tickets are closed.
+    #[serde(skip)]
+    pub conclusion: Option<Conclusion>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Channel {
+    CommandLine,
+    Http { token: String },
+    List { name: String },
+    Reply,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Base {
+    pub commit: String,
+    /// Why it is the base, in words.
+    pub reason: String,
+    pub is_guessed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Submitted {
+    pub hash: String,
+    pub parent: String,
+    pub title: String,
+    /// The subject and the thread of the mail that it came in.
+    pub mail: Option<(String, Vec<String>)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sandboxing {
+    /// A trusted commit near the base. The sandbox starts from a copy of its build.
+    pub seed: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Aim {
+    /// With `each`, every commit is also held against its parent.
+    Review { jobs: Vec<String>, each: bool },
+    /// `good` is the culprit's parent, and `bad` has the culprit without the fix.
+    Fix { finding: i64, good: String, bad: String },
+}
+
+/// Who gets the answer, and under which mail.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Addressee {
+    pub to: Vec<Person>,
+    pub cc: Vec<Person>,
+    pub subject: Option<String>,
+    pub thread: Vec<String>,
+    /// It goes to somebody outside the lab who has not asked for it.
+    pub is_unasked: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Conclusion {
+    pub outcome: SubmissionOutcome,
+    pub text: String,
+    pub json: Value,
+}
+
+/// The gravest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SubmissionOutcome {
+    Superseded,
+    Cancelled,
+    /// It does not build or boot, or makes a case fail.
+    Broken,
+    Regression,
+    /// It could not be tested.
+    Failed,
+    Inconclusive,
+    NotCovered,
+    Improvement,
+    Unchanged,
+}
+
+impl Channel {
+    pub fn is_mail(&self) -> bool {
+        matches!(self, Self::List { .. } | Self::Reply)
+    }
+}
+
+impl SubmissionOutcome {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Superseded => "superseded",
+            Self::Cancelled => "cancelled",
+            Self::Broken => "broken",
+            Self::Regression => "regression",
+            Self::Failed => "failed",
+            Self::Inconclusive => "inconclusive",
+            Self::NotCovered => "not-covered",
+            Self::Improvement => "improvement",
+            Self::Unchanged => "unchanged",
+        }
+    }
+}
+
+impl Submission {
+    pub fn finding(&self) -> Option<i64> {
+        if let Aim::Fix { finding, .. } = self.aim { Some(finding) } else { None }
+    }
+
+    /// For two of one line. Mail can come out of order, but not by a day, and a series that was an
+    /// RFC may start again at v1. A person who names an old version means it.
+    pub fn replaces(&self, other: &Self) -> bool {
+        let is_of_patches = self.commits.iter().any(|commit| commit.mail.is_some());
+        let is_close = self.filed_at.abs_diff(other.filed_at) < 24 * 3600;
+        self.head != other.head
+            && match (self.channel.is_mail(), is_of_patches) {
+                (true, _) if is_close => (self.version, self.id) > (other.version, other.id),
+                (false, true) => self.version > other.version && self.id > other.id,
+                _ => self.id > other.id,
+            }
+    }
+
+    pub fn has_each(&self) -> bool {
+        matches!(self.aim, Aim::Review { each: true, .. })
+    }
+
+    /// Such as `2/3`.
+    pub fn place_of(&self, hash: &str) -> Option<String> {
+        let place = self.commits.iter().position(|commit| commit.hash == hash)?;
+        Some(format!("{}/{}", place + 1, self.commits.len()))
+    }
+}

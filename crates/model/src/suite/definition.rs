@@ -1,0 +1,298 @@
+//! A suite that is a YAML file: what it needs, and what it runs.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use minijinja::Value;
+use slowhound_agent::wire::{Launch, Repeat, Role, Step};
+
+use super::extraction::Extraction;
+use super::params::{Kind, Param, Params};
+use super::script::{Ground, Invocation, Kit, Script, deadline_for, whole_seconds};
+use super::template::Template;
+use super::{Method, Suite};
+use crate::error::Result;
+use crate::text::{self, units};
+use crate::yaml::{self, Fields, Node, Source};
+
+pub const SUITE_KEYS: [&str; 28] = [
+    "about",
+    "keys",
+    "package",
+    "params",
+    "programs",
+    "search",
+    "files",
+    "libraries",
+    "home",
+    "installed",
+    "modules",
+    "sysctls",
+    "write",
+    "prepare",
+    "serve",
+    "port",
+    "load",
+    "run",
+    "input",
+    "copies",
+    "repeat",
+    "environment",
+    "unprivileged",
+    "time",
+    "space",
+    "skip",
+    "fail",
+    "metrics",
+];
+
+/// What templates see beside the parameters.
+const OF_THE_MACHINE: [&str; 4] = ["nr_cpu", "memory", "directories", "devices"];
+
+const MOST_COPIES: f64 = 8192.0;
+const USUAL_SECONDS: f64 = 60.0;
+const LONGEST_SECONDS: f64 = 604_800.0;
+
+pub struct Definition {
+    pub kit: Option<Kit>,
+    pub extraction: Extraction,
+    modules: Vec<Template>,
+    sysctls: Vec<(String, Template)>,
+    write: Vec<(String, Template)>,
+    environment: Vec<(String, Template)>,
+    /// Each line of a template is a command.
+    prepare: Option<Template>,
+    serve: Option<(Template, u16)>,
+    load: Option<Template>,
+    run: Template,
+    input: Option<Template>,
+    copies: Option<Template>,
+    repeat: Option<Template>,
+    time: Option<Template>,
+    space: Option<Template>,
+    is_unprivileged: bool,
+}
+
+pub fn read(name: String, source: Source) -> Result<Suite> {
+    let document = yaml::single_document(source)?;
+    let fields = Fields::of(&document, &SUITE_KEYS)?;
+    let template = |key: &str| fields.optional(key, Template::read);
+    let named = |key: &str| -> Result<Vec<(String, Template)>> {
+        let entries = fields.optional(key, Node::entries)?.unwrap_or_default().iter();
+        entries.map(|entry| Ok((file_name(&entry.key)?, Template::read(&entry.value)?))).collect()
+    };
+    let serve = fields.optional("serve", |node| {
+        Ok((Template::read(node)?, fields.required("port")?.parse(units::port)?))
+    })?;
+    let run = fields.required("run")?;
+    let definition = Definition {
+        kit: fields
+            .flag("installed")?
+            .is_none_or(|it| !it)
+            .then(|| read_kit(&name, &fields, run))
+            .transpose()?,
+        extraction: Extraction::of(&fields)?,
+        modules: fields.list("modules", Template::read)?.unwrap_or_default(),
+        sysctls: named("sysctls")?,
+        write: named("write")?,
+        environment: named("environment")?,
+        prepare: template("prepare")?,
+        serve,
+        load: template("load")?,
+        run: Template::read(run)?,
+        input: template("input")?,
+        copies: template("copies")?,
+        repeat: template("repeat")?,
+        time: template("time")?,
+        space: template("space")?,
+        is_unprivileged: fields.flag("unprivileged")?.unwrap_or(false),
+    };
+    let params =
+        fields.optional("params", Node::entries)?.unwrap_or_default().iter().map(|entry| {
+            if OF_THE_MACHINE.contains(&&*entry.name) {
+                return Err(entry.key.error("templates have this name from the machine"));
+            }
+            Param::read(entry)
+        });
+    let keys = fields.list("keys", file_name)?.filter(|keys| !keys.is_empty());
+    Ok(Suite {
+        keys: keys.unwrap_or_else(|| vec![name.clone()]),
+        has_bare_keys: false,
+        about: text::one_line(fields.required("about")?.text()?),
+        params: params.collect::<Result<_>>()?,
+        headlines: definition.extraction.headlines(&name),
+        kinds: definition.extraction.kinds(&name),
+        package: fields.optional("package", file_name)?,
+        method: Method::Data(Box::new(definition)),
+        name,
+    })
+}
+
+fn file_name(node: &Node) -> Result<String> {
+    node.parse(|text| {
+        let name = super::params::starts_plain_with(text, "._-+").map(|()| text.to_owned());
+        name.ok_or("a name of letters, digits and ._-+")
+    })
+}
+
+fn read_kit(name: &str, fields: &Fields, run: &Node) -> Result<Kit> {
+    let path = |node: &Node| {
+        let is_absolute = |text: &str| text.starts_with('/') && !text.contains("..");
+        node.parse(|text| is_absolute(text).then(|| text.to_owned()).ok_or("an absolute path"))
+    };
+    let home = fields.optional("home", |node| {
+        let is_inside = |text: &str| !text.starts_with('/') && !text.contains("..");
+        node.parse(|text| {
+            is_inside(text).then(|| text.to_owned()).ok_or("a path in the benchmark's directory")
+        })
+    })?;
+    let first_word =
+        run.text()?.split_whitespace().next().filter(|word| !word.contains(['/', '{']));
+    let programs =
+        fields.list("programs", file_name)?.or(first_word.map(|word| vec![word.to_owned()]));
+    if programs.is_none() && home.is_none() {
+        return Err(run.error("list its program under `programs`, or give its directory's `home`"));
+    }
+    Ok(Kit {
+        name: format!("suite-{name}"),
+        suite: name.to_owned(),
+        programs: programs.unwrap_or_default(),
+        search: fields.list("search", path)?.unwrap_or_default(),
+        files: fields.list("files", path)?.unwrap_or_default(),
+        libraries: fields.list("libraries", path)?.unwrap_or_default(),
+        home,
+    })
+}
+
+type Filled<T> = std::result::Result<T, String>;
+
+impl Definition {
+    pub fn script(&self, suite: &Suite, params: &Params, ground: &Ground) -> Filled<Script> {
+        let values = values_of(suite, params, ground)?;
+        let number = |template: &Option<Template>| {
+            template.as_ref().map_or(Ok(None), |it| it.number(&values))
+        };
+        let pairs = |named: &[(String, Template)]| -> Filled<Vec<(String, String)>> {
+            named
+                .iter()
+                .map(|(name, template)| Ok((name.clone(), template.fill(&values)?)))
+                .collect()
+        };
+        let estimate = number(&self.time)?.unwrap_or(USUAL_SECONDS).min(LONGEST_SECONDS);
+        let estimate = Duration::from_secs_f64(estimate);
+        let common = Step {
+            // Where a program is told how much to do and not for how long, an emulator is slow.
+            deadline: deadline_for(estimate) * 10,
+            environment: pairs(&self.environment)?,
+            is_unprivileged: self.is_unprivileged,
+            ..Step::default()
+        };
+        let copies = number(&self.copies)?.unwrap_or(1.0);
+        if !(1.0..=MOST_COPIES).contains(&copies) {
+            return Err(format!("{} runs from 1 to {MOST_COPIES} copies", suite.name));
+        }
+        let measured = Step {
+            copies: copies as u64,
+            repeat: self.repeat(&values)?,
+            input: self.input.as_ref().map(|it| it.fill(&values)).transpose()?.unwrap_or_default(),
+            ..common.clone()
+        };
+        let aside = |role: Role| (Step { role, ..common.clone() }, Duration::from_secs(1));
+        let phases = [
+            self.prepare.as_ref().map(|commands| (commands, aside(Role::Prepare))),
+            self.serve
+                .as_ref()
+                .map(|(commands, port)| (commands, aside(Role::Serve { port: *port }))),
+            self.load.as_ref().map(|commands| (commands, aside(Role::Prepare))),
+            Some((&self.run, (measured, estimate))),
+        ];
+        let mut invocations = Vec::new();
+        for (commands, (step, estimate)) in phases.into_iter().flatten() {
+            for launch in self.launches(commands, &values)? {
+                invocations.push(Invocation { step: Step { launch, ..step.clone() }, estimate });
+            }
+        }
+        match &mut invocations[..] {
+            all if all.iter().all(|it| it.step.role != Role::Measure) => {
+                return Err(self.run.problem("this leaves no command to run"));
+            }
+            [first, ..] => first.step.files = pairs(&self.write)?,
+            [] => {}
+        }
+        let modules = self.modules.iter().map(|it| it.fill(&values)).collect::<Filled<Vec<_>>>()?;
+        Ok(Script {
+            kits: self.kit.iter().cloned().collect(),
+            invocations,
+            modules: modules.into_iter().filter(|module| !module.is_empty()).collect(),
+            sysctls: pairs(&self.sysctls)?,
+            space: number(&self.space)?.unwrap_or(0.0) as u64,
+            newer_options: Vec::new(),
+        })
+    }
+
+    /// A count, or a time with its unit.
+    fn repeat(&self, values: &Value) -> Filled<Repeat> {
+        let Some(template) = &self.repeat else {
+            return Ok(Repeat::default());
+        };
+        let text = template.fill(values)?;
+        let repeat =
+            units::count(&text).map(Repeat::Times).or(units::duration(&text).map(Repeat::For));
+        repeat.map_err(|_| template.problem(&format!("expected a count or a time, found `{text}`")))
+    }
+
+    /// Lines are split into words as a shell would, and nothing is expanded.
+    fn launches(&self, commands: &Template, values: &Value) -> Filled<Vec<Launch>> {
+        let launch = |line: &str| {
+            let argv = shlex::split(line).filter(|argv| !argv.is_empty());
+            let argv = argv.ok_or_else(|| commands.problem("a command has an open quote"))?;
+            match &self.kit {
+                Some(kit) if !argv[0].starts_with("./") && !kit.programs.contains(&argv[0]) => {
+                    Err(commands
+                        .problem(&format!("`{}` is not among the suite's `programs`", argv[0])))
+                }
+                Some(kit) => Ok(kit.launch(argv)),
+                None => Ok(Launch { argv, ..Launch::default() }),
+            }
+        };
+        let text = commands.fill(values)?;
+        text.lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty() && !line.starts_with('#'))
+            .map(launch)
+            .collect()
+    }
+}
+
+/// Times are whole seconds, and sizes are bytes.
+fn values_of(suite: &Suite, params: &Params, ground: &Ground) -> Filled<Value> {
+    let mut values = BTreeMap::from([
+        ("nr_cpu", Value::from(ground.nr_cpu)),
+        ("memory", Value::from(ground.memory)),
+        ("directories", Value::from(ground.directories.clone())),
+        ("devices", Value::from(ground.devices.clone())),
+    ]);
+    for Param { name, kind, default, is_required, .. } in &suite.params {
+        let Some(text) = params.text(name).or(default.as_deref()) else {
+            if *is_required {
+                return Err(format!("{} needs a `{name}`", suite.name));
+            }
+            continue;
+        };
+        let value = match kind {
+            Kind::Count => units::count(text).map(Value::from),
+            Kind::Tasks => units::tasks(text, ground.nr_cpu).map(Value::from),
+            Kind::Time => units::duration(text).map(whole_seconds).map(Value::from),
+            Kind::Size => units::size(text).map(Value::from),
+            Kind::Flag => Ok(Value::from(units::flag(text))),
+            _ => Ok(Value::from(text)),
+        };
+        values.insert(name, value.map_err(|expected| format!("`{name}` must be {expected}"))?);
+    }
+    Ok(Value::from(
+        values
+            .into_iter()
+            .map(|(name, value)| (name.to_owned(), value))
+            .collect::<BTreeMap<_, _>>(),
+    ))
+}

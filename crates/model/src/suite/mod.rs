@@ -1,0 +1,142 @@
+//! How to run each benchmark program, and how to read what it prints.
+//!
+//! Most suites are YAML files. Those whose output needs judgement are code.
+
+mod catalog;
+mod definition;
+mod extraction;
+mod fio;
+mod hackbench;
+mod meanings;
+mod micro;
+mod params;
+mod reading;
+mod script;
+mod stress_ng;
+mod template;
+mod transcript;
+mod will_it_scale;
+
+use slowhound_agent::wire::Exit;
+use slowhound_stats::Better;
+
+pub use catalog::Catalog;
+pub use definition::SUITE_KEYS;
+pub use extraction::METRIC_KEYS;
+pub use micro::MICRO;
+pub use params::{Kind, Params};
+pub use reading::{Metric, Reading, Status};
+pub use script::{Ground, Invocation, Kit, Script};
+pub use transcript::{Execution, transcript};
+
+use crate::text;
+use definition::Definition;
+use params::Param;
+
+pub struct Suite {
+    pub name: String,
+    /// The job keys that select it. The first holds its parameters.
+    pub keys: Vec<String>,
+    /// Whether LKP passes over options under its other keys.
+    pub has_bare_keys: bool,
+    /// One sentence, which reports reuse.
+    pub about: String,
+    pub params: Vec<Param>,
+    /// The metrics that comparisons judge unasked, with `*` for any text. The rest mostly repeat
+    /// these.
+    pub headlines: Vec<String>,
+    /// Patterns of metrics' names, each with the unit and the direction, where those are fixed.
+    kinds: Vec<(String, String, Better)>,
+    /// Debian's, if it has one.
+    pub package: Option<String>,
+    method: Method,
+}
+
+enum Method {
+    Code { script: Scripter, read: fn(&str) -> Reading },
+    Data(Box<Definition>),
+}
+
+/// The error says what the parameters lack.
+type Scripter = fn(&Params, &Ground) -> Result<Script, String>;
+
+impl Suite {
+    fn coded(name: &str, about: &str, script: Scripter, read: fn(&str) -> Reading) -> Self {
+        Self {
+            name: name.to_owned(),
+            keys: vec![name.to_owned()],
+            has_bare_keys: false,
+            about: about.to_owned(),
+            params: Vec::new(),
+            headlines: vec!["*".to_owned()],
+            kinds: Vec::new(),
+            package: None,
+            method: Method::Code { script, read },
+        }
+    }
+
+    pub fn param(&self, name: &str) -> Option<&Param> {
+        self.params.iter().find(|param| param.name == name)
+    }
+
+    /// The unit and the direction of a metric that another tool has read.
+    pub fn kind_of(&self, metric: &str) -> Option<(&str, Better)> {
+        let own = self.kinds.iter().filter(|kind| text::pattern::matches(&kind.0, metric));
+        own.max_by_key(|kind| kind.0.len()).map(|(_, unit, better)| (&**unit, *better))
+    }
+
+    pub fn script(&self, params: &Params, ground: &Ground) -> Result<Script, String> {
+        match &self.method {
+            Method::Code { script, .. } => script(params, ground),
+            Method::Data(definition) => definition.script(self, params, ground),
+        }
+    }
+
+    /// What it needs whatever the case. None if that depends on the case, or is nothing.
+    pub fn kit(&self) -> Option<Kit> {
+        match &self.method {
+            Method::Code { .. } => self.package.as_ref().map(|_| Kit::of(&self.name, &self.name)),
+            Method::Data(definition) => definition.kit.clone(),
+        }
+    }
+
+    /// From a transcript, or from a program's bare output. Numbers from a program that then failed
+    /// are not believed.
+    pub fn read(&self, output: &str) -> Reading {
+        let output = text::without_colours(&text::unix_lines(output));
+        let executions = transcript::executions_in(&output);
+        let reading = match &self.method {
+            Method::Code { read, .. } => read(&output),
+            Method::Data(definition) => definition.extraction.read(&self.name, &executions),
+        };
+        let failed = executions.iter().find(|execution| execution.exit != Exit::Code(0));
+        let Some(Execution { exit, output, command_line, .. }) = failed else {
+            return reading;
+        };
+        if matches!(exit, Exit::Code(_)) && reading.status == Status::Skipped {
+            return reading;
+        }
+        let program = command_line.split(' ').next().unwrap_or_default();
+        let last_words = match (&self.method, reading.reason) {
+            // Its reader knows better than the last lines what went wrong.
+            (Method::Code { .. }, Some(reason)) if output.lines().count() > 3 => reason,
+            _ => text::one_line(&text::tail(output, 3)),
+        };
+        Reading::failed(format!("{program} {exit}: {last_words}").trim_end_matches([':', ' ']))
+    }
+}
+
+pub fn is_headline(headlines: &[String], metric: &str) -> bool {
+    text::pattern::any_matches(headlines, metric)
+}
+
+fn texts<const N: usize>(words: [&str; N]) -> Vec<String> {
+    words.map(str::to_owned).into()
+}
+
+fn kinds<const N: usize>(all: [(&str, &str, Better); N]) -> Vec<(String, String, Better)> {
+    all.map(|(pattern, unit, better)| (pattern.to_owned(), unit.to_owned(), better)).into()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,333 @@
+//! A ticket is a place in a machine's queue. It becomes requests only when its turn has come, so
+//! that each is drawn up from all that the lab knows by then.
+
+mod forecast;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub use forecast::{places, skipped_seconds};
+
+use crate::error::Error;
+use crate::request::{Gap, Target};
+use crate::submission::Submission;
+
+/// In the order of their urgency.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Class {
+    Confirming,
+    /// What a person has asked for.
+    Submitted,
+    Screening,
+    Release,
+    Background,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Duty {
+    /// `afresh` makes no use of what the lab has found before.
+    Head {
+        branch: String,
+        commit: String,
+        afresh: bool,
+    },
+    Release {
+        tag: String,
+        commit: String,
+        bisects: bool,
+    },
+    /// `step` is a log ratio.
+    ChangePoint {
+        branch: String,
+        good: String,
+        bad: String,
+        target: Target,
+        step: f64,
+    },
+    /// Hold a remainder against newer findings, and if it `searches`, bisect it again.
+    Owed {
+        entry: i64,
+        branch: String,
+        case: String,
+        searches: bool,
+    },
+    /// Whether the finding `gain`, at this commit, is the fix of `finding`.
+    Tie {
+        finding: i64,
+        gain: i64,
+        commit: String,
+    },
+    /// Whether this commit still has the finding's loss. `branch` is a tree and a branch.
+    Tip {
+        finding: i64,
+        branch: (String, String),
+        commit: String,
+    },
+    /// Measure a fix, or a new version of a culprit. `tip` has both it and the culprit.
+    Patch {
+        finding: i64,
+        patch: String,
+        commit: String,
+        tip: String,
+    },
+    /// Measure an outdated finding again. `commit` is its culprit, or the end of its range.
+    Finding {
+        finding: i64,
+        commit: String,
+    },
+    /// `commit` may be hostile.
+    Submission {
+        submission: i64,
+        title: String,
+        commit: String,
+    },
+    Health,
+}
+
+/// The requests of a ticket, in the order in which they may come.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stage {
+    Head,
+    /// After a failure that no commit is behind.
+    HeadRetried,
+    Base,
+    HeadAgain,
+    HeadInDoubt,
+    BaseInDoubt,
+    BaseAgain,
+    Compare,
+    /// One boot of a commit between the ends.
+    Probe,
+    ProbeAgain,
+    Scout,
+    Bisect,
+    Breakage,
+    Check,
+    CheckAgain,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ticket {
+    /// 0 until it is stored.
+    #[serde(skip)]
+    pub id: i64,
+    /// A slot has one waiting ticket: a later one takes its place, unless the key is the same.
+    pub slot: String,
+    pub key: String,
+    pub tree: Option<String>,
+    pub machine: String,
+    pub title: String,
+    pub duty: Duty,
+    pub class: Class,
+    /// When its slot began to wait.
+    pub since: i64,
+    /// The machine time that it is expected to take, and in the end that it took.
+    pub seconds: f64,
+    pub notes: Notes,
+    /// None while it is open.
+    #[serde(skip)]
+    pub outcome: Option<TicketOutcome>,
+}
+
+/// What a ticket has settled on its way.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Notes {
+    /// The base release's name and commit.
+    pub base: Option<(String, String)>,
+    pub cases: Vec<String>,
+    /// For a release: the cases that the machine cannot run.
+    #[serde(default)]
+    pub left_out: Vec<Gap>,
+    /// The cases that earlier tickets for the same head have covered.
+    pub covered: Vec<String>,
+    /// Of those and of its own, the ones that the head fails or crashes in.
+    #[serde(default)]
+    pub failing: Vec<String>,
+    /// The releases that did not build or boot as its base.
+    #[serde(default)]
+    pub failed_bases: usize,
+    /// Whether it has found something, or left something owed.
+    #[serde(default)]
+    pub has_news: bool,
+    pub has_doubted_machine: bool,
+    pub trouble: Option<Trouble>,
+    /// Why it could never be done.
+    pub failure: Option<Error>,
+}
+
+/// Why the ticket's last try failed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trouble {
+    pub since: i64,
+    pub retry_at: i64,
+    pub error: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TicketOutcome {
+    Done,
+    Superseded,
+    Cancelled,
+    /// Its branch, tree or machine is no longer watched.
+    Gone,
+    /// Its kernel does not build or boot.
+    Broken,
+    /// It could never be done.
+    Failed,
+}
+
+impl Class {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Confirming => "confirming",
+            Self::Submitted => "submitted",
+            Self::Screening => "screening",
+            Self::Release => "release",
+            Self::Background => "background",
+        }
+    }
+
+    /// A task goes before the more urgent ones that were queued this many minutes after it. So
+    /// none waits for ever.
+    pub fn patience(self) -> i64 {
+        match self {
+            Self::Confirming => 0,
+            Self::Submitted => 30,
+            Self::Screening => 120,
+            Self::Release => 240,
+            Self::Background => 720,
+        }
+    }
+}
+
+impl Duty {
+    pub fn submission(&self) -> Option<i64> {
+        if let Self::Submission { submission, .. } = self { Some(*submission) } else { None }
+    }
+
+    /// The commit that it is about.
+    pub fn commit(&self) -> Option<&str> {
+        match self {
+            Self::Head { commit, .. }
+            | Self::Release { commit, .. }
+            | Self::Patch { commit, .. }
+            | Self::Tie { commit, .. }
+            | Self::Tip { commit, .. }
+            | Self::Finding { commit, .. }
+            | Self::Submission { commit, .. }
+            | Self::ChangePoint { bad: commit, .. } => Some(commit),
+            Self::Owed { .. } | Self::Health => None,
+        }
+    }
+}
+
+impl Ticket {
+    pub fn new(tree: Option<&str>, machine: &str, duty: Duty, class: Class, now: i64) -> Self {
+        let short = crate::text::short_hash;
+        let own = tree.unwrap_or_default();
+        let (slot, title) = match &duty {
+            Duty::Head { branch, commit, .. } => {
+                (format!("head {own}:{branch}"), format!("{own}:{branch} at {}", short(commit)))
+            }
+            // Trees that share a tag share its ticket.
+            Duty::Release { tag, .. } => (format!("release {tag}"), format!("the release {tag}")),
+            Duty::ChangePoint { branch, good, target, .. } => (
+                format!("change after {good} {}", target.case),
+                format!("a change point of {} in {own}:{branch}", target.case),
+            ),
+            Duty::Patch { finding, patch, commit, .. } => (
+                format!("patch {finding} {patch}"),
+                format!("{} for finding {finding}", short(commit)),
+            ),
+            Duty::Owed { entry, branch, case, .. } => {
+                (format!("owed {entry}"), format!("remainder {entry}, of {case} in {own}:{branch}"))
+            }
+            Duty::Tie { finding, gain, .. } => (
+                format!("tie {finding} {gain}"),
+                format!("finding {gain} as a fix for finding {finding}"),
+            ),
+            // A release's must not take the place of one that decides the finding's state.
+            Duty::Tip { finding, branch: (tree, branch), commit } => (
+                format!("tip {finding} {tree}:{branch} {}", class.word()),
+                format!("finding {finding} at {}", short(commit)),
+            ),
+            Duty::Finding { finding, .. } => {
+                (format!("finding {finding}"), format!("finding {finding}, measured again"))
+            }
+            Duty::Submission { submission, title, .. } => {
+                (format!("submission {submission}"), title.clone())
+            }
+            Duty::Health => ("health".to_owned(), "the reference kernel".to_owned()),
+        };
+        Self {
+            id: 0,
+            slot: format!("{slot} on {machine}"),
+            key: duty.commit().map_or_else(|| now.to_string(), str::to_owned),
+            tree: tree.map(str::to_owned),
+            machine: machine.to_owned(),
+            title: crate::text::one_line(&title),
+            duty,
+            class,
+            since: now,
+            seconds: 0.0,
+            notes: Notes::default(),
+            outcome: None,
+        }
+    }
+
+    pub fn slot_of_head(tree: &str, branch: &str, machine: &str) -> String {
+        let duty = Duty::Head { branch: branch.to_owned(), commit: String::new(), afresh: false };
+        Self::new(Some(tree), machine, duty, Class::Screening, 0).slot
+    }
+
+    pub fn of_submission(
+        submission: &Submission,
+        tree: Option<&str>,
+        machine: &str,
+        now: i64,
+    ) -> Self {
+        let Submission { id, title, head, .. } = submission;
+        let duty = Duty::Submission { submission: *id, title: title.clone(), commit: head.clone() };
+        Self::new(tree, machine, duty, Class::Submitted, now)
+    }
+
+    pub fn with_key(self, key: &impl Serialize) -> Self {
+        Self { key: crate::digest::of_value(key), ..self }
+    }
+
+    /// A lane has one request at a time. A check has its own, since it cannot wait for the bisection
+    /// whose machine it doubts.
+    pub fn lane(&self) -> String {
+        let kind = if self.duty == Duty::Health { "check" } else { self.class.word() };
+        format!("{kind} {}", self.machine)
+    }
+
+    /// Within a class. A machine's health and a finding's fix bear on what the others will show,
+    /// and what those find bears on a tip and on a remainder.
+    pub fn rank(&self) -> (Class, u8, i64, i64) {
+        let kind = match self.duty {
+            Duty::Health => 0,
+            Duty::Patch { .. } | Duty::Tie { .. } | Duty::Finding { .. } => 1,
+            Duty::Tip { .. } | Duty::Owed { .. } => 3,
+            _ => 2,
+        };
+        (self.class, kind, self.since, self.id)
+    }
+}
+
+impl TicketOutcome {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Done => "done",
+            Self::Superseded => "superseded",
+            Self::Cancelled => "cancelled",
+            Self::Gone => "gone",
+            Self::Broken => "broken",
+            Self::Failed => "failed",
+        }
+    }
+}

@@ -1,0 +1,277 @@
+//! Which change to search for next, if any.
+
+use slowhound_model::error::Error;
+use slowhound_model::request::{
+    Branch, CheckKind, CheckResult, Decision, Facts, Inquiry, MetricResult, Obstacle, Question,
+    Ruling, Scope, Target,
+};
+use slowhound_stats::bisect::Graph;
+use slowhound_stats::{Verdict, log_of, percent_of};
+
+use super::causes::causes;
+use super::claim::{Claim, OVERSHOOT_ERRORS};
+use super::dispatch::Dispatch;
+
+/// Between two releases, every metric may have several culprits. This bounds the bill. A
+/// search that shows that there is none does not count.
+const MOST_INQUIRIES: usize = 16;
+
+/// A watched branch's request ends after this many, so that the losses which its probes have shown
+/// come before further gains.
+const MOST_GAINS: usize = 2;
+
+/// An inquiry ends after this many suspects that were cleared, or this many shown innocent.
+const MOST_CLEARED: usize = 8;
+const MOST_INNOCENT: usize = 3;
+
+/// The chance that no commit is behind a change, by what we know of the change.
+const NONE_IF_FIRM: f64 = 0.02;
+const NONE_IF_LAYOUT_MAY_BE: f64 = 0.3;
+const NONE_IF_UNPROVEN: f64 = 0.3;
+const NONE_IF_REMAINDER: f64 = 0.6;
+
+/// How likely it must become that there is none, to end a search. Less is asked where nobody has
+/// claimed a change.
+const DISMISS_AT: f64 = 0.997;
+const DISMISS_REMAINDER_AT: f64 = 0.93;
+const DISMISS_HUNCH_AT: f64 = 0.95;
+
+/// In comparisons.
+const BUDGET: usize = 10;
+const BUDGET_OF_HUNCH: usize = 5;
+
+/// Layout may have made up this much of the change between the ends.
+const SHARE_OF_LAYOUT: f64 = 0.5;
+
+/// A branch is not searched if known causes in it leave less than this share of its step.
+const LEAST_OF_A_BRANCH: f64 = 0.3;
+
+pub fn next(dispatch: Dispatch, graph: &Graph, scope: Scope) -> Decision {
+    let Dispatch { request, facts } = dispatch;
+    if let Some((since, inquiry)) = facts.inquiry() {
+        return resume(&facts.decisions[since..], inquiry);
+    }
+    // For a watched branch, equal sizes are not enough to tie a gain to a loss.
+    if let Some(undo) =
+        undo(facts, graph, request.limits.min_effect_pct).filter(|_| request.origin.is_none())
+    {
+        return undo;
+    }
+    let closed = closed_inquiries(facts);
+
+    let Some(ends) = facts.ends_compared().filter(|_| has_room(facts)) else {
+        return Decision::Finish;
+    };
+    if let (Some(_), [first, second, ..]) = (request.alert(), &ends.results[..]) {
+        let error = Error::input(format!(
+            "an expected change must be of one metric, but there are {} and {}",
+            first.metric, second.metric
+        ));
+        return Decision::Abandon { error: error.hint("name one with --metric") };
+    }
+    if let Some(inquiry) = closed.last().and_then(|last| within_branch(facts, graph, *last)) {
+        return Decision::Search { inquiry };
+    }
+    let claims: Vec<Claim> =
+        ends.results.iter().filter_map(|it| Claim::of(dispatch, it, ends)).collect();
+    if let (Some(_), [claim], Some(ends)) = (dispatch.alert(), &claims[..], request.ends())
+        && !closed.is_empty()
+        && facts.blamed().next().is_none()
+        && inquiry(dispatch, claim).is_none()
+        && claim.ends_plainly_differ(dispatch)
+    {
+        return Decision::Compare { ends: ends.clone(), trial: None };
+    }
+    let open = within_scope(&claims, scope);
+    let rank =
+        |claim: &Claim| (claim.is_loss, claim.is_firm, causes(facts, &claim.target).is_empty());
+    let inquiries = open.filter_map(|claim| Some((rank(claim), inquiry(dispatch, claim)?)));
+    let first =
+        inquiries.max_by(|a, b| a.0.cmp(&b.0).then(a.1.step.abs().total_cmp(&b.1.step.abs())));
+    let gains = facts.blamed().filter(|it| it.result.judgement.verdict == Verdict::Improvement);
+    let has_had_its_gains = request.origin.is_some() && gains.count() >= MOST_GAINS;
+    match first {
+        Some(((false, ..), _)) if has_had_its_gains => Decision::Finish,
+        Some((_, inquiry)) => Decision::Search { inquiry },
+        None => Decision::Finish,
+    }
+}
+
+fn within_scope(claims: &[Claim], scope: Scope) -> impl Iterator<Item = &Claim> {
+    let only_losses = scope == Scope::Regressions
+        || (scope == Scope::Worst && claims.iter().any(|it| it.is_loss && it.is_firm));
+    claims.iter().filter(move |claim| claim.is_loss || !only_losses)
+}
+
+/// Those with a change between the ends that no commit is known for yet.
+pub fn cases_to_search(dispatch: Dispatch) -> Vec<String> {
+    let (Question::Bisect { scope, .. }, Some(ends)) =
+        (&dispatch.request.question, dispatch.facts.ends_compared())
+    else {
+        return Vec::new();
+    };
+    let claims: Vec<Claim> =
+        ends.results.iter().filter_map(|it| Claim::of(dispatch, it, ends)).collect();
+    let open =
+        within_scope(&claims, *scope).filter(|it| causes(dispatch.facts, &it.target).is_empty());
+    open.map(|claim| claim.target.case.clone()).collect()
+}
+
+fn has_room(facts: &Facts) -> bool {
+    closed_inquiries(facts).iter().filter(|(_, end)| !is_dismissal(end)).count() < MOST_INQUIRIES
+}
+
+/// After a suspect was cleared.
+fn resume(decisions: &[Decision], inquiry: &Inquiry) -> Decision {
+    let cleared = decisions.iter().filter_map(|decision| match decision {
+        Decision::Clear { suspect, ruling, .. } => Some((ruling, suspect)),
+        _ => None,
+    });
+    let innocent = cleared.clone().filter(|cleared| *cleared.0 == Ruling::Innocent).count();
+    let candidates = match cleared.clone().next_back() {
+        Some((Ruling::Unproven, suspect)) => suspect.candidates.clone(),
+        _ if innocent >= MOST_INNOCENT || cleared.count() >= MOST_CLEARED => Vec::new(),
+        _ => return Decision::Search { inquiry: inquiry.clone() },
+    };
+    Decision::GiveUp { target: inquiry.target.clone(), obstacle: Obstacle::Unconfirmed, candidates }
+}
+
+/// After a merge was found to carry its branch's change.
+fn within_branch(
+    facts: &Facts,
+    graph: &Graph,
+    (last, end): (&Inquiry, &Decision),
+) -> Option<Inquiry> {
+    let Decision::Clear { ruling: Ruling::Carrier { branch, step }, .. } = end else {
+        return None;
+    };
+    let has = |tip: &str, commit: &str| {
+        graph
+            .find(tip)
+            .zip(graph.find(commit))
+            .is_some_and(|(tip, commit)| graph.contains(tip, commit))
+    };
+    let mut known = causes(facts, &last.target);
+    known.retain(|it| has(&branch.head, &it.suspect.head) && !has(&branch.fork, &it.suspect.head));
+    let left = step - known.iter().map(|cause| cause.step).sum::<f64>();
+    (left / step > LEAST_OF_A_BRANCH).then(|| within(last, branch.clone(), left))
+}
+
+pub(super) fn within(inquiry: &Inquiry, branch: Branch, step: f64) -> Inquiry {
+    let (no_culprit, dismiss_at) = (NONE_IF_UNPROVEN, DISMISS_HUNCH_AT);
+    Inquiry { step, no_culprit, dismiss_at, within: Some(branch), ..inquiry.clone() }
+}
+
+fn inquiry(dispatch: Dispatch, claim: &Claim) -> Option<Inquiry> {
+    let Dispatch { request, facts } = dispatch;
+    let causes = causes(facts, &claim.target);
+    let is_remainder = causes.iter().any(|cause| cause.is_blamed);
+    let mut step = match claim.remainder(&causes, request.limits.min_effect_pct) {
+        // What only an excused commit explains has yet to be explained.
+        rest if !is_remainder => rest.filter(|rest| rest * claim.step < 0.0).unwrap_or(claim.step),
+        rest => rest?,
+    };
+    // What varied layouts do not show is searched for again at half the size, if they hint at
+    // that, and then in the kernels as they are built.
+    let may_be_layout = !is_remainder && (claim.is_firm || dispatch.alert().is_some());
+    let (mut layouts, mut state) = (request.varies_layouts(), None);
+    for (inquiry, end) in closed_inquiries(facts) {
+        // What obstructs one metric of a case obstructs the others.
+        let bears = match is_dismissal(end) {
+            true => inquiry.target == claim.target,
+            false => inquiry.target.case == claim.target.case,
+        };
+        match end {
+            _ if !bears => {}
+            Decision::GiveUp { obstacle: Obstacle::Untestable, .. } => return None,
+            Decision::GiveUp { .. } if inquiry.within.is_some() => {}
+            Decision::GiveUp { .. } if inquiry.layouts && may_be_layout => {
+                let rest = (1.0 - SHARE_OF_LAYOUT) * step;
+                layouts = is_dismissal(end)
+                    && inquiry.step == claim.step
+                    && rest.abs() > log_of(request.limits.min_effect_pct)
+                    && claim.in_other_layouts(dispatch, state) / rest > 0.5;
+                step = if layouts { rest } else { claim.step };
+            }
+            // The ends were compared over many states, and the usual one may be the exception.
+            Decision::GiveUp { obstacle: Obstacle::NoCulprit | Obstacle::Unconfirmed, .. }
+                if state.is_none() && inquiry.target == claim.target =>
+            {
+                state = Some(claim.typical_state(dispatch, &causes)?);
+                layouts = request.varies_layouts();
+            }
+            Decision::GiveUp { .. } => return None,
+            Decision::Blame { culprit } if culprit.is_layout_dependent() => return None,
+            // It explains an alert, which saw only the usual state, but no change between the ends.
+            Decision::Blame { culprit }
+                if culprit.is_state_dependent() && dispatch.alert().is_some() =>
+            {
+                return None;
+            }
+            _ => {}
+        }
+    }
+    let (no_culprit, dismiss_at) = match (claim.is_firm, dispatch.alert()) {
+        _ if is_remainder => (NONE_IF_REMAINDER, DISMISS_REMAINDER_AT),
+        (false, None) => (NONE_IF_UNPROVEN, DISMISS_HUNCH_AT),
+        (false, Some(_)) => (NONE_IF_UNPROVEN, DISMISS_AT),
+        (true, _) if layouts => (NONE_IF_LAYOUT_MAY_BE, DISMISS_AT),
+        (true, _) => (NONE_IF_FIRM, DISMISS_AT),
+    };
+    let is_hunch = !claim.is_firm && dispatch.alert().is_none();
+    let budget = if is_hunch { BUDGET_OF_HUNCH } else { BUDGET };
+    let (target, noise, ends_change_pct) =
+        (claim.target.clone(), claim.noise, percent_of(claim.step));
+    Some(Inquiry {
+        target,
+        step,
+        noise,
+        no_culprit,
+        dismiss_at,
+        budget,
+        layouts,
+        state,
+        within: None,
+        ends_change_pct,
+    })
+}
+
+fn is_dismissal(end: &Decision) -> bool {
+    matches!(end, Decision::GiveUp { obstacle: Obstacle::NoCulprit, .. })
+}
+
+/// Since the ends were last compared, each with the decision that ended it.
+fn closed_inquiries(facts: &Facts) -> Vec<(&Inquiry, &Decision)> {
+    let (mut open, mut closed) = (None, Vec::new());
+    for decision in &facts.decisions {
+        match decision {
+            Decision::Compare { trial: None, .. } => closed.clear(),
+            Decision::Search { inquiry } => open = Some(inquiry),
+            _ if decision.ends_inquiry() => closed.extend(open.take().zip(Some(decision))),
+            _ => {}
+        }
+    }
+    closed
+}
+
+/// A commit whose revert could not be tried does not explain the tip if a later one cancels it.
+fn undo(facts: &Facts, graph: &Graph, min_effect_pct: f64) -> Option<Decision> {
+    let (_, Decision::Blame { culprit: latest }) = facts.latest_decision()? else {
+        return None;
+    };
+    let (target, later) = (Target::of(&latest.result), graph.find(&latest.suspect.head)?);
+    let (step, variance) = latest.result.judgement.step();
+    let undone = facts.blamed().filter(|_| latest.offsets()).find(|culprit| {
+        let cancels = |result: &MetricResult| {
+            let own = result.judgement.step();
+            let doubt = OVERSHOOT_ERRORS * (variance + own.1).sqrt();
+            (step + own.0).abs() < doubt.max(log_of(min_effect_pct))
+        };
+        !culprit.offsets()
+            && target.among(culprit.results()).is_some_and(cancels)
+            && graph.find(&culprit.suspect.head).is_some_and(|own| graph.contains(later, own))
+            && !culprit.has_check(CheckKind::Revert, CheckResult::Passed)
+            && !facts.is_undone(&culprit.suspect.head)
+    })?;
+    Some(Decision::Undo { commit: undone.suspect.head.clone(), by: latest.suspect.head.clone() })
+}

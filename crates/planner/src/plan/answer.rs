@@ -1,0 +1,78 @@
+//! Gathers a request's decisions into its answer.
+
+use slowhound_model::request::{
+    Answer, Decision, Facts, Obstacle, Profile, Request, Target, TaskEnd,
+};
+
+use super::brief;
+use super::claim::unexplained;
+
+fn kernels_in(profiles: &[Profile]) -> usize {
+    profiles.chunk_by(|one, other| one.kernel == other.kernel).count()
+}
+
+pub fn answer_of(request: &Request, facts: &Facts) -> Answer {
+    let is_build = |end: &&TaskEnd| matches!(end, TaskEnd::Built | TaskEnd::DidNotBuild { .. });
+    let mut answer = Answer {
+        comparison: facts.ends_compared().cloned().unwrap_or_default(),
+        levels: Vec::new(),
+        culprits: facts.standing_culprits(),
+        breakage: facts.breakage().cloned(),
+        candidates: Vec::new(),
+        obstacle: None,
+        unexplained: Vec::new(),
+        builds: facts.tasks.iter().flat_map(|task| &task.end).filter(is_build).count(),
+        boots: facts.boots().count() + facts.profiles().map(kernels_in).sum::<usize>(),
+        has_dropped_alert: facts.has_compared_twice(),
+        is_brief: brief::comparison(request, facts).is_some(),
+        twin: None,
+        has_unconfirmed_kernel: facts.has_unconfirmed_kernel,
+        has_emulated_cpu: facts.has_emulated_cpu,
+        dismissals: Vec::new(),
+    };
+    let mut suspected: &[String] = &[];
+    for decision in &facts.decisions {
+        match decision {
+            Decision::Measure { levels, gaps, failures } => {
+                answer.levels.clone_from(levels);
+                answer.comparison.gaps.clone_from(gaps);
+                answer.comparison.failures.clone_from(failures);
+            }
+            Decision::Spare { twin } => answer.twin = Some(twin.clone()),
+            Decision::Compare { trial: None, .. } => {
+                answer.dismissals.clear();
+                (suspected, answer.obstacle) = (&[], None);
+            }
+            Decision::GiveUp { candidates, obstacle, .. } => {
+                let is_dismissal = *obstacle == Obstacle::NoCulprit;
+                answer.dismissals.push(is_dismissal);
+                // That there is no further culprit is no obstacle.
+                if !is_dismissal || answer.dismissals.iter().all(|&all| all) {
+                    suspected = candidates;
+                    answer.obstacle = Some(obstacle.reason().to_owned());
+                }
+            }
+            Decision::Undo { .. } | Decision::Excuse { .. } => {
+                answer.dismissals.push(false);
+                let why = "a commit was found, but its effect does not last until the tip";
+                answer.obstacle = Some(why.to_owned());
+            }
+            Decision::Blame { culprit } if !culprit.offsets() => {
+                answer.dismissals.push(false);
+                (suspected, answer.obstacle) = (&[], None);
+            }
+            _ => {}
+        }
+    }
+    answer.comparison.gaps.extend(request.left_out.iter().cloned());
+    let changed = answer.comparison.results.iter().filter(|it| it.judgement.verdict.is_change());
+    let unexplained =
+        changed.filter_map(|it| Some((Target::of(it), unexplained(request, facts, it)?)));
+    answer.unexplained = unexplained.collect();
+    let ranges = answer.culprits.iter().filter(|culprit| culprit.suspect.commit().is_none());
+    answer.candidates = ranges.flat_map(|range| range.suspect.candidates.clone()).collect();
+    if answer.candidates.is_empty() {
+        answer.candidates = suspected.to_vec();
+    }
+    answer
+}

@@ -1,0 +1,67 @@
+//! On a counted machine, two pairs mostly leave no doubt of what has changed between the ends. A
+//! search then starts without their verdicts, since a blame rests on other pairs anyway. The ends
+//! are compared in full only if culprits do not account for it all.
+
+use slowhound_model::request::{
+    Comparison, Decision, Facts, MetricResult, Question, Request, Target,
+};
+
+use super::causes::causes;
+use super::claim;
+use super::dispatch::Dispatch;
+
+pub const PAIRS: usize = 2;
+
+/// A change is plain if it is this many times the noise, and so is its absence if `min_effect` is.
+const PLAIN: f64 = 5.0;
+
+/// Where a person has asked, the ends' verdicts are part of the answer.
+fn is_allowed(request: &Request, facts: &Facts) -> bool {
+    let is_the_labs_own = request.origin.is_some() || request.scouts_for.is_some();
+    matches!(request.question, Question::Bisect { alert: None, .. })
+        && request.machine.counted
+        && is_the_labs_own
+        && !facts.has_compared_twice()
+}
+
+pub fn shows_change(request: &Request, result: &MetricResult) -> bool {
+    result.judgement.change_pct.abs() >= request.limits.min_effect_pct
+}
+
+pub fn is_plain(request: &Request, MetricResult { judgement, .. }: &MetricResult) -> bool {
+    judgement.change_pct.abs().max(request.limits.min_effect_pct) >= PLAIN * judgement.noise_pct
+}
+
+/// Whether these results of the ends are enough for now. One that is in some doubt does not hold
+/// up the search for a plain one, whose culprit will mostly explain both.
+pub fn will_do(request: &Request, facts: &Facts, results: &[MetricResult]) -> bool {
+    let can_wait = |result: &MetricResult| {
+        let is_quiet = result.judgement.noise_pct <= request.limits.min_effect_pct;
+        result.judgement.boots == 2 * PAIRS && (is_quiet || is_plain(request, result))
+    };
+    is_allowed(request, facts)
+        && results.iter().all(can_wait)
+        && results.iter().any(|result| shows_change(request, result) && is_plain(request, result))
+}
+
+/// The ends' comparison, if it has been only brief.
+pub fn comparison<'a>(request: &Request, facts: &'a Facts) -> Option<&'a Comparison> {
+    facts.ends_compared().filter(|ends| will_do(request, facts, &ends.results))
+}
+
+/// For a request that would otherwise finish.
+pub fn sequel(Dispatch { request, facts }: Dispatch) -> Option<Decision> {
+    let is_open = |result: &MetricResult| {
+        let left_pct = claim::missing(request, facts, result);
+        left_pct.is_some_and(|left| left.abs() >= request.limits.min_effect_pct)
+            || (!is_plain(request, result) && causes(facts, &Target::of(result)).is_empty())
+    };
+    let is_explained = !comparison(request, facts)?.results.iter().any(is_open)
+        && !facts.standing_culprits().is_empty();
+    // A scout's word is only a lead, so it has nothing to prove.
+    let is_done = is_explained || request.scouts_for.is_some();
+    request
+        .ends()
+        .filter(|_| !is_done)
+        .map(|ends| Decision::Compare { ends: ends.clone(), trial: None })
+}

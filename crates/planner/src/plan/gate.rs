@@ -1,0 +1,239 @@
+//! The gate before blame: the checks that a suspect must pass, one after the other.
+
+use std::collections::BTreeSet;
+
+use slowhound_model::request::{
+    Branch, Check, CheckKind, CheckResult, CodeChange, Conclusion, Culprit, Decision, Inspection,
+    MetricResult, Ruling, States, Suspect, Target, TaskEnd, Work,
+};
+use slowhound_model::text::short_hash;
+use slowhound_stats::{Judgement, Verdict};
+
+use super::Planned;
+use super::hearing::{Hearing, Tried};
+use super::lasting::Lasting;
+use super::trial::LEAST_SHARE;
+
+impl Hearing<'_> {
+    pub fn proceed(mut self) -> Planned<Decision> {
+        let work = Work::Inspect { suspect: self.suspect.clone() };
+        let (TaskEnd::Inspected { inspection }, Some((first, others))) =
+            (self.dispatch.errand(work)?, self.suspect.bases.split_first())
+        else {
+            return self.clear(Ruling::Unproven);
+        };
+        let Inspection { code, branches, merged_bases, .. } = inspection;
+        self.check_code(code)?;
+        let (mut culprit, first, branches, others) = match self.check_merged(merged_bases)? {
+            Some((culprit, merged)) => (culprit, merged, &[][..], &[][..]),
+            None => (self.check_pairs(first)?, first, &branches[..], others),
+        };
+        // From here on, the fresh pairs say what to expect.
+        let judgement = &culprit.result.judgement.clone();
+        self.forecast.step = Some(judgement.step().0)
+            .filter(|step| step * self.forecast.step > 0.0)
+            .unwrap_or(self.forecast.step);
+        for branch in branches {
+            self.check_branch(branch, branches.len())?;
+        }
+        for base in others {
+            self.check_pairs(base)?;
+        }
+        let is_robust = self.check_layouts(first, judgement)?;
+        let holds = is_robust && self.check_states(first, &mut culprit)?;
+        let request = self.dispatch.request;
+        let skip = match self.suspect {
+            _ if request.scouts_for.is_some() => Some("it is only a lead"),
+            Suspect { head, .. } if Some(&**head) == request.tip() => Some("it is the tip itself"),
+            _ if !is_robust => Some("a revert has yet another layout"),
+            _ if !holds => Some("the effect does not hold in other states"),
+            // For a watched branch it is a finding like any other.
+            _ if request.origin.is_none()
+                && culprit.offsets()
+                && judgement.verdict == Verdict::Improvement =>
+            {
+                Some("it only lessens the loss between the ends")
+            }
+            _ => None,
+        };
+        let lasting = match skip {
+            Some(reason) => {
+                self.skip_revert(reason);
+                Lasting::Shown
+            }
+            None => self.check_lasting(inspection)?,
+        };
+        culprit.checks = self.checks;
+        let culprit = Box::new(culprit);
+        Ok(match lasting {
+            Lasting::Shown => Decision::Blame { culprit },
+            Lasting::NotShown { undone_by } => Decision::Excuse { culprit, undone_by },
+        })
+    }
+
+    fn check_code(&mut self, code: &[CodeChange]) -> Planned<()> {
+        for (change, base) in code.iter().zip(&self.suspect.bases) {
+            let (result, detail, functions) = describe(change, short_hash(base));
+            let check = Check::new(CheckKind::Code, result, detail);
+            self.checks.push(Check { against: Some(base.clone()), functions, ..check });
+            self.checks.dedup_by(|a, b| a.detail == b.detail);
+            if result == CheckResult::Failed {
+                return self.clear(Ruling::Innocent);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the suspect with its effect against this base.
+    fn check_pairs(&mut self, base: &str) -> Planned<Culprit> {
+        let tried = self.try_pairs(CheckKind::Pairs, (base, &self.suspect.head), 1.0)?;
+        self.record(
+            &tried,
+            CheckResult::of(tried.has_passed()),
+            &format!("against {}", short_hash(base)),
+        );
+        if let Some(culprit) = self.culprit_by(&tried) {
+            return Ok(culprit);
+        }
+        match (tried.conclusion, self.inquiry.target.among(&tried.comparison.results)) {
+            (Conclusion::Failed, Some(result))
+                if result.judgement.verdict != Verdict::Inconclusive =>
+            {
+                self.clear(Ruling::Innocent)
+            }
+            (Conclusion::Spent, _) => self.clear(Ruling::Unproven),
+            _ => self.clear(Ruling::Doubted),
+        }
+    }
+
+    fn culprit_by(&self, tried: &Tried) -> Option<Culprit> {
+        let results = &tried.comparison.results;
+        let result = self.inquiry.target.among(results).filter(|_| tried.has_passed())?;
+        Some(Culprit {
+            suspect: self.suspect.clone(),
+            result: result.clone(),
+            others: results.iter().filter(|other| *other != result).cloned().collect(),
+            ends_change_pct: self.inquiry.ends_change_pct,
+            checks: Vec::new(),
+        })
+    }
+
+    /// Against any one of its bases, a range seems to have the effects of the others too. None if
+    /// their merge does not build, or has the effect already: the two sides may be slow together.
+    fn check_merged<'m>(
+        &mut self,
+        merged: &'m Option<String>,
+    ) -> Planned<Option<(Culprit, &'m String)>> {
+        let Some(merged) = merged else { return Ok(None) };
+        let tried = self.try_pairs(CheckKind::Pairs, (merged, &self.suspect.head), 1.0)?;
+        let bases = Vec::from_iter(self.suspect.bases.iter().map(|it| short_hash(it)));
+        let result = if tried.has_passed() { CheckResult::Passed } else { CheckResult::Skipped };
+        self.record(&tried, result, &format!("against a merge of {}", bases.join(" and ")));
+        Ok(self.culprit_by(&tried).map(|culprit| (culprit, merged)))
+    }
+
+    /// A merge differs from every parent also if each side has a culprit of its own.
+    fn check_branch(&mut self, branch: &Branch, branches: usize) -> Planned<()> {
+        let tried =
+            self.try_pairs(CheckKind::Branch, (&branch.fork, &branch.head), 1.0 / branches as f64)?;
+        let what = format!(
+            "what it merges, from {} to {}",
+            short_hash(&branch.fork),
+            short_hash(&branch.head)
+        );
+        self.record(&tried, CheckResult::of(tried.has_passed()), &what);
+        match (tried.conclusion, tried.judgement) {
+            (Conclusion::Passed, _) => Ok(()),
+            (Conclusion::Failed, Some(judgement)) => {
+                self.clear(Ruling::Carrier { branch: branch.clone(), step: judgement.step().0 })
+            }
+            _ => self.clear(Ruling::Unproven),
+        }
+    }
+
+    /// Returns false if the effect depends on the layout.
+    fn check_layouts(&mut self, base: &str, pairs: &Judgement) -> Planned<bool> {
+        let (request, head) = (self.dispatch.request, &self.suspect.head);
+        let skipped = |why: &str| Check::new(CheckKind::Layouts, CheckResult::Skipped, why);
+        let layouts = self.dispatch.facts.built.get(head).into_iter().flat_map(|it| it.values());
+        let images: BTreeSet<&String> = layouts.clone().map(|built| &built.image).collect();
+        let check = match request.varies_layouts() {
+            false if request.machine.counted => {
+                skipped("a counted clock does not feel code layout")
+            }
+            false => skipped("this build does not vary the code layout"),
+            true if images.len() == 1 && layouts.count() > 1 => {
+                skipped("the build gave the same image for every layout")
+            }
+            true if self.inquiry.layouts => {
+                let detail = format!("the pairs had {} layouts on each side", pairs.boots / 2);
+                Check::new(CheckKind::Layouts, CheckResult::Passed, detail)
+            }
+            true => {
+                let tried = self.try_pairs(CheckKind::Layouts, (base, head), 1.0)?;
+                self.record(&tried, CheckResult::of(tried.has_passed()), "in other layouts");
+                return Ok(tried.has_passed());
+            }
+        };
+        self.checks.push(check);
+        Ok(true)
+    }
+
+    /// Returns false if the effect depends on the state that the benchmark happened to be in. Other
+    /// metrics whose change does are taken off the culprit.
+    fn check_states(&mut self, base: &str, culprit: &mut Culprit) -> Planned<bool> {
+        let request = self.dispatch.request;
+        let is_in_doubt = |result: &MetricResult| {
+            request.states_of(&result.case) == States::ByPair
+                && result.judgement.verdict.is_change()
+        };
+        if culprit.results().any(is_in_doubt) {
+            let tried = self.try_pairs(CheckKind::States, (base, &self.suspect.head), 1.0)?;
+            self.record(&tried, CheckResult::of(tried.has_passed()), "in other states");
+            let holds = |other: &MetricResult| {
+                Target::of(other).among(&tried.comparison.results).is_some_and(|it| {
+                    it.judgement.change_pct / other.judgement.change_pct >= LEAST_SHARE
+                })
+            };
+            culprit
+                .others
+                .retain(|other| !is_in_doubt(other) || holds(other) || !tried.has_passed());
+            return Ok(tried.has_passed());
+        }
+        let (result, detail) = match request.states_of(&culprit.result.case) {
+            States::WithinBoot => (
+                CheckResult::Passed,
+                "each boot measured over many states, drawn anew for each pair",
+            ),
+            _ => (CheckResult::Skipped, "the lab cannot vary this benchmark's state"),
+        };
+        self.checks.push(Check::new(CheckKind::States, result, detail));
+        Ok(true)
+    }
+}
+
+fn describe(change: &CodeChange, base: &str) -> (CheckResult, String, Vec<String>) {
+    const NAMED: usize = 4;
+    let passed = |detail: String| (CheckResult::Passed, detail, Vec::new());
+    match change {
+        CodeChange::Same => {
+            (CheckResult::Failed, format!("it loads the same code and data as {base}"), Vec::new())
+        }
+        CodeChange::Unknown => {
+            (CheckResult::Skipped, "there is no kernel to look at".into(), Vec::new())
+        }
+        CodeChange::Image => passed(format!("its image differs from that of {base}")),
+        CodeChange::Loaded { functions } if functions.is_empty() => {
+            passed(format!("what it loads differs from {base}, though in no function"))
+        }
+        CodeChange::Loaded { functions } => {
+            let named = functions[..functions.len().min(NAMED)].join(", ");
+            let more = match functions.len().saturating_sub(NAMED) {
+                0 => String::new(),
+                more => format!(" and {more} more"),
+            };
+            let detail = format!("its code differs from {base} in {named}{more}");
+            (CheckResult::Passed, detail, functions.clone())
+        }
+    }
+}

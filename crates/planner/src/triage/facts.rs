@@ -1,0 +1,138 @@
+//! What the planners may ask of git, the store and the lab's files, and the answers so far.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use slowhound_model::account::Accounts;
+use slowhound_model::error::Result;
+use slowhound_model::finding::{Backout, Fingerprint, Mentions, StoredFinding};
+use slowhound_model::health::Health;
+use slowhound_model::refs::{Head, Named};
+use slowhound_model::request::{Answer, Kernel, Request, States};
+use slowhound_model::submission::Submission;
+use slowhound_model::suite::Metric;
+use slowhound_model::ticket::Ticket;
+use slowhound_stats::bisect::Graph;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Length {
+    Full,
+    /// As for screening.
+    Short,
+}
+
+/// For a request that lacks only its question.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Order {
+    /// In all the tree's cases.
+    Tree { tree: String, machine: String, length: Length },
+    /// The same at full length, shared with the machine's pool. `home` is the ticket's own machine.
+    Bisection { tree: String, machine: String, home: String },
+    /// In the finding's own case, whether or not a job still has that. For a breakage, in all that ran.
+    Finding { finding: i64, machine: String, tree: Option<String>, submission: Option<i64> },
+    /// In the jobs that were asked for.
+    Submission { submission: i64, machine: String },
+}
+
+/// A request that has ended.
+pub struct Asked {
+    pub id: i64,
+    pub request: Request,
+    pub facts: slowhound_model::request::Facts,
+    pub answer: Answer,
+}
+
+/// Each entry is a variant of `Look` with its keys, one of `Seen` with its value, and a method of
+/// `Facts` that gives the value or asks for it.
+macro_rules! looks {
+    ($($(#[$about:meta])* $variant:ident $name:ident($($key:ident: $kind:ty),*) -> $value:ty;)*) => {
+        #[derive(Clone, Debug)]
+        pub enum Look {
+            $($(#[$about])* $variant($($kind),*),)*
+        }
+
+        #[expect(clippy::large_enum_variant, reason = "there is one at a time")]
+        pub enum Seen {
+            $($variant($value),)*
+        }
+
+        #[derive(Default)]
+        pub struct Facts {
+            $($name: HashMap<($($kind,)*), $value>,)*
+        }
+
+        impl Facts {
+            pub fn learn(&mut self, look: Look, seen: Seen) {
+                match (look, seen) {
+                    $((Look::$variant($($key),*), Seen::$variant(value)) => {
+                        self.$name.insert(($($key,)*), value);
+                    })*
+                    (look, _) => unreachable!("{look:?} has got the answer of another"),
+                }
+            }
+
+            $(pub(super) fn $name<B: From<Look>>(&self, $($key: impl Into<$kind>),*) -> ControlFlow<B, &$value> {
+                let key = ($($key.into(),)*);
+                match (self.$name.get(&key), key) {
+                    (Some(value), _) => ControlFlow::Continue(value),
+                    (None, ($($key,)*)) => ControlFlow::Break(Look::$variant($($key),*).into()),
+                }
+            })*
+        }
+    };
+}
+
+looks! {
+    /// None while the mirror lacks what the tree's last poll saw.
+    Branches branches(tree: String) -> Option<Vec<Named>>;
+    Tags tags(tree: String) -> Vec<Named>;
+    /// The newest of the releases that the head descends from.
+    Base base(head: String, releases: Vec<Named>) -> Option<Named>;
+    Fork fork(one: String, other: String) -> Option<String>;
+    /// An error if it has too many commits.
+    Graph graph(good: String, bad: String) -> Result<Graph>;
+    /// False if the mirror has lost one of them.
+    Descends descends(tip: String, commit: String) -> bool;
+    /// The watched branches that have the commit.
+    Holders holders(commit: String) -> Vec<Head>;
+    /// The commit and its first parents, newest first.
+    Line line(commit: String, most: usize) -> Vec<String>;
+    /// Those that differ. None if the mirror has lost one of the commits.
+    Paths paths(from: String, to: String) -> Option<Vec<PathBuf>>;
+    Fingerprint fingerprint(commit: String) -> Option<(Fingerprint, Mentions)>;
+    Backout backout(tip: String, base: String, head: String) -> Backout;
+    /// A commit on top of the tip with what `head` adds to `base`, or why there is none.
+    Pick pick(tip: String, base: String, head: String) -> std::result::Result<String, &'static str>;
+    /// The lab's own. None if they conflict.
+    Merge merge(commits: Vec<String>) -> Option<String>;
+
+    /// Those that are still followed.
+    Findings findings() -> Arc<Vec<StoredFinding>>;
+    Finding finding(id: i64) -> StoredFinding;
+    /// How the address in a `Closes:` line may end.
+    Addresses addresses(finding: i64) -> Vec<String>;
+    Accounts accounts() -> Accounts;
+    Request request(id: i64) -> Arc<Asked>;
+    /// Of the series' latest runs, and all of the two commits; oldest first, and none from before the boot.
+    Samples samples(series: String, states: States, commits: [String; 2], first_boot: i64) -> Vec<(Kernel, Metric)>;
+    /// Its latest tickets, newest first.
+    Slot slot(slot: String) -> Vec<Ticket>;
+    OpenTickets open_tickets() -> Vec<Ticket>;
+    Health health(machine: String) -> Health;
+    NextBoot next_boot() -> i64;
+    Submission submission(id: i64) -> Submission;
+    /// The commits of the request that change nothing compiled.
+    Uncompiled uncompiled(request: i64) -> BTreeSet<String>;
+
+    Draft draft(order: Order) -> Result<Request>;
+}
+
+impl Facts {
+    /// For a ticket's next turn: a request that has ended stays as it is, and so does what git says of hashes.
+    pub fn lasting(self) -> Self {
+        let Self { request, graph, descends, fingerprint, backout, pick, merge, .. } = self;
+        Self { request, graph, descends, fingerprint, backout, pick, merge, ..Self::default() }
+    }
+}

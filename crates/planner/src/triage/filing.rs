@@ -1,0 +1,305 @@
+//! How a new finding relates to those that the lab has, and whether anybody is told of it yet.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow::Continue;
+
+use slowhound_model::finding::{
+    Event, Finding, FixClaim, Kind, MUCH_WORSE, Shown, State, StoredFinding, TipCheck, share_of,
+};
+use slowhound_model::request::{CheckKind, Culprit, MetricResult, Target};
+use slowhound_stats::{Shift, Verdict};
+
+use super::share::Share;
+use super::ties::result_against;
+use super::{Lab, Looking};
+
+/// Of a loss, what its revert must plainly show for the report to go out at once.
+const LEAST_LEFT: f64 = 0.3;
+
+#[derive(Default)]
+pub struct Filing {
+    /// For a gain that is a known fix: the finding that it mends, and what it adds to that.
+    pub of_fix: Option<(i64, Event)>,
+    /// Else it is no finding at all.
+    pub is_stored: bool,
+    /// The finding that it adds evidence to.
+    pub same: Option<i64>,
+    pub events: Vec<Event>,
+    /// The tree that gets its report now, and the version of the culprit that this is about.
+    pub report: Option<(String, String)>,
+}
+
+/// `undone_by` is the commit that the gate has shown to take its effect back.
+pub fn file(lab: Lab, new: &Finding, undone_by: Option<&String>) -> Looking<Filing> {
+    // Submitted code has no say in what was found in a watched tree.
+    let all = lab.facts.findings()?.iter();
+    let known: Vec<&StoredFinding> =
+        all.filter(|it| new.submission.is_none() || it.is_only_submitted()).collect();
+    let mut filing = Filing { is_stored: true, ..Filing::default() };
+    if let Some(mended) = known.iter().find(|stored| is_fix_of(stored, new)) {
+        filing.of_fix = measurement_of_fix(mended, new).map(|event| (mended.id, event));
+        // The accounts need whatever else it does.
+        let mut changes = new
+            .culprit()
+            .into_iter()
+            .flat_map(Culprit::results)
+            .filter(|it| it.judgement.verdict.is_change());
+        let is_new = |it: &MetricResult| {
+            Target::of(it)
+                .among(mended.finding.culprit().into_iter().flat_map(Culprit::results))
+                .is_none()
+        };
+        filing.is_stored = new.origin.is_some() && (filing.of_fix.is_none() || changes.any(is_new));
+        filing.same = same_among(lab, &known, new)?.map(|it| it.id);
+        filing.events.push(Event::move_to(
+            State::Duplicate,
+            format!("it is a fix for finding {}", mended.id),
+            None,
+        ));
+        return Continue(filing);
+    }
+    let same = same_among(lab, &known, new)?;
+    filing.same = same.map(|it| it.id);
+    let has_returned = |it: &StoredFinding| match it.life.state {
+        State::Fixed => new.shown.result().is_none(),
+        State::Dropped => new.submission.is_some(),
+        _ => false,
+    };
+    if same.is_some_and(has_returned) {
+        let reason = format!("request {} found it again", new.request);
+        filing.events.push(Event::move_to(State::Open, reason, None));
+    }
+
+    let is_worse = same.is_some_and(|stored| is_reworked_for_the_worse(stored, new));
+    let is_settled = same
+        .is_some_and(|it| it.life.is_owners_word || it.life.state == State::Duplicate)
+        && !is_worse;
+    let is_withheld = |it: &(i64, Event)| matches!(it.1, Event::Withheld { request, .. } if request == new.request);
+    // A tree that is no longer in the settings has nobody to tell.
+    let tree = new.origin.as_ref().and_then(|origin| lab.settings.tree(&origin.tree));
+    let Some(tree) =
+        tree.filter(|_| !is_settled && !same.is_some_and(|it| it.history.iter().any(is_withheld)))
+    else {
+        return Continue(filing);
+    };
+    let version = if is_worse { new.fingerprint.patch.clone() } else { String::new() };
+    match doubt_about(lab, &known, new)? {
+        Some(reason) => filing.events.push(Event::Withheld {
+            request: new.request,
+            version,
+            reason: reason.to_owned(),
+        }),
+        None => filing.report = Some((tree.name.to_owned(), version)),
+    }
+    filing.events.extend(at_the_tip(lab, same, new, undone_by)?);
+    filing.events.retain(|event| {
+        matches!(event, Event::Moved { .. }) || !same.is_some_and(|it| it.has(event))
+    });
+    Continue(filing)
+}
+
+/// Why its report has to wait for more measurements.
+fn doubt_about(lab: Lab, known: &[&StoredFinding], new: &Finding) -> Looking<Option<&'static str>> {
+    let Some(culprit) = new.culprit().filter(|it| !it.is_incidental()) else {
+        return Continue(None);
+    };
+    if culprit.is_excused() {
+        return Continue(Some("its effect was not shown to last until the tip"));
+    }
+    if new.kind() == Kind::Improvement {
+        for loss in known {
+            if lab.may_tie((&loss.finding, &loss.life), new)? {
+                return Continue(Some("it may be the fix of a known loss"));
+            }
+        }
+    } else if !culprit.is_shown_at(new.tested_tip()) {
+        return Continue(Some("it cannot be reverted, and a later commit may have undone it"));
+    } else if left_by_revert(culprit).is_some_and(|it| !it.is_above(LEAST_LEFT)) {
+        return Continue(Some("its revert shows too little of the loss"));
+    }
+    Continue(None)
+}
+
+/// By the gate's revert, if that was its last check.
+fn left_by_revert(culprit: &Culprit) -> Option<Share> {
+    let pairs = culprit.checks.last().filter(|it| it.kind == CheckKind::Revert)?.pairs.as_ref()?;
+    Some(Share::of(Shift::of(&pairs.reversed()), &culprit.result.judgement))
+}
+
+/// What the gate's last pairs add to the life of a loss.
+fn at_the_tip(
+    lab: Lab,
+    same: Option<&StoredFinding>,
+    new: &Finding,
+    undone_by: Option<&String>,
+) -> Looking<Vec<Event>> {
+    let Some(culprit) = new.culprit().filter(|_| new.kind() == Kind::Regression) else {
+        return Continue(Vec::new());
+    };
+    let (original, last) = (&culprit.result.judgement, culprit.checks.last());
+    let (pairs, tree) =
+        (last.and_then(|it| it.pairs.as_ref()), new.origin.as_ref().map(|it| it.tree.clone()));
+    if let Some(commit) = undone_by
+        && let Some((print, _)) = lab.facts.fingerprint(commit)?
+    {
+        let (patch, subject) = (print.patch.clone(), print.subject.clone());
+        let seen = Event::FixSeen {
+            commit: commit.clone(),
+            patch: patch.clone(),
+            subject,
+            by: FixClaim::Measured,
+        };
+        let measured = pairs.and_then(|pairs| {
+            let (commit, change_pct, share) =
+                (commit.clone(), pairs.change_pct, share_of(pairs, original)?);
+            Some(Event::Measured { request: new.request, commit, patch, change_pct, share, tree })
+        });
+        let is_known = same.is_some_and(|it| it.life.patch_of(commit).is_some());
+        return Continue([seen].into_iter().chain(measured).filter(|_| !is_known).collect());
+    }
+    let left = left_by_revert(culprit);
+    let is_gone = match culprit.is_excused() {
+        true => left
+            .and_then(|it| it.is_gone(original, lab.settings.min_effect_pct(), false))
+            .filter(|is_gone| *is_gone),
+        // For a finding in doubt, it is news that the loss is there.
+        false => {
+            let is_in_doubt = |it: &StoredFinding| {
+                !it.life.withheld.is_empty()
+                    || it
+                        .life
+                        .tip_checks
+                        .last()
+                        .is_some_and(|it| it.is_gone && it.commit != new.tested_tip())
+            };
+            (culprit.is_shown_at(new.tested_tip())
+                && left.is_none_or(|it| it.is_above(LEAST_LEFT))
+                && same.is_some_and(is_in_doubt))
+            .then_some(false)
+        }
+    };
+    let mut within = vec![(new.fingerprint.patch.clone(), culprit.suspect.head.clone())];
+    for patch in same.iter().flat_map(|it| &it.life.patches) {
+        within.extend(
+            lab.first_in(&patch.commits, new.tested_tip())?
+                .map(|it| (patch.id.clone(), it.clone())),
+        );
+    }
+    let (patches, hashes) = within.into_iter().unzip();
+    Continue(Vec::from_iter(is_gone.map(|is_gone| {
+        let (request, commit, left) =
+            (new.request, new.tested_tip().to_owned(), left.map_or(1.0, |it| it.value));
+        Event::AtTip {
+            check: TipCheck { request, commit, patches, hashes, left, is_gone, level: None },
+            tree,
+        }
+    })))
+}
+
+/// The finding that this one is, at other hashes.
+fn same_among<'a>(
+    lab: Lab,
+    known: &[&'a StoredFinding],
+    new: &Finding,
+) -> Looking<Option<&'a StoredFinding>> {
+    let (head, sort) = (&new.shown.suspect().head, new.sort());
+    let mentions = lab.facts.fingerprint(head)?.as_ref().map(|it| it.1.clone()).unwrap_or_default();
+    for stored in
+        known.iter().filter(|it| it.finding.kind() == new.kind() && it.finding.sort() == sort)
+    {
+        let (old, culprits) = (&stored.finding, stored.life.culprits());
+        let is_same = if culprits.contains(head) {
+            true
+        } else if new.is_without_culprit() {
+            let good_end = new.shown.suspect().bases.first().unwrap_or(head);
+            stored.life.state == State::Open
+                && is_same_loss(old, new)
+                && lab.first_in(&culprits, good_end)?.is_none()
+        } else {
+            // A patch that is applied again on top of itself has a life of its own.
+            let is_copy = old.commit().is_some() == new.commit().is_some()
+                && old.fingerprint.likeness(&new.fingerprint, &mentions).is_some();
+            // A search knows the losses below its ends, but not the breakages.
+            let is_open_breakage = old.shown.result().is_none() && stored.life.state == State::Open;
+            let overlaps = overlaps(old, &culprits, new);
+            (overlaps && is_open_breakage)
+                || ((is_copy || overlaps) && lab.first_in(&culprits, head)?.is_none())
+        };
+        if is_same {
+            return Continue(Some(stored));
+        }
+    }
+    Continue(None)
+}
+
+/// A range ends wherever its search met a kernel that runs, so two may hold one culprit.
+fn overlaps(old: &Finding, copies: &[String], new: &Finding) -> bool {
+    let candidates = BTreeSet::from_iter(old.shown.suspect().candidates.iter().chain(copies));
+    let is_alike = match (old.shown.result(), new.shown.result()) {
+        (Some(own), Some(other)) => {
+            Target::of(own) == Target::of(other)
+                && (0.5..2.0).contains(&(own.judgement.change_pct / other.judgement.change_pct))
+        }
+        _ => old.case.name == new.case.name,
+    };
+    is_alike && new.shown.suspect().candidates.iter().any(|it| candidates.contains(it))
+}
+
+/// With no commit to go by, it is one of about the same size that has a place in common.
+fn is_same_loss(old: &Finding, new: &Finding) -> bool {
+    let (Shown::Loss(one), Shown::Loss(other), Some(here), Some(there)) =
+        (&old.shown, &new.shown, &old.origin, &new.origin)
+    else {
+        return false;
+    };
+    let candidates = BTreeSet::from_iter(&one.suspect.candidates);
+    let is_near = (&here.tree, &here.branch) == (&there.tree, &there.branch)
+        || here.base_release == there.base_release
+        || other.suspect.candidates.iter().any(|it| candidates.contains(it));
+    is_near && (2.0 / 3.0..1.5).contains(&(one.left_pct / other.left_pct))
+}
+
+/// Whether a new version of the patch has a loss that the earlier ones on this machine lacked.
+fn is_reworked_for_the_worse(stored: &StoredFinding, new: &Finding) -> bool {
+    let losses = new.culprit().into_iter().flat_map(|it| it.results());
+    let mut losses = losses.filter(|it| it.judgement.verdict == Verdict::Regression);
+    let is_earlier = |seen: &&Finding| {
+        seen.shares_machine_with(new) && seen.fingerprint.patch != new.fingerprint.patch
+    };
+    let earlier: Vec<_> =
+        stored.sightings().filter(is_earlier).filter_map(Finding::culprit).collect();
+    let is_news = |result: &MetricResult| {
+        let mut sizes = earlier.iter().filter_map(|it| Target::of(result).among(it.results()));
+        sizes.all(|it| {
+            result.judgement.change_pct.abs() > MUCH_WORSE * it.judgement.change_pct.abs()
+        })
+    };
+    let version = stored.life.patch_of(&new.shown.suspect().head).map(|patch| &patch.id);
+    !earlier.is_empty() && version != Some(&stored.finding.fingerprint.patch) && losses.any(is_news)
+}
+
+/// The pairs of a bisection serve where the fix's own did not.
+fn measurement_of_fix(stored: &StoredFinding, gain: &Finding) -> Option<Event> {
+    let patch = stored.life.patch_of(&gain.shown.suspect().head)?;
+    let is_wanted = patch.share.is_none() && gain.shares_machine_with(&stored.finding);
+    measured_as_fix(&stored.finding, gain, &patch.id).filter(|_| is_wanted)
+}
+
+pub fn measured_as_fix(loss: &Finding, gain: &Finding, patch: &str) -> Option<Event> {
+    let judgement = &result_against(gain, loss)?.judgement;
+    Some(Event::Measured {
+        request: gain.request,
+        commit: gain.shown.suspect().head.clone(),
+        patch: patch.to_owned(),
+        change_pct: judgement.change_pct,
+        share: share_of(judgement, &loss.shown.result()?.judgement)?,
+        tree: gain.origin.as_ref().map(|origin| origin.tree.clone()),
+    })
+}
+
+fn is_fix_of(stored: &StoredFinding, new: &Finding) -> bool {
+    let patch = stored.life.patch_of(&new.shown.suspect().head);
+    new.kind() == Kind::Improvement
+        && stored.finding.kind() == Kind::Regression
+        && patch.is_some_and(|patch| patch.is_fix)
+}

@@ -1,0 +1,134 @@
+//! Tickets for what has to be measured of a finding.
+
+use std::ops::ControlFlow::Continue;
+
+use slowhound_model::finding::{Event, FixClaim, State, StoredFinding};
+use slowhound_model::refs::Head;
+use slowhound_model::ticket::{Class, Duty, Ticket, TicketOutcome};
+
+use super::{Follower, Spread};
+use crate::triage::{Action, Looking};
+
+/// Tips that could not tell. After these, only a release is measured again.
+const MOST_UNDECIDED: usize = 3;
+
+impl Follower<'_> {
+    /// What a private tree has must not show among a public one's requests.
+    fn ticket_for(
+        &self,
+        stored: &StoredFinding,
+        seen_in: &str,
+        duty: Duty,
+        key: &impl serde::Serialize,
+    ) -> Looking<Box<Ticket>> {
+        let is_public = |tree: &str| self.lab.settings.tree(tree).is_some_and(|it| it.is_public);
+        let own = stored.finding.origin.as_ref().map(|origin| &*origin.tree);
+        let tree = own.map(|own| if is_public(own) && !is_public(seen_in) { seen_in } else { own });
+        let ticket = Ticket::new(
+            tree,
+            &self.lab.machine_for(stored)?,
+            duty,
+            Class::Confirming,
+            self.lab.now,
+        );
+        Continue(Box::new(ticket.with_key(key)))
+    }
+
+    pub(super) fn measure_patches(&mut self, spread: &Spread, holders: &[&Head]) -> Looking<()> {
+        for (patch, heads) in spread
+            .0
+            .iter()
+            .filter(|it| it.0.share.is_none() && self.finding.shown.result().is_some())
+        {
+            let Some(head) = holders.iter().find(|head| heads.contains(head)) else { continue };
+            let Some(commit) = self.first_in(&patch.commits, head)? else { continue };
+            let asked = self.stored.history.iter().filter(|it| {
+                matches!(&it.1, Event::FixSeen { by: FixClaim::Owner, patch: own, .. } if *own == patch.id)
+            });
+            let duty = Duty::Patch {
+                finding: self.stored.id,
+                patch: patch.id.clone(),
+                commit,
+                tip: head.commit.clone(),
+            };
+            let ticket = self.ticket_for(self.stored, &head.tree, duty, &asked.count())?;
+            self.actions.push(Action::File(ticket));
+        }
+        Continue(())
+    }
+
+    /// Returns whether there are any.
+    pub(super) fn measure_ties(&mut self) -> Looking<bool> {
+        let ties = self.lab.open_ties(self.stored)?;
+        for ([loss, gain], seen) in &ties {
+            let commit = seen.shown.suspect().head.clone();
+            let seen_in = seen.origin.as_ref().map_or("", |it| &it.tree);
+            let duty = Duty::Tie { finding: loss.id, gain: gain.id, commit };
+            let ticket =
+                self.ticket_for(loss, seen_in, duty, &(loss.life.state, loss.history.len()))?;
+            // Else the reports would wait for it for ever.
+            let is_given_up = self.lab.facts.slot(&ticket.slot)?.first().is_some_and(|it| {
+                it.key == ticket.key
+                    && matches!(it.outcome, Some(TicketOutcome::Cancelled | TicketOutcome::Failed))
+            });
+            let untied = Event::Untied {
+                finding: loss.id,
+                was_fixed: loss.life.state == State::Fixed,
+                is_in_doubt: true,
+                reason: "its measurement was given up".to_owned(),
+                tree: loss.finding.origin.as_ref().map(|it| it.tree.clone()),
+            };
+            self.actions.push(if is_given_up {
+                Action::Record(gain.id, untied)
+            } else {
+                Action::File(ticket)
+            });
+        }
+        Continue(!ties.is_empty())
+    }
+
+    /// A new head or a new finding may let it tell what the last try could not.
+    pub(super) fn measure_tip(&mut self, head: &Head) -> Looking<()> {
+        let latest_first = self.stored.history.iter().rev().map(|it| &it.1);
+        let since = latest_first.take_while(|it| {
+            !matches!(it, Event::Measured { .. } | Event::AtTip { .. } | Event::Found { .. })
+        });
+        if since.filter(|it| matches!(it, Event::Unmeasured { .. })).count() >= MOST_UNDECIDED {
+            return Continue(());
+        }
+        let findings = self.lab.facts.findings()?;
+        let others = findings.iter().filter(|it| it.finding.case.name == self.finding.case.name);
+        let knowledge: Vec<_> =
+            others.map(|it| (it.id, it.life.untied.len(), it.life.patches.len())).collect();
+        let shares: Vec<Option<f64>> = self.life.patches.iter().map(|it| it.share).collect();
+        let (commit, branch) = (head.commit.clone(), (head.tree.clone(), head.branch.clone()));
+        let duty = Duty::Tip { finding: self.stored.id, branch, commit };
+        let ticket =
+            self.ticket_for(self.stored, &head.tree, duty, &(&head.commit, knowledge, shares))?;
+        self.actions.push(Action::File(ticket));
+        Continue(())
+    }
+
+    /// One from the command line has told nobody, and one that was dropped has nothing more to tell.
+    pub(super) fn measure_again(&mut self) -> Looking<()> {
+        let told =
+            self.stored.sightings().find(|it| it.origin.is_some() || it.submission.is_some());
+        let Some(told) = told.filter(|_| self.life.state != State::Dropped) else {
+            return Continue(());
+        };
+        let duty = Duty::Finding {
+            finding: self.stored.id,
+            commit: self.finding.shown.suspect().head.clone(),
+        };
+        let (tree, machine) =
+            (told.origin.as_ref().map(|origin| &*origin.tree), self.lab.machine_for(self.stored)?);
+        self.actions.push(Action::File(Box::new(Ticket::new(
+            tree,
+            &machine,
+            duty,
+            Class::Confirming,
+            self.lab.now,
+        ))));
+        Continue(())
+    }
+}

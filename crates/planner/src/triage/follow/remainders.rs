@@ -1,0 +1,144 @@
+//! Keeps the accounts and the findings in step, and has what is owed searched when it is due.
+
+use std::ops::ControlFlow::Continue;
+
+use slowhound_model::account::{AccountKey, Entry, Remainder, Standing};
+use slowhound_model::finding::{Event, Shown, State, StoredFinding};
+use slowhound_model::ticket::{Class, Duty, Ticket};
+use slowhound_stats::{Shift, log_of};
+
+use crate::triage::{Action, Lab, Looking};
+
+pub fn review_accounts(lab: Lab) -> Looking<Vec<Action>> {
+    let (accounts, findings, mut actions) =
+        (lab.facts.accounts()?, lab.facts.findings()?, Vec::new());
+    for entry in &accounts.entries {
+        let reported = entry
+            .reported_by
+            .and_then(|request| finding_without_culprit(findings, request, &entry.place.case));
+        match (entry.standing, reported) {
+            (Standing::Owed, Some(stored)) if stored.life.is_owners_word => {
+                let reason = stored.life.reason.clone().unwrap_or_default();
+                let accepted = Entry { standing: Standing::Accepted, reason, ..entry.clone() };
+                actions.push(Action::amend(entry, accepted));
+            }
+            (Standing::Owed, _) => actions.extend(search_if_due(lab, entry)?),
+            (Standing::Accepted, Some(stored)) if was_reopened_since(stored, entry.since) => {
+                let again =
+                    Entry { id: 0, standing: Standing::Owed, retry_at: lab.now, ..entry.clone() };
+                actions.extend([Action::Settle(entry.id), Action::Book(Box::new(again))]);
+            }
+            _ => {}
+        }
+    }
+    // One from before the lab kept accounts.
+    for stored in findings.iter().filter(|it| it.life.state == State::Open && !it.is_outdated()) {
+        let is_booked =
+            |it: &Entry| stored.sightings().any(|seen| Some(seen.request) == it.reported_by);
+        if stored.finding.is_without_culprit() && !accounts.entries.iter().any(is_booked) {
+            actions.extend(
+                entry_for(lab, stored)?
+                    .filter(|it| accounts.at(&it.place).is_none())
+                    .map(|it| Action::Book(Box::new(it))),
+            );
+        }
+    }
+    Continue(actions)
+}
+
+fn was_reopened_since(stored: &StoredFinding, time: i64) -> bool {
+    let is_reopening = |it: &(i64, Event)| {
+        it.0 >= time && matches!(it.1, Event::Moved { state: State::Open, by_owner: true, .. })
+    };
+    stored.life.state == State::Open && stored.history.iter().any(is_reopening)
+}
+
+pub fn finding_without_culprit<'a>(
+    findings: &'a [StoredFinding],
+    request: i64,
+    case: &str,
+) -> Option<&'a StoredFinding> {
+    let is_it =
+        |it: &&StoredFinding| it.finding.is_without_culprit() && it.finding.case.name == case;
+    findings.iter().filter(is_it).find(|it| it.sightings().any(|seen| seen.request == request))
+}
+
+/// Also as soon as a new finding may explain it.
+fn search_if_due(lab: Lab, entry: &Entry) -> Looking<Vec<Action>> {
+    let AccountKey { tree, branch, machine, case, .. } = &entry.place;
+    let findings = lab.facts.findings()?;
+    let mut newer = findings
+        .iter()
+        .filter(|it| it.id > entry.newest_finding && !it.finding.is_without_culprit());
+    let has_news = newer.any(|it| {
+        it.finding.case.name == *case && lab.settings.are_alike(&it.finding.machine.name, machine)
+    });
+    if !entry.is_due(lab.now) && !has_news {
+        return Continue(Vec::new());
+    }
+    let is_at_it = |it: &Ticket| {
+        it.id == entry.ticket || matches!(it.duty, Duty::Owed { entry: id, .. } if id == entry.id)
+    };
+    if lab.facts.open_tickets()?.iter().any(is_at_it) {
+        return Continue(Vec::new());
+    }
+    let Some(own) = lab.settings.tree(tree) else {
+        return Continue(vec![Action::Settle(entry.id)]);
+    };
+    // A machine that has left the tree hands its remainders to another.
+    let machine =
+        own.machines.iter().find(|it| *it == machine).or(own.machines.first()).unwrap_or(machine);
+    let searches = entry.is_due(lab.now);
+    let duty = Duty::Owed { entry: entry.id, branch: branch.clone(), case: case.clone(), searches };
+    let class =
+        if entry.may_be_loss() || !searches { Class::Confirming } else { Class::Background };
+    let mut next = Entry { newest_finding: findings.last().map_or(0, |it| it.id), ..entry.clone() };
+    // Now, so that a ticket that fails or is cancelled is not filed again at once.
+    if searches {
+        next.searches += 1;
+        next.retry_at = lab.now + next.wait();
+    }
+    let ticket = Ticket::new(Some(tree), machine, duty, class, lab.now)
+        .with_key(&(next.searches, next.newest_finding));
+    Continue(vec![Action::File(Box::new(ticket)), Action::amend(entry, next)])
+}
+
+fn entry_for(lab: Lab, stored: &StoredFinding) -> Looking<Option<Entry>> {
+    let finding = &stored.finding;
+    let (Shown::Loss(loss), Some(origin)) = (&finding.shown, &finding.origin) else {
+        return Continue(None);
+    };
+    let mut holders =
+        lab.facts.holders(&loss.suspect.head)?.iter().filter(|it| it.tree == origin.tree);
+    let head = holders.clone().find(|it| it.branch == origin.branch).or(holders.next());
+    let (Some(head), Some(base)) = (head, loss.suspect.bases.first()) else {
+        return Continue(None);
+    };
+    let (result, Shift { step, error }) = (&loss.result, Shift::of(&loss.result.judgement));
+    let (metric, better, left) = (result.metric.clone(), result.better, log_of(loss.left_pct));
+    Continue(Some(Entry {
+        id: 0,
+        place: AccountKey {
+            tree: head.tree.clone(),
+            branch: head.branch.clone(),
+            machine: finding.machine.name.clone(),
+            case: result.case.clone(),
+            base: base.clone(),
+        },
+        base_name: slowhound_model::text::short_hash(base).to_owned(),
+        head: loss.suspect.head.clone(),
+        remainders: vec![Remainder { metric, better, measured: step, left, error, screened: None }],
+        standing: Standing::Owed,
+        reason: loss.reason.clone(),
+        since: stored
+            .history
+            .iter()
+            .find(|it| matches!(it.1, Event::Found { .. }))
+            .map_or(lab.now, |it| it.0),
+        searches: 1,
+        retry_at: lab.now,
+        ticket: 0,
+        newest_finding: stored.id,
+        reported_by: Some(finding.request),
+    }))
+}

@@ -1,0 +1,204 @@
+//! Looks through new commits for copies of a culprit, and for what claims to fix it.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow::Continue;
+
+use slowhound_model::finding::{
+    Event, Finding, FixClaim, Glance, Life, Likeness, MOST_DESCRIBED, Mentions, State,
+    StoredFinding,
+};
+
+use super::Follower;
+use crate::triage::{Action, Lab, Looking};
+
+/// In seconds. No copy or fix was committed before the culprit was written, but people's clocks are wrong.
+const CLOCK_SLACK: i64 = 30 * 86_400;
+
+/// What makes a commit worth a closer look for some findings.
+pub struct Watchlist {
+    /// A patch with the same id changes the same files, so one for each finding is enough.
+    pub paths: BTreeSet<String>,
+    pub committed_since: i64,
+    subjects: BTreeSet<String>,
+    with_named_fixes: Vec<Life>,
+}
+
+impl Watchlist {
+    pub fn of(findings: &[&StoredFinding]) -> Self {
+        let prints = || findings.iter().map(|stored| &stored.finding.fingerprint);
+        let lives = findings.iter().map(|it| &it.life);
+        Self {
+            paths: prints().filter_map(|print| print.paths.first().cloned()).collect(),
+            committed_since: prints().map(|print| print.written_at).min().unwrap_or(0)
+                - CLOCK_SLACK,
+            subjects: prints()
+                .map(|print| &print.subject)
+                .chain(lives.clone().flat_map(|it| &it.fix_subjects))
+                .cloned()
+                .collect(),
+            with_named_fixes: lives.filter(|it| !it.named_fixes.is_empty()).cloned().collect(),
+        }
+    }
+
+    pub fn wants(&self, it: &Glance) -> bool {
+        !it.changes.is_empty()
+            || self.subjects.contains(&it.subject)
+            || it.mentions != Mentions::default()
+            || self.with_named_fixes.iter().any(|life| life.has_named_as_fix(&it.hash, &it.subject))
+    }
+}
+
+/// `commits` have parents first. A finding `is_new` if it has had no scan yet.
+pub fn scan(
+    lab: Lab,
+    stored: &StoredFinding,
+    commits: &[Glance],
+    is_new: bool,
+) -> Looking<Vec<Action>> {
+    let mut it = Follower::new(lab, stored);
+    if is_new {
+        it.note_origin()?;
+    }
+    let closes_any = commits.iter().any(|commit| !commit.mentions.closes.is_empty());
+    let addresses = if closes_any { &lab.facts.addresses(stored.id)?[..] } else { &[] };
+    // Twice, since a fix in one tree may name the copy in another.
+    for commit in commits.iter().chain(commits) {
+        if let Some(event) = it.event_for(commit, addresses)? {
+            it.record(event);
+        }
+    }
+    Continue(it.actions)
+}
+
+impl Follower<'_> {
+    /// A culprit that was found in stable names its original.
+    fn note_origin(&mut self) -> Looking<()> {
+        if let Some(own) = self.finding.commit()
+            && let Some((_, Mentions { upstream: Some(origin), .. })) =
+                self.lab.facts.fingerprint(&own.hash)?
+            && self.life.patch_of(origin).is_none()
+        {
+            for (commit, by) in [(&own.hash, Likeness::Backport), (origin, Likeness::Origin)] {
+                let (commit, patch) = (commit.clone(), self.finding.fingerprint.patch.clone());
+                self.record(Event::Recognised { commit, patch, by });
+            }
+        }
+        Continue(())
+    }
+
+    fn event_for(&self, it: &Glance, addresses: &[String]) -> Looking<Option<Event>> {
+        let (life, own, commit) = (&self.life, &self.finding.fingerprint, &it.hash);
+        let fix = |patch, by| {
+            Some(Event::FixSeen { commit: commit.clone(), patch, subject: it.subject.clone(), by })
+        };
+        let copy = |patch, by| Some(Event::Recognised { commit: commit.clone(), patch, by });
+        match it.mentions.upstream.as_ref().and_then(|origin| life.patch_of(origin)) {
+            _ if life.patch_of(commit).is_some() => return Continue(None),
+            Some(patch) if patch.is_fix => return Continue(fix(patch.id.clone(), FixClaim::Copy)),
+            Some(patch) => return Continue(copy(patch.id.clone(), Likeness::Backport)),
+            None => {}
+        }
+        let is_named = it.subject != own.subject && life.has_named_as_fix(commit, &it.subject);
+        let claim = claim_in(self.finding, life, &it.mentions, addresses)
+            .or(is_named.then_some(FixClaim::Named));
+        let is_like_a_fix = life.fix_subjects.contains(&it.subject);
+        let is_near = it.subject == own.subject
+            || own.paths.first().is_some_and(|path| it.changes.contains(path));
+        if claim.is_none() && !is_like_a_fix && (!is_near || self.finding.is_without_culprit()) {
+            return Continue(None);
+        }
+        let Some((print, _)) = self.lab.facts.fingerprint(commit)? else {
+            return Continue(None);
+        };
+        let is_copy = is_like_a_fix
+            && life.patches.iter().any(|patch| patch.is_fix && patch.id == print.patch);
+        let reverts_merge = claim.is_none() && self.reverts_its_merge(&it.mentions)?;
+        if let Some(claim) = claim
+            .or(reverts_merge.then_some(FixClaim::Revert))
+            .or(is_copy.then_some(FixClaim::Copy))
+        {
+            return Continue(fix(self.id_of_fix(print.patch.clone(), commit)?, claim));
+        }
+        let likeness = own.likeness(print, &it.mentions);
+        if likeness.is_none() && print.patch != own.revert {
+            return Continue(None);
+        }
+        let follows_culprit = self.lab.first_in(&life.culprits(), commit)?.is_some();
+        Continue(match likeness {
+            // A patch that is applied again on top of itself has a life of its own.
+            Some(_) if follows_culprit => None,
+            Some(by) => {
+                let suspect = self.finding.shown.suspect();
+                let is_plain = self.finding.culprit().is_some()
+                    && suspect.commit().is_some()
+                    && suspect.bases.len() == 1;
+                // Only a plain commit that its author has changed is worth measuring again.
+                let is_changed = is_plain && by == Likeness::AuthorAndSubject;
+                copy(if is_changed { &print.patch } else { &own.patch }.clone(), by)
+            }
+            None if follows_culprit => {
+                fix(self.id_of_fix(print.patch.clone(), commit)?, FixClaim::Revert)
+            }
+            None => None,
+        })
+    }
+
+    fn reverts_its_merge(&self, mentions: &Mentions) -> Looking<bool> {
+        let (lab, culprits) = (self.lab, self.life.culprits());
+        for reverted in &mentions.reverts {
+            if let Some(before) = lab.parent_of(reverted)?
+                && lab.first_in(&culprits, reverted)?.is_some()
+                && lab.first_in(&culprits, &before)?.is_none()
+            {
+                return Continue(true);
+            }
+        }
+        Continue(false)
+    }
+
+    /// A revert of a revert has the culprit's patch id, and the next revert that of the first.
+    fn id_of_fix(&self, mut id: String, commit: &str) -> Looking<String> {
+        while let Some(patch) = self.life.patches.iter().find(|patch| patch.id == id)
+            && (!patch.is_fix || self.lab.first_in(&patch.commits, commit)?.is_some())
+        {
+            id += " again";
+        }
+        Continue(id)
+    }
+}
+
+fn claim_in(
+    finding: &Finding,
+    life: &Life,
+    mentions: &Mentions,
+    addresses: &[String],
+) -> Option<FixClaim> {
+    // Among many candidates, some are always being fixed for other reasons.
+    let candidates =
+        Some(&finding.shown.suspect().candidates).filter(|it| it.len() <= MOST_DESCRIBED);
+    let is_culprit = |hash: &String| {
+        (!finding.is_without_culprit() && life.patch_of(hash).is_some_and(|patch| !patch.is_fix))
+            || candidates.is_some_and(|all| all.iter().any(|it| it.starts_with(hash)))
+    };
+    // A hash goes stale with a rebase. Once it is fixed, the subject may mean a later attempt.
+    let is_titled = |subject: &Option<String>| {
+        life.state != State::Fixed
+            && finding.commit().is_some()
+            && subject.as_ref() == Some(&finding.fingerprint.subject)
+    };
+    let is_fix = |hash: &String| life.patch_of(hash).is_some_and(|patch| patch.is_fix);
+    if mentions.reverts.iter().any(is_culprit) {
+        Some(FixClaim::Revert)
+    } else if mentions.reverts.iter().any(is_fix) {
+        Some(FixClaim::RevertOfFix)
+    } else if mentions
+        .fixes
+        .iter()
+        .any(|(hash, subject)| is_culprit(hash) || is_fix(hash) || is_titled(subject))
+    {
+        Some(FixClaim::Fixes)
+    } else {
+        let closes = |url: &String| addresses.iter().any(|own| url.ends_with(own));
+        mentions.closes.iter().any(closes).then_some(FixClaim::Closes)
+    }
+}

@@ -1,0 +1,147 @@
+//! What the lab's findings say of the commits between two ends.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow::{self, Continue};
+
+use slowhound_model::finding::{Finding, Kind, MUCH_WORSE, Patch, State, StoredFinding};
+use slowhound_model::request::{Known, Request, Target};
+use slowhound_stats::bisect::Graph;
+
+use super::Lab;
+use super::facts::Look;
+
+/// What one finding's culprit or fix does to one metric.
+#[derive(Clone)]
+pub struct Effect {
+    pub finding: i64,
+    pub known: Known,
+    /// By layout, by state or by the owner's word. It is not expected, but it needs no search either.
+    pub is_disputed: bool,
+    /// The commit at which it was measured to be gone, though no fix is known.
+    pub gone_at: Option<String>,
+}
+
+/// Those that the bad end is expected to show.
+pub fn in_force(effects: &[Effect]) -> Vec<Known> {
+    let lasting = effects.iter().filter(|it| !it.is_disputed && it.gone_at.is_none());
+    lasting.map(|it| it.known.clone()).collect()
+}
+
+type Steps = BTreeMap<Target, (f64, f64)>;
+
+/// A later sighting counts for more.
+fn steps_of<'a>(sightings: impl Iterator<Item = &'a Finding>) -> Steps {
+    // What a range does to other cases may be the work of a commit that is known by itself.
+    let results = sightings.filter_map(Finding::culprit).flat_map(|culprit| {
+        culprit
+            .results()
+            .filter(|it| culprit.suspect.commit().is_some() || it.case == culprit.result.case)
+    });
+    let changes = results.filter(|result| result.judgement.verdict.is_change());
+    changes.map(|result| (Target::of(result), result.judgement.step())).collect()
+}
+
+impl<'a> Lab<'a> {
+    /// For the machine and the build settings of `like`. `graph` starts at `base`.
+    ///
+    /// A bisection from the command line told nobody, so its finding does not count.
+    pub(super) fn effects_in<B: From<Look>>(
+        self,
+        graph: &Graph,
+        base: &str,
+        like: &Request,
+    ) -> ControlFlow<B, Vec<Effect>> {
+        let is_inside =
+            |hash: &String| graph.find(hash).is_some_and(|it| !graph.forks().contains(&it));
+        let is_like = |seen: &&Finding| {
+            seen.origin.is_some()
+                && seen.build == like.build
+                && !seen.is_outdated()
+                && self.stands_for(&like.machine, seen)
+        };
+        let bears = |stored: &&StoredFinding| {
+            stored.life.patches.iter().flat_map(|it| &it.commits).any(is_inside)
+                && stored.sightings().any(|seen| is_like(&seen))
+        };
+        let findings: Vec<&StoredFinding> = self.facts.findings()?.iter().filter(bears).collect();
+        let is_fix =
+            |it: &StoredFinding| it.life.state == State::Duplicate && !it.life.is_owners_word;
+        let mut effects = Vec::new();
+        for stored in findings.iter().filter(|it| !is_fix(it)) {
+            let seen_in = |stored: &StoredFinding, patch: &str| {
+                steps_of(
+                    stored.sightings().filter(is_like).filter(|it| it.fingerprint.patch == patch),
+                )
+            };
+            let patches = self.patches_in(stored, is_inside, base)?;
+            let mut gone =
+                stored.life.tip_checks.iter().filter(|it| it.is_unexplained(&stored.life));
+            let gone_at = gone.find(|it| is_inside(&it.commit)).map(|it| it.commit.clone());
+            let gone_at =
+                gone_at.filter(|_| stored.life.tip_checks.last().is_some_and(|it| it.is_gone));
+            for (commit, patch) in patches {
+                let (share, mut steps) =
+                    (patch.presumed_share(), seen_in(stored, &stored.finding.fingerprint.patch));
+                // A range's changes in other metrics may be those of other commits.
+                let is_mended = |target: &Target| {
+                    stored.finding.commit().is_some()
+                        || stored.finding.shown.result().is_some_and(|it| it.case == target.case)
+                };
+                steps.retain(|it, _| {
+                    share != 0.0 && share <= MUCH_WORSE && (!patch.is_fix || is_mended(it))
+                });
+                steps.values_mut().for_each(|it| *it = (share * it.0, share.abs() * it.1));
+                steps.extend(seen_in(stored, &patch.id));
+                // A fix may have been found by itself too, with all that it does.
+                let others = findings
+                    .iter()
+                    .filter(|it| patch.is_fix && it.life.culprits().contains(commit));
+                for other in others {
+                    let own = seen_in(other, &other.finding.fingerprint.patch);
+                    match is_fix(other) {
+                        true if other.finding.kind() == Kind::Improvement => steps.extend(own),
+                        false if other.life.state.is_believed() => {
+                            steps.retain(|it, _| !own.contains_key(it))
+                        }
+                        _ => {}
+                    }
+                }
+                effects.extend(steps.into_iter().map(|(target, (step, variance))| Effect {
+                    finding: stored.id,
+                    known: Known { commit: commit.clone(), target, step, variance },
+                    is_disputed: stored.finding.is_incidental() || !stored.life.state.is_believed(),
+                    gone_at: gone_at.clone(),
+                }));
+            }
+        }
+        Continue(effects)
+    }
+
+    /// The finding's culprit and fixes that are new since the base.
+    fn patches_in<B: From<Look>>(
+        self,
+        stored: &'a StoredFinding,
+        is_inside: impl Fn(&String) -> bool,
+        base: &str,
+    ) -> ControlFlow<B, Vec<(&'a String, &'a Patch)>> {
+        let base_has = |mut commits: Vec<String>| {
+            commits.retain(|it| !is_inside(it));
+            ControlFlow::<B, bool>::Continue(self.first_in(&commits, base)?.is_some())
+        };
+        let (mut patches, mut has_culprit) = (Vec::new(), base_has(stored.life.culprits())?);
+        let mut in_order: Vec<&Patch> = stored.life.patches.iter().collect();
+        in_order.sort_by_key(|patch| patch.is_fix);
+        for patch in in_order {
+            let Some(commit) = patch.commits.iter().find(|it| is_inside(it)) else { continue };
+            // One patch may come in through two trees, and a fix does nothing without its culprit.
+            let counts = if patch.is_fix {
+                has_culprit && !base_has(patch.commits.clone())?
+            } else {
+                !has_culprit
+            };
+            has_culprit |= counts;
+            patches.extend(counts.then_some((commit, patch)));
+        }
+        Continue(patches)
+    }
+}

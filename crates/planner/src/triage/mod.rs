@@ -1,0 +1,175 @@
+//! The planner for watching: functions from what the lab has stored to its next step.
+//!
+//! ```text
+//! turn     a ticket            -> its next request, or its end
+//! filing   what a request showed -> a finding, and whether it is mailed now
+//! follow   new commits, events -> what has become of each finding, and what to measure for it
+//! ```
+//!
+//! None does any I/O or keeps anything in memory. One that lacks a fact stops with a [`Look`], and
+//! is called again from the start once the fact is there. What it wants done is a list of
+//! [`Action`]s, each safe to repeat.
+
+mod facts;
+mod filing;
+pub mod follow;
+mod known;
+mod share;
+mod stretches;
+mod ties;
+pub mod turn;
+
+use std::ops::ControlFlow;
+
+use slowhound_model::account::Entry;
+use slowhound_model::finding::{Event, Finding, StoredFinding};
+use slowhound_model::health::HealthChange;
+use slowhound_model::notice::Notice;
+use slowhound_model::request::{Loss, MachineFacts};
+use slowhound_model::ticket::Ticket;
+
+pub use facts::{Asked, Facts, Length, Look, Order, Seen};
+pub use filing::{Filing, file};
+
+/// A value, or the fact that it takes first.
+pub type Looking<T> = ControlFlow<Look, T>;
+
+pub enum Action {
+    /// Unless its slot has had the same.
+    File(Box<Ticket>),
+    Record(i64, Event),
+    Book(Box<Entry>),
+    /// Puts the second in the place of the first, unless that has changed meanwhile.
+    Amend(Box<[Entry; 2]>),
+    /// Takes the entry with this id off the accounts.
+    Settle(i64),
+    /// Makes a finding of what this request's pairs have shown.
+    Publish(i64, Box<Loss>),
+    /// Writes the report of what the request has shown of the finding.
+    Report {
+        finding: i64,
+        request: i64,
+        tree: String,
+        version: String,
+    },
+    /// Sends a notice to the tree's addresses, or else to the owner, once for each key.
+    Tell {
+        key: String,
+        finding: Option<i64>,
+        tree: Option<String>,
+        is_for_owner: bool,
+        notice: Notice,
+    },
+    Change(String, HealthChange),
+    /// Has this machine checked.
+    Check(String),
+    Log(String),
+    Warn(String),
+}
+
+impl Action {
+    fn amend(seen: &Entry, entry: Entry) -> Self {
+        Self::Amend(Box::new([seen.clone(), entry]))
+    }
+}
+
+/// The lab's settings, as far as they bear on watching.
+pub trait Settings: Sync {
+    fn trees(&self) -> Vec<Tree<'_>>;
+    fn tree(&self, name: &str) -> Option<Tree<'_>>;
+    fn watches(&self, tree: &str, branch: &str) -> bool;
+    /// Whether they are the same, or of one pool.
+    fn are_alike(&self, machine: &str, other: &str) -> bool;
+    /// None if the lab has no such machine.
+    fn is_counted(&self, machine: &str) -> Option<bool>;
+    fn min_effect_pct(&self) -> f64;
+    fn screening_seconds(&self) -> f64;
+    fn health_tolerance_pct(&self) -> f64;
+}
+
+#[derive(Clone, Copy)]
+pub struct Tree<'a> {
+    pub name: &'a str,
+    pub is_upstream: bool,
+    pub is_public: bool,
+    pub machines: &'a [String],
+    pub base: Option<&'a str>,
+}
+
+/// All that a planner goes by.
+#[derive(Clone, Copy)]
+pub struct Lab<'a> {
+    pub settings: &'a dyn Settings,
+    pub facts: &'a Facts,
+    pub now: i64,
+}
+
+impl Lab<'_> {
+    fn is_upstream(self, tree: &str) -> bool {
+        self.settings.tree(tree).is_some_and(|it| it.is_upstream)
+    }
+
+    /// Whether what was seen holds for this machine: it is the same, of its pool, or renamed.
+    fn stands_for(self, machine: &MachineFacts, seen: &Finding) -> bool {
+        let own = &seen.machine;
+        self.settings.are_alike(&own.name, &machine.name)
+            || (own.description == machine.description
+                && self.settings.is_counted(&own.name).is_none())
+    }
+
+    /// The machine that has shown it, or else the one of its tree that has taken the place of that.
+    fn machine_for<B: From<Look>>(self, stored: &StoredFinding) -> ControlFlow<B, String> {
+        let (finding, own) = (&stored.finding, &stored.finding.machine.name);
+        let tree = finding.origin.as_ref().and_then(|it| self.settings.tree(&it.tree));
+        let Some(tree) = tree.filter(|_| self.settings.is_counted(own).is_none()) else {
+            return ControlFlow::Continue(own.clone());
+        };
+        for machine in tree.machines {
+            let order = Order::Tree {
+                tree: tree.name.to_owned(),
+                machine: machine.clone(),
+                length: Length::Short,
+            };
+            if self
+                .facts
+                .draft(order)?
+                .as_ref()
+                .is_ok_and(|it| self.stands_for(&it.machine, finding))
+            {
+                return ControlFlow::Continue(machine.clone());
+            }
+        }
+        let mut others = stored.sightings().map(|it| &it.machine.name);
+        ControlFlow::Continue(
+            others.find(|it| self.settings.is_counted(it).is_some()).unwrap_or(own).clone(),
+        )
+    }
+
+    /// The first of the commits that `tip` is or descends from.
+    fn first_in<'c, B: From<Look>>(
+        self,
+        commits: &'c [String],
+        tip: &str,
+    ) -> ControlFlow<B, Option<&'c String>> {
+        for commit in commits {
+            if self.has(tip, commit)? {
+                return ControlFlow::Continue(Some(commit));
+            }
+        }
+        ControlFlow::Continue(None)
+    }
+
+    fn has<B: From<Look>>(self, tip: &str, commit: &str) -> ControlFlow<B, bool> {
+        ControlFlow::Continue(tip == commit || *self.facts.descends(tip, commit)?)
+    }
+
+    /// None for a root, and for a commit that the mirror has lost.
+    fn parent_of<B: From<Look>>(self, commit: &str) -> ControlFlow<B, Option<String>> {
+        ControlFlow::Continue(self.facts.line(commit, 2_usize)?.get(1).cloned())
+    }
+}
+
+#[cfg(any(test, feature = "testing"))]
+pub mod simulation;
+#[cfg(test)]
+mod tests;

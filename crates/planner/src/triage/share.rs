@@ -1,0 +1,72 @@
+//! How much of a culprit's effect some pairs show, and whether they leave a doubt.
+
+use slowhound_model::finding::{MOST_LEFT, is_recovered};
+use slowhound_stats::{Judgement, Shift, log_of};
+
+/// In standard errors. A lab asks this hundreds of times in a year.
+const PLAIN: f64 = 3.0;
+
+/// Of the culprit's log ratio, with the standard error of that.
+#[derive(Clone, Copy, Debug)]
+pub struct Share {
+    pub value: f64,
+    error: f64,
+}
+
+impl Share {
+    pub fn of(shift: Shift, culprit: &Judgement) -> Self {
+        let step = culprit.step().0;
+        Self { value: shift.step / step, error: shift.error / step.abs() }
+    }
+
+    /// What is left when a fix with this share is added to `rest`, which the culprit's own pairs
+    /// have measured.
+    pub fn added_to(self, rest: f64, culprit: &Judgement) -> Self {
+        let own = Self::of(Shift::of(culprit), culprit);
+        Self { value: self.value + rest, error: self.error.hypot(rest * own.error) }
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self { value: self.value + other.value, error: self.error.hypot(other.error) }
+    }
+
+    pub fn less(self, other: Self) -> Self {
+        Self { value: self.value - other.value, error: self.error.hypot(other.error) }
+    }
+
+    pub fn is_above(self, share: f64) -> bool {
+        self.value - PLAIN * self.error > share
+    }
+
+    pub fn is_below(self, share: f64) -> bool {
+        self.value + PLAIN * self.error < share
+    }
+
+    /// For what is left of the effect. None if the pairs cannot tell. Each look at them is a
+    /// chance to err, so it asks for more unless it `is_final`.
+    pub fn is_gone(self, culprit: &Judgement, min_effect_pct: f64, is_final: bool) -> Option<bool> {
+        // Half of a loss of twice `min_effect` must not pass for nothing by chance.
+        let is_plain = self.value <= MOST_LEFT
+            || is_recovered(self.value + PLAIN * self.error, culprit, min_effect_pct);
+        let negligible = log_of(min_effect_pct) / culprit.step().0.abs();
+        let most = if is_final { negligible.max(0.6) } else { 0.4 };
+        match is_recovered(self.value, culprit, min_effect_pct) {
+            true => (is_plain && self.is_below(most)).then_some(true),
+            // A small rest of a large loss may lie right at `min_effect`, where no pairs can tell.
+            false if is_final && self.is_below(MOST_LEFT) && !self.is_above(negligible) => {
+                Some(true)
+            }
+            // Precise pairs need no further rounds to show that a small rest is one.
+            false
+                if !is_recovered(
+                    self.value - 2.0 * PLAIN * self.error,
+                    culprit,
+                    min_effect_pct,
+                ) =>
+            {
+                Some(false)
+            }
+            false => self.is_above(if is_final { 0.1 } else { 0.3 }).then_some(false),
+        }
+    }
+}

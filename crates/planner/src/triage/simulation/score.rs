@@ -1,0 +1,455 @@
+//! Holds what the lab finds and mails against the truth.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use slowhound_model::account::Standing;
+use slowhound_model::finding::{Finding, Kind, News, Patch, Shown, State, StoredFinding};
+use slowhound_model::refs::Named;
+use slowhound_model::request::FailureKind;
+use slowhound_model::ticket::{Duty, TicketOutcome};
+use slowhound_stats::{Verdict, log_of};
+
+use super::history::{Deed, place};
+use super::lab::Model;
+use super::{CASES, DAY, MIN_EFFECT_PCT};
+
+/// What has become of the losses that must be found, by the first release that has each.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Losses {
+    pub found: usize,
+    pub owed: usize,
+    pub missing: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct Score {
+    pub plain: Losses,
+    pub hidden: Losses,
+    /// Those of the hidden ones whose gain came in the same small push.
+    pub hidden_in_a_push: Losses,
+    pub findings: usize,
+    pub mended: usize,
+    pub mails: usize,
+    /// Pushes that change nothing on a base that was booted before, and their builds and boots.
+    pub harmless: [usize; 3],
+    pub builds: usize,
+    pub boots: usize,
+    /// Each with its kind, and what it takes to look into it.
+    pub faults: Vec<(Fault, String)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    /// Gains hide it, and it is no finding.
+    Hidden,
+    /// It is only owed.
+    Late,
+    Missing,
+    LeftOpen,
+    Innocent,
+    FalseMail,
+    RepeatedMail,
+}
+
+#[derive(Default)]
+pub struct Told {
+    keys: BTreeSet<String>,
+    /// By finding and tree: whether its report told of the merge, and its follow-ups.
+    reports: BTreeMap<(i64, String), (bool, Vec<News>)>,
+    /// Each tree with a patch and what was said of it.
+    claims: BTreeSet<(String, usize, &'static str)>,
+    /// The patches, and the findings whose loss was mended, that a release has been judged by.
+    judged: BTreeSet<usize>,
+    mended: BTreeSet<i64>,
+}
+
+impl Score {
+    pub fn add(&mut self, other: Self) {
+        for (own, more) in [
+            (&mut self.plain, other.plain),
+            (&mut self.hidden, other.hidden),
+            (&mut self.hidden_in_a_push, other.hidden_in_a_push),
+        ] {
+            *own = Losses {
+                found: own.found + more.found,
+                owed: own.owed + more.owed,
+                missing: own.missing + more.missing,
+            };
+        }
+        self.findings += other.findings;
+        self.mended += other.mended;
+        self.mails += other.mails;
+        self.builds += other.builds;
+        self.boots += other.boots;
+        self.harmless = [0, 1, 2].map(|it| self.harmless[it] + other.harmless[it]);
+        self.faults.extend(other.faults);
+    }
+
+    pub fn count(&self, fault: Fault) -> usize {
+        self.faults.iter().filter(|it| it.0 == fault).count()
+    }
+}
+
+fn case_of(finding: &Finding) -> usize {
+    CASES.iter().position(|it| *it == finding.case.name).unwrap()
+}
+
+impl Model {
+    fn fault(&mut self, fault: Fault, what: &str, finding: Option<i64>) {
+        let mut text = format!("seed {}, day {}: {what}", self.year.seed, self.now / DAY);
+        if let Some(stored) = finding.map(|id| &self.findings[id as usize - 1]) {
+            let patch = self.culprit_of(&stored.finding);
+            let about = self
+                .history
+                .deeds
+                .iter()
+                .enumerate()
+                .filter(|it| Some(it.0) == patch || (patch.is_some() && it.1.mends() == patch));
+            text += &format!("; finding {} of {:?}", stored.id, Vec::from_iter(about));
+            text.extend(
+                stored
+                    .history
+                    .iter()
+                    .map(|(time, event)| format!("\n    day {}: {event}", time / DAY)),
+            );
+        }
+        self.score.faults.push((fault, text));
+    }
+
+    /// The patch among its candidates that does most of what it says.
+    fn culprit_of(&self, finding: &Finding) -> Option<usize> {
+        let (history, case) = (&self.history, case_of(finding));
+        let share = |commit: usize| match (&finding.shown, history.deed_of(commit)) {
+            (Shown::Breakage(it), Deed::Break { kind, .. }) => {
+                f64::from(kind == it.failure.kind)
+                    * history.share_in(place(&it.suspect.head), history.commits[commit].patch)
+            }
+            (Shown::Culprit(it), deed @ (Deed::Step { .. } | Deed::Mend { .. })) => {
+                let own = &history.commits[commit];
+                // A range may hold a loss together with its mend.
+                let left = match deed.mends() {
+                    Some(of) => f64::from(
+                        it.suspect
+                            .bases
+                            .iter()
+                            .any(|base| history.commits[place(base)].content.contains(&of)),
+                    ),
+                    None => history.share_in(place(&it.suspect.head), own.patch),
+                };
+                left * (history.level(commit, case) - history.level(own.parents[0], case))
+                    / it.result.judgement.step().0
+            }
+            _ => 0.0,
+        };
+        let candidates = finding
+            .shown
+            .suspect()
+            .candidates
+            .iter()
+            .map(|it| place(it))
+            .filter(|&it| share(it) > 0.0);
+        candidates
+            .max_by(|&a, &b| share(a).total_cmp(&share(b)))
+            .map(|it| history.commits[it].patch)
+    }
+
+    /// The patches among its candidates that its head is slower for. A range may have several.
+    fn losses_of(&self, finding: &Finding) -> Vec<(usize, f64)> {
+        let (history, suspect) = (&self.history, finding.shown.suspect());
+        let loss = |hash: &String| {
+            let patch = history.commits[place(hash)].patch;
+            let Deed::Step { case, step } = history.deeds[patch] else { return None };
+            (case == case_of(finding) && step * history.share_in(place(&suspect.head), patch) < 0.0)
+                .then_some((patch, -step))
+        };
+        suspect.candidates.iter().filter_map(loss).collect()
+    }
+
+    /// As a log ratio, what the tip has of them.
+    fn loss_in(&self, finding: &Finding, tip: usize) -> f64 {
+        self.losses_of(finding)
+            .iter()
+            .map(|&(patch, size)| size * self.history.share_in(tip, patch))
+            .sum()
+    }
+
+    /// What its candidates cost the tip together. A range may have gains too, and its finding speaks
+    /// only of the sum.
+    fn cost_in(&self, finding: &Finding, tip: usize) -> f64 {
+        let history = &self.history;
+        let step_of = |patch: usize| match history.deeds[patch] {
+            Deed::Step { case, step } if case == case_of(finding) => step,
+            _ => 0.0,
+        };
+        let candidates = finding.shown.suspect().candidates.iter();
+        let patches = Vec::from_iter(candidates.map(|it| history.commits[place(it)].patch));
+        let cost = |&patch: &usize| match history.deeds[patch] {
+            Deed::Mend { of, share, .. } if !patches.contains(&of) => share * step_of(of),
+            _ => -step_of(patch) * history.share_in(tip, patch),
+        };
+        patches.iter().map(cost).sum()
+    }
+
+    fn share_left(&self, finding: &Finding, tip: usize) -> f64 {
+        self.cost_in(finding, tip) / self.cost_in(finding, place(&finding.shown.suspect().head))
+    }
+
+    pub fn note_finding(&mut self, id: i64) {
+        let finding = &self.findings[id as usize - 1].finding;
+        self.score.findings += 1;
+        if !finding.is_without_culprit() && self.culprit_of(finding).is_none() {
+            let what = format!("{:?} names {:?}", finding.kind(), finding.shown.suspect());
+            self.fault(Fault::Innocent, &what, Some(id));
+        }
+    }
+
+    fn say(&mut self, id: i64, tree: &str, patch: Option<usize>, what: &'static str) {
+        self.score.mails += 1;
+        if patch.is_some_and(|patch| !self.told.claims.insert((tree.to_owned(), patch, what))) {
+            self.fault(Fault::RepeatedMail, what, Some(id));
+        }
+    }
+
+    pub fn mail_report(&mut self, id: i64, request: i64, tree: String, version: String) {
+        if !self.told.keys.insert(format!("{id} {tree} {version}")) {
+            return;
+        }
+        let stored = &self.findings[id as usize - 1];
+        let seen = stored.sightings().find(|it| it.request == request).unwrap();
+        let (patch, history) = (self.culprit_of(seen), &self.history);
+        let tip = place(stored.life.tip_checks.last().map_or(seen.tested_tip(), |it| &it.commit));
+        let is_reported = |of: usize| {
+            let own = self.findings.iter().filter(|it| {
+                it.life.state == State::Open && self.culprit_of(&it.finding) == Some(of)
+            });
+            own.count() > 0 && self.told.claims.contains(&(tree.clone(), of, "reported"))
+        };
+        let falsehood = match (&seen.shown, patch) {
+            (Shown::Loss(loss), _) => {
+                let [base, head] = [&loss.suspect.bases[0], &loss.suspect.head]
+                    .map(|it| history.level(place(it), case_of(seen)));
+                (head >= base).then_some("a loss is reported between ends that have none")
+            }
+            (_, None) => Some("an innocent commit is reported"),
+            _ if seen.kind() == Kind::Regression => {
+                // The report says how much its fixes have taken back.
+                let told = 1.0 - f64::from(stored.life_in(Some(&tree)).recovered_pct) / 100.0;
+                (self.share_left(seen, tip) < 0.25 * told)
+                    .then_some("a loss is reported that the tip does not have")
+            }
+            (_, Some(patch)) => history.deeds[patch]
+                .mends()
+                .is_some_and(is_reported)
+                .then_some("a fix is reported as an unrelated gain"),
+        };
+        self.told.reports.entry((id, tree.clone())).or_insert((stored.life.is_merged, Vec::new()));
+        falsehood.into_iter().for_each(|what| self.fault(Fault::FalseMail, what, Some(id)));
+        self.say(id, &tree, patch, "reported");
+    }
+
+    pub fn mail_follow_ups(&mut self) {
+        for ((id, tree), (knows_of_merge, had)) in self.told.reports.clone() {
+            let stored = &self.findings[id as usize - 1];
+            let Some(news) = stored
+                .news(&stored.life_in(Some(&tree)), knows_of_merge, |it| had.contains(&it))
+                .filter(|it| !matches!(it, News::Closed(_)))
+            else {
+                continue;
+            };
+            let (patch, is_fixed) =
+                (self.culprit_of(&stored.finding), matches!(news, News::Fixed(_)));
+            let falsehood =
+                patch.filter(|_| is_fixed).and_then(|patch| self.falsehood_in_fix(stored, patch));
+            self.told.reports.entry((id, tree.clone())).or_default().1.push(news);
+            falsehood.into_iter().for_each(|what| self.fault(Fault::FalseMail, what, Some(id)));
+            self.say(id, &tree, patch, if is_fixed { "fixed" } else { "merged" });
+        }
+    }
+
+    fn falsehood_in_fix(&self, stored: &StoredFinding, patch: usize) -> Option<&'static str> {
+        let (life, history) = (&stored.life, &self.history);
+        let tip = place(life.tip_checks.last().map(|it| &it.commit).or(life.mended_by.as_ref())?);
+        let losses = self.losses_of(&stored.finding);
+        let is_mend = |hash: &String| {
+            history
+                .deed_of(place(hash))
+                .mends()
+                .is_some_and(|of| of == patch || losses.iter().any(|it| it.0 == of))
+        };
+        let has_mend = |fix: &Patch| {
+            let mut suspects =
+                self.findings.iter().flat_map(|it| it.sightings()).map(|it| it.shown.suspect());
+            is_mend(&fix.commits[0])
+                || fix.is_range
+                    && suspects
+                        .any(|it| it.head == fix.commits[0] && it.candidates.iter().any(is_mend))
+        };
+        // What is left must matter: the lab's own word for fixed is "below `min_effect`".
+        let is_there = match stored.finding.kind() {
+            Kind::Regression => {
+                self.share_left(&stored.finding, tip) > 0.5
+                    && self.cost_in(&stored.finding, tip) >= log_of(MIN_EFFECT_PCT)
+            }
+            _ => history.share_in(tip, patch) > 0.0,
+        };
+        if is_there {
+            Some("a loss is called fixed that the tip has")
+        } else {
+            life.patches
+                .iter()
+                .any(|it| it.helps() && !has_mend(it))
+                .then_some("an unrelated gain is called its fix")
+        }
+    }
+
+    pub fn mail_notice(&mut self, key: &str) {
+        if self.told.keys.insert(key.to_owned()) {
+            self.score.mails += 1;
+            let is_broken = |it: &Deed| {
+                matches!(it, Deed::Break { kind: FailureKind::Boot | FailureKind::Test, .. })
+            };
+            if key.starts_with("failing") && !self.history.deeds.iter().any(is_broken) {
+                self.fault(Fault::FalseMail, key, None);
+            }
+        }
+    }
+
+    pub fn note_closed(&mut self, place_of_ticket: usize) {
+        let (ticket, progress) = (&self.tickets[place_of_ticket], &self.progress[place_of_ticket]);
+        self.score.builds += progress.builds;
+        self.score.boots += progress.boots;
+        let earlier = self.tickets[..place_of_ticket]
+            .iter()
+            .rfind(|it| it.slot == ticket.slot && it.outcome == Some(TicketOutcome::Done));
+        let Some((own, earlier)) =
+            ticket.duty.commit().zip(earlier).filter(|_| matches!(ticket.duty, Duty::Head { .. }))
+        else {
+            return;
+        };
+        let [own, last] = [own, earlier.duty.commit().unwrap()].map(place);
+        let is_sound = [FailureKind::Build, FailureKind::Boot, FailureKind::Test]
+            .iter()
+            .all(|&it| self.history.breakage_in(own, it, None).is_none());
+        if is_sound
+            && earlier.notes.base == ticket.notes.base
+            && self.history.commits[own].content == self.history.commits[last].content
+        {
+            self.score.harmless = [0, 1, 2]
+                .map(|it| self.score.harmless[it] + [1, progress.builds, progress.boots][it]);
+        }
+    }
+
+    pub fn judge_release(&mut self, release: &Named) {
+        let tip = place(&release.commit);
+        let least = (3.0 * log_of(MIN_EFFECT_PCT)).max(4.0 * self.year.noise());
+        for patch in self.history.commits[tip].content.clone() {
+            let Deed::Step { case, step } = self.history.deeds[patch] else { continue };
+            // A release that cannot run the case shows nothing.
+            if -step * self.history.share_in(tip, patch) < least
+                || !self.history.runs(tip, case)
+                || !self.told.judged.insert(patch)
+            {
+                continue;
+            }
+            let names_it = |it: &StoredFinding| {
+                it.sightings().filter_map(Finding::culprit).any(|own| {
+                    own.results().any(|it| {
+                        it.case == CASES[case] && it.judgement.verdict == Verdict::Regression
+                    }) && own
+                        .suspect
+                        .candidates
+                        .iter()
+                        .any(|it| self.history.commits[place(it)].patch == patch)
+                })
+            };
+            let finding = self
+                .findings
+                .iter()
+                .find(|it| it.finding.kind() == Kind::Regression && names_it(it));
+            let is_found =
+                finding.is_some_and(|it| matches!(it.life.state, State::Open | State::Accepted));
+            let is_owed = self
+                .accounts
+                .entries
+                .iter()
+                .any(|it| it.is_owed() && it.place.case == CASES[case] && it.may_be_loss());
+            let mut tags = self.history.tags.clone();
+            tags.retain(|it| self.history.runs(place(&it.commit), case));
+            let base = place(&self.history.base_of(tip, &tags).unwrap().commit);
+            let ends_show = (self.history.level(tip, case) - self.history.level(base, case)) / step;
+            let in_its_push = self.history.hidden.get(&patch);
+            let is_in_a_push = in_its_push == Some(&false);
+            let is_in_a_gain = self.history.step_around(tip, patch, case) / step < 0.5;
+            let (is_hidden, id) =
+                (in_its_push.is_some() || is_in_a_gain || ends_show < 0.5, finding.map(|it| it.id));
+            let Score { plain, hidden, hidden_in_a_push, .. } = &mut self.score;
+            let rows = [if is_hidden { hidden } else { plain }];
+            for losses in rows.into_iter().chain(is_in_a_push.then_some(hidden_in_a_push)) {
+                losses.found += usize::from(is_found);
+                losses.owed += usize::from(!is_found && is_owed);
+                losses.missing += usize::from(!is_found && !is_owed);
+            }
+
+            if !is_found {
+                let fault = match (is_hidden, is_owed) {
+                    (true, _) => Fault::Hidden,
+                    (false, true) => Fault::Late,
+                    (false, false) => Fault::Missing,
+                };
+                self.fault(
+                    fault,
+                    &format!("patch {patch}, {step:.3} in {}, at {}", CASES[case], release.name),
+                    id,
+                );
+            }
+        }
+        for stored in self
+            .findings
+            .clone()
+            .iter()
+            .filter(|it| it.finding.kind() == Kind::Regression && !it.life.is_owners_word)
+        {
+            let is_mended = |patch: usize| {
+                self.history.commits[tip].content.contains(&patch)
+                    && self.loss_in(&stored.finding, tip) == 0.0
+            };
+            if self.history.runs(tip, case_of(&stored.finding))
+                && self.culprit_of(&stored.finding).is_some_and(is_mended)
+                && self.told.mended.insert(stored.id)
+            {
+                self.score.mended += 1;
+                if stored.life.state == State::Open {
+                    self.fault(Fault::LeftOpen, &release.name, Some(stored.id));
+                }
+            }
+        }
+    }
+
+    pub fn check_invariants(&self) {
+        let (year, entries) = (self.year, &self.accounts.entries);
+        for (number, entry) in
+            entries.iter().enumerate().filter(|it| it.1.standing != Standing::Accepted)
+        {
+            let is_twin = |it: &slowhound_model::account::Entry| {
+                it.place == entry.place && it.standing != Standing::Accepted
+            };
+            assert!(!entries[..number].iter().any(is_twin), "{year:?}: booked twice: {entry:?}");
+            assert!(
+                !entry.is_owed() || entry.retry_at <= self.now + 32 * DAY,
+                "{year:?}: never searched again: {entry:?}"
+            );
+        }
+        for stored in self
+            .findings
+            .iter()
+            .filter(|it| it.finding.kind() == Kind::Regression && it.finding.culprit().is_some())
+        {
+            let is_measured = stored.life.tip_checks.iter().any(|it| it.is_gone);
+            assert!(
+                stored.life.state != State::Fixed || is_measured,
+                "{year:?}: finding {} is fixed, but no tip was measured",
+                stored.id
+            );
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Systems held against a base, result by result and as a whole. `docs/analyze.md` has the rules.
+
+mod charts;
+mod differences;
+mod figures;
+mod json;
+mod scores;
+mod selection;
+mod view;
+
+use slowhound_model::error::Result;
+use slowhound_model::results::{Results, System, measurements_of};
+use slowhound_model::suite::Metric;
+use slowhound_model::text::format;
+use slowhound_model::text::units::{self, Parsed};
+
+use differences::Differences;
+use figures::Row;
+use scores::Scores;
+
+#[derive(Clone)]
+pub struct Options {
+    pub base: Option<String>,
+    /// Patterns of systems, and of benchmarks to keep and to leave out.
+    pub systems: Vec<String>,
+    pub only: Vec<String>,
+    pub except: Vec<String>,
+    pub min_effect_pct: f64,
+    /// The share of regressions and improvements that may be expected to be false.
+    pub false_share: f64,
+    pub most_deviation_pct: Option<f64>,
+    pub hides_incomplete: bool,
+    pub least_change_pct: Option<f64>,
+    pub drops_outliers: bool,
+    pub costs: Vec<(String, f64)>,
+    /// What is meant to differ between the systems.
+    pub under_test: Vec<String>,
+    /// Even systems that are named `MACHINE: VARIANT` are all held against one base.
+    pub is_across_machines: bool,
+}
+
+pub struct Analysis {
+    options: Options,
+    groups: Vec<Group>,
+    notes: Vec<String>,
+}
+
+/// Systems that are compared with each other.
+struct Group {
+    /// None unless there are machines by variants.
+    machine: Option<String>,
+    /// The base comes first.
+    systems: Vec<System>,
+    rows: Vec<Row>,
+    scores: Scores,
+    differences: Differences,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            base: None,
+            systems: Vec::new(),
+            only: Vec::new(),
+            except: Vec::new(),
+            min_effect_pct: 1.0,
+            false_share: 0.05,
+            most_deviation_pct: None,
+            hides_incomplete: false,
+            least_change_pct: None,
+            drops_outliers: false,
+            costs: Vec::new(),
+            under_test: Vec::new(),
+            is_across_machines: false,
+        }
+    }
+}
+
+impl Options {
+    pub fn parse_cost(text: &str) -> Parsed<(String, f64)> {
+        let read = |(system, price): (&str, &str)| {
+            Some((
+                system.trim().to_owned(),
+                price.trim().parse().ok().filter(|it| Metric::RANGE.contains(it))?,
+            ))
+        };
+        text.rsplit_once('=').and_then(read).ok_or("SYSTEM=PRICE, with a number above zero")
+    }
+
+    /// In percent. The sign is needed, since 0.05 could mean either.
+    pub fn parse_share(text: &str) -> Parsed<f64> {
+        let percent = units::percent(text).ok().filter(|it| (1e-6..=50.0).contains(it));
+        percent.filter(|_| text.ends_with('%')).ok_or("a share up to 50%, such as 5%")
+    }
+}
+
+impl Analysis {
+    pub fn of(mut results: Results, options: Options) -> Result<Self> {
+        selection::narrow(&mut results, &options)?;
+        let measurements = measurements_of(&results.benchmarks);
+        let (mut notes, mut tables) = (std::mem::take(&mut results.notes), Vec::new());
+        let groups = selection::groups_of(&results, &options, &mut notes)?;
+        for (_, systems) in &groups {
+            let benchmarks = results.benchmarks.iter().zip(&measurements);
+            let rows = benchmarks.filter_map(|(it, &own)| Row::of(it, own, systems, &options));
+            tables.push(rows.collect::<Vec<Row>>());
+        }
+        notes.extend(figures::filter(&mut tables, &options));
+        figures::judge(&mut tables, &options);
+        let group = |((machine, systems), rows): ((Option<String>, Vec<System>), Vec<Row>)| Group {
+            scores: Scores::of(&systems, &rows),
+            differences: Differences::of(&systems, &options.under_test),
+            machine,
+            systems,
+            rows,
+        };
+        let mut groups: Vec<Group> = groups.into_iter().zip(tables).map(group).collect();
+        // Only now: to leave them out of the correction or the means would flatter both.
+        if let Some(least) = options.least_change_pct {
+            let hide =
+                |it: &mut Group| it.rows.extract_if(.., |row| row.stays_within(least)).count();
+            let count = format::count(groups.iter_mut().map(hide).sum(), "result");
+            notes.push(format!("Hidden, but counted in the means: {count} within {least}%."));
+        }
+        Ok(Self { options, groups, notes })
+    }
+
+    fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.groups.iter().flat_map(|group| &group.rows)
+    }
+
+    /// How many changes the lab's own pairs have judged, and how many there are.
+    fn count_paired(&self) -> (usize, usize) {
+        let changes = self.rows().flat_map(|row| &row.figures).flat_map(|it| &it.change);
+        changes.fold((0, 0), |(paired, all), it| (paired + usize::from(it.is_paired), all + 1))
+    }
+}
+
+impl Group {
+    /// Without the machine, which a heading gives.
+    fn variant(&self, system: usize) -> &str {
+        let name = &self.systems[system].name;
+        self.machine.as_ref().and(selection::parts_of(name)).map_or(name, |parts| parts.1)
+    }
+}
+
+#[cfg(test)]
+mod tests;

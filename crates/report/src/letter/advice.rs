@@ -1,0 +1,101 @@
+//! The end of a report: what its reader can do.
+
+use slowhound_model::finding::{Finding, Kind};
+use slowhound_model::request::{CaseFacts, CommandFacts};
+use slowhound_model::text::prose::paragraph;
+use slowhound_model::text::{self, short_hash};
+
+use super::letter::hash_of;
+use super::today::{BundlePlace, Today};
+
+pub fn reproduction(finding: &Finding, today: &Today) -> String {
+    let opening = "To see it yourself, in a checkout that has the commit";
+    match (&today.bundle, &today.page) {
+        (BundlePlace::InThisMail, _) => {
+            paragraph(&format!("{opening}, save this mail with its headers and run:"))
+                + "  slowhound reproduce report.eml\n"
+        }
+        (BundlePlace::OnPage, Some(page)) => {
+            format!(
+                "{opening}:\n\n  curl -o bundle.json {page}/bundle\n  slowhound reproduce bundle.json\n"
+            )
+        }
+        (BundlePlace::OnPrivatePage, Some(page)) => {
+            paragraph(&format!("{opening}, with your token for the lab in $SLOWHOUND_TOKEN:"))
+                + "  curl -f -H \"Authorization: Bearer $SLOWHOUND_TOKEN\" -o bundle.json \\\n"
+                + &format!("    {page}/bundle\n  slowhound reproduce bundle.json\n")
+        }
+        (BundlePlace::InLab(id), _) => {
+            paragraph(&format!(
+                "{opening}, with the file that `slowhound findings bundle {id}` writes in the lab:"
+            )) + "  slowhound reproduce bundle.json\n"
+        }
+        _ => {
+            let suspect = finding.shown.suspect();
+            let base = suspect.bases.first().map_or("", |base| short_hash(base));
+            let words = what_to_run(
+                finding.command.as_ref(),
+                &finding.machine.name,
+                &finding.case_facts,
+                &finding.case.name,
+            );
+            let (first, rest) = words.split_at(2);
+            let (head, first, rest) =
+                (short_hash(&suspect.head), text::shell_line(first), text::shell_line(rest));
+            format!("{opening}:\n\n  slowhound compare {base} {head} {first} \\\n    {rest}\n")
+        }
+    }
+}
+
+/// The options that measure one case again.
+pub fn what_to_run(
+    command: Option<&CommandFacts>,
+    machine: &str,
+    facts: &CaseFacts,
+    case: &str,
+) -> Vec<String> {
+    let mut words = vec!["--machine", machine, "--job", &facts.job, "--case", case];
+    words.extend(facts.overrides.iter().flat_map(|change| ["--set", change]));
+    if let Some(CommandFacts { run, build, better, checkout, .. }) = command {
+        words = vec!["--better", better.word(), "--run", run];
+        words.extend(build.iter().flat_map(|build| ["--build", build]));
+        words.extend((!checkout).then_some("--no-checkout"));
+    }
+    words.into_iter().map(str::to_owned).collect()
+}
+
+/// A patch that is not merged gets a new version, and no fix.
+pub fn tags(finding: &Finding, today: &Today) -> String {
+    let is_fixable = !finding.is_incidental()
+        && finding.kind() != Kind::Improvement
+        && finding.submission.is_none();
+    let Some(commit) = finding.commit().filter(|_| is_fixable) else {
+        return today.page.as_ref().map(|page| format!("More: {page}\n")).unwrap_or_default();
+    };
+    let hash = short_hash(hash_of(commit, today));
+    let mut text = paragraph("If you fix this in a separate commit, please add:");
+    // checkpatch.pl wants a `Closes:` line right after `Reported-by:`.
+    let report = today.archived.as_ref().or(today.page.as_ref());
+    text.extend(report.map(|url| format!("Reported-by: {}\nCloses: {url}\n", today.reporter)));
+    text += &format!("Fixes: {hash} (\"{}\")\n", commit.subject);
+    text.extend(
+        today.archived.as_ref().and(today.page.as_ref()).map(|page| format!("\nMore: {page}\n")),
+    );
+    text.extend(today.has_regzbot.then(|| format!("\n#regzbot introduced: {hash}\n")));
+    text
+}
+
+/// No line of it starts with a command, or a reply that quotes it badly would give one.
+pub fn replies(finding: &Finding, today: &Today) -> String {
+    match finding.kind() {
+        _ if !today.takes_replies => String::new(),
+        Kind::Improvement => paragraph(
+            "A reply may have one command on a line of its own: \"#slowhound invalid REASON\" or \"#slowhound mute\".",
+        ),
+        _ => paragraph(
+            "To have a fix tested, reply with the patch and the line \"#slowhound test\", or with \
+             \"#slowhound test URL BRANCH\". The other commands are: fix COMMIT, accept REASON, \
+             invalid REASON, dup ID, mute, and mute me.",
+        ),
+    }
+}

@@ -1,0 +1,138 @@
+//! The parts of a report that say what was measured and checked.
+
+use std::collections::BTreeSet;
+
+use slowhound_model::finding::{CommitInfo, Finding, Kind};
+use slowhound_model::request::{
+    Breakage, CONFIRMING_PAIRS, Check, CheckResult, Culprit, Loss, MetricResult,
+};
+use slowhound_model::text::prose::{field, first_lines, paragraph, some_of, table};
+use slowhound_model::text::table::Table;
+use slowhound_model::text::{self, format, short_hash};
+use slowhound_stats::{Judgement, Verdict};
+
+use super::today::Today;
+
+pub fn change_with_interval(judgement: &Judgement) -> String {
+    let (change, interval) =
+        (format::change(judgement.change_pct), format::interval(judgement.interval_pct));
+    format!("{change} ({:.0}% interval: {interval})", 100.0 * judgement.confidence)
+}
+
+fn noise(percent: f64) -> String {
+    if percent < 0.01 { "under 0.01%".to_owned() } else { format!("{percent:.2}%") }
+}
+
+pub fn measurement(finding: &Finding, result: &MetricResult, today: &Today) -> String {
+    let MetricResult { unit, better, judgement, .. } = result;
+    let (base, head) = (format::value(judgement.base), format::value(judgement.head));
+    let (width, mut change) = (base.len().max(head.len()), change_with_interval(judgement));
+    change.extend(
+        judgement
+            .dissenting_change_pct()
+            .map(|it| format!("; typically {} within a pair", format::change(it))),
+    );
+    let mut spread = format!("{} from boot to boot", noise(judgement.noise_pct));
+    spread.extend(
+        today.usual_noise_pct.map(|usual| format!("; usually {} on this machine", noise(usual))),
+    );
+    paragraph(&text::shorten(&finding.case_facts.about, 290))
+        + &format!("  before    {base:>width$} {unit} (median; {} is better)\n", better.word())
+        + &format!("  after     {head:>width$} {unit}\n")
+        + &field("change", &change)
+        + &field(
+            "boots",
+            &format!("{}, in pairs that were booted after the bisection", judgement.boots),
+        )
+        + &field("noise", &spread)
+}
+
+pub fn checks(culprit: &Culprit, most: usize) -> String {
+    let item = |check: &Check| {
+        let result = match check.result {
+            CheckResult::Failed => "FAILED",
+            other => other.word(),
+        };
+        field(check.kind.word(), &format!("{result}: {}", text::shorten(&check.detail, 175)))
+    };
+    // A merge has checks for each parent. The last ones are of other kinds.
+    let (first, last) = culprit.checks.split_at(culprit.checks.len().saturating_sub(2));
+    "Checks:\n".to_owned() + &first.iter().take(most).chain(last).map(item).collect::<String>()
+}
+
+pub fn failure(
+    finding: &Finding,
+    Breakage { failure, .. }: &Breakage,
+    most_lines: usize,
+) -> String {
+    let it = if finding.commit().is_some() { "it" } else { "them" };
+    let fails = match (finding.kind(), &failure.case) {
+        (Kind::Test, Some(case)) => format!("{case} failed"),
+        (_, Some(case)) => format!("the kernel failed in {case}"),
+        _ => "the kernel failed".to_owned(),
+    };
+    let check = match finding.kind() {
+        Kind::Build => format!("The build failed twice, and in between it succeeded without {it}."),
+        _ => {
+            format!("In {CONFIRMING_PAIRS} fresh pairs {fails} every time, and never without {it}.")
+        }
+    };
+    format!("{}\n{}", first_lines(&failure.excerpt, most_lines), paragraph(&check))
+}
+
+pub fn failed_search(finding: &Finding, loss: &Loss, most: usize) -> String {
+    let text = paragraph(&format!(
+        "Nobody is blamed: {}. Known culprits leave {} of the change unexplained.",
+        loss.reason,
+        format::change(loss.left_pct)
+    ));
+    text + &paragraph("Still possible:") + &candidates(finding, most)
+}
+
+pub fn candidates(finding: &Finding, most: usize) -> String {
+    let line = |commit: &CommitInfo| {
+        format!("  {} {}\n", short_hash(&commit.hash), text::shorten(&commit.subject, 60))
+    };
+    let shown = &finding.commits[..finding.commits.len().min(most.max(2))];
+    let more = finding.shown.suspect().candidates.len().saturating_sub(shown.len());
+    shown.iter().map(line).chain((more > 0).then(|| format!("  and {more} more\n"))).collect()
+}
+
+/// The largest first. A row that would be too wide goes without its case.
+pub fn changes(mut moved: Vec<&MetricResult>, most: usize) -> String {
+    moved.sort_by(|a, b| b.judgement.change_pct.abs().total_cmp(&a.judgement.change_pct.abs()));
+    let mut rows = Table::new(&[">change", "", "metric", "case"]);
+    let widest = moved.iter().take(most).map(|it| it.metric.len()).max().unwrap_or(0);
+    for MetricResult { case, metric, judgement, .. } in moved.iter().take(most) {
+        let sense = if judgement.verdict == Verdict::Regression { "worse" } else { "better" };
+        let case = text::shorten(case, 53_usize.saturating_sub(widest).max(12));
+        rows.row(&[&format::change(judgement.change_pct), sense, metric, &case]);
+    }
+    let more = (moved.len() > most).then(|| format!("  and {} more\n", moved.len() - most));
+    table(&rows) + &more.unwrap_or_default()
+}
+
+pub fn other_cases(finding: &Finding, rows: usize) -> String {
+    let Some(culprit) = finding.culprit() else {
+        return String::new();
+    };
+    let moved: Vec<&MetricResult> =
+        culprit.others.iter().filter(|it| it.judgement.verdict.is_change()).collect();
+    let mut still: BTreeSet<&String> =
+        culprit.others.iter().map(|it| &it.case).chain(&finding.unmoved).collect();
+    still.retain(|case| {
+        culprit.results().all(|it| it.case != **case || it.judgement.verdict == Verdict::Unchanged)
+    });
+    let mut text = match (moved.len(), rows) {
+        (0, _) => String::new(),
+        (count, 0) => paragraph(&format!("{} moved too.", format::count(count, "other metric"))),
+        _ => paragraph("Also moved in the same boots:") + &changes(moved, rows) + "\n",
+    };
+    if !still.is_empty() {
+        text += &paragraph(&format!(
+            "No change showed in {}.",
+            some_of(&Vec::from_iter(still), rows, "case")
+        ));
+    }
+    text
+}

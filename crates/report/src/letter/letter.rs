@@ -1,0 +1,260 @@
+//! A finding as a plain-text mail. What decides whether it is read comes first.
+
+use slowhound_model::finding::{CommitInfo, Finding, Kind, Shown, State};
+use slowhound_model::request::{CheckKind, CheckResult, MetricResult};
+use slowhound_model::text::prose::{COUNTED_CLOCK, UNCONFIRMED, field, joined, paragraph};
+use slowhound_model::text::{self, format, short_hash};
+
+use super::advice::{replies, reproduction, tags};
+use super::evidence::{candidates, checks, failed_search, failure, measurement, other_cases};
+use super::explanation::{counters_text, profile_text};
+use super::today::Today;
+
+pub const MOST_LINES: usize = 100;
+
+/// Of each list, until the mail would be too long.
+const MOST_ROWS: usize = 6;
+const MOST_FUNCTIONS: usize = 3;
+
+/// In the shape that maintainers filter on: `[tree:branch] [subsystem] hash: metric N% kind`.
+pub fn subject(finding: &Finding, today: &Today) -> String {
+    let mut subject = String::new();
+    if let Some(origin) = &finding.origin {
+        subject += &format!("[{}:{}] ", origin.tree, origin.branch);
+    }
+    match finding.commit() {
+        Some(commit) => {
+            subject +=
+                &format!("[{}] {}", subsystem_of(finding), short_hash(hash_of(commit, today)));
+        }
+        None if finding.is_without_culprit() => subject += "no single culprit",
+        None => subject += &format!("one of {} commits", finding.shown.suspect().candidates.len()),
+    }
+    let kind = finding.kind().word();
+    let what = match finding.shown.result() {
+        Some(MetricResult { metric, judgement, .. }) => {
+            format!("{metric} {:.1}% {kind}", judgement.change_pct.abs())
+        }
+        None => format!("{kind} failure"),
+    };
+    let label = label_of(finding.is_layout_dependent(), finding.is_state_dependent());
+    text::one_line(&format!("{subject}: {what}{label}"))
+}
+
+pub fn label_of(is_layout_dependent: bool, is_state_dependent: bool) -> &'static str {
+    match (is_layout_dependent, is_state_dependent) {
+        (true, _) => " (layout-dependent)",
+        (_, true) => " (state-dependent)",
+        _ => "",
+    }
+}
+
+/// The prefix of the commit's subject, or else the top directory that it changes.
+pub(super) fn subsystem_of(finding: &Finding) -> String {
+    let subject = finding.commits.first().map_or("", |commit| &commit.subject);
+    let prefix = subject.trim_start_matches("Revert \"").split_once(": ").map(|parts| parts.0);
+    let prefix = prefix.filter(|it| it.len() <= 30 && !it.contains(['[', ']']));
+    let directory =
+        finding.fingerprint.paths.first().and_then(|path| path.split(['/', '[', ']']).next());
+    text::shorten(prefix.or(directory).unwrap_or("kernel"), 30)
+}
+
+/// A rebase may have given it another since it was tested.
+pub(super) fn hash_of<'a>(commit: &'a CommitInfo, today: &'a Today) -> &'a str {
+    today.tip.as_ref().map_or(&commit.hash, |tip| &tip.culprit)
+}
+
+pub fn body(finding: &Finding, today: &Today) -> String {
+    let mut bodies = (0..=MOST_ROWS).rev().map(|rows| body_with(finding, today, rows));
+    bodies
+        .find(|body| body.lines().count() <= MOST_LINES)
+        .unwrap_or_else(|| body_with(finding, today, 0))
+}
+
+fn body_with(finding: &Finding, today: &Today, rows: usize) -> String {
+    let (why, is_faster) = (&finding.explanation, finding.kind() == Kind::Improvement);
+    let evidence = match &finding.shown {
+        Shown::Culprit(culprit) => joined(&[
+            measurement(finding, &culprit.result, today),
+            checks(culprit, 2 + rows),
+            profile_text(why, is_faster, rows.clamp(1, MOST_FUNCTIONS)),
+            caveats(finding, today),
+            counters_text(why, rows),
+        ]),
+        Shown::Loss(loss) => joined(&[
+            measurement(finding, &loss.result, today),
+            failed_search(finding, loss, 2 * rows),
+            caveats(finding, today),
+        ]),
+        Shown::Breakage(breakage) => failure(finding, breakage, 2 + 3 * rows),
+    };
+    joined(&[
+        opening(finding, today, 2 * rows),
+        evidence,
+        setting(finding, today),
+        other_cases(finding, rows),
+        commands(finding, rows),
+        reproduction(finding, today),
+        tags(finding, today),
+        replies(finding, today),
+    ])
+}
+
+fn opening(finding: &Finding, today: &Today, most_candidates: usize) -> String {
+    let change = match finding.shown.result() {
+        Some(MetricResult { metric, judgement, .. }) => {
+            let direction = if finding.kind() == Kind::Regression { "worse" } else { "better" };
+            let nature = if finding.machine.counted { "a change in path length:" } else { "that" };
+            format!(
+                "slowhound found {nature} {metric} got {:.1}% {direction}",
+                judgement.change_pct.abs()
+            )
+        }
+        None if finding.kind() == Kind::Build => "slowhound found that the build fails".to_owned(),
+        None if finding.kind() == Kind::Test => {
+            format!("slowhound found that {} fails", finding.case.name)
+        }
+        None => "slowhound found that the kernel crashes or hangs".to_owned(),
+    };
+    let suspect = finding.shown.suspect();
+    let mut text = match finding.commit() {
+        Some(commit) => {
+            let hash = hash_of(commit, today);
+            let rebased = (hash != commit.hash).then(|| {
+                field("tested as", &format!("{}, before a rebase", short_hash(&commit.hash)))
+            });
+            paragraph(&format!("{change} with:"))
+                + &field("commit", hash)
+                + &rebased.unwrap_or_default()
+                + &field("subject", &commit.subject)
+                + &field("author", &format!("{} <{}>", commit.author_name, commit.author_email))
+        }
+        None if finding.is_without_culprit() => {
+            paragraph(&format!("{change}, but no commit that is behind it."))
+                + &field("from", suspect.bases.first().map_or("", |base| base))
+                + &field("to", &suspect.head)
+        }
+        None => {
+            let text = paragraph(&format!(
+                "{change} with one of these {} commits. It could not be narrowed further, because \
+                 some of them do not build or run.",
+                suspect.candidates.len()
+            ));
+            text + &candidates(finding, most_candidates) + "\n"
+        }
+    };
+    if let Some(origin) = &finding.origin {
+        text += &field(
+            "branch",
+            &format!("{}:{}, based on {}", origin.tree, origin.branch, origin.base_release),
+        );
+    }
+    text
+}
+
+fn caveats(finding: &Finding, today: &Today) -> String {
+    let is_excused = finding.culprit().is_some_and(|it| it.is_excused());
+    let check = today.life.tip_checks.last().filter(|it| is_excused && !it.is_gone);
+    let overruling = check.map(|it| {
+        format!(
+            "The check that failed held this report back. More pairs have since shown that {} \
+             still has the loss.",
+            short_hash(&it.commit)
+        )
+    });
+    let layout = finding.is_layout_dependent().then_some(
+        "This change depends on code layout: it did not show when both kernels were linked at \
+         other addresses. The commit may only have moved other code, so its author is not told.",
+    );
+    let state = finding.is_state_dependent().then_some(
+        "This change depends on the state that the benchmark starts in: it did not hold with other \
+         numbers of mappings and descriptors. The commit may only have moved the benchmark across \
+         a step in the kernel's costs, so its author is not told.",
+    );
+    overruling
+        .as_deref()
+        .into_iter()
+        .chain(layout)
+        .chain(state)
+        .chain(finding.machine.counted.then_some(COUNTED_CLOCK))
+        .map(paragraph)
+        .collect()
+}
+
+fn setting(finding: &Finding, today: &Today) -> String {
+    let machine = &finding.machine;
+    let mut text = "Measured on:\n".to_owned();
+    text += &field("machine", &format!("{}: {}", machine.name, machine.description));
+    text.extend(finding.has_unconfirmed_kernel.then(|| field("kernel", UNCONFIRMED)));
+    if !finding.alike.is_empty() {
+        text += &field(
+            "also",
+            &format!("{}; figures are scaled to a common level", finding.alike.join(", ")),
+        );
+    }
+    if let Some(build) = &finding.build {
+        text += &field("config", &build.config_name());
+        text.extend(build.compiler.iter().map(|compiler| field("compiler", compiler)));
+    }
+    text.extend(at_the_tip(finding, today).map(|tip| field("tip", &tip)));
+    let merged = today
+        .life
+        .merged_in
+        .as_deref()
+        .or(today.life.is_merged.then_some("upstream, in no release yet"));
+    text.extend(merged.map(|merged| field("merged", merged)));
+    text
+}
+
+/// Only what was measured is said to regress.
+fn at_the_tip(finding: &Finding, today: &Today) -> Option<String> {
+    let (tip, tested) = (today.tip.as_ref()?, finding.head.as_deref()?);
+    let place = format!("{} at {}", tip.branch, short_hash(&tip.head));
+    let still = match finding.kind() {
+        Kind::Regression => "still regresses",
+        Kind::Improvement => "still gains",
+        Kind::Build | Kind::Boot | Kind::Test => "still fails",
+    };
+    let size =
+        finding.culprit().map(|it| match it.has_check(CheckKind::Revert, CheckResult::Passed) {
+            true => format!(
+                ": {} from its base, and a revert undoes the change",
+                format::change(it.ends_change_pct)
+            ),
+            false => format!(": {} from its base", format::change(it.ends_change_pct)),
+        });
+    let life = &today.life;
+    let latest = life.tip_checks.last().map_or(finding.tested_tip(), |it| &it.commit);
+    Some(match life.state {
+        State::Fixed => format!("it is fixed: {}", life.reason.as_deref().unwrap_or_default()),
+        _ if life.is_partly_fixed() => format!("fixes take back {}% of it", life.recovered_pct),
+        _ if tip.head == latest && latest != tested => format!("{place} {still}"),
+        _ if tip.head == tested => format!("{place} {still}{}", size.unwrap_or_default()),
+        _ => format!(
+            "{place} still has the commit; {} was the last to be measured",
+            short_hash(latest)
+        ),
+    })
+}
+
+fn commands(finding: &Finding, rows: usize) -> String {
+    if let Some(command) = &finding.command {
+        return format!("The benchmark is:\n\n  {}\n", text::one_line(&command.run));
+    }
+    let (all, most) = (&finding.case_facts.commands, 1 + rows);
+    if finding.shown.result().is_none() || all.is_empty() {
+        return String::new();
+    }
+    let setup = finding.case.setup.0.iter().map(|(key, value)| format!("{key}={value}"));
+    let setup: Vec<String> = setup.map(|it| it.trim_end_matches('=').to_owned()).collect();
+    let mut text = match &setup[..] {
+        [] => paragraph("The benchmark is:"),
+        _ => paragraph(&format!("The benchmark, with {}, is:", setup.join(" "))),
+    };
+    text.extend(all.iter().take(most).map(|line| format!("  {}\n", text::one_line(line))));
+    text.extend(
+        (all.len() > most)
+            .then(|| format!("  and {} more\n", format::count(all.len() - most, "line"))),
+    );
+    text
+}

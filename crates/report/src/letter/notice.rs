@@ -1,0 +1,307 @@
+//! Short mails about something other than a new finding.
+
+use slowhound_model::finding::{Finding, Level, Life, News, Patch, State};
+use slowhound_model::notice::Notice;
+use slowhound_model::text::prose::{field, joined, paragraph, some_of};
+use slowhound_model::text::{self, format, short_hash};
+use slowhound_stats::Judgement;
+
+pub struct Letter {
+    pub subject: String,
+    pub body: String,
+}
+
+impl Letter {
+    pub fn new(subject: &str, sections: &[String]) -> Self {
+        Self { subject: text::one_line(subject), body: joined(sections) }
+    }
+
+    pub fn of_notice(notice: &Notice) -> Self {
+        match notice {
+            Notice::Quarantine { machine, reason } => Self::of_quarantine(machine, reason),
+            Notice::FailingCase { head, machine, case, reason } => {
+                Self::of_failing_case(head, machine, case, reason)
+            }
+            Notice::Backport { id, finding, branch, commit, fix } => {
+                let fix = fix.as_ref().map(|it| (&*it.0, &*it.1));
+                Self::of_backport(*id, finding, branch, commit, fix)
+            }
+        }
+    }
+
+    fn of_quarantine(machine: &str, reason: &str) -> Self {
+        let sections = [
+            paragraph(&format!("The reference kernel failed two checks in a row on {machine}:")),
+            field("fault", reason),
+            paragraph(
+                "The machine gets no other work, and no commit is blamed on its results. It is \
+                 checked every hour, and returns to work when it passes. If it was changed on \
+                 purpose, this makes its present state the usual one:",
+            ),
+            format!("  slowhound machines release {machine}"),
+        ];
+        Self::new(&format!("[slowhound] {machine} is quarantined"), &sections)
+    }
+
+    pub fn of_lost_machine(machine: &str, reason: &str) -> Self {
+        let sections = [
+            paragraph(&format!("The machine {machine} did not come back from a boot:")),
+            field("fault", reason),
+            paragraph(
+                "Its work moves to the others of its pool, or waits if there are none. If it has a \
+                 reference kernel, it is checked every hour and returns to work when it passes. \
+                 Once it is mended, this puts it back at once:",
+            ),
+            format!("  slowhound machines release {machine}"),
+        ];
+        Self::new(&format!("[slowhound] {machine} is quarantined"), &sections)
+    }
+
+    pub fn of_trouble(machine: &str, ticket: &str, since: i64, error: &str) -> Self {
+        let sections = [
+            paragraph(&format!(
+                "The work for {ticket} has been failing since {} UTC:",
+                format::time(since)
+            )),
+            text::indent(error),
+            paragraph(
+                "It is tried again every hour, and on SIGHUP. `slowhound status` shows what else waits.",
+            ),
+        ];
+        Self::new(&format!("[slowhound] work for {machine} keeps failing"), &sections)
+    }
+
+    pub fn of_failing_case(head: &str, machine: &str, case: &str, reason: &str) -> Self {
+        let sections = [
+            paragraph(&format!("A case that has run on other kernels gave no result for {head}:"))
+                + &field("case", case)
+                + &field("machine", machine)
+                + &field("reason", reason),
+            paragraph(
+                "No commit was shown to be behind that. Until it runs again, the case covers nothing on this branch.",
+            ),
+        ];
+        Self::new(&format!("[slowhound] {case} fails for {head}"), &sections)
+    }
+
+    /// With the subject of an answer.
+    pub fn in_reply_to(subject: &str, body: String) -> Self {
+        let subject = text::shorten(subject, 300);
+        let is_reply = subject.get(..3).is_some_and(|start| start.eq_ignore_ascii_case("re:"));
+        Self::new(&if is_reply { subject } else { format!("Re: {subject}") }, &[body])
+    }
+
+    pub fn of_remark(subject: &str, remark: &str) -> Self {
+        Self::in_reply_to(subject, paragraph(remark))
+    }
+
+    /// What is indented in the message is a program's own output.
+    pub fn of_refusal(subject: &str, message: &str) -> Self {
+        let lines = message.lines().map(|line| match line.strip_prefix("hint: ") {
+            _ if line.starts_with(' ') => format!("{line}\n"),
+            // Its reader does not have the lab.
+            Some(hint) if hint.contains("`slowhound ") => String::new(),
+            Some(hint) => format!("\n{}", paragraph(&format!("Hint: {hint}."))),
+            None => paragraph(&format!("slowhound could not do that: {line}")),
+        });
+        Self::in_reply_to(subject, lines.collect::<String>().replace("\n\n\n", "\n\n"))
+    }
+
+    pub fn of_exposed_token(name: &str, message_id: &str) -> Self {
+        let text = format!(
+            "The mail {message_id} has shown your token {name} to other recipients than the lab, so it is revoked. The lab's owner can make a new one. To keep it from others, give it in a Bcc, as the lab's address with +TOKEN before the @."
+        );
+        Self::new("[slowhound] your token is revoked", &[paragraph(&text)])
+    }
+
+    pub fn of_held_reply(id: i64, sender: &str, reason: &str) -> Self {
+        let sections = [
+            paragraph(&format!("A command from {sender} waits for you: {reason}.")),
+            format!("  slowhound inbox show {id}\n  slowhound inbox approve {id}"),
+            paragraph("`slowhound inbox` lists the others that come within this hour."),
+        ];
+        Self::new("[slowhound] a command waits for approval", &sections)
+    }
+
+    pub fn of_tested_head(head: &str, base: &str, machine: &str, cases: &[String]) -> Self {
+        let sections = [
+            paragraph(&format!(
+                "slowhound screened {head} against {base} on {machine}, and found nothing new."
+            )),
+            paragraph(&format!("It ran {}.", some_of(cases, 20, "case"))),
+            paragraph(
+                "One boot shows a step of about four times the noise. Smaller ones show when the next release is measured.",
+            ),
+        ];
+        Self::new(&format!("[slowhound] {head}: nothing new"), &sections)
+    }
+
+    /// The merge, the fix, the retraction or its end, whichever its life has come to. `tracker` is
+    /// there if regzbot follows the thread, and holds the report that a duplicate repeats.
+    pub fn of_follow_up(
+        subject: &str,
+        finding: &Finding,
+        life: &Life,
+        news: News,
+        tracker: Option<Option<&str>>,
+    ) -> Self {
+        let what = match finding.commit() {
+            Some(commit) => {
+                let hash = life.culprits().pop().unwrap_or_else(|| commit.hash.clone());
+                format!("{} (\"{}\")", short_hash(&hash), commit.subject)
+            }
+            None => "the commits in that report".to_owned(),
+        };
+        let reason = life.reason.as_deref().unwrap_or_default();
+        let helps = |patch: &&Patch| {
+            let is_in_tip = life.tip_checks.last().is_none_or(|it| it.patches.contains(&patch.id));
+            patch.is_fix
+                && !patch.is_range
+                && patch.share.is_none_or(|share| share < 0.0)
+                && is_in_tip
+        };
+        let fixes = life.patches.iter().filter(helps).filter_map(|patch| patch.commits.last());
+        let fixes: Vec<&str> = fixes.map(|hash| short_hash(hash)).collect();
+        let (prose, regzbot) = match life.state {
+            State::Invalid => (
+                format!(
+                    "Please disregard that report: it was wrong to blame {what}. It is marked as invalid: {reason}. Sorry for the noise."
+                ),
+                Some(format!("invalid: {reason}")),
+            ),
+            State::Fixed if fixes.is_empty() => {
+                (format!("This is fixed: {reason}. Thank you."), Some(format!("resolve: {reason}")))
+            }
+            State::Fixed => (
+                format!("This is fixed by {}: {reason}. Thank you.", some_of(&fixes, 5, "commit")),
+                fixes.last().map(|fix| format!("fix: {fix}")),
+            ),
+            State::Accepted => (
+                format!("The cost of {what} is accepted: {reason}."),
+                Some(format!("resolve: accepted: {reason}")),
+            ),
+            State::Duplicate => (
+                "This is the same as another finding, and is followed there.".to_owned(),
+                Some(
+                    tracker
+                        .flatten()
+                        .map_or("resolve: duplicate".to_owned(), |it| format!("dup-of: {it}")),
+                ),
+            ),
+            State::Dropped => (
+                format!("No branch that the lab watches has {what} any more."),
+                Some("resolve: the culprit was dropped".to_owned()),
+            ),
+            _ if matches!(news, News::Reinstated(_) | News::Reopened(_)) => {
+                let culprit = finding.commit().and(life.culprits().pop());
+                (
+                    format!("That report on {what} stands after all: {reason}."),
+                    culprit.map(|it| format!("introduced: {}", short_hash(&it))),
+                )
+            }
+            _ => {
+                let place = life
+                    .merged_in
+                    .as_ref()
+                    .map_or_else(|| "upstream".to_owned(), |tag| format!("upstream, in {tag}"));
+                let left = match life.recovered_pct {
+                    0 => "No fix has been measured yet.".to_owned(),
+                    percent => format!("Fixes take back only {percent}% of the change."),
+                };
+                (format!("{what} is now merged {place}. {left}"), None)
+            }
+        };
+        let regzbot = regzbot.filter(|_| tracker.is_some()).map(|it| format!("#regzbot {it}\n"));
+        let numbers =
+            if life.state == State::Fixed { numbers_of_fix(finding, life) } else { String::new() };
+        Self::in_reply_to(
+            subject,
+            joined(&[paragraph(&prose), numbers, regzbot.unwrap_or_default()]),
+        )
+    }
+
+    /// `fix` is a hash and a subject.
+    pub fn of_backport(
+        id: i64,
+        finding: &Finding,
+        place: &str,
+        backport: &str,
+        fix: Option<(&str, &str)>,
+    ) -> Self {
+        let effect = match finding.shown.result() {
+            Some(result) => {
+                let change = format::change(result.judgement.change_pct);
+                format!("changes {} in {} by {change}", result.metric, result.case)
+            }
+            None => format!("breaks the {}", finding.kind().word()),
+        };
+        let (subject, original) = (&finding.fingerprint.subject, &finding.shown.suspect().head);
+        let advice = match fix {
+            Some((hash, subject)) => {
+                paragraph("The branch lacks its fix:")
+                    + &field("commit", hash)
+                    + &field("subject", subject)
+            }
+            None => paragraph("No fix is known yet."),
+        };
+        let sections = [
+            paragraph(&format!("{place} has a backport of the culprit of finding {id}:"))
+                + &field("commit", backport)
+                + &field("subject", subject),
+            paragraph(&format!(
+                "As {}, it {effect} on {}. The backport itself was not bisected.",
+                short_hash(original),
+                finding.machine.name
+            )),
+            advice,
+        ];
+        let lack = if fix.is_some() { "without its fix" } else { "while it has no fix" };
+        let kind = if finding.shown.result().is_some() { "regression" } else { "breakage" };
+        Self::new(
+            &format!("[{place}] {}: a {kind} was backported {lack}", short_hash(backport)),
+            &sections,
+        )
+    }
+}
+
+/// What the culprit cost, what each fix takes back, and where the tip stands.
+fn numbers_of_fix(finding: &Finding, life: &Life) -> String {
+    let (Some(result), Some(check)) = (finding.shown.result(), life.tip_checks.last()) else {
+        return String::new();
+    };
+    let values = |from: f64, to: f64| {
+        format!("{} to {} {}", format::value(from), format::value(to), result.unit)
+    };
+    let Judgement { base, head, change_pct, .. } = result.judgement;
+    let mut text = field("metric", &format!("{} in {}", result.metric, result.case))
+        + &field(
+            "culprit",
+            &format!("{}, from {}", format::change(change_pct), values(base, head)),
+        );
+    for patch in life.patches.iter().filter(|it| it.is_fix && check.patches.contains(&it.id)) {
+        if let Some((commit, share)) =
+            patch.commits.last().zip(patch.share.filter(|share| *share < 0.0))
+        {
+            let (what, percent) =
+                (if patch.is_range { "a range up to " } else { "" }, finding.recovered_pct(share));
+            text +=
+                &field("fix", &format!("{what}{} takes back {percent:.0}%", short_hash(commit)));
+        }
+    }
+    let tip = short_hash(&check.commit);
+    let Some(Level { before, now, change_pct: since }) = check.level else {
+        return text + &field("tip", &format!("{tip} was measured not to have the loss"));
+    };
+    text += &field(
+        "tip",
+        &format!(
+            "{tip} is {} from before the culprit: {}",
+            format::change(since),
+            values(before, now)
+        ),
+    );
+    match since / change_pct > 0.5 {
+        true => joined(&[text, paragraph("What the tip still loses is owed to other commits.")]),
+        false => text,
+    }
+}

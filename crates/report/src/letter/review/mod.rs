@@ -1,0 +1,267 @@
+//! The answer to a submission. It always comes, and says what it could not see.
+
+mod json;
+
+use std::collections::BTreeSet;
+
+use slowhound_model::request::{Answer, Comparison, Culprit, MetricResult, Suspect};
+use slowhound_model::submission::{Conclusion, Submission, SubmissionOutcome, Submitted};
+use slowhound_model::text::prose::{COUNTED_CLOCK, item, joined, paragraph, some_of, table};
+use slowhound_model::text::table::Table;
+use slowhound_model::text::{self, format, short_hash};
+use slowhound_stats::Verdict;
+
+use super::evidence::{change_with_interval, changes};
+use super::tested::{Tested, failure_text, what_was_built};
+
+const MOST_ROWS: usize = 8;
+
+pub fn review(submission: &Submission, all: &[Tested]) -> Conclusion {
+    let outcome =
+        all.iter().map(|it| outcome_of(submission, it)).min().unwrap_or(SubmissionOutcome::Failed);
+    let opening = paragraph(&format!(
+        "slowhound's answer for \"{}\": {}.",
+        submission.title,
+        in_words(outcome)
+    ));
+    let mut sections = vec![opening + &what_was_built(submission)];
+    for tested in all {
+        sections.extend([
+            tested.setting() + &findings(submission, tested),
+            coverage(submission, tested),
+        ]);
+        sections.extend(submission.has_each().then(|| by_patch(submission, tested)));
+    }
+    let has_changed =
+        |it: &Tested| results(it).iter().any(|result| result.judgement.verdict.is_change());
+    sections.extend(
+        all.iter()
+            .any(|it| it.request.machine.counted && has_changed(it))
+            .then(|| paragraph(COUNTED_CLOCK)),
+    );
+    Conclusion { outcome, text: joined(&sections), json: json::json_of(submission, all) }
+}
+
+fn in_words(outcome: SubmissionOutcome) -> &'static str {
+    match outcome {
+        SubmissionOutcome::Superseded => "a newer version took its place",
+        SubmissionOutcome::Cancelled => "the test was cancelled",
+        SubmissionOutcome::Broken => "it breaks the build, the boot or a case",
+        SubmissionOutcome::Regression => "it has a regression",
+        SubmissionOutcome::Failed => "the test could not be finished",
+        SubmissionOutcome::Inconclusive => {
+            "no regression was shown, but the noise leaves room for one"
+        }
+        SubmissionOutcome::NotCovered => "no regression was shown, but not all of it was covered",
+        SubmissionOutcome::Improvement => "it has an improvement, and no regression",
+        SubmissionOutcome::Unchanged => "nothing changed",
+    }
+}
+
+fn results(tested: &Tested) -> &[MetricResult] {
+    tested.bisection().map_or(&[], |answer| &answer.comparison.results)
+}
+
+fn culprits(tested: &Tested) -> &[Culprit] {
+    tested.bisection().map_or(&[], |answer| &answer.culprits)
+}
+
+fn outcome_of(submission: &Submission, tested: &Tested) -> SubmissionOutcome {
+    let mut outcomes = Vec::from_iter(tested.stop.as_ref().map(|stop| stop.0));
+    let Some(answer) = tested.bisection() else {
+        return outcomes.pop().unwrap_or(SubmissionOutcome::Failed);
+    };
+    let has_gaps = !answer.comparison.gaps.is_empty()
+        || submission
+            .commits
+            .iter()
+            .any(|it| tested.is_uncovered(&it.hash) || tested.is_partly_covered(&it.hash));
+    // The base's failure is not the submitter's.
+    let has_base = tested.failure_of(&submission.base.commit).is_none();
+    let signs = [
+        (has_base && tested.failure_of(&submission.head).is_some(), SubmissionOutcome::Broken),
+        (tested.breakages().next().is_some(), SubmissionOutcome::Broken),
+        (answer.shows_regression(), SubmissionOutcome::Regression),
+        (!has_base, SubmissionOutcome::Failed),
+        (answer.has(Verdict::Inconclusive), SubmissionOutcome::Inconclusive),
+        (has_gaps || answer.comparison.results.is_empty(), SubmissionOutcome::NotCovered),
+        (answer.has(Verdict::Improvement), SubmissionOutcome::Improvement),
+    ];
+    outcomes.extend(signs.into_iter().filter(|sign| sign.0).map(|sign| sign.1));
+    outcomes.into_iter().min().unwrap_or(SubmissionOutcome::Unchanged)
+}
+
+fn name_of(submission: &Submission, suspect: &Suspect) -> String {
+    let place =
+        |hash: &String| submission.place_of(hash).unwrap_or_else(|| short_hash(hash).to_owned());
+    match (suspect.commit(), submission.commits.iter().find(|it| it.hash == suspect.head)) {
+        (Some(_), Some(commit)) => format!("Patch {} (\"{}\")", place(&commit.hash), commit.title),
+        (Some(merge), None) => format!("The merge {}", short_hash(merge)),
+        (None, _) => format!(
+            "One of {}",
+            some_of(&Vec::from_iter(suspect.candidates.iter().map(place)), MOST_ROWS, "commit")
+        ),
+    }
+}
+
+fn findings(submission: &Submission, tested: &Tested) -> String {
+    let mut text: String = tested.stop.iter().map(|stop| paragraph(&stop.1)).collect();
+    let [of_base, of_head] =
+        [&submission.base.commit, &submission.head].map(|it| tested.failure_of(it));
+    text.extend(of_base.map(|failure| failure_text("The base itself", failure)));
+    let mut named = BTreeSet::new();
+    for it in tested.breakages().filter(|it| named.insert(&it.suspect.head)).take(MOST_ROWS) {
+        text += &failure_text(&name_of(submission, &it.suspect), &it.failure);
+    }
+    let unexplained = of_head.filter(|_| of_base.is_none() && named.is_empty());
+    text.extend(unexplained.map(|failure| failure_text("The head", failure)));
+    for culprit in culprits(tested).iter().take(MOST_ROWS) {
+        let MetricResult { case, metric, judgement, .. } = &culprit.result;
+        let layout = if culprit.is_layout_dependent() {
+            " That depends on code layout: it may only have moved other code."
+        } else if culprit.is_state_dependent() {
+            " That depends on the benchmark's state: it did not hold in others."
+        } else {
+            ""
+        };
+        text += &paragraph(&format!(
+            "{} changes {metric} in {case} by {}, in {} fresh boots.{layout}",
+            name_of(submission, &culprit.suspect),
+            change_with_interval(judgement),
+            judgement.boots
+        ));
+    }
+    let obstacle = tested.bisection().filter(|it| it.culprits.is_empty() && it.shows_regression());
+    text.extend(
+        obstacle
+            .and_then(|it| it.obstacle.as_ref())
+            .map(|it| paragraph(&format!("No single patch is blamed: {it}."))),
+    );
+    let moved: Vec<&MetricResult> =
+        results(tested).iter().filter(|it| it.judgement.verdict.is_change()).collect();
+    if !moved.is_empty() {
+        text += &(paragraph("The head against the base:") + &changes(moved, MOST_ROWS));
+    }
+    text
+}
+
+/// The smallest change that none of these could have hidden. None if one has no bound.
+fn resolution_pct(tested: &Tested) -> Option<f64> {
+    let still = results(tested).iter().filter(|it| !it.judgement.verdict.is_change());
+    let mut bounds = still.flat_map(|it| it.judgement.interval_pct);
+    let widest = bounds.try_fold(tested.request.limits.min_effect_pct, |widest, bound| {
+        Some(widest.max(bound?.abs()))
+    });
+    widest.filter(|_| !results(tested).is_empty())
+}
+
+fn coverage(submission: &Submission, tested: &Tested) -> String {
+    let is_compared = |it: &&Answer| it.twin.is_some() || !it.comparison.results.is_empty();
+    let Some(answer) = tested.bisection().filter(is_compared) else {
+        return String::new();
+    };
+    let cases = Vec::from_iter(BTreeSet::from_iter(results(tested).iter().map(|it| &it.case)));
+    let boots = results(tested).iter().map(|it| it.judgement.boots).max().unwrap_or(0);
+    let seen = match resolution_pct(tested) {
+        Some(percent) => format!(
+            "A change of {:.1}% or more would have been seen.",
+            (10.0 * percent).ceil() / 10.0
+        ),
+        None => "That was too few to bound a change.".to_owned(),
+    };
+    let mut text = paragraph(&match answer.twin {
+        Some(_) => "It builds the same image as its base, so nothing was booted.".to_owned(),
+        None => format!(
+            "Covered: {} in {}, with up to {boots} boots in pairs. {seen} The cases are {}.",
+            format::count(results(tested).len(), "metric"),
+            format::count(cases.len(), "case"),
+            some_of(&cases, MOST_ROWS, "case")
+        ),
+    });
+    let open = results(tested).iter().filter(|it| it.judgement.verdict == Verdict::Inconclusive);
+    let open = open.map(|it| {
+        format!("{} is inconclusive: {}", it.metric, format::interval(it.judgement.interval_pct))
+    });
+    let gaps = answer
+        .comparison
+        .gaps
+        .iter()
+        .map(|gap| format!("{}: {}", gap.case, text::one_line(&gap.reason)));
+    let patches = submission.commits.iter().filter_map(|commit| {
+        let (place, files) =
+            (submission.place_of(&commit.hash)?, tested.uncompiled.get(&commit.hash));
+        match files.filter(|it| !it.1.is_empty()) {
+            Some((true, files)) => Some(format!(
+                "patch {place}: the config does not compile {}",
+                some_of(files, 2, "file")
+            )),
+            _ if tested.is_same_code => {
+                Some(format!("patch {place}: the kernel's code is the same as the base's"))
+            }
+            Some((false, files)) => Some(format!(
+                "part of patch {place}: the config does not compile {}",
+                some_of(files, 2, "file")
+            )),
+            None => tested
+                .is_uncovered(&commit.hash)
+                .then(|| format!("patch {place}: it changes no file")),
+        }
+    });
+    let lines: Vec<String> = patches.chain(gaps).chain(open).collect();
+    if !lines.is_empty() {
+        text += "Not covered:\n\n";
+        text.extend(lines.iter().take(2 * MOST_ROWS).map(|line| item(&text::shorten(line, 200))));
+        text.extend(
+            (lines.len() > 2 * MOST_ROWS)
+                .then(|| format!("  and {} more\n", lines.len() - 2 * MOST_ROWS)),
+        );
+    }
+    text
+}
+
+fn own_comparison<'a>(tested: &'a Tested, commit: &Submitted) -> Option<&'a Comparison> {
+    tested.comparison(&commit.parent, &commit.hash).filter(|_| !tested.is_uncovered(&commit.hash))
+}
+
+/// Fit to paste into a cover letter.
+fn by_patch(submission: &Submission, tested: &Tested) -> String {
+    let mut rows = Table::new(&[">patch", "subject", ">change", "metric"]);
+    let moved = |it: &Comparison| -> Vec<(String, String)> {
+        let moved = it.results.iter().filter(|it| it.judgement.verdict.is_change());
+        moved.map(|it| (format::change(it.judgement.change_pct), it.metric.clone())).collect()
+    };
+    let cells = |commit: &Submitted| {
+        let note = |note: &str| vec![(String::new(), note.to_owned())];
+        match own_comparison(tested, commit) {
+            None if tested.is_uncovered(&commit.hash) => note("not covered"),
+            None => note("not measured"),
+            Some(own) if own.failures.iter().any(|it| it.kernel.commit() == Some(&commit.hash)) => {
+                note("does not build or boot")
+            }
+            Some(own) if own.results.is_empty() => note("not measured"),
+            Some(own) if !moved(own).is_empty() => moved(own),
+            Some(own)
+                if own.results.iter().all(|it| it.judgement.verdict == Verdict::Unchanged) =>
+            {
+                note(if tested.is_partly_covered(&commit.hash) {
+                    "covered only in part"
+                } else {
+                    "no change"
+                })
+            }
+            Some(_) => note("inconclusive"),
+        }
+    };
+    let widest = submission.commits.iter().flat_map(cells).map(|it| it.1.len()).max().unwrap_or(0);
+    for commit in &submission.commits {
+        let mut label = [
+            submission.place_of(&commit.hash).unwrap_or_default(),
+            text::shorten(&commit.title, 54_usize.saturating_sub(widest).max(16)),
+        ];
+        for (change, what) in cells(commit) {
+            let [place, title] = std::mem::take(&mut label);
+            rows.row(&[&place, &title, &change, &what]);
+        }
+    }
+    paragraph("Each patch against the one before it:") + &table(&rows)
+}

@@ -1,0 +1,373 @@
+//! Reports against the files in `tests/golden`. `UPDATE_GOLDEN=1` rewrites those.
+
+use slowhound_model::finding::{CommitInfo, Explanation, Finding, Shown, StoredFinding};
+use slowhound_model::request::{
+    Answer, Breakage, Check, CheckKind, CheckResult, Culprit, Ends, Failure, FailureKind, Function,
+    Kernel, Loss, Obstacle, Origin, Profile, Question,
+};
+use slowhound_model::samples;
+use slowhound_model::submission::{Aim, Base, Channel, Submission, SubmissionOutcome, Submitted};
+
+use super::letter::{self, body, subject};
+use super::retest::retest;
+use super::review::review;
+use super::tested::Tested;
+use super::today::{BundlePlace, Tip, Today};
+
+const CASE: &str = "micro-200ms-pipe";
+
+type Checked<'a> = (CheckResult, &'a str);
+
+fn finding(candidates: &[&str], counted: bool, layouts: Checked, revert: Checked) -> Finding {
+    let mut request = samples::bisection("1:0", &[CASE]);
+    request.machine.counted = counted;
+    request.origin = Some(Origin {
+        tree: "vfs".into(),
+        branch: "for-next".into(),
+        base_release: "v6.12".into(),
+    });
+    let hashes: Vec<String> = candidates.iter().map(|digit| digit.repeat(40)).collect();
+    let mut culprit = samples::culprit(
+        CASE,
+        &"0".repeat(40),
+        &hashes.iter().map(String::as_str).collect::<Vec<_>>(),
+    );
+    culprit.others = vec![
+        samples::result("hackbench-pipe", "hackbench.throughput", 0.98),
+        samples::result("micro-200ms-mmap", "micro.mmap.ops_per_sec", 1.0),
+    ];
+    let check = |kind, result, detail: &str| Check::new(kind, result, detail);
+    culprit.checks = vec![
+        check(
+            CheckKind::Code,
+            CheckResult::Passed,
+            "its code differs from 000000000000 in pipe_write",
+        ),
+        check(
+            CheckKind::Pairs,
+            CheckResult::Passed,
+            "against 000000000000: -5.0% in 8 fresh pairs",
+        ),
+        check(CheckKind::Layouts, layouts.0, layouts.1),
+        check(CheckKind::Revert, revert.0, revert.1),
+    ];
+    let describe = |hash: &String| CommitInfo {
+        hash: hash.clone(),
+        subject: "pipe: take the lock once more in every write, and give this a long subject"
+            .into(),
+        author_name: "Test Authör".into(),
+        author_email: "author@example.org".into(),
+    };
+    Finding::new(&request, Shown::Culprit(culprit), hashes.iter().map(describe).collect()).unwrap()
+}
+
+fn in_lab() -> Today {
+    Today {
+        reporter: "slowhound <bot@example.org>".into(),
+        bundle: BundlePlace::InThisMail,
+        ..Today::default()
+    }
+}
+
+fn with_everything(culprit: &str, head: &str) -> Today {
+    Today {
+        tip: Some(Tip {
+            branch: "vfs:for-next".into(),
+            head: head.repeat(40),
+            culprit: culprit.repeat(40),
+        }),
+        usual_noise_pct: Some(0.11),
+        page: Some("https://perf.example.org/findings/7".into()),
+        archived: Some("https://lore.example.org/perf/4f2a@example.org/".into()),
+        takes_replies: true,
+        has_regzbot: true,
+        ..in_lab()
+    }
+}
+
+/// Lines to paste and a program's own output may be longer.
+fn assert_fit_for_a_list(body: &str) {
+    let is_prose = |line: &&str| !line.starts_with("Fixes:") && !line.starts_with("Closes:");
+    assert!(body.lines().filter(is_prose).all(|line| line.chars().count() <= 75), "{body}");
+    assert!(body.lines().count() <= letter::MOST_LINES, "{body}");
+    assert!(slowhound_model::message::Command::in_text(body).is_none(), "{body}");
+}
+
+fn assert_golden_text(name: &str, subject: &str, body: &str) {
+    let (path, text) = (
+        format!("{}/../../tests/golden/{name}.txt", env!("CARGO_MANIFEST_DIR")),
+        format!("Subject: {subject}\n\n{body}"),
+    );
+    if std::env::var_os("UPDATE_GOLDEN").is_some() {
+        std::fs::write(&path, &text).unwrap();
+    }
+    assert_eq!(text, std::fs::read_to_string(path).unwrap());
+    assert_fit_for_a_list(body);
+}
+
+fn assert_golden(name: &str, finding: &Finding, today: &Today) {
+    assert_golden_text(name, &subject(finding, today), &body(finding, today));
+}
+
+#[test]
+fn a_culprit_on_a_counted_machine() {
+    let layouts = (CheckResult::Skipped, "a counted clock does not feel code layout");
+    let revert = (CheckResult::Passed, "reverted on ffffffffffff: +5.2% in 5 fresh pairs");
+    let profile = |in_write: u64| {
+        let function = |(name, samples): (&str, u64)| {
+            let callers =
+                ["vfs_write", "ksys_write", "do_syscall_64", "entry_SYSCALL_64_after_hwframe"];
+            Function { name: name.into(), samples, callers: callers.map(String::from).into() }
+        };
+        let functions = [("pipe_write", in_write), ("mutex_lock", in_write / 3), ("fput", 200)]
+            .map(function)
+            .into();
+        let (source, counters) = ("perf, cpu-clock".into(), Default::default());
+        Profile {
+            kernel: Kernel::Running,
+            case: CASE.into(),
+            source,
+            samples: 5000,
+            functions,
+            counters,
+        }
+    };
+    let pairs = vec![[4000.0, 4600.0].map(|it| [("vmstat.system.cs".to_owned(), it)].into()); 8];
+    let explanation =
+        Explanation::of(&pairs, Some([&profile(450), &profile(700)]), &["pipe_write".into()]);
+    let (head, unmoved) = (Some("f".repeat(40)), vec!["micro-200ms-futex".into()]);
+    let mut finding =
+        Finding { explanation, head, unmoved, ..finding(&["a"], true, layouts, revert) };
+    assert_golden("culprit", &finding, &with_everything("a", "f"));
+
+    // However much there is to say, it fits.
+    let Shown::Culprit(culprit) = &mut finding.shown else { panic!() };
+    culprit.others =
+        (0..40).map(|it| samples::result(&format!("case-{it}"), "fio.write_iops", 0.9)).collect();
+    culprit.checks = [&culprit.checks[..]; 8].concat();
+    finding.explanation.counters = [&finding.explanation.counters[..]; 20].concat();
+    finding.case_facts.commands = vec!["fio --name=a".into(); 30];
+    finding.unmoved = (0..60).map(|it| format!("will-it-scale-{it}")).collect();
+    assert_fit_for_a_list(&body(&finding, &with_everything("b", "e")));
+}
+
+#[test]
+fn an_improvement_that_was_rebased() {
+    let layouts = (CheckResult::Passed, "the pairs had 8 layouts on each side");
+    let mut finding = finding(
+        &["a"],
+        false,
+        layouts,
+        (CheckResult::Skipped, "a revert conflicts with later commits"),
+    );
+    let Shown::Culprit(culprit) = &mut finding.shown else { panic!() };
+    culprit.result = samples::result(CASE, "micro.pipe.ops_per_sec", 1.12);
+    culprit.checks[1].detail = "against 000000000000: +12.0% in 8 fresh pairs".into();
+    finding.head = Some("f".repeat(40));
+    assert_golden(
+        "improvement",
+        &finding,
+        &Today { has_regzbot: false, ..with_everything("b", "e") },
+    );
+}
+
+#[test]
+fn a_range_on_a_real_clock() {
+    let layouts = (CheckResult::Passed, "the pairs had 8 layouts on each side");
+    let revert = (CheckResult::Skipped, "a range is not reverted");
+    assert_golden("range", &finding(&["a", "b", "c"], false, layouts, revert), &in_lab());
+}
+
+#[test]
+fn a_loss_without_a_culprit_and_a_broken_build() {
+    let skipped = (CheckResult::Skipped, "");
+    let (range, one) =
+        (finding(&["a", "b"], false, skipped, skipped), finding(&["a"], true, skipped, skipped));
+    let Culprit { suspect, result, .. } = range.culprit().unwrap().clone();
+    let loss = Loss { suspect, result, left_pct: -5.0, reason: Obstacle::Spent.reason().into() };
+    assert_golden("loss", &Finding { shown: Shown::Loss(loss), ..range }, &in_lab());
+
+    let excerpt = "fs/pipe.c:9:2: error: 'x' undeclared\n    9 |  x++;".to_owned();
+    let (kernel, kind, summary, log) =
+        (Kernel::Running, FailureKind::Build, String::new(), String::new());
+    let failure = Failure { kernel, kind, summary, excerpt, log, case: None };
+    let breakage = Breakage { suspect: one.shown.suspect().clone(), failure };
+    assert_golden("build", &Finding { shown: Shown::Breakage(breakage), ..one }, &in_lab());
+}
+
+#[test]
+fn an_effect_that_depends_on_layout() {
+    let layouts = (CheckResult::Failed, "in other layouts: +0.1% in 8 fresh pairs");
+    let revert = (CheckResult::Skipped, "a revert has yet another layout");
+    assert_golden("layout", &finding(&["a"], false, layouts, revert), &in_lab());
+}
+
+fn series(aim: Aim, titles: &[&str]) -> Submission {
+    let hash = |place: usize| place.to_string().repeat(40);
+    let commit = |(place, title): (usize, &&str)| Submitted {
+        hash: hash(place + 1),
+        parent: hash(place),
+        title: (*title).into(),
+        mail: None,
+    };
+    Submission {
+        id: 1,
+        title: "pipe: tidy the locking".into(),
+        line: String::new(),
+        version: 2,
+        channel: Channel::Reply,
+        source: "v2, <cover@example.org>".into(),
+        base: Base {
+            commit: hash(0),
+            reason: "the tip of vfs:for-next, since it has no base-commit line".into(),
+            is_guessed: true,
+        },
+        head: hash(titles.len()),
+        commits: titles.iter().enumerate().map(commit).collect(),
+        sandbox: None,
+        aim,
+        machines: Vec::new(),
+        answer_to: None,
+        filed_at: 0,
+        conclusion: None,
+    }
+}
+
+/// Each with its base, its head, and the factor on `pipe`. The first is a bisection.
+fn tested(comparisons: &[(&str, &str, f64)]) -> Tested {
+    let request = samples::bisection("1:0", &[CASE]);
+    let answered = |(place, &(base, head, factor)): (usize, &(&str, &str, f64))| {
+        let mut request = request.clone();
+        let ends =
+            Ends { base: Kernel::of(&base.repeat(40), 0), head: Kernel::of(&head.repeat(40), 0) };
+        match &mut request.question {
+            Question::Bisect { ends: own, .. } if place == 0 => *own = ends,
+            question => *question = Question::Compare { ends },
+        }
+        let mut answer = Answer::default();
+        answer.comparison.results = vec![
+            samples::result(CASE, "micro.pipe.ops_per_sec", factor),
+            samples::result("micro-200ms-mmap", "micro.mmap.ops_per_sec", 1.0),
+        ];
+        (request, answer)
+    };
+    let answers = comparisons.iter().enumerate().map(answered).collect();
+    Tested { request, answers, uncompiled: Default::default(), is_same_code: false, stop: None }
+}
+
+#[test]
+fn the_answer_to_a_series_names_its_slow_patch_and_what_was_not_compiled() {
+    let titles = [
+        "pipe: rename a field",
+        "pipe: take the lock once more in every write",
+        "xfs: follow suit",
+    ];
+    let submission = series(Aim::Review { jobs: Vec::new(), each: true }, &titles);
+    let mut slow = tested(&[("0", "3", 0.95), ("0", "1", 1.0), ("1", "2", 0.95)]);
+    slow.answers[0].1.culprits = vec![samples::culprit(CASE, &"1".repeat(40), &[&"2".repeat(40)])];
+    slow.uncompiled.insert("3".repeat(40), (true, vec!["fs/xfs/xfs_file.c".into()]));
+    let conclusion = review(&submission, &[slow]);
+    assert_eq!(
+        (conclusion.outcome, &conclusion.json["culprits"][0]["patch"]),
+        (SubmissionOutcome::Regression, &"2/3".into())
+    );
+    assert_golden_text("series", "Re: [PATCH v2 0/3] pipe: tidy the locking", &conclusion.text);
+
+    let outcome_with = |change: fn(&mut Tested)| {
+        let mut clean = tested(&[("0", "3", 1.0)]);
+        change(&mut clean);
+        review(&submission, &[clean]).outcome
+    };
+    assert_eq!(outcome_with(|_| {}), SubmissionOutcome::Unchanged);
+    assert_eq!(
+        outcome_with(|it| drop(
+            it.uncompiled.insert("3".repeat(40), (false, vec!["a.rst".into()]))
+        )),
+        SubmissionOutcome::Unchanged
+    );
+    assert_eq!(
+        outcome_with(|it| drop(
+            it.uncompiled.insert("3".repeat(40), (false, vec!["mm/new.c".into()]))
+        )),
+        SubmissionOutcome::NotCovered
+    );
+    assert_eq!(outcome_with(|it| it.is_same_code = true), SubmissionOutcome::NotCovered);
+    assert_eq!(
+        outcome_with(|it| drop(it.uncompiled.insert("3".repeat(40), (true, Vec::new())))),
+        SubmissionOutcome::NotCovered
+    );
+}
+
+#[test]
+fn the_answer_to_a_fix_that_helps_in_part() {
+    let skipped = (CheckResult::Skipped, "");
+    let (finding, good, bad) =
+        (finding(&["a"], false, skipped, skipped), "0".repeat(40), "a".repeat(40));
+    let mut submission = series(
+        Aim::Fix { finding: 7, good: good.clone(), bad: bad.clone() },
+        &["pipe: skip the lock for small writes"],
+    );
+    submission.base = Base { commit: bad.clone(), reason: "the culprit".into(), is_guessed: false };
+    submission.source = "<reply@example.org>".into();
+    let mut tested = tested(&[("a", "1", 1.03), ("0", "1", 0.95 * 1.03)]);
+    let gain = &mut tested.answers[0].1.comparison.results[0].judgement;
+    (gain.base, gain.head) = (0.95 * gain.base, 0.95 * gain.head);
+    let conclusion = retest(&submission, &finding, [&good, &bad], &tested);
+    assert_eq!(conclusion.json["recovered_pct"].as_f64().unwrap().round(), 58.0);
+    assert_golden_text("fix", "Re: [vfs:for-next] [pipe] aaaaaaaaaaaa: ...", &conclusion.text);
+}
+
+#[test]
+fn a_version_gives_way_to_a_later_one_and_to_nothing_else() {
+    let list = Channel::List { name: "l".into() };
+    let version = |id: i64, version, filed_at, channel: &Channel| {
+        let mut own = series(Aim::Review { jobs: Vec::new(), each: false }, &["a"]);
+        own.commits[0].mail = Some(Default::default());
+        Submission { id, version, filed_at, head: id.to_string(), channel: channel.clone(), ..own }
+    };
+    let winners = |one: Submission, other: Submission| (one.replaces(&other), other.replaces(&one));
+    assert_eq!(winners(version(1, 3, 0, &list), version(2, 2, 60, &list)), (true, false));
+    assert_eq!(winners(version(1, 3, 0, &list), version(2, 1, 1_000_000, &list)), (false, true));
+    assert_eq!(
+        winners(version(1, 1, 0, &Channel::CommandLine), version(2, 1, 0, &Channel::CommandLine)),
+        (false, false)
+    );
+    assert_eq!(
+        winners(version(1, 1, 0, &Channel::CommandLine), version(2, 2, 0, &Channel::CommandLine)),
+        (false, true)
+    );
+}
+
+#[test]
+fn a_mail_knows_nothing_of_another_trees_tip_or_of_its_copy_of_a_fix() {
+    use slowhound_model::finding::{Event, FixClaim, Life, TipCheck};
+    let fix = |commit: &str| Event::FixSeen {
+        commit: commit.into(),
+        patch: "fix".into(),
+        subject: String::new(),
+        by: FixClaim::Fixes,
+    };
+    let at_tip = |tree: &str| {
+        let (commit, patches, hashes) =
+            (format!("{tree}'s tip"), vec!["fix".into()], vec![format!("{tree}'s fix")]);
+        let check =
+            TipCheck { request: 1, commit, patches, hashes, left: 0.0, is_gone: true, level: None };
+        Event::AtTip { check, tree: Some(tree.into()) }
+    };
+    let merged = Event::Merged { tree: "upstream".into(), tag: None };
+    let events =
+        [merged, fix("upstream's fix"), fix("secret's fix"), at_tip("upstream"), at_tip("secret")];
+    let stored = StoredFinding {
+        id: 1,
+        request: 1,
+        finding: finding(&["a1"], true, (CheckResult::Skipped, ""), (CheckResult::Skipped, "")),
+        seen_again: Vec::new(),
+        life: Life::of(&events),
+        history: events.map(|event| (0, event)).into(),
+    };
+    for (reader, known) in [("other", "upstream"), ("secret", "secret")] {
+        let life = stored.life_in(Some(reader));
+        assert_eq!(life.tip_checks.last().unwrap().commit, format!("{known}'s tip"));
+        assert_eq!(*life.patches[0].commits.last().unwrap(), format!("{known}'s fix"));
+    }
+}

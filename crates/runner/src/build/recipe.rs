@@ -1,0 +1,147 @@
+//! Build settings made definite on this host, and the digest that keys the cache.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use slowhound_model::bundle::BuildPlan;
+use slowhound_model::digest;
+use slowhound_model::error::Result;
+use slowhound_model::request::BuildFacts;
+use slowhound_os::process::{LabScript, capture, version_of};
+use tokio::process::Command;
+
+use super::kconfig::Config;
+use super::sandbox::Caps;
+use super::settings::BuildSettings;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(4 * 3600);
+
+pub struct Recipe {
+    pub facts: BuildFacts,
+    pub(super) method: Method,
+    pub(super) timeout: Duration,
+    pub(super) caps: Caps,
+    /// For the lab's own command, if the settings say.
+    pub(super) sandbox: Option<bool>,
+    /// The programs and the paths that the settings name for it.
+    pub(super) tools: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum Method {
+    Kbuild(Kbuild),
+    Command(LabScript),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Kbuild {
+    pub config: Config,
+    /// Beside those that set-ups need.
+    pub modules: Vec<String>,
+    pub compiler: String,
+    pub variables: BTreeMap<String, String>,
+    /// Whether the compiler reads C23 unless it is told otherwise, as GCC does from 15.
+    pub is_c23: bool,
+}
+
+impl Recipe {
+    pub async fn of(settings: BuildSettings) -> Result<Self> {
+        let timeout = settings.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let caps = Caps::of(&settings);
+        if let Some(script) = settings.command {
+            let script = script.passing(&settings.pass_env.unwrap_or_default());
+            let facts = BuildFacts {
+                digest: script.digest.clone(),
+                config: "the lab's own build command".to_owned(),
+                compiler: None,
+                layouts: settings.layouts.unwrap_or(false),
+            };
+            return Ok(Self {
+                facts,
+                method: Method::Command(script),
+                timeout,
+                caps,
+                sandbox: settings.sandbox,
+                tools: Vec::new(),
+            });
+        }
+        let config = settings.config.unwrap_or_else(Config::small);
+        let config = config.with(&settings.drivers).with(&settings.fragments.unwrap_or_default());
+        let mut variables = settings.make;
+        let (compiler, linker) = toolchain(settings.compiler.as_deref(), &mut variables);
+        let versions = (version_of(&compiler).await?, version_of(&linker).await?);
+        let mut digest = digest::of_value(&(&config, &variables, &versions, &settings.modules));
+        // The cache may hold kernels of the same config that were built without it.
+        if config.keeps_btf() {
+            digest = digest::of_value(&(digest, "BTF"));
+        }
+        let facts = BuildFacts {
+            digest,
+            config: config.name.clone(),
+            compiler: Some(versions.0),
+            layouts: settings.layouts.unwrap_or(true),
+        };
+        let (modules, is_c23) = (settings.modules, is_c23(&compiler).await?);
+        let programs = variables.values().filter_map(|it| it.split_whitespace().next());
+        let tools = [&*compiler, &linker].into_iter().chain(programs).map(str::to_owned).collect();
+        let method = Method::Kbuild(Kbuild { config, modules, compiler, variables, is_c23 });
+        Ok(Self { facts, method, timeout, caps, sandbox: None, tools })
+    }
+
+    /// None for the lab's own command. Variables that name the lab's files are left out.
+    pub fn plan(&self) -> Option<BuildPlan> {
+        let Method::Kbuild(Kbuild { config, variables, .. }) = &self.method else {
+            return None;
+        };
+        let (target, whole, fragment) = config.as_texts();
+        let mut make = variables.clone();
+        let is_clang = make.remove("LLVM").is_some();
+        make.retain(|name, value| !value.contains('/') && name != "CROSS_COMPILE");
+        Some(BuildPlan { target: target.map(str::to_owned), whole, fragment, is_clang, make })
+    }
+}
+
+async fn is_c23(compiler: &str) -> Result<bool> {
+    let mut preprocessor = Command::new(compiler);
+    preprocessor.args(["-dM", "-E", "-x", "c", "/dev/null"]);
+    let macros = capture(&mut preprocessor, Duration::from_secs(60)).await?.stdout;
+    let standard = macros.lines().find_map(|line| line.strip_prefix("#define __STDC_VERSION__ "));
+    Ok(standard.is_some_and(|date| date > "201710L"))
+}
+
+/// The compiler and the linker. A clang brings the whole of LLVM, by kbuild's `LLVM` variable.
+fn toolchain(named: Option<&str>, variables: &mut BTreeMap<String, String>) -> (String, String) {
+    let prefix = variables.get("CROSS_COMPILE").cloned().unwrap_or_default();
+    let compiler = named.map_or_else(|| format!("{prefix}gcc"), str::to_owned);
+    let (directory, program) = compiler.split_at(compiler.rfind('/').map_or(0, |slash| slash + 1));
+    let (compiler, linker) = match program.strip_prefix("clang").or(program.strip_prefix("llvm")) {
+        Some(suffix) => {
+            let llvm = [directory, suffix, "1"].into_iter().find(|choice| !choice.is_empty());
+            variables.insert("LLVM".to_owned(), llvm.unwrap_or_default().to_owned());
+            let tools_suffix = if directory.is_empty() { suffix } else { "" };
+            (format!("{directory}clang{suffix}"), format!("{directory}ld.lld{tools_suffix}"))
+        }
+        None => (compiler.clone(), format!("{prefix}ld")),
+    };
+    (compiler, variables.get("LD").cloned().unwrap_or(linker))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_compilers_name_chooses_the_toolchain() {
+        let chosen = |name| {
+            let mut variables = BTreeMap::new();
+            let (compiler, linker) = toolchain(name, &mut variables);
+            format!("{compiler} {linker} {}", variables.get("LLVM").map_or("-", |value| value))
+        };
+        assert_eq!(chosen(None), "gcc ld -");
+        assert_eq!(chosen(Some("gcc-13")), "gcc-13 ld -");
+        assert_eq!(chosen(Some("llvm")), "clang ld.lld 1");
+        assert_eq!(chosen(Some("clang-15")), "clang-15 ld.lld-15 -15");
+        assert_eq!(chosen(Some("/opt/bin/clang")), "/opt/bin/clang /opt/bin/ld.lld /opt/bin/");
+    }
+}

@@ -1,0 +1,205 @@
+//! Builds of submitted code.
+//!
+//! A hostile Makefile can leave links and pipes anywhere in its tree. So once that tree is copied,
+//! the host never reads or writes it: slowhound runs itself inside, hands changed files in through
+//! one directory, and takes plain files out of another.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use rustix::fs::{Mode, OFlags};
+use serde::{Deserialize, Serialize};
+use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::request::Kernel;
+use slowhound_model::text;
+use slowhound_os::process::{self, Lock, remove_whole};
+use tokio::process::Command;
+use tracing::{info, warn};
+
+use super::Sandbox;
+use super::bubblewrap::Walls;
+use crate::build::kconfig::missing_options_error;
+use crate::build::recipe::{Method, Recipe};
+use crate::build::steps::Steps;
+use crate::build::{Attempt, CODE_FILE, Order, SOURCES_FILE, Setback, Workshop, modules};
+use crate::git::{Exported, Mirror};
+
+/// As the sandbox sees them.
+pub(super) const INPUT: &str = "/slowhound/in";
+pub(super) const OUTPUT: &str = "/slowhound/out";
+const PROGRAM: &str = "slowhound";
+pub(super) const ERRAND_FILE: &str = "errand.json";
+
+const KEPT_FILES: [&str; 4] = ["config", "System.map", CODE_FILE, SOURCES_FILE];
+const MOST_OUTPUT_BYTES: u64 = 2 << 30;
+
+/// The exit status of a build that has not failed, and has not ended either. Nobody is blamed for
+/// that, and it is not tried again, since a hostile one never ends.
+pub(super) const UNFINISHED: u8 = 125;
+
+/// For the build inside to report its own timeout.
+const GRACE: Duration = Duration::from_secs(120);
+
+pub struct Untrusted {
+    /// The bench that is copied, and whose place the copy takes, so that make finds it up to date.
+    pub trusted: Workshop,
+    /// The trusted commit that is built there first. None: it starts from nothing.
+    pub seed: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Errand {
+    pub bench: PathBuf,
+    pub files: Vec<Exported>,
+    pub order: Order,
+    pub timeout: Duration,
+}
+
+impl Untrusted {
+    pub(in crate::build) async fn build(
+        &self,
+        own: &Workshop,
+        (recipe, mirror, sandbox): (&Recipe, &Mirror, &Sandbox),
+        order: Order,
+        kept: &Path,
+        image: &Path,
+    ) -> Attempt<Vec<String>> {
+        Sandbox::require().await?;
+        let [tree, bench, input, output, record] =
+            ["sandbox", "inner", "in", "out", "commits"].map(|it| own.bench.join(it));
+        if !record.exists() {
+            remove_whole(&tree)?;
+            let start = self.sow(&tree, recipe, mirror, sandbox).await?;
+            fs::write(&record, start.unwrap_or_default() + "\n").or_lab_at("write", &record)?;
+        }
+        for directory in [&bench, &input, &output] {
+            remove_whole(directory)?;
+            fs::create_dir(directory).or_lab_at("create", directory)?;
+        }
+
+        // After an interruption, each file may be as in any of these. An empty line is no commit.
+        let earlier = fs::read_to_string(&record).or_lab_at("read", &record)?;
+        let (commit, is_end) = (order.commit.clone(), order.is_end);
+        let files = mirror
+            .export(earlier.lines().map(str::to_owned).collect(), &commit, input.clone())
+            .await?;
+        let changes = match earlier.lines().collect::<BTreeSet<_>>() {
+            only if only.len() == 1 => Some((
+                earlier.lines().next().unwrap_or_default().to_owned(),
+                files.iter().map(Exported::path).collect(),
+            )),
+            _ => None,
+        };
+        let order = Order { changes, is_end: false, ..order };
+        let errand =
+            Errand { bench: self.trusted.bench.clone(), files, order, timeout: recipe.timeout };
+        let json = serde_json::to_vec(&errand).or_lab("cannot write an errand")?;
+        fs::write(input.join(ERRAND_FILE), json).or_lab_at("write to", &input)?;
+        fs::write(&record, format!("{earlier}{commit}\n")).or_lab_at("write", &record)?;
+
+        // A copy, since an upgrade may have removed the file that this process was started from.
+        fs::copy("/proc/self/exe", input.join(PROGRAM)).or_lab_at("write to", &input)?;
+        let mut command = Command::new(Path::new(INPUT).join(PROGRAM));
+        // The compiler's command line must stay as it was for the copied objects, but no cache is shared.
+        command.arg("sandboxed-build").env("CCACHE_DISABLE", "1");
+        command.envs(std::env::var_os("LD_LIBRARY_PATH").map(|it| ("LD_LIBRARY_PATH", it)));
+        // Its bench has its log, and is the place of the trusted one.
+        let walls = Walls::new(sandbox, recipe, &own.bench)
+            .reading(&input, INPUT.as_ref())
+            .filling(&output, OUTPUT.as_ref())
+            .filling(&bench, &self.trusted.bench)
+            .filling(&tree, &self.trusted.source());
+        let steps = Steps {
+            log: own.log(),
+            timeout: recipe.timeout + GRACE,
+            started: Instant::now(),
+            walls: Some(walls),
+        };
+        match steps.run(&mut command).await {
+            Err(Setback::Excess(what)) => {
+                Err(Error::input(format!("its build took {what}")).into())
+            }
+            Err(Setback::Failed(status)) if status.code() == Some(UNFINISHED.into()) => {
+                warn!("in a sandbox: {}", text::tail(&process::read_log(&own.log(), 4096), 2));
+                let limit = text::format::duration(recipe.timeout);
+                Err(Error::input(format!("its build could not be finished, or not within {limit}"))
+                    .into())
+            }
+            other => other,
+        }?;
+        fs::write(&record, format!("{commit}\n")).or_lab_at("write", &record)?;
+        take_out(&output, kept, image)?;
+
+        let Method::Kbuild(how) = &recipe.method else {
+            return Ok(Vec::new());
+        };
+        let missing = how.config.missing_from(&process::read_log(&kept.join("config"), 4 << 20));
+        if is_end && !missing.is_empty() {
+            return Err(missing_options_error(&commit, &missing).into());
+        }
+        Ok(missing)
+    }
+
+    /// Returns the commit that the tree then has.
+    async fn sow(
+        &self,
+        tree: &Path,
+        recipe: &Recipe,
+        mirror: &Mirror,
+        sandbox: &Sandbox,
+    ) -> Result<Option<String>> {
+        let (Some(seed), Method::Kbuild(_)) = (&self.seed, &recipe.method) else {
+            return fs::create_dir(tree).or_lab_at("create", tree).map(|()| None);
+        };
+        // If it does not build, the sandbox will say so of its own base.
+        let _ = Box::pin(self.trusted.build(
+            recipe,
+            mirror,
+            &Kernel::of(seed, 0),
+            false,
+            (sandbox, None),
+        ))
+        .await?;
+        info!("copying the build of {} into a sandbox", text::short_hash(seed));
+        let _gc = Lock::exclusive(&Workshop::lock_of(&self.trusted.bench)).await?;
+        process::copy_whole(&self.trusted.source(), tree).await?;
+        fs::remove_file(tree.join(".git")).or_lab_at("write to", tree)?;
+        Ok(Some(seed.clone()))
+    }
+}
+
+/// Only plain files that lie directly in the directory, whose names we know.
+fn take_out(output: &Path, kept: &Path, image: &Path) -> Result<()> {
+    let (modules, mut room) = (kept.join(modules::DIRECTORY), MOST_OUTPUT_BYTES);
+    remove_whole(&modules)?;
+    for entry in fs::read_dir(output).or_lab_at("read", output)?.flatten() {
+        let target = match entry.file_name().to_str().unwrap_or_default() {
+            "image" => image.to_owned(),
+            name if KEPT_FILES.contains(&name) => kept.join(name),
+            name if name.ends_with(".ko") => {
+                fs::create_dir_all(&modules).or_lab_at("create", &modules)?;
+                modules.join(name)
+            }
+            _ => continue,
+        };
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let opened = rustix::fs::open(entry.path(), flags, Mode::empty()).ok().map(File::from);
+        let Some(source) = opened.filter(|it| it.metadata().is_ok_and(|it| it.is_file())) else {
+            return Err(Error::input(
+                "the build left something other than a plain file as its output",
+            ));
+        };
+        let mut file = File::create(&target).or_lab_at("write", &target)?;
+        room -= io::copy(&mut source.take(room), &mut file).or_lab_at("write", &target)?;
+        if room == 0 {
+            return Err(Error::input(format!(
+                "the build's output is over {}",
+                text::format::size(MOST_OUTPUT_BYTES)
+            )));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,128 @@
+//! Branches from outside the watched trees, and where they fork from those.
+
+use std::time::Duration;
+
+use git2::{ErrorCode, Oid, Reference, Repository, Sort};
+use slowhound_model::error::{Error, Result};
+use slowhound_model::submission::Submitted;
+use slowhound_model::text;
+
+use super::mirror::{Mirror, oid, subject_of};
+use super::{command, run_within};
+
+/// A fetch holds up those of the watched trees.
+const FETCH_DEADLINE: Duration = Duration::from_secs(20 * 60);
+
+/// The server gets none of the owner's credentials, and cannot send us elsewhere.
+const WARY: [&str; 8] = [
+    "protocol.allow=never",
+    "protocol.https.allow=always",
+    "protocol.http.allow=always",
+    "protocol.git.allow=always",
+    "http.followRedirects=false",
+    "http.extraHeader=",
+    "credential.helper=",
+    "core.askPass=false",
+];
+
+impl Mirror {
+    /// `url` has passed the lab's list. `name` is a branch, a tag or `HEAD`.
+    pub async fn fetch_foreign(&self, url: &str, name: &str) -> Result<String> {
+        if name.starts_with(['-', '+']) || !Reference::is_valid_name(&format!("refs/heads/{name}"))
+        {
+            let shown = text::short_line(name, 100);
+            return Err(Error::input(format!("`{shown}` is not the name of a branch")));
+        }
+        let prefix = format!("refs/arrivals/{}/", slowhound_model::digest::of_value(&url));
+        let (arrival, _lock) = (format!("{prefix}head"), self.lock_below(&prefix).await?);
+        let mut git = command(&self.path);
+        git.env_remove("GIT_ASKPASS").args(WARY.into_iter().flat_map(|setting| ["-c", setting]));
+        // Without `--update-shallow`, the server cannot cut the mirror's history short.
+        git.args([
+            "fetch",
+            "--quiet",
+            "--no-tags",
+            "--no-auto-gc",
+            "--no-write-fetch-head",
+            "--no-recurse-submodules",
+            "--",
+            url,
+        ]);
+        // The commit that the ref had, which is then deleted.
+        let take = async || {
+            let arrival = arrival.clone();
+            let taking = move |repository: &Repository| {
+                let Ok(mut reference) = repository.find_reference(&arrival) else {
+                    return Ok(None);
+                };
+                let commit = reference.peel_to_commit().ok().map(|it| it.id().to_string());
+                reference.delete().map(|()| commit)
+            };
+            self.read(taking).await
+        };
+        take().await?;
+        let doing = format!("cannot fetch {name} from {url}");
+        run_within(git.arg(format!("+{name}:{arrival}")), &doing, FETCH_DEADLINE)
+            .await
+            .map_err(|error| Error::input(error.message))?;
+        let commit = take().await?;
+        let commit = commit.ok_or_else(|| {
+            Error::input(format!("{doing}: it is not a commit with its whole history"))
+        })?;
+        self.pin(&commit).await.map(|()| commit)
+    }
+
+    /// The whole hash of a commit that the mirror has.
+    pub async fn find(&self, hash: &str) -> Result<Option<String>> {
+        let hash = hash.to_owned();
+        self.read(move |repository| {
+            let found = text::is_hash(&hash).then(|| repository.find_commit_by_prefix(&hash).ok());
+            Ok(found.flatten().map(|commit| commit.id().to_string()))
+        })
+        .await
+    }
+
+    /// The newest commit of `head`'s that any of the `others` has.
+    pub async fn fork_point(&self, head: &str, others: &[String]) -> Result<Option<String>> {
+        let ids = [head].into_iter().chain(others.iter().map(String::as_str));
+        let ids = ids.map(oid).collect::<Result<Vec<Oid>>>()?;
+        self.read(move |repository| match repository.merge_base_many(&ids) {
+            Err(error) if ids.len() < 2 || error.code() == ErrorCode::NotFound => Ok(None),
+            found => Ok(Some(found?.to_string())),
+        })
+        .await
+    }
+
+    /// Oldest first, and without merges. None if there are more than `most`.
+    pub async fn commits_between(
+        &self,
+        base: &str,
+        head: &str,
+        most: usize,
+    ) -> Result<Option<Vec<Submitted>>> {
+        let (base, head) = (oid(base)?, oid(head)?);
+        self.read(move |repository| {
+            let (mut walk, mut commits) = (repository.revwalk()?, Vec::new());
+            walk.set_sorting(Sort::TOPOLOGICAL | Sort::REVERSE)?;
+            walk.push(head)?;
+            walk.hide(base)?;
+            for id in walk {
+                let commit = repository.find_commit(id?)?;
+                if let [parent] = commit.parent_ids().collect::<Vec<Oid>>()[..] {
+                    let title = subject_of(&commit);
+                    commits.push(Submitted {
+                        hash: commit.id().to_string(),
+                        parent: parent.to_string(),
+                        title,
+                        mail: None,
+                    });
+                }
+                if commits.len() > most {
+                    return Ok(None);
+                }
+            }
+            Ok(Some(commits))
+        })
+        .await
+    }
+}

@@ -1,0 +1,147 @@
+//! Reads what is needed to know a patch again: fingerprints, messages, and who has a commit.
+
+use std::collections::BTreeSet;
+
+use git2::{Commit, Repository, Sort, Tree};
+use slowhound_model::error::Result;
+use slowhound_model::finding::{Fingerprint, Glance, Mentions};
+use slowhound_model::refs::Head;
+
+use super::changes::diff_between;
+use super::mirror::{Mirror, line_of, oid, subject_of};
+use super::{command, run};
+
+const MOST_PATHS: usize = 20;
+
+impl Mirror {
+    pub async fn fingerprint(&self, hash: &str) -> Result<(Fingerprint, Mentions)> {
+        let id = oid(hash)?;
+        self.read(move |repository| {
+            let commit = repository.find_commit(id)?;
+            let (before, after) =
+                (commit.parents().next().map(|it| it.tree()).transpose()?, commit.tree()?);
+            let forward = diff_between(repository, before.as_ref(), Some(&after))?;
+            let paths =
+                forward.deltas().filter_map(|it| Some(it.new_file().path()?.to_str()?.to_owned()));
+            let paths: Vec<String> = paths.take(MOST_PATHS).collect();
+            let (patch, revert) = match paths.is_empty() {
+                true => (id.to_string(), String::new()),
+                false => {
+                    let backward = diff_between(repository, Some(&after), before.as_ref())?;
+                    (forward.patchid(None)?.to_string(), backward.patchid(None)?.to_string())
+                }
+            };
+            let written_at = commit.author().when().seconds().min(commit.time().seconds());
+            let (author, subject) = (line_of(commit.author().email_bytes()), subject_of(&commit));
+            Ok((
+                Fingerprint { author, subject, patch, revert, paths, written_at },
+                mentions_of(&commit),
+            ))
+        })
+        .await
+    }
+
+    /// The commits that `tips` have and `seen` lack, parents first, as far as `is_wanted` keeps
+    /// them. A commit that the mirror no longer has is passed over.
+    pub async fn glance(
+        &self,
+        (tips, seen): (Vec<String>, Vec<String>),
+        committed_since: i64,
+        paths: BTreeSet<String>,
+        is_wanted: impl Fn(&Glance) -> bool + Send + 'static,
+    ) -> Result<Vec<Glance>> {
+        let (tips, seen) = (self.existing(tips).await?, self.existing(seen).await?);
+        self.read(move |repository| {
+            let (mut walk, mut kept) = (repository.revwalk()?, Vec::new());
+            walk.set_sorting(Sort::TOPOLOGICAL | Sort::REVERSE)?;
+            tips.iter().try_for_each(|tip| walk.push(tip.parse()?))?;
+            seen.iter().try_for_each(|tip| walk.hide(tip.parse()?))?;
+            for id in walk {
+                let commit = repository.find_commit(id?)?;
+                if commit.time().seconds() < committed_since {
+                    continue;
+                }
+                let mut changes = Vec::new();
+                if let (1, Some(parent)) = (commit.parent_count(), commit.parents().next()) {
+                    let trees = [parent.tree()?, commit.tree()?];
+                    for path in &paths {
+                        changes.extend(differs(repository, &trees, path).then(|| path.clone()));
+                    }
+                }
+                let (subject, mentions) = (subject_of(&commit), mentions_of(&commit));
+                let glance = Glance { hash: commit.id().to_string(), subject, mentions, changes };
+                kept.extend(Some(glance).filter(&is_wanted));
+            }
+            Ok(kept)
+        })
+        .await
+    }
+
+    pub async fn existing(&self, mut hashes: Vec<String>) -> Result<Vec<String>> {
+        self.read(move |repository| {
+            let is_there =
+                |hash: &String| hash.parse().and_then(|id| repository.find_commit(id)).is_ok();
+            hashes.retain(|hash| hash.len() >= 40 && is_there(hash));
+            Ok(hashes)
+        })
+        .await
+    }
+
+    /// The first of the commits that `tip` is or descends from.
+    pub async fn first_in(&self, commits: &[String], tip: &str) -> Result<Option<String>> {
+        for commit in self.existing(commits.to_vec()).await? {
+            if commit == tip || self.is_ancestor(&commit, tip).await? {
+                return Ok(Some(commit));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The fetched branches that have any of the commits.
+    pub async fn heads_with(&self, commits: &[String]) -> Result<Vec<Head>> {
+        let commits = self.existing(commits.to_vec()).await?;
+        if commits.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut git = command(&self.path);
+        git.args(["for-each-ref", "--format=%(objectname) %(refname:lstrip=2)"]);
+        git.args(commits.iter().map(|commit| format!("--contains={commit}")));
+        let listing = run(git.arg("refs/trees/*/heads/**"), "cannot list the branches").await?;
+        let head = |line: &str| {
+            let (commit, name) = line.split_once(' ')?;
+            let (tree, branch) = name.split_once("/heads/")?;
+            Some(Head { tree: tree.into(), branch: branch.into(), commit: commit.into() })
+        };
+        Ok(listing.lines().filter_map(head).collect())
+    }
+
+    /// The commit and its first parents, newest first, each with the time of its committing.
+    pub async fn first_parents(&self, commit: &str, most: usize) -> Result<Vec<(String, i64)>> {
+        let id = oid(commit)?;
+        self.read(move |repository| {
+            let line =
+                std::iter::successors(Some(repository.find_commit(id)?), |it| it.parent(0).ok());
+            Ok(line.take(most).map(|it| (it.id().to_string(), it.time().seconds())).collect())
+        })
+        .await
+    }
+}
+
+pub(super) fn mentions_of(commit: &Commit) -> Mentions {
+    Mentions::of(&String::from_utf8_lossy(commit.message_bytes()))
+}
+
+/// Most commits are settled by the top directory, without reading another.
+fn differs(repository: &Repository, trees: &[Tree; 2], path: &str) -> bool {
+    let (name, rest) = path.split_once('/').unwrap_or((path, ""));
+    match trees.each_ref().map(|tree| tree.get_name(name).map(|entry| entry.id())) {
+        [before, after] if before == after => false,
+        [Some(before), Some(after)] if !rest.is_empty() => {
+            match (repository.find_tree(before), repository.find_tree(after)) {
+                (Ok(before), Ok(after)) => differs(repository, &[before, after], rest),
+                _ => true,
+            }
+        }
+        _ => true,
+    }
+}

@@ -1,0 +1,236 @@
+//! A machine that the lab's own scripts boot and reach.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{env, fs};
+
+use slowhound_agent::wire::{AGENT_NAME, Exit, MOST_OUTPUT_BYTES};
+use slowhound_model::digest;
+use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::request::UNCONFIRMED_KERNEL;
+use slowhound_model::suite::Execution;
+use slowhound_model::text::{self, format};
+use slowhound_os::process::{self, Group, LabScript};
+
+use super::identity::{self, Identity};
+use super::monitor::{Ending, MOST_CONSOLE_BYTES};
+use super::outcome::Observed;
+use super::{Machine, Order, console};
+
+/// A script's way to say that the kernel is at fault, as for `git bisect run`.
+const KERNEL_FAILED: i32 = 125;
+
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Clock {
+    Real,
+    Emulated,
+    Counted,
+}
+
+impl Clock {
+    pub const NAMED: [(&str, Self); 3] =
+        [("real", Self::Real), ("emulated", Self::Emulated), ("counted", Self::Counted)];
+}
+
+pub struct Scripts {
+    pub boot: Option<LabScript>,
+    pub run: LabScript,
+    /// Whether the benchmarks run on the lab's own host.
+    pub is_on_host: bool,
+    pub clock: Clock,
+    pub cmdline: String,
+    pub lab: PathBuf,
+}
+
+impl Scripts {
+    pub(super) fn digest(&self) -> String {
+        let boot = self.boot.as_ref().map(|script| &script.digest);
+        digest::of_value(&(boot, &self.run.digest, &self.cmdline, self.clock == Clock::Counted))
+    }
+
+    pub fn require_files(&self) -> Result<()> {
+        self.boot.iter().chain([&self.run]).try_for_each(|script| script.require_file(&self.lab))
+    }
+
+    pub(super) async fn boot(&self, machine: &Machine, order: &Order<'_>) -> Result<Observed> {
+        // One group for the whole boot, so `boot` may leave a guest running for `run` to use.
+        let mut session = Session { scripts: self, machine, order, group: Group::new()? };
+        let mut observed = Observed::before(order.cases.len());
+        if let Some(script) = &self.boot {
+            let log = order.directory.join(console::FILE);
+            let (exit, output) = session.execute(script, "", machine.timeout, &log).await?;
+            if blames_kernel(exit, &output) {
+                observed.failure = console::failure_in(&log, Some("did not boot".to_owned()))?;
+                return Ok(observed);
+            }
+            if exit != Exit::Code(0) {
+                return Err(failure_of(script, exit, &output, machine.timeout));
+            }
+        }
+        observed.snapshot.extend(session.inspect().await?);
+        let log = order.directory.join("run.log");
+        let steps = order.cases.iter().enumerate().flat_map(|(case, procedure)| {
+            procedure.script.invocations.iter().map(move |it| (case, &it.step))
+        });
+        for (case, step) in steps.collect::<Vec<_>>() {
+            let (command_line, started) = (text::shell_line(&step.launch.argv), Instant::now());
+            let deadline = step.deadline + machine.timeout;
+            observed.running = Some(case);
+            let mut executions: Vec<Execution> = Vec::new();
+            while step.repeat.wants_more(executions.len() as u64, started.elapsed())
+                && executions.last().is_none_or(|last| last.exit == Exit::Code(0))
+            {
+                let began = Instant::now();
+                let (exit, output) =
+                    session.execute(&self.run, &command_line, deadline, &log).await?;
+                // A network that is down hangs every case on both kernels, which is the lab's failure.
+                let unfinished = match exit {
+                    Exit::TimedOut => Some(Ending::Silent(deadline).told("during a benchmark")),
+                    _ => blames_kernel(exit, &output).then(|| "failed during a benchmark".into()),
+                };
+                if unfinished.is_some() {
+                    observed.failure = console::failure_in(&log, unfinished)?;
+                    return Ok(observed);
+                }
+                let exit =
+                    if output.len() as u64 >= MOST_OUTPUT_BYTES { Exit::Flooded } else { exit };
+                let (command_line, elapsed) = (command_line.clone(), Some(began.elapsed()));
+                executions.push(Execution { command_line, exit, elapsed, output });
+            }
+            observed.cases[case].executions.extend(executions);
+        }
+        Ok(observed)
+    }
+}
+
+fn blames_kernel(exit: Exit, output: &str) -> bool {
+    exit == Exit::Code(KERNEL_FAILED) || console::shows_crash(output)
+}
+
+fn failure_of(script: &LabScript, exit: Exit, output: &str, deadline: Duration) -> Error {
+    let how = match exit {
+        Exit::TimedOut => format!("did not end within {}", format::duration(deadline)),
+        _ => exit.to_string(),
+    };
+    let said = text::indent(&text::tail(output, 10));
+    Error::lab(format!("`{}` {how}\n{said}", script.written).trim_end())
+        .hint(format_args!("a script exits with {KERNEL_FAILED} when the kernel is at fault"))
+}
+
+struct Session<'a> {
+    scripts: &'a Scripts,
+    machine: &'a Machine,
+    order: &'a Order<'a>,
+    group: Group,
+}
+
+impl Session<'_> {
+    /// What it learns for the snapshot. Another kernel than the order's is an error.
+    async fn inspect(&mut self) -> Result<Vec<(String, String)>> {
+        let note = |name: &str, value: &str| (name.to_owned(), value.to_owned());
+        let Some(own) =
+            self.order.image.and_then(|image| process::blocking(|| Identity::of(image)))
+        else {
+            return Ok(vec![note(
+                UNCONFIRMED_KERNEL,
+                "the image is neither a bzImage nor a vmlinux",
+            )]);
+        };
+        let (log, line) =
+            (self.order.directory.join("kernel.log"), text::shell_line(identity::PROBE));
+        let output = self.execute(&self.scripts.run, &line, self.machine.timeout, &log).await?.1;
+        let doubt = own.check(&output, &self.order.outfit().arguments).map_err(|problem| {
+        Error::lab(format!("{} did not come up as it was asked to: {problem}", self.machine.name))
+            .hint("its `boot` must start $SLOWHOUND_IMAGE with $SLOWHOUND_CMDLINE, and end only once that is up")
+    })?;
+        let processor = identity::processor_in(&output).map(|it| note("cpu", it));
+        Ok(doubt.map(|why| note(UNCONFIRMED_KERNEL, why)).into_iter().chain(processor).collect())
+    }
+
+    async fn execute(
+        &mut self,
+        script: &LabScript,
+        command_line: &str,
+        deadline: Duration,
+        log: &Path,
+    ) -> Result<(Exit, String)> {
+        script.require_file(&self.scripts.lab)?;
+        let Order { agent, image, seed, .. } = self.order;
+        let agent = agent.directory.join("bin").join(AGENT_NAME);
+        let cmdline =
+            [self.scripts.cmdline.clone()].into_iter().chain(self.order.outfit().arguments);
+        // So that a script which runs the command on this host finds the agent.
+        let inherited = env::var_os("PATH").unwrap_or_default();
+        let path = env::split_paths(&inherited).chain(agent.parent().map(Path::to_owned));
+        let mut command = script.command(&self.scripts.lab);
+        command
+            .env("PATH", env::join_paths(path).unwrap_or(inherited.clone()))
+            .env("SLOWHOUND_IMAGE", image.unwrap_or(Path::new("")))
+            .env("SLOWHOUND_COMMAND", command_line)
+            .env("SLOWHOUND_AGENT", &agent)
+            .env("SLOWHOUND_MACHINE", &self.machine.name)
+            .env("SLOWHOUND_CMDLINE", cmdline.collect::<Vec<_>>().join(" ").trim())
+            .env("SLOWHOUND_SEED", seed.to_string());
+        fs::write(log, "").or_lab_at("write", log)?;
+        process::log_to(&mut command, log)?;
+        self.group.start(&mut command)?;
+        let (started, mut has_crashed) = (Instant::now(), false);
+        loop {
+            let status = self.group.wait(LOOK_EVERY).await?;
+            if fs::metadata(log).is_ok_and(|file| file.len() > MOST_CONSOLE_BYTES) {
+                let most = format::size(MOST_CONSOLE_BYTES);
+                return Err(Error::lab(format!("`{}` printed over {most}", script.written)));
+            }
+            let output = process::read_log(log, MOST_OUTPUT_BYTES);
+            // After a crash, one more look lets the rest of it arrive.
+            if status.is_some() || has_crashed || started.elapsed() > deadline {
+                return Ok((status.map_or(Exit::TimedOut, Exit::from), output));
+            }
+            has_crashed = console::shows_crash(&output);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::machine::programs::KitCopy;
+    use slowhound_agent::wire::Step;
+    use slowhound_model::job::Procedure;
+    use slowhound_model::setup::Preparation;
+    use slowhound_model::suite::{Invocation, Kit, Script};
+    use slowhound_model::yaml::Source;
+
+    fn case(word: &str, seconds: u64) -> Procedure {
+        let (launch, deadline) = (Kit::default().launch([word]), Duration::from_secs(seconds));
+        let step = Step { launch, deadline, ..Step::default() };
+        let invocations = vec![Invocation { step, estimate: Duration::ZERO }];
+        let script = Script { invocations, ..Script::default() };
+        Procedure { preparation: Preparation::default(), script, obstacles: Vec::new() }
+    }
+
+    #[tokio::test]
+    async fn a_run_that_passes_its_deadline_is_a_hang_in_its_case() {
+        let lab = tempfile::tempdir().unwrap();
+        let text = "kind: command\ntimeout: 1s\nrun: test $SLOWHOUND_COMMAND = ends || sleep 600\n";
+        let source = Source { name: "box.yaml".into(), text: text.into() };
+        let machine = Machine::read("box", source, lab.path()).unwrap();
+        let cases = [case("ends", 600), case("hangs", 0), case("ends", 600)];
+        let order = Order {
+            image: None,
+            cases: cases.iter().collect(),
+            programs: Vec::new(),
+            agent: &KitCopy::default(),
+            seed: 0,
+            profiler: None,
+            directory: lab.path(),
+        };
+        let observed = machine.boot(&order).await.unwrap();
+        assert_eq!(observed.running, Some(1));
+        assert!(
+            observed.failure.unwrap().summary.starts_with("the kernel hung during a benchmark")
+        );
+    }
+}

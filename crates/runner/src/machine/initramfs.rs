@@ -1,0 +1,115 @@
+//! A test kernel's whole root file system: the agent, its plan, and the programs and modules for that.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use cpio::NewcBuilder;
+use slowhound_agent::wire::{self, AGENT_NAME, PLAN_PATH, Plan};
+use slowhound_model::error::{Context, Result};
+use tempfile::TempPath;
+
+use super::programs::{self, KitCopy};
+use super::{Order, monitor};
+use crate::build::modules::{self, Module, Modules};
+
+/// In the boot's directory.
+pub const INITRAMFS: &str = "initramfs";
+
+const DIRECTORY: u32 = 0o040_755;
+const FILE: u32 = 0o100_755;
+const LINK: u32 = 0o120_777;
+const CHARACTER_DEVICE: u32 = 0o020_666;
+
+/// For a kernel without devtmpfs: name, major and minor.
+const DEVICES: [(&str, u32, u32); 5] =
+    [("console", 5, 1), ("ttyS1", 4, 65), ("null", 1, 3), ("zero", 1, 5), ("urandom", 1, 9)];
+
+/// Where a program's directory is in the guest. Kits with the same files share one.
+pub fn place_of(program: &KitCopy) -> PathBuf {
+    Path::new("/programs").join(&program.digest)
+}
+
+/// Further files, by their paths.
+pub type Cargo = BTreeMap<String, Vec<u8>>;
+
+pub fn path_of(module: &Module) -> String {
+    format!("/modules/{}.ko", module.name)
+}
+
+/// An archive is only data, so device nodes and root's files need no privilege here.
+/// The modules in `cargo` are loaded before the plan.
+pub fn write(order: &Order, image: &Path, cargo: Cargo) -> Result<TempPath> {
+    let (offered, mut modules) = (Modules::under(&image.with_file_name(modules::DIRECTORY)), cargo);
+    let path = order.directory.join(INITRAMFS);
+    // A module stays loaded, so only its first case needs to load it.
+    let plan = monitor::plan_of(order, place_of, |name| {
+        let files = offered.needed_by([name])?.into_iter().map(|it| (path_of(&it), it.bytes));
+        let files: Vec<(String, Vec<u8>)> =
+            files.filter(|file| !modules.contains_key(&file.0)).collect();
+        let paths = files.iter().map(|file| file.0.clone()).collect();
+        modules.extend(files);
+        Ok(paths)
+    })?;
+    let file = File::create(&path).or_lab_at("create", &path)?;
+    let path = TempPath::try_from_path(&path).or_lab_at("use", &path)?;
+    let mut archive = Archive { out: BufWriter::new(file), directories: BTreeSet::new() };
+    archive.fill(&plan, order, &modules).or_lab_at("write", &path)?;
+    Ok(path)
+}
+
+struct Archive {
+    out: BufWriter<File>,
+    directories: BTreeSet<PathBuf>,
+}
+
+impl Archive {
+    fn fill(&mut self, plan: &Plan, order: &Order, cargo: &Cargo) -> io::Result<()> {
+        for (name, major, minor) in DEVICES {
+            let entry = self.entry(&Path::new("/dev").join(name), CHARACTER_DEVICE)?;
+            self.add(entry.rdev_major(major).rdev_minor(minor), &[])?;
+        }
+        let programs = order.programs.iter().chain([&order.agent]);
+        let programs: BTreeMap<&String, &&KitCopy> = programs.map(|it| (&it.digest, it)).collect();
+        for program in programs.values() {
+            for file in &program.files {
+                let own_path =
+                    file.strip_prefix(programs::ROOT).map(|path| Path::new("/").join(path));
+                let entry =
+                    self.entry(&own_path.unwrap_or_else(|_| place_of(program).join(file)), FILE)?;
+                self.add(entry, &fs::read(program.directory.join(file))?)?;
+            }
+        }
+        for (path, bytes) in cargo {
+            let entry = self.entry(Path::new(path), FILE)?;
+            self.add(entry, bytes)?;
+        }
+        let init = self.entry(Path::new("/init"), LINK)?;
+        self.add(
+            init,
+            place_of(order.agent).join("bin").join(AGENT_NAME).as_os_str().as_encoded_bytes(),
+        )?;
+        let entry = self.entry(Path::new(PLAN_PATH), FILE)?;
+        self.add(entry, wire::encode(plan).as_bytes())?;
+        cpio::newc::trailer(&mut self.out)?.flush()
+    }
+
+    /// The kernel makes no directory by itself, so the entry's parents are written first.
+    fn entry(&mut self, path: &Path, mode: u32) -> io::Result<NewcBuilder> {
+        if let Some(parent) = path.parent().filter(|parent| parent.parent().is_some())
+            && self.directories.insert(parent.to_owned())
+        {
+            let directory = self.entry(parent, DIRECTORY)?;
+            self.add(directory, &[])?;
+        }
+        Ok(NewcBuilder::new(path.to_string_lossy().trim_start_matches('/')).mode(mode))
+    }
+
+    fn add(&mut self, entry: NewcBuilder, contents: &[u8]) -> io::Result<()> {
+        let size = u32::try_from(contents.len()).map_err(io::Error::other)?;
+        let mut writer = entry.write(&mut self.out, size);
+        writer.write_all(contents)?;
+        writer.finish().map(drop)
+    }
+}

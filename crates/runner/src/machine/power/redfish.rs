@@ -1,0 +1,164 @@
+//! A machine's controller, through Redfish.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use reqwest::{Certificate, Client, Method};
+use serde_json::{Value, json};
+use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::text;
+use slowhound_model::yaml::{Fields, Node};
+use slowhound_os::file::{self, path_from};
+use slowhound_os::http::{self, is_loopback};
+use url::Url;
+
+pub const KEYS: [&str; 3] = ["system", "certificate", "verify_tls"];
+
+const DEADLINE: Duration = Duration::from_secs(60);
+const LARGEST_ANSWER: usize = 1 << 20;
+
+pub struct Redfish {
+    url: Url,
+    /// The last part of its path, where the controller has several.
+    system: Option<String>,
+    /// The controller's own, which is then the only one trusted, under any name.
+    certificate: Option<PathBuf>,
+    verifies: bool,
+}
+
+pub struct Session<'a> {
+    server: &'a Redfish,
+    client: Client,
+    login: Option<(String, String)>,
+}
+
+impl Redfish {
+    pub fn read(fields: &Fields, lab: &Path) -> Result<Self> {
+        let node = fields.required("redfish")?;
+        let is_fit = |url: &Url| {
+            (url.scheme() == "https" || url.scheme() == "http" && is_loopback(url))
+                && url.password().is_none()
+        };
+        // The error must not repeat it.
+        let url = Url::parse(node.text()?).ok().filter(is_fit);
+        Ok(Self {
+            url: url
+                .ok_or_else(|| node.error("expected an https:// address without a password"))?,
+            system: fields.optional("system", Node::string)?,
+            certificate: fields.optional("certificate", |node| Ok(path_from(lab, node.text()?)))?,
+            verifies: fields.flag("verify_tls")?.unwrap_or(true),
+        })
+    }
+
+    pub fn session(&self, user: Option<&str>, password: &str) -> Result<Session<'_>> {
+        let mut builder = http::builder_for(&self.url)
+            .timeout(DEADLINE)
+            .tls_danger_accept_invalid_certs(!self.verifies);
+        if let Some(path) = &self.certificate {
+            let pem =
+                file::read(path, file::MOST_WRITTEN_BYTES).map_err(|it| Error::lab(it.message))?;
+            let trusted = Certificate::from_pem_bundle(&pem);
+            builder = builder
+                .tls_certs_only(trusted.or_lab_at("read", path)?)
+                .tls_danger_accept_invalid_hostnames(true);
+        }
+        let client =
+            builder.build().map_err(|cause| http::failure("cannot prepare for HTTP", cause))?;
+        Ok(Session {
+            server: self,
+            client,
+            login: user.map(|user| (user.to_owned(), password.to_owned())),
+        })
+    }
+}
+
+impl Session<'_> {
+    /// `path` is the server's to say, but the password goes to no other.
+    async fn ask(&self, path: &Value, body: Option<Value>) -> Result<Value> {
+        let own = &self.server.url;
+        let url = path
+            .as_str()
+            .and_then(|path| own.join(path).ok())
+            .filter(|url| url.origin() == own.origin());
+        let url = url.ok_or_else(|| {
+            Error::lab(format!("{own} gives no address of its own for the system's power"))
+        })?;
+        let mut request = self
+            .client
+            .request(if body.is_some() { Method::POST } else { Method::GET }, url.clone());
+        if let Some((user, password)) = &self.login {
+            request = request.basic_auth(user, Some(password));
+        }
+        if let Some(body) = body {
+            request = request.header("Content-Type", "application/json").body(body.to_string());
+        }
+        let failed = |cause| http::failure(&format!("cannot ask {url}"), cause);
+        let (mut answer, mut bytes) = (
+            request.header("Accept", "application/json").send().await.map_err(failed)?,
+            Vec::new(),
+        );
+        while let Some(chunk) =
+            answer.chunk().await.map_err(failed)?.filter(|_| bytes.len() < LARGEST_ANSWER)
+        {
+            bytes.extend(chunk);
+        }
+        let json: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+        if answer.status().is_success() {
+            return Ok(json);
+        }
+        let why = text::shorten(
+            &text::one_line(json["error"]["message"].as_str().unwrap_or_default()),
+            200,
+        );
+        Err(Error::lab(format!("{url} answers {} {why}", answer.status()).trim_end()))
+    }
+
+    async fn system(&self) -> Result<Value> {
+        let root = self.ask(&json!("/redfish/v1/"), None).await?;
+        let systems = self.ask(&root["Systems"]["@odata.id"], None).await?;
+        let paths = systems["Members"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|it| it["@odata.id"].as_str());
+        let name_of = |path: &str| {
+            text::one_line(path.trim_end_matches('/').rsplit('/').next().unwrap_or_default())
+        };
+        let wanted = paths
+            .clone()
+            .filter(|it| self.server.system.as_ref().is_none_or(|name| *name == name_of(it)));
+        match wanted.collect::<Vec<&str>>()[..] {
+            [path] => self.ask(&json!(path), None).await,
+            _ => {
+                let names =
+                    text::shorten(&paths.map(name_of).collect::<Vec<String>>().join(", "), 400);
+                Err(Error::lab(format!(
+                    "`system` must name one of the controller's systems: {names}"
+                )))
+            }
+        }
+    }
+
+    pub async fn is_on(&self) -> Result<Option<bool>> {
+        Ok(match self.system().await?["PowerState"].as_str() {
+            Some("On" | "Paused") => Some(true),
+            Some("Off") => Some(false),
+            _ => None,
+        })
+    }
+
+    pub async fn ask_for(&self, on: bool) -> Result<()> {
+        let reset = self.system().await?["Actions"]["#ComputerSystem.Reset"].clone();
+        let offers = |kind: &str| {
+            reset["ResetType@Redfish.AllowableValues"]
+                .as_array()
+                .is_none_or(|all| all.contains(&json!(kind)))
+        };
+        let kind = match on {
+            true if offers("On") => "On",
+            true => "ForceOn",
+            false => "ForceOff",
+        };
+        self.ask(&reset["target"], Some(json!({ "ResetType": kind }))).await.map(drop)
+    }
+}

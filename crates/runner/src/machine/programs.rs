@@ -1,0 +1,325 @@
+//! The lab's own copies of benchmark programs, each with its libraries.
+//!
+//! Upgrading the host therefore changes no result until the owner asks for a refresh.
+
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use lddtree::DependencyAnalyzer;
+use serde::{Deserialize, Serialize};
+use slowhound_agent::wire::{AGENT_NAME, MICRO_VERSION};
+use slowhound_model::digest;
+use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::suite::Kit;
+use slowhound_model::text::{one_line, short_hash};
+use slowhound_os::process;
+use tokio::process::Command;
+
+/// The C library loads it at run time to end a thread, so no program lists it.
+const UNWINDER: &str = "libgcc_s.so.1";
+
+/// In a copy: the files that keep their paths in a guest.
+pub const ROOT: &str = "root";
+
+/// All of it goes into a guest's memory.
+const MOST_BYTES: usize = 1 << 30;
+const MOST_DEPTH: usize = 16;
+
+pub struct Programs {
+    root: PathBuf,
+}
+
+/// Where the host has a kit's parts.
+pub struct Originals {
+    /// In the kit's order.
+    pub programs: Vec<PathBuf>,
+    pub files: Vec<PathBuf>,
+    pub libraries: Vec<PathBuf>,
+    pub home: Option<PathBuf>,
+}
+
+/// The copy of one kit.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct KitCopy {
+    pub kit: Kit,
+    /// Of all its files.
+    pub digest: String,
+    /// What it was copied from, and that file's package and version.
+    pub source: PathBuf,
+    pub package: Option<String>,
+    /// The path at which it expects the dynamic loader. None if it needs none.
+    pub loader: Option<String>,
+    /// A program of it that needs an interpreter which it does not have.
+    pub unrunnable_script: Option<PathBuf>,
+    /// Relative to `directory`.
+    pub files: Vec<PathBuf>,
+    #[serde(skip)]
+    pub directory: PathBuf,
+}
+
+impl KitCopy {
+    /// What starts a new series when it changes. The agent changes with every slowhound,
+    /// its workloads do not.
+    pub fn version(&self) -> String {
+        match self.kit.name.as_str() {
+            AGENT_NAME => format!("micro-{MICRO_VERSION}"),
+            _ => self.digest.clone(),
+        }
+    }
+
+    /// Whether none of its programs has the option's name among its strings.
+    pub fn lacks(&self, option: &str) -> bool {
+        let name = option.trim_start_matches('-').as_bytes();
+        let mut programs = self.files.iter().filter(|file| file.starts_with("bin"));
+        !programs.any(|file| {
+            let bytes = fs::read(self.directory.join(file)).unwrap_or_default();
+            memchr::memmem::find(&bytes, name).is_some()
+        })
+    }
+
+    /// Whether the host's programs or their files have changed since. Its libraries change with every upgrade.
+    pub fn differs_from(&self, originals: &Originals) -> bool {
+        let Ok(Contents { files, .. }) = Contents::of(&self.kit, originals) else { return false };
+        let mut own = files.keys().chain(&self.files).filter(|path| !path.starts_with("lib"));
+        own.any(|path| files.get(path) != fs::read(self.directory.join(path)).ok().as_ref())
+    }
+
+    pub fn description(&self) -> String {
+        let version = short_hash(&self.version()).to_owned();
+        self.package.as_ref().map_or(version.clone(), |package| format!("{package} ({version})"))
+    }
+}
+
+/// What is to be copied, by its path in the copy.
+#[derive(Default)]
+struct Contents {
+    files: BTreeMap<PathBuf, Vec<u8>>,
+    loader: Option<String>,
+}
+
+impl Contents {
+    fn of(kit: &Kit, originals: &Originals) -> Result<Self> {
+        let mut contents = Self::default();
+        for (name, source) in kit.programs.iter().zip(&originals.programs) {
+            contents.add(source, Path::new("bin").join(name))?;
+        }
+        for source in &originals.files {
+            contents
+                .add(source, Path::new(ROOT).join(source.strip_prefix("/").unwrap_or(source)))?;
+        }
+        for source in &originals.libraries {
+            contents.add(source, Path::new("lib").join(source.file_name().unwrap_or_default()))?;
+        }
+        originals.home.iter().try_for_each(|home| contents.add(home, "home".into()))?;
+        Ok(contents)
+    }
+
+    /// A file with its libraries, or a directory with all below it.
+    fn add(&mut self, source: &Path, target: PathBuf) -> Result<()> {
+        if source.is_dir() {
+            for entry in fs::read_dir(source).or_lab_at("read", source)?.flatten() {
+                let is_wanted = entry.file_name() != ".git"
+                    && (entry.path().is_file() || entry.path().is_dir());
+                if is_wanted && target.iter().count() < MOST_DEPTH {
+                    self.add(&entry.path(), target.join(entry.file_name()))?;
+                }
+            }
+            return Ok(());
+        }
+        let size = fs::metadata(source).or_lab_at("read", source)?.len() as usize;
+        if size + self.files.values().map(Vec::len).sum::<usize>() > MOST_BYTES {
+            return Err(Error::input(format!(
+                "with {}, a benchmark's files exceed 1G",
+                source.display()
+            )));
+        }
+        let bytes = fs::read(source).or_lab_at("read", source)?;
+        // An executable or a shared object, and not an object file that a build left behind.
+        if bytes.starts_with(b"\x7fELF") && matches!(bytes.get(16), Some(2 | 3)) {
+            let (loader, libraries) = libraries_of(source)?;
+            self.loader = self.loader.take().or(loader);
+            for (name, path) in libraries {
+                if let Entry::Vacant(place) = self.files.entry(Path::new("lib").join(name)) {
+                    place.insert(fs::read(&path).or_lab_at("read", &path)?);
+                }
+            }
+        }
+        self.files.insert(target, bytes);
+        Ok(())
+    }
+}
+
+impl Programs {
+    pub fn new(state: &Path) -> Self {
+        Self { root: state.join("programs") }
+    }
+
+    pub fn agent(&self) -> Result<KitCopy> {
+        // Every case of every boot asks for it, and it is slow to hash.
+        static KEPT: Mutex<Option<KitCopy>> = Mutex::new(None);
+        let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(agent) =
+            kept.as_ref().filter(|it| it.directory.starts_with(&self.root) && it.directory.is_dir())
+        {
+            return Ok(agent.clone());
+        }
+        let files = [(Path::new("bin").join(AGENT_NAME), slowhound_agent::PROGRAM.to_vec())].into();
+        Ok(kept
+            .insert(self.keep(&Kit::of("micro", AGENT_NAME), Contents { files, loader: None })?)
+            .clone())
+    }
+
+    /// The copy in use, if there is one of all that the kit lists.
+    pub fn current(&self, kit: &Kit) -> Option<KitCopy> {
+        match &*kit.name {
+            AGENT_NAME => self.agent().ok(),
+            name => self.named(name).filter(|program| program.kit == *kit),
+        }
+    }
+
+    fn named(&self, name: &str) -> Option<KitCopy> {
+        let record = fs::read(self.root.join(format!("{name}.json"))).ok()?;
+        let mut program: KitCopy = serde_json::from_slice(&record).ok()?;
+        program.directory = self.root.join(&program.digest);
+        program.directory.is_dir().then_some(program)
+    }
+
+    pub fn all(&self) -> Vec<KitCopy> {
+        let entries = fs::read_dir(&self.root).into_iter().flatten().flatten();
+        let mut names: Vec<String> = entries
+            .filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".json")?.to_owned()))
+            .collect();
+        names.sort();
+        names.iter().filter_map(|name| self.named(name)).collect()
+    }
+
+    /// Copies the originals, and makes that the copy in use.
+    pub fn take(&self, kit: &Kit, originals: &Originals) -> Result<KitCopy> {
+        let stays_inside = |name: &String| {
+            Path::new(name).components().all(|it| matches!(it, Component::Normal(_)))
+        };
+        if !kit.programs.iter().chain([&kit.name]).all(stays_inside) {
+            return Err(Error::input(format!(
+                "the programs of `{}` must go by names, not paths",
+                kit.name.escape_debug()
+            )));
+        }
+        let contents = Contents::of(kit, originals)?;
+        let lacks_interpreter = |name: &String| {
+            let interpreter = contents
+                .files
+                .get(&Path::new("bin").join(name))
+                .and_then(|bytes| interpreter_of(bytes));
+            interpreter.is_some_and(|name| !kit.programs.contains(&name))
+        };
+        let unrunnable_script = kit
+            .programs
+            .iter()
+            .zip(&originals.programs)
+            .rfind(|it| lacks_interpreter(it.0))
+            .map(|it| it.1.clone());
+        let source =
+            originals.home.as_ref().or(originals.programs.first()).cloned().unwrap_or_default();
+        let program = KitCopy {
+            package: package_of(&source),
+            source,
+            unrunnable_script,
+            ..self.keep(kit, contents)?
+        };
+        self.put_to_use(&program).map(|()| program)
+    }
+
+    /// Its files must be there.
+    pub fn put_to_use(&self, program: &KitCopy) -> Result<()> {
+        let path = self.root.join(format!("{}.json", program.kit.name));
+        let mut record = tempfile::NamedTempFile::new_in(&self.root).or_lab_at("write", &path)?;
+        serde_json::to_writer_pretty(&mut record, program).or_lab_at("write", &path)?;
+        record.persist(&path).or_lab_at("write", &path).map(drop)
+    }
+
+    fn keep(&self, kit: &Kit, Contents { files, loader }: Contents) -> Result<KitCopy> {
+        let digests: Vec<(&PathBuf, String)> =
+            files.iter().map(|(path, bytes)| (path, digest::of_bytes(bytes))).collect();
+        let digest = digest::of_value(&digests);
+        let directory = self.root.join(&digest);
+        if !directory.is_dir() {
+            process::create_whole(&directory, |staging| {
+                write_all(staging, &files).or_lab_at("write", &directory)
+            })?;
+        }
+        let files = files.into_keys().collect();
+        Ok(KitCopy { kit: kit.clone(), digest, loader, files, directory, ..KitCopy::default() })
+    }
+}
+
+fn write_all(directory: &Path, files: &BTreeMap<PathBuf, Vec<u8>>) -> std::io::Result<()> {
+    for (path, bytes) in files {
+        let path = directory.join(path);
+        fs::create_dir_all(path.parent().unwrap_or(&path))?;
+        fs::write(&path, bytes)?;
+        fs::set_permissions(&path, Permissions::from_mode(0o755))?;
+    }
+    // For a benchmark that runs without privilege.
+    fs::set_permissions(directory, Permissions::from_mode(0o755))
+}
+
+/// The name of the program that a script's first line asks for.
+fn interpreter_of(bytes: &[u8]) -> Option<String> {
+    let line =
+        String::from_utf8_lossy(bytes.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?);
+    let mut names = line.split_whitespace().filter_map(|word| word.rsplit('/').next());
+    names.find(|name| *name != "env").map(str::to_owned)
+}
+
+/// As dpkg or rpm knows it.
+fn package_of(file: &Path) -> Option<String> {
+    let ask = |program: &str, arguments: &[&str]| {
+        let output = process::capture_blocking(Command::new(program).args(arguments)).ok()?;
+        output.status.success().then(|| one_line(&String::from_utf8_lossy(&output.stdout)))
+    };
+    let real = file.canonicalize().ok()?;
+    let path = real.to_str()?;
+    // A package may know its file by the path from before /bin became a link.
+    let owner = [Some(path), path.strip_prefix("/usr")]
+        .into_iter()
+        .flatten()
+        .find_map(|it| ask("dpkg-query", &["-S", it]));
+    match owner {
+        Some(owner) => {
+            ask("dpkg-query", &["-W", "-f", "${Package} ${Version}", owner.split(':').next()?])
+        }
+        None => ask("rpm", &["-qf", path]),
+    }
+}
+
+/// The loader's expected path, and each library by the name under which it is looked for.
+fn libraries_of(program: &Path) -> Result<(Option<String>, BTreeMap<String, PathBuf>)> {
+    let tree = DependencyAnalyzer::default()
+        .analyze(program)
+        .or_lab_at("find the libraries of", program)?;
+    let mut libraries = BTreeMap::new();
+    for (name, library) in tree.libraries {
+        let path = library.realpath.ok_or_else(|| {
+            Error::lab(format!("{} needs {name}, which is not installed", program.display()))
+        })?;
+        libraries.insert(name.rsplit('/').next().unwrap_or(&name).to_owned(), path);
+    }
+    let unwinder = libraries.get("libc.so.6").map(|libc| libc.with_file_name(UNWINDER));
+    libraries.extend(unwinder.filter(|path| path.exists()).map(|path| (UNWINDER.to_owned(), path)));
+    Ok((tree.interpreter, libraries))
+}
+
+#[cfg(test)]
+mod tests {
+    use goblin::elf::{Elf, header};
+
+    
+
+    #[test]
+    fn the_agent_is_loaded_as_a_program_and_not_as_a_loader() {
+        assert_eq!(Elf::parse(slowhound_agent::PROGRAM).unwrap().header.e_type, header::ET_EXEC);
+    }
+}

@@ -1,0 +1,163 @@
+//! A QEMU guest whose init is our agent.
+
+use std::fs::{self, File, OpenOptions};
+use std::path::PathBuf;
+
+use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::setup::{Hardware, Outfit};
+use slowhound_model::{arch, text};
+use slowhound_os::process::{self, version_of};
+use tempfile::TempPath;
+use tokio::process::Command;
+
+use super::monitor::{self, Ending, RESULTS};
+use super::outcome::Observed;
+use super::{Machine, Order, console, initramfs, local};
+
+/// An emulated benchmark may take this many times its deadline by the guest's clock.
+const EMULATION_SLACK: u32 = 4;
+
+pub struct Qemu {
+    pub acceleration: Acceleration,
+    /// On a counted machine, each instruction takes two to this power of nanoseconds.
+    pub shift: Option<u8>,
+    pub cmdline: String,
+    /// Beside those that every emulated CPU has, or the host's under KVM.
+    pub cpu_features: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Acceleration {
+    Auto,
+    Kvm,
+    Tcg,
+}
+
+/// Why KVM cannot be used, if it cannot. A `/dev/kvm` alone proves nothing.
+pub fn kvm_obstacle() -> Option<String> {
+    if !arch::can_virtualise(&fs::read_to_string("/proc/cpuinfo").unwrap_or_default()) {
+        return Some("the CPU shows neither vmx nor svm".to_owned());
+    }
+    let opened = OpenOptions::new().read(true).write(true).open("/dev/kvm");
+    opened.err().map(|cause| format!("/dev/kvm does not open: {cause}"))
+}
+
+fn empty_disk(path: PathBuf, size: u64) -> Result<TempPath> {
+    let file = File::create(&path).or_lab_at("create", &path)?;
+    let disk = TempPath::try_from_path(&path).or_lab_at("use", &path)?;
+    file.set_len(size).or_lab_at("size", &path).map(|()| disk)
+}
+
+impl Qemu {
+    pub fn accelerator(&self) -> Result<&'static str> {
+        if self.acceleration == Acceleration::Tcg {
+            return Ok("tcg");
+        }
+        match (kvm_obstacle(), self.acceleration) {
+            (None, _) => Ok("kvm"),
+            (Some(obstacle), Acceleration::Kvm) => {
+                Err(Error::lab(format!("KVM was asked for, but {obstacle}")))
+            }
+            (Some(_), _) => Ok("tcg"),
+        }
+    }
+
+    /// For people, and for the machine's digest.
+    pub(super) async fn describe(&self, machine: &Machine) -> Result<(String, String)> {
+        let version = version_of(arch::QEMU).await?;
+        let number = version.split_whitespace().nth(3).unwrap_or_default();
+        let nature = match (self.shift, self.accelerator()?) {
+            (Some(shift), _) => format!("QEMU {number}, counted clock (shift {shift})"),
+            (None, "kvm") => format!("QEMU {number} with KVM on {}", local::processor()),
+            (None, _) => format!("QEMU {number}, emulated on {}", local::processor()),
+        };
+        Ok((
+            nature,
+            format!("{version} {}", self.arguments(machine, &Outfit::default(), false)?.join(" ")),
+        ))
+    }
+
+    /// All but what changes from boot to boot.
+    fn arguments(
+        &self,
+        machine: &Machine,
+        outfit: &Outfit,
+        is_in_other_state: bool,
+    ) -> Result<Vec<String>> {
+        let Hardware { nr_cpu: cpus, nr_node, memory, .. } = machine.hardware;
+        let megabytes = (memory.unwrap_or_default() >> 20) / nr_node;
+        let accelerator = self.accelerator()?;
+        let cpu = if accelerator == "kvm" { "host" } else { arch::EMULATED_CPU };
+        let cpu = self.cpu_features.iter().fold(cpu.to_owned(), |cpu, it| format!("{cpu},+{it}"));
+        // Without ACPI, a guest finds its other CPUs only if each is a socket.
+        let mut line = format!(
+            "-accel {accelerator} -M {} -cpu {cpu} -smp {cpus},sockets={cpus} -m {}M \
+             -nodefaults -no-user-config -display none -nic none -no-reboot \
+             -serial file:{} -serial file:{RESULTS} -initrd {}",
+            arch::QEMU_BOARD,
+            megabytes * nr_node,
+            console::FILE,
+            initramfs::INITRAMFS,
+        );
+        for node in (0..nr_node).filter(|_| nr_node > 1) {
+            let (first, last) = (node * cpus / nr_node, (node + 1) * cpus / nr_node - 1);
+            line += &format!(
+                " -object memory-backend-ram,id=m{node},size={megabytes}M \
+                 -numa node,memdev=m{node},cpus={first}-{last}"
+            );
+        }
+        // The host's own disk is not under test, so nothing waits for it.
+        for disk in 0..outfit.disks {
+            line += &format!(
+                " -drive file=disk{disk},format=raw,if=virtio,cache=unsafe,discard=unmap,werror=report"
+            );
+        }
+        // Any oops ends the guest at once.
+        let mut cmdline = format!("{} panic=-1 oops=panic", arch::GUEST_ARGUMENTS);
+        if let Some(shift) = self.shift {
+            line += &format!(" -icount shift={shift},sleep=off -rtc base=2026-01-01,clock=vm");
+            cmdline += &format!(" {}", arch::COUNTED_GUEST_ARGUMENTS);
+            // Random addresses are noise in how many page tables a task has. But they are what
+            // everybody runs, so a change must hold with them.
+            if !is_in_other_state {
+                cmdline += " norandmaps";
+            }
+        }
+        let mut arguments: Vec<String> = line.split_whitespace().map(str::to_owned).collect();
+        let cmdline = [&[cmdline, self.cmdline.clone()], &outfit.arguments[..]].concat().join(" ");
+        arguments.extend(["-append".to_owned(), cmdline]);
+        Ok(arguments)
+    }
+
+    pub(super) async fn boot(&self, machine: &Machine, order: &Order<'_>) -> Result<Observed> {
+        let image =
+            order.image.ok_or_else(|| Error::input("a QEMU machine needs a kernel to boot"))?;
+        // Removed when the boot ends: they are large, and tell nothing.
+        let _archive =
+            process::blocking(|| initramfs::write(order, image, initramfs::Cargo::new()))?;
+        let (outfit, size) = (order.outfit(), machine.hardware.disk_size.unwrap_or_default());
+        let disks = (0..outfit.disks)
+            .map(|disk| empty_disk(order.directory.join(format!("disk{disk}")), size));
+        let _disks = disks.collect::<Result<Vec<TempPath>>>()?;
+
+        let log = order.directory.join("qemu.log");
+        let mut qemu = Command::new(arch::QEMU);
+        qemu.current_dir(order.directory);
+        qemu.args(self.arguments(machine, &outfit, order.is_in_other_state())?);
+        qemu.arg("-kernel").arg(image).args(["-seed", &order.seed.to_string()]);
+        process::log_to(&mut qemu, &log)?;
+        let slack = if self.accelerator()? == "kvm" { 1 } else { EMULATION_SLACK };
+        let watched = monitor::watch(&mut qemu, order, machine.timeout, slack).await?;
+
+        let said = process::read_log(&log, 1 << 16);
+        if let Ending::Exited(status) = watched.ending
+            && (!status.success() || said.contains("terminating on signal"))
+        {
+            let said = text::indent(&text::tail(&said, 6));
+            return Err(Error::lab(format!("QEMU ended unexpectedly ({status}):\n{said}")));
+        }
+        let console_path = order.directory.join(console::FILE);
+        let failure = console::failure_in(&console_path, watched.unfinished())?;
+        Ok(Observed { failure, ..watched.observed })
+    }
+}

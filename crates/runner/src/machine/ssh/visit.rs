@@ -1,0 +1,309 @@
+//! One boot: from the home to the kernel under test, and back.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use slowhound_agent::wire::{self, LANDING_PATH, Landing, Probe};
+use slowhound_model::arch;
+use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::text::{self, format};
+use tokio::time::{sleep, timeout};
+use tracing::info;
+
+use super::client::Reached;
+use super::link::{Answer, Link, Route};
+use super::serial::Serial;
+use super::{Ssh, is_firmware};
+use crate::build::modules::{self, Module, Modules};
+use crate::machine::initramfs::{self, Cargo};
+use crate::machine::monitor::{self, Ending, RESULTS, Source};
+use crate::machine::outcome::Observed;
+use crate::machine::{Machine, Order, console};
+
+/// Any oops ends the kernel, and a moment later the machine goes home.
+const ARGUMENTS: &str = "panic=1 oops=panic";
+
+/// To tell a home that has not left yet from one that is back.
+const LOGIN_EVERY: Duration = Duration::from_secs(10);
+
+const POWER_CYCLES: usize = 2;
+
+/// For the rest of a crash to reach the console's log.
+const DRAIN: Duration = Duration::from_secs(2);
+
+pub(super) struct Visit<'a> {
+    ssh: &'a Ssh,
+    machine: &'a Machine,
+    order: &'a Order<'a>,
+    pub serial: Serial<'a>,
+    /// On the kernel's command line, and in no other boot's.
+    mark: String,
+    /// The kernel stays when it is done, so that only the power brings the machine home.
+    pub lingers: bool,
+}
+
+struct Talk<'a> {
+    visit: &'a Visit<'a>,
+    link: Link,
+    results: File,
+}
+
+impl Source for Talk<'_> {
+    async fn ending(&mut self, patience: Duration) -> Result<Option<Ending>> {
+        let Visit { serial, mark, .. } = self.visit;
+        Ok(match self.link.relay(&mut self.results, patience).await? {
+            true if serial.is_flooded() => Some(Ending::Flooded),
+            true if !serial.shows_end_of(mark) => None,
+            _ => Some(Ending::Stopped),
+        })
+    }
+}
+
+impl Ssh {
+    pub(in crate::machine) async fn boot(
+        &self,
+        machine: &Machine,
+        order: &Order<'_>,
+    ) -> Result<Observed> {
+        Visit::new(self, machine, order)?.make().await
+    }
+}
+
+impl<'a> Visit<'a> {
+    pub fn new(ssh: &'a Ssh, machine: &'a Machine, order: &'a Order<'a>) -> Result<Self> {
+        let serial = Serial::attach(ssh, &machine.name, order.directory)?;
+        let mark = format!("slowhound.boot={:016x}", rand::random::<u64>());
+        Ok(Self { ssh, machine, order, serial, mark, lingers: false })
+    }
+
+    pub async fn make(&self) -> Result<Observed> {
+        let image = self
+            .order
+            .image
+            .ok_or_else(|| Error::input("an `ssh` machine needs a kernel to boot"))?;
+        let drivers = Modules::under(&image.with_file_name(modules::DIRECTORY))
+            .needed_by(&self.ssh.drivers)?;
+        let firmware =
+            drivers.iter().flat_map(Module::firmware).chain(self.ssh.firmware.iter().cloned());
+        let wanted: Vec<String> =
+            firmware.filter(|it| is_firmware(it)).map(|it| format!("firmware/{it}")).collect();
+        let lost = |reason: String| Observed {
+            lost: Some(reason),
+            ..Observed::before(self.order.cases.len())
+        };
+        let home = match self.come_home(&wanted, false).await? {
+            Ok(home) => home,
+            Err(reason) => return Ok(lost(reason)),
+        };
+        let token = format!("{:032x}", rand::random::<u128>());
+        self.launch(image, &self.cargo(&home, drivers, &wanted, &token)?).await?;
+        let stay = self.stay(image, &home, &token).await;
+        let is_hung = matches!(stay, Ok((_, true))) || self.lingers;
+        match self.come_home(&[], is_hung).await? {
+            Ok(_) => stay.map(|it| it.0),
+            Err(reason) => Ok(lost(reason)),
+        }
+    }
+
+    /// Waits for the home, and cycles the power if it does not come. The inner error is final.
+    async fn come_home(&self, wanted: &[String], is_hung: bool) -> Reached<Probe> {
+        let (name, patience) = (&self.machine.name, self.machine.timeout);
+        let (mut why, mut cycles) = (String::new(), 0);
+        let mut must_wait = !is_hung || self.ssh.power.is_none();
+        loop {
+            let give_up = Instant::now() + patience;
+            while must_wait {
+                match self.ssh.client.probe(self.order.agent, wanted).await? {
+                    Ok(home) => return Ok(Ok(home)),
+                    Err(cause) => why = cause,
+                }
+                must_wait = Instant::now() < give_up;
+                sleep(Duration::from_millis(500)).await;
+            }
+            let tried = match &self.ssh.power {
+                None => "it has no `power` to be cycled by".to_owned(),
+                Some(_) if cycles == POWER_CYCLES => {
+                    format!("{POWER_CYCLES} power cycles did not help")
+                }
+                Some(power) => {
+                    info!("cycling the power of {name}");
+                    (cycles, must_wait) = (cycles + 1, true);
+                    match power.cycle(name).await {
+                        Ok(()) => continue,
+                        Err(error) => error.message,
+                    }
+                }
+            };
+            let silence = if why.is_empty() {
+                String::new()
+            } else {
+                format!(" within {} ({why})", format::duration(patience))
+            };
+            return Ok(Err(format!(
+                "{name} did not come back to its own system{silence}, and {tried}"
+            )));
+        }
+    }
+
+    fn cargo(
+        &self,
+        home: &Probe,
+        drivers: Vec<Module>,
+        wanted: &[String],
+        token: &str,
+    ) -> Result<Cargo> {
+        if let Some(why) =
+            home.network_obstacle.as_deref().map(text::one_line).or(self.ssh.method.obstacle(home))
+        {
+            let error = Error::lab(format!("{} cannot boot a kernel: {why}", self.machine.name));
+            return Err(error
+                .hint(format_args!("`slowhound machines check {}` says more", self.machine.name)));
+        }
+        let mut landing = Landing {
+            token: token.to_owned(),
+            network: home.network.clone(),
+            is_quiet: self.ssh.is_quiet,
+            patience: self.machine.timeout,
+            lingers: self.lingers,
+            ..Landing::default()
+        };
+        for (name, id) in
+            self.ssh.disks.iter().filter(|it| self.order.outfit().listed_disks.contains(&it.0))
+        {
+            landing.disks.push((name.clone(), self.ssh.usable_disk(id, home)?.identity.clone()));
+        }
+        let firmware = home.files.iter().filter(|file| wanted.contains(&file.0));
+        let mut files: BTreeMap<String, Vec<u8>> =
+            firmware.map(|(name, bytes)| (format!("/lib/{name}"), bytes.clone())).collect();
+        for module in drivers {
+            landing.modules.push(initramfs::path_of(&module));
+            files.insert(initramfs::path_of(&module), module.bytes);
+        }
+        files.insert(LANDING_PATH.to_owned(), wire::encode(&landing).into_bytes());
+        Ok(files)
+    }
+
+    async fn launch(&self, image: &Path, cargo: &Cargo) -> Result<()> {
+        let archive =
+            slowhound_os::process::blocking(|| initramfs::write(self.order, image, cargo.clone()))?;
+        let mut payload = tempfile::tempfile_in(self.order.directory)
+            .or_lab_at("write to", self.order.directory)?;
+        let mut lengths = Vec::new();
+        for path in [image, &archive] {
+            let copied = File::open(path).and_then(|mut file| io::copy(&mut file, &mut payload));
+            lengths.push(copied.or_lab_at("copy", path)?.to_string());
+        }
+        io::Seek::rewind(&mut payload).or_lab("cannot read a temporary file")?;
+        // The mark is early, since a console may cut a long line.
+        let own = [self.mark.clone(), ARGUMENTS.to_owned(), self.ssh.cmdline.clone()];
+        let cmdline = [&own[..], &self.order.outfit().arguments].concat().join(" ");
+        self.ssh
+            .client
+            .launch(&[self.ssh.method.word(), &lengths[0], &lengths[1], &cmdline], payload)
+            .await
+    }
+
+    /// With whether the kernel has hung.
+    async fn stay(&self, image: &Path, home: &Probe, token: &str) -> Result<(Observed, bool)> {
+        let (mut observed, unfinished, is_hung) = match self.arrival(home, token).await? {
+            Ok((link, proof)) => {
+                self.check_proof(&proof, image)?;
+                let path = self.order.directory.join(RESULTS);
+                let results = File::options()
+                    .append(true)
+                    .create(true)
+                    .open(&path)
+                    .or_lab_at("create", &path)?;
+                let talk = Talk { visit: self, link, results };
+                let watched = monitor::follow(talk, self.order, self.machine.timeout, 1).await?;
+                let (unfinished, ending) = (watched.unfinished(), watched.ending);
+                (watched.observed, unfinished, ending.is_hang())
+            }
+            Err(ending) => (
+                Observed::before(self.order.cases.len()),
+                Some(ending.told("while booting")),
+                ending.is_hang(),
+            ),
+        };
+        if unfinished.is_some() && self.ssh.console.is_some() {
+            sleep(DRAIN).await;
+        }
+        let has_spoken = self.serial.keep_part_of(&self.mark)?;
+        observed.failure =
+            console::failure_in(&self.order.directory.join(console::FILE), unfinished)?;
+        if let Some(failure) = observed.failure.as_mut().filter(|_| !has_spoken) {
+            failure.excerpt = match self.ssh.console {
+                Some(_) => format!(
+                    "The console shows nothing of this kernel. It ends:\n{}",
+                    self.serial.tail()
+                ),
+                None => "The machine has no `console`.".to_owned(),
+            };
+        }
+        if let Some(cmdline) = observed.snapshot.get_mut("cmdline") {
+            let is_lasting = |word: &&str| *word != self.mark && !word.starts_with("BOOT_IMAGE=");
+            *cmdline =
+                cmdline.split_whitespace().filter(is_lasting).collect::<Vec<&str>>().join(" ");
+        }
+        Ok((observed, is_hung))
+    }
+
+    async fn arrival(
+        &self,
+        home: &Probe,
+        token: &str,
+    ) -> Result<std::result::Result<(Link, String), Ending>> {
+        let (route, patience) = (Route::of(&self.ssh.client).await?, self.machine.timeout);
+        let (give_up, mut is_still_home) = (Instant::now() + patience, false);
+        // A login that the reboot cuts off would hang until its deadline.
+        let mut next_login = Instant::now() + LOGIN_EVERY;
+        while Instant::now() < give_up {
+            if self.serial.shows_end_of(&self.mark) {
+                return Ok(Err(Ending::Stopped));
+            } else if self.serial.is_flooded() {
+                return Ok(Err(Ending::Flooded));
+            }
+            is_still_home = match route.knock(token).await {
+                Answer::Agent(link, proof) => return Ok(Ok((*link, proof))),
+                Answer::Home if Instant::now() < next_login => true,
+                Answer::Home => {
+                    let id = timeout(LOGIN_EVERY, self.ssh.client.boot_id()).await.ok().flatten();
+                    if id.as_ref().is_some_and(|id| *id != home.boot_id) {
+                        return Ok(Err(Ending::Stopped));
+                    }
+                    next_login = Instant::now() + LOGIN_EVERY;
+                    true
+                }
+                Answer::Nobody => false,
+            };
+            sleep(Duration::from_millis(500)).await;
+        }
+        match is_still_home {
+            true => Err(Error::lab(format!(
+                "{} did not leave its own system within {}",
+                self.machine.name,
+                format::duration(patience)
+            ))),
+            false => Ok(Err(Ending::Silent(patience))),
+        }
+    }
+
+    /// The mark came with the image in one call, so only that image's kernel can have it.
+    fn check_proof(&self, proof: &str, image: &Path) -> Result<()> {
+        let (release, mut words) =
+            (arch::release_of(&fs::read(image).or_lab_at("read", image)?), proof.split(' '));
+        match words.next().is_some_and(|own| release.is_none_or(|it| it == own))
+            && words.any(|it| it == self.mark)
+        {
+            true => Ok(()),
+            false => Err(Error::lab(format!(
+                "another kernel came up on {}: {}",
+                self.machine.name,
+                text::one_line(proof)
+            ))),
+        }
+    }
+}

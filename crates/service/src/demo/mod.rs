@@ -1,0 +1,79 @@
+//! The demo: a made-up history on real Linux, with one planted slowdown, and a lab that watches it.
+//!
+//! This only sets the stage. The ordinary watcher does the rest, and is told nothing of the plant.
+
+mod edits;
+mod history;
+mod source;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use slowhound_model::error::{Context, Error, Result};
+use slowhound_os::process::Lock;
+use tracing::info;
+
+pub use edits::{HARMLESS_FILES, PLANTS, with_unused_function};
+
+use crate::lab::SETTINGS_FILE;
+
+/// Starts the settings that the demo may overwrite.
+const BANNER: &str = "# Written by `slowhound demo`, anew on every run.";
+
+/// One real benchmark beside `smoke`. Over sockets, since over pipes the scheduler of some
+/// releases turns the 5% plant in `pipe_write` into 20%.
+const HACKBENCH_JOB: &str = "\
+nr_threads: 1
+iterations: 1
+hackbench:
+  ipc: socket
+  fds: 1
+  loops: 20000
+";
+
+pub struct Stage {
+    pub lab: PathBuf,
+    /// The planted commit's hash.
+    pub planted: String,
+    pub subsystem: &'static str,
+    pub commits: usize,
+    _only_demo_here: Lock,
+}
+
+pub async fn set_stage(directory: &Path, linux: Option<&Path>, seed: u64) -> Result<Stage> {
+    let source = source::find(linux)?;
+    let lab = directory.join("lab");
+    fs::create_dir_all(lab.join("jobs")).or_input_at("create", &lab)?;
+    let directory = directory.canonicalize().or_input_at("open", directory)?;
+    let lock = Lock::try_exclusive(&directory.join("demo.lock"))?.ok_or_else(|| {
+        Error::input(format!("a demo is already running in {}", directory.display()))
+    })?;
+    let settings = lab.join(SETTINGS_FILE);
+    if fs::read_to_string(&settings).is_ok_and(|text| !text.starts_with(BANNER)) {
+        let error = Error::input(format!("{} is not the demo's own", settings.display()));
+        return Err(error.hint("choose another --dir"));
+    }
+
+    let repository = directory.join("linux.git");
+    let tree = source::import(&source, &repository).await?;
+    let history = history::write(&repository, &tree, seed)?;
+    info!("made {} commits on top of {}, one of them slow", history.commits, history.release);
+
+    let text = format!(
+        "{BANNER}\n\
+         trees:\n  - name: demo\n    url: ../linux.git\n    branches: [{}]\n    \
+         jobs: [smoke, hackbench-socket]\n    mail_to: [perf@example.org]\n\
+         mail:\n  from: slowhound <slowhound@example.org>\n",
+        history.branch
+    );
+    fs::write(&settings, text).or_lab_at("write", &settings)?;
+    let job = lab.join("jobs/hackbench-socket.yaml");
+    fs::write(&job, HACKBENCH_JOB).or_lab_at("write", &job)?;
+    Ok(Stage {
+        lab,
+        planted: history.planted,
+        subsystem: history.subsystem,
+        commits: history.commits,
+        _only_demo_here: lock,
+    })
+}

@@ -1,0 +1,80 @@
+//! Kernels that were given as files. Each is copied, so that a request keeps meaning the same one.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use slowhound_model::digest;
+use slowhound_model::error::{Context, Result};
+use slowhound_os::process;
+use slowhound_runner::build::digest_of;
+use slowhound_runner::build::modules::{self, Modules};
+
+use super::Lab;
+
+const DIGEST_FILE: &str = "digest";
+
+impl Lab {
+    /// Its config and its modules lie beside it, as they do for a kernel that was built.
+    pub fn image_path(&self, digest: &str) -> PathBuf {
+        self.state().join("images").join(digest).join("image")
+    }
+
+    /// Of the image and its modules.
+    pub fn digest_when_kept(&self, image: &Path) -> Option<String> {
+        fs::read_to_string(image.with_file_name(DIGEST_FILE)).ok()
+    }
+
+    /// With those of its modules that are `wanted`. Returns the digest of all that it kept.
+    pub fn keep_image(&self, path: &Path, bytes: &[u8], wanted: &[String]) -> Result<String> {
+        let (config, directory) = companions_of(path);
+        let config = config.map(|path| fs::read(&path).or_input_at("read", &path)).transpose()?;
+        let all = directory.filter(|_| !wanted.is_empty()).map(|it| Modules::under(&it));
+        let needed = all.unwrap_or_default().needed_by(wanted)?;
+        let parts =
+            [bytes].into_iter().chain(config.as_deref()).chain(needed.iter().map(|it| &*it.bytes));
+        let digest = digest::of_value(&parts.map(digest::of_bytes).collect::<Vec<_>>());
+
+        let kept = self.state().join("images").join(&digest);
+        let image = kept.join("image");
+        let (then, now) = (self.digest_when_kept(&image), digest_of(&image, &kept).ok());
+        if then.is_none() || then != now {
+            process::remove_whole(&kept)?;
+            process::create_whole(&kept, |fresh| {
+                // A copy keeps the mode, for machines whose scripts execute the image.
+                process::copy_durably(path, &fresh.join("image")).or_lab_at("write", &kept)?;
+                let written = config.map_or(Ok(()), |it| fs::write(fresh.join("config"), it));
+                written.or_lab_at("write", &kept)?;
+                modules::keep(&needed, &fresh.join(modules::DIRECTORY))?;
+                fs::write(fresh.join(DIGEST_FILE), digest_of(&fresh.join("image"), fresh)?)
+                    .or_lab_at("write", &kept)
+            })?;
+        }
+        Ok(digest)
+    }
+}
+
+/// Its config and the directory of its modules: by its own name, or where a package puts them.
+fn companions_of(image: &Path) -> (Option<PathBuf>, Option<PathBuf>) {
+    let (mut configs, mut directories) =
+        (vec![image.with_added_extension("config")], vec![image.with_added_extension("modules")]);
+    let real = image.canonicalize().unwrap_or_default();
+    let beside = |name: String| real.with_file_name(name);
+    match real.file_name().and_then(|name| name.to_str()?.strip_prefix("vmlinuz")) {
+        Some("") => {
+            configs.push(beside("config".to_owned()));
+            directories.push(beside("kernel".to_owned()));
+        }
+        Some(suffix) => {
+            let release = suffix.trim_start_matches('-');
+            configs.push(beside(format!("config{suffix}")));
+            directories.extend(
+                ["lib", "usr/lib"].map(|lib| beside(format!("../{lib}/modules/{release}"))),
+            );
+        }
+        None => {}
+    }
+    (
+        configs.into_iter().find(|path| path.is_file()),
+        directories.into_iter().find(|path| path.is_dir()),
+    )
+}

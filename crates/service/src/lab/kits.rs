@@ -1,0 +1,93 @@
+//! Finds on the host what a suite needs, for the lab to copy.
+
+use std::path::{Path, PathBuf};
+
+use slowhound_model::error::{Error, Result};
+use slowhound_model::suite::Kit;
+use slowhound_runner::machine::{KitCopy, Originals, Programs};
+
+use super::{Lab, SETTINGS_FILE};
+
+/// Not on every user's PATH.
+const SYSTEM_DIRECTORIES: [&str; 2] = ["/usr/sbin", "/sbin"];
+
+impl Lab {
+    pub fn programs(&self) -> Programs {
+        Programs::new(&self.state())
+    }
+
+    /// The lab's copy, taken now if this is its first use, or if the suite now lists other files.
+    pub fn program(&self, kit: &Kit) -> Result<KitCopy> {
+        match self.programs().current(kit) {
+            Some(copy) => Ok(copy),
+            None => self.programs().take(kit, &self.originals_of(kit)?),
+        }
+    }
+
+    /// For the owner, if the host's has changed since the lab took its copy.
+    pub fn warning_about(&self, copy: &KitCopy) -> Option<String> {
+        self.originals_of(&copy.kit).ok().filter(|it| copy.differs_from(it)).map(|_| format!(
+"{} has changed on this host, and the lab still runs its earlier copy; `slowhound programs refresh` takes the new one, and starts a new series", copy.kit.name))
+    }
+
+    pub fn originals_of(&self, kit: &Kit) -> Result<Originals> {
+        let place = self.settings.programs.get(&kit.suite).map(PathBuf::as_path);
+        let missing = |name: &str, place: Option<&Path>| {
+            let error = match place {
+                Some(place) => Error::lab(format!("{name} is not in {}", place.display())),
+                None if name.starts_with('/') => Error::lab(format!("there is no {name}")),
+                None => Error::lab(format!("{name} is not on PATH")),
+            };
+            error.hint(format_args!(
+                "install it (see `slowhound doctor`), or give its directory as `{}` under \
+                 `programs:` in {SETTINGS_FILE}",
+                kit.suite
+            ))
+        };
+        let home = kit.home.as_ref().map(|marker| {
+            let on_path =
+                || Some(which::which(marker).ok()?.canonicalize().ok()?.parent()?.to_owned());
+            let directory = place.map(Path::to_owned).or_else(on_path);
+            directory.filter(|it| it.join(marker).exists()).ok_or_else(|| missing(marker, place))
+        });
+        let mut programs = Vec::new();
+        for (name, number) in kit.programs.iter().zip(0..) {
+            // What the settings name must hold the benchmark itself, if not the tools that it calls.
+            let is_own =
+                number == 0 && kit.home.is_none() && kit.suite != slowhound_model::setup::TOOLS;
+            let found = match place {
+                Some(file) if is_own && file.is_file() => Some(file.to_owned()),
+                Some(directory) if directory.join(name).is_file() => Some(directory.join(name)),
+                Some(_) if is_own => None,
+                _ => on_host(name, &kit.search),
+            };
+            programs.push(found.ok_or_else(|| missing(name, place.filter(|_| is_own)))?);
+        }
+        let all = |patterns: &[String]| {
+            let absent = patterns.iter().find(|it| !it.contains('*') && !Path::new(it).exists());
+            absent.map_or_else(
+                || Ok(patterns.iter().flat_map(|it| matching(it)).collect()),
+                |it| Err(missing(it, None)),
+            )
+        };
+        Ok(Originals {
+            programs,
+            files: all(&kit.files)?,
+            libraries: all(&kit.libraries)?,
+            home: home.transpose()?,
+        })
+    }
+}
+
+/// The suite's own directories come first, since PATH may hold only a wrapper. Of several
+/// versions, the last by name.
+fn on_host(name: &str, search: &[String]) -> Option<PathBuf> {
+    let within = |directory: &str| matching(&format!("{directory}/{name}")).pop();
+    let own = search.iter().find_map(|directory| within(directory));
+    own.or_else(|| which::which(name).ok())
+        .or_else(|| SYSTEM_DIRECTORIES.into_iter().find_map(within))
+}
+
+fn matching(pattern: &str) -> Vec<PathBuf> {
+    glob::glob(pattern).into_iter().flatten().flatten().collect()
+}

@@ -1,0 +1,63 @@
+//! Makes the bundle that goes with a finding's report.
+
+use slowhound_model::bundle::{Bundle, FORMAT};
+use slowhound_model::error::Result;
+use slowhound_model::finding::{Finding, StoredFinding};
+use slowhound_model::request::Culprit;
+use slowhound_report::letter::{self, Today};
+use url::Url;
+
+use super::Desk;
+
+const MOST_HASHES: usize = 4;
+
+/// None for the finding of a `--run` command.
+pub async fn bundle_of(
+    desk: Desk<'_>,
+    stored: &StoredFinding,
+    finding: &Finding,
+) -> Result<Option<Bundle>> {
+    let Some(blueprint) = desk.store.blueprint(finding.request).await? else {
+        return Ok(None);
+    };
+    let suspect = finding.shown.suspect();
+    let mut commits =
+        Vec::from_iter(suspect.bases.first().map(|base| (base.clone(), suspect.head.clone())));
+    let mut others = finding.commit().map_or_else(Vec::new, |_| stored.life.culprits());
+    others.retain(|other| *other != suspect.head);
+    for other in desk.mirror.existing(others).await?.iter().rev().take(MOST_HASHES - 1) {
+        let parent = desk.mirror.first_parents(other, 2).await?.into_iter().nth(1);
+        commits.extend(parent.map(|parent| (parent.0, other.clone())));
+    }
+    let origin = finding.origin.as_ref();
+    let url = origin.and_then(|origin| Url::parse(&desk.lab.tree(&origin.tree).ok()?.url).ok());
+    let is_open = |url: &Url| {
+        matches!(url.scheme(), "https" | "http" | "git")
+            && url.username().is_empty()
+            && url.password().is_none()
+            && url.query().is_none()
+    };
+    let result = finding.shown.result();
+    Ok(Some(Bundle {
+        slowhound_bundle: FORMAT,
+        title: letter::subject(finding, &Today::default()),
+        commits,
+        merged_with_parent: match finding.culprit().is_some_and(Culprit::has_merged_bases) {
+            true => suspect.bases[1..].to_vec(),
+            false => Vec::new(),
+        },
+        subject: finding.fingerprint.subject.clone(),
+        fetch: url
+            .filter(is_open)
+            .map(String::from)
+            .zip(origin.map(|origin| origin.branch.clone())),
+        case: finding.case.clone(),
+        case_digest: finding.case_facts.digest.clone(),
+        metric: result.map(|it| it.metric.clone()),
+        change_pct: result.map(|it| it.judgement.change_pct),
+        machine: finding.machine.description.clone(),
+        is_counted: finding.machine.counted,
+        compiler: finding.build.as_ref().and_then(|build| build.compiler.clone()),
+        blueprint,
+    }))
+}

@@ -1,0 +1,61 @@
+//! Settles which of the mails that were written may leave, and sends those.
+
+mod send;
+mod smtp;
+
+use slowhound_model::error::{Error, Result};
+use slowhound_store::{Hold, MailState, Purpose, StoredMail};
+
+pub use send::{Patience, has_sender, send_queued};
+
+use super::{lock, report};
+use crate::watch;
+use crate::work::Site;
+
+/// The owner's word on a mail: `Queued` or `Dropped`.
+pub async fn decide_on_mail(site: &Site, id: i64, state: MailState) -> Result<()> {
+    let (store, earlier) = (&site.store, site.store.mail(id).await?);
+    // One that is queued may be on its way to a server that does not answer.
+    if (state, earlier.state, earlier.delivery.hold, earlier.delivery.retry_at)
+        == (MailState::Queued, MailState::Queued, None, 0)
+    {
+        return Ok(());
+    }
+    let _lock = lock(site.desk(), id).await?;
+    let mut stored = store.mail(id).await?;
+    if stored.state == MailState::Sent {
+        return Err(Error::input(format!("mail {id} has been sent already")));
+    }
+    if state == MailState::Queued && stored.mail.recipients.is_empty() {
+        let error = Error::input(format!("mail {id} has no recipient"));
+        let tree = stored.tree.filter(|_| stored.mail.purpose != Purpose::Owner);
+        let key = tree.map_or("`mail.owner`".into(), |it| format!("`mail_to` for the tree {it}"));
+        return Err(error.hint(format_args!("set {key}, for the mail to come")));
+    }
+    let delivery = &mut stored.delivery;
+    delivery.is_vouched_for |= state == MailState::Queued && delivery.hold == Some(Hold::Outdated);
+    (delivery.is_approved, delivery.retry_at) = (state == MailState::Queued, 0);
+    delivery.unknown_outcomes = 0;
+    (stored.state, delivery.hold, delivery.last_error) = (state, None, None);
+    store.update_mail(&stored).await
+}
+
+/// For a report that has not been sent: the tree that it is about is fetched, and the findings are followed.
+pub async fn catch_up(site: &Site, it: &StoredMail) -> Result<()> {
+    let is_report =
+        matches!(it.mail.purpose, Purpose::Report { .. }) && it.delivery.sent_at.is_none();
+    match it.tree.as_ref().and_then(|name| site.lab.tree(name).ok()).filter(|_| is_report) {
+        Some(tree) => watch::catch_up(site, tree).await,
+        None => Ok(()),
+    }
+}
+
+/// Brings a report that has not been sent up to date with its finding. Returns why it should not leave.
+pub async fn refresh(site: &Site, it: &mut StoredMail) -> Result<Option<Hold>> {
+    let (&Purpose::Report { request, goes_outside, .. }, Some(id), None) =
+        (&it.mail.purpose, it.finding, it.delivery.sent_at)
+    else {
+        return Ok(None);
+    };
+    report::rewrite_report(site.desk(), it, (id, request), goes_outside).await
+}

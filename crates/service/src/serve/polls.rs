@@ -1,0 +1,69 @@
+//! One poll of every tree, side by side, so that a remote that hangs holds up only its own.
+
+use std::time::Duration;
+
+use slowhound_model::error::Error;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+use tracing::{Instrument, info_span};
+
+use crate::watch::poll;
+use crate::work::Site;
+
+#[derive(Default)]
+pub struct Polls {
+    running: JoinSet<Vec<Error>>,
+    pub errors: Vec<Error>,
+}
+
+impl Polls {
+    pub fn start(site: &Site, afresh: bool) -> Self {
+        let (mut polls, mut upstream) =
+            (Self::default(), Vec::<(String, watch::Receiver<()>)>::new());
+        for tree in site.lab.trees_upstream_first() {
+            let (ending, ended) = watch::channel(());
+            let (site, name, awaited) = (site.clone(), tree.name.clone(), upstream.clone());
+            upstream.extend(tree.upstream.then(|| (name.clone(), ended)));
+            let span = info_span!("poll", tree = name);
+            let polling = async move {
+                // Its heads need the tags of the upstream trees, and a new lab has none.
+                for (other, mut ended) in awaited {
+                    let patience = if site.mirror.has_tree(&other) {
+                        super::HEAD_START
+                    } else {
+                        Duration::MAX
+                    };
+                    let _ = timeout(patience, ended.changed()).await;
+                }
+                let errors = match site.lab.tree(&name) {
+                    Ok(tree) => poll(&site, tree, afresh).await,
+                    Err(error) => vec![error],
+                };
+                drop(ending);
+                errors
+            };
+            polls.running.spawn(polling.instrument(span));
+        }
+        polls
+    }
+
+    pub async fn all(&mut self) {
+        while let Some(ended) = self.running.join_next().await {
+            self.take_in(ended);
+        }
+    }
+
+    pub fn have_ended(&mut self) -> bool {
+        while let Some(ended) = self.running.try_join_next() {
+            self.take_in(ended);
+        }
+        self.running.is_empty()
+    }
+
+    fn take_in(&mut self, ended: Result<Vec<Error>, tokio::task::JoinError>) {
+        self.errors.extend(
+            ended.unwrap_or_else(|failure| vec![Error::lab(format!("a poll failed: {failure}"))]),
+        );
+    }
+}

@@ -1,0 +1,208 @@
+//! What a submission is held against: where it says it starts, or else where it forks.
+
+use slowhound_model::error::{Error, Result};
+use slowhound_model::message::{Patch, PatchSet};
+use slowhound_model::refs::{Head, Named};
+use slowhound_model::submission::{Base, Channel};
+use slowhound_model::text::{self, short_hash};
+use slowhound_runner::git::Misfit;
+
+use crate::watch;
+use crate::work::Site;
+
+const MOST_GUESSES: usize = 20;
+
+/// The trusted commits that a submitter may build on.
+pub struct Ground {
+    /// Those of upstream trees first.
+    heads: Vec<Head>,
+    tags: Vec<Named>,
+    own: Vec<String>,
+    /// A stranger must learn nothing of a private tree, or of other submissions.
+    is_strangers: bool,
+}
+
+pub fn base(commit: &str, reason: impl Into<String>, is_guessed: bool) -> Base {
+    Base { commit: commit.to_owned(), reason: text::one_line(&reason.into()), is_guessed }
+}
+
+impl Ground {
+    /// A sender of mail sees the upstream and public trees, and the one that a report was about.
+    pub async fn of(
+        site: &Site,
+        channel: &Channel,
+        own: Vec<String>,
+        reported: Option<&str>,
+    ) -> Result<Self> {
+        let (is_strangers, fetches) = (channel.is_mail(), *channel != Channel::Reply);
+        let mut ground = Self { heads: Vec::new(), tags: Vec::new(), own, is_strangers };
+        let mut trees = site.lab.trees_upstream_first();
+        trees
+            .retain(|it| !is_strangers || site.lab.is_open(&it.name) || reported == Some(&it.name));
+        for tree in trees {
+            if fetches && (tree.upstream || site.mirror.branches_of(&tree.name).await?.is_empty()) {
+                watch::fetch_if_stale(site, tree).await?;
+            }
+            let head =
+                |it: Named| Head { tree: tree.name.clone(), branch: it.name, commit: it.commit };
+            ground.heads.extend(site.mirror.branches_of(&tree.name).await?.into_iter().map(head));
+            ground.tags.extend(site.mirror.tags_of(&tree.name).await?);
+        }
+        Ok(ground)
+    }
+
+    pub fn tips(&self) -> Vec<String> {
+        self.heads.iter().map(|head| head.commit.clone()).chain(self.own.clone()).collect()
+    }
+
+    /// The commit itself if it is trusted, and else the newest of its ancestors that is.
+    pub async fn trusted_near(&self, site: &Site, commit: &str) -> Result<Option<String>> {
+        if self.tags.iter().any(|tag| tag.commit == commit) {
+            return Ok(Some(commit.to_owned()));
+        }
+        site.mirror.fork_point(commit, &self.tips()).await
+    }
+
+    pub fn has(&self, head: &Head) -> bool {
+        self.heads.contains(head)
+    }
+
+    /// The commit that the patches name as their base, if their sender may see it.
+    pub async fn written_base(&self, site: &Site, set: &PatchSet) -> Result<Option<Base>> {
+        let commit =
+            self.find(site, set.notes("base-commit").first().map_or("", String::as_str)).await?;
+        Ok(commit.map(|commit| base(&commit, "from its base-commit line", false)))
+    }
+
+    async fn find(&self, site: &Site, hash: &str) -> Result<Option<String>> {
+        let Some(commit) = site.mirror.find(hash).await? else {
+            return Ok(None);
+        };
+        let is_seen =
+            !self.is_strangers || self.trusted_near(site, &commit).await?.as_ref() == Some(&commit);
+        Ok(is_seen.then_some(commit))
+    }
+
+    pub async fn named(&self, site: &Site, name: &str) -> Result<Base> {
+        let head = self
+            .heads
+            .iter()
+            .find(|it| name.split_once(':') == Some((&it.tree, &it.branch)))
+            .map(|it| &it.commit);
+        let known =
+            head.or(self.tags.iter().find(|tag| tag.name == name).map(|tag| &tag.commit)).cloned();
+        let commit = known.or(self.find(site, name).await?).ok_or_else(|| {
+            Error::input(format!("the lab has no commit `{}`", text::one_line(name)))
+                .hint("a base is a release tag, TREE:BRANCH, or a commit that the lab has; start a range at one that is pushed")
+        })?;
+        Ok(base(&commit, "as it was asked for", false))
+    }
+
+    pub async fn fork_of(&self, site: &Site, url: &str, head: &str) -> Result<Base> {
+        let mirror = &site.mirror;
+        // The branch may be a watched one itself.
+        let holders = mirror.heads_with(&[head.to_owned()]).await?;
+        let others = self.heads.iter().filter(|it| !holders.contains(it));
+        let others: Vec<String> = others.map(|it| it.commit.clone()).collect();
+        if let Some(fork) = mirror.fork_point(head, &others).await? {
+            return Ok(base(&fork, "where it forks from the watched branches", false));
+        }
+        let default = mirror.fetch_foreign(url, "HEAD").await.ok();
+        match mirror.fork_point(head, default.as_slice()).await?.filter(|fork| fork != head) {
+            Some(fork) => {
+                Ok(base(&fork, "where it forks from its repository's default branch", true))
+            }
+            None => Err(Error::input("the branch forks from none that the lab watches")
+                .hint("name its base with --base")),
+        }
+    }
+
+    /// The likeliest first.
+    pub async fn candidates_for(&self, site: &Site, set: &PatchSet) -> Result<Vec<Base>> {
+        if let Some(written) = self.written_base(site, set).await? {
+            return Ok(vec![written]);
+        }
+        let why = match set.notes("base-commit").first() {
+            Some(hash) => format!("the lab lacks its base-commit, {}", short_hash(hash)),
+            None => "it has no base-commit line".to_owned(),
+        };
+        let guess = |commit: &str, what: &str| base(commit, format!("{what}, since {why}"), true);
+        let (words, mut heads) = (set.words(), self.heads.clone());
+        heads.sort_by_key(|head| {
+            ![&head.tree, &head.branch].iter().any(|name| words.contains(&name.to_lowercase()))
+        });
+        let mut guesses: Vec<Base> =
+            self.own.iter().map(|commit| guess(commit, "the checkout's HEAD")).collect();
+        guesses.extend(
+            heads
+                .iter()
+                .take(MOST_GUESSES)
+                .map(|it| guess(&it.commit, &format!("the tip of {}:{}", it.tree, it.branch))),
+        );
+        if let Some(head) = self.heads.first() {
+            guesses.extend(
+                site.mirror
+                    .base_of(&head.commit, &self.tags)
+                    .await?
+                    .map(|it| guess(&it.commit, &it.name)),
+            );
+        }
+        if guesses.is_empty() {
+            return Err(Error::input(format!(
+                "there is nothing to apply it to: {why}, and the lab watches no tree"
+            ))
+            .hint("run this in a checkout that has its base"));
+        }
+        Ok(guesses)
+    }
+}
+
+/// `named` is what the head is meant to be merged into, and may have gone on since.
+pub async fn fork_from(site: &Site, named: &Base, head: &str) -> Result<Base> {
+    let fork = site.mirror.merge_base(&named.commit, head).await?;
+    let fork = fork.ok_or_else(|| Error::input("it has no commit in common with its base"))?;
+    Ok(base(&fork, "where it forks from the base that was asked for", false))
+}
+
+/// The first of the candidates that the patches apply to, and the head that they make of it.
+pub async fn apply(
+    site: &Site,
+    patches: &[Patch],
+    candidates: Vec<Base>,
+) -> Result<(Base, String)> {
+    let (count, mut furthest) = (candidates.len(), None::<(Base, Misfit)>);
+    for base in candidates {
+        match site.mirror.apply(&base.commit, patches).await? {
+            Ok(mut commits) => {
+                return Ok((
+                    base,
+                    commits.pop().ok_or_else(|| Error::input("there is no patch in it"))?,
+                ));
+            }
+            Err(misfit) if furthest.as_ref().is_none_or(|it| it.1.place < misfit.place) => {
+                furthest = Some((base, misfit))
+            }
+            Err(_) => {}
+        }
+    }
+    let (base, Misfit { place, complaint }) =
+        furthest.ok_or_else(|| Error::input("there is nothing to apply it to"))?;
+    let others = if count > 1 {
+        format!(", nor to {}", text::format::count(count - 1, "other base"))
+    } else {
+        String::new()
+    };
+    let error = Error::input(format!(
+        "patch {}/{} (\"{}\") does not apply to {} ({}){others}:\n{}",
+        place + 1,
+        patches.len(),
+        patches[place].title,
+        short_hash(&base.commit),
+        base.reason,
+        text::indent(&complaint)
+    ));
+    Err(error.hint(match base.is_guessed {
+        true => "`git format-patch --base` names the base",
+        false => "rebase it, or check that no mail program has wrapped its lines",
+    }))
+}

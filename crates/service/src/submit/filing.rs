@@ -1,0 +1,141 @@
+//! Stores a submission, gives it a ticket on each machine, and drops the versions before it.
+
+use slowhound_model::digest;
+use slowhound_model::error::{Code, Error, Result};
+use slowhound_model::finding::{Event, State};
+use slowhound_model::message::{Patch, PatchSet};
+use slowhound_model::submission::{self, Base, Conclusion, Submission, Submitted};
+use slowhound_model::text::short_hash;
+use slowhound_model::ticket::{Ticket, TicketOutcome};
+use slowhound_os::clock;
+use slowhound_runner::build::Sandbox;
+use tracing::info;
+
+use crate::watch;
+use crate::work::Site;
+
+const MOST_COMMITS: usize = 2000;
+
+/// Before anything is fetched.
+pub async fn require_place_for(site: &Site, machines: &[String], is_trusted: bool) -> Result<()> {
+    for name in machines {
+        let machine = site.lab.machine(name)?;
+        if !is_trusted {
+            machine.require_fit_for_untrusted()?;
+        }
+    }
+    if is_trusted { Ok(()) } else { Sandbox::require().await }
+}
+
+pub fn source_of(set: &PatchSet) -> String {
+    let first = set.first();
+    let version = if set.version > 1 { format!("v{}, ", set.version) } else { String::new() };
+    let borrowed = match set.count_borrowed() {
+        0 => String::new(),
+        count => format!(", with {count} of its patches from the posting before"),
+    };
+    version + if first.has_own_id() { &first.id } else { "patches" } + &borrowed
+}
+
+/// `patches` are those that the commits were made of, if any.
+pub async fn commits_of(
+    site: &Site,
+    base: &Base,
+    head: &str,
+    patches: &[Patch],
+) -> Result<Vec<Submitted>> {
+    let from = format!("{} ({})", short_hash(&base.commit), base.reason);
+    let mut commits =
+        site.mirror.commits_between(&base.commit, head, MOST_COMMITS).await?.ok_or_else(|| {
+            Error::input(format!("it has over {MOST_COMMITS} commits since {from}"))
+                .hint("name a nearer base")
+        })?;
+    if commits.is_empty() {
+        return Err(Error::input(format!("it has no commit beyond {from}")));
+    }
+    for (commit, patch) in commits.iter_mut().zip(patches) {
+        commit.mail = Some((patch.subject.clone(), patch.thread.clone()));
+    }
+    Ok(commits)
+}
+
+/// `tree` pays for it from its budget.
+pub async fn file(
+    site: &Site,
+    mut submission: Submission,
+    tree: Option<&str>,
+) -> Result<Submission> {
+    let (store, _one_at_a_time) = (&site.store, site.leases.take("submit").await?);
+    let key = digest::of_value(&(
+        &submission.head,
+        &submission.base.commit,
+        &submission.aim,
+        &submission.machines,
+        &submission.answer_to,
+    ));
+    // A person may ask again. A mail that is read twice has asked once.
+    let is_by_mail = submission.channel.is_mail();
+    match store
+        .latest_submission(&submission.line, &key)
+        .await?
+        .filter(|it| is_by_mail || it.conclusion.is_none())
+    {
+        Some(earlier) => submission = earlier,
+        None => submission.id = store.add_submission(&key, &submission).await?,
+    }
+    if submission.conclusion.is_some() || !store.tickets_of(&submission).await?.is_empty() {
+        return Ok(submission);
+    }
+    site.mirror.pin(&submission.base.commit).await?;
+    site.share_commits(vec![submission.base.commit.clone(), submission.head.clone()]).await?;
+    let mut tickets = Vec::new();
+    for machine in &submission.machines {
+        match watch::first_request(
+            site,
+            Ticket::of_submission(&submission, tree, machine, clock::now()),
+        )
+        .await
+        {
+            Ok(first) => tickets.push(first),
+            Err(error) if error.code == Code::BadInput => {
+                let (outcome, text) =
+                    (submission::SubmissionOutcome::Failed, error.message.clone());
+                store
+                    .conclude(
+                        submission.id,
+                        &Conclusion { outcome, text, json: serde_json::json!({}) },
+                    )
+                    .await?;
+                return Err(error);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    store.file_with_requests(&tickets).await?;
+    info!("{} waits for {}", submission.title, submission.machines.join(", "));
+    supersede(site, &submission.line).await.map(|()| submission)
+}
+
+async fn supersede(site: &Site, line: &str) -> Result<()> {
+    let mut all = site.store.submissions_in(line).await?;
+    let mut others = all.clone();
+    // One that could not be put together takes the place of nothing.
+    others.retain(|it| !it.commits.is_empty());
+    all.retain(|old| others.iter().any(|other| other.replaces(old)));
+    for old in &all {
+        for ticket in site.store.tickets_of(old).await?.iter().filter(|it| it.outcome.is_none()) {
+            site.store.close_ticket(ticket, TicketOutcome::Superseded, None).await?;
+            info!("{} on {}: superseded", ticket.title, ticket.machine);
+        }
+    }
+    for stored in site.store.followed_findings().await? {
+        let is_old = |id: Option<i64>| all.iter().any(|old| Some(old.id) == id);
+        if stored.life.state == State::Open
+            && stored.sightings().all(|seen| is_old(seen.submission))
+        {
+            let reason = "a newer version was submitted".to_owned();
+            site.store.add_event(stored.id, &Event::move_to(State::Dropped, reason, None)).await?;
+        }
+    }
+    Ok(())
+}

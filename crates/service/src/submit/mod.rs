@@ -1,0 +1,210 @@
+//! From a branch or some patches to a submission with its tickets, and from those to its answer.
+
+mod answer;
+mod archive;
+mod base;
+mod filing;
+mod fix;
+mod lists;
+mod posted;
+mod prerequisites;
+
+use slowhound_model::digest;
+use slowhound_model::error::{Error, Result};
+use slowhound_model::message::PatchSet;
+use slowhound_model::submission::{Addressee, Aim, Base, Channel, Sandboxing, Submission};
+use slowhound_model::text::{self, short_hash};
+use slowhound_os::clock;
+
+pub use answer::{answer_finished, requests_of, submission_behind, view};
+pub use archive::Archive;
+pub use fix::{Fix, submit_fix};
+pub use lists::read_list;
+pub use posted::Posted;
+
+use crate::lab::{JOBS, is_name};
+use crate::work::Site;
+use base::Ground;
+
+/// Each is a comparison of its own.
+const MOST_FOR_EACH: usize = 50;
+
+pub enum Source {
+    Branch {
+        url: String,
+        branch: String,
+    },
+    /// The user's own commits, which the mirror has. They need no sandbox.
+    Own {
+        title: String,
+        base: Base,
+        head: String,
+    },
+    Patches(PatchSet),
+}
+
+pub struct Offer {
+    pub source: Source,
+    /// In place of the source's own.
+    pub title: Option<String>,
+    pub channel: Channel,
+    /// A hash, a tag or `TREE:BRANCH`, in place of the one that would be found.
+    pub base: Option<String>,
+    /// Commits of the user's own checkout, which the mirror has.
+    pub own_commits: Vec<String>,
+    /// Both empty for the lab's defaults.
+    pub jobs: Vec<String>,
+    pub machines: Vec<String>,
+    pub each: bool,
+    pub answer_to: Option<Addressee>,
+}
+
+impl Source {
+    /// An answer without its recipients: under the first mail, if it came by mail.
+    pub fn thread(&self) -> Addressee {
+        match self {
+            Self::Patches(set) if set.first().has_own_id() => Addressee {
+                subject: Some(set.first().subject),
+                thread: set.first().thread(),
+                ..Addressee::default()
+            },
+            _ => Addressee::default(),
+        }
+    }
+}
+
+/// An unfinished one that asks the same is taken up again.
+pub async fn submit(site: &Site, offer: Offer) -> Result<Submission> {
+    let Offer {
+        source,
+        title: given,
+        channel,
+        base: named,
+        own_commits,
+        jobs,
+        machines,
+        each,
+        answer_to,
+    } = offer;
+    let settings = &site.lab.settings.submissions;
+    let or_default = |own: Vec<String>, default: &[String]| {
+        let mut names = if own.is_empty() { default.to_vec() } else { own };
+        names.sort();
+        names.dedup();
+        names
+    };
+    let (jobs, machines) =
+        (or_default(jobs, &settings.jobs), or_default(machines, &settings.machines));
+    let jobs =
+        jobs.into_iter().map(|job| job_for_later(site, job, &channel)).collect::<Result<_>>()?;
+    let is_own = matches!(source, Source::Own { .. });
+    filing::require_place_for(site, &machines, is_own).await?;
+
+    let ground = Ground::of(site, &channel, own_commits, None).await?;
+    let fetched = match &source {
+        Source::Branch { url, branch } => {
+            site.mirror.fetch_foreign(&settings.allowed_url(url)?, branch).await?
+        }
+        _ => String::new(),
+    };
+    let host = site.share_host().await?;
+    let named = match named {
+        Some(name) => Some(ground.named(site, &name).await?),
+        None => None,
+    };
+    let (mut version, mut patches, mut obstacle) = (1, Vec::new(), None);
+    let (title, from, line, base, head) = match source {
+        Source::Own { title, mut base, head } => {
+            if let Some(named) = &named {
+                base = base::fork_from(site, named, &head).await?;
+            }
+            (title.clone(), title, head.clone(), base, head)
+        }
+        Source::Branch { url, branch } => {
+            let (url, head) = (settings.allowed_url(&url)?, fetched);
+            let from = format!("{url} {branch}");
+            let base = match &named {
+                Some(named) => base::fork_from(site, named, &head).await?,
+                None => ground.fork_of(site, &url, &head).await?,
+            };
+            (branch, from.clone(), from, base, head)
+        }
+        Source::Patches(set) => {
+            (version, patches) = (set.version, set.patches()?);
+            let (base, head) = match named {
+                Some(mut named) => {
+                    // A maintainer may have edited them, which changes their ids.
+                    if !set.prerequisites().is_empty() {
+                        named.reason += ", and taken to have the prerequisites";
+                    }
+                    base::apply(site, &patches, vec![named]).await?
+                }
+                None => {
+                    let candidates = ground.candidates_for(site, &set).await?;
+                    let likeliest = candidates[0].clone();
+                    match prerequisites::laid_on(site, &ground, &set, candidates).await? {
+                        Ok(candidates) => base::apply(site, &patches, candidates).await?,
+                        Err(why) => {
+                            obstacle = Some(why);
+                            (likeliest.clone(), likeliest.commit)
+                        }
+                    }
+                }
+            };
+            (set.title(), filing::source_of(&set), set.line(), base, head)
+        }
+    };
+    let commits = match obstacle {
+        Some(_) => Vec::new(),
+        None => filing::commits_of(site, &base, &head, &patches).await?,
+    };
+    if each && commits.len() > MOST_FOR_EACH {
+        return Err(Error::input(format!(
+            "--each takes at most {MOST_FOR_EACH} commits, and {} has {}",
+            short_hash(&head),
+            commits.len()
+        )));
+    }
+    let sandbox = if is_own {
+        None
+    } else {
+        Some(Sandboxing { seed: ground.trusted_near(site, &base.commit).await? })
+    };
+    let (title, line) =
+        (text::short_line(&given.unwrap_or(title), 200), digest::of_value(&(&channel, line)));
+    drop(host);
+    let aim = Aim::Review { jobs, each };
+    let submission = Submission {
+        id: 0,
+        title,
+        line,
+        version,
+        channel,
+        source: from,
+        base,
+        head,
+        commits,
+        sandbox,
+        aim,
+        machines,
+        answer_to,
+        filed_at: clock::now(),
+        conclusion: None,
+    };
+    match obstacle {
+        Some(why) => answer::leave_uncovered(site, submission, &why).await,
+        None => filing::file(site, submission, None).await,
+    }
+}
+
+/// Another process may give it its turn. Only the lab's own user may name a file.
+fn job_for_later(site: &Site, job: String, channel: &Channel) -> Result<String> {
+    match std::fs::canonicalize(&job) {
+        _ if is_name(&job) => JOBS.source(&site.lab.root, &job).map(|_| job),
+        _ if *channel != Channel::CommandLine => {
+            Err(Error::input(format!("`{}` is not the name of a job", text::one_line(&job))))
+        }
+        Ok(path) => Ok(path.to_string_lossy().into_owned()),
+        Err(_) => Ok(job),
+    }
+}

@@ -1,0 +1,192 @@
+//! Stored results, chosen and filtered as `analyze` does it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use slowhound_model::error::{Error, Result};
+use slowhound_model::results::{self, Results};
+use slowhound_model::text::units::{self, Parsed};
+use slowhound_model::text::{self, prose};
+use slowhound_report::analysis::{Analysis, Options};
+use slowhound_report::document::Document;
+use slowhound_runner::git::UserRepository;
+use tokio::task::block_in_place;
+use utoipa::IntoParams;
+
+use super::View;
+use crate::work::Stored;
+
+const MOST_SOURCES: usize = 16;
+const MOST_VALUES: usize = 1_000_000;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(default)]
+pub struct Sources {
+    /// What this request measured.
+    pub request: Vec<i64>,
+    pub import: Vec<i64>,
+    /// All that the lab measured of this tag or commit.
+    pub kernel: Vec<String>,
+    /// Not only each suite's headline ones.
+    pub all_metrics: bool,
+}
+
+/// Each is the option of `analyze` that has its name.
+#[derive(Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(default)]
+pub struct Filters {
+    pub base: String,
+    pub across: bool,
+    pub under_test: Vec<String>,
+    /// `SYSTEM=PRICE`
+    pub cost: Vec<String>,
+    /// In percent, like the other numbers.
+    pub min_effect: Option<f64>,
+    pub false_share: Option<f64>,
+    pub system: Vec<String>,
+    pub only: Vec<String>,
+    pub except: Vec<String>,
+    pub hide_noisy: Option<f64>,
+    pub hide_incomplete: bool,
+    pub hide_little_changed: Option<f64>,
+    pub drop_outliers: bool,
+}
+
+impl Sources {
+    pub fn count(&self) -> usize {
+        self.request.len() + self.import.len() + self.kernel.len()
+    }
+
+    fn names(&self) -> String {
+        let requests = self.request.iter().map(|id| format!("request {id}"));
+        let imports = self.import.iter().map(|id| format!("import {id}"));
+        let kernels = self
+            .kernel
+            .iter()
+            .map(|it| if text::is_hash(it) { text::short_hash(it) } else { it }.to_owned());
+        prose::some_of(&requests.chain(imports).chain(kernels).collect::<Vec<_>>(), 4, "source")
+    }
+}
+
+fn checked<T>(name: &str, parsed: Parsed<T>) -> Result<T> {
+    parsed.map_err(|expected| Error::input(format!("`{name}` must be {expected}")))
+}
+
+impl Filters {
+    pub fn options(&self) -> Result<Options> {
+        let percent = |name: &str, value: Option<f64>| {
+            value.map(|it| checked(name, units::percent(&format!("{it}%")))).transpose()
+        };
+        let share = self
+            .false_share
+            .map(|it| checked("false_share", Options::parse_share(&format!("{it}%"))));
+        let usual = Options::default();
+        Ok(Options {
+            base: Some(self.base.clone()).filter(|it| !it.is_empty()),
+            systems: self.system.clone(),
+            only: self.only.clone(),
+            except: self.except.clone(),
+            min_effect_pct: percent("min_effect", self.min_effect)?.unwrap_or(usual.min_effect_pct),
+            false_share: share.transpose()?.map_or(usual.false_share, |it| it / 100.0),
+            most_deviation_pct: percent("hide_noisy", self.hide_noisy)?,
+            hides_incomplete: self.hide_incomplete,
+            least_change_pct: percent("hide_little_changed", self.hide_little_changed)?,
+            drops_outliers: self.drop_outliers,
+            costs: self
+                .cost
+                .iter()
+                .map(|it| checked("cost", Options::parse_cost(it)))
+                .collect::<Result<_>>()?,
+            under_test: self.under_test.clone(),
+            is_across_machines: self.across,
+        })
+    }
+}
+
+impl View {
+    /// As a document, and as JSON unless it is for a page.
+    pub async fn analysis(
+        &self,
+        sources: &Sources,
+        filters: &Filters,
+    ) -> Result<(Document, Value)> {
+        let options = filters.options()?;
+        let analyse = |results: &Results| {
+            let analysis = Analysis::of(results.clone(), options)?;
+            let json = if self.is_hurried { Value::Null } else { analysis.json() };
+            Ok((analysis.document(&format!("From {}.", sources.names())), json))
+        };
+        self.with_results(sources, analyse).await?
+    }
+
+    pub async fn with_results<T>(
+        &self,
+        sources: &Sources,
+        work: impl FnOnce(&Results) -> T,
+    ) -> Result<T> {
+        let _turn = self.memory.comparison_turn.acquire().await;
+        let results = self.results(sources).await?;
+        Ok(block_in_place(|| work(&results)))
+    }
+
+    async fn results(&self, sources: &Sources) -> Result<Arc<Results>> {
+        if !(1..=MOST_SOURCES).contains(&sources.count()) {
+            return Err(Error::input(format!(
+                "name from 1 to {MOST_SOURCES} requests, imports or kernels"
+            )));
+        }
+        let (view, own) = (self.clone(), sources.clone());
+        self.kept(
+            &self.memory.results,
+            &format!("{sources:?}"),
+            async move { view.gather(own).await },
+        )
+        .await
+    }
+
+    async fn gather(&self, sources: Sources) -> Result<Results> {
+        let (refs, mut requests, mut commits) = (self.refs().await?, sources.request, Vec::new());
+        let no_sample = |name: &str| Error::missing("sample of", text::one_line(name));
+        if let Some(id) = sources.import.first().filter(|_| !self.sees_all()) {
+            return Err(Error::missing("import", id));
+        }
+        for &id in &requests {
+            self.request_row(id).await?;
+        }
+        for name in &sources.kernel {
+            let commit = match refs.tags.iter().find(|it| it.1.name == *name) {
+                Some(tagged) => Some(tagged.1.commit.clone()),
+                None if !text::is_hash(name) => None,
+                None if name.len() >= 40 => Some(name.to_lowercase()),
+                None => UserRepository::open(self.site.mirror.path()).await?.resolve(name).await?,
+            };
+            // An unknown one must fail just as one does that only a private tree has.
+            commits.push(commit.unwrap_or_else(|| "0".repeat(40)));
+        }
+        if requests.is_empty()
+            && let Some(first) = sources.kernel.first()
+        {
+            for id in self.site.store.requests_that_booted(&commits).await? {
+                let row = self.site.store.request_row(id).await?;
+                requests.extend(self.sees_work_of(row.tree.as_deref()).then_some(id));
+            }
+            if requests.is_empty() {
+                return Err(no_sample(first));
+            }
+        }
+        let stored = Stored {
+            requests,
+            imports: sources.import,
+            commits,
+            has_all_metrics: sources.all_metrics,
+            tags: refs.tags.iter().map(|(_, tag)| (tag.commit.clone(), tag.name.clone())).collect(),
+            limit: Some(MOST_VALUES),
+        };
+        let parts = self.site.stored_results(&stored).await?;
+        stored.require_samples(&parts, &sources.kernel)?;
+        Ok(results::merged(parts))
+    }
+}

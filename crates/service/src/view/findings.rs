@@ -1,0 +1,154 @@
+//! One finding, as its reader may know it.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use slowhound_model::bundle::Bundle;
+use slowhound_model::error::{Error, Result};
+use slowhound_model::finding::{Event, Finding, Life, Shown, StoredFinding};
+use slowhound_model::request::Kernel;
+use slowhound_report::letter::{self, BundlePlace};
+use utoipa::ToSchema;
+
+use super::View;
+use crate::mail;
+use crate::work::Audience;
+
+/// As it would be mailed today.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Report {
+    pub subject: String,
+    pub body: String,
+}
+
+impl View {
+    pub async fn finding(&self, id: i64) -> Result<StoredFinding> {
+        self.disclose(self.site.store.finding(id).await?)
+            .ok_or_else(|| Error::missing("finding", id))
+    }
+
+    /// With only the sightings in trees that the reader may see, and what followed from those.
+    pub(super) fn disclose(&self, mut stored: StoredFinding) -> Option<StoredFinding> {
+        if self.sees_all() {
+            return Some(stored);
+        }
+        stored.withhold_replies();
+        let is_visible = |seen: &&Finding| {
+            seen.submission.is_none() && self.sees_work_of(seen.origin.as_ref().map(|it| &*it.tree))
+        };
+        let mut visible: Vec<Finding> = stored.sightings().filter(is_visible).cloned().collect();
+        for seen in &mut visible {
+            seen.build.iter_mut().for_each(|build| build.config = build.config_name());
+            if let Shown::Breakage(it) = &mut seen.shown {
+                it.failure.log.clear();
+            }
+        }
+        let is_first = visible.first()?.request == stored.request;
+        let sees = |tree: &String| self.sees_work_of(Some(tree));
+        let sees_any = |tree: &Option<String>| tree.as_ref().map_or(is_first, sees);
+        // Some events name a commit, and not the tree that has it.
+        let has_no_secret = self.site.lab.settings.trees.iter().all(|it| sees(&it.name))
+            && visible.len() == stored.sightings().count();
+        let is_public = |commit: &String| {
+            let shows = |it: &Event| matches!(it, Event::Measured { commit: own, tree: Some(tree), .. } if own == commit && sees(tree));
+            has_no_secret || stored.history.iter().any(|it| shows(&it.1))
+        };
+        let somebody = || Audience::SOMEBODY.to_owned();
+        let disclosed = |event: &Event| {
+            let is_known = match event {
+                Event::Found { request, .. } => visible.iter().any(|it| it.request == *request),
+                Event::Merged { tree, .. } => sees(tree),
+                Event::Withheld { request, .. } | Event::Released { request } => {
+                    visible.iter().any(|it| it.request == *request)
+                }
+                Event::Recovered { tree, .. }
+                | Event::Measured { tree, .. }
+                | Event::AtTip { tree, .. }
+                | Event::Untied { tree, .. } => sees_any(tree),
+                Event::Recognised { commit, .. } | Event::FixSeen { commit, .. } => {
+                    is_public(commit)
+                }
+                Event::Unmeasured { .. } | Event::FixNamed { .. } => false,
+                Event::Mended { .. } | Event::Backported { .. } | Event::MeasuredAgain { .. } => {
+                    has_no_secret
+                }
+                Event::Moved { state, reason, by_owner, sender, tree } => {
+                    let reason =
+                        if sees_any(tree) { reason } else { Audience::WITHHELD }.to_owned();
+                    let (state, by_owner, sender) =
+                        (*state, *by_owner, sender.as_ref().map(|_| somebody()));
+                    // A fix counts only where it was first found, or upstream.
+                    let counts = is_first || by_owner || sees_any(tree);
+                    return counts.then_some(Event::Moved {
+                        state,
+                        reason,
+                        by_owner,
+                        sender,
+                        tree: None,
+                    });
+                }
+                Event::Replied { .. } => {
+                    return is_first
+                        .then(|| Event::Replied { sender: somebody(), message_id: String::new() });
+                }
+                Event::Muted { .. } => {
+                    return is_first.then(|| Event::Muted { sender: somebody() });
+                }
+            };
+            is_known.then(|| event.clone())
+        };
+        let history: Vec<(i64, Event)> = stored
+            .history
+            .iter()
+            .filter_map(|(at, event)| Some((*at, disclosed(event)?)))
+            .collect();
+        let (life, finding) = (Life::of(history.iter().map(|it| &it.1)), visible.remove(0));
+        Some(StoredFinding {
+            id: stored.id,
+            request: finding.request,
+            finding,
+            seen_again: visible,
+            history,
+            life,
+        })
+    }
+
+    /// For a reader who does not have the lab.
+    pub async fn report(&self, stored: &StoredFinding) -> Result<Report> {
+        let _turn = self.memory.turn.acquire().await;
+        let mut today = mail::today_of(self.site.desk(), stored, &stored.finding).await?;
+        today.tip.take_if(|tip| !self.sees_work_of(tip.branch.split(':').next()));
+        today.takes_replies = false;
+        if today.page.is_some() && today.bundle != BundlePlace::Nowhere {
+            let is_public = Self { audience: Audience::PUBLIC, ..self.clone() }
+                .disclose(stored.clone())
+                .is_some();
+            today.bundle = if is_public { BundlePlace::OnPage } else { BundlePlace::OnPrivatePage };
+        }
+        let finding = &stored.finding;
+        Ok(Report {
+            subject: letter::subject(finding, &today),
+            body: letter::body(finding, &today),
+        })
+    }
+
+    pub async fn bundle(&self, id: i64) -> Result<Bundle> {
+        let stored = self.finding(id).await?;
+        mail::bundle_of(self.site.desk(), &stored, &stored.finding).await?.ok_or_else(|| {
+            Error::input(format!("finding {id} has no bundle"))
+                .hint("its report has the command that measures it again")
+        })
+    }
+
+    /// Of the kernel that has the culprit.
+    pub async fn kernel_file(&self, id: i64, name: &'static str) -> Result<PathBuf> {
+        let finding = self.finding(id).await?.finding;
+        let request = self.site.store.request(finding.request).await?;
+        let kernel = Kernel::of(&finding.shown.suspect().head, 0);
+        self.site.file_of_kernel(&request, &kernel, name).await?.ok_or_else(|| {
+            Error::input(format!(
+                "the kernel of finding {id} has no {name}, or `gc` has dropped it"
+            ))
+        })
+    }
+}

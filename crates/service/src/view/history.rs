@@ -1,0 +1,291 @@
+//! One metric of one series, along a stretch of a branch.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+
+use serde::{Deserialize, Serialize};
+use slowhound_model::error::{Error, Result};
+use slowhound_model::refs::Version;
+use slowhound_model::suite::{self, Metric};
+use slowhound_model::text;
+use slowhound_stats::{Better, ChangePoint, Shape, Spread, change_points, median, percent_of};
+use utoipa::{IntoParams, ToSchema};
+
+use super::View;
+use super::refs::{Line, Refs};
+use super::series::{SeriesView, head_of};
+
+const MOST_POINTS: usize = 300;
+
+/// Of one commit, the latest: those that count, and those that are read to find the ones that the
+/// reader may see. A reference kernel has thousands.
+const MOST_RUNS: usize = 30;
+const MOST_READ: usize = 1000;
+
+/// A level is the median of this many points on either side.
+const NEIGHBOURS: usize = 10;
+
+#[derive(Clone, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(default)]
+pub struct Window {
+    /// By default the first of the suite's headline ones.
+    pub metric: String,
+    /// `TREE:BRANCH`, whose first parents are the history. By default mainline's, if that has samples.
+    pub branch: String,
+    /// The oldest commit, by its hash or its tag.
+    pub from: String,
+    /// The newest. At most the 300 measured commits up to it are given.
+    pub to: String,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct History {
+    pub series: SeriesView,
+    pub metric: String,
+    pub unit: String,
+    pub better: Better,
+    pub metrics: Vec<String>,
+    /// Null for commits that no watched branch has.
+    pub branch: Option<String>,
+    pub branches: Vec<String>,
+    /// Oldest first.
+    pub points: Vec<Point>,
+    /// The standard deviation between points.
+    pub noise_pct: Option<f64>,
+    /// They are not paired, and blame nobody.
+    pub change_points: Vec<Change>,
+    /// The `to` for the points before these.
+    pub earlier: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Point {
+    pub commit: String,
+    pub subject: String,
+    pub committed_at: i64,
+    /// The median of its boots.
+    pub value: f64,
+    pub boots: usize,
+    /// The median of its neighbours, up to the next change point or finding.
+    pub level: f64,
+    /// The releases and the findings that it is the first point to have.
+    pub releases: Vec<String>,
+    pub findings: Vec<i64>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Change {
+    pub shape: Shape,
+    pub good: String,
+    pub bad: String,
+    pub change_pct: f64,
+    pub worse: bool,
+}
+
+fn choose<'a>(metrics: &'a [Metric], series: &SeriesView, wanted: &str) -> Result<&'a Metric> {
+    let chosen = match wanted {
+        "" => metrics
+            .iter()
+            .find(|it| suite::is_headline(&series.headlines, &it.name))
+            .or(metrics.first()),
+        _ => metrics.iter().find(|it| it.name == wanted),
+    };
+    chosen.ok_or_else(|| {
+        let advice = text::suggest(wanted, metrics.iter().map(|it| &it.name));
+        Error::input(format!("unknown metric `{}`; {advice}", text::one_line(wanted)))
+    })
+}
+
+fn distance_of(name: &str, line: &Line, refs: &Refs) -> Result<Option<usize>> {
+    let name = name.trim();
+    if name.is_empty() {
+        return Ok(None);
+    }
+    let commit = refs.tags.iter().find(|it| it.1.name == name).map_or(name, |it| &it.1.commit);
+    let by_start = || {
+        line.iter()
+            .find(|it| text::is_hash(name) && it.0.starts_with(&name.to_lowercase()))
+            .map(|it| it.1)
+    };
+    line.get(commit).or_else(by_start).map(|it| Some(*it)).ok_or_else(|| {
+        Error::input(format!("`{}` is not among the branch's first parents", text::one_line(name)))
+    })
+}
+
+fn find_levels(points: &mut [Point], changes: &[ChangePoint]) {
+    let found = points.iter().enumerate().filter(|it| !it.1.findings.is_empty()).map(|it| it.0);
+    let steps: Vec<usize> = changes
+        .iter()
+        .filter(|it| it.shape == Shape::Step)
+        .map(|it| it.after)
+        .chain(found)
+        .collect();
+    for place in 0..points.len() {
+        let start = steps
+            .iter()
+            .copied()
+            .filter(|&it| it <= place)
+            .fold(place.saturating_sub(NEIGHBOURS), usize::max);
+        let end = steps
+            .iter()
+            .copied()
+            .filter(|&it| it > place)
+            .fold(points.len().min(place + NEIGHBOURS + 1), usize::min);
+        points[place].level = median(points[start..end].iter().map(|it| it.value));
+    }
+}
+
+impl View {
+    pub async fn history(&self, key: &str, window: &Window) -> Result<History> {
+        let series = self.series().await?.into_iter().find(|it| it.key == key);
+        let series = series.ok_or_else(|| Error::missing("series", key.escape_debug()))?;
+        let (refs, metrics) =
+            (self.refs().await?, self.site.store.metrics_of_latest_run(key).await?);
+        let metric = choose(&metrics, &series, &window.metric)?;
+        let (branch, tip) = self.tip_for(&series, &refs, &window.branch).await?;
+        let line = self.line_to(&tip).await?;
+        let ends =
+            [distance_of(&window.to, &line, &refs)?, distance_of(&window.from, &line, &refs)?];
+        let [newest, oldest] = [ends[0].unwrap_or(0), ends[1].unwrap_or(usize::MAX)];
+
+        let (runs, mut by_distance) = (
+            self.site.store.runs_in(key, series.states).await?,
+            BTreeMap::<usize, (&str, Vec<i64>)>::new(),
+        );
+        for (run, kernel) in runs.iter().rev() {
+            if let Some((commit, &distance)) = kernel.commit().and_then(|it| line.get_key_value(it))
+            {
+                let own = &mut by_distance.entry(distance).or_insert((commit, Vec::new())).1;
+                own.extend((own.len() < MOST_READ).then_some(run));
+            }
+        }
+        let within = by_distance.range(newest.min(oldest)..=newest.max(oldest));
+        let shown: Vec<(&usize, &(&str, Vec<i64>))> = within.take(MOST_POINTS).collect();
+        let ids: Vec<i64> = shown.iter().flat_map(|it| &it.1.1).copied().collect();
+        let values = self.site.store.values_in(&ids, &metric.name).await?.into_iter();
+        let values: HashMap<i64, f64> =
+            values.filter(|it| self.sees_work_of(it.1.as_deref())).map(|it| (it.0, it.2)).collect();
+        let mut measured: Vec<(String, Vec<f64>)> = Vec::new();
+        for (_, (commit, runs)) in shown.iter().rev() {
+            let own: Vec<f64> =
+                runs.iter().filter_map(|run| values.get(run)).take(MOST_RUNS).copied().collect();
+            measured.extend((!own.is_empty()).then(|| ((*commit).to_owned(), own)));
+        }
+        let has_earlier =
+            shown.last().is_some_and(|it| by_distance.range(it.0 + 1..).next().is_some());
+
+        let medians: Vec<f64> = measured.iter().map(|it| median(it.1.iter().copied())).collect();
+        let changes = change_points(&medians, self.site.lab.settings.limits.min_effect_pct);
+        let subjects =
+            self.site.mirror.subjects(measured.iter().map(|it| it.0.clone()).collect()).await?;
+        let mut points = Vec::new();
+        for (place, (subject, committed_at)) in subjects.into_iter().enumerate() {
+            let (commit, value, boots) =
+                (measured[place].0.clone(), medians[place], measured[place].1.len());
+            points.push(Point {
+                commit,
+                subject,
+                committed_at,
+                value,
+                boots,
+                level: value,
+                releases: Vec::new(),
+                findings: Vec::new(),
+            });
+        }
+        self.annotate(&mut points, (&series, &metric.name), &line, &refs).await?;
+        find_levels(&mut points, &changes);
+        let change = |it: &ChangePoint| Change {
+            shape: it.shape,
+            good: points[it.before].commit.clone(),
+            bad: points[it.after].commit.clone(),
+            change_pct: it.change_pct,
+            worse: it.change_pct * metric.better.sign() < 0.0,
+        };
+        let is_own =
+            |name: &String| series.trees.iter().any(|it| name.split(':').next() == Some(it));
+        Ok(History {
+            metric: metric.name.clone(),
+            unit: metric.unit.clone(),
+            better: metric.better,
+            metrics: metrics.iter().map(|it| it.name.clone()).collect(),
+            branch,
+            branches: refs.branches.iter().map(|it| it.name.clone()).filter(is_own).collect(),
+            noise_pct: Spread::within([medians.iter().map(|it| it.ln())]).width().map(percent_of),
+            change_points: changes.iter().map(change).collect(),
+            earlier: points.first().filter(|_| has_earlier).map(|it| it.commit.clone()),
+            points,
+            series,
+        })
+    }
+
+    /// With the branch's name, unless the series' latest request is all there is to go by.
+    async fn tip_for(
+        &self,
+        series: &SeriesView,
+        refs: &Refs,
+        wanted: &str,
+    ) -> Result<(Option<String>, String)> {
+        let mainline = self.site.lab.mainline().map(|it| &*it.name);
+        let rank = |name: &str| {
+            let (tree, branch) = name.split_once(':')?;
+            let is_own = series.trees.iter().any(|it| it == tree);
+            is_own.then_some((Some(tree) == mainline, matches!(branch, "master" | "main")))
+        };
+        let mut branches = refs.branches.iter();
+        let chosen = match wanted {
+            "" => branches
+                .filter(|it| rank(&it.name).is_some())
+                .min_by_key(|it| Reverse(rank(&it.name))),
+            _ => Some(
+                branches
+                    .find(|it| it.name == wanted)
+                    .ok_or_else(|| Error::missing("branch", wanted.escape_debug()))?,
+            ),
+        };
+        if let Some(branch) = chosen {
+            return Ok((Some(branch.name.clone()), branch.commit.clone()));
+        }
+        let request = self.site.store.request(series.request).await?;
+        let head = self
+            .site
+            .mirror
+            .existing(head_of(&request).map(str::to_owned).into_iter().collect())
+            .await?
+            .pop();
+        Ok((None, head.ok_or_else(|| Error::input("the series is of no commit that the lab has"))?))
+    }
+
+    async fn annotate(
+        &self,
+        points: &mut [Point],
+        (series, metric): (&SeriesView, &str),
+        line: &Line,
+        refs: &Refs,
+    ) -> Result<()> {
+        let distances: Vec<usize> =
+            points.iter().filter_map(|it| line.get(&it.commit)).copied().collect();
+        let first_with = |commit: &String| {
+            let distance = *line.get(commit).filter(|it| distances.first() >= Some(it))?;
+            Some(distances.partition_point(|&it| it > distance)).filter(|&it| it < distances.len())
+        };
+        for (_, tag) in refs.tags.iter().filter(|it| Version::of(&it.1.name).is_some()) {
+            if let Some(place) =
+                first_with(&tag.commit).filter(|&it| !points[it].releases.contains(&tag.name))
+            {
+                points[place].releases.push(tag.name.clone());
+            }
+        }
+        for row in self.finding_rows().await? {
+            if (&row.machine, &row.case, &*row.metric) == (&series.machine, &series.case, metric)
+                && row.state.is_believed()
+                && let Some(place) =
+                    row.carriers.iter().find(|it| line.contains_key(*it)).and_then(first_with)
+            {
+                points[place].findings.push(row.id);
+            }
+        }
+        Ok(())
+    }
+}

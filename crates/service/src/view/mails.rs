@@ -1,0 +1,126 @@
+//! The outbox and the inbox.
+
+use serde::{Deserialize, Serialize};
+use slowhound_model::error::Result;
+use slowhound_store::{Hold, MailState, Reply, ReplyState, StoredMail};
+use utoipa::ToSchema;
+
+use super::View;
+use super::paging::Paging;
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct MailView {
+    pub id: i64,
+    pub finding: Option<i64>,
+    pub state: MailState,
+    pub to: Vec<String>,
+    pub subject: String,
+    pub message_id: String,
+    pub in_reply_to: Option<String>,
+    pub hold: Option<Hold>,
+    pub reached: Vec<String>,
+    pub refused: Vec<String>,
+    pub last_error: Option<String>,
+    pub created_at: i64,
+    pub sent_at: Option<i64>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct ReplyView {
+    pub id: i64,
+    pub state: ReplyState,
+    pub finding: Option<i64>,
+    pub from: String,
+    pub subject: String,
+    pub message_id: String,
+    pub proof: Option<String>,
+    pub note: String,
+    pub received_at: i64,
+}
+
+/// A mail or a reply with its text. A report is written anew when it leaves.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Whole<T> {
+    #[serde(flatten)]
+    pub about: T,
+    pub message: String,
+}
+
+impl Whole<ReplyView> {
+    pub fn of(reply: &Reply) -> Self {
+        Self { about: ReplyView::of(reply), message: reply.message.with_attachments() }
+    }
+}
+
+impl MailView {
+    pub fn notes(&self) -> impl Iterator<Item = &str> {
+        self.hold.map(Hold::reason).into_iter().chain(self.last_error.as_deref())
+    }
+}
+
+impl ReplyView {
+    pub fn of(Reply { id, state, finding, message, proof, note, received_at, .. }: &Reply) -> Self {
+        Self {
+            id: *id,
+            state: *state,
+            finding: *finding,
+            from: message.from.address.clone(),
+            subject: message.subject.clone(),
+            message_id: message.id.clone(),
+            proof: proof.clone(),
+            note: note.clone(),
+            received_at: *received_at,
+        }
+    }
+}
+
+impl View {
+    pub fn mail_view(
+        &self,
+        StoredMail { id, finding, state, mail, delivery, created_at, .. }: &StoredMail,
+    ) -> MailView {
+        let if_seen =
+            |addresses: &Vec<String>| if self.reads_mail { addresses.clone() } else { Vec::new() };
+        MailView {
+            id: *id,
+            finding: *finding,
+            state: *state,
+            to: if_seen(&mail.recipients),
+            subject: mail.subject.clone(),
+            message_id: mail.heading.message_id.clone(),
+            in_reply_to: mail.heading.references.last().filter(|_| self.reads_mail).cloned(),
+            hold: delivery.hold,
+            reached: if_seen(&delivery.reached),
+            refused: if_seen(&delivery.refused),
+            last_error: delivery.last_error.clone().filter(|_| self.reads_mail),
+            created_at: *created_at,
+            sent_at: delivery.sent_at,
+        }
+    }
+
+    /// Only for the lab's owner.
+    pub async fn mails(
+        &self,
+        state: Option<MailState>,
+        paging: Paging,
+    ) -> Result<(Vec<MailView>, Option<i64>)> {
+        let mails =
+            self.site.store.mails_before(paging.before(), state, paging.limit()? + 1).await?;
+        paging.by_id(mails.iter().map(|it| self.mail_view(it)), |it| it.id)
+    }
+
+    /// For each queued mail that cannot leave now, why not. Only for the lab's owner.
+    pub async fn stuck_mails(&self) -> Result<Vec<String>> {
+        let no_server =
+            self.site.lab.settings.mail.smtp.is_none().then_some("`mail.smtp` is not set");
+        let why =
+            |it: &StoredMail| no_server.or(self.mail_view(it).notes().last()).map(str::to_owned);
+        Ok(self.site.store.queued_mails().await?.iter().filter_map(why).collect())
+    }
+
+    /// Only for the lab's owner.
+    pub async fn replies(&self, paging: Paging) -> Result<(Vec<ReplyView>, Option<i64>)> {
+        let replies = self.site.store.replies_before(paging.before(), paging.limit()? + 1).await?;
+        paging.by_id(replies.iter().map(ReplyView::of), |it| it.id)
+    }
+}

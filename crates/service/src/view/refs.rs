@@ -1,0 +1,60 @@
+//! The branches and tags of the trees that the reader may see.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use slowhound_model::error::Result;
+use slowhound_model::refs::{Named, Version};
+use slowhound_model::request::Origin;
+
+use super::View;
+use crate::lab::Tree;
+
+/// Mainline has about a thousand in a release.
+const MOST_FIRST_PARENTS: usize = 20_000;
+
+pub(super) struct Refs {
+    /// Each is named `TREE:BRANCH`.
+    pub branches: Vec<Named>,
+    /// With their trees, in the kernel's order.
+    pub tags: Vec<(String, Named)>,
+}
+
+/// A tip's first parents, each with its distance from the tip.
+pub(super) type Line = HashMap<String, usize>;
+
+impl View {
+    pub fn trees(&self) -> Vec<&Tree> {
+        self.site.lab.settings.trees.iter().filter(|it| self.audience.may_see(it)).collect()
+    }
+
+    pub(super) async fn refs(&self) -> Result<Arc<Refs>> {
+        let view = self.clone();
+        let reading = async move {
+            let (mut branches, mut tags, mirror) = (Vec::new(), Vec::new(), &view.site.mirror);
+            for Tree { name: tree, .. } in view.trees() {
+                let own = mirror.branches_of(tree).await?.into_iter();
+                branches.extend(own.map(|it| Named { name: format!("{tree}:{}", it.name), ..it }));
+                tags.extend(mirror.tags_of(tree).await?.into_iter().map(|it| (tree.clone(), it)));
+            }
+            tags.sort_by_cached_key(|it| Version::of(&it.1.name));
+            Ok(Refs { branches, tags })
+        };
+        self.kept(&self.memory.refs, "", reading).await
+    }
+
+    /// As `TREE:BRANCH`, if it is still there.
+    pub async fn branch_named(&self, origin: Option<&Origin>) -> Result<Option<String>> {
+        let (refs, name) =
+            (self.refs().await?, origin.map(|it| format!("{}:{}", it.tree, it.branch)));
+        Ok(name.filter(|name| refs.branches.iter().any(|it| it.name == *name)))
+    }
+
+    pub(super) async fn line_to(&self, tip: &str) -> Result<Arc<Line>> {
+        let (mirror, commit) = (self.site.mirror.clone(), tip.to_owned());
+        let reading = async move {
+            Ok(mirror.line_to(&commit, MOST_FIRST_PARENTS).await?.into_iter().zip(0..).collect())
+        };
+        self.kept(&self.memory.lines, tip, reading).await
+    }
+}

@@ -1,0 +1,60 @@
+//! Tickets for the releases that came before the lab.
+
+use slowhound_model::error::{Error, Result};
+use slowhound_model::refs::{Named, Version};
+use slowhound_model::text;
+use slowhound_model::ticket::Class;
+
+use crate::lab::Tree;
+use crate::work::Site;
+
+pub struct Backfill<'a> {
+    /// Tags, both included. None for the newest.
+    pub first: &'a str,
+    pub last: Option<&'a str>,
+    pub with_candidates: bool,
+    pub bisects: bool,
+}
+
+/// Files the newest first, since those matter most. Returns the tags.
+pub async fn file_backfill(site: &Site, tree: &Tree, asked: &Backfill<'_>) -> Result<Vec<String>> {
+    for tree in
+        site.lab.trees_upstream_first().into_iter().filter(|it| it.upstream || it.name == tree.name)
+    {
+        super::poll::fetch(site, tree).await?;
+    }
+    let _host = site.share_host().await?;
+    let tags = site.mirror.tags_of(&tree.name).await?;
+    let version = |name: &str| {
+        Version::of(name).filter(|_| tags.iter().any(|tag| tag.name == name)).ok_or_else(|| {
+            let advice = text::suggest(name, tags.iter().map(|tag| &tag.name));
+            Error::input(format!(
+                "{} has no release `{}`; {advice}",
+                tree.name,
+                text::one_line(name)
+            ))
+        })
+    };
+    let (first, last) = (version(asked.first)?, asked.last.map(version).transpose()?);
+    if last.is_some_and(|last| last < first) {
+        return Err(Error::input("the first release is newer than the last"));
+    }
+    let heads = site.mirror.branches_of(&tree.name).await?;
+    let mut wanted: Vec<(Version, &Named)> = Vec::new();
+    for tag in tags.iter().filter(|tag| super::poll::is_own_release(site, tree, tag)) {
+        let Some(own) = Version::of(&tag.name) else { continue };
+        let is_named = own == first || Some(own) == last;
+        let is_between = own > first && last.is_none_or(|last| own < last);
+        let is_of_kind = asked.with_candidates || !own.is_candidate();
+        if is_named
+            || (is_between && is_of_kind && super::poll::lies_on_any(site, tag, &heads).await?)
+        {
+            wanted.push((own, tag));
+        }
+    }
+    wanted.sort_by_key(|it| std::cmp::Reverse(it.0));
+    for (_, tag) in &wanted {
+        super::poll::file_release(site, tree, tag, Class::Background, asked.bisects).await?;
+    }
+    Ok(wanted.into_iter().map(|it| it.1.name.clone()).collect())
+}

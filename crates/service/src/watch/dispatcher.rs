@@ -1,0 +1,334 @@
+//! Gives tickets their turns. A machine has one lane for each class, and a lane one request at a
+//! time. So a regression is bisected once, and the tickets behind it find it known.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::request::{Answer, Request};
+use slowhound_model::ticket::{Duty, Ticket, TicketOutcome};
+use slowhound_os::clock::{self, HOUR, MINUTE};
+use slowhound_planner::triage::Facts;
+use slowhound_store::RequestRow;
+use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
+use tokio::time::sleep;
+use tracing::{Instrument, info, info_span};
+
+use super::advance::{Advance, Setting, advance};
+use super::follow;
+use super::holds::Holds;
+use super::trouble::{self, MOST_FAILURES, Setback};
+use crate::work::{Crew, Post, Progress, Site};
+
+/// How soon a ticket from another process is seen, and a budget that is spent.
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+
+/// A turn mostly waits for the database and for git.
+const TURNS_AT_ONCE: usize = 8;
+
+pub type Show = Arc<dyn Fn(Progress) + Send + Sync>;
+
+type Ended = std::result::Result<(Id, Result<Answer>), JoinError>;
+
+/// What the work has come to.
+#[derive(Default)]
+pub struct Round {
+    pub answers: Vec<(RequestRow, Answer)>,
+    pub closed: Vec<Ticket>,
+    pub errors: Vec<Error>,
+    /// The lab's files have changed under a request.
+    pub is_outdated: bool,
+}
+
+pub struct Dispatcher {
+    /// None if the workers are other processes.
+    crew: Option<Crew>,
+    show: Show,
+    planners: JoinSet<Result<Answer>>,
+    running: Vec<Running>,
+    /// By ticket.
+    retries: BTreeMap<i64, Retry>,
+    /// Of the findings and the polls, when the findings were last followed.
+    followed: Option<String>,
+    /// It runs beside the turns, and gives its stamp with what went wrong.
+    following: JoinSet<(String, Vec<Error>)>,
+    /// The tickets that wait for it.
+    waiting: BTreeSet<i64>,
+    /// By ticket, what its turns have learnt that still holds.
+    memories: BTreeMap<i64, Facts>,
+    round: Round,
+}
+
+struct Running {
+    ticket: Ticket,
+    request: i64,
+    machines: Vec<String>,
+    planner: AbortHandle,
+}
+
+#[derive(Default)]
+struct Retry {
+    failures: u32,
+    at: i64,
+}
+
+impl Dispatcher {
+    pub fn new(with_workers: bool, show: Show) -> Self {
+        Self {
+            crew: with_workers.then(Crew::default),
+            show,
+            planners: JoinSet::new(),
+            running: Vec::new(),
+            retries: BTreeMap::new(),
+            followed: None,
+            following: JoinSet::new(),
+            waiting: BTreeSet::new(),
+            memories: BTreeMap::new(),
+            round: Round::default(),
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.running.is_empty() && self.following.is_empty()
+    }
+
+    pub fn take_round(&mut self) -> Round {
+        std::mem::take(&mut self.round)
+    }
+
+    pub fn forgive(&mut self) {
+        self.retries.clear();
+    }
+
+    pub fn stop(&mut self) {
+        self.running.drain(..).for_each(|running| running.planner.abort());
+        (self.following, self.waiting) = Default::default();
+    }
+
+    /// Fills the free lanes. Returns whether anything has happened that may have left a mail.
+    pub async fn dispatch(
+        &mut self,
+        site: &Site,
+        is_wanted: impl Fn(&Ticket) -> bool,
+        retries: bool,
+    ) -> Result<bool> {
+        let mut has_news = false;
+        loop {
+            let taken = self.running.iter().map(|it| it.ticket.lane()).collect();
+            let mut tickets = site.store.open_tickets_outside(&taken).await?;
+            // After the tickets are read, so that what their heads hold has been recognised by then.
+            let is_followed = self.follow(site).await?;
+            self.forget_closed(site, &tickets).await?;
+            if tickets.is_empty() && self.running.is_empty() {
+                return Ok(has_news);
+            }
+            let holds = Holds::on(site).await?;
+            // A planner that is stopped only asks for no further task.
+            let is_held = |it: &mut Running| {
+                holds.machine_for(&it.ticket).is_none()
+                    || holds.strand(&it.ticket, &it.machines).is_some()
+            };
+            if self.running.extract_if(.., is_held).map(|it| it.planner.abort()).count() > 0 {
+                continue;
+            }
+
+            tickets.retain(&is_wanted);
+            let turns = self.turns_among(tickets, &holds, retries);
+            if turns.is_empty() {
+                return Ok(has_news);
+            }
+            has_news = true;
+            self.give_turns(site, turns, &holds, is_followed).await?;
+        }
+    }
+
+    /// One for each machine, since a turn may change what that machine is to do next.
+    fn turns_among(
+        &self,
+        tickets: Vec<Ticket>,
+        holds: &Holds,
+        retries: bool,
+    ) -> Vec<(Ticket, String)> {
+        let all = tickets.iter().chain(self.running.iter().map(|it| &it.ticket));
+        let checked: BTreeSet<String> =
+            all.filter(|it| it.duty == Duty::Health).map(|it| it.machine.clone()).collect();
+        let (mut served, now) = (BTreeSet::new(), clock::now());
+        let turn = |ticket: Ticket| {
+            let (machine, retry) = (holds.machine_for(&ticket)?, self.retries.get(&ticket.id));
+            let is_due = (ticket.duty == Duty::Health || !checked.contains(&machine))
+                && retry.is_none_or(|it| {
+                    it.failures == 0 || (retries && !(1..=HOUR).contains(&(it.at - now)))
+                })
+                && !served.contains(&ticket.machine)
+                && !self.waiting.contains(&ticket.id)
+                && self.running.iter().all(|it| it.ticket.id != ticket.id);
+            (is_due && served.insert(ticket.machine.clone())).then_some((ticket, machine))
+        };
+        tickets.into_iter().filter_map(turn).collect()
+    }
+
+    /// `open` lacks those whose lanes are taken.
+    async fn forget_closed(&mut self, site: &Site, open: &[Ticket]) -> Result<()> {
+        let is_unseen = |id: &&i64| {
+            open.iter().chain(self.running.iter().map(|it| &it.ticket)).all(|it| it.id != **id)
+        };
+        let unseen: Vec<i64> = self.retries.keys().filter(is_unseen).copied().collect();
+        let forgotten: Vec<i64> = self.memories.keys().filter(is_unseen).copied().collect();
+        self.memories.retain(|id, _| !forgotten.contains(id));
+        for id in unseen {
+            if site.store.ticket(id).await?.outcome.is_some() {
+                self.retries.remove(&id);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether the findings are up to date. If not, they are being followed.
+    async fn follow(&mut self, site: &Site) -> Result<bool> {
+        let stamp = follow::stamp(site).await?;
+        let is_followed = self.followed.as_ref() == Some(&stamp) && self.following.is_empty();
+        if !is_followed && self.following.is_empty() {
+            let site = site.clone();
+            // Trouble here costs only machine time, and must not stop the queue.
+            self.following.spawn(async move {
+                (stamp, follow::follow(&site).await.unwrap_or_else(|error| vec![error]))
+            });
+        }
+        Ok(is_followed)
+    }
+
+    async fn give_turns(
+        &mut self,
+        site: &Site,
+        turns: Vec<(Ticket, String)>,
+        holds: &Holds<'_>,
+        is_followed: bool,
+    ) -> Result<()> {
+        site.receive_commits().await?;
+        let remembered = |(ticket, machine): (Ticket, String)| {
+            (self.memories.remove(&ticket.id).unwrap_or_default(), ticket, machine)
+        };
+        let turns: Vec<(Facts, Ticket, String)> = turns.into_iter().map(remembered).collect();
+        let give = |(mut facts, ticket, machine): (Facts, Ticket, String)| async move {
+            let span = info_span!("ticket", ticket = ticket.id, machine);
+            let mut advanced = ticket.clone();
+            let setting = Setting { machine, is_followed, facts: &mut facts };
+            match advance(site, &mut advanced, setting, holds).instrument(span).await {
+                Ok(advance) => (advanced, facts.lasting(), Ok(advance)),
+                Err(error) => (ticket, Facts::default(), Err(error)),
+            }
+        };
+        let (mut given, mut failed) =
+            (stream::iter(turns).map(give).buffered(TURNS_AT_ONCE), Vec::new());
+        // Nothing else is awaited meanwhile, since a turn that is not polled may hold a lock.
+        while let Some((ticket, facts, outcome)) = given.next().await {
+            self.memories.insert(ticket.id, facts);
+            match outcome {
+                Ok(Advance::Asked(id, request)) => self.start(site, ticket, id, &request),
+                Ok(Advance::Closed(error)) => {
+                    self.round.errors.extend(error);
+                    self.round.closed.push(ticket);
+                }
+                Ok(Advance::Moved) => {}
+                Ok(Advance::Waits) => _ = self.waiting.insert(ticket.id),
+                Err(error) => failed.push((ticket, error)),
+            }
+        }
+        for (ticket, error) in failed {
+            self.note_failure(site, &ticket, error).await?;
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, site: &Site, ticket: Ticket, id: i64, request: &Request) {
+        if let Some(crew) = &mut self.crew {
+            crew.staff(site, Post::needed_by(request));
+        }
+        let (site, show, class) = (site.clone(), Arc::clone(&self.show), ticket.class);
+        let planning =
+            async move { site.answer(id, class, None, &|progress| show(progress)).await };
+        let planner = self
+            .planners
+            .spawn(planning.instrument(info_span!(parent: None, "request", request = id)));
+        self.running.push(Running {
+            ticket,
+            request: id,
+            machines: request.machine_names(),
+            planner,
+        });
+    }
+
+    /// Until a request or the following ends, or for a moment. Returns whether one has.
+    pub async fn wait(&mut self, site: &Site) -> Result<bool> {
+        tokio::select! {
+            Some(ended) = self.planners.join_next_with_id() => Ok(self.take_in(site, ended).await? | self.gather(site).await?),
+            Some(followed) = self.following.join_next() => {
+                self.waiting.clear();
+                let (stamp, errors) = followed.or_lab("cannot follow the findings")?;
+                self.followed = Some(stamp);
+                self.round.errors.extend(errors);
+                Ok(true)
+            }
+            () = sleep(LOOK_EVERY) => Ok(false),
+        }
+    }
+
+    /// Takes in the requests that have ended already. Returns whether there were any.
+    async fn gather(&mut self, site: &Site) -> Result<bool> {
+        let mut has_any = false;
+        while let Some(ended) = self.planners.try_join_next_with_id() {
+            has_any |= self.take_in(site, ended).await?;
+        }
+        Ok(has_any)
+    }
+
+    async fn take_in(&mut self, site: &Site, ended: Ended) -> Result<bool> {
+        let (id, outcome) = ended.unwrap_or_else(|failure| {
+            (failure.id(), Err(Error::lab(format!("a planner failed: {failure}"))))
+        });
+        let Some(Running { ticket, request, machines, .. }) =
+            self.running.extract_if(.., |it| it.planner.id() == id).next()
+        else {
+            return Ok(false);
+        };
+        let row = site.store.request_row(request).await?;
+        let error = match outcome {
+            Ok(answer) => {
+                self.round.answers.push((row, answer));
+                return trouble::clear(site, &ticket).await.map(|()| true);
+            }
+            Err(error) => error,
+        };
+        let holds = Holds::on(site).await?;
+        // Its next turn moves it to another machine.
+        if holds.strand(&ticket, &machines).is_some() && holds.machine_for(&ticket).is_some() {
+            return Ok(true);
+        }
+        match trouble::take_stock(site, &ticket, &row, &error).await? {
+            Setback::ForTheTicket => {}
+            Setback::Outdated if !self.retries.contains_key(&ticket.id) => {
+                info!("starting afresh: {}", error.message.lines().next().unwrap_or_default());
+                self.retries.insert(ticket.id, Retry::default());
+                self.round.is_outdated = true;
+            }
+            Setback::Outdated | Setback::Fault => self.note_failure(site, &ticket, error).await?,
+        }
+        Ok(true)
+    }
+
+    async fn note_failure(&mut self, site: &Site, ticket: &Ticket, error: Error) -> Result<()> {
+        let retry = self.retries.entry(ticket.id).or_default();
+        retry.at = clock::now() + (MINUTE << retry.failures.min(6)).min(HOUR);
+        retry.failures += 1;
+        let (is_hopeless, retry_at) = (retry.failures >= MOST_FAILURES, retry.at);
+        self.round.errors.push(Error::new(error.code, format!("{}: {error}", ticket.title)));
+        trouble::note(site, ticket.id, &error, retry_at).await?;
+        let latest = site.store.tickets_in(&ticket.slot).await?.first().map(|latest| latest.id);
+        if is_hopeless && latest != Some(ticket.id) {
+            site.store.close_ticket(ticket, TicketOutcome::Superseded, None).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,179 @@
+//! Has the findings followed through what is new in the watched trees, and in their own histories.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use slowhound_agent::wire::MICRO_VERSION;
+use slowhound_model::account::Accounts;
+use slowhound_model::digest;
+use slowhound_model::error::{Error, Result};
+use slowhound_model::finding::StoredFinding;
+use slowhound_model::refs::Head;
+use slowhound_os::clock;
+use slowhound_planner::triage::follow::{
+    News, Watchlist, is_followed, review_accounts, scan, settle,
+};
+use slowhound_planner::triage::{Facts, Look, Seen};
+use slowhound_store::{Mark, Poll};
+
+use super::holders::holders_of;
+use super::poll::fetch_if_stale;
+use crate::lab::Tree;
+use crate::work::Site;
+
+/// What has been looked through, so that each commit is read once.
+#[derive(Default, Serialize, Deserialize)]
+struct Scanned {
+    tips: Vec<String>,
+    /// Each with the number of its named fixes: a new one may be an old commit.
+    findings: Vec<(i64, usize)>,
+    stamp: String,
+    /// Of the upstream trees' tags.
+    #[serde(default)]
+    tags: String,
+    /// By finding, the number of its events.
+    #[serde(default)]
+    events: BTreeMap<i64, usize>,
+}
+
+impl Mark for Scanned {
+    const KIND: &str = "scanned";
+}
+
+/// Differs whenever there may be something new to follow. It is cheap, and reads no git.
+pub async fn stamp(site: &Site) -> Result<String> {
+    let (store, polls) = (&site.store, site.store.marks::<Poll>().await?);
+    let trees = site.lab.settings.trees.iter();
+    let trees: Vec<_> = trees
+        .map(|it| {
+            (
+                &it.name,
+                it.upstream,
+                polls.get(&it.name).map(|poll| (&poll.digest, poll.error.is_some())),
+            )
+        })
+        .collect();
+    let entries = store.mark::<Accounts>("").await?.entries;
+    let due: Vec<_> = entries
+        .iter()
+        .filter(|it| it.is_due(clock::now()))
+        .map(|it| (it.id, it.searches))
+        .collect();
+    // One that is due waits for the ticket that is at it.
+    let tickets = if due.is_empty() { 0 } else { store.count_open_tickets().await? };
+    Ok(digest::of_value(&(trees, store.count_events().await?, due, tickets, MICRO_VERSION)))
+}
+
+pub(super) async fn heads_of(site: &Site) -> Result<Vec<Head>> {
+    let mut heads = Vec::new();
+    for tree in &site.lab.settings.trees {
+        let branches = site.mirror.branches_of(&tree.name).await?.into_iter();
+        heads.extend(branches.map(|it| Head {
+            tree: tree.name.clone(),
+            branch: it.name,
+            commit: it.commit,
+        }));
+    }
+    Ok(heads)
+}
+
+/// Returns what went wrong: one finding's trouble does not stop the others.
+pub async fn follow(site: &Site) -> Result<Vec<Error>> {
+    let _one_at_a_time = site.leases.take("follow").await?;
+    let (stamp, then) = (stamp(site).await?, site.store.mark::<Scanned>("").await?);
+    if then.stamp == stamp {
+        return Ok(Vec::new());
+    }
+    site.receive_trees().await?;
+    let _host = site.share_host().await?;
+    let heads = heads_of(site).await?;
+    let mut now = scan_new_commits(site, &heads, &then).await?;
+
+    let (findings, mut facts, mut errors) =
+        (site.followed_findings().await?, Facts::default(), Vec::new());
+    facts.learn(Look::Findings(), Seen::Findings(findings.clone()));
+    let followed = || findings.iter().filter(|it| is_followed(it));
+    let commits = followed().flat_map(|it| {
+        let checked = it.life.tip_checks.iter().map(|check| &check.commit);
+        it.life.patches.iter().flat_map(|patch| &patch.commits).chain(checked)
+    });
+    for (commit, holders) in holders_of(site, &heads, commits.cloned().collect()).await? {
+        facts.learn(Look::Holders(commit), Seen::Holders(holders));
+    }
+    let mut tags = Vec::new();
+    for tree in
+        site.lab.settings.trees.iter().filter(|it| it.upstream && followed().next().is_some())
+    {
+        tags.extend(
+            site.mirror.tags_of(&tree.name).await?.into_iter().map(|it| (it.name, it.commit)),
+        );
+    }
+    now.tags = digest::of_value(&tags);
+    for stored in followed() {
+        let news = News {
+            has_events: then.events.get(&stored.id) != Some(&stored.history.len()),
+            has_tags: now.tags != then.tags,
+        };
+        let settling = async {
+            site.act(site.consult(&mut facts, |lab| settle(lab, stored, news)).await?).await
+        };
+        match settling.await {
+            Ok(()) => _ = now.events.insert(stored.id, stored.history.len()),
+            Err(error) => {
+                errors.push(Error::lab(format!("cannot follow finding {}: {error}", stored.id)))
+            }
+        }
+    }
+    site.act(site.consult(&mut Facts::default(), review_accounts).await?).await?;
+    now.stamp = if errors.is_empty() { stamp } else { String::new() };
+    site.store.change_mark("", |it: &mut Scanned| *it = now).await?;
+    Ok(errors)
+}
+
+async fn scan_new_commits(site: &Site, heads: &[Head], then: &Scanned) -> Result<Scanned> {
+    let mut tips: BTreeSet<String> = heads.iter().map(|it| it.commit.clone()).collect();
+    // A head that waits for its bisection may have been rebased away since.
+    let mut tickets = site.store.open_tickets().await?;
+    tickets.retain(|ticket| ticket.duty.submission().is_none());
+    tips.extend(tickets.iter().filter_map(|ticket| ticket.duty.commit()).map(str::to_owned));
+    let (tips, findings) = (Vec::from_iter(tips), site.followed_findings().await?);
+    let as_scanned = |stored: &StoredFinding| (stored.id, stored.life.named_fixes.len());
+    let (followed, scanned) =
+        (findings.iter().filter(|it| is_followed(it)), BTreeSet::from_iter(&then.findings));
+    let (old, new): (Vec<&StoredFinding>, Vec<_>) =
+        followed.clone().partition(|it| scanned.contains(&as_scanned(it)));
+    if tips.iter().any(|it| !then.tips.contains(it)) && !old.is_empty() {
+        scan_range(site, &old, (tips.clone(), then.tips.clone()), false).await?;
+    }
+    for stored in new {
+        let before = stored.finding.shown.suspect().bases.clone();
+        // Without a commit to stop at, the walk would take all of history.
+        if site.mirror.existing(before.clone()).await?.len() == before.len() {
+            scan_range(site, &[stored], (tips.clone(), before), true).await?;
+        }
+    }
+    Ok(Scanned { tips, findings: followed.map(as_scanned).collect(), ..Scanned::default() })
+}
+
+/// `range` is the tips to look from, and those to stop at.
+async fn scan_range(
+    site: &Site,
+    findings: &[&StoredFinding],
+    range: (Vec<String>, Vec<String>),
+    are_new: bool,
+) -> Result<()> {
+    let (watchlist, mut facts) = (Watchlist::of(findings), Facts::default());
+    let (since, paths) = (watchlist.committed_since, watchlist.paths.clone());
+    let commits = site.mirror.glance(range, since, paths, move |it| watchlist.wants(it)).await?;
+    for stored in findings {
+        site.act(site.consult(&mut facts, |lab| scan(lab, stored, &commits, are_new)).await?)
+            .await?;
+    }
+    Ok(())
+}
+
+/// Brings the findings up to date with the tree as it is now.
+pub async fn catch_up(site: &Site, tree: &Tree) -> Result<()> {
+    fetch_if_stale(site, tree).await?;
+    follow(site).await.map(drop)
+}

@@ -1,0 +1,68 @@
+//! When machines are checked.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use slowhound_model::error::{Error, Result};
+use slowhound_model::health::Health;
+use slowhound_os::clock::{self, HOUR};
+
+use crate::work::Site;
+
+/// With the others of their pools.
+fn machines_of(site: &Site) -> BTreeSet<&String> {
+    let settings = &site.lab.settings;
+    let named: BTreeSet<&String> = settings.trees.iter().flat_map(|tree| &tree.machines).collect();
+    named.iter().flat_map(|it| settings.pools.mates_of(it)).chain(named.iter().copied()).collect()
+}
+
+/// A machine that only shares bisections screens no base of its own, nor does one that was lost first.
+async fn inherit_reference(
+    site: &Site,
+    machine: &str,
+    all: &BTreeMap<String, Health>,
+) -> Result<()> {
+    let mut mates = site.lab.settings.pools.mates_of(machine);
+    let is_named =
+        site.lab.settings.trees.iter().flat_map(|it| &it.machines).any(|it| it == machine);
+    let is_sick = all.get(machine).is_some_and(|it| it.quarantine.is_some());
+    match mates.find_map(|mate| all.get(mate)?.reference.clone()).filter(|_| !is_named || is_sick) {
+        Some(reference) => {
+            site.store.change_mark(machine, |it: &mut Health| it.reference = Some(reference)).await
+        }
+        None => Ok(()),
+    }
+}
+
+/// A process that `has_just_started` checks a quarantined machine at once: it may have been mended.
+pub async fn file_due_checks(site: &Site, has_just_started: bool) -> Result<()> {
+    let every = site.lab.settings.serving.health_every.as_secs() as i64;
+    let all = site.store.marks::<Health>().await?;
+    for machine in machines_of(site) {
+        let health = all.get(machine).cloned().unwrap_or_default();
+        if health.reference.is_none() {
+            inherit_reference(site, machine, &all).await?;
+        }
+        let wait = match health.quarantine {
+            Some(_) if has_just_started => 0,
+            Some(_) => every.min(HOUR),
+            None => every,
+        };
+        if health.checked_at.is_none_or(|last| last.abs_diff(clock::now()) >= wait as u64) {
+            site.file_check(machine).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Those that the checks have imposed.
+pub async fn quarantines(site: &Site) -> Result<Vec<Error>> {
+    let mut errors = Vec::new();
+    for machine in machines_of(site) {
+        let quarantine =
+            site.store.mark::<Health>(machine).await?.quarantine.filter(|it| !it.by_owner);
+        errors.extend(
+            quarantine.map(|it| Error::lab(format!("{machine} is quarantined: {}", it.reason))),
+        );
+    }
+    Ok(errors)
+}

@@ -1,0 +1,84 @@
+//! Which watched branches have which of the findings' commits. It is kept from one following to the
+//! next, so that a push costs one walk over its own commits, however many findings there are.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use serde::{Deserialize, Serialize};
+use slowhound_model::error::Result;
+use slowhound_model::refs::Head;
+use slowhound_store::Mark;
+
+use crate::work::Site;
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct Holders {
+    commits: Vec<String>,
+    /// By tree and branch: its head, and the places of the commits that it has.
+    branches: BTreeMap<String, (String, Vec<usize>)>,
+}
+
+impl Mark for Holders {
+    const KIND: &str = "holders";
+}
+
+fn name_of(head: &Head) -> String {
+    format!("{}:{}", head.tree, head.branch)
+}
+
+pub async fn holders_of(
+    site: &Site,
+    heads: &[Head],
+    commits: BTreeSet<String>,
+) -> Result<BTreeMap<String, Vec<Head>>> {
+    let (mirror, then) = (&site.mirror, site.store.mark::<Holders>("").await?);
+    let mut holders: BTreeMap<String, Vec<Head>> =
+        commits.iter().map(|it| (it.clone(), Vec::new())).collect();
+    let earlier: HashSet<&String> = then.commits.iter().collect();
+    let (old, new): (Vec<String>, Vec<String>) =
+        commits.iter().cloned().partition(|it| earlier.contains(it));
+    // Whichever takes fewer calls of git.
+    let is_by_commit = new.len() <= heads.len();
+    for commit in new.iter().filter(|_| is_by_commit) {
+        let found: HashSet<String> = mirror
+            .heads_with(std::slice::from_ref(commit))
+            .await?
+            .into_iter()
+            .map(|it| it.commit)
+            .collect();
+        holders.insert(
+            commit.clone(),
+            heads.iter().filter(|it| found.contains(&it.commit)).cloned().collect(),
+        );
+    }
+    for head in heads.iter().filter(|_| !commits.is_empty()) {
+        let mut held: HashSet<String> = match then.branches.get(&name_of(head)) {
+            Some((tip, places))
+                if *tip == head.commit || !mirror.existing(vec![tip.clone()]).await?.is_empty() =>
+            {
+                let (lost, gained) = mirror.parted(tip, &head.commit).await?;
+                let kept = places
+                    .iter()
+                    .filter_map(|&place| then.commits.get(place))
+                    .filter(|it| !lost.contains(*it));
+                kept.chain(old.iter().filter(|it| gained.contains(*it))).cloned().collect()
+            }
+            _ => mirror.all_in(old.clone(), &head.commit).await?,
+        };
+        if !is_by_commit {
+            held.extend(mirror.all_in(new.clone(), &head.commit).await?);
+        }
+        for commit in &held {
+            holders.get_mut(commit).into_iter().for_each(|it| it.push(head.clone()));
+        }
+    }
+    let mut now = Holders { commits: holders.keys().cloned().collect(), ..Holders::default() };
+    now.branches = heads.iter().map(|it| (name_of(it), (it.commit.clone(), Vec::new()))).collect();
+    for (place, own) in holders.values().enumerate() {
+        own.iter().for_each(|head| now.branches.entry(name_of(head)).or_default().1.push(place));
+    }
+    // A branch that has moved during the look is asked about anew.
+    if now != then && (new.is_empty() || super::follow::heads_of(site).await? == heads) {
+        site.store.change_mark("", |it: &mut Holders| *it = now).await?;
+    }
+    Ok(holders)
+}

@@ -1,0 +1,99 @@
+//! A profile task: each kernel boots once more, and runs its cases long enough to be sampled.
+
+use std::time::Duration;
+
+use slowhound_agent::wire::{self, Exit, Profiler, Repeat, Role};
+use slowhound_model::error::{Error, Result};
+use slowhound_model::request::{Function, Kernel, Profile, Profiling, Request, TaskEnd};
+use slowhound_model::text;
+use slowhound_runner::machine::Observed;
+
+use super::Site;
+use super::boot_task::{Start, parts_of};
+use super::rig::Rig;
+
+/// Perf then has some 5,000 samples of each CPU, which shows a function that gains 1% of the time.
+const LEAST_TIME: Duration = Duration::from_secs(5);
+
+/// Turns `/proc/profile` on, with a count for every four bytes of code.
+const TICKS_ARGUMENT: &str = "profile=2";
+
+impl Site {
+    /// Whatever goes wrong only leaves a profile empty, with the reason.
+    pub(super) async fn profile(
+        &self,
+        request: &Request,
+        mut rigs: Vec<Rig>,
+        kernels: &[Kernel],
+        seed: u32,
+        directory: &str,
+    ) -> Result<TaskEnd> {
+        for procedure in rigs.iter_mut().flat_map(|rig| &mut rig.cases).map(|it| &mut it.procedure)
+        {
+            procedure.preparation.outfit.arguments.push(TICKS_ARGUMENT.to_owned());
+            let steps = procedure.script.invocations.iter_mut().map(|it| &mut it.step);
+            let measured: Vec<_> = steps.filter(|step| step.role == Role::Measure).collect();
+            let share = LEAST_TIME / measured.len().max(1) as u32;
+            measured.into_iter().for_each(|step| step.repeat = Repeat::For(share));
+        }
+        let profiler = Some(if request.profiling == Profiling::Ticks {
+            Profiler::Ticks
+        } else {
+            Profiler::Best
+        });
+        let (_locks, mut profiles) = (self.claim(&rigs).await?, Vec::new());
+        for (part, places) in parts_of(&rigs).iter().enumerate() {
+            for ((rig, kernel), side) in rigs.iter().zip(kernels).zip(1..) {
+                let cases = rig.at(places);
+                let (image, directory) =
+                    (self.image_of(request, kernel)?, format!("{directory}-{side}/{part}"));
+                let start = Start { rig, cases, image, seed, profiler, directory };
+                let observed = self.start(&start).await;
+                if let Ok(Observed { lost: Some(reason), .. }) = &observed {
+                    return Ok(TaskEnd::MachineLost { error: Error::lab(reason) });
+                }
+                for (place, rigged) in start.cases.iter().enumerate() {
+                    let taken = match &observed {
+                        Err(error) => {
+                            Err(error.message.lines().next().unwrap_or_default().to_owned())
+                        }
+                        Ok(observed) => match (&observed.failure, &observed.cases[place]) {
+                            (Some(failure), _) => Err(failure.summary.clone()),
+                            (_, case)
+                                if case.executions.iter().any(|it| it.exit != Exit::Code(0)) =>
+                            {
+                                Err("the benchmark failed while it was profiled".to_owned())
+                            }
+                            (_, case) => case
+                                .profile
+                                .clone()
+                                .ok_or_else(|| case.obstacle.clone().unwrap_or_default()),
+                        },
+                    };
+                    let taken = taken.unwrap_or_else(|source| wire::RawProfile {
+                        source,
+                        ..wire::RawProfile::default()
+                    });
+                    profiles.push(profile_of(kernel, &rigged.case.name, taken));
+                }
+            }
+        }
+        Ok(TaskEnd::Profiled { profiles })
+    }
+}
+
+fn profile_of(kernel: &Kernel, case: &str, taken: wire::RawProfile) -> Profile {
+    let function = |(name, hits): (String, wire::Hits)| Function {
+        name,
+        samples: hits.samples,
+        callers: hits.callers,
+    };
+    Profile {
+        kernel: kernel.clone(),
+        case: case.to_owned(),
+        source: text::one_line(&taken.source),
+        samples: taken.samples,
+        functions: taken.functions.into_iter().map(function).collect(),
+        counters: taken.counters.into_iter().collect(),
+    }
+}

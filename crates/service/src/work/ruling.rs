@@ -1,0 +1,109 @@
+//! What a person may say of a finding: the owner, or a `sender` whom the owner allows.
+
+use slowhound_model::account::Accounts;
+use slowhound_model::error::{Error, Result};
+use slowhound_model::finding::{Event, FixClaim, State};
+use slowhound_model::text::{self, short_hash};
+use slowhound_os::clock;
+use slowhound_planner::triage::follow::finding_without_culprit;
+use slowhound_runner::git::UserRepository;
+use slowhound_store::Store;
+
+use super::Site;
+
+pub const NO_REASON: &str = "no reason was given";
+
+pub async fn rule(
+    store: &Store,
+    id: i64,
+    state: State,
+    reason: &str,
+    sender: Option<&str>,
+) -> Result<()> {
+    let (stored, reason) = (store.finding(id).await?, text::one_line(reason));
+    if reason.is_empty() {
+        return Err(Error::input("the reason is empty"));
+    }
+    if state == State::Open && stored.life.state == state {
+        return Err(Error::input(format!("finding {id} is open already")));
+    }
+    let event = Event::Moved {
+        state,
+        reason,
+        by_owner: true,
+        sender: sender.map(str::to_owned),
+        tree: None,
+    };
+    if stored.history.last().is_none_or(|last| last.1 != event) {
+        store.add_event(id, &event).await?;
+    }
+    Ok(())
+}
+
+pub async fn rule_duplicate(store: &Store, id: i64, of: i64, sender: Option<&str>) -> Result<()> {
+    if id == of || store.finding(of).await?.life.state == State::Duplicate {
+        return Err(Error::input(format!("finding {of} would be a duplicate itself")));
+    }
+    rule(store, id, State::Duplicate, &format!("of finding {of}"), sender).await
+}
+
+/// With the finding without a culprit that it may have become.
+pub async fn accept_remainder(store: &Store, id: i64, reason: &str) -> Result<()> {
+    let reason = text::one_line(reason);
+    if reason.is_empty() {
+        return Err(Error::input("the reason is empty"));
+    }
+    let accept = |it: &mut Accounts| {
+        it.accept(id, &reason, clock::now()).then(|| it.entry(id).cloned()).flatten()
+    };
+    let entry = store
+        .change_mark("", accept)
+        .await?
+        .ok_or_else(|| Error::missing("remainder", id).hint("`slowhound owed` lists them"))?;
+    let findings = store.followed_findings().await?;
+    match entry
+        .reported_by
+        .and_then(|request| finding_without_culprit(&findings, request, &entry.place.case))
+    {
+        Some(stored) if stored.life.state == State::Open => {
+            rule(store, stored.id, State::Accepted, &reason, None).await
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Has `serve` measure a commit of a watched branch as the finding's fix.
+pub async fn name_fix(site: &Site, id: i64, revision: &str) -> Result<()> {
+    let stored = site.store.finding(id).await?;
+    if stored.finding.shown.result().is_none() || stored.finding.command.is_some() {
+        let error =
+            Error::input(format!("finding {id} has no case in which a fix could be measured"));
+        return Err(error.hint("a breakage is fixed when its branch works again"));
+    }
+    let revision = text::one_line(revision);
+    let commit = UserRepository::open(site.mirror.path()).await?.resolve(&revision).await?;
+    let commit = commit.ok_or_else(|| {
+        Error::input(format!("`{revision}` is not a commit"))
+            .hint("give its hash, once `serve` has fetched it")
+    })?;
+    let holders = site.mirror.heads_with(&stored.life.culprits()).await?;
+    if stored.life.culprits().contains(&commit) {
+        return Err(Error::input(format!("{} is the culprit itself", short_hash(&commit))));
+    }
+    if !site
+        .mirror
+        .heads_with(std::slice::from_ref(&commit))
+        .await?
+        .iter()
+        .any(|it| holders.contains(it))
+    {
+        return Err(Error::input(format!(
+            "no watched branch has both the culprit and {}",
+            short_hash(&commit)
+        )));
+    }
+    let print = site.mirror.fingerprint(&commit).await?.0;
+    let named =
+        Event::FixSeen { commit, patch: print.patch, subject: print.subject, by: FixClaim::Owner };
+    site.store.add_event(id, &named).await
+}

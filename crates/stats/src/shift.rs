@@ -1,0 +1,63 @@
+//! A change with its standard error.
+
+use statrs::statistics::Statistics;
+
+use crate::log_of;
+use crate::verdict::Judgement;
+
+/// How far a head lies from where it is expected, as a log ratio.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Shift {
+    pub step: f64,
+    pub error: f64,
+}
+
+impl Shift {
+    pub fn of(pairs: &Judgement) -> Self {
+        let (step, variance) = pairs.step();
+        Self { step, error: variance.sqrt() }
+    }
+
+    /// Of several comparisons of the same two kernels. One of few boots knows its own noise too
+    /// poorly to be weighed by that.
+    pub fn of_all<'a>(all: impl Iterator<Item = &'a Judgement> + Clone) -> Self {
+        let boots: f64 = all.clone().map(|it| it.boots as f64).sum();
+        let (step, variance) = all.fold((0.0, 0.0), |sum, it| {
+            let ((step, variance), weight) = (it.step(), it.boots as f64 / boots);
+            (sum.0 + weight * step, sum.1 + weight * weight * variance)
+        });
+        Self { step, error: variance.sqrt() }
+    }
+
+    /// Of two changes that were measured apart.
+    pub fn plus(self, other: Self) -> Self {
+        Self { step: self.step + other.step, error: self.error.hypot(other.error) }
+    }
+
+    /// What is left when a step with this variance is expected.
+    pub fn beyond(self, (step, variance): (f64, f64)) -> Self {
+        Self { step: self.step - step, error: (self.error.powi(2) + variance).sqrt() }
+    }
+}
+
+/// In standard errors: for more boots, and for pairs.
+pub const ODD: f64 = 1.5;
+
+pub const SUSPECT: f64 = 3.0;
+
+/// An estimate that falls this far short of `min_effect` may still turn out to pass it.
+pub const SHARE_OF_MIN_EFFECT: f64 = 0.8;
+
+impl Shift {
+    pub fn is_odd(self, min_effect_pct: f64) -> bool {
+        self.exceeds(ODD, min_effect_pct)
+    }
+
+    pub fn is_suspect(self, min_effect_pct: f64) -> bool {
+        self.exceeds(SUSPECT, min_effect_pct)
+    }
+
+    fn exceeds(self, errors: f64, min_effect_pct: f64) -> bool {
+        self.step.abs() > (errors * self.error).max(SHARE_OF_MIN_EFFECT * log_of(min_effect_pct))
+    }
+}

@@ -1,0 +1,62 @@
+//! Finding what was measured, without reading the samples.
+
+use std::collections::BTreeMap;
+
+use slowhound_model::error::Result;
+use slowhound_model::request::Kernel;
+use sqlx::{query_as, query_scalar};
+
+use crate::{Queried, Store, from_json};
+
+/// A finished request that compared two commits in pairs.
+pub struct Compared {
+    pub request: i64,
+    pub base: String,
+    pub head: String,
+}
+
+impl Store {
+    /// Those from the command line come first, and then the others, each from the oldest on.
+    pub async fn comparisons(&self) -> Result<Vec<Compared>> {
+        let select = query_as(
+            "SELECT r.id, r.compared FROM requests r \
+             JOIN decisions d ON d.request_id = r.id AND d.kind = 'finish' \
+             WHERE r.compared > '' ORDER BY CASE WHEN r.ticket_id IS NULL THEN 0 ELSE 1 END, r.id",
+        );
+        let compared = |(request, ends): (i64, String)| {
+            let (base, head) = ends.split_once("..")?;
+            Some(Compared { request, base: base.into(), head: head.into() })
+        };
+        Ok(select.fetch_all(&self.pool).await.or_db()?.into_iter().filter_map(compared).collect())
+    }
+
+    /// Those that have booted any of the commits, or anything if none is given. Oldest first.
+    pub async fn requests_that_booted(&self, commits: &[String]) -> Result<Vec<i64>> {
+        let mut requests: Vec<i64> = Vec::new();
+        for commit in commits.iter().map(String::as_str).chain(commits.is_empty().then_some("")) {
+            let select = query_scalar::<_, i64>(
+                "SELECT request_id FROM tasks WHERE id IN (SELECT task_id FROM boots WHERE kernel LIKE $1)",
+            );
+            requests
+                .extend(select.bind(format!("%{commit}%")).fetch_all(&self.pool).await.or_db()?);
+        }
+        requests.sort_unstable();
+        requests.dedup();
+        Ok(requests)
+    }
+
+    /// The machine as each of the request's kernels first saw it.
+    pub async fn first_snapshots(
+        &self,
+        request: i64,
+    ) -> Result<Vec<(Kernel, BTreeMap<String, String>)>> {
+        let select = query_as(
+            "SELECT kernel, snapshot FROM boots WHERE id IN (SELECT MIN(b.id) FROM boots b \
+             JOIN tasks t ON t.id = b.task_id WHERE t.request_id = $1 AND b.failure IS NULL \
+             GROUP BY b.kernel) ORDER BY id",
+        );
+        let rows: Vec<(String, String)> =
+            select.bind(request).fetch_all(&self.pool).await.or_db()?;
+        rows.iter().map(|(kernel, seen)| Ok((from_json(kernel)?, from_json(seen)?))).collect()
+    }
+}

@@ -1,0 +1,129 @@
+//! What boots recorded beside their samples, and reading their raw output again.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use slowhound_model::error::Result;
+use slowhound_model::finding::Monitored;
+use slowhound_model::request::Kernel;
+use slowhound_model::suite::{Metric, Reading, Status};
+use sqlx::{query, query_as};
+use utoipa::ToSchema;
+
+use crate::tasks::add_samples;
+use crate::{Queried, Store, from_json, from_word};
+
+/// The circumstances of one case in one boot.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct RunEvidence {
+    /// Each kit's version, by its name.
+    pub programs: BTreeMap<String, String>,
+    /// What was read back after the set-up, and from where.
+    #[schema(value_type = Vec<Vec<String>>)]
+    pub setup: Vec<(String, String)>,
+    #[schema(value_type = BTreeMap<String, f64>)]
+    pub monitors: Monitored,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct StoredBoot {
+    pub id: i64,
+    pub task: i64,
+    #[schema(value_type = serde_json::Value)]
+    pub kernel: Kernel,
+    pub snapshot: BTreeMap<String, String>,
+    pub runs: Vec<StoredRun>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct StoredRun {
+    pub id: i64,
+    pub case: String,
+    /// The suite whose reader gave the status. None if something else did.
+    #[serde(skip)]
+    pub reader: Option<String>,
+    #[serde(flatten)]
+    pub reading: Reading,
+    #[serde(flatten)]
+    pub evidence: RunEvidence,
+    pub output: String,
+}
+
+impl Store {
+    pub async fn boots_of(&self, request: i64) -> Result<Vec<StoredBoot>> {
+        let rows: Vec<(i64, i64, String, String)> = query_as(
+            "SELECT b.id, b.task_id, b.kernel, b.snapshot FROM boots b \
+             JOIN tasks t ON t.id = b.task_id WHERE t.request_id = $1 ORDER BY b.id",
+        )
+        .bind(request)
+        .fetch_all(&self.pool)
+        .await
+        .or_db()?;
+        let mut boots = Vec::new();
+        for (id, task, kernel, snapshot) in rows {
+            let (kernel, snapshot) = (from_json(&kernel)?, from_json(&snapshot)?);
+            boots.push(StoredBoot { id, task, kernel, snapshot, runs: self.runs_of(id).await? });
+        }
+        Ok(boots)
+    }
+
+    /// By each boot's directory, which is relative to the lab's state.
+    pub async fn kernels_booted_by(&self, request: i64) -> Result<BTreeMap<String, Kernel>> {
+        let select = query_as(
+            "SELECT b.directory, b.kernel FROM boots b JOIN tasks t ON t.id = b.task_id WHERE t.request_id = $1",
+        );
+        let rows: Vec<(String, String)> =
+            select.bind(request).fetch_all(&self.pool).await.or_db()?;
+        rows.into_iter().map(|(directory, kernel)| Ok((directory, from_json(&kernel)?))).collect()
+    }
+
+    async fn runs_of(&self, boot: i64) -> Result<Vec<StoredRun>> {
+        type Row = (i64, String, Option<String>, String, Option<String>, String, String);
+        let select = query_as(
+            "SELECT id, case_name, reader, status, reason, evidence, raw_output FROM runs \
+             WHERE boot_id = $1 ORDER BY id",
+        );
+        let rows: Vec<Row> = select.bind(boot).fetch_all(&self.pool).await.or_db()?;
+        let select = query_as(
+            "SELECT s.run_id, s.metric, s.value, s.unit, s.better FROM samples s \
+             JOIN runs r ON r.id = s.run_id WHERE r.boot_id = $1 ORDER BY s.id",
+        );
+        let samples: Vec<(i64, String, f64, String, String)> =
+            select.bind(boot).fetch_all(&self.pool).await.or_db()?;
+        let mut metrics: BTreeMap<i64, Vec<Metric>> = BTreeMap::new();
+        for (run, name, value, unit, better) in samples {
+            metrics.entry(run).or_default().push(Metric {
+                name,
+                value,
+                unit,
+                better: from_word(&better)?,
+            });
+        }
+        let run = |(id, case, reader, status, reason, evidence, output): Row| {
+            let status: Status = from_word(&status)?;
+            let reading =
+                Reading { status, reason, metrics: metrics.remove(&id).unwrap_or_default() };
+            Ok(StoredRun { id, case, reader, reading, evidence: from_json(&evidence)?, output })
+        };
+        rows.into_iter().map(run).collect()
+    }
+
+    /// Samples follow from the raw output, which stays. So do the verdicts that were given.
+    pub async fn replace_reading(&self, run: i64, reading: &Reading) -> Result<()> {
+        let mut transaction = self.begin_write().await?;
+        query("UPDATE runs SET status = $1, reason = $2 WHERE id = $3")
+            .bind(reading.status.word())
+            .bind(reading.reason.clone())
+            .bind(run)
+            .execute(&mut *transaction)
+            .await
+            .or_db()?;
+        query("DELETE FROM samples WHERE run_id = $1")
+            .bind(run)
+            .execute(&mut *transaction)
+            .await
+            .or_db()?;
+        add_samples(&mut transaction, run, &reading.metrics).await?;
+        Ok(transaction.commit().await.or_db()?)
+    }
+}

@@ -1,0 +1,197 @@
+//! Findings, with the evidence for each and its history.
+
+use std::collections::BTreeMap;
+
+use slowhound_model::error::{Error, Result};
+use slowhound_model::finding::{Event, Finding, Life, StoredFinding};
+use slowhound_os::clock::{DAY, now};
+use sqlx::{AnyConnection, query, query_as, query_scalar};
+
+use crate::{Queried, Store, from_json, to_json};
+
+/// A finding that is not open is followed for this long after its last event. By then every
+/// branch's base has what it found.
+const FOLLOWED_FOR: i64 = 180 * DAY;
+
+macro_rules! of_findings {
+    ($table:literal, $columns:literal) => {
+        query_as(concat!(
+            "SELECT f.id, ",
+            $columns,
+            ", x.body FROM findings f JOIN ",
+            $table,
+            " x ON x.finding_id = f.id WHERE f.id BETWEEN $1 AND $2 ",
+            "AND (f.state = 'open' OR f.changed_at >= $3) ORDER BY f.id, x.id"
+        ))
+    };
+}
+
+impl Store {
+    /// A change that is known already, by its key or as `same_as`, keeps its id and gains evidence.
+    pub async fn add_finding(
+        &self,
+        request: i64,
+        finding: &Finding,
+        same_as: Option<i64>,
+        events: &[Event],
+    ) -> Result<i64> {
+        let mut transaction = self.begin_write().await?;
+        let id = match same_as {
+            Some(id) => id,
+            None => {
+                // Without the condition, a known change would use up an id on PostgreSQL.
+                let insert = query(
+                    "INSERT INTO findings (finding_key, state, changed_at, created_at) \
+                     SELECT $1, 'open', $2, $2 \
+                     WHERE NOT EXISTS (SELECT 1 FROM findings WHERE finding_key = $1) \
+                     ON CONFLICT DO NOTHING",
+                );
+                insert.bind(finding.key()).bind(now()).execute(&mut *transaction).await.or_db()?;
+                let select = query_scalar("SELECT id FROM findings WHERE finding_key = $1");
+                select.bind(finding.key()).fetch_one(&mut *transaction).await.or_db()?
+            }
+        };
+        let insert = query(
+            "INSERT INTO evidence (finding_id, request_id, body) VALUES ($1, $2, $3) \
+             ON CONFLICT DO NOTHING",
+        );
+        let insert = insert.bind(id).bind(request).bind(to_json(finding)?);
+        if insert.execute(&mut *transaction).await.or_db()?.rows_affected() > 0 {
+            let found = Event::Found {
+                request,
+                machine: finding.machine.name.clone(),
+                commit: finding.shown.suspect().head.clone(),
+                patch: finding.fingerprint.patch.clone(),
+            };
+            add_event(&mut transaction, id, &found).await?;
+        }
+        for event in events {
+            add_event(&mut transaction, id, event).await?;
+        }
+        transaction.commit().await.or_db()?;
+        Ok(id)
+    }
+
+    /// A change of state by slowhound itself is dropped if the owner has had the last word, or if
+    /// another turn has just made it.
+    pub async fn add_event(&self, finding: i64, event: &Event) -> Result<()> {
+        let mut transaction = self.begin_write().await?;
+        add_event(&mut transaction, finding, event).await?;
+        Ok(transaction.commit().await.or_db()?)
+    }
+
+    /// Unless the finding has it.
+    pub async fn add_event_once(&self, finding: i64, event: &Event) -> Result<()> {
+        let select =
+            query_scalar("SELECT COUNT(*) FROM events WHERE finding_id = $1 AND body = $2");
+        let count: i64 =
+            select.bind(finding).bind(to_json(event)?).fetch_one(&self.pool).await.or_db()?;
+        if count == 0 { self.add_event(finding, event).await } else { Ok(()) }
+    }
+
+    /// It grows with every change to any finding.
+    pub async fn count_events(&self) -> Result<i64> {
+        Ok(query_scalar("SELECT COUNT(*) FROM events").fetch_one(&self.pool).await.or_db()?)
+    }
+
+    /// By finding.
+    pub async fn event_counts(&self) -> Result<Vec<(i64, i64)>> {
+        let select =
+            query_as("SELECT finding_id, COUNT(*) FROM events GROUP BY finding_id ORDER BY 1");
+        Ok(select.fetch_all(&self.pool).await.or_db()?)
+    }
+
+    pub async fn findings_between(&self, first: i64, last: i64) -> Result<Vec<StoredFinding>> {
+        self.findings_among(first, last, i64::MIN).await
+    }
+
+    pub async fn findings(&self) -> Result<Vec<StoredFinding>> {
+        self.findings_among(0, i64::MAX, i64::MIN).await
+    }
+
+    pub async fn followed_findings(&self) -> Result<Vec<StoredFinding>> {
+        self.findings_followed_since(now()).await
+    }
+
+    pub async fn findings_followed_since(&self, time: i64) -> Result<Vec<StoredFinding>> {
+        self.findings_among(0, i64::MAX, time.saturating_sub(FOLLOWED_FOR)).await
+    }
+
+    pub async fn finding(&self, id: i64) -> Result<StoredFinding> {
+        self.findings_among(id, id, i64::MIN)
+            .await?
+            .pop()
+            .ok_or_else(|| Error::missing("finding", id))
+    }
+
+    async fn findings_among(
+        &self,
+        first: i64,
+        last: i64,
+        since: i64,
+    ) -> Result<Vec<StoredFinding>> {
+        let select = of_findings!("evidence", "x.request_id").bind(first).bind(last).bind(since);
+        let evidence: Vec<(i64, i64, String)> = select.fetch_all(&self.pool).await.or_db()?;
+        let select = of_findings!("events", "x.created_at").bind(first).bind(last).bind(since);
+        let events: Vec<(i64, i64, String)> = select.fetch_all(&self.pool).await.or_db()?;
+        let mut histories: BTreeMap<i64, Vec<(i64, Event)>> = BTreeMap::new();
+        for (id, time, body) in events {
+            histories.entry(id).or_default().push((time, from_json(&body)?));
+        }
+        let mut findings: Vec<StoredFinding> = Vec::new();
+        for (id, request, body) in evidence {
+            let finding: Finding = from_json(&body)?;
+            match findings.last_mut().filter(|known| known.id == id) {
+                // What a watched tree shows counts for more than what submitted code did.
+                Some(known) if known.finding.submission.is_some() && finding.origin.is_some() => {
+                    known.request = request;
+                    known.seen_again.insert(0, std::mem::replace(&mut known.finding, finding));
+                }
+                Some(known) => known.seen_again.push(finding),
+                None => {
+                    let history = histories.remove(&id).unwrap_or_default();
+                    let (life, seen_again) = (Life::of(history.iter().map(|it| &it.1)), Vec::new());
+                    findings.push(StoredFinding {
+                        id,
+                        request,
+                        finding,
+                        seen_again,
+                        history,
+                        life,
+                    });
+                }
+            }
+        }
+        Ok(findings)
+    }
+}
+
+pub(super) async fn add_event(
+    connection: &mut AnyConnection,
+    finding: i64,
+    event: &Event,
+) -> Result<()> {
+    // First, since it makes other writers of this finding wait on PostgreSQL.
+    let touch = query("UPDATE findings SET changed_at = $2 WHERE id = $1");
+    touch.bind(finding).bind(now()).execute(&mut *connection).await.or_db()?;
+    if let Event::Moved { state, by_owner, .. } = event {
+        let select = query_scalar("SELECT body FROM events WHERE finding_id = $1 ORDER BY id");
+        let bodies: Vec<String> = select.bind(finding).fetch_all(&mut *connection).await.or_db()?;
+        let events = bodies.iter().map(|body| from_json(body)).collect::<Result<Vec<Event>>>()?;
+        let life = Life::of(&events);
+        if !by_owner && (life.is_owners_word || life.state == *state) {
+            return Ok(());
+        }
+        let update = query("UPDATE findings SET state = $2 WHERE id = $1");
+        update.bind(finding).bind(state.word()).execute(&mut *connection).await.or_db()?;
+    }
+    let insert = query("INSERT INTO events (finding_id, body, created_at) VALUES ($1, $2, $3)");
+    Ok(insert
+        .bind(finding)
+        .bind(to_json(event)?)
+        .bind(now())
+        .execute(connection)
+        .await
+        .map(drop)
+        .or_db()?)
+}

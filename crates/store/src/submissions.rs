@@ -1,0 +1,97 @@
+//! Submissions, and what they came to.
+
+use slowhound_model::error::{Error, Result};
+use slowhound_model::submission::{Conclusion, Submission};
+use slowhound_model::ticket::Ticket;
+use slowhound_os::clock::now;
+use sqlx::{query, query_as, query_scalar};
+
+use crate::{Queried, Store, from_json, to_json};
+
+type Columns = (i64, String, Option<String>);
+
+macro_rules! select_submissions {
+    ($rest:literal) => {
+        query_as::<_, Columns>(concat!("SELECT id, body, conclusion FROM submissions ", $rest))
+    };
+}
+
+fn submission_of((id, body, conclusion): Columns) -> Result<Submission> {
+    Ok(Submission {
+        id,
+        conclusion: conclusion.as_deref().map(from_json).transpose()?,
+        ..from_json(&body)?
+    })
+}
+
+impl Store {
+    pub async fn add_submission(&self, key: &str, submission: &Submission) -> Result<i64> {
+        let insert = query_scalar(
+            "INSERT INTO submissions (submission_key, line, body, created_at, finding_id) \
+             VALUES ($1, $2, $3, $4, $5) RETURNING id",
+        );
+        let insert = insert.bind(key).bind(&submission.line).bind(to_json(submission)?).bind(now());
+        let ids: Vec<i64> =
+            insert.bind(submission.finding()).fetch_all(&self.pool).await.or_db()?;
+        ids.first().copied().ok_or_else(|| Error::lab("the database gave a submission no id"))
+    }
+
+    pub async fn submission(&self, id: i64) -> Result<Submission> {
+        submission_of(
+            select_submissions!("WHERE id = $1").bind(id).fetch_one(&self.pool).await.or_db()?,
+        )
+    }
+
+    pub async fn latest_submission(&self, line: &str, key: &str) -> Result<Option<Submission>> {
+        let select =
+            select_submissions!("WHERE line = $1 AND submission_key = $2 ORDER BY id DESC LIMIT 1");
+        select
+            .bind(line)
+            .bind(key)
+            .fetch_optional(&self.pool)
+            .await
+            .or_db()?
+            .map(submission_of)
+            .transpose()
+    }
+
+    /// Oldest first.
+    pub async fn submissions_in(&self, line: &str) -> Result<Vec<Submission>> {
+        let select = select_submissions!("WHERE line = $1 ORDER BY id").bind(line);
+        select.fetch_all(&self.pool).await.or_db()?.into_iter().map(submission_of).collect()
+    }
+
+    /// Oldest first.
+    pub async fn fixes_offered_for(&self, finding: i64) -> Result<Vec<Submission>> {
+        let select = select_submissions!("WHERE finding_id = $1 ORDER BY id").bind(finding);
+        select.fetch_all(&self.pool).await.or_db()?.into_iter().map(submission_of).collect()
+    }
+
+    pub async fn open_submissions(&self) -> Result<Vec<Submission>> {
+        let select = select_submissions!("WHERE conclusion IS NULL ORDER BY id");
+        select.fetch_all(&self.pool).await.or_db()?.into_iter().map(submission_of).collect()
+    }
+
+    /// One for each machine, or none while it is not filed.
+    pub async fn tickets_of(&self, submission: &Submission) -> Result<Vec<Ticket>> {
+        let mut tickets = Vec::new();
+        for machine in &submission.machines {
+            let slot = Ticket::of_submission(submission, None, machine, 0).slot;
+            tickets.extend(self.tickets_in(&slot).await?.pop());
+        }
+        Ok(tickets)
+    }
+
+    /// The first conclusion stands.
+    pub async fn conclude(&self, id: i64, conclusion: &Conclusion) -> Result<()> {
+        let update =
+            query("UPDATE submissions SET conclusion = $2 WHERE id = $1 AND conclusion IS NULL");
+        Ok(update
+            .bind(id)
+            .bind(to_json(conclusion)?)
+            .execute(&self.pool)
+            .await
+            .map(drop)
+            .or_db()?)
+    }
+}
