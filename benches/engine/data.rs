@@ -12,7 +12,7 @@ use crate::trials::quantile;
 const GRAPHS: [&str; 2] = ["linux-v2.6.27-rc1..v2.6.27", "linux-v2.6.26..v2.6.27"];
 
 /// A shorter series says too little of its own spread.
-const FEWEST_BOOTS: usize = 100;
+const MIN_BOOTS: usize = 100;
 
 pub struct Data {
     /// The smaller first.
@@ -75,7 +75,7 @@ fn series_of(csv: &str) -> Result<Vec<Vec<f64>>> {
     };
     Ok(series
         .into_values()
-        .filter(|logs| logs.len() >= FEWEST_BOOTS)
+        .filter(|logs| logs.len() >= MIN_BOOTS)
         .filter_map(standardised)
         .collect())
 }

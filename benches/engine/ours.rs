@@ -154,7 +154,7 @@ impl World for Lab<'_> {
 
     fn watch(&mut self, _: &mut Planner, facts: &Facts, now: f64) {
         let is_reverting = matches!(facts.decisions.last(),
-            Some(Decision::Compare { trial: Some(trial), .. }) if trial.check == CheckKind::Revert);
+            Some(Decision::Compare { experiment: Some(it), .. }) if it.check == CheckKind::Revert);
         if is_reverting {
             self.revert_began.get_or_insert((self.problem.cost, now));
         } else if let Some((cost, time)) = self.revert_began.take() {

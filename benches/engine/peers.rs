@@ -50,12 +50,12 @@ pub fn fixed(mut problem: Problem, boots: usize) -> Outcome {
 /// Wald's test at each step, the bad end first. It is told the true step and noise, takes the
 /// good level from the earlier boots, and lets no one boot decide.
 pub fn sequential(mut problem: Problem) -> Outcome {
-    const MOST_BOOTS: usize = 60;
+    const MAX_BOOTS: usize = 60;
     let enough = 1000_f64.ln();
     let (step, good, tip) = (problem.step(), median(problem.earlier.clone()), problem.tip());
     let is_bad = |problem: &mut Problem, commit: usize| {
         let mut log_odds: f64 = 0.0;
-        for _ in 0..MOST_BOOTS {
+        for _ in 0..MAX_BOOTS {
             let ratio = step * (problem.boots(commit, 1)[0] - good - step / 2.0);
             log_odds += ratio.clamp(-enough / 2.0, enough / 2.0);
             if log_odds.abs() >= enough {

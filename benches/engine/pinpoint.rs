@@ -8,8 +8,8 @@ use crate::scenario::{Outcome, Problem};
 use crate::trials::quantile;
 
 const FIRST_BOOTS: usize = 10;
-const MOST_BOOTS: usize = 160;
-const MOST_COMMITS: usize = 60;
+const MAX_BOOTS: usize = 160;
+const MAX_COMMITS: usize = 60;
 const VERIFYING_BOOTS: usize = 30;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,7 +39,7 @@ pub fn pinpoint(mut problem: Problem, thresholds: &[Vec<f64>]) -> Outcome {
                 Reading::Unknown => {
                     let fewest = sides[0].1.min(sides[1].1);
                     wanted.extend(
-                        sides.into_iter().filter(|side| side.1 == fewest && fewest < MOST_BOOTS),
+                        sides.into_iter().filter(|side| side.1 == fewest && fewest < MAX_BOOTS),
                     );
                 }
                 Reading::Different(p) => {
@@ -60,7 +60,7 @@ pub fn pinpoint(mut problem: Problem, thresholds: &[Vec<f64>]) -> Outcome {
         for (place, boots) in wanted {
             samples.entry(place).or_default().extend(problem.boots(chain[place], boots));
         }
-        if samples.len() > MOST_COMMITS {
+        if samples.len() > MAX_COMMITS {
             break Vec::new();
         }
     };

@@ -21,7 +21,7 @@ const TRIALS: [(u64, usize); 4] = [(1, COMPILED), (2, COMPILED), (3, 300), (4, 3
 const PAIRS_FOR_NOISE: (usize, usize) = (3, 30);
 
 /// If the script needs more on the ordinary clock, its cost is extrapolated.
-const MOST_BOOTS: usize = 500;
+const MAX_BOOTS: usize = 500;
 
 const ROUNDS: usize = 5;
 const BOOTS_IN_A_ROUND: usize = 8;
@@ -109,7 +109,7 @@ fn trial(
     let each =
         boots_a_step(noise.deviation, if is_seen { noise.step } else { counted.step }, commits);
     let all = each * cost.boots / boots;
-    if all <= MOST_BOOTS {
+    if all <= MAX_BOOTS {
         let (cost, has_found) =
             by_hand.bisect(&stage.history(seed, commits)?, Clock::Ordinary, each)?;
         row(&or_wrong("The script, ordinary clock", has_found), cost);

@@ -8,8 +8,8 @@ use slowhound_model::request::{
 use slowhound_model::text::table::Table;
 use slowhound_model::text::{self, format};
 use slowhound_report::letter::explanation_text;
-use slowhound_service::work::Site;
-use slowhound_stats::{FEWEST_BOOTS, Verdict};
+use slowhound_service::app::App;
+use slowhound_stats::{MIN_BOOTS, Verdict};
 
 fn machine_json(machine: &MachineFacts) -> Value {
     let MachineFacts { name, description, accelerator, counted, .. } = machine;
@@ -47,7 +47,7 @@ pub fn common_json(id: i64, request: &Request, answer: &Answer) -> Value {
 
 /// For each case that changed, where the request was to be profiled.
 pub async fn explanations(
-    site: &Site,
+    app: &App,
     id: i64,
     request: &Request,
     answer: &Answer,
@@ -61,7 +61,7 @@ pub async fn explanations(
     let cases: Vec<&str> = changed.iter().map(|result| &*result.case).collect();
     let (mut text, mut entries) = (String::new(), Vec::new());
     for (result, explanation) in
-        changed.iter().zip(site.explain(id, [&ends.base, &ends.head], &cases, &[]).await?)
+        changed.iter().zip(app.store.explain(id, [&ends.base, &ends.head], &cases, &[]).await?)
     {
         let own = explanation_text(&explanation, result.judgement.verdict == Verdict::Improvement);
         text.extend(
@@ -98,7 +98,7 @@ pub fn comparison_text(request: &Request, answer: &Answer) -> String {
     if results.iter().any(spent_budget) && answer.culprits.is_empty() {
         text += &format!(
             "\nWhere it says inconclusive, the boots showed neither a change nor that none is beyond {}%.\n\
-             Raise --max-boots (now {}; any verdict takes {FEWEST_BOOTS}) or --min-effect to decide more.\n",
+             Raise --max-boots (now {}; any verdict takes {MIN_BOOTS}) or --min-effect to decide more.\n",
             limits.min_effect_pct, limits.max_boots
         );
     }

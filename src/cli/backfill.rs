@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use slowhound_model::error::{Error, Result};
-use slowhound_model::ticket::{Duty, Ticket};
+use slowhound_model::ticket::{Ticket, Trigger};
 use slowhound_service::serve::Watcher;
 use slowhound_service::watch::{Backfill, file_backfill};
 
@@ -27,9 +27,9 @@ pub struct Args {
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
-    let site = session.site().await?;
-    let tree = match (&args.tree, &site.lab.settings.trees[..]) {
-        (Some(name), _) => site.lab.tree(name)?,
+    let app = session.app().await?;
+    let tree = match (&args.tree, &app.lab.settings.trees[..]) {
+        (Some(name), _) => app.lab.tree(name)?,
         (None, [only]) => only,
         (None, trees) => trees.iter().find(|tree| tree.upstream).ok_or_else(|| {
             Error::input("the lab has no upstream tree").hint("name one with --tree")
@@ -37,17 +37,16 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     };
     let (first, last) = (&*args.first, args.last.as_deref());
     let asked = Backfill { first, last, with_candidates: args.candidates, bisects: args.bisect };
-    let tags = file_backfill(site, tree, &asked).await?;
-    let is_asked =
-        |ticket: &Ticket| matches!(&ticket.duty, Duty::Release { tag, .. } if tags.contains(tag));
-    let mut output = match Watcher::try_new(site, true, session.terminal.shared()).await? {
-        Some(watcher) => serve::output_of(site, &watcher.work_off(is_asked).await?).await?,
+    let tags = file_backfill(app, tree, &asked).await?;
+    let is_asked = |ticket: &Ticket| matches!(&ticket.trigger, Trigger::Release { tag, .. } if tags.contains(tag));
+    let mut output = match Watcher::try_new(app, true, session.terminal.shared()).await? {
+        Some(watcher) => serve::output_of(app, &watcher.work_off(is_asked).await?).await?,
         None => {
             let text = format!(
                 "The running `serve` will measure {}; see `slowhound status`.\n",
                 tags.join(", ")
             );
-            let waiting = site.store.count_open_tickets().await?;
+            let waiting = app.store.count_open_tickets().await?;
             Output::new(text, json!({ "requests": [], "tickets": [], "waiting": waiting }))
         }
     };

@@ -6,8 +6,8 @@ use serde_json::json;
 use slowhound_model::error::Result;
 use slowhound_model::text::format;
 use slowhound_model::text::prose::paragraph;
+use slowhound_service::admin::Restored;
 use slowhound_service::lab::DATABASE_FILE;
-use slowhound_service::work::Restored;
 
 use super::Output;
 use super::session::Session;
@@ -19,7 +19,7 @@ pub struct Args {
 }
 
 pub async fn run(session: &Session, Args { dir }: Args) -> Result<Output> {
-    let directory = session.site().await?.back_up(&dir).await?;
+    let directory = session.app().await?.admin().back_up(&dir).await?;
     let text = format!(
         "The lab is copied to {}. It can be read with --lab, and `slowhound restore` makes it the lab.\n",
         directory.display()
@@ -28,7 +28,8 @@ pub async fn run(session: &Session, Args { dir }: Args) -> Result<Output> {
 }
 
 pub async fn restore(session: &Session) -> Result<Output> {
-    let Restored { backup, held_mails, revoked_tokens } = session.site().await?.restore().await?;
+    let Restored { backup, held_mails, revoked_tokens } =
+        session.app().await?.admin().restore().await?;
     let sections = [
         format!(
             "This is the lab now, as {} was on {} UTC. Keep that one stopped. It is on SQLite and has no object store; `slowhound migrate` moves it into an empty PostgreSQL database.",

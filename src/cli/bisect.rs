@@ -5,8 +5,9 @@ use slowhound_model::request::{Alert, Ends, Kernel, Known, Question, Request, Sc
 use slowhound_model::text;
 use slowhound_model::text::units::Parsed;
 use slowhound_runner::git;
+use slowhound_service::app::App;
 use slowhound_service::lab::DEFAULT_MACHINE;
-use slowhound_service::work::{Asking, Site};
+use slowhound_service::scheduling::DraftOptions;
 use tracing::warn;
 
 use super::arguments::expecting;
@@ -43,18 +44,18 @@ fn change(text: &str) -> Parsed<f64> {
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
-    let site = session.site().await?;
-    let draft = args.what.draft(site, &args.running, &args.judging).await?;
+    let app = session.app().await?;
+    let draft = args.what.draft(app, &args.running, &args.judging).await?;
     draft.require_booting()?;
     let good = args.what.resolve(&args.good, "not a revision").await?;
     let bad = args.what.resolve(&args.bad, "not a revision").await?;
-    args.what.copy(site, &draft, &[&good, &bad]).await?;
-    let graph = site.mirror.graph(&good, &bad).await?;
+    args.what.copy(app, &draft, &[&good, &bad]).await?;
+    let graph = app.mirror.graph(&good, &bad).await?;
     if graph.candidates().is_empty() {
         let error = Error::input(format!("{} has no commit that {} lacks", args.bad, args.good));
         return Err(error.hint("give the older revision first, for an improvement too"));
     }
-    if let Some(cut) = site.mirror.cut_in(&graph) {
+    if let Some(cut) = app.mirror.cut_in(&graph) {
         let cut = text::short_hash(&cut);
         let problem =
             format!("the history between {} and {} is cut off at {cut}", args.good, args.bad);
@@ -65,33 +66,33 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         format!("good     {} ({})\nbad      {} ({})\n", args.good, ends.base, args.bad, ends.head);
     let alert = args.expect.map(|change_pct| Alert { change_pct, earlier: Vec::new() });
     let question = Question::Bisect { ends, graph, scope: Scope::Worst, alert };
-    let mut request = site.complete(&draft, question, None).await?;
+    let mut request = app.drafter().complete(&draft, question, None).await?;
     if let Some(scout) = &args.scout {
-        request.leads = leads_for(session, site, &args, &request, scout).await?;
+        request.leads = leads_for(session, app, &args, &request, scout).await?;
     }
     let title = format!("bisect {} {}", args.good, args.bad);
-    let (id, answer) = measuring::answer(session, site, &request, &title).await?;
-    let (text, json) = culprits::bisection(site, id, &answer).await?;
+    let (id, answer) = measuring::answer(session, app, &request, &title).await?;
+    let (text, json) = culprits::bisection(app, id, &answer).await?;
     Ok(Output { text: heading + &text, json, status: args.judging.status(&answer) })
 }
 
 async fn leads_for(
     session: &Session,
-    site: &Site,
+    app: &App,
     args: &Args,
     own: &Request,
     scout: &str,
 ) -> Result<Vec<Known>> {
-    if own.machine.counted || !site.lab.machine(scout)?.is_counted() {
+    if own.machine.counted || !app.lab.machine(scout)?.is_counted() {
         let error = Error::input(format!("{scout} cannot scout for {}", own.machine.name));
         return Err(
             error.hint("--scout names a counted machine, and --machine one with a real clock")
         );
     }
     let (machines, overrides) = ([scout.to_owned()], args.what.overrides()?);
-    let asking =
-        Asking { machines: &machines, ..args.what.asking(site, &args.judging, &overrides)? };
-    let scouting = match site.scouting(own, asking).await {
+    let options =
+        DraftOptions { machines: &machines, ..args.what.options(app, &args.judging, &overrides)? };
+    let scouting = match app.drafter().scouting(own, options).await {
         Ok(scouting) => scouting,
         Err(error) => {
             warn!("{} searches by itself: {}", own.machine.name, error.message);
@@ -99,5 +100,5 @@ async fn leads_for(
         }
     };
     let title = format!("scout {} {} for {}", args.good, args.bad, own.machine.name);
-    Ok(measuring::answer(session, site, &scouting, &title).await?.1.leads().collect())
+    Ok(measuring::answer(session, app, &scouting, &title).await?.1.leads().collect())
 }

@@ -22,7 +22,7 @@ pub struct Args {
 pub async fn run(session: &Session, Args { request, boot }: Args) -> Result<Output> {
     let mut boots: Vec<StoredBoot> = match &session.remote {
         Some(lab) => lab.list(&format!("requests/{request}/boots"), "boots").await?,
-        None => View::of(session.site_without_trees().await?).boots(request).await?,
+        None => View::of(session.app_without_trees().await?).boots(request).await?,
     };
     boots.retain(|it| boot.is_none_or(|id| id == it.id));
     let text = match (boot, boots.first()) {

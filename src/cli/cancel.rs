@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use slowhound_model::error::Result;
-use slowhound_service::work::Cancelled;
+use slowhound_service::admin::Cancelled;
 
 use super::Output;
 use super::session::Session;
@@ -21,8 +21,10 @@ pub async fn run(session: &Session, Args { request, ticket }: Args) -> Result<Ou
     let cancelled: Cancelled = match (&session.remote, request, ticket.unwrap_or_default()) {
         (Some(lab), Some(id), _) => lab.post(&format!("requests/{id}/cancel"), &()).await?,
         (Some(lab), None, id) => lab.post(&format!("tickets/{id}/cancel"), &()).await?,
-        (None, Some(id), _) => session.site_without_trees().await?.cancel_request(id).await?,
-        (None, None, id) => session.site_without_trees().await?.cancel_ticket(id).await?,
+        (None, Some(id), _) => {
+            session.app_without_trees().await?.admin().cancel_request(id).await?
+        }
+        (None, None, id) => session.app_without_trees().await?.admin().cancel_ticket(id).await?,
     };
     Ok(Output::new(format!("Cancelled: {}\n", cancelled.title), json!(cancelled)))
 }

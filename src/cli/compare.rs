@@ -32,7 +32,7 @@ pub struct Args {
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
-    let site = session.site().await?;
+    let app = session.app().await?;
     if let Some(vary) = &args.vary {
         return vary::run(
             session,
@@ -45,14 +45,16 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         .await;
     }
     let names = [&*args.base, args.head.as_deref().unwrap_or_default()];
-    let draft = args.what.draft(site, &args.running, &args.judging).await?;
-    let [base, head] = args.what.kernels(site, &draft, names).await?;
+    let draft = args.what.draft(app, &args.running, &args.judging).await?;
+    let [base, head] = args.what.kernels(app, &draft, names).await?;
     let heading = format!("base     {} ({base})\nhead     {} ({head})\n", names[0], names[1]);
-    let request =
-        site.complete(&draft, Question::Compare { ends: Ends { base, head } }, None).await?;
+    let request = app
+        .drafter()
+        .complete(&draft, Question::Compare { ends: Ends { base, head } }, None)
+        .await?;
     let title = format!("compare {}", names.join(" "));
-    let (id, answer) = measuring::answer(session, site, &request, &title).await?;
-    let (why, explanations) = answer::explanations(site, id, &request, &answer).await?;
+    let (id, answer) = measuring::answer(session, app, &request, &title).await?;
+    let (why, explanations) = answer::explanations(app, id, &request, &answer).await?;
     let mut json = answer::common_json(id, &request, &answer);
     json["explanations"] = explanations.into();
     let text = heading

@@ -5,16 +5,17 @@ use slowhound_model::error::Result;
 use slowhound_model::request::{Answer, BisectOutcome, Breakage, MetricResult, Request, Target};
 use slowhound_model::text::{format, short_hash};
 use slowhound_report::letter::explanation_text;
-use slowhound_service::work::{Site, of_check};
+use slowhound_service::app::App;
+use slowhound_service::scheduling::of_check;
 use slowhound_stats::{Verdict, percent_of};
 
 use super::answer::{common_json, comparison_text, dissent, machine_lines, shortfalls_text};
 
-const MOST_CANDIDATES_SHOWN: usize = 20;
+const MAX_CANDIDATES_SHOWN: usize = 20;
 
 /// The ends' comparison, and what the search found.
-pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String, Value)> {
-    let request = site.store.request(id).await?;
+pub async fn bisection(app: &App, id: i64, answer: &Answer) -> Result<(String, Value)> {
+    let request = app.store.request(id).await?;
     let ends = match request.alert() {
         Some(alert) if answer.has_dropped_alert => {
             let expected = format::change(alert.change_pct);
@@ -39,20 +40,20 @@ pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String,
         entry["checks"] = json!(culprit.checks);
         entry["layout_dependent"] = json!(culprit.is_layout_dependent());
         entry["state_dependent"] = json!(culprit.is_state_dependent());
-        let explanation = site.explain_culprit(id, culprit).await?;
+        let explanation = app.store.explain_culprit(id, culprit).await?;
         (entry["profile"], entry["counters"]) =
             (json!(explanation.profile), json!(explanation.counters));
         let moved = || culprit.others.iter().filter(|other| other.judgement.verdict.is_change());
         entry["also_moved"] = json!(moved().collect::<Vec<_>>());
         if let Some(hash) = culprit.suspect.commit() {
-            let subject = site.mirror.describe(hash).await?.subject;
+            let subject = app.mirror.describe(hash).await?.subject;
             let what = if request.scouts_for.is_some() { "Lead" } else { "Culprit" };
             text += &format!("{what}: {} (\"{subject}\")\n", short_hash(hash));
             (entry["commit"], entry["subject"]) = (json!(hash), json!(subject));
             culprits.push(entry);
         } else {
             text += "Range: untestable commits hide which of these it is.\n";
-            text += &commit_list(site, &culprit.suspect.candidates).await?;
+            text += &commit_list(app, &culprit.suspect.candidates).await?;
             entry["candidates"] = json!(culprit.suspect.candidates);
             ranges.push(entry);
         }
@@ -108,7 +109,7 @@ pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String,
             text += &format!("Inconclusive: {obstacle}. Nobody is blamed.\n");
             if !answer.candidates.is_empty() {
                 text +=
-                    &format!("Still possible:\n{}", commit_list(site, &answer.candidates).await?);
+                    &format!("Still possible:\n{}", commit_list(app, &answer.candidates).await?);
             }
         }
         (_, Some(obstacle)) => text += &format!("A further search failed: {obstacle}.\n"),
@@ -133,7 +134,7 @@ pub async fn bisection(site: &Site, id: i64, answer: &Answer) -> Result<(String,
 
 /// What the search for a breakage found.
 pub async fn breakage(
-    site: &Site,
+    app: &App,
     id: i64,
     request: &Request,
     answer: &Answer,
@@ -152,23 +153,22 @@ pub async fn breakage(
     };
     json["outcome"] = json!(outcome);
     json["breakage"] = json!({ "kind": failure.kind, "commit": suspect.commit(), "candidates": suspect.candidates });
-    let commits = commit_list(site, &suspect.candidates).await?;
+    let commits = commit_list(app, &suspect.candidates).await?;
     Ok((
         format!("{which} breaks the {} ({}):\n{commits}", failure.kind.word(), failure.summary),
         json,
     ))
 }
 
-async fn commit_list(site: &Site, hashes: &[String]) -> Result<String> {
+async fn commit_list(app: &App, hashes: &[String]) -> Result<String> {
     let mut text = String::new();
-    for hash in hashes.iter().take(MOST_CANDIDATES_SHOWN) {
-        text +=
-            &format!("    {} {}\n", short_hash(hash), site.mirror.describe(hash).await?.subject);
+    for hash in hashes.iter().take(MAX_CANDIDATES_SHOWN) {
+        text += &format!("    {} {}\n", short_hash(hash), app.mirror.describe(hash).await?.subject);
     }
-    if hashes.len() > MOST_CANDIDATES_SHOWN {
+    if hashes.len() > MAX_CANDIDATES_SHOWN {
         text += &format!(
             "    and {} more; --json lists them all\n",
-            hashes.len() - MOST_CANDIDATES_SHOWN
+            hashes.len() - MAX_CANDIDATES_SHOWN
         );
     }
     Ok(text)

@@ -7,9 +7,9 @@ use serde_json::json;
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::request::Culprit;
 use slowhound_model::text::{self, short_hash};
+use slowhound_service::app::App;
 use slowhound_service::lab::{self, Listen};
 use slowhound_service::serve::Watcher;
-use slowhound_service::work::Site;
 use slowhound_service::{demo, mail};
 use slowhound_store::Topic;
 
@@ -40,9 +40,9 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let stage = demo::set_stage(&directory, args.linux.as_deref(), args.seed).await?;
 
     // From here on, this is `serve --once --again`.
-    let site = session.site_at(&stage.lab).await?;
-    let round = Watcher::new(site, true, session.terminal.shared()).await?.round(true).await?;
-    let mut output = serve::output_of(site, &round).await?;
+    let app = session.app_at(&stage.lab).await?;
+    let round = Watcher::new(app, true, session.terminal.shared()).await?.round(true).await?;
+    let mut output = serve::output_of(app, &round).await?;
     if output.status != 0 {
         return Ok(output);
     }
@@ -52,7 +52,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         && let Some(found) = answer.culprits.first()
     {
         culprit = found.suspect.commit();
-        (finding, report) = Some(report_of(site, row.id, found).await?).unzip();
+        (finding, report) = Some(report_of(app, row.id, found).await?).unzip();
     }
     if let Some(path) = &report {
         let mail = fs::read_to_string(path).or_lab_at("read", path)?;
@@ -77,9 +77,9 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     if let Some(id) = finding {
         let program = std::env::args().next().unwrap_or_else(|| "slowhound".to_owned());
         let serve =
-            text::shell_line([&*program, "serve", "--lab", &site.lab.root.to_string_lossy()]);
+            text::shell_line([&*program, "serve", "--lab", &app.lab.root.to_string_lossy()]);
         let page = format!("findings/{id}");
-        let link = web::sign_in_link(&site.lab.settings, &site.store, Listen::USUAL, &page).await?;
+        let link = web::sign_in_link(&app.lab.settings, &app.store, Listen::USUAL, &page).await?;
         output.text +=
             &format!("\nTo see its finding in a browser, run\n\n  {serve}\n\nand open {link}\n");
         output.json["link"] = json!(link);
@@ -89,28 +89,28 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     output.json["culprit"] = json!(culprit);
     output.json["report"] = json!(report);
     output.json["subsystem"] = json!(stage.subsystem);
-    output.json["lab"] = json!(site.lab.root);
+    output.json["lab"] = json!(app.lab.root);
     Ok(output)
 }
 
 /// The finding's id, and the file of its report. An earlier seed may have planted the same patch.
 /// The lab then knows it again, and writes no second mail by itself.
-async fn report_of(site: &Site, request: i64, culprit: &Culprit) -> Result<(i64, PathBuf)> {
-    let findings = site.store.findings().await?;
+async fn report_of(app: &App, request: i64, culprit: &Culprit) -> Result<(i64, PathBuf)> {
+    let findings = app.store.findings().await?;
     let mut sightings = findings.iter().flat_map(|it| it.sightings().map(move |seen| (it, seen)));
     let (stored, seen) = sightings
         .rfind(|(_, seen)| seen.culprit() == Some(culprit))
         .ok_or_else(|| Error::lab("the finding was not stored"))?;
-    let mut mails = site.store.mails_about(stored.id).await?;
-    let (Some(tree), true) = (site.lab.settings.trees.first(), stored.request != request) else {
+    let mut mails = app.store.mails_about(stored.id).await?;
+    let (Some(tree), true) = (app.lab.settings.trees.first(), stored.request != request) else {
         let mail = mails.pop().ok_or_else(|| Error::lab("no mail was written"))?;
-        return Ok((stored.id, mail::file_of(&site.lab, &mail)?));
+        return Ok((stored.id, mail::file_of(&app.lab, &mail)?));
     };
     let topic = Topic {
         key: format!("demo {request}"),
         finding: Some(stored.id),
         tree: Some(tree.name.clone()),
     };
-    let mail = mail::report_to_tree(site.desk(), tree, &topic, seen.request).await?;
-    Ok((stored.id, mail::file_of(&site.lab, &mail)?))
+    let mail = mail::report_to_tree(app.mailer(), tree, &topic, seen.request).await?;
+    Ok((stored.id, mail::file_of(&app.lab, &mail)?))
 }

@@ -84,8 +84,8 @@ pub async fn add(session: &Session, args: AddArgs) -> Result<Output> {
 }
 
 pub async fn check(session: &Session, args: CheckArgs) -> Result<Output> {
-    let site = session.site().await?;
-    let machine = site.lab.machine(&args.name)?;
+    let app = session.app().await?;
+    let machine = app.lab.machine(&args.name)?;
     let Kind::Ssh(ssh) = &machine.kind else {
         let error = Error::input(format!("{} is no `ssh` machine", machine.name));
         return Err(error.hint(format_args!(
@@ -95,16 +95,16 @@ pub async fn check(session: &Session, args: CheckArgs) -> Result<Output> {
     };
     let keep = |path: &PathBuf| match fs::read(path).or_input_at("read", path)? {
         bytes if arch::is_kernel_image(&bytes) => {
-            Ok(site.lab.image_path(&site.lab.keep_image(path, &bytes, &ssh.drivers)?))
+            Ok(app.lab.image_path(&app.lab.keep_image(path, &bytes, &ssh.drivers)?))
         }
         _ => Err(Error::input(format!("{} is not a Linux kernel image", path.display()))),
     };
     let image = args.kernel.as_ref().map(keep).transpose()?;
-    let directory = site.lab.state().join("checks").join(&machine.name);
-    let _machine = site.occupy(&machine.name).await?;
-    site.require_unreserved(&machine.name).await?;
+    let directory = app.lab.state().join("checks").join(&machine.name);
+    let _machine = app.inventory().occupy(&machine.name).await?;
+    app.inventory().require_unreserved(&machine.name).await?;
     let _ = fs::remove_dir_all(&directory);
-    let checks = ssh.check(&machine, &site.lab.programs().agent()?, image, &directory).await?;
+    let checks = ssh.check(&machine, &app.lab.programs().agent()?, image, &directory).await?;
 
     let line = |it: &Checked| {
         format!(

@@ -7,9 +7,11 @@ use slowhound_model::finding::State;
 use slowhound_model::text::table::Table;
 use slowhound_model::text::{self, format, short_hash};
 use slowhound_report::letter::{self, FindingView, label_of, view_of};
+use slowhound_service::admin::NO_REASON;
+use slowhound_service::app::App;
 use slowhound_service::mail;
+use slowhound_service::notify::Notification;
 use slowhound_service::view::{Report, View};
-use slowhound_service::work::{NO_REASON, name_fix, rule, rule_duplicate};
 
 use super::Output;
 use super::remote::RemoteLab;
@@ -57,39 +59,43 @@ pub async fn run(session: &Session, command: Command) -> Result<Output> {
         return run_remotely(lab, command).await;
     }
     let (_, store) = session.store().await?;
+    let admin = async || session.app().await.map(App::admin);
     let id = match command {
         Command::List { state } => {
             let mut findings = store.findings().await?;
-            findings
-                .retain(|stored| state.as_ref().is_none_or(|it| it == stored.life.state.word()));
+            findings.retain(|stored| {
+                state.as_ref().is_none_or(|it| it == stored.lifecycle.state.word())
+            });
             return Ok(list(&findings.iter().map(view_of).collect::<Vec<_>>()));
         }
         Command::Show { id } => {
             let stored = store.finding(id).await?;
             let finding = &stored.finding;
-            let today = mail::today_of(session.site().await?.desk(), &stored, finding).await?;
-            let (subject, body) = (letter::subject(finding, &today), letter::body(finding, &today));
+            let context =
+                mail::report_context(session.app().await?.mailer(), &stored, finding).await?;
+            let (subject, body) =
+                (letter::subject(finding, &context), letter::body(finding, &context));
             return Ok(show(&view_of(&stored), Report { subject, body }));
         }
         Command::Bundle { id } => {
-            return Ok(bundle(json!(View::of(session.site().await?).bundle(id).await?)));
+            return Ok(bundle(json!(View::of(session.app().await?).bundle(id).await?)));
         }
         Command::Accept { id, reason } => {
-            rule(&store, id, State::Accepted, &reason, None).await.map(|()| id)?
+            admin().await?.rule(id, State::Accepted, &reason, None).await.map(|()| id)?
         }
         Command::Invalid { id, reason } => {
-            rule(&store, id, State::Invalid, &reason, None).await.map(|()| id)?
+            admin().await?.rule(id, State::Invalid, &reason, None).await.map(|()| id)?
         }
         Command::Reopen { id, reason } => {
-            rule(&store, id, State::Open, &reason, None).await.map(|()| id)?
+            admin().await?.rule(id, State::Open, &reason, None).await.map(|()| id)?
         }
-        Command::Duplicate { id, of } => rule_duplicate(&store, id, of, None).await.map(|()| id)?,
-        Command::Fix { id, commit } => {
-            name_fix(session.site().await?, id, &commit).await.map(|()| id)?
+        Command::Duplicate { id, of } => {
+            admin().await?.rule_duplicate(id, of, None).await.map(|()| id)?
         }
+        Command::Fix { id, commit } => admin().await?.name_fix(id, &commit).await.map(|()| id)?,
     };
     // The outbox shows at once what follows from it.
-    mail::follow_up(session.site().await?.desk()).await?;
+    session.app().await?.notifier().notify(Notification::FindingsChanged).await?;
     Ok(list(&[view_of(&store.finding(id).await?)]))
 }
 

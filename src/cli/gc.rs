@@ -23,16 +23,16 @@ pub struct Args {
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
-    let site = session.site_without_trees().await?;
-    let limit = args.limit.unwrap_or(site.lab.settings.serving.disk_limit);
+    let app = session.app_without_trees().await?;
+    let limit = args.limit.unwrap_or(app.lab.settings.serving.disk_limit);
     if args.forget_objects {
-        site.store.forget_parcels(None).await?;
-        site.share_state().await?;
+        app.store.forget_artifacts(None).await?;
+        app.artifacts().share_state().await?;
     }
     if !args.dry_run {
-        site.tidy().await?;
+        app.admin().tidy().await?;
     }
-    let collected = site.collect(limit, args.dry_run).await?;
+    let collected = app.admin().collect(limit, args.dry_run).await?;
     let listed = collected.dropped.iter().filter(|_| args.dry_run);
     let mut text: String = listed.map(|path| format!("{}\n", path.display())).collect();
     text += &format!(
@@ -50,7 +50,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         text += &format!(
             "The object store {} {}, which leaves {}.\n",
             if args.dry_run { "would lose" } else { "has lost" },
-            count(objects.dropped.len(), "parcel"),
+            count(objects.dropped.len(), "artifact"),
             bytes(objects.used_bytes)
         );
     }

@@ -12,9 +12,10 @@ use slowhound_model::text::table::Table;
 use slowhound_model::text::{self, format, short_hash, units};
 use slowhound_report::letter::what_to_run;
 use slowhound_runner::git::UserRepository;
+use slowhound_service::app::App;
 use slowhound_service::view::{History, SeriesView, Window};
-use slowhound_service::work::{Site, Timeline};
-use slowhound_stats::{Better, ChangePoint, FEWEST_POINTS, Shape, change_points};
+use slowhound_stats::{Better, ChangePoint, MIN_POINTS, Shape, change_points};
+use slowhound_store::Timeline;
 
 use super::Output;
 use super::arguments::{self, expecting};
@@ -45,18 +46,18 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     if let Some(lab) = &session.remote {
         return run_remotely(lab, args).await;
     }
-    let site = session.site().await?;
-    let (repo, tip) = locate(site, &args).await?;
+    let app = session.app().await?;
+    let (repo, tip) = locate(app, &args).await?;
     let commits = UserRepository::open(&repo).await?.first_parents(&tip).await?;
-    let min_effect = args.min_effect.unwrap_or(site.lab.settings.limits.min_effect_pct);
-    let mut timelines = site.timelines(&commits, args.metric.as_deref(), min_effect).await?;
-    let mut imported = imported_along(site, &repo, &commits).await?;
+    let min_effect = args.min_effect.unwrap_or(app.lab.settings.limits.min_effect_pct);
+    let mut timelines = app.store.timelines(&commits, args.metric.as_deref(), min_effect).await?;
+    let mut imported = imported_along(app, &repo, &commits).await?;
     imported.retain(|it| args.metric.as_ref().is_none_or(|name| it.benchmark.ends_with(name)));
     if let Some(name) = &args.machine {
         timelines.retain(|timeline| timeline.request.machine.name == *name);
         imported.retain(|series| series.machine == *name);
         if timelines.is_empty() && imported.is_empty() {
-            site.lab.machine(name)?;
+            app.lab.machine(name)?;
         }
     }
 
@@ -186,21 +187,21 @@ fn text_of(table: &Table, mut details: String) -> String {
 
 fn count_of<T>(changes: &[T], points: usize) -> String {
     match changes.len() {
-        _ if points < FEWEST_POINTS => format!("needs {FEWEST_POINTS} commits"),
+        _ if points < MIN_POINTS => format!("needs {MIN_POINTS} commits"),
         0 => "none".to_owned(),
         number => number.to_string(),
     }
 }
 
 /// Of the systems whose kernel is one of `commits`, by its hash or its tag.
-async fn imported_along(site: &Site, repo: &Path, commits: &[String]) -> Result<Vec<Series>> {
+async fn imported_along(app: &App, repo: &Path, commits: &[String]) -> Result<Vec<Series>> {
     let mut imports = Vec::new();
-    for import in site.store.imports().await? {
-        imports.push(site.store.imported(import.id).await?);
+    for import in app.store.imports().await? {
+        imports.push(app.store.imported(import.id).await?);
     }
     let names: HashSet<&str> =
         imports.iter().flat_map(|it| &it.systems).map(System::revision).collect();
-    let (tags, mut places) = (site.tags_of_all_trees().await?, HashMap::new());
+    let (tags, mut places) = (app.queries().tags_of_all_trees().await?, HashMap::new());
     for name in names.into_iter().filter(|name| text::is_hash(name) || Version::of(name).is_some())
     {
         let commit = match tags.iter().find(|tag| tag.name == name) {
@@ -213,13 +214,13 @@ async fn imported_along(site: &Site, repo: &Path, commits: &[String]) -> Result<
 }
 
 /// The repository that has the revision, and its commit.
-async fn locate(site: &Site, args: &Args) -> Result<(PathBuf, String)> {
-    let watched = args.revision.split_once(':').filter(|(tree, _)| site.lab.tree(tree).is_ok());
+async fn locate(app: &App, args: &Args) -> Result<(PathBuf, String)> {
+    let watched = args.revision.split_once(':').filter(|(tree, _)| app.lab.tree(tree).is_ok());
     let Some((tree, branch)) = watched else {
         let tip = arguments::resolve(&args.repo, &args.revision, "not a revision").await?;
         return Ok((args.repo.clone(), tip));
     };
-    let branches = site.mirror.branches_of(tree).await?;
+    let branches = app.mirror.branches_of(tree).await?;
     let head = branches.iter().find(|head| head.name == branch).ok_or_else(|| {
         let advice = text::suggest(branch, branches.iter().map(|head| &head.name));
         Error::input(format!(
@@ -227,7 +228,7 @@ async fn locate(site: &Site, args: &Args) -> Result<(PathBuf, String)> {
             text::one_line(branch)
         ))
     })?;
-    Ok((site.mirror.path().to_owned(), head.commit.clone()))
+    Ok((app.mirror.path().to_owned(), head.commit.clone()))
 }
 
 fn describe(timeline: &Timeline, change: &ChangePoint, repo: &Path) -> (String, Value) {

@@ -4,8 +4,9 @@ use serde_json::json;
 use slowhound_model::error::Result;
 use slowhound_model::text;
 use slowhound_model::text::table::Table;
+use slowhound_service::mail::inbox;
 use slowhound_service::mail::outbox::{self, Patience};
-use slowhound_service::mail::{self, inbox};
+use slowhound_service::notify::Notification;
 use slowhound_service::view::{ReplyView, Whole};
 
 use super::Output;
@@ -53,17 +54,17 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             vec![lab.post(&format!("inbox/{id}/approve"), &()).await?]
         }
         (Command::Approve { id }, None) => {
-            let site = session.site().await?;
-            let reply = inbox::decide_on_reply(site, id, true).await?;
-            mail::follow_up(site.desk()).await?;
-            outbox::send_queued(site, Patience::BackOff).await?;
+            let app = session.app().await?;
+            let reply = inbox::decide_on_reply(app, id, true).await?;
+            app.notifier().notify(Notification::FindingsChanged).await?;
+            outbox::send_queued(app, Patience::BackOff).await?;
             vec![ReplyView::of(&reply)]
         }
         (Command::Drop { id }, Some(lab)) => {
             vec![lab.post(&format!("inbox/{id}/drop"), &()).await?]
         }
         (Command::Drop { id }, None) => {
-            vec![ReplyView::of(&inbox::decide_on_reply(session.site().await?, id, false).await?)]
+            vec![ReplyView::of(&inbox::decide_on_reply(session.app().await?, id, false).await?)]
         }
     };
     let mut table = Table::new(&[">id", "state", ">finding", "from", "note"]);

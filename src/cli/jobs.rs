@@ -11,7 +11,7 @@ use slowhound_model::text::format::{count, duration};
 use slowhound_model::text::table::Table;
 use slowhound_runner::machine::Machine;
 use slowhound_service::lab::{DEFAULT_MACHINE, JOBS, Lab};
-use slowhound_stats::FEWEST_BOOTS;
+use slowhound_stats::MIN_BOOTS;
 
 use super::Output;
 use super::session::Session;
@@ -100,7 +100,7 @@ fn expand(job: &Job, catalog: &Catalog, machine: &Machine) -> Result<Output> {
         text += &format!(
             "One boot measures for about {}, and a comparison for at least {}.\n",
             about(total),
-            about(total.saturating_mul(FEWEST_BOOTS))
+            about(total.saturating_mul(MIN_BOOTS))
         );
     }
     text.extend(job.notes.iter().map(|note| format!("Note: {note}.\n")));

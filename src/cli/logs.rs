@@ -20,9 +20,9 @@ pub async fn run(session: &Session, Args { request }: Args) -> Result<Output> {
             names.iter().map(|name| format!("{}/requests/{request}/logs/{name}", lab.url)).collect()
         }
         None => {
-            let site = session.site_without_trees().await?;
+            let app = session.app_without_trees().await?;
             let (names, directory) =
-                (View::of(site).logs(request).await?, site.logs_directory(request));
+                (View::of(app).logs(request).await?, app.artifacts().logs_directory(request));
             names.iter().map(|name| directory.join(name).display().to_string()).collect()
         }
     };

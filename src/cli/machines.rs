@@ -57,22 +57,22 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     if let Some(lab) = &session.remote {
         return run_remotely(lab, command).await;
     }
-    let site = session.site_without_trees().await?;
+    let app = session.app_without_trees().await?;
     let only = match command {
         Command::Add(args) => return enrol::add(session, args).await,
         Command::Check(args) => return enrol::check(session, args).await,
         Command::List => None,
         Command::Quarantine { name, reason } => {
-            site.quarantine_by_hand(&name, &reason).await.map(|()| Some(name))?
+            app.admin().quarantine_by_hand(&name, &reason).await.map(|()| Some(name))?
         }
         Command::Reserve { name, person } => {
-            site.reserve(&name, &person.or_else(user).unwrap_or_default()).await?;
+            app.admin().reserve(&name, &person.or_else(user).unwrap_or_default()).await?;
             info!("{name} {DRAINING}; waiting for the one that it is running, if any");
-            site.occupy(&name).await.map(|_| Some(name))?
+            app.inventory().occupy(&name).await.map(|_| Some(name))?
         }
-        Command::Release { name } => site.release(&name).await.map(|()| Some(name))?,
+        Command::Release { name } => app.admin().release(&name).await.map(|()| Some(name))?,
     };
-    Ok(list(&View::of(site).machines(only.as_deref()).await?))
+    Ok(list(&View::of(app).machines(only.as_deref()).await?))
 }
 
 fn user() -> Option<String> {

@@ -9,8 +9,11 @@ use slowhound_model::request::{Answer, Kernel, Limits, Profiling, Request};
 use slowhound_model::text::{self, units};
 use slowhound_model::ticket::Class;
 use slowhound_runner::git::UserRepository;
+use slowhound_service::app::App;
 use slowhound_service::lab::DEFAULT_MACHINE;
-use slowhound_service::work::{Asking, Crew, Draft, Post, Site};
+use slowhound_service::queue::Executor;
+use slowhound_service::scheduling::{Draft, DraftOptions};
+use slowhound_service::workers::WorkerPool;
 use tracing::info;
 
 use super::arguments::{expecting, resolve};
@@ -68,16 +71,16 @@ impl Judging {
         }
     }
 
-    pub fn shape<'a>(&'a self, site: &Site, asking: Asking<'a>) -> Asking<'a> {
-        Asking {
-            metric: self.metric.as_deref().or(asking.metric),
-            limits: self.limits(site),
-            ..asking
+    pub fn shape<'a>(&'a self, app: &App, options: DraftOptions<'a>) -> DraftOptions<'a> {
+        DraftOptions {
+            metric: self.metric.as_deref().or(options.metric),
+            limits: self.limits(app),
+            ..options
         }
     }
 
-    fn limits(&self, site: &Site) -> Limits {
-        let lab = site.lab.settings.limits;
+    fn limits(&self, app: &App) -> Limits {
+        let lab = app.lab.settings.limits;
         Limits {
             min_effect_pct: self.min_effect.unwrap_or(lab.min_effect_pct),
             max_boots: self.max_boots.unwrap_or(lab.max_boots),
@@ -86,12 +89,12 @@ impl Judging {
 }
 
 impl What {
-    pub async fn draft(&self, site: &Site, running: &Running, judging: &Judging) -> Result<Draft> {
+    pub async fn draft(&self, app: &App, running: &Running, judging: &Judging) -> Result<Draft> {
         match running.command() {
             Some(command) => {
-                Ok(Draft::of_command(command, judging.metric.as_deref(), judging.limits(site)))
+                Ok(Draft::of_command(command, judging.metric.as_deref(), judging.limits(app)))
             }
-            None => site.draft(self.asking(site, judging, &self.overrides()?)?).await,
+            None => app.drafter().draft(self.options(app, judging, &self.overrides()?)?).await,
         }
     }
 
@@ -99,17 +102,17 @@ impl What {
         self.overrides.iter().map(|text| Override::parse(text)).collect()
     }
 
-    pub fn asking<'a>(
+    pub fn options<'a>(
         &'a self,
-        site: &Site,
+        app: &App,
         judging: &'a Judging,
         overrides: &'a [Override],
-    ) -> Result<Asking<'a>> {
+    ) -> Result<DraftOptions<'a>> {
         if self.jobs.is_empty() {
             let error = Error::input("there is nothing to measure");
             return Err(error.hint("give --job <JOB>; `slowhound jobs list` has the names"));
         }
-        Ok(Asking {
+        Ok(DraftOptions {
             jobs: &self.jobs,
             cases: &self.cases,
             overrides,
@@ -119,15 +122,15 @@ impl What {
                 .find(|it| self.profile.as_deref() == Some(it.0))
                 .map(|it| it.1),
             machines: &self.machines,
-            limits: judging.limits(site),
-            most_runtime: None,
+            limits: judging.limits(app),
+            max_runtime: None,
         })
     }
 
     /// A name is an image if there is such a file, and else a revision.
     pub async fn kernels<const N: usize>(
         &self,
-        site: &Site,
+        app: &App,
         draft: &Draft,
         names: [&str; N],
     ) -> Result<[Kernel; N]> {
@@ -137,13 +140,13 @@ impl What {
             *kernel = if draft.is_of_command() {
                 Kernel::Commit(self.resolve(name, "not a revision").await?)
             } else if Path::new(name).is_file() {
-                site.keep_image(Path::new(name), draft)?
+                app.drafter().keep_image(Path::new(name), draft)?
             } else {
                 Kernel::Commit(self.resolve(name, "neither a file nor a revision").await?)
             };
         }
         let commits: Vec<&str> = kernels.iter().filter_map(Kernel::commit).collect();
-        self.copy(site, draft, &commits).await?;
+        self.copy(app, draft, &commits).await?;
         Ok(kernels)
     }
 
@@ -151,45 +154,45 @@ impl What {
         resolve(&self.repo, name, what_it_is_not).await
     }
 
-    pub async fn copy(&self, site: &Site, draft: &Draft, commits: &[&str]) -> Result<()> {
+    pub async fn copy(&self, app: &App, draft: &Draft, commits: &[&str]) -> Result<()> {
         if commits.is_empty() {
             return Ok(());
         }
-        site.mirror.copy_from(&UserRepository::open(&self.repo).await?, commits).await?;
+        app.mirror.copy_from(&UserRepository::open(&self.repo).await?, commits).await?;
         if draft.is_of_command() {
-            site.mirror.copy_submodules(&self.repo).await?;
+            app.mirror.copy_submodules(&self.repo).await?;
         }
         Ok(())
     }
 }
 
 /// Stores the request, or takes up an unfinished one that asks the same, and works until it is
-/// answered. If another process holds a post, its worker does that part.
+/// answered. If another process holds an executor, its worker does that part.
 pub async fn answer(
     session: &Session,
-    site: &Site,
+    app: &App,
     request: &Request,
     title: &str,
 ) -> Result<(i64, Answer)> {
-    let id = site.store.open_request(request, &text::one_line(title)).await?;
-    let done = site.store.facts(id).await?;
+    let id = app.store.open_request(request, &text::one_line(title)).await?;
+    let done = app.store.facts(id).await?;
     if !done.tasks.is_empty() {
         info!(
             "carrying on with request {id}, after {}",
             text::format::count(done.boots().count(), "boot")
         );
     }
-    let mut crew = Crew::default();
-    for post in Post::needed_by(request) {
+    let mut workers = WorkerPool::default();
+    for executor in Executor::needed_by(request) {
         // It may be only restarting, and this host may lack its compiler or its way to the machine.
-        match site.foreign_host_of(&post).await? {
-            None => crew.staff(site, [post]),
-            Some(host) if site.leases.holder(&post.queue()).await?.is_none() => {
-                info!("{} waits for its worker on {host}", post.queue());
+        match app.inventory().foreign_host_of(&executor).await? {
+            None => workers.start(&app.worker(), [executor]),
+            Some(host) if app.leases.holder(&executor.queue()).await?.is_none() => {
+                info!("{} waits for its worker on {host}", executor.queue());
             }
             Some(_) => {}
         }
     }
     let show = |progress| session.terminal.show(progress);
-    Ok((id, site.answer(id, Class::Submitted, request.command.as_ref(), &show).await?))
+    Ok((id, app.scheduler().answer(id, Class::Submitted, request.command.as_ref(), &show).await?))
 }

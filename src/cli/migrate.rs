@@ -17,19 +17,19 @@ pub struct Args {
 }
 
 pub async fn run(session: &Session, Args { url }: Args) -> Result<Output> {
-    let site = session.site().await?;
-    let moved = site.move_to(&url).await?;
+    let app = session.app().await?;
+    let moved = app.admin().move_to(&url).await?;
     let rows: i64 = moved.rows.iter().map(|table| table.1).sum();
     let mut text = format!(
         "Moved {}, and set `database` in {SETTINGS_FILE}. {} is no longer used.\n",
         count(rows as usize, "row"),
-        site.store.database.describe()
+        app.store.database.describe()
     );
-    if moved.parcels > 0 {
-        text += &format!("The object store has {}.\n", count(moved.parcels, "parcel"));
+    if moved.artifacts > 0 {
+        text += &format!("The object store has {}.\n", count(moved.artifacts, "artifact"));
     }
     Ok(Output::new(
         text,
-        json!({ "rows": BTreeMap::from_iter(moved.rows), "parcels": moved.parcels }),
+        json!({ "rows": BTreeMap::from_iter(moved.rows), "parcels": moved.artifacts }),
     ))
 }

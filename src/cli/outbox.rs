@@ -45,17 +45,17 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     if let Some(lab) = &session.remote {
         return run_remotely(lab, command).await;
     }
-    let site = session.site().await?;
-    let (view, store, mut mails) = (View::of(site), &site.store, Vec::new());
+    let app = session.app().await?;
+    let (view, store, mut mails) = (View::of(app), &app.store, Vec::new());
     let is_shown = matches!(command, Command::Show { .. });
     match command {
         Command::List => mails = store.mails().await?,
         Command::Show { id } => {
-            outbox::catch_up(site, &store.mail(id).await?).await?;
-            let _lock = mail::lock(site.desk(), id).await?;
+            outbox::catch_up(app, &store.mail(id).await?).await?;
+            let _lock = mail::lock(app.mailer(), id).await?;
             let mut stored = store.mail(id).await?;
             if stored.state != MailState::Dropped
-                && let Some(hold) = outbox::refresh(site, &mut stored).await?
+                && let Some(hold) = outbox::refresh(app, &mut stored).await?
             {
                 warn!("it would not be sent: {}", hold.reason());
             }
@@ -63,21 +63,21 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         }
         Command::Approve { ids } => {
             for &id in &ids {
-                outbox::decide_on_mail(site, id, MailState::Queued).await?;
+                outbox::decide_on_mail(app, id, MailState::Queued).await?;
             }
-            if site.lab.settings.mail.smtp.is_none() {
+            if app.lab.settings.mail.smtp.is_none() {
                 warn!("`mail.smtp` is not set, so the mail stays in the outbox until it is");
             }
             // A `serve` sends it, and may have to wait for a benchmark or for the mail server.
-            if !outbox::has_sender(site).await? {
-                outbox::send_queued(site, Patience::BackOff).await?;
+            if !outbox::has_sender(app).await? {
+                outbox::send_queued(app, Patience::BackOff).await?;
             }
             for id in ids {
                 mails.push(store.mail(id).await?);
             }
         }
         Command::Drop { id } => {
-            outbox::decide_on_mail(site, id, MailState::Dropped).await?;
+            outbox::decide_on_mail(app, id, MailState::Dropped).await?;
             mails.push(store.mail(id).await?);
         }
     }
@@ -86,7 +86,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         _ => list(&mails.iter().map(|it| view.mail_view(it)).collect::<Vec<_>>()),
     };
     for (place, stored) in mails.iter().enumerate() {
-        output.json["mails"][place]["path"] = json!(mail::file_of(&site.lab, stored)?);
+        output.json["mails"][place]["path"] = json!(mail::file_of(&app.lab, stored)?);
     }
     Ok(output)
 }

@@ -6,7 +6,6 @@ use slowhound_model::error::Result;
 use slowhound_model::text::table::Table;
 use slowhound_model::text::{self, format};
 use slowhound_service::view::Overview;
-use slowhound_service::work::accept_remainder;
 
 use super::Output;
 use super::session::Session;
@@ -33,9 +32,9 @@ pub async fn run(session: &Session, command: Command) -> Result<Output> {
         (None, command) => {
             let (_, store) = session.store().await?;
             if let Command::Accept { id, reason } = command {
-                accept_remainder(&store, id, &reason).await?;
+                session.app_without_trees().await?.admin().accept_remainder(id, &reason).await?;
             }
-            store.mark::<Accounts>("").await?.owed()
+            store.kv_get::<Accounts>("").await?.owed()
         }
     };
     let reason = |it: &Owed| {

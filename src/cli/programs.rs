@@ -20,17 +20,17 @@ pub enum Command {
 
 pub async fn run(session: &Session, command: Command) -> Result<Output> {
     let lab = session.lab()?;
-    let site = match lab.settings.objects {
-        Some(_) => Some(session.site_without_trees().await?),
+    let app = match lab.settings.objects {
+        Some(_) => Some(session.app_without_trees().await?),
         None => None,
     };
-    if let Some(site) = site {
-        site.receive_programs().await?;
+    if let Some(app) = app {
+        app.artifacts().receive_programs().await?;
     }
     if let Command::Refresh = command {
         let changed = refresh(&lab)?;
-        if let Some(site) = site {
-            site.share_programs(&changed).await?;
+        if let Some(app) = app {
+            app.artifacts().share_programs(&changed).await?;
         }
     }
     let (mut table, mut entries) = (Table::new(&["program", "digest", "copied from"]), Vec::new());

@@ -26,12 +26,12 @@ pub struct Args {
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
-    let site = session.site().await?;
+    let app = session.app().await?;
     let commit = resolve(&args.repo, &args.commit, "not a revision").await?;
     let rules = resolve(&args.repo, "HEAD", "not a revision").await?;
-    site.mirror.copy_from(&UserRepository::open(&args.repo).await?, &[&commit, &rules]).await?;
+    app.mirror.copy_from(&UserRepository::open(&args.repo).await?, &[&commit, &rules]).await?;
     if args.paths.is_empty() {
-        let (text, json) = listed(&mail::concerned_by(site.desk(), &rules, &commit).await?, "");
+        let (text, json) = listed(&mail::concerned_by(app.mailer(), &rules, &commit).await?, "");
         return Ok(Output::new(text, json!({ "recipients": json })));
     }
     let (mut text, mut by_path) = (String::new(), Map::new());
@@ -39,11 +39,11 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         let files = git::files_at(&args.repo, &path).await?;
         // As the kernel's script does, a lone file is searched for the keywords.
         let contents = match &files[..] {
-            [file] if file != "MAINTAINERS" => site.mirror.text_at(&rules, file).await?,
+            [file] if file != "MAINTAINERS" => app.mirror.text_at(&rules, file).await?,
             _ => String::new(),
         };
         let (own, json) =
-            listed(&mail::contacts_for(site.desk(), &rules, files, contents).await?, "  ");
+            listed(&mail::contacts_for(app.mailer(), &rules, files, contents).await?, "  ");
         text += &format!("{path}\n{own}");
         by_path.insert(path, json);
     }

@@ -13,14 +13,14 @@ use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::text;
 use slowhound_os::file;
 use slowhound_os::http::{self, is_loopback};
-use slowhound_service::view::MOST_IN_A_PAGE;
+use slowhound_service::view::MAX_IN_A_PAGE;
 use tokio::time::sleep;
 use url::Url;
 
 const TOKEN_VARIABLE: &str = "SLOWHOUND_TOKEN";
 
 /// How often it waits as long as a busy lab asks.
-const MOST_WAITS: u32 = 3;
+const MAX_WAITS: u32 = 3;
 
 pub struct RemoteLab {
     pub url: String,
@@ -41,7 +41,7 @@ impl RemoteLab {
     pub fn open(url: &str, token_file: Option<&Path>) -> Result<Self> {
         let token = match token_file {
             Some(path) => {
-                text::decode(&file::read(path, file::MOST_WRITTEN_BYTES)?).unwrap_or_default()
+                text::decode(&file::read(path, file::MAX_WRITTEN_BYTES)?).unwrap_or_default()
             }
             None => env::var(TOKEN_VARIABLE).unwrap_or_default(),
         };
@@ -74,7 +74,7 @@ impl RemoteLab {
     /// With the list under `key` gathered from all its pages.
     pub async fn whole<T: DeserializeOwned>(&self, path: &str, key: &str) -> Result<T> {
         let first =
-            format!("{path}{}limit={MOST_IN_A_PAGE}", if path.contains('?') { '&' } else { '?' });
+            format!("{path}{}limit={MAX_IN_A_PAGE}", if path.contains('?') { '&' } else { '?' });
         let (mut page, mut all) = (self.get::<Value>(&first).await?, Vec::new());
         loop {
             all.append(
@@ -116,7 +116,7 @@ impl RemoteLab {
     }
 
     async fn ask(&self, request: impl Fn() -> RequestBuilder) -> Result<String> {
-        let (doing, mut waits) = (format!("cannot reach the lab at {}", self.url), 0..MOST_WAITS);
+        let (doing, mut waits) = (format!("cannot reach the lab at {}", self.url), 0..MAX_WAITS);
         let answer = loop {
             let request = self.token.iter().fold(request(), RequestBuilder::bearer_auth);
             let answer = request.send().await.map_err(|error| http::failure(&doing, error))?;

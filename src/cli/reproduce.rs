@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use slowhound_model::bundle::{Bundle, MOST_BUNDLE_BYTES};
+use slowhound_model::bundle::{Bundle, MAX_BUNDLE_BYTES};
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::request::{Answer, Ends, Kernel, Question, Request};
 use slowhound_model::text::{self, format, short_hash};
@@ -12,7 +12,7 @@ use slowhound_os::file;
 use slowhound_os::process::Lock;
 use slowhound_runner::git::UserRepository;
 use slowhound_service::lab::{self, replica};
-use slowhound_service::work::Asking;
+use slowhound_service::scheduling::DraftOptions;
 use tracing::{info, warn};
 
 use super::arguments::resolve;
@@ -45,7 +45,7 @@ pub struct Args {
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let path = &args.bundle;
-    let bytes = file::read(path, MOST_BUNDLE_BYTES)?;
+    let bytes = file::read(path, MAX_BUNDLE_BYTES)?;
     let bundle = Bundle::read(&bytes)
         .map_err(|error| Error::input(format!("{}: {error}", path.display())))?;
     let [parent, culprit] = commits_in(&bundle, &args).await?;
@@ -68,8 +68,8 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         confirm("the bundle has settings that act on this host")?;
     }
 
-    let (site, machine, _only_one_here) = match &args.machine {
-        Some(name) => (session.site().await?, name.clone(), None),
+    let (app, machine, _only_one_here) = match &args.machine {
+        Some(name) => (session.app().await?, name.clone(), None),
         None => {
             let cache = || lab::user_directory("XDG_CACHE_HOME", ".cache");
             let root = session.lab_option.clone().map_or_else(cache, Ok)?.join("reproduce");
@@ -78,15 +78,18 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
                 Error::input(format!("another `reproduce` is running in {}", root.display()))
             })?;
             replica::set_up(&root, &bundle)?;
-            (session.site_at(&root).await?, replica::GUEST.to_owned(), Some(lock))
+            (session.app_at(&root).await?, replica::GUEST.to_owned(), Some(lock))
         }
     };
     let machines = [machine];
-    let asking = args.judging.shape(
-        site,
-        Asking { metric: bundle.metric.as_deref(), ..Asking::plainly(site, &[], &machines) },
+    let options = args.judging.shape(
+        app,
+        DraftOptions {
+            metric: bundle.metric.as_deref(),
+            ..DraftOptions::plainly(&app.lab, &[], &machines)
+        },
     );
-    let draft = site.draft_case(bundle.case.clone(), asking).await?;
+    let draft = app.drafter().draft_case(bundle.case.clone(), options).await?;
     let mut bases = vec![parent];
     for base in bundle.merged_with_parent.iter().filter(|_| args.commit.is_none()) {
         bases.push(resolve(&args.repo, base, "not a commit of the checkout").await?);
@@ -96,13 +99,13 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         [parent] => parent.clone(),
         [first, ..] if args.dry_run => first.clone(),
         _ => {
-            site.mirror.copy_from(&repository, &[&culprit]).await?;
+            app.mirror.copy_from(&repository, &[&culprit]).await?;
             let conflict = "the commits that the bundle's range starts from conflict";
-            site.mirror.merge(&bases).await?.ok_or_else(|| Error::input(conflict))?
+            app.mirror.merge(&bases).await?.ok_or_else(|| Error::input(conflict))?
         }
     };
     let ends = Ends { base: Kernel::of(&parent, 0), head: Kernel::of(&culprit, 0) };
-    let request = site.complete(&draft, Question::Compare { ends }, None).await?;
+    let request = app.drafter().complete(&draft, Question::Compare { ends }, None).await?;
 
     let (plan, warnings) =
         (plan_of(&bundle, &request, &bases) + &on_host, differences(&bundle, &request, &args));
@@ -115,12 +118,12 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     }
     plan.lines().for_each(|line| info!("{line}"));
     warnings.iter().for_each(|warning| warn!("warning: {warning}"));
-    if !args.yes && (io::stdin().is_terminal() || !site.lab.machine(&machines[0])?.is_guest()) {
+    if !args.yes && (io::stdin().is_terminal() || !app.lab.machine(&machines[0])?.is_guest()) {
         confirm("the bundle's commands would run outside a guest")?;
     }
-    site.mirror.copy_from(&repository, &[&bases[0], &culprit]).await?;
+    app.mirror.copy_from(&repository, &[&bases[0], &culprit]).await?;
     let (id, answer) =
-        measuring::answer(session, site, &request, &format!("reproduce {}", short_hash(&culprit)))
+        measuring::answer(session, app, &request, &format!("reproduce {}", short_hash(&culprit)))
             .await?;
     let (is_reproduced, verdict) = judged(&bundle, &culprit, &answer);
     json["reproduced"] = json!(is_reproduced);

@@ -11,7 +11,7 @@ use super::running::Running;
 use super::session::Session;
 use super::{Output, answer};
 
-const MOST_FUNCTIONS: usize = 10;
+const MAX_FUNCTIONS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,16 +26,18 @@ pub struct Args {
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
-    let site = session.site().await?;
-    let draft = args.what.draft(site, &Running::default(), &Judging::default()).await?;
+    let app = session.app().await?;
+    let draft = args.what.draft(app, &Running::default(), &Judging::default()).await?;
     let [kernel] = match &args.kernel {
-        Some(name) => args.what.kernels(site, &draft, [name]).await?,
+        Some(name) => args.what.kernels(app, &draft, [name]).await?,
         None => [Kernel::Running],
     };
     let title = format!("run on {}", args.kernel.unwrap_or_else(|| kernel.to_string()));
-    let request =
-        site.complete(&draft, Question::Measure { kernel, boots: args.boots.into() }, None).await?;
-    let (id, answer) = measuring::answer(session, site, &request, &title).await?;
+    let request = app
+        .drafter()
+        .complete(&draft, Question::Measure { kernel, boots: args.boots.into() }, None)
+        .await?;
+    let (id, answer) = measuring::answer(session, app, &request, &title).await?;
 
     let mut text = answer::machine_lines(&request, &answer);
     if !answer.levels.is_empty() {
@@ -47,7 +49,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     }
     let mut json = answer::common_json(id, &request, &answer);
     json["results"] = json!(answer.levels);
-    let facts = site.store.facts(id).await?;
+    let facts = app.store.facts(id).await?;
     let profiles: Vec<&Profile> = facts.profiles().flatten().collect();
     text.extend(profiles.iter().map(|profile| busiest_functions(profile)));
     json["profiles"] = json!(profiles);
@@ -56,7 +58,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
 
 fn busiest_functions(Profile { case, source, samples, functions, .. }: &Profile) -> String {
     let mut table = Table::new(&[">share", "function", "called from"]);
-    for function in functions.iter().take(MOST_FUNCTIONS) {
+    for function in functions.iter().take(MAX_FUNCTIONS) {
         let share = format!("{:.1}%", 100.0 * function.samples as f64 / *samples as f64);
         table.row(&[&share, &function.name, &function.callers.join(" < ")]);
     }

@@ -4,12 +4,12 @@ use serde_json::{Value, json};
 use slowhound_model::error::{Code, Error, Result};
 use slowhound_model::request::Question;
 use slowhound_model::text::format;
-use slowhound_model::ticket::{Duty, Ticket, TicketOutcome};
+use slowhound_model::ticket::{Ticket, TicketOutcome, Trigger};
 use slowhound_runner::build::Sandbox;
+use slowhound_service::app::App;
 use slowhound_service::lab::{Listen, SETTINGS_FILE};
 use slowhound_service::serve::{Daemon, Nudge, Watcher};
 use slowhound_service::watch::Round;
-use slowhound_service::work::Site;
 use tracing::warn;
 
 use super::arguments::expecting;
@@ -34,11 +34,11 @@ pub struct Args {
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
-    let site = session.site().await?;
-    if site.lab.settings.trees.is_empty() {
+    let app = session.app().await?;
+    if app.lab.settings.trees.is_empty() {
         warn!(
             "there is nothing to watch: {} lists no `trees`",
-            site.lab.root.join(SETTINGS_FILE).display()
+            app.lab.root.join(SETTINGS_FILE).display()
         );
     }
     if !args.no_workers {
@@ -49,10 +49,10 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         if args.listen.is_some() {
             warn!("--listen has no effect with --once");
         }
-        let round = Watcher::new(site, !args.no_workers, show).await?.round(args.again).await?;
-        return output_of(site, &round).await;
+        let round = Watcher::new(app, !args.no_workers, show).await?.round(args.again).await?;
+        return output_of(app, &round).await;
     }
-    let (daemon, handle) = Daemon::start(site, !args.no_workers, show).await?;
+    let (daemon, handle) = Daemon::start(app, !args.no_workers, show).await?;
     let reloading = async {
         loop {
             session.hangups.notified().await;
@@ -60,7 +60,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         }
     };
     let listening =
-        web::serve(args.listen.unwrap_or(site.lab.settings.serving.listen), handle.clone());
+        web::serve(args.listen.unwrap_or(app.lab.settings.serving.listen), handle.clone());
     tokio::select! {
         never = daemon.run() => match never {},
         never = reloading => never,
@@ -68,14 +68,14 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     }
 }
 
-pub async fn output_of(site: &Site, round: &Round) -> Result<Output> {
+pub async fn output_of(app: &App, round: &Round) -> Result<Output> {
     let (mut sections, mut requests) = (Vec::new(), Vec::new());
     for (row, answer) in &round.answers {
-        let request = site.store.request(row.id).await?;
+        let request = app.store.request(row.id).await?;
         let (text, mut json) = match request.question {
             Question::Measure { .. } => continue,
-            Question::Bisect { .. } => culprits::bisection(site, row.id, answer).await?,
-            Question::Breakage { .. } => culprits::breakage(site, row.id, &request, answer).await?,
+            Question::Bisect { .. } => culprits::bisection(app, row.id, answer).await?,
+            Question::Breakage { .. } => culprits::breakage(app, row.id, &request, answer).await?,
             Question::Compare { .. } => {
                 let text = answer::machine_lines(&request, answer)
                     + &answer::comparison_text(&request, answer);
@@ -88,7 +88,7 @@ pub async fn output_of(site: &Site, round: &Round) -> Result<Output> {
     }
     let (lines, tickets): (String, Vec<Value>) = round.closed.iter().map(describe).unzip();
     sections.extend(Some(lines).filter(|lines| !lines.is_empty()));
-    let waiting = site.store.count_open_tickets().await? as usize;
+    let waiting = app.store.count_open_tickets().await? as usize;
     if waiting > 0 {
         sections.push(format!(
             "{} left waiting; see `slowhound status`.\n",
@@ -109,20 +109,20 @@ pub async fn output_of(site: &Site, round: &Round) -> Result<Output> {
 }
 
 fn describe(ticket: &Ticket) -> (String, Value) {
-    let Ticket { id, title, machine, duty, notes, outcome, .. } = ticket;
+    let Ticket { id, title, machine, trigger, notes, outcome, .. } = ticket;
     let base = notes
         .base
         .as_ref()
         .map(|base| &base.0)
-        .filter(|_| !matches!(duty, Duty::ChangePoint { .. }));
+        .filter(|_| !matches!(trigger, Trigger::ChangePoint { .. }));
     let against = base.map_or_else(String::new, |base| format!(" against {base}"));
     let outcome = outcome.map(TicketOutcome::word);
     let json = json!({
         "ticket": id,
         "title": title,
-        "kind": json!(duty)["kind"],
+        "kind": json!(trigger)["kind"],
         "machine": machine,
-        "commit": duty.commit(),
+        "commit": trigger.commit(),
         "base": base,
         "cases": notes.cases,
         "outcome": outcome,

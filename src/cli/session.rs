@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use slowhound_model::error::{Error, Result};
+use slowhound_service::app::App;
 use slowhound_service::lab::{Backup, Lab};
-use slowhound_service::work::Site;
 use slowhound_store::Store;
 use tokio::sync::{Notify, OnceCell};
 use tokio::time::timeout;
@@ -26,7 +26,7 @@ pub struct Session {
     pub terminal: Terminal,
     /// SIGHUP, for a daemon.
     pub hangups: Notify,
-    site: OnceCell<Site>,
+    app: OnceCell<App>,
 }
 
 pub fn only_local() -> Error {
@@ -47,7 +47,7 @@ impl Session {
             terminal,
             takes_backup: false,
             hangups: Notify::new(),
-            site: OnceCell::new(),
+            app: OnceCell::new(),
         }
     }
 
@@ -79,36 +79,36 @@ impl Session {
     }
 
     /// With the trees as the lab last fetched them, on whichever host.
-    pub async fn site(&self) -> Result<&Site> {
-        let site = self.site_without_trees().await?;
-        site.receive_trees().await.map(|()| site)
+    pub async fn app(&self) -> Result<&App> {
+        let app = self.app_without_trees().await?;
+        app.artifacts().receive_trees().await.map(|()| app)
     }
 
     /// For commands that read no git, so that their host need not hold the history.
-    pub async fn site_without_trees(&self) -> Result<&Site> {
-        self.site_at(&self.root()?).await
+    pub async fn app_without_trees(&self) -> Result<&App> {
+        self.app_at(&self.root()?).await
     }
 
-    pub async fn site_at(&self, root: &Path) -> Result<&Site> {
+    pub async fn app_at(&self, root: &Path) -> Result<&App> {
         self.require_usable(root)?;
-        self.site.get_or_try_init(|| Site::open(root)).await
+        self.app.get_or_try_init(|| App::open(root)).await
     }
 
     pub async fn drain(&self) {
-        if let Some(site) = self.site.get() {
+        if let Some(app) = self.app.get() {
             info!("ending once the running tasks have; a second signal ends them too");
-            site.drain().await;
+            app.drain().await;
         }
     }
 
     /// A task that stays queued does no harm, and a lease lapses, so this does not wait for a sick
     /// database.
     pub async fn leave(&self, is_interrupted: bool) {
-        if let Some(site) = self.site.get() {
+        if let Some(app) = self.app.get() {
             if is_interrupted {
-                let _ = timeout(PARTING, site.withdraw_tasks()).await;
+                let _ = timeout(PARTING, app.scheduler().withdraw_tasks()).await;
             }
-            let _ = timeout(PARTING, site.leases.given_back()).await;
+            let _ = timeout(PARTING, app.leases.given_back()).await;
         }
     }
 }

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::results::{self, Results};
 use slowhound_model::text::{self, prose};
+use slowhound_service::app::App;
+use slowhound_service::queries::Stored;
 use slowhound_service::view;
-use slowhound_service::work::{Site, Stored};
 use slowhound_store::exchange::{self, LkpReading};
 
 use super::session::Session;
@@ -64,15 +65,15 @@ impl Sources {
         }
         let (has_all_metrics, mut parts) = (self.all_metrics, Vec::new());
         if self.names_stored() || self.files.is_empty() {
-            let site = session.site().await?;
+            let app = session.app().await?;
             let (requests, imports) = (self.requests.clone(), self.imports.clone());
-            let tags = site.tag_names().await?;
+            let tags = app.queries().tag_names().await?;
             let mut stored =
                 Stored { requests, imports, has_all_metrics, tags, ..Stored::default() };
             for name in &self.kernels {
-                stored.commits.push(self.commit_of(site, name).await?);
+                stored.commits.push(self.commit_of(app, name).await?);
             }
-            parts = site.stored_results(&stored).await?;
+            parts = app.queries().stored_results(&stored).await?;
             stored.require_samples(&parts, &self.kernels)?;
         }
         parts.extend(exchange::read_all(&self.files, || {
@@ -83,12 +84,13 @@ impl Sources {
         Ok((results::merged(parts), names))
     }
 
-    async fn commit_of(&self, site: &Site, name: &str) -> Result<String> {
-        let tagged = site.tags_of_all_trees().await?.into_iter().find(|tag| tag.name == name);
+    async fn commit_of(&self, app: &App, name: &str) -> Result<String> {
+        let tagged =
+            app.queries().tags_of_all_trees().await?.into_iter().find(|tag| tag.name == name);
         if let Some(tag) = tagged {
             return Ok(tag.commit);
         } else if text::is_hash(name)
-            && let Ok(commit) = arguments::resolve(site.mirror.path(), name, "").await
+            && let Ok(commit) = arguments::resolve(app.mirror.path(), name, "").await
         {
             return Ok(commit);
         }

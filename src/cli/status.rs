@@ -5,13 +5,13 @@ use slowhound_model::error::Result;
 use slowhound_model::text;
 use slowhound_model::text::format::{self, hours};
 use slowhound_model::text::table::Table;
+use slowhound_service::queries::{Entry, Workload};
 use slowhound_service::view::{Overview, RequestView, View};
-use slowhound_service::work::{Entry, Workload};
 
 use super::Output;
 use super::session::Session;
 
-const MOST_QUEUED: usize = 15;
+const MAX_QUEUED: usize = 15;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,11 +24,11 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         (Some(lab), Some(id)) => return lab.get(&format!("requests/{id}")).await.map(log),
         (Some(lab), None) => (lab.url.clone(), lab.whole("status", "queue").await?),
         (None, request) => {
-            let view = View::of(session.site_without_trees().await?);
+            let view = View::of(session.app_without_trees().await?);
             if let Some(id) = request {
                 return view.request(id).await.map(log);
             }
-            (view.site.lab.root.display().to_string(), view.status().await?)
+            (view.app.lab.root.display().to_string(), view.status().await?)
         }
     };
     let Overview { workload, requests } = &status;
@@ -102,7 +102,7 @@ fn queue(workload: &Workload) -> String {
         ["machine", ">place", ">ticket", ">request", "class", "state", ">done in", "what"];
     let mut table = Table::new(&headings);
     let (shown, others): (Vec<&Entry>, Vec<_>) =
-        workload.queue.iter().partition(|it| it.position <= MOST_QUEUED);
+        workload.queue.iter().partition(|it| it.position <= MAX_QUEUED);
     let mut errors = String::new();
     for it in shown {
         if let (Some(ticket), Some(error), Some(time)) = (it.ticket, &it.error, it.retry_at) {

@@ -8,17 +8,18 @@ use lettre::message::Mailbox;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use slowhound_model::error::{Code, Error, Result};
-use slowhound_model::message::{MOST_MBOX_BYTES, message_id};
+use slowhound_model::message::{MAX_MBOX_BYTES, message_id};
 use slowhound_model::submission::{Addressee, Base, Channel, SubmissionOutcome};
 use slowhound_model::text;
-use slowhound_model::ticket::Duty;
+use slowhound_model::ticket::Trigger;
 use slowhound_os::file;
 use slowhound_runner::git::UserRepository;
+use slowhound_service::app::App;
 use slowhound_service::lab::{parse_mailbox, parse_web_address};
 use slowhound_service::mail::person_of;
+use slowhound_service::scheduling::Progress;
 use slowhound_service::serve::Watcher;
 use slowhound_service::submit::{self, Archive, Offer, Posted, Source};
-use slowhound_service::work::{Progress, Site};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
@@ -30,7 +31,7 @@ use super::session::Session;
 const ASK_EVERY: Duration = Duration::from_secs(2);
 
 /// About ten minutes, which outlasts a restart of a remote lab.
-const MOST_FAILURES: u32 = 40;
+const MAX_FAILURES: u32 = 40;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -97,14 +98,14 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             if args.wait { await_remote_answer(session, lab, view).await? } else { view }
         }
         None => {
-            let site = session.site().await?;
-            let view = submit::view(
-                site,
-                &submit::submit(site, offer_of(site, &args, posted, range).await?).await?,
+            let app = session.app().await?;
+            let view = submit::submission_json(
+                app,
+                &submit::submit(app, offer_of(app, &args, posted, range).await?).await?,
             )
             .await?;
             if args.wait && view["state"] == "unfinished" {
-                await_answer(session, site, &view).await?
+                await_answer(session, app, &view).await?
             } else {
                 view
             }
@@ -137,7 +138,7 @@ async fn read(args: &Args) -> Result<(Posted, Option<Range>)> {
     let mut posted = Posted { jobs, machines, base, each: args.each, ..Posted::default() };
     let (what, mut archive) = (args.what.as_deref().unwrap_or_default(), args.archive.clone());
     if let Some(path) = &args.mbox {
-        let mbox = file::read_or_stdin(path, MOST_MBOX_BYTES as u64)?;
+        let mbox = file::read_or_stdin(path, MAX_MBOX_BYTES as u64)?;
         posted.mbox_base64 = Some(BASE64_STANDARD.encode(mbox));
         (posted.message_id, archive) = (args.what.clone(), None);
     } else if args.branch.is_some() {
@@ -192,10 +193,10 @@ async fn range_in(written: &str, repo: &Path) -> Result<Option<Range>> {
     Ok(Some(Range { repository, base, head }))
 }
 
-async fn offer_of(site: &Site, args: &Args, posted: Posted, range: Option<Range>) -> Result<Offer> {
+async fn offer_of(app: &App, args: &Args, posted: Posted, range: Option<Range>) -> Result<Offer> {
     let source = match range {
         Some(Range { repository, base, head }) => {
-            site.mirror.copy_from(&repository, &[&base, &head]).await?;
+            app.mirror.copy_from(&repository, &[&base, &head]).await?;
             let base = Base {
                 commit: base,
                 reason: "where the range starts".to_owned(),
@@ -203,7 +204,7 @@ async fn offer_of(site: &Site, args: &Args, posted: Posted, range: Option<Range>
             };
             Source::Own { title: args.what.clone().unwrap_or_default(), base, head }
         }
-        None => posted.source(site).await?,
+        None => posted.source(app).await?,
     };
     // The checkout may have a base that the lab lacks. One that only a mail names is not trusted for that.
     let (mut own_commits, mut named) = (Vec::new(), None);
@@ -221,7 +222,7 @@ async fn offer_of(site: &Site, args: &Args, posted: Posted, range: Option<Range>
         }
         let commits: Vec<&str> = own_commits.iter().chain(&named).map(String::as_str).collect();
         if !commits.is_empty() {
-            site.mirror.copy_from(&repository, &commits).await?;
+            app.mirror.copy_from(&repository, &commits).await?;
         }
     }
     let to: Vec<_> = args.mail_to.iter().map(person_of).collect();
@@ -240,28 +241,29 @@ async fn offer_of(site: &Site, args: &Args, posted: Posted, range: Option<Range>
     })
 }
 
-async fn await_answer(session: &Session, site: &Site, view: &Value) -> Result<Value> {
+async fn await_answer(session: &Session, app: &App, view: &Value) -> Result<Value> {
     view["text"].as_str().unwrap_or_default().lines().for_each(|line| info!("{line}"));
     let (request, mut errors) = (view["request"].as_i64().unwrap_or_default(), Vec::<Error>::new());
     loop {
-        let submission = submit::submission_behind(site, request).await?;
+        let submission = submit::submission_behind(app, request).await?;
         let submission = submission.ok_or_else(|| Error::lab("the submission was not stored"))?;
         if submission.conclusion.is_some() {
             errors.iter().for_each(|error| warn!("{error}"));
-            return submit::view(site, &submission).await;
+            return submit::submission_json(app, &submission).await;
         }
         if let Some(error) = errors.drain(..).next() {
             return Err(error.hint("the same command carries on from here"));
         }
-        if let Some(watcher) = Watcher::try_new(site, true, session.terminal.shared()).await? {
+        if let Some(watcher) = Watcher::try_new(app, true, session.terminal.shared()).await? {
             errors = watcher
                 .work_off(|ticket| {
-                    ticket.duty.submission() == Some(submission.id) || ticket.duty == Duty::Health
+                    ticket.trigger.submission() == Some(submission.id)
+                        || ticket.trigger == Trigger::Health
                 })
                 .await?
                 .errors;
             let is_stuck =
-                site.store.tickets_of(&submission).await?.iter().any(|it| it.outcome.is_none());
+                app.store.tickets_of(&submission).await?.iter().any(|it| it.outcome.is_none());
             errors.extend(is_stuck.then(|| {
                 Error::lab("its machine is quarantined or reserved; see `slowhound machines`")
             }));
@@ -285,7 +287,7 @@ async fn await_remote_answer(session: &Session, lab: &RemoteLab, mut view: Value
         sleep(ASK_EVERY * (1 + failures.min(8))).await;
         match lab.get::<Value>(&path).await {
             Ok(latest) => (view, failures) = (latest["submission"].clone(), 0),
-            Err(error) if error.code == Code::LabFault && failures < MOST_FAILURES => {
+            Err(error) if error.code == Code::LabFault && failures < MAX_FAILURES => {
                 warn!("{error}");
                 failures += 1;
             }

@@ -14,7 +14,7 @@ use super::Output;
 use super::session::Session;
 
 /// A transcript may hold many executions.
-const MOST_OUTPUT_BYTES: u64 = 64 << 20;
+const MAX_OUTPUT_BYTES: u64 = 64 << 20;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -129,7 +129,7 @@ async fn reread(
 }
 
 fn parse(suite: &Suite, path: &Path, command: Option<String>) -> Result<Output> {
-    let bytes = file::read_or_stdin(path, MOST_OUTPUT_BYTES)?;
+    let bytes = file::read_or_stdin(path, MAX_OUTPUT_BYTES)?;
     let output =
         text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
     let reading =

@@ -1,7 +1,7 @@
 //! `slowhound summary`
 
 use slowhound_model::error::Result;
-use slowhound_service::work::Audience;
+use slowhound_service::queries::Audience;
 
 use super::Output;
 use super::remote::segment;
@@ -31,7 +31,8 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         return args.writing.fetch(session, lab, &path).await;
     }
     let audience = if args.public { Audience::PUBLIC } else { Audience::Lab };
-    let site = session.site().await?;
-    let written = site.summary(&args.release, args.base.as_deref(), &audience).await?.write();
+    let app = session.app().await?;
+    let written =
+        app.queries().summary(&args.release, args.base.as_deref(), &audience).await?.write();
     args.writing.output(&written.document, written.json)
 }

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use slowhound_model::text::{self, format};
+use slowhound_os::sync::locked;
+use slowhound_service::scheduling::Progress;
 use slowhound_service::watch::Show;
-use slowhound_service::work::{Progress, locked};
 use tracing::{Level, info};
 use tracing_subscriber::filter::{FilterExt, Targets, filter_fn};
 use tracing_subscriber::prelude::*;

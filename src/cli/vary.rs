@@ -7,7 +7,9 @@ use slowhound_model::request::{Ends, Kernel, Question};
 use slowhound_model::text;
 use slowhound_report::analysis::{Analysis, Options};
 use slowhound_report::document::{Document, Format};
-use slowhound_service::work::{Asking, Site, Stored};
+use slowhound_service::app::App;
+use slowhound_service::queries::Stored;
+use slowhound_service::scheduling::DraftOptions;
 
 use super::measuring::{self, Judging, What};
 use super::session::Session;
@@ -25,11 +27,11 @@ pub async fn run(
     judging: &Judging,
     format: Option<Format>,
 ) -> Result<Output> {
-    let site = session.site().await?;
+    let app = session.app().await?;
     let (key, mut values) = parse(vary)?;
     let common = what.overrides()?;
-    let asking = what.asking(site, judging, &common)?;
-    let [machine] = asking.machines else {
+    let options = what.options(app, judging, &common)?;
+    let [machine] = options.machines else {
         return Err(Error::input("--vary takes one --machine"));
     };
     if values.len() == 1 {
@@ -47,23 +49,23 @@ pub async fn run(
         sides.push((overrides, machines));
     }
     let mut sides =
-        sides.iter().map(|(overrides, machines)| Asking { overrides, machines, ..asking });
+        sides.iter().map(|(overrides, machines)| DraftOptions { overrides, machines, ..options });
     // Every mistake shows before the first boot.
-    let (base, mut drafts) = (sides.next().unwrap_or(asking), Vec::new());
+    let (base, mut drafts) = (sides.next().unwrap_or(options), Vec::new());
     for (other, value) in sides.zip(&values[1..]) {
-        drafts.push(site.draft_varied(base, other, key, [&values[0], value]).await?);
+        drafts.push(app.drafter().draft_varied(base, other, key, [&values[0], value]).await?);
     }
 
     let (mut output, mut requests) =
         (Output::new(format!("kernel   {name}\n"), json!({})), Vec::new());
     for (draft, value) in drafts.iter().zip(&values[1..]) {
-        let [kernel] = what.kernels(site, draft, [name]).await?;
+        let [kernel] = what.kernels(app, draft, [name]).await?;
         let ends = Ends { head: Kernel::Varied(Box::new(kernel.clone())), base: kernel };
-        let request = site.complete(draft, Question::Compare { ends }, None).await?;
+        let request = app.drafter().complete(draft, Question::Compare { ends }, None).await?;
         let title = format!("{key}={value} against {key}={}", values[0]);
         let (id, answer) =
-            measuring::answer(session, site, &request, &format!("{title} on {name}")).await?;
-        let (why, explanations) = answer::explanations(site, id, &request, &answer).await?;
+            measuring::answer(session, app, &request, &format!("{title} on {name}")).await?;
+        let (why, explanations) = answer::explanations(app, id, &request, &answer).await?;
         let mut own = answer::common_json(id, &request, &answer);
         own["explanations"] = explanations.into();
         if requests.is_empty() {
@@ -84,25 +86,30 @@ pub async fn run(
     }
     (output.json["key"], output.json["base_variant"]) = (json!(key), json!(values[0]));
     output.json["requests"] = json!(requests);
-    add_views(site, &mut output, requests, judging, format).await?;
+    add_views(app, &mut output, requests, judging, format).await?;
     Ok(output)
 }
 
 /// What `analyze` makes of the same boots.
 async fn add_views(
-    site: &Site,
+    app: &App,
     output: &mut Output,
     requests: Vec<i64>,
     judging: &Judging,
     format: Option<Format>,
 ) -> Result<()> {
     let command: String = requests.iter().map(|id| format!(" --request {id}")).collect();
-    let parts = site
-        .stored_results(&Stored { requests, tags: site.tag_names().await?, ..Stored::default() })
+    let parts = app
+        .queries()
+        .stored_results(&Stored {
+            requests,
+            tags: app.queries().tag_names().await?,
+            ..Stored::default()
+        })
         .await?;
     let Some((_, results)) = parts.into_iter().next() else { return Ok(()) };
     let options = Options {
-        min_effect_pct: judging.min_effect.unwrap_or(site.lab.settings.limits.min_effect_pct),
+        min_effect_pct: judging.min_effect.unwrap_or(app.lab.settings.limits.min_effect_pct),
         ..Options::default()
     };
     let analysis = Analysis::of(results, options)?;

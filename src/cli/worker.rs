@@ -3,13 +3,14 @@
 use slowhound_model::error::{Error, Result};
 use slowhound_runner::build::Sandbox;
 use slowhound_service::lab::MACHINES;
-use slowhound_service::work::{Crew, Post};
+use slowhound_service::queue::Executor;
+use slowhound_service::workers::WorkerPool;
 use tracing::{info, warn};
 
 use super::Output;
 use super::session::Session;
 
-/// With no option, it takes every post.
+/// With no option, it takes every executor.
 #[derive(clap::Args)]
 pub struct Args {
     /// Build kernels, as all of the lab's `builders` or as those with these numbers, from 0
@@ -21,11 +22,11 @@ pub struct Args {
 }
 
 pub async fn run(session: &Session, Args { mut builder, mut machines }: Args) -> Result<Output> {
-    let site = session.site_without_trees().await?;
-    let settings = &site.lab.settings;
+    let app = session.app_without_trees().await?;
+    let settings = &app.lab.settings;
     if builder.is_none() && machines.is_empty() {
         (builder, machines) =
-            (Some(Vec::new()), MACHINES.names(&site.lab.root).into_iter().collect());
+            (Some(Vec::new()), MACHINES.names(&app.lab.root).into_iter().collect());
     }
     let builders = match builder {
         Some(numbers) if numbers.is_empty() => (0..settings.builders).collect(),
@@ -40,13 +41,16 @@ pub async fn run(session: &Session, Args { mut builder, mut machines }: Args) ->
     if !builders.is_empty() {
         Sandbox::warning().await.inspect(|it| warn!("{it}"));
     }
-    let mut posts: Vec<Post> = builders.into_iter().map(Post::Builder).collect();
+    let mut executors: Vec<Executor> = builders.into_iter().map(Executor::Builder).collect();
     for name in settings.pools.spelt_out(&machines) {
-        posts.push(Post::Machine(site.lab.machine(name)?.name.clone()));
+        executors.push(Executor::Machine(app.lab.machine(name)?.name.clone()));
     }
-    site.require_objects().await?;
-    info!("waiting for tasks on {}", posts.iter().map(Post::queue).collect::<Vec<_>>().join(", "));
-    let mut crew = Crew::default();
-    crew.staff(site, posts);
-    match site.keep_host_tidy().await {}
+    app.artifacts().require_objects().await?;
+    info!(
+        "waiting for tasks on {}",
+        executors.iter().map(Executor::queue).collect::<Vec<_>>().join(", ")
+    );
+    let mut workers = WorkerPool::default();
+    workers.start(&app.worker(), executors);
+    match app.admin().keep_host_tidy().await {}
 }

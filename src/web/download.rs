@@ -16,7 +16,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::refusal::Answer;
 
-const MOST_FILE_BYTES: u64 = 8 << 20;
+const MAX_FILE_BYTES: u64 = 8 << 20;
 pub const TEXT: &str = "text/plain; charset=utf-8";
 
 #[derive(Clone, Copy, Default, Deserialize, ToSchema)]
@@ -45,11 +45,11 @@ pub fn text(body: impl IntoResponse) -> Response {
 pub async fn file(path: &Path) -> Answer<Response> {
     let reading = async {
         let (mut file, mut bytes) = (File::open(path).await?, Vec::new());
-        if let skipped @ 1.. = file.metadata().await?.len().saturating_sub(MOST_FILE_BYTES) {
+        if let skipped @ 1.. = file.metadata().await?.len().saturating_sub(MAX_FILE_BYTES) {
             bytes.extend(format!("[The first {} are left out.]\n", format::bytes(skipped)).bytes());
             file.seek(SeekFrom::Start(skipped)).await?;
         }
-        file.take(MOST_FILE_BYTES).read_to_end(&mut bytes).await.map(|_| bytes)
+        file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).await.map(|_| bytes)
     };
     Ok(text(reading.await.or_lab_at("read", path)?))
 }

@@ -14,11 +14,12 @@ use slowhound_os::clock;
 use tokio::time::timeout;
 
 use super::api::Failure;
-use super::listener::MOST_HEAD_BYTES;
+use super::limiter::Permit;
+use super::listener::MAX_HEAD_BYTES;
+use super::pages;
 use super::refusal::{Answer, Refusal};
-use super::seats::Seat;
+use super::server::{Server, Shared};
 use super::visitor::{Visitor, address_of, bearer_in, header_in};
-use super::{Server, Shared, pages};
 
 const LONGEST_ADDRESS: usize = 4096;
 const READING_DEADLINE: Duration = Duration::from_secs(60);
@@ -34,7 +35,7 @@ pub async fn guard(State(server): Shared, request: Request, next: Next) -> Respo
     let mut visitor = Visitor::of(&server, &parts);
     let is_reading = parts.method.is_safe();
     let answering = async {
-        let _seat = admit(&server, &parts, &visitor)?;
+        let _permit = admit(&server, &parts, &visitor)?;
         visitor.identify(&parts).await?;
         parts.extensions.insert(visitor.clone());
         Answer::Ok(next.run(Request::from_parts(parts, body)).await)
@@ -66,15 +67,15 @@ pub async fn guard(State(server): Shared, request: Request, next: Next) -> Respo
     response
 }
 
-fn admit(server: &Server, parts: &Parts, visitor: &Visitor) -> Answer<Seat> {
-    let serving = &visitor.view.site.lab.settings.serving;
+fn admit(server: &Server, parts: &Parts, visitor: &Visitor) -> Answer<Permit> {
+    let serving = &visitor.view.settings().serving;
     let client = address_of(parts, serving.is_proxied);
     if let Some(address) = client {
-        let most = serving.requests_per_minute;
+        let max = serving.requests_per_minute;
         let too_many = |seconds| {
-            Refusal::for_now(format!("that is more than {most} requests in a minute"), seconds)
+            Refusal::for_now(format!("that is more than {max} requests in a minute"), seconds)
         };
-        server.rate.admit(address, most, clock::now()).map_err(too_many)?;
+        server.rate.admit(address, max, clock::now()).map_err(too_many)?;
     }
     let address = parts.uri.path_and_query().map_or("", |it| it.as_str());
     if address.len() > LONGEST_ADDRESS {
@@ -83,8 +84,8 @@ fn admit(server: &Server, parts: &Parts, visitor: &Visitor) -> Answer<Seat> {
     }
     // The listener's own bound is loose: it takes whatever one read has brought.
     let header_sizes = parts.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
-    if header_sizes.sum::<usize>() > MOST_HEAD_BYTES {
-        let message = format!("the headers are longer than {MOST_HEAD_BYTES} bytes");
+    if header_sizes.sum::<usize>() > MAX_HEAD_BYTES {
+        let message = format!("the headers are longer than {MAX_HEAD_BYTES} bytes");
         return Err(Refusal::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, message));
     }
     if percent_decode_str(address).any(|byte| byte.is_ascii_control()) {
@@ -97,7 +98,7 @@ fn admit(server: &Server, parts: &Parts, visitor: &Visitor) -> Answer<Seat> {
         return Err(Refusal::new(StatusCode::FORBIDDEN, "the form came from another site"));
     }
     server
-        .seats
+        .limiter
         .take(client)
         .ok_or_else(|| Refusal::for_now("the lab is busy with other requests", 1))
 }
@@ -107,8 +108,7 @@ fn is_cross_site(parts: &Parts, visitor: &Visitor) -> bool {
     if let Some(source) = header("sec-fetch-site") {
         return !matches!(source, "same-origin" | "none");
     }
-    let public =
-        visitor.view.site.lab.settings.public_url.as_ref().and_then(|it| it.split('/').nth(2));
+    let public = visitor.view.settings().public_url.as_ref().and_then(|it| it.split('/').nth(2));
     header("origin").is_some_and(|origin| {
         origin
             .split_once("://")

@@ -42,22 +42,22 @@ pub fn fields_in<T: DeserializeOwned>(text: &[u8]) -> Answer<T> {
 }
 
 /// One that says it is too large is not read at all.
-pub async fn bytes_of(body: Body, most: usize) -> Answer<Bytes> {
+pub async fn bytes_of(body: Body, max: usize) -> Answer<Bytes> {
     let too_large = || {
-        let message = format!("the body is larger than {}", format::bytes(most as u64));
+        let message = format!("the body is larger than {}", format::bytes(max as u64));
         Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message)
     };
-    if body.size_hint().lower() > most as u64 {
+    if body.size_hint().lower() > max as u64 {
         return Err(too_large());
     }
-    let deadline = Duration::from_secs(if most > SMALL { 300 } else { 10 });
-    let read = timeout(deadline, to_bytes(body, most)).await;
+    let deadline = Duration::from_secs(if max > SMALL { 300 } else { 10 });
+    let read = timeout(deadline, to_bytes(body, max)).await;
     read.map_err(|_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly"))?
         .map_err(|_| too_large())
 }
 
-pub async fn json_in<T: DeserializeOwned>(body: Body, most: usize) -> Answer<T> {
-    let bytes = bytes_of(body, most).await?;
+pub async fn json_in<T: DeserializeOwned>(body: Body, max: usize) -> Answer<T> {
+    let bytes = bytes_of(body, max).await?;
     Ok(serde_json::from_slice(&bytes).blame(Code::BadInput, "the body cannot be read")?)
 }
 

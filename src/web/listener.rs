@@ -18,11 +18,11 @@ use tokio::time::{sleep, timeout};
 use tower_service::Service;
 use tracing::warn;
 
-use super::seats::Seats;
+use super::limiter::Limiter;
 
 /// Well below the usual limit of open files, which builds and guests need too.
-const MOST_CONNECTIONS: usize = 256;
-pub const MOST_HEAD_BYTES: usize = 32 << 10;
+const MAX_CONNECTIONS: usize = 256;
+pub const MAX_HEAD_BYTES: usize = 32 << 10;
 
 /// For a request's head, and so also for an idle connection.
 const HEAD_DEADLINE: Duration = Duration::from_secs(10);
@@ -55,7 +55,7 @@ pub async fn bind(listen: Listen) -> Result<Option<TcpListener>> {
 }
 
 pub async fn accept(listener: TcpListener, routes: Router, is_proxied: bool) -> Infallible {
-    let room = Seats::new(MOST_CONNECTIONS, MOST_CONNECTIONS / 8);
+    let room = Limiter::new(MAX_CONNECTIONS, MAX_CONNECTIONS / 8);
     loop {
         let Ok((stream, peer)) = listener.accept().await else {
             sleep(Duration::from_millis(100)).await;
@@ -73,7 +73,7 @@ pub async fn accept(listener: TcpListener, routes: Router, is_proxied: bool) -> 
             let mut http = http1::Builder::new();
             http.timer(TokioTimer::new())
                 .header_read_timeout(HEAD_DEADLINE)
-                .max_buf_size(MOST_HEAD_BYTES);
+                .max_buf_size(MAX_HEAD_BYTES);
             let _ =
                 timeout(LONGEST_CONNECTION, http.serve_connection(TokioIo::new(stream), service))
                     .await;

@@ -12,7 +12,6 @@ use prometheus_client::registry::Registry;
 use slowhound_model::error::{Context, Result};
 use slowhound_model::finding::lifecycle;
 use slowhound_os::clock::HOUR;
-use slowhound_service::lab::Lab;
 use slowhound_service::view::View;
 
 use super::refusal::Answer;
@@ -55,10 +54,8 @@ fn by(label: &'static str, name: &str, value: f64) -> (Labels, f64) {
 }
 
 async fn text_of(view: &View) -> Result<String> {
-    let (site, workload, findings) =
-        (&view.site, view.workload().await?, view.finding_rows().await?);
-    let mut usage = site.store.usage_in(0..i64::MAX).await?;
-    usage.retain(|it| view.sees_work_of(it.tree.as_deref()));
+    let (workload, findings) = (view.workload().await?, view.finding_rows().await?);
+    let usage = view.usage().await?;
     let mut registry = Registry::with_prefix("slowhound");
     let all = &mut registry;
 
@@ -76,7 +73,7 @@ async fn text_of(view: &View) -> Result<String> {
     );
 
     let settings = Gauge::<i64>::default();
-    settings.set(Lab::read(site.lab.root.clone()).and_then(|lab| lab.check()).is_ok().into());
+    settings.set(view.has_sound_settings().into());
     all.register("settings_ok", "0 while a bad file keeps the old settings in force", settings);
 
     let queued = workload.queue.iter().map(|it| {
@@ -112,15 +109,11 @@ async fn text_of(view: &View) -> Result<String> {
         "Findings by state",
         findings.iter().map(|it| by("state", it.state.word(), 1.0)).chain(zeros),
     );
-    // These are not told apart by tree.
-    if view.sees_all() {
+    if let Some((builds, mails)) = view.totals().await? {
         let built = Counter::<u64>::default();
-        built.inc_by(site.store.count_builds().await? as u64);
+        built.inc_by(builds as u64);
         all.register("builds", "Kernels that were built", built);
-        let (mails, zeros) = (
-            site.store.mails_by_state().await?,
-            ["held", "queued"].map(|state| by("state", state, 0.0)),
-        );
+        let zeros = ["held", "queued"].map(|state| by("state", state, 0.0));
         gauge(
             all,
             "mails",

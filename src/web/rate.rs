@@ -5,10 +5,10 @@ use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Mutex;
 
 use slowhound_os::clock::MINUTE;
-use slowhound_service::work::locked;
+use slowhound_os::sync::locked;
 
 /// Further ones count as one.
-const MOST_ADDRESSES: usize = 100_000;
+const MAX_ADDRESSES: usize = 100_000;
 
 #[derive(Default)]
 pub struct Rate(Mutex<(i64, HashMap<Option<IpAddr>, u64>)>);
@@ -23,17 +23,17 @@ pub fn client_at(address: IpAddr) -> IpAddr {
 
 impl Rate {
     /// The error has the seconds until the next minute.
-    pub fn admit(&self, address: IpAddr, most: u64, now: i64) -> Result<(), i64> {
+    pub fn admit(&self, address: IpAddr, max: u64, now: i64) -> Result<(), i64> {
         let address = client_at(address);
         let (minute, counts) = &mut *locked(&self.0);
         if *minute != now / MINUTE {
             (*minute, *counts) = (now / MINUTE, HashMap::new());
         }
         let key = Some(address)
-            .filter(|&it| counts.len() < MOST_ADDRESSES || counts.contains_key(&Some(it)));
+            .filter(|&it| counts.len() < MAX_ADDRESSES || counts.contains_key(&Some(it)));
         let count = counts.entry(key).or_default();
         *count += 1;
-        if *count <= most { Ok(()) } else { Err(MINUTE - now % MINUTE) }
+        if *count <= max { Ok(()) } else { Err(MINUTE - now % MINUTE) }
     }
 }
 

@@ -1,20 +1,19 @@
 //! Who asks, and what they may see and do.
 
 use std::net::IpAddr;
-use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use slowhound_model::digest;
-use slowhound_service::view::View;
-use slowhound_service::work::Audience;
+use slowhound_service::queries::Audience;
+use slowhound_service::view::{Actions, View};
 use slowhound_store::{Role, Token};
 
-use super::Server;
 use super::client::client_of;
 use super::listener::Peer;
 use super::refusal::{Answer, Refusal};
+use super::server::Server;
 
 pub const COOKIE: &str = "slowhound";
 pub const NO_TOKEN: &str = "the token is missing, wrong or revoked";
@@ -60,13 +59,8 @@ pub fn address_of(parts: &Parts, is_proxied: bool) -> Option<IpAddr> {
 impl Visitor {
     /// As if it had no token.
     pub(super) fn of(server: &Server, parts: &Parts) -> Self {
-        let (site, path) = (server.site(), parts.uri.path());
-        let view = View::new(
-            site,
-            Audience::PUBLIC,
-            Arc::clone(&server.memory),
-            !path.starts_with("/api/"),
-        );
+        let path = parts.uri.path();
+        let view = server.public_view(!path.starts_with("/api/"));
         Self {
             view,
             token: None,
@@ -87,10 +81,10 @@ impl Visitor {
         let bearer = bearer_in(&parts.headers);
         let Some(secret) = bearer.or(cookie) else { return Ok(()) };
         let may_be_webhooks_secret = self.path.ends_with("/poll") && !parts.method.is_safe();
-        let store = &self.view.site.store;
+        let auth = self.view.auth();
         self.token = match bearer {
-            Some(_) => store.access_token(secret).await?,
-            None => store.signed_in(secret, &self.client(parts).await).await?,
+            Some(_) => auth.by_token(secret).await?,
+            None => auth.by_session(secret, &self.client(parts).await).await?,
         };
         if self.token.is_some() {
             self.view.reads_mail = self.is_owner();
@@ -103,11 +97,15 @@ impl Visitor {
     }
 
     pub async fn client(&self, parts: &Parts) -> String {
-        client_of(parts, self.view.site.lab.settings.serving.is_proxied).await
+        client_of(parts, self.view.settings().serving.is_proxied).await
     }
 
     pub fn is_owner(&self) -> bool {
         self.require(Role::Owner).is_ok()
+    }
+
+    pub fn actions(&self, role: Role) -> Answer<Actions> {
+        Ok(self.view.actions(self.require(role)?))
     }
 
     pub fn require(&self, role: Role) -> Answer<&Token> {

@@ -15,7 +15,7 @@ use crate::files::{matching, name_of, text_of};
 use crate::launch::{Place, command_for};
 use crate::state::State;
 use crate::sys::{self, while_doing};
-use crate::wire::{CasePlan, Exit, MOST_OUTPUT_BYTES, SEED_VARIABLE, Step};
+use crate::wire::{CasePlan, Exit, MAX_OUTPUT_BYTES, SEED_VARIABLE, Step};
 
 pub struct Ended {
     pub exit: Exit,
@@ -120,7 +120,7 @@ impl Bench {
             let output = output_in(log)?;
             let exit = match output.len() as u64 {
                 _ if is_late => Exit::TimedOut,
-                length if length > MOST_OUTPUT_BYTES => Exit::Flooded,
+                length if length > MAX_OUTPUT_BYTES => Exit::Flooded,
                 _ => exit,
             };
             Ok(Ended { exit, elapsed, output })
@@ -187,7 +187,7 @@ fn closes_within(pipe: &io::PipeReader, period: Duration) -> bool {
 
 fn output_in(log: &str) -> io::Result<Vec<u8>> {
     let mut output = Vec::new();
-    File::open(log)?.take(MOST_OUTPUT_BYTES + 1).read_to_end(&mut output)?;
+    File::open(log)?.take(MAX_OUTPUT_BYTES + 1).read_to_end(&mut output)?;
     fs::remove_file(log).map(|()| output)
 }
 

@@ -17,10 +17,10 @@ use crate::{limit, text};
 
 pub const HEADER: &str = "X-Slowhound-Bundle";
 pub const FORMAT: u64 = 1;
-pub const MOST_BUNDLE_BYTES: u64 = 4 << 20;
+pub const MAX_BUNDLE_BYTES: u64 = 4 << 20;
 
 /// Lists refuse mail whose headers are over 8 KiB.
-const MOST_HEADER_BYTES: usize = 4096;
+const MAX_HEADER_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Bundle {
@@ -113,7 +113,7 @@ impl Bundle {
         packing.write_all(&serde_json::to_vec(self).ok()?).ok()?;
         let encoded = BASE64_STANDARD.encode(packing.finish().ok()?);
         let words: Vec<_> = encoded.as_bytes().chunks(52).map(String::from_utf8_lossy).collect();
-        (encoded.len() <= MOST_HEADER_BYTES).then(|| words.join(" "))
+        (encoded.len() <= MAX_HEADER_BYTES).then(|| words.join(" "))
     }
 
     /// What could make a build or a kit do something on the reader's own host.
@@ -146,5 +146,5 @@ fn in_header(mail: &str) -> Result<Vec<u8>> {
     let encoded: String = folded.flat_map(str::split_whitespace).collect();
     let doing = "the report's bundle is damaged";
     let packed = BASE64_STANDARD.decode(encoded).blame(Code::BadInput, doing)?;
-    limit::read(GzDecoder::new(&packed[..]), MOST_BUNDLE_BYTES, "its bundle", doing)
+    limit::read(GzDecoder::new(&packed[..]), MAX_BUNDLE_BYTES, "its bundle", doing)
 }

@@ -20,7 +20,7 @@ const ENOUGH_USUAL: usize = 16;
 const WHILE_FEW: f64 = 3.0;
 
 /// What is usual is settled by this many boots, so that a slow drift shows too.
-const MOST_USUAL: usize = 30;
+const MAX_USUAL: usize = 30;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Health {
@@ -134,7 +134,7 @@ impl Health {
             let usual = self.usual.iter().filter(|usual| usual.is_like(&fresh));
             let earlier: Vec<f64> = usual.flat_map(|usual| usual.values.clone()).collect();
             fresh.values.splice(..0, earlier);
-            fresh.values.truncate(MOST_USUAL);
+            fresh.values.truncate(MAX_USUAL);
             fresh
         };
         self.usual = fresh.into_iter().map(with_usual).collect();

@@ -7,6 +7,18 @@ pub enum Notice {
         machine: String,
         reason: String,
     },
+    /// It did not come back from a boot.
+    LostMachine {
+        machine: String,
+        reason: String,
+    },
+    /// The work for a ticket keeps failing.
+    Trouble {
+        machine: String,
+        ticket: String,
+        since: i64,
+        error: String,
+    },
     /// No commit was shown to be behind that.
     FailingCase {
         head: String,

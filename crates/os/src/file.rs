@@ -8,25 +8,21 @@ use slowhound_model::error::{Context, Result};
 use slowhound_model::{limit, text};
 
 /// For what is written by hand: a lab's files, configs, keys and passwords.
-pub const MOST_WRITTEN_BYTES: u64 = 1 << 20;
+pub const MAX_WRITTEN_BYTES: u64 = 1 << 20;
 
 /// `most` is a whole number of MiB.
-pub fn read(path: &Path, most: u64) -> Result<Vec<u8>> {
-    whole(File::open(path).or_input_at("read", path)?, path, most)
+pub fn read(path: &Path, max: u64) -> Result<Vec<u8>> {
+    whole(File::open(path).or_input_at("read", path)?, path, max)
 }
 
 /// `-` stands for standard input.
-pub fn read_or_stdin(path: &Path, most: u64) -> Result<Vec<u8>> {
-    if path == "-" {
-        whole(io::stdin(), Path::new("standard input"), most)
-    } else {
-        read(path, most)
-    }
+pub fn read_or_stdin(path: &Path, max: u64) -> Result<Vec<u8>> {
+    if path == "-" { whole(io::stdin(), Path::new("standard input"), max) } else { read(path, max) }
 }
 
-fn whole(source: impl Read, name: &Path, most: u64) -> Result<Vec<u8>> {
+fn whole(source: impl Read, name: &Path, max: u64) -> Result<Vec<u8>> {
     let doing = format!("cannot read {}", name.display());
-    limit::read(source, most, &text::one_line(&name.to_string_lossy()), &doing)
+    limit::read(source, max, &text::one_line(&name.to_string_lossy()), &doing)
 }
 
 /// A path that one of the lab's files names.

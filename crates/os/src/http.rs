@@ -51,6 +51,8 @@ pub fn failure(doing: &str, error: reqwest::Error) -> Error {
 }
 
 /// reqwest brings no cryptography of its own, and takes that of the process.
+// ring has no post-quantum key exchange, but aws-lc takes minutes to build.
+#[allow(deprecated)]
 pub fn install_crypto() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }

@@ -4,3 +4,4 @@ pub mod clock;
 pub mod file;
 pub mod http;
 pub mod process;
+pub mod sync;

@@ -14,7 +14,7 @@ use crate::{median, percent_of};
 /// A level counts only if it lasts this many points, and a slope if it lasts twice as many.
 const SHORTEST: usize = 3;
 
-pub const FEWEST_POINTS: usize = 2 * SHORTEST;
+pub const MIN_POINTS: usize = 2 * SHORTEST;
 
 /// Further from its neighbours' median than this many noise widths, a point is a spike.
 const SPIKE: f64 = 2.5;
@@ -48,7 +48,7 @@ struct Piece {
 
 /// `values` are in the order of history, and above zero.
 pub fn change_points(values: &[f64], min_effect_pct: f64) -> Vec<ChangePoint> {
-    if values.len() < FEWEST_POINTS {
+    if values.len() < MIN_POINTS {
         return Vec::new();
     }
     let logs: Vec<f64> = values.iter().map(|value| value.ln() - values[0].ln()).collect();

@@ -32,7 +32,7 @@ struct Bettor {
 
 /// For a plain shift, a clear one, one among outliers, and two faint ones.
 const BETTORS: [Bettor; 5] = [
-    Bettor { share: 0.35, stake: MOST_STAKE, opening: MOST_STAKE, sharpness: 4.0 },
+    Bettor { share: 0.35, stake: MAX_STAKE, opening: MAX_STAKE, sharpness: 4.0 },
     Bettor { share: 0.2, stake: 0.95, opening: 0.7, sharpness: 1.1 },
     Bettor { share: 0.15, stake: 0.65, opening: 0.6, sharpness: 1.5 },
     Bettor { share: 0.2, stake: 0.95, opening: 0.4, sharpness: 0.5 },
@@ -40,13 +40,13 @@ const BETTORS: [Bettor; 5] = [
 ];
 
 /// Below 1, to survive an outlier.
-const MOST_STAKE: f64 = 0.98;
+const MAX_STAKE: f64 = 0.98;
 
 /// The share of the first stake that follows a forecast, if there is one.
 const TRUST: f64 = 0.85;
 
 /// Differences below this are rounding.
-const LEAST_NOISE: f64 = 1e-6;
+const MIN_NOISE: f64 = 1e-6;
 
 /// No log ratio of real measurements is this large.
 const FAR: f64 = 1500.0;
@@ -64,7 +64,7 @@ impl Game {
     pub fn new(differences: &[f64], forecast: Option<Forecast>) -> Self {
         let mut spread = Spread::default();
         let round = |&difference: &f64| {
-            let noise = spread.width().map(|width| (width / 2_f64.sqrt()).max(LEAST_NOISE));
+            let noise = spread.width().map(|width| (width / 2_f64.sqrt()).max(MIN_NOISE));
             spread.add(difference);
             (difference, noise)
         };
@@ -85,7 +85,7 @@ impl Game {
             bettor.share
                 * wealth(&|noise| match noise {
                     Some(noise) => (bettor.stake, bettor.sharpness / noise),
-                    None => (bettor.opening, 1.0 / LEAST_NOISE),
+                    None => (bettor.opening, 1.0 / MIN_NOISE),
                 })
         };
         let uninformed: f64 = BETTORS.iter().map(of_bettor).sum();
@@ -93,8 +93,8 @@ impl Game {
             return uninformed;
         };
         // Under normal noise, these are the odds of the sign given the size.
-        let sharpness = step.abs() / (2.0 * noise.max(LEAST_NOISE).powi(2));
-        let stake = (1.0 - 2.0 * wild).clamp(0.5, MOST_STAKE);
+        let sharpness = step.abs() / (2.0 * noise.max(MIN_NOISE).powi(2));
+        let stake = (1.0 - 2.0 * wild).clamp(0.5, MAX_STAKE);
         TRUST * wealth(&|_| (stake, sharpness)) + (1.0 - TRUST) * uninformed
     }
 
@@ -125,7 +125,7 @@ fn tanh(x: f64) -> f64 {
 
 /// The pairs that it takes at the least to multiply the evidence by `factor`.
 pub fn fewest_pairs(factor: f64) -> usize {
-    factor.log(1.0 + MOST_STAKE).ceil() as usize
+    factor.log(1.0 + MAX_STAKE).ceil() as usize
 }
 
 #[cfg(test)]

@@ -12,13 +12,13 @@ mod welch;
 
 use statrs::statistics::{Data, Median};
 
-pub use change_points::{ChangePoint, FEWEST_POINTS, Shape, change_points};
+pub use change_points::{ChangePoint, MIN_POINTS, Shape, change_points};
 pub use evidence::{Forecast, fewest_pairs};
 pub use family::thresholds;
 pub use means::{Score, Term};
 pub use shift::Shift;
 pub use spread::Spread;
-pub use verdict::{Better, EVIDENCE, FEWEST_BOOTS, Judgement, Pairs, Standard, Verdict};
+pub use verdict::{Better, EVIDENCE, Judgement, MIN_BOOTS, Pairs, Standard, Verdict};
 pub use welch::{Difference, Estimate, adjusted_for_many, ratio_interval, without_outliers};
 
 /// Not a number for no values.

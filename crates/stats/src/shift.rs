@@ -1,7 +1,5 @@
 //! A change with its standard error.
 
-use statrs::statistics::Statistics;
-
 use crate::log_of;
 use crate::verdict::Judgement;
 

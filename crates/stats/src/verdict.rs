@@ -11,7 +11,7 @@ use crate::{log_of, median, percent_of};
 pub const EVIDENCE: f64 = 100.0;
 
 /// What even the plainest verdict takes, both sides counted.
-pub const FEWEST_BOOTS: u32 = 16;
+pub const MIN_BOOTS: u32 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -230,7 +230,7 @@ mod tests {
     fn a_plain_difference_takes_eight_pairs_or_seven_if_it_was_foreseen() {
         assert_eq!(
             pairs_needed(95.0, Better::Higher, None),
-            (FEWEST_BOOTS as usize / 2, Verdict::Regression)
+            (MIN_BOOTS as usize / 2, Verdict::Regression)
         );
         assert_eq!(pairs_needed(95.0, Better::Lower, None), (8, Verdict::Improvement));
         let forecast = Forecast { step: 0.05, noise: 0.001, wild: 0.0 };

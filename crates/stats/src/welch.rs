@@ -6,7 +6,7 @@ use crate::median;
 
 /// Iglewicz and Hoaglin's limit, in robust standard deviations.
 const OUTLIER: f64 = 3.5;
-const FEWEST_FOR_OUTLIERS: usize = 5;
+const MIN_FOR_OUTLIERS: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Estimate {
@@ -124,7 +124,7 @@ pub fn without_outliers(runs: &[f64]) -> Vec<f64> {
         usual => 1.4826 * usual,
     };
     let is_kept =
-        |run: &f64| runs.len() < FEWEST_FOR_OUTLIERS || (run - middle).abs() <= OUTLIER * deviation;
+        |run: &f64| runs.len() < MIN_FOR_OUTLIERS || (run - middle).abs() <= OUTLIER * deviation;
     runs.iter().copied().filter(is_kept).collect()
 }
 

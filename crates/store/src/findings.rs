@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use slowhound_model::error::{Error, Result};
-use slowhound_model::finding::{Event, Finding, Life, StoredFinding};
+use slowhound_model::finding::{Event, Finding, Lifecycle, StoredFinding};
 use slowhound_os::clock::{DAY, now};
 use sqlx::{AnyConnection, query, query_as, query_scalar};
 
@@ -150,14 +150,15 @@ impl Store {
                 Some(known) => known.seen_again.push(finding),
                 None => {
                     let history = histories.remove(&id).unwrap_or_default();
-                    let (life, seen_again) = (Life::of(history.iter().map(|it| &it.1)), Vec::new());
+                    let (lifecycle, seen_again) =
+                        (Lifecycle::of(history.iter().map(|it| &it.1)), Vec::new());
                     findings.push(StoredFinding {
                         id,
                         request,
                         finding,
                         seen_again,
                         history,
-                        life,
+                        lifecycle,
                     });
                 }
             }
@@ -178,8 +179,8 @@ pub(super) async fn add_event(
         let select = query_scalar("SELECT body FROM events WHERE finding_id = $1 ORDER BY id");
         let bodies: Vec<String> = select.bind(finding).fetch_all(&mut *connection).await.or_db()?;
         let events = bodies.iter().map(|body| from_json(body)).collect::<Result<Vec<Event>>>()?;
-        let life = Life::of(&events);
-        if !by_owner && (life.is_owners_word || life.state == *state) {
+        let lifecycle = Lifecycle::of(&events);
+        if !by_owner && (lifecycle.is_owners_word || lifecycle.state == *state) {
             return Ok(());
         }
         let update = query("UPDATE findings SET state = $2 WHERE id = $1");

@@ -1,4 +1,4 @@
-//! Rights that one process has at a time: to plan, to hold a post, to send mail.
+//! Rights that one process has at a time: to plan, to hold an executor, to send mail.
 //!
 //! On one host a file lock settles that. PostgreSQL may serve many, so there a right is also a row
 //! that lapses unless it is renewed. Only the database's clock judges that.

@@ -1,24 +1,26 @@
 //! The lab's facts, in SQLite or PostgreSQL. One SQL text serves both.
 
+mod artifacts;
 mod blueprints;
 mod comparisons;
 mod evidence;
 pub mod exchange;
+mod explanation;
 mod findings;
 mod history;
 mod imports;
+mod kv;
 mod leases;
 mod mails;
-mod marks;
 mod moving;
 pub mod objects;
-mod parcels;
 mod replies;
 mod requests;
 mod sessions;
 mod submissions;
 mod tasks;
 mod tickets;
+mod timelines;
 mod tokens;
 mod usage;
 
@@ -36,18 +38,18 @@ use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{Any, AnyPool, AssertSqlSafe, Connection, Executor, SqlSafeStr, Transaction};
 
+pub use artifacts::Artifact;
 pub use comparisons::Compared;
 pub use evidence::{RunEvidence, StoredBoot};
 pub use history::Contribution;
+pub use kv::{KvValue, Poll};
 pub use leases::{Host, LEAD, Lease, Leases};
 pub use mails::{Heading, Hold, Mail, MailState, Purpose, StoredMail, Topic};
-pub use marks::{Mark, Poll};
-pub use parcels::Parcel;
 pub use replies::{Reply, ReplyState};
 pub use requests::{RequestRow, RequestState};
 pub use sessions::SESSION_LASTS;
 pub use tasks::{BootRecord, KernelRecord, RunRecord, TaskResult};
-pub use testing::Cluster;
+pub use timelines::Timeline;
 pub use tokens::{Role, Token};
 pub use usage::Usage;
 

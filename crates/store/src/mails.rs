@@ -239,7 +239,7 @@ impl Store {
         &self,
         id: i64,
         state: Option<MailState>,
-        most: usize,
+        max: usize,
     ) -> Result<Vec<StoredMail>> {
         let select = match state {
             Some(state) => select_mails!("WHERE state = $1 AND id < $2 ORDER BY id DESC LIMIT $3")
@@ -248,7 +248,7 @@ impl Store {
         };
         select
             .bind(id)
-            .bind(most as i64)
+            .bind(max as i64)
             .fetch_all(&self.pool)
             .await
             .or_db()?

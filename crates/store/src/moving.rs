@@ -10,8 +10,8 @@ use sqlx::{AnyConnection, AssertSqlSafe, Row, query, query_as, query_scalar};
 use crate::{Database, MIGRATIONS, Queried, Store};
 
 /// Of one statement. SQLite takes 32,766 values.
-const MOST_VALUES: usize = 10_000;
-const MOST_BYTES: usize = 16 << 20;
+const MAX_VALUES: usize = 10_000;
+const MAX_BYTES: usize = 16 << 20;
 
 enum Value {
     Whole(Option<i64>),
@@ -109,7 +109,7 @@ async fn copy_table(
             }
             None => has_more = false,
         }
-        if !values.is_empty() && (!has_more || values.len() > MOST_VALUES || bytes > MOST_BYTES) {
+        if !values.is_empty() && (!has_more || values.len() > MAX_VALUES || bytes > MAX_BYTES) {
             insert(to, &format!("{table} ({names})"), columns.len(), std::mem::take(&mut values))
                 .await?;
             bytes = 0;

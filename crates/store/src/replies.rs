@@ -106,10 +106,10 @@ impl Store {
     }
 
     /// Newest first.
-    pub async fn replies_before(&self, id: i64, most: usize) -> Result<Vec<Reply>> {
+    pub async fn replies_before(&self, id: i64, max: usize) -> Result<Vec<Reply>> {
         let select = select_replies!("WHERE id < $1 ORDER BY id DESC LIMIT $2").bind(id);
         select
-            .bind(most as i64)
+            .bind(max as i64)
             .fetch_all(&self.pool)
             .await
             .or_db()?

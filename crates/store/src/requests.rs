@@ -157,7 +157,7 @@ impl Store {
         &self,
         id: i64,
         tree: Option<&str>,
-        most: usize,
+        max: usize,
     ) -> Result<Vec<RequestRow>> {
         let select = match tree {
             Some(tree) => {
@@ -166,7 +166,7 @@ impl Store {
             }
             None => select_requests!("WHERE r.id < $1 ORDER BY r.id DESC LIMIT $2"),
         };
-        let rows = select.bind(id).bind(most as i64).fetch_all(&self.pool).await.or_db()?;
+        let rows = select.bind(id).bind(max as i64).fetch_all(&self.pool).await.or_db()?;
         Ok(rows.into_iter().map(row_of).collect())
     }
 

@@ -7,14 +7,14 @@ use slowhound_model::error::Result;
 use slowhound_os::clock::{DAY, now};
 
 use crate::Store;
-use crate::marks::Mark;
+use crate::kv::KvValue;
 use crate::tokens::{Role, Token, digest_of};
 
 pub const SESSION_LASTS: i64 = 30 * DAY;
 const LINK_LASTS: i64 = DAY;
 
 /// For one token. The oldest make room.
-const MOST_SESSIONS: usize = 20;
+const MAX_SESSIONS: usize = 20;
 
 /// No token's name has a space.
 const OWNER: &str = "the owner";
@@ -36,7 +36,7 @@ struct Session {
     client: String,
 }
 
-impl Mark for Sessions {
+impl KvValue for Sessions {
     const KIND: &str = "sessions";
 }
 
@@ -54,7 +54,7 @@ impl Sessions {
         let own = self.open.values().filter(|it| it.token == token).map(|it| it.began_at);
         let mut own: Vec<i64> = own.collect();
         own.sort_unstable();
-        let too_old = own.iter().nth_back(MOST_SESSIONS - 1);
+        let too_old = own.iter().nth_back(MAX_SESSIONS - 1);
         self.open.retain(|_, it| {
             lasts(it.began_at, SESSION_LASTS) && (it.token != token || Some(&it.began_at) > too_old)
         });
@@ -71,8 +71,7 @@ impl Store {
         if self.access_token(token).await?.is_none() {
             return Ok(None);
         }
-        self.change_mark("", |it: &mut Sessions| Some(it.begin(Some(digest_of(token)), client)))
-            .await
+        self.kv_update("", |it: &mut Sessions| Some(it.begin(Some(digest_of(token)), client))).await
     }
 
     /// The code of a link that works once.
@@ -82,7 +81,7 @@ impl Store {
             it.links.retain(|_, made_at| lasts(*made_at, LINK_LASTS));
             it.links.insert(digest_of(&code), now());
         };
-        self.change_mark("", add).await.map(|()| code)
+        self.kv_update("", add).await.map(|()| code)
     }
 
     /// Returns the session's id. None if the code is wrong, used or too old.
@@ -91,12 +90,12 @@ impl Store {
             let made_at = it.links.remove(&digest_of(code))?;
             lasts(made_at, LINK_LASTS).then(|| it.begin(None, client))
         };
-        self.change_mark("", begin).await
+        self.kv_update("", begin).await
     }
 
     /// Whose rights the session has, while it lasts.
     pub async fn signed_in(&self, id: &str, client: &str) -> Result<Option<Token>> {
-        let session = self.mark::<Sessions>("").await?.open.remove(&digest_of(id));
+        let session = self.kv_get::<Sessions>("").await?.open.remove(&digest_of(id));
         match session.filter(|it| it.client == client && lasts(it.began_at, SESSION_LASTS)) {
             None => Ok(None),
             Some(Session { token: Some(digest), .. }) => self.token_with_digest(&digest).await,
@@ -111,11 +110,11 @@ impl Store {
     }
 
     pub async fn sign_out(&self, id: &str) -> Result<()> {
-        self.change_mark("", |it: &mut Sessions| _ = it.open.remove(&digest_of(id))).await
+        self.kv_update("", |it: &mut Sessions| _ = it.open.remove(&digest_of(id))).await
     }
 
     /// The links that have not been used end too.
     pub async fn sign_all_out(&self) -> Result<()> {
-        self.change_mark("", |it: &mut Sessions| *it = Sessions::default()).await
+        self.kv_update("", |it: &mut Sessions| *it = Sessions::default()).await
     }
 }

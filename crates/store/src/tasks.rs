@@ -10,9 +10,9 @@ use slowhound_model::suite::{Metric, Reading};
 use slowhound_os::clock::now;
 use sqlx::{AnyConnection, AssertSqlSafe, query, query_as, query_scalar};
 
+use crate::artifacts::{Artifact, add_artifact};
 use crate::evidence::RunEvidence;
 use crate::leases::Lease;
-use crate::parcels::{Parcel, add_parcel};
 use crate::{Queried, Store, from_json, from_word, to_json};
 
 /// All that a task leaves in the store.
@@ -20,7 +20,7 @@ pub struct TaskResult {
     pub end: TaskEnd,
     pub kernel: Option<KernelRecord>,
     pub boots: Vec<BootRecord>,
-    pub parcels: Vec<Parcel>,
+    pub artifacts: Vec<Artifact>,
 }
 
 pub struct KernelRecord {
@@ -78,7 +78,7 @@ impl RunRecord {
 
 impl From<TaskEnd> for TaskResult {
     fn from(end: TaskEnd) -> Self {
-        Self { end, kernel: None, boots: Vec::new(), parcels: Vec::new() }
+        Self { end, kernel: None, boots: Vec::new(), artifacts: Vec::new() }
     }
 }
 
@@ -134,7 +134,7 @@ impl Store {
         self.end_task_under(None, task, result).await.map(drop)
     }
 
-    /// Stores nothing, and returns false, if another worker has taken the `post` meanwhile.
+    /// Stores nothing, and returns false, if another worker has taken the `executor` meanwhile.
     pub async fn end_task_under(
         &self,
         post: Option<&Lease>,
@@ -175,10 +175,10 @@ impl Store {
         for boot in &result.boots {
             add_boot(&mut transaction, task, boot).await?;
         }
-        for parcel in &result.parcels {
-            add_parcel(&mut transaction, parcel).await?;
+        for artifact in &result.artifacts {
+            add_artifact(&mut transaction, artifact).await?;
         }
-        // Last, since the post cannot be renewed from here to the end.
+        // Last, since the executor cannot be renewed from here to the end.
         match post {
             Some(post) if !post.holds_through(&mut transaction).await? => {
                 Ok(transaction.rollback().await.map(|()| false).or_db()?)

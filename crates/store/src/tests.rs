@@ -10,9 +10,9 @@ use slowhound_stats::Better;
 use sqlx::Executor;
 
 use crate::Store;
+use crate::artifacts::Artifact;
 use crate::leases::{Host, Leases};
 use crate::mails::{Heading, Mail, MailState, StoredMail, Topic};
-use crate::parcels::Parcel;
 use crate::replies::{Reply, ReplyState};
 use crate::requests::RequestState;
 use crate::tasks::{BootRecord, KernelRecord, RunRecord, TaskResult};
@@ -105,7 +105,7 @@ async fn a_result_comes_back_as_it_went_in_and_counts_once(engine: Engine) {
     };
     let built = Built { image: "i".into(), seconds: 9.0, missing_options: vec!["CONFIG_X".into()] };
     let result = TaskResult {
-        parcels: Vec::new(),
+        artifacts: Vec::new(),
         end: TaskEnd::Booted,
         kernel: Some(KernelRecord {
             recipe: "recipe".into(),
@@ -248,10 +248,12 @@ async fn a_worker_that_was_given_up_for_dead_stores_nothing() {
     store.pool.execute("UPDATE leases SET lapses_at = lapses_at - 3601").await.unwrap();
     assert!(there.holder("post").await.unwrap().is_none());
     let heir = there.try_take("post").await.unwrap().unwrap();
-    let parcels = vec![Parcel { name: "boots/1/1".into(), sha256: "0".into(), bytes: 1 }];
-    let result = TaskResult { parcels, ..TaskEnd::Booted.into() };
+    let artifacts = vec![Artifact { name: "boots/1/1".into(), sha256: "0".into(), bytes: 1 }];
+    let result = TaskResult { artifacts, ..TaskEnd::Booted.into() };
     assert!(!store.end_task_under(Some(&stale), task, &result).await.unwrap());
-    assert!(store.open_task(task).await.unwrap().is_some() && !store.has_parcels().await.unwrap());
+    assert!(
+        store.open_task(task).await.unwrap().is_some() && !store.has_artifacts().await.unwrap()
+    );
 
     drop(stale);
     here.given_back().await;
@@ -259,5 +261,5 @@ async fn a_worker_that_was_given_up_for_dead_stores_nothing() {
     // One that has only lapsed was nobody else's meanwhile.
     store.pool.execute("UPDATE leases SET lapses_at = 0").await.unwrap();
     assert!(store.end_task_under(Some(&heir), task, &result).await.unwrap());
-    assert!(store.open_task(task).await.unwrap().is_none() && store.has_parcels().await.unwrap());
+    assert!(store.open_task(task).await.unwrap().is_none() && store.has_artifacts().await.unwrap());
 }

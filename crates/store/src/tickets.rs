@@ -50,7 +50,7 @@ impl Store {
                 ticket.since = ticket.since.min(earlier.since);
             }
             let is_idle = requests == 0 || earlier.class == Class::Background;
-            if is_idle || earlier.duty.commit() == ticket.duty.commit() {
+            if is_idle || earlier.trigger.commit() == ticket.trigger.commit() {
                 close(&mut transaction, &earlier, TicketOutcome::Superseded).await?;
             }
         }
@@ -156,7 +156,7 @@ impl Store {
 
     pub async fn ticket(&self, id: i64) -> Result<Ticket> {
         let rows = select_tickets!("WHERE id = $1").bind(id).fetch_all(&self.pool).await.or_db()?;
-        tickets_of(rows)?.pop().ok_or_else(|| Error::input(format!("there is no ticket {id}")))
+        tickets_of(rows)?.pop().ok_or_else(|| Error::missing("ticket", id))
     }
 
     /// By tree. A head counts once, on however many machines.

@@ -8,8 +8,8 @@ use slowhound_model::bundle::Bundle;
 use slowhound_model::error::Error;
 use slowhound_model::finding::State;
 use slowhound_report::letter::{FindingView, view_of};
+use slowhound_service::admin::NO_REASON;
 use slowhound_service::view::{Evidence, FindingFilter, Paging, Report};
-use slowhound_service::work::{NO_REASON, name_fix, rule, rule_duplicate};
 use slowhound_store::Role;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -57,18 +57,19 @@ struct Fix {
 
 impl Ruling {
     pub async fn apply(self, visitor: &Visitor, id: i64) -> Answer<()> {
-        let (store, reason) = (&visitor.view.site.store, self.reason.as_deref());
-        store.finding(id).await?;
+        let (actions, reason) = (visitor.actions(Role::Owner)?, self.reason.as_deref());
+        let admin = actions.admin();
+        visitor.view.finding(id).await?;
         Ok(match (self.state, self.of) {
-            (State::Duplicate, Some(of)) => rule_duplicate(store, id, of, None).await,
+            (State::Duplicate, Some(of)) => admin.rule_duplicate(id, of, None).await,
             (State::Duplicate, None) => {
                 Err(Error::input("say which finding it is a duplicate `of`"))
             }
             (State::Accepted, _) => {
-                rule(store, id, self.state, reason.unwrap_or_default(), None).await
+                admin.rule(id, self.state, reason.unwrap_or_default(), None).await
             }
             (State::Invalid | State::Open, _) => {
-                rule(store, id, self.state, reason.unwrap_or(NO_REASON), None).await
+                admin.rule(id, self.state, reason.unwrap_or(NO_REASON), None).await
             }
             (State::Fixed | State::Dropped, _) => {
                 Err(Error::input(format!("only slowhound finds one {}", self.state.word())))
@@ -139,7 +140,10 @@ async fn fix_finding(
     Path(id): Path<i64>,
     body: Body,
 ) -> Answer<Json<FindingView>> {
-    visitor.require(Role::Owner)?;
-    name_fix(&visitor.view.site, id, &json_in::<Fix>(body, SMALL).await?.commit).await?;
+    visitor
+        .actions(Role::Owner)?
+        .admin()
+        .name_fix(id, &json_in::<Fix>(body, SMALL).await?.commit)
+        .await?;
     get_finding(visitor, Path(id)).await
 }

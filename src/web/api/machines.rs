@@ -34,7 +34,8 @@ enum Action {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Order {
+#[schema(as = Order)]
+pub struct MachineAction {
     action: Action,
     /// For a quarantine.
     reason: Option<String>,
@@ -42,18 +43,18 @@ pub struct Order {
     person: Option<String>,
 }
 
-impl Order {
+impl MachineAction {
     pub async fn apply(self, visitor: &Visitor, name: &String) -> Answer<()> {
-        let (site, token) = (&visitor.view.site, visitor.require(Role::Owner)?);
+        let (actions, token) = (visitor.actions(Role::Owner)?, visitor.require(Role::Owner)?);
         visitor.view.require_machine(name)?;
         Ok(match self.action {
             Action::Quarantine => {
-                site.quarantine_by_hand(name, &self.reason.unwrap_or_default()).await
+                actions.admin().quarantine_by_hand(name, &self.reason.unwrap_or_default()).await
             }
             Action::Reserve => {
-                site.reserve(name, self.person.as_ref().unwrap_or(&token.name)).await
+                actions.admin().reserve(name, self.person.as_ref().unwrap_or(&token.name)).await
             }
-            Action::Release => site.release(name).await,
+            Action::Release => actions.admin().release(name).await,
         }?)
     }
 }
@@ -68,13 +69,13 @@ async fn list_machines(visitor: Visitor, Params(paging): Params<Paging>) -> Answ
 /// Quarantine, reserve or release a machine (owner)
 ///
 /// It does not wait for the task that the machine is running.
-#[utoipa::path(post, path = "/machines/{name}/state", request_body = Order, responses((status = OK, body = Machines)))]
+#[utoipa::path(post, path = "/machines/{name}/state", request_body = MachineAction, responses((status = OK, body = Machines)))]
 async fn order_machine(
     visitor: Visitor,
     Path(name): Path<String>,
     body: Body,
 ) -> Answer<Json<Machines>> {
     visitor.require(Role::Owner)?;
-    json_in::<Order>(body, SMALL).await?.apply(&visitor, &name).await?;
+    json_in::<MachineAction>(body, SMALL).await?.apply(&visitor, &name).await?;
     Ok(Json(Machines { machines: visitor.view.machines(Some(&name)).await?, next: None }))
 }

@@ -3,7 +3,6 @@
 use axum::Json;
 use axum::extract::{Path, State};
 use serde::{Deserialize, Serialize};
-use slowhound_service::mail::{inbox, outbox};
 use slowhound_service::serve::Nudge;
 use slowhound_service::view::{MailView, Paging, ReplyView, Whole};
 use slowhound_store::{MailState, Role};
@@ -13,8 +12,8 @@ use utoipa_axum::routes;
 use super::Routes;
 use crate::web::input::Params;
 use crate::web::refusal::{Answer, found};
+use crate::web::server::{Server, Shared};
 use crate::web::visitor::Visitor;
-use crate::web::{Server, Shared};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -62,19 +61,19 @@ struct Replies {
 
 impl Decision {
     pub(in crate::web) async fn on_mail(&self, server: &Server, visitor: &Visitor) -> Answer<()> {
-        visitor.require(Role::Owner)?;
-        found(visitor.view.site.store.mail(self.id).await)?;
+        let actions = visitor.actions(Role::Owner)?;
+        found(visitor.view.mail(self.id).await)?;
         let state =
             if self.decision == Word::Approve { MailState::Queued } else { MailState::Dropped };
-        outbox::decide_on_mail(&visitor.view.site, self.id, state).await?;
+        actions.decide_on_mail(self.id, state).await?;
         server.nudge(Nudge::Mail);
         Ok(())
     }
 
     pub(in crate::web) async fn on_reply(&self, server: &Server, visitor: &Visitor) -> Answer<()> {
-        visitor.require(Role::Owner)?;
-        found(visitor.view.site.store.reply(self.id).await)?;
-        inbox::decide_on_reply(&visitor.view.site, self.id, self.decision == Word::Approve).await?;
+        let actions = visitor.actions(Role::Owner)?;
+        found(visitor.view.reply(self.id).await)?;
+        actions.decide_on_reply(self.id, self.decision == Word::Approve).await?;
         server.nudge(Nudge::Mail);
         Ok(())
     }
@@ -96,7 +95,7 @@ async fn list_mails(
 #[utoipa::path(get, path = "/outbox/{id}", responses((status = OK, body = Whole<MailView>)))]
 async fn get_mail(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<Whole<MailView>>> {
     visitor.require(Role::Owner)?;
-    let stored = found(visitor.view.site.store.mail(id).await)?;
+    let stored = found(visitor.view.mail(id).await)?;
     Ok(Json(Whole { about: visitor.view.mail_view(&stored), message: stored.mail.message }))
 }
 
@@ -123,7 +122,7 @@ async fn list_replies(visitor: Visitor, Params(paging): Params<Paging>) -> Answe
 #[utoipa::path(get, path = "/inbox/{id}", responses((status = OK, body = Whole<ReplyView>)))]
 async fn get_reply(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<Whole<ReplyView>>> {
     visitor.require(Role::Owner)?;
-    let reply = found(visitor.view.site.store.reply(id).await)?;
+    let reply = found(visitor.view.reply(id).await)?;
     Ok(Json(Whole::of(&reply)))
 }
 

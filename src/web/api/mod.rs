@@ -23,8 +23,8 @@ use url::form_urlencoded;
 use utoipa::{OpenApi, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 
-use super::Server;
 use super::refusal::Answer;
+use super::server::Server;
 
 const TOP: &str = "/api/v1";
 

@@ -5,7 +5,6 @@ use axum::body::Body;
 use axum::extract::Path;
 use serde::Deserialize;
 use slowhound_model::account::Owed;
-use slowhound_service::work::{Audience, accept_remainder};
 use slowhound_store::Role;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -28,8 +27,8 @@ struct Acceptance {
 /// Accept a remainder, and list those that are still owed (owner)
 #[utoipa::path(post, path = "/owed/{id}/accept", request_body = Acceptance, responses((status = OK, body = Vec<Owed>)))]
 async fn accept_owed(visitor: Visitor, Path(id): Path<i64>, body: Body) -> Answer<Json<Vec<Owed>>> {
-    visitor.require(Role::Owner)?;
-    let site = &visitor.view.site;
-    accept_remainder(&site.store, id, &json_in::<Acceptance>(body, SMALL).await?.reason).await?;
-    Ok(Json(site.owed(&Audience::Lab).await?))
+    let actions = visitor.actions(Role::Owner)?;
+    let Acceptance { reason } = json_in(body, SMALL).await?;
+    actions.admin().accept_remainder(id, &reason).await?;
+    Ok(Json(visitor.view.owed().await?))
 }

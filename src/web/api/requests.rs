@@ -6,19 +6,17 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use serde::Serialize;
 use serde_json::Value;
-use slowhound_model::error::{Context, Result};
-use slowhound_model::message::Person;
-use slowhound_model::submission::{Addressee, Channel};
-use slowhound_service::submit::{self, Offer, Posted};
-use slowhound_service::view::{Overview, Paging, RequestView};
-use slowhound_service::work::{Cancelled, Site};
-use slowhound_store::{RequestRow, Role, StoredBoot, Token};
+use slowhound_model::error::Context;
+use slowhound_service::admin::Cancelled;
+use slowhound_service::submit::Posted;
+use slowhound_service::view::{Actions, Overview, Paging, RequestView};
+use slowhound_store::{RequestRow, Role, StoredBoot};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::Routes;
 use crate::web::input::{LARGE, Params, json_in};
-use crate::web::refusal::{Answer, found};
+use crate::web::refusal::Answer;
 use crate::web::visitor::Visitor;
 
 pub(super) fn routes() -> Routes {
@@ -82,25 +80,12 @@ async fn list_requests(visitor: Visitor, Params(paging): Params<Paging>) -> Answ
 /// The answer is that of `slowhound submit --json`. Its `request` then has it as `submission`.
 #[utoipa::path(post, path = "/requests", request_body = Posted, responses((status = CREATED, body = Object)))]
 async fn submit_request(visitor: Visitor, body: Body) -> Answer<(StatusCode, Json<Value>)> {
-    let token = visitor.require(Role::Submitter)?.clone();
+    let actions = visitor.actions(Role::Submitter)?;
     let posted = json_in(body, LARGE).await?;
     // A client that hangs up must not leave it half filed.
-    let filing = tokio::spawn(async move { file(&visitor.view.site, token, posted).await });
+    let filing = tokio::spawn(actions.submit(posted));
     let filed = filing.await.or_lab("cannot file the request").flatten()?;
     Ok((StatusCode::CREATED, Json(filed)))
-}
-
-async fn file(site: &Site, token: Token, posted: Posted) -> Result<Value> {
-    // The owner may just have done what the last refusal asked for.
-    let site = &site.reloaded(slowhound_service::lab::Lab::check).unwrap_or_else(|_| site.clone());
-    let source = posted.source(site).await?;
-    let to = token.address.map(|address| vec![Person { name: String::new(), address }]);
-    let answer_to = to.map(|to| Addressee { to, ..source.thread() });
-    let Posted { title, base, jobs, machines, each, .. } = posted;
-    let (channel, own_commits) = (Channel::Http { token: token.name }, Vec::new());
-    let offer =
-        Offer { source, title, channel, base, own_commits, jobs, machines, each, answer_to };
-    submit::view(site, &submit::submit(site, offer).await?).await
 }
 
 /// Get a request with its place in the queue, its results and its log
@@ -132,26 +117,20 @@ async fn list_logs(
 }
 
 /// A submitter may cancel only what its own token has submitted.
-pub async fn require_to_cancel(visitor: &Visitor, id: i64) -> Answer<()> {
-    let own = Channel::Http { token: visitor.require(Role::Submitter)?.name.clone() };
-    let store = &visitor.view.site.store;
-    match store.request(id).await?.submission {
-        Some(submission) if store.submission(submission).await?.channel == own => Ok(()),
-        _ => visitor.require(Role::Owner).map(drop),
-    }
+pub async fn actions_to_cancel(visitor: &Visitor, id: i64) -> Answer<Actions> {
+    let actions = visitor.actions(Role::Submitter)?;
+    if actions.has_submitted(id).await? { Ok(actions) } else { visitor.actions(Role::Owner) }
 }
 
 /// Stop a request (owner, or its submitter)
 #[utoipa::path(post, path = "/requests/{id}/cancel", responses((status = OK, body = Cancelled)))]
 async fn cancel_request(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<Cancelled>> {
-    require_to_cancel(&visitor, id).await?;
-    Ok(Json(visitor.view.site.cancel_request(id).await?))
+    let actions = actions_to_cancel(&visitor, id).await?;
+    Ok(Json(actions.admin().cancel_request(id).await?))
 }
 
 /// Take a ticket out of the queue (owner)
 #[utoipa::path(post, path = "/tickets/{id}/cancel", responses((status = OK, body = Cancelled)))]
 async fn cancel_ticket(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<Cancelled>> {
-    visitor.require(Role::Owner)?;
-    found(visitor.view.site.store.ticket(id).await)?;
-    Ok(Json(visitor.view.site.cancel_ticket(id).await?))
+    Ok(Json(visitor.actions(Role::Owner)?.admin().cancel_ticket(id).await?))
 }

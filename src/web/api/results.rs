@@ -6,10 +6,10 @@ use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::Error;
 use slowhound_os::clock;
+use slowhound_service::queries::Audience;
 use slowhound_service::view::{
     Filters, History, Paging, Release, SeriesFilter, SeriesView, Sources, Window,
 };
-use slowhound_service::work::Audience;
 use slowhound_store::exchange::{self, Export};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;

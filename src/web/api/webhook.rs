@@ -15,9 +15,9 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::Routes;
-use crate::web::Shared;
 use crate::web::input::{LARGE, bytes_of};
 use crate::web::refusal::{Answer, Refusal};
+use crate::web::server::Shared;
 use crate::web::visitor::{Visitor, bearer_in, header_in};
 
 const SIGNATURE: &str = "x-hub-signature-256";
@@ -40,10 +40,10 @@ async fn poll_tree(
     headers: HeaderMap,
     body: Body,
 ) -> Answer<(StatusCode, Json<Polled>)> {
-    let lab = &visitor.view.site.lab;
-    match &lab.settings.serving.webhook_secret {
+    let settings = visitor.view.settings();
+    match &settings.serving.webhook_secret {
         Some(secret) if visitor.token.is_none() => {
-            let _seat = server
+            let _permit = server
                 .unproven
                 .take(None)
                 .ok_or_else(|| Refusal::for_now("too many pushes are being read", 5))?;
@@ -61,7 +61,9 @@ async fn poll_tree(
         }
         _ => visitor.require(Role::Owner).map(drop)?,
     }
-    lab.tree(&tree).map_err(|_| Error::missing("tree", tree.escape_debug()))?;
+    if !settings.trees.iter().any(|it| it.name == tree) {
+        return Err(Error::missing("tree", tree.escape_debug()).into());
+    }
     match server.nudge(Nudge::Poll(tree.clone())) {
         true => Ok((StatusCode::ACCEPTED, Json(Polled { tree }))),
         false => Err(Refusal::for_now("too many polls are waiting", 60)),

@@ -13,7 +13,7 @@ use crate::web::input::Params;
 use crate::web::refusal::Answer;
 use crate::web::visitor::{Visitor, header_in};
 
-const MOST_ENTRIES: usize = 50;
+const MAX_ENTRIES: usize = 50;
 
 fn stamp(time: i64) -> String {
     DateTime::from_timestamp(time, 0).unwrap_or_default().to_rfc3339_opts(SecondsFormat::Secs, true)
@@ -45,7 +45,7 @@ pub async fn atom(
     let mut rows = filter.apply(&visitor.view.finding_rows().await?)?;
     rows.sort_by_key(|row| Reverse(row.changed_at));
     let own = || format!("http://{}", header_in(&headers, "host").unwrap_or("localhost"));
-    let top = escaped(&visitor.view.site.lab.settings.public_url.clone().unwrap_or_else(own));
+    let top = escaped(&visitor.view.settings().public_url.clone().unwrap_or_else(own));
     let [feed, list] =
         ["findings.atom", "findings"].map(|path| escaped(&address(path, &filter.pairs())));
     let text = format!(
@@ -53,7 +53,7 @@ pub async fn atom(
          <id>{top}/{feed}</id>\n<title>slowhound: findings</title>\n<author><name>slowhound</name></author>\n\
          <link rel=\"self\" href=\"{top}/{feed}\"/>\n<link href=\"{top}/{list}\"/>\n<updated>{}</updated>\n{}</feed>\n",
         stamp(rows.first().map_or(0, |row| row.changed_at)),
-        rows.iter().take(MOST_ENTRIES).map(|row| entry(row, &top)).collect::<String>()
+        rows.iter().take(MAX_ENTRIES).map(|row| entry(row, &top)).collect::<String>()
     );
     Ok(([(header::CONTENT_TYPE, "application/atom+xml; charset=utf-8")], text).into_response())
 }

@@ -77,7 +77,7 @@ pub async fn page(visitor: Visitor, Path(id): Path<i64>) -> Answer<Response> {
     Ok(frame(&visitor, &format!("Finding {id}: {subject}"), content))
 }
 
-fn facts(StoredFinding { finding, life, .. }: &StoredFinding) -> Markup {
+fn facts(StoredFinding { finding, lifecycle, .. }: &StoredFinding) -> Markup {
     html! {
         @if let Some(commit) = finding.commit() {
             (fact("Commit", html! { code { (commit.hash) } }))
@@ -86,8 +86,8 @@ fn facts(StoredFinding { finding, life, .. }: &StoredFinding) -> Markup {
         @if let Some(origin) = &finding.origin {
             (fact("Branch", html! { (origin.tree) ":" (origin.branch) ", against " (origin.base_release) }))
         }
-        @if let Some(tag) = &life.merged_in { (fact("Merged", html! { a href={ "releases/" (tag) } { (tag) } })) }
-        @else if life.is_merged { (fact("Merged", html! { "upstream, and in no release yet" })) }
+        @if let Some(tag) = &lifecycle.merged_in { (fact("Merged", html! { a href={ "releases/" (tag) } { (tag) } })) }
+        @else if lifecycle.is_merged { (fact("Merged", html! { "upstream, and in no release yet" })) }
         (fact("Case", html! { (finding.case.name) }))
         (fact("Machine", html! { (finding.machine.name) ": " (finding.machine.description) }))
         @if let Some(build) = &finding.build {
@@ -171,7 +171,7 @@ fn elsewhere(stored: &StoredFinding) -> Markup {
 }
 
 fn thread(visitor: &Visitor, Evidence { mails, replies, .. }: &Evidence) -> Markup {
-    let (may_read, settings) = (visitor.view.reads_mail, &visitor.view.site.lab.settings.mail);
+    let (may_read, settings) = (visitor.view.reads_mail, &visitor.view.settings().mail);
     let linked = |link: Option<String>, subject: &str| html! { @if let Some(link) = link { a href=(link) { (subject) } } @else { (subject) } };
     let ours = mails.iter().map(|mail| {
         let link = if may_read { Some(format!("outbox/{}", mail.id)) } else { mail.sent_at.and(settings.archived(&mail.message_id)) };
@@ -201,7 +201,7 @@ fn rulings(visitor: &Visitor, stored: &StoredFinding) -> Markup {
                     label.wide { span { "Reason, which its readers will see" } input name="reason" required; }
                     // Enter presses the first button, and must not choose for the owner.
                     button disabled hidden {}
-                    @if stored.life.state != State::Open { (to(State::Open, "Reopen")) }
+                    @if stored.lifecycle.state != State::Open { (to(State::Open, "Reopen")) }
                     (to(State::Accepted, "Accept")) (to(State::Invalid, "Mark invalid"))
                 }))
                 (form(visitor, &action, html! { (field("Duplicate of finding", "of", "", "")) (to(State::Duplicate, "Mark duplicate")) }))

@@ -6,9 +6,9 @@ use slowhound_model::account::Owed;
 use slowhound_model::finding::State;
 use slowhound_model::text::{self, format};
 use slowhound_os::clock;
+use slowhound_service::queries::{Standing, Workload};
 use slowhound_service::view::{FindingRow, Paging};
-use slowhound_service::work::{Standing, Workload};
-use slowhound_store::{MailState, ReplyState};
+use slowhound_store::MailState;
 
 use super::frame::frame;
 use super::parts::{address, badge, empty, table, time};
@@ -16,7 +16,7 @@ use super::{findings, machines, requests};
 use crate::web::refusal::Answer;
 use crate::web::visitor::Visitor;
 
-const MOST_ROWS: usize = 8;
+const MAX_ROWS: usize = 8;
 const SLOW_FETCH: i64 = 5 * clock::MINUTE;
 
 pub async fn page(visitor: Visitor) -> Answer<Response> {
@@ -40,12 +40,12 @@ pub async fn page(visitor: Visitor) -> Answer<Response> {
     ];
     let content = html! {
         h1 { "Needs attention" }
-        @if !troubles.is_empty() { ul.troubles { @for trouble in troubles.iter().take(MOST_ROWS) { li { (trouble) } } } }
+        @if !troubles.is_empty() { ul.troubles { @for trouble in troubles.iter().take(MAX_ROWS) { li { (trouble) } } } }
         @if !open.is_empty() {
-            (findings::rows(&open[..open.len().min(MOST_ROWS)]))
+            (findings::rows(&open[..open.len().min(MAX_ROWS)]))
             p.faint {
                 "Open regressions and breakages: the merged ones first, and then the worst. "
-                @if open.len() > MOST_ROWS { a href=(figures[0].2) { (open.len() - MOST_ROWS) " more" } }
+                @if open.len() > MAX_ROWS { a href=(figures[0].2) { (open.len() - MAX_ROWS) " more" } }
             }
         } @else if troubles.is_empty() && workload.owed.is_empty() {
             (empty("Nothing does.", html! { "Open regressions, held or stuck mail, sick machines and trees that cannot be fetched appear here." }))
@@ -55,22 +55,28 @@ pub async fn page(visitor: Visitor) -> Answer<Response> {
         div.figures { @for (number, name, link) in &figures { a href=(link) { b { (number) } " " (name) } } }
         div.columns {
             section { h3 { "Trees" } (trees(&visitor, &workload)) }
-            section { h3 { a href="machines" { "Machines" } } (machines::loads(&workload.machines[..workload.machines.len().min(MOST_ROWS)])) }
+            section { h3 { a href="machines" { "Machines" } } (machines::loads(&workload.machines[..workload.machines.len().min(MAX_ROWS)])) }
         }
         h3 { a href="requests" { "Queue" } }
-        (requests::queue(&workload.queue, MOST_ROWS))
+        (requests::queue(&workload.queue, MAX_ROWS))
         @if !latest.is_empty() { h3 { a href="requests" { "Latest requests" } } (requests::rows(&latest)) }
     };
     Ok(frame(&visitor, "Home", content))
 }
 
 async fn troubles(visitor: &Visitor, workload: &Workload) -> Answer<Vec<Markup>> {
-    let (mut all, store) = (Vec::new(), &visitor.view.site.store);
+    let mut all = Vec::new();
     let cause = |text: &str| text::short_line(text, 200);
     if visitor.view.reads_mail {
-        let mails =
-            store.mails_by_state().await?.into_iter().find(|it| it.0 == MailState::Held.word());
-        let commands = store.replies(Some(ReplyState::Held)).await?.len();
+        let mails = visitor
+            .view
+            .totals()
+            .await?
+            .unwrap_or_default()
+            .1
+            .into_iter()
+            .find(|it| it.0 == MailState::Held.word());
+        let commands = visitor.view.held_replies().await?.len();
         for (number, noun) in
             [(mails.map_or(0, |it| it.1 as usize), "mail"), (commands, "mailed command")]
         {
@@ -104,7 +110,7 @@ async fn troubles(visitor: &Visitor, workload: &Workload) -> Answer<Vec<Markup>>
 
 fn owed(all: &[Owed]) -> Markup {
     let rows = html! {
-        @for it in all.iter().take(MOST_ROWS) { tr {
+        @for it in all.iter().take(MAX_ROWS) { tr {
             td.number { (it.id) }
             td.number { span.regression[it.may_be_loss] { (it.change()) } }
             td { (it.case) }
@@ -118,7 +124,7 @@ fn owed(all: &[Owed]) -> Markup {
         (table("", &[">Id", ">Unexplained", "Case", "Machine", "Where", "Next search"], rows))
         p.faint {
             "Differences that no finding explains. Each is searched again until it is explained, gone or accepted."
-            @if all.len() > MOST_ROWS { " " code { "slowhound owed" } " lists " (all.len() - MOST_ROWS) " more." }
+            @if all.len() > MAX_ROWS { " " code { "slowhound owed" } " lists " (all.len() - MAX_ROWS) " more." }
         }
     }
 }

@@ -23,7 +23,7 @@ pub struct Entering {
     next: String,
 }
 
-fn asking(visitor: &Visitor, next: &str, refusal: Option<&str>) -> Response {
+fn login_page(visitor: &Visitor, next: &str, refusal: Option<&str>) -> Response {
     let content = html! {
         h1 { "Sign in" }
         @if let Some(refusal) = refusal { p.warning.sentence role="alert" { (refusal) "." } }
@@ -45,10 +45,10 @@ pub async fn page(
 ) -> Answer<Response> {
     let Entering { code, next, .. } = entering;
     if code.is_empty() {
-        return Ok(asking(&visitor, &next, None));
+        return Ok(login_page(&visitor, &next, None));
     }
     let client = visitor.client(&parts).await;
-    Ok(match visitor.view.site.store.sign_in_by_link(&code, &client).await? {
+    Ok(match visitor.view.auth().sign_in_by_link(&code, &client).await? {
         Some(session) => signed_in(&visitor, &parts.headers, &session, &next),
         None if visitor.is_owner() => onwards(&visitor, &next),
         None => refused(&visitor, &next, "that link has been used, or is over a day old"),
@@ -56,7 +56,7 @@ pub async fn page(
 }
 
 fn refused(visitor: &Visitor, next: &str, reason: &str) -> Response {
-    (StatusCode::UNAUTHORIZED, asking(visitor, next, Some(reason))).into_response()
+    (StatusCode::UNAUTHORIZED, login_page(visitor, next, Some(reason))).into_response()
 }
 
 fn onwards(visitor: &Visitor, next: &str) -> Response {
@@ -86,7 +86,7 @@ fn with_cookie(value: &str, seconds: i64, headers: &HeaderMap, response: Respons
 pub async fn enter(visitor: Visitor, parts: Parts, body: Body) -> Answer<Response> {
     let Entering { token, next, .. } = fields_in(&bytes_of(body, SMALL).await?)?;
     let client = visitor.client(&parts).await;
-    Ok(match visitor.view.site.store.sign_in(token.trim(), &client).await? {
+    Ok(match visitor.view.auth().sign_in(token.trim(), &client).await? {
         Some(session) => signed_in(&visitor, &parts.headers, &session, &next),
         None => refused(&visitor, &next, NO_TOKEN),
     })
@@ -95,7 +95,7 @@ pub async fn enter(visitor: Visitor, parts: Parts, body: Body) -> Answer<Respons
 pub async fn leave(visitor: Visitor, headers: HeaderMap, body: Body) -> Answer<Response> {
     if visitor.token.is_some() {
         form_in::<Pressed>(&visitor, Role::Submitter, body).await?;
-        visitor.view.site.store.sign_out(cookie_in(&headers).unwrap_or_default()).await?;
+        visitor.view.auth().sign_out(cookie_in(&headers).unwrap_or_default()).await?;
     }
     // Chromium keeps pages for its Back button despite `no-store`.
     let leaving = ([("clear-site-data", "\"cache\"")], redirect(&visitor, "")).into_response();

@@ -5,14 +5,14 @@ use axum::extract::Path;
 use axum::response::Response;
 use maud::{Markup, html};
 use slowhound_model::text::format::hours;
+use slowhound_service::queries::{MachineLoad, Standing};
 use slowhound_service::view::{Condition, MachineView};
-use slowhound_service::work::{MachineLoad, Standing};
 use slowhound_store::Role;
 
 use super::frame::{frame, redirect};
 use super::parts::{badge, empty, form, meter, owners_only, table, time};
 use super::requests::title_of;
-use crate::web::api::machines::Order;
+use crate::web::api::machines::MachineAction;
 use crate::web::input::form_in;
 use crate::web::refusal::Answer;
 use crate::web::visitor::Visitor;
@@ -60,7 +60,7 @@ pub async fn page(visitor: Visitor) -> Answer<Response> {
                     @if let Some(entry) = running.first() { (title_of(entry)) } @else { span.faint { "idle" } }
                     @if !waiting.is_empty() { small { (waiting.len()) " waiting" } }
                 }
-                @if visitor.is_owner() { td { (orders(&visitor, it)) } }
+                @if visitor.is_owner() { td { (controls(&visitor, it)) } }
             }
         }
     };
@@ -78,7 +78,7 @@ pub async fn page(visitor: Visitor) -> Answer<Response> {
     Ok(frame(&visitor, "Machines", content))
 }
 
-fn orders(visitor: &Visitor, it: &MachineView) -> Markup {
+fn controls(visitor: &Visitor, it: &MachineView) -> Markup {
     let actions: &[&str] = match it.state {
         Condition::Quarantined | Condition::Reserved => &["release"],
         Condition::Healthy | Condition::Unchecked => &["reserve", "quarantine"],
@@ -92,7 +92,7 @@ fn orders(visitor: &Visitor, it: &MachineView) -> Markup {
     )
 }
 
-pub async fn order(visitor: Visitor, Path(name): Path<String>, body: Body) -> Answer<Response> {
-    form_in::<Order>(&visitor, Role::Owner, body).await?.apply(&visitor, &name).await?;
+pub async fn act(visitor: Visitor, Path(name): Path<String>, body: Body) -> Answer<Response> {
+    form_in::<MachineAction>(&visitor, Role::Owner, body).await?.apply(&visitor, &name).await?;
     Ok(redirect(&visitor, "machines"))
 }

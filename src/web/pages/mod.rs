@@ -27,7 +27,8 @@ use slowhound_report::document::STYLE;
 
 pub use frame::refused;
 
-use super::{Server, api};
+use super::api;
+use super::server::Server;
 
 fn asset(kind: &'static str, parts: &'static [&'static str]) -> MethodRouter<Arc<Server>> {
     let headers = [(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "max-age=3600")];
@@ -56,7 +57,7 @@ pub(super) fn routes() -> Router<Arc<Server>> {
         .route("/requests/{id}/logs", get(request::logs))
         .route("/requests/{id}/logs/{*name}", get(request::log))
         .route("/machines", get(machines::page))
-        .route("/machines/{name}/state", post(machines::order))
+        .route("/machines/{name}/state", post(machines::act))
         .route("/outbox", get(outbox::list))
         .route("/outbox/{id}", get(outbox::page))
         .route("/outbox/{id}/{decision}", post(outbox::decide_on_mail))

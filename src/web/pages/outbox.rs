@@ -10,10 +10,10 @@ use slowhound_store::{MailState, ReplyState, Role};
 
 use super::frame::{frame, redirect};
 use super::parts::{address, badge, button, empty, pager, table, time};
-use crate::web::Shared;
 use crate::web::api::mails::{Decision, MailFilter};
 use crate::web::input::{Params, Pressed, form_in};
 use crate::web::refusal::{Answer, found};
+use crate::web::server::Shared;
 use crate::web::visitor::Visitor;
 
 fn decisions(visitor: &Visitor, path: &str, [may_approve, may_drop]: [bool; 2]) -> Markup {
@@ -49,16 +49,10 @@ pub async fn list(
     Params(paging): Params<Paging>,
 ) -> Answer<Response> {
     visitor.require(Role::Owner)?;
-    let site = &visitor.view.site;
+
     let (mails, next) = visitor.view.mails(filter.state, paging).await?;
-    let held: Vec<ReplyView> = site
-        .store
-        .replies(Some(ReplyState::Held))
-        .await?
-        .iter()
-        .take(50)
-        .map(ReplyView::of)
-        .collect();
+    let held: Vec<ReplyView> =
+        visitor.view.held_replies().await?.iter().take(50).map(ReplyView::of).collect();
     let states =
         [MailState::Held, MailState::Queued, MailState::Sent, MailState::Dropped].map(Some);
     let content = html! {
@@ -68,7 +62,7 @@ pub async fn list(
                 a.sentence href=(address("outbox", &[("state", state.map_or("", MailState::word))])) aria-current=[(state == filter.state).then_some("page")] { (state.map_or("all", MailState::word)) }
             }
         }
-        @if site.lab.settings.mail.smtp.is_none() { p.faint { code { "mail.smtp" } " is not set, so even approved mail stays here." } }
+        @if visitor.view.settings().mail.smtp.is_none() { p.faint { code { "mail.smtp" } " is not set, so even approved mail stays here." } }
         @if mails.is_empty() {
             (empty("No such mail.", html! { "Reports wait here for your approval, until " code { "mail.send" } " is " code { "automatic" } "." }))
         } @else {
@@ -106,7 +100,7 @@ pub async fn list(
 
 pub async fn page(visitor: Visitor, Path(id): Path<i64>) -> Answer<Response> {
     visitor.require(Role::Owner)?;
-    let stored = found(visitor.view.site.store.mail(id).await)?;
+    let stored = found(visitor.view.mail(id).await)?;
     let (mail, message) = (visitor.view.mail_view(&stored), text::printable(&stored.mail.message));
     let (headers, body) = message.split_once("\n\n").unwrap_or(("", &message));
     let content = html! {
@@ -127,7 +121,7 @@ pub async fn page(visitor: Visitor, Path(id): Path<i64>) -> Answer<Response> {
 
 pub async fn reply(visitor: Visitor, Path(id): Path<i64>) -> Answer<Response> {
     visitor.require(Role::Owner)?;
-    let stored = found(visitor.view.site.store.reply(id).await)?;
+    let stored = found(visitor.view.reply(id).await)?;
     let reply = ReplyView::of(&stored);
     let content = html! {
         p.eyebrow { "Reply " (id) " " (badge(reply.state.word())) " " (about(reply.finding)) }

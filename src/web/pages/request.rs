@@ -4,17 +4,16 @@ use axum::body::Body;
 use axum::extract::Path;
 use axum::response::Response;
 use maud::{Markup, html};
-use slowhound_model::error::Error;
 use slowhound_model::request::MetricResult;
 use slowhound_model::text::{self, format};
-use slowhound_service::view::{MOST_IN_A_PAGE, Paging, RequestView};
-use slowhound_service::work::{Entry, Standing};
+use slowhound_service::queries::{Entry, Standing};
+use slowhound_service::view::{MAX_IN_A_PAGE, Paging, RequestView};
 use slowhound_store::{RequestState, Role};
 
 use super::frame::{frame, redirect};
 use super::parts::{badge, button, empty, fact, pager, table, time};
 use super::{charts, findings};
-use crate::web::api::requests::require_to_cancel;
+use crate::web::api::requests::actions_to_cancel;
 use crate::web::download;
 use crate::web::input::{Params, Pressed, form_in};
 use crate::web::refusal::Answer;
@@ -26,7 +25,7 @@ pub async fn page(visitor: Visitor, Path(id): Path<i64>) -> Answer<Response> {
     let submission = it.submission.as_ref();
     let is_live = it.state == RequestState::Unfinished
         || submission.is_some_and(|own| own["state"] == "unfinished");
-    let may_cancel = is_live && require_to_cancel(&visitor, id).await.is_ok();
+    let may_cancel = is_live && actions_to_cancel(&visitor, id).await.is_ok();
     let content = html! { div #request data-live[is_live] {
         p.eyebrow { "Request " (id) " " (badge(it.queue.as_ref().map_or(it.state.word(), |entry| entry.state.word()))) }
         h1 { (it.title) }
@@ -95,8 +94,8 @@ fn results(it: &RequestView) -> Markup {
 
 pub async fn cancel(visitor: Visitor, Path(id): Path<i64>, body: Body) -> Answer<Response> {
     form_in::<Pressed>(&visitor, Role::Submitter, body).await?;
-    require_to_cancel(&visitor, id).await?;
-    visitor.view.site.cancel_request(id).await?;
+    let actions = actions_to_cancel(&visitor, id).await?;
+    actions.admin().cancel_request(id).await?;
     Ok(redirect(&visitor, &format!("requests/{id}")))
 }
 
@@ -105,9 +104,8 @@ pub async fn logs(
     Path(id): Path<i64>,
     Params(paging): Params<Paging>,
 ) -> Answer<Response> {
-    let (page, next) =
-        Paging { limit: Some(MOST_IN_A_PAGE), ..paging }.by_place(visitor.view.logs(id).await?)?;
-    let kernels = visitor.view.site.store.kernels_booted_by(id).await?;
+    let (logs, kernels) = visitor.view.logs_with_kernels(id).await?;
+    let (page, next) = Paging { limit: Some(MAX_IN_A_PAGE), ..paging }.by_place(logs)?;
     let parts: Vec<(&str, &str, &String)> = page
         .iter()
         .map(|path| {
@@ -136,12 +134,9 @@ pub async fn logs(
     Ok(frame(&visitor, &format!("Logs of request {id}"), content))
 }
 
-/// Only a name that the listing has, so the address is never taken for a path.
 pub async fn log(
     Visitor { view, .. }: Visitor,
     Path((id, name)): Path<(i64, String)>,
 ) -> Answer<Response> {
-    let listed = view.logs(id).await?.into_iter().find(|it| *it == name);
-    let listed = listed.ok_or_else(|| Error::missing("log", name.escape_debug()))?;
-    download::file(&view.site.logs_directory(id).join(listed)).await
+    download::file(&view.log_file(id, &name).await?).await
 }

@@ -3,8 +3,8 @@
 use axum::response::Response;
 use maud::{Markup, html};
 use slowhound_model::text::format;
+use slowhound_service::queries::Entry;
 use slowhound_service::view::Paging;
-use slowhound_service::work::Entry;
 use slowhound_store::RequestRow;
 
 use super::frame::frame;
@@ -13,14 +13,14 @@ use crate::web::input::Params;
 use crate::web::refusal::Answer;
 use crate::web::visitor::Visitor;
 
-const MOST_QUEUED: usize = 100;
+const MAX_QUEUED: usize = 100;
 
 pub async fn page(visitor: Visitor, Params(paging): Params<Paging>) -> Answer<Response> {
     let ((page, next), workload) =
         (visitor.view.requests(paging).await?, visitor.view.workload().await?);
     let content = html! {
         h1 { "Requests" }
-        @if paging.cursor.is_none() { h2 { "Queue" } (queue(&workload.queue, MOST_QUEUED)) }
+        @if paging.cursor.is_none() { h2 { "Queue" } (queue(&workload.queue, MAX_QUEUED)) }
         h2 { "All requests" }
         @if page.is_empty() {
             (empty("No requests yet.", html! { "A push to a watched tree makes one, and so do " code { "slowhound compare" } " and " code { "slowhound submit" } "." }))
@@ -37,7 +37,7 @@ pub fn title_of(entry: &Entry) -> Markup {
 }
 
 /// The first of each machine come first.
-pub fn queue(entries: &[Entry], most: usize) -> Markup {
+pub fn queue(entries: &[Entry], max: usize) -> Markup {
     let mut shown: Vec<&Entry> = entries.iter().collect();
     shown.sort_by_key(|it| it.position);
     html! {
@@ -45,7 +45,7 @@ pub fn queue(entries: &[Entry], most: usize) -> Markup {
             p.faint { "Nothing is in the queue. The next push or submission goes straight to a machine." }
         } @else {
             (table("stack", &[">Place", "State", "What", "Machine", "Class", ">Done in"], html! {
-                @for it in shown.iter().take(most) { tr {
+                @for it in shown.iter().take(max) { tr {
                     td.number data-before="place " { (it.position) }
                     td { (badge(it.state.word())) }
                     td.main { (title_of(it)) @if let Some(activity) = &it.activity { small { (activity) } } }
@@ -54,7 +54,7 @@ pub fn queue(entries: &[Entry], most: usize) -> Markup {
                     td.number { (it.ends_in_seconds.map(format::seconds).unwrap_or_default()) }
                 } }
             }))
-            @if entries.len() > most { p.faint { "And " (entries.len() - most) " more." } }
+            @if entries.len() > max { p.faint { "And " (entries.len() - max) " more." } }
         }
     }
 }

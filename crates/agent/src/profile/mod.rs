@@ -14,7 +14,7 @@ use symbols::Symbols;
 /// Soon enough that perf's buffers do not fill, and that no period of its clock lasts long.
 pub const DRAIN_EVERY: Duration = Duration::from_millis(50);
 
-const MOST_FUNCTIONS: usize = 400;
+const MAX_FUNCTIONS: usize = 400;
 
 /// How often each chain of kernel addresses was sampled, innermost first. It is empty for a sample
 /// in user space.
@@ -89,7 +89,7 @@ impl Recording {
         };
         let mut functions: Vec<(String, Hits)> = by_function.into_iter().map(hits).collect();
         functions.sort_by_key(|function| std::cmp::Reverse(function.1.samples));
-        functions.truncate(MOST_FUNCTIONS);
+        functions.truncate(MAX_FUNCTIONS);
         RawProfile {
             source: source.to_owned(),
             samples: chains.values().sum(),

@@ -32,7 +32,7 @@ const COUNTERS: [(&str, Event); 4] = [
 /// No multiple of a timer's rate. The clock's events only keep it on average.
 const SAMPLES_PER_SECOND: u64 = 997;
 /// The function itself and four callers.
-const MOST_FRAMES: u16 = 5;
+const MAX_FRAMES: u16 = 5;
 const BUFFER_WORDS: usize = 16 * PAGE / 8;
 
 const SAMPLE_CALLCHAIN: u64 = 1 << 5;
@@ -119,7 +119,7 @@ fn on_every_cpu((kind, config): Event, samples: bool) -> io::Result<Vec<File>> {
         attributes.frequency = SAMPLES_PER_SECOND;
         attributes.sample_type = SAMPLE_CALLCHAIN;
         attributes.flags = FLAG_FREQUENCY | FLAG_NO_USER_CALLCHAIN;
-        attributes.most_frames = MOST_FRAMES;
+        attributes.most_frames = MAX_FRAMES;
     }
     // Only a CPU that is online has a topology.
     let online = matching("/sys/devices/system/cpu/cpu*/topology");

@@ -16,9 +16,9 @@ use crate::wire;
 
 /// Each more than it takes to fill a node of the maple tree, the first table of descriptors, a
 /// slab, and a batch of the CPU's free pages.
-const MOST_MAPPINGS: usize = 24;
-const MOST_DESCRIPTORS: usize = 80;
-const MOST_FILES: usize = 80;
+const MAX_MAPPINGS: usize = 24;
+const MAX_DESCRIPTORS: usize = 80;
+const MAX_FILES: usize = 80;
 
 pub struct State {
     mappings: usize,
@@ -40,13 +40,13 @@ impl State {
             return Ok(None);
         };
         let (mut draw, directory) = (Draw::of(state.into()), env::current_dir()?.join("state"));
-        let mappings = 1 + draw.below(MOST_MAPPINGS);
+        let mappings = 1 + draw.below(MAX_MAPPINGS);
         fs::create_dir(&directory)?;
         fs::write(directory.join(library::NAME), library::with_mappings(mappings)?)?;
-        for number in 0..draw.below(MOST_FILES) {
+        for number in 0..draw.below(MAX_FILES) {
             fs::write(directory.join(number.to_string()), "a page")?;
         }
-        let descriptors = (0..draw.below(MOST_DESCRIPTORS)).map(|_| sys::new_eventfd());
+        let descriptors = (0..draw.below(MAX_DESCRIPTORS)).map(|_| sys::new_eventfd());
         let _descriptors = descriptors.collect::<io::Result<_>>()?;
         let [padding, suffix] = [PAGE, 40].map(|most| {
             let length = draw.below(most);

@@ -65,7 +65,7 @@ pub const MICRO_TESTS: [&str; 17] = [
 pub const TOOL_DEADLINE: std::time::Duration = std::time::Duration::from_secs(120);
 
 /// An execution that prints more bytes than this has failed.
-pub const MOST_OUTPUT_BYTES: u64 = 1 << 20;
+pub const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
 #[cfg(test)]
 mod tests {

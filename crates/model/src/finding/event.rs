@@ -31,7 +31,7 @@ pub enum Event {
         commit: String,
         patch: String,
         subject: String,
-        by: FixClaim,
+        by: FixSource,
     },
     Measured {
         request: i64,
@@ -120,7 +120,7 @@ pub enum Event {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum FixClaim {
+pub enum FixSource {
     Fixes,
     Closes,
     Revert,
@@ -167,17 +167,17 @@ impl Display for Event {
                 write!(out, "the culprit was recognised in {} {how}", short_hash(commit))
             }
             Self::FixSeen { commit, subject, by, .. } => {
-                let claim = match by {
-                    FixClaim::Fixes => "has a Fixes: line for it",
-                    FixClaim::Closes => "has a Closes: or Link: line for it",
-                    FixClaim::Revert => "reverts it",
-                    FixClaim::Measured => "was measured to undo it",
-                    FixClaim::MeasuredRange => "ends a range that was measured to undo it",
-                    FixClaim::Copy => "is another copy of a fix",
-                    FixClaim::RevertOfFix => "reverts a fix",
-                    FixClaim::Named | FixClaim::Owner => "was named as its fix",
+                let source = match by {
+                    FixSource::Fixes => "has a Fixes: line for it",
+                    FixSource::Closes => "has a Closes: or Link: line for it",
+                    FixSource::Revert => "reverts it",
+                    FixSource::Measured => "was measured to undo it",
+                    FixSource::MeasuredRange => "ends a range that was measured to undo it",
+                    FixSource::Copy => "is another copy of a fix",
+                    FixSource::RevertOfFix => "reverts a fix",
+                    FixSource::Named | FixSource::Owner => "was named as its fix",
                 };
-                write!(out, "{} (\"{subject}\") {claim}", short_hash(commit))
+                write!(out, "{} (\"{subject}\") {source}", short_hash(commit))
             }
             Self::Measured { request, commit, change_pct, share, .. } => {
                 let plain = if *share == 0.0 {

@@ -9,17 +9,17 @@ use utoipa::ToSchema;
 
 use crate::request::{Function, Profile};
 
-const MOST_COUNTERS: usize = 6;
+const MAX_COUNTERS: usize = 6;
 
 /// A share must move by this many of its sampling errors, and by this many points.
-const LEAST_ERRORS: f64 = 2.0;
-const LEAST_POINTS: f64 = 0.1;
+const MIN_ERRORS: f64 = 2.0;
+const MIN_POINTS: f64 = 0.1;
 
 /// A counter must move the same way in all of at least so many pairs, and by so much.
-const LEAST_PAIRS: usize = 5;
-const LEAST_CHANGE_PCT: f64 = 3.0;
-const LEAST_COUNT: f64 = 100.0;
-const LEAST_PERCENTAGE: f64 = 2.0;
+const MIN_PAIRS: usize = 5;
+const MIN_CHANGE_PCT: f64 = 3.0;
+const MIN_COUNT: f64 = 100.0;
+const MIN_PERCENTAGE: f64 = 2.0;
 
 /// What the monitors saw in one run, by name. What is absent was zero.
 pub type Monitored = BTreeMap<String, f64>;
@@ -75,9 +75,8 @@ impl Explanation {
                     head: *head.counters.get(name)? as f64,
                 })
             });
-            counters.extend(
-                both.filter(|it| it.base > 0.0 && it.change_pct().abs() >= LEAST_CHANGE_PCT),
-            );
+            counters
+                .extend(both.filter(|it| it.base > 0.0 && it.change_pct().abs() >= MIN_CHANGE_PCT));
         }
         Self { profile: profiles.map(|profiles| ProfileChange::of(profiles, changed)), counters }
     }
@@ -99,7 +98,7 @@ impl ProfileChange {
             let error =
                 (100.0 * (base_pct / base.samples as f64 + head_pct / head.samples as f64)).sqrt();
             let callers = if head_pct > base_pct { after } else { before }?.callers.clone();
-            let has_moved = (head_pct - base_pct).abs() >= (LEAST_ERRORS * error).max(LEAST_POINTS);
+            let has_moved = (head_pct - base_pct).abs() >= (MIN_ERRORS * error).max(MIN_POINTS);
             has_moved.then(|| FunctionChange {
                 function: name.clone(),
                 base_pct,
@@ -113,8 +112,8 @@ impl ProfileChange {
         changes.sort_by(|a, b| b.points().abs().total_cmp(&a.points().abs()));
         let (mut gained, mut lost): (Vec<_>, Vec<_>) =
             changes.into_iter().partition(|it| it.points() > 0.0);
-        gained.truncate(MOST_FUNCTIONS);
-        lost.truncate(MOST_FUNCTIONS);
+        gained.truncate(MAX_FUNCTIONS);
+        lost.truncate(MAX_FUNCTIONS);
         Self { source, samples, gained, lost }
     }
 }
@@ -140,20 +139,20 @@ fn moved_counters(pairs: &[[Monitored; 2]]) -> Vec<CounterChange> {
         };
         let [base, head] = [0, 1].map(|side| median(values().map(|pair| pair[side])));
         let change = CounterChange { name: name.clone(), base, head };
-        let least = if name.ends_with('%') { LEAST_PERCENTAGE } else { LEAST_COUNT };
+        let least = if name.ends_with('%') { MIN_PERCENTAGE } else { MIN_COUNT };
         let is_steady = values().all(|[before, after]| (after - before) * (head - base) > 0.0);
-        (is_steady && base.max(head) >= least && change.change_pct().abs() >= LEAST_CHANGE_PCT)
+        (is_steady && base.max(head) >= least && change.change_pct().abs() >= MIN_CHANGE_PCT)
             .then_some(change)
     };
     let mut changes: Vec<CounterChange> =
-        names.into_iter().filter(|_| pairs.len() >= LEAST_PAIRS).filter_map(change).collect();
+        names.into_iter().filter(|_| pairs.len() >= MIN_PAIRS).filter_map(change).collect();
     let size = |it: &CounterChange| (it.head - it.base).abs() / it.head.max(it.base);
     changes.sort_by(|a, b| size(b).total_cmp(&size(a)));
-    changes.truncate(MOST_COUNTERS);
+    changes.truncate(MAX_COUNTERS);
     changes
 }
 
-pub const MOST_FUNCTIONS: usize = 5;
+pub const MAX_FUNCTIONS: usize = 5;
 
 #[cfg(test)]
 mod tests {

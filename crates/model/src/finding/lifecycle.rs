@@ -1,10 +1,10 @@
 //! What becomes of a finding. Its history is a list of events, and all else follows from those.
 
 use serde::{Deserialize, Serialize};
-use slowhound_stats::{FEWEST_BOOTS, Judgement, Verdict, log_of};
+use slowhound_stats::{Judgement, MIN_BOOTS, Verdict, log_of};
 use utoipa::ToSchema;
 
-use super::event::{Event, FixClaim, Recheck};
+use super::event::{Event, FixSource, Recheck};
 use super::fingerprint::Likeness;
 use super::tip::TipCheck;
 
@@ -21,7 +21,7 @@ pub enum State {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Life {
+pub struct Lifecycle {
     pub state: State,
     pub reason: Option<String>,
     /// Then slowhound leaves the state alone.
@@ -72,12 +72,12 @@ pub struct Patch {
 pub const MUCH_WORSE: f64 = 1.5;
 
 /// In a fixed finding, what is left of the loss is at most this share, and lost in the noise.
-pub const MOST_LEFT: f64 = 0.25;
+pub const MAX_LEFT: f64 = 0.25;
 /// Or it is at most this share, and below `min_effect`.
-pub const MOST_LEFT_IF_SMALL: f64 = 0.5;
+pub const MAX_LEFT_IF_SMALL: f64 = 0.5;
 
 /// Of a share that rests on pairs without a verdict.
-const MOST_ERROR: f64 = 0.1;
+const MAX_ERROR: f64 = 0.1;
 
 impl State {
     pub const ALL: [Self; 6] =
@@ -106,11 +106,11 @@ pub fn is_name_of(name: &str, hash: &str, subject: &str) -> bool {
         || name.trim_end_matches('.').eq_ignore_ascii_case(subject.trim_end_matches('.'))
 }
 
-impl Life {
+impl Lifecycle {
     pub fn of<'a>(events: impl IntoIterator<Item = &'a Event>) -> Self {
-        let mut life = Self::default();
-        events.into_iter().for_each(|event| life.take(event));
-        life
+        let mut lifecycle = Self::default();
+        events.into_iter().for_each(|event| lifecycle.take(event));
+        lifecycle
     }
 
     pub fn take(&mut self, event: &Event) {
@@ -128,10 +128,10 @@ impl Life {
                 }
                 // The owner may ask for it to be measured again.
                 let patch = self.add(patch, true, commit);
-                patch.share.take_if(|_| *by == FixClaim::Owner);
-                patch.undoes_fix |= *by == FixClaim::RevertOfFix;
-                patch.is_range |= *by == FixClaim::MeasuredRange;
-                patch.is_silent |= matches!(by, FixClaim::Measured | FixClaim::MeasuredRange);
+                patch.share.take_if(|_| *by == FixSource::Owner);
+                patch.undoes_fix |= *by == FixSource::RevertOfFix;
+                patch.is_range |= *by == FixSource::MeasuredRange;
+                patch.is_silent |= matches!(by, FixSource::Measured | FixSource::MeasuredRange);
             }
             Event::Recovered { percent, .. } => self.recovered_pct = *percent,
             Event::Mended { commit } => self.mended_by = Some(commit.clone()),
@@ -249,11 +249,9 @@ pub fn share_of(measured: &Judgement, culprit: &Judgement) -> Option<f64> {
     let (share, error) = (step / culprit.step().0, variance.sqrt() / culprit.step().0.abs());
     match measured.verdict {
         // What is below `min_effect` may still be most of a small loss.
-        Verdict::Unchanged if share.abs() < MOST_LEFT_IF_SMALL.max(3.0 * error) => Some(0.0),
+        Verdict::Unchanged if share.abs() < MAX_LEFT_IF_SMALL.max(3.0 * error) => Some(0.0),
         // Beside a large loss, pairs need not tell a change of `min_effect` from none.
-        Verdict::Inconclusive if error > MOST_ERROR || measured.boots < FEWEST_BOOTS as usize => {
-            None
-        }
+        Verdict::Inconclusive if error > MAX_ERROR || measured.boots < MIN_BOOTS as usize => None,
         Verdict::Inconclusive if share.abs() < 3.0 * error => Some(0.0),
         _ => Some(share).filter(|share| share.is_finite()),
     }
@@ -274,6 +272,6 @@ pub fn plain_effect(share: f64, step: f64) -> f64 {
 pub fn is_recovered(left: f64, culprit: &Judgement, min_effect_pct: f64) -> bool {
     let (step, variance) = culprit.step();
     let size = left * step.abs();
-    (left <= MOST_LEFT_IF_SMALL && size < log_of(min_effect_pct))
-        || (left <= MOST_LEFT && size < 2.0 * (2.0 * variance).sqrt())
+    (left <= MAX_LEFT_IF_SMALL && size < log_of(min_effect_pct))
+        || (left <= MAX_LEFT && size < 2.0 * (2.0 * variance).sqrt())
 }

@@ -12,13 +12,13 @@ use serde::{Deserialize, Serialize};
 use slowhound_stats::Verdict;
 use utoipa::ToSchema;
 
-pub use event::{Event, FixClaim, Recheck};
+pub use event::{Event, FixSource, Recheck};
 pub use explanation::{
-    CounterChange, Explanation, FunctionChange, MOST_FUNCTIONS, Monitored, ProfileChange,
+    CounterChange, Explanation, FunctionChange, MAX_FUNCTIONS, Monitored, ProfileChange,
 };
 pub use fingerprint::{Fingerprint, Glance, Likeness};
 pub use lifecycle::{
-    Life, MOST_LEFT, MOST_LEFT_IF_SMALL, MUCH_WORSE, Patch, State, is_name_of, is_recovered,
+    Lifecycle, MAX_LEFT, MAX_LEFT_IF_SMALL, MUCH_WORSE, Patch, State, is_name_of, is_recovered,
     plain_share, share_of,
 };
 pub use mentions::Mentions;
@@ -35,7 +35,7 @@ use crate::request::{
 use crate::suite::MICRO;
 
 /// Of a range's commits, a report names this many.
-pub const MOST_DESCRIBED: usize = 12;
+pub const MAX_DESCRIBED: usize = 12;
 
 /// Each field is a single line without control characters.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! A finding with all its sightings and its history.
 
 use super::event::{Event, Recheck};
-use super::lifecycle::{Life, State};
+use super::lifecycle::{Lifecycle, State};
 use super::tip::TipCheck;
 use super::{Finding, Kind};
 
@@ -18,7 +18,7 @@ pub struct StoredFinding {
     pub seen_again: Vec<Finding>,
     /// Each with its time.
     pub history: Vec<(i64, Event)>,
-    pub life: Life,
+    pub lifecycle: Lifecycle,
 }
 
 /// A follow-up, with how often the finding has been in that state.
@@ -67,12 +67,12 @@ impl StoredFinding {
     }
 
     /// As the readers of one tree may know it. Until it is merged, a fix counts only where it was first found.
-    pub fn life_in(&self, tree: Option<&str>) -> Life {
-        let mut life = self.life.clone();
+    pub fn lifecycle_in(&self, tree: Option<&str>) -> Lifecycle {
+        let mut lifecycle = self.lifecycle.clone();
         let is_elsewhere =
-            !life.is_merged && self.finding.origin.as_ref().map(|it| &*it.tree) != tree;
-        if is_elsewhere && matches!(life.state, State::Open | State::Fixed) {
-            (life.state, life.reason, life.recovered_pct) = (State::Open, None, 0);
+            !lifecycle.is_merged && self.finding.origin.as_ref().map(|it| &*it.tree) != tree;
+        if is_elsewhere && matches!(lifecycle.state, State::Open | State::Fixed) {
+            (lifecycle.state, lifecycle.reason, lifecycle.recovered_pct) = (State::Open, None, 0);
         }
         let upstream = self.history.iter().rev().find_map(|it| match &it.1 {
             Event::Merged { tree, .. } => Some(&**tree),
@@ -84,14 +84,15 @@ impl StoredFinding {
             }
             _ => None,
         });
-        life.tip_checks = known.collect();
+        lifecycle.tip_checks = known.collect();
         // A mail names the last of a patch's hashes, and another tree may have made that.
-        if let Some(check) = life.tip_checks.last() {
-            life.patches
+        if let Some(check) = lifecycle.tip_checks.last() {
+            lifecycle
+                .patches
                 .iter_mut()
                 .for_each(|it| it.commits.sort_by_key(|hash| check.hashes.contains(hash)));
         }
-        life
+        lifecycle
     }
 
     /// For a reader who may not read the inbox. A reply may have been meant for the lab alone.
@@ -100,7 +101,7 @@ impl StoredFinding {
             if let Event::Moved { state, reason, sender: Some(_), .. } = event
                 && *state != State::Duplicate
             {
-                self.life
+                self.lifecycle
                     .reason
                     .iter_mut()
                     .filter(|it| *it == reason)
@@ -113,17 +114,18 @@ impl StoredFinding {
     /// Whether it rests on an outdated benchmark alone. Then no mail about it may leave, but for
     /// its retraction.
     pub fn is_outdated(&self) -> bool {
-        self.sightings().all(Finding::is_outdated) && self.life.recheck != Some(Recheck::Confirmed)
+        self.sightings().all(Finding::is_outdated)
+            && self.lifecycle.recheck != Some(Recheck::Confirmed)
     }
 
     /// What those who have had its report have to hear next. `has_had` says whether they have had that.
     pub fn news(
         &self,
-        life: &Life,
+        lifecycle: &Lifecycle,
         knows_of_merge: bool,
         has_had: impl Fn(News) -> bool,
     ) -> Option<News> {
-        let is_loss = self.finding.kind() != Kind::Improvement && !life.is_muted;
+        let is_loss = self.finding.kind() != Kind::Improvement && !lifecycle.is_muted;
         let (retractions, closings) = (self.moves_to(&[State::Invalid]), self.moves_to(&CLOSED));
         // Whether the last that they have had of it is the word, and not what took that back.
         let stands = |word: fn(usize) -> News, undoing: fn(usize) -> News, count: usize| {
@@ -132,7 +134,7 @@ impl StoredFinding {
         };
         let is_retracted = stands(News::Retracted, News::Reinstated, retractions);
         let is_closed = stands(News::Closed, News::Reopened, closings);
-        let news = match life.state {
+        let news = match lifecycle.state {
             State::Invalid if is_retracted => return None,
             State::Invalid => News::Retracted(retractions),
             _ if self.awaits_recheck() => return None,
@@ -143,7 +145,12 @@ impl StoredFinding {
                 News::Closed(closings)
             }
             // It is not "still there" while its fixes wait for the tip to be measured.
-            State::Open if is_loss && life.is_merged && !knows_of_merge && !life.may_be_fixed() => {
+            State::Open
+                if is_loss
+                    && lifecycle.is_merged
+                    && !knows_of_merge
+                    && !lifecycle.may_be_fixed() =>
+            {
                 News::Merged
             }
             _ => return None,
@@ -152,16 +159,16 @@ impl StoredFinding {
     }
 
     /// Whether a follow-up that was written earlier may still be sent.
-    pub fn is_still_true(&self, life: &Life, news: News) -> bool {
+    pub fn is_still_true(&self, lifecycle: &Lifecycle, news: News) -> bool {
         let is_latest = |states: &[State], number: usize| {
-            states.contains(&life.state) && self.moves_to(states) == number
+            states.contains(&lifecycle.state) && self.moves_to(states) == number
         };
         match news {
             News::Retracted(number) => is_latest(&[State::Invalid], number),
             News::Fixed(number) => is_latest(&[State::Fixed], number),
             News::Closed(number) => is_latest(&CLOSED, number),
-            News::Reinstated(_) => life.state != State::Invalid,
-            News::Merged | News::Reopened(_) => life.state == State::Open,
+            News::Reinstated(_) => lifecycle.state != State::Invalid,
+            News::Merged | News::Reopened(_) => lifecycle.state == State::Open,
         }
     }
 
@@ -171,7 +178,7 @@ impl StoredFinding {
     }
 
     pub fn awaits_recheck(&self) -> bool {
-        self.is_outdated() && self.life.recheck.is_none()
+        self.is_outdated() && self.lifecycle.recheck.is_none()
     }
 
     pub fn is_only_submitted(&self) -> bool {
@@ -187,6 +194,6 @@ impl StoredFinding {
     /// Whether a rebase could bring back what the check found gone, or not, with the same patches
     /// in sight: its fix is not known, or its culprit is somewhere in a range.
     pub fn may_return_unseen(&self, check: &TipCheck) -> bool {
-        check.is_unexplained(&self.life) || (check.is_gone && self.finding.commit().is_none())
+        check.is_unexplained(&self.lifecycle) || (check.is_gone && self.finding.commit().is_none())
     }
 }

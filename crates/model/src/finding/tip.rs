@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::lifecycle::{Life, MOST_LEFT, Patch};
+use super::lifecycle::{Lifecycle, MAX_LEFT, Patch};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TipCheck {
@@ -48,8 +48,8 @@ impl Backout {
 
 impl TipCheck {
     /// Whether the loss is gone, and no known fix accounts for that.
-    pub fn is_unexplained(&self, life: &Life) -> bool {
+    pub fn is_unexplained(&self, lifecycle: &Lifecycle) -> bool {
         let counts = |it: &&Patch| self.patches.contains(&it.id) || it.helps();
-        self.is_gone && Patch::share_left(life.patches.iter().filter(counts)) > MOST_LEFT
+        self.is_gone && Patch::share_left(lifecycle.patches.iter().filter(counts)) > MAX_LEFT
     }
 }

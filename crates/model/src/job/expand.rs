@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::include::{self, Finder};
 use super::keys::{self, HEADERS, PASSED_OVER, alias_of};
 use super::layers::Layer;
-use super::matrix::{self, Choices, MOST_BYTES, MOST_CASES};
+use super::matrix::{self, Choices, MAX_BYTES, MAX_CASES};
 use super::overrides::Override;
 use super::{Case, Job};
 use crate::error::{Error, Result};
@@ -48,10 +48,10 @@ pub fn expand(
     for (index, document) in documents.iter().enumerate() {
         let layer = layer_of(index)?;
         size += layer.entries().map(|entry| entry.value.size()).sum::<usize>();
-        if size > MOST_VALUES {
+        if size > MAX_VALUES {
             return Err(document
                 .start
-                .error(format!("the job's documents hold over {MOST_VALUES} values")));
+                .error(format!("the job's documents hold over {MAX_VALUES} values")));
         }
         expansion.suites.extend(keyed_suites(catalog, &layer).into_iter().map(|it| it.0));
     }
@@ -97,7 +97,7 @@ pub fn expand(
 }
 
 /// Counts the first document once for each that is laid over it.
-const MOST_VALUES: usize = 1_000_000;
+const MAX_VALUES: usize = 1_000_000;
 
 struct Expansion<'a> {
     catalog: &'a Catalog,
@@ -192,12 +192,12 @@ impl Expansion<'_> {
                 }
             }
             self.cases.offered += product.len();
-            if self.cases.offered > MOST_CASES {
+            if self.cases.offered > MAX_CASES {
                 return Err(matrix::too_many(named_at));
             }
             let needed: usize = needs.values().flatten().map(|need| 1 + need.len()).sum();
             self.cases.offered_bytes += matrix::bytes_in(&product) + needed * product.len();
-            if self.cases.offered_bytes > MOST_BYTES {
+            if self.cases.offered_bytes > MAX_BYTES {
                 return Err(matrix::too_large(named_at));
             }
             for picks in product {

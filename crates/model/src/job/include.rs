@@ -5,10 +5,10 @@ use crate::text;
 use crate::yaml::{self, Entry, Node, Source, Value};
 
 /// Each use counts, so that files which include each other twice over cannot keep us busy.
-const MOST_INCLUDES: usize = 64;
-const MOST_DOCUMENTS: usize = 1000;
+const MAX_INCLUDES: usize = 64;
+const MAX_DOCUMENTS: usize = 1000;
 /// In one map. Each may copy what the ones before it made.
-const MOST_KEYS: usize = 256;
+const MAX_KEYS: usize = 256;
 
 /// Gives the file that a name stands for in the file of the first name.
 pub type Finder<'a> = &'a dyn Fn(&str, &str) -> Result<Option<Source>>;
@@ -51,8 +51,8 @@ impl Reader<'_> {
             }
             within_limit(&current.entries)?;
             documents.push(current);
-            if documents.len() > MOST_DOCUMENTS {
-                return Err(node.error(format!("the job has over {MOST_DOCUMENTS} documents")));
+            if documents.len() > MAX_DOCUMENTS {
+                return Err(node.error(format!("the job has over {MAX_DOCUMENTS} documents")));
             }
         }
         self.open.pop();
@@ -103,8 +103,8 @@ impl Reader<'_> {
             );
         }
         self.includes += 1;
-        if self.includes > MOST_INCLUDES {
-            return Err(named.error(format!("the job has over {MOST_INCLUDES} includes")));
+        if self.includes > MAX_INCLUDES {
+            return Err(named.error(format!("the job has over {MAX_INCLUDES} includes")));
         }
         let ignored = value_of("ignore").map_or(&[][..], Node::items);
         let ignored = ignored.iter().map(Node::text).collect::<Result<Vec<&str>>>()?;
@@ -120,8 +120,8 @@ impl Reader<'_> {
 }
 
 fn within_limit(entries: &[Entry]) -> Result<()> {
-    let refusal = |entry: &Entry| Err(entry.key.error(format!("a map has over {MOST_KEYS} keys")));
-    entries.get(MOST_KEYS).map_or(Ok(()), refusal)
+    let refusal = |entry: &Entry| Err(entry.key.error(format!("a map has over {MAX_KEYS} keys")));
+    entries.get(MAX_KEYS).map_or(Ok(()), refusal)
 }
 
 /// Before the parser sees them, since most are not YAML.

@@ -12,10 +12,10 @@ use crate::text;
 use crate::yaml::{Entry, Node, Value};
 
 /// LKP's largest job has a few hundred.
-pub const MOST_CASES: usize = 10_000;
+pub const MAX_CASES: usize = 10_000;
 
 /// Of all the cases' keys and values. Each case has a copy of a long one.
-pub const MOST_BYTES: usize = 16 << 20;
+pub const MAX_BYTES: usize = 16 << 20;
 
 /// One value of one key.
 #[derive(Clone, Debug)]
@@ -35,10 +35,10 @@ pub type Choices = Vec<Vec<Pick>>;
 
 /// Earlier keys change slowest.
 pub fn cross(earlier: Choices, later: &Choices, at: &Node) -> Result<Choices> {
-    if earlier.len().saturating_mul(later.len()) > MOST_CASES {
+    if earlier.len().saturating_mul(later.len()) > MAX_CASES {
         return Err(too_many(at));
     }
-    if bytes_in(&earlier) * later.len() + bytes_in(later) * earlier.len() > MOST_BYTES {
+    if bytes_in(&earlier) * later.len() + bytes_in(later) * earlier.len() > MAX_BYTES {
         return Err(too_large(at));
     }
     if let [only] = &later[..] {
@@ -57,11 +57,11 @@ pub fn bytes_in(choices: &Choices) -> usize {
 }
 
 pub fn too_large(at: &Node) -> Error {
-    at.error(format!("the job's cases hold over {} MiB of text", MOST_BYTES >> 20))
+    at.error(format!("the job's cases hold over {} MiB of text", MAX_BYTES >> 20))
 }
 
 pub fn too_many(at: &Node) -> Error {
-    at.error(format!("the job expands to over {MOST_CASES} cases"))
+    at.error(format!("the job expands to over {MAX_CASES} cases"))
 }
 
 /// Named as LKP names it: the values in the order of their keys, each cut to 31 characters.
@@ -119,7 +119,7 @@ fn alternatives(entry: &Entry) -> Result<&[Node]> {
         Value::List(items) if items.is_empty() => Err(entry
             .key
             .error(format!("`{}` is an empty list, which leaves no cases", entry.name))),
-        Value::List(items) if items.len() > MOST_CASES => Err(too_many(&entry.key)),
+        Value::List(items) if items.len() > MAX_CASES => Err(too_many(&entry.key)),
         Value::List(items) => Ok(items),
         _ => Ok(std::slice::from_ref(&entry.value)),
     }
@@ -156,7 +156,7 @@ fn program(
                 value: alternative.clone(),
             })?);
         }
-        if choices.len() > MOST_CASES {
+        if choices.len() > MAX_CASES {
             return Err(too_many(&entry.key));
         }
     }

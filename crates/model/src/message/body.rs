@@ -6,7 +6,7 @@ use mail_parser::decoders::quoted_printable::quoted_printable_decode;
 use mail_parser::{Encoding, Message, MessagePart, MimeHeaders, PartType};
 
 use super::patch::diff_in;
-use super::{MOST_MESSAGE_BYTES, mbox};
+use super::{MAX_MESSAGE_BYTES, mbox};
 use crate::text;
 
 pub fn text_in(mail: &Message) -> String {
@@ -57,8 +57,8 @@ pub fn bytes_of(mail: &Message, part: &MessagePart) -> Vec<u8> {
 
 fn unpacked(part: &MessagePart) -> Vec<u8> {
     // Only unpacking can make a part larger than the mail that was let in.
-    let most = MOST_MESSAGE_BYTES.max(part.contents().len());
-    mbox::unpacked(part.contents(), most).unwrap_or_default()
+    let max = MAX_MESSAGE_BYTES.max(part.contents().len());
+    mbox::unpacked(part.contents(), max).unwrap_or_default()
 }
 
 fn says(part: &MessagePart, name: &str, value: &str) -> bool {

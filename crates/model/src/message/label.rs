@@ -1,7 +1,7 @@
 //! What a subject such as `[RFC PATCH net-next v6,19/24] title` says of its mail.
 
 /// A series gets a few patches late, as in `3/2`. A larger number is something else, such as a date.
-const MOST_LATE: usize = 9;
+const MAX_LATE: usize = 9;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Label {
@@ -65,9 +65,7 @@ impl Label {
             word.split_once('/').and_then(|it| it.0.parse::<usize>().ok().zip(it.1.parse().ok()));
         let version = word.strip_prefix('v').map(|it| it.split_once('.').unwrap_or((it, "")));
         match (place, version.and_then(|it| Some((it.0.parse().ok()?, it.1)))) {
-            (Some((number, total)), _)
-                if total > 0 && number.saturating_sub(total) <= MOST_LATE =>
-            {
+            (Some((number, total)), _) if total > 0 && number.saturating_sub(total) <= MAX_LATE => {
                 (self.number, self.total) = (number, total);
             }
             (_, Some((version, ""))) => self.version = Some(version),

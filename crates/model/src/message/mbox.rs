@@ -11,13 +11,13 @@ use crate::error::{Error, Result};
 use crate::{limit, text};
 
 /// Unpacked.
-pub const MOST_MBOX_BYTES: usize = 64 << 20;
+pub const MAX_MBOX_BYTES: usize = 64 << 20;
 
-const MOST_MAILS: usize = 10_000;
+const MAX_MAILS: usize = 10_000;
 
 /// It may be gzipped, and may be one mail or a bare diff.
 pub fn messages_in(bytes: &[u8]) -> Result<Vec<Message>> {
-    let mut plain = unpacked(bytes, MOST_MBOX_BYTES)?;
+    let mut plain = unpacked(bytes, MAX_MBOX_BYTES)?;
     // As PowerShell saves what a program prints.
     if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = plain[..] {
         let text = text::decode(&plain).map_err(|_| Error::input("the mbox is not UTF-16"))?;
@@ -33,9 +33,9 @@ pub fn messages_in(bytes: &[u8]) -> Result<Vec<Message>> {
             None => mails.push(Vec::new()),
         }
         // The first is what stands before any mail.
-        if mails.len() > 1 + MOST_MAILS {
+        if mails.len() > 1 + MAX_MAILS {
             return Err(Error::input(format!(
-                "the mbox has more mails than the limit of {MOST_MAILS}"
+                "the mbox has more mails than the limit of {MAX_MAILS}"
             )));
         }
     }
@@ -46,12 +46,12 @@ pub fn messages_in(bytes: &[u8]) -> Result<Vec<Message>> {
     Ok(mails.iter().filter_map(read).collect())
 }
 
-pub(super) fn unpacked(bytes: &[u8], most: usize) -> Result<Vec<u8>> {
+pub(super) fn unpacked(bytes: &[u8], max: usize) -> Result<Vec<u8>> {
     let source: Box<dyn Read> = match bytes {
         [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(bytes)),
         _ => Box::new(bytes),
     };
-    limit::read(source, most as u64, "the mbox", "cannot unpack the mbox")
+    limit::read(source, max as u64, "the mbox", "cannot unpack the mbox")
 }
 
 /// `git format-patch` escapes no line, so prose that starts with "From " must not pass for one.

@@ -15,7 +15,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use serde::{Deserialize, Serialize};
 
 pub use command::{Command, NamedCommit};
-pub use mbox::{MOST_MBOX_BYTES, messages_in};
+pub use mbox::{MAX_MBOX_BYTES, messages_in};
 pub use patch::Patch;
 pub use patch_set::PatchSet;
 pub use person::{Person, person_in};
@@ -23,7 +23,7 @@ pub use proof::{Credentials, new_token};
 
 use crate::{digest, text};
 
-pub const MOST_MESSAGE_BYTES: usize = 10 << 20;
+pub const MAX_MESSAGE_BYTES: usize = 10 << 20;
 
 /// What is escaped of a Message-ID in its address on a public-inbox server.
 pub const IN_ARCHIVE_PATH: &AsciiSet =
@@ -31,8 +31,8 @@ pub const IN_ARCHIVE_PATH: &AsciiSet =
 
 const MADE_UP_ID: &str = "@slowhound.invalid>";
 const LONGEST_ID: usize = 250;
-const MOST_ATTACHMENTS: usize = 30;
-const MOST_REFERENCES: usize = 20;
+const MAX_ATTACHMENTS: usize = 30;
+const MAX_REFERENCES: usize = 20;
 
 /// Decoded, and without the tokens that it carried.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -82,14 +82,14 @@ impl Message {
         references.retain(|id| Some(id) != parent.as_ref());
         references.extend(parent);
         // The first names the thread.
-        if references.len() > MOST_REFERENCES {
-            references.drain(1..=references.len() - MOST_REFERENCES);
+        if references.len() > MAX_REFERENCES {
+            references.drain(1..=references.len() - MAX_REFERENCES);
         }
 
         let text = body::text_in(&mail);
         let attachments = mail
             .attachments()
-            .take(MOST_ATTACHMENTS)
+            .take(MAX_ATTACHMENTS)
             .map(|part| (body::text_of(part), body::bytes_of(&mail, part)));
         let (attachments, raw_attachments): (Vec<String>, Vec<Vec<u8>>) =
             attachments.filter(|it| patch::diff_in(it.0.as_bytes()).is_some()).unzip();

@@ -10,10 +10,10 @@ use super::threading::ONE_POSTING;
 use crate::error::{Error, Result};
 use crate::{digest, text};
 
-const MOST_NAMED: usize = 10;
+const MAX_NAMED: usize = 10;
 
 /// Each is held against every other.
-const MOST_SETS: usize = 300;
+const MAX_SETS: usize = 300;
 
 #[derive(Clone, Debug)]
 pub struct PatchSet {
@@ -48,10 +48,8 @@ impl PatchSet {
     }
 
     fn newest_of(sets: &[Self]) -> Result<Self> {
-        if sets.len() > MOST_SETS {
-            return Err(Error::input(format!(
-                "it holds more series than the limit of {MOST_SETS}"
-            )));
+        if sets.len() > MAX_SETS {
+            return Err(Error::input(format!("it holds more series than the limit of {MAX_SETS}")));
         }
         let postings: Vec<Posting> = sets.iter().zip(0..).map(Posting::of).collect();
         let is_outranked =
@@ -83,7 +81,7 @@ impl PatchSet {
                     let id = if first.has_own_id() { &*first.id } else { "" };
                     format!("\n  {} {id}", text::shorten(&first.subject, 100)).trim_end().to_owned()
                 };
-                let lines: String = all.iter().take(MOST_NAMED).map(line).collect();
+                let lines: String = all.iter().take(MAX_NAMED).map(line).collect();
                 Err(Error::input(format!("it holds {} series:{lines}", all.len()))
                     .hint("submit one at a time, or give the Message-ID of one as well"))
             }
@@ -179,10 +177,10 @@ impl PatchSet {
         let last = self.mails.keys().fold(self.total, |last, &number| last.max(number));
         let missing = (1..=last).filter(|number| !self.mails.contains_key(number));
         let missing: Vec<String> =
-            missing.take(MOST_NAMED + 1).map(|it| format!("{it}/{}", self.total)).collect();
+            missing.take(MAX_NAMED + 1).map(|it| format!("{it}/{}", self.total)).collect();
         if !missing.is_empty() {
-            let more = if missing.len() > MOST_NAMED { " and more" } else { "" };
-            let missing = missing[..missing.len().min(MOST_NAMED)].join(", ");
+            let more = if missing.len() > MAX_NAMED { " and more" } else { "" };
+            let missing = missing[..missing.len().min(MAX_NAMED)].join(", ");
             return Err(Error::input(format!("the series is not whole: it lacks {missing}{more}")));
         }
         let mut patches = Vec::new();

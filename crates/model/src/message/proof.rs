@@ -27,7 +27,7 @@ const FILTER_HEADERS: [&str; 4] =
     ["authentication-results", "dkim-filter", "dmarc-filter", "received-spf"];
 
 const TOKEN_HEADERS: [&str; 3] = ["x-slowhound-token", "to", "cc"];
-const MOST_TOKENS: usize = 100;
+const MAX_TOKENS: usize = 100;
 
 static TOKEN: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(&format!(r"\+?({TOKEN_PREFIX}[0-9a-f]{{32}})")).ok());
@@ -98,11 +98,11 @@ impl Credentials {
             .filter(|it| it.0 == "authentication-results");
         let is_single = senders.len() == 1 && named("from").count() == 1;
         Self {
-            tokens: offered.flat_map(|it| tokens_in(it.as_bytes())).take(MOST_TOKENS).collect(),
+            tokens: offered.flat_map(|it| tokens_in(it.as_bytes())).take(MAX_TOKENS).collect(),
             is_relayed: sender.starts_with("devnull")
                 || named("x-original-from").next().is_some()
                 || super::is_lists_address(mail, &sender),
-            shown: shown.flat_map(tokens_in).take(MOST_TOKENS).collect(),
+            shown: shown.flat_map(tokens_in).take(MAX_TOKENS).collect(),
             readers,
             is_from_list: named("list-id").next().is_some(),
             results: leading.map(|it| it.1.to_lowercase()).collect(),

@@ -4,7 +4,7 @@ use super::mbox::messages_in;
 use super::patch_set::PatchSet;
 use super::person::Person;
 use super::proof::{Credentials, new_token};
-use super::{MOST_MESSAGE_BYTES, Message, made_up_id};
+use super::{MAX_MESSAGE_BYTES, Message, made_up_id};
 
 const DIFF: &str = "diff --git a/f b/f\n--- a/f\n+++ b/f\n@@ -1,3 +1,3 @@\n a\n \n-b\n+c\n";
 
@@ -366,7 +366,7 @@ fn an_mbox_has_at_most_ten_thousand_mails() {
 
 #[test]
 fn a_large_patch_in_an_mbox_keeps_its_diff() {
-    let diff = format!("--- a/f\n+++ b/f\n@@ -0,0 +1 @@\n+{}\n", "x".repeat(MOST_MESSAGE_BYTES));
+    let diff = format!("--- a/f\n+++ b/f\n@@ -0,0 +1 @@\n+{}\n", "x".repeat(MAX_MESSAGE_BYTES));
     let mbox = format!("From: a@example.org\nSubject: [PATCH] large\n\n{diff}");
     assert!(messages_in(mbox.as_bytes()).unwrap()[0].patches()[0].diff == diff);
 }

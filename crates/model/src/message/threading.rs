@@ -10,7 +10,7 @@ use super::patch_set::PatchSet;
 pub(super) const ONE_POSTING: u64 = 3600;
 
 /// Of a mail's ancestors.
-const MOST_FOLLOWED: usize = 50;
+const MAX_FOLLOWED: usize = 50;
 
 type ById<'a> = BTreeMap<&'a String, &'a Message>;
 
@@ -46,9 +46,9 @@ impl PatchSet {
 /// The nearest first.
 fn ancestors_of<'a>(mail: &'a Message, by_id: &ById<'a>) -> Vec<&'a String> {
     let parents = std::iter::successors(Some(mail), |it| by_id.get(it.parent()?).copied());
-    let line: Vec<&Message> = parents.take(MOST_FOLLOWED).collect();
+    let line: Vec<&Message> = parents.take(MAX_FOLLOWED).collect();
     let named = line.iter().flat_map(|it| it.references.iter().rev());
-    line.iter().filter_map(|it| it.parent()).chain(named).take(2 * MOST_FOLLOWED).collect()
+    line.iter().filter_map(|it| it.parent()).chain(named).take(2 * MAX_FOLLOWED).collect()
 }
 
 impl Member<'_> {

@@ -13,19 +13,21 @@ use crate::error::Error;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Decision {
-    /// Opens a phase of fresh pairs. Without a trial, they are of the request's own ends.
+    /// Opens a phase of fresh pairs. Without an experiment, they are of the request's own ends.
     Compare {
         ends: Ends,
-        trial: Option<Trial>,
+        #[serde(rename = "trial")]
+        experiment: Option<Experiment>,
     },
-    /// Closes the phase that `Compare` opened. A trial, and only a trial, has a conclusion.
+    /// Closes the phase that `Compare` opened. An experiment, and only an experiment, has a conclusion.
     Judge {
         comparison: Comparison,
         conclusion: Option<Conclusion>,
     },
     /// Opens a phase of single boots, which can only nominate.
     Search {
-        inquiry: Inquiry,
+        #[serde(rename = "inquiry")]
+        goal: Goal,
     },
     Nominate {
         suspect: Suspect,
@@ -90,7 +92,7 @@ pub enum Decision {
 
 /// What a search looks for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Inquiry {
+pub struct Goal {
     pub target: Target,
     /// The expected change and the deviation of one boot, as log ratios.
     pub step: f64,
@@ -113,7 +115,7 @@ pub struct Inquiry {
 
 /// The pairs for one check.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Trial {
+pub struct Experiment {
     pub check: CheckKind,
     pub target: Target,
     pub forecast: Forecast,
@@ -162,7 +164,7 @@ pub enum Ruling {
 }
 
 impl Decision {
-    pub fn ends_inquiry(&self) -> bool {
+    pub fn ends_goal(&self) -> bool {
         matches!(
             self,
             Self::Blame { .. }

@@ -9,7 +9,7 @@ use super::Request;
 use super::check::CheckKind;
 use super::comparison::Comparison;
 use super::culprit::{Breakage, Culprit};
-use super::decision::{Decision, Inquiry};
+use super::decision::{Decision, Goal};
 use super::failure::KernelFailure;
 use super::kernel::Kernel;
 use super::profile::Profile;
@@ -95,14 +95,14 @@ impl Facts {
 
     /// The one that is under way, and the phase that first took it up. A cleared suspect does
     /// not end it.
-    pub fn inquiry(&self) -> Option<(usize, &Inquiry)> {
+    pub fn goal(&self) -> Option<(usize, &Goal)> {
         let mut open = None;
         for (phase, decision) in self.decisions.iter().enumerate() {
             match decision {
-                Decision::Search { inquiry } => {
-                    open = open.filter(|(_, known)| *known == inquiry).or(Some((phase, inquiry)));
+                Decision::Search { goal } => {
+                    open = open.filter(|(_, known)| *known == goal).or(Some((phase, goal)));
                 }
-                _ if decision.ends_inquiry() => open = None,
+                _ if decision.ends_goal() => open = None,
                 _ => {}
             }
         }
@@ -152,7 +152,7 @@ impl Facts {
     /// The ends are compared again if they belie the request's alert, or after a brief comparison.
     pub fn has_compared_twice(&self) -> bool {
         let of_ends =
-            |decision: &&Decision| matches!(decision, Decision::Compare { trial: None, .. });
+            |decision: &&Decision| matches!(decision, Decision::Compare { experiment: None, .. });
         self.decisions.iter().filter(of_ends).count() > 1
     }
 
@@ -165,8 +165,8 @@ impl Facts {
 
     /// Whether each pair of the phase has a state of its own.
     pub fn is_over_states(&self, phase: usize) -> bool {
-        matches!(self.decisions.get(phase), Some(Decision::Compare { trial, .. })
-            if trial.as_ref().is_none_or(|it| it.check == CheckKind::States))
+        matches!(self.decisions.get(phase), Some(Decision::Compare { experiment, .. })
+            if experiment.as_ref().is_none_or(|it| it.check == CheckKind::States))
     }
 
     /// In which the culprit was found. None for the usual one.
@@ -174,7 +174,7 @@ impl Facts {
         let mut state = None;
         for decision in &self.decisions {
             match decision {
-                Decision::Search { inquiry } => state = inquiry.state,
+                Decision::Search { goal } => state = goal.state,
                 Decision::Blame { culprit: own } if own.result == culprit.result => break,
                 _ => {}
             }

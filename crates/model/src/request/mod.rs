@@ -27,7 +27,7 @@ pub use answer::{Answer, BisectOutcome};
 pub use check::{Branch, Check, CheckKind, CheckResult, CodeChange, Inspection, Reversal};
 pub use comparison::{Comparison, Gap, Level, MetricResult, Target};
 pub use culprit::{Breakage, CONFIRMING_PAIRS, Culprit, Loss, OVERSHOOT, Suspect, caveat};
-pub use decision::{Conclusion, Decision, Inquiry, Obstacle, Ruling, Trial};
+pub use decision::{Conclusion, Decision, Experiment, Goal, Obstacle, Ruling};
 pub use facts::{Facts, UNCONFIRMED_KERNEL};
 pub use failure::{Failure, FailureKind, KernelFailure};
 pub use kernel::{Ends, Kernel};
@@ -35,6 +35,7 @@ pub use known::Known;
 pub use profile::{Function, Profile, Profiling};
 pub use task::{Boot, Built, Odds, Purpose, Run, Task, TaskEnd, Work};
 
+use crate::error::Context;
 use crate::job::Case;
 use crate::text::units::Parsed;
 use crate::{digest, suite};
@@ -390,3 +391,5 @@ impl Request {
         self.known.iter().filter(move |known| known.target == *target)
     }
 }
+
+pub const COMMAND_CASE: &str = "command";

@@ -21,7 +21,7 @@ use crate::request::Origin;
 use crate::suite::Metric;
 use crate::{digest, text};
 
-const MOST_RUNS: u64 = 1_000_000_000;
+const MAX_RUNS: u64 = 1_000_000_000;
 const LONGEST_NAME: usize = 1000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -157,8 +157,8 @@ impl Measurement {
             Self::Runs { ref runs } if runs.is_empty() => Err("it has no runs".to_owned()),
             Self::Runs { ref runs } => runs.iter().try_for_each(|&run| check_number(run)),
             Self::Mean { se: Some(..0.0), .. } => Err("its standard error is negative".to_owned()),
-            Self::Mean { n: Some(n), .. } if !(1..=MOST_RUNS).contains(&n) => {
-                Err(format!("its number of runs must be from 1 to {MOST_RUNS}"))
+            Self::Mean { n: Some(n), .. } if !(1..=MAX_RUNS).contains(&n) => {
+                Err(format!("its number of runs must be from 1 to {MAX_RUNS}"))
             }
             Self::Mean { mean, se, .. } => [mean].into_iter().chain(se).try_for_each(check_number),
             Self::Failed { .. } | Self::Check { .. } => Ok(()),

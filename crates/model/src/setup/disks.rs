@@ -14,7 +14,7 @@ pub const RAID: [&str; 3] = ["raid0", "raid1", "raid456"];
 const ARRAY: &str = "/dev/md0";
 
 /// A guest's disks go by letter.
-const MOST_DISKS: u64 = 24;
+const MAX_DISKS: u64 = 24;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Medium {
@@ -80,8 +80,8 @@ impl Preparation {
         // What fails here should not be blamed on the room in memory as well.
         let in_memory = self.room.take();
         for (count, medium) in setup.text("disk").and_then(parse).into_iter().chain(counted) {
-            if count > MOST_DISKS {
-                return Err(format!("a case can have at most {MOST_DISKS} disks"));
+            if count > MAX_DISKS {
+                return Err(format!("a case can have at most {MAX_DISKS} disks"));
             }
             let (paths, bytes) = self.attach(count, medium, hardware)?;
             self.changes
@@ -122,7 +122,7 @@ impl Preparation {
                 } else {
                     ("SSD", hardware.nr_ssd)
                 };
-                if count > has || self.outfit.disks + count > MOST_DISKS {
+                if count > has || self.outfit.disks + count > MAX_DISKS {
                     return Err(format!(
                         "it needs {}, and the machine has {has}",
                         format::count(count as usize, name)

@@ -18,7 +18,7 @@ pub const KINDS: [(&str, &str, &str); 6] = [
 pub const CHECKSUMS: [&str; 4] =
     ["crc32c_intel", "crc32c_generic", "crc32_pclmul", "crc32_generic"];
 
-const MOST_TMPFS: u64 = 64;
+const MAX_TMPFS: u64 = 64;
 
 impl Preparation {
     pub(super) fn add_file_system(&mut self, setup: &Params, devices: Devices) -> Prepared {
@@ -66,7 +66,7 @@ impl Preparation {
         } else if !devices.paths.is_empty() {
             return Err("`fs: tmpfs` would leave the case's `disk` unused".to_owned());
         } else {
-            for number in 0..setup.count("nr_tmpfs").unwrap_or(1).min(MOST_TMPFS) {
+            for number in 0..setup.count("nr_tmpfs").unwrap_or(1).min(MAX_TMPFS) {
                 self.mount(
                     "tmpfs",
                     targets.push_mut(format!("/fs/tmpfs{number}")),

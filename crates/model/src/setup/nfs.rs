@@ -11,7 +11,7 @@ pub const MODULES: [&str; 3] = ["nfsd", "nfs", "nfsv4"];
 
 const TARGET: &str = "/fs/nfs";
 
-const LEAST_GRACE_SECONDS: &str = "10";
+const MIN_GRACE_SECONDS: &str = "10";
 
 /// In seconds since 1970: as late as the kernel takes.
 const EXPIRY: i32 = i32::MAX;
@@ -34,7 +34,7 @@ impl Preparation {
         self.mount("nfsd", "/run/nfsd", "nfsd", "");
         // Older versions would register with rpcbind.
         self.tell("/run/nfsd/versions", "-3 +4", None);
-        self.tell("/run/nfsd/nfsv4gracetime", LEAST_GRACE_SECONDS, None);
+        self.tell("/run/nfsd/nfsv4gracetime", MIN_GRACE_SECONDS, None);
         self.tell("/run/nfsd/portlist", "tcp 2049", None);
         self.tell("/run/nfsd/threads", "8", Some("0"));
         // Until its grace period is over, it opens no file.

@@ -49,7 +49,7 @@ pub const SUITE_KEYS: [&str; 28] = [
 /// What templates see beside the parameters.
 const OF_THE_MACHINE: [&str; 4] = ["nr_cpu", "memory", "directories", "devices"];
 
-const MOST_COPIES: f64 = 8192.0;
+const MAX_COPIES: f64 = 8192.0;
 const USUAL_SECONDS: f64 = 60.0;
 const LONGEST_SECONDS: f64 = 604_800.0;
 
@@ -188,8 +188,8 @@ impl Definition {
             ..Step::default()
         };
         let copies = number(&self.copies)?.unwrap_or(1.0);
-        if !(1.0..=MOST_COPIES).contains(&copies) {
-            return Err(format!("{} runs from 1 to {MOST_COPIES} copies", suite.name));
+        if !(1.0..=MAX_COPIES).contains(&copies) {
+            return Err(format!("{} runs from 1 to {MAX_COPIES} copies", suite.name));
         }
         let measured = Step {
             copies: copies as u64,

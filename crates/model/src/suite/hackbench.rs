@@ -32,7 +32,7 @@ pub fn suite() -> Suite {
 }
 
 /// Beyond this, the kernel's default limits get in the way.
-const USUAL_MOST_TASKS: u64 = 16_384;
+const USUAL_MAX_TASKS: u64 = 16_384;
 
 fn script(params: &Params, &Ground { nr_cpu, .. }: &Ground) -> Result<Script, String> {
     // In LKP's jobs `nr_threads` counts groups.
@@ -55,7 +55,7 @@ fn script(params: &Params, &Ground { nr_cpu, .. }: &Ground) -> Result<Script, St
     let step = &mut script.add("hackbench", words_of(&line), estimate).step;
     step.repeat = params.count("iterations").map_or(Repeat::For(runtime), Repeat::Times);
     step.deadline = Duration::from_secs_f64(30.0 + (per_cpu / 2000.0).min(86_400.0));
-    if groups.saturating_mul(2 * fds) > USUAL_MOST_TASKS {
+    if groups.saturating_mul(2 * fds) > USUAL_MAX_TASKS {
         let limits = ["kernel.pid_max", "kernel.threads-max", "vm.max_map_count"];
         script.sysctls = limits.map(|name| (name.to_owned(), (1 << 22).to_string())).into();
     }

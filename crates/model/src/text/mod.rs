@@ -10,14 +10,14 @@ use std::borrow::Cow;
 
 /// "did you mean `x`?" where one valid name is close, else the valid names.
 pub fn suggest<S: AsRef<str>>(name: &str, valid: impl IntoIterator<Item = S>) -> String {
-    const MOST_LISTED: usize = 24;
+    const MAX_LISTED: usize = 24;
     let valid: Vec<S> = valid.into_iter().collect();
     let valid: Vec<&str> = valid.iter().map(AsRef::as_ref).collect();
     match nearest(name, valid.iter().copied()) {
         Some(known) => format!("did you mean `{known}`?"),
         None if valid.is_empty() => "there are none to choose from".to_owned(),
-        None if valid.len() > MOST_LISTED => {
-            format!("expected one of: {}, ...", valid[..MOST_LISTED].join(", "))
+        None if valid.len() > MAX_LISTED => {
+            format!("expected one of: {}, ...", valid[..MAX_LISTED].join(", "))
         }
         None => format!("expected one of: {}", valid.join(", ")),
     }
@@ -107,15 +107,15 @@ pub fn tail(text: &str, count: usize) -> String {
     kept.map(|line| shorten(line, 240)).collect::<Vec<_>>().join("\n")
 }
 
-pub fn short_line(text: &str, most: usize) -> String {
-    shorten(&one_line(text), most)
+pub fn short_line(text: &str, max: usize) -> String {
+    shorten(&one_line(text), max)
 }
 
-pub fn shorten(text: &str, most: usize) -> String {
-    if text.chars().count() <= most {
+pub fn shorten(text: &str, max: usize) -> String {
+    if text.chars().count() <= max {
         return text.to_owned();
     }
-    let kept: String = text.chars().take(most.saturating_sub(3)).collect();
+    let kept: String = text.chars().take(max.saturating_sub(3)).collect();
     format!("{kept}...")
 }
 

@@ -42,13 +42,13 @@ pub fn table(rows: &Table) -> String {
 }
 
 /// Of a log, indented.
-pub fn first_lines(log: &str, most: usize) -> String {
-    log.lines().take(most).map(|line| format!("    {line}\n")).collect()
+pub fn first_lines(log: &str, max: usize) -> String {
+    log.lines().take(max).map(|line| format!("    {line}\n")).collect()
 }
 
 /// Such as "a, b and 3 other cases".
-pub fn some_of(names: &[impl AsRef<str>], most: usize, noun: &str) -> String {
-    let shown: Vec<String> = names.iter().take(most).map(|it| shorten(it.as_ref(), 70)).collect();
+pub fn some_of(names: &[impl AsRef<str>], max: usize, noun: &str) -> String {
+    let shown: Vec<String> = names.iter().take(max).map(|it| shorten(it.as_ref(), 70)).collect();
     let rest = format::count(names.len() - shown.len(), &format!("other {noun}"));
     match (shown.len(), shown.join(", ")) {
         (0, _) => rest,

@@ -20,7 +20,7 @@ impl Ticket {
         let is_like = |other: &&Self| {
             other.outcome == Some(TicketOutcome::Done)
                 && (&other.tree, &other.machine) == (&self.tree, &self.machine)
-                && discriminant(&other.duty) == discriminant(&self.duty)
+                && discriminant(&other.trigger) == discriminant(&self.trigger)
                 && (other.class == Class::Confirming) == (self.class == Class::Confirming)
         };
         let usual = median(closed.iter().filter(is_like).map(|other| other.seconds));
@@ -52,13 +52,13 @@ pub fn skipped_seconds(closed: &[Ticket], machine: &str, since: i64) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ticket::Duty;
+    use crate::ticket::Trigger;
 
     #[test]
     fn a_skipped_head_wanted_as_long_as_the_screened_ones_took() {
         let head = |seconds, outcome| {
-            let duty = Duty::Head { branch: "b".into(), commit: "c".into(), afresh: false };
-            Ticket { seconds, outcome, ..Ticket::new(Some("t"), "m", duty, Class::Screening, 9) }
+            let trigger = Trigger::Head { branch: "b".into(), commit: "c".into(), afresh: false };
+            Ticket { seconds, outcome, ..Ticket::new(Some("t"), "m", trigger, Class::Screening, 9) }
         };
         let (done, skipped) = (Some(TicketOutcome::Done), Some(TicketOutcome::Superseded));
         assert_eq!(head(7.0, None).expected_seconds(&[]), 7.0);

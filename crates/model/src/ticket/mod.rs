@@ -26,7 +26,7 @@ pub enum Class {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
-pub enum Duty {
+pub enum Trigger {
     /// `afresh` makes no use of what the lab has found before.
     Head {
         branch: String,
@@ -120,7 +120,8 @@ pub struct Ticket {
     pub tree: Option<String>,
     pub machine: String,
     pub title: String,
-    pub duty: Duty,
+    #[serde(rename = "duty")]
+    pub trigger: Trigger,
     pub class: Class,
     /// When its slot began to wait.
     pub since: i64,
@@ -204,7 +205,7 @@ impl Class {
     }
 }
 
-impl Duty {
+impl Trigger {
     pub fn submission(&self) -> Option<i64> {
         if let Self::Submission { submission, .. } = self { Some(*submission) } else { None }
     }
@@ -226,51 +227,59 @@ impl Duty {
 }
 
 impl Ticket {
-    pub fn new(tree: Option<&str>, machine: &str, duty: Duty, class: Class, now: i64) -> Self {
+    pub fn new(
+        tree: Option<&str>,
+        machine: &str,
+        trigger: Trigger,
+        class: Class,
+        now: i64,
+    ) -> Self {
         let short = crate::text::short_hash;
         let own = tree.unwrap_or_default();
-        let (slot, title) = match &duty {
-            Duty::Head { branch, commit, .. } => {
+        let (slot, title) = match &trigger {
+            Trigger::Head { branch, commit, .. } => {
                 (format!("head {own}:{branch}"), format!("{own}:{branch} at {}", short(commit)))
             }
             // Trees that share a tag share its ticket.
-            Duty::Release { tag, .. } => (format!("release {tag}"), format!("the release {tag}")),
-            Duty::ChangePoint { branch, good, target, .. } => (
+            Trigger::Release { tag, .. } => {
+                (format!("release {tag}"), format!("the release {tag}"))
+            }
+            Trigger::ChangePoint { branch, good, target, .. } => (
                 format!("change after {good} {}", target.case),
                 format!("a change point of {} in {own}:{branch}", target.case),
             ),
-            Duty::Patch { finding, patch, commit, .. } => (
+            Trigger::Patch { finding, patch, commit, .. } => (
                 format!("patch {finding} {patch}"),
                 format!("{} for finding {finding}", short(commit)),
             ),
-            Duty::Owed { entry, branch, case, .. } => {
+            Trigger::Owed { entry, branch, case, .. } => {
                 (format!("owed {entry}"), format!("remainder {entry}, of {case} in {own}:{branch}"))
             }
-            Duty::Tie { finding, gain, .. } => (
+            Trigger::Tie { finding, gain, .. } => (
                 format!("tie {finding} {gain}"),
                 format!("finding {gain} as a fix for finding {finding}"),
             ),
             // A release's must not take the place of one that decides the finding's state.
-            Duty::Tip { finding, branch: (tree, branch), commit } => (
+            Trigger::Tip { finding, branch: (tree, branch), commit } => (
                 format!("tip {finding} {tree}:{branch} {}", class.word()),
                 format!("finding {finding} at {}", short(commit)),
             ),
-            Duty::Finding { finding, .. } => {
+            Trigger::Finding { finding, .. } => {
                 (format!("finding {finding}"), format!("finding {finding}, measured again"))
             }
-            Duty::Submission { submission, title, .. } => {
+            Trigger::Submission { submission, title, .. } => {
                 (format!("submission {submission}"), title.clone())
             }
-            Duty::Health => ("health".to_owned(), "the reference kernel".to_owned()),
+            Trigger::Health => ("health".to_owned(), "the reference kernel".to_owned()),
         };
         Self {
             id: 0,
             slot: format!("{slot} on {machine}"),
-            key: duty.commit().map_or_else(|| now.to_string(), str::to_owned),
+            key: trigger.commit().map_or_else(|| now.to_string(), str::to_owned),
             tree: tree.map(str::to_owned),
             machine: machine.to_owned(),
             title: crate::text::one_line(&title),
-            duty,
+            trigger,
             class,
             since: now,
             seconds: 0.0,
@@ -280,8 +289,9 @@ impl Ticket {
     }
 
     pub fn slot_of_head(tree: &str, branch: &str, machine: &str) -> String {
-        let duty = Duty::Head { branch: branch.to_owned(), commit: String::new(), afresh: false };
-        Self::new(Some(tree), machine, duty, Class::Screening, 0).slot
+        let trigger =
+            Trigger::Head { branch: branch.to_owned(), commit: String::new(), afresh: false };
+        Self::new(Some(tree), machine, trigger, Class::Screening, 0).slot
     }
 
     pub fn of_submission(
@@ -291,8 +301,9 @@ impl Ticket {
         now: i64,
     ) -> Self {
         let Submission { id, title, head, .. } = submission;
-        let duty = Duty::Submission { submission: *id, title: title.clone(), commit: head.clone() };
-        Self::new(tree, machine, duty, Class::Submitted, now)
+        let trigger =
+            Trigger::Submission { submission: *id, title: title.clone(), commit: head.clone() };
+        Self::new(tree, machine, trigger, Class::Submitted, now)
     }
 
     pub fn with_key(self, key: &impl Serialize) -> Self {
@@ -302,17 +313,17 @@ impl Ticket {
     /// A lane has one request at a time. A check has its own, since it cannot wait for the bisection
     /// whose machine it doubts.
     pub fn lane(&self) -> String {
-        let kind = if self.duty == Duty::Health { "check" } else { self.class.word() };
+        let kind = if self.trigger == Trigger::Health { "check" } else { self.class.word() };
         format!("{kind} {}", self.machine)
     }
 
     /// Within a class. A machine's health and a finding's fix bear on what the others will show,
     /// and what those find bears on a tip and on a remainder.
     pub fn rank(&self) -> (Class, u8, i64, i64) {
-        let kind = match self.duty {
-            Duty::Health => 0,
-            Duty::Patch { .. } | Duty::Tie { .. } | Duty::Finding { .. } => 1,
-            Duty::Tip { .. } | Duty::Owed { .. } => 3,
+        let kind = match self.trigger {
+            Trigger::Health => 0,
+            Trigger::Patch { .. } | Trigger::Tie { .. } | Trigger::Finding { .. } => 1,
+            Trigger::Tip { .. } | Trigger::Owed { .. } => 3,
             _ => 2,
         };
         (self.class, kind, self.since, self.id)

@@ -10,10 +10,10 @@ use crate::error::Result;
 use crate::text;
 
 /// Counts what aliases expand to, which stops an alias bomb.
-const MOST_NODES: usize = 200_000;
+const MAX_NODES: usize = 200_000;
 /// A long text counts as several values, since its readers copy it for each alias.
 const BYTES_IN_A_VALUE: usize = 64;
-const MOST_DEPTH: usize = 32;
+const MAX_DEPTH: usize = 32;
 
 pub fn documents(mut source: Source) -> Result<Vec<Node>> {
     source.text = text::unix_lines(&source.text);
@@ -89,17 +89,17 @@ impl TreeBuilder {
                     here.error("this alias stands inside the value that it names")
                 })?;
                 self.nodes += size;
-                if self.nodes > MOST_NODES {
-                    return Err(here.error(format!("aliases expand to over {MOST_NODES} values")));
+                if self.nodes > MAX_NODES {
+                    return Err(here.error(format!("aliases expand to over {MAX_NODES} values")));
                 }
-                if self.open.len() + depth(node) > MOST_DEPTH {
-                    return Err(here.error(format!("nested over {MOST_DEPTH} deep")));
+                if self.open.len() + depth(node) > MAX_DEPTH {
+                    return Err(here.error(format!("nested over {MAX_DEPTH} deep")));
                 }
                 self.finish(node.clone(), 0, 0);
             }
             Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
-                if self.open.len() == MOST_DEPTH {
-                    return Err(here.error(format!("nested over {MOST_DEPTH} deep")));
+                if self.open.len() == MAX_DEPTH {
+                    return Err(here.error(format!("nested over {MAX_DEPTH} deep")));
                 }
                 self.open.push(Open {
                     node: here,

@@ -2,27 +2,27 @@
 
 use slowhound_model::error::Error;
 use slowhound_model::request::{
-    Branch, CheckKind, CheckResult, Decision, Facts, Inquiry, MetricResult, Obstacle, Question,
+    Branch, CheckKind, CheckResult, Decision, Facts, Goal, MetricResult, Obstacle, Question,
     Ruling, Scope, Target,
 };
 use slowhound_stats::bisect::Graph;
 use slowhound_stats::{Verdict, log_of, percent_of};
 
 use super::causes::causes;
-use super::claim::{Claim, OVERSHOOT_ERRORS};
+use super::change::{Change, OVERSHOOT_ERRORS};
 use super::dispatch::Dispatch;
 
 /// Between two releases, every metric may have several culprits. This bounds the bill. A
 /// search that shows that there is none does not count.
-const MOST_INQUIRIES: usize = 16;
+const MAX_INQUIRIES: usize = 16;
 
 /// A watched branch's request ends after this many, so that the losses which its probes have shown
 /// come before further gains.
-const MOST_GAINS: usize = 2;
+const MAX_GAINS: usize = 2;
 
-/// An inquiry ends after this many suspects that were cleared, or this many shown innocent.
-const MOST_CLEARED: usize = 8;
-const MOST_INNOCENT: usize = 3;
+/// A goal ends after this many suspects that were cleared, or this many shown innocent.
+const MAX_CLEARED: usize = 8;
+const MAX_INNOCENT: usize = 3;
 
 /// The chance that no commit is behind a change, by what we know of the change.
 const NONE_IF_FIRM: f64 = 0.02;
@@ -44,12 +44,12 @@ const BUDGET_OF_HUNCH: usize = 5;
 const SHARE_OF_LAYOUT: f64 = 0.5;
 
 /// A branch is not searched if known causes in it leave less than this share of its step.
-const LEAST_OF_A_BRANCH: f64 = 0.3;
+const MIN_OF_A_BRANCH: f64 = 0.3;
 
 pub fn next(dispatch: Dispatch, graph: &Graph, scope: Scope) -> Decision {
     let Dispatch { request, facts } = dispatch;
-    if let Some((since, inquiry)) = facts.inquiry() {
-        return resume(&facts.decisions[since..], inquiry);
+    if let Some((since, goal)) = facts.goal() {
+        return resume(&facts.decisions[since..], goal);
     }
     // For a watched branch, equal sizes are not enough to tie a gain to a loss.
     if let Some(undo) =
@@ -57,7 +57,7 @@ pub fn next(dispatch: Dispatch, graph: &Graph, scope: Scope) -> Decision {
     {
         return undo;
     }
-    let closed = closed_inquiries(facts);
+    let closed = closed_goals(facts);
 
     let Some(ends) = facts.ends_compared().filter(|_| has_room(facts)) else {
         return Decision::Finish;
@@ -69,38 +69,38 @@ pub fn next(dispatch: Dispatch, graph: &Graph, scope: Scope) -> Decision {
         ));
         return Decision::Abandon { error: error.hint("name one with --metric") };
     }
-    if let Some(inquiry) = closed.last().and_then(|last| within_branch(facts, graph, *last)) {
-        return Decision::Search { inquiry };
+    if let Some(goal) = closed.last().and_then(|last| within_branch(facts, graph, *last)) {
+        return Decision::Search { goal };
     }
-    let claims: Vec<Claim> =
-        ends.results.iter().filter_map(|it| Claim::of(dispatch, it, ends)).collect();
-    if let (Some(_), [claim], Some(ends)) = (dispatch.alert(), &claims[..], request.ends())
+    let claims: Vec<Change> =
+        ends.results.iter().filter_map(|it| Change::of(dispatch, it, ends)).collect();
+    if let (Some(_), [change], Some(ends)) = (dispatch.alert(), &claims[..], request.ends())
         && !closed.is_empty()
         && facts.blamed().next().is_none()
-        && inquiry(dispatch, claim).is_none()
-        && claim.ends_plainly_differ(dispatch)
+        && goal(dispatch, change).is_none()
+        && change.ends_plainly_differ(dispatch)
     {
-        return Decision::Compare { ends: ends.clone(), trial: None };
+        return Decision::Compare { ends: ends.clone(), experiment: None };
     }
     let open = within_scope(&claims, scope);
-    let rank =
-        |claim: &Claim| (claim.is_loss, claim.is_firm, causes(facts, &claim.target).is_empty());
-    let inquiries = open.filter_map(|claim| Some((rank(claim), inquiry(dispatch, claim)?)));
-    let first =
-        inquiries.max_by(|a, b| a.0.cmp(&b.0).then(a.1.step.abs().total_cmp(&b.1.step.abs())));
+    let rank = |change: &Change| {
+        (change.is_loss, change.is_firm, causes(facts, &change.target).is_empty())
+    };
+    let goals = open.filter_map(|change| Some((rank(change), goal(dispatch, change)?)));
+    let first = goals.max_by(|a, b| a.0.cmp(&b.0).then(a.1.step.abs().total_cmp(&b.1.step.abs())));
     let gains = facts.blamed().filter(|it| it.result.judgement.verdict == Verdict::Improvement);
-    let has_had_its_gains = request.origin.is_some() && gains.count() >= MOST_GAINS;
+    let has_had_its_gains = request.origin.is_some() && gains.count() >= MAX_GAINS;
     match first {
         Some(((false, ..), _)) if has_had_its_gains => Decision::Finish,
-        Some((_, inquiry)) => Decision::Search { inquiry },
+        Some((_, goal)) => Decision::Search { goal },
         None => Decision::Finish,
     }
 }
 
-fn within_scope(claims: &[Claim], scope: Scope) -> impl Iterator<Item = &Claim> {
+fn within_scope(claims: &[Change], scope: Scope) -> impl Iterator<Item = &Change> {
     let only_losses = scope == Scope::Regressions
         || (scope == Scope::Worst && claims.iter().any(|it| it.is_loss && it.is_firm));
-    claims.iter().filter(move |claim| claim.is_loss || !only_losses)
+    claims.iter().filter(move |change| change.is_loss || !only_losses)
 }
 
 /// Those with a change between the ends that no commit is known for yet.
@@ -110,19 +110,19 @@ pub fn cases_to_search(dispatch: Dispatch) -> Vec<String> {
     else {
         return Vec::new();
     };
-    let claims: Vec<Claim> =
-        ends.results.iter().filter_map(|it| Claim::of(dispatch, it, ends)).collect();
+    let claims: Vec<Change> =
+        ends.results.iter().filter_map(|it| Change::of(dispatch, it, ends)).collect();
     let open =
         within_scope(&claims, *scope).filter(|it| causes(dispatch.facts, &it.target).is_empty());
-    open.map(|claim| claim.target.case.clone()).collect()
+    open.map(|change| change.target.case.clone()).collect()
 }
 
 fn has_room(facts: &Facts) -> bool {
-    closed_inquiries(facts).iter().filter(|(_, end)| !is_dismissal(end)).count() < MOST_INQUIRIES
+    closed_goals(facts).iter().filter(|(_, end)| !is_dismissal(end)).count() < MAX_INQUIRIES
 }
 
 /// After a suspect was cleared.
-fn resume(decisions: &[Decision], inquiry: &Inquiry) -> Decision {
+fn resume(decisions: &[Decision], goal: &Goal) -> Decision {
     let cleared = decisions.iter().filter_map(|decision| match decision {
         Decision::Clear { suspect, ruling, .. } => Some((ruling, suspect)),
         _ => None,
@@ -130,18 +130,14 @@ fn resume(decisions: &[Decision], inquiry: &Inquiry) -> Decision {
     let innocent = cleared.clone().filter(|cleared| *cleared.0 == Ruling::Innocent).count();
     let candidates = match cleared.clone().next_back() {
         Some((Ruling::Unproven, suspect)) => suspect.candidates.clone(),
-        _ if innocent >= MOST_INNOCENT || cleared.count() >= MOST_CLEARED => Vec::new(),
-        _ => return Decision::Search { inquiry: inquiry.clone() },
+        _ if innocent >= MAX_INNOCENT || cleared.count() >= MAX_CLEARED => Vec::new(),
+        _ => return Decision::Search { goal: goal.clone() },
     };
-    Decision::GiveUp { target: inquiry.target.clone(), obstacle: Obstacle::Unconfirmed, candidates }
+    Decision::GiveUp { target: goal.target.clone(), obstacle: Obstacle::Unconfirmed, candidates }
 }
 
 /// After a merge was found to carry its branch's change.
-fn within_branch(
-    facts: &Facts,
-    graph: &Graph,
-    (last, end): (&Inquiry, &Decision),
-) -> Option<Inquiry> {
+fn within_branch(facts: &Facts, graph: &Graph, (last, end): (&Goal, &Decision)) -> Option<Goal> {
     let Decision::Clear { ruling: Ruling::Carrier { branch, step }, .. } = end else {
         return None;
     };
@@ -154,50 +150,52 @@ fn within_branch(
     let mut known = causes(facts, &last.target);
     known.retain(|it| has(&branch.head, &it.suspect.head) && !has(&branch.fork, &it.suspect.head));
     let left = step - known.iter().map(|cause| cause.step).sum::<f64>();
-    (left / step > LEAST_OF_A_BRANCH).then(|| within(last, branch.clone(), left))
+    (left / step > MIN_OF_A_BRANCH).then(|| within(last, branch.clone(), left))
 }
 
-pub(super) fn within(inquiry: &Inquiry, branch: Branch, step: f64) -> Inquiry {
+pub(super) fn within(goal: &Goal, branch: Branch, step: f64) -> Goal {
     let (no_culprit, dismiss_at) = (NONE_IF_UNPROVEN, DISMISS_HUNCH_AT);
-    Inquiry { step, no_culprit, dismiss_at, within: Some(branch), ..inquiry.clone() }
+    Goal { step, no_culprit, dismiss_at, within: Some(branch), ..goal.clone() }
 }
 
-fn inquiry(dispatch: Dispatch, claim: &Claim) -> Option<Inquiry> {
+fn goal(dispatch: Dispatch, change: &Change) -> Option<Goal> {
     let Dispatch { request, facts } = dispatch;
-    let causes = causes(facts, &claim.target);
+    let causes = causes(facts, &change.target);
     let is_remainder = causes.iter().any(|cause| cause.is_blamed);
-    let mut step = match claim.remainder(&causes, request.limits.min_effect_pct) {
+    let mut step = match change.remainder(&causes, request.limits.min_effect_pct) {
         // What only an excused commit explains has yet to be explained.
-        rest if !is_remainder => rest.filter(|rest| rest * claim.step < 0.0).unwrap_or(claim.step),
+        rest if !is_remainder => {
+            rest.filter(|rest| rest * change.step < 0.0).unwrap_or(change.step)
+        }
         rest => rest?,
     };
     // What varied layouts do not show is searched for again at half the size, if they hint at
     // that, and then in the kernels as they are built.
-    let may_be_layout = !is_remainder && (claim.is_firm || dispatch.alert().is_some());
+    let may_be_layout = !is_remainder && (change.is_firm || dispatch.alert().is_some());
     let (mut layouts, mut state) = (request.varies_layouts(), None);
-    for (inquiry, end) in closed_inquiries(facts) {
+    for (goal, end) in closed_goals(facts) {
         // What obstructs one metric of a case obstructs the others.
         let bears = match is_dismissal(end) {
-            true => inquiry.target == claim.target,
-            false => inquiry.target.case == claim.target.case,
+            true => goal.target == change.target,
+            false => goal.target.case == change.target.case,
         };
         match end {
             _ if !bears => {}
             Decision::GiveUp { obstacle: Obstacle::Untestable, .. } => return None,
-            Decision::GiveUp { .. } if inquiry.within.is_some() => {}
-            Decision::GiveUp { .. } if inquiry.layouts && may_be_layout => {
+            Decision::GiveUp { .. } if goal.within.is_some() => {}
+            Decision::GiveUp { .. } if goal.layouts && may_be_layout => {
                 let rest = (1.0 - SHARE_OF_LAYOUT) * step;
                 layouts = is_dismissal(end)
-                    && inquiry.step == claim.step
+                    && goal.step == change.step
                     && rest.abs() > log_of(request.limits.min_effect_pct)
-                    && claim.in_other_layouts(dispatch, state) / rest > 0.5;
-                step = if layouts { rest } else { claim.step };
+                    && change.in_other_layouts(dispatch, state) / rest > 0.5;
+                step = if layouts { rest } else { change.step };
             }
             // The ends were compared over many states, and the usual one may be the exception.
             Decision::GiveUp { obstacle: Obstacle::NoCulprit | Obstacle::Unconfirmed, .. }
-                if state.is_none() && inquiry.target == claim.target =>
+                if state.is_none() && goal.target == change.target =>
             {
-                state = Some(claim.typical_state(dispatch, &causes)?);
+                state = Some(change.typical_state(dispatch, &causes)?);
                 layouts = request.varies_layouts();
             }
             Decision::GiveUp { .. } => return None,
@@ -211,18 +209,18 @@ fn inquiry(dispatch: Dispatch, claim: &Claim) -> Option<Inquiry> {
             _ => {}
         }
     }
-    let (no_culprit, dismiss_at) = match (claim.is_firm, dispatch.alert()) {
+    let (no_culprit, dismiss_at) = match (change.is_firm, dispatch.alert()) {
         _ if is_remainder => (NONE_IF_REMAINDER, DISMISS_REMAINDER_AT),
         (false, None) => (NONE_IF_UNPROVEN, DISMISS_HUNCH_AT),
         (false, Some(_)) => (NONE_IF_UNPROVEN, DISMISS_AT),
         (true, _) if layouts => (NONE_IF_LAYOUT_MAY_BE, DISMISS_AT),
         (true, _) => (NONE_IF_FIRM, DISMISS_AT),
     };
-    let is_hunch = !claim.is_firm && dispatch.alert().is_none();
+    let is_hunch = !change.is_firm && dispatch.alert().is_none();
     let budget = if is_hunch { BUDGET_OF_HUNCH } else { BUDGET };
     let (target, noise, ends_change_pct) =
-        (claim.target.clone(), claim.noise, percent_of(claim.step));
-    Some(Inquiry {
+        (change.target.clone(), change.noise, percent_of(change.step));
+    Some(Goal {
         target,
         step,
         noise,
@@ -241,13 +239,13 @@ fn is_dismissal(end: &Decision) -> bool {
 }
 
 /// Since the ends were last compared, each with the decision that ended it.
-fn closed_inquiries(facts: &Facts) -> Vec<(&Inquiry, &Decision)> {
+fn closed_goals(facts: &Facts) -> Vec<(&Goal, &Decision)> {
     let (mut open, mut closed) = (None, Vec::new());
     for decision in &facts.decisions {
         match decision {
-            Decision::Compare { trial: None, .. } => closed.clear(),
-            Decision::Search { inquiry } => open = Some(inquiry),
-            _ if decision.ends_inquiry() => closed.extend(open.take().zip(Some(decision))),
+            Decision::Compare { experiment: None, .. } => closed.clear(),
+            Decision::Search { goal } => open = Some(goal),
+            _ if decision.ends_goal() => closed.extend(open.take().zip(Some(decision))),
             _ => {}
         }
     }

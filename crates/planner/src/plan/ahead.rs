@@ -6,13 +6,13 @@ use super::belief::Memory;
 use super::dispatch::Dispatch;
 
 /// One for each way that the boot may come out.
-const MOST_AHEAD: f64 = 2.0;
+const MAX_AHEAD: f64 = 2.0;
 
 /// Behind a shorter boot there is no time to gain.
 const SHORTEST_BOOT: f64 = 1.0;
 
 /// A commit is not worth building if it cuts off less than this share of its side.
-const LEAST_SPLIT: f64 = 0.25;
+const MIN_SPLIT: f64 = 0.25;
 
 /// Only as many as end before the boot does, so that a wrong guess delays nothing.
 pub fn next(dispatch: Dispatch, memory: &mut Memory) -> Option<Work> {
@@ -25,7 +25,7 @@ pub fn next(dispatch: Dispatch, memory: &mut Memory) -> Option<Work> {
         return None;
     };
     let since = facts.tasks.iter().rev().take_while(|task| task.end.is_some()).count();
-    let room = (costs.boot / costs.build).min(MOST_AHEAD) as usize;
+    let room = (costs.boot / costs.build).min(MAX_AHEAD) as usize;
     if !request.builds_ahead || !running.is_in(phase) || since >= room || costs.boot < SHORTEST_BOOT
     {
         return None;
@@ -37,14 +37,14 @@ pub fn next(dispatch: Dispatch, memory: &mut Memory) -> Option<Work> {
     let here = contains[graph.find(running.kernels().first()?.commit()?)?];
     let middle_of = |(low, high): (f64, f64)| {
         let distance = |commit: usize| (contains[commit] - low.midpoint(high)).abs();
-        let is_near = |&commit: &usize| distance(commit) < (0.5 - LEAST_SPLIT) * (high - low);
+        let is_near = |&commit: &usize| distance(commit) < (0.5 - MIN_SPLIT) * (high - low);
         let near = || graph.candidates().filter(|&it| belief.is_inside[it]).filter(is_near);
         let is_tried = |commit: usize| {
             let kernel = Kernel::of(graph.hash(commit), 0);
             facts.built(&kernel).is_some() || facts.tasks.iter().any(|task| task.builds(&kernel))
         };
         let best = near().min_by(|&a, &b| distance(a).total_cmp(&distance(b)));
-        best.filter(|_| high - low > LEAST_SPLIT * some && !near().any(is_tried))
+        best.filter(|_| high - low > MIN_SPLIT * some && !near().any(is_tried))
     };
     let mut sides = [(0.0, here), (here, some)];
     sides.sort_by(|a, b| (b.1 - b.0).total_cmp(&(a.1 - a.0)));

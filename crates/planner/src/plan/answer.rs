@@ -5,7 +5,7 @@ use slowhound_model::request::{
 };
 
 use super::brief;
-use super::claim::unexplained;
+use super::change::unexplained;
 
 fn kernels_in(profiles: &[Profile]) -> usize {
     profiles.chunk_by(|one, other| one.kernel == other.kernel).count()
@@ -39,7 +39,7 @@ pub fn answer_of(request: &Request, facts: &Facts) -> Answer {
                 answer.comparison.failures.clone_from(failures);
             }
             Decision::Spare { twin } => answer.twin = Some(twin.clone()),
-            Decision::Compare { trial: None, .. } => {
+            Decision::Compare { experiment: None, .. } => {
                 answer.dismissals.clear();
                 (suspected, answer.obstacle) = (&[], None);
             }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use slowhound_model::request::{
-    Decision, Facts, Inquiry, Kernel, Known, Question, Ruling, Suspect, TaskEnd,
+    Decision, Facts, Goal, Kernel, Known, Question, Ruling, Suspect, TaskEnd,
 };
 use slowhound_stats::bisect::{Graph, Posterior, Prior, Sample, Source};
 
@@ -34,7 +34,7 @@ pub struct Memory {
 struct Memo {
     premises: Premises,
     posterior: Posterior,
-    /// By commit: whether its boots bear on the inquiry, which may be of one branch.
+    /// By commit: whether its boots bear on the goal, which may be of one branch.
     is_inside: Vec<bool>,
     reverts: HashMap<String, usize>,
     entrances: Vec<usize>,
@@ -47,7 +47,7 @@ struct Memo {
 /// What the prior depends on.
 #[derive(PartialEq)]
 struct Premises {
-    inquiry_since: usize,
+    goal_since: usize,
     cleared: Vec<(usize, f64)>,
     booted_forks: BTreeSet<usize>,
     is_surveyed: bool,
@@ -56,7 +56,7 @@ struct Premises {
 #[derive(Clone, Copy)]
 pub struct Belief<'a> {
     pub graph: &'a Graph,
-    pub inquiry: &'a Inquiry,
+    pub goal: &'a Goal,
     pub posterior: &'a Posterior,
     /// The commit that the others are held against: the good end, or where the ends diverged.
     pub anchor: Option<usize>,
@@ -81,30 +81,29 @@ impl Memory {
         Some(self.versions.as_ref()?.build_times(facts, graph))
     }
 
-    /// None if no inquiry is under way.
+    /// None if no goal is under way.
     pub fn belief<'a>(&'a mut self, dispatch: Dispatch<'a>) -> Option<Belief<'a>> {
         let Question::Bisect { graph, ends, alert, .. } = &dispatch.request.question else {
             return None;
         };
-        let (facts, (inquiry_since, inquiry)) = (dispatch.facts, dispatch.facts.inquiry()?);
-        let (start, end) = match &inquiry.within {
+        let (facts, (goal_since, goal)) = (dispatch.facts, dispatch.facts.goal()?);
+        let (start, end) = match &goal.within {
             Some(branch) => (Some(&*branch.fork), Some(&*branch.head)),
             None => (ends.base.commit(), ends.head.commit()),
         };
         let [start, end] = [start, end].map(|hash| graph.find(hash?));
         let anchor = start.or_else(|| graph.fork_of(end?));
         let premises = Premises {
-            inquiry_since,
-            cleared: cleared(facts, graph, inquiry),
-            booted_forks: booted_forks(dispatch, graph, inquiry, anchor),
+            goal_since,
+            cleared: cleared(facts, graph, goal),
+            booted_forks: booted_forks(dispatch, graph, goal, anchor),
             is_surveyed: idle(facts).is_some(),
         };
         self.memo.take_if(|memo| memo.premises != premises);
         let memo = self.memo.get_or_insert_with(|| {
-            let strata =
-                Strata::of(dispatch, graph, &inquiry.target, anchor, &premises.booted_forks);
-            let mut is_inside = vec![inquiry.within.is_none(); graph.size()];
-            if let (Some(_), Some(end)) = (&inquiry.within, end) {
+            let strata = Strata::of(dispatch, graph, &goal.target, anchor, &premises.booted_forks);
+            let mut is_inside = vec![goal.within.is_none(); graph.size()];
+            if let (Some(_), Some(end)) = (&goal.within, end) {
                 graph.contained_in(end).for_each(|run| is_inside[run].fill(true));
                 let before = start.into_iter().flat_map(|start| graph.contained_in(start));
                 before
@@ -112,30 +111,27 @@ impl Memory {
                     .for_each(|commit| is_inside[commit] = graph.forks().contains(&commit));
                 is_inside[anchor.unwrap_or(end)] = true;
             }
-            let mut weights = weights(facts, graph, inquiry, &premises.cleared);
+            let mut weights = weights(facts, graph, goal, &premises.cleared);
             // One that is known for another metric is a likely culprit of this one.
             favour(&mut weights, graph, &dispatch.request.known, 1.0);
             let leads = dispatch.request.leads.iter();
-            let fitting =
-                leads.filter(|it| it.target == inquiry.target && it.step * inquiry.step > 0.0);
+            let fitting = leads.filter(|it| it.target == goal.target && it.step * goal.step > 0.0);
             favour(&mut weights, graph, fitting, LEADS);
-            let known = dispatch.request.known_of(&inquiry.target);
+            let known = dispatch.request.known_of(&goal.target);
             known.filter_map(|it| graph.find(&it.commit)).for_each(|commit| weights[commit] = 0.0);
             let outside = (0..graph.size()).filter(|&it| !is_inside[it] || Some(it) == anchor);
             outside.for_each(|commit| weights[commit] = 0.0);
             let mut posterior = Posterior::new(Prior {
                 weights,
-                none: inquiry.no_culprit,
-                noise: inquiry.noise / inquiry.step.abs()
-                    * if inquiry.layouts { WITH_LAYOUTS } else { 1.0 },
+                none: goal.no_culprit,
+                noise: goal.noise / goal.step.abs() * if goal.layouts { WITH_LAYOUTS } else { 1.0 },
                 strata: strata.by_commit,
             });
-            let earlier =
-                alert.iter().flat_map(|alert| &alert.earlier).filter(|_| !inquiry.layouts);
+            let earlier = alert.iter().flat_map(|alert| &alert.earlier).filter(|_| !goal.layouts);
             for ((kernel, values), number) in earlier.zip(0..) {
                 let own = start.filter(|&start| *kernel == Kernel::of(graph.hash(start), 0));
                 let source = own.map_or(Source::Elsewhere(number), Source::Commit);
-                for value in values.iter().map(|value| value.ln() / inquiry.step) {
+                for value in values.iter().map(|value| value.ln() / goal.step) {
                     posterior.observe(graph, Sample { source, machine: 0, value });
                 }
             }
@@ -150,10 +146,10 @@ impl Memory {
                 seen: BTreeSet::new(),
             }
         });
-        memo.catch_up(dispatch, graph, inquiry);
+        memo.catch_up(dispatch, graph, goal);
         Some(Belief {
             graph,
-            inquiry,
+            goal,
             posterior: &memo.posterior,
             anchor,
             is_inside: &memo.is_inside,
@@ -163,24 +159,19 @@ impl Memory {
 }
 
 impl Memo {
-    fn catch_up(
-        &mut self,
-        Dispatch { request, facts }: Dispatch,
-        graph: &Graph,
-        inquiry: &Inquiry,
-    ) {
+    fn catch_up(&mut self, Dispatch { request, facts }: Dispatch, graph: &Graph, goal: &Goal) {
         self.is_observed.resize(facts.tasks.len(), false);
         for (number, task) in facts.tasks.iter().enumerate() {
             if task.end.is_none() || std::mem::replace(&mut self.is_observed[number], true) {
                 continue;
             }
-            if !task.is_in_state(request, &inquiry.target.case, inquiry.state) {
+            if !task.is_in_state(request, &goal.target.case, goal.state) {
                 continue;
             }
             for (boot, machine) in task.boots.iter().zip(task.machine().into_iter().cycle()) {
-                let value = boot.value(&inquiry.target.case, &inquiry.target.metric);
-                if let Some(value) = value.map(|value| value.ln() / inquiry.step)
-                    && let Some(source) = self.source_of(&boot.kernel, graph, inquiry)
+                let value = boot.value(&goal.target.case, &goal.target.metric);
+                if let Some(value) = value.map(|value| value.ln() / goal.step)
+                    && let Some(source) = self.source_of(&boot.kernel, graph, goal)
                 {
                     self.posterior.observe(graph, Sample { source, machine, value });
                 }
@@ -189,14 +180,14 @@ impl Memo {
     }
 
     /// None if a boot of this kernel does not count.
-    fn source_of(&mut self, kernel: &Kernel, graph: &Graph, inquiry: &Inquiry) -> Option<Source> {
+    fn source_of(&mut self, kernel: &Kernel, graph: &Graph, goal: &Goal) -> Option<Source> {
         let (hash, layout) = (kernel.commit()?, kernel.layout());
         // Where the layout is the sample, a second boot of it is not another one.
         let counts =
-            if inquiry.layouts { self.seen.insert((hash.to_owned(), layout)) } else { layout == 0 };
+            if goal.layouts { self.seen.insert((hash.to_owned(), layout)) } else { layout == 0 };
         match self.reverts.get(hash) {
             _ if !counts => None,
-            Some(_) if inquiry.within.is_some() => None,
+            Some(_) if goal.within.is_some() => None,
             Some(&stratum) => Some(Source::Reverted { commit: graph.size() - 1, stratum }),
             None => graph.find(hash).filter(|&it| self.is_inside[it]).map(Source::Commit),
         }
@@ -226,13 +217,13 @@ fn idle(facts: &Facts) -> Option<&[usize]> {
 
 /// Commits, each with a factor on its weight. What varied layouts have cleared may still have an
 /// effect as it is built.
-fn cleared(facts: &Facts, graph: &Graph, inquiry: &Inquiry) -> Vec<(usize, f64)> {
+fn cleared(facts: &Facts, graph: &Graph, goal: &Goal) -> Vec<(usize, f64)> {
     let (mut factors, mut doubted, mut counts) = (Vec::new(), BTreeSet::new(), false);
     for decision in &facts.decisions {
         let (suspect, factor) = match decision {
-            Decision::Search { inquiry: then } => {
-                counts = then.target == inquiry.target
-                    && (then.layouts, then.state) == (inquiry.layouts, inquiry.state);
+            Decision::Search { goal: then } => {
+                counts = then.target == goal.target
+                    && (then.layouts, then.state) == (goal.layouts, goal.state);
                 continue;
             }
             Decision::Clear { suspect, ruling, .. } if counts => match ruling {
@@ -251,17 +242,17 @@ fn cleared(facts: &Facts, graph: &Graph, inquiry: &Inquiry) -> Vec<(usize, f64)>
 fn booted_forks(
     dispatch: Dispatch,
     graph: &Graph,
-    inquiry: &Inquiry,
+    goal: &Goal,
     anchor: Option<usize>,
 ) -> BTreeSet<usize> {
     if graph.forks().len() < 2 {
         return BTreeSet::new();
     }
-    let commits = dispatch.sampled_for(inquiry).filter_map(|it| graph.find(it.commit()?));
+    let commits = dispatch.sampled_for(goal).filter_map(|it| graph.find(it.commit()?));
     commits.filter(|commit| graph.forks().contains(commit) && Some(*commit) != anchor).collect()
 }
 
-fn weights(facts: &Facts, graph: &Graph, inquiry: &Inquiry, cleared: &[(usize, f64)]) -> Vec<f64> {
+fn weights(facts: &Facts, graph: &Graph, goal: &Goal, cleared: &[(usize, f64)]) -> Vec<f64> {
     let mut weights = vec![0.0; graph.size()];
     for commit in graph.candidates() {
         weights[commit] = if graph.parents_of(commit).len() > 1 { MERGE } else { 1.0 };
@@ -278,7 +269,7 @@ fn weights(facts: &Facts, graph: &Graph, inquiry: &Inquiry, cleared: &[(usize, f
         let own = members(&culprit.suspect);
         own.iter().for_each(|&commit| weights[commit] += total / own.len() as f64);
     }
-    let causes = causes(facts, &inquiry.target);
+    let causes = causes(facts, &goal.target);
     let known = causes.iter().flat_map(|cause| members(cause.suspect));
     let reverts = causes.iter().filter_map(|cause| graph.find(cause.undone_by?));
     known.chain(reverts).for_each(|commit| weights[commit] = 0.0);

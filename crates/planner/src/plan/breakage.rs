@@ -20,7 +20,7 @@ use super::tally::both_fail;
 const SEARCHING: usize = u32::MAX as usize;
 
 /// Past this many commits that fail in another way, the rest stay candidates.
-const MOST_UNTESTABLE: usize = 24;
+const MAX_UNTESTABLE: usize = 24;
 
 #[derive(Clone, PartialEq)]
 enum Fate {
@@ -147,7 +147,7 @@ impl Search<'_> {
         let untried = (0..bad).filter(|&it| is_open[it] && standings[it] == Testability::Unbuilt);
         untried
             .max_by(|a, b| worth(a).total_cmp(&worth(b)))
-            .filter(|_| untestable.len() < MOST_UNTESTABLE)
+            .filter(|_| untestable.len() < MAX_UNTESTABLE)
     }
 
     /// Has the kernel built and booted, as far as that takes.

@@ -7,7 +7,7 @@ use slowhound_model::request::{
 };
 
 use super::causes::causes;
-use super::claim;
+use super::change;
 use super::dispatch::Dispatch;
 
 pub const PAIRS: usize = 2;
@@ -52,7 +52,7 @@ pub fn comparison<'a>(request: &Request, facts: &'a Facts) -> Option<&'a Compari
 /// For a request that would otherwise finish.
 pub fn sequel(Dispatch { request, facts }: Dispatch) -> Option<Decision> {
     let is_open = |result: &MetricResult| {
-        let left_pct = claim::missing(request, facts, result);
+        let left_pct = change::missing(request, facts, result);
         left_pct.is_some_and(|left| left.abs() >= request.limits.min_effect_pct)
             || (!is_plain(request, result) && causes(facts, &Target::of(result)).is_empty())
     };
@@ -63,5 +63,5 @@ pub fn sequel(Dispatch { request, facts }: Dispatch) -> Option<Decision> {
     request
         .ends()
         .filter(|_| !is_done)
-        .map(|ends| Decision::Compare { ends: ends.clone(), trial: None })
+        .map(|ends| Decision::Compare { ends: ends.clone(), experiment: None })
 }

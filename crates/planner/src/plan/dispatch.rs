@@ -4,7 +4,7 @@ use rand::{Rng, RngExt};
 use slowhound_agent::wire::{OTHER_STATE, STATE_BITS};
 use slowhound_model::error::Error;
 use slowhound_model::request::{
-    Alert, Built, Facts, Failure, FailureKind, Inquiry, Kernel, Odds, Purpose, Question, Request,
+    Alert, Built, Facts, Failure, FailureKind, Goal, Kernel, Odds, Purpose, Question, Request,
     States, Task, TaskEnd, Work,
 };
 use slowhound_model::text;
@@ -26,8 +26,8 @@ impl<'a> Dispatch<'a> {
     }
 
     /// The kernels that have given its metric, in its state.
-    pub fn sampled_for(self, inquiry: &'a Inquiry) -> impl Iterator<Item = &'a Kernel> {
-        let Inquiry { target, state, .. } = inquiry;
+    pub fn sampled_for(self, goal: &'a Goal) -> impl Iterator<Item = &'a Kernel> {
+        let Goal { target, state, .. } = goal;
         let tasks = self.facts.tasks.iter();
         let own = tasks.filter(move |task| task.is_in_state(self.request, &target.case, *state));
         let boots = own.flat_map(|task| &task.boots);
@@ -93,7 +93,7 @@ impl<'a> Dispatch<'a> {
             ([probe], ..) if !probe.has_code_of(&ends.base) => None,
             ([good], Some(boot), Some(case)) => {
                 let why = boot.trouble(case).unwrap_or_default();
-                let target = &self.facts.inquiry()?.1.target;
+                let target = &self.facts.goal()?.1.target;
                 (target.case == *case && !task.gave_sample(target)).then(|| {
                     Error::lab(format!(
                         "{case} no longer runs on {good}, where it ran before: {why}"
@@ -115,7 +115,7 @@ impl<'a> Dispatch<'a> {
         let machine = self.free_machine()?;
         let mut seed: u32 = rng.random();
         if self.request.case_facts.values().any(|it| it.states == States::ByPair) {
-            seed = match self.facts.inquiry().and_then(|(_, inquiry)| inquiry.state) {
+            seed = match self.facts.goal().and_then(|(_, goal)| goal.state) {
                 _ if self.varies_state(phase) => seed | OTHER_STATE,
                 Some(state) => seed & !STATE_BITS | state,
                 None => seed & !OTHER_STATE,
@@ -128,7 +128,7 @@ impl<'a> Dispatch<'a> {
     fn varies_state(self, phase: usize) -> bool {
         let has_begun = |task: &Task| task.is_in(phase) && task.lab_fault().is_none();
         self.facts.is_over_states(phase)
-            && (self.facts.inquiry().is_some() || self.facts.tasks.iter().any(has_begun))
+            && (self.facts.goal().is_some() || self.facts.tasks.iter().any(has_begun))
     }
 
     /// Has the kernel built first. The result is its failure, if it does not build.
@@ -195,7 +195,7 @@ impl<'a> Dispatch<'a> {
     }
 
     /// Has the first builder do this once, and gives its result.
-    pub fn errand(self, work: Work) -> Planned<&'a TaskEnd> {
+    pub fn result_of(self, work: Work) -> Planned<&'a TaskEnd> {
         let mut attempts = self.facts.tasks.iter().rev().filter(|task| task.work == work);
         if let Some(task) = attempts.next().filter(|task| task.lab_fault().is_none()) {
             return task.end.as_ref().map_or_else(wait, Ok);

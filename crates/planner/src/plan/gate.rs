@@ -10,15 +10,15 @@ use slowhound_model::text::short_hash;
 use slowhound_stats::{Judgement, Verdict};
 
 use super::Planned;
-use super::hearing::{Hearing, Tried};
+use super::experiment::MIN_SHARE;
 use super::lasting::Lasting;
-use super::trial::LEAST_SHARE;
+use super::verification::{Tried, Verification};
 
-impl Hearing<'_> {
+impl Verification<'_> {
     pub fn proceed(mut self) -> Planned<Decision> {
         let work = Work::Inspect { suspect: self.suspect.clone() };
         let (TaskEnd::Inspected { inspection }, Some((first, others))) =
-            (self.dispatch.errand(work)?, self.suspect.bases.split_first())
+            (self.dispatch.result_of(work)?, self.suspect.bases.split_first())
         else {
             return self.clear(Ruling::Unproven);
         };
@@ -95,7 +95,7 @@ impl Hearing<'_> {
         if let Some(culprit) = self.culprit_by(&tried) {
             return Ok(culprit);
         }
-        match (tried.conclusion, self.inquiry.target.among(&tried.comparison.results)) {
+        match (tried.conclusion, self.goal.target.among(&tried.comparison.results)) {
             (Conclusion::Failed, Some(result))
                 if result.judgement.verdict != Verdict::Inconclusive =>
             {
@@ -108,12 +108,12 @@ impl Hearing<'_> {
 
     fn culprit_by(&self, tried: &Tried) -> Option<Culprit> {
         let results = &tried.comparison.results;
-        let result = self.inquiry.target.among(results).filter(|_| tried.has_passed())?;
+        let result = self.goal.target.among(results).filter(|_| tried.has_passed())?;
         Some(Culprit {
             suspect: self.suspect.clone(),
             result: result.clone(),
             others: results.iter().filter(|other| *other != result).cloned().collect(),
-            ends_change_pct: self.inquiry.ends_change_pct,
+            ends_change_pct: self.goal.ends_change_pct,
             checks: Vec::new(),
         })
     }
@@ -165,7 +165,7 @@ impl Hearing<'_> {
             true if images.len() == 1 && layouts.count() > 1 => {
                 skipped("the build gave the same image for every layout")
             }
-            true if self.inquiry.layouts => {
+            true if self.goal.layouts => {
                 let detail = format!("the pairs had {} layouts on each side", pairs.boots / 2);
                 Check::new(CheckKind::Layouts, CheckResult::Passed, detail)
             }
@@ -192,7 +192,7 @@ impl Hearing<'_> {
             self.record(&tried, CheckResult::of(tried.has_passed()), "in other states");
             let holds = |other: &MetricResult| {
                 Target::of(other).among(&tried.comparison.results).is_some_and(|it| {
-                    it.judgement.change_pct / other.judgement.change_pct >= LEAST_SHARE
+                    it.judgement.change_pct / other.judgement.change_pct >= MIN_SHARE
                 })
             };
             culprit

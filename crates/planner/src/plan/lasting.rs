@@ -9,14 +9,14 @@ use slowhound_model::request::{
 use slowhound_model::text::short_hash;
 
 use super::Planned;
-use super::hearing::Hearing;
+use super::verification::Verification;
 
 pub enum Lasting {
     Shown,
     NotShown { undone_by: Option<String> },
 }
 
-impl<'a> Hearing<'a> {
+impl<'a> Verification<'a> {
     pub fn check_lasting(&mut self, inspection: &'a Inspection) -> Planned<Lasting> {
         let request = self.dispatch.request;
         let (Some(tip), Some(bad)) =

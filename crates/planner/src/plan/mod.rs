@@ -19,11 +19,11 @@ mod breakage;
 mod brief;
 mod build_times;
 mod causes;
-mod claim;
+mod change;
 mod crashes;
 mod dispatch;
+mod experiment;
 mod gate;
-mod hearing;
 mod lasting;
 mod measure;
 mod narrowing;
@@ -34,13 +34,13 @@ mod search;
 mod strata;
 mod tally;
 mod testability;
-mod trial;
+mod verification;
 
 use rand::Rng;
 use slowhound_model::request::{Decision, Facts, Question, Request, TaskEnd, Work};
 
 pub use answer::answer_of;
-pub use claim::{is_put_down_to_layout, losses_without_culprit};
+pub use change::{is_put_down_to_layout, losses_without_culprit};
 pub use outlook::Outlook;
 
 use belief::Memory;
@@ -85,13 +85,13 @@ impl<'a> Planner<'a> {
                 Step::Start(work)
             }
             // A culprit is reported before the next search, and its report has its profile.
-            Step::Decide(Decision::Search { .. } | Decision::Compare { trial: None, .. })
+            Step::Decide(Decision::Search { .. } | Decision::Compare { experiment: None, .. })
                 if facts.open_tasks().any(|task| matches!(task.work, Work::Profile { .. })) =>
             {
                 Step::Wait
             }
-            Step::Decide(Decision::Search { .. } | Decision::Compare { trial: None, .. })
-                if facts.inquiry().is_none()
+            Step::Decide(Decision::Search { .. } | Decision::Compare { experiment: None, .. })
+                if facts.goal().is_none()
                     && let Some(work) = profiling::next(dispatch) =>
             {
                 Step::Start(work)
@@ -121,18 +121,18 @@ impl<'a> Planner<'a> {
                 measure::measure(dispatch, kernel, *boots, rng)
             }
             (None, Question::Compare { ends } | Question::Bisect { ends, .. }) => {
-                Ok(Decision::Compare { ends: ends.clone(), trial: None })
+                Ok(Decision::Compare { ends: ends.clone(), experiment: None })
             }
-            (Some((phase, Decision::Compare { ends, trial })), _) => {
-                let phase = pairs::Phase { number: phase, ends, trial: trial.as_ref() };
+            (Some((phase, Decision::Compare { ends, experiment })), _) => {
+                let phase = pairs::Phase { number: phase, ends, experiment: experiment.as_ref() };
                 pairs::compare(dispatch, phase, &mut self.memory, rng)
             }
             (Some((phase, Decision::Search { .. })), _) => {
                 search::search(dispatch, phase, &mut self.memory, rng)
             }
             (Some(_), Question::Bisect { graph, scope, .. }) => {
-                match hearing::Hearing::open(dispatch) {
-                    Some(hearing) => hearing.proceed(),
+                match verification::Verification::open(dispatch) {
+                    Some(verification) => verification.proceed(),
                     None => Ok(match agenda::next(dispatch, graph, *scope) {
                         Decision::Finish => brief::sequel(dispatch).unwrap_or(Decision::Finish),
                         decision => decision,

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use slowhound_model::request::{Branch, Decision, Inquiry};
+use slowhound_model::request::{Branch, Decision, Goal};
 use slowhound_stats::{log_of, median};
 
 use super::agenda::within;
@@ -13,25 +13,25 @@ use super::causes::causes;
 use super::dispatch::Dispatch;
 
 /// A kernel needs this many boots, and must lie this many standard errors from either level.
-const FEWEST_BOOTS: usize = 3;
+const MIN_BOOTS: usize = 3;
 const ERRORS: f64 = 4.0;
 
 /// As shares of the step. An alert may overstate that by a quarter.
 const PARTIAL: std::ops::Range<f64> = 0.08..0.72;
 
 /// It is not tried again after this many narrowed searches that found nothing.
-const MOST_IN_VAIN: usize = 2;
+const MAX_IN_VAIN: usize = 2;
 
-pub fn narrowed(Dispatch { request, facts }: Dispatch, belief: Belief) -> Option<Inquiry> {
-    let Belief { graph, inquiry, posterior, anchor, is_inside, .. } = belief;
-    let (anchor, target) = (anchor?, &inquiry.target);
+pub fn narrowed(Dispatch { request, facts }: Dispatch, belief: Belief) -> Option<Goal> {
+    let Belief { graph, goal, posterior, anchor, is_inside, .. } = belief;
+    let (anchor, target) = (anchor?, &goal.target);
     let mut logs: BTreeMap<usize, BTreeMap<usize, Vec<f64>>> = BTreeMap::new();
     for (task, boot) in
         facts.tasks.iter().flat_map(|task| task.boots.iter().map(move |it| (task, it)))
     {
         // Where the layout is the sample, the repeated boots of layout 0 are not.
-        if inquiry.layouts == (boot.kernel.layout() == 0)
-            || !task.is_in_state(request, &target.case, inquiry.state)
+        if goal.layouts == (boot.kernel.layout() == 0)
+            || !task.is_in_state(request, &target.case, goal.state)
         {
             continue;
         }
@@ -43,14 +43,14 @@ pub fn narrowed(Dispatch { request, facts }: Dispatch, belief: Belief) -> Option
         }
     }
     let at_anchor = logs.remove(&anchor)?;
-    let noise = inquiry.noise.max(posterior.forecast().noise * inquiry.step.abs());
+    let noise = goal.noise.max(posterior.forecast().noise * goal.step.abs());
     let causes = causes(facts, target);
     let partial = |(commit, by_machine): (usize, BTreeMap<usize, Vec<f64>>)| {
         // On the one machine that has booted both most often.
         let both =
             by_machine.iter().filter_map(|(machine, own)| Some((own, at_anchor.get(machine)?)));
         let (own, base) = both.max_by_key(|(own, base)| own.len().min(base.len()))?;
-        if own.len().min(base.len()) < FEWEST_BOOTS || !graph.contains(commit, anchor) {
+        if own.len().min(base.len()) < MIN_BOOTS || !graph.contains(commit, anchor) {
             return None;
         }
         let lies_between =
@@ -71,8 +71,8 @@ pub fn narrowed(Dispatch { request, facts }: Dispatch, belief: Belief) -> Option
         let variance = variance + earlier.map(|it| it.variance).sum::<f64>();
         let error = (variance + known.map(|cause| cause.variance).sum::<f64>()).sqrt();
         let least = (ERRORS * error).max(log_of(request.limits.min_effect_pct));
-        let is_apart = step.abs().min((inquiry.step - step).abs()) > least;
-        (is_apart && PARTIAL.contains(&(step / inquiry.step))).then_some((commit, step))
+        let is_apart = step.abs().min((goal.step - step).abs()) > least;
+        (is_apart && PARTIAL.contains(&(step / goal.step))).then_some((commit, step))
     };
     let mut levels = vec![(anchor, 0.0)];
     for level in logs.into_iter().filter_map(partial) {
@@ -82,27 +82,27 @@ pub fn narrowed(Dispatch { request, facts }: Dispatch, belief: Belief) -> Option
     }
     let (from, to) = match in_vain(&facts.decisions) {
         0 => (levels[0], *levels.get(1)?),
-        1..MOST_IN_VAIN if levels.len() > 1 => {
-            let head = match &inquiry.within {
+        1..MAX_IN_VAIN if levels.len() > 1 => {
+            let head = match &goal.within {
                 Some(branch) => &branch.head,
                 None => request.ends()?.head.commit()?,
             };
-            levels.push((graph.find(head)?, inquiry.step));
-            let share = |pair: &[(usize, f64)]| (pair[1].1 - pair[0].1) / inquiry.step;
+            levels.push((graph.find(head)?, goal.step));
+            let share = |pair: &[(usize, f64)]| (pair[1].1 - pair[0].1) / goal.step;
             let steepest = levels.windows(2).max_by(|a, b| share(a).total_cmp(&share(b)))?;
             (steepest[0], steepest[1])
         }
         _ => return None,
     };
     let branch = Branch { fork: graph.hash(from.0).to_owned(), head: graph.hash(to.0).to_owned() };
-    (from.0 != to.0).then(|| within(inquiry, branch, to.1 - from.1))
+    (from.0 != to.0).then(|| within(goal, branch, to.1 - from.1))
 }
 
 fn in_vain(decisions: &[Decision]) -> usize {
     let mut is_narrowed = false;
     let has_failed = |decision: &&Decision| {
-        if let Decision::Search { inquiry } = decision {
-            is_narrowed = inquiry.within.is_some();
+        if let Decision::Search { goal } = decision {
+            is_narrowed = goal.within.is_some();
         }
         is_narrowed && matches!(decision, Decision::GiveUp { .. })
     };

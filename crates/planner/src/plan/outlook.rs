@@ -65,21 +65,22 @@ fn phase_of(dispatch: Dispatch, memory: &mut Memory) -> (String, f64) {
             let left = (graph.size() as f64).log2() - facts.tasks.len() as f64 / 2.0;
             ("bisecting a failure".to_owned(), left.max(1.0) * (costs.build + costs.boot))
         }
-        (Some((number, Decision::Compare { ends, trial })), question) => {
-            let phase = Phase { number, ends, trial: trial.as_ref() };
+        (Some((number, Decision::Compare { ends, experiment })), question) => {
+            let phase = Phase { number, ends, experiment: experiment.as_ref() };
             let tally = Tally::of(dispatch, phase);
             let remaining = phase.remaining(dispatch, &tally, memory);
-            let (verb, after) = match (trial.as_ref().map(|trial| trial.check), question) {
-                (None, Question::Bisect { graph, .. }) => {
-                    ("comparing", search_of(graph.candidates().len() as f64))
-                }
-                (None, _) => ("comparing", 0.0),
-                (Some(CheckKind::Revert), _) => ("trying a revert", 0.0),
-                (Some(CheckKind::Tip), _) => ("trying later commits", 0.0),
-                (Some(CheckKind::Layouts), _) => ("trying other layouts", revert),
-                (Some(CheckKind::States), _) => ("trying other states", revert),
-                (Some(_), _) => ("confirming", revert),
-            };
+            let (verb, after) =
+                match (experiment.as_ref().map(|experiment| experiment.check), question) {
+                    (None, Question::Bisect { graph, .. }) => {
+                        ("comparing", search_of(graph.candidates().len() as f64))
+                    }
+                    (None, _) => ("comparing", 0.0),
+                    (Some(CheckKind::Revert), _) => ("trying a revert", 0.0),
+                    (Some(CheckKind::Tip), _) => ("trying later commits", 0.0),
+                    (Some(CheckKind::Layouts), _) => ("trying other layouts", revert),
+                    (Some(CheckKind::States), _) => ("trying other states", revert),
+                    (Some(_), _) => ("confirming", revert),
+                };
             let cases = count(remaining.cases.len(), "case");
             let activity = format!("{verb}: pair {}, {cases} undecided", tally.pairs + 1);
             (activity, remaining.pairs as f64 * pair + after)

@@ -2,34 +2,34 @@
 
 use rand::{Rng, RngExt};
 use slowhound_model::request::{
-    CheckKind, Conclusion, Decision, Ends, Failure, Kernel, MetricResult, Purpose, Trial,
+    CheckKind, Conclusion, Decision, Ends, Experiment, Failure, Kernel, MetricResult, Purpose,
 };
 use slowhound_stats::{EVIDENCE, Verdict, fewest_pairs};
 
 use super::belief::Memory;
 use super::dispatch::Dispatch;
+use super::experiment::conclusion;
 use super::tally::{Score, Tally, both_fail};
-use super::trial::conclusion;
-use super::{Planned, Step, brief, claim, wait};
+use super::{Planned, Step, brief, change, wait};
 
 /// With an alert, the ends get only the pairs that show that they run, and how noisy they are.
 const PAIRS_WITH_HISTORY: usize = 1;
 const PAIRS_WITHOUT_HISTORY: usize = 4;
 const ENOUGH_HISTORY: usize = 8;
 
-/// A trial may take this many times the boots of a comparison, since a search is at stake.
-const TRIAL_BUDGET: usize = 3;
+/// An experiment may take this many times the boots of a comparison, since a search is at stake.
+const EXPERIMENT_BUDGET: usize = 3;
 
 /// Other metrics prolong a suspect's pairs up to this many, while their evidence grows by this
 /// factor a pair.
-const MOST_PAIRS_FOR_OTHERS: usize = 16;
+const MAX_PAIRS_FOR_OTHERS: usize = 16;
 const PROMISING: f64 = 1.35;
 
 #[derive(Clone, Copy)]
 pub struct Phase<'a> {
     pub number: usize,
     pub ends: &'a Ends,
-    pub trial: Option<&'a Trial>,
+    pub experiment: Option<&'a Experiment>,
 }
 
 /// What is left to do. The phase is over when no case is.
@@ -47,7 +47,7 @@ pub fn compare(
     rng: &mut impl Rng,
 ) -> Planned<Decision> {
     let purpose =
-        if phase.trial.is_some() { dispatch.purpose_for_evidence() } else { Purpose::End };
+        if phase.experiment.is_some() { dispatch.purpose_for_evidence() } else { Purpose::End };
     let as_built = [phase.ends.base.clone(), phase.ends.head.clone()];
     let mut unbuilt = dispatch.obtain_all(&as_built, purpose)?;
     if unbuilt.is_empty() && purpose == Purpose::End && dispatch.facts.has_ends_built_apart {
@@ -58,7 +58,7 @@ pub fn compare(
     }
     // Whoever asks for a comparison gets one, since it may be a test of the machine.
     let Dispatch { request, facts } = dispatch;
-    if phase.trial.is_none()
+    if phase.experiment.is_none()
         && request.may_blame()
         && request.command.is_none()
         && let Some(twin) = facts.twin_among(&phase.ends.head, phase.ends.base.commit())
@@ -73,9 +73,9 @@ pub fn compare(
     // Pairs behind one that is still running are not in the tally yet.
     let own = dispatch.facts.tasks.iter().filter(|task| task.is_in(phase.number));
     let wanted = pairs.saturating_sub(own.skip_while(|task| task.end.is_some()).count());
-    let mut kernels = match (phase.trial, as_built[0].commit().zip(as_built[1].commit())) {
+    let mut kernels = match (phase.experiment, as_built[0].commit().zip(as_built[1].commit())) {
         _ if wanted == 0 => return wait(),
-        (Some(Trial { layouts: true, .. }), Some(commits)) => {
+        (Some(Experiment { layouts: true, .. }), Some(commits)) => {
             match relinked(dispatch, commits, wanted)? {
                 Ok(kernels) => kernels,
                 Err(unbuilt) => return Ok(phase.close(dispatch, tally, unbuilt, memory)),
@@ -113,15 +113,16 @@ impl Phase<'_> {
     /// Whether the phase looks at the case, or at this metric of it. A suspect is tried on all
     /// that moved between the ends, so that one commit that moves several is one finding.
     pub fn tries(self, dispatch: Dispatch, case: &str, metric: Option<&str>) -> bool {
-        let (Some(trial), Some(ends)) = (self.trial, dispatch.facts.ends_compared()) else {
+        let (Some(experiment), Some(ends)) = (self.experiment, dispatch.facts.ends_compared())
+        else {
             return true;
         };
         let is_it = |name: &str, its: &str| name == case && metric.is_none_or(|own| own == its);
         let has_moved = |result: &MetricResult| {
-            is_it(&result.case, &result.metric) && claim::seems_changed(dispatch, result, ends)
+            is_it(&result.case, &result.metric) && change::seems_changed(dispatch, result, ends)
         };
-        is_it(&trial.target.case, &trial.target.metric)
-            || (matches!(trial.check, CheckKind::Pairs | CheckKind::States)
+        is_it(&experiment.target.case, &experiment.target.metric)
+            || (matches!(experiment.check, CheckKind::Pairs | CheckKind::States)
                 && ends.results.iter().any(has_moved))
     }
 
@@ -129,8 +130,8 @@ impl Phase<'_> {
         let limit = dispatch.request.limits.max_pairs();
         let history =
             dispatch.alert().map(|alert| alert.earlier.iter().flat_map(|it| &it.1).count());
-        match (self.trial, history) {
-            (Some(_), _) => TRIAL_BUDGET * limit,
+        match (self.experiment, history) {
+            (Some(_), _) => EXPERIMENT_BUDGET * limit,
             (None, Some(ENOUGH_HISTORY..)) => PAIRS_WITH_HISTORY,
             (None, Some(_)) => PAIRS_WITHOUT_HISTORY.min(limit),
             (None, None) => limit,
@@ -138,7 +139,7 @@ impl Phase<'_> {
     }
 
     fn may_stay_brief(self, Dispatch { request, facts }: Dispatch, tally: &Tally) -> bool {
-        self.trial.is_none()
+        self.experiment.is_none()
             && tally.pairs == brief::PAIRS
             && tally.unmeasured.is_empty()
             && brief::will_do(request, facts, &tally.results())
@@ -153,16 +154,18 @@ impl Phase<'_> {
         let mut open: Vec<&Score> = undecided.filter(|s| !tally.has_given_up(s.case)).collect();
         let mut unmeasured = &tally.unmeasured[..];
         let mut leader = None;
-        if let Some(trial) = self.trial {
-            leader = tally.score(&trial.target);
-            match leader.map(|score| conclusion(trial, dispatch, self.ends, score, memory)) {
-                _ if tally.has_given_up(&trial.target.case) => return Remaining::default(),
-                None if !unmeasured.contains(&&*trial.target.case) => return Remaining::default(),
+        if let Some(experiment) = self.experiment {
+            leader = tally.score(&experiment.target);
+            match leader.map(|score| conclusion(experiment, dispatch, self.ends, score, memory)) {
+                _ if tally.has_given_up(&experiment.target.case) => return Remaining::default(),
+                None if !unmeasured.contains(&&*experiment.target.case) => {
+                    return Remaining::default();
+                }
                 Some(Some(Conclusion::Passed)) => {
                     let grown = PROMISING.powi(tally.pairs as i32);
-                    open.retain(|score| !score.is_of(&trial.target));
+                    open.retain(|score| !score.is_of(&experiment.target));
                     open.retain(|score| score.pairs.evidence() >= grown && !is_small(score));
-                    open.retain(|_| tally.pairs < MOST_PAIRS_FOR_OTHERS);
+                    open.retain(|_| tally.pairs < MAX_PAIRS_FOR_OTHERS);
                     (unmeasured, leader) = (&[], None);
                 }
                 Some(Some(_)) => return Remaining::default(),
@@ -190,10 +193,10 @@ impl Phase<'_> {
         memory: &mut Memory,
     ) -> Decision {
         let is_spent = tally.pairs >= self.budget(dispatch);
-        let conclusion = self.trial.map(|trial| {
-            let score = tally.score(&trial.target);
+        let conclusion = self.experiment.map(|experiment| {
+            let score = tally.score(&experiment.target);
             let reached =
-                score.and_then(|score| conclusion(trial, dispatch, self.ends, score, memory));
+                score.and_then(|score| conclusion(experiment, dispatch, self.ends, score, memory));
             reached.unwrap_or(if is_spent { Conclusion::Spent } else { Conclusion::CutShort })
         });
         tally.failures.extend(unbuilt);

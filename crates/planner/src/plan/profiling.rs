@@ -5,13 +5,13 @@ use slowhound_model::request::{Culprit, Kernel, Profiling, Question, Work};
 use super::dispatch::Dispatch;
 
 /// Each adds some seconds to two boots.
-const MOST_CASES: usize = 8;
+const MAX_CASES: usize = 8;
 
 /// What has been decided, and is yet to be profiled. Each is tried once.
 pub fn next(Dispatch { request, facts }: Dispatch) -> Option<Work> {
     let of = |kernels: Vec<Kernel>, mut cases: Vec<String>, state: Option<u32>| {
         cases.dedup();
-        cases.truncate(MOST_CASES);
+        cases.truncate(MAX_CASES);
         (!cases.is_empty()).then_some(Work::Profile { kernels, cases, state })
     };
     let wanted: Vec<Work> = match &request.question {

@@ -36,7 +36,7 @@ pub fn search(
     memory: &mut Memory,
     rng: &mut impl Rng,
 ) -> Planned<Decision> {
-    dispatch.errand(Work::Survey)?;
+    dispatch.result_of(Work::Survey)?;
     let build_times = memory.build_times(dispatch);
     let Some(belief) = memory.belief(dispatch) else {
         return Ok(Decision::Finish);
@@ -46,7 +46,7 @@ pub fn search(
         _ => belief.graph.find(task.kernels().first()?.commit()?),
     };
     let search = Search {
-        standings: standings(dispatch, belief.graph, belief.inquiry),
+        standings: standings(dispatch, belief.graph, belief.goal),
         pending: dispatch.facts.open_tasks().filter_map(commit_of).collect(),
         build_times,
         dispatch,
@@ -68,8 +68,8 @@ impl Search<'_> {
         if let Some(obstacle) = self.obstacle() {
             return Ok(self.give_up(obstacle));
         }
-        if let Some(inquiry) = narrowed(self.dispatch, self.belief) {
-            return Ok(Decision::Search { inquiry });
+        if let Some(goal) = narrowed(self.dispatch, self.belief) {
+            return Ok(Decision::Search { goal });
         }
         let anchors = anchor.into_iter().chain(self.belief.entrances.iter().copied());
         if let Some(anchor) = self.first_untried(anchors) {
@@ -83,7 +83,7 @@ impl Search<'_> {
             return self.nominate(region, chance, rng);
         }
         let costs = self.dispatch.facts.costs(self.dispatch.request);
-        let relink = if self.belief.inquiry.layouts { costs.relink } else { 0.0 };
+        let relink = if self.belief.goal.layouts { costs.relink } else { 0.0 };
         let situation = Situation {
             standings: &self.standings,
             is_inside: self.belief.is_inside,
@@ -111,21 +111,21 @@ impl Search<'_> {
     /// When boots give nothing, the good end tells whether the commits or the lab are at fault.
     fn is_in_doubt(&self, machine: usize) -> bool {
         let own = self.dispatch.ended_on(machine).filter(|task| task.is_in(self.phase));
-        let misses = own.take_while(|task| !task.gave_sample(&self.belief.inquiry.target));
+        let misses = own.take_while(|task| !task.gave_sample(&self.belief.goal.target));
         misses.count() >= ATTEMPTS
     }
 
     fn obstacle(&self) -> Option<Obstacle> {
-        let (facts, target) = (self.dispatch.facts, &self.belief.inquiry.target);
-        if self.belief.posterior.chance_of_none() >= self.belief.inquiry.dismiss_at {
+        let (facts, target) = (self.dispatch.facts, &self.belief.goal.target);
+        if self.belief.posterior.chance_of_none() >= self.belief.goal.dismiss_at {
             return Some(self.absence());
         }
         // Boots that told nothing are not counted: an outage must not use up the search.
-        let since = facts.inquiry()?.0;
+        let since = facts.goal()?.0;
         let is_own = |task: &&Task| matches!(task.work, Work::Boot { phase, .. } if phase >= since);
         let own = facts.tasks.iter().filter(is_own).filter(|task| task.gave_sample(target));
         let boots: usize = own.map(|task| task.boots.len()).sum();
-        (boots >= self.belief.inquiry.budget * self.dispatch.request.limits.max_boots)
+        (boots >= self.belief.goal.budget * self.dispatch.request.limits.max_boots)
             .then_some(Obstacle::Spent)
     }
 
@@ -138,12 +138,12 @@ impl Search<'_> {
     }
 
     fn give_up(&self, obstacle: Obstacle) -> Decision {
-        let Belief { graph, inquiry, posterior, .. } = self.belief;
+        let Belief { graph, goal, posterior, .. } = self.belief;
         let candidates = match posterior.chance_of_none() > 0.5 {
             true => Vec::new(),
             false => graph.hashes(&posterior.likeliest(0.95)),
         };
-        Decision::GiveUp { target: inquiry.target.clone(), obstacle, candidates }
+        Decision::GiveUp { target: goal.target.clone(), obstacle, candidates }
     }
 
     fn is_untried(&self, commit: usize) -> bool {
@@ -157,7 +157,7 @@ impl Search<'_> {
     }
 
     fn nominate(&self, region: &Region, chance: f64, rng: &mut impl Rng) -> Planned<Decision> {
-        let Belief { graph, inquiry, posterior, anchor, .. } = self.belief;
+        let Belief { graph, goal, posterior, anchor, .. } = self.belief;
         // Better to learn here that one side cannot be tested, than among the pairs. And an old
         // side branch may hide its culprit behind a loss that it lacks, which its fork shows.
         let sides = || region.bases.iter().copied().chain([region.head]);
@@ -179,17 +179,17 @@ impl Search<'_> {
             candidates: graph.hashes(&region.members),
         };
         let Forecast { step, noise, wild } = posterior.forecast();
-        let (step, noise) = (step.max(0.1) * inquiry.step, noise * inquiry.step.abs());
+        let (step, noise) = (step.max(0.1) * goal.step, noise * goal.step.abs());
         Ok(Decision::Nominate { suspect, chance, forecast: Forecast { step, noise, wild } })
     }
 
     fn probe(&self, commit: usize, rng: &mut impl Rng) -> Planned<Decision> {
-        let Belief { graph, inquiry, posterior, .. } = self.belief;
+        let Belief { graph, goal, posterior, .. } = self.belief;
         let mut kernel = Kernel::of(graph.hash(commit), 0);
         if self.dispatch.obtain(&kernel, Purpose::Probe)?.is_some() {
             return Ok(self.give_up(Obstacle::Untestable));
         }
-        if inquiry.layouts {
+        if goal.layouts {
             kernel = self.dispatch.unused_layouts(graph.hash(commit)).next().unwrap_or(kernel);
             if self.dispatch.obtain(&kernel, Purpose::Probe)?.is_some() {
                 return Ok(self.give_up(Obstacle::Untestable));
@@ -219,7 +219,7 @@ impl Search<'_> {
         });
         let names = request.cases.iter().map(|case| &case.name);
         names
-            .filter(|&it| *it == self.belief.inquiry.target.case || later.contains(it))
+            .filter(|&it| *it == self.belief.goal.target.case || later.contains(it))
             .cloned()
             .collect()
     }

@@ -43,7 +43,7 @@ impl Strata {
         }
         let mut earlier: Vec<Vec<usize>> = vec![Vec::new(); graph.size()];
         // The request's own culprits were booted, but not in this state.
-        if facts.inquiry().is_some_and(|it| it.1.state.is_some()) {
+        if facts.goal().is_some_and(|it| it.1.state.is_some()) {
             earlier.clone_from(&traits);
         }
         for known in request.known_of(target).filter_map(|known| graph.find(&known.commit)) {

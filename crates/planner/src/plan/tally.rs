@@ -145,15 +145,17 @@ impl<'a> Tally<'a> {
         }
     }
 
-    /// A trial's target was fixed beforehand, so it is not one among many.
+    /// An experiment's target was fixed beforehand, so it is not one among many.
     fn set_verdicts(&mut self, phase: Phase, min_effect_pct: f64) {
-        let own = |score: &Score| Some(phase.trial.filter(|t| score.is_of(&t.target))?.threshold);
+        let own =
+            |score: &Score| Some(phase.experiment.filter(|t| score.is_of(&t.target))?.threshold);
         let family = self.scores.iter().filter(|score| own(score).is_none());
         let family: Vec<&Pairs> = family.map(|score| &score.pairs).collect();
         let mut shared = thresholds(&family, min_effect_pct).into_iter();
         for score in &mut self.scores {
             // What is left of an effect counts, however small.
-            let is_share = phase.trial.is_some_and(|trial| trial.check != CheckKind::Pairs);
+            let is_share =
+                phase.experiment.is_some_and(|experiment| experiment.check != CheckKind::Pairs);
             let min_effect_pct = if is_share { 0.0 } else { min_effect_pct };
             let threshold = own(score).or_else(|| shared.next()).unwrap_or(EVIDENCE);
             score.standard = Standard { min_effect_pct, threshold };
@@ -163,7 +165,7 @@ impl<'a> Tally<'a> {
 
     fn add_gap(&mut self, phase: Phase, case: &'a str, pairs: &[Pair]) {
         let is_open = |score: &Score| score.case == case && score.verdict == Verdict::Inconclusive;
-        let is_target = phase.trial.is_some_and(|trial| trial.target.case == case);
+        let is_target = phase.experiment.is_some_and(|experiment| experiment.target.case == case);
         let undecided = is_target || self.scores.iter().any(is_open);
         let has_run = pairs.iter().any(|pair| pair.has(case));
         match gap_of(case, pairs) {
@@ -209,7 +211,7 @@ impl<'a> Tally<'a> {
             || self.gaps.len() == cases.len()
     }
 
-    /// `conclusion` is that of a trial.
+    /// `conclusion` is that of an experiment.
     pub fn close(
         self,
         Dispatch { request, facts }: Dispatch,
@@ -331,9 +333,9 @@ fn level(values: &mut [(f64, f64)], levels: &[Level]) {
 
 /// A suspect's other metrics are expected to move as they did between the ends.
 fn forecast_of(dispatch: Dispatch, phase: Phase, case: &str, metric: &str) -> Option<Forecast> {
-    let trial = phase.trial?;
-    if trial.target.case == case && trial.target.metric == metric {
-        return Some(trial.forecast);
+    let experiment = phase.experiment?;
+    if experiment.target.case == case && experiment.target.metric == metric {
+        return Some(experiment.forecast);
     }
     let mut at_ends = dispatch.facts.ends_compared()?.results.iter();
     let judgement = &at_ends.find(|r| r.case == case && r.metric == metric)?.judgement;

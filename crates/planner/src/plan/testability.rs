@@ -1,7 +1,7 @@
 //! Which commits of a range can be tested, by what has happened to them.
 
 use slowhound_model::request::{
-    Conclusion, Decision, Facts, Inquiry, Kernel, Purpose, Target, TaskEnd, Work,
+    Conclusion, Decision, Facts, Goal, Kernel, Purpose, Target, TaskEnd, Work,
 };
 use slowhound_stats::bisect::{Graph, Testability, presume_broken_stretches};
 
@@ -9,8 +9,8 @@ use super::crashes::CRASHES;
 use super::dispatch::{ATTEMPTS, Dispatch};
 
 /// By commit.
-pub fn standings(dispatch: Dispatch, graph: &Graph, inquiry: &Inquiry) -> Vec<Testability> {
-    let (facts, target) = (dispatch.facts, &inquiry.target);
+pub fn standings(dispatch: Dispatch, graph: &Graph, goal: &Goal) -> Vec<Testability> {
+    let (facts, target) = (dispatch.facts, &goal.target);
     let mut standings = vec![Testability::Unbuilt; graph.size()];
     for (hash, layouts) in &facts.built {
         if let Some(commit) = graph.find(hash).filter(|_| layouts.contains_key(&0)) {
@@ -18,7 +18,7 @@ pub fn standings(dispatch: Dispatch, graph: &Graph, inquiry: &Inquiry) -> Vec<Te
         }
     }
     let place = |kernel: &Kernel| graph.find(kernel.commit()?);
-    for commit in dispatch.sampled_for(inquiry).filter_map(place) {
+    for commit in dispatch.sampled_for(goal).filter_map(place) {
         if standings[commit] == Testability::Built {
             standings[commit] = Testability::Works;
         }
@@ -40,7 +40,7 @@ pub fn standings(dispatch: Dispatch, graph: &Graph, inquiry: &Inquiry) -> Vec<Te
             _ => {}
         }
     }
-    // A kernel that survived the search and then broke off a trial.
+    // A kernel that survived the search and then broke off an experiment.
     for decision in &facts.decisions {
         if let Decision::Judge { comparison, conclusion: Some(Conclusion::CutShort) } = decision {
             broken.extend(comparison.failures.iter().filter_map(|failure| place(&failure.kernel)));

@@ -24,7 +24,7 @@ pub struct Candidate {
     pub name: String,
     pub seconds: f64,
     /// Larger for a later turn; 0 if it has had none.
-    pub last_turn: i64,
+    pub last_screened: i64,
 }
 
 fn words_of(text: &str) -> impl Iterator<Item = &str> {
@@ -55,14 +55,14 @@ pub fn choose(candidates: &[Candidate], paths: &[PathBuf], seconds: f64) -> Vec<
         let has = |felt: &BTreeSet<&str>| words_of(&case.name).any(|word| felt.contains(word));
         2 * u8::from(has(&own)) + u8::from(has(&near))
     };
-    let mut by_turn: Vec<&Candidate> = candidates.iter().collect();
-    by_turn.sort_by_key(|case| case.last_turn);
-    let mut by_relevance = by_turn.clone();
+    let mut by_age: Vec<&Candidate> = candidates.iter().collect();
+    by_age.sort_by_key(|case| case.last_screened);
+    let mut by_relevance = by_age.clone();
     by_relevance.retain(|case| relevance(case) > 0);
     by_relevance.sort_by_key(|case| std::cmp::Reverse(relevance(case)));
 
     let (mut chosen, mut spent) = (Vec::<&Candidate>::new(), 0.0);
-    for (order, until) in [(by_relevance, seconds / 2.0), (by_turn, seconds)] {
+    for (order, until) in [(by_relevance, seconds / 2.0), (by_age, seconds)] {
         let mut is_first = true;
         for case in order {
             let is_new = chosen.iter().all(|known| known.name != case.name);

@@ -9,7 +9,6 @@ use std::collections::HashMap;
 use slowhound_model::health::Values;
 use slowhound_model::request::Target;
 use slowhound_stats::{Better, Shift, Spread, median};
-use statrs::statistics::Statistics;
 
 pub use choice::{Candidate, choose};
 
@@ -20,7 +19,7 @@ pub const BASE_BOOTS: usize = 4;
 pub const HEAD_BOOTS: (usize, usize) = (3, 8);
 
 /// It takes this many kernels to tell how they scatter.
-const FEWEST_KERNELS: usize = 12;
+const MIN_KERNELS: usize = 12;
 
 /// The stored samples of one metric in one series.
 pub struct Record {
@@ -60,7 +59,7 @@ impl Record {
         }
         let spread = Spread::within(logs.iter().map(|own| own.iter().copied()));
         let (variance, mut variance_between) = (spread.width().unwrap_or(0.0).powi(2), 0.0);
-        if feels_layout && logs.len() >= FEWEST_KERNELS {
+        if feels_layout && logs.len() >= MIN_KERNELS {
             // The median gap, since some of the gaps are real changes. It is 0.954 deviations.
             let gaps = logs.windows(2).map(|pair| (pair[1][0] - pair[0][0]).abs());
             variance_between = ((median(gaps) / 0.954).powi(2) - variance).max(0.0);

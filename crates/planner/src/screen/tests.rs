@@ -61,7 +61,7 @@ fn a_plain_step_gets_pairs_and_noise_seldom_does() {
 fn candidates(names: &str) -> Vec<Candidate> {
     names
         .split(' ')
-        .map(|name| Candidate { name: name.into(), seconds: 10.0, last_turn: 0 })
+        .map(|name| Candidate { name: name.into(), seconds: 10.0, last_screened: 0 })
         .collect()
 }
 
@@ -79,10 +79,13 @@ fn cases_that_feel_the_files_come_first() {
 #[test]
 fn all_get_their_turn_however_little_time_there_is() {
     let (mut cases, mut seen) = (candidates("a b pipe c d"), BTreeSet::new());
-    for turn in 1..=4 {
+    for round in 1..=4 {
         let chosen = choose(&cases, &[PathBuf::from("fs/pipe.c")], 1.0);
         assert_eq!((chosen.len(), &*chosen[0]), (2, "pipe"));
-        cases.iter_mut().filter(|it| chosen.contains(&it.name)).for_each(|it| it.last_turn = turn);
+        cases
+            .iter_mut()
+            .filter(|it| chosen.contains(&it.name))
+            .for_each(|it| it.last_screened = round);
         seen.extend(chosen);
     }
     assert_eq!(seen.len(), 5);

@@ -25,7 +25,7 @@ pub enum Length {
 
 /// For a request that lacks only its question.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Order {
+pub enum DraftSpec {
     /// In all the tree's cases.
     Tree { tree: String, machine: String, length: Length },
     /// The same at full length, shared with the machine's pool. `home` is the ticket's own machine.
@@ -37,24 +37,24 @@ pub enum Order {
 }
 
 /// A request that has ended.
-pub struct Asked {
+pub struct AnsweredRequest {
     pub id: i64,
     pub request: Request,
     pub facts: slowhound_model::request::Facts,
     pub answer: Answer,
 }
 
-/// Each entry is a variant of `Look` with its keys, one of `Seen` with its value, and a method of
+/// Each entry is a variant of `Lookup` with its keys, one of `Fact` with its value, and a method of
 /// `Facts` that gives the value or asks for it.
 macro_rules! looks {
     ($($(#[$about:meta])* $variant:ident $name:ident($($key:ident: $kind:ty),*) -> $value:ty;)*) => {
         #[derive(Clone, Debug)]
-        pub enum Look {
+        pub enum Lookup {
             $($(#[$about])* $variant($($kind),*),)*
         }
 
         #[expect(clippy::large_enum_variant, reason = "there is one at a time")]
-        pub enum Seen {
+        pub enum Fact {
             $($variant($value),)*
         }
 
@@ -64,20 +64,20 @@ macro_rules! looks {
         }
 
         impl Facts {
-            pub fn learn(&mut self, look: Look, seen: Seen) {
+            pub fn learn(&mut self, look: Lookup, seen: Fact) {
                 match (look, seen) {
-                    $((Look::$variant($($key),*), Seen::$variant(value)) => {
+                    $((Lookup::$variant($($key),*), Fact::$variant(value)) => {
                         self.$name.insert(($($key,)*), value);
                     })*
                     (look, _) => unreachable!("{look:?} has got the answer of another"),
                 }
             }
 
-            $(pub(super) fn $name<B: From<Look>>(&self, $($key: impl Into<$kind>),*) -> ControlFlow<B, &$value> {
+            $(pub(super) fn $name<B: From<Lookup>>(&self, $($key: impl Into<$kind>),*) -> ControlFlow<B, &$value> {
                 let key = ($($key.into(),)*);
                 match (self.$name.get(&key), key) {
                     (Some(value), _) => ControlFlow::Continue(value),
-                    (None, ($($key,)*)) => ControlFlow::Break(Look::$variant($($key),*).into()),
+                    (None, ($($key,)*)) => ControlFlow::Break(Lookup::$variant($($key),*).into()),
                 }
             })*
         }
@@ -98,7 +98,7 @@ looks! {
     /// The watched branches that have the commit.
     Holders holders(commit: String) -> Vec<Head>;
     /// The commit and its first parents, newest first.
-    Line line(commit: String, most: usize) -> Vec<String>;
+    Line line(commit: String, max: usize) -> Vec<String>;
     /// Those that differ. None if the mirror has lost one of the commits.
     Paths paths(from: String, to: String) -> Option<Vec<PathBuf>>;
     Fingerprint fingerprint(commit: String) -> Option<(Fingerprint, Mentions)>;
@@ -114,7 +114,7 @@ looks! {
     /// How the address in a `Closes:` line may end.
     Addresses addresses(finding: i64) -> Vec<String>;
     Accounts accounts() -> Accounts;
-    Request request(id: i64) -> Arc<Asked>;
+    Request request(id: i64) -> Arc<AnsweredRequest>;
     /// Of the series' latest runs, and all of the two commits; oldest first, and none from before the boot.
     Samples samples(series: String, states: States, commits: [String; 2], first_boot: i64) -> Vec<(Kernel, Metric)>;
     /// Its latest tickets, newest first.
@@ -126,7 +126,7 @@ looks! {
     /// The commits of the request that change nothing compiled.
     Uncompiled uncompiled(request: i64) -> BTreeSet<String>;
 
-    Draft draft(order: Order) -> Result<Request>;
+    Draft draft(spec: DraftSpec) -> Result<Request>;
 }
 
 impl Facts {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow::Continue;
 
 use slowhound_model::finding::{
-    Event, Finding, FixClaim, Kind, MUCH_WORSE, Shown, State, StoredFinding, TipCheck, share_of,
+    Event, Finding, FixSource, Kind, MUCH_WORSE, Shown, State, StoredFinding, TipCheck, share_of,
 };
 use slowhound_model::request::{CheckKind, Culprit, MetricResult, Target};
 use slowhound_stats::{Shift, Verdict};
@@ -14,7 +14,7 @@ use super::ties::result_against;
 use super::{Lab, Looking};
 
 /// Of a loss, what its revert must plainly show for the report to go out at once.
-const LEAST_LEFT: f64 = 0.3;
+const MIN_LEFT: f64 = 0.3;
 
 #[derive(Default)]
 pub struct Filing {
@@ -60,7 +60,7 @@ pub fn file(lab: Lab, new: &Finding, undone_by: Option<&String>) -> Looking<Fili
     }
     let same = same_among(lab, &known, new)?;
     filing.same = same.map(|it| it.id);
-    let has_returned = |it: &StoredFinding| match it.life.state {
+    let has_returned = |it: &StoredFinding| match it.lifecycle.state {
         State::Fixed => new.shown.result().is_none(),
         State::Dropped => new.submission.is_some(),
         _ => false,
@@ -72,7 +72,7 @@ pub fn file(lab: Lab, new: &Finding, undone_by: Option<&String>) -> Looking<Fili
 
     let is_worse = same.is_some_and(|stored| is_reworked_for_the_worse(stored, new));
     let is_settled = same
-        .is_some_and(|it| it.life.is_owners_word || it.life.state == State::Duplicate)
+        .is_some_and(|it| it.lifecycle.is_owners_word || it.lifecycle.state == State::Duplicate)
         && !is_worse;
     let is_withheld = |it: &(i64, Event)| matches!(it.1, Event::Withheld { request, .. } if request == new.request);
     // A tree that is no longer in the settings has nobody to tell.
@@ -108,13 +108,13 @@ fn doubt_about(lab: Lab, known: &[&StoredFinding], new: &Finding) -> Looking<Opt
     }
     if new.kind() == Kind::Improvement {
         for loss in known {
-            if lab.may_tie((&loss.finding, &loss.life), new)? {
+            if lab.may_tie((&loss.finding, &loss.lifecycle), new)? {
                 return Continue(Some("it may be the fix of a known loss"));
             }
         }
     } else if !culprit.is_shown_at(new.tested_tip()) {
         return Continue(Some("it cannot be reverted, and a later commit may have undone it"));
-    } else if left_by_revert(culprit).is_some_and(|it| !it.is_above(LEAST_LEFT)) {
+    } else if left_by_revert(culprit).is_some_and(|it| !it.is_above(MIN_LEFT)) {
         return Continue(Some("its revert shows too little of the loss"));
     }
     Continue(None)
@@ -147,14 +147,14 @@ fn at_the_tip(
             commit: commit.clone(),
             patch: patch.clone(),
             subject,
-            by: FixClaim::Measured,
+            by: FixSource::Measured,
         };
         let measured = pairs.and_then(|pairs| {
             let (commit, change_pct, share) =
                 (commit.clone(), pairs.change_pct, share_of(pairs, original)?);
             Some(Event::Measured { request: new.request, commit, patch, change_pct, share, tree })
         });
-        let is_known = same.is_some_and(|it| it.life.patch_of(commit).is_some());
+        let is_known = same.is_some_and(|it| it.lifecycle.patch_of(commit).is_some());
         return Continue([seen].into_iter().chain(measured).filter(|_| !is_known).collect());
     }
     let left = left_by_revert(culprit);
@@ -165,21 +165,21 @@ fn at_the_tip(
         // For a finding in doubt, it is news that the loss is there.
         false => {
             let is_in_doubt = |it: &StoredFinding| {
-                !it.life.withheld.is_empty()
+                !it.lifecycle.withheld.is_empty()
                     || it
-                        .life
+                        .lifecycle
                         .tip_checks
                         .last()
                         .is_some_and(|it| it.is_gone && it.commit != new.tested_tip())
             };
             (culprit.is_shown_at(new.tested_tip())
-                && left.is_none_or(|it| it.is_above(LEAST_LEFT))
+                && left.is_none_or(|it| it.is_above(MIN_LEFT))
                 && same.is_some_and(is_in_doubt))
             .then_some(false)
         }
     };
     let mut within = vec![(new.fingerprint.patch.clone(), culprit.suspect.head.clone())];
-    for patch in same.iter().flat_map(|it| &it.life.patches) {
+    for patch in same.iter().flat_map(|it| &it.lifecycle.patches) {
         within.extend(
             lab.first_in(&patch.commits, new.tested_tip())?
                 .map(|it| (patch.id.clone(), it.clone())),
@@ -207,12 +207,12 @@ fn same_among<'a>(
     for stored in
         known.iter().filter(|it| it.finding.kind() == new.kind() && it.finding.sort() == sort)
     {
-        let (old, culprits) = (&stored.finding, stored.life.culprits());
+        let (old, culprits) = (&stored.finding, stored.lifecycle.culprits());
         let is_same = if culprits.contains(head) {
             true
         } else if new.is_without_culprit() {
             let good_end = new.shown.suspect().bases.first().unwrap_or(head);
-            stored.life.state == State::Open
+            stored.lifecycle.state == State::Open
                 && is_same_loss(old, new)
                 && lab.first_in(&culprits, good_end)?.is_none()
         } else {
@@ -220,7 +220,8 @@ fn same_among<'a>(
             let is_copy = old.commit().is_some() == new.commit().is_some()
                 && old.fingerprint.likeness(&new.fingerprint, &mentions).is_some();
             // A search knows the losses below its ends, but not the breakages.
-            let is_open_breakage = old.shown.result().is_none() && stored.life.state == State::Open;
+            let is_open_breakage =
+                old.shown.result().is_none() && stored.lifecycle.state == State::Open;
             let overlaps = overlaps(old, &culprits, new);
             (overlaps && is_open_breakage)
                 || ((is_copy || overlaps) && lab.first_in(&culprits, head)?.is_none())
@@ -274,13 +275,13 @@ fn is_reworked_for_the_worse(stored: &StoredFinding, new: &Finding) -> bool {
             result.judgement.change_pct.abs() > MUCH_WORSE * it.judgement.change_pct.abs()
         })
     };
-    let version = stored.life.patch_of(&new.shown.suspect().head).map(|patch| &patch.id);
+    let version = stored.lifecycle.patch_of(&new.shown.suspect().head).map(|patch| &patch.id);
     !earlier.is_empty() && version != Some(&stored.finding.fingerprint.patch) && losses.any(is_news)
 }
 
 /// The pairs of a bisection serve where the fix's own did not.
 fn measurement_of_fix(stored: &StoredFinding, gain: &Finding) -> Option<Event> {
-    let patch = stored.life.patch_of(&gain.shown.suspect().head)?;
+    let patch = stored.lifecycle.patch_of(&gain.shown.suspect().head)?;
     let is_wanted = patch.share.is_none() && gain.shares_machine_with(&stored.finding);
     measured_as_fix(&stored.finding, gain, &patch.id).filter(|_| is_wanted)
 }
@@ -298,7 +299,7 @@ pub fn measured_as_fix(loss: &Finding, gain: &Finding, patch: &str) -> Option<Ev
 }
 
 fn is_fix_of(stored: &StoredFinding, new: &Finding) -> bool {
-    let patch = stored.life.patch_of(&new.shown.suspect().head);
+    let patch = stored.lifecycle.patch_of(&new.shown.suspect().head);
     new.kind() == Kind::Improvement
         && stored.finding.kind() == Kind::Regression
         && patch.is_some_and(|patch| patch.is_fix)

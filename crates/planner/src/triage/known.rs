@@ -8,7 +8,7 @@ use slowhound_model::request::{Known, Request, Target};
 use slowhound_stats::bisect::Graph;
 
 use super::Lab;
-use super::facts::Look;
+use super::facts::Lookup;
 
 /// What one finding's culprit or fix does to one metric.
 #[derive(Clone)]
@@ -45,7 +45,7 @@ impl<'a> Lab<'a> {
     /// For the machine and the build settings of `like`. `graph` starts at `base`.
     ///
     /// A bisection from the command line told nobody, so its finding does not count.
-    pub(super) fn effects_in<B: From<Look>>(
+    pub(super) fn effects_in<B: From<Lookup>>(
         self,
         graph: &Graph,
         base: &str,
@@ -60,12 +60,13 @@ impl<'a> Lab<'a> {
                 && self.stands_for(&like.machine, seen)
         };
         let bears = |stored: &&StoredFinding| {
-            stored.life.patches.iter().flat_map(|it| &it.commits).any(is_inside)
+            stored.lifecycle.patches.iter().flat_map(|it| &it.commits).any(is_inside)
                 && stored.sightings().any(|seen| is_like(&seen))
         };
         let findings: Vec<&StoredFinding> = self.facts.findings()?.iter().filter(bears).collect();
-        let is_fix =
-            |it: &StoredFinding| it.life.state == State::Duplicate && !it.life.is_owners_word;
+        let is_fix = |it: &StoredFinding| {
+            it.lifecycle.state == State::Duplicate && !it.lifecycle.is_owners_word
+        };
         let mut effects = Vec::new();
         for stored in findings.iter().filter(|it| !is_fix(it)) {
             let seen_in = |stored: &StoredFinding, patch: &str| {
@@ -74,11 +75,14 @@ impl<'a> Lab<'a> {
                 )
             };
             let patches = self.patches_in(stored, is_inside, base)?;
-            let mut gone =
-                stored.life.tip_checks.iter().filter(|it| it.is_unexplained(&stored.life));
+            let mut gone = stored
+                .lifecycle
+                .tip_checks
+                .iter()
+                .filter(|it| it.is_unexplained(&stored.lifecycle));
             let gone_at = gone.find(|it| is_inside(&it.commit)).map(|it| it.commit.clone());
             let gone_at =
-                gone_at.filter(|_| stored.life.tip_checks.last().is_some_and(|it| it.is_gone));
+                gone_at.filter(|_| stored.lifecycle.tip_checks.last().is_some_and(|it| it.is_gone));
             for (commit, patch) in patches {
                 let (share, mut steps) =
                     (patch.presumed_share(), seen_in(stored, &stored.finding.fingerprint.patch));
@@ -95,12 +99,12 @@ impl<'a> Lab<'a> {
                 // A fix may have been found by itself too, with all that it does.
                 let others = findings
                     .iter()
-                    .filter(|it| patch.is_fix && it.life.culprits().contains(commit));
+                    .filter(|it| patch.is_fix && it.lifecycle.culprits().contains(commit));
                 for other in others {
                     let own = seen_in(other, &other.finding.fingerprint.patch);
                     match is_fix(other) {
                         true if other.finding.kind() == Kind::Improvement => steps.extend(own),
-                        false if other.life.state.is_believed() => {
+                        false if other.lifecycle.state.is_believed() => {
                             steps.retain(|it, _| !own.contains_key(it))
                         }
                         _ => {}
@@ -109,7 +113,8 @@ impl<'a> Lab<'a> {
                 effects.extend(steps.into_iter().map(|(target, (step, variance))| Effect {
                     finding: stored.id,
                     known: Known { commit: commit.clone(), target, step, variance },
-                    is_disputed: stored.finding.is_incidental() || !stored.life.state.is_believed(),
+                    is_disputed: stored.finding.is_incidental()
+                        || !stored.lifecycle.state.is_believed(),
                     gone_at: gone_at.clone(),
                 }));
             }
@@ -118,7 +123,7 @@ impl<'a> Lab<'a> {
     }
 
     /// The finding's culprit and fixes that are new since the base.
-    fn patches_in<B: From<Look>>(
+    fn patches_in<B: From<Lookup>>(
         self,
         stored: &'a StoredFinding,
         is_inside: impl Fn(&String) -> bool,
@@ -128,8 +133,8 @@ impl<'a> Lab<'a> {
             commits.retain(|it| !is_inside(it));
             ControlFlow::<B, bool>::Continue(self.first_in(&commits, base)?.is_some())
         };
-        let (mut patches, mut has_culprit) = (Vec::new(), base_has(stored.life.culprits())?);
-        let mut in_order: Vec<&Patch> = stored.life.patches.iter().collect();
+        let (mut patches, mut has_culprit) = (Vec::new(), base_has(stored.lifecycle.culprits())?);
+        let mut in_order: Vec<&Patch> = stored.lifecycle.patches.iter().collect();
         in_order.sort_by_key(|patch| patch.is_fix);
         for patch in in_order {
             let Some(commit) = patch.commits.iter().find(|it| is_inside(it)) else { continue };

@@ -6,7 +6,7 @@
 //! follow   new commits, events -> what has become of each finding, and what to measure for it
 //! ```
 //!
-//! None does any I/O or keeps anything in memory. One that lacks a fact stops with a [`Look`], and
+//! None does any I/O or keeps anything in memory. One that lacks a fact stops with a [`Lookup`], and
 //! is called again from the start once the fact is there. What it wants done is a list of
 //! [`Action`]s, each safe to repeat.
 
@@ -16,8 +16,8 @@ pub mod follow;
 mod known;
 mod share;
 mod stretches;
+pub mod tickets;
 mod ties;
-pub mod turn;
 
 use std::ops::ControlFlow;
 
@@ -28,11 +28,11 @@ use slowhound_model::notice::Notice;
 use slowhound_model::request::{Loss, MachineFacts};
 use slowhound_model::ticket::Ticket;
 
-pub use facts::{Asked, Facts, Length, Look, Order, Seen};
+pub use facts::{AnsweredRequest, DraftSpec, Fact, Facts, Length, Lookup};
 pub use filing::{Filing, file};
 
 /// A value, or the fact that it takes first.
-pub type Looking<T> = ControlFlow<Look, T>;
+pub type Looking<T> = ControlFlow<Lookup, T>;
 
 pub enum Action {
     /// Unless its slot has had the same.
@@ -118,21 +118,21 @@ impl Lab<'_> {
     }
 
     /// The machine that has shown it, or else the one of its tree that has taken the place of that.
-    fn machine_for<B: From<Look>>(self, stored: &StoredFinding) -> ControlFlow<B, String> {
+    fn machine_for<B: From<Lookup>>(self, stored: &StoredFinding) -> ControlFlow<B, String> {
         let (finding, own) = (&stored.finding, &stored.finding.machine.name);
         let tree = finding.origin.as_ref().and_then(|it| self.settings.tree(&it.tree));
         let Some(tree) = tree.filter(|_| self.settings.is_counted(own).is_none()) else {
             return ControlFlow::Continue(own.clone());
         };
         for machine in tree.machines {
-            let order = Order::Tree {
+            let spec = DraftSpec::Tree {
                 tree: tree.name.to_owned(),
                 machine: machine.clone(),
                 length: Length::Short,
             };
             if self
                 .facts
-                .draft(order)?
+                .draft(spec)?
                 .as_ref()
                 .is_ok_and(|it| self.stands_for(&it.machine, finding))
             {
@@ -146,7 +146,7 @@ impl Lab<'_> {
     }
 
     /// The first of the commits that `tip` is or descends from.
-    fn first_in<'c, B: From<Look>>(
+    fn first_in<'c, B: From<Lookup>>(
         self,
         commits: &'c [String],
         tip: &str,
@@ -159,12 +159,12 @@ impl Lab<'_> {
         ControlFlow::Continue(None)
     }
 
-    fn has<B: From<Look>>(self, tip: &str, commit: &str) -> ControlFlow<B, bool> {
+    fn has<B: From<Lookup>>(self, tip: &str, commit: &str) -> ControlFlow<B, bool> {
         ControlFlow::Continue(tip == commit || *self.facts.descends(tip, commit)?)
     }
 
     /// None for a root, and for a commit that the mirror has lost.
-    fn parent_of<B: From<Look>>(self, commit: &str) -> ControlFlow<B, Option<String>> {
+    fn parent_of<B: From<Lookup>>(self, commit: &str) -> ControlFlow<B, Option<String>> {
         ControlFlow::Continue(self.facts.line(commit, 2_usize)?.get(1).cloned())
     }
 }

@@ -1,6 +1,6 @@
 //! How much of a culprit's effect some pairs show, and whether they leave a doubt.
 
-use slowhound_model::finding::{MOST_LEFT, is_recovered};
+use slowhound_model::finding::{MAX_LEFT, is_recovered};
 use slowhound_stats::{Judgement, Shift, log_of};
 
 /// In standard errors. A lab asks this hundreds of times in a year.
@@ -46,14 +46,14 @@ impl Share {
     /// chance to err, so it asks for more unless it `is_final`.
     pub fn is_gone(self, culprit: &Judgement, min_effect_pct: f64, is_final: bool) -> Option<bool> {
         // Half of a loss of twice `min_effect` must not pass for nothing by chance.
-        let is_plain = self.value <= MOST_LEFT
+        let is_plain = self.value <= MAX_LEFT
             || is_recovered(self.value + PLAIN * self.error, culprit, min_effect_pct);
         let negligible = log_of(min_effect_pct) / culprit.step().0.abs();
-        let most = if is_final { negligible.max(0.6) } else { 0.4 };
+        let max = if is_final { negligible.max(0.6) } else { 0.4 };
         match is_recovered(self.value, culprit, min_effect_pct) {
-            true => (is_plain && self.is_below(most)).then_some(true),
+            true => (is_plain && self.is_below(max)).then_some(true),
             // A small rest of a large loss may lie right at `min_effect`, where no pairs can tell.
-            false if is_final && self.is_below(MOST_LEFT) && !self.is_above(negligible) => {
+            false if is_final && self.is_below(MAX_LEFT) && !self.is_above(negligible) => {
                 Some(true)
             }
             // Precise pairs need no further rounds to show that a small rest is one.

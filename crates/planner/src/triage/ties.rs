@@ -2,12 +2,12 @@
 
 use std::ops::ControlFlow::{self, Continue};
 
-use slowhound_model::finding::{Finding, Kind, Life, Patch, State, StoredFinding};
+use slowhound_model::finding::{Finding, Kind, Lifecycle, Patch, State, StoredFinding};
 use slowhound_model::request::{MetricResult, Target};
 use slowhound_stats::Verdict;
 
 use super::Lab;
-use super::facts::Look;
+use super::facts::Lookup;
 
 /// What the gain does to the loss's own metric, if that is to take some of it back.
 pub fn result_against<'a>(gain: &'a Finding, loss: &Finding) -> Option<&'a MetricResult> {
@@ -24,25 +24,26 @@ fn is_of_a_branch(finding: &Finding, kind: Kind) -> bool {
 
 impl<'a> Lab<'a> {
     /// Whether they are of one series, and the gain came while the loss was there.
-    pub(super) fn may_tie<B: From<Look>>(
+    pub(super) fn may_tie<B: From<Lookup>>(
         self,
-        (loss, life): (&Finding, &Life),
+        (loss, lifecycle): (&Finding, &Lifecycle),
         gain: &Finding,
     ) -> ControlFlow<B, bool> {
         let commit = &gain.shown.suspect().head;
-        let gone = life.tip_checks.last().filter(|it| it.is_unexplained(life));
+        let gone = lifecycle.tip_checks.last().filter(|it| it.is_unexplained(lifecycle));
         let is_alike = is_of_a_branch(loss, Kind::Regression)
             && is_of_a_branch(gain, Kind::Improvement)
-            && (life.state == State::Open || (life.state == State::Fixed && gone.is_some()))
+            && (lifecycle.state == State::Open
+                || (lifecycle.state == State::Fixed && gone.is_some()))
             && result_against(gain, loss).is_some()
             && gain.build == loss.build
             && self.stands_for(&gain.machine, loss)
-            && life.patch_of(commit).is_none();
+            && lifecycle.patch_of(commit).is_none();
         if !is_alike {
             return Continue(false);
         }
         let mut before: Vec<&Patch> = Vec::new();
-        for patch in &life.patches {
+        for patch in &lifecycle.patches {
             before.extend(self.first_in(&patch.commits, commit)?.and(Some(patch)));
         }
         let has_come_late = match gone {
@@ -60,19 +61,19 @@ impl<'a> Lab<'a> {
 
     /// The sighting of the gain for which that is so, if it has yet to be measured. That is only worth
     /// it while the report of either waits, and once more if the loss has gone since.
-    pub(super) fn awaits_tie<B: From<Look>>(
+    pub(super) fn awaits_tie<B: From<Lookup>>(
         self,
         loss: &StoredFinding,
         gain: &'a StoredFinding,
     ) -> ControlFlow<B, Option<&'a Finding>> {
-        let matters = [loss, gain].iter().any(|it| !it.life.withheld.is_empty())
-            || loss.life.state == State::Fixed;
+        let matters = [loss, gain].iter().any(|it| !it.lifecycle.withheld.is_empty())
+            || loss.lifecycle.state == State::Fixed;
         let is_open = matters
-            && gain.life.state == State::Open
-            && !gain.life.untied.contains(&(loss.id, loss.life.state == State::Fixed));
+            && gain.lifecycle.state == State::Open
+            && !gain.lifecycle.untied.contains(&(loss.id, loss.lifecycle.state == State::Fixed));
         // A later search may have met it in another case, or on another branch.
         for seen in gain.sightings().filter(|_| is_open) {
-            if self.may_tie((&loss.finding, &loss.life), seen)? {
+            if self.may_tie((&loss.finding, &loss.lifecycle), seen)? {
                 return Continue(Some(seen));
             }
         }
@@ -80,7 +81,7 @@ impl<'a> Lab<'a> {
     }
 
     /// Each loss and gain that await it, of which one is this finding, with that sighting.
-    pub(super) fn open_ties<B: From<Look>>(
+    pub(super) fn open_ties<B: From<Lookup>>(
         self,
         own: &'a StoredFinding,
     ) -> ControlFlow<B, Vec<([&'a StoredFinding; 2], &'a Finding)>> {

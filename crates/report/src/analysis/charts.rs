@@ -8,15 +8,15 @@ use super::figures::Row;
 use crate::document::{Chart, Point, Shape};
 
 /// A page with more would be slow to open. The tables have them all.
-const MOST_POINTS: usize = 300;
-const MOST_BAR_CHARTS: usize = 400;
+const MAX_POINTS: usize = 300;
+const MAX_BAR_CHARTS: usize = 400;
 
 fn of_scores(title: &str, base: &str, points: impl Iterator<Item = Point>) -> Chart {
     Chart {
         shape: Shape::Intervals,
         title: title.to_owned(),
         axis: format!("Geometric mean, {base} = 100. Higher is better. Bars: 95% intervals."),
-        points: points.take(MOST_POINTS).collect(),
+        points: points.take(MAX_POINTS).collect(),
     }
 }
 
@@ -50,9 +50,9 @@ pub fn of_changes(group: &Group) -> impl Iterator<Item = Chart> {
         let mut points: Vec<Point> = group.rows.iter().filter_map(point).collect();
         points.sort_by(|one, other| one.value.total_cmp(&other.value));
         let mut title = group.systems[system].name.clone();
-        if points.len() > MOST_POINTS {
-            points.drain(MOST_POINTS / 2..points.len() - MOST_POINTS / 2);
-            title += &format!(": the {} lowest and highest", MOST_POINTS / 2);
+        if points.len() > MAX_POINTS {
+            points.drain(MAX_POINTS / 2..points.len() - MAX_POINTS / 2);
+            title += &format!(": the {} lowest and highest", MAX_POINTS / 2);
         }
         let base = group.variant(0);
         let axis =
@@ -63,7 +63,7 @@ pub fn of_changes(group: &Group) -> impl Iterator<Item = Chart> {
 
 /// In its own unit, with the systems of all machines. Where there are too many, those that changed.
 pub fn of_each_result(groups: &[Group]) -> (&'static str, Vec<Chart>) {
-    let has_room_for_all = groups.iter().all(|it| it.rows.len() <= MOST_BAR_CHARTS);
+    let has_room_for_all = groups.iter().all(|it| it.rows.len() <= MAX_BAR_CHARTS);
     let has_changed =
         |row: &Row| row.figures.iter().any(|it| it.verdict().is_some_and(Verdict::is_change));
     let rows = groups.iter().flat_map(|it| it.rows.iter().map(move |row| (it, row)));
@@ -83,7 +83,7 @@ pub fn of_each_result(groups: &[Group]) -> (&'static str, Vec<Chart>) {
             let point = Point::new(&system.name, estimate.mean, bounds);
             Some(Point { verdict, remark: remark.unwrap_or_default(), ..point })
         });
-        let (title, has_room) = (row.benchmark.name.clone(), charts.len() < MOST_BAR_CHARTS);
+        let (title, has_room) = (row.benchmark.name.clone(), charts.len() < MAX_BAR_CHARTS);
         match charts.iter_mut().find(|it| it.title == title && it.axis == axis) {
             Some(chart) => chart.points.extend(points),
             None if has_room => {

@@ -10,7 +10,7 @@ use slowhound_stats::{
 use super::Options;
 
 /// Fewer runs say too little of the noise.
-const FEWEST_FOR_NOISE: u64 = 3;
+const MIN_FOR_NOISE: u64 = 3;
 
 pub struct Row {
     /// Without its entries.
@@ -128,10 +128,10 @@ impl Row {
             })
     }
 
-    fn is_noisy(&self, most_pct: f64) -> bool {
+    fn is_noisy(&self, max_pct: f64) -> bool {
         let estimates = self.figures.iter().filter_map(|figure| figure.estimate);
-        let telling = estimates.filter(|it| it.n.is_some_and(|n| n >= FEWEST_FOR_NOISE));
-        telling.filter_map(Estimate::deviation_pct).any(|own| own > most_pct)
+        let telling = estimates.filter(|it| it.n.is_some_and(|n| n >= MIN_FOR_NOISE));
+        telling.filter_map(Estimate::deviation_pct).any(|own| own > max_pct)
     }
 }
 
@@ -175,10 +175,10 @@ impl Change {
 /// Leaves out the noisy and the incomplete rows, as asked. Returns what to tell the reader.
 pub fn filter(tables: &mut [Vec<Row>], options: &Options) -> Vec<String> {
     let mut notes = Vec::new();
-    if let Some(most) = options.most_deviation_pct {
-        let drop = |rows: &mut Vec<Row>| rows.extract_if(.., |row| row.is_noisy(most)).count();
+    if let Some(max) = options.max_deviation_pct {
+        let drop = |rows: &mut Vec<Row>| rows.extract_if(.., |row| row.is_noisy(max)).count();
         let count = format::count(tables.iter_mut().map(drop).sum(), "result");
-        notes.push(format!("Left out: {count} with a standard deviation above {most}%."));
+        notes.push(format!("Left out: {count} with a standard deviation above {max}%."));
     }
     if options.hides_incomplete {
         let drop = |rows: &mut Vec<Row>| {

@@ -28,7 +28,7 @@ pub struct Options {
     pub min_effect_pct: f64,
     /// The share of regressions and improvements that may be expected to be false.
     pub false_share: f64,
-    pub most_deviation_pct: Option<f64>,
+    pub max_deviation_pct: Option<f64>,
     pub hides_incomplete: bool,
     pub least_change_pct: Option<f64>,
     pub drops_outliers: bool,
@@ -65,7 +65,7 @@ impl Default for Options {
             except: Vec::new(),
             min_effect_pct: 1.0,
             false_share: 0.05,
-            most_deviation_pct: None,
+            max_deviation_pct: None,
             hides_incomplete: false,
             least_change_pct: None,
             drops_outliers: false,

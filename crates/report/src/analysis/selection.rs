@@ -9,7 +9,7 @@ use slowhound_model::text::{self, pattern};
 use super::Options;
 
 /// Systems times benchmarks.
-const MOST_FIGURES: usize = 100_000;
+const MAX_FIGURES: usize = 100_000;
 
 /// The machine and the variant of `Xeon: No Mitigations`.
 pub fn parts_of(name: &str) -> Option<(&str, &str)> {
@@ -91,8 +91,8 @@ pub fn narrow(results: &mut Results, options: &Options) -> Result<()> {
     });
     match systems.len().saturating_mul(benchmarks.len()) {
         0 => Err(Error::input("no result is left to compare")),
-        figures if figures > MOST_FIGURES => Err(Error::input(format!(
-            "{} systems by {} benchmarks are more than the limit of {MOST_FIGURES} results",
+        figures if figures > MAX_FIGURES => Err(Error::input(format!(
+            "{} systems by {} benchmarks are more than the limit of {MAX_FIGURES} results",
             systems.len(),
             benchmarks.len()
         ))

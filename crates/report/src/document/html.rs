@@ -11,7 +11,7 @@ pub const STYLE: &str = include_str!("page.css");
 const LONGEST_UNBROKEN: usize = 24;
 
 /// Records with more columns do not fit beside each other.
-const MOST_COLUMNS: usize = 9;
+const MAX_COLUMNS: usize = 9;
 
 pub fn write(document: &Document) -> String {
     let (title, body) = (escaped(&document.title), html_body(document, ""));
@@ -46,7 +46,7 @@ pub fn html_body(document: &Document, address: &str) -> String {
                 format!("<ul>\n{}</ul>\n", items.collect::<String>())
             }
             Block::Table(grid @ Grid { layout: Layout::Records(lead), headings, .. })
-                if headings.len() > MOST_COLUMNS =>
+                if headings.len() > MAX_COLUMNS =>
             {
                 cards(grid, *lead)
             }

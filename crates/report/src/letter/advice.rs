@@ -5,12 +5,12 @@ use slowhound_model::request::{CaseFacts, CommandFacts};
 use slowhound_model::text::prose::paragraph;
 use slowhound_model::text::{self, short_hash};
 
+use super::context::{BundlePlace, ReportContext};
 use super::letter::hash_of;
-use super::today::{BundlePlace, Today};
 
-pub fn reproduction(finding: &Finding, today: &Today) -> String {
+pub fn reproduction(finding: &Finding, context: &ReportContext) -> String {
     let opening = "To see it yourself, in a checkout that has the commit";
-    match (&today.bundle, &today.page) {
+    match (&context.bundle, &context.page) {
         (BundlePlace::InThisMail, _) => {
             paragraph(&format!("{opening}, save this mail with its headers and run:"))
                 + "  slowhound reproduce report.eml\n"
@@ -65,30 +65,34 @@ pub fn what_to_run(
 }
 
 /// A patch that is not merged gets a new version, and no fix.
-pub fn tags(finding: &Finding, today: &Today) -> String {
+pub fn tags(finding: &Finding, context: &ReportContext) -> String {
     let is_fixable = !finding.is_incidental()
         && finding.kind() != Kind::Improvement
         && finding.submission.is_none();
     let Some(commit) = finding.commit().filter(|_| is_fixable) else {
-        return today.page.as_ref().map(|page| format!("More: {page}\n")).unwrap_or_default();
+        return context.page.as_ref().map(|page| format!("More: {page}\n")).unwrap_or_default();
     };
-    let hash = short_hash(hash_of(commit, today));
+    let hash = short_hash(hash_of(commit, context));
     let mut text = paragraph("If you fix this in a separate commit, please add:");
     // checkpatch.pl wants a `Closes:` line right after `Reported-by:`.
-    let report = today.archived.as_ref().or(today.page.as_ref());
-    text.extend(report.map(|url| format!("Reported-by: {}\nCloses: {url}\n", today.reporter)));
+    let report = context.archived.as_ref().or(context.page.as_ref());
+    text.extend(report.map(|url| format!("Reported-by: {}\nCloses: {url}\n", context.reporter)));
     text += &format!("Fixes: {hash} (\"{}\")\n", commit.subject);
     text.extend(
-        today.archived.as_ref().and(today.page.as_ref()).map(|page| format!("\nMore: {page}\n")),
+        context
+            .archived
+            .as_ref()
+            .and(context.page.as_ref())
+            .map(|page| format!("\nMore: {page}\n")),
     );
-    text.extend(today.has_regzbot.then(|| format!("\n#regzbot introduced: {hash}\n")));
+    text.extend(context.has_regzbot.then(|| format!("\n#regzbot introduced: {hash}\n")));
     text
 }
 
 /// No line of it starts with a command, or a reply that quotes it badly would give one.
-pub fn replies(finding: &Finding, today: &Today) -> String {
+pub fn replies(finding: &Finding, context: &ReportContext) -> String {
     match finding.kind() {
-        _ if !today.takes_replies => String::new(),
+        _ if !context.takes_replies => String::new(),
         Kind::Improvement => paragraph(
             "A reply may have one command on a line of its own: \"#slowhound invalid REASON\" or \"#slowhound mute\".",
         ),

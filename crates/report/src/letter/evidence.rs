@@ -11,7 +11,7 @@ use slowhound_model::text::table::Table;
 use slowhound_model::text::{self, format, short_hash};
 use slowhound_stats::{Judgement, Verdict};
 
-use super::today::Today;
+use super::context::ReportContext;
 
 pub fn change_with_interval(judgement: &Judgement) -> String {
     let (change, interval) =
@@ -23,7 +23,7 @@ fn noise(percent: f64) -> String {
     if percent < 0.01 { "under 0.01%".to_owned() } else { format!("{percent:.2}%") }
 }
 
-pub fn measurement(finding: &Finding, result: &MetricResult, today: &Today) -> String {
+pub fn measurement(finding: &Finding, result: &MetricResult, context: &ReportContext) -> String {
     let MetricResult { unit, better, judgement, .. } = result;
     let (base, head) = (format::value(judgement.base), format::value(judgement.head));
     let (width, mut change) = (base.len().max(head.len()), change_with_interval(judgement));
@@ -34,7 +34,7 @@ pub fn measurement(finding: &Finding, result: &MetricResult, today: &Today) -> S
     );
     let mut spread = format!("{} from boot to boot", noise(judgement.noise_pct));
     spread.extend(
-        today.usual_noise_pct.map(|usual| format!("; usually {} on this machine", noise(usual))),
+        context.usual_noise_pct.map(|usual| format!("; usually {} on this machine", noise(usual))),
     );
     paragraph(&text::shorten(&finding.case_facts.about, 290))
         + &format!("  before    {base:>width$} {unit} (median; {} is better)\n", better.word())
@@ -47,7 +47,7 @@ pub fn measurement(finding: &Finding, result: &MetricResult, today: &Today) -> S
         + &field("noise", &spread)
 }
 
-pub fn checks(culprit: &Culprit, most: usize) -> String {
+pub fn checks(culprit: &Culprit, max: usize) -> String {
     let item = |check: &Check| {
         let result = match check.result {
             CheckResult::Failed => "FAILED",
@@ -57,14 +57,10 @@ pub fn checks(culprit: &Culprit, most: usize) -> String {
     };
     // A merge has checks for each parent. The last ones are of other kinds.
     let (first, last) = culprit.checks.split_at(culprit.checks.len().saturating_sub(2));
-    "Checks:\n".to_owned() + &first.iter().take(most).chain(last).map(item).collect::<String>()
+    "Checks:\n".to_owned() + &first.iter().take(max).chain(last).map(item).collect::<String>()
 }
 
-pub fn failure(
-    finding: &Finding,
-    Breakage { failure, .. }: &Breakage,
-    most_lines: usize,
-) -> String {
+pub fn failure(finding: &Finding, Breakage { failure, .. }: &Breakage, max_lines: usize) -> String {
     let it = if finding.commit().is_some() { "it" } else { "them" };
     let fails = match (finding.kind(), &failure.case) {
         (Kind::Test, Some(case)) => format!("{case} failed"),
@@ -77,38 +73,38 @@ pub fn failure(
             format!("In {CONFIRMING_PAIRS} fresh pairs {fails} every time, and never without {it}.")
         }
     };
-    format!("{}\n{}", first_lines(&failure.excerpt, most_lines), paragraph(&check))
+    format!("{}\n{}", first_lines(&failure.excerpt, max_lines), paragraph(&check))
 }
 
-pub fn failed_search(finding: &Finding, loss: &Loss, most: usize) -> String {
+pub fn failed_search(finding: &Finding, loss: &Loss, max: usize) -> String {
     let text = paragraph(&format!(
         "Nobody is blamed: {}. Known culprits leave {} of the change unexplained.",
         loss.reason,
         format::change(loss.left_pct)
     ));
-    text + &paragraph("Still possible:") + &candidates(finding, most)
+    text + &paragraph("Still possible:") + &candidates(finding, max)
 }
 
-pub fn candidates(finding: &Finding, most: usize) -> String {
+pub fn candidates(finding: &Finding, max: usize) -> String {
     let line = |commit: &CommitInfo| {
         format!("  {} {}\n", short_hash(&commit.hash), text::shorten(&commit.subject, 60))
     };
-    let shown = &finding.commits[..finding.commits.len().min(most.max(2))];
+    let shown = &finding.commits[..finding.commits.len().min(max.max(2))];
     let more = finding.shown.suspect().candidates.len().saturating_sub(shown.len());
     shown.iter().map(line).chain((more > 0).then(|| format!("  and {more} more\n"))).collect()
 }
 
 /// The largest first. A row that would be too wide goes without its case.
-pub fn changes(mut moved: Vec<&MetricResult>, most: usize) -> String {
+pub fn changes(mut moved: Vec<&MetricResult>, max: usize) -> String {
     moved.sort_by(|a, b| b.judgement.change_pct.abs().total_cmp(&a.judgement.change_pct.abs()));
     let mut rows = Table::new(&[">change", "", "metric", "case"]);
-    let widest = moved.iter().take(most).map(|it| it.metric.len()).max().unwrap_or(0);
-    for MetricResult { case, metric, judgement, .. } in moved.iter().take(most) {
+    let widest = moved.iter().take(max).map(|it| it.metric.len()).max().unwrap_or(0);
+    for MetricResult { case, metric, judgement, .. } in moved.iter().take(max) {
         let sense = if judgement.verdict == Verdict::Regression { "worse" } else { "better" };
         let case = text::shorten(case, 53_usize.saturating_sub(widest).max(12));
         rows.row(&[&format::change(judgement.change_pct), sense, metric, &case]);
     }
-    let more = (moved.len() > most).then(|| format!("  and {} more\n", moved.len() - most));
+    let more = (moved.len() > max).then(|| format!("  and {} more\n", moved.len() - max));
     table(&rows) + &more.unwrap_or_default()
 }
 

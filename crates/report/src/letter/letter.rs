@@ -6,18 +6,18 @@ use slowhound_model::text::prose::{COUNTED_CLOCK, UNCONFIRMED, field, joined, pa
 use slowhound_model::text::{self, format, short_hash};
 
 use super::advice::{replies, reproduction, tags};
+use super::context::ReportContext;
 use super::evidence::{candidates, checks, failed_search, failure, measurement, other_cases};
 use super::explanation::{counters_text, profile_text};
-use super::today::Today;
 
-pub const MOST_LINES: usize = 100;
+pub const MAX_LINES: usize = 100;
 
 /// Of each list, until the mail would be too long.
-const MOST_ROWS: usize = 6;
-const MOST_FUNCTIONS: usize = 3;
+const MAX_ROWS: usize = 6;
+const MAX_FUNCTIONS: usize = 3;
 
 /// In the shape that maintainers filter on: `[tree:branch] [subsystem] hash: metric N% kind`.
-pub fn subject(finding: &Finding, today: &Today) -> String {
+pub fn subject(finding: &Finding, context: &ReportContext) -> String {
     let mut subject = String::new();
     if let Some(origin) = &finding.origin {
         subject += &format!("[{}:{}] ", origin.tree, origin.branch);
@@ -25,7 +25,7 @@ pub fn subject(finding: &Finding, today: &Today) -> String {
     match finding.commit() {
         Some(commit) => {
             subject +=
-                &format!("[{}] {}", subsystem_of(finding), short_hash(hash_of(commit, today)));
+                &format!("[{}] {}", subsystem_of(finding), short_hash(hash_of(commit, context)));
         }
         None if finding.is_without_culprit() => subject += "no single culprit",
         None => subject += &format!("one of {} commits", finding.shown.suspect().candidates.len()),
@@ -60,47 +60,47 @@ pub(super) fn subsystem_of(finding: &Finding) -> String {
 }
 
 /// A rebase may have given it another since it was tested.
-pub(super) fn hash_of<'a>(commit: &'a CommitInfo, today: &'a Today) -> &'a str {
-    today.tip.as_ref().map_or(&commit.hash, |tip| &tip.culprit)
+pub(super) fn hash_of<'a>(commit: &'a CommitInfo, context: &'a ReportContext) -> &'a str {
+    context.tip.as_ref().map_or(&commit.hash, |tip| &tip.culprit)
 }
 
-pub fn body(finding: &Finding, today: &Today) -> String {
-    let mut bodies = (0..=MOST_ROWS).rev().map(|rows| body_with(finding, today, rows));
+pub fn body(finding: &Finding, context: &ReportContext) -> String {
+    let mut bodies = (0..=MAX_ROWS).rev().map(|rows| body_with(finding, context, rows));
     bodies
-        .find(|body| body.lines().count() <= MOST_LINES)
-        .unwrap_or_else(|| body_with(finding, today, 0))
+        .find(|body| body.lines().count() <= MAX_LINES)
+        .unwrap_or_else(|| body_with(finding, context, 0))
 }
 
-fn body_with(finding: &Finding, today: &Today, rows: usize) -> String {
+fn body_with(finding: &Finding, context: &ReportContext, rows: usize) -> String {
     let (why, is_faster) = (&finding.explanation, finding.kind() == Kind::Improvement);
     let evidence = match &finding.shown {
         Shown::Culprit(culprit) => joined(&[
-            measurement(finding, &culprit.result, today),
+            measurement(finding, &culprit.result, context),
             checks(culprit, 2 + rows),
-            profile_text(why, is_faster, rows.clamp(1, MOST_FUNCTIONS)),
-            caveats(finding, today),
+            profile_text(why, is_faster, rows.clamp(1, MAX_FUNCTIONS)),
+            caveats(finding, context),
             counters_text(why, rows),
         ]),
         Shown::Loss(loss) => joined(&[
-            measurement(finding, &loss.result, today),
+            measurement(finding, &loss.result, context),
             failed_search(finding, loss, 2 * rows),
-            caveats(finding, today),
+            caveats(finding, context),
         ]),
         Shown::Breakage(breakage) => failure(finding, breakage, 2 + 3 * rows),
     };
     joined(&[
-        opening(finding, today, 2 * rows),
+        opening(finding, context, 2 * rows),
         evidence,
-        setting(finding, today),
+        setting(finding, context),
         other_cases(finding, rows),
         commands(finding, rows),
-        reproduction(finding, today),
-        tags(finding, today),
-        replies(finding, today),
+        reproduction(finding, context),
+        tags(finding, context),
+        replies(finding, context),
     ])
 }
 
-fn opening(finding: &Finding, today: &Today, most_candidates: usize) -> String {
+fn opening(finding: &Finding, context: &ReportContext, max_candidates: usize) -> String {
     let change = match finding.shown.result() {
         Some(MetricResult { metric, judgement, .. }) => {
             let direction = if finding.kind() == Kind::Regression { "worse" } else { "better" };
@@ -119,7 +119,7 @@ fn opening(finding: &Finding, today: &Today, most_candidates: usize) -> String {
     let suspect = finding.shown.suspect();
     let mut text = match finding.commit() {
         Some(commit) => {
-            let hash = hash_of(commit, today);
+            let hash = hash_of(commit, context);
             let rebased = (hash != commit.hash).then(|| {
                 field("tested as", &format!("{}, before a rebase", short_hash(&commit.hash)))
             });
@@ -140,7 +140,7 @@ fn opening(finding: &Finding, today: &Today, most_candidates: usize) -> String {
                  some of them do not build or run.",
                 suspect.candidates.len()
             ));
-            text + &candidates(finding, most_candidates) + "\n"
+            text + &candidates(finding, max_candidates) + "\n"
         }
     };
     if let Some(origin) = &finding.origin {
@@ -152,9 +152,9 @@ fn opening(finding: &Finding, today: &Today, most_candidates: usize) -> String {
     text
 }
 
-fn caveats(finding: &Finding, today: &Today) -> String {
+fn caveats(finding: &Finding, context: &ReportContext) -> String {
     let is_excused = finding.culprit().is_some_and(|it| it.is_excused());
-    let check = today.life.tip_checks.last().filter(|it| is_excused && !it.is_gone);
+    let check = context.lifecycle.tip_checks.last().filter(|it| is_excused && !it.is_gone);
     let overruling = check.map(|it| {
         format!(
             "The check that failed held this report back. More pairs have since shown that {} \
@@ -181,7 +181,7 @@ fn caveats(finding: &Finding, today: &Today) -> String {
         .collect()
 }
 
-fn setting(finding: &Finding, today: &Today) -> String {
+fn setting(finding: &Finding, context: &ReportContext) -> String {
     let machine = &finding.machine;
     let mut text = "Measured on:\n".to_owned();
     text += &field("machine", &format!("{}: {}", machine.name, machine.description));
@@ -196,19 +196,19 @@ fn setting(finding: &Finding, today: &Today) -> String {
         text += &field("config", &build.config_name());
         text.extend(build.compiler.iter().map(|compiler| field("compiler", compiler)));
     }
-    text.extend(at_the_tip(finding, today).map(|tip| field("tip", &tip)));
-    let merged = today
-        .life
+    text.extend(at_the_tip(finding, context).map(|tip| field("tip", &tip)));
+    let merged = context
+        .lifecycle
         .merged_in
         .as_deref()
-        .or(today.life.is_merged.then_some("upstream, in no release yet"));
+        .or(context.lifecycle.is_merged.then_some("upstream, in no release yet"));
     text.extend(merged.map(|merged| field("merged", merged)));
     text
 }
 
 /// Only what was measured is said to regress.
-fn at_the_tip(finding: &Finding, today: &Today) -> Option<String> {
-    let (tip, tested) = (today.tip.as_ref()?, finding.head.as_deref()?);
+fn at_the_tip(finding: &Finding, context: &ReportContext) -> Option<String> {
+    let (tip, tested) = (context.tip.as_ref()?, finding.head.as_deref()?);
     let place = format!("{} at {}", tip.branch, short_hash(&tip.head));
     let still = match finding.kind() {
         Kind::Regression => "still regresses",
@@ -223,11 +223,13 @@ fn at_the_tip(finding: &Finding, today: &Today) -> Option<String> {
             ),
             false => format!(": {} from its base", format::change(it.ends_change_pct)),
         });
-    let life = &today.life;
-    let latest = life.tip_checks.last().map_or(finding.tested_tip(), |it| &it.commit);
-    Some(match life.state {
-        State::Fixed => format!("it is fixed: {}", life.reason.as_deref().unwrap_or_default()),
-        _ if life.is_partly_fixed() => format!("fixes take back {}% of it", life.recovered_pct),
+    let lifecycle = &context.lifecycle;
+    let latest = lifecycle.tip_checks.last().map_or(finding.tested_tip(), |it| &it.commit);
+    Some(match lifecycle.state {
+        State::Fixed => format!("it is fixed: {}", lifecycle.reason.as_deref().unwrap_or_default()),
+        _ if lifecycle.is_partly_fixed() => {
+            format!("fixes take back {}% of it", lifecycle.recovered_pct)
+        }
         _ if tip.head == latest && latest != tested => format!("{place} {still}"),
         _ if tip.head == tested => format!("{place} {still}{}", size.unwrap_or_default()),
         _ => format!(
@@ -241,7 +243,7 @@ fn commands(finding: &Finding, rows: usize) -> String {
     if let Some(command) = &finding.command {
         return format!("The benchmark is:\n\n  {}\n", text::one_line(&command.run));
     }
-    let (all, most) = (&finding.case_facts.commands, 1 + rows);
+    let (all, max) = (&finding.case_facts.commands, 1 + rows);
     if finding.shown.result().is_none() || all.is_empty() {
         return String::new();
     }
@@ -251,10 +253,10 @@ fn commands(finding: &Finding, rows: usize) -> String {
         [] => paragraph("The benchmark is:"),
         _ => paragraph(&format!("The benchmark, with {}, is:", setup.join(" "))),
     };
-    text.extend(all.iter().take(most).map(|line| format!("  {}\n", text::one_line(line))));
+    text.extend(all.iter().take(max).map(|line| format!("  {}\n", text::one_line(line))));
     text.extend(
-        (all.len() > most)
-            .then(|| format!("  and {} more\n", format::count(all.len() - most, "line"))),
+        (all.len() > max)
+            .then(|| format!("  and {} more\n", format::count(all.len() - max, "line"))),
     );
     text
 }

@@ -1,6 +1,7 @@
 //! What people read: a finding's report, the answer to a submission, and short notices.
 
 mod advice;
+mod context;
 mod evidence;
 mod explanation;
 mod letter;
@@ -8,17 +9,16 @@ mod notice;
 mod retest;
 mod review;
 mod tested;
-mod today;
 mod view;
 
 pub use advice::what_to_run;
+pub use context::{BundlePlace, ReportContext, Tip};
 pub use explanation::explanation_text;
 pub use letter::{body, label_of, subject};
 pub use notice::Letter;
 pub use retest::retest;
 pub use review::review;
 pub use tested::Tested;
-pub use today::{BundlePlace, Tip, Today};
 pub use view::{FindingView, view_of};
 
 #[cfg(test)]

@@ -1,11 +1,12 @@
 //! Short mails about something other than a new finding.
 
-use slowhound_model::finding::{Finding, Level, Life, News, Patch, State};
+use slowhound_model::finding::{Finding, Level, Lifecycle, News, Patch, State};
 use slowhound_model::notice::Notice;
 use slowhound_model::text::prose::{field, joined, paragraph, some_of};
 use slowhound_model::text::{self, format, short_hash};
 use slowhound_stats::Judgement;
 
+#[derive(Clone)]
 pub struct Letter {
     pub subject: String,
     pub body: String,
@@ -19,6 +20,10 @@ impl Letter {
     pub fn of_notice(notice: &Notice) -> Self {
         match notice {
             Notice::Quarantine { machine, reason } => Self::of_quarantine(machine, reason),
+            Notice::LostMachine { machine, reason } => Self::of_lost_machine(machine, reason),
+            Notice::Trouble { machine, ticket, since, error } => {
+                Self::of_trouble(machine, ticket, *since, error)
+            }
             Notice::FailingCase { head, machine, case, reason } => {
                 Self::of_failing_case(head, machine, case, reason)
             }
@@ -43,7 +48,7 @@ impl Letter {
         Self::new(&format!("[slowhound] {machine} is quarantined"), &sections)
     }
 
-    pub fn of_lost_machine(machine: &str, reason: &str) -> Self {
+    fn of_lost_machine(machine: &str, reason: &str) -> Self {
         let sections = [
             paragraph(&format!("The machine {machine} did not come back from a boot:")),
             field("fault", reason),
@@ -57,7 +62,7 @@ impl Letter {
         Self::new(&format!("[slowhound] {machine} is quarantined"), &sections)
     }
 
-    pub fn of_trouble(machine: &str, ticket: &str, since: i64, error: &str) -> Self {
+    fn of_trouble(machine: &str, ticket: &str, since: i64, error: &str) -> Self {
         let sections = [
             paragraph(&format!(
                 "The work for {ticket} has been failing since {} UTC:",
@@ -71,7 +76,7 @@ impl Letter {
         Self::new(&format!("[slowhound] work for {machine} keeps failing"), &sections)
     }
 
-    pub fn of_failing_case(head: &str, machine: &str, case: &str, reason: &str) -> Self {
+    fn of_failing_case(head: &str, machine: &str, case: &str, reason: &str) -> Self {
         let sections = [
             paragraph(&format!("A case that has run on other kernels gave no result for {head}:"))
                 + &field("case", case)
@@ -136,33 +141,34 @@ impl Letter {
         Self::new(&format!("[slowhound] {head}: nothing new"), &sections)
     }
 
-    /// The merge, the fix, the retraction or its end, whichever its life has come to. `tracker` is
+    /// The merge, the fix, the retraction or its end, whichever its lifecycle has come to. `tracker` is
     /// there if regzbot follows the thread, and holds the report that a duplicate repeats.
     pub fn of_follow_up(
         subject: &str,
         finding: &Finding,
-        life: &Life,
+        lifecycle: &Lifecycle,
         news: News,
         tracker: Option<Option<&str>>,
     ) -> Self {
         let what = match finding.commit() {
             Some(commit) => {
-                let hash = life.culprits().pop().unwrap_or_else(|| commit.hash.clone());
+                let hash = lifecycle.culprits().pop().unwrap_or_else(|| commit.hash.clone());
                 format!("{} (\"{}\")", short_hash(&hash), commit.subject)
             }
             None => "the commits in that report".to_owned(),
         };
-        let reason = life.reason.as_deref().unwrap_or_default();
+        let reason = lifecycle.reason.as_deref().unwrap_or_default();
         let helps = |patch: &&Patch| {
-            let is_in_tip = life.tip_checks.last().is_none_or(|it| it.patches.contains(&patch.id));
+            let is_in_tip =
+                lifecycle.tip_checks.last().is_none_or(|it| it.patches.contains(&patch.id));
             patch.is_fix
                 && !patch.is_range
                 && patch.share.is_none_or(|share| share < 0.0)
                 && is_in_tip
         };
-        let fixes = life.patches.iter().filter(helps).filter_map(|patch| patch.commits.last());
+        let fixes = lifecycle.patches.iter().filter(helps).filter_map(|patch| patch.commits.last());
         let fixes: Vec<&str> = fixes.map(|hash| short_hash(hash)).collect();
-        let (prose, regzbot) = match life.state {
+        let (prose, regzbot) = match lifecycle.state {
             State::Invalid => (
                 format!(
                     "Please disregard that report: it was wrong to blame {what}. It is marked as invalid: {reason}. Sorry for the noise."
@@ -193,18 +199,18 @@ impl Letter {
                 Some("resolve: the culprit was dropped".to_owned()),
             ),
             _ if matches!(news, News::Reinstated(_) | News::Reopened(_)) => {
-                let culprit = finding.commit().and(life.culprits().pop());
+                let culprit = finding.commit().and(lifecycle.culprits().pop());
                 (
                     format!("That report on {what} stands after all: {reason}."),
                     culprit.map(|it| format!("introduced: {}", short_hash(&it))),
                 )
             }
             _ => {
-                let place = life
+                let place = lifecycle
                     .merged_in
                     .as_ref()
                     .map_or_else(|| "upstream".to_owned(), |tag| format!("upstream, in {tag}"));
-                let left = match life.recovered_pct {
+                let left = match lifecycle.recovered_pct {
                     0 => "No fix has been measured yet.".to_owned(),
                     percent => format!("Fixes take back only {percent}% of the change."),
                 };
@@ -212,8 +218,11 @@ impl Letter {
             }
         };
         let regzbot = regzbot.filter(|_| tracker.is_some()).map(|it| format!("#regzbot {it}\n"));
-        let numbers =
-            if life.state == State::Fixed { numbers_of_fix(finding, life) } else { String::new() };
+        let numbers = if lifecycle.state == State::Fixed {
+            numbers_of_fix(finding, lifecycle)
+        } else {
+            String::new()
+        };
         Self::in_reply_to(
             subject,
             joined(&[paragraph(&prose), numbers, regzbot.unwrap_or_default()]),
@@ -221,7 +230,7 @@ impl Letter {
     }
 
     /// `fix` is a hash and a subject.
-    pub fn of_backport(
+    fn of_backport(
         id: i64,
         finding: &Finding,
         place: &str,
@@ -265,8 +274,8 @@ impl Letter {
 }
 
 /// What the culprit cost, what each fix takes back, and where the tip stands.
-fn numbers_of_fix(finding: &Finding, life: &Life) -> String {
-    let (Some(result), Some(check)) = (finding.shown.result(), life.tip_checks.last()) else {
+fn numbers_of_fix(finding: &Finding, lifecycle: &Lifecycle) -> String {
+    let (Some(result), Some(check)) = (finding.shown.result(), lifecycle.tip_checks.last()) else {
         return String::new();
     };
     let values = |from: f64, to: f64| {
@@ -278,7 +287,7 @@ fn numbers_of_fix(finding: &Finding, life: &Life) -> String {
             "culprit",
             &format!("{}, from {}", format::change(change_pct), values(base, head)),
         );
-    for patch in life.patches.iter().filter(|it| it.is_fix && check.patches.contains(&it.id)) {
+    for patch in lifecycle.patches.iter().filter(|it| it.is_fix && check.patches.contains(&it.id)) {
         if let Some((commit, share)) =
             patch.commits.last().zip(patch.share.filter(|share| *share < 0.0))
         {

@@ -12,7 +12,7 @@ use slowhound_stats::Verdict;
 use super::evidence::change_with_interval;
 use super::tested::{Tested, failure_text, what_was_built};
 
-const MOST_COMMITS_NAMED: usize = 10;
+const MAX_COMMITS_NAMED: usize = 10;
 
 const WITHOUT_CULPRIT: &str = "The base of this kernel does not have the culprit, so this test \
     cannot say that these commits fix it.";
@@ -72,7 +72,7 @@ pub fn retest(
             (SubmissionOutcome::NotCovered, paragraph("The finding's case gave no result with it."))
         }
     };
-    let commits = submission.commits.iter().take(MOST_COMMITS_NAMED);
+    let commits = submission.commits.iter().take(MAX_COMMITS_NAMED);
     let commits: String =
         commits.map(|it| item(&format!("{} (\"{}\")", short_hash(&it.hash), it.title))).collect();
     let is_apart = bad != finding.shown.suspect().head && original.is_some();

@@ -8,11 +8,11 @@ use slowhound_model::request::{
 use slowhound_model::samples;
 use slowhound_model::submission::{Aim, Base, Channel, Submission, SubmissionOutcome, Submitted};
 
+use super::context::{BundlePlace, ReportContext, Tip};
 use super::letter::{self, body, subject};
 use super::retest::retest;
 use super::review::review;
 use super::tested::Tested;
-use super::today::{BundlePlace, Tip, Today};
 
 const CASE: &str = "micro-200ms-pipe";
 
@@ -61,16 +61,16 @@ fn finding(candidates: &[&str], counted: bool, layouts: Checked, revert: Checked
     Finding::new(&request, Shown::Culprit(culprit), hashes.iter().map(describe).collect()).unwrap()
 }
 
-fn in_lab() -> Today {
-    Today {
+fn in_lab() -> ReportContext {
+    ReportContext {
         reporter: "slowhound <bot@example.org>".into(),
         bundle: BundlePlace::InThisMail,
-        ..Today::default()
+        ..ReportContext::default()
     }
 }
 
-fn with_everything(culprit: &str, head: &str) -> Today {
-    Today {
+fn with_everything(culprit: &str, head: &str) -> ReportContext {
+    ReportContext {
         tip: Some(Tip {
             branch: "vfs:for-next".into(),
             head: head.repeat(40),
@@ -89,7 +89,7 @@ fn with_everything(culprit: &str, head: &str) -> Today {
 fn assert_fit_for_a_list(body: &str) {
     let is_prose = |line: &&str| !line.starts_with("Fixes:") && !line.starts_with("Closes:");
     assert!(body.lines().filter(is_prose).all(|line| line.chars().count() <= 75), "{body}");
-    assert!(body.lines().count() <= letter::MOST_LINES, "{body}");
+    assert!(body.lines().count() <= letter::MAX_LINES, "{body}");
     assert!(slowhound_model::message::Command::in_text(body).is_none(), "{body}");
 }
 
@@ -105,8 +105,8 @@ fn assert_golden_text(name: &str, subject: &str, body: &str) {
     assert_fit_for_a_list(body);
 }
 
-fn assert_golden(name: &str, finding: &Finding, today: &Today) {
-    assert_golden_text(name, &subject(finding, today), &body(finding, today));
+fn assert_golden(name: &str, finding: &Finding, context: &ReportContext) {
+    assert_golden_text(name, &subject(finding, context), &body(finding, context));
 }
 
 #[test]
@@ -167,7 +167,7 @@ fn an_improvement_that_was_rebased() {
     assert_golden(
         "improvement",
         &finding,
-        &Today { has_regzbot: false, ..with_everything("b", "e") },
+        &ReportContext { has_regzbot: false, ..with_everything("b", "e") },
     );
 }
 
@@ -340,12 +340,12 @@ fn a_version_gives_way_to_a_later_one_and_to_nothing_else() {
 
 #[test]
 fn a_mail_knows_nothing_of_another_trees_tip_or_of_its_copy_of_a_fix() {
-    use slowhound_model::finding::{Event, FixClaim, Life, TipCheck};
+    use slowhound_model::finding::{Event, FixSource, Lifecycle, TipCheck};
     let fix = |commit: &str| Event::FixSeen {
         commit: commit.into(),
         patch: "fix".into(),
         subject: String::new(),
-        by: FixClaim::Fixes,
+        by: FixSource::Fixes,
     };
     let at_tip = |tree: &str| {
         let (commit, patches, hashes) =
@@ -362,12 +362,12 @@ fn a_mail_knows_nothing_of_another_trees_tip_or_of_its_copy_of_a_fix() {
         request: 1,
         finding: finding(&["a1"], true, (CheckResult::Skipped, ""), (CheckResult::Skipped, "")),
         seen_again: Vec::new(),
-        life: Life::of(&events),
+        lifecycle: Lifecycle::of(&events),
         history: events.map(|event| (0, event)).into(),
     };
     for (reader, known) in [("other", "upstream"), ("secret", "secret")] {
-        let life = stored.life_in(Some(reader));
-        assert_eq!(life.tip_checks.last().unwrap().commit, format!("{known}'s tip"));
-        assert_eq!(*life.patches[0].commits.last().unwrap(), format!("{known}'s fix"));
+        let lifecycle = stored.lifecycle_in(Some(reader));
+        assert_eq!(lifecycle.tip_checks.last().unwrap().commit, format!("{known}'s tip"));
+        assert_eq!(*lifecycle.patches[0].commits.last().unwrap(), format!("{known}'s fix"));
     }
 }

@@ -100,7 +100,7 @@ impl FindingView {
 }
 
 pub fn view_of(stored: &StoredFinding) -> FindingView {
-    let StoredFinding { id, request, finding, seen_again, history, life } = stored;
+    let StoredFinding { id, request, finding, seen_again, history, lifecycle } = stored;
     let sighting = |again: &Finding| SightingView {
         machine: again.machine.name.clone(),
         metric: again.shown.result().map(|it| it.metric.clone()),
@@ -124,15 +124,15 @@ pub fn view_of(stored: &StoredFinding) -> FindingView {
     FindingView {
         id: *id,
         kind: finding.kind(),
-        state: life.state,
-        reason: life.reason.clone(),
-        partial: life.is_partly_fixed(),
-        recovered_pct: life.recovered_pct,
+        state: lifecycle.state,
+        reason: lifecycle.reason.clone(),
+        partial: lifecycle.is_partly_fixed(),
+        recovered_pct: lifecycle.recovered_pct,
         commit: commit.map(|it| it.hash.clone()),
         subject: commit.map(|it| it.subject.clone()),
         author: commit.map(|it| it.author_name.clone()),
         subsystem: commit.map(|_| subsystem_of(finding)),
-        hashes: commit.map_or_else(Vec::new, |_| life.culprits()),
+        hashes: commit.map_or_else(Vec::new, |_| lifecycle.culprits()),
         candidates: commit
             .map_or_else(|| finding.shown.suspect().candidates.clone(), |_| Vec::new()),
         without_culprit: finding.is_without_culprit(),
@@ -152,12 +152,12 @@ pub fn view_of(stored: &StoredFinding) -> FindingView {
         }),
         profile: finding.explanation.profile.clone(),
         counters: finding.explanation.counters.clone(),
-        author_responded: life.has_response,
-        muted: life.is_muted,
+        author_responded: lifecycle.has_response,
+        muted: lifecycle.is_muted,
         submitted: stored.sightings().any(|it| it.submission.is_some()),
-        merged: life.is_merged,
-        merged_in: life.merged_in.clone(),
-        fixes: life.patches.iter().filter(|it| it.is_fix).map(fix).collect(),
+        merged: lifecycle.is_merged,
+        merged_in: lifecycle.merged_in.clone(),
+        fixes: lifecycle.patches.iter().filter(|it| it.is_fix).map(fix).collect(),
         tree: origin.map(|it| it.tree.clone()),
         branch: origin.map(|it| it.branch.clone()),
         request: *request,

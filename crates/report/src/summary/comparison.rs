@@ -15,7 +15,7 @@ use super::trend::Trend;
 use crate::document::{Cell, Chart, Document, Grid, Layout, Point, Shape};
 
 /// Of a machine with more results, only those that changed are listed. The JSON has them all.
-const MOST_LISTED: usize = 60;
+const MAX_LISTED: usize = 60;
 
 /// On one machine.
 pub struct Comparison<'a> {
@@ -42,8 +42,8 @@ type Effect = (i64, f64, f64);
 fn effects_up_to(summary: &Summary, machine: &str, stage: Stage) -> BTreeMap<Target, Vec<Effect>> {
     let mut effects: BTreeMap<Target, Vec<Effect>> = BTreeMap::new();
     for stored in summary.entries.iter().map(|entry| &entry.stored) {
-        let share =
-            summary.cycle.share_at(stage, &stored.life) - summary.cycle.share_at(0, &stored.life);
+        let share = summary.cycle.share_at(stage, &stored.lifecycle)
+            - summary.cycle.share_at(0, &stored.lifecycle);
         let sightings = stored.sightings().filter(|it| share != 0.0 && it.machine.name == machine);
         let results = sightings.filter_map(Finding::culprit).flat_map(|culprit| culprit.results());
         let changes = results.filter(|result| result.judgement.verdict.is_change());
@@ -160,7 +160,7 @@ impl<'a> Comparison<'a> {
     }
 
     fn is_listed(&self, row: &Row) -> bool {
-        self.rows.len() <= MOST_LISTED || row.is_notable()
+        self.rows.len() <= MAX_LISTED || row.is_notable()
     }
 
     fn chart(&self, base: &str) -> Chart {
@@ -236,7 +236,7 @@ impl<'a> Comparison<'a> {
             ]);
         }
         document.table(results);
-        if self.rows.len() > MOST_LISTED {
+        if self.rows.len() > MAX_LISTED {
             document.paragraph(format!(
                 "Of the {} results, only those that changed are listed.",
                 self.rows.len()

@@ -9,7 +9,7 @@ use slowhound_model::request::{BuildFacts, Gap, MachineFacts};
 use slowhound_model::setup;
 use slowhound_model::suite::Catalog;
 use slowhound_model::text::{format, prose};
-use slowhound_model::ticket::{Duty, Ticket, TicketOutcome};
+use slowhound_model::ticket::{Ticket, TicketOutcome, Trigger};
 
 use super::Summary;
 use super::comparison::Comparison;
@@ -28,7 +28,8 @@ pub struct Coverage {
 impl Coverage {
     fn ticket(&self, name: &str, machine: &str) -> Option<&Ticket> {
         let is_it = |it: &&Ticket| {
-            it.machine == machine && matches!(&it.duty, Duty::Release { tag, .. } if tag == name)
+            it.machine == machine
+                && matches!(&it.trigger, Trigger::Release { tag, .. } if tag == name)
         };
         self.tickets.iter().find(is_it)
     }

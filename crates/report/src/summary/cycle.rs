@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use slowhound_model::finding::{Life, Patch, TipCheck};
+use slowhound_model::finding::{Lifecycle, Patch, TipCheck};
 
 #[derive(Clone, Debug)]
 pub struct Tag {
@@ -61,18 +61,18 @@ impl Cycle {
         patch.commits.iter().filter_map(|it| Some((*self.arrivals.get(it)?, &**it))).min()
     }
 
-    pub fn arrival_of_culprit<'a>(&self, life: &'a Life) -> Option<(Stage, &'a str)> {
-        life.patches.iter().filter(|it| !it.is_fix).filter_map(|it| self.arrival(it)).min()
+    pub fn arrival_of_culprit<'a>(&self, lifecycle: &'a Lifecycle) -> Option<(Stage, &'a str)> {
+        lifecycle.patches.iter().filter(|it| !it.is_fix).filter_map(|it| self.arrival(it)).min()
     }
 
     /// The share of the culprit's effect that a stage has.
-    pub fn share_at(&self, stage: Stage, life: &Life) -> f64 {
+    pub fn share_at(&self, stage: Stage, lifecycle: &Lifecycle) -> f64 {
         let has = |patch: &&Patch| self.arrival(patch).is_some_and(|it| it.0 <= stage);
         let is_there =
             |it: &&TipCheck| self.arrivals.get(&it.commit).is_some_and(|own| *own <= stage);
-        match life.tip_checks.iter().rfind(is_there) {
-            Some(check) if check.is_unexplained(life) => 0.0,
-            _ => Patch::share_left(life.patches.iter().filter(has)),
+        match lifecycle.tip_checks.iter().rfind(is_there) {
+            Some(check) if check.is_unexplained(lifecycle) => 0.0,
+            _ => Patch::share_left(lifecycle.patches.iter().filter(has)),
         }
     }
 

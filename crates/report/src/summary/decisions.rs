@@ -25,12 +25,12 @@ pub struct Decisions<'a> {
 impl Entry {
     /// A fix leaves the question open for a release that lacks it.
     pub fn needs_decision(&self, cycle: &Cycle, min_effect_pct: f64) -> bool {
-        let life = &self.stored.life;
-        let left = cycle.share_at(cycle.tip_stage(), life);
+        let lifecycle = &self.stored.lifecycle;
+        let left = cycle.share_at(cycle.tip_stage(), lifecycle);
         let is_left = self.result().map(|it| !is_recovered(left, &it.judgement, min_effect_pct));
-        let is_undecided = match life.state {
+        let is_undecided = match lifecycle.state {
             State::Open => is_left != Some(false) || !cycle.is_stable,
-            State::Fixed if life.is_owners_word => false,
+            State::Fixed if lifecycle.is_owners_word => false,
             State::Fixed => {
                 let lacks_a_fix = self.fixes().any(|fix| cycle.arrival(fix).is_none());
                 lacks_a_fix
@@ -44,7 +44,7 @@ impl Entry {
 
     /// What the newest tag has of its change. None for a breakage, and for what came after that tag.
     fn left_pct(&self, cycle: &Cycle) -> Option<f64> {
-        let share = cycle.share_at(cycle.tags.len(), &self.stored.life).max(0.0);
+        let share = cycle.share_at(cycle.tags.len(), &self.stored.lifecycle).max(0.0);
         let result = self.result().filter(|_| self.arrival(cycle) <= Some(cycle.tags.len()))?;
         Some(percent_of(share * log_of(result.judgement.change_pct)))
     }
@@ -58,7 +58,7 @@ impl<'a> Decisions<'a> {
             .iter()
             .filter(|it| it.needs_decision(cycle, summary.min_effect_pct))
             .collect();
-        let size = |it: &Entry| it.size() * cycle.share_at(cycle.tip_stage(), &it.stored.life);
+        let size = |it: &Entry| it.size() * cycle.share_at(cycle.tip_stage(), &it.stored.lifecycle);
         all.sort_by(|one, other| size(other).total_cmp(&size(one)));
         let (open, without_culprit): (Vec<&Entry>, _) = all
             .into_iter()
@@ -295,7 +295,7 @@ fn news_of(entry: &Entry, cycle: &Cycle) -> Vec<String> {
     let last_move = entry.stored.history.iter().rfind(|it| matches!(it.1, Event::Moved { .. }));
     // A fix is measured after it has come in, which may have been before the tag.
     let is_told = entry.fixes().any(|fix| cycle.arrival(fix).is_some());
-    match (last_move.filter(|it| it.0 > tag.time), entry.stored.life.state) {
+    match (last_move.filter(|it| it.0 > tag.time), entry.stored.lifecycle.state) {
         (None, _) => {}
         (_, State::Fixed | State::Dropped) if is_told => {}
         (_, State::Fixed) if entry.fixes().next().is_none() => news.push("fixed".to_owned()),

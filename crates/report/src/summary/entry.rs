@@ -72,7 +72,7 @@ impl Entry {
     }
 
     pub(super) fn arrival(&self, cycle: &Cycle) -> Option<Stage> {
-        Some(cycle.arrival_of_culprit(&self.stored.life)?.0)
+        Some(cycle.arrival_of_culprit(&self.stored.lifecycle)?.0)
     }
 
     /// As a log ratio. A kernel that does not work is worse than any slow one.
@@ -82,10 +82,11 @@ impl Entry {
 
     /// The hash under which the release has it, or else its newest.
     fn hash<'a>(&'a self, cycle: &Cycle) -> Option<&'a str> {
-        let (life, found) = (&self.stored.life, &*self.stored.finding.commit()?.hash);
-        let newest = life.patches.iter().rfind(|it| !it.is_fix).and_then(|it| it.commits.last());
+        let (lifecycle, found) = (&self.stored.lifecycle, &*self.stored.finding.commit()?.hash);
+        let newest =
+            lifecycle.patches.iter().rfind(|it| !it.is_fix).and_then(|it| it.commits.last());
         let newest = newest.filter(|_| !self.is_restricted).map_or(found, |it| it);
-        Some(cycle.arrival_of_culprit(life).map_or(newest, |it| it.1))
+        Some(cycle.arrival_of_culprit(lifecycle).map_or(newest, |it| it.1))
     }
 
     pub(super) fn commit(&self, cycle: &Cycle) -> String {
@@ -146,7 +147,7 @@ impl Entry {
     pub(super) fn fixes(&self) -> impl Iterator<Item = &Patch> {
         let is_breakage = self.result().is_none();
         let helps = move |it: &&Patch| it.is_fix && !it.undoes_fix && (is_breakage || it.helps());
-        self.stored.life.patches.iter().filter(helps)
+        self.stored.lifecycle.patches.iter().filter(helps)
     }
 
     pub fn subject_of_fix(&self, id: &str) -> Option<&str> {
@@ -162,12 +163,12 @@ impl Entry {
 
     /// Such as "merged at v6.13-rc1; fixed by ... at v6.13-rc3".
     pub(super) fn status(&self, cycle: &Cycle) -> String {
-        let life = &self.stored.life;
-        let merge = match (self.arrival(cycle), &life.merged_in) {
+        let lifecycle = &self.stored.lifecycle;
+        let merge = match (self.arrival(cycle), &lifecycle.merged_in) {
             (Some(0), Some(tag)) if !cycle.is_stable => format!("merged at {tag}"),
             (Some(stage), _) => format!("merged {}", cycle.when(stage)),
             (None, Some(tag)) => format!("merged later, at {tag}"),
-            (None, None) if life.is_merged => "merged later".to_owned(),
+            (None, None) if lifecycle.is_merged => "merged later".to_owned(),
             (None, None) => "not merged".to_owned(),
         };
         let arrived = |fix: &Patch| {
@@ -176,14 +177,14 @@ impl Entry {
         };
         let mut fixes: Vec<String> = self.fixes().filter_map(arrived).collect();
         let is_elsewhere = fixes.is_empty() && self.arrival(cycle).is_some();
-        if fixes.is_empty() && life.state == State::Fixed && !self.is_restricted {
+        if fixes.is_empty() && lifecycle.state == State::Fixed && !self.is_restricted {
             fixes.extend(
                 self.fixes().filter_map(|it| Some(self.name_of_fix(it, it.commits.last()?))),
             );
         }
         let by =
             if fixes.is_empty() { String::new() } else { format!(" by {}", fixes.join(" and ")) };
-        let fate = match life.state {
+        let fate = match lifecycle.state {
             State::Open if self.is_gain() && by.is_empty() => return merge,
             State::Open if by.is_empty() => "open".to_owned(),
             State::Open if self.is_gain() => format!("partly undone{by}"),
@@ -194,7 +195,7 @@ impl Entry {
             }
             State::Fixed => format!("fixed{by}"),
             State::Accepted if !self.is_restricted => {
-                format!("accepted: {}", life.reason.as_deref().unwrap_or_default())
+                format!("accepted: {}", lifecycle.reason.as_deref().unwrap_or_default())
             }
             State::Dropped if self.is_gain() && self.arrival(cycle).is_some() => {
                 format!("undone{by}")
@@ -207,7 +208,7 @@ impl Entry {
     pub(super) fn response(&self) -> &'static str {
         let author = self.stored.finding.commit().map_or("", |commit| &commit.author_email);
         let is_authors = |event: &Event| matches!(event, Event::Replied { sender, .. } if sender.eq_ignore_ascii_case(author));
-        match self.stored.life.has_response {
+        match self.stored.lifecycle.has_response {
             true if self.stored.history.iter().any(|entry| is_authors(&entry.1)) => {
                 "the author replied"
             }

@@ -49,9 +49,10 @@ impl<'a> Lists<'a> {
         self.add_tables(document, &self.merged, "No commit that the lab has named was merged.");
 
         let losses: Vec<&&Entry> = self.caught.iter().filter(|it| !it.is_gain()).collect();
-        let kept_out =
-            losses.iter().filter(|it| !it.stored.life.is_merged && it.arrival(cycle).is_none());
-        let fates: Vec<State> = kept_out.map(|it| it.stored.life.state).collect();
+        let kept_out = losses
+            .iter()
+            .filter(|it| !it.stored.lifecycle.is_merged && it.arrival(cycle).is_none());
+        let fates: Vec<State> = kept_out.map(|it| it.stored.lifecycle.state).collect();
         let count = |states: &[State]| fates.iter().filter(|it| states.contains(it)).count();
         let (dropped, fixed) = (count(&[State::Dropped]), count(&[State::Fixed]));
         let pending = fates.len() - dropped - fixed;

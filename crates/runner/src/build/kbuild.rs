@@ -16,7 +16,8 @@ use super::recipe::Kbuild;
 use super::sources::Sources;
 use super::steps::Steps;
 use super::{
-    Attempt, CODE_FILE, DEPENDENTS_FILE, SOURCES_FILE, Setback, Workshop, layout, leftovers, log,
+    Attempt, BuildError, CODE_FILE, DEPENDENTS_FILE, SOURCES_FILE, Workspace, layout, leftovers,
+    log,
 };
 
 /// Constant, so that commits with the same code give the same image.
@@ -54,9 +55,9 @@ const COMPLETE: &str = "slowhound-complete";
 
 pub struct Job<'a> {
     pub how: &'a Kbuild,
-    pub workshop: &'a Workshop,
+    pub workspace: &'a Workspace,
     pub steps: &'a Steps,
-    /// An earlier commit on this bench, and the paths that differ from it.
+    /// An earlier commit on this build directory, and the paths that differ from it.
     pub changes: Option<&'a (String, Vec<PathBuf>)>,
     pub commit: &'a str,
     pub layout: u32,
@@ -65,56 +66,59 @@ pub struct Job<'a> {
 
 /// Directly inside the checkout, where kbuild names sources by relative paths. So neither the
 /// image nor ccache's keys depend on where the lab is.
-pub fn output_of(workshop: &Workshop) -> PathBuf {
-    workshop.source().join(".slowhound-output")
+pub fn output_of(workspace: &Workspace) -> PathBuf {
+    workspace.source().join(".slowhound-output")
 }
 
-pub fn configured_for(workshop: &Workshop) -> Option<String> {
-    fs::read_to_string(output_of(workshop).join(CONFIGURED_FOR))
+pub fn configured_for(workspace: &Workspace) -> Option<String> {
+    fs::read_to_string(output_of(workspace).join(CONFIGURED_FOR))
         .ok()
         .filter(|it| slowhound_model::text::is_hash(it))
 }
 
-pub fn is_complete(workshop: &Workshop) -> bool {
-    output_of(workshop).join(COMPLETE).exists()
+pub fn is_complete(workspace: &Workspace) -> bool {
+    output_of(workspace).join(COMPLETE).exists()
 }
 
 impl Job<'_> {
     /// Writes `image`, keeps the config, symbols and code in `kept`, and returns the missing options.
-    pub async fn run(&self, kept: &Path, image: &Path) -> Attempt<Vec<String>> {
-        let source = self.workshop.source();
+    pub async fn run(&self, cache_dir: &Path, image: &Path) -> Attempt<Vec<String>> {
+        let source = self.workspace.source();
         if source.to_string_lossy().contains([' ', ':', '\t', '\n']) {
             let problem =
                 format!("kbuild refuses a path with a space or a colon: {}", source.display());
             return Err(Error::input(problem).hint("use another directory for the lab").into());
         }
-        let output = output_of(self.workshop);
+        let output = output_of(self.workspace);
         let was_interrupted = output.join(INTERRUPTED).exists();
         let _ = fs::remove_file(output.join(COMPLETE));
         if was_interrupted {
             leftovers::remove_unfinished(&output);
         }
-        let mut attempt = self.attempt(&output, kept).await;
+        let mut attempt = self.attempt(&output, cache_dir).await;
         // A half-written object would make a good commit look broken.
         if was_interrupted && self.is_kernels_failure(&attempt) {
             slowhound_os::process::remove_whole(&output)?;
-            let _ = fs::remove_file(self.workshop.log());
-            attempt = self.attempt(&output, kept).await;
+            let _ = fs::remove_file(self.workspace.log());
+            attempt = self.attempt(&output, cache_dir).await;
         }
         let missing_options = attempt?;
         fs::write(output.join(COMPLETE), "").or_lab_at("write to", &output)?;
         let built = output.join(arch::IMAGE_PATH);
         fs::copy(&built, image).or_lab_at("copy", &built)?;
-        fs::copy(output.join("System.map"), kept.join("System.map")).or_lab_at("write to", kept)?;
+        fs::copy(output.join("System.map"), cache_dir.join("System.map"))
+            .or_lab_at("write to", cache_dir)?;
         let made =
             if has_modules(&output) { Modules::built_in(&output) } else { Modules::default() };
         let made = made.needed_by(made.names())?;
-        slowhound_os::process::blocking(|| modules::keep(&made, &kept.join(modules::DIRECTORY)))?;
+        slowhound_os::process::blocking(|| {
+            modules::keep(&made, &cache_dir.join(modules::DIRECTORY))
+        })?;
         if self.layout == 0 {
             let json =
                 serde_json::to_vec(&slowhound_os::process::blocking(|| Dependents::read(&output)))
                     .unwrap_or_default();
-            fs::write(kept.join(DEPENDENTS_FILE), json).or_lab_at("write to", kept)?;
+            fs::write(cache_dir.join(DEPENDENTS_FILE), json).or_lab_at("write to", cache_dir)?;
             let listed = output.clone();
             let listing = tokio::task::spawn_blocking(move || Sources::read(&listed).to_text());
             let read = move || {
@@ -122,16 +126,16 @@ impl Job<'_> {
             };
             if let Ok(Some(code)) = tokio::task::spawn_blocking(read).await {
                 let json = serde_json::to_vec(&code).unwrap_or_default();
-                fs::write(kept.join(CODE_FILE), json).or_lab_at("write to", kept)?;
+                fs::write(cache_dir.join(CODE_FILE), json).or_lab_at("write to", cache_dir)?;
             }
             if let Ok(text) = listing.await {
-                fs::write(kept.join(SOURCES_FILE), text).or_lab_at("write to", kept)?;
+                fs::write(cache_dir.join(SOURCES_FILE), text).or_lab_at("write to", cache_dir)?;
             }
         }
         Ok(missing_options)
     }
 
-    async fn attempt(&self, output: &Path, kept: &Path) -> Attempt<Vec<String>> {
+    async fn attempt(&self, output: &Path, cache_dir: &Path) -> Attempt<Vec<String>> {
         fs::create_dir_all(output).or_lab_at("create", output)?;
         let dot_config = output.join(".config");
         if !self.config_still_holds() {
@@ -139,7 +143,7 @@ impl Job<'_> {
         }
         fs::write(output.join(CONFIGURED_FOR), self.commit).or_lab_at("write to", output)?;
         let config = fs::read_to_string(&dot_config).or_lab_at("read", &dot_config)?;
-        fs::write(kept.join("config"), &config).or_lab_at("write to", kept)?;
+        fs::write(cache_dir.join("config"), &config).or_lab_at("write to", cache_dir)?;
         let missing_options = self.how.config.missing_from(&config);
         if self.is_end && !missing_options.is_empty() {
             return Err(missing_options_error(self.commit, &missing_options).into());
@@ -177,10 +181,10 @@ impl Job<'_> {
     }
 
     fn is_kernels_failure<T>(&self, attempt: &Attempt<T>) -> bool {
-        let Err(Setback::Failed(status)) = attempt else {
+        let Err(BuildError::Failed(status)) = attempt else {
             return false;
         };
-        log::failure_in(&self.workshop.log(), *status).is_ok()
+        log::failure_in(&self.workspace.log(), *status).is_ok()
     }
 
     /// Configuring takes seconds, and most commits change only what cannot affect it.
@@ -190,7 +194,7 @@ impl Job<'_> {
             matches!(extension, Some("c" | "h" | "S" | "rst")) && !path.starts_with("scripts")
         };
         self.changes.is_some_and(|(since, paths)| {
-            configured_for(self.workshop).as_ref() == Some(since)
+            configured_for(self.workspace).as_ref() == Some(since)
                 && paths.iter().all(is_plain_source)
         })
     }
@@ -225,7 +229,7 @@ impl Job<'_> {
     }
 
     async fn make(&self, output: &Path, targets: &[&str]) -> Attempt<()> {
-        let source = self.workshop.source();
+        let source = self.workspace.source();
         let mut make = Command::new("make");
         make.current_dir(&source).env_clear().env("LC_ALL", "C").env("TZ", "UTC");
         make.envs(INHERITED.iter().filter_map(|name| Some((name, env::var_os(name)?))));
@@ -240,7 +244,7 @@ impl Job<'_> {
             let wrapper = output.join("slowhound-ccache");
             fs::write(&wrapper, THROUGH_CCACHE).or_lab_at("write", &wrapper)?;
             compiler.insert_str(0, &format!("sh {} ", wrapper.display()));
-            make.env("CCACHE_DIR", &self.workshop.ccache).env("CCACHE_BASEDIR", &source);
+            make.env("CCACHE_DIR", &self.workspace.ccache).env("CCACHE_BASEDIR", &source);
             make.envs(STRICT_CCACHE);
         }
         let mut variables = self.how.variables.clone();

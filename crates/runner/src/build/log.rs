@@ -8,7 +8,7 @@ use slowhound_model::request::KernelFailure;
 use slowhound_model::text;
 use slowhound_os::process::read_log;
 
-const MOST_LINES: usize = 20;
+const MAX_LINES: usize = 20;
 
 /// What the host lacks or ran out of. No commit is to blame for these.
 const LAB_SIGNS: [&str; 18] = [
@@ -103,15 +103,15 @@ fn lines_that_matter(log: &str) -> (Option<String>, String) {
     let is_quoted_source = |line: &str| {
         line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|')
     };
-    let (mut kept, mut under_cause) = (Vec::new(), false);
+    let (mut cache_dir, mut under_cause) = (Vec::new(), false);
     for line in log.lines() {
         under_cause = is_cause(line) || (under_cause && is_quoted_source(line));
-        if under_cause && kept.len() < MOST_LINES {
-            kept.push(text::shorten(line.trim_start_matches("../"), 240));
+        if under_cause && cache_dir.len() < MAX_LINES {
+            cache_dir.push(text::shorten(line.trim_start_matches("../"), 240));
         }
     }
-    match kept.first() {
-        Some(first) => (Some(first.clone()), kept.join("\n")),
+    match cache_dir.first() {
+        Some(first) => (Some(first.clone()), cache_dir.join("\n")),
         None => (None, text::tail(log, 10)),
     }
 }

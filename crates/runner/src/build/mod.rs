@@ -38,7 +38,7 @@ use crate::git::{self, Mirror};
 use code::Code;
 use dependents::Dependents;
 use recipe::Method;
-use sandbox::Walls;
+use sandbox::Jail;
 use steps::Steps;
 
 /// In the directory of a kept kernel.
@@ -52,25 +52,25 @@ const NO_IMAGE: &str = "the build wrote no file at $SLOWHOUND_IMAGE";
 
 /// Where the builds of one recipe happen, and where their kernels are kept.
 #[derive(Clone)]
-pub struct Workshop {
-    bench: PathBuf,
+pub struct Workspace {
+    build_dir: PathBuf,
     kernels: PathBuf,
     ccache: PathBuf,
 }
 
 /// One build, in a checkout that is ready for it.
 #[derive(Serialize, Deserialize)]
-struct Order {
+struct BuildSpec {
     method: Method,
     commit: String,
     layout: u32,
     is_end: bool,
-    /// An earlier commit on the bench, and the paths that differ from it.
+    /// An earlier commit on the build directory, and the paths that differ from it.
     changes: Option<(String, Vec<PathBuf>)>,
 }
 
 /// Why a build gave no kernel.
-enum Setback {
+enum BuildError {
     /// A step failed, and the log tells whose fault that is.
     Failed(ExitStatus),
     /// What it took too much of, as the end of a sentence.
@@ -78,48 +78,48 @@ enum Setback {
     Error(Error),
 }
 
-impl From<Error> for Setback {
+impl From<Error> for BuildError {
     fn from(error: Error) -> Self {
         Self::Error(error)
     }
 }
 
-type Attempt<T> = std::result::Result<T, Setback>;
+type Attempt<T> = std::result::Result<T, BuildError>;
 
-impl Workshop {
-    /// Each builder has a bench of its own, and all share the kernels. A build can read the objects of
-    /// earlier ones, so code that anybody may have `is_public`, and has another bench and ccache.
+impl Workspace {
+    /// Each builder has a build directory of its own, and all share the kernels. A build can read the objects of
+    /// earlier ones, so code that anybody may have `is_public`, and has another build directory and ccache.
     pub fn new(state: &Path, recipe_digest: &str, builder: usize, is_public: bool) -> Self {
         let suffix = if is_public { "-public" } else { "" };
         let ccache = env::var_os("CCACHE_DIR").and_then(|it| std::path::absolute(it).ok());
         Self {
-            bench: state.join("build").join(numbered(recipe_digest, builder as u32) + suffix),
+            build_dir: state.join("build").join(numbered(recipe_digest, builder as u32) + suffix),
             kernels: state.join("kernels").join(recipe_digest),
             ccache: ccache.unwrap_or(state.join("ccache")).join(format!("slowhound{suffix}")),
         }
     }
 
-    /// Held while a bench is built in, or deleted.
-    pub fn lock_of(bench: &Path) -> PathBuf {
-        bench.with_added_extension("lock")
+    /// Held while a build directory is built in, or deleted.
+    pub fn lock_of(build_dir: &Path) -> PathBuf {
+        build_dir.with_added_extension("lock")
     }
 
-    fn kept(&self, commit: &str, layout: u32) -> PathBuf {
+    fn cache_dir(&self, commit: &str, layout: u32) -> PathBuf {
         self.kernels.join(numbered(commit, layout))
     }
 
     pub fn image_of(&self, commit: &str, layout: u32) -> PathBuf {
-        self.kept(commit, layout).join(IMAGE_FILE)
+        self.cache_dir(commit, layout).join(IMAGE_FILE)
     }
 
     /// None if the build left no ELF file to read it from.
     pub fn code_of(&self, commit: &str) -> Option<Code> {
-        serde_json::from_slice(&fs::read(self.kept(commit, 0).join(CODE_FILE)).ok()?).ok()
+        serde_json::from_slice(&fs::read(self.cache_dir(commit, 0).join(CODE_FILE)).ok()?).ok()
     }
 
-    /// Those of the commit if they were kept, and else those of the latest build on this bench.
+    /// Those of the commit if they were kept, and else those of the latest build on this build directory.
     pub fn sources(&self, commit: &str) -> Sources {
-        match fs::read_to_string(self.kept(commit, 0).join(SOURCES_FILE)) {
+        match fs::read_to_string(self.cache_dir(commit, 0).join(SOURCES_FILE)) {
             Ok(text) => Sources::from_text(&text),
             Err(_) => Sources::read(&kbuild::output_of(self)),
         }
@@ -127,32 +127,32 @@ impl Workshop {
 
     /// Empty if they were not kept.
     pub fn dependents(&self, commit: &str) -> Dependents {
-        let json = fs::read(self.kept(commit, 0).join(DEPENDENTS_FILE)).unwrap_or_default();
+        let json = fs::read(self.cache_dir(commit, 0).join(DEPENDENTS_FILE)).unwrap_or_default();
         serde_json::from_slice(&json).unwrap_or_default()
     }
 
     /// Its kernels stay.
-    pub async fn clear_bench(&self) -> Result<()> {
-        let (bench, _builder) =
-            (self.bench.clone(), Lock::exclusive(&Self::lock_of(&self.bench)).await?);
-        let clearing = tokio::task::spawn_blocking(move || process::remove_whole(&bench));
-        clearing.await.or_lab("cannot clear a bench")?
+    pub async fn clear(&self) -> Result<()> {
+        let (build_dir, _builder) =
+            (self.build_dir.clone(), Lock::exclusive(&Self::lock_of(&self.build_dir)).await?);
+        let clearing = tokio::task::spawn_blocking(move || process::remove_whole(&build_dir));
+        clearing.await.or_lab("cannot clear a build directory")?
     }
 
     fn source(&self) -> PathBuf {
-        self.bench.join("linux")
+        self.build_dir.join("linux")
     }
 
     /// Where the lab's own command leaves its image, if it runs in a sandbox.
     fn command_output(&self) -> PathBuf {
-        self.bench.join("output")
+        self.build_dir.join("output")
     }
 
     fn log(&self) -> PathBuf {
-        self.bench.join("build.log")
+        self.build_dir.join("build.log")
     }
 
-    /// The inner error is the kernel's failure. The caller must be the bench's only user.
+    /// The inner error is the kernel's failure. The caller must be the build directory's only user.
     pub async fn build(
         &self,
         recipe: &Recipe,
@@ -162,55 +162,57 @@ impl Workshop {
         (sandbox, untrusted): (&Sandbox, Option<&Untrusted>),
     ) -> Result<std::result::Result<Built, KernelFailure>> {
         let (commit, layout) = (kernel.commit().unwrap_or_default(), kernel.layout());
-        let kept = self.kept(commit, layout);
-        let _gc = Lock::exclusive(&Self::lock_of(&self.bench)).await?;
-        for directory in [&self.bench, &kept] {
+        let cache_dir = self.cache_dir(commit, layout);
+        let _gc = Lock::exclusive(&Self::lock_of(&self.build_dir)).await?;
+        for directory in [&self.build_dir, &cache_dir] {
             fs::create_dir_all(directory).or_lab_at("create", directory)?;
         }
-        let _other_builders = Lock::exclusive(&kept.join(LOCK_FILE)).await?;
+        let _other_builders = Lock::exclusive(&cache_dir.join(LOCK_FILE)).await?;
         let started = Instant::now();
-        let image = self.bench.join("image");
+        let image = self.build_dir.join("image");
         for stale in [&image, &self.log(), &self.announcement()] {
             let _ = fs::remove_file(stale);
         }
 
         let method = recipe.method.clone();
-        let mut order = Order { method, commit: commit.into(), layout, is_end, changes: None };
+        let mut spec = BuildSpec { method, commit: commit.into(), layout, is_end, changes: None };
         let attempt = match untrusted {
-            Some(it) => it.build(self, (recipe, mirror, sandbox), order, &kept, &image).await,
+            Some(it) => it.build(self, (recipe, mirror, sandbox), spec, &cache_dir, &image).await,
             None => {
                 leftovers::sweep(&kbuild::output_of(self))?;
                 self.announce(self.check_out(mirror, commit).await?)?;
                 // The commit may have files of its own there.
                 leftovers::sweep(&kbuild::output_of(self))?;
                 if let Some(earlier) = kbuild::configured_for(self) {
-                    order.changes =
+                    spec.changes =
                         mirror.changed_paths(&earlier, commit).await.ok().map(|it| (earlier, it));
                 }
-                let walls = self.walls_for(recipe, sandbox).await?;
-                let steps = Steps { log: self.log(), timeout: recipe.timeout, started, walls };
-                self.carry_out(&order, &steps, &kept, &image).await
+                let jail = self.jail_for(recipe, sandbox).await?;
+                let steps = Steps { log: self.log(), timeout: recipe.timeout, started, jail };
+                self.carry_out(&spec, &steps, &cache_dir, &image).await
             }
         };
 
-        let log = kept.join("build.log");
+        let log = cache_dir.join("build.log");
         let _ = fs::copy(self.log(), &log);
         let missing_options = match attempt {
             Ok(missing_options) => missing_options,
-            Err(Setback::Error(error)) => return Err(error),
-            Err(Setback::Excess(what)) => return Err(Error::lab(format!("the build took {what}"))),
-            Err(Setback::Failed(status)) => return log::failure_in(&log, status).map(Err),
+            Err(BuildError::Error(error)) => return Err(error),
+            Err(BuildError::Excess(what)) => {
+                return Err(Error::lab(format!("the build took {what}")));
+            }
+            Err(BuildError::Failed(status)) => return log::failure_in(&log, status).map(Err),
         };
-        let digest = process::blocking(|| digest_of(&image, &kept))?;
+        let digest = process::blocking(|| digest_of(&image, &cache_dir))?;
         // Written anew, since the build may have left a link to a file that the next one changes.
-        let fresh = kept.join("image.new");
+        let fresh = cache_dir.join("image.new");
         process::copy_durably(&image, &fresh).or_lab_at("write", &fresh)?;
         fs::rename(&fresh, self.image_of(commit, layout)).or_lab_at("rename", &fresh)?;
         Ok(Ok(Built { image: digest, seconds: started.elapsed().as_secs_f64(), missing_options }))
     }
 
     /// None where the host can make no sandbox, or the lab's own command does without.
-    async fn walls_for(&self, recipe: &Recipe, sandbox: &Sandbox) -> Result<Option<Walls>> {
+    async fn jail_for(&self, recipe: &Recipe, sandbox: &Sandbox) -> Result<Option<Jail>> {
         let is_exempt = matches!(recipe.method, Method::Command(_))
             && !recipe.sandbox.unwrap_or(sandbox.has_trees);
         if is_exempt || Sandbox::obstacle().await.is_some() {
@@ -226,32 +228,32 @@ impl Workshop {
             fs::create_dir_all(directory).or_lab_at("create", directory)?;
         }
         // Nothing can take the place of a mount. The host's git follows `.git`.
-        let (walls, link) = (Walls::new(sandbox, recipe, &self.bench), source.join(".git"));
-        let walls = walls.filling(&source, &source).reading(&link, &link).filling(ccache, ccache);
+        let (jail, link) = (Jail::new(sandbox, recipe, &self.build_dir), source.join(".git"));
+        let jail = jail.filling(&source, &source).reading(&link, &link).filling(ccache, ccache);
         Ok(Some(match output.starts_with(&source) {
-            true => walls.writing(&output, &output),
-            false => walls.filling(&output, &output),
+            true => jail.writing(&output, &output),
+            false => jail.filling(&output, &output),
         }))
     }
 
     /// Writes `image`, and returns the options that are missing from the config.
     async fn carry_out(
         &self,
-        order: &Order,
+        spec: &BuildSpec,
         steps: &Steps,
-        kept: &Path,
+        cache_dir: &Path,
         image: &Path,
     ) -> Attempt<Vec<String>> {
-        let Order { ref commit, layout, is_end, .. } = *order;
-        match &order.method {
+        let BuildSpec { ref commit, layout, is_end, .. } = *spec;
+        match &spec.method {
             Method::Kbuild(how) => {
-                let changes = order.changes.as_ref();
+                let changes = spec.changes.as_ref();
                 let job =
-                    kbuild::Job { how, workshop: self, steps, changes, commit, layout, is_end };
-                job.run(kept, image).await
+                    kbuild::Job { how, workspace: self, steps, changes, commit, layout, is_end };
+                job.run(cache_dir, image).await
             }
             Method::Command(script) => {
-                let is_confined = steps.walls.is_some();
+                let is_confined = steps.jail.is_some();
                 let written =
                     if is_confined { &self.command_output().join("image") } else { image };
                 let _ = fs::remove_file(written).or_else(|_| fs::remove_dir_all(written));
@@ -283,9 +285,9 @@ impl Workshop {
 }
 
 /// Of an image, and of the modules that are kept for it.
-pub fn digest_of(image: &Path, kept: &Path) -> Result<String> {
+pub fn digest_of(image: &Path, cache_dir: &Path) -> Result<String> {
     let mut bytes = fs::read(image).or_lab(NO_IMAGE)?;
-    let own = modules::Modules::under(&kept.join(modules::DIRECTORY));
+    let own = modules::Modules::under(&cache_dir.join(modules::DIRECTORY));
     bytes.extend(own.needed_by(own.names())?.into_iter().flat_map(|module| module.bytes));
     Ok(digest::of_bytes(&bytes))
 }

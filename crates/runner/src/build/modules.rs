@@ -50,13 +50,13 @@ impl Modules {
 
     /// Those that kbuild's last `make modules` made.
     pub fn built_in(output: &Path) -> Self {
-        let order = fs::read_to_string(output.join("modules.order")).unwrap_or_default();
+        let spec = fs::read_to_string(output.join("modules.order")).unwrap_or_default();
         let is_within = |line: &&str| {
             Path::new(line)
                 .components()
                 .all(|it| matches!(it, Component::Normal(_) | Component::CurDir))
         };
-        Self::of(order.lines().filter(is_within).map(|line| output.join(line).with_extension("ko")))
+        Self::of(spec.lines().filter(is_within).map(|line| output.join(line).with_extension("ko")))
     }
 
     fn of(paths: impl IntoIterator<Item = PathBuf>) -> Self {

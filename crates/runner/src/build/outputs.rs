@@ -15,15 +15,15 @@ use slowhound_os::process::{blocking, copy_whole, remove_whole, size_of};
 use tracing::info;
 
 use super::dependents::Dependents;
-use super::{Workshop, kbuild};
+use super::{Workspace, kbuild};
 use crate::git::Mirror;
 
 /// A directory is saved, or put back, to spare the compiling of this share of the objects.
 const WORTHWHILE: f64 = 0.1;
 
-/// For one bench. Those that have gone unused longest make room.
-const MOST_SAVED: u64 = 8;
-const MOST_BYTES: u64 = 4 << 30;
+/// For one build directory. Those that have gone unused longest make room.
+const MAX_SAVED: u64 = 8;
+const MAX_BYTES: u64 = 4 << 30;
 
 /// In a saved directory.
 const TIMES_FILE: &str = "slowhound-source-times";
@@ -31,7 +31,7 @@ const TIMES_FILE: &str = "slowhound-source-times";
 /// By path in the checkout.
 type Times = HashMap<String, SystemTime>;
 
-impl Workshop {
+impl Workspace {
     /// Moves the checkout to `commit`, with the output directory that is nearest to that.
     /// Returns the share of the objects that are then stale.
     pub(super) async fn check_out(&self, mirror: &Mirror, commit: &str) -> Result<f64> {
@@ -55,8 +55,8 @@ impl Workshop {
                 (nearest, stale) = (Some(other), own);
             }
         }
-        let room = (MOST_BYTES / blocking(|| size_of(&kbuild::output_of(self))).max(1))
-            .min(MOST_SAVED) as usize;
+        let room = (MAX_BYTES / blocking(|| size_of(&kbuild::output_of(self))).max(1))
+            .min(MAX_SAVED) as usize;
         if !is_saved && room > 0 && kbuild::is_complete(self) {
             self.save_output(&latest).await?;
         }
@@ -75,11 +75,11 @@ impl Workshop {
     }
 
     fn saved(&self) -> PathBuf {
-        self.bench.join("outputs")
+        self.build_dir.join("outputs")
     }
 
     fn staging(&self) -> PathBuf {
-        self.bench.join("output.new")
+        self.build_dir.join("output.new")
     }
 
     async fn save_output(&self, commit: &str) -> Result<()> {

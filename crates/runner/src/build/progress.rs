@@ -7,7 +7,7 @@ use std::time::Duration;
 use slowhound_model::error::{Context, Result};
 use slowhound_os::process::read_log;
 
-use super::{Workshop, kbuild};
+use super::{Workspace, kbuild};
 
 /// About how many objects a kernel has for each option that is built in.
 const OBJECTS_PER_OPTION: f64 = 1.65;
@@ -15,14 +15,14 @@ const OBJECTS_PER_OPTION: f64 = 1.65;
 /// A build that compiles a smaller share of the objects is mostly linking.
 const LONG: f64 = 0.15;
 
-impl Workshop {
+impl Workspace {
     /// Tells whoever watches the build which share of the objects it is about to compile.
     pub(super) fn announce(&self, stale: f64) -> Result<()> {
-        fs::write(self.announcement(), stale.to_string()).or_lab_at("write to", &self.bench)
+        fs::write(self.announcement(), stale.to_string()).or_lab_at("write to", &self.build_dir)
     }
 
     pub(super) fn announcement(&self) -> PathBuf {
-        self.bench.join("stale-objects")
+        self.build_dir.join("stale-objects")
     }
 
     /// The share done and the time left, if a long build is under way.
@@ -47,15 +47,15 @@ mod tests {
     #[test]
     fn progress_is_of_the_objects_that_are_stale() {
         let state = tempfile::tempdir().unwrap();
-        let workshop = Workshop::new(state.path(), "recipe", 0, false);
-        let output = kbuild::output_of(&workshop);
+        let workspace = Workspace::new(state.path(), "recipe", 0, false);
+        let output = kbuild::output_of(&workspace);
         fs::create_dir_all(&output).unwrap();
         fs::write(output.join(".config"), "CONFIG_A=y\n".repeat(400)).unwrap();
         fs::write(output.join(kbuild::INTERRUPTED), "").unwrap();
-        fs::write(workshop.log(), "\n  CC      fs/open.o".repeat(165)).unwrap();
+        fs::write(workspace.log(), "\n  CC      fs/open.o".repeat(165)).unwrap();
         let percent = |stale| {
-            workshop.announce(stale).unwrap();
-            workshop.progress().map(|(share, _)| (100.0 * share).round())
+            workspace.announce(stale).unwrap();
+            workspace.progress().map(|(share, _)| (100.0 * share).round())
         };
         assert_eq!([1.0, 0.5, 0.02].map(percent), [Some(25.0), Some(50.0), None]);
     }

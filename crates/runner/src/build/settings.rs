@@ -170,7 +170,7 @@ fn read_size(node: &Node) -> Result<u64> {
 
 fn read_file(node: &Node, lab: &Path) -> Result<String> {
     let path = path_from(lab, node.text()?);
-    let bytes = file::read(&path, file::MOST_WRITTEN_BYTES).map_err(|it| node.error(it.message))?;
+    let bytes = file::read(&path, file::MAX_WRITTEN_BYTES).map_err(|it| node.error(it.message))?;
     let text = text::decode(&bytes).map_err(|line| {
         node.error(format!("cannot read {}: line {line} is not UTF-8", path.display()))
     })?;

@@ -8,8 +8,8 @@ use slowhound_model::text::format;
 use slowhound_os::process::{self, Group};
 use tokio::process::Command;
 
-use super::sandbox::Walls;
-use super::{Attempt, Setback};
+use super::sandbox::Jail;
+use super::{Attempt, BuildError};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 
@@ -17,20 +17,20 @@ pub struct Steps {
     pub log: PathBuf,
     pub timeout: Duration,
     pub started: Instant,
-    pub walls: Option<Walls>,
+    pub jail: Option<Jail>,
 }
 
 impl Steps {
     pub(super) async fn run(&self, command: &mut Command) -> Attempt<()> {
-        let mut confined = self.walls.as_ref().map(|it| it.around(command)).transpose()?;
+        let mut confined = self.jail.as_ref().map(|it| it.around(command)).transpose()?;
         let command = confined.as_mut().unwrap_or(command);
         process::log_to(command, &self.log)?;
-        let (mut group, mut watchdog) = (Group::new()?, self.walls.as_ref().map(Walls::watchdog));
+        let (mut group, mut watchdog) = (Group::new()?, self.jail.as_ref().map(Jail::watchdog));
         group.start(command)?;
         loop {
             match group.wait(LOOK_EVERY).await? {
                 Some(status) if status.success() => return Ok(()),
-                Some(status) => return Err(Setback::Failed(status)),
+                Some(status) => return Err(BuildError::Failed(status)),
                 None if self.started.elapsed() > self.timeout => {
                     let error = Error::lab(format!(
                         "the build did not end within {}",
@@ -43,7 +43,7 @@ impl Steps {
             if let Some(what) =
                 watchdog.as_mut().zip(group.running_id()).and_then(|(it, id)| it.excess_of(id))
             {
-                return Err(Setback::Excess(what));
+                return Err(BuildError::Excess(what));
             }
         }
     }

@@ -8,10 +8,10 @@ use slowhound_model::request::Built;
 use slowhound_os::process::{Lock, copy_durably};
 
 use super::sources::Sources;
-use super::{IMAGE_FILE, LOCK_FILE, SOURCES_FILE, Workshop};
+use super::{IMAGE_FILE, LOCK_FILE, SOURCES_FILE, Workspace};
 use crate::git::Mirror;
 
-impl Workshop {
+impl Workspace {
     /// Keeps a copy of the twin's kernel for the commit, if a build is sure to give the same.
     pub async fn take_from(
         &self,
@@ -19,7 +19,7 @@ impl Workshop {
         commit: &str,
         mirror: &Mirror,
     ) -> Result<bool> {
-        let (from, to) = (self.kept(twin, 0), self.kept(commit, 0));
+        let (from, to) = (self.cache_dir(twin, 0), self.cache_dir(commit, 0));
         let (Ok(listing), Ok(changes)) =
             (fs::read_to_string(from.join(SOURCES_FILE)), mirror.changes(twin, commit).await)
         else {

@@ -14,7 +14,7 @@ use super::mirror::{Mirror, oid, own_signature};
 use super::{DEADLINE, command, run};
 
 /// The first patch that does not apply, by its place, and git's complaint.
-pub struct Misfit {
+pub struct ApplyError {
     pub place: usize,
     pub complaint: String,
 }
@@ -33,7 +33,7 @@ impl Mirror {
         &self,
         base: &str,
         patches: &[Patch],
-    ) -> Result<std::result::Result<Vec<String>, Misfit>> {
+    ) -> Result<std::result::Result<Vec<String>, ApplyError>> {
         let scratch = scratch()?;
         let (file, doing) = (scratch.path().join("patch"), "cannot apply a patch");
         let git = |arguments: &[&str]| {
@@ -57,7 +57,7 @@ impl Mirror {
             if let Some(complaint) = complaint {
                 let complaint =
                     text::tail(&complaint, 4).replace(&*file.to_string_lossy(), "the patch");
-                return Ok(Err(Misfit { place, complaint }));
+                return Ok(Err(ApplyError { place, complaint }));
             }
             let tree = oid(run(&mut git(&["write-tree"]), doing).await?.trim())?;
             let (parent, patch) =

@@ -10,10 +10,10 @@ use super::mirror::{Mirror, own_commit};
 use super::revert::{file_in, merge_blobs};
 
 /// With more, what is measured is no longer the patch.
-const MOST_FOLLOW_UPS: usize = 8;
+const MAX_FOLLOW_UPS: usize = 8;
 
 /// Each is looked up in every later commit.
-const MOST_PATHS: usize = 64;
+const MAX_PATHS: usize = 64;
 
 impl Mirror {
     /// Of all that `head` adds to `base`. The same three always give the same hash.
@@ -29,7 +29,7 @@ impl Mirror {
         };
         let (paths, start) = (self.changed_paths(base, head).await?, base.to_owned());
         match self.read(move |it| follow_ups(it, &start, &paths, later)).await? {
-            found if (1..=MOST_FOLLOW_UPS).contains(&found.len()) => {
+            found if (1..=MAX_FOLLOW_UPS).contains(&found.len()) => {
                 self.take_out([tip, base, head], found).await
             }
             follow_ups => Ok(Backout::Conflicts { follow_ups }),
@@ -77,7 +77,7 @@ pub(super) fn follow_ups(
     paths: &[PathBuf],
     later: Vec<String>,
 ) -> std::result::Result<Vec<String>, Error> {
-    if paths.len() > MOST_PATHS {
+    if paths.len() > MAX_PATHS {
         return Ok(Vec::new());
     }
     let files_of = |commit: &Commit| {
@@ -86,7 +86,7 @@ pub(super) fn follow_ups(
     let (mut files, mut found) = (files_of(&repository.find_commit(base.parse()?)?)?, Vec::new());
     for hash in later {
         let commit = repository.find_commit(hash.parse()?)?;
-        if commit.parent_count() != 1 || found.len() > MOST_FOLLOW_UPS {
+        if commit.parent_count() != 1 || found.len() > MAX_FOLLOW_UPS {
             continue;
         }
         let changes = files_of(&commit.parent(0)?)?.into_iter().zip(files_of(&commit)?);

@@ -17,7 +17,7 @@ const LISTING_DEADLINE: Duration = Duration::from_secs(300);
 const UPDATE_DEADLINE: Duration = Duration::from_secs(30 * 60);
 
 /// For one command line.
-const MOST_REFSPECS: usize = 2000;
+const MAX_REFSPECS: usize = 2000;
 
 /// Hashes, by names such as `heads/master` and `tags/v6.12`.
 pub type Listing = BTreeMap<String, String>;
@@ -56,13 +56,13 @@ impl Mirror {
             && let Ok(source) = UserRepository::open(local).await
         {
             let tips: Vec<&str> = moved.clone().map(|(_, hash)| hash.as_str()).collect();
-            for tips in tips.chunks(MOST_REFSPECS) {
+            for tips in tips.chunks(MAX_REFSPECS) {
                 self.fetch_promised(&source, tips).await?;
             }
         }
         let refspecs: Vec<String> =
             moved.map(|(name, _)| format!("+refs/{name}:{prefix}{name}")).collect();
-        for refspecs in refspecs.chunks(MOST_REFSPECS) {
+        for refspecs in refspecs.chunks(MAX_REFSPECS) {
             self.fetch(
                 Path::new(url),
                 (&prefix, refspecs),

@@ -98,7 +98,7 @@ impl Mirror {
         &self,
         base: &str,
         head: &str,
-        most: usize,
+        max: usize,
     ) -> Result<Option<Vec<Submitted>>> {
         let (base, head) = (oid(base)?, oid(head)?);
         self.read(move |repository| {
@@ -117,7 +117,7 @@ impl Mirror {
                         mail: None,
                     });
                 }
-                if commits.len() > most {
+                if commits.len() > max {
                     return Ok(None);
                 }
             }

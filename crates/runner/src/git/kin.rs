@@ -11,7 +11,7 @@ use super::changes::diff_between;
 use super::mirror::{Mirror, line_of, oid, subject_of};
 use super::{command, run};
 
-const MOST_PATHS: usize = 20;
+const MAX_PATHS: usize = 20;
 
 impl Mirror {
     pub async fn fingerprint(&self, hash: &str) -> Result<(Fingerprint, Mentions)> {
@@ -23,7 +23,7 @@ impl Mirror {
             let forward = diff_between(repository, before.as_ref(), Some(&after))?;
             let paths =
                 forward.deltas().filter_map(|it| Some(it.new_file().path()?.to_str()?.to_owned()));
-            let paths: Vec<String> = paths.take(MOST_PATHS).collect();
+            let paths: Vec<String> = paths.take(MAX_PATHS).collect();
             let (patch, revert) = match paths.is_empty() {
                 true => (id.to_string(), String::new()),
                 false => {
@@ -116,12 +116,12 @@ impl Mirror {
     }
 
     /// The commit and its first parents, newest first, each with the time of its committing.
-    pub async fn first_parents(&self, commit: &str, most: usize) -> Result<Vec<(String, i64)>> {
+    pub async fn first_parents(&self, commit: &str, max: usize) -> Result<Vec<(String, i64)>> {
         let id = oid(commit)?;
         self.read(move |repository| {
             let line =
                 std::iter::successors(Some(repository.find_commit(id)?), |it| it.parent(0).ok());
-            Ok(line.take(most).map(|it| (it.id().to_string(), it.time().seconds())).collect())
+            Ok(line.take(max).map(|it| (it.id().to_string(), it.time().seconds())).collect())
         })
         .await
     }

@@ -15,7 +15,7 @@ use super::upkeep::{PINS, pin_of};
 use super::{DEADLINE, UserRepository, command, run, run_within, sha256_error};
 
 /// A kernel release has about 15,000.
-const MOST_COMMITS: usize = 200_000;
+const MAX_COMMITS: usize = 200_000;
 
 #[derive(Clone)]
 pub struct Mirror {
@@ -125,7 +125,7 @@ impl Mirror {
             walk.set_sorting(Sort::TOPOLOGICAL | Sort::REVERSE)?;
             walk.push(bad)?;
             walk.hide(good)?;
-            let with_parents = walk.take(MOST_COMMITS + 1).map(|id| {
+            let with_parents = walk.take(MAX_COMMITS + 1).map(|id| {
                 let commit = repository.find_commit(id?)?;
                 let parents = commit.parent_ids().map(|parent| parent.to_string());
                 Ok((commit.id().to_string(), parents.collect()))
@@ -133,8 +133,8 @@ impl Mirror {
             with_parents.collect()
         };
         let range: Vec<(String, Vec<String>)> = self.read(walk).await?;
-        if range.len() > MOST_COMMITS {
-            let error = Error::input(format!("over {MOST_COMMITS} commits lie between the ends"));
+        if range.len() > MAX_COMMITS {
+            let error = Error::input(format!("over {MAX_COMMITS} commits lie between the ends"));
             return Err(error.hint("compare releases first, to find the one to bisect"));
         }
         Ok(Graph::new(&range))
@@ -176,12 +176,12 @@ impl Mirror {
     }
 
     /// The commit and its first parents, newest first. The git program has the commit graph for it.
-    pub async fn line_to(&self, tip: &str, most: usize) -> Result<Vec<String>> {
+    pub async fn line_to(&self, tip: &str, max: usize) -> Result<Vec<String>> {
         let mut git = command(&self.path);
         git.args([
             "rev-list",
             "--first-parent",
-            &format!("--max-count={most}"),
+            &format!("--max-count={max}"),
             &oid(tip)?.to_string(),
             "--",
         ]);

@@ -28,7 +28,7 @@ use slowhound_model::text;
 use slowhound_os::process::capture;
 use tokio::process::Command;
 
-pub use apply::Misfit;
+pub use apply::ApplyError;
 pub use changes::Change;
 pub use export::Exported;
 pub use fetch::Listing;

@@ -14,7 +14,7 @@ use super::mirror::Mirror;
 use super::{DEADLINE, command, run};
 
 /// More than a release of Linux has.
-const MOST_SEARCHED: usize = 20_000;
+const MAX_SEARCHED: usize = 20_000;
 const AT_ONCE: usize = 500;
 const DOING: &str = "cannot read patch ids";
 
@@ -30,8 +30,7 @@ impl Mirror {
         let (file, mut git) = (scratch.path().join("patches"), command(&self.path));
         let revisions = tips.iter().cloned().chain(base.map(|it| format!("^{it}")));
         fs::write(&file, revisions.map(|it| it + "\n").collect::<String>()).or_lab(DOING)?;
-        git.args(["rev-list", "--no-merges", "--stdin"])
-            .arg(format!("--max-count={MOST_SEARCHED}"));
+        git.args(["rev-list", "--no-merges", "--stdin"]).arg(format!("--max-count={MAX_SEARCHED}"));
         let listing =
             capture_fed(&mut git, Some(File::open(&file).or_lab(DOING)?), DEADLINE).await?.stdout;
         for commits in listing.lines().collect::<Vec<_>>().chunks(AT_ONCE) {

@@ -11,8 +11,8 @@ use super::mirror::{Mirror, oid};
 use super::{command, run};
 
 /// A change of the whole tree concerns nobody in particular.
-const MOST_PATHS: usize = 200;
-const MOST_CHANGED_BYTES: usize = 256 << 10;
+const MAX_PATHS: usize = 200;
+const MAX_CHANGED_BYTES: usize = 256 << 10;
 
 pub struct Change {
     pub message: String,
@@ -44,12 +44,12 @@ impl Mirror {
             let diff = diff_between(repository, before.as_ref(), Some(&commit.tree()?))?;
             let message = String::from_utf8_lossy(commit.message_bytes()).into_owned();
             let (mut paths, mut lines) = (Vec::new(), String::new());
-            if diff.deltas().len() <= MOST_PATHS {
+            if diff.deltas().len() <= MAX_PATHS {
                 paths.extend(
                     diff.deltas().filter_map(|it| Some(it.new_file().path()?.to_str()?.to_owned())),
                 );
                 diff.print(DiffFormat::Patch, |_, _, line| {
-                    if matches!(line.origin(), '+' | '-') && lines.len() < MOST_CHANGED_BYTES {
+                    if matches!(line.origin(), '+' | '-') && lines.len() < MAX_CHANGED_BYTES {
                         lines += &String::from_utf8_lossy(line.content());
                     }
                     true

@@ -10,8 +10,8 @@ use super::backout::follow_ups;
 use super::kin::mentions_of;
 use super::mirror::{Mirror, oid, own_commit};
 
-/// Each costs two builds and a trial.
-const MOST_CLAIMS: usize = 2;
+/// Each costs two builds and an experiment.
+const MAX_CLAIMS: usize = 2;
 
 /// A commit of the lab's own, or why there is none.
 pub type Made = std::result::Result<String, &'static str>;
@@ -138,7 +138,7 @@ impl Mirror {
                 let mut named = mentions.fixes.iter().map(|it| &it.0).chain(&mentions.reverts);
                 Some(*hash) != first.as_ref() && named.any(|it| commit.starts_with(it))
             };
-            let claims = later.iter().filter(claims_it).take(MOST_CLAIMS).cloned();
+            let claims = later.iter().filter(claims_it).take(MAX_CLAIMS).cloned();
             let mut reworked_by: Vec<String> = claims.chain(first.clone()).collect();
             for commit in follow_ups(repository, &parent, &paths, later)? {
                 reworked_by.extend((!reworked_by.contains(&commit)).then_some(commit));

@@ -14,7 +14,7 @@ use super::mirror::{Mirror, oid};
 use super::{DEADLINE, UserRepository, command, run};
 
 /// For one command line.
-const MOST_TIPS: usize = 2000;
+const MAX_TIPS: usize = 2000;
 
 impl Mirror {
     /// All that the repository has of them, since any commit may pin any of it.
@@ -25,7 +25,7 @@ impl Mirror {
             git.args(["--work-tree=.", "rev-list", "--no-walk", "--all", "--reflog", "--"]);
             let tips = run(&mut git, "cannot list a submodule's commits").await?;
             let source = UserRepository { git_dir: directory };
-            for tips in Vec::from_iter(tips.lines()).chunks(MOST_TIPS) {
+            for tips in Vec::from_iter(tips.lines()).chunks(MAX_TIPS) {
                 self.copy_from(&source, tips).await?;
             }
         }

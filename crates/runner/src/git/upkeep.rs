@@ -27,7 +27,7 @@ impl Mirror {
         self.read(move |repository: &Repository| {
             // Else one turn would take the lock of another for that of a killed process.
             static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-            let _turn = ONE_AT_A_TIME.lock();
+            let _guard = ONE_AT_A_TIME.lock();
             let pin = || repository.reference(&name, id, true, "").map(drop);
             match repository.find_reference(&name).map(drop).or_else(|_| pin()) {
                 // A killed process has left its lock, or `lock_for_refs` has just swept ours away.

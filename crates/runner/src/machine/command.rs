@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
-use slowhound_agent::wire::{AGENT_NAME, Exit, MOST_OUTPUT_BYTES};
+use slowhound_agent::wire::{AGENT_NAME, Exit, MAX_OUTPUT_BYTES};
 use slowhound_model::digest;
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::request::UNCONFIRMED_KERNEL;
@@ -13,9 +13,9 @@ use slowhound_model::text::{self, format};
 use slowhound_os::process::{self, Group, LabScript};
 
 use super::identity::{self, Identity};
-use super::monitor::{Ending, MOST_CONSOLE_BYTES};
+use super::monitor::{Ending, MAX_CONSOLE_BYTES};
 use super::outcome::Observed;
-use super::{Machine, Order, console};
+use super::{BootSpec, Machine, console};
 
 /// A script's way to say that the kernel is at fault, as for `git bisect run`.
 const KERNEL_FAILED: i32 = 125;
@@ -54,12 +54,12 @@ impl Scripts {
         self.boot.iter().chain([&self.run]).try_for_each(|script| script.require_file(&self.lab))
     }
 
-    pub(super) async fn boot(&self, machine: &Machine, order: &Order<'_>) -> Result<Observed> {
+    pub(super) async fn boot(&self, machine: &Machine, spec: &BootSpec<'_>) -> Result<Observed> {
         // One group for the whole boot, so `boot` may leave a guest running for `run` to use.
-        let mut session = Session { scripts: self, machine, order, group: Group::new()? };
-        let mut observed = Observed::before(order.cases.len());
+        let mut session = Session { scripts: self, machine, spec, group: Group::new()? };
+        let mut observed = Observed::before(spec.cases.len());
         if let Some(script) = &self.boot {
-            let log = order.directory.join(console::FILE);
+            let log = spec.directory.join(console::FILE);
             let (exit, output) = session.execute(script, "", machine.timeout, &log).await?;
             if blames_kernel(exit, &output) {
                 observed.failure = console::failure_in(&log, Some("did not boot".to_owned()))?;
@@ -70,8 +70,8 @@ impl Scripts {
             }
         }
         observed.snapshot.extend(session.inspect().await?);
-        let log = order.directory.join("run.log");
-        let steps = order.cases.iter().enumerate().flat_map(|(case, procedure)| {
+        let log = spec.directory.join("run.log");
+        let steps = spec.cases.iter().enumerate().flat_map(|(case, procedure)| {
             procedure.script.invocations.iter().map(move |it| (case, &it.step))
         });
         for (case, step) in steps.collect::<Vec<_>>() {
@@ -95,7 +95,7 @@ impl Scripts {
                     return Ok(observed);
                 }
                 let exit =
-                    if output.len() as u64 >= MOST_OUTPUT_BYTES { Exit::Flooded } else { exit };
+                    if output.len() as u64 >= MAX_OUTPUT_BYTES { Exit::Flooded } else { exit };
                 let (command_line, elapsed) = (command_line.clone(), Some(began.elapsed()));
                 executions.push(Execution { command_line, exit, elapsed, output });
             }
@@ -122,7 +122,7 @@ fn failure_of(script: &LabScript, exit: Exit, output: &str, deadline: Duration) 
 struct Session<'a> {
     scripts: &'a Scripts,
     machine: &'a Machine,
-    order: &'a Order<'a>,
+    spec: &'a BootSpec<'a>,
     group: Group,
 }
 
@@ -130,8 +130,7 @@ impl Session<'_> {
     /// What it learns for the snapshot. Another kernel than the order's is an error.
     async fn inspect(&mut self) -> Result<Vec<(String, String)>> {
         let note = |name: &str, value: &str| (name.to_owned(), value.to_owned());
-        let Some(own) =
-            self.order.image.and_then(|image| process::blocking(|| Identity::of(image)))
+        let Some(own) = self.spec.image.and_then(|image| process::blocking(|| Identity::of(image)))
         else {
             return Ok(vec![note(
                 UNCONFIRMED_KERNEL,
@@ -139,9 +138,9 @@ impl Session<'_> {
             )]);
         };
         let (log, line) =
-            (self.order.directory.join("kernel.log"), text::shell_line(identity::PROBE));
+            (self.spec.directory.join("kernel.log"), text::shell_line(identity::PROBE));
         let output = self.execute(&self.scripts.run, &line, self.machine.timeout, &log).await?.1;
-        let doubt = own.check(&output, &self.order.outfit().arguments).map_err(|problem| {
+        let doubt = own.check(&output, &self.spec.outfit().arguments).map_err(|problem| {
         Error::lab(format!("{} did not come up as it was asked to: {problem}", self.machine.name))
             .hint("its `boot` must start $SLOWHOUND_IMAGE with $SLOWHOUND_CMDLINE, and end only once that is up")
     })?;
@@ -157,10 +156,10 @@ impl Session<'_> {
         log: &Path,
     ) -> Result<(Exit, String)> {
         script.require_file(&self.scripts.lab)?;
-        let Order { agent, image, seed, .. } = self.order;
+        let BootSpec { agent, image, seed, .. } = self.spec;
         let agent = agent.directory.join("bin").join(AGENT_NAME);
         let cmdline =
-            [self.scripts.cmdline.clone()].into_iter().chain(self.order.outfit().arguments);
+            [self.scripts.cmdline.clone()].into_iter().chain(self.spec.outfit().arguments);
         // So that a script which runs the command on this host finds the agent.
         let inherited = env::var_os("PATH").unwrap_or_default();
         let path = env::split_paths(&inherited).chain(agent.parent().map(Path::to_owned));
@@ -179,11 +178,11 @@ impl Session<'_> {
         let (started, mut has_crashed) = (Instant::now(), false);
         loop {
             let status = self.group.wait(LOOK_EVERY).await?;
-            if fs::metadata(log).is_ok_and(|file| file.len() > MOST_CONSOLE_BYTES) {
-                let most = format::size(MOST_CONSOLE_BYTES);
-                return Err(Error::lab(format!("`{}` printed over {most}", script.written)));
+            if fs::metadata(log).is_ok_and(|file| file.len() > MAX_CONSOLE_BYTES) {
+                let max = format::size(MAX_CONSOLE_BYTES);
+                return Err(Error::lab(format!("`{}` printed over {max}", script.written)));
             }
-            let output = process::read_log(log, MOST_OUTPUT_BYTES);
+            let output = process::read_log(log, MAX_OUTPUT_BYTES);
             // After a crash, one more look lets the rest of it arrive.
             if status.is_some() || has_crashed || started.elapsed() > deadline {
                 return Ok((status.map_or(Exit::TimedOut, Exit::from), output));
@@ -218,7 +217,7 @@ mod tests {
         let source = Source { name: "box.yaml".into(), text: text.into() };
         let machine = Machine::read("box", source, lab.path()).unwrap();
         let cases = [case("ends", 600), case("hangs", 0), case("ends", 600)];
-        let order = Order {
+        let spec = BootSpec {
             image: None,
             cases: cases.iter().collect(),
             programs: Vec::new(),
@@ -227,7 +226,7 @@ mod tests {
             profiler: None,
             directory: lab.path(),
         };
-        let observed = machine.boot(&order).await.unwrap();
+        let observed = machine.boot(&spec).await.unwrap();
         assert_eq!(observed.running, Some(1));
         assert!(
             observed.failure.unwrap().summary.starts_with("the kernel hung during a benchmark")

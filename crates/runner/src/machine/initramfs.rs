@@ -11,7 +11,7 @@ use slowhound_model::error::{Context, Result};
 use tempfile::TempPath;
 
 use super::programs::{self, KitCopy};
-use super::{Order, monitor};
+use super::{BootSpec, monitor};
 use crate::build::modules::{self, Module, Modules};
 
 /// In the boot's directory.
@@ -32,7 +32,7 @@ pub fn place_of(program: &KitCopy) -> PathBuf {
 }
 
 /// Further files, by their paths.
-pub type Cargo = BTreeMap<String, Vec<u8>>;
+pub type Payload = BTreeMap<String, Vec<u8>>;
 
 pub fn path_of(module: &Module) -> String {
     format!("/modules/{}.ko", module.name)
@@ -40,11 +40,12 @@ pub fn path_of(module: &Module) -> String {
 
 /// An archive is only data, so device nodes and root's files need no privilege here.
 /// The modules in `cargo` are loaded before the plan.
-pub fn write(order: &Order, image: &Path, cargo: Cargo) -> Result<TempPath> {
-    let (offered, mut modules) = (Modules::under(&image.with_file_name(modules::DIRECTORY)), cargo);
-    let path = order.directory.join(INITRAMFS);
+pub fn write(spec: &BootSpec, image: &Path, payload: Payload) -> Result<TempPath> {
+    let (offered, mut modules) =
+        (Modules::under(&image.with_file_name(modules::DIRECTORY)), payload);
+    let path = spec.directory.join(INITRAMFS);
     // A module stays loaded, so only its first case needs to load it.
-    let plan = monitor::plan_of(order, place_of, |name| {
+    let plan = monitor::plan_of(spec, place_of, |name| {
         let files = offered.needed_by([name])?.into_iter().map(|it| (path_of(&it), it.bytes));
         let files: Vec<(String, Vec<u8>)> =
             files.filter(|file| !modules.contains_key(&file.0)).collect();
@@ -55,7 +56,7 @@ pub fn write(order: &Order, image: &Path, cargo: Cargo) -> Result<TempPath> {
     let file = File::create(&path).or_lab_at("create", &path)?;
     let path = TempPath::try_from_path(&path).or_lab_at("use", &path)?;
     let mut archive = Archive { out: BufWriter::new(file), directories: BTreeSet::new() };
-    archive.fill(&plan, order, &modules).or_lab_at("write", &path)?;
+    archive.fill(&plan, spec, &modules).or_lab_at("write", &path)?;
     Ok(path)
 }
 
@@ -65,12 +66,12 @@ struct Archive {
 }
 
 impl Archive {
-    fn fill(&mut self, plan: &Plan, order: &Order, cargo: &Cargo) -> io::Result<()> {
+    fn fill(&mut self, plan: &Plan, spec: &BootSpec, payload: &Payload) -> io::Result<()> {
         for (name, major, minor) in DEVICES {
             let entry = self.entry(&Path::new("/dev").join(name), CHARACTER_DEVICE)?;
             self.add(entry.rdev_major(major).rdev_minor(minor), &[])?;
         }
-        let programs = order.programs.iter().chain([&order.agent]);
+        let programs = spec.programs.iter().chain([&spec.agent]);
         let programs: BTreeMap<&String, &&KitCopy> = programs.map(|it| (&it.digest, it)).collect();
         for program in programs.values() {
             for file in &program.files {
@@ -81,14 +82,14 @@ impl Archive {
                 self.add(entry, &fs::read(program.directory.join(file))?)?;
             }
         }
-        for (path, bytes) in cargo {
+        for (path, bytes) in payload {
             let entry = self.entry(Path::new(path), FILE)?;
             self.add(entry, bytes)?;
         }
         let init = self.entry(Path::new("/init"), LINK)?;
         self.add(
             init,
-            place_of(order.agent).join("bin").join(AGENT_NAME).as_os_str().as_encoded_bytes(),
+            place_of(spec.agent).join("bin").join(AGENT_NAME).as_os_str().as_encoded_bytes(),
         )?;
         let entry = self.entry(Path::new(PLAN_PATH), FILE)?;
         self.add(entry, wire::encode(plan).as_bytes())?;

@@ -13,7 +13,7 @@ use tokio::process::Command;
 use super::monitor::{self, RESULTS};
 use super::outcome::Observed;
 use super::programs::KitCopy;
-use super::{Machine, Order};
+use super::{BootSpec, Machine};
 
 pub fn processor() -> String {
     let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
@@ -26,12 +26,12 @@ pub fn running_kernel() -> String {
     read("/proc/version") + &read("/proc/cmdline")
 }
 
-pub async fn run(machine: &Machine, order: &Order<'_>) -> Result<Observed> {
+pub async fn run(machine: &Machine, spec: &BootSpec<'_>) -> Result<Observed> {
     // Root runs such a step as nobody, to whom the lab's state is closed.
-    let mut steps = order.cases.iter().flat_map(|case| &case.script.invocations);
+    let mut steps = spec.cases.iter().flat_map(|case| &case.script.invocations);
     let is_for_nobody =
         rustix::process::geteuid().is_root() && steps.any(|it| it.step.is_unprivileged);
-    let parent = if is_for_nobody { Path::new("/var/tmp") } else { order.directory };
+    let parent = if is_for_nobody { Path::new("/var/tmp") } else { spec.directory };
     // Removed even if a benchmark is interrupted with its files laid out.
     let own = tempfile::Builder::new()
         .permissions(Permissions::from_mode(0o755))
@@ -40,21 +40,21 @@ pub async fn run(machine: &Machine, order: &Order<'_>) -> Result<Observed> {
     let place_of = |program: &KitCopy| {
         if is_for_nobody { own.path().join(&program.digest) } else { program.directory.clone() }
     };
-    for program in order.programs.iter().filter(|it| !place_of(it).exists()) {
+    for program in spec.programs.iter().filter(|it| !place_of(it).exists()) {
         process::copy_whole(&program.directory, &place_of(program)).await?;
     }
-    let plan = monitor::plan_of(order, place_of, |_| Ok(Vec::new()))?;
+    let plan = monitor::plan_of(spec, place_of, |_| Ok(Vec::new()))?;
     let [plan_path, results, log] =
-        ["plan", RESULTS, "agent.log"].map(|name| order.directory.join(name));
+        ["plan", RESULTS, "agent.log"].map(|name| spec.directory.join(name));
     fs::write(&plan_path, wire::encode(&plan)).or_lab_at("write", &plan_path)?;
     let scratch = own.path().join("scratch");
     fs::create_dir(&scratch).or_lab_at("create", &scratch)?;
 
-    let mut agent = Command::new(order.agent.directory.join("bin").join(wire::AGENT_NAME));
+    let mut agent = Command::new(spec.agent.directory.join("bin").join(wire::AGENT_NAME));
     agent.arg("run").arg(&plan_path).current_dir(&scratch);
     process::log_to(&mut agent, &log)?;
     agent.stdout(File::create(&results).or_lab_at("create", &results)?);
-    let watched = monitor::watch(&mut agent, order, machine.timeout, 1).await?;
+    let watched = monitor::watch(&mut agent, spec, machine.timeout, 1).await?;
     // The kernel that runs us has not crashed, so whatever went wrong is the lab's.
     match watched.unfinished() {
         Some(how) => {

@@ -55,7 +55,7 @@ pub enum Kind {
 }
 
 /// What one boot is to do.
-pub struct Order<'a> {
+pub struct BootSpec<'a> {
     /// None for a `local` machine.
     pub image: Option<&'a Path>,
     /// They have one outfit.
@@ -69,7 +69,7 @@ pub struct Order<'a> {
     pub directory: &'a Path,
 }
 
-impl Order<'_> {
+impl BootSpec<'_> {
     fn outfit(&self) -> Outfit {
         self.cases.first().map(|case| case.preparation.outfit.clone()).unwrap_or_default()
     }
@@ -175,12 +175,12 @@ impl Machine {
     }
 
     /// An error is the lab's fault.
-    pub async fn boot(&self, order: &Order<'_>) -> Result<Observed> {
+    pub async fn boot(&self, spec: &BootSpec<'_>) -> Result<Observed> {
         match &self.kind {
-            Kind::Qemu(qemu) => qemu.boot(self, order).await,
-            Kind::Ssh(ssh) => ssh.boot(self, order).await,
-            Kind::Local => local::run(self, order).await,
-            Kind::Command(scripts) => scripts.boot(self, order).await,
+            Kind::Qemu(qemu) => qemu.boot(self, spec).await,
+            Kind::Ssh(ssh) => ssh.boot(self, spec).await,
+            Kind::Local => local::run(self, spec).await,
+            Kind::Command(scripts) => scripts.boot(self, spec).await,
             Kind::Described => Err(self.out_of_reach()),
         }
     }

@@ -15,7 +15,7 @@ use tokio::process::Command;
 
 use super::outcome::Observed;
 use super::programs::KitCopy;
-use super::{Order, console};
+use super::{BootSpec, console};
 
 /// In the boot's directory: the agent's messages.
 pub const RESULTS: &str = "results";
@@ -23,7 +23,7 @@ pub const RESULTS: &str = "results";
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
 /// A kernel that prints without end must not fill the disk.
-pub const MOST_CONSOLE_BYTES: u64 = 32 << 20;
+pub const MAX_CONSOLE_BYTES: u64 = 32 << 20;
 
 /// A boot whose console still prints may take this many times the machine's timeout. No longer,
 /// since a kernel that is stuck often says so every minute.
@@ -72,13 +72,13 @@ impl Source for Group {
 /// `place_of` says where the agent will find a kit's directory. `modules_of` gives the files to
 /// load for a module, in order.
 pub fn plan_of(
-    order: &Order,
+    spec: &BootSpec,
     place_of: impl Fn(&KitCopy) -> PathBuf,
     mut modules_of: impl FnMut(&str) -> Result<Vec<String>>,
 ) -> Result<Plan> {
     let locate = |launch: &mut Launch| {
         if let Some(name) = &launch.kit {
-            let program = order.programs.iter().find(|program| program.kit.name == *name);
+            let program = spec.programs.iter().find(|program| program.kit.name == *name);
             let program = program.ok_or_else(|| Error::lab(format!("no copy of {name}")))?;
             (launch.kit, launch.loader) =
                 (Some(place_of(program).display().to_string()), program.loader.clone());
@@ -86,7 +86,7 @@ pub fn plan_of(
         Ok::<(), Error>(())
     };
     let mut cases = Vec::new();
-    for mut case in order.cases.iter().map(|procedure| procedure.plan()) {
+    for mut case in spec.cases.iter().map(|procedure| procedure.plan()) {
         for mut action in std::mem::take(&mut case.setup) {
             match &mut action {
                 Action::Load { module } => {
@@ -105,7 +105,7 @@ pub fn plan_of(
         case.steps.iter_mut().try_for_each(|step| locate(&mut step.launch))?;
         cases.push(case);
     }
-    Ok(Plan { seed: order.seed.into(), profiler: order.profiler, cases })
+    Ok(Plan { seed: spec.seed.into(), profiler: spec.profiler, cases })
 }
 
 /// The longest that the agent may work on the case without a word.
@@ -121,27 +121,27 @@ fn longest_silence(case: &Procedure) -> Duration {
 /// Runs `host`, which writes the agent's messages to [`RESULTS`].
 pub async fn watch(
     host: &mut Command,
-    order: &Order<'_>,
+    spec: &BootSpec<'_>,
     timeout: Duration,
     slack: u32,
 ) -> Result<Watched> {
     let mut group = Group::new()?;
     group.start(host)?;
-    follow(group, order, timeout, slack).await
+    follow(group, spec, timeout, slack).await
 }
 
 /// The agent may stay silent for `timeout`, plus `slack` times the deadline of what it is executing.
 /// The time in which a guest waits for a CPU does not count.
 pub async fn follow(
     mut source: impl Source,
-    order: &Order<'_>,
+    spec: &BootSpec<'_>,
     timeout: Duration,
     slack: u32,
 ) -> Result<Watched> {
-    let path = order.directory.join(RESULTS);
+    let path = spec.directory.join(RESULTS);
     let results = File::options().append(true).create(true).read(true).open(&path);
     let mut results = BufReader::new(results.or_lab_at("create", &path)?);
-    let (mut observed, mut is_done) = (Observed::before(order.cases.len()), false);
+    let (mut observed, mut is_done) = (Observed::before(spec.cases.len()), false);
     let (mut line, mut patience, mut printed) = (Vec::new(), timeout, 0);
     let (started, mut run_delay) = (Instant::now(), Duration::ZERO);
     // By the guest's share of the time, and by the host's clock.
@@ -161,14 +161,14 @@ pub async fn follow(
                 return Err(Error::lab(format!("the agent failed: {}", text::one_line(reason))));
             }
             is_done |= message == Some(Message::Done);
-            let case = message.and_then(|message| observed.take(message, &order.cases));
+            let case = message.and_then(|message| observed.take(message, &spec.cases));
             let case = case
                 .ok_or_else(|| Error::lab(format!("a message in {} is damaged", path.display())))?;
             // More of this case, or the next one: allow for either.
-            let silences = order.cases.iter().skip(case).take(2).map(|case| longest_silence(case));
+            let silences = spec.cases.iter().skip(case).take(2).map(|case| longest_silence(case));
             (heard, patience) = (now, timeout + silences.max().unwrap_or_default() * slack);
         }
-        let console = fs::metadata(order.directory.join(console::FILE)).map_or(0, |it| it.len());
+        let console = fs::metadata(spec.directory.join(console::FILE)).map_or(0, |it| it.len());
         let is_booting = observed.release.is_none() && now.0 < timeout * SLOWEST_BOOT;
         if std::mem::replace(&mut printed, console) != console && is_booting {
             heard = now;
@@ -182,7 +182,7 @@ pub async fn follow(
                     "the host is too busy: the guest had almost no CPU time in {waited}"
                 )));
             }
-            None if console > MOST_CONSOLE_BYTES => break Ending::Flooded,
+            None if console > MAX_CONSOLE_BYTES => break Ending::Flooded,
             None => {}
         }
     };
@@ -243,7 +243,7 @@ mod tests {
     async fn is_hang(prints: &'static str, run_delay: Duration, timeout_ms: u64) -> Result<bool> {
         let directory = tempfile::tempdir().unwrap();
         let console = File::create(directory.path().join(console::FILE)).ok();
-        let order = Order {
+        let spec = BootSpec {
             image: None,
             cases: Vec::new(),
             programs: Vec::new(),
@@ -253,7 +253,7 @@ mod tests {
             directory: directory.path(),
         };
         let guest = Slow { console, prints, run_delay };
-        Ok(follow(guest, &order, Duration::from_millis(timeout_ms), 1).await?.ending.is_hang())
+        Ok(follow(guest, &spec, Duration::from_millis(timeout_ms), 1).await?.ending.is_hang())
     }
 
     #[tokio::test]

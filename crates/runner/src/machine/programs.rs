@@ -25,8 +25,8 @@ const UNWINDER: &str = "libgcc_s.so.1";
 pub const ROOT: &str = "root";
 
 /// All of it goes into a guest's memory.
-const MOST_BYTES: usize = 1 << 30;
-const MOST_DEPTH: usize = 16;
+const MAX_BYTES: usize = 1 << 30;
+const MAX_DEPTH: usize = 16;
 
 pub struct Programs {
     root: PathBuf,
@@ -123,14 +123,14 @@ impl Contents {
             for entry in fs::read_dir(source).or_lab_at("read", source)?.flatten() {
                 let is_wanted = entry.file_name() != ".git"
                     && (entry.path().is_file() || entry.path().is_dir());
-                if is_wanted && target.iter().count() < MOST_DEPTH {
+                if is_wanted && target.iter().count() < MAX_DEPTH {
                     self.add(&entry.path(), target.join(entry.file_name()))?;
                 }
             }
             return Ok(());
         }
         let size = fs::metadata(source).or_lab_at("read", source)?.len() as usize;
-        if size + self.files.values().map(Vec::len).sum::<usize>() > MOST_BYTES {
+        if size + self.files.values().map(Vec::len).sum::<usize>() > MAX_BYTES {
             return Err(Error::input(format!(
                 "with {}, a benchmark's files exceed 1G",
                 source.display()
@@ -315,8 +315,6 @@ fn libraries_of(program: &Path) -> Result<(Option<String>, BTreeMap<String, Path
 #[cfg(test)]
 mod tests {
     use goblin::elf::{Elf, header};
-
-    
 
     #[test]
     fn the_agent_is_loaded_as_a_program_and_not_as_a_loader() {

@@ -12,7 +12,7 @@ use tokio::process::Command;
 
 use super::monitor::{self, Ending, RESULTS};
 use super::outcome::Observed;
-use super::{Machine, Order, console, initramfs, local};
+use super::{BootSpec, Machine, console, initramfs, local};
 
 /// An emulated benchmark may take this many times its deadline by the guest's clock.
 const EMULATION_SLACK: u32 = 4;
@@ -129,25 +129,25 @@ impl Qemu {
         Ok(arguments)
     }
 
-    pub(super) async fn boot(&self, machine: &Machine, order: &Order<'_>) -> Result<Observed> {
+    pub(super) async fn boot(&self, machine: &Machine, spec: &BootSpec<'_>) -> Result<Observed> {
         let image =
-            order.image.ok_or_else(|| Error::input("a QEMU machine needs a kernel to boot"))?;
+            spec.image.ok_or_else(|| Error::input("a QEMU machine needs a kernel to boot"))?;
         // Removed when the boot ends: they are large, and tell nothing.
         let _archive =
-            process::blocking(|| initramfs::write(order, image, initramfs::Cargo::new()))?;
-        let (outfit, size) = (order.outfit(), machine.hardware.disk_size.unwrap_or_default());
+            process::blocking(|| initramfs::write(spec, image, initramfs::Payload::new()))?;
+        let (outfit, size) = (spec.outfit(), machine.hardware.disk_size.unwrap_or_default());
         let disks = (0..outfit.disks)
-            .map(|disk| empty_disk(order.directory.join(format!("disk{disk}")), size));
+            .map(|disk| empty_disk(spec.directory.join(format!("disk{disk}")), size));
         let _disks = disks.collect::<Result<Vec<TempPath>>>()?;
 
-        let log = order.directory.join("qemu.log");
+        let log = spec.directory.join("qemu.log");
         let mut qemu = Command::new(arch::QEMU);
-        qemu.current_dir(order.directory);
-        qemu.args(self.arguments(machine, &outfit, order.is_in_other_state())?);
-        qemu.arg("-kernel").arg(image).args(["-seed", &order.seed.to_string()]);
+        qemu.current_dir(spec.directory);
+        qemu.args(self.arguments(machine, &outfit, spec.is_in_other_state())?);
+        qemu.arg("-kernel").arg(image).args(["-seed", &spec.seed.to_string()]);
         process::log_to(&mut qemu, &log)?;
         let slack = if self.accelerator()? == "kvm" { 1 } else { EMULATION_SLACK };
-        let watched = monitor::watch(&mut qemu, order, machine.timeout, slack).await?;
+        let watched = monitor::watch(&mut qemu, spec, machine.timeout, slack).await?;
 
         let said = process::read_log(&log, 1 << 16);
         if let Ending::Exited(status) = watched.ending
@@ -156,7 +156,7 @@ impl Qemu {
             let said = text::indent(&text::tail(&said, 6));
             return Err(Error::lab(format!("QEMU ended unexpectedly ({status}):\n{said}")));
         }
-        let console_path = order.directory.join(console::FILE);
+        let console_path = spec.directory.join(console::FILE);
         let failure = console::failure_in(&console_path, watched.unfinished())?;
         Ok(Observed { failure, ..watched.observed })
     }

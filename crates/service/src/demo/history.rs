@@ -14,7 +14,7 @@ use super::edits::{self, HARMLESS_FILES, PLANTS};
 /// The edits, by number, on the side branch, and those on the main line between fork and merge.
 const SIDE_BRANCH: std::ops::Range<usize> = 8..20;
 const BESIDE_IT: std::ops::Range<usize> = 20..30;
-const FEWEST_EDITS: usize = 32;
+const MIN_EDITS: usize = 32;
 
 /// 2026-01-01.
 const EPOCH: i64 = 1_767_225_600;
@@ -52,7 +52,7 @@ pub fn write(repository: &Path, source_tree: &str, seed: u64) -> Result<History>
         read("Makefile").and_then(|text| release_of(&text)).ok_or_else(|| unfit("no version"))?;
 
     let mut edits = harmless_edits(read);
-    if edits.len() < FEWEST_EDITS {
+    if edits.len() < MIN_EDITS {
         return Err(unfit("too many of the files that it edits are missing"));
     }
     let plant = &PLANTS[(seed % PLANTS.len() as u64) as usize];

@@ -30,7 +30,7 @@ impl Backup {
         })
     }
 
-    pub fn mark(&self, root: &Path) -> Result<()> {
+    pub fn kv_get(&self, root: &Path) -> Result<()> {
         let (path, json) = (path_in(root), serde_json::to_vec(self).unwrap_or_default());
         fs::write(&path, json).or_lab_at("write", &path)
     }

@@ -5,7 +5,8 @@ use std::io::{ErrorKind, Write};
 
 use slowhound_model::error::{Context, Result};
 use slowhound_model::{digest, text};
-use slowhound_store::{Database, Host};
+use slowhound_os::process::Lock;
+use slowhound_store::{Database, Host, KvValue};
 
 use super::Lab;
 
@@ -31,5 +32,30 @@ impl Lab {
             }
         };
         fs::read(&path).or_else(|_| create()).or_lab_at("write", &path)
+    }
+}
+
+impl Lab {
+    /// For builds, counted boots and work on git, which may run side by side. A holder must not ask
+    /// for it again.
+    pub async fn share_host(&self) -> Result<Lock> {
+        let _first_in_line = self.queue_up().await?;
+        Lock::shared(&self.lock_path("host")).await
+    }
+
+    pub(crate) async fn own_host(&self) -> Result<Lock> {
+        let _first_in_line = self.queue_up().await?;
+        Lock::exclusive(&self.lock_path("host")).await
+    }
+
+    /// Whoever waits for the host holds this, so sharers cannot keep an owner out for ever.
+    async fn queue_up(&self) -> Result<Lock> {
+        Lock::exclusive(&self.lock_path("host-turn")).await
+    }
+}
+
+impl Lab {
+    pub(crate) fn shares(&self) -> bool {
+        self.settings.objects.is_some()
     }
 }

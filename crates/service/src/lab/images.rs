@@ -20,7 +20,7 @@ impl Lab {
     }
 
     /// Of the image and its modules.
-    pub fn digest_when_kept(&self, image: &Path) -> Option<String> {
+    pub fn stored_digest(&self, image: &Path) -> Option<String> {
         fs::read_to_string(image.with_file_name(DIGEST_FILE)).ok()
     }
 
@@ -36,7 +36,7 @@ impl Lab {
 
         let kept = self.state().join("images").join(&digest);
         let image = kept.join("image");
-        let (then, now) = (self.digest_when_kept(&image), digest_of(&image, &kept).ok());
+        let (then, now) = (self.stored_digest(&image), digest_of(&image, &kept).ok());
         if then.is_none() || then != now {
             process::remove_whole(&kept)?;
             process::create_whole(&kept, |fresh| {

@@ -10,7 +10,7 @@ use slowhound_model::suite::Catalog;
 use slowhound_model::yaml::Source;
 
 use super::memo::Memo;
-use super::shelf::{JOBS, SUITES};
+use super::search_path::{JOBS, SUITES};
 use super::{Lab, read_source};
 
 impl Lab {

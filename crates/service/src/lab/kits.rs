@@ -2,9 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use slowhound_agent::wire::{AGENT_NAME, Repeat};
+use slowhound_model::digest;
 use slowhound_model::error::{Error, Result};
+use slowhound_model::job::{Case, Procedure};
 use slowhound_model::suite::Kit;
-use slowhound_runner::machine::{KitCopy, Originals, Programs};
+use slowhound_runner::machine::{Kind, KitCopy, Machine, Originals, Programs};
 
 use super::{Lab, SETTINGS_FILE};
 
@@ -90,4 +93,52 @@ fn on_host(name: &str, search: &[String]) -> Option<PathBuf> {
 
 fn matching(pattern: &str) -> Vec<PathBuf> {
     glob::glob(pattern).into_iter().flatten().flatten().collect()
+}
+
+impl Lab {
+    pub fn programs_for(&self, procedure: &Procedure, machine: &Machine) -> Result<Vec<KitCopy>> {
+        // A `command` machine has its own programs.
+        let is_ours = |name: &str| !matches!(machine.kind, Kind::Command(_)) || name == AGENT_NAME;
+        let copy = |kit| {
+            let program = self.program(kit)?;
+            match (&program.unrunnable_script, &machine.kind) {
+                (Some(script), Kind::Qemu(_) | Kind::Ssh(_)) => {
+                    let error = Error::lab(format!(
+                        "{} is a script, and a guest lacks its interpreter",
+                        script.display()
+                    ));
+                    Err(error.hint("name the program itself under `programs:`, then run `slowhound programs refresh`"))
+                }
+                _ => Ok(program),
+            }
+        };
+        procedure.kits().filter(|kit| is_ours(&kit.name)).map(copy).collect()
+    }
+}
+
+/// Of what runs, and not of how the job spelt it. It is stored, so it is made of plain values.
+pub fn case_digest(case: &Case, procedure: &Procedure, programs: &[KitCopy]) -> String {
+    let steps =
+        procedure.script.invocations.iter().map(|invocation| &invocation.step).map(|step| {
+            let repeat = match step.repeat {
+                Repeat::Times(count) => (count, 0),
+                Repeat::For(time) => (0, time.as_millis()),
+            };
+            (
+                &step.launch.argv,
+                step.copies.max(1),
+                repeat,
+                &step.input,
+                &step.files,
+                &step.environment,
+            )
+        });
+    let versions: Vec<String> = programs.iter().map(KitCopy::version).collect();
+    digest::of_value(&(
+        &case.suite,
+        &case.setup,
+        steps.collect::<Vec<_>>(),
+        &procedure.script.sysctls,
+        versions,
+    ))
 }

@@ -11,11 +11,12 @@ mod mail_settings;
 mod memo;
 mod objects;
 mod pools;
+mod reload;
 pub mod replica;
 mod schedule;
+mod search_path;
 mod serving;
 mod settings;
-mod shelf;
 mod submissions;
 mod tree;
 
@@ -34,10 +35,12 @@ use slowhound_runner::machine::Machine;
 
 pub use backup::Backup;
 pub use keys::SETTINGS_KEYS;
+pub use kits::case_digest;
 pub use mail_settings::{MailSettings, parse_mailbox, parse_web_address};
+pub use reload::Reloader;
+pub use search_path::{JOBS, MACHINES, SUITES, is_name};
 pub use serving::{Listen, Serving};
 pub use settings::Settings;
-pub use shelf::{JOBS, MACHINES, SUITES, is_name};
 pub use submissions::List;
 pub use tree::{Summaries, Tree};
 
@@ -127,7 +130,7 @@ impl Lab {
 
     pub fn machine(&self, name: &str) -> Result<Arc<Machine>> {
         // A worker in another process must be able to find it too.
-        if !shelf::is_name(name) {
+        if !search_path::is_name(name) {
             let error = Error::input(format!("`{}` is not a machine's name", text::one_line(name)));
             return Err(
                 error.hint(format_args!("machines are files in {}/machines", self.root.display()))
@@ -179,7 +182,7 @@ impl Lab {
 
 fn read_source(path: &Path) -> Result<Source> {
     let name = path.display().to_string();
-    let text = text::decode(&file::read(path, file::MOST_WRITTEN_BYTES)?).map_err(|line| {
+    let text = text::decode(&file::read(path, file::MAX_WRITTEN_BYTES)?).map_err(|line| {
         Error::input(format!("{name}:{line}: this is not UTF-8")).hint("save the file as UTF-8")
     })?;
     Ok(Source { name, text })

@@ -58,6 +58,8 @@ fn read_endpoint(node: &Node) -> Result<String> {
 
 fn read_region(node: &Node) -> Result<String> {
     node.parse(|text| {
-        super::shelf::is_name(text).then(|| text.to_owned()).ok_or("a region, such as us-east-1")
+        super::search_path::is_name(text)
+            .then(|| text.to_owned())
+            .ok_or("a region, such as us-east-1")
     })
 }

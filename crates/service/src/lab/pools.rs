@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use slowhound_model::error::Result;
 use slowhound_model::yaml::Node;
 
-use super::shelf::is_name;
+use super::search_path::is_name;
 
 #[derive(Default)]
 pub struct Pools(BTreeMap<String, Vec<String>>);

@@ -9,12 +9,12 @@ use slowhound_model::error::{Context, Result};
 use slowhound_os::process::remove_whole;
 
 use super::SETTINGS_FILE;
-use super::shelf::is_name;
+use super::search_path::is_name;
 
 pub const GUEST: &str = "like-the-labs";
 
 /// What a laptop can be expected to spare.
-const MOST_GUEST_MEMORY: u64 = 4 << 30;
+const MAX_GUEST_MEMORY: u64 = 4 << 30;
 
 /// The last bundle's kernels and compiler cache remain. JSON is YAML.
 pub fn set_up(root: &Path, bundle: &Bundle) -> Result<()> {
@@ -60,7 +60,7 @@ fn guest_file(guest: &Guest) -> Value {
         "icount_shift": guest.icount_shift,
         "nr_cpu": cpus,
         "nr_node": if cpus == guest.nr_cpu { guest.nr_node } else { 1 },
-        "memory": guest.memory.map(|bytes| megabytes(bytes.min(MOST_GUEST_MEMORY))),
+        "memory": guest.memory.map(|bytes| megabytes(bytes.min(MAX_GUEST_MEMORY))),
         "disk_size": guest.disk_size.map(megabytes),
         "kernel_cmdline_hw": Some(&guest.cmdline).filter(|it| !it.is_empty()),
     })

@@ -17,8 +17,8 @@ use url::Url;
 
 use super::mail_settings::{MailSettings, parse_web_address};
 use super::pools::Pools;
+use super::search_path::{MACHINES, SUITES};
 use super::serving::Serving;
-use super::shelf::{MACHINES, SUITES};
 use super::submissions::SubmissionSettings;
 use super::tree::Tree;
 use super::{keys, objects};

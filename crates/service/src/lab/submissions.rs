@@ -10,7 +10,7 @@ use slowhound_os::file::path_from;
 use url::Url;
 
 use super::mail_settings::{parse_mailbox, parse_web_address};
-use super::shelf::{JOBS, MACHINES};
+use super::search_path::{JOBS, MACHINES};
 use super::tree::read_name;
 use super::{DEFAULT_MACHINE, keys};
 

@@ -14,7 +14,7 @@ use slowhound_runner::build::BuildSettings;
 use super::mail_settings::parse_mailbox;
 use super::pools::Pools;
 use super::schedule::Schedule;
-use super::shelf::{self, JOBS};
+use super::search_path::{self, JOBS};
 use super::{DEFAULT_MACHINE, keys};
 
 pub struct Tree {
@@ -123,7 +123,9 @@ impl Tree {
 
 pub(super) fn read_name(fields: &Fields) -> Result<String> {
     fields.required("name")?.parse(|text| {
-        shelf::is_name(text).then(|| text.to_owned()).ok_or("a name of letters, digits and ._-")
+        search_path::is_name(text)
+            .then(|| text.to_owned())
+            .ok_or("a name of letters, digits and ._-")
     })
 }
 

@@ -4,33 +4,33 @@ use slowhound_model::bundle::{Bundle, FORMAT};
 use slowhound_model::error::Result;
 use slowhound_model::finding::{Finding, StoredFinding};
 use slowhound_model::request::Culprit;
-use slowhound_report::letter::{self, Today};
+use slowhound_report::letter::{self, ReportContext};
 use url::Url;
 
-use super::Desk;
+use super::mailer::Mailer;
 
-const MOST_HASHES: usize = 4;
+const MAX_HASHES: usize = 4;
 
 /// None for the finding of a `--run` command.
 pub async fn bundle_of(
-    desk: Desk<'_>,
+    mailer: Mailer<'_>,
     stored: &StoredFinding,
     finding: &Finding,
 ) -> Result<Option<Bundle>> {
-    let Some(blueprint) = desk.store.blueprint(finding.request).await? else {
+    let Some(blueprint) = mailer.store.blueprint(finding.request).await? else {
         return Ok(None);
     };
     let suspect = finding.shown.suspect();
     let mut commits =
         Vec::from_iter(suspect.bases.first().map(|base| (base.clone(), suspect.head.clone())));
-    let mut others = finding.commit().map_or_else(Vec::new, |_| stored.life.culprits());
+    let mut others = finding.commit().map_or_else(Vec::new, |_| stored.lifecycle.culprits());
     others.retain(|other| *other != suspect.head);
-    for other in desk.mirror.existing(others).await?.iter().rev().take(MOST_HASHES - 1) {
-        let parent = desk.mirror.first_parents(other, 2).await?.into_iter().nth(1);
+    for other in mailer.mirror.existing(others).await?.iter().rev().take(MAX_HASHES - 1) {
+        let parent = mailer.mirror.first_parents(other, 2).await?.into_iter().nth(1);
         commits.extend(parent.map(|parent| (parent.0, other.clone())));
     }
     let origin = finding.origin.as_ref();
-    let url = origin.and_then(|origin| Url::parse(&desk.lab.tree(&origin.tree).ok()?.url).ok());
+    let url = origin.and_then(|origin| Url::parse(&mailer.lab.tree(&origin.tree).ok()?.url).ok());
     let is_open = |url: &Url| {
         matches!(url.scheme(), "https" | "http" | "git")
             && url.username().is_empty()
@@ -40,7 +40,7 @@ pub async fn bundle_of(
     let result = finding.shown.result();
     Ok(Some(Bundle {
         slowhound_bundle: FORMAT,
-        title: letter::subject(finding, &Today::default()),
+        title: letter::subject(finding, &ReportContext::default()),
         commits,
         merged_with_parent: match finding.culprit().is_some_and(Culprit::has_merged_bases) {
             true => suspect.bases[1..].to_vec(),

@@ -15,7 +15,7 @@ use slowhound_store::{Heading, Mail, Purpose};
 use crate::lab::{MailSettings, parse_mailbox};
 
 /// What SMTP allows.
-const MOST_LINE_BYTES: usize = 998;
+const MAX_LINE_BYTES: usize = 998;
 
 /// A header is folded only between words.
 const LONGEST_SUBJECT: usize = 400;
@@ -84,7 +84,7 @@ pub fn compose(
 
     // lettre would turn a long line into quoted-printable, which breaks the lines to paste.
     let wire_line =
-        |line: &str| format!("{}\r\n", &line[..line.floor_char_boundary(MOST_LINE_BYTES)]);
+        |line: &str| format!("{}\r\n", &line[..line.floor_char_boundary(MAX_LINE_BYTES)]);
     let text: String = text::printable(&body).lines().map(wire_line).collect();
     let body = Body::dangerous_pre_encoded(text.into_bytes(), ContentTransferEncoding::EightBit);
     let message = message.body(body).or_lab("cannot write a mail")?;

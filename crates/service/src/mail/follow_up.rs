@@ -2,56 +2,57 @@
 
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::Result;
-use slowhound_model::finding::{Life, News, State, StoredFinding};
+use slowhound_model::finding::{Lifecycle, News, State, StoredFinding};
 use slowhound_model::submission::Addressee;
 use slowhound_report::letter::Letter;
-use slowhound_store::{Hold, MailState, Mark, Purpose, StoredMail, Topic};
+use slowhound_store::{Hold, KvValue, MailState, Purpose, StoredMail, Topic};
 
+use super::mailer::Mailer;
 use super::report::{confirmation_of, obstacle_to};
-use super::{Clearance, Desk, lock, tell};
+use super::write::{Clearance, lock, tell};
 
 /// The events and the sent mails that there were at the last look.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 struct FollowedUp(i64, i64);
 
-impl Mark for FollowedUp {
+impl KvValue for FollowedUp {
     const KIND: &str = "followed-up";
 }
 
-pub async fn follow_up(desk: Desk<'_>) -> Result<()> {
+pub async fn follow_up(mailer: Mailer<'_>) -> Result<()> {
     let stamp =
-        FollowedUp(desk.store.count_events().await?, desk.store.count_sent(0..i64::MAX).await?);
-    if desk.store.mark::<FollowedUp>("").await? == stamp {
+        FollowedUp(mailer.store.count_events().await?, mailer.store.count_sent(0..i64::MAX).await?);
+    if mailer.store.kv_get::<FollowedUp>("").await? == stamp {
         return Ok(());
     }
-    let _one_at_a_time = desk.leases.take("follow-up").await?;
-    for stored in desk.store.followed_findings().await? {
-        let mut reports = desk.store.mails_about(stored.id).await?;
+    let _one_at_a_time = mailer.leases.take("follow-up").await?;
+    for stored in mailer.store.followed_findings().await? {
+        let mut reports = mailer.store.mails_about(stored.id).await?;
         for it in &reports {
             if matches!(it.state, MailState::Held | MailState::Queued)
                 && has_been_overtaken(&stored, it)
             {
-                withdraw(desk, &stored, it.id).await?;
+                withdraw(mailer, &stored, it.id).await?;
             }
         }
         reports.retain(|it| matches!(it.mail.purpose, Purpose::Report { .. }));
         for report in &mut reports {
-            free_if_due(desk, &stored, report).await?;
+            free_if_due(mailer, &stored, report).await?;
         }
         reports.retain(|it| it.delivery.sent_at.is_some());
         // One tree's readers need not learn who reads another's.
         reports.sort_by_key(|it| it.tree.clone());
         for of_tree in reports.chunk_by(|one, other| one.tree == other.tree) {
-            tell_news(desk, &stored, of_tree).await?;
+            tell_news(mailer, &stored, of_tree).await?;
         }
     }
-    desk.store.change_mark("", |it: &mut FollowedUp| *it = stamp).await
+    mailer.store.kv_update("", |it: &mut FollowedUp| *it = stamp).await
 }
 
 /// Whether it is a follow-up that nobody has had, and that the finding has since belied.
-pub async fn is_overtaken(desk: Desk<'_>, it: &StoredMail) -> Result<bool> {
+pub async fn is_overtaken(mailer: Mailer<'_>, it: &StoredMail) -> Result<bool> {
     match it.finding {
-        Some(id) => Ok(has_been_overtaken(&desk.store.finding(id).await?, it)),
+        Some(id) => Ok(has_been_overtaken(&mailer.store.finding(id).await?, it)),
         None => Ok(false),
     }
 }
@@ -59,30 +60,34 @@ pub async fn is_overtaken(desk: Desk<'_>, it: &StoredMail) -> Result<bool> {
 fn has_been_overtaken(stored: &StoredFinding, it: &StoredMail) -> bool {
     let is_unsent = it.delivery.sent_at.is_none() && !it.delivery.may_have_left;
     let news = News::in_key(&it.key).filter(|_| is_unsent && it.mail.purpose == Purpose::Notice);
-    news.is_some_and(|news| !stored.is_still_true(&stored.life_in(it.tree.as_deref()), news))
+    news.is_some_and(|news| !stored.is_still_true(&stored.lifecycle_in(it.tree.as_deref()), news))
 }
 
-async fn withdraw(desk: Desk<'_>, stored: &StoredFinding, id: i64) -> Result<()> {
-    let _lock = lock(desk, id).await?;
-    let mut it = desk.store.mail(id).await?;
+async fn withdraw(mailer: Mailer<'_>, stored: &StoredFinding, id: i64) -> Result<()> {
+    let _lock = lock(mailer, id).await?;
+    let mut it = mailer.store.mail(id).await?;
     if has_been_overtaken(stored, &it) {
         (it.state, it.delivery.hold) = (MailState::Dropped, Some(Hold::Overtaken));
-        desk.store.update_mail(&it).await?;
+        mailer.store.update_mail(&it).await?;
     }
     Ok(())
 }
 
-async fn revive(desk: Desk<'_>, id: i64) -> Result<()> {
-    let _lock = lock(desk, id).await?;
-    let mut it = desk.store.mail(id).await?;
+async fn revive(mailer: Mailer<'_>, id: i64) -> Result<()> {
+    let _lock = lock(mailer, id).await?;
+    let mut it = mailer.store.mail(id).await?;
     if it.delivery.hold == Some(Hold::Overtaken) {
-        (it.state, it.delivery.hold) = Clearance::Usual.state_for(desk, &it.mail);
-        desk.store.update_mail(&it).await?;
+        (it.state, it.delivery.hold) = Clearance::Usual.state_for(mailer, &it.mail);
+        mailer.store.update_mail(&it).await?;
     }
     Ok(())
 }
 
-async fn free_if_due(desk: Desk<'_>, stored: &StoredFinding, it: &mut StoredMail) -> Result<()> {
+async fn free_if_due(
+    mailer: Mailer<'_>,
+    stored: &StoredFinding,
+    it: &mut StoredMail,
+) -> Result<()> {
     let Purpose::Report { request, .. } = it.mail.purpose else {
         return Ok(());
     };
@@ -93,8 +98,8 @@ async fn free_if_due(desk: Desk<'_>, stored: &StoredFinding, it: &mut StoredMail
     ) {
         return Ok(());
     }
-    let _lock = lock(desk, it.id).await?;
-    *it = desk.store.mail(it.id).await?;
+    let _lock = lock(mailer, it.id).await?;
+    *it = mailer.store.mail(it.id).await?;
     let is_confirmed = || {
         stored
             .sightings()
@@ -102,29 +107,33 @@ async fn free_if_due(desk: Desk<'_>, stored: &StoredFinding, it: &mut StoredMail
     };
     (it.state, it.delivery.hold) = match (it.state, it.delivery.hold) {
         (MailState::Held, Some(Hold::Counted))
-            if stored.life.state == State::Open && is_confirmed() =>
+            if stored.lifecycle.state == State::Open && is_confirmed() =>
         {
-            Clearance::Usual.state_for(desk, &it.mail)
+            Clearance::Usual.state_for(mailer, &it.mail)
         }
         // It was free to leave when it was dropped.
         (MailState::Dropped, Some(hold @ (Hold::CulpritLeft | Hold::Withdrawn)))
             if (it.tree.is_some() || hold == Hold::Withdrawn)
-                && obstacle_to(desk, stored, request).await?.is_none() =>
+                && obstacle_to(mailer, stored, request).await?.is_none() =>
         {
             (MailState::Queued, None)
         }
         _ => return Ok(()),
     };
-    desk.store.update_mail(it).await
+    mailer.store.update_mail(it).await
 }
 
-async fn tell_news(desk: Desk<'_>, stored: &StoredFinding, reports: &[StoredMail]) -> Result<()> {
+async fn tell_news(
+    mailer: Mailer<'_>,
+    stored: &StoredFinding,
+    reports: &[StoredMail],
+) -> Result<()> {
     let (first, mut shown) = (&reports[0], stored.clone());
     // It may go to a list, and a reply may have been meant for the lab alone.
-    if first.tree.as_ref().is_some_and(|name| desk.lab.tree(name).is_ok_and(|it| it.is_public)) {
+    if first.tree.as_ref().is_some_and(|name| mailer.lab.tree(name).is_ok_and(|it| it.is_public)) {
         shown.withhold_replies();
     }
-    let life = &shown.life_in(first.tree.as_deref());
+    let lifecycle = &shown.lifecycle_in(first.tree.as_deref());
     let knows_of_merge = reports
         .iter()
         .any(|it| matches!(it.mail.purpose, Purpose::Report { tells_of_merge: true, .. }));
@@ -137,18 +146,18 @@ async fn tell_news(desk: Desk<'_>, stored: &StoredFinding, reports: &[StoredMail
         );
         Topic { key, finding: Some(stored.id), tree: first.tree.clone() }
     };
-    let written = desk.store.mails_about(stored.id).await?;
+    let written = mailer.store.mails_about(stored.id).await?;
     let has_had = |news: News| {
         written.iter().any(|it| it.key == topic_of(news).key && it.state != MailState::Dropped)
     };
     let has_regzbot = first.mail.message.contains("\n#regzbot introduced");
-    let news = stored.news(life, knows_of_merge, has_had);
+    let news = stored.news(lifecycle, knows_of_merge, has_had);
     let Some(news) = news.filter(|it| has_regzbot || !matches!(it, News::Closed(_))) else {
         return Ok(());
     };
     let topic = topic_of(news);
     if let Some(earlier) = written.iter().find(|it| it.key == topic.key) {
-        return revive(desk, earlier.id).await;
+        return revive(mailer, earlier.id).await;
     }
     let mut addressee = Addressee { thread: first.mail.heading.thread(), ..Addressee::default() };
     for StoredMail { mail, delivery, .. } in reports {
@@ -159,26 +168,26 @@ async fn tell_news(desk: Desk<'_>, stored: &StoredFinding, reports: &[StoredMail
             mail.heading.cc.iter().filter(|it| delivery.reached.contains(&it.address)).cloned(),
         );
     }
-    let original = report_of_original(desk, life).await?;
+    let original = report_of_original(mailer, lifecycle).await?;
     let letter = Letter::of_follow_up(
         &first.mail.subject,
         &stored.finding,
-        life,
+        lifecycle,
         news,
         has_regzbot.then_some(original.as_deref()),
     );
-    tell(desk, &topic, &addressee, (Purpose::Notice, Clearance::Usual), letter).await
+    tell(mailer, &topic, &addressee, (Purpose::Notice, Clearance::Usual), letter).await
 }
 
 /// For a duplicate: where regzbot has the finding that it repeats.
-async fn report_of_original(desk: Desk<'_>, life: &Life) -> Result<Option<String>> {
-    let Some(id) = life.duplicate_of() else { return Ok(None) };
+async fn report_of_original(mailer: Mailer<'_>, lifecycle: &Lifecycle) -> Result<Option<String>> {
+    let Some(id) = lifecycle.duplicate_of() else { return Ok(None) };
     let is_tracked = |it: &StoredMail| {
-        let tree = it.tree.as_ref().and_then(|name| desk.lab.tree(name).ok());
+        let tree = it.tree.as_ref().and_then(|name| mailer.lab.tree(name).ok());
         it.delivery.sent_at.is_some()
             && it.mail.message.contains("\n#regzbot introduced")
             && tree.is_some_and(|tree| tree.is_public)
     };
-    let report = desk.store.mails_about(id).await?.into_iter().find(is_tracked);
-    Ok(report.and_then(|it| desk.lab.settings.mail.archived(&it.mail.heading.message_id)))
+    let report = mailer.store.mails_about(id).await?.into_iter().find(is_tracked);
+    Ok(report.and_then(|it| mailer.lab.settings.mail.archived(&it.mail.heading.message_id)))
 }

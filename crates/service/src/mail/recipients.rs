@@ -5,27 +5,27 @@ use slowhound_model::digest;
 use slowhound_model::error::{Context, Result};
 use slowhound_model::message::{Person, bare_address, person_in};
 use slowhound_model::submission::Addressee;
-use slowhound_store::{Heading, Mark, Purpose, StoredMail};
+use slowhound_store::{Heading, KvValue, Purpose, StoredMail};
 
-use super::Desk;
 use super::compose::{mailbox_of, sender_of};
+use super::mailer::Mailer;
 use super::maintainers::{Contact, Maintainers, signers_in};
 
 /// Beside the author. Lists refuse mail that has many more.
-const MOST_COPIES: usize = 20;
+const MAX_COPIES: usize = 20;
 
 /// By the address, in lower case: it has said `mute me`.
 #[derive(Default, Serialize, Deserialize)]
 pub struct OptedOut(pub bool);
 
-impl Mark for OptedOut {
+impl KvValue for OptedOut {
     const KIND: &str = "opted-out";
 }
 
 /// Whoever asks gets an answer, and the owner cannot stop hearing of the lab.
-pub async fn is_spared(desk: Desk<'_>, address: &str, purpose: &Purpose) -> Result<bool> {
-    let has_opted_out = desk.lab.settings.mail.has_opted_out(address)
-        || desk.store.mark::<OptedOut>(&address.to_lowercase()).await?.0;
+pub async fn is_spared(mailer: Mailer<'_>, address: &str, purpose: &Purpose) -> Result<bool> {
+    let has_opted_out = mailer.lab.settings.mail.has_opted_out(address)
+        || mailer.store.kv_get::<OptedOut>(&address.to_lowercase()).await?.0;
     Ok(has_opted_out
         && !matches!(
             purpose,
@@ -35,12 +35,12 @@ pub async fn is_spared(desk: Desk<'_>, address: &str, purpose: &Purpose) -> Resu
 
 /// With each valid address once. The Message-ID follows from `identity`, so a repeat is the same mail.
 pub async fn heading(
-    desk: Desk<'_>,
+    mailer: Mailer<'_>,
     addressee: &Addressee,
     purpose: &Purpose,
     identity: &str,
 ) -> Result<Heading> {
-    let from = sender_of(&desk.lab.settings.mail)?.email;
+    let from = sender_of(&mailer.lab.settings.mail)?.email;
     let message_id =
         format!("<{}@{}>", digest::of_value(&(from.to_string(), identity)), from.domain());
     let mut heading =
@@ -57,7 +57,7 @@ pub async fn heading(
             if is_new
                 && !is_ours
                 && mailbox_of(person).is_some()
-                && !is_spared(desk, &person.address, purpose).await?
+                && !is_spared(mailer, &person.address, purpose).await?
             {
                 if is_copy { &mut heading.cc } else { &mut heading.to }.push(person.clone());
             }
@@ -67,13 +67,13 @@ pub async fn heading(
 }
 
 /// For a mail that was written while its tree was public, or by a version that told more people.
-pub fn may_know(desk: Desk<'_>, it: &StoredMail, address: &str) -> bool {
-    let tree = it.tree.as_ref().and_then(|name| desk.lab.tree(name).ok());
+pub fn may_know(mailer: Mailer<'_>, it: &StoredMail, address: &str) -> bool {
+    let tree = it.tree.as_ref().and_then(|name| mailer.lab.tree(name).ok());
     let Some(tree) = tree.filter(|tree| !tree.is_public && !it.delivery.is_approved) else {
         return true;
     };
     let mut named =
-        tree.mail_to.iter().chain(&tree.summary_to).chain(&desk.lab.settings.mail.owner);
+        tree.mail_to.iter().chain(&tree.summary_to).chain(&mailer.lab.settings.mail.owner);
     let is_author = it.mail.purpose != Purpose::Owner
         && it.mail.heading.to.iter().any(|to| to.address == address);
     is_author || named.any(|own| address.eq_ignore_ascii_case(own.email.as_ref()))
@@ -81,43 +81,47 @@ pub fn may_know(desk: Desk<'_>, it: &StoredMail, address: &str) -> bool {
 
 /// From the `MAINTAINERS` and the `.mailmap` of the commit `rules`.
 pub async fn contacts_for(
-    desk: Desk<'_>,
+    mailer: Mailer<'_>,
     rules: &str,
     paths: Vec<String>,
     patch: String,
 ) -> Result<Vec<Contact>> {
-    let text = desk.mirror.text_at(rules, "MAINTAINERS").await?;
+    let text = mailer.mirror.text_at(rules, "MAINTAINERS").await?;
     let matching =
         tokio::task::spawn_blocking(move || Maintainers::parse(&text).contacts(&paths, &patch));
-    mailmapped(desk, rules, matching.await.or_lab("cannot read MAINTAINERS")?).await
+    mailmapped(mailer, rules, matching.await.or_lab("cannot read MAINTAINERS")?).await
 }
 
 /// The author, those who signed it, and then the maintainers and their lists.
-pub async fn concerned_by(desk: Desk<'_>, rules: &str, commit: &str) -> Result<Vec<Contact>> {
+pub async fn concerned_by(mailer: Mailer<'_>, rules: &str, commit: &str) -> Result<Vec<Contact>> {
     let (info, change) =
-        (desk.mirror.describe(commit).await?, desk.mirror.change_of(commit).await?);
-    let ignored = desk.mirror.text_at(rules, ".get_maintainer.ignore").await?;
+        (mailer.mirror.describe(commit).await?, mailer.mirror.change_of(commit).await?);
+    let ignored = mailer.mirror.text_at(rules, ".get_maintainer.ignore").await?;
     let ignored: Vec<Person> = ignored.lines().filter_map(person_in).collect();
     let mut signers = signers_in(&change.message);
     signers.retain(|signer| {
         ignored.iter().all(|it| !it.address.eq_ignore_ascii_case(&signer.address))
     });
-    signers.truncate(MOST_COPIES / 2);
+    signers.truncate(MAX_COPIES / 2);
     let author = Person { name: info.author_name, address: info.author_email };
     let people =
         [author].into_iter().chain(signers).map(|person| Contact { person, is_list: false });
-    let maintainers = contacts_for(desk, rules, change.paths, change.lines).await?;
-    let mut contacts = mailmapped(desk, rules, people.chain(maintainers).collect()).await?;
-    contacts.truncate(1 + MOST_COPIES);
+    let maintainers = contacts_for(mailer, rules, change.paths, change.lines).await?;
+    let mut contacts = mailmapped(mailer, rules, people.chain(maintainers).collect()).await?;
+    contacts.truncate(1 + MAX_COPIES);
     Ok(contacts)
 }
 
 /// Each address once.
-async fn mailmapped(desk: Desk<'_>, rules: &str, contacts: Vec<Contact>) -> Result<Vec<Contact>> {
+async fn mailmapped(
+    mailer: Mailer<'_>,
+    rules: &str,
+    contacts: Vec<Contact>,
+) -> Result<Vec<Contact>> {
     let people = contacts.iter().map(|contact| contact.person.clone()).collect();
     let mut mapped: Vec<Contact> = Vec::new();
     for (person, Contact { is_list, .. }) in
-        desk.mirror.mailmapped(rules, people).await?.into_iter().zip(contacts)
+        mailer.mirror.mailmapped(rules, people).await?.into_iter().zip(contacts)
     {
         if mapped.iter().all(|it| !it.person.address.eq_ignore_ascii_case(&person.address)) {
             mapped.push(Contact { person, is_list });

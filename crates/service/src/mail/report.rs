@@ -6,13 +6,14 @@ use slowhound_model::finding::{Finding, Kind, State, StoredFinding};
 use slowhound_model::health::Health;
 use slowhound_model::message::Person;
 use slowhound_model::submission::Addressee;
-use slowhound_report::letter::{self, BundlePlace, Letter, Tip, Today};
+use slowhound_report::letter::{self, BundlePlace, Letter, ReportContext, Tip};
 use slowhound_store::{Heading, Hold, Mail, Purpose, StoredMail, Topic};
 
 use super::bundle::bundle_of;
 use super::compose::{compose, person_of, sender_of};
+use super::mailer::Mailer;
 use super::recipients::{concerned_by, heading};
-use super::{Clearance, Desk, lasting_key, post, thread_of};
+use super::write::{Clearance, enqueue, lasting_key, thread_of};
 use crate::lab::Tree;
 
 fn sighting(stored: &StoredFinding, request: i64) -> Result<&Finding> {
@@ -20,8 +21,8 @@ fn sighting(stored: &StoredFinding, request: i64) -> Result<&Finding> {
     seen.ok_or_else(|| Error::lab(format!("request {request} did not show finding {}", stored.id)))
 }
 
-fn tree_of<'a>(desk: Desk<'a>, finding: &Finding) -> Option<&'a Tree> {
-    desk.lab.tree(&finding.origin.as_ref()?.tree).ok()
+fn tree_of<'a>(mailer: Mailer<'a>, finding: &Finding) -> Option<&'a Tree> {
+    mailer.lab.tree(&finding.origin.as_ref()?.tree).ok()
 }
 
 /// The same patch in the same tree, under KVM or on hardware.
@@ -40,20 +41,20 @@ fn is_doubtful(stored: &StoredFinding, finding: &Finding) -> bool {
 
 /// Of what the request has shown. Does nothing new if the topic has had its mail.
 pub async fn report_to_tree(
-    desk: Desk<'_>,
+    mailer: Mailer<'_>,
     tree: &Tree,
     topic: &Topic,
     request: i64,
 ) -> Result<StoredMail> {
-    let stored = desk.store.finding(topic.finding.unwrap_or_default()).await?;
-    let (finding, settings) = (sighting(&stored, request)?, &desk.lab.settings.mail);
+    let stored = mailer.store.finding(topic.finding.unwrap_or_default()).await?;
+    let (finding, settings) = (sighting(&stored, request)?, &mailer.lab.settings.mail);
     let owner = settings.owner.iter().filter(|_| finding.is_without_culprit());
     let lab: Vec<Person> = tree.mail_to.iter().chain(owner).map(person_of).collect();
-    let mut outsiders = outsiders_for(desk, tree, finding).await?;
-    let thread = thread_of(desk, topic).await?;
+    let mut outsiders = outsiders_for(mailer, tree, finding).await?;
+    let thread = thread_of(mailer, topic).await?;
     let inside = Addressee { to: lab.clone(), thread, ..Addressee::default() };
     if outsiders.is_empty() {
-        return write(desk, topic, (&stored, finding), &inside, Clearance::Usual).await;
+        return write(mailer, topic, (&stored, finding), &inside, Clearance::Usual).await;
     }
     let to = vec![outsiders.remove(0)];
     let clearance = if is_doubtful(&stored, finding) {
@@ -63,10 +64,10 @@ pub async fn report_to_tree(
     };
     if !is_doubtful(&stored, finding) || !settings.automatic || lab.is_empty() {
         let all = Addressee { to, cc: [outsiders, lab].concat(), is_unasked: true, ..inside };
-        return write(desk, topic, (&stored, finding), &all, clearance).await;
+        return write(mailer, topic, (&stored, finding), &all, clearance).await;
     }
     // The lab need not wait with those outside it.
-    let first = write(desk, topic, (&stored, finding), &inside, Clearance::Usual).await?;
+    let first = write(mailer, topic, (&stored, finding), &inside, Clearance::Usual).await?;
     let later = Addressee {
         to,
         cc: outsiders,
@@ -79,12 +80,12 @@ pub async fn report_to_tree(
         finding: topic.finding,
         tree: topic.tree.clone(),
     };
-    write(desk, &topic, (&stored, finding), &later, clearance).await.map(|_| first)
+    write(mailer, &topic, (&stored, finding), &later, clearance).await.map(|_| first)
 }
 
 /// Under the patch that it is about.
 pub async fn report_to_submitter(
-    desk: Desk<'_>,
+    mailer: Mailer<'_>,
     stored: &StoredFinding,
     finding: &Finding,
     addressee: &Addressee,
@@ -94,7 +95,7 @@ pub async fn report_to_submitter(
     let is_held = addressee.is_unasked && is_doubtful(stored, finding);
     let clearance = if is_held { Clearance::Held(Hold::Counted) } else { Clearance::Usual };
     write(
-        desk,
+        mailer,
         &Topic { key, finding: Some(stored.id), tree: None },
         (stored, finding),
         addressee,
@@ -106,22 +107,22 @@ pub async fn report_to_submitter(
 
 /// The author comes first. Nobody for a range, which has no one author, and for an effect of
 /// layout or state, which is not the author's doing.
-async fn outsiders_for(desk: Desk<'_>, tree: &Tree, finding: &Finding) -> Result<Vec<Person>> {
+async fn outsiders_for(mailer: Mailer<'_>, tree: &Tree, finding: &Finding) -> Result<Vec<Person>> {
     let Some(commit) = finding.commit().filter(|_| tree.mail_authors && !finding.is_incidental())
     else {
         return Ok(Vec::new());
     };
     // People move, so the newest word on them counts.
     let mut rules = finding.head.clone().unwrap_or_else(|| commit.hash.clone());
-    if let Some(upstream) = desk.lab.settings.trees.iter().find(|it| it.upstream) {
-        let heads = desk.mirror.branches_of(&upstream.name).await?;
+    if let Some(upstream) = mailer.lab.settings.trees.iter().find(|it| it.upstream) {
+        let heads = mailer.mirror.branches_of(&upstream.name).await?;
         let main = heads.iter().find(|it| matches!(&*it.name, "master" | "main")).or(heads.first());
         rules = main.map_or(rules, |head| head.commit.clone());
     }
-    let contacts = concerned_by(desk, &rules, &commit.hash).await?;
+    let contacts = concerned_by(mailer, &rules, &commit.hash).await?;
     // Of a private tree, only the author knows already.
-    let most = if tree.is_public { usize::MAX } else { 1 };
-    Ok(contacts.into_iter().take(most).map(|it| it.person).collect())
+    let max = if tree.is_public { usize::MAX } else { 1 };
+    Ok(contacts.into_iter().take(max).map(|it| it.person).collect())
 }
 
 fn purpose_of(stored: &StoredFinding, finding: &Finding, goes_outside: bool) -> Purpose {
@@ -130,101 +131,114 @@ fn purpose_of(stored: &StoredFinding, finding: &Finding, goes_outside: bool) -> 
         request: finding.request,
         goes_outside,
         is_asked,
-        tells_of_merge: stored.life.is_merged,
+        tells_of_merge: stored.lifecycle.is_merged,
     }
 }
 
 async fn write(
-    desk: Desk<'_>,
+    mailer: Mailer<'_>,
     topic: &Topic,
     (stored, finding): (&StoredFinding, &Finding),
     addressee: &Addressee,
     clearance: Clearance,
 ) -> Result<StoredMail> {
     let purpose = purpose_of(stored, finding, addressee.is_unasked);
-    let heading = heading(desk, addressee, &purpose, &lasting_key(stored, topic)).await?;
+    let heading = heading(mailer, addressee, &purpose, &lasting_key(stored, topic)).await?;
     let subject = addressee
         .subject
         .as_ref()
         .map(|subject| Letter::in_reply_to(subject, String::new()).subject);
-    post(
-        desk,
+    enqueue(
+        mailer,
         topic,
-        &render(desk, (stored, finding), heading, subject, addressee.is_unasked).await?,
+        &render(mailer, (stored, finding), heading, subject, addressee.is_unasked).await?,
         clearance,
     )
     .await
 }
 
 async fn render(
-    desk: Desk<'_>,
+    mailer: Mailer<'_>,
     (stored, finding): (&StoredFinding, &Finding),
     heading: Heading,
     subject: Option<String>,
     goes_outside: bool,
 ) -> Result<Mail> {
-    let (settings, mut today) = (&desk.lab.settings.mail, today_of(desk, stored, finding).await?);
+    let (settings, mut context) =
+        (&mailer.lab.settings.mail, report_context(mailer, stored, finding).await?);
     // To somebody without a token, a private finding's page would be a dead link.
-    let is_public = tree_of(desk, finding).is_some_and(|tree| tree.is_public);
-    today.page.take_if(|_| goes_outside && !is_public);
+    let is_public = tree_of(mailer, finding).is_some_and(|tree| tree.is_public);
+    context.page.take_if(|_| goes_outside && !is_public);
     // The archive has the copy that went to the tree's own addresses.
     let has_it = |own: &Mailbox| {
         heading.to.iter().chain(&heading.cc).any(|it| it.address == own.email.to_string())
     };
-    let is_copy = tree_of(desk, finding).is_some_and(|tree| !tree.mail_to.iter().any(has_it));
+    let is_copy = tree_of(mailer, finding).is_some_and(|tree| !tree.mail_to.iter().any(has_it));
     let id = heading.references.last().filter(|_| is_copy).unwrap_or(&heading.message_id);
-    today.archived = settings.archived(id).filter(|_| is_public);
-    let bundle = bundle_of(desk, stored, finding).await?.and_then(|bundle| bundle.to_header());
-    today.bundle = match today.bundle {
+    context.archived = settings.archived(id).filter(|_| is_public);
+    let bundle = bundle_of(mailer, stored, finding).await?.and_then(|bundle| bundle.to_header());
+    context.bundle = match context.bundle {
         _ if bundle.is_some() => BundlePlace::InThisMail,
-        BundlePlace::InLab(_) if is_public && today.page.is_some() => BundlePlace::OnPage,
-        BundlePlace::InLab(_) if today.page.is_some() => BundlePlace::OnPrivatePage,
+        BundlePlace::InLab(_) if is_public && context.page.is_some() => BundlePlace::OnPage,
+        BundlePlace::InLab(_) if context.page.is_some() => BundlePlace::OnPrivatePage,
         other => other,
     };
     let letter = Letter {
-        subject: subject.unwrap_or_else(|| letter::subject(finding, &today)),
-        body: letter::body(finding, &today),
+        subject: subject.unwrap_or_else(|| letter::subject(finding, &context)),
+        body: letter::body(finding, &context),
     };
     let purpose = purpose_of(stored, finding, goes_outside);
     compose(&sender_of(settings)?, heading, purpose, letter, bundle)
 }
 
 /// For a reader who has the lab.
-pub async fn today_of(desk: Desk<'_>, stored: &StoredFinding, finding: &Finding) -> Result<Today> {
+pub async fn report_context(
+    mailer: Mailer<'_>,
+    stored: &StoredFinding,
+    finding: &Finding,
+) -> Result<ReportContext> {
     let (settings, has_bundle) =
-        (&desk.lab.settings, desk.store.blueprint(finding.request).await?.is_some());
+        (&mailer.lab.settings, mailer.store.blueprint(finding.request).await?.is_some());
     let is_tracked = finding.kind() != Kind::Improvement && !finding.is_incidental();
-    Ok(Today {
+    Ok(ReportContext {
         reporter: sender_of(&settings.mail)?.to_string(),
-        life: stored.life_in(finding.origin.as_ref().map(|origin| &*origin.tree)),
-        tip: tip_of(desk, stored, finding).await?,
-        usual_noise_pct: desk.store.mark::<Health>(&finding.machine.name).await?.usual_noise_pct(),
+        lifecycle: stored.lifecycle_in(finding.origin.as_ref().map(|origin| &*origin.tree)),
+        tip: tip_of(mailer, stored, finding).await?,
+        usual_noise_pct: mailer
+            .store
+            .kv_get::<Health>(&finding.machine.name)
+            .await?
+            .usual_noise_pct(),
         page: settings.page_of(stored.id),
         archived: None,
         bundle: if has_bundle { BundlePlace::InLab(stored.id) } else { BundlePlace::Nowhere },
         takes_replies: settings.mail.inbox.is_some() && finding.command.is_none(),
-        has_regzbot: is_tracked && tree_of(desk, finding).is_some_and(|tree| tree.regzbot),
+        has_regzbot: is_tracked && tree_of(mailer, finding).is_some_and(|tree| tree.regzbot),
     })
 }
 
 /// Its own branch, or else another of its tree, or else upstream.
-async fn tip_of(desk: Desk<'_>, stored: &StoredFinding, finding: &Finding) -> Result<Option<Tip>> {
+async fn tip_of(
+    mailer: Mailer<'_>,
+    stored: &StoredFinding,
+    finding: &Finding,
+) -> Result<Option<Tip>> {
     let Some(origin) = &finding.origin else {
         return Ok(None);
     };
-    let mut commits = stored.life.culprits();
+    let mut commits = stored.lifecycle.culprits();
     commits.push(finding.shown.suspect().head.clone());
     commits.reverse();
-    let heads = desk.mirror.heads_with(&commits).await?;
+    let heads = mailer.mirror.heads_with(&commits).await?;
     let near = heads
         .into_iter()
-        .filter(|head| head.tree == origin.tree || desk.lab.is_upstream(&head.tree));
+        .filter(|head| head.tree == origin.tree || mailer.lab.is_upstream(&head.tree));
     let Some(head) =
         near.min_by_key(|head| (head.tree != origin.tree, head.branch != origin.branch))
     else {
         return Ok(None);
     };
-    let culprit = desk.mirror.first_in(&commits, &head.commit).await?;
+    let culprit = mailer.mirror.first_in(&commits, &head.commit).await?;
     Ok(culprit.map(|culprit| Tip {
         branch: format!("{}:{}", head.tree, head.branch),
         head: head.commit,
@@ -234,22 +248,26 @@ async fn tip_of(desk: Desk<'_>, stored: &StoredFinding, finding: &Finding) -> Re
 
 /// Why the report is no longer worth anybody's time.
 pub(super) async fn obstacle_to(
-    desk: Desk<'_>,
+    mailer: Mailer<'_>,
     stored: &StoredFinding,
     request: i64,
 ) -> Result<Option<Hold>> {
     let finding = sighting(stored, request)?;
-    if !stored.life.state.is_believed() || stored.life.is_muted {
+    if !stored.lifecycle.state.is_believed() || stored.lifecycle.is_muted {
         return Ok(Some(Hold::Withdrawn));
     }
-    let has_left = match tree_of(desk, finding).zip(finding.origin.as_ref()) {
+    let has_left = match tree_of(mailer, finding).zip(finding.origin.as_ref()) {
         // Only a single commit can be known again after a rebase, and a release is never rebased.
         Some((tree, origin)) if finding.commit().is_some() && tree.watches(&origin.branch) => {
-            let is_release =
-                desk.mirror.tags_of(&tree.name).await?.iter().any(|tag| tag.name == origin.branch);
-            !is_release && tip_of(desk, stored, finding).await?.is_none()
+            let is_release = mailer
+                .mirror
+                .tags_of(&tree.name)
+                .await?
+                .iter()
+                .any(|tag| tag.name == origin.branch);
+            !is_release && tip_of(mailer, stored, finding).await?.is_none()
         }
-        _ => stored.life.state == State::Dropped,
+        _ => stored.lifecycle.state == State::Dropped,
     };
     Ok(has_left.then_some(Hold::CulpritLeft))
 }
@@ -257,21 +275,22 @@ pub(super) async fn obstacle_to(
 /// For the report of what `request` showed of finding `id`. It stays as it is if somebody may have
 /// it already. Returns why it should not leave.
 pub async fn rewrite_report(
-    desk: Desk<'_>,
+    mailer: Mailer<'_>,
     it: &mut StoredMail,
     (id, request): (i64, i64),
     goes_outside: bool,
 ) -> Result<Option<Hold>> {
-    let stored = desk.store.finding(id).await?;
+    let stored = mailer.store.finding(id).await?;
     let mut finding = sighting(&stored, request)?;
     if goes_outside && finding.machine.is_emulated() {
         finding = confirmation_of(&stored, finding).unwrap_or(finding);
     }
     if !it.delivery.may_have_left {
         let subject = finding.submission.map(|_| it.mail.subject.clone());
-        it.mail = render(desk, (&stored, finding), it.mail.heading.clone(), subject, goes_outside)
-            .await?;
-        desk.store.update_mail(it).await?;
+        it.mail =
+            render(mailer, (&stored, finding), it.mail.heading.clone(), subject, goes_outside)
+                .await?;
+        mailer.store.update_mail(it).await?;
     }
-    obstacle_to(desk, &stored, request).await
+    obstacle_to(mailer, &stored, request).await
 }

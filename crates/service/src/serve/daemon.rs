@@ -12,22 +12,22 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use super::chores::{Chores, Nudge};
+use super::periodic::{Nudge, PeriodicJobs};
 use super::try_to_lead;
+use crate::app::App;
 use crate::watch::{Dispatcher, Round, Show, file_due_checks};
-use crate::work::Site;
 
 /// How others reach the daemon.
 #[derive(Clone)]
 pub struct DaemonHandle {
     pub nudges: mpsc::Sender<Nudge>,
     /// With the settings that are in force.
-    pub site: watch::Receiver<Site>,
+    pub app: watch::Receiver<App>,
 }
 
 /// Two loops, since dispatching may have to wait for the host.
 pub struct Daemon {
-    chores: Chores,
+    periodic: PeriodicJobs,
     planning: Planning,
     lead: Lease,
 }
@@ -40,10 +40,10 @@ struct Planning {
     checks_filed_at: Option<i64>,
 }
 
-async fn lead_of(site: &Site) -> Lease {
+async fn lead_of(app: &App) -> Lease {
     let mut attempt = 0_u64;
     loop {
-        match try_to_lead(site).await {
+        match try_to_lead(app).await {
             Ok(Some(lead)) => return lead,
             Ok(None) if attempt == 0 => info!("another `serve` plans for this lab; standing by"),
             Err(error) if attempt.is_multiple_of(60) => warn!("{error}"),
@@ -56,44 +56,39 @@ async fn lead_of(site: &Site) -> Lease {
 
 impl Daemon {
     /// Stands by while another process plans for the lab.
-    pub async fn start(
-        site: &Site,
-        with_workers: bool,
-        show: Show,
-    ) -> Result<(Self, DaemonHandle)> {
-        site.lab.check()?;
-        site.require_objects().await?;
-        let lead = lead_of(site).await;
-        let ((sender, nudges), (site, in_force)) =
-            (mpsc::channel(256), watch::channel(site.clone()));
+    pub async fn start(app: &App, with_workers: bool, show: Show) -> Result<(Self, DaemonHandle)> {
+        app.lab.check()?;
+        app.artifacts().require_objects().await?;
+        let lead = lead_of(app).await;
+        let ((sender, nudges), (app, in_force)) = (mpsc::channel(256), watch::channel(app.clone()));
         let (handle, should_retry) =
-            (DaemonHandle { nudges: sender, site: in_force }, Arc::default());
-        let chores = Chores::new(site, nudges, Arc::clone(&should_retry));
+            (DaemonHandle { nudges: sender, app: in_force }, Arc::default());
+        let periodic = PeriodicJobs::new(app, nudges, Arc::clone(&should_retry));
         let dispatcher = Dispatcher::new(with_workers, show);
         let planning =
             Planning { handle: handle.clone(), dispatcher, should_retry, checks_filed_at: None };
-        Ok((Self { chores, planning, lead }, handle))
+        Ok((Self { periodic, planning, lead }, handle))
     }
 
     pub async fn run(mut self) -> Infallible {
         loop {
             tokio::select! {
-                never = self.chores.run() => match never {},
+                never = self.periodic.run() => match never {},
                 never = self.planning.run() => match never {},
                 () = self.lead.in_doubt() => {}
             }
             warn!("the database has not renewed this process's right to plan");
             self.planning.dispatcher.stop();
-            self.chores.stop();
+            self.periodic.stop();
             drop(self.lead);
-            self.lead = lead_of(&self.planning.site()).await;
+            self.lead = lead_of(&self.planning.app()).await;
         }
     }
 }
 
 impl Planning {
-    fn site(&self) -> Site {
-        self.handle.site.borrow().clone()
+    fn app(&self) -> App {
+        self.handle.app.borrow().clone()
     }
 
     async fn run(&mut self) -> Infallible {
@@ -106,18 +101,18 @@ impl Planning {
     }
 
     async fn tick(&mut self) -> Result<()> {
-        let (site, now) = (self.site(), clock::now());
+        let (app, now) = (self.app(), clock::now());
         if self.should_retry.swap(false, Ordering::Relaxed) {
             self.dispatcher.forgive();
         }
         if self.checks_filed_at.is_none_or(|last| last.abs_diff(now) >= MINUTE as u64) {
-            file_due_checks(&site, self.checks_filed_at.is_none()).await?;
+            file_due_checks(&app, self.checks_filed_at.is_none()).await?;
             self.checks_filed_at = Some(now);
         }
-        if self.dispatcher.dispatch(&site, |_| true, true).await? {
+        if self.dispatcher.dispatch(&app, |_| true, true).await? {
             let _ = self.handle.nudges.try_send(Nudge::Mail);
         }
-        if self.dispatcher.wait(&site).await? {
+        if self.dispatcher.wait(&app).await? {
             let _ = self.handle.nudges.try_send(Nudge::Mail);
         }
         let Round { errors, is_outdated, .. } = self.dispatcher.take_round();

@@ -1,8 +1,8 @@
 //! `serve`: keeps the watching, the mail and the upkeep going, for one round or for good.
 
-mod chores;
 mod correspondence;
 mod daemon;
+mod periodic;
 mod polls;
 
 use std::time::Duration;
@@ -13,12 +13,12 @@ use slowhound_model::ticket::Ticket;
 use slowhound_store::{LEAD, Lease};
 use tokio::time::timeout;
 
-pub use chores::Nudge;
 pub use daemon::{Daemon, DaemonHandle};
+pub use periodic::Nudge;
 
+use crate::app::App;
 use crate::mail::outbox::Patience;
 use crate::watch::{self, Dispatcher, Round, Show};
-use crate::work::Site;
 use polls::Polls;
 
 /// Then the work begins, whichever remote has yet to answer.
@@ -26,30 +26,30 @@ const HEAD_START: Duration = Duration::from_secs(10);
 
 /// Works until nothing is left to do, and then ends.
 pub struct Watcher {
-    site: Site,
+    app: App,
     dispatcher: Dispatcher,
     lead: Lease,
 }
 
-async fn try_to_lead(site: &Site) -> Result<Option<Lease>> {
-    let lead = site.leases.try_take(LEAD).await?;
+async fn try_to_lead(app: &App) -> Result<Option<Lease>> {
+    let lead = app.leases.try_take(LEAD).await?;
     // With an older mirror than the last planner's, findings would seem to have left their trees.
     if lead.is_some() {
-        site.receive_trees().await?;
+        app.artifacts().receive_trees().await?;
     }
     Ok(lead)
 }
 
 impl Watcher {
     /// None if another process plans for this lab.
-    pub async fn try_new(site: &Site, with_workers: bool, show: Show) -> Result<Option<Self>> {
-        site.lab.check()?;
+    pub async fn try_new(app: &App, with_workers: bool, show: Show) -> Result<Option<Self>> {
+        app.lab.check()?;
         let dispatcher = Dispatcher::new(with_workers, show);
-        Ok(try_to_lead(site).await?.map(|lead| Self { site: site.clone(), dispatcher, lead }))
+        Ok(try_to_lead(app).await?.map(|lead| Self { app: app.clone(), dispatcher, lead }))
     }
 
-    pub async fn new(site: &Site, with_workers: bool, show: Show) -> Result<Self> {
-        Self::try_new(site, with_workers, show).await?.ok_or_else(|| {
+    pub async fn new(app: &App, with_workers: bool, show: Show) -> Result<Self> {
+        Self::try_new(app, with_workers, show).await?.ok_or_else(|| {
             Error::lab("another `serve` is running on this lab")
                 .hint("send it SIGHUP to have it poll now")
         })
@@ -57,17 +57,19 @@ impl Watcher {
 
     /// Polls every tree now. With `afresh`, heads that were measured before are measured anew.
     pub async fn round(self, afresh: bool) -> Result<Round> {
-        let site = self.site.clone();
-        let mut polls = Polls::start(&site, afresh);
+        let app = self.app.clone();
+        let mut polls = Polls::start(&app, afresh);
         // Remotes that answer at once are tested in the order of their trees.
         let _ = timeout(HEAD_START, polls.all()).await;
-        let errors = correspondence::receive(&site, true).await;
-        watch::file_due_checks(&site, true).await?;
+        let errors = correspondence::receive(&app, true).await;
+        watch::file_due_checks(&app, true).await?;
         let mut round = self.work_beside(|_| true, &mut polls).await?;
         round.errors.splice(..0, polls.errors.into_iter().chain(errors));
-        round.errors.extend(watch::quarantines(&site).await?);
-        round.errors.extend(site.tidy_daily().await.err());
-        round.errors.extend(site.collect(site.lab.settings.serving.disk_limit, false).await.err());
+        round.errors.extend(watch::quarantines(&app).await?);
+        round.errors.extend(app.admin().tidy_daily().await.err());
+        round
+            .errors
+            .extend(app.admin().collect(app.lab.settings.serving.disk_limit, false).await.err());
         Ok(round)
     }
 
@@ -81,8 +83,8 @@ impl Watcher {
         is_wanted: impl Fn(&Ticket) -> bool,
         polls: &mut Polls,
     ) -> Result<Round> {
-        let site = self.site.clone();
-        let send = || correspondence::send(&site, Patience::TryNow);
+        let app = self.app.clone();
+        let send = || correspondence::send(&app, Patience::TryNow);
         let mut sent = send().await;
         let mut newest = None;
         loop {
@@ -90,13 +92,13 @@ impl Watcher {
                 return Err(Error::lab("a `serve` on another host has taken this lab over"));
             }
             let has_polled = polls.have_ended();
-            self.dispatcher.dispatch(&self.site, &is_wanted, false).await?;
+            self.dispatcher.dispatch(&self.app, &is_wanted, false).await?;
             if self.dispatcher.is_idle() && has_polled {
                 break;
             }
-            let has_ended = self.dispatcher.wait(&self.site).await?;
+            let has_ended = self.dispatcher.wait(&self.app).await?;
             // A request reports each culprit while it searches for the next.
-            let queued = site.store.queued_mails().await?.iter().map(|it| it.id).max();
+            let queued = app.store.queued_mails().await?.iter().map(|it| it.id).max();
             let has_new_mail = queued > newest;
             newest = newest.max(queued);
             // A dead server is given one more try, at the end.

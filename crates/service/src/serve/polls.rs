@@ -8,8 +8,8 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tracing::{Instrument, info_span};
 
+use crate::app::App;
 use crate::watch::poll;
-use crate::work::Site;
 
 #[derive(Default)]
 pub struct Polls {
@@ -18,26 +18,23 @@ pub struct Polls {
 }
 
 impl Polls {
-    pub fn start(site: &Site, afresh: bool) -> Self {
+    pub fn start(app: &App, afresh: bool) -> Self {
         let (mut polls, mut upstream) =
             (Self::default(), Vec::<(String, watch::Receiver<()>)>::new());
-        for tree in site.lab.trees_upstream_first() {
+        for tree in app.lab.trees_upstream_first() {
             let (ending, ended) = watch::channel(());
-            let (site, name, awaited) = (site.clone(), tree.name.clone(), upstream.clone());
+            let (app, name, awaited) = (app.clone(), tree.name.clone(), upstream.clone());
             upstream.extend(tree.upstream.then(|| (name.clone(), ended)));
             let span = info_span!("poll", tree = name);
             let polling = async move {
                 // Its heads need the tags of the upstream trees, and a new lab has none.
                 for (other, mut ended) in awaited {
-                    let patience = if site.mirror.has_tree(&other) {
-                        super::HEAD_START
-                    } else {
-                        Duration::MAX
-                    };
+                    let patience =
+                        if app.mirror.has_tree(&other) { super::HEAD_START } else { Duration::MAX };
                     let _ = timeout(patience, ended.changed()).await;
                 }
-                let errors = match site.lab.tree(&name) {
-                    Ok(tree) => poll(&site, tree, afresh).await,
+                let errors = match app.lab.tree(&name) {
+                    Ok(tree) => poll(&app, tree, afresh).await,
                     Err(error) => vec![error],
                 };
                 drop(ending);

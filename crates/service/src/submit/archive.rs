@@ -9,15 +9,13 @@ use reqwest::header::RETRY_AFTER;
 use reqwest::{Method, Response, StatusCode};
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::{Context, Error, Result};
-use slowhound_model::message::{
-    IN_ARCHIVE_PATH, MOST_MBOX_BYTES, Message, message_id, messages_in,
-};
+use slowhound_model::message::{IN_ARCHIVE_PATH, MAX_MBOX_BYTES, Message, message_id, messages_in};
 use slowhound_model::text::{self, format};
 use slowhound_os::clock::{self, DAY};
 use slowhound_os::http::{client, failure};
-use slowhound_store::{Mark, Store};
+use slowhound_store::{KvValue, Store};
 
-use crate::work::Site;
+use crate::app::App;
 
 const LONGEST_PAUSE: i64 = DAY;
 
@@ -31,15 +29,15 @@ pub struct Archive<'a> {
 #[derive(Default, Serialize, Deserialize)]
 struct Pause(i64);
 
-impl Mark for Pause {
+impl KvValue for Pause {
     const KIND: &str = "pause";
 }
 
 /// From the lab's own archive, or from the first of its lists that has the mail.
-pub async fn thread_in_archives(site: &Site, id: &str) -> Result<Vec<Message>> {
+pub async fn thread_in_archives(app: &App, id: &str) -> Result<Vec<Message>> {
     let mut error = Error::input("the lab has no archive in which to look for a Message-ID")
         .hint("give --archive URL");
-    for archive in Archive::all_of(site) {
+    for archive in Archive::all_of(app) {
         match archive.thread(id).await {
             Ok(mbox) => return messages_in(&mbox),
             Err(latest) => error = latest,
@@ -53,14 +51,14 @@ impl<'a> Archive<'a> {
         Self { url, store: None }
     }
 
-    pub(super) fn of(site: &'a Site, url: &'a str) -> Self {
-        Self { url, store: Some(&site.store) }
+    pub(super) fn of(app: &'a App, url: &'a str) -> Self {
+        Self { url, store: Some(&app.store) }
     }
 
-    pub(super) fn all_of(site: &'a Site) -> Vec<Self> {
-        let settings = &site.lab.settings;
+    pub(super) fn all_of(app: &'a App) -> Vec<Self> {
+        let settings = &app.lab.settings;
         let lists = settings.submissions.lists.iter().map(|list| &list.url);
-        settings.mail.archive.iter().chain(lists).map(|url| Self::of(site, url)).collect()
+        settings.mail.archive.iter().chain(lists).map(|url| Self::of(app, url)).collect()
     }
 
     fn name(&self) -> String {
@@ -134,7 +132,7 @@ impl<'a> Archive<'a> {
         let (doing, now) = (format!("cannot read {}", self.name()), clock::now());
         let server = url::Url::parse(self.url).or_lab(&doing)?.origin().ascii_serialization();
         if let Some(store) = self.store
-            && let Pause(until) = store.mark(&server).await?
+            && let Pause(until) = store.kv_get(&server).await?
             && (1..=LONGEST_PAUSE).contains(&(until - now))
         {
             return Err(Error::lab(format!(
@@ -157,7 +155,7 @@ impl<'a> Archive<'a> {
             status => {
                 if let Some((store, seconds)) = self.store.zip(pause_in(&answer, now)) {
                     store
-                        .change_mark(&server, |it: &mut Pause| {
+                        .kv_update(&server, |it: &mut Pause| {
                             it.0 = now + seconds.clamp(0, LONGEST_PAUSE)
                         })
                         .await?;
@@ -168,10 +166,10 @@ impl<'a> Archive<'a> {
         let mut bytes = Vec::new();
         while let Some(chunk) = answer.chunk().await.map_err(|error| failure(&doing, error))? {
             bytes.extend(chunk);
-            if bytes.len() > MOST_MBOX_BYTES {
+            if bytes.len() > MAX_MBOX_BYTES {
                 return Err(Error::input(format!(
                     "{doing}: it sends more than {} MiB",
-                    MOST_MBOX_BYTES >> 20
+                    MAX_MBOX_BYTES >> 20
                 )));
             }
         }

@@ -5,12 +5,12 @@ use slowhound_model::message::{Patch, PatchSet};
 use slowhound_model::refs::{Head, Named};
 use slowhound_model::submission::{Base, Channel};
 use slowhound_model::text::{self, short_hash};
-use slowhound_runner::git::Misfit;
+use slowhound_runner::git::ApplyError;
 
+use crate::app::App;
 use crate::watch;
-use crate::work::Site;
 
-const MOST_GUESSES: usize = 20;
+const MAX_GUESSES: usize = 20;
 
 /// The trusted commits that a submitter may build on.
 pub struct Ground {
@@ -29,24 +29,23 @@ pub fn base(commit: &str, reason: impl Into<String>, is_guessed: bool) -> Base {
 impl Ground {
     /// A sender of mail sees the upstream and public trees, and the one that a report was about.
     pub async fn of(
-        site: &Site,
+        app: &App,
         channel: &Channel,
         own: Vec<String>,
         reported: Option<&str>,
     ) -> Result<Self> {
         let (is_strangers, fetches) = (channel.is_mail(), *channel != Channel::Reply);
         let mut ground = Self { heads: Vec::new(), tags: Vec::new(), own, is_strangers };
-        let mut trees = site.lab.trees_upstream_first();
-        trees
-            .retain(|it| !is_strangers || site.lab.is_open(&it.name) || reported == Some(&it.name));
+        let mut trees = app.lab.trees_upstream_first();
+        trees.retain(|it| !is_strangers || app.lab.is_open(&it.name) || reported == Some(&it.name));
         for tree in trees {
-            if fetches && (tree.upstream || site.mirror.branches_of(&tree.name).await?.is_empty()) {
-                watch::fetch_if_stale(site, tree).await?;
+            if fetches && (tree.upstream || app.mirror.branches_of(&tree.name).await?.is_empty()) {
+                watch::fetch_if_stale(app, tree).await?;
             }
             let head =
                 |it: Named| Head { tree: tree.name.clone(), branch: it.name, commit: it.commit };
-            ground.heads.extend(site.mirror.branches_of(&tree.name).await?.into_iter().map(head));
-            ground.tags.extend(site.mirror.tags_of(&tree.name).await?);
+            ground.heads.extend(app.mirror.branches_of(&tree.name).await?.into_iter().map(head));
+            ground.tags.extend(app.mirror.tags_of(&tree.name).await?);
         }
         Ok(ground)
     }
@@ -56,11 +55,11 @@ impl Ground {
     }
 
     /// The commit itself if it is trusted, and else the newest of its ancestors that is.
-    pub async fn trusted_near(&self, site: &Site, commit: &str) -> Result<Option<String>> {
+    pub async fn trusted_near(&self, app: &App, commit: &str) -> Result<Option<String>> {
         if self.tags.iter().any(|tag| tag.commit == commit) {
             return Ok(Some(commit.to_owned()));
         }
-        site.mirror.fork_point(commit, &self.tips()).await
+        app.mirror.fork_point(commit, &self.tips()).await
     }
 
     pub fn has(&self, head: &Head) -> bool {
@@ -68,22 +67,22 @@ impl Ground {
     }
 
     /// The commit that the patches name as their base, if their sender may see it.
-    pub async fn written_base(&self, site: &Site, set: &PatchSet) -> Result<Option<Base>> {
+    pub async fn written_base(&self, app: &App, set: &PatchSet) -> Result<Option<Base>> {
         let commit =
-            self.find(site, set.notes("base-commit").first().map_or("", String::as_str)).await?;
+            self.find(app, set.notes("base-commit").first().map_or("", String::as_str)).await?;
         Ok(commit.map(|commit| base(&commit, "from its base-commit line", false)))
     }
 
-    async fn find(&self, site: &Site, hash: &str) -> Result<Option<String>> {
-        let Some(commit) = site.mirror.find(hash).await? else {
+    async fn find(&self, app: &App, hash: &str) -> Result<Option<String>> {
+        let Some(commit) = app.mirror.find(hash).await? else {
             return Ok(None);
         };
         let is_seen =
-            !self.is_strangers || self.trusted_near(site, &commit).await?.as_ref() == Some(&commit);
+            !self.is_strangers || self.trusted_near(app, &commit).await?.as_ref() == Some(&commit);
         Ok(is_seen.then_some(commit))
     }
 
-    pub async fn named(&self, site: &Site, name: &str) -> Result<Base> {
+    pub async fn named(&self, app: &App, name: &str) -> Result<Base> {
         let head = self
             .heads
             .iter()
@@ -91,15 +90,15 @@ impl Ground {
             .map(|it| &it.commit);
         let known =
             head.or(self.tags.iter().find(|tag| tag.name == name).map(|tag| &tag.commit)).cloned();
-        let commit = known.or(self.find(site, name).await?).ok_or_else(|| {
+        let commit = known.or(self.find(app, name).await?).ok_or_else(|| {
             Error::input(format!("the lab has no commit `{}`", text::one_line(name)))
                 .hint("a base is a release tag, TREE:BRANCH, or a commit that the lab has; start a range at one that is pushed")
         })?;
         Ok(base(&commit, "as it was asked for", false))
     }
 
-    pub async fn fork_of(&self, site: &Site, url: &str, head: &str) -> Result<Base> {
-        let mirror = &site.mirror;
+    pub async fn fork_of(&self, app: &App, url: &str, head: &str) -> Result<Base> {
+        let mirror = &app.mirror;
         // The branch may be a watched one itself.
         let holders = mirror.heads_with(&[head.to_owned()]).await?;
         let others = self.heads.iter().filter(|it| !holders.contains(it));
@@ -118,8 +117,8 @@ impl Ground {
     }
 
     /// The likeliest first.
-    pub async fn candidates_for(&self, site: &Site, set: &PatchSet) -> Result<Vec<Base>> {
-        if let Some(written) = self.written_base(site, set).await? {
+    pub async fn candidates_for(&self, app: &App, set: &PatchSet) -> Result<Vec<Base>> {
+        if let Some(written) = self.written_base(app, set).await? {
             return Ok(vec![written]);
         }
         let why = match set.notes("base-commit").first() {
@@ -136,12 +135,12 @@ impl Ground {
         guesses.extend(
             heads
                 .iter()
-                .take(MOST_GUESSES)
+                .take(MAX_GUESSES)
                 .map(|it| guess(&it.commit, &format!("the tip of {}:{}", it.tree, it.branch))),
         );
         if let Some(head) = self.heads.first() {
             guesses.extend(
-                site.mirror
+                app.mirror
                     .base_of(&head.commit, &self.tags)
                     .await?
                     .map(|it| guess(&it.commit, &it.name)),
@@ -158,21 +157,17 @@ impl Ground {
 }
 
 /// `named` is what the head is meant to be merged into, and may have gone on since.
-pub async fn fork_from(site: &Site, named: &Base, head: &str) -> Result<Base> {
-    let fork = site.mirror.merge_base(&named.commit, head).await?;
+pub async fn fork_from(app: &App, named: &Base, head: &str) -> Result<Base> {
+    let fork = app.mirror.merge_base(&named.commit, head).await?;
     let fork = fork.ok_or_else(|| Error::input("it has no commit in common with its base"))?;
     Ok(base(&fork, "where it forks from the base that was asked for", false))
 }
 
 /// The first of the candidates that the patches apply to, and the head that they make of it.
-pub async fn apply(
-    site: &Site,
-    patches: &[Patch],
-    candidates: Vec<Base>,
-) -> Result<(Base, String)> {
-    let (count, mut furthest) = (candidates.len(), None::<(Base, Misfit)>);
+pub async fn apply(app: &App, patches: &[Patch], candidates: Vec<Base>) -> Result<(Base, String)> {
+    let (count, mut furthest) = (candidates.len(), None::<(Base, ApplyError)>);
     for base in candidates {
-        match site.mirror.apply(&base.commit, patches).await? {
+        match app.mirror.apply(&base.commit, patches).await? {
             Ok(mut commits) => {
                 return Ok((
                     base,
@@ -185,7 +180,7 @@ pub async fn apply(
             Err(_) => {}
         }
     }
-    let (base, Misfit { place, complaint }) =
+    let (base, ApplyError { place, complaint }) =
         furthest.ok_or_else(|| Error::input("there is nothing to apply it to"))?;
     let others = if count > 1 {
         format!(", nor to {}", text::format::count(count - 1, "other base"))

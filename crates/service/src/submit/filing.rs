@@ -11,15 +11,15 @@ use slowhound_os::clock;
 use slowhound_runner::build::Sandbox;
 use tracing::info;
 
+use crate::app::App;
 use crate::watch;
-use crate::work::Site;
 
-const MOST_COMMITS: usize = 2000;
+const MAX_COMMITS: usize = 2000;
 
 /// Before anything is fetched.
-pub async fn require_place_for(site: &Site, machines: &[String], is_trusted: bool) -> Result<()> {
+pub async fn require_place_for(app: &App, machines: &[String], is_trusted: bool) -> Result<()> {
     for name in machines {
-        let machine = site.lab.machine(name)?;
+        let machine = app.lab.machine(name)?;
         if !is_trusted {
             machine.require_fit_for_untrusted()?;
         }
@@ -39,15 +39,15 @@ pub fn source_of(set: &PatchSet) -> String {
 
 /// `patches` are those that the commits were made of, if any.
 pub async fn commits_of(
-    site: &Site,
+    app: &App,
     base: &Base,
     head: &str,
     patches: &[Patch],
 ) -> Result<Vec<Submitted>> {
     let from = format!("{} ({})", short_hash(&base.commit), base.reason);
     let mut commits =
-        site.mirror.commits_between(&base.commit, head, MOST_COMMITS).await?.ok_or_else(|| {
-            Error::input(format!("it has over {MOST_COMMITS} commits since {from}"))
+        app.mirror.commits_between(&base.commit, head, MAX_COMMITS).await?.ok_or_else(|| {
+            Error::input(format!("it has over {MAX_COMMITS} commits since {from}"))
                 .hint("name a nearer base")
         })?;
     if commits.is_empty() {
@@ -60,12 +60,8 @@ pub async fn commits_of(
 }
 
 /// `tree` pays for it from its budget.
-pub async fn file(
-    site: &Site,
-    mut submission: Submission,
-    tree: Option<&str>,
-) -> Result<Submission> {
-    let (store, _one_at_a_time) = (&site.store, site.leases.take("submit").await?);
+pub async fn file(app: &App, mut submission: Submission, tree: Option<&str>) -> Result<Submission> {
+    let (store, _one_at_a_time) = (&app.store, app.leases.take("submit").await?);
     let key = digest::of_value(&(
         &submission.head,
         &submission.base.commit,
@@ -86,12 +82,14 @@ pub async fn file(
     if submission.conclusion.is_some() || !store.tickets_of(&submission).await?.is_empty() {
         return Ok(submission);
     }
-    site.mirror.pin(&submission.base.commit).await?;
-    site.share_commits(vec![submission.base.commit.clone(), submission.head.clone()]).await?;
+    app.mirror.pin(&submission.base.commit).await?;
+    app.artifacts()
+        .share_commits(vec![submission.base.commit.clone(), submission.head.clone()])
+        .await?;
     let mut tickets = Vec::new();
     for machine in &submission.machines {
         match watch::first_request(
-            site,
+            app,
             Ticket::of_submission(&submission, tree, machine, clock::now()),
         )
         .await
@@ -113,28 +111,28 @@ pub async fn file(
     }
     store.file_with_requests(&tickets).await?;
     info!("{} waits for {}", submission.title, submission.machines.join(", "));
-    supersede(site, &submission.line).await.map(|()| submission)
+    supersede(app, &submission.line).await.map(|()| submission)
 }
 
-async fn supersede(site: &Site, line: &str) -> Result<()> {
-    let mut all = site.store.submissions_in(line).await?;
+async fn supersede(app: &App, line: &str) -> Result<()> {
+    let mut all = app.store.submissions_in(line).await?;
     let mut others = all.clone();
     // One that could not be put together takes the place of nothing.
     others.retain(|it| !it.commits.is_empty());
     all.retain(|old| others.iter().any(|other| other.replaces(old)));
     for old in &all {
-        for ticket in site.store.tickets_of(old).await?.iter().filter(|it| it.outcome.is_none()) {
-            site.store.close_ticket(ticket, TicketOutcome::Superseded, None).await?;
+        for ticket in app.store.tickets_of(old).await?.iter().filter(|it| it.outcome.is_none()) {
+            app.store.close_ticket(ticket, TicketOutcome::Superseded, None).await?;
             info!("{} on {}: superseded", ticket.title, ticket.machine);
         }
     }
-    for stored in site.store.followed_findings().await? {
+    for stored in app.store.followed_findings().await? {
         let is_old = |id: Option<i64>| all.iter().any(|old| Some(old.id) == id);
-        if stored.life.state == State::Open
+        if stored.lifecycle.state == State::Open
             && stored.sightings().all(|seen| is_old(seen.submission))
         {
             let reason = "a newer version was submitted".to_owned();
-            site.store.add_event(stored.id, &Event::move_to(State::Dropped, reason, None)).await?;
+            app.store.add_event(stored.id, &Event::move_to(State::Dropped, reason, None)).await?;
         }
     }
     Ok(())

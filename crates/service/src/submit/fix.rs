@@ -10,9 +10,9 @@ use slowhound_os::clock;
 
 use super::base::{Ground, base};
 use super::{filing, prerequisites};
-use crate::work::Site;
+use crate::app::App;
 
-const MOST_TIPS: usize = 5;
+const MAX_TIPS: usize = 5;
 
 pub enum Fix {
     /// The URL has passed the lab's list.
@@ -24,28 +24,28 @@ pub enum Fix {
 }
 
 pub async fn submit_fix(
-    site: &Site,
+    app: &App,
     stored: &StoredFinding,
     message_id: &str,
     fix: Fix,
     answer_to: Addressee,
 ) -> Result<Submission> {
-    let (finding, mirror, channel) = (&stored.finding, &site.mirror, Channel::Reply);
+    let (finding, mirror, channel) = (&stored.finding, &app.mirror, Channel::Reply);
     let suspect = finding.shown.suspect();
     let (Some(parent), None) = (suspect.bases.first(), &finding.command) else {
         return Err(Error::input("this finding has no kernel that a fix could be tested in"));
     };
     let machines = vec![finding.machine.name.clone()];
-    filing::require_place_for(site, &machines, false).await?;
+    filing::require_place_for(app, &machines, false).await?;
     // A culprit from a watched tree stays trusted after a rebase has left it behind.
     let own = Vec::from_iter(finding.origin.as_ref().map(|_| suspect.head.clone()));
     let ground =
-        Ground::of(site, &channel, own, finding.origin.as_ref().map(|it| &*it.tree)).await?;
+        Ground::of(app, &channel, own, finding.origin.as_ref().map(|it| &*it.tree)).await?;
     let fetched = match &fix {
         Fix::Branch { url, branch } => mirror.fetch_foreign(url, branch).await?,
         _ => String::new(),
     };
-    let host = site.share_host().await?;
+    let host = app.lab.share_host().await?;
 
     // A merge of the lab's own is made again, since the mirror may have dropped it.
     let merged = match finding.culprit().is_some_and(Culprit::has_merged_bases) {
@@ -58,7 +58,7 @@ pub async fn submit_fix(
     let (source, base, head) = match fix {
         Fix::Branch { url, branch } => {
             let head = fetched;
-            let fork = ground.trusted_near(site, &head).await?;
+            let fork = ground.trusted_near(app, &head).await?;
             // The branch may be a watched one.
             let fork = match fork.filter(|fork| *fork != head) {
                 Some(fork) => Some(fork),
@@ -76,16 +76,16 @@ pub async fn submit_fix(
         }
         Fix::Patches(set) => {
             patches = set.patches()?;
-            let candidates = candidates(site, stored, &ground, &set).await?;
-            let candidates = prerequisites::laid_on(site, &ground, &set, candidates)
+            let candidates = candidates(app, stored, &ground, &set).await?;
+            let candidates = prerequisites::laid_on(app, &ground, &set, candidates)
                 .await?
                 .map_err(Error::input)?;
-            let (base, head) = super::base::apply(site, &patches, candidates).await?;
+            let (base, head) = super::base::apply(app, &patches, candidates).await?;
             (message_id.to_owned(), base, head)
         }
     };
     // Without the culprit in its base, it is a new version of the culprit.
-    let has_culprit = mirror.first_in(&stored.life.culprits(), &base.commit).await?.is_some();
+    let has_culprit = mirror.first_in(&stored.lifecycle.culprits(), &base.commit).await?.is_some();
     let bad = if has_culprit { &base.commit } else { &suspect.head }.clone();
     let submission = Submission {
         id: 0,
@@ -94,8 +94,8 @@ pub async fn submit_fix(
         version: 1,
         channel,
         source,
-        commits: filing::commits_of(site, &base, &head, &patches).await?,
-        sandbox: Some(Sandboxing { seed: ground.trusted_near(site, &base.commit).await? }),
+        commits: filing::commits_of(app, &base, &head, &patches).await?,
+        sandbox: Some(Sandboxing { seed: ground.trusted_near(app, &base.commit).await? }),
         base,
         head,
         aim: Aim::Fix { finding: stored.id, good, bad },
@@ -105,25 +105,25 @@ pub async fn submit_fix(
         conclusion: None,
     };
     drop(host);
-    filing::file(site, submission, finding.origin.as_ref().map(|origin| &*origin.tree)).await
+    filing::file(app, submission, finding.origin.as_ref().map(|origin| &*origin.tree)).await
 }
 
 /// Its own word, the culprit, the branches that have the culprit, and then the culprit's parent.
 async fn candidates(
-    site: &Site,
+    app: &App,
     stored: &StoredFinding,
     ground: &Ground,
     set: &PatchSet,
 ) -> Result<Vec<Base>> {
-    if let Some(written) = ground.written_base(site, set).await? {
+    if let Some(written) = ground.written_base(app, set).await? {
         return Ok(vec![written]);
     }
     let suspect = stored.finding.shown.suspect();
-    let mut heads = site.mirror.heads_with(&stored.life.culprits()).await?;
+    let mut heads = app.mirror.heads_with(&stored.lifecycle.culprits()).await?;
     heads.retain(|head| head.commit != suspect.head && ground.has(head));
     let tips = heads
         .iter()
-        .take(MOST_TIPS)
+        .take(MAX_TIPS)
         .map(|it| base(&it.commit, format!("the tip of {}:{}", it.tree, it.branch), false));
     let parent = suspect.bases.first().map(|parent| base(parent, "the culprit's parent", false));
     Ok([base(&suspect.head, "the culprit", false)].into_iter().chain(tips).chain(parent).collect())

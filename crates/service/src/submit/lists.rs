@@ -8,14 +8,14 @@ use slowhound_model::message::{Message, PatchSet, messages_in};
 use slowhound_model::submission::{Addressee, Channel};
 use slowhound_os::clock::{self, DAY, HOUR, MINUTE};
 use slowhound_report::letter::Letter;
-use slowhound_store::{Mark, Topic};
+use slowhound_store::{KvValue, Topic};
 use tracing::info;
 
 use super::archive::Archive;
 use super::{Offer, Source, filing, submit};
+use crate::app::App;
 use crate::lab::List;
 use crate::mail::{self, person_of};
-use crate::work::Site;
 
 /// For a mail that was indexed late, and for the server's clock.
 const OVERLAP: i64 = 30 * MINUTE;
@@ -37,7 +37,7 @@ struct Listened {
     settled: BTreeMap<String, i64>,
 }
 
-impl Mark for Listened {
+impl KvValue for Listened {
     const KIND: &str = "list";
 }
 
@@ -83,11 +83,11 @@ impl Listened {
     }
 }
 
-pub async fn read_list(site: &Site, list: &List) -> Result<()> {
-    let (mut state, now) = (site.store.mark::<Listened>(&list.name).await?, clock::now());
-    let caught_up = state.catch_up(&Archive::of(site, &list.url), now).await;
-    site.store
-        .change_mark(&list.name, |it: &mut Listened| *it = state.clone())
+pub async fn read_list(app: &App, list: &List) -> Result<()> {
+    let (mut state, now) = (app.store.kv_get::<Listened>(&list.name).await?, clock::now());
+    let caught_up = state.catch_up(&Archive::of(app, &list.url), now).await;
+    app.store
+        .kv_update(&list.name, |it: &mut Listened| *it = state.clone())
         .await
         .and(caught_up)?;
 
@@ -98,7 +98,7 @@ pub async fn read_list(site: &Site, list: &List) -> Result<()> {
             state.waiting.remove(&id);
             continue;
         }
-        match settle(site, list, &id, now - seen_at).await {
+        match settle(app, list, &id, now - seen_at).await {
             Ok(None) => continue,
             Ok(Some(ids)) => {
                 state.settled.extend(ids.into_iter().chain([id.clone()]).map(|id| (id, now)))
@@ -121,12 +121,12 @@ pub async fn read_list(site: &Site, list: &List) -> Result<()> {
         }
         state.waiting.remove(&id);
     }
-    site.store.change_mark(&list.name, |it: &mut Listened| *it = state).await.and(outcome)
+    app.store.kv_update(&list.name, |it: &mut Listened| *it = state).await.and(outcome)
 }
 
 /// The ids of the series' mails. None while it is worth waiting for more of them.
-async fn settle(site: &Site, list: &List, id: &str, age: i64) -> Result<Option<Vec<String>>> {
-    let thread = messages_in(&Archive::of(site, &list.url).thread(id).await?)?;
+async fn settle(app: &App, list: &List, id: &str, age: i64) -> Result<Option<Vec<String>>> {
+    let thread = messages_in(&Archive::of(app, &list.url).thread(id).await?)?;
     let Some(set) = PatchSet::all_in(&thread).into_iter().find(|set| set.has(id)) else {
         return Ok(Some(Vec::new()));
     };
@@ -167,13 +167,13 @@ async fn settle(site: &Site, list: &List, id: &str, age: i64) -> Result<Option<V
         answer_to: Some(addressee.clone()),
     };
     // A machine that boots no submitted code is the owner's mistake, and no author's.
-    filing::require_place_for(site, &list.machines, false).await?;
-    match submit(site, offer).await {
+    filing::require_place_for(app, &list.machines, false).await?;
+    match submit(app, offer).await {
         Err(error) if error.code == Code::BadInput => {
             info!("{} cannot be tested: {error}", first.id);
             let topic = Topic { key: format!("refused {}", first.id), finding: None, tree: None };
             mail::answer(
-                site.desk(),
+                app.mailer(),
                 &topic,
                 &addressee,
                 Letter::of_refusal(&first.subject, &error.message),

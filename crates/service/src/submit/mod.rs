@@ -16,18 +16,18 @@ use slowhound_model::submission::{Addressee, Aim, Base, Channel, Sandboxing, Sub
 use slowhound_model::text::{self, short_hash};
 use slowhound_os::clock;
 
-pub use answer::{answer_finished, requests_of, submission_behind, view};
+pub use answer::{answer_finished, requests_of, submission_behind, submission_json};
 pub use archive::Archive;
 pub use fix::{Fix, submit_fix};
 pub use lists::read_list;
 pub use posted::Posted;
 
+use crate::app::App;
 use crate::lab::{JOBS, is_name};
-use crate::work::Site;
 use base::Ground;
 
 /// Each is a comparison of its own.
-const MOST_FOR_EACH: usize = 50;
+const MAX_FOR_EACH: usize = 50;
 
 pub enum Source {
     Branch {
@@ -74,7 +74,7 @@ impl Source {
 }
 
 /// An unfinished one that asks the same is taken up again.
-pub async fn submit(site: &Site, offer: Offer) -> Result<Submission> {
+pub async fn submit(app: &App, offer: Offer) -> Result<Submission> {
     let Offer {
         source,
         title: given,
@@ -86,7 +86,7 @@ pub async fn submit(site: &Site, offer: Offer) -> Result<Submission> {
         each,
         answer_to,
     } = offer;
-    let settings = &site.lab.settings.submissions;
+    let settings = &app.lab.settings.submissions;
     let or_default = |own: Vec<String>, default: &[String]| {
         let mut names = if own.is_empty() { default.to_vec() } else { own };
         names.sort();
@@ -96,27 +96,27 @@ pub async fn submit(site: &Site, offer: Offer) -> Result<Submission> {
     let (jobs, machines) =
         (or_default(jobs, &settings.jobs), or_default(machines, &settings.machines));
     let jobs =
-        jobs.into_iter().map(|job| job_for_later(site, job, &channel)).collect::<Result<_>>()?;
+        jobs.into_iter().map(|job| job_for_later(app, job, &channel)).collect::<Result<_>>()?;
     let is_own = matches!(source, Source::Own { .. });
-    filing::require_place_for(site, &machines, is_own).await?;
+    filing::require_place_for(app, &machines, is_own).await?;
 
-    let ground = Ground::of(site, &channel, own_commits, None).await?;
+    let ground = Ground::of(app, &channel, own_commits, None).await?;
     let fetched = match &source {
         Source::Branch { url, branch } => {
-            site.mirror.fetch_foreign(&settings.allowed_url(url)?, branch).await?
+            app.mirror.fetch_foreign(&settings.allowed_url(url)?, branch).await?
         }
         _ => String::new(),
     };
-    let host = site.share_host().await?;
+    let host = app.lab.share_host().await?;
     let named = match named {
-        Some(name) => Some(ground.named(site, &name).await?),
+        Some(name) => Some(ground.named(app, &name).await?),
         None => None,
     };
     let (mut version, mut patches, mut obstacle) = (1, Vec::new(), None);
     let (title, from, line, base, head) = match source {
         Source::Own { title, mut base, head } => {
             if let Some(named) = &named {
-                base = base::fork_from(site, named, &head).await?;
+                base = base::fork_from(app, named, &head).await?;
             }
             (title.clone(), title, head.clone(), base, head)
         }
@@ -124,8 +124,8 @@ pub async fn submit(site: &Site, offer: Offer) -> Result<Submission> {
             let (url, head) = (settings.allowed_url(&url)?, fetched);
             let from = format!("{url} {branch}");
             let base = match &named {
-                Some(named) => base::fork_from(site, named, &head).await?,
-                None => ground.fork_of(site, &url, &head).await?,
+                Some(named) => base::fork_from(app, named, &head).await?,
+                None => ground.fork_of(app, &url, &head).await?,
             };
             (branch, from.clone(), from, base, head)
         }
@@ -137,13 +137,13 @@ pub async fn submit(site: &Site, offer: Offer) -> Result<Submission> {
                     if !set.prerequisites().is_empty() {
                         named.reason += ", and taken to have the prerequisites";
                     }
-                    base::apply(site, &patches, vec![named]).await?
+                    base::apply(app, &patches, vec![named]).await?
                 }
                 None => {
-                    let candidates = ground.candidates_for(site, &set).await?;
+                    let candidates = ground.candidates_for(app, &set).await?;
                     let likeliest = candidates[0].clone();
-                    match prerequisites::laid_on(site, &ground, &set, candidates).await? {
-                        Ok(candidates) => base::apply(site, &patches, candidates).await?,
+                    match prerequisites::laid_on(app, &ground, &set, candidates).await? {
+                        Ok(candidates) => base::apply(app, &patches, candidates).await?,
                         Err(why) => {
                             obstacle = Some(why);
                             (likeliest.clone(), likeliest.commit)
@@ -156,11 +156,11 @@ pub async fn submit(site: &Site, offer: Offer) -> Result<Submission> {
     };
     let commits = match obstacle {
         Some(_) => Vec::new(),
-        None => filing::commits_of(site, &base, &head, &patches).await?,
+        None => filing::commits_of(app, &base, &head, &patches).await?,
     };
-    if each && commits.len() > MOST_FOR_EACH {
+    if each && commits.len() > MAX_FOR_EACH {
         return Err(Error::input(format!(
-            "--each takes at most {MOST_FOR_EACH} commits, and {} has {}",
+            "--each takes at most {MAX_FOR_EACH} commits, and {} has {}",
             short_hash(&head),
             commits.len()
         )));
@@ -168,7 +168,7 @@ pub async fn submit(site: &Site, offer: Offer) -> Result<Submission> {
     let sandbox = if is_own {
         None
     } else {
-        Some(Sandboxing { seed: ground.trusted_near(site, &base.commit).await? })
+        Some(Sandboxing { seed: ground.trusted_near(app, &base.commit).await? })
     };
     let (title, line) =
         (text::short_line(&given.unwrap_or(title), 200), digest::of_value(&(&channel, line)));
@@ -192,15 +192,15 @@ pub async fn submit(site: &Site, offer: Offer) -> Result<Submission> {
         conclusion: None,
     };
     match obstacle {
-        Some(why) => answer::leave_uncovered(site, submission, &why).await,
-        None => filing::file(site, submission, None).await,
+        Some(why) => answer::leave_uncovered(app, submission, &why).await,
+        None => filing::file(app, submission, None).await,
     }
 }
 
 /// Another process may give it its turn. Only the lab's own user may name a file.
-fn job_for_later(site: &Site, job: String, channel: &Channel) -> Result<String> {
+fn job_for_later(app: &App, job: String, channel: &Channel) -> Result<String> {
     match std::fs::canonicalize(&job) {
-        _ if is_name(&job) => JOBS.source(&site.lab.root, &job).map(|_| job),
+        _ if is_name(&job) => JOBS.source(&app.lab.root, &job).map(|_| job),
         _ if *channel != Channel::CommandLine => {
             Err(Error::input(format!("`{}` is not the name of a job", text::one_line(&job))))
         }

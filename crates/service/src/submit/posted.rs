@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::Source;
 use super::archive::thread_in_archives;
-use crate::work::Site;
+use crate::app::App;
 
 /// The body of `POST /api/v1/requests`.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
@@ -30,7 +30,7 @@ pub struct Posted {
 
 impl Posted {
     /// A Message-ID picks a series from the mbox, or else from the lab's archive.
-    pub async fn source(&self, site: &Site) -> Result<Source> {
+    pub async fn source(&self, app: &App) -> Result<Source> {
         let read_id =
             |id: &String| message_id(id).ok_or_else(|| Error::input("that is not a Message-ID"));
         let id = self.message_id.as_ref().map(read_id).transpose()?;
@@ -41,7 +41,7 @@ impl Posted {
         let messages = match (self.url.clone(), self.branch.clone(), mbox, &id) {
             (Some(url), Some(branch), None, None) => return Ok(Source::Branch { url, branch }),
             (None, None, Some(mbox), _) => messages_in(&mbox)?,
-            (None, None, None, Some(id)) => thread_in_archives(site, id).await?,
+            (None, None, None, Some(id)) => thread_in_archives(app, id).await?,
             _ => {
                 return Err(Error::input(
                     "give either `url` and `branch`, or `mbox`, or `message_id`",

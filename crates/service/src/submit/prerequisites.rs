@@ -9,10 +9,10 @@ use slowhound_model::text::{format, short_hash};
 
 use super::archive::Archive;
 use super::base::Ground;
-use crate::work::Site;
+use crate::app::App;
 
 /// Each may take a search in every archive.
-const MOST_PREREQUISITES: usize = 200;
+const MAX_PREREQUISITES: usize = 200;
 
 struct Prerequisite {
     patch: Patch,
@@ -22,7 +22,7 @@ struct Prerequisite {
 
 /// The candidates with the prerequisites on top. The inner error says why there is none.
 pub async fn laid_on(
-    site: &Site,
+    app: &App,
     ground: &Ground,
     set: &PatchSet,
     candidates: Vec<Base>,
@@ -30,10 +30,10 @@ pub async fn laid_on(
     let ids = set.prerequisites();
     if ids.is_empty() {
         return Ok(Ok(candidates));
-    } else if ids.len() > MOST_PREREQUISITES {
-        return Ok(Err(format!("it has over {MOST_PREREQUISITES} prerequisite patches")));
+    } else if ids.len() > MAX_PREREQUISITES {
+        return Ok(Err(format!("it has over {MAX_PREREQUISITES} prerequisite patches")));
     }
-    let found = find(site, ground, set, &ids).await?;
+    let found = find(app, ground, set, &ids).await?;
     let missing: Vec<&String> = ids.iter().filter(|id| !found.contains_key(*id)).collect();
     if let Some(first) = missing.first() {
         return Ok(Err(format!(
@@ -47,11 +47,11 @@ pub async fn laid_on(
     for base in candidates {
         let mut needed = Vec::new();
         for Prerequisite { patch, commit } in ids.iter().map(|id| &found[id]) {
-            if site.mirror.first_in(commit.as_slice(), &base.commit).await?.is_none() {
+            if app.mirror.first_in(commit.as_slice(), &base.commit).await?.is_none() {
                 needed.push(patch.clone());
             }
         }
-        match site.mirror.apply(&base.commit, &needed).await?.map(|mut commits| commits.pop()) {
+        match app.mirror.apply(&base.commit, &needed).await?.map(|mut commits| commits.pop()) {
             Ok(None) => bases.push(base),
             Ok(Some(commit)) => {
                 let (count, below) =
@@ -75,12 +75,12 @@ pub async fn laid_on(
 
 /// By patch id: from its own mbox, the lab's commits, and the archives.
 async fn find(
-    site: &Site,
+    app: &App,
     ground: &Ground,
     set: &PatchSet,
     ids: &[String],
 ) -> Result<BTreeMap<String, Prerequisite>> {
-    let (mirror, base) = (&site.mirror, ground.written_base(site, set).await?.map(|it| it.commit));
+    let (mirror, base) = (&app.mirror, ground.written_base(app, set).await?.map(|it| it.commit));
     let posted = |(id, patch): (String, Patch)| (id, Prerequisite { patch, commit: None });
     let mut found: BTreeMap<_, _> =
         mirror.identified(set.others.clone()).await?.into_iter().map(posted).collect();
@@ -90,7 +90,7 @@ async fn find(
             Prerequisite { patch: mirror.patch_of(&commit).await?, commit: Some(commit) },
         );
     }
-    for archive in Archive::all_of(site) {
+    for archive in Archive::all_of(app) {
         for id in ids {
             if found.contains_key(id) {
                 continue;

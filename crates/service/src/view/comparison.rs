@@ -15,10 +15,10 @@ use tokio::task::block_in_place;
 use utoipa::IntoParams;
 
 use super::View;
-use crate::work::Stored;
+use crate::queries::Stored;
 
-const MOST_SOURCES: usize = 16;
-const MOST_VALUES: usize = 1_000_000;
+const MAX_SOURCES: usize = 16;
+const MAX_VALUES: usize = 1_000_000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -91,7 +91,7 @@ impl Filters {
             except: self.except.clone(),
             min_effect_pct: percent("min_effect", self.min_effect)?.unwrap_or(usual.min_effect_pct),
             false_share: share.transpose()?.map_or(usual.false_share, |it| it / 100.0),
-            most_deviation_pct: percent("hide_noisy", self.hide_noisy)?,
+            max_deviation_pct: percent("hide_noisy", self.hide_noisy)?,
             hides_incomplete: self.hide_incomplete,
             least_change_pct: percent("hide_little_changed", self.hide_little_changed)?,
             drops_outliers: self.drop_outliers,
@@ -127,19 +127,19 @@ impl View {
         sources: &Sources,
         work: impl FnOnce(&Results) -> T,
     ) -> Result<T> {
-        let _turn = self.memory.comparison_turn.acquire().await;
+        let _permit = self.memory.comparison_reads.acquire().await;
         let results = self.results(sources).await?;
         Ok(block_in_place(|| work(&results)))
     }
 
     async fn results(&self, sources: &Sources) -> Result<Arc<Results>> {
-        if !(1..=MOST_SOURCES).contains(&sources.count()) {
+        if !(1..=MAX_SOURCES).contains(&sources.count()) {
             return Err(Error::input(format!(
-                "name from 1 to {MOST_SOURCES} requests, imports or kernels"
+                "name from 1 to {MAX_SOURCES} requests, imports or kernels"
             )));
         }
         let (view, own) = (self.clone(), sources.clone());
-        self.kept(
+        self.cached(
             &self.memory.results,
             &format!("{sources:?}"),
             async move { view.gather(own).await },
@@ -161,7 +161,7 @@ impl View {
                 Some(tagged) => Some(tagged.1.commit.clone()),
                 None if !text::is_hash(name) => None,
                 None if name.len() >= 40 => Some(name.to_lowercase()),
-                None => UserRepository::open(self.site.mirror.path()).await?.resolve(name).await?,
+                None => UserRepository::open(self.app.mirror.path()).await?.resolve(name).await?,
             };
             // An unknown one must fail just as one does that only a private tree has.
             commits.push(commit.unwrap_or_else(|| "0".repeat(40)));
@@ -169,8 +169,8 @@ impl View {
         if requests.is_empty()
             && let Some(first) = sources.kernel.first()
         {
-            for id in self.site.store.requests_that_booted(&commits).await? {
-                let row = self.site.store.request_row(id).await?;
+            for id in self.app.store.requests_that_booted(&commits).await? {
+                let row = self.app.store.request_row(id).await?;
                 requests.extend(self.sees_work_of(row.tree.as_deref()).then_some(id));
             }
             if requests.is_empty() {
@@ -183,9 +183,9 @@ impl View {
             commits,
             has_all_metrics: sources.all_metrics,
             tags: refs.tags.iter().map(|(_, tag)| (tag.commit.clone(), tag.name.clone())).collect(),
-            limit: Some(MOST_VALUES),
+            limit: Some(MAX_VALUES),
         };
-        let parts = self.site.stored_results(&stored).await?;
+        let parts = self.app.queries().stored_results(&stored).await?;
         stored.require_samples(&parts, &sources.kernel)?;
         Ok(results::merged(parts))
     }

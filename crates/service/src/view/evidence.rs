@@ -48,7 +48,7 @@ fn dots_of(facts: &Facts, commit: &str, other: &str, (case, metric): (&str, &str
 
 impl View {
     pub async fn evidence(&self, stored: &StoredFinding) -> Result<Evidence> {
-        let (finding, store) = (&stored.finding, &self.site.store);
+        let (finding, store) = (&stored.finding, &self.app.store);
         let (request, facts) =
             (store.request(finding.request).await?, store.facts(finding.request).await?);
         let (suspect, result) = (finding.shown.suspect(), finding.shown.result());
@@ -74,8 +74,12 @@ impl View {
         let kernel = Kernel::of(&suspect.head, 0);
         Ok(Evidence {
             has_bundle: store.blueprint(finding.request).await?.is_some(),
-            has_config: self.site.may_have_file(&request, &kernel, "config").await?,
-            has_build_log: self.site.may_have_file(&request, &kernel, "build.log").await?,
+            has_config: self.app.artifacts().may_have_file(&request, &kernel, "config").await?,
+            has_build_log: self
+                .app
+                .artifacts()
+                .may_have_file(&request, &kernel, "build.log")
+                .await?,
             base_boots: dots(base, head).unwrap_or_default(),
             head_boots: dots(head, base).unwrap_or_default(),
             searches,

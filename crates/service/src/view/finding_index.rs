@@ -11,7 +11,7 @@ use slowhound_report::letter::view_of;
 use utoipa::IntoParams;
 
 use super::View;
-use crate::work::Audience;
+use crate::queries::Audience;
 
 const READ_AT_ONCE: i64 = 100;
 
@@ -167,7 +167,7 @@ impl View {
     /// Newest first, and as they are in the store now.
     pub async fn finding_rows(&self) -> Result<Vec<Arc<FindingRow>>> {
         let (public, store) =
-            (Self { audience: Audience::PUBLIC, ..self.clone() }, &self.site.store);
+            (Self { audience: Audience::PUBLIC, ..self.clone() }, &self.app.store);
         let mut index = self.memory.findings.lock().await;
         if index.scope != public.scope() {
             *index = FindingIndex { scope: public.scope(), ..FindingIndex::default() };

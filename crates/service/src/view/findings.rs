@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use slowhound_model::bundle::Bundle;
 use slowhound_model::error::{Error, Result};
-use slowhound_model::finding::{Event, Finding, Life, Shown, StoredFinding};
+use slowhound_model::finding::{Event, Finding, Lifecycle, Shown, StoredFinding};
 use slowhound_model::request::Kernel;
 use slowhound_report::letter::{self, BundlePlace};
 use utoipa::ToSchema;
 
 use super::View;
 use crate::mail;
-use crate::work::Audience;
+use crate::queries::Audience;
 
 /// As it would be mailed today.
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -23,7 +23,7 @@ pub struct Report {
 
 impl View {
     pub async fn finding(&self, id: i64) -> Result<StoredFinding> {
-        self.disclose(self.site.store.finding(id).await?)
+        self.disclose(self.app.store.finding(id).await?)
             .ok_or_else(|| Error::missing("finding", id))
     }
 
@@ -47,7 +47,7 @@ impl View {
         let sees = |tree: &String| self.sees_work_of(Some(tree));
         let sees_any = |tree: &Option<String>| tree.as_ref().map_or(is_first, sees);
         // Some events name a commit, and not the tree that has it.
-        let has_no_secret = self.site.lab.settings.trees.iter().all(|it| sees(&it.name))
+        let has_no_secret = self.app.lab.settings.trees.iter().all(|it| sees(&it.name))
             && visible.len() == stored.sightings().count();
         let is_public = |commit: &String| {
             let shows = |it: &Event| matches!(it, Event::Measured { commit: own, tree: Some(tree), .. } if own == commit && sees(tree));
@@ -102,39 +102,41 @@ impl View {
             .iter()
             .filter_map(|(at, event)| Some((*at, disclosed(event)?)))
             .collect();
-        let (life, finding) = (Life::of(history.iter().map(|it| &it.1)), visible.remove(0));
+        let (lifecycle, finding) =
+            (Lifecycle::of(history.iter().map(|it| &it.1)), visible.remove(0));
         Some(StoredFinding {
             id: stored.id,
             request: finding.request,
             finding,
             seen_again: visible,
             history,
-            life,
+            lifecycle,
         })
     }
 
     /// For a reader who does not have the lab.
     pub async fn report(&self, stored: &StoredFinding) -> Result<Report> {
-        let _turn = self.memory.turn.acquire().await;
-        let mut today = mail::today_of(self.site.desk(), stored, &stored.finding).await?;
-        today.tip.take_if(|tip| !self.sees_work_of(tip.branch.split(':').next()));
-        today.takes_replies = false;
-        if today.page.is_some() && today.bundle != BundlePlace::Nowhere {
+        let _permit = self.memory.heavy_reads.acquire().await;
+        let mut context = mail::report_context(self.app.mailer(), stored, &stored.finding).await?;
+        context.tip.take_if(|tip| !self.sees_work_of(tip.branch.split(':').next()));
+        context.takes_replies = false;
+        if context.page.is_some() && context.bundle != BundlePlace::Nowhere {
             let is_public = Self { audience: Audience::PUBLIC, ..self.clone() }
                 .disclose(stored.clone())
                 .is_some();
-            today.bundle = if is_public { BundlePlace::OnPage } else { BundlePlace::OnPrivatePage };
+            context.bundle =
+                if is_public { BundlePlace::OnPage } else { BundlePlace::OnPrivatePage };
         }
         let finding = &stored.finding;
         Ok(Report {
-            subject: letter::subject(finding, &today),
-            body: letter::body(finding, &today),
+            subject: letter::subject(finding, &context),
+            body: letter::body(finding, &context),
         })
     }
 
     pub async fn bundle(&self, id: i64) -> Result<Bundle> {
         let stored = self.finding(id).await?;
-        mail::bundle_of(self.site.desk(), &stored, &stored.finding).await?.ok_or_else(|| {
+        mail::bundle_of(self.app.mailer(), &stored, &stored.finding).await?.ok_or_else(|| {
             Error::input(format!("finding {id} has no bundle"))
                 .hint("its report has the command that measures it again")
         })
@@ -143,9 +145,9 @@ impl View {
     /// Of the kernel that has the culprit.
     pub async fn kernel_file(&self, id: i64, name: &'static str) -> Result<PathBuf> {
         let finding = self.finding(id).await?.finding;
-        let request = self.site.store.request(finding.request).await?;
+        let request = self.app.store.request(finding.request).await?;
         let kernel = Kernel::of(&finding.shown.suspect().head, 0);
-        self.site.file_of_kernel(&request, &kernel, name).await?.ok_or_else(|| {
+        self.app.artifacts().file_of_kernel(&request, &kernel, name).await?.ok_or_else(|| {
             Error::input(format!(
                 "the kernel of finding {id} has no {name}, or `gc` has dropped it"
             ))

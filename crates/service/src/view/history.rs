@@ -15,12 +15,12 @@ use super::View;
 use super::refs::{Line, Refs};
 use super::series::{SeriesView, head_of};
 
-const MOST_POINTS: usize = 300;
+const MAX_POINTS: usize = 300;
 
 /// Of one commit, the latest: those that count, and those that are read to find the ones that the
 /// reader may see. A reference kernel has thousands.
-const MOST_RUNS: usize = 30;
-const MOST_READ: usize = 1000;
+const MAX_RUNS: usize = 30;
+const MAX_READ: usize = 1000;
 
 /// A level is the median of this many points on either side.
 const NEIGHBOURS: usize = 10;
@@ -141,7 +141,7 @@ impl View {
         let series = self.series().await?.into_iter().find(|it| it.key == key);
         let series = series.ok_or_else(|| Error::missing("series", key.escape_debug()))?;
         let (refs, metrics) =
-            (self.refs().await?, self.site.store.metrics_of_latest_run(key).await?);
+            (self.refs().await?, self.app.store.metrics_of_latest_run(key).await?);
         let metric = choose(&metrics, &series, &window.metric)?;
         let (branch, tip) = self.tip_for(&series, &refs, &window.branch).await?;
         let line = self.line_to(&tip).await?;
@@ -150,35 +150,35 @@ impl View {
         let [newest, oldest] = [ends[0].unwrap_or(0), ends[1].unwrap_or(usize::MAX)];
 
         let (runs, mut by_distance) = (
-            self.site.store.runs_in(key, series.states).await?,
+            self.app.store.runs_in(key, series.states).await?,
             BTreeMap::<usize, (&str, Vec<i64>)>::new(),
         );
         for (run, kernel) in runs.iter().rev() {
             if let Some((commit, &distance)) = kernel.commit().and_then(|it| line.get_key_value(it))
             {
                 let own = &mut by_distance.entry(distance).or_insert((commit, Vec::new())).1;
-                own.extend((own.len() < MOST_READ).then_some(run));
+                own.extend((own.len() < MAX_READ).then_some(run));
             }
         }
         let within = by_distance.range(newest.min(oldest)..=newest.max(oldest));
-        let shown: Vec<(&usize, &(&str, Vec<i64>))> = within.take(MOST_POINTS).collect();
+        let shown: Vec<(&usize, &(&str, Vec<i64>))> = within.take(MAX_POINTS).collect();
         let ids: Vec<i64> = shown.iter().flat_map(|it| &it.1.1).copied().collect();
-        let values = self.site.store.values_in(&ids, &metric.name).await?.into_iter();
+        let values = self.app.store.values_in(&ids, &metric.name).await?.into_iter();
         let values: HashMap<i64, f64> =
             values.filter(|it| self.sees_work_of(it.1.as_deref())).map(|it| (it.0, it.2)).collect();
         let mut measured: Vec<(String, Vec<f64>)> = Vec::new();
         for (_, (commit, runs)) in shown.iter().rev() {
             let own: Vec<f64> =
-                runs.iter().filter_map(|run| values.get(run)).take(MOST_RUNS).copied().collect();
+                runs.iter().filter_map(|run| values.get(run)).take(MAX_RUNS).copied().collect();
             measured.extend((!own.is_empty()).then(|| ((*commit).to_owned(), own)));
         }
         let has_earlier =
             shown.last().is_some_and(|it| by_distance.range(it.0 + 1..).next().is_some());
 
         let medians: Vec<f64> = measured.iter().map(|it| median(it.1.iter().copied())).collect();
-        let changes = change_points(&medians, self.site.lab.settings.limits.min_effect_pct);
+        let changes = change_points(&medians, self.app.lab.settings.limits.min_effect_pct);
         let subjects =
-            self.site.mirror.subjects(measured.iter().map(|it| it.0.clone()).collect()).await?;
+            self.app.mirror.subjects(measured.iter().map(|it| it.0.clone()).collect()).await?;
         let mut points = Vec::new();
         for (place, (subject, committed_at)) in subjects.into_iter().enumerate() {
             let (commit, value, boots) =
@@ -227,7 +227,7 @@ impl View {
         refs: &Refs,
         wanted: &str,
     ) -> Result<(Option<String>, String)> {
-        let mainline = self.site.lab.mainline().map(|it| &*it.name);
+        let mainline = self.app.lab.mainline().map(|it| &*it.name);
         let rank = |name: &str| {
             let (tree, branch) = name.split_once(':')?;
             let is_own = series.trees.iter().any(|it| it == tree);
@@ -247,9 +247,9 @@ impl View {
         if let Some(branch) = chosen {
             return Ok((Some(branch.name.clone()), branch.commit.clone()));
         }
-        let request = self.site.store.request(series.request).await?;
+        let request = self.app.store.request(series.request).await?;
         let head = self
-            .site
+            .app
             .mirror
             .existing(head_of(&request).map(str::to_owned).into_iter().collect())
             .await?

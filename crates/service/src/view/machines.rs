@@ -10,7 +10,8 @@ use utoipa::ToSchema;
 
 use super::View;
 use crate::lab::MACHINES;
-use crate::work::{Audience, Post};
+use crate::queries::Audience;
+use crate::queue::Executor;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct MachineView {
@@ -67,8 +68,8 @@ pub(super) struct Description {
 
 impl View {
     fn machine_names(&self) -> Vec<String> {
-        let names = MACHINES.names(&self.site.lab.root).into_iter();
-        names.filter(|name| self.site.may_see_machine(&self.audience, name)).collect()
+        let names = MACHINES.names(&self.app.lab.root).into_iter();
+        names.filter(|name| self.app.queries().may_see_machine(&self.audience, name)).collect()
     }
 
     pub fn require_machine(&self, name: &String) -> Result<()> {
@@ -80,28 +81,32 @@ impl View {
 
     /// All that the reader may see, or only this one.
     pub async fn machines(&self, only: Option<&str>) -> Result<Vec<MachineView>> {
-        let (site, mut names) = (self.site.clone(), self.machine_names());
+        let (app, mut names) = (self.app.clone(), self.machine_names());
         names.retain(|name| only.is_none_or(|it| it == name));
         let key = names.join(" ");
         let describing = async move {
             let mut all = Descriptions::new();
             for name in names {
-                let machine = site.lab.machine(&name)?;
+                let machine = app.lab.machine(&name)?;
                 let (kind, nr_cpu) = (machine.kind_name(), machine.hardware.nr_cpu);
                 all.insert(
                     name,
-                    Description { kind, nr_cpu, facts: site.machine_facts(&machine).await },
+                    Description {
+                        kind,
+                        nr_cpu,
+                        facts: app.inventory().machine_facts(&machine).await,
+                    },
                 );
             }
             Ok(all)
         };
-        let descriptions = self.kept(&self.memory.descriptions, &key, describing).await?;
-        let (mut healths, mut machines) = (self.site.store.marks::<Health>().await?, Vec::new());
+        let descriptions = self.cached(&self.memory.descriptions, &key, describing).await?;
+        let (mut healths, mut machines) = (self.app.store.kv_all::<Health>().await?, Vec::new());
         let private =
             |text: String, instead: &str| if self.sees_all() { text } else { instead.to_owned() };
         for (name, Description { kind, nr_cpu, facts }) in descriptions.iter() {
             let health = healths.remove(name).unwrap_or_default();
-            let worker = self.site.leases.holder(&Post::Machine(name.clone()).queue()).await?;
+            let worker = self.app.leases.holder(&Executor::Machine(name.clone()).queue()).await?;
             let (noise_pct, known) = (health.usual_noise_pct(), facts.as_ref().ok());
             let Health { quarantine, reservation, reference, checked_at, .. } = health;
             machines.push(MachineView {
@@ -130,7 +135,7 @@ impl View {
                     .filter(|it| self.sees_work_of(Some(&it.tree)))
                     .map(|it| it.release),
                 checked_at,
-                pool: self.site.lab.settings.pools.name_for(name).map(|it| it.to_string()),
+                pool: self.app.lab.settings.pools.name_for(name).map(|it| it.to_string()),
                 worker: worker.filter(|_| self.sees_all()).map(|host| host.name),
             });
         }

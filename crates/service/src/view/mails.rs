@@ -1,7 +1,7 @@
 //! The outbox and the inbox.
 
 use serde::{Deserialize, Serialize};
-use slowhound_model::error::Result;
+use slowhound_model::error::{Error, Result};
 use slowhound_store::{Hold, MailState, Reply, ReplyState, StoredMail};
 use utoipa::ToSchema;
 
@@ -105,22 +105,46 @@ impl View {
         paging: Paging,
     ) -> Result<(Vec<MailView>, Option<i64>)> {
         let mails =
-            self.site.store.mails_before(paging.before(), state, paging.limit()? + 1).await?;
+            self.app.store.mails_before(paging.before(), state, paging.limit()? + 1).await?;
         paging.by_id(mails.iter().map(|it| self.mail_view(it)), |it| it.id)
     }
 
     /// For each queued mail that cannot leave now, why not. Only for the lab's owner.
     pub async fn stuck_mails(&self) -> Result<Vec<String>> {
         let no_server =
-            self.site.lab.settings.mail.smtp.is_none().then_some("`mail.smtp` is not set");
+            self.app.lab.settings.mail.smtp.is_none().then_some("`mail.smtp` is not set");
         let why =
             |it: &StoredMail| no_server.or(self.mail_view(it).notes().last()).map(str::to_owned);
-        Ok(self.site.store.queued_mails().await?.iter().filter_map(why).collect())
+        Ok(self.app.store.queued_mails().await?.iter().filter_map(why).collect())
     }
 
     /// Only for the lab's owner.
     pub async fn replies(&self, paging: Paging) -> Result<(Vec<ReplyView>, Option<i64>)> {
-        let replies = self.site.store.replies_before(paging.before(), paging.limit()? + 1).await?;
+        let replies = self.app.store.replies_before(paging.before(), paging.limit()? + 1).await?;
         paging.by_id(replies.iter().map(ReplyView::of), |it| it.id)
+    }
+}
+
+impl View {
+    pub async fn mail(&self, id: i64) -> Result<StoredMail> {
+        match self.reads_mail {
+            true => self.app.store.mail(id).await,
+            false => Err(Error::missing("mail", id)),
+        }
+    }
+
+    pub async fn reply(&self, id: i64) -> Result<Reply> {
+        match self.reads_mail {
+            true => self.app.store.reply(id).await,
+            false => Err(Error::missing("reply", id)),
+        }
+    }
+
+    /// Those whose commands wait for the owner.
+    pub async fn held_replies(&self) -> Result<Vec<Reply>> {
+        match self.reads_mail {
+            true => self.app.store.replies(Some(ReplyState::Held)).await,
+            false => Ok(Vec::new()),
+        }
     }
 }

@@ -1,11 +1,13 @@
 //! What commands, pages and the API show of a lab, and only as much as their reader may know.
 
+mod actions;
+mod auth;
+mod cache;
 mod comparison;
 mod evidence;
 mod finding_index;
 mod findings;
 mod history;
-mod kept;
 mod machines;
 mod mails;
 mod paging;
@@ -18,11 +20,14 @@ mod series;
 use std::sync::Arc;
 use std::time::Duration;
 
+use slowhound_model::account::Owed;
 use slowhound_model::error::Result;
 use slowhound_model::results::Results;
 use slowhound_report::summary::Written;
+use slowhound_store::Usage;
 use tokio::sync::{Mutex, Semaphore};
 
+pub use actions::Actions;
 pub use comparison::{Filters, Sources};
 pub use evidence::{Dot, Evidence};
 pub use finding_index::{FindingFilter, FindingRow};
@@ -30,21 +35,24 @@ pub use findings::Report;
 pub use history::{History, Point, Window};
 pub use machines::{Condition, MachineView};
 pub use mails::{MailView, ReplyView, Whole};
-pub use paging::{MOST_IN_A_PAGE, Paging};
+pub use paging::{MAX_IN_A_PAGE, Paging};
 pub use releases::Release;
 pub use requests::{Overview, RequestView};
 pub use searches::Search;
 pub use series::{SeriesFilter, SeriesView};
 
-use crate::work::{Audience, Site, Workload};
+use crate::app::App;
+use crate::lab::{Lab, Settings};
+use crate::queries::{Audience, Workload};
+use auth::Auth;
+use cache::Cache;
 use finding_index::FindingIndex;
-use kept::Kept;
 use refs::{Line, Refs};
 use series::SeriesIndex;
 
 #[derive(Clone)]
 pub struct View {
-    pub site: Site,
+    pub app: App,
     pub audience: Audience,
     /// The outbox and the inbox are the owner's affair.
     pub reads_mail: bool,
@@ -57,16 +65,16 @@ pub struct View {
 pub struct Memory {
     findings: Mutex<FindingIndex>,
     series: Mutex<SeriesIndex>,
-    workloads: Kept<Workload>,
-    descriptions: Kept<machines::Descriptions>,
-    refs: Kept<Refs>,
-    lines: Kept<Line>,
-    summaries: Kept<Written>,
-    results: Kept<Results>,
+    workloads: Cache<Workload>,
+    descriptions: Cache<machines::Descriptions>,
+    refs: Cache<Refs>,
+    lines: Cache<Line>,
+    summaries: Cache<Written>,
+    results: Cache<Results>,
     /// What reads much takes turns, which bounds its memory. Long ones have queues of their own.
-    turn: Semaphore,
-    summary_turn: Semaphore,
-    comparison_turn: Semaphore,
+    heavy_reads: Semaphore,
+    summary_reads: Semaphore,
+    comparison_reads: Semaphore,
 }
 
 impl Default for Memory {
@@ -75,27 +83,60 @@ impl Default for Memory {
         Self {
             findings: Mutex::default(),
             series: Mutex::default(),
-            workloads: Kept::lasting(moment),
-            descriptions: Kept::lasting(a_while),
-            refs: Kept::lasting(a_while),
-            lines: Kept::lasting(Duration::MAX),
-            summaries: Kept::lasting(a_while),
-            results: Kept::lasting(a_while),
-            turn: Semaphore::new(1),
-            summary_turn: Semaphore::new(1),
-            comparison_turn: Semaphore::new(2),
+            workloads: Cache::lasting(moment),
+            descriptions: Cache::lasting(a_while),
+            refs: Cache::lasting(a_while),
+            lines: Cache::lasting(Duration::MAX),
+            summaries: Cache::lasting(a_while),
+            results: Cache::lasting(a_while),
+            heavy_reads: Semaphore::new(1),
+            summary_reads: Semaphore::new(1),
+            comparison_reads: Semaphore::new(2),
         }
     }
 }
 
 impl View {
     /// For a command, which sees all.
-    pub fn of(site: &Site) -> Self {
-        Self { reads_mail: true, ..Self::new(site.clone(), Audience::Lab, Arc::default(), false) }
+    pub fn of(app: &App) -> Self {
+        Self { reads_mail: true, ..Self::new(app.clone(), Audience::Lab, Arc::default(), false) }
     }
 
-    pub fn new(site: Site, audience: Audience, memory: Arc<Memory>, is_hurried: bool) -> Self {
-        Self { site, audience, reads_mail: false, memory, is_hurried }
+    pub fn new(app: App, audience: Audience, memory: Arc<Memory>, is_hurried: bool) -> Self {
+        Self { app, audience, reads_mail: false, memory, is_hurried }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.app.lab.settings
+    }
+
+    pub fn auth(&self) -> Auth<'_> {
+        Auth(&self.app.store)
+    }
+
+    /// False while a bad file keeps the old settings in force.
+    pub fn has_sound_settings(&self) -> bool {
+        Lab::read(self.app.lab.root.clone()).and_then(|lab| lab.check()).is_ok()
+    }
+
+    pub async fn owed(&self) -> Result<Vec<Owed>> {
+        self.app.queries().owed(&self.audience).await
+    }
+
+    /// Over all time.
+    pub async fn usage(&self) -> Result<Vec<Usage>> {
+        let mut usage = self.app.store.usage_in(0..i64::MAX).await?;
+        usage.retain(|it| self.sees_work_of(it.tree.as_deref()));
+        Ok(usage)
+    }
+
+    /// The builds, and the mails by state. They are not told apart by tree, so the public gets none.
+    pub async fn totals(&self) -> Result<Option<(i64, Vec<(String, i64)>)>> {
+        let store = &self.app.store;
+        match self.sees_all() {
+            true => Ok(Some((store.count_builds().await?, store.mails_by_state().await?))),
+            false => Ok(None),
+        }
     }
 
     pub fn sees_all(&self) -> bool {
@@ -103,7 +144,7 @@ impl View {
     }
 
     pub fn sees_work_of(&self, tree: Option<&str>) -> bool {
-        self.site.may_see_work_of(&self.audience, tree)
+        self.app.queries().may_see_work_of(&self.audience, tree)
     }
 
     /// Whoever has changed something expects the next page to show it.
@@ -121,19 +162,19 @@ impl View {
 
     /// It changes with the settings that say who may see what, so nothing kept outlives them.
     fn scope(&self) -> String {
-        let trees = self.site.lab.settings.trees.iter().filter(|it| self.audience.may_see(it));
+        let trees = self.app.lab.settings.trees.iter().filter(|it| self.audience.may_see(it));
         let trees: Vec<_> = trees.map(|it| (&it.name, &it.machines)).collect();
         format!("{} {trees:?}", self.sees_all())
     }
 
-    async fn kept<V: Send + Sync + 'static>(
+    async fn cached<V: Send + Sync + 'static>(
         &self,
-        shelf: &Kept<V>,
+        cache: &Cache<V>,
         key: &str,
         making: impl Future<Output = Result<V>> + Send + 'static,
     ) -> Result<Arc<V>> {
         match self.is_hurried {
-            true => shelf.get(format!("{} {key}", self.scope()), making).await,
+            true => cache.get(format!("{} {key}", self.scope()), making).await,
             false => making.await.map(Arc::new),
         }
     }

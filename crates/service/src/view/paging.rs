@@ -4,7 +4,7 @@ use serde::Deserialize;
 use slowhound_model::error::{Error, Result};
 use utoipa::IntoParams;
 
-pub const MOST_IN_A_PAGE: usize = 200;
+pub const MAX_IN_A_PAGE: usize = 200;
 
 #[derive(Clone, Copy, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -24,8 +24,8 @@ impl Paging {
     pub fn limit(self) -> Result<usize> {
         match (self.limit.unwrap_or(50), self.cursor) {
             (_, Some(..0)) => Err(Error::input("`cursor` is below zero")),
-            (limit @ 1..=MOST_IN_A_PAGE, _) => Ok(limit),
-            _ => Err(Error::input(format!("`limit` must be from 1 to {MOST_IN_A_PAGE}"))),
+            (limit @ 1..=MAX_IN_A_PAGE, _) => Ok(limit),
+            _ => Err(Error::input(format!("`limit` must be from 1 to {MAX_IN_A_PAGE}"))),
         }
     }
 

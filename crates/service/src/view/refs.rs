@@ -11,7 +11,7 @@ use super::View;
 use crate::lab::Tree;
 
 /// Mainline has about a thousand in a release.
-const MOST_FIRST_PARENTS: usize = 20_000;
+const MAX_FIRST_PARENTS: usize = 20_000;
 
 pub(super) struct Refs {
     /// Each is named `TREE:BRANCH`.
@@ -25,13 +25,13 @@ pub(super) type Line = HashMap<String, usize>;
 
 impl View {
     pub fn trees(&self) -> Vec<&Tree> {
-        self.site.lab.settings.trees.iter().filter(|it| self.audience.may_see(it)).collect()
+        self.app.lab.settings.trees.iter().filter(|it| self.audience.may_see(it)).collect()
     }
 
     pub(super) async fn refs(&self) -> Result<Arc<Refs>> {
         let view = self.clone();
         let reading = async move {
-            let (mut branches, mut tags, mirror) = (Vec::new(), Vec::new(), &view.site.mirror);
+            let (mut branches, mut tags, mirror) = (Vec::new(), Vec::new(), &view.app.mirror);
             for Tree { name: tree, .. } in view.trees() {
                 let own = mirror.branches_of(tree).await?.into_iter();
                 branches.extend(own.map(|it| Named { name: format!("{tree}:{}", it.name), ..it }));
@@ -40,7 +40,7 @@ impl View {
             tags.sort_by_cached_key(|it| Version::of(&it.1.name));
             Ok(Refs { branches, tags })
         };
-        self.kept(&self.memory.refs, "", reading).await
+        self.cached(&self.memory.refs, "", reading).await
     }
 
     /// As `TREE:BRANCH`, if it is still there.
@@ -51,10 +51,10 @@ impl View {
     }
 
     pub(super) async fn line_to(&self, tip: &str) -> Result<Arc<Line>> {
-        let (mirror, commit) = (self.site.mirror.clone(), tip.to_owned());
+        let (mirror, commit) = (self.app.mirror.clone(), tip.to_owned());
         let reading = async move {
-            Ok(mirror.line_to(&commit, MOST_FIRST_PARENTS).await?.into_iter().zip(0..).collect())
+            Ok(mirror.line_to(&commit, MAX_FIRST_PARENTS).await?.into_iter().zip(0..).collect())
         };
-        self.kept(&self.memory.lines, tip, reading).await
+        self.cached(&self.memory.lines, tip, reading).await
     }
 }

@@ -25,7 +25,7 @@ impl View {
     /// Mainline's come first, and each tree's newest first. The oldest has nothing to be held against.
     pub async fn releases(&self) -> Result<Vec<Release>> {
         let (refs, mut seen) = (self.refs().await?, BTreeSet::new());
-        let mainline = self.site.lab.mainline().map(|it| &it.name);
+        let mainline = self.app.lab.mainline().map(|it| &it.name);
         let mut tags: Vec<_> = refs
             .tags
             .iter()
@@ -57,8 +57,9 @@ impl View {
     pub async fn summary(&self, release: &str, base: Option<&str>) -> Result<Arc<Written>> {
         let (view, name, own_base) = (self.clone(), release.to_owned(), base.map(str::to_owned));
         let writing = async move {
-            let _turn = view.memory.summary_turn.acquire().await;
-            let mut summary = view.site.summary(&name, own_base.as_deref(), &view.audience).await?;
+            let _permit = view.memory.summary_reads.acquire().await;
+            let mut summary =
+                view.app.queries().summary(&name, own_base.as_deref(), &view.audience).await?;
             if view.is_hurried {
                 let visible: BTreeSet<i64> =
                     view.finding_rows().await?.iter().map(|it| it.id).collect();
@@ -68,7 +69,7 @@ impl View {
             }
             Ok(block_in_place(|| summary.write()))
         };
-        match self.kept(&self.memory.summaries, &format!("{release:?} {base:?}"), writing).await {
+        match self.cached(&self.memory.summaries, &format!("{release:?} {base:?}"), writing).await {
             // The cause would name the tags of a tree that may be private.
             Err(error) if error.code == Code::BadInput && !self.sees_all() => {
                 Err(Error::missing("public summary of", release.escape_debug()))

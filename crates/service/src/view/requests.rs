@@ -1,12 +1,14 @@
 //! Requests, and the queue that they wait in.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use slowhound_model::error::{Error, Result};
-use slowhound_model::request::{Decision, Facts, Gap, Level, MetricResult, TaskEnd};
+use slowhound_model::request::{Decision, Facts, Gap, Kernel, Level, MetricResult, TaskEnd};
 use slowhound_planner::plan::answer_of;
 use slowhound_runner::machine::INITRAMFS;
 use slowhound_store::{RequestRow, RequestState, StoredBoot};
@@ -15,8 +17,9 @@ use utoipa::ToSchema;
 use super::View;
 use super::paging::Paging;
 use super::searches::Search;
+use crate::queries::{Audience, Entry, Workload};
+use crate::scheduling::request_log;
 use crate::submit;
-use crate::work::{Audience, Entry, Workload, request_log};
 
 const LATEST_REQUESTS: usize = 20;
 
@@ -71,8 +74,13 @@ fn withhold_faults(facts: &mut Facts) {
 
 impl View {
     pub async fn workload(&self) -> Result<Arc<Workload>> {
-        let (site, audience) = (self.site.clone(), self.audience.clone());
-        self.kept(&self.memory.workloads, "", async move { site.workload(&audience).await }).await
+        let (app, audience) = (self.app.clone(), self.audience.clone());
+        self.cached(
+            &self.memory.workloads,
+            "",
+            async move { app.queries().workload(&audience).await },
+        )
+        .await
     }
 
     pub async fn status(&self) -> Result<Overview> {
@@ -82,13 +90,13 @@ impl View {
 
     /// Newest first.
     pub async fn requests(&self, paging: Paging) -> Result<(Vec<RequestRow>, Option<i64>)> {
-        let (before, most, store) = (paging.before(), paging.limit()? + 1, &self.site.store);
+        let (before, max, store) = (paging.before(), paging.limit()? + 1, &self.app.store);
         let mut rows = Vec::new();
         if self.sees_all() {
-            rows = store.requests_before(before, None, most).await?;
+            rows = store.requests_before(before, None, max).await?;
         } else {
             for tree in self.trees() {
-                rows.extend(store.requests_before(before, Some(&tree.name), most).await?);
+                rows.extend(store.requests_before(before, Some(&tree.name), max).await?);
             }
             rows.sort_by_key(|row| Reverse(row.id));
         }
@@ -96,14 +104,14 @@ impl View {
     }
 
     pub async fn request_row(&self, id: i64) -> Result<RequestRow> {
-        let row = Some(self.site.store.request_row(id).await?);
+        let row = Some(self.app.store.request_row(id).await?);
         row.filter(|it| self.sees_work_of(it.tree.as_deref()))
             .ok_or_else(|| Error::missing("request", id))
     }
 
     pub async fn request(&self, id: i64) -> Result<RequestView> {
-        let (row, site) = (self.request_row(id).await?, &self.site);
-        let (request, mut facts) = (site.store.request(id).await?, site.store.facts(id).await?);
+        let (row, app) = (self.request_row(id).await?, &self.app);
+        let (request, mut facts) = (app.store.request(id).await?, app.store.facts(id).await?);
         if !self.sees_all() {
             withhold_faults(&mut facts);
         }
@@ -113,9 +121,9 @@ impl View {
         }
         if self.sees_all()
             && request.submission.is_some()
-            && let Some(own) = submit::submission_behind(site, id).await?
+            && let Some(own) = submit::submission_behind(app, id).await?
         {
-            submission = Some(submit::view(site, &own).await?);
+            submission = Some(submit::submission_json(app, &own).await?);
         }
         let answer = answer_of(&request, &facts);
         Ok(RequestView {
@@ -140,18 +148,35 @@ impl View {
     /// Oldest first.
     pub async fn boots(&self, request: i64) -> Result<Vec<StoredBoot>> {
         self.request_row(request).await?;
-        let _turn = self.memory.turn.acquire().await;
-        self.site.store.boots_of(request).await
+        let _permit = self.memory.heavy_reads.acquire().await;
+        self.app.store.boots_of(request).await
     }
 
     pub async fn logs(&self, request: i64) -> Result<Vec<String>> {
         self.request_row(request).await?;
-        let mut logs = self.site.logs_of(request).await?;
+        let mut logs = self.app.artifacts().logs_of(request).await?;
         logs.retain(|path| match path.rsplit('/').next().unwrap_or(path) {
             // It is there only while a boot starts, and may hold that boot's token.
             INITRAMFS => false,
             name => self.sees_all() || PUBLIC_LOGS.contains(&name),
         });
         Ok(logs)
+    }
+}
+
+impl View {
+    /// Only for a name that the listing has, so that none is ever taken for a path.
+    pub async fn log_file(&self, id: i64, name: &str) -> Result<PathBuf> {
+        let listed = self.logs(id).await?.into_iter().find(|it| it == name);
+        let listed = listed.ok_or_else(|| Error::missing("log", name.escape_debug()))?;
+        Ok(self.app.artifacts().logs_directory(id).join(listed))
+    }
+
+    /// Its logs, and by their directory the kernels that they are of.
+    pub async fn logs_with_kernels(
+        &self,
+        id: i64,
+    ) -> Result<(Vec<String>, BTreeMap<String, Kernel>)> {
+        Ok((self.logs(id).await?, self.app.store.kernels_booted_by(id).await?))
     }
 }

@@ -84,8 +84,8 @@ impl Search {
     fn for_changes(graph: &Graph, facts: &Facts) -> Vec<Self> {
         let (mut searches, mut open) = (Vec::new(), None);
         for (phase, decision) in facts.decisions.iter().enumerate() {
-            if let Decision::Search { inquiry } = decision {
-                let target = &inquiry.target;
+            if let Decision::Search { goal } = decision {
+                let target = &goal.target;
                 let search =
                     open.get_or_insert_with(|| Self::new(graph, Some(target.metric.clone())));
                 // Builds name no phase, so they go with the boot that follows them.
@@ -94,7 +94,7 @@ impl Search {
                 let own =
                     runs.filter(|tasks| tasks.last().is_some_and(|it| it.is_in(phase))).flatten();
                 search.probes.extend(own.filter_map(|task| Probe::of(graph, task, Some(target))));
-            } else if let Some(mut search) = open.take_if(|_| decision.ends_inquiry()) {
+            } else if let Some(mut search) = open.take_if(|_| decision.ends_goal()) {
                 if let Decision::Blame { culprit } = decision {
                     search.end_with(graph, &culprit.suspect.head);
                 }

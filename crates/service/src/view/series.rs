@@ -70,11 +70,11 @@ impl View {
     /// By machine and case, and the fullest first.
     pub async fn series(&self) -> Result<Vec<SeriesView>> {
         let mut index = self.memory.series.lock().await;
-        let mut added = self.site.store.contributions_after(index.last_run).await?;
+        let mut added = self.app.store.contributions_after(index.last_run).await?;
         added.sort_by_key(|it| it.series.request);
         for own in added.chunk_by(|one, other| one.series.request == other.series.request) {
             if own.iter().any(|it| !matches!(index.described.get(&it.series.key), Some(Some(_)))) {
-                let request = self.site.store.request(own[0].series.request).await?;
+                let request = self.app.store.request(own[0].series.request).await?;
                 for Contribution { series, .. } in own {
                     let known = index.described.entry(series.key.clone()).or_default();
                     *known = known.take().or_else(|| describe(&request, &series.key, &series.case));

@@ -5,18 +5,18 @@ use std::ops::ControlFlow::{Break, Continue};
 use slowhound_model::error::{Error, Result};
 use slowhound_model::request::Request;
 use slowhound_model::ticket::{Ticket, TicketOutcome};
-use slowhound_planner::triage::turn::{self, Due, Next, Plan};
+use slowhound_planner::triage::tickets::{self, Due, Next, Plan};
 use slowhound_planner::triage::{Facts, Lab};
 use slowhound_store::{RequestRow, RequestState};
 use tracing::{info, warn};
 
 use super::holds::Holds;
-use crate::mail;
-use crate::work::Site;
+use crate::app::App;
+use crate::notify::Notification;
 
 pub enum Advance {
     /// Its request with this id wants a planner.
-    Asked(i64, Box<Request>),
+    AnsweredRequest(i64, Box<Request>),
     /// With the error, if the lab's owner is to see it.
     Closed(Option<Error>),
     /// It needs another turn, unless somebody has closed it.
@@ -35,69 +35,69 @@ pub struct Setting<'a> {
 }
 
 pub async fn advance(
-    site: &Site,
+    app: &App,
     ticket: &mut Ticket,
     setting: Setting<'_>,
     holds: &Holds<'_>,
 ) -> Result<Advance> {
-    let rows = site.store.requests_of(ticket.id).await?;
+    let rows = app.store.requests_of(ticket.id).await?;
     let unfinished = rows.iter().find(|row| row.state == RequestState::Unfinished);
     let next = match unfinished {
-        _ if !turn::is_watched(&*site.lab, ticket) => Next::Close(TicketOutcome::Gone),
+        _ if !tickets::is_watched(&*app.lab, ticket) => Next::Close(TicketOutcome::Gone),
         Some(row) => {
-            let request = site.store.request(row.id).await?;
+            let request = app.store.request(row.id).await?;
             let Some(error) = holds.strand(ticket, &request.machine_names()) else {
                 info!("request {}: {}", row.id, row.title);
-                return Ok(Advance::Asked(row.id, Box::new(request)));
+                return Ok(Advance::AnsweredRequest(row.id, Box::new(request)));
             };
             info!("{} moves to {}: {error}", ticket.title, setting.machine);
-            return site.abandon(row.id, &request, error).await.map(|()| Advance::Moved);
+            return app.scheduler().abandon(row.id, &request, error).await.map(|()| Advance::Moved);
         }
         None => {
-            let _host = site.share_host().await?;
-            take_turn(site, ticket, setting, &rows).await?
+            let _host = app.lab.share_host().await?;
+            plan_next(app, ticket, setting, &rows).await?
         }
     };
     match next {
         Next::Ask { class, .. } if class != ticket.class => {
             ticket.class = class;
-            site.store.advance_ticket(ticket, None).await.map(|_| Advance::Moved)
+            app.store.advance_ticket(ticket, None).await.map(|_| Advance::Moved)
         }
         Next::Ask { request, stage, title, .. } => {
-            let id = site.store.advance_ticket(ticket, Some((&request, &stage, &title))).await?;
+            let id = app.store.advance_ticket(ticket, Some((&request, &stage, &title))).await?;
             Ok(id.map_or(Advance::Moved, |id| {
                 info!("request {id}: {title}");
-                Advance::Asked(id, request)
+                Advance::AnsweredRequest(id, request)
             }))
         }
-        Next::Look(_) | Next::Again => {
-            site.store.advance_ticket(ticket, None).await.map(|_| Advance::Moved)
+        Next::Lookup(_) | Next::Again => {
+            app.store.advance_ticket(ticket, None).await.map(|_| Advance::Moved)
         }
-        Next::Wait => site.store.advance_ticket(ticket, None).await.map(|_| Advance::Waits),
+        Next::Wait => app.store.advance_ticket(ticket, None).await.map(|_| Advance::Waits),
         Next::Stall(error) => Err(error),
-        Next::Close(outcome) => close(site, ticket, outcome, None).await,
-        Next::HandOver(rest) => close(site, ticket, TicketOutcome::Done, Some(*rest)).await,
-        Next::Fail(error) if ticket.duty.submission().is_some() => {
+        Next::Close(outcome) => close(app, ticket, outcome, None).await,
+        Next::HandOver(rest) => close(app, ticket, TicketOutcome::Done, Some(*rest)).await,
+        Next::Fail(error) if ticket.trigger.submission().is_some() => {
             warn!("{}: {error}", ticket.title);
             ticket.notes.failure = Some(error);
-            close(site, ticket, TicketOutcome::Failed, None).await
+            close(app, ticket, TicketOutcome::Failed, None).await
         }
         Next::Fail(error) => {
-            close(site, ticket, TicketOutcome::Failed, None).await?;
+            close(app, ticket, TicketOutcome::Failed, None).await?;
             Ok(Advance::Closed(Some(Error::new(error.code, format!("{}: {error}", ticket.title)))))
         }
     }
 }
 
 /// Plans it, and does what comes before its next step.
-async fn take_turn(
-    site: &Site,
+async fn plan_next(
+    app: &App,
     ticket: &mut Ticket,
     setting: Setting<'_>,
     rows: &[RequestRow],
 ) -> Result<Next> {
-    if let Some(commit) = ticket.duty.commit() {
-        site.mirror.pin(commit).await?;
+    if let Some(commit) = ticket.trigger.commit() {
+        app.mirror.pin(commit).await?;
     }
     let requests: Vec<(i64, String)> =
         rows.iter().map(|row| (row.id, row.stage.clone().unwrap_or_default())).collect();
@@ -107,12 +107,13 @@ async fn take_turn(
         requests: &requests,
         is_followed: setting.is_followed,
     };
-    let planner = |lab: Lab| match turn::plan(lab, due) {
-        Plan { next: Next::Look(look), .. } => Break(look),
+    let planner = |lab: Lab| match tickets::plan(lab, due) {
+        Plan { next: Next::Lookup(look), .. } => Break(look),
         plan => Continue(plan),
     };
-    let Plan { ticket: planned, actions, next } = site.consult(setting.facts, planner).await?;
-    site.act(actions).await?;
+    let Plan { ticket: planned, actions, next } =
+        app.triager().consult(setting.facts, planner).await?;
+    app.triager().act(actions).await?;
     *ticket = planned;
     if let Next::Ask { request, .. } = &next {
         let ends = request
@@ -121,7 +122,7 @@ async fn take_turn(
             .flat_map(|it| [&it.base, &it.head])
             .filter_map(|it| it.commit());
         for commit in ends.chain(request.tip()).chain(ticket.notes.base.as_ref().map(|it| &*it.1)) {
-            site.mirror.pin(commit).await?;
+            app.mirror.pin(commit).await?;
         }
     }
     Ok(next)
@@ -129,7 +130,7 @@ async fn take_turn(
 
 /// With its stage and its title, for a ticket that is not stored yet.
 pub async fn first_request(
-    site: &Site,
+    app: &App,
     mut ticket: Ticket,
 ) -> Result<(Ticket, Box<Request>, String, String)> {
     let setting = Setting {
@@ -137,7 +138,7 @@ pub async fn first_request(
         is_followed: true,
         facts: &mut Facts::default(),
     };
-    match take_turn(site, &mut ticket, setting, &[]).await? {
+    match plan_next(app, &mut ticket, setting, &[]).await? {
         Next::Ask { request, stage, title, .. } => Ok((ticket, request, stage, title)),
         Next::Fail(error) | Next::Stall(error) => Err(error),
         _ => Err(Error::lab(format!("{} needs no request", ticket.title))),
@@ -145,16 +146,16 @@ pub async fn first_request(
 }
 
 async fn close(
-    site: &Site,
+    app: &App,
     ticket: &mut Ticket,
     outcome: TicketOutcome,
     rest: Option<Ticket>,
 ) -> Result<Advance> {
-    (ticket.seconds, ticket.outcome) = (site.store.seconds_of(ticket.id).await?, Some(outcome));
+    (ticket.seconds, ticket.outcome) = (app.store.seconds_of(ticket.id).await?, Some(outcome));
     if outcome == TicketOutcome::Done {
-        mail::tell_of_tested_head(site.desk(), ticket).await?;
+        app.notifier().notify(Notification::HeadTested(ticket)).await?;
     }
-    site.store.close_ticket(ticket, outcome, rest).await?;
+    app.store.close_ticket(ticket, outcome, rest).await?;
     info!("{} on {}: {}", ticket.title, ticket.machine, outcome.word());
     Ok(Advance::Closed(None))
 }

@@ -5,8 +5,8 @@ use slowhound_model::refs::{Named, Version};
 use slowhound_model::text;
 use slowhound_model::ticket::Class;
 
+use crate::app::App;
 use crate::lab::Tree;
-use crate::work::Site;
 
 pub struct Backfill<'a> {
     /// Tags, both included. None for the newest.
@@ -17,14 +17,14 @@ pub struct Backfill<'a> {
 }
 
 /// Files the newest first, since those matter most. Returns the tags.
-pub async fn file_backfill(site: &Site, tree: &Tree, asked: &Backfill<'_>) -> Result<Vec<String>> {
+pub async fn file_backfill(app: &App, tree: &Tree, asked: &Backfill<'_>) -> Result<Vec<String>> {
     for tree in
-        site.lab.trees_upstream_first().into_iter().filter(|it| it.upstream || it.name == tree.name)
+        app.lab.trees_upstream_first().into_iter().filter(|it| it.upstream || it.name == tree.name)
     {
-        super::poll::fetch(site, tree).await?;
+        super::poll::fetch(app, tree).await?;
     }
-    let _host = site.share_host().await?;
-    let tags = site.mirror.tags_of(&tree.name).await?;
+    let _host = app.lab.share_host().await?;
+    let tags = app.mirror.tags_of(&tree.name).await?;
     let version = |name: &str| {
         Version::of(name).filter(|_| tags.iter().any(|tag| tag.name == name)).ok_or_else(|| {
             let advice = text::suggest(name, tags.iter().map(|tag| &tag.name));
@@ -39,22 +39,22 @@ pub async fn file_backfill(site: &Site, tree: &Tree, asked: &Backfill<'_>) -> Re
     if last.is_some_and(|last| last < first) {
         return Err(Error::input("the first release is newer than the last"));
     }
-    let heads = site.mirror.branches_of(&tree.name).await?;
+    let heads = app.mirror.branches_of(&tree.name).await?;
     let mut wanted: Vec<(Version, &Named)> = Vec::new();
-    for tag in tags.iter().filter(|tag| super::poll::is_own_release(site, tree, tag)) {
+    for tag in tags.iter().filter(|tag| super::poll::is_own_release(app, tree, tag)) {
         let Some(own) = Version::of(&tag.name) else { continue };
         let is_named = own == first || Some(own) == last;
         let is_between = own > first && last.is_none_or(|last| own < last);
         let is_of_kind = asked.with_candidates || !own.is_candidate();
         if is_named
-            || (is_between && is_of_kind && super::poll::lies_on_any(site, tag, &heads).await?)
+            || (is_between && is_of_kind && super::poll::lies_on_any(app, tag, &heads).await?)
         {
             wanted.push((own, tag));
         }
     }
     wanted.sort_by_key(|it| std::cmp::Reverse(it.0));
     for (_, tag) in &wanted {
-        super::poll::file_release(site, tree, tag, Class::Background, asked.bisects).await?;
+        super::poll::file_release(app, tree, tag, Class::Background, asked.bisects).await?;
     }
     Ok(wanted.into_iter().map(|it| it.1.name.clone()).collect())
 }

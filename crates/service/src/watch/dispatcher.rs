@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::request::{Answer, Request};
-use slowhound_model::ticket::{Duty, Ticket, TicketOutcome};
+use slowhound_model::ticket::{Ticket, TicketOutcome, Trigger};
 use slowhound_os::clock::{self, HOUR, MINUTE};
 use slowhound_planner::triage::Facts;
 use slowhound_store::RequestRow;
@@ -19,14 +19,17 @@ use tracing::{Instrument, info, info_span};
 use super::advance::{Advance, Setting, advance};
 use super::follow;
 use super::holds::Holds;
-use super::trouble::{self, MOST_FAILURES, Setback};
-use crate::work::{Crew, Post, Progress, Site};
+use super::trouble::{self, MAX_FAILURES, Stop};
+use crate::app::App;
+use crate::queue::Executor;
+use crate::scheduling::Progress;
+use crate::workers::WorkerPool;
 
 /// How soon a ticket from another process is seen, and a budget that is spent.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 /// A turn mostly waits for the database and for git.
-const TURNS_AT_ONCE: usize = 8;
+const ADVANCED_AT_ONCE: usize = 8;
 
 pub type Show = Arc<dyn Fn(Progress) + Send + Sync>;
 
@@ -44,7 +47,7 @@ pub struct Round {
 
 pub struct Dispatcher {
     /// None if the workers are other processes.
-    crew: Option<Crew>,
+    workers: Option<WorkerPool>,
     show: Show,
     planners: JoinSet<Result<Answer>>,
     running: Vec<Running>,
@@ -77,7 +80,7 @@ struct Retry {
 impl Dispatcher {
     pub fn new(with_workers: bool, show: Show) -> Self {
         Self {
-            crew: with_workers.then(Crew::default),
+            workers: with_workers.then(WorkerPool::default),
             show,
             planners: JoinSet::new(),
             running: Vec::new(),
@@ -110,21 +113,21 @@ impl Dispatcher {
     /// Fills the free lanes. Returns whether anything has happened that may have left a mail.
     pub async fn dispatch(
         &mut self,
-        site: &Site,
+        app: &App,
         is_wanted: impl Fn(&Ticket) -> bool,
         retries: bool,
     ) -> Result<bool> {
         let mut has_news = false;
         loop {
             let taken = self.running.iter().map(|it| it.ticket.lane()).collect();
-            let mut tickets = site.store.open_tickets_outside(&taken).await?;
+            let mut tickets = app.store.open_tickets_outside(&taken).await?;
             // After the tickets are read, so that what their heads hold has been recognised by then.
-            let is_followed = self.follow(site).await?;
-            self.forget_closed(site, &tickets).await?;
+            let is_followed = self.follow(app).await?;
+            self.forget_closed(app, &tickets).await?;
             if tickets.is_empty() && self.running.is_empty() {
                 return Ok(has_news);
             }
-            let holds = Holds::on(site).await?;
+            let holds = Holds::on(app).await?;
             // A planner that is stopped only asks for no further task.
             let is_held = |it: &mut Running| {
                 holds.machine_for(&it.ticket).is_none()
@@ -135,17 +138,17 @@ impl Dispatcher {
             }
 
             tickets.retain(&is_wanted);
-            let turns = self.turns_among(tickets, &holds, retries);
-            if turns.is_empty() {
+            let due = self.due_among(tickets, &holds, retries);
+            if due.is_empty() {
                 return Ok(has_news);
             }
             has_news = true;
-            self.give_turns(site, turns, &holds, is_followed).await?;
+            self.advance_all(app, due, &holds, is_followed).await?;
         }
     }
 
     /// One for each machine, since a turn may change what that machine is to do next.
-    fn turns_among(
+    fn due_among(
         &self,
         tickets: Vec<Ticket>,
         holds: &Holds,
@@ -153,11 +156,11 @@ impl Dispatcher {
     ) -> Vec<(Ticket, String)> {
         let all = tickets.iter().chain(self.running.iter().map(|it| &it.ticket));
         let checked: BTreeSet<String> =
-            all.filter(|it| it.duty == Duty::Health).map(|it| it.machine.clone()).collect();
+            all.filter(|it| it.trigger == Trigger::Health).map(|it| it.machine.clone()).collect();
         let (mut served, now) = (BTreeSet::new(), clock::now());
-        let turn = |ticket: Ticket| {
+        let if_due = |ticket: Ticket| {
             let (machine, retry) = (holds.machine_for(&ticket)?, self.retries.get(&ticket.id));
-            let is_due = (ticket.duty == Duty::Health || !checked.contains(&machine))
+            let is_due = (ticket.trigger == Trigger::Health || !checked.contains(&machine))
                 && retry.is_none_or(|it| {
                     it.failures == 0 || (retries && !(1..=HOUR).contains(&(it.at - now)))
                 })
@@ -166,11 +169,11 @@ impl Dispatcher {
                 && self.running.iter().all(|it| it.ticket.id != ticket.id);
             (is_due && served.insert(ticket.machine.clone())).then_some((ticket, machine))
         };
-        tickets.into_iter().filter_map(turn).collect()
+        tickets.into_iter().filter_map(if_due).collect()
     }
 
     /// `open` lacks those whose lanes are taken.
-    async fn forget_closed(&mut self, site: &Site, open: &[Ticket]) -> Result<()> {
+    async fn forget_closed(&mut self, app: &App, open: &[Ticket]) -> Result<()> {
         let is_unseen = |id: &&i64| {
             open.iter().chain(self.running.iter().map(|it| &it.ticket)).all(|it| it.id != **id)
         };
@@ -178,7 +181,7 @@ impl Dispatcher {
         let forgotten: Vec<i64> = self.memories.keys().filter(is_unseen).copied().collect();
         self.memories.retain(|id, _| !forgotten.contains(id));
         for id in unseen {
-            if site.store.ticket(id).await?.outcome.is_some() {
+            if app.store.ticket(id).await?.outcome.is_some() {
                 self.retries.remove(&id);
             }
         }
@@ -186,47 +189,47 @@ impl Dispatcher {
     }
 
     /// Returns whether the findings are up to date. If not, they are being followed.
-    async fn follow(&mut self, site: &Site) -> Result<bool> {
-        let stamp = follow::stamp(site).await?;
+    async fn follow(&mut self, app: &App) -> Result<bool> {
+        let stamp = follow::stamp(app).await?;
         let is_followed = self.followed.as_ref() == Some(&stamp) && self.following.is_empty();
         if !is_followed && self.following.is_empty() {
-            let site = site.clone();
+            let app = app.clone();
             // Trouble here costs only machine time, and must not stop the queue.
             self.following.spawn(async move {
-                (stamp, follow::follow(&site).await.unwrap_or_else(|error| vec![error]))
+                (stamp, follow::follow(&app).await.unwrap_or_else(|error| vec![error]))
             });
         }
         Ok(is_followed)
     }
 
-    async fn give_turns(
+    async fn advance_all(
         &mut self,
-        site: &Site,
-        turns: Vec<(Ticket, String)>,
+        app: &App,
+        due: Vec<(Ticket, String)>,
         holds: &Holds<'_>,
         is_followed: bool,
     ) -> Result<()> {
-        site.receive_commits().await?;
+        app.artifacts().receive_commits().await?;
         let remembered = |(ticket, machine): (Ticket, String)| {
             (self.memories.remove(&ticket.id).unwrap_or_default(), ticket, machine)
         };
-        let turns: Vec<(Facts, Ticket, String)> = turns.into_iter().map(remembered).collect();
+        let due: Vec<(Facts, Ticket, String)> = due.into_iter().map(remembered).collect();
         let give = |(mut facts, ticket, machine): (Facts, Ticket, String)| async move {
             let span = info_span!("ticket", ticket = ticket.id, machine);
             let mut advanced = ticket.clone();
             let setting = Setting { machine, is_followed, facts: &mut facts };
-            match advance(site, &mut advanced, setting, holds).instrument(span).await {
+            match advance(app, &mut advanced, setting, holds).instrument(span).await {
                 Ok(advance) => (advanced, facts.lasting(), Ok(advance)),
                 Err(error) => (ticket, Facts::default(), Err(error)),
             }
         };
         let (mut given, mut failed) =
-            (stream::iter(turns).map(give).buffered(TURNS_AT_ONCE), Vec::new());
+            (stream::iter(due).map(give).buffered(ADVANCED_AT_ONCE), Vec::new());
         // Nothing else is awaited meanwhile, since a turn that is not polled may hold a lock.
         while let Some((ticket, facts, outcome)) = given.next().await {
             self.memories.insert(ticket.id, facts);
             match outcome {
-                Ok(Advance::Asked(id, request)) => self.start(site, ticket, id, &request),
+                Ok(Advance::AnsweredRequest(id, request)) => self.start(app, ticket, id, &request),
                 Ok(Advance::Closed(error)) => {
                     self.round.errors.extend(error);
                     self.round.closed.push(ticket);
@@ -237,18 +240,19 @@ impl Dispatcher {
             }
         }
         for (ticket, error) in failed {
-            self.note_failure(site, &ticket, error).await?;
+            self.note_failure(app, &ticket, error).await?;
         }
         Ok(())
     }
 
-    fn start(&mut self, site: &Site, ticket: Ticket, id: i64, request: &Request) {
-        if let Some(crew) = &mut self.crew {
-            crew.staff(site, Post::needed_by(request));
+    fn start(&mut self, app: &App, ticket: Ticket, id: i64, request: &Request) {
+        if let Some(workers) = &mut self.workers {
+            workers.start(&app.worker(), Executor::needed_by(request));
         }
-        let (site, show, class) = (site.clone(), Arc::clone(&self.show), ticket.class);
-        let planning =
-            async move { site.answer(id, class, None, &|progress| show(progress)).await };
+        let (app, show, class) = (app.clone(), Arc::clone(&self.show), ticket.class);
+        let planning = async move {
+            app.scheduler().answer(id, class, None, &|progress| show(progress)).await
+        };
         let planner = self
             .planners
             .spawn(planning.instrument(info_span!(parent: None, "request", request = id)));
@@ -261,9 +265,9 @@ impl Dispatcher {
     }
 
     /// Until a request or the following ends, or for a moment. Returns whether one has.
-    pub async fn wait(&mut self, site: &Site) -> Result<bool> {
+    pub async fn wait(&mut self, app: &App) -> Result<bool> {
         tokio::select! {
-            Some(ended) = self.planners.join_next_with_id() => Ok(self.take_in(site, ended).await? | self.gather(site).await?),
+            Some(ended) = self.planners.join_next_with_id() => Ok(self.take_in(app, ended).await? | self.gather(app).await?),
             Some(followed) = self.following.join_next() => {
                 self.waiting.clear();
                 let (stamp, errors) = followed.or_lab("cannot follow the findings")?;
@@ -276,15 +280,15 @@ impl Dispatcher {
     }
 
     /// Takes in the requests that have ended already. Returns whether there were any.
-    async fn gather(&mut self, site: &Site) -> Result<bool> {
+    async fn gather(&mut self, app: &App) -> Result<bool> {
         let mut has_any = false;
         while let Some(ended) = self.planners.try_join_next_with_id() {
-            has_any |= self.take_in(site, ended).await?;
+            has_any |= self.take_in(app, ended).await?;
         }
         Ok(has_any)
     }
 
-    async fn take_in(&mut self, site: &Site, ended: Ended) -> Result<bool> {
+    async fn take_in(&mut self, app: &App, ended: Ended) -> Result<bool> {
         let (id, outcome) = ended.unwrap_or_else(|failure| {
             (failure.id(), Err(Error::lab(format!("a planner failed: {failure}"))))
         });
@@ -293,41 +297,41 @@ impl Dispatcher {
         else {
             return Ok(false);
         };
-        let row = site.store.request_row(request).await?;
+        let row = app.store.request_row(request).await?;
         let error = match outcome {
             Ok(answer) => {
                 self.round.answers.push((row, answer));
-                return trouble::clear(site, &ticket).await.map(|()| true);
+                return trouble::clear(app, &ticket).await.map(|()| true);
             }
             Err(error) => error,
         };
-        let holds = Holds::on(site).await?;
+        let holds = Holds::on(app).await?;
         // Its next turn moves it to another machine.
         if holds.strand(&ticket, &machines).is_some() && holds.machine_for(&ticket).is_some() {
             return Ok(true);
         }
-        match trouble::take_stock(site, &ticket, &row, &error).await? {
-            Setback::ForTheTicket => {}
-            Setback::Outdated if !self.retries.contains_key(&ticket.id) => {
+        match trouble::take_stock(app, &ticket, &row, &error).await? {
+            Stop::ForTheTicket => {}
+            Stop::Outdated if !self.retries.contains_key(&ticket.id) => {
                 info!("starting afresh: {}", error.message.lines().next().unwrap_or_default());
                 self.retries.insert(ticket.id, Retry::default());
                 self.round.is_outdated = true;
             }
-            Setback::Outdated | Setback::Fault => self.note_failure(site, &ticket, error).await?,
+            Stop::Outdated | Stop::Fault => self.note_failure(app, &ticket, error).await?,
         }
         Ok(true)
     }
 
-    async fn note_failure(&mut self, site: &Site, ticket: &Ticket, error: Error) -> Result<()> {
+    async fn note_failure(&mut self, app: &App, ticket: &Ticket, error: Error) -> Result<()> {
         let retry = self.retries.entry(ticket.id).or_default();
         retry.at = clock::now() + (MINUTE << retry.failures.min(6)).min(HOUR);
         retry.failures += 1;
-        let (is_hopeless, retry_at) = (retry.failures >= MOST_FAILURES, retry.at);
+        let (is_hopeless, retry_at) = (retry.failures >= MAX_FAILURES, retry.at);
         self.round.errors.push(Error::new(error.code, format!("{}: {error}", ticket.title)));
-        trouble::note(site, ticket.id, &error, retry_at).await?;
-        let latest = site.store.tickets_in(&ticket.slot).await?.first().map(|latest| latest.id);
+        trouble::note(app, ticket.id, &error, retry_at).await?;
+        let latest = app.store.tickets_in(&ticket.slot).await?.first().map(|latest| latest.id);
         if is_hopeless && latest != Some(ticket.id) {
-            site.store.close_ticket(ticket, TicketOutcome::Superseded, None).await?;
+            app.store.close_ticket(ticket, TicketOutcome::Superseded, None).await?;
         }
         Ok(())
     }

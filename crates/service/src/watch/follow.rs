@@ -13,13 +13,13 @@ use slowhound_os::clock;
 use slowhound_planner::triage::follow::{
     News, Watchlist, is_followed, review_accounts, scan, settle,
 };
-use slowhound_planner::triage::{Facts, Look, Seen};
-use slowhound_store::{Mark, Poll};
+use slowhound_planner::triage::{Fact, Facts, Lookup};
+use slowhound_store::{KvValue, Poll};
 
 use super::holders::holders_of;
 use super::poll::fetch_if_stale;
+use crate::app::App;
 use crate::lab::Tree;
-use crate::work::Site;
 
 /// What has been looked through, so that each commit is read once.
 #[derive(Default, Serialize, Deserialize)]
@@ -36,14 +36,14 @@ struct Scanned {
     events: BTreeMap<i64, usize>,
 }
 
-impl Mark for Scanned {
+impl KvValue for Scanned {
     const KIND: &str = "scanned";
 }
 
 /// Differs whenever there may be something new to follow. It is cheap, and reads no git.
-pub async fn stamp(site: &Site) -> Result<String> {
-    let (store, polls) = (&site.store, site.store.marks::<Poll>().await?);
-    let trees = site.lab.settings.trees.iter();
+pub async fn stamp(app: &App) -> Result<String> {
+    let (store, polls) = (&app.store, app.store.kv_all::<Poll>().await?);
+    let trees = app.lab.settings.trees.iter();
     let trees: Vec<_> = trees
         .map(|it| {
             (
@@ -53,7 +53,7 @@ pub async fn stamp(site: &Site) -> Result<String> {
             )
         })
         .collect();
-    let entries = store.mark::<Accounts>("").await?.entries;
+    let entries = store.kv_get::<Accounts>("").await?.entries;
     let due: Vec<_> = entries
         .iter()
         .filter(|it| it.is_due(clock::now()))
@@ -64,10 +64,10 @@ pub async fn stamp(site: &Site) -> Result<String> {
     Ok(digest::of_value(&(trees, store.count_events().await?, due, tickets, MICRO_VERSION)))
 }
 
-pub(super) async fn heads_of(site: &Site) -> Result<Vec<Head>> {
+pub(super) async fn heads_of(app: &App) -> Result<Vec<Head>> {
     let mut heads = Vec::new();
-    for tree in &site.lab.settings.trees {
-        let branches = site.mirror.branches_of(&tree.name).await?.into_iter();
+    for tree in &app.lab.settings.trees {
+        let branches = app.mirror.branches_of(&tree.name).await?.into_iter();
         heads.extend(branches.map(|it| Head {
             tree: tree.name.clone(),
             branch: it.name,
@@ -78,34 +78,34 @@ pub(super) async fn heads_of(site: &Site) -> Result<Vec<Head>> {
 }
 
 /// Returns what went wrong: one finding's trouble does not stop the others.
-pub async fn follow(site: &Site) -> Result<Vec<Error>> {
-    let _one_at_a_time = site.leases.take("follow").await?;
-    let (stamp, then) = (stamp(site).await?, site.store.mark::<Scanned>("").await?);
+pub async fn follow(app: &App) -> Result<Vec<Error>> {
+    let _one_at_a_time = app.leases.take("follow").await?;
+    let (stamp, then) = (stamp(app).await?, app.store.kv_get::<Scanned>("").await?);
     if then.stamp == stamp {
         return Ok(Vec::new());
     }
-    site.receive_trees().await?;
-    let _host = site.share_host().await?;
-    let heads = heads_of(site).await?;
-    let mut now = scan_new_commits(site, &heads, &then).await?;
+    app.artifacts().receive_trees().await?;
+    let _host = app.lab.share_host().await?;
+    let heads = heads_of(app).await?;
+    let mut now = scan_new_commits(app, &heads, &then).await?;
 
     let (findings, mut facts, mut errors) =
-        (site.followed_findings().await?, Facts::default(), Vec::new());
-    facts.learn(Look::Findings(), Seen::Findings(findings.clone()));
+        (app.triager().followed_findings().await?, Facts::default(), Vec::new());
+    facts.learn(Lookup::Findings(), Fact::Findings(findings.clone()));
     let followed = || findings.iter().filter(|it| is_followed(it));
     let commits = followed().flat_map(|it| {
-        let checked = it.life.tip_checks.iter().map(|check| &check.commit);
-        it.life.patches.iter().flat_map(|patch| &patch.commits).chain(checked)
+        let checked = it.lifecycle.tip_checks.iter().map(|check| &check.commit);
+        it.lifecycle.patches.iter().flat_map(|patch| &patch.commits).chain(checked)
     });
-    for (commit, holders) in holders_of(site, &heads, commits.cloned().collect()).await? {
-        facts.learn(Look::Holders(commit), Seen::Holders(holders));
+    for (commit, holders) in holders_of(app, &heads, commits.cloned().collect()).await? {
+        facts.learn(Lookup::Holders(commit), Fact::Holders(holders));
     }
     let mut tags = Vec::new();
     for tree in
-        site.lab.settings.trees.iter().filter(|it| it.upstream && followed().next().is_some())
+        app.lab.settings.trees.iter().filter(|it| it.upstream && followed().next().is_some())
     {
         tags.extend(
-            site.mirror.tags_of(&tree.name).await?.into_iter().map(|it| (it.name, it.commit)),
+            app.mirror.tags_of(&tree.name).await?.into_iter().map(|it| (it.name, it.commit)),
         );
     }
     now.tags = digest::of_value(&tags);
@@ -115,7 +115,9 @@ pub async fn follow(site: &Site) -> Result<Vec<Error>> {
             has_tags: now.tags != then.tags,
         };
         let settling = async {
-            site.act(site.consult(&mut facts, |lab| settle(lab, stored, news)).await?).await
+            app.triager()
+                .act(app.triager().consult(&mut facts, |lab| settle(lab, stored, news)).await?)
+                .await
         };
         match settling.await {
             Ok(()) => _ = now.events.insert(stored.id, stored.history.len()),
@@ -124,32 +126,32 @@ pub async fn follow(site: &Site) -> Result<Vec<Error>> {
             }
         }
     }
-    site.act(site.consult(&mut Facts::default(), review_accounts).await?).await?;
+    app.triager().act(app.triager().consult(&mut Facts::default(), review_accounts).await?).await?;
     now.stamp = if errors.is_empty() { stamp } else { String::new() };
-    site.store.change_mark("", |it: &mut Scanned| *it = now).await?;
+    app.store.kv_update("", |it: &mut Scanned| *it = now).await?;
     Ok(errors)
 }
 
-async fn scan_new_commits(site: &Site, heads: &[Head], then: &Scanned) -> Result<Scanned> {
+async fn scan_new_commits(app: &App, heads: &[Head], then: &Scanned) -> Result<Scanned> {
     let mut tips: BTreeSet<String> = heads.iter().map(|it| it.commit.clone()).collect();
     // A head that waits for its bisection may have been rebased away since.
-    let mut tickets = site.store.open_tickets().await?;
-    tickets.retain(|ticket| ticket.duty.submission().is_none());
-    tips.extend(tickets.iter().filter_map(|ticket| ticket.duty.commit()).map(str::to_owned));
-    let (tips, findings) = (Vec::from_iter(tips), site.followed_findings().await?);
-    let as_scanned = |stored: &StoredFinding| (stored.id, stored.life.named_fixes.len());
+    let mut tickets = app.store.open_tickets().await?;
+    tickets.retain(|ticket| ticket.trigger.submission().is_none());
+    tips.extend(tickets.iter().filter_map(|ticket| ticket.trigger.commit()).map(str::to_owned));
+    let (tips, findings) = (Vec::from_iter(tips), app.triager().followed_findings().await?);
+    let as_scanned = |stored: &StoredFinding| (stored.id, stored.lifecycle.named_fixes.len());
     let (followed, scanned) =
         (findings.iter().filter(|it| is_followed(it)), BTreeSet::from_iter(&then.findings));
     let (old, new): (Vec<&StoredFinding>, Vec<_>) =
         followed.clone().partition(|it| scanned.contains(&as_scanned(it)));
     if tips.iter().any(|it| !then.tips.contains(it)) && !old.is_empty() {
-        scan_range(site, &old, (tips.clone(), then.tips.clone()), false).await?;
+        scan_range(app, &old, (tips.clone(), then.tips.clone()), false).await?;
     }
     for stored in new {
         let before = stored.finding.shown.suspect().bases.clone();
         // Without a commit to stop at, the walk would take all of history.
-        if site.mirror.existing(before.clone()).await?.len() == before.len() {
-            scan_range(site, &[stored], (tips.clone(), before), true).await?;
+        if app.mirror.existing(before.clone()).await?.len() == before.len() {
+            scan_range(app, &[stored], (tips.clone(), before), true).await?;
         }
     }
     Ok(Scanned { tips, findings: followed.map(as_scanned).collect(), ..Scanned::default() })
@@ -157,23 +159,28 @@ async fn scan_new_commits(site: &Site, heads: &[Head], then: &Scanned) -> Result
 
 /// `range` is the tips to look from, and those to stop at.
 async fn scan_range(
-    site: &Site,
+    app: &App,
     findings: &[&StoredFinding],
     range: (Vec<String>, Vec<String>),
     are_new: bool,
 ) -> Result<()> {
     let (watchlist, mut facts) = (Watchlist::of(findings), Facts::default());
     let (since, paths) = (watchlist.committed_since, watchlist.paths.clone());
-    let commits = site.mirror.glance(range, since, paths, move |it| watchlist.wants(it)).await?;
+    let commits = app.mirror.glance(range, since, paths, move |it| watchlist.wants(it)).await?;
     for stored in findings {
-        site.act(site.consult(&mut facts, |lab| scan(lab, stored, &commits, are_new)).await?)
+        app.triager()
+            .act(
+                app.triager()
+                    .consult(&mut facts, |lab| scan(lab, stored, &commits, are_new))
+                    .await?,
+            )
             .await?;
     }
     Ok(())
 }
 
 /// Brings the findings up to date with the tree as it is now.
-pub async fn catch_up(site: &Site, tree: &Tree) -> Result<()> {
-    fetch_if_stale(site, tree).await?;
-    follow(site).await.map(drop)
+pub async fn catch_up(app: &App, tree: &Tree) -> Result<()> {
+    fetch_if_stale(app, tree).await?;
+    follow(app).await.map(drop)
 }

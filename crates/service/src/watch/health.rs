@@ -6,41 +6,37 @@ use slowhound_model::error::{Error, Result};
 use slowhound_model::health::Health;
 use slowhound_os::clock::{self, HOUR};
 
-use crate::work::Site;
+use crate::app::App;
 
 /// With the others of their pools.
-fn machines_of(site: &Site) -> BTreeSet<&String> {
-    let settings = &site.lab.settings;
+fn machines_of(app: &App) -> BTreeSet<&String> {
+    let settings = &app.lab.settings;
     let named: BTreeSet<&String> = settings.trees.iter().flat_map(|tree| &tree.machines).collect();
     named.iter().flat_map(|it| settings.pools.mates_of(it)).chain(named.iter().copied()).collect()
 }
 
 /// A machine that only shares bisections screens no base of its own, nor does one that was lost first.
-async fn inherit_reference(
-    site: &Site,
-    machine: &str,
-    all: &BTreeMap<String, Health>,
-) -> Result<()> {
-    let mut mates = site.lab.settings.pools.mates_of(machine);
+async fn inherit_reference(app: &App, machine: &str, all: &BTreeMap<String, Health>) -> Result<()> {
+    let mut mates = app.lab.settings.pools.mates_of(machine);
     let is_named =
-        site.lab.settings.trees.iter().flat_map(|it| &it.machines).any(|it| it == machine);
+        app.lab.settings.trees.iter().flat_map(|it| &it.machines).any(|it| it == machine);
     let is_sick = all.get(machine).is_some_and(|it| it.quarantine.is_some());
     match mates.find_map(|mate| all.get(mate)?.reference.clone()).filter(|_| !is_named || is_sick) {
         Some(reference) => {
-            site.store.change_mark(machine, |it: &mut Health| it.reference = Some(reference)).await
+            app.store.kv_update(machine, |it: &mut Health| it.reference = Some(reference)).await
         }
         None => Ok(()),
     }
 }
 
 /// A process that `has_just_started` checks a quarantined machine at once: it may have been mended.
-pub async fn file_due_checks(site: &Site, has_just_started: bool) -> Result<()> {
-    let every = site.lab.settings.serving.health_every.as_secs() as i64;
-    let all = site.store.marks::<Health>().await?;
-    for machine in machines_of(site) {
+pub async fn file_due_checks(app: &App, has_just_started: bool) -> Result<()> {
+    let every = app.lab.settings.serving.health_every.as_secs() as i64;
+    let all = app.store.kv_all::<Health>().await?;
+    for machine in machines_of(app) {
         let health = all.get(machine).cloned().unwrap_or_default();
         if health.reference.is_none() {
-            inherit_reference(site, machine, &all).await?;
+            inherit_reference(app, machine, &all).await?;
         }
         let wait = match health.quarantine {
             Some(_) if has_just_started => 0,
@@ -48,18 +44,18 @@ pub async fn file_due_checks(site: &Site, has_just_started: bool) -> Result<()> 
             None => every,
         };
         if health.checked_at.is_none_or(|last| last.abs_diff(clock::now()) >= wait as u64) {
-            site.file_check(machine).await?;
+            app.triager().file_check(machine).await?;
         }
     }
     Ok(())
 }
 
 /// Those that the checks have imposed.
-pub async fn quarantines(site: &Site) -> Result<Vec<Error>> {
+pub async fn quarantines(app: &App) -> Result<Vec<Error>> {
     let mut errors = Vec::new();
-    for machine in machines_of(site) {
+    for machine in machines_of(app) {
         let quarantine =
-            site.store.mark::<Health>(machine).await?.quarantine.filter(|it| !it.by_owner);
+            app.store.kv_get::<Health>(machine).await?.quarantine.filter(|it| !it.by_owner);
         errors.extend(
             quarantine.map(|it| Error::lab(format!("{machine} is quarantined: {}", it.reason))),
         );

@@ -6,9 +6,9 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::Result;
 use slowhound_model::refs::Head;
-use slowhound_store::Mark;
+use slowhound_store::KvValue;
 
-use crate::work::Site;
+use crate::app::App;
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 struct Holders {
@@ -17,7 +17,7 @@ struct Holders {
     branches: BTreeMap<String, (String, Vec<usize>)>,
 }
 
-impl Mark for Holders {
+impl KvValue for Holders {
     const KIND: &str = "holders";
 }
 
@@ -26,11 +26,11 @@ fn name_of(head: &Head) -> String {
 }
 
 pub async fn holders_of(
-    site: &Site,
+    app: &App,
     heads: &[Head],
     commits: BTreeSet<String>,
 ) -> Result<BTreeMap<String, Vec<Head>>> {
-    let (mirror, then) = (&site.mirror, site.store.mark::<Holders>("").await?);
+    let (mirror, then) = (&app.mirror, app.store.kv_get::<Holders>("").await?);
     let mut holders: BTreeMap<String, Vec<Head>> =
         commits.iter().map(|it| (it.clone(), Vec::new())).collect();
     let earlier: HashSet<&String> = then.commits.iter().collect();
@@ -77,8 +77,8 @@ pub async fn holders_of(
         own.iter().for_each(|head| now.branches.entry(name_of(head)).or_default().1.push(place));
     }
     // A branch that has moved during the look is asked about anew.
-    if now != then && (new.is_empty() || super::follow::heads_of(site).await? == heads) {
-        site.store.change_mark("", |it: &mut Holders| *it = now).await?;
+    if now != then && (new.is_empty() || super::follow::heads_of(app).await? == heads) {
+        app.store.kv_update("", |it: &mut Holders| *it = now).await?;
     }
     Ok(holders)
 }

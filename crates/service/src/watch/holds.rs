@@ -4,28 +4,28 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use slowhound_model::error::{Error, Result};
 use slowhound_model::health::Health;
-use slowhound_model::ticket::{Duty, Ticket};
+use slowhound_model::ticket::{Ticket, Trigger};
 
-use crate::work::Site;
+use crate::app::App;
 
 pub struct Holds<'a> {
-    site: &'a Site,
+    app: &'a App,
     spent_trees: BTreeSet<String>,
     /// The machines that are quarantined or reserved.
     out: BTreeMap<String, Health>,
 }
 
 impl<'a> Holds<'a> {
-    pub async fn on(site: &'a Site) -> Result<Self> {
-        let mut out = site.store.marks::<Health>().await?;
+    pub async fn on(app: &'a App) -> Result<Self> {
+        let mut out = app.store.kv_all::<Health>().await?;
         out.retain(|_, health| health.absence().is_some());
-        Ok(Self { site, spent_trees: site.spent_trees().await?, out })
+        Ok(Self { app, spent_trees: app.queries().spent_trees().await?, out })
     }
 
     /// Its own, or while that is out another of its pool. None if the ticket has to wait.
     pub fn machine_for(&self, ticket: &Ticket) -> Option<String> {
         let own = &ticket.machine;
-        if ticket.duty == Duty::Health {
+        if ticket.trigger == Trigger::Health {
             return self
                 .out
                 .get(own)
@@ -38,9 +38,9 @@ impl<'a> Holds<'a> {
         if !self.out.contains_key(own) {
             return Some(own.clone());
         }
-        let lab = &self.site.lab;
+        let lab = &self.app.lab;
         let may_boot = |name: &str| {
-            ticket.duty.submission().is_none()
+            ticket.trigger.submission().is_none()
                 || lab.machine(name).is_ok_and(|it| it.require_fit_for_untrusted().is_ok())
         };
         let mut mates = lab.settings.pools.mates_of(own);
@@ -49,7 +49,7 @@ impl<'a> Holds<'a> {
 
     /// Why a request of the ticket cannot go on with these machines, if all are out.
     pub fn strand(&self, ticket: &Ticket, machines: &[String]) -> Option<Error> {
-        let first = machines.first().filter(|_| ticket.duty != Duty::Health)?;
+        let first = machines.first().filter(|_| ticket.trigger != Trigger::Health)?;
         let error = Error::lab(format!("{first} is {}", self.out.get(first)?.absence()?));
         machines.iter().all(|it| self.out.contains_key(it)).then_some(error)
     }

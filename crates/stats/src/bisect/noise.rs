@@ -55,7 +55,7 @@ const SHAPES: [(Shape, f64); 5] = [
 const WIDTHS: [(f64, f64); 5] = [(0.6, 0.12), (0.8, 0.25), (1.05, 0.35), (1.4, 0.2), (2.0, 0.08)];
 
 /// Unrelated commits and layouts move the result too, even where boots repeat exactly.
-const LEAST_WIDTH: f64 = 0.04;
+const MIN_WIDTH: f64 = 0.04;
 const WIDTHS_BESIDE_THE_STEP: [(f64, f64); 2] = [(0.2, 0.05), (0.5, 0.02)];
 
 /// For a steady machine and a restless one: the prior, the drift in variances of a boot, and the
@@ -64,7 +64,7 @@ const TEMPERS: [(f64, f64, f64); 2] = [(0.75, 0.00002, 0.0002), (0.25, 0.04, 0.0
 
 /// `width` is a guess at the deviation of one boot.
 pub fn kinds_of_noise(width: f64) -> Vec<Noise> {
-    let width = width.max(LEAST_WIDTH);
+    let width = width.max(MIN_WIDTH);
     let near = WIDTHS.into_iter().map(|(factor, prior)| (factor * width, prior));
     let wider = WIDTHS_BESIDE_THE_STEP.into_iter().filter(|wider| wider.0 > 2.5 * width);
     let mut kinds = Vec::new();

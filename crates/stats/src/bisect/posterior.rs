@@ -9,10 +9,10 @@ use super::tracker::{Level, StepEstimate};
 use crate::evidence::Forecast;
 
 /// Drift turns back in the end, so a level grows no more doubtful after this many boots.
-const MOST_IDLE: usize = 40;
+const MAX_IDLE: usize = 40;
 
 /// No account is ever ruled out, so that the search can return to it.
-const LEAST_FIT: f64 = 1e-60;
+const MIN_FIT: f64 = 1e-60;
 
 pub struct Prior {
     /// By commit, in any unit. Zero rules a commit out.
@@ -148,7 +148,7 @@ impl Posterior {
 
     /// Time has passed, in which the machines may have drifted.
     pub fn pause(&mut self) {
-        self.clocks.iter_mut().for_each(|clock| *clock += MOST_IDLE);
+        self.clocks.iter_mut().for_each(|clock| *clock += MAX_IDLE);
     }
 
     /// Its index, and the boots from its last sample to the machine's next.
@@ -156,7 +156,7 @@ impl Posterior {
         let is_it = |known: &Baseline| (known.machine, known.stratum) == (machine, stratum);
         let index = self.baselines.iter().position(is_it)?;
         let idle = self.clocks[machine] + 1 - self.baselines[index].seen_at;
-        Some((index, idle.min(MOST_IDLE) as f64))
+        Some((index, idle.min(MAX_IDLE) as f64))
     }
 
     /// The commit's place among the booted ones. A new one splits the groups that it cuts.
@@ -199,7 +199,7 @@ impl Posterior {
         let scale = 1.0 / self.groups.iter().map(|group| group.chance).sum::<f64>();
         for group in &mut self.groups {
             group.chance *= scale;
-            group.fits.iter_mut().for_each(|fit| fit.0 = (fit.0 * scale).max(LEAST_FIT));
+            group.fits.iter_mut().for_each(|fit| fit.0 = (fit.0 * scale).max(MIN_FIT));
         }
     }
 

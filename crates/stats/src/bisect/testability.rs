@@ -13,7 +13,7 @@ pub enum Testability {
 const CHANCE_AMID_BROKEN: f64 = 0.15;
 
 /// After this many untestable commits in a row, a stretch is no longer searched for a gap.
-const MOST_UNTESTABLE: usize = 16;
+const MAX_UNTESTABLE: usize = 16;
 
 /// By commit; None if all that were tried work. Breakage comes in stretches, so the chance runs
 /// between those of the nearest tried commits.
@@ -43,7 +43,7 @@ pub fn presume_broken_stretches(standings: &mut [Testability]) {
     for stretch in standings.split_mut(|&standing| standing == Testability::Works) {
         let broken: Vec<usize> =
             (0..stretch.len()).filter(|&at| stretch[at] == Testability::Untestable).collect();
-        if broken.len() >= MOST_UNTESTABLE {
+        if broken.len() >= MAX_UNTESTABLE {
             stretch[broken[0]..broken[broken.len() - 1]].fill(Testability::Untestable);
         }
     }

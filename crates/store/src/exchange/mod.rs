@@ -21,7 +21,7 @@ pub use lkp::LkpReading;
 const LARGEST_FILE: u64 = 64 << 20;
 
 /// Of benchmarks, and of systems, in one file.
-const MOST_NAMES: usize = 100_000;
+const MAX_NAMES: usize = 100_000;
 
 /// Says what is wrong with a file, without naming it.
 type Flaw = String;

@@ -9,7 +9,7 @@ use slowhound_model::text;
 use super::{Flaw, quoted};
 
 const DEEPEST: usize = 32;
-const MOST_ELEMENTS: usize = 1_000_000;
+const MAX_ELEMENTS: usize = 1_000_000;
 
 #[derive(Default)]
 pub struct Element {
@@ -48,8 +48,8 @@ pub fn root_of(text: &str) -> Result<Element, Flaw> {
             Event::Start(_) if open.len() > DEEPEST => {
                 return Err(flaw(&format!("the XML is nested deeper than the limit of {DEEPEST}")));
             }
-            Event::Start(_) if count == MOST_ELEMENTS => {
-                return Err(format!("the XML has more elements than the limit of {MOST_ELEMENTS}"));
+            Event::Start(_) if count == MAX_ELEMENTS => {
+                return Err(format!("the XML has more elements than the limit of {MAX_ELEMENTS}"));
             }
             Event::Start(start) => {
                 let name = start.name().as_ref().to_owned();

@@ -19,7 +19,7 @@ use slowhound_model::text;
 
 pub use location::{Bucket, Location};
 
-use crate::parcels::Parcel;
+use crate::artifacts::Artifact;
 
 const CHUNK_BYTES: u64 = 8 << 20;
 
@@ -42,12 +42,12 @@ pub enum Fetched {
 
 /// An object, as a listing shows it.
 pub struct Listed {
-    pub parcel: Parcel,
+    pub artifact: Artifact,
     pub written_at: i64,
 }
 
-fn key_of(parcel: &Parcel) -> Key {
-    Key::from(format!("{}.{}", parcel.name, parcel.sha256))
+fn key_of(artifact: &Artifact) -> Key {
+    Key::from(format!("{}.{}", artifact.name, artifact.sha256))
 }
 
 impl Objects {
@@ -79,7 +79,7 @@ impl Objects {
     }
 
     /// Of any size: it is never in memory whole.
-    pub async fn put(&self, name: &str, path: &Path) -> Result<Parcel> {
+    pub async fn put(&self, name: &str, path: &Path) -> Result<Artifact> {
         let (mut hash, mut bytes) = (Sha256::new(), 0);
         let mut file = File::open(path).or_lab_at("read", path)?;
         let hashing = || {
@@ -90,18 +90,18 @@ impl Objects {
             std::io::Result::Ok(())
         };
         slowhound_os::process::blocking(hashing).or_lab_at("read", path)?;
-        let parcel = Parcel { name: name.into(), sha256: hex::encode(hash.finalize()), bytes };
-        let (file, key) = (File::open(path).or_lab_at("read", path)?, key_of(&parcel));
+        let artifact = Artifact { name: name.into(), sha256: hex::encode(hash.finalize()), bytes };
+        let (file, key) = (File::open(path).or_lab_at("read", path)?, key_of(&artifact));
         // A task of its own, so that an upload whose caller is cancelled still ends one way or the other.
         tokio::spawn(self.clone().upload(file, key)).await.or_lab_at("upload", path)??;
-        Ok(parcel)
+        Ok(artifact)
     }
 
     async fn upload(self, mut file: File, key: Key) -> Result<()> {
         let failure = |cause| self.failure("write to", &cause);
         let mut writer = BufWriter::new(Arc::clone(&self.store), key);
         let writing = async {
-            while let Some(chunk) = next_chunk(&mut file).or_lab("cannot read a parcel")? {
+            while let Some(chunk) = next_chunk(&mut file).or_lab("cannot read an artifact")? {
                 writer.put(chunk.into()).await.map_err(failure)?;
             }
             Ok(())
@@ -119,9 +119,9 @@ impl Objects {
         })
     }
 
-    pub async fn get(&self, parcel: &Parcel, path: &Path) -> Result<Fetched> {
+    pub async fn get(&self, artifact: &Artifact, path: &Path) -> Result<Fetched> {
         let failure = |cause| self.failure("read", &cause);
-        let mut chunks = match self.store.get(&key_of(parcel)).await {
+        let mut chunks = match self.store.get(&key_of(artifact)).await {
             Err(object_store::Error::NotFound { .. }) => return Ok(Fetched::Missing),
             found => found.map_err(failure)?.into_stream(),
         };
@@ -130,12 +130,12 @@ impl Objects {
             hash.update(&chunk);
             file.write_all(&chunk).or_lab_at("write", path)?;
         }
-        let is_whole = hex::encode(hash.finalize()) == parcel.sha256;
+        let is_whole = hex::encode(hash.finalize()) == artifact.sha256;
         Ok(if is_whole { Fetched::Whole } else { Fetched::Damaged })
     }
 
-    pub async fn delete(&self, parcel: &Parcel) -> Result<()> {
-        match self.store.delete(&key_of(parcel)).await {
+    pub async fn delete(&self, artifact: &Artifact) -> Result<()> {
+        match self.store.delete(&key_of(artifact)).await {
             Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
             Err(cause) => Err(self.failure("delete from", &cause)),
         }
@@ -147,9 +147,9 @@ impl Objects {
         let own = |object: object_store::ObjectMeta| {
             let (name, sha256) = object.location.as_ref().rsplit_once('.')?;
             hex::decode(sha256).ok().filter(|hash| hash.len() == Sha256::output_size())?;
-            let parcel =
-                Parcel { name: name.into(), sha256: sha256.into(), bytes: object.size as i64 };
-            Some(Listed { parcel, written_at: object.last_modified.timestamp() })
+            let artifact =
+                Artifact { name: name.into(), sha256: sha256.into(), bytes: object.size as i64 };
+            Some(Listed { artifact, written_at: object.last_modified.timestamp() })
         };
         Ok(listed
             .map_err(|cause| self.failure("list", &cause))?

@@ -1,7 +1,7 @@
 //! The search for a commit that changes speed, and the checks before it is blamed.
 
-use rand::rngs::StdRng;
 use rand::SeedableRng;
+use rand::rngs::StdRng;
 use slowhound_model::error::{Code, Error};
 use slowhound_model::request::{
     Alert, Answer, BisectOutcome, Boot, CheckKind, CheckResult, Decision, Facts, FailureKind,
@@ -12,7 +12,7 @@ use slowhound_stats::Verdict;
 
 use super::{Lab, MERGED, Working, answer_to, blamed, line, slower_at};
 use crate::plan::Planner;
-use crate::plan::claim::losses_without_culprit;
+use crate::plan::change::losses_without_culprit;
 use crate::plan::simulation::{World, simulate};
 
 #[test]
@@ -28,7 +28,7 @@ fn every_commit_of_a_graph_with_a_merge_can_be_found() {
 fn a_merge_is_blamed_only_after_pairs_against_both_parents_and_across_its_branch() {
     let facts = slower_at("m").facts_of(&bisection(MERGED, &["a"]));
     let bases = facts.decisions.iter().filter_map(|decision| match decision {
-        Decision::Compare { ends, trial: Some(_) } => ends.base.commit(),
+        Decision::Compare { ends, experiment: Some(_) } => ends.base.commit(),
         _ => None,
     });
     assert_eq!(bases.collect::<Vec<_>>(), ["4", "1", "s3"]);

@@ -8,7 +8,7 @@ use slowhound_stats::Verdict;
 
 use super::{Lab, MERGED, answer_to, blamed, line, slower_at};
 use crate::plan::answer::answer_of;
-use crate::plan::claim::losses_without_culprit;
+use crate::plan::change::losses_without_culprit;
 
 fn watched(sketch: &str, cases: &[&str]) -> Request {
     let origin = Origin { tree: "t".into(), branch: "b".into(), base_release: "v1.0".into() };

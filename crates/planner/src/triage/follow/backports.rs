@@ -4,7 +4,7 @@ use std::ops::ControlFlow::Continue;
 
 use slowhound_model::finding::{Event, Kind, Patch};
 use slowhound_model::notice::Notice;
-use slowhound_model::ticket::{Duty, Ticket};
+use slowhound_model::ticket::{Ticket, Trigger};
 
 use super::{Follower, Spread};
 use crate::triage::{Action, Looking};
@@ -13,23 +13,23 @@ impl Follower<'_> {
     pub(super) fn report_backports(&mut self, spread: &Spread) -> Looking<()> {
         let (id, is_measured) = (self.stored.id, self.finding.shown.result().is_some());
         let backports: Vec<String> =
-            self.life.patches.iter().flat_map(|it| it.backports.clone()).collect();
+            self.lifecycle.patches.iter().flat_map(|it| it.backports.clone()).collect();
         if backports.is_empty()
-            || self.life.is_owners_word
+            || self.lifecycle.is_owners_word
             || self.finding.kind() == Kind::Improvement
         {
             return Continue(());
         }
         // Whether there is a fix is known once its measurement has ended.
         let is_pending =
-            |it: &Ticket| matches!(it.duty, Duty::Patch { finding, .. } if finding == id);
+            |it: &Ticket| matches!(it.trigger, Trigger::Patch { finding, .. } if finding == id);
         let is_filed =
             self.actions.iter().any(|it| matches!(it, Action::File(ticket) if is_pending(ticket)));
         let is_tried = |patch: &Patch| {
             let mut events = self.stored.history.iter();
             patch.share.is_some() || events.any(|it| matches!(&it.1, Event::Unmeasured { commit, .. } if patch.commits.contains(commit)))
         };
-        if (is_filed && !self.life.patches.iter().all(is_tried))
+        if (is_filed && !self.lifecycle.patches.iter().all(is_tried))
             || self.lab.facts.open_tickets()?.iter().any(is_pending)
         {
             return Continue(());

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::ops::ControlFlow::Continue;
 
 use slowhound_model::finding::{
-    Event, Kind, MOST_LEFT, Patch, State, StoredFinding, TipCheck, plain_share,
+    Event, Kind, MAX_LEFT, Patch, State, StoredFinding, TipCheck, plain_share,
 };
 use slowhound_model::refs::{Head, Version};
 
@@ -32,7 +32,7 @@ pub fn settle(lab: Lab, stored: &StoredFinding, news: News) -> Looking<Vec<Actio
     // A fix counts where the culprit does most harm: upstream, or else where it was found. But a
     // backport may be slow where its original is not.
     let found = &it.finding.shown.suspect().head;
-    let is_of_stable = it.life.patches.iter().any(|patch| patch.backports.contains(found));
+    let is_of_stable = it.lifecycle.patches.iter().any(|patch| patch.backports.contains(found));
     let rank = |head: &Head| {
         (!(is_of_stable && it.is_origin(head)), !lab.is_upstream(&head.tree), !it.is_origin(head))
     };
@@ -42,12 +42,13 @@ pub fn settle(lab: Lab, stored: &StoredFinding, news: News) -> Looking<Vec<Actio
     let home = homes.min_by(|a, b| spread.left_in(a).total_cmp(&spread.left_in(b)));
 
     if let Some(head) = holders.iter().find(|head| lab.is_upstream(&head.tree))
-        && (news.has_tags || news.has_events || !it.life.is_merged)
+        && (news.has_tags || news.has_events || !it.lifecycle.is_merged)
     {
         it.note_merge(head)?;
     }
     it.measure_patches(&spread, &holders)?;
-    let has_open_ties = (news.has_events || !it.life.withheld.is_empty()) && it.measure_ties()?;
+    let has_open_ties =
+        (news.has_events || !it.lifecycle.withheld.is_empty()) && it.measure_ties()?;
     match stored.awaits_recheck() {
         true => it.measure_again()?,
         false => it.report_backports(&spread)?,
@@ -65,15 +66,16 @@ pub fn settle(lab: Lab, stored: &StoredFinding, news: News) -> Looking<Vec<Actio
 impl Follower<'_> {
     /// A fix that did not say so was first found as an improvement.
     fn mended_loss(&self) -> Looking<Option<i64>> {
-        if self.finding.kind() != Kind::Improvement || self.life.is_owners_word {
+        if self.finding.kind() != Kind::Improvement || self.lifecycle.is_owners_word {
             return Continue(None);
         }
         let is_it = |patch: &Patch| {
             patch.is_fix && self.stored.sightings().any(|it| it.fingerprint.patch == patch.id)
         };
         let mut losses = self.lab.facts.findings()?.iter().filter(|it| super::is_followed(it));
-        let loss = losses
-            .find(|it| it.finding.kind() == Kind::Regression && it.life.patches.iter().any(is_it));
+        let loss = losses.find(|it| {
+            it.finding.kind() == Kind::Regression && it.lifecycle.patches.iter().any(is_it)
+        });
         Continue(loss.map(|it| it.id))
     }
 
@@ -92,12 +94,12 @@ impl Follower<'_> {
 
     /// The latest that the branch has, unless a patch has come since that brings the loss back.
     fn tip_check_in(&self, spread: &Spread, head: &Head) -> Looking<Option<TipCheck>> {
-        for (place, check) in self.life.tip_checks.iter().enumerate().rev() {
+        for (place, check) in self.lifecycle.tip_checks.iter().enumerate().rev() {
             if self.lab.facts.holders(&check.commit)?.contains(head) {
                 let is_stale = spread
                     .in_head(head)
                     .any(|it| it.does_harm() && !check.patches.contains(&it.id));
-                let is_doubted = !check.is_gone && place < self.life.checks_before_doubt;
+                let is_doubted = !check.is_gone && place < self.lifecycle.checks_before_doubt;
                 return Continue((!is_stale && !is_doubted).then(|| check.clone()));
             }
         }
@@ -115,29 +117,29 @@ impl Follower<'_> {
         });
         let seems_gone = self.is_recovered(presumed);
         // A fix's own pairs may understate it, so only the tip can tell whether a small rest is one.
-        let may_be_gone = seems_gone || presumed <= MOST_LEFT;
-        let stays_fixed = self.life.state == State::Fixed && may_be_gone && !is_current;
+        let may_be_gone = seems_gone || presumed <= MAX_LEFT;
+        let stays_fixed = self.lifecycle.state == State::Fixed && may_be_gone && !is_current;
         // The tip is believed where it and the fixes disagree.
         let left = check
             .as_ref()
             .filter(|_| is_gone != seems_gone && (is_gone || is_current))
             .map_or(presumed, |it| it.left);
         // A rebase takes the measured commit away, and perhaps an unknown fix with it.
-        let was_gone = self.life.tip_checks.last().is_some_and(|it| {
+        let was_gone = self.lifecycle.tip_checks.last().is_some_and(|it| {
             check.is_none()
                 && self.stored.may_return_unseen(it)
                 && spread.in_head(home).all(|own| it.patches.contains(&own.id))
         });
         let step = self.finding.shown.result().map_or(1.0, |it| it.judgement.step().0);
         let percent = (100.0 * (1.0 - plain_share(left, step))).round().clamp(0.0, 100.0) as u32;
-        if percent != self.life.recovered_pct && !was_gone && (seems_gone || !stays_fixed) {
+        if percent != self.lifecycle.recovered_pct && !was_gone && (seems_gone || !stays_fixed) {
             self.record(Event::Recovered { percent, tree: Some(home.tree.clone()) });
         }
         match self.finding.kind() {
             // Only a head that works shows that a breakage is fixed, and only its account that a
             // loss without a culprit is.
-            Kind::Build | Kind::Boot | Kind::Test if self.life.state == State::Fixed => {}
-            _ if self.finding.is_without_culprit() && self.life.state == State::Fixed => {}
+            Kind::Build | Kind::Boot | Kind::Test if self.lifecycle.state == State::Fixed => {}
+            _ if self.finding.is_without_culprit() && self.lifecycle.state == State::Fixed => {}
             Kind::Improvement if seems_gone => {
                 self.move_to(State::Dropped, format!("{place} has lost the gain again"), tree)
             }
@@ -146,14 +148,15 @@ impl Follower<'_> {
                 format!("the loss was measured to be gone from {place}"),
                 tree,
             ),
-            _ if stays_fixed || (self.life.state == State::Fixed && was_gone) => {}
+            _ if stays_fixed || (self.lifecycle.state == State::Fixed && was_gone) => {}
             _ => self.move_to(State::Open, format!("{place} has it"), tree),
         }
 
-        let is_open = self.life.state == State::Open && !has_open_ties;
+        let is_open = self.lifecycle.state == State::Open && !has_open_ties;
         let is_loss = self.finding.kind() == Kind::Regression;
-        let is_unsure = (is_open && (may_be_gone || !self.life.withheld.is_empty()) && !is_current)
-            || (was_gone && self.life.state == State::Fixed);
+        let is_unsure =
+            (is_open && (may_be_gone || !self.lifecycle.withheld.is_empty()) && !is_current)
+                || (was_gone && self.lifecycle.state == State::Fixed);
         if is_loss && is_unsure {
             self.measure_tip(home)?;
         } else if is_open {
@@ -163,7 +166,7 @@ impl Follower<'_> {
     }
 
     fn release_reports(&mut self) {
-        for (request, version) in self.life.withheld.clone() {
+        for (request, version) in self.lifecycle.withheld.clone() {
             let Some(seen) = self.stored.sightings().find(|it| it.request == request) else {
                 continue;
             };
@@ -185,7 +188,7 @@ impl Follower<'_> {
     fn note_drop(&mut self) -> Looking<()> {
         let is_stale =
             self.stored.history.last().is_some_and(|last| last.0 + SUBMITTED_FOR < self.lab.now);
-        if self.life.state != State::Open {
+        if self.lifecycle.state != State::Open {
             return Continue(());
         }
         if self.stored.is_only_submitted() && is_stale {
@@ -200,7 +203,7 @@ impl Follower<'_> {
             .origin
             .as_ref()
             .filter(|it| self.lab.settings.watches(&it.tree, &it.branch));
-        let Some(origin) = origin.filter(|_| !self.life.is_merged) else {
+        let Some(origin) = origin.filter(|_| !self.lifecycle.is_merged) else {
             return Continue(());
         };
         for tree in self.lab.settings.trees() {
@@ -219,14 +222,15 @@ impl Follower<'_> {
     }
 
     fn note_merge(&mut self, upstream: &Head) -> Looking<()> {
-        let (lab, life) = (self.lab, &self.life);
+        let (lab, lifecycle) = (self.lab, &self.lifecycle);
         let mut tags = Vec::from_iter(lab.facts.tags(&upstream.tree)?);
-        let mut culprits = life.culprits();
-        culprits
-            .retain(|commit| life.patches.iter().all(|patch| !patch.backports.contains(commit)));
+        let mut culprits = lifecycle.culprits();
+        culprits.retain(|commit| {
+            lifecycle.patches.iter().all(|patch| !patch.backports.contains(commit))
+        });
         culprits.reverse();
         // A tag may have been moved or deleted.
-        if let Some(tag) = tags.iter().find(|tag| Some(&tag.name) == life.merged_in.as_ref())
+        if let Some(tag) = tags.iter().find(|tag| Some(&tag.name) == lifecycle.merged_in.as_ref())
             && lab.first_in(&culprits, &tag.commit)?.is_some()
         {
             return Continue(());
@@ -238,7 +242,7 @@ impl Follower<'_> {
             let Some(commit) = lab.first_in(&culprits, &tag.commit)?.cloned() else { break };
             (first, culprits) = (Some(tag.name.clone()), vec![commit]);
         }
-        if !life.is_merged || first != life.merged_in {
+        if !lifecycle.is_merged || first != lifecycle.merged_in {
             self.record(Event::Merged { tree: upstream.tree.clone(), tag: first });
         }
         Continue(())

@@ -2,15 +2,15 @@
 
 use std::ops::ControlFlow::Continue;
 
-use slowhound_model::finding::{Event, FixClaim, State, StoredFinding};
+use slowhound_model::finding::{Event, FixSource, State, StoredFinding};
 use slowhound_model::refs::Head;
-use slowhound_model::ticket::{Class, Duty, Ticket, TicketOutcome};
+use slowhound_model::ticket::{Class, Ticket, TicketOutcome, Trigger};
 
 use super::{Follower, Spread};
 use crate::triage::{Action, Looking};
 
 /// Tips that could not tell. After these, only a release is measured again.
-const MOST_UNDECIDED: usize = 3;
+const MAX_UNDECIDED: usize = 3;
 
 impl Follower<'_> {
     /// What a private tree has must not show among a public one's requests.
@@ -18,7 +18,7 @@ impl Follower<'_> {
         &self,
         stored: &StoredFinding,
         seen_in: &str,
-        duty: Duty,
+        trigger: Trigger,
         key: &impl serde::Serialize,
     ) -> Looking<Box<Ticket>> {
         let is_public = |tree: &str| self.lab.settings.tree(tree).is_some_and(|it| it.is_public);
@@ -27,7 +27,7 @@ impl Follower<'_> {
         let ticket = Ticket::new(
             tree,
             &self.lab.machine_for(stored)?,
-            duty,
+            trigger,
             Class::Confirming,
             self.lab.now,
         );
@@ -43,15 +43,15 @@ impl Follower<'_> {
             let Some(head) = holders.iter().find(|head| heads.contains(head)) else { continue };
             let Some(commit) = self.first_in(&patch.commits, head)? else { continue };
             let asked = self.stored.history.iter().filter(|it| {
-                matches!(&it.1, Event::FixSeen { by: FixClaim::Owner, patch: own, .. } if *own == patch.id)
+                matches!(&it.1, Event::FixSeen { by: FixSource::Owner, patch: own, .. } if *own == patch.id)
             });
-            let duty = Duty::Patch {
+            let trigger = Trigger::Patch {
                 finding: self.stored.id,
                 patch: patch.id.clone(),
                 commit,
                 tip: head.commit.clone(),
             };
-            let ticket = self.ticket_for(self.stored, &head.tree, duty, &asked.count())?;
+            let ticket = self.ticket_for(self.stored, &head.tree, trigger, &asked.count())?;
             self.actions.push(Action::File(ticket));
         }
         Continue(())
@@ -63,9 +63,13 @@ impl Follower<'_> {
         for ([loss, gain], seen) in &ties {
             let commit = seen.shown.suspect().head.clone();
             let seen_in = seen.origin.as_ref().map_or("", |it| &it.tree);
-            let duty = Duty::Tie { finding: loss.id, gain: gain.id, commit };
-            let ticket =
-                self.ticket_for(loss, seen_in, duty, &(loss.life.state, loss.history.len()))?;
+            let trigger = Trigger::Tie { finding: loss.id, gain: gain.id, commit };
+            let ticket = self.ticket_for(
+                loss,
+                seen_in,
+                trigger,
+                &(loss.lifecycle.state, loss.history.len()),
+            )?;
             // Else the reports would wait for it for ever.
             let is_given_up = self.lab.facts.slot(&ticket.slot)?.first().is_some_and(|it| {
                 it.key == ticket.key
@@ -73,7 +77,7 @@ impl Follower<'_> {
             });
             let untied = Event::Untied {
                 finding: loss.id,
-                was_fixed: loss.life.state == State::Fixed,
+                was_fixed: loss.lifecycle.state == State::Fixed,
                 is_in_doubt: true,
                 reason: "its measurement was given up".to_owned(),
                 tree: loss.finding.origin.as_ref().map(|it| it.tree.clone()),
@@ -93,18 +97,19 @@ impl Follower<'_> {
         let since = latest_first.take_while(|it| {
             !matches!(it, Event::Measured { .. } | Event::AtTip { .. } | Event::Found { .. })
         });
-        if since.filter(|it| matches!(it, Event::Unmeasured { .. })).count() >= MOST_UNDECIDED {
+        if since.filter(|it| matches!(it, Event::Unmeasured { .. })).count() >= MAX_UNDECIDED {
             return Continue(());
         }
         let findings = self.lab.facts.findings()?;
         let others = findings.iter().filter(|it| it.finding.case.name == self.finding.case.name);
-        let knowledge: Vec<_> =
-            others.map(|it| (it.id, it.life.untied.len(), it.life.patches.len())).collect();
-        let shares: Vec<Option<f64>> = self.life.patches.iter().map(|it| it.share).collect();
+        let knowledge: Vec<_> = others
+            .map(|it| (it.id, it.lifecycle.untied.len(), it.lifecycle.patches.len()))
+            .collect();
+        let shares: Vec<Option<f64>> = self.lifecycle.patches.iter().map(|it| it.share).collect();
         let (commit, branch) = (head.commit.clone(), (head.tree.clone(), head.branch.clone()));
-        let duty = Duty::Tip { finding: self.stored.id, branch, commit };
+        let trigger = Trigger::Tip { finding: self.stored.id, branch, commit };
         let ticket =
-            self.ticket_for(self.stored, &head.tree, duty, &(&head.commit, knowledge, shares))?;
+            self.ticket_for(self.stored, &head.tree, trigger, &(&head.commit, knowledge, shares))?;
         self.actions.push(Action::File(ticket));
         Continue(())
     }
@@ -113,10 +118,10 @@ impl Follower<'_> {
     pub(super) fn measure_again(&mut self) -> Looking<()> {
         let told =
             self.stored.sightings().find(|it| it.origin.is_some() || it.submission.is_some());
-        let Some(told) = told.filter(|_| self.life.state != State::Dropped) else {
+        let Some(told) = told.filter(|_| self.lifecycle.state != State::Dropped) else {
             return Continue(());
         };
-        let duty = Duty::Finding {
+        let trigger = Trigger::Finding {
             finding: self.stored.id,
             commit: self.finding.shown.suspect().head.clone(),
         };
@@ -125,7 +130,7 @@ impl Follower<'_> {
         self.actions.push(Action::File(Box::new(Ticket::new(
             tree,
             &machine,
-            duty,
+            trigger,
             Class::Confirming,
             self.lab.now,
         ))));

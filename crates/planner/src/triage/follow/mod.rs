@@ -8,7 +8,7 @@ mod scan;
 
 use std::ops::ControlFlow::Continue;
 
-use slowhound_model::finding::{Event, Finding, Life, Patch, State, StoredFinding};
+use slowhound_model::finding::{Event, Finding, Lifecycle, Patch, State, StoredFinding};
 use slowhound_model::refs::Head;
 
 pub use fate::{News, settle};
@@ -23,7 +23,7 @@ struct Follower<'a> {
     stored: &'a StoredFinding,
     finding: &'a Finding,
     /// With the events among the actions.
-    life: Life,
+    lifecycle: Lifecycle,
     actions: Vec<Action>,
 }
 
@@ -31,7 +31,7 @@ struct Follower<'a> {
 struct Spread(Vec<(Patch, Vec<Head>)>);
 
 pub fn is_followed(stored: &StoredFinding) -> bool {
-    stored.finding.command.is_none() && stored.life.state.is_believed()
+    stored.finding.command.is_none() && stored.lifecycle.state.is_believed()
 }
 
 impl<'a> Follower<'a> {
@@ -40,18 +40,18 @@ impl<'a> Follower<'a> {
             lab,
             stored,
             finding: &stored.finding,
-            life: stored.life.clone(),
+            lifecycle: stored.lifecycle.clone(),
             actions: Vec::new(),
         }
     }
 
     fn record(&mut self, event: Event) {
-        self.life.take(&event);
+        self.lifecycle.take(&event);
         self.actions.push(Action::Record(self.stored.id, event));
     }
 
     fn move_to(&mut self, state: State, reason: String, tree: Option<&str>) {
-        if !self.life.is_owners_word && self.life.state != state {
+        if !self.lifecycle.is_owners_word && self.lifecycle.state != state {
             self.record(Event::move_to(state, reason, tree));
         }
     }
@@ -90,7 +90,7 @@ impl<'a> Follower<'a> {
 
     fn spread(&self) -> Looking<Spread> {
         let mut spread = Spread(Vec::new());
-        for patch in &self.life.patches {
+        for patch in &self.lifecycle.patches {
             spread.0.push((patch.clone(), self.holders_of(&patch.commits)?));
         }
         Continue(spread)

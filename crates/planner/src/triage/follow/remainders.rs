@@ -4,7 +4,7 @@ use std::ops::ControlFlow::Continue;
 
 use slowhound_model::account::{AccountKey, Entry, Remainder, Standing};
 use slowhound_model::finding::{Event, Shown, State, StoredFinding};
-use slowhound_model::ticket::{Class, Duty, Ticket};
+use slowhound_model::ticket::{Class, Ticket, Trigger};
 use slowhound_stats::{Shift, log_of};
 
 use crate::triage::{Action, Lab, Looking};
@@ -17,8 +17,8 @@ pub fn review_accounts(lab: Lab) -> Looking<Vec<Action>> {
             .reported_by
             .and_then(|request| finding_without_culprit(findings, request, &entry.place.case));
         match (entry.standing, reported) {
-            (Standing::Owed, Some(stored)) if stored.life.is_owners_word => {
-                let reason = stored.life.reason.clone().unwrap_or_default();
+            (Standing::Owed, Some(stored)) if stored.lifecycle.is_owners_word => {
+                let reason = stored.lifecycle.reason.clone().unwrap_or_default();
                 let accepted = Entry { standing: Standing::Accepted, reason, ..entry.clone() };
                 actions.push(Action::amend(entry, accepted));
             }
@@ -32,7 +32,9 @@ pub fn review_accounts(lab: Lab) -> Looking<Vec<Action>> {
         }
     }
     // One from before the lab kept accounts.
-    for stored in findings.iter().filter(|it| it.life.state == State::Open && !it.is_outdated()) {
+    for stored in
+        findings.iter().filter(|it| it.lifecycle.state == State::Open && !it.is_outdated())
+    {
         let is_booked =
             |it: &Entry| stored.sightings().any(|seen| Some(seen.request) == it.reported_by);
         if stored.finding.is_without_culprit() && !accounts.entries.iter().any(is_booked) {
@@ -50,7 +52,7 @@ fn was_reopened_since(stored: &StoredFinding, time: i64) -> bool {
     let is_reopening = |it: &(i64, Event)| {
         it.0 >= time && matches!(it.1, Event::Moved { state: State::Open, by_owner: true, .. })
     };
-    stored.life.state == State::Open && stored.history.iter().any(is_reopening)
+    stored.lifecycle.state == State::Open && stored.history.iter().any(is_reopening)
 }
 
 pub fn finding_without_culprit<'a>(
@@ -77,7 +79,8 @@ fn search_if_due(lab: Lab, entry: &Entry) -> Looking<Vec<Action>> {
         return Continue(Vec::new());
     }
     let is_at_it = |it: &Ticket| {
-        it.id == entry.ticket || matches!(it.duty, Duty::Owed { entry: id, .. } if id == entry.id)
+        it.id == entry.ticket
+            || matches!(it.trigger, Trigger::Owed { entry: id, .. } if id == entry.id)
     };
     if lab.facts.open_tickets()?.iter().any(is_at_it) {
         return Continue(Vec::new());
@@ -89,7 +92,8 @@ fn search_if_due(lab: Lab, entry: &Entry) -> Looking<Vec<Action>> {
     let machine =
         own.machines.iter().find(|it| *it == machine).or(own.machines.first()).unwrap_or(machine);
     let searches = entry.is_due(lab.now);
-    let duty = Duty::Owed { entry: entry.id, branch: branch.clone(), case: case.clone(), searches };
+    let trigger =
+        Trigger::Owed { entry: entry.id, branch: branch.clone(), case: case.clone(), searches };
     let class =
         if entry.may_be_loss() || !searches { Class::Confirming } else { Class::Background };
     let mut next = Entry { newest_finding: findings.last().map_or(0, |it| it.id), ..entry.clone() };
@@ -98,7 +102,7 @@ fn search_if_due(lab: Lab, entry: &Entry) -> Looking<Vec<Action>> {
         next.searches += 1;
         next.retry_at = lab.now + next.wait();
     }
-    let ticket = Ticket::new(Some(tree), machine, duty, class, lab.now)
+    let ticket = Ticket::new(Some(tree), machine, trigger, class, lab.now)
         .with_key(&(next.searches, next.newest_finding));
     Continue(vec![Action::File(Box::new(ticket)), Action::amend(entry, next)])
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow::Continue;
 
 use slowhound_model::finding::{
-    Event, Finding, FixClaim, Glance, Life, Likeness, MOST_DESCRIBED, Mentions, State,
+    Event, Finding, FixSource, Glance, Lifecycle, Likeness, MAX_DESCRIBED, Mentions, State,
     StoredFinding,
 };
 
@@ -20,23 +20,23 @@ pub struct Watchlist {
     pub paths: BTreeSet<String>,
     pub committed_since: i64,
     subjects: BTreeSet<String>,
-    with_named_fixes: Vec<Life>,
+    with_named_fixes: Vec<Lifecycle>,
 }
 
 impl Watchlist {
     pub fn of(findings: &[&StoredFinding]) -> Self {
         let prints = || findings.iter().map(|stored| &stored.finding.fingerprint);
-        let lives = findings.iter().map(|it| &it.life);
+        let lifecycles = findings.iter().map(|it| &it.lifecycle);
         Self {
             paths: prints().filter_map(|print| print.paths.first().cloned()).collect(),
             committed_since: prints().map(|print| print.written_at).min().unwrap_or(0)
                 - CLOCK_SLACK,
             subjects: prints()
                 .map(|print| &print.subject)
-                .chain(lives.clone().flat_map(|it| &it.fix_subjects))
+                .chain(lifecycles.clone().flat_map(|it| &it.fix_subjects))
                 .cloned()
                 .collect(),
-            with_named_fixes: lives.filter(|it| !it.named_fixes.is_empty()).cloned().collect(),
+            with_named_fixes: lifecycles.filter(|it| !it.named_fixes.is_empty()).cloned().collect(),
         }
     }
 
@@ -44,7 +44,10 @@ impl Watchlist {
         !it.changes.is_empty()
             || self.subjects.contains(&it.subject)
             || it.mentions != Mentions::default()
-            || self.with_named_fixes.iter().any(|life| life.has_named_as_fix(&it.hash, &it.subject))
+            || self
+                .with_named_fixes
+                .iter()
+                .any(|lifecycle| lifecycle.has_named_as_fix(&it.hash, &it.subject))
     }
 }
 
@@ -76,7 +79,7 @@ impl Follower<'_> {
         if let Some(own) = self.finding.commit()
             && let Some((_, Mentions { upstream: Some(origin), .. })) =
                 self.lab.facts.fingerprint(&own.hash)?
-            && self.life.patch_of(origin).is_none()
+            && self.lifecycle.patch_of(origin).is_none()
         {
             for (commit, by) in [(&own.hash, Likeness::Backport), (origin, Likeness::Origin)] {
                 let (commit, patch) = (commit.clone(), self.finding.fingerprint.patch.clone());
@@ -87,43 +90,43 @@ impl Follower<'_> {
     }
 
     fn event_for(&self, it: &Glance, addresses: &[String]) -> Looking<Option<Event>> {
-        let (life, own, commit) = (&self.life, &self.finding.fingerprint, &it.hash);
+        let (lifecycle, own, commit) = (&self.lifecycle, &self.finding.fingerprint, &it.hash);
         let fix = |patch, by| {
             Some(Event::FixSeen { commit: commit.clone(), patch, subject: it.subject.clone(), by })
         };
         let copy = |patch, by| Some(Event::Recognised { commit: commit.clone(), patch, by });
-        match it.mentions.upstream.as_ref().and_then(|origin| life.patch_of(origin)) {
-            _ if life.patch_of(commit).is_some() => return Continue(None),
-            Some(patch) if patch.is_fix => return Continue(fix(patch.id.clone(), FixClaim::Copy)),
+        match it.mentions.upstream.as_ref().and_then(|origin| lifecycle.patch_of(origin)) {
+            _ if lifecycle.patch_of(commit).is_some() => return Continue(None),
+            Some(patch) if patch.is_fix => return Continue(fix(patch.id.clone(), FixSource::Copy)),
             Some(patch) => return Continue(copy(patch.id.clone(), Likeness::Backport)),
             None => {}
         }
-        let is_named = it.subject != own.subject && life.has_named_as_fix(commit, &it.subject);
-        let claim = claim_in(self.finding, life, &it.mentions, addresses)
-            .or(is_named.then_some(FixClaim::Named));
-        let is_like_a_fix = life.fix_subjects.contains(&it.subject);
+        let is_named = it.subject != own.subject && lifecycle.has_named_as_fix(commit, &it.subject);
+        let source = fix_source_in(self.finding, lifecycle, &it.mentions, addresses)
+            .or(is_named.then_some(FixSource::Named));
+        let is_like_a_fix = lifecycle.fix_subjects.contains(&it.subject);
         let is_near = it.subject == own.subject
             || own.paths.first().is_some_and(|path| it.changes.contains(path));
-        if claim.is_none() && !is_like_a_fix && (!is_near || self.finding.is_without_culprit()) {
+        if source.is_none() && !is_like_a_fix && (!is_near || self.finding.is_without_culprit()) {
             return Continue(None);
         }
         let Some((print, _)) = self.lab.facts.fingerprint(commit)? else {
             return Continue(None);
         };
         let is_copy = is_like_a_fix
-            && life.patches.iter().any(|patch| patch.is_fix && patch.id == print.patch);
-        let reverts_merge = claim.is_none() && self.reverts_its_merge(&it.mentions)?;
-        if let Some(claim) = claim
-            .or(reverts_merge.then_some(FixClaim::Revert))
-            .or(is_copy.then_some(FixClaim::Copy))
+            && lifecycle.patches.iter().any(|patch| patch.is_fix && patch.id == print.patch);
+        let reverts_merge = source.is_none() && self.reverts_its_merge(&it.mentions)?;
+        if let Some(source) = source
+            .or(reverts_merge.then_some(FixSource::Revert))
+            .or(is_copy.then_some(FixSource::Copy))
         {
-            return Continue(fix(self.id_of_fix(print.patch.clone(), commit)?, claim));
+            return Continue(fix(self.id_of_fix(print.patch.clone(), commit)?, source));
         }
         let likeness = own.likeness(print, &it.mentions);
         if likeness.is_none() && print.patch != own.revert {
             return Continue(None);
         }
-        let follows_culprit = self.lab.first_in(&life.culprits(), commit)?.is_some();
+        let follows_culprit = self.lab.first_in(&lifecycle.culprits(), commit)?.is_some();
         Continue(match likeness {
             // A patch that is applied again on top of itself has a life of its own.
             Some(_) if follows_culprit => None,
@@ -137,14 +140,14 @@ impl Follower<'_> {
                 copy(if is_changed { &print.patch } else { &own.patch }.clone(), by)
             }
             None if follows_culprit => {
-                fix(self.id_of_fix(print.patch.clone(), commit)?, FixClaim::Revert)
+                fix(self.id_of_fix(print.patch.clone(), commit)?, FixSource::Revert)
             }
             None => None,
         })
     }
 
     fn reverts_its_merge(&self, mentions: &Mentions) -> Looking<bool> {
-        let (lab, culprits) = (self.lab, self.life.culprits());
+        let (lab, culprits) = (self.lab, self.lifecycle.culprits());
         for reverted in &mentions.reverts {
             if let Some(before) = lab.parent_of(reverted)?
                 && lab.first_in(&culprits, reverted)?.is_some()
@@ -158,7 +161,7 @@ impl Follower<'_> {
 
     /// A revert of a revert has the culprit's patch id, and the next revert that of the first.
     fn id_of_fix(&self, mut id: String, commit: &str) -> Looking<String> {
-        while let Some(patch) = self.life.patches.iter().find(|patch| patch.id == id)
+        while let Some(patch) = self.lifecycle.patches.iter().find(|patch| patch.id == id)
             && (!patch.is_fix || self.lab.first_in(&patch.commits, commit)?.is_some())
         {
             id += " again";
@@ -167,38 +170,39 @@ impl Follower<'_> {
     }
 }
 
-fn claim_in(
+fn fix_source_in(
     finding: &Finding,
-    life: &Life,
+    lifecycle: &Lifecycle,
     mentions: &Mentions,
     addresses: &[String],
-) -> Option<FixClaim> {
+) -> Option<FixSource> {
     // Among many candidates, some are always being fixed for other reasons.
     let candidates =
-        Some(&finding.shown.suspect().candidates).filter(|it| it.len() <= MOST_DESCRIBED);
+        Some(&finding.shown.suspect().candidates).filter(|it| it.len() <= MAX_DESCRIBED);
     let is_culprit = |hash: &String| {
-        (!finding.is_without_culprit() && life.patch_of(hash).is_some_and(|patch| !patch.is_fix))
+        (!finding.is_without_culprit()
+            && lifecycle.patch_of(hash).is_some_and(|patch| !patch.is_fix))
             || candidates.is_some_and(|all| all.iter().any(|it| it.starts_with(hash)))
     };
     // A hash goes stale with a rebase. Once it is fixed, the subject may mean a later attempt.
     let is_titled = |subject: &Option<String>| {
-        life.state != State::Fixed
+        lifecycle.state != State::Fixed
             && finding.commit().is_some()
             && subject.as_ref() == Some(&finding.fingerprint.subject)
     };
-    let is_fix = |hash: &String| life.patch_of(hash).is_some_and(|patch| patch.is_fix);
+    let is_fix = |hash: &String| lifecycle.patch_of(hash).is_some_and(|patch| patch.is_fix);
     if mentions.reverts.iter().any(is_culprit) {
-        Some(FixClaim::Revert)
+        Some(FixSource::Revert)
     } else if mentions.reverts.iter().any(is_fix) {
-        Some(FixClaim::RevertOfFix)
+        Some(FixSource::RevertOfFix)
     } else if mentions
         .fixes
         .iter()
         .any(|(hash, subject)| is_culprit(hash) || is_fix(hash) || is_titled(subject))
     {
-        Some(FixClaim::Fixes)
+        Some(FixSource::Fixes)
     } else {
         let closes = |url: &String| addresses.iter().any(|own| url.ends_with(own));
-        mentions.closes.iter().any(closes).then_some(FixClaim::Closes)
+        mentions.closes.iter().any(closes).then_some(FixSource::Closes)
     }
 }

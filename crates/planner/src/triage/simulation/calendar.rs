@@ -193,8 +193,8 @@ impl Calendar {
     }
 
     fn plan_sequels(&mut self, day: i64, of: usize, deed: Deed) {
-        let mut later = |most: i64| {
-            if self.rng.random_bool(0.1) { day } else { day + self.rng.random_range(1..=most) }
+        let mut later = |max: i64| {
+            if self.rng.random_bool(0.1) { day } else { day + self.rng.random_range(1..=max) }
         };
         let (soon, then) = (later(10), later(40));
         match deed {

@@ -8,26 +8,26 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use slowhound_model::account::Accounts;
 use slowhound_model::finding::{
-    CommitInfo, Event, Finding, Kind, Life, Shown, State, StoredFinding,
+    CommitInfo, Event, Finding, Kind, Lifecycle, Shown, State, StoredFinding,
 };
 use slowhound_model::health::Health;
 use slowhound_model::refs::Named;
 use slowhound_model::request::{Built, Decision, Kernel, Request, Work};
 use slowhound_model::suite::Metric;
-use slowhound_model::ticket::{Class, Duty, Ticket, TicketOutcome};
+use slowhound_model::ticket::{Class, Ticket, TicketOutcome, Trigger};
 
 use super::history::{History, MASTER, hash, place};
-use super::looking::Setup;
+use super::lookup::Setup;
 use super::machine::Machine;
 use super::score::{Score, Told};
 use super::{DAY, HOUR, Year};
 use crate::plan::answer_of;
 use crate::plan::simulation::simulate;
 use crate::triage::Action;
-use crate::triage::facts::{Asked, Facts, Length, Look, Order};
+use crate::triage::facts::{AnsweredRequest, DraftSpec, Facts, Length, Lookup};
 use crate::triage::filing::{self, Filing};
 use crate::triage::follow::{self, News, Watchlist};
-use crate::triage::turn::{self, Due, Next, Plan};
+use crate::triage::tickets::{self, Due, Next, Plan};
 
 pub const MACHINE: &str = "rack-1";
 
@@ -35,10 +35,10 @@ pub const MACHINE: &str = "rack-1";
 const PATIENCE: i64 = 70 * DAY;
 
 /// A ticket that takes more turns goes round in circles.
-const MOST_TURNS: usize = 1000;
+const MAX_ADVANCES: usize = 1000;
 
 /// As the dispatcher has it.
-const MOST_HALTS: usize = 5;
+const MAX_HALTS: usize = 5;
 
 #[derive(Default)]
 pub struct Progress {
@@ -46,7 +46,7 @@ pub struct Progress {
     /// The last of them, if the lab has halted it.
     halted: Option<(Request, slowhound_model::request::Facts)>,
     retry_at: i64,
-    turns: usize,
+    advances: usize,
     pub builds: usize,
     pub boots: usize,
 }
@@ -62,7 +62,7 @@ pub struct Model {
     pub progress: Vec<Progress>,
     requests: i64,
     /// The requests of open tickets, and those that found something.
-    pub ended: BTreeMap<i64, Arc<Asked>>,
+    pub ended: BTreeMap<i64, Arc<AnsweredRequest>>,
     built: BTreeMap<String, BTreeMap<u32, Built>>,
     /// By series, each with the number of its boot and its commit.
     pub samples: BTreeMap<String, Vec<(i64, usize, Kernel, Metric)>>,
@@ -120,13 +120,13 @@ impl Model {
 
     pub fn poll(&mut self, release: Option<&Named>) {
         for ((tree, branch), tip) in self.history.branches.clone() {
-            let duty = Duty::Head { branch: branch.into(), commit: hash(tip), afresh: false };
-            self.file(Ticket::new(Some(tree), MACHINE, duty, Class::Screening, self.now));
+            let trigger = Trigger::Head { branch: branch.into(), commit: hash(tip), afresh: false };
+            self.file(Ticket::new(Some(tree), MACHINE, trigger, Class::Screening, self.now));
             self.has_news |= !self.scanned.contains(&tip);
         }
         if let Some(Named { name, commit }) = release.cloned() {
-            let duty = Duty::Release { tag: name, commit, bisects: true };
-            self.file(Ticket::new(Some(MASTER.0), MACHINE, duty, Class::Release, self.now));
+            let trigger = Trigger::Release { tag: name, commit, bisects: true };
+            self.file(Ticket::new(Some(MASTER.0), MACHINE, trigger, Class::Release, self.now));
             (self.has_news, self.has_tags) = (true, true);
         }
         // A rebase may have left no new commit.
@@ -149,7 +149,7 @@ impl Model {
         for (earlier, progress) in self.tickets.iter_mut().zip(&self.progress) {
             let gives_way = progress.requests.is_empty()
                 || earlier.class == Class::Background
-                || earlier.duty.commit() == ticket.duty.commit();
+                || earlier.trigger.commit() == ticket.trigger.commit();
             if earlier.outcome.is_none() && earlier.slot == ticket.slot && gives_way {
                 earlier.outcome = Some(TicketOutcome::Superseded);
             }
@@ -164,7 +164,7 @@ impl Model {
             self.follow();
             self.check_invariants();
             let is_free =
-                |it: &&Ticket| it.duty == Duty::Health || self.health.quarantine.is_none();
+                |it: &&Ticket| it.trigger == Trigger::Health || self.health.quarantine.is_none();
             let retry_at = |it: &Ticket| self.progress[it.id as usize - 1].retry_at;
             let free = self.open_tickets().filter(is_free);
             match free
@@ -172,7 +172,7 @@ impl Model {
                 .map(|it| (it.id as usize - 1, retry_at(it)))
             {
                 Some((_, time)) if time > self.now => self.now = time.min(end),
-                Some((ticket, _)) => self.give_turn(ticket),
+                Some((ticket, _)) => self.advance(ticket),
                 None if end == i64::MAX && self.health.quarantine.is_some() => {
                     self.now += HOUR;
                     self.act(vec![Action::Check(MACHINE.into())]);
@@ -182,10 +182,10 @@ impl Model {
         }
     }
 
-    fn give_turn(&mut self, place: usize) {
-        self.progress[place].turns += 1;
+    fn advance(&mut self, place: usize) {
+        self.progress[place].advances += 1;
         assert!(
-            self.progress[place].turns < MOST_TURNS,
+            self.progress[place].advances < MAX_ADVANCES,
             "{:?}: {:?} does not end",
             self.year,
             self.tickets[place]
@@ -199,29 +199,29 @@ impl Model {
             Due { ticket: &ticket, machine: MACHINE, requests: &requests, is_followed: true },
             Facts::default(),
         );
-        let slot = Look::Slot(ticket.slot.clone());
-        let drafts = [Length::Short, Length::Full].map(|length| Order::Tree {
+        let slot = Lookup::Slot(ticket.slot.clone());
+        let drafts = [Length::Short, Length::Full].map(|length| DraftSpec::Tree {
             tree: ticket.tree.clone().unwrap(),
             machine: MACHINE.into(),
             length,
         });
         let line = ticket
-            .duty
+            .trigger
             .commit()
             .filter(|_| !requests.is_empty())
-            .map(|it| Look::Line(it.into(), 5000));
+            .map(|it| Lookup::Line(it.into(), 5000));
         for look in requests
             .iter()
-            .map(|it| Look::Request(it.0))
-            .chain(drafts.map(Look::Draft))
+            .map(|it| Lookup::Request(it.0))
+            .chain(drafts.map(Lookup::Draft))
             .chain([slot])
             .chain(line)
         {
             facts.learn(look.clone(), self.see(look));
         }
         let Plan { ticket, actions, next } =
-            self.consult(&mut facts, |lab| match turn::plan(lab, due) {
-                Plan { next: Next::Look(look), .. } => Break(look),
+            self.consult(&mut facts, |lab| match tickets::plan(lab, due) {
+                Plan { next: Next::Lookup(look), .. } => Break(look),
                 plan => Continue(plan),
             });
         self.tickets[place] = ticket;
@@ -239,7 +239,7 @@ impl Model {
             Next::Close(outcome) => outcome,
             Next::Fail(_) => TicketOutcome::Failed,
             Next::Stall(error) => panic!("{:?}: {error}", self.year),
-            Next::Look(_) | Next::Wait | Next::HandOver(_) => {
+            Next::Lookup(_) | Next::Wait | Next::HandOver(_) => {
                 unreachable!("all is followed, and all cases fit into a screening")
             }
         };
@@ -328,13 +328,15 @@ impl Model {
             .rev()
             .take_while(|it| matches!(it, Decision::Halt { .. }))
             .count();
-        if halts > 0 && self.tickets[place].duty != Duty::Health && (is_down || halts < MOST_HALTS)
+        if halts > 0
+            && self.tickets[place].trigger != Trigger::Health
+            && (is_down || halts < MAX_HALTS)
         {
             (self.progress[place].halted, self.progress[place].retry_at) =
                 (Some((request, facts)), self.outage_ends.max(self.now + HOUR));
             return;
         }
-        let asked = Asked { id, answer: answer_of(&request, &facts), request, facts };
+        let asked = AnsweredRequest { id, answer: answer_of(&request, &facts), request, facts };
         self.trace_answer(place, &asked);
         self.ended.insert(id, Arc::new(asked));
     }
@@ -377,14 +379,15 @@ impl Model {
                 self.record(own, found);
             }
             None => {
-                let (seen_again, history, life) = (Vec::new(), Vec::new(), Life::default());
+                let (seen_again, history, lifecycle) =
+                    (Vec::new(), Vec::new(), Lifecycle::default());
                 all.push(StoredFinding {
                     id: own,
                     request: id,
                     finding,
                     seen_again,
                     history,
-                    life,
+                    lifecycle,
                 });
                 self.record(own, found);
                 self.note_finding(own);
@@ -402,9 +405,9 @@ impl Model {
     fn record(&mut self, finding: i64, event: Event) {
         self.trace(|| format!("finding {finding}: {event}"));
         let stored = &mut Arc::make_mut(&mut self.findings)[finding as usize - 1];
-        if !matches!(event, Event::Moved { state, by_owner: false, .. } if stored.life.is_owners_word || stored.life.state == state)
+        if !matches!(event, Event::Moved { state, by_owner: false, .. } if stored.lifecycle.is_owners_word || stored.lifecycle.state == state)
         {
-            stored.life.take(&event);
+            stored.lifecycle.take(&event);
             stored.history.push((self.now, event));
             self.has_news = true;
         }
@@ -437,7 +440,7 @@ impl Model {
                 Action::Check(_) => self.file(Ticket::new(
                     Some(MASTER.0),
                     MACHINE,
-                    Duty::Health,
+                    Trigger::Health,
                     Class::Confirming,
                     self.now,
                 )),
@@ -448,7 +451,7 @@ impl Model {
 
     fn follow(&mut self) {
         let mut is_due = self.accounts.entries.iter().any(|it| it.is_due(self.now));
-        for _ in 0..MOST_TURNS {
+        for _ in 0..MAX_ADVANCES {
             if std::mem::take(&mut self.has_news) {
                 self.scan();
                 let (findings, has_tags, mut facts) = (
@@ -481,7 +484,7 @@ impl Model {
 
     fn scan(&mut self) {
         let (history, findings) = (&self.history, Arc::clone(&self.findings));
-        let open = self.open_tickets().filter_map(|it| it.duty.commit()).map(place);
+        let open = self.open_tickets().filter_map(|it| it.trigger.commit()).map(place);
         let tips: Vec<usize> = history.branches.values().copied().chain(open).collect();
         let is_reachable = |&commit: &usize| tips.iter().any(|&tip| history.has(tip, commit));
         let fresh: Vec<usize> = (self.scanned.last().map_or(0, |it| it + 1)..history.commits.len())
@@ -519,7 +522,7 @@ impl Model {
 
     pub fn accept_old_findings(&mut self) {
         let is_old = |it: &&StoredFinding| {
-            (it.finding.kind(), it.life.state) == (Kind::Regression, State::Open)
+            (it.finding.kind(), it.lifecycle.state) == (Kind::Regression, State::Open)
                 && it.history[0].0 + PATIENCE < self.now
         };
         for id in Vec::from_iter(self.findings.iter().filter(is_old).map(|it| it.id)) {

@@ -7,7 +7,7 @@
 mod calendar;
 mod history;
 mod lab;
-mod looking;
+mod lookup;
 mod machine;
 mod score;
 mod trace;

@@ -6,7 +6,7 @@ use slowhound_model::account::Standing;
 use slowhound_model::finding::{Finding, Kind, News, Patch, Shown, State, StoredFinding};
 use slowhound_model::refs::Named;
 use slowhound_model::request::FailureKind;
-use slowhound_model::ticket::{Duty, TicketOutcome};
+use slowhound_model::ticket::{TicketOutcome, Trigger};
 use slowhound_stats::{Verdict, log_of};
 
 use super::history::{Deed, place};
@@ -217,10 +217,11 @@ impl Model {
         let stored = &self.findings[id as usize - 1];
         let seen = stored.sightings().find(|it| it.request == request).unwrap();
         let (patch, history) = (self.culprit_of(seen), &self.history);
-        let tip = place(stored.life.tip_checks.last().map_or(seen.tested_tip(), |it| &it.commit));
+        let tip =
+            place(stored.lifecycle.tip_checks.last().map_or(seen.tested_tip(), |it| &it.commit));
         let is_reported = |of: usize| {
             let own = self.findings.iter().filter(|it| {
-                it.life.state == State::Open && self.culprit_of(&it.finding) == Some(of)
+                it.lifecycle.state == State::Open && self.culprit_of(&it.finding) == Some(of)
             });
             own.count() > 0 && self.told.claims.contains(&(tree.clone(), of, "reported"))
         };
@@ -233,7 +234,7 @@ impl Model {
             (_, None) => Some("an innocent commit is reported"),
             _ if seen.kind() == Kind::Regression => {
                 // The report says how much its fixes have taken back.
-                let told = 1.0 - f64::from(stored.life_in(Some(&tree)).recovered_pct) / 100.0;
+                let told = 1.0 - f64::from(stored.lifecycle_in(Some(&tree)).recovered_pct) / 100.0;
                 (self.share_left(seen, tip) < 0.25 * told)
                     .then_some("a loss is reported that the tip does not have")
             }
@@ -242,7 +243,10 @@ impl Model {
                 .is_some_and(is_reported)
                 .then_some("a fix is reported as an unrelated gain"),
         };
-        self.told.reports.entry((id, tree.clone())).or_insert((stored.life.is_merged, Vec::new()));
+        self.told
+            .reports
+            .entry((id, tree.clone()))
+            .or_insert((stored.lifecycle.is_merged, Vec::new()));
         falsehood.into_iter().for_each(|what| self.fault(Fault::FalseMail, what, Some(id)));
         self.say(id, &tree, patch, "reported");
     }
@@ -251,7 +255,7 @@ impl Model {
         for ((id, tree), (knows_of_merge, had)) in self.told.reports.clone() {
             let stored = &self.findings[id as usize - 1];
             let Some(news) = stored
-                .news(&stored.life_in(Some(&tree)), knows_of_merge, |it| had.contains(&it))
+                .news(&stored.lifecycle_in(Some(&tree)), knows_of_merge, |it| had.contains(&it))
                 .filter(|it| !matches!(it, News::Closed(_)))
             else {
                 continue;
@@ -267,8 +271,10 @@ impl Model {
     }
 
     fn falsehood_in_fix(&self, stored: &StoredFinding, patch: usize) -> Option<&'static str> {
-        let (life, history) = (&stored.life, &self.history);
-        let tip = place(life.tip_checks.last().map(|it| &it.commit).or(life.mended_by.as_ref())?);
+        let (lifecycle, history) = (&stored.lifecycle, &self.history);
+        let tip = place(
+            lifecycle.tip_checks.last().map(|it| &it.commit).or(lifecycle.mended_by.as_ref())?,
+        );
         let losses = self.losses_of(&stored.finding);
         let is_mend = |hash: &String| {
             history
@@ -295,7 +301,8 @@ impl Model {
         if is_there {
             Some("a loss is called fixed that the tip has")
         } else {
-            life.patches
+            lifecycle
+                .patches
                 .iter()
                 .any(|it| it.helps() && !has_mend(it))
                 .then_some("an unrelated gain is called its fix")
@@ -321,12 +328,15 @@ impl Model {
         let earlier = self.tickets[..place_of_ticket]
             .iter()
             .rfind(|it| it.slot == ticket.slot && it.outcome == Some(TicketOutcome::Done));
-        let Some((own, earlier)) =
-            ticket.duty.commit().zip(earlier).filter(|_| matches!(ticket.duty, Duty::Head { .. }))
+        let Some((own, earlier)) = ticket
+            .trigger
+            .commit()
+            .zip(earlier)
+            .filter(|_| matches!(ticket.trigger, Trigger::Head { .. }))
         else {
             return;
         };
-        let [own, last] = [own, earlier.duty.commit().unwrap()].map(place);
+        let [own, last] = [own, earlier.trigger.commit().unwrap()].map(place);
         let is_sound = [FailureKind::Build, FailureKind::Boot, FailureKind::Test]
             .iter()
             .all(|&it| self.history.breakage_in(own, it, None).is_none());
@@ -366,8 +376,8 @@ impl Model {
                 .findings
                 .iter()
                 .find(|it| it.finding.kind() == Kind::Regression && names_it(it));
-            let is_found =
-                finding.is_some_and(|it| matches!(it.life.state, State::Open | State::Accepted));
+            let is_found = finding
+                .is_some_and(|it| matches!(it.lifecycle.state, State::Open | State::Accepted));
             let is_owed = self
                 .accounts
                 .entries
@@ -407,7 +417,7 @@ impl Model {
             .findings
             .clone()
             .iter()
-            .filter(|it| it.finding.kind() == Kind::Regression && !it.life.is_owners_word)
+            .filter(|it| it.finding.kind() == Kind::Regression && !it.lifecycle.is_owners_word)
         {
             let is_mended = |patch: usize| {
                 self.history.commits[tip].content.contains(&patch)
@@ -418,7 +428,7 @@ impl Model {
                 && self.told.mended.insert(stored.id)
             {
                 self.score.mended += 1;
-                if stored.life.state == State::Open {
+                if stored.lifecycle.state == State::Open {
                     self.fault(Fault::LeftOpen, &release.name, Some(stored.id));
                 }
             }
@@ -444,9 +454,9 @@ impl Model {
             .iter()
             .filter(|it| it.finding.kind() == Kind::Regression && it.finding.culprit().is_some())
         {
-            let is_measured = stored.life.tip_checks.iter().any(|it| it.is_gone);
+            let is_measured = stored.lifecycle.tip_checks.iter().any(|it| it.is_gone);
             assert!(
-                stored.life.state != State::Fixed || is_measured,
+                stored.lifecycle.state != State::Fixed || is_measured,
                 "{year:?}: finding {} is fixed, but no tip was measured",
                 stored.id
             );

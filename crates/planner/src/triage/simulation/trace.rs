@@ -3,7 +3,7 @@
 use super::DAY;
 use super::history::{Deed, hash};
 use super::lab::Model;
-use crate::triage::facts::Asked;
+use crate::triage::facts::AnsweredRequest;
 
 impl Model {
     pub fn trace(&self, line: impl FnOnce() -> String) {
@@ -22,7 +22,11 @@ impl Model {
         self.trace(|| format!("{:x?}", self.history.branches));
     }
 
-    pub fn trace_answer(&self, ticket: usize, Asked { id, request, answer, .. }: &Asked) {
+    pub fn trace_answer(
+        &self,
+        ticket: usize,
+        AnsweredRequest { id, request, answer, .. }: &AnsweredRequest,
+    ) {
         self.trace(|| {
             let results = answer
                 .comparison

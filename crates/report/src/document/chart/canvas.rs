@@ -25,12 +25,12 @@ pub struct Canvas {
     marks: String,
 }
 
-pub fn lines_of(text: &str, width: f64, most: usize) -> Vec<String> {
+pub fn lines_of(text: &str, width: f64, max: usize) -> Vec<String> {
     let letters = (width / LETTER_WIDTH) as usize;
     let mut lines: Vec<String> =
         textwrap::wrap(text, letters).into_iter().map(Into::into).collect();
-    if lines.len() > most {
-        let rest = lines.split_off(most - 1).join(" ");
+    if lines.len() > max {
+        let rest = lines.split_off(max - 1).join(" ");
         lines.push(text::shorten(&rest, letters));
     }
     lines

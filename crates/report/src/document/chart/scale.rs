@@ -38,9 +38,9 @@ impl Scale {
     }
 
     /// Round values, each with its place and its label.
-    pub fn ticks(&self, most: usize) -> Vec<(f64, String)> {
+    pub fn ticks(&self, max: usize) -> Vec<(f64, String)> {
         let [low, high] = self.values;
-        let rough = (high - low) / most as f64;
+        let rough = (high - low) / max as f64;
         let power = 10_f64.powf(rough.log10().floor());
         let step = [1.0, 2.0, 5.0].map(|it| it * power).into_iter().find(|&it| it >= rough);
         let step = step.unwrap_or(10.0 * power);
@@ -60,7 +60,7 @@ impl Scale {
                 format!("{:.decimals$}{suffix}", value / unit)
             }
         };
-        let values = (0..=most).map(|number| ((low / step).ceil() + number as f64) * step);
+        let values = (0..=max).map(|number| ((low / step).ceil() + number as f64) * step);
         values.filter(|&it| self.holds(it)).map(|it| (self.place(it), label(it))).collect()
     }
 }

@@ -14,7 +14,7 @@ use slowhound_stats::Verdict;
 use super::evidence::{change_with_interval, changes};
 use super::tested::{Tested, failure_text, what_was_built};
 
-const MOST_ROWS: usize = 8;
+const MAX_ROWS: usize = 8;
 
 pub fn review(submission: &Submission, all: &[Tested]) -> Conclusion {
     let outcome =
@@ -99,7 +99,7 @@ fn name_of(submission: &Submission, suspect: &Suspect) -> String {
         (Some(merge), None) => format!("The merge {}", short_hash(merge)),
         (None, _) => format!(
             "One of {}",
-            some_of(&Vec::from_iter(suspect.candidates.iter().map(place)), MOST_ROWS, "commit")
+            some_of(&Vec::from_iter(suspect.candidates.iter().map(place)), MAX_ROWS, "commit")
         ),
     }
 }
@@ -110,12 +110,12 @@ fn findings(submission: &Submission, tested: &Tested) -> String {
         [&submission.base.commit, &submission.head].map(|it| tested.failure_of(it));
     text.extend(of_base.map(|failure| failure_text("The base itself", failure)));
     let mut named = BTreeSet::new();
-    for it in tested.breakages().filter(|it| named.insert(&it.suspect.head)).take(MOST_ROWS) {
+    for it in tested.breakages().filter(|it| named.insert(&it.suspect.head)).take(MAX_ROWS) {
         text += &failure_text(&name_of(submission, &it.suspect), &it.failure);
     }
     let unexplained = of_head.filter(|_| of_base.is_none() && named.is_empty());
     text.extend(unexplained.map(|failure| failure_text("The head", failure)));
-    for culprit in culprits(tested).iter().take(MOST_ROWS) {
+    for culprit in culprits(tested).iter().take(MAX_ROWS) {
         let MetricResult { case, metric, judgement, .. } = &culprit.result;
         let layout = if culprit.is_layout_dependent() {
             " That depends on code layout: it may only have moved other code."
@@ -140,7 +140,7 @@ fn findings(submission: &Submission, tested: &Tested) -> String {
     let moved: Vec<&MetricResult> =
         results(tested).iter().filter(|it| it.judgement.verdict.is_change()).collect();
     if !moved.is_empty() {
-        text += &(paragraph("The head against the base:") + &changes(moved, MOST_ROWS));
+        text += &(paragraph("The head against the base:") + &changes(moved, MAX_ROWS));
     }
     text
 }
@@ -175,7 +175,7 @@ fn coverage(submission: &Submission, tested: &Tested) -> String {
             "Covered: {} in {}, with up to {boots} boots in pairs. {seen} The cases are {}.",
             format::count(results(tested).len(), "metric"),
             format::count(cases.len(), "case"),
-            some_of(&cases, MOST_ROWS, "case")
+            some_of(&cases, MAX_ROWS, "case")
         ),
     });
     let open = results(tested).iter().filter(|it| it.judgement.verdict == Verdict::Inconclusive);
@@ -210,10 +210,10 @@ fn coverage(submission: &Submission, tested: &Tested) -> String {
     let lines: Vec<String> = patches.chain(gaps).chain(open).collect();
     if !lines.is_empty() {
         text += "Not covered:\n\n";
-        text.extend(lines.iter().take(2 * MOST_ROWS).map(|line| item(&text::shorten(line, 200))));
+        text.extend(lines.iter().take(2 * MAX_ROWS).map(|line| item(&text::shorten(line, 200))));
         text.extend(
-            (lines.len() > 2 * MOST_ROWS)
-                .then(|| format!("  and {} more\n", lines.len() - 2 * MOST_ROWS)),
+            (lines.len() > 2 * MAX_ROWS)
+                .then(|| format!("  and {} more\n", lines.len() - 2 * MAX_ROWS)),
         );
     }
     text

@@ -30,7 +30,7 @@ const RUN: &str = r#""$@"; exit"#;
 const RUN_EXPENDABLE: &str = r#"echo 1000 2>/dev/null >/proc/self/oom_score_adj; "$@"; exit"#;
 
 /// The sandbox of one build.
-pub struct Walls {
+pub struct Jail {
     sandbox: Sandbox,
     caps: Caps,
     /// Its `/tmp`, which would otherwise be memory.
@@ -93,9 +93,9 @@ pub async fn probe() -> std::result::Result<(), String> {
     }
 }
 
-impl Walls {
+impl Jail {
     /// With nothing yet to write to but `/tmp`.
-    pub fn new(sandbox: &Sandbox, recipe: &Recipe, bench: &Path) -> Self {
+    pub fn new(sandbox: &Sandbox, recipe: &Recipe, build_dir: &Path) -> Self {
         let mut sandbox = sandbox.clone();
         let tools = TOOLS.into_iter().chain(recipe.tools.iter().map(String::as_str));
         let installed: BTreeSet<PathBuf> =
@@ -112,11 +112,11 @@ impl Walls {
         sandbox
             .shown
             .retain(|path| *path != sandbox.lab && !path.starts_with(sandbox.lab.join("state")));
-        let scratch = bench.join("tmp");
+        let scratch = build_dir.join("tmp");
         Self {
             sandbox,
             caps: recipe.caps,
-            filled: vec![bench.join("build.log"), scratch.clone()],
+            filled: vec![build_dir.join("build.log"), scratch.clone()],
 
             scratch,
             mounts: Vec::new(),

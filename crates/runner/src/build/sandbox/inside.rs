@@ -11,41 +11,42 @@ use git2::FileMode;
 use slowhound_model::error::{Context, Result};
 use slowhound_os::process::read_log;
 
-use super::submitted::{ERRAND_FILE, Errand, INPUT, OUTPUT, UNFINISHED};
+use super::submitted::{INPUT, JOB_FILE, OUTPUT, SandboxedBuild, UNFINISHED};
 use crate::build::steps::Steps;
-use crate::build::{Setback, Workshop, modules};
+use crate::build::{BuildError, Workspace, modules};
 use crate::git::Exported;
 
 /// Returns the log and the exit status.
 pub async fn build_inside() -> Result<(String, u8)> {
     let (input, output) = (Path::new(INPUT), Path::new(OUTPUT));
-    let json = fs::read(input.join(ERRAND_FILE)).or_lab("this command is slowhound's own")?;
-    let Errand { bench, files, order, timeout } =
-        serde_json::from_slice(&json).or_lab("cannot read the errand")?;
-    let workshop = Workshop { kernels: output.to_owned(), ccache: bench.join("ccache"), bench };
+    let json = fs::read(input.join(JOB_FILE)).or_lab("this command is slowhound's own")?;
+    let SandboxedBuild { build_dir, files, spec, timeout } =
+        serde_json::from_slice(&json).or_lab("cannot read what is to be built")?;
+    let workspace =
+        Workspace { kernels: output.to_owned(), ccache: build_dir.join("ccache"), build_dir };
     // All are removed first, since a file may take the place of a directory.
     for file in &files {
-        let path = workshop.source().join(file.path());
+        let path = workspace.source().join(file.path());
         let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
     }
     for (place, file) in files.iter().enumerate() {
-        let path = workshop.source().join(file.path());
+        let path = workspace.source().join(file.path());
         put(file, &input.join(place.to_string()), &path).or_lab_at("write", &file.path())?;
     }
 
-    let steps = Steps { log: workshop.log(), timeout, started: Instant::now(), walls: None };
-    let attempt = workshop.carry_out(&order, &steps, output, &output.join("image")).await;
+    let steps = Steps { log: workspace.log(), timeout, started: Instant::now(), jail: None };
+    let attempt = workspace.carry_out(&spec, &steps, output, &output.join("image")).await;
     for module in fs::read_dir(output.join(modules::DIRECTORY)).into_iter().flatten().flatten() {
         fs::rename(module.path(), output.join(module.file_name()))
             .or_lab("cannot hand a module out")?;
     }
-    let log = read_log(&workshop.log(), 16 << 20);
+    let log = read_log(&workspace.log(), 16 << 20);
     Ok(match attempt {
         Ok(_) if output.join("image").exists() => (log, 0),
         Ok(_) => (format!("{log}error: the build made no image\n"), 1),
-        Err(Setback::Failed(status)) => (log, status.code().map_or(u8::MAX, |code| code as u8)),
-        Err(Setback::Excess(_)) => (log, UNFINISHED),
-        Err(Setback::Error(error)) => (format!("{log}{error}\n"), UNFINISHED),
+        Err(BuildError::Failed(status)) => (log, status.code().map_or(u8::MAX, |code| code as u8)),
+        Err(BuildError::Excess(_)) => (log, UNFINISHED),
+        Err(BuildError::Error(error)) => (format!("{log}{error}\n"), UNFINISHED),
     })
 }
 

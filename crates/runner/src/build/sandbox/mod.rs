@@ -1,6 +1,6 @@
 //! Builds under bubblewrap, since a Makefile can run anything.
 //!
-//! A build runs in one on its lasting bench. Submitted code gets a copy of that, and `submitted`
+//! A build runs in one on its lasting build directory. Submitted code gets a copy of that, and `submitted`
 //! keeps it apart.
 
 mod bubblewrap;
@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use slowhound_model::error::{Error, Result};
 
-pub use bubblewrap::Walls;
+pub use bubblewrap::Jail;
 pub use caps::Caps;
 pub use inside::build_inside;
 pub use submitted::Untrusted;

@@ -20,21 +20,21 @@ use tokio::process::Command;
 use tracing::{info, warn};
 
 use super::Sandbox;
-use super::bubblewrap::Walls;
+use super::bubblewrap::Jail;
 use crate::build::kconfig::missing_options_error;
 use crate::build::recipe::{Method, Recipe};
 use crate::build::steps::Steps;
-use crate::build::{Attempt, CODE_FILE, Order, SOURCES_FILE, Setback, Workshop, modules};
+use crate::build::{Attempt, BuildError, BuildSpec, CODE_FILE, SOURCES_FILE, Workspace, modules};
 use crate::git::{Exported, Mirror};
 
 /// As the sandbox sees them.
 pub(super) const INPUT: &str = "/slowhound/in";
 pub(super) const OUTPUT: &str = "/slowhound/out";
 const PROGRAM: &str = "slowhound";
-pub(super) const ERRAND_FILE: &str = "errand.json";
+pub(super) const JOB_FILE: &str = "job.json";
 
-const KEPT_FILES: [&str; 4] = ["config", "System.map", CODE_FILE, SOURCES_FILE];
-const MOST_OUTPUT_BYTES: u64 = 2 << 30;
+const CACHED_FILES: [&str; 4] = ["config", "System.map", CODE_FILE, SOURCES_FILE];
+const MAX_OUTPUT_BYTES: u64 = 2 << 30;
 
 /// The exit status of a build that has not failed, and has not ended either. Nobody is blamed for
 /// that, and it is not tried again, since a hostile one never ends.
@@ -44,45 +44,45 @@ pub(super) const UNFINISHED: u8 = 125;
 const GRACE: Duration = Duration::from_secs(120);
 
 pub struct Untrusted {
-    /// The bench that is copied, and whose place the copy takes, so that make finds it up to date.
-    pub trusted: Workshop,
+    /// The build directory that is copied, and whose place the copy takes, so that make finds it up to date.
+    pub trusted: Workspace,
     /// The trusted commit that is built there first. None: it starts from nothing.
     pub seed: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Errand {
-    pub bench: PathBuf,
+pub(super) struct SandboxedBuild {
+    pub build_dir: PathBuf,
     pub files: Vec<Exported>,
-    pub order: Order,
+    pub spec: BuildSpec,
     pub timeout: Duration,
 }
 
 impl Untrusted {
     pub(in crate::build) async fn build(
         &self,
-        own: &Workshop,
+        own: &Workspace,
         (recipe, mirror, sandbox): (&Recipe, &Mirror, &Sandbox),
-        order: Order,
-        kept: &Path,
+        spec: BuildSpec,
+        cache_dir: &Path,
         image: &Path,
     ) -> Attempt<Vec<String>> {
         Sandbox::require().await?;
-        let [tree, bench, input, output, record] =
-            ["sandbox", "inner", "in", "out", "commits"].map(|it| own.bench.join(it));
+        let [tree, build_dir, input, output, record] =
+            ["sandbox", "inner", "in", "out", "commits"].map(|it| own.build_dir.join(it));
         if !record.exists() {
             remove_whole(&tree)?;
             let start = self.sow(&tree, recipe, mirror, sandbox).await?;
             fs::write(&record, start.unwrap_or_default() + "\n").or_lab_at("write", &record)?;
         }
-        for directory in [&bench, &input, &output] {
+        for directory in [&build_dir, &input, &output] {
             remove_whole(directory)?;
             fs::create_dir(directory).or_lab_at("create", directory)?;
         }
 
         // After an interruption, each file may be as in any of these. An empty line is no commit.
         let earlier = fs::read_to_string(&record).or_lab_at("read", &record)?;
-        let (commit, is_end) = (order.commit.clone(), order.is_end);
+        let (commit, is_end) = (spec.commit.clone(), spec.is_end);
         let files = mirror
             .export(earlier.lines().map(str::to_owned).collect(), &commit, input.clone())
             .await?;
@@ -93,11 +93,15 @@ impl Untrusted {
             )),
             _ => None,
         };
-        let order = Order { changes, is_end: false, ..order };
-        let errand =
-            Errand { bench: self.trusted.bench.clone(), files, order, timeout: recipe.timeout };
-        let json = serde_json::to_vec(&errand).or_lab("cannot write an errand")?;
-        fs::write(input.join(ERRAND_FILE), json).or_lab_at("write to", &input)?;
+        let spec = BuildSpec { changes, is_end: false, ..spec };
+        let job = SandboxedBuild {
+            build_dir: self.trusted.build_dir.clone(),
+            files,
+            spec,
+            timeout: recipe.timeout,
+        };
+        let json = serde_json::to_vec(&job).or_lab("cannot describe a build")?;
+        fs::write(input.join(JOB_FILE), json).or_lab_at("write to", &input)?;
         fs::write(&record, format!("{earlier}{commit}\n")).or_lab_at("write", &record)?;
 
         // A copy, since an upgrade may have removed the file that this process was started from.
@@ -106,23 +110,23 @@ impl Untrusted {
         // The compiler's command line must stay as it was for the copied objects, but no cache is shared.
         command.arg("sandboxed-build").env("CCACHE_DISABLE", "1");
         command.envs(std::env::var_os("LD_LIBRARY_PATH").map(|it| ("LD_LIBRARY_PATH", it)));
-        // Its bench has its log, and is the place of the trusted one.
-        let walls = Walls::new(sandbox, recipe, &own.bench)
+        // Its build directory has its log, and is the place of the trusted one.
+        let jail = Jail::new(sandbox, recipe, &own.build_dir)
             .reading(&input, INPUT.as_ref())
             .filling(&output, OUTPUT.as_ref())
-            .filling(&bench, &self.trusted.bench)
+            .filling(&build_dir, &self.trusted.build_dir)
             .filling(&tree, &self.trusted.source());
         let steps = Steps {
             log: own.log(),
             timeout: recipe.timeout + GRACE,
             started: Instant::now(),
-            walls: Some(walls),
+            jail: Some(jail),
         };
         match steps.run(&mut command).await {
-            Err(Setback::Excess(what)) => {
+            Err(BuildError::Excess(what)) => {
                 Err(Error::input(format!("its build took {what}")).into())
             }
-            Err(Setback::Failed(status)) if status.code() == Some(UNFINISHED.into()) => {
+            Err(BuildError::Failed(status)) if status.code() == Some(UNFINISHED.into()) => {
                 warn!("in a sandbox: {}", text::tail(&process::read_log(&own.log(), 4096), 2));
                 let limit = text::format::duration(recipe.timeout);
                 Err(Error::input(format!("its build could not be finished, or not within {limit}"))
@@ -131,12 +135,13 @@ impl Untrusted {
             other => other,
         }?;
         fs::write(&record, format!("{commit}\n")).or_lab_at("write", &record)?;
-        take_out(&output, kept, image)?;
+        take_out(&output, cache_dir, image)?;
 
         let Method::Kbuild(how) = &recipe.method else {
             return Ok(Vec::new());
         };
-        let missing = how.config.missing_from(&process::read_log(&kept.join("config"), 4 << 20));
+        let missing =
+            how.config.missing_from(&process::read_log(&cache_dir.join("config"), 4 << 20));
         if is_end && !missing.is_empty() {
             return Err(missing_options_error(&commit, &missing).into());
         }
@@ -164,7 +169,7 @@ impl Untrusted {
         ))
         .await?;
         info!("copying the build of {} into a sandbox", text::short_hash(seed));
-        let _gc = Lock::exclusive(&Workshop::lock_of(&self.trusted.bench)).await?;
+        let _gc = Lock::exclusive(&Workspace::lock_of(&self.trusted.build_dir)).await?;
         process::copy_whole(&self.trusted.source(), tree).await?;
         fs::remove_file(tree.join(".git")).or_lab_at("write to", tree)?;
         Ok(Some(seed.clone()))
@@ -172,13 +177,13 @@ impl Untrusted {
 }
 
 /// Only plain files that lie directly in the directory, whose names we know.
-fn take_out(output: &Path, kept: &Path, image: &Path) -> Result<()> {
-    let (modules, mut room) = (kept.join(modules::DIRECTORY), MOST_OUTPUT_BYTES);
+fn take_out(output: &Path, cache_dir: &Path, image: &Path) -> Result<()> {
+    let (modules, mut room) = (cache_dir.join(modules::DIRECTORY), MAX_OUTPUT_BYTES);
     remove_whole(&modules)?;
     for entry in fs::read_dir(output).or_lab_at("read", output)?.flatten() {
         let target = match entry.file_name().to_str().unwrap_or_default() {
             "image" => image.to_owned(),
-            name if KEPT_FILES.contains(&name) => kept.join(name),
+            name if CACHED_FILES.contains(&name) => cache_dir.join(name),
             name if name.ends_with(".ko") => {
                 fs::create_dir_all(&modules).or_lab_at("create", &modules)?;
                 modules.join(name)
@@ -197,7 +202,7 @@ fn take_out(output: &Path, kept: &Path, image: &Path) -> Result<()> {
         if room == 0 {
             return Err(Error::input(format!(
                 "the build's output is over {}",
-                text::format::size(MOST_OUTPUT_BYTES)
+                text::format::size(MAX_OUTPUT_BYTES)
             )));
         }
     }

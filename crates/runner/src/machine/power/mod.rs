@@ -99,7 +99,7 @@ impl Power {
         let text = match &self.password {
             None => String::new(),
             Some(Password::File(path)) => {
-                let bytes = file::read(path, file::MOST_WRITTEN_BYTES)
+                let bytes = file::read(path, file::MAX_WRITTEN_BYTES)
                     .map_err(|it| Error::lab(it.message))?;
                 text::decode(&bytes)
                     .map_err(|_| Error::lab(format!("{} is not text", path.display())))?

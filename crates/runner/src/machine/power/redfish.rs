@@ -56,7 +56,7 @@ impl Redfish {
             .tls_danger_accept_invalid_certs(!self.verifies);
         if let Some(path) = &self.certificate {
             let pem =
-                file::read(path, file::MOST_WRITTEN_BYTES).map_err(|it| Error::lab(it.message))?;
+                file::read(path, file::MAX_WRITTEN_BYTES).map_err(|it| Error::lab(it.message))?;
             let trusted = Certificate::from_pem_bundle(&pem);
             builder = builder
                 .tls_certs_only(trusted.or_lab_at("read", path)?)

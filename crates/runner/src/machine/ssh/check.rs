@@ -14,7 +14,7 @@ use super::{Method, Ssh};
 use crate::build::modules;
 use crate::machine::outcome::Observed;
 use crate::machine::programs::KitCopy;
-use crate::machine::{Machine, Order, console};
+use crate::machine::{BootSpec, Machine, console};
 
 #[derive(Serialize)]
 pub struct Checked {
@@ -78,7 +78,7 @@ impl Ssh {
             let directory = &directory.join(if lingers { "power" } else { "boot" });
             fs::create_dir_all(directory).or_lab_at("create", directory)?;
             let (cases, programs, started) = (Vec::new(), Vec::new(), Instant::now());
-            let order = Order {
+            let spec = BootSpec {
                 image: Some(image),
                 cases,
                 programs,
@@ -88,7 +88,7 @@ impl Ssh {
                 directory,
             };
             let boot = async {
-                let mut visit = Visit::new(self, machine, &order)?;
+                let mut visit = Visit::new(self, machine, &spec)?;
                 visit.lingers = lingers;
                 Ok::<_, Error>((whole(visit.make().await?)?, visit.serial.tail()))
             };

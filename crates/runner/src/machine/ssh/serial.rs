@@ -14,7 +14,7 @@ use tokio::time::sleep;
 
 use super::Ssh;
 use crate::machine::console;
-use crate::machine::monitor::MOST_CONSOLE_BYTES;
+use crate::machine::monitor::MAX_CONSOLE_BYTES;
 
 /// In the boot's directory: all of it, with the home's own lines.
 const WHOLE: &str = "serial.log";
@@ -42,7 +42,7 @@ impl<'a> Serial<'a> {
                 (terminal().or_lab("cannot open a terminal for the console")?, path.clone());
             reader.spawn(async move {
                 let is_flooded =
-                    || fs::metadata(&log).is_ok_and(|file| file.len() > MOST_CONSOLE_BYTES);
+                    || fs::metadata(&log).is_ok_and(|file| file.len() > MAX_CONSOLE_BYTES);
                 // A controller drops the connection now and then, and at a power cycle.
                 while !is_flooded() {
                     let mut group = Group::new()?;
@@ -61,12 +61,12 @@ impl<'a> Serial<'a> {
     }
 
     fn text(&self) -> String {
-        let text = process::read_log(&self.path, 2 * MOST_CONSOLE_BYTES);
+        let text = process::read_log(&self.path, 2 * MAX_CONSOLE_BYTES);
         self.ssh.power.as_ref().map(|power| power.without_password(&text)).unwrap_or(text)
     }
 
     pub fn is_flooded(&self) -> bool {
-        fs::metadata(&self.path).is_ok_and(|file| file.len() > MOST_CONSOLE_BYTES)
+        fs::metadata(&self.path).is_ok_and(|file| file.len() > MAX_CONSOLE_BYTES)
     }
 
     pub fn shows_end_of(&self, mark: &str) -> bool {

@@ -18,10 +18,10 @@ use super::link::{Answer, Link, Route};
 use super::serial::Serial;
 use super::{Ssh, is_firmware};
 use crate::build::modules::{self, Module, Modules};
-use crate::machine::initramfs::{self, Cargo};
+use crate::machine::initramfs::{self, Payload};
 use crate::machine::monitor::{self, Ending, RESULTS, Source};
 use crate::machine::outcome::Observed;
-use crate::machine::{Machine, Order, console};
+use crate::machine::{BootSpec, Machine, console};
 
 /// Any oops ends the kernel, and a moment later the machine goes home.
 const ARGUMENTS: &str = "panic=1 oops=panic";
@@ -37,7 +37,7 @@ const DRAIN: Duration = Duration::from_secs(2);
 pub(super) struct Visit<'a> {
     ssh: &'a Ssh,
     machine: &'a Machine,
-    order: &'a Order<'a>,
+    spec: &'a BootSpec<'a>,
     pub serial: Serial<'a>,
     /// On the kernel's command line, and in no other boot's.
     mark: String,
@@ -66,22 +66,22 @@ impl Ssh {
     pub(in crate::machine) async fn boot(
         &self,
         machine: &Machine,
-        order: &Order<'_>,
+        spec: &BootSpec<'_>,
     ) -> Result<Observed> {
-        Visit::new(self, machine, order)?.make().await
+        Visit::new(self, machine, spec)?.make().await
     }
 }
 
 impl<'a> Visit<'a> {
-    pub fn new(ssh: &'a Ssh, machine: &'a Machine, order: &'a Order<'a>) -> Result<Self> {
-        let serial = Serial::attach(ssh, &machine.name, order.directory)?;
+    pub fn new(ssh: &'a Ssh, machine: &'a Machine, spec: &'a BootSpec<'a>) -> Result<Self> {
+        let serial = Serial::attach(ssh, &machine.name, spec.directory)?;
         let mark = format!("slowhound.boot={:016x}", rand::random::<u64>());
-        Ok(Self { ssh, machine, order, serial, mark, lingers: false })
+        Ok(Self { ssh, machine, spec, serial, mark, lingers: false })
     }
 
     pub async fn make(&self) -> Result<Observed> {
         let image = self
-            .order
+            .spec
             .image
             .ok_or_else(|| Error::input("an `ssh` machine needs a kernel to boot"))?;
         let drivers = Modules::under(&image.with_file_name(modules::DIRECTORY))
@@ -92,14 +92,14 @@ impl<'a> Visit<'a> {
             firmware.filter(|it| is_firmware(it)).map(|it| format!("firmware/{it}")).collect();
         let lost = |reason: String| Observed {
             lost: Some(reason),
-            ..Observed::before(self.order.cases.len())
+            ..Observed::before(self.spec.cases.len())
         };
         let home = match self.come_home(&wanted, false).await? {
             Ok(home) => home,
             Err(reason) => return Ok(lost(reason)),
         };
         let token = format!("{:032x}", rand::random::<u128>());
-        self.launch(image, &self.cargo(&home, drivers, &wanted, &token)?).await?;
+        self.launch(image, &self.payload(&home, drivers, &wanted, &token)?).await?;
         let stay = self.stay(image, &home, &token).await;
         let is_hung = matches!(stay, Ok((_, true))) || self.lingers;
         match self.come_home(&[], is_hung).await? {
@@ -116,7 +116,7 @@ impl<'a> Visit<'a> {
         loop {
             let give_up = Instant::now() + patience;
             while must_wait {
-                match self.ssh.client.probe(self.order.agent, wanted).await? {
+                match self.ssh.client.probe(self.spec.agent, wanted).await? {
                     Ok(home) => return Ok(Ok(home)),
                     Err(cause) => why = cause,
                 }
@@ -148,13 +148,13 @@ impl<'a> Visit<'a> {
         }
     }
 
-    fn cargo(
+    fn payload(
         &self,
         home: &Probe,
         drivers: Vec<Module>,
         wanted: &[String],
         token: &str,
-    ) -> Result<Cargo> {
+    ) -> Result<Payload> {
         if let Some(why) =
             home.network_obstacle.as_deref().map(text::one_line).or(self.ssh.method.obstacle(home))
         {
@@ -171,7 +171,7 @@ impl<'a> Visit<'a> {
             ..Landing::default()
         };
         for (name, id) in
-            self.ssh.disks.iter().filter(|it| self.order.outfit().listed_disks.contains(&it.0))
+            self.ssh.disks.iter().filter(|it| self.spec.outfit().listed_disks.contains(&it.0))
         {
             landing.disks.push((name.clone(), self.ssh.usable_disk(id, home)?.identity.clone()));
         }
@@ -186,11 +186,12 @@ impl<'a> Visit<'a> {
         Ok(files)
     }
 
-    async fn launch(&self, image: &Path, cargo: &Cargo) -> Result<()> {
-        let archive =
-            slowhound_os::process::blocking(|| initramfs::write(self.order, image, cargo.clone()))?;
-        let mut payload = tempfile::tempfile_in(self.order.directory)
-            .or_lab_at("write to", self.order.directory)?;
+    async fn launch(&self, image: &Path, payload: &Payload) -> Result<()> {
+        let archive = slowhound_os::process::blocking(|| {
+            initramfs::write(self.spec, image, payload.clone())
+        })?;
+        let mut payload = tempfile::tempfile_in(self.spec.directory)
+            .or_lab_at("write to", self.spec.directory)?;
         let mut lengths = Vec::new();
         for path in [image, &archive] {
             let copied = File::open(path).and_then(|mut file| io::copy(&mut file, &mut payload));
@@ -199,7 +200,7 @@ impl<'a> Visit<'a> {
         io::Seek::rewind(&mut payload).or_lab("cannot read a temporary file")?;
         // The mark is early, since a console may cut a long line.
         let own = [self.mark.clone(), ARGUMENTS.to_owned(), self.ssh.cmdline.clone()];
-        let cmdline = [&own[..], &self.order.outfit().arguments].concat().join(" ");
+        let cmdline = [&own[..], &self.spec.outfit().arguments].concat().join(" ");
         self.ssh
             .client
             .launch(&[self.ssh.method.word(), &lengths[0], &lengths[1], &cmdline], payload)
@@ -211,19 +212,19 @@ impl<'a> Visit<'a> {
         let (mut observed, unfinished, is_hung) = match self.arrival(home, token).await? {
             Ok((link, proof)) => {
                 self.check_proof(&proof, image)?;
-                let path = self.order.directory.join(RESULTS);
+                let path = self.spec.directory.join(RESULTS);
                 let results = File::options()
                     .append(true)
                     .create(true)
                     .open(&path)
                     .or_lab_at("create", &path)?;
                 let talk = Talk { visit: self, link, results };
-                let watched = monitor::follow(talk, self.order, self.machine.timeout, 1).await?;
+                let watched = monitor::follow(talk, self.spec, self.machine.timeout, 1).await?;
                 let (unfinished, ending) = (watched.unfinished(), watched.ending);
                 (watched.observed, unfinished, ending.is_hang())
             }
             Err(ending) => (
-                Observed::before(self.order.cases.len()),
+                Observed::before(self.spec.cases.len()),
                 Some(ending.told("while booting")),
                 ending.is_hang(),
             ),
@@ -233,7 +234,7 @@ impl<'a> Visit<'a> {
         }
         let has_spoken = self.serial.keep_part_of(&self.mark)?;
         observed.failure =
-            console::failure_in(&self.order.directory.join(console::FILE), unfinished)?;
+            console::failure_in(&self.spec.directory.join(console::FILE), unfinished)?;
         if let Some(failure) = observed.failure.as_mut().filter(|_| !has_spoken) {
             failure.excerpt = match self.ssh.console {
                 Some(_) => format!(

@@ -11,11 +11,11 @@ use slowhound_store::{Purpose, Reply, ReplyState, Topic};
 use tracing::info;
 
 use super::DKIM;
+use crate::app::App;
 use crate::mail::compose::sender_of;
 use crate::mail::recipients::{OptedOut, is_spared};
-use crate::mail::{remark, tell_owner};
+use crate::mail::write::{remark, tell_owner};
 use crate::submit::{self, Fix};
-use crate::work::{Site, rule, rule_duplicate};
 
 enum Done {
     /// The sender is told this.
@@ -27,14 +27,14 @@ enum Done {
     Later,
 }
 
-pub async fn act_on(site: &Site, mut reply: Reply) -> Result<Reply> {
-    site.store.record_reply(&mut reply).await?;
+pub async fn act_on(app: &App, mut reply: Reply) -> Result<Reply> {
+    app.store.record_reply(&mut reply).await?;
     let (message, is_trusted) = (&reply.message, reply.proof.is_some() || reply.is_approved);
     let command = Command::in_text(&message.text);
     // An answer to a forged sender would be spam. And a plain reply must not read its finding's
     // history, which grows with each.
     let addressee = match is_trusted && command.is_some() {
-        true => Some(addressee_of(site, &reply).await?),
+        true => Some(addressee_of(app, &reply).await?),
         false => None,
     };
     let done = match (command, &addressee) {
@@ -43,10 +43,10 @@ pub async fn act_on(site: &Site, mut reply: Reply) -> Result<Reply> {
         (Some(Ok(_)), None) => {
             Ok(Done::Waits("its sender is not allowed, or not proven".to_owned()))
         }
-        (Some(Ok(command)), Some(addressee)) => carry_out(site, &reply, command, addressee).await,
+        (Some(Ok(command)), Some(addressee)) => carry_out(app, &reply, command, addressee).await,
     };
 
-    let own = bare_address(sender_of(&site.lab.settings.mail)?.email.as_ref());
+    let own = bare_address(sender_of(&app.lab.settings.mail)?.email.as_ref());
     let is_addressed = message.recipients.iter().any(|it| bare_address(it) == own);
     let (state, note, letter) = match done {
         Ok(Done::Remark(words)) => {
@@ -79,17 +79,17 @@ pub async fn act_on(site: &Site, mut reply: Reply) -> Result<Reply> {
             finding: reply.finding,
             tree: None,
         };
-        remark(site.desk(), &topic, &addressee, letter).await?;
+        remark(app.mailer(), &topic, &addressee, letter).await?;
     }
     // The trees' addresses may be lists, which a stranger must not be able to make us write to.
-    if state == ReplyState::Held && !reply.is_approved && !site.lab.settings.mail.owner.is_empty() {
+    if state == ReplyState::Held && !reply.is_approved && !app.lab.settings.mail.owner.is_empty() {
         let topic = Topic {
             key: format!("held replies {}", clock::now() / HOUR),
             finding: None,
             tree: None,
         };
         tell_owner(
-            site.desk(),
+            app.mailer(),
             &topic,
             Letter::of_held_reply(reply.id, &message.from.address, &note),
         )
@@ -97,25 +97,25 @@ pub async fn act_on(site: &Site, mut reply: Reply) -> Result<Reply> {
     }
     info!("reply {} from {} is {}: {note}", reply.id, message.from.address, state.word());
     (reply.state, reply.note) = (state, note);
-    site.store.put_reply(&reply).await.map(|()| reply)
+    app.store.put_reply(&reply).await.map(|()| reply)
 }
 
 /// The sender, and of those whom the sender told, the ones who have had the finding's mail.
-async fn addressee_of(site: &Site, Reply { message, finding, .. }: &Reply) -> Result<Addressee> {
+async fn addressee_of(app: &App, Reply { message, finding, .. }: &Reply) -> Result<Addressee> {
     let mails = match finding {
-        Some(finding) => site.store.mails_about(*finding).await?,
+        Some(finding) => app.store.mails_about(*finding).await?,
         None => Vec::new(),
     };
     let readers = mails.iter().flat_map(|it| &it.delivery.reached);
     let mut cc = Vec::new();
     for address in readers.filter(|it| message.recipients.contains(&it.to_lowercase())) {
-        if !is_spared(site.desk(), address, &Purpose::Notice).await? {
+        if !is_spared(app.mailer(), address, &Purpose::Notice).await? {
             cc.push(Person { name: String::new(), address: address.clone() });
         }
     }
     // No signature need cover `Reply-To`.
     let is_public = match finding {
-        Some(id) => site.is_public(&site.store.finding(*id).await?.finding).await?,
+        Some(id) => app.queries().is_public(&app.store.finding(*id).await?.finding).await?,
         None => true,
     };
     let to = if is_public { message.correspondent() } else { &message.from };
@@ -124,8 +124,8 @@ async fn addressee_of(site: &Site, Reply { message, finding, .. }: &Reply) -> Re
 }
 
 /// Those in the mail, or those of the series that it is part of. None while more may come.
-async fn patches_of(site: &Site, reply: &Reply) -> Result<Option<PatchSet>> {
-    let mut others = site.store.replies(None).await?;
+async fn patches_of(app: &App, reply: &Reply) -> Result<Option<PatchSet>> {
+    let mut others = app.store.replies(None).await?;
     let is_as_good = |it: &Reply| {
         it.message.from == reply.message.from && (it.proof.is_some() || reply.is_approved)
     };
@@ -143,61 +143,61 @@ async fn patches_of(site: &Site, reply: &Reply) -> Result<Option<PatchSet>> {
 }
 
 async fn carry_out(
-    site: &Site,
+    app: &App,
     reply: &Reply,
     command: Command,
     addressee: &Addressee,
 ) -> Result<Done> {
-    let (store, sender) = (&site.store, reply.message.from.address.clone());
+    let (store, sender) = (&app.store, reply.message.from.address.clone());
     let id = reply.finding.ok_or_else(|| {
         Error::input("this mail replies to no report of this lab")
             .hint("for a series, reply to the report under the patch")
     });
     Ok(match command {
         Command::MuteSender => {
-            store.change_mark(&sender.to_lowercase(), |it: &mut OptedOut| it.0 = true).await?;
+            store.kv_update(&sender.to_lowercase(), |it: &mut OptedOut| it.0 = true).await?;
             Done::Remark(format!(
                 "{sender} gets no more mail from this lab, but for answers to its own."
             ))
         }
         Command::MuteFinding => {
             let id = id?;
-            site.store.add_event_once(id, &Event::Muted { sender }).await?;
+            app.store.add_event_once(id, &Event::Muted { sender }).await?;
             Done::Remark(format!(
                 "Nobody gets more mail about finding {id}, unless it proves wrong."
             ))
         }
         Command::Accept(reason) => {
             let id = id?;
-            rule(store, id, State::Accepted, &reason, Some(&sender)).await?;
+            app.admin().rule(id, State::Accepted, &reason, Some(&sender)).await?;
             Done::Remark(format!("Finding {id} is accepted, and is the baseline from now on."))
         }
         Command::Invalid(reason) => {
-            rule(store, id?, State::Invalid, &reason, Some(&sender)).await?;
+            app.admin().rule(id?, State::Invalid, &reason, Some(&sender)).await?;
             Done::Quietly("the finding is invalid, and its report is retracted".to_owned())
         }
         Command::Duplicate(of) => {
             let id = id?;
-            rule_duplicate(store, id, of, Some(&sender)).await?;
+            app.admin().rule_duplicate(id, of, Some(&sender)).await?;
             Done::Remark(format!("Finding {id} is a duplicate of finding {of}."))
         }
         Command::Fix(named) => {
-            Done::Remark(name_fix(site, &store.finding(id?).await?, &named, reply).await?)
+            Done::Remark(name_fix(app, &store.finding(id?).await?, &named, reply).await?)
         }
         Command::Test(branch) => {
             let stored = store.finding(id?).await?;
-            let machine = site.lab.machine(&stored.finding.machine.name)?;
+            let machine = app.lab.machine(&stored.finding.machine.name)?;
             machine.require_fit_for_untrusted()?;
             let source = match branch {
                 Some((url, branch)) => {
-                    Fix::Branch { url: site.lab.settings.submissions.allowed_url(&url)?, branch }
+                    Fix::Branch { url: app.lab.settings.submissions.allowed_url(&url)?, branch }
                 }
-                None => match patches_of(site, reply).await? {
+                None => match patches_of(app, reply).await? {
                     Some(set) => Fix::Patches(set),
                     None => return Ok(Done::Later),
                 },
             };
-            if !may_be_told(site, &stored, reply).await? {
+            if !may_be_told(app, &stored, reply).await? {
                 return Ok(Done::Waits(
                     "the finding is private, and the lab has not named its sender".to_owned(),
                 ));
@@ -209,11 +209,11 @@ async fn carry_out(
                 )));
             }
             let submission =
-                submit::submit_fix(site, &stored, &reply.message.id, source, addressee.clone())
+                submit::submit_fix(app, &stored, &reply.message.id, source, addressee.clone())
                     .await?;
             Done::Quietly(format!(
                 "request {} tests it",
-                submit::requests_of(site, &submission).await?.first().unwrap_or(&0)
+                submit::requests_of(app, &submission).await?.first().unwrap_or(&0)
             ))
         }
     })
@@ -221,34 +221,34 @@ async fn carry_out(
 
 /// An answer may have the finding's numbers or its tree's commits, and a wildcard in `mail.allow`
 /// names nobody.
-async fn may_be_told(site: &Site, stored: &StoredFinding, reply: &Reply) -> Result<bool> {
+async fn may_be_told(app: &App, stored: &StoredFinding, reply: &Reply) -> Result<bool> {
     let sender = &reply.message.from.address;
-    let mails = site.store.mails_about(stored.id).await?;
+    let mails = app.store.mails_about(stored.id).await?;
     let reports = mails.iter().filter(|it| matches!(it.mail.purpose, Purpose::Report { .. }));
     Ok(reply.is_approved
         || reply.proof.as_deref() != Some(DKIM)
-        || site.lab.settings.mail.names(sender)
+        || app.lab.settings.mail.names(sender)
         || reports.flat_map(|it| &it.delivery.reached).any(|it| it.eq_ignore_ascii_case(sender))
-        || site.is_public(&stored.finding).await?)
+        || app.queries().is_public(&stored.finding).await?)
 }
 
 /// Returns what the sender is told. Only the trees that the sender may know of are looked at now.
 async fn name_fix(
-    site: &Site,
+    app: &App,
     stored: &StoredFinding,
     named: &NamedCommit,
     reply: &Reply,
 ) -> Result<String> {
     let (own_tree, culprits) =
-        (stored.finding.origin.as_ref().map(|it| &it.tree), stored.life.culprits());
-    let mut heads = site.mirror.heads_with(&culprits).await?;
-    heads.retain(|head| own_tree == Some(&head.tree) || site.lab.is_open(&head.tree));
+        (stored.finding.origin.as_ref().map(|it| &it.tree), stored.lifecycle.culprits());
+    let mut heads = app.mirror.heads_with(&culprits).await?;
+    heads.retain(|head| own_tree == Some(&head.tree) || app.lab.is_open(&head.tree));
     let range = (heads.into_iter().map(|it| it.commit).collect(), culprits);
     let mut names: Vec<String> = named.names().cloned().collect();
     let wanted = names.clone();
     let is_named =
         move |it: &Glance| wanted.iter().any(|name| is_name_of(name, &it.hash, &it.subject));
-    let found = site.mirror.glance(range, 0, Default::default(), is_named).await?;
+    let found = app.mirror.glance(range, 0, Default::default(), is_named).await?;
     // The hash is the surer of the two.
     let matched = names.iter().find_map(|name| {
         Some((name.clone(), found.iter().find(|it| is_name_of(name, &it.hash, &it.subject))?))
@@ -256,7 +256,7 @@ async fn name_fix(
     let words = match matched {
         Some((name, Glance { hash, subject, .. })) => {
             names = vec![name];
-            let commit = match may_be_told(site, stored, reply).await? {
+            let commit = match may_be_told(app, stored, reply).await? {
                 true => format!("{} (\"{subject}\")", short_hash(hash)),
                 false => "That commit".to_owned(),
             };
@@ -268,7 +268,7 @@ async fn name_fix(
         ),
     };
     for name in names {
-        site.store
+        app.store
             .add_event_once(
                 stored.id,
                 &Event::FixNamed { name, sender: reply.message.from.address.clone() },

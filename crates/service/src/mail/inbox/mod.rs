@@ -7,7 +7,7 @@ use std::path::Path;
 
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::message::{
-    Command, Credentials, MOST_MESSAGE_BYTES, Message, Person, bare_address,
+    Command, Credentials, MAX_MESSAGE_BYTES, Message, Person, bare_address,
 };
 use slowhound_model::submission::Addressee;
 use slowhound_os::clock;
@@ -16,22 +16,22 @@ use slowhound_store::{Lease, Reply, ReplyState, Role, Topic};
 use tracing::{info, warn};
 
 use super::compose::sender_of;
-use super::remark;
-use crate::work::Site;
+use super::write::remark;
+use crate::app::App;
 
 /// A reply's proof, if it is not a token.
 const DKIM: &str = "DKIM";
 
-async fn lock(site: &Site) -> Result<Lease> {
-    site.leases.take("inbox").await
+async fn lock(app: &App) -> Result<Lease> {
+    app.leases.take("inbox").await
 }
 
 /// A mail moves to `cur/` once it is stored, and is acted on after that.
-pub async fn read_inbox(site: &Site) -> Result<()> {
-    let Some(maildir) = &site.lab.settings.mail.inbox else {
+pub async fn read_inbox(app: &App) -> Result<()> {
+    let Some(maildir) = &app.lab.settings.mail.inbox else {
         return Ok(());
     };
-    let (_lock, new, seen) = (lock(site).await?, maildir.join("new"), maildir.join("cur"));
+    let (_lock, new, seen) = (lock(app).await?, maildir.join("new"), maildir.join("cur"));
     // A mail server makes the Maildir with its first mail.
     let entries = new.exists().then(|| fs::read_dir(&new)).transpose().or_lab_at("read", &new)?;
     let files =
@@ -45,26 +45,22 @@ pub async fn read_inbox(site: &Site) -> Result<()> {
     for (_, mut name) in files {
         let path = new.join(&name);
         name.push(":2,S");
-        let taken = take_in(site, &path).await.and_then(|()| {
+        let taken = take_in(app, &path).await.and_then(|()| {
             fs::create_dir_all(&seen)
                 .and_then(|()| fs::rename(&path, seen.join(name)))
                 .or_lab_at("move", &path)
         });
         outcome = outcome.and(taken);
     }
-    for reply in site.store.replies(Some(ReplyState::New)).await? {
-        outcome = outcome.and(commands::act_on(site, reply).await.map(drop));
+    for reply in app.store.replies(Some(ReplyState::New)).await? {
+        outcome = outcome.and(commands::act_on(app, reply).await.map(drop));
     }
     outcome
 }
 
-async fn take_in(site: &Site, path: &Path) -> Result<()> {
-    if fs::metadata(path).or_lab_at("read", path)?.len() > MOST_MESSAGE_BYTES as u64 {
-        warn!(
-            "{} is larger than {} MiB, and is not read",
-            path.display(),
-            MOST_MESSAGE_BYTES >> 20
-        );
+async fn take_in(app: &App, path: &Path) -> Result<()> {
+    if fs::metadata(path).or_lab_at("read", path)?.len() > MAX_MESSAGE_BYTES as u64 {
+        warn!("{} is larger than {} MiB, and is not read", path.display(), MAX_MESSAGE_BYTES >> 20);
         return Ok(());
     }
     let parsed = Message::parse(&fs::read(path).or_lab_at("read", path)?);
@@ -72,20 +68,20 @@ async fn take_in(site: &Site, path: &Path) -> Result<()> {
         warn!("{} is not a mail with a sender", path.display());
         return Ok(());
     };
-    let own = bare_address(sender_of(&site.lab.settings.mail)?.email.as_ref());
+    let own = bare_address(sender_of(&app.lab.settings.mail)?.email.as_ref());
     for secret in credentials.exposed(&own) {
-        revoke_exposed(site, secret, &message).await?;
+        revoke_exposed(app, secret, &message).await?;
     }
     if message.is_automatic
         || bare_address(&message.from.address) == own
-        || site.store.mail_with_id(&message.id).await?.is_some()
+        || app.store.mail_with_id(&message.id).await?.is_some()
     {
         info!("{} is the lab's own mail, a program's or a bounce", message.id);
         return Ok(());
     }
     let (finding, proof) =
-        (finding_of(site, &message).await?, proof_of(site, &message, &credentials).await?);
-    let (id, is_unrecorded) = match site.store.reply_with_id(&message.id).await? {
+        (finding_of(app, &message).await?, proof_of(app, &message, &credentials).await?);
+    let (id, is_unrecorded) = match app.store.reply_with_id(&message.id).await? {
         None if finding.is_some() || Command::in_text(&message.text).is_some() => (0, true),
         // A list may have broken the signature of the copy that came first.
         Some(first)
@@ -108,12 +104,12 @@ async fn take_in(site: &Site, path: &Path) -> Result<()> {
         received_at: clock::now(),
         note: String::new(),
     };
-    site.store.put_reply(&reply).await
+    app.store.put_reply(&reply).await
 }
 
-async fn revoke_exposed(site: &Site, secret: &str, message: &Message) -> Result<()> {
-    let Some(token) = site.store.valid_token(secret).await? else { return Ok(()) };
-    site.store.revoke_token(&token.name).await?;
+async fn revoke_exposed(app: &App, secret: &str, message: &Message) -> Result<()> {
+    let Some(token) = app.store.valid_token(secret).await? else { return Ok(()) };
+    app.store.revoke_token(&token.name).await?;
     warn!("the token {} is revoked: {} has shown it to other recipients", token.name, message.id);
     let Some(address) = token.address else { return Ok(()) };
     let addressee =
@@ -123,14 +119,14 @@ async fn revoke_exposed(site: &Site, secret: &str, message: &Message) -> Result<
         finding: None,
         tree: None,
     };
-    remark(site.desk(), &topic, &addressee, Letter::of_exposed_token(&token.name, &message.id))
+    remark(app.mailer(), &topic, &addressee, Letter::of_exposed_token(&token.name, &message.id))
         .await
 }
 
-async fn finding_of(site: &Site, message: &Message) -> Result<Option<i64>> {
+async fn finding_of(app: &App, message: &Message) -> Result<Option<i64>> {
     for id in message.references.iter().rev() {
-        let ours = site.store.mail_with_id(id).await?.and_then(|mail| mail.finding);
-        let finding = ours.or(site.store.reply_with_id(id).await?.and_then(|reply| reply.finding));
+        let ours = app.store.mail_with_id(id).await?.and_then(|mail| mail.finding);
+        let finding = ours.or(app.store.reply_with_id(id).await?.and_then(|reply| reply.finding));
         if finding.is_some() {
             return Ok(finding);
         }
@@ -139,14 +135,14 @@ async fn finding_of(site: &Site, message: &Message) -> Result<Option<i64>> {
 }
 
 async fn proof_of(
-    site: &Site,
+    app: &App,
     message: &Message,
     credentials: &Credentials,
 ) -> Result<Option<String>> {
-    let (settings, sender) = (&site.lab.settings.mail, &message.from.address);
+    let (settings, sender) = (&app.lab.settings.mail, &message.from.address);
     for secret in &credentials.tokens {
         // Whoever replies to all sends the token of the mail before.
-        let token = site.store.valid_token(secret).await?;
+        let token = app.store.valid_token(secret).await?;
         if let Some(token) = token
             .filter(|it| it.role == Role::Mail)
             .filter(|it| it.address.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(sender)))
@@ -160,14 +156,14 @@ async fn proof_of(
 }
 
 /// The owner's word on a command that is held.
-pub async fn decide_on_reply(site: &Site, id: i64, is_approved: bool) -> Result<Reply> {
-    let _lock = lock(site).await?;
-    let mut reply = site.store.reply(id).await?;
+pub async fn decide_on_reply(app: &App, id: i64, is_approved: bool) -> Result<Reply> {
+    let _lock = lock(app).await?;
+    let mut reply = app.store.reply(id).await?;
     if reply.state == ReplyState::Done {
         return Err(Error::input(format!("reply {id} is done already: {}", reply.note)));
     }
     (reply.is_approved, reply.state) =
         (is_approved, if is_approved { ReplyState::New } else { ReplyState::Dropped });
-    site.store.put_reply(&reply).await?;
-    if is_approved { commands::act_on(site, reply).await } else { Ok(reply) }
+    app.store.put_reply(&reply).await?;
+    if is_approved { commands::act_on(app, reply).await } else { Ok(reply) }
 }

@@ -8,20 +8,21 @@ use slowhound_store::{Hold, MailState, Purpose, StoredMail};
 
 pub use send::{Patience, has_sender, send_queued};
 
-use super::{lock, report};
+use super::report;
+use super::write::lock;
+use crate::app::App;
 use crate::watch;
-use crate::work::Site;
 
 /// The owner's word on a mail: `Queued` or `Dropped`.
-pub async fn decide_on_mail(site: &Site, id: i64, state: MailState) -> Result<()> {
-    let (store, earlier) = (&site.store, site.store.mail(id).await?);
+pub async fn decide_on_mail(app: &App, id: i64, state: MailState) -> Result<()> {
+    let (store, earlier) = (&app.store, app.store.mail(id).await?);
     // One that is queued may be on its way to a server that does not answer.
     if (state, earlier.state, earlier.delivery.hold, earlier.delivery.retry_at)
         == (MailState::Queued, MailState::Queued, None, 0)
     {
         return Ok(());
     }
-    let _lock = lock(site.desk(), id).await?;
+    let _lock = lock(app.mailer(), id).await?;
     let mut stored = store.mail(id).await?;
     if stored.state == MailState::Sent {
         return Err(Error::input(format!("mail {id} has been sent already")));
@@ -41,21 +42,21 @@ pub async fn decide_on_mail(site: &Site, id: i64, state: MailState) -> Result<()
 }
 
 /// For a report that has not been sent: the tree that it is about is fetched, and the findings are followed.
-pub async fn catch_up(site: &Site, it: &StoredMail) -> Result<()> {
+pub async fn catch_up(app: &App, it: &StoredMail) -> Result<()> {
     let is_report =
         matches!(it.mail.purpose, Purpose::Report { .. }) && it.delivery.sent_at.is_none();
-    match it.tree.as_ref().and_then(|name| site.lab.tree(name).ok()).filter(|_| is_report) {
-        Some(tree) => watch::catch_up(site, tree).await,
+    match it.tree.as_ref().and_then(|name| app.lab.tree(name).ok()).filter(|_| is_report) {
+        Some(tree) => watch::catch_up(app, tree).await,
         None => Ok(()),
     }
 }
 
 /// Brings a report that has not been sent up to date with its finding. Returns why it should not leave.
-pub async fn refresh(site: &Site, it: &mut StoredMail) -> Result<Option<Hold>> {
+pub async fn refresh(app: &App, it: &mut StoredMail) -> Result<Option<Hold>> {
     let (&Purpose::Report { request, goes_outside, .. }, Some(id), None) =
         (&it.mail.purpose, it.finding, it.delivery.sent_at)
     else {
         return Ok(None);
     };
-    report::rewrite_report(site.desk(), it, (id, request), goes_outside).await
+    report::rewrite_report(app.mailer(), it, (id, request), goes_outside).await
 }

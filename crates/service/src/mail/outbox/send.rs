@@ -7,12 +7,12 @@ use slowhound_os::clock::{self, DAY, HOUR, MINUTE};
 use slowhound_store::{Hold, LEAD, MailState, Purpose, StoredMail};
 use tracing::{info, warn};
 
-use super::smtp::{Server, Setback};
+use super::smtp::{Server, SmtpError};
 use super::{catch_up, refresh};
+use crate::app::App;
 use crate::mail::follow_up::is_overtaken;
 use crate::mail::recipients::{is_spared, may_know};
-use crate::mail::{file_of, lock};
-use crate::work::Site;
+use crate::mail::write::{file_of, lock};
 
 /// One process sends at a time, which keeps the daily cap and the order of the mails.
 const SENDER: &str = "outbox";
@@ -23,7 +23,7 @@ const LONGEST_BACKOFF: i64 = 4 * HOUR;
 const GIVE_UP_AFTER: i64 = 5 * DAY;
 
 /// Each may have delivered a copy.
-const MOST_UNKNOWN_OUTCOMES: u32 = 2;
+const MAX_UNKNOWN_OUTCOMES: u32 = 2;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Patience {
@@ -32,62 +32,62 @@ pub enum Patience {
 }
 
 /// Whether another process is sending, or will within a minute.
-pub async fn has_sender(site: &Site) -> Result<bool> {
-    Ok(site.leases.holder(LEAD).await?.is_some() || site.leases.holder(SENDER).await?.is_some())
+pub async fn has_sender(app: &App) -> Result<bool> {
+    Ok(app.leases.holder(LEAD).await?.is_some() || app.leases.holder(SENDER).await?.is_some())
 }
 
 /// One that fails stays in the outbox, and its error is returned.
-pub async fn send_queued(site: &Site, patience: Patience) -> Result<()> {
-    let Some(server) = Server::of(&site.lab.settings.mail) else {
+pub async fn send_queued(app: &App, patience: Patience) -> Result<()> {
+    let Some(server) = Server::of(&app.lab.settings.mail) else {
         return Ok(());
     };
-    let (_sender, mut outcome) = (site.leases.take(SENDER).await?, Ok(()));
+    let (_sender, mut outcome) = (app.leases.take(SENDER).await?, Ok(()));
     let mut outage = None;
-    for it in site.store.queued_mails().await? {
+    for it in app.store.queued_mails().await? {
         let waits = (1..=LONGEST_BACKOFF).contains(&(it.delivery.retry_at - clock::now()));
         if patience == Patience::BackOff && waits {
             continue;
         }
-        if let Err(error) = catch_up(site, &it).await {
+        if let Err(error) = catch_up(app, &it).await {
             outcome = Err(error);
             continue;
         }
-        let _lock = lock(site.desk(), it.id).await?;
-        let mut it = site.store.mail(it.id).await?;
+        let _lock = lock(app.mailer(), it.id).await?;
+        let mut it = app.store.mail(it.id).await?;
         if it.state != MailState::Queued {
             continue;
         }
-        let sent = match is_free_to_leave(site, &mut it).await {
-            Ok(true) => deliver(site, &server, &mut it, &mut outage).await,
+        let sent = match is_free_to_leave(app, &mut it).await {
+            Ok(true) => deliver(app, &server, &mut it, &mut outage).await,
             other => other.map(drop),
         };
-        site.store.update_mail(&it).await?;
-        outcome = sent.and(file_of(&site.lab, &it).map(drop)).and(outcome);
+        app.store.update_mail(&it).await?;
+        outcome = sent.and(file_of(&app.lab, &it).map(drop)).and(outcome);
     }
     outcome
 }
 
-async fn is_free_to_leave(site: &Site, it: &mut StoredMail) -> Result<bool> {
+async fn is_free_to_leave(app: &App, it: &mut StoredMail) -> Result<bool> {
     let is_counted = it.delivery.sent_at.is_none()
         && !it.delivery.is_approved
         && it.mail.purpose != Purpose::Owner;
-    let cap = site.lab.settings.mail.daily_cap();
-    let mut hold = match is_counted && site.store.count_sent(clock::last_day()).await? as u64 >= cap
+    let cap = app.lab.settings.mail.daily_cap();
+    let mut hold = match is_counted && app.store.count_sent(clock::last_day()).await? as u64 >= cap
     {
         true => Some(Hold::DailyCap),
-        false => refresh(site, it).await?,
+        false => refresh(app, it).await?,
     };
-    if hold.is_none() && is_overtaken(site.desk(), it).await? {
+    if hold.is_none() && is_overtaken(app.mailer(), it).await? {
         hold = Some(Hold::Overtaken);
     }
     if hold.is_none() {
-        hold = doubt_about(site, it).await?;
+        hold = doubt_about(app, it).await?;
     }
-    if hold.is_none() && it.delivery.sent_at.is_none() && waiting_for(site, it).await?.is_empty() {
+    if hold.is_none() && it.delivery.sent_at.is_none() && waiting_for(app, it).await?.is_empty() {
         hold = Some(Hold::OptedOut);
     }
     // The processes that tried have died before they could say so.
-    if hold.is_none() && it.delivery.unknown_outcomes >= MOST_UNKNOWN_OUTCOMES {
+    if hold.is_none() && it.delivery.unknown_outcomes >= MAX_UNKNOWN_OUTCOMES {
         hold = Some(Hold::UnknownOutcome);
     }
     if let Some(hold) = hold.filter(|hold| it.delivery.hold != Some(*hold)) {
@@ -102,15 +102,15 @@ async fn is_free_to_leave(site: &Site, it: &mut StoredMail) -> Result<bool> {
     Ok(hold.is_none())
 }
 
-async fn doubt_about(site: &Site, it: &StoredMail) -> Result<Option<Hold>> {
+async fn doubt_about(app: &App, it: &StoredMail) -> Result<Option<Hold>> {
     let (Some(id), Purpose::Report { .. } | Purpose::Notice) = (it.finding, &it.mail.purpose)
     else {
         return Ok(None);
     };
-    let stored = site.store.finding(id).await?;
+    let stored = app.store.finding(id).await?;
     let is_withdrawal = |event: &Event| matches!(event, Event::Moved { state: State::Invalid, .. });
     let withdrawn_at = stored.history.iter().rfind(|entry| is_withdrawal(&entry.1)).map(|it| it.0);
-    Ok(match stored.life.state {
+    Ok(match stored.lifecycle.state {
         _ if !stored.is_outdated() => None,
         // What was written since is the retraction.
         State::Invalid => (withdrawn_at > Some(it.created_at)).then_some(Hold::Withdrawn),
@@ -120,14 +120,14 @@ async fn doubt_about(site: &Site, it: &StoredMail) -> Result<Option<Hold>> {
 }
 
 /// Somebody may have opted out since it was written.
-async fn waiting_for(site: &Site, it: &StoredMail) -> Result<Vec<String>> {
+async fn waiting_for(app: &App, it: &StoredMail) -> Result<Vec<String>> {
     let mut waiting = Vec::new();
     for address in &it.mail.recipients {
         let is_settled =
             it.delivery.reached.contains(address) || it.delivery.refused.contains(address);
         if !is_settled
-            && may_know(site.desk(), it, address)
-            && !is_spared(site.desk(), address, &it.mail.purpose).await?
+            && may_know(app.mailer(), it, address)
+            && !is_spared(app.mailer(), address, &it.mail.purpose).await?
         {
             waiting.push(address.clone());
         }
@@ -137,63 +137,63 @@ async fn waiting_for(site: &Site, it: &StoredMail) -> Result<Vec<String>> {
 
 /// After an `outage`, the other mails do not each wait for the server again.
 async fn deliver(
-    site: &Site,
+    app: &App,
     server: &Server,
     it: &mut StoredMail,
-    outage: &mut Option<Setback>,
+    outage: &mut Option<SmtpError>,
 ) -> Result<()> {
-    let (waiting, was_unknown) = (waiting_for(site, it).await?, it.delivery.may_have_left);
+    let (waiting, was_unknown) = (waiting_for(app, it).await?, it.delivery.may_have_left);
     // First, so that its text stays as it is even if this process dies.
     it.delivery.may_have_left = true;
     it.delivery.unknown_outcomes += 1;
-    site.store.update_mail(it).await?;
+    app.store.update_mail(it).await?;
     let (mut groups, mut setbacks) =
         (Vec::from_iter((!waiting.is_empty()).then_some(waiting)), Vec::new());
     while let Some(group) = groups.pop() {
         let sent = match outage.clone() {
-            Some(setback) => Err(setback),
+            Some(failure) => Err(failure),
             None => server.send(&it.mail, &group).await,
         };
-        *outage = sent.clone().err().filter(|it| matches!(it, Setback::Down(_)));
+        *outage = sent.clone().err().filter(|it| matches!(it, SmtpError::Down(_)));
         match sent {
             // One bad address fails the whole, and the answer does not say which.
-            Err(Setback::Refused(_) | Setback::Deferred(_)) if group.len() > 1 => {
+            Err(SmtpError::Refused(_) | SmtpError::Deferred(_)) if group.len() > 1 => {
                 groups.extend(group.into_iter().rev().map(|address| vec![address]));
             }
-            Err(setback) => {
+            Err(failure) => {
                 it.delivery
                     .refused
-                    .extend(group.into_iter().filter(|_| matches!(setback, Setback::Refused(_))));
-                setbacks.push(setback);
+                    .extend(group.into_iter().filter(|_| matches!(failure, SmtpError::Refused(_))));
+                setbacks.push(failure);
             }
             Ok(()) => {
                 info!("mail {} was sent to {}", it.id, group.join(", "));
                 it.delivery.sent_at.get_or_insert(clock::now());
                 it.delivery.reached.extend(group);
-                site.store.update_mail(it).await?;
+                app.store.update_mail(it).await?;
             }
         }
     }
-    let is_unknown = setbacks.iter().any(|it| matches!(it, Setback::Unknown(_)));
+    let is_unknown = setbacks.iter().any(|it| matches!(it, SmtpError::Unknown(_)));
     it.delivery.may_have_left = was_unknown || is_unknown;
     it.delivery.unknown_outcomes -= u32::from(!is_unknown);
     settle(it, &setbacks)
 }
 
-fn settle(it: &mut StoredMail, setbacks: &[Setback]) -> Result<()> {
+fn settle(it: &mut StoredMail, setbacks: &[SmtpError]) -> Result<()> {
     let (id, delivery, now) = (it.id, &mut it.delivery, clock::now());
-    let passing = setbacks.iter().find(|it| !matches!(it, Setback::Refused(_)));
-    delivery.last_error = passing.or(setbacks.first()).map(|setback| {
-        let (Setback::Down(reason)
-        | Setback::Unknown(reason)
-        | Setback::Deferred(reason)
-        | Setback::Refused(reason)) = setback;
+    let passing = setbacks.iter().find(|it| !matches!(it, SmtpError::Refused(_)));
+    delivery.last_error = passing.or(setbacks.first()).map(|failure| {
+        let (SmtpError::Down(reason)
+        | SmtpError::Unknown(reason)
+        | SmtpError::Deferred(reason)
+        | SmtpError::Refused(reason)) = failure;
         text::one_line(reason)
     });
     let reason = delivery.last_error.clone().unwrap_or_default();
     let is_hopeless = delivery.sent_at.is_some_and(|time| time + GIVE_UP_AFTER < now);
     let next = match (passing, delivery.sent_at) {
-        _ if delivery.unknown_outcomes >= MOST_UNKNOWN_OUTCOMES => {
+        _ if delivery.unknown_outcomes >= MAX_UNKNOWN_OUTCOMES => {
             (it.state, delivery.hold) = (MailState::Held, Some(Hold::UnknownOutcome));
             "it may have arrived, so it is held until you approve or drop it"
         }

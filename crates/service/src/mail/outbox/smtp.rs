@@ -28,7 +28,7 @@ const DATA_TERMINATION: u32 = 10;
 const PARTING: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
-pub enum Setback {
+pub enum SmtpError {
     /// No server was reached, or it takes mail for nobody now. Nothing has left.
     Down(String),
     /// The whole mail was sent, and no answer came.
@@ -38,7 +38,7 @@ pub enum Setback {
     Refused(String),
 }
 
-type Sent<T> = Result<T, Setback>;
+type Sent<T> = Result<T, SmtpError>;
 
 pub struct Server {
     url: Url,
@@ -54,7 +54,7 @@ impl Server {
 
     pub async fn send(&self, mail: &Mail, recipients: &[String]) -> Sent<()> {
         let address = |text: &String| {
-            text.parse::<Address>().map_err(|cause| Setback::Refused(self.complaint(cause)))
+            text.parse::<Address>().map_err(|cause| SmtpError::Refused(self.complaint(cause)))
         };
         let sender = address(&mail.sender)?;
         let recipients = recipients.iter().map(address).collect::<Sent<Vec<Address>>>()?;
@@ -64,7 +64,7 @@ impl Server {
         let connected = self.within(GREETING, self.connect(&ClientId::Domain(helo))).await;
         let mut connection = connected
             .and_then(|it| it.map_err(|cause| self.complaint(cause)))
-            .map_err(Setback::Down)?;
+            .map_err(SmtpError::Down)?;
         let sent = self.transact(&mut connection, mail, sender, &recipients).await;
         let _ = timeout(PARTING, connection.quit()).await;
         sent
@@ -104,20 +104,20 @@ impl Server {
         let mut options = Vec::new();
         if !mail.message.is_ascii() {
             if !connection.server_info().supports_feature(Extension::EightBitMime) {
-                return Err(Setback::Refused(self.complaint("it takes no 8-bit text")));
+                return Err(SmtpError::Refused(self.complaint("it takes no 8-bit text")));
             }
             options.push(MailParameter::Body(MailBodyParameter::EightBitMime));
         }
         let opening = commands::Mail::new(Some(sender), options);
-        self.step(COMMAND, &to, Setback::Down, connection.command(opening)).await?;
+        self.step(COMMAND, &to, SmtpError::Down, connection.command(opening)).await?;
         for address in recipients {
             let naming = connection.command(Rcpt::new(address.clone(), Vec::new()));
-            self.step(COMMAND, &to, Setback::Down, naming).await?;
+            self.step(COMMAND, &to, SmtpError::Down, naming).await?;
         }
-        self.step(DATA_INITIATION, &to, Setback::Down, connection.command(Data)).await?;
+        self.step(DATA_INITIATION, &to, SmtpError::Down, connection.command(Data)).await?;
         // A mail of ours is small enough to be one block.
         let text = connection.message(mail.message.as_bytes());
-        self.step(DATA_BLOCK + DATA_TERMINATION, &to, Setback::Unknown, text).await
+        self.step(DATA_BLOCK + DATA_TERMINATION, &to, SmtpError::Unknown, text).await
     }
 
     /// `unanswered` is what it means if the server says nothing.
@@ -125,14 +125,14 @@ impl Server {
         &self,
         minutes: u32,
         to: &str,
-        unanswered: fn(String) -> Setback,
+        unanswered: fn(String) -> SmtpError,
         step: impl Future<Output = Result<T, smtp::Error>>,
     ) -> Sent<()> {
         let answer = |cause| self.complaint(format_args!("for {to}, {cause}"));
         match self.within(minutes, step).await.map_err(unanswered)? {
             Ok(_) => Ok(()),
-            Err(cause) if cause.is_permanent() => Err(Setback::Refused(answer(cause))),
-            Err(cause) if cause.is_transient() => Err(Setback::Deferred(answer(cause))),
+            Err(cause) if cause.is_permanent() => Err(SmtpError::Refused(answer(cause))),
+            Err(cause) if cause.is_transient() => Err(SmtpError::Deferred(answer(cause))),
             Err(cause) => Err(unanswered(self.complaint(cause))),
         }
     }
@@ -212,7 +212,12 @@ mod tests {
         assert!(
             matches!(
                 &all,
-                (Ok(()), Err(Setback::Down(_)), Err(Setback::Down(_)), Err(Setback::Unknown(_)))
+                (
+                    Ok(()),
+                    Err(SmtpError::Down(_)),
+                    Err(SmtpError::Down(_)),
+                    Err(SmtpError::Unknown(_))
+                )
             ),
             "{all:?}"
         );

@@ -14,7 +14,7 @@ pub const MATRIX: &str = "matrix.json";
 pub const STATS: &str = "stats.json";
 
 const DEEPEST: usize = 12;
-const MOST_DIRECTORIES: usize = 200_000;
+const MAX_DIRECTORIES: usize = 200_000;
 
 /// By metric.
 pub type Run = BTreeMap<String, f64>;
@@ -39,10 +39,10 @@ pub fn kernels_at(path: &Path) -> Result<Vec<KernelRuns>> {
     let (mut kernels, mut waiting, mut seen) = (Vec::new(), vec![(whole, 0)], 0);
     while let Some((directory, depth)) = waiting.pop() {
         seen += 1;
-        if seen > MOST_DIRECTORIES {
+        if seen > MAX_DIRECTORIES {
             return Err(refusal(
                 path,
-                &format!("it holds more directories than the limit of {MOST_DIRECTORIES}"),
+                &format!("it holds more directories than the limit of {MAX_DIRECTORIES}"),
             ));
         }
         // A link may lead out, or back to the same runs.

@@ -11,6 +11,7 @@ use slowhound_model::error::Result;
 use slowhound_model::results::{Benchmark, Builder, Measurement, Results};
 use slowhound_model::suite::{Catalog, Suite, is_headline};
 use slowhound_model::text::{self, format};
+use slowhound_os::sync::is_first;
 use slowhound_stats::Better;
 
 use super::refusal;

@@ -5,7 +5,7 @@ use csv::{Reader, ReaderBuilder, StringRecord};
 use crate::exchange::{Flaw, quoted};
 
 /// Rows with anything in them, such as a title.
-const MOST_ROWS_ABOVE: usize = 50;
+const MAX_ROWS_ABOVE: usize = 50;
 
 const NEEDED: [&str; 4] = ["system", "benchmark", "unit", "better"];
 const OTHERS: [&str; 8] = ["value", "mean", "se", "n", "status", "suite", "measurement", "cost"];
@@ -47,9 +47,9 @@ impl Header {
         for separator in *b",;\t|" {
             let rows = reader_of(text, separator).into_records().flatten();
             let rows = rows
-                .take(100 * MOST_ROWS_ABOVE)
+                .take(100 * MAX_ROWS_ABOVE)
                 .filter(|row| row.iter().any(|it| !it.trim().is_empty()));
-            for row in rows.take(MOST_ROWS_ABOVE + 1).filter(|row| row.len() < 20_000) {
+            for row in rows.take(MAX_ROWS_ABOVE + 1).filter(|row| row.len() < 20_000) {
                 let header = Self { separator, line: line_of(text, &row), names: names_in(&row) };
                 let known = NEEDED.iter().chain(&OTHERS).filter(|name| header.has(name)).count();
                 if known > best.as_ref().map_or(1, |best| best.0) {
@@ -58,7 +58,7 @@ impl Header {
             }
         }
         let (_, header) = best.ok_or_else(|| {
-            format!("no header was found in its first {MOST_ROWS_ABOVE} rows; {EXPECTED}")
+            format!("no header was found in its first {MAX_ROWS_ABOVE} rows; {EXPECTED}")
         })?;
         header.check().map_err(|flaw| format!("line {}: {flaw}", header.line))?;
         Ok(header)
@@ -109,8 +109,7 @@ impl Header {
     pub fn check_width(&self, row: &StringRecord) -> Result<(), Flaw> {
         let is_read = |name: &String| NEEDED.iter().chain(&OTHERS[..4]).any(|own| own == name);
         let least = self.names.iter().rposition(is_read).map_or(0, |place| place + 1);
-        let most =
-            self.names.iter().rposition(|name| !name.is_empty()).map_or(0, |place| place + 1);
+        let max = self.names.iter().rposition(|name| !name.is_empty()).map_or(0, |place| place + 1);
         let filled = row
             .iter()
             .enumerate()
@@ -118,15 +117,15 @@ impl Header {
             .last()
             .map_or(0, |it| it.0 + 1);
         match row.len() {
-            _ if filled > most => Err(format!(
-                "it has {filled} fields and the header {most}; a name or a number that holds {} must be in quotes",
+            _ if filled > max => Err(format!(
+                "it has {filled} fields and the header {max}; a name or a number that holds {} must be in quotes",
                 quoted(&char::from(self.separator).escape_default().to_string())
             )),
             length if length < least && row.iter().any(|it| it.contains('\n')) => {
                 Err("a quote is opened and not closed".to_owned())
             }
             length if length < least => {
-                Err(format!("it has only {length} of the header's {most} fields"))
+                Err(format!("it has only {length} of the header's {max} fields"))
             }
             _ => Ok(()),
         }

@@ -8,7 +8,7 @@ use slowhound_stats::Better;
 use super::header::{Header, line_of, reader_of};
 use super::numbers::{Clues, Number, number};
 use super::{FAILED, NEITHER, unguarded};
-use crate::exchange::{Flaw, MOST_NAMES, quoted};
+use crate::exchange::{Flaw, MAX_NAMES, quoted};
 
 struct Sheet {
     header: Header,
@@ -148,11 +148,10 @@ impl Sheet {
             [("system", &system), ("benchmark", &name)].into_iter().find(|it| it.1.is_empty())
         {
             return Err(format!("`{}` is empty; every row must name its own", column.0));
-        } else if self.all.results.systems.len().max(self.all.results.benchmarks.len())
-            >= MOST_NAMES
+        } else if self.all.results.systems.len().max(self.all.results.benchmarks.len()) >= MAX_NAMES
         {
             return Err(format!(
-                "there are more systems or benchmarks than the limit of {MOST_NAMES}"
+                "there are more systems or benchmarks than the limit of {MAX_NAMES}"
             ));
         }
         let better = direction(&stated)?;

@@ -1,0 +1,317 @@
+//! Enters what an audit leaves on the accounts, and takes off what it has settled.
+
+use std::ops::ControlFlow::Continue;
+
+use slowhound_model::account::{Entry, Remainder, Standing};
+use slowhound_model::finding::{Event, Kind, State, StoredFinding};
+use slowhound_model::request::{Known, Target};
+use slowhound_model::ticket::Trigger;
+use slowhound_stats::{log_of, percent_of};
+
+use super::audit::{Audit, Source};
+use super::balance::{Balance, Difference};
+use super::searches::Searches;
+use super::{Flow, TicketPlanner};
+use crate::plan::losses_without_culprit;
+use crate::triage::Action;
+use crate::triage::follow::finding_without_culprit;
+use crate::triage::known::{Effect, in_force};
+
+/// In standard errors, for a loss without a culprit to be reported after its first search.
+const SURE: f64 = 7.0;
+
+impl<'a> TicketPlanner<'a> {
+    pub(super) fn entry_of(
+        &self,
+        it: &Audit,
+        balance: &Balance,
+        effects: &[Effect],
+        reason: String,
+    ) -> Flow<Entry> {
+        let (place, known, now) =
+            (self.place_of(it, &balance.case)?, in_force(effects), self.lab.now);
+        let earlier = self.lab.facts.accounts()?.at(&place).filter(|own| own.is_owed());
+        let remainder = |Difference { target, better, left }: &Difference| Remainder {
+            metric: target.metric.clone(),
+            better: *better,
+            measured: left.step + Known::sum(&known, target).0,
+            left: left.step,
+            error: left.error,
+            screened: it
+                .differences
+                .iter()
+                .find(|own| own.target == *target && it.source == Source::Screening)
+                .map(|own| own.left.step),
+        };
+        let mut entry = Entry {
+            id: earlier.map_or(0, |own| own.id),
+            place,
+            base_name: self.ticket.notes.base.clone().filter(|base| base.1 == it.base).map_or_else(
+                || slowhound_model::text::short_hash(it.base).to_owned(),
+                |base| base.0,
+            ),
+            head: it.head.to_owned(),
+            remainders: balance.owed.iter().map(remainder).collect(),
+            standing: Standing::Owed,
+            reason,
+            since: earlier.map_or(now, |own| own.since),
+            searches: earlier.map_or(1, |own| own.searches),
+            retry_at: 0,
+            ticket: self.ticket.id,
+            newest_finding: self.lab.facts.findings()?.last().map_or(0, |own| own.id),
+            reported_by: earlier.and_then(|own| own.reported_by),
+        };
+        entry.retry_at = now + entry.wait();
+        Continue(entry)
+    }
+
+    /// Before any search, so that nothing that befalls the ticket can lose them.
+    pub(super) fn book_differences(
+        &mut self,
+        it: &Audit,
+        cases: &[String],
+        effects: &[Effect],
+    ) -> Flow<()> {
+        for case in cases {
+            if self
+                .lab
+                .facts
+                .accounts()?
+                .at(&self.place_of(it, case)?)
+                .is_none_or(|own| own.ticket != self.ticket.id)
+            {
+                let stands_out = |own: &&Difference| {
+                    own.target.case == *case
+                        && (it.source == Source::Earlier
+                            || own.left.is_suspect(self.min_effect_pct()))
+                };
+                let owed: Vec<Difference> =
+                    it.differences.iter().filter(stands_out).cloned().collect();
+                let balance = Balance {
+                    case: case.clone(),
+                    is_unmeasured: owed.is_empty(),
+                    owed,
+                    is_paired: false,
+                };
+                let entry =
+                    self.entry_of(it, &balance, effects, "its search has not ended".to_owned())?;
+                self.actions.push(Action::Book(Box::new(entry)));
+            }
+        }
+        // What it decides later must find them booked.
+        match self
+            .actions
+            .iter()
+            .any(|action| matches!(action, Action::Book(own) if own.ticket == self.ticket.id))
+        {
+            true => Flow::Break(super::Next::Again),
+            false => Continue(()),
+        }
+    }
+
+    /// Screening no longer shows what it showed of these entries.
+    pub(super) fn note_calm(&mut self, it: &Audit, open: &[String]) -> Flow<()> {
+        for case in it.cases.iter().filter(|case| !open.contains(case)) {
+            let Some(entry) = self.lab.facts.accounts()?.at(&self.place_of(it, case)?) else {
+                continue;
+            };
+            let is_calm = |own: &Remainder| {
+                let difference = it.differences.iter().find(|difference| {
+                    difference.target.case == *case && difference.target.metric == own.metric
+                });
+                own.screened
+                    .zip(difference)
+                    .is_some_and(|(then, now)| now.left.step / then < 1.0 / 3.0)
+            };
+            if entry.remainders.is_empty() || !entry.remainders.iter().all(is_calm) {
+                continue;
+            }
+            let mut due = Entry { retry_at: self.lab.now, ..entry.clone() };
+            due.remainders.iter_mut().for_each(|own| own.screened = None);
+            self.actions.push(if entry.is_owed() {
+                Action::amend(entry, due)
+            } else {
+                Action::Settle(entry.id)
+            });
+        }
+        Continue(())
+    }
+
+    pub(super) fn book(
+        &mut self,
+        it: &Audit,
+        mut balance: Balance,
+        searches: &Searches,
+        effects: &[Effect],
+    ) -> Flow<()> {
+        let case = balance.case.clone();
+        let has_found = searches
+            .of(&case)
+            .any(|asked| !asked.facts.culprits_to_record(&asked.request, true).is_empty());
+        self.ticket.notes.has_news |= has_found || balance.is_owed();
+        let own = self.lab.facts.accounts()?.at(&self.place_of(it, &case)?);
+        if self.is_owed_within(it, &balance)? && own.is_none_or(|it| it.reported_by.is_none()) {
+            self.actions.extend(own.map(|it| Action::Settle(it.id)));
+            return Continue(());
+        }
+        if balance.is_owed() {
+            let obstacle = searches.of(&case).rev().find_map(|asked| asked.obstacle_in(&case));
+            let reason = obstacle.unwrap_or_else(|| "its pairs left it in doubt".to_owned());
+            let mut entry = self.entry_of(it, &balance, effects, reason)?;
+            let is_due = entry.reported_by.is_none() && !self.awaits_a_tip(&case, effects)?;
+            let report = self.report_of(&balance, searches).filter(|_| is_due);
+            entry.reported_by = entry.reported_by.or(report.as_ref().map(|it| it.0));
+            self.actions
+                .extend(report.map(|(request, loss)| Action::Publish(request, Box::new(loss))));
+            self.actions.push(Action::Book(Box::new(entry)));
+            return Continue(());
+        }
+        if let Some(entry) = own {
+            // A head that has the same remainder has left its search to this one, but after a
+            // rebase its culprit may be another.
+            if let Some(tip) = self.rebased_tip(it)?.filter(|_| has_found && entry.is_owed()) {
+                let reason = "the branch was rebased during its search".to_owned();
+                let due = Entry {
+                    head: tip.clone(),
+                    reason,
+                    searches: 0,
+                    retry_at: self.lab.now,
+                    ..entry.clone()
+                };
+                self.actions.push(Action::Book(Box::new(due)));
+                return Continue(());
+            }
+            self.settle(entry, effects)?;
+        }
+        // Else every push would have it searched again.
+        let is_suspect = |own: &&Difference| {
+            own.target.case == case && own.left.is_suspect(self.min_effect_pct())
+        };
+        balance.owed = it.differences.iter().filter(is_suspect).cloned().collect();
+        if it.source == Source::Screening && balance.is_owed() {
+            let entry =
+                self.entry_of(it, &balance, effects, "its pairs showed no such change".to_owned())?;
+            let entry = Entry {
+                id: 0,
+                standing: Standing::Dismissed,
+                reported_by: None,
+                since: self.lab.now,
+                ..entry
+            };
+            self.actions.push(Action::Book(Box::new(entry)));
+        }
+        Continue(())
+    }
+
+    fn rebased_tip(&self, it: &Audit) -> Flow<Option<&'a String>> {
+        let mut branches = self.lab.facts.branches(self.tree()?.name)?.iter().flatten();
+        let Some(tip) =
+            branches.find(|own| own.name == it.branch && it.source == Source::Screening)
+        else {
+            return Continue(None);
+        };
+        let is_rebased =
+            !self.lab.has(&tip.commit, it.head)? && self.lab.has(&tip.commit, it.base)?;
+        Continue(is_rebased.then_some(&tip.commit))
+    }
+
+    /// Whether an entry for a part of the range owes all of it already. Screening needs its own.
+    fn is_owed_within(&self, it: &Audit, balance: &Balance) -> Flow<bool> {
+        let has_all = |entry: &&Entry| {
+            let has = |difference: &Difference| {
+                let own =
+                    entry.remainders.iter().find(|own| own.metric == difference.target.metric);
+                own.is_some_and(|own| (0.75..1.25).contains(&(own.left / difference.left.step)))
+            };
+            entry.is_owed()
+                && entry.place.base != it.base
+                && entry.place.branch == it.branch
+                && balance.owed.iter().all(has)
+        };
+        Continue(
+            it.source != Source::Screening
+                && !balance.owed.is_empty()
+                && self.entries_in(it, &balance.case)?.iter().any(has_all),
+        )
+    }
+
+    /// Whether a loss of the case may yet turn out to be in force, and so to be the remainder.
+    fn awaits_a_tip(&self, case: &str, effects: &[Effect]) -> Flow<bool> {
+        let is_in_doubt = |it: &StoredFinding| {
+            let is_unmeasured = it.lifecycle.tip_checks.is_empty()
+                && it.history.iter().all(|own| !matches!(own.1, Event::Unmeasured { .. }));
+            (it.finding.kind(), it.lifecycle.state) == (Kind::Regression, State::Open)
+                && !it.lifecycle.withheld.is_empty()
+                && is_unmeasured
+                && effects.iter().any(|own| own.finding == it.id && own.known.target.case == case)
+        };
+        Continue(self.lab.facts.findings()?.iter().any(is_in_doubt))
+    }
+
+    /// A loss that pairs have shown, and that the searches found no commit for.
+    fn report_of(
+        &self,
+        balance: &Balance,
+        searches: &Searches,
+    ) -> Option<(i64, slowhound_model::request::Loss)> {
+        let mut losses = searches.of(&balance.case).rev().flat_map(|asked| {
+            losses_without_culprit(&asked.request, &asked.facts)
+                .into_iter()
+                .map(|loss| (asked.id, loss))
+        });
+        losses.find_map(|(request, mut loss)| {
+            let own = balance
+                .owed
+                .iter()
+                .find(|own| own.target == Target::of(&loss.result) && own.is_loss())?;
+            let is_of_its_size = (0.5..2.0).contains(&(log_of(loss.left_pct) / own.left.step));
+            loss.left_pct = percent_of(own.left.step);
+            // It was picked for looking large, and no gate has tried it again.
+            let is_sure = own.left.step.abs() >= SURE * own.left.error
+                || matches!(self.ticket.trigger, Trigger::Owed { .. });
+            (balance.is_paired && is_of_its_size && is_sure).then_some((request, loss))
+        })
+    }
+
+    /// With the finding that it may have become. `effects` are those since its base.
+    pub(super) fn settle(&mut self, entry: &Entry, effects: &[Effect]) -> Flow<()> {
+        let findings = self.lab.facts.findings()?;
+        let reported = entry
+            .reported_by
+            .and_then(|request| finding_without_culprit(findings, request, &entry.place.case));
+        if let Some((stored, result)) =
+            reported.and_then(|it| Some((it, it.finding.shown.result()?)))
+        {
+            // An older finding does if one of its fixes has been refuted since.
+            let is_refutation = |it: &(i64, Event)| match it.1 {
+                Event::Measured { share: 0.0, request, .. } => request > stored.request,
+                _ => false,
+            };
+            let is_news = |id: i64| {
+                id > stored.id
+                    || findings.iter().any(|it| it.id == id && it.history.iter().any(is_refutation))
+            };
+            let explains = |own: &&Effect| {
+                is_news(own.finding)
+                    && own.known.target == Target::of(result)
+                    && own.known.step * result.judgement.change_pct > 0.0
+            };
+            let (state, reason) = match effects.iter().find(explains) {
+                Some(own) => (State::Duplicate, format!("finding {} explains it", own.finding)),
+                None => (
+                    State::Fixed,
+                    format!(
+                        "the loss was measured to be gone from {}:{}",
+                        entry.place.tree, entry.place.branch
+                    ),
+                ),
+            };
+            self.actions.push(Action::Record(
+                stored.id,
+                Event::move_to(state, reason, Some(&entry.place.tree)),
+            ));
+        }
+        self.actions.push(Action::Settle(entry.id));
+        Continue(())
+    }
+}

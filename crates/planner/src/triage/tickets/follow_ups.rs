@@ -1,0 +1,108 @@
+//! Whether one of the commits that have changed a culprit's lines has mended it in silence.
+
+use std::ops::ControlFlow::Continue;
+
+use slowhound_model::finding::{Backout, Event, Finding, FixSource, StoredFinding};
+use slowhound_stats::{Judgement, percent_of};
+
+use super::pairs::{MAX_ROUNDS, Pooled, Tried};
+use super::tie::MIN_OF_A_REWRITE;
+use super::tip::Subject;
+use super::{Flow, TicketPlanner};
+use crate::triage::share::Share;
+use crate::triage::ties::result_against;
+
+/// What the commits that have rewritten the culprit do to its loss.
+pub(super) enum FollowUps {
+    Idle,
+    /// One of them could not be measured, or is part of a range that gains.
+    Unknown,
+    Fix(Vec<Event>),
+}
+
+impl TicketPlanner<'_> {
+    /// Another loss may hide that a follow-up has mended the culprit: any, if that cannot be backed
+    /// out, and else one among the follow-ups. Those that the gate or an earlier check has passed
+    /// need no second look.
+    pub(super) fn measure_follow_ups(&self, it: &Subject) -> Flow<FollowUps> {
+        let (lifecycle, facts) = (&it.stored.lifecycle, self.lab.facts);
+        let follow_ups = match facts.backout(it.tip, &it.parent, it.culprit)? {
+            Backout::Made { follow_ups, .. } if follow_ups.len() < 2 => &[],
+            backout => backout.follow_ups(),
+        };
+        let found = &it.stored.finding;
+        let gate =
+            found.culprit().filter(|own| own.suspect.commit().is_some() && !own.is_excused());
+        let passed = lifecycle
+            .tip_checks
+            .last()
+            .map(|own| &*own.commit)
+            .or(gate.map(|_| found.tested_tip()));
+        let mut all = FollowUps::Idle;
+        for commit in follow_ups.iter().filter(|commit| lifecycle.patch_of(commit).is_none()) {
+            let is_passed = match passed {
+                Some(tip) => self.lab.has(tip, commit)?,
+                None => false,
+            };
+            let (false, Some((print, _))) = (is_passed, facts.fingerprint(commit)?) else {
+                continue;
+            };
+            // The accounts have that range's gain already, and would count this commit's twice.
+            let gains_with_it = |own: &Finding| {
+                own.commit().is_none()
+                    && own.shown.suspect().candidates.contains(commit)
+                    && result_against(own, found).is_some()
+            };
+            match self.gain_of_follow_up((it.stored, it.original), it.culprit, commit, it.tip)? {
+                Ok(None) => {}
+                Ok(Some(_)) if facts.findings()?.iter().any(|own| gains_with_it(&own.finding)) => {
+                    all = FollowUps::Unknown
+                }
+                Ok(Some(Pooled { request, shift })) => {
+                    let (patch, subject) = (print.patch.clone(), print.subject.clone());
+                    return Continue(FollowUps::Fix(vec![
+                        Event::FixSeen {
+                            commit: commit.clone(),
+                            patch: patch.clone(),
+                            subject,
+                            by: FixSource::Measured,
+                        },
+                        Event::Measured {
+                            request,
+                            commit: commit.clone(),
+                            patch,
+                            change_pct: percent_of(shift.step),
+                            share: Share::of(shift, it.original).value,
+                            tree: self.ticket.tree.clone(),
+                        },
+                    ]));
+                }
+                Err(_) => all = FollowUps::Unknown,
+            }
+        }
+        Continue(all)
+    }
+
+    /// None unless it plainly takes back a good part of the loss.
+    pub(super) fn gain_of_follow_up(
+        &self,
+        (stored, original): (&StoredFinding, &Judgement),
+        culprit: &str,
+        commit: &str,
+        tip: &str,
+    ) -> Flow<Tried<Option<Pooled>>> {
+        for rounds in 1..=MAX_ROUNDS {
+            let pooled = match self.effect_of(stored, culprit, commit, tip, rounds)? {
+                Ok(pooled) => pooled,
+                Err(reason) => return Continue(Err(reason)),
+            };
+            let share = Share::of(pooled.shift, original);
+            if share.is_below(-MIN_OF_A_REWRITE) {
+                return Continue(Ok(Some(pooled)));
+            } else if share.is_above(-2.0 * MIN_OF_A_REWRITE) && share.value > -MIN_OF_A_REWRITE {
+                break;
+            }
+        }
+        Continue(Ok(None))
+    }
+}

@@ -1,0 +1,216 @@
+//! Fresh pairs in a finding's own case, until they tell how much of its effect lies between two commits.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use slowhound_model::error::Code;
+use slowhound_model::finding::{Backout, Kind, StoredFinding};
+use slowhound_model::request::{Known, MetricResult, Origin, Question, Request, Target};
+use slowhound_model::ticket::Stage;
+use slowhound_stats::Shift;
+
+use super::{Flow, Next, Reply, TicketPlanner, TicketStep, ends_of, first_line};
+use crate::triage::facts::DraftSpec;
+use crate::triage::known::{Effect, in_force};
+
+/// A comparison ends at its verdict, which is too early to tell a small loss from half of it.
+pub(super) const MAX_ROUNDS: usize = 6;
+
+/// A value, or why it cannot be had.
+pub(super) type Tried<T> = Result<T, String>;
+
+pub(super) struct Paired<'a> {
+    pub request: i64,
+    pub result: &'a MetricResult,
+}
+
+/// What the pairs of some requests show together.
+#[derive(Clone, Copy)]
+pub(super) struct Pooled {
+    /// The last of them.
+    pub request: i64,
+    pub shift: Shift,
+}
+
+/// What a patch does to a tip.
+#[derive(Clone, Copy)]
+pub(super) enum Cost {
+    Measured(Pooled),
+    /// The tip has nothing of the patch.
+    Absent,
+}
+
+impl<'a> TicketPlanner<'a> {
+    pub(super) fn pairs(
+        &self,
+        stored: &StoredFinding,
+        base: &str,
+        head: &str,
+    ) -> Flow<Tried<Paired<'a>>> {
+        self.round_of_pairs(stored, (base, head), 0)
+    }
+
+    /// Of so many requests, as far as they give a result.
+    pub(super) fn pooled(
+        &self,
+        stored: &StoredFinding,
+        ends: (&str, &str),
+        rounds: usize,
+    ) -> Flow<Tried<Pooled>> {
+        let (mut all, mut trouble) = (Vec::new(), String::new());
+        for round in 0..rounds {
+            match self.round_of_pairs(stored, ends, round)? {
+                Ok(paired) => all.push(paired),
+                Err(reason) => {
+                    trouble = reason;
+                    break;
+                }
+            }
+        }
+        let shift = Shift::of_all(all.iter().map(|it| &it.result.judgement));
+        Continue(all.last().map(|it| Pooled { request: it.request, shift }).ok_or(trouble))
+    }
+
+    /// Of a commit between the culprit and the tip: backed out of the tip, or else against its parent,
+    /// or applied on the culprit if those two do not build or run.
+    pub(super) fn effect_of(
+        &self,
+        stored: &StoredFinding,
+        culprit: &str,
+        commit: &str,
+        tip: &str,
+        rounds: usize,
+    ) -> Flow<Tried<Pooled>> {
+        let Some(parent) = self.lab.parent_of(commit)? else {
+            return Continue(Err("it has no parent".to_owned()));
+        };
+        if let Backout::Made { commit: without, follow_ups } =
+            self.lab.facts.backout(tip, &parent, commit)?
+            && follow_ups.is_empty()
+            && let Ok(pooled) = self.pooled(stored, (without, tip), rounds)?
+        {
+            return Continue(Ok(pooled));
+        }
+        let in_place = self.pooled(stored, (&parent, commit), rounds)?;
+        if in_place.is_err()
+            && let Ok(picked) = self.lab.facts.pick(culprit, &parent, commit)?
+        {
+            return self.pooled(stored, (culprit, picked), rounds);
+        }
+        Continue(in_place)
+    }
+
+    /// From the tip without the patch from `base` to `head`, and without its follow-ups, to the tip.
+    /// A follow-up that is the culprit or the fix of another loss does not count.
+    pub(super) fn cost_at(
+        &self,
+        stored: &StoredFinding,
+        tip: &str,
+        (base, head): (&str, &str),
+        rounds: usize,
+    ) -> Flow<Tried<Cost>> {
+        let (without, follow_ups) = match self.lab.facts.backout(tip, base, head)? {
+            _ if tip == head => (base, &[][..]),
+            Backout::Made { commit, follow_ups } => (&**commit, &follow_ups[..]),
+            Backout::ChangesNothing => return Continue(Ok(Cost::Absent)),
+            Backout::Conflicts { .. } => {
+                return Continue(Err("a revert conflicts with later commits".to_owned()));
+            }
+        };
+        let mut expected = (0.0, 0.0);
+        if let Some(result) = stored.finding.shown.result().filter(|_| !follow_ups.is_empty()) {
+            let findings = self.lab.facts.findings()?;
+            let is_loss = |id: i64| {
+                findings.iter().any(|it| it.id == id && it.finding.kind() == Kind::Regression)
+            };
+            let mut effects = self.effects_of_others(stored, base, tip)?.unwrap_or_default();
+            let is_others = |commit: &String| {
+                follow_ups.contains(commit) && stored.lifecycle.patch_of(commit).is_none()
+            };
+            effects.retain(|it| is_others(&it.known.commit) && is_loss(it.finding));
+            expected = Known::sum(&in_force(&effects), &Target::of(result));
+        }
+        let pooled = self.pooled(stored, (without, tip), rounds)?;
+        Continue(pooled.map(|it| Cost::Measured(Pooled { shift: it.shift.beyond(expected), ..it })))
+    }
+
+    pub(super) fn effects_of_others(
+        &self,
+        stored: &StoredFinding,
+        base: &str,
+        tip: &str,
+    ) -> Flow<Tried<Vec<Effect>>> {
+        let question = Question::Compare { ends: ends_of(base, tip) };
+        let like = match self.request_for(stored, question, None)? {
+            Ok(like) if self.lab.facts.graph(base, tip)?.is_ok() => like,
+            Ok(_) => return Continue(Err("the culprit lies too far back".to_owned())),
+            Err(error) => return Continue(Err(first_line(&error))),
+        };
+        let mut effects = self.effects_in(base, tip, &like)?;
+        effects.retain(|it| it.finding != stored.id);
+        Continue(Ok(effects))
+    }
+
+    fn round_of_pairs(
+        &self,
+        stored: &StoredFinding,
+        (base, head): (&str, &str),
+        round: usize,
+    ) -> Flow<Tried<Paired<'a>>> {
+        let (Some(original), question) =
+            (stored.finding.shown.result(), Question::Compare { ends: ends_of(base, head) })
+        else {
+            return Continue(Err("it has no metric".to_owned()));
+        };
+        let request = match self.request_for(stored, question, None)? {
+            Ok(request) => request,
+            Err(error) => return Continue(Err(first_line(&error))),
+        };
+        let about = if round == 0 { String::new() } else { round.to_string() };
+        let step = TicketStep { stage: Stage::Compare, template: &request, about: &about };
+        let asked = match self.reply(&step)? {
+            Reply::Unasked => return self.ask(&step, request.clone(), self.ticket.class),
+            Reply::Hopeless(_, error) => return Continue(Err(first_line(error))),
+            Reply::Answered(asked) => asked,
+        };
+        let comparison = &asked.answer.comparison;
+        let trouble = comparison
+            .failures
+            .first()
+            .map(|it| &it.summary)
+            .or(comparison.gaps.first().map(|it| &it.reason));
+        let paired = Target::of(original)
+            .among(&comparison.results)
+            .map(|result| Paired { request: asked.id, result });
+        Continue(paired.ok_or_else(|| {
+            trouble.cloned().unwrap_or_else(|| format!("request {} gave no result", asked.id))
+        }))
+    }
+
+    /// In the finding's own case, or for a breakage in all that ran. The error is one of the input.
+    pub(super) fn request_for(
+        &self,
+        stored: &StoredFinding,
+        question: Question,
+        submission: Option<i64>,
+    ) -> Flow<slowhound_model::error::Result<Request>> {
+        let seen = stored.sightings().find_map(|seen| seen.origin.clone());
+        let tree = self
+            .ticket
+            .tree
+            .clone()
+            .filter(|_| submission.is_none())
+            .or(seen.as_ref().map(|it| it.tree.clone()));
+        let tree = tree.filter(|it| seen.is_some() && self.lab.settings.tree(it).is_some());
+        let spec = DraftSpec::Finding {
+            finding: stored.id,
+            machine: self.machine.to_owned(),
+            tree: tree.clone(),
+            submission,
+        };
+        let origin = seen.zip(tree).map(|(seen, tree)| Origin { tree, ..seen });
+        match self.lab.facts.draft(spec)? {
+            Err(error) if error.code == Code::LabFault => Break(Next::Stall(error.clone())),
+            drafted => Continue(drafted.clone().map(|it| Request { question, origin, ..it })),
+        }
+    }
+}

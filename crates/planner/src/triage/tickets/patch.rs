@@ -1,0 +1,70 @@
+//! Measures a fix, or a culprit that its author has changed, in the finding's own case.
+
+use std::ops::ControlFlow::Continue;
+
+use slowhound_model::finding::{Backout, Event, StoredFinding, share_of};
+use slowhound_model::ticket::TicketOutcome;
+
+use super::pairs::{Paired, Tried};
+use super::{Flow, Next, TicketPlanner};
+use crate::triage::Action;
+
+impl<'a> TicketPlanner<'a> {
+    pub(super) fn measure_patch(
+        &mut self,
+        finding: i64,
+        patch: &str,
+        commit: &str,
+        tip: &str,
+    ) -> Flow<Next> {
+        let stored = self.lab.facts.finding(finding)?;
+        let measured =
+            self.pairs_across(stored, commit, tip)?.and_then(|Paired { request, result }| {
+                let share = stored
+                    .finding
+                    .shown
+                    .result()
+                    .and_then(|it| share_of(&result.judgement, &it.judgement));
+                Ok(Event::Measured {
+                    request,
+                    commit: commit.into(),
+                    patch: patch.into(),
+                    change_pct: result.judgement.change_pct,
+                    share: share.ok_or(format!("request {request} was inconclusive"))?,
+                    tree: self.ticket.tree.clone(),
+                })
+            });
+        self.conclude(
+            stored,
+            measured
+                .unwrap_or_else(|reason| Event::Unmeasured { commit: commit.to_owned(), reason }),
+        )
+    }
+
+    pub(super) fn conclude(&mut self, stored: &StoredFinding, event: Event) -> Flow<Next> {
+        if stored.history.last().is_none_or(|last| last.1 != event) {
+            self.actions.push(Action::Record(stored.id, event));
+        }
+        Continue(Next::Close(TicketOutcome::Done))
+    }
+
+    /// A fix may have been written on a base that lacks the culprit. It is then taken out of a head
+    /// that has both.
+    fn pairs_across(
+        &self,
+        stored: &StoredFinding,
+        commit: &str,
+        tip: &str,
+    ) -> Flow<Tried<Paired<'a>>> {
+        match self.lab.parent_of(commit)? {
+            None => Continue(Err("it has no parent".to_owned())),
+            Some(parent) if self.lab.first_in(&stored.lifecycle.culprits(), commit)?.is_some() => {
+                self.pairs(stored, &parent, commit)
+            }
+            Some(parent) => match self.lab.facts.backout(tip, parent, commit)? {
+                Backout::Made { commit, .. } => self.pairs(stored, commit, tip),
+                _ => Continue(Err("it cannot be reverted".to_owned())),
+            },
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! Measures a finding again that rests on an outdated benchmark, and withdraws it if that shows nothing.
+
+use std::ops::ControlFlow::Continue;
+
+use slowhound_model::finding::{Event, Recheck, State};
+use slowhound_model::text::format::change;
+use slowhound_model::ticket::TicketOutcome;
+use slowhound_stats::Verdict;
+
+use super::pairs::Paired;
+use super::{Flow, Next, TicketPlanner};
+use crate::triage::Action;
+
+impl TicketPlanner<'_> {
+    pub(super) fn measure_again(&mut self, id: i64) -> Flow<Next> {
+        let stored = self.lab.facts.finding(id)?;
+        let (finding, suspect) = (&stored.finding, stored.finding.shown.suspect());
+        let paired = match self.before(finding)? {
+            _ if finding.submission.is_some() => {
+                Err("submitted code is built only when it is submitted".to_owned())
+            }
+            Some(base) => self.pairs(stored, &base, &suspect.head)?,
+            None => Err("it has no parent".to_owned()),
+        };
+        let judged = |Paired { request, result }: Paired| {
+            let outcome = match result.judgement.verdict {
+                Verdict::Inconclusive => Recheck::Undecided,
+                verdict
+                    if finding.shown.result().is_some_and(|it| it.judgement.verdict == verdict) =>
+                {
+                    Recheck::Confirmed
+                }
+                _ => Recheck::Refuted,
+            };
+            (outcome, format!("{} in request {request}", change(result.judgement.change_pct)))
+        };
+        let (outcome, detail) = paired.map_or_else(|reason| (Recheck::Undecided, reason), judged);
+        let event = Event::MeasuredAgain { outcome, detail };
+        let withdrawal = (outcome == Recheck::Refuted)
+            .then(|| Event::move_to(State::Invalid, event.to_string(), None));
+        let events = Some(event).filter(|it| !stored.has(it)).into_iter().chain(withdrawal);
+        self.actions.extend(events.map(|event| Action::Record(id, event)));
+        Continue(Next::Close(TicketOutcome::Done))
+    }
+}

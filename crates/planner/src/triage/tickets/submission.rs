@@ -1,0 +1,109 @@
+//! A submission on one machine: its head against its base, and then whatever names the patch.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use slowhound_model::error::{Code, Result};
+use slowhound_model::request::{
+    CONFIRMING_PAIRS, Failure, Kernel, Profiling, Question, Request, Scope,
+};
+use slowhound_model::submission::{Aim, Submission};
+use slowhound_model::ticket::{Stage, TicketOutcome};
+
+use super::breakage::{failing_cases, total_failure};
+use super::{Flow, Next, TicketPlanner, TicketStep, ends_of, names_of};
+use crate::triage::facts::{AnsweredRequest, DraftSpec};
+
+fn or_fail<T: Clone>(outcome: &Result<T>) -> Flow<T> {
+    match outcome {
+        Ok(value) => Continue(value.clone()),
+        Err(error) if error.code == Code::BadInput => Break(Next::Fail(error.clone())),
+        Err(error) => Break(Next::Stall(error.clone())),
+    }
+}
+
+impl<'a> TicketPlanner<'a> {
+    pub(super) fn test_submission(&mut self, id: i64) -> Flow<Next> {
+        let submission = self.lab.facts.submission(id)?;
+        self.ticket.notes.base = Some(("its base".to_owned(), submission.base.commit.clone()));
+        match &submission.aim {
+            Aim::Review { each, .. } => self.review(submission, *each)?,
+            Aim::Fix { finding, good, bad } => self.test_fix(submission, *finding, [bad, good])?,
+        }
+        Continue(Next::Close(TicketOutcome::Done))
+    }
+
+    fn answered(&self, stage: Stage, request: Request) -> Flow<&'a AnsweredRequest> {
+        let step = TicketStep { stage, template: &request, about: "" };
+        self.answer(&step)?
+            .map_or_else(|| self.ask(&step, request.clone(), self.ticket.class), Continue)
+    }
+
+    fn review(&self, submission: &Submission, each: bool) -> Flow<()> {
+        let (base, head, facts) = (&submission.base.commit, &submission.head, self.lab.facts);
+        let (ends, graph) = (ends_of(base, head), or_fail(facts.graph(base, head)?)?);
+        let question = Question::Bisect {
+            ends: ends.clone(),
+            graph: graph.clone(),
+            scope: Scope::Regressions,
+            alert: None,
+        };
+        let spec =
+            DraftSpec::Submission { submission: submission.id, machine: self.machine.to_owned() };
+        let whole = Request { question, ..or_fail(facts.draft(spec)?)? };
+        let asked = self.answered(Stage::Bisect, whole.clone())?;
+
+        let another = |question, cases: &[String]| Request {
+            profiling: Profiling::Off,
+            ..whole.narrowed(question, cases)
+        };
+        let (all, of_base) = (names_of(&whole), failing_cases(asked, base));
+        let is_new = |own: &Failure| of_base.iter().all(|it| it.case != own.case);
+        let total = total_failure(asked, head).filter(|it| it.case.is_none()).cloned();
+        if total_failure(asked, base).is_some() {
+            return Continue(());
+        }
+        let mut failures = match total {
+            Some(failure) => vec![failure],
+            None => Vec::from_iter(failing_cases(asked, head).into_iter().filter(is_new)),
+        };
+        // A head that runs no case at all has one cause, as a rule.
+        failures.truncate(if total_failure(asked, head).is_some() { 1 } else { usize::MAX });
+        for failure in &failures {
+            let cases = failure.case.clone().map_or(all.clone(), |case| vec![case]);
+            let (ends, graph, failure) = (ends.clone(), graph.clone(), failure.clone());
+            let request = another(Question::Breakage { ends, graph, failure }, &cases);
+            self.answered(Stage::Breakage, request)?;
+        }
+        if !failures.is_empty() {
+            return Continue(());
+        }
+        if each && submission.commits.len() > 1 {
+            let uncompiled = facts.uncompiled(asked.id)?;
+            for commit in submission.commits.iter().filter(|it| !uncompiled.contains(&it.hash)) {
+                let ends = ends_of(&commit.parent, &commit.hash);
+                self.answered(Stage::Compare, another(Question::Compare { ends }, &all))?;
+            }
+        }
+        Continue(())
+    }
+
+    /// Both `others` are booted anew, so that the three stand side by side.
+    fn test_fix(&self, submission: &Submission, finding: i64, others: [&String; 2]) -> Flow<()> {
+        let (stored, fixed) = (self.lab.facts.finding(finding)?, &submission.head);
+        let questions = match stored.finding.shown.result() {
+            Some(_) => {
+                others.map(|other| Question::Compare { ends: ends_of(other, fixed) }).to_vec()
+            }
+            None => {
+                vec![Question::Measure { kernel: Kernel::of(fixed, 0), boots: CONFIRMING_PAIRS }]
+            }
+        };
+        for question in questions {
+            let request = or_fail(&self.request_for(stored, question, Some(submission.id))?)?;
+            if self.answered(Stage::Compare, request)?.answer.comparison.results.is_empty() {
+                break;
+            }
+        }
+        Continue(())
+    }
+}

@@ -1,0 +1,400 @@
+//! Whether a branch's tip still has a loss: after its fixes, before a doubtful report, and at each release.
+//!
+//! A revert on the tip, with the culprit's follow-ups if need be, shows what the culprit costs now.
+//! The tip's level against the culprit's parent shows what is lost in all, from which the other
+//! findings are taken out. A revert of a fix shows whether that still works.
+
+use std::ops::ControlFlow::Continue;
+
+use slowhound_model::account::Entry;
+use slowhound_model::finding::{
+    Backout, Event, Kind, Level, MAX_LEFT, MAX_LEFT_IF_SMALL, Patch, State, StoredFinding, TipCheck,
+};
+use slowhound_model::request::{Known, Target};
+use slowhound_model::ticket::{Class, TicketOutcome};
+use slowhound_stats::{Judgement, Shift};
+
+use super::audit::{Audit, Source};
+use super::balance::{Balance, Difference};
+use super::follow_ups::FollowUps;
+use super::pairs::{Cost, MAX_ROUNDS, Paired, Pooled, Tried};
+use super::{Flow, Next, TicketPlanner};
+use crate::triage::Action;
+use crate::triage::known::{Effect, in_force};
+use crate::triage::share::Share;
+
+/// A revert can tell in the end, however small the loss. The level cannot, since it rests on the
+/// other findings' pairs too.
+const MAX_ROUNDS_OF_A_REVERT: usize = 3 * MAX_ROUNDS;
+
+/// As a share of the loss. A tip that is further above the culprit's parent has gains of its own.
+const MAX_OVERSHOOT: f64 = 1.0;
+
+pub(super) struct Subject<'a> {
+    pub stored: &'a StoredFinding,
+    pub original: &'a Judgement,
+    pub tip: &'a str,
+    pub culprit: &'a str,
+    /// The commit before the culprit.
+    pub parent: String,
+    /// Those in the tip, each with its commit.
+    pub patches: Vec<(&'a Patch, &'a String)>,
+    /// What they are known to leave.
+    presumed: f64,
+}
+
+impl<'a> Subject<'a> {
+    /// The patches that are known to take back some of the loss.
+    pub fn fixes(&self) -> impl Iterator<Item = (&'a Patch, &'a String)> {
+        self.patches.iter().copied().filter(|it| it.0.helps())
+    }
+}
+
+/// The tip against the culprit's parent.
+struct Levelled<'a> {
+    paired: Paired<'a>,
+    /// Those of the other findings.
+    effects: Vec<Effect>,
+    claim: Difference,
+}
+
+#[derive(Clone, Copy)]
+struct Verdict {
+    request: i64,
+    left: f64,
+    is_gone: bool,
+}
+
+impl<'a> TicketPlanner<'a> {
+    pub(super) fn measure_tip(
+        &mut self,
+        finding: i64,
+        (tree, branch): &(String, String),
+        tip: &str,
+    ) -> Flow<Next> {
+        self.await_following()?;
+        let stored = self.lab.facts.finding(finding)?;
+        let is_in_doubt =
+            stored.lifecycle.tip_checks.last().is_some_and(|it| stored.may_return_unseen(it));
+        // Its gains have their turn first. Following files its own tickets again after them.
+        let is_wanted = (stored.lifecycle.state == State::Open || is_in_doubt)
+            && (self.ticket.class == Class::Release || self.lab.open_ties(stored)?.is_empty());
+        let Some(it) = self.subject(stored, tip)?.filter(|_| is_wanted) else {
+            return Continue(Next::Close(TicketOutcome::Done));
+        };
+        let follow_ups = self.measure_follow_ups(&it)?;
+        if let FollowUps::Fix(events) = follow_ups {
+            self.actions.extend(events.into_iter().map(|event| Action::Record(finding, event)));
+            // The tip is judged with that fix.
+            return Continue(Next::Again);
+        }
+        let verdict = self.judge_tip(&it, matches!(follow_ups, FollowUps::Unknown))?;
+        if let Ok(Verdict { is_gone: false, left, .. }) = verdict
+            && let Some(event) = self.refute_a_fix(&it, left)?
+        {
+            self.actions.push(Action::Record(finding, event));
+            self.review_remainders_of(stored)?;
+            return Continue(Next::Again);
+        }
+        // Where the revert shows the loss, the level has nothing to add.
+        let has_level = !matches!(verdict, Ok(Verdict { is_gone: false, .. }));
+        let level = if has_level { self.level(&it)?.ok() } else { None };
+        if let Some(level) = level.as_ref().filter(|_| self.ticket.tree.as_ref() == Some(tree)) {
+            self.book_rest(&it, branch, level, verdict.is_ok())?;
+        }
+        let event = match verdict {
+            Ok(Verdict { request, left, is_gone }) => {
+                let level = level.map(|Levelled { paired, .. }| {
+                    let Judgement { base, head, change_pct, .. } = paired.result.judgement;
+                    Level { before: base, now: head, change_pct }
+                });
+                let (patches, hashes) =
+                    it.patches.iter().map(|it| (it.0.id.clone(), it.1.clone())).unzip();
+                let check = TipCheck {
+                    request,
+                    commit: tip.to_owned(),
+                    patches,
+                    hashes,
+                    left,
+                    is_gone,
+                    level,
+                };
+                Event::AtTip { check, tree: Some(tree.clone()) }
+            }
+            Err(reason) => Event::Unmeasured { commit: tip.to_owned(), reason },
+        };
+        self.conclude(stored, event)
+    }
+
+    fn subject<'s>(&self, stored: &'s StoredFinding, tip: &'s str) -> Flow<Option<Subject<'s>>> {
+        let mut patches = Vec::new();
+        for patch in &stored.lifecycle.patches {
+            patches.extend(self.lab.first_in(&patch.commits, tip)?.map(|commit| (patch, commit)));
+        }
+        let (Some(&(_, culprit)), Some(result)) =
+            (patches.iter().find(|it| !it.0.is_fix), stored.finding.shown.result())
+        else {
+            return Continue(None);
+        };
+        let (presumed, original) =
+            (Patch::share_left(patches.iter().map(|it| it.0)), &result.judgement);
+        let parent = self.before_culprit(stored, culprit)?;
+        Continue(parent.map(|parent| Subject {
+            stored,
+            original,
+            tip,
+            culprit,
+            parent,
+            patches,
+            presumed,
+        }))
+    }
+
+    /// It `may_be_mended` by a commit that could not be measured.
+    fn judge_tip(&self, it: &Subject, may_be_mended: bool) -> Flow<Tried<Verdict>> {
+        let seems_gone = it.stored.finding.is_recovered(it.presumed, self.min_effect_pct());
+        let backout = self.lab.facts.backout(it.tip, &it.parent, it.culprit)?;
+        let is_fix = |commit: &String| it.fixes().any(|own| own.1 == commit);
+        let has_fix_within =
+            backout.follow_ups().len() > 1 && backout.follow_ups().iter().any(is_fix);
+        let reverted = self.by_revert(it)?;
+        let is_contradicted = matches!(reverted, Ok(Verdict { is_gone: false, .. }));
+        let reverted = match reverted {
+            Ok(verdict) if !verdict.is_gone && seems_gone && has_fix_within => {
+                Err("another of its follow-ups may have a loss of its own".to_owned())
+            }
+            reverted => reverted,
+        };
+        let claimed = it.patches.iter().map(|it| it.0).filter(|it| !it.is_silent);
+        let claimed = Patch::share_left(claimed);
+        match reverted {
+            Ok(verdict) if verdict.is_gone => return Continue(Ok(verdict)),
+            // A fix elsewhere that names the culprit may make up for what that still costs. One that
+            // does not was tied by just such a revert, so the newer counts.
+            Ok(verdict) if claimed > MAX_LEFT => {
+                return Continue(Ok(Verdict { left: verdict.left.min(claimed), ..verdict }));
+            }
+            _ => {}
+        }
+        let is_absent = *backout == Backout::ChangesNothing;
+        // Unknown gains could make up for what a partial fix leaves.
+        let overshoots = |verdict: Verdict| {
+            verdict.left < -MAX_OVERSHOOT && it.presumed > MAX_LEFT && !is_absent
+        };
+        // It takes no build, and the mail wants its numbers anyway.
+        if seems_gone
+            && !is_contradicted
+            && let Ok(verdict @ Verdict { is_gone: true, .. }) = self.by_level(it, 1)?
+            && !overshoots(verdict)
+        {
+            return Continue(Ok(verdict));
+        }
+        if let Some(verdict) = self.by_fixes(it, is_absent)? {
+            return Continue(Ok(verdict));
+        }
+        Continue(match self.by_level(it, MAX_ROUNDS)? {
+            // Unrelated gains could bring the level back as well, so they are searched for first.
+            Ok(Verdict { is_gone: true, .. })
+                if !is_absent && !may_be_mended && !self.fixes_suffice(it, is_contradicted)? =>
+            {
+                Err("its level is back, but no commit is known that has mended it".to_owned())
+            }
+            Ok(verdict) if overshoots(verdict) => {
+                Err("the tip has gained more than its known fixes explain".to_owned())
+            }
+            // Other commits may have slowed the tip since.
+            Ok(verdict) if !verdict.is_gone && (seems_gone || is_absent) && reverted.is_err() => {
+                Err("the tip is not back at the level before the culprit".to_owned())
+            }
+            level => level,
+        })
+    }
+
+    /// Whether the known fixes take back most of the loss. They are measured again if that is in
+    /// doubt, or `is_contradicted` by a revert.
+    fn fixes_suffice(&self, it: &Subject, is_contradicted: bool) -> Flow<bool> {
+        let fixes = Vec::from_iter(it.fixes());
+        let can_be_measured = !fixes.is_empty() && fixes.iter().all(|own| !own.0.is_range);
+        if (it.presumed <= MAX_LEFT && !is_contradicted) || !can_be_measured {
+            return Continue(it.presumed <= MAX_LEFT_IF_SMALL);
+        }
+        let mut ends = vec![(it.parent.clone(), it.culprit)];
+        for (_, commit) in fixes {
+            ends.extend(self.lab.parent_of(commit)?.map(|parent| (parent, commit.as_str())));
+        }
+        let verdict = self.verdict_by(it, MAX_ROUNDS_OF_A_REVERT, |rounds| {
+            let mut sum = Pooled { request: 0, shift: Shift { step: 0.0, error: 0.0 } };
+            for (base, head) in &ends {
+                let own = match self.pooled(it.stored, (base, head), rounds)? {
+                    Ok(own) => own,
+                    failed => return Continue(failed),
+                };
+                sum = Pooled { shift: sum.shift.plus(own.shift), ..own };
+            }
+            Continue(Ok(sum))
+        })?;
+        Continue(verdict.is_ok_and(|it| it.is_gone))
+    }
+
+    /// Has more rounds of pairs measured until they tell.
+    fn verdict_by(
+        &self,
+        it: &Subject,
+        max: usize,
+        left_after: impl Fn(usize) -> Flow<Tried<Pooled>>,
+    ) -> Flow<Tried<Verdict>> {
+        for rounds in 1..=max {
+            let (request, left) = match left_after(rounds)? {
+                Ok(Pooled { request, shift }) => (request, Share::of(shift, it.original)),
+                Err(reason) => return Continue(Err(reason)),
+            };
+            let is_final = rounds == max.max(MAX_ROUNDS);
+            let is_gone = left.is_gone(it.original, self.min_effect_pct(), is_final);
+            if let Some(is_gone) = is_gone {
+                return Continue(Ok(Verdict { request, left: left.value, is_gone }));
+            }
+        }
+        Continue(Err("its pairs were inconclusive".to_owned()))
+    }
+
+    fn by_revert(&self, it: &Subject) -> Flow<Tried<Verdict>> {
+        self.verdict_by(it, MAX_ROUNDS_OF_A_REVERT, |rounds| {
+            let cost = self.cost_at(it.stored, it.tip, (&it.parent, it.culprit), rounds)?;
+            Continue(cost.and_then(|cost| match cost {
+                Cost::Measured(pooled) => Ok(pooled),
+                Cost::Absent => Err("a revert would change no file".to_owned()),
+            }))
+        })
+    }
+
+    fn by_level(&self, it: &Subject, max: usize) -> Flow<Tried<Verdict>> {
+        let expected = match self.level(it)? {
+            Ok(level) => Known::sum(&in_force(&level.effects), &Target::of(level.paired.result)),
+            Err(reason) => return Continue(Err(reason)),
+        };
+        self.verdict_by(it, max, |rounds| {
+            let pooled = self.pooled(it.stored, (&it.parent, it.tip), rounds)?;
+            Continue(pooled.map(|own| Pooled { shift: own.shift.beyond(expected), ..own }))
+        })
+    }
+
+    /// Some only if it is gone: the tip is slower without a fix, by all of the loss or, if the
+    /// culprit `is_absent`, by a good part.
+    fn by_fixes(&self, it: &Subject, is_absent: bool) -> Flow<Option<Verdict>> {
+        let may_help = |own: &&(&Patch, &String)| {
+            own.0.is_fix && !own.0.undoes_fix && own.0.share.is_none_or(|share| share < 0.0)
+        };
+        for (fix, commit) in it.patches.iter().rev().filter(may_help) {
+            let Some(parent) = self.before_fix(fix, commit, it.tip)? else { continue };
+            let least = fix.share.unwrap_or(-1.0).max(-1.0) / 3.0;
+            for rounds in 1..=MAX_ROUNDS_OF_A_REVERT {
+                let Ok(Cost::Measured(Pooled { request, shift })) =
+                    self.cost_at(it.stored, it.tip, (&parent, commit), rounds)?
+                else {
+                    break;
+                };
+                let share = Share::of(shift, it.original);
+                let rest = it.presumed - fix.presumed_share();
+                let mut left = share.added_to(rest, it.original);
+                // More pairs of the fix alone would not shrink the error of the culprit's own.
+                if !is_absent
+                    && let Ok(own) = self.pooled(it.stored, (&it.parent, it.culprit), rounds - 1)?
+                {
+                    let own = Share::of(own.shift, it.original);
+                    left = share.added_to(rest - 1.0, it.original).plus(own);
+                }
+                let is_final = rounds == MAX_ROUNDS_OF_A_REVERT;
+                let is_gone = match is_absent {
+                    true => (share.value < least && share.is_below(0.0)).then_some(true),
+                    false => left.is_gone(it.original, self.min_effect_pct(), is_final),
+                };
+                match is_gone {
+                    Some(true) => {
+                        let left = if is_absent { 0.0 } else { left.value };
+                        return Continue(Some(Verdict { request, left, is_gone: true }));
+                    }
+                    Some(false) => break,
+                    None if rounds > 1 && share.is_above(2.0 * least) && share.value > least => {
+                        break;
+                    }
+                    None => {}
+                }
+            }
+        }
+        Continue(None)
+    }
+
+    /// None for a range that the tip cannot be without, unless later commits go too.
+    fn before_fix(&self, fix: &Patch, commit: &str, tip: &str) -> Flow<Option<String>> {
+        if !fix.is_range {
+            return self.lab.parent_of(commit);
+        }
+        let mut sightings = self.lab.facts.findings()?.iter().flat_map(|it| it.sightings());
+        let gain = sightings
+            .find(|it| it.kind() == Kind::Improvement && it.shown.suspect().head == commit);
+        let Some(base) = gain.map_or(Continue(None), |it| self.before(it))? else {
+            return Continue(None);
+        };
+        Continue(
+            self.lab.facts.backout(tip, &base, commit)?.follow_ups().is_empty().then_some(base),
+        )
+    }
+
+    fn level(&self, it: &Subject) -> Flow<Tried<Levelled<'a>>> {
+        let effects = match self.effects_of_others(it.stored, &it.parent, it.tip)? {
+            Ok(effects) => effects,
+            Err(reason) => return Continue(Err(reason)),
+        };
+        Continue(self.pairs(it.stored, &it.parent, it.tip)?.map(|paired| {
+            let claim = Difference::of(paired.result, &in_force(&effects));
+            Levelled { paired, effects, claim }
+        }))
+    }
+
+    /// What no finding explains of the level is owed, and searched at once.
+    fn book_rest(
+        &mut self,
+        it: &Subject,
+        branch: &str,
+        level: &Levelled,
+        is_gone: bool,
+    ) -> Flow<()> {
+        let own = if is_gone { 0.0 } else { it.presumed };
+        let (step, variance) = it.original.step();
+        let claim = Difference {
+            left: level.claim.left.beyond((own * step, own.abs() * variance)),
+            ..level.claim.clone()
+        };
+        let is_large = claim.left.step.abs() >= step.abs() / 3.0;
+        let cases = vec![claim.target.case.clone()];
+        // A search must start from a commit of the branch, which a merge of the lab's own is not.
+        let (base, skipped) = match self.lab.has(it.culprit, &it.parent)? {
+            true => (&*it.parent, 0.0),
+            false => (it.culprit, 1.0),
+        };
+        let audit = Audit {
+            label: branch,
+            branch,
+            base,
+            head: it.tip,
+            cases,
+            differences: Vec::new(),
+            source: Source::Earlier,
+        };
+        let place = self.place_of(&audit, &claim.target.case)?;
+        if claim.is_real(self.min_effect_pct())
+            && is_large
+            && self.lab.facts.accounts()?.at(&place).is_none()
+        {
+            let reason = format!("it showed when finding {} was measured at the tip", it.stored.id);
+            let mut entry = self.entry_of(&audit, &Balance::of(claim), &level.effects, reason)?;
+            entry.remainders.iter_mut().for_each(|rest| rest.measured += (own - skipped) * step);
+            self.actions.push(Action::Book(Box::new(Entry {
+                searches: 0,
+                retry_at: self.lab.now,
+                ..entry
+            })));
+        }
+        Continue(())
+    }
+}

@@ -1,0 +1,40 @@
+//! What a report says beyond its finding: how things stand when it leaves, and what the lab offers.
+
+use slowhound_model::finding::Lifecycle;
+
+#[derive(Default)]
+pub struct ReportContext {
+    /// The lab's address, for the `Reported-by:` line.
+    pub reporter: String,
+    pub lifecycle: Lifecycle,
+    /// None unless a watched branch has the culprit.
+    pub tip: Option<Tip>,
+    pub usual_noise_pct: Option<f64>,
+    /// The finding's page, and this very mail in the list's archive.
+    pub page: Option<String>,
+    pub archived: Option<String>,
+    pub bundle: BundlePlace,
+    pub takes_replies: bool,
+    pub has_regzbot: bool,
+}
+
+pub struct Tip {
+    /// As `TREE:BRANCH`.
+    pub branch: String,
+    pub head: String,
+    /// The hash that the culprit has there.
+    pub culprit: String,
+}
+
+#[derive(Default, PartialEq)]
+pub enum BundlePlace {
+    #[default]
+    Nowhere,
+    InThisMail,
+    /// Below the finding's page.
+    OnPage,
+    /// The same, for the holder of a token.
+    OnPrivatePage,
+    /// For a reader who has the lab: the finding's number.
+    InLab(i64),
+}

@@ -1,0 +1,112 @@
+//! Where kernels are kept, and which of them are at hand.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::request::{BuildFacts, Built, Kernel, Request};
+use slowhound_runner::build::Workspace;
+use slowhound_store::KvValue;
+
+use super::Artifacts;
+
+impl Artifacts<'_> {
+    pub fn workspace(&self, request: &Request, builder: usize) -> Option<Workspace> {
+        let is_public = request.origin.as_ref().is_some_and(|it| self.lab.is_open(&it.tree));
+        Some(Workspace::new(&self.lab.state(), &request.build.as_ref()?.digest, builder, is_public))
+    }
+
+    pub async fn kernels_at_hand(
+        &self,
+        request: &Request,
+        recipe: &str,
+    ) -> Result<BTreeMap<String, BTreeMap<u32, Built>>> {
+        let (mut built, shared) =
+            (self.store.kernels(recipe).await?, self.shared_kernels(recipe).await?);
+        let is_at_hand = |kernel: &Kernel| match &shared {
+            Some(artifacts) => {
+                self.artifact_of(request, kernel).is_some_and(|it| artifacts.contains(&it))
+            }
+            None => self.image_path(request, kernel).is_some_and(|it| it.exists()),
+        };
+        built.retain(|commit, layouts| {
+            layouts.retain(|&layout, _| is_at_hand(&Kernel::of(commit, layout)));
+            !layouts.is_empty()
+        });
+        Ok(built)
+    }
+}
+
+impl Artifacts<'_> {
+    pub(crate) fn image_path(&self, request: &Request, kernel: &Kernel) -> Option<PathBuf> {
+        match kernel {
+            Kernel::Commit(commit) | Kernel::Relinked { commit, .. } => self
+                .workspace(request, 0)
+                .map(|workspace| workspace.image_of(commit, kernel.layout())),
+            Kernel::Image(digest) => Some(self.lab.image_path(digest)),
+            Kernel::Varied(kernel) => self.image_path(request, kernel),
+            Kernel::Running => None,
+        }
+    }
+
+    pub(crate) fn image_of(&self, request: &Request, kernel: &Kernel) -> Result<Option<PathBuf>> {
+        match self.image_path(request, kernel) {
+            Some(path) if !path.exists() => Err(Error::lab(format!("{} is gone", path.display()))),
+            Some(path) => {
+                // `gc` drops the kernels that have gone unused longest.
+                let _ = fs::File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
+                Ok(Some(path))
+            }
+            None => Ok(None),
+        }
+    }
+}
+
+pub type Kernels = BTreeMap<String, BTreeMap<u32, Built>>;
+
+/// By recipe and commit, for the lab's own command: the request that last had it built, and the
+/// newest that there was then. 0 if that is not known.
+#[derive(Default, Serialize, Deserialize)]
+pub struct BuiltFor {
+    pub request: i64,
+    pub newest: i64,
+}
+
+impl KvValue for BuiltFor {
+    const KIND: &str = "built";
+}
+
+impl Artifacts<'_> {
+    pub(crate) async fn has_ends_built_apart(
+        &self,
+        id: i64,
+        request: &Request,
+        build: &BuildFacts,
+    ) -> Result<bool> {
+        let ends = request.ends().and_then(|it| it.base.commit().zip(it.head.commit()));
+        let Some((base, head)) = ends.filter(|it| it.0 != it.1 && build.compiler.is_none()) else {
+            return Ok(false);
+        };
+        let of = async |commit: &str| {
+            self.store.kv_get::<BuiltFor>(&format!("{} {commit}", build.digest)).await
+        };
+        let (base, head) = (of(base).await?, of(head).await?);
+        // What was built in the request's own time is as fresh as it could build it.
+        Ok((base.request == 0 || base.request != head.request) && base.newest.min(head.newest) < id)
+    }
+}
+
+impl Artifacts<'_> {
+    /// What `--build` makes belongs to one request, since we cannot tell what it depends on.
+    pub(crate) fn command_recipe(id: i64) -> String {
+        format!("command-{id}")
+    }
+
+    pub(crate) fn checkouts(&self, id: i64) -> PathBuf {
+        self.lab.state().join("checkouts").join(id.to_string())
+    }
+}

@@ -1,0 +1,70 @@
+//! The files that boots and builds have left, fetched from whichever host made them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use slowhound_model::error::Result;
+use slowhound_model::request::{Kernel, Request};
+
+use super::Artifacts;
+
+impl Artifacts<'_> {
+    pub fn logs_directory(&self, request: i64) -> PathBuf {
+        self.lab.state().join(format!("boots/{request}"))
+    }
+
+    /// Relative to their directory. No link is followed, so none lies outside it.
+    pub async fn logs_of(&self, request: i64) -> Result<Vec<String>> {
+        self.receive_logs(request).await?;
+        let (top, mut files) = (self.logs_directory(request), Vec::new());
+        let mut waiting = vec![String::new()];
+        while let Some(directory) = waiting.pop() {
+            for entry in fs::read_dir(top.join(&directory)).into_iter().flatten().flatten() {
+                match (entry.file_name().to_str(), entry.file_type()) {
+                    (Some(name), _) if name.starts_with('.') => {}
+                    (Some(name), Ok(it)) if it.is_dir() => {
+                        waiting.push(format!("{directory}{name}/"))
+                    }
+                    (Some(name), Ok(it)) if it.is_file() => {
+                        files.push(format!("{directory}{name}"))
+                    }
+                    _ => {}
+                }
+            }
+        }
+        files.sort_by_cached_key(|name| (name.split('-').next().map(str::len), name.clone()));
+        Ok(files)
+    }
+
+    /// Without fetching the kernel from another host.
+    pub async fn may_have_file(
+        &self,
+        request: &Request,
+        kernel: &Kernel,
+        name: &str,
+    ) -> Result<bool> {
+        match (self.image_path(request, kernel), self.artifact_of(request, kernel)) {
+            (Some(image), _) if image.exists() || !self.lab.shares() => {
+                Ok(is_plain_file(&image.with_file_name(name)))
+            }
+            (_, Some(artifact)) => Ok(self.store.artifact(&artifact).await?.is_some()),
+            _ => Ok(false),
+        }
+    }
+
+    /// Such as its `config`. None if `gc` has dropped it, or if the build left none.
+    pub async fn file_of_kernel(
+        &self,
+        request: &Request,
+        kernel: &Kernel,
+        name: &'static str,
+    ) -> Result<Option<PathBuf>> {
+        self.receive_kernel(request, kernel).await?;
+        let path = self.image_path(request, kernel).map(|image| image.with_file_name(name));
+        Ok(path.filter(|path| is_plain_file(path)))
+    }
+}
+
+fn is_plain_file(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|it| it.is_file())
+}

@@ -1,0 +1,78 @@
+//! Keeps a submission's kernels, and so its samples, apart from all others.
+
+use slowhound_model::digest;
+use slowhound_model::error::Result;
+use slowhound_model::request::{BuildFacts, Request};
+use slowhound_model::submission::{Aim, Sandboxing, Submission};
+use slowhound_runner::build::{Sandbox, Untrusted, Workspace};
+
+use super::Artifacts;
+
+/// A recipe of its own, so that nothing that it builds is ever found in the cache by another.
+fn isolate(build: &mut BuildFacts, submission: i64) {
+    build.digest = digest::of_value(&(&build.digest, "submission", submission));
+}
+
+impl Artifacts<'_> {
+    pub fn on_behalf_of(submission: &Submission, mut request: Request) -> Request {
+        if let (Some(build), Some(_)) = (&mut request.build, &submission.sandbox) {
+            isolate(build, submission.id);
+        }
+        Request { submission: Some(submission.id), ..request }
+    }
+
+    pub(crate) async fn sandboxing_of(&self, request: &Request) -> Result<Option<Sandboxing>> {
+        match request.submission {
+            Some(id) => Ok(self.store.submission(id).await?.sandbox),
+            None => Ok(None),
+        }
+    }
+
+    /// Changes the lab's recipe into that of the submission, if there is a sandbox.
+    pub(crate) async fn untrusted_for(
+        &self,
+        request: &Request,
+        build: &mut BuildFacts,
+        builder: usize,
+    ) -> Result<Option<Untrusted>> {
+        let (Some(id), Some(Sandboxing { seed })) =
+            (request.submission, self.sandboxing_of(request).await?)
+        else {
+            return Ok(None);
+        };
+        // It gets to read the build directory that it is copied from, and a stranger builds on what is public.
+        let is_public = match self.store.submission(id).await? {
+            Submission { aim: Aim::Review { .. }, channel, .. } if channel.is_mail() => true,
+            _ => self.is_open_commit(seed.as_ref()).await?,
+        };
+        let trusted = Workspace::new(&self.lab.state(), &build.digest, builder, is_public);
+        isolate(build, id);
+        Ok(Some(Untrusted { trusted, seed }))
+    }
+
+    async fn is_open_commit(&self, commit: Option<&String>) -> Result<bool> {
+        let heads = self.mirror.heads_with(commit.cloned().as_slice()).await?;
+        Ok(heads.iter().any(|head| self.lab.is_open(&head.tree)))
+    }
+
+    pub(crate) fn sandbox(&self) -> Sandbox {
+        Sandbox {
+            lab: self.lab.root.clone(),
+            shown: self.lab.settings.submissions.sandbox_paths.clone(),
+            has_trees: !self.lab.settings.trees.is_empty(),
+        }
+    }
+
+    /// Each is a copy of a whole kernel tree, which nobody else may use.
+    pub async fn clear_sandboxes(&self, request: &Request) -> Result<()> {
+        if self.sandboxing_of(request).await?.is_some() {
+            let _host = self.lab.share_host().await?;
+            for workspace in
+                (0..request.builders).filter_map(|builder| self.workspace(request, builder))
+            {
+                workspace.clear().await?;
+            }
+        }
+        Ok(())
+    }
+}

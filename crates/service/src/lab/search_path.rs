@@ -1,0 +1,113 @@
+//! Jobs, machines and suites by name: the lab's own file, or else the shipped one.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use slowhound_model::error::{Error, Result};
+use slowhound_model::text;
+use slowhound_model::yaml::{Node, Source};
+
+use super::read_source;
+
+pub struct SearchPath {
+    what: &'static str,
+    directory: &'static str,
+    shipped: &'static [(&'static str, &'static str)],
+}
+
+macro_rules! search_path {
+    ($what:literal in $directory:literal: $($name:literal),*) => {
+        SearchPath {
+            what: $what,
+            directory: $directory,
+            shipped: &[$(($name, include_str!(concat!("../../../../", $directory, "/", $name, ".yaml")))),*],
+        }
+    };
+}
+
+pub const JOBS: SearchPath = search_path!("job" in "jobs": "smoke", "micro", "hackbench", "stress-ng", "fio", "will-it-scale", "mm", "scheduler", "file-systems", "network");
+pub const MACHINES: SearchPath =
+    search_path!("machine" in "machines": "qemu-counted", "qemu", "qemu-server", "local");
+pub const SUITES: SearchPath = search_path!("suite" in "suites":
+    "aim7", "compile", "dbench", "ebizzy", "fsmark", "fxmark", "iperf", "memcached", "netperf", "nginx",
+    "perf-bench-futex", "perf-bench-mem", "perf-bench-numa-mem", "perf-bench-sched-messaging",
+    "perf-bench-sched-pipe", "perf-bench-syscall", "pgbench", "pigz", "pts", "reaim", "redis", "sockperf",
+    "sqlite", "unixbench", "vm-scalability"
+);
+
+const EXTENSIONS: [&str; 2] = [".yaml", ".yml"];
+
+/// Fit for a file name, a git ref and a queue.
+pub fn is_name(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+        && !text.contains("..")
+        && [".", ".lock", ".yaml", ".yml"].iter().all(|ending| !text.ends_with(ending))
+}
+
+/// Unlike a script or a note that may lie among the machines.
+fn is_host_file(path: &Path) -> bool {
+    let counts_cpus = |source: Source| source.text.lines().any(|line| line.starts_with("nr_cpu:"));
+    path.extension().is_none() && path.is_file() && read_source(path).is_ok_and(counts_cpus)
+}
+
+impl SearchPath {
+    pub fn names(&self, lab: &Path) -> BTreeSet<String> {
+        let entries = fs::read_dir(lab.join(self.directory)).into_iter().flatten().flatten();
+        let own = entries.filter_map(|entry| {
+            let file =
+                entry.file_name().into_string().ok().filter(|file| !file.starts_with('.'))?;
+            let is_host_file = self.directory == "machines" && is_host_file(&entry.path());
+            let stem = EXTENSIONS.iter().find_map(|extension| file.strip_suffix(extension));
+            stem.or(is_host_file.then_some(&file)).map(str::to_owned)
+        });
+        own.chain(self.shipped.iter().map(|file| file.0.to_owned())).collect()
+    }
+
+    pub fn is_shipped(&self, lab: &Path, name: &str) -> bool {
+        self.own_file(lab, name).is_none() && self.shipped.iter().any(|file| file.0 == name)
+    }
+
+    fn own_file(&self, lab: &Path, name: &str) -> Option<PathBuf> {
+        let directory = lab.join(self.directory);
+        // LKP's host files have no extension.
+        let extensions = EXTENSIONS.iter().chain((self.directory == "machines").then_some(&""));
+        extensions
+            .map(|extension| directory.join(format!("{name}{extension}")))
+            .find(|file| file.is_file())
+    }
+
+    pub fn source(&self, lab: &Path, name: &str) -> Result<Source> {
+        if name.contains('/') || EXTENSIONS.iter().any(|extension| name.ends_with(extension)) {
+            let in_lab = lab.join(self.directory).join(name);
+            let is_in_lab = !Path::new(name).exists() && in_lab.exists();
+            return read_source(if is_in_lab { &in_lab } else { Path::new(name) });
+        }
+        if let Some(file) = self.own_file(lab, name) {
+            return read_source(&file);
+        }
+        match self.shipped(name) {
+            Some(source) => Ok(source),
+            None => {
+                let advice = text::suggest(name, self.names(lab));
+                Err(Error::input(format!(
+                    "unknown {} `{}`; {advice}",
+                    self.what,
+                    text::one_line(name)
+                )))
+            }
+        }
+    }
+
+    pub(super) fn shipped(&self, name: &str) -> Option<Source> {
+        let (_, text) = self.shipped.iter().find(|file| file.0 == name)?;
+        Some(Source { name: format!("(shipped) {name}.yaml"), text: (*text).to_owned() })
+    }
+
+    /// A name in the settings, which must be on this shelf.
+    pub(super) fn name_at(&self, node: &Node, lab: &Path) -> Result<String> {
+        let (name, names) = (node.string()?, self.names(lab));
+        if names.contains(&name) { Ok(name) } else { Err(node.unknown(self.what, &name, names)) }
+    }
+}

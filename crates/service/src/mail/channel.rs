@@ -1,0 +1,57 @@
+//! Which mail each notification makes.
+
+use futures::future::BoxFuture;
+use slowhound_model::error::Result;
+use slowhound_report::letter::Letter;
+use slowhound_store::Topic;
+
+use super::follow_up::follow_up;
+use super::mailer::Mailer;
+use super::report::report_to_tree;
+use super::submission::answer_submission;
+use super::write::{tell_of_tested_head, tell_owner, tell_these, tell_tree};
+use crate::notify::{Channel, Notification, Notifier};
+
+pub struct MailChannel;
+
+impl Channel for MailChannel {
+    fn deliver<'a>(
+        &self,
+        notifier: Notifier<'a>,
+        notification: &'a Notification<'a>,
+    ) -> BoxFuture<'a, Result<()>> {
+        let Notifier { lab, store, mirror, leases } = notifier;
+        Box::pin(write(Mailer { lab, store, mirror, leases }, notification))
+    }
+}
+
+async fn write(mailer: Mailer<'_>, notification: &Notification<'_>) -> Result<()> {
+    match *notification {
+        Notification::Finding { id, request, tree, version } => {
+            let key = format!("finding {id} {} {version}", tree.name);
+            let topic = Topic { key, finding: Some(id), tree: Some(tree.name.clone()) };
+            report_to_tree(mailer, tree, &topic, request).await.map(drop)
+        }
+        Notification::FindingsChanged => follow_up(mailer).await,
+        Notification::HeadTested(ticket) => tell_of_tested_head(mailer, ticket).await,
+        Notification::Submission { submission, conclusion, tested } => {
+            match &submission.answer_to {
+                Some(addressee) => {
+                    answer_submission(mailer, submission, addressee, conclusion, tested).await
+                }
+                None => Ok(()),
+            }
+        }
+        Notification::Summary { tree, topic, letter } => {
+            tell_these(mailer, &tree.summary_to, topic, letter.clone()).await
+        }
+        Notification::Notice { topic, notice, is_for_owner } => {
+            let letter = Letter::of_notice(notice);
+            match topic.tree.as_ref().and_then(|name| mailer.lab.tree(name).ok()) {
+                _ if is_for_owner => tell_owner(mailer, topic, letter).await,
+                Some(tree) => tell_tree(mailer, tree, topic, letter).await,
+                None => Ok(()),
+            }
+        }
+    }
+}

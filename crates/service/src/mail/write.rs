@@ -1,0 +1,230 @@
+//! Writes mail into the outbox.
+
+use std::fs;
+use std::path::PathBuf;
+
+use lettre::message::Mailbox;
+use slowhound_model::error::{Context, Result};
+use slowhound_model::finding::StoredFinding;
+use slowhound_model::submission::Addressee;
+use slowhound_model::ticket::{Ticket, Trigger};
+use slowhound_os::clock;
+use slowhound_report::letter::Letter;
+use slowhound_store::{Hold, Lease, Mail, MailState, Purpose, StoredMail, Topic};
+use tracing::info;
+
+use super::compose::{self, person_of, sender_of};
+use super::mailer::Mailer;
+use super::recipients::heading;
+use crate::lab::{Lab, Tree};
+
+/// In a day, about one finding. It ends a loop with a robot that does not own up to being one.
+const MAX_ANSWERS: usize = 10;
+
+#[derive(Clone, Copy)]
+pub(super) enum Clearance {
+    /// As `mail.send` has it.
+    Usual,
+    Unmoderated,
+    Held(Hold),
+}
+
+/// To the tree's addresses, in the finding's thread if there is one.
+pub async fn tell_tree(
+    mailer: Mailer<'_>,
+    tree: &Tree,
+    topic: &Topic,
+    letter: Letter,
+) -> Result<()> {
+    tell_these(mailer, &tree.mail_to, topic, letter).await
+}
+
+pub async fn tell_these(
+    mailer: Mailer<'_>,
+    to: &[Mailbox],
+    topic: &Topic,
+    letter: Letter,
+) -> Result<()> {
+    let to = to.iter().map(person_of).collect();
+    let addressee =
+        Addressee { to, thread: thread_of(mailer, topic).await?, ..Addressee::default() };
+    tell(mailer, topic, &addressee, (Purpose::Notice, Clearance::Usual), letter).await
+}
+
+/// The owner need not approve mail to the owner. If none is named, the addresses of the tree that
+/// it is about stand in.
+pub async fn tell_owner(mailer: Mailer<'_>, topic: &Topic, letter: Letter) -> Result<()> {
+    let settings = &mailer.lab.settings;
+    let (to, clearance) = match &settings.mail.owner[..] {
+        [] => (
+            settings
+                .trees
+                .iter()
+                .filter(|it| topic.tree.as_ref() == Some(&it.name))
+                .flat_map(|tree| &tree.mail_to)
+                .map(person_of)
+                .collect(),
+            Clearance::Usual,
+        ),
+        owner => (owner.iter().map(person_of).collect(), Clearance::Unmoderated),
+    };
+    tell(
+        mailer,
+        topic,
+        &Addressee { to, ..Addressee::default() },
+        (Purpose::Owner, clearance),
+        letter,
+    )
+    .await
+}
+
+/// `is_unconfirmed` says that it tells of a change that only an emulator has shown.
+pub async fn answer(
+    mailer: Mailer<'_>,
+    topic: &Topic,
+    addressee: &Addressee,
+    letter: Letter,
+    is_unconfirmed: bool,
+) -> Result<()> {
+    let how = match addressee.is_unasked {
+        true if is_unconfirmed => (Purpose::Notice, Clearance::Held(Hold::Counted)),
+        true => (Purpose::Notice, Clearance::Usual),
+        false => (Purpose::Answer, Clearance::Usual),
+    };
+    tell(mailer, topic, addressee, how, letter).await
+}
+
+/// What answers a reply at once.
+pub async fn remark(
+    mailer: Mailer<'_>,
+    topic: &Topic,
+    addressee: &Addressee,
+    letter: Letter,
+) -> Result<()> {
+    let earlier = match topic.finding {
+        Some(finding) => mailer.store.mails_about(finding).await?,
+        None => Vec::new(),
+    };
+    let today = earlier.iter().filter(|it| {
+        it.mail.purpose == Purpose::Answer && clock::last_day().contains(&it.created_at)
+    });
+    let clearance = if today.count() < MAX_ANSWERS {
+        Clearance::Usual
+    } else {
+        Clearance::Held(Hold::BusyThread)
+    };
+    tell(mailer, topic, addressee, (Purpose::Answer, clearance), letter).await
+}
+
+/// For a head whose ticket is done, if its tree asks for that and it has no news.
+pub async fn tell_of_tested_head(mailer: Mailer<'_>, ticket: &Ticket) -> Result<()> {
+    let tree = ticket
+        .tree
+        .as_ref()
+        .and_then(|name| mailer.lab.tree(name).ok())
+        .filter(|tree| tree.mail_tested);
+    let (Some(tree), Trigger::Head { commit, .. }, Some((base, _))) =
+        (tree, &ticket.trigger, &ticket.notes.base)
+    else {
+        return Ok(());
+    };
+    let findings = mailer.store.followed_findings().await?;
+    let mut sightings = findings.iter().flat_map(|stored| stored.sightings());
+    if ticket.notes.cases.is_empty()
+        || ticket.notes.has_news
+        || sightings.any(|seen| seen.head.as_ref() == Some(commit))
+    {
+        return Ok(());
+    }
+    let topic = Topic {
+        key: format!("tested {} {commit}", ticket.slot),
+        finding: None,
+        tree: Some(tree.name.clone()),
+    };
+    let letter = Letter::of_tested_head(&ticket.title, base, &ticket.machine, &ticket.notes.cases);
+    tell_tree(mailer, tree, &topic, letter).await
+}
+
+pub(super) async fn tell(
+    mailer: Mailer<'_>,
+    topic: &Topic,
+    addressee: &Addressee,
+    (purpose, clearance): (Purpose, Clearance),
+    letter: Letter,
+) -> Result<()> {
+    let identity = match topic.finding.filter(|id| topic.key.starts_with(&format!("finding {id} ")))
+    {
+        Some(id) => lasting_key(&mailer.store.finding(id).await?, topic),
+        None => [&*topic.key, &addressee.thread.concat(), &letter.subject, &letter.body].join("\n"),
+    };
+    let heading = heading(mailer, addressee, &purpose, &identity).await?;
+    let mail =
+        compose::compose(&sender_of(&mailer.lab.settings.mail)?, heading, purpose, letter, None)?;
+    enqueue(mailer, topic, &mail, clearance).await.map(drop)
+}
+
+/// A lab that was restored may give the same finding another number.
+pub(super) fn lasting_key(stored: &StoredFinding, topic: &Topic) -> String {
+    format!(
+        "{} {}",
+        stored.finding.key(),
+        topic.key.trim_start_matches(&format!("finding {} ", stored.id))
+    )
+}
+
+/// A finding has one thread, under its first mail.
+pub(super) async fn thread_of(mailer: Mailer<'_>, topic: &Topic) -> Result<Vec<String>> {
+    let Some(finding) = topic.finding else {
+        return Ok(Vec::new());
+    };
+    let first = mailer
+        .store
+        .mails_about(finding)
+        .await?
+        .into_iter()
+        .find(|it| it.state != MailState::Dropped);
+    Ok(first.map(|it| it.mail.heading.thread()).unwrap_or_default())
+}
+
+impl Clearance {
+    pub fn state_for(self, mailer: Mailer<'_>, mail: &Mail) -> (MailState, Option<Hold>) {
+        match self {
+            Self::Held(hold) => (MailState::Held, Some(hold)),
+            _ if mail.recipients.is_empty() => (MailState::Held, None),
+            Self::Usual if !mailer.lab.settings.mail.automatic => (MailState::Held, None),
+            Self::Usual | Self::Unmoderated => (MailState::Queued, None),
+        }
+    }
+}
+
+/// Does nothing new if the topic has had its mail.
+pub(super) async fn enqueue(
+    mailer: Mailer<'_>,
+    topic: &Topic,
+    mail: &Mail,
+    clearance: Clearance,
+) -> Result<StoredMail> {
+    let stored = mailer.store.add_mail(topic, clearance.state_for(mailer, mail), mail).await?;
+    let path = file_of(mailer.lab, &stored)?;
+    if stored.mail == *mail {
+        info!("mail {} is {} in the outbox: {}", stored.id, stored.state.word(), path.display());
+    }
+    Ok(stored)
+}
+
+/// The mail as a file, written now if it is not there.
+pub fn file_of(lab: &Lab, stored: &StoredMail) -> Result<PathBuf> {
+    let outbox = lab.state().join("outbox");
+    let path = outbox.join(format!("{}.eml", stored.id));
+    let text = stored.mail.message.replace("\r\n", "\n");
+    if fs::read_to_string(&path).ok().as_ref() != Some(&text) {
+        fs::create_dir_all(&outbox).or_lab_at("create", &outbox)?;
+        fs::write(&path, text).or_lab_at("write", &path)?;
+    }
+    Ok(path)
+}
+
+/// Held while the mail is changed or sent, so that it is not sent twice or after it was dropped.
+pub async fn lock(mailer: Mailer<'_>, mail: i64) -> Result<Lease> {
+    mailer.leases.take(&format!("mail-{mail}")).await
+}

@@ -1,0 +1,124 @@
+//! The lab's samples and imports, as results to be analysed or exported.
+
+use std::collections::{HashMap, HashSet};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use slowhound_model::error::{Error, Result};
+use slowhound_model::refs::{Named, Version};
+use slowhound_model::request::Kernel;
+use slowhound_model::results::{Checkout, Gathering, RequestResults, Results};
+use slowhound_model::text;
+
+use super::Queries;
+
+/// They are all held in memory.
+const MAX_VALUES: usize = 5_000_000;
+
+/// With nothing named, it stands for the whole lab.
+#[derive(Default)]
+pub struct Stored {
+    pub requests: Vec<i64>,
+    pub imports: Vec<i64>,
+    /// Whole hashes. With requests, these choose among their kernels.
+    pub commits: Vec<String>,
+    pub has_all_metrics: bool,
+    /// The names that kernels go by, by commit.
+    pub tags: HashMap<String, String>,
+    /// Of samples, in place of the usual one.
+    pub limit: Option<usize>,
+}
+
+impl Stored {
+    /// `names` are those that the user gave for the commits.
+    pub fn require_samples(&self, parts: &[(String, Results)], names: &[String]) -> Result<()> {
+        let systems = || parts.iter().flat_map(|part| &part.1.systems);
+        let lacks =
+            |it: &(&String, &String)| systems().all(|own| own.commit.as_ref() != Some(it.1));
+        match names.iter().zip(&self.commits).find(lacks) {
+            Some((name, _)) => Err(Error::missing("sample of", text::one_line(name))),
+            None if parts.is_empty() => Err(Error::input("the lab has no such results")),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Queries<'_> {
+    /// In the kernel's order.
+    pub async fn tags_of_all_trees(&self) -> Result<Vec<Named>> {
+        let mut tags = Vec::new();
+        for tree in &self.lab.settings.trees {
+            tags.extend(self.mirror.tags_of(&tree.name).await?);
+        }
+        tags.sort_by_cached_key(|tag| Version::of(&tag.name));
+        Ok(tags)
+    }
+
+    /// By commit.
+    pub async fn tag_names(&self) -> Result<HashMap<String, String>> {
+        Ok(self.tags_of_all_trees().await?.into_iter().map(|it| (it.commit, it.name)).collect())
+    }
+
+    /// Each with the name of its source. The lab's own samples are one part, and come first.
+    pub async fn stored_results(&self, wanted: &Stored) -> Result<Vec<(String, Results)>> {
+        let (mut requests, mut imports) = (wanted.requests.clone(), wanted.imports.clone());
+        let (commits, mut parts) = (&wanted.commits, Vec::new());
+        if requests.is_empty() && imports.is_empty() && commits.is_empty() {
+            imports = self.store.imports().await?.iter().map(|import| import.id).collect();
+        }
+        if requests.is_empty() && (wanted.imports.is_empty() || !commits.is_empty()) {
+            requests = self.store.requests_that_booted(commits).await?;
+        }
+        let mut own = self.gathered(&requests, wanted).await?;
+        own.systems
+            .sort_by_key(|it| commits.iter().position(|own| Some(own) == it.commit.as_ref()));
+        parts.extend((!own.benchmarks.is_empty()).then(|| ("the lab".to_owned(), own)));
+        for id in imports {
+            parts.push((format!("import {id}"), self.store.imported(id).await?));
+        }
+        Ok(parts)
+    }
+
+    async fn gathered(&self, requests: &[i64], wanted: &Stored) -> Result<Results> {
+        let mut gathering = Gathering::new(wanted.tags.clone(), wanted.has_all_metrics);
+        let is_wanted = |kernel: &Kernel| {
+            wanted.commits.is_empty() || wanted.commits.iter().any(|it| kernel.commit() == Some(it))
+        };
+        for &id in requests {
+            gathering.expect(&self.store.request(id).await?);
+        }
+        // A request that is named twice has booted only once.
+        let (mut seen, max) = (HashSet::new(), wanted.limit.unwrap_or(MAX_VALUES));
+        let distinct: Vec<i64> = requests.iter().copied().filter(|&id| seen.insert(id)).collect();
+        let store = &self.store;
+        let read = |id: i64| async move {
+            Result::Ok((
+                store.request(id).await?,
+                store.facts(id).await?,
+                store.first_snapshots(id).await?,
+                store.request_row(id).await?.created_at,
+            ))
+        };
+        // The database finds the next one's rows meanwhile.
+        let mut readings = stream::iter(distinct).map(read).buffered(2);
+        while let Some((request, facts, snapshots, started_at)) = readings.try_next().await? {
+            let origin = request.origin.clone();
+            let url =
+                origin.as_ref().and_then(|it| Some(self.lab.tree(&it.tree).ok()?.url.clone()));
+            let checkout = Checkout { started_at, origin, url };
+            gathering.add(
+                &RequestResults {
+                    request: &request,
+                    facts: &facts,
+                    snapshots: &snapshots,
+                    checkout,
+                },
+                is_wanted,
+            );
+            if gathering.values() > max {
+                return Err(Error::input(format!("that is more than the limit of {max} samples"))
+                    .hint("choose some with --request or --kernel"));
+            }
+        }
+        Ok(gathering.finish())
+    }
+}

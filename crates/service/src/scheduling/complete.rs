@@ -1,0 +1,133 @@
+//! Gives a draft its kernels, and refuses early what could not be answered.
+
+use std::fs;
+use std::path::Path;
+
+use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::request::{BuildFacts, Kernel, Origin, Profiling, Question, Request};
+use slowhound_model::{arch, digest};
+
+use super::draft::{Draft, DraftOptions, Drafter, require_alike};
+
+impl Drafter<'_> {
+    pub fn keep_image(&self, path: &Path, draft: &Draft) -> Result<Kernel> {
+        let bytes = fs::read(path).or_input_at("read", path)?;
+        if draft.machines.iter().any(|it| it.boots_the_agent()) && !arch::is_kernel_image(&bytes) {
+            let error = Error::input(format!("{} is not a Linux kernel image", path.display()));
+            return Err(
+                error.hint(format_args!("give a {}, often named vmlinuz-*", arch::IMAGE_TARGET))
+            );
+        }
+        let drivers = draft.machines.iter().flat_map(|it| it.drivers());
+        let modules: Vec<String> = draft.modules.iter().chain(drivers).cloned().collect();
+        Ok(Kernel::Image(self.lab.keep_image(path, &bytes, &modules)?))
+    }
+
+    pub async fn complete(
+        &self,
+        draft: &Draft,
+        question: Question,
+        origin: Option<Origin>,
+    ) -> Result<Request> {
+        let kernels = match &question {
+            Question::Measure { kernel, .. } => vec![kernel],
+            Question::Compare { ends }
+            | Question::Bisect { ends, .. }
+            | Question::Breakage { ends, .. } => {
+                vec![&ends.base, &ends.head]
+            }
+        };
+        if kernels != [&Kernel::Running] {
+            draft.require_booting()?;
+        } else if !draft.is_local() {
+            let error =
+                Error::input(format!("the machine {} needs a kernel to boot", draft.facts.name));
+            return Err(error.hint("give a revision or an image, or use --machine local"));
+        }
+        let build = match &draft.command {
+            Some(command) => command.build.as_ref().map(|line| BuildFacts {
+                digest: digest::of_value(line),
+                config: "the --build command".to_owned(),
+                compiler: None,
+                layouts: false,
+            }),
+            None if kernels.iter().all(|kernel| kernel.commit().is_none()) => None,
+            None => self.build_for(draft, origin.as_ref()).await?,
+        };
+        let has_agent =
+            draft.command.is_none() && draft.machines.iter().all(|it| it.boots_the_agent());
+        let profiling = match (draft.profiling, &question) {
+            (Some(Profiling::Perf | Profiling::Ticks), _) if !has_agent => {
+                return Err(Error::input("only a `qemu` or an `ssh` machine can be profiled"));
+            }
+            (None, Question::Bisect { .. }) if has_agent => Profiling::Perf,
+            (asked, _) => asked.unwrap_or(Profiling::Off),
+        };
+        let mut request = Request {
+            question,
+            cases: draft.cases.clone(),
+            case_facts: draft.case_facts.clone(),
+            left_out: draft.left_out.clone(),
+            variant: draft.variant.clone(),
+            profiling,
+            metric: draft.metric.clone(),
+            machine: draft.facts.clone(),
+            alike: draft.alike.clone(),
+            builders: if draft.command.is_some() { 1 } else { self.lab.settings.builders },
+            builds_ahead: draft.command.is_none()
+                && (draft.facts.counted || !draft.machines.iter().any(|it| it.is_on_host())),
+            known: Vec::new(),
+            build,
+            command: draft.command.clone(),
+            limits: draft.limits,
+            origin,
+            submission: None,
+            scouts_for: None,
+            leads: Vec::new(),
+            measured: Vec::new(),
+            tip: None,
+        };
+        if request.alert().is_some() {
+            let earlier = self.store.recent_values(&request).await?;
+            if let Question::Bisect { alert: Some(alert), .. } = &mut request.question {
+                alert.earlier = earlier;
+            }
+        }
+        Ok(request)
+    }
+
+    /// The bisection `own` for a counted machine, in those of its cases that this can run.
+    pub async fn scouting(&self, own: &Request, options: DraftOptions<'_>) -> Result<Request> {
+        let cases: Vec<String> = own.cases.iter().map(|case| case.name.clone()).collect();
+        let max_runtime = Some(self.lab.settings.serving.screening_runtime);
+        let profiling = Some(Profiling::Off);
+        let draft =
+            self.draft(DraftOptions { cases: &cases, max_runtime, profiling, ..options }).await?;
+        let mut question = own.question.clone();
+        // A counted clock gives the change another size.
+        if let Question::Bisect { alert, .. } = &mut question {
+            *alert = None;
+        }
+        let request = self.complete(&draft, question, own.origin.clone()).await?;
+        Ok(Request { scouts_for: Some(own.machine.name.clone()), ..request })
+    }
+
+    async fn build_for(
+        &self,
+        draft: &Draft,
+        origin: Option<&Origin>,
+    ) -> Result<Option<BuildFacts>> {
+        let (tree, mut build) = (origin.map(|origin| origin.tree.as_str()), None);
+        for (machine, facts) in draft.machines.iter().zip(
+            [&draft.facts]
+                .into_iter()
+                .chain(&draft.alike)
+                .chain(draft.variant.iter().map(|it| &it.machine)),
+        ) {
+            let own = self.inventory.build_facts(tree, machine).await?;
+            let is_same = *build.get_or_insert_with(|| own.clone()) == own;
+            require_alike(&draft.facts, facts, is_same, "have different build settings")?;
+        }
+        Ok(build)
+    }
+}

@@ -1,0 +1,75 @@
+//! The requests that the planner for watching starts from.
+
+use slowhound_model::error::{Error, Result};
+use slowhound_model::finding::StoredFinding;
+use slowhound_model::request::{Ends, Kernel, Origin, Question, Request, Scope};
+use slowhound_model::submission::Aim;
+use slowhound_planner::triage::{DraftSpec, Length};
+use slowhound_stats::bisect::Graph;
+
+use super::draft::{DraftOptions, Drafter};
+use crate::artifacts::Artifacts;
+
+impl Drafter<'_> {
+    pub async fn template(&self, spec: DraftSpec) -> Result<Request> {
+        let nowhere = || Kernel::of("", 0);
+        let measuring = Question::Measure { kernel: nowhere(), boots: 0 };
+        let ends = Ends { base: nowhere(), head: nowhere() };
+        let bisecting =
+            Question::Bisect { ends, graph: Graph::new(&[]), scope: Scope::Every, alert: None };
+        let origin =
+            |tree: String| Origin { tree, branch: String::new(), base_release: String::new() };
+        match spec {
+            DraftSpec::Tree { tree, machine, length } => {
+                let max_runtime = (length == Length::Short)
+                    .then_some(self.lab.settings.serving.screening_runtime);
+                let (jobs, machines) = (&self.lab.tree(&tree)?.jobs, [machine]);
+                let draft = self
+                    .draft(DraftOptions {
+                        max_runtime,
+                        ..DraftOptions::plainly(self.lab, jobs, &machines)
+                    })
+                    .await?;
+                self.complete(&draft, measuring, Some(origin(tree))).await
+            }
+            DraftSpec::Bisection { tree, machine, home } => {
+                let machines = self.inventory.sharers(&machine, &home, &tree).await?;
+                let draft = self
+                    .draft(DraftOptions::plainly(self.lab, &self.lab.tree(&tree)?.jobs, &machines))
+                    .await?;
+                self.complete(&draft, bisecting, Some(origin(tree))).await
+            }
+            DraftSpec::Finding { finding, machine, tree, submission } => {
+                let (stored, machines) = (self.store.finding(finding).await?, [machine]);
+                let StoredFinding { finding, request, .. } = &stored;
+                let (metric, mut then) = (
+                    finding.shown.result().map(|it| &*it.metric),
+                    self.store.request(*request).await?,
+                );
+                then.cases.retain(|case| metric.is_none() || case.name == finding.case.name);
+                let draft = self
+                    .draft_again(
+                        &then,
+                        DraftOptions { metric, ..DraftOptions::plainly(self.lab, &[], &machines) },
+                    )
+                    .await?;
+                let request = self.complete(&draft, measuring, tree.map(origin)).await?;
+                Ok(match submission {
+                    Some(id) => Artifacts::on_behalf_of(&self.store.submission(id).await?, request),
+                    None => request,
+                })
+            }
+            DraftSpec::Submission { submission, machine } => {
+                let (submission, machines) = (self.store.submission(submission).await?, [machine]);
+                let Aim::Review { jobs, .. } = &submission.aim else {
+                    return Err(Error::lab(format!("submission {} names no job", submission.id)));
+                };
+                let draft = self.draft(DraftOptions::plainly(self.lab, jobs, &machines)).await?;
+                Ok(Artifacts::on_behalf_of(
+                    &submission,
+                    self.complete(&draft, bisecting, None).await?,
+                ))
+            }
+        }
+    }
+}

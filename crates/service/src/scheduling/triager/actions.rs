@@ -1,0 +1,101 @@
+//! Does what the planner for watching wants done.
+
+use slowhound_model::account::Accounts;
+use slowhound_model::error::Result;
+use slowhound_model::finding::Event;
+use slowhound_model::health::Health;
+use slowhound_model::ticket::{Class, Ticket, Trigger};
+use slowhound_os::clock;
+use slowhound_planner::triage::Action;
+use slowhound_store::Topic;
+use tracing::{info, warn};
+
+use super::Triager;
+use crate::notify::Notification;
+
+impl Triager<'_> {
+    pub async fn act(&self, actions: Vec<Action>) -> Result<()> {
+        for action in actions {
+            Box::pin(self.act_on(action)).await?;
+        }
+        Ok(())
+    }
+
+    async fn act_on(&self, action: Action) -> Result<()> {
+        let (store, now) = (&self.store, clock::now());
+        match action {
+            Action::File(ticket) => {
+                let tip = if let Trigger::Patch { tip, .. } = &ticket.trigger {
+                    Some(tip.clone())
+                } else {
+                    None
+                };
+                for commit in self
+                    .mirror
+                    .existing(Vec::from_iter(tip.or(ticket.trigger.commit().map(str::to_owned))))
+                    .await?
+                {
+                    self.mirror.pin(&commit).await?;
+                }
+                store.file(*ticket, false).await?;
+            }
+            Action::Record(finding, event) => self.record(finding, &event).await?,
+            Action::Book(entry) => {
+                store.kv_update("", |it: &mut Accounts| it.book(*entry, now)).await?
+            }
+            Action::Amend(entries) => {
+                let [seen, entry] = *entries;
+                store.kv_update("", |it: &mut Accounts| it.amend(&seen, entry)).await?
+            }
+            Action::Settle(entry) => {
+                store.kv_update("", |it: &mut Accounts| it.close(entry)).await?
+            }
+            Action::Publish(request, loss) => self.publish_loss(request, *loss).await?,
+            Action::Report { finding, request, tree, version } => {
+                self.report(finding, request, &tree, &version).await?
+            }
+            Action::Tell { key, finding, tree, is_for_owner, notice } => {
+                let (topic, notice) = (&Topic { key, finding, tree }, &notice);
+                self.notifier.notify(Notification::Notice { topic, notice, is_for_owner }).await?
+            }
+            Action::Change(machine, change) => {
+                store.kv_update(&machine, |it: &mut Health| it.change(change, now)).await?
+            }
+            Action::Check(machine) => self.file_check(&machine).await?,
+            Action::Log(line) => info!("{line}"),
+            Action::Warn(line) => warn!("{line}"),
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn record(&self, finding: i64, event: &Event) -> Result<()> {
+        self.store.add_event(finding, event).await?;
+        info!(finding, "{event}");
+        Ok(())
+    }
+
+    /// Unless one is under way, there is no reference kernel yet, or the owner keeps the machine out.
+    pub async fn file_check(&self, machine: &str) -> Result<()> {
+        let Health { reference: Some(reference), quarantine, reservation: None, .. } =
+            self.store.kv_get(machine).await?
+        else {
+            return Ok(());
+        };
+        let ticket = Ticket::new(
+            Some(&reference.tree),
+            machine,
+            Trigger::Health,
+            Class::Confirming,
+            clock::now(),
+        );
+        let is_under_way =
+            self.store.tickets_in(&ticket.slot).await?.iter().any(|it| it.outcome.is_none());
+        if !is_under_way && !quarantine.is_some_and(|quarantine| quarantine.by_owner) {
+            self.store.file(ticket, true).await?;
+            self.store
+                .kv_update(machine, |it: &mut Health| it.checked_at = Some(clock::now()))
+                .await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,257 @@
+//! One boot task: its kernels back to back, each running the same cases with the same seed.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use slowhound_agent::wire::Profiler;
+use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::health::{Health, Quarantine};
+use slowhound_model::notice::Notice;
+use slowhound_model::request::{Kernel, KernelFailure, Request, Run, TaskEnd};
+use slowhound_model::suite::{self, Catalog, Reading};
+use slowhound_model::{setup, text};
+use slowhound_os::clock;
+use slowhound_os::process::{Lock, remove_whole};
+use slowhound_runner::machine::{BootSpec, CaseOutcome, Observed};
+use slowhound_store::{BootRecord, Lease, RunEvidence, RunRecord, TaskResult, Topic};
+use tracing::{info, warn};
+
+use super::runner::TaskRunner;
+use super::testbed::{PreparedCase, Testbed};
+use crate::lab::Tree;
+use crate::notify::Notification;
+
+/// One start of a kernel.
+pub(super) struct Start<'a> {
+    pub testbed: &'a Testbed,
+    pub cases: Vec<&'a PreparedCase>,
+    pub image: Option<PathBuf>,
+    pub seed: u32,
+    pub profiler: Option<Profiler>,
+    /// Relative to the lab's state.
+    pub directory: String,
+}
+
+impl TaskRunner<'_> {
+    /// `rigs` has one for each kernel. `directory` is relative to the lab's state.
+    pub(crate) async fn boot(
+        &self,
+        request: &Request,
+        catalog: &Catalog,
+        testbeds: &[Testbed],
+        kernels: &[Kernel],
+        seed: u32,
+        directory: &str,
+    ) -> Result<TaskResult> {
+        let _locks = self.lock_machines(testbeds).await?;
+        let record = |(kernel, place): (&Kernel, usize)| {
+            BootRecord::empty(kernel, format!("{directory}-{place}"))
+        };
+        let mut boots: Vec<BootRecord> = kernels.iter().zip(1..).map(record).collect();
+        // Each part is a pair of its own, so that its two boots stay back to back.
+        for (part, places) in parts_of(testbeds).iter().enumerate() {
+            for (testbed, boot) in testbeds.iter().zip(&mut boots) {
+                if boot.failure.is_some() {
+                    continue;
+                }
+                let image = self.artifacts.image_of(request, &boot.kernel)?;
+                let cases = fitting(testbed.at(places), image.as_deref(), &mut boot.runs);
+                if cases.is_empty() {
+                    continue;
+                }
+                let directory = if part == 0 {
+                    boot.directory.clone()
+                } else {
+                    format!("{}/{part}", boot.directory)
+                };
+                let (start, started) = (
+                    Start { testbed, cases, image, seed, profiler: None, directory },
+                    Instant::now(),
+                );
+                let Observed { release, snapshot, failure, running, cases, lost } =
+                    self.start(&start).await?;
+                if let Some(reason) = lost {
+                    let error =
+                        Error::lab(format!("{} did not come back: {reason}", testbed.machine.name));
+                    return Ok(TaskEnd::MachineLost { error }.into());
+                }
+                boot.seconds += started.elapsed().as_secs_f64();
+                // A later start differs from the first by its arguments, and by what they do.
+                let mut news = snapshot.clone();
+                news.retain(|name, value| {
+                    !boot.snapshot.is_empty() && boot.snapshot.get(name) != Some(value)
+                });
+                let shortfall = setup::shortfall(&testbed.machine.hardware, &snapshot);
+                for (case, mut outcome) in start.cases.iter().zip(cases) {
+                    outcome.obstacle = outcome.obstacle.or(shortfall.clone());
+                    outcome.proofs.extend(news.clone());
+                    boot.runs.push(case.record(outcome, release.as_deref(), catalog)?);
+                }
+                if boot.snapshot.is_empty() {
+                    (boot.release, boot.snapshot) = (release, snapshot);
+                }
+                // The other kernel is booted all the same: if it fails too, the machine is to blame.
+                failure
+                    .iter()
+                    .for_each(|failure| info!("{} failed: {}", boot.kernel, failure.summary));
+                let case = running.and_then(|it| Some(start.cases.get(it)?.case.name.clone()));
+                boot.failure = failure.map(|failure| KernelFailure { case, ..failure });
+            }
+        }
+        void_if_one_failed(&mut boots);
+        Ok(TaskResult { boots, ..TaskEnd::Booted.into() })
+    }
+
+    /// Its executor gives a task one machine. A comparison of two needs the other as well.
+    pub(crate) async fn lock_machines(
+        &self,
+        testbeds: &[Testbed],
+    ) -> Result<(Vec<Lease>, Option<Lock>)> {
+        let mut names: Vec<&str> = testbeds.iter().map(|testbed| &*testbed.machine.name).collect();
+        names.sort_unstable();
+        names.dedup();
+        let mut machines = Vec::new();
+        for name in names {
+            machines.push(self.inventory.occupy(name).await?);
+            self.inventory.require_unreserved(name).await?;
+        }
+        let on_host: Vec<&Testbed> = testbeds.iter().filter(|it| it.machine.is_on_host()).collect();
+        let host = if on_host.iter().any(|testbed| !testbed.is_counted) {
+            Some(self.lab.own_host().await?)
+        } else if !on_host.is_empty() {
+            Some(self.lab.share_host().await?)
+        } else {
+            None
+        };
+        Ok((machines, host))
+    }
+
+    /// A machine that is lost is in quarantine by the time this returns.
+    pub(crate) async fn start(&self, start: &Start<'_>) -> Result<Observed> {
+        let path = self.lab.state().join(&start.directory);
+        // What is there is from an attempt that was cut short.
+        let _ = remove_whole(&path);
+        fs::create_dir_all(&path).or_lab_at("create", &path)?;
+        let spec = BootSpec {
+            image: start.image.as_deref(),
+            cases: start.cases.iter().map(|case| &case.procedure).collect(),
+            programs: start.cases.iter().flat_map(|case| &case.programs).collect(),
+            agent: &self.lab.programs().agent()?,
+            seed: start.seed,
+            profiler: start.profiler,
+            directory: &path,
+        };
+        let observed = start.testbed.machine.boot(&spec).await?;
+        // On a full disk its output is cut short, which would look like a sick kernel or machine.
+        let room = tempfile::tempfile_in(&path).and_then(|mut probe| probe.write_all(&[0; 4096]));
+        room.or_lab_at("write to", &path)?;
+        if let Some(reason) = &observed.lost {
+            self.quarantine_lost(&start.testbed.machine.name, reason).await?;
+        }
+        Ok(observed)
+    }
+}
+
+/// The places of the cases that can share a start of the kernel, on every side.
+pub(super) fn parts_of(testbeds: &[Testbed]) -> Vec<Vec<usize>> {
+    let outfit = |testbed: &'_ Testbed, place: usize| {
+        testbed.cases[place].procedure.preparation.outfit.clone()
+    };
+    let mut parts: Vec<Vec<usize>> = Vec::new();
+    for place in 0..testbeds.first().map_or(0, |testbed| testbed.cases.len()) {
+        let fits = |part: &&mut Vec<usize>| {
+            testbeds.iter().all(|testbed| {
+                [part[0], place].iter().all(|&it| !testbed.cases[it].is_exclusive)
+                    && outfit(testbed, part[0]) == outfit(testbed, place)
+            })
+        };
+        match parts.iter_mut().find(fits) {
+            Some(part) => part.push(place),
+            None => parts.push(vec![place]),
+        }
+    }
+    parts
+}
+
+/// Those whose `need_kconfig` and arguments the kernel was built for. The others are recorded as skipped.
+fn fitting<'a>(
+    cases: Vec<&'a PreparedCase>,
+    image: Option<&Path>,
+    runs: &mut Vec<RunRecord>,
+) -> Vec<&'a PreparedCase> {
+    let config = image.and_then(|image| fs::read_to_string(image.with_file_name("config")).ok());
+    let fits = |prepared: &&PreparedCase| {
+        let arguments = &prepared.procedure.preparation.outfit.arguments;
+        let unmet = setup::unmet_by_config(&prepared.case.needs, config.as_deref())
+            .or_else(|| setup::compiled_out(arguments, config.as_deref()?));
+        runs.extend(unmet.iter().map(|why| prepared.unread(Reading::skipped(why))));
+        unmet.is_none()
+    };
+    cases.into_iter().filter(fits).collect()
+}
+
+impl PreparedCase {
+    fn unread(&self, reading: Reading) -> RunRecord {
+        RunRecord::bare(Run { case: self.case.name.clone(), reading }, self.series.clone())
+    }
+
+    fn record(
+        &self,
+        outcome: CaseOutcome,
+        release: Option<&str>,
+        catalog: &Catalog,
+    ) -> Result<RunRecord> {
+        let raw_output = suite::transcript(&outcome.executions);
+        let obstacle =
+            outcome.obstacle.or_else(|| setup::unmet_by_release(&self.case.needs, release));
+        let (reading, reader) = match obstacle {
+            Some(why) => (Reading::skipped(why), None),
+            None => {
+                (catalog.find(&self.case.suite)?.read(&raw_output), Some(self.case.suite.clone()))
+            }
+        };
+        let programs =
+            self.programs.iter().map(|it| (it.kit.name.clone(), it.description())).collect();
+        let evidence = RunEvidence { programs, setup: outcome.proofs, monitors: outcome.monitors };
+        Ok(RunRecord { raw_output, reader, evidence, ..self.unread(reading) })
+    }
+}
+
+/// A pair counts whole or not at all. Its raw output is kept.
+pub(super) fn void_if_one_failed(boots: &mut [BootRecord]) {
+    if boots.iter().any(|boot| boot.failure.is_some()) {
+        for record in boots.iter_mut().flat_map(|boot| &mut boot.runs) {
+            record.run.reading = Reading::failed("a kernel failed in the same task");
+            record.reader = None;
+        }
+    }
+}
+
+impl TaskRunner<'_> {
+    /// For a machine that did not come back from a boot.
+    pub(crate) async fn quarantine_lost(&self, machine: &str, reason: &str) -> Result<()> {
+        let (since, reason) = (clock::now(), text::short_line(reason, 500));
+        let quarantine = Quarantine { since, reason: reason.clone(), by_owner: false };
+        let impose = |health: &mut Health| {
+            let is_new = health.quarantine.is_none();
+            health.quarantine.get_or_insert(quarantine);
+            health.checked_at = Some(since);
+            is_new
+        };
+        if !self.store.kv_update(machine, impose).await? {
+            return Ok(());
+        }
+        warn!("{machine} is quarantined: {reason}");
+        let settings = &self.lab.settings;
+        let is_used_by =
+            |tree: &&Tree| tree.machines.iter().any(|it| settings.pools.are_alike(it, machine));
+        let tree = settings.trees.iter().find(is_used_by).map(|it| it.name.clone());
+        let topic = Topic { key: format!("lost {machine} {since}"), finding: None, tree };
+        let notice = &Notice::LostMachine { machine: machine.to_owned(), reason };
+        self.notifier
+            .notify(Notification::Notice { topic: &topic, notice, is_for_owner: true })
+            .await
+    }
+}
