@@ -121,8 +121,8 @@ fn tasks_by_counts(line: &str) -> Option<f64> {
     };
     // One task did `min` and one did `max`; the others lie between.
     let fewest = ((total - min) / max).ceil() + 1.0;
-    let max = ((total - max) / min).floor() + 1.0;
-    (fewest == max).then_some(max)
+    let most = ((total - max) / min).floor() + 1.0;
+    (fewest == most).then_some(most)
 }
 
 fn metrics_of(points: &[Point]) -> Vec<Metric> {

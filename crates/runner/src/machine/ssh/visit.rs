@@ -190,20 +190,20 @@ impl<'a> Visit<'a> {
         let archive = slowhound_os::process::blocking(|| {
             initramfs::write(self.spec, image, payload.clone())
         })?;
-        let mut payload = tempfile::tempfile_in(self.spec.directory)
+        let mut stream = tempfile::tempfile_in(self.spec.directory)
             .or_lab_at("write to", self.spec.directory)?;
         let mut lengths = Vec::new();
         for path in [image, &archive] {
-            let copied = File::open(path).and_then(|mut file| io::copy(&mut file, &mut payload));
+            let copied = File::open(path).and_then(|mut file| io::copy(&mut file, &mut stream));
             lengths.push(copied.or_lab_at("copy", path)?.to_string());
         }
-        io::Seek::rewind(&mut payload).or_lab("cannot read a temporary file")?;
+        io::Seek::rewind(&mut stream).or_lab("cannot read a temporary file")?;
         // The mark is early, since a console may cut a long line.
         let own = [self.mark.clone(), ARGUMENTS.to_owned(), self.ssh.cmdline.clone()];
         let cmdline = [&own[..], &self.spec.outfit().arguments].concat().join(" ");
         self.ssh
             .client
-            .launch(&[self.ssh.method.word(), &lengths[0], &lengths[1], &cmdline], payload)
+            .launch(&[self.ssh.method.word(), &lengths[0], &lengths[1], &cmdline], stream)
             .await
     }
 
