@@ -28,7 +28,7 @@ pub static GUEST: LazyLock<Machine> = LazyLock::new(|| {
 });
 
 fn source(bytes: &[u8]) -> Option<Source> {
-    Some(Source { name: "sample.yaml".into(), text: text::decode(bytes).ok()? })
+    Some(Source { name: "sample.yaml".into(), text: text::decode(bytes) })
 }
 
 pub fn job_in(bytes: &[u8]) -> Option<Job> {

@@ -9,7 +9,7 @@ use slowhound_model::suite::Kit;
 use slowhound_model::text::table::Table;
 use slowhound_model::{arch, text};
 use slowhound_runner::build::Sandbox;
-use slowhound_runner::machine::{Kind, kvm_obstacle};
+use slowhound_runner::machine::kvm_obstacle;
 use slowhound_service::lab::{JOBS, Lab, MACHINES};
 use slowhound_store::Store;
 
@@ -175,13 +175,6 @@ pub async fn run(session: &Session) -> Output {
     )
 }
 
-fn check_machine(lab: &Lab, name: &str) -> Result<()> {
-    match &lab.machine(name)?.kind {
-        Kind::Command(scripts) => scripts.require_files(),
-        _ => Ok(()),
-    }
-}
-
 async fn problems_of(lab: &Lab) -> Vec<Error> {
     let jobs: Vec<Error> = match lab.catalog() {
         Ok(catalog) => JOBS
@@ -191,8 +184,10 @@ async fn problems_of(lab: &Lab) -> Vec<Error> {
             .collect(),
         Err(error) => vec![error],
     };
-    let machines =
-        MACHINES.names(&lab.root).into_iter().filter_map(|name| check_machine(lab, &name).err());
+    let machines = MACHINES
+        .names(&lab.root)
+        .into_iter()
+        .filter_map(|name| lab.machine(&name).and_then(|it| it.check()).err());
     let mut problems: Vec<Error> = jobs.into_iter().chain(machines).collect();
     let local = lab.settings.trees.iter().filter(|tree| tree.url.starts_with('/'));
     let is_there = |url: &str| [url, &format!("{url}.git")].iter().any(|it| Path::new(it).exists());

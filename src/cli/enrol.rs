@@ -7,8 +7,8 @@ use serde_json::json;
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::yaml::Source;
 use slowhound_model::{arch, text};
-use slowhound_runner::machine::ssh::{self, Checked, Client, Enrolment};
-use slowhound_runner::machine::{Kind, Machine};
+use slowhound_runner::machine::Machine;
+use slowhound_runner::machine::ssh::{self, Checked, Client, Enrolment, Ssh};
 use slowhound_service::lab::{MACHINES, is_name};
 
 use super::Output;
@@ -86,7 +86,7 @@ pub async fn add(session: &Session, args: AddArgs) -> Result<Output> {
 pub async fn check(session: &Session, args: CheckArgs) -> Result<Output> {
     let app = session.app().await?;
     let machine = app.lab.machine(&args.name)?;
-    let Kind::Ssh(ssh) = &machine.kind else {
+    let Some(ssh) = machine.driver::<Ssh>() else {
         let error = Error::input(format!("{} is no `ssh` machine", machine.name));
         return Err(error.hint(format_args!(
             "`slowhound run KERNEL --job smoke --machine {}` tries any other",

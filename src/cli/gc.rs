@@ -3,7 +3,7 @@
 use serde_json::json;
 use slowhound_model::error::Result;
 use slowhound_model::text::format::{bytes, count};
-use slowhound_service::lab::Serving;
+use slowhound_service::lab::parse_disk_limit;
 
 use super::Output;
 use super::arguments::expecting;
@@ -12,7 +12,7 @@ use super::session::Session;
 #[derive(clap::Args)]
 pub struct Args {
     /// What the lab's state may take [default: the lab's `disk_limit`]
-    #[arg(long, value_name = "SIZE", value_parser = expecting(Serving::parse_disk_limit))]
+    #[arg(long, value_name = "SIZE", value_parser = expecting(parse_disk_limit))]
     limit: Option<u64>,
     /// Only list what would go
     #[arg(long)]
@@ -24,7 +24,7 @@ pub struct Args {
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let app = session.app_without_trees().await?;
-    let limit = args.limit.unwrap_or(app.lab.settings.serving.disk_limit);
+    let limit = args.limit.unwrap_or(app.lab.settings.disk_limit);
     if args.forget_objects {
         app.store.forget_artifacts(None).await?;
         app.artifacts().share_state().await?;

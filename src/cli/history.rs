@@ -49,7 +49,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let app = session.app().await?;
     let (repo, tip) = locate(app, &args).await?;
     let commits = UserRepository::open(&repo).await?.first_parents(&tip).await?;
-    let min_effect = args.min_effect.unwrap_or(app.lab.settings.limits.min_effect_pct);
+    let min_effect = args.min_effect.unwrap_or(app.lab.settings.min_effect_pct);
     let mut timelines = app.store.timelines(&commits, args.metric.as_deref(), min_effect).await?;
     let mut imported = imported_along(app, &repo, &commits).await?;
     imported.retain(|it| args.metric.as_ref().is_none_or(|name| it.benchmark.ends_with(name)));

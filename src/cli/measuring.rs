@@ -80,7 +80,7 @@ impl Judging {
     }
 
     fn limits(&self, app: &App) -> Limits {
-        let lab = app.lab.settings.limits;
+        let lab = app.lab.settings.limits();
         Limits {
             min_effect_pct: self.min_effect.unwrap_or(lab.min_effect_pct),
             max_boots: self.max_boots.unwrap_or(lab.max_boots),

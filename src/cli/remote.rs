@@ -40,9 +40,7 @@ pub fn query(parameters: &impl Serialize) -> Result<String> {
 impl RemoteLab {
     pub fn open(url: &str, token_file: Option<&Path>) -> Result<Self> {
         let token = match token_file {
-            Some(path) => {
-                text::decode(&file::read(path, file::MAX_WRITTEN_BYTES)?).unwrap_or_default()
-            }
+            Some(path) => text::decode(&file::read(path, file::MAX_WRITTEN_BYTES)?),
             None => env::var(TOKEN_VARIABLE).unwrap_or_default(),
         };
         let token = Some(text::unix_lines(&token).trim().to_owned())

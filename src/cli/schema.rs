@@ -4,8 +4,7 @@ use serde_json::{Map, Value, json};
 use slowhound_model::error::Result;
 use slowhound_model::job;
 use slowhound_model::suite::{Kind, METRIC_KEYS, SUITE_KEYS};
-use slowhound_model::yaml::Block;
-use slowhound_runner::machine::MACHINE_KEYS;
+use slowhound_runner::machine::machine_schemas;
 
 use super::Output;
 use super::session::Session;
@@ -49,19 +48,20 @@ fn map_of(keys: &[&str], mut known: Value, required: &[&str]) -> Value {
     json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
 }
 
+/// The keys of all kinds together. A key that two kinds have may hold what either takes.
 fn machine() -> Value {
-    let known = json!({
-        "kind": { "enum": ["qemu", "ssh", "local", "command"] },
-        "boot_by": { "enum": ["kexec", "grub"] },
-        "power": { "type": "object" },
-        "clock": { "enum": ["real", "counted"] },
-        "accelerator": { "enum": ["auto", "kvm", "tcg"] },
-        "memory": { "type": "string", "description": "Such as 512M or 16G" },
-        "disk_size": { "type": "string", "description": "Of each of a guest's disks, such as 8G" },
-        "build": { "type": "object" },
-        "untrusted": { "description": "Whether it boots submitted code" },
-    });
-    map_of(&Block::names_in(&MACHINE_KEYS), known, &[])
+    let mut all = json!({ "type": "object", "additionalProperties": false });
+    for schema in machine_schemas() {
+        for part in ["properties", "definitions"] {
+            for (name, own) in schema[part].as_object().into_iter().flatten() {
+                all[part][name] = match all[part][name].take() {
+                    Value::Null => own.clone(),
+                    earlier => json!({ "anyOf": [earlier, own] }),
+                };
+            }
+        }
+    }
+    all
 }
 
 fn suite() -> Value {

@@ -59,8 +59,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             let _ = handle.nudges.send(Nudge::Reload).await;
         }
     };
-    let listening =
-        web::serve(args.listen.unwrap_or(app.lab.settings.serving.listen), handle.clone());
+    let listening = web::serve(args.listen.unwrap_or(app.lab.settings.listen), handle.clone());
     tokio::select! {
         never = daemon.run() => match never {},
         never = reloading => never,

@@ -130,8 +130,7 @@ async fn reread(
 
 fn parse(suite: &Suite, path: &Path, command: Option<String>) -> Result<Output> {
     let bytes = file::read_or_stdin(path, MAX_OUTPUT_BYTES)?;
-    let output =
-        text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
+    let output = text::decode(&bytes);
     let reading =
         suite.read(&(command.map(|line| format!("$ {line}\n")).unwrap_or_default() + &output));
 

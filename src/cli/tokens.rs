@@ -49,7 +49,7 @@ pub async fn run(session: &Session, command: Command) -> Result<Output> {
     match command {
         Command::List => {}
         Command::Link => {
-            let address = match lab.settings.serving.listen {
+            let address = match lab.settings.listen {
                 Listen::At(address) => address,
                 Listen::Usual | Listen::Nowhere => Listen::USUAL,
             };

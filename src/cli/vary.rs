@@ -109,7 +109,7 @@ async fn add_views(
         .await?;
     let Some((_, results)) = parts.into_iter().next() else { return Ok(()) };
     let options = Options {
-        min_effect_pct: judging.min_effect.unwrap_or(app.lab.settings.limits.min_effect_pct),
+        min_effect_pct: judging.min_effect.unwrap_or(app.lab.settings.min_effect_pct),
         ..Options::default()
     };
     let analysis = Analysis::of(results, options)?;

@@ -68,10 +68,10 @@ pub async fn guard(State(server): Shared, request: Request, next: Next) -> Respo
 }
 
 fn admit(server: &Server, parts: &Parts, visitor: &Visitor) -> Answer<Permit> {
-    let serving = &visitor.view.settings().serving;
-    let client = address_of(parts, serving.is_proxied);
+    let settings = visitor.view.settings();
+    let client = address_of(parts, settings.is_proxied);
     if let Some(address) = client {
-        let max = serving.requests_per_minute;
+        let max = settings.requests_per_minute;
         let too_many = |seconds| {
             Refusal::for_now(format!("that is more than {max} requests in a minute"), seconds)
         };

@@ -55,7 +55,7 @@ pub async fn serve(listen: Listen, daemon: DaemonHandle) -> Result<Infallible> {
         .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "there is nothing at this address"))
         .layer(middleware::from_fn_with_state(Arc::clone(&server), guard::guard))
         .with_state(server);
-    Ok(listener::accept(listener, routes, settings.serving.is_proxied).await)
+    Ok(listener::accept(listener, routes, settings.is_proxied).await)
 }
 
 /// It works once. `address` is where the lab listens, and `page` where the link leads.
@@ -68,7 +68,7 @@ pub async fn sign_in_link(
     if address.ip().is_unspecified() {
         address.set_ip(Listen::USUAL.ip());
     }
-    let behind_proxy = settings.public_url.clone().filter(|_| settings.serving.is_proxied);
+    let behind_proxy = settings.public_url.clone().filter(|_| settings.is_proxied);
     let top = behind_proxy.unwrap_or_else(|| format!("http://{address}"));
     let onwards = if page.is_empty() { String::new() } else { format!("&next={page}") };
     Ok(format!("{top}/login?code={}{onwards}", store.add_link().await?))

@@ -7,7 +7,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use serde_json::{Value, json};
-use slowhound_model::error::{Context, Result};
+use slowhound_model::error::Result;
 use slowhound_service::queries::Audience;
 use slowhound_service::serve::{DaemonHandle, Nudge};
 use slowhound_service::view::{Memory, View};

@@ -97,7 +97,7 @@ impl Visitor {
     }
 
     pub async fn client(&self, parts: &Parts) -> String {
-        client_of(parts, self.view.settings().serving.is_proxied).await
+        client_of(parts, self.view.settings().is_proxied).await
     }
 
     pub fn is_owner(&self) -> bool {

@@ -81,8 +81,7 @@ pub struct Guest {
 impl Bundle {
     /// From its own file, or from a report that was saved with its headers.
     pub fn read(bytes: &[u8]) -> Result<Self> {
-        let text =
-            text::decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into_owned());
+        let text = text::decode(bytes);
         let text = text::unix_lines(&text);
         let json =
             if text.trim_start().starts_with('{') { text.into_bytes() } else { in_header(&text)? };

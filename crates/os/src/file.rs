@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use slowhound_model::error::{Context, Result};
-use slowhound_model::{limit, text};
+use slowhound_model::{limit, readers, text};
 
 /// For what is written by hand: a lab's files, configs, keys and passwords.
 pub const MAX_WRITTEN_BYTES: u64 = 1 << 20;
@@ -29,4 +29,8 @@ fn whole(source: impl Read, name: &Path, max: u64) -> Result<Vec<u8>> {
 pub fn path_from(lab: &Path, written: &str) -> PathBuf {
     let at_home = written.strip_prefix("~/").zip(std::env::home_dir());
     at_home.map_or_else(|| lab.join(written), |(rest, home)| home.join(rest))
+}
+
+readers! {
+    pub LabPath: PathBuf = |node, lab| Ok(path_from(lab, node.text()?));
 }

@@ -2,11 +2,10 @@
 //! others what they have, so a host that only plans needs neither.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 
 use serde::{Deserialize, Serialize};
 use slowhound_model::bundle::BuildPlan;
-use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::error::{Error, Result};
 use slowhound_model::health::Health;
 use slowhound_model::request::{BuildFacts, MachineFacts, Request};
 use slowhound_os::sync::is_first;

@@ -53,7 +53,10 @@ pub use timelines::Timeline;
 pub use tokens::{Role, Token};
 pub use usage::Usage;
 
-const MIGRATIONS: [(&str, &str); 1] = [("facts", include_str!("migrations/1_facts.sql"))];
+const MIGRATIONS: [(&str, &str); 2] = [
+    ("facts", include_str!("migrations/1_facts.sql")),
+    ("regzbot", include_str!("migrations/2_regzbot.sql")),
+];
 
 /// How long a writer waits for another before it gives up.
 pub const BUSY_TIMEOUT: Duration = Duration::from_secs(60);

@@ -42,6 +42,9 @@ pub enum Purpose {
         goes_outside: bool,
         is_asked: bool,
         tells_of_merge: bool,
+        /// Whether it has told regzbot to follow its thread.
+        #[serde(default)]
+        has_regzbot: bool,
     },
     Notice,
     /// About the lab itself.

@@ -8,7 +8,7 @@ use clap_mangen::roff::{Inline, Roff, bold, roman};
 use regex::Regex;
 use slowhound_model::error::{Context, Result};
 
-use super::{ABOUT_SETTINGS, FILES};
+use super::keys::{ABOUT_SETTINGS, files};
 
 const SOURCE: &str = concat!("slowhound ", env!("CARGO_PKG_VERSION"));
 
@@ -43,20 +43,19 @@ fn settings() -> Result<String> {
     page.control("TH", ["slowhound.yaml", "5", " ", SOURCE]).control("SH", ["NAME"]);
     page.text([roman("slowhound.yaml - the settings of a lab and of its machines")]);
     page.control("SH", ["DESCRIPTION"]).text(inline(ABOUT_SETTINGS));
-    for (file, blocks) in FILES {
+    for (file, blocks) in files() {
         page.control("SH", [&*file.replace('`', "").to_uppercase()]);
         for block in blocks {
             page.control("SS", [&*block.title.replace('`', "")]);
             if !block.about.is_empty() {
-                page.text(inline(block.about));
+                page.text(inline(&block.about));
             }
             for key in block.keys {
-                let name = match key.default {
+                let name = match &*key.default {
                     "" => format!("`{}`", key.name),
-                    "required" => format!("`{}` (required)", key.name),
                     default => format!("`{}` (default: {default})", key.name),
                 };
-                page.control("TP", []).text(inline(&name)).text(inline(key.meaning));
+                page.control("TP", []).text(inline(&name)).text(inline(&key.meaning));
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The generated pages of `docs/`.
 
-use super::{ABOUT_SETTINGS, FILES};
+use super::keys::{ABOUT_SETTINGS, files};
 
 const WIDTH: usize = 100;
 
@@ -23,7 +23,7 @@ pub fn settings() -> String {
     let mut page = format!(
         "# Settings\n\nEvery key, as `slowhound manual settings` prints them. {ABOUT_SETTINGS}\n"
     );
-    for (file, blocks) in FILES {
+    for (file, blocks) in files() {
         page += &format!("\n## {file}\n");
         for block in blocks {
             page += &format!("\n### {}\n\n", block.title);

@@ -1,5 +1,6 @@
 //! `slowhound manual`
 
+mod keys;
 mod man;
 mod markdown;
 
@@ -8,17 +9,8 @@ use std::path::PathBuf;
 use clap::CommandFactory;
 use serde_json::json;
 use slowhound_model::error::Result;
-use slowhound_model::yaml::Block;
-use slowhound_runner::machine::MACHINE_KEYS;
-use slowhound_service::lab::SETTINGS_KEYS;
 
 use super::{Cli, Output};
-
-const ABOUT_SETTINGS: &str =
-    "Relative paths start at the lab. `slowhound doctor` checks the files.";
-
-const FILES: [(&str, &[&Block]); 2] =
-    [("`slowhound.yaml`", &SETTINGS_KEYS), ("A machine's file", &MACHINE_KEYS)];
 
 #[derive(clap::Subcommand)]
 pub enum Command {

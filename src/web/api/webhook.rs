@@ -41,7 +41,7 @@ async fn poll_tree(
     body: Body,
 ) -> Answer<(StatusCode, Json<Polled>)> {
     let settings = visitor.view.settings();
-    match &settings.serving.webhook_secret {
+    match &settings.webhook_secret {
         Some(secret) if visitor.token.is_none() => {
             let _permit = server
                 .unproven

@@ -103,6 +103,8 @@ pub enum Event {
         sender: Option<String>,
         #[serde(default)]
         tree: Option<String>,
+        #[serde(default)]
+        duplicate_of: Option<i64>,
     },
     Replied {
         sender: String,
@@ -147,7 +149,14 @@ pub enum Recheck {
 impl Event {
     /// By slowhound itself.
     pub fn move_to(state: State, reason: String, tree: Option<&str>) -> Self {
-        Self::Moved { state, reason, by_owner: false, sender: None, tree: tree.map(str::to_owned) }
+        Self::Moved {
+            state,
+            reason,
+            by_owner: false,
+            sender: None,
+            tree: tree.map(str::to_owned),
+            duplicate_of: None,
+        }
     }
 }
 

@@ -24,6 +24,7 @@ pub enum State {
 pub struct Lifecycle {
     pub state: State,
     pub reason: Option<String>,
+    pub duplicate_of: Option<i64>,
     /// Then slowhound leaves the state alone.
     pub is_owners_word: bool,
     pub is_merged: bool,
@@ -140,7 +141,8 @@ impl Lifecycle {
                 own.for_each(|patch| patch.share = Some(*share));
             }
             Event::Merged { tag, .. } => (self.is_merged, self.merged_in) = (true, tag.clone()),
-            Event::Moved { state, reason, by_owner, .. } => {
+            Event::Moved { state, reason, by_owner, duplicate_of, .. } => {
+                self.duplicate_of = *duplicate_of;
                 (self.state, self.reason) = (*state, Some(reason.clone()));
                 self.is_owners_word = *by_owner && *state != State::Open;
             }
@@ -202,11 +204,6 @@ impl Lifecycle {
                 .tip_checks
                 .last()
                 .is_none_or(|it| it.is_gone || it.patches.len() < self.patches.len())
-    }
-
-    pub fn duplicate_of(&self) -> Option<i64> {
-        let reason = self.reason.as_deref().filter(|_| self.state == State::Duplicate)?;
-        reason.strip_prefix("of finding ")?.parse().ok()
     }
 
     pub fn is_partly_fixed(&self) -> bool {

@@ -20,7 +20,7 @@ pub fn messages_in(bytes: &[u8]) -> Result<Vec<Message>> {
     let mut plain = unpacked(bytes, MAX_MBOX_BYTES)?;
     // As PowerShell saves what a program prints.
     if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = plain[..] {
-        let text = text::decode(&plain).map_err(|_| Error::input("the mbox is not UTF-16"))?;
+        let text = text::decode(&plain);
         plain = text::unix_lines(&text).into_bytes();
     }
     let plain = plain.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&plain).trim_ascii_start();

@@ -35,7 +35,6 @@ pub use known::Known;
 pub use profile::{Function, Profile, Profiling};
 pub use task::{Boot, Built, Odds, Purpose, Run, Task, TaskEnd, Work};
 
-use crate::error::Context;
 use crate::job::Case;
 use crate::text::units::Parsed;
 use crate::{digest, suite};

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use super::no_result::NoResult;
 use super::{Benchmark, Builder, Checkout, Entry, Measurement, Results, System};
 use crate::request::{Facts, Kernel, Request, States, Work};
 use crate::suite::{Metric, Status};
@@ -28,7 +29,7 @@ pub struct Gathering {
     /// Until the end, a system's name is a digest, and this has its machine and its label.
     labels: HashMap<String, (String, String)>,
     /// By a case's digest and name: why each system got nothing from it.
-    failures: BTreeMap<(String, String), (Benchmark, BTreeMap<String, String>)>,
+    failures: BTreeMap<(String, String), (Benchmark, BTreeMap<String, NoResult>)>,
     /// By machine and case, the seconds of its longest form.
     longest: HashMap<(String, String), f64>,
     /// The digests of the cases that some request has compared over many states.
@@ -69,7 +70,10 @@ impl Gathering {
         for (task, boot) in boots.filter(|it| is_wanted(&it.1.kernel)) {
             let system = self.system(observed, &boot.kernel);
             if let Some(failure) = &boot.failure {
-                let reason = format!("the kernel failed: {}", failure.summary);
+                let reason = NoResult::Failed(text::one_line(&format!(
+                    "the kernel failed: {}",
+                    failure.summary
+                )));
                 request
                     .cases
                     .iter()
@@ -79,13 +83,12 @@ impl Gathering {
             for run in &boot.runs {
                 let (status, reason) = (run.reading.status, run.reading.reason.as_deref());
                 if status != Status::Ok {
-                    let skipped = if status == Status::Skipped { "skipped: " } else { "" };
-                    self.fail(
-                        request,
-                        &run.case,
-                        &system,
-                        &format!("{skipped}{}", reason.unwrap_or_default()),
-                    );
+                    let reason = text::one_line(reason.unwrap_or_default());
+                    let reason = match status {
+                        Status::Skipped => NoResult::Skipped(format!("skipped: {reason}")),
+                        _ => NoResult::Failed(reason),
+                    };
+                    self.fail(request, &run.case, &system, &reason);
                 }
                 let own = request.case_facts.get(&run.case);
                 let is_apart = own.is_some_and(|it| {
@@ -144,11 +147,11 @@ impl Gathering {
         }
     }
 
-    fn fail(&mut self, request: &Request, case: &str, system: &str, reason: &str) {
+    fn fail(&mut self, request: &Request, case: &str, system: &str, reason: &NoResult) {
         let bare = self.benchmark_of(request, (case, false), None);
         let key = (bare.procedure.clone().unwrap_or_default(), bare.name.clone());
         let (_, reasons) = self.failures.entry(key).or_insert((bare, BTreeMap::new()));
-        reasons.insert(system.to_owned(), text::one_line(reason));
+        reasons.insert(system.to_owned(), reason.clone());
     }
 
     fn system(
@@ -271,7 +274,7 @@ impl Gathering {
     }
 }
 
-fn add_failures(benchmark: &mut Benchmark, reasons: &BTreeMap<String, String>) {
+fn add_failures(benchmark: &mut Benchmark, reasons: &BTreeMap<String, NoResult>) {
     for (system, reason) in reasons {
         let failed = Measurement::Failed { reason: reason.clone() };
         benchmark.entries.entry(system.clone()).or_insert(failed.into());

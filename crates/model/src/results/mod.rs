@@ -5,6 +5,7 @@
 mod gathering;
 mod merge;
 mod naming;
+mod no_result;
 mod series;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -15,6 +16,7 @@ use slowhound_stats::{Better, Estimate, Judgement, without_outliers};
 pub use gathering::{Gathering, RequestResults};
 pub use merge::merged;
 pub use naming::{measurements_of, suite_in};
+pub use no_result::NoResult;
 pub use series::{Series, series_in};
 
 use crate::request::Origin;
@@ -104,7 +106,7 @@ pub enum Measurement {
         n: Option<u64>,
     },
     Failed {
-        reason: String,
+        reason: NoResult,
     },
     /// Of a test that passes or fails, in the source's word.
     Check {

@@ -30,21 +30,12 @@ pub fn nearest<'a>(name: &str, valid: impl Iterator<Item = &'a str>) -> Option<&
     scored.filter(|it| it.0 >= 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|it| it.1)
 }
 
-/// UTF-8, or the UTF-16 that Windows saves with a byte order mark. The error is the bad line.
-pub fn decode(bytes: &[u8]) -> Result<String, usize> {
-    let unit_of = match bytes {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => {
-            let line_of =
-                |end: usize| 1 + bytes[..end].iter().filter(|&&byte| byte == b'\n').count();
-            return str::from_utf8(bytes)
-                .map(str::to_owned)
-                .map_err(|bad| line_of(bad.valid_up_to()));
-        }
-    };
-    let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit_of).collect();
-    String::from_utf16(&units).map_err(|_| 1)
+/// The one place where a user's bytes become text, as a browser would read them.
+pub fn decode(bytes: &[u8]) -> String {
+    let mut detector = chardetng::EncodingDetector::new(chardetng::Iso2022JpDetection::Deny);
+    detector.feed(bytes, true);
+    // A few accents in a short file are best read as Western Europe's.
+    detector.guess(Some(b"de"), chardetng::Utf8Detection::Allow).decode(bytes).0.into_owned()
 }
 
 /// Without a byte order mark, and with every kind of line end as a line feed.

@@ -1,12 +1,11 @@
 //! A map with a fixed set of keys.
 
-use super::{Entry, Node};
+use super::node::{Entry, Node};
 use crate::error::Result;
 use crate::text::units;
 
 pub struct Fields<'a> {
     node: &'a Node,
-    entries: &'a [Entry],
 }
 
 impl<'a> Fields<'a> {
@@ -22,13 +21,12 @@ impl<'a> Fields<'a> {
                 return Err(key.error(format!("`{name}` is already set on line {line}")));
             }
         }
-        Ok(Self { node, entries })
+        Ok(Self { node })
     }
 
     /// A key without a value counts as absent.
     pub fn get(&self, name: &str) -> Option<&'a Node> {
-        let entry = self.entries.iter().find(|entry| entry.name == name)?;
-        Some(&entry.value).filter(|value| !value.is_null())
+        self.node.get(name)
     }
 
     pub fn required(&self, name: &str) -> Result<&'a Node> {

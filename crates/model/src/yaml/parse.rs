@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use granit_parser::{Event, Marker, Parser, ScalarStyle};
 
-use super::{Entry, Node, Source, Value};
+use super::node::{Entry, Node, Source, Value};
 use crate::error::Result;
 use crate::text;
 
@@ -67,7 +67,13 @@ struct TreeBuilder {
 
 impl TreeBuilder {
     fn node(&self, value: Value, at: &Marker) -> Node {
-        Node { value, source: Arc::clone(&self.source), line: at.line(), column: at.col() }
+        Node {
+            value,
+            source: Arc::clone(&self.source),
+            line: at.line(),
+            column: at.col(),
+            key: None,
+        }
     }
 
     fn take(&mut self, event: Event<'_>, at: &Marker) -> Result<()> {

@@ -21,7 +21,7 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 pub use access::close_to_others;
 pub use group::Group;
 pub use lock::Lock;
-pub use script::LabScript;
+pub use script::{LabScript, ScriptLine, VariableName};
 pub use whole::{copy_durably, copy_whole, create_whole, remove_whole, size_of};
 
 pub struct Captured<Output = String> {

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
-use slowhound_model::digest;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::text::{self, pattern};
-use slowhound_model::yaml::{Fields, Node};
+use slowhound_model::yaml::Node;
+use slowhound_model::{digest, readers};
 use tokio::process::Command;
 
 const INTERPRETERS: [&str; 6] = ["sh", "bash", "dash", "perl", "python", "python3"];
@@ -67,20 +67,6 @@ impl LabScript {
         Ok(Self { written, digest, file: is_labs.then_some(file), line, passed: Vec::new() })
     }
 
-    /// The key `pass_env`.
-    pub fn read_passed(fields: &Fields) -> Result<Option<Vec<String>>> {
-        let is_name = |text: &str| {
-            !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_*".contains(c))
-        };
-        fields.list("pass_env", |node| {
-            node.parse(|text| {
-                is_name(text)
-                    .then(|| text.to_owned())
-                    .ok_or("the name of a variable, such as SSH_AUTH_SOCK")
-            })
-        })
-    }
-
     pub fn passing(self, passed: &[String]) -> Self {
         Self { passed: passed.to_vec(), ..self }
     }
@@ -103,4 +89,13 @@ impl LabScript {
         command.envs(env::vars_os().filter(|it| it.0.to_str().is_some_and(is_inherited)));
         command
     }
+}
+
+readers! {
+    pub ScriptLine: LabScript = LabScript::read;
+    /// `*` stands for anything.
+    pub VariableName: String = |node, _| node.parse(|text| {
+        let is_name = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_*".contains(c));
+        is_name.then(|| text.to_owned()).ok_or("the name of a variable, such as SSH_AUTH_SOCK")
+    });
 }

@@ -1,6 +1,6 @@
 //! Each system's figure for each benchmark, and the verdict on it against the base's.
 
-use slowhound_model::results::{Benchmark, Measurement, System};
+use slowhound_model::results::{Benchmark, Measurement, NoResult, System};
 use slowhound_model::text::format;
 use slowhound_stats::{
     Better, Difference, Estimate, Judgement, Term, Verdict, adjusted_for_many, log_of,
@@ -36,7 +36,7 @@ pub enum Status {
     #[default]
     Missing,
     Measured,
-    Failed(String),
+    Failed(NoResult),
     Check(String),
 }
 

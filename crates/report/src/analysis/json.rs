@@ -1,6 +1,7 @@
 //! An analysis as JSON.
 
 use serde_json::{Map, Value, json};
+use slowhound_model::results::NoResult;
 
 use super::figures::{Row, Status};
 use super::scores::Tally;
@@ -83,7 +84,9 @@ fn result(group: &Group, row: &Row, system: usize) -> Value {
     let (status, remark) = match &figure.status {
         Status::Measured => ("measured", None),
         Status::Missing => ("missing", None),
-        Status::Failed(reason) => ("failed", Some(reason)),
+        Status::Failed(NoResult::Failed(reason) | NoResult::Skipped(reason)) => {
+            ("failed", Some(reason))
+        }
         Status::Check(word) => ("check", Some(word)),
     };
     let of_base = estimate.filter(|_| system == 0).map(|_| 0.0);

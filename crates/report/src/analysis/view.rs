@@ -1,5 +1,6 @@
 //! An analysis for people.
 
+use slowhound_model::results::NoResult;
 use slowhound_model::text::{self, format};
 use slowhound_stats::Verdict;
 
@@ -261,9 +262,11 @@ fn results(group: &Group) -> Grid {
 fn remark(row: &Row, figure: &Figure) -> String {
     match (&figure.status, &figure.change) {
         (Status::Missing, _) => "missing".to_owned(),
-        (Status::Failed(reason), _) if reason.is_empty() => "failed".to_owned(),
-        (Status::Failed(reason), _) if reason.starts_with("skip") => text::shorten(reason, 200),
-        (Status::Failed(reason), _) => format!("failed: {}", text::shorten(reason, 200)),
+        (Status::Failed(reason), _) if reason.text().is_empty() => "failed".to_owned(),
+        (Status::Failed(NoResult::Skipped(reason)), _) => text::shorten(reason, 200),
+        (Status::Failed(NoResult::Failed(reason)), _) => {
+            format!("failed: {}", text::shorten(reason, 200))
+        }
         (Status::Check(word), _) => text::shorten(word, 200),
         (Status::Measured, None) => String::new(),
         (Status::Measured, Some(_)) if row.benchmark.better.is_none() => {

@@ -1,6 +1,6 @@
 //! The end of a report: what its reader can do.
 
-use slowhound_model::finding::{Finding, Kind};
+use slowhound_model::finding::{CommitInfo, Finding, Kind};
 use slowhound_model::request::{CaseFacts, CommandFacts};
 use slowhound_model::text::prose::paragraph;
 use slowhound_model::text::{self, short_hash};
@@ -66,10 +66,7 @@ pub fn what_to_run(
 
 /// A patch that is not merged gets a new version, and no fix.
 pub fn tags(finding: &Finding, context: &ReportContext) -> String {
-    let is_fixable = !finding.is_incidental()
-        && finding.kind() != Kind::Improvement
-        && finding.submission.is_none();
-    let Some(commit) = finding.commit().filter(|_| is_fixable) else {
+    let Some(commit) = fixable_commit(finding) else {
         return context.page.as_ref().map(|page| format!("More: {page}\n")).unwrap_or_default();
     };
     let hash = short_hash(hash_of(commit, context));
@@ -102,4 +99,16 @@ pub fn replies(finding: &Finding, context: &ReportContext) -> String {
              invalid REASON, dup ID, mute, and mute me.",
         ),
     }
+}
+
+/// The commit that a fix would name in its `Fixes:` line.
+fn fixable_commit(finding: &Finding) -> Option<&CommitInfo> {
+    let is_fixable = !finding.is_incidental()
+        && finding.kind() != Kind::Improvement
+        && finding.submission.is_none();
+    finding.commit().filter(|_| is_fixable)
+}
+
+pub fn tells_regzbot(finding: &Finding, context: &ReportContext) -> bool {
+    context.has_regzbot && fixable_commit(finding).is_some()
 }

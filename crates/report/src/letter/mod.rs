@@ -11,7 +11,7 @@ mod review;
 mod tested;
 mod view;
 
-pub use advice::what_to_run;
+pub use advice::{tells_regzbot, what_to_run};
 pub use context::{BundlePlace, ReportContext, Tip};
 pub use explanation::explanation_text;
 pub use letter::{body, label_of, subject};

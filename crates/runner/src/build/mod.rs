@@ -31,7 +31,7 @@ use slowhound_os::process::{self, Lock};
 pub use kconfig::missing_options_error;
 pub use recipe::Recipe;
 pub use sandbox::{Sandbox, Untrusted, build_inside};
-pub use settings::{BUILD_KEYS, BuildSettings};
+pub use settings::{Build, BuildSettings};
 pub use sources::Sources;
 
 use crate::git::{self, Mirror};

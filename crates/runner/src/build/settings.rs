@@ -4,113 +4,87 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
+use schemars::JsonSchema;
+use serde::Deserialize;
 use slowhound_model::error::Result;
-use slowhound_model::text::{self, units};
-use slowhound_model::yaml::{Block, Fields, Node, key};
+use slowhound_model::readers;
+use slowhound_model::text::{self, decode, units};
+use slowhound_model::yaml::{Count, Maybe, MaybeMany, Node, One, Time, read};
 use slowhound_os::file::{self, path_from};
-use slowhound_os::process::LabScript;
+use slowhound_os::process::{LabScript, ScriptLine, VariableName};
 
 use super::kconfig::{Config, Fragment};
-
-pub const BUILD_KEYS: Block = Block {
-    title: "`build`",
-    about: "It may also stand in a tree and in a machine's file.",
-    keys: &[
-        key(
-            "config",
-            "`small`",
-            "`small`, `server`, a make target such as `defconfig`, or [a file](builds.md#configs)",
-        ),
-        key("fragments", "none", "Files, or single options, laid over the config in order"),
-        key(
-            "compiler",
-            "`gcc`",
-            "A name or a path. `clang`, `clang-N` and `llvm` select the whole LLVM toolchain",
-        ),
-        key("make", "none", "Variables for make. They are merged across the levels"),
-        key(
-            "command",
-            "none",
-            "[Your own build](builds.md#your-own-build-command), instead of kbuild",
-        ),
-        key(
-            "layouts",
-            "`true`; with `command`, `false`",
-            "Whether a bisection on a real clock [varies the code layout](builds.md#layouts)",
-        ),
-        key("pass_env", "none", "More variables of the lab's environment for `command`"),
-        key(
-            "sandbox",
-            "`true` in a lab with `trees`",
-            "Whether `command` runs in [the sandbox](builds.md#your-own-build-command)",
-        ),
-        key("timeout", "`4h`", "For one build"),
-        key(
-            "max_memory",
-            "90% of the host's",
-            "For all processes of a build in [the sandbox](builds.md#the-sandbox)",
-        ),
-        key("max_processes", "`8192`", "At one time, in the sandbox"),
-        key(
-            "max_disk",
-            "`50G`",
-            "For its checkout, its output, its log, its `/tmp` and ccache, in the sandbox",
-        ),
-    ],
-};
 
 /// Make variables that slowhound sets itself.
 const RESERVED: [&str; 6] = ["CC", "LLVM", "O", "ARCH", "KBUILD_OUTPUT", "KCONFIG_CONFIG"];
 
-/// None means "as the level above has it".
-#[derive(Clone, Debug, Default)]
+/// It may also stand in a tree and in a machine's file. A key that one of those leaves out is as
+/// the level above has it.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "`build`")]
 pub struct BuildSettings {
+    /// `small`, which is the default, `server`, a make target such as `defconfig`, or [a
+    /// file](builds.md#configs)
+    #[serde(with = "Maybe::<ConfigName>")]
     pub(super) config: Option<Config>,
+    /// Files, or single options, laid over the config in order
+    #[serde(with = "MaybeMany::<FragmentName>")]
     pub(super) fragments: Option<Vec<Fragment>>,
-    /// What a machine's hardware needs.
-    pub(super) drivers: Vec<Fragment>,
-    pub(super) modules: Vec<String>,
+    /// A name or a path, by default `gcc`. `clang`, `clang-N` and `llvm` select the whole LLVM
+    /// toolchain
+    #[serde(with = "Maybe::<Compiler>")]
     pub(super) compiler: Option<String>,
+    /// Variables for make. They are merged across the levels
+    #[serde(with = "One::<Variables>")]
     pub(super) make: BTreeMap<String, String>,
+    /// [Your own build](builds.md#your-own-build-command), instead of kbuild
+    #[serde(with = "Maybe::<ScriptLine>")]
     pub(super) command: Option<LabScript>,
+    /// Whether a bisection on a real clock [varies the code layout](builds.md#layouts). By default
+    /// it does, except with `command`
     pub(super) layouts: Option<bool>,
+    /// More variables of the lab's environment for `command`
+    #[serde(with = "MaybeMany::<VariableName>")]
     pub(super) pass_env: Option<Vec<String>>,
+    /// Whether `command` runs in [the sandbox](builds.md#your-own-build-command). By default it
+    /// does in a lab with `trees`
     pub(super) sandbox: Option<bool>,
+    /// For one build, by default `4h`
+    #[serde(with = "Maybe::<Time>")]
     pub(super) timeout: Option<Duration>,
+    /// For all processes of a build in [the sandbox](builds.md#the-sandbox), by default 90% of the
+    /// host's memory
+    #[serde(with = "Maybe::<Size>")]
     pub(super) max_memory: Option<u64>,
+    /// At one time in the sandbox, by default `8192`
+    #[serde(with = "Maybe::<Count>")]
     pub(super) max_processes: Option<u64>,
+    /// For a build's checkout, output, log, `/tmp` and ccache in the sandbox, by default `50G`
+    #[serde(with = "Maybe::<Size>")]
     pub(super) max_disk: Option<u64>,
+    /// What a machine's hardware needs.
+    #[serde(skip)]
+    pub(super) drivers: Vec<Fragment>,
+    #[serde(skip)]
+    pub(super) modules: Vec<String>,
+}
+
+readers! {
+    pub Build: BuildSettings as BuildSettings = read;
+    ConfigName: Config = read_config;
+    FragmentName: Fragment = read_fragment;
+    Variables: BTreeMap<String, String> as serde_json::Map<String, serde_json::Value> = |node, _| read_variables(node);
+    Compiler: String = |node, lab| Ok(match node.text()? {
+        path if path.contains('/') => path_from(lab, path).to_string_lossy().into_owned(),
+        name => name.to_owned(),
+    });
+    Size: u64 = |node, _| node.parse(|text| {
+        units::size(text).ok().filter(|&bytes| bytes >= 1 << 20).ok_or("a size with its unit, such as 16G")
+    });
 }
 
 impl BuildSettings {
-    /// From the `build` key of `parent`.
-    pub fn read(parent: &Fields, lab: &Path) -> Result<Self> {
-        let Some(node) = parent.get("build") else {
-            return Ok(Self::default());
-        };
-        let fields = BUILD_KEYS.fields_of(node)?;
-        Ok(Self {
-            config: fields.optional("config", |node| read_config(node, lab))?,
-            fragments: fields.list("fragments", |node| read_fragment(node, lab))?,
-            drivers: Vec::new(),
-            modules: Vec::new(),
-            compiler: fields.optional("compiler", |node| {
-                let name = node.text()?;
-                let as_path = || path_from(lab, name).to_string_lossy().into_owned();
-                Ok(if name.contains('/') { as_path() } else { name.to_owned() })
-            })?,
-            make: fields.optional("make", read_variables)?.unwrap_or_default(),
-            command: fields.optional("command", |node| LabScript::read(node, lab))?,
-            layouts: fields.flag("layouts")?,
-            pass_env: LabScript::read_passed(&fields)?,
-            sandbox: fields.flag("sandbox")?,
-            timeout: fields.optional("timeout", |node| node.parse(units::duration))?,
-            max_memory: fields.optional("max_memory", read_size)?,
-            max_processes: fields.optional("max_processes", |node| node.parse(units::count))?,
-            max_disk: fields.optional("max_disk", read_size)?,
-        })
-    }
-
     /// From LKP's `need_kconfig_hw`. They are built in, so that nothing has to load them.
     pub fn with_drivers(mut self, needed: Option<&Node>) -> Result<Self> {
         for item in needed.map_or(&[][..], Node::items) {
@@ -159,21 +133,10 @@ impl BuildSettings {
     }
 }
 
-fn read_size(node: &Node) -> Result<u64> {
-    node.parse(|text| {
-        units::size(text)
-            .ok()
-            .filter(|&bytes| bytes >= 1 << 20)
-            .ok_or("a size with its unit, such as 16G")
-    })
-}
-
 fn read_file(node: &Node, lab: &Path) -> Result<String> {
     let path = path_from(lab, node.text()?);
     let bytes = file::read(&path, file::MAX_WRITTEN_BYTES).map_err(|it| node.error(it.message))?;
-    let text = text::decode(&bytes).map_err(|line| {
-        node.error(format!("cannot read {}: line {line} is not UTF-8", path.display()))
-    })?;
+    let text = decode(&bytes);
     Ok(text::unix_lines(&text))
 }
 

@@ -4,18 +4,25 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
+use futures::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use slowhound_agent::wire::{AGENT_NAME, Exit, MAX_OUTPUT_BYTES};
-use slowhound_model::digest;
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::request::UNCONFIRMED_KERNEL;
+use slowhound_model::setup::Access;
 use slowhound_model::suite::Execution;
 use slowhound_model::text::{self, format};
-use slowhound_os::process::{self, Group, LabScript};
+use slowhound_model::yaml::{Maybe, Node, One};
+use slowhound_model::{digest, readers};
+use slowhound_os::process::{self, Group, LabScript, ScriptLine};
 
+use super::console;
+use super::driver::{BootSpec, Description, Driver, Machine};
 use super::identity::{self, Identity};
+use super::keys::{CommonKeys, KindKeys};
 use super::monitor::{Ending, MAX_CONSOLE_BYTES};
 use super::outcome::Observed;
-use super::{BootSpec, Machine, console};
 
 /// A script's way to say that the kernel is at fault, as for `git bisect run`.
 const KERNEL_FAILED: i32 = 125;
@@ -23,15 +30,10 @@ const KERNEL_FAILED: i32 = 125;
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Clock {
+pub enum Pace {
     Real,
     Emulated,
     Counted,
-}
-
-impl Clock {
-    pub const NAMED: [(&str, Self); 3] =
-        [("real", Self::Real), ("emulated", Self::Emulated), ("counted", Self::Counted)];
 }
 
 pub struct Scripts {
@@ -39,22 +41,85 @@ pub struct Scripts {
     pub run: LabScript,
     /// Whether the benchmarks run on the lab's own host.
     pub is_on_host: bool,
-    pub clock: Clock,
+    pub clock: Pace,
     pub cmdline: String,
     pub lab: PathBuf,
 }
 
-impl Scripts {
-    pub(super) fn digest(&self) -> String {
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "`kind: command`")]
+pub struct CommandKeys {
+    /// [Your script](machines.md#your-own-scripts) that boots `$SLOWHOUND_IMAGE`
+    #[serde(with = "Maybe::<ScriptLine>")]
+    boot: Option<LabScript>,
+    /// Required: your script that runs `$SLOWHOUND_COMMAND` on the machine, and prints its output
+    #[serde(with = "One::<ScriptLine>")]
+    run: LabScript,
+    /// `emulated` if the scripts start an emulator, or `counted` if that [counts
+    /// instructions](machines.md#the-counted-clock)
+    #[serde(with = "One::<Clock>")]
+    #[schemars(extend("default" = "real"))]
+    clock: Pace,
+    /// `true` if the scripts run the benchmarks on the lab's own host
+    #[schemars(extend("default" = false))]
+    on_host: bool,
+}
+
+readers! {
+    Clock: Pace = "real" => Pace::Real, "emulated" => Pace::Emulated, "counted" => Pace::Counted;
+}
+
+impl KindKeys for CommandKeys {
+    const ACCESS: Access = Access::Scripts;
+
+    fn into_driver(self, common: &CommonKeys, _: &Node, lab: &Path) -> Result<Box<dyn Driver>> {
+        Ok(Box::new(Scripts {
+            boot: self.boot.map(|it| it.passing(&common.pass_env)),
+            run: self.run.passing(&common.pass_env),
+            is_on_host: self.on_host,
+            clock: self.clock,
+            cmdline: common.cmdline.clone(),
+            lab: lab.to_owned(),
+        }))
+    }
+}
+
+impl Driver for Scripts {
+    fn describe<'a>(&'a self, _: &'a Machine) -> BoxFuture<'a, Result<Description>> {
         let boot = self.boot.as_ref().map(|script| &script.digest);
-        digest::of_value(&(boot, &self.run.digest, &self.cmdline, self.clock == Clock::Counted))
+        let description = Description {
+            nature: "run by the lab's scripts".to_owned(),
+            identity: digest::of_value(&(boot, &self.run.digest, &self.cmdline, self.is_counted())),
+            accelerator: (self.clock == Pace::Emulated).then(|| "tcg".to_owned()),
+            details: Vec::new(),
+        };
+        Box::pin(async { Ok(description) })
     }
 
-    pub fn require_files(&self) -> Result<()> {
+    fn boot<'a>(
+        &'a self,
+        machine: &'a Machine,
+        spec: &'a BootSpec,
+    ) -> BoxFuture<'a, Result<Observed>> {
+        Box::pin(self.drive(machine, spec))
+    }
+
+    fn is_on_host(&self) -> bool {
+        self.is_on_host
+    }
+
+    fn is_counted(&self) -> bool {
+        self.clock == Pace::Counted
+    }
+
+    fn check(&self) -> Result<()> {
         self.boot.iter().chain([&self.run]).try_for_each(|script| script.require_file(&self.lab))
     }
+}
 
-    pub(super) async fn boot(&self, machine: &Machine, spec: &BootSpec<'_>) -> Result<Observed> {
+impl Scripts {
+    async fn drive(&self, machine: &Machine, spec: &BootSpec<'_>) -> Result<Observed> {
         // One group for the whole boot, so `boot` may leave a guest running for `run` to use.
         let mut session = Session { scripts: self, machine, spec, group: Group::new()? };
         let mut observed = Observed::before(spec.cases.len());

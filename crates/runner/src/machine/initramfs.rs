@@ -10,8 +10,9 @@ use slowhound_agent::wire::{self, AGENT_NAME, PLAN_PATH, Plan};
 use slowhound_model::error::{Context, Result};
 use tempfile::TempPath;
 
+use super::driver::BootSpec;
+use super::monitor;
 use super::programs::{self, KitCopy};
-use super::{BootSpec, monitor};
 use crate::build::modules::{self, Module, Modules};
 
 /// In the boot's directory.

@@ -1,164 +1,129 @@
-//! The keys of a machine's file.
+//! The keys that every kind of machine has in its file, most of which are LKP's host keys.
 
-use slowhound_model::yaml::{Block, key};
+use std::path::Path;
+use std::time::Duration;
 
-pub const MACHINE_KEYS: [&Block; 5] = [&COMMON, &HARDWARE, &QEMU, &SSH, &COMMAND];
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use slowhound_model::error::Result;
+use slowhound_model::readers;
+use slowhound_model::setup::Access;
+use slowhound_model::text::units;
+use slowhound_model::yaml::{Many, Maybe, MaybeMany, Node, One, Raw, Text, Time};
+use slowhound_os::process::VariableName;
 
-pub(super) const COMMON: Block = Block {
-    title: "Every kind",
-    about: "",
-    keys: &[
-        key(
-            "kind",
-            "as for [LKP's host files](machines.md)",
-            "`qemu`, [`ssh`](hardware.md), `local` or `command`",
-        ),
-        key("nr_cpu", "1, or the host's for `local`", "What a job's percentages refer to"),
-        key("memory", "`1G` for a guest", "Such as `16G`"),
-        key("model", "none", "Shown in reports"),
-        key("brand", "none", "Shown in place of `model`"),
-        key("build", "the tree's", "Overrides the [build settings](builds.md) key by key"),
-        key(
-            "timeout",
-            "`60s`, or `10m` for `ssh` and `command`",
-            "How long a kernel may take to come up, and hardware to come back; also the slack on \
-             each benchmark's deadline",
-        ),
-        key("kernel_cmdline_hw", "none", "More kernel arguments. `local` takes none"),
-        key(
-            "pass_env",
-            "none",
-            "[More variables](machines.md#your-own-scripts) of the lab's environment for its scripts, such as `SSH_AUTH_SOCK`",
-        ),
-        key(
-            "untrusted",
-            "`true` only for an emulated guest",
-            "Whether it boots [submitted code](untrusted.md#machines)",
-        ),
-    ],
-};
+use super::driver::Driver;
+use crate::build::{Build, BuildSettings};
 
-pub(super) const HARDWARE: Block = Block {
-    title: "What it has",
-    about: "These are LKP's keys, and stand in any kind. A guest is given the nodes and the disks \
-            that they count.",
-    keys: &[
-        key("nr_node", "1", "A guest's CPUs and memory are shared among them"),
-        key(
-            "hdd_partitions",
-            "none",
-            "For `ssh`, the disks or partitions that may be overwritten, each by its whole name \
-             under `/dev/disk/by-id`",
-        ),
-        key("ssd_partitions", "none", "The same for SSDs"),
-        key(
-            "nr_hdd_partitions",
-            "as many as are listed, or 12 for a guest",
-            "How many disks a job may ask for",
-        ),
-        key("nr_ssd_partitions", "as many as are listed, or 12 for a guest", "The same for SSDs"),
-        key(
-            "need_kconfig_hw",
-            "none",
-            "Options that the hardware needs. They are built in, but not for a guest",
-        ),
-        key("local_run", "none", "Without a `kind`, it makes the machine `local`"),
-        key("swap_partitions", "", "Not used"),
-        key("rootfs_partition", "", "Not used"),
-        key("ucode", "", "Not used"),
-        key("bios_version", "", "Not used"),
-        key("cpu_info", "", "Not used"),
-        key("netconsole_port", "", "Not used"),
-        key("ssh_base_port", "", "Not used"),
-    ],
-};
+/// Most of these are LKP's host keys. A guest is given the CPUs, nodes and disks that they count.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "Every kind")]
+pub struct CommonKeys {
+    /// `qemu`, [`ssh`](hardware.md), `local` or `command`. Without it, the file is read as one of
+    /// [LKP's host files](machines.md)
+    pub kind: Option<String>,
+    /// What a job's percentages refer to: by default 1, or the host's CPUs for `local`
+    #[serde(with = "Maybe::<Cpus>")]
+    pub nr_cpu: Option<u64>,
+    /// Such as `16G`. A guest gets `1G` by default
+    #[serde(with = "Maybe::<Memory>")]
+    pub memory: Option<u64>,
+    /// A guest's CPUs and memory are shared among its NUMA nodes
+    #[serde(with = "One::<Nodes>")]
+    #[schemars(extend("default" = 1))]
+    pub nr_node: u64,
+    /// Shown in reports
+    pub model: Option<String>,
+    /// Shown in place of `model`
+    pub brand: Option<String>,
+    /// Overrides the [build settings](builds.md) of the tree and the lab, key by key
+    #[serde(with = "One::<Build>")]
+    pub build: BuildSettings,
+    /// How long a kernel may take to come up, and hardware to come back; also the slack on each
+    /// benchmark's deadline. By default `60s`, or `10m` for `ssh` and `command`
+    #[serde(with = "Maybe::<Time>")]
+    pub timeout: Option<Duration>,
+    /// More kernel arguments. `local` takes none
+    #[serde(rename = "kernel_cmdline_hw")]
+    #[schemars(extend("default" = ""))]
+    pub cmdline: String,
+    /// [More variables](machines.md#your-own-scripts) of the lab's environment for its scripts,
+    /// such as `SSH_AUTH_SOCK`
+    #[serde(with = "Many::<VariableName>")]
+    pub pass_env: Vec<String>,
+    /// Whether it boots [submitted code](untrusted.md#machines). By default only an emulated guest
+    /// does
+    pub untrusted: Option<bool>,
+    /// For `ssh`, the disks or partitions that may be overwritten, each by its whole name under
+    /// `/dev/disk/by-id`
+    #[serde(with = "MaybeMany::<Text>")]
+    pub hdd_partitions: Option<Vec<String>>,
+    /// The same for SSDs
+    #[serde(with = "MaybeMany::<Text>")]
+    pub ssd_partitions: Option<Vec<String>>,
+    /// How many disks a job may ask for: by default as many as are listed, or 12 for a guest
+    #[serde(with = "Maybe::<Disks>")]
+    pub nr_hdd_partitions: Option<u64>,
+    /// The same for SSDs
+    #[serde(with = "Maybe::<Disks>")]
+    pub nr_ssd_partitions: Option<u64>,
+    /// Config options that the hardware needs. They are built in, but not for a guest
+    #[serde(with = "Maybe::<Raw>")]
+    pub need_kconfig_hw: Option<Node>,
+    /// Without a `kind`, it makes the machine `local`
+    #[schemars(extend("default" = false))]
+    pub local_run: bool,
+    /// Not used
+    #[serde(rename = "swap_partitions", with = "One::<Raw>")]
+    _swap_partitions: Node,
+    /// Not used
+    #[serde(rename = "rootfs_partition", with = "One::<Raw>")]
+    _rootfs_partition: Node,
+    /// Not used
+    #[serde(rename = "ucode", with = "One::<Raw>")]
+    _ucode: Node,
+    /// Not used
+    #[serde(rename = "bios_version", with = "One::<Raw>")]
+    _bios_version: Node,
+    /// Not used
+    #[serde(rename = "cpu_info", with = "One::<Raw>")]
+    _cpu_info: Node,
+    /// Not used
+    #[serde(rename = "netconsole_port", with = "One::<Raw>")]
+    _netconsole_port: Node,
+    /// Not used
+    #[serde(rename = "ssh_base_port", with = "One::<Raw>")]
+    _ssh_base_port: Node,
+}
 
-pub(super) const QEMU: Block = Block {
-    title: "`kind: qemu`",
-    about: "",
-    keys: &[
-        key("clock", "`real`", "Or [`counted`](machines.md#the-counted-clock)"),
-        key("icount_shift", "4", "A counted instruction takes 2^shift ns"),
-        key("accelerator", "`auto`", "Or `kvm` or `tcg`"),
-        key(
-            "cpu_features",
-            "none",
-            "More for [the emulated CPU](machines.md#the-emulated-cpu), such as `[avx, avx2]`",
-        ),
-        key("disk_size", "`8G`", "Of each disk"),
-    ],
-};
+readers! {
+    Cpus: u64 = |node, _| node.parse(|text| {
+        units::count(text).ok().filter(|&cpus| cpus <= 8192).ok_or("a number of CPUs from 1 to 8192")
+    });
+    Memory: u64 = |node, _| node.parse(|text| {
+        let enough = units::size(text).ok().filter(|&bytes| bytes >= 32 << 20);
+        enough.ok_or("at least 32M, with its unit, such as 512M or 16G")
+    });
+    Nodes: u64 = |node, _| node.parse(|text| {
+        units::count(text).ok().filter(|&nodes| nodes <= 64).ok_or(NODES)
+    });
+    Disks: u64 = |node, _| node.parse(|text| {
+        text.parse::<u16>().map(u64::from).map_err(|_| "a number of disks")
+    });
+}
 
-pub(super) const SSH: Block = Block {
-    title: "`kind: ssh`",
-    about: "",
-    keys: &[
-        key(
-            "host",
-            "required",
-            "`[USER@]HOST`. The system's `ssh` is used, with its config and jump hosts; \
-             `$SLOWHOUND_SSH_CONFIG` names another config. A user other than root needs `sudo` \
-             without a password",
-        ),
-        key("port", "as `ssh` has it", "That of its SSH server"),
-        key("identity_file", "as `ssh` has it", "The private key to log in with"),
-        key(
-            "host_key",
-            "that in `known_hosts`",
-            "An unknown or changed key is refused. `machines add --host-key` takes a key or its \
-             fingerprint",
-        ),
-        key(
-            "boot_by",
-            "`kexec`",
-            "Or `grub`. The two make different series, since kexec skips the firmware",
-        ),
-        key(
-            "drivers",
-            "none",
-            "The modules of its network card and disks. They stay in a trimmed config, and are \
-             loaded at each boot",
-        ),
-        key(
-            "firmware",
-            "none",
-            "Files under its `/lib/firmware` for built-in drivers. What a module asks for comes \
-             along anyway",
-        ),
-        key(
-            "quiet",
-            "`true`",
-            "Sets the `performance` governor, and turns off turbo, the NMI watchdog and KSM",
-        ),
-        key(
-            "console",
-            "none",
-            "A command that prints the serial console. Its input is a terminal, and it is started \
-             again if it ends",
-        ),
-        key("power", "none", "How it is [power-cycled](hardware.md#recovery)"),
-    ],
-};
+pub const NODES: &str = "up to 64 nodes, which share the CPUs equally";
 
-pub(super) const COMMAND: Block = Block {
-    title: "`kind: command`",
-    about: "",
-    keys: &[
-        key(
-            "boot",
-            "none",
-            "[Your script](machines.md#your-own-scripts) that boots `$SLOWHOUND_IMAGE`",
-        ),
-        key(
-            "run",
-            "required",
-            "Your script that runs `$SLOWHOUND_COMMAND` on it, and prints its output",
-        ),
-        key(
-            "clock",
-            "`real`",
-            "`emulated` if they start an emulator, or `counted` if that [counts instructions](machines.md#the-counted-clock)",
-        ),
-        key("on_host", "`false`", "`true` if they run the benchmarks on the lab's own host"),
-    ],
-};
+/// What a machine's file says for one kind of machine.
+pub trait KindKeys: DeserializeOwned + JsonSchema {
+    const ACCESS: Access;
+
+    /// `file` is for the place of an error.
+    fn into_driver(self, common: &CommonKeys, file: &Node, lab: &Path) -> Result<Box<dyn Driver>>;
+
+    fn disk_size(&self) -> Option<u64> {
+        None
+    }
+}

@@ -4,16 +4,54 @@ use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use futures::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use slowhound_agent::wire;
 use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::setup::Access;
 use slowhound_model::text;
+use slowhound_model::yaml::Node;
 use slowhound_os::process;
 use tokio::process::Command;
 
+use super::driver::{BootSpec, Description, Driver, Machine};
+use super::keys::{CommonKeys, KindKeys};
 use super::monitor::{self, RESULTS};
 use super::outcome::Observed;
 use super::programs::KitCopy;
-use super::{BootSpec, Machine};
+
+/// It has no keys of its own.
+#[derive(Deserialize, JsonSchema)]
+pub struct Local {}
+
+impl KindKeys for Local {
+    const ACCESS: Access = Access::Host;
+
+    fn into_driver(self, _: &CommonKeys, _: &Node, _: &Path) -> Result<Box<dyn Driver>> {
+        Ok(Box::new(self))
+    }
+}
+
+impl Driver for Local {
+    fn describe<'a>(&'a self, _: &'a Machine) -> BoxFuture<'a, Result<Description>> {
+        Box::pin(async {
+            Ok(Description {
+                nature: processor(),
+                identity: running_kernel(),
+                ..Description::default()
+            })
+        })
+    }
+
+    fn boot<'a>(
+        &'a self,
+        machine: &'a Machine,
+        spec: &'a BootSpec,
+    ) -> BoxFuture<'a, Result<Observed>> {
+        Box::pin(run(machine, spec))
+    }
+}
 
 pub fn processor() -> String {
     let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
@@ -21,12 +59,12 @@ pub fn processor() -> String {
     model.map_or("an unknown CPU", |parts| parts.1.trim()).to_owned()
 }
 
-pub fn running_kernel() -> String {
+fn running_kernel() -> String {
     let read = |path: &str| fs::read_to_string(path).unwrap_or_default();
     read("/proc/version") + &read("/proc/cmdline")
 }
 
-pub async fn run(machine: &Machine, spec: &BootSpec<'_>) -> Result<Observed> {
+async fn run(machine: &Machine, spec: &BootSpec<'_>) -> Result<Observed> {
     // Root runs such a step as nobody, to whom the lab's state is closed.
     let mut steps = spec.cases.iter().flat_map(|case| &case.script.invocations);
     let is_for_nobody =

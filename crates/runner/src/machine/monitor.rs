@@ -13,9 +13,10 @@ use slowhound_model::text::{self, format};
 use slowhound_os::process::Group;
 use tokio::process::Command;
 
+use super::console;
+use super::driver::BootSpec;
 use super::outcome::Observed;
 use super::programs::KitCopy;
-use super::{BootSpec, console};
 
 /// In the boot's directory: the agent's messages.
 pub const RESULTS: &str = "results";

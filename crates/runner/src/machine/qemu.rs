@@ -1,18 +1,25 @@
 //! A QEMU guest whose init is our agent.
 
 use std::fs::{self, File, OpenOptions};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use futures::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use slowhound_model::error::{Context, Error, Result};
-use slowhound_model::setup::{Hardware, Outfit};
-use slowhound_model::{arch, text};
+use slowhound_model::setup::{Access, Hardware, Outfit};
+use slowhound_model::text::{self, units};
+use slowhound_model::yaml::{Many, Maybe, Node, One};
+use slowhound_model::{arch, readers};
 use slowhound_os::process::{self, version_of};
 use tempfile::TempPath;
 use tokio::process::Command;
 
+use super::driver::{BootSpec, Description, Driver, Machine};
+use super::keys::{CommonKeys, KindKeys};
 use super::monitor::{self, Ending, RESULTS};
 use super::outcome::Observed;
-use super::{BootSpec, Machine, console, initramfs, local};
+use super::{console, initramfs, local};
 
 /// An emulated benchmark may take this many times its deadline by the guest's clock.
 const EMULATION_SLACK: u32 = 4;
@@ -31,6 +38,93 @@ pub enum Acceleration {
     Auto,
     Kvm,
     Tcg,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "`kind: qemu`")]
+pub struct QemuKeys {
+    /// Or [`counted`](machines.md#the-counted-clock)
+    #[serde(rename = "clock", with = "One::<Clock>")]
+    #[schemars(extend("default" = "real"))]
+    is_counted: bool,
+    /// A counted instruction takes 2^shift ns. The default is 4
+    #[serde(with = "Maybe::<Shift>")]
+    icount_shift: Option<u8>,
+    /// Or `kvm` or `tcg`
+    #[serde(with = "One::<Accelerator>")]
+    #[schemars(extend("default" = "auto"))]
+    accelerator: Acceleration,
+    /// More for [the emulated CPU](machines.md#the-emulated-cpu), such as `[avx, avx2]`
+    #[serde(with = "Many::<Feature>")]
+    cpu_features: Vec<String>,
+    /// Of each disk
+    #[serde(with = "One::<DiskSize>")]
+    #[schemars(extend("default" = "8G"))]
+    disk_size: u64,
+}
+
+readers! {
+    Clock: bool = "counted" => true, "real" => false;
+    Accelerator: Acceleration = "auto" => Acceleration::Auto, "kvm" => Acceleration::Kvm, "tcg" => Acceleration::Tcg;
+    Shift: u8 = |node, _| node.parse(|text| text.parse().ok().filter(|&it| it <= 10).ok_or("0 to 10"));
+    Feature: String = |node, _| node.parse(|text| {
+        let is_name = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+        is_name.then(|| text.to_owned()).ok_or("one of QEMU's names for a CPU feature, such as avx2")
+    });
+    DiskSize: u64 = |node, _| node.parse(|text| {
+        units::size(text).ok().filter(|it| (16 << 20..=1 << 43).contains(it)).ok_or("a size from 16M to 8T")
+    });
+}
+
+impl KindKeys for QemuKeys {
+    const ACCESS: Access = Access::Guest;
+
+    fn into_driver(self, common: &CommonKeys, file: &Node, _: &Path) -> Result<Box<dyn Driver>> {
+        let Self { is_counted, icount_shift, accelerator, cpu_features, .. } = self;
+        if icount_shift.is_some() && !is_counted {
+            return Err(file.at("icount_shift").error("`icount_shift` needs `clock: counted`"));
+        }
+        // One thread would run the CPUs in turn, and count one's spinning while it waits for another.
+        if is_counted && common.nr_cpu.is_some_and(|cpus| cpus > 1) {
+            return Err(file.at("nr_cpu").error("a counted machine has one CPU"));
+        }
+        if is_counted && accelerator == Acceleration::Kvm {
+            return Err(file.at("accelerator").error("KVM cannot count instructions"));
+        }
+        Ok(Box::new(Qemu {
+            acceleration: if is_counted { Acceleration::Tcg } else { accelerator },
+            shift: is_counted.then_some(icount_shift.unwrap_or(4)),
+            cpu_features,
+            cmdline: common.cmdline.clone(),
+        }))
+    }
+
+    fn disk_size(&self) -> Option<u64> {
+        Some(self.disk_size)
+    }
+}
+
+impl Driver for Qemu {
+    fn describe<'a>(&'a self, machine: &'a Machine) -> BoxFuture<'a, Result<Description>> {
+        Box::pin(self.description(machine))
+    }
+
+    fn boot<'a>(
+        &'a self,
+        machine: &'a Machine,
+        spec: &'a BootSpec,
+    ) -> BoxFuture<'a, Result<Observed>> {
+        Box::pin(self.run(machine, spec))
+    }
+
+    fn is_counted(&self) -> bool {
+        self.shift.is_some()
+    }
+
+    fn contains_untrusted(&self) -> bool {
+        self.accelerator() == Ok("tcg")
+    }
 }
 
 /// Why KVM cannot be used, if it cannot. A `/dev/kvm` alone proves nothing.
@@ -62,8 +156,7 @@ impl Qemu {
         }
     }
 
-    /// For people, and for the machine's digest.
-    pub(super) async fn describe(&self, machine: &Machine) -> Result<(String, String)> {
+    async fn description(&self, machine: &Machine) -> Result<Description> {
         let version = version_of(arch::QEMU).await?;
         let number = version.split_whitespace().nth(3).unwrap_or_default();
         let nature = match (self.shift, self.accelerator()?) {
@@ -71,10 +164,17 @@ impl Qemu {
             (None, "kvm") => format!("QEMU {number} with KVM on {}", local::processor()),
             (None, _) => format!("QEMU {number}, emulated on {}", local::processor()),
         };
-        Ok((
+        let features = self.cpu_features.iter().map(|it| format!("+{it}"));
+        let cmdline = (!self.cmdline.is_empty()).then(|| format!("booted with `{}`", self.cmdline));
+        Ok(Description {
             nature,
-            format!("{version} {}", self.arguments(machine, &Outfit::default(), false)?.join(" ")),
-        ))
+            identity: format!(
+                "{version} {}",
+                self.arguments(machine, &Outfit::default(), false)?.join(" ")
+            ),
+            accelerator: Some(self.accelerator()?.to_owned()),
+            details: features.chain(cmdline).collect(),
+        })
     }
 
     /// All but what changes from boot to boot.
@@ -129,7 +229,7 @@ impl Qemu {
         Ok(arguments)
     }
 
-    pub(super) async fn boot(&self, machine: &Machine, spec: &BootSpec<'_>) -> Result<Observed> {
+    async fn run(&self, machine: &Machine, spec: &BootSpec<'_>) -> Result<Observed> {
         let image =
             spec.image.ok_or_else(|| Error::input("a QEMU machine needs a kernel to boot"))?;
         // Removed when the boot ends: they are large, and tell nothing.

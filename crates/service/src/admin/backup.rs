@@ -40,7 +40,7 @@ impl Admin<'_> {
         fs::create_dir(&state).or_lab_at("create", &state)?;
         let backup =
             Backup::at(root).unwrap_or(Backup { taken_at: clock::now(), original: root.clone() });
-        backup.kv_get(staging.path())?;
+        backup.mark(staging.path())?;
 
         // First, so that git and the programs have all that it names.
         self.store.copy_into(&staging.path().join(DATABASE_FILE)).await?;

@@ -20,6 +20,16 @@ impl Admin<'_> {
         reason: &str,
         sender: Option<&str>,
     ) -> Result<()> {
+        self.move_finding(id, (state, None), reason, sender).await
+    }
+
+    async fn move_finding(
+        &self,
+        id: i64,
+        (state, duplicate_of): (State, Option<i64>),
+        reason: &str,
+        sender: Option<&str>,
+    ) -> Result<()> {
         let (stored, reason) = (self.store.finding(id).await?, text::one_line(reason));
         if reason.is_empty() {
             return Err(Error::input("the reason is empty"));
@@ -33,6 +43,7 @@ impl Admin<'_> {
             by_owner: true,
             sender: sender.map(str::to_owned),
             tree: None,
+            duplicate_of,
         };
         if stored.history.last().is_none_or(|last| last.1 != event) {
             self.store.add_event(id, &event).await?;
@@ -44,7 +55,8 @@ impl Admin<'_> {
         if id == of || self.store.finding(of).await?.lifecycle.state == State::Duplicate {
             return Err(Error::input(format!("finding {of} would be a duplicate itself")));
         }
-        self.rule(id, State::Duplicate, &format!("of finding {of}"), sender).await
+        self.move_finding(id, (State::Duplicate, Some(of)), &format!("of finding {of}"), sender)
+            .await
     }
 
     /// With the finding without a culprit that it may have become.

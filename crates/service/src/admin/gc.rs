@@ -103,7 +103,7 @@ impl Admin<'_> {
         for round in 1_u64.. {
             sleep(Duration::from_secs(GC_EVERY as u64)).await;
             let tidying = async {
-                self.collect_here(self.lab.settings.serving.disk_limit, false).await?;
+                self.collect_here(self.lab.settings.disk_limit, false).await?;
                 let is_due = round.is_multiple_of((DAY / GC_EVERY) as u64);
                 if is_due { self.tidy_mirror().await } else { Ok(()) }
             };

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::Write;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::error::{Error, Result};
 use slowhound_model::request::{BuildFacts, Built, Kernel, Request};
 use slowhound_runner::build::Workspace;
 use slowhound_store::KvValue;

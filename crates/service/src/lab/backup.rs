@@ -30,7 +30,7 @@ impl Backup {
         })
     }
 
-    pub fn kv_get(&self, root: &Path) -> Result<()> {
+    pub fn mark(&self, root: &Path) -> Result<()> {
         let (path, json) = (path_in(root), serde_json::to_vec(self).unwrap_or_default());
         fs::write(&path, json).or_lab_at("write", &path)
     }
@@ -51,7 +51,7 @@ impl Backup {
 impl Settings {
     /// From all that the original may still be using.
     pub(super) fn cut_off(&mut self, root: &Path) {
-        self.database = Database::Sqlite(root.join(super::DATABASE_FILE));
+        self.database = Database::Sqlite(root.join(super::values::DATABASE_FILE));
         (self.objects, self.mail.smtp, self.mail.inbox) = (None, None, None);
     }
 }

@@ -6,7 +6,7 @@ use std::io::{ErrorKind, Write};
 use slowhound_model::error::{Context, Result};
 use slowhound_model::{digest, text};
 use slowhound_os::process::Lock;
-use slowhound_store::{Database, Host, KvValue};
+use slowhound_store::{Database, Host};
 
 use super::Lab;
 

@@ -9,9 +9,9 @@ use slowhound_model::job::{self, Job, Override};
 use slowhound_model::suite::Catalog;
 use slowhound_model::yaml::Source;
 
+use super::Lab;
 use super::memo::Memo;
-use super::search_path::{JOBS, SUITES};
-use super::{Lab, read_source};
+use super::search_path::{JOBS, SUITES, read_source};
 
 impl Lab {
     pub fn catalog(&self) -> Result<Arc<Catalog>> {

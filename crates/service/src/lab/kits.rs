@@ -6,10 +6,12 @@ use slowhound_agent::wire::{AGENT_NAME, Repeat};
 use slowhound_model::digest;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::job::{Case, Procedure};
+use slowhound_model::setup::Access;
 use slowhound_model::suite::Kit;
-use slowhound_runner::machine::{Kind, KitCopy, Machine, Originals, Programs};
+use slowhound_runner::machine::{KitCopy, Machine, Originals, Programs};
 
-use super::{Lab, SETTINGS_FILE};
+use super::Lab;
+use super::values::SETTINGS_FILE;
 
 /// Not on every user's PATH.
 const SYSTEM_DIRECTORIES: [&str; 2] = ["/usr/sbin", "/sbin"];
@@ -98,11 +100,11 @@ fn matching(pattern: &str) -> Vec<PathBuf> {
 impl Lab {
     pub fn programs_for(&self, procedure: &Procedure, machine: &Machine) -> Result<Vec<KitCopy>> {
         // A `command` machine has its own programs.
-        let is_ours = |name: &str| !matches!(machine.kind, Kind::Command(_)) || name == AGENT_NAME;
+        let is_ours = |name: &str| machine.hardware.access != Access::Scripts || name == AGENT_NAME;
         let copy = |kit| {
             let program = self.program(kit)?;
-            match (&program.unrunnable_script, &machine.kind) {
-                (Some(script), Kind::Qemu(_) | Kind::Ssh(_)) => {
+            match (&program.unrunnable_script, machine.boots_the_agent()) {
+                (Some(script), true) => {
                     let error = Error::lab(format!(
                         "{} is a script, and a guest lacks its interpreter",
                         script.display()

@@ -4,42 +4,93 @@ use std::path::{Path, PathBuf};
 
 use lettre::message::Mailbox;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use slowhound_model::error::Result;
 use slowhound_model::message::IN_ARCHIVE_PATH;
+use slowhound_model::readers;
 use slowhound_model::text::pattern;
-use slowhound_model::text::units::{self, Parsed};
-use slowhound_model::yaml::{Fields, Node};
-use slowhound_os::file::path_from;
+use slowhound_model::text::units::Parsed;
+use slowhound_model::yaml::{Count, Many, Maybe, Node, One, read};
+use slowhound_os::file::LabPath;
 use slowhound_os::http::is_loopback;
 use url::Url;
 
-use super::keys;
-use super::serving::read_secret;
+use super::values::{Address, Secret, WebAddress};
 
-const DAILY_CAP: u64 = 50;
-
-#[derive(Default)]
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "`mail`")]
 pub struct MailSettings {
+    /// The sender, and the `Reported-by:` line. By default `slowhound@localhost`
+    #[serde(with = "Maybe::<Address>")]
     pub from: Option<Mailbox>,
-    /// Who runs the lab.
+    /// Who hears of the lab's own trouble, of commands that wait, and of a loss with no culprit; by
+    /// default the `mail_to` of the tree concerned. If it is set, mail about the lab is not
+    /// moderated
+    #[serde(with = "Many::<Address>")]
     pub owner: Vec<Mailbox>,
-    /// It has `?tls=required` if STARTTLS must be used, as it must beyond loopback.
+    /// `smtp://[USER[:PASSWORD]@]HOST[:PORT]` or `smtps://...`. STARTTLS is required except on
+    /// loopback, where `?tls=required` asks for it. `SSL_CERT_FILE` names other authorities
+    #[serde(with = "Maybe::<Server>")]
     pub smtp: Option<Url>,
-    /// The name to greet it with.
+    /// The name with which the lab greets that server: by default the host's full name, or else the
+    /// domain of `from`
+    #[serde(with = "Maybe::<Helo>")]
     pub helo: Option<String>,
-    /// Whether mail leaves without the owner's approval.
+    /// A file with one line, in place of a password in the URL
+    #[serde(rename = "smtp_password_file", with = "Maybe::<Secret>")]
+    smtp_password: Option<String>,
+    /// Each mail waits for `outbox approve`. Or `automatic`
+    #[serde(rename = "send", with = "One::<Sending>")]
+    #[schemars(extend("default" = "moderated"))]
     pub automatic: bool,
-    daily_cap: Option<u64>,
-    /// Patterns of addresses, in lower case.
+    /// Mails in 24 hours. More wait, except those that the owner approves or that are about the lab
+    #[serde(with = "One::<Count>")]
+    #[schemars(extend("default" = 50))]
+    pub daily_cap: u64,
+    /// Addresses that get only answers to their own mail. `*` stands for anything
+    #[serde(with = "Many::<AddressPattern>")]
     opt_out: Vec<String>,
-    /// The public-inbox that gets the lab's mail, without a slash at its end.
+    /// The public-inbox of a list that is in every public tree's `mail_to`. Their `Closes:` lines
+    /// point there, and else to `public_url`; with neither there is no link
+    #[serde(with = "Maybe::<WebAddress>")]
     pub archive: Option<String>,
-    /// A Maildir.
+    /// A Maildir of the lab's own, read every minute
+    #[serde(with = "Maybe::<LabPath>")]
     pub inbox: Option<PathBuf>,
-    /// Patterns of the addresses that may give commands, in lower case.
+    /// Who may give commands in [replies](mail.md#replies), beside `owner`
+    #[serde(with = "Many::<AddressPattern>")]
     allow: Vec<String>,
-    /// The name that the lab's mail server puts in `Authentication-Results`.
+    /// The mail server whose `Authentication-Results` are believed
     pub authserv_id: Option<String>,
+}
+
+readers! {
+    pub Mail: MailSettings as MailSettings = read_mail;
+    Server: Url = |node, _| {
+        let expected = "expected smtp://[USER:PASSWORD@]HOST[:PORT] or smtps://...";
+        smtp_url(node.text()?).ok_or_else(|| node.error(expected))
+    };
+    Helo: String = |node, _| node.parse(parse_helo);
+    Sending: bool = "moderated" => false, "automatic" => true;
+    /// In lower case.
+    AddressPattern: String = |node, _| node.parse(|text| {
+        let is_pattern = text.contains('@') && !text.starts_with('@') && !text.contains(['<', ' ', ',']);
+        is_pattern.then(|| text.to_lowercase()).ok_or("a bare address, or one such as \"*@example.org\"")
+    });
+}
+
+fn read_mail(node: &Node, lab: &Path) -> Result<MailSettings> {
+    let mut mail: MailSettings = read(node, lab)?;
+    if let Some(password) = mail.smtp_password.take() {
+        let password = utf8_percent_encode(&password, NON_ALPHANUMERIC).to_string();
+        let url = mail.smtp.as_mut().filter(|url| !url.username().is_empty());
+        url.and_then(|url| url.set_password(Some(&password)).ok()).ok_or_else(|| {
+            node.at("smtp_password_file").error("`smtp` must name the user: smtp://USER@HOST")
+        })?;
+    }
+    Ok(mail)
 }
 
 impl MailSettings {
@@ -49,53 +100,6 @@ impl MailSettings {
         let mut archive = Url::parse(self.archive.as_ref()?).ok()?;
         archive.set_password(None).and(archive.set_username("")).ok()?;
         Some(format!("{}/{id}/", archive.as_str().trim_end_matches('/')))
-    }
-
-    /// From the `mail` key of `parent`.
-    pub(super) fn read(parent: &Fields, lab: &Path) -> Result<Self> {
-        let Some(node) = parent.get("mail") else {
-            return Ok(Self::default());
-        };
-        let fields = keys::MAIL.fields_of(node)?;
-        let send =
-            |node: &Node| node.choice("way to send", &[("moderated", false), ("automatic", true)]);
-        let read_smtp = |node: &Node| {
-            let url = smtp_url(node.text()?);
-            url.ok_or_else(|| {
-                node.error("expected smtp://[USER:PASSWORD@]HOST[:PORT] or smtps://...")
-            })
-        };
-        let mut smtp = fields.optional("smtp", read_smtp)?;
-        if let Some(node) = fields.get("smtp_password_file") {
-            let password =
-                utf8_percent_encode(&read_secret(node, lab, 1)?, NON_ALPHANUMERIC).to_string();
-            let url = smtp.as_mut().filter(|url| !url.username().is_empty());
-            url.and_then(|url| url.set_password(Some(&password)).ok())
-                .ok_or_else(|| node.error("`smtp` must name the user: smtp://USER@HOST"))?;
-        }
-        let patterns = |name: &str| {
-            let read = |text: &str| {
-                let is_pattern =
-                    text.contains('@') && !text.starts_with('@') && !text.contains(['<', ' ', ',']);
-                is_pattern
-                    .then(|| text.to_lowercase())
-                    .ok_or("a bare address, or one such as \"*@example.org\"")
-            };
-            fields.list(name, |node| node.parse(read)).map(Option::unwrap_or_default)
-        };
-        Ok(Self {
-            from: fields.optional("from", |node| node.parse(parse_mailbox))?,
-            owner: fields.list("owner", |node| node.parse(parse_mailbox))?.unwrap_or_default(),
-            smtp,
-            helo: fields.optional("helo", |node| node.parse(parse_helo))?,
-            automatic: fields.optional("send", send)?.unwrap_or(false),
-            daily_cap: fields.optional("daily_cap", |node| node.parse(units::count))?,
-            opt_out: patterns("opt_out")?,
-            archive: fields.optional("archive", |node| node.parse(parse_web_address))?,
-            inbox: fields.optional("inbox", |node| Ok(path_from(lab, node.text()?)))?,
-            allow: patterns("allow")?,
-            authserv_id: fields.optional("authserv_id", Node::string)?,
-        })
     }
 
     /// Settings that are each in order, and together do nothing.
@@ -108,10 +112,6 @@ impl MailSettings {
             (self.automatic && self.smtp.is_none(), "no mail leaves without `mail.smtp`"),
         ];
         all.into_iter().filter(|it| it.0).map(|it| it.1).collect()
-    }
-
-    pub fn daily_cap(&self) -> u64 {
-        self.daily_cap.unwrap_or(DAILY_CAP)
     }
 
     pub fn has_opted_out(&self, address: &str) -> bool {
@@ -132,23 +132,6 @@ impl MailSettings {
             .chain(self.allow.iter().map(String::as_str))
             .any(|it| address.eq_ignore_ascii_case(it))
     }
-}
-
-/// Without a slash at its end.
-pub fn parse_web_address(text: &str) -> Parsed<String> {
-    let is_web = |url: &Url| {
-        matches!(url.scheme(), "http" | "https") && url.query().or(url.fragment()).is_none()
-    };
-    let url = Url::parse(text)
-        .ok()
-        .filter(is_web)
-        .ok_or("an address such as https://perf.example.org")?;
-    Ok(url.as_str().trim_end_matches('/').to_owned())
-}
-
-pub fn parse_mailbox(text: &str) -> Parsed<Mailbox> {
-    let mailbox = text.parse().ok().filter(|_| !text.contains(char::is_control));
-    mailbox.ok_or("one address, such as Name <name@example.org>")
 }
 
 fn parse_helo(text: &str) -> Parsed<String> {

@@ -5,8 +5,8 @@ mod database;
 mod host;
 mod images;
 mod jobs;
-mod keys;
 mod kits;
+mod listen;
 mod mail_settings;
 mod memo;
 mod objects;
@@ -15,10 +15,10 @@ mod reload;
 pub mod replica;
 mod schedule;
 mod search_path;
-mod serving;
 mod settings;
 mod submissions;
 mod tree;
+mod values;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -27,29 +27,24 @@ use std::{env, fs};
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::job::Job;
 use slowhound_model::suite::Catalog;
-use slowhound_model::text;
-use slowhound_model::yaml::{self, Source};
-use slowhound_os::{file, process};
+use slowhound_model::{text, yaml};
+use slowhound_os::process;
 use slowhound_runner::build::BuildSettings;
 use slowhound_runner::machine::Machine;
 
 pub use backup::Backup;
-pub use keys::SETTINGS_KEYS;
 pub use kits::case_digest;
-pub use mail_settings::{MailSettings, parse_mailbox, parse_web_address};
+pub use listen::Listen;
+pub use mail_settings::MailSettings;
 pub use reload::Reloader;
 pub use search_path::{JOBS, MACHINES, SUITES, is_name};
-pub use serving::{Listen, Serving};
-pub use settings::Settings;
+pub use settings::{Settings, parse_disk_limit};
 pub use submissions::List;
 pub use tree::{Summaries, Tree};
+pub use values::{DATABASE_FILE, DEFAULT_MACHINE, SETTINGS_FILE, parse_mailbox, parse_web_address};
 
 use memo::Memo;
-
-pub const SETTINGS_FILE: &str = "slowhound.yaml";
-/// Unless the settings name another.
-pub const DATABASE_FILE: &str = "state/slowhound.db";
-pub const DEFAULT_MACHINE: &str = "qemu-counted";
+use search_path::read_source;
 
 /// A file that it has read once stays as it was, so a lab that has passed [`Lab::check`] outlasts
 /// a bad edit.
@@ -178,12 +173,4 @@ impl Lab {
         }
         Ok(settings.overridden_by(&machine.build))
     }
-}
-
-fn read_source(path: &Path) -> Result<Source> {
-    let name = path.display().to_string();
-    let text = text::decode(&file::read(path, file::MAX_WRITTEN_BYTES)?).map_err(|line| {
-        Error::input(format!("{name}:{line}: this is not UTF-8")).hint("save the file as UTF-8")
-    })?;
-    Ok(Source { name, text })
 }

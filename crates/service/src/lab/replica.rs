@@ -8,8 +8,8 @@ use slowhound_model::bundle::{Blueprint, Bundle, Guest};
 use slowhound_model::error::{Context, Result};
 use slowhound_os::process::remove_whole;
 
-use super::SETTINGS_FILE;
 use super::search_path::is_name;
+use super::values::SETTINGS_FILE;
 
 pub const GUEST: &str = "like-the-labs";
 

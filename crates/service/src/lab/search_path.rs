@@ -5,10 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use slowhound_model::error::{Error, Result};
-use slowhound_model::text;
+use slowhound_model::text::{self, decode};
 use slowhound_model::yaml::{Node, Source};
-
-use super::read_source;
+use slowhound_os::file;
 
 pub struct SearchPath {
     what: &'static str,
@@ -105,9 +104,15 @@ impl SearchPath {
         Some(Source { name: format!("(shipped) {name}.yaml"), text: (*text).to_owned() })
     }
 
-    /// A name in the settings, which must be on this shelf.
+    /// A name in the settings, which must be one of these.
     pub(super) fn name_at(&self, node: &Node, lab: &Path) -> Result<String> {
         let (name, names) = (node.string()?, self.names(lab));
         if names.contains(&name) { Ok(name) } else { Err(node.unknown(self.what, &name, names)) }
     }
+}
+
+pub(super) fn read_source(path: &Path) -> Result<Source> {
+    let name = path.display().to_string();
+    let text = decode(&file::read(path, file::MAX_WRITTEN_BYTES)?);
+    Ok(Source { name, text })
 }

@@ -4,69 +4,180 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use schemars::JsonSchema;
+use serde::Deserialize;
 use slowhound_model::error::Result;
+use slowhound_model::readers;
 use slowhound_model::request::Limits;
 use slowhound_model::setup::TOOLS;
-use slowhound_model::text::units;
-use slowhound_model::yaml::{Fields, Node};
+use slowhound_model::text::units::{self, Parsed};
+use slowhound_model::yaml::{Count, Fields, LongTime, Many, Maybe, Node, One, Percent, read};
 use slowhound_os::file::path_from;
-use slowhound_runner::build::BuildSettings;
+use slowhound_runner::build::{Build, BuildSettings};
 use slowhound_store::Database;
 use slowhound_store::objects::Location;
 use url::Url;
 
-use super::mail_settings::{MailSettings, parse_web_address};
+use super::listen::Listen;
+use super::mail_settings::{Mail, MailSettings};
+use super::objects::Objects;
 use super::pools::Pools;
 use super::search_path::{MACHINES, SUITES};
-use super::serving::Serving;
-use super::submissions::SubmissionSettings;
-use super::tree::Tree;
-use super::{keys, objects};
+use super::submissions::{SubmissionSettings, Submissions};
+use super::tree::{Tree, Watched};
+use super::values::{DATABASE_FILE, WebAddress, read_secret, refuse_twice};
 
+const SHORTEST_SECRET: usize = 16;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "Top level")]
 pub struct Settings {
-    pub database: Database,
-    /// None if there is only this host's `state/`.
-    pub objects: Option<Location>,
-    pub pools: Pools,
-    /// How long a host may be silent before another takes its work over.
-    pub lease: Duration,
-    pub limits: Limits,
-    pub build: BuildSettings,
-    /// How many kernels are built at once.
-    pub builders: usize,
-    /// By suite: its program, or the directory of its programs.
-    pub programs: BTreeMap<String, PathBuf>,
+    /// The git remotes that are [watched](serving.md)
+    #[serde(with = "Many::<Watched>")]
     pub trees: Vec<Tree>,
-    pub mail: MailSettings,
-    pub serving: Serving,
-    pub submissions: SubmissionSettings,
-    /// Without a slash at its end.
+    /// `postgres://...` or `sqlite:PATH`. PostgreSQL needs its `hstore` and `pgcrypto` extensions
+    /// available
+    #[serde(with = "One::<DatabaseUrl>")]
+    #[schemars(extend("default" = format!("sqlite:{DATABASE_FILE}")))]
+    pub database: Database,
+    /// The directory or S3 bucket through which [hosts](hosts.md#the-object-store) share files
+    #[serde(with = "Maybe::<Objects>")]
+    pub objects: Option<Location>,
+    /// How long a host may be silent before another takes its work
+    #[serde(with = "One::<Term>")]
+    #[schemars(extend("default" = "60s"))]
+    pub lease: Duration,
+    /// By name, lists of [identical machines](hosts.md#pools)
+    #[serde(with = "One::<PoolList>")]
+    pub pools: Pools,
+    /// A smaller change is never reported
+    #[serde(rename = "min_effect", with = "One::<Percent>")]
+    #[schemars(extend("default" = "1%"))]
+    pub min_effect_pct: f64,
+    /// The budget of one comparison, both sides counted. A search may take ten times that, and one
+    /// check three times
+    #[serde(with = "One::<Boots>")]
+    #[schemars(extend("default" = 60))]
+    pub max_boots: usize,
+    /// How kernels are [built](builds.md)
+    #[serde(with = "One::<Build>")]
+    pub build: BuildSettings,
+    /// How many kernels are built at once. More pay off with several identical machines or
+    /// branches. Each builder has its own checkout, and a branch keeps to one
+    #[serde(with = "One::<Builders>")]
+    #[schemars(extend("default" = 1))]
+    pub builders: usize,
+    /// By suite: its program, or the directory of its programs, if that is not on `PATH`. `tools`
+    /// is for mkfs, mdadm and mkswap
+    #[serde(with = "One::<Programs>")]
+    pub programs: BTreeMap<String, PathBuf>,
+    /// The first look at a [pushed head](serving.md#screening)
+    #[serde(with = "One::<ScreeningKeys>")]
+    pub screening: Screening,
+    /// The checks of [the machines' health](operating.md#machines-health)
+    #[serde(with = "One::<HealthKeys>")]
+    pub health: HealthChecks,
+    /// For [`state/`](operating.md#the-disk)
+    #[serde(with = "One::<DiskLimit>")]
+    #[schemars(extend("default" = "100G"))]
+    pub disk_limit: u64,
+    /// Where [the pages](pages.md) and the API are, or `none`. By default `127.0.0.1:8080`
+    #[serde(with = "One::<ListenAt>")]
+    pub listen: Listen,
+    /// Whether [a proxy](pages.md#behind-a-proxy) stands before them, whose `X-Forwarded-For` then
+    /// counts for the rate
+    #[serde(rename = "proxied")]
+    #[schemars(extend("default" = false))]
+    pub is_proxied: bool,
+    /// The [limit](limits.md) for one address
+    #[serde(with = "One::<Count>")]
+    #[schemars(extend("default" = 1200))]
+    pub requests_per_minute: u64,
+    /// A file with one line of at least 16 characters, for [the webhook](operating.md#http)
+    #[serde(rename = "webhook_secret_file", with = "Maybe::<WebhookSecret>")]
+    pub webhook_secret: Option<String>,
+    /// Where others reach `listen`. Reports link to their [page](pages.md) there, unless the tree
+    /// is private and the mail leaves the lab
+    #[serde(with = "Maybe::<WebAddress>")]
     pub public_url: Option<String>,
+    /// How [mail](mail.md) leaves and arrives
+    #[serde(with = "One::<Mail>")]
+    pub mail: MailSettings,
+    /// What [submitted code](untrusted.md) may do
+    #[serde(with = "One::<Submissions>")]
+    pub submissions: SubmissionSettings,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "`screening`")]
+pub struct Screening {
+    /// What one screening boot may take
+    #[serde(with = "One::<LongTime>")]
+    #[schemars(extend("default" = "30m"))]
+    pub time: Duration,
+    /// The longest `runtime` of a case in it
+    #[serde(with = "One::<LongTime>")]
+    #[schemars(extend("default" = "30s"))]
+    pub runtime: Duration,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "`health`")]
+pub struct HealthChecks {
+    /// How often the reference kernel runs
+    #[serde(with = "One::<LongTime>")]
+    #[schemars(extend("default" = "1d"))]
+    pub every: Duration,
+    /// How far it may move
+    #[serde(rename = "tolerance", with = "One::<Percent>")]
+    #[schemars(extend("default" = "3%"))]
+    pub tolerance_pct: f64,
+}
+
+readers! {
+    DatabaseUrl: Database = read_database;
+    Term: Duration = |node, _| node.parse(|text| {
+        let is_sound = |term: &Duration| (6..=3600).contains(&term.as_secs());
+        units::duration(text).ok().filter(is_sound).ok_or("a time from 6s to 1h")
+    });
+    PoolList: Pools as serde_json::Value = |node, lab| Pools::read(node, &MACHINES.names(lab));
+    Boots: usize = |node, _| node.parse(Limits::parse_max_boots);
+    Builders: usize = |node, _| node.parse(|text| {
+        text.parse().ok().filter(|it| (1..=64).contains(it)).ok_or("a number of builders from 1 to 64")
+    });
+    Programs: BTreeMap<String, PathBuf> as serde_json::Value = read_programs;
+    ScreeningKeys: Screening as Screening = read;
+    HealthKeys: HealthChecks as HealthChecks = read;
+    DiskLimit: u64 = |node, _| node.parse(parse_disk_limit);
+    ListenAt: Listen = |node, _| if node.is_null() { Ok(Listen::Usual) } else { node.parse(Listen::parse) };
+    WebhookSecret: String = |node, lab| read_secret(node, lab, SHORTEST_SECRET);
+}
+
+/// A bare number would be bytes, which nobody means.
+pub fn parse_disk_limit(text: &str) -> Parsed<u64> {
+    let has_unit = text.trim_end().ends_with(char::is_alphabetic);
+    units::size(text).ok().filter(|_| has_unit).ok_or("a size with its unit, such as 100G")
 }
 
 impl Settings {
-    pub fn page_of(&self, finding: i64) -> Option<String> {
-        self.public_url.as_ref().map(|url| format!("{url}/findings/{finding}"))
-    }
-
     pub(super) fn read(document: &Node, lab: &Path) -> Result<Self> {
-        let fields = keys::TOP.fields_of(document)?;
-        let public_url = fields.optional("public_url", |node| node.parse(parse_web_address))?;
-
+        let (mut settings, list) = (read::<Self>(document, lab)?, document.at("trees"));
+        let Self { trees, pools, .. } = &mut settings;
+        refuse_twice("tree", trees.iter().map(|it| &it.name), list)?;
         let machines = MACHINES.names(lab);
-        let pools =
-            fields.optional("pools", |node| Pools::read(node, &machines))?.unwrap_or_default();
-        let mut trees: Vec<Tree> = Vec::new();
-        for node in fields.get("trees").map_or(&[][..], Node::items) {
-            let tree = Tree::read(node, lab, &machines, &pools)?;
-            if trees.iter().any(|earlier| earlier.name == tree.name) {
-                return Err(node.error(format!("there is already a tree named `{}`", tree.name)));
+        for (tree, node) in trees.iter_mut().zip(list.items()) {
+            let named = node.get("machines").into_iter().flat_map(Node::items);
+            for (name, node) in tree.machines.iter_mut().zip(named) {
+                // A pool's first machine does its screening.
+                let known = pools.named(name).and_then(<[String]>::first).or(machines.get(name));
+                *name = known.cloned().ok_or_else(|| node.unknown("machine", name, &machines))?;
             }
-            trees.push(tree);
         }
-        for (tree, node) in trees.iter().zip(fields.get("trees").map_or(&[][..], Node::items)) {
-            let other = tree.base.as_ref().and_then(|base| base.split_once(':'));
-            if let Some((name, branch)) = other
+        for (tree, node) in trees.iter().zip(list.items()) {
+            if let Some((name, branch)) = tree.base.as_ref().and_then(|base| base.split_once(':'))
                 && !trees.iter().any(|it| it.name == name && it.watches(branch))
             {
                 return Err(
@@ -74,40 +185,16 @@ impl Settings {
                 );
             }
         }
-        let database = fields.optional("database", |node| read_database(node, lab))?;
-        let min_effect = fields.optional("min_effect", |node| node.parse(units::percent))?;
-        let max_boots = fields.optional("max_boots", |node| node.parse(Limits::parse_max_boots))?;
-        Ok(Self {
-            database: database.unwrap_or_else(|| Database::Sqlite(lab.join(super::DATABASE_FILE))),
-            objects: fields.optional("objects", |node| objects::read(node, lab))?,
-            pools,
-            lease: fields.optional("lease", read_lease)?.unwrap_or(Duration::from_secs(60)),
-            limits: Limits {
-                min_effect_pct: min_effect.unwrap_or(1.0),
-                max_boots: max_boots.unwrap_or(60),
-            },
-            build: BuildSettings::read(&fields, lab)?,
-            builders: fields.optional("builders", read_builders)?.unwrap_or(1),
-            programs: fields
-                .optional("programs", |node| read_programs(node, lab))?
-                .unwrap_or_default(),
-            trees,
-            mail: MailSettings::read(&fields, lab)?,
-            serving: Serving::read(&fields, lab)?,
-            submissions: SubmissionSettings::read(&fields, lab)?,
-            public_url,
-        })
+        Ok(settings)
     }
-}
 
-fn read_builders(node: &Node) -> Result<usize> {
-    let within = |text: &str| text.trim().parse().ok().filter(|number| (1..=64).contains(number));
-    node.parse(|text| within(text).ok_or("a number of builders from 1 to 64"))
-}
+    pub fn limits(&self) -> Limits {
+        Limits { min_effect_pct: self.min_effect_pct, max_boots: self.max_boots }
+    }
 
-fn read_lease(node: &Node) -> Result<Duration> {
-    let is_sound = |term: &Duration| (6..=3600).contains(&term.as_secs());
-    node.parse(|text| units::duration(text).ok().filter(is_sound).ok_or("a time from 6s to 1h"))
+    pub fn page_of(&self, finding: i64) -> Option<String> {
+        self.public_url.as_ref().map(|url| format!("{url}/findings/{finding}"))
+    }
 }
 
 fn read_database(node: &Node, lab: &Path) -> Result<Database> {

@@ -3,98 +3,98 @@
 use std::path::{Path, PathBuf};
 
 use lettre::message::Mailbox;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use slowhound_model::error::{Error, Result};
+use slowhound_model::readers;
 use slowhound_model::text::{self, pattern};
-use slowhound_model::yaml::{Fields, Node};
-use slowhound_os::file::path_from;
+use slowhound_model::yaml::{Many, Node, One, Text, read};
+use slowhound_os::file::LabPath;
 use url::Url;
 
-use super::mail_settings::{parse_mailbox, parse_web_address};
-use super::search_path::{JOBS, MACHINES};
-use super::tree::read_name;
-use super::{DEFAULT_MACHINE, keys};
+use super::values::{
+    Address, DEFAULT_MACHINE, JobName, MachineName, Name, WebAddress, refuse_twice,
+};
 
 /// Over ssh, git would show the lab's own keys.
 const SCHEMES: [&str; 3] = ["https", "http", "git"];
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "`submissions`")]
 pub struct SubmissionSettings {
-    /// A scheme with a host and a port, which must be equal, and a pattern for the path.
+    /// Where branches may be fetched from: `https`, `http` or `git`, with `*` only in the path. Git
+    /// follows no redirect there, and uses no credential helper
+    #[serde(with = "Many::<UrlPattern>")]
     allow_urls: Vec<(String, String)>,
+    /// For a submission that names none
+    #[serde(with = "Many::<JobName>")]
+    #[schemars(extend("default" = ["smoke"]))]
     pub jobs: Vec<String>,
+    /// For a submission that names none
+    #[serde(with = "Many::<MachineName>")]
+    #[schemars(extend("default" = [DEFAULT_MACHINE]))]
     pub machines: Vec<String>,
-    /// What a sandboxed build may read beside the system's programs.
+    /// What any build in [the sandbox](builds.md#the-sandbox) may read beside the system and its
+    /// toolchain
+    #[serde(with = "Many::<LabPath>")]
     pub sandbox_paths: Vec<PathBuf>,
+    /// The [mailing lists](untrusted.md#lists) whose patches are tested
+    #[serde(with = "Many::<Followed>")]
     pub lists: Vec<List>,
 }
 
-/// A mailing list on a public-inbox server.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "Each of `submissions.lists`")]
 pub struct List {
+    /// Required: the name that pages and mail show
+    #[serde(with = "One::<Name>")]
     pub name: String,
+    /// Required: the address of its public-inbox
+    #[serde(with = "One::<WebAddress>")]
     pub url: String,
-    /// Only a series that changes a path with one of these starts is tested. None: all are.
+    /// If there are any, only a series that changes a path with one of these starts is tested
+    #[serde(with = "Many::<Text>")]
     pub paths: Vec<String>,
+    /// What its series are tested with, by default the jobs of `submissions`
+    #[serde(with = "Many::<JobName>")]
     pub jobs: Vec<String>,
+    /// Where they are tested, by default on the machines of `submissions`
+    #[serde(with = "Many::<MachineName>")]
     pub machines: Vec<String>,
+    /// Who gets the answers
+    #[serde(with = "Many::<Address>")]
     pub mail_to: Vec<Mailbox>,
+    /// Whether a series' author gets them too
+    #[schemars(extend("default" = false))]
     pub mail_authors: bool,
 }
 
-impl SubmissionSettings {
-    pub(super) fn read(parent: &Fields, lab: &Path) -> Result<Self> {
-        let mut settings = Self {
-            allow_urls: Vec::new(),
-            jobs: vec!["smoke".to_owned()],
-            machines: vec![DEFAULT_MACHINE.to_owned()],
-            sandbox_paths: Vec::new(),
-            lists: Vec::new(),
-        };
-        let Some(node) = parent.get("submissions") else {
-            return Ok(settings);
-        };
-        let fields = keys::SUBMISSIONS.fields_of(node)?;
-        let read_allowed = |text: &str| {
-            let parts = parts_of(text).filter(|(server, _)| !server.contains('*'));
-            parts.ok_or("an https, http or git URL with `*` only in its path, such as https://git.kernel.org/*")
-        };
-        settings.allow_urls =
-            fields.list("allow_urls", |node| node.parse(read_allowed))?.unwrap_or_default();
-        (settings.jobs, settings.machines) = settings.jobs_and_machines(&fields, lab)?;
-        settings.sandbox_paths = fields
-            .list("sandbox_paths", |node| Ok(path_from(lab, node.text()?)))?
-            .unwrap_or_default();
-        for node in fields.get("lists").map_or(&[][..], Node::items) {
-            let list = settings.read_list(node, lab)?;
-            if settings.lists.iter().any(|earlier| earlier.name == list.name) {
-                return Err(node.error(format!("there is already a list named `{}`", list.name)));
+readers! {
+    pub Submissions: SubmissionSettings as SubmissionSettings = read_submissions;
+    Followed: List as List = read;
+    /// A scheme with a host and a port, which must be equal, and a pattern for the path.
+    UrlPattern: (String, String) = |node, _| node.parse(|text| {
+        let parts = parts_of(text).filter(|(server, _)| !server.contains('*'));
+        parts.ok_or("an https, http or git URL with `*` only in its path, such as https://git.kernel.org/*")
+    });
+}
+
+fn read_submissions(node: &Node, lab: &Path) -> Result<SubmissionSettings> {
+    let mut all: SubmissionSettings = read(node, lab)?;
+    refuse_twice("list", all.lists.iter().map(|it| &it.name), node.at("lists"))?;
+    for list in &mut all.lists {
+        for (own, usual) in [(&mut list.jobs, &all.jobs), (&mut list.machines, &all.machines)] {
+            if own.is_empty() {
+                own.clone_from(usual);
             }
-            settings.lists.push(list);
         }
-        Ok(settings)
     }
+    Ok(all)
+}
 
-    fn jobs_and_machines(&self, fields: &Fields, lab: &Path) -> Result<(Vec<String>, Vec<String>)> {
-        let jobs = fields.list("jobs", |node| JOBS.name_at(node, lab))?;
-        let machines = fields.list("machines", |node| MACHINES.name_at(node, lab))?;
-        Ok((
-            jobs.unwrap_or_else(|| self.jobs.clone()),
-            machines.unwrap_or_else(|| self.machines.clone()),
-        ))
-    }
-
-    fn read_list(&self, node: &Node, lab: &Path) -> Result<List> {
-        let fields = keys::LIST.fields_of(node)?;
-        let (jobs, machines) = self.jobs_and_machines(&fields, lab)?;
-        Ok(List {
-            name: read_name(&fields)?,
-            url: fields.required("url")?.parse(parse_web_address)?,
-            paths: fields.list("paths", Node::string)?.unwrap_or_default(),
-            jobs,
-            machines,
-            mail_to: fields.list("mail_to", |node| node.parse(parse_mailbox))?.unwrap_or_default(),
-            mail_authors: fields.flag("mail_authors")?.unwrap_or(false),
-        })
-    }
-
+impl SubmissionSettings {
     /// The URL as it was checked, which is the one to give git.
     pub fn allowed_url(&self, written: &str) -> Result<String> {
         let shown = text::short_line(&text::without_password(written), 200);
@@ -131,10 +131,9 @@ mod tests {
 
     #[test]
     fn a_url_is_fetched_only_if_its_server_and_its_path_are_allowed() {
-        let text = "submissions: {allow_urls: ['https://git.example.org/pub/*']}".to_owned();
+        let text = "allow_urls: ['https://git.example.org/pub/*']".to_owned();
         let document = yaml::single_document(Source { name: "f".into(), text }).unwrap();
-        let fields = Fields::of(&document, &["submissions"]).unwrap();
-        let settings = SubmissionSettings::read(&fields, Path::new("/lab")).unwrap();
+        let settings = read_submissions(&document, Path::new("/lab")).unwrap();
         let allowed = settings.allowed_url("https://GIT.example.org:443/pub/a.git");
         assert_eq!(allowed.unwrap(), "https://git.example.org/pub/a.git");
         for url in [

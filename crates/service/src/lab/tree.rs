@@ -1,52 +1,102 @@
 //! A watched tree's settings.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
 use lettre::message::Mailbox;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use slowhound_model::error::Result;
-use slowhound_model::text::{pattern, units};
-use slowhound_model::yaml::{Fields, Node};
+use slowhound_model::readers;
+use slowhound_model::text::pattern;
+use slowhound_model::yaml::{LongTime, Many, Maybe, MaybeMany, Node, One, Text, read};
 use slowhound_os::file::path_from;
-use slowhound_runner::build::BuildSettings;
+use slowhound_runner::build::{Build, BuildSettings};
 
-use super::mail_settings::parse_mailbox;
-use super::pools::Pools;
 use super::schedule::Schedule;
-use super::search_path::{self, JOBS};
-use super::{DEFAULT_MACHINE, keys};
+use super::values::{Address, DEFAULT_MACHINE, JobName, Name};
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "Each of `trees`")]
 pub struct Tree {
+    /// Required: the name that pages and mail show
+    #[serde(with = "One::<Name>")]
     pub name: String,
+    /// Required: a path, or anything that git can fetch without a prompt
+    #[serde(with = "One::<GitUrl>")]
     pub url: String,
-    /// Its release tags serve every tree.
-    pub upstream: bool,
-    /// Names, in which `*` stands for anything.
+    /// `*` stands for anything
+    #[serde(with = "Many::<Pattern>")]
+    #[schemars(extend("default" = ["master"]))]
     pub branches: Vec<String>,
+    /// These are not fetched
+    #[serde(with = "Many::<Pattern>")]
     deny_branches: Vec<String>,
-    /// A branch whose head was committed longer ago is left alone.
+    /// A head that was committed longer ago, such as `30d`, is not tested
+    #[serde(with = "Maybe::<LongTime>")]
     pub max_age: Option<Duration>,
-    /// What to compare heads with, in place of their newest release: a tag, or `TREE:BRANCH`.
+    /// Its release tags serve all trees, and a culprit in it counts as merged
+    #[schemars(extend("default" = false))]
+    pub upstream: bool,
+    /// A tag or `TREE:BRANCH` to [compare heads with](serving.md#the-base), in place of their
+    /// newest release
+    #[serde(with = "Maybe::<BaseName>")]
     pub base: Option<String>,
-    /// Whether each new release tag is measured against the release before it.
+    /// Whether new [releases](serving.md#releases) are measured
+    #[schemars(extend("default" = true))]
     pub releases: bool,
-    /// Machine time in a day.
+    /// Machine time in 24 hours, such as `8h`
+    #[serde(with = "Maybe::<LongTime>")]
     pub budget: Option<Duration>,
+    /// When it is polled: five crontab fields, in UTC. By default every 15 minutes
+    #[serde(with = "One::<Crontab>")]
     pub schedule: Schedule,
+    /// Every job runs on every machine
+    #[serde(with = "Many::<JobName>")]
+    #[schemars(extend("default" = ["smoke"]))]
     pub jobs: Vec<String>,
+    /// Machines or [pools](hosts.md#pools)
+    #[serde(with = "Many::<Text>")]
+    #[schemars(extend("default" = [DEFAULT_MACHINE]))]
     pub machines: Vec<String>,
+    /// Overrides the lab's build settings, key by key
+    #[serde(with = "One::<Build>")]
     pub build: BuildSettings,
+    /// The addresses that get reports
+    #[serde(with = "Many::<Address>")]
     pub mail_to: Vec<Mailbox>,
-    /// Also the author, those who signed the commit, and the maintainers.
+    /// Whether reports also go to [the author and the maintainers](mail.md#who-gets-a-report)
+    #[schemars(extend("default" = false))]
     pub mail_authors: bool,
-    /// Whether a head in which nothing was found gets a mail too.
+    /// Whether a head in which nothing new was found gets a mail too
+    #[schemars(extend("default" = false))]
     pub mail_tested: bool,
-    pub mail_summary: Summaries,
-    pub summary_to: Vec<Mailbox>,
-    pub regzbot: bool,
-    /// Anybody may see its findings, and mailing lists may be told of them.
+    /// The new tags whose [summary](summaries.md#by-mail) is mailed: `releases`, `candidates` too,
+    /// or `never`. By default `releases`, if those are measured
+    #[serde(with = "Maybe::<Tags>")]
+    mail_summary: Option<Summaries>,
+    /// The addresses that get summaries, by default `mail_to`
+    #[serde(with = "MaybeMany::<Address>")]
+    summary_to: Option<Vec<Mailbox>>,
+    /// Or `public`: anybody may read [its pages](pages.md#who-sees-what), and mailing lists are
+    /// told
+    #[serde(rename = "visibility", with = "One::<Visibility>")]
+    #[schemars(extend("default" = "private"))]
     pub is_public: bool,
+    /// Whether its mail carries [regzbot's commands](mail.md#the-outbox)
+    #[schemars(extend("default" = false))]
+    pub regzbot: bool,
+}
+
+readers! {
+    pub Watched: Tree as Tree = read;
+    GitUrl: String = read_url;
+    Pattern: String = |node, _| read_pattern(node);
+    BaseName: String = |node, _| read_base(node);
+    Crontab: Schedule = |node, _| if node.is_null() { Ok(Schedule::default()) } else { node.parse(Schedule::parse) };
+    Tags: Summaries = "releases" => Summaries::Releases, "candidates" => Summaries::Candidates, "never" => Summaries::Never;
+    Visibility: bool = "private" => false, "public" => true;
 }
 
 /// The new tags whose summaries are mailed.
@@ -59,81 +109,19 @@ pub enum Summaries {
 }
 
 impl Tree {
-    pub(super) fn read(
-        node: &Node,
-        lab: &Path,
-        machines: &BTreeSet<String>,
-        pools: &Pools,
-    ) -> Result<Self> {
-        let fields = keys::TREE.fields_of(node)?;
-        let or_only = |list: Option<Vec<String>>, default: &str| {
-            list.unwrap_or_else(|| vec![default.to_owned()])
-        };
-        let is_public = fields.optional("visibility", |node| {
-            node.choice("visibility", &[("private", false), ("public", true)])
-        })?;
-        let schedule = fields.optional("schedule", |node| node.parse(Schedule::parse))?;
-        let releases = fields.flag("releases")?.unwrap_or(true);
-        let mail_summary = fields.optional("mail_summary", |node| {
-            let choices = [
-                ("releases", Summaries::Releases),
-                ("candidates", Summaries::Candidates),
-                ("never", Summaries::Never),
-            ];
-            node.choice("mail_summary", &choices)
-        })?;
-        let addresses = |name: &str| fields.list(name, |node| node.parse(parse_mailbox));
-        let mail_to = addresses("mail_to")?.unwrap_or_default();
-        Ok(Self {
-            name: read_name(&fields)?,
-            url: read_url(fields.required("url")?, lab)?,
-            upstream: fields.flag("upstream")?.unwrap_or(false),
-            branches: or_only(fields.list("branches", read_pattern)?, "master"),
-            deny_branches: fields.list("deny_branches", read_pattern)?.unwrap_or_default(),
-            max_age: fields.optional("max_age", |node| node.parse(units::long_duration))?,
-            base: fields.optional("base", read_base)?,
-            releases,
-            budget: fields.optional("budget", |node| node.parse(units::long_duration))?,
-            schedule: schedule.unwrap_or_default(),
-            jobs: or_only(fields.list("jobs", |node| JOBS.name_at(node, lab))?, "smoke"),
-            machines: or_only(
-                fields.list("machines", |node| read_machine(node, machines, pools))?,
-                DEFAULT_MACHINE,
-            ),
-            build: BuildSettings::read(&fields, lab)?,
-            mail_summary: mail_summary.unwrap_or(if releases {
-                Summaries::Releases
-            } else {
-                Summaries::Never
-            }),
-            summary_to: addresses("summary_to")?.unwrap_or_else(|| mail_to.clone()),
-            mail_to,
-            mail_authors: fields.flag("mail_authors")?.unwrap_or(false),
-            mail_tested: fields.flag("mail_tested")?.unwrap_or(false),
-            regzbot: fields.flag("regzbot")?.unwrap_or(false),
-            is_public: is_public.unwrap_or(false),
-        })
+    pub fn mail_summary(&self) -> Summaries {
+        let usual = if self.releases { Summaries::Releases } else { Summaries::Never };
+        self.mail_summary.unwrap_or(usual)
+    }
+
+    pub fn summary_to(&self) -> &[Mailbox] {
+        self.summary_to.as_ref().unwrap_or(&self.mail_to)
     }
 
     pub fn watches(&self, branch: &str) -> bool {
         pattern::any_matches(&self.branches, branch)
             && !pattern::any_matches(&self.deny_branches, branch)
     }
-}
-
-pub(super) fn read_name(fields: &Fields) -> Result<String> {
-    fields.required("name")?.parse(|text| {
-        search_path::is_name(text)
-            .then(|| text.to_owned())
-            .ok_or("a name of letters, digits and ._-")
-    })
-}
-
-/// A pool's first machine does its screening.
-fn read_machine(node: &Node, machines: &BTreeSet<String>, pools: &Pools) -> Result<String> {
-    let name = node.string()?;
-    let known = pools.named(&name).and_then(<[String]>::first).or(machines.get(&name));
-    known.cloned().ok_or_else(|| node.unknown("machine", &name, machines))
 }
 
 /// No branch has these in its name, so they can only be meant as wildcards.

@@ -43,7 +43,7 @@ async fn write(mailer: Mailer<'_>, notification: &Notification<'_>) -> Result<()
             }
         }
         Notification::Summary { tree, topic, letter } => {
-            tell_these(mailer, &tree.summary_to, topic, letter.clone()).await
+            tell_these(mailer, tree.summary_to(), topic, letter.clone()).await
         }
         Notification::Notice { topic, notice, is_for_owner } => {
             let letter = Letter::of_notice(notice);

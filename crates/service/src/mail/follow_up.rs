@@ -150,7 +150,7 @@ async fn tell_news(
     let has_had = |news: News| {
         written.iter().any(|it| it.key == topic_of(news).key && it.state != MailState::Dropped)
     };
-    let has_regzbot = first.mail.message.contains("\n#regzbot introduced");
+    let has_regzbot = matches!(first.mail.purpose, Purpose::Report { has_regzbot: true, .. });
     let news = stored.news(lifecycle, knows_of_merge, has_had);
     let Some(news) = news.filter(|it| has_regzbot || !matches!(it, News::Closed(_))) else {
         return Ok(());
@@ -181,11 +181,11 @@ async fn tell_news(
 
 /// For a duplicate: where regzbot has the finding that it repeats.
 async fn report_of_original(mailer: Mailer<'_>, lifecycle: &Lifecycle) -> Result<Option<String>> {
-    let Some(id) = lifecycle.duplicate_of() else { return Ok(None) };
+    let Some(id) = lifecycle.duplicate_of else { return Ok(None) };
     let is_tracked = |it: &StoredMail| {
         let tree = it.tree.as_ref().and_then(|name| mailer.lab.tree(name).ok());
         it.delivery.sent_at.is_some()
-            && it.mail.message.contains("\n#regzbot introduced")
+            && matches!(it.mail.purpose, Purpose::Report { has_regzbot: true, .. })
             && tree.is_some_and(|tree| tree.is_public)
     };
     let report = mailer.store.mails_about(id).await?.into_iter().find(is_tracked);

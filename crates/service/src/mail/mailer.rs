@@ -1,6 +1,5 @@
 //! What writing and sending mail needs of a lab.
 
-use slowhound_model::error::Context;
 use slowhound_runner::git::Mirror;
 use slowhound_store::{Leases, Store};
 

@@ -73,7 +73,7 @@ pub fn may_know(mailer: Mailer<'_>, it: &StoredMail, address: &str) -> bool {
         return true;
     };
     let mut named =
-        tree.mail_to.iter().chain(&tree.summary_to).chain(&mailer.lab.settings.mail.owner);
+        tree.mail_to.iter().chain(tree.summary_to()).chain(&mailer.lab.settings.mail.owner);
     let is_author = it.mail.purpose != Purpose::Owner
         && it.mail.heading.to.iter().any(|to| to.address == address);
     is_author || named.any(|own| address.eq_ignore_ascii_case(own.email.as_ref()))

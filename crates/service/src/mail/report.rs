@@ -6,7 +6,7 @@ use slowhound_model::finding::{Finding, Kind, State, StoredFinding};
 use slowhound_model::health::Health;
 use slowhound_model::message::Person;
 use slowhound_model::submission::Addressee;
-use slowhound_report::letter::{self, BundlePlace, Letter, ReportContext, Tip};
+use slowhound_report::letter::{self, BundlePlace, Letter, ReportContext, Tip, tells_regzbot};
 use slowhound_store::{Heading, Hold, Mail, Purpose, StoredMail, Topic};
 
 use super::bundle::bundle_of;
@@ -125,13 +125,19 @@ async fn outsiders_for(mailer: Mailer<'_>, tree: &Tree, finding: &Finding) -> Re
     Ok(contacts.into_iter().take(max).map(|it| it.person).collect())
 }
 
-fn purpose_of(stored: &StoredFinding, finding: &Finding, goes_outside: bool) -> Purpose {
+fn purpose_of(
+    stored: &StoredFinding,
+    finding: &Finding,
+    goes_outside: bool,
+    has_regzbot: bool,
+) -> Purpose {
     let is_asked = finding.submission.is_some() && !goes_outside;
     Purpose::Report {
         request: finding.request,
         goes_outside,
         is_asked,
         tells_of_merge: stored.lifecycle.is_merged,
+        has_regzbot,
     }
 }
 
@@ -142,7 +148,7 @@ async fn write(
     addressee: &Addressee,
     clearance: Clearance,
 ) -> Result<StoredMail> {
-    let purpose = purpose_of(stored, finding, addressee.is_unasked);
+    let purpose = purpose_of(stored, finding, addressee.is_unasked, false);
     let heading = heading(mailer, addressee, &purpose, &lasting_key(stored, topic)).await?;
     let subject = addressee
         .subject
@@ -187,7 +193,7 @@ async fn render(
         subject: subject.unwrap_or_else(|| letter::subject(finding, &context)),
         body: letter::body(finding, &context),
     };
-    let purpose = purpose_of(stored, finding, goes_outside);
+    let purpose = purpose_of(stored, finding, goes_outside, tells_regzbot(finding, &context));
     compose(&sender_of(settings)?, heading, purpose, letter, bundle)
 }
 

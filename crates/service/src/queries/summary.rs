@@ -40,7 +40,7 @@ impl Queries<'_> {
             return Err(Error::input(format!("the tree {} is private", cycle.tree))
                 .hint("give it `visibility: public` in slowhound.yaml"));
         }
-        let (min_effect_pct, mut entries) = (self.lab.settings.limits.min_effect_pct, Vec::new());
+        let (min_effect_pct, mut entries) = (self.lab.settings.min_effect_pct, Vec::new());
         for stored in self.findings_around(&mut cycle, oldest).await? {
             let Some(mut entry) = self.disclosed(stored, &cycle, audience).await? else { continue };
             if entry.needs_decision(&cycle, min_effect_pct) {

@@ -1,7 +1,6 @@
 //! What carries out tasks: one builder, or one machine. Each has a queue, and one worker at a time.
 
 use slowhound_model::request::{Request, Task};
-use tracing::Instrument;
 
 /// An executor has one holder among all hosts. Other processes stand by until it is free.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -99,7 +99,7 @@ impl Drafter<'_> {
     /// The bisection `own` for a counted machine, in those of its cases that this can run.
     pub async fn scouting(&self, own: &Request, options: DraftOptions<'_>) -> Result<Request> {
         let cases: Vec<String> = own.cases.iter().map(|case| case.name.clone()).collect();
-        let max_runtime = Some(self.lab.settings.serving.screening_runtime);
+        let max_runtime = Some(self.lab.settings.screening.runtime);
         let profiling = Some(Profiling::Off);
         let draft =
             self.draft(DraftOptions { cases: &cases, max_runtime, profiling, ..options }).await?;

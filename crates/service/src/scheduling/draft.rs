@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slowhound_agent::wire::CasePlan;
-use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::error::{Error, Result};
 use slowhound_model::job::{Case, Override};
 use slowhound_model::request::{
     COMMAND_CASE, CaseFacts, CommandFacts, Gap, Limits, MachineFacts, Profiling, Request, Variant,
@@ -14,7 +14,7 @@ use slowhound_model::setup::Outfit;
 use slowhound_model::suite::Catalog;
 use slowhound_model::{digest, text};
 use slowhound_os::sync::is_first;
-use slowhound_runner::machine::{Kind, Machine};
+use slowhound_runner::machine::Machine;
 use slowhound_store::Store;
 use tracing::warn;
 
@@ -44,7 +44,7 @@ pub struct DraftOptions<'a> {
 impl<'a> DraftOptions<'a> {
     /// All of the jobs as they are, with the lab's limits.
     pub fn plainly(lab: &Lab, jobs: &'a [String], machines: &'a [String]) -> Self {
-        let limits = lab.settings.limits;
+        let limits = lab.settings.limits();
         Self {
             jobs,
             cases: &[],
@@ -334,12 +334,12 @@ impl Draft {
     }
 
     pub(super) fn is_local(&self) -> bool {
-        self.machines.iter().any(|machine| matches!(machine.kind, Kind::Local))
+        self.machines.iter().any(|machine| machine.is_local())
     }
 
     pub fn require_booting(&self) -> Result<()> {
         let Some(Machine { name, .. }) =
-            self.machines.iter().map(|it| &**it).find(|it| matches!(it.kind, Kind::Local))
+            self.machines.iter().map(|it| &**it).find(|it| it.is_local())
         else {
             return Ok(());
         };

@@ -21,8 +21,8 @@ impl Drafter<'_> {
             |tree: String| Origin { tree, branch: String::new(), base_release: String::new() };
         match spec {
             DraftSpec::Tree { tree, machine, length } => {
-                let max_runtime = (length == Length::Short)
-                    .then_some(self.lab.settings.serving.screening_runtime);
+                let max_runtime =
+                    (length == Length::Short).then_some(self.lab.settings.screening.runtime);
                 let (jobs, machines) = (&self.lab.tree(&tree)?.jobs, [machine]);
                 let draft = self
                     .draft(DraftOptions {

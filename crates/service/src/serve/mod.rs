@@ -67,9 +67,7 @@ impl Watcher {
         round.errors.splice(..0, polls.errors.into_iter().chain(errors));
         round.errors.extend(watch::quarantines(&app).await?);
         round.errors.extend(app.admin().tidy_daily().await.err());
-        round
-            .errors
-            .extend(app.admin().collect(app.lab.settings.serving.disk_limit, false).await.err());
+        round.errors.extend(app.admin().collect(app.lab.settings.disk_limit, false).await.err());
         Ok(round)
     }
 

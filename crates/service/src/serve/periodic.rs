@@ -10,7 +10,6 @@ use std::time::Duration;
 use slowhound_model::error::Result;
 use slowhound_model::text::format;
 use slowhound_os::clock::{self, HOUR, MINUTE};
-use slowhound_os::sync::is_first;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
@@ -146,9 +145,7 @@ impl PeriodicJobs {
             }
         };
         let (new, old) = (&app.lab.settings, &old.lab.settings);
-        if (&new.database, new.lease, new.serving.listen)
-            != (&old.database, old.lease, old.serving.listen)
-        {
+        if (&new.database, new.lease, new.listen) != (&old.database, old.lease, old.listen) {
             warn!("`database`, `lease` and `listen` change only when `serve` is started again");
         }
         self.polls.retain(|name, _| app.lab.tree(name).is_ok());
@@ -231,7 +228,7 @@ async fn receive(app: App, with_lists: bool) -> Result<()> {
 }
 
 async fn collect(app: App) -> Result<()> {
-    let collected = app.admin().collect(app.lab.settings.serving.disk_limit, false).await?;
+    let collected = app.admin().collect(app.lab.settings.disk_limit, false).await?;
     if collected.freed_bytes > 0 {
         info!("gc freed {}", format::bytes(collected.freed_bytes));
     }

@@ -72,7 +72,7 @@ impl View {
                 Event::Mended { .. } | Event::Backported { .. } | Event::MeasuredAgain { .. } => {
                     has_no_secret
                 }
-                Event::Moved { state, reason, by_owner, sender, tree } => {
+                Event::Moved { state, reason, by_owner, sender, tree, duplicate_of } => {
                     let reason =
                         if sees_any(tree) { reason } else { Audience::WITHHELD }.to_owned();
                     let (state, by_owner, sender) =
@@ -85,6 +85,7 @@ impl View {
                         by_owner,
                         sender,
                         tree: None,
+                        duplicate_of: *duplicate_of,
                     });
                 }
                 Event::Replied { .. } => {

@@ -176,7 +176,7 @@ impl View {
             shown.last().is_some_and(|it| by_distance.range(it.0 + 1..).next().is_some());
 
         let medians: Vec<f64> = measured.iter().map(|it| median(it.1.iter().copied())).collect();
-        let changes = change_points(&medians, self.app.lab.settings.limits.min_effect_pct);
+        let changes = change_points(&medians, self.app.lab.settings.min_effect_pct);
         let subjects =
             self.app.mirror.subjects(measured.iter().map(|it| it.0.clone()).collect()).await?;
         let mut points = Vec::new();

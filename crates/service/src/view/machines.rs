@@ -88,7 +88,7 @@ impl View {
             let mut all = Descriptions::new();
             for name in names {
                 let machine = app.lab.machine(&name)?;
-                let (kind, nr_cpu) = (machine.kind_name(), machine.hardware.nr_cpu);
+                let (kind, nr_cpu) = (machine.kind, machine.hardware.nr_cpu);
                 all.insert(
                     name,
                     Description {

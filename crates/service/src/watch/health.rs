@@ -31,7 +31,7 @@ async fn inherit_reference(app: &App, machine: &str, all: &BTreeMap<String, Heal
 
 /// A process that `has_just_started` checks a quarantined machine at once: it may have been mended.
 pub async fn file_due_checks(app: &App, has_just_started: bool) -> Result<()> {
-    let every = app.lab.settings.serving.health_every.as_secs() as i64;
+    let every = app.lab.settings.health.every.as_secs() as i64;
     let all = app.store.kv_all::<Health>().await?;
     for machine in machines_of(app) {
         let health = all.get(machine).cloned().unwrap_or_default();

@@ -138,7 +138,7 @@ async fn file_heads(app: &App, tree: &Tree, heads: &[Named], afresh: bool) -> Re
             }
         };
         let all: f64 = template.case_facts.values().map(|facts| facts.seconds).sum();
-        let seconds = all.min(app.lab.settings.serving.screening_time.as_secs_f64());
+        let seconds = all.min(app.lab.settings.screening.time.as_secs_f64());
         let settings = (template.key(), &tree.base);
         for Named { name, commit } in heads {
             let ticket = Ticket {

@@ -30,12 +30,12 @@ impl KvValue for Due {
 }
 
 pub async fn note_new_tag(app: &App, tree: &Tree, tag: &Named) -> Result<()> {
-    let is_wanted = match tree.mail_summary {
+    let is_wanted = match tree.mail_summary() {
         Summaries::Never => false,
         Summaries::Releases => !Version::of(&tag.name).is_some_and(Version::is_candidate),
         Summaries::Candidates => true,
     };
-    if is_wanted && !tree.summary_to.is_empty() {
+    if is_wanted && !tree.summary_to().is_empty() {
         let add =
             |due: &mut Due| due.0.insert(tag.name.clone(), (tag.commit.clone(), clock::now()));
         app.store.kv_update(&tree.name, add).await?;
@@ -82,7 +82,7 @@ async fn write(app: &App, tree: &Tree, tag: &str, commit: &str) -> Result<()> {
     // They know a private tree if they all get its reports.
     let is_known = |other: &&Tree| {
         let gets_reports = |email| other.mail_to.iter().any(|it| it.email == email);
-        other.name == tree.name || tree.summary_to.iter().all(|it| gets_reports(it.email.clone()))
+        other.name == tree.name || tree.summary_to().iter().all(|it| gets_reports(it.email.clone()))
     };
     let trees = app.lab.settings.trees.iter().filter(is_known).map(|it| it.name.clone());
     let written =

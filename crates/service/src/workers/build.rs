@@ -6,7 +6,7 @@ use slowhound_model::error::{Error, Result};
 use slowhound_model::request::{Built, Kernel, Purpose, Question, Request, TaskEnd};
 use slowhound_model::text::{format, short_hash};
 use slowhound_runner::build::{Recipe, Untrusted, missing_options_error};
-use slowhound_store::{KernelRecord, KvValue, TaskResult};
+use slowhound_store::{KernelRecord, TaskResult};
 use tracing::info;
 
 use super::runner::TaskRunner;

@@ -4,7 +4,6 @@ use slowhound_model::error::{Error, Result};
 use slowhound_model::request::{Kernel, Request, TaskEnd, Work};
 use slowhound_runner::build::Recipe;
 use slowhound_store::TaskResult;
-use tracing::Instrument;
 
 use super::runner::TaskRunner;
 

@@ -6,7 +6,9 @@ use std::collections::HashMap;
 
 use chrono::DateTime;
 use serde_json::{Value, json};
-use slowhound_model::results::{Benchmark, Checkout, Entry, Measurement, Results, System};
+use slowhound_model::results::{
+    Benchmark, Checkout, Entry, Measurement, NoResult, Results, System,
+};
 use slowhound_model::{digest, text};
 use slowhound_stats::Verdict;
 use url::Url;
@@ -110,8 +112,8 @@ fn test_of(benchmark: &Benchmark, system: &System, entry: &Entry, build: &Value)
     let (estimate, paired) = (entry.outcome.estimate(false), entry.paired.as_deref());
     let verdict = paired.map(|paired| paired.1.verdict);
     let (status, remark) = match &entry.outcome {
-        Measurement::Failed { reason } if reason.starts_with("skip") => ("SKIP", Some(reason)),
-        Measurement::Failed { reason } => ("ERROR", Some(reason)),
+        Measurement::Failed { reason: NoResult::Skipped(reason) } => ("SKIP", Some(reason)),
+        Measurement::Failed { reason: NoResult::Failed(reason) } => ("ERROR", Some(reason)),
         Measurement::Check { word }
             if word.to_uppercase().split(',').all(|it| it.trim().starts_with("PASS")) =>
         {

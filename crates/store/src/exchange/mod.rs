@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use slowhound_model::error::{Error, Result};
 use slowhound_model::results::Results;
-use slowhound_model::text;
+use slowhound_model::text::{self, decode};
 use slowhound_os::file;
 
 pub use export::{Export, parse_origin};
@@ -86,16 +86,7 @@ fn decoded(bytes: &[u8]) -> std::result::Result<String, Flaw> {
     } else if bytes.starts_with(b"\x1f\x8b") {
         return Err("it is compressed; unpack it first".to_owned());
     }
-    let has_mark = encoding_rs::Encoding::for_bom(bytes).is_some();
-    let has_utf8 = || bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii());
-    let text = match text::decode(bytes) {
-        Ok(text) => text,
-        Err(line) if has_mark || has_utf8() => {
-            return Err(format!("line {line} is not valid Unicode"));
-        }
-        // What spreadsheets on Windows save unless they are asked for UTF-8.
-        Err(_) => encoding_rs::WINDOWS_1252.decode(bytes).0.into_owned(),
-    };
+    let text = decode(bytes);
     match text.contains('\0') {
         true => Err("it is not text, or is UTF-16 without a byte order mark".to_owned()),
         false => Ok(text::unix_lines(&text)),

@@ -1,4 +1,4 @@
-use slowhound_model::results::{Measurement, Results};
+use slowhound_model::results::{Measurement, NoResult, Results};
 
 use super::{Flaw, json, parse, phoronix, spreadsheet};
 
@@ -96,7 +96,7 @@ fn a_phoronix_file_gives_runs_failures_checks_and_facts() {
         outcomes,
         [
             &Measurement::Runs { runs: vec![10.0, 10.5, 10.5] },
-            &Measurement::Failed { reason: "it <crashed>".into() },
+            &Measurement::Failed { reason: NoResult::Failed("it <crashed>".into()) },
             &Measurement::Check { word: "PASS".into() },
             &Measurement::Mean { mean: 7.0, se: None, n: None },
         ]

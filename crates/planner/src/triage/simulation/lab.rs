@@ -529,7 +529,14 @@ impl Model {
             let (state, reason) = (State::Accepted, "it is old".to_owned());
             self.record(
                 id,
-                Event::Moved { state, reason, by_owner: true, sender: None, tree: None },
+                Event::Moved {
+                    state,
+                    reason,
+                    by_owner: true,
+                    sender: None,
+                    tree: None,
+                    duplicate_of: None,
+                },
             );
         }
     }

@@ -6,14 +6,20 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use schemars::JsonSchema;
+use serde::Deserialize;
 use slowhound_model::error::{Error, Result};
-use slowhound_model::text::{self, format, units};
-use slowhound_model::yaml::{Fields, Node};
-use slowhound_os::file::{self, path_from};
-use slowhound_os::process::{self, LabScript};
+use slowhound_model::readers;
+use slowhound_model::text::{self, decode, format};
+use slowhound_model::yaml::{Fields, Maybe, Node, One, Port, read};
+use slowhound_os::file::{self, LabPath};
+use slowhound_os::http::is_loopback;
+use slowhound_os::process::{self, LabScript, ScriptLine};
 use tokio::process::Command;
 use tokio::time::sleep;
+use url::Url;
 
+use super::ssh::Host;
 use redfish::Redfish;
 
 /// For one command, and for the power to follow it.
@@ -43,48 +49,90 @@ enum Password {
     Variable(String),
 }
 
+/// It has one of `redfish`, `ipmi` and `command`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "`power`")]
+struct PowerKeys {
+    /// The `https://` address of the machine's controller
+    #[serde(with = "Maybe::<Controller>")]
+    redfish: Option<Url>,
+    /// For `redfish`: the system, if the controller has several
+    system: Option<String>,
+    /// For `redfish`: a PEM file, which is then the only certificate trusted, under any name
+    #[serde(with = "Maybe::<LabPath>")]
+    certificate: Option<PathBuf>,
+    /// For `redfish`: whether the controller's certificate is checked
+    #[schemars(extend("default" = true))]
+    verify_tls: bool,
+    /// The host of the machine's controller, for `ipmitool`
+    #[serde(with = "Maybe::<Host>")]
+    ipmi: Option<String>,
+    /// For `ipmi`
+    #[serde(with = "One::<Port>")]
+    #[schemars(extend("default" = 623))]
+    port: u16,
+    /// For `ipmi`
+    #[serde(with = "Maybe::<CipherSuite>")]
+    cipher_suite: Option<u8>,
+    /// A command that does the whole cycle, for `$SLOWHOUND_MACHINE`
+    #[serde(with = "Maybe::<ScriptLine>")]
+    command: Option<LabScript>,
+    /// To log in with
+    user: Option<String>,
+    /// A file with the password
+    #[serde(with = "Maybe::<LabPath>")]
+    password_file: Option<PathBuf>,
+    /// The variable that holds the password
+    password_env: Option<String>,
+}
+
+readers! {
+    pub PowerSwitch: Power as PowerKeys = Power::read;
+    CipherSuite: u8 = |node, _| node.parse(|it| it.parse().map_err(|_| "a number, such as 3 or 17"));
+    /// The error must not repeat the address, which may hold a password.
+    Controller: Url = |node, _| {
+        let is_safe = |url: &Url| url.scheme() == "https" || url.scheme() == "http" && is_loopback(url);
+        let url = Url::parse(node.text()?).ok().filter(|it| is_safe(it) && it.password().is_none());
+        url.ok_or_else(|| node.error("expected an https:// address without a password"))
+    };
+}
+
 impl Power {
-    pub fn read(node: &Node, lab: &Path, passed: &[String]) -> Result<Self> {
+    fn read(node: &Node, lab: &Path) -> Result<Self> {
         if let Some(entry) = node.entries()?.iter().find(|entry| entry.name == "password") {
-            return Err(entry
-                .key
-                .error("a password does not belong here; use `password_file` or `password_env`"));
+            let problem = "a password does not belong here; use `password_file` or `password_env`";
+            return Err(entry.key.error(problem));
         }
-        let ways: [(&str, &[&str]); 3] =
-            [("redfish", &redfish::KEYS), ("ipmi", &["port", "cipher_suite"]), ("command", &[])];
-        let entries = node.entries()?;
-        let [(way, own)] =
-            ways.iter().filter(|way| entries.iter().any(|it| it.name == way.0)).collect::<Vec<_>>()
-                [..]
-        else {
-            return Err(node.error("expected one of `redfish`, `ipmi` and `command`"));
-        };
-        let fields =
-            Fields::of(node, &[&[*way, "user", "password_file", "password_env"], *own].concat())?;
-        let switch = match *way {
-            "redfish" => Switch::Redfish(Redfish::read(&fields, lab)?),
-            "ipmi" => Switch::Ipmi {
-                host: fields.required("ipmi")?.parse(super::ssh::parse_host)?,
-                port: fields.optional("port", |node| node.parse(units::port))?.unwrap_or(623),
-                cipher_suite: fields.optional("cipher_suite", |node| {
-                    node.parse(|it| it.parse().map_err(|_| "a number, such as 3 or 17"))
-                })?,
-            },
-            _ => {
-                Switch::Command(LabScript::read(fields.required("command")?, lab)?.passing(passed))
+        let keys: PowerKeys = read(node, lab)?;
+        let PowerKeys { system, certificate, verify_tls: verifies, port, cipher_suite, .. } = keys;
+        let (switch, own): (Switch, &[&str]) = match (keys.redfish, keys.ipmi, keys.command) {
+            (Some(url), None, None) => (
+                Switch::Redfish(Redfish { url, system, certificate, verifies }),
+                &["redfish", "system", "certificate", "verify_tls"],
+            ),
+            (None, Some(host), None) => {
+                (Switch::Ipmi { host, port, cipher_suite }, &["ipmi", "port", "cipher_suite"])
             }
+            (None, None, Some(script)) => (Switch::Command(script), &["command"]),
+            _ => return Err(node.error("expected one of `redfish`, `ipmi` and `command`")),
         };
-        let password = match (fields.get("password_file"), fields.get("password_env")) {
-            (Some(_), Some(second)) => return Err(second.error("there is a `password_file` too")),
-            (Some(file), None) => Some(Password::File(path_from(lab, file.text()?))),
-            (None, variable) => variable.map(Node::string).transpose()?.map(Password::Variable),
+        Fields::of(node, &[own, &["user", "password_file", "password_env"]].concat())?;
+        let password = match (keys.password_file, keys.password_env) {
+            (Some(_), Some(_)) => {
+                return Err(node.at("password_env").error("there is a `password_file` too"));
+            }
+            (Some(file), None) => Some(Password::File(file)),
+            (None, variable) => variable.map(Password::Variable),
         };
-        Ok(Self {
-            switch,
-            user: fields.optional("user", Node::string)?,
-            password,
-            lab: lab.to_owned(),
-        })
+        Ok(Self { switch, user: keys.user, password, lab: lab.to_owned() })
+    }
+
+    pub fn passing(mut self, variables: &[String]) -> Self {
+        if let Switch::Command(script) = self.switch {
+            self.switch = Switch::Command(script.passing(variables));
+        }
+        self
     }
 
     pub fn name(&self) -> &'static str {
@@ -101,14 +149,13 @@ impl Power {
             Some(Password::File(path)) => {
                 let bytes = file::read(path, file::MAX_WRITTEN_BYTES)
                     .map_err(|it| Error::lab(it.message))?;
-                text::decode(&bytes)
-                    .map_err(|_| Error::lab(format!("{} is not text", path.display())))?
+                decode(&bytes)
             }
             // What stands there may be the password itself, by mistake.
             Some(Password::Variable(name)) => env::var(name)
                 .map_err(|_| Error::lab("the variable that `password_env` names is not set"))?,
         };
-        Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
+        Ok(text.trim_end_matches(['\r', '\n']).to_owned())
     }
 
     /// Puts the password into the environment, where `ipmitool -E` looks for it.

@@ -1,29 +1,25 @@
 //! A machine's controller, through Redfish.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use reqwest::{Certificate, Client, Method};
 use serde_json::{Value, json};
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::text;
-use slowhound_model::yaml::{Fields, Node};
-use slowhound_os::file::{self, path_from};
-use slowhound_os::http::{self, is_loopback};
+use slowhound_os::{file, http};
 use url::Url;
-
-pub const KEYS: [&str; 3] = ["system", "certificate", "verify_tls"];
 
 const DEADLINE: Duration = Duration::from_secs(60);
 const LARGEST_ANSWER: usize = 1 << 20;
 
 pub struct Redfish {
-    url: Url,
+    pub url: Url,
     /// The last part of its path, where the controller has several.
-    system: Option<String>,
+    pub system: Option<String>,
     /// The controller's own, which is then the only one trusted, under any name.
-    certificate: Option<PathBuf>,
-    verifies: bool,
+    pub certificate: Option<PathBuf>,
+    pub verifies: bool,
 }
 
 pub struct Session<'a> {
@@ -33,23 +29,6 @@ pub struct Session<'a> {
 }
 
 impl Redfish {
-    pub fn read(fields: &Fields, lab: &Path) -> Result<Self> {
-        let node = fields.required("redfish")?;
-        let is_fit = |url: &Url| {
-            (url.scheme() == "https" || url.scheme() == "http" && is_loopback(url))
-                && url.password().is_none()
-        };
-        // The error must not repeat it.
-        let url = Url::parse(node.text()?).ok().filter(is_fit);
-        Ok(Self {
-            url: url
-                .ok_or_else(|| node.error("expected an https:// address without a password"))?,
-            system: fields.optional("system", Node::string)?,
-            certificate: fields.optional("certificate", |node| Ok(path_from(lab, node.text()?)))?,
-            verifies: fields.flag("verify_tls")?.unwrap_or(true),
-        })
-    }
-
     pub fn session(&self, user: Option<&str>, password: &str) -> Result<Session<'_>> {
         let mut builder = http::builder_for(&self.url)
             .timeout(DEADLINE)

@@ -12,9 +12,10 @@ use slowhound_model::text::{self, format};
 use super::visit::Visit;
 use super::{Method, Ssh};
 use crate::build::modules;
+use crate::machine::console;
+use crate::machine::driver::{BootSpec, Machine};
 use crate::machine::outcome::Observed;
 use crate::machine::programs::KitCopy;
-use crate::machine::{BootSpec, Machine, console};
 
 #[derive(Serialize)]
 pub struct Checked {

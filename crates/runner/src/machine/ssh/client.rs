@@ -7,10 +7,8 @@ use std::time::Duration;
 
 use slowhound_agent::wire::{self, AGENT_NAME, Probe};
 use slowhound_model::error::{Context, Error, Result};
-use slowhound_model::text;
-use slowhound_model::text::units::{self, Parsed};
-use slowhound_model::yaml::Fields;
-use slowhound_os::file::path_from;
+use slowhound_model::text::units::Parsed;
+use slowhound_model::{readers, text};
 use slowhound_os::process::{self, Captured};
 use tempfile::NamedTempFile;
 use tokio::process::Command;
@@ -101,16 +99,6 @@ pub fn path_option(name: &str, path: &Path) -> String {
 }
 
 impl Client {
-    pub(super) fn read(fields: &Fields, lab: &Path) -> Result<Self> {
-        Ok(Self {
-            host: fields.required("host")?.parse(parse_host)?,
-            port: fields.optional("port", |node| node.parse(units::port))?,
-            identity_file: fields
-                .optional("identity_file", |node| Ok(path_from(lab, node.text()?)))?,
-            host_key: fields.optional("host_key", |node| node.parse(parse_key))?,
-        })
-    }
-
     /// Up to the host. Of two values for an option, `ssh` takes the first.
     pub(super) fn ssh(&self, first: &[String]) -> Command {
         let mut ssh = Command::new("ssh");
@@ -217,6 +205,10 @@ fn refuse_own_host(host: &str, probe: &Probe) -> Result<()> {
         ))),
         false => Ok(()),
     }
+}
+
+readers! {
+    pub Host: String = |node, _| node.parse(parse_host);
 }
 
 #[cfg(test)]

@@ -18,10 +18,11 @@ use super::link::{Answer, Link, Route};
 use super::serial::Serial;
 use super::{Ssh, is_firmware};
 use crate::build::modules::{self, Module, Modules};
+use crate::machine::console;
+use crate::machine::driver::{BootSpec, Machine};
 use crate::machine::initramfs::{self, Payload};
 use crate::machine::monitor::{self, Ending, RESULTS, Source};
 use crate::machine::outcome::Observed;
-use crate::machine::{BootSpec, Machine, console};
 
 /// Any oops ends the kernel, and a moment later the machine goes home.
 const ARGUMENTS: &str = "panic=1 oops=panic";
@@ -63,11 +64,7 @@ impl Source for Talk<'_> {
 }
 
 impl Ssh {
-    pub(in crate::machine) async fn boot(
-        &self,
-        machine: &Machine,
-        spec: &BootSpec<'_>,
-    ) -> Result<Observed> {
+    pub(super) async fn visit(&self, machine: &Machine, spec: &BootSpec<'_>) -> Result<Observed> {
         Visit::new(self, machine, spec)?.make().await
     }
 }

@@ -71,7 +71,7 @@ async fn is_free_to_leave(app: &App, it: &mut StoredMail) -> Result<bool> {
     let is_counted = it.delivery.sent_at.is_none()
         && !it.delivery.is_approved
         && it.mail.purpose != Purpose::Owner;
-    let cap = app.lab.settings.mail.daily_cap();
+    let cap = app.lab.settings.mail.daily_cap;
     let mut hold = match is_counted && app.store.count_sent(clock::last_day()).await? as u64 >= cap
     {
         true => Some(Hold::DailyCap),

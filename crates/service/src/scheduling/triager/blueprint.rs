@@ -4,7 +4,7 @@ use slowhound_model::bundle::{Blueprint, Guest};
 use slowhound_model::error::Result;
 use slowhound_model::finding::Finding;
 use slowhound_model::request::Request;
-use slowhound_runner::machine::Kind;
+use slowhound_runner::machine::Qemu;
 
 use super::Triager;
 use crate::lab::SUITES;
@@ -15,7 +15,7 @@ impl Triager<'_> {
         let machine = self.lab.machine(&request.machine.name)?;
         let tree = request.origin.as_ref().map(|origin| &*origin.tree);
         let build = self.inventory.build_plan(tree, &machine).await?;
-        let qemu = if let Kind::Qemu(qemu) = &machine.kind { Some(qemu) } else { None };
+        let qemu = machine.driver::<Qemu>();
         let hardware = &machine.hardware;
         let guest = Guest {
             nr_cpu: hardware.nr_cpu,

@@ -53,15 +53,15 @@ impl triage::Settings for lab::Lab {
     }
 
     fn min_effect_pct(&self) -> f64 {
-        self.settings.limits.min_effect_pct
+        self.settings.min_effect_pct
     }
 
     fn screening_seconds(&self) -> f64 {
-        self.settings.serving.screening_time.as_secs_f64()
+        self.settings.screening.time.as_secs_f64()
     }
 
     fn health_tolerance_pct(&self) -> f64 {
-        self.settings.serving.health_tolerance_pct
+        self.settings.health.tolerance_pct
     }
 }
 

@@ -8,10 +8,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use slowhound_model::error::Result;
-use slowhound_model::results::{Benchmark, Builder, Measurement, Results};
+use slowhound_model::results::{Benchmark, Builder, Measurement, NoResult, Results};
 use slowhound_model::suite::{Catalog, Suite, is_headline};
 use slowhound_model::text::{self, format};
-use slowhound_os::sync::is_first;
 use slowhound_stats::Better;
 
 use super::refusal;
@@ -198,7 +197,8 @@ fn results_of(
         for benchmark in
             all.results.benchmarks.iter_mut().filter(|it| is_own(it) || it.name == case)
         {
-            let failed = Measurement::Failed { reason: "no run gave a result".to_owned() };
+            let failed =
+                Measurement::Failed { reason: NoResult::Failed("no run gave a result".to_owned()) };
             benchmark.entries.entry(system.clone()).or_insert(failed.into());
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 use slowhound_model::results::{
-    Benchmark, Builder, Entry, Measurement, Results, check_number, suite_in,
+    Benchmark, Builder, Entry, Measurement, NoResult, Results, check_number, suite_in,
 };
 use slowhound_model::text;
 use slowhound_stats::{Better, Estimate};
@@ -137,7 +137,7 @@ fn entry_of(entry: &Element, display: &str) -> Result<Entry, Flaw> {
     };
     if value.is_empty() && (raw.is_empty() || display != "BAR_GRAPH") {
         let reason = text::one_line(details["error"].as_str().unwrap_or_default());
-        return Ok(Measurement::Failed { reason }.into());
+        return Ok(Measurement::Failed { reason: reason.into() }.into());
     } else if display.ends_with("PASS_FAIL") {
         return Ok(Measurement::Check { word: value }.into());
     } else if display == "LINE_GRAPH" {
@@ -148,7 +148,9 @@ fn entry_of(entry: &Element, display: &str) -> Result<Entry, Flaw> {
             se: None,
             n: None,
         });
-        return Ok(mean.unwrap_or(Measurement::Failed { reason: String::new() }).into());
+        return Ok(mean
+            .unwrap_or(Measurement::Failed { reason: NoResult::Failed(String::new()) })
+            .into());
     }
     let reported = (!value.is_empty()).then(|| number(&value, entry)).transpose()?;
     Ok(match (numbers(&raw, ':')?, reported) {

@@ -1,7 +1,7 @@
 //! From results to `composite.xml`.
 
 use serde_json::{Map, Value, json};
-use slowhound_model::results::{Benchmark, Entry, Measurement, Results, System};
+use slowhound_model::results::{Benchmark, Entry, Measurement, NoResult, Results, System};
 use slowhound_model::text::{self, format, markup_escaped};
 use slowhound_stats::Better;
 
@@ -89,7 +89,8 @@ fn entry_of(system: &str, Entry { outcome, reported, .. }: &Entry, is_check: boo
     let number = reported.or(outcome.estimate(false).map(|it| it.mean)).map(|it| it.to_string());
     let (value, details) = match outcome {
         Measurement::Check { word } if is_check => (Some(word.clone()), None),
-        Measurement::Check { word: reason } | Measurement::Failed { reason } => {
+        Measurement::Check { word: reason }
+        | Measurement::Failed { reason: NoResult::Failed(reason) | NoResult::Skipped(reason) } => {
             (None, Some(json!({ "error": reason })))
         }
         Measurement::Mean { se, n, .. } => {

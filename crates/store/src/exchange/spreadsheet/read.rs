@@ -1,7 +1,7 @@
 //! From the rows of a CSV to results.
 
 use csv::StringRecord;
-use slowhound_model::results::{Benchmark, Builder, Measurement, Results, suite_in};
+use slowhound_model::results::{Benchmark, Builder, Measurement, NoResult, Results, suite_in};
 use slowhound_model::text::format;
 use slowhound_stats::Better;
 
@@ -82,9 +82,13 @@ fn outcome_in(word: &str, has_direction: bool) -> Option<Measurement> {
     let (first, reason) = word.split_once(':').unwrap_or((word, ""));
     match &*first.to_lowercase() {
         "fail" if !has_direction => Some(Measurement::Check { word: word.to_owned() }),
-        "fail" | FAILED | "error" => Some(Measurement::Failed { reason: reason.trim().to_owned() }),
+        "fail" | FAILED | "error" => {
+            Some(Measurement::Failed { reason: reason.trim().to_owned().into() })
+        }
         "pass" | "passed" => Some(Measurement::Check { word: word.to_owned() }),
-        "skip" | "skipped" => Some(Measurement::Failed { reason: word.to_lowercase() }),
+        "skip" | "skipped" => {
+            Some(Measurement::Failed { reason: NoResult::Skipped(word.to_lowercase()) })
+        }
         _ => None,
     }
 }

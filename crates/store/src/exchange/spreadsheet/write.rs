@@ -47,7 +47,7 @@ pub fn write(results: &Results) -> String {
                 mean = format!("{own},{},{}", number(*se), number(*n))
             }
             Measurement::Failed { reason } => {
-                status = text(format!("{FAILED}: {reason}").trim_end_matches([':', ' ']))
+                status = text(format!("{FAILED}: {}", reason.text()).trim_end_matches([':', ' ']))
             }
             Measurement::Check { word } => status = text(word),
         }
