@@ -1,5 +1,6 @@
 //! Inputs of any size.
 
+use std::fs;
 use std::io::{Result, Write};
 use std::path::Path;
 use std::process::Command;
@@ -7,8 +8,6 @@ use std::process::Command;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use flate2::write::GzEncoder;
-
-use crate::write;
 
 pub struct Input {
     /// With what its size counts.
@@ -309,3 +308,8 @@ pub const INPUTS: [Input; 24] = [
         },
     ),
 ];
+
+fn write(root: &Path, name: &str, text: impl AsRef<[u8]>) -> Result<()> {
+    fs::create_dir_all(root.join(name).parent().unwrap())?;
+    fs::write(root.join(name), text)
+}

@@ -4,7 +4,6 @@
 mod inputs;
 
 use std::io::Result;
-use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 use std::{env, fs};
@@ -39,11 +38,6 @@ fn cost_of(input: &Input, size: usize) -> Result<Cost> {
         status: output.status.code(),
         log: String::from_utf8_lossy(&output.stderr).chars().take(600).collect(),
     })
-}
-
-fn write(root: &Path, name: &str, text: impl AsRef<[u8]>) -> Result<()> {
-    fs::create_dir_all(root.join(name).parent().unwrap())?;
-    fs::write(root.join(name), text)
 }
 
 fn main() -> Result<()> {

@@ -9,8 +9,8 @@ use cpio::NewcBuilder;
 use statrs::distribution::{ContinuousCDF, Normal};
 
 use crate::history::History;
+use crate::stage::{Stage, git, output_of};
 use crate::stopwatch::{Cost, Stopwatch};
-use crate::{Stage, git, output_of};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/push/by-hand.sh");
 

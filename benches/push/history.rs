@@ -9,7 +9,7 @@ use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use slowhound_service::demo::{HARMLESS_FILES, PLANTS, with_unused_function};
 
-use crate::{Stage, git};
+use crate::stage::{Stage, git};
 
 /// The workload that feels each of the plants.
 const TESTS: [&str; 4] = ["futex", "pipe", "page_fault", "yield"];

@@ -9,8 +9,8 @@ use chrono::DateTime;
 use serde_json::Value;
 
 use crate::history::History;
+use crate::stage::{Stage, git, output_of};
 use crate::stopwatch::{Cost, Timed};
-use crate::{Stage, git, output_of};
 
 const SETTINGS: &str = "trees:\n\
     - {name: linux, url: ../linux.git, branches: [pushed], jobs: [smoke], mail_to: [a@example.org]}\n";

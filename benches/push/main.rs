@@ -4,16 +4,17 @@
 mod by_hand;
 mod history;
 mod lab;
+mod stage;
 mod stopwatch;
 
 use std::env;
 use std::io::Result;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 
 use by_hand::{ByHand, Clock, boots_a_step, median};
 use history::COMPILED;
-use stopwatch::{Cost, Stopwatch};
+use stage::Stage;
+use stopwatch::Cost;
 
 /// Seeds, each with the number of its commits.
 const TRIALS: [(u64, usize); 4] = [(1, COMPILED), (2, COMPILED), (3, 300), (4, 300)];
@@ -26,44 +27,6 @@ const MAX_BOOTS: usize = 500;
 const ROUNDS: usize = 5;
 const BOOTS_IN_A_ROUND: usize = 8;
 const COMMANDS_TIMED: usize = 21;
-
-struct Stage {
-    directory: PathBuf,
-    repository: PathBuf,
-    lab: PathBuf,
-    release: String,
-    stopwatch: Stopwatch,
-}
-
-fn output_of(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap().trim().to_owned()
-}
-
-fn git(directory: &Path, arguments: &[&str]) -> String {
-    output_of(Command::new("git").current_dir(directory).args(arguments))
-}
-
-impl Stage {
-    /// The demo imports the source and builds the first kernel, which later runs find.
-    fn set(directory: PathBuf) -> Result<Self> {
-        let (repository, lab) = (directory.join("linux.git"), directory.join("lab"));
-        if !lab.join("jobs/empty.yaml").exists() {
-            eprintln!("running the demo in {}", directory.display());
-            output_of(
-                Command::new(env!("CARGO_BIN_EXE_slowhound"))
-                    .args(["demo", "--dir"])
-                    .arg(&directory),
-            );
-        }
-        let (release, stopwatch) =
-            (git(&repository, &["tag"]), Stopwatch::new(&directory.join("wrappers"))?);
-        let stage = Self { directory, repository, lab, release, stopwatch };
-        stage.start_lab_at(&stage.commit(&stage.release, &[stage.helper_in("fs/stat.c")])?)?;
-        Ok(stage)
-    }
-}
 
 fn heading(first: &str) {
     println!(

@@ -2,7 +2,7 @@
 
 use std::io::Result;
 
-use crate::{Lab, REPEATS, row};
+use crate::lab::{Lab, REPEATS, row};
 
 pub fn measure(lab: &Lab) -> Result<()> {
     let open = || lab.sql("SELECT COUNT(*) FROM findings WHERE state = 'open'");

@@ -3,7 +3,7 @@
 use std::io::{Result, Write};
 use std::process::{Command, Stdio};
 
-use crate::{Lab, git};
+use crate::lab::{Lab, git};
 
 const SAMPLES: usize = 10_000_000;
 const FINDINGS: usize = 5_000;

@@ -104,7 +104,7 @@ impl Import {
 }
 
 pub fn generate(path: &Path) -> Result<()> {
-    crate::git(Path::new("."), &["init", "--quiet", "--bare", &path.to_string_lossy()]);
+    crate::lab::git(Path::new("."), &["init", "--quiet", "--bare", &path.to_string_lossy()]);
     let mut git = Command::new("git");
     let mut git =
         git.current_dir(path).args(["fast-import", "--quiet"]).stdin(Stdio::piped()).spawn()?;
@@ -113,6 +113,6 @@ pub fn generate(path: &Path) -> Result<()> {
     import.stream.flush()?;
     drop(import);
     assert!(git.wait()?.success());
-    crate::git(path, &["pack-refs", "--all"]);
+    crate::lab::git(path, &["pack-refs", "--all"]);
     Ok(())
 }

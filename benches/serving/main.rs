@@ -4,18 +4,19 @@
 mod following;
 mod full_lab;
 mod history;
+mod lab;
 mod pages;
 mod reading;
 
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::path::PathBuf;
+use std::process::Stdio;
 use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use chrono::DateTime;
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::Value;
+
+use lab::{Lab, REPEATS, git, row};
 
 const SETTINGS: &str = r#"
 build: {command: 'test ! -e broken && echo $SLOWHOUND_COMMIT > "$SLOWHOUND_IMAGE"'}
@@ -24,66 +25,13 @@ trees:
    jobs: [one], machines: [constant]}
 "#;
 const MACHINE: &str = "kind: command\nrun: echo micro test=pipe ops=1 nanoseconds=1 end\n";
-
-const REPEATS: usize = 5;
 const FINDINGS: usize = 20;
 
 /// It holds one poll and one `gc`, which by default come only every quarter of an hour.
 const IDLE: Duration = Duration::from_secs(120);
 const TICKS_PER_SECOND: f64 = 100.0;
 
-struct Lab {
-    root: PathBuf,
-    repository: PathBuf,
-}
-
-fn git(directory: &Path, arguments: &[&str]) -> String {
-    let mut git = Command::new("git");
-    git.current_dir(directory).args(["-c", "user.name=A", "-c", "user.email=a@example.org"]);
-    let output = git.args(arguments).stderr(Stdio::inherit()).output().unwrap();
-    assert!(output.status.success());
-    String::from_utf8(output.stdout).unwrap().trim().to_owned()
-}
-
 impl Lab {
-    fn write(&self, files: &[(&str, &str)]) -> std::io::Result<()> {
-        for (name, text) in files {
-            fs::create_dir_all(self.root.join(name).parent().unwrap())?;
-            fs::write(self.root.join(name), text)?;
-        }
-        Ok(())
-    }
-
-    fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_slowhound"));
-        command.args(arguments).args(["--json", "--log-format=json", "--lab"]).arg(&self.root);
-        command
-    }
-
-    fn serve(&self) -> Command {
-        self.command(&["serve"])
-    }
-
-    /// Its answer, its log, and its time.
-    fn serve_once(&self) -> (Value, Vec<Value>, f64) {
-        let started = Instant::now();
-        let output = self.serve().arg("--once").output().unwrap();
-        let (seconds, log) =
-            (started.elapsed().as_secs_f64(), String::from_utf8(output.stderr).unwrap());
-        assert!(output.status.success(), "{log}");
-        let log = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-        (serde_json::from_slice(&output.stdout).unwrap(), log, seconds)
-    }
-
-    fn push(&self, branch: &str, onto: &str) {
-        let message = rand::random::<u64>().to_string();
-        let commit = git(
-            &self.repository,
-            &["commit-tree", "-p", onto, "-m", &message, &format!("{onto}^{{tree}}")],
-        );
-        git(&self.repository, &["branch", "--force", branch, &commit]);
-    }
-
     /// Breaks the build on some branches, which gives a finding for each.
     fn with_findings(&self) {
         let blob = git(&self.repository, &["rev-parse", "master:d0/f0.c"]);
@@ -100,25 +48,6 @@ impl Lab {
             git(&self.repository, &["branch", "--force", &topic, &commit]);
         }
         assert_eq!(self.serve_once().0["requests"].as_array().unwrap().len(), FINDINGS);
-    }
-
-    fn empty_poll(&self) -> f64 {
-        let (answer, _, seconds) = self.serve_once();
-        assert_eq!(answer["tickets"].as_array().unwrap().len(), 0);
-        seconds
-    }
-
-    /// From the ticket to its first request, between which the base and the range are found.
-    fn base_and_range(&self, branch: &str, onto: &str, base: &str) -> f64 {
-        self.push(branch, onto);
-        let (answer, log, _) = self.serve_once();
-        assert_eq!(answer["tickets"][0]["base"], base);
-        let time_of = |part: &str| {
-            let line =
-                log.iter().find(|line| line["message"].as_str().unwrap().contains(part)).unwrap();
-            DateTime::parse_from_rfc3339(line["timestamp"].as_str().unwrap()).unwrap()
-        };
-        (time_of(": screen ") - time_of(" waits for ")).as_seconds_f64()
     }
 
     /// The share of a core, with its children's, and the resident megabytes; after a large push.
@@ -150,12 +79,6 @@ impl Lab {
         assert!(daemon.wait().unwrap().success());
         (share, resident.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0)
     }
-}
-
-fn row(what: &str, measure: impl Fn() -> f64) {
-    let mut seconds: Vec<f64> = (0..REPEATS).map(|_| measure()).collect();
-    seconds.sort_by(f64::total_cmp);
-    println!("| {what} | {:.2} s | {:.2} s |", seconds[REPEATS / 2], seconds[REPEATS - 1]);
 }
 
 fn main() -> std::io::Result<()> {

@@ -11,7 +11,7 @@ use rand::prelude::*;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use crate::{Lab, git};
+use crate::lab::{Lab, git};
 
 /// Of each page, at least. A bisection is repeated for as long as they go on.
 const ROUNDS: usize = 200;

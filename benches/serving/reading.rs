@@ -4,7 +4,7 @@ use std::io::Result;
 use std::process::Command;
 use std::time::Instant;
 
-use crate::{Lab, REPEATS};
+use crate::lab::{Lab, REPEATS};
 
 /// Its seconds, and the megabytes of the largest process among it and its children.
 fn cost_of(command: &Command) -> Result<(f64, f64)> {

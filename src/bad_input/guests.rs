@@ -3,22 +3,10 @@
 use std::time::Duration;
 
 use slowhound_agent::wire::{self, Exit, Hits, Message, RawProfile};
-use slowhound_model::suite::{Metric, Reading, Status};
 use slowhound_runner::machine::Observed;
 
-use super::lab_files::{CATALOG, GUEST, job_in};
+use super::lab_files::{CATALOG, GUEST, is_sample, job_in};
 use super::{assert_one_line, samples, withstands_damage};
-
-pub fn is_sample(reading: &Reading) -> bool {
-    let is_ok = reading.status == Status::Ok;
-    assert!(reading.metrics.is_empty() != is_ok && (is_ok || reading.reason.is_some()));
-    reading.reason.iter().for_each(|reason| assert_one_line(reason));
-    for metric in &reading.metrics {
-        assert!(Metric::RANGE.contains(&metric.value), "{metric:?}");
-        assert_one_line(&metric.name);
-    }
-    is_ok
-}
 
 #[test]
 fn suites_output() {

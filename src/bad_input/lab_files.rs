@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use slowhound_model::job::{self, Job};
-use slowhound_model::suite::{Catalog, Ground, Params};
+use slowhound_model::suite::{Catalog, Ground, Metric, Params, Reading, Status};
 use slowhound_model::text;
 use slowhound_model::yaml::Source;
 use slowhound_runner::machine::Machine;
@@ -61,7 +61,7 @@ fn suites() {
         let suite = catalog.find("own").unwrap();
         let _ = suite.script(&Params::default(), &Ground::of_cpus(4));
         for output in outputs.iter().filter(|output| output.len() < 1000) {
-            super::guests::is_sample(&suite.read(&String::from_utf8_lossy(output)));
+            is_sample(&suite.read(&String::from_utf8_lossy(output)));
         }
         true
     });
@@ -94,4 +94,15 @@ fn settings() {
         }
         true
     });
+}
+
+pub fn is_sample(reading: &Reading) -> bool {
+    let is_ok = reading.status == Status::Ok;
+    assert!(reading.metrics.is_empty() != is_ok && (is_ok || reading.reason.is_some()));
+    reading.reason.iter().for_each(|reason| assert_one_line(reason));
+    for metric in &reading.metrics {
+        assert!(Metric::RANGE.contains(&metric.value), "{metric:?}");
+        assert_one_line(&metric.name);
+    }
+    is_ok
 }

@@ -6,10 +6,11 @@ use slowhound_report::analysis::{Analysis, Options};
 use slowhound_service::view;
 
 use super::arguments::expecting;
+use super::output::Output;
+use super::remote;
 use super::session::Session;
 use super::sources::Sources;
 use super::writing::Writing;
-use super::{Output, remote};
 
 #[derive(clap::Args)]
 pub struct Args {

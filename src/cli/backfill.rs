@@ -6,8 +6,9 @@ use slowhound_model::ticket::{Ticket, Trigger};
 use slowhound_service::serve::Watcher;
 use slowhound_service::watch::{Backfill, file_backfill};
 
+use super::output::Output;
+use super::serve;
 use super::session::Session;
-use super::{Output, serve};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -9,7 +9,7 @@ use slowhound_model::text::prose::paragraph;
 use slowhound_service::admin::Restored;
 use slowhound_service::lab::DATABASE_FILE;
 
-use super::Output;
+use super::output::Output;
 use super::session::Session;
 
 #[derive(clap::Args)]

@@ -11,10 +11,11 @@ use slowhound_service::scheduling::DraftOptions;
 use tracing::warn;
 
 use super::arguments::expecting;
+use super::culprits;
 use super::measuring::{self, Judging, What};
+use super::output::Output;
 use super::running::Running;
 use super::session::Session;
-use super::{Output, culprits};
 
 #[derive(clap::Args)]
 pub struct Args {

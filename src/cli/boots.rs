@@ -8,7 +8,7 @@ use slowhound_model::text::{self, format};
 use slowhound_service::view::View;
 use slowhound_store::StoredBoot;
 
-use super::Output;
+use super::output::Output;
 use super::session::Session;
 
 #[derive(clap::Args)]

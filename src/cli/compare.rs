@@ -4,10 +4,11 @@ use slowhound_model::error::Result;
 use slowhound_model::request::{Ends, Question};
 
 use super::measuring::{self, Judging, What};
+use super::output::Output;
 use super::running::Running;
 use super::session::Session;
 use super::writing::Form;
-use super::{Output, answer, vary};
+use super::{answer, vary};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -13,8 +13,9 @@ use slowhound_service::serve::Watcher;
 use slowhound_service::{demo, mail};
 use slowhound_store::Topic;
 
+use super::output::Output;
 use super::session::Session;
-use super::{Output, doctor, serve};
+use super::{doctor, serve};
 use crate::web;
 
 #[derive(clap::Args)]

@@ -13,7 +13,7 @@ use slowhound_runner::machine::kvm_obstacle;
 use slowhound_service::lab::{JOBS, Lab, MACHINES};
 use slowhound_store::Store;
 
-use super::Output;
+use super::output::Output;
 use super::session::Session;
 
 /// Something that a package provides.

@@ -11,8 +11,8 @@ use slowhound_runner::machine::Machine;
 use slowhound_runner::machine::ssh::{self, Checked, Client, Enrolment, Ssh};
 use slowhound_service::lab::{MACHINES, is_name};
 
-use super::Output;
 use super::arguments::expecting;
+use super::output::Output;
 use super::session::Session;
 
 #[derive(clap::Args)]

@@ -6,10 +6,11 @@ use slowhound_os::clock;
 use slowhound_store::exchange::{Export, parse_origin};
 
 use super::arguments::expecting;
+use super::output::Output;
+use super::remote;
 use super::session::Session;
 use super::sources::Sources;
 use super::writing::Destination;
-use super::{Output, remote};
 
 #[derive(clap::Args)]
 #[command(after_help = "With no file and no stored result named, it exports the whole lab.")]

@@ -13,7 +13,7 @@ use slowhound_service::mail;
 use slowhound_service::notify::Notification;
 use slowhound_service::view::{Report, View};
 
-use super::Output;
+use super::output::Output;
 use super::remote::RemoteLab;
 use super::session::Session;
 

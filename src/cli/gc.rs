@@ -5,8 +5,8 @@ use slowhound_model::error::Result;
 use slowhound_model::text::format::{bytes, count};
 use slowhound_service::lab::parse_disk_limit;
 
-use super::Output;
 use super::arguments::expecting;
+use super::output::Output;
 use super::session::Session;
 
 #[derive(clap::Args)]

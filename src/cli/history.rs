@@ -17,8 +17,8 @@ use slowhound_service::view::{History, SeriesView, Window};
 use slowhound_stats::{Better, ChangePoint, MIN_POINTS, Shape, change_points};
 use slowhound_store::Timeline;
 
-use super::Output;
 use super::arguments::{self, expecting};
+use super::output::Output;
 use super::remote::{self, RemoteLab};
 use super::session::Session;
 

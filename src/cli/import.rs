@@ -9,7 +9,7 @@ use slowhound_model::text::table::Table;
 use slowhound_store::Store;
 use slowhound_store::exchange::{self, LkpReading};
 
-use super::Output;
+use super::output::Output;
 use super::session::Session;
 
 #[derive(clap::Args)]

@@ -9,7 +9,7 @@ use slowhound_service::mail::outbox::{self, Patience};
 use slowhound_service::notify::Notification;
 use slowhound_service::view::{ReplyView, Whole};
 
-use super::Output;
+use super::output::Output;
 use super::session::Session;
 
 #[derive(clap::Args)]

@@ -6,7 +6,7 @@ use serde_json::json;
 use slowhound_model::error::Result;
 use slowhound_service::lab::{Lab, SETTINGS_FILE};
 
-use super::Output;
+use super::output::Output;
 use super::session::Session;
 
 #[derive(clap::Args)]

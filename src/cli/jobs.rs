@@ -13,7 +13,7 @@ use slowhound_runner::machine::Machine;
 use slowhound_service::lab::{DEFAULT_MACHINE, JOBS, Lab};
 use slowhound_stats::MIN_BOOTS;
 
-use super::Output;
+use super::output::Output;
 use super::session::Session;
 
 #[derive(clap::Subcommand)]

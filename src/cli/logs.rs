@@ -4,7 +4,7 @@ use serde_json::json;
 use slowhound_model::error::Result;
 use slowhound_service::view::View;
 
-use super::Output;
+use super::output::Output;
 use super::session::Session;
 
 #[derive(clap::Args)]

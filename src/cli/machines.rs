@@ -8,9 +8,10 @@ use slowhound_model::text::table::Table;
 use slowhound_service::view::{MachineView, View};
 use tracing::info;
 
+use super::enrol;
+use super::output::Output;
 use super::remote::{RemoteLab, segment};
 use super::session::{self, Session};
-use super::{Output, enrol};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -7,7 +7,7 @@ use slowhound_model::error::Result;
 use slowhound_model::text::format::count;
 use slowhound_service::lab::SETTINGS_FILE;
 
-use super::Output;
+use super::output::Output;
 use super::session::Session;
 
 #[derive(clap::Args)]

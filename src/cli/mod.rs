@@ -27,6 +27,7 @@ mod manual;
 mod measuring;
 mod migrate;
 mod outbox;
+mod output;
 mod owed;
 mod programs;
 mod recipients;
@@ -54,7 +55,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use futures::future::{BoxFuture, OptionFuture};
-use serde_json::{Value, json};
+use serde_json::json;
 use slowhound_model::error::{Code, Context, Error, Result};
 use slowhound_model::text;
 use slowhound_runner::build;
@@ -62,6 +63,7 @@ use slowhound_service::lab::parse_web_address;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use arguments::expecting;
+use output::Output;
 use remote::RemoteLab;
 use session::Session;
 use terminal::{LogFormat, Terminal};
@@ -254,18 +256,7 @@ impl Command {
     }
 }
 
-/// What a command has to say, in both forms.
-struct Output {
-    text: String,
-    json: Value,
-    status: u8,
-}
-
 impl Output {
-    fn new(text: impl ToString, json: Value) -> Self {
-        Self { text: text.to_string(), json, status: 0 }
-    }
-
     /// For a command that has results to show and failed as well.
     fn failing_with(mut self, error: &Error) -> Self {
         self.json["error"] = json!(error);
@@ -402,7 +393,7 @@ async fn dispatch(session: &Session, command: Command) -> Result<Output> {
         Command::Status(args) => status::run(session, args).await,
         Command::Init(args) => init::run(session, args),
         Command::Doctor => Ok(doctor::run(session).await),
-        Command::Manual(command) => manual::run(command),
+        Command::Manual(command) => manual::run(command, Cli::command()),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "slowhound", &mut script);

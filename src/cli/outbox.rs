@@ -9,7 +9,7 @@ use slowhound_service::view::{MailView, View, Whole};
 use slowhound_store::MailState;
 use tracing::warn;
 
-use super::Output;
+use super::output::Output;
 use super::remote::RemoteLab;
 use super::session::Session;
 

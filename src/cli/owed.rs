@@ -7,7 +7,7 @@ use slowhound_model::text::table::Table;
 use slowhound_model::text::{self, format};
 use slowhound_service::view::Overview;
 
-use super::Output;
+use super::output::Output;
 use super::session::Session;
 
 #[derive(clap::Subcommand)]

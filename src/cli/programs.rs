@@ -7,7 +7,7 @@ use slowhound_model::text::table::Table;
 use slowhound_service::lab::Lab;
 use tracing::{info, warn};
 
-use super::Output;
+use super::output::Output;
 use super::session::Session;
 
 #[derive(clap::Subcommand)]

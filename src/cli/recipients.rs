@@ -8,8 +8,8 @@ use slowhound_runner::git::{self, UserRepository};
 use slowhound_service::mail;
 use slowhound_service::mail::maintainers::Contact;
 
-use super::Output;
 use super::arguments::resolve;
+use super::output::Output;
 use super::session::Session;
 
 #[derive(clap::Args)]

@@ -15,10 +15,11 @@ use slowhound_service::lab::{self, replica};
 use slowhound_service::scheduling::DraftOptions;
 use tracing::{info, warn};
 
+use super::answer;
 use super::arguments::resolve;
 use super::measuring::{self, Judging};
+use super::output::Output;
 use super::session::Session;
-use super::{Output, answer};
 
 #[derive(clap::Args)]
 pub struct Args {

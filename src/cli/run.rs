@@ -6,10 +6,11 @@ use slowhound_model::request::{Kernel, Level, Profile, Question};
 use slowhound_model::text::format;
 use slowhound_model::text::table::Table;
 
+use super::answer;
 use super::measuring::{self, Judging, What};
+use super::output::Output;
 use super::running::Running;
 use super::session::Session;
-use super::{Output, answer};
 
 const MAX_FUNCTIONS: usize = 10;
 

@@ -6,7 +6,7 @@ use slowhound_model::job;
 use slowhound_model::suite::{Kind, METRIC_KEYS, SUITE_KEYS};
 use slowhound_runner::machine::machine_schemas;
 
-use super::Output;
+use super::output::Output;
 use super::session::Session;
 use crate::web;
 

@@ -13,8 +13,9 @@ use slowhound_service::watch::Round;
 use tracing::warn;
 
 use super::arguments::expecting;
+use super::output::Output;
 use super::session::Session;
-use super::{Output, answer, culprits};
+use super::{answer, culprits};
 use crate::web;
 
 #[derive(clap::Args)]

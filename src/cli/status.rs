@@ -8,7 +8,7 @@ use slowhound_model::text::table::Table;
 use slowhound_service::queries::{Entry, Workload};
 use slowhound_service::view::{Overview, RequestView, View};
 
-use super::Output;
+use super::output::Output;
 use super::session::Session;
 
 const MAX_QUEUED: usize = 15;

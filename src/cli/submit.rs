@@ -23,8 +23,8 @@ use slowhound_service::submit::{self, Archive, Offer, Posted, Source};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use super::Output;
 use super::arguments::{expecting, resolve};
+use super::output::Output;
 use super::remote::RemoteLab;
 use super::session::Session;
 

@@ -10,7 +10,7 @@ use slowhound_model::text::{self, format};
 use slowhound_os::file;
 use slowhound_store::{RequestState, Store};
 
-use super::Output;
+use super::output::Output;
 use super::session::Session;
 
 /// A transcript may hold many executions.

@@ -3,7 +3,7 @@
 use slowhound_model::error::Result;
 use slowhound_service::queries::Audience;
 
-use super::Output;
+use super::output::Output;
 use super::remote::segment;
 use super::session::Session;
 use super::writing::Writing;

@@ -10,8 +10,8 @@ use slowhound_model::text::units::Parsed;
 use slowhound_service::lab::{Listen, is_name, parse_mailbox};
 use slowhound_store::Role;
 
-use super::Output;
 use super::arguments::expecting;
+use super::output::Output;
 use super::session::Session;
 use crate::web;
 

@@ -11,9 +11,10 @@ use slowhound_service::app::App;
 use slowhound_service::queries::Stored;
 use slowhound_service::scheduling::DraftOptions;
 
+use super::answer;
 use super::measuring::{self, Judging, What};
+use super::output::Output;
 use super::session::Session;
-use super::{Output, answer};
 
 /// Stand for the key as the job has it, and for its absence.
 const DEFAULT: &str = "default";

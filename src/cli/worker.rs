@@ -7,7 +7,7 @@ use slowhound_service::queue::Executor;
 use slowhound_service::workers::WorkerPool;
 use tracing::{info, warn};
 
-use super::Output;
+use super::output::Output;
 use super::session::Session;
 
 /// With no option, it takes every executor.

@@ -8,7 +8,7 @@ use serde_json::Value;
 use slowhound_model::error::{Context, Result};
 use slowhound_report::document::{Document, Format};
 
-use super::Output;
+use super::output::Output;
 use super::remote::RemoteLab;
 use super::session::Session;
 

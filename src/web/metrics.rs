@@ -10,7 +10,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use slowhound_model::error::{Context, Result};
-use slowhound_model::finding::lifecycle;
+use slowhound_model::finding::State;
 use slowhound_os::clock::HOUR;
 use slowhound_service::view::View;
 
@@ -102,7 +102,7 @@ async fn text_of(view: &View) -> Result<String> {
     let fetched = trees().filter_map(|it| Some(by("tree", &it.name, it.fetched_at? as f64)));
     gauge(all, "tree_fetched_timestamp_seconds", "When a fetch last worked", fetched);
 
-    let zeros = lifecycle::State::ALL.map(|state| by("state", state.word(), 0.0));
+    let zeros = State::ALL.map(|state| by("state", state.word(), 0.0));
     gauge(
         all,
         "findings",

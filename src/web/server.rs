@@ -12,6 +12,7 @@ use slowhound_service::queries::Audience;
 use slowhound_service::serve::{DaemonHandle, Nudge};
 use slowhound_service::view::{Memory, View};
 use slowhound_store::Store;
+use utoipa_axum::router::OpenApiRouter;
 
 use super::limiter::Limiter;
 use super::rate::Rate;
@@ -66,3 +67,5 @@ pub(super) async fn healthz(State(server): Shared) -> Answer<Json<Value>> {
         _ => Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the database does not answer")),
     }
 }
+
+pub(super) type Routes = OpenApiRouter<Arc<Server>>;

@@ -7,10 +7,9 @@ use slowhound_model::error::Result;
 use slowhound_model::finding::Monitored;
 use slowhound_model::request::Kernel;
 use slowhound_model::suite::{Metric, Reading, Status};
-use sqlx::{query, query_as};
+use sqlx::{AnyConnection, query, query_as};
 use utoipa::ToSchema;
 
-use crate::tasks::add_samples;
 use crate::{Queried, Store, from_json, from_word};
 
 /// The circumstances of one case in one boot.
@@ -126,4 +125,25 @@ impl Store {
         add_samples(&mut transaction, run, &reading.metrics).await?;
         Ok(transaction.commit().await.or_db()?)
     }
+}
+
+pub(super) async fn add_samples(
+    connection: &mut AnyConnection,
+    run: i64,
+    metrics: &[Metric],
+) -> Result<()> {
+    for metric in metrics {
+        query(
+            "INSERT INTO samples (run_id, metric, value, unit, better) VALUES ($1, $2, $3, $4, $5)",
+        )
+        .bind(run)
+        .bind(&metric.name)
+        .bind(metric.value)
+        .bind(&metric.unit)
+        .bind(metric.better.word())
+        .execute(&mut *connection)
+        .await
+        .or_db()?;
+    }
+    Ok(())
 }

@@ -11,7 +11,7 @@ use slowhound_os::clock::now;
 use sqlx::{AnyConnection, AssertSqlSafe, query, query_as, query_scalar};
 
 use crate::artifacts::{Artifact, add_artifact};
-use crate::evidence::RunEvidence;
+use crate::evidence::{RunEvidence, add_samples};
 use crate::leases::Lease;
 use crate::{Queried, Store, from_json, from_word, to_json};
 
@@ -323,27 +323,6 @@ async fn add_boot(connection: &mut AnyConnection, task: i64, boot: &BootRecord) 
         .fetch_one(&mut *connection)
         .await.or_db()?;
         add_samples(connection, run_id, &run.reading.metrics).await?;
-    }
-    Ok(())
-}
-
-pub(super) async fn add_samples(
-    connection: &mut AnyConnection,
-    run: i64,
-    metrics: &[Metric],
-) -> Result<()> {
-    for metric in metrics {
-        query(
-            "INSERT INTO samples (run_id, metric, value, unit, better) VALUES ($1, $2, $3, $4, $5)",
-        )
-        .bind(run)
-        .bind(&metric.name)
-        .bind(metric.value)
-        .bind(&metric.unit)
-        .bind(metric.better.word())
-        .execute(&mut *connection)
-        .await
-        .or_db()?;
     }
     Ok(())
 }

@@ -6,11 +6,10 @@ mod markdown;
 
 use std::path::PathBuf;
 
-use clap::CommandFactory;
 use serde_json::json;
 use slowhound_model::error::Result;
 
-use super::{Cli, Output};
+use super::output::Output;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -25,13 +24,13 @@ pub enum Command {
     },
 }
 
-pub fn run(command: Command) -> Result<Output> {
+pub fn run(command: Command, program: clap::Command) -> Result<Output> {
     let page = |text: String| Output::new(&text, json!({ "markdown": text }));
     Ok(match command {
-        Command::Commands => page(markdown::commands(&all_commands())),
+        Command::Commands => page(markdown::commands(&all_commands(program))),
         Command::Settings => page(markdown::settings()),
         Command::Man { dir } => {
-            let files = man::write_all(&all_commands(), &dir)?;
+            let files = man::write_all(&all_commands(program), &dir)?;
             let text = format!("Wrote {} man pages to {}.\n", files.len(), dir.display());
             Output::new(text, json!({ "files": files }))
         }
@@ -39,8 +38,8 @@ pub fn run(command: Command) -> Result<Output> {
 }
 
 /// The program first, and each command before its own. Only the program has the global options.
-fn all_commands() -> Vec<clap::Command> {
-    let (mut all, mut waiting) = (Vec::new(), vec![Cli::command().bin_name("slowhound")]);
+fn all_commands(program: clap::Command) -> Vec<clap::Command> {
+    let (mut all, mut waiting) = (Vec::new(), vec![program.bin_name("slowhound")]);
     while let Some(command) = waiting.pop() {
         let path = command.get_bin_name().unwrap_or_default();
         let shown: Vec<&clap::Command> =

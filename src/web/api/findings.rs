@@ -14,9 +14,9 @@ use slowhound_store::Role;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::Routes;
 use crate::web::input::{Params, SMALL, json_in};
 use crate::web::refusal::{Answer, found};
+use crate::web::server::Routes;
 use crate::web::visitor::Visitor;
 
 pub(super) fn routes() -> Routes {

@@ -9,10 +9,9 @@ use slowhound_store::{MailState, Role};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::Routes;
 use crate::web::input::Params;
 use crate::web::refusal::{Answer, found};
-use crate::web::server::{Server, Shared};
+use crate::web::server::{Routes, Server, Shared};
 use crate::web::visitor::Visitor;
 
 pub(super) fn routes() -> Routes {

@@ -21,14 +21,11 @@ use slowhound_model::error::Error;
 use slowhound_model::text;
 use url::form_urlencoded;
 use utoipa::{OpenApi, ToSchema};
-use utoipa_axum::router::OpenApiRouter;
 
 use super::refusal::Answer;
-use super::server::Server;
+use super::server::{Routes, Server};
 
 const TOP: &str = "/api/v1";
-
-type Routes = OpenApiRouter<Arc<Server>>;
 
 #[derive(OpenApi)]
 #[openapi(

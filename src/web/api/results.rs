@@ -14,10 +14,10 @@ use slowhound_store::exchange::{self, Export};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::Routes;
 use crate::web::download::{self, Writing};
 use crate::web::input::Params;
 use crate::web::refusal::{Answer, found};
+use crate::web::server::Routes;
 use crate::web::visitor::Visitor;
 
 pub(super) fn routes() -> Routes {

@@ -14,10 +14,9 @@ use slowhound_store::Role;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::Routes;
 use crate::web::input::{LARGE, bytes_of};
 use crate::web::refusal::{Answer, Refusal};
-use crate::web::server::Shared;
+use crate::web::server::{Routes, Shared};
 use crate::web::visitor::{Visitor, bearer_in, header_in};
 
 const SIGNATURE: &str = "x-hub-signature-256";

@@ -6,8 +6,8 @@ use slowhound_model::error::Code;
 use slowhound_report::document::html_body;
 use slowhound_service::view::{Filters, Sources};
 
-use super::frame::{frame, own_address};
-use super::parts::{address, downloads, empty, field};
+use super::frame::frame;
+use super::parts::{address, downloads, empty, field, own_address};
 use crate::web::input::Params;
 use crate::web::refusal::{Answer, Refusal};
 use crate::web::visitor::Visitor;

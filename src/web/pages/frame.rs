@@ -5,7 +5,7 @@ use axum::response::{Html, IntoResponse, Redirect, Response};
 use maud::{DOCTYPE, Markup, html};
 use slowhound_model::text;
 
-use super::parts::{address, button};
+use super::parts::{button, own_address, sign_in_address};
 use crate::web::refusal::Refusal;
 use crate::web::visitor::Visitor;
 
@@ -24,20 +24,8 @@ fn top(visitor: &Visitor) -> String {
     format!("./{}", "../".repeat(visitor.path.matches('/').count()))
 }
 
-pub fn own_address(visitor: &Visitor) -> String {
-    match &*visitor.query {
-        "" => visitor.path.clone(),
-        query => format!("{}?{query}", visitor.path),
-    }
-}
-
 pub fn redirect(visitor: &Visitor, to: &str) -> Response {
     Redirect::to(&format!("{}{to}", top(visitor))).into_response()
-}
-
-pub fn sign_in_address(visitor: &Visitor) -> String {
-    let next = Some(own_address(visitor)).filter(|_| visitor.path != "login");
-    address("login", &[("next", &next.unwrap_or_default())])
 }
 
 pub fn frame(visitor: &Visitor, title: &str, content: Markup) -> Response {

@@ -1,11 +1,11 @@
 //! Small pieces that several pages have.
 
+use axum::response::IntoResponse;
 use maud::{Markup, html};
 use slowhound_model::finding::Kind;
 use slowhound_model::text::{format, short_hash};
 use url::form_urlencoded::{self, Serializer};
 
-use super::frame::sign_in_address;
 use crate::web::visitor::Visitor;
 
 /// Without the parameters that are empty.
@@ -119,4 +119,16 @@ pub fn downloads(visitor: &Visitor, path: &str) -> Markup {
             a href=(changed(visitor, path, &[("format", format)])) { (name) }
         }
     }
+}
+
+pub fn own_address(visitor: &Visitor) -> String {
+    match &*visitor.query {
+        "" => visitor.path.clone(),
+        query => format!("{}?{query}", visitor.path),
+    }
+}
+
+pub fn sign_in_address(visitor: &Visitor) -> String {
+    let next = Some(own_address(visitor)).filter(|_| visitor.path != "login");
+    address("login", &[("next", &next.unwrap_or_default())])
 }

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use slowhound_report::document::html_body;
 use slowhound_service::view::Paging;
 
-use super::frame::{frame, own_address};
-use super::parts::{address, badge, downloads, empty, field, hash, pager, table};
+use super::frame::frame;
+use super::parts::{address, badge, downloads, empty, field, hash, own_address, pager, table};
 use crate::web::input::Params;
 use crate::web::refusal::{Answer, found};
 use crate::web::visitor::Visitor;

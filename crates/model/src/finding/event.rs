@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use slowhound_stats::log_of;
 
 use super::fingerprint::Likeness;
-use super::lifecycle::{State, plain_effect};
+use super::state::{State, plain_effect};
 use super::tip::TipCheck;
 use crate::text::format::change;
 use crate::text::short_hash;

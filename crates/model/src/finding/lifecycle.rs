@@ -1,24 +1,11 @@
 //! What becomes of a finding. Its history is a list of events, and all else follows from those.
 
-use serde::{Deserialize, Serialize};
 use slowhound_stats::{Judgement, MIN_BOOTS, Verdict, log_of};
-use utoipa::ToSchema;
 
 use super::event::{Event, FixSource, Recheck};
 use super::fingerprint::Likeness;
+use super::state::{MAX_LEFT, State};
 use super::tip::TipCheck;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    #[default]
-    Open,
-    Fixed,
-    Accepted,
-    Invalid,
-    Duplicate,
-    Dropped,
-}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Lifecycle {
@@ -71,35 +58,11 @@ pub struct Patch {
 
 /// A new version of a culprit is news if it has this many times the effect.
 pub const MUCH_WORSE: f64 = 1.5;
-
-/// In a fixed finding, what is left of the loss is at most this share, and lost in the noise.
-pub const MAX_LEFT: f64 = 0.25;
 /// Or it is at most this share, and below `min_effect`.
 pub const MAX_LEFT_IF_SMALL: f64 = 0.5;
 
 /// Of a share that rests on pairs without a verdict.
 const MAX_ERROR: f64 = 0.1;
-
-impl State {
-    pub const ALL: [Self; 6] =
-        [Self::Open, Self::Fixed, Self::Accepted, Self::Invalid, Self::Duplicate, Self::Dropped];
-
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Open => "open",
-            Self::Fixed => "fixed",
-            Self::Accepted => "accepted",
-            Self::Invalid => "invalid",
-            Self::Duplicate => "duplicate",
-            Self::Dropped => "dropped",
-        }
-    }
-
-    /// Whether the finding is taken to be true, and so explains what a branch shows.
-    pub fn is_believed(self) -> bool {
-        !matches!(self, Self::Invalid | Self::Duplicate)
-    }
-}
 
 /// Whether a person who writes `name` means this commit.
 pub fn is_name_of(name: &str, hash: &str, subject: &str) -> bool {
@@ -254,21 +217,18 @@ pub fn share_of(measured: &Judgement, culprit: &Judgement) -> Option<f64> {
     }
 }
 
-/// Shares of a log ratio add up, so the lab reckons with those. People are told shares of the plain
-/// difference. This is one for a kernel that has `share` of a culprit whose log ratio is `step`.
-pub fn plain_share(share: f64, step: f64) -> f64 {
-    if step == 0.0 { share } else { (share * step).exp_m1() / step.exp_m1() }
-}
-
-/// The same for one patch. A fix is taken to stand on the culprit, and a new version to stand alone.
-pub fn plain_effect(share: f64, step: f64) -> f64 {
-    if share < 0.0 { plain_share(1.0 + share, step) - 1.0 } else { plain_share(share, step) }
-}
-
 /// Whether a kernel in which this share of the culprit's effect is left counts as fixed.
 pub fn is_recovered(left: f64, culprit: &Judgement, min_effect_pct: f64) -> bool {
     let (step, variance) = culprit.step();
     let size = left * step.abs();
     (left <= MAX_LEFT_IF_SMALL && size < log_of(min_effect_pct))
         || (left <= MAX_LEFT && size < 2.0 * (2.0 * variance).sqrt())
+}
+
+impl TipCheck {
+    /// Whether the loss is gone, and no known fix accounts for that.
+    pub fn is_unexplained(&self, lifecycle: &Lifecycle) -> bool {
+        let counts = |it: &&Patch| self.patches.contains(&it.id) || it.helps();
+        self.is_gone && Patch::share_left(lifecycle.patches.iter().filter(counts)) > MAX_LEFT
+    }
 }

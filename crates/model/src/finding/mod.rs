@@ -5,6 +5,7 @@ mod explanation;
 mod fingerprint;
 pub mod lifecycle;
 mod mentions;
+mod state;
 mod stored;
 mod tip;
 
@@ -18,10 +19,10 @@ pub use explanation::{
 };
 pub use fingerprint::{Fingerprint, Glance, Likeness};
 pub use lifecycle::{
-    Lifecycle, MAX_LEFT, MAX_LEFT_IF_SMALL, MUCH_WORSE, Patch, State, is_name_of, is_recovered,
-    plain_share, share_of,
+    Lifecycle, MAX_LEFT_IF_SMALL, MUCH_WORSE, Patch, is_name_of, is_recovered, share_of,
 };
 pub use mentions::Mentions;
+pub use state::{MAX_LEFT, State, plain_share};
 pub use stored::{News, StoredFinding};
 pub use tip::{Backout, Level, TipCheck};
 
@@ -199,7 +200,7 @@ impl Finding {
     /// What a fix with this share takes back of the plain difference.
     pub fn recovered_pct(&self, share: f64) -> f64 {
         0.0 - 100.0
-            * lifecycle::plain_effect(
+            * state::plain_effect(
                 share,
                 self.shown.result().map_or(0.0, |it| it.judgement.step().0),
             )

@@ -1,7 +1,8 @@
 //! A finding with all its sightings and its history.
 
 use super::event::{Event, Recheck};
-use super::lifecycle::{Lifecycle, State};
+use super::lifecycle::Lifecycle;
+use super::state::State;
 use super::tip::TipCheck;
 use super::{Finding, Kind};
 

@@ -1,7 +1,8 @@
 use super::event::Event;
 use super::fingerprint::{Fingerprint, Likeness};
-use super::lifecycle::{is_recovered, plain_effect, share_of};
+use super::lifecycle::{is_recovered, share_of};
 use super::mentions::Mentions;
+use super::state::plain_effect;
 use crate::samples;
 
 #[test]

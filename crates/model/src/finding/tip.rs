@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::lifecycle::{Lifecycle, MAX_LEFT, Patch};
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TipCheck {
     pub request: i64,
@@ -43,13 +41,5 @@ impl Backout {
             Self::Made { follow_ups, .. } | Self::Conflicts { follow_ups } => follow_ups,
             Self::ChangesNothing => &[],
         }
-    }
-}
-
-impl TipCheck {
-    /// Whether the loss is gone, and no known fix accounts for that.
-    pub fn is_unexplained(&self, lifecycle: &Lifecycle) -> bool {
-        let counts = |it: &&Patch| self.patches.contains(&it.id) || it.helps();
-        self.is_gone && Patch::share_left(lifecycle.patches.iter().filter(counts)) > MAX_LEFT
     }
 }

@@ -1,13 +1,16 @@
 //! A mail's parts: as text to read, and as the bytes that `git am` would apply.
 
+use std::io::Read;
+
+use flate2::read::MultiGzDecoder;
 use mail_parser::decoders::base64::base64_decode;
 use mail_parser::decoders::html::html_to_text;
 use mail_parser::decoders::quoted_printable::quoted_printable_decode;
 use mail_parser::{Encoding, Message, MessagePart, MimeHeaders, PartType};
 
-use super::patch::diff_in;
-use super::{MAX_MESSAGE_BYTES, mbox};
-use crate::text;
+use super::parsed::MAX_MESSAGE_BYTES;
+use crate::error::Result;
+use crate::{limit, text};
 
 pub fn text_in(mail: &Message) -> String {
     let bodies = mail.text_bodies().map(|part| match &part.body {
@@ -58,7 +61,7 @@ pub fn bytes_of(mail: &Message, part: &MessagePart) -> Vec<u8> {
 fn unpacked(part: &MessagePart) -> Vec<u8> {
     // Only unpacking can make a part larger than the mail that was let in.
     let max = MAX_MESSAGE_BYTES.max(part.contents().len());
-    mbox::unpacked(part.contents(), max).unwrap_or_default()
+    gunzipped(part.contents(), max).unwrap_or_default()
 }
 
 fn says(part: &MessagePart, name: &str, value: &str) -> bool {
@@ -115,4 +118,26 @@ fn unflowed(text: &str, deletes_space: bool) -> String {
         open_at = goes_on.then_some(depth);
     }
     joined
+}
+
+/// Where the first diff starts. One that is quoted or indented is none.
+pub(super) fn diff_in(text: &[u8]) -> Option<usize> {
+    let (mut start, mut lines) = (0, text.split_inclusive(|&byte| byte == b'\n').peekable());
+    while let Some(line) = lines.next() {
+        let has_sides =
+            line.starts_with(b"--- ") && lines.peek().is_some_and(|it| it.starts_with(b"+++ "));
+        if line.starts_with(b"diff --git ") || has_sides {
+            return Some(start);
+        }
+        start += line.len();
+    }
+    None
+}
+
+pub(super) fn gunzipped(bytes: &[u8], max: usize) -> Result<Vec<u8>> {
+    let source: Box<dyn Read> = match bytes {
+        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(bytes)),
+        _ => Box::new(bytes),
+    };
+    limit::read(source, max as u64, "the mbox", "cannot unpack the mbox")
 }

@@ -1,14 +1,9 @@
 //! A file of mails, as `git format-patch --stdout`, `b4 am` or an archive writes it.
 
-use std::io::Read;
-
-use flate2::read::MultiGzDecoder;
-
-use super::body::exact_diff;
-use super::patch::diff_in;
-use super::{Message, made_up_id};
+use super::body::{diff_in, exact_diff, gunzipped};
+use super::parsed::{Message, made_up_id};
 use crate::error::{Error, Result};
-use crate::{limit, text};
+use crate::text;
 
 /// Unpacked.
 pub const MAX_MBOX_BYTES: usize = 64 << 20;
@@ -17,7 +12,7 @@ const MAX_MAILS: usize = 10_000;
 
 /// It may be gzipped, and may be one mail or a bare diff.
 pub fn messages_in(bytes: &[u8]) -> Result<Vec<Message>> {
-    let mut plain = unpacked(bytes, MAX_MBOX_BYTES)?;
+    let mut plain = gunzipped(bytes, MAX_MBOX_BYTES)?;
     // As PowerShell saves what a program prints.
     if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = plain[..] {
         let text = text::decode(&plain);
@@ -44,14 +39,6 @@ pub fn messages_in(bytes: &[u8]) -> Result<Vec<Message>> {
         message.filter(|it| !it.from.address.is_empty()).or_else(|| bare_diff(mail))
     };
     Ok(mails.iter().filter_map(read).collect())
-}
-
-pub(super) fn unpacked(bytes: &[u8], max: usize) -> Result<Vec<u8>> {
-    let source: Box<dyn Read> = match bytes {
-        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(bytes)),
-        _ => Box::new(bytes),
-    };
-    limit::read(source, max as u64, "the mbox", "cannot unpack the mbox")
 }
 
 /// `git format-patch` escapes no line, so prose that starts with "From " must not pass for one.

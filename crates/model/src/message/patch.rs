@@ -1,8 +1,9 @@
 //! One patch in a mail.
 
-use super::Message;
+use super::body::diff_in;
 use super::label::Label;
 use super::mbox::messages_in;
+use super::parsed::Message;
 use super::person::Person;
 use crate::text;
 
@@ -26,20 +27,6 @@ impl Patch {
     pub fn readings(&self) -> impl Iterator<Item = &[u8]> {
         self.raw_diff.as_deref().into_iter().chain([self.diff.as_bytes()])
     }
-}
-
-/// Where the first diff starts. One that is quoted or indented is none.
-pub(super) fn diff_in(text: &[u8]) -> Option<usize> {
-    let (mut start, mut lines) = (0, text.split_inclusive(|&byte| byte == b'\n').peekable());
-    while let Some(line) = lines.next() {
-        let has_sides =
-            line.starts_with(b"--- ") && lines.peek().is_some_and(|it| it.starts_with(b"+++ "));
-        if line.starts_with(b"diff --git ") || has_sides {
-            return Some(start);
-        }
-        start += line.len();
-    }
-    None
 }
 
 impl Message {

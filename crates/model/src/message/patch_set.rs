@@ -3,10 +3,9 @@
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Message;
 use super::label::Label;
+use super::parsed::{Message, ONE_POSTING};
 use super::patch::Patch;
-use super::threading::ONE_POSTING;
 use crate::error::{Error, Result};
 use crate::{digest, text};
 

@@ -1,10 +1,10 @@
 use super::command::Command;
 use super::label::Label;
 use super::mbox::messages_in;
+use super::parsed::{MAX_MESSAGE_BYTES, Message, made_up_id};
 use super::patch_set::PatchSet;
 use super::person::Person;
 use super::proof::{Credentials, new_token};
-use super::{MAX_MESSAGE_BYTES, Message, made_up_id};
 
 const DIFF: &str = "diff --git a/f b/f\n--- a/f\n+++ b/f\n@@ -1,3 +1,3 @@\n a\n \n-b\n+c\n";
 

@@ -2,12 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Message;
 use super::label::Label;
+use super::parsed::{Message, ONE_POSTING};
 use super::patch_set::PatchSet;
-
-/// In seconds: the mails of one posting are this close.
-pub(super) const ONE_POSTING: u64 = 3600;
 
 /// Of a mail's ancestors.
 const MAX_FOLLOWED: usize = 50;

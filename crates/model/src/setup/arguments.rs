@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use slowhound_agent::wire::Action;
 
-use super::Hardware;
+use super::preparation::Hardware;
 use crate::arch;
 
 /// Arguments that a kernel takes in silence though it was built without what they control, each
@@ -115,7 +115,7 @@ fn count_of(list: &str) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::setup::Access;
+    use crate::setup::preparation::Access;
 
     #[test]
     fn mitigations_cannot_be_turned_off_where_they_were_not_built() {

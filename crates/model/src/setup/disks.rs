@@ -2,7 +2,7 @@
 
 use slowhound_agent::wire::{Action, LISTED_DISK};
 
-use super::{Access, Hardware, Preparation, Prepared};
+use super::preparation::{Access, Devices, Hardware, Preparation, Prepared};
 use crate::suite::Params;
 use crate::text::format;
 use crate::text::units::{self, Parsed};
@@ -24,14 +24,6 @@ enum Medium {
     Ram(u64),
     Persistent,
     Unsupported,
-}
-
-pub struct Devices {
-    pub paths: Vec<String>,
-    /// Of all together, where it is known.
-    pub bytes: Option<u64>,
-    /// The RAID level that btrfs is to make of them.
-    pub btrfs_level: Option<String>,
 }
 
 pub fn check(text: &str) -> Parsed<()> {

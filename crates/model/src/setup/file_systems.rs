@@ -1,7 +1,6 @@
 //! `fs`: a fresh file system on each device, made with LKP's options.
 
-use super::disks::Devices;
-use super::{Preparation, Prepared};
+use super::preparation::{Devices, Preparation, Prepared};
 use crate::suite::Params;
 
 /// Each with its command, and its own mount options. Nothing is left for the background to do.

@@ -1,11 +1,9 @@
 //! The keys that set a machine up, and what each may hold.
 
+use super::tuning::{OURS, argument_in, is_made_of};
 use super::{disks, file_systems};
 use crate::suite::Kind;
 use crate::text::units::Parsed;
-
-/// Kernel arguments by which a guest reaches its agent, and ends. They are not a job's to give.
-const OURS: [&str; 6] = ["--", "rdinit", "console", "panic", "oops", "reboot"];
 
 pub struct Key {
     pub name: &'static str,
@@ -196,23 +194,10 @@ pub fn meaning_of(name: &str) -> Option<String> {
         .or_else(|| keys.iter().find(is_its).map(of_option))
 }
 
-/// Of `bp1_memmap`, `memmap`.
-pub(super) fn argument_in(key: &str) -> Option<&str> {
-    let name = key
-        .strip_prefix("bp")?
-        .trim_start_matches(|c: char| c.is_ascii_digit())
-        .strip_prefix('_')?;
-    (is_made_of(name, "_.-") && !OURS.contains(&name)).then_some(name)
-}
-
 fn is_sysctl(name: &str) -> bool {
     (name.starts_with("sc_") || name.contains('.'))
         && is_made_of(name, "_.-")
         && !name.contains("..")
-}
-
-fn is_made_of(text: &str, marks: &str) -> bool {
-    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
 }
 
 fn options(text: &str) -> Parsed<()> {

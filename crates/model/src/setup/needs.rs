@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Access, Hardware};
+use super::preparation::{Access, Hardware};
 use crate::error::Result;
 use crate::text::{format, units};
 use crate::yaml::{Entry, Node, Value};

@@ -5,7 +5,7 @@
 
 use slowhound_agent::wire::Action;
 
-use super::{Preparation, Prepared};
+use super::preparation::{Preparation, Prepared};
 
 pub const MODULES: [&str; 3] = ["nfsd", "nfs", "nfsv4"];
 

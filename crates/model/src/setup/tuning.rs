@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use slowhound_agent::wire::Action;
 
 use super::disks::region_in;
-use super::keys::argument_in;
-use super::{Access, Hardware, Preparation, Prepared};
+use super::preparation::{Access, Hardware, Preparation, Prepared};
 use crate::suite::Params;
 use crate::text::{format, units};
 
@@ -159,4 +158,20 @@ pub fn sysctl(name: &str, value: &str, is_optional: bool) -> Action {
         }
     };
     Action::Set { patterns, value: value.to_owned(), is_optional }
+}
+
+/// Kernel arguments by which a guest reaches its agent, and ends. They are not a job's to give.
+pub(super) const OURS: [&str; 6] = ["--", "rdinit", "console", "panic", "oops", "reboot"];
+
+/// Of `bp1_memmap`, `memmap`.
+pub(super) fn argument_in(key: &str) -> Option<&str> {
+    let name = key
+        .strip_prefix("bp")?
+        .trim_start_matches(|c: char| c.is_ascii_digit())
+        .strip_prefix('_')?;
+    (is_made_of(name, "_.-") && !OURS.contains(&name)).then_some(name)
+}
+
+pub(super) fn is_made_of(text: &str, marks: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
 }

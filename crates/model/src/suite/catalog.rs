@@ -1,6 +1,6 @@
 //! The suites that a lab knows.
 
-use super::{Suite, definition, fio, hackbench, micro, stress_ng, will_it_scale};
+use super::{Suite, file, fio, hackbench, micro, stress_ng, will_it_scale};
 use crate::error::{Error, Result};
 use crate::text;
 use crate::yaml::Source;
@@ -15,7 +15,7 @@ impl Catalog {
         let mut suites = Vec::from(coded.map(|suite| suite()));
         for (name, source) in files {
             suites.retain(|suite| suite.name != name);
-            let (file, suite) = (source.name.clone(), definition::read(name, source)?);
+            let (file, suite) = (source.name.clone(), file::read(name, source)?);
             if let Some(other) =
                 suites.iter().find(|it| it.keys.iter().any(|key| suite.keys.contains(key)))
             {

@@ -10,10 +10,9 @@ use super::extraction::Extraction;
 use super::params::{Kind, Param, Params};
 use super::script::{Ground, Invocation, Kit, Script, deadline_for, whole_seconds};
 use super::template::Template;
-use super::{Method, Suite};
 use crate::error::Result;
-use crate::text::{self, units};
-use crate::yaml::{self, Fields, Node, Source};
+use crate::text::units;
+use crate::yaml::{Fields, Node};
 
 pub const SUITE_KEYS: [&str; 28] = [
     "about",
@@ -47,7 +46,7 @@ pub const SUITE_KEYS: [&str; 28] = [
 ];
 
 /// What templates see beside the parameters.
-const OF_THE_MACHINE: [&str; 4] = ["nr_cpu", "memory", "directories", "devices"];
+pub(super) const OF_THE_MACHINE: [&str; 4] = ["nr_cpu", "memory", "directories", "devices"];
 
 const MAX_COPIES: f64 = 8192.0;
 const USUAL_SECONDS: f64 = 60.0;
@@ -56,86 +55,31 @@ const LONGEST_SECONDS: f64 = 604_800.0;
 pub struct Definition {
     pub kit: Option<Kit>,
     pub extraction: Extraction,
-    modules: Vec<Template>,
-    sysctls: Vec<(String, Template)>,
-    write: Vec<(String, Template)>,
-    environment: Vec<(String, Template)>,
+    pub modules: Vec<Template>,
+    pub sysctls: Vec<(String, Template)>,
+    pub write: Vec<(String, Template)>,
+    pub environment: Vec<(String, Template)>,
     /// Each line of a template is a command.
-    prepare: Option<Template>,
-    serve: Option<(Template, u16)>,
-    load: Option<Template>,
-    run: Template,
-    input: Option<Template>,
-    copies: Option<Template>,
-    repeat: Option<Template>,
-    time: Option<Template>,
-    space: Option<Template>,
-    is_unprivileged: bool,
+    pub prepare: Option<Template>,
+    pub serve: Option<(Template, u16)>,
+    pub load: Option<Template>,
+    pub run: Template,
+    pub input: Option<Template>,
+    pub copies: Option<Template>,
+    pub repeat: Option<Template>,
+    pub time: Option<Template>,
+    pub space: Option<Template>,
+    pub is_unprivileged: bool,
 }
 
-pub fn read(name: String, source: Source) -> Result<Suite> {
-    let document = yaml::single_document(source)?;
-    let fields = Fields::of(&document, &SUITE_KEYS)?;
-    let template = |key: &str| fields.optional(key, Template::read);
-    let named = |key: &str| -> Result<Vec<(String, Template)>> {
-        let entries = fields.optional(key, Node::entries)?.unwrap_or_default().iter();
-        entries.map(|entry| Ok((file_name(&entry.key)?, Template::read(&entry.value)?))).collect()
-    };
-    let serve = fields.optional("serve", |node| {
-        Ok((Template::read(node)?, fields.required("port")?.parse(units::port)?))
-    })?;
-    let run = fields.required("run")?;
-    let definition = Definition {
-        kit: fields
-            .flag("installed")?
-            .is_none_or(|it| !it)
-            .then(|| read_kit(&name, &fields, run))
-            .transpose()?,
-        extraction: Extraction::of(&fields)?,
-        modules: fields.list("modules", Template::read)?.unwrap_or_default(),
-        sysctls: named("sysctls")?,
-        write: named("write")?,
-        environment: named("environment")?,
-        prepare: template("prepare")?,
-        serve,
-        load: template("load")?,
-        run: Template::read(run)?,
-        input: template("input")?,
-        copies: template("copies")?,
-        repeat: template("repeat")?,
-        time: template("time")?,
-        space: template("space")?,
-        is_unprivileged: fields.flag("unprivileged")?.unwrap_or(false),
-    };
-    let params =
-        fields.optional("params", Node::entries)?.unwrap_or_default().iter().map(|entry| {
-            if OF_THE_MACHINE.contains(&&*entry.name) {
-                return Err(entry.key.error("templates have this name from the machine"));
-            }
-            Param::read(entry)
-        });
-    let keys = fields.list("keys", file_name)?.filter(|keys| !keys.is_empty());
-    Ok(Suite {
-        keys: keys.unwrap_or_else(|| vec![name.clone()]),
-        has_bare_keys: false,
-        about: text::one_line(fields.required("about")?.text()?),
-        params: params.collect::<Result<_>>()?,
-        headlines: definition.extraction.headlines(&name),
-        kinds: definition.extraction.kinds(&name),
-        package: fields.optional("package", file_name)?,
-        method: Method::Data(Box::new(definition)),
-        name,
-    })
-}
-
-fn file_name(node: &Node) -> Result<String> {
+pub(super) fn file_name(node: &Node) -> Result<String> {
     node.parse(|text| {
         let name = super::params::starts_plain_with(text, "._-+").map(|()| text.to_owned());
         name.ok_or("a name of letters, digits and ._-+")
     })
 }
 
-fn read_kit(name: &str, fields: &Fields, run: &Node) -> Result<Kit> {
+pub(super) fn read_kit(name: &str, fields: &Fields, run: &Node) -> Result<Kit> {
     let path = |node: &Node| {
         let is_absolute = |text: &str| text.starts_with('/') && !text.contains("..");
         node.parse(|text| is_absolute(text).then(|| text.to_owned()).ok_or("an absolute path"))
@@ -167,8 +111,8 @@ fn read_kit(name: &str, fields: &Fields, run: &Node) -> Result<Kit> {
 type Filled<T> = std::result::Result<T, String>;
 
 impl Definition {
-    pub fn script(&self, suite: &Suite, params: &Params, ground: &Ground) -> Filled<Script> {
-        let values = values_of(suite, params, ground)?;
+    pub fn script(&self, (suite, declared): (&str, &[Param]), params: &Params, ground: &Ground) -> Filled<Script> {
+        let values = values_of((suite, declared), params, ground)?;
         let number = |template: &Option<Template>| {
             template.as_ref().map_or(Ok(None), |it| it.number(&values))
         };
@@ -189,7 +133,7 @@ impl Definition {
         };
         let copies = number(&self.copies)?.unwrap_or(1.0);
         if !(1.0..=MAX_COPIES).contains(&copies) {
-            return Err(format!("{} runs from 1 to {MAX_COPIES} copies", suite.name));
+            return Err(format!("{} runs from 1 to {MAX_COPIES} copies", suite));
         }
         let measured = Step {
             copies: copies as u64,
@@ -265,17 +209,17 @@ impl Definition {
 }
 
 /// Times are whole seconds, and sizes are bytes.
-fn values_of(suite: &Suite, params: &Params, ground: &Ground) -> Filled<Value> {
+fn values_of((suite, declared): (&str, &[Param]), params: &Params, ground: &Ground) -> Filled<Value> {
     let mut values = BTreeMap::from([
         ("nr_cpu", Value::from(ground.nr_cpu)),
         ("memory", Value::from(ground.memory)),
         ("directories", Value::from(ground.directories.clone())),
         ("devices", Value::from(ground.devices.clone())),
     ]);
-    for Param { name, kind, default, is_required, .. } in &suite.params {
+    for Param { name, kind, default, is_required, .. } in declared {
         let Some(text) = params.text(name).or(default.as_deref()) else {
             if *is_required {
-                return Err(format!("{} needs a `{name}`", suite.name));
+                return Err(format!("{} needs a `{name}`", suite));
             }
             continue;
         };

@@ -8,8 +8,9 @@ use slowhound_model::request::{
 use slowhound_stats::bisect::Graph;
 use slowhound_stats::{Verdict, log_of, percent_of};
 
+use super::brief::{comparison, is_plain};
 use super::causes::causes;
-use super::change::{Change, OVERSHOOT_ERRORS};
+use super::change::{self, Change, OVERSHOOT_ERRORS};
 use super::dispatch::Dispatch;
 
 /// Between two releases, every metric may have several culprits. This bounds the bill. A
@@ -272,4 +273,21 @@ fn undo(facts: &Facts, graph: &Graph, min_effect_pct: f64) -> Option<Decision> {
             && !facts.is_undone(&culprit.suspect.head)
     })?;
     Some(Decision::Undo { commit: undone.suspect.head.clone(), by: latest.suspect.head.clone() })
+}
+
+/// For a request that would otherwise finish.
+pub fn sequel(Dispatch { request, facts }: Dispatch) -> Option<Decision> {
+    let is_open = |result: &MetricResult| {
+        let left_pct = change::missing(request, facts, result);
+        left_pct.is_some_and(|left| left.abs() >= request.limits.min_effect_pct)
+            || (!is_plain(request, result) && causes(facts, &Target::of(result)).is_empty())
+    };
+    let is_explained = !comparison(request, facts)?.results.iter().any(is_open)
+        && !facts.standing_culprits().is_empty();
+    // A scout's word is only a lead, so it has nothing to prove.
+    let is_done = is_explained || request.scouts_for.is_some();
+    request
+        .ends()
+        .filter(|_| !is_done)
+        .map(|ends| Decision::Compare { ends: ends.clone(), experiment: None })
 }

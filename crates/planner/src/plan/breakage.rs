@@ -11,9 +11,9 @@ use slowhound_model::request::{
 use slowhound_model::suite::Status;
 use slowhound_stats::bisect::{Graph, Testability, presume_broken_stretches};
 
-use super::Planned;
 use super::crashes::CRASHES;
 use super::dispatch::Dispatch;
+use super::step::Planned;
 use super::tally::both_fail;
 
 /// The phase of the single boots, which come before any decision.
@@ -95,7 +95,7 @@ impl Search<'_> {
             self.test(&Kernel::of(graph.hash(probe), 0), rng)?;
             // It was built before this request, and so has no task to be known by.
             let commit = graph.hash(probe).to_owned();
-            return super::start(Work::Build {
+            return super::step::start(Work::Build {
                 commit,
                 layout: 0,
                 purpose: Purpose::Probe,
@@ -226,7 +226,7 @@ impl Search<'_> {
         };
         self.dispatch.halt_after_faults(|task| task.builds(kernel))?;
         let commit = kernel.commit().unwrap_or_default().to_owned();
-        super::start(Work::Build { commit, layout: 0, purpose: Purpose::Fresh, builder: 0 })
+        super::step::start(Work::Build { commit, layout: 0, purpose: Purpose::Fresh, builder: 0 })
     }
 
     fn parts_in_boots(

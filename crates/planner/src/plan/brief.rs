@@ -2,13 +2,7 @@
 //! search then starts without their verdicts, since a blame rests on other pairs anyway. The ends
 //! are compared in full only if culprits do not account for it all.
 
-use slowhound_model::request::{
-    Comparison, Decision, Facts, MetricResult, Question, Request, Target,
-};
-
-use super::causes::causes;
-use super::change;
-use super::dispatch::Dispatch;
+use slowhound_model::request::{Comparison, Facts, MetricResult, Question, Request};
 
 pub const PAIRS: usize = 2;
 
@@ -47,21 +41,4 @@ pub fn will_do(request: &Request, facts: &Facts, results: &[MetricResult]) -> bo
 /// The ends' comparison, if it has been only brief.
 pub fn comparison<'a>(request: &Request, facts: &'a Facts) -> Option<&'a Comparison> {
     facts.ends_compared().filter(|ends| will_do(request, facts, &ends.results))
-}
-
-/// For a request that would otherwise finish.
-pub fn sequel(Dispatch { request, facts }: Dispatch) -> Option<Decision> {
-    let is_open = |result: &MetricResult| {
-        let left_pct = change::missing(request, facts, result);
-        left_pct.is_some_and(|left| left.abs() >= request.limits.min_effect_pct)
-            || (!is_plain(request, result) && causes(facts, &Target::of(result)).is_empty())
-    };
-    let is_explained = !comparison(request, facts)?.results.iter().any(is_open)
-        && !facts.standing_culprits().is_empty();
-    // A scout's word is only a lead, so it has nothing to prove.
-    let is_done = is_explained || request.scouts_for.is_some();
-    request
-        .ends()
-        .filter(|_| !is_done)
-        .map(|ends| Decision::Compare { ends: ends.clone(), experiment: None })
 }

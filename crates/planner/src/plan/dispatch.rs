@@ -9,7 +9,7 @@ use slowhound_model::request::{
 };
 use slowhound_model::text;
 
-use super::{Planned, Step, decide, start, wait};
+use super::step::{Planned, Step, decide, start, wait};
 
 /// How often the lab may fail at one thing before we stop trying.
 pub const ATTEMPTS: usize = 3;

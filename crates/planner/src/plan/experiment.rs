@@ -6,10 +6,7 @@ use slowhound_stats::{EVIDENCE, Verdict, log_of};
 use super::belief::Memory;
 use super::dispatch::Dispatch;
 use super::tally::Score;
-use super::verification::Verification;
-
-/// For the checks that follow the pairs, which have already shown that there is an effect.
-pub const CORROBORATION: f64 = 20.0;
+use super::verification::{CORROBORATION, Verification};
 
 /// A suspect passes only when all the boots together leave this little doubt, or when its own
 /// pairs have this many times the evidence that they need.

@@ -9,9 +9,9 @@ use slowhound_model::request::{
 use slowhound_model::text::short_hash;
 use slowhound_stats::{Judgement, Verdict};
 
-use super::Planned;
 use super::experiment::MIN_SHARE;
 use super::lasting::Lasting;
+use super::step::Planned;
 use super::verification::{Tried, Verification};
 
 impl Verification<'_> {

@@ -8,7 +8,7 @@ use slowhound_model::request::{
 };
 use slowhound_model::text::short_hash;
 
-use super::Planned;
+use super::step::Planned;
 use super::verification::Verification;
 
 pub enum Lasting {

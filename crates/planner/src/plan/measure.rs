@@ -8,7 +8,7 @@ use slowhound_stats::median;
 
 use super::crashes::{CRASHES, Crashes};
 use super::dispatch::Dispatch;
-use super::{Planned, wait};
+use super::step::{Planned, wait};
 
 pub fn measure(
     dispatch: Dispatch,

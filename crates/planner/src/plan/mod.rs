@@ -31,6 +31,7 @@ mod outlook;
 mod pairs;
 mod profiling;
 mod search;
+mod step;
 mod strata;
 mod tally;
 mod testability;
@@ -42,17 +43,12 @@ use slowhound_model::request::{Decision, Facts, Question, Request, TaskEnd, Work
 pub use answer::answer_of;
 pub use change::{is_put_down_to_layout, losses_without_culprit};
 pub use outlook::Outlook;
+pub use step::Step;
 
 use belief::Memory;
 use dispatch::Dispatch;
-
-#[derive(Debug, PartialEq)]
-pub enum Step {
-    Decide(Decision),
-    Start(Work),
-    /// Until a task ends.
-    Wait,
-}
+use step::{Planned, wait};
+use tally::Phase;
 
 pub struct Planner<'a> {
     request: &'a Request,
@@ -124,7 +120,7 @@ impl<'a> Planner<'a> {
                 Ok(Decision::Compare { ends: ends.clone(), experiment: None })
             }
             (Some((phase, Decision::Compare { ends, experiment })), _) => {
-                let phase = pairs::Phase { number: phase, ends, experiment: experiment.as_ref() };
+                let phase = Phase { number: phase, ends, experiment: experiment.as_ref() };
                 pairs::compare(dispatch, phase, &mut self.memory, rng)
             }
             (Some((phase, Decision::Search { .. })), _) => {
@@ -134,7 +130,7 @@ impl<'a> Planner<'a> {
                 match verification::Verification::open(dispatch) {
                     Some(verification) => verification.proceed(),
                     None => Ok(match agenda::next(dispatch, graph, *scope) {
-                        Decision::Finish => brief::sequel(dispatch).unwrap_or(Decision::Finish),
+                        Decision::Finish => agenda::sequel(dispatch).unwrap_or(Decision::Finish),
                         decision => decision,
                     }),
                 }
@@ -142,21 +138,6 @@ impl<'a> Planner<'a> {
             (Some(_), _) => Ok(Decision::Finish),
         }
     }
-}
-
-/// A phase's decision, or the step that has to come first.
-type Planned<T> = Result<T, Box<Step>>;
-
-fn start<T>(work: Work) -> Planned<T> {
-    Err(Box::new(Step::Start(work)))
-}
-
-fn decide<T>(decision: Decision) -> Planned<T> {
-    Err(Box::new(Step::Decide(decision)))
-}
-
-fn wait<T>() -> Planned<T> {
-    Err(Box::new(Step::Wait))
 }
 
 #[cfg(any(test, feature = "testing"))]

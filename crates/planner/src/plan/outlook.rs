@@ -6,8 +6,7 @@ use slowhound_stats::{EVIDENCE, fewest_pairs};
 
 use super::belief::Memory;
 use super::dispatch::Dispatch;
-use super::pairs::Phase;
-use super::tally::Tally;
+use super::tally::{Phase, Tally};
 
 #[derive(Debug, PartialEq)]
 pub struct Outlook {

@@ -1,16 +1,15 @@
 //! A phase of fresh pairs: which cases the next one runs, and when there are enough.
 
 use rand::{Rng, RngExt};
-use slowhound_model::request::{
-    CheckKind, Conclusion, Decision, Ends, Experiment, Failure, Kernel, MetricResult, Purpose,
-};
+use slowhound_model::request::{Conclusion, Decision, Experiment, Failure, Kernel, Purpose};
 use slowhound_stats::{EVIDENCE, Verdict, fewest_pairs};
 
 use super::belief::Memory;
+use super::brief::{self, PAIRS};
 use super::dispatch::Dispatch;
 use super::experiment::conclusion;
-use super::tally::{Score, Tally, both_fail};
-use super::{Planned, Step, brief, change, wait};
+use super::step::{Planned, Step, wait};
+use super::tally::{Phase, Score, Tally, both_fail};
 
 /// With an alert, the ends get only the pairs that show that they run, and how noisy they are.
 const PAIRS_WITH_HISTORY: usize = 1;
@@ -24,13 +23,6 @@ const EXPERIMENT_BUDGET: usize = 3;
 /// factor a pair.
 const MAX_PAIRS_FOR_OTHERS: usize = 16;
 const PROMISING: f64 = 1.35;
-
-#[derive(Clone, Copy)]
-pub struct Phase<'a> {
-    pub number: usize,
-    pub ends: &'a Ends,
-    pub experiment: Option<&'a Experiment>,
-}
 
 /// What is left to do. The phase is over when no case is.
 #[derive(Default)]
@@ -110,22 +102,6 @@ fn relinked(
 }
 
 impl Phase<'_> {
-    /// Whether the phase looks at the case, or at this metric of it. A suspect is tried on all
-    /// that moved between the ends, so that one commit that moves several is one finding.
-    pub fn tries(self, dispatch: Dispatch, case: &str, metric: Option<&str>) -> bool {
-        let (Some(experiment), Some(ends)) = (self.experiment, dispatch.facts.ends_compared())
-        else {
-            return true;
-        };
-        let is_it = |name: &str, its: &str| name == case && metric.is_none_or(|own| own == its);
-        let has_moved = |result: &MetricResult| {
-            is_it(&result.case, &result.metric) && change::seems_changed(dispatch, result, ends)
-        };
-        is_it(&experiment.target.case, &experiment.target.metric)
-            || (matches!(experiment.check, CheckKind::Pairs | CheckKind::States)
-                && ends.results.iter().any(has_moved))
-    }
-
     fn budget(self, dispatch: Dispatch) -> usize {
         let limit = dispatch.request.limits.max_pairs();
         let history =
@@ -140,7 +116,7 @@ impl Phase<'_> {
 
     fn may_stay_brief(self, Dispatch { request, facts }: Dispatch, tally: &Tally) -> bool {
         self.experiment.is_none()
-            && tally.pairs == brief::PAIRS
+            && tally.pairs == PAIRS
             && tally.unmeasured.is_empty()
             && brief::will_do(request, facts, &tally.results())
     }

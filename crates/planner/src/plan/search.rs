@@ -5,11 +5,12 @@ use slowhound_model::request::{Decision, Kernel, Obstacle, Odds, Purpose, Suspec
 use slowhound_stats::Forecast;
 use slowhound_stats::bisect::{Region, Situation, Testability, best_probe};
 
+use super::agenda;
 use super::belief::{Belief, Memory};
 use super::dispatch::{ATTEMPTS, Dispatch};
 use super::narrowing::narrowed;
+use super::step::{Planned, wait};
 use super::testability::standings;
-use super::{Planned, agenda, wait};
 
 /// How likely a suspect must be before fresh pairs are spent on it. It need not be sure: pairs
 /// across it are also the search's best next boots, and they are broken off if it fades.
@@ -89,7 +90,7 @@ impl Search<'_> {
             is_inside: self.belief.is_inside,
             pending: &self.pending,
             machine: match machine {
-                Err(step) if *step == super::Step::Wait => 0,
+                Err(step) if *step == super::step::Step::Wait => 0,
                 machine => machine?,
             },
             may_build: self.dispatch.free_builder().is_some(),

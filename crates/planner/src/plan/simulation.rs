@@ -7,7 +7,8 @@ use slowhound_model::request::{
 };
 use slowhound_stats::bisect::Graph;
 
-use super::{Planner, Step};
+use super::Planner;
+use super::step::Step;
 
 /// What a task comes to, and the time that it takes.
 type Performed = (TaskEnd, Vec<Boot>, f64);

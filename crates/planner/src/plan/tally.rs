@@ -3,19 +3,20 @@
 use std::collections::BTreeSet;
 use std::f64::consts::SQRT_2;
 
+use rand::RngExt;
 use slowhound_model::error::Error;
 use slowhound_model::job::Case;
 use slowhound_model::request::{
-    Boot, CheckKind, Comparison, Conclusion, Decision, Failure, Gap, MetricResult, States, Target,
-    Task, TaskEnd, Work,
+    Boot, CheckKind, Comparison, Conclusion, Decision, Ends, Experiment, Failure, Gap,
+    MetricResult, States, Target, Task, TaskEnd, Work,
 };
 use slowhound_model::suite::{Metric, Status};
 use slowhound_model::text;
 use slowhound_stats::{EVIDENCE, Forecast, Pairs, Standard, Verdict, log_of, median, thresholds};
 
+use super::change;
 use super::crashes::{CRASHES_IN_PAIRS, Crashes};
 use super::dispatch::{ATTEMPTS, Dispatch};
-use super::pairs::Phase;
 
 pub struct Tally<'a> {
     pub scores: Vec<Score<'a>>,
@@ -359,5 +360,30 @@ fn gap_of(case: &str, pairs: &[Pair]) -> Option<(String, bool)> {
     match reading.status {
         Status::Skipped => Some((format!("skipped{side}: {why}"), false)),
         _ => (misses.len() >= attempts).then(|| (format!("failed{side}: {why}"), side.is_empty())),
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Phase<'a> {
+    pub number: usize,
+    pub ends: &'a Ends,
+    pub experiment: Option<&'a Experiment>,
+}
+
+impl Phase<'_> {
+    /// Whether the phase looks at the case, or at this metric of it. A suspect is tried on all
+    /// that moved between the ends, so that one commit that moves several is one finding.
+    pub fn tries(self, dispatch: Dispatch, case: &str, metric: Option<&str>) -> bool {
+        let (Some(experiment), Some(ends)) = (self.experiment, dispatch.facts.ends_compared())
+        else {
+            return true;
+        };
+        let is_it = |name: &str, its: &str| name == case && metric.is_none_or(|own| own == its);
+        let has_moved = |result: &MetricResult| {
+            is_it(&result.case, &result.metric) && change::seems_changed(dispatch, result, ends)
+        };
+        is_it(&experiment.target.case, &experiment.target.metric)
+            || (matches!(experiment.check, CheckKind::Pairs | CheckKind::States)
+                && ends.results.iter().any(has_moved))
     }
 }

@@ -8,8 +8,7 @@ use slowhound_model::text::format::{change, count};
 use slowhound_stats::{EVIDENCE, Forecast, Judgement};
 
 use super::dispatch::Dispatch;
-use super::experiment::CORROBORATION;
-use super::{Planned, decide};
+use super::step::{Planned, decide};
 
 pub struct Verification<'a> {
     pub dispatch: Dispatch<'a>,
@@ -131,3 +130,6 @@ impl Tried<'_> {
         format!("{} in {}{doubt}", change(*change_pct), count(boots / 2, "fresh pair"))
     }
 }
+
+/// For the checks that follow the pairs, which have already shown that there is an effect.
+pub const CORROBORATION: f64 = 20.0;

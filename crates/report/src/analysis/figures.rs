@@ -7,7 +7,7 @@ use slowhound_stats::{
     ratio_interval,
 };
 
-use super::Options;
+use super::options::Options;
 
 /// Fewer runs say too little of the noise.
 const MIN_FOR_NOISE: u64 = 3;

@@ -6,7 +6,7 @@ use slowhound_model::error::{Error, Result};
 use slowhound_model::results::{Benchmark, Results, System};
 use slowhound_model::text::{self, pattern};
 
-use super::Options;
+use super::options::Options;
 
 /// Systems times benchmarks.
 const MAX_FIGURES: usize = 100_000;

@@ -4,7 +4,8 @@ use slowhound_model::results::{Benchmark, Builder, Measurement, Results, System}
 use slowhound_stats::{Better, Verdict};
 
 use super::differences::Differences;
-use super::{Analysis, Options, charts};
+use super::options::Options;
+use super::{Analysis, charts};
 
 /// The first `changed` of them gain 10%.
 fn results(random: &mut StdRng, benchmarks: usize, changed: usize) -> Results {

@@ -2,8 +2,8 @@
 
 use slowhound_model::text::markup_escaped as escaped;
 
+use super::blocks::{Block, Cell, Document, Grid, Layout};
 use super::chart::Chart;
-use super::{Block, Cell, Document, Grid, Layout};
 
 pub const STYLE: &str = include_str!("page.css");
 

@@ -3,7 +3,7 @@
 use slowhound_model::text::prose::{joined, paragraph, wrapped};
 use slowhound_model::text::table::Table;
 
-use super::{Block, Cell, Document, Grid, Layout};
+use super::blocks::{Block, Cell, Document, Grid, Layout};
 
 pub fn write(document: &Document) -> String {
     let block = |block: &Block| match block {

@@ -1,6 +1,7 @@
+use super::Format;
+use super::blocks::{Document, Grid, Layout};
 use super::chart::{Chart, Point, Shape};
 use super::html::html_body;
-use super::{Document, Format, Grid, Layout};
 
 const MARKUP: &str = "<i>\"x\"|[y](z)\n# *a*";
 

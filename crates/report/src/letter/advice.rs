@@ -5,8 +5,7 @@ use slowhound_model::request::{CaseFacts, CommandFacts};
 use slowhound_model::text::prose::paragraph;
 use slowhound_model::text::{self, short_hash};
 
-use super::context::{BundlePlace, ReportContext};
-use super::letter::hash_of;
+use super::context::{BundlePlace, ReportContext, hash_of};
 
 pub fn reproduction(finding: &Finding, context: &ReportContext) -> String {
     let opening = "To see it yourself, in a checkout that has the commit";

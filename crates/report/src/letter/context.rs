@@ -1,6 +1,6 @@
 //! What a report says beyond its finding: how things stand when it leaves, and what the lab offers.
 
-use slowhound_model::finding::Lifecycle;
+use slowhound_model::finding::{CommitInfo, Lifecycle};
 
 #[derive(Default)]
 pub struct ReportContext {
@@ -37,4 +37,9 @@ pub enum BundlePlace {
     OnPrivatePage,
     /// For a reader who has the lab: the finding's number.
     InLab(i64),
+}
+
+/// A rebase may have given it another since it was tested.
+pub(super) fn hash_of<'a>(commit: &'a CommitInfo, context: &'a ReportContext) -> &'a str {
+    context.tip.as_ref().map_or(&commit.hash, |tip| &tip.culprit)
 }

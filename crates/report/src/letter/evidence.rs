@@ -23,7 +23,8 @@ fn noise(percent: f64) -> String {
     if percent < 0.01 { "under 0.01%".to_owned() } else { format!("{percent:.2}%") }
 }
 
-pub fn measurement(finding: &Finding, result: &MetricResult, context: &ReportContext) -> String {
+pub fn measurement(finding: &Finding, context: &ReportContext) -> String {
+    let Some(result) = finding.shown.result() else { return String::new() };
     let MetricResult { unit, better, judgement, .. } = result;
     let (base, head) = (format::value(judgement.base), format::value(judgement.head));
     let (width, mut change) = (base.len().max(head.len()), change_with_interval(judgement));

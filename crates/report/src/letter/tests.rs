@@ -9,7 +9,7 @@ use slowhound_model::samples;
 use slowhound_model::submission::{Aim, Base, Channel, Submission, SubmissionOutcome, Submitted};
 
 use super::context::{BundlePlace, ReportContext, Tip};
-use super::letter::{self, body, subject};
+use super::report::{self, body, subject};
 use super::retest::retest;
 use super::review::review;
 use super::tested::Tested;
@@ -89,7 +89,7 @@ fn with_everything(culprit: &str, head: &str) -> ReportContext {
 fn assert_fit_for_a_list(body: &str) {
     let is_prose = |line: &&str| !line.starts_with("Fixes:") && !line.starts_with("Closes:");
     assert!(body.lines().filter(is_prose).all(|line| line.chars().count() <= 75), "{body}");
-    assert!(body.lines().count() <= letter::MAX_LINES, "{body}");
+    assert!(body.lines().count() <= report::MAX_LINES, "{body}");
     assert!(slowhound_model::message::Command::in_text(body).is_none(), "{body}");
 }
 

@@ -8,7 +8,7 @@ use slowhound_model::finding::{
 use slowhound_model::request::Check;
 use utoipa::ToSchema;
 
-use super::letter::subsystem_of;
+use super::report::subsystem_of;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct FindingView {

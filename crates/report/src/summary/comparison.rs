@@ -8,8 +8,8 @@ use slowhound_model::request::Target;
 use slowhound_model::text::format;
 use slowhound_stats::{Score, Shift, Verdict, log_of, percent_of};
 
-use super::Summary;
 use super::cycle::{Stage, Tag};
+use super::facts::Summary;
 use super::steps::{Change, Steps, score_of};
 use super::trend::Trend;
 use crate::document::{Cell, Chart, Document, Grid, Layout, Point, Shape};

@@ -1,7 +1,6 @@
 //! What was and was not measured, what the cases' parameters mean, and the machines.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use serde_json::{Value, json};
 use slowhound_model::job::Case;
@@ -9,35 +8,11 @@ use slowhound_model::request::{BuildFacts, Gap, MachineFacts};
 use slowhound_model::setup;
 use slowhound_model::suite::Catalog;
 use slowhound_model::text::{format, prose};
-use slowhound_model::ticket::{Ticket, TicketOutcome, Trigger};
+use slowhound_model::ticket::TicketOutcome;
 
-use super::Summary;
 use super::comparison::Comparison;
+use super::facts::{Coverage, Summary};
 use crate::document::{Document, Grid, Layout};
-
-pub struct Coverage {
-    pub catalog: Arc<Catalog>,
-    /// Those that the tree's releases are measured on today.
-    pub machines: Vec<String>,
-    /// The latest for each of the cycle's tags on each of those.
-    pub tickets: Vec<Ticket>,
-    /// By tree, the heads that were screened while the cycle lasted.
-    pub heads: BTreeMap<String, i64>,
-}
-
-impl Coverage {
-    fn ticket(&self, name: &str, machine: &str) -> Option<&Ticket> {
-        let is_it = |it: &&Ticket| {
-            it.machine == machine
-                && matches!(&it.trigger, Trigger::Release { tag, .. } if tag == name)
-        };
-        self.tickets.iter().find(is_it)
-    }
-
-    pub(super) fn is_under_way(&self, tag: &str, machine: &str) -> bool {
-        self.ticket(tag, machine).is_some_and(|it| it.outcome.is_none())
-    }
-}
 
 /// `ids` are those of the findings that the summary lists.
 pub fn write(

@@ -6,10 +6,10 @@ use slowhound_model::finding::{Event, State, is_recovered};
 use slowhound_model::text::format;
 use slowhound_stats::{Verdict, log_of, percent_of};
 
-use super::Summary;
 use super::comparison::{Comparison, Row, json_of};
 use super::cycle::Cycle;
 use super::entry::Entry;
+use super::facts::Summary;
 use crate::document::{Cell, Document, Grid, Layout};
 
 pub struct Decisions<'a> {

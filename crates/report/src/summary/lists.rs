@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use slowhound_model::finding::State;
 use slowhound_model::text::format;
 
-use super::Summary;
 use super::entry::Entry;
+use super::facts::Summary;
 use crate::document::{Cell, Document, Grid, Layout};
 
 pub struct Lists<'a> {

@@ -15,10 +15,8 @@ use super::modules::{self, Modules};
 use super::recipe::Kbuild;
 use super::sources::Sources;
 use super::steps::Steps;
-use super::{
-    Attempt, BuildError, CODE_FILE, DEPENDENTS_FILE, SOURCES_FILE, Workspace, layout, leftovers,
-    log,
-};
+use super::workspace::{Attempt, BuildError, CODE_FILE, DEPENDENTS_FILE, SOURCES_FILE, Workspace};
+use super::{layout, leftovers, log};
 
 /// Constant, so that commits with the same code give the same image.
 const FIXED_VARIABLES: [(&str, &str); 5] = [

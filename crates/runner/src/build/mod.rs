@@ -16,13 +16,12 @@ mod settings;
 mod sources;
 mod steps;
 mod twin;
+mod workspace;
 
-use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
+use std::fs;
+use std::path::Path;
 use std::time::Instant;
-use std::{env, fs};
 
-use serde::{Deserialize, Serialize};
 use slowhound_model::digest;
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::request::{Built, Kernel, KernelFailure};
@@ -33,123 +32,23 @@ pub use recipe::Recipe;
 pub use sandbox::{Sandbox, Untrusted, build_inside};
 pub use settings::{Build, BuildSettings};
 pub use sources::Sources;
+pub use workspace::Workspace;
 
 use crate::git::{self, Mirror};
-use code::Code;
-use dependents::Dependents;
 use recipe::Method;
 use sandbox::Jail;
 use steps::Steps;
-
-/// In the directory of a kept kernel.
-const IMAGE_FILE: &str = "image";
-const LOCK_FILE: &str = "lock";
-const CODE_FILE: &str = "code.json";
-const DEPENDENTS_FILE: &str = "dependents.json";
-const SOURCES_FILE: &str = "sources";
+use workspace::{Attempt, BuildError, BuildSpec, LOCK_FILE, SOURCES_FILE};
 
 const NO_IMAGE: &str = "the build wrote no file at $SLOWHOUND_IMAGE";
 
-/// Where the builds of one recipe happen, and where their kernels are kept.
-#[derive(Clone)]
-pub struct Workspace {
-    build_dir: PathBuf,
-    kernels: PathBuf,
-    ccache: PathBuf,
-}
-
-/// One build, in a checkout that is ready for it.
-#[derive(Serialize, Deserialize)]
-struct BuildSpec {
-    method: Method,
-    commit: String,
-    layout: u32,
-    is_end: bool,
-    /// An earlier commit on the build directory, and the paths that differ from it.
-    changes: Option<(String, Vec<PathBuf>)>,
-}
-
-/// Why a build gave no kernel.
-enum BuildError {
-    /// A step failed, and the log tells whose fault that is.
-    Failed(ExitStatus),
-    /// What it took too much of, as the end of a sentence.
-    Excess(String),
-    Error(Error),
-}
-
-impl From<Error> for BuildError {
-    fn from(error: Error) -> Self {
-        Self::Error(error)
-    }
-}
-
-type Attempt<T> = std::result::Result<T, BuildError>;
-
 impl Workspace {
-    /// Each builder has a build directory of its own, and all share the kernels. A build can read the objects of
-    /// earlier ones, so code that anybody may have `is_public`, and has another build directory and ccache.
-    pub fn new(state: &Path, recipe_digest: &str, builder: usize, is_public: bool) -> Self {
-        let suffix = if is_public { "-public" } else { "" };
-        let ccache = env::var_os("CCACHE_DIR").and_then(|it| std::path::absolute(it).ok());
-        Self {
-            build_dir: state.join("build").join(numbered(recipe_digest, builder as u32) + suffix),
-            kernels: state.join("kernels").join(recipe_digest),
-            ccache: ccache.unwrap_or(state.join("ccache")).join(format!("slowhound{suffix}")),
-        }
-    }
-
-    /// Held while a build directory is built in, or deleted.
-    pub fn lock_of(build_dir: &Path) -> PathBuf {
-        build_dir.with_added_extension("lock")
-    }
-
-    fn cache_dir(&self, commit: &str, layout: u32) -> PathBuf {
-        self.kernels.join(numbered(commit, layout))
-    }
-
-    pub fn image_of(&self, commit: &str, layout: u32) -> PathBuf {
-        self.cache_dir(commit, layout).join(IMAGE_FILE)
-    }
-
-    /// None if the build left no ELF file to read it from.
-    pub fn code_of(&self, commit: &str) -> Option<Code> {
-        serde_json::from_slice(&fs::read(self.cache_dir(commit, 0).join(CODE_FILE)).ok()?).ok()
-    }
-
     /// Those of the commit if they were kept, and else those of the latest build on this build directory.
     pub fn sources(&self, commit: &str) -> Sources {
         match fs::read_to_string(self.cache_dir(commit, 0).join(SOURCES_FILE)) {
             Ok(text) => Sources::from_text(&text),
             Err(_) => Sources::read(&kbuild::output_of(self)),
         }
-    }
-
-    /// Empty if they were not kept.
-    pub fn dependents(&self, commit: &str) -> Dependents {
-        let json = fs::read(self.cache_dir(commit, 0).join(DEPENDENTS_FILE)).unwrap_or_default();
-        serde_json::from_slice(&json).unwrap_or_default()
-    }
-
-    /// Its kernels stay.
-    pub async fn clear(&self) -> Result<()> {
-        let (build_dir, _builder) =
-            (self.build_dir.clone(), Lock::exclusive(&Self::lock_of(&self.build_dir)).await?);
-        let clearing = tokio::task::spawn_blocking(move || process::remove_whole(&build_dir));
-        clearing.await.or_lab("cannot clear a build directory")?
-    }
-
-    fn source(&self) -> PathBuf {
-        self.build_dir.join("linux")
-    }
-
-    /// Where the lab's own command leaves its image, if it runs in a sandbox.
-    fn command_output(&self) -> PathBuf {
-        self.build_dir.join("output")
-    }
-
-    fn log(&self) -> PathBuf {
-        self.build_dir.join("build.log")
     }
 
     /// The inner error is the kernel's failure. The caller must be the build directory's only user.
@@ -290,8 +189,4 @@ pub fn digest_of(image: &Path, cache_dir: &Path) -> Result<String> {
     let own = modules::Modules::under(&cache_dir.join(modules::DIRECTORY));
     bytes.extend(own.needed_by(own.names())?.into_iter().flat_map(|module| module.bytes));
     Ok(digest::of_bytes(&bytes))
-}
-
-fn numbered(name: &str, number: u32) -> String {
-    if number == 0 { name.to_owned() } else { format!("{name}-{number}") }
 }

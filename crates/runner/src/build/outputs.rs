@@ -15,7 +15,8 @@ use slowhound_os::process::{blocking, copy_whole, remove_whole, size_of};
 use tracing::info;
 
 use super::dependents::Dependents;
-use super::{Workspace, kbuild};
+use super::kbuild;
+use super::workspace::Workspace;
 use crate::git::Mirror;
 
 /// A directory is saved, or put back, to spare the compiling of this share of the objects.

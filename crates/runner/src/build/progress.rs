@@ -7,7 +7,8 @@ use std::time::Duration;
 use slowhound_model::error::{Context, Result};
 use slowhound_os::process::read_log;
 
-use super::{Workspace, kbuild};
+use super::kbuild;
+use super::workspace::Workspace;
 
 /// About how many objects a kernel has for each option that is built in.
 const OBJECTS_PER_OPTION: f64 = 1.65;

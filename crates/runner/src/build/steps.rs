@@ -9,7 +9,7 @@ use slowhound_os::process::{self, Group};
 use tokio::process::Command;
 
 use super::sandbox::Jail;
-use super::{Attempt, BuildError};
+use super::workspace::{Attempt, BuildError};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 

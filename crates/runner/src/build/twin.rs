@@ -8,7 +8,7 @@ use slowhound_model::request::Built;
 use slowhound_os::process::{Lock, copy_durably};
 
 use super::sources::Sources;
-use super::{IMAGE_FILE, LOCK_FILE, SOURCES_FILE, Workspace};
+use super::workspace::{IMAGE_FILE, LOCK_FILE, SOURCES_FILE, Workspace};
 use crate::git::Mirror;
 
 impl Workspace {

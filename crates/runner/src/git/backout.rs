@@ -1,13 +1,12 @@
 //! Takes a patch out of a tip, together with the later commits that have changed its lines.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use git2::{Commit, Error, ObjectType, Oid, Repository, Tree};
+use git2::{Commit, Error, MergeFileInput, ObjectType, Oid, Repository, Tree, merge_file};
 use slowhound_model::error::{Code, Result};
 use slowhound_model::finding::Backout;
 
 use super::mirror::{Mirror, own_commit};
-use super::revert::{file_in, merge_blobs};
 
 /// With more, what is measured is no longer the patch.
 const MAX_FOLLOW_UPS: usize = 8;
@@ -110,4 +109,24 @@ fn replay(
     }
     let merged = merge_blobs(repository, [before?, ours?, after?]).ok()??;
     Some(Some(repository.odb().and_then(|it| it.write(ObjectType::Blob, &merged)).ok()?))
+}
+
+pub(super) fn file_in(tree: &Tree, path: &Path) -> Option<Oid> {
+    tree.get_path(path).ok().map(|entry| entry.id())
+}
+
+/// Of the ancestor, ours and theirs. None if they conflict.
+pub(super) fn merge_blobs(
+    repository: &Repository,
+    ids: [Oid; 3],
+) -> std::result::Result<Option<Vec<u8>>, Error> {
+    let [ancestor, ours, theirs] = ids.map(|id| repository.find_blob(id));
+    let blobs = [ancestor?, ours?, theirs?];
+    let [ancestor, ours, theirs] = blobs.each_ref().map(|blob| {
+        let mut input = MergeFileInput::new();
+        input.content(blob.content());
+        input
+    });
+    let merged = merge_file(&ancestor, &ours, &theirs, None)?;
+    Ok(merged.is_automergeable().then(|| merged.content().to_vec()))
 }

@@ -11,7 +11,6 @@ use slowhound_os::process::Lock;
 use slowhound_stats::bisect::Graph;
 use tracing::info;
 
-use super::upkeep::{PINS, pin_of};
 use super::{DEADLINE, UserRepository, command, run, run_within, sha256_error};
 
 /// A kernel release has about 15,000.
@@ -250,4 +249,10 @@ pub(super) fn own_commit(
 
 pub(super) fn oid(hash: &str) -> Result<Oid> {
     hash.parse().or_lab(format_args!("`{hash}` is not a commit's hash"))
+}
+
+pub(super) const PINS: &str = "refs/pins/";
+
+pub(super) fn pin_of(commit: &str) -> String {
+    format!("{PINS}{commit}")
 }

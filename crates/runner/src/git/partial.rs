@@ -7,8 +7,7 @@ use slowhound_model::error::Result;
 use slowhound_os::process::capture;
 use tracing::info;
 
-use super::mirror::Mirror;
-use super::upkeep::{PINS, pin_of};
+use super::mirror::{Mirror, PINS, pin_of};
 use super::{DEADLINE, UserRepository, command, run};
 
 impl Mirror {

@@ -1,12 +1,12 @@
 //! Reverts and cherry-picks: makes one, or finds what has become of a patch by its content.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use git2::{Commit, Error, Index, MergeFileInput, Oid, Repository, Tree, merge_file};
+use git2::{Commit, Error, Index, Oid, Repository};
 use slowhound_model::error::Result;
 
-use super::backout::follow_ups;
+use super::backout::{file_in, follow_ups, merge_blobs};
 use super::kin::mentions_of;
 use super::mirror::{Mirror, oid, own_commit};
 
@@ -168,24 +168,4 @@ impl Change {
             Some(_) => Revert::Applies,
         })
     }
-}
-
-pub(super) fn file_in(tree: &Tree, path: &Path) -> Option<Oid> {
-    tree.get_path(path).ok().map(|entry| entry.id())
-}
-
-/// Of the ancestor, ours and theirs. None if they conflict.
-pub(super) fn merge_blobs(
-    repository: &Repository,
-    ids: [Oid; 3],
-) -> std::result::Result<Option<Vec<u8>>, Error> {
-    let [ancestor, ours, theirs] = ids.map(|id| repository.find_blob(id));
-    let blobs = [ancestor?, ours?, theirs?];
-    let [ancestor, ours, theirs] = blobs.each_ref().map(|blob| {
-        let mut input = MergeFileInput::new();
-        input.content(blob.content());
-        input
-    });
-    let merged = merge_file(&ancestor, &ours, &theirs, None)?;
-    Ok(merged.is_automergeable().then(|| merged.content().to_vec()))
 }

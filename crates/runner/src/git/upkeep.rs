@@ -10,14 +10,8 @@ use slowhound_model::digest;
 use slowhound_model::error::Result;
 use slowhound_os::process::Lock;
 
-use super::mirror::{Mirror, oid};
+use super::mirror::{Mirror, PINS, oid, pin_of};
 use super::{command, run};
-
-pub(super) const PINS: &str = "refs/pins/";
-
-pub(super) fn pin_of(commit: &str) -> String {
-    format!("{PINS}{commit}")
-}
 
 impl Mirror {
     /// Keeps a commit whatever becomes of its branch. It does not wait for a fetch to end.

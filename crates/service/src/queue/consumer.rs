@@ -17,14 +17,13 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tracing::warn;
 
-use super::{Pool, Queue};
+use super::{MISSED_HEARTBEATS, Pool, Queue};
 
 /// How soon an entry from another process is seen.
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// After this many looks in vain, a consumer looks less often, so that an idle lab costs nothing.
 const LOOKS_UNTIL_IDLE: u32 = 120;
 const LOOK_WHILE_IDLE: Duration = Duration::from_secs(2);
-pub const MISSED_HEARTBEATS: usize = 6;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Delivery {

@@ -9,10 +9,11 @@ mod watcher;
 
 use std::time::Duration;
 
-use apalis::prelude::{FetchById, Filter, ListTasks, Status, TaskBuilder, TaskId};
+use apalis::prelude::{FetchById, Filter, ListTasks, Status, TaskBuilder, TaskId, *};
 use apalis_postgres::PostgresStorage;
 use apalis_sqlite::SqliteStorage;
-use slowhound_model::error::{Context, Result};
+use futures::StreamExt;
+use slowhound_model::error::{Context, Context as _, Result};
 use slowhound_model::ticket::Class;
 use slowhound_os::clock::{self, MINUTE};
 use slowhound_store::{BUSY_TIMEOUT, Database, Queried, Store};
@@ -24,8 +25,6 @@ use tokio::sync::watch;
 pub use consumer::Delivery;
 pub use executor::Executor;
 pub use watcher::TaskWatcher;
-
-use consumer::MISSED_HEARTBEATS;
 
 /// After this many deliveries of one entry, its task is taken to be what kills the worker.
 pub const MAX_DELIVERIES: usize = 5;
@@ -220,6 +219,8 @@ impl Queue {
 fn entry_id(task: i64) -> Result<TaskId> {
     format!("{task:026}").parse().or_lab("cannot name a queue's entry")
 }
+
+pub const MISSED_HEARTBEATS: usize = 6;
 
 #[cfg(test)]
 mod tests;

@@ -9,8 +9,8 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::Queue;
-use super::consumer::{Delivery, MISSED_HEARTBEATS};
+use super::consumer::Delivery;
+use super::{MISSED_HEARTBEATS, Queue};
 use Event::{Ended, Started};
 
 slowhound_store::on_both_engines!(

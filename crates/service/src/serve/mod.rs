@@ -5,8 +5,6 @@ mod daemon;
 mod periodic;
 mod polls;
 
-use std::time::Duration;
-
 use futures::FutureExt;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::ticket::Ticket;
@@ -19,10 +17,7 @@ pub use periodic::Nudge;
 use crate::app::App;
 use crate::mail::outbox::Patience;
 use crate::watch::{self, Dispatcher, Round, Show};
-use polls::Polls;
-
-/// Then the work begins, whichever remote has yet to answer.
-const HEAD_START: Duration = Duration::from_secs(10);
+use polls::{HEAD_START, Polls};
 
 /// Works until nothing is left to do, and then ends.
 pub struct Watcher {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::FutureExt;
 use slowhound_model::error::Error;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -30,7 +31,7 @@ impl Polls {
                 // Its heads need the tags of the upstream trees, and a new lab has none.
                 for (other, mut ended) in awaited {
                     let patience =
-                        if app.mirror.has_tree(&other) { super::HEAD_START } else { Duration::MAX };
+                        if app.mirror.has_tree(&other) { HEAD_START } else { Duration::MAX };
                     let _ = timeout(patience, ended.changed()).await;
                 }
                 let errors = match app.lab.tree(&name) {
@@ -64,3 +65,6 @@ impl Polls {
         );
     }
 }
+
+/// Then the work begins, whichever remote has yet to answer.
+pub(super) const HEAD_START: Duration = Duration::from_secs(10);

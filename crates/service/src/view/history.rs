@@ -12,8 +12,8 @@ use slowhound_stats::{Better, ChangePoint, Shape, Spread, change_points, median,
 use utoipa::{IntoParams, ToSchema};
 
 use super::View;
-use super::refs::{Line, Refs};
-use super::series::{SeriesView, head_of};
+use super::index::{Line, Refs, SeriesView};
+use super::series::head_of;
 
 const MAX_POINTS: usize = 300;
 

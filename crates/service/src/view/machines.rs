@@ -1,14 +1,12 @@
 //! The machines, with their health.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::{Error, Result};
 use slowhound_model::health::Health;
-use slowhound_model::request::MachineFacts;
 use utoipa::ToSchema;
 
 use super::View;
+use super::index::{Description, Descriptions};
 use crate::lab::MACHINES;
 use crate::queries::Audience;
 use crate::queue::Executor;
@@ -55,15 +53,6 @@ impl Condition {
             Self::Reserved => "reserved",
         }
     }
-}
-
-/// By name. To describe a guest, its emulator has to be run.
-pub(super) type Descriptions = BTreeMap<String, Description>;
-
-pub(super) struct Description {
-    kind: &'static str,
-    nr_cpu: u64,
-    facts: Result<MachineFacts>,
 }
 
 impl View {

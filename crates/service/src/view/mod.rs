@@ -8,6 +8,7 @@ mod evidence;
 mod finding_index;
 mod findings;
 mod history;
+mod index;
 mod machines;
 mod mails;
 mod paging;
@@ -30,25 +31,24 @@ use tokio::sync::{Mutex, Semaphore};
 pub use actions::Actions;
 pub use comparison::{Filters, Sources};
 pub use evidence::{Dot, Evidence};
-pub use finding_index::{FindingFilter, FindingRow};
+pub use finding_index::FindingFilter;
 pub use findings::Report;
 pub use history::{History, Point, Window};
+pub use index::{FindingRow, SeriesView};
 pub use machines::{Condition, MachineView};
 pub use mails::{MailView, ReplyView, Whole};
 pub use paging::{MAX_IN_A_PAGE, Paging};
 pub use releases::Release;
 pub use requests::{Overview, RequestView};
 pub use searches::Search;
-pub use series::{SeriesFilter, SeriesView};
+pub use series::SeriesFilter;
 
 use crate::app::App;
 use crate::lab::{Lab, Settings};
 use crate::queries::{Audience, Workload};
 use auth::Auth;
 use cache::Cache;
-use finding_index::FindingIndex;
-use refs::{Line, Refs};
-use series::SeriesIndex;
+use index::{Descriptions, FindingIndex, Line, Refs, SeriesIndex};
 
 #[derive(Clone)]
 pub struct View {
@@ -66,7 +66,7 @@ pub struct Memory {
     findings: Mutex<FindingIndex>,
     series: Mutex<SeriesIndex>,
     workloads: Cache<Workload>,
-    descriptions: Cache<machines::Descriptions>,
+    descriptions: Cache<Descriptions>,
     refs: Cache<Refs>,
     lines: Cache<Line>,
     summaries: Cache<Written>,

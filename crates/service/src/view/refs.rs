@@ -1,6 +1,5 @@
 //! The branches and tags of the trees that the reader may see.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use slowhound_model::error::Result;
@@ -8,20 +7,11 @@ use slowhound_model::refs::{Named, Version};
 use slowhound_model::request::Origin;
 
 use super::View;
+use super::index::{Line, Refs};
 use crate::lab::Tree;
 
 /// Mainline has about a thousand in a release.
 const MAX_FIRST_PARENTS: usize = 20_000;
-
-pub(super) struct Refs {
-    /// Each is named `TREE:BRANCH`.
-    pub branches: Vec<Named>,
-    /// With their trees, in the kernel's order.
-    pub tags: Vec<(String, Named)>,
-}
-
-/// A tip's first parents, each with its distance from the tip.
-pub(super) type Line = HashMap<String, usize>;
 
 impl View {
     pub fn trees(&self) -> Vec<&Tree> {

@@ -1,44 +1,15 @@
 //! The series that the lab has samples of.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use slowhound_model::error::Result;
-use slowhound_model::request::{Question, Request, States};
+use slowhound_model::request::{Question, Request};
 use slowhound_store::Contribution;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::IntoParams;
 
 use super::View;
-
-#[derive(Clone, Serialize, Deserialize, ToSchema)]
-pub struct SeriesView {
-    pub key: String,
-    pub machine: String,
-    pub case: String,
-    pub about: String,
-    /// Patterns of the metrics that are judged unasked.
-    pub headlines: Vec<String>,
-    /// Of one run. Screening's are shorter than a bisection's, and so are a series of their own.
-    pub seconds: f64,
-    pub config: Option<String>,
-    pub compiler: Option<String>,
-    pub trees: Vec<String>,
-    pub runs: i64,
-    /// The latest that added to it.
-    pub request: i64,
-    #[serde(skip)]
-    pub states: States,
-}
-
-#[derive(Default)]
-pub(super) struct SeriesIndex {
-    last_run: i64,
-    /// None for a variant's, which no history shows.
-    described: HashMap<String, Option<SeriesView>>,
-    /// By series and tree: its runs, and its latest request.
-    shares: BTreeMap<(String, Option<String>), (i64, i64)>,
-}
+use super::index::SeriesView;
 
 pub(super) fn head_of(request: &Request) -> Option<&str> {
     match &request.question {

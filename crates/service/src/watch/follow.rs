@@ -16,7 +16,7 @@ use slowhound_planner::triage::follow::{
 use slowhound_planner::triage::{Fact, Facts, Lookup};
 use slowhound_store::{KvValue, Poll};
 
-use super::holders::holders_of;
+use super::holders::{heads_of, holders_of};
 use super::poll::fetch_if_stale;
 use crate::app::App;
 use crate::lab::Tree;
@@ -62,19 +62,6 @@ pub async fn stamp(app: &App) -> Result<String> {
     // One that is due waits for the ticket that is at it.
     let tickets = if due.is_empty() { 0 } else { store.count_open_tickets().await? };
     Ok(digest::of_value(&(trees, store.count_events().await?, due, tickets, MICRO_VERSION)))
-}
-
-pub(super) async fn heads_of(app: &App) -> Result<Vec<Head>> {
-    let mut heads = Vec::new();
-    for tree in &app.lab.settings.trees {
-        let branches = app.mirror.branches_of(&tree.name).await?.into_iter();
-        heads.extend(branches.map(|it| Head {
-            tree: tree.name.clone(),
-            branch: it.name,
-            commit: it.commit,
-        }));
-    }
-    Ok(heads)
 }
 
 /// Returns what went wrong: one finding's trouble does not stop the others.

@@ -77,8 +77,21 @@ pub async fn holders_of(
         own.iter().for_each(|head| now.branches.entry(name_of(head)).or_default().1.push(place));
     }
     // A branch that has moved during the look is asked about anew.
-    if now != then && (new.is_empty() || super::follow::heads_of(app).await? == heads) {
+    if now != then && (new.is_empty() || heads_of(app).await? == heads) {
         app.store.kv_update("", |it: &mut Holders| *it = now).await?;
     }
     Ok(holders)
+}
+
+pub(super) async fn heads_of(app: &App) -> Result<Vec<Head>> {
+    let mut heads = Vec::new();
+    for tree in &app.lab.settings.trees {
+        let branches = app.mirror.branches_of(&tree.name).await?.into_iter();
+        heads.extend(branches.map(|it| Head {
+            tree: tree.name.clone(),
+            branch: it.name,
+            commit: it.commit,
+        }));
+    }
+    Ok(heads)
 }

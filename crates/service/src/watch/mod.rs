@@ -3,6 +3,7 @@
 mod advance;
 mod backfill;
 mod dispatcher;
+mod due;
 mod follow;
 mod health;
 mod holders;

@@ -215,7 +215,7 @@ async fn file_releases(app: &App, tree: &Tree, heads: &[Named]) -> Result<()> {
         if tree.releases {
             file_release(app, tree, tag, Class::Release, true).await?;
         }
-        super::summaries::note_new_tag(app, tree, tag).await?;
+        super::due::note_new_tag(app, tree, tag).await?;
     }
     shorten_backlog(app, tree).await?;
     // None is forgotten: a mirror that is being filled again lists few tags for a while.

@@ -1,10 +1,6 @@
 //! Mails the summary of each new release, once the release has been measured.
 
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
 use slowhound_model::error::{Code, Result};
-use slowhound_model::refs::{Named, Version};
 use slowhound_model::ticket::{Class, Ticket, Trigger};
 use slowhound_os::clock::{self, DAY};
 use slowhound_report::document::Format;
@@ -12,36 +8,15 @@ use slowhound_report::letter::Letter;
 use slowhound_store::{KvValue, Topic};
 use tracing::warn;
 
+use super::due::Due;
 use super::follow;
 use crate::app::App;
-use crate::lab::{Summaries, Tree};
+use crate::lab::Tree;
 use crate::notify::Notification;
 use crate::queries::Audience;
 
 /// Then it is sent with what there is, and says what is missing.
 const LONGEST_WAIT: i64 = 3 * DAY;
-
-/// By tree: each tag with its commit and the time at which it appeared.
-#[derive(Default, Serialize, Deserialize)]
-struct Due(BTreeMap<String, (String, i64)>);
-
-impl KvValue for Due {
-    const KIND: &str = "summaries";
-}
-
-pub async fn note_new_tag(app: &App, tree: &Tree, tag: &Named) -> Result<()> {
-    let is_wanted = match tree.mail_summary() {
-        Summaries::Never => false,
-        Summaries::Releases => !Version::of(&tag.name).is_some_and(Version::is_candidate),
-        Summaries::Candidates => true,
-    };
-    if is_wanted && !tree.summary_to().is_empty() {
-        let add =
-            |due: &mut Due| due.0.insert(tag.name.clone(), (tag.commit.clone(), clock::now()));
-        app.store.kv_update(&tree.name, add).await?;
-    }
-    Ok(())
-}
 
 pub async fn write_due_summaries(app: &App) -> Result<()> {
     for (name, Due(tags)) in app.store.kv_all::<Due>().await? {

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use slowhound_model::results::Results;
 
-use super::Flaw;
+use super::input::Flaw;
 
 const FORMAT: &str = "slowhound-results";
 const VERSION: u32 = 1;

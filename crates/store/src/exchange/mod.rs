@@ -1,6 +1,7 @@
 //! Other tools' result files, in and out.
 
 mod export;
+mod input;
 mod json;
 mod kcidb;
 mod lkp;
@@ -10,21 +11,13 @@ mod xml;
 
 use std::path::{Path, PathBuf};
 
-use slowhound_model::error::{Error, Result};
+use slowhound_model::error::Result;
 use slowhound_model::results::Results;
-use slowhound_model::text::{self, decode};
-use slowhound_os::file;
 
 pub use export::{Export, parse_origin};
 pub use lkp::LkpReading;
 
-const LARGEST_FILE: u64 = 64 << 20;
-
-/// Of benchmarks, and of systems, in one file.
-const MAX_NAMES: usize = 100_000;
-
-/// Says what is wrong with a file, without naming it.
-type Flaw = String;
+use input::{Flaw, bytes_of, decoded, name_of, refusal};
 
 /// In the order of the paths, each with its name. A path may be `-` for standard input.
 pub fn read_all(
@@ -49,22 +42,6 @@ pub fn read_all(
     Ok(all)
 }
 
-fn name_of(path: &Path) -> String {
-    if path == Path::new("-") {
-        "standard input".to_owned()
-    } else {
-        text::one_line(&path.to_string_lossy())
-    }
-}
-
-fn refusal(path: &Path, flaw: &str) -> Error {
-    Error::input(format!("{}: {flaw}", name_of(path)))
-}
-
-fn bytes_of(path: &Path) -> Result<Vec<u8>> {
-    file::read_or_stdin(path, LARGEST_FILE)
-}
-
 /// The format goes by the content, since names are often wrong.
 fn parse(bytes: &[u8]) -> std::result::Result<Results, Flaw> {
     let text = decoded(bytes)?;
@@ -76,26 +53,6 @@ fn parse(bytes: &[u8]) -> std::result::Result<Results, Flaw> {
         Some('{' | '[') if is_json(&start[1..]) => json::read(&text),
         _ => spreadsheet::read(&text),
     }
-}
-
-fn decoded(bytes: &[u8]) -> std::result::Result<String, Flaw> {
-    if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
-        return Err(
-            "it is a workbook or an archive; save the sheet as CSV, or unpack it".to_owned()
-        );
-    } else if bytes.starts_with(b"\x1f\x8b") {
-        return Err("it is compressed; unpack it first".to_owned());
-    }
-    let text = decode(bytes);
-    match text.contains('\0') {
-        true => Err("it is not text, or is UTF-16 without a byte order mark".to_owned()),
-        false => Ok(text::unix_lines(&text)),
-    }
-}
-
-/// Outside text, to be named in a message.
-fn quoted(text: &str) -> String {
-    format!("`{}`", text::short_line(text, 60))
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 use slowhound_model::results::{Measurement, NoResult, Results};
 
-use super::{Flaw, json, parse, phoronix, spreadsheet};
+use super::input::Flaw;
+use super::{json, parse, phoronix, spreadsheet};
 
 const CLEAN: &str = "system,benchmark,unit,better,value\nöld,a - b,s,lower,1.5\nöld,a - b,s,lower,1234.25\nnew,a - b,s,lower,2\n";
 

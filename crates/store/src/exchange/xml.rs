@@ -6,7 +6,7 @@ use quick_xml::escape::unescape;
 use quick_xml::events::Event;
 use slowhound_model::text;
 
-use super::{Flaw, quoted};
+use super::input::{Flaw, quoted};
 
 const DEEPEST: usize = 32;
 const MAX_ELEMENTS: usize = 1_000_000;

@@ -7,7 +7,7 @@ use slowhound_model::refs::Named;
 use slowhound_model::request::FailureKind;
 
 use super::history::{Deed, History, MASTER, TOPIC, Way, hash, place};
-use super::{CASES, DAY};
+use super::year::{CASES, DAY};
 
 type Branch = (&'static str, &'static str);
 

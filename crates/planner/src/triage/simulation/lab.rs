@@ -17,10 +17,9 @@ use slowhound_model::suite::Metric;
 use slowhound_model::ticket::{Class, Ticket, TicketOutcome, Trigger};
 
 use super::history::{History, MASTER, hash, place};
-use super::lookup::Setup;
 use super::machine::Machine;
-use super::score::{Score, Told};
-use super::{DAY, HOUR, Year};
+use super::tally::{Score, Told};
+use super::year::{DAY, HOUR, MACHINE, Setup, Year};
 use crate::plan::answer_of;
 use crate::plan::simulation::simulate;
 use crate::triage::Action;
@@ -28,8 +27,6 @@ use crate::triage::facts::{AnsweredRequest, DraftSpec, Facts, Length, Lookup};
 use crate::triage::filing::{self, Filing};
 use crate::triage::follow::{self, News, Watchlist};
 use crate::triage::tickets::{self, Due, Next, Plan};
-
-pub const MACHINE: &str = "rack-1";
 
 /// Then the owner accepts a loss that nobody mends.
 const PATIENCE: i64 = 70 * DAY;

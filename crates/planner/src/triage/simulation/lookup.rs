@@ -7,60 +7,14 @@ use slowhound_model::refs::Named;
 use slowhound_model::request::{Kernel, Origin, Question, Request};
 use slowhound_model::samples::bisection;
 
-use super::history::{MASTER, TOPIC, hash, place};
-use super::lab::{MACHINE, Model};
-use super::{CASES, MIN_EFFECT_PCT};
+use super::history::{MASTER, hash, place};
+use super::lab::Model;
+use super::year::{CASES, MACHINE};
 use crate::triage::facts::{DraftSpec, Fact, Facts, Length, Lookup};
-use crate::triage::{Lab, Looking, Settings, Tree};
+use crate::triage::{Lab, Looking, Settings};
 
 /// The store gives more, which would only slow the year down.
 const RECENT_RUNS: usize = 300;
-
-pub struct Setup {
-    pub machines: [String; 1],
-    pub is_counted: bool,
-}
-
-impl Settings for Setup {
-    fn trees(&self) -> Vec<Tree<'_>> {
-        let tree = |name| Tree {
-            name,
-            is_upstream: name == MASTER.0,
-            is_public: true,
-            machines: &self.machines,
-            base: None,
-        };
-        vec![tree(MASTER.0), tree(TOPIC.0)]
-    }
-
-    fn tree(&self, name: &str) -> Option<Tree<'_>> {
-        self.trees().into_iter().find(|it| it.name == name)
-    }
-
-    fn watches(&self, tree: &str, branch: &str) -> bool {
-        [MASTER, TOPIC].contains(&(tree, branch))
-    }
-
-    fn are_alike(&self, machine: &str, other: &str) -> bool {
-        machine == other
-    }
-
-    fn is_counted(&self, _: &str) -> Option<bool> {
-        Some(self.is_counted)
-    }
-
-    fn min_effect_pct(&self) -> f64 {
-        MIN_EFFECT_PCT
-    }
-
-    fn screening_seconds(&self) -> f64 {
-        600.0
-    }
-
-    fn health_tolerance_pct(&self) -> f64 {
-        5.0
-    }
-}
 
 impl Model {
     pub fn consult<T>(&mut self, facts: &mut Facts, planner: impl Fn(Lab) -> Looking<T>) -> T {

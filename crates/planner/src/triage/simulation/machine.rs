@@ -12,7 +12,7 @@ use slowhound_model::suite::{Metric, Reading};
 use slowhound_stats::Better;
 
 use super::history::{Deed, History, Way, hash, place};
-use super::{CASES, METRIC};
+use super::year::{CASES, METRIC};
 use crate::plan::simulation::World;
 
 /// For a boot.

@@ -10,37 +10,21 @@ mod lab;
 mod lookup;
 mod machine;
 mod score;
+mod tally;
 mod trace;
+mod year;
 
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 
-pub use score::{Fault, Losses, Score};
+pub use tally::{Fault, Losses, Score};
+pub use year::Year;
 
 use calendar::Calendar;
 use lab::Model;
-
-const HOUR: i64 = 3600;
-const DAY: i64 = 24 * HOUR;
-
-const CASES: [&str; 3] = ["a", "b", "c"];
-const METRIC: &str = "micro.ops";
-const MIN_EFFECT_PCT: f64 = 1.0;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Year {
-    pub seed: u64,
-    pub weeks: i64,
-    pub is_counted: bool,
-    pub is_traced: bool,
-}
+use year::DAY;
 
 impl Year {
-    /// The deviation of one boot.
-    fn noise(self) -> f64 {
-        if self.is_counted { 0.002 } else { 0.01 }
-    }
-
     /// Panics if an invariant breaks.
     pub fn live(self) -> Score {
         let mut calendar = Calendar::new(StdRng::seed_from_u64(self.seed));

@@ -1,8 +1,8 @@
 //! One year's pushes, requests and accounts on the standard error, for whoever looks into a fault.
 
-use super::DAY;
 use super::history::{Deed, hash};
 use super::lab::Model;
+use super::year::DAY;
 use crate::triage::facts::AnsweredRequest;
 
 impl Model {

@@ -7,9 +7,10 @@ use std::ops::ControlFlow::Continue;
 
 use slowhound_stats::{Shift, log_of};
 
-use super::balance::{Balance, Difference};
+use super::balance::Balance;
 use super::probes::Survey;
 use super::searches::Searches;
+use super::subject::{Audit, Source};
 use super::{Flow, TicketPlanner};
 use crate::triage::facts::Length;
 use crate::triage::known::Effect;
@@ -17,29 +18,6 @@ use crate::triage::stretches::{PLAIN, Range, Stretch};
 
 /// For one case: searches that find no culprit, if its step is below twice `min_effect` and if above.
 const MAX_IN_VAIN: (usize, usize) = (2, 6);
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Source {
-    /// Short boots of this head, which are not paired.
-    Screening,
-    /// This ticket's own pairs.
-    Release,
-    /// What history or an earlier ticket has shown.
-    Earlier,
-}
-
-pub(super) struct Audit<'a> {
-    /// What its findings name as their place: the branch, or the tag.
-    pub label: &'a str,
-    /// Whose account it is, and whose tip must still have a culprit's effect.
-    pub branch: &'a str,
-    pub base: &'a str,
-    pub head: &'a str,
-    pub cases: Vec<String>,
-    /// What the findings leave of the differences that were seen.
-    pub differences: Vec<Difference>,
-    pub source: Source,
-}
 
 impl TicketPlanner<'_> {
     pub(super) fn audit(&mut self, it: &Audit) -> Flow<()> {

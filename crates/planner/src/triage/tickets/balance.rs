@@ -6,10 +6,10 @@ use std::ops::ControlFlow::Continue;
 
 use slowhound_model::account::{AccountKey, Entry, Standing};
 use slowhound_model::request::{Known, MetricResult, Target};
-use slowhound_stats::{Better, MIN_BOOTS, Shift, log_of};
+use slowhound_stats::{MIN_BOOTS, Shift, log_of};
 
-use super::audit::{Audit, Source};
 use super::searches::Searches;
+use super::subject::{Audit, Difference, Source};
 use super::{Flow, TicketPlanner};
 use crate::plan::is_put_down_to_layout;
 use crate::screen::Record;
@@ -20,14 +20,6 @@ use crate::triage::stretches::Stretch;
 /// In standard errors: for a remainder to be real, and for a claim to be refuted.
 const REAL: f64 = 3.0;
 const REFUTED: f64 = 2.5;
-
-/// What the findings leave of one metric's difference.
-#[derive(Clone)]
-pub(super) struct Difference {
-    pub target: Target,
-    pub better: Better,
-    pub left: Shift,
-}
 
 pub(super) struct Balance {
     pub case: String,
@@ -44,19 +36,6 @@ pub(super) fn cases_of(differences: &[Difference]) -> Vec<String> {
 }
 
 impl Difference {
-    pub fn of(result: &MetricResult, known: &[Known]) -> Self {
-        let target = Target::of(result);
-        Self {
-            left: Shift::of(&result.judgement).beyond(Known::sum(known, &target)),
-            better: result.better,
-            target,
-        }
-    }
-
-    pub fn is_loss(&self) -> bool {
-        self.left.step * self.better.sign() < 0.0
-    }
-
     pub fn is_real(&self, min_effect_pct: f64) -> bool {
         is_real(self.left, min_effect_pct)
     }

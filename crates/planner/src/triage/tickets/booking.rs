@@ -8,9 +8,9 @@ use slowhound_model::request::{Known, Target};
 use slowhound_model::ticket::Trigger;
 use slowhound_stats::{log_of, percent_of};
 
-use super::audit::{Audit, Source};
-use super::balance::{Balance, Difference};
+use super::balance::Balance;
 use super::searches::Searches;
+use super::subject::{Audit, Difference, Source};
 use super::{Flow, TicketPlanner};
 use crate::plan::losses_without_culprit;
 use crate::triage::Action;

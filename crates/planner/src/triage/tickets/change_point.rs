@@ -8,9 +8,8 @@ use slowhound_model::request::{Known, Target};
 use slowhound_model::ticket::{Class, Ticket, TicketOutcome, Trigger};
 use slowhound_stats::{Shift, change_points, log_of};
 
-use super::audit::{Audit, Source};
-use super::balance::Difference;
 use super::screening::Screening;
+use super::subject::{Audit, Difference, Source};
 use super::{Flow, Next, TicketPlanner};
 use crate::triage::Action;
 use crate::triage::facts::Length;

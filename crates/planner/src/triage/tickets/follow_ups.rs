@@ -2,12 +2,11 @@
 
 use std::ops::ControlFlow::Continue;
 
-use slowhound_model::finding::{Backout, Event, Finding, FixSource, StoredFinding};
+use slowhound_model::finding::{Backout, Event, Finding, FixSource, Patch, StoredFinding};
 use slowhound_stats::{Judgement, percent_of};
 
 use super::pairs::{MAX_ROUNDS, Pooled, Tried};
 use super::tie::MIN_OF_A_REWRITE;
-use super::tip::Subject;
 use super::{Flow, TicketPlanner};
 use crate::triage::share::Share;
 use crate::triage::ties::result_against;
@@ -104,5 +103,25 @@ impl TicketPlanner<'_> {
             }
         }
         Continue(Ok(None))
+    }
+}
+
+pub(super) struct Subject<'a> {
+    pub stored: &'a StoredFinding,
+    pub original: &'a Judgement,
+    pub tip: &'a str,
+    pub culprit: &'a str,
+    /// The commit before the culprit.
+    pub parent: String,
+    /// Those in the tip, each with its commit.
+    pub patches: Vec<(&'a Patch, &'a String)>,
+    /// What they are known to leave.
+    pub presumed: f64,
+}
+
+impl<'a> Subject<'a> {
+    /// The patches that are known to take back some of the loss.
+    pub fn fixes(&self) -> impl Iterator<Item = (&'a Patch, &'a String)> {
+        self.patches.iter().copied().filter(|it| it.0.helps())
     }
 }

@@ -18,6 +18,7 @@ mod release;
 mod scouting;
 mod screening;
 mod searches;
+mod subject;
 mod submission;
 mod tie;
 mod tip;

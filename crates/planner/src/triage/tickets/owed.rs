@@ -7,8 +7,8 @@ use slowhound_model::request::{Known, Target};
 use slowhound_model::ticket::TicketOutcome;
 use slowhound_stats::Shift;
 
-use super::audit::{Audit, Source};
-use super::balance::{Difference, is_real};
+use super::balance::is_real;
+use super::subject::{Audit, Difference, Source};
 use super::{Flow, Next, TicketPlanner};
 use crate::triage::Action;
 use crate::triage::facts::Length;

@@ -6,7 +6,7 @@ use slowhound_model::request::{Kernel, Question, Request};
 use slowhound_model::ticket::Stage;
 use slowhound_stats::log_of;
 
-use super::audit::Audit;
+use super::subject::Audit;
 use super::{Flow, TicketPlanner, TicketStep, names_of};
 use crate::screen::{BASE_BOOTS, Record};
 use crate::triage::facts::Length;

@@ -6,8 +6,8 @@ use slowhound_model::account::Entry;
 use slowhound_model::finding::{Event, Patch, StoredFinding};
 use slowhound_stats::percent_of;
 
+use super::follow_ups::Subject;
 use super::pairs::{Cost, MAX_ROUNDS};
-use super::tip::Subject;
 use super::{Flow, TicketPlanner};
 use crate::triage::Action;
 use crate::triage::share::Share;

@@ -8,9 +8,9 @@ use slowhound_model::refs::{Named, Version};
 use slowhound_model::request::{Failure, Known, MetricResult, Question, Request, Target};
 use slowhound_model::ticket::{Class, Stage, Ticket, TicketOutcome, Trigger};
 
-use super::audit::{Audit, Source};
-use super::balance::{Balance, Difference, cases_of};
+use super::balance::{Balance, cases_of};
 use super::breakage::{Range, failing_cases, total_failure};
+use super::subject::{Audit, Difference, Source};
 use super::{Flow, Next, Reply, TicketPlanner, TicketStep, ends_of, first_line, names_of};
 use crate::triage::Action;
 use crate::triage::facts::Length;

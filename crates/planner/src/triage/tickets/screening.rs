@@ -10,9 +10,9 @@ use slowhound_model::ticket::{Class, Notes, Stage, Ticket, TicketOutcome};
 use slowhound_stats::Shift;
 use slowhound_stats::bisect::Graph;
 
-use super::audit::{Audit, Source};
-use super::balance::{Difference, cases_of};
+use super::balance::cases_of;
 use super::breakage::{Range, failing_cases, total_failure};
+use super::subject::{Audit, Difference, Source};
 use super::{Flow, Next, Reply, TicketPlanner, TicketStep, names_of};
 use crate::screen::{self, BASE_BOOTS, Candidate, HEAD_BOOTS, Record, values_of};
 use crate::triage::Action;

@@ -5,7 +5,7 @@ use std::ops::ControlFlow::Continue;
 use slowhound_model::request::{Known, Question, Request, Scope, Tip};
 use slowhound_model::ticket::{Stage, TicketOutcome};
 
-use super::audit::Audit;
+use super::subject::Audit;
 use super::{Flow, Reply, TicketPlanner, TicketStep, ends_of, first_line};
 use crate::triage::facts::{AnsweredRequest, DraftSpec, Length};
 use crate::triage::known::in_force;

@@ -14,10 +14,10 @@ use slowhound_model::request::{Known, Target};
 use slowhound_model::ticket::{Class, TicketOutcome};
 use slowhound_stats::{Judgement, Shift};
 
-use super::audit::{Audit, Source};
-use super::balance::{Balance, Difference};
-use super::follow_ups::FollowUps;
+use super::balance::Balance;
+use super::follow_ups::{FollowUps, Subject};
 use super::pairs::{Cost, MAX_ROUNDS, Paired, Pooled, Tried};
+use super::subject::{Audit, Difference, Source};
 use super::{Flow, Next, TicketPlanner};
 use crate::triage::Action;
 use crate::triage::known::{Effect, in_force};
@@ -29,26 +29,6 @@ const MAX_ROUNDS_OF_A_REVERT: usize = 3 * MAX_ROUNDS;
 
 /// As a share of the loss. A tip that is further above the culprit's parent has gains of its own.
 const MAX_OVERSHOOT: f64 = 1.0;
-
-pub(super) struct Subject<'a> {
-    pub stored: &'a StoredFinding,
-    pub original: &'a Judgement,
-    pub tip: &'a str,
-    pub culprit: &'a str,
-    /// The commit before the culprit.
-    pub parent: String,
-    /// Those in the tip, each with its commit.
-    pub patches: Vec<(&'a Patch, &'a String)>,
-    /// What they are known to leave.
-    presumed: f64,
-}
-
-impl<'a> Subject<'a> {
-    /// The patches that are known to take back some of the loss.
-    pub fn fixes(&self) -> impl Iterator<Item = (&'a Patch, &'a String)> {
-        self.patches.iter().copied().filter(|it| it.0.helps())
-    }
-}
 
 /// The tip against the culprit's parent.
 struct Levelled<'a> {

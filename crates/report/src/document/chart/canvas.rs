@@ -3,8 +3,8 @@
 use slowhound_model::text::{self, markup_escaped as escaped};
 use slowhound_stats::Verdict;
 
+use super::figure::{Chart, Point};
 use super::scale::Scale;
-use super::{Chart, Point};
 
 pub const LINE_HEIGHT: f64 = 15.0;
 

@@ -2,8 +2,8 @@
 
 use slowhound_stats::Verdict::{self, Improvement, Inconclusive, Regression, Unchanged};
 
-use super::Chart;
 use super::canvas::{Canvas, Ink, LINE_HEIGHT, lines_of};
+use super::figure::Chart;
 use super::scale::Scale;
 
 const WIDTH: f64 = 980.0;

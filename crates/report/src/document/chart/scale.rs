@@ -1,6 +1,6 @@
 //! From values to places along an axis.
 
-use super::Point;
+use super::figure::Point;
 
 pub struct Scale {
     values: [f64; 2],

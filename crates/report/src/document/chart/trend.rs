@@ -1,7 +1,7 @@
 //! One score over releases.
 
-use super::Chart;
 use super::canvas::{Canvas, Ink, lines_of};
+use super::figure::Chart;
 use super::scale::Scale;
 
 const WIDTH: f64 = 580.0;

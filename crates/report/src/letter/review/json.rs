@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use slowhound_model::request::{Failure, Suspect};
 use slowhound_model::submission::Submission;
 
-use super::{culprits, own_comparison, resolution_pct, results};
+use super::findings::{culprits, own_comparison, resolution_pct, results};
 use crate::letter::tested::Tested;
 
 pub fn json_of(submission: &Submission, all: &[Tested]) -> Value {

@@ -1,10 +1,11 @@
 //! The answer to a submission. It always comes, and says what it could not see.
 
+mod findings;
 mod json;
 
 use std::collections::BTreeSet;
 
-use slowhound_model::request::{Answer, Comparison, Culprit, MetricResult, Suspect};
+use slowhound_model::request::{Answer, Comparison, MetricResult, Suspect};
 use slowhound_model::submission::{Conclusion, Submission, SubmissionOutcome, Submitted};
 use slowhound_model::text::prose::{COUNTED_CLOCK, item, joined, paragraph, some_of, table};
 use slowhound_model::text::table::Table;
@@ -13,6 +14,7 @@ use slowhound_stats::Verdict;
 
 use super::evidence::{change_with_interval, changes};
 use super::tested::{Tested, failure_text, what_was_built};
+use findings::{culprits, own_comparison, resolution_pct, results};
 
 const MAX_ROWS: usize = 8;
 
@@ -56,14 +58,6 @@ fn in_words(outcome: SubmissionOutcome) -> &'static str {
         SubmissionOutcome::Improvement => "it has an improvement, and no regression",
         SubmissionOutcome::Unchanged => "nothing changed",
     }
-}
-
-fn results(tested: &Tested) -> &[MetricResult] {
-    tested.bisection().map_or(&[], |answer| &answer.comparison.results)
-}
-
-fn culprits(tested: &Tested) -> &[Culprit] {
-    tested.bisection().map_or(&[], |answer| &answer.culprits)
 }
 
 fn outcome_of(submission: &Submission, tested: &Tested) -> SubmissionOutcome {
@@ -145,16 +139,6 @@ fn findings(submission: &Submission, tested: &Tested) -> String {
     text
 }
 
-/// The smallest change that none of these could have hidden. None if one has no bound.
-fn resolution_pct(tested: &Tested) -> Option<f64> {
-    let still = results(tested).iter().filter(|it| !it.judgement.verdict.is_change());
-    let mut bounds = still.flat_map(|it| it.judgement.interval_pct);
-    let widest = bounds.try_fold(tested.request.limits.min_effect_pct, |widest, bound| {
-        Some(widest.max(bound?.abs()))
-    });
-    widest.filter(|_| !results(tested).is_empty())
-}
-
 fn coverage(submission: &Submission, tested: &Tested) -> String {
     let is_compared = |it: &&Answer| it.twin.is_some() || !it.comparison.results.is_empty();
     let Some(answer) = tested.bisection().filter(is_compared) else {
@@ -217,10 +201,6 @@ fn coverage(submission: &Submission, tested: &Tested) -> String {
         );
     }
     text
-}
-
-fn own_comparison<'a>(tested: &'a Tested, commit: &Submitted) -> Option<&'a Comparison> {
-    tested.comparison(&commit.parent, &commit.hash).filter(|_| !tested.is_uncovered(&commit.hash))
 }
 
 /// Fit to paste into a cover letter.

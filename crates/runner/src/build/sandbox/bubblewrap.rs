@@ -5,12 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
 
-use slowhound_model::error::{Context, Result};
+use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::text;
 use slowhound_os::process;
 use tokio::process::Command;
 
-use super::Sandbox;
 use super::caps::{Caps, Watchdog};
 use crate::build::recipe::{Method, Recipe};
 
@@ -199,6 +198,31 @@ fn installation_of(program: &str, lab: &Path) -> Vec<PathBuf> {
         None => vec![file],
     };
     found.into_iter().chain(real).flat_map(parts).collect()
+}
+
+/// What the lab's sandboxes have in common.
+#[derive(Clone)]
+pub struct Sandbox {
+    /// Hidden, even if it lies among what is shown.
+    pub lab: PathBuf,
+    /// What it may read beside the system's programs and the toolchain.
+    pub shown: Vec<PathBuf>,
+    /// Whether the lab builds what it has fetched, and not only what its owner has at hand.
+    pub has_trees: bool,
+}
+
+impl Sandbox {
+    /// For the owner of a host that can make none.
+    pub async fn warning() -> Option<String> {
+        Self::obstacle().await.map(|it| format!("{it}, so submitted code is refused, and a watched tree's Makefile can read all that the lab can"))
+    }
+
+    pub async fn require() -> Result<()> {
+        let Some(obstacle) = Self::obstacle().await else { return Ok(()) };
+        let error =
+            Error::lab(format!("submitted code is only built in a sandbox, and {obstacle}"));
+        Err(error.hint("install bubblewrap, and allow it user namespaces; see `slowhound doctor`"))
+    }
 }
 
 #[cfg(test)]

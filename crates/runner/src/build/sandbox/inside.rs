@@ -12,8 +12,9 @@ use slowhound_model::error::{Context, Result};
 use slowhound_os::process::read_log;
 
 use super::submitted::{INPUT, JOB_FILE, OUTPUT, SandboxedBuild, UNFINISHED};
+use crate::build::modules;
 use crate::build::steps::Steps;
-use crate::build::{BuildError, Workspace, modules};
+use crate::build::workspace::{BuildError, Workspace};
 use crate::git::Exported;
 
 /// Returns the log and the exit status.

@@ -19,12 +19,12 @@ use slowhound_os::process::{self, Lock, remove_whole};
 use tokio::process::Command;
 use tracing::{info, warn};
 
-use super::Sandbox;
-use super::bubblewrap::Jail;
+use super::bubblewrap::{Jail, Sandbox};
 use crate::build::kconfig::missing_options_error;
+use crate::build::modules;
 use crate::build::recipe::{Method, Recipe};
 use crate::build::steps::Steps;
-use crate::build::{Attempt, BuildError, BuildSpec, CODE_FILE, SOURCES_FILE, Workspace, modules};
+use crate::build::workspace::{Attempt, BuildError, BuildSpec, CODE_FILE, SOURCES_FILE, Workspace};
 use crate::git::{Exported, Mirror};
 
 /// As the sandbox sees them.

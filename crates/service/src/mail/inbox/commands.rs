@@ -1,6 +1,6 @@
 //! Carries out the command of a reply. Safe to repeat.
 
-use slowhound_model::error::{Code, Error, Result};
+use slowhound_model::error::{Code, Context, Error, Result};
 use slowhound_model::finding::{Event, Glance, State, StoredFinding, is_name_of};
 use slowhound_model::message::{Command, Message, NamedCommit, PatchSet, Person, bare_address};
 use slowhound_model::submission::Addressee;
@@ -10,7 +10,6 @@ use slowhound_report::letter::Letter;
 use slowhound_store::{Purpose, Reply, ReplyState, Topic};
 use tracing::info;
 
-use super::DKIM;
 use crate::app::App;
 use crate::mail::compose::sender_of;
 use crate::mail::recipients::{OptedOut, is_spared};
@@ -277,3 +276,6 @@ async fn name_fix(
     }
     Ok(words)
 }
+
+/// A reply's proof, if it is not a token.
+pub(super) const DKIM: &str = "DKIM";

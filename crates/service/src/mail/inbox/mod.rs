@@ -18,9 +18,7 @@ use tracing::{info, warn};
 use super::compose::sender_of;
 use super::write::remark;
 use crate::app::App;
-
-/// A reply's proof, if it is not a token.
-const DKIM: &str = "DKIM";
+use commands::DKIM;
 
 async fn lock(app: &App) -> Result<Lease> {
     app.leases.take("inbox").await

@@ -8,7 +8,7 @@ use serde_json::Value;
 use slowhound_model::error::{Context, Result};
 use slowhound_model::results::check_number;
 
-use crate::exchange::{bytes_of, decoded, quoted, refusal};
+use crate::exchange::input::{bytes_of, decoded, quoted, refusal};
 
 pub const MATRIX: &str = "matrix.json";
 pub const STATS: &str = "stats.json";

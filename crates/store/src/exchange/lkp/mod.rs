@@ -13,7 +13,7 @@ use slowhound_model::suite::{Catalog, Suite, is_headline};
 use slowhound_model::text::{self, format};
 use slowhound_stats::Better;
 
-use super::refusal;
+use super::input::refusal;
 use directories::{KernelRuns, MATRIX, Run, STATS, kernels_at};
 
 /// The parts of a path that say what ran the case.

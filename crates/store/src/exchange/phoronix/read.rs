@@ -10,8 +10,8 @@ use slowhound_model::text;
 use slowhound_stats::{Better, Estimate};
 
 use super::{IDENTITY, MITIGATION, RUN_COUNT, STANDARD_ERROR};
+use crate::exchange::input::{Flaw, quoted};
 use crate::exchange::xml::{self, Element};
-use crate::exchange::{Flaw, quoted};
 
 pub fn read(text: &str) -> Result<Results, Flaw> {
     let root = xml::root_of(text)?;

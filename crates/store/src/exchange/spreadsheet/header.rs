@@ -2,7 +2,7 @@
 
 use csv::{Reader, ReaderBuilder, StringRecord};
 
-use crate::exchange::{Flaw, quoted};
+use crate::exchange::input::{Flaw, quoted};
 
 /// Rows with anything in them, such as a title.
 const MAX_ROWS_ABOVE: usize = 50;

@@ -4,7 +4,7 @@
 
 use slowhound_model::results::check_number;
 
-use crate::exchange::{Flaw, quoted};
+use crate::exchange::input::{Flaw, quoted};
 
 /// These only ever stand between groups of three digits.
 const GROUPERS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '\u{2019}'];

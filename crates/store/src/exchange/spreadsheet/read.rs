@@ -8,7 +8,7 @@ use slowhound_stats::Better;
 use super::header::{Header, line_of, reader_of};
 use super::numbers::{Clues, Number, number};
 use super::{FAILED, NEITHER, unguarded};
-use crate::exchange::{Flaw, MAX_NAMES, quoted};
+use crate::exchange::input::{Flaw, MAX_NAMES, quoted};
 
 struct Sheet {
     header: Header,

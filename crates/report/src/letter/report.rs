@@ -1,12 +1,12 @@
 //! A finding as a plain-text mail. What decides whether it is read comes first.
 
-use slowhound_model::finding::{CommitInfo, Finding, Kind, Shown, State};
+use slowhound_model::finding::{Finding, Kind, Shown, State};
 use slowhound_model::request::{CheckKind, CheckResult, MetricResult};
 use slowhound_model::text::prose::{COUNTED_CLOCK, UNCONFIRMED, field, joined, paragraph};
 use slowhound_model::text::{self, format, short_hash};
 
 use super::advice::{replies, reproduction, tags};
-use super::context::ReportContext;
+use super::context::{ReportContext, hash_of};
 use super::evidence::{candidates, checks, failed_search, failure, measurement, other_cases};
 use super::explanation::{counters_text, profile_text};
 
@@ -15,6 +15,24 @@ pub const MAX_LINES: usize = 100;
 /// Of each list, until the mail would be too long.
 const MAX_ROWS: usize = 6;
 const MAX_FUNCTIONS: usize = 3;
+
+/// It gets the number of rows that each of its lists may have, and is empty where it does not apply.
+type Section = fn(&Finding, &ReportContext, usize) -> String;
+
+const SECTIONS: &[Section] = &[
+    |finding, context, rows| opening(finding, context, 2 * rows),
+    |finding, context, _| measurement(finding, context),
+    |finding, _, rows| evidence(finding, rows),
+    |finding, _, rows| profile(finding, rows),
+    |finding, context, _| caveats(finding, context),
+    |finding, _, rows| counters_text(&finding.explanation, rows),
+    |finding, context, _| setting(finding, context),
+    |finding, _, rows| other_cases(finding, rows),
+    |finding, _, rows| commands(finding, rows),
+    |finding, context, _| reproduction(finding, context),
+    |finding, context, _| tags(finding, context),
+    |finding, context, _| replies(finding, context),
+];
 
 /// In the shape that maintainers filter on: `[tree:branch] [subsystem] hash: metric N% kind`.
 pub fn subject(finding: &Finding, context: &ReportContext) -> String {
@@ -59,11 +77,6 @@ pub(super) fn subsystem_of(finding: &Finding) -> String {
     text::shorten(prefix.or(directory).unwrap_or("kernel"), 30)
 }
 
-/// A rebase may have given it another since it was tested.
-pub(super) fn hash_of<'a>(commit: &'a CommitInfo, context: &'a ReportContext) -> &'a str {
-    context.tip.as_ref().map_or(&commit.hash, |tip| &tip.culprit)
-}
-
 pub fn body(finding: &Finding, context: &ReportContext) -> String {
     let mut bodies = (0..=MAX_ROWS).rev().map(|rows| body_with(finding, context, rows));
     bodies
@@ -72,32 +85,20 @@ pub fn body(finding: &Finding, context: &ReportContext) -> String {
 }
 
 fn body_with(finding: &Finding, context: &ReportContext, rows: usize) -> String {
-    let (why, is_faster) = (&finding.explanation, finding.kind() == Kind::Improvement);
-    let evidence = match &finding.shown {
-        Shown::Culprit(culprit) => joined(&[
-            measurement(finding, &culprit.result, context),
-            checks(culprit, 2 + rows),
-            profile_text(why, is_faster, rows.clamp(1, MAX_FUNCTIONS)),
-            caveats(finding, context),
-            counters_text(why, rows),
-        ]),
-        Shown::Loss(loss) => joined(&[
-            measurement(finding, &loss.result, context),
-            failed_search(finding, loss, 2 * rows),
-            caveats(finding, context),
-        ]),
+    joined(&Vec::from_iter(SECTIONS.iter().map(|section| section(finding, context, rows))))
+}
+
+fn evidence(finding: &Finding, rows: usize) -> String {
+    match &finding.shown {
+        Shown::Culprit(culprit) => checks(culprit, 2 + rows),
+        Shown::Loss(loss) => failed_search(finding, loss, 2 * rows),
         Shown::Breakage(breakage) => failure(finding, breakage, 2 + 3 * rows),
-    };
-    joined(&[
-        opening(finding, context, 2 * rows),
-        evidence,
-        setting(finding, context),
-        other_cases(finding, rows),
-        commands(finding, rows),
-        reproduction(finding, context),
-        tags(finding, context),
-        replies(finding, context),
-    ])
+    }
+}
+
+fn profile(finding: &Finding, rows: usize) -> String {
+    let is_faster = finding.kind() == Kind::Improvement;
+    profile_text(&finding.explanation, is_faster, rows.clamp(1, MAX_FUNCTIONS))
 }
 
 fn opening(finding: &Finding, context: &ReportContext, max_candidates: usize) -> String {
@@ -153,6 +154,9 @@ fn opening(finding: &Finding, context: &ReportContext, max_candidates: usize) ->
 }
 
 fn caveats(finding: &Finding, context: &ReportContext) -> String {
+    if finding.shown.result().is_none() {
+        return String::new();
+    }
     let is_excused = finding.culprit().is_some_and(|it| it.is_excused());
     let check = context.lifecycle.tip_checks.last().filter(|it| is_excused && !it.is_gone);
     let overruling = check.map(|it| {
