@@ -8,11 +8,11 @@ use std::process::Command;
 use crate::stopwatch::Stopwatch;
 
 pub(super) struct Stage {
-    directory: PathBuf,
-    repository: PathBuf,
-    lab: PathBuf,
-    release: String,
-    stopwatch: Stopwatch,
+    pub directory: PathBuf,
+    pub repository: PathBuf,
+    pub lab: PathBuf,
+    pub release: String,
+    pub stopwatch: Stopwatch,
 }
 
 pub(super) fn output_of(command: &mut Command) -> String {
@@ -27,7 +27,7 @@ pub(super) fn git(directory: &Path, arguments: &[&str]) -> String {
 
 impl Stage {
     /// The demo imports the source and builds the first kernel, which later runs find.
-    fn set(directory: PathBuf) -> Result<Self> {
+    pub fn set(directory: PathBuf) -> Result<Self> {
         let (repository, lab) = (directory.join("linux.git"), directory.join("lab"));
         if !lab.join("jobs/empty.yaml").exists() {
             eprintln!("running the demo in {}", directory.display());

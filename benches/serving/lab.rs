@@ -11,8 +11,8 @@ use serde_json::Value;
 pub(super) const REPEATS: usize = 5;
 
 pub(super) struct Lab {
-    root: PathBuf,
-    repository: PathBuf,
+    pub root: PathBuf,
+    pub repository: PathBuf,
 }
 
 pub(super) fn git(directory: &Path, arguments: &[&str]) -> String {
@@ -24,7 +24,7 @@ pub(super) fn git(directory: &Path, arguments: &[&str]) -> String {
 }
 
 impl Lab {
-    fn write(&self, files: &[(&str, &str)]) -> std::io::Result<()> {
+    pub fn write(&self, files: &[(&str, &str)]) -> std::io::Result<()> {
         for (name, text) in files {
             fs::create_dir_all(self.root.join(name).parent().unwrap())?;
             fs::write(self.root.join(name), text)?;
@@ -32,18 +32,18 @@ impl Lab {
         Ok(())
     }
 
-    fn command(&self, arguments: &[&str]) -> Command {
+    pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_slowhound"));
         command.args(arguments).args(["--json", "--log-format=json", "--lab"]).arg(&self.root);
         command
     }
 
-    fn serve(&self) -> Command {
+    pub fn serve(&self) -> Command {
         self.command(&["serve"])
     }
 
     /// Its answer, its log, and its time.
-    fn serve_once(&self) -> (Value, Vec<Value>, f64) {
+    pub fn serve_once(&self) -> (Value, Vec<Value>, f64) {
         let started = Instant::now();
         let output = self.serve().arg("--once").output().unwrap();
         let (seconds, log) =
@@ -53,7 +53,7 @@ impl Lab {
         (serde_json::from_slice(&output.stdout).unwrap(), log, seconds)
     }
 
-    fn push(&self, branch: &str, onto: &str) {
+    pub fn push(&self, branch: &str, onto: &str) {
         let message = rand::random::<u64>().to_string();
         let commit = git(
             &self.repository,
@@ -62,14 +62,14 @@ impl Lab {
         git(&self.repository, &["branch", "--force", branch, &commit]);
     }
 
-    fn empty_poll(&self) -> f64 {
+    pub fn empty_poll(&self) -> f64 {
         let (answer, _, seconds) = self.serve_once();
         assert_eq!(answer["tickets"].as_array().unwrap().len(), 0);
         seconds
     }
 
     /// From the ticket to its first request, between which the base and the range are found.
-    fn base_and_range(&self, branch: &str, onto: &str, base: &str) -> f64 {
+    pub fn base_and_range(&self, branch: &str, onto: &str, base: &str) -> f64 {
         self.push(branch, onto);
         let (answer, log, _) = self.serve_once();
         assert_eq!(answer["tickets"][0]["base"], base);

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use slowhound_model::error::Result;
+use slowhound_model::id::RequestId;
 use slowhound_model::request::{
     Answer, Comparison, FailureKind, Kernel, MachineFacts, MetricResult, Profiling, Request,
 };
@@ -21,7 +22,7 @@ fn side_of(request: &Request, kernel: &Kernel) -> Option<&'static str> {
 }
 
 /// The keys that every answer has.
-pub fn common_json(id: i64, request: &Request, answer: &Answer) -> Value {
+pub fn common_json(id: RequestId, request: &Request, answer: &Answer) -> Value {
     let failures = answer.comparison.failures.iter().map(|failure| {
         json!({
             "side": side_of(request, &failure.kernel),
@@ -48,7 +49,7 @@ pub fn common_json(id: i64, request: &Request, answer: &Answer) -> Value {
 /// For each case that changed, where the request was to be profiled.
 pub async fn explanations(
     app: &App,
-    id: i64,
+    id: RequestId,
     request: &Request,
     answer: &Answer,
 ) -> Result<(String, Vec<Value>)> {

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use slowhound_model::error::{Error, Result};
+use slowhound_model::id::RequestId;
 use slowhound_model::suite::Status;
 use slowhound_model::text::table::Table;
 use slowhound_model::text::{self, format};
@@ -14,7 +15,7 @@ use super::session::Session;
 #[derive(clap::Args)]
 pub struct Args {
     /// As `slowhound status` lists it
-    request: i64,
+    request: RequestId,
     /// Show all of this boot
     boot: Option<i64>,
 }

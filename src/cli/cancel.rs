@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use slowhound_model::error::Result;
+use slowhound_model::id::{RequestId, TicketId};
 use slowhound_service::admin::Cancelled;
 
 use super::output::Output;
@@ -11,10 +12,10 @@ use super::session::Session;
 pub struct Args {
     /// A request, as `slowhound status` numbers it
     #[arg(required_unless_present = "ticket")]
-    request: Option<i64>,
+    request: Option<RequestId>,
     /// A ticket that has no request yet
     #[arg(long, value_name = "ID", conflicts_with = "request")]
-    ticket: Option<i64>,
+    ticket: Option<TicketId>,
 }
 
 pub async fn run(session: &Session, Args { request, ticket }: Args) -> Result<Output> {

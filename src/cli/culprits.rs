@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use slowhound_model::error::Result;
+use slowhound_model::id::RequestId;
 use slowhound_model::request::{Answer, BisectOutcome, Breakage, MetricResult, Request, Target};
 use slowhound_model::text::{format, short_hash};
 use slowhound_report::letter::explanation_text;
@@ -14,7 +15,7 @@ use super::answer::{common_json, comparison_text, dissent, machine_lines, shortf
 const MAX_CANDIDATES_SHOWN: usize = 20;
 
 /// The ends' comparison, and what the search found.
-pub async fn bisection(app: &App, id: i64, answer: &Answer) -> Result<(String, Value)> {
+pub async fn bisection(app: &App, id: RequestId, answer: &Answer) -> Result<(String, Value)> {
     let request = app.store.request(id).await?;
     let ends = match request.alert() {
         Some(alert) if answer.has_dropped_alert => {
@@ -135,7 +136,7 @@ pub async fn bisection(app: &App, id: i64, answer: &Answer) -> Result<(String, V
 /// What the search for a breakage found.
 pub async fn breakage(
     app: &App,
-    id: i64,
+    id: RequestId,
     request: &Request,
     answer: &Answer,
 ) -> Result<(String, Value)> {

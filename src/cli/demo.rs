@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::id::{FindingId, RequestId};
 use slowhound_model::request::Culprit;
 use slowhound_model::text::{self, short_hash};
 use slowhound_service::app::App;
@@ -96,7 +97,11 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
 
 /// The finding's id, and the file of its report. An earlier seed may have planted the same patch.
 /// The lab then knows it again, and writes no second mail by itself.
-async fn report_of(app: &App, request: i64, culprit: &Culprit) -> Result<(i64, PathBuf)> {
+async fn report_of(
+    app: &App,
+    request: RequestId,
+    culprit: &Culprit,
+) -> Result<(FindingId, PathBuf)> {
     let findings = app.store.findings().await?;
     let mut sightings = findings.iter().flat_map(|it| it.sightings().map(move |seen| (it, seen)));
     let (stored, seen) = sightings

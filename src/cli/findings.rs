@@ -4,6 +4,7 @@ use clap::builder::PossibleValuesParser;
 use serde_json::{Value, json};
 use slowhound_model::error::Result;
 use slowhound_model::finding::State;
+use slowhound_model::id::FindingId;
 use slowhound_model::text::table::Table;
 use slowhound_model::text::{self, format, short_hash};
 use slowhound_report::letter::{self, FindingView, label_of, view_of};
@@ -26,32 +27,32 @@ pub enum Command {
         state: Option<String>,
     },
     /// Show a finding's report and its history
-    Show { id: i64 },
+    Show { id: FindingId },
     /// Print the file that `reproduce` takes
-    Bundle { id: i64 },
+    Bundle { id: FindingId },
     /// Take a change for the new baseline
     Accept {
-        id: i64,
+        id: FindingId,
         /// Why it is worth its price
         #[arg(long)]
         reason: String,
     },
     /// Mark a finding as wrong
     Invalid {
-        id: i64,
+        id: FindingId,
         #[arg(long, default_value = NO_REASON)]
         reason: String,
     },
     /// Mark a finding as the same as another
-    Duplicate { id: i64, of: i64 },
+    Duplicate { id: FindingId, of: FindingId },
     /// Open a finding again, and leave its state to slowhound
     Reopen {
-        id: i64,
+        id: FindingId,
         #[arg(long, default_value = NO_REASON)]
         reason: String,
     },
     /// Have `serve` measure a commit of a watched branch as the finding's fix
-    Fix { id: i64, commit: String },
+    Fix { id: FindingId, commit: String },
 }
 
 pub async fn run(session: &Session, command: Command) -> Result<Output> {

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use slowhound_model::error::Result;
+use slowhound_model::id::ReplyId;
 use slowhound_model::text;
 use slowhound_model::text::table::Table;
 use slowhound_service::mail::inbox;
@@ -23,11 +24,11 @@ enum Command {
     /// List the replies that `serve` has read (the default)
     List,
     /// Print a reply with its patches
-    Show { id: i64 },
+    Show { id: ReplyId },
     /// Carry out a command that is held
-    Approve { id: i64 },
+    Approve { id: ReplyId },
     /// Leave a command undone
-    Drop { id: i64 },
+    Drop { id: ReplyId },
 }
 
 impl Args {

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use slowhound_model::error::Result;
+use slowhound_model::id::RequestId;
 use slowhound_service::view::View;
 
 use super::output::Output;
@@ -10,7 +11,7 @@ use super::session::Session;
 #[derive(clap::Args)]
 pub struct Args {
     /// As `slowhound status` lists it
-    request: i64,
+    request: RequestId,
 }
 
 pub async fn run(session: &Session, Args { request }: Args) -> Result<Output> {

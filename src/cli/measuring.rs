@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::PossibleValuesParser;
 use slowhound_model::error::{Error, Result};
+use slowhound_model::id::RequestId;
 use slowhound_model::job::Override;
 use slowhound_model::request::{Answer, Kernel, Limits, Profiling, Request};
 use slowhound_model::text::{self, units};
@@ -173,7 +174,7 @@ pub async fn answer(
     app: &App,
     request: &Request,
     title: &str,
-) -> Result<(i64, Answer)> {
+) -> Result<(RequestId, Answer)> {
     let id = app.store.open_request(request, &text::one_line(title)).await?;
     let done = app.store.facts(id).await?;
     if !done.tasks.is_empty() {

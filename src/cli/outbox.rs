@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use slowhound_model::error::Result;
+use slowhound_model::id::MailId;
 use slowhound_model::text::table::Table;
 use slowhound_service::mail;
 use slowhound_service::mail::outbox::{self, Patience};
@@ -24,14 +25,14 @@ enum Command {
     /// List every mail (the default)
     List,
     /// Print a mail as it is sent
-    Show { id: i64 },
+    Show { id: MailId },
     /// Send mails that are held
     Approve {
         #[arg(required = true, value_name = "ID")]
-        ids: Vec<i64>,
+        ids: Vec<MailId>,
     },
     /// Never send a mail
-    Drop { id: i64 },
+    Drop { id: MailId },
 }
 
 impl Args {

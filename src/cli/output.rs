@@ -1,20 +1,17 @@
 //! What a command prints, and its exit status.
 
-use std::io::Write;
 
-use clap::CommandFactory;
-use serde_json::{Value, json};
-use slowhound_model::error::Context;
+use serde_json::Value;
 
 /// What a command has to say, in both forms.
 pub(super) struct Output {
-    text: String,
-    json: Value,
-    status: u8,
+    pub text: String,
+    pub json: Value,
+    pub status: u8,
 }
 
 impl Output {
-    fn new(text: impl ToString, json: Value) -> Self {
+    pub fn new(text: impl ToString, json: Value) -> Self {
         Self { text: text.to_string(), json, status: 0 }
     }
 }

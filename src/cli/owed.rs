@@ -3,6 +3,7 @@
 use serde_json::json;
 use slowhound_model::account::{Accounts, Owed};
 use slowhound_model::error::Result;
+use slowhound_model::id::RemainderId;
 use slowhound_model::text::table::Table;
 use slowhound_model::text::{self, format};
 use slowhound_service::view::Overview;
@@ -16,7 +17,7 @@ pub enum Command {
     List,
     /// Stop searching for one, and take it for the new baseline
     Accept {
-        id: i64,
+        id: RemainderId,
         /// Why it needs no culprit
         #[arg(long)]
         reason: String,

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use slowhound_model::error::{Error, Result};
+use slowhound_model::id::RequestId;
 use slowhound_model::results::{self, Results};
 use slowhound_model::text::{self, prose};
 use slowhound_service::app::App;
@@ -21,7 +22,7 @@ pub struct Sources {
     files: Vec<PathBuf>,
     /// What this request measured; may be repeated
     #[arg(long = "request", value_name = "ID", help_heading = "Stored results")]
-    requests: Vec<i64>,
+    requests: Vec<RequestId>,
     /// This import; may be repeated
     #[arg(long = "import", value_name = "ID", help_heading = "Stored results")]
     imports: Vec<i64>,

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use slowhound_model::error::Result;
+use slowhound_model::id::RequestId;
 use slowhound_model::text;
 use slowhound_model::text::format::{self, hours};
 use slowhound_model::text::table::Table;
@@ -16,7 +17,7 @@ const MAX_QUEUED: usize = 15;
 #[derive(clap::Args)]
 pub struct Args {
     /// Show this request's log
-    request: Option<i64>,
+    request: Option<RequestId>,
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
@@ -112,7 +113,8 @@ fn queue(workload: &Workload) -> String {
                 text::indent(error).trim_end()
             );
         }
-        let [ticket, request] = [it.ticket, it.request].map(|id| or_dash(id, |id| id.to_string()));
+        let [ticket, request] = [it.ticket.map(|id| id.0), it.request.map(|id| id.0)]
+            .map(|id| or_dash(id, |id| id.to_string()));
         let (place, done_in) =
             (it.position.to_string(), or_dash(it.ends_in_seconds, format::seconds));
         table.row(&[

@@ -8,6 +8,7 @@ use lettre::message::Mailbox;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use slowhound_model::error::{Code, Error, Result};
+use slowhound_model::id::RequestId;
 use slowhound_model::message::{MAX_MBOX_BYTES, message_id};
 use slowhound_model::submission::{Addressee, Base, Channel, SubmissionOutcome};
 use slowhound_model::text;
@@ -245,7 +246,7 @@ async fn await_answer(session: &Session, app: &App, view: &Value) -> Result<Valu
     view["text"].as_str().unwrap_or_default().lines().for_each(|line| info!("{line}"));
     let (request, mut errors) = (view["request"].as_i64().unwrap_or_default(), Vec::<Error>::new());
     loop {
-        let submission = submit::submission_behind(app, request).await?;
+        let submission = submit::submission_behind(app, RequestId(request)).await?;
         let submission = submission.ok_or_else(|| Error::lab("the submission was not stored"))?;
         if submission.conclusion.is_some() {
             errors.iter().for_each(|error| warn!("{error}"));

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use slowhound_model::error::Result;
+use slowhound_model::id::RequestId;
 use slowhound_model::suite::{Catalog, Kind, Reading, Suite};
 use slowhound_model::text::table::Table;
 use slowhound_model::text::{self, format};
@@ -84,7 +85,7 @@ async fn reread(
         None => reading.status.word().to_owned(),
     };
     for request in store
-        .requests_before(i64::MAX, None, i64::MAX as usize)
+        .requests_before(RequestId(i64::MAX), None, i64::MAX as usize)
         .await?
         .iter()
         .rev()

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use slowhound_model::error::{Error, Result};
+use slowhound_model::id::RequestId;
 use slowhound_model::job::Override;
 use slowhound_model::request::{Ends, Kernel, Question};
 use slowhound_model::text;
@@ -95,7 +96,7 @@ pub async fn run(
 async fn add_views(
     app: &App,
     output: &mut Output,
-    requests: Vec<i64>,
+    requests: Vec<RequestId>,
     judging: &Judging,
     format: Option<Format>,
 ) -> Result<()> {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use slowhound_stats::{Better, percent_of};
 use utoipa::ToSchema;
 
+use crate::id::{FindingId, RemainderId, RequestId, TicketId};
 use crate::text::format;
 
 const HOUR: i64 = 3600;
@@ -17,7 +18,7 @@ const KEPT_FOR: i64 = 180 * 24 * HOUR;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Accounts {
     pub entries: Vec<Entry>,
-    last_id: i64,
+    last_id: RemainderId,
 }
 
 /// Whose remainder it is. The base stays as it was, however many releases follow.
@@ -33,7 +34,7 @@ pub struct AccountKey {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     /// 0 until it is booked.
-    pub id: i64,
+    pub id: RemainderId,
     pub place: AccountKey,
     pub base_name: String,
     /// What was measured against the base.
@@ -46,11 +47,11 @@ pub struct Entry {
     pub searches: u32,
     pub retry_at: i64,
     /// The one that booked it last.
-    pub ticket: i64,
+    pub ticket: TicketId,
     /// The lab's newest finding at that time. A later one may explain it.
-    pub newest_finding: i64,
+    pub newest_finding: FindingId,
     /// The request whose pairs made it a finding without a culprit.
-    pub reported_by: Option<i64>,
+    pub reported_by: Option<RequestId>,
 }
 
 /// As log ratios.
@@ -79,7 +80,7 @@ pub enum Standing {
 /// A remainder that no finding explains, as people are shown it.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Owed {
-    pub id: i64,
+    pub id: RemainderId,
     pub tree: String,
     pub branch: String,
     pub machine: String,
@@ -162,7 +163,7 @@ impl Accounts {
         self.entries.iter().find(|it| it.place == *place && it.standing != Standing::Accepted)
     }
 
-    pub fn entry(&self, id: i64) -> Option<&Entry> {
+    pub fn entry(&self, id: RemainderId) -> Option<&Entry> {
         self.entries.iter().find(|it| it.id == id)
     }
 
@@ -180,9 +181,9 @@ impl Accounts {
         self.entries.retain(|it| it.is_owed() || now - it.since < KEPT_FOR);
         entry.id = match self.at(&entry.place) {
             Some(earlier) => earlier.id,
-            None if entry.id != 0 => return,
+            None if entry.id != RemainderId::default() => return,
             None => {
-                self.last_id += 1;
+                self.last_id.0 += 1;
                 self.last_id
             }
         };
@@ -197,12 +198,12 @@ impl Accounts {
         }
     }
 
-    pub fn close(&mut self, id: i64) {
+    pub fn close(&mut self, id: RemainderId) {
         self.entries.retain(|it| it.id != id);
     }
 
     /// False if no such remainder is owed.
-    pub fn accept(&mut self, id: i64, reason: &str, now: i64) -> bool {
+    pub fn accept(&mut self, id: RemainderId, reason: &str, now: i64) -> bool {
         let entry = self.entries.iter_mut().find(|it| it.id == id && it.is_owed());
         entry
             .map(|it| {
@@ -220,7 +221,7 @@ mod tests {
         let [tree, branch, machine, case, base] =
             ["main", "master", "box", "pipe", "v1.0"].map(str::to_owned);
         Entry {
-            id: 0,
+            id: RemainderId::default(),
             base_name: base.clone(),
             place: AccountKey { tree, branch, machine, case, base },
             head: head.to_owned(),
@@ -230,8 +231,8 @@ mod tests {
             since: 0,
             searches: 1,
             retry_at: 0,
-            ticket: 1,
-            newest_finding: 0,
+            ticket: TicketId(1),
+            newest_finding: FindingId::default(),
             reported_by: None,
         }
     }

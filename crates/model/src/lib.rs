@@ -7,6 +7,7 @@ pub mod digest;
 pub mod error;
 pub mod finding;
 pub mod health;
+pub mod id;
 pub mod job;
 pub mod limit;
 pub mod message;

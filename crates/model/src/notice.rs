@@ -1,6 +1,7 @@
 //! What the lab tells people unasked, other than a finding.
 
 use crate::finding::Finding;
+use crate::id::FindingId;
 
 pub enum Notice {
     Quarantine {
@@ -28,7 +29,7 @@ pub enum Notice {
     },
     /// A branch has a copy of a finding's culprit. `fix` is a hash and a subject.
     Backport {
-        id: i64,
+        id: FindingId,
         finding: Box<Finding>,
         branch: String,
         commit: String,

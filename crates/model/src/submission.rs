@@ -3,13 +3,14 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::id::{FindingId, SubmissionId};
 use crate::message::Person;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Submission {
     /// 0 until it is stored.
     #[serde(skip)]
-    pub id: i64,
+    pub id: SubmissionId,
     pub title: String,
     /// Equal for the versions of one series, or of one branch.
     pub line: String,
@@ -70,7 +71,7 @@ pub enum Aim {
     /// With `each`, every commit is also held against its parent.
     Review { jobs: Vec<String>, each: bool },
     /// `good` is the culprit's parent, and `bad` has the culprit without the fix.
-    Fix { finding: i64, good: String, bad: String },
+    Fix { finding: FindingId, good: String, bad: String },
 }
 
 /// Who gets the answer, and under which mail.
@@ -131,7 +132,7 @@ impl SubmissionOutcome {
 }
 
 impl Submission {
-    pub fn finding(&self) -> Option<i64> {
+    pub fn finding(&self) -> Option<FindingId> {
         if let Aim::Fix { finding, .. } = self.aim { Some(finding) } else { None }
     }
 

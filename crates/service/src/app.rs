@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use slowhound_model::error::Result;
+use slowhound_model::id::TaskId;
 use slowhound_runner::git::Mirror;
 use slowhound_store::objects::Objects;
 use slowhound_store::{Leases, Store};
@@ -33,7 +34,7 @@ pub struct App {
     queue: Queue,
     task_watcher: Arc<TaskWatcher>,
     /// The tasks that this process's planners are waiting for.
-    awaited: Arc<Mutex<BTreeSet<i64>>>,
+    awaited: Arc<Mutex<BTreeSet<TaskId>>>,
     /// Each running task holds it shared.
     running: Arc<RwLock<()>>,
     findings: Arc<Mutex<FindingsCache>>,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use slowhound_model::error::Result;
+use slowhound_model::id::RequestId;
 use slowhound_model::request::Kernel;
 use sqlx::{query_as, query_scalar};
 
@@ -10,7 +11,7 @@ use crate::{Queried, Store, from_json};
 
 /// A finished request that compared two commits in pairs.
 pub struct Compared {
-    pub request: i64,
+    pub request: RequestId,
     pub base: String,
     pub head: String,
 }
@@ -25,20 +26,27 @@ impl Store {
         );
         let compared = |(request, ends): (i64, String)| {
             let (base, head) = ends.split_once("..")?;
-            Some(Compared { request, base: base.into(), head: head.into() })
+            Some(Compared { request: RequestId(request), base: base.into(), head: head.into() })
         };
         Ok(select.fetch_all(&self.pool).await.or_db()?.into_iter().filter_map(compared).collect())
     }
 
     /// Those that have booted any of the commits, or anything if none is given. Oldest first.
-    pub async fn requests_that_booted(&self, commits: &[String]) -> Result<Vec<i64>> {
-        let mut requests: Vec<i64> = Vec::new();
+    pub async fn requests_that_booted(&self, commits: &[String]) -> Result<Vec<RequestId>> {
+        let mut requests: Vec<RequestId> = Vec::new();
         for commit in commits.iter().map(String::as_str).chain(commits.is_empty().then_some("")) {
             let select = query_scalar::<_, i64>(
                 "SELECT request_id FROM tasks WHERE id IN (SELECT task_id FROM boots WHERE kernel LIKE $1)",
             );
-            requests
-                .extend(select.bind(format!("%{commit}%")).fetch_all(&self.pool).await.or_db()?);
+            requests.extend(
+                select
+                    .bind(format!("%{commit}%"))
+                    .fetch_all(&self.pool)
+                    .await
+                    .or_db()?
+                    .into_iter()
+                    .map(RequestId),
+            );
         }
         requests.sort_unstable();
         requests.dedup();
@@ -48,7 +56,7 @@ impl Store {
     /// The machine as each of the request's kernels first saw it.
     pub async fn first_snapshots(
         &self,
-        request: i64,
+        request: RequestId,
     ) -> Result<Vec<(Kernel, BTreeMap<String, String>)>> {
         let select = query_as(
             "SELECT kernel, snapshot FROM boots WHERE id IN (SELECT MIN(b.id) FROM boots b \
@@ -56,7 +64,7 @@ impl Store {
              GROUP BY b.kernel) ORDER BY id",
         );
         let rows: Vec<(String, String)> =
-            select.bind(request).fetch_all(&self.pool).await.or_db()?;
+            select.bind(request.0).fetch_all(&self.pool).await.or_db()?;
         rows.iter().map(|(kernel, seen)| Ok((from_json(kernel)?, from_json(seen)?))).collect()
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::Result;
 use slowhound_model::finding::Monitored;
+use slowhound_model::id::{RequestId, TaskId};
 use slowhound_model::request::Kernel;
 use slowhound_model::suite::{Metric, Reading, Status};
 use sqlx::{AnyConnection, query, query_as};
@@ -27,7 +28,7 @@ pub struct RunEvidence {
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct StoredBoot {
     pub id: i64,
-    pub task: i64,
+    pub task: TaskId,
     #[schema(value_type = serde_json::Value)]
     pub kernel: Kernel,
     pub snapshot: BTreeMap<String, String>,
@@ -49,30 +50,36 @@ pub struct StoredRun {
 }
 
 impl Store {
-    pub async fn boots_of(&self, request: i64) -> Result<Vec<StoredBoot>> {
+    pub async fn boots_of(&self, request: RequestId) -> Result<Vec<StoredBoot>> {
         let rows: Vec<(i64, i64, String, String)> = query_as(
             "SELECT b.id, b.task_id, b.kernel, b.snapshot FROM boots b \
              JOIN tasks t ON t.id = b.task_id WHERE t.request_id = $1 ORDER BY b.id",
         )
-        .bind(request)
+        .bind(request.0)
         .fetch_all(&self.pool)
         .await
         .or_db()?;
         let mut boots = Vec::new();
         for (id, task, kernel, snapshot) in rows {
             let (kernel, snapshot) = (from_json(&kernel)?, from_json(&snapshot)?);
-            boots.push(StoredBoot { id, task, kernel, snapshot, runs: self.runs_of(id).await? });
+            boots.push(StoredBoot {
+                id,
+                task: TaskId(task),
+                kernel,
+                snapshot,
+                runs: self.runs_of(id).await?,
+            });
         }
         Ok(boots)
     }
 
     /// By each boot's directory, which is relative to the lab's state.
-    pub async fn kernels_booted_by(&self, request: i64) -> Result<BTreeMap<String, Kernel>> {
+    pub async fn kernels_booted_by(&self, request: RequestId) -> Result<BTreeMap<String, Kernel>> {
         let select = query_as(
             "SELECT b.directory, b.kernel FROM boots b JOIN tasks t ON t.id = b.task_id WHERE t.request_id = $1",
         );
         let rows: Vec<(String, String)> =
-            select.bind(request).fetch_all(&self.pool).await.or_db()?;
+            select.bind(request.0).fetch_all(&self.pool).await.or_db()?;
         rows.into_iter().map(|(directory, kernel)| Ok((directory, from_json(&kernel)?))).collect()
     }
 

@@ -2,6 +2,7 @@
 
 use slowhound_model::error::Result;
 use slowhound_model::finding::{Explanation, Monitored};
+use slowhound_model::id::RequestId;
 use slowhound_model::request::{Culprit, Kernel};
 use slowhound_model::suite::Status;
 
@@ -9,7 +10,7 @@ use crate::Store;
 use crate::evidence::StoredBoot;
 
 impl Store {
-    pub async fn explain_culprit(&self, id: i64, culprit: &Culprit) -> Result<Explanation> {
+    pub async fn explain_culprit(&self, id: RequestId, culprit: &Culprit) -> Result<Explanation> {
         let changed: Vec<String> =
             culprit.checks.iter().flat_map(|it| it.functions.clone()).collect();
         let (kernels, case) = (culprit.kernels(), &*culprit.result.case);
@@ -20,7 +21,7 @@ impl Store {
     /// code differs.
     pub async fn explain(
         &self,
-        id: i64,
+        id: RequestId,
         kernels: [&Kernel; 2],
         cases: &[&str],
         changed: &[String],

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use slowhound_model::error::{Error, Result};
 use slowhound_model::finding::{Event, Finding, Lifecycle, StoredFinding};
+use slowhound_model::id::{FindingId, RequestId};
 use slowhound_os::clock::{DAY, now};
 use sqlx::{AnyConnection, query, query_as, query_scalar};
 
@@ -30,11 +31,11 @@ impl Store {
     /// A change that is known already, by its key or as `same_as`, keeps its id and gains evidence.
     pub async fn add_finding(
         &self,
-        request: i64,
+        request: RequestId,
         finding: &Finding,
-        same_as: Option<i64>,
+        same_as: Option<FindingId>,
         events: &[Event],
-    ) -> Result<i64> {
+    ) -> Result<FindingId> {
         let mut transaction = self.begin_write().await?;
         let id = match same_as {
             Some(id) => id,
@@ -48,14 +49,14 @@ impl Store {
                 );
                 insert.bind(finding.key()).bind(now()).execute(&mut *transaction).await.or_db()?;
                 let select = query_scalar("SELECT id FROM findings WHERE finding_key = $1");
-                select.bind(finding.key()).fetch_one(&mut *transaction).await.or_db()?
+                FindingId(select.bind(finding.key()).fetch_one(&mut *transaction).await.or_db()?)
             }
         };
         let insert = query(
             "INSERT INTO evidence (finding_id, request_id, body) VALUES ($1, $2, $3) \
              ON CONFLICT DO NOTHING",
         );
-        let insert = insert.bind(id).bind(request).bind(to_json(finding)?);
+        let insert = insert.bind(id.0).bind(request.0).bind(to_json(finding)?);
         if insert.execute(&mut *transaction).await.or_db()?.rows_affected() > 0 {
             let found = Event::Found {
                 request,
@@ -74,18 +75,18 @@ impl Store {
 
     /// A change of state by slowhound itself is dropped if the owner has had the last word, or if
     /// another turn has just made it.
-    pub async fn add_event(&self, finding: i64, event: &Event) -> Result<()> {
+    pub async fn add_event(&self, finding: FindingId, event: &Event) -> Result<()> {
         let mut transaction = self.begin_write().await?;
         add_event(&mut transaction, finding, event).await?;
         Ok(transaction.commit().await.or_db()?)
     }
 
     /// Unless the finding has it.
-    pub async fn add_event_once(&self, finding: i64, event: &Event) -> Result<()> {
+    pub async fn add_event_once(&self, finding: FindingId, event: &Event) -> Result<()> {
         let select =
             query_scalar("SELECT COUNT(*) FROM events WHERE finding_id = $1 AND body = $2");
         let count: i64 =
-            select.bind(finding).bind(to_json(event)?).fetch_one(&self.pool).await.or_db()?;
+            select.bind(finding.0).bind(to_json(event)?).fetch_one(&self.pool).await.or_db()?;
         if count == 0 { self.add_event(finding, event).await } else { Ok(()) }
     }
 
@@ -95,18 +96,23 @@ impl Store {
     }
 
     /// By finding.
-    pub async fn event_counts(&self) -> Result<Vec<(i64, i64)>> {
+    pub async fn event_counts(&self) -> Result<Vec<(FindingId, i64)>> {
         let select =
             query_as("SELECT finding_id, COUNT(*) FROM events GROUP BY finding_id ORDER BY 1");
-        Ok(select.fetch_all(&self.pool).await.or_db()?)
+        let rows: Vec<(i64, i64)> = select.fetch_all(&self.pool).await.or_db()?;
+        Ok(rows.into_iter().map(|(id, count)| (FindingId(id), count)).collect())
     }
 
-    pub async fn findings_between(&self, first: i64, last: i64) -> Result<Vec<StoredFinding>> {
-        self.findings_among(first, last, i64::MIN).await
+    pub async fn findings_between(
+        &self,
+        first: FindingId,
+        last: FindingId,
+    ) -> Result<Vec<StoredFinding>> {
+        self.findings_among(first, last.0, i64::MIN).await
     }
 
     pub async fn findings(&self) -> Result<Vec<StoredFinding>> {
-        self.findings_among(0, i64::MAX, i64::MIN).await
+        self.findings_among(FindingId(0), i64::MAX, i64::MIN).await
     }
 
     pub async fn followed_findings(&self) -> Result<Vec<StoredFinding>> {
@@ -114,11 +120,11 @@ impl Store {
     }
 
     pub async fn findings_followed_since(&self, time: i64) -> Result<Vec<StoredFinding>> {
-        self.findings_among(0, i64::MAX, time.saturating_sub(FOLLOWED_FOR)).await
+        self.findings_among(FindingId(0), i64::MAX, time.saturating_sub(FOLLOWED_FOR)).await
     }
 
-    pub async fn finding(&self, id: i64) -> Result<StoredFinding> {
-        self.findings_among(id, id, i64::MIN)
+    pub async fn finding(&self, id: FindingId) -> Result<StoredFinding> {
+        self.findings_among(id, id.0, i64::MIN)
             .await?
             .pop()
             .ok_or_else(|| Error::missing("finding", id))
@@ -126,13 +132,13 @@ impl Store {
 
     async fn findings_among(
         &self,
-        first: i64,
+        first: FindingId,
         last: i64,
         since: i64,
     ) -> Result<Vec<StoredFinding>> {
-        let select = of_findings!("evidence", "x.request_id").bind(first).bind(last).bind(since);
+        let select = of_findings!("evidence", "x.request_id").bind(first.0).bind(last).bind(since);
         let evidence: Vec<(i64, i64, String)> = select.fetch_all(&self.pool).await.or_db()?;
-        let select = of_findings!("events", "x.created_at").bind(first).bind(last).bind(since);
+        let select = of_findings!("events", "x.created_at").bind(first.0).bind(last).bind(since);
         let events: Vec<(i64, i64, String)> = select.fetch_all(&self.pool).await.or_db()?;
         let mut histories: BTreeMap<i64, Vec<(i64, Event)>> = BTreeMap::new();
         for (id, time, body) in events {
@@ -141,10 +147,10 @@ impl Store {
         let mut findings: Vec<StoredFinding> = Vec::new();
         for (id, request, body) in evidence {
             let finding: Finding = from_json(&body)?;
-            match findings.last_mut().filter(|known| known.id == id) {
+            match findings.last_mut().filter(|known| known.id == FindingId(id)) {
                 // What a watched tree shows counts for more than what submitted code did.
                 Some(known) if known.finding.submission.is_some() && finding.origin.is_some() => {
-                    known.request = request;
+                    known.request = RequestId(request);
                     known.seen_again.insert(0, std::mem::replace(&mut known.finding, finding));
                 }
                 Some(known) => known.seen_again.push(finding),
@@ -153,8 +159,8 @@ impl Store {
                     let (lifecycle, seen_again) =
                         (Lifecycle::of(history.iter().map(|it| &it.1)), Vec::new());
                     findings.push(StoredFinding {
-                        id,
-                        request,
+                        id: FindingId(id),
+                        request: RequestId(request),
                         finding,
                         seen_again,
                         history,
@@ -169,26 +175,27 @@ impl Store {
 
 pub(super) async fn add_event(
     connection: &mut AnyConnection,
-    finding: i64,
+    finding: FindingId,
     event: &Event,
 ) -> Result<()> {
     // First, since it makes other writers of this finding wait on PostgreSQL.
     let touch = query("UPDATE findings SET changed_at = $2 WHERE id = $1");
-    touch.bind(finding).bind(now()).execute(&mut *connection).await.or_db()?;
+    touch.bind(finding.0).bind(now()).execute(&mut *connection).await.or_db()?;
     if let Event::Moved { state, by_owner, .. } = event {
         let select = query_scalar("SELECT body FROM events WHERE finding_id = $1 ORDER BY id");
-        let bodies: Vec<String> = select.bind(finding).fetch_all(&mut *connection).await.or_db()?;
+        let bodies: Vec<String> =
+            select.bind(finding.0).fetch_all(&mut *connection).await.or_db()?;
         let events = bodies.iter().map(|body| from_json(body)).collect::<Result<Vec<Event>>>()?;
         let lifecycle = Lifecycle::of(&events);
         if !by_owner && (lifecycle.is_owners_word || lifecycle.state == *state) {
             return Ok(());
         }
         let update = query("UPDATE findings SET state = $2 WHERE id = $1");
-        update.bind(finding).bind(state.word()).execute(&mut *connection).await.or_db()?;
+        update.bind(finding.0).bind(state.word()).execute(&mut *connection).await.or_db()?;
     }
     let insert = query("INSERT INTO events (finding_id, body, created_at) VALUES ($1, $2, $3)");
     Ok(insert
-        .bind(finding)
+        .bind(finding.0)
         .bind(to_json(event)?)
         .bind(now())
         .execute(connection)

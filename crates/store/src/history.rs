@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use slowhound_model::error::Result;
+use slowhound_model::id::RequestId;
 use slowhound_model::request::{Kernel, States, Work};
 use slowhound_model::suite::Metric;
 use sqlx::{AssertSqlSafe, query_as, query_scalar};
@@ -14,7 +15,7 @@ pub struct Series {
     pub key: String,
     pub case: String,
     /// The latest that added to it.
-    pub request: i64,
+    pub request: RequestId,
 }
 
 /// A run, its kernel, and a metric with its value, unit and direction.
@@ -37,7 +38,7 @@ impl Store {
              GROUP BY q.tree, r.case_name, r.series",
         );
         let own = |(key, case, tree, request, runs, last_run)| Contribution {
-            series: Series { key, case, request },
+            series: Series { key, case, request: RequestId(request) },
             tree,
             runs,
             last_run,
@@ -93,7 +94,10 @@ impl Store {
              GROUP BY r.series, r.case_name ORDER BY 2 DESC, 3, 1",
         );
         let rows: Vec<(String, i64, String)> = select.fetch_all(&self.pool).await.or_db()?;
-        Ok(rows.into_iter().map(|(key, request, case)| Series { key, case, request }).collect())
+        Ok(rows
+            .into_iter()
+            .map(|(key, request, case)| Series { key, case, request: RequestId(request) })
+            .collect())
     }
 
     /// Those of the series' latest runs, and all of these two kernels; oldest first, and none from

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::{Error, Result};
+use slowhound_model::id::{FindingId, MailId, RequestId};
 use slowhound_model::message::Person;
 use slowhound_os::clock::now;
 use sqlx::{query, query_as, query_scalar};
@@ -38,7 +39,7 @@ pub struct Heading {
 pub enum Purpose {
     /// Of what that request found. It is written anew until it may have left.
     Report {
-        request: i64,
+        request: RequestId,
         goes_outside: bool,
         is_asked: bool,
         tells_of_merge: bool,
@@ -104,16 +105,16 @@ pub enum MailState {
 /// What a mail is about. Each is told once.
 pub struct Topic {
     pub key: String,
-    pub finding: Option<i64>,
+    pub finding: Option<FindingId>,
     pub tree: Option<String>,
 }
 
 #[derive(Debug)]
 pub struct StoredMail {
-    pub id: i64,
+    pub id: MailId,
     /// That of its topic.
     pub key: String,
-    pub finding: Option<i64>,
+    pub finding: Option<FindingId>,
     pub tree: Option<String>,
     pub state: MailState,
     pub mail: Mail,
@@ -136,7 +137,16 @@ fn stored(
     (id, key, finding, tree, state, body, delivery, created_at): Columns,
 ) -> Result<StoredMail> {
     let (state, mail, delivery) = (from_word(&state)?, from_json(&body)?, from_json(&delivery)?);
-    Ok(StoredMail { id, key, finding, tree, state, mail, delivery, created_at })
+    Ok(StoredMail {
+        id: MailId(id),
+        key,
+        finding: finding.map(FindingId),
+        tree,
+        state,
+        mail,
+        delivery,
+        created_at,
+    })
 }
 
 impl Heading {
@@ -193,7 +203,7 @@ impl Store {
              ON CONFLICT DO NOTHING",
         )
         .bind(&topic.key)
-        .bind(topic.finding)
+        .bind(topic.finding.map(|it| it.0))
         .bind(topic.tree.clone())
         .bind(state.word())
         .bind(to_json(mail)?)
@@ -222,8 +232,8 @@ impl Store {
         Ok(select.bind(times.start).bind(times.end).fetch_one(&self.pool).await.or_db()?)
     }
 
-    pub async fn mails_about(&self, finding: i64) -> Result<Vec<StoredMail>> {
-        let select = select_mails!("WHERE finding_id = $1 ORDER BY id").bind(finding);
+    pub async fn mails_about(&self, finding: FindingId) -> Result<Vec<StoredMail>> {
+        let select = select_mails!("WHERE finding_id = $1 ORDER BY id").bind(finding.0);
         select.fetch_all(&self.pool).await.or_db()?.into_iter().map(stored).collect()
     }
 
@@ -265,9 +275,9 @@ impl Store {
         select.fetch_all(&self.pool).await.or_db()?.into_iter().map(stored).collect()
     }
 
-    pub async fn mail(&self, id: i64) -> Result<StoredMail> {
+    pub async fn mail(&self, id: MailId) -> Result<StoredMail> {
         let row =
-            select_mails!("WHERE id = $1").bind(id).fetch_optional(&self.pool).await.or_db()?;
+            select_mails!("WHERE id = $1").bind(id.0).fetch_optional(&self.pool).await.or_db()?;
         let missing =
             || Error::input(format!("there is no mail {id}")).hint("see `slowhound outbox list`");
         stored(row.ok_or_else(missing)?)
@@ -277,7 +287,7 @@ impl Store {
         let update = query(
             "UPDATE mails SET state = $2, body = $3, delivery = $4, sent_at = $5 WHERE id = $1",
         );
-        let update = update.bind(it.id).bind(it.state.word()).bind(to_json(&it.mail)?);
+        let update = update.bind(it.id.0).bind(it.state.word()).bind(to_json(&it.mail)?);
         let sent_at = it.delivery.sent_at.filter(|_| it.mail.purpose != Purpose::Owner);
         update.bind(to_json(&it.delivery)?).bind(sent_at).execute(&self.pool).await.or_db()?;
         Ok(())

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::{Error, Result};
 use slowhound_model::finding::Event;
+use slowhound_model::id::{FindingId, ReplyId};
 use slowhound_model::message::Message;
 use slowhound_os::clock::now;
 use sqlx::{AnyConnection, query, query_as};
@@ -26,9 +27,9 @@ pub enum ReplyState {
 pub struct Reply {
     /// 0 until it is stored.
     #[serde(skip)]
-    pub id: i64,
+    pub id: ReplyId,
     pub state: ReplyState,
-    pub finding: Option<i64>,
+    pub finding: Option<FindingId>,
     pub message: Message,
     /// How its sender was shown to be one who may give commands.
     pub proof: Option<String>,
@@ -55,7 +56,7 @@ macro_rules! select_replies {
 }
 
 fn reply_of((id, body): Columns) -> Result<Reply> {
-    Ok(Reply { id, ..from_json(&body)? })
+    Ok(Reply { id: ReplyId(id), ..from_json(&body)? })
 }
 
 impl ReplyState {
@@ -92,16 +93,16 @@ impl Store {
         select.fetch_optional(&self.pool).await.or_db()?.map(reply_of).transpose()
     }
 
-    pub async fn reply(&self, id: i64) -> Result<Reply> {
+    pub async fn reply(&self, id: ReplyId) -> Result<Reply> {
         let row =
-            select_replies!("WHERE id = $1").bind(id).fetch_optional(&self.pool).await.or_db()?;
+            select_replies!("WHERE id = $1").bind(id.0).fetch_optional(&self.pool).await.or_db()?;
         reply_of(row.ok_or_else(|| {
             Error::input(format!("there is no reply {id}")).hint("see `slowhound inbox list`")
         })?)
     }
 
-    pub async fn replies_about(&self, finding: i64) -> Result<Vec<Reply>> {
-        let select = select_replies!("WHERE finding_id = $1 ORDER BY id").bind(finding);
+    pub async fn replies_about(&self, finding: FindingId) -> Result<Vec<Reply>> {
+        let select = select_replies!("WHERE finding_id = $1 ORDER BY id").bind(finding.0);
         select.fetch_all(&self.pool).await.or_db()?.into_iter().map(reply_of).collect()
     }
 
@@ -128,14 +129,17 @@ impl Store {
 
 async fn put_reply(connection: &mut AnyConnection, reply: &Reply) -> Result<()> {
     let statement = match reply.id {
-        0 => {
+        ReplyId(0) => {
             "INSERT INTO replies (message_id, finding_id, state, body, created_at) VALUES ($1, $2, $3, $4, $5)"
         }
         _ => {
             "UPDATE replies SET finding_id = $2, state = $3, body = $4 WHERE message_id = $1 AND id = $5"
         }
     };
-    let put = query(statement).bind(&reply.message.id).bind(reply.finding).bind(reply.state.word());
-    let last = if reply.id == 0 { now() } else { reply.id };
+    let put = query(statement)
+        .bind(&reply.message.id)
+        .bind(reply.finding.map(|it| it.0))
+        .bind(reply.state.word());
+    let last = if reply.id == ReplyId(0) { now() } else { reply.id.0 };
     Ok(put.bind(to_json(reply)?).bind(last).execute(connection).await.map(drop).or_db()?)
 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::{Error, Result};
+use slowhound_model::id::{RequestId, TicketId};
 use slowhound_model::request::{Decision, Request};
 use slowhound_os::clock::now;
 use sqlx::{AnyConnection, query, query_as, query_scalar};
@@ -31,12 +32,12 @@ impl RequestState {
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct RequestRow {
-    pub id: i64,
+    pub id: RequestId,
     pub title: String,
     pub tree: Option<String>,
     pub machine: String,
     /// None if it came from the command line.
-    pub ticket: Option<i64>,
+    pub ticket: Option<TicketId>,
     #[serde(skip)]
     pub stage: Option<String>,
     pub state: RequestState,
@@ -65,7 +66,16 @@ fn row_of(columns: Columns) -> RequestRow {
         (Some("finish"), _) => RequestState::Finished,
         (Some(_), _) => RequestState::Abandoned,
     };
-    RequestRow { id, title, tree, machine, ticket, stage, state, created_at }
+    RequestRow {
+        id: RequestId(id),
+        title,
+        tree,
+        machine,
+        ticket: ticket.map(TicketId),
+        stage,
+        state,
+        created_at,
+    }
 }
 
 /// None if another process has just added one with this key and serial.
@@ -74,8 +84,8 @@ pub(super) async fn add_request(
     request: &Request,
     (key, serial): (&str, i64),
     title: &str,
-    ticket: Option<(i64, &str)>,
-) -> Result<Option<i64>> {
+    ticket: Option<(TicketId, &str)>,
+) -> Result<Option<RequestId>> {
     let insert = query_scalar(
         "INSERT INTO requests \
          (request_key, serial, title, tree, machine, ticket_id, stage, body, created_at, compared) \
@@ -86,17 +96,17 @@ pub(super) async fn add_request(
     .bind(title)
     .bind(request.origin.as_ref().map(|origin| origin.tree.clone()))
     .bind(&request.machine.name)
-    .bind(ticket.map(|ticket| ticket.0))
+    .bind(ticket.map(|ticket| ticket.0.0))
     .bind(ticket.map(|ticket| ticket.1.to_owned()))
     .bind(to_json(request)?)
     .bind(now())
     .bind(request.compared_commits().map(|commits| commits.join("..")));
-    Ok(insert.fetch_all(connection).await.or_db()?.pop())
+    Ok(insert.fetch_all(connection).await.or_db()?.pop().map(RequestId))
 }
 
 impl Store {
     /// The id of the unfinished request that asks the same, which is added if there is none.
-    pub async fn open_request(&self, request: &Request, title: &str) -> Result<i64> {
+    pub async fn open_request(&self, request: &Request, title: &str) -> Result<RequestId> {
         let key = request.key();
         loop {
             let select = select_requests!("WHERE r.request_key = $1 ORDER BY r.serial").bind(&key);
@@ -116,16 +126,17 @@ impl Store {
         }
     }
 
-    pub async fn newest_request(&self) -> Result<i64> {
+    pub async fn newest_request(&self) -> Result<RequestId> {
         Ok(sqlx::query_scalar("SELECT COALESCE(MAX(id), 0) FROM requests")
             .fetch_one(&self.pool)
             .await
-            .or_db()?)
+            .or_db()
+            .map(RequestId)?)
     }
 
-    pub async fn request_row(&self, id: i64) -> Result<RequestRow> {
+    pub async fn request_row(&self, id: RequestId) -> Result<RequestRow> {
         let row = select_requests!("WHERE r.id = $1")
-            .bind(id)
+            .bind(id.0)
             .fetch_optional(&self.pool)
             .await
             .or_db()?;
@@ -133,29 +144,29 @@ impl Store {
     }
 
     /// Oldest first.
-    pub async fn requests_of(&self, ticket: i64) -> Result<Vec<RequestRow>> {
-        let select = select_requests!("WHERE r.ticket_id = $1 ORDER BY r.id").bind(ticket);
+    pub async fn requests_of(&self, ticket: TicketId) -> Result<Vec<RequestRow>> {
+        let select = select_requests!("WHERE r.ticket_id = $1 ORDER BY r.id").bind(ticket.0);
         Ok(select.fetch_all(&self.pool).await.or_db()?.into_iter().map(row_of).collect())
     }
 
     /// Its planner and its workers see it within a second.
-    pub async fn cancel(&self, request: i64) -> Result<()> {
+    pub async fn cancel(&self, request: RequestId) -> Result<()> {
         let insert = query(
             "INSERT INTO cancellations (request_id, created_at) VALUES ($1, $2) ON CONFLICT DO NOTHING",
         );
-        Ok(insert.bind(request).bind(now()).execute(&self.pool).await.map(drop).or_db()?)
+        Ok(insert.bind(request.0).bind(now()).execute(&self.pool).await.map(drop).or_db()?)
     }
 
-    pub async fn request(&self, id: i64) -> Result<Request> {
+    pub async fn request(&self, id: RequestId) -> Result<Request> {
         let select = query_scalar("SELECT body FROM requests WHERE id = $1");
-        let body: Option<String> = select.bind(id).fetch_optional(&self.pool).await.or_db()?;
+        let body: Option<String> = select.bind(id.0).fetch_optional(&self.pool).await.or_db()?;
         from_json(&body.ok_or_else(|| Error::missing("request", id))?)
     }
 
     /// Newest first. With a tree, only its own.
     pub async fn requests_before(
         &self,
-        id: i64,
+        id: RequestId,
         tree: Option<&str>,
         max: usize,
     ) -> Result<Vec<RequestRow>> {
@@ -166,7 +177,7 @@ impl Store {
             }
             None => select_requests!("WHERE r.id < $1 ORDER BY r.id DESC LIMIT $2"),
         };
-        let rows = select.bind(id).bind(max as i64).fetch_all(&self.pool).await.or_db()?;
+        let rows = select.bind(id.0).bind(max as i64).fetch_all(&self.pool).await.or_db()?;
         Ok(rows.into_iter().map(row_of).collect())
     }
 
@@ -183,7 +194,7 @@ impl Store {
     /// `place` is the number of decisions that the planner has seen.
     pub async fn add_decision(
         &self,
-        request: i64,
+        request: RequestId,
         place: usize,
         decision: &Decision,
     ) -> Result<()> {
@@ -192,7 +203,7 @@ impl Store {
             "INSERT INTO decisions (request_id, place, kind, body, created_at) \
              VALUES ($1, $2, $3, $4, $5)",
         )
-        .bind(request)
+        .bind(request.0)
         .bind(place as i64)
         .bind(kind.as_str().unwrap_or_default())
         .bind(to_json(decision)?)
@@ -203,10 +214,10 @@ impl Store {
         Ok(())
     }
 
-    pub async fn decisions(&self, request: i64) -> Result<Vec<Decision>> {
+    pub async fn decisions(&self, request: RequestId) -> Result<Vec<Decision>> {
         let select =
             query_scalar("SELECT body FROM decisions WHERE request_id = $1 ORDER BY place");
-        let bodies: Vec<String> = select.bind(request).fetch_all(&self.pool).await.or_db()?;
+        let bodies: Vec<String> = select.bind(request.0).fetch_all(&self.pool).await.or_db()?;
         bodies.iter().map(|body| from_json(body)).collect()
     }
 }

@@ -1,6 +1,7 @@
 //! Submissions, and what they came to.
 
 use slowhound_model::error::{Error, Result};
+use slowhound_model::id::{FindingId, SubmissionId};
 use slowhound_model::submission::{Conclusion, Submission};
 use slowhound_model::ticket::Ticket;
 use slowhound_os::clock::now;
@@ -18,27 +19,30 @@ macro_rules! select_submissions {
 
 fn submission_of((id, body, conclusion): Columns) -> Result<Submission> {
     Ok(Submission {
-        id,
+        id: SubmissionId(id),
         conclusion: conclusion.as_deref().map(from_json).transpose()?,
         ..from_json(&body)?
     })
 }
 
 impl Store {
-    pub async fn add_submission(&self, key: &str, submission: &Submission) -> Result<i64> {
+    pub async fn add_submission(&self, key: &str, submission: &Submission) -> Result<SubmissionId> {
         let insert = query_scalar(
             "INSERT INTO submissions (submission_key, line, body, created_at, finding_id) \
              VALUES ($1, $2, $3, $4, $5) RETURNING id",
         );
         let insert = insert.bind(key).bind(&submission.line).bind(to_json(submission)?).bind(now());
         let ids: Vec<i64> =
-            insert.bind(submission.finding()).fetch_all(&self.pool).await.or_db()?;
-        ids.first().copied().ok_or_else(|| Error::lab("the database gave a submission no id"))
+            insert.bind(submission.finding().map(|it| it.0)).fetch_all(&self.pool).await.or_db()?;
+        ids.first()
+            .copied()
+            .map(SubmissionId)
+            .ok_or_else(|| Error::lab("the database gave a submission no id"))
     }
 
-    pub async fn submission(&self, id: i64) -> Result<Submission> {
+    pub async fn submission(&self, id: SubmissionId) -> Result<Submission> {
         submission_of(
-            select_submissions!("WHERE id = $1").bind(id).fetch_one(&self.pool).await.or_db()?,
+            select_submissions!("WHERE id = $1").bind(id.0).fetch_one(&self.pool).await.or_db()?,
         )
     }
 
@@ -62,8 +66,8 @@ impl Store {
     }
 
     /// Oldest first.
-    pub async fn fixes_offered_for(&self, finding: i64) -> Result<Vec<Submission>> {
-        let select = select_submissions!("WHERE finding_id = $1 ORDER BY id").bind(finding);
+    pub async fn fixes_offered_for(&self, finding: FindingId) -> Result<Vec<Submission>> {
+        let select = select_submissions!("WHERE finding_id = $1 ORDER BY id").bind(finding.0);
         select.fetch_all(&self.pool).await.or_db()?.into_iter().map(submission_of).collect()
     }
 
@@ -83,11 +87,11 @@ impl Store {
     }
 
     /// The first conclusion stands.
-    pub async fn conclude(&self, id: i64, conclusion: &Conclusion) -> Result<()> {
+    pub async fn conclude(&self, id: SubmissionId, conclusion: &Conclusion) -> Result<()> {
         let update =
             query("UPDATE submissions SET conclusion = $2 WHERE id = $1 AND conclusion IS NULL");
         Ok(update
-            .bind(id)
+            .bind(id.0)
             .bind(to_json(conclusion)?)
             .execute(&self.pool)
             .await

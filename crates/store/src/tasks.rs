@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use slowhound_model::error::Result;
+use slowhound_model::id::{RequestId, TaskId};
 use slowhound_model::request::{
     Boot, Built, Facts, Kernel, KernelFailure, Run, Task, TaskEnd, UNCONFIRMED_KERNEL, Work,
 };
@@ -84,9 +85,9 @@ impl From<TaskEnd> for TaskResult {
 
 impl Store {
     /// `place` is the number of tasks that the planner has seen.
-    pub async fn add_task(&self, request: i64, place: usize, work: &Work) -> Result<()> {
+    pub async fn add_task(&self, request: RequestId, place: usize, work: &Work) -> Result<()> {
         query("INSERT INTO tasks (request_id, place, body, created_at) VALUES ($1, $2, $3, $4)")
-            .bind(request)
+            .bind(request.0)
             .bind(place as i64)
             .bind(to_json(work)?)
             .bind(now())
@@ -97,40 +98,41 @@ impl Store {
     }
 
     /// The task's request and work, unless it has ended or its request is cancelled.
-    pub async fn open_task(&self, task: i64) -> Result<Option<(i64, Work)>> {
+    pub async fn open_task(&self, task: TaskId) -> Result<Option<(RequestId, Work)>> {
         let row: Option<(i64, String)> = query_as(
             "SELECT t.request_id, t.body FROM tasks t \
              WHERE t.id = $1 AND NOT EXISTS (SELECT 1 FROM task_ends WHERE task_id = $1) \
              AND NOT EXISTS (SELECT 1 FROM cancellations c WHERE c.request_id = t.request_id)",
         )
-        .bind(task)
+        .bind(task.0)
         .fetch_optional(&self.pool)
         .await
         .or_db()?;
-        row.map(|(request, body)| Ok((request, from_json(&body)?))).transpose()
+        row.map(|(request, body)| Ok((RequestId(request), from_json(&body)?))).transpose()
     }
 
     /// Those that have ended, or whose request is cancelled.
-    pub async fn closed_among(&self, tasks: &[i64]) -> Result<Vec<i64>> {
+    pub async fn closed_among(&self, tasks: &[TaskId]) -> Result<Vec<TaskId>> {
         if tasks.is_empty() {
             return Ok(Vec::new());
         }
-        let tasks = tasks.iter().map(i64::to_string).collect::<Vec<_>>().join(", ");
+        let tasks = tasks.iter().map(TaskId::to_string).collect::<Vec<_>>().join(", ");
         let select = query_scalar(AssertSqlSafe(format!(
             "SELECT t.id FROM tasks t WHERE t.id IN ({tasks}) \
              AND (EXISTS (SELECT 1 FROM task_ends WHERE task_id = t.id) \
              OR EXISTS (SELECT 1 FROM cancellations c WHERE c.request_id = t.request_id))"
         )));
-        Ok(select.fetch_all(&self.pool).await.or_db()?)
+        Ok(select.fetch_all(&self.pool).await.or_db()?.into_iter().map(TaskId).collect())
     }
 
-    pub async fn latest_task(&self, request: i64) -> Result<Option<i64>> {
+    pub async fn latest_task(&self, request: RequestId) -> Result<Option<TaskId>> {
         let select = query_scalar("SELECT MAX(id) FROM tasks WHERE request_id = $1");
-        Ok(select.bind(request).fetch_one(&self.pool).await.or_db()?)
+        let latest: Option<i64> = select.bind(request.0).fetch_one(&self.pool).await.or_db()?;
+        Ok(latest.map(TaskId))
     }
 
     /// Stores the whole result, or nothing if the task has ended already.
-    pub async fn end_task(&self, task: i64, result: &TaskResult) -> Result<()> {
+    pub async fn end_task(&self, task: TaskId, result: &TaskResult) -> Result<()> {
         self.end_task_under(None, task, result).await.map(drop)
     }
 
@@ -138,7 +140,7 @@ impl Store {
     pub async fn end_task_under(
         &self,
         post: Option<&Lease>,
-        task: i64,
+        task: TaskId,
         result: &TaskResult,
     ) -> Result<bool> {
         let mut transaction = self.begin_write().await?;
@@ -146,7 +148,7 @@ impl Store {
             "INSERT INTO task_ends (task_id, body, created_at) \
              VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
         )
-        .bind(task)
+        .bind(task.0)
         .bind(to_json(&result.end)?)
         .bind(now())
         .execute(&mut *transaction)
@@ -206,7 +208,7 @@ impl Store {
     }
 
     /// Without the kernels, which belong to no one request.
-    pub async fn facts(&self, request: i64) -> Result<Facts> {
+    pub async fn facts(&self, request: RequestId) -> Result<Facts> {
         // A task's end and its boots are stored together, so reading the ends first means that
         // an ended task is never seen without its boots.
         let decisions = self.decisions(request).await?;
@@ -214,23 +216,23 @@ impl Store {
             "SELECT t.id, t.body, e.body FROM tasks t LEFT JOIN task_ends e ON e.task_id = t.id \
              WHERE t.request_id = $1 ORDER BY t.place",
         )
-        .bind(request)
+        .bind(request.0)
         .fetch_all(&self.pool)
         .await
         .or_db()?;
         let mut boots = self.boots_by_task(request).await?;
         let mut tasks = Vec::new();
         for (id, work, end) in rows {
-            let boots = boots.remove(&id).filter(|_| end.is_some()).unwrap_or_default();
+            let boots = boots.remove(&TaskId(id)).filter(|_| end.is_some()).unwrap_or_default();
             let end = end.as_deref().map(from_json).transpose()?;
-            tasks.push(Task { id, work: from_json(&work)?, end, boots });
+            tasks.push(Task { id: TaskId(id), work: from_json(&work)?, end, boots });
         }
         let some_boot_has = async |part: &str| {
             let select = query(
                 "SELECT 1 FROM boots b JOIN tasks t ON t.id = b.task_id WHERE t.request_id = $1 AND b.snapshot LIKE $2 LIMIT 1",
             );
             select
-                .bind(request)
+                .bind(request.0)
                 .bind(format!("%{part}%"))
                 .fetch_optional(&self.pool)
                 .await
@@ -242,19 +244,19 @@ impl Store {
         Ok(Facts { decisions, tasks, has_unconfirmed_kernel, has_emulated_cpu, ..Facts::default() })
     }
 
-    async fn boots_by_task(&self, request: i64) -> Result<BTreeMap<i64, Vec<Boot>>> {
+    async fn boots_by_task(&self, request: RequestId) -> Result<BTreeMap<TaskId, Vec<Boot>>> {
         let boots: Vec<(i64, i64, String, f64, Option<String>)> = query_as(
             "SELECT b.id, b.task_id, b.kernel, b.seconds, b.failure FROM boots b \
              JOIN tasks t ON t.id = b.task_id WHERE t.request_id = $1 ORDER BY b.id",
         )
-        .bind(request)
+        .bind(request.0)
         .fetch_all(&self.pool)
         .await
         .or_db()?;
         let mut runs = self.runs_by_boot(request).await?;
-        let mut by_task: BTreeMap<i64, Vec<Boot>> = BTreeMap::new();
+        let mut by_task: BTreeMap<TaskId, Vec<Boot>> = BTreeMap::new();
         for (id, task, kernel, seconds, failure) in boots {
-            by_task.entry(task).or_default().push(Boot {
+            by_task.entry(TaskId(task)).or_default().push(Boot {
                 kernel: from_json(&kernel)?,
                 seconds,
                 failure: failure.as_deref().map(from_json).transpose()?,
@@ -264,7 +266,7 @@ impl Store {
         Ok(by_task)
     }
 
-    async fn runs_by_boot(&self, request: i64) -> Result<BTreeMap<i64, Vec<Run>>> {
+    async fn runs_by_boot(&self, request: RequestId) -> Result<BTreeMap<i64, Vec<Run>>> {
         type Text = Option<String>;
         type Row = (i64, String, String, Text, Text, Option<f64>, Text, Text);
         let rows: Vec<Row> = query_as(
@@ -272,7 +274,7 @@ impl Store {
              FROM tasks t JOIN boots b ON b.task_id = t.id JOIN runs r ON r.boot_id = b.id \
              LEFT JOIN samples s ON s.run_id = r.id WHERE t.request_id = $1 ORDER BY r.id, s.id",
         )
-        .bind(request)
+        .bind(request.0)
         .fetch_all(&self.pool)
         .await.or_db()?;
         let mut by_boot: BTreeMap<i64, Vec<Run>> = BTreeMap::new();
@@ -292,12 +294,12 @@ impl Store {
     }
 }
 
-async fn add_boot(connection: &mut AnyConnection, task: i64, boot: &BootRecord) -> Result<()> {
+async fn add_boot(connection: &mut AnyConnection, task: TaskId, boot: &BootRecord) -> Result<()> {
     let boot_id: i64 = query_scalar(
         "INSERT INTO boots (task_id, kernel, kernel_release, seconds, failure, directory, snapshot) \
          VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING id",
     )
-    .bind(task)
+    .bind(task.0)
     .bind(to_json(&boot.kernel)?)
     .bind(boot.release.clone())
     .bind(boot.seconds)

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use slowhound_model::error::Error;
 use slowhound_model::finding::{Finding, Shown};
+use slowhound_model::id::{FindingId, ReplyId, RequestId, TaskId};
 use slowhound_model::message::Message;
 use slowhound_model::request::{Built, Decision, Kernel, KernelFailure, Run, TaskEnd, Work};
 use slowhound_model::samples;
@@ -31,7 +32,7 @@ crate::on_both_engines!(
 
 const HOSTILE: &str = "'; DROP TABLE tasks; -- é $1";
 
-async fn with_task(store: &Store) -> (i64, i64) {
+async fn with_task(store: &Store) -> (RequestId, TaskId) {
     let request = store.open_request(&samples::bisection("1:0", &["a"]), HOSTILE).await.unwrap();
     let work = Work::Boot {
         phase: 0,
@@ -68,7 +69,7 @@ async fn an_unfinished_request_is_resumed_and_a_finished_one_is_asked_anew(engin
 
     store.add_decision(first, 1, &Decision::Finish).await.unwrap();
     let second = store.open_request(&request, "anew").await.unwrap();
-    let rows = store.requests_before(i64::MAX, None, 5).await.unwrap();
+    let rows = store.requests_before(RequestId(i64::MAX), None, 5).await.unwrap();
     let seen: Vec<_> = rows.iter().map(|row| (row.id, &*row.title, row.state)).collect();
     assert_eq!(
         seen,
@@ -165,7 +166,10 @@ async fn a_change_is_one_finding_and_one_mail(engine: Engine) {
     };
     let first = store.add_finding(id, &finding("a", "1"), None, &[]).await.unwrap();
     assert_eq!(store.add_finding(id, &finding("b", "1"), None, &[]).await.unwrap(), first);
-    assert_eq!(store.add_finding(id, &finding("a", "2"), None, &[]).await.unwrap(), first + 1);
+    assert_eq!(
+        store.add_finding(id, &finding("a", "2"), None, &[]).await.unwrap(),
+        FindingId(first.0 + 1)
+    );
     assert_eq!(store.finding(first).await.unwrap().finding, finding("a", "1"));
 
     let mail = |id: &str| Mail {
@@ -188,7 +192,7 @@ async fn a_change_is_one_finding_and_one_mail(engine: Engine) {
 
     let message = Message { id: HOSTILE.into(), ..Message::default() };
     let reply = Reply {
-        id: 0,
+        id: ReplyId(0),
         state: ReplyState::New,
         finding: None,
         message,

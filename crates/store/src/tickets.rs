@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use slowhound_model::error::{Error, Result};
+use slowhound_model::id::{RequestId, TicketId};
 use slowhound_model::request::Request;
 use slowhound_model::ticket::{Class, Ticket, TicketOutcome};
 use slowhound_os::clock::now;
@@ -22,7 +23,7 @@ macro_rules! select_tickets {
 fn tickets_of(rows: Vec<Columns>) -> Result<Vec<Ticket>> {
     let ticket = |(id, body, outcome): Columns| {
         Ok(Ticket {
-            id,
+            id: TicketId(id),
             outcome: outcome.as_deref().map(from_word).transpose()?,
             ..from_json(&body)?
         })
@@ -45,7 +46,7 @@ impl Store {
         for earlier in tickets_of(select.fetch_all(&mut *transaction).await.or_db()?)? {
             let select = query_scalar("SELECT COUNT(*) FROM requests WHERE ticket_id = $1");
             let requests: i64 =
-                select.bind(earlier.id).fetch_one(&mut *transaction).await.or_db()?;
+                select.bind(earlier.id.0).fetch_one(&mut *transaction).await.or_db()?;
             if requests == 0 && earlier.class == ticket.class {
                 ticket.since = ticket.since.min(earlier.since);
             }
@@ -83,7 +84,7 @@ impl Store {
         let was_open = close(&mut transaction, ticket, outcome).await?;
         let latest = latest_in(&mut transaction, &ticket.slot).await?;
         if let Some(successor) =
-            successor.filter(|_| was_open && latest.is_some_and(|it| it.0 == ticket.id))
+            successor.filter(|_| was_open && latest.is_some_and(|it| it.0 == ticket.id.0))
         {
             add(&mut transaction, &successor).await?;
         }
@@ -96,16 +97,16 @@ impl Store {
         &self,
         ticket: &Ticket,
         next: Option<(&Request, &str, &str)>,
-    ) -> Result<Option<i64>> {
+    ) -> Result<Option<RequestId>> {
         let mut transaction = self.begin_write().await?;
         let update =
             query("UPDATE tickets SET body = $2, lane = $3 WHERE id = $1 AND closed_at IS NULL");
-        let update = update.bind(ticket.id).bind(to_json(ticket)?).bind(ticket.lane());
+        let update = update.bind(ticket.id.0).bind(to_json(ticket)?).bind(ticket.lane());
         let is_open = update.execute(&mut *transaction).await.or_db()?.rows_affected() > 0;
         let mut id = None;
         if let Some((request, stage, title)) = next.filter(|_| is_open) {
             let select = query_scalar("SELECT COUNT(*) FROM requests WHERE ticket_id = $1");
-            let serial = select.bind(ticket.id).fetch_one(&mut *transaction).await.or_db()?;
+            let serial = select.bind(ticket.id.0).fetch_one(&mut *transaction).await.or_db()?;
             let key = key_of(ticket.id);
             id = add_request(
                 &mut transaction,
@@ -154,8 +155,9 @@ impl Store {
         tickets_of(select.fetch_all(&self.pool).await.or_db()?)
     }
 
-    pub async fn ticket(&self, id: i64) -> Result<Ticket> {
-        let rows = select_tickets!("WHERE id = $1").bind(id).fetch_all(&self.pool).await.or_db()?;
+    pub async fn ticket(&self, id: TicketId) -> Result<Ticket> {
+        let rows =
+            select_tickets!("WHERE id = $1").bind(id.0).fetch_all(&self.pool).await.or_db()?;
         tickets_of(rows)?.pop().ok_or_else(|| Error::missing("ticket", id))
     }
 
@@ -185,11 +187,11 @@ async fn latest_in(connection: &mut AnyConnection, slot: &str) -> Result<Option<
     Ok(select.bind(slot).fetch_optional(connection).await.or_db()?)
 }
 
-fn key_of(ticket: i64) -> String {
+fn key_of(ticket: TicketId) -> String {
     format!("ticket {ticket}")
 }
 
-async fn add(connection: &mut AnyConnection, ticket: &Ticket) -> Result<i64> {
+async fn add(connection: &mut AnyConnection, ticket: &Ticket) -> Result<TicketId> {
     let insert = query_scalar(
         "INSERT INTO tickets (slot, ticket_key, tree, machine, lane, body) \
          VALUES ($1, $2, $3, $4, $5, $6) RETURNING id",
@@ -202,7 +204,7 @@ async fn add(connection: &mut AnyConnection, ticket: &Ticket) -> Result<i64> {
         .fetch_all(connection)
         .await
         .or_db()?;
-    ids.first().copied().ok_or_else(|| Error::lab("the database gave a ticket no id"))
+    ids.first().copied().map(TicketId).ok_or_else(|| Error::lab("the database gave a ticket no id"))
 }
 
 /// False if it was closed already. A branch that comes back as it was has yet to be tested.
@@ -216,13 +218,13 @@ async fn close(
          WHERE id = $1 AND closed_at IS NULL",
     );
     let key = if outcome == TicketOutcome::Gone { "" } else { &ticket.key };
-    let update = update.bind(ticket.id).bind(key).bind(to_json(ticket)?).bind(outcome.word());
+    let update = update.bind(ticket.id.0).bind(key).bind(to_json(ticket)?).bind(outcome.word());
     let was_open = update.bind(now()).execute(&mut *connection).await.or_db()?.rows_affected() > 0;
     let cancel = query(
         "INSERT INTO cancellations (request_id, created_at) SELECT r.id, $2 FROM requests r \
          WHERE r.ticket_id = $1 AND NOT EXISTS (SELECT 1 FROM decisions d \
          WHERE d.request_id = r.id AND d.kind IN ('finish', 'abandon')) ON CONFLICT DO NOTHING",
     );
-    cancel.bind(ticket.id).bind(now()).execute(connection).await.or_db()?;
+    cancel.bind(ticket.id.0).bind(now()).execute(connection).await.or_db()?;
     Ok(was_open)
 }

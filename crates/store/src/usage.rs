@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use slowhound_model::error::Result;
+use slowhound_model::id::TicketId;
 use slowhound_stats::median;
 use sqlx::{query_as, query_scalar};
 
@@ -30,12 +31,12 @@ impl Store {
         Ok(rows.into_iter().map(usage).collect())
     }
 
-    pub async fn seconds_of(&self, ticket: i64) -> Result<f64> {
+    pub async fn seconds_of(&self, ticket: TicketId) -> Result<f64> {
         let select = query_scalar(
             "SELECT b.seconds FROM requests r JOIN tasks t ON t.request_id = r.id \
              JOIN boots b ON b.task_id = t.id WHERE r.ticket_id = $1",
         );
-        let seconds: Vec<f64> = select.bind(ticket).fetch_all(&self.pool).await.or_db()?;
+        let seconds: Vec<f64> = select.bind(ticket.0).fetch_all(&self.pool).await.or_db()?;
         Ok(seconds.iter().fold(0.0, |sum, own| sum + own))
     }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use slowhound_model::bundle::Bundle;
 use slowhound_model::error::Error;
 use slowhound_model::finding::State;
+use slowhound_model::id::FindingId;
 use slowhound_report::letter::{FindingView, view_of};
 use slowhound_service::admin::NO_REASON;
 use slowhound_service::view::{Evidence, FindingFilter, Paging, Report};
@@ -46,7 +47,7 @@ pub struct Ruling {
     /// Needed for `accepted`.
     reason: Option<String>,
     /// The finding that it is a duplicate of.
-    of: Option<i64>,
+    of: Option<FindingId>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -56,7 +57,7 @@ struct Fix {
 }
 
 impl Ruling {
-    pub async fn apply(self, visitor: &Visitor, id: i64) -> Answer<()> {
+    pub async fn apply(self, visitor: &Visitor, id: FindingId) -> Answer<()> {
         let (actions, reason) = (visitor.actions(Role::Owner)?, self.reason.as_deref());
         let admin = actions.admin();
         visitor.view.finding(id).await?;
@@ -87,7 +88,7 @@ async fn list_findings(
 ) -> Answer<Json<Findings>> {
     let rows = filter.apply(&visitor.view.finding_rows().await?)?;
     let (total, mut findings) = (rows.len(), Vec::new());
-    let (page, next) = paging.by_id(rows, |row| row.id)?;
+    let (page, next) = paging.by_id(rows, |row| row.id.0)?;
     for row in page {
         findings.push(view_of(&visitor.view.finding(row.id).await?));
     }
@@ -96,7 +97,7 @@ async fn list_findings(
 
 /// Get a finding
 #[utoipa::path(get, path = "/findings/{id}", responses((status = OK, body = FindingView)))]
-async fn get_finding(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<FindingView>> {
+async fn get_finding(visitor: Visitor, Path(id): Path<FindingId>) -> Answer<Json<FindingView>> {
     Ok(Json(view_of(&visitor.view.finding(id).await?)))
 }
 
@@ -104,20 +105,23 @@ async fn get_finding(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<Findi
 #[utoipa::path(get, path = "/findings/{id}/evidence", responses((status = OK, body = Evidence)))]
 async fn get_evidence(
     Visitor { view, .. }: Visitor,
-    Path(id): Path<i64>,
+    Path(id): Path<FindingId>,
 ) -> Answer<Json<Evidence>> {
     Ok(Json(view.evidence(&view.finding(id).await?).await?))
 }
 
 /// Get a finding's report
 #[utoipa::path(get, path = "/findings/{id}/report", responses((status = OK, body = Report)))]
-async fn get_report(Visitor { view, .. }: Visitor, Path(id): Path<i64>) -> Answer<Json<Report>> {
+async fn get_report(
+    Visitor { view, .. }: Visitor,
+    Path(id): Path<FindingId>,
+) -> Answer<Json<Report>> {
     Ok(Json(view.report(&view.finding(id).await?).await?))
 }
 
 /// Get the file that `slowhound reproduce` takes
 #[utoipa::path(get, path = "/findings/{id}/bundle", responses((status = OK, body = Object)))]
-pub async fn get_bundle(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<Bundle>> {
+pub async fn get_bundle(visitor: Visitor, Path(id): Path<FindingId>) -> Answer<Json<Bundle>> {
     found(visitor.view.bundle(id).await).map(Json)
 }
 
@@ -125,7 +129,7 @@ pub async fn get_bundle(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<Bu
 #[utoipa::path(post, path = "/findings/{id}/state", request_body = Ruling, responses((status = OK, body = FindingView)))]
 async fn settle_finding(
     visitor: Visitor,
-    Path(id): Path<i64>,
+    Path(id): Path<FindingId>,
     body: Body,
 ) -> Answer<Json<FindingView>> {
     visitor.require(Role::Owner)?;
@@ -137,7 +141,7 @@ async fn settle_finding(
 #[utoipa::path(post, path = "/findings/{id}/fix", request_body = Fix, responses((status = OK, body = FindingView)))]
 async fn fix_finding(
     visitor: Visitor,
-    Path(id): Path<i64>,
+    Path(id): Path<FindingId>,
     body: Body,
 ) -> Answer<Json<FindingView>> {
     visitor

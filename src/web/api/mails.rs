@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::extract::{Path, State};
 use serde::{Deserialize, Serialize};
+use slowhound_model::id::{MailId, ReplyId};
 use slowhound_service::serve::Nudge;
 use slowhound_service::view::{MailView, Paging, ReplyView, Whole};
 use slowhound_store::{MailState, Role};
@@ -61,18 +62,18 @@ struct Replies {
 impl Decision {
     pub(in crate::web) async fn on_mail(&self, server: &Server, visitor: &Visitor) -> Answer<()> {
         let actions = visitor.actions(Role::Owner)?;
-        found(visitor.view.mail(self.id).await)?;
+        found(visitor.view.mail(MailId(self.id)).await)?;
         let state =
             if self.decision == Word::Approve { MailState::Queued } else { MailState::Dropped };
-        actions.decide_on_mail(self.id, state).await?;
+        actions.decide_on_mail(MailId(self.id), state).await?;
         server.nudge(Nudge::Mail);
         Ok(())
     }
 
     pub(in crate::web) async fn on_reply(&self, server: &Server, visitor: &Visitor) -> Answer<()> {
         let actions = visitor.actions(Role::Owner)?;
-        found(visitor.view.reply(self.id).await)?;
-        actions.decide_on_reply(self.id, self.decision == Word::Approve).await?;
+        found(visitor.view.reply(ReplyId(self.id)).await)?;
+        actions.decide_on_reply(ReplyId(self.id), self.decision == Word::Approve).await?;
         server.nudge(Nudge::Mail);
         Ok(())
     }
@@ -92,7 +93,7 @@ async fn list_mails(
 
 /// Get a mail (owner)
 #[utoipa::path(get, path = "/outbox/{id}", responses((status = OK, body = Whole<MailView>)))]
-async fn get_mail(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<Whole<MailView>>> {
+async fn get_mail(visitor: Visitor, Path(id): Path<MailId>) -> Answer<Json<Whole<MailView>>> {
     visitor.require(Role::Owner)?;
     let stored = found(visitor.view.mail(id).await)?;
     Ok(Json(Whole { about: visitor.view.mail_view(&stored), message: stored.mail.message }))
@@ -106,7 +107,7 @@ async fn decide_on_mail(
     Path(decision): Path<Decision>,
 ) -> Answer<Json<Whole<MailView>>> {
     decision.on_mail(&server, &visitor).await?;
-    get_mail(visitor, Path(decision.id)).await
+    get_mail(visitor, Path(MailId(decision.id))).await
 }
 
 /// List the inbox, newest first (owner)
@@ -119,7 +120,7 @@ async fn list_replies(visitor: Visitor, Params(paging): Params<Paging>) -> Answe
 
 /// Get a reply with its patches (owner)
 #[utoipa::path(get, path = "/inbox/{id}", responses((status = OK, body = Whole<ReplyView>)))]
-async fn get_reply(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<Whole<ReplyView>>> {
+async fn get_reply(visitor: Visitor, Path(id): Path<ReplyId>) -> Answer<Json<Whole<ReplyView>>> {
     visitor.require(Role::Owner)?;
     let reply = found(visitor.view.reply(id).await)?;
     Ok(Json(Whole::of(&reply)))
@@ -133,5 +134,5 @@ async fn decide_on_reply(
     Path(decision): Path<Decision>,
 ) -> Answer<Json<Whole<ReplyView>>> {
     decision.on_reply(&server, &visitor).await?;
-    get_reply(visitor, Path(decision.id)).await
+    get_reply(visitor, Path(ReplyId(decision.id))).await
 }

@@ -5,6 +5,7 @@ use axum::body::Body;
 use axum::extract::Path;
 use serde::Deserialize;
 use slowhound_model::account::Owed;
+use slowhound_model::id::RemainderId;
 use slowhound_store::Role;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -26,7 +27,11 @@ struct Acceptance {
 
 /// Accept a remainder, and list those that are still owed (owner)
 #[utoipa::path(post, path = "/owed/{id}/accept", request_body = Acceptance, responses((status = OK, body = Vec<Owed>)))]
-async fn accept_owed(visitor: Visitor, Path(id): Path<i64>, body: Body) -> Answer<Json<Vec<Owed>>> {
+async fn accept_owed(
+    visitor: Visitor,
+    Path(id): Path<RemainderId>,
+    body: Body,
+) -> Answer<Json<Vec<Owed>>> {
     let actions = visitor.actions(Role::Owner)?;
     let Acceptance { reason } = json_in(body, SMALL).await?;
     actions.admin().accept_remainder(id, &reason).await?;

@@ -7,6 +7,7 @@ use axum::http::StatusCode;
 use serde::Serialize;
 use serde_json::Value;
 use slowhound_model::error::Context;
+use slowhound_model::id::{RequestId, TicketId};
 use slowhound_service::admin::Cancelled;
 use slowhound_service::submit::Posted;
 use slowhound_service::view::{Actions, Overview, Paging, RequestView};
@@ -90,7 +91,7 @@ async fn submit_request(visitor: Visitor, body: Body) -> Answer<(StatusCode, Jso
 
 /// Get a request with its place in the queue, its results and its log
 #[utoipa::path(get, path = "/requests/{id}", responses((status = OK, body = RequestView)))]
-async fn get_request(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<RequestView>> {
+async fn get_request(visitor: Visitor, Path(id): Path<RequestId>) -> Answer<Json<RequestView>> {
     Ok(Json(visitor.view.request(id).await?))
 }
 
@@ -98,7 +99,7 @@ async fn get_request(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<Reque
 #[utoipa::path(get, path = "/requests/{id}/boots", params(Paging), responses((status = OK, body = Boots)))]
 async fn list_boots(
     visitor: Visitor,
-    Path(id): Path<i64>,
+    Path(id): Path<RequestId>,
     Params(paging): Params<Paging>,
 ) -> Answer<Json<Boots>> {
     let (boots, next) = paging.by_place(visitor.view.boots(id).await?)?;
@@ -109,7 +110,7 @@ async fn list_boots(
 #[utoipa::path(get, path = "/requests/{id}/logs", params(Paging), responses((status = OK, body = Logs)))]
 async fn list_logs(
     visitor: Visitor,
-    Path(id): Path<i64>,
+    Path(id): Path<RequestId>,
     Params(paging): Params<Paging>,
 ) -> Answer<Json<Logs>> {
     let (files, next) = paging.by_place(visitor.view.logs(id).await?)?;
@@ -117,20 +118,20 @@ async fn list_logs(
 }
 
 /// A submitter may cancel only what its own token has submitted.
-pub async fn actions_to_cancel(visitor: &Visitor, id: i64) -> Answer<Actions> {
+pub async fn actions_to_cancel(visitor: &Visitor, id: RequestId) -> Answer<Actions> {
     let actions = visitor.actions(Role::Submitter)?;
     if actions.has_submitted(id).await? { Ok(actions) } else { visitor.actions(Role::Owner) }
 }
 
 /// Stop a request (owner, or its submitter)
 #[utoipa::path(post, path = "/requests/{id}/cancel", responses((status = OK, body = Cancelled)))]
-async fn cancel_request(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<Cancelled>> {
+async fn cancel_request(visitor: Visitor, Path(id): Path<RequestId>) -> Answer<Json<Cancelled>> {
     let actions = actions_to_cancel(&visitor, id).await?;
     Ok(Json(actions.admin().cancel_request(id).await?))
 }
 
 /// Take a ticket out of the queue (owner)
 #[utoipa::path(post, path = "/tickets/{id}/cancel", responses((status = OK, body = Cancelled)))]
-async fn cancel_ticket(visitor: Visitor, Path(id): Path<i64>) -> Answer<Json<Cancelled>> {
+async fn cancel_ticket(visitor: Visitor, Path(id): Path<TicketId>) -> Answer<Json<Cancelled>> {
     Ok(Json(visitor.actions(Role::Owner)?.admin().cancel_ticket(id).await?))
 }

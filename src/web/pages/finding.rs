@@ -5,6 +5,7 @@ use axum::extract::Path;
 use axum::response::Response;
 use maud::{Markup, html};
 use slowhound_model::finding::{Finding, Kind, Shown, State, StoredFinding};
+use slowhound_model::id::FindingId;
 use slowhound_model::request::{MetricResult, caveat};
 use slowhound_model::text::prose::COUNTED_CLOCK;
 use slowhound_model::text::{self, format};
@@ -21,7 +22,7 @@ use crate::web::input::form_in;
 use crate::web::refusal::{Answer, found};
 use crate::web::visitor::Visitor;
 
-pub async fn page(visitor: Visitor, Path(id): Path<i64>) -> Answer<Response> {
+pub async fn page(visitor: Visitor, Path(id): Path<FindingId>) -> Answer<Response> {
     let stored = visitor.view.finding(id).await?;
     let (evidence, it, finding) =
         (visitor.view.evidence(&stored).await?, view_of(&stored), &stored.finding);
@@ -212,20 +213,20 @@ fn rulings(visitor: &Visitor, stored: &StoredFinding) -> Markup {
     }
 }
 
-pub async fn settle(visitor: Visitor, Path(id): Path<i64>, body: Body) -> Answer<Response> {
+pub async fn settle(visitor: Visitor, Path(id): Path<FindingId>, body: Body) -> Answer<Response> {
     form_in::<Ruling>(&visitor, Role::Owner, body).await?.apply(&visitor, id).await?;
     Ok(redirect(&visitor, &format!("findings/{id}")))
 }
 
-pub async fn report(Visitor { view, .. }: Visitor, Path(id): Path<i64>) -> Answer<Response> {
+pub async fn report(Visitor { view, .. }: Visitor, Path(id): Path<FindingId>) -> Answer<Response> {
     let report = view.report(&view.finding(id).await?).await?;
     Ok(download::text(text::printable(&format!("Subject: {}\n\n{}", report.subject, report.body))))
 }
 
-pub async fn config(visitor: Visitor, Path(id): Path<i64>) -> Answer<Response> {
+pub async fn config(visitor: Visitor, Path(id): Path<FindingId>) -> Answer<Response> {
     download::file(&found(visitor.view.kernel_file(id, "config").await)?).await
 }
 
-pub async fn build_log(visitor: Visitor, Path(id): Path<i64>) -> Answer<Response> {
+pub async fn build_log(visitor: Visitor, Path(id): Path<FindingId>) -> Answer<Response> {
     download::file(&found(visitor.view.kernel_file(id, "build.log").await)?).await
 }

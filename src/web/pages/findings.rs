@@ -23,7 +23,7 @@ pub async fn page(
     let all = visitor.view.finding_rows().await?;
     let selected = filter.apply(&all)?;
     let total = selected.len();
-    let (page, next) = paging.by_id(selected, |row| row.id)?;
+    let (page, next) = paging.by_id(selected, |row| row.id.0)?;
     let trees: BTreeSet<&str> =
         all.iter().flat_map(|it| &it.trees).map(String::as_str).chain(["", &filter.tree]).collect();
     let suites: BTreeSet<&str> =

@@ -4,6 +4,7 @@ use axum::extract::Path;
 use axum::response::Response;
 use maud::{Markup, html};
 use serde::Deserialize;
+use slowhound_model::id::FindingId;
 use slowhound_model::text::{self, format, short_hash};
 use slowhound_service::view::{History, Paging, Point, SeriesFilter, Window};
 use slowhound_stats::Shape;
@@ -89,7 +90,7 @@ pub async fn page(
         first => comparison_of(&history, first, &point.commit),
     };
     let mut rows = visitor.view.finding_rows().await?;
-    let marked: Vec<i64> = points.iter().flat_map(|it| it.findings.clone()).collect();
+    let marked: Vec<FindingId> = points.iter().flat_map(|it| it.findings.clone()).collect();
     rows.retain(|row| marked.contains(&row.id));
     let content = html! {
         p.eyebrow { (series.case) " on " (series.machine) }

@@ -4,6 +4,7 @@ use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::response::Response;
 use maud::{Markup, html};
+use slowhound_model::id::{FindingId, MailId, ReplyId};
 use slowhound_model::text;
 use slowhound_service::view::{MailView, Paging, ReplyView};
 use slowhound_store::{MailState, ReplyState, Role};
@@ -39,7 +40,7 @@ fn on_reply(visitor: &Visitor, reply: &ReplyView) -> Markup {
     decisions(visitor, &format!("inbox/{}", reply.id), [reply.state == ReplyState::Held; 2])
 }
 
-fn about(finding: Option<i64>) -> Markup {
+fn about(finding: Option<FindingId>) -> Markup {
     html! { @if let Some(id) = finding { a href={ "findings/" (id) } { "Finding " (id) } } }
 }
 
@@ -98,7 +99,7 @@ pub async fn list(
     Ok(frame(&visitor, "Outbox", content))
 }
 
-pub async fn page(visitor: Visitor, Path(id): Path<i64>) -> Answer<Response> {
+pub async fn page(visitor: Visitor, Path(id): Path<MailId>) -> Answer<Response> {
     visitor.require(Role::Owner)?;
     let stored = found(visitor.view.mail(id).await)?;
     let (mail, message) = (visitor.view.mail_view(&stored), text::printable(&stored.mail.message));
@@ -119,7 +120,7 @@ pub async fn page(visitor: Visitor, Path(id): Path<i64>) -> Answer<Response> {
     Ok(frame(&visitor, &format!("Mail {id}"), content))
 }
 
-pub async fn reply(visitor: Visitor, Path(id): Path<i64>) -> Answer<Response> {
+pub async fn reply(visitor: Visitor, Path(id): Path<ReplyId>) -> Answer<Response> {
     visitor.require(Role::Owner)?;
     let stored = found(visitor.view.reply(id).await)?;
     let reply = ReplyView::of(&stored);

@@ -1,6 +1,5 @@
 //! Small pieces that several pages have.
 
-use axum::response::IntoResponse;
 use maud::{Markup, html};
 use slowhound_model::finding::Kind;
 use slowhound_model::text::{format, short_hash};

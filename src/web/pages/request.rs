@@ -4,6 +4,7 @@ use axum::body::Body;
 use axum::extract::Path;
 use axum::response::Response;
 use maud::{Markup, html};
+use slowhound_model::id::RequestId;
 use slowhound_model::request::MetricResult;
 use slowhound_model::text::{self, format};
 use slowhound_service::queries::{Entry, Standing};
@@ -19,7 +20,7 @@ use crate::web::input::{Params, Pressed, form_in};
 use crate::web::refusal::Answer;
 use crate::web::visitor::Visitor;
 
-pub async fn page(visitor: Visitor, Path(id): Path<i64>) -> Answer<Response> {
+pub async fn page(visitor: Visitor, Path(id): Path<RequestId>) -> Answer<Response> {
     let (it, mut rows) = (visitor.view.request(id).await?, visitor.view.finding_rows().await?);
     rows.retain(|row| row.requests.contains(&id));
     let submission = it.submission.as_ref();
@@ -92,7 +93,7 @@ fn results(it: &RequestView) -> Markup {
     }
 }
 
-pub async fn cancel(visitor: Visitor, Path(id): Path<i64>, body: Body) -> Answer<Response> {
+pub async fn cancel(visitor: Visitor, Path(id): Path<RequestId>, body: Body) -> Answer<Response> {
     form_in::<Pressed>(&visitor, Role::Submitter, body).await?;
     let actions = actions_to_cancel(&visitor, id).await?;
     actions.admin().cancel_request(id).await?;
@@ -101,7 +102,7 @@ pub async fn cancel(visitor: Visitor, Path(id): Path<i64>, body: Body) -> Answer
 
 pub async fn logs(
     visitor: Visitor,
-    Path(id): Path<i64>,
+    Path(id): Path<RequestId>,
     Params(paging): Params<Paging>,
 ) -> Answer<Response> {
     let (logs, kernels) = visitor.view.logs_with_kernels(id).await?;
@@ -136,7 +137,7 @@ pub async fn logs(
 
 pub async fn log(
     Visitor { view, .. }: Visitor,
-    Path((id, name)): Path<(i64, String)>,
+    Path((id, name)): Path<(RequestId, String)>,
 ) -> Answer<Response> {
     download::file(&view.log_file(id, &name).await?).await
 }

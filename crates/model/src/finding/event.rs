@@ -8,6 +8,7 @@ use slowhound_stats::log_of;
 use super::fingerprint::Likeness;
 use super::state::{State, plain_effect};
 use super::tip::TipCheck;
+use crate::id::{FindingId, RequestId};
 use crate::text::format::change;
 use crate::text::short_hash;
 
@@ -16,7 +17,7 @@ use crate::text::short_hash;
 #[serde(tag = "event", rename_all = "kebab-case")]
 pub enum Event {
     Found {
-        request: i64,
+        request: RequestId,
         machine: String,
         commit: String,
         patch: String,
@@ -34,7 +35,7 @@ pub enum Event {
         by: FixSource,
     },
     Measured {
-        request: i64,
+        request: RequestId,
         commit: String,
         patch: String,
         change_pct: f64,
@@ -53,16 +54,16 @@ pub enum Event {
     /// The report of what this request has shown waits for more measurements. `version` is the
     /// patch id of a culprit that has got worse.
     Withheld {
-        request: i64,
+        request: RequestId,
         version: String,
         reason: String,
     },
     Released {
-        request: i64,
+        request: RequestId,
     },
     /// A gain is not the fix of this loss.
     Untied {
-        finding: i64,
+        finding: FindingId,
         was_fixed: bool,
         /// It could not be measured.
         is_in_doubt: bool,
@@ -104,7 +105,7 @@ pub enum Event {
         #[serde(default)]
         tree: Option<String>,
         #[serde(default)]
-        duplicate_of: Option<i64>,
+        duplicate_of: Option<FindingId>,
     },
     Replied {
         sender: String,

@@ -6,12 +6,13 @@ use super::event::{Event, FixSource, Recheck};
 use super::fingerprint::Likeness;
 use super::state::{MAX_LEFT, State};
 use super::tip::TipCheck;
+use crate::id::{FindingId, RequestId};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Lifecycle {
     pub state: State,
     pub reason: Option<String>,
-    pub duplicate_of: Option<i64>,
+    pub duplicate_of: Option<FindingId>,
     /// Then slowhound leaves the state alone.
     pub is_owners_word: bool,
     pub is_merged: bool,
@@ -30,9 +31,9 @@ pub struct Lifecycle {
     /// So many of them are from before the last doubt about it.
     pub checks_before_doubt: usize,
     /// The requests whose reports wait, each with the version of the culprit that it is about.
-    pub withheld: Vec<(i64, String)>,
+    pub withheld: Vec<(RequestId, String)>,
     /// The losses that it is no fix for, each with whether that was fixed by then.
-    pub untied: Vec<(i64, bool)>,
+    pub untied: Vec<(FindingId, bool)>,
     /// The culprit comes first.
     pub patches: Vec<Patch>,
 }

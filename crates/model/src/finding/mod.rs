@@ -28,6 +28,7 @@ pub use tip::{Backout, Level, TipCheck};
 
 use crate::digest;
 use crate::error::{Error, Result};
+use crate::id::{RequestId, SubmissionId};
 use crate::job::Case;
 use crate::request::{
     Breakage, BuildFacts, CaseFacts, CommandFacts, Culprit, FailureKind, Loss, MachineFacts,
@@ -69,7 +70,7 @@ pub enum Shown {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     /// The request that showed it, and that one's bad end.
-    pub request: i64,
+    pub request: RequestId,
     pub head: Option<String>,
     /// Where the branch stood then, if that was beyond the bad end.
     #[serde(default)]
@@ -89,7 +90,7 @@ pub struct Finding {
     pub build: Option<BuildFacts>,
     pub command: Option<CommandFacts>,
     pub origin: Option<Origin>,
-    pub submission: Option<i64>,
+    pub submission: Option<SubmissionId>,
     /// Cases in which the branch as a whole showed no change.
     pub unmoved: Vec<String>,
     /// None in a lab without trees.
@@ -145,7 +146,7 @@ impl Finding {
             shown.result().map_or(request.cases.first(), |result| request.case(&result.case));
         let case = case.ok_or_else(|| Error::lab("the request lacks the case of its finding"))?;
         Ok(Self {
-            request: 0,
+            request: RequestId::default(),
             head: request.ends().and_then(|ends| ends.head.commit()).map(str::to_owned),
             tip: request.tip.as_ref().map(|it| it.commit.clone()),
             submission: request.submission,

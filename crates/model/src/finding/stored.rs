@@ -5,15 +5,16 @@ use super::lifecycle::Lifecycle;
 use super::state::State;
 use super::tip::TipCheck;
 use super::{Finding, Kind};
+use crate::id::{FindingId, RequestId};
 
 const CLOSED: [State; 3] = [State::Accepted, State::Duplicate, State::Dropped];
 const IN_A_REPLY: &str = "the reason is in a reply, which is not public";
 
 #[derive(Clone)]
 pub struct StoredFinding {
-    pub id: i64,
+    pub id: FindingId,
     /// The request that first confirmed it, and what that saw.
-    pub request: i64,
+    pub request: RequestId,
     pub finding: Finding,
     /// What later requests saw, on other machines or branches.
     pub seen_again: Vec<Finding>,

@@ -3,6 +3,7 @@ use super::fingerprint::{Fingerprint, Likeness};
 use super::lifecycle::{is_recovered, share_of};
 use super::mentions::Mentions;
 use super::state::plain_effect;
+use crate::id::RequestId;
 use crate::samples;
 
 #[test]
@@ -67,7 +68,7 @@ fn people_are_told_shares_of_the_plain_difference() {
     assert!((plain_effect(fix / step, step) + 0.5).abs() < 1e-12);
     let (commit, patch) = ("f".to_owned(), String::new());
     let event = Event::Measured {
-        request: 1,
+        request: RequestId(1),
         commit,
         patch,
         change_pct: 50.0,

@@ -2,9 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::id::RequestId;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TipCheck {
-    pub request: i64,
+    pub request: RequestId,
     pub commit: String,
     /// The ids of the finding's patches that it has.
     pub patches: Vec<String>,

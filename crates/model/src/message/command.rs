@@ -1,6 +1,7 @@
 //! The one command that a reply may hold.
 
 use super::label::Label;
+use crate::id::FindingId;
 use crate::text;
 
 const PREFIX: &str = "#slowhound";
@@ -19,7 +20,7 @@ pub enum Command {
     Fix(NamedCommit),
     Accept(String),
     Invalid(String),
-    Duplicate(i64),
+    Duplicate(FindingId),
     MuteFinding,
     MuteSender,
 }

@@ -35,6 +35,7 @@ pub use known::Known;
 pub use profile::{Function, Profile, Profiling};
 pub use task::{Boot, Built, Odds, Purpose, Run, Task, TaskEnd, Work};
 
+use crate::id::SubmissionId;
 use crate::job::Case;
 use crate::text::units::Parsed;
 use crate::{digest, suite};
@@ -69,7 +70,7 @@ pub struct Request {
     pub origin: Option<Origin>,
     /// The submission that it tests.
     #[serde(default)]
-    pub submission: Option<i64>,
+    pub submission: Option<SubmissionId>,
     /// The machine for which it only looks for leads. It then makes no finding.
     #[serde(default)]
     pub scouts_for: Option<String>,

@@ -11,11 +11,12 @@ use super::kernel::Kernel;
 use super::profile::Profile;
 use super::{Request, States};
 use crate::error::Error;
+use crate::id::TaskId;
 use crate::suite::Reading;
 
 #[derive(Clone, Debug)]
 pub struct Task {
-    pub id: i64,
+    pub id: TaskId,
     pub work: Work,
     pub end: Option<TaskEnd>,
     pub boots: Vec<Boot>,

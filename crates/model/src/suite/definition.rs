@@ -111,7 +111,12 @@ pub(super) fn read_kit(name: &str, fields: &Fields, run: &Node) -> Result<Kit> {
 type Filled<T> = std::result::Result<T, String>;
 
 impl Definition {
-    pub fn script(&self, (suite, declared): (&str, &[Param]), params: &Params, ground: &Ground) -> Filled<Script> {
+    pub fn script(
+        &self,
+        (suite, declared): (&str, &[Param]),
+        params: &Params,
+        ground: &Ground,
+    ) -> Filled<Script> {
         let values = values_of((suite, declared), params, ground)?;
         let number = |template: &Option<Template>| {
             template.as_ref().map_or(Ok(None), |it| it.number(&values))
@@ -209,7 +214,11 @@ impl Definition {
 }
 
 /// Times are whole seconds, and sizes are bytes.
-fn values_of((suite, declared): (&str, &[Param]), params: &Params, ground: &Ground) -> Filled<Value> {
+fn values_of(
+    (suite, declared): (&str, &[Param]),
+    params: &Params,
+    ground: &Ground,
+) -> Filled<Value> {
     let mut values = BTreeMap::from([
         ("nr_cpu", Value::from(ground.nr_cpu)),
         ("memory", Value::from(ground.memory)),

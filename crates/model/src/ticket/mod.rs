@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 pub use forecast::{places, skipped_seconds};
 
 use crate::error::Error;
+use crate::id::{FindingId, RemainderId, SubmissionId, TicketId};
 use crate::request::{Gap, Target};
 use crate::submission::Submission;
 
@@ -48,38 +49,38 @@ pub enum Trigger {
     },
     /// Hold a remainder against newer findings, and if it `searches`, bisect it again.
     Owed {
-        entry: i64,
+        entry: RemainderId,
         branch: String,
         case: String,
         searches: bool,
     },
     /// Whether the finding `gain`, at this commit, is the fix of `finding`.
     Tie {
-        finding: i64,
-        gain: i64,
+        finding: FindingId,
+        gain: FindingId,
         commit: String,
     },
     /// Whether this commit still has the finding's loss. `branch` is a tree and a branch.
     Tip {
-        finding: i64,
+        finding: FindingId,
         branch: (String, String),
         commit: String,
     },
     /// Measure a fix, or a new version of a culprit. `tip` has both it and the culprit.
     Patch {
-        finding: i64,
+        finding: FindingId,
         patch: String,
         commit: String,
         tip: String,
     },
     /// Measure an outdated finding again. `commit` is its culprit, or the end of its range.
     Finding {
-        finding: i64,
+        finding: FindingId,
         commit: String,
     },
     /// `commit` may be hostile.
     Submission {
-        submission: i64,
+        submission: SubmissionId,
         title: String,
         commit: String,
     },
@@ -113,7 +114,7 @@ pub enum Stage {
 pub struct Ticket {
     /// 0 until it is stored.
     #[serde(skip)]
-    pub id: i64,
+    pub id: TicketId,
     /// A slot has one waiting ticket: a later one takes its place, unless the key is the same.
     pub slot: String,
     pub key: String,
@@ -206,7 +207,7 @@ impl Class {
 }
 
 impl Trigger {
-    pub fn submission(&self) -> Option<i64> {
+    pub fn submission(&self) -> Option<SubmissionId> {
         if let Self::Submission { submission, .. } = self { Some(*submission) } else { None }
     }
 
@@ -273,7 +274,7 @@ impl Ticket {
             Trigger::Health => ("health".to_owned(), "the reference kernel".to_owned()),
         };
         Self {
-            id: 0,
+            id: TicketId::default(),
             slot: format!("{slot} on {machine}"),
             key: trigger.commit().map_or_else(|| now.to_string(), str::to_owned),
             tree: tree.map(str::to_owned),
@@ -319,7 +320,7 @@ impl Ticket {
 
     /// Within a class. A machine's health and a finding's fix bear on what the others will show,
     /// and what those find bears on a tip and on a remainder.
-    pub fn rank(&self) -> (Class, u8, i64, i64) {
+    pub fn rank(&self) -> (Class, u8, i64, TicketId) {
         let kind = match self.trigger {
             Trigger::Health => 0,
             Trigger::Patch { .. } | Trigger::Tie { .. } | Trigger::Finding { .. } => 1,

@@ -2,6 +2,7 @@
 
 use rand::Rng;
 use slowhound_model::error::Error;
+use slowhound_model::id::TaskId;
 use slowhound_model::request::{
     Boot, Branch, Built, Decision, Facts, Request, Suspect, Task, TaskEnd, Work,
 };
@@ -59,7 +60,12 @@ pub fn simulate(
             Step::Start(work) => {
                 let result = world.perform(facts.tasks.len(), &work);
                 running.push((now + result.2, facts.tasks.len(), result));
-                facts.tasks.push(Task { id: 0, work, end: None, boots: Vec::new() });
+                facts.tasks.push(Task {
+                    id: TaskId::default(),
+                    work,
+                    end: None,
+                    boots: Vec::new(),
+                });
             }
             Step::Wait => {
                 let ends = running.iter().map(|task| task.0);

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::f64::consts::SQRT_2;
 
-use rand::RngExt;
 use slowhound_model::error::Error;
 use slowhound_model::job::Case;
 use slowhound_model::request::{

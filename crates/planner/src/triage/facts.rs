@@ -9,6 +9,7 @@ use slowhound_model::account::Accounts;
 use slowhound_model::error::Result;
 use slowhound_model::finding::{Backout, Fingerprint, Mentions, StoredFinding};
 use slowhound_model::health::Health;
+use slowhound_model::id::{FindingId, RequestId, SubmissionId};
 use slowhound_model::refs::{Head, Named};
 use slowhound_model::request::{Answer, Kernel, Request, States};
 use slowhound_model::submission::Submission;
@@ -31,14 +32,19 @@ pub enum DraftSpec {
     /// The same at full length, shared with the machine's pool. `home` is the ticket's own machine.
     Bisection { tree: String, machine: String, home: String },
     /// In the finding's own case, whether or not a job still has that. For a breakage, in all that ran.
-    Finding { finding: i64, machine: String, tree: Option<String>, submission: Option<i64> },
+    Finding {
+        finding: FindingId,
+        machine: String,
+        tree: Option<String>,
+        submission: Option<SubmissionId>,
+    },
     /// In the jobs that were asked for.
-    Submission { submission: i64, machine: String },
+    Submission { submission: SubmissionId, machine: String },
 }
 
 /// A request that has ended.
 pub struct AnsweredRequest {
-    pub id: i64,
+    pub id: RequestId,
     pub request: Request,
     pub facts: slowhound_model::request::Facts,
     pub answer: Answer,
@@ -110,11 +116,11 @@ looks! {
 
     /// Those that are still followed.
     Findings findings() -> Arc<Vec<StoredFinding>>;
-    Finding finding(id: i64) -> StoredFinding;
+    Finding finding(id: FindingId) -> StoredFinding;
     /// How the address in a `Closes:` line may end.
-    Addresses addresses(finding: i64) -> Vec<String>;
+    Addresses addresses(finding: FindingId) -> Vec<String>;
     Accounts accounts() -> Accounts;
-    Request request(id: i64) -> Arc<AnsweredRequest>;
+    Request request(id: RequestId) -> Arc<AnsweredRequest>;
     /// Of the series' latest runs, and all of the two commits; oldest first, and none from before the boot.
     Samples samples(series: String, states: States, commits: [String; 2], first_boot: i64) -> Vec<(Kernel, Metric)>;
     /// Its latest tickets, newest first.
@@ -122,9 +128,9 @@ looks! {
     OpenTickets open_tickets() -> Vec<Ticket>;
     Health health(machine: String) -> Health;
     NextBoot next_boot() -> i64;
-    Submission submission(id: i64) -> Submission;
+    Submission submission(id: SubmissionId) -> Submission;
     /// The commits of the request that change nothing compiled.
-    Uncompiled uncompiled(request: i64) -> BTreeSet<String>;
+    Uncompiled uncompiled(request: RequestId) -> BTreeSet<String>;
 
     Draft draft(spec: DraftSpec) -> Result<Request>;
 }

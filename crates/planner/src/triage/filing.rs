@@ -6,6 +6,7 @@ use std::ops::ControlFlow::Continue;
 use slowhound_model::finding::{
     Event, Finding, FixSource, Kind, MUCH_WORSE, Shown, State, StoredFinding, TipCheck, share_of,
 };
+use slowhound_model::id::FindingId;
 use slowhound_model::request::{CheckKind, Culprit, MetricResult, Target};
 use slowhound_stats::{Shift, Verdict};
 
@@ -19,11 +20,11 @@ const MIN_LEFT: f64 = 0.3;
 #[derive(Default)]
 pub struct Filing {
     /// For a gain that is a known fix: the finding that it mends, and what it adds to that.
-    pub of_fix: Option<(i64, Event)>,
+    pub of_fix: Option<(FindingId, Event)>,
     /// Else it is no finding at all.
     pub is_stored: bool,
     /// The finding that it adds evidence to.
-    pub same: Option<i64>,
+    pub same: Option<FindingId>,
     pub events: Vec<Event>,
     /// The tree that gets its report now, and the version of the culprit that this is about.
     pub report: Option<(String, String)>,

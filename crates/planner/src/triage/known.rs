@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow::{self, Continue};
 
 use slowhound_model::finding::{Finding, Kind, MUCH_WORSE, Patch, State, StoredFinding};
+use slowhound_model::id::FindingId;
 use slowhound_model::request::{Known, Request, Target};
 use slowhound_stats::bisect::Graph;
 
@@ -13,7 +14,7 @@ use super::facts::Lookup;
 /// What one finding's culprit or fix does to one metric.
 #[derive(Clone)]
 pub struct Effect {
-    pub finding: i64,
+    pub finding: FindingId,
     pub known: Known,
     /// By layout, by state or by the owner's word. It is not expected, but it needs no search either.
     pub is_disputed: bool,

@@ -24,6 +24,7 @@ use std::ops::ControlFlow;
 use slowhound_model::account::Entry;
 use slowhound_model::finding::{Event, Finding, StoredFinding};
 use slowhound_model::health::HealthChange;
+use slowhound_model::id::{FindingId, RemainderId, RequestId};
 use slowhound_model::notice::Notice;
 use slowhound_model::request::{Loss, MachineFacts};
 use slowhound_model::ticket::Ticket;
@@ -37,25 +38,25 @@ pub type Looking<T> = ControlFlow<Lookup, T>;
 pub enum Action {
     /// Unless its slot has had the same.
     File(Box<Ticket>),
-    Record(i64, Event),
+    Record(FindingId, Event),
     Book(Box<Entry>),
     /// Puts the second in the place of the first, unless that has changed meanwhile.
     Amend(Box<[Entry; 2]>),
     /// Takes the entry with this id off the accounts.
-    Settle(i64),
+    Settle(RemainderId),
     /// Makes a finding of what this request's pairs have shown.
-    Publish(i64, Box<Loss>),
+    Publish(RequestId, Box<Loss>),
     /// Writes the report of what the request has shown of the finding.
     Report {
-        finding: i64,
-        request: i64,
+        finding: FindingId,
+        request: RequestId,
         tree: String,
         version: String,
     },
     /// Sends a notice to the tree's addresses, or else to the owner, once for each key.
     Tell {
         key: String,
-        finding: Option<i64>,
+        finding: Option<FindingId>,
         tree: Option<String>,
         is_for_owner: bool,
         notice: Notice,

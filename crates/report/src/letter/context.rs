@@ -1,6 +1,7 @@
 //! What a report says beyond its finding: how things stand when it leaves, and what the lab offers.
 
 use slowhound_model::finding::{CommitInfo, Lifecycle};
+use slowhound_model::id::FindingId;
 
 #[derive(Default)]
 pub struct ReportContext {
@@ -36,7 +37,7 @@ pub enum BundlePlace {
     /// The same, for the holder of a token.
     OnPrivatePage,
     /// For a reader who has the lab: the finding's number.
-    InLab(i64),
+    InLab(FindingId),
 }
 
 /// A rebase may have given it another since it was tested.

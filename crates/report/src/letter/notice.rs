@@ -1,6 +1,7 @@
 //! Short mails about something other than a new finding.
 
 use slowhound_model::finding::{Finding, Level, Lifecycle, News, Patch, State};
+use slowhound_model::id::{FindingId, ReplyId};
 use slowhound_model::notice::Notice;
 use slowhound_model::text::prose::{field, joined, paragraph, some_of};
 use slowhound_model::text::{self, format, short_hash};
@@ -119,7 +120,7 @@ impl Letter {
         Self::new("[slowhound] your token is revoked", &[paragraph(&text)])
     }
 
-    pub fn of_held_reply(id: i64, sender: &str, reason: &str) -> Self {
+    pub fn of_held_reply(id: ReplyId, sender: &str, reason: &str) -> Self {
         let sections = [
             paragraph(&format!("A command from {sender} waits for you: {reason}.")),
             format!("  slowhound inbox show {id}\n  slowhound inbox approve {id}"),
@@ -231,7 +232,7 @@ impl Letter {
 
     /// `fix` is a hash and a subject.
     fn of_backport(
-        id: i64,
+        id: FindingId,
         finding: &Finding,
         place: &str,
         backport: &str,

@@ -1,6 +1,7 @@
 //! Reports against the files in `tests/golden`. `UPDATE_GOLDEN=1` rewrites those.
 
 use slowhound_model::finding::{CommitInfo, Explanation, Finding, Shown, StoredFinding};
+use slowhound_model::id::{FindingId, RequestId, SubmissionId};
 use slowhound_model::request::{
     Answer, Breakage, Check, CheckKind, CheckResult, Culprit, Ends, Failure, FailureKind, Function,
     Kernel, Loss, Obstacle, Origin, Profile, Question,
@@ -211,7 +212,7 @@ fn series(aim: Aim, titles: &[&str]) -> Submission {
         mail: None,
     };
     Submission {
-        id: 1,
+        id: SubmissionId(1),
         title: "pipe: tidy the locking".into(),
         line: String::new(),
         version: 2,
@@ -304,7 +305,7 @@ fn the_answer_to_a_fix_that_helps_in_part() {
     let (finding, good, bad) =
         (finding(&["a"], false, skipped, skipped), "0".repeat(40), "a".repeat(40));
     let mut submission = series(
-        Aim::Fix { finding: 7, good: good.clone(), bad: bad.clone() },
+        Aim::Fix { finding: FindingId(7), good: good.clone(), bad: bad.clone() },
         &["pipe: skip the lock for small writes"],
     );
     submission.base = Base { commit: bad.clone(), reason: "the culprit".into(), is_guessed: false };
@@ -320,20 +321,35 @@ fn the_answer_to_a_fix_that_helps_in_part() {
 #[test]
 fn a_version_gives_way_to_a_later_one_and_to_nothing_else() {
     let list = Channel::List { name: "l".into() };
-    let version = |id: i64, version, filed_at, channel: &Channel| {
+    let version = |id: SubmissionId, version, filed_at, channel: &Channel| {
         let mut own = series(Aim::Review { jobs: Vec::new(), each: false }, &["a"]);
         own.commits[0].mail = Some(Default::default());
         Submission { id, version, filed_at, head: id.to_string(), channel: channel.clone(), ..own }
     };
     let winners = |one: Submission, other: Submission| (one.replaces(&other), other.replaces(&one));
-    assert_eq!(winners(version(1, 3, 0, &list), version(2, 2, 60, &list)), (true, false));
-    assert_eq!(winners(version(1, 3, 0, &list), version(2, 1, 1_000_000, &list)), (false, true));
     assert_eq!(
-        winners(version(1, 1, 0, &Channel::CommandLine), version(2, 1, 0, &Channel::CommandLine)),
+        winners(version(SubmissionId(1), 3, 0, &list), version(SubmissionId(2), 2, 60, &list)),
+        (true, false)
+    );
+    assert_eq!(
+        winners(
+            version(SubmissionId(1), 3, 0, &list),
+            version(SubmissionId(2), 1, 1_000_000, &list)
+        ),
+        (false, true)
+    );
+    assert_eq!(
+        winners(
+            version(SubmissionId(1), 1, 0, &Channel::CommandLine),
+            version(SubmissionId(2), 1, 0, &Channel::CommandLine)
+        ),
         (false, false)
     );
     assert_eq!(
-        winners(version(1, 1, 0, &Channel::CommandLine), version(2, 2, 0, &Channel::CommandLine)),
+        winners(
+            version(SubmissionId(1), 1, 0, &Channel::CommandLine),
+            version(SubmissionId(2), 2, 0, &Channel::CommandLine)
+        ),
         (false, true)
     );
 }
@@ -350,16 +366,23 @@ fn a_mail_knows_nothing_of_another_trees_tip_or_of_its_copy_of_a_fix() {
     let at_tip = |tree: &str| {
         let (commit, patches, hashes) =
             (format!("{tree}'s tip"), vec!["fix".into()], vec![format!("{tree}'s fix")]);
-        let check =
-            TipCheck { request: 1, commit, patches, hashes, left: 0.0, is_gone: true, level: None };
+        let check = TipCheck {
+            request: RequestId(1),
+            commit,
+            patches,
+            hashes,
+            left: 0.0,
+            is_gone: true,
+            level: None,
+        };
         Event::AtTip { check, tree: Some(tree.into()) }
     };
     let merged = Event::Merged { tree: "upstream".into(), tag: None };
     let events =
         [merged, fix("upstream's fix"), fix("secret's fix"), at_tip("upstream"), at_tip("secret")];
     let stored = StoredFinding {
-        id: 1,
-        request: 1,
+        id: FindingId(1),
+        request: RequestId(1),
         finding: finding(&["a1"], true, (CheckResult::Skipped, ""), (CheckResult::Skipped, "")),
         seen_again: Vec::new(),
         lifecycle: Lifecycle::of(&events),

@@ -5,6 +5,7 @@ use serde_json::json;
 use slowhound_model::finding::{
     CounterChange, Event, Finding, Kind, Patch, ProfileChange, Shown, State, StoredFinding,
 };
+use slowhound_model::id::{FindingId, RequestId};
 use slowhound_model::request::Check;
 use utoipa::ToSchema;
 
@@ -12,7 +13,7 @@ use super::report::subsystem_of;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct FindingView {
-    pub id: i64,
+    pub id: FindingId,
     pub kind: Kind,
     pub state: State,
     pub reason: Option<String>,
@@ -50,7 +51,7 @@ pub struct FindingView {
     pub fixes: Vec<FixView>,
     pub tree: Option<String>,
     pub branch: Option<String>,
-    pub request: i64,
+    pub request: RequestId,
     pub seen_again: Vec<SightingView>,
     pub history: Vec<EventView>,
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 use slowhound_model::finding::Finding;
+use slowhound_model::id::FindingId;
 use slowhound_model::request::Target;
 use slowhound_model::text::format;
 use slowhound_stats::{Score, Shift, Verdict, log_of, percent_of};
@@ -31,13 +32,13 @@ pub struct Comparison<'a> {
 pub struct Row<'a> {
     pub change: Change<'a>,
     /// Those that bear on the metric.
-    pub findings: Vec<i64>,
+    pub findings: Vec<FindingId>,
     /// What they leave of a real change, beyond noise.
     pub unexplained_pct: Option<f64>,
 }
 
 /// A finding, with the log ratio that it adds between two stages and the variance of that.
-type Effect = (i64, f64, f64);
+type Effect = (FindingId, f64, f64);
 
 fn effects_up_to(summary: &Summary, machine: &str, stage: Stage) -> BTreeMap<Target, Vec<Effect>> {
     let mut effects: BTreeMap<Target, Vec<Effect>> = BTreeMap::new();

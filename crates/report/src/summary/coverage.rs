@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
+use slowhound_model::id::FindingId;
 use slowhound_model::job::Case;
 use slowhound_model::request::{BuildFacts, Gap, MachineFacts};
 use slowhound_model::setup;
@@ -17,7 +18,7 @@ use crate::document::{Document, Grid, Layout};
 /// `ids` are those of the findings that the summary lists.
 pub fn write(
     summary: &Summary,
-    ids: &BTreeSet<i64>,
+    ids: &BTreeSet<FindingId>,
     comparisons: &[Comparison],
     document: &mut Document,
     json: &mut Value,

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 
+use slowhound_model::id::RequestId;
 use slowhound_model::job::Case;
 use slowhound_model::request::{BuildFacts, Comparison, MachineFacts, MetricResult, Target};
 use slowhound_stats::{Score, Term, Verdict, log_of, percent_of};
 
 /// A finished comparison of two tags.
 pub struct Measured {
-    pub request: i64,
+    pub request: RequestId,
     /// Commits.
     pub base: String,
     pub head: String,
@@ -23,7 +24,7 @@ pub struct Change<'a> {
     pub case: &'a Case,
     /// Of the last comparison on the way.
     pub result: &'a MetricResult,
-    pub requests: Vec<i64>,
+    pub requests: Vec<RequestId>,
     /// Whether the two tags were booted back to back.
     pub is_paired: bool,
     pub pct: f64,

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::id::MailId;
 use slowhound_os::clock;
 use slowhound_os::process::Lock;
 use slowhound_store::objects::Location;
@@ -19,7 +20,7 @@ const OWN_DIRECTORIES: [&str; 3] = ["jobs", "machines", "suites"];
 
 pub struct Restored {
     pub backup: Backup,
-    pub held_mails: Vec<i64>,
+    pub held_mails: Vec<MailId>,
     pub revoked_tokens: Vec<String>,
 }
 

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::{Error, Result};
+use slowhound_model::id::{RequestId, SubmissionId, TicketId};
 use slowhound_model::ticket::TicketOutcome;
 use slowhound_store::RequestState;
 use utoipa::ToSchema;
@@ -10,14 +11,14 @@ use super::Admin;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Cancelled {
-    pub request: Option<i64>,
-    pub ticket: Option<i64>,
+    pub request: Option<RequestId>,
+    pub ticket: Option<TicketId>,
     pub title: String,
 }
 
 impl Admin<'_> {
     /// Its ticket goes with it, or that would only ask again.
-    pub async fn cancel_request(&self, id: i64) -> Result<Cancelled> {
+    pub async fn cancel_request(&self, id: RequestId) -> Result<Cancelled> {
         let row = self.store.request_row(id).await?;
         if let Some(submission) = self.store.request(id).await?.submission {
             return self.cancel_submission(id, submission).await;
@@ -32,7 +33,7 @@ impl Admin<'_> {
         Ok(Cancelled { request: Some(id), ticket: None, title: row.title })
     }
 
-    pub async fn cancel_ticket(&self, id: i64) -> Result<Cancelled> {
+    pub async fn cancel_ticket(&self, id: TicketId) -> Result<Cancelled> {
         let ticket = self.store.ticket(id).await?;
         if let Some(outcome) = ticket.outcome {
             return Err(Error::input(format!("ticket {id} is {} already", outcome.word())));
@@ -42,7 +43,7 @@ impl Admin<'_> {
     }
 
     /// On all its machines.
-    async fn cancel_submission(&self, request: i64, id: i64) -> Result<Cancelled> {
+    async fn cancel_submission(&self, request: RequestId, id: SubmissionId) -> Result<Cancelled> {
         let submission = self.store.submission(id).await?;
         let mut tickets = self.store.tickets_of(&submission).await?;
         tickets.retain(|ticket| ticket.outcome.is_none());

@@ -3,6 +3,7 @@
 use slowhound_model::account::Accounts;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::finding::{Event, FixSource, State};
+use slowhound_model::id::{FindingId, RemainderId};
 use slowhound_model::text::{self, short_hash};
 use slowhound_os::clock;
 use slowhound_planner::triage::follow::finding_without_culprit;
@@ -15,7 +16,7 @@ pub const NO_REASON: &str = "no reason was given";
 impl Admin<'_> {
     pub async fn rule(
         &self,
-        id: i64,
+        id: FindingId,
         state: State,
         reason: &str,
         sender: Option<&str>,
@@ -25,8 +26,8 @@ impl Admin<'_> {
 
     async fn move_finding(
         &self,
-        id: i64,
-        (state, duplicate_of): (State, Option<i64>),
+        id: FindingId,
+        (state, duplicate_of): (State, Option<FindingId>),
         reason: &str,
         sender: Option<&str>,
     ) -> Result<()> {
@@ -51,7 +52,12 @@ impl Admin<'_> {
         Ok(())
     }
 
-    pub async fn rule_duplicate(&self, id: i64, of: i64, sender: Option<&str>) -> Result<()> {
+    pub async fn rule_duplicate(
+        &self,
+        id: FindingId,
+        of: FindingId,
+        sender: Option<&str>,
+    ) -> Result<()> {
         if id == of || self.store.finding(of).await?.lifecycle.state == State::Duplicate {
             return Err(Error::input(format!("finding {of} would be a duplicate itself")));
         }
@@ -60,7 +66,7 @@ impl Admin<'_> {
     }
 
     /// With the finding without a culprit that it may have become.
-    pub async fn accept_remainder(&self, id: i64, reason: &str) -> Result<()> {
+    pub async fn accept_remainder(&self, id: RemainderId, reason: &str) -> Result<()> {
         let reason = text::one_line(reason);
         if reason.is_empty() {
             return Err(Error::input("the reason is empty"));
@@ -85,7 +91,7 @@ impl Admin<'_> {
     }
 
     /// Has `serve` measure a commit of a watched branch as the finding's fix.
-    pub async fn name_fix(&self, id: i64, revision: &str) -> Result<()> {
+    pub async fn name_fix(&self, id: FindingId, revision: &str) -> Result<()> {
         let stored = self.store.finding(id).await?;
         if stored.finding.shown.result().is_none() || stored.finding.command.is_some() {
             let error =

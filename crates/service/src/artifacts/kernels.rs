@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::{Error, Result};
+use slowhound_model::id::RequestId;
 use slowhound_model::request::{BuildFacts, Built, Kernel, Request};
 use slowhound_runner::build::Workspace;
 use slowhound_store::KvValue;
@@ -71,8 +72,8 @@ pub type Kernels = BTreeMap<String, BTreeMap<u32, Built>>;
 /// newest that there was then. 0 if that is not known.
 #[derive(Default, Serialize, Deserialize)]
 pub struct BuiltFor {
-    pub request: i64,
-    pub newest: i64,
+    pub request: RequestId,
+    pub newest: RequestId,
 }
 
 impl KvValue for BuiltFor {
@@ -82,7 +83,7 @@ impl KvValue for BuiltFor {
 impl Artifacts<'_> {
     pub(crate) async fn has_ends_built_apart(
         &self,
-        id: i64,
+        id: RequestId,
         request: &Request,
         build: &BuildFacts,
     ) -> Result<bool> {
@@ -95,17 +96,18 @@ impl Artifacts<'_> {
         };
         let (base, head) = (of(base).await?, of(head).await?);
         // What was built in the request's own time is as fresh as it could build it.
-        Ok((base.request == 0 || base.request != head.request) && base.newest.min(head.newest) < id)
+        Ok((base.request == RequestId::default() || base.request != head.request)
+            && base.newest.min(head.newest) < id)
     }
 }
 
 impl Artifacts<'_> {
     /// What `--build` makes belongs to one request, since we cannot tell what it depends on.
-    pub(crate) fn command_recipe(id: i64) -> String {
+    pub(crate) fn command_recipe(id: RequestId) -> String {
         format!("command-{id}")
     }
 
-    pub(crate) fn checkouts(&self, id: i64) -> PathBuf {
+    pub(crate) fn checkouts(&self, id: RequestId) -> PathBuf {
         self.lab.state().join("checkouts").join(id.to_string())
     }
 }

@@ -4,17 +4,18 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use slowhound_model::error::Result;
+use slowhound_model::id::RequestId;
 use slowhound_model::request::{Kernel, Request};
 
 use super::Artifacts;
 
 impl Artifacts<'_> {
-    pub fn logs_directory(&self, request: i64) -> PathBuf {
+    pub fn logs_directory(&self, request: RequestId) -> PathBuf {
         self.lab.state().join(format!("boots/{request}"))
     }
 
     /// Relative to their directory. No link is followed, so none lies outside it.
-    pub async fn logs_of(&self, request: i64) -> Result<Vec<String>> {
+    pub async fn logs_of(&self, request: RequestId) -> Result<Vec<String>> {
         self.receive_logs(request).await?;
         let (top, mut files) = (self.logs_directory(request), Vec::new());
         let mut waiting = vec![String::new()];

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::id::RequestId;
 use slowhound_model::request::{Kernel, KernelFailure, Question, Request, Reversal, TaskEnd, Work};
 use slowhound_store::TaskResult;
 use tracing::warn;
@@ -133,7 +134,7 @@ impl Artifacts<'_> {
     }
 
     /// Into this host's `state/boots/`.
-    pub async fn receive_logs(&self, request: i64) -> Result<()> {
+    pub async fn receive_logs(&self, request: RequestId) -> Result<()> {
         for name in self.store.names_on(&format!("boots/{request}")).await? {
             self.fetch(&name).await?;
         }

@@ -2,6 +2,7 @@
 
 use slowhound_model::digest;
 use slowhound_model::error::Result;
+use slowhound_model::id::SubmissionId;
 use slowhound_model::request::{BuildFacts, Request};
 use slowhound_model::submission::{Aim, Sandboxing, Submission};
 use slowhound_runner::build::{Sandbox, Untrusted, Workspace};
@@ -9,7 +10,7 @@ use slowhound_runner::build::{Sandbox, Untrusted, Workspace};
 use super::Artifacts;
 
 /// A recipe of its own, so that nothing that it builds is ever found in the cache by another.
-fn isolate(build: &mut BuildFacts, submission: i64) {
+fn isolate(build: &mut BuildFacts, submission: SubmissionId) {
     build.digest = digest::of_value(&(&build.digest, "submission", submission));
 }
 

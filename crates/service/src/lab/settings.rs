@@ -7,6 +7,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use slowhound_model::error::Result;
+use slowhound_model::id::FindingId;
 use slowhound_model::readers;
 use slowhound_model::request::Limits;
 use slowhound_model::setup::TOOLS;
@@ -192,7 +193,7 @@ impl Settings {
         Limits { min_effect_pct: self.min_effect_pct, max_boots: self.max_boots }
     }
 
-    pub fn page_of(&self, finding: i64) -> Option<String> {
+    pub fn page_of(&self, finding: FindingId) -> Option<String> {
         self.public_url.as_ref().map(|url| format!("{url}/findings/{finding}"))
     }
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::Result;
 use slowhound_model::finding::{Lifecycle, News, State, StoredFinding};
+use slowhound_model::id::MailId;
 use slowhound_model::submission::Addressee;
 use slowhound_report::letter::Letter;
 use slowhound_store::{Hold, KvValue, MailState, Purpose, StoredMail, Topic};
@@ -63,7 +64,7 @@ fn has_been_overtaken(stored: &StoredFinding, it: &StoredMail) -> bool {
     news.is_some_and(|news| !stored.is_still_true(&stored.lifecycle_in(it.tree.as_deref()), news))
 }
 
-async fn withdraw(mailer: Mailer<'_>, stored: &StoredFinding, id: i64) -> Result<()> {
+async fn withdraw(mailer: Mailer<'_>, stored: &StoredFinding, id: MailId) -> Result<()> {
     let _lock = lock(mailer, id).await?;
     let mut it = mailer.store.mail(id).await?;
     if has_been_overtaken(stored, &it) {
@@ -73,7 +74,7 @@ async fn withdraw(mailer: Mailer<'_>, stored: &StoredFinding, id: i64) -> Result
     Ok(())
 }
 
-async fn revive(mailer: Mailer<'_>, id: i64) -> Result<()> {
+async fn revive(mailer: Mailer<'_>, id: MailId) -> Result<()> {
     let _lock = lock(mailer, id).await?;
     let mut it = mailer.store.mail(id).await?;
     if it.delivery.hold == Some(Hold::Overtaken) {

@@ -4,6 +4,7 @@ use lettre::message::Mailbox;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::finding::{Finding, Kind, State, StoredFinding};
 use slowhound_model::health::Health;
+use slowhound_model::id::{FindingId, RequestId};
 use slowhound_model::message::Person;
 use slowhound_model::submission::Addressee;
 use slowhound_report::letter::{self, BundlePlace, Letter, ReportContext, Tip, tells_regzbot};
@@ -16,7 +17,7 @@ use super::recipients::{concerned_by, heading};
 use super::write::{Clearance, enqueue, lasting_key, thread_of};
 use crate::lab::Tree;
 
-fn sighting(stored: &StoredFinding, request: i64) -> Result<&Finding> {
+fn sighting(stored: &StoredFinding, request: RequestId) -> Result<&Finding> {
     let seen = stored.sightings().find(|seen| seen.request == request);
     seen.ok_or_else(|| Error::lab(format!("request {request} did not show finding {}", stored.id)))
 }
@@ -44,7 +45,7 @@ pub async fn report_to_tree(
     mailer: Mailer<'_>,
     tree: &Tree,
     topic: &Topic,
-    request: i64,
+    request: RequestId,
 ) -> Result<StoredMail> {
     let stored = mailer.store.finding(topic.finding.unwrap_or_default()).await?;
     let (finding, settings) = (sighting(&stored, request)?, &mailer.lab.settings.mail);
@@ -256,7 +257,7 @@ async fn tip_of(
 pub(super) async fn obstacle_to(
     mailer: Mailer<'_>,
     stored: &StoredFinding,
-    request: i64,
+    request: RequestId,
 ) -> Result<Option<Hold>> {
     let finding = sighting(stored, request)?;
     if !stored.lifecycle.state.is_believed() || stored.lifecycle.is_muted {
@@ -283,7 +284,7 @@ pub(super) async fn obstacle_to(
 pub async fn rewrite_report(
     mailer: Mailer<'_>,
     it: &mut StoredMail,
-    (id, request): (i64, i64),
+    (id, request): (FindingId, RequestId),
     goes_outside: bool,
 ) -> Result<Option<Hold>> {
     let stored = mailer.store.finding(id).await?;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use lettre::message::Mailbox;
 use slowhound_model::error::{Context, Result};
 use slowhound_model::finding::StoredFinding;
+use slowhound_model::id::MailId;
 use slowhound_model::submission::Addressee;
 use slowhound_model::ticket::{Ticket, Trigger};
 use slowhound_os::clock;
@@ -225,6 +226,6 @@ pub fn file_of(lab: &Lab, stored: &StoredMail) -> Result<PathBuf> {
 }
 
 /// Held while the mail is changed or sent, so that it is not sent twice or after it was dropped.
-pub async fn lock(mailer: Mailer<'_>, mail: i64) -> Result<Lease> {
+pub async fn lock(mailer: Mailer<'_>, mail: MailId) -> Result<Lease> {
     mailer.leases.take(&format!("mail-{mail}")).await
 }

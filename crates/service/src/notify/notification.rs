@@ -2,6 +2,7 @@
 
 use futures::future::BoxFuture;
 use slowhound_model::error::Result;
+use slowhound_model::id::{FindingId, RequestId};
 use slowhound_model::notice::Notice;
 use slowhound_model::submission::{Conclusion, Submission};
 use slowhound_model::ticket::Ticket;
@@ -13,7 +14,7 @@ use crate::lab::{Lab, Tree};
 
 pub enum Notification<'a> {
     /// A request has shown a finding in a watched tree. Each `version` of its culprit is told once.
-    Finding { id: i64, request: i64, tree: &'a Tree, version: &'a str },
+    Finding { id: FindingId, request: RequestId, tree: &'a Tree, version: &'a str },
     /// Some findings may have changed their state since the last time.
     FindingsChanged,
     /// A head was screened, with or without news.

@@ -2,6 +2,7 @@
 
 use slowhound_model::error::Result;
 use slowhound_model::finding::{Event, Finding, StoredFinding, is_name_of};
+use slowhound_model::id::FindingId;
 use slowhound_model::submission::{Channel, Submission};
 use slowhound_model::text::{self, short_hash};
 use slowhound_report::summary::{Cycle, Entry, WaitingFix};
@@ -149,7 +150,7 @@ impl Queries<'_> {
     }
 
     /// Its page, or else its report in the list's archive.
-    async fn link_to(&self, finding: i64, audience: &Audience) -> Result<Option<String>> {
+    async fn link_to(&self, finding: FindingId, audience: &Audience) -> Result<Option<String>> {
         let settings = &self.lab.settings;
         if settings.public_url.is_some() || settings.mail.archive.is_none() {
             return Ok(settings.page_of(finding));

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use slowhound_model::error::{Error, Result};
+use slowhound_model::id::RequestId;
 use slowhound_model::refs::{Named, Version};
 use slowhound_model::request::Kernel;
 use slowhound_model::results::{Checkout, Gathering, RequestResults, Results};
@@ -17,7 +18,7 @@ const MAX_VALUES: usize = 5_000_000;
 /// With nothing named, it stands for the whole lab.
 #[derive(Default)]
 pub struct Stored {
-    pub requests: Vec<i64>,
+    pub requests: Vec<RequestId>,
     pub imports: Vec<i64>,
     /// Whole hashes. With requests, these choose among their kernels.
     pub commits: Vec<String>,
@@ -78,7 +79,7 @@ impl Queries<'_> {
         Ok(parts)
     }
 
-    async fn gathered(&self, requests: &[i64], wanted: &Stored) -> Result<Results> {
+    async fn gathered(&self, requests: &[RequestId], wanted: &Stored) -> Result<Results> {
         let mut gathering = Gathering::new(wanted.tags.clone(), wanted.has_all_metrics);
         let is_wanted = |kernel: &Kernel| {
             wanted.commits.is_empty() || wanted.commits.iter().any(|it| kernel.commit() == Some(it))
@@ -88,9 +89,10 @@ impl Queries<'_> {
         }
         // A request that is named twice has booted only once.
         let (mut seen, max) = (HashSet::new(), wanted.limit.unwrap_or(MAX_VALUES));
-        let distinct: Vec<i64> = requests.iter().copied().filter(|&id| seen.insert(id)).collect();
+        let distinct: Vec<RequestId> =
+            requests.iter().copied().filter(|&id| seen.insert(id)).collect();
         let store = &self.store;
-        let read = |id: i64| async move {
+        let read = |id: RequestId| async move {
             Result::Ok((
                 store.request(id).await?,
                 store.facts(id).await?,

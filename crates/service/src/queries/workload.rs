@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use slowhound_model::account::{Accounts, Owed};
 use slowhound_model::error::Result;
 use slowhound_model::health::Health;
+use slowhound_model::id::{RequestId, TicketId};
 use slowhound_model::ticket::{self, Class, Ticket, Trigger};
 use slowhound_os::clock::{self, DAY, HOUR};
 use slowhound_planner::plan::Planner;
@@ -32,8 +33,8 @@ pub struct Workload {
 pub struct Entry {
     pub machine: String,
     pub position: usize,
-    pub ticket: Option<i64>,
-    pub request: Option<i64>,
+    pub ticket: Option<TicketId>,
+    pub request: Option<RequestId>,
     pub class: Class,
     pub title: String,
     pub state: Standing,

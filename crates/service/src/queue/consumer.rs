@@ -13,6 +13,7 @@ use apalis_core::backend::ext::poll_strategy::{PollSnapshot, PollStrategy};
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use slowhound_model::error::{Context as _, Error, Result};
+use slowhound_model::id::TaskId;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tracing::warn;
@@ -27,7 +28,7 @@ const LOOK_WHILE_IDLE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Delivery {
-    pub task: i64,
+    pub task: TaskId,
     /// Counted from 1.
     pub number: usize,
 }
@@ -75,7 +76,8 @@ impl Queue {
         let pushed = self.pushed.clone();
         // Any JSON is taken, since an entry that fails to decode would end the consumer.
         let service = move |entry: serde_json::Value, attempt: Attempt| {
-            let delivery = entry.as_i64().map(|task| Delivery { task, number: attempt.current() });
+            let delivery =
+                entry.as_i64().map(TaskId).map(|task| Delivery { task, number: attempt.current() });
             let (work, pushed) = (delivery.map(&handler), pushed.clone());
             async move {
                 // In a task of its own, a handler that blocks or panics spares the heartbeat.

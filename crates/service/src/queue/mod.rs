@@ -9,11 +9,11 @@ mod watcher;
 
 use std::time::Duration;
 
-use apalis::prelude::{FetchById, Filter, ListTasks, Status, TaskBuilder, TaskId, *};
+use apalis::prelude::{FetchById, Filter, ListTasks, Status, TaskBuilder};
 use apalis_postgres::PostgresStorage;
 use apalis_sqlite::SqliteStorage;
-use futures::StreamExt;
-use slowhound_model::error::{Context, Context as _, Result};
+use slowhound_model::error::{Context, Result};
+use slowhound_model::id::TaskId;
 use slowhound_model::ticket::Class;
 use slowhound_os::clock::{self, MINUTE};
 use slowhound_store::{BUSY_TIMEOUT, Database, Queried, Store};
@@ -98,7 +98,7 @@ impl Queue {
     }
 
     /// Puts the task on the named queue, unless it is waiting or running there.
-    pub async fn ensure(&self, name: &str, task: i64, class: Class) -> Result<()> {
+    pub async fn ensure(&self, name: &str, task: TaskId, class: Class) -> Result<()> {
         let is_live = |it| matches!(it, Status::Pending | Status::Queued | Status::Running);
         if self.status_of(task).await?.is_some_and(is_live) {
             return Ok(());
@@ -146,7 +146,7 @@ impl Queue {
         Ok(())
     }
 
-    async fn status_of(&self, task: i64) -> Result<Option<Status>> {
+    async fn status_of(&self, task: TaskId) -> Result<Option<Status>> {
         let id = entry_id(task)?;
         let entry = match &self.pool {
             Pool::Sqlite(pool) => {
@@ -159,7 +159,7 @@ impl Queue {
         Ok(entry.map(|it| it.status()))
     }
 
-    pub async fn holds(&self, task: i64) -> Result<bool> {
+    pub async fn holds(&self, task: TaskId) -> Result<bool> {
         Ok(self.status_of(task).await?.is_some())
     }
 
@@ -187,7 +187,7 @@ impl Queue {
     }
 
     /// Takes the task off its queue, so that no other command's worker starts on it.
-    pub async fn withdraw(&self, task: i64) -> Result<()> {
+    pub async fn withdraw(&self, task: TaskId) -> Result<()> {
         let delete = self.sql("DELETE FROM {jobs} WHERE idempotency_key = $1");
         query(delete).bind(task.to_string()).execute(&self.store.pool).await.or_db()?;
         Ok(())
@@ -216,8 +216,8 @@ impl Queue {
 }
 
 /// apalis finds an entry only by its id, a ULID, and any 26 digits are one.
-fn entry_id(task: i64) -> Result<TaskId> {
-    format!("{task:026}").parse().or_lab("cannot name a queue's entry")
+fn entry_id(task: TaskId) -> Result<apalis::prelude::TaskId> {
+    format!("{:026}", task.0).parse().or_lab("cannot name a queue's entry")
 }
 
 pub const MISSED_HEARTBEATS: usize = 6;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use slowhound_model::id::TaskId;
 use slowhound_model::ticket::Class;
 use slowhound_store::testing::Engine;
 use sqlx::{query, query_scalar};
@@ -29,8 +30,8 @@ const PANICS_ONCE: i64 = 13;
 
 #[derive(Debug, PartialEq)]
 enum Event {
-    Started(i64, usize),
-    Ended(i64),
+    Started(TaskId, usize),
+    Ended(TaskId),
 }
 
 struct Consumer {
@@ -50,8 +51,11 @@ impl Consumer {
             let sender = sender.clone();
             async move {
                 sender.send(Started(task, number)).unwrap();
-                assert!(task != PANICS_ONCE || number > 1, "a panic that the test asked for");
-                sleep(Duration::from_secs((task - SLOW).max(0) as u64)).await;
+                assert!(
+                    task != TaskId(PANICS_ONCE) || number > 1,
+                    "a panic that the test asked for"
+                );
+                sleep(Duration::from_secs((task.0 - SLOW).max(0) as u64)).await;
                 sender.send(Ended(task)).unwrap();
                 Ok(())
             }
@@ -82,26 +86,26 @@ async fn the_most_urgent_task_goes_first(engine: Engine) {
         (3, Class::Background),
         (4, Class::Submitted),
     ] {
-        queue.ensure("q", task, class).await.unwrap();
+        queue.ensure("q", TaskId(task), class).await.unwrap();
     }
-    let events = [2, 4, 1, 3].map(|task| [Started(task, 1), Ended(task)]);
+    let events = [2, 4, 1, 3].map(|task| [Started(TaskId(task), 1), Ended(TaskId(task))]);
     Consumer::of(&queue).expect(events.as_flattened()).await;
 }
 
 async fn a_task_is_queued_once_until_it_is_done_or_withdrawn(engine: Engine) {
     let queue = open(&engine, "a", 600).await;
     for (name, task) in [("q", 1), ("q", 1), ("q", 2), ("other", 3)] {
-        queue.ensure(name, task, Class::Submitted).await.unwrap();
+        queue.ensure(name, TaskId(task), Class::Submitted).await.unwrap();
     }
-    queue.withdraw(2).await.unwrap();
+    queue.withdraw(TaskId(2)).await.unwrap();
     assert_eq!(entries(&queue, "Pending").await, 2);
 
     let mut consumer = Consumer::of(&queue);
-    consumer.expect(&[Started(1, 1), Ended(1)]).await;
-    queue.ensure("q", 4, Class::Submitted).await.unwrap();
-    consumer.expect(&[Started(4, 1), Ended(4)]).await;
-    queue.ensure("q", 1, Class::Submitted).await.unwrap();
-    consumer.expect(&[Started(1, 1), Ended(1)]).await;
+    consumer.expect(&[Started(TaskId(1), 1), Ended(TaskId(1))]).await;
+    queue.ensure("q", TaskId(4), Class::Submitted).await.unwrap();
+    consumer.expect(&[Started(TaskId(4), 1), Ended(TaskId(4))]).await;
+    queue.ensure("q", TaskId(1), Class::Submitted).await.unwrap();
+    consumer.expect(&[Started(TaskId(1), 1), Ended(TaskId(1))]).await;
 }
 
 /// With heartbeats ten minutes apart, only our own wake-ups can pass this.
@@ -110,30 +114,30 @@ async fn an_idle_consumer_sees_what_another_process_pushes(engine: Engine) {
     let planner = open(&engine, "b", 600).await;
     for task in 1..=4 {
         sleep(Duration::from_millis(300)).await;
-        planner.ensure("q", task, Class::Submitted).await.unwrap();
-        consumer.expect(&[Started(task, 1), Ended(task)]).await;
+        planner.ensure("q", TaskId(task), Class::Submitted).await.unwrap();
+        consumer.expect(&[Started(TaskId(task), 1), Ended(TaskId(task))]).await;
     }
 }
 
 async fn a_long_task_runs_once_and_its_consumer_hoards_nothing(engine: Engine) {
     let queue = open(&engine, "a", 1).await;
-    queue.ensure("q", SLOW + 9, Class::Submitted).await.unwrap();
+    queue.ensure("q", TaskId(SLOW + 9), Class::Submitted).await.unwrap();
     let mut busy = Consumer::of(&queue);
-    busy.expect(&[Started(SLOW + 9, 1)]).await;
-    queue.ensure("q", 2, Class::Submitted).await.unwrap();
+    busy.expect(&[Started(TaskId(SLOW + 9), 1)]).await;
+    queue.ensure("q", TaskId(2), Class::Submitted).await.unwrap();
     let mut rival = Consumer::of(&open(&engine, "b", 1).await);
-    rival.expect(&[Started(2, 1), Ended(2)]).await;
-    busy.expect(&[Ended(SLOW + 9)]).await;
+    rival.expect(&[Started(TaskId(2), 1), Ended(TaskId(2))]).await;
+    busy.expect(&[Ended(TaskId(SLOW + 9))]).await;
     assert!(rival.events.is_empty());
 }
 
 async fn a_dead_consumers_task_is_taken_over_on_its_host_and_on_another(engine: Engine) {
     let task = SLOW + 600;
-    open(&engine, "a", 600).await.ensure("q", task, Class::Submitted).await.unwrap();
+    open(&engine, "a", 600).await.ensure("q", TaskId(task), Class::Submitted).await.unwrap();
     // The second does not wait for heartbeats to lapse; the third has to.
     for (host, heartbeat, number) in [("a", 600, 1), ("a", 600, 2), ("b", 1, 3)] {
         let mut consumer = Consumer::of(&open(&engine, host, heartbeat).await);
-        consumer.expect(&[Started(task, number)]).await;
+        consumer.expect(&[Started(TaskId(task), number)]).await;
         consumer.running.shutdown().await;
         assert_eq!(consumer.events.recv().await, None, "the handler outlived its consumer");
     }
@@ -141,19 +145,23 @@ async fn a_dead_consumers_task_is_taken_over_on_its_host_and_on_another(engine: 
 
 async fn a_panic_is_retried_and_a_foreign_entry_is_passed_over(engine: Engine) {
     let queue = open(&engine, "a", 600).await;
-    queue.ensure("q", 1, Class::Submitted).await.unwrap();
+    queue.ensure("q", TaskId(1), Class::Submitted).await.unwrap();
     let spoil = queue.sql("UPDATE {jobs} SET job = $1");
     query(spoil).bind(&b"{\"kind\": \"unknown\"}"[..]).execute(&queue.store.pool).await.unwrap();
-    queue.ensure("q", PANICS_ONCE, Class::Submitted).await.unwrap();
-    let expected = [Started(PANICS_ONCE, 1), Started(PANICS_ONCE, 2), Ended(PANICS_ONCE)];
+    queue.ensure("q", TaskId(PANICS_ONCE), Class::Submitted).await.unwrap();
+    let expected = [
+        Started(TaskId(PANICS_ONCE), 1),
+        Started(TaskId(PANICS_ONCE), 2),
+        Ended(TaskId(PANICS_ONCE)),
+    ];
     Consumer::of(&queue).expect(&expected).await;
 }
 
 async fn a_task_outlives_a_database_outage(mut engine: Engine) {
     let queue = open(&engine, "a", 1).await;
-    queue.ensure("q", SLOW + 6, Class::Submitted).await.unwrap();
+    queue.ensure("q", TaskId(SLOW + 6), Class::Submitted).await.unwrap();
     let mut consumer = Consumer::of(&queue);
-    consumer.expect(&[Started(SLOW + 6, 1)]).await;
+    consumer.expect(&[Started(TaskId(SLOW + 6), 1)]).await;
     match &mut engine {
         Engine::Postgres(cluster) => {
             cluster.stop();
@@ -166,10 +174,10 @@ async fn a_task_outlives_a_database_outage(mut engine: Engine) {
             query("ALTER TABLE away RENAME TO Workers").execute(&queue.store.pool).await.unwrap();
         }
     }
-    consumer.expect(&[Ended(SLOW + 6)]).await;
+    consumer.expect(&[Ended(TaskId(SLOW + 6))]).await;
     // Its acknowledgement may have been lost, and then it would rightly be delivered again.
-    queue.withdraw(SLOW + 6).await.unwrap();
-    queue.ensure("q", 2, Class::Submitted).await.unwrap();
-    let delivered = async { while consumer.events.recv().await.unwrap() != Ended(2) {} };
+    queue.withdraw(TaskId(SLOW + 6)).await.unwrap();
+    queue.ensure("q", TaskId(2), Class::Submitted).await.unwrap();
+    let delivered = async { while consumer.events.recv().await.unwrap() != Ended(TaskId(2)) {} };
     timeout(Duration::from_secs(90), delivered).await.unwrap();
 }

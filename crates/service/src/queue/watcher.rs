@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::select_all;
 use slowhound_model::error::Result;
+use slowhound_model::id::TaskId;
 use slowhound_os::sync::locked;
 use slowhound_store::Store;
 use tokio::sync::watch;
@@ -14,17 +15,17 @@ use tokio::time::timeout;
 #[derive(Default)]
 pub struct TaskWatcher {
     /// By task: whether it is over.
-    watched: Mutex<BTreeMap<i64, watch::Sender<bool>>>,
+    watched: Mutex<BTreeMap<TaskId, watch::Sender<bool>>>,
     looked_at: tokio::sync::Mutex<Option<Instant>>,
 }
 
 pub struct Watch<'a> {
     task_watcher: &'a TaskWatcher,
-    tasks: Vec<(i64, watch::Receiver<bool>)>,
+    tasks: Vec<(TaskId, watch::Receiver<bool>)>,
 }
 
 impl TaskWatcher {
-    pub fn watch(&self, tasks: impl IntoIterator<Item = i64>) -> Watch<'_> {
+    pub fn watch(&self, tasks: impl IntoIterator<Item = TaskId>) -> Watch<'_> {
         let mut watched = locked(&self.watched);
         watched.retain(|_, is_over| !is_over.is_closed());
         let subscribe = |task| (task, watched.entry(task).or_default().subscribe());
@@ -32,7 +33,7 @@ impl TaskWatcher {
     }
 
     /// For a task that has ended, or whose request is cancelled.
-    pub fn announce(&self, task: i64) {
+    pub fn announce(&self, task: TaskId) {
         if let Some(is_over) = locked(&self.watched).get(&task) {
             is_over.send_replace(true);
         }
@@ -42,7 +43,7 @@ impl TaskWatcher {
         let Ok(mut looked_at) = self.looked_at.try_lock() else { return Ok(()) };
         if looked_at.is_none_or(|time| time.elapsed() >= every) {
             *looked_at = Some(Instant::now());
-            let tasks: Vec<i64> = locked(&self.watched).keys().copied().collect();
+            let tasks: Vec<TaskId> = locked(&self.watched).keys().copied().collect();
             store.closed_among(&tasks).await?.into_iter().for_each(|task| self.announce(task));
         }
         Ok(())
@@ -51,7 +52,7 @@ impl TaskWatcher {
 
 impl Watch<'_> {
     /// One that is over, or None after `patience`.
-    pub async fn next(&mut self, store: &Store, patience: Duration) -> Result<Option<i64>> {
+    pub async fn next(&mut self, store: &Store, patience: Duration) -> Result<Option<TaskId>> {
         let ends = self.tasks.iter_mut().map(|(task, is_over)| {
             Box::pin(async move { is_over.wait_for(|it| *it).await.ok().map(|_| *task) })
         });

@@ -1,6 +1,7 @@
 //! What the planner goes by for one request.
 
 use slowhound_model::error::Result;
+use slowhound_model::id::RequestId;
 use slowhound_model::request::{Facts, Request};
 
 use crate::artifacts::Artifacts;
@@ -11,7 +12,7 @@ use crate::inventory::Inventory;
 pub async fn facts_of(
     artifacts: Artifacts<'_>,
     inventory: Inventory<'_>,
-    id: i64,
+    id: RequestId,
     request: &Request,
 ) -> Result<Facts> {
     let mut facts = artifacts.store.facts(id).await?;

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use slowhound_model::error::{Code, Error, Result};
+use slowhound_model::id::{RequestId, TaskId};
 use slowhound_model::request::{Answer, CommandFacts, Decision, Facts, Request, Task, TaskEnd};
 use slowhound_model::ticket::Class;
 use slowhound_os::process;
@@ -33,7 +34,7 @@ pub struct Progress {
     pub time_left: Option<Duration>,
 }
 
-pub fn right_to_plan(request: i64) -> String {
+pub fn right_to_plan(request: RequestId) -> String {
     format!("request-{request}")
 }
 
@@ -44,7 +45,7 @@ pub struct Scheduler<'a> {
     pub(crate) leases: &'a Leases,
     pub(crate) queue: &'a Queue,
     pub(crate) task_watcher: &'a TaskWatcher,
-    pub(crate) awaited: &'a Mutex<BTreeSet<i64>>,
+    pub(crate) awaited: &'a Mutex<BTreeSet<TaskId>>,
     pub(crate) artifacts: Artifacts<'a>,
     pub(crate) inventory: Inventory<'a>,
     pub(crate) triager: Triager<'a>,
@@ -55,7 +56,7 @@ impl Scheduler<'_> {
     /// A `--run` request needs no worker, but its `command` as this process was given it.
     pub async fn answer(
         &self,
-        id: i64,
+        id: RequestId,
         class: Class,
         command: Option<&CommandFacts>,
         show: &impl Fn(Progress),
@@ -127,7 +128,7 @@ impl Scheduler<'_> {
 
     pub(crate) async fn decide(
         &self,
-        id: i64,
+        id: RequestId,
         request: &Request,
         facts: &Facts,
         decision: Decision,
@@ -164,7 +165,7 @@ impl Scheduler<'_> {
         show: impl Fn(Duration),
     ) -> Result<()> {
         let started = Instant::now();
-        let open: Vec<i64> = facts.open_tasks().map(|task| task.id).collect();
+        let open: Vec<TaskId> = facts.open_tasks().map(|task| task.id).collect();
         let (mut watch, mut queued_at) = (self.task_watcher.watch(open.clone()), None::<Instant>);
         self.with_awaited(|awaited| awaited.extend(&open));
         let mut ended = self.store.closed_among(&open).await?.pop();
@@ -182,8 +183,8 @@ impl Scheduler<'_> {
             show(started.elapsed());
             ended = watch.next(&self.store, LOOK_EVERY).await?;
         }
-        let is_open = |id: &i64| Some(*id) != ended && open.contains(id);
-        let is_ours = |id: &i64| facts.tasks.iter().any(|task| task.id == *id);
+        let is_open = |id: &TaskId| Some(*id) != ended && open.contains(id);
+        let is_ours = |id: &TaskId| facts.tasks.iter().any(|task| task.id == *id);
         self.with_awaited(|awaited| awaited.retain(|id| is_open(id) || !is_ours(id)));
         Ok(())
     }
@@ -233,13 +234,13 @@ impl Scheduler<'_> {
         Ok(())
     }
 
-    async fn recall(&self, task: i64, error: &Error) -> Result<()> {
+    async fn recall(&self, task: TaskId, error: &Error) -> Result<()> {
         self.store.end_task(task, &TaskEnd::LabFault { error: error.clone() }.into()).await?;
         self.queue.withdraw(task).await
     }
 
     /// For a request that is to be asked again on another machine. It must have no planner.
-    pub async fn abandon(&self, id: i64, request: &Request, error: Error) -> Result<()> {
+    pub async fn abandon(&self, id: RequestId, request: &Request, error: Error) -> Result<()> {
         let _planner = self.leases.take(&right_to_plan(id)).await?;
         let facts = facts_of(self.artifacts, self.inventory, id, request).await?;
         for task in facts.open_tasks() {
@@ -258,7 +259,7 @@ impl Scheduler<'_> {
         Ok(())
     }
 
-    fn with_awaited<T>(&self, change: impl FnOnce(&mut BTreeSet<i64>) -> T) -> T {
+    fn with_awaited<T>(&self, change: impl FnOnce(&mut BTreeSet<TaskId>) -> T) -> T {
         change(&mut locked(&self.awaited))
     }
 }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use futures::FutureExt;
 use slowhound_model::error::Error;
 use tokio::sync::watch;
 use tokio::task::JoinSet;

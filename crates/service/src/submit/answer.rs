@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use slowhound_model::digest;
 use slowhound_model::error::{Code, Result};
+use slowhound_model::id::{RequestId, TicketId};
 use slowhound_model::request::{CodeChange, Question};
 use slowhound_model::submission::{Aim, Conclusion, Submission, SubmissionOutcome};
 use slowhound_model::text::prose::paragraph;
@@ -17,7 +18,7 @@ use crate::notify::Notification;
 use crate::queries::Audience;
 
 /// The first request on each machine. People know a submission by the first of these.
-pub async fn requests_of(app: &App, submission: &Submission) -> Result<Vec<i64>> {
+pub async fn requests_of(app: &App, submission: &Submission) -> Result<Vec<RequestId>> {
     let mut requests = Vec::new();
     for ticket in app.store.tickets_of(submission).await? {
         requests.extend(app.store.requests_of(ticket.id).await?.first().map(|row| row.id));
@@ -26,7 +27,7 @@ pub async fn requests_of(app: &App, submission: &Submission) -> Result<Vec<i64>>
 }
 
 /// With its conclusion, if that is due. None for a request of another kind.
-pub async fn submission_behind(app: &App, request: i64) -> Result<Option<Submission>> {
+pub async fn submission_behind(app: &App, request: RequestId) -> Result<Option<Submission>> {
     let Some(id) = app.store.request(request).await?.submission else {
         return Ok(None);
     };
@@ -152,14 +153,14 @@ pub async fn submission_json(app: &App, submission: &Submission) -> Result<Value
     let mut json = conclusion.as_ref().map_or_else(|| json!({}), |it| it.json.clone());
     let (mut queue, mut text) = (Vec::new(), conclusion.as_ref().map(|it| it.text.clone()));
     if conclusion.is_none() {
-        let tickets: Vec<i64> =
+        let tickets: Vec<TicketId> =
             app.store.tickets_of(submission).await?.iter().map(|ticket| ticket.id).collect();
         queue = app.queries().workload(&Audience::Lab).await?.queue;
         queue.retain(|entry| entry.ticket.is_some_and(|ticket| tickets.contains(&ticket)));
         let guess = if base.is_guessed { "GUESSED: " } else { "" };
         let mut lines = format!(
             "request  {}: {title}, {}\nbase     {}, {guess}{}\n",
-            requests.first().unwrap_or(&0),
+            requests.first().copied().unwrap_or_default(),
             format::count(commits.len(), "commit"),
             short_hash(&base.commit),
             base.reason

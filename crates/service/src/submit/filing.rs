@@ -3,6 +3,7 @@
 use slowhound_model::digest;
 use slowhound_model::error::{Code, Error, Result};
 use slowhound_model::finding::{Event, State};
+use slowhound_model::id::SubmissionId;
 use slowhound_model::message::{Patch, PatchSet};
 use slowhound_model::submission::{self, Base, Conclusion, Submission, Submitted};
 use slowhound_model::text::short_hash;
@@ -127,7 +128,7 @@ async fn supersede(app: &App, line: &str) -> Result<()> {
         }
     }
     for stored in app.store.followed_findings().await? {
-        let is_old = |id: Option<i64>| all.iter().any(|old| Some(old.id) == id);
+        let is_old = |id: Option<SubmissionId>| all.iter().any(|old| Some(old.id) == id);
         if stored.lifecycle.state == State::Open
             && stored.sightings().all(|seen| is_old(seen.submission))
         {

@@ -3,6 +3,7 @@
 use slowhound_model::digest;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::finding::StoredFinding;
+use slowhound_model::id::SubmissionId;
 use slowhound_model::message::PatchSet;
 use slowhound_model::request::Culprit;
 use slowhound_model::submission::{Addressee, Aim, Base, Channel, Sandboxing, Submission};
@@ -88,7 +89,7 @@ pub async fn submit_fix(
     let has_culprit = mirror.first_in(&stored.lifecycle.culprits(), &base.commit).await?.is_some();
     let bad = if has_culprit { &base.commit } else { &suspect.head }.clone();
     let submission = Submission {
-        id: 0,
+        id: SubmissionId::default(),
         title: format!("a fix for finding {}", stored.id),
         line: digest::of_value(&(&channel, message_id)),
         version: 1,

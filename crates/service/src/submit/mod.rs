@@ -11,6 +11,7 @@ mod prerequisites;
 
 use slowhound_model::digest;
 use slowhound_model::error::{Error, Result};
+use slowhound_model::id::SubmissionId;
 use slowhound_model::message::PatchSet;
 use slowhound_model::submission::{Addressee, Aim, Base, Channel, Sandboxing, Submission};
 use slowhound_model::text::{self, short_hash};
@@ -175,7 +176,7 @@ pub async fn submit(app: &App, offer: Offer) -> Result<Submission> {
     drop(host);
     let aim = Aim::Review { jobs, each };
     let submission = Submission {
-        id: 0,
+        id: SubmissionId::default(),
         title,
         line,
         version,

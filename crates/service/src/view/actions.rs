@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 use slowhound_model::error::Result;
+use slowhound_model::id::{MailId, ReplyId, RequestId};
 use slowhound_model::message::Person;
 use slowhound_model::submission::{Addressee, Channel};
 use slowhound_store::{MailState, Token};
@@ -29,16 +30,16 @@ impl Actions {
         self.app.admin()
     }
 
-    pub async fn decide_on_mail(&self, id: i64, state: MailState) -> Result<()> {
+    pub async fn decide_on_mail(&self, id: MailId, state: MailState) -> Result<()> {
         decide_on_mail(&self.app, id, state).await.map(drop)
     }
 
-    pub async fn decide_on_reply(&self, id: i64, is_approved: bool) -> Result<()> {
+    pub async fn decide_on_reply(&self, id: ReplyId, is_approved: bool) -> Result<()> {
         decide_on_reply(&self.app, id, is_approved).await.map(drop)
     }
 
     /// Whether the request is for something that this token has submitted.
-    pub async fn has_submitted(&self, request: i64) -> Result<bool> {
+    pub async fn has_submitted(&self, request: RequestId) -> Result<bool> {
         let store = &self.app.store;
         match store.request(request).await?.submission {
             Some(id) => Ok(store.submission(id).await?.channel == self.channel()),

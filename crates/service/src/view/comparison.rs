@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use slowhound_model::error::{Error, Result};
+use slowhound_model::id::RequestId;
 use slowhound_model::results::{self, Results};
 use slowhound_model::text::units::{self, Parsed};
 use slowhound_model::text::{self, prose};
@@ -25,7 +26,7 @@ const MAX_VALUES: usize = 1_000_000;
 #[serde(default)]
 pub struct Sources {
     /// What this request measured.
-    pub request: Vec<i64>,
+    pub request: Vec<RequestId>,
     pub import: Vec<i64>,
     /// All that the lab measured of this tag or commit.
     pub kernel: Vec<String>,

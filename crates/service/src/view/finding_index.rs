@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::finding::{Kind, State};
+use slowhound_model::id::FindingId;
 use slowhound_model::text;
 use utoipa::IntoParams;
 
@@ -80,13 +81,13 @@ impl View {
         }
         let events = store.count_events().await?;
         if events != index.events {
-            let mut read_to = 0;
+            let mut read_to = FindingId::default();
             for (id, events) in store.event_counts().await? {
                 let known = index.by_id.get(&id).map(|it| it.events);
                 if id <= read_to || known == Some(events) {
                     continue;
                 }
-                read_to = if known.is_some() { id } else { id + READ_AT_ONCE };
+                read_to = if known.is_some() { id } else { FindingId(id.0 + READ_AT_ONCE) };
                 for stored in store.findings_between(id, read_to).await? {
                     let (events, whole) = (stored.history.len() as i64, FindingRow::of(&stored));
                     let public = public.disclose(stored).map(|it| FindingRow::of(&it));

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use slowhound_model::bundle::Bundle;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::finding::{Event, Finding, Lifecycle, Shown, StoredFinding};
+use slowhound_model::id::FindingId;
 use slowhound_model::request::Kernel;
 use slowhound_report::letter::{self, BundlePlace};
 use utoipa::ToSchema;
@@ -22,7 +23,7 @@ pub struct Report {
 }
 
 impl View {
-    pub async fn finding(&self, id: i64) -> Result<StoredFinding> {
+    pub async fn finding(&self, id: FindingId) -> Result<StoredFinding> {
         self.disclose(self.app.store.finding(id).await?)
             .ok_or_else(|| Error::missing("finding", id))
     }
@@ -135,7 +136,7 @@ impl View {
         })
     }
 
-    pub async fn bundle(&self, id: i64) -> Result<Bundle> {
+    pub async fn bundle(&self, id: FindingId) -> Result<Bundle> {
         let stored = self.finding(id).await?;
         mail::bundle_of(self.app.mailer(), &stored, &stored.finding).await?.ok_or_else(|| {
             Error::input(format!("finding {id} has no bundle"))
@@ -144,7 +145,7 @@ impl View {
     }
 
     /// Of the kernel that has the culprit.
-    pub async fn kernel_file(&self, id: i64, name: &'static str) -> Result<PathBuf> {
+    pub async fn kernel_file(&self, id: FindingId, name: &'static str) -> Result<PathBuf> {
         let finding = self.finding(id).await?.finding;
         let request = self.app.store.request(finding.request).await?;
         let kernel = Kernel::of(&finding.shown.suspect().head, 0);

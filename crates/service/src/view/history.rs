@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::{Error, Result};
+use slowhound_model::id::FindingId;
 use slowhound_model::refs::Version;
 use slowhound_model::suite::{self, Metric};
 use slowhound_model::text;
@@ -71,7 +72,7 @@ pub struct Point {
     pub level: f64,
     /// The releases and the findings that it is the first point to have.
     pub releases: Vec<String>,
-    pub findings: Vec<i64>,
+    pub findings: Vec<FindingId>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

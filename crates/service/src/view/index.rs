@@ -6,13 +6,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::Result;
 use slowhound_model::finding::{Kind, State, StoredFinding};
+use slowhound_model::id::{FindingId, RequestId};
 use slowhound_model::refs::Named;
 use slowhound_model::request::{MachineFacts, States};
 use slowhound_report::letter::view_of;
 use utoipa::ToSchema;
 
 pub struct FindingRow {
-    pub id: i64,
+    pub id: FindingId,
     /// Equal in every copy of the lab, and in no other lab's finding with this id.
     pub key: String,
     pub kind: Kind,
@@ -29,7 +30,7 @@ pub struct FindingRow {
     pub machine: String,
     /// Of its sightings.
     pub trees: Vec<String>,
-    pub requests: Vec<i64>,
+    pub requests: Vec<RequestId>,
     /// The commits that have the culprit as their own change, and then the heads that showed it.
     pub carriers: Vec<String>,
     /// A release, or `upstream` while none has it.
@@ -46,7 +47,7 @@ pub(super) struct FindingIndex {
     /// The public's, when the rows were made.
     pub scope: String,
     pub events: i64,
-    pub by_id: BTreeMap<i64, Indexed>,
+    pub by_id: BTreeMap<FindingId, Indexed>,
 }
 
 pub(super) struct Indexed {
@@ -119,7 +120,7 @@ pub struct SeriesView {
     pub trees: Vec<String>,
     pub runs: i64,
     /// The latest that added to it.
-    pub request: i64,
+    pub request: RequestId,
     #[serde(skip)]
     pub states: States,
 }
@@ -130,16 +131,16 @@ pub(super) struct SeriesIndex {
     /// None for a variant's, which no history shows.
     pub described: HashMap<String, Option<SeriesView>>,
     /// By series and tree: its runs, and its latest request.
-    pub shares: BTreeMap<(String, Option<String>), (i64, i64)>,
+    pub shares: BTreeMap<(String, Option<String>), (i64, RequestId)>,
 }
 
 /// By name. To describe a guest, its emulator has to be run.
 pub(super) type Descriptions = BTreeMap<String, Description>;
 
 pub(super) struct Description {
-    kind: &'static str,
-    nr_cpu: u64,
-    facts: Result<MachineFacts>,
+    pub kind: &'static str,
+    pub nr_cpu: u64,
+    pub facts: Result<MachineFacts>,
 }
 
 pub(super) struct Refs {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::{Error, Result};
+use slowhound_model::id::{FindingId, MailId, ReplyId};
 use slowhound_store::{Hold, MailState, Reply, ReplyState, StoredMail};
 use utoipa::ToSchema;
 
@@ -10,8 +11,8 @@ use super::paging::Paging;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct MailView {
-    pub id: i64,
-    pub finding: Option<i64>,
+    pub id: MailId,
+    pub finding: Option<FindingId>,
     pub state: MailState,
     pub to: Vec<String>,
     pub subject: String,
@@ -27,9 +28,9 @@ pub struct MailView {
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct ReplyView {
-    pub id: i64,
+    pub id: ReplyId,
     pub state: ReplyState,
-    pub finding: Option<i64>,
+    pub finding: Option<FindingId>,
     pub from: String,
     pub subject: String,
     pub message_id: String,
@@ -106,7 +107,7 @@ impl View {
     ) -> Result<(Vec<MailView>, Option<i64>)> {
         let mails =
             self.app.store.mails_before(paging.before(), state, paging.limit()? + 1).await?;
-        paging.by_id(mails.iter().map(|it| self.mail_view(it)), |it| it.id)
+        paging.by_id(mails.iter().map(|it| self.mail_view(it)), |it| it.id.0)
     }
 
     /// For each queued mail that cannot leave now, why not. Only for the lab's owner.
@@ -121,19 +122,19 @@ impl View {
     /// Only for the lab's owner.
     pub async fn replies(&self, paging: Paging) -> Result<(Vec<ReplyView>, Option<i64>)> {
         let replies = self.app.store.replies_before(paging.before(), paging.limit()? + 1).await?;
-        paging.by_id(replies.iter().map(ReplyView::of), |it| it.id)
+        paging.by_id(replies.iter().map(ReplyView::of), |it| it.id.0)
     }
 }
 
 impl View {
-    pub async fn mail(&self, id: i64) -> Result<StoredMail> {
+    pub async fn mail(&self, id: MailId) -> Result<StoredMail> {
         match self.reads_mail {
             true => self.app.store.mail(id).await,
             false => Err(Error::missing("mail", id)),
         }
     }
 
-    pub async fn reply(&self, id: i64) -> Result<Reply> {
+    pub async fn reply(&self, id: ReplyId) -> Result<Reply> {
         match self.reads_mail {
             true => self.app.store.reply(id).await,
             false => Err(Error::missing("reply", id)),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use slowhound_model::error::{Code, Error, Result};
+use slowhound_model::id::FindingId;
 use slowhound_model::refs::Version;
 use slowhound_report::summary::Written;
 use tokio::task::block_in_place;
@@ -61,7 +62,7 @@ impl View {
             let mut summary =
                 view.app.queries().summary(&name, own_base.as_deref(), &view.audience).await?;
             if view.is_hurried {
-                let visible: BTreeSet<i64> =
+                let visible: BTreeSet<FindingId> =
                     view.finding_rows().await?.iter().map(|it| it.id).collect();
                 for entry in &mut summary.entries {
                     entry.link = visible.get(&entry.stored.id).map(|id| format!("findings/{id}"));

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use slowhound_model::error::{Error, Result};
+use slowhound_model::id::RequestId;
 use slowhound_model::request::{Decision, Facts, Gap, Kernel, Level, MetricResult, TaskEnd};
 use slowhound_planner::plan::answer_of;
 use slowhound_runner::machine::INITRAMFS;
@@ -36,7 +37,7 @@ pub struct Overview {
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct RequestView {
-    pub request: i64,
+    pub request: RequestId,
     pub title: String,
     pub tree: Option<String>,
     pub machine: String,
@@ -93,23 +94,23 @@ impl View {
         let (before, max, store) = (paging.before(), paging.limit()? + 1, &self.app.store);
         let mut rows = Vec::new();
         if self.sees_all() {
-            rows = store.requests_before(before, None, max).await?;
+            rows = store.requests_before(RequestId(before), None, max).await?;
         } else {
             for tree in self.trees() {
-                rows.extend(store.requests_before(before, Some(&tree.name), max).await?);
+                rows.extend(store.requests_before(RequestId(before), Some(&tree.name), max).await?);
             }
             rows.sort_by_key(|row| Reverse(row.id));
         }
-        paging.by_id(rows, |row| row.id)
+        paging.by_id(rows, |row| row.id.0)
     }
 
-    pub async fn request_row(&self, id: i64) -> Result<RequestRow> {
+    pub async fn request_row(&self, id: RequestId) -> Result<RequestRow> {
         let row = Some(self.app.store.request_row(id).await?);
         row.filter(|it| self.sees_work_of(it.tree.as_deref()))
             .ok_or_else(|| Error::missing("request", id))
     }
 
-    pub async fn request(&self, id: i64) -> Result<RequestView> {
+    pub async fn request(&self, id: RequestId) -> Result<RequestView> {
         let (row, app) = (self.request_row(id).await?, &self.app);
         let (request, mut facts) = (app.store.request(id).await?, app.store.facts(id).await?);
         if !self.sees_all() {
@@ -146,13 +147,13 @@ impl View {
     }
 
     /// Oldest first.
-    pub async fn boots(&self, request: i64) -> Result<Vec<StoredBoot>> {
+    pub async fn boots(&self, request: RequestId) -> Result<Vec<StoredBoot>> {
         self.request_row(request).await?;
         let _permit = self.memory.heavy_reads.acquire().await;
         self.app.store.boots_of(request).await
     }
 
-    pub async fn logs(&self, request: i64) -> Result<Vec<String>> {
+    pub async fn logs(&self, request: RequestId) -> Result<Vec<String>> {
         self.request_row(request).await?;
         let mut logs = self.app.artifacts().logs_of(request).await?;
         logs.retain(|path| match path.rsplit('/').next().unwrap_or(path) {
@@ -166,7 +167,7 @@ impl View {
 
 impl View {
     /// Only for a name that the listing has, so that none is ever taken for a path.
-    pub async fn log_file(&self, id: i64, name: &str) -> Result<PathBuf> {
+    pub async fn log_file(&self, id: RequestId, name: &str) -> Result<PathBuf> {
         let listed = self.logs(id).await?.into_iter().find(|it| it == name);
         let listed = listed.ok_or_else(|| Error::missing("log", name.escape_debug()))?;
         Ok(self.app.artifacts().logs_directory(id).join(listed))
@@ -175,7 +176,7 @@ impl View {
     /// Its logs, and by their directory the kernels that they are of.
     pub async fn logs_with_kernels(
         &self,
-        id: i64,
+        id: RequestId,
     ) -> Result<(Vec<String>, BTreeMap<String, Kernel>)> {
         Ok((self.logs(id).await?, self.app.store.kernels_booted_by(id).await?))
     }

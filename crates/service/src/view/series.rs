@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use serde::Deserialize;
 use slowhound_model::error::Result;
+use slowhound_model::id::RequestId;
 use slowhound_model::request::{Question, Request};
 use slowhound_store::Contribution;
 use utoipa::IntoParams;
@@ -32,7 +33,7 @@ fn describe(request: &Request, key: &str, case: &str) -> Option<SeriesView> {
         compiler: request.build.as_ref().and_then(|it| it.compiler.clone()),
         trees: Vec::new(),
         runs: 0,
-        request: 0,
+        request: RequestId::default(),
         states: facts.states,
     })
 }

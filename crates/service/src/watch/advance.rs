@@ -3,6 +3,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 
 use slowhound_model::error::{Error, Result};
+use slowhound_model::id::RequestId;
 use slowhound_model::request::Request;
 use slowhound_model::ticket::{Ticket, TicketOutcome};
 use slowhound_planner::triage::tickets::{self, Due, Next, Plan};
@@ -16,7 +17,7 @@ use crate::notify::Notification;
 
 pub enum Advance {
     /// Its request with this id wants a planner.
-    AnsweredRequest(i64, Box<Request>),
+    AnsweredRequest(RequestId, Box<Request>),
     /// With the error, if the lab's owner is to see it.
     Closed(Option<Error>),
     /// It needs another turn, unless somebody has closed it.
@@ -99,7 +100,7 @@ async fn plan_next(
     if let Some(commit) = ticket.trigger.commit() {
         app.mirror.pin(commit).await?;
     }
-    let requests: Vec<(i64, String)> =
+    let requests: Vec<(RequestId, String)> =
         rows.iter().map(|row| (row.id, row.stage.clone().unwrap_or_default())).collect();
     let due = Due {
         ticket,

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::id::{RequestId, TicketId};
 use slowhound_model::request::{Answer, Request};
 use slowhound_model::ticket::{Ticket, TicketOutcome, Trigger};
 use slowhound_os::clock::{self, HOUR, MINUTE};
@@ -52,21 +53,21 @@ pub struct Dispatcher {
     planners: JoinSet<Result<Answer>>,
     running: Vec<Running>,
     /// By ticket.
-    retries: BTreeMap<i64, Retry>,
+    retries: BTreeMap<TicketId, Retry>,
     /// Of the findings and the polls, when the findings were last followed.
     followed: Option<String>,
     /// It runs beside the turns, and gives its stamp with what went wrong.
     following: JoinSet<(String, Vec<Error>)>,
     /// The tickets that wait for it.
-    waiting: BTreeSet<i64>,
+    waiting: BTreeSet<TicketId>,
     /// By ticket, what its turns have learnt that still holds.
-    memories: BTreeMap<i64, Facts>,
+    memories: BTreeMap<TicketId, Facts>,
     round: Round,
 }
 
 struct Running {
     ticket: Ticket,
-    request: i64,
+    request: RequestId,
     machines: Vec<String>,
     planner: AbortHandle,
 }
@@ -174,11 +175,11 @@ impl Dispatcher {
 
     /// `open` lacks those whose lanes are taken.
     async fn forget_closed(&mut self, app: &App, open: &[Ticket]) -> Result<()> {
-        let is_unseen = |id: &&i64| {
+        let is_unseen = |id: &&TicketId| {
             open.iter().chain(self.running.iter().map(|it| &it.ticket)).all(|it| it.id != **id)
         };
-        let unseen: Vec<i64> = self.retries.keys().filter(is_unseen).copied().collect();
-        let forgotten: Vec<i64> = self.memories.keys().filter(is_unseen).copied().collect();
+        let unseen: Vec<TicketId> = self.retries.keys().filter(is_unseen).copied().collect();
+        let forgotten: Vec<TicketId> = self.memories.keys().filter(is_unseen).copied().collect();
         self.memories.retain(|id, _| !forgotten.contains(id));
         for id in unseen {
             if app.store.ticket(id).await?.outcome.is_some() {
@@ -215,7 +216,7 @@ impl Dispatcher {
         };
         let due: Vec<(Facts, Ticket, String)> = due.into_iter().map(remembered).collect();
         let give = |(mut facts, ticket, machine): (Facts, Ticket, String)| async move {
-            let span = info_span!("ticket", ticket = ticket.id, machine);
+            let span = info_span!("ticket", ticket = ticket.id.0, machine);
             let mut advanced = ticket.clone();
             let setting = Setting { machine, is_followed, facts: &mut facts };
             match advance(app, &mut advanced, setting, holds).instrument(span).await {
@@ -245,7 +246,7 @@ impl Dispatcher {
         Ok(())
     }
 
-    fn start(&mut self, app: &App, ticket: Ticket, id: i64, request: &Request) {
+    fn start(&mut self, app: &App, ticket: Ticket, id: RequestId, request: &Request) {
         if let Some(workers) = &mut self.workers {
             workers.start(&app.worker(), Executor::needed_by(request));
         }
@@ -255,7 +256,7 @@ impl Dispatcher {
         };
         let planner = self
             .planners
-            .spawn(planning.instrument(info_span!(parent: None, "request", request = id)));
+            .spawn(planning.instrument(info_span!(parent: None, "request", request = id.0)));
         self.running.push(Running {
             ticket,
             request: id,

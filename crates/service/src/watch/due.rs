@@ -13,7 +13,7 @@ use crate::lab::{Summaries, Tree};
 
 /// By tree: each tag with its commit and the time at which it appeared.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Due(BTreeMap<String, (String, i64)>);
+pub(super) struct Due(pub BTreeMap<String, (String, i64)>);
 
 impl KvValue for Due {
     const KIND: &str = "summaries";

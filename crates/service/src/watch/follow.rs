@@ -8,6 +8,7 @@ use slowhound_model::account::Accounts;
 use slowhound_model::digest;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::finding::StoredFinding;
+use slowhound_model::id::FindingId;
 use slowhound_model::refs::Head;
 use slowhound_os::clock;
 use slowhound_planner::triage::follow::{
@@ -26,14 +27,14 @@ use crate::lab::Tree;
 struct Scanned {
     tips: Vec<String>,
     /// Each with the number of its named fixes: a new one may be an old commit.
-    findings: Vec<(i64, usize)>,
+    findings: Vec<(FindingId, usize)>,
     stamp: String,
     /// Of the upstream trees' tags.
     #[serde(default)]
     tags: String,
     /// By finding, the number of its events.
     #[serde(default)]
-    events: BTreeMap<i64, usize>,
+    events: BTreeMap<FindingId, usize>,
 }
 
 impl KvValue for Scanned {

@@ -5,7 +5,7 @@ use slowhound_model::ticket::{Class, Ticket, Trigger};
 use slowhound_os::clock::{self, DAY};
 use slowhound_report::document::Format;
 use slowhound_report::letter::Letter;
-use slowhound_store::{KvValue, Topic};
+use slowhound_store::Topic;
 use tracing::warn;
 
 use super::due::Due;

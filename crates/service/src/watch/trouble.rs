@@ -3,6 +3,7 @@
 
 use slowhound_model::error::{Code, Error, Result};
 use slowhound_model::health::Health;
+use slowhound_model::id::TicketId;
 use slowhound_model::notice::Notice;
 use slowhound_model::request::{Decision, Task};
 use slowhound_model::ticket::{Ticket, Trigger, Trouble};
@@ -64,7 +65,7 @@ pub async fn take_stock(
     Ok(Stop::Fault)
 }
 
-pub async fn note(app: &App, ticket: i64, error: &Error, retry_at: i64) -> Result<()> {
+pub async fn note(app: &App, ticket: TicketId, error: &Error, retry_at: i64) -> Result<()> {
     let (mut ticket, now) = (app.store.ticket(ticket).await?, clock::now());
     let since = ticket.notes.trouble.map_or(now, |earlier| earlier.since.min(now));
     ticket.notes.trouble = Some(Trouble { since, retry_at, error: error.message.clone() });

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use slowhound_model::error::{Error, Result};
+use slowhound_model::id::RequestId;
 use slowhound_model::request::{Built, Kernel, Purpose, Question, Request, TaskEnd};
 use slowhound_model::text::{format, short_hash};
 use slowhound_runner::build::{Recipe, Untrusted, missing_options_error};
@@ -18,7 +19,7 @@ const MAX_ANCESTORS: usize = 500;
 impl TaskRunner<'_> {
     pub(crate) async fn build(
         &self,
-        (id, request): (i64, &Request),
+        (id, request): (RequestId, &Request),
         recipe: &Recipe,
         kernel: Kernel,
         purpose: Purpose,

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::id::{RequestId, TaskId};
 use slowhound_model::request::{
     Built, COMMAND_CASE, CommandFacts, Kernel, KernelFailure, Question, Request, Run, Task,
     TaskEnd, Work,
@@ -31,7 +32,7 @@ const DEADLINE: Duration = Duration::from_secs(4 * 3600);
 
 pub struct CommandRunner<'a> {
     pub artifacts: Artifacts<'a>,
-    pub id: i64,
+    pub id: RequestId,
     pub request: &'a Request,
     /// As this process was given them, not as they are stored.
     pub command: &'a CommandFacts,
@@ -61,7 +62,7 @@ impl CommandRunner<'_> {
         }
     }
 
-    async fn build(&self, task: i64, commit: &str) -> Result<TaskResult> {
+    async fn build(&self, task: TaskId, commit: &str) -> Result<TaskResult> {
         let (started, mut end) = (Instant::now(), TaskEnd::Cached);
         if let Some(line) = &self.command.build {
             let captured = self.execute(line, commit).await?;

@@ -1,6 +1,7 @@
 //! One task, with the commands that the lab's files have for it now.
 
 use slowhound_model::error::{Error, Result};
+use slowhound_model::id::RequestId;
 use slowhound_model::request::{Kernel, Request, TaskEnd, Work};
 use slowhound_runner::build::Recipe;
 use slowhound_store::TaskResult;
@@ -11,7 +12,7 @@ impl TaskRunner<'_> {
     /// Commands come from the lab's files as they are now, never from the queue.
     pub(super) async fn perform(
         &self,
-        id: i64,
+        id: RequestId,
         request: &Request,
         work: &Work,
         directory: &str,
@@ -32,7 +33,7 @@ impl TaskRunner<'_> {
 
     async fn work_on(
         &self,
-        id: i64,
+        id: RequestId,
         request: &Request,
         work: &Work,
         directory: &str,

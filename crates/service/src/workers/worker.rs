@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slowhound_model::error::{Code, Error, Result};
+use slowhound_model::id::{RequestId, TaskId};
 use slowhound_model::request::{TaskEnd, Work};
 use slowhound_runner::git::Mirror;
 use slowhound_store::objects::Objects;
@@ -117,7 +118,7 @@ impl Worker {
                     warn!("task {task} is stopped: without the database, {queue} may pass to another host");
                     return Ok(());
                 }
-                outcome = self.perform(id, task, &work).instrument(info_span!("task", request = id, task)) => outcome,
+                outcome = self.perform(id, task, &work).instrument(info_span!("task", request = id.0, task = task.0)) => outcome,
                 () = self.cancellation(task) => return Ok(()),
             }
         };
@@ -141,14 +142,14 @@ impl Worker {
         self.await_successor(id, task, queue).await
     }
 
-    async fn cancellation(&self, task: i64) {
+    async fn cancellation(&self, task: TaskId) {
         let mut watch = self.task_watcher.watch([task]);
         while !matches!(watch.next(&self.store, Duration::from_secs(1)).await, Ok(Some(_))) {}
     }
 
     /// A result may have taken hours, so it waits out a database that is locked, full or down.
     /// Returns whether the executor was still this worker's.
-    async fn keep(&self, lease: &Lease, task: i64, result: &TaskResult) -> bool {
+    async fn keep(&self, lease: &Lease, task: TaskId, result: &TaskResult) -> bool {
         let mut attempt = 0;
         loop {
             attempt += 1;
@@ -170,7 +171,7 @@ impl Worker {
 
     /// A request has its next task only once its planner has seen this result. Without a moment for
     /// that, the most urgent request would get every other turn at best.
-    async fn await_successor(&self, id: i64, task: i64, queue: &str) -> Result<()> {
+    async fn await_successor(&self, id: RequestId, task: TaskId, queue: &str) -> Result<()> {
         for _ in 0..100 {
             let is_planned = match self.store.latest_task(id).await? {
                 _ if !self.queue.has_waiting(queue).await? => true,
@@ -198,7 +199,7 @@ impl Worker {
     }
 
     /// A file that is being edited must not cost a request its progress.
-    async fn perform(&self, id: i64, task: i64, work: &Work) -> Result<TaskResult> {
+    async fn perform(&self, id: RequestId, task: TaskId, work: &Work) -> Result<TaskResult> {
         let request = self.store.request(id).await?;
         let check = |lab: &Lab| {
             request.machines().try_for_each(|machine| lab.machine(&machine.name).map(drop))?;
@@ -210,6 +211,6 @@ impl Worker {
 }
 
 /// How the names of a task's directories start, under the lab's state.
-fn logs_of(request: i64, task: i64) -> String {
+fn logs_of(request: RequestId, task: TaskId) -> String {
     format!("boots/{request}/{task}")
 }

@@ -7,6 +7,7 @@ use std::ops::ControlFlow::Continue;
 use slowhound_model::finding::{
     Event, Kind, MAX_LEFT, Patch, State, StoredFinding, TipCheck, plain_share,
 };
+use slowhound_model::id::FindingId;
 use slowhound_model::refs::{Head, Version};
 
 use super::{Follower, Spread};
@@ -65,7 +66,7 @@ pub fn settle(lab: Lab, stored: &StoredFinding, news: News) -> Looking<Vec<Actio
 
 impl Follower<'_> {
     /// A fix that did not say so was first found as an improvement.
-    fn mended_loss(&self) -> Looking<Option<i64>> {
+    fn mended_loss(&self) -> Looking<Option<FindingId>> {
         if self.finding.kind() != Kind::Improvement || self.lifecycle.is_owners_word {
             return Continue(None);
         }

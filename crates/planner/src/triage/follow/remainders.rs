@@ -4,6 +4,7 @@ use std::ops::ControlFlow::Continue;
 
 use slowhound_model::account::{AccountKey, Entry, Remainder, Standing};
 use slowhound_model::finding::{Event, Shown, State, StoredFinding};
+use slowhound_model::id::{FindingId, RemainderId, RequestId, TicketId};
 use slowhound_model::ticket::{Class, Ticket, Trigger};
 use slowhound_stats::{Shift, log_of};
 
@@ -24,8 +25,12 @@ pub fn review_accounts(lab: Lab) -> Looking<Vec<Action>> {
             }
             (Standing::Owed, _) => actions.extend(search_if_due(lab, entry)?),
             (Standing::Accepted, Some(stored)) if was_reopened_since(stored, entry.since) => {
-                let again =
-                    Entry { id: 0, standing: Standing::Owed, retry_at: lab.now, ..entry.clone() };
+                let again = Entry {
+                    id: RemainderId::default(),
+                    standing: Standing::Owed,
+                    retry_at: lab.now,
+                    ..entry.clone()
+                };
                 actions.extend([Action::Settle(entry.id), Action::Book(Box::new(again))]);
             }
             _ => {}
@@ -57,7 +62,7 @@ fn was_reopened_since(stored: &StoredFinding, time: i64) -> bool {
 
 pub fn finding_without_culprit<'a>(
     findings: &'a [StoredFinding],
-    request: i64,
+    request: RequestId,
     case: &str,
 ) -> Option<&'a StoredFinding> {
     let is_it =
@@ -96,7 +101,10 @@ fn search_if_due(lab: Lab, entry: &Entry) -> Looking<Vec<Action>> {
         Trigger::Owed { entry: entry.id, branch: branch.clone(), case: case.clone(), searches };
     let class =
         if entry.may_be_loss() || !searches { Class::Confirming } else { Class::Background };
-    let mut next = Entry { newest_finding: findings.last().map_or(0, |it| it.id), ..entry.clone() };
+    let mut next = Entry {
+        newest_finding: findings.last().map_or(FindingId::default(), |it| it.id),
+        ..entry.clone()
+    };
     // Now, so that a ticket that fails or is cancelled is not filed again at once.
     if searches {
         next.searches += 1;
@@ -121,7 +129,7 @@ fn entry_for(lab: Lab, stored: &StoredFinding) -> Looking<Option<Entry>> {
     let (result, Shift { step, error }) = (&loss.result, Shift::of(&loss.result.judgement));
     let (metric, better, left) = (result.metric.clone(), result.better, log_of(loss.left_pct));
     Continue(Some(Entry {
-        id: 0,
+        id: RemainderId::default(),
         place: AccountKey {
             tree: head.tree.clone(),
             branch: head.branch.clone(),
@@ -141,7 +149,7 @@ fn entry_for(lab: Lab, stored: &StoredFinding) -> Looking<Option<Entry>> {
             .map_or(lab.now, |it| it.0),
         searches: 1,
         retry_at: lab.now,
-        ticket: 0,
+        ticket: TicketId::default(),
         newest_finding: stored.id,
         reported_by: Some(finding.request),
     }))

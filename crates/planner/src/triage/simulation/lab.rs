@@ -11,6 +11,7 @@ use slowhound_model::finding::{
     CommitInfo, Event, Finding, Kind, Lifecycle, Shown, State, StoredFinding,
 };
 use slowhound_model::health::Health;
+use slowhound_model::id::{FindingId, RequestId, TicketId};
 use slowhound_model::refs::Named;
 use slowhound_model::request::{Built, Decision, Kernel, Request, Work};
 use slowhound_model::suite::Metric;
@@ -39,7 +40,7 @@ const MAX_HALTS: usize = 5;
 
 #[derive(Default)]
 pub struct Progress {
-    pub requests: Vec<(i64, String)>,
+    pub requests: Vec<(RequestId, String)>,
     /// The last of them, if the lab has halted it.
     halted: Option<(Request, slowhound_model::request::Facts)>,
     retry_at: i64,
@@ -59,7 +60,7 @@ pub struct Model {
     pub progress: Vec<Progress>,
     requests: i64,
     /// The requests of open tickets, and those that found something.
-    pub ended: BTreeMap<i64, Arc<AnsweredRequest>>,
+    pub ended: BTreeMap<RequestId, Arc<AnsweredRequest>>,
     built: BTreeMap<String, BTreeMap<u32, Built>>,
     /// By series, each with the number of its boot and its commit.
     pub samples: BTreeMap<String, Vec<(i64, usize, Kernel, Metric)>>,
@@ -69,7 +70,7 @@ pub struct Model {
     pub accounts: Accounts,
     /// The commits, and by finding the events, that have been followed.
     scanned: BTreeSet<usize>,
-    followed: BTreeMap<i64, usize>,
+    followed: BTreeMap<FindingId, usize>,
     has_news: bool,
     has_tags: bool,
     pub told: Told,
@@ -151,7 +152,7 @@ impl Model {
                 earlier.outcome = Some(TicketOutcome::Superseded);
             }
         }
-        ticket.id = self.tickets.len() as i64 + 1;
+        ticket.id = TicketId(self.tickets.len() as i64 + 1);
         self.tickets.push(ticket);
         self.progress.push(Progress::default());
     }
@@ -162,11 +163,11 @@ impl Model {
             self.check_invariants();
             let is_free =
                 |it: &&Ticket| it.trigger == Trigger::Health || self.health.quarantine.is_none();
-            let retry_at = |it: &Ticket| self.progress[it.id as usize - 1].retry_at;
+            let retry_at = |it: &Ticket| self.progress[it.id.0 as usize - 1].retry_at;
             let free = self.open_tickets().filter(is_free);
             match free
                 .min_by_key(|it| (retry_at(it).max(self.now), it.rank()))
-                .map(|it| (it.id as usize - 1, retry_at(it)))
+                .map(|it| (it.id.0 as usize - 1, retry_at(it)))
             {
                 Some((_, time)) if time > self.now => self.now = time.min(end),
                 Some((ticket, _)) => self.advance(ticket),
@@ -229,7 +230,7 @@ impl Model {
             }
             Next::Ask { request, stage, .. } => {
                 self.requests += 1;
-                self.progress[place].requests.push((self.requests, stage));
+                self.progress[place].requests.push((RequestId(self.requests), stage));
                 return self.answer(place, *request, slowhound_model::request::Facts::default());
             }
             Next::Again => return,
@@ -340,7 +341,7 @@ impl Model {
 
     fn publish(
         &mut self,
-        id: i64,
+        id: RequestId,
         request: &Request,
         facts: &slowhound_model::request::Facts,
         shown: Shown,
@@ -361,7 +362,7 @@ impl Model {
         }
         let by_key =
             self.findings.iter().find(|it| it.finding.key() == finding.key()).map(|it| it.id);
-        let own = same.or(by_key).unwrap_or(self.findings.len() as i64 + 1);
+        let own = same.or(by_key).unwrap_or(FindingId(self.findings.len() as i64 + 1));
         let found = Event::Found {
             request: id,
             machine: MACHINE.into(),
@@ -369,7 +370,7 @@ impl Model {
             patch: finding.fingerprint.patch.clone(),
         };
         let all = Arc::make_mut(&mut self.findings);
-        match all.get_mut(own as usize - 1) {
+        match all.get_mut(own.0 as usize - 1) {
             Some(stored) if stored.sightings().any(|it| it.request == id) => {}
             Some(stored) => {
                 stored.seen_again.push(finding);
@@ -399,9 +400,9 @@ impl Model {
         })));
     }
 
-    fn record(&mut self, finding: i64, event: Event) {
+    fn record(&mut self, finding: FindingId, event: Event) {
         self.trace(|| format!("finding {finding}: {event}"));
-        let stored = &mut Arc::make_mut(&mut self.findings)[finding as usize - 1];
+        let stored = &mut Arc::make_mut(&mut self.findings)[finding.0 as usize - 1];
         if !matches!(event, Event::Moved { state, by_owner: false, .. } if stored.lifecycle.is_owners_word || stored.lifecycle.state == state)
         {
             stored.lifecycle.take(&event);

@@ -11,7 +11,7 @@ use super::history::{MASTER, hash, place};
 use super::lab::Model;
 use super::year::{CASES, MACHINE};
 use crate::triage::facts::{DraftSpec, Fact, Facts, Length, Lookup};
-use crate::triage::{Lab, Looking, Settings};
+use crate::triage::{Lab, Looking};
 
 /// The store gives more, which would only slow the year down.
 const RECENT_RUNS: usize = 300;
@@ -77,7 +77,7 @@ impl Model {
                 Fact::Merge(Some(hash(history.merge(commits.iter().map(|it| place(it)).collect()))))
             }
             Lookup::Findings() => Fact::Findings(Arc::clone(&self.findings)),
-            Lookup::Finding(id) => Fact::Finding(self.findings[id as usize - 1].clone()),
+            Lookup::Finding(id) => Fact::Finding(self.findings[id.0 as usize - 1].clone()),
             Lookup::Addresses(_) => Fact::Addresses(Vec::new()),
             Lookup::Accounts() => Fact::Accounts(self.accounts.clone()),
             Lookup::Request(id) => Fact::Request(Arc::clone(&self.ended[&id])),
@@ -116,7 +116,7 @@ impl Model {
             DraftSpec::Finding { finding, tree, .. } => (
                 tree.unwrap(),
                 false,
-                Some(self.findings[finding as usize - 1].finding.case.name.clone()),
+                Some(self.findings[finding.0 as usize - 1].finding.case.name.clone()),
             ),
             DraftSpec::Submission { .. } => unreachable!("nobody submits anything"),
         };

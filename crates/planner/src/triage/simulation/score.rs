@@ -2,6 +2,7 @@
 
 use slowhound_model::account::Standing;
 use slowhound_model::finding::{Finding, Kind, News, Patch, Shown, State, StoredFinding};
+use slowhound_model::id::{FindingId, RequestId};
 use slowhound_model::refs::Named;
 use slowhound_model::request::FailureKind;
 use slowhound_model::ticket::{TicketOutcome, Trigger};
@@ -17,9 +18,9 @@ fn case_of(finding: &Finding) -> usize {
 }
 
 impl Model {
-    fn fault(&mut self, fault: Fault, what: &str, finding: Option<i64>) {
+    fn fault(&mut self, fault: Fault, what: &str, finding: Option<FindingId>) {
         let mut text = format!("seed {}, day {}: {what}", self.year.seed, self.now / DAY);
-        if let Some(stored) = finding.map(|id| &self.findings[id as usize - 1]) {
+        if let Some(stored) = finding.map(|id| &self.findings[id.0 as usize - 1]) {
             let patch = self.culprit_of(&stored.finding);
             let about = self
                 .history
@@ -116,8 +117,8 @@ impl Model {
         self.cost_in(finding, tip) / self.cost_in(finding, place(&finding.shown.suspect().head))
     }
 
-    pub fn note_finding(&mut self, id: i64) {
-        let finding = &self.findings[id as usize - 1].finding;
+    pub fn note_finding(&mut self, id: FindingId) {
+        let finding = &self.findings[id.0 as usize - 1].finding;
         self.score.findings += 1;
         if !finding.is_without_culprit() && self.culprit_of(finding).is_none() {
             let what = format!("{:?} names {:?}", finding.kind(), finding.shown.suspect());
@@ -125,18 +126,24 @@ impl Model {
         }
     }
 
-    fn say(&mut self, id: i64, tree: &str, patch: Option<usize>, what: &'static str) {
+    fn say(&mut self, id: FindingId, tree: &str, patch: Option<usize>, what: &'static str) {
         self.score.mails += 1;
         if patch.is_some_and(|patch| !self.told.claims.insert((tree.to_owned(), patch, what))) {
             self.fault(Fault::RepeatedMail, what, Some(id));
         }
     }
 
-    pub fn mail_report(&mut self, id: i64, request: i64, tree: String, version: String) {
+    pub fn mail_report(
+        &mut self,
+        id: FindingId,
+        request: RequestId,
+        tree: String,
+        version: String,
+    ) {
         if !self.told.keys.insert(format!("{id} {tree} {version}")) {
             return;
         }
-        let stored = &self.findings[id as usize - 1];
+        let stored = &self.findings[id.0 as usize - 1];
         let seen = stored.sightings().find(|it| it.request == request).unwrap();
         let (patch, history) = (self.culprit_of(seen), &self.history);
         let tip =
@@ -175,7 +182,7 @@ impl Model {
 
     pub fn mail_follow_ups(&mut self) {
         for ((id, tree), (knows_of_merge, had)) in self.told.reports.clone() {
-            let stored = &self.findings[id as usize - 1];
+            let stored = &self.findings[id.0 as usize - 1];
             let Some(news) = stored
                 .news(&stored.lifecycle_in(Some(&tree)), knows_of_merge, |it| had.contains(&it))
                 .filter(|it| !matches!(it, News::Closed(_)))

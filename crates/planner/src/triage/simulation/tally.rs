@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use slowhound_model::finding::News;
+use slowhound_model::id::FindingId;
 
 /// What has become of the losses that must be found, by the first release that has each.
 #[derive(Clone, Copy, Debug, Default)]
@@ -46,12 +47,12 @@ pub enum Fault {
 pub struct Told {
     pub keys: BTreeSet<String>,
     /// By finding and tree: whether its report told of the merge, and its follow-ups.
-    pub reports: BTreeMap<(i64, String), (bool, Vec<News>)>,
+    pub reports: BTreeMap<(FindingId, String), (bool, Vec<News>)>,
     /// Each tree with a patch and what was said of it.
     pub claims: BTreeSet<(String, usize, &'static str)>,
     /// The patches, and the findings whose loss was mended, that a release has been judged by.
     pub judged: BTreeSet<usize>,
-    pub mended: BTreeSet<i64>,
+    pub mended: BTreeSet<FindingId>,
 }
 
 impl Score {

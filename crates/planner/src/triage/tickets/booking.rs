@@ -4,6 +4,7 @@ use std::ops::ControlFlow::Continue;
 
 use slowhound_model::account::{Entry, Remainder, Standing};
 use slowhound_model::finding::{Event, Kind, State, StoredFinding};
+use slowhound_model::id::{FindingId, RemainderId, RequestId};
 use slowhound_model::request::{Known, Target};
 use slowhound_model::ticket::Trigger;
 use slowhound_stats::{log_of, percent_of};
@@ -44,7 +45,7 @@ impl<'a> TicketPlanner<'a> {
                 .map(|own| own.left.step),
         };
         let mut entry = Entry {
-            id: earlier.map_or(0, |own| own.id),
+            id: earlier.map_or(RemainderId::default(), |own| own.id),
             place,
             base_name: self.ticket.notes.base.clone().filter(|base| base.1 == it.base).map_or_else(
                 || slowhound_model::text::short_hash(it.base).to_owned(),
@@ -58,7 +59,12 @@ impl<'a> TicketPlanner<'a> {
             searches: earlier.map_or(1, |own| own.searches),
             retry_at: 0,
             ticket: self.ticket.id,
-            newest_finding: self.lab.facts.findings()?.last().map_or(0, |own| own.id),
+            newest_finding: self
+                .lab
+                .facts
+                .findings()?
+                .last()
+                .map_or(FindingId::default(), |own| own.id),
             reported_by: earlier.and_then(|own| own.reported_by),
         };
         entry.retry_at = now + entry.wait();
@@ -192,7 +198,7 @@ impl<'a> TicketPlanner<'a> {
             let entry =
                 self.entry_of(it, &balance, effects, "its pairs showed no such change".to_owned())?;
             let entry = Entry {
-                id: 0,
+                id: RemainderId::default(),
                 standing: Standing::Dismissed,
                 reported_by: None,
                 since: self.lab.now,
@@ -253,7 +259,7 @@ impl<'a> TicketPlanner<'a> {
         &self,
         balance: &Balance,
         searches: &Searches,
-    ) -> Option<(i64, slowhound_model::request::Loss)> {
+    ) -> Option<(RequestId, slowhound_model::request::Loss)> {
         let mut losses = searches.of(&balance.case).rev().flat_map(|asked| {
             losses_without_culprit(&asked.request, &asked.facts)
                 .into_iter()
@@ -287,7 +293,7 @@ impl<'a> TicketPlanner<'a> {
                 Event::Measured { share: 0.0, request, .. } => request > stored.request,
                 _ => false,
             };
-            let is_news = |id: i64| {
+            let is_news = |id: FindingId| {
                 id > stored.id
                     || findings.iter().any(|it| it.id == id && it.history.iter().any(is_refutation))
             };

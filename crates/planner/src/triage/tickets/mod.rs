@@ -26,6 +26,7 @@ mod tip;
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use slowhound_model::error::{Code, Error};
+use slowhound_model::id::{FindingId, RequestId};
 use slowhound_model::request::{Decision, Ends, Kernel, Request, Target};
 use slowhound_model::ticket::{Class, Stage, Ticket, TicketOutcome, Trigger};
 use slowhound_model::{digest, text};
@@ -74,7 +75,7 @@ pub struct Due<'a> {
     /// The ticket's own, or one that stands in for it.
     pub machine: &'a str,
     /// Each with its stage, oldest first.
-    pub requests: &'a [(i64, String)],
+    pub requests: &'a [(RequestId, String)],
     /// Whether the findings are up to date with the trees and with their own events.
     pub is_followed: bool,
 }
@@ -94,7 +95,7 @@ struct TicketPlanner<'a> {
     lab: Lab<'a>,
     ticket: Ticket,
     machine: &'a str,
-    requests: &'a [(i64, String)],
+    requests: &'a [(RequestId, String)],
     is_followed: bool,
     /// Earlier boots were taken on the machine as it no longer is.
     first_boot: i64,
@@ -209,9 +210,9 @@ impl<'a> TicketPlanner<'a> {
         let mut effects = self.lab.effects_in(self.graph(good, bad)?, good, like)?;
         if self.is_afresh() {
             let findings = self.lab.facts.findings()?;
-            let is_ours = |request: i64| self.requests.iter().any(|it| it.0 == request);
+            let is_ours = |request: RequestId| self.requests.iter().any(|it| it.0 == request);
             let own = findings.iter().filter(|it| it.sightings().any(|seen| is_ours(seen.request)));
-            let own: Vec<i64> = own.map(|it| it.id).collect();
+            let own: Vec<FindingId> = own.map(|it| it.id).collect();
             effects.retain(|it| own.contains(&it.finding));
         }
         Continue(effects)

@@ -3,6 +3,7 @@
 use std::ops::ControlFlow::Continue;
 
 use slowhound_model::account::{AccountKey, Entry, Remainder};
+use slowhound_model::id::RemainderId;
 use slowhound_model::request::{Known, Target};
 use slowhound_model::ticket::TicketOutcome;
 use slowhound_stats::Shift;
@@ -15,7 +16,7 @@ use crate::triage::facts::Length;
 use crate::triage::known::in_force;
 
 impl TicketPlanner<'_> {
-    pub(super) fn search_for_remainder(&mut self, id: i64, searches: bool) -> Flow<Next> {
+    pub(super) fn search_for_remainder(&mut self, id: RemainderId, searches: bool) -> Flow<Next> {
         let Some(entry) = self.lab.facts.accounts()?.entry(id).filter(|it| it.is_owed()) else {
             return Continue(Next::Close(TicketOutcome::Done));
         };
@@ -24,7 +25,12 @@ impl TicketPlanner<'_> {
         self.ticket.notes.cases = vec![case.clone()];
         if *machine != self.ticket.machine {
             let place = AccountKey { machine: self.ticket.machine.clone(), ..entry.place.clone() };
-            let moved = Entry { id: 0, place, retry_at: self.lab.now, ..entry.clone() };
+            let moved = Entry {
+                id: RemainderId::default(),
+                place,
+                retry_at: self.lab.now,
+                ..entry.clone()
+            };
             self.actions.extend([Action::Book(Box::new(moved)), Action::Settle(id)]);
             return Continue(Next::Close(TicketOutcome::Done));
         }

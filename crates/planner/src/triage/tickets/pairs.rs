@@ -4,6 +4,7 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use slowhound_model::error::Code;
 use slowhound_model::finding::{Backout, Kind, StoredFinding};
+use slowhound_model::id::{FindingId, RequestId, SubmissionId};
 use slowhound_model::request::{Known, MetricResult, Origin, Question, Request, Target};
 use slowhound_model::ticket::Stage;
 use slowhound_stats::Shift;
@@ -19,7 +20,7 @@ pub(super) const MAX_ROUNDS: usize = 6;
 pub(super) type Tried<T> = Result<T, String>;
 
 pub(super) struct Paired<'a> {
-    pub request: i64,
+    pub request: RequestId,
     pub result: &'a MetricResult,
 }
 
@@ -27,7 +28,7 @@ pub(super) struct Paired<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct Pooled {
     /// The last of them.
-    pub request: i64,
+    pub request: RequestId,
     pub shift: Shift,
 }
 
@@ -119,7 +120,7 @@ impl<'a> TicketPlanner<'a> {
         let mut expected = (0.0, 0.0);
         if let Some(result) = stored.finding.shown.result().filter(|_| !follow_ups.is_empty()) {
             let findings = self.lab.facts.findings()?;
-            let is_loss = |id: i64| {
+            let is_loss = |id: FindingId| {
                 findings.iter().any(|it| it.id == id && it.finding.kind() == Kind::Regression)
             };
             let mut effects = self.effects_of_others(stored, base, tip)?.unwrap_or_default();
@@ -191,7 +192,7 @@ impl<'a> TicketPlanner<'a> {
         &self,
         stored: &StoredFinding,
         question: Question,
-        submission: Option<i64>,
+        submission: Option<SubmissionId>,
     ) -> Flow<slowhound_model::error::Result<Request>> {
         let seen = stored.sightings().find_map(|seen| seen.origin.clone());
         let tree = self

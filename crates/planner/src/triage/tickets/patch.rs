@@ -3,6 +3,7 @@
 use std::ops::ControlFlow::Continue;
 
 use slowhound_model::finding::{Backout, Event, StoredFinding, share_of};
+use slowhound_model::id::FindingId;
 use slowhound_model::ticket::TicketOutcome;
 
 use super::pairs::{Paired, Tried};
@@ -12,7 +13,7 @@ use crate::triage::Action;
 impl<'a> TicketPlanner<'a> {
     pub(super) fn measure_patch(
         &mut self,
-        finding: i64,
+        finding: FindingId,
         patch: &str,
         commit: &str,
         tip: &str,

@@ -3,6 +3,7 @@
 use std::ops::ControlFlow::Continue;
 
 use slowhound_model::finding::{Event, Recheck, State};
+use slowhound_model::id::FindingId;
 use slowhound_model::text::format::change;
 use slowhound_model::ticket::TicketOutcome;
 use slowhound_stats::Verdict;
@@ -12,7 +13,7 @@ use super::{Flow, Next, TicketPlanner};
 use crate::triage::Action;
 
 impl TicketPlanner<'_> {
-    pub(super) fn measure_again(&mut self, id: i64) -> Flow<Next> {
+    pub(super) fn measure_again(&mut self, id: FindingId) -> Flow<Next> {
         let stored = self.lab.facts.finding(id)?;
         let (finding, suspect) = (&stored.finding, stored.finding.shown.suspect());
         let paired = match self.before(finding)? {

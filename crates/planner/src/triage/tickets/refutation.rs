@@ -4,6 +4,7 @@ use std::ops::ControlFlow::Continue;
 
 use slowhound_model::account::Entry;
 use slowhound_model::finding::{Event, Patch, StoredFinding};
+use slowhound_model::id::FindingId;
 use slowhound_stats::percent_of;
 
 use super::follow_ups::Subject;
@@ -59,7 +60,10 @@ impl TicketPlanner<'_> {
         let entries = self.lab.facts.accounts()?.entries.iter();
         for entry in entries.filter(|it| it.is_owed() && it.place.case == stored.finding.case.name)
         {
-            self.actions.push(Action::amend(entry, Entry { newest_finding: 0, ..entry.clone() }));
+            self.actions.push(Action::amend(
+                entry,
+                Entry { newest_finding: FindingId::default(), ..entry.clone() },
+            ));
         }
         Continue(())
     }

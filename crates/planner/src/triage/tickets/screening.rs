@@ -212,7 +212,7 @@ impl<'a> TicketPlanner<'a> {
             last_screened: earlier
                 .clone()
                 .find(|it| it.notes.cases.contains(&name))
-                .map_or(0, |it| it.id),
+                .map_or(0, |it| it.id.0),
             name,
         };
         let uncovered =

@@ -3,6 +3,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 
 use slowhound_model::error::{Code, Result};
+use slowhound_model::id::{FindingId, SubmissionId};
 use slowhound_model::request::{
     CONFIRMING_PAIRS, Failure, Kernel, Profiling, Question, Request, Scope,
 };
@@ -22,7 +23,7 @@ fn or_fail<T: Clone>(outcome: &Result<T>) -> Flow<T> {
 }
 
 impl<'a> TicketPlanner<'a> {
-    pub(super) fn test_submission(&mut self, id: i64) -> Flow<Next> {
+    pub(super) fn test_submission(&mut self, id: SubmissionId) -> Flow<Next> {
         let submission = self.lab.facts.submission(id)?;
         self.ticket.notes.base = Some(("its base".to_owned(), submission.base.commit.clone()));
         match &submission.aim {
@@ -88,7 +89,12 @@ impl<'a> TicketPlanner<'a> {
     }
 
     /// Both `others` are booted anew, so that the three stand side by side.
-    fn test_fix(&self, submission: &Submission, finding: i64, others: [&String; 2]) -> Flow<()> {
+    fn test_fix(
+        &self,
+        submission: &Submission,
+        finding: FindingId,
+        others: [&String; 2],
+    ) -> Flow<()> {
         let (stored, fixed) = (self.lab.facts.finding(finding)?, &submission.head);
         let questions = match stored.finding.shown.result() {
             Some(_) => {

@@ -6,6 +6,7 @@
 use std::ops::ControlFlow::Continue;
 
 use slowhound_model::finding::{Event, Finding, FixSource, State, StoredFinding};
+use slowhound_model::id::FindingId;
 use slowhound_model::ticket::TicketOutcome;
 use slowhound_stats::{Judgement, Shift};
 
@@ -33,7 +34,7 @@ enum Tie {
 }
 
 impl TicketPlanner<'_> {
-    pub(super) fn measure_tie(&mut self, loss: i64, gain: i64) -> Flow<Next> {
+    pub(super) fn measure_tie(&mut self, loss: FindingId, gain: FindingId) -> Flow<Next> {
         self.await_following()?;
         let (loss, gain) = (self.lab.facts.finding(loss)?, self.lab.facts.finding(gain)?);
         let Some(seen) = self.lab.awaits_tie(loss, gain)? else {

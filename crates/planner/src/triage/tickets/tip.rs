@@ -10,6 +10,7 @@ use slowhound_model::account::Entry;
 use slowhound_model::finding::{
     Backout, Event, Kind, Level, MAX_LEFT, MAX_LEFT_IF_SMALL, Patch, State, StoredFinding, TipCheck,
 };
+use slowhound_model::id::{FindingId, RequestId};
 use slowhound_model::request::{Known, Target};
 use slowhound_model::ticket::{Class, TicketOutcome};
 use slowhound_stats::{Judgement, Shift};
@@ -40,7 +41,7 @@ struct Levelled<'a> {
 
 #[derive(Clone, Copy)]
 struct Verdict {
-    request: i64,
+    request: RequestId,
     left: f64,
     is_gone: bool,
 }
@@ -48,7 +49,7 @@ struct Verdict {
 impl<'a> TicketPlanner<'a> {
     pub(super) fn measure_tip(
         &mut self,
-        finding: i64,
+        finding: FindingId,
         (tree, branch): &(String, String),
         tip: &str,
     ) -> Flow<Next> {
@@ -203,7 +204,8 @@ impl<'a> TicketPlanner<'a> {
             ends.extend(self.lab.parent_of(commit)?.map(|parent| (parent, commit.as_str())));
         }
         let verdict = self.verdict_by(it, MAX_ROUNDS_OF_A_REVERT, |rounds| {
-            let mut sum = Pooled { request: 0, shift: Shift { step: 0.0, error: 0.0 } };
+            let mut sum =
+                Pooled { request: RequestId::default(), shift: Shift { step: 0.0, error: 0.0 } };
             for (base, head) in &ends {
                 let own = match self.pooled(it.stored, (base, head), rounds)? {
                     Ok(own) => own,

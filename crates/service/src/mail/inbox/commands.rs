@@ -1,6 +1,6 @@
 //! Carries out the command of a reply. Safe to repeat.
 
-use slowhound_model::error::{Code, Context, Error, Result};
+use slowhound_model::error::{Code, Error, Result};
 use slowhound_model::finding::{Event, Glance, State, StoredFinding, is_name_of};
 use slowhound_model::message::{Command, Message, NamedCommit, PatchSet, Person, bare_address};
 use slowhound_model::submission::Addressee;
@@ -212,7 +212,7 @@ async fn carry_out(
                     .await?;
             Done::Quietly(format!(
                 "request {} tests it",
-                submit::requests_of(app, &submission).await?.first().unwrap_or(&0)
+                submit::requests_of(app, &submission).await?.first().copied().unwrap_or_default()
             ))
         }
     })

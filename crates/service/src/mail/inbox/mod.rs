@@ -6,6 +6,7 @@ use std::fs;
 use std::path::Path;
 
 use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::id::{FindingId, ReplyId};
 use slowhound_model::message::{
     Command, Credentials, MAX_MESSAGE_BYTES, Message, Person, bare_address,
 };
@@ -80,7 +81,9 @@ async fn take_in(app: &App, path: &Path) -> Result<()> {
     let (finding, proof) =
         (finding_of(app, &message).await?, proof_of(app, &message, &credentials).await?);
     let (id, is_unrecorded) = match app.store.reply_with_id(&message.id).await? {
-        None if finding.is_some() || Command::in_text(&message.text).is_some() => (0, true),
+        None if finding.is_some() || Command::in_text(&message.text).is_some() => {
+            (ReplyId::default(), true)
+        }
         // A list may have broken the signature of the copy that came first.
         Some(first)
             if first.proof.is_none()
@@ -121,7 +124,7 @@ async fn revoke_exposed(app: &App, secret: &str, message: &Message) -> Result<()
         .await
 }
 
-async fn finding_of(app: &App, message: &Message) -> Result<Option<i64>> {
+async fn finding_of(app: &App, message: &Message) -> Result<Option<FindingId>> {
     for id in message.references.iter().rev() {
         let ours = app.store.mail_with_id(id).await?.and_then(|mail| mail.finding);
         let finding = ours.or(app.store.reply_with_id(id).await?.and_then(|reply| reply.finding));
@@ -154,7 +157,7 @@ async fn proof_of(
 }
 
 /// The owner's word on a command that is held.
-pub async fn decide_on_reply(app: &App, id: i64, is_approved: bool) -> Result<Reply> {
+pub async fn decide_on_reply(app: &App, id: ReplyId, is_approved: bool) -> Result<Reply> {
     let _lock = lock(app).await?;
     let mut reply = app.store.reply(id).await?;
     if reply.state == ReplyState::Done {

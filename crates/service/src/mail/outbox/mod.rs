@@ -4,6 +4,7 @@ mod send;
 mod smtp;
 
 use slowhound_model::error::{Error, Result};
+use slowhound_model::id::MailId;
 use slowhound_store::{Hold, MailState, Purpose, StoredMail};
 
 pub use send::{Patience, has_sender, send_queued};
@@ -14,7 +15,7 @@ use crate::app::App;
 use crate::watch;
 
 /// The owner's word on a mail: `Queued` or `Dropped`.
-pub async fn decide_on_mail(app: &App, id: i64, state: MailState) -> Result<()> {
+pub async fn decide_on_mail(app: &App, id: MailId, state: MailState) -> Result<()> {
     let (store, earlier) = (&app.store, app.store.mail(id).await?);
     // One that is queued may be on its way to a server that does not answer.
     if (state, earlier.state, earlier.delivery.hold, earlier.delivery.retry_at)

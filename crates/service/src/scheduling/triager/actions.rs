@@ -4,6 +4,7 @@ use slowhound_model::account::Accounts;
 use slowhound_model::error::Result;
 use slowhound_model::finding::Event;
 use slowhound_model::health::Health;
+use slowhound_model::id::FindingId;
 use slowhound_model::ticket::{Class, Ticket, Trigger};
 use slowhound_os::clock;
 use slowhound_planner::triage::Action;
@@ -68,9 +69,9 @@ impl Triager<'_> {
         Ok(())
     }
 
-    pub(crate) async fn record(&self, finding: i64, event: &Event) -> Result<()> {
+    pub(crate) async fn record(&self, finding: FindingId, event: &Event) -> Result<()> {
         self.store.add_event(finding, event).await?;
-        info!(finding, "{event}");
+        info!(finding = finding.0, "{event}");
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 use slowhound_model::error::Result;
 use slowhound_model::finding::{Finding, MAX_DESCRIBED, Mainline, Shown};
+use slowhound_model::id::{FindingId, RequestId};
 use slowhound_model::refs::Version;
 use slowhound_model::request::{Facts, Loss, Request};
 use slowhound_planner::triage::{self, Filing};
@@ -15,7 +16,7 @@ impl Triager<'_> {
     /// Until the request `has_ended`, a blame that a later search may undo has to wait.
     pub(crate) async fn publish(
         &self,
-        id: i64,
+        id: RequestId,
         request: &Request,
         facts: &Facts,
         has_ended: bool,
@@ -30,14 +31,14 @@ impl Triager<'_> {
         Ok(())
     }
 
-    pub(crate) async fn publish_loss(&self, id: i64, loss: Loss) -> Result<()> {
+    pub(crate) async fn publish_loss(&self, id: RequestId, loss: Loss) -> Result<()> {
         let request = self.store.request(id).await?;
         self.announce(id, &request, &self.store.facts(id).await?, Shown::Loss(loss)).await
     }
 
     async fn announce(
         &self,
-        request_id: i64,
+        request_id: RequestId,
         request: &Request,
         facts: &Facts,
         shown: Shown,
@@ -69,7 +70,7 @@ impl Triager<'_> {
         }
         self.mirror.pin(&finding.shown.suspect().head).await?;
         let id = self.store.add_finding(request_id, &finding, same, &events).await?;
-        events.iter().for_each(|event| info!(finding = id, "{event}"));
+        events.iter().for_each(|event| info!(finding = id.0, "{event}"));
         match report {
             Some((tree, version)) => self.report(id, request_id, &tree, &version).await,
             None => Ok(()),
@@ -79,8 +80,8 @@ impl Triager<'_> {
     /// Each tree gets one for each version of the culprit.
     pub(crate) async fn report(
         &self,
-        finding: i64,
-        request: i64,
+        finding: FindingId,
+        request: RequestId,
         tree: &str,
         version: &str,
     ) -> Result<()> {
@@ -89,7 +90,12 @@ impl Triager<'_> {
     }
 
     /// Those that the ends showed to be unchanged, and those that screening saw no reason to bisect.
-    async fn unmoved_in(&self, id: i64, request: &Request, facts: &Facts) -> Result<Vec<String>> {
+    async fn unmoved_in(
+        &self,
+        id: RequestId,
+        request: &Request,
+        facts: &Facts,
+    ) -> Result<Vec<String>> {
         let mut cases = match self.store.request_row(id).await?.ticket {
             Some(ticket) => self.store.ticket(ticket).await?.notes.cases,
             None => Vec::new(),
@@ -114,7 +120,7 @@ impl Triager<'_> {
         }))
     }
 
-    async fn finding_of(&self, id: i64, request: &Request, shown: Shown) -> Result<Finding> {
+    async fn finding_of(&self, id: RequestId, request: &Request, shown: Shown) -> Result<Finding> {
         let mut commits = Vec::new();
         for hash in shown.suspect().candidates.iter().take(MAX_DESCRIBED) {
             commits.push(self.mirror.describe(hash).await?);
