@@ -30,7 +30,7 @@ impl World for Lab<'_> {
             return (TaskEnd::Built, Vec::new(), 0.0);
         };
         let boot = |kernel: &Kernel| {
-            let level = if kernel.commit() == Some("0") { 0.0 } else { self.step };
+            let level = if kernel.commit() == Some(&"0".into()) { 0.0 } else { self.step };
             let run = |case: &String| {
                 let machines = self.machines[case.parse::<usize>().unwrap()].iter_mut().enumerate();
                 let metrics =

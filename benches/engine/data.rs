@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use slowhound_model::error::{Context, Error, Result};
+use slowhound_stats::CommitId;
 use slowhound_stats::bisect::Graph;
 
 use crate::trials::quantile;
@@ -57,7 +58,7 @@ fn graph_of(csv: &str) -> Result<Graph> {
         let (commit, mut parents): (String, Vec<String>) =
             name(row[0]).zip(parents).ok_or_else(|| malformed(&row))?;
         parents.dedup();
-        Ok((commit, parents))
+        Ok((commit.into(), parents.into_iter().map(CommitId::from).collect()))
     };
     Ok(Graph::new(&rows(csv).map(commit).collect::<Result<Vec<_>>>()?))
 }

@@ -52,8 +52,10 @@ pub fn bisect(mut problem: Problem) -> Effort {
     let (scenario, mut rng) = (problem.scenario, StdRng::from_rng(&mut problem.rng));
     let mut request = request_for(&scenario);
     if let (Question::Bisect { alert, .. }, false) = (&mut request.question, scenario.is_cold) {
-        let earlier =
-            vec![(Kernel::of("0", 0), problem.earlier.iter().copied().map(value_of).collect())];
+        let earlier = vec![(
+            Kernel::of(&"0".into(), 0),
+            problem.earlier.iter().copied().map(value_of).collect(),
+        )];
         *alert = Some(Alert { change_pct: percent_of(-WIDTH * problem.claimed), earlier });
     }
     let (last_boot, thinking) = (Instant::now(), Vec::new());
@@ -117,7 +119,7 @@ impl World for Lab<'_> {
                 let code = vec![CodeChange::Image; suspect.bases.len()];
                 let branches = branches_of(self.problem.scenario.graph, suspect);
                 let reversal = match self.problem.scenario.reverts_apply {
-                    true => Reversal::AtTip { commit: format!("{REVERT}{}", suspect.head) },
+                    true => Reversal::AtTip { commit: format!("{REVERT}{}", suspect.head).into() },
                     false => Reversal::Impossible { reason: String::new() },
                 };
                 TaskEnd::Inspected {

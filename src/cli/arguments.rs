@@ -6,6 +6,7 @@ use slowhound_model::error::{Error, Result};
 use slowhound_model::text;
 use slowhound_model::text::units::Parsed;
 use slowhound_runner::git::{self, UserRepository};
+use slowhound_stats::CommitId;
 use tracing::warn;
 
 pub fn expecting<T>(
@@ -15,7 +16,7 @@ pub fn expecting<T>(
 }
 
 /// `what_it_is_not` words the error.
-pub async fn resolve(repo: &Path, name: &str, what_it_is_not: &str) -> Result<String> {
+pub async fn resolve(repo: &Path, name: &str, what_it_is_not: &str) -> Result<CommitId> {
     let problem = format!("`{}` is {what_it_is_not}", text::one_line(name));
     let repository = UserRepository::open(repo).await.map_err(|error| {
         Error::new(error.code, format!("{problem}: {error}"))

@@ -8,7 +8,7 @@ use slowhound_model::text::{format, short_hash};
 use slowhound_report::letter::explanation_text;
 use slowhound_service::app::App;
 use slowhound_service::scheduling::of_check;
-use slowhound_stats::{Verdict, percent_of};
+use slowhound_stats::{CommitId, Verdict, percent_of};
 
 use super::answer::{common_json, comparison_text, dissent, machine_lines, shortfalls_text};
 
@@ -161,7 +161,7 @@ pub async fn breakage(
     ))
 }
 
-async fn commit_list(app: &App, hashes: &[String]) -> Result<String> {
+async fn commit_list(app: &App, hashes: &[CommitId]) -> Result<String> {
     let mut text = String::new();
     for hash in hashes.iter().take(MAX_CANDIDATES_SHOWN) {
         text += &format!("    {} {}\n", short_hash(hash), app.mirror.describe(hash).await?.subject);

@@ -14,7 +14,7 @@ use slowhound_report::letter::what_to_run;
 use slowhound_runner::git::UserRepository;
 use slowhound_service::app::App;
 use slowhound_service::view::{History, SeriesView, Window};
-use slowhound_stats::{Better, ChangePoint, MIN_POINTS, Shape, change_points};
+use slowhound_stats::{Better, ChangePoint, CommitId, MIN_POINTS, Shape, change_points};
 use slowhound_store::Timeline;
 
 use super::arguments::{self, expecting};
@@ -194,7 +194,7 @@ fn count_of<T>(changes: &[T], points: usize) -> String {
 }
 
 /// Of the systems whose kernel is one of `commits`, by its hash or its tag.
-async fn imported_along(app: &App, repo: &Path, commits: &[String]) -> Result<Vec<Series>> {
+async fn imported_along(app: &App, repo: &Path, commits: &[CommitId]) -> Result<Vec<Series>> {
     let mut imports = Vec::new();
     for import in app.store.imports().await? {
         imports.push(app.store.imported(import.id).await?);
@@ -214,7 +214,7 @@ async fn imported_along(app: &App, repo: &Path, commits: &[String]) -> Result<Ve
 }
 
 /// The repository that has the revision, and its commit.
-async fn locate(app: &App, args: &Args) -> Result<(PathBuf, String)> {
+async fn locate(app: &App, args: &Args) -> Result<(PathBuf, CommitId)> {
     let watched = args.revision.split_once(':').filter(|(tree, _)| app.lab.tree(tree).is_ok());
     let Some((tree, branch)) = watched else {
         let tip = arguments::resolve(&args.repo, &args.revision, "not a revision").await?;

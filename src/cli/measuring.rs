@@ -15,6 +15,7 @@ use slowhound_service::lab::DEFAULT_MACHINE;
 use slowhound_service::queue::Executor;
 use slowhound_service::scheduling::{Draft, DraftOptions};
 use slowhound_service::workers::WorkerPool;
+use slowhound_stats::CommitId;
 use tracing::info;
 
 use super::arguments::{expecting, resolve};
@@ -146,16 +147,16 @@ impl What {
                 Kernel::Commit(self.resolve(name, "neither a file nor a revision").await?)
             };
         }
-        let commits: Vec<&str> = kernels.iter().filter_map(Kernel::commit).collect();
+        let commits: Vec<&CommitId> = kernels.iter().filter_map(Kernel::commit).collect();
         self.copy(app, draft, &commits).await?;
         Ok(kernels)
     }
 
-    pub async fn resolve(&self, name: &str, what_it_is_not: &str) -> Result<String> {
+    pub async fn resolve(&self, name: &str, what_it_is_not: &str) -> Result<CommitId> {
         resolve(&self.repo, name, what_it_is_not).await
     }
 
-    pub async fn copy(&self, app: &App, draft: &Draft, commits: &[&str]) -> Result<()> {
+    pub async fn copy(&self, app: &App, draft: &Draft, commits: &[&CommitId]) -> Result<()> {
         if commits.is_empty() {
             return Ok(());
         }

@@ -1,6 +1,5 @@
 //! What a command prints, and its exit status.
 
-
 use serde_json::Value;
 
 /// What a command has to say, in both forms.

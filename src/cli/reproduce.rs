@@ -13,6 +13,7 @@ use slowhound_os::process::Lock;
 use slowhound_runner::git::UserRepository;
 use slowhound_service::lab::{self, replica};
 use slowhound_service::scheduling::DraftOptions;
+use slowhound_stats::CommitId;
 use tracing::{info, warn};
 
 use super::answer;
@@ -138,7 +139,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
 }
 
 /// The parent and the culprit, under whichever hashes the checkout has.
-async fn commits_in(bundle: &Bundle, args: &Args) -> Result<[String; 2]> {
+async fn commits_in(bundle: &Bundle, args: &Args) -> Result<[CommitId; 2]> {
     if let Some(name) = &args.commit {
         let culprit = resolve(&args.repo, name, "not a revision").await?;
         return Ok([
@@ -176,7 +177,7 @@ async fn commits_in(bundle: &Bundle, args: &Args) -> Result<[String; 2]> {
     Err(error.hint(format_args!("{fetch}--commit REV names your own copy of it")))
 }
 
-fn plan_of(bundle: &Bundle, request: &Request, bases: &[String]) -> String {
+fn plan_of(bundle: &Bundle, request: &Request, bases: &[CommitId]) -> String {
     let mut lines = vec![format!("report   {}", bundle.title)];
     let base = match &Vec::from_iter(bases.iter().map(|it| short_hash(it)))[..] {
         [parent] => format!("its parent {parent}"),
@@ -253,7 +254,7 @@ fn confirm(risk: &str) -> Result<()> {
     }
 }
 
-fn judged(bundle: &Bundle, culprit: &str, answer: &Answer) -> (bool, String) {
+fn judged(bundle: &Bundle, culprit: &CommitId, answer: &Answer) -> (bool, String) {
     let Some(reported) = bundle.change_pct else {
         let has_failed =
             answer.comparison.failures.iter().any(|it| it.kernel.commit() == Some(culprit));

@@ -9,6 +9,7 @@ use slowhound_model::text::{self, prose};
 use slowhound_service::app::App;
 use slowhound_service::queries::Stored;
 use slowhound_service::view;
+use slowhound_stats::CommitId;
 use slowhound_store::exchange::{self, LkpReading};
 
 use super::session::Session;
@@ -85,7 +86,7 @@ impl Sources {
         Ok((results::merged(parts), names))
     }
 
-    async fn commit_of(&self, app: &App, name: &str) -> Result<String> {
+    async fn commit_of(&self, app: &App, name: &str) -> Result<CommitId> {
         let tagged =
             app.queries().tags_of_all_trees().await?.into_iter().find(|tag| tag.name == name);
         if let Some(tag) = tagged {

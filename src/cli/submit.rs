@@ -21,6 +21,7 @@ use slowhound_service::mail::person_of;
 use slowhound_service::scheduling::Progress;
 use slowhound_service::serve::Watcher;
 use slowhound_service::submit::{self, Archive, Offer, Posted, Source};
+use slowhound_stats::CommitId;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
@@ -77,8 +78,8 @@ pub struct Args {
 /// Some commits of the user's checkout.
 struct Range {
     repository: UserRepository,
-    base: String,
-    head: String,
+    base: CommitId,
+    head: CommitId,
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
@@ -221,7 +222,7 @@ async fn offer_of(app: &App, args: &Args, posted: Posted, range: Option<Range>) 
             }
             _ => {}
         }
-        let commits: Vec<&str> = own_commits.iter().chain(&named).map(String::as_str).collect();
+        let commits: Vec<&CommitId> = own_commits.iter().chain(&named).collect();
         if !commits.is_empty() {
             app.mirror.copy_from(&repository, &commits).await?;
         }

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use slowhound_store::testing::Cluster;
 use crate::support::{Lab, SCRIPTED, assert_has, assert_near};
+use slowhound_store::testing::Cluster;
 
 fn finds_the_commit_on_a_side_branch(lab: &Lab) {
     let slow = lab.repository.with_slow_side_branch();

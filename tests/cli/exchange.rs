@@ -4,9 +4,9 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use slowhound_store::testing::Cluster;
 use crate::support::watching::column;
 use crate::support::{Lab, SCRIPTED, assert_has, assert_near, python_peers};
+use slowhound_store::testing::Cluster;
 
 const RUNS: &str =
     "system,benchmark,unit,better,value\na,t,s,lower,1\na,t,s,lower,1.5\nb,t,s,lower,2\n";

@@ -10,7 +10,6 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::hosts::{Isolated, Relay};
-use slowhound_store::testing::Cluster;
 use crate::support::proxy::Proxy;
 use crate::support::s3::{Bucket, KEY_ID, SECRET};
 use crate::support::smtp::{Server, header};
@@ -18,6 +17,7 @@ use crate::support::watching::column;
 use crate::support::{
     Background, Lab, Repository, assert_has, assert_near, free_port, is_running, wait_for,
 };
+use slowhound_store::testing::Cluster;
 
 /// Only a bisection runs a case at its full length.
 const BISECTING: &str = "[ $6 = 300000 ]";

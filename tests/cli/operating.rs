@@ -7,9 +7,9 @@ use std::process::{Command, Stdio};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use slowhound_store::testing::Cluster;
 use crate::support::watching::{DAY, HOUR, START, column, curl};
 use crate::support::{Lab, assert_has, is_running, wait_for};
+use slowhound_store::testing::Cluster;
 
 const NEVER: &str = "schedule: '0 0 1 6 *'";
 

@@ -9,10 +9,10 @@ use std::process::Command;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use slowhound_store::testing::Cluster;
 use crate::support::watching::{START, TREE, column};
 use crate::support::web::Visitor;
 use crate::support::{Lab, Repository, assert_has, cache, python_peers, wait_for};
+use slowhound_store::testing::Cluster;
 
 const HOSTILE: &str = "pipe: <img src=x onerror=alert(1)> \"&\" ]]>";
 

@@ -2,7 +2,7 @@
 //! and the tip is that of the findings in force, plus a remainder. Only remainders are stored.
 
 use serde::{Deserialize, Serialize};
-use slowhound_stats::{Better, percent_of};
+use slowhound_stats::{Better, CommitId, percent_of};
 use utoipa::ToSchema;
 
 use crate::id::{FindingId, RemainderId, RequestId, TicketId};
@@ -28,7 +28,7 @@ pub struct AccountKey {
     pub branch: String,
     pub machine: String,
     pub case: String,
-    pub base: String,
+    pub base: CommitId,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,7 +38,7 @@ pub struct Entry {
     pub place: AccountKey,
     pub base_name: String,
     /// What was measured against the base.
-    pub head: String,
+    pub head: CommitId,
     /// None at all if the case could not be measured.
     pub remainders: Vec<Remainder>,
     pub standing: Standing,
@@ -87,7 +87,7 @@ pub struct Owed {
     pub case: String,
     /// The release that it is measured against, and the commit that was measured.
     pub base: String,
-    pub head: String,
+    pub head: CommitId,
     /// The largest loss, or else the largest gain. Both are null if the case could not be measured.
     pub metric: Option<String>,
     pub change_pct: Option<f64>,
@@ -217,13 +217,13 @@ impl Accounts {
 mod tests {
     use super::*;
 
-    fn entry(head: &str) -> Entry {
+    fn entry(head: &CommitId) -> Entry {
         let [tree, branch, machine, case, base] =
             ["main", "master", "box", "pipe", "v1.0"].map(str::to_owned);
         Entry {
             id: RemainderId::default(),
             base_name: base.clone(),
-            place: AccountKey { tree, branch, machine, case, base },
+            place: AccountKey { tree, branch, machine, case, base: base.into() },
             head: head.to_owned(),
             remainders: Vec::new(),
             standing: Standing::Owed,
@@ -240,13 +240,13 @@ mod tests {
     #[test]
     fn an_amendment_does_not_undo_a_newer_measurement() {
         let mut accounts = Accounts::default();
-        accounts.book(entry("old"), 0);
+        accounts.book(entry(&"old".into()), 0);
         let seen = accounts.entries[0].clone();
         accounts.amend(&seen, Entry { searches: 2, ..seen.clone() });
         assert_eq!(accounts.entries[0].searches, 2);
 
         let seen = accounts.entries[0].clone();
-        accounts.book(entry("new"), 0);
+        accounts.book(entry(&"new".into()), 0);
         accounts.amend(&seen, Entry { searches: 3, ..seen.clone() });
         assert_eq!(accounts.owed()[0].head, "new");
     }

@@ -10,6 +10,7 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use slowhound_stats::{CommitId, Digest};
 
 use crate::error::{Code, Context, Error, Result};
 use crate::job::Case;
@@ -27,16 +28,16 @@ pub struct Bundle {
     pub slowhound_bundle: u64,
     pub title: String,
     /// Pairs of a parent and the culprit, under each of the hashes that it has had.
-    pub commits: Vec<(String, String)>,
+    pub commits: Vec<(CommitId, CommitId)>,
     /// For a range that was measured against a merge of several commits: those beside the parent.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub merged_with_parent: Vec<String>,
+    pub merged_with_parent: Vec<CommitId>,
     pub subject: String,
     /// A URL and a branch that have the culprit.
     pub fetch: Option<(String, String)>,
     pub case: Case,
     /// Of its commands and its programs.
-    pub case_digest: String,
+    pub case_digest: Digest,
     /// Both None for a breakage.
     pub metric: Option<String>,
     pub change_pct: Option<f64>,

@@ -1,7 +1,7 @@
 //! A machine's health: whether one reference kernel still behaves on it as it used to.
 
 use serde::{Deserialize, Serialize};
-use slowhound_stats::{log_of, median, percent_of};
+use slowhound_stats::{CommitId, log_of, median, percent_of};
 use statrs::statistics::Statistics;
 
 use crate::request::Target;
@@ -39,7 +39,7 @@ pub struct Reference {
     /// The tree whose jobs and build settings it has.
     pub tree: String,
     pub release: String,
-    pub commit: String,
+    pub commit: CommitId,
     pub cases: Vec<String>,
 }
 

@@ -1,5 +1,7 @@
 //! What the lab tells people unasked, other than a finding.
 
+use slowhound_stats::CommitId;
+
 use crate::finding::Finding;
 use crate::id::FindingId;
 
@@ -32,7 +34,7 @@ pub enum Notice {
         id: FindingId,
         finding: Box<Finding>,
         branch: String,
-        commit: String,
-        fix: Option<(String, String)>,
+        commit: CommitId,
+        fix: Option<(CommitId, String)>,
     },
 }

@@ -1,10 +1,12 @@
 //! Branches and tags, and the kernel's order of releases.
 
+use slowhound_stats::CommitId;
+
 /// A branch or a tag, without the namespace that the mirror keeps it in.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Named {
     pub name: String,
-    pub commit: String,
+    pub commit: CommitId,
 }
 
 /// A watched branch as it was last fetched.
@@ -12,7 +14,7 @@ pub struct Named {
 pub struct Head {
     pub tree: String,
     pub branch: String,
-    pub commit: String,
+    pub commit: CommitId,
 }
 
 /// Orders `v6.9` < `v6.10-rc1` < `v6.10` < `v6.10.1`.

@@ -1,7 +1,7 @@
 //! Made-up requests and findings for tests.
 
 use slowhound_stats::bisect::Graph;
-use slowhound_stats::{Better, EVIDENCE, Pairs, Standard};
+use slowhound_stats::{Better, CommitId, Digest, EVIDENCE, Pairs, Standard};
 
 use crate::job::Case;
 use crate::request::{
@@ -46,7 +46,7 @@ pub fn bisection_of(graph: Graph, cases: &[&str]) -> Request {
         metric: None,
         machine: MachineFacts {
             name: "rack-1".into(),
-            digest: String::new(),
+            digest: Digest::default(),
             description: "a server, 8 CPUs".into(),
             accelerator: None,
             counted: false,
@@ -56,7 +56,7 @@ pub fn bisection_of(graph: Graph, cases: &[&str]) -> Request {
         builders: 1,
         builds_ahead: false,
         build: Some(BuildFacts {
-            digest: String::new(),
+            digest: Digest::default(),
             config: "small".into(),
             compiler: Some("gcc 12.2.0".into()),
             layouts: false,
@@ -90,7 +90,7 @@ pub fn result(case: &str, metric: &str, factor: f64) -> MetricResult {
 
 /// The last candidate is the head.
 pub fn culprit(case: &str, base: &str, candidates: &[&str]) -> Culprit {
-    let candidates: Vec<String> = candidates.iter().map(|&hash| hash.into()).collect();
+    let candidates: Vec<CommitId> = candidates.iter().map(|&hash| hash.into()).collect();
     let head = candidates.last().unwrap().clone();
     let suspect = Suspect { head, bases: vec![base.into()], candidates };
     Culprit {

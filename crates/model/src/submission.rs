@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use slowhound_stats::CommitId;
 
 use crate::id::{FindingId, SubmissionId};
 use crate::message::Person;
@@ -19,7 +20,7 @@ pub struct Submission {
     /// Where the commits came from, in words.
     pub source: String,
     pub base: Base,
-    pub head: String,
+    pub head: CommitId,
     /// Oldest first, without merges.
     pub commits: Vec<Submitted>,
     /// None for the user's own branch.
@@ -44,7 +45,7 @@ pub enum Channel {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Base {
-    pub commit: String,
+    pub commit: CommitId,
     /// Why it is the base, in words.
     pub reason: String,
     pub is_guessed: bool,
@@ -52,8 +53,8 @@ pub struct Base {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Submitted {
-    pub hash: String,
-    pub parent: String,
+    pub hash: CommitId,
+    pub parent: CommitId,
     pub title: String,
     /// The subject and the thread of the mail that it came in.
     pub mail: Option<(String, Vec<String>)>,
@@ -62,7 +63,7 @@ pub struct Submitted {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sandboxing {
     /// A trusted commit near the base. The sandbox starts from a copy of its build.
-    pub seed: Option<String>,
+    pub seed: Option<CommitId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,7 +72,7 @@ pub enum Aim {
     /// With `each`, every commit is also held against its parent.
     Review { jobs: Vec<String>, each: bool },
     /// `good` is the culprit's parent, and `bad` has the culprit without the fix.
-    Fix { finding: FindingId, good: String, bad: String },
+    Fix { finding: FindingId, good: CommitId, bad: CommitId },
 }
 
 /// Who gets the answer, and under which mail.
@@ -154,7 +155,7 @@ impl Submission {
     }
 
     /// Such as `2/3`.
-    pub fn place_of(&self, hash: &str) -> Option<String> {
+    pub fn place_of(&self, hash: &CommitId) -> Option<String> {
         let place = self.commits.iter().position(|commit| commit.hash == hash)?;
         Some(format!("{}/{}", place + 1, self.commits.len()))
     }

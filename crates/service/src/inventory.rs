@@ -219,7 +219,7 @@ impl Inventory<'_> {
     async fn nature_of(&self, machine: &str, tree: &str) -> Result<(String, String)> {
         let machine = self.lab.machine(machine)?;
         let description = self.machine_facts(&machine).await?.description;
-        Ok((description, self.build_facts(Some(tree), &machine).await?.digest))
+        Ok((description, self.build_facts(Some(tree), &machine).await?.digest.to_string()))
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use slowhound_model::error::Result;
 use slowhound_model::id::RequestId;
 use slowhound_model::request::Kernel;
+use slowhound_stats::CommitId;
 use sqlx::{query_as, query_scalar};
 
 use crate::{Queried, Store, from_json};
@@ -12,8 +13,8 @@ use crate::{Queried, Store, from_json};
 /// A finished request that compared two commits in pairs.
 pub struct Compared {
     pub request: RequestId,
-    pub base: String,
-    pub head: String,
+    pub base: CommitId,
+    pub head: CommitId,
 }
 
 impl Store {
@@ -32,9 +33,9 @@ impl Store {
     }
 
     /// Those that have booted any of the commits, or anything if none is given. Oldest first.
-    pub async fn requests_that_booted(&self, commits: &[String]) -> Result<Vec<RequestId>> {
+    pub async fn requests_that_booted(&self, commits: &[CommitId]) -> Result<Vec<RequestId>> {
         let mut requests: Vec<RequestId> = Vec::new();
-        for commit in commits.iter().map(String::as_str).chain(commits.is_empty().then_some("")) {
+        for commit in commits.iter().chain(commits.is_empty().then_some(Default::default())) {
             let select = query_scalar::<_, i64>(
                 "SELECT request_id FROM tasks WHERE id IN (SELECT task_id FROM boots WHERE kernel LIKE $1)",
             );

@@ -37,7 +37,7 @@ impl Store {
             for digest in &digests {
                 let select = query_scalar("SELECT MIN(import_id) FROM imported WHERE digest = $1");
                 let known: Option<i64> =
-                    select.bind(digest).fetch_one(&mut *transaction).await.or_db()?;
+                    select.bind(digest.to_string()).fetch_one(&mut *transaction).await.or_db()?;
                 (holder, new) =
                     (holder.max(known.unwrap_or(0)), new + usize::from(known.is_none()));
             }
@@ -51,7 +51,12 @@ impl Store {
                     insert.bind(to_json(results)?).fetch_one(&mut *transaction).await.or_db()?;
                 for digest in &digests {
                     let insert = query("INSERT INTO imported (digest, import_id) VALUES ($1, $2)");
-                    insert.bind(digest).bind(holder).execute(&mut *transaction).await.or_db()?;
+                    insert
+                        .bind(digest.to_string())
+                        .bind(holder)
+                        .execute(&mut *transaction)
+                        .await
+                        .or_db()?;
                 }
             }
             stored.push((holder, new));

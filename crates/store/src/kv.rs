@@ -9,6 +9,7 @@ use slowhound_model::bundle::BuildPlan;
 use slowhound_model::error::Result;
 use slowhound_model::health::Health;
 use slowhound_model::request::{BuildFacts, MachineFacts};
+use slowhound_stats::Digest;
 use sqlx::{query, query_as, query_scalar};
 
 use crate::{Queried, Store, from_json, to_json};
@@ -37,7 +38,7 @@ pub struct Poll {
     #[serde(default)]
     pub fetching_since: Option<i64>,
     /// Of its branches and tags.
-    pub digest: String,
+    pub digest: Digest,
 }
 
 impl KvValue for Poll {

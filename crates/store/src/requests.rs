@@ -100,7 +100,7 @@ pub(super) async fn add_request(
     .bind(ticket.map(|ticket| ticket.1.to_owned()))
     .bind(to_json(request)?)
     .bind(now())
-    .bind(request.compared_commits().map(|commits| commits.join("..")));
+    .bind(request.compared_commits().map(|[base, head]| format!("{base}..{head}")));
     Ok(insert.fetch_all(connection).await.or_db()?.pop().map(RequestId))
 }
 

@@ -9,6 +9,7 @@ use slowhound_model::request::{
 };
 use slowhound_model::suite::{Metric, Reading};
 use slowhound_os::clock::now;
+use slowhound_stats::{CommitId, Digest};
 use sqlx::{AnyConnection, AssertSqlSafe, query, query_as, query_scalar};
 
 use crate::artifacts::{Artifact, add_artifact};
@@ -25,7 +26,7 @@ pub struct TaskResult {
 }
 
 pub struct KernelRecord {
-    pub recipe: String,
+    pub recipe: Digest,
     pub kernel: Kernel,
     pub built: Built,
 }
@@ -163,10 +164,10 @@ impl Store {
                  (recipe, commit_hash, layout, image_digest, seconds, missing_options, created_at) \
                  VALUES ($1, $2, $3, $4, $5, $6, $7)",
             )
-            .bind(recipe)
-            .bind(kernel.commit().unwrap_or_default())
+            .bind(recipe.to_string())
+            .bind(kernel.commit().unwrap_or_default().to_string())
             .bind(i64::from(kernel.layout()))
-            .bind(&built.image)
+            .bind(&built.image.to_string())
             .bind(built.seconds)
             .bind(to_json(&built.missing_options)?)
             .bind(now())
@@ -190,19 +191,23 @@ impl Store {
     }
 
     /// By commit and layout. The latest build of each counts.
-    pub async fn kernels(&self, recipe: &str) -> Result<BTreeMap<String, BTreeMap<u32, Built>>> {
+    pub async fn kernels(
+        &self,
+        recipe: &Digest,
+    ) -> Result<BTreeMap<CommitId, BTreeMap<u32, Built>>> {
         let rows: Vec<(String, i64, String, f64, String)> = query_as(
             "SELECT commit_hash, layout, image_digest, seconds, missing_options FROM kernels \
              WHERE recipe = $1 ORDER BY id",
         )
-        .bind(recipe)
+        .bind(recipe.to_string())
         .fetch_all(&self.pool)
         .await
         .or_db()?;
-        let mut kernels: BTreeMap<String, BTreeMap<u32, Built>> = BTreeMap::new();
+        let mut kernels: BTreeMap<CommitId, BTreeMap<u32, Built>> = BTreeMap::new();
         for (commit, layout, image, seconds, missing) in rows {
-            let built = Built { image, seconds, missing_options: from_json(&missing)? };
-            kernels.entry(commit).or_default().insert(layout as u32, built);
+            let built =
+                Built { image: image.into(), seconds, missing_options: from_json(&missing)? };
+            kernels.entry(commit.into()).or_default().insert(layout as u32, built);
         }
         Ok(kernels)
     }

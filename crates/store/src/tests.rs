@@ -110,7 +110,7 @@ async fn a_result_comes_back_as_it_went_in_and_counts_once(engine: Engine) {
         end: TaskEnd::Booted,
         kernel: Some(KernelRecord {
             recipe: "recipe".into(),
-            kernel: Kernel::of("1", 7),
+            kernel: Kernel::of(&"1".into(), 7),
             built: built.clone(),
         }),
         boots: vec![boot(&runs, None), boot(&[], Some(failure.clone()))],
@@ -122,7 +122,10 @@ async fn a_result_comes_back_as_it_went_in_and_counts_once(engine: Engine) {
     let stored = engine.store().await.facts(request).await.unwrap().tasks.remove(0);
     assert_eq!((stored.end, stored.boots.len()), (Some(TaskEnd::Booted), 2));
     assert_eq!((&stored.boots[0].runs[..], &stored.boots[1].failure), (&runs[..], &Some(failure)));
-    assert_eq!(store.kernels("recipe").await.unwrap(), [("1".into(), [(7, built)].into())].into());
+    assert_eq!(
+        store.kernels(&"recipe".into()).await.unwrap(),
+        [("1".into(), [(7, built)].into())].into()
+    );
     let history = store
         .samples_of("s", slowhound_model::request::States::Fixed)
         .await

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use slowhound_model::error::Result;
 use slowhound_model::request::{Kernel, Request};
 use slowhound_model::suite::Metric;
-use slowhound_stats::{Better, ChangePoint, change_points, median};
+use slowhound_stats::{Better, ChangePoint, CommitId, change_points, median};
 
 use crate::Store;
 
@@ -20,7 +20,7 @@ pub struct Timeline {
     pub metric: String,
     pub better: Better,
     /// Each commit that has samples, oldest first, with their median.
-    pub points: Vec<(String, f64)>,
+    pub points: Vec<(CommitId, f64)>,
     pub changes: Vec<ChangePoint>,
 }
 
@@ -47,11 +47,11 @@ impl Store {
     /// or the one that is `wanted`.
     pub async fn timelines(
         &self,
-        commits: &[String],
+        commits: &[CommitId],
         wanted: Option<&str>,
         min_effect_pct: f64,
     ) -> Result<Vec<Timeline>> {
-        let places: HashMap<&str, usize> = commits.iter().map(String::as_str).zip(0..).collect();
+        let places: HashMap<&CommitId, usize> = commits.iter().zip(0..).collect();
         let (mut timelines, mut seen) = (Vec::new(), BTreeSet::new());
         for series in self.series().await? {
             let mut request = self.request(series.request).await?;
@@ -79,7 +79,7 @@ impl Store {
             for (metric, (better, by_place)) in by_metric {
                 let point =
                     |(place, values): (usize, Vec<f64>)| (commits[place].clone(), median(values));
-                let points: Vec<(String, f64)> = by_place.into_iter().map(point).collect();
+                let points: Vec<(CommitId, f64)> = by_place.into_iter().map(point).collect();
                 let values: Vec<f64> = points.iter().map(|point| point.1).collect();
                 let (request, case) = (request.clone(), series.case.clone());
                 let changes = change_points(&values, min_effect_pct);

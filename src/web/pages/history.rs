@@ -7,7 +7,7 @@ use serde::Deserialize;
 use slowhound_model::id::FindingId;
 use slowhound_model::text::{self, format, short_hash};
 use slowhound_service::view::{History, Paging, Point, SeriesFilter, Window};
-use slowhound_stats::Shape;
+use slowhound_stats::{CommitId, Shape};
 
 use super::frame::{frame, redirect};
 use super::parts::{address, choice, empty, field, hash, pager, table};
@@ -86,7 +86,7 @@ pub async fn page(
     };
     let link = |point: &Point| match &*picking.pick {
         "" => at(&window.from, &window.to, &point.commit),
-        first if first == point.commit => at(&window.from, &window.to, ""),
+        first if point.commit == first => at(&window.from, &window.to, ""),
         first => comparison_of(&history, first, &point.commit),
     };
     let mut rows = visitor.view.finding_rows().await?;
@@ -137,7 +137,7 @@ fn commit_choice(label: &str, name: &str, points: &[Point], chosen: usize) -> Ma
 }
 
 fn changes(history: &History) -> Markup {
-    let subject = |commit: &String| {
+    let subject = |commit: &CommitId| {
         history.points.iter().find(|it| it.commit == *commit).map_or("", |it| &it.subject)
     };
     html! {

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
-use slowhound_stats::log_of;
+use slowhound_stats::{CommitId, log_of};
 
 use super::fingerprint::Likeness;
 use super::state::{State, plain_effect};
@@ -19,24 +19,24 @@ pub enum Event {
     Found {
         request: RequestId,
         machine: String,
-        commit: String,
+        commit: CommitId,
         patch: String,
     },
     /// The culprit under another hash.
     Recognised {
-        commit: String,
+        commit: CommitId,
         patch: String,
         by: Likeness,
     },
     FixSeen {
-        commit: String,
+        commit: CommitId,
         patch: String,
         subject: String,
         by: FixSource,
     },
     Measured {
         request: RequestId,
-        commit: String,
+        commit: CommitId,
         patch: String,
         change_pct: f64,
         share: f64,
@@ -44,7 +44,7 @@ pub enum Event {
         tree: Option<String>,
     },
     Unmeasured {
-        commit: String,
+        commit: CommitId,
         reason: String,
     },
     AtTip {
@@ -83,7 +83,7 @@ pub enum Event {
     },
     /// This commit has the culprit of a breakage, and works.
     Mended {
-        commit: String,
+        commit: CommitId,
     },
     /// Without a tag while no release has it yet.
     Merged {
@@ -94,7 +94,7 @@ pub enum Event {
     Backported {
         tree: String,
         branch: String,
-        fix: Option<String>,
+        fix: Option<CommitId>,
     },
     Moved {
         state: State,

@@ -1,6 +1,7 @@
 //! Whether two commits are the same patch.
 
 use serde::{Deserialize, Serialize};
+use slowhound_stats::CommitId;
 
 use super::mentions::Mentions;
 
@@ -45,7 +46,7 @@ impl Fingerprint {
 
 /// A commit as a walk sees it, without the cost of a diff.
 pub struct Glance {
-    pub hash: String,
+    pub hash: CommitId,
     pub subject: String,
     pub mentions: Mentions,
     /// Those of the paths that were asked about.

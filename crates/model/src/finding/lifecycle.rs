@@ -1,6 +1,6 @@
 //! What becomes of a finding. Its history is a list of events, and all else follows from those.
 
-use slowhound_stats::{Judgement, MIN_BOOTS, Verdict, log_of};
+use slowhound_stats::{CommitId, Judgement, MIN_BOOTS, Verdict, log_of};
 
 use super::event::{Event, FixSource, Recheck};
 use super::fingerprint::Likeness;
@@ -18,7 +18,7 @@ pub struct Lifecycle {
     pub is_merged: bool,
     pub merged_in: Option<String>,
     pub recovered_pct: u32,
-    pub mended_by: Option<String>,
+    pub mended_by: Option<CommitId>,
     /// Whether any person has replied to its mail.
     pub has_response: bool,
     pub is_muted: bool,
@@ -50,9 +50,9 @@ pub struct Patch {
     /// Only measurements call it a fix.
     pub is_silent: bool,
     /// Oldest first.
-    pub commits: Vec<String>,
+    pub commits: Vec<CommitId>,
     /// Those in a stable branch.
-    pub backports: Vec<String>,
+    pub backports: Vec<CommitId>,
     /// Its log ratio, where that of the culprit is 1 and that of a whole fix -1. None until measured.
     pub share: Option<f64>,
 }
@@ -66,7 +66,7 @@ pub const MAX_LEFT_IF_SMALL: f64 = 0.5;
 const MAX_ERROR: f64 = 0.1;
 
 /// Whether a person who writes `name` means this commit.
-pub fn is_name_of(name: &str, hash: &str, subject: &str) -> bool {
+pub fn is_name_of(name: &str, hash: &CommitId, subject: &str) -> bool {
     (crate::text::is_hash(name) && hash.starts_with(name))
         || name.trim_end_matches('.').eq_ignore_ascii_case(subject.trim_end_matches('.'))
 }
@@ -125,7 +125,7 @@ impl Lifecycle {
         }
     }
 
-    fn add(&mut self, id: &str, is_fix: bool, commit: &str) -> &mut Patch {
+    fn add(&mut self, id: &str, is_fix: bool, commit: &CommitId) -> &mut Patch {
         let place = self.patches.iter().position(|known| known.id == id).unwrap_or_else(|| {
             let (commits, backports) = (Vec::new(), Vec::new());
             self.patches.push(Patch {
@@ -148,7 +148,7 @@ impl Lifecycle {
     }
 
     /// The culprit under all its hashes.
-    pub fn culprits(&self) -> Vec<String> {
+    pub fn culprits(&self) -> Vec<CommitId> {
         let own = self.patches.iter().filter(|patch| !patch.is_fix);
         own.flat_map(|patch| patch.commits.clone()).collect()
     }
@@ -158,7 +158,7 @@ impl Lifecycle {
         self.patches.iter().find(|patch| patch.commits.iter().any(|own| own.starts_with(hash)))
     }
 
-    pub fn has_named_as_fix(&self, hash: &str, subject: &str) -> bool {
+    pub fn has_named_as_fix(&self, hash: &CommitId, subject: &str) -> bool {
         self.named_fixes.iter().any(|name| is_name_of(name, hash, subject))
     }
 

@@ -10,7 +10,7 @@ mod stored;
 mod tip;
 
 use serde::{Deserialize, Serialize};
-use slowhound_stats::Verdict;
+use slowhound_stats::{CommitId, Verdict};
 use utoipa::ToSchema;
 
 pub use event::{Event, FixSource, Recheck};
@@ -42,7 +42,7 @@ pub const MAX_DESCRIBED: usize = 12;
 /// Each field is a single line without control characters.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CommitInfo {
-    pub hash: String,
+    pub hash: CommitId,
     pub subject: String,
     pub author_name: String,
     pub author_email: String,
@@ -71,10 +71,10 @@ pub enum Shown {
 pub struct Finding {
     /// The request that showed it, and that one's bad end.
     pub request: RequestId,
-    pub head: Option<String>,
+    pub head: Option<CommitId>,
     /// Where the branch stood then, if that was beyond the bad end.
     #[serde(default)]
-    pub tip: Option<String>,
+    pub tip: Option<CommitId>,
     pub shown: Shown,
     /// The culprit, or the first of the candidates.
     pub commits: Vec<CommitInfo>,
@@ -147,7 +147,7 @@ impl Finding {
         let case = case.ok_or_else(|| Error::lab("the request lacks the case of its finding"))?;
         Ok(Self {
             request: RequestId::default(),
-            head: request.ends().and_then(|ends| ends.head.commit()).map(str::to_owned),
+            head: request.ends().and_then(|ends| ends.head.commit()).cloned(),
             tip: request.tip.as_ref().map(|it| it.commit.clone()),
             submission: request.submission,
             unmoved: Vec::new(),
@@ -182,12 +182,12 @@ impl Finding {
     }
 
     /// What its size was measured against.
-    pub fn base(&self) -> Option<&String> {
+    pub fn base(&self) -> Option<&CommitId> {
         self.culprit().map_or(self.shown.suspect().bases.first(), Culprit::base)
     }
 
     /// The commit at which the gate looked for its effect.
-    pub fn tested_tip(&self) -> &str {
+    pub fn tested_tip(&self) -> &CommitId {
         self.tip.as_ref().or(self.head.as_ref()).unwrap_or(&self.shown.suspect().head)
     }
 
@@ -254,11 +254,12 @@ impl Finding {
         let command = self.command.as_ref().map(|command| &command.run);
         let case = self.is_without_culprit().then_some(&self.case.name);
         // What depends on layout or state must not stand in for a later finding that does not.
-        digest::of_value(&(self.kind(), self.is_incidental(), command, case))
+        digest::of_value(&(self.kind(), self.is_incidental(), command, case)).to_string()
     }
 
     pub fn key(&self) -> String {
         digest::of_value(&(self.sort(), &self.shown.suspect().candidates, self.submission))
+            .to_string()
     }
 }
 

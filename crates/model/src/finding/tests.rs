@@ -69,7 +69,7 @@ fn people_are_told_shares_of_the_plain_difference() {
     let (commit, patch) = ("f".to_owned(), String::new());
     let event = Event::Measured {
         request: RequestId(1),
-        commit,
+        commit: commit.into(),
         patch,
         change_pct: 50.0,
         share: fix / step,

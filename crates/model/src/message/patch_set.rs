@@ -155,7 +155,7 @@ impl PatchSet {
     /// Equal for the versions of one series.
     pub fn line(&self) -> String {
         let name = self.notes("change-id").pop().unwrap_or_else(|| self.title().to_lowercase());
-        digest::of_value(&(self.first().sender(), name))
+        digest::of_value(&(self.first().sender(), name)).to_string()
     }
 
     pub fn notes(&self, name: &str) -> Vec<String> {

@@ -1,7 +1,7 @@
 //! What a request has come to.
 
 use serde::Serialize;
-use slowhound_stats::Verdict;
+use slowhound_stats::{CommitId, Verdict};
 
 use super::comparison::{Comparison, Level, MetricResult, Target};
 use super::culprit::{Breakage, Culprit};
@@ -25,7 +25,7 @@ pub struct Answer {
     pub culprits: Vec<Culprit>,
     pub breakage: Option<Breakage>,
     /// The commits that remain under suspicion, where none could be singled out.
-    pub candidates: Vec<String>,
+    pub candidates: Vec<CommitId>,
     /// Why the last search that failed did so.
     pub obstacle: Option<String>,
     /// What the culprits leave of the changes between the ends, beyond noise, in percent.
@@ -37,7 +37,7 @@ pub struct Answer {
     /// The ends differed so plainly that they got too few pairs for a verdict.
     pub is_brief: bool,
     /// The commit that has the same image, for which it took no boot.
-    pub twin: Option<String>,
+    pub twin: Option<CommitId>,
     /// In some boot, the machine could not show which kernel came up.
     pub has_unconfirmed_kernel: bool,
     /// In some boot, the processor was one that QEMU makes up, whatever the machine's file says.

@@ -1,7 +1,7 @@
 //! The checks before blame, and what they rest on besides boots.
 
 use serde::{Deserialize, Serialize};
-use slowhound_stats::Judgement;
+use slowhound_stats::{CommitId, Judgement};
 use utoipa::ToSchema;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -11,7 +11,7 @@ pub struct Check {
     /// What was found, or why the check does not apply, as a sentence without its full stop.
     pub detail: String,
     /// The commit that the suspect, or its revert, was held against.
-    pub against: Option<String>,
+    pub against: Option<CommitId>,
     pub pairs: Option<Judgement>,
     /// Those whose code differs.
     pub functions: Vec<String>,
@@ -45,7 +45,7 @@ pub struct Inspection {
     pub branches: Vec<Branch>,
     /// For a range with several bases: our own merge of them, which lacks nothing but the range.
     #[serde(default)]
-    pub merged_bases: Option<String>,
+    pub merged_bases: Option<CommitId>,
     pub reversal: Reversal,
     /// The later commits that are likeliest to have undone the suspect, each from its parent.
     #[serde(default)]
@@ -55,8 +55,8 @@ pub struct Inspection {
 /// The commits that `head` has and `fork` lacks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Branch {
-    pub fork: String,
-    pub head: String,
+    pub fork: CommitId,
+    pub head: CommitId,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,11 +79,11 @@ pub enum CodeChange {
 pub enum Reversal {
     /// Our own commit on top of the tip.
     AtTip {
-        commit: String,
+        commit: CommitId,
     },
     /// The tip lacks the patch already, since this commit.
     Later {
-        commit: String,
+        commit: CommitId,
     },
     Impossible {
         reason: String,

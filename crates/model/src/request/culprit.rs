@@ -1,7 +1,7 @@
 //! What a search ends with: a culprit, a breakage, or a loss that no commit is behind.
 
 use serde::{Deserialize, Serialize};
-use slowhound_stats::log_of;
+use slowhound_stats::{CommitId, log_of};
 
 use super::check::{Check, CheckKind, CheckResult};
 use super::comparison::MetricResult;
@@ -11,10 +11,10 @@ use super::kernel::Kernel;
 /// One commit, or a range that could not be split.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Suspect {
-    pub head: String,
+    pub head: CommitId,
     /// The head must differ from every one of these: for a single commit, its parents.
-    pub bases: Vec<String>,
-    pub candidates: Vec<String>,
+    pub bases: Vec<CommitId>,
+    pub candidates: Vec<CommitId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ pub struct Culprit {
 
 impl Suspect {
     /// None for a range.
-    pub fn commit(&self) -> Option<&str> {
+    pub fn commit(&self) -> Option<&CommitId> {
         (self.candidates.len() == 1).then_some(&self.head)
     }
 
@@ -50,7 +50,7 @@ pub fn caveat(is_layout_dependent: bool, is_state_dependent: bool) -> Option<&'s
 
 impl Culprit {
     /// What its size was measured against: its first base, or the lab's merge of all its bases.
-    pub fn base(&self) -> Option<&String> {
+    pub fn base(&self) -> Option<&CommitId> {
         let is_pairs =
             |it: &&Check| (it.kind, it.result) == (CheckKind::Pairs, CheckResult::Passed);
         let against = self.checks.iter().find(is_pairs).and_then(|it| it.against.as_ref());
@@ -78,7 +78,7 @@ impl Culprit {
     }
 
     /// Whether the tip was shown to have its effect, by a revert or because it is the tip.
-    pub fn is_shown_at(&self, tip: &str) -> bool {
+    pub fn is_shown_at(&self, tip: &CommitId) -> bool {
         self.has_check(CheckKind::Revert, CheckResult::Passed) || self.suspect.head == tip
     }
 

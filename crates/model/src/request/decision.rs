@@ -1,7 +1,7 @@
 //! What the planner decides. A decision is stored once and never recomputed.
 
 use serde::{Deserialize, Serialize};
-use slowhound_stats::Forecast;
+use slowhound_stats::{CommitId, Forecast};
 
 use super::check::{Branch, Check, CheckKind};
 use super::comparison::{Comparison, Gap, Level, Target};
@@ -38,7 +38,7 @@ pub enum Decision {
     GiveUp {
         target: Target,
         obstacle: Obstacle,
-        candidates: Vec<String>,
+        candidates: Vec<CommitId>,
     },
     Blame {
         culprit: Box<Culprit>,
@@ -47,12 +47,12 @@ pub enum Decision {
     Excuse {
         culprit: Box<Culprit>,
         /// The later commit that reverts it.
-        undone_by: Option<String>,
+        undone_by: Option<CommitId>,
     },
     /// The blame on this commit is withdrawn, since a later one took its effect away.
     Undo {
-        commit: String,
-        by: String,
+        commit: CommitId,
+        by: CommitId,
     },
     /// The suspect is not blamed. The last check is the one that it failed.
     Clear {
@@ -75,7 +75,7 @@ pub enum Decision {
     },
     /// No boot could tell the kernel from that of this commit, since their images are the same.
     Spare {
-        twin: String,
+        twin: CommitId,
     },
     /// The lab keeps failing. The request may be taken up again, and then forgets the failures
     /// among its first `tasks` tasks.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use slowhound_stats::bisect::Costs;
-use slowhound_stats::{Verdict, median};
+use slowhound_stats::{CommitId, Verdict, median};
 
 use super::Request;
 use super::check::CheckKind;
@@ -27,7 +27,7 @@ pub struct Facts {
     pub decisions: Vec<Decision>,
     pub tasks: Vec<Task>,
     /// Every kernel that the lab has for this request's build settings, by commit and layout.
-    pub built: BTreeMap<String, BTreeMap<u32, Built>>,
+    pub built: BTreeMap<CommitId, BTreeMap<u32, Built>>,
     /// The machines that get no task now, by their place in the request, and why.
     pub absent: BTreeMap<usize, Error>,
     /// The lab's own command has built its ends for two requests, and so maybe with other tools.
@@ -77,14 +77,14 @@ impl Facts {
     pub fn twin_among<'a>(
         &self,
         kernel: &Kernel,
-        commits: impl IntoIterator<Item = &'a str>,
-    ) -> Option<String> {
+        commits: impl IntoIterator<Item = &'a CommitId>,
+    ) -> Option<CommitId> {
         let image = &self.built(kernel)?.image;
         let mut others = commits.into_iter().filter(|&commit| kernel.commit() != Some(commit));
-        let is_twin = |commit: &&str| {
+        let is_twin = |commit: &&CommitId| {
             self.built(&Kernel::of(commit, 0)).is_some_and(|built| built.image == *image)
         };
-        others.find(is_twin).map(str::to_owned)
+        others.find(is_twin).cloned()
     }
 
     /// With its place in the log, which names the phase that it opened.
@@ -217,7 +217,7 @@ impl Facts {
     }
 
     /// The commit that was shown to take the culprit's effect back.
-    pub fn undoer_of(&self, own: &Culprit) -> Option<&String> {
+    pub fn undoer_of(&self, own: &Culprit) -> Option<&CommitId> {
         self.decisions.iter().find_map(|decision| match decision {
             Decision::Excuse { culprit, undone_by } if culprit.result == own.result => {
                 undone_by.as_ref()
@@ -238,7 +238,7 @@ impl Facts {
         })
     }
 
-    pub fn is_undone(&self, culprit: &str) -> bool {
+    pub fn is_undone(&self, culprit: &CommitId) -> bool {
         self.decisions
             .iter()
             .any(|decision| matches!(decision, Decision::Undo { commit, .. } if commit == culprit))
@@ -309,14 +309,17 @@ mod tests {
         let mut request = samples::bisection("1:0", &["case"]);
         let [tree, branch, base_release] = ["main", "master", "v1.0"].map(str::to_owned);
         request.origin = Some(Origin { tree, branch, base_release });
-        let recorded = |noise_pct: f64, undone_by: Option<&str>| {
+        let recorded = |noise_pct: f64, undone_by: Option<&CommitId>| {
             let mut culprit = Box::new(samples::culprit("case", "a", &["b"]));
             (culprit.result.judgement.noise_pct, culprit.result.judgement.boots) = (noise_pct, 16);
-            let excuse = Decision::Excuse { culprit, undone_by: undone_by.map(str::to_owned) };
+            let excuse = Decision::Excuse { culprit, undone_by: undone_by.cloned() };
             Facts { decisions: vec![excuse], ..Facts::default() }
                 .culprits_to_record(&request, true)
                 .len()
         };
-        assert_eq!([recorded(1.0, None), recorded(3.0, None), recorded(3.0, Some("c"))], [1, 0, 1]);
+        assert_eq!(
+            [recorded(1.0, None), recorded(3.0, None), recorded(3.0, Some(&"c".into()))],
+            [1, 0, 1]
+        );
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
+use slowhound_stats::{CommitId, Digest};
 
 use crate::text;
 
@@ -16,11 +17,11 @@ pub struct Ends {
 #[serde(rename_all = "kebab-case")]
 pub enum Kernel {
     /// In layout 0, which is what the build makes by itself.
-    Commit(String),
+    Commit(CommitId),
     /// The same code at other addresses.
-    Relinked { commit: String, layout: u32 },
+    Relinked { commit: CommitId, layout: u32 },
     /// A file that the user gave, by its digest.
-    Image(String),
+    Image(Digest),
     /// Under the request's variant.
     Varied(Box<Self>),
     /// Whatever a `local` machine is running.
@@ -28,14 +29,14 @@ pub enum Kernel {
 }
 
 impl Kernel {
-    pub fn of(commit: &str, layout: u32) -> Self {
+    pub fn of(commit: &CommitId, layout: u32) -> Self {
         match layout {
             0 => Self::Commit(commit.to_owned()),
             _ => Self::Relinked { commit: commit.to_owned(), layout },
         }
     }
 
-    pub fn commit(&self) -> Option<&str> {
+    pub fn commit(&self) -> Option<&CommitId> {
         match self {
             Self::Commit(commit) | Self::Relinked { commit, .. } => Some(commit),
             Self::Varied(kernel) => kernel.commit(),

@@ -1,13 +1,14 @@
 //! Changes that earlier requests have explained. A search allows for them, and blames them no more.
 
 use serde::{Deserialize, Serialize};
+use slowhound_stats::CommitId;
 
 use super::comparison::Target;
 
 /// What one commit between the ends does to one metric.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Known {
-    pub commit: String,
+    pub commit: CommitId,
     pub target: Target,
     /// As a log ratio, and the variance of that.
     pub step: f64,

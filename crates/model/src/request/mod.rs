@@ -20,8 +20,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use slowhound_stats::Better;
 use slowhound_stats::bisect::Graph;
+use slowhound_stats::{Better, CommitId, Digest};
 
 pub use answer::{Answer, BisectOutcome};
 pub use check::{Branch, Check, CheckKind, CheckResult, CodeChange, Inspection, Reversal};
@@ -79,7 +79,7 @@ pub struct Request {
     pub leads: Vec<Known>,
     /// Commits with samples of all its cases. To measure the image of one again takes no boot.
     #[serde(default)]
-    pub measured: Vec<String>,
+    pub measured: Vec<CommitId>,
     /// None unless the branch has gone on beyond the bad end.
     #[serde(default)]
     pub tip: Option<Tip>,
@@ -88,7 +88,7 @@ pub struct Request {
 /// Where a culprit's effect must still be there.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tip {
-    pub commit: String,
+    pub commit: CommitId,
     /// Between the bad end and it.
     pub known: Vec<Known>,
 }
@@ -106,7 +106,7 @@ pub struct CaseFacts {
     /// One run, on hardware.
     pub seconds: f64,
     /// Of the commands, the programs and the set-up.
-    pub digest: String,
+    pub digest: Digest,
     #[serde(default)]
     pub states: States,
 }
@@ -183,7 +183,7 @@ pub enum Scope {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MachineFacts {
     pub name: String,
-    pub digest: String,
+    pub digest: Digest,
     pub description: String,
     /// `kvm` or `tcg` under QEMU.
     pub accelerator: Option<String>,
@@ -193,7 +193,7 @@ pub struct MachineFacts {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BuildFacts {
-    pub digest: String,
+    pub digest: Digest,
     pub config: String,
     pub compiler: Option<String>,
     /// Whether the build can vary a kernel's layout.
@@ -257,7 +257,9 @@ impl Request {
         }
         let limits = (self.limits.min_effect_pct, self.limits.max_boots);
         let key = digest::of_value(&(question, series, &self.metric, limits));
-        self.scouts_for.as_ref().map_or(key.clone(), |machine| digest::of_value(&(key, machine)))
+        self.scouts_for
+            .as_ref()
+            .map_or(key.to_string(), |machine| digest::of_value(&(key, machine)).to_string())
     }
 
     /// Another question in the same circumstances, about some of the cases in this order.
@@ -287,7 +289,7 @@ impl Request {
     }
 
     /// The base and the head, if all that it asks is to compare two commits in a job's cases.
-    pub fn compared_commits(&self) -> Option<[&str; 2]> {
+    pub fn compared_commits(&self) -> Option<[&CommitId; 2]> {
         match (&self.question, &self.variant, &self.command) {
             (Question::Compare { ends }, None, None) => {
                 Some([ends.base.commit()?, ends.head.commit()?])
@@ -297,8 +299,8 @@ impl Request {
     }
 
     /// The branch's, or else the bad end.
-    pub fn tip(&self) -> Option<&str> {
-        self.tip.as_ref().map(|tip| &*tip.commit).or_else(|| self.ends()?.head.commit())
+    pub fn tip(&self) -> Option<&CommitId> {
+        self.tip.as_ref().map(|tip| &tip.commit).or_else(|| self.ends()?.head.commit())
     }
 
     /// Whether its answer may name a commit.
@@ -346,7 +348,7 @@ impl Request {
     pub fn series_of(&self, case: &Case, machine: &MachineFacts) -> String {
         let build = self.build.as_ref().map(|build| &build.digest);
         let own = self.case_facts.get(&case.name).map(|facts| &facts.digest);
-        digest::of_value(&(&machine.digest, build, own))
+        digest::of_value(&(&machine.digest, build, own)).to_string()
     }
 
     pub fn judges(&self, case: &Case, metric: &str) -> bool {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use slowhound_agent::wire;
+use slowhound_stats::{CommitId, Digest};
 
 use super::check::Inspection;
 use super::comparison::Target;
@@ -26,7 +27,7 @@ pub struct Task {
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Work {
     Build {
-        commit: String,
+        commit: CommitId,
         layout: u32,
         purpose: Purpose,
         builder: usize,
@@ -120,7 +121,7 @@ pub enum TaskEnd {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Built {
     /// The image's digest.
-    pub image: String,
+    pub image: Digest,
     pub seconds: f64,
     /// Options that a config fragment asked for in vain.
     pub missing_options: Vec<String>,

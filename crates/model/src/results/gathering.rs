@@ -50,7 +50,7 @@ impl Gathering {
                 self.longest.entry((request.machine.name.clone(), case.clone())).or_default();
             *longest = longest.max(facts.seconds);
             if facts.states == States::ByPair && request.ends().is_some() {
-                self.over_states.insert(facts.digest.clone());
+                self.over_states.insert(facts.digest.to_string());
             }
         }
     }
@@ -92,7 +92,7 @@ impl Gathering {
                 }
                 let own = request.case_facts.get(&run.case);
                 let is_apart = own.is_some_and(|it| {
-                    it.states == States::ByPair && self.over_states.contains(&it.digest)
+                    it.states == States::ByPair && self.over_states.contains(&*it.digest)
                 }) && !matches!(task.work, Work::Boot { phase, .. } if facts.is_over_states(phase));
                 // A search in another state gives values that are like no others.
                 if is_apart && task.work.state().is_some() {
@@ -165,7 +165,7 @@ impl Gathering {
         };
         let varied =
             request.variant.as_ref().map(|it| (&it.key, &it.values[usize::from(is_varied)]));
-        let code = plain.commit().map_or_else(|| plain.to_string(), str::to_owned);
+        let code = plain.commit().map_or_else(|| plain.to_string(), ToString::to_string);
         let machines: Vec<&str> = request.machines().map(|it| &*it.name).collect();
         let build = request.build.as_ref().filter(|_| plain.commit().is_some());
         let circumstances = (&machines, &request.machine.digest, build.map(|it| &it.digest));
@@ -175,13 +175,13 @@ impl Gathering {
         if known.as_ref().is_none_or(|it| rank(checkout) < rank(it)) {
             *known = Some(checkout.clone());
         }
-        if self.labels.contains_key(&key) {
-            return key;
+        if self.labels.contains_key(&*key) {
+            return key.to_string();
         }
         let short = plain.commit().map_or(&*code, text::short_hash);
         let mut label = self.tags.get(&code).map_or(short, String::as_str).to_owned();
         label.extend(varied.map(|(key, value)| format!(" {key}={value}")));
-        self.labels.insert(key.clone(), (machines.join("+"), label));
+        self.labels.insert(key.to_string(), (machines.join("+"), label));
 
         let machine = &request.as_seen_by(kernel).machine;
         let mut facts = BTreeMap::from([
@@ -202,8 +202,8 @@ impl Gathering {
             snapshot.filter(|(name, _)| STEADY_FACTS.iter().any(|it| name.starts_with(it))),
         );
         let system = self.builder.system(&key);
-        (system.facts, system.commit) = (facts, plain.commit().map(str::to_owned));
-        key
+        (system.facts, system.commit) = (facts, plain.commit().map(ToString::to_string));
+        key.to_string()
     }
 
     pub fn finish(mut self) -> Results {
@@ -266,7 +266,7 @@ impl Gathering {
             name: metric.map_or_else(|| title.clone(), |(metric, _)| format!("{title} - {metric}")),
             unit: metric.map_or("", |it| it.1).to_owned(),
             suite: request.case(case).map(|case| case.suite.clone()).unwrap_or_default(),
-            procedure: facts.map(|facts| facts.digest.clone()),
+            procedure: facts.map(|facts| facts.digest.to_string()),
             measurement: Some(title),
             derived: is_shortened || is_usual_state,
             ..Benchmark::default()

@@ -11,7 +11,7 @@ mod series;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
-use slowhound_stats::{Better, Estimate, Judgement, without_outliers};
+use slowhound_stats::{Better, Digest, Estimate, Judgement, without_outliers};
 
 pub use gathering::{Gathering, RequestResults};
 pub use merge::merged;
@@ -260,7 +260,7 @@ impl Results {
     }
 
     /// One for each entry. It does not depend on the format that the entry came in.
-    pub fn digests(&self) -> HashSet<String> {
+    pub fn digests(&self) -> HashSet<Digest> {
         let of = |(benchmark, system, entry): (&Benchmark, &System, &Entry)| {
             digest::of_value(&(
                 &benchmark.name,

@@ -124,7 +124,8 @@ pub fn indent(text: &str) -> String {
 }
 
 /// The twelve digits by which kernel developers name a commit.
-pub fn short_hash(hash: &str) -> &str {
+pub fn short_hash(hash: &(impl AsRef<str> + ?Sized)) -> &str {
+    let hash = hash.as_ref();
     hash.get(..12).unwrap_or(hash)
 }
 

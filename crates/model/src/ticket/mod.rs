@@ -4,6 +4,7 @@
 mod forecast;
 
 use serde::{Deserialize, Serialize};
+use slowhound_stats::CommitId;
 use utoipa::ToSchema;
 
 pub use forecast::{places, skipped_seconds};
@@ -31,19 +32,19 @@ pub enum Trigger {
     /// `afresh` makes no use of what the lab has found before.
     Head {
         branch: String,
-        commit: String,
+        commit: CommitId,
         afresh: bool,
     },
     Release {
         tag: String,
-        commit: String,
+        commit: CommitId,
         bisects: bool,
     },
     /// `step` is a log ratio.
     ChangePoint {
         branch: String,
-        good: String,
-        bad: String,
+        good: CommitId,
+        bad: CommitId,
         target: Target,
         step: f64,
     },
@@ -58,31 +59,31 @@ pub enum Trigger {
     Tie {
         finding: FindingId,
         gain: FindingId,
-        commit: String,
+        commit: CommitId,
     },
     /// Whether this commit still has the finding's loss. `branch` is a tree and a branch.
     Tip {
         finding: FindingId,
         branch: (String, String),
-        commit: String,
+        commit: CommitId,
     },
     /// Measure a fix, or a new version of a culprit. `tip` has both it and the culprit.
     Patch {
         finding: FindingId,
         patch: String,
-        commit: String,
-        tip: String,
+        commit: CommitId,
+        tip: CommitId,
     },
     /// Measure an outdated finding again. `commit` is its culprit, or the end of its range.
     Finding {
         finding: FindingId,
-        commit: String,
+        commit: CommitId,
     },
     /// `commit` may be hostile.
     Submission {
         submission: SubmissionId,
         title: String,
-        commit: String,
+        commit: CommitId,
     },
     Health,
 }
@@ -138,7 +139,7 @@ pub struct Ticket {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Notes {
     /// The base release's name and commit.
-    pub base: Option<(String, String)>,
+    pub base: Option<(String, CommitId)>,
     pub cases: Vec<String>,
     /// For a release: the cases that the machine cannot run.
     #[serde(default)]
@@ -212,7 +213,7 @@ impl Trigger {
     }
 
     /// The commit that it is about.
-    pub fn commit(&self) -> Option<&str> {
+    pub fn commit(&self) -> Option<&CommitId> {
         match self {
             Self::Head { commit, .. }
             | Self::Release { commit, .. }
@@ -276,7 +277,7 @@ impl Ticket {
         Self {
             id: TicketId::default(),
             slot: format!("{slot} on {machine}"),
-            key: trigger.commit().map_or_else(|| now.to_string(), str::to_owned),
+            key: trigger.commit().map_or_else(|| now.to_string(), ToString::to_string),
             tree: tree.map(str::to_owned),
             machine: machine.to_owned(),
             title: crate::text::one_line(&title),
@@ -291,7 +292,7 @@ impl Ticket {
 
     pub fn slot_of_head(tree: &str, branch: &str, machine: &str) -> String {
         let trigger =
-            Trigger::Head { branch: branch.to_owned(), commit: String::new(), afresh: false };
+            Trigger::Head { branch: branch.to_owned(), commit: CommitId::default(), afresh: false };
         Self::new(Some(tree), machine, trigger, Class::Screening, 0).slot
     }
 
@@ -308,7 +309,7 @@ impl Ticket {
     }
 
     pub fn with_key(self, key: &impl Serialize) -> Self {
-        Self { key: crate::digest::of_value(key), ..self }
+        Self { key: crate::digest::of_value(key).to_string(), ..self }
     }
 
     /// A lane has one request at a time. A check has its own, since it cannot wait for the bisection

@@ -9,6 +9,7 @@ use slowhound_model::error::{Error, Result};
 use slowhound_model::text::{self, pattern};
 use slowhound_model::yaml::Node;
 use slowhound_model::{digest, readers};
+use slowhound_stats::Digest;
 use tokio::process::Command;
 
 const INTERPRETERS: [&str; 6] = ["sh", "bash", "dash", "perl", "python", "python3"];
@@ -33,7 +34,7 @@ pub struct LabScript {
     /// As the lab's owner wrote it.
     pub written: String,
     /// Covers the lab's file that the command runs, so that editing it starts a new series.
-    pub digest: String,
+    pub digest: Digest,
     /// That file, if it runs one.
     pub file: Option<PathBuf>,
     line: String,

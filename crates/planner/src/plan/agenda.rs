@@ -6,7 +6,7 @@ use slowhound_model::request::{
     Ruling, Scope, Target,
 };
 use slowhound_stats::bisect::Graph;
-use slowhound_stats::{Verdict, log_of, percent_of};
+use slowhound_stats::{CommitId, Verdict, log_of, percent_of};
 
 use super::brief::{comparison, is_plain};
 use super::causes::causes;
@@ -142,7 +142,7 @@ fn within_branch(facts: &Facts, graph: &Graph, (last, end): (&Goal, &Decision)) 
     let Decision::Clear { ruling: Ruling::Carrier { branch, step }, .. } = end else {
         return None;
     };
-    let has = |tip: &str, commit: &str| {
+    let has = |tip: &CommitId, commit: &CommitId| {
         graph
             .find(tip)
             .zip(graph.find(commit))

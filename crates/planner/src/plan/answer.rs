@@ -3,6 +3,7 @@
 use slowhound_model::request::{
     Answer, Decision, Facts, Obstacle, Profile, Request, Target, TaskEnd,
 };
+use slowhound_stats::CommitId;
 
 use super::brief;
 use super::change::unexplained;
@@ -30,7 +31,7 @@ pub fn answer_of(request: &Request, facts: &Facts) -> Answer {
         has_emulated_cpu: facts.has_emulated_cpu,
         dismissals: Vec::new(),
     };
-    let mut suspected: &[String] = &[];
+    let mut suspected: &[CommitId] = &[];
     for decision in &facts.decisions {
         match decision {
             Decision::Measure { levels, gaps, failures } => {

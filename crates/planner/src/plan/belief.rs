@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use slowhound_model::request::{
     Decision, Facts, Goal, Kernel, Known, Question, Ruling, Suspect, TaskEnd,
 };
+use slowhound_stats::CommitId;
 use slowhound_stats::bisect::{Graph, Posterior, Prior, Sample, Source};
 
 use super::build_times::Versions;
@@ -36,12 +37,12 @@ struct Memo {
     posterior: Posterior,
     /// By commit: whether its boots bear on the goal, which may be of one branch.
     is_inside: Vec<bool>,
-    reverts: HashMap<String, usize>,
+    reverts: HashMap<CommitId, usize>,
     entrances: Vec<usize>,
     /// By task.
     is_observed: Vec<bool>,
     /// Commits with their layouts.
-    seen: BTreeSet<(String, u32)>,
+    seen: BTreeSet<(CommitId, u32)>,
 }
 
 /// What the prior depends on.
@@ -88,7 +89,7 @@ impl Memory {
         };
         let (facts, (goal_since, goal)) = (dispatch.facts, dispatch.facts.goal()?);
         let (start, end) = match &goal.within {
-            Some(branch) => (Some(&*branch.fork), Some(&*branch.head)),
+            Some(branch) => (Some(&branch.fork), Some(&branch.head)),
             None => (ends.base.commit(), ends.head.commit()),
         };
         let [start, end] = [start, end].map(|hash| graph.find(hash?));

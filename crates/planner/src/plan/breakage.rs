@@ -78,7 +78,7 @@ impl Search<'_> {
         let mut fates: Vec<Option<Fate>> = vec![None; graph.size()];
         let facts = self.dispatch.facts;
         let built = facts.tasks.iter().filter_map(|task| match &task.work {
-            Work::Build { commit, .. } => Some(&**commit),
+            Work::Build { commit, .. } => Some(commit),
             _ => task.kernels().first()?.commit(),
         });
         for hash in built.chain([&ends.base, &ends.head].into_iter().filter_map(Kernel::commit)) {

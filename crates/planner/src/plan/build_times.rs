@@ -4,6 +4,7 @@
 use std::collections::HashSet;
 
 use slowhound_model::request::{Facts, TaskEnd, Work};
+use slowhound_stats::CommitId;
 use slowhound_stats::bisect::Graph;
 
 /// What an object costs if ccache has it, beside 1 for compiling it.
@@ -43,7 +44,7 @@ impl Versions {
 
     /// In seconds, by commit.
     pub fn build_times(&self, facts: &Facts, graph: &Graph) -> Vec<f64> {
-        let version_of = |hash: &String| Some(&self.0[graph.find(hash)?]);
+        let version_of = |hash: &CommitId| Some(&self.0[graph.find(hash)?]);
         let cached: Vec<_> = facts.built.keys().filter_map(version_of).collect();
         let latest = facts.tasks.iter().rev().filter_map(|task| match (&task.work, &task.end) {
             (Work::Build { commit, .. }, Some(TaskEnd::Built)) => version_of(commit),

@@ -1,6 +1,7 @@
 //! The commits that were shown to move a metric, blamed or not.
 
 use slowhound_model::request::{Decision, Facts, Suspect, Target};
+use slowhound_stats::CommitId;
 
 pub struct Cause<'a> {
     pub suspect: &'a Suspect,
@@ -8,7 +9,7 @@ pub struct Cause<'a> {
     /// Whether it was found through this metric.
     pub was_target: bool,
     /// The later commit that reverts it.
-    pub undone_by: Option<&'a str>,
+    pub undone_by: Option<&'a CommitId>,
     /// What is left of its effect at the tip, as a log ratio, and the variance of that.
     pub step: f64,
     pub variance: f64,
@@ -21,7 +22,7 @@ pub fn causes<'a>(facts: &'a Facts, target: &Target) -> Vec<Cause<'a>> {
     for decision in &facts.decisions {
         let (culprit, undone_by) = match decision {
             Decision::Blame { culprit } => (culprit, None),
-            Decision::Excuse { culprit, undone_by } => (culprit, undone_by.as_deref()),
+            Decision::Excuse { culprit, undone_by } => (culprit, undone_by.as_ref()),
             _ => continue,
         };
         // What depends on layout or state in one case says nothing of another.

@@ -8,6 +8,7 @@ use slowhound_model::request::{
     States, Task, TaskEnd, Work,
 };
 use slowhound_model::text;
+use slowhound_stats::CommitId;
 
 use super::step::{Planned, Step, decide, start, wait};
 
@@ -187,7 +188,7 @@ impl<'a> Dispatch<'a> {
     }
 
     /// The commit in each layout that this request has not booted yet.
-    pub fn unused_layouts(self, commit: &'a str) -> impl Iterator<Item = Kernel> {
+    pub fn unused_layouts(self, commit: &'a CommitId) -> impl Iterator<Item = Kernel> {
         let booted = self.facts.tasks.iter().filter(|task| task.lab_fault().is_none());
         let own = booted.flat_map(Task::kernels).filter(|kernel| kernel.commit() == Some(commit));
         let next = own.map(|kernel| kernel.layout() + 1).max();

@@ -54,7 +54,7 @@ pub(super) fn conclusion(
             let chance = memory.belief(dispatch)?.chance_of(suspect);
             // Until a merge has met its last parent, that parent's side remains possible.
             let mut earlier = suspect.bases.iter().rev().skip(1);
-            let is_last = earlier.all(|it| Some(&**it) != ends.base.commit());
+            let is_last = earlier.all(|it| Some(it) != ends.base.commit());
             let is_sure =
                 !is_last || chance >= SURE || evidence >= OVERWHELMING * experiment.threshold;
             let shows = score.verdict.is_change() && share > 0.0;

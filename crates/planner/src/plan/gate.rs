@@ -7,7 +7,7 @@ use slowhound_model::request::{
     MetricResult, Ruling, States, Suspect, Target, TaskEnd, Work,
 };
 use slowhound_model::text::short_hash;
-use slowhound_stats::{Judgement, Verdict};
+use slowhound_stats::{CommitId, Digest, Judgement, Verdict};
 
 use super::experiment::MIN_SHARE;
 use super::lasting::Lasting;
@@ -44,7 +44,7 @@ impl Verification<'_> {
         let request = self.dispatch.request;
         let skip = match self.suspect {
             _ if request.scouts_for.is_some() => Some("it is only a lead"),
-            Suspect { head, .. } if Some(&**head) == request.tip() => Some("it is the tip itself"),
+            Suspect { head, .. } if Some(head) == request.tip() => Some("it is the tip itself"),
             _ if !is_robust => Some("a revert has yet another layout"),
             _ if !holds => Some("the effect does not hold in other states"),
             // For a watched branch it is a finding like any other.
@@ -85,7 +85,7 @@ impl Verification<'_> {
     }
 
     /// Returns the suspect with its effect against this base.
-    fn check_pairs(&mut self, base: &str) -> Planned<Culprit> {
+    fn check_pairs(&mut self, base: &CommitId) -> Planned<Culprit> {
         let tried = self.try_pairs(CheckKind::Pairs, (base, &self.suspect.head), 1.0)?;
         self.record(
             &tried,
@@ -122,8 +122,8 @@ impl Verification<'_> {
     /// their merge does not build, or has the effect already: the two sides may be slow together.
     fn check_merged<'m>(
         &mut self,
-        merged: &'m Option<String>,
-    ) -> Planned<Option<(Culprit, &'m String)>> {
+        merged: &'m Option<CommitId>,
+    ) -> Planned<Option<(Culprit, &'m CommitId)>> {
         let Some(merged) = merged else { return Ok(None) };
         let tried = self.try_pairs(CheckKind::Pairs, (merged, &self.suspect.head), 1.0)?;
         let bases = Vec::from_iter(self.suspect.bases.iter().map(|it| short_hash(it)));
@@ -152,11 +152,11 @@ impl Verification<'_> {
     }
 
     /// Returns false if the effect depends on the layout.
-    fn check_layouts(&mut self, base: &str, pairs: &Judgement) -> Planned<bool> {
+    fn check_layouts(&mut self, base: &CommitId, pairs: &Judgement) -> Planned<bool> {
         let (request, head) = (self.dispatch.request, &self.suspect.head);
         let skipped = |why: &str| Check::new(CheckKind::Layouts, CheckResult::Skipped, why);
         let layouts = self.dispatch.facts.built.get(head).into_iter().flat_map(|it| it.values());
-        let images: BTreeSet<&String> = layouts.clone().map(|built| &built.image).collect();
+        let images: BTreeSet<&Digest> = layouts.clone().map(|built| &built.image).collect();
         let check = match request.varies_layouts() {
             false if request.machine.counted => {
                 skipped("a counted clock does not feel code layout")
@@ -181,7 +181,7 @@ impl Verification<'_> {
 
     /// Returns false if the effect depends on the state that the benchmark happened to be in. Other
     /// metrics whose change does are taken off the culprit.
-    fn check_states(&mut self, base: &str, culprit: &mut Culprit) -> Planned<bool> {
+    fn check_states(&mut self, base: &CommitId, culprit: &mut Culprit) -> Planned<bool> {
         let request = self.dispatch.request;
         let is_in_doubt = |result: &MetricResult| {
             request.states_of(&result.case) == States::ByPair

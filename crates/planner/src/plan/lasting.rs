@@ -7,13 +7,14 @@ use slowhound_model::request::{
     Branch, Check, CheckKind, CheckResult, Conclusion, Inspection, Question, Reversal,
 };
 use slowhound_model::text::short_hash;
+use slowhound_stats::CommitId;
 
 use super::step::Planned;
 use super::verification::Verification;
 
 pub enum Lasting {
     Shown,
-    NotShown { undone_by: Option<String> },
+    NotShown { undone_by: Option<CommitId> },
 }
 
 impl<'a> Verification<'a> {
@@ -47,7 +48,11 @@ impl<'a> Verification<'a> {
     }
 
     /// None if that does not settle it.
-    fn check_revert(&mut self, inspection: &'a Inspection, tip: &str) -> Planned<Option<Lasting>> {
+    fn check_revert(
+        &mut self,
+        inspection: &'a Inspection,
+        tip: &CommitId,
+    ) -> Planned<Option<Lasting>> {
         match &inspection.reversal {
             Reversal::AtTip { commit } => {
                 let tried = self.try_pairs(CheckKind::Revert, (tip, commit), -1.0)?;
@@ -81,7 +86,7 @@ impl<'a> Verification<'a> {
     }
 
     /// Whether the second may have taken most of the effect back.
-    fn recovers(&mut self, kernels: (&str, &str), what: &str) -> Planned<bool> {
+    fn recovers(&mut self, kernels: (&CommitId, &CommitId), what: &str) -> Planned<bool> {
         let tried = self.try_pairs(CheckKind::Tip, kernels, -1.0)?;
         let result = match tried.conclusion {
             Conclusion::CutShort => CheckResult::Skipped,
@@ -92,7 +97,7 @@ impl<'a> Verification<'a> {
     }
 
     /// The one that has the suspect.
-    fn parent_of(&self, commit: &str, inspection: &'a Inspection) -> Option<&'a str> {
+    fn parent_of(&self, commit: &CommitId, inspection: &'a Inspection) -> Option<&'a CommitId> {
         let rework = inspection.reworks.iter().find(|it| it.head == commit);
         match &self.dispatch.request.question {
             Question::Bisect { graph, .. } if rework.is_none() => {
@@ -100,7 +105,7 @@ impl<'a> Verification<'a> {
                     graph.parent_with(graph.find(commit)?, graph.find(&self.suspect.head)?);
                 parent.map(|it| graph.hash(it))
             }
-            _ => rework.map(|it| &*it.fork),
+            _ => rework.map(|it| &it.fork),
         }
     }
 }

@@ -18,7 +18,7 @@ pub fn measure(
 ) -> Planned<Decision> {
     let Dispatch { request, facts } = dispatch;
     let unbuilt = dispatch.obtain(kernel, Purpose::End)?;
-    let twin = facts.twin_among(kernel, request.measured.iter().map(String::as_str));
+    let twin = facts.twin_among(kernel, request.measured.iter());
     if let (None, Some(twin)) = (&unbuilt, twin) {
         return Ok(Decision::Spare { twin });
     }

@@ -2,7 +2,7 @@
 
 use rand::{Rng, RngExt};
 use slowhound_model::request::{Conclusion, Decision, Experiment, Failure, Kernel, Purpose};
-use slowhound_stats::{EVIDENCE, Verdict, fewest_pairs};
+use slowhound_stats::{CommitId, EVIDENCE, Verdict, fewest_pairs};
 
 use super::belief::Memory;
 use super::brief::{self, PAIRS};
@@ -85,7 +85,7 @@ pub fn compare(
 /// `wanted` pairs.
 fn relinked(
     dispatch: Dispatch,
-    (base, head): (&str, &str),
+    (base, head): (&CommitId, &CommitId),
     wanted: usize,
 ) -> Planned<Result<Vec<Kernel>, Vec<Failure>>> {
     let unused = dispatch.unused_layouts(base).zip(dispatch.unused_layouts(head));

@@ -6,6 +6,7 @@ use slowhound_model::id::TaskId;
 use slowhound_model::request::{
     Boot, Branch, Built, Decision, Facts, Request, Suspect, Task, TaskEnd, Work,
 };
+use slowhound_stats::CommitId;
 use slowhound_stats::bisect::Graph;
 
 use super::Planner;
@@ -25,7 +26,7 @@ pub trait World {
 /// What git would say that the suspect merges.
 pub fn branches_of(graph: &Graph, suspect: &Suspect) -> Vec<Branch> {
     let first = graph.find(&suspect.bases[0]).unwrap();
-    let branch = |head: &String| {
+    let branch = |head: &CommitId| {
         let own = graph.find(head).unwrap();
         let fork = graph.contained_in(own).flatten().filter(|&it| graph.contains(first, it)).max();
         // The forks' own history is not in the graph, but all lie before the good end.
@@ -77,7 +78,7 @@ pub fn simulate(
                     if let (Work::Build { commit, layout, .. }, TaskEnd::Built) = (&task.work, &end)
                     {
                         let built = Built {
-                            image: format!("{commit} {layout}"),
+                            image: format!("{commit} {layout}").into(),
                             seconds,
                             missing_options: vec![],
                         };

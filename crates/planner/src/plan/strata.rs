@@ -6,6 +6,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use slowhound_model::request::{Facts, Reversal, Target, TaskEnd, Work};
+use slowhound_stats::CommitId;
 use slowhound_stats::bisect::Graph;
 
 use super::causes::causes;
@@ -14,7 +15,7 @@ use super::dispatch::Dispatch;
 pub struct Strata {
     pub by_commit: Vec<usize>,
     /// By the hash of our revert of a blamed commit on the tip.
-    pub by_revert: HashMap<String, usize>,
+    pub by_revert: HashMap<CommitId, usize>,
     /// The first commit of each stratum that earlier findings make. Only its boot shows the level
     /// that a culprit in the stratum departs from.
     pub entrances: Vec<usize>,
@@ -36,7 +37,7 @@ impl Strata {
             traits[commit].clear();
         }
         let causes = causes(facts, target);
-        for changes in causes.iter().map(|cause| [Some(&*cause.suspect.head), cause.undone_by]) {
+        for changes in causes.iter().map(|cause| [Some(&cause.suspect.head), cause.undone_by]) {
             for change in changes.into_iter().filter_map(|hash| graph.find(hash?)) {
                 graph.descendants_of(change).for_each(|commit| traits[commit].push(change));
             }
@@ -75,7 +76,7 @@ impl Strata {
     }
 }
 
-fn revert_of<'a>(facts: &'a Facts, head: &str) -> Option<&'a String> {
+fn revert_of<'a>(facts: &'a Facts, head: &CommitId) -> Option<&'a CommitId> {
     facts.tasks.iter().find_map(|task| match (&task.work, &task.end) {
         (Work::Inspect { suspect }, Some(TaskEnd::Inspected { inspection }))
             if suspect.head == head =>

@@ -5,7 +5,7 @@ use slowhound_model::request::{
     Kernel, Known, Ruling, Suspect,
 };
 use slowhound_model::text::format::{change, count};
-use slowhound_stats::{EVIDENCE, Forecast, Judgement};
+use slowhound_stats::{CommitId, EVIDENCE, Forecast, Judgement};
 
 use super::dispatch::Dispatch;
 use super::step::{Planned, decide};
@@ -26,7 +26,7 @@ pub struct Verification<'a> {
 /// An experiment that has ended.
 pub struct Tried<'a> {
     check: CheckKind,
-    base: String,
+    base: CommitId,
     pub comparison: &'a Comparison,
     pub judgement: Option<&'a Judgement>,
     pub conclusion: Conclusion,
@@ -60,7 +60,7 @@ impl<'a> Verification<'a> {
     pub fn try_pairs(
         &mut self,
         check: CheckKind,
-        (base, head): (&str, &str),
+        (base, head): (&CommitId, &CommitId),
         share: f64,
     ) -> Planned<Tried<'a>> {
         let target = &self.goal.target;

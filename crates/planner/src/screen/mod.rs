@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 use slowhound_model::health::Values;
 use slowhound_model::request::Target;
-use slowhound_stats::{Better, Shift, Spread, median};
+use slowhound_stats::{Better, CommitId, Shift, Spread, median};
 
 pub use choice::{Candidate, choose};
 
@@ -27,14 +27,14 @@ pub struct Record {
     pub better: Better,
     pub series: String,
     /// Each commit with a value, oldest first.
-    pub samples: Vec<(String, f64)>,
+    pub samples: Vec<(CommitId, f64)>,
 }
 
 /// A record by commit, with its noise.
 pub struct Levels<'a> {
     pub target: &'a Target,
     pub better: Better,
-    places: HashMap<&'a str, usize>,
+    places: HashMap<&'a CommitId, usize>,
     /// Each kernel's, in the order in which the kernels were first booted.
     logs: Vec<Vec<f64>>,
     /// Of the logarithms: between one kernel's boots, and between kernels with the same code.
@@ -45,7 +45,7 @@ pub struct Levels<'a> {
 
 impl Record {
     /// Oldest first.
-    pub fn values_of(&self, commit: &str) -> Vec<f64> {
+    pub fn values_of(&self, commit: &CommitId) -> Vec<f64> {
         self.samples.iter().filter(|sample| sample.0 == commit).map(|sample| sample.1).collect()
     }
 
@@ -53,7 +53,7 @@ impl Record {
     pub fn levels(&self, feels_layout: bool) -> Levels<'_> {
         let (mut places, mut logs) = (HashMap::new(), Vec::<Vec<f64>>::new());
         for own in self.samples.chunk_by(|one, other| one.0 == other.0) {
-            let place = *places.entry(&*own[0].0).or_insert(logs.len());
+            let place = *places.entry(&own[0].0).or_insert(logs.len());
             logs.resize(logs.len().max(place + 1), Vec::new());
             logs[place].extend(own.iter().map(|sample| sample.1.ln()));
         }
@@ -70,15 +70,15 @@ impl Record {
 }
 
 impl Levels<'_> {
-    pub fn commits(&self) -> impl Iterator<Item = &str> {
+    pub fn commits(&self) -> impl Iterator<Item = &CommitId> {
         self.places.keys().copied()
     }
 
-    pub fn boots_of(&self, commit: &str) -> usize {
+    pub fn boots_of(&self, commit: &CommitId) -> usize {
         self.places.get(commit).map_or(0, |&place| self.logs[place].len())
     }
 
-    pub fn median_of(&self, commit: &str) -> Option<f64> {
+    pub fn median_of(&self, commit: &CommitId) -> Option<f64> {
         Some(median(self.logs[*self.places.get(commit)?].iter().copied()).exp())
     }
 
@@ -87,10 +87,10 @@ impl Levels<'_> {
     }
 
     /// None if one of the two has no sample.
-    pub fn shift(&self, base: &str, head: &str) -> Option<Shift> {
+    pub fn shift(&self, base: &CommitId, head: &CommitId) -> Option<Shift> {
         // The base's older boots may be from other days, so it uses no more of them than it needs.
         let counted = self.boots_of(head).clamp(BASE_BOOTS, HEAD_BOOTS.1);
-        let latest = |commit: &str| {
+        let latest = |commit: &CommitId| {
             let logs = self.logs[*self.places.get(commit)?].iter().rev().take(counted).copied();
             Some((logs.len() as f64, median(logs)))
         };
@@ -100,7 +100,7 @@ impl Levels<'_> {
     }
 }
 
-pub fn values_of(record: &Record, commit: &str) -> Values {
+pub fn values_of(record: &Record, commit: &CommitId) -> Values {
     let (series, target) = (record.series.clone(), record.target.clone());
     Values { series, target, values: record.values_of(commit) }
 }

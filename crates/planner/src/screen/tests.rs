@@ -31,9 +31,10 @@ fn share_suspected(step: f64, layout: f64) -> f64 {
         let levels: Vec<f64> = (0..22).map(|_| layout * normal()).collect();
         let mut boot = |record: &mut Record, kernel: usize, boots: usize| {
             let level = levels[kernel] + if kernel == 21 { step * NOISE } else { 0.0 };
-            (0..boots)
-                .for_each(|_| record.samples.push((kernel.to_string(), (level + normal()).exp())));
-            record.levels(layout > 0.0).shift("20", "21")
+            (0..boots).for_each(|_| {
+                record.samples.push((kernel.to_string().into(), (level + normal()).exp()))
+            });
+            record.levels(layout > 0.0).shift(&"20".into(), &"21".into())
         };
         (0..20).for_each(|kernel| _ = boot(&mut record, kernel, 2));
         boot(&mut record, 20, BASE_BOOTS);

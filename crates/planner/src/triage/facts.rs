@@ -15,6 +15,7 @@ use slowhound_model::request::{Answer, Kernel, Request, States};
 use slowhound_model::submission::Submission;
 use slowhound_model::suite::Metric;
 use slowhound_model::ticket::Ticket;
+use slowhound_stats::CommitId;
 use slowhound_stats::bisect::Graph;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -95,24 +96,24 @@ looks! {
     Branches branches(tree: String) -> Option<Vec<Named>>;
     Tags tags(tree: String) -> Vec<Named>;
     /// The newest of the releases that the head descends from.
-    Base base(head: String, releases: Vec<Named>) -> Option<Named>;
-    Fork fork(one: String, other: String) -> Option<String>;
+    Base base(head: CommitId, releases: Vec<Named>) -> Option<Named>;
+    Fork fork(one: CommitId, other: CommitId) -> Option<CommitId>;
     /// An error if it has too many commits.
-    Graph graph(good: String, bad: String) -> Result<Graph>;
+    Graph graph(good: CommitId, bad: CommitId) -> Result<Graph>;
     /// False if the mirror has lost one of them.
-    Descends descends(tip: String, commit: String) -> bool;
+    Descends descends(tip: CommitId, commit: CommitId) -> bool;
     /// The watched branches that have the commit.
-    Holders holders(commit: String) -> Vec<Head>;
+    Holders holders(commit: CommitId) -> Vec<Head>;
     /// The commit and its first parents, newest first.
-    Line line(commit: String, max: usize) -> Vec<String>;
+    Line line(commit: CommitId, max: usize) -> Vec<CommitId>;
     /// Those that differ. None if the mirror has lost one of the commits.
-    Paths paths(from: String, to: String) -> Option<Vec<PathBuf>>;
-    Fingerprint fingerprint(commit: String) -> Option<(Fingerprint, Mentions)>;
-    Backout backout(tip: String, base: String, head: String) -> Backout;
+    Paths paths(from: CommitId, to: CommitId) -> Option<Vec<PathBuf>>;
+    Fingerprint fingerprint(commit: CommitId) -> Option<(Fingerprint, Mentions)>;
+    Backout backout(tip: CommitId, base: CommitId, head: CommitId) -> Backout;
     /// A commit on top of the tip with what `head` adds to `base`, or why there is none.
-    Pick pick(tip: String, base: String, head: String) -> std::result::Result<String, &'static str>;
+    Pick pick(tip: CommitId, base: CommitId, head: CommitId) -> std::result::Result<CommitId, &'static str>;
     /// The lab's own. None if they conflict.
-    Merge merge(commits: Vec<String>) -> Option<String>;
+    Merge merge(commits: Vec<CommitId>) -> Option<CommitId>;
 
     /// Those that are still followed.
     Findings findings() -> Arc<Vec<StoredFinding>>;
@@ -122,7 +123,7 @@ looks! {
     Accounts accounts() -> Accounts;
     Request request(id: RequestId) -> Arc<AnsweredRequest>;
     /// Of the series' latest runs, and all of the two commits; oldest first, and none from before the boot.
-    Samples samples(series: String, states: States, commits: [String; 2], first_boot: i64) -> Vec<(Kernel, Metric)>;
+    Samples samples(series: String, states: States, commits: [CommitId; 2], first_boot: i64) -> Vec<(Kernel, Metric)>;
     /// Its latest tickets, newest first.
     Slot slot(slot: String) -> Vec<Ticket>;
     OpenTickets open_tickets() -> Vec<Ticket>;
@@ -130,7 +131,7 @@ looks! {
     NextBoot next_boot() -> i64;
     Submission submission(id: SubmissionId) -> Submission;
     /// The commits of the request that change nothing compiled.
-    Uncompiled uncompiled(request: RequestId) -> BTreeSet<String>;
+    Uncompiled uncompiled(request: RequestId) -> BTreeSet<CommitId>;
 
     Draft draft(spec: DraftSpec) -> Result<Request>;
 }

@@ -8,7 +8,7 @@ use slowhound_model::finding::{
 };
 use slowhound_model::id::FindingId;
 use slowhound_model::request::{CheckKind, Culprit, MetricResult, Target};
-use slowhound_stats::{Shift, Verdict};
+use slowhound_stats::{CommitId, Shift, Verdict};
 
 use super::share::Share;
 use super::ties::result_against;
@@ -31,7 +31,7 @@ pub struct Filing {
 }
 
 /// `undone_by` is the commit that the gate has shown to take its effect back.
-pub fn file(lab: Lab, new: &Finding, undone_by: Option<&String>) -> Looking<Filing> {
+pub fn file(lab: Lab, new: &Finding, undone_by: Option<&CommitId>) -> Looking<Filing> {
     // Submitted code has no say in what was found in a watched tree.
     let all = lab.facts.findings()?.iter();
     let known: Vec<&StoredFinding> =
@@ -132,7 +132,7 @@ fn at_the_tip(
     lab: Lab,
     same: Option<&StoredFinding>,
     new: &Finding,
-    undone_by: Option<&String>,
+    undone_by: Option<&CommitId>,
 ) -> Looking<Vec<Event>> {
     let Some(culprit) = new.culprit().filter(|_| new.kind() == Kind::Regression) else {
         return Continue(Vec::new());
@@ -235,7 +235,7 @@ fn same_among<'a>(
 }
 
 /// A range ends wherever its search met a kernel that runs, so two may hold one culprit.
-fn overlaps(old: &Finding, copies: &[String], new: &Finding) -> bool {
+fn overlaps(old: &Finding, copies: &[CommitId], new: &Finding) -> bool {
     let candidates = BTreeSet::from_iter(old.shown.suspect().candidates.iter().chain(copies));
     let is_alike = match (old.shown.result(), new.shown.result()) {
         (Some(own), Some(other)) => {

@@ -6,6 +6,7 @@ use std::ops::ControlFlow::{self, Continue};
 use slowhound_model::finding::{Finding, Kind, MUCH_WORSE, Patch, State, StoredFinding};
 use slowhound_model::id::FindingId;
 use slowhound_model::request::{Known, Request, Target};
+use slowhound_stats::CommitId;
 use slowhound_stats::bisect::Graph;
 
 use super::Lab;
@@ -19,7 +20,7 @@ pub struct Effect {
     /// By layout, by state or by the owner's word. It is not expected, but it needs no search either.
     pub is_disputed: bool,
     /// The commit at which it was measured to be gone, though no fix is known.
-    pub gone_at: Option<String>,
+    pub gone_at: Option<CommitId>,
 }
 
 /// Those that the bad end is expected to show.
@@ -49,11 +50,11 @@ impl<'a> Lab<'a> {
     pub(super) fn effects_in<B: From<Lookup>>(
         self,
         graph: &Graph,
-        base: &str,
+        base: &CommitId,
         like: &Request,
     ) -> ControlFlow<B, Vec<Effect>> {
         let is_inside =
-            |hash: &String| graph.find(hash).is_some_and(|it| !graph.forks().contains(&it));
+            |hash: &CommitId| graph.find(hash).is_some_and(|it| !graph.forks().contains(&it));
         let is_like = |seen: &&Finding| {
             seen.origin.is_some()
                 && seen.build == like.build
@@ -127,10 +128,10 @@ impl<'a> Lab<'a> {
     fn patches_in<B: From<Lookup>>(
         self,
         stored: &'a StoredFinding,
-        is_inside: impl Fn(&String) -> bool,
-        base: &str,
-    ) -> ControlFlow<B, Vec<(&'a String, &'a Patch)>> {
-        let base_has = |mut commits: Vec<String>| {
+        is_inside: impl Fn(&CommitId) -> bool,
+        base: &CommitId,
+    ) -> ControlFlow<B, Vec<(&'a CommitId, &'a Patch)>> {
+        let base_has = |mut commits: Vec<CommitId>| {
             commits.retain(|it| !is_inside(it));
             ControlFlow::<B, bool>::Continue(self.first_in(&commits, base)?.is_some())
         };

@@ -28,6 +28,7 @@ use slowhound_model::id::{FindingId, RemainderId, RequestId};
 use slowhound_model::notice::Notice;
 use slowhound_model::request::{Loss, MachineFacts};
 use slowhound_model::ticket::Ticket;
+use slowhound_stats::CommitId;
 
 pub use facts::{AnsweredRequest, DraftSpec, Fact, Facts, Length, Lookup};
 pub use filing::{Filing, file};
@@ -149,9 +150,9 @@ impl Lab<'_> {
     /// The first of the commits that `tip` is or descends from.
     fn first_in<'c, B: From<Lookup>>(
         self,
-        commits: &'c [String],
-        tip: &str,
-    ) -> ControlFlow<B, Option<&'c String>> {
+        commits: &'c [CommitId],
+        tip: &CommitId,
+    ) -> ControlFlow<B, Option<&'c CommitId>> {
         for commit in commits {
             if self.has(tip, commit)? {
                 return ControlFlow::Continue(Some(commit));
@@ -160,12 +161,12 @@ impl Lab<'_> {
         ControlFlow::Continue(None)
     }
 
-    fn has<B: From<Lookup>>(self, tip: &str, commit: &str) -> ControlFlow<B, bool> {
+    fn has<B: From<Lookup>>(self, tip: &CommitId, commit: &CommitId) -> ControlFlow<B, bool> {
         ControlFlow::Continue(tip == commit || *self.facts.descends(tip, commit)?)
     }
 
     /// None for a root, and for a commit that the mirror has lost.
-    fn parent_of<B: From<Lookup>>(self, commit: &str) -> ControlFlow<B, Option<String>> {
+    fn parent_of<B: From<Lookup>>(self, commit: &CommitId) -> ControlFlow<B, Option<CommitId>> {
         ControlFlow::Continue(self.facts.line(commit, 2_usize)?.get(1).cloned())
     }
 }

@@ -3,7 +3,7 @@
 
 use slowhound_model::request::{Known, Target};
 use slowhound_stats::bisect::Graph;
-use slowhound_stats::{Better, Shift, log_of};
+use slowhound_stats::{Better, CommitId, Shift, log_of};
 
 use super::known::Effect;
 use crate::screen::Levels;
@@ -19,8 +19,8 @@ const ENOUGH_BOOTS: usize = 2;
 /// One whose step no finding explains.
 #[derive(Clone)]
 pub struct Stretch {
-    pub good: String,
-    pub bad: String,
+    pub good: CommitId,
+    pub bad: CommitId,
     pub target: Target,
     pub better: Better,
     pub left: Shift,
@@ -59,7 +59,7 @@ impl Range<'_> {
             let left = shift.beyond(known);
             let is_plain =
                 |it: Shift| it.step.abs() > (errors * it.error).max(log_of(self.min_effect_pct));
-            let [good, bad] = ends.map(str::to_owned);
+            let [good, bad] = ends.map(CommitId::clone);
             (is_plain(left) && is_plain(left.beyond(disputed)) && levels.knows_its_noise()).then(
                 || Stretch {
                     good,
@@ -74,7 +74,7 @@ impl Range<'_> {
     }
 
     fn expected(&self, [good, bad]: [usize; 2], target: &Target, is_disputed: bool) -> (f64, f64) {
-        let has = |tip: usize, commit: &str| {
+        let has = |tip: usize, commit: &CommitId| {
             self.graph.find(commit).is_some_and(|it| self.graph.contains(tip, it))
         };
         let is_between = |it: &&Effect| {
@@ -90,7 +90,11 @@ impl Range<'_> {
     }
 
     /// The first parent that halves the longest stretch, if that has more than `longest` commits.
-    pub fn next_probe(&self, is_measured: impl Fn(&str) -> bool, longest: usize) -> Option<usize> {
+    pub fn next_probe(
+        &self,
+        is_measured: impl Fn(&CommitId) -> bool,
+        longest: usize,
+    ) -> Option<usize> {
         let Self { graph, base, .. } = *self;
         let first_parent = |&commit: &usize| graph.parents_of(commit).first().copied();
         let line = std::iter::successors(graph.size().checked_sub(1), first_parent);

@@ -2,6 +2,7 @@
 
 use slowhound_model::finding::{CommitInfo, Lifecycle};
 use slowhound_model::id::FindingId;
+use slowhound_stats::CommitId;
 
 #[derive(Default)]
 pub struct ReportContext {
@@ -22,9 +23,9 @@ pub struct ReportContext {
 pub struct Tip {
     /// As `TREE:BRANCH`.
     pub branch: String,
-    pub head: String,
+    pub head: CommitId,
     /// The hash that the culprit has there.
-    pub culprit: String,
+    pub culprit: CommitId,
 }
 
 #[derive(Default, PartialEq)]
@@ -41,6 +42,6 @@ pub enum BundlePlace {
 }
 
 /// A rebase may have given it another since it was tested.
-pub(super) fn hash_of<'a>(commit: &'a CommitInfo, context: &'a ReportContext) -> &'a str {
+pub(super) fn hash_of<'a>(commit: &'a CommitInfo, context: &'a ReportContext) -> &'a CommitId {
     context.tip.as_ref().map_or(&commit.hash, |tip| &tip.culprit)
 }

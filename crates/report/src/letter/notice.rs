@@ -5,7 +5,7 @@ use slowhound_model::id::{FindingId, ReplyId};
 use slowhound_model::notice::Notice;
 use slowhound_model::text::prose::{field, joined, paragraph, some_of};
 use slowhound_model::text::{self, format, short_hash};
-use slowhound_stats::Judgement;
+use slowhound_stats::{CommitId, Judgement};
 
 #[derive(Clone)]
 pub struct Letter {
@@ -235,7 +235,7 @@ impl Letter {
         id: FindingId,
         finding: &Finding,
         place: &str,
-        backport: &str,
+        backport: &CommitId,
         fix: Option<(&str, &str)>,
     ) -> Self {
         let effect = match finding.shown.result() {

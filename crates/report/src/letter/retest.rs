@@ -7,7 +7,7 @@ use slowhound_model::submission::{Conclusion, Submission, SubmissionOutcome};
 use slowhound_model::text::prose::{COUNTED_CLOCK, field, item, joined, paragraph, table};
 use slowhound_model::text::table::Table;
 use slowhound_model::text::{format, short_hash};
-use slowhound_stats::Verdict;
+use slowhound_stats::{CommitId, Verdict};
 
 use super::evidence::change_with_interval;
 use super::tested::{Tested, failure_text, what_was_built};
@@ -24,13 +24,13 @@ const APART: &str = "The bad kernel is not the culprit itself, so other commits 
 pub fn retest(
     submission: &Submission,
     finding: &Finding,
-    [good, bad]: [&str; 2],
+    [good, bad]: [&CommitId; 2],
     tested: &Tested,
 ) -> Conclusion {
     let (fixed, original) = (&submission.head, finding.shown.result());
     let against = |base| Target::of(original?).among(&tested.comparison(base, fixed)?.results);
     let failures =
-        [("The kernel under test", &**fixed), ("The bad kernel", bad), ("The good kernel", good)];
+        [("The kernel under test", fixed), ("The bad kernel", bad), ("The good kernel", good)];
     let failure = failures.into_iter().find_map(|(whose, commit)| {
         Some((commit, failure_text(whose, tested.failure_of(commit)?)))
     });
@@ -112,7 +112,7 @@ fn judged(share: Option<f64>, is_whole: bool, verdict: Verdict) -> (SubmissionOu
 }
 
 /// `gain` is fixed against bad, and `left` fixed against good.
-fn side_by_side(commits: [&str; 3], gain: &MetricResult, left: &MetricResult) -> String {
+fn side_by_side(commits: [&CommitId; 3], gain: &MetricResult, left: &MetricResult) -> String {
     let mut rows = Table::new(&["", ">good", ">bad", ">fixed"]);
     let [good, bad, fixed] = commits.map(short_hash);
     rows.row(&["commit", good, bad, fixed]);

@@ -6,6 +6,7 @@ use slowhound_model::request::{Answer, Breakage, Comparison, Failure, Kernel, Qu
 use slowhound_model::submission::{Submission, SubmissionOutcome};
 use slowhound_model::text::prose::{UNCONFIRMED, field, first_lines, paragraph};
 use slowhound_model::text::{format, short_hash};
+use slowhound_stats::CommitId;
 
 pub struct Tested {
     /// Its first request, which says where and how.
@@ -13,7 +14,7 @@ pub struct Tested {
     /// Of the requests that were finished, oldest first.
     pub answers: Vec<(Request, Answer)>,
     /// By commit: whether the config compiles none of its files, and which it does not.
-    pub uncompiled: BTreeMap<String, (bool, Vec<String>)>,
+    pub uncompiled: BTreeMap<CommitId, (bool, Vec<String>)>,
     /// Whether the head has the very code of the base.
     pub is_same_code: bool,
     /// Why it did not come to its end.
@@ -30,7 +31,7 @@ impl Tested {
         self.answers.iter().filter_map(|it| it.1.breakage.as_ref())
     }
 
-    pub fn comparison(&self, base: &str, head: &str) -> Option<&Comparison> {
+    pub fn comparison(&self, base: &CommitId, head: &CommitId) -> Option<&Comparison> {
         let is_of = |request: &Request| {
             request
                 .ends()
@@ -41,7 +42,7 @@ impl Tested {
     }
 
     /// Not a stray crash, after which the retries gave their results.
-    pub fn failure_of(&self, commit: &str) -> Option<&Failure> {
+    pub fn failure_of(&self, commit: &CommitId) -> Option<&Failure> {
         self.answers.iter().map(|it| &it.1.comparison).find_map(|comparison| {
             let is_stray = |failure: &Failure| {
                 comparison
@@ -56,12 +57,12 @@ impl Tested {
         })
     }
 
-    pub fn is_uncovered(&self, commit: &str) -> bool {
+    pub fn is_uncovered(&self, commit: &CommitId) -> bool {
         self.is_same_code || self.uncompiled.get(commit).is_some_and(|it| it.0)
     }
 
     /// Some of it was compiled, but not all of its kernel code.
-    pub fn is_partly_covered(&self, commit: &str) -> bool {
+    pub fn is_partly_covered(&self, commit: &CommitId) -> bool {
         let is_code = |file: &String| {
             [".c", ".S", ".rs"].iter().any(|it| file.ends_with(it)) && !file.starts_with("tools/")
         };

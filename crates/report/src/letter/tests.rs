@@ -8,6 +8,7 @@ use slowhound_model::request::{
 };
 use slowhound_model::samples;
 use slowhound_model::submission::{Aim, Base, Channel, Submission, SubmissionOutcome, Submitted};
+use slowhound_stats::CommitId;
 
 use super::context::{BundlePlace, ReportContext, Tip};
 use super::report::{self, body, subject};
@@ -53,7 +54,7 @@ fn finding(candidates: &[&str], counted: bool, layouts: Checked, revert: Checked
         check(CheckKind::Revert, revert.0, revert.1),
     ];
     let describe = |hash: &String| CommitInfo {
-        hash: hash.clone(),
+        hash: hash.clone().into(),
         subject: "pipe: take the lock once more in every write, and give this a long subject"
             .into(),
         author_name: "Test Authör".into(),
@@ -74,8 +75,8 @@ fn with_everything(culprit: &str, head: &str) -> ReportContext {
     ReportContext {
         tip: Some(Tip {
             branch: "vfs:for-next".into(),
-            head: head.repeat(40),
-            culprit: culprit.repeat(40),
+            head: head.repeat(40).into(),
+            culprit: culprit.repeat(40).into(),
         }),
         usual_noise_pct: Some(0.11),
         page: Some("https://perf.example.org/findings/7".into()),
@@ -137,8 +138,12 @@ fn a_culprit_on_a_counted_machine() {
     let explanation =
         Explanation::of(&pairs, Some([&profile(450), &profile(700)]), &["pipe_write".into()]);
     let (head, unmoved) = (Some("f".repeat(40)), vec!["micro-200ms-futex".into()]);
-    let mut finding =
-        Finding { explanation, head, unmoved, ..finding(&["a"], true, layouts, revert) };
+    let mut finding = Finding {
+        explanation,
+        head: head.map(CommitId::from),
+        unmoved,
+        ..finding(&["a"], true, layouts, revert)
+    };
     assert_golden("culprit", &finding, &with_everything("a", "f"));
 
     // However much there is to say, it fits.
@@ -164,7 +169,7 @@ fn an_improvement_that_was_rebased() {
     let Shown::Culprit(culprit) = &mut finding.shown else { panic!() };
     culprit.result = samples::result(CASE, "micro.pipe.ops_per_sec", 1.12);
     culprit.checks[1].detail = "against 000000000000: +12.0% in 8 fresh pairs".into();
-    finding.head = Some("f".repeat(40));
+    finding.head = Some(CommitId::from("f".repeat(40)));
     assert_golden(
         "improvement",
         &finding,
@@ -206,8 +211,8 @@ fn an_effect_that_depends_on_layout() {
 fn series(aim: Aim, titles: &[&str]) -> Submission {
     let hash = |place: usize| place.to_string().repeat(40);
     let commit = |(place, title): (usize, &&str)| Submitted {
-        hash: hash(place + 1),
-        parent: hash(place),
+        hash: hash(place + 1).into(),
+        parent: hash(place).into(),
         title: (*title).into(),
         mail: None,
     };
@@ -219,11 +224,11 @@ fn series(aim: Aim, titles: &[&str]) -> Submission {
         channel: Channel::Reply,
         source: "v2, <cover@example.org>".into(),
         base: Base {
-            commit: hash(0),
+            commit: hash(0).into(),
             reason: "the tip of vfs:for-next, since it has no base-commit line".into(),
             is_guessed: true,
         },
-        head: hash(titles.len()),
+        head: hash(titles.len()).into(),
         commits: titles.iter().enumerate().map(commit).collect(),
         sandbox: None,
         aim,
@@ -239,8 +244,10 @@ fn tested(comparisons: &[(&str, &str, f64)]) -> Tested {
     let request = samples::bisection("1:0", &[CASE]);
     let answered = |(place, &(base, head, factor)): (usize, &(&str, &str, f64))| {
         let mut request = request.clone();
-        let ends =
-            Ends { base: Kernel::of(&base.repeat(40), 0), head: Kernel::of(&head.repeat(40), 0) };
+        let ends = Ends {
+            base: Kernel::of(&CommitId::from(&base.repeat(40)), 0),
+            head: Kernel::of(&CommitId::from(&head.repeat(40)), 0),
+        };
         match &mut request.question {
             Question::Bisect { ends: own, .. } if place == 0 => *own = ends,
             question => *question = Question::Compare { ends },
@@ -266,7 +273,8 @@ fn the_answer_to_a_series_names_its_slow_patch_and_what_was_not_compiled() {
     let submission = series(Aim::Review { jobs: Vec::new(), each: true }, &titles);
     let mut slow = tested(&[("0", "3", 0.95), ("0", "1", 1.0), ("1", "2", 0.95)]);
     slow.answers[0].1.culprits = vec![samples::culprit(CASE, &"1".repeat(40), &[&"2".repeat(40)])];
-    slow.uncompiled.insert("3".repeat(40), (true, vec!["fs/xfs/xfs_file.c".into()]));
+    slow.uncompiled
+        .insert(CommitId::from("3".repeat(40)), (true, vec!["fs/xfs/xfs_file.c".into()]));
     let conclusion = review(&submission, &[slow]);
     assert_eq!(
         (conclusion.outcome, &conclusion.json["culprits"][0]["patch"]),
@@ -282,19 +290,21 @@ fn the_answer_to_a_series_names_its_slow_patch_and_what_was_not_compiled() {
     assert_eq!(outcome_with(|_| {}), SubmissionOutcome::Unchanged);
     assert_eq!(
         outcome_with(|it| drop(
-            it.uncompiled.insert("3".repeat(40), (false, vec!["a.rst".into()]))
+            it.uncompiled.insert(CommitId::from("3".repeat(40)), (false, vec!["a.rst".into()]))
         )),
         SubmissionOutcome::Unchanged
     );
     assert_eq!(
         outcome_with(|it| drop(
-            it.uncompiled.insert("3".repeat(40), (false, vec!["mm/new.c".into()]))
+            it.uncompiled.insert(CommitId::from("3".repeat(40)), (false, vec!["mm/new.c".into()]))
         )),
         SubmissionOutcome::NotCovered
     );
     assert_eq!(outcome_with(|it| it.is_same_code = true), SubmissionOutcome::NotCovered);
     assert_eq!(
-        outcome_with(|it| drop(it.uncompiled.insert("3".repeat(40), (true, Vec::new())))),
+        outcome_with(|it| drop(
+            it.uncompiled.insert(CommitId::from("3".repeat(40)), (true, Vec::new()))
+        )),
         SubmissionOutcome::NotCovered
     );
 }
@@ -305,15 +315,17 @@ fn the_answer_to_a_fix_that_helps_in_part() {
     let (finding, good, bad) =
         (finding(&["a"], false, skipped, skipped), "0".repeat(40), "a".repeat(40));
     let mut submission = series(
-        Aim::Fix { finding: FindingId(7), good: good.clone(), bad: bad.clone() },
+        Aim::Fix { finding: FindingId(7), good: good.clone().into(), bad: bad.clone().into() },
         &["pipe: skip the lock for small writes"],
     );
-    submission.base = Base { commit: bad.clone(), reason: "the culprit".into(), is_guessed: false };
+    submission.base =
+        Base { commit: bad.clone().into(), reason: "the culprit".into(), is_guessed: false };
     submission.source = "<reply@example.org>".into();
     let mut tested = tested(&[("a", "1", 1.03), ("0", "1", 0.95 * 1.03)]);
     let gain = &mut tested.answers[0].1.comparison.results[0].judgement;
     (gain.base, gain.head) = (0.95 * gain.base, 0.95 * gain.head);
-    let conclusion = retest(&submission, &finding, [&good, &bad], &tested);
+    let conclusion =
+        retest(&submission, &finding, [&CommitId::from(&good), &CommitId::from(&bad)], &tested);
     assert_eq!(conclusion.json["recovered_pct"].as_f64().unwrap().round(), 58.0);
     assert_golden_text("fix", "Re: [vfs:for-next] [pipe] aaaaaaaaaaaa: ...", &conclusion.text);
 }
@@ -324,7 +336,14 @@ fn a_version_gives_way_to_a_later_one_and_to_nothing_else() {
     let version = |id: SubmissionId, version, filed_at, channel: &Channel| {
         let mut own = series(Aim::Review { jobs: Vec::new(), each: false }, &["a"]);
         own.commits[0].mail = Some(Default::default());
-        Submission { id, version, filed_at, head: id.to_string(), channel: channel.clone(), ..own }
+        Submission {
+            id,
+            version,
+            filed_at,
+            head: id.to_string().into(),
+            channel: channel.clone(),
+            ..own
+        }
     };
     let winners = |one: Submission, other: Submission| (one.replaces(&other), other.replaces(&one));
     assert_eq!(
@@ -368,9 +387,9 @@ fn a_mail_knows_nothing_of_another_trees_tip_or_of_its_copy_of_a_fix() {
             (format!("{tree}'s tip"), vec!["fix".into()], vec![format!("{tree}'s fix")]);
         let check = TipCheck {
             request: RequestId(1),
-            commit,
+            commit: commit.into(),
             patches,
-            hashes,
+            hashes: hashes.into_iter().map(CommitId::from).collect(),
             left: 0.0,
             is_gone: true,
             level: None,
@@ -390,7 +409,7 @@ fn a_mail_knows_nothing_of_another_trees_tip_or_of_its_copy_of_a_fix() {
     };
     for (reader, known) in [("other", "upstream"), ("secret", "secret")] {
         let lifecycle = stored.lifecycle_in(Some(reader));
-        assert_eq!(lifecycle.tip_checks.last().unwrap().commit, format!("{known}'s tip"));
-        assert_eq!(*lifecycle.patches[0].commits.last().unwrap(), format!("{known}'s fix"));
+        assert_eq!(lifecycle.tip_checks.last().unwrap().commit, *format!("{known}'s tip"));
+        assert_eq!(*lifecycle.patches[0].commits.last().unwrap(), *format!("{known}'s fix"));
     }
 }

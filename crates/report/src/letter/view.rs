@@ -7,6 +7,7 @@ use slowhound_model::finding::{
 };
 use slowhound_model::id::{FindingId, RequestId};
 use slowhound_model::request::Check;
+use slowhound_stats::CommitId;
 use utoipa::ToSchema;
 
 use super::report::subsystem_of;
@@ -21,13 +22,13 @@ pub struct FindingView {
     pub partial: bool,
     pub recovered_pct: u32,
     /// Null for a range.
-    pub commit: Option<String>,
+    pub commit: Option<CommitId>,
     pub subject: Option<String>,
     pub author: Option<String>,
     pub subsystem: Option<String>,
     /// The culprit under all its hashes.
-    pub hashes: Vec<String>,
-    pub candidates: Vec<String>,
+    pub hashes: Vec<CommitId>,
+    pub candidates: Vec<CommitId>,
     /// Whether the search found no commit and no range.
     pub without_culprit: bool,
     pub suite: Option<String>,
@@ -65,7 +66,7 @@ pub struct FailureView {
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct FixView {
-    pub commit: Option<String>,
+    pub commit: Option<CommitId>,
     pub recovered_pct: Option<f64>,
 }
 

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use slowhound_model::finding::{Lifecycle, Patch, TipCheck};
+use slowhound_stats::CommitId;
 
 #[derive(Clone, Debug)]
 pub struct Tag {
     pub name: String,
-    pub commit: String,
+    pub commit: CommitId,
     /// Of its commit.
     pub time: i64,
     pub is_candidate: bool,
@@ -20,7 +21,7 @@ pub struct Cycle {
     pub release: String,
     pub tree: String,
     /// The release's commit, or mainline's head while there is no such tag.
-    pub tip: String,
+    pub tip: CommitId,
     pub is_tagged: bool,
     pub is_stable: bool,
     /// Releases before the base, oldest first.
@@ -29,7 +30,7 @@ pub struct Cycle {
     /// Those after the base, oldest first. A tagged release is the last.
     pub tags: Vec<Tag>,
     /// For the commits that the tip has, as far as findings name them.
-    pub arrivals: HashMap<String, Stage>,
+    pub arrivals: HashMap<CommitId, Stage>,
 }
 
 impl Cycle {
@@ -57,11 +58,14 @@ impl Cycle {
     }
 
     /// When it first came in, and as which commit.
-    pub fn arrival<'a>(&self, patch: &'a Patch) -> Option<(Stage, &'a str)> {
-        patch.commits.iter().filter_map(|it| Some((*self.arrivals.get(it)?, &**it))).min()
+    pub fn arrival<'a>(&self, patch: &'a Patch) -> Option<(Stage, &'a CommitId)> {
+        patch.commits.iter().filter_map(|it| Some((*self.arrivals.get(it)?, it))).min()
     }
 
-    pub fn arrival_of_culprit<'a>(&self, lifecycle: &'a Lifecycle) -> Option<(Stage, &'a str)> {
+    pub fn arrival_of_culprit<'a>(
+        &self,
+        lifecycle: &'a Lifecycle,
+    ) -> Option<(Stage, &'a CommitId)> {
         lifecycle.patches.iter().filter(|it| !it.is_fix).filter_map(|it| self.arrival(it)).min()
     }
 

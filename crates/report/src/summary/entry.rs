@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use slowhound_model::finding::{Event, Kind, Mainline, Patch, Shown, State, StoredFinding};
 use slowhound_model::request::MetricResult;
 use slowhound_model::text::{format, short_hash};
+use slowhound_stats::CommitId;
 
 use super::cycle::{Cycle, Stage};
 use crate::document::Cell;
@@ -28,7 +29,7 @@ pub struct Entry {
 
 #[derive(Serialize)]
 pub struct WaitingFix {
-    pub commit: Option<String>,
+    pub commit: Option<CommitId>,
     pub subject: Option<String>,
     /// Such as "in next:master".
     pub place: String,
@@ -44,13 +45,13 @@ impl WaitingFix {
         };
         format!(
             "{}, {}: {effect}",
-            named(self.commit.as_deref(), self.subject.as_deref()),
+            named(self.commit.as_ref(), self.subject.as_deref()),
             self.place
         )
     }
 }
 
-fn named(commit: Option<&str>, subject: Option<&str>) -> String {
+fn named(commit: Option<&CommitId>, subject: Option<&str>) -> String {
     match (commit.map(short_hash), subject) {
         (Some(commit), Some(subject)) => format!("{commit} (\"{subject}\")"),
         (Some(commit), None) => commit.to_owned(),
@@ -81,11 +82,11 @@ impl Entry {
     }
 
     /// The hash under which the release has it, or else its newest.
-    fn hash<'a>(&'a self, cycle: &Cycle) -> Option<&'a str> {
-        let (lifecycle, found) = (&self.stored.lifecycle, &*self.stored.finding.commit()?.hash);
+    fn hash<'a>(&'a self, cycle: &Cycle) -> Option<&'a CommitId> {
+        let (lifecycle, found) = (&self.stored.lifecycle, &self.stored.finding.commit()?.hash);
         let newest =
             lifecycle.patches.iter().rfind(|it| !it.is_fix).and_then(|it| it.commits.last());
-        let newest = newest.filter(|_| !self.is_restricted).map_or(found, |it| it);
+        let newest = newest.filter(|_| !self.is_restricted).unwrap_or(found);
         Some(cycle.arrival_of_culprit(lifecycle).map_or(newest, |it| it.1))
     }
 
@@ -157,7 +158,7 @@ impl Entry {
         })
     }
 
-    pub(super) fn name_of_fix(&self, fix: &Patch, commit: &str) -> String {
+    pub(super) fn name_of_fix(&self, fix: &Patch, commit: &CommitId) -> String {
         named(Some(commit), self.subject_of_fix(&fix.id))
     }
 

@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 use slowhound_model::id::RequestId;
 use slowhound_model::job::Case;
 use slowhound_model::request::{BuildFacts, Comparison, MachineFacts, MetricResult, Target};
-use slowhound_stats::{Score, Term, Verdict, log_of, percent_of};
+use slowhound_stats::{CommitId, Score, Term, Verdict, log_of, percent_of};
 
 /// A finished comparison of two tags.
 pub struct Measured {
     pub request: RequestId,
     /// Commits.
-    pub base: String,
-    pub head: String,
+    pub base: CommitId,
+    pub head: CommitId,
     pub machine: MachineFacts,
     pub build: Option<BuildFacts>,
     pub cases: Vec<Case>,
@@ -70,7 +70,7 @@ impl<'a> Steps<'a> {
     }
 
     /// By suite, case and metric.
-    pub fn between(&self, machine: &str, from: &str, to: &str) -> Vec<Change<'a>> {
+    pub fn between(&self, machine: &str, from: &CommitId, to: &CommitId) -> Vec<Change<'a>> {
         let all = self.links.get(machine).into_iter().flat_map(BTreeMap::values);
         let mut changes: Vec<Change> =
             all.filter_map(|links| self.change_along(&shortest_way(links, from, to)?)).collect();
@@ -119,7 +119,7 @@ impl<'a> Steps<'a> {
     }
 }
 
-fn shortest_way<'a>(links: &[Link<'a>], from: &str, to: &str) -> Option<Way<'a>> {
+fn shortest_way<'a>(links: &[Link<'a>], from: &CommitId, to: &CommitId) -> Option<Way<'a>> {
     let (mut waiting, mut seen) = (VecDeque::from([(from, Way::new())]), HashSet::from([from]));
     while let Some((commit, way)) = waiting.pop_front() {
         for link in links {

@@ -30,7 +30,7 @@ impl Code {
         let loaded = loaded(&fs::read(linked).ok()?)?;
         let object = fs::read(object).unwrap_or_default();
         let loaded = digest::of_value(&(loaded, bug_flags(&object)));
-        Some(Self { loaded, functions: functions(&object).unwrap_or_default() })
+        Some(Self { loaded: loaded.to_string(), functions: functions(&object).unwrap_or_default() })
     }
 
     /// A module is code that the kernel loads, too.
@@ -38,7 +38,7 @@ impl Code {
         for Module { name, bytes } in modules {
             let own = functions(bytes).unwrap_or_default();
             let parts = (loaded(bytes), links(bytes), bug_flags(bytes));
-            self.loaded = digest::of_value(&(&self.loaded, name, parts));
+            self.loaded = digest::of_value(&(&self.loaded, name, parts)).to_string();
             own.into_iter()
                 .for_each(|(name, digest)| *self.functions.entry(name).or_default() += &digest);
         }
@@ -89,14 +89,14 @@ fn links(bytes: &[u8]) -> Option<String> {
             links.push((section, link.r_offset, link.r_type, target, link.r_addend));
         }
     }
-    Some(digest::of_value(&links))
+    Some(digest::of_value(&links).to_string())
 }
 
 fn loaded(bytes: &[u8]) -> Option<String> {
     let elf = Elf::parse(bytes).ok()?;
     let sections = elf.section_headers.iter().filter(|section| counts(&elf, section));
     let parts = sections.map(|it| (it.sh_addr, it.sh_size, digest::of_bytes(contents(bytes, it))));
-    Some(digest::of_value(&parts.collect::<Vec<_>>()))
+    Some(digest::of_value(&parts.collect::<Vec<_>>()).to_string())
 }
 
 /// A section and an offset in it.

@@ -6,6 +6,7 @@ use std::{env, fs, thread};
 use slowhound_model::error::{Context, Error};
 use slowhound_model::{arch, setup};
 use slowhound_os::process::read_log;
+use slowhound_stats::CommitId;
 use tokio::process::Command;
 
 use super::code::Code;
@@ -56,8 +57,8 @@ pub struct Job<'a> {
     pub workspace: &'a Workspace,
     pub steps: &'a Steps,
     /// An earlier commit on this build directory, and the paths that differ from it.
-    pub changes: Option<&'a (String, Vec<PathBuf>)>,
-    pub commit: &'a str,
+    pub changes: Option<&'a (CommitId, Vec<PathBuf>)>,
+    pub commit: &'a CommitId,
     pub layout: u32,
     pub is_end: bool,
 }
@@ -68,10 +69,11 @@ pub fn output_of(workspace: &Workspace) -> PathBuf {
     workspace.source().join(".slowhound-output")
 }
 
-pub fn configured_for(workspace: &Workspace) -> Option<String> {
+pub fn configured_for(workspace: &Workspace) -> Option<CommitId> {
     fs::read_to_string(output_of(workspace).join(CONFIGURED_FOR))
         .ok()
         .filter(|it| slowhound_model::text::is_hash(it))
+        .map(CommitId::from)
 }
 
 pub fn is_complete(workspace: &Workspace) -> bool {
@@ -139,7 +141,8 @@ impl Job<'_> {
         if !self.config_still_holds() {
             self.configure(output, &dot_config).await?;
         }
-        fs::write(output.join(CONFIGURED_FOR), self.commit).or_lab_at("write to", output)?;
+        fs::write(output.join(CONFIGURED_FOR), self.commit.as_bytes())
+            .or_lab_at("write to", output)?;
         let config = fs::read_to_string(&dot_config).or_lab_at("read", &dot_config)?;
         fs::write(cache_dir.join("config"), &config).or_lab_at("write to", cache_dir)?;
         let missing_options = self.how.config.missing_from(&config);

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::Error;
 use slowhound_model::text;
+use slowhound_stats::CommitId;
 
 const SMALL: &str = include_str!("../../../../configs/small.config");
 const SERVER: &str = include_str!("../../../../configs/server.config");
@@ -265,7 +266,7 @@ fn line_of(name: &str, value: &str) -> String {
     }
 }
 
-pub fn missing_options_error(commit: &str, missing: &[String]) -> Error {
+pub fn missing_options_error(commit: &CommitId, missing: &[String]) -> Error {
     Error::input(format!(
         "options that were asked for are not in the .config of {}:\n{}",
         text::short_hash(commit),

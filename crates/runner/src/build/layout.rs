@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use slowhound_model::error::{Context, Result};
 use slowhound_model::{arch, digest};
+use slowhound_stats::CommitId;
 
 /// In `init/`, `kernel/`, `mm/` and `fs/`. One that a tree lacks or does not build does no harm.
 const PADDED: [&str; 6] =
@@ -21,7 +22,7 @@ const SECTIONS: [(&str, u8); 4] =
 const STEP: usize = 16;
 
 /// Writes the headers into kbuild's output directory, and returns the arguments for make.
-pub fn pad(output: &Path, commit: &str, layout: u32) -> Result<Vec<String>> {
+pub fn pad(output: &Path, commit: &CommitId, layout: u32) -> Result<Vec<String>> {
     let argument = |object: &&str| {
         let header = format!("slowhound-pad-{object}.h");
         let text = gap(padding(commit, layout, object));
@@ -33,7 +34,7 @@ pub fn pad(output: &Path, commit: &str, layout: u32) -> Result<Vec<String>> {
 
 /// The source of an object that is linked first into every module. Its name tells its size, so
 /// that kbuild links them again.
-pub fn pad_for_modules(output: &Path, commit: &str, layout: u32) -> Result<PathBuf> {
+pub fn pad_for_modules(output: &Path, commit: &CommitId, layout: u32) -> Result<PathBuf> {
     let skip = padding(commit, layout, "modules");
     let source = output.join(format!("slowhound-pad-{skip}.c"));
     fs::write(&source, gap(skip)).or_lab_at("write to", output).map(|()| source)
@@ -47,7 +48,7 @@ fn gap(skip: usize) -> String {
 }
 
 /// Unrelated between commits, so that the two sides of a pair are independent samples.
-fn padding(commit: &str, layout: u32, object: &str) -> usize {
+fn padding(commit: &CommitId, layout: u32, object: &str) -> usize {
     let digest = digest::of_value(&(commit, layout, object));
     STEP * (1 + usize::from_str_radix(&digest[..2], 16).unwrap_or_default())
 }

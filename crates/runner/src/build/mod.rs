@@ -26,6 +26,7 @@ use slowhound_model::digest;
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::request::{Built, Kernel, KernelFailure};
 use slowhound_os::process::{self, Lock};
+use slowhound_stats::{CommitId, Digest};
 
 pub use kconfig::missing_options_error;
 pub use recipe::Recipe;
@@ -44,7 +45,7 @@ const NO_IMAGE: &str = "the build wrote no file at $SLOWHOUND_IMAGE";
 
 impl Workspace {
     /// Those of the commit if they were kept, and else those of the latest build on this build directory.
-    pub fn sources(&self, commit: &str) -> Sources {
+    pub fn sources(&self, commit: &CommitId) -> Sources {
         match fs::read_to_string(self.cache_dir(commit, 0).join(SOURCES_FILE)) {
             Ok(text) => Sources::from_text(&text),
             Err(_) => Sources::read(&kbuild::output_of(self)),
@@ -184,7 +185,7 @@ impl Workspace {
 }
 
 /// Of an image, and of the modules that are kept for it.
-pub fn digest_of(image: &Path, cache_dir: &Path) -> Result<String> {
+pub fn digest_of(image: &Path, cache_dir: &Path) -> Result<Digest> {
     let mut bytes = fs::read(image).or_lab(NO_IMAGE)?;
     let own = modules::Modules::under(&cache_dir.join(modules::DIRECTORY));
     bytes.extend(own.needed_by(own.names())?.into_iter().flat_map(|module| module.bytes));

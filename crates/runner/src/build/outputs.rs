@@ -12,6 +12,7 @@ use std::time::SystemTime;
 use slowhound_model::error::{Context, Result};
 use slowhound_model::text::short_hash;
 use slowhound_os::process::{blocking, copy_whole, remove_whole, size_of};
+use slowhound_stats::CommitId;
 use tracing::info;
 
 use super::dependents::Dependents;
@@ -35,13 +36,13 @@ type Times = HashMap<String, SystemTime>;
 impl Workspace {
     /// Moves the checkout to `commit`, with the output directory that is nearest to that.
     /// Returns the share of the objects that are then stale.
-    pub(super) async fn check_out(&self, mirror: &Mirror, commit: &str) -> Result<f64> {
+    pub(super) async fn check_out(&self, mirror: &Mirror, commit: &CommitId) -> Result<f64> {
         let Some(latest) = kbuild::configured_for(self) else {
             return mirror.check_out(&self.source(), commit).await.map(|()| 1.0);
         };
         let dependents = blocking(|| Dependents::read(&kbuild::output_of(self)));
         // A commit that is gone is no place to start from.
-        let distance = async |from: &str, to: &str| {
+        let distance = async |from: &CommitId, to: &CommitId| {
             mirror.changed_paths(from, to).await.map_or(1.0, |paths| dependents.share_of(&paths))
         };
         let staying = distance(&latest, commit).await;
@@ -83,7 +84,7 @@ impl Workspace {
         self.build_dir.join("output.new")
     }
 
-    async fn save_output(&self, commit: &str) -> Result<()> {
+    async fn save_output(&self, commit: &CommitId) -> Result<()> {
         let (staging, saved) = (self.staging(), self.saved().join(commit));
         copy_whole(&kbuild::output_of(self), &staging).await?;
         let times = serde_json::to_vec(&self.source_times().await?).unwrap_or_default();
@@ -93,7 +94,7 @@ impl Workspace {
         set_time(&saved, SystemTime::now())
     }
 
-    async fn restore_output(&self, commit: &str, changed: &[PathBuf]) -> Result<()> {
+    async fn restore_output(&self, commit: &CommitId, changed: &[PathBuf]) -> Result<()> {
         let (active, staging, saved) =
             (kbuild::output_of(self), self.staging(), self.saved().join(commit));
         // First, since the sources are about to look older than its objects.
@@ -150,12 +151,15 @@ impl Workspace {
 }
 
 /// Their commits, the latest last.
-fn by_last_use(saved: &Path) -> Vec<String> {
+fn by_last_use(saved: &Path) -> Vec<CommitId> {
     let entries = fs::read_dir(saved).into_iter().flatten().flatten();
     let dated = entries.filter_map(|entry| {
-        Some((entry.metadata().ok()?.modified().ok()?, entry.file_name().into_string().ok()?))
+        Some((
+            entry.metadata().ok()?.modified().ok()?,
+            entry.file_name().into_string().ok()?.into(),
+        ))
     });
-    let mut dated: Vec<(SystemTime, String)> = dated.collect();
+    let mut dated: Vec<(SystemTime, CommitId)> = dated.collect();
     dated.sort();
     dated.into_iter().map(|it| it.1).collect()
 }

@@ -48,7 +48,7 @@ mod tests {
     #[test]
     fn progress_is_of_the_objects_that_are_stale() {
         let state = tempfile::tempdir().unwrap();
-        let workspace = Workspace::new(state.path(), "recipe", 0, false);
+        let workspace = Workspace::new(state.path(), &"recipe".into(), 0, false);
         let output = kbuild::output_of(&workspace);
         fs::create_dir_all(&output).unwrap();
         fs::write(output.join(".config"), "CONFIG_A=y\n".repeat(400)).unwrap();

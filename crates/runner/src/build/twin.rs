@@ -6,6 +6,7 @@ use std::{fs, io};
 use slowhound_model::error::{Context, Result};
 use slowhound_model::request::Built;
 use slowhound_os::process::{Lock, copy_durably};
+use slowhound_stats::CommitId;
 
 use super::sources::Sources;
 use super::workspace::{IMAGE_FILE, LOCK_FILE, SOURCES_FILE, Workspace};
@@ -15,8 +16,8 @@ impl Workspace {
     /// Keeps a copy of the twin's kernel for the commit, if a build is sure to give the same.
     pub async fn take_from(
         &self,
-        (twin, built): (&str, &Built),
-        commit: &str,
+        (twin, built): (&CommitId, &Built),
+        commit: &CommitId,
         mirror: &Mirror,
     ) -> Result<bool> {
         let (from, to) = (self.cache_dir(twin, 0), self.cache_dir(commit, 0));

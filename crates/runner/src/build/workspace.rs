@@ -7,6 +7,7 @@ use std::{env, fs};
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_os::process::{self, Lock};
+use slowhound_stats::{CommitId, Digest};
 
 use super::code::Code;
 use super::dependents::Dependents;
@@ -35,11 +36,11 @@ pub struct Workspace {
 #[derive(Serialize, Deserialize)]
 pub(super) struct BuildSpec {
     pub method: Method,
-    pub commit: String,
+    pub commit: CommitId,
     pub layout: u32,
     pub is_end: bool,
     /// An earlier commit on the build directory, and the paths that differ from it.
-    pub changes: Option<(String, Vec<PathBuf>)>,
+    pub changes: Option<(CommitId, Vec<PathBuf>)>,
 }
 
 /// Why a build gave no kernel.
@@ -62,7 +63,7 @@ pub(super) type Attempt<T> = std::result::Result<T, BuildError>;
 impl Workspace {
     /// Each builder has a build directory of its own, and all share the kernels. A build can read the objects of
     /// earlier ones, so code that anybody may have `is_public`, and has another build directory and ccache.
-    pub fn new(state: &Path, recipe_digest: &str, builder: usize, is_public: bool) -> Self {
+    pub fn new(state: &Path, recipe_digest: &Digest, builder: usize, is_public: bool) -> Self {
         let suffix = if is_public { "-public" } else { "" };
         let ccache = env::var_os("CCACHE_DIR").and_then(|it| std::path::absolute(it).ok());
         Self {
@@ -77,21 +78,21 @@ impl Workspace {
         build_dir.with_added_extension("lock")
     }
 
-    pub fn cache_dir(&self, commit: &str, layout: u32) -> PathBuf {
+    pub fn cache_dir(&self, commit: &CommitId, layout: u32) -> PathBuf {
         self.kernels.join(numbered(commit, layout))
     }
 
-    pub fn image_of(&self, commit: &str, layout: u32) -> PathBuf {
+    pub fn image_of(&self, commit: &CommitId, layout: u32) -> PathBuf {
         self.cache_dir(commit, layout).join(IMAGE_FILE)
     }
 
     /// None if the build left no ELF file to read it from.
-    pub fn code_of(&self, commit: &str) -> Option<Code> {
+    pub fn code_of(&self, commit: &CommitId) -> Option<Code> {
         serde_json::from_slice(&fs::read(self.cache_dir(commit, 0).join(CODE_FILE)).ok()?).ok()
     }
 
     /// Empty if they were not kept.
-    pub fn dependents(&self, commit: &str) -> Dependents {
+    pub fn dependents(&self, commit: &CommitId) -> Dependents {
         let json = fs::read(self.cache_dir(commit, 0).join(DEPENDENTS_FILE)).unwrap_or_default();
         serde_json::from_slice(&json).unwrap_or_default()
     }

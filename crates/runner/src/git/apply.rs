@@ -8,6 +8,7 @@ use slowhound_model::error::{Context, Result};
 use slowhound_model::message::Patch;
 use slowhound_model::text;
 use slowhound_os::process;
+use slowhound_stats::CommitId;
 use tempfile::TempDir;
 
 use super::mirror::{Mirror, oid, own_signature};
@@ -31,9 +32,9 @@ pub(super) fn scratch() -> Result<TempDir> {
 impl Mirror {
     pub async fn apply(
         &self,
-        base: &str,
+        base: &CommitId,
         patches: &[Patch],
-    ) -> Result<std::result::Result<Vec<String>, ApplyError>> {
+    ) -> Result<std::result::Result<Vec<CommitId>, ApplyError>> {
         let scratch = scratch()?;
         let (file, doing) = (scratch.path().join("patch"), "cannot apply a patch");
         let git = |arguments: &[&str]| {
@@ -42,7 +43,7 @@ impl Mirror {
             git
         };
         run(&mut git(&["read-tree", base]), doing).await?;
-        let mut commits: Vec<String> = Vec::new();
+        let mut commits: Vec<CommitId> = Vec::new();
         for (place, patch) in patches.iter().enumerate() {
             let mut complaint = None;
             for diff in patch.readings() {
@@ -60,8 +61,7 @@ impl Mirror {
                 return Ok(Err(ApplyError { place, complaint }));
             }
             let tree = oid(run(&mut git(&["write-tree"]), doing).await?.trim())?;
-            let (parent, patch) =
-                (oid(commits.last().map_or(base, String::as_str))?, patch.clone());
+            let (parent, patch) = (oid(commits.last().unwrap_or(base))?, patch.clone());
             let commit = move |repository: &Repository| {
                 let time = Time::new(patch.date, 0);
                 let us = own_signature(&time)?;
@@ -74,7 +74,7 @@ impl Mirror {
                 let (tree, parent) = (repository.find_tree(tree)?, repository.find_commit(parent)?);
                 repository.commit(None, &author, &us, &message, &tree, &[&parent])
             };
-            commits.push(self.read(commit).await?.to_string());
+            commits.push(self.read(commit).await?.to_string().into());
         }
         if let Some(head) = commits.last() {
             self.pin(head).await?;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use git2::{Commit, Error, MergeFileInput, ObjectType, Oid, Repository, Tree, merge_file};
 use slowhound_model::error::{Code, Result};
 use slowhound_model::finding::Backout;
+use slowhound_stats::CommitId;
 
 use super::mirror::{Mirror, own_commit};
 
@@ -16,7 +17,12 @@ const MAX_PATHS: usize = 64;
 
 impl Mirror {
     /// Of all that `head` adds to `base`. The same three always give the same hash.
-    pub async fn back_out(&self, tip: &str, base: &str, head: &str) -> Result<Backout> {
+    pub async fn back_out(
+        &self,
+        tip: &CommitId,
+        base: &CommitId,
+        head: &CommitId,
+    ) -> Result<Backout> {
         let plain = self.take_out([tip, base, head], Vec::new()).await?;
         if !matches!(plain, Backout::Conflicts { .. }) {
             return Ok(plain);
@@ -35,10 +41,14 @@ impl Mirror {
         }
     }
 
-    async fn take_out(&self, commits: [&str; 3], follow_ups: Vec<String>) -> Result<Backout> {
-        let [tip, base, head] = commits.map(str::to_owned);
+    async fn take_out(
+        &self,
+        commits: [&CommitId; 3],
+        follow_ups: Vec<CommitId>,
+    ) -> Result<Backout> {
+        let [tip, base, head] = commits.map(CommitId::clone);
         let make = move |repository: &Repository| {
-            let find = |hash: &str| repository.find_commit(hash.parse()?);
+            let find = |hash: &CommitId| repository.find_commit(hash.parse()?);
             let (tip, mut patches) = (find(&tip)?, vec![(find(&base)?, find(&head)?)]);
             for hash in &follow_ups {
                 patches.push((find(hash)?.parent(0)?, find(hash)?));
@@ -58,7 +68,7 @@ impl Mirror {
             // A plain revert gets the hash that the gate's has, and so its kernel.
             let message = format!("Revert {head}\n");
             let commit = own_commit(repository, &message, &tree, &[&tip])?.to_string();
-            Ok(Backout::Made { commit, follow_ups })
+            Ok(Backout::Made { commit: commit.into(), follow_ups })
         };
         let backout = self.read(make).await?;
         if let Backout::Made { commit, .. } = &backout {
@@ -72,10 +82,10 @@ impl Mirror {
 /// there are its follow-ups. `later` has parents first.
 pub(super) fn follow_ups(
     repository: &Repository,
-    base: &str,
+    base: &CommitId,
     paths: &[PathBuf],
-    later: Vec<String>,
-) -> std::result::Result<Vec<String>, Error> {
+    later: Vec<CommitId>,
+) -> std::result::Result<Vec<CommitId>, Error> {
     if paths.len() > MAX_PATHS {
         return Ok(Vec::new());
     }

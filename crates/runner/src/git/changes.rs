@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use git2::{Diff, DiffOptions, Error, FileMode, Oid, Repository, Tree};
 use slowhound_model::error::Result;
+use slowhound_stats::CommitId;
 
 use super::mirror::{Mirror, oid};
 
@@ -69,7 +70,7 @@ pub(super) fn diff_between<'a>(
 }
 
 impl Mirror {
-    pub async fn changes(&self, from: &str, to: &str) -> Result<Vec<Change>> {
+    pub async fn changes(&self, from: &CommitId, to: &CommitId) -> Result<Vec<Change>> {
         let (from, to) = (oid(from)?, oid(to)?);
         self.read(move |repository| {
             let tree_of = |commit: Oid| repository.find_commit(commit).map(|it| it.tree_id());
@@ -78,7 +79,7 @@ impl Mirror {
         .await
     }
 
-    pub async fn changed_paths(&self, from: &str, to: &str) -> Result<Vec<PathBuf>> {
+    pub async fn changed_paths(&self, from: &CommitId, to: &CommitId) -> Result<Vec<PathBuf>> {
         Ok(self.changes(from, to).await?.into_iter().map(|change| change.path).collect())
     }
 }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use git2::{Error, FileMode, Oid, Repository};
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::Result;
+use slowhound_stats::CommitId;
 
 use super::mirror::{Mirror, oid};
 
@@ -29,7 +30,7 @@ impl Mirror {
     pub async fn export(
         &self,
         earlier: Vec<String>,
-        commit: &str,
+        commit: &CommitId,
         directory: PathBuf,
     ) -> Result<Vec<Exported>> {
         let id = oid(commit)?;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use git2::Repository;
 use slowhound_model::error::Result;
 use slowhound_model::refs::Named;
+use slowhound_stats::CommitId;
 
 use super::mirror::Mirror;
 use super::{DEADLINE, UserRepository, command, run_within, sha256_error};
@@ -20,7 +21,7 @@ const UPDATE_DEADLINE: Duration = Duration::from_secs(30 * 60);
 const MAX_REFSPECS: usize = 2000;
 
 /// Hashes, by names such as `heads/master` and `tags/v6.12`.
-pub type Listing = BTreeMap<String, String>;
+pub type Listing = BTreeMap<String, CommitId>;
 
 fn doing(tree: &str) -> String {
     format!("cannot fetch the tree {tree}")
@@ -38,7 +39,7 @@ impl Mirror {
         }
         // A name that is not UTF-8 could not be asked for.
         let refs = refs.filter(|(_, name)| !name.contains('\u{fffd}'));
-        Ok(refs.map(|(hash, name)| (name.to_owned(), hash.to_owned())).collect())
+        Ok(refs.map(|(hash, name)| (name.to_owned(), hash.into())).collect())
     }
 
     pub async fn fetch_tree(&self, tree: &str, url: &str, theirs: &Listing) -> Result<()> {
@@ -47,15 +48,14 @@ impl Mirror {
         // First, since a branch `a` that is gone would stand in the way of a new `a/b`.
         let gone = ours.iter().filter(|own| !theirs.contains_key(&*own.name));
         self.delete_refs(gone.map(|own| format!("{prefix}{}", own.name)).collect()).await?;
-        let ours: BTreeMap<&str, &str> =
-            ours.iter().map(|own| (&*own.name, &*own.commit)).collect();
-        let moved =
-            theirs.iter().filter(|(name, hash)| ours.get(name.as_str()) != Some(&hash.as_str()));
+        let ours: BTreeMap<&str, &CommitId> =
+            ours.iter().map(|own| (&*own.name, &own.commit)).collect();
+        let moved = theirs.iter().filter(|(name, hash)| ours.get(name.as_str()) != Some(hash));
         let local = Path::new(url.strip_prefix("file://").unwrap_or(url));
         if local.is_dir()
             && let Ok(source) = UserRepository::open(local).await
         {
-            let tips: Vec<&str> = moved.clone().map(|(_, hash)| hash.as_str()).collect();
+            let tips: Vec<&CommitId> = moved.clone().map(|(_, hash)| hash).collect();
             for tips in tips.chunks(MAX_REFSPECS) {
                 self.fetch_promised(&source, tips).await?;
             }
@@ -101,7 +101,7 @@ impl Mirror {
                 } else {
                     reference.target()?
                 };
-                Some(Named { name, commit: id.to_string() })
+                Some(Named { name, commit: id.to_string().into() })
             });
             // Git lists the refs that it has not packed yet first.
             let mut named: Vec<Named> = named.collect();

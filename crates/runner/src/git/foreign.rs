@@ -6,6 +6,7 @@ use git2::{ErrorCode, Oid, Reference, Repository, Sort};
 use slowhound_model::error::{Error, Result};
 use slowhound_model::submission::Submitted;
 use slowhound_model::text;
+use slowhound_stats::CommitId;
 
 use super::mirror::{Mirror, oid, subject_of};
 use super::{command, run_within};
@@ -27,7 +28,7 @@ const WARY: [&str; 8] = [
 
 impl Mirror {
     /// `url` has passed the lab's list. `name` is a branch, a tag or `HEAD`.
-    pub async fn fetch_foreign(&self, url: &str, name: &str) -> Result<String> {
+    pub async fn fetch_foreign(&self, url: &str, name: &str) -> Result<CommitId> {
         if name.starts_with(['-', '+']) || !Reference::is_valid_name(&format!("refs/heads/{name}"))
         {
             let shown = text::short_line(name, 100);
@@ -69,26 +70,31 @@ impl Mirror {
         let commit = commit.ok_or_else(|| {
             Error::input(format!("{doing}: it is not a commit with its whole history"))
         })?;
+        let commit = CommitId::from(commit);
         self.pin(&commit).await.map(|()| commit)
     }
 
     /// The whole hash of a commit that the mirror has.
-    pub async fn find(&self, hash: &str) -> Result<Option<String>> {
+    pub async fn find(&self, hash: &str) -> Result<Option<CommitId>> {
         let hash = hash.to_owned();
         self.read(move |repository| {
             let found = text::is_hash(&hash).then(|| repository.find_commit_by_prefix(&hash).ok());
-            Ok(found.flatten().map(|commit| commit.id().to_string()))
+            Ok(found.flatten().map(|commit| commit.id().to_string().into()))
         })
         .await
     }
 
     /// The newest commit of `head`'s that any of the `others` has.
-    pub async fn fork_point(&self, head: &str, others: &[String]) -> Result<Option<String>> {
-        let ids = [head].into_iter().chain(others.iter().map(String::as_str));
-        let ids = ids.map(oid).collect::<Result<Vec<Oid>>>()?;
+    pub async fn fork_point(
+        &self,
+        head: &CommitId,
+        others: &[CommitId],
+    ) -> Result<Option<CommitId>> {
+        let ids = [head].into_iter().chain(others.iter());
+        let ids = ids.map(|it| oid(it)).collect::<Result<Vec<Oid>>>()?;
         self.read(move |repository| match repository.merge_base_many(&ids) {
             Err(error) if ids.len() < 2 || error.code() == ErrorCode::NotFound => Ok(None),
-            found => Ok(Some(found?.to_string())),
+            found => Ok(Some(found?.to_string().into())),
         })
         .await
     }
@@ -96,8 +102,8 @@ impl Mirror {
     /// Oldest first, and without merges. None if there are more than `most`.
     pub async fn commits_between(
         &self,
-        base: &str,
-        head: &str,
+        base: &CommitId,
+        head: &CommitId,
         max: usize,
     ) -> Result<Option<Vec<Submitted>>> {
         let (base, head) = (oid(base)?, oid(head)?);
@@ -111,8 +117,8 @@ impl Mirror {
                 if let [parent] = commit.parent_ids().collect::<Vec<Oid>>()[..] {
                     let title = subject_of(&commit);
                     commits.push(Submitted {
-                        hash: commit.id().to_string(),
-                        parent: parent.to_string(),
+                        hash: commit.id().to_string().into(),
+                        parent: parent.to_string().into(),
                         title,
                         mail: None,
                     });

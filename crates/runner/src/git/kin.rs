@@ -6,6 +6,7 @@ use git2::{Commit, Repository, Sort, Tree};
 use slowhound_model::error::Result;
 use slowhound_model::finding::{Fingerprint, Glance, Mentions};
 use slowhound_model::refs::Head;
+use slowhound_stats::CommitId;
 
 use super::changes::diff_between;
 use super::mirror::{Mirror, line_of, oid, subject_of};
@@ -14,7 +15,7 @@ use super::{command, run};
 const MAX_PATHS: usize = 20;
 
 impl Mirror {
-    pub async fn fingerprint(&self, hash: &str) -> Result<(Fingerprint, Mentions)> {
+    pub async fn fingerprint(&self, hash: &CommitId) -> Result<(Fingerprint, Mentions)> {
         let id = oid(hash)?;
         self.read(move |repository| {
             let commit = repository.find_commit(id)?;
@@ -45,7 +46,7 @@ impl Mirror {
     /// them. A commit that the mirror no longer has is passed over.
     pub async fn glance(
         &self,
-        (tips, seen): (Vec<String>, Vec<String>),
+        (tips, seen): (Vec<CommitId>, Vec<CommitId>),
         committed_since: i64,
         paths: BTreeSet<String>,
         is_wanted: impl Fn(&Glance) -> bool + Send + 'static,
@@ -69,7 +70,8 @@ impl Mirror {
                     }
                 }
                 let (subject, mentions) = (subject_of(&commit), mentions_of(&commit));
-                let glance = Glance { hash: commit.id().to_string(), subject, mentions, changes };
+                let glance =
+                    Glance { hash: commit.id().to_string().into(), subject, mentions, changes };
                 kept.extend(Some(glance).filter(&is_wanted));
             }
             Ok(kept)
@@ -77,10 +79,10 @@ impl Mirror {
         .await
     }
 
-    pub async fn existing(&self, mut hashes: Vec<String>) -> Result<Vec<String>> {
+    pub async fn existing(&self, mut hashes: Vec<CommitId>) -> Result<Vec<CommitId>> {
         self.read(move |repository| {
             let is_there =
-                |hash: &String| hash.parse().and_then(|id| repository.find_commit(id)).is_ok();
+                |hash: &CommitId| hash.parse().and_then(|id| repository.find_commit(id)).is_ok();
             hashes.retain(|hash| hash.len() >= 40 && is_there(hash));
             Ok(hashes)
         })
@@ -88,7 +90,7 @@ impl Mirror {
     }
 
     /// The first of the commits that `tip` is or descends from.
-    pub async fn first_in(&self, commits: &[String], tip: &str) -> Result<Option<String>> {
+    pub async fn first_in(&self, commits: &[CommitId], tip: &CommitId) -> Result<Option<CommitId>> {
         for commit in self.existing(commits.to_vec()).await? {
             if commit == tip || self.is_ancestor(&commit, tip).await? {
                 return Ok(Some(commit));
@@ -98,7 +100,7 @@ impl Mirror {
     }
 
     /// The fetched branches that have any of the commits.
-    pub async fn heads_with(&self, commits: &[String]) -> Result<Vec<Head>> {
+    pub async fn heads_with(&self, commits: &[CommitId]) -> Result<Vec<Head>> {
         let commits = self.existing(commits.to_vec()).await?;
         if commits.is_empty() {
             return Ok(Vec::new());
@@ -116,12 +118,16 @@ impl Mirror {
     }
 
     /// The commit and its first parents, newest first, each with the time of its committing.
-    pub async fn first_parents(&self, commit: &str, max: usize) -> Result<Vec<(String, i64)>> {
+    pub async fn first_parents(
+        &self,
+        commit: &CommitId,
+        max: usize,
+    ) -> Result<Vec<(CommitId, i64)>> {
         let id = oid(commit)?;
         self.read(move |repository| {
             let line =
                 std::iter::successors(Some(repository.find_commit(id)?), |it| it.parent(0).ok());
-            Ok(line.take(max).map(|it| (it.id().to_string(), it.time().seconds())).collect())
+            Ok(line.take(max).map(|it| (it.id().to_string().into(), it.time().seconds())).collect())
         })
         .await
     }

@@ -2,15 +2,16 @@
 
 use git2::Repository;
 use slowhound_model::error::Result;
+use slowhound_stats::CommitId;
 
 use super::mirror::{Mirror, own_commit};
 
 impl Mirror {
     /// None if they conflict. The same commits always give the same hash.
-    pub async fn merge(&self, commits: &[String]) -> Result<Option<String>> {
+    pub async fn merge(&self, commits: &[CommitId]) -> Result<Option<CommitId>> {
         let commits = commits.to_vec();
         let make = move |repository: &Repository| {
-            let find = |hash: &str| repository.find_commit(hash.parse()?);
+            let find = |hash: &CommitId| repository.find_commit(hash.parse()?);
             let Some((first, others)) = commits.split_first() else { return Ok(None) };
             let mut merged = find(first)?;
             for hash in others {
@@ -24,11 +25,11 @@ impl Mirror {
                 let id = own_commit(repository, &message, &tree, &[&merged, &other])?;
                 merged = repository.find_commit(id)?;
             }
-            Ok(Some(merged.id().to_string()))
+            Ok(Some(merged.id().to_string().into()))
         };
         let merged = self.read(make).await?;
         if let Some(commit) = &merged {
-            self.pin(commit).await?;
+            self.pin(&CommitId::from(commit)).await?;
         }
         Ok(merged)
     }

@@ -8,6 +8,7 @@ use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::finding::CommitInfo;
 use slowhound_model::text;
 use slowhound_os::process::Lock;
+use slowhound_stats::CommitId;
 use slowhound_stats::bisect::Graph;
 use tracing::info;
 
@@ -79,7 +80,7 @@ impl Mirror {
     }
 
     /// Copies commits with their history, so that the user may rewrite or delete theirs.
-    pub async fn copy_from(&self, source: &UserRepository, commits: &[&str]) -> Result<()> {
+    pub async fn copy_from(&self, source: &UserRepository, commits: &[&CommitId]) -> Result<()> {
         let mut refspecs: Vec<String> =
             commits.iter().map(|c| format!("{c}:{}", pin_of(c))).collect();
         refspecs.dedup();
@@ -101,23 +102,23 @@ impl Mirror {
     }
 
     /// A commit is not its own ancestor.
-    pub async fn is_ancestor(&self, older: &str, newer: &str) -> Result<bool> {
+    pub async fn is_ancestor(&self, older: &CommitId, newer: &CommitId) -> Result<bool> {
         let (older, newer) = (oid(older)?, oid(newer)?);
         self.read(move |repository| repository.graph_descendant_of(newer, older)).await
     }
 
     /// None for unrelated histories.
-    pub async fn merge_base(&self, one: &str, other: &str) -> Result<Option<String>> {
+    pub async fn merge_base(&self, one: &CommitId, other: &CommitId) -> Result<Option<CommitId>> {
         let (one, other) = (oid(one)?, oid(other)?);
         self.read(move |repository| match repository.merge_base(one, other) {
             Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
-            found => Ok(Some(found?.to_string())),
+            found => Ok(Some(found?.to_string().into())),
         })
         .await
     }
 
     /// The commits that `bad` has and `good` lacks.
-    pub async fn graph(&self, good: &str, bad: &str) -> Result<Graph> {
+    pub async fn graph(&self, good: &CommitId, bad: &CommitId) -> Result<Graph> {
         let (good, bad) = (oid(good)?, oid(bad)?);
         let walk = move |repository: &Repository| {
             let mut walk = repository.revwalk()?;
@@ -126,12 +127,12 @@ impl Mirror {
             walk.hide(good)?;
             let with_parents = walk.take(MAX_COMMITS + 1).map(|id| {
                 let commit = repository.find_commit(id?)?;
-                let parents = commit.parent_ids().map(|parent| parent.to_string());
-                Ok((commit.id().to_string(), parents.collect()))
+                let parents = commit.parent_ids().map(|parent| parent.to_string().into());
+                Ok((commit.id().to_string().into(), parents.collect()))
             });
             with_parents.collect()
         };
-        let range: Vec<(String, Vec<String>)> = self.read(walk).await?;
+        let range: Vec<(CommitId, Vec<CommitId>)> = self.read(walk).await?;
         if range.len() > MAX_COMMITS {
             let error = Error::input(format!("over {MAX_COMMITS} commits lie between the ends"));
             return Err(error.hint("compare releases first, to find the one to bisect"));
@@ -140,20 +141,20 @@ impl Mirror {
     }
 
     /// One of the range's commits whose parents a shallow clone has left out.
-    pub fn cut_in(&self, range: &Graph) -> Option<String> {
+    pub fn cut_in(&self, range: &Graph) -> Option<CommitId> {
         let cuts = std::fs::read_to_string(self.path.join("shallow")).ok()?;
         let is_inside =
             |hash: &&str| range.find(hash).is_some_and(|it| range.candidates().contains(&it));
-        cuts.lines().find(is_inside).map(str::to_owned)
+        cuts.lines().find(is_inside).map(CommitId::from)
     }
 
-    pub async fn describe(&self, hash: &str) -> Result<CommitInfo> {
+    pub async fn describe(&self, hash: &CommitId) -> Result<CommitInfo> {
         let id = oid(hash)?;
         self.read(move |repository| {
             let commit = repository.find_commit(id)?;
             let author = commit.author();
             Ok(CommitInfo {
-                hash: id.to_string(),
+                hash: id.to_string().into(),
                 subject: subject_of(&commit),
                 author_name: line_of(author.name_bytes()),
                 author_email: line_of(author.email_bytes()),
@@ -163,9 +164,9 @@ impl Mirror {
     }
 
     /// Each with the time of its committing. One that is gone has an empty subject.
-    pub async fn subjects(&self, hashes: Vec<String>) -> Result<Vec<(String, i64)>> {
+    pub async fn subjects(&self, hashes: Vec<CommitId>) -> Result<Vec<(String, i64)>> {
         self.read(move |repository| {
-            let of = |hash: &String| {
+            let of = |hash: &CommitId| {
                 let commit = repository.find_commit(hash.parse().ok()?).ok()?;
                 Some((subject_of(&commit), commit.time().seconds()))
             };
@@ -175,7 +176,7 @@ impl Mirror {
     }
 
     /// The commit and its first parents, newest first. The git program has the commit graph for it.
-    pub async fn line_to(&self, tip: &str, max: usize) -> Result<Vec<String>> {
+    pub async fn line_to(&self, tip: &CommitId, max: usize) -> Result<Vec<CommitId>> {
         let mut git = command(&self.path);
         git.args([
             "rev-list",
@@ -184,15 +185,15 @@ impl Mirror {
             &oid(tip)?.to_string(),
             "--",
         ]);
-        Ok(run(&mut git, "cannot list the history").await?.lines().map(str::to_owned).collect())
+        Ok(run(&mut git, "cannot list the history").await?.lines().map(CommitId::from).collect())
     }
 
     /// What each commit of `good..bad` changes. Merges are left out.
     pub async fn paths_by_commit(
         &self,
-        good: &str,
-        bad: &str,
-    ) -> Result<Vec<(String, Vec<PathBuf>)>> {
+        good: &CommitId,
+        bad: &CommitId,
+    ) -> Result<Vec<(CommitId, Vec<PathBuf>)>> {
         let mut git = command(&self.path);
         git.args([
             "-c",
@@ -207,7 +208,7 @@ impl Mirror {
             run(git.arg(format!("{good}..{bad}")).arg("--"), "cannot list the commits").await?;
         let entry = |text: &str| {
             let mut lines = text.lines().filter(|line| !line.is_empty());
-            Some((lines.next()?.to_owned(), lines.map(PathBuf::from).collect()))
+            Some((lines.next()?.into(), lines.map(PathBuf::from).collect()))
         };
         Ok(log.split('\0').filter_map(entry).collect())
     }

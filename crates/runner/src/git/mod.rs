@@ -26,6 +26,7 @@ use std::time::Duration;
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::text;
 use slowhound_os::process::capture;
+use slowhound_stats::CommitId;
 use tokio::process::Command;
 
 pub use apply::ApplyError;
@@ -152,7 +153,7 @@ impl UserRepository {
     }
 
     /// The full hash of the commit that `revision` names, if it names one.
-    pub async fn resolve(&self, revision: &str) -> Result<Option<String>> {
+    pub async fn resolve(&self, revision: &str) -> Result<Option<CommitId>> {
         // In two steps, since a suffix would become part of a revision such as `:/text`.
         match self.object_named(revision).await? {
             Some(object) => self.object_named(&format!("{object}^{{commit}}")).await,
@@ -186,14 +187,14 @@ impl UserRepository {
     }
 
     /// The commit and its first parents, oldest first.
-    pub async fn first_parents(&self, commit: &str) -> Result<Vec<String>> {
+    pub async fn first_parents(&self, commit: &CommitId) -> Result<Vec<CommitId>> {
         let mut git = command(&self.git_dir);
         git.args(["rev-list", "--first-parent", "--reverse", commit, "--"]);
-        Ok(run(&mut git, "cannot list the history").await?.lines().map(str::to_owned).collect())
+        Ok(run(&mut git, "cannot list the history").await?.lines().map(CommitId::from).collect())
     }
 
     /// As an mbox that names its base.
-    pub async fn format_patches(&self, base: &str, head: &str) -> Result<Vec<u8>> {
+    pub async fn format_patches(&self, base: &CommitId, head: &CommitId) -> Result<Vec<u8>> {
         let (range, doing) = (format!("{base}..{head}"), "cannot write the patches");
         let merges =
             run(command(&self.git_dir).args(["rev-list", "--merges", &range, "--"]), doing).await?;
@@ -221,18 +222,18 @@ impl UserRepository {
         Ok(run(git.arg(format!("--base={base}")).arg(range), doing).await?.into_bytes())
     }
 
-    pub async fn merge_base(&self, one: &str, other: &str) -> Result<Option<String>> {
+    pub async fn merge_base(&self, one: &CommitId, other: &CommitId) -> Result<Option<CommitId>> {
         let found =
             capture(command(&self.git_dir).args(["merge-base", one, other]), DEADLINE).await?;
-        Ok(found.status.success().then(|| found.stdout.trim().to_owned()))
+        Ok(found.status.success().then(|| found.stdout.trim().into()))
     }
 
-    async fn object_named(&self, name: &str) -> Result<Option<String>> {
+    async fn object_named(&self, name: &str) -> Result<Option<CommitId>> {
         let mut git = command(&self.git_dir);
         git.args(["rev-parse", "--verify", "--quiet", "--end-of-options", name]);
         let found = capture(&mut git, DEADLINE).await?;
         let hash = found.stdout.trim();
         let is_hash = found.status.success() && hash.chars().all(|c| c.is_ascii_hexdigit());
-        Ok(is_hash.then(|| hash.to_owned()))
+        Ok(is_hash.then(|| hash.into()))
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use slowhound_model::error::Result;
 use slowhound_os::process::capture;
+use slowhound_stats::CommitId;
 use tracing::info;
 
 use super::mirror::{Mirror, PINS, pin_of};
@@ -15,7 +16,7 @@ impl Mirror {
     pub(super) async fn fetch_promised(
         &self,
         source: &UserRepository,
-        tips: &[&str],
+        tips: &[&CommitId],
     ) -> Result<()> {
         let Some(remote) = source.promisor().await? else {
             return Ok(());
@@ -57,7 +58,7 @@ impl UserRepository {
     }
 
     /// The newest commits of these histories that came from the remote.
-    async fn promised_below(&self, tips: &[&str]) -> Result<BTreeSet<String>> {
+    async fn promised_below(&self, tips: &[&CommitId]) -> Result<BTreeSet<CommitId>> {
         let doing = "cannot list the history";
         let mut git = command(self.git_dir());
         let tips = run(git.args(["rev-list", "--no-walk"]).args(tips).arg("--"), doing).await?;
@@ -68,6 +69,6 @@ impl UserRepository {
         let local = run(&mut git, doing).await?;
         let own: BTreeSet<&str> = local.lines().filter_map(|line| line.split(' ').next()).collect();
         let named = tips.lines().chain(local.split_whitespace());
-        Ok(named.filter(|it| !own.contains(it)).map(str::to_owned).collect())
+        Ok(named.filter(|it| !own.contains(it)).map(CommitId::from).collect())
     }
 }

@@ -7,6 +7,7 @@ use std::path::Path;
 use slowhound_model::error::{Context, Result};
 use slowhound_model::message::{Patch, Person};
 use slowhound_os::process::capture_fed;
+use slowhound_stats::CommitId;
 use tokio::process::Command;
 
 use super::apply::{PADDING, scratch};
@@ -23,12 +24,12 @@ impl Mirror {
     pub async fn commits_with_ids(
         &self,
         ids: &[String],
-        tips: &[String],
-        base: Option<&str>,
-    ) -> Result<BTreeMap<String, String>> {
+        tips: &[CommitId],
+        base: Option<&CommitId>,
+    ) -> Result<BTreeMap<String, CommitId>> {
         let (scratch, mut found) = (scratch()?, BTreeMap::new());
         let (file, mut git) = (scratch.path().join("patches"), command(&self.path));
-        let revisions = tips.iter().cloned().chain(base.map(|it| format!("^{it}")));
+        let revisions = tips.iter().map(CommitId::to_string).chain(base.map(|it| format!("^{it}")));
         fs::write(&file, revisions.map(|it| it + "\n").collect::<String>()).or_lab(DOING)?;
         git.args(["rev-list", "--no-merges", "--stdin"]).arg(format!("--max-count={MAX_SEARCHED}"));
         let listing =
@@ -41,7 +42,7 @@ impl Mirror {
                 break;
             }
         }
-        Ok(found)
+        Ok(found.into_iter().map(|(id, commit)| (id, commit.into())).collect())
     }
 
     /// By patch id.
@@ -59,7 +60,7 @@ impl Mirror {
         Ok(self.ids_in(&file).await?.into_iter().filter_map(with_patch).collect())
     }
 
-    pub async fn patch_of(&self, commit: &str) -> Result<Patch> {
+    pub async fn patch_of(&self, commit: &CommitId) -> Result<Patch> {
         let scratch = scratch()?;
         let (file, print) = (scratch.path().join("patch"), self.fingerprint(commit).await?.0);
         run(self.show(&file).args(["--format=", "--binary", commit]), DOING).await?;

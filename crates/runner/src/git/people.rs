@@ -5,6 +5,7 @@ use std::path::Path;
 use git2::DiffFormat;
 use slowhound_model::error::Result;
 use slowhound_model::message::{Person, person_in};
+use slowhound_stats::CommitId;
 
 use super::changes::diff_between;
 use super::mirror::{Mirror, oid};
@@ -23,7 +24,7 @@ pub struct Change {
 
 impl Mirror {
     /// Empty if the commit has no such file.
-    pub async fn text_at(&self, commit: &str, path: &str) -> Result<String> {
+    pub async fn text_at(&self, commit: &CommitId, path: &str) -> Result<String> {
         let (id, path) = (oid(commit)?, path.to_owned());
         self.read(move |repository| {
             let entry = repository.find_commit(id)?.tree()?.get_path(Path::new(&path));
@@ -36,7 +37,7 @@ impl Mirror {
     }
 
     /// Against its first parent.
-    pub async fn change_of(&self, commit: &str) -> Result<Change> {
+    pub async fn change_of(&self, commit: &CommitId) -> Result<Change> {
         let id = oid(commit)?;
         self.read(move |repository| {
             let commit = repository.find_commit(id)?;
@@ -61,7 +62,7 @@ impl Mirror {
     }
 
     /// In the same order, as the `.mailmap` of that commit has them.
-    pub async fn mailmapped(&self, commit: &str, people: Vec<Person>) -> Result<Vec<Person>> {
+    pub async fn mailmapped(&self, commit: &CommitId, people: Vec<Person>) -> Result<Vec<Person>> {
         if people.is_empty() {
             return Ok(people);
         }

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use git2::{Oid, Repository};
 use slowhound_model::error::Result;
 use slowhound_model::refs::{Named, Version};
+use slowhound_stats::CommitId;
 
 use super::mirror::{Mirror, oid};
 use super::{command, run};
@@ -14,7 +15,7 @@ impl Mirror {
     ///
     /// Stable has thousands of newer tags, so none is asked about. The walk finds some release,
     /// and a newer one can then only lie between that and the head.
-    pub async fn base_of(&self, head: &str, tags: &[Named]) -> Result<Option<Named>> {
+    pub async fn base_of(&self, head: &CommitId, tags: &[Named]) -> Result<Option<Named>> {
         let (head, mut releases) = (oid(head)?, HashMap::<Oid, (Version, Named)>::new());
         for tag in tags {
             if let Some(version) = Version::of(&tag.name) {
@@ -49,9 +50,9 @@ impl Mirror {
     /// has it, or their number if none does.
     pub async fn first_steps(
         &self,
-        (base, tip): (&str, &str),
-        steps: &[&str],
-    ) -> Result<HashMap<String, usize>> {
+        (base, tip): (&CommitId, &CommitId),
+        steps: &[&CommitId],
+    ) -> Result<HashMap<CommitId, usize>> {
         let mut git = command(&self.path);
         git.args(["rev-list", "--parents", tip, &format!("^{base}"), "--"]);
         let listing = run(&mut git, "cannot list the commits").await?;
@@ -59,10 +60,10 @@ impl Mirror {
             listing.lines().map(|line| line.split_once(' ').unwrap_or((line, ""))).collect();
         let mut places = HashMap::new();
         for (place, &step) in steps.iter().chain([&tip]).enumerate() {
-            let mut waiting = vec![step];
+            let mut waiting = vec![&**step];
             while let Some(commit) = waiting.pop() {
                 if let Some(own) = parents.remove(commit) {
-                    places.insert(commit.to_owned(), place);
+                    places.insert(commit.into(), place);
                     waiting.extend(own.split(' '));
                 }
             }
@@ -73,9 +74,9 @@ impl Mirror {
     /// The commits that only the first has, and those that only the second has.
     pub async fn parted(
         &self,
-        one: &str,
-        other: &str,
-    ) -> Result<(HashSet<String>, HashSet<String>)> {
+        one: &CommitId,
+        other: &CommitId,
+    ) -> Result<(HashSet<CommitId>, HashSet<CommitId>)> {
         if one == other {
             return Ok(Default::default());
         }
@@ -83,13 +84,17 @@ impl Mirror {
         git.args(["rev-list", "--left-right", &format!("{}...{}", oid(one)?, oid(other)?), "--"]);
         let listing = run(&mut git, "cannot list the commits").await?;
         let side = |mark: char| {
-            listing.lines().filter_map(|it| Some(it.strip_prefix(mark)?.to_owned())).collect()
+            listing.lines().filter_map(|it| Some(it.strip_prefix(mark)?.into())).collect()
         };
         Ok((side('<'), side('>')))
     }
 
     /// Those of the commits that `tip` is or descends from. One walk serves thousands.
-    pub async fn all_in(&self, commits: Vec<String>, tip: &str) -> Result<HashSet<String>> {
+    pub async fn all_in(
+        &self,
+        commits: Vec<CommitId>,
+        tip: &CommitId,
+    ) -> Result<HashSet<CommitId>> {
         let mut held = HashSet::new();
         for some in self.existing(commits).await?.chunks(10_000) {
             let mut git = command(&self.path);

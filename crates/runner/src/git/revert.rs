@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use git2::{Commit, Error, Index, Oid, Repository};
 use slowhound_model::error::Result;
+use slowhound_stats::CommitId;
 
 use super::backout::{file_in, follow_ups, merge_blobs};
 use super::kin::mentions_of;
@@ -14,14 +15,14 @@ use super::mirror::{Mirror, oid, own_commit};
 const MAX_CLAIMS: usize = 2;
 
 /// A commit of the lab's own, or why there is none.
-pub type Made = std::result::Result<String, &'static str>;
+pub type Made = std::result::Result<CommitId, &'static str>;
 
 /// What later commits have done to a patch.
 pub struct Aftermath {
     /// The first that lacks it, provided that the last lacks it too.
-    pub undone_by: Option<String>,
+    pub undone_by: Option<CommitId>,
     /// If its revert conflicts: those that say that they fix it, and its follow-ups.
-    pub reworked_by: Vec<String>,
+    pub reworked_by: Vec<CommitId>,
 }
 
 /// A file's contents on both sides of a patch. None where it does not exist.
@@ -40,7 +41,7 @@ enum Revert {
 
 impl Mirror {
     /// A commit on top of `tip` that takes `commit` out.
-    pub async fn revert_onto(&self, tip: &str, commit: &str) -> Result<Made> {
+    pub async fn revert_onto(&self, tip: &CommitId, commit: &CommitId) -> Result<Made> {
         let reasons = ["a revert conflicts with later commits", "a revert would change no file"];
         let revert = |it: &Repository, commit: &Commit, tip: &Commit| {
             it.revert_commit(commit, tip, u32::from(commit.parent_count() > 1), None)
@@ -49,7 +50,12 @@ impl Mirror {
     }
 
     /// A commit on top of `tip` that has all that `head` adds to `base`.
-    pub async fn pick_onto(&self, tip: &str, base: &str, head: &str) -> Result<Made> {
+    pub async fn pick_onto(
+        &self,
+        tip: &CommitId,
+        base: &CommitId,
+        head: &CommitId,
+    ) -> Result<Made> {
         let reasons = ["a cherry-pick conflicts", "a cherry-pick would change no file"];
         let base = oid(base)?;
         let pick = move |it: &Repository, head: &Commit, tip: &Commit| {
@@ -61,8 +67,8 @@ impl Mirror {
     /// The same two always give the same hash, so its kernel is cached like any other.
     async fn make_onto(
         &self,
-        tip: &str,
-        commit: &str,
+        tip: &CommitId,
+        commit: &CommitId,
         (verb, [if_conflict, if_empty]): (&'static str, [&'static str; 2]),
         merge: impl Fn(&Repository, &Commit, &Commit) -> std::result::Result<Index, Error>
         + Send
@@ -82,11 +88,11 @@ impl Mirror {
                 return Ok(Err(if_empty));
             }
             let message = format!("{verb} {}\n", commit.id());
-            Ok(Ok(own_commit(repository, &message, &tree, &[&tip])?.to_string()))
+            Ok(Ok(own_commit(repository, &message, &tree, &[&tip])?.to_string().into()))
         };
         let made = self.read(make).await?;
         if let Ok(commit) = &made {
-            self.pin(commit).await?;
+            self.pin(&CommitId::from(commit)).await?;
         }
         Ok(made)
     }
@@ -94,14 +100,14 @@ impl Mirror {
     /// Of the patch from `parent` to `commit`. `later` has parents first.
     pub async fn aftermath(
         &self,
-        parent: &str,
-        commit: &str,
-        later: Vec<String>,
+        parent: &CommitId,
+        commit: &CommitId,
+        later: Vec<CommitId>,
     ) -> Result<Aftermath> {
         let paths = self.changed_paths(parent, commit).await?;
         let (parent, commit) = (parent.to_owned(), commit.to_owned());
         self.read(move |repository| {
-            let find = |hash: &str| repository.find_commit(hash.parse()?);
+            let find = |hash: &CommitId| repository.find_commit(hash.parse()?);
 
             let (before, after) = (find(&parent)?.tree()?, find(&commit)?.tree()?);
             let change = |path: PathBuf| Change {
@@ -112,7 +118,7 @@ impl Mirror {
             let patch: Vec<Change> = paths.iter().cloned().map(change).collect();
             // Most commits have the files of the one before.
             let mut merged = HashMap::new();
-            let mut revert_on = |hash: &str| {
+            let mut revert_on = |hash: &CommitId| {
                 let Ok(tree) = find(hash).and_then(|it| it.tree()) else { return Revert::Applies };
                 let mut whole =
                     if patch.is_empty() { Revert::Applies } else { Revert::ChangesNothing };
@@ -133,13 +139,13 @@ impl Mirror {
             if at_tip != Some(Revert::Conflicts) {
                 return Ok(Aftermath { undone_by: first, reworked_by: Vec::new() });
             }
-            let claims_it = |hash: &&String| {
+            let claims_it = |hash: &&CommitId| {
                 let mentions = find(hash).map(|it| mentions_of(&it)).unwrap_or_default();
                 let mut named = mentions.fixes.iter().map(|it| &it.0).chain(&mentions.reverts);
                 Some(*hash) != first.as_ref() && named.any(|it| commit.starts_with(it))
             };
             let claims = later.iter().filter(claims_it).take(MAX_CLAIMS).cloned();
-            let mut reworked_by: Vec<String> = claims.chain(first.clone()).collect();
+            let mut reworked_by: Vec<CommitId> = claims.chain(first.clone()).collect();
             for commit in follow_ups(repository, &parent, &paths, later)? {
                 reworked_by.extend((!reworked_by.contains(&commit)).then_some(commit));
             }

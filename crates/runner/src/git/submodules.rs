@@ -8,6 +8,7 @@ use git2::{ObjectType, Repository, TreeWalkMode, TreeWalkResult};
 use slowhound_model::error::{Context, Result};
 use slowhound_model::text::{one_line, short_hash};
 use slowhound_os::process::{capture, remove_whole};
+use slowhound_stats::CommitId;
 use tracing::warn;
 
 use super::mirror::{Mirror, oid};
@@ -25,7 +26,8 @@ impl Mirror {
             git.args(["--work-tree=.", "rev-list", "--no-walk", "--all", "--reflog", "--"]);
             let tips = run(&mut git, "cannot list a submodule's commits").await?;
             let source = UserRepository { git_dir: directory };
-            for tips in Vec::from_iter(tips.lines()).chunks(MAX_TIPS) {
+            let tips = Vec::from_iter(tips.lines().map(CommitId::from));
+            for tips in Vec::from_iter(&tips).chunks(MAX_TIPS) {
                 self.copy_from(&source, tips).await?;
             }
         }
@@ -33,13 +35,17 @@ impl Mirror {
     }
 
     /// One that the user has not got stays empty, as it is in their own checkout.
-    pub async fn check_out_with_submodules(&self, worktree: &Path, commit: &str) -> Result<()> {
+    pub async fn check_out_with_submodules(
+        &self,
+        worktree: &Path,
+        commit: &CommitId,
+    ) -> Result<()> {
         let wanted = self.submodules_of(commit).await?;
         // Git leaves the files of a submodule that a commit lacks.
         if worktree.join(".git").exists()
             && let Ok(earlier) = run(command(worktree).args(["rev-parse", "HEAD"]), "").await
         {
-            let mut gone = self.submodules_of(earlier.trim()).await?;
+            let mut gone = self.submodules_of(&CommitId::from(earlier.trim())).await?;
             gone.retain(|old| wanted.iter().all(|new| new.0 != old.0));
             gone.iter().try_for_each(|(path, _)| remove_whole(&worktree.join(path)))?;
         }
@@ -61,7 +67,7 @@ impl Mirror {
     }
 
     /// Each with the commit that is pinned.
-    async fn submodules_of(&self, commit: &str) -> Result<Vec<(PathBuf, String)>> {
+    async fn submodules_of(&self, commit: &CommitId) -> Result<Vec<(PathBuf, CommitId)>> {
         let id = oid(commit)?;
         self.read(move |repository: &Repository| {
             let (tree, mut found) = (repository.find_commit(id)?.tree()?, Vec::new());
@@ -70,7 +76,7 @@ impl Mirror {
             }
             tree.walk(TreeWalkMode::PreOrder, |directory, entry| {
                 if let (Some(ObjectType::Commit), Ok(name)) = (entry.kind(), entry.name()) {
-                    found.push((Path::new(directory).join(name), entry.id().to_string()));
+                    found.push((Path::new(directory).join(name), entry.id().to_string().into()));
                 }
                 TreeWalkResult::Ok
             })?;

@@ -8,6 +8,7 @@ use std::path::Path;
 
 use git2::Repository;
 use slowhound_model::error::{Error, Result};
+use slowhound_stats::CommitId;
 
 use super::mirror::{Mirror, oid};
 use super::{DEADLINE, command, run};
@@ -16,10 +17,10 @@ const SHARED: &str = "refs/shared/";
 const OUTGOING: &str = "refs/outgoing/";
 
 /// Commits, by names such as `heads/master` and `tags/v6.12`.
-pub type Tips = BTreeMap<String, String>;
+pub type Tips = BTreeMap<String, CommitId>;
 
 impl Mirror {
-    pub async fn unshared(&self, mut commits: Vec<String>) -> Result<Vec<String>> {
+    pub async fn unshared(&self, mut commits: Vec<CommitId>) -> Result<Vec<CommitId>> {
         self.read(move |repository| {
             commits.retain(|it| repository.find_reference(&format!("{SHARED}{it}")).is_err());
             Ok(commits)
@@ -28,7 +29,7 @@ impl Mirror {
     }
 
     /// Returns false, and writes no file, if the shared commits have all of these among their ancestors.
-    pub async fn write_unshared(&self, commits: &[String], file: &Path) -> Result<bool> {
+    pub async fn write_unshared(&self, commits: &[CommitId], file: &Path) -> Result<bool> {
         if self.path.join("shallow").exists() {
             let error =
                 Error::input("a shallow history cannot be passed on to the lab's other hosts");
@@ -48,7 +49,7 @@ impl Mirror {
         Ok(!first.is_empty())
     }
 
-    pub async fn note_shared(&self, commits: &[String]) -> Result<()> {
+    pub async fn note_shared(&self, commits: &[CommitId]) -> Result<()> {
         self.set_refs(SHARED, by_hash(commits), false).await
     }
 
@@ -84,7 +85,7 @@ impl Mirror {
                 .await?;
         }
         let named =
-            |(name, commit): (String, String)| Ok((format!("{prefix}{name}"), oid(&commit)?));
+            |(name, commit): (String, CommitId)| Ok((format!("{prefix}{name}"), oid(&commit)?));
         let wanted: Vec<_> = wanted.into_iter().map(named).collect::<Result<_>>()?;
         let _lock = self.lock_for_refs().await?;
         self.read(move |repository: &Repository| {
@@ -96,6 +97,6 @@ impl Mirror {
     }
 }
 
-fn by_hash(commits: &[String]) -> Tips {
-    commits.iter().map(|commit| (commit.clone(), commit.clone())).collect()
+fn by_hash(commits: &[CommitId]) -> Tips {
+    commits.iter().map(|commit| (commit.to_string(), commit.clone())).collect()
 }

@@ -9,13 +9,14 @@ use git2::Repository;
 use slowhound_model::digest;
 use slowhound_model::error::Result;
 use slowhound_os::process::Lock;
+use slowhound_stats::CommitId;
 
 use super::mirror::{Mirror, PINS, oid, pin_of};
 use super::{command, run};
 
 impl Mirror {
     /// Keeps a commit whatever becomes of its branch. It does not wait for a fetch to end.
-    pub async fn pin(&self, commit: &str) -> Result<()> {
+    pub async fn pin(&self, commit: &CommitId) -> Result<()> {
         let (name, id) = (pin_of(commit), oid(commit)?);
         let left_behind = self.path.join(format!("{name}.lock"));
         self.read(move |repository: &Repository| {
@@ -35,7 +36,7 @@ impl Mirror {
         .await
     }
 
-    pub async fn pinned(&self) -> Result<Vec<String>> {
+    pub async fn pinned(&self) -> Result<Vec<CommitId>> {
         Ok(self
             .refs_under(PINS.to_owned(), true)
             .await?
@@ -46,7 +47,7 @@ impl Mirror {
 
     /// Git keeps what no ref reaches for two more weeks, so a request that has only just been
     /// made loses nothing.
-    pub async fn unpin_all_but(&self, kept: &BTreeSet<String>) -> Result<()> {
+    pub async fn unpin_all_but(&self, kept: &BTreeSet<CommitId>) -> Result<()> {
         let pins = self.refs_under(PINS.to_owned(), false).await?;
         let idle = pins.iter().filter(|pin| !kept.contains(&pin.commit));
         self.delete_refs(idle.map(|pin| pin_of(&pin.name)).collect()).await

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use slowhound_model::error::Result;
 use slowhound_model::text::short_hash;
 use slowhound_os::process::remove_whole;
+use slowhound_stats::CommitId;
 
 use super::mirror::Mirror;
 use super::{command, run};
 
 impl Mirror {
     /// The caller must be the only user of `worktree`.
-    pub async fn check_out(&self, worktree: &Path, commit: &str) -> Result<()> {
+    pub async fn check_out(&self, worktree: &Path, commit: &CommitId) -> Result<()> {
         let doing = format!("cannot check out {}", short_hash(commit));
         match self.records_of(worktree) {
             Some(records) => {

@@ -90,7 +90,8 @@ impl Driver for Scripts {
         let boot = self.boot.as_ref().map(|script| &script.digest);
         let description = Description {
             nature: "run by the lab's scripts".to_owned(),
-            identity: digest::of_value(&(boot, &self.run.digest, &self.cmdline, self.is_counted())),
+            identity: digest::of_value(&(boot, &self.run.digest, &self.cmdline, self.is_counted()))
+                .to_string(),
             accelerator: (self.clock == Pace::Emulated).then(|| "tcg".to_owned()),
             details: Vec::new(),
         };

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use cpio::NewcBuilder;
 use slowhound_agent::wire::{self, AGENT_NAME, PLAN_PATH, Plan};
 use slowhound_model::error::{Context, Result};
+use slowhound_stats::Digest;
 use tempfile::TempPath;
 
 use super::driver::BootSpec;
@@ -73,7 +74,7 @@ impl Archive {
             self.add(entry.rdev_major(major).rdev_minor(minor), &[])?;
         }
         let programs = spec.programs.iter().chain([&spec.agent]);
-        let programs: BTreeMap<&String, &&KitCopy> = programs.map(|it| (&it.digest, it)).collect();
+        let programs: BTreeMap<&Digest, &&KitCopy> = programs.map(|it| (&it.digest, it)).collect();
         for program in programs.values() {
             for file in &program.files {
                 let own_path =

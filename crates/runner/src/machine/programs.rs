@@ -16,6 +16,7 @@ use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::suite::Kit;
 use slowhound_model::text::{one_line, short_hash};
 use slowhound_os::process;
+use slowhound_stats::Digest;
 use tokio::process::Command;
 
 /// The C library loads it at run time to end a thread, so no program lists it.
@@ -46,7 +47,7 @@ pub struct Originals {
 pub struct KitCopy {
     pub kit: Kit,
     /// Of all its files.
-    pub digest: String,
+    pub digest: Digest,
     /// What it was copied from, and that file's package and version.
     pub source: PathBuf,
     pub package: Option<String>,
@@ -66,7 +67,7 @@ impl KitCopy {
     pub fn version(&self) -> String {
         match self.kit.name.as_str() {
             AGENT_NAME => format!("micro-{MICRO_VERSION}"),
-            _ => self.digest.clone(),
+            _ => self.digest.to_string(),
         }
     }
 
@@ -241,7 +242,7 @@ impl Programs {
     }
 
     fn keep(&self, kit: &Kit, Contents { files, loader }: Contents) -> Result<KitCopy> {
-        let digests: Vec<(&PathBuf, String)> =
+        let digests: Vec<(&PathBuf, Digest)> =
             files.iter().map(|(path, bytes)| (path, digest::of_bytes(bytes))).collect();
         let digest = digest::of_value(&digests);
         let directory = self.root.join(&digest);

@@ -16,6 +16,7 @@ use slowhound_model::ticket::Trigger;
 use slowhound_os::clock::{self, DAY, MINUTE};
 use slowhound_os::process::{Lock, remove_whole, size_of};
 use slowhound_runner::build::Workspace;
+use slowhound_stats::CommitId;
 use slowhound_store::KvValue;
 use tokio::time::sleep;
 use tracing::warn;
@@ -56,7 +57,7 @@ pub struct Needs {
     is_idle: bool,
     pub requests: BTreeSet<String>,
     /// Commits, and the digests of images.
-    pub kernels: BTreeSet<String>,
+    pub kernels: BTreeSet<CommitId>,
 }
 
 /// Of making it again. The cheapest go first.
@@ -77,9 +78,9 @@ struct Spare {
 impl Needs {
     fn add(&mut self, kernel: &Kernel) {
         match kernel {
-            Kernel::Image(digest) => drop(self.kernels.insert(digest.clone())),
+            Kernel::Image(digest) => drop(self.kernels.insert(digest.to_string().into())),
             Kernel::Varied(kernel) => self.add(kernel),
-            _ => self.kernels.extend(kernel.commit().map(str::to_owned)),
+            _ => self.kernels.extend(kernel.commit().cloned()),
         }
     }
 }
@@ -169,7 +170,7 @@ impl Admin<'_> {
             }
         }
         for ticket in self.store.open_tickets().await? {
-            needs.kernels.extend(ticket.trigger.commit().map(str::to_owned));
+            needs.kernels.extend(ticket.trigger.commit().cloned());
             needs.kernels.extend(ticket.notes.base.map(|base| base.1));
             if let Trigger::Patch { tip, .. } = ticket.trigger {
                 needs.kernels.insert(tip);
@@ -284,6 +285,6 @@ pub fn name_of(path: &Path) -> String {
 }
 
 /// Without the number of its layout.
-pub fn commit_of(kernel: &Path) -> String {
-    name_of(kernel).split('-').next().unwrap_or_default().to_owned()
+pub fn commit_of(kernel: &Path) -> CommitId {
+    name_of(kernel).split('-').next().unwrap_or_default().into()
 }

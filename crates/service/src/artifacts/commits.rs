@@ -11,6 +11,7 @@ use slowhound_model::error::{Context, Result};
 use slowhound_model::text::format;
 use slowhound_os::process::Lock;
 use slowhound_runner::git::Tips;
+use slowhound_stats::{CommitId, Digest};
 use slowhound_store::KvValue;
 use tracing::info;
 
@@ -36,7 +37,7 @@ struct Received {
     chain: Option<String>,
     last: i64,
     /// By tree, the digest of its tips.
-    trees: BTreeMap<String, String>,
+    trees: BTreeMap<String, Digest>,
 }
 
 /// With the lock that lets it be changed.
@@ -99,7 +100,7 @@ impl Artifacts<'_> {
     }
 
     /// With their history.
-    pub async fn share_commits(&self, commits: Vec<String>) -> Result<()> {
+    pub async fn share_commits(&self, commits: Vec<CommitId>) -> Result<()> {
         if !self.lab.shares() || commits.is_empty() {
             return Ok(());
         }
@@ -153,7 +154,7 @@ impl Artifacts<'_> {
                 continue;
             }
             // A chain that has started anew lacks them until the tree's next poll.
-            let commits: Vec<String> = tips.values().cloned().collect();
+            let commits: Vec<CommitId> = tips.values().cloned().collect();
             if self.mirror.existing(commits.clone()).await?.len() == commits.len() {
                 self.mirror.set_tips(&tree, tips).await?;
                 ledger.received.trees.insert(tree, digest);

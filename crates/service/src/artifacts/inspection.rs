@@ -10,10 +10,11 @@ use slowhound_model::request::{
 use slowhound_model::text;
 use slowhound_runner::build::{Sources, Workspace};
 use slowhound_runner::git::Aftermath;
+use slowhound_stats::CommitId;
 
 use super::Artifacts;
 
-async fn sources_of(workspace: Workspace, commit: &str) -> Result<Sources> {
+async fn sources_of(workspace: Workspace, commit: &CommitId) -> Result<Sources> {
     let commit = commit.to_owned();
     let reading = tokio::task::spawn_blocking(move || workspace.sources(&commit));
     reading.await.or_lab("cannot read the build's dependencies")
@@ -25,7 +26,7 @@ impl Artifacts<'_> {
     pub async fn uncompiled(
         &self,
         request: &Request,
-    ) -> Result<BTreeMap<String, (bool, Vec<String>)>> {
+    ) -> Result<BTreeMap<CommitId, (bool, Vec<String>)>> {
         let ends = request.ends().and_then(|ends| ends.base.commit().zip(ends.head.commit()));
         let (Some((base, head)), Some(workspace)) = (ends, self.workspace(request, 0)) else {
             return Ok(BTreeMap::new());
@@ -33,7 +34,7 @@ impl Artifacts<'_> {
         self.receive_builds(request, &[base, head]).await?;
         let sources =
             [sources_of(workspace.clone(), base).await?, sources_of(workspace, head).await?];
-        let judge = |(hash, paths): (String, Vec<PathBuf>)| {
+        let judge = |(hash, paths): (CommitId, Vec<PathBuf>)| {
             let idle = paths.iter().filter(|path| !sources.iter().any(|it| it.may_matter(path)));
             let idle: Vec<String> =
                 idle.map(|path| text::one_line(&path.to_string_lossy())).collect();
@@ -88,8 +89,8 @@ impl Artifacts<'_> {
     pub async fn code_change(
         &self,
         request: &Request,
-        base: &str,
-        head: &str,
+        base: &CommitId,
+        head: &CommitId,
     ) -> Result<CodeChange> {
         let (Some(workspace), Some(build), None) =
             (self.workspace(request, 0), &request.build, &request.command)
@@ -101,7 +102,7 @@ impl Artifacts<'_> {
             return Ok(head.change_from(&base));
         }
         let kernels = self.store.kernels(&build.digest).await?;
-        let image_of = |commit: &str| {
+        let image_of = |commit: &CommitId| {
             let built = kernels.get(commit).and_then(|layouts| layouts.get(&0));
             let missing = || Error::lab(format!("{} is not built", Kernel::of(commit, 0)));
             built.map(|built| &built.image).ok_or_else(missing)
@@ -109,7 +110,7 @@ impl Artifacts<'_> {
         Ok(if image_of(base)? == image_of(head)? { CodeChange::Same } else { CodeChange::Image })
     }
 
-    async fn receive_builds(&self, request: &Request, commits: &[&str]) -> Result<()> {
+    async fn receive_builds(&self, request: &Request, commits: &[&CommitId]) -> Result<()> {
         for commit in commits {
             self.receive_kernel(request, &Kernel::of(commit, 0)).await?;
         }
@@ -134,7 +135,7 @@ impl Artifacts<'_> {
             own.into_iter().flat_map(|it| graph.descendants_of(it).skip(1)).collect();
         let Aftermath { undone_by, reworked_by } =
             self.mirror.aftermath(parent, commit, graph.hashes(&later)).await?;
-        let from_parent = |head: &String| {
+        let from_parent = |head: &CommitId| {
             let fork = graph.parent_with(graph.find(head)?, own?)?;
             Some(Branch { fork: graph.hash(fork).to_owned(), head: head.clone() })
         };

@@ -10,6 +10,7 @@ use slowhound_model::error::{Error, Result};
 use slowhound_model::id::RequestId;
 use slowhound_model::request::{BuildFacts, Built, Kernel, Request};
 use slowhound_runner::build::Workspace;
+use slowhound_stats::{CommitId, Digest};
 use slowhound_store::KvValue;
 
 use super::Artifacts;
@@ -23,8 +24,8 @@ impl Artifacts<'_> {
     pub async fn kernels_at_hand(
         &self,
         request: &Request,
-        recipe: &str,
-    ) -> Result<BTreeMap<String, BTreeMap<u32, Built>>> {
+        recipe: &Digest,
+    ) -> Result<BTreeMap<CommitId, BTreeMap<u32, Built>>> {
         let (mut built, shared) =
             (self.store.kernels(recipe).await?, self.shared_kernels(recipe).await?);
         let is_at_hand = |kernel: &Kernel| match &shared {
@@ -66,7 +67,7 @@ impl Artifacts<'_> {
     }
 }
 
-pub type Kernels = BTreeMap<String, BTreeMap<u32, Built>>;
+pub type Kernels = BTreeMap<CommitId, BTreeMap<u32, Built>>;
 
 /// By recipe and commit, for the lab's own command: the request that last had it built, and the
 /// newest that there was then. 0 if that is not known.
@@ -91,7 +92,7 @@ impl Artifacts<'_> {
         let Some((base, head)) = ends.filter(|it| it.0 != it.1 && build.compiler.is_none()) else {
             return Ok(false);
         };
-        let of = async |commit: &str| {
+        let of = async |commit: &CommitId| {
             self.store.kv_get::<BuiltFor>(&format!("{} {commit}", build.digest)).await
         };
         let (base, head) = (of(base).await?, of(head).await?);
@@ -103,8 +104,8 @@ impl Artifacts<'_> {
 
 impl Artifacts<'_> {
     /// What `--build` makes belongs to one request, since we cannot tell what it depends on.
-    pub(crate) fn command_recipe(id: RequestId) -> String {
-        format!("command-{id}")
+    pub(crate) fn command_recipe(id: RequestId) -> Digest {
+        format!("command-{id}").into()
     }
 
     pub(crate) fn checkouts(&self, id: RequestId) -> PathBuf {

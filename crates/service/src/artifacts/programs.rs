@@ -30,7 +30,7 @@ impl Artifacts<'_> {
             if programs.current(&program.kit).is_some_and(|own| own.digest == program.digest) {
                 continue;
             }
-            if [&program.kit.name, &program.digest].iter().any(|it| it.contains('/')) {
+            if [&*program.kit.name, &program.digest].iter().any(|it| it.contains('/')) {
                 return Err(Error::lab("the database names a program by a path"));
             }
             self.fetch(&artifact_of(&program)).await?;

@@ -7,6 +7,7 @@ use std::path::Path;
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::id::RequestId;
 use slowhound_model::request::{Kernel, KernelFailure, Question, Request, Reversal, TaskEnd, Work};
+use slowhound_stats::Digest;
 use slowhound_store::TaskResult;
 use tracing::warn;
 
@@ -23,7 +24,7 @@ impl Artifacts<'_> {
     }
 
     /// The names of the artifacts that may hold its kernels. None if only this host's disk counts.
-    pub(crate) async fn shared_kernels(&self, recipe: &str) -> Result<Option<BTreeSet<String>>> {
+    pub(crate) async fn shared_kernels(&self, recipe: &Digest) -> Result<Option<BTreeSet<String>>> {
         match self.lab.shares() {
             true => self.store.names_on(&format!("kernels/{recipe}")).await.map(Some),
             false => Ok(None),

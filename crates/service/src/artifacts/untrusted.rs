@@ -6,6 +6,7 @@ use slowhound_model::id::SubmissionId;
 use slowhound_model::request::{BuildFacts, Request};
 use slowhound_model::submission::{Aim, Sandboxing, Submission};
 use slowhound_runner::build::{Sandbox, Untrusted, Workspace};
+use slowhound_stats::CommitId;
 
 use super::Artifacts;
 
@@ -51,7 +52,7 @@ impl Artifacts<'_> {
         Ok(Some(Untrusted { trusted, seed }))
     }
 
-    async fn is_open_commit(&self, commit: Option<&String>) -> Result<bool> {
+    async fn is_open_commit(&self, commit: Option<&CommitId>) -> Result<bool> {
         let heads = self.mirror.heads_with(commit.cloned().as_slice()).await?;
         Ok(heads.iter().any(|head| self.lab.is_open(&head.tree)))
     }

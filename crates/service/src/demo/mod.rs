@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_os::process::Lock;
+use slowhound_stats::CommitId;
 use tracing::info;
 
 pub use edits::{HARMLESS_FILES, PLANTS, with_unused_function};
@@ -34,7 +35,7 @@ hackbench:
 pub struct Stage {
     pub lab: PathBuf,
     /// The planted commit's hash.
-    pub planted: String,
+    pub planted: CommitId,
     pub subsystem: &'static str,
     pub commits: usize,
     _only_demo_here: Lock,
@@ -71,7 +72,7 @@ pub async fn set_stage(directory: &Path, linux: Option<&Path>, seed: u64) -> Res
     fs::write(&job, HACKBENCH_JOB).or_lab_at("write", &job)?;
     Ok(Stage {
         lab,
-        planted: history.planted,
+        planted: history.planted.into(),
         subsystem: history.subsystem,
         commits: history.commits,
         _only_demo_here: lock,

@@ -18,7 +18,7 @@ impl Lab {
             Database::Sqlite(_) => Vec::new(),
             Database::Postgres(_) => self.salt()?,
         };
-        Ok(Host { id: digest::of_value(&(&name, &self.root, salt)), name })
+        Ok(Host { id: digest::of_value(&(&name, &self.root, salt)).to_string(), name })
     }
 
     fn salt(&self) -> Result<Vec<u8>> {

@@ -8,6 +8,7 @@ use slowhound_model::error::{Context, Result};
 use slowhound_os::process;
 use slowhound_runner::build::digest_of;
 use slowhound_runner::build::modules::{self, Modules};
+use slowhound_stats::Digest;
 
 use super::Lab;
 
@@ -15,17 +16,17 @@ const DIGEST_FILE: &str = "digest";
 
 impl Lab {
     /// Its config and its modules lie beside it, as they do for a kernel that was built.
-    pub fn image_path(&self, digest: &str) -> PathBuf {
+    pub fn image_path(&self, digest: &Digest) -> PathBuf {
         self.state().join("images").join(digest).join("image")
     }
 
     /// Of the image and its modules.
-    pub fn stored_digest(&self, image: &Path) -> Option<String> {
-        fs::read_to_string(image.with_file_name(DIGEST_FILE)).ok()
+    pub fn stored_digest(&self, image: &Path) -> Option<Digest> {
+        fs::read_to_string(image.with_file_name(DIGEST_FILE)).ok().map(Digest::from)
     }
 
     /// With those of its modules that are `wanted`. Returns the digest of all that it kept.
-    pub fn keep_image(&self, path: &Path, bytes: &[u8], wanted: &[String]) -> Result<String> {
+    pub fn keep_image(&self, path: &Path, bytes: &[u8], wanted: &[String]) -> Result<Digest> {
         let (config, directory) = companions_of(path);
         let config = config.map(|path| fs::read(&path).or_input_at("read", &path)).transpose()?;
         let all = directory.filter(|_| !wanted.is_empty()).map(|it| Modules::under(&it));
@@ -45,8 +46,11 @@ impl Lab {
                 let written = config.map_or(Ok(()), |it| fs::write(fresh.join("config"), it));
                 written.or_lab_at("write", &kept)?;
                 modules::keep(&needed, &fresh.join(modules::DIRECTORY))?;
-                fs::write(fresh.join(DIGEST_FILE), digest_of(&fresh.join("image"), fresh)?)
-                    .or_lab_at("write", &kept)
+                fs::write(
+                    fresh.join(DIGEST_FILE),
+                    digest_of(&fresh.join("image"), fresh)?.as_bytes(),
+                )
+                .or_lab_at("write", &kept)
             })?;
         }
         Ok(digest)

@@ -9,6 +9,7 @@ use slowhound_model::job::{Case, Procedure};
 use slowhound_model::setup::Access;
 use slowhound_model::suite::Kit;
 use slowhound_runner::machine::{KitCopy, Machine, Originals, Programs};
+use slowhound_stats::Digest;
 
 use super::Lab;
 use super::values::SETTINGS_FILE;
@@ -119,7 +120,7 @@ impl Lab {
 }
 
 /// Of what runs, and not of how the job spelt it. It is stored, so it is made of plain values.
-pub fn case_digest(case: &Case, procedure: &Procedure, programs: &[KitCopy]) -> String {
+pub fn case_digest(case: &Case, procedure: &Procedure, programs: &[KitCopy]) -> Digest {
     let steps =
         procedure.script.invocations.iter().map(|invocation| &invocation.step).map(|step| {
             let repeat = match step.repeat {

@@ -5,6 +5,7 @@ use slowhound_model::digest;
 use slowhound_model::error::{Context, Result};
 use slowhound_model::message::{Person, bare_address, person_in};
 use slowhound_model::submission::Addressee;
+use slowhound_stats::CommitId;
 use slowhound_store::{Heading, KvValue, Purpose, StoredMail};
 
 use super::compose::{mailbox_of, sender_of};
@@ -82,7 +83,7 @@ pub fn may_know(mailer: Mailer<'_>, it: &StoredMail, address: &str) -> bool {
 /// From the `MAINTAINERS` and the `.mailmap` of the commit `rules`.
 pub async fn contacts_for(
     mailer: Mailer<'_>,
-    rules: &str,
+    rules: &CommitId,
     paths: Vec<String>,
     patch: String,
 ) -> Result<Vec<Contact>> {
@@ -93,7 +94,11 @@ pub async fn contacts_for(
 }
 
 /// The author, those who signed it, and then the maintainers and their lists.
-pub async fn concerned_by(mailer: Mailer<'_>, rules: &str, commit: &str) -> Result<Vec<Contact>> {
+pub async fn concerned_by(
+    mailer: Mailer<'_>,
+    rules: &CommitId,
+    commit: &CommitId,
+) -> Result<Vec<Contact>> {
     let (info, change) =
         (mailer.mirror.describe(commit).await?, mailer.mirror.change_of(commit).await?);
     let ignored = mailer.mirror.text_at(rules, ".get_maintainer.ignore").await?;
@@ -115,7 +120,7 @@ pub async fn concerned_by(mailer: Mailer<'_>, rules: &str, commit: &str) -> Resu
 /// Each address once.
 async fn mailmapped(
     mailer: Mailer<'_>,
-    rules: &str,
+    rules: &CommitId,
     contacts: Vec<Contact>,
 ) -> Result<Vec<Contact>> {
     let people = contacts.iter().map(|contact| contact.person.clone()).collect();

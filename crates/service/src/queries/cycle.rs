@@ -6,6 +6,7 @@ use slowhound_model::error::{Error, Result};
 use slowhound_model::refs::{Named, Version};
 use slowhound_model::text::{self, prose};
 use slowhound_report::summary::{Cycle, Tag};
+use slowhound_stats::CommitId;
 
 use super::Queries;
 use crate::lab::Tree;
@@ -68,9 +69,9 @@ impl Queries<'_> {
         let earlier = before.iter().rev().filter(|it| it.0 < *since && !it.0.is_candidate());
         let mut earlier = self.dated(earlier.take(MAX_EARLIER_RELEASES).map(|it| &it.1)).await?;
         earlier.reverse();
-        let commits: Vec<&str> = own.iter().map(|tag| &*tag.commit).collect();
+        let commits: Vec<&CommitId> = own.iter().map(|tag| &tag.commit).collect();
         let places = self.mirror.first_steps((&base.commit, &tip), &commits).await?;
-        let arrivals: HashMap<String, usize> =
+        let arrivals: HashMap<CommitId, usize> =
             places.into_iter().map(|it| (it.0, it.1 + 1)).collect();
         let cycle = Cycle {
             release,
@@ -122,7 +123,7 @@ impl Queries<'_> {
     }
 
     /// Of the tree's first branch that has the tag. A tag may be pushed before its branch.
-    async fn head_after(&self, tree: &Tree, tag: &Named) -> Result<String> {
+    async fn head_after(&self, tree: &Tree, tag: &Named) -> Result<CommitId> {
         let mut heads = self.mirror.heads_with(std::slice::from_ref(&tag.commit)).await?;
         heads.retain(|head| head.tree == tree.name);
         let place =

@@ -212,7 +212,7 @@ impl Queries<'_> {
             .iter()
             .filter(|it| *audience == Audience::Lab && !is_seen(it));
         waiting.extend(named.map(|name| WaitingFix {
-            commit: text::is_hash(name).then(|| name.clone()),
+            commit: text::is_hash(name).then(|| name.into()),
             subject: (!text::is_hash(name)).then(|| name.clone()),
             place: "named in a reply".to_owned(),
             recovered_pct: None,

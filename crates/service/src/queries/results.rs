@@ -9,6 +9,7 @@ use slowhound_model::refs::{Named, Version};
 use slowhound_model::request::Kernel;
 use slowhound_model::results::{Checkout, Gathering, RequestResults, Results};
 use slowhound_model::text;
+use slowhound_stats::CommitId;
 
 use super::Queries;
 
@@ -21,7 +22,7 @@ pub struct Stored {
     pub requests: Vec<RequestId>,
     pub imports: Vec<i64>,
     /// Whole hashes. With requests, these choose among their kernels.
-    pub commits: Vec<String>,
+    pub commits: Vec<CommitId>,
     pub has_all_metrics: bool,
     /// The names that kernels go by, by commit.
     pub tags: HashMap<String, String>,
@@ -34,7 +35,7 @@ impl Stored {
     pub fn require_samples(&self, parts: &[(String, Results)], names: &[String]) -> Result<()> {
         let systems = || parts.iter().flat_map(|part| &part.1.systems);
         let lacks =
-            |it: &(&String, &String)| systems().all(|own| own.commit.as_ref() != Some(it.1));
+            |it: &(&String, &CommitId)| systems().all(|own| own.commit.as_deref() != Some(it.1));
         match names.iter().zip(&self.commits).find(lacks) {
             Some((name, _)) => Err(Error::missing("sample of", text::one_line(name))),
             None if parts.is_empty() => Err(Error::input("the lab has no such results")),
@@ -56,7 +57,12 @@ impl Queries<'_> {
 
     /// By commit.
     pub async fn tag_names(&self) -> Result<HashMap<String, String>> {
-        Ok(self.tags_of_all_trees().await?.into_iter().map(|it| (it.commit, it.name)).collect())
+        Ok(self
+            .tags_of_all_trees()
+            .await?
+            .into_iter()
+            .map(|it| (it.commit.to_string(), it.name))
+            .collect())
     }
 
     /// Each with the name of its source. The lab's own samples are one part, and come first.
@@ -71,7 +77,7 @@ impl Queries<'_> {
         }
         let mut own = self.gathered(&requests, wanted).await?;
         own.systems
-            .sort_by_key(|it| commits.iter().position(|own| Some(own) == it.commit.as_ref()));
+            .sort_by_key(|it| commits.iter().position(|own| Some(&**own) == it.commit.as_deref()));
         parts.extend((!own.benchmarks.is_empty()).then(|| ("the lab".to_owned(), own)));
         for id in imports {
             parts.push((format!("import {id}"), self.store.imported(id).await?));

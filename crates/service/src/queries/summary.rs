@@ -10,12 +10,13 @@ use slowhound_model::request::Facts;
 use slowhound_model::ticket::{Class, Ticket, Trigger};
 use slowhound_os::clock;
 use slowhound_report::summary::{Coverage, Cycle, Entry, Measured, Summary, Tag};
+use slowhound_stats::CommitId;
 use slowhound_store::Compared;
 
 use super::Queries;
 use super::disclosure::Audience;
 
-fn commits_of(stored: &StoredFinding) -> impl Iterator<Item = &String> {
+fn commits_of(stored: &StoredFinding) -> impl Iterator<Item = &CommitId> {
     stored.lifecycle.patches.iter().flat_map(|patch| &patch.commits)
 }
 
@@ -101,7 +102,7 @@ impl Queries<'_> {
         // To ask git of a commit is to walk all history between it and the base.
         let base = Version::of(&cycle.base.name);
         let merged_before = |lifecycle: &Lifecycle| {
-            let [only] = <[String; 1]>::try_from(lifecycle.culprits()).ok()?;
+            let [only] = <[CommitId; 1]>::try_from(lifecycle.culprits()).ok()?;
             let (own, base) = lifecycle.merged_in.as_deref().and_then(Version::of).zip(base)?;
             Some((only, own == base || own.leads_to(base)))
         };
@@ -130,7 +131,7 @@ impl Queries<'_> {
 
     async fn measured_in(&self, cycle: &Cycle) -> Result<Vec<Measured>> {
         let tags = cycle.earlier.iter().chain([&cycle.base]).chain(&cycle.tags);
-        let commits: HashSet<&String> = tags.map(|tag| &tag.commit).collect();
+        let commits: HashSet<&CommitId> = tags.map(|tag| &tag.commit).collect();
         let mut measured = Vec::new();
         for Compared { request: id, base, head } in self.store.comparisons().await? {
             if !commits.contains(&base) || !commits.contains(&head) {
@@ -156,8 +157,11 @@ impl Queries<'_> {
     pub async fn release_tickets(&self, tree: &str, tag: &str) -> Result<Vec<Ticket>> {
         let mut tickets = Vec::new();
         for machine in &self.lab.tree(tree)?.machines {
-            let trigger =
-                Trigger::Release { tag: tag.to_owned(), commit: String::new(), bisects: true };
+            let trigger = Trigger::Release {
+                tag: tag.to_owned(),
+                commit: CommitId::default(),
+                bisects: true,
+            };
             let slot = Ticket::new(Some(tree), machine, trigger, Class::Release, 0).slot;
             tickets.extend(self.store.tickets_in(&slot).await?.into_iter().next());
         }

@@ -12,7 +12,7 @@ use crate::artifacts::Artifacts;
 
 impl Drafter<'_> {
     pub async fn template(&self, spec: DraftSpec) -> Result<Request> {
-        let nowhere = || Kernel::of("", 0);
+        let nowhere = || Kernel::of(Default::default(), 0);
         let measuring = Question::Measure { kernel: nowhere(), boots: 0 };
         let ends = Ends { base: nowhere(), head: nowhere() };
         let bisecting =

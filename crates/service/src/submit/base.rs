@@ -6,6 +6,7 @@ use slowhound_model::refs::{Head, Named};
 use slowhound_model::submission::{Base, Channel};
 use slowhound_model::text::{self, short_hash};
 use slowhound_runner::git::ApplyError;
+use slowhound_stats::CommitId;
 
 use crate::app::App;
 use crate::watch;
@@ -17,12 +18,12 @@ pub struct Ground {
     /// Those of upstream trees first.
     heads: Vec<Head>,
     tags: Vec<Named>,
-    own: Vec<String>,
+    own: Vec<CommitId>,
     /// A stranger must learn nothing of a private tree, or of other submissions.
     is_strangers: bool,
 }
 
-pub fn base(commit: &str, reason: impl Into<String>, is_guessed: bool) -> Base {
+pub fn base(commit: &CommitId, reason: impl Into<String>, is_guessed: bool) -> Base {
     Base { commit: commit.to_owned(), reason: text::one_line(&reason.into()), is_guessed }
 }
 
@@ -31,7 +32,7 @@ impl Ground {
     pub async fn of(
         app: &App,
         channel: &Channel,
-        own: Vec<String>,
+        own: Vec<CommitId>,
         reported: Option<&str>,
     ) -> Result<Self> {
         let (is_strangers, fetches) = (channel.is_mail(), *channel != Channel::Reply);
@@ -50,12 +51,12 @@ impl Ground {
         Ok(ground)
     }
 
-    pub fn tips(&self) -> Vec<String> {
+    pub fn tips(&self) -> Vec<CommitId> {
         self.heads.iter().map(|head| head.commit.clone()).chain(self.own.clone()).collect()
     }
 
     /// The commit itself if it is trusted, and else the newest of its ancestors that is.
-    pub async fn trusted_near(&self, app: &App, commit: &str) -> Result<Option<String>> {
+    pub async fn trusted_near(&self, app: &App, commit: &CommitId) -> Result<Option<CommitId>> {
         if self.tags.iter().any(|tag| tag.commit == commit) {
             return Ok(Some(commit.to_owned()));
         }
@@ -73,7 +74,7 @@ impl Ground {
         Ok(commit.map(|commit| base(&commit, "from its base-commit line", false)))
     }
 
-    async fn find(&self, app: &App, hash: &str) -> Result<Option<String>> {
+    async fn find(&self, app: &App, hash: &str) -> Result<Option<CommitId>> {
         let Some(commit) = app.mirror.find(hash).await? else {
             return Ok(None);
         };
@@ -97,12 +98,12 @@ impl Ground {
         Ok(base(&commit, "as it was asked for", false))
     }
 
-    pub async fn fork_of(&self, app: &App, url: &str, head: &str) -> Result<Base> {
+    pub async fn fork_of(&self, app: &App, url: &str, head: &CommitId) -> Result<Base> {
         let mirror = &app.mirror;
         // The branch may be a watched one itself.
         let holders = mirror.heads_with(&[head.to_owned()]).await?;
         let others = self.heads.iter().filter(|it| !holders.contains(it));
-        let others: Vec<String> = others.map(|it| it.commit.clone()).collect();
+        let others: Vec<CommitId> = others.map(|it| it.commit.clone()).collect();
         if let Some(fork) = mirror.fork_point(head, &others).await? {
             return Ok(base(&fork, "where it forks from the watched branches", false));
         }
@@ -125,7 +126,8 @@ impl Ground {
             Some(hash) => format!("the lab lacks its base-commit, {}", short_hash(hash)),
             None => "it has no base-commit line".to_owned(),
         };
-        let guess = |commit: &str, what: &str| base(commit, format!("{what}, since {why}"), true);
+        let guess =
+            |commit: &CommitId, what: &str| base(commit, format!("{what}, since {why}"), true);
         let (words, mut heads) = (set.words(), self.heads.clone());
         heads.sort_by_key(|head| {
             ![&head.tree, &head.branch].iter().any(|name| words.contains(&name.to_lowercase()))
@@ -157,14 +159,18 @@ impl Ground {
 }
 
 /// `named` is what the head is meant to be merged into, and may have gone on since.
-pub async fn fork_from(app: &App, named: &Base, head: &str) -> Result<Base> {
+pub async fn fork_from(app: &App, named: &Base, head: &CommitId) -> Result<Base> {
     let fork = app.mirror.merge_base(&named.commit, head).await?;
     let fork = fork.ok_or_else(|| Error::input("it has no commit in common with its base"))?;
     Ok(base(&fork, "where it forks from the base that was asked for", false))
 }
 
 /// The first of the candidates that the patches apply to, and the head that they make of it.
-pub async fn apply(app: &App, patches: &[Patch], candidates: Vec<Base>) -> Result<(Base, String)> {
+pub async fn apply(
+    app: &App,
+    patches: &[Patch],
+    candidates: Vec<Base>,
+) -> Result<(Base, CommitId)> {
     let (count, mut furthest) = (candidates.len(), None::<(Base, ApplyError)>);
     for base in candidates {
         match app.mirror.apply(&base.commit, patches).await? {

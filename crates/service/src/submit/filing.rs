@@ -10,6 +10,7 @@ use slowhound_model::text::short_hash;
 use slowhound_model::ticket::{Ticket, TicketOutcome};
 use slowhound_os::clock;
 use slowhound_runner::build::Sandbox;
+use slowhound_stats::CommitId;
 use tracing::info;
 
 use crate::app::App;
@@ -42,7 +43,7 @@ pub fn source_of(set: &PatchSet) -> String {
 pub async fn commits_of(
     app: &App,
     base: &Base,
-    head: &str,
+    head: &CommitId,
     patches: &[Patch],
 ) -> Result<Vec<Submitted>> {
     let from = format!("{} ({})", short_hash(&base.commit), base.reason);

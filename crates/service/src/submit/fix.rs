@@ -8,6 +8,7 @@ use slowhound_model::message::PatchSet;
 use slowhound_model::request::Culprit;
 use slowhound_model::submission::{Addressee, Aim, Base, Channel, Sandboxing, Submission};
 use slowhound_os::clock;
+use slowhound_stats::CommitId;
 
 use super::base::{Ground, base};
 use super::{filing, prerequisites};
@@ -44,7 +45,7 @@ pub async fn submit_fix(
         Ground::of(app, &channel, own, finding.origin.as_ref().map(|it| &*it.tree)).await?;
     let fetched = match &fix {
         Fix::Branch { url, branch } => mirror.fetch_foreign(url, branch).await?,
-        _ => String::new(),
+        _ => CommitId::default(),
     };
     let host = app.lab.share_host().await?;
 
@@ -91,7 +92,7 @@ pub async fn submit_fix(
     let submission = Submission {
         id: SubmissionId::default(),
         title: format!("a fix for finding {}", stored.id),
-        line: digest::of_value(&(&channel, message_id)),
+        line: digest::of_value(&(&channel, message_id)).to_string(),
         version: 1,
         channel,
         source,

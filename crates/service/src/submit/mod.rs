@@ -16,6 +16,7 @@ use slowhound_model::message::PatchSet;
 use slowhound_model::submission::{Addressee, Aim, Base, Channel, Sandboxing, Submission};
 use slowhound_model::text::{self, short_hash};
 use slowhound_os::clock;
+use slowhound_stats::CommitId;
 
 pub use answer::{answer_finished, requests_of, submission_behind, submission_json};
 pub use archive::Archive;
@@ -39,7 +40,7 @@ pub enum Source {
     Own {
         title: String,
         base: Base,
-        head: String,
+        head: CommitId,
     },
     Patches(PatchSet),
 }
@@ -52,7 +53,7 @@ pub struct Offer {
     /// A hash, a tag or `TREE:BRANCH`, in place of the one that would be found.
     pub base: Option<String>,
     /// Commits of the user's own checkout, which the mirror has.
-    pub own_commits: Vec<String>,
+    pub own_commits: Vec<CommitId>,
     /// Both empty for the lab's defaults.
     pub jobs: Vec<String>,
     pub machines: Vec<String>,
@@ -106,7 +107,7 @@ pub async fn submit(app: &App, offer: Offer) -> Result<Submission> {
         Source::Branch { url, branch } => {
             app.mirror.fetch_foreign(&settings.allowed_url(url)?, branch).await?
         }
-        _ => String::new(),
+        _ => CommitId::default(),
     };
     let host = app.lab.share_host().await?;
     let named = match named {
@@ -119,7 +120,7 @@ pub async fn submit(app: &App, offer: Offer) -> Result<Submission> {
             if let Some(named) = &named {
                 base = base::fork_from(app, named, &head).await?;
             }
-            (title.clone(), title, head.clone(), base, head)
+            (title.clone(), title, head.to_string(), base, head)
         }
         Source::Branch { url, branch } => {
             let (url, head) = (settings.allowed_url(&url)?, fetched);
@@ -178,7 +179,7 @@ pub async fn submit(app: &App, offer: Offer) -> Result<Submission> {
     let submission = Submission {
         id: SubmissionId::default(),
         title,
-        line,
+        line: line.to_string(),
         version,
         channel,
         source: from,

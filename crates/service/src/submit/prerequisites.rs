@@ -6,6 +6,7 @@ use slowhound_model::error::Result;
 use slowhound_model::message::{Message, Patch, PatchSet};
 use slowhound_model::submission::Base;
 use slowhound_model::text::{format, short_hash};
+use slowhound_stats::CommitId;
 
 use super::archive::Archive;
 use super::base::Ground;
@@ -17,7 +18,7 @@ const MAX_PREREQUISITES: usize = 200;
 struct Prerequisite {
     patch: Patch,
     /// The lab's commit of it, if it has one.
-    commit: Option<String>,
+    commit: Option<CommitId>,
 }
 
 /// The candidates with the prerequisites on top. The inner error says why there is none.
@@ -84,7 +85,7 @@ async fn find(
     let posted = |(id, patch): (String, Patch)| (id, Prerequisite { patch, commit: None });
     let mut found: BTreeMap<_, _> =
         mirror.identified(set.others.clone()).await?.into_iter().map(posted).collect();
-    for (id, commit) in mirror.commits_with_ids(ids, &ground.tips(), base.as_deref()).await? {
+    for (id, commit) in mirror.commits_with_ids(ids, &ground.tips(), base.as_ref()).await? {
         found.insert(
             id,
             Prerequisite { patch: mirror.patch_of(&commit).await?, commit: Some(commit) },

@@ -161,11 +161,11 @@ impl View {
             let commit = match refs.tags.iter().find(|it| it.1.name == *name) {
                 Some(tagged) => Some(tagged.1.commit.clone()),
                 None if !text::is_hash(name) => None,
-                None if name.len() >= 40 => Some(name.to_lowercase()),
+                None if name.len() >= 40 => Some(name.to_lowercase().into()),
                 None => UserRepository::open(self.app.mirror.path()).await?.resolve(name).await?,
             };
             // An unknown one must fail just as one does that only a private tree has.
-            commits.push(commit.unwrap_or_else(|| "0".repeat(40)));
+            commits.push(commit.unwrap_or_else(|| "0".repeat(40).into()));
         }
         if requests.is_empty()
             && let Some(first) = sources.kernel.first()
@@ -183,7 +183,11 @@ impl View {
             imports: sources.import,
             commits,
             has_all_metrics: sources.all_metrics,
-            tags: refs.tags.iter().map(|(_, tag)| (tag.commit.clone(), tag.name.clone())).collect(),
+            tags: refs
+                .tags
+                .iter()
+                .map(|(_, tag)| (tag.commit.to_string(), tag.name.clone()))
+                .collect(),
             limit: Some(MAX_VALUES),
         };
         let parts = self.app.queries().stored_results(&stored).await?;

@@ -4,6 +4,7 @@ use serde::Serialize;
 use slowhound_model::error::Result;
 use slowhound_model::finding::StoredFinding;
 use slowhound_model::request::{Decision, Facts, Kernel, Work};
+use slowhound_stats::CommitId;
 use slowhound_store::MailState;
 use utoipa::ToSchema;
 
@@ -33,7 +34,12 @@ pub struct Dot {
     pub paired: bool,
 }
 
-fn dots_of(facts: &Facts, commit: &str, other: &str, (case, metric): (&str, &str)) -> Vec<Dot> {
+fn dots_of(
+    facts: &Facts,
+    commit: &CommitId,
+    other: &CommitId,
+    (case, metric): (&str, &str),
+) -> Vec<Dot> {
     let mut dots = Vec::new();
     for task in &facts.tasks {
         let is_trial =
@@ -54,9 +60,9 @@ impl View {
         let (suspect, result) = (finding.shown.suspect(), finding.shown.result());
         let (base, head) = match request.ends().filter(|_| finding.is_without_culprit()) {
             Some(ends) => (ends.base.commit(), ends.head.commit()),
-            None => (finding.base().map(String::as_str), Some(&*suspect.head)),
+            None => (finding.base(), Some(&suspect.head)),
         };
-        let dots = |own: Option<&str>, other: Option<&str>| {
+        let dots = |own: Option<&CommitId>, other: Option<&CommitId>| {
             let result = result?;
             Some(dots_of(&facts, own?, other?, (&result.case, &result.metric)))
         };

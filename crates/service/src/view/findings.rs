@@ -9,6 +9,7 @@ use slowhound_model::finding::{Event, Finding, Lifecycle, Shown, StoredFinding};
 use slowhound_model::id::FindingId;
 use slowhound_model::request::Kernel;
 use slowhound_report::letter::{self, BundlePlace};
+use slowhound_stats::CommitId;
 use utoipa::ToSchema;
 
 use super::View;
@@ -50,7 +51,7 @@ impl View {
         // Some events name a commit, and not the tree that has it.
         let has_no_secret = self.app.lab.settings.trees.iter().all(|it| sees(&it.name))
             && visible.len() == stored.sightings().count();
-        let is_public = |commit: &String| {
+        let is_public = |commit: &CommitId| {
             let shows = |it: &Event| matches!(it, Event::Measured { commit: own, tree: Some(tree), .. } if own == commit && sees(tree));
             has_no_secret || stored.history.iter().any(|it| shows(&it.1))
         };

@@ -9,7 +9,9 @@ use slowhound_model::id::FindingId;
 use slowhound_model::refs::Version;
 use slowhound_model::suite::{self, Metric};
 use slowhound_model::text;
-use slowhound_stats::{Better, ChangePoint, Shape, Spread, change_points, median, percent_of};
+use slowhound_stats::{
+    Better, ChangePoint, CommitId, Shape, Spread, change_points, median, percent_of,
+};
 use utoipa::{IntoParams, ToSchema};
 
 use super::View;
@@ -57,12 +59,12 @@ pub struct History {
     /// They are not paired, and blame nobody.
     pub change_points: Vec<Change>,
     /// The `to` for the points before these.
-    pub earlier: Option<String>,
+    pub earlier: Option<CommitId>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Point {
-    pub commit: String,
+    pub commit: CommitId,
     pub subject: String,
     pub committed_at: i64,
     /// The median of its boots.
@@ -78,8 +80,8 @@ pub struct Point {
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Change {
     pub shape: Shape,
-    pub good: String,
-    pub bad: String,
+    pub good: CommitId,
+    pub bad: CommitId,
     pub change_pct: f64,
     pub worse: bool,
 }
@@ -152,7 +154,7 @@ impl View {
 
         let (runs, mut by_distance) = (
             self.app.store.runs_in(key, series.states).await?,
-            BTreeMap::<usize, (&str, Vec<i64>)>::new(),
+            BTreeMap::<usize, (&CommitId, Vec<i64>)>::new(),
         );
         for (run, kernel) in runs.iter().rev() {
             if let Some((commit, &distance)) = kernel.commit().and_then(|it| line.get_key_value(it))
@@ -162,12 +164,12 @@ impl View {
             }
         }
         let within = by_distance.range(newest.min(oldest)..=newest.max(oldest));
-        let shown: Vec<(&usize, &(&str, Vec<i64>))> = within.take(MAX_POINTS).collect();
+        let shown: Vec<(&usize, &(&CommitId, Vec<i64>))> = within.take(MAX_POINTS).collect();
         let ids: Vec<i64> = shown.iter().flat_map(|it| &it.1.1).copied().collect();
         let values = self.app.store.values_in(&ids, &metric.name).await?.into_iter();
         let values: HashMap<i64, f64> =
             values.filter(|it| self.sees_work_of(it.1.as_deref())).map(|it| (it.0, it.2)).collect();
-        let mut measured: Vec<(String, Vec<f64>)> = Vec::new();
+        let mut measured: Vec<(CommitId, Vec<f64>)> = Vec::new();
         for (_, (commit, runs)) in shown.iter().rev() {
             let own: Vec<f64> =
                 runs.iter().filter_map(|run| values.get(run)).take(MAX_RUNS).copied().collect();
@@ -227,7 +229,7 @@ impl View {
         series: &SeriesView,
         refs: &Refs,
         wanted: &str,
-    ) -> Result<(Option<String>, String)> {
+    ) -> Result<(Option<String>, CommitId)> {
         let mainline = self.app.lab.mainline().map(|it| &*it.name);
         let rank = |name: &str| {
             let (tree, branch) = name.split_once(':')?;
@@ -249,12 +251,8 @@ impl View {
             return Ok((Some(branch.name.clone()), branch.commit.clone()));
         }
         let request = self.app.store.request(series.request).await?;
-        let head = self
-            .app
-            .mirror
-            .existing(head_of(&request).map(str::to_owned).into_iter().collect())
-            .await?
-            .pop();
+        let head =
+            self.app.mirror.existing(head_of(&request).cloned().into_iter().collect()).await?.pop();
         Ok((None, head.ok_or_else(|| Error::input("the series is of no commit that the lab has"))?))
     }
 
@@ -267,7 +265,7 @@ impl View {
     ) -> Result<()> {
         let distances: Vec<usize> =
             points.iter().filter_map(|it| line.get(&it.commit)).copied().collect();
-        let first_with = |commit: &String| {
+        let first_with = |commit: &CommitId| {
             let distance = *line.get(commit).filter(|it| distances.first() >= Some(it))?;
             Some(distances.partition_point(|&it| it > distance)).filter(|&it| it < distances.len())
         };

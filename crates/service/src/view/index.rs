@@ -10,6 +10,7 @@ use slowhound_model::id::{FindingId, RequestId};
 use slowhound_model::refs::Named;
 use slowhound_model::request::{MachineFacts, States};
 use slowhound_report::letter::view_of;
+use slowhound_stats::CommitId;
 use utoipa::ToSchema;
 
 pub struct FindingRow {
@@ -18,7 +19,7 @@ pub struct FindingRow {
     pub key: String,
     pub kind: Kind,
     pub state: State,
-    pub commit: Option<String>,
+    pub commit: Option<CommitId>,
     /// Of the commit, or else how many it may be.
     pub subject: String,
     pub author: String,
@@ -32,7 +33,7 @@ pub struct FindingRow {
     pub trees: Vec<String>,
     pub requests: Vec<RequestId>,
     /// The commits that have the culprit as their own change, and then the heads that showed it.
-    pub carriers: Vec<String>,
+    pub carriers: Vec<CommitId>,
     /// A release, or `upstream` while none has it.
     pub merged_in: Option<String>,
     pub has_response: bool,
@@ -151,4 +152,4 @@ pub(super) struct Refs {
 }
 
 /// A tip's first parents, each with its distance from the tip.
-pub(super) type Line = HashMap<String, usize>;
+pub(super) type Line = HashMap<CommitId, usize>;

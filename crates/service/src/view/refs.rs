@@ -5,6 +5,7 @@ use std::sync::Arc;
 use slowhound_model::error::Result;
 use slowhound_model::refs::{Named, Version};
 use slowhound_model::request::Origin;
+use slowhound_stats::CommitId;
 
 use super::View;
 use super::index::{Line, Refs};
@@ -40,7 +41,7 @@ impl View {
         Ok(name.filter(|name| refs.branches.iter().any(|it| it.name == *name)))
     }
 
-    pub(super) async fn line_to(&self, tip: &str) -> Result<Arc<Line>> {
+    pub(super) async fn line_to(&self, tip: &CommitId) -> Result<Arc<Line>> {
         let (mirror, commit) = (self.app.mirror.clone(), tip.to_owned());
         let reading = async move {
             Ok(mirror.line_to(&commit, MAX_FIRST_PARENTS).await?.into_iter().zip(0..).collect())

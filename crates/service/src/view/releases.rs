@@ -8,6 +8,7 @@ use slowhound_model::error::{Code, Error, Result};
 use slowhound_model::id::FindingId;
 use slowhound_model::refs::Version;
 use slowhound_report::summary::Written;
+use slowhound_stats::CommitId;
 use tokio::task::block_in_place;
 use utoipa::ToSchema;
 
@@ -18,7 +19,7 @@ pub struct Release {
     pub tag: String,
     pub tree: String,
     /// Null while it has only candidates.
-    pub commit: Option<String>,
+    pub commit: Option<CommitId>,
     pub candidates: Vec<String>,
 }
 

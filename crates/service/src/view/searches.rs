@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use slowhound_model::request::{
     Decision, Facts, FailureKind, Question, Request, Target, Task, TaskEnd, Work,
 };
+use slowhound_stats::CommitId;
 use slowhound_stats::bisect::Graph;
 use utoipa::ToSchema;
 
@@ -15,13 +16,13 @@ pub struct Search {
     pub commits: usize,
     pub probes: Vec<Probe>,
     /// The commit, or the head of the range, that it ended with.
-    pub culprit: Option<String>,
+    pub culprit: Option<CommitId>,
     pub culprit_place: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Probe {
-    pub commit: String,
+    pub commit: CommitId,
     pub place: usize,
     pub value: Option<f64>,
     /// Why there is no value.
@@ -41,10 +42,10 @@ impl Probe {
     fn of(graph: &Graph, task: &Task, target: Option<&Target>) -> Option<Self> {
         let (commit, value, trouble, odds) = match (&task.work, &task.end, &task.boots[..]) {
             (Work::Build { commit, .. }, Some(TaskEnd::DidNotBuild { .. }), _) => {
-                (&**commit, None, Some("does not build"), None)
+                (commit, None, Some("does not build"), None)
             }
             (Work::Build { commit, .. }, Some(TaskEnd::Built), _) if target.is_none() => {
-                (&**commit, None, None, None)
+                (commit, None, None, None)
             }
             (Work::Boot { odds, .. }, _, [boot]) => {
                 let value = target.and_then(|it| boot.value(&it.case, &it.metric));
@@ -122,7 +123,7 @@ impl Search {
         search
     }
 
-    fn end_with(&mut self, graph: &Graph, head: &str) {
+    fn end_with(&mut self, graph: &Graph, head: &CommitId) {
         let Some(culprit) = graph.find(head) else { return };
         (self.culprit, self.culprit_place) =
             (Some(head.to_owned()), Some(place_of(graph, culprit)));

@@ -6,13 +6,14 @@ use serde::Deserialize;
 use slowhound_model::error::Result;
 use slowhound_model::id::RequestId;
 use slowhound_model::request::{Question, Request};
+use slowhound_stats::CommitId;
 use slowhound_store::Contribution;
 use utoipa::IntoParams;
 
 use super::View;
 use super::index::SeriesView;
 
-pub(super) fn head_of(request: &Request) -> Option<&str> {
+pub(super) fn head_of(request: &Request) -> Option<&CommitId> {
     match &request.question {
         Question::Measure { kernel, .. } => kernel.commit(),
         _ => request.ends()?.head.commit(),

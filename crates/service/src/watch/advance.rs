@@ -122,7 +122,7 @@ async fn plan_next(
             .into_iter()
             .flat_map(|it| [&it.base, &it.head])
             .filter_map(|it| it.commit());
-        for commit in ends.chain(request.tip()).chain(ticket.notes.base.as_ref().map(|it| &*it.1)) {
+        for commit in ends.chain(request.tip()).chain(ticket.notes.base.as_ref().map(|it| &it.1)) {
             app.mirror.pin(commit).await?;
         }
     }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use slowhound_model::error::Result;
 use slowhound_model::refs::{Named, Version};
 use slowhound_os::clock;
+use slowhound_stats::CommitId;
 use slowhound_store::KvValue;
 
 use crate::app::App;
@@ -13,7 +14,7 @@ use crate::lab::{Summaries, Tree};
 
 /// By tree: each tag with its commit and the time at which it appeared.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Due(pub BTreeMap<String, (String, i64)>);
+pub(super) struct Due(pub BTreeMap<String, (CommitId, i64)>);
 
 impl KvValue for Due {
     const KIND: &str = "summaries";

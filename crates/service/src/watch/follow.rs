@@ -15,6 +15,7 @@ use slowhound_planner::triage::follow::{
     News, Watchlist, is_followed, review_accounts, scan, settle,
 };
 use slowhound_planner::triage::{Fact, Facts, Lookup};
+use slowhound_stats::CommitId;
 use slowhound_store::{KvValue, Poll};
 
 use super::holders::{heads_of, holders_of};
@@ -25,7 +26,7 @@ use crate::lab::Tree;
 /// What has been looked through, so that each commit is read once.
 #[derive(Default, Serialize, Deserialize)]
 struct Scanned {
-    tips: Vec<String>,
+    tips: Vec<CommitId>,
     /// Each with the number of its named fixes: a new one may be an old commit.
     findings: Vec<(FindingId, usize)>,
     stamp: String,
@@ -62,7 +63,8 @@ pub async fn stamp(app: &App) -> Result<String> {
         .collect();
     // One that is due waits for the ticket that is at it.
     let tickets = if due.is_empty() { 0 } else { store.count_open_tickets().await? };
-    Ok(digest::of_value(&(trees, store.count_events().await?, due, tickets, MICRO_VERSION)))
+    Ok(digest::of_value(&(trees, store.count_events().await?, due, tickets, MICRO_VERSION))
+        .to_string())
 }
 
 /// Returns what went wrong: one finding's trouble does not stop the others.
@@ -96,7 +98,7 @@ pub async fn follow(app: &App) -> Result<Vec<Error>> {
             app.mirror.tags_of(&tree.name).await?.into_iter().map(|it| (it.name, it.commit)),
         );
     }
-    now.tags = digest::of_value(&tags);
+    now.tags = digest::of_value(&tags).to_string();
     for stored in followed() {
         let news = News {
             has_events: then.events.get(&stored.id) != Some(&stored.history.len()),
@@ -121,11 +123,11 @@ pub async fn follow(app: &App) -> Result<Vec<Error>> {
 }
 
 async fn scan_new_commits(app: &App, heads: &[Head], then: &Scanned) -> Result<Scanned> {
-    let mut tips: BTreeSet<String> = heads.iter().map(|it| it.commit.clone()).collect();
+    let mut tips: BTreeSet<CommitId> = heads.iter().map(|it| it.commit.clone()).collect();
     // A head that waits for its bisection may have been rebased away since.
     let mut tickets = app.store.open_tickets().await?;
     tickets.retain(|ticket| ticket.trigger.submission().is_none());
-    tips.extend(tickets.iter().filter_map(|ticket| ticket.trigger.commit()).map(str::to_owned));
+    tips.extend(tickets.iter().filter_map(|ticket| ticket.trigger.commit()).cloned());
     let (tips, findings) = (Vec::from_iter(tips), app.triager().followed_findings().await?);
     let as_scanned = |stored: &StoredFinding| (stored.id, stored.lifecycle.named_fixes.len());
     let (followed, scanned) =
@@ -149,7 +151,7 @@ async fn scan_new_commits(app: &App, heads: &[Head], then: &Scanned) -> Result<S
 async fn scan_range(
     app: &App,
     findings: &[&StoredFinding],
-    range: (Vec<String>, Vec<String>),
+    range: (Vec<CommitId>, Vec<CommitId>),
     are_new: bool,
 ) -> Result<()> {
     let (watchlist, mut facts) = (Watchlist::of(findings), Facts::default());

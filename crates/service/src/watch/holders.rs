@@ -6,15 +6,16 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::Result;
 use slowhound_model::refs::Head;
+use slowhound_stats::CommitId;
 use slowhound_store::KvValue;
 
 use crate::app::App;
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 struct Holders {
-    commits: Vec<String>,
+    commits: Vec<CommitId>,
     /// By tree and branch: its head, and the places of the commits that it has.
-    branches: BTreeMap<String, (String, Vec<usize>)>,
+    branches: BTreeMap<String, (CommitId, Vec<usize>)>,
 }
 
 impl KvValue for Holders {
@@ -28,18 +29,18 @@ fn name_of(head: &Head) -> String {
 pub async fn holders_of(
     app: &App,
     heads: &[Head],
-    commits: BTreeSet<String>,
-) -> Result<BTreeMap<String, Vec<Head>>> {
+    commits: BTreeSet<CommitId>,
+) -> Result<BTreeMap<CommitId, Vec<Head>>> {
     let (mirror, then) = (&app.mirror, app.store.kv_get::<Holders>("").await?);
-    let mut holders: BTreeMap<String, Vec<Head>> =
+    let mut holders: BTreeMap<CommitId, Vec<Head>> =
         commits.iter().map(|it| (it.clone(), Vec::new())).collect();
-    let earlier: HashSet<&String> = then.commits.iter().collect();
-    let (old, new): (Vec<String>, Vec<String>) =
+    let earlier: HashSet<&CommitId> = then.commits.iter().collect();
+    let (old, new): (Vec<CommitId>, Vec<CommitId>) =
         commits.iter().cloned().partition(|it| earlier.contains(it));
     // Whichever takes fewer calls of git.
     let is_by_commit = new.len() <= heads.len();
     for commit in new.iter().filter(|_| is_by_commit) {
-        let found: HashSet<String> = mirror
+        let found: HashSet<CommitId> = mirror
             .heads_with(std::slice::from_ref(commit))
             .await?
             .into_iter()
@@ -51,7 +52,7 @@ pub async fn holders_of(
         );
     }
     for head in heads.iter().filter(|_| !commits.is_empty()) {
-        let mut held: HashSet<String> = match then.branches.get(&name_of(head)) {
+        let mut held: HashSet<CommitId> = match then.branches.get(&name_of(head)) {
             Some((tip, places))
                 if *tip == head.commit || !mirror.existing(vec![tip.clone()]).await?.is_empty() =>
             {

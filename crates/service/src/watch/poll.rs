@@ -12,6 +12,7 @@ use slowhound_model::ticket::{Class, Ticket, TicketOutcome, Trigger};
 use slowhound_os::clock::{self, MINUTE};
 use slowhound_os::sync::is_first;
 use slowhound_planner::triage::{DraftSpec, Length};
+use slowhound_stats::{CommitId, Digest};
 use slowhound_store::{KvValue, Poll};
 use tokio::time::timeout;
 use tracing::{info, warn};
@@ -28,7 +29,7 @@ const MAX_WAITING_RELEASES: usize = 9;
 
 /// By tree: the commit of each release tag that it has had. None before the first poll.
 #[derive(Default, Serialize, Deserialize)]
-struct Releases(Option<BTreeMap<String, String>>);
+struct Releases(Option<BTreeMap<String, CommitId>>);
 
 impl KvValue for Releases {
     const KIND: &str = "releases";
@@ -76,7 +77,7 @@ async fn download(app: &App, tree: &Tree) -> Result<()> {
         listing.retain(|name, _| is_wanted(name));
         app.mirror.fetch_tree(&tree.name, &tree.url, &listing).await?;
         app.artifacts().share_tree(&tree.name).await?;
-        Ok::<String, Error>(digest::of_value(&listing))
+        Ok::<Digest, Error>(digest::of_value(&listing))
     };
     let fetched = fetching.await;
     let note = |poll: &mut Poll| {
@@ -124,7 +125,7 @@ async fn template(app: &App, tree: &Tree, machine: &str, length: Length) -> Resu
 async fn file_heads(app: &App, tree: &Tree, heads: &[Named], afresh: bool) -> Result<Vec<Error>> {
     let (keys, now, mut errors) =
         (app.store.ticket_keys(&tree.name).await?, clock::now(), Vec::new());
-    let ticket_for = |branch: &str, commit: &str, machine: &str| {
+    let ticket_for = |branch: &str, commit: &CommitId, machine: &str| {
         let trigger = Trigger::Head { branch: branch.into(), commit: commit.into(), afresh };
         Ticket::new(Some(&tree.name), machine, trigger, Class::Screening, now)
     };
@@ -164,7 +165,11 @@ async fn file_heads(app: &App, tree: &Tree, heads: &[Named], afresh: bool) -> Re
         tree.branches.iter().filter(|it| !it.contains('*') && tree.watches(it) && !is_there(it))
     {
         // A branch that was there once has been deleted. Any other is a mistake.
-        if !tree.machines.iter().any(|it| keys.contains_key(&ticket_for(name, "", it).slot)) {
+        if !tree
+            .machines
+            .iter()
+            .any(|it| keys.contains_key(&ticket_for(name, Default::default(), it).slot))
+        {
             errors.push(Error::input(format!("the tree {} has no branch `{name}`", tree.name)));
         }
     }
@@ -178,7 +183,7 @@ async fn file_heads(app: &App, tree: &Tree, heads: &[Named], afresh: bool) -> Re
     Ok(errors)
 }
 
-async fn is_too_old(app: &App, tree: &Tree, commit: &str) -> Result<bool> {
+async fn is_too_old(app: &App, tree: &Tree, commit: &CommitId) -> Result<bool> {
     let Some(max) = tree.max_age else {
         return Ok(false);
     };
@@ -191,7 +196,7 @@ async fn file_releases(app: &App, tree: &Tree, heads: &[Named]) -> Result<()> {
     let Releases(known) = app.store.kv_get(&tree.name).await?;
     let mut tags = app.mirror.tags_of(&tree.name).await?;
     tags.sort_by_cached_key(|tag| Version::of(&tag.name));
-    let current: BTreeMap<String, String> =
+    let current: BTreeMap<String, CommitId> =
         tags.iter().map(|it| (it.name.clone(), it.commit.clone())).collect();
     if known
         .as_ref()

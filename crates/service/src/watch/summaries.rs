@@ -5,6 +5,7 @@ use slowhound_model::ticket::{Class, Ticket, Trigger};
 use slowhound_os::clock::{self, DAY};
 use slowhound_report::document::Format;
 use slowhound_report::letter::Letter;
+use slowhound_stats::CommitId;
 use slowhound_store::Topic;
 use tracing::warn;
 
@@ -51,7 +52,7 @@ pub async fn write_due_summaries(app: &App) -> Result<()> {
     Ok(())
 }
 
-async fn write(app: &App, tree: &Tree, tag: &str, commit: &str) -> Result<()> {
+async fn write(app: &App, tree: &Tree, tag: &str, commit: &CommitId) -> Result<()> {
     follow::follow(app).await?;
     let _host = app.lab.share_host().await?;
     // They know a private tree if they all get its reports.

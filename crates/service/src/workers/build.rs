@@ -7,6 +7,7 @@ use slowhound_model::id::RequestId;
 use slowhound_model::request::{Built, Kernel, Purpose, Question, Request, TaskEnd};
 use slowhound_model::text::{format, short_hash};
 use slowhound_runner::build::{Recipe, Untrusted, missing_options_error};
+use slowhound_stats::CommitId;
 use slowhound_store::{KernelRecord, TaskResult};
 use tracing::info;
 
@@ -83,12 +84,12 @@ impl TaskRunner<'_> {
     async fn neighbours<'a>(
         &self,
         request: &Request,
-        commit: &str,
+        commit: &CommitId,
         at_hand: &'a Kernels,
-    ) -> Result<Vec<(&'a str, &'a Built)>> {
-        let built = |hash: &str| {
+    ) -> Result<Vec<(&'a CommitId, &'a Built)>> {
+        let built = |hash: &CommitId| {
             let (hash, layouts) = at_hand.get_key_value(hash)?;
-            Some((hash.as_str(), layouts.get(&0)?))
+            Some((hash, layouts.get(&0)?))
         };
         let line = self.mirror.line_to(commit, MAX_ANCESTORS).await?;
         let mut nearest = Vec::from_iter(line.iter().find_map(|hash| built(hash)));

@@ -14,6 +14,7 @@ use slowhound_model::suite::{Metric, Reading};
 use slowhound_model::text::{self, format, short_hash};
 use slowhound_os::process::{Captured, Lock, capture};
 use slowhound_runner::git;
+use slowhound_stats::{CommitId, Digest};
 use slowhound_store::{BootRecord, KernelRecord, RunRecord, TaskResult};
 use tokio::process::Command;
 use tracing::info;
@@ -62,7 +63,7 @@ impl CommandRunner<'_> {
         }
     }
 
-    async fn build(&self, task: TaskId, commit: &str) -> Result<TaskResult> {
+    async fn build(&self, task: TaskId, commit: &CommitId) -> Result<TaskResult> {
         let (started, mut end) = (Instant::now(), TaskEnd::Cached);
         if let Some(line) = &self.command.build {
             let captured = self.execute(line, commit).await?;
@@ -79,7 +80,7 @@ impl CommandRunner<'_> {
             info!("built {} in {}", short_hash(commit), format::duration(started.elapsed()));
         }
         let seconds = started.elapsed().as_secs_f64();
-        let built = Built { image: String::new(), seconds, missing_options: Vec::new() };
+        let built = Built { image: Digest::default(), seconds, missing_options: Vec::new() };
         let (recipe, kernel) = (Artifacts::command_recipe(self.id), Kernel::of(commit, 0));
         Ok(TaskResult { kernel: Some(KernelRecord { recipe, kernel, built }), ..end.into() })
     }
@@ -113,13 +114,13 @@ impl CommandRunner<'_> {
         Ok(BootRecord { seconds, failure, runs, ..BootRecord::empty(kernel, directory) })
     }
 
-    fn is_our_own(&self, commit: &str) -> bool {
+    fn is_our_own(&self, commit: &CommitId) -> bool {
         matches!(&self.request.question, Question::Bisect { graph, ends, .. }
             if graph.find(commit).is_none() && ends.base.commit() != Some(commit))
     }
 
     /// With `--build`, each commit has a checkout that keeps what was built. Else they share one.
-    async fn execute(&self, line: &str, commit: &str) -> Result<Captured> {
+    async fn execute(&self, line: &str, commit: &CommitId) -> Result<Captured> {
         let mut shell = Command::new("/bin/sh");
         shell.arg("-c").arg(line).env("SLOWHOUND_COMMIT", commit);
         if self.command.checkout {
@@ -160,7 +161,7 @@ fn failure(option: &str, captured: &Captured, log: &Path) -> KernelFailure {
     KernelFailure { summary, excerpt, log: log.display().to_string(), case: None }
 }
 
-fn error_of(option: &str, commit: &str, captured: &Captured) -> Error {
+fn error_of(option: &str, commit: &CommitId, captured: &Captured) -> Error {
     let output = text::indent(&text::tail(&output_of(captured), 10));
     let message = format!("{} at {}\n{output}", ending_of(option, captured), short_hash(commit));
     let message = message.trim_end();
@@ -175,7 +176,7 @@ fn error_of(option: &str, commit: &str, captured: &Captured) -> Error {
     }
 }
 
-fn number_in(stdout: &str, commit: &str) -> Result<f64> {
+fn number_in(stdout: &str, commit: &CommitId) -> Result<f64> {
     let lines = stdout.split(['\n', '\r']).map(|line| line.trim_start_matches('\u{feff}').trim());
     let complain = |problem: String| {
         let error = Error::input(format!("at {}, the --run command {problem}", short_hash(commit)));
@@ -196,10 +197,10 @@ mod tests {
     #[test]
     fn the_number_is_the_last_line_that_has_anything() {
         for output in ["7\n1.5e2\n", "warming up\r\n 150 \r\n\r\n", "10%\r150", "\u{feff}+150"] {
-            assert_eq!(number_in(output, "c"), Ok(150.0), "{output:?}");
+            assert_eq!(number_in(output, &"c".into()), Ok(150.0), "{output:?}");
         }
         for output in ["", "150\ndone", "150 ms", "1,5", "0", "-3", "inf", "NaN", "1e300"] {
-            assert!(number_in(output, "c").is_err(), "{output:?}");
+            assert!(number_in(output, &"c".into()).is_err(), "{output:?}");
         }
     }
 }

@@ -7,6 +7,7 @@ use slowhound_model::job::{Case, Procedure};
 use slowhound_model::request::{Kernel, Request, States};
 use slowhound_model::suite::Catalog;
 use slowhound_runner::machine::{KitCopy, Machine};
+use slowhound_stats::Digest;
 
 use super::runner::TaskRunner;
 use crate::lab::case_digest;
@@ -42,7 +43,7 @@ impl TaskRunner<'_> {
         machine: usize,
         names: &[String],
     ) -> Result<std::result::Result<Vec<Testbed>, String>> {
-        let (mut testbeds, mut checked) = (Vec::new(), String::new());
+        let (mut testbeds, mut checked) = (Vec::new(), Digest::default());
         let is_untrusted = self.artifacts.sandboxing_of(request).await?.is_some();
         for kernel in kernels {
             let request = request.as_seen_by(kernel);

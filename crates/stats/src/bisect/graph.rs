@@ -7,12 +7,13 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 
 use super::ancestry::Ancestry;
+use crate::hex::CommitId;
 
 /// Commits are named by their index. Parents come before their children, and the commits of a
 /// branch stand together.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Graph {
-    hashes: Vec<String>,
+    hashes: Vec<CommitId>,
     parents: Vec<Vec<usize>>,
     /// The commits before this index are *forks*: ancestors of the good end that have a child in
     /// the range. They can be booted, but not blamed.
@@ -24,7 +25,7 @@ pub struct Graph {
 /// Made on first use, since most readers of a request never ask.
 #[derive(Debug)]
 struct Lookup {
-    indices: HashMap<String, usize>,
+    indices: HashMap<CommitId, usize>,
     ancestry: Ancestry,
 }
 
@@ -44,15 +45,15 @@ impl PartialEq for Graph {
 
 impl Graph {
     /// `range` is each commit with its parents, parents first.
-    pub fn new(range: &[(String, Vec<String>)]) -> Self {
-        let inside: HashMap<&String, usize> = range.iter().map(|c| &c.0).zip(0..).collect();
+    pub fn new(range: &[(CommitId, Vec<CommitId>)]) -> Self {
+        let inside: HashMap<&CommitId, usize> = range.iter().map(|c| &c.0).zip(0..).collect();
         let all_parents = range.iter().flat_map(|commit| &commit.1);
-        let forks: BTreeSet<&String> = all_parents.filter(|p| !inside.contains_key(p)).collect();
+        let forks: BTreeSet<&CommitId> = all_parents.filter(|p| !inside.contains_key(p)).collect();
         let first_candidate = forks.len();
         let ordered = || branch_by_branch(range, &inside).into_iter().map(|place| &range[place]);
-        let hashes: Vec<String> =
+        let hashes: Vec<CommitId> =
             forks.into_iter().chain(ordered().map(|commit| &commit.0)).cloned().collect();
-        let index: HashMap<&String, usize> = hashes.iter().zip(0..).collect();
+        let index: HashMap<&CommitId, usize> = hashes.iter().zip(0..).collect();
         let mut parents = vec![Vec::new(); first_candidate];
         parents.extend(ordered().map(|commit| commit.1.iter().map(|p| index[p]).collect()));
         Self { hashes, parents, first_candidate, lookup: OnceLock::new() }
@@ -77,11 +78,11 @@ impl Graph {
         self.first_candidate..self.size()
     }
 
-    pub fn hash(&self, commit: usize) -> &str {
+    pub fn hash(&self, commit: usize) -> &CommitId {
         &self.hashes[commit]
     }
 
-    pub fn hashes(&self, commits: &[usize]) -> Vec<String> {
+    pub fn hashes(&self, commits: &[usize]) -> Vec<CommitId> {
         commits.iter().map(|&commit| self.hashes[commit].clone()).collect()
     }
 
@@ -158,8 +159,8 @@ impl Graph {
 
 /// The places in `range`, depth first: a merge follows its first parent's history, then the rest.
 fn branch_by_branch(
-    range: &[(String, Vec<String>)],
-    places: &HashMap<&String, usize>,
+    range: &[(CommitId, Vec<CommitId>)],
+    places: &HashMap<&CommitId, usize>,
 ) -> Vec<usize> {
     let (mut order, mut is_seen) = (Vec::new(), vec![false; range.len()]);
     let mut pending: Vec<(usize, bool)> = (0..range.len()).map(|place| (place, false)).collect();
@@ -181,7 +182,7 @@ impl Graph {
     pub fn sketch(text: &str) -> Self {
         let commit = |word: &str| {
             let (name, parents) = word.split_once(':').unwrap();
-            (name.to_owned(), parents.split(',').map(str::to_owned).collect())
+            (name.into(), parents.split(',').map(CommitId::from).collect())
         };
         Self::new(&text.split_whitespace().map(commit).collect::<Vec<_>>())
     }
@@ -211,10 +212,10 @@ mod tests {
     #[test]
     fn a_region_grows_over_untestable_commits() {
         let graph = Graph::sketch("b:a c:b d:c s:a m:d,s");
-        let region = |commit: &str, broken: &str| {
-            let testable = |index| !broken.contains(graph.hash(index));
+        let region = |commit: &CommitId, broken: &str| {
+            let testable = |index| !broken.contains(&**graph.hash(index));
             let found = graph.region_of(graph.find(commit).unwrap(), testable)?;
-            let names = |list: &[usize]| list.iter().map(|&c| graph.hash(c)).collect::<String>();
+            let names = |list: &[usize]| list.iter().map(|&c| &**graph.hash(c)).collect::<String>();
             Some(format!(
                 "{} {} {}",
                 names(&found.bases),
@@ -222,16 +223,16 @@ mod tests {
                 graph.hash(found.head)
             ))
         };
-        assert_eq!(region("c", "").unwrap(), "b c c");
-        assert_eq!(region("m", "").unwrap(), "ds m m");
-        assert_eq!(region("b", "bc").unwrap(), "a bcd d");
-        assert_eq!(region("b", "a"), None);
+        assert_eq!(region(&"c".into(), "").unwrap(), "b c c");
+        assert_eq!(region(&"m".into(), "").unwrap(), "ds m m");
+        assert_eq!(region(&"b".into(), "bc").unwrap(), "a bcd d");
+        assert_eq!(region(&"b".into(), "a"), None);
     }
 
     #[test]
     fn a_region_leaves_out_what_one_of_its_bases_contains() {
         let graph = Graph::sketch("b:a c:b d:c s:b m:d,s");
-        let testable = |index| !"bcs".contains(graph.hash(index));
+        let testable = |index| !"bcs".contains(&**graph.hash(index));
         let region = graph.region_of(graph.find("s").unwrap(), testable).unwrap();
         assert_eq!(graph.hashes(&region.bases), ["d"]);
         assert_eq!(graph.hashes(&region.members), ["s", "m"]);

@@ -3,6 +3,7 @@
 use maud::{Markup, html};
 use slowhound_model::text::{format, short_hash};
 use slowhound_service::view::{History, Point};
+use slowhound_stats::CommitId;
 
 use super::{across, down, scale_of};
 
@@ -52,7 +53,8 @@ pub fn history(history: &History, picked: &str, link: impl Fn(&Point) -> String)
         corners.map(|(own, value)| format!("{:.2},{:.1} ", step * own as f64, scale.place(value)))
     };
     let band: String = edge(0).chain(edge(1).collect::<Vec<_>>().into_iter().rev()).collect();
-    let place_of = |commit: &String| points.iter().position(|it| it.commit == *commit).unwrap_or(0);
+    let place_of =
+        |commit: &CommitId| points.iter().position(|it| it.commit == *commit).unwrap_or(0);
     let anchor = |place: usize| match x(place) {
         ..4.0 => "start",
         96.0.. => "end",

@@ -39,7 +39,7 @@ fn a_culprit_is_profiled_last_and_once_and_stands_even_if_that_fails() {
     let request = Request { profiling: Profiling::Perf, ..bisection(MERGED, &["a"]) };
     let facts = slower_at("5").facts_of(&request);
     let wanted = Work::Profile {
-        kernels: vec![Kernel::of("m", 0), Kernel::of("5", 0)],
+        kernels: vec![Kernel::of(&"m".into(), 0), Kernel::of(&"5".into(), 0)],
         cases: vec!["a".into()],
         state: None,
     };
@@ -87,7 +87,8 @@ fn the_coin_orders_pairs_both_ways_and_decided_cases_drop_out() {
     let lab = Lab { effects: vec![("3", "a", 0.5)], noise: 0.05, ..Lab::default() };
     let facts = lab.facts_of(&bisection(MERGED, &["a", "b"]));
     let pairs: Vec<&Task> = facts.tasks.iter().filter(|task| task.is_in(0)).collect();
-    let base_first = pairs.iter().filter(|task| task.kernels()[0].commit() == Some("0")).count();
+    let base_first =
+        pairs.iter().filter(|task| task.kernels()[0].commit() == Some(&"0".into())).count();
     assert!((5..=25).contains(&base_first));
     assert!(matches!(&pairs[29].work, Work::Boot { cases, .. } if *cases == ["b"]));
 }
@@ -159,7 +160,7 @@ fn a_head_that_does_not_build_or_boot_is_a_result() {
     for (lab, kind) in labs {
         let answer = lab.bisect(MERGED);
         let [failure] = &answer.comparison.failures[..] else { panic!("{answer:?}") };
-        assert_eq!((failure.kernel.commit(), failure.kind), (Some("6"), kind));
+        assert_eq!((failure.kernel.commit(), failure.kind), (Some(&"6".into()), kind));
         assert_eq!(answer.outcome(), BisectOutcome::Inconclusive);
     }
 }
@@ -368,7 +369,7 @@ fn a_lost_machine_gets_no_second_task_and_its_pairs_start_afresh_on_another() {
 fn an_alert_spares_the_ends_their_comparison_and_proves_nothing() {
     let mut request = bisection(&line(64), &["a"]);
     let Question::Bisect { alert, .. } = &mut request.question else { unreachable!() };
-    let earlier = vec![(Kernel::of("0", 0), vec![1000.0; 20])];
+    let earlier = vec![(Kernel::of(&"0".into(), 0), vec![1000.0; 20])];
     *alert = Some(Alert { change_pct: -6.0, earlier });
     let answer = answer_to(&slower_at("41").facts_of(&request));
     assert_eq!((blamed(&answer), answer.comparison.results[0].judgement.boots), (vec!["41"], 2));

@@ -33,6 +33,6 @@ fn a_kernels_first_boot_serves_the_searches_to_come() {
     let probes = facts.tasks.iter().filter(|task| task.kernels().len() == 1);
     let probes: Vec<&Boot> = probes.map(|task| &task.boots[0]).collect();
     assert_eq!(Vec::from_iter(probes[0].runs.iter().map(|run| &run.case)), ["a", "b"]);
-    let middle = Kernel::of("32", 0);
+    let middle = Kernel::of(&"32".into(), 0);
     assert_eq!(probes.iter().filter(|boot| boot.kernel == middle).count(), 1);
 }

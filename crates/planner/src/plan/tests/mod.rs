@@ -15,7 +15,7 @@ use slowhound_model::request::{
 };
 use slowhound_model::samples::{bisection, failure};
 use slowhound_model::suite::{Metric, Reading};
-use slowhound_stats::Better;
+use slowhound_stats::{Better, CommitId};
 
 use super::Planner;
 use super::answer::answer_of;
@@ -129,7 +129,7 @@ impl Working<'_> {
             let metric = Metric::new("micro.ops", level * value, "ops/s", Better::Higher);
             Run { case: case.clone(), reading: Reading::of(vec![metric]) }
         };
-        let failure = (is_unlucky || lab.crashing.contains(&commit)).then(failure);
+        let failure = (is_unlucky || lab.crashing.contains(&&**commit)).then(failure);
         let case = lab.crashing_case.filter(|it| has(it.1) && cases.contains(&it.0.into()));
         let failure =
             failure.or(case.map(|it| KernelFailure { case: Some(it.0.into()), ..self::failure() }));
@@ -152,13 +152,15 @@ impl Working<'_> {
     fn inspect(&self, suspect: &Suspect) -> Inspection {
         let Question::Bisect { graph, .. } = &self.request.question else { unreachable!() };
         let Suspect { head, bases, .. } = suspect;
-        let code = |base: &String| match self.lab.twin == Some((head, base)) {
+        let code = |base: &CommitId| match self.lab.twin == Some((head, base)) {
             true => CodeChange::Same,
             false => CodeChange::Loaded { functions: vec!["pipe_write".into()] },
         };
         let reversal = match self.lab.reverted_by {
-            Some((commit, by)) if commit == head => Reversal::Later { commit: by.into() },
-            _ if self.lab.reverts_apply => Reversal::AtTip { commit: format!("undo-{head}") },
+            Some((commit, by)) if *head == commit => Reversal::Later { commit: by.into() },
+            _ if self.lab.reverts_apply => {
+                Reversal::AtTip { commit: format!("undo-{head}").into() }
+            }
             _ => Reversal::Impossible { reason: "it conflicts".into() },
         };
         let rework = |(_, by): &(&str, &str)| {
@@ -170,7 +172,7 @@ impl Working<'_> {
             branches: branches_of(graph, suspect),
             merged_bases: None,
             reversal,
-            reworks: self.lab.reworked_by.iter().filter(|it| it.0 == head).map(rework).collect(),
+            reworks: self.lab.reworked_by.iter().filter(|it| *head == it.0).map(rework).collect(),
         }
     }
 }
@@ -178,7 +180,7 @@ impl Working<'_> {
 impl World for Working<'_> {
     fn perform(&mut self, number: usize, work: &Work) -> (TaskEnd, Vec<Boot>, f64) {
         let (lab, fault) = (self.lab, TaskEnd::LabFault { error: Error::lab("no power") });
-        let faults = |kernel: &Kernel| lab.faulting.contains(&kernel.commit().unwrap());
+        let faults = |kernel: &Kernel| lab.faulting.contains(&&**kernel.commit().unwrap());
         match work {
             _ if lab.outage.contains(&number) => (fault, vec![], 0.1),
             Work::Boot { machine, .. }
@@ -200,7 +202,7 @@ impl World for Working<'_> {
                     kernels.len() as f64 * lab.boot_seconds.unwrap_or(1.0),
                 )
             }
-            Work::Build { commit, .. } if lab.unbuildable.contains(commit) => {
+            Work::Build { commit, .. } if lab.unbuildable.contains(&commit.to_string()) => {
                 (TaskEnd::DidNotBuild { failure: failure() }, vec![], 3.0)
             }
             Work::Profile { .. } => (fault, vec![], 0.1),
@@ -250,7 +252,7 @@ impl Lab {
 
 fn blamed(answer: &Answer) -> Vec<&str> {
     let mut commits: Vec<&str> =
-        answer.culprits.iter().filter_map(|c| c.suspect.commit()).collect();
+        answer.culprits.iter().filter_map(|c| c.suspect.commit()).map(|it| &**it).collect();
     commits.sort_unstable();
     commits
 }

@@ -5,6 +5,7 @@ use std::ops::ControlFlow::Continue;
 use slowhound_model::finding::{Event, Kind, Patch};
 use slowhound_model::notice::Notice;
 use slowhound_model::ticket::{Ticket, Trigger};
+use slowhound_stats::CommitId;
 
 use super::{Follower, Spread};
 use crate::triage::{Action, Looking};
@@ -12,7 +13,7 @@ use crate::triage::{Action, Looking};
 impl Follower<'_> {
     pub(super) fn report_backports(&mut self, spread: &Spread) -> Looking<()> {
         let (id, is_measured) = (self.stored.id, self.finding.shown.result().is_some());
-        let backports: Vec<String> =
+        let backports: Vec<CommitId> =
             self.lifecycle.patches.iter().flat_map(|it| it.backports.clone()).collect();
         if backports.is_empty()
             || self.lifecycle.is_owners_word

@@ -10,6 +10,7 @@ use std::ops::ControlFlow::Continue;
 
 use slowhound_model::finding::{Event, Finding, Lifecycle, Patch, State, StoredFinding};
 use slowhound_model::refs::Head;
+use slowhound_stats::CommitId;
 
 pub use fate::{News, settle};
 pub use remainders::{finding_without_culprit, review_accounts};
@@ -68,7 +69,7 @@ impl<'a> Follower<'a> {
     }
 
     /// In the order of their names.
-    fn holders_of(&self, commits: &[String]) -> Looking<Vec<Head>> {
+    fn holders_of(&self, commits: &[CommitId]) -> Looking<Vec<Head>> {
         let mut heads = Vec::new();
         for commit in commits {
             heads.extend_from_slice(self.lab.facts.holders(commit)?);
@@ -79,7 +80,7 @@ impl<'a> Follower<'a> {
     }
 
     /// The first of the commits that the branch has.
-    fn first_in(&self, commits: &[String], head: &Head) -> Looking<Option<String>> {
+    fn first_in(&self, commits: &[CommitId], head: &Head) -> Looking<Option<CommitId>> {
         for commit in commits {
             if self.lab.facts.holders(commit)?.contains(head) {
                 return Continue(Some(commit.clone()));

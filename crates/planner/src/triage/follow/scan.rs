@@ -7,6 +7,7 @@ use slowhound_model::finding::{
     Event, Finding, FixSource, Glance, Lifecycle, Likeness, MAX_DESCRIBED, Mentions, State,
     StoredFinding,
 };
+use slowhound_stats::CommitId;
 
 use super::Follower;
 use crate::triage::{Action, Lab, Looking};
@@ -81,7 +82,9 @@ impl Follower<'_> {
                 self.lab.facts.fingerprint(&own.hash)?
             && self.lifecycle.patch_of(origin).is_none()
         {
-            for (commit, by) in [(&own.hash, Likeness::Backport), (origin, Likeness::Origin)] {
+            for (commit, by) in
+                [(&own.hash, Likeness::Backport), (&origin.into(), Likeness::Origin)]
+            {
                 let (commit, patch) = (commit.clone(), self.finding.fingerprint.patch.clone());
                 self.record(Event::Recognised { commit, patch, by });
             }
@@ -148,7 +151,7 @@ impl Follower<'_> {
 
     fn reverts_its_merge(&self, mentions: &Mentions) -> Looking<bool> {
         let (lab, culprits) = (self.lab, self.lifecycle.culprits());
-        for reverted in &mentions.reverts {
+        for reverted in &Vec::from_iter(mentions.reverts.iter().map(CommitId::from)) {
             if let Some(before) = lab.parent_of(reverted)?
                 && lab.first_in(&culprits, reverted)?.is_some()
                 && lab.first_in(&culprits, &before)?.is_none()
@@ -160,7 +163,7 @@ impl Follower<'_> {
     }
 
     /// A revert of a revert has the culprit's patch id, and the next revert that of the first.
-    fn id_of_fix(&self, mut id: String, commit: &str) -> Looking<String> {
+    fn id_of_fix(&self, mut id: String, commit: &CommitId) -> Looking<String> {
         while let Some(patch) = self.lifecycle.patches.iter().find(|patch| patch.id == id)
             && (!patch.is_fix || self.lab.first_in(&patch.commits, commit)?.is_some())
         {
@@ -182,7 +185,7 @@ fn fix_source_in(
     let is_culprit = |hash: &String| {
         (!finding.is_without_culprit()
             && lifecycle.patch_of(hash).is_some_and(|patch| !patch.is_fix))
-            || candidates.is_some_and(|all| all.iter().any(|it| it.starts_with(hash)))
+            || candidates.is_some_and(|all| all.iter().any(|it| it.starts_with(&**hash)))
     };
     // A hash goes stale with a rebase. Once it is fixed, the subject may mean a later attempt.
     let is_titled = |subject: &Option<String>| {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use slowhound_model::finding::{Backout, Fingerprint, Glance, Mentions};
 use slowhound_model::refs::{Head, Named, Version};
 use slowhound_model::request::FailureKind;
+use slowhound_stats::CommitId;
 use slowhound_stats::bisect::Graph;
 
 /// Patches and commits are named by their places.
@@ -70,11 +71,11 @@ pub struct History {
 pub const MASTER: (&str, &str) = ("main", "master");
 pub const TOPIC: (&str, &str) = ("dev", "topic");
 
-pub fn hash(commit: usize) -> String {
-    format!("{commit:012x}")
+pub fn hash(commit: usize) -> CommitId {
+    format!("{commit:012x}").into()
 }
 
-pub fn place(hash: &str) -> usize {
+pub fn place(hash: &CommitId) -> usize {
     usize::from_str_radix(hash, 16).unwrap()
 }
 
@@ -303,9 +304,11 @@ impl History {
             // Its author names the hash that the culprit had when the mend was written.
             let named = hash(self.commits.iter().position(|it| it.patch == of).unwrap());
             match way {
-                Way::Revert => (mentions.reverts, patch) = (vec![named], format!("revert {of}")),
+                Way::Revert => {
+                    (mentions.reverts, patch) = (vec![named.to_string()], format!("revert {of}"))
+                }
                 Way::SameLines(true) | Way::Elsewhere(true) => {
-                    mentions.fixes = vec![(named, Some(format!("subject {of}")))]
+                    mentions.fixes = vec![(named.to_string(), Some(format!("subject {of}")))]
                 }
                 _ => {}
             }

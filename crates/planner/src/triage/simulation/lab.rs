@@ -16,6 +16,7 @@ use slowhound_model::refs::Named;
 use slowhound_model::request::{Built, Decision, Kernel, Request, Work};
 use slowhound_model::suite::Metric;
 use slowhound_model::ticket::{Class, Ticket, TicketOutcome, Trigger};
+use slowhound_stats::CommitId;
 
 use super::history::{History, MASTER, hash, place};
 use super::machine::Machine;
@@ -61,7 +62,7 @@ pub struct Model {
     requests: i64,
     /// The requests of open tickets, and those that found something.
     pub ended: BTreeMap<RequestId, Arc<AnsweredRequest>>,
-    built: BTreeMap<String, BTreeMap<u32, Built>>,
+    built: BTreeMap<CommitId, BTreeMap<u32, Built>>,
     /// By series, each with the number of its boot and its commit.
     pub samples: BTreeMap<String, Vec<(i64, usize, Kernel, Metric)>>,
     pub boots: i64,

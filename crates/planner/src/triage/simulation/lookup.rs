@@ -122,12 +122,12 @@ impl Model {
         };
         let mut request = bisection("1:0", &case.as_deref().map_or(CASES.to_vec(), |it| vec![it]));
         for (name, facts) in &mut request.case_facts {
-            (facts.digest, facts.seconds) = (format!("{name} {is_short}"), 30.0);
+            (facts.digest, facts.seconds) = (format!("{name} {is_short}").into(), 30.0);
         }
         (request.machine.name, request.machine.counted) = (MACHINE.into(), self.year.is_counted);
         let origin = Some(Origin { tree, branch: String::new(), base_release: String::new() });
         Request {
-            question: Question::Measure { kernel: Kernel::of("", 0), boots: 0 },
+            question: Question::Measure { kernel: Kernel::of(Default::default(), 0), boots: 0 },
             origin,
             ..request
         }

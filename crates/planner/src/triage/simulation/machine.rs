@@ -9,7 +9,7 @@ use slowhound_model::request::{
     Run, Suspect, TaskEnd, Work,
 };
 use slowhound_model::suite::{Metric, Reading};
-use slowhound_stats::Better;
+use slowhound_stats::{Better, CommitId};
 
 use super::history::{Deed, History, Way, hash, place};
 use super::year::{CASES, METRIC};
@@ -73,7 +73,7 @@ impl Machine<'_> {
     fn inspect(&mut self, suspect: &Suspect) -> Inspection {
         let (history, commit, tip) =
             (&mut *self.history, place(&suspect.head), place(self.request.tip().unwrap()));
-        let branch = |head: &String| Branch {
+        let branch = |head: &CommitId| Branch {
             fork: hash(history.fork(place(&suspect.bases[0]), place(head))),
             head: head.clone(),
         };
@@ -97,7 +97,7 @@ impl Machine<'_> {
             }
             Some(_) => {
                 let names_it = |&it: &usize| {
-                    history.fingerprint(it).1.fixes.iter().any(|it| it.0 == suspect.head)
+                    history.fingerprint(it).1.fixes.iter().any(|it| suspect.head == *it.0)
                 };
                 let rewrites = |it: &usize| {
                     history.deed_of(*it).rewrites() == Some(history.commits[commit].patch)

@@ -6,7 +6,7 @@ use slowhound_model::id::{FindingId, RequestId};
 use slowhound_model::refs::Named;
 use slowhound_model::request::FailureKind;
 use slowhound_model::ticket::{TicketOutcome, Trigger};
-use slowhound_stats::{Verdict, log_of};
+use slowhound_stats::{CommitId, Verdict, log_of};
 
 use super::history::{Deed, place};
 use super::lab::Model;
@@ -79,7 +79,7 @@ impl Model {
     /// The patches among its candidates that its head is slower for. A range may have several.
     fn losses_of(&self, finding: &Finding) -> Vec<(usize, f64)> {
         let (history, suspect) = (&self.history, finding.shown.suspect());
-        let loss = |hash: &String| {
+        let loss = |hash: &CommitId| {
             let patch = history.commits[place(hash)].patch;
             let Deed::Step { case, step } = history.deeds[patch] else { return None };
             (case == case_of(finding) && step * history.share_in(place(&suspect.head), patch) < 0.0)
@@ -205,7 +205,7 @@ impl Model {
             lifecycle.tip_checks.last().map(|it| &it.commit).or(lifecycle.mended_by.as_ref())?,
         );
         let losses = self.losses_of(&stored.finding);
-        let is_mend = |hash: &String| {
+        let is_mend = |hash: &CommitId| {
             history
                 .deed_of(place(hash))
                 .mends()

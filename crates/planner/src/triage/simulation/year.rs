@@ -1,6 +1,5 @@
 //! What one year of the model is set up with.
 
-
 use super::history::{MASTER, TOPIC};
 use crate::triage::{Settings, Tree};
 

@@ -6,7 +6,7 @@ use std::ops::ControlFlow::Continue;
 
 use slowhound_model::account::{AccountKey, Entry, Standing};
 use slowhound_model::request::{Known, MetricResult, Target};
-use slowhound_stats::{MIN_BOOTS, Shift, log_of};
+use slowhound_stats::{CommitId, MIN_BOOTS, Shift, log_of};
 
 use super::searches::Searches;
 use super::subject::{Audit, Difference, Source};
@@ -88,9 +88,9 @@ impl Balance {
 
 impl<'a> TicketPlanner<'a> {
     pub(super) fn place_of(&self, it: &Audit, case: &str) -> Flow<AccountKey> {
-        let [tree, branch, machine, case, base] =
-            [self.tree()?.name, it.branch, &self.ticket.machine, case, it.base].map(str::to_owned);
-        Continue(AccountKey { tree, branch, machine, case, base })
+        let [tree, branch, machine, case] =
+            [self.tree()?.name, it.branch, &self.ticket.machine, case].map(str::to_owned);
+        Continue(AccountKey { tree, branch, machine, case, base: it.base.clone() })
     }
 
     /// The entries of other tickets, on this machine and in this case, that lie in the range.
@@ -168,7 +168,7 @@ impl<'a> TicketPlanner<'a> {
                     .filter(|own| own.standing == Standing::Accepted),
             );
         }
-        let has = |tip: &str, commit: &str| {
+        let has = |tip: &CommitId, commit: &CommitId| {
             graph.find(tip).zip(graph.find(commit)).is_some_and(|(tip, it)| graph.contains(tip, it))
         };
         stretches.retain(|own| {
@@ -275,7 +275,7 @@ impl<'a> TicketPlanner<'a> {
     fn is_level(
         &self,
         it: &Audit,
-        commit: &str,
+        commit: &CommitId,
         like: &AnsweredRequest,
         short: &[Record],
         case: &str,

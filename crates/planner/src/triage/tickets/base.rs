@@ -6,6 +6,7 @@ use slowhound_model::error::Error;
 use slowhound_model::refs::Named;
 use slowhound_model::request::Failure;
 use slowhound_model::text;
+use slowhound_stats::CommitId;
 
 use super::{Flow, Next, TicketPlanner};
 use crate::triage::Action;
@@ -31,7 +32,7 @@ impl TicketPlanner<'_> {
 
     /// Its commit, which stays the ticket's base whatever becomes of the tag. None if the head is
     /// itself a release, and there is none before it.
-    pub(super) fn base_of(&mut self, branch: &str, head: &str) -> Flow<Option<String>> {
+    pub(super) fn base_of(&mut self, branch: &str, head: &CommitId) -> Flow<Option<CommitId>> {
         if self.ticket.notes.base.is_none() {
             let base = self.look_for_base(branch, head)?;
             self.set_base(base);
@@ -57,7 +58,7 @@ impl TicketPlanner<'_> {
         Continue(Next::Again)
     }
 
-    fn look_for_base(&self, branch: &str, head: &str) -> Flow<Option<Named>> {
+    fn look_for_base(&self, branch: &str, head: &CommitId) -> Flow<Option<Named>> {
         let (tree, tags, facts) = (self.tree()?, self.tags()?, self.lab.facts);
         let found = |base: Option<Named>, problem: String, hint: Option<&str>| match (base, hint) {
             (Some(base), _) => Continue(Some(base)),
@@ -90,7 +91,7 @@ impl TicketPlanner<'_> {
         else {
             return found(None, format!("its base, `{name}`, is not a watched branch"), None);
         };
-        let named = |commit: String| Named {
+        let named = |commit: CommitId| Named {
             name: format!("{name} at {}", text::short_hash(&commit)),
             commit,
         };

@@ -7,7 +7,7 @@ use slowhound_model::finding::{Event, Kind, State, StoredFinding};
 use slowhound_model::id::{FindingId, RemainderId, RequestId};
 use slowhound_model::request::{Known, Target};
 use slowhound_model::ticket::Trigger;
-use slowhound_stats::{log_of, percent_of};
+use slowhound_stats::{CommitId, log_of, percent_of};
 
 use super::balance::Balance;
 use super::searches::Searches;
@@ -209,7 +209,7 @@ impl<'a> TicketPlanner<'a> {
         Continue(())
     }
 
-    fn rebased_tip(&self, it: &Audit) -> Flow<Option<&'a String>> {
+    fn rebased_tip(&self, it: &Audit) -> Flow<Option<&'a CommitId>> {
         let mut branches = self.lab.facts.branches(self.tree()?.name)?.iter().flatten();
         let Some(tip) =
             branches.find(|own| own.name == it.branch && it.source == Source::Screening)

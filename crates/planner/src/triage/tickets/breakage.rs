@@ -6,6 +6,7 @@ use slowhound_model::finding::{Event, Finding, Kind, Shown, State, StoredFinding
 use slowhound_model::request::{Boot, Failure, Question, Request, Task};
 use slowhound_model::suite::Status;
 use slowhound_model::ticket::Stage;
+use slowhound_stats::CommitId;
 
 use super::{Flow, Reply, TicketPlanner, TicketStep, ends_of, names_of};
 use crate::triage::Action;
@@ -14,19 +15,22 @@ use crate::triage::facts::AnsweredRequest;
 #[derive(Clone, Copy)]
 pub(super) struct Range<'a> {
     pub template: &'a Request,
-    pub base: &'a str,
-    pub head: &'a str,
+    pub base: &'a CommitId,
+    pub head: &'a CommitId,
 }
 
 /// The kernel's, if that left the request without a sample.
-pub(super) fn total_failure<'a>(asked: &'a AnsweredRequest, commit: &str) -> Option<&'a Failure> {
+pub(super) fn total_failure<'a>(
+    asked: &'a AnsweredRequest,
+    commit: &CommitId,
+) -> Option<&'a Failure> {
     let comparison = &asked.answer.comparison;
     let is_empty = comparison.results.is_empty() && asked.answer.levels.is_empty();
     comparison.failures.iter().find(|it| is_empty && it.kernel.commit() == Some(commit))
 }
 
 /// The cases that gave no sample on the commit, since it crashed in them or they failed on it.
-pub(super) fn failing_cases(asked: &AnsweredRequest, commit: &str) -> Vec<Failure> {
+pub(super) fn failing_cases(asked: &AnsweredRequest, commit: &CommitId) -> Vec<Failure> {
     // A crash voids all the runs of its task.
     let is_sound = |task: &&Task| task.boots.iter().all(|boot| boot.failure.is_none());
     let boots = asked.facts.tasks.iter().filter(is_sound).flat_map(|task| &task.boots);
@@ -56,7 +60,7 @@ impl<'a> TicketPlanner<'a> {
         range: Range,
         cases: &[String],
         failure: &Failure,
-        worked: Vec<String>,
+        worked: Vec<CommitId>,
     ) -> Flow<bool> {
         // If the good end fails too, it is the lab that is broken.
         let cases = failure.case.as_ref().map_or(cases, std::slice::from_ref);
@@ -68,7 +72,7 @@ impl<'a> TicketPlanner<'a> {
         &mut self,
         range: Range,
         failure: &Failure,
-        worked: Option<Vec<String>>,
+        worked: Option<Vec<CommitId>>,
     ) -> Flow<bool> {
         self.explain(range, failure.case.as_slice(), failure.clone(), worked)
     }
@@ -78,7 +82,7 @@ impl<'a> TicketPlanner<'a> {
         range: Range,
         cases: &[String],
         failure: Failure,
-        worked: Option<Vec<String>>,
+        worked: Option<Vec<CommitId>>,
     ) -> Flow<bool> {
         let Range { template, base, head } = range;
         let about = failure.case.clone().unwrap_or_default();
@@ -99,7 +103,7 @@ impl<'a> TicketPlanner<'a> {
                 .iter()
                 .filter(|it| it.is_fix)
                 .flat_map(|it| it.commits.clone());
-            let fixes: Vec<String> = fixes.chain(stored.lifecycle.mended_by.clone()).collect();
+            let fixes: Vec<CommitId> = fixes.chain(stored.lifecycle.mended_by.clone()).collect();
             let is_like = stored.sightings().filter_map(failure_in).any(|it| it.is_like(&failure));
             match self
                 .lab
@@ -127,12 +131,12 @@ impl<'a> TicketPlanner<'a> {
             return Continue(false);
         }
         let whole = self.graph(base, head)?;
-        let is_inside = |good: &String| {
+        let is_inside = |good: &CommitId| {
             let ends = whole.find(good).zip(whole.find(base));
             good != head && ends.is_some_and(|(good, base)| whole.contains(good, base))
         };
-        let good = goods.into_iter().filter(is_inside).max_by_key(|good| whole.find(good));
-        let good = good.as_deref().unwrap_or(base);
+        let good = goods.into_iter().filter(|it| is_inside(it)).max_by_key(|good| whole.find(good));
+        let good = good.as_ref().unwrap_or(base);
         let question = Question::Breakage {
             ends: ends_of(good, head),
             graph: self.graph(good, head)?.clone(),
@@ -141,7 +145,7 @@ impl<'a> TicketPlanner<'a> {
         self.ask(&step, template.narrowed(question, cases), self.confirming())
     }
 
-    fn breakages_in(&self, template: &Request, head: &str) -> Flow<Vec<&'a StoredFinding>> {
+    fn breakages_in(&self, template: &Request, head: &CommitId) -> Flow<Vec<&'a StoredFinding>> {
         // A broken build is the same on every machine that shares the build settings.
         let bears = |seen: &Finding| {
             failure_in(seen).is_some()
@@ -166,7 +170,7 @@ impl<'a> TicketPlanner<'a> {
     pub(super) fn note_mended(
         &mut self,
         template: &Request,
-        head: &str,
+        head: &CommitId,
         failing: &[Failure],
     ) -> Flow<()> {
         let notes = &mut self.ticket.notes;

@@ -6,7 +6,7 @@ use std::ops::ControlFlow::Continue;
 use slowhound_model::account::Standing;
 use slowhound_model::request::{Known, Target};
 use slowhound_model::ticket::{Class, Ticket, TicketOutcome, Trigger};
-use slowhound_stats::{Shift, change_points, log_of};
+use slowhound_stats::{CommitId, Shift, change_points, log_of};
 
 use super::screening::Screening;
 use super::subject::{Audit, Difference, Source};
@@ -27,8 +27,8 @@ impl TicketPlanner<'_> {
         for record in &it.records {
             let levels = record.levels(false);
             let measured =
-                line.iter().rev().filter_map(|commit| Some((&**commit, levels.median_of(commit)?)));
-            let (commits, values): (Vec<&str>, Vec<f64>) = measured.unzip();
+                line.iter().rev().filter_map(|commit| Some((commit, levels.median_of(commit)?)));
+            let (commits, values): (Vec<&CommitId>, Vec<f64>) = measured.unzip();
             for change in change_points(&values, self.min_effect_pct()) {
                 let trigger = Trigger::ChangePoint {
                     branch: it.branch.to_owned(),
@@ -54,7 +54,7 @@ impl TicketPlanner<'_> {
     pub(super) fn bisect_change_point(
         &mut self,
         branch: &str,
-        (good, bad): (&str, &str),
+        (good, bad): (&CommitId, &CommitId),
         target: &Target,
         step: f64,
     ) -> Flow<Next> {

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::Continue;
 
 use slowhound_model::finding::{Backout, Event, Finding, FixSource, Patch, StoredFinding};
-use slowhound_stats::{Judgement, percent_of};
+use slowhound_stats::{CommitId, Judgement, percent_of};
 
 use super::pairs::{MAX_ROUNDS, Pooled, Tried};
 use super::tie::MIN_OF_A_REWRITE;
@@ -32,11 +32,8 @@ impl TicketPlanner<'_> {
         let found = &it.stored.finding;
         let gate =
             found.culprit().filter(|own| own.suspect.commit().is_some() && !own.is_excused());
-        let passed = lifecycle
-            .tip_checks
-            .last()
-            .map(|own| &*own.commit)
-            .or(gate.map(|_| found.tested_tip()));
+        let passed =
+            lifecycle.tip_checks.last().map(|own| &own.commit).or(gate.map(|_| found.tested_tip()));
         let mut all = FollowUps::Idle;
         for commit in follow_ups.iter().filter(|commit| lifecycle.patch_of(commit).is_none()) {
             let is_passed = match passed {
@@ -86,9 +83,9 @@ impl TicketPlanner<'_> {
     pub(super) fn gain_of_follow_up(
         &self,
         (stored, original): (&StoredFinding, &Judgement),
-        culprit: &str,
-        commit: &str,
-        tip: &str,
+        culprit: &CommitId,
+        commit: &CommitId,
+        tip: &CommitId,
     ) -> Flow<Tried<Option<Pooled>>> {
         for rounds in 1..=MAX_ROUNDS {
             let pooled = match self.effect_of(stored, culprit, commit, tip, rounds)? {
@@ -109,19 +106,19 @@ impl TicketPlanner<'_> {
 pub(super) struct Subject<'a> {
     pub stored: &'a StoredFinding,
     pub original: &'a Judgement,
-    pub tip: &'a str,
-    pub culprit: &'a str,
+    pub tip: &'a CommitId,
+    pub culprit: &'a CommitId,
     /// The commit before the culprit.
-    pub parent: String,
+    pub parent: CommitId,
     /// Those in the tip, each with its commit.
-    pub patches: Vec<(&'a Patch, &'a String)>,
+    pub patches: Vec<(&'a Patch, &'a CommitId)>,
     /// What they are known to leave.
     pub presumed: f64,
 }
 
 impl<'a> Subject<'a> {
     /// The patches that are known to take back some of the loss.
-    pub fn fixes(&self) -> impl Iterator<Item = (&'a Patch, &'a String)> {
+    pub fn fixes(&self) -> impl Iterator<Item = (&'a Patch, &'a CommitId)> {
         self.patches.iter().copied().filter(|it| it.0.helps())
     }
 }

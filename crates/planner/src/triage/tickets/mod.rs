@@ -30,6 +30,7 @@ use slowhound_model::id::{FindingId, RequestId};
 use slowhound_model::request::{Decision, Ends, Kernel, Request, Target};
 use slowhound_model::ticket::{Class, Stage, Ticket, TicketOutcome, Trigger};
 use slowhound_model::{digest, text};
+use slowhound_stats::CommitId;
 use slowhound_stats::bisect::Graph;
 
 use super::facts::{AnsweredRequest, DraftSpec, Length, Lookup};
@@ -122,7 +123,7 @@ pub fn plan(lab: Lab, Due { ticket, machine, requests, is_followed }: Due) -> Pl
     Plan { ticket: planner.ticket, actions: planner.actions, next }
 }
 
-fn ends_of(base: &str, head: &str) -> Ends {
+fn ends_of(base: &CommitId, head: &CommitId) -> Ends {
     Ends { base: Kernel::of(base, 0), head: Kernel::of(head, 0) }
 }
 
@@ -201,12 +202,12 @@ impl<'a> TicketPlanner<'a> {
         self.draft(DraftSpec::Tree { tree, machine, length }, branch)
     }
 
-    fn graph(&self, good: &str, bad: &str) -> Flow<&'a Graph> {
+    fn graph(&self, good: &CommitId, bad: &CommitId) -> Flow<&'a Graph> {
         or_stall(self.lab.facts.graph(good, bad)?)
     }
 
     /// A ticket that starts afresh knows only what it has found itself.
-    fn effects_in(&self, good: &str, bad: &str, like: &Request) -> Flow<Vec<Effect>> {
+    fn effects_in(&self, good: &CommitId, bad: &CommitId, like: &Request) -> Flow<Vec<Effect>> {
         let mut effects = self.lab.effects_in(self.graph(good, bad)?, good, like)?;
         if self.is_afresh() {
             let findings = self.lab.facts.findings()?;
@@ -224,6 +225,7 @@ impl<'a> TicketPlanner<'a> {
 
     fn key_of(&self, step: &TicketStep) -> String {
         digest::of_value(&(step.stage, step.template.key(), step.about, self.first_boot))
+            .to_string()
     }
 
     /// Oldest first.
@@ -318,7 +320,7 @@ impl<'a> TicketPlanner<'a> {
         &self,
         template: &Request,
         cases: &[String],
-        commits: [&str; 2],
+        commits: [&CommitId; 2],
     ) -> Flow<Vec<Record>> {
         let (mut stored, mut records) = (Vec::new(), Vec::<Record>::new());
         for case in cases.iter().filter_map(|name| template.case(name)) {
@@ -327,7 +329,7 @@ impl<'a> TicketPlanner<'a> {
             let samples = self.lab.facts.samples(
                 &series,
                 states,
-                commits.map(str::to_owned),
+                commits.map(CommitId::clone),
                 self.first_boot,
             )?;
             stored.push((case, series, samples));

@@ -7,7 +7,7 @@ use slowhound_model::finding::{Backout, Kind, StoredFinding};
 use slowhound_model::id::{FindingId, RequestId, SubmissionId};
 use slowhound_model::request::{Known, MetricResult, Origin, Question, Request, Target};
 use slowhound_model::ticket::Stage;
-use slowhound_stats::Shift;
+use slowhound_stats::{CommitId, Shift};
 
 use super::{Flow, Next, Reply, TicketPlanner, TicketStep, ends_of, first_line};
 use crate::triage::facts::DraftSpec;
@@ -44,8 +44,8 @@ impl<'a> TicketPlanner<'a> {
     pub(super) fn pairs(
         &self,
         stored: &StoredFinding,
-        base: &str,
-        head: &str,
+        base: &CommitId,
+        head: &CommitId,
     ) -> Flow<Tried<Paired<'a>>> {
         self.round_of_pairs(stored, (base, head), 0)
     }
@@ -54,7 +54,7 @@ impl<'a> TicketPlanner<'a> {
     pub(super) fn pooled(
         &self,
         stored: &StoredFinding,
-        ends: (&str, &str),
+        ends: (&CommitId, &CommitId),
         rounds: usize,
     ) -> Flow<Tried<Pooled>> {
         let (mut all, mut trouble) = (Vec::new(), String::new());
@@ -76,9 +76,9 @@ impl<'a> TicketPlanner<'a> {
     pub(super) fn effect_of(
         &self,
         stored: &StoredFinding,
-        culprit: &str,
-        commit: &str,
-        tip: &str,
+        culprit: &CommitId,
+        commit: &CommitId,
+        tip: &CommitId,
         rounds: usize,
     ) -> Flow<Tried<Pooled>> {
         let Some(parent) = self.lab.parent_of(commit)? else {
@@ -105,13 +105,13 @@ impl<'a> TicketPlanner<'a> {
     pub(super) fn cost_at(
         &self,
         stored: &StoredFinding,
-        tip: &str,
-        (base, head): (&str, &str),
+        tip: &CommitId,
+        (base, head): (&CommitId, &CommitId),
         rounds: usize,
     ) -> Flow<Tried<Cost>> {
         let (without, follow_ups) = match self.lab.facts.backout(tip, base, head)? {
             _ if tip == head => (base, &[][..]),
-            Backout::Made { commit, follow_ups } => (&**commit, &follow_ups[..]),
+            Backout::Made { commit, follow_ups } => (commit, &follow_ups[..]),
             Backout::ChangesNothing => return Continue(Ok(Cost::Absent)),
             Backout::Conflicts { .. } => {
                 return Continue(Err("a revert conflicts with later commits".to_owned()));
@@ -124,7 +124,7 @@ impl<'a> TicketPlanner<'a> {
                 findings.iter().any(|it| it.id == id && it.finding.kind() == Kind::Regression)
             };
             let mut effects = self.effects_of_others(stored, base, tip)?.unwrap_or_default();
-            let is_others = |commit: &String| {
+            let is_others = |commit: &CommitId| {
                 follow_ups.contains(commit) && stored.lifecycle.patch_of(commit).is_none()
             };
             effects.retain(|it| is_others(&it.known.commit) && is_loss(it.finding));
@@ -137,8 +137,8 @@ impl<'a> TicketPlanner<'a> {
     pub(super) fn effects_of_others(
         &self,
         stored: &StoredFinding,
-        base: &str,
-        tip: &str,
+        base: &CommitId,
+        tip: &CommitId,
     ) -> Flow<Tried<Vec<Effect>>> {
         let question = Question::Compare { ends: ends_of(base, tip) };
         let like = match self.request_for(stored, question, None)? {
@@ -154,7 +154,7 @@ impl<'a> TicketPlanner<'a> {
     fn round_of_pairs(
         &self,
         stored: &StoredFinding,
-        (base, head): (&str, &str),
+        (base, head): (&CommitId, &CommitId),
         round: usize,
     ) -> Flow<Tried<Paired<'a>>> {
         let (Some(original), question) =

@@ -5,6 +5,7 @@ use std::ops::ControlFlow::Continue;
 use slowhound_model::finding::{Backout, Event, StoredFinding, share_of};
 use slowhound_model::id::FindingId;
 use slowhound_model::ticket::TicketOutcome;
+use slowhound_stats::CommitId;
 
 use super::pairs::{Paired, Tried};
 use super::{Flow, Next, TicketPlanner};
@@ -15,8 +16,8 @@ impl<'a> TicketPlanner<'a> {
         &mut self,
         finding: FindingId,
         patch: &str,
-        commit: &str,
-        tip: &str,
+        commit: &CommitId,
+        tip: &CommitId,
     ) -> Flow<Next> {
         let stored = self.lab.facts.finding(finding)?;
         let measured =
@@ -54,8 +55,8 @@ impl<'a> TicketPlanner<'a> {
     fn pairs_across(
         &self,
         stored: &StoredFinding,
-        commit: &str,
-        tip: &str,
+        commit: &CommitId,
+        tip: &CommitId,
     ) -> Flow<Tried<Paired<'a>>> {
         match self.lab.parent_of(commit)? {
             None => Continue(Err("it has no parent".to_owned())),

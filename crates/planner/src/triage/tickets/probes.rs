@@ -4,7 +4,7 @@ use std::ops::ControlFlow::Continue;
 
 use slowhound_model::request::{Kernel, Question, Request};
 use slowhound_model::ticket::Stage;
-use slowhound_stats::log_of;
+use slowhound_stats::{CommitId, log_of};
 
 use super::subject::Audit;
 use super::{Flow, TicketPlanner, TicketStep, names_of};
@@ -50,7 +50,7 @@ impl Survey<'_> {
     }
 }
 
-fn boots_of(records: &[Record], commit: &str, case: &str) -> usize {
+fn boots_of(records: &[Record], commit: &CommitId, case: &str) -> usize {
     let own = records.iter().filter(|record| record.target.case == case);
     own.map(|record| record.values_of(commit).len()).max().unwrap_or(0)
 }
@@ -58,7 +58,7 @@ fn boots_of(records: &[Record], commit: &str, case: &str) -> usize {
 impl TicketPlanner<'_> {
     /// A gain and a loss of one size look like nothing until a probe falls between them.
     pub(super) fn probe_loss(&self, full: &Request, case: &String, survey: &Survey) -> Flow<()> {
-        let is_measured = |commit: &str| boots_of(&survey.full, commit, case) > 0;
+        let is_measured = |commit: &CommitId| boots_of(&survey.full, commit, case) > 0;
         self.probe(
             full,
             std::slice::from_ref(case),
@@ -80,15 +80,15 @@ impl TicketPlanner<'_> {
                 records.iter().any(|record| !record.values_of(&tag.commit).is_empty());
             last = range.graph.find(&tag.commit).filter(|_| was_measured);
         }
-        let is_old = |commit: &str| {
+        let is_old = |commit: &CommitId| {
             last.zip(range.graph.find(commit))
                 .is_some_and(|(last, it)| range.graph.contains(last, it))
         };
         for cases in self.batches(short, &it.cases, 1.0) {
-            let fewest = |commit: &str| {
+            let fewest = |commit: &CommitId| {
                 cases.iter().map(|case| boots_of(&survey.short, commit, case)).min().unwrap_or(0)
             };
-            let is_done = |commit: &str| is_old(commit) || fewest(commit) > 0;
+            let is_done = |commit: &CommitId| is_old(commit) || fewest(commit) > 0;
             if range.next_probe(is_done, SHORTEST_STRETCH).is_some() {
                 // The base's boots show the noise.
                 for (end, boots) in [(it.base, BASE_BOOTS), (it.head, 1)] {
@@ -152,7 +152,7 @@ impl TicketPlanner<'_> {
         template: &Request,
         cases: &[String],
         range: Option<&Range>,
-        is_measured: impl Fn(&str) -> bool,
+        is_measured: impl Fn(&CommitId) -> bool,
         (longest, max): (usize, usize),
     ) -> Flow<()> {
         let (Some(range), mut tried) = (range, Vec::new()) else { return Continue(()) };
@@ -167,7 +167,7 @@ impl TicketPlanner<'_> {
                         about: commit,
                     })
             {
-                tried.push(&**commit);
+                tried.push(commit);
             }
         }
         let next =
@@ -182,7 +182,7 @@ impl TicketPlanner<'_> {
         &self,
         template: &Request,
         cases: &[String],
-        commit: &str,
+        commit: &CommitId,
         boots: usize,
     ) -> Flow<()> {
         let own = template.narrowed(template.question.clone(), cases);
@@ -193,7 +193,7 @@ impl TicketPlanner<'_> {
         if boots == 0 || !self.requests_of(step)?.is_empty() {
             return Continue(());
         }
-        let question = Question::Measure { kernel: Kernel::of(step.about, 0), boots };
+        let question = Question::Measure { kernel: Kernel::of(&step.about.into(), 0), boots };
         self.ask(step, Request { question, ..step.template.clone() }, self.ticket.class)
     }
 }

@@ -30,7 +30,7 @@ impl TicketPlanner<'_> {
         if left <= halfway {
             return Continue(None);
         }
-        let (ends, least) = ((&*it.parent, it.culprit), halfway - whole);
+        let (ends, least) = ((&it.parent, it.culprit), halfway - whole);
         for rounds in 1..=2 * MAX_ROUNDS {
             let Ok(Cost::Measured(now)) = self.cost_at(it.stored, it.tip, ends, rounds)? else {
                 break;

@@ -7,6 +7,7 @@ use slowhound_model::finding::{Kind, State, StoredFinding};
 use slowhound_model::refs::{Named, Version};
 use slowhound_model::request::{Failure, Known, MetricResult, Question, Request, Target};
 use slowhound_model::ticket::{Class, Stage, Ticket, TicketOutcome, Trigger};
+use slowhound_stats::CommitId;
 
 use super::balance::{Balance, cases_of};
 use super::breakage::{Range, failing_cases, total_failure};
@@ -51,7 +52,12 @@ impl TicketPlanner<'_> {
         Continue(tags)
     }
 
-    pub(super) fn measure_release(&mut self, tag: &str, head: &str, bisects: bool) -> Flow<Next> {
+    pub(super) fn measure_release(
+        &mut self,
+        tag: &str,
+        head: &CommitId,
+        bisects: bool,
+    ) -> Flow<Next> {
         if self.ticket.notes.base.is_none() {
             let base = self.lab.facts.base(head, self.releases_before(tag)?)?;
             self.set_base(base.clone());
@@ -86,7 +92,7 @@ impl TicketPlanner<'_> {
                 Reply::Hopeless(_, error) => return Continue(Next::Fail(error.clone())),
             };
             results.extend(&asked.answer.comparison.results);
-            let [of_base, of_head] = [&*base, head].map(|it| failing_cases(asked, it));
+            let [of_base, of_head] = [&base, head].map(|it| failing_cases(asked, it));
             let beyond = |own: &[Failure], other: &[Failure]| {
                 Vec::from_iter(
                     own.iter().filter(|own| other.iter().all(|it| it.case != own.case)).cloned(),
@@ -220,7 +226,7 @@ impl TicketPlanner<'_> {
     }
 
     /// The watched branch that the release is on, or for want of one its tag.
-    fn branch_with(&self, tag: &str, commit: &str) -> Flow<String> {
+    fn branch_with(&self, tag: &str, commit: &CommitId) -> Flow<String> {
         let tree = self.tree()?;
         let own = self.lab.facts.holders(commit)?.iter().filter(|it| it.tree == tree.name);
         let main = own.min_by_key(|it| !matches!(&*it.branch, "master" | "main"));
@@ -228,7 +234,7 @@ impl TicketPlanner<'_> {
     }
 
     /// Each open loss that the release has, unless it was just shown there.
-    fn rechecks(&self, template: &Request, branch: &str, head: &str) -> Flow<Vec<Action>> {
+    fn rechecks(&self, template: &Request, branch: &str, head: &CommitId) -> Flow<Vec<Action>> {
         let (lab, tree, mut actions) = (self.lab, self.tree()?.name, Vec::new());
         let is_open = |it: &&StoredFinding| {
             let finding = &it.finding;
@@ -248,7 +254,7 @@ impl TicketPlanner<'_> {
             let shown_at =
                 stored.finding.culprit().filter(|it| it.is_shown_at(tested)).map(|_| tested);
             for tip in
-                stored.lifecycle.tip_checks.last().map(|it| &*it.commit).into_iter().chain(shown_at)
+                stored.lifecycle.tip_checks.last().map(|it| &it.commit).into_iter().chain(shown_at)
             {
                 is_shown |= lab.has(tip, head)?;
             }

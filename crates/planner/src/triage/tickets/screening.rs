@@ -7,8 +7,8 @@ use slowhound_model::health::{self, Values};
 use slowhound_model::notice::Notice;
 use slowhound_model::request::{Failure, FailureKind, Kernel, Known, Question, Request};
 use slowhound_model::ticket::{Class, Notes, Stage, Ticket, TicketOutcome};
-use slowhound_stats::Shift;
 use slowhound_stats::bisect::Graph;
+use slowhound_stats::{CommitId, Shift};
 
 use super::balance::cases_of;
 use super::breakage::{Range, failing_cases, total_failure};
@@ -25,29 +25,29 @@ const MAX_TWINS: usize = 8;
 pub(super) struct Screening<'a> {
     pub template: Request,
     pub branch: &'a str,
-    pub base: String,
-    pub head: &'a str,
+    pub base: CommitId,
+    pub head: &'a CommitId,
     pub graph: &'a Graph,
     pub records: Vec<Record>,
     /// The commits whose samples would do for the head, if it had the same image.
-    measured: Vec<String>,
+    measured: Vec<CommitId>,
 }
 
 impl Screening<'_> {
     /// The most that any of the case's metrics has.
-    fn boots_of(&self, commit: &str, case: &str) -> usize {
+    fn boots_of(&self, commit: &CommitId, case: &str) -> usize {
         let own = self.records.iter().filter(|record| record.target.case == case);
         own.map(|record| record.values_of(commit).len()).max().unwrap_or(0)
     }
 
     /// Of the base and the latest commits since, those that have samples of all these cases.
-    fn with_samples_of(&self, cases: &[String]) -> Vec<String> {
+    fn with_samples_of(&self, cases: &[String]) -> Vec<CommitId> {
         let booted = self.records.iter().flat_map(|record| &record.samples);
         let booted = BTreeSet::from_iter(booted.filter_map(|sample| self.graph.find(&sample.0)));
         let since = booted.into_iter().rev().filter(|it| !self.graph.forks().contains(it));
-        let has_all = |commit: &&str| cases.iter().all(|case| self.boots_of(commit, case) > 0);
+        let has_all = |commit: &&CommitId| cases.iter().all(|case| self.boots_of(commit, case) > 0);
         let latest = since.map(|it| self.graph.hash(it)).filter(has_all).take(MAX_TWINS);
-        [&*self.base].into_iter().filter(has_all).chain(latest).map(str::to_owned).collect()
+        [&self.base].into_iter().filter(has_all).chain(latest).map(CommitId::clone).collect()
     }
 
     fn step(&self, stage: Stage) -> TicketStep<'_> {
@@ -75,7 +75,7 @@ impl Screening<'_> {
 }
 
 impl<'a> TicketPlanner<'a> {
-    pub(super) fn screen(&mut self, branch: &str, head: &str, afresh: bool) -> Flow<Next> {
+    pub(super) fn screen(&mut self, branch: &str, head: &CommitId, afresh: bool) -> Flow<Next> {
         let Some(mut own) = self.prepare(branch, head)? else {
             return Continue(Next::Close(TicketOutcome::Done));
         };
@@ -164,7 +164,7 @@ impl<'a> TicketPlanner<'a> {
     }
 
     /// None if the head has nothing to be compared with.
-    fn prepare<'s>(&mut self, branch: &'s str, head: &'s str) -> Flow<Option<Screening<'s>>>
+    fn prepare<'s>(&mut self, branch: &'s str, head: &'s CommitId) -> Flow<Option<Screening<'s>>>
     where
         'a: 's,
     {
@@ -196,7 +196,7 @@ impl<'a> TicketPlanner<'a> {
         }))
     }
 
-    fn choose(&self, template: &Request, base: &str, head: &str) -> Flow<Vec<String>> {
+    fn choose(&self, template: &Request, base: &CommitId, head: &CommitId) -> Flow<Vec<String>> {
         let (earlier, facts) = (self.done_before()?, self.lab.facts);
         let mut paths = &None;
         if let Some(last) =
@@ -243,7 +243,8 @@ impl<'a> TicketPlanner<'a> {
             Reply::Hopeless(_, error) => Break(Next::Fail(error.clone())),
             Reply::Unasked if cases.is_empty() => Continue(None),
             Reply::Unasked => {
-                let question = Question::Measure { kernel: Kernel::of(step.about, 0), boots };
+                let question =
+                    Question::Measure { kernel: Kernel::of(&step.about.into(), 0), boots };
                 let mut request = it.template.narrowed(question, cases);
                 if stage == Stage::Head {
                     request.measured.clone_from(&it.measured);
@@ -261,7 +262,7 @@ impl<'a> TicketPlanner<'a> {
         cases: &[String],
         wanted: usize,
     ) -> Flow<Option<&'a AnsweredRequest>> {
-        let had = |case: &String| it.boots_of(it.step(stage).about, case);
+        let had = |case: &String| it.boots_of(&it.step(stage).about.into(), case);
         let lacking: Vec<String> =
             cases.iter().filter(|case| had(case) < wanted).cloned().collect();
         self.boot(it, stage, &lacking, wanted - lacking.iter().map(had).min().unwrap_or(0))
@@ -287,9 +288,9 @@ impl<'a> TicketPlanner<'a> {
     }
 
     /// Earlier commits that did not fail so.
-    fn heads_that_worked(&self, it: &Screening, failure: &Failure) -> Flow<Vec<String>> {
-        let mut heads: Vec<String> =
-            self.done_before()?.filter_map(|it| it.trigger.commit()).map(str::to_owned).collect();
+    fn heads_that_worked(&self, it: &Screening, failure: &Failure) -> Flow<Vec<CommitId>> {
+        let mut heads: Vec<CommitId> =
+            self.done_before()?.filter_map(|it| it.trigger.commit()).cloned().collect();
         heads.retain(|head| failure.case.as_ref().is_none_or(|case| it.boots_of(head, case) > 0));
         Continue(heads)
     }

@@ -4,6 +4,7 @@ use std::ops::ControlFlow::Continue;
 
 use slowhound_model::request::{Known, Question, Request, Scope, Tip};
 use slowhound_model::ticket::{Stage, TicketOutcome};
+use slowhound_stats::CommitId;
 
 use super::subject::Audit;
 use super::{Flow, Reply, TicketPlanner, TicketStep, ends_of, first_line};
@@ -23,7 +24,7 @@ pub(super) struct Searches<'a> {
 }
 
 impl AnsweredRequest {
-    pub(super) fn ends(&self) -> Option<(&str, &str)> {
+    pub(super) fn ends(&self) -> Option<(&CommitId, &CommitId)> {
         let ends = self.request.ends()?;
         ends.base.commit().zip(ends.head.commit())
     }
@@ -89,7 +90,7 @@ impl<'a> TicketPlanner<'a> {
         &self,
         it: &Audit,
         searches: &Searches<'_>,
-        ends: (&str, &str),
+        ends: (&CommitId, &CommitId),
         cases: &[String],
     ) -> Flow<()> {
         if cases.is_empty() || searches.all.len() >= MAX_SEARCHES {
@@ -136,7 +137,7 @@ impl<'a> TicketPlanner<'a> {
     }
 
     /// The branch as it is now, unless that is broken or has been rebased.
-    pub(super) fn tip_of(&self, branch: &str, head: &str) -> Flow<Option<&'a String>> {
+    pub(super) fn tip_of(&self, branch: &str, head: &CommitId) -> Flow<Option<&'a CommitId>> {
         let (tree, lab) = (self.tree()?, self.lab);
         let Some(tip) =
             lab.facts.branches(tree.name)?.iter().flatten().find(|it| it.name == branch)
@@ -151,7 +152,13 @@ impl<'a> TicketPlanner<'a> {
         Continue((!is_broken && lab.has(&tip.commit, head)?).then_some(&tip.commit))
     }
 
-    fn tip_beyond(&self, it: &Audit, good: &str, bad: &str, like: &Request) -> Flow<Option<Tip>> {
+    fn tip_beyond(
+        &self,
+        it: &Audit,
+        good: &CommitId,
+        bad: &CommitId,
+        like: &Request,
+    ) -> Flow<Option<Tip>> {
         let mut tip = self.tip_of(it.branch, it.head)?.map_or(it.head, |tip| tip);
         // As for a release of years ago.
         if tip != it.head && self.lab.facts.graph(good, tip)?.is_err() {

@@ -1,7 +1,7 @@
 //! What an audit is about.
 
 use slowhound_model::request::{Known, MetricResult, Target};
-use slowhound_stats::{Better, Shift};
+use slowhound_stats::{Better, CommitId, Shift};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Source {
@@ -18,8 +18,8 @@ pub(super) struct Audit<'a> {
     pub label: &'a str,
     /// Whose account it is, and whose tip must still have a culprit's effect.
     pub branch: &'a str,
-    pub base: &'a str,
-    pub head: &'a str,
+    pub base: &'a CommitId,
+    pub head: &'a CommitId,
     pub cases: Vec<String>,
     /// What the findings leave of the differences that were seen.
     pub differences: Vec<Difference>,

@@ -9,6 +9,7 @@ use slowhound_model::request::{
 };
 use slowhound_model::submission::{Aim, Submission};
 use slowhound_model::ticket::{Stage, TicketOutcome};
+use slowhound_stats::CommitId;
 
 use super::breakage::{failing_cases, total_failure};
 use super::{Flow, Next, TicketPlanner, TicketStep, ends_of, names_of};
@@ -93,7 +94,7 @@ impl<'a> TicketPlanner<'a> {
         &self,
         submission: &Submission,
         finding: FindingId,
-        others: [&String; 2],
+        others: [&CommitId; 2],
     ) -> Flow<()> {
         let (stored, fixed) = (self.lab.facts.finding(finding)?, &submission.head);
         let questions = match stored.finding.shown.result() {

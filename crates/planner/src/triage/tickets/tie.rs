@@ -8,7 +8,7 @@ use std::ops::ControlFlow::Continue;
 use slowhound_model::finding::{Event, Finding, FixSource, State, StoredFinding};
 use slowhound_model::id::FindingId;
 use slowhound_model::ticket::TicketOutcome;
-use slowhound_stats::{Judgement, Shift};
+use slowhound_stats::{CommitId, Judgement, Shift};
 
 use super::pairs::{Cost, MAX_ROUNDS};
 use super::{Flow, Next, TicketPlanner};
@@ -97,7 +97,7 @@ impl TicketPlanner<'_> {
                 Tie::Undecided(why)
             })
         };
-        let cost_at = |tip: &str, rounds: usize| {
+        let cost_at = |tip: &CommitId, rounds: usize| {
             let shift = self.cost_at(loss, tip, (&parent, culprit), rounds)?.map(|it| match it {
                 Cost::Measured(pooled) => pooled.shift,
                 Cost::Absent => Shift { step: 0.0, error: 0.0 },
@@ -105,7 +105,7 @@ impl TicketPlanner<'_> {
             Flow::Continue(shift.ok().map(|it| Share::of(it, lost)))
         };
         let is_range = gain.commit().is_none();
-        let names_it = |hash: &String| {
+        let names_it = |hash: &CommitId| {
             loss.lifecycle.patch_of(hash).is_some_and(|it| it.is_fix && it.share.is_none())
         };
         if is_range && suspect.candidates.iter().any(names_it) {
@@ -159,7 +159,7 @@ impl TicketPlanner<'_> {
     }
 
     /// A merge of the lab's own is made again, since the mirror may have dropped it.
-    pub(super) fn before(&self, seen: &Finding) -> Flow<Option<String>> {
+    pub(super) fn before(&self, seen: &Finding) -> Flow<Option<CommitId>> {
         Continue(match seen.culprit().filter(|it| it.has_merged_bases()) {
             Some(culprit) => self.lab.facts.merge(culprit.suspect.bases.clone())?.clone(),
             None => seen.base().cloned(),
@@ -170,8 +170,8 @@ impl TicketPlanner<'_> {
     pub(super) fn before_culprit(
         &self,
         stored: &StoredFinding,
-        culprit: &str,
-    ) -> Flow<Option<String>> {
+        culprit: &CommitId,
+    ) -> Flow<Option<CommitId>> {
         if let Some(seen) = stored.sightings().find(|it| it.shown.suspect().head == culprit) {
             return self.before(seen);
         }
@@ -188,7 +188,7 @@ impl TicketPlanner<'_> {
                 }
             }
         }
-        Continue(line.get(1..).and_then(<[String]>::last).cloned())
+        Continue(line.get(1..).and_then(<[CommitId]>::last).cloned())
     }
 }
 

@@ -13,7 +13,7 @@ use slowhound_model::finding::{
 use slowhound_model::id::{FindingId, RequestId};
 use slowhound_model::request::{Known, Target};
 use slowhound_model::ticket::{Class, TicketOutcome};
-use slowhound_stats::{Judgement, Shift};
+use slowhound_stats::{CommitId, Judgement, Shift};
 
 use super::balance::Balance;
 use super::follow_ups::{FollowUps, Subject};
@@ -51,7 +51,7 @@ impl<'a> TicketPlanner<'a> {
         &mut self,
         finding: FindingId,
         (tree, branch): &(String, String),
-        tip: &str,
+        tip: &CommitId,
     ) -> Flow<Next> {
         self.await_following()?;
         let stored = self.lab.facts.finding(finding)?;
@@ -107,7 +107,11 @@ impl<'a> TicketPlanner<'a> {
         self.conclude(stored, event)
     }
 
-    fn subject<'s>(&self, stored: &'s StoredFinding, tip: &'s str) -> Flow<Option<Subject<'s>>> {
+    fn subject<'s>(
+        &self,
+        stored: &'s StoredFinding,
+        tip: &'s CommitId,
+    ) -> Flow<Option<Subject<'s>>> {
         let mut patches = Vec::new();
         for patch in &stored.lifecycle.patches {
             patches.extend(self.lab.first_in(&patch.commits, tip)?.map(|commit| (patch, commit)));
@@ -135,7 +139,7 @@ impl<'a> TicketPlanner<'a> {
     fn judge_tip(&self, it: &Subject, may_be_mended: bool) -> Flow<Tried<Verdict>> {
         let seems_gone = it.stored.finding.is_recovered(it.presumed, self.min_effect_pct());
         let backout = self.lab.facts.backout(it.tip, &it.parent, it.culprit)?;
-        let is_fix = |commit: &String| it.fixes().any(|own| own.1 == commit);
+        let is_fix = |commit: &CommitId| it.fixes().any(|own| own.1 == commit);
         let has_fix_within =
             backout.follow_ups().len() > 1 && backout.follow_ups().iter().any(is_fix);
         let reverted = self.by_revert(it)?;
@@ -201,7 +205,7 @@ impl<'a> TicketPlanner<'a> {
         }
         let mut ends = vec![(it.parent.clone(), it.culprit)];
         for (_, commit) in fixes {
-            ends.extend(self.lab.parent_of(commit)?.map(|parent| (parent, commit.as_str())));
+            ends.extend(self.lab.parent_of(commit)?.map(|parent| (parent, commit)));
         }
         let verdict = self.verdict_by(it, MAX_ROUNDS_OF_A_REVERT, |rounds| {
             let mut sum =
@@ -263,7 +267,7 @@ impl<'a> TicketPlanner<'a> {
     /// Some only if it is gone: the tip is slower without a fix, by all of the loss or, if the
     /// culprit `is_absent`, by a good part.
     fn by_fixes(&self, it: &Subject, is_absent: bool) -> Flow<Option<Verdict>> {
-        let may_help = |own: &&(&Patch, &String)| {
+        let may_help = |own: &&(&Patch, &CommitId)| {
             own.0.is_fix && !own.0.undoes_fix && own.0.share.is_none_or(|share| share < 0.0)
         };
         for (fix, commit) in it.patches.iter().rev().filter(may_help) {
@@ -307,7 +311,7 @@ impl<'a> TicketPlanner<'a> {
     }
 
     /// None for a range that the tip cannot be without, unless later commits go too.
-    fn before_fix(&self, fix: &Patch, commit: &str, tip: &str) -> Flow<Option<String>> {
+    fn before_fix(&self, fix: &Patch, commit: &CommitId, tip: &CommitId) -> Flow<Option<CommitId>> {
         if !fix.is_range {
             return self.lab.parent_of(commit);
         }
@@ -351,7 +355,7 @@ impl<'a> TicketPlanner<'a> {
         let cases = vec![claim.target.case.clone()];
         // A search must start from a commit of the branch, which a merge of the lab's own is not.
         let (base, skipped) = match self.lab.has(it.culprit, &it.parent)? {
-            true => (&*it.parent, 0.0),
+            true => (&it.parent, 0.0),
             false => (it.culprit, 1.0),
         };
         let audit = Audit {

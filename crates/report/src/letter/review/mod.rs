@@ -10,7 +10,7 @@ use slowhound_model::submission::{Conclusion, Submission, SubmissionOutcome, Sub
 use slowhound_model::text::prose::{COUNTED_CLOCK, item, joined, paragraph, some_of, table};
 use slowhound_model::text::table::Table;
 use slowhound_model::text::{self, format, short_hash};
-use slowhound_stats::Verdict;
+use slowhound_stats::{CommitId, Verdict};
 
 use super::evidence::{change_with_interval, changes};
 use super::tested::{Tested, failure_text, what_was_built};
@@ -87,7 +87,7 @@ fn outcome_of(submission: &Submission, tested: &Tested) -> SubmissionOutcome {
 
 fn name_of(submission: &Submission, suspect: &Suspect) -> String {
     let place =
-        |hash: &String| submission.place_of(hash).unwrap_or_else(|| short_hash(hash).to_owned());
+        |hash: &CommitId| submission.place_of(hash).unwrap_or_else(|| short_hash(hash).to_owned());
     match (suspect.commit(), submission.commits.iter().find(|it| it.hash == suspect.head)) {
         (Some(_), Some(commit)) => format!("Patch {} (\"{}\")", place(&commit.hash), commit.title),
         (Some(merge), None) => format!("The merge {}", short_hash(merge)),

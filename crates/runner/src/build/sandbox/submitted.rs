@@ -16,6 +16,7 @@ use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::request::Kernel;
 use slowhound_model::text;
 use slowhound_os::process::{self, Lock, remove_whole};
+use slowhound_stats::CommitId;
 use tokio::process::Command;
 use tracing::{info, warn};
 
@@ -47,7 +48,7 @@ pub struct Untrusted {
     /// The build directory that is copied, and whose place the copy takes, so that make finds it up to date.
     pub trusted: Workspace,
     /// The trusted commit that is built there first. None: it starts from nothing.
-    pub seed: Option<String>,
+    pub seed: Option<CommitId>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -73,7 +74,8 @@ impl Untrusted {
         if !record.exists() {
             remove_whole(&tree)?;
             let start = self.sow(&tree, recipe, mirror, sandbox).await?;
-            fs::write(&record, start.unwrap_or_default() + "\n").or_lab_at("write", &record)?;
+            fs::write(&record, format!("{}\n", start.unwrap_or_default()))
+                .or_lab_at("write", &record)?;
         }
         for directory in [&build_dir, &input, &output] {
             remove_whole(directory)?;
@@ -88,7 +90,7 @@ impl Untrusted {
             .await?;
         let changes = match earlier.lines().collect::<BTreeSet<_>>() {
             only if only.len() == 1 => Some((
-                earlier.lines().next().unwrap_or_default().to_owned(),
+                earlier.lines().next().unwrap_or_default().into(),
                 files.iter().map(Exported::path).collect(),
             )),
             _ => None,
@@ -155,7 +157,7 @@ impl Untrusted {
         recipe: &Recipe,
         mirror: &Mirror,
         sandbox: &Sandbox,
-    ) -> Result<Option<String>> {
+    ) -> Result<Option<CommitId>> {
         let (Some(seed), Method::Kbuild(_)) = (&self.seed, &recipe.method) else {
             return fs::create_dir(tree).or_lab_at("create", tree).map(|()| None);
         };

@@ -119,7 +119,8 @@ impl Driver for Ssh {
         let quiet = if self.is_quiet { "" } else { ", not quieted" };
         let description = Description {
             nature: format!("booted by {}{quiet}", self.method.word()),
-            identity: digest::of_value(&(&self.client.host, &self.cmdline, &self.disks)),
+            identity: digest::of_value(&(&self.client.host, &self.cmdline, &self.disks))
+                .to_string(),
             ..Description::default()
         };
         Box::pin(async { Ok(description) })

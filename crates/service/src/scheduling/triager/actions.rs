@@ -33,7 +33,7 @@ impl Triager<'_> {
                 };
                 for commit in self
                     .mirror
-                    .existing(Vec::from_iter(tip.or(ticket.trigger.commit().map(str::to_owned))))
+                    .existing(Vec::from_iter(tip.or(ticket.trigger.commit().cloned())))
                     .await?
                 {
                     self.mirror.pin(&commit).await?;

@@ -15,6 +15,7 @@ use slowhound_os::sync::locked;
 use slowhound_planner::plan::answer_of;
 use slowhound_planner::triage::{self, AnsweredRequest, Fact, Facts, Lab, Looking, Lookup};
 use slowhound_runner::git::Listing;
+use slowhound_stats::CommitId;
 use slowhound_store::Poll;
 
 use super::Triager;
@@ -95,7 +96,7 @@ impl Triager<'_> {
 
     async fn see(&self, look: Lookup) -> Result<Fact> {
         let (store, mirror) = (&self.store, &self.mirror);
-        let are_there = async |commits: &[&String]| {
+        let are_there = async |commits: &[&CommitId]| {
             Result::Ok(
                 mirror.existing(commits.iter().map(|&it| it.clone()).collect()).await?.len()
                     == commits.len(),

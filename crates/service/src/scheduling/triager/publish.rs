@@ -6,7 +6,7 @@ use slowhound_model::id::{FindingId, RequestId};
 use slowhound_model::refs::Version;
 use slowhound_model::request::{Facts, Loss, Request};
 use slowhound_planner::triage::{self, Filing};
-use slowhound_stats::Verdict;
+use slowhound_stats::{CommitId, Verdict};
 use tracing::{info, warn};
 
 use super::Triager;
@@ -109,7 +109,7 @@ impl Triager<'_> {
         Ok(cases)
     }
 
-    async fn mainline_for(&self, culprit: &str) -> Result<Option<Mainline>> {
+    async fn mainline_for(&self, culprit: &CommitId) -> Result<Option<Mainline>> {
         let Some(tree) = self.lab.mainline() else { return Ok(None) };
         let tags = self.mirror.tags_of(&tree.name).await?.into_iter().map(|tag| tag.name);
         let tags = tags.filter(|tag| Version::of(tag).is_some_and(|it| !it.is_point_release()));
