@@ -16,7 +16,8 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::Parser;
-use slowhound_model::error;
+use slowhound_model::error::Result;
+use slowhound_model::text::format::duration;
 
 use data::Data;
 use trials::Trials;
@@ -40,7 +41,7 @@ struct Options {
     bench: bool,
 }
 
-fn main() -> error::Result<()> {
+fn main() -> Result<()> {
     let Options { data, seed, trials: count, only, .. } = Options::parse();
     let started = Instant::now();
     let data = data.as_deref().map(Data::read).transpose()?;
@@ -51,9 +52,6 @@ fn main() -> error::Result<()> {
     bisections::print(&trials, data);
     comparisons::print(&trials, data);
     change_points::print(&trials, data);
-    println!(
-        "Seed {seed}; it took {}.",
-        slowhound_model::text::format::duration(started.elapsed())
-    );
+    println!("Seed {seed}; it took {}.", duration(started.elapsed()));
     Ok(())
 }

@@ -10,6 +10,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
+use slowhound_store::testing::Cluster;
 
 use boots::Boots;
 
@@ -108,7 +109,7 @@ fn main() {
     let minutes = std::env::args().find_map(|word| word.parse().ok()).unwrap_or(15_u64);
     let mut scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     scratch.disable_cleanup(std::env::var_os("KEEP_LAB").is_some());
-    let (cluster, root) = (slowhound_store::testing::Cluster::new(), scratch.path());
+    let (cluster, root) = (Cluster::new(), scratch.path());
     make_repository(&root.join("linux"));
     let machines: Vec<String> = (0..MACHINES).map(|number| format!("m{number}")).collect();
     let lab = |name: &str| make_lab(root.join(name), &cluster.url(), &machines);

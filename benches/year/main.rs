@@ -6,6 +6,7 @@ use std::thread;
 use std::time::Instant;
 
 use clap::Parser;
+use slowhound_model::text::format::duration;
 use slowhound_planner::triage::simulation::{Fault, Losses, Score, Year};
 
 #[derive(Parser)]
@@ -87,8 +88,5 @@ fn main() {
     row("Builds and boots in a year", &|it| {
         format!("{} and {}", 2 * it.builds as u64 / years, 2 * it.boots as u64 / years)
     });
-    println!(
-        "\n{years} years from seed {seed}; it took {}.",
-        slowhound_model::text::format::duration(started.elapsed())
-    );
+    println!("\n{years} years from seed {seed}; it took {}.", duration(started.elapsed()));
 }

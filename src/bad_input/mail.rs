@@ -1,6 +1,6 @@
 //! What strangers write: mail, patch series, bundles, commit messages and `MAINTAINERS`.
 
-use slowhound_model::bundle::Bundle;
+use slowhound_model::bundle::{Bundle, HEADER};
 use slowhound_model::finding::Mentions;
 use slowhound_model::message::{Command, Message, PatchSet, Person, messages_in};
 use slowhound_model::text;
@@ -47,8 +47,7 @@ fn patch_series() {
 fn bundles() {
     let file = samples("tests/samples/bundle.json").remove(0);
     let header = Bundle::read(&file).unwrap().to_header().unwrap();
-    let report =
-        format!("Subject: slow\n{}: {header}\n\nIt is slower.\n", slowhound_model::bundle::HEADER);
+    let report = format!("Subject: slow\n{}: {header}\n\nIt is slower.\n", HEADER);
     withstands_damage(&[file, report.into_bytes()], |_, bytes| {
         let Some(bundle) = accepted(Bundle::read(bytes)) else { return false };
         assert!(bundle.commits.iter().all(|it| text::is_hash(&it.0) && text::is_hash(&it.1)));

@@ -8,7 +8,7 @@ use slowhound_model::text::table::Table;
 use slowhound_service::view::{MachineView, View};
 use tracing::info;
 
-use super::enrol;
+use super::enrol::{self, AddArgs, CheckArgs};
 use super::output::Output;
 use super::remote::{RemoteLab, segment};
 use super::session::{self, Session};
@@ -24,9 +24,9 @@ enum Command {
     /// List the machines (the default)
     List,
     /// Probe a machine through SSH, and write its file
-    Add(enrol::AddArgs),
+    Add(AddArgs),
     /// Boot an `ssh` machine once, cycle its power, and say what stands in the way
-    Check(enrol::CheckArgs),
+    Check(CheckArgs),
     /// Keep a machine from `serve` and from bisections until it is released
     Quarantine {
         name: String,

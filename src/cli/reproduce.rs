@@ -179,7 +179,7 @@ async fn commits_in(bundle: &Bundle, args: &Args) -> Result<[CommitId; 2]> {
 
 fn plan_of(bundle: &Bundle, request: &Request, bases: &[CommitId]) -> String {
     let mut lines = vec![format!("report   {}", bundle.title)];
-    let base = match &Vec::from_iter(bases.iter().map(|it| short_hash(it)))[..] {
+    let base = match &Vec::from_iter(bases.iter().map(short_hash))[..] {
         [parent] => format!("its parent {parent}"),
         several => format!("a merge of {}", several.join(" and ")),
     };

@@ -94,7 +94,8 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
                 posted.mbox_base64 =
                     Some(BASE64_STANDARD.encode(repository.format_patches(&base, &head).await?));
                 // On any other base, it would not be the user's code that is tested.
-                (posted.title, posted.base) = (args.what.clone(), posted.base.or(Some(base)));
+                (posted.title, posted.base) =
+                    (args.what.clone(), posted.base.or(Some(base.to_string())));
             }
             let view = lab.post("requests", &posted).await?;
             if args.wait { await_remote_answer(session, lab, view).await? } else { view }
@@ -135,7 +136,7 @@ async fn read(args: &Args) -> Result<(Posted, Option<Range>)> {
     if let Some(name) = &base
         && let Ok(commit) = resolve(&args.repo, name, "").await
     {
-        base = Some(commit);
+        base = Some(commit.to_string());
     }
     let mut posted = Posted { jobs, machines, base, each: args.each, ..Posted::default() };
     let (what, mut archive) = (args.what.as_deref().unwrap_or_default(), args.archive.clone());

@@ -88,8 +88,8 @@ impl Visitor {
         };
         if self.token.is_some() {
             self.view.reads_mail = self.is_owner();
-            (self.view.audience, self.form_key.to_string()) =
-                (Audience::Lab, digest::of_value(&("form", secret)));
+            (self.view.audience, self.form_key) =
+                (Audience::Lab, digest::of_value(&("form", secret)).to_string());
         } else if bearer.is_some() && !may_be_webhooks_secret {
             return Err(Refusal::new(StatusCode::UNAUTHORIZED, NO_TOKEN));
         }

@@ -46,7 +46,7 @@ pub(super) async fn add_artifact(
          ON CONFLICT (name) DO UPDATE SET sha256 = $3, bytes = $4, used_at = $5",
     );
     let insert = insert.bind(&artifact.name).bind(artifact.prefix()).bind(&artifact.sha256);
-    Ok(insert.bind(artifact.bytes).bind(now()).execute(connection).await.map(drop).or_db()?)
+    insert.bind(artifact.bytes).bind(now()).execute(connection).await.map(drop).or_db()
 }
 
 impl Store {
@@ -65,7 +65,7 @@ impl Store {
 
     pub async fn note_use_of(&self, artifact: &Artifact) -> Result<()> {
         let update = query("UPDATE parcels SET used_at = $2 WHERE name = $1");
-        Ok(update.bind(&artifact.name).bind(now()).execute(&self.pool).await.map(drop).or_db()?)
+        update.bind(&artifact.name).bind(now()).execute(&self.pool).await.map(drop).or_db()
     }
 
     pub async fn names_on(&self, prefix: &str) -> Result<BTreeSet<String>> {
@@ -96,18 +96,18 @@ impl Store {
     /// Unless it has been replaced meanwhile.
     pub async fn forget_artifact(&self, artifact: &Artifact) -> Result<()> {
         let delete = query("DELETE FROM parcels WHERE name = $1 AND sha256 = $2");
-        Ok(delete
+        delete
             .bind(&artifact.name)
             .bind(&artifact.sha256)
             .execute(&self.pool)
             .await
             .map(drop)
-            .or_db()?)
+            .or_db()
     }
 
     /// Those on one shelf, or all.
     pub async fn forget_artifacts(&self, prefix: Option<&str>) -> Result<()> {
         let delete = query("DELETE FROM parcels WHERE shelf LIKE $1").bind(prefix.unwrap_or("%"));
-        Ok(delete.execute(&self.pool).await.map(drop).or_db()?)
+        delete.execute(&self.pool).await.map(drop).or_db()
     }
 }

@@ -12,13 +12,7 @@ impl Store {
         let insert = query(
             "INSERT INTO blueprints (request_id, body) VALUES ($1, $2) ON CONFLICT DO NOTHING",
         );
-        Ok(insert
-            .bind(request.0)
-            .bind(to_json(blueprint)?)
-            .execute(&self.pool)
-            .await
-            .map(drop)
-            .or_db()?)
+        insert.bind(request.0).bind(to_json(blueprint)?).execute(&self.pool).await.map(drop).or_db()
     }
 
     pub async fn blueprint(&self, request: RequestId) -> Result<Option<Blueprint>> {

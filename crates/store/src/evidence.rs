@@ -130,7 +130,7 @@ impl Store {
             .await
             .or_db()?;
         add_samples(&mut transaction, run, &reading.metrics).await?;
-        Ok(transaction.commit().await.or_db()?)
+        transaction.commit().await.or_db()
     }
 }
 

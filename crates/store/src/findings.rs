@@ -78,7 +78,7 @@ impl Store {
     pub async fn add_event(&self, finding: FindingId, event: &Event) -> Result<()> {
         let mut transaction = self.begin_write().await?;
         add_event(&mut transaction, finding, event).await?;
-        Ok(transaction.commit().await.or_db()?)
+        transaction.commit().await.or_db()
     }
 
     /// Unless the finding has it.
@@ -92,7 +92,7 @@ impl Store {
 
     /// It grows with every change to any finding.
     pub async fn count_events(&self) -> Result<i64> {
-        Ok(query_scalar("SELECT COUNT(*) FROM events").fetch_one(&self.pool).await.or_db()?)
+        query_scalar("SELECT COUNT(*) FROM events").fetch_one(&self.pool).await.or_db()
     }
 
     /// By finding.
@@ -194,12 +194,12 @@ pub(super) async fn add_event(
         update.bind(finding.0).bind(state.word()).execute(&mut *connection).await.or_db()?;
     }
     let insert = query("INSERT INTO events (finding_id, body, created_at) VALUES ($1, $2, $3)");
-    Ok(insert
+    insert
         .bind(finding.0)
         .bind(to_json(event)?)
         .bind(now())
         .execute(connection)
         .await
         .map(drop)
-        .or_db()?)
+        .or_db()
 }

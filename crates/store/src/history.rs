@@ -84,7 +84,7 @@ impl Store {
              JOIN boots b ON b.id = r.boot_id JOIN tasks t ON t.id = b.task_id \
              JOIN requests q ON q.id = t.request_id WHERE r.id IN (0{runs}) AND s.metric = $1"
         )));
-        Ok(select.bind(metric).fetch_all(&self.pool).await.or_db()?)
+        select.bind(metric).fetch_all(&self.pool).await.or_db()
     }
 
     pub async fn series(&self) -> Result<Vec<Series>> {

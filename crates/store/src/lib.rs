@@ -209,7 +209,7 @@ _ => Error::lab(format!("cannot open the database {name}: {cause}")),
     }
 
     pub async fn ping(&self) -> Result<()> {
-        Ok(self.pool.execute("SELECT 1 FROM marks LIMIT 1").await.map(drop).or_db()?)
+        self.pool.execute("SELECT 1 FROM marks LIMIT 1").await.map(drop).or_db()
     }
 
     /// On SQLite, a transaction that starts as a reader cannot wait its turn to write.

@@ -229,7 +229,7 @@ impl Store {
     pub async fn count_sent(&self, times: Range<i64>) -> Result<i64> {
         let select =
             query_scalar("SELECT COUNT(*) FROM mails WHERE sent_at > $1 AND sent_at <= $2");
-        Ok(select.bind(times.start).bind(times.end).fetch_one(&self.pool).await.or_db()?)
+        select.bind(times.start).bind(times.end).fetch_one(&self.pool).await.or_db()
     }
 
     pub async fn mails_about(&self, finding: FindingId) -> Result<Vec<StoredMail>> {

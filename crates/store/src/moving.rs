@@ -27,7 +27,7 @@ fn tables() -> impl Iterator<Item = &'static str> {
 
 async fn count(connection: &mut AnyConnection, table: &str) -> Result<i64> {
     let select = query_scalar(AssertSqlSafe(format!("SELECT COUNT(*) FROM {table}")));
-    Ok(select.fetch_one(connection).await.or_db()?)
+    select.fetch_one(connection).await.or_db()
 }
 
 impl Store {
@@ -35,7 +35,7 @@ impl Store {
     pub async fn copy_into(&self, file: &Path) -> Result<()> {
         if let Database::Sqlite(_) = self.database {
             let copy = query("VACUUM INTO $1").bind(file.to_string_lossy().into_owned());
-            return Ok(copy.execute(&self.pool).await.map(drop).or_db()?);
+            return copy.execute(&self.pool).await.map(drop).or_db();
         }
         let target = Self::open(&Database::Sqlite(file.to_owned())).await?;
         let copied = self.copy_to(&target).await;
@@ -147,5 +147,5 @@ async fn insert(
             Value::Text(value) => insert.bind(value),
         };
     }
-    Ok(insert.persistent(false).execute(to).await.map(drop).or_db()?)
+    insert.persistent(false).execute(to).await.map(drop).or_db()
 }

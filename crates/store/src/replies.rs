@@ -85,7 +85,7 @@ impl Store {
         add_event(&mut transaction, finding, &event).await?;
         reply.is_unrecorded = false;
         put_reply(&mut transaction, reply).await?;
-        Ok(transaction.commit().await.or_db()?)
+        transaction.commit().await.or_db()
     }
 
     pub async fn reply_with_id(&self, message_id: &str) -> Result<Option<Reply>> {
@@ -141,5 +141,5 @@ async fn put_reply(connection: &mut AnyConnection, reply: &Reply) -> Result<()> 
         .bind(reply.finding.map(|it| it.0))
         .bind(reply.state.word());
     let last = if reply.id == ReplyId(0) { now() } else { reply.id.0 };
-    Ok(put.bind(to_json(reply)?).bind(last).execute(connection).await.map(drop).or_db()?)
+    put.bind(to_json(reply)?).bind(last).execute(connection).await.map(drop).or_db()
 }

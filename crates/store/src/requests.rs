@@ -127,11 +127,11 @@ impl Store {
     }
 
     pub async fn newest_request(&self) -> Result<RequestId> {
-        Ok(sqlx::query_scalar("SELECT COALESCE(MAX(id), 0) FROM requests")
+        sqlx::query_scalar("SELECT COALESCE(MAX(id), 0) FROM requests")
             .fetch_one(&self.pool)
             .await
             .or_db()
-            .map(RequestId)?)
+            .map(RequestId)
     }
 
     pub async fn request_row(&self, id: RequestId) -> Result<RequestRow> {
@@ -154,7 +154,7 @@ impl Store {
         let insert = query(
             "INSERT INTO cancellations (request_id, created_at) VALUES ($1, $2) ON CONFLICT DO NOTHING",
         );
-        Ok(insert.bind(request.0).bind(now()).execute(&self.pool).await.map(drop).or_db()?)
+        insert.bind(request.0).bind(now()).execute(&self.pool).await.map(drop).or_db()
     }
 
     pub async fn request(&self, id: RequestId) -> Result<Request> {

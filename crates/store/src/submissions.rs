@@ -90,12 +90,6 @@ impl Store {
     pub async fn conclude(&self, id: SubmissionId, conclusion: &Conclusion) -> Result<()> {
         let update =
             query("UPDATE submissions SET conclusion = $2 WHERE id = $1 AND conclusion IS NULL");
-        Ok(update
-            .bind(id.0)
-            .bind(to_json(conclusion)?)
-            .execute(&self.pool)
-            .await
-            .map(drop)
-            .or_db()?)
+        update.bind(id.0).bind(to_json(conclusion)?).execute(&self.pool).await.map(drop).or_db()
     }
 }

@@ -156,7 +156,7 @@ impl Store {
         .await
         .or_db()?;
         if ended.rows_affected() == 0 {
-            return Ok(transaction.rollback().await.map(|()| true).or_db()?);
+            return transaction.rollback().await.map(|()| true).or_db();
         }
         if let Some(KernelRecord { recipe, kernel, built }) = &result.kernel {
             query(
@@ -167,7 +167,7 @@ impl Store {
             .bind(recipe.to_string())
             .bind(kernel.commit().unwrap_or_default().to_string())
             .bind(i64::from(kernel.layout()))
-            .bind(&built.image.to_string())
+            .bind(built.image.to_string())
             .bind(built.seconds)
             .bind(to_json(&built.missing_options)?)
             .bind(now())

@@ -73,6 +73,12 @@ fn program(name: &str) -> Command {
     command
 }
 
+impl Default for Cluster {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Cluster {
     pub fn new() -> Self {
         let directory = tempfile::tempdir_in("/tmp").unwrap();

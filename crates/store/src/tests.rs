@@ -4,7 +4,9 @@ use slowhound_model::error::Error;
 use slowhound_model::finding::{Finding, Shown};
 use slowhound_model::id::{FindingId, ReplyId, RequestId, TaskId};
 use slowhound_model::message::Message;
-use slowhound_model::request::{Built, Decision, Kernel, KernelFailure, Run, TaskEnd, Work};
+use slowhound_model::request::{
+    Built, Decision, Kernel, KernelFailure, Run, States, TaskEnd, Work,
+};
 use slowhound_model::samples;
 use slowhound_model::suite::{Metric, Reading};
 use slowhound_stats::Better;
@@ -13,7 +15,7 @@ use sqlx::Executor;
 use crate::Store;
 use crate::artifacts::Artifact;
 use crate::leases::{Host, Leases};
-use crate::mails::{Heading, Mail, MailState, StoredMail, Topic};
+use crate::mails::{Heading, Mail, MailState, Purpose, StoredMail, Topic};
 use crate::replies::{Reply, ReplyState};
 use crate::requests::RequestState;
 use crate::tasks::{BootRecord, KernelRecord, RunRecord, TaskResult};
@@ -126,12 +128,8 @@ async fn a_result_comes_back_as_it_went_in_and_counts_once(engine: Engine) {
         store.kernels(&"recipe".into()).await.unwrap(),
         [("1".into(), [(7, built)].into())].into()
     );
-    let history = store
-        .samples_of("s", slowhound_model::request::States::Fixed)
-        .await
-        .unwrap()
-        .into_iter()
-        .map(|sample| sample.1);
+    let history =
+        store.samples_of("s", States::Fixed).await.unwrap().into_iter().map(|sample| sample.1);
     assert_eq!(history.collect::<Vec<_>>(), runs[0].reading.metrics);
     let series = store.series().await.unwrap().remove(0);
     assert_eq!((&*series.key, &*series.case, series.request), ("s", "a", request));
@@ -177,7 +175,7 @@ async fn a_change_is_one_finding_and_one_mail(engine: Engine) {
 
     let mail = |id: &str| Mail {
         heading: Heading { message_id: id.into(), ..Heading::default() },
-        purpose: crate::mails::Purpose::Notice,
+        purpose: Purpose::Notice,
         subject: HOSTILE.into(),
         sender: String::new(),
         recipients: vec![],

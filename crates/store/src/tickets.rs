@@ -56,7 +56,7 @@ impl Store {
             }
         }
         add(&mut transaction, &ticket).await?;
-        Ok(transaction.commit().await.or_db()?)
+        transaction.commit().await.or_db()
     }
 
     /// Each with its first request, its stage and its title. All are filed, or none.
@@ -70,7 +70,7 @@ impl Store {
             add_request(&mut transaction, request, (&key_of(id), 0), title, Some((id, stage)))
                 .await?;
         }
-        Ok(transaction.commit().await.or_db()?)
+        transaction.commit().await.or_db()
     }
 
     /// Cancels its unfinished request. The `successor` is filed if the slot has no later ticket.
@@ -88,7 +88,7 @@ impl Store {
         {
             add(&mut transaction, &successor).await?;
         }
-        Ok(transaction.commit().await.or_db()?)
+        transaction.commit().await.or_db()
     }
 
     /// Stores the ticket as it now is, and with it the request for its next stage, if one is given.
@@ -140,7 +140,7 @@ impl Store {
 
     pub async fn count_open_tickets(&self) -> Result<i64> {
         let select = query_scalar("SELECT COUNT(*) FROM tickets WHERE closed_at IS NULL");
-        Ok(select.fetch_one(&self.pool).await.or_db()?)
+        select.fetch_one(&self.pool).await.or_db()
     }
 
     /// Newest first.
@@ -184,7 +184,7 @@ impl Store {
 async fn latest_in(connection: &mut AnyConnection, slot: &str) -> Result<Option<(i64, String)>> {
     let select =
         query_as("SELECT id, ticket_key FROM tickets WHERE slot = $1 ORDER BY id DESC LIMIT 1");
-    Ok(select.bind(slot).fetch_optional(connection).await.or_db()?)
+    select.bind(slot).fetch_optional(connection).await.or_db()
 }
 
 fn key_of(ticket: TicketId) -> String {

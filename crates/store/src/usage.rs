@@ -48,13 +48,13 @@ impl Store {
     }
 
     pub async fn count_builds(&self) -> Result<i64> {
-        Ok(query_scalar("SELECT COUNT(*) FROM kernels").fetch_one(&self.pool).await.or_db()?)
+        query_scalar("SELECT COUNT(*) FROM kernels").fetch_one(&self.pool).await.or_db()
     }
 
     pub async fn mails_by_state(&self) -> Result<Vec<(String, i64)>> {
-        Ok(query_as("SELECT state, COUNT(*) FROM mails GROUP BY state")
+        query_as("SELECT state, COUNT(*) FROM mails GROUP BY state")
             .fetch_all(&self.pool)
             .await
-            .or_db()?)
+            .or_db()
     }
 }

@@ -7,6 +7,7 @@ use super::fingerprint::Likeness;
 use super::state::{MAX_LEFT, State};
 use super::tip::TipCheck;
 use crate::id::{FindingId, RequestId};
+use crate::text::is_hash;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Lifecycle {
@@ -67,7 +68,7 @@ const MAX_ERROR: f64 = 0.1;
 
 /// Whether a person who writes `name` means this commit.
 pub fn is_name_of(name: &str, hash: &CommitId, subject: &str) -> bool {
-    (crate::text::is_hash(name) && hash.starts_with(name))
+    (is_hash(name) && hash.starts_with(name))
         || name.trim_end_matches('.').eq_ignore_ascii_case(subject.trim_end_matches('.'))
 }
 

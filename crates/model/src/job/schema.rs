@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::keys::{HEADERS, PASSED_OVER, UNSUPPORTED, UNSUPPORTED_AND_UNNAMED};
+use super::keys::{HEADERS, PASSED_OVER, UNSUPPORTED, UNSUPPORTED_AND_UNNAMED, alias_of};
 use crate::setup;
 use crate::suite::{Catalog, Kind};
 
@@ -42,7 +42,7 @@ pub fn schema(catalog: &Catalog) -> Value {
     for suite in catalog.all() {
         let aliases = ["nr_task", "nr_threads"]
             .into_iter()
-            .filter(|it| suite.param(super::keys::alias_of(it).unwrap_or(it)).is_some());
+            .filter(|it| suite.param(alias_of(it).unwrap_or(it)).is_some());
         let params = suite.params.iter().map(|param| (param.name.clone(), axis(Some(&param.kind))));
         let params: Map<String, Value> =
             aliases.map(|name| (name.to_owned(), axis(None))).chain(params).collect();

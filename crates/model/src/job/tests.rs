@@ -4,7 +4,7 @@ use super::expand::expand;
 use super::overrides::Override;
 use super::{Case, Job};
 use crate::error::Result;
-use crate::setup::{Access, Hardware};
+use crate::setup::{Access, Hardware, unmet_by_config, unmet_by_release};
 use crate::suite::Catalog;
 use crate::yaml::Source;
 
@@ -281,7 +281,7 @@ fn lists_under_a_key_that_lkp_gives_no_options_are_no_axes() {
 fn a_kernels_config_and_version_are_held_against_the_needs() {
     let needs = |text: &str| cases(&format!("hackbench:\n{text}")).remove(0).needs;
     let config = Some("CONFIG_A=y\nCONFIG_AB=m\n# CONFIG_C is not set\nCONFIG_HZ=250\n");
-    let by_config = |text: &str| crate::setup::unmet_by_config(&needs(text), config).is_none();
+    let by_config = |text: &str| unmet_by_config(&needs(text), config).is_none();
     let wanted =
         ["[A, AB, {HZ: 250}, {C: n}, {A: m}]", "C", "{AB: y}", "{A: no}", "A\nneed_kconfig: C"];
     assert_eq!(
@@ -289,11 +289,8 @@ fn a_kernels_config_and_version_are_held_against_the_needs() {
         [true, false, false, false, false]
     );
     let by_release = |bound: &str| {
-        crate::setup::unmet_by_release(
-            &needs(&format!("need_kernel_version: '{bound}'")),
-            Some("6.10.3-x"),
-        )
-        .is_none()
+        unmet_by_release(&needs(&format!("need_kernel_version: '{bound}'")), Some("6.10.3-x"))
+            .is_none()
     };
     assert_eq!(
         [">= v6.9", "v6.10", "> v6.10", "<= 6.1"].map(by_release),

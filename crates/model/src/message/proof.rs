@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::person::{bare_address, people};
+use super::person::{bare_address, is_lists_address, people};
 
 const TOKEN_PREFIX: &str = "shtoken";
 
@@ -101,7 +101,7 @@ impl Credentials {
             tokens: offered.flat_map(|it| tokens_in(it.as_bytes())).take(MAX_TOKENS).collect(),
             is_relayed: sender.starts_with("devnull")
                 || named("x-original-from").next().is_some()
-                || super::person::is_lists_address(mail, &sender),
+                || is_lists_address(mail, &sender),
             shown: shown.flat_map(tokens_in).take(MAX_TOKENS).collect(),
             readers,
             is_from_list: named("list-id").next().is_some(),

@@ -1,4 +1,4 @@
-use super::command::Command;
+use super::command::{Command, NamedCommit};
 use super::label::Label;
 use super::mbox::messages_in;
 use super::parsed::{MAX_MESSAGE_BYTES, Message, made_up_id};
@@ -19,7 +19,7 @@ fn command(text: &str) -> Option<Result<Command, String>> {
 
 fn fix(hash: Option<&str>, subject: Option<&str>) -> Option<Result<Command, String>> {
     let (hash, subject) = (hash.map(String::from), subject.map(String::from));
-    Some(Ok(Command::Fix(super::command::NamedCommit { hash, subject })))
+    Some(Ok(Command::Fix(NamedCommit { hash, subject })))
 }
 
 #[test]

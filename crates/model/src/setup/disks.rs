@@ -2,6 +2,7 @@
 
 use slowhound_agent::wire::{Action, LISTED_DISK};
 
+use super::file_systems::CHECKSUMS;
 use super::preparation::{Access, Devices, Hardware, Preparation, Prepared};
 use crate::suite::Params;
 use crate::text::format;
@@ -201,7 +202,7 @@ impl Preparation {
             devices.btrfs_level = Some(level.to_owned());
         } else if level != "jbod" {
             self.need_modules(&[if fewest > 2 { "raid456" } else { level }]);
-            self.need_modules(&super::file_systems::CHECKSUMS);
+            self.need_modules(&CHECKSUMS);
             let chunk = if level == "raid1" { String::new() } else { format!("--chunk={chunk}") };
             let launch = self.tool(&format!(
                 "mdadm --create {ARRAY} --run --force --assume-clean --level={level} {chunk} --raid-devices={count} {}",

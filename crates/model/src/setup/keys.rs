@@ -1,6 +1,6 @@
 //! The keys that set a machine up, and what each may hold.
 
-use super::tuning::{OURS, argument_in, is_made_of};
+use super::tuning::{OURS, argument_in, bytes_of, is_made_of};
 use super::{disks, file_systems};
 use crate::suite::Kind;
 use crate::text::units::Parsed;
@@ -232,7 +232,5 @@ fn priority(text: &str) -> Parsed<()> {
 }
 
 fn limit(text: &str) -> Parsed<()> {
-    super::tuning::bytes_of(text, 1 << 30)
-        .map(drop)
-        .ok_or("`max`, a size, or a percentage of the memory")
+    bytes_of(text, 1 << 30).map(drop).ok_or("`max`, a size, or a percentage of the memory")
 }

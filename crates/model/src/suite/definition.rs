@@ -7,7 +7,7 @@ use minijinja::Value;
 use slowhound_agent::wire::{Launch, Repeat, Role, Step};
 
 use super::extraction::Extraction;
-use super::params::{Kind, Param, Params};
+use super::params::{Kind, Param, Params, starts_plain_with};
 use super::script::{Ground, Invocation, Kit, Script, deadline_for, whole_seconds};
 use super::template::Template;
 use crate::error::Result;
@@ -74,7 +74,7 @@ pub struct Definition {
 
 pub(super) fn file_name(node: &Node) -> Result<String> {
     node.parse(|text| {
-        let name = super::params::starts_plain_with(text, "._-+").map(|()| text.to_owned());
+        let name = starts_plain_with(text, "._-+").map(|()| text.to_owned());
         name.ok_or("a name of letters, digits and ._-+")
     })
 }

@@ -10,7 +10,7 @@ use slowhound_stats::{Better, median};
 use super::reading::{Metric, Reading};
 use super::template::Template;
 use super::transcript::Execution;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::yaml::{Fields, Node};
 
 pub const METRIC_KEYS: [&str; 8] =
@@ -135,7 +135,7 @@ fn compiled(node: &Node) -> Result<Regex> {
     built.map_err(|cause| bad_pattern(node, &cause.to_string()))
 }
 
-fn bad_pattern(node: &Node, cause: &str) -> crate::error::Error {
+fn bad_pattern(node: &Node, cause: &str) -> Error {
     let why = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
     node.error(format!("this is no regular expression: {why}"))
 }

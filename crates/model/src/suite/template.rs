@@ -2,7 +2,8 @@
 
 use minijinja::{Environment, UndefinedBehavior, Value};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::text::one_line;
 use crate::yaml::{Node, Value as Yaml};
 
 /// Some ten thousand turns of a loop.
@@ -47,11 +48,9 @@ impl Template {
         self.0.error(problem).message
     }
 
-    fn error(&self, cause: &minijinja::Error) -> crate::error::Error {
+    fn error(&self, cause: &minijinja::Error) -> Error {
         let culprit = cause.range().and_then(|range| self.source().get(range));
-        let place = culprit
-            .map(|text| format!(" at `{}`", crate::text::one_line(text)))
-            .unwrap_or_default();
+        let place = culprit.map(|text| format!(" at `{}`", one_line(text))).unwrap_or_default();
         let detail = cause.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
         self.0.error(format!("{}{place}{detail}", cause.kind()))
     }

@@ -9,7 +9,7 @@ use super::catalog::Catalog;
 use super::params::Params;
 use super::reading::{Reading, Status};
 use super::script::{Ground, Script};
-use super::transcript::{Execution, transcript};
+use super::transcript::{Execution, executions_in, transcript};
 use super::{Method, Suite, is_headline};
 use crate::error::Result;
 use crate::yaml::Source;
@@ -295,7 +295,7 @@ fn every_suite_that_is_a_file_reads_its_output_and_no_cut_of_it_gives_another_nu
         assert!((found.value / value - 1.0_f64).abs() < 1e-4, "{found:?}");
         assert!(is_headline(&find(suite).unwrap().headlines, metric), "{metric}");
         // A cut between two copies or two rows leaves fewer of them, which only the exit status shows.
-        let first = &super::transcript::executions_in(&output)[0].output;
+        let first = &executions_in(&output)[0].output;
         let complete = read(suite, first).metrics;
         for end in
             (0..first.len()).filter(|&end| first.as_bytes()[end].is_ascii_digit()).rev().take(60)

@@ -9,10 +9,12 @@ use utoipa::ToSchema;
 
 pub use forecast::{places, skipped_seconds};
 
+use crate::digest::of_value;
 use crate::error::Error;
 use crate::id::{FindingId, RemainderId, SubmissionId, TicketId};
 use crate::request::{Gap, Target};
 use crate::submission::Submission;
+use crate::text::{one_line, short_hash};
 
 /// In the order of their urgency.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
@@ -236,7 +238,7 @@ impl Ticket {
         class: Class,
         now: i64,
     ) -> Self {
-        let short = crate::text::short_hash;
+        let short = short_hash;
         let own = tree.unwrap_or_default();
         let (slot, title) = match &trigger {
             Trigger::Head { branch, commit, .. } => {
@@ -280,7 +282,7 @@ impl Ticket {
             key: trigger.commit().map_or_else(|| now.to_string(), ToString::to_string),
             tree: tree.map(str::to_owned),
             machine: machine.to_owned(),
-            title: crate::text::one_line(&title),
+            title: one_line(&title),
             trigger,
             class,
             since: now,
@@ -309,7 +311,7 @@ impl Ticket {
     }
 
     pub fn with_key(self, key: &impl Serialize) -> Self {
-        Self { key: crate::digest::of_value(key).to_string(), ..self }
+        Self { key: of_value(key).to_string(), ..self }
     }
 
     /// A lane has one request at a time. A check has its own, since it cannot wait for the bisection

@@ -9,6 +9,8 @@ use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::text;
 use tokio::process::Command;
 
+use super::{blocking, capture};
+
 const COPYING_DEADLINE: Duration = Duration::from_secs(3600);
 
 /// For a directory that is named after its contents, so another process's will do as well.
@@ -16,7 +18,7 @@ pub fn create_whole(directory: &Path, fill: impl FnOnce(&Path) -> Result<()>) ->
     let parent = directory.parent().unwrap_or(directory);
     fs::create_dir_all(parent).or_lab_at("create", parent)?;
     let staging = tempfile::tempdir_in(parent).or_lab_at("write to", parent)?;
-    super::blocking(|| fill(staging.path()))?;
+    blocking(|| fill(staging.path()))?;
     fs::rename(&staging, directory)
         .or_else(|cause| directory.is_dir().then_some(()).ok_or(cause))
         .or_lab_at("write", directory)
@@ -24,7 +26,7 @@ pub fn create_whole(directory: &Path, fill: impl FnOnce(&Path) -> Result<()>) ->
 
 /// Even if a build has taken the owner's rights to a directory in it away. Links are not followed.
 pub fn remove_whole(directory: &Path) -> Result<()> {
-    super::blocking(|| match fs::remove_dir_all(directory) {
+    blocking(|| match fs::remove_dir_all(directory) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
         Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
             let mut pending = vec![directory.to_owned()];
@@ -48,7 +50,7 @@ pub async fn copy_whole(from: &Path, to: &Path) -> Result<()> {
     remove_whole(to)?;
     let mut cp = Command::new("cp");
     cp.args(["--archive", "--reflink=auto", "--"]).arg(from).arg(to);
-    let ended = super::capture(&mut cp, COPYING_DEADLINE).await?;
+    let ended = capture(&mut cp, COPYING_DEADLINE).await?;
     let problem = || format!("cannot copy {}: {}", from.display(), text::tail(&ended.stderr, 2));
     ended.status.success().then_some(()).ok_or_else(|| Error::lab(problem()))
 }

@@ -5,7 +5,7 @@
 
 use rand::{Rng, RngExt};
 use slowhound_model::request::{
-    Boot, Breakage, CONFIRMING_PAIRS, Decision, Ends, Failure, FailureKind, Kernel, Purpose,
+    Boot, Breakage, CONFIRMING_PAIRS, Decision, Ends, Failure, FailureKind, Kernel, Purpose, Run,
     Suspect, Task, TaskEnd, Work,
 };
 use slowhound_model::suite::Status;
@@ -13,7 +13,7 @@ use slowhound_stats::bisect::{Graph, Testability, presume_broken_stretches};
 
 use super::crashes::CRASHES;
 use super::dispatch::Dispatch;
-use super::step::Planned;
+use super::step::{Planned, start};
 use super::tally::both_fail;
 
 /// The phase of the single boots, which come before any decision.
@@ -95,12 +95,7 @@ impl Search<'_> {
             self.test(&Kernel::of(graph.hash(probe), 0), rng)?;
             // It was built before this request, and so has no task to be known by.
             let commit = graph.hash(probe).to_owned();
-            return super::step::start(Work::Build {
-                commit,
-                layout: 0,
-                purpose: Purpose::Probe,
-                builder: 0,
-            });
+            return start(Work::Build { commit, layout: 0, purpose: Purpose::Probe, builder: 0 });
         }
         let is_clear = self.cleared(&fates);
         let region = graph.region_of(bad, |commit| commit == bad || is_clear[commit]);
@@ -174,7 +169,7 @@ impl Search<'_> {
     }
 
     fn failure_in(&self, boot: &Boot) -> Option<Failure> {
-        let has_failed = |run: &&slowhound_model::request::Run| {
+        let has_failed = |run: &&Run| {
             self.wanted.kind == FailureKind::Test && run.reading.status == Status::Failed
         };
         boot.crash().or_else(|| {
@@ -226,7 +221,7 @@ impl Search<'_> {
         };
         self.dispatch.halt_after_faults(|task| task.builds(kernel))?;
         let commit = kernel.commit().unwrap_or_default().to_owned();
-        super::step::start(Work::Build { commit, layout: 0, purpose: Purpose::Fresh, builder: 0 })
+        start(Work::Build { commit, layout: 0, purpose: Purpose::Fresh, builder: 0 })
     }
 
     fn parts_in_boots(

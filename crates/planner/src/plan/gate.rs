@@ -126,7 +126,7 @@ impl Verification<'_> {
     ) -> Planned<Option<(Culprit, &'m CommitId)>> {
         let Some(merged) = merged else { return Ok(None) };
         let tried = self.try_pairs(CheckKind::Pairs, (merged, &self.suspect.head), 1.0)?;
-        let bases = Vec::from_iter(self.suspect.bases.iter().map(|it| short_hash(it)));
+        let bases = Vec::from_iter(self.suspect.bases.iter().map(short_hash));
         let result = if tried.has_passed() { CheckResult::Passed } else { CheckResult::Skipped };
         self.record(&tried, result, &format!("against a merge of {}", bases.join(" and ")));
         Ok(self.culprit_by(&tried).map(|culprit| (culprit, merged)))

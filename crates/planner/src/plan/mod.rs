@@ -49,6 +49,7 @@ use belief::Memory;
 use dispatch::Dispatch;
 use step::{Planned, wait};
 use tally::Phase;
+use verification::Verification;
 
 pub struct Planner<'a> {
     request: &'a Request,
@@ -127,7 +128,7 @@ impl<'a> Planner<'a> {
                 search::search(dispatch, phase, &mut self.memory, rng)
             }
             (Some(_), Question::Bisect { graph, scope, .. }) => {
-                match verification::Verification::open(dispatch) {
+                match Verification::open(dispatch) {
                     Some(verification) => verification.proceed(),
                     None => Ok(match agenda::next(dispatch, graph, *scope) {
                         Decision::Finish => agenda::sequel(dispatch).unwrap_or(Decision::Finish),

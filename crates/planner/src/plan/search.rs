@@ -9,7 +9,7 @@ use super::agenda;
 use super::belief::{Belief, Memory};
 use super::dispatch::{ATTEMPTS, Dispatch};
 use super::narrowing::narrowed;
-use super::step::{Planned, wait};
+use super::step::{Planned, Step, wait};
 use super::testability::standings;
 
 /// How likely a suspect must be before fresh pairs are spent on it. It need not be sure: pairs
@@ -90,7 +90,7 @@ impl Search<'_> {
             is_inside: self.belief.is_inside,
             pending: &self.pending,
             machine: match machine {
-                Err(step) if *step == super::step::Step::Wait => 0,
+                Err(step) if *step == Step::Wait => 0,
                 machine => machine?,
             },
             may_build: self.dispatch.free_builder().is_some(),

@@ -1,5 +1,6 @@
 //! The parts of a document.
 
+use slowhound_model::text::one_line;
 use slowhound_stats::Verdict;
 
 use super::chart::Chart;
@@ -46,7 +47,7 @@ pub struct Cell {
 
 impl<T: AsRef<str>> From<T> for Cell {
     fn from(text: T) -> Self {
-        Self { text: slowhound_model::text::one_line(text.as_ref()), ..Self::default() }
+        Self { text: one_line(text.as_ref()), ..Self::default() }
     }
 }
 
@@ -94,7 +95,7 @@ impl Grid {
 
 impl Document {
     pub fn new(title: &str) -> Self {
-        Self { title: slowhound_model::text::one_line(title), blocks: Vec::new() }
+        Self { title: one_line(title), blocks: Vec::new() }
     }
 
     pub fn heading(&mut self, text: impl AsRef<str>) {

@@ -168,7 +168,7 @@ impl Letter {
                 && is_in_tip
         };
         let fixes = lifecycle.patches.iter().filter(helps).filter_map(|patch| patch.commits.last());
-        let fixes: Vec<&str> = fixes.map(|hash| short_hash(hash)).collect();
+        let fixes: Vec<&str> = fixes.map(short_hash).collect();
         let (prose, regzbot) = match lifecycle.state {
             State::Invalid => (
                 format!(

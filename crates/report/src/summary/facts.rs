@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use slowhound_model::account::Owed;
 use slowhound_model::suite::Catalog;
-use slowhound_model::text::format;
+use slowhound_model::text::{format, short_hash};
 use slowhound_model::ticket::{Ticket, Trigger};
 
 use super::cycle::Cycle;
@@ -30,7 +30,7 @@ pub struct Summary {
 impl Summary {
     pub fn lead(&self) -> String {
         let Cycle { release, tree, base, tip, .. } = &self.cycle;
-        let (base, tip) = (&base.name, slowhound_model::text::short_hash(tip));
+        let (base, tip) = (&base.name, short_hash(tip));
         let span = match (self.cycle.is_tagged, self.cycle.tags.last()) {
             (true, _) => format!("This covers {tree} from {base} to {release}"),
             (false, newest) => format!(

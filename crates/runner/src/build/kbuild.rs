@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, thread};
 
 use slowhound_model::error::{Context, Error};
+use slowhound_model::text::is_hash;
 use slowhound_model::{arch, setup};
-use slowhound_os::process::read_log;
+use slowhound_os::process::{blocking, read_log, remove_whole};
 use slowhound_stats::CommitId;
 use tokio::process::Command;
 
@@ -72,7 +73,7 @@ pub fn output_of(workspace: &Workspace) -> PathBuf {
 pub fn configured_for(workspace: &Workspace) -> Option<CommitId> {
     fs::read_to_string(output_of(workspace).join(CONFIGURED_FOR))
         .ok()
-        .filter(|it| slowhound_model::text::is_hash(it))
+        .filter(|it| is_hash(it))
         .map(CommitId::from)
 }
 
@@ -98,7 +99,7 @@ impl Job<'_> {
         let mut attempt = self.attempt(&output, cache_dir).await;
         // A half-written object would make a good commit look broken.
         if was_interrupted && self.is_kernels_failure(&attempt) {
-            slowhound_os::process::remove_whole(&output)?;
+            remove_whole(&output)?;
             let _ = fs::remove_file(self.workspace.log());
             attempt = self.attempt(&output, cache_dir).await;
         }
@@ -111,13 +112,10 @@ impl Job<'_> {
         let made =
             if has_modules(&output) { Modules::built_in(&output) } else { Modules::default() };
         let made = made.needed_by(made.names())?;
-        slowhound_os::process::blocking(|| {
-            modules::keep(&made, &cache_dir.join(modules::DIRECTORY))
-        })?;
+        blocking(|| modules::keep(&made, &cache_dir.join(modules::DIRECTORY)))?;
         if self.layout == 0 {
             let json =
-                serde_json::to_vec(&slowhound_os::process::blocking(|| Dependents::read(&output)))
-                    .unwrap_or_default();
+                serde_json::to_vec(&blocking(|| Dependents::read(&output))).unwrap_or_default();
             fs::write(cache_dir.join(DEPENDENTS_FILE), json).or_lab_at("write to", cache_dir)?;
             let listed = output.clone();
             let listing = tokio::task::spawn_blocking(move || Sources::read(&listed).to_text());

@@ -36,6 +36,8 @@ pub use sources::Sources;
 pub use workspace::Workspace;
 
 use crate::git::{self, Mirror};
+use kbuild::Job;
+use modules::Modules;
 use recipe::Method;
 use sandbox::Jail;
 use steps::Steps;
@@ -148,8 +150,7 @@ impl Workspace {
         match &spec.method {
             Method::Kbuild(how) => {
                 let changes = spec.changes.as_ref();
-                let job =
-                    kbuild::Job { how, workspace: self, steps, changes, commit, layout, is_end };
+                let job = Job { how, workspace: self, steps, changes, commit, layout, is_end };
                 job.run(cache_dir, image).await
             }
             Method::Command(script) => {
@@ -187,7 +188,7 @@ impl Workspace {
 /// Of an image, and of the modules that are kept for it.
 pub fn digest_of(image: &Path, cache_dir: &Path) -> Result<Digest> {
     let mut bytes = fs::read(image).or_lab(NO_IMAGE)?;
-    let own = modules::Modules::under(&cache_dir.join(modules::DIRECTORY));
+    let own = Modules::under(&cache_dir.join(modules::DIRECTORY));
     bytes.extend(own.needed_by(own.names())?.into_iter().flat_map(|module| module.bytes));
     Ok(digest::of_bytes(&bytes))
 }

@@ -8,6 +8,7 @@ use slowhound_model::request::Built;
 use slowhound_os::process::{Lock, copy_durably};
 use slowhound_stats::CommitId;
 
+use super::digest_of;
 use super::sources::Sources;
 use super::workspace::{IMAGE_FILE, LOCK_FILE, SOURCES_FILE, Workspace};
 use crate::git::Mirror;
@@ -36,7 +37,7 @@ impl Workspace {
         let fresh = to.join("image.new");
         let is_whole = copy_all_but_image(&from, &to).is_ok()
             && copy_durably(&from.join(IMAGE_FILE), &fresh).is_ok()
-            && super::digest_of(&fresh, &to).is_ok_and(|digest| digest == built.image);
+            && digest_of(&fresh, &to).is_ok_and(|digest| digest == built.image);
         if is_whole {
             fs::rename(&fresh, to.join(IMAGE_FILE)).or_lab_at("rename", &fresh)?;
         }

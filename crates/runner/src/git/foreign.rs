@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use git2::{ErrorCode, Oid, Reference, Repository, Sort};
+use slowhound_model::digest::of_value;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::submission::Submitted;
 use slowhound_model::text;
@@ -34,7 +35,7 @@ impl Mirror {
             let shown = text::short_line(name, 100);
             return Err(Error::input(format!("`{shown}` is not the name of a branch")));
         }
-        let prefix = format!("refs/arrivals/{}/", slowhound_model::digest::of_value(&url));
+        let prefix = format!("refs/arrivals/{}/", of_value(&url));
         let (arrival, _lock) = (format!("{prefix}head"), self.lock_below(&prefix).await?);
         let mut git = command(&self.path);
         git.env_remove("GIT_ASKPASS").args(WARY.into_iter().flat_map(|setting| ["-c", setting]));

@@ -29,7 +29,7 @@ impl Mirror {
         };
         let merged = self.read(make).await?;
         if let Some(commit) = &merged {
-            self.pin(&CommitId::from(commit)).await?;
+            self.pin(commit).await?;
         }
         Ok(merged)
     }

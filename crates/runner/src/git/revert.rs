@@ -92,7 +92,7 @@ impl Mirror {
         };
         let made = self.read(make).await?;
         if let Ok(commit) = &made {
-            self.pin(&CommitId::from(commit)).await?;
+            self.pin(commit).await?;
         }
         Ok(made)
     }
@@ -133,7 +133,7 @@ impl Mirror {
                 }
                 whole
             };
-            let at_tip = later.last().map(|tip| revert_on(tip)).filter(|it| *it != Revert::Applies);
+            let at_tip = later.last().map(&mut revert_on).filter(|it| *it != Revert::Applies);
             let first =
                 at_tip.and_then(|at_tip| later.iter().find(|it| revert_on(it) == at_tip)).cloned();
             if at_tip != Some(Revert::Conflicts) {

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use slowhound_agent::wire::Profiler;
+use slowhound_agent::wire::{Profiler, other_state};
 use slowhound_model::digest;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::job::Procedure;
@@ -54,8 +54,7 @@ impl BootSpec<'_> {
 
     pub(super) fn is_in_other_state(&self) -> bool {
         let mut steps = self.cases.iter().flat_map(|case| &case.script.invocations);
-        slowhound_agent::wire::other_state(self.seed).is_some()
-            && steps.any(|it| !it.step.is_micro())
+        other_state(self.seed).is_some() && steps.any(|it| !it.step.is_micro())
     }
 }
 

@@ -16,10 +16,11 @@ use tempfile::TempPath;
 use tokio::process::Command;
 
 use super::driver::{BootSpec, Description, Driver, Machine};
+use super::initramfs::{self, Payload};
 use super::keys::{CommonKeys, KindKeys};
 use super::monitor::{self, Ending, RESULTS};
 use super::outcome::Observed;
-use super::{console, initramfs, local};
+use super::{console, local};
 
 /// An emulated benchmark may take this many times its deadline by the guest's clock.
 const EMULATION_SLACK: u32 = 4;
@@ -233,8 +234,7 @@ impl Qemu {
         let image =
             spec.image.ok_or_else(|| Error::input("a QEMU machine needs a kernel to boot"))?;
         // Removed when the boot ends: they are large, and tell nothing.
-        let _archive =
-            process::blocking(|| initramfs::write(spec, image, initramfs::Payload::new()))?;
+        let _archive = process::blocking(|| initramfs::write(spec, image, Payload::new()))?;
         let (outfit, size) = (spec.outfit(), machine.hardware.disk_size.unwrap_or_default());
         let disks = (0..outfit.disks)
             .map(|disk| empty_disk(spec.directory.join(format!("disk{disk}")), size));

@@ -7,6 +7,7 @@ use slowhound_os::process::Lock;
 use slowhound_store::{Database, LEAD, Store};
 
 use super::Admin;
+use crate::queue::Queue;
 
 pub struct Moved {
     /// By table.
@@ -32,7 +33,7 @@ impl Admin<'_> {
         }
         let target = Store::open(&database).await?;
         // Its extensions may be missing, which is better known before anything is copied.
-        crate::queue::Queue::open(&target, String::new(), self.lab.settings.lease).await?;
+        Queue::open(&target, String::new(), self.lab.settings.lease).await?;
         let artifacts = self.artifacts.share_state().await?;
         let rows = self.store.copy_to(&target).await?;
         self.lab

@@ -7,10 +7,11 @@ use slowhound_model::error::Result;
 use slowhound_os::clock::{self, DAY};
 use slowhound_store::Artifact;
 
-use super::Artifacts;
+use super::commits::PREFIX;
+use super::{Artifacts, IMAGE};
 use crate::admin::{Needs, commit_of, directories_in, kernels_in, name_of};
 
-const SHELVES: [&str; 5] = ["boots", "images", "kernels", "programs", super::commits::PREFIX];
+const SHELVES: [&str; 5] = ["boots", "images", "kernels", "programs", PREFIX];
 
 /// An upload may wait this long for its result to be stored.
 const GRACE: i64 = 7 * DAY;
@@ -36,7 +37,7 @@ impl Artifacts<'_> {
             directories_in(&state.join("boots")).into_iter().flat_map(|it| directories_in(&it));
         let mut all = kernels_in(&state);
         all.extend(directories_in(&state.join("images")));
-        all.retain(|it| it.join(super::IMAGE).exists());
+        all.retain(|it| it.join(IMAGE).exists());
         all.extend(logs);
         for name in all.iter().filter_map(|it| it.strip_prefix(&state).ok()?.to_str()) {
             self.share_once(name).await?;

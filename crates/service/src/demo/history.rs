@@ -152,10 +152,9 @@ impl<'a> Writer<'a> {
                 FileMode::Blob,
             );
         }
-        Ok(self
-            .repository
+        self.repository
             .find_tree(update.create_updated(self.repository, tree).map_err(failed)?)
-            .map_err(failed)?)
+            .map_err(failed)
     }
 
     fn commit(&self, subject: &str, tree: &Tree, parents: &[&Commit]) -> Result<Commit<'a>> {
@@ -167,7 +166,7 @@ impl<'a> Writer<'a> {
             .repository
             .commit(None, &author, &author, &format!("{subject}\n"), tree, parents)
             .map_err(failed)?;
-        Ok(self.repository.find_commit(id).map_err(failed)?)
+        self.repository.find_commit(id).map_err(failed)
     }
 }
 

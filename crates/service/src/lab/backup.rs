@@ -9,6 +9,7 @@ use slowhound_model::text::format;
 use slowhound_store::Database;
 
 use super::settings::Settings;
+use super::values::DATABASE_FILE;
 
 /// A lab is a backup for as long as it has this file.
 #[derive(Default, Serialize, Deserialize)]
@@ -51,7 +52,7 @@ impl Backup {
 impl Settings {
     /// From all that the original may still be using.
     pub(super) fn cut_off(&mut self, root: &Path) {
-        self.database = Database::Sqlite(root.join(super::values::DATABASE_FILE));
+        self.database = Database::Sqlite(root.join(DATABASE_FILE));
         (self.objects, self.mail.smtp, self.mail.inbox) = (None, None, None);
     }
 }

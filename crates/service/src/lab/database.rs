@@ -11,7 +11,7 @@ use url::Url;
 use super::Lab;
 use super::search_path::read_source;
 use super::settings::Settings;
-use super::values::SETTINGS_FILE;
+use super::values::{DATABASE_FILE, SETTINGS_FILE};
 
 impl Lab {
     /// The new text of the file, which is known to say that.
@@ -50,7 +50,7 @@ impl Lab {
         let text: String = text.lines().map(disabled).collect();
         let read = yaml::single_document(Source { name: name.clone(), text: text.clone() })
             .and_then(|document| Settings::read(&document, &self.root));
-        let own = Database::Sqlite(self.root.join(super::values::DATABASE_FILE));
+        let own = Database::Sqlite(self.root.join(DATABASE_FILE));
         match read.is_ok_and(|it| it.database == own && it.objects.is_none()) {
             true => Ok(text),
             false => {

@@ -6,7 +6,7 @@ use slowhound_agent::wire::{AGENT_NAME, Repeat};
 use slowhound_model::digest;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::job::{Case, Procedure};
-use slowhound_model::setup::Access;
+use slowhound_model::setup::{Access, TOOLS};
 use slowhound_model::suite::Kit;
 use slowhound_runner::machine::{KitCopy, Machine, Originals, Programs};
 use slowhound_stats::Digest;
@@ -59,8 +59,7 @@ impl Lab {
         let mut programs = Vec::new();
         for (name, number) in kit.programs.iter().zip(0..) {
             // What the settings name must hold the benchmark itself, if not the tools that it calls.
-            let is_own =
-                number == 0 && kit.home.is_none() && kit.suite != slowhound_model::setup::TOOLS;
+            let is_own = number == 0 && kit.home.is_none() && kit.suite != TOOLS;
             let found = match place {
                 Some(file) if is_own && file.is_file() => Some(file.to_owned()),
                 Some(directory) if directory.join(name).is_file() => Some(directory.join(name)),

@@ -181,7 +181,7 @@ impl Scheduler<'_> {
                 }
             }
             show(started.elapsed());
-            ended = watch.next(&self.store, LOOK_EVERY).await?;
+            ended = watch.next(self.store, LOOK_EVERY).await?;
         }
         let is_open = |id: &TaskId| Some(*id) != ended && open.contains(id);
         let is_ours = |id: &TaskId| facts.tasks.iter().any(|task| task.id == *id);
@@ -260,6 +260,6 @@ impl Scheduler<'_> {
     }
 
     fn with_awaited<T>(&self, change: impl FnOnce(&mut BTreeSet<TaskId>) -> T) -> T {
-        change(&mut locked(&self.awaited))
+        change(&mut locked(self.awaited))
     }
 }

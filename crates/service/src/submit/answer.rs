@@ -8,9 +8,9 @@ use slowhound_model::request::{CodeChange, Question};
 use slowhound_model::submission::{Aim, Conclusion, Submission, SubmissionOutcome};
 use slowhound_model::text::prose::paragraph;
 use slowhound_model::text::{format, short_hash};
-use slowhound_model::ticket::{self, Ticket};
+use slowhound_model::ticket::{Ticket, TicketOutcome};
 use slowhound_planner::plan::answer_of;
-use slowhound_report::letter::Tested;
+use slowhound_report::letter::{Tested, retest, review};
 use slowhound_store::RequestState;
 
 use crate::app::App;
@@ -79,13 +79,10 @@ async fn conclude(app: &App, submission: &Submission) -> Result<()> {
         all.extend(tested_by(app, submission, ticket).await?);
     }
     let conclusion = match (&submission.aim, all.first()) {
-        (Aim::Fix { finding, good, bad }, Some(tested)) => slowhound_report::letter::retest(
-            submission,
-            &app.store.finding(*finding).await?.finding,
-            [good, bad],
-            tested,
-        ),
-        _ => slowhound_report::letter::review(submission, &all),
+        (Aim::Fix { finding, good, bad }, Some(tested)) => {
+            retest(submission, &app.store.finding(*finding).await?.finding, [good, bad], tested)
+        }
+        _ => review(submission, &all),
     };
     if conclusion.outcome != SubmissionOutcome::Superseded {
         notify(app, submission, &conclusion, &all).await?;
@@ -113,11 +110,11 @@ async fn tested_by(app: &App, submission: &Submission, ticket: &Ticket) -> Resul
         return Ok(None);
     };
     let stop = match (ticket.outcome, &ticket.notes.failure) {
-        (Some(ticket::TicketOutcome::Done), _) => None,
-        (Some(ticket::TicketOutcome::Superseded), _) => {
+        (Some(TicketOutcome::Done), _) => None,
+        (Some(TicketOutcome::Superseded), _) => {
             Some((SubmissionOutcome::Superseded, "It was not finished.".to_owned()))
         }
-        (Some(ticket::TicketOutcome::Cancelled), _) => {
+        (Some(TicketOutcome::Cancelled), _) => {
             Some((SubmissionOutcome::Cancelled, "The lab's owner cancelled the test.".to_owned()))
         }
         (_, Some(error)) if error.code == Code::BadInput => Some((

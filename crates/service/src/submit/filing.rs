@@ -5,7 +5,7 @@ use slowhound_model::error::{Code, Error, Result};
 use slowhound_model::finding::{Event, State};
 use slowhound_model::id::SubmissionId;
 use slowhound_model::message::{Patch, PatchSet};
-use slowhound_model::submission::{self, Base, Conclusion, Submission, Submitted};
+use slowhound_model::submission::{Base, Conclusion, Submission, SubmissionOutcome, Submitted};
 use slowhound_model::text::short_hash;
 use slowhound_model::ticket::{Ticket, TicketOutcome};
 use slowhound_os::clock;
@@ -98,8 +98,7 @@ pub async fn file(app: &App, mut submission: Submission, tree: Option<&str>) -> 
         {
             Ok(first) => tickets.push(first),
             Err(error) if error.code == Code::BadInput => {
-                let (outcome, text) =
-                    (submission::SubmissionOutcome::Failed, error.message.clone());
+                let (outcome, text) = (SubmissionOutcome::Failed, error.message.clone());
                 store
                     .conclude(
                         submission.id,

@@ -10,7 +10,7 @@ use slowhound_model::submission::{Addressee, Aim, Base, Channel, Sandboxing, Sub
 use slowhound_os::clock;
 use slowhound_stats::CommitId;
 
-use super::base::{Ground, base};
+use super::base::{Ground, apply, base};
 use super::{filing, prerequisites};
 use crate::app::App;
 
@@ -82,7 +82,7 @@ pub async fn submit_fix(
             let candidates = prerequisites::laid_on(app, &ground, &set, candidates)
                 .await?
                 .map_err(Error::input)?;
-            let (base, head) = super::base::apply(app, &patches, candidates).await?;
+            let (base, head) = apply(app, &patches, candidates).await?;
             (message_id.to_owned(), base, head)
         }
     };

@@ -59,7 +59,7 @@ pub(super) struct Indexed {
 
 impl FindingRow {
     pub fn of(stored: &StoredFinding) -> Arc<Self> {
-        let (it, mut trees) = (view_of(&stored), Vec::new());
+        let (it, mut trees) = (view_of(stored), Vec::new());
         let address = stored.finding.commit().map_or("", |commit| &commit.author_email);
         let mut words = vec![it.hashes.join(" "), address.to_owned()];
         for seen in stored.sightings() {

@@ -5,6 +5,7 @@ use slowhound_model::refs::{Named, Version};
 use slowhound_model::text;
 use slowhound_model::ticket::Class;
 
+use super::poll::{fetch, file_release, is_own_release, lies_on_any};
 use crate::app::App;
 use crate::lab::Tree;
 
@@ -21,7 +22,7 @@ pub async fn file_backfill(app: &App, tree: &Tree, asked: &Backfill<'_>) -> Resu
     for tree in
         app.lab.trees_upstream_first().into_iter().filter(|it| it.upstream || it.name == tree.name)
     {
-        super::poll::fetch(app, tree).await?;
+        fetch(app, tree).await?;
     }
     let _host = app.lab.share_host().await?;
     let tags = app.mirror.tags_of(&tree.name).await?;
@@ -41,20 +42,18 @@ pub async fn file_backfill(app: &App, tree: &Tree, asked: &Backfill<'_>) -> Resu
     }
     let heads = app.mirror.branches_of(&tree.name).await?;
     let mut wanted: Vec<(Version, &Named)> = Vec::new();
-    for tag in tags.iter().filter(|tag| super::poll::is_own_release(app, tree, tag)) {
+    for tag in tags.iter().filter(|tag| is_own_release(app, tree, tag)) {
         let Some(own) = Version::of(&tag.name) else { continue };
         let is_named = own == first || Some(own) == last;
         let is_between = own > first && last.is_none_or(|last| own < last);
         let is_of_kind = asked.with_candidates || !own.is_candidate();
-        if is_named
-            || (is_between && is_of_kind && super::poll::lies_on_any(app, tag, &heads).await?)
-        {
+        if is_named || (is_between && is_of_kind && lies_on_any(app, tag, &heads).await?) {
             wanted.push((own, tag));
         }
     }
     wanted.sort_by_key(|it| std::cmp::Reverse(it.0));
     for (_, tag) in &wanted {
-        super::poll::file_release(app, tree, tag, Class::Background, asked.bisects).await?;
+        file_release(app, tree, tag, Class::Background, asked.bisects).await?;
     }
     Ok(wanted.into_iter().map(|it| it.1.name.clone()).collect())
 }

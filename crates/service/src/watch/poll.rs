@@ -12,11 +12,12 @@ use slowhound_model::ticket::{Class, Ticket, TicketOutcome, Trigger};
 use slowhound_os::clock::{self, MINUTE};
 use slowhound_os::sync::is_first;
 use slowhound_planner::triage::{DraftSpec, Length};
-use slowhound_stats::{CommitId, Digest};
+use slowhound_stats::{CommitId, Digest, MIN_BOOTS};
 use slowhound_store::{KvValue, Poll};
 use tokio::time::timeout;
 use tracing::{info, warn};
 
+use super::due::note_new_tag;
 use crate::app::App;
 use crate::lab::Tree;
 use crate::queries::right_to_poll;
@@ -220,7 +221,7 @@ async fn file_releases(app: &App, tree: &Tree, heads: &[Named]) -> Result<()> {
         if tree.releases {
             file_release(app, tree, tag, Class::Release, true).await?;
         }
-        super::due::note_new_tag(app, tree, tag).await?;
+        note_new_tag(app, tree, tag).await?;
     }
     shorten_backlog(app, tree).await?;
     // None is forgotten: a mirror that is being filled again lists few tags for a while.
@@ -274,7 +275,7 @@ pub async fn file_release(
 ) -> Result<()> {
     for machine in &tree.machines {
         let template = template(app, tree, machine, Length::Full).await?;
-        let seconds = f64::from(slowhound_stats::MIN_BOOTS)
+        let seconds = f64::from(MIN_BOOTS)
             * template.case_facts.values().map(|facts| facts.seconds).sum::<f64>();
         let trigger =
             Trigger::Release { tag: tag.name.clone(), commit: tag.commit.clone(), bisects };

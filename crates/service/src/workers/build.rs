@@ -53,7 +53,7 @@ impl TaskRunner<'_> {
         Artifacts::disown(&image);
         if layout == 0 && recipe.facts.compiler.is_some() {
             for twin in self.neighbours(request, commit, &at_hand).await? {
-                let is_taken = workspace.take_from(twin, commit, &self.mirror).await;
+                let is_taken = workspace.take_from(twin, commit, self.mirror).await;
                 Artifacts::disown(&image);
                 if is_taken? {
                     info!("{kernel} needs no build: it compiles as {}", short_hash(twin.0));
@@ -62,7 +62,7 @@ impl TaskRunner<'_> {
             }
         }
         let sandbox = (&self.artifacts.sandbox(), untrusted.as_ref());
-        match workspace.build(recipe, &self.mirror, &kernel, is_end, sandbox).await? {
+        match workspace.build(recipe, self.mirror, &kernel, is_end, sandbox).await? {
             Ok(built) => {
                 if recipe.facts.compiler.is_none() && layout == 0 {
                     let newest = self.store.newest_request().await?;
@@ -92,7 +92,7 @@ impl TaskRunner<'_> {
             Some((hash, layouts.get(&0)?))
         };
         let line = self.mirror.line_to(commit, MAX_ANCESTORS).await?;
-        let mut nearest = Vec::from_iter(line.iter().find_map(|hash| built(hash)));
+        let mut nearest = Vec::from_iter(line.iter().find_map(&built));
         if let Question::Bisect { graph, .. } | Question::Breakage { graph, .. } = &request.question
             && let Some(place) = graph.find(commit)
         {

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 
 use chrono::DateTime;
 use serde_json::{Value, json};
+use slowhound_model::arch::KBUILD_ARCH;
 use slowhound_model::results::{
     Benchmark, Checkout, Entry, Measurement, NoResult, Results, System,
 };
@@ -95,12 +96,12 @@ fn over_https(url: &str) -> Option<String> {
 fn build_of(system: &System, checkout: &Value) -> Value {
     // A file does not say what it was run on, unless its kernel's name does.
     let is_ours = fact(system, "machine").is_some() && fact(system, "rootfs").is_none();
-    let names_it = ["kernel", "config"].iter().any(|it| {
-        fact(system, it).is_some_and(|it| it.contains(slowhound_model::arch::KBUILD_ARCH))
-    });
+    let names_it = ["kernel", "config"]
+        .iter()
+        .any(|it| fact(system, it).is_some_and(|it| it.contains(KBUILD_ARCH)));
     json!({
         "checkout_id": checkout,
-        "architecture": (is_ours || names_it).then_some(slowhound_model::arch::KBUILD_ARCH),
+        "architecture": (is_ours || names_it).then_some(KBUILD_ARCH),
         "compiler": fact(system, "compiler"),
         "config_name": fact(system, "config"),
         "status": "PASS",

@@ -16,6 +16,7 @@ use object_store::{ObjectStore, ObjectStoreExt};
 use sha2::{Digest, Sha256};
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::text;
+use slowhound_os::process::blocking;
 
 pub use location::{Bucket, Location};
 
@@ -89,7 +90,7 @@ impl Objects {
             }
             std::io::Result::Ok(())
         };
-        slowhound_os::process::blocking(hashing).or_lab_at("read", path)?;
+        blocking(hashing).or_lab_at("read", path)?;
         let artifact = Artifact { name: name.into(), sha256: hex::encode(hash.finalize()), bytes };
         let (file, key) = (File::open(path).or_lab_at("read", path)?, key_of(&artifact));
         // A task of its own, so that an upload whose caller is cancelled still ends one way or the other.

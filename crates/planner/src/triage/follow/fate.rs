@@ -10,7 +10,7 @@ use slowhound_model::finding::{
 use slowhound_model::id::FindingId;
 use slowhound_model::refs::{Head, Version};
 
-use super::{Follower, Spread};
+use super::{Follower, Spread, is_followed};
 use crate::triage::{Action, Lab, Looking};
 
 /// In seconds. Longer than a cycle of the kernel.
@@ -73,7 +73,7 @@ impl Follower<'_> {
         let is_it = |patch: &Patch| {
             patch.is_fix && self.stored.sightings().any(|it| it.fingerprint.patch == patch.id)
         };
-        let mut losses = self.lab.facts.findings()?.iter().filter(|it| super::is_followed(it));
+        let mut losses = self.lab.facts.findings()?.iter().filter(|it| is_followed(it));
         let loss = losses.find(|it| {
             it.finding.kind() == Kind::Regression && it.lifecycle.patches.iter().any(is_it)
         });

@@ -5,6 +5,7 @@ use std::ops::ControlFlow::Continue;
 use slowhound_model::account::{AccountKey, Entry, Remainder, Standing};
 use slowhound_model::finding::{Event, Shown, State, StoredFinding};
 use slowhound_model::id::{FindingId, RemainderId, RequestId, TicketId};
+use slowhound_model::text::short_hash;
 use slowhound_model::ticket::{Class, Ticket, Trigger};
 use slowhound_stats::{Shift, log_of};
 
@@ -137,7 +138,7 @@ fn entry_for(lab: Lab, stored: &StoredFinding) -> Looking<Option<Entry>> {
             case: result.case.clone(),
             base: base.clone(),
         },
-        base_name: slowhound_model::text::short_hash(base).to_owned(),
+        base_name: short_hash(base).to_owned(),
         head: loss.suspect.head.clone(),
         remainders: vec![Remainder { metric, better, measured: step, left, error, screened: None }],
         standing: Standing::Owed,

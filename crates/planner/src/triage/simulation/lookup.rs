@@ -74,7 +74,7 @@ impl Model {
                     .ok_or("it conflicts"),
             ),
             Lookup::Merge(commits) => {
-                Fact::Merge(Some(hash(history.merge(commits.iter().map(|it| place(it)).collect()))))
+                Fact::Merge(Some(hash(history.merge(commits.iter().map(place).collect()))))
             }
             Lookup::Findings() => Fact::Findings(Arc::clone(&self.findings)),
             Lookup::Finding(id) => Fact::Finding(self.findings[id.0 as usize - 1].clone()),

@@ -80,7 +80,7 @@ impl Machine<'_> {
         let branches =
             suspect.bases[1..].iter().map(branch).filter(|it| it.fork != it.head).collect();
         let code = suspect.bases.iter().map(|_| CodeChange::Image).collect();
-        let bases = suspect.bases.iter().map(|it| place(it)).collect();
+        let bases = suspect.bases.iter().map(place).collect();
         let merged_bases = suspect.is_range_with_merge().then(|| hash(history.merge(bases)));
         let impossible = Reversal::Impossible { reason: "it conflicts".into() };
         let rewriter = history.rewriter(commit, tip);

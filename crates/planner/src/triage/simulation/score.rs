@@ -1,6 +1,6 @@
 //! Holds what the lab finds and mails against the truth.
 
-use slowhound_model::account::Standing;
+use slowhound_model::account::{Entry, Standing};
 use slowhound_model::finding::{Finding, Kind, News, Patch, Shown, State, StoredFinding};
 use slowhound_model::id::{FindingId, RequestId};
 use slowhound_model::refs::Named;
@@ -64,13 +64,8 @@ impl Model {
             }
             _ => 0.0,
         };
-        let candidates = finding
-            .shown
-            .suspect()
-            .candidates
-            .iter()
-            .map(|it| place(it))
-            .filter(|&it| share(it) > 0.0);
+        let candidates =
+            finding.shown.suspect().candidates.iter().map(place).filter(|&it| share(it) > 0.0);
         candidates
             .max_by(|&a, &b| share(a).total_cmp(&share(b)))
             .map(|it| history.commits[it].patch)
@@ -369,9 +364,7 @@ impl Model {
         for (number, entry) in
             entries.iter().enumerate().filter(|it| it.1.standing != Standing::Accepted)
         {
-            let is_twin = |it: &slowhound_model::account::Entry| {
-                it.place == entry.place && it.standing != Standing::Accepted
-            };
+            let is_twin = |it: &Entry| it.place == entry.place && it.standing != Standing::Accepted;
             assert!(!entries[..number].iter().any(is_twin), "{year:?}: booked twice: {entry:?}");
             assert!(
                 !entry.is_owed() || entry.retry_at <= self.now + 32 * DAY,

@@ -5,14 +5,15 @@ use std::ops::ControlFlow::Continue;
 use slowhound_model::account::{Entry, Remainder, Standing};
 use slowhound_model::finding::{Event, Kind, State, StoredFinding};
 use slowhound_model::id::{FindingId, RemainderId, RequestId};
-use slowhound_model::request::{Known, Target};
+use slowhound_model::request::{Known, Loss, Target};
+use slowhound_model::text::short_hash;
 use slowhound_model::ticket::Trigger;
 use slowhound_stats::{CommitId, log_of, percent_of};
 
 use super::balance::Balance;
 use super::searches::Searches;
 use super::subject::{Audit, Difference, Source};
-use super::{Flow, TicketPlanner};
+use super::{Flow, Next, TicketPlanner};
 use crate::plan::losses_without_culprit;
 use crate::triage::Action;
 use crate::triage::follow::finding_without_culprit;
@@ -47,10 +48,13 @@ impl<'a> TicketPlanner<'a> {
         let mut entry = Entry {
             id: earlier.map_or(RemainderId::default(), |own| own.id),
             place,
-            base_name: self.ticket.notes.base.clone().filter(|base| base.1 == it.base).map_or_else(
-                || slowhound_model::text::short_hash(it.base).to_owned(),
-                |base| base.0,
-            ),
+            base_name: self
+                .ticket
+                .notes
+                .base
+                .clone()
+                .filter(|base| base.1 == it.base)
+                .map_or_else(|| short_hash(it.base).to_owned(), |base| base.0),
             head: it.head.to_owned(),
             remainders: balance.owed.iter().map(remainder).collect(),
             standing: Standing::Owed,
@@ -110,7 +114,7 @@ impl<'a> TicketPlanner<'a> {
             .iter()
             .any(|action| matches!(action, Action::Book(own) if own.ticket == self.ticket.id))
         {
-            true => Flow::Break(super::Next::Again),
+            true => Flow::Break(Next::Again),
             false => Continue(()),
         }
     }
@@ -255,11 +259,7 @@ impl<'a> TicketPlanner<'a> {
     }
 
     /// A loss that pairs have shown, and that the searches found no commit for.
-    fn report_of(
-        &self,
-        balance: &Balance,
-        searches: &Searches,
-    ) -> Option<(RequestId, slowhound_model::request::Loss)> {
+    fn report_of(&self, balance: &Balance, searches: &Searches) -> Option<(RequestId, Loss)> {
         let mut losses = searches.of(&balance.case).rev().flat_map(|asked| {
             losses_without_culprit(&asked.request, &asked.facts)
                 .into_iter()

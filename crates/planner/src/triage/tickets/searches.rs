@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::Continue;
 
 use slowhound_model::request::{Known, Question, Request, Scope, Tip};
-use slowhound_model::ticket::{Stage, TicketOutcome};
+use slowhound_model::ticket::{Stage, Ticket, TicketOutcome};
 use slowhound_stats::CommitId;
 
 use super::subject::Audit;
@@ -144,8 +144,7 @@ impl<'a> TicketPlanner<'a> {
         else {
             return Continue(None);
         };
-        let slot =
-            slowhound_model::ticket::Ticket::slot_of_head(tree.name, branch, &self.ticket.machine);
+        let slot = Ticket::slot_of_head(tree.name, branch, &self.ticket.machine);
         let mut tested =
             lab.facts.slot(slot)?.iter().filter(|it| it.trigger.commit() == Some(&tip.commit));
         let is_broken = tested.any(|it| it.outcome == Some(TicketOutcome::Broken));

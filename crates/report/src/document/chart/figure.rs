@@ -1,5 +1,6 @@
 //! What a chart shows.
 
+use slowhound_model::text::one_line;
 use slowhound_stats::{Better, Score, Verdict};
 
 pub struct Chart {
@@ -34,7 +35,7 @@ pub struct Point {
 
 impl Point {
     pub fn new(label: &str, value: f64, interval: Option<[Option<f64>; 2]>) -> Self {
-        let (label, remark) = (slowhound_model::text::one_line(label), String::new());
+        let (label, remark) = (one_line(label), String::new());
         Self { label, value, interval, verdict: None, remark, is_prominent: false }
     }
 

@@ -10,6 +10,7 @@ use slowhound_agent::wire::{self, LANDING_PATH, Landing, Probe};
 use slowhound_model::arch;
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::text::{self, format};
+use slowhound_os::process::blocking;
 use tokio::time::{sleep, timeout};
 use tracing::info;
 
@@ -184,9 +185,7 @@ impl<'a> Visit<'a> {
     }
 
     async fn launch(&self, image: &Path, payload: &Payload) -> Result<()> {
-        let archive = slowhound_os::process::blocking(|| {
-            initramfs::write(self.spec, image, payload.clone())
-        })?;
+        let archive = blocking(|| initramfs::write(self.spec, image, payload.clone()))?;
         let mut stream = tempfile::tempfile_in(self.spec.directory)
             .or_lab_at("write to", self.spec.directory)?;
         let mut lengths = Vec::new();

@@ -74,7 +74,7 @@ impl Triager<'_> {
         planner: impl Fn(Lab) -> Looking<T>,
     ) -> Result<T> {
         loop {
-            let look = match planner(Lab { settings: &*self.lab, facts, now: clock::now() }) {
+            let look = match planner(Lab { settings: self.lab, facts, now: clock::now() }) {
                 Continue(plan) => return Ok(plan),
                 Break(look) => look,
             };
@@ -86,11 +86,11 @@ impl Triager<'_> {
     /// They are read again only when one has changed.
     pub async fn followed_findings(&self) -> Result<Arc<Vec<StoredFinding>>> {
         let stamp = (self.store.count_events().await?, clock::now() / DAY);
-        if let Some((_, findings)) = locked(&self.findings).as_ref().filter(|it| it.0 == stamp) {
+        if let Some((_, findings)) = locked(self.findings).as_ref().filter(|it| it.0 == stamp) {
             return Ok(Arc::clone(findings));
         }
         let findings = Arc::new(self.store.followed_findings().await?);
-        *locked(&self.findings) = Some((stamp, Arc::clone(&findings)));
+        *locked(self.findings) = Some((stamp, Arc::clone(&findings)));
         Ok(findings)
     }
 

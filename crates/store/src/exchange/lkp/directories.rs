@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use slowhound_model::error::{Context, Result};
 use slowhound_model::results::check_number;
+use slowhound_model::text::one_line;
 
 use crate::exchange::input::{bytes_of, decoded, quoted, refusal};
 
@@ -93,7 +94,7 @@ fn object_in(file: &Path) -> Result<BTreeMap<String, Value>> {
 /// What is no number is no metric.
 fn run_of<'a>(file: &Path, values: impl Iterator<Item = (&'a String, &'a Value)>) -> Result<Run> {
     let checked = |(name, value): (&String, f64)| match check_number(value) {
-        Ok(()) => Ok((slowhound_model::text::one_line(name), value)),
+        Ok(()) => Ok((one_line(name), value)),
         Err(why) => Err(refusal(file, &format!("in {}, {why}", quoted(name)))),
     };
     values.filter_map(|(name, value)| Some((name, value.as_f64()?))).map(checked).collect()

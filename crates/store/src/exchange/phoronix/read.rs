@@ -9,6 +9,7 @@ use slowhound_model::results::{
 use slowhound_model::text;
 use slowhound_stats::{Better, Estimate};
 
+use super::write::PROFILE;
 use super::{IDENTITY, MITIGATION, RUN_COUNT, STANDARD_ERROR};
 use crate::exchange::input::{Flaw, quoted};
 use crate::exchange::xml::{self, Element};
@@ -111,7 +112,7 @@ fn benchmark_of(result: &Element) -> Benchmark {
     let name = joined([&joined([title, version], " "), description], " - ");
     // The last number of a profile's version counts changes that leave its results comparable.
     let comparable = profile.rsplit_once('.').map_or(&**profile, |it| it.0);
-    let is_ours = profile.starts_with(super::write::PROFILE);
+    let is_ours = profile.starts_with(PROFILE);
     let is_series = result.field("DisplayFormat") == "LINE_GRAPH";
     Benchmark {
         unit: result.field("Scale"),

@@ -6,6 +6,7 @@ use slowhound_model::text::{self, format, markup_escaped};
 use slowhound_stats::Better;
 
 use super::{HARDWARE, IDENTITY, MITIGATION, RUN_COUNT, SOFTWARE, STANDARD_ERROR};
+use crate::exchange::kcidb::word_of;
 
 /// Phoronix leaves a result without a profile out of its means, so others get this one.
 pub(super) const PROFILE: &str = "local/slowhound-";
@@ -65,8 +66,7 @@ fn system_of(System { name, cost, facts, .. }: &System, time: &str) -> String {
 
 fn result_of(benchmark: &Benchmark, systems: &[System]) -> String {
     let Benchmark { name, unit, better, suite, derived, phoronix, entries, .. } = benchmark;
-    let profile =
-        format!("{PROFILE}{}-1.0.0", crate::exchange::kcidb::word_of(suite).to_lowercase());
+    let profile = format!("{PROFILE}{}-1.0.0", word_of(suite).to_lowercase());
     let (title, description) = name.split_once(" - ").unwrap_or((name, ""));
     let ours = [if *derived { "" } else { &profile }, title, "", "", description];
     let field = |(element, ours): (&str, &str)| {

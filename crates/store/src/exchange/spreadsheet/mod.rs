@@ -5,6 +5,8 @@ mod numbers;
 pub mod read;
 mod write;
 
+use slowhound_model::text::one_line;
+
 pub use read::read;
 pub use write::write;
 
@@ -26,11 +28,11 @@ fn is_taken_for_more(text: &str) -> bool {
 
 /// After an apostrophe, it stays text.
 fn guarded(text: &str) -> String {
-    let text = slowhound_model::text::one_line(text);
+    let text = one_line(text);
     if is_taken_for_more(&text) { format!("'{text}") } else { text }
 }
 
 fn unguarded(cell: &str) -> String {
-    let text = slowhound_model::text::one_line(&cell.replace('\u{a0}', " "));
+    let text = one_line(&cell.replace('\u{a0}', " "));
     text.strip_prefix('\'').filter(|_| is_taken_for_more(&text)).map_or(text.clone(), str::to_owned)
 }
