@@ -4,7 +4,7 @@ use slowhound_model::finding::{CommitInfo, Explanation, Finding, Shown, StoredFi
 use slowhound_model::id::{FindingId, RequestId, SubmissionId};
 use slowhound_model::request::{
     Answer, Breakage, Check, CheckKind, CheckResult, Culprit, Ends, Failure, FailureKind, Function,
-    Kernel, Loss, Obstacle, Origin, Profile, Question,
+    Kernel, Loss, MachineFacts, Obstacle, Origin, Profile, Question,
 };
 use slowhound_model::samples;
 use slowhound_model::submission::{Aim, Base, Channel, Submission, SubmissionOutcome, Submitted};
@@ -22,7 +22,16 @@ type Checked<'a> = (CheckResult, &'a str);
 
 fn finding(candidates: &[&str], counted: bool, layouts: Checked, revert: Checked) -> Finding {
     let mut request = samples::bisection("1:0", &[CASE]);
-    request.machine.counted = counted;
+    if counted {
+        request.machine = MachineFacts {
+            name: "qemu-counted".into(),
+            description: "QEMU 8.2.2, counted clock (shift 4), 1 CPU, 1G".into(),
+            accelerator: Some("tcg".into()),
+            counted,
+            nr_cpu: 1,
+            ..request.machine
+        };
+    }
     request.origin = Some(Origin {
         tree: "vfs".into(),
         branch: "for-next".into(),
