@@ -26,10 +26,7 @@ fn the_crate_installs_and_bisects() {
     let (scratch, slow) = (lab.scratch.path(), lab.repository.with_slow_side_branch());
     shell(
         scratch,
-        r#"cargo package --locked --no-verify --allow-dirty --manifest-path "$CHECKOUT/Cargo.toml" --target-dir .
-           tar -xf package/slowhound-*.crate
-           cargo install --locked --debug --path slowhound-* --root . --target-dir "$CHECKOUT/target"
-           rm -r package slowhound-*"#,
+        r#"cargo install --locked --debug --git "file://$CHECKOUT" --root . --target-dir "$CHECKOUT/target""#,
     );
     fs::copy(cache().join("test-kernels/stock"), scratch.join("vmlinuz")).unwrap();
     let is_root = rustix::process::geteuid().is_root();
@@ -47,7 +44,7 @@ fn the_crate_installs_and_bisects() {
     };
     let answer = json(&format!("bisect v1.0 master --repo repo {SCRIPTED}"));
     assert_eq!(answer["culprits"][0]["commit"], slow);
-    assert_eq!(json("run vmlinuz --job smoke --boots 1")["results"].as_array().unwrap().len(), 16);
+    assert_eq!(json("run vmlinuz --job smoke --boots 1")["results"].as_array().unwrap().len(), 17);
 }
 
 /// In a guest with systemd, which has no network. Its QEMU is emulated twice over.

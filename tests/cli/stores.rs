@@ -160,3 +160,15 @@ fn the_lab_of_every_release_gives_the_same_answers_and_goes_on() {
         assert_eq!(runs, 3);
     }
 }
+
+#[test]
+fn a_report_of_format_1_that_called_regzbot_is_known_to_have_done_so() {
+    let lab = unpacked(&Path::new(STORES).join("0.1.0.tgz"));
+    lab.sql(
+        "UPDATE mails SET body = json_set(body, '$.message', \
+         json_extract(body, '$.message') || '#regzbot introduced: 1234') WHERE id = 1",
+    );
+    lab.json("outbox");
+    let tracked = "SELECT id FROM mails WHERE json_extract(body, '$.purpose.has_regzbot')";
+    assert_eq!(lab.sql(tracked), "1");
+}

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use crate::landing::Landed;
-use crate::launch::Place;
+use crate::launch::Environment;
 use crate::sys::{self, checked, while_doing};
 use crate::wire::{self, LANDING_PATH, Message, PLAN_PATH, Pairs, Plan};
 use crate::{network, runner};
@@ -56,7 +56,7 @@ fn report(error: &io::Error, port: &mut impl Write) -> io::Result<()> {
 
 fn run(plan: &Plan, notes: Pairs<String>, port: &mut impl Write) -> io::Result<()> {
     wait_until_idle();
-    runner::run(plan, Place::Guest, notes, port)
+    runner::run(plan, Environment::Guest, notes, port)
 }
 
 fn prepare() -> io::Result<Plan> {

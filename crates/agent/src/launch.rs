@@ -8,14 +8,14 @@ use std::{env, fs, io};
 use crate::wire::Launch;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Place {
+pub enum Environment {
     /// The whole machine is ours.
     Guest,
     /// Somebody's running system: touch nothing outside the working directory.
     Host,
 }
 
-pub fn command_for(launch: &Launch, place: Place) -> io::Result<Command> {
+pub fn command_for(launch: &Launch, place: Environment) -> io::Result<Command> {
     let (name, arguments) =
         launch.argv.split_first().ok_or_else(|| io::Error::other("a step has no program"))?;
     let Some(kit) = launch.kit.as_ref().map(Path::new) else {
@@ -29,7 +29,7 @@ pub fn command_for(launch: &Launch, place: Place) -> io::Result<Command> {
     let loader = expected.and_then(Path::file_name).map(|name| libraries.join(name));
     let mut command = Command::new(&program);
     let mut path = programs.clone().into_os_string();
-    if place == Place::Guest {
+    if place == Environment::Guest {
         // A link keeps /proc/self/exe true, which stress-ng relies on.
         loader.zip(expected).map_or(Ok(()), |(loader, expected)| link(&loader, expected))?;
         // For scripts, which name their interpreter by its usual path.

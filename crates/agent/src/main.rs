@@ -38,7 +38,7 @@ fn main() -> ExitCode {
     let outcome = match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["micro", ref options @ ..] => micro::run(options),
         ["run", plan] => runner::read_plan(Path::new(plan)).and_then(|plan| {
-            runner::run(&plan, launch::Place::Host, Vec::new(), &mut io::stdout())
+            runner::run(&plan, launch::Environment::Host, Vec::new(), &mut io::stdout())
         }),
         ["probe", connection, ref wanted @ ..] => home::probe(connection, wanted),
         ["launch", method, image, initramfs, cmdline] => {

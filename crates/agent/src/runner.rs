@@ -7,7 +7,7 @@ use std::{fs, hint, thread};
 
 use crate::draw::Draw;
 use crate::files::text_of;
-use crate::launch::Place;
+use crate::launch::Environment;
 use crate::monitors::Monitors;
 use crate::profile::{self, Recording};
 use crate::setup::Changes;
@@ -27,7 +27,7 @@ pub fn read_plan(path: &Path) -> io::Result<Plan> {
 /// `notes` join the snapshot.
 pub fn run(
     plan: &Plan,
-    place: Place,
+    place: Environment,
     notes: Pairs<String>,
     port: &mut impl Write,
 ) -> io::Result<()> {
@@ -36,10 +36,10 @@ pub fn run(
     runner.send(&Message::Hello { release, snapshot: [snapshot(), notes].concat() })?;
     raise_open_file_limit();
     for (number, case) in plan.cases.iter().enumerate() {
-        if place == Place::Host && !case.setup.is_empty() {
+        if place == Environment::Host && !case.setup.is_empty() {
             return Err(io::Error::other("only a test machine is set up"));
         }
-        if place == Place::Guest {
+        if place == Environment::Guest {
             settle();
         }
         let mut changes = Changes::default();

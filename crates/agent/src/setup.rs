@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use crate::arguments;
 use crate::files::{matching, name_of, setting_in, text_of};
-use crate::launch::{self, Place};
+use crate::launch::{self, Environment};
 use crate::mount::{mount, unmount};
 use crate::sys::{self, checked, while_doing};
 use crate::wire::{Action, Exit, Launch, Pairs, TOOL_DEADLINE};
@@ -172,8 +172,10 @@ fn write(path: &Path, text: &str) -> io::Result<()> {
 
 fn run(launch: &Launch) -> io::Result<()> {
     let (log, give_up) = (File::create("tool.log")?, Instant::now() + TOOL_DEADLINE);
-    let mut tool =
-        launch::command_for(launch, Place::Guest)?.stdout(log.try_clone()?).stderr(log).spawn()?;
+    let mut tool = launch::command_for(launch, Environment::Guest)?
+        .stdout(log.try_clone()?)
+        .stderr(log)
+        .spawn()?;
     let exit = loop {
         match tool.try_wait()? {
             Some(status) => break Exit::from(status),

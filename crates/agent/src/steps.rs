@@ -12,10 +12,10 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use crate::files::{matching, name_of, text_of};
-use crate::launch::{Place, command_for};
+use crate::launch::{Environment, command_for};
 use crate::state::State;
 use crate::sys::{self, while_doing};
-use crate::wire::{CasePlan, Exit, MAX_OUTPUT_BYTES, SEED_VARIABLE, Step};
+use crate::wire::{CasePlan, Exec, Exit, MAX_OUTPUT_BYTES, SEED_VARIABLE};
 
 pub struct Ended {
     pub exit: Exit,
@@ -24,7 +24,7 @@ pub struct Ended {
 }
 
 pub struct Bench {
-    place: Place,
+    place: Environment,
     scratch: PathBuf,
     cgroup: Option<PathBuf>,
     servers: Vec<Child>,
@@ -33,8 +33,9 @@ pub struct Bench {
 }
 
 impl Bench {
-    pub fn open(case: &CasePlan, place: Place, seed: u64) -> io::Result<Self> {
-        let mut state = match place == Place::Guest && !case.steps.iter().all(Step::is_micro) {
+    pub fn open(case: &CasePlan, place: Environment, seed: u64) -> io::Result<Self> {
+        let mut state = match place == Environment::Guest && !case.steps.iter().all(Exec::is_micro)
+        {
             true => State::enter(seed).map_err(while_doing("entering another state"))?,
             false => None,
         };
@@ -57,7 +58,7 @@ impl Bench {
     }
 
     /// None once the server listens; else how it ended.
-    pub fn serve(&mut self, step: &Step, port: u16) -> io::Result<Option<Ended>> {
+    pub fn serve(&mut self, step: &Exec, port: u16) -> io::Result<Option<Ended>> {
         let (started, log) = (Instant::now(), format!("server-{}", self.servers.len()));
         if is_bound(port) {
             let output = format!("port {port} is in use").into_bytes();
@@ -85,7 +86,7 @@ impl Bench {
     /// One result for each copy. Meanwhile nothing of ours runs but `look`, once in each `period`.
     pub fn execute(
         &mut self,
-        step: &Step,
+        step: &Exec,
         period: Duration,
         look: &mut (impl FnMut() + Send),
     ) -> io::Result<Vec<Ended>> {
@@ -113,7 +114,7 @@ impl Bench {
             drop(ended);
             (statuses, watchdog.join().unwrap_or(false))
         });
-        if self.place == Place::Guest && self.servers.is_empty() {
+        if self.place == Environment::Guest && self.servers.is_empty() {
             end_stragglers();
         }
         let ended = |((exit, elapsed), log): ((Exit, Duration), &String)| {
@@ -139,7 +140,7 @@ impl Bench {
             server.kill()?;
             server.wait()?;
         }
-        if self.place == Place::Guest {
+        if self.place == Environment::Guest {
             end_stragglers();
         }
         // What a benchmark leaves on a test disk goes when that is formatted.
@@ -149,12 +150,12 @@ impl Bench {
         }
     }
 
-    fn write_files(&self, step: &Step) -> io::Result<()> {
+    fn write_files(&self, step: &Exec) -> io::Result<()> {
         step.files.iter().try_for_each(|(name, text)| fs::write(self.scratch.join(name), text))?;
         fs::write("input", &step.input)
     }
 
-    fn start(&self, step: &Step, log: &str) -> io::Result<Child> {
+    fn start(&self, step: &Exec, log: &str) -> io::Result<Child> {
         let log = File::create(log)?;
         let mut command = command_for(&step.launch, self.place)?;
         let input = if step.input.is_empty() { Stdio::null() } else { File::open("input")?.into() };

@@ -28,7 +28,6 @@ pub struct Health {
     pub usual: Vec<Values>,
     pub checked_at: Option<i64>,
     pub quarantine: Option<Quarantine>,
-    #[serde(default)]
     pub reservation: Option<Reservation>,
     /// Earlier boots, by their id, say nothing of the machine as it is now.
     pub first_boot: i64,

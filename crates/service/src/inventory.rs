@@ -1,5 +1,7 @@
-//! A request fixes the compiler and the emulator of the hosts that do the work. Those tell the
-//! others what they have, so a host that only plans needs neither.
+//! The machines and the builders: what each is, and whether it may be given work.
+//!
+//! A request fixes the compiler and the emulator of the hosts that do the work. Those declare what
+//! they have, so a host that only plans needs neither.
 
 use std::collections::BTreeMap;
 

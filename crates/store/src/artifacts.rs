@@ -105,7 +105,7 @@ impl Store {
             .or_db()
     }
 
-    /// Those on one shelf, or all.
+    /// Those under one prefix, or all.
     pub async fn forget_artifacts(&self, prefix: Option<&str>) -> Result<()> {
         let delete = query("DELETE FROM parcels WHERE shelf LIKE $1").bind(prefix.unwrap_or("%"));
         delete.execute(&self.pool).await.map(drop).or_db()

@@ -35,7 +35,6 @@ pub struct Poll {
     pub tried_at: Option<i64>,
     pub fetched_at: Option<i64>,
     pub error: Option<String>,
-    #[serde(default)]
     pub fetching_since: Option<i64>,
     /// Of its branches and tags.
     pub digest: Digest,

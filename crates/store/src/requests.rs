@@ -116,7 +116,7 @@ impl Store {
             if let Some(row) = latest.filter(|row| row.state == RequestState::Unfinished) {
                 return Ok(row.id);
             }
-            // If another process wins this race, the next turn finds its request.
+            // If another process wins this race, the next round finds its request.
             let mut connection = self.pool.acquire().await.or_db()?;
             if let Some(id) =
                 add_request(&mut connection, request, (&key, serial), title, None).await?

@@ -32,7 +32,6 @@ struct Session {
     token: Option<String>,
     began_at: i64,
     /// The only one for whom it holds.
-    #[serde(default)]
     client: String,
 }
 

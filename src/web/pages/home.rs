@@ -6,7 +6,7 @@ use slowhound_model::account::Owed;
 use slowhound_model::finding::State;
 use slowhound_model::text::{self, format};
 use slowhound_os::clock;
-use slowhound_service::queries::{Standing, Workload};
+use slowhound_service::queries::{QueueState, Workload};
 use slowhound_service::view::{FindingRow, Paging};
 use slowhound_store::MailState;
 
@@ -30,7 +30,7 @@ pub async fn page(visitor: Visitor) -> Answer<Response> {
     };
     open.sort_by_key(|it| std::cmp::Reverse(rank(it)));
     let with = |state: State| rows.iter().filter(|it| it.state == state).count();
-    let running = workload.queue.iter().filter(|it| it.state == Standing::Running).count();
+    let running = workload.queue.iter().filter(|it| it.state == QueueState::Running).count();
     let figures = [
         (with(State::Open), "open", address("findings", &[("state", "open")])),
         (with(State::Fixed), "fixed", address("findings", &[("state", "fixed")])),

@@ -5,7 +5,7 @@ use axum::extract::Path;
 use axum::response::Response;
 use maud::{Markup, html};
 use slowhound_model::text::format::hours;
-use slowhound_service::queries::{MachineLoad, Standing};
+use slowhound_service::queries::{MachineLoad, QueueState};
 use slowhound_service::view::{Condition, MachineView};
 use slowhound_store::Role;
 
@@ -40,7 +40,7 @@ pub async fn page(visitor: Visitor) -> Answer<Response> {
     let rows = html! {
         @for it in &machines {
             @let (running, waiting): (Vec<_>, Vec<_>) =
-                workload.queue.iter().filter(|entry| entry.machine == it.name).partition(|entry| entry.state == Standing::Running);
+                workload.queue.iter().filter(|entry| entry.machine == it.name).partition(|entry| entry.state == QueueState::Running);
             tr {
                 td.main {
                     b { (it.name) }

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use slowhound_model::id::RequestId;
 use slowhound_model::request::MetricResult;
 use slowhound_model::text::{self, format};
-use slowhound_service::queries::{Entry, Standing};
+use slowhound_service::queries::{Entry, QueueState};
 use slowhound_service::view::{MAX_IN_A_PAGE, Paging, RequestView};
 use slowhound_store::{RequestState, Role};
 
@@ -57,7 +57,7 @@ fn place(entry: &Entry) -> Markup {
             "Place " (entry.position) " in the queue"
             @if let Some(activity) = &entry.activity { ": " (activity) } ". "
             span.faint {
-                @if let Some(seconds) = entry.starts_in_seconds.filter(|_| entry.state != Standing::Running) { "It starts in about " (format::seconds(seconds)) ". " }
+                @if let Some(seconds) = entry.starts_in_seconds.filter(|_| entry.state != QueueState::Running) { "It starts in about " (format::seconds(seconds)) ". " }
                 @if let Some(seconds) = entry.ends_in_seconds { "Done in about " (format::seconds(seconds)) "." }
             }
         }

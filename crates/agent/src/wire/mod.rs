@@ -15,7 +15,7 @@ pub use hardware::{
 };
 pub use line::{decode, encode};
 pub use message::{Exit, Hits, Message, Pairs, RawProfile};
-pub use plan::{Action, CasePlan, Launch, Plan, Profiler, Repeat, Role, Step};
+pub use plan::{Action, CasePlan, Exec, Launch, Plan, Profiler, Repeat, Role};
 
 /// Where a guest's initramfs holds its plan.
 pub const PLAN_PATH: &str = "/plan";
@@ -77,12 +77,12 @@ mod tests {
     fn a_plan_with_awkward_text_survives() {
         let argv = ["a b", "", "50%+1\nstep", "é"].map(String::from).into();
         let launch = Launch { argv, ..Launch::default() };
-        let step = Step {
+        let step = Exec {
             launch: launch.clone(),
             role: Role::Serve { port: 80 },
             repeat: Repeat::For(Duration::from_millis(1500)),
             files: vec![(String::new(), "\r\n".into())],
-            ..Step::default()
+            ..Exec::default()
         };
         let setup = vec![Action::Run { launch, undo: None }, Action::SpreadNicInterrupts];
         let case = CasePlan { setup, steps: vec![step], ..CasePlan::default() };

@@ -29,7 +29,7 @@ pub struct CasePlan {
     pub directory: Option<String>,
     /// The directory of the control group that the steps run in.
     pub cgroup: Option<String>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<Exec>,
 }
 
 /// One change to the machine, which is read back.
@@ -99,7 +99,7 @@ pub struct Launch {
 
 /// One command line, executed once or several times.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Step {
+pub struct Exec {
     pub launch: Launch,
     pub role: Role,
     pub repeat: Repeat,
@@ -149,7 +149,7 @@ impl Default for Repeat {
 record!(Plan { seed, profiler, cases });
 record!(CasePlan { setup, directory, cgroup, steps });
 record!(Launch { kit, loader, argv });
-record!(Step {
+record!(Exec {
     launch,
     role,
     repeat,
@@ -177,7 +177,7 @@ variants!(Action {
     SpreadNicInterrupts
 });
 
-impl Step {
+impl Exec {
     pub fn is_micro(&self) -> bool {
         self.launch.argv.first().is_some_and(|name| name == super::AGENT_NAME)
     }

@@ -40,7 +40,6 @@ pub enum Event {
         patch: String,
         change_pct: f64,
         share: f64,
-        #[serde(default)]
         tree: Option<String>,
     },
     Unmeasured {
@@ -78,7 +77,6 @@ pub enum Event {
     /// What the fixes take back where the culprit matters, in percent of its effect.
     Recovered {
         percent: u32,
-        #[serde(default)]
         tree: Option<String>,
     },
     /// This commit has the culprit of a breakage, and works.
@@ -102,9 +100,7 @@ pub enum Event {
         by_owner: bool,
         /// Who said so by mail, with the owner's leave.
         sender: Option<String>,
-        #[serde(default)]
         tree: Option<String>,
-        #[serde(default)]
         duplicate_of: Option<FindingId>,
     },
     Replied {

@@ -73,7 +73,6 @@ pub struct Finding {
     pub request: RequestId,
     pub head: Option<CommitId>,
     /// Where the branch stood then, if that was beyond the bad end.
-    #[serde(default)]
     pub tip: Option<CommitId>,
     pub shown: Shown,
     /// The culprit, or the first of the candidates.
@@ -94,7 +93,6 @@ pub struct Finding {
     /// Cases in which the branch as a whole showed no change.
     pub unmoved: Vec<String>,
     /// None in a lab without trees.
-    #[serde(default)]
     pub mainline: Option<Mainline>,
     /// In some boot, the machine could not show which kernel came up.
     #[serde(default)]

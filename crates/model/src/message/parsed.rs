@@ -16,7 +16,6 @@ pub struct Message {
     pub id: String,
     pub from: Person,
     /// Unless it is the list's own address.
-    #[serde(default)]
     pub reply_to: Option<Person>,
     /// To and Cc, in lower case.
     pub recipients: Vec<String>,
@@ -28,10 +27,8 @@ pub struct Message {
     /// Those that hold a diff.
     pub attachments: Vec<String>,
     /// The diff in `text` as it was sent, if its charset or its line ends make that differ.
-    #[serde(default)]
     pub raw_diff: Option<Vec<u8>>,
     /// The same for all of `attachments`.
-    #[serde(default)]
     pub raw_attachments: Option<Vec<Vec<u8>>>,
     /// A bounce, or what a program wrote.
     pub is_automatic: bool,

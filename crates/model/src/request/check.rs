@@ -44,7 +44,6 @@ pub struct Inspection {
     /// What the other bases add to the first.
     pub branches: Vec<Branch>,
     /// For a range with several bases: our own merge of them, which lacks nothing but the range.
-    #[serde(default)]
     pub merged_bases: Option<CommitId>,
     pub reversal: Reversal,
     /// The later commits that are likeliest to have undone the suspect, each from its parent.

@@ -105,7 +105,6 @@ pub struct Goal {
     /// Whether each boot has a layout of its own.
     pub layouts: bool,
     /// The state of all its boots. None for the usual one.
-    #[serde(default)]
     pub state: Option<u32>,
     /// None for the whole range.
     pub within: Option<Branch>,

@@ -13,7 +13,6 @@ pub struct Failure {
     pub excerpt: String,
     pub log: String,
     /// The one that was running.
-    #[serde(default)]
     pub case: Option<String>,
 }
 
@@ -41,7 +40,6 @@ pub struct KernelFailure {
     /// Where the whole of it is kept.
     pub log: String,
     /// The one that was running.
-    #[serde(default)]
     pub case: Option<String>,
 }
 

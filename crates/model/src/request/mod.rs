@@ -69,19 +69,14 @@ pub struct Request {
     /// None if it came from the command line.
     pub origin: Option<Origin>,
     /// The submission that it tests.
-    #[serde(default)]
     pub submission: Option<SubmissionId>,
     /// The machine for which it only looks for leads. It then makes no finding.
-    #[serde(default)]
     pub scouts_for: Option<String>,
     /// What a counted machine blames. The search starts there, and checks it like any suspect.
-    #[serde(default)]
     pub leads: Vec<Known>,
     /// Commits with samples of all its cases. To measure the image of one again takes no boot.
-    #[serde(default)]
     pub measured: Vec<CommitId>,
     /// None unless the branch has gone on beyond the bad end.
-    #[serde(default)]
     pub tip: Option<Tip>,
 }
 
@@ -128,9 +123,7 @@ pub enum States {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Variant {
     /// The key, and its value for the base and for the variant.
-    #[serde(default)]
     pub key: String,
-    #[serde(default)]
     pub values: [String; 2],
     pub cases: Vec<Case>,
     pub case_facts: BTreeMap<String, CaseFacts>,

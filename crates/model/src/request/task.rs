@@ -53,7 +53,6 @@ pub enum Work {
         kernels: Vec<Kernel>,
         cases: Vec<String>,
         /// None for the usual one.
-        #[serde(default)]
         state: Option<u32>,
     },
 }
@@ -67,7 +66,6 @@ pub struct Odds {
     /// As many equally likely commits would leave as much to do.
     pub commits_left: f64,
     /// The first and the last of the likeliest commits, by their index in the request's graph.
-    #[serde(default)]
     pub span: Option<[usize; 2]>,
 }
 

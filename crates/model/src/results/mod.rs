@@ -39,9 +39,7 @@ pub struct Results {
 pub struct System {
     pub name: String,
     /// The kernel's hash or tag.
-    #[serde(default)]
     pub commit: Option<String>,
-    #[serde(default)]
     pub cost: Option<f64>,
     #[serde(default)]
     pub facts: BTreeMap<String, String>,
@@ -67,10 +65,8 @@ pub struct Benchmark {
     pub better: Option<Better>,
     pub suite: String,
     /// Equal for numbers that say the same thing, where the source knows which do.
-    #[serde(default)]
     pub measurement: Option<String>,
     /// Two that differ in this are not the same benchmark, whatever their names.
-    #[serde(default)]
     pub procedure: Option<String>,
     /// A sensor's reading, or a figure made from other results. It enters no mean.
     #[serde(default)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use minijinja::Value;
-use slowhound_agent::wire::{Launch, Repeat, Role, Step};
+use slowhound_agent::wire::{Exec, Launch, Repeat, Role};
 
 use super::extraction::Extraction;
 use super::params::{Kind, Param, Params, starts_plain_with};
@@ -129,24 +129,24 @@ impl Definition {
         };
         let estimate = number(&self.time)?.unwrap_or(USUAL_SECONDS).min(LONGEST_SECONDS);
         let estimate = Duration::from_secs_f64(estimate);
-        let common = Step {
+        let common = Exec {
             // Where a program is told how much to do and not for how long, an emulator is slow.
             deadline: deadline_for(estimate) * 10,
             environment: pairs(&self.environment)?,
             is_unprivileged: self.is_unprivileged,
-            ..Step::default()
+            ..Exec::default()
         };
         let copies = number(&self.copies)?.unwrap_or(1.0);
         if !(1.0..=MAX_COPIES).contains(&copies) {
             return Err(format!("{} runs from 1 to {MAX_COPIES} copies", suite));
         }
-        let measured = Step {
+        let measured = Exec {
             copies: copies as u64,
             repeat: self.repeat(&values)?,
             input: self.input.as_ref().map(|it| it.fill(&values)).transpose()?.unwrap_or_default(),
             ..common.clone()
         };
-        let aside = |role: Role| (Step { role, ..common.clone() }, Duration::from_secs(1));
+        let aside = |role: Role| (Exec { role, ..common.clone() }, Duration::from_secs(1));
         let phases = [
             self.prepare.as_ref().map(|commands| (commands, aside(Role::Prepare))),
             self.serve
@@ -158,7 +158,7 @@ impl Definition {
         let mut invocations = Vec::new();
         for (commands, (step, estimate)) in phases.into_iter().flatten() {
             for launch in self.launches(commands, &values)? {
-                invocations.push(Invocation { step: Step { launch, ..step.clone() }, estimate });
+                invocations.push(Invocation { step: Exec { launch, ..step.clone() }, estimate });
             }
         }
         match &mut invocations[..] {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use slowhound_agent::wire::{Launch, Repeat, Role, Step};
+use slowhound_agent::wire::{Exec, Launch, Repeat, Role};
 
 use crate::text;
 
@@ -35,7 +35,7 @@ pub struct Script {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Invocation {
-    pub step: Step,
+    pub step: Exec,
     /// Of one execution, on hardware.
     pub estimate: Duration,
 }
@@ -94,7 +94,7 @@ impl Script {
     ) -> &mut Invocation {
         let kit = Kit::of(suite, argv.first().map_or("", String::as_str));
         let step =
-            Step { launch: kit.launch(argv), deadline: deadline_for(runtime), ..Step::default() };
+            Exec { launch: kit.launch(argv), deadline: deadline_for(runtime), ..Exec::default() };
         if !self.kits.contains(&kit) {
             self.kits.push(kit);
         }
@@ -105,7 +105,7 @@ impl Script {
     pub fn warm_up(&mut self, times: u64) {
         let is_measured = |it: &Invocation| it.step.role == Role::Measure;
         let rehearsal = |Invocation { step, estimate }: &Invocation| Invocation {
-            step: Step { role: Role::Prepare, repeat: Repeat::Times(times), ..step.clone() },
+            step: Exec { role: Role::Prepare, repeat: Repeat::Times(times), ..step.clone() },
             estimate: *estimate,
         };
         let rehearsals: Vec<Invocation> =

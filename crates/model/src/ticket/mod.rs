@@ -1,4 +1,4 @@
-//! A ticket is a place in a machine's queue. It becomes requests only when its turn has come, so
+//! A ticket is a place in a machine's queue. It becomes requests only when it is first in line, so
 //! that each is drawn up from all that the lab knows by then.
 
 mod forecast;
@@ -144,7 +144,6 @@ pub struct Notes {
     pub base: Option<(String, CommitId)>,
     pub cases: Vec<String>,
     /// For a release: the cases that the machine cannot run.
-    #[serde(default)]
     pub left_out: Vec<Gap>,
     /// The cases that earlier tickets for the same head have covered.
     pub covered: Vec<String>,

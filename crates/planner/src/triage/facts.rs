@@ -137,7 +137,7 @@ looks! {
 }
 
 impl Facts {
-    /// For a ticket's next turn: a request that has ended stays as it is, and so does what git says of hashes.
+    /// For planning a ticket again: a request that has ended stays as it is, and so does what git says of hashes.
     pub fn lasting(self) -> Self {
         let Self { request, graph, descends, fingerprint, backout, pick, merge, .. } = self;
         Self { request, graph, descends, fingerprint, backout, pick, merge, ..Self::default() }

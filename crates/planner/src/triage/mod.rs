@@ -1,7 +1,7 @@
 //! The planner for watching: functions from what the lab has stored to its next step.
 //!
 //! ```text
-//! turn     a ticket            -> its next request, or its end
+//! tickets  a ticket            -> its next request, or its end
 //! filing   what a request showed -> a finding, and whether it is mailed now
 //! follow   new commits, events -> what has become of each finding, and what to measure for it
 //! ```

@@ -20,7 +20,7 @@ impl Mirror {
         let (name, id) = (pin_of(commit), oid(commit)?);
         let left_behind = self.path.join(format!("{name}.lock"));
         self.read(move |repository: &Repository| {
-            // Else one turn would take the lock of another for that of a killed process.
+            // Else one thread would take the lock of another for that of a killed process.
             static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
             let _guard = ONE_AT_A_TIME.lock();
             let pin = || repository.reference(&name, id, true, "").map(drop);

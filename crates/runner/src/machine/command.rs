@@ -262,7 +262,7 @@ impl Session<'_> {
 mod tests {
     use super::*;
     use crate::machine::programs::KitCopy;
-    use slowhound_agent::wire::Step;
+    use slowhound_agent::wire::Exec;
     use slowhound_model::job::Procedure;
     use slowhound_model::setup::Preparation;
     use slowhound_model::suite::{Invocation, Kit, Script};
@@ -270,7 +270,7 @@ mod tests {
 
     fn case(word: &str, seconds: u64) -> Procedure {
         let (launch, deadline) = (Kit::default().launch([word]), Duration::from_secs(seconds));
-        let step = Step { launch, deadline, ..Step::default() };
+        let step = Exec { launch, deadline, ..Exec::default() };
         let invocations = vec![Invocation { step, estimate: Duration::ZERO }];
         let script = Script { invocations, ..Script::default() };
         Procedure { preparation: Preparation::default(), script, obstacles: Vec::new() }

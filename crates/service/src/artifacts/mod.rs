@@ -1,7 +1,7 @@
-//! What the hosts of a lab pass to each other through `objects`. Without that, nothing here does
-//! anything, and `state/` is the only copy.
+//! Kernels, logs, programs and commits: where they are kept, and how the hosts of a lab pass them on.
 //!
-//! With it, `state/` is each host's cache. A *artifact* is one of its directories in the object store.
+//! Without `objects`, `state/` is the only copy. With it, `state/` is each host's cache, and an
+//! artifact is one of its directories in the object store.
 
 mod commits;
 mod inspection;

@@ -11,7 +11,7 @@ use slowhound_store::{Leases, Store};
 
 pub use disclosure::Audience;
 pub use results::Stored;
-pub use workload::{Entry, MachineLoad, Standing, Workload, right_to_poll};
+pub use workload::{Entry, MachineLoad, QueueState, Workload, right_to_poll};
 
 use crate::artifacts::Artifacts;
 use crate::inventory::Inventory;

@@ -37,7 +37,7 @@ pub struct Entry {
     pub request: Option<RequestId>,
     pub class: Class,
     pub title: String,
-    pub state: Standing,
+    pub state: QueueState,
     /// What a running one is doing.
     pub activity: Option<String>,
     pub since: i64,
@@ -53,7 +53,8 @@ pub struct Entry {
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Standing {
+#[schema(as = Standing)]
+pub enum QueueState {
     Running,
     Waiting,
     Stalled,
@@ -62,7 +63,7 @@ pub enum Standing {
     Reserved,
 }
 
-impl Standing {
+impl QueueState {
     pub fn word(self) -> &'static str {
         match self {
             Self::Running => "running",
@@ -164,14 +165,14 @@ impl Queries<'_> {
             let mut own: Vec<Entry> =
                 entries.extract_if(.., |entry| entry.machine == name).collect();
             own.iter_mut()
-                .filter(|it| is_out(&name) && !has_stand_in && it.state != Standing::Running)
+                .filter(|it| is_out(&name) && !has_stand_in && it.state != QueueState::Running)
                 .for_each(|it| {
-                    it.state = reservation.map_or(Standing::Quarantined, |_| Standing::Reserved)
+                    it.state = reservation.map_or(QueueState::Quarantined, |_| QueueState::Reserved)
                 });
             let is_held =
-                |entry: &Entry| !matches!(entry.state, Standing::Running | Standing::Waiting);
+                |entry: &Entry| !matches!(entry.state, QueueState::Running | QueueState::Waiting);
             own.sort_by_key(|entry| {
-                (is_held(entry), entry.class, entry.state != Standing::Running)
+                (is_held(entry), entry.class, entry.state != QueueState::Running)
             });
             let used = seconds_of(&usage, |it| it.machine == name);
             let waiting: f64 = own.iter().map(|entry| entry.seconds).sum();
@@ -181,7 +182,7 @@ impl Queries<'_> {
             for (mut entry, place) in own.into_iter().zip(places) {
                 entry.position = place.position;
                 let starts_in =
-                    if entry.state == Standing::Running { 0.0 } else { place.starts_in };
+                    if entry.state == QueueState::Running { 0.0 } else { place.starts_in };
                 if !is_held(&entry) {
                     (entry.starts_in_seconds, entry.ends_in_seconds) =
                         (Some(starts_in), Some(place.ends_in));
@@ -233,13 +234,13 @@ impl Queries<'_> {
             let entry = match requests.extract_if(.., |row| row.ticket == Some(ticket.id)).next() {
                 Some(row) => self.entry_of(row).await?,
                 None => Entry {
-                    state: if is_spent { Standing::OverBudget } else { Standing::Waiting },
+                    state: if is_spent { QueueState::OverBudget } else { QueueState::Waiting },
                     ..Entry::new(&ticket.machine, &ticket.title, ticket.expected_seconds(closed))
                 },
             };
-            let trouble = ticket.notes.trouble.filter(|_| entry.state != Standing::Running);
+            let trouble = ticket.notes.trouble.filter(|_| entry.state != QueueState::Running);
             entries.push(Entry {
-                state: if trouble.is_some() { Standing::Stalled } else { entry.state },
+                state: if trouble.is_some() { QueueState::Stalled } else { entry.state },
                 retry_at: trouble.as_ref().map(|it| it.retry_at),
                 error: trouble.map(|it| it.error),
                 ticket: Some(ticket.id),
@@ -251,7 +252,7 @@ impl Queries<'_> {
         for row in requests {
             // One that its command has left is no load.
             entries.extend(
-                Some(self.entry_of(row).await?).filter(|entry| entry.state == Standing::Running),
+                Some(self.entry_of(row).await?).filter(|entry| entry.state == QueueState::Running),
             );
         }
         Ok(entries)
@@ -266,9 +267,9 @@ impl Queries<'_> {
             request: Some(row.id),
             activity: is_planned.then_some(outlook.activity),
             state: match (is_planned, facts.tasks.is_empty()) {
-                (true, _) => Standing::Running,
-                (false, true) => Standing::Waiting,
-                (false, false) => Standing::Stalled,
+                (true, _) => QueueState::Running,
+                (false, true) => QueueState::Waiting,
+                (false, false) => QueueState::Stalled,
             },
             since: row.created_at,
             ..Entry::new(&row.machine, &row.title, outlook.seconds_left)
@@ -298,7 +299,7 @@ impl Entry {
             request: None,
             class: Class::Submitted,
             title: title.to_owned(),
-            state: Standing::Waiting,
+            state: QueueState::Waiting,
             activity: None,
             since: 0,
             error: None,

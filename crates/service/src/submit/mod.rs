@@ -199,7 +199,7 @@ pub async fn submit(app: &App, offer: Offer) -> Result<Submission> {
     }
 }
 
-/// Another process may give it its turn. Only the lab's own user may name a file.
+/// Another process may advance its ticket. Only the lab's own user may name a file.
 fn job_for_later(app: &App, job: String, channel: &Channel) -> Result<String> {
     match std::fs::canonicalize(&job) {
         _ if is_name(&job) => JOBS.source(&app.lab.root, &job).map(|_| job),

@@ -1,4 +1,4 @@
-//! Gives a ticket one turn, and stores what comes of it.
+//! Plans a ticket's next step, and stores what comes of it.
 
 use std::ops::ControlFlow::{Break, Continue};
 
@@ -26,7 +26,7 @@ pub enum Advance {
     Waits,
 }
 
-/// What a turn is given beside its ticket.
+/// What the planner is given beside the ticket.
 pub struct Setting<'a> {
     /// It may stand in for the ticket's own.
     pub machine: String,

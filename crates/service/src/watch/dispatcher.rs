@@ -1,4 +1,4 @@
-//! Gives tickets their turns. A machine has one lane for each class, and a lane one request at a
+//! Advances the tickets. A machine has one lane for each class, and a lane one request at a
 //! time. So a regression is bisected once, and the tickets behind it find it known.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -148,7 +148,7 @@ impl Dispatcher {
         }
     }
 
-    /// One for each machine, since a turn may change what that machine is to do next.
+    /// One for each machine, since advancing one may change what that machine is to do next.
     fn due_among(
         &self,
         tickets: Vec<Ticket>,
@@ -226,7 +226,7 @@ impl Dispatcher {
         };
         let (mut given, mut failed) =
             (stream::iter(due).map(give).buffered(ADVANCED_AT_ONCE), Vec::new());
-        // Nothing else is awaited meanwhile, since a turn that is not polled may hold a lock.
+        // Nothing else is awaited meanwhile, since a future that is not polled may hold a lock.
         while let Some((ticket, facts, outcome)) = given.next().await {
             self.memories.insert(ticket.id, facts);
             match outcome {
@@ -307,7 +307,7 @@ impl Dispatcher {
             Err(error) => error,
         };
         let holds = Holds::on(app).await?;
-        // Its next turn moves it to another machine.
+        // The next dispatch moves the ticket to another machine.
         if holds.strand(&ticket, &machines).is_some() && holds.machine_for(&ticket).is_some() {
             return Ok(true);
         }

@@ -1,4 +1,4 @@
-//! What keeps tickets from their turn, or from their own machine.
+//! What keeps tickets from being advanced, or from their own machine.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -23,7 +23,7 @@ const LASTING: i64 = 3 * HOUR;
 const TELL_EVERY: i64 = 7 * DAY;
 
 pub enum Stop {
-    /// The request has ended, and the ticket's next turn sees how.
+    /// The request has ended, and the ticket's planner will see how.
     ForTheTicket,
     /// The lab's files have changed under it.
     Outdated,

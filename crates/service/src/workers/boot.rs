@@ -35,7 +35,7 @@ pub(super) struct Start<'a> {
 }
 
 impl TaskRunner<'_> {
-    /// `rigs` has one for each kernel. `directory` is relative to the lab's state.
+    /// `testbeds` has one for each kernel. `directory` is relative to the lab's state.
     pub(crate) async fn boot(
         &self,
         request: &Request,

@@ -93,7 +93,7 @@ impl TicketPlanner<'_> {
         Continue(())
     }
 
-    /// Those whose claims pass the test, also when held against what has been looked into.
+    /// Those whose differences pass the test, also when held against what has been looked into.
     pub(super) fn standing_out(
         &self,
         it: &Audit,

@@ -1,4 +1,4 @@
-//! A ticket's turn: from what is stored to its next request, or to its end.
+//! Plans one ticket: from what is stored to its next request, or to its end.
 
 mod audit;
 mod balance;

@@ -57,7 +57,7 @@ impl<'a> TicketPlanner<'a> {
         let stored = self.lab.facts.finding(finding)?;
         let is_in_doubt =
             stored.lifecycle.tip_checks.last().is_some_and(|it| stored.may_return_unseen(it));
-        // Its gains have their turn first. Following files its own tickets again after them.
+        // Its gains are measured first. Following files its own tickets again after them.
         let is_wanted = (stored.lifecycle.state == State::Open || is_in_doubt)
             && (self.ticket.class == Class::Release || self.lab.open_ties(stored)?.is_empty());
         let Some(it) = self.subject(stored, tip)?.filter(|_| is_wanted) else {
