@@ -317,7 +317,7 @@ fn a_postgresql_lab_finds_the_same_and_is_backed_up() {
 fn a_store_from_a_newer_version_is_left_as_it_is() {
     let lab = Lab::watching("");
     lab.serve();
-    lab.sql("INSERT INTO _sqlx_migrations SELECT 99, description, installed_on, success, checksum, 0 FROM _sqlx_migrations");
+    lab.sql("INSERT INTO _sqlx_migrations SELECT 99, description, installed_on, success, checksum, 0 FROM _sqlx_migrations WHERE version = 1");
     let bytes = || std::fs::read(lab.root.join("state/slowhound.db")).unwrap();
     let before = bytes();
     for command in ["serve --once", "serve", "gc", "status", "backup ../copy"] {
