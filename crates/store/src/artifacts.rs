@@ -6,7 +6,7 @@ use slowhound_model::error::Result;
 use slowhound_os::clock::now;
 use sqlx::{AnyConnection, query, query_as, query_scalar};
 
-use crate::{Queried, Store};
+use crate::{Queried, Statement, Store};
 
 /// A directory of the lab's state, or some commits, as one object.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,8 +32,8 @@ macro_rules! select_artifacts {
     };
 }
 
-fn numbered((id, name, sha256, bytes): Columns) -> (i64, Artifact) {
-    (id, Artifact { name, sha256, bytes })
+fn artifact_of((_, name, sha256, bytes): Columns) -> Result<Artifact> {
+    Ok(Artifact { name, sha256, bytes })
 }
 
 /// It takes the place of one with the same name.
@@ -46,7 +46,7 @@ pub(super) async fn add_artifact(
          ON CONFLICT (name) DO UPDATE SET sha256 = $3, bytes = $4, used_at = $5",
     );
     let insert = insert.bind(&artifact.name).bind(artifact.prefix()).bind(&artifact.sha256);
-    insert.bind(artifact.bytes).bind(now()).execute(connection).await.map(drop).or_db()
+    insert.bind(artifact.bytes).bind(now()).run(connection).await
 }
 
 impl Store {
@@ -55,17 +55,12 @@ impl Store {
     }
 
     pub async fn artifact(&self, name: &str) -> Result<Option<Artifact>> {
-        let row = select_artifacts!("WHERE name = $1")
-            .bind(name)
-            .fetch_optional(&self.pool)
-            .await
-            .or_db()?;
-        Ok(row.map(|row| numbered(row).1))
+        self.optional(select_artifacts!("WHERE name = $1").bind(name), artifact_of).await
     }
 
     pub async fn note_use_of(&self, artifact: &Artifact) -> Result<()> {
         let update = query("UPDATE parcels SET used_at = $2 WHERE name = $1");
-        update.bind(&artifact.name).bind(now()).execute(&self.pool).await.map(drop).or_db()
+        update.bind(&artifact.name).bind(now()).run(&self.pool).await
     }
 
     pub async fn names_on(&self, prefix: &str) -> Result<BTreeSet<String>> {
@@ -80,13 +75,12 @@ impl Store {
         number: i64,
     ) -> Result<Option<(i64, Artifact)>> {
         let select = select_artifacts!("WHERE shelf = $1 AND id > $2 ORDER BY id LIMIT 1");
-        Ok(select.bind(prefix).bind(number).fetch_optional(&self.pool).await.or_db()?.map(numbered))
+        self.optional(select.bind(prefix).bind(number), |row| Ok((row.0, artifact_of(row)?))).await
     }
 
     /// The longest unused first.
     pub async fn artifacts(&self) -> Result<Vec<Artifact>> {
-        let rows = select_artifacts!("ORDER BY used_at, id").fetch_all(&self.pool).await.or_db()?;
-        Ok(rows.into_iter().map(|row| numbered(row).1).collect())
+        self.all(select_artifacts!("ORDER BY used_at, id"), artifact_of).await
     }
 
     pub async fn has_artifacts(&self) -> Result<bool> {
@@ -96,18 +90,12 @@ impl Store {
     /// Unless it has been replaced meanwhile.
     pub async fn forget_artifact(&self, artifact: &Artifact) -> Result<()> {
         let delete = query("DELETE FROM parcels WHERE name = $1 AND sha256 = $2");
-        delete
-            .bind(&artifact.name)
-            .bind(&artifact.sha256)
-            .execute(&self.pool)
-            .await
-            .map(drop)
-            .or_db()
+        delete.bind(&artifact.name).bind(&artifact.sha256).run(&self.pool).await
     }
 
     /// Those under one prefix, or all.
     pub async fn forget_artifacts(&self, prefix: Option<&str>) -> Result<()> {
         let delete = query("DELETE FROM parcels WHERE shelf LIKE $1").bind(prefix.unwrap_or("%"));
-        delete.execute(&self.pool).await.map(drop).or_db()
+        delete.run(&self.pool).await
     }
 }

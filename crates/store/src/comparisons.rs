@@ -6,7 +6,7 @@ use slowhound_model::error::Result;
 use slowhound_model::id::RequestId;
 use slowhound_model::request::Kernel;
 use slowhound_stats::CommitId;
-use sqlx::{query_as, query_scalar};
+use sqlx::query_as;
 
 use crate::{Queried, Store, from_json};
 
@@ -36,18 +36,11 @@ impl Store {
     pub async fn requests_that_booted(&self, commits: &[CommitId]) -> Result<Vec<RequestId>> {
         let mut requests: Vec<RequestId> = Vec::new();
         for commit in commits.iter().chain(commits.is_empty().then_some(Default::default())) {
-            let select = query_scalar::<_, i64>(
+            let select = query_as(
                 "SELECT request_id FROM tasks WHERE id IN (SELECT task_id FROM boots WHERE kernel LIKE $1)",
             );
-            requests.extend(
-                select
-                    .bind(format!("%{commit}%"))
-                    .fetch_all(&self.pool)
-                    .await
-                    .or_db()?
-                    .into_iter()
-                    .map(RequestId),
-            );
+            let select = select.bind(format!("%{commit}%"));
+            requests.extend(self.all(select, |(id,)| Ok(RequestId(id))).await?);
         }
         requests.sort_unstable();
         requests.dedup();
@@ -64,8 +57,7 @@ impl Store {
              JOIN tasks t ON t.id = b.task_id WHERE t.request_id = $1 AND b.failure IS NULL \
              GROUP BY b.kernel) ORDER BY id",
         );
-        let rows: Vec<(String, String)> =
-            select.bind(request.0).fetch_all(&self.pool).await.or_db()?;
-        rows.iter().map(|(kernel, seen)| Ok((from_json(kernel)?, from_json(seen)?))).collect()
+        let read = |(kernel, seen): (String, String)| Ok((from_json(&kernel)?, from_json(&seen)?));
+        self.all(select.bind(request.0), read).await
     }
 }

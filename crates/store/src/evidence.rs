@@ -7,11 +7,11 @@ use slowhound_model::error::Result;
 use slowhound_model::finding::Monitored;
 use slowhound_model::id::{RequestId, TaskId};
 use slowhound_model::request::Kernel;
-use slowhound_model::suite::{Metric, Reading, Status};
+use slowhound_model::suite::{Metric, Reading};
 use sqlx::{AnyConnection, query, query_as};
 use utoipa::ToSchema;
 
-use crate::{Queried, Store, from_json, from_word};
+use crate::{Queried, Statement, Store, from_json, from_word};
 
 /// The circumstances of one case in one boot.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -51,24 +51,17 @@ pub struct StoredRun {
 
 impl Store {
     pub async fn boots_of(&self, request: RequestId) -> Result<Vec<StoredBoot>> {
-        let rows: Vec<(i64, i64, String, String)> = query_as(
+        let select = query_as(
             "SELECT b.id, b.task_id, b.kernel, b.snapshot FROM boots b \
              JOIN tasks t ON t.id = b.task_id WHERE t.request_id = $1 ORDER BY b.id",
-        )
-        .bind(request.0)
-        .fetch_all(&self.pool)
-        .await
-        .or_db()?;
+        );
+        let rows: Vec<(i64, i64, String, String)> =
+            select.bind(request.0).fetch_all(&self.pool).await.or_db()?;
         let mut boots = Vec::new();
         for (id, task, kernel, snapshot) in rows {
             let (kernel, snapshot) = (from_json(&kernel)?, from_json(&snapshot)?);
-            boots.push(StoredBoot {
-                id,
-                task: TaskId(task),
-                kernel,
-                snapshot,
-                runs: self.runs_of(id).await?,
-            });
+            let runs = self.runs_of(id).await?;
+            boots.push(StoredBoot { id, task: TaskId(task), kernel, snapshot, runs });
         }
         Ok(boots)
     }
@@ -98,17 +91,11 @@ impl Store {
             select.bind(boot).fetch_all(&self.pool).await.or_db()?;
         let mut metrics: BTreeMap<i64, Vec<Metric>> = BTreeMap::new();
         for (run, name, value, unit, better) in samples {
-            metrics.entry(run).or_default().push(Metric {
-                name,
-                value,
-                unit,
-                better: from_word(&better)?,
-            });
+            metrics.entry(run).or_default().push(metric_of((name, value, unit, better))?);
         }
         let run = |(id, case, reader, status, reason, evidence, output): Row| {
-            let status: Status = from_word(&status)?;
-            let reading =
-                Reading { status, reason, metrics: metrics.remove(&id).unwrap_or_default() };
+            let metrics = metrics.remove(&id).unwrap_or_default();
+            let reading = Reading { status: from_word(&status)?, reason, metrics };
             Ok(StoredRun { id, case, reader, reading, evidence: from_json(&evidence)?, output })
         };
         rows.into_iter().map(run).collect()
@@ -117,21 +104,17 @@ impl Store {
     /// Samples follow from the raw output, which stays. So do the verdicts that were given.
     pub async fn replace_reading(&self, run: i64, reading: &Reading) -> Result<()> {
         let mut transaction = self.begin_write().await?;
-        query("UPDATE runs SET status = $1, reason = $2 WHERE id = $3")
-            .bind(reading.status.word())
-            .bind(reading.reason.clone())
-            .bind(run)
-            .execute(&mut *transaction)
-            .await
-            .or_db()?;
-        query("DELETE FROM samples WHERE run_id = $1")
-            .bind(run)
-            .execute(&mut *transaction)
-            .await
-            .or_db()?;
+        let update = query("UPDATE runs SET status = $2, reason = $3 WHERE id = $1").bind(run);
+        update.bind(reading.status.word()).bind(&reading.reason).run(&mut *transaction).await?;
+        query("DELETE FROM samples WHERE run_id = $1").bind(run).run(&mut *transaction).await?;
         add_samples(&mut transaction, run, &reading.metrics).await?;
         transaction.commit().await.or_db()
     }
+}
+
+pub(super) fn metric_of(columns: (String, f64, String, String)) -> Result<Metric> {
+    let (name, value, unit, better) = columns;
+    Ok(Metric { name, value, unit, better: from_word(&better)? })
 }
 
 pub(super) async fn add_samples(
@@ -139,18 +122,12 @@ pub(super) async fn add_samples(
     run: i64,
     metrics: &[Metric],
 ) -> Result<()> {
-    for metric in metrics {
-        query(
+    for Metric { name, value, unit, better } in metrics {
+        let insert = query(
             "INSERT INTO samples (run_id, metric, value, unit, better) VALUES ($1, $2, $3, $4, $5)",
-        )
-        .bind(run)
-        .bind(&metric.name)
-        .bind(metric.value)
-        .bind(&metric.unit)
-        .bind(metric.better.word())
-        .execute(&mut *connection)
-        .await
-        .or_db()?;
+        );
+        let insert = insert.bind(run).bind(name).bind(value).bind(unit).bind(better.word());
+        insert.run(&mut *connection).await?;
     }
     Ok(())
 }

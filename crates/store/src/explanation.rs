@@ -30,11 +30,8 @@ impl Store {
         let explain = |case: &&str| {
             let monitored = |task: &[StoredBoot], kernel: &Kernel| -> Option<Monitored> {
                 let boot = task.iter().find(|boot| boot.kernel.has_code_of(kernel))?;
-                let run = boot
-                    .runs
-                    .iter()
-                    .find(|it| it.case == *case && it.reading.status == Status::Ok)?;
-                Some(run.evidence.monitors.clone())
+                let mut good = boot.runs.iter().filter(|run| run.reading.status == Status::Ok);
+                Some(good.find(|run| run.case == *case)?.evidence.monitors.clone())
             };
             let tasks = boots.chunk_by(|one, other| one.task == other.task);
             let pairs = tasks.filter_map(|task| {

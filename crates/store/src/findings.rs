@@ -1,6 +1,7 @@
 //! Findings, with the evidence for each and its history.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use slowhound_model::error::{Error, Result};
 use slowhound_model::finding::{Event, Finding, Lifecycle, StoredFinding};
@@ -8,7 +9,7 @@ use slowhound_model::id::{FindingId, RequestId};
 use slowhound_os::clock::{DAY, now};
 use sqlx::{AnyConnection, query, query_as, query_scalar};
 
-use crate::{Queried, Store, from_json, to_json};
+use crate::{Queried, Statement, Store, from_json, to_json};
 
 /// A finding that is not open is followed for this long after its last event. By then every
 /// branch's base has what it found.
@@ -47,7 +48,7 @@ impl Store {
                      WHERE NOT EXISTS (SELECT 1 FROM findings WHERE finding_key = $1) \
                      ON CONFLICT DO NOTHING",
                 );
-                insert.bind(finding.key()).bind(now()).execute(&mut *transaction).await.or_db()?;
+                insert.bind(finding.key()).bind(now()).run(&mut *transaction).await?;
                 let select = query_scalar("SELECT id FROM findings WHERE finding_key = $1");
                 FindingId(select.bind(finding.key()).fetch_one(&mut *transaction).await.or_db()?)
             }
@@ -99,8 +100,7 @@ impl Store {
     pub async fn event_counts(&self) -> Result<Vec<(FindingId, i64)>> {
         let select =
             query_as("SELECT finding_id, COUNT(*) FROM events GROUP BY finding_id ORDER BY 1");
-        let rows: Vec<(i64, i64)> = select.fetch_all(&self.pool).await.or_db()?;
-        Ok(rows.into_iter().map(|(id, count)| (FindingId(id), count)).collect())
+        self.all(select, |(id, count)| Ok((FindingId(id), count))).await
     }
 
     pub async fn findings_between(
@@ -108,11 +108,11 @@ impl Store {
         first: FindingId,
         last: FindingId,
     ) -> Result<Vec<StoredFinding>> {
-        self.findings_among(first, last.0, i64::MIN).await
+        self.findings_among(first.0..=last.0, i64::MIN).await
     }
 
     pub async fn findings(&self) -> Result<Vec<StoredFinding>> {
-        self.findings_among(FindingId(0), i64::MAX, i64::MIN).await
+        self.findings_among(0..=i64::MAX, i64::MIN).await
     }
 
     pub async fn followed_findings(&self) -> Result<Vec<StoredFinding>> {
@@ -120,25 +120,22 @@ impl Store {
     }
 
     pub async fn findings_followed_since(&self, time: i64) -> Result<Vec<StoredFinding>> {
-        self.findings_among(FindingId(0), i64::MAX, time.saturating_sub(FOLLOWED_FOR)).await
+        self.findings_among(0..=i64::MAX, time.saturating_sub(FOLLOWED_FOR)).await
     }
 
     pub async fn finding(&self, id: FindingId) -> Result<StoredFinding> {
-        self.findings_among(id, id.0, i64::MIN)
-            .await?
-            .pop()
-            .ok_or_else(|| Error::missing("finding", id))
+        self.findings_between(id, id).await?.pop().ok_or_else(|| Error::missing("finding", id))
     }
 
     async fn findings_among(
         &self,
-        first: FindingId,
-        last: i64,
+        ids: RangeInclusive<i64>,
         since: i64,
     ) -> Result<Vec<StoredFinding>> {
-        let select = of_findings!("evidence", "x.request_id").bind(first.0).bind(last).bind(since);
+        let (first, last) = ids.into_inner();
+        let select = of_findings!("evidence", "x.request_id").bind(first).bind(last).bind(since);
         let evidence: Vec<(i64, i64, String)> = select.fetch_all(&self.pool).await.or_db()?;
-        let select = of_findings!("events", "x.created_at").bind(first.0).bind(last).bind(since);
+        let select = of_findings!("events", "x.created_at").bind(first).bind(last).bind(since);
         let events: Vec<(i64, i64, String)> = select.fetch_all(&self.pool).await.or_db()?;
         let mut histories: BTreeMap<i64, Vec<(i64, Event)>> = BTreeMap::new();
         for (id, time, body) in events {
@@ -146,26 +143,22 @@ impl Store {
         }
         let mut findings: Vec<StoredFinding> = Vec::new();
         for (id, request, body) in evidence {
+            let (id, request) = (FindingId(id), RequestId(request));
             let finding: Finding = from_json(&body)?;
-            match findings.last_mut().filter(|known| known.id == FindingId(id)) {
+            match findings.last_mut().filter(|known| known.id == id) {
                 // What a watched tree shows counts for more than what submitted code did.
                 Some(known) if known.finding.submission.is_some() && finding.origin.is_some() => {
-                    known.request = RequestId(request);
+                    known.request = request;
                     known.seen_again.insert(0, std::mem::replace(&mut known.finding, finding));
                 }
                 Some(known) => known.seen_again.push(finding),
                 None => {
-                    let history = histories.remove(&id).unwrap_or_default();
-                    let (lifecycle, seen_again) =
-                        (Lifecycle::of(history.iter().map(|it| &it.1)), Vec::new());
-                    findings.push(StoredFinding {
-                        id: FindingId(id),
-                        request: RequestId(request),
-                        finding,
-                        seen_again,
-                        history,
-                        lifecycle,
-                    });
+                    let history = histories.remove(&id.0).unwrap_or_default();
+                    let lifecycle = Lifecycle::of(history.iter().map(|it| &it.1));
+                    let seen_again = Vec::new();
+                    let first =
+                        StoredFinding { id, request, finding, seen_again, history, lifecycle };
+                    findings.push(first);
                 }
             }
         }
@@ -180,7 +173,7 @@ pub(super) async fn add_event(
 ) -> Result<()> {
     // First, since it makes other writers of this finding wait on PostgreSQL.
     let touch = query("UPDATE findings SET changed_at = $2 WHERE id = $1");
-    touch.bind(finding.0).bind(now()).execute(&mut *connection).await.or_db()?;
+    touch.bind(finding.0).bind(now()).run(&mut *connection).await?;
     if let Event::Moved { state, by_owner, .. } = event {
         let select = query_scalar("SELECT body FROM events WHERE finding_id = $1 ORDER BY id");
         let bodies: Vec<String> =
@@ -191,15 +184,8 @@ pub(super) async fn add_event(
             return Ok(());
         }
         let update = query("UPDATE findings SET state = $2 WHERE id = $1");
-        update.bind(finding.0).bind(state.word()).execute(&mut *connection).await.or_db()?;
+        update.bind(finding.0).bind(state.word()).run(&mut *connection).await?;
     }
     let insert = query("INSERT INTO events (finding_id, body, created_at) VALUES ($1, $2, $3)");
-    insert
-        .bind(finding.0)
-        .bind(to_json(event)?)
-        .bind(now())
-        .execute(connection)
-        .await
-        .map(drop)
-        .or_db()
+    insert.bind(finding.0).bind(to_json(event)?).bind(now()).run(connection).await
 }

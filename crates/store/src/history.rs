@@ -8,7 +8,8 @@ use slowhound_model::request::{Kernel, States, Work};
 use slowhound_model::suite::Metric;
 use sqlx::{AssertSqlSafe, query_as, query_scalar};
 
-use crate::{Queried, Store, from_json, from_word, to_json};
+use crate::evidence::metric_of;
+use crate::{Queried, Select, Store, from_json, to_json};
 
 /// Samples that can be compared with each other.
 pub struct Series {
@@ -66,10 +67,7 @@ impl Store {
             "SELECT metric, value, unit, better FROM samples WHERE run_id = \
              (SELECT id FROM runs WHERE series = $1 AND status = 'ok' ORDER BY id DESC LIMIT 1) ORDER BY id",
         );
-        let metric = |(name, value, unit, better): (String, f64, String, String)| {
-            Ok(Metric { name, value, unit, better: from_word(&better)? })
-        };
-        select.bind(series).fetch_all(&self.pool).await.or_db()?.into_iter().map(metric).collect()
+        self.all(select.bind(series), metric_of).await
     }
 
     /// Each with its run, and the tree whose request took it.
@@ -93,11 +91,7 @@ impl Store {
              JOIN boots b ON b.id = r.boot_id JOIN tasks t ON t.id = b.task_id \
              GROUP BY r.series, r.case_name ORDER BY 2 DESC, 3, 1",
         );
-        let rows: Vec<(String, i64, String)> = select.fetch_all(&self.pool).await.or_db()?;
-        Ok(rows
-            .into_iter()
-            .map(|(key, request, case)| Series { key, case, request: RequestId(request) })
-            .collect())
+        self.all(select, |(key, id, case)| Ok(Series { key, case, request: RequestId(id) })).await
     }
 
     /// Those of the series' latest runs, and all of these two kernels; oldest first, and none from
@@ -116,14 +110,13 @@ impl Store {
         );
         let select = select.bind(series).bind(first_boot);
         let select = select.bind(to_json(kernels[0])?).bind(to_json(kernels[1])?);
-        self.in_usual_state(select.fetch_all(&self.pool).await.or_db()?, series, states).await
+        self.in_usual_state(select, series, states).await
     }
 
     /// The id that the next boot will have at least.
     pub async fn next_boot(&self) -> Result<i64> {
-        let latest: Option<i64> =
-            query_scalar("SELECT MAX(id) FROM boots").fetch_one(&self.pool).await.or_db()?;
-        Ok(latest.unwrap_or(0) + 1)
+        let select = query_scalar("SELECT COALESCE(MAX(id), 0) + 1 FROM boots");
+        select.fetch_one(&self.pool).await.or_db()
     }
 
     /// Oldest first.
@@ -133,12 +126,7 @@ impl Store {
              JOIN boots b ON b.id = r.boot_id JOIN samples s ON s.run_id = r.id \
              WHERE r.series = $1 ORDER BY s.id",
         );
-        self.in_usual_state(
-            select.bind(series).fetch_all(&self.pool).await.or_db()?,
-            series,
-            states,
-        )
-        .await
+        self.in_usual_state(select.bind(series), series, states).await
     }
 
     /// Those that can be held against nothing but the other side of their pair.
@@ -158,13 +146,14 @@ impl Store {
 
     async fn in_usual_state(
         &self,
-        rows: Vec<SampleRow>,
+        select: Select<'_, SampleRow>,
         series: &str,
         states: States,
     ) -> Result<Vec<(Kernel, Metric)>> {
+        let rows = select.fetch_all(&self.pool).await.or_db()?;
         let others = self.runs_in_other_states(series, states).await?;
         let sample = |(_, kernel, name, value, unit, better): SampleRow| {
-            Ok((from_json(&kernel)?, Metric { name, value, unit, better: from_word(&better)? }))
+            Ok((from_json(&kernel)?, metric_of((name, value, unit, better))?))
         };
         rows.into_iter().filter(|row| !others.contains(&row.0)).map(sample).collect()
     }

@@ -6,7 +6,7 @@ use slowhound_model::results::Results;
 use slowhound_os::clock::now;
 use sqlx::{query, query_as, query_scalar};
 
-use crate::{Database, Queried, Store, from_json, to_json};
+use crate::{Database, Queried, Statement, Store, body_of, to_json};
 
 #[derive(Serialize)]
 pub struct Import {
@@ -26,10 +26,7 @@ impl Store {
     pub async fn import(&self, parts: &[(String, Results)]) -> Result<Vec<(i64, usize)>> {
         let mut transaction = self.begin_write().await?;
         if let Database::Postgres(_) = self.database {
-            query("LOCK TABLE imports IN EXCLUSIVE MODE")
-                .execute(&mut *transaction)
-                .await
-                .or_db()?;
+            query("LOCK TABLE imports IN EXCLUSIVE MODE").run(&mut *transaction).await?;
         }
         let mut stored = Vec::new();
         for (source, results) in parts {
@@ -51,12 +48,7 @@ impl Store {
                     insert.bind(to_json(results)?).fetch_one(&mut *transaction).await.or_db()?;
                 for digest in &digests {
                     let insert = query("INSERT INTO imported (digest, import_id) VALUES ($1, $2)");
-                    insert
-                        .bind(digest.to_string())
-                        .bind(holder)
-                        .execute(&mut *transaction)
-                        .await
-                        .or_db()?;
+                    insert.bind(digest.to_string()).bind(holder).run(&mut *transaction).await?;
                 }
             }
             stored.push((holder, new));
@@ -73,22 +65,17 @@ impl Store {
     }
 
     pub async fn imported(&self, id: i64) -> Result<Results> {
-        let select = query_scalar("SELECT body FROM imports WHERE id = $1").bind(id);
-        let body: Option<String> = select.fetch_optional(&self.pool).await.or_db()?;
-        from_json(&body.ok_or_else(|| unknown(id))?)
+        let select = query_as("SELECT body FROM imports WHERE id = $1").bind(id);
+        self.optional(select, body_of).await?.ok_or_else(|| unknown(id))
     }
 
     pub async fn remove_import(&self, id: i64) -> Result<()> {
         let mut transaction = self.begin_write().await?;
-        query("DELETE FROM imported WHERE import_id = $1")
-            .bind(id)
-            .execute(&mut *transaction)
-            .await
-            .or_db()?;
+        query("DELETE FROM imported WHERE import_id = $1").bind(id).run(&mut *transaction).await?;
         let delete = query("DELETE FROM imports WHERE id = $1").bind(id);
         match delete.execute(&mut *transaction).await.or_db()?.rows_affected() {
             0 => Err(unknown(id)),
-            _ => Ok(transaction.commit().await.or_db()?),
+            _ => transaction.commit().await.or_db(),
         }
     }
 }

@@ -12,7 +12,7 @@ use slowhound_model::request::{BuildFacts, MachineFacts};
 use slowhound_stats::Digest;
 use sqlx::{query, query_as, query_scalar};
 
-use crate::{Queried, Store, from_json, to_json};
+use crate::{Queried, Statement, Store, body_of, from_json, to_json};
 
 /// One that was never set has its default.
 pub trait KvValue: Default + Serialize + DeserializeOwned {
@@ -46,10 +46,9 @@ impl KvValue for Poll {
 
 impl Store {
     pub async fn kv_get<M: KvValue>(&self, name: &str) -> Result<M> {
-        let select = query_scalar("SELECT body FROM marks WHERE name = $1");
-        let body: Option<String> =
-            select.bind(format!("{} {name}", M::KIND)).fetch_optional(&self.pool).await.or_db()?;
-        body.map_or_else(|| Ok(M::default()), |body| from_json(&body))
+        let select = query_as("SELECT body FROM marks WHERE name = $1");
+        let value = self.optional(select.bind(format!("{} {name}", M::KIND)), body_of).await?;
+        Ok(value.unwrap_or_default())
     }
 
     /// By name.
@@ -78,7 +77,7 @@ impl Store {
         let mut value: M = from_json(&body)?;
         let changed = change(&mut value);
         let update = query("UPDATE marks SET body = $2 WHERE name = $1");
-        update.bind(&name).bind(to_json(&value)?).execute(&mut *transaction).await.or_db()?;
+        update.bind(&name).bind(to_json(&value)?).run(&mut *transaction).await?;
         transaction.commit().await.or_db()?;
         Ok(changed)
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use slowhound_model::error::Result;
 use slowhound_os::process::Lock;
-use sqlx::{AnyConnection, AnyPool, query, query_as};
+use sqlx::{AnyConnection, AnyPool, query, query_as, query_scalar};
 use tokio::sync::{OwnedRwLockReadGuard, RwLock, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -70,13 +70,10 @@ impl Store {
     pub fn leases(&self, host: Host, locks: PathBuf, term: Duration) -> Result<Leases> {
         let pool = match &self.database {
             Database::Sqlite(_) => None,
-            Database::Postgres(_) => Some(
-                self.database
-                    .pool_options()
-                    .max_connections(2)
-                    .connect_lazy(&self.database.url())
-                    .or_db()?,
-            ),
+            Database::Postgres(_) => {
+                let options = self.database.pool_options().max_connections(2);
+                Some(options.connect_lazy(&self.database.url()).or_db()?)
+            }
         };
         let (database, outstanding) = (self.database.clone(), Arc::default());
         Ok(Leases { host, database, locks, pool, term, outstanding })
@@ -163,12 +160,10 @@ impl Leases {
     /// The name of one that holds anything.
     pub async fn other_host(&self) -> Result<Option<String>> {
         let Some(pool) = &self.pool else { return Ok(None) };
-        let select = query_as(
+        let select = query_scalar(
             with_now!("SELECT host_name FROM leases WHERE host <> $1 AND lapses_at >=" now "LIMIT 1"),
         );
-        let row: Option<(String,)> =
-            select.bind(&self.host.id).fetch_optional(pool).await.or_db()?;
-        Ok(row.map(|row| row.0))
+        select.bind(&self.host.id).fetch_optional(pool).await.or_db()
     }
 
     /// For a process that has dropped its leases and is about to end, so that no other host has to
@@ -258,12 +253,7 @@ impl Lease {
     pub(super) async fn holds_through(&self, transaction: &mut AnyConnection) -> Result<bool> {
         let Some((row, _)) = &self.row else { return Ok(true) };
         let select = query("SELECT token FROM leases WHERE name = $1 AND token = $2 FOR SHARE");
-        Ok(select
-            .bind(&row.name)
-            .bind(row.token)
-            .fetch_optional(transaction)
-            .await
-            .or_db()?
-            .is_some())
+        let held = select.bind(&row.name).bind(row.token).fetch_optional(transaction).await;
+        Ok(held.or_db()?.is_some())
     }
 }

@@ -17,6 +17,7 @@ pub mod objects;
 mod replies;
 mod requests;
 mod sessions;
+mod sql;
 mod submissions;
 mod tasks;
 mod tickets;
@@ -27,8 +28,6 @@ mod usage;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::text;
 use slowhound_os::http::is_loopback_host;
@@ -48,10 +47,13 @@ pub use mails::{Heading, Hold, Mail, MailState, Purpose, StoredMail, Topic};
 pub use replies::{Reply, ReplyState};
 pub use requests::{RequestRow, RequestState};
 pub use sessions::SESSION_LASTS;
+pub use sql::Queried;
 pub use tasks::{BootRecord, KernelRecord, RunRecord, TaskResult};
 pub use timelines::Timeline;
 pub use tokens::{Role, Token};
 pub use usage::Usage;
+
+use sql::{Select, Statement, body_of, from_json, from_word, to_json};
 
 const MIGRATIONS: [(&str, &str); 2] = [
     ("facts", include_str!("migrations/1_facts.sql")),
@@ -73,17 +75,6 @@ pub enum Database {
 pub struct Store {
     pub pool: AnyPool,
     pub database: Database,
-}
-
-/// A database's failure is the lab's.
-pub trait Queried<T> {
-    fn or_db(self) -> Result<T>;
-}
-
-impl<T> Queried<T> for sqlx::Result<T> {
-    fn or_db(self) -> Result<T> {
-        self.or_lab("the database failed")
-    }
 }
 
 impl Database {
@@ -173,24 +164,24 @@ fn verifying(url: &str) -> String {
     parsed.into()
 }
 
+fn unreachable_database(name: &str, cause: &sqlx::Error) -> Error {
+    if matches!(cause, sqlx::Error::PoolTimedOut) {
+        Error::lab(format!("the database {name} does not answer"))
+    } else if matches!(cause, sqlx::Error::Tls(_)) || cause.to_string().contains("certificate") {
+        Error::lab(format!("cannot verify the server of the database {name}: {cause}"))
+            .hint("name its authority with `?sslrootcert=FILE` in the URL, or choose an `sslmode`")
+    } else {
+        Error::lab(format!("cannot open the database {name}: {cause}"))
+    }
+}
+
 impl Store {
     pub async fn open(database: &Database) -> Result<Self> {
         sqlx::any::install_default_drivers();
         let _lock = database.migration_lock().await?;
         let name = database.describe();
-        let pool =
-            database.pool_options().connect(&database.url()).await.map_err(
-                |cause| match cause {
-                    sqlx::Error::PoolTimedOut => {
-                        Error::lab(format!("the database {name} does not answer"))
-                    }
-                    _ if cause.to_string().contains("certificate") || matches!(cause, sqlx::Error::Tls(_)) => {
-Error::lab(format!("cannot verify the server of the database {name}: {cause}"))
-.hint("name its authority with `?sslrootcert=FILE` in the URL, or choose an `sslmode`")
-}
-_ => Error::lab(format!("cannot open the database {name}: {cause}")),
-                },
-            )?;
+        let pool = database.pool_options().connect(&database.url()).await;
+        let pool = pool.map_err(|cause| unreachable_database(&name, &cause))?;
         // The settings may have put it outside `state/`.
         if let Database::Sqlite(path) = database {
             for suffix in ["", "-wal", "-shm"] {
@@ -214,24 +205,11 @@ _ => Error::lab(format!("cannot open the database {name}: {cause}")),
 
     /// On SQLite, a transaction that starts as a reader cannot wait its turn to write.
     async fn begin_write(&self) -> Result<Transaction<'static, Any>> {
-        Ok(match self.database {
-            Database::Sqlite(_) => self.pool.begin_with("BEGIN IMMEDIATE").await.or_db()?,
-            Database::Postgres(_) => self.pool.begin().await.or_db()?,
-        })
+        match self.database {
+            Database::Sqlite(_) => self.pool.begin_with("BEGIN IMMEDIATE").await.or_db(),
+            Database::Postgres(_) => self.pool.begin().await.or_db(),
+        }
     }
-}
-
-fn to_json(value: &impl Serialize) -> Result<String> {
-    serde_json::to_string(value).or_lab("cannot store a value")
-}
-
-fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
-    serde_json::from_str(text).or_lab("the database holds a value that cannot be read")
-}
-
-/// An enumeration's variant, from the bare word that JSON would quote.
-fn from_word<T: DeserializeOwned>(word: &str) -> Result<T> {
-    from_json(&format!("\"{word}\""))
 }
 
 #[cfg(any(test, feature = "testing"))]

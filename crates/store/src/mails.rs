@@ -10,7 +10,7 @@ use slowhound_os::clock::now;
 use sqlx::{query, query_as, query_scalar};
 use utoipa::ToSchema;
 
-use crate::{Queried, Store, from_json, from_word, to_json};
+use crate::{Queried, Statement, Store, from_json, from_word, to_json};
 
 /// Fixed once it may have left, so that a mail that is sent again is the same mail.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -133,20 +133,11 @@ macro_rules! select_mails {
     };
 }
 
-fn stored(
-    (id, key, finding, tree, state, body, delivery, created_at): Columns,
-) -> Result<StoredMail> {
+fn mail_of(columns: Columns) -> Result<StoredMail> {
+    let (id, key, finding, tree, state, body, delivery, created_at) = columns;
+    let (id, finding) = (MailId(id), finding.map(FindingId));
     let (state, mail, delivery) = (from_word(&state)?, from_json(&body)?, from_json(&delivery)?);
-    Ok(StoredMail {
-        id: MailId(id),
-        key,
-        finding: finding.map(FindingId),
-        tree,
-        state,
-        mail,
-        delivery,
-        created_at,
-    })
+    Ok(StoredMail { id, key, finding, tree, state, mail, delivery, created_at })
 }
 
 impl Heading {
@@ -210,20 +201,13 @@ impl Store {
         .bind(now())
         .bind(&mail.heading.message_id)
         .bind(to_json(&Delivery { hold, ..Delivery::default() })?)
-        .execute(&self.pool)
-        .await.or_db()?;
-        stored(
-            select_mails!("WHERE mail_key = $1")
-                .bind(&topic.key)
-                .fetch_one(&self.pool)
-                .await
-                .or_db()?,
-        )
+        .run(&self.pool).await?;
+        let select = select_mails!("WHERE mail_key = $1").bind(&topic.key);
+        mail_of(select.fetch_one(&self.pool).await.or_db()?)
     }
 
     pub async fn mail_with_id(&self, message_id: &str) -> Result<Option<StoredMail>> {
-        let select = select_mails!("WHERE message_id = $1").bind(message_id);
-        select.fetch_optional(&self.pool).await.or_db()?.map(stored).transpose()
+        self.optional(select_mails!("WHERE message_id = $1").bind(message_id), mail_of).await
     }
 
     pub async fn count_sent(&self, times: Range<i64>) -> Result<i64> {
@@ -233,18 +217,11 @@ impl Store {
     }
 
     pub async fn mails_about(&self, finding: FindingId) -> Result<Vec<StoredMail>> {
-        let select = select_mails!("WHERE finding_id = $1 ORDER BY id").bind(finding.0);
-        select.fetch_all(&self.pool).await.or_db()?.into_iter().map(stored).collect()
+        self.all(select_mails!("WHERE finding_id = $1 ORDER BY id").bind(finding.0), mail_of).await
     }
 
     pub async fn mails(&self) -> Result<Vec<StoredMail>> {
-        select_mails!("ORDER BY id")
-            .fetch_all(&self.pool)
-            .await
-            .or_db()?
-            .into_iter()
-            .map(stored)
-            .collect()
+        self.all(select_mails!("ORDER BY id"), mail_of).await
     }
 
     /// Newest first.
@@ -259,28 +236,17 @@ impl Store {
                 .bind(state.word()),
             None => select_mails!("WHERE id < $1 ORDER BY id DESC LIMIT $2"),
         };
-        select
-            .bind(id)
-            .bind(max as i64)
-            .fetch_all(&self.pool)
-            .await
-            .or_db()?
-            .into_iter()
-            .map(stored)
-            .collect()
+        self.all(select.bind(id).bind(max as i64), mail_of).await
     }
 
     pub async fn queued_mails(&self) -> Result<Vec<StoredMail>> {
-        let select = select_mails!("WHERE state = 'queued' ORDER BY id");
-        select.fetch_all(&self.pool).await.or_db()?.into_iter().map(stored).collect()
+        self.all(select_mails!("WHERE state = 'queued' ORDER BY id"), mail_of).await
     }
 
     pub async fn mail(&self, id: MailId) -> Result<StoredMail> {
-        let row =
-            select_mails!("WHERE id = $1").bind(id.0).fetch_optional(&self.pool).await.or_db()?;
         let missing =
             || Error::input(format!("there is no mail {id}")).hint("see `slowhound outbox list`");
-        stored(row.ok_or_else(missing)?)
+        self.optional(select_mails!("WHERE id = $1").bind(id.0), mail_of).await?.ok_or_else(missing)
     }
 
     pub async fn update_mail(&self, it: &StoredMail) -> Result<()> {
@@ -289,7 +255,6 @@ impl Store {
         );
         let update = update.bind(it.id.0).bind(it.state.word()).bind(to_json(&it.mail)?);
         let sent_at = it.delivery.sent_at.filter(|_| it.mail.purpose != Purpose::Owner);
-        update.bind(to_json(&it.delivery)?).bind(sent_at).execute(&self.pool).await.or_db()?;
-        Ok(())
+        update.bind(to_json(&it.delivery)?).bind(sent_at).run(&self.pool).await
     }
 }

@@ -7,7 +7,7 @@ use slowhound_model::error::{Error, Result};
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, AssertSqlSafe, Row, query, query_as, query_scalar};
 
-use crate::{Database, MIGRATIONS, Queried, Store};
+use crate::{Database, MIGRATIONS, Queried, Statement, Store};
 
 /// Of one statement. SQLite takes 32,766 values.
 const MAX_VALUES: usize = 10_000;
@@ -35,7 +35,7 @@ impl Store {
     pub async fn copy_into(&self, file: &Path) -> Result<()> {
         if let Database::Sqlite(_) = self.database {
             let copy = query("VACUUM INTO $1").bind(file.to_string_lossy().into_owned());
-            return copy.execute(&self.pool).await.map(drop).or_db();
+            return copy.run(&self.pool).await;
         }
         let target = Self::open(&Database::Sqlite(file.to_owned())).await?;
         let copied = self.copy_to(&target).await;
@@ -46,13 +46,10 @@ impl Store {
     /// All or nothing, into the other engine. Nobody writes to SQLite meanwhile. Returns each table's rows.
     pub async fn copy_to(&self, target: &Self) -> Result<Vec<(&'static str, i64)>> {
         let is_from_sqlite = matches!(self.database, Database::Sqlite(_));
+        let begin_snapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
         let mut from = match is_from_sqlite {
             true => self.begin_write().await?,
-            false => self
-                .pool
-                .begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-                .await
-                .or_db()?,
+            false => self.pool.begin_with(begin_snapshot).await.or_db()?,
         };
         let mut to = target.begin_write().await?;
         for table in tables() {
@@ -64,18 +61,15 @@ impl Store {
         }
         let mut counts = Vec::new();
         for table in tables() {
-            let select =
-                query_as("SELECT name, type FROM pragma_table_info($1) ORDER BY cid").bind(table);
-            let columns = select
-                .fetch_all(if is_from_sqlite { &mut *from } else { &mut *to })
-                .await
-                .or_db()?;
+            let sqlite = if is_from_sqlite { &mut *from } else { &mut *to };
+            let select = query_as("SELECT name, type FROM pragma_table_info($1) ORDER BY cid");
+            let columns = select.bind(table).fetch_all(sqlite).await.or_db()?;
             copy_table(&mut from, &mut to, table, &columns).await?;
             if is_from_sqlite && columns.iter().any(|it| it.0 == "id") {
                 let next = format!(
                     "SELECT setval(pg_get_serial_sequence('{table}', 'id'), MAX(id)) FROM {table}"
                 );
-                query(AssertSqlSafe(next)).execute(&mut *to).await.or_db()?;
+                query(AssertSqlSafe(next)).run(&mut *to).await?;
             }
             let (rows, copied) = (count(&mut from, table).await?, count(&mut to, table).await?);
             if rows != copied {
@@ -97,26 +91,19 @@ async fn copy_table(
 ) -> Result<()> {
     let names = columns.iter().map(|it| &*it.0).collect::<Vec<_>>().join(", ");
     let mut rows = query(AssertSqlSafe(format!("SELECT {names} FROM {table}"))).fetch(from);
-    let (mut values, mut bytes, mut has_more) = (Vec::new(), 0, true);
-    while has_more {
-        match rows.try_next().await.or_db()? {
-            Some(row) => {
-                for (place, (_, kind)) in columns.iter().enumerate() {
-                    let value = value_of(&row, place, kind)?;
-                    bytes += if let Value::Text(Some(text)) = &value { text.len() } else { 0 };
-                    values.push(value);
-                }
-            }
-            None => has_more = false,
+    let (into, mut values, mut bytes) = (format!("{table} ({names})"), Vec::new(), 0);
+    while let Some(row) = rows.try_next().await.or_db()? {
+        for (place, (_, kind)) in columns.iter().enumerate() {
+            let value = value_of(&row, place, kind)?;
+            bytes += if let Value::Text(Some(text)) = &value { text.len() } else { 0 };
+            values.push(value);
         }
-        if !values.is_empty() && (!has_more || values.len() > MAX_VALUES || bytes > MAX_BYTES) {
-            insert(to, &format!("{table} ({names})"), columns.len(), std::mem::take(&mut values))
-                .await?;
+        if values.len() > MAX_VALUES || bytes > MAX_BYTES {
+            insert(to, &into, columns.len(), std::mem::take(&mut values)).await?;
             bytes = 0;
         }
     }
-
-    Ok(())
+    if values.is_empty() { Ok(()) } else { insert(to, &into, columns.len(), values).await }
 }
 
 fn value_of(row: &AnyRow, place: usize, kind: &str) -> Result<Value> {
@@ -147,5 +134,5 @@ async fn insert(
             Value::Text(value) => insert.bind(value),
         };
     }
-    insert.persistent(false).execute(to).await.map(drop).or_db()
+    insert.persistent(false).run(to).await
 }

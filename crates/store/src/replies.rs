@@ -10,7 +10,7 @@ use sqlx::{AnyConnection, query, query_as};
 use utoipa::ToSchema;
 
 use crate::findings::add_event;
-use crate::{Queried, Store, from_json, to_json};
+use crate::{Queried, Statement, Store, from_json, to_json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -89,57 +89,37 @@ impl Store {
     }
 
     pub async fn reply_with_id(&self, message_id: &str) -> Result<Option<Reply>> {
-        let select = select_replies!("WHERE message_id = $1").bind(message_id);
-        select.fetch_optional(&self.pool).await.or_db()?.map(reply_of).transpose()
+        self.optional(select_replies!("WHERE message_id = $1").bind(message_id), reply_of).await
     }
 
     pub async fn reply(&self, id: ReplyId) -> Result<Reply> {
-        let row =
-            select_replies!("WHERE id = $1").bind(id.0).fetch_optional(&self.pool).await.or_db()?;
-        reply_of(row.ok_or_else(|| {
-            Error::input(format!("there is no reply {id}")).hint("see `slowhound inbox list`")
-        })?)
+        self.optional(select_replies!("WHERE id = $1").bind(id.0), reply_of).await?.ok_or_else(
+            || Error::input(format!("there is no reply {id}")).hint("see `slowhound inbox list`"),
+        )
     }
 
     pub async fn replies_about(&self, finding: FindingId) -> Result<Vec<Reply>> {
         let select = select_replies!("WHERE finding_id = $1 ORDER BY id").bind(finding.0);
-        select.fetch_all(&self.pool).await.or_db()?.into_iter().map(reply_of).collect()
+        self.all(select, reply_of).await
     }
 
     /// Newest first.
     pub async fn replies_before(&self, id: i64, max: usize) -> Result<Vec<Reply>> {
         let select = select_replies!("WHERE id < $1 ORDER BY id DESC LIMIT $2").bind(id);
-        select
-            .bind(max as i64)
-            .fetch_all(&self.pool)
-            .await
-            .or_db()?
-            .into_iter()
-            .map(reply_of)
-            .collect()
+        self.all(select.bind(max as i64), reply_of).await
     }
 
     /// Oldest first.
     pub async fn replies(&self, state: Option<ReplyState>) -> Result<Vec<Reply>> {
-        let select = select_replies!("WHERE state LIKE $1 ORDER BY id")
-            .bind(state.map_or("%", ReplyState::word));
-        select.fetch_all(&self.pool).await.or_db()?.into_iter().map(reply_of).collect()
+        let select = select_replies!("WHERE state LIKE $1 ORDER BY id");
+        self.all(select.bind(state.map_or("%", ReplyState::word)), reply_of).await
     }
 }
 
 async fn put_reply(connection: &mut AnyConnection, reply: &Reply) -> Result<()> {
-    let statement = match reply.id {
-        ReplyId(0) => {
-            "INSERT INTO replies (message_id, finding_id, state, body, created_at) VALUES ($1, $2, $3, $4, $5)"
-        }
-        _ => {
-            "UPDATE replies SET finding_id = $2, state = $3, body = $4 WHERE message_id = $1 AND id = $5"
-        }
-    };
-    let put = query(statement)
-        .bind(&reply.message.id)
-        .bind(reply.finding.map(|it| it.0))
-        .bind(reply.state.word());
-    let last = if reply.id == ReplyId(0) { now() } else { reply.id.0 };
-    put.bind(to_json(reply)?).bind(last).execute(connection).await.map(drop).or_db()
+    let insert = "INSERT INTO replies (message_id, finding_id, state, body, created_at) VALUES ($1, $2, $3, $4, $5)";
+    let update = "UPDATE replies SET finding_id = $2, state = $3, body = $4 WHERE message_id = $1 AND id = $5";
+    let (put, last) = if reply.id == ReplyId(0) { (insert, now()) } else { (update, reply.id.0) };
+    let put = query(put).bind(&reply.message.id).bind(reply.finding.map(|it| it.0));
+    put.bind(reply.state.word()).bind(to_json(reply)?).bind(last).run(connection).await
 }

@@ -8,7 +8,7 @@ use slowhound_os::clock::now;
 use sqlx::{AnyConnection, query, query_as, query_scalar};
 use utoipa::ToSchema;
 
-use crate::{Queried, Store, from_json, to_json};
+use crate::{Queried, Statement, Store, body_of, to_json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -58,7 +58,7 @@ macro_rules! select_requests {
     };
 }
 
-fn row_of(columns: Columns) -> RequestRow {
+fn row_of(columns: Columns) -> Result<RequestRow> {
     let (id, title, tree, machine, ticket, stage, ending, cancellation, created_at) = columns;
     let state = match (ending.as_deref(), cancellation) {
         (None, None) => RequestState::Unfinished,
@@ -66,16 +66,8 @@ fn row_of(columns: Columns) -> RequestRow {
         (Some("finish"), _) => RequestState::Finished,
         (Some(_), _) => RequestState::Abandoned,
     };
-    RequestRow {
-        id: RequestId(id),
-        title,
-        tree,
-        machine,
-        ticket: ticket.map(TicketId),
-        stage,
-        state,
-        created_at,
-    }
+    let (id, ticket) = (RequestId(id), ticket.map(TicketId));
+    Ok(RequestRow { id, title, tree, machine, ticket, stage, state, created_at })
 }
 
 /// None if another process has just added one with this key and serial.
@@ -110,10 +102,9 @@ impl Store {
         let key = request.key();
         loop {
             let select = select_requests!("WHERE r.request_key = $1 ORDER BY r.serial").bind(&key);
-            let mut earlier = select.fetch_all(&self.pool).await.or_db()?;
+            let earlier = self.all(select, row_of).await?;
             let serial = earlier.len() as i64;
-            let latest = earlier.pop().map(row_of);
-            if let Some(row) = latest.filter(|row| row.state == RequestState::Unfinished) {
+            if let Some(row) = earlier.last().filter(|row| row.state == RequestState::Unfinished) {
                 return Ok(row.id);
             }
             // If another process wins this race, the next round finds its request.
@@ -127,26 +118,19 @@ impl Store {
     }
 
     pub async fn newest_request(&self) -> Result<RequestId> {
-        sqlx::query_scalar("SELECT COALESCE(MAX(id), 0) FROM requests")
-            .fetch_one(&self.pool)
-            .await
-            .or_db()
-            .map(RequestId)
+        let select = query_scalar("SELECT COALESCE(MAX(id), 0) FROM requests");
+        select.fetch_one(&self.pool).await.or_db().map(RequestId)
     }
 
     pub async fn request_row(&self, id: RequestId) -> Result<RequestRow> {
-        let row = select_requests!("WHERE r.id = $1")
-            .bind(id.0)
-            .fetch_optional(&self.pool)
-            .await
-            .or_db()?;
-        row.map(row_of).ok_or_else(|| Error::missing("request", id))
+        let select = select_requests!("WHERE r.id = $1").bind(id.0);
+        self.optional(select, row_of).await?.ok_or_else(|| Error::missing("request", id))
     }
 
     /// Oldest first.
     pub async fn requests_of(&self, ticket: TicketId) -> Result<Vec<RequestRow>> {
         let select = select_requests!("WHERE r.ticket_id = $1 ORDER BY r.id").bind(ticket.0);
-        Ok(select.fetch_all(&self.pool).await.or_db()?.into_iter().map(row_of).collect())
+        self.all(select, row_of).await
     }
 
     /// Its planner and its workers see it within a second.
@@ -154,13 +138,12 @@ impl Store {
         let insert = query(
             "INSERT INTO cancellations (request_id, created_at) VALUES ($1, $2) ON CONFLICT DO NOTHING",
         );
-        insert.bind(request.0).bind(now()).execute(&self.pool).await.map(drop).or_db()
+        insert.bind(request.0).bind(now()).run(&self.pool).await
     }
 
     pub async fn request(&self, id: RequestId) -> Result<Request> {
-        let select = query_scalar("SELECT body FROM requests WHERE id = $1");
-        let body: Option<String> = select.bind(id.0).fetch_optional(&self.pool).await.or_db()?;
-        from_json(&body.ok_or_else(|| Error::missing("request", id))?)
+        let select = query_as("SELECT body FROM requests WHERE id = $1").bind(id.0);
+        self.optional(select, body_of).await?.ok_or_else(|| Error::missing("request", id))
     }
 
     /// Newest first. With a tree, only its own.
@@ -177,8 +160,7 @@ impl Store {
             }
             None => select_requests!("WHERE r.id < $1 ORDER BY r.id DESC LIMIT $2"),
         };
-        let rows = select.bind(id.0).bind(max as i64).fetch_all(&self.pool).await.or_db()?;
-        Ok(rows.into_iter().map(row_of).collect())
+        self.all(select.bind(id.0).bind(max as i64), row_of).await
     }
 
     /// Oldest first.
@@ -188,7 +170,7 @@ impl Store {
             "WHERE r.id IN (SELECT id FROM requests EXCEPT SELECT request_id FROM decisions \
              WHERE kind IN ('finish', 'abandon')) AND c.request_id IS NULL ORDER BY r.id"
         );
-        Ok(select.fetch_all(&self.pool).await.or_db()?.into_iter().map(row_of).collect())
+        self.all(select, row_of).await
     }
 
     /// `place` is the number of decisions that the planner has seen.
@@ -208,16 +190,12 @@ impl Store {
         .bind(kind.as_str().unwrap_or_default())
         .bind(to_json(decision)?)
         .bind(now())
-        .execute(&self.pool)
+        .run(&self.pool)
         .await
-        .or_db()?;
-        Ok(())
     }
 
     pub async fn decisions(&self, request: RequestId) -> Result<Vec<Decision>> {
-        let select =
-            query_scalar("SELECT body FROM decisions WHERE request_id = $1 ORDER BY place");
-        let bodies: Vec<String> = select.bind(request.0).fetch_all(&self.pool).await.or_db()?;
-        bodies.iter().map(|body| from_json(body)).collect()
+        let select = query_as("SELECT body FROM decisions WHERE request_id = $1 ORDER BY place");
+        self.all(select.bind(request.0), body_of).await
     }
 }

@@ -7,7 +7,7 @@ use slowhound_model::ticket::Ticket;
 use slowhound_os::clock::now;
 use sqlx::{query, query_as, query_scalar};
 
-use crate::{Queried, Store, from_json, to_json};
+use crate::{Queried, Statement, Store, from_json, to_json};
 
 type Columns = (i64, String, Option<String>);
 
@@ -18,11 +18,8 @@ macro_rules! select_submissions {
 }
 
 fn submission_of((id, body, conclusion): Columns) -> Result<Submission> {
-    Ok(Submission {
-        id: SubmissionId(id),
-        conclusion: conclusion.as_deref().map(from_json).transpose()?,
-        ..from_json(&body)?
-    })
+    let conclusion = conclusion.as_deref().map(from_json).transpose()?;
+    Ok(Submission { id: SubmissionId(id), conclusion, ..from_json(&body)? })
 }
 
 impl Store {
@@ -32,48 +29,35 @@ impl Store {
              VALUES ($1, $2, $3, $4, $5) RETURNING id",
         );
         let insert = insert.bind(key).bind(&submission.line).bind(to_json(submission)?).bind(now());
-        let ids: Vec<i64> =
-            insert.bind(submission.finding().map(|it| it.0)).fetch_all(&self.pool).await.or_db()?;
-        ids.first()
-            .copied()
-            .map(SubmissionId)
-            .ok_or_else(|| Error::lab("the database gave a submission no id"))
+        let ids = insert.bind(submission.finding().map(|it| it.0)).fetch_all(&self.pool).await;
+        let id = ids.or_db()?.pop().map(SubmissionId);
+        id.ok_or_else(|| Error::lab("the database gave a submission no id"))
     }
 
     pub async fn submission(&self, id: SubmissionId) -> Result<Submission> {
-        submission_of(
-            select_submissions!("WHERE id = $1").bind(id.0).fetch_one(&self.pool).await.or_db()?,
-        )
+        let select = select_submissions!("WHERE id = $1").bind(id.0);
+        submission_of(select.fetch_one(&self.pool).await.or_db()?)
     }
 
     pub async fn latest_submission(&self, line: &str, key: &str) -> Result<Option<Submission>> {
         let select =
             select_submissions!("WHERE line = $1 AND submission_key = $2 ORDER BY id DESC LIMIT 1");
-        select
-            .bind(line)
-            .bind(key)
-            .fetch_optional(&self.pool)
-            .await
-            .or_db()?
-            .map(submission_of)
-            .transpose()
+        self.optional(select.bind(line).bind(key), submission_of).await
     }
 
     /// Oldest first.
     pub async fn submissions_in(&self, line: &str) -> Result<Vec<Submission>> {
-        let select = select_submissions!("WHERE line = $1 ORDER BY id").bind(line);
-        select.fetch_all(&self.pool).await.or_db()?.into_iter().map(submission_of).collect()
+        self.all(select_submissions!("WHERE line = $1 ORDER BY id").bind(line), submission_of).await
     }
 
     /// Oldest first.
     pub async fn fixes_offered_for(&self, finding: FindingId) -> Result<Vec<Submission>> {
         let select = select_submissions!("WHERE finding_id = $1 ORDER BY id").bind(finding.0);
-        select.fetch_all(&self.pool).await.or_db()?.into_iter().map(submission_of).collect()
+        self.all(select, submission_of).await
     }
 
     pub async fn open_submissions(&self) -> Result<Vec<Submission>> {
-        let select = select_submissions!("WHERE conclusion IS NULL ORDER BY id");
-        select.fetch_all(&self.pool).await.or_db()?.into_iter().map(submission_of).collect()
+        self.all(select_submissions!("WHERE conclusion IS NULL ORDER BY id"), submission_of).await
     }
 
     /// One for each machine, or none while it is not filed.
@@ -90,6 +74,6 @@ impl Store {
     pub async fn conclude(&self, id: SubmissionId, conclusion: &Conclusion) -> Result<()> {
         let update =
             query("UPDATE submissions SET conclusion = $2 WHERE id = $1 AND conclusion IS NULL");
-        update.bind(id.0).bind(to_json(conclusion)?).execute(&self.pool).await.map(drop).or_db()
+        update.bind(id.0).bind(to_json(conclusion)?).run(&self.pool).await
     }
 }

@@ -7,15 +7,15 @@ use slowhound_model::id::{RequestId, TaskId};
 use slowhound_model::request::{
     Boot, Built, Facts, Kernel, KernelFailure, Run, Task, TaskEnd, UNCONFIRMED_KERNEL, Work,
 };
-use slowhound_model::suite::{Metric, Reading};
+use slowhound_model::suite::Reading;
 use slowhound_os::clock::now;
 use slowhound_stats::{CommitId, Digest};
 use sqlx::{AnyConnection, AssertSqlSafe, query, query_as, query_scalar};
 
 use crate::artifacts::{Artifact, add_artifact};
-use crate::evidence::{RunEvidence, add_samples};
+use crate::evidence::{RunEvidence, add_samples, metric_of};
 use crate::leases::Lease;
-use crate::{Queried, Store, from_json, from_word, to_json};
+use crate::{Queried, Statement, Store, from_json, from_word, to_json};
 
 /// All that a task leaves in the store.
 pub struct TaskResult {
@@ -92,24 +92,19 @@ impl Store {
             .bind(place as i64)
             .bind(to_json(work)?)
             .bind(now())
-            .execute(&self.pool)
+            .run(&self.pool)
             .await
-            .or_db()?;
-        Ok(())
     }
 
     /// The task's request and work, unless it has ended or its request is cancelled.
     pub async fn open_task(&self, task: TaskId) -> Result<Option<(RequestId, Work)>> {
-        let row: Option<(i64, String)> = query_as(
+        let select = query_as(
             "SELECT t.request_id, t.body FROM tasks t \
              WHERE t.id = $1 AND NOT EXISTS (SELECT 1 FROM task_ends WHERE task_id = $1) \
              AND NOT EXISTS (SELECT 1 FROM cancellations c WHERE c.request_id = t.request_id)",
-        )
-        .bind(task.0)
-        .fetch_optional(&self.pool)
-        .await
-        .or_db()?;
-        row.map(|(request, body)| Ok((RequestId(request), from_json(&body)?))).transpose()
+        );
+        let read = |(request, body): (i64, String)| Ok((RequestId(request), from_json(&body)?));
+        self.optional(select.bind(task.0), read).await
     }
 
     /// Those that have ended, or whose request is cancelled.
@@ -145,17 +140,12 @@ impl Store {
         result: &TaskResult,
     ) -> Result<bool> {
         let mut transaction = self.begin_write().await?;
-        let ended = query(
+        let insert = query(
             "INSERT INTO task_ends (task_id, body, created_at) \
              VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
-        )
-        .bind(task.0)
-        .bind(to_json(&result.end)?)
-        .bind(now())
-        .execute(&mut *transaction)
-        .await
-        .or_db()?;
-        if ended.rows_affected() == 0 {
+        );
+        let insert = insert.bind(task.0).bind(to_json(&result.end)?).bind(now());
+        if insert.execute(&mut *transaction).await.or_db()?.rows_affected() == 0 {
             return transaction.rollback().await.map(|()| true).or_db();
         }
         if let Some(KernelRecord { recipe, kernel, built }) = &result.kernel {
@@ -171,9 +161,8 @@ impl Store {
             .bind(built.seconds)
             .bind(to_json(&built.missing_options)?)
             .bind(now())
-            .execute(&mut *transaction)
-            .await
-            .or_db()?;
+            .run(&mut *transaction)
+            .await?;
         }
         for boot in &result.boots {
             add_boot(&mut transaction, task, boot).await?;
@@ -184,9 +173,9 @@ impl Store {
         // Last, since the executor cannot be renewed from here to the end.
         match post {
             Some(post) if !post.holds_through(&mut transaction).await? => {
-                Ok(transaction.rollback().await.map(|()| false).or_db()?)
+                transaction.rollback().await.map(|()| false).or_db()
             }
-            _ => Ok(transaction.commit().await.map(|()| true).or_db()?),
+            _ => transaction.commit().await.map(|()| true).or_db(),
         }
     }
 
@@ -195,14 +184,12 @@ impl Store {
         &self,
         recipe: &Digest,
     ) -> Result<BTreeMap<CommitId, BTreeMap<u32, Built>>> {
-        let rows: Vec<(String, i64, String, f64, String)> = query_as(
+        let select = query_as(
             "SELECT commit_hash, layout, image_digest, seconds, missing_options FROM kernels \
              WHERE recipe = $1 ORDER BY id",
-        )
-        .bind(recipe.to_string())
-        .fetch_all(&self.pool)
-        .await
-        .or_db()?;
+        );
+        let rows: Vec<(String, i64, String, f64, String)> =
+            select.bind(recipe.to_string()).fetch_all(&self.pool).await.or_db()?;
         let mut kernels: BTreeMap<CommitId, BTreeMap<u32, Built>> = BTreeMap::new();
         for (commit, layout, image, seconds, missing) in rows {
             let built =
@@ -217,14 +204,12 @@ impl Store {
         // A task's end and its boots are stored together, so reading the ends first means that
         // an ended task is never seen without its boots.
         let decisions = self.decisions(request).await?;
-        let rows: Vec<(i64, String, Option<String>)> = query_as(
+        let select = query_as(
             "SELECT t.id, t.body, e.body FROM tasks t LEFT JOIN task_ends e ON e.task_id = t.id \
              WHERE t.request_id = $1 ORDER BY t.place",
-        )
-        .bind(request.0)
-        .fetch_all(&self.pool)
-        .await
-        .or_db()?;
+        );
+        let rows: Vec<(i64, String, Option<String>)> =
+            select.bind(request.0).fetch_all(&self.pool).await.or_db()?;
         let mut boots = self.boots_by_task(request).await?;
         let mut tasks = Vec::new();
         for (id, work, end) in rows {
@@ -236,28 +221,21 @@ impl Store {
             let select = query(
                 "SELECT 1 FROM boots b JOIN tasks t ON t.id = b.task_id WHERE t.request_id = $1 AND b.snapshot LIKE $2 LIMIT 1",
             );
-            select
-                .bind(request.0)
-                .bind(format!("%{part}%"))
-                .fetch_optional(&self.pool)
-                .await
-                .map(|it| it.is_some())
+            let select = select.bind(request.0).bind(format!("%{part}%"));
+            select.fetch_optional(&self.pool).await.or_db().map(|row| row.is_some())
         };
-        let has_unconfirmed_kernel =
-            some_boot_has(&format!("\"{UNCONFIRMED_KERNEL}\":")).await.or_db()?;
-        let has_emulated_cpu = some_boot_has("\"cpu\":\"QEMU ").await.or_db()?;
+        let has_unconfirmed_kernel = some_boot_has(&format!("\"{UNCONFIRMED_KERNEL}\":")).await?;
+        let has_emulated_cpu = some_boot_has("\"cpu\":\"QEMU ").await?;
         Ok(Facts { decisions, tasks, has_unconfirmed_kernel, has_emulated_cpu, ..Facts::default() })
     }
 
     async fn boots_by_task(&self, request: RequestId) -> Result<BTreeMap<TaskId, Vec<Boot>>> {
-        let boots: Vec<(i64, i64, String, f64, Option<String>)> = query_as(
+        let select = query_as(
             "SELECT b.id, b.task_id, b.kernel, b.seconds, b.failure FROM boots b \
              JOIN tasks t ON t.id = b.task_id WHERE t.request_id = $1 ORDER BY b.id",
-        )
-        .bind(request.0)
-        .fetch_all(&self.pool)
-        .await
-        .or_db()?;
+        );
+        let boots: Vec<(i64, i64, String, f64, Option<String>)> =
+            select.bind(request.0).fetch_all(&self.pool).await.or_db()?;
         let mut runs = self.runs_by_boot(request).await?;
         let mut by_task: BTreeMap<TaskId, Vec<Boot>> = BTreeMap::new();
         for (id, task, kernel, seconds, failure) in boots {
@@ -274,14 +252,12 @@ impl Store {
     async fn runs_by_boot(&self, request: RequestId) -> Result<BTreeMap<i64, Vec<Run>>> {
         type Text = Option<String>;
         type Row = (i64, String, String, Text, Text, Option<f64>, Text, Text);
-        let rows: Vec<Row> = query_as(
+        let select = query_as(
             "SELECT r.boot_id, r.case_name, r.status, r.reason, s.metric, s.value, s.unit, s.better \
              FROM tasks t JOIN boots b ON b.task_id = t.id JOIN runs r ON r.boot_id = b.id \
              LEFT JOIN samples s ON s.run_id = r.id WHERE t.request_id = $1 ORDER BY r.id, s.id",
-        )
-        .bind(request.0)
-        .fetch_all(&self.pool)
-        .await.or_db()?;
+        );
+        let rows: Vec<Row> = select.bind(request.0).fetch_all(&self.pool).await.or_db()?;
         let mut by_boot: BTreeMap<i64, Vec<Run>> = BTreeMap::new();
         for (boot, case, status, reason, name, value, unit, better) in rows {
             let runs = by_boot.entry(boot).or_default();
@@ -292,7 +268,7 @@ impl Store {
             if let (Some(run), Some(name), Some(value), Some(unit), Some(better)) =
                 (runs.last_mut(), name, value, unit, better)
             {
-                run.reading.metrics.push(Metric { name, value, unit, better: from_word(&better)? });
+                run.reading.metrics.push(metric_of((name, value, unit, better))?);
             }
         }
         Ok(by_boot)

@@ -10,7 +10,7 @@ use slowhound_os::clock::now;
 use sqlx::{AnyConnection, AssertSqlSafe, query, query_as, query_scalar};
 
 use crate::requests::add_request;
-use crate::{Queried, Store, from_json, from_word, to_json};
+use crate::{Queried, Statement, Store, from_json, from_word, to_json};
 
 type Columns = (i64, String, Option<String>);
 
@@ -20,15 +20,9 @@ macro_rules! select_tickets {
     };
 }
 
-fn tickets_of(rows: Vec<Columns>) -> Result<Vec<Ticket>> {
-    let ticket = |(id, body, outcome): Columns| {
-        Ok(Ticket {
-            id: TicketId(id),
-            outcome: outcome.as_deref().map(from_word).transpose()?,
-            ..from_json(&body)?
-        })
-    };
-    rows.into_iter().map(ticket).collect()
+fn ticket_of((id, body, outcome): Columns) -> Result<Ticket> {
+    let outcome = outcome.as_deref().map(from_word).transpose()?;
+    Ok(Ticket { id: TicketId(id), outcome, ..from_json(&body)? })
 }
 
 impl Store {
@@ -36,17 +30,14 @@ impl Store {
     /// tickets give way, but for those under way for another commit, and it inherits their wait.
     pub async fn file(&self, mut ticket: Ticket, anew: bool) -> Result<()> {
         let mut transaction = self.begin_write().await?;
-        if latest_in(&mut transaction, &ticket.slot)
-            .await?
-            .is_some_and(|it| it.1 == ticket.key && !anew)
-        {
+        let latest = latest_in(&mut transaction, &ticket.slot).await?;
+        if latest.is_some_and(|it| it.1 == ticket.key && !anew) {
             return Ok(());
         }
         let select = select_tickets!("WHERE slot = $1 AND closed_at IS NULL").bind(&ticket.slot);
-        for earlier in tickets_of(select.fetch_all(&mut *transaction).await.or_db()?)? {
-            let select = query_scalar("SELECT COUNT(*) FROM requests WHERE ticket_id = $1");
-            let requests: i64 =
-                select.bind(earlier.id.0).fetch_one(&mut *transaction).await.or_db()?;
+        for row in select.fetch_all(&mut *transaction).await.or_db()? {
+            let earlier = ticket_of(row)?;
+            let requests = count_requests(&mut transaction, earlier.id).await?;
             if requests == 0 && earlier.class == ticket.class {
                 ticket.since = ticket.since.min(earlier.since);
             }
@@ -67,8 +58,7 @@ impl Store {
         let mut transaction = self.begin_write().await?;
         for (ticket, request, stage, title) in all {
             let id = add(&mut transaction, ticket).await?;
-            add_request(&mut transaction, request, (&key_of(id), 0), title, Some((id, stage)))
-                .await?;
+            add_stage(&mut transaction, id, (request, stage, title)).await?;
         }
         transaction.commit().await.or_db()
     }
@@ -103,20 +93,10 @@ impl Store {
             query("UPDATE tickets SET body = $2, lane = $3 WHERE id = $1 AND closed_at IS NULL");
         let update = update.bind(ticket.id.0).bind(to_json(ticket)?).bind(ticket.lane());
         let is_open = update.execute(&mut *transaction).await.or_db()?.rows_affected() > 0;
-        let mut id = None;
-        if let Some((request, stage, title)) = next.filter(|_| is_open) {
-            let select = query_scalar("SELECT COUNT(*) FROM requests WHERE ticket_id = $1");
-            let serial = select.bind(ticket.id.0).fetch_one(&mut *transaction).await.or_db()?;
-            let key = key_of(ticket.id);
-            id = add_request(
-                &mut transaction,
-                request,
-                (&key, serial),
-                title,
-                Some((ticket.id, stage)),
-            )
-            .await?;
-        }
+        let id = match next.filter(|_| is_open) {
+            Some(next) => add_stage(&mut transaction, ticket.id, next).await?,
+            None => None,
+        };
         transaction.commit().await.or_db()?;
         Ok(id)
     }
@@ -133,7 +113,7 @@ impl Store {
             "SELECT id, body, outcome FROM tickets WHERE closed_at IS NULL AND lane NOT IN (''{places})"
         )));
         let select = lanes.iter().fold(select, |select, lane| select.bind(lane));
-        let mut tickets = tickets_of(select.fetch_all(&self.pool).await.or_db()?)?;
+        let mut tickets = self.all(select, ticket_of).await?;
         tickets.sort_by_key(Ticket::rank);
         Ok(tickets)
     }
@@ -145,20 +125,19 @@ impl Store {
 
     /// Newest first.
     pub async fn tickets_closed_since(&self, time: i64) -> Result<Vec<Ticket>> {
-        let select = select_tickets!("WHERE closed_at >= $1 ORDER BY id DESC").bind(time);
-        tickets_of(select.fetch_all(&self.pool).await.or_db()?)
+        self.all(select_tickets!("WHERE closed_at >= $1 ORDER BY id DESC").bind(time), ticket_of)
+            .await
     }
 
     /// The latest hundred, newest first.
     pub async fn tickets_in(&self, slot: &str) -> Result<Vec<Ticket>> {
         let select = select_tickets!("WHERE slot = $1 ORDER BY id DESC LIMIT 100").bind(slot);
-        tickets_of(select.fetch_all(&self.pool).await.or_db()?)
+        self.all(select, ticket_of).await
     }
 
     pub async fn ticket(&self, id: TicketId) -> Result<Ticket> {
-        let rows =
-            select_tickets!("WHERE id = $1").bind(id.0).fetch_all(&self.pool).await.or_db()?;
-        tickets_of(rows)?.pop().ok_or_else(|| Error::missing("ticket", id))
+        let select = select_tickets!("WHERE id = $1").bind(id.0);
+        self.optional(select, ticket_of).await?.ok_or_else(|| Error::missing("ticket", id))
     }
 
     /// By tree. A head counts once, on however many machines.
@@ -187,8 +166,18 @@ async fn latest_in(connection: &mut AnyConnection, slot: &str) -> Result<Option<
     select.bind(slot).fetch_optional(connection).await.or_db()
 }
 
-fn key_of(ticket: TicketId) -> String {
-    format!("ticket {ticket}")
+async fn count_requests(connection: &mut AnyConnection, ticket: TicketId) -> Result<i64> {
+    let select = query_scalar("SELECT COUNT(*) FROM requests WHERE ticket_id = $1");
+    select.bind(ticket.0).fetch_one(connection).await.or_db()
+}
+
+async fn add_stage(
+    connection: &mut AnyConnection,
+    ticket: TicketId,
+    (request, stage, title): (&Request, &str, &str),
+) -> Result<Option<RequestId>> {
+    let (key, serial) = (format!("ticket {ticket}"), count_requests(connection, ticket).await?);
+    add_request(connection, request, (&key, serial), title, Some((ticket, stage))).await
 }
 
 async fn add(connection: &mut AnyConnection, ticket: &Ticket) -> Result<TicketId> {
@@ -197,14 +186,9 @@ async fn add(connection: &mut AnyConnection, ticket: &Ticket) -> Result<TicketId
          VALUES ($1, $2, $3, $4, $5, $6) RETURNING id",
     );
     let insert = insert.bind(&ticket.slot).bind(&ticket.key).bind(ticket.tree.clone());
-    let ids: Vec<i64> = insert
-        .bind(&ticket.machine)
-        .bind(ticket.lane())
-        .bind(to_json(ticket)?)
-        .fetch_all(connection)
-        .await
-        .or_db()?;
-    ids.first().copied().map(TicketId).ok_or_else(|| Error::lab("the database gave a ticket no id"))
+    let insert = insert.bind(&ticket.machine).bind(ticket.lane()).bind(to_json(ticket)?);
+    let id = insert.fetch_all(connection).await.or_db()?.pop();
+    id.map(TicketId).ok_or_else(|| Error::lab("the database gave a ticket no id"))
 }
 
 /// False if it was closed already. A branch that comes back as it was has yet to be tested.
@@ -225,6 +209,6 @@ async fn close(
          WHERE r.ticket_id = $1 AND NOT EXISTS (SELECT 1 FROM decisions d \
          WHERE d.request_id = r.id AND d.kind IN ('finish', 'abandon')) ON CONFLICT DO NOTHING",
     );
-    cancel.bind(ticket.id.0).bind(now()).execute(connection).await.or_db()?;
+    cancel.bind(ticket.id.0).bind(now()).run(connection).await?;
     Ok(was_open)
 }

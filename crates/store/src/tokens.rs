@@ -104,16 +104,10 @@ impl Store {
 
     pub(super) async fn token_with_digest(&self, digest: &str) -> Result<Option<Token>> {
         let select = select_tokens!("WHERE digest = $1 AND revoked_at IS NULL").bind(digest);
-        select.fetch_optional(&self.pool).await.or_db()?.map(token_of).transpose()
+        self.optional(select, token_of).await
     }
 
     pub async fn tokens(&self) -> Result<Vec<Token>> {
-        select_tokens!("ORDER BY name")
-            .fetch_all(&self.pool)
-            .await
-            .or_db()?
-            .into_iter()
-            .map(token_of)
-            .collect()
+        self.all(select_tokens!("ORDER BY name"), token_of).await
     }
 }

@@ -25,10 +25,8 @@ impl Store {
              JOIN requests r ON r.id = t.request_id WHERE e.created_at BETWEEN $1 AND $2 \
              GROUP BY r.tree, r.machine",
         );
-        let rows: Vec<(Option<String>, String, i64, f64)> =
-            select.bind(times.start).bind(times.end).fetch_all(&self.pool).await.or_db()?;
-        let usage = |(tree, machine, boots, seconds)| Usage { tree, machine, boots, seconds };
-        Ok(rows.into_iter().map(usage).collect())
+        let usage = |(tree, machine, boots, seconds)| Ok(Usage { tree, machine, boots, seconds });
+        self.all(select.bind(times.start).bind(times.end), usage).await
     }
 
     pub async fn seconds_of(&self, ticket: TicketId) -> Result<f64> {
@@ -52,9 +50,7 @@ impl Store {
     }
 
     pub async fn mails_by_state(&self) -> Result<Vec<(String, i64)>> {
-        query_as("SELECT state, COUNT(*) FROM mails GROUP BY state")
-            .fetch_all(&self.pool)
-            .await
-            .or_db()
+        let select = query_as("SELECT state, COUNT(*) FROM mails GROUP BY state");
+        select.fetch_all(&self.pool).await.or_db()
     }
 }
