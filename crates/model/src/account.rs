@@ -205,11 +205,9 @@ impl Accounts {
     /// False if no such remainder is owed.
     pub fn accept(&mut self, id: RemainderId, reason: &str, now: i64) -> bool {
         let entry = self.entries.iter_mut().find(|it| it.id == id && it.is_owed());
-        entry
-            .map(|it| {
-                (it.standing, it.reason, it.since) = (Standing::Accepted, reason.to_owned(), now)
-            })
-            .is_some()
+        let Some(it) = entry else { return false };
+        (it.standing, it.reason, it.since) = (Standing::Accepted, reason.to_owned(), now);
+        true
     }
 }
 

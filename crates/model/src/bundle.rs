@@ -88,14 +88,10 @@ impl Bundle {
             if text.trim_start().starts_with('{') { text.into_bytes() } else { in_header(&text)? };
         let value: Value =
             serde_json::from_slice(&json).blame(Code::BadInput, "the bundle is damaged")?;
-        match value["slowhound_bundle"].as_u64() {
-            Some(FORMAT) => {}
-            Some(_) => {
-                return Err(
-                    Error::input("the bundle is from a newer slowhound").hint("upgrade slowhound")
-                );
-            }
-            None => return Err(Error::input("this is not a bundle")),
+        let format = value["slowhound_bundle"].as_u64();
+        if format.ok_or_else(|| Error::input("this is not a bundle"))? != FORMAT {
+            let error = Error::input("the bundle is from a newer slowhound");
+            return Err(error.hint("upgrade slowhound"));
         }
         let bundle: Self =
             serde_json::from_value(value).blame(Code::BadInput, "the bundle is damaged")?;
@@ -125,10 +121,8 @@ impl Bundle {
         let options = build.iter().flat_map(|it| it.whole.lines().chain(it.fragment.lines()));
         let options =
             options.filter(|line| !is_plain(line)).map(|line| format!("the option {line}"));
-        let variables = build
-            .iter()
-            .flat_map(|it| &it.make)
-            .map(|(name, value)| format!("make {name}={value}"));
+        let variables = build.iter().flat_map(|it| &it.make);
+        let variables = variables.map(|(name, value)| format!("make {name}={value}"));
         let suite = suite.iter().map(|text| format!("a suite of its own:\n{}", text::indent(text)));
         options.chain(variables).chain(suite).collect()
     }

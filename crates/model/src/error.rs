@@ -8,7 +8,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -73,7 +73,7 @@ pub trait Context<T>: Sized {
     }
 }
 
-impl<T, E: Display> Context<T> for std::result::Result<T, E> {
+impl<T, E: Display> Context<T> for Result<T, E> {
     fn blame(self, code: Code, doing: impl Display) -> Result<T> {
         self.map_err(|cause| Error::new(code, format!("{doing}: {cause}")))
     }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use slowhound_stats::CommitId;
+use strum::IntoStaticStr;
 
 use crate::id::{FindingId, SubmissionId};
 use crate::message::Person;
@@ -94,8 +95,11 @@ pub struct Conclusion {
 }
 
 /// The gravest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum SubmissionOutcome {
     Superseded,
     Cancelled,
@@ -118,17 +122,7 @@ impl Channel {
 
 impl SubmissionOutcome {
     pub fn word(self) -> &'static str {
-        match self {
-            Self::Superseded => "superseded",
-            Self::Cancelled => "cancelled",
-            Self::Broken => "broken",
-            Self::Regression => "regression",
-            Self::Failed => "failed",
-            Self::Inconclusive => "inconclusive",
-            Self::NotCovered => "not-covered",
-            Self::Improvement => "improvement",
-            Self::Unchanged => "unchanged",
-        }
+        self.into()
     }
 }
 

@@ -123,7 +123,7 @@ impl Leases {
     }
 
     /// The file lock proves that an earlier holder on this host has gone, so its row need not lapse.
-    async fn claim(&self, name: &str, lock: Lock) -> Result<std::result::Result<Lease, Lock>> {
+    async fn claim(&self, name: &str, lock: Lock) -> Result<Result<Lease, Lock>> {
         let Some(pool) = &self.pool else {
             return Ok(Ok(Lease { _on_this_host: lock, row: None }));
         };

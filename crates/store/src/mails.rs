@@ -8,6 +8,7 @@ use slowhound_model::id::{FindingId, MailId, RequestId};
 use slowhound_model::message::Person;
 use slowhound_os::clock::now;
 use sqlx::{query, query_as, query_scalar};
+use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
 use crate::{Queried, Statement, Store, from_json, from_word, to_json};
@@ -92,8 +93,9 @@ pub enum Hold {
     Restored,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum MailState {
     /// It waits for the owner's approval.
     Held,
@@ -170,12 +172,7 @@ impl Hold {
 
 impl MailState {
     pub fn word(self) -> &'static str {
-        match self {
-            Self::Held => "held",
-            Self::Queued => "queued",
-            Self::Sent => "sent",
-            Self::Dropped => "dropped",
-        }
+        self.into()
     }
 }
 

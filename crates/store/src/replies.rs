@@ -7,13 +7,15 @@ use slowhound_model::id::{FindingId, ReplyId};
 use slowhound_model::message::Message;
 use slowhound_os::clock::now;
 use sqlx::{AnyConnection, query, query_as};
+use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
 use crate::findings::add_event;
 use crate::{Queried, Statement, Store, from_json, to_json};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum ReplyState {
     /// It has yet to be acted on.
     New,
@@ -61,12 +63,7 @@ fn reply_of((id, body): Columns) -> Result<Reply> {
 
 impl ReplyState {
     pub fn word(self) -> &'static str {
-        match self {
-            Self::New => "new",
-            Self::Held => "held",
-            Self::Done => "done",
-            Self::Dropped => "dropped",
-        }
+        self.into()
     }
 }
 
@@ -93,9 +90,10 @@ impl Store {
     }
 
     pub async fn reply(&self, id: ReplyId) -> Result<Reply> {
-        self.optional(select_replies!("WHERE id = $1").bind(id.0), reply_of).await?.ok_or_else(
-            || Error::input(format!("there is no reply {id}")).hint("see `slowhound inbox list`"),
-        )
+        let missing =
+            || Error::input(format!("there is no reply {id}")).hint("see `slowhound inbox list`");
+        let select = select_replies!("WHERE id = $1").bind(id.0);
+        self.optional(select, reply_of).await?.ok_or_else(missing)
     }
 
     pub async fn replies_about(&self, finding: FindingId) -> Result<Vec<Reply>> {

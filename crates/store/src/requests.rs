@@ -6,12 +6,14 @@ use slowhound_model::id::{RequestId, TicketId};
 use slowhound_model::request::{Decision, Request};
 use slowhound_os::clock::now;
 use sqlx::{AnyConnection, query, query_as, query_scalar};
+use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
 use crate::{Queried, Statement, Store, body_of, to_json};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum RequestState {
     Unfinished,
     Finished,
@@ -21,12 +23,7 @@ pub enum RequestState {
 
 impl RequestState {
     pub fn word(self) -> &'static str {
-        match self {
-            Self::Unfinished => "unfinished",
-            Self::Finished => "finished",
-            Self::Abandoned => "abandoned",
-            Self::Cancelled => "cancelled",
-        }
+        self.into()
     }
 }
 

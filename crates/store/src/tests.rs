@@ -100,12 +100,7 @@ async fn a_result_comes_back_as_it_went_in_and_counts_once(engine: Engine) {
         Run { case: "a".into(), reading: Reading::of(metrics) },
         Run { case: "b".into(), reading: Reading::skipped("no device") },
     ];
-    let failure = KernelFailure {
-        summary: "panic".into(),
-        excerpt: "x\ny".into(),
-        log: "l".into(),
-        case: None,
-    };
+    let failure = KernelFailure { excerpt: "x\ny".into(), log: "l".into(), ..samples::failure() };
     let built = Built { image: "i".into(), seconds: 9.0, missing_options: vec!["CONFIG_X".into()] };
     let result = TaskResult {
         artifacts: Vec::new(),

@@ -125,8 +125,8 @@ impl Store {
 
     /// Newest first.
     pub async fn tickets_closed_since(&self, time: i64) -> Result<Vec<Ticket>> {
-        self.all(select_tickets!("WHERE closed_at >= $1 ORDER BY id DESC").bind(time), ticket_of)
-            .await
+        let select = select_tickets!("WHERE closed_at >= $1 ORDER BY id DESC").bind(time);
+        self.all(select, ticket_of).await
     }
 
     /// The latest hundred, newest first.

@@ -146,14 +146,8 @@ pub enum Recheck {
 impl Event {
     /// By slowhound itself.
     pub fn move_to(state: State, reason: String, tree: Option<&str>) -> Self {
-        Self::Moved {
-            state,
-            reason,
-            by_owner: false,
-            sender: None,
-            tree: tree.map(str::to_owned),
-            duplicate_of: None,
-        }
+        let tree = tree.map(str::to_owned);
+        Self::Moved { state, reason, by_owner: false, sender: None, tree, duplicate_of: None }
     }
 }
 

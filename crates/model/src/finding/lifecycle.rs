@@ -40,7 +40,7 @@ pub struct Lifecycle {
 }
 
 /// One version of the culprit or of a fix, with the commits that carry it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Patch {
     pub id: String,
     pub is_fix: bool,
@@ -128,21 +128,11 @@ impl Lifecycle {
 
     fn add(&mut self, id: &str, is_fix: bool, commit: &CommitId) -> &mut Patch {
         let place = self.patches.iter().position(|known| known.id == id).unwrap_or_else(|| {
-            let (commits, backports) = (Vec::new(), Vec::new());
-            self.patches.push(Patch {
-                id: id.to_owned(),
-                is_fix,
-                undoes_fix: false,
-                is_range: false,
-                is_silent: false,
-                commits,
-                backports,
-                share: None,
-            });
+            self.patches.push(Patch { id: id.to_owned(), is_fix, ..Patch::default() });
             self.patches.len() - 1
         });
         let patch = &mut self.patches[place];
-        if patch.commits.iter().all(|known| known != commit) {
+        if !patch.commits.contains(commit) {
             patch.commits.push(commit.to_owned());
         }
         patch
@@ -164,11 +154,9 @@ impl Lifecycle {
     }
 
     pub fn may_be_fixed(&self) -> bool {
-        self.recovered_pct >= 90
-            && self
-                .tip_checks
-                .last()
-                .is_none_or(|it| it.is_gone || it.patches.len() < self.patches.len())
+        let allows_it =
+            |check: &TipCheck| check.is_gone || check.patches.len() < self.patches.len();
+        self.recovered_pct >= 90 && self.tip_checks.last().is_none_or(allows_it)
     }
 
     pub fn is_partly_fixed(&self) -> bool {

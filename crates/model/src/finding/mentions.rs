@@ -63,12 +63,8 @@ fn upstream_in(line: &str) -> Option<String> {
 
 /// Archives write the `@` of a Message-ID either way, and have several views of one mail.
 fn decoded(address: &str) -> String {
-    let address = address
-        .trim_matches(['<', '>'])
-        .split('#')
-        .next()
-        .unwrap_or_default()
-        .trim_end_matches('/');
+    let without_fragment = address.trim_matches(['<', '>']).split('#').next();
+    let address = without_fragment.unwrap_or_default().trim_end_matches('/');
     let mail = ["/T", "/t", "/raw"].iter().find_map(|view| address.strip_suffix(view));
     mail.unwrap_or(address).replace("%40", "@")
 }

@@ -11,6 +11,7 @@ mod tip;
 
 use serde::{Deserialize, Serialize};
 use slowhound_stats::{CommitId, Verdict};
+use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
 pub use event::{Event, FixSource, Recheck};
@@ -48,8 +49,9 @@ pub struct CommitInfo {
     pub author_email: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Kind {
     Regression,
     Improvement,
@@ -111,13 +113,7 @@ impl Kind {
         [Self::Regression, Self::Improvement, Self::Build, Self::Boot, Self::Test];
 
     pub fn word(self) -> &'static str {
-        match self {
-            Self::Regression => "regression",
-            Self::Improvement => "improvement",
-            Self::Build => "build",
-            Self::Boot => "boot",
-            Self::Test => "test",
-        }
+        self.into()
     }
 }
 
@@ -198,11 +194,8 @@ impl Finding {
 
     /// What a fix with this share takes back of the plain difference.
     pub fn recovered_pct(&self, share: f64) -> f64 {
-        0.0 - 100.0
-            * state::plain_effect(
-                share,
-                self.shown.result().map_or(0.0, |it| it.judgement.step().0),
-            )
+        let step = self.shown.result().map_or(0.0, |it| it.judgement.step().0);
+        0.0 - 100.0 * state::plain_effect(share, step)
     }
 
     pub fn shares_machine_with(&self, other: &Self) -> bool {
@@ -239,11 +232,8 @@ impl Finding {
 
     /// None unless one commit has passed the checks.
     pub fn commit(&self) -> Option<&CommitInfo> {
-        self.shown
-            .suspect()
-            .commit()
-            .and(self.commits.first())
-            .filter(|_| !self.is_without_culprit())
+        let is_single = self.shown.suspect().commit().is_some() && !self.is_without_culprit();
+        self.commits.first().filter(|_| is_single)
     }
 
     /// Equal for findings that are the same if their commits are, whichever metric showed them.

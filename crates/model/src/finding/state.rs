@@ -1,10 +1,14 @@
 //! The states of a finding, and how much of its effect may be left once it is fixed.
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema, IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum State {
     #[default]
     Open,
@@ -23,14 +27,7 @@ impl State {
         [Self::Open, Self::Fixed, Self::Accepted, Self::Invalid, Self::Duplicate, Self::Dropped];
 
     pub fn word(self) -> &'static str {
-        match self {
-            Self::Open => "open",
-            Self::Fixed => "fixed",
-            Self::Accepted => "accepted",
-            Self::Invalid => "invalid",
-            Self::Duplicate => "duplicate",
-            Self::Dropped => "dropped",
-        }
+        self.into()
     }
 
     /// Whether the finding is taken to be true, and so explains what a branch shows.

@@ -89,10 +89,9 @@ impl StoredFinding {
         lifecycle.tip_checks = known.collect();
         // A mail names the last of a patch's hashes, and another tree may have made that.
         if let Some(check) = lifecycle.tip_checks.last() {
-            lifecycle
-                .patches
-                .iter_mut()
-                .for_each(|it| it.commits.sort_by_key(|hash| check.hashes.contains(hash)));
+            for patch in &mut lifecycle.patches {
+                patch.commits.sort_by_key(|hash| check.hashes.contains(hash));
+            }
         }
         lifecycle
     }
@@ -103,11 +102,9 @@ impl StoredFinding {
             if let Event::Moved { state, reason, sender: Some(_), .. } = event
                 && *state != State::Duplicate
             {
-                self.lifecycle
-                    .reason
-                    .iter_mut()
-                    .filter(|it| *it == reason)
-                    .for_each(|it| *it = IN_A_REPLY.to_owned());
+                if self.lifecycle.reason.as_ref() == Some(reason) {
+                    self.lifecycle.reason = Some(IN_A_REPLY.to_owned());
+                }
                 *reason = IN_A_REPLY.to_owned();
             }
         }
@@ -136,6 +133,7 @@ impl StoredFinding {
         };
         let is_retracted = stands(News::Retracted, News::Reinstated, retractions);
         let is_closed = stands(News::Closed, News::Reopened, closings);
+        let is_merge_news = is_loss && lifecycle.is_merged && !knows_of_merge;
         let news = match lifecycle.state {
             State::Invalid if is_retracted => return None,
             State::Invalid => News::Retracted(retractions),
@@ -147,14 +145,7 @@ impl StoredFinding {
                 News::Closed(closings)
             }
             // It is not "still there" while its fixes wait for the tip to be measured.
-            State::Open
-                if is_loss
-                    && lifecycle.is_merged
-                    && !knows_of_merge
-                    && !lifecycle.may_be_fixed() =>
-            {
-                News::Merged
-            }
+            State::Open if is_merge_news && !lifecycle.may_be_fixed() => News::Merged,
             _ => return None,
         };
         (!has_had(news)).then_some(news)
@@ -190,9 +181,7 @@ impl StoredFinding {
     pub fn has(&self, event: &Event) -> bool {
         self.history.iter().any(|entry| entry.1 == *event)
     }
-}
 
-impl StoredFinding {
     /// Whether a rebase could bring back what the check found gone, or not, with the same patches
     /// in sight: its fix is not known, or its culprit is somewhere in a range.
     pub fn may_return_unseen(&self, check: &TipCheck) -> bool {

@@ -66,14 +66,7 @@ fn people_are_told_shares_of_the_plain_difference() {
     // Good 100, bad 50, and 75 with the fix.
     let (step, fix) = (0.5_f64.ln(), 1.5_f64.ln());
     assert!((plain_effect(fix / step, step) + 0.5).abs() < 1e-12);
-    let (commit, patch) = ("f".to_owned(), String::new());
-    let event = Event::Measured {
-        request: RequestId(1),
-        commit: commit.into(),
-        patch,
-        change_pct: 50.0,
-        share: fix / step,
-        tree: None,
-    };
+    let (request, commit, patch, share) = (RequestId(1), "f".into(), String::new(), fix / step);
+    let event = Event::Measured { request, commit, patch, change_pct: 50.0, share, tree: None };
     assert_eq!(event.to_string(), "f takes back 50% of the change: +50.0% in request 1");
 }

@@ -38,20 +38,16 @@ pub fn expand(
         }
         layer.without_roles()
     };
-    let mut expansion = Expansion {
-        catalog,
-        setup_keys: setup::keys(),
-        suites: Vec::new(),
-        cases: Cases::default(),
-    };
+    let setup_keys = setup::keys();
+    let mut expansion =
+        Expansion { catalog, setup_keys, suites: Vec::new(), cases: Cases::default() };
     let mut size = 0;
     for (index, document) in documents.iter().enumerate() {
         let layer = layer_of(index)?;
         size += layer.entries().map(|entry| entry.value.size()).sum::<usize>();
         if size > MAX_VALUES {
-            return Err(document
-                .start
-                .error(format!("the job's documents hold over {MAX_VALUES} values")));
+            let problem = format!("the job's documents hold over {MAX_VALUES} values");
+            return Err(document.start.error(problem));
         }
         expansion.suites.extend(keyed_suites(catalog, &layer).into_iter().map(|it| it.0));
     }
@@ -74,11 +70,9 @@ pub fn expand(
         if let Some(entry) = layer.entries().find(|entry| !expansion.knows(&entry.name)) {
             return Err(expansion.unknown(&entry.key, &entry.name));
         }
-        let passed_over = layer.entries().filter(|entry| PASSED_OVER.contains(&&*entry.name));
-        notes.extend(
-            passed_over
-                .map(|entry| format!("`{}` is passed over: it changes no result", entry.name)),
-        );
+        for entry in layer.entries().filter(|entry| PASSED_OVER.contains(&&*entry.name)) {
+            notes.insert(format!("`{}` is passed over: it changes no result", entry.name));
+        }
         // The first of several often only holds what the others share.
         let may_be_incomplete = documents.len() > 1 && (index == 0 || document.entries.is_empty());
         match expansion.add(&layer, &suites, &document.start)? {
@@ -138,11 +132,7 @@ impl Expansion<'_> {
         let in_scope = |suite: &&Suite| {
             self.suites.is_empty() || self.suites.iter().any(|it| it.name == suite.name)
         };
-        let params = suites
-            .clone()
-            .filter(in_scope)
-            .flat_map(|suite| &suite.params)
-            .map(|param| &*param.name);
+        let params = suites.clone().filter(in_scope).flat_map(|it| &it.params).map(|it| &*it.name);
         let of_setup = self.setup_keys.iter().flat_map(|key| key.option_names().chain([key.name]));
         let fixed: Vec<&str> = of_setup.chain(HEADERS).chain(setup::NEEDS).collect();
         let of_suites = suites.flat_map(|suite| &suite.keys).map(String::as_str);
@@ -168,15 +158,12 @@ impl Expansion<'_> {
         start: &Node,
     ) -> Result<Option<Error>> {
         if suites.is_empty() {
-            let problem = start.error("this job names no suite");
-            return Ok(Some(
-                problem.hint("add a suite's name as a key; `slowhound suites list` has them"),
-            ));
+            let hint = "add a suite's name as a key; `slowhound suites list` has them";
+            return Ok(Some(start.error("this job names no suite").hint(hint)));
         }
+        let is_unused = |name| suites.iter().all(|it| it.0.param(name).is_none());
         if let (Some(_), Some(later)) = (layer.get("nr_task"), layer.get("nr_threads"))
-            && ["nr_task", "nr_threads"]
-                .iter()
-                .any(|name| suites.iter().all(|it| it.0.param(name).is_none()))
+            && (is_unused("nr_task") || is_unused("nr_threads"))
         {
             return Err(later.key.error("`nr_task` and `nr_threads` mean the same here; keep one"));
         }
@@ -218,11 +205,8 @@ impl Expansion<'_> {
         let name = &*entry.name;
         if let Some(place) = suite.keys.iter().position(|key| key == name) {
             let is_misplaced = place > 0 && suite.has_bare_keys && layer.get("testcase").is_some();
-            return Some(if is_misplaced {
-                matrix::of_misplaced(suite, entry)
-            } else {
-                matrix::of_suite(suite, entry)
-            });
+            let read = if is_misplaced { matrix::of_misplaced } else { matrix::of_suite };
+            return Some(read(suite, entry));
         }
         if let Some(key) = self.setup_keys.iter().find(|key| key.name == name) {
             return Some(matrix::of_setup(key, entry));
@@ -233,8 +217,7 @@ impl Expansion<'_> {
             .filter(|_| !is_outranked)
             .or_else(|| keys::is_unsupported(name).then(|| matrix::of_unsupported(entry)))
             .or_else(|| {
-                setup::option_at_top(&self.setup_keys, name)
-                    .map(|kind| matrix::of_option(name, &kind, entry))
+                Some(matrix::of_option(&setup::option_at_top(&self.setup_keys, name)?, entry))
             })
     }
 }
@@ -242,10 +225,11 @@ impl Expansion<'_> {
 fn keyed_suites<'a, 'b>(catalog: &'a Catalog, layer: &'b Layer) -> Vec<(&'a Suite, &'b Node)> {
     let mut suites: Vec<(&Suite, &Node)> = Vec::new();
     for entry in layer.entries() {
-        let is_new = |suite: &&Suite| suites.iter().all(|known| known.0.name != suite.name);
-        suites.extend(
-            catalog.selected_by(&entry.name).filter(is_new).map(|suite| (suite, &entry.key)),
-        );
+        if let Some(suite) = catalog.selected_by(&entry.name)
+            && suites.iter().all(|known| known.0.name != suite.name)
+        {
+            suites.push((suite, &entry.key));
+        }
     }
     suites
 }

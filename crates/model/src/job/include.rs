@@ -1,6 +1,6 @@
 //! From a job's file to its documents, with other files pasted in and templates refused.
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::text;
 use crate::yaml::{self, Entry, Node, Source, Value};
 
@@ -38,9 +38,7 @@ impl Reader<'_> {
             let mut current = Document { start: node.with(Value::Null), entries: Vec::new() };
             for entry in node.entries()? {
                 if entry.name != "<<" {
-                    current
-                        .entries
-                        .push(Entry { value: self.resolved(&entry.value)?, ..entry.clone() });
+                    current.entries.push(entry.with(self.resolved(&entry.value)?));
                     continue;
                 }
                 // As if its text stood here: what follows lands in its last document.
@@ -69,13 +67,12 @@ impl Reader<'_> {
                 let mut own = Vec::new();
                 for entry in entries {
                     if entry.name != "<<" {
-                        own.push(Entry { value: self.resolved(&entry.value)?, ..entry.clone() });
+                        own.push(entry.with(self.resolved(&entry.value)?));
                     } else if let [only] = &mut self.include(&entry.value)?[..] {
                         own.append(&mut only.entries);
                     } else {
-                        return Err(entry
-                            .value
-                            .error("a file of several documents cannot be included under a key"));
+                        let problem = "a file of several documents cannot be included under a key";
+                        return Err(entry.value.error(problem));
                     }
                 }
                 within_limit(&own)?;
@@ -97,10 +94,8 @@ impl Reader<'_> {
             named.error(format!("there is no `{}` to include", text::one_line(name)))
         })?;
         if let Some(start) = self.open.iter().position(|open| *open == source.name) {
-            let circle = self.open[start..].join(" -> ");
-            return Err(
-                named.error(format!("the includes form a loop: {circle} -> {}", source.name))
-            );
+            let circle = format!("{} -> {}", self.open[start..].join(" -> "), source.name);
+            return Err(named.error(format!("the includes form a loop: {circle}")));
         }
         self.includes += 1;
         if self.includes > MAX_INCLUDES {
@@ -109,11 +104,10 @@ impl Reader<'_> {
         let ignored = value_of("ignore").map_or(&[][..], Node::items);
         let ignored = ignored.iter().map(Node::text).collect::<Result<Vec<&str>>>()?;
         let mut documents = self.read(source)?;
+        let added = changes.iter().filter(|it| it.name != "file" && it.name != "ignore");
         for Document { entries, .. } in &mut documents {
             entries.retain(|entry| !ignored.contains(&&*entry.name));
-            entries.extend(
-                changes.iter().filter(|it| it.name != "file" && it.name != "ignore").cloned(),
-            );
+            entries.extend(added.clone().cloned());
         }
         Ok(documents)
     }
@@ -133,18 +127,11 @@ fn without_templates(source: Source) -> Result<Source> {
         let is_ruby_line =
             code.starts_with('%') && !code.starts_with("%YAML") && !code.starts_with("%TAG");
         if let Some(at) = code.find("{{").or(code.find("<%")).or(is_ruby_line.then_some(0)) {
-            return Err(refusal(
-                Source { text: text.clone(), ..source },
-                number,
-                code[..at].chars().count(),
-            ));
+            let problem = "this is a Ruby template, and nothing in a job is ever evaluated";
+            let source = Source { text: text.clone(), ..source };
+            let error = source.error_at(number, code[..at].chars().count(), problem);
+            return Err(error.hint("write the values out; further documents can give each its own"));
         }
     }
     Ok(source)
-}
-
-fn refusal(source: Source, line: usize, column: usize) -> Error {
-    source
-        .error_at(line, column, "this is a Ruby template, and nothing in a job is ever evaluated")
-        .hint("write the values out; further documents can give each its own")
 }

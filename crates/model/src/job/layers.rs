@@ -52,23 +52,18 @@ impl Layer {
 
     /// `a.b` reaches into `a`, `a+` adds to it, and `a-` takes from it.
     pub fn apply(&mut self, entry: &Entry) -> Result<()> {
-        match entry.name.split_once('.') {
-            Some((outer, inner)) => {
-                let inner = Entry { name: inner.to_owned(), ..entry.clone() };
-                let old = self
-                    .get(outer)
-                    .map_or_else(|| entry.key.with(Value::Null), |it| it.value.clone());
-                let value = match &old.value {
-                    Value::List(items) => old.with(Value::List(
-                        items.iter().map(|it| changed(it, &inner)).collect::<Result<_>>()?,
-                    )),
-                    _ => changed(&old, &inner)?,
-                };
-                self.set(Entry { name: outer.to_owned(), key: entry.key.clone(), value });
-                Ok(())
-            }
-            None => self.change(entry),
-        }
+        let Some((outer, inner)) = entry.name.split_once('.') else { return self.change(entry) };
+        let inner = Entry { name: inner.to_owned(), ..entry.clone() };
+        let old =
+            self.get(outer).map_or_else(|| entry.key.with(Value::Null), |it| it.value.clone());
+        let value = match &old.value {
+            Value::List(items) => old.with(Value::List(
+                items.iter().map(|it| changed(it, &inner)).collect::<Result<_>>()?,
+            )),
+            _ => changed(&old, &inner)?,
+        };
+        self.set(Entry { name: outer.to_owned(), key: entry.key.clone(), value });
+        Ok(())
     }
 
     fn change(&mut self, entry: &Entry) -> Result<()> {
@@ -108,9 +103,8 @@ impl Layer {
 
 fn changed(map: &Node, inner: &Entry) -> Result<Node> {
     if matches!(map.value, Value::Scalar(_)) {
-        return Err(inner
-            .key
-            .error(format!("this reaches into the value at {}, which has no keys", map.place())));
+        let problem = format!("this reaches into the value at {}, which has no keys", map.place());
+        return Err(inner.key.error(problem));
     }
     let mut layer = Layer::of(map)?;
     layer.change(inner)?;

@@ -81,10 +81,8 @@ pub fn case_of(suite: &str, picks: &[Pick]) -> Case {
         parts.extend(is_shown.then(|| text.chars().take(31).map(tame).collect()));
         case.obstacles.extend(obstacle.clone().filter(|it| !case.obstacles.contains(it)));
     }
-    case.name = format!(
-        "{suite}-{}",
-        if parts.is_empty() { "defaults".to_owned() } else { parts.join("-") }
-    );
+    let values = if parts.is_empty() { "defaults".to_owned() } else { parts.join("-") };
+    case.name = format!("{suite}-{values}");
     case
 }
 
@@ -106,7 +104,9 @@ fn axis(model: &Pick, kind: Option<&Kind>, entry: &Entry) -> Result<Choices> {
             return Ok(Vec::new());
         }
         if let Some(kind) = kind {
-            refuse_shell(node)?;
+            if is_shell(node) {
+                return Err(node.error(format!("this {SHELL}")));
+            }
             kind.check(&model.name, node)?;
         }
         Ok(vec![Pick { text: text::one_line(node.text()?), ..model.clone() }])
@@ -131,10 +131,6 @@ fn is_shell(node: &Node) -> bool {
     node.text().is_ok_and(|text| text.contains(['$', '`']))
 }
 
-fn refuse_shell(node: &Node) -> Result<()> {
-    if is_shell(node) { Err(node.error(format!("this {SHELL}"))) } else { Ok(()) }
-}
-
 /// A program's value is one of its own, or a map of options, or a list of either as alternatives.
 fn program(
     entry: &Entry,
@@ -150,11 +146,7 @@ fn program(
             }
             choices.append(&mut product);
         } else {
-            choices.extend(own(&Entry {
-                name: entry.name.clone(),
-                key: entry.key.clone(),
-                value: alternative.clone(),
-            })?);
+            choices.extend(own(&entry.with(alternative.clone()))?);
         }
         if choices.len() > MAX_CASES {
             return Err(too_many(&entry.key));
@@ -225,8 +217,8 @@ pub fn of_setup(key: &Key, entry: &Entry) -> Result<Choices> {
 }
 
 /// An option of a set-up that stands at the top.
-pub fn of_option(name: &str, kind: &Kind, entry: &Entry) -> Result<Choices> {
-    axis(&Pick::of_setup(name), Some(kind), entry)
+pub fn of_option(kind: &Kind, entry: &Entry) -> Result<Choices> {
+    axis(&Pick::of_setup(&entry.name), Some(kind), entry)
 }
 
 pub fn of_unsupported(entry: &Entry) -> Result<Choices> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use slowhound_agent::wire::{CasePlan, Role};
+use slowhound_agent::wire::{CasePlan, Exec, Role};
 
 use super::Case;
 use crate::error::{Error, Result};
@@ -37,11 +37,8 @@ impl Case {
                 name: format!("the case's {}", text::one_line(name)),
                 text: serde_json::Value::from(&**value).to_string(),
             };
-            suite
-                .param(name)
-                .ok_or_else(unknown)?
-                .kind
-                .check(name, &yaml::single_document(source)?)?;
+            let param = suite.param(name).ok_or_else(unknown)?;
+            param.kind.check(name, &yaml::single_document(source)?)?;
         }
         let mut words =
             self.setup.0.iter().flat_map(|(key, value)| [key, value]).chain([&self.name]);
@@ -96,15 +93,7 @@ impl Case {
             Access::Guest | Access::Enrolled => {
                 preparation.provide_for(&script, setup::nodes_needed(&self.needs))
             }
-            Access::Scripts
-                if steps().any(|step| {
-                    step.role != Role::Measure
-                        || step.copies > 1
-                        || !step.input.is_empty()
-                        || !step.files.is_empty()
-                        || !step.environment.is_empty()
-                }) =>
-            {
+            Access::Scripts if !steps().all(is_bare_command) => {
                 obstacles.push(format!(
                     "{} takes more than the one command line that a script is given",
                     suite.name
@@ -114,6 +103,11 @@ impl Case {
         }
         Procedure { preparation, script, obstacles }
     }
+}
+
+fn is_bare_command(Exec { role, copies, input, files, environment, .. }: &Exec) -> bool {
+    let is_given_nothing = input.is_empty() && files.is_empty() && environment.is_empty();
+    *role == Role::Measure && *copies <= 1 && is_given_nothing
 }
 
 impl Procedure {
@@ -133,12 +127,7 @@ impl Procedure {
             setup: self.preparation.actions(),
             directory: self.preparation.directory.clone(),
             cgroup: self.preparation.cgroup.clone(),
-            steps: self
-                .script
-                .invocations
-                .iter()
-                .map(|invocation| invocation.step.clone())
-                .collect(),
+            steps: self.script.invocations.iter().map(|it| it.step.clone()).collect(),
         }
     }
 }

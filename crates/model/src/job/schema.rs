@@ -17,10 +17,8 @@ pub fn schema(catalog: &Catalog) -> Value {
     describe(&HEADERS, "Describes the job");
     describe(&setup::NEEDS, "A case runs only where this is met");
     describe(&PASSED_OVER, "Passed over: it changes no result");
-    describe(
-        &[&UNSUPPORTED[..], &UNSUPPORTED_AND_UNNAMED].concat(),
-        "Not supported: its cases do not run",
-    );
+    let unsupported = [&UNSUPPORTED[..], &UNSUPPORTED_AND_UNNAMED].concat();
+    describe(&unsupported, "Not supported: its cases do not run");
     describe(&["<<"], "A file to include");
     for suite in catalog.all() {
         // At the top, a name may belong to several suites, each with its own values.

@@ -58,11 +58,8 @@ fn a_list_of_maps_gives_alternatives_and_clashing_names_are_told_apart() {
 #[test]
 fn a_key_that_stands_twice_keeps_its_first_place_and_a_nested_one_beats_the_top() {
     let job = "fds: 1\nloops: [7, 8]\nfds: [2, 3]\nipc: pipe\nhackbench: {ipc: socket}";
-    assert_eq!(
-        names(job),
-        ["2-socket-7", "2-socket-8", "3-socket-7", "3-socket-8"]
-            .map(|it| format!("hackbench-{it}"))
-    );
+    let expected = ["2-socket-7", "2-socket-8", "3-socket-7", "3-socket-8"];
+    assert_eq!(names(job), expected.map(|it| format!("hackbench-{it}")));
 }
 
 #[test]
@@ -184,11 +181,8 @@ fn ruby_and_shell_are_refused_at_their_line_but_not_in_a_comment() {
         ("'`id`'", "2:8"),
     ] {
         let message = problem(&format!("hackbench:\nloops: {value}\n"));
-        assert!(
-            message.starts_with(&format!("job.yaml:{place}: "))
-                && message.ends_with("ever evaluated"),
-            "{message}"
-        );
+        assert!(message.starts_with(&format!("job.yaml:{place}: ")), "{message}");
+        assert!(message.ends_with("ever evaluated"), "{message}");
     }
     assert_eq!(names("hackbench: # {{ x }}\nnr_threads: 50% # <% y %>"), ["hackbench-50%"]);
 }
@@ -239,19 +233,12 @@ fn a_case_that_cannot_be_honoured_is_kept_and_says_why() {
         ("need_cpu: -2", "`need_cpu` is at most 2, and the machine has 4"),
     ];
     for (keys, reason) in reasons {
-        let job = format!(
-            "fio-setup-basic:\n{keys}\n{}",
-            if keys.contains("test_size") { "" } else { "test_size: 8M" }
-        );
+        let size = if keys.contains("test_size") { "" } else { "test_size: 8M" };
+        let job = format!("fio-setup-basic:\n{keys}\n{size}");
         assert_eq!(obstacles(&job, Access::Guest), [reason], "{keys}");
     }
-    assert!(
-        obstacles(
-            "hackbench:\nneed_cpu: 4\nneed_memory: 4G\nperf-profile: {delay: 1}",
-            Access::Guest
-        )
-        .is_empty()
-    );
+    let within_reach = "hackbench:\nneed_cpu: 4\nneed_memory: 4G\nperf-profile: {delay: 1}";
+    assert!(obstacles(within_reach, Access::Guest).is_empty());
 }
 
 #[test]
@@ -261,11 +248,8 @@ fn nothing_is_set_up_outside_a_guest() {
         ("mitigations: off", Access::Host),
         ("disk: 1HDD", Access::Scripts),
     ] {
-        assert!(
-            obstacles(&format!("hackbench:\n{keys}"), access)[0]
-                .starts_with("only a guest or an `ssh` machine can be set up"),
-            "{keys}"
-        );
+        let reason = obstacles(&format!("hackbench:\n{keys}"), access).remove(0);
+        assert!(reason.starts_with("only a guest or an `ssh` machine can be set up"), "{keys}");
     }
     assert!(obstacles("hackbench:\nmitigations: off", Access::Scripts).is_empty());
 }

@@ -43,14 +43,12 @@ pub fn exact_diff(bytes: &[u8], text: &str) -> Option<Vec<u8>> {
 /// In its own charset. The lines of flowed text are the mail program's, so that has only its text.
 pub fn bytes_of(mail: &Message, part: &MessagePart) -> Vec<u8> {
     let sent = mail.raw_message().get(part.offset_body as usize..part.offset_end as usize);
-    let decoded =
-        sent.filter(|_| part.is_text() && !says(part, "format", "flowed")).and_then(|sent| {
-            match part.encoding {
-                Encoding::None => Some(sent.to_vec()),
-                Encoding::QuotedPrintable => quoted_printable_decode(sent),
-                Encoding::Base64 => base64_decode(sent),
-            }
-        });
+    let sent = sent.filter(|_| part.is_text() && !says(part, "format", "flowed"));
+    let decoded = sent.and_then(|sent| match part.encoding {
+        Encoding::None => Some(sent.to_vec()),
+        Encoding::QuotedPrintable => quoted_printable_decode(sent),
+        Encoding::Base64 => base64_decode(sent),
+    });
     match decoded {
         Some(bytes) => bytes,
         None if part.is_text() => text_of(part).into_bytes(),
@@ -71,24 +69,15 @@ fn says(part: &MessagePart, name: &str, value: &str) -> bool {
 
 /// Without what it quotes.
 fn text_of_html(html: &str) -> String {
-    let (mut own, mut depth) = (String::new(), 0_usize);
-    for (place, piece) in html.split('<').enumerate() {
-        let tag = piece
-            .split(['>', ' ', '\n'])
-            .next()
-            .filter(|_| place > 0)
-            .unwrap_or_default()
-            .to_lowercase();
+    let mut pieces = html.split('<');
+    let (mut own, mut depth) = (pieces.next().unwrap_or_default().to_owned(), 0_usize);
+    for piece in pieces {
+        let tag = piece.split(['>', ' ', '\n']).next().unwrap_or_default().to_lowercase();
         depth = (depth + usize::from(tag == "blockquote"))
             .saturating_sub(usize::from(tag == "/blockquote"));
+        let ends_line = ["div", "/div", "/li", "/tr", "/pre", "/blockquote"].contains(&&*tag);
         if depth == 0 {
-            own += if ["div", "/div", "/li", "/tr", "/pre", "/blockquote"].contains(&&*tag) {
-                "<br>"
-            } else {
-                ""
-            };
-            own += if place > 0 { "<" } else { "" };
-            own += piece;
+            own.extend([if ends_line { "<br>" } else { "" }, "<", piece]);
         }
     }
     text::unix_lines(&html_to_text(&own))

@@ -40,27 +40,17 @@ impl NamedCommit {
             |word: &&&str| FILLERS.contains(&&*word.trim_end_matches(':').to_lowercase());
         let fillers = words.iter().take_while(is_filler).count();
         let hash = words.get(fillers).and_then(|word| hash_in(word));
-        let rest = words[if hash.is_some() { fillers + 1 } else { 0 }..]
-            .join(" ")
-            .replace(['“', '”'], "\"");
-        let rest = if hash.is_none() && rest.starts_with("commit ") && rest.contains('"') {
-            &rest[6..]
-        } else {
-            &rest
-        };
-        let quoted = rest
-            .trim()
-            .trim_start_matches('(')
-            .strip_prefix('"')
-            .and_then(|it| it.rsplit_once('"'));
+        let start = if hash.is_some() { fillers + 1 } else { 0 };
+        let rest = words[start..].join(" ").replace(['“', '”'], "\"");
+        let has_filler = hash.is_none() && rest.starts_with("commit ") && rest.contains('"');
+        let rest = if has_filler { &rest["commit".len()..] } else { &rest };
+        let opened = rest.trim().trim_start_matches('(').strip_prefix('"');
+        let quoted = opened.and_then(|it| it.rsplit_once('"'));
         // What follows a hash without quotes may be any remark.
         let subject = quoted.map(|it| it.0).or(hash.is_none().then_some(rest));
-        let untagged = |it: &str| {
-            if it.to_lowercase().starts_with("[patch") {
-                Label::of(it).title
-            } else {
-                it.to_owned()
-            }
+        let untagged = |it: &str| match it.to_lowercase().starts_with("[patch") {
+            true => Label::of(it).title,
+            false => it.to_owned(),
         };
         let subject = subject.map(|it| text::shorten(&untagged(it), LONGEST_ARGUMENT));
         Self { hash, subject: subject.filter(|it| it.contains(char::is_alphanumeric)) }
@@ -125,7 +115,6 @@ impl Command {
             }
             ("test", _) => Ok(Self::Test(None)),
             ("fix", []) => Err(NO_COMMIT.to_owned()),
-
             ("fix", _) => {
                 // A subject must be exact, so a sign-off right below it stays out.
                 let (mut subject, mut width) = (own.clone(), PREFIX.len() + line.len());
@@ -147,9 +136,7 @@ impl Command {
             ("invalid", _) => Ok(Self::Invalid(rest)),
             ("dup", _) => {
                 let number = words.first().and_then(|it| it.trim_start_matches('#').parse().ok());
-                number
-                    .map(Self::Duplicate)
-                    .ok_or_else(|| "`dup` takes a finding's number".to_owned())
+                Ok(Self::Duplicate(number.ok_or("`dup` takes a finding's number")?))
             }
             ("mute", _) if own.is_empty() => Ok(Self::MuteFinding),
             ("mute", _) if own[0].eq_ignore_ascii_case("me") => Ok(Self::MuteSender),

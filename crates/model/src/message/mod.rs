@@ -65,10 +65,7 @@ impl Message {
                 .collect(),
             subject: proof::without_tokens(&text::one_line(mail.subject().unwrap_or_default())),
             references,
-            date: mail
-                .date()
-                .filter(|date| date.is_valid())
-                .map_or(0, |date| date.to_timestamp().max(0)),
+            date: mail.date().filter(|it| it.is_valid()).map_or(0, |it| it.to_timestamp().max(0)),
             text: proof::without_tokens(&text),
             attachments,
             raw_diff: body::raw_diff_in(&mail).map(|it| proof::bytes_without_tokens(&it)),

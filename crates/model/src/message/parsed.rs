@@ -36,12 +36,7 @@ pub struct Message {
 
 impl Message {
     pub fn with_attachments(&self) -> String {
-        [&self.text]
-            .into_iter()
-            .chain(&self.attachments)
-            .map(String::as_str)
-            .collect::<Vec<_>>()
-            .join("\n")
+        self.attachments.iter().fold(self.text.clone(), |text, attached| text + "\n" + attached)
     }
 
     /// Who gets an answer. A relay names its user in `Reply-To`.
@@ -85,9 +80,8 @@ pub(super) fn is_automatic(mail: &mail_parser::Message) -> bool {
         }
     };
     let is_daemon = |it: &Person| {
-        ["mailer-daemon@", "postmaster@"]
-            .iter()
-            .any(|name| bare_address(&it.address).starts_with(name))
+        let address = bare_address(&it.address);
+        address.starts_with("mailer-daemon@") || address.starts_with("postmaster@")
     };
     mail.headers_raw().any(is_sign) || people(mail.from()).iter().any(is_daemon)
 }

@@ -14,7 +14,7 @@ const MAX_NAMED: usize = 10;
 /// Each is held against every other.
 const MAX_SETS: usize = 300;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct PatchSet {
     pub version: u32,
     pub(super) total: usize,
@@ -37,11 +37,8 @@ impl PatchSet {
             None => Self::newest_of(&sets)?,
         };
         if !chosen.prerequisites().is_empty() {
-            chosen.others = messages
-                .iter()
-                .filter(|it| !chosen.has(&it.id))
-                .flat_map(Message::patches)
-                .collect();
+            let others = messages.iter().filter(|it| !chosen.has(&it.id));
+            chosen.others = others.flat_map(Message::patches).collect();
         }
         Ok(chosen)
     }
@@ -89,14 +86,7 @@ impl PatchSet {
 
     /// The patches in a reply, whatever its subject says.
     pub fn of_reply(message: &Message) -> Self {
-        Self {
-            version: 1,
-            total: 1,
-            mails: [(1, message.clone())].into(),
-            borrowed: BTreeSet::new(),
-            ancestors: Vec::new(),
-            others: Vec::new(),
-        }
+        Self { version: 1, total: 1, mails: [(1, message.clone())].into(), ..Self::default() }
     }
 
     /// Those that were sent for this version.
@@ -130,9 +120,8 @@ impl PatchSet {
 
     pub fn changes_below(&self, start: &str) -> bool {
         let is_below = |line: &str| {
-            ["--- a/", "+++ b/"]
-                .iter()
-                .any(|side| line.strip_prefix(side).is_some_and(|it| it.starts_with(start)))
+            let path = line.strip_prefix("--- a/").or(line.strip_prefix("+++ b/"));
+            path.is_some_and(|it| it.starts_with(start))
         };
         self.mails.values().flat_map(Message::patches).any(|patch| patch.diff.lines().any(is_below))
     }
@@ -166,10 +155,8 @@ impl PatchSet {
     /// on their way, in place of the borrowed ones.
     pub fn may_lack_mails(&self) -> bool {
         let first = self.first();
-        !self.borrowed.is_empty()
-            || (!self.mails.contains_key(&0)
-                && first.parent().is_some()
-                && first.subject.contains('/'))
+        let may_have_cover = first.parent().is_some() && first.subject.contains('/');
+        !self.borrowed.is_empty() || (may_have_cover && !self.mails.contains_key(&0))
     }
 
     pub fn patches(&self) -> Result<Vec<Patch>> {
@@ -209,13 +196,8 @@ impl<'a> Posting<'a> {
     fn of((set, place): (&'a PatchSet, usize)) -> Self {
         let titles = set.mails.values().map(|mail| Label::of(&mail.subject).title.to_lowercase());
         let (first, names) = (set.first(), titles.chain(set.notes("change-id")).collect());
-        Self {
-            set,
-            place,
-            sender: first.sender(),
-            is_rfc: Label::of(&first.subject).is_rfc(),
-            names,
-        }
+        let is_rfc = Label::of(&first.subject).is_rfc();
+        Self { set, place, sender: first.sender(), is_rfc, names }
     }
 
     fn hangs_under(&self, other: &Self) -> bool {

@@ -114,10 +114,8 @@ fn bounces_and_robots_are_automatic_but_a_lists_copy_is_not() {
     ] {
         assert!(is_automatic(header), "{header}");
     }
-    assert!(
-        !is_automatic("Auto-Submitted: no")
-            && !is_automatic("Precedence: bulk\nList-Id: <l.example.org>")
-    );
+    assert!(!is_automatic("Auto-Submitted: no"));
+    assert!(!is_automatic("Precedence: bulk\nList-Id: <l.example.org>"));
 }
 
 #[test]
@@ -157,14 +155,11 @@ fn only_the_labs_server_vouches_and_only_for_the_senders_own_domain() {
 #[test]
 fn a_token_is_read_and_then_kept_nowhere() {
     let token = new_token(7);
-    let (message, credentials) = parse(
-        &format!("To: bot+{token}@example.org\n"),
-        format!("> {}\n", new_token(8)).as_bytes(),
-    );
-    assert_eq!(
-        (credentials.tokens, &message.recipients[..]),
-        (vec![token], &["bot@example.org".to_owned()][..])
-    );
+    let quoted = format!("> {}\n", new_token(8));
+    let (message, credentials) =
+        parse(&format!("To: bot+{token}@example.org\n"), quoted.as_bytes());
+    assert_eq!(credentials.tokens, [token]);
+    assert_eq!(message.recipients, ["bot@example.org"]);
     assert!(!format!("{message:?}").contains("shtoken"));
 }
 
@@ -254,11 +249,8 @@ fn thread(lines: &str) -> Vec<Message> {
             panic!("{line}")
         };
         let from = Person { name: String::new(), address: format!("{sender}@example.org") };
-        let mut mail = Message {
-            from,
-            date: 86_400 * day.parse::<i64>().unwrap(),
-            ..mail(id, parent.trim_matches('-'), subject)
-        };
+        let date = 86_400 * day.parse::<i64>().unwrap();
+        let mut mail = Message { from, date, ..mail(id, parent.trim_matches('-'), subject) };
         mail.text.retain(|_| !id.ends_with('0'));
         mail
     };

@@ -51,14 +51,9 @@ impl Answer {
     pub fn leads(&self) -> impl Iterator<Item = Known> {
         self.culprits.iter().flat_map(|culprit| {
             let lead = |result: &MetricResult| {
-                let (commit, (step, variance)) =
-                    (culprit.suspect.commit()?, result.judgement.step());
-                Some(Known {
-                    commit: commit.to_owned(),
-                    target: Target::of(result),
-                    step,
-                    variance,
-                })
+                let commit = culprit.suspect.commit()?.clone();
+                let (step, variance) = result.judgement.step();
+                Some(Known { commit, target: Target::of(result), step, variance })
             };
             culprit.results().filter(|it| it.judgement.verdict.is_change()).filter_map(lead)
         })

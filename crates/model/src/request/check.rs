@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use slowhound_stats::{CommitId, Judgement};
+use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -17,8 +18,9 @@ pub struct Check {
     pub functions: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum CheckKind {
     Code,
     Pairs,
@@ -29,8 +31,9 @@ pub enum CheckKind {
     Tip,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum CheckResult {
     Passed,
     Failed,
@@ -98,15 +101,7 @@ impl Check {
 
 impl CheckKind {
     pub fn word(self) -> &'static str {
-        match self {
-            Self::Code => "code",
-            Self::Pairs => "pairs",
-            Self::Branch => "branch",
-            Self::Layouts => "layouts",
-            Self::States => "states",
-            Self::Revert => "revert",
-            Self::Tip => "tip",
-        }
+        self.into()
     }
 }
 
@@ -116,10 +111,6 @@ impl CheckResult {
     }
 
     pub fn word(self) -> &'static str {
-        match self {
-            Self::Passed => "passed",
-            Self::Failed => "failed",
-            Self::Skipped => "skipped",
-        }
+        self.into()
     }
 }

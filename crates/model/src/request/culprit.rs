@@ -72,9 +72,8 @@ impl Culprit {
 
     /// Whether its effect was not shown to last until the tip.
     pub fn is_excused(&self) -> bool {
-        [CheckKind::Revert, CheckKind::Tip]
-            .into_iter()
-            .any(|it| self.has_check(it, CheckResult::Failed))
+        self.has_check(CheckKind::Revert, CheckResult::Failed)
+            || self.has_check(CheckKind::Tip, CheckResult::Failed)
     }
 
     /// Whether the tip was shown to have its effect, by a revert or because it is the tip.
@@ -111,6 +110,11 @@ impl Culprit {
     pub fn results(&self) -> impl Iterator<Item = &MetricResult> {
         [&self.result].into_iter().chain(&self.others)
     }
+
+    /// Without it, and with it.
+    pub fn kernels(&self) -> [Kernel; 2] {
+        [self.base().unwrap_or(&self.suspect.head), &self.suspect.head].map(|it| Kernel::of(it, 0))
+    }
 }
 
 /// If parent and suspect crash equally often, they part so in one search of a thousand at most.
@@ -134,11 +138,4 @@ pub struct Loss {
     pub left_pct: f64,
     /// Why the search failed.
     pub reason: String,
-}
-
-impl Culprit {
-    /// Without it, and with it.
-    pub fn kernels(&self) -> [Kernel; 2] {
-        [self.base().unwrap_or(&self.suspect.head), &self.suspect.head].map(|it| Kernel::of(it, 0))
-    }
 }

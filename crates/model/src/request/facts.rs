@@ -276,9 +276,7 @@ impl Facts {
         let relink = or(median(relinked.map(|(_, built)| built.seconds)), build / 4.0);
         Costs { build: build.max(0.001 * boot), relink, boot }
     }
-}
 
-impl Facts {
     /// By task, and in each by kernel and then by case.
     pub fn profiles(&self) -> impl Iterator<Item = &[Profile]> {
         self.tasks.iter().filter_map(|task| match &task.end {
@@ -313,9 +311,8 @@ mod tests {
             let mut culprit = Box::new(samples::culprit("case", "a", &["b"]));
             (culprit.result.judgement.noise_pct, culprit.result.judgement.boots) = (noise_pct, 16);
             let excuse = Decision::Excuse { culprit, undone_by: undone_by.cloned() };
-            Facts { decisions: vec![excuse], ..Facts::default() }
-                .culprits_to_record(&request, true)
-                .len()
+            let facts = Facts { decisions: vec![excuse], ..Facts::default() };
+            facts.culprits_to_record(&request, true).len()
         };
         assert_eq!(
             [recorded(1.0, None), recorded(3.0, None), recorded(3.0, Some(&"c".into()))],

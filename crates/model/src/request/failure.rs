@@ -1,6 +1,7 @@
 //! How a kernel fails: in its build, in a boot, or in a case.
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use super::kernel::Kernel;
 
@@ -30,6 +31,30 @@ impl Failure {
             kind => format!("fails to {}: {}", kind.word(), self.summary),
         }
     }
+
+    /// Whether they have a complaint in common. Which file a parallel make reaches first, line
+    /// numbers and addresses all differ from one try to the next.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.kind == other.kind
+            && self.complaints().any(|own| other.complaints().any(|it| it == own))
+    }
+
+    fn complaints(&self) -> impl Iterator<Item = Vec<&str>> {
+        let is_error = |line: &&str| {
+            self.kind == FailureKind::Build
+                && line.contains("error:")
+                && !line.contains("ld returned")
+        };
+        let is_number = |word: &str| {
+            word.contains(|c: char| c.is_ascii_digit())
+                && word.chars().all(|c| c.is_ascii_hexdigit() || c == 'x')
+        };
+        self.excerpt.lines().filter(is_error).chain([&*self.summary]).map(move |line| {
+            let complaint = line.split_once("error:").map_or(line, |parts| parts.1);
+            let words = complaint.split(|c: char| !c.is_alphanumeric() && c != '_');
+            words.filter(|word| !word.is_empty() && !is_number(word)).collect()
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,8 +68,9 @@ pub struct KernelFailure {
     pub case: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum FailureKind {
     Build,
     Boot,
@@ -54,11 +80,7 @@ pub enum FailureKind {
 
 impl FailureKind {
     pub fn word(self) -> &'static str {
-        match self {
-            Self::Build => "build",
-            Self::Boot => "boot",
-            Self::Test => "test",
-        }
+        self.into()
     }
 }
 
@@ -67,32 +89,5 @@ impl KernelFailure {
         let Self { summary, excerpt, log, case } = self.clone();
         let kernel = kernel.clone();
         Failure { kernel, kind, summary, excerpt, log, case }
-    }
-}
-
-impl Failure {
-    /// Whether they have a complaint in common. Which file a parallel make reaches first, line
-    /// numbers and addresses all differ from one try to the next.
-    pub fn is_like(&self, other: &Self) -> bool {
-        self.kind == other.kind
-            && self.complaints().any(|own| other.complaints().any(|it| it == own))
-    }
-
-    fn complaints(&self) -> impl Iterator<Item = Vec<&str>> {
-        let errors = self
-            .excerpt
-            .lines()
-            .filter(|it| self.kind == FailureKind::Build && it.contains("error:"));
-        let is_number = |word: &str| {
-            word.contains(|c: char| c.is_ascii_digit())
-                && word.chars().all(|c| c.is_ascii_hexdigit() || c == 'x')
-        };
-        errors.filter(|line| !line.contains("ld returned")).chain([&*self.summary]).map(
-            move |line| {
-                let complaint = line.split_once("error:").map_or(line, |parts| parts.1);
-                let words = complaint.split(|c: char| !c.is_alphanumeric() && c != '_');
-                words.filter(|word| !word.is_empty() && !is_number(word)).collect()
-            },
-        )
     }
 }

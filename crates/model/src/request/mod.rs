@@ -230,15 +230,8 @@ impl Request {
             }
             Question::Bisect { ends, graph, scope, alert } => {
                 let expected = alert.as_ref().map(|alert| alert.change_pct);
-                json!([
-                    "bisect",
-                    ends.base,
-                    ends.head,
-                    graph.size(),
-                    scope,
-                    expected,
-                    self.varies_layouts()
-                ])
+                let layouts = self.varies_layouts();
+                json!(["bisect", ends.base, ends.head, graph.size(), scope, expected, layouts])
             }
         };
         let series_on = |machine| self.cases.iter().map(move |case| self.series_of(case, machine));
@@ -329,6 +322,10 @@ impl Request {
         !self.machine.counted && self.build.as_ref().is_some_and(|build| build.layouts)
     }
 
+    pub fn known_of(&self, target: &Target) -> impl Iterator<Item = &Known> + Clone {
+        self.known.iter().filter(move |known| known.target == *target)
+    }
+
     pub fn states_of(&self, case: &str) -> States {
         self.case_facts.get(case).map_or(States::Fixed, |facts| facts.states)
     }
@@ -345,12 +342,10 @@ impl Request {
     }
 
     pub fn judges(&self, case: &Case, metric: &str) -> bool {
+        let facts = self.case_facts.get(&case.name);
         match &self.metric {
             Some(wanted) => metric == wanted || metric == format!("{}.{wanted}", case.suite),
-            None => self
-                .case_facts
-                .get(&case.name)
-                .is_some_and(|it| suite::is_headline(&it.headlines, metric)),
+            None => facts.is_some_and(|it| suite::is_headline(&it.headlines, metric)),
         }
     }
 }
@@ -378,12 +373,6 @@ impl Limits {
     pub fn parse_max_boots(text: &str) -> Parsed<usize> {
         let boots = text.trim().parse().ok().filter(|boots| (2..=2000).contains(boots));
         boots.ok_or("a number of boots from 2 to 2000")
-    }
-}
-
-impl Request {
-    pub fn known_of(&self, target: &Target) -> impl Iterator<Item = &Known> + Clone {
-        self.known.iter().filter(move |known| known.target == *target)
     }
 }
 

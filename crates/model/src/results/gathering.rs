@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use slowhound_stats::Better;
+
 use super::no_result::NoResult;
 use super::{Benchmark, Builder, Checkout, Entry, Measurement, Results, System};
 use crate::request::{Facts, Kernel, Request, States, Work};
@@ -70,14 +72,10 @@ impl Gathering {
         for (task, boot) in boots.filter(|it| is_wanted(&it.1.kernel)) {
             let system = self.system(observed, &boot.kernel);
             if let Some(failure) = &boot.failure {
-                let reason = NoResult::Failed(text::one_line(&format!(
-                    "the kernel failed: {}",
-                    failure.summary
-                )));
-                request
-                    .cases
-                    .iter()
-                    .for_each(|case| self.fail(request, &case.name, &system, &reason));
+                let reason = text::one_line(&format!("the kernel failed: {}", failure.summary));
+                for case in &request.cases {
+                    self.fail(request, &case.name, &system, NoResult::Failed(reason.clone()));
+                }
                 continue;
             }
             for run in &boot.runs {
@@ -88,7 +86,7 @@ impl Gathering {
                         Status::Skipped => NoResult::Skipped(format!("skipped: {reason}")),
                         _ => NoResult::Failed(reason),
                     };
-                    self.fail(request, &run.case, &system, &reason);
+                    self.fail(request, &run.case, &system, reason);
                 }
                 let own = request.case_facts.get(&run.case);
                 let is_apart = own.is_some_and(|it| {
@@ -107,12 +105,8 @@ impl Gathering {
         let Some((ends, comparison)) = ends.zip(facts.ends_compared()) else { return };
         for result in &comparison.results {
             let [base, head] = [&ends.base, &ends.head].map(|end| self.system(observed, end));
-            let benchmark = self.benchmark_of(
-                request,
-                (&result.case, false),
-                Some((&result.metric, &result.unit)),
-            );
-            let benchmark = Benchmark { better: Some(result.better), ..benchmark };
+            let metric = (&*result.metric, &*result.unit, result.better);
+            let benchmark = self.benchmark_of(request, (&result.case, false), Some(metric));
             if let Some(entry) = self.builder.comparable(benchmark).entries.get_mut(&head) {
                 entry.paired = Some(Box::new((base, result.judgement.clone())));
             }
@@ -125,33 +119,24 @@ impl Gathering {
         request: &Request,
         (case, are_apart): (&str, bool),
         system: &str,
-        metric: &Metric,
+        Metric { name, value, unit, better }: &Metric,
     ) {
-        let is_judged = request.case(case).is_some_and(|case| request.judges(case, &metric.name));
+        let is_judged = request.case(case).is_some_and(|case| request.judges(case, name));
         if !is_judged && !self.has_all_metrics {
             return;
         }
-        let benchmark =
-            self.benchmark_of(request, (case, are_apart), Some((&metric.name, &metric.unit)));
-        let benchmark = Benchmark {
-            better: Some(metric.better),
-            derived: benchmark.derived || !is_judged,
-            ..benchmark
-        };
-        let entry = self.builder.comparable(benchmark).entries.entry(system.to_owned());
-        if let Measurement::Runs { runs } =
-            &mut entry.or_insert(Measurement::Runs { runs: Vec::new() }.into()).outcome
-        {
-            runs.push(metric.value);
-            self.values += 1;
-        }
+        let mut benchmark =
+            self.benchmark_of(request, (case, are_apart), Some((name, unit, *better)));
+        benchmark.derived |= !is_judged;
+        self.builder.comparable(benchmark).add_runs(system, &[*value]);
+        self.values += 1;
     }
 
-    fn fail(&mut self, request: &Request, case: &str, system: &str, reason: &NoResult) {
+    fn fail(&mut self, request: &Request, case: &str, system: &str, reason: NoResult) {
         let bare = self.benchmark_of(request, (case, false), None);
         let key = (bare.procedure.clone().unwrap_or_default(), bare.name.clone());
         let (_, reasons) = self.failures.entry(key).or_insert((bare, BTreeMap::new()));
-        reasons.insert(system.to_owned(), reason.clone());
+        reasons.insert(system.to_owned(), reason);
     }
 
     fn system(
@@ -193,14 +178,9 @@ impl Gathering {
         facts.extend(
             varied.filter(|it| it.0 != "machine").map(|(key, value)| (key.clone(), value.clone())),
         );
-        let snapshot = snapshots
-            .iter()
-            .find(|it| it.0.has_code_of(kernel))
-            .into_iter()
-            .flat_map(|it| it.1.clone());
-        facts.extend(
-            snapshot.filter(|(name, _)| STEADY_FACTS.iter().any(|it| name.starts_with(it))),
-        );
+        let snapshot = snapshots.iter().find(|it| it.0.has_code_of(kernel));
+        let seen = snapshot.into_iter().flat_map(|it| it.1.clone());
+        facts.extend(seen.filter(|(name, _)| STEADY_FACTS.iter().any(|it| name.starts_with(it))));
         let system = self.builder.system(&key);
         (system.facts, system.commit) = (facts, plain.commit().map(ToString::to_string));
         key.to_string()
@@ -245,25 +225,25 @@ impl Gathering {
         results
     }
 
-    /// Without a metric and its unit, it stands for a case that gave none. Screening cuts a case
-    /// short, and beside the whole case that enters no mean. Nor does the usual state beside many.
+    /// Without a metric's name, unit and direction, it stands for a case that gave none. Screening
+    /// cuts a case short, and beside the whole case that enters no mean. Nor does the usual state
+    /// beside many.
     fn benchmark_of(
         &self,
         request: &Request,
         (case, is_usual_state): (&str, bool),
-        metric: Option<(&str, &str)>,
+        metric: Option<(&str, &str, Better)>,
     ) -> Benchmark {
-        let (facts, longest) = (
-            request.case_facts.get(case),
-            self.longest.get(&(request.machine.name.clone(), case.to_owned())),
-        );
+        let facts = request.case_facts.get(case);
+        let longest = self.longest.get(&(request.machine.name.clone(), case.to_owned()));
         let is_shortened = facts.zip(longest).is_some_and(|(own, &longest)| own.seconds < longest);
         let command = request.command.as_ref().map(|it| text::short_line(&it.run, 200));
         let mut title = command.unwrap_or_else(|| case.to_owned());
         title += if is_shortened { ", shortened" } else { "" };
         title += if is_usual_state { ", usual state" } else { "" };
         Benchmark {
-            name: metric.map_or_else(|| title.clone(), |(metric, _)| format!("{title} - {metric}")),
+            name: metric.map_or_else(|| title.clone(), |it| format!("{title} - {}", it.0)),
+            better: metric.map(|it| it.2),
             unit: metric.map_or("", |it| it.1).to_owned(),
             suite: request.case(case).map(|case| case.suite.clone()).unwrap_or_default(),
             procedure: facts.map(|facts| facts.digest.to_string()),

@@ -174,15 +174,20 @@ pub fn check_number(number: f64) -> Result<(), String> {
 
 impl Benchmark {
     pub fn title(&self) -> String {
-        let direction = self.better.map(|better| format!("{} is better", better.word()));
-        let about: Vec<&str> = [&*self.unit, direction.as_deref().unwrap_or_default()]
-            .into_iter()
-            .filter(|it| !it.is_empty())
-            .collect();
-        if about.is_empty() {
-            self.name.clone()
-        } else {
-            format!("{} ({})", self.name, about.join(", "))
+        let Self { name, unit, .. } = self;
+        match (&**unit, self.better.map(Better::word)) {
+            ("", None) => name.clone(),
+            (_, None) => format!("{name} ({unit})"),
+            ("", Some(better)) => format!("{name} ({better} is better)"),
+            (_, Some(better)) => format!("{name} ({unit}, {better} is better)"),
+        }
+    }
+
+    pub fn add_runs(&mut self, system: &str, more: &[f64]) {
+        let entry = self.entries.entry(system.to_owned());
+        let entry = entry.or_insert(Measurement::Runs { runs: Vec::new() }.into());
+        if let Measurement::Runs { runs } = &mut entry.outcome {
+            runs.extend(more);
         }
     }
 }
@@ -257,13 +262,8 @@ impl Results {
 
     /// One for each entry. It does not depend on the format that the entry came in.
     pub fn digests(&self) -> HashSet<Digest> {
-        let of = |(benchmark, system, entry): (&Benchmark, &System, &Entry)| {
-            digest::of_value(&(
-                &benchmark.name,
-                &benchmark.unit,
-                &system.name,
-                entry.outcome.sorted(),
-            ))
+        let of = |(Benchmark { name, unit, .. }, system, entry): (&Benchmark, &System, &Entry)| {
+            digest::of_value(&(name, unit, &system.name, entry.outcome.sorted()))
         };
         self.entries().map(of).collect()
     }
@@ -290,10 +290,8 @@ impl Results {
         for Benchmark { name, unit, entries, .. } in &self.benchmarks {
             check_name(name)?;
             if !benchmarks.insert((name, unit)) {
-                return Err(format!(
-                    "two benchmarks are named `{}` and have one unit",
-                    shown(name)
-                ));
+                let name = shown(name);
+                return Err(format!("two benchmarks are named `{name}` and have one unit"));
             }
             for (system, Entry { outcome, reported, .. }) in entries {
                 let checked = match systems.contains(system) {

@@ -47,17 +47,15 @@ mod tests {
 
     #[test]
     fn a_suite_is_the_name_before_its_version_or_its_first_dot() {
-        let names = [
-            "RocksDB 9.0 - Test: Fill",
-            "Timed Node.js Compilation 21 - Time",
-            "fio.read_iops",
-            "7-Zip 1.2",
-            "x",
-        ];
-        assert_eq!(
-            names.map(suite_in),
-            ["RocksDB", "Timed Node.js Compilation", "fio", "7-Zip", "x"]
-        );
+        for (name, suite) in [
+            ("RocksDB 9.0 - Test: Fill", "RocksDB"),
+            ("Timed Node.js Compilation 21 - Time", "Timed Node.js Compilation"),
+            ("fio.read_iops", "fio"),
+            ("7-Zip 1.2", "7-Zip"),
+            ("x", "x"),
+        ] {
+            assert_eq!(suite_in(name), suite);
+        }
     }
 
     #[test]

@@ -33,11 +33,8 @@ impl System {
 pub fn series_in(imports: &[Results], place_of: impl Fn(&str) -> Option<usize>) -> Vec<Series> {
     let mut all = BTreeMap::new();
     for (benchmark, system, entry) in imports.iter().flat_map(Results::entries) {
-        let (Some(place), Some(estimate)) =
-            (place_of(system.revision()), entry.outcome.estimate(false))
-        else {
-            continue;
-        };
+        let Some(place) = place_of(system.revision()) else { continue };
+        let Some(estimate) = entry.outcome.estimate(false) else { continue };
         let runs = entry.outcome.runs();
         let value = if runs.is_empty() { estimate.mean } else { median(runs.iter().copied()) };
         let built = ["rootfs", "config", "compiler"].map(|fact| system.facts.get(fact));

@@ -110,16 +110,13 @@ impl Preparation {
         match medium {
             Medium::Unsupported => Err("slowhound cannot honour a `disk` of scsi_debug".to_owned()),
             Medium::Hdd | Medium::Ssd => {
-                let (name, has) = if medium == Medium::Hdd {
-                    ("HDD", hardware.nr_hdd)
-                } else {
-                    ("SSD", hardware.nr_ssd)
+                let (name, has) = match medium {
+                    Medium::Hdd => ("HDD", hardware.nr_hdd),
+                    _ => ("SSD", hardware.nr_ssd),
                 };
                 if count > has || self.outfit.disks + count > MAX_DISKS {
-                    return Err(format!(
-                        "it needs {}, and the machine has {has}",
-                        format::count(count as usize, name)
-                    ));
+                    let needed = format::count(count as usize, name);
+                    return Err(format!("it needs {needed}, and the machine has {has}"));
                 }
                 if hardware.access == Access::Enrolled {
                     let (name, taken) = (name.to_lowercase(), &mut self.outfit.listed_disks);
@@ -127,21 +124,15 @@ impl Preparation {
                     if first + count > has {
                         return Err(format!("it needs more than the machine's {has} {name}"));
                     }
-                    let names: Vec<String> =
-                        (first..first + count).map(|it| format!("{name}{it}")).collect();
+                    let names = (first..first + count).map(|it| format!("{name}{it}"));
                     taken.extend(names.clone());
-                    return Ok((
-                        names.iter().map(|it| format!("{LISTED_DISK}{it}")).collect(),
-                        None,
-                    ));
+                    return Ok((names.map(|it| format!("{LISTED_DISK}{it}")).collect(), None));
                 }
                 self.need_modules(&VIRTIO);
                 let letters = ('a'..='z').skip(self.outfit.disks as usize).take(count as usize);
                 self.outfit.disks += count;
-                Ok((
-                    letters.map(|letter| format!("/dev/vd{letter}")).collect(),
-                    hardware.disk_size.map(|size| size * count),
-                ))
+                let paths = letters.map(|letter| format!("/dev/vd{letter}")).collect();
+                Ok((paths, hardware.disk_size.map(|size| size * count)))
             }
             Medium::Ram(size) => {
                 self.need_modules(&["brd"]);

@@ -54,33 +54,22 @@ impl Preparation {
                 let target = group[0].replace("/dev/", "/fs/");
                 let others: String =
                     group[1..].iter().map(|device| format!("device={device},")).collect();
-                self.mount(
-                    &group[0],
-                    &target,
-                    kind,
-                    format!("{others}{own},{options}").trim_matches(','),
-                );
+                let options = format!("{others}{own},{options}");
+                self.mount(&group[0], &target, kind, options.trim_matches(','));
                 targets.push(target);
             }
         } else if !devices.paths.is_empty() {
             return Err("`fs: tmpfs` would leave the case's `disk` unused".to_owned());
         } else {
             for number in 0..setup.count("nr_tmpfs").unwrap_or(1).min(MAX_TMPFS) {
-                self.mount(
-                    "tmpfs",
-                    targets.push_mut(format!("/fs/tmpfs{number}")),
-                    "tmpfs",
-                    options,
-                );
+                let target = targets.push_mut(format!("/fs/tmpfs{number}"));
+                self.mount("tmpfs", target, "tmpfs", options);
             }
             self.room = self.room.filter(|_| !options.contains("size="));
         }
         if let Some(kind) = setup.text("fs2") {
-            targets = vec![self.export(
-                &targets[0],
-                kind,
-                setup.text("mount_option2").unwrap_or_default(),
-            )?];
+            let options = setup.text("mount_option2").unwrap_or_default();
+            targets = vec![self.export(&targets[0], kind, options)?];
         }
         self.directory = Some(targets.remove(0));
         self.ground.directories.extend(targets);

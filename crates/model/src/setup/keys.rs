@@ -27,6 +27,7 @@ pub fn keys() -> Vec<Key> {
         stands_alone: false,
         is_named: true,
     };
+    let standing_alone = |key| Key { stands_alone: true, ..key };
     let unnamed = |name, about, kind| Key { is_named: false, ..key(name, about, kind, &[]) };
     let (count, size) = (|| Some(Kind::Count), || Some(Kind::Other(limit)));
     let one_of = |choices: &[&str]| Some(Kind::one_of(choices));
@@ -74,18 +75,12 @@ pub fn keys() -> Vec<Key> {
             Kind::Name,
             &[("fs", Some(Kind::Name)), ("mount_option", Some(Kind::Word))],
         ),
-        Key {
-            stands_alone: true,
-            ..key(
-                "swap",
-                "Swaps to the disks",
-                Kind::Flag,
-                &[
-                    ("priority", Some(Kind::Other(priority))),
-                    ("vma_swap_readahead", Some(Kind::Flag)),
-                ],
-            )
-        },
+        standing_alone(key(
+            "swap",
+            "Swaps to the disks",
+            Kind::Flag,
+            &[("priority", Some(Kind::Other(priority))), ("vma_swap_readahead", Some(Kind::Flag))],
+        )),
         key(
             "transparent_hugepage",
             "Transparent huge pages",
@@ -105,31 +100,28 @@ pub fn keys() -> Vec<Key> {
         key("cpufreq_governor", "The governor of every CPU", Kind::Name, &[]),
         key("boot_params", "Kernel arguments, as bp_NAME: VALUE", only_options.clone(), &[]),
         key("sysctl", "Sysctls, as vm.swappiness: 10 or sc_swappiness: 10", only_options, &[]),
-        Key {
-            stands_alone: true,
-            ..key(
-                "cgroup2",
-                "Runs the case in a control group with these limits",
-                Kind::Flag,
-                &[
-                    ("memory.min", size()),
-                    ("memory.low", size()),
-                    ("memory.high", size()),
-                    ("memory.max", size()),
-                    ("memory.swap.max", size()),
-                    ("pids.max", Some(Kind::Word)),
-                    ("cpu.weight", count()),
-                    ("cpu.max", Some(Kind::Words)),
-                    ("cpuset.cpus", Some(Kind::Word)),
-                    ("cpuset.mems", Some(Kind::Word)),
-                    ("io.max", None),
-                    ("io.weight", None),
-                    ("rdma.max", None),
-                    ("cg_count", None),
-                    ("cg_bind", None),
-                ],
-            )
-        },
+        standing_alone(key(
+            "cgroup2",
+            "Runs the case in a control group with these limits",
+            Kind::Flag,
+            &[
+                ("memory.min", size()),
+                ("memory.low", size()),
+                ("memory.high", size()),
+                ("memory.max", size()),
+                ("memory.swap.max", size()),
+                ("pids.max", Some(Kind::Word)),
+                ("cpu.weight", count()),
+                ("cpu.max", Some(Kind::Words)),
+                ("cpuset.cpus", Some(Kind::Word)),
+                ("cpuset.mems", Some(Kind::Word)),
+                ("io.max", None),
+                ("io.weight", None),
+                ("rdma.max", None),
+                ("cg_count", None),
+                ("cg_bind", None),
+            ],
+        )),
         key(
             "mitigations",
             "The kernel argument of that name",
@@ -168,11 +160,7 @@ impl Key {
     pub fn option_names(&self) -> impl Iterator<Item = &'static str> {
         let example = [("boot_params", "bp_NAME"), ("sysctl", "vm.NAME")].into_iter();
         let example = example.filter(|it| it.0 == self.name).map(|it| it.1);
-        self.options
-            .iter()
-            .filter(|option| option.1.is_some())
-            .map(|option| option.0)
-            .chain(example)
+        self.options.iter().filter(|it| it.1.is_some()).map(|it| it.0).chain(example)
     }
 }
 
@@ -224,11 +212,8 @@ fn arguments(text: &str) -> Parsed<()> {
 }
 
 fn priority(text: &str) -> Parsed<()> {
-    text.parse::<u16>()
-        .ok()
-        .filter(|&it| it < 1 << 15)
-        .map(drop)
-        .ok_or("a priority from 0 to 32767")
+    let is_priority = matches!(text.parse::<u16>(), Ok(0..=32767));
+    is_priority.then_some(()).ok_or("a priority from 0 to 32767")
 }
 
 fn limit(text: &str) -> Parsed<()> {

@@ -27,19 +27,13 @@ impl Preparation {
     pub fn of(setup: &Params, hardware: &Hardware) -> Self {
         let is_in_memory = hardware.access.has_agent();
         let mut this = Self {
-            outfit: Outfit::default(),
-            modules: Vec::new(),
-            tools: Vec::new(),
             ground: Ground {
                 memory: hardware.memory.unwrap_or(0),
                 ..Ground::of_cpus(hardware.nr_cpu)
             },
             // A tmpfs takes up to half of the memory.
             room: hardware.memory.filter(|_| is_in_memory).map(|memory| memory / 2),
-            directory: None,
-            cgroup: None,
-            obstacles: Vec::new(),
-            changes: Vec::new(),
+            ..Self::default()
         };
         let clashing =
             SYNONYMS.iter().filter(|keys| keys.iter().all(|key| setup.text(key).is_some()));

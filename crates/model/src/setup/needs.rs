@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::preparation::{Access, Hardware};
 use crate::error::Result;
 use crate::text::{format, units};
-use crate::yaml::{Entry, Node, Value};
+use crate::yaml::{Entry, Value};
 
 pub const NEEDS: [&str; 5] =
     ["need_memory", "need_cpu", "need_node", "need_kconfig", "need_kernel_version"];
@@ -14,9 +14,6 @@ type Needs = BTreeMap<String, Vec<String>>;
 
 /// A config option comes out as `NAME` or `NAME=VALUE`.
 pub fn read_need(Entry { name, value, .. }: &Entry) -> Result<Vec<String>> {
-    let checked = |node: &Node, is_valid: fn(&str) -> bool, expected: &'static str| {
-        node.parse(|text| is_valid(text).then(|| text.to_owned()).ok_or(expected))
-    };
     let mut needs = Vec::new();
     for item in value.items() {
         match (&**name, &item.value) {
@@ -33,21 +30,18 @@ pub fn read_need(Entry { name, value, .. }: &Entry) -> Result<Vec<String>> {
             ("need_kconfig", _) => {
                 needs.push(item.text()?.trim_start_matches("CONFIG_").to_owned())
             }
-            ("need_memory", _) => needs.push(checked(
-                item,
-                |text| memory_of(text, 1).is_some(),
-                "a size such as 64G, or a percentage of 1G for each CPU",
-            )?),
-            ("need_kernel_version", _) => needs.push(checked(
-                item,
-                |text| bound_of(text).is_some(),
-                "a version such as >= v6.1",
-            )?),
-            _ => needs.push(checked(
-                item,
-                |text| text.parse::<i32>().is_ok(),
-                "a number, or a negative one for at most",
-            )?),
+            ("need_memory", _) => {
+                let expected = "a size such as 64G, or a percentage of 1G for each CPU";
+                needs.push(item.string_if(|text| memory_of(text, 1).is_some(), expected)?);
+            }
+            ("need_kernel_version", _) => {
+                let expected = "a version such as >= v6.1";
+                needs.push(item.string_if(|text| bound_of(text).is_some(), expected)?);
+            }
+            _ => {
+                let expected = "a number, or a negative one for at most";
+                needs.push(item.string_if(|text| text.parse::<i32>().is_ok(), expected)?);
+            }
         }
     }
     Ok(needs)
@@ -82,15 +76,12 @@ pub fn unmet(needs: &Needs, hardware: &Hardware) -> Vec<String> {
     }
     for (name, has) in [("need_cpu", hardware.nr_cpu), ("need_node", hardware.nr_node)] {
         for needed in all(needs, name).filter_map(|need| need.parse::<i64>().ok()) {
-            let is_met = if needed < 0 {
-                has <= needed.unsigned_abs()
-            } else {
-                has >= needed.unsigned_abs()
-            };
-            let bound = if needed < 0 { "at most" } else { "at least" };
-            unmet.extend((!is_met).then(|| {
-                format!("`{name}` is {bound} {}, and the machine has {has}", needed.abs())
-            }));
+            let limit = needed.unsigned_abs();
+            let (bound, is_met) =
+                if needed < 0 { ("at most", has <= limit) } else { ("at least", has >= limit) };
+            if !is_met {
+                unmet.push(format!("`{name}` is {bound} {limit}, and the machine has {has}"));
+            }
         }
     }
     let unknowable = [("need_kconfig", Access::Host), ("need_kernel_version", Access::Scripts)];
@@ -114,10 +105,8 @@ pub fn unmet_by_config(needs: &Needs, config: Option<&str>) -> Option<String> {
             .lines()
             .find_map(|line| line.strip_prefix("CONFIG_")?.strip_prefix(name)?.strip_prefix('='));
         let has = has.unwrap_or("n").trim_matches('"');
-        let wanted = units::boolean(wanted)
-            .ok()
-            .filter(|_| wanted.parse::<u64>().is_err())
-            .map_or(wanted, |is_on| if is_on { "y" } else { "n" });
+        let as_flag = units::boolean(wanted).ok().filter(|_| wanted.parse::<u64>().is_err());
+        let wanted = as_flag.map_or(wanted, |is_on| if is_on { "y" } else { "n" });
         let is_met = has == wanted || (has, wanted) == ("y", "m");
         (!is_met)
             .then(|| format!("`need_kconfig` has {need}, and the kernel has CONFIG_{name}={has}"))
@@ -130,12 +119,8 @@ pub fn unmet_by_release(needs: &Needs, release: Option<&str>) -> Option<String> 
         let order = release.and_then(version_of).map(|has| has.cmp(&wanted));
         let is_met = order
             .is_some_and(|order| operator.contains(['<', '=', '>'][(order as i8 + 1) as usize]));
-        (!is_met).then(|| {
-            format!(
-                "`need_kernel_version` is {need}, and the kernel is {}",
-                release.unwrap_or("not known")
-            )
-        })
+        let release = release.unwrap_or("not known");
+        (!is_met).then(|| format!("`need_kernel_version` is {need}, and the kernel is {release}"))
     })
 }
 

@@ -32,33 +32,24 @@ const MEMORY_HOLE: u64 = 2 << 30;
 impl Preparation {
     pub(super) fn add_arguments(&mut self, setup: &Params, hardware: &Hardware) -> Prepared {
         let arguments = &mut self.outfit.arguments;
-        arguments.extend(
-            setup
-                .0
-                .iter()
-                .filter_map(|(key, value)| Some(format!("{}={value}", argument_in(key)?))),
-        );
+        for (key, value) in &setup.0 {
+            arguments.extend(argument_in(key).map(|name| format!("{name}={value}")));
+        }
         arguments.extend(setup.text("mitigations").map(|value| format!("mitigations={value}")));
-        arguments.extend(
-            setup.text("kernel_cmdline").unwrap_or_default().split_whitespace().map(str::to_owned),
-        );
+        let cmdline = setup.text("kernel_cmdline").unwrap_or_default();
+        arguments.extend(cmdline.split_whitespace().map(str::to_owned));
         if arguments.iter().filter(|it| it.starts_with("mitigations=")).count() > 1 {
             return Err("it gives the kernel `mitigations` twice".to_owned());
         }
         let ends =
             arguments.iter().filter_map(|it| region_in(it)).map(|(size, start)| size + start);
-        match ends.max().zip(hardware.memory) {
-            Some((end, memory))
-                if end > memory + if memory > 3 << 30 { MEMORY_HOLE } else { 0 } =>
-            {
-                Err(format!(
-                    "its `memmap` reaches up to {}, and the machine has {}",
-                    format::size(end),
-                    format::size(memory)
-                ))
-            }
-            _ => Ok(()),
+        if let Some((end, memory)) = ends.max().zip(hardware.memory)
+            && end > memory + if memory > 3 << 30 { MEMORY_HOLE } else { 0 }
+        {
+            let (end, memory) = (format::size(end), format::size(memory));
+            return Err(format!("its `memmap` reaches up to {end}, and the machine has {memory}"));
         }
+        Ok(())
     }
 
     pub(super) fn add_tuning(&mut self, setup: &Params, hardware: &Hardware) -> Prepared {
@@ -67,11 +58,9 @@ impl Preparation {
                 self.set(&format!("/sys/kernel/mm/transparent_hugepage/{file}"), value);
             }
         }
-        let sysctls = setup
-            .0
-            .iter()
-            .filter_map(|(key, value)| Some(sysctl(key.strip_prefix("sc_")?, value, false)));
-        self.changes.extend(sysctls);
+        for (key, value) in &setup.0 {
+            self.changes.extend(key.strip_prefix("sc_").map(|name| sysctl(name, value, false)));
+        }
         if setup.flag("disable_latency_stats") == Some(true) {
             self.changes.push(sysctl("kernel.latencytop", "0", true));
         }
@@ -95,9 +84,8 @@ impl Preparation {
 
     pub(super) fn add_cgroup(&mut self, setup: &Params, hardware: &Hardware) -> Prepared {
         let controller_of = |key: &str| {
-            CONTROLLERS
-                .into_iter()
-                .find(|it| key.split_once('.').is_some_and(|parts| parts.0 == *it))
+            let (controller, _) = key.split_once('.')?;
+            CONTROLLERS.into_iter().find(|&it| it == controller)
         };
         let limits: Vec<(&String, &String)> =
             setup.0.iter().filter(|it| controller_of(it.0).is_some()).collect();
@@ -138,9 +126,8 @@ pub fn bytes_of(limit: &str, memory: u64) -> Option<String> {
     let bytes = match limit.strip_suffix('%') {
         _ if limit == "max" || limit == "0" => return Some(limit.to_owned()),
         Some(share) => {
-            (memory as f64
-                * share.trim().parse::<f64>().ok().filter(|it| (0.0..=1e4).contains(it))?
-                / 100.0) as u64
+            let percent = share.trim().parse::<f64>().ok().filter(|it| (0.0..=1e4).contains(it))?;
+            (memory as f64 * percent / 100.0) as u64
         }
         None => units::size(limit).ok()?,
     };
@@ -165,10 +152,8 @@ pub(super) const OURS: [&str; 6] = ["--", "rdinit", "console", "panic", "oops", 
 
 /// Of `bp1_memmap`, `memmap`.
 pub(super) fn argument_in(key: &str) -> Option<&str> {
-    let name = key
-        .strip_prefix("bp")?
-        .trim_start_matches(|c: char| c.is_ascii_digit())
-        .strip_prefix('_')?;
+    let numbered = key.strip_prefix("bp")?;
+    let name = numbered.trim_start_matches(|c: char| c.is_ascii_digit()).strip_prefix('_')?;
     (is_made_of(name, "_.-") && !OURS.contains(&name)).then_some(name)
 }
 

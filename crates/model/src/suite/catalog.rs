@@ -16,13 +16,9 @@ impl Catalog {
         for (name, source) in files {
             suites.retain(|suite| suite.name != name);
             let (file, suite) = (source.name.clone(), file::read(name, source)?);
-            if let Some(other) =
-                suites.iter().find(|it| it.keys.iter().any(|key| suite.keys.contains(key)))
-            {
-                return Err(Error::input(format!(
-                    "{file}: the suite {} has the same job key",
-                    other.name
-                )));
+            let clashes = |other: &&Suite| other.keys.iter().any(|key| suite.keys.contains(key));
+            if let Some(Suite { name, .. }) = suites.iter().find(clashes) {
+                return Err(Error::input(format!("{file}: the suite {name} has the same job key")));
             }
             suites.push(suite);
         }

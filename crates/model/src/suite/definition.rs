@@ -6,6 +6,7 @@ use std::time::Duration;
 use minijinja::Value;
 use slowhound_agent::wire::{Exec, Launch, Repeat, Role};
 
+use super::Suite;
 use super::extraction::Extraction;
 use super::params::{Kind, Param, Params, starts_plain_with};
 use super::script::{Ground, Invocation, Kit, Script, deadline_for, whole_seconds};
@@ -73,23 +74,15 @@ pub struct Definition {
 }
 
 pub(super) fn file_name(node: &Node) -> Result<String> {
-    node.parse(|text| {
-        let name = starts_plain_with(text, "._-+").map(|()| text.to_owned());
-        name.ok_or("a name of letters, digits and ._-+")
-    })
+    node.string_if(|text| starts_plain_with(text, "._-+"), "a name of letters, digits and ._-+")
 }
 
 pub(super) fn read_kit(name: &str, fields: &Fields, run: &Node) -> Result<Kit> {
-    let path = |node: &Node| {
-        let is_absolute = |text: &str| text.starts_with('/') && !text.contains("..");
-        node.parse(|text| is_absolute(text).then(|| text.to_owned()).ok_or("an absolute path"))
-    };
-    let home = fields.optional("home", |node| {
-        let is_inside = |text: &str| !text.starts_with('/') && !text.contains("..");
-        node.parse(|text| {
-            is_inside(text).then(|| text.to_owned()).ok_or("a path in the benchmark's directory")
-        })
-    })?;
+    let is_absolute = |text: &str| text.starts_with('/') && !text.contains("..");
+    let is_inside = |text: &str| !text.starts_with('/') && !text.contains("..");
+    let path = |node: &Node| node.string_if(is_absolute, "an absolute path");
+    let inside = |node: &Node| node.string_if(is_inside, "a path in the benchmark's directory");
+    let home = fields.optional("home", inside)?;
     let first_word =
         run.text()?.split_whitespace().next().filter(|word| !word.contains(['/', '{']));
     let programs =
@@ -108,24 +101,16 @@ pub(super) fn read_kit(name: &str, fields: &Fields, run: &Node) -> Result<Kit> {
     })
 }
 
-type Filled<T> = std::result::Result<T, String>;
+type Filled<T> = Result<T, String>;
 
 impl Definition {
-    pub fn script(
-        &self,
-        (suite, declared): (&str, &[Param]),
-        params: &Params,
-        ground: &Ground,
-    ) -> Filled<Script> {
-        let values = values_of((suite, declared), params, ground)?;
+    pub fn script(&self, suite: &Suite, params: &Params, ground: &Ground) -> Filled<Script> {
+        let values = values_of(suite, params, ground)?;
         let number = |template: &Option<Template>| {
             template.as_ref().map_or(Ok(None), |it| it.number(&values))
         };
         let pairs = |named: &[(String, Template)]| -> Filled<Vec<(String, String)>> {
-            named
-                .iter()
-                .map(|(name, template)| Ok((name.clone(), template.fill(&values)?)))
-                .collect()
+            named.iter().map(|(name, it)| Ok((name.clone(), it.fill(&values)?))).collect()
         };
         let estimate = number(&self.time)?.unwrap_or(USUAL_SECONDS).min(LONGEST_SECONDS);
         let estimate = Duration::from_secs_f64(estimate);
@@ -138,7 +123,7 @@ impl Definition {
         };
         let copies = number(&self.copies)?.unwrap_or(1.0);
         if !(1.0..=MAX_COPIES).contains(&copies) {
-            return Err(format!("{} runs from 1 to {MAX_COPIES} copies", suite));
+            return Err(format!("{} runs from 1 to {MAX_COPIES} copies", suite.name));
         }
         let measured = Exec {
             copies: copies as u64,
@@ -161,13 +146,10 @@ impl Definition {
                 invocations.push(Invocation { step: Exec { launch, ..step.clone() }, estimate });
             }
         }
-        match &mut invocations[..] {
-            all if all.iter().all(|it| it.step.role != Role::Measure) => {
-                return Err(self.run.problem("this leaves no command to run"));
-            }
-            [first, ..] => first.step.files = pairs(&self.write)?,
-            [] => {}
+        if invocations.iter().all(|it| it.step.role != Role::Measure) {
+            return Err(self.run.problem("this leaves no command to run"));
         }
+        invocations[0].step.files = pairs(&self.write)?;
         let modules = self.modules.iter().map(|it| it.fill(&values)).collect::<Filled<Vec<_>>>()?;
         Ok(Script {
             kits: self.kit.iter().cloned().collect(),
@@ -205,30 +187,23 @@ impl Definition {
             }
         };
         let text = commands.fill(values)?;
-        text.lines()
-            .map(str::trim)
-            .filter(|line| !line.is_empty() && !line.starts_with('#'))
-            .map(launch)
-            .collect()
+        let lines = text.lines().map(str::trim);
+        lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(launch).collect()
     }
 }
 
 /// Times are whole seconds, and sizes are bytes.
-fn values_of(
-    (suite, declared): (&str, &[Param]),
-    params: &Params,
-    ground: &Ground,
-) -> Filled<Value> {
+fn values_of(suite: &Suite, params: &Params, ground: &Ground) -> Filled<Value> {
     let mut values = BTreeMap::from([
         ("nr_cpu", Value::from(ground.nr_cpu)),
         ("memory", Value::from(ground.memory)),
         ("directories", Value::from(ground.directories.clone())),
         ("devices", Value::from(ground.devices.clone())),
     ]);
-    for Param { name, kind, default, is_required, .. } in declared {
+    for Param { name, kind, default, is_required, .. } in &suite.params {
         let Some(text) = params.text(name).or(default.as_deref()) else {
             if *is_required {
-                return Err(format!("{} needs a `{name}`", suite));
+                return Err(format!("{} needs a `{name}`", suite.name));
             }
             continue;
         };
@@ -242,10 +217,5 @@ fn values_of(
         };
         values.insert(name, value.map_err(|expected| format!("`{name}` must be {expected}"))?);
     }
-    Ok(Value::from(
-        values
-            .into_iter()
-            .map(|(name, value)| (name.to_owned(), value))
-            .collect::<BTreeMap<_, _>>(),
-    ))
+    Ok(Value::from(values))
 }

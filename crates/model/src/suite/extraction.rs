@@ -46,18 +46,17 @@ impl Extraction {
         if rules.items().is_empty() {
             return Err(rules.error("a suite needs at least one metric"));
         }
-        let pattern = |key: &str| fields.optional(key, checked);
-        Ok(Self {
-            skip: pattern("skip")?,
-            fail: pattern("fail")?,
-            rules: rules.items().iter().map(Rule::read).collect::<Result<_>>()?,
-        })
+        let (skip, fail) = (fields.optional("skip", checked)?, fields.optional("fail", checked)?);
+        let mut rules = rules.items().iter().map(Rule::read).collect::<Result<Vec<_>>>()?;
+        if !rules.iter().any(|rule| rule.is_headline) {
+            rules.iter_mut().for_each(|rule| rule.is_headline = true);
+        }
+        Ok(Self { skip, fail, rules })
     }
 
     /// Those marked so, or else all.
     pub fn headlines(&self, suite: &str) -> Vec<String> {
-        let has_marked = self.rules.iter().any(|rule| rule.is_headline);
-        let rules = self.rules.iter().filter(|rule| rule.is_headline || !has_marked);
+        let rules = self.rules.iter().filter(|rule| rule.is_headline);
         rules.map(|rule| format!("{suite}.{}", rule.shape)).collect()
     }
 
@@ -68,35 +67,25 @@ impl Extraction {
         self.rules.iter().filter_map(kind).collect()
     }
 
-    pub fn read(&self, suite: &str, executions: &[Execution]) -> Reading {
-        self.metrics_in(suite, executions).unwrap_or_else(Reading::failed)
-    }
-
-    fn metrics_in(
-        &self,
-        suite: &str,
-        executions: &[Execution],
-    ) -> std::result::Result<Reading, String> {
+    /// The error says why the run has failed.
+    pub fn read(&self, suite: &str, executions: &[Execution]) -> Result<Reading, String> {
         let compile =
             |node: &Option<Node>| node.as_ref().map(compiled).transpose().map_err(|it| it.message);
-        for (sign, reading) in
-            [(&self.skip, Reading::skipped as fn(String) -> Reading), (&self.fail, Reading::failed)]
-        {
-            let sign = compile(sign)?;
-            let mut lines = executions.iter().flat_map(|execution| execution.output.lines());
-            if let Some(line) = lines.find(|line| sign.as_ref().is_some_and(|it| it.is_match(line)))
-            {
-                return Ok(reading(line.to_owned()));
-            }
+        let line_with = |sign: Regex| {
+            executions.iter().flat_map(|it| it.output.lines()).find(|line| sign.is_match(line))
+        };
+        if let Some(line) = compile(&self.skip)?.and_then(line_with) {
+            return Ok(Reading::skipped(line));
+        } else if let Some(line) = compile(&self.fail)?.and_then(line_with) {
+            return Err(line.to_owned());
         }
-        let has_marked = self.rules.iter().any(|rule| rule.is_headline);
         let mut is_answered = vec![false; executions.len()];
         let mut metrics = Vec::new();
         for rule in &self.rules {
             let (pattern, mut found) = (compile(&rule.pattern)?, Vec::<(Metric, Vec<f64>)>::new());
             for (execution, is_answered) in executions.iter().zip(&mut is_answered) {
                 for metric in rule.apply(suite, pattern.as_ref(), execution)? {
-                    *is_answered |= rule.is_headline || !has_marked;
+                    *is_answered |= rule.is_headline;
                     match found.iter_mut().find(|known| known.0.name == metric.name) {
                         Some(known) => known.1.push(metric.value),
                         None => found.push((metric.clone(), vec![metric.value])),
@@ -105,9 +94,7 @@ impl Extraction {
             }
             for (metric, values) in found {
                 // One dead copy must not pass for a slow one.
-                if let Some(value) =
-                    values.iter().find(|&&it| it <= 0.0 && (rule.is_headline || !has_marked))
-                {
+                if let Some(value) = values.iter().find(|&&it| it <= 0.0 && rule.is_headline) {
                     return Err(format!("{} is {value}", metric.name));
                 }
                 metrics.push(Metric { value: (rule.combine)(values), ..metric });
@@ -195,39 +182,27 @@ impl Rule {
         suite: &str,
         pattern: Option<&Regex>,
         execution: &Execution,
-    ) -> std::result::Result<Vec<Metric>, String> {
+    ) -> Result<Vec<Metric>, String> {
         let Execution { command_line, output, elapsed, .. } = execution;
-        let mut finds: Vec<BTreeMap<String, Value>> = match (pattern, &self.json) {
+        let finds: Vec<BTreeMap<&str, Value>> = match (pattern, &self.json) {
             (Some(pattern), _) => {
                 pattern.captures_iter(output).map(|found| groups_of(pattern, &found)).collect()
             }
             (_, Some(path)) => {
                 let pointer = format!("/{}", path.replace('.', "/"));
-                let reports = json_in(output);
                 let with_number = |report: &serde_json::Value| {
                     let number = Value::from(report.pointer(&pointer)?.as_f64()?);
-                    Some(
-                        [
-                            ("value".to_owned(), number),
-                            ("json".to_owned(), Value::from(Serde(report))),
-                        ]
-                        .into(),
-                    )
+                    Some([("value", number), ("json", Value::from(Serde(report)))].into())
                 };
-                reports.iter().filter_map(with_number).collect()
+                json_in(output).iter().filter_map(with_number).collect()
             }
             _ => elapsed.iter().map(|_| BTreeMap::new()).collect(),
         };
-        let metric = |found: &mut BTreeMap<String, Value>| {
-            found.insert(
-                "command".to_owned(),
-                Value::from(shlex::split(command_line).unwrap_or_default()),
-            );
-            found.extend(
-                elapsed.map(|time| ("seconds".to_owned(), Value::from(time.as_secs_f64()))),
-            );
-            let (own, found) =
-                (found.get("value").cloned().unwrap_or_default(), Value::from(found.clone()));
+        let metric = |mut found: BTreeMap<&str, Value>| {
+            found.insert("command", Value::from(shlex::split(command_line).unwrap_or_default()));
+            found.extend(elapsed.map(|time| ("seconds", Value::from(time.as_secs_f64()))));
+            let own = found.get("value").cloned().unwrap_or_default();
+            let found = Value::from(found);
             let value = match &self.value {
                 Some(template) => template.number(&found)?,
                 None => own.to_string().parse().ok().filter(|number: &f64| number.is_finite()),
@@ -241,20 +216,18 @@ impl Rule {
             let value = value.ok_or_else(|| format!("{name} is `{own}`, which is no number"))?;
             Ok(Metric::new(name, value, &self.unit.fill(&found)?, better))
         };
-        finds.iter_mut().map(metric).collect()
+        finds.into_iter().map(metric).collect()
     }
 }
 
 /// The first group without a name is `value`. A group that holds a number is one.
-fn groups_of(pattern: &Regex, found: &Captures) -> BTreeMap<String, Value> {
+fn groups_of<'a>(pattern: &'a Regex, found: &Captures) -> BTreeMap<&'a str, Value> {
     let mut groups = BTreeMap::new();
     for (name, group) in pattern.capture_names().zip(found.iter()).skip(1) {
         if let Some(text) = group.map(|group| group.as_str()) {
             let number =
                 text.parse::<u64>().map(Value::from).or(text.parse::<f64>().map(Value::from));
-            groups
-                .entry(name.unwrap_or("value").to_owned())
-                .or_insert(number.unwrap_or_else(|_| text.into()));
+            groups.entry(name.unwrap_or("value")).or_insert(number.unwrap_or_else(|_| text.into()));
         }
     }
     groups

@@ -21,12 +21,9 @@ pub fn read(name: String, source: Source) -> Result<Suite> {
         Ok((Template::read(node)?, fields.required("port")?.parse(units::port)?))
     })?;
     let run = fields.required("run")?;
+    let is_installed = fields.flag("installed")?.unwrap_or(false);
     let definition = Definition {
-        kit: fields
-            .flag("installed")?
-            .is_none_or(|it| !it)
-            .then(|| read_kit(&name, &fields, run))
-            .transpose()?,
+        kit: if is_installed { None } else { Some(read_kit(&name, &fields, run)?) },
         extraction: Extraction::of(&fields)?,
         modules: fields.list("modules", Template::read)?.unwrap_or_default(),
         sysctls: named("sysctls")?,

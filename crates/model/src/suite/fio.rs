@@ -169,15 +169,11 @@ fn read(output: &str) -> Reading {
     let complaint = output.lines().find(|line| {
         line.starts_with("fio: ") && ["io_u error", ", err="].iter().any(|sign| line.contains(sign))
     });
-    match (errno, complaint) {
-        (Some(errno), _) => {
-            return Reading::failed(format!(
-                "error {errno}: {}",
-                complaint.or(said).unwrap_or("no message")
-            ));
-        }
-        (None, Some(complaint)) => return Reading::failed(complaint),
-        (None, None) => {}
+    if let Some(errno) = errno {
+        let message = complaint.or(said).unwrap_or("no message");
+        return Reading::failed(format!("error {errno}: {message}"));
+    } else if let Some(complaint) = complaint {
+        return Reading::failed(complaint);
     }
     let job = &report["jobs"][0];
     let number = |value: &Value| value.as_f64().unwrap_or(0.0);

@@ -128,14 +128,10 @@ mod tests {
     #[test]
     fn every_parameter_of_a_shipped_suite_has_a_meaning() {
         let catalog = Catalog::with([]).unwrap();
-        let params = catalog
-            .all()
-            .iter()
-            .flat_map(|suite| suite.params.iter().map(move |it| (suite, &it.name)));
-        let lacking: Vec<_> = params
-            .filter(|it| it.0.meaning_of(it.1).is_none())
-            .map(|it| (&it.0.name, it.1))
-            .collect();
-        assert!(lacking.is_empty(), "{lacking:?}");
+        for suite in catalog.all() {
+            for param in &suite.params {
+                assert!(suite.meaning_of(&param.name).is_some(), "{} {}", suite.name, param.name);
+            }
+        }
     }
 }

@@ -89,9 +89,7 @@ impl Suite {
     pub fn script(&self, params: &Params, ground: &Ground) -> Result<Script, String> {
         match &self.method {
             Method::Code { script, .. } => script(params, ground),
-            Method::Data(definition) => {
-                definition.script((&self.name, &self.params), params, ground)
-            }
+            Method::Data(definition) => definition.script(self, params, ground),
         }
     }
 
@@ -110,7 +108,9 @@ impl Suite {
         let executions = transcript::executions_in(&output);
         let reading = match &self.method {
             Method::Code { read, .. } => read(&output),
-            Method::Data(definition) => definition.extraction.read(&self.name, &executions),
+            Method::Data(definition) => {
+                definition.extraction.read(&self.name, &executions).unwrap_or_else(Reading::failed)
+            }
         };
         let failed = executions.iter().find(|execution| execution.exit != Exit::Code(0));
         let Some(Execution { exit, output, command_line, .. }) = failed else {

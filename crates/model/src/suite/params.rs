@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use strum::EnumString;
 
 use crate::error::Result;
 use crate::text::units::{self, Parsed};
@@ -18,7 +19,8 @@ pub struct Param {
     pub about: Option<String>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, EnumString)]
+#[strum(serialize_all = "lowercase")]
 pub enum Kind {
     Count,
     /// A count, or a percentage of the CPUs.
@@ -27,6 +29,7 @@ pub enum Kind {
     Size,
     /// As in LKP, any word but a "no" means yes: `time_based: tb`.
     Flag,
+    #[strum(disabled)]
     OneOf(Vec<String>),
     /// A name inside a program's or an option's name.
     Name,
@@ -36,6 +39,7 @@ pub enum Kind {
     Words,
     /// LKP has it, and the suite cannot honour it.
     Unsupported,
+    #[strum(disabled)]
     Other(fn(&str) -> Parsed<()>),
 }
 
@@ -50,7 +54,7 @@ impl Param {
 
     /// `NAME: KIND`, or `NAME: {kind, default, required, about}`. A list as the kind gives the choices.
     pub(super) fn read(Entry { name, key, value }: &Entry) -> Result<Self> {
-        key.parse(|text| starts_plain_with(text, "_").ok_or("a name of letters, digits and `_`"))?;
+        key.string_if(|text| starts_plain_with(text, "_"), "a name of letters, digits and `_`")?;
         if !matches!(value.value, Value::Map(_)) {
             return Ok(Self::new(name, Kind::read(value)?));
         }
@@ -58,14 +62,9 @@ impl Param {
         let kind = Kind::read(fields.required("kind")?)?;
         let default =
             fields.optional("default", |node| kind.check(name, node).and(node.string()))?;
-        let is_required = fields.flag("required")?;
+        let is_required = fields.flag("required")?.unwrap_or(false);
         let about = fields.optional("about", Node::string)?;
-        Ok(Self {
-            default,
-            about,
-            is_required: is_required.unwrap_or(false),
-            ..Self::new(name, kind)
-        })
+        Ok(Self { name: name.clone(), kind, default, is_required, about })
     }
 }
 
@@ -81,23 +80,13 @@ impl Kind {
         if let Value::List(choices) = &node.value {
             return choices.iter().map(Node::string).collect::<Result<_>>().map(Self::OneOf);
         }
-        let kinds = [
-            Self::Count,
-            Self::Tasks,
-            Self::Time,
-            Self::Size,
-            Self::Flag,
-            Self::Name,
-            Self::Word,
-            Self::Words,
-            Self::Unsupported,
-        ];
         let text = node.text()?;
-        let found = Self::NAMES.into_iter().zip(kinds).find(|kind| kind.0 == text);
-        found.map(|kind| kind.1).ok_or_else(|| node.unknown("kind", text, Self::NAMES))
+        text.parse().map_err(|_| node.unknown("kind", text, Self::NAMES))
     }
 
     pub fn check(&self, name: &str, node: &Node) -> Result<()> {
+        let plain =
+            |marks, expected| node.string_if(|it| starts_plain_with(it, marks), expected).map(drop);
         match self {
             Self::Count => node.parse(units::count).map(drop),
             Self::Tasks => node.parse(|text| units::tasks(text, 1)).map(drop),
@@ -107,16 +96,9 @@ impl Kind {
                 text if choices.iter().any(|choice| choice == text) => Ok(()),
                 text => Err(node.unknown(name, text, choices)),
             },
-            Self::Name => node.parse(|text| {
-                starts_plain_with(text, "_-").ok_or("a name of letters, digits, `_` and `-`")
-            }),
-            Self::Flag | Self::Word => node.parse(|text| {
-                starts_plain_with(text, "_-.,:=%+").ok_or("a word of letters, digits and _-.,:=%+")
-            }),
-            Self::Words => node.parse(|text| {
-                starts_plain_with(text, "_-.,:=%+/()[] ")
-                    .ok_or("words of letters, digits and _-.,:=%+/()[]")
-            }),
+            Self::Name => plain("_-", "a name of letters, digits, `_` and `-`"),
+            Self::Flag | Self::Word => plain("_-.,:=%+", "a word of letters, digits and _-.,:=%+"),
+            Self::Words => plain("_-.,:=%+/()[] ", "words of letters, digits and _-.,:=%+/()[]"),
             Self::Unsupported => Ok(()),
             Self::Other(check) => node.parse(check),
         }
@@ -124,10 +106,9 @@ impl Kind {
 }
 
 /// Such text can be neither an option nor a path.
-pub(super) fn starts_plain_with(text: &str, marks: &str) -> Option<()> {
+pub(super) fn starts_plain_with(text: &str, marks: &str) -> bool {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || marks.contains(c);
-    (text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.chars().all(is_allowed))
-        .then_some(())
+    text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.chars().all(is_allowed)
 }
 
 /// Values as the job file spelt them. Each has passed its [`Kind::check`].

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 use slowhound_stats::Better;
+use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
 use crate::text;
@@ -17,8 +18,9 @@ pub struct Metric {
     pub better: Better,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Status {
     Ok,
     /// The benchmark says that it cannot run here.
@@ -69,10 +71,6 @@ impl Reading {
 
 impl Status {
     pub fn word(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::Skipped => "skipped",
-            Self::Failed => "failed",
-        }
+        self.into()
     }
 }

@@ -28,14 +28,14 @@ impl Template {
         }
     }
 
-    pub fn fill(&self, values: &Value) -> std::result::Result<String, String> {
+    pub fn fill(&self, values: &Value) -> Result<String, String> {
         let filled = engine().render_str(self.source(), values);
         let end = if self.source().ends_with('\n') { "\n" } else { "" };
         filled.map(|text| text + end).map_err(|cause| self.error(&cause).message)
     }
 
     /// None if it comes out empty.
-    pub fn number(&self, values: &Value) -> std::result::Result<Option<f64>, String> {
+    pub fn number(&self, values: &Value) -> Result<Option<f64>, String> {
         let text = self.fill(values)?;
         match (text.trim(), text.trim().parse::<f64>()) {
             ("", _) => Ok(None),

@@ -7,35 +7,28 @@ use slowhound_stats::Better;
 
 use super::catalog::Catalog;
 use super::params::Params;
-use super::reading::{Reading, Status};
+use super::reading::{Metric, Reading, Status};
 use super::script::{Ground, Script};
 use super::transcript::{Execution, executions_in, transcript};
 use super::{Method, Suite, is_headline};
 use crate::error::Result;
 use crate::yaml::Source;
 
-fn catalog() -> Catalog {
-    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../suites"))
-        .unwrap()
-        .map(|entry| {
-            let path = entry.unwrap().path();
-            let name = path.file_stem().unwrap().to_str().unwrap().to_owned();
-            (name.clone(), Source { name, text: std::fs::read_to_string(path).unwrap() })
-        });
+static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
+    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../suites")).unwrap();
+    let files = files.map(|entry| {
+        let path = entry.unwrap().path();
+        let name = path.file_stem().unwrap().to_str().unwrap().to_owned();
+        (name.clone(), Source { name, text: std::fs::read_to_string(path).unwrap() })
+    });
     Catalog::with(files).unwrap()
-}
-
-static CATALOG: LazyLock<Catalog> = LazyLock::new(catalog);
+});
 
 fn find(name: &str) -> Result<&'static Suite> {
     CATALOG.find(name)
 }
 
-fn script_of(
-    suite: &Suite,
-    nr_cpu: u64,
-    params: &[(&str, &str)],
-) -> std::result::Result<Script, String> {
+fn script_of(suite: &Suite, nr_cpu: u64, params: &[(&str, &str)]) -> Result<Script, String> {
     let params = Params(params.iter().map(|&(k, v)| (k.into(), v.into())).collect());
     suite.script(&params, &Ground::of_cpus(nr_cpu))
 }
@@ -45,10 +38,8 @@ fn lines(suite: &str, nr_cpu: u64, params: &[(&str, &str)]) -> Vec<String> {
 }
 
 fn read_ended(suite: &str, exit: Exit, output: String) -> Reading {
-    read(
-        suite,
-        &transcript(&[Execution { command_line: suite.into(), exit, elapsed: None, output }]),
-    )
+    let execution = Execution { command_line: suite.into(), exit, elapsed: None, output };
+    read(suite, &transcript(&[execution]))
 }
 
 fn recorded(name: &str) -> String {
@@ -61,9 +52,14 @@ fn read(suite: &str, output: &str) -> Reading {
 }
 
 #[track_caller]
-fn assert_metric(reading: &Reading, name: &str, expected: f64, better: Better) {
+fn metric_in<'a>(reading: &'a Reading, name: &str) -> &'a Metric {
     let found = reading.metrics.iter().find(|metric| metric.name == name);
-    let metric = found.unwrap_or_else(|| panic!("no {name} in {reading:?}"));
+    found.unwrap_or_else(|| panic!("no {name} in {reading:?}"))
+}
+
+#[track_caller]
+fn assert_metric(reading: &Reading, name: &str, expected: f64, better: Better) {
+    let metric = metric_in(reading, name);
     assert!((metric.value - expected).abs() < 0.01, "{metric:?}");
     assert_eq!(metric.better, better);
 }
@@ -219,14 +215,8 @@ fn stress_ngs_older_tag_and_narrower_table_read_alike() {
     };
     assert_metric(&row("info", ""), "stress-ng.brk.ops_per_sec", 499.5, Better::Higher);
     assert_eq!(row("info", ""), row("metrc", " 99.1 2048"));
-    assert_eq!(
-        read(
-            "stress-ng",
-            &recorded("stress-ng-flock").replace("608134", "0").replace("600256.24", "0.00")
-        )
-        .status,
-        Status::Failed
-    );
+    let idle = recorded("stress-ng-flock").replace("608134", "0").replace("600256.24", "0.00");
+    assert_eq!(read("stress-ng", &idle).status, Status::Failed);
 }
 
 #[test]
@@ -244,11 +234,8 @@ fn of_several_fio_reports_the_last_counts_and_any_error_spoils_them() {
     ];
     for (output, reason) in spoilt {
         let reading = read("fio", &output);
-        assert!(
-            reading.status == Status::Failed
-                && reading.reason.as_ref().unwrap().starts_with(reason),
-            "{reading:?}"
-        );
+        assert_eq!(reading.status, Status::Failed, "{reading:?}");
+        assert!(reading.reason.as_ref().unwrap().starts_with(reason), "{reading:?}");
     }
 }
 
@@ -287,11 +274,7 @@ fn every_suite_that_is_a_file_reads_its_output_and_no_cut_of_it_gives_another_nu
     for (file, metric, value) in expected {
         let (suite, output) = (metric.split('.').next().unwrap(), recorded(file));
         let whole = read(suite, &output);
-        let found = whole
-            .metrics
-            .iter()
-            .find(|it| it.name == metric)
-            .unwrap_or_else(|| panic!("{whole:?}"));
+        let found = metric_in(&whole, metric);
         assert!((found.value / value - 1.0_f64).abs() < 1e-4, "{found:?}");
         assert!(is_headline(&find(suite).unwrap().headlines, metric), "{metric}");
         // A cut between two copies or two rows leaves fewer of them, which only the exit status shows.
@@ -308,12 +291,8 @@ fn every_suite_that_is_a_file_reads_its_output_and_no_cut_of_it_gives_another_nu
         }
     }
     let files = CATALOG.all().iter().filter(|suite| matches!(suite.method, Method::Data(_)));
-    for suite in files {
-        assert!(
-            expected.iter().any(|it| it.1.starts_with(&format!("{}.", suite.name))),
-            "{}",
-            suite.name
-        );
+    for Suite { name, .. } in files {
+        assert!(expected.iter().any(|it| it.1.starts_with(&format!("{name}."))), "{name}");
     }
 }
 

@@ -68,11 +68,8 @@ pub fn time(since_1970: i64) -> String {
 /// For an amount on disk.
 pub fn bytes(bytes: u64) -> String {
     let power = (bytes.max(1).ilog2() / 10).clamp(1, 4);
-    format!(
-        "{:.1}{}",
-        bytes as f64 / 1024_f64.powi(power as i32),
-        ["K", "M", "G", "T"][power as usize - 1]
-    )
+    let unit = ["K", "M", "G", "T"][power as usize - 1];
+    format!("{:.1}{unit}", bytes as f64 / 1024_f64.powi(power as i32))
 }
 
 /// As a machine's file would give it.

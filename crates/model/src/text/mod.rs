@@ -83,11 +83,8 @@ pub fn without_colours(text: &str) -> String {
     let mut parts = text.split("\x1b[");
     let first = parts.next().into_iter();
     let is_inside = |c: char| c.is_ascii_digit() || c == ';';
-    first
-        .chain(
-            parts.map(|part| part.trim_start_matches(is_inside).strip_prefix('m').unwrap_or(part)),
-        )
-        .collect()
+    let rest = parts.map(|it| it.trim_start_matches(is_inside).strip_prefix('m').unwrap_or(it));
+    first.chain(rest).collect()
 }
 
 /// The last `count` lines that are not blank.

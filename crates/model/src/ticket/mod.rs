@@ -5,6 +5,7 @@ mod forecast;
 
 use serde::{Deserialize, Serialize};
 use slowhound_stats::CommitId;
+use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
 pub use forecast::{places, skipped_seconds};
@@ -170,8 +171,9 @@ pub struct Trouble {
     pub error: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum TicketOutcome {
     Done,
     Superseded,
@@ -335,13 +337,6 @@ impl Ticket {
 
 impl TicketOutcome {
     pub fn word(self) -> &'static str {
-        match self {
-            Self::Done => "done",
-            Self::Superseded => "superseded",
-            Self::Cancelled => "cancelled",
-            Self::Gone => "gone",
-            Self::Broken => "broken",
-            Self::Failed => "failed",
-        }
+        self.into()
     }
 }

@@ -63,7 +63,7 @@ fn scalar(json: &Json) -> Value {
 pub fn read_field<'de, D: Deserializer<'de>, T>(
     field: D,
     read: impl FnOnce(&Node, &Path) -> Result<T>,
-) -> std::result::Result<T, D::Error> {
+) -> Result<T, D::Error> {
     IgnoredAny::deserialize(field)?;
     let (node, lab) = CURRENT.take().ok_or_else(|| D::Error::custom("only YAML has this key"))?;
     read(&node, &lab).map_err(|error| D::Error::custom(error.message))
@@ -83,31 +83,19 @@ fn refused(error: impl Display) -> Refusal {
 impl<'de> Deserializer<'de> for Field<'_> {
     type Error = Refusal;
 
-    fn deserialize_any<V: Visitor<'de>>(
-        self,
-        visitor: V,
-    ) -> std::result::Result<V::Value, Refusal> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Refusal> {
         visitor.visit_str(self.node.text().map_err(refused)?)
     }
 
-    fn deserialize_bool<V: Visitor<'de>>(
-        self,
-        visitor: V,
-    ) -> std::result::Result<V::Value, Refusal> {
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Refusal> {
         visitor.visit_bool(self.node.parse(units::boolean).map_err(refused)?)
     }
 
-    fn deserialize_option<V: Visitor<'de>>(
-        self,
-        visitor: V,
-    ) -> std::result::Result<V::Value, Refusal> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Refusal> {
         if self.node.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
-    fn deserialize_ignored_any<V: Visitor<'de>>(
-        self,
-        visitor: V,
-    ) -> std::result::Result<V::Value, Refusal> {
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Refusal> {
         CURRENT.set(Some((self.node.missing_as(self.name), self.lab.to_owned())));
         visitor.visit_unit()
     }

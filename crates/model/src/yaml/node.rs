@@ -8,7 +8,7 @@ use crate::text;
 use crate::text::units::Parsed;
 
 /// A file's name, as errors should give it, and its text.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Source {
     pub name: String,
     pub text: String,
@@ -46,6 +46,12 @@ impl Source {
     /// Bad input, shown at a place that is not YAML yet. The line counts from 1.
     pub fn error_at(self, line: usize, column: usize, problem: impl Display) -> Error {
         Node { value: Value::Null, source: Arc::new(self), line, column, key: None }.error(problem)
+    }
+}
+
+impl Entry {
+    pub fn with(&self, value: Node) -> Self {
+        Self { name: self.name.clone(), key: self.key.clone(), value }
     }
 }
 
@@ -121,6 +127,14 @@ impl Node {
 
     pub fn string(&self) -> Result<String> {
         self.text().map(str::to_owned)
+    }
+
+    pub fn string_if(
+        &self,
+        is_valid: impl Fn(&str) -> bool,
+        expected: &'static str,
+    ) -> Result<String> {
+        self.parse(|text| is_valid(text).then(|| text.to_owned()).ok_or(expected))
     }
 
     pub fn parse<T>(&self, read: impl FnOnce(&str) -> Parsed<T>) -> Result<T> {

@@ -17,14 +17,8 @@ const MAX_DEPTH: usize = 32;
 
 pub fn documents(mut source: Source) -> Result<Vec<Node>> {
     source.text = text::unix_lines(&source.text);
-    let mut tree = TreeBuilder {
-        source: Arc::new(source),
-        open: Vec::new(),
-        anchors: HashMap::new(),
-        nodes: 0,
-        documents: Vec::new(),
-    };
-    let source = Arc::clone(&tree.source);
+    let source = Arc::new(source);
+    let mut tree = TreeBuilder { source: Arc::clone(&source), ..TreeBuilder::default() };
     // It would hold comments back, and refuse a long run of them.
     let options = granit_parser::options! { emit_comments: false };
     for item in Parser::new_from_str_with_options(&source.text, options) {
@@ -56,6 +50,7 @@ struct Open {
     nodes_before: usize,
 }
 
+#[derive(Default)]
 struct TreeBuilder {
     source: Arc<Source>,
     open: Vec<Open>,
@@ -67,13 +62,8 @@ struct TreeBuilder {
 
 impl TreeBuilder {
     fn node(&self, value: Value, at: &Marker) -> Node {
-        Node {
-            value,
-            source: Arc::clone(&self.source),
-            line: at.line(),
-            column: at.col(),
-            key: None,
-        }
+        let source = Arc::clone(&self.source);
+        Node { value, source, line: at.line(), column: at.col(), key: None }
     }
 
     fn take(&mut self, event: Event<'_>, at: &Marker) -> Result<()> {

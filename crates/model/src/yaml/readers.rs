@@ -70,9 +70,7 @@ pub struct Optional<R>(PhantomData<R>);
 pub struct Items<R>(PhantomData<R>);
 
 impl<R: Reader> With<R> {
-    pub fn deserialize<'de, D: Deserializer<'de>>(
-        field: D,
-    ) -> std::result::Result<R::Value, D::Error> {
+    pub fn deserialize<'de, D: Deserializer<'de>>(field: D) -> Result<R::Value, D::Error> {
         read_field(field, R::read)
     }
 }

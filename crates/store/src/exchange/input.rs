@@ -22,7 +22,7 @@ pub(super) fn name_of(path: &Path) -> String {
     }
 }
 
-pub(super) fn refusal(path: &Path, flaw: &str) -> Error {
+pub(super) fn refusal(path: &Path, flaw: Flaw) -> Error {
     Error::input(format!("{}: {flaw}", name_of(path)))
 }
 
@@ -30,7 +30,7 @@ pub(super) fn bytes_of(path: &Path) -> Result<Vec<u8>> {
     file::read_or_stdin(path, LARGEST_FILE)
 }
 
-pub(super) fn decoded(bytes: &[u8]) -> std::result::Result<String, Flaw> {
+pub(super) fn decoded(bytes: &[u8]) -> Result<String, Flaw> {
     if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
         return Err(
             "it is a workbook or an archive; save the sheet as CSV, or unpack it".to_owned()

@@ -67,11 +67,8 @@ fn dated(mut object: Value, system: &System) -> Value {
 }
 
 fn checkout_of(system: &System) -> Value {
-    let mut checkout = match system
-        .commit
-        .as_ref()
-        .filter(|commit| commit.len() == 40 && text::is_hash(commit))
-    {
+    let hash = system.commit.as_ref().filter(|it| it.len() == 40 && text::is_hash(it));
+    let mut checkout = match hash {
         Some(hash) => json!({ "git_commit_hash": hash.to_lowercase(), "patchset_hash": "" }),
         None => {
             json!({ "comment": fact(system, "kernel").unwrap_or(&system.name), "git_commit_name": system.commit })
@@ -125,16 +122,14 @@ fn test_of(benchmark: &Benchmark, system: &System, entry: &Entry, build: &Value)
         _ if matches!(verdict, Some(Verdict::Unchanged | Verdict::Improvement)) => ("PASS", None),
         _ => ("DONE", None),
     };
-    let parts = [&**suite]
-        .into_iter()
-        .chain(name.split(" - "))
-        .chain([&**unit].into_iter().filter(|it| !it.is_empty()));
+    let unit = Some(&**unit).filter(|it| !it.is_empty());
+    let parts = [&**suite].into_iter().chain(name.split(" - ")).chain(unit);
     json!({
         "build_id": build,
         "path": parts.map(word_of).collect::<Vec<String>>().join("."),
         "comment": name,
         "status": status,
-        "number": estimate.map(|it| json!({ "value": it.mean, "unit": Some(unit).filter(|it| !it.is_empty()) })),
+        "number": estimate.map(|it| json!({ "value": it.mean, "unit": unit })),
         "environment": { "comment": fact(system, "machine").unwrap_or(&system.name), "misc": system.facts },
         "misc": {
             "system": system.name,

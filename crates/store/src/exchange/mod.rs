@@ -37,13 +37,13 @@ pub fn read_all(
             false => parse(&bytes_of(path)?),
         };
         let results = results.and_then(|results| results.check().map(|()| results));
-        all.push((name_of(path), results.map_err(|flaw| refusal(path, &flaw))?));
+        all.push((name_of(path), results.map_err(|flaw| refusal(path, flaw))?));
     }
     Ok(all)
 }
 
 /// The format goes by the content, since names are often wrong.
-fn parse(bytes: &[u8]) -> std::result::Result<Results, Flaw> {
+fn parse(bytes: &[u8]) -> Result<Results, Flaw> {
     let text = decoded(bytes)?;
     let start = text.trim_start();
     let is_json = |rest: &str| rest.trim_start().starts_with(['"', '{', '}', ']']);

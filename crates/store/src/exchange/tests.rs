@@ -48,12 +48,8 @@ fn a_csv_as_a_spreadsheet_saves_it_reads_like_a_clean_one() {
         utf16,
     ];
     for variant in variants {
-        assert_eq!(
-            read(&variant),
-            Ok(read(CLEAN).unwrap()),
-            "{}",
-            String::from_utf8_lossy(&variant)
-        );
+        let shown = String::from_utf8_lossy(&variant);
+        assert_eq!(read(&variant), Ok(read(CLEAN).unwrap()), "{shown}");
     }
 }
 

@@ -59,10 +59,8 @@ pub fn root_of(text: &str) -> Result<Element, Flaw> {
             }
             Event::End(_) => {
                 let closed = open.pop();
-                open.last_mut()
-                    .ok_or_else(|| broken("it closes too much"))?
-                    .children
-                    .extend(closed);
+                let parent = open.last_mut().ok_or_else(|| broken("it closes too much"))?;
+                parent.children.extend(closed);
                 continue;
             }
             Event::DocType(_) => {

@@ -107,11 +107,8 @@ impl Bucket {
         if self.session_token.is_some()
             || (self.key_id.is_none() && variable("AWS_SESSION_TOKEN").is_some())
         {
-            client = client.with_token(key(
-                &self.session_token,
-                "session_token_file",
-                "AWS_SESSION_TOKEN",
-            )?);
+            let token = key(&self.session_token, "session_token_file", "AWS_SESSION_TOKEN")?;
+            client = client.with_token(token);
         }
         if let Some(endpoint) = &self.endpoint {
             client = client.with_endpoint(endpoint);

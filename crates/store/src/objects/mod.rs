@@ -152,11 +152,8 @@ impl Objects {
                 Artifact { name: name.into(), sha256: sha256.into(), bytes: object.size as i64 };
             Some(Listed { artifact, written_at: object.last_modified.timestamp() })
         };
-        Ok(listed
-            .map_err(|cause| self.failure("list", &cause))?
-            .into_iter()
-            .filter_map(own)
-            .collect())
+        let listed = listed.map_err(|cause| self.failure("list", &cause))?;
+        Ok(listed.into_iter().filter_map(own).collect())
     }
 }
 

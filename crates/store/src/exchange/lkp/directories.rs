@@ -41,10 +41,8 @@ pub fn kernels_at(path: &Path) -> Result<Vec<KernelRuns>> {
     while let Some((directory, depth)) = waiting.pop() {
         seen += 1;
         if seen > MAX_DIRECTORIES {
-            return Err(refusal(
-                path,
-                &format!("it holds more directories than the limit of {MAX_DIRECTORIES}"),
-            ));
+            let flaw = format!("it holds more directories than the limit of {MAX_DIRECTORIES}");
+            return Err(refusal(path, flaw));
         }
         // A link may lead out, or back to the same runs.
         let entries = fs::read_dir(&directory).or_input_at("read", &directory)?.flatten();
@@ -59,18 +57,11 @@ pub fn kernels_at(path: &Path) -> Result<Vec<KernelRuns>> {
         let of_runs = (!runs.is_empty()).then(|| from_runs(&directory, &runs)).transpose()?;
         let of_matrix =
             directory.join(MATRIX).exists().then(|| from_matrix(&directory)).transpose()?;
-        let alone = directory
-            .join(STATS)
-            .exists()
-            .then(|| from_runs(&directory, std::slice::from_ref(&directory)));
+        let is_run = directory.join(STATS).exists();
+        let alone = is_run.then(|| from_runs(&directory, std::slice::from_ref(&directory)));
         // Either may have been pruned, or not yet brought up to date.
-        match alone
-            .transpose()?
-            .into_iter()
-            .chain(of_matrix)
-            .chain(of_runs)
-            .max_by_key(|it| it.runs.len())
-        {
+        let found = [alone.transpose()?, of_matrix, of_runs].into_iter().flatten();
+        match found.max_by_key(|it| it.runs.len()) {
             Some(kernel) => kernels.push(kernel),
             None if depth < DEEPEST => {
                 waiting.extend(inside.into_iter().rev().map(|it| (it, depth + 1)))
@@ -86,16 +77,16 @@ fn number_of(run: &Path) -> Option<u32> {
 }
 
 fn object_in(file: &Path) -> Result<BTreeMap<String, Value>> {
-    let text = decoded(&bytes_of(file)?).map_err(|flaw| refusal(file, &flaw))?;
+    let text = decoded(&bytes_of(file)?).map_err(|flaw| refusal(file, flaw))?;
     serde_json::from_str(&text)
-        .map_err(|cause| refusal(file, &format!("it is no JSON object of numbers: {cause}")))
+        .map_err(|cause| refusal(file, format!("it is no JSON object of numbers: {cause}")))
 }
 
 /// What is no number is no metric.
 fn run_of<'a>(file: &Path, values: impl Iterator<Item = (&'a String, &'a Value)>) -> Result<Run> {
     let checked = |(name, value): (&String, f64)| match check_number(value) {
         Ok(()) => Ok((one_line(name), value)),
-        Err(why) => Err(refusal(file, &format!("in {}, {why}", quoted(name)))),
+        Err(why) => Err(refusal(file, format!("in {}, {why}", quoted(name)))),
     };
     values.filter_map(|(name, value)| Some((name, value.as_f64()?))).map(checked).collect()
 }
@@ -104,9 +95,8 @@ fn from_matrix(directory: &Path) -> Result<KernelRuns> {
     let file = directory.join(MATRIX);
     let matrix = object_in(&file)?;
     let mut runs: Vec<Vec<(&String, &Value)>> = Vec::new();
-    for (name, values) in
-        matrix.iter().filter_map(|(name, values)| Some((name, values.as_array()?)))
-    {
+    for (name, values) in &matrix {
+        let Some(values) = values.as_array() else { continue };
         runs.resize(runs.len().max(values.len()), Vec::new());
         runs.iter_mut().zip(values).for_each(|(run, value)| run.push((name, value)));
     }

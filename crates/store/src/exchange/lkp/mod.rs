@@ -49,12 +49,8 @@ pub(super) fn read(paths: &[&Path], reading: &LkpReading) -> Result<Vec<Results>
     for path in paths {
         let kernels = kernels_at(path)?;
         if kernels.is_empty() {
-            return Err(refusal(
-                path,
-                &format!(
-                    "it holds no {MATRIX} or {STATS} of LKP's; a Phoronix result is the file composite.xml"
-                ),
-            ));
+            let hint = "a Phoronix result is the file composite.xml";
+            return Err(refusal(path, format!("it holds no {MATRIX} or {STATS} of LKP's; {hint}")));
         }
         let (mut own, mut directories) = (Vec::new(), BTreeMap::new());
         for kernel in kernels {
@@ -63,12 +59,8 @@ pub(super) fn read(paths: &[&Path], reading: &LkpReading) -> Result<Vec<Results>
             if let Some(other) = directories.insert(key, kernel.directory.clone()) {
                 let [one, other] =
                     [other, kernel.directory].map(|it| text::one_line(&it.to_string_lossy()));
-                return Err(refusal(
-                    path,
-                    &format!(
-                        "{one} and {other} are of one kernel and case; name their trees as two sources"
-                    ),
-                ));
+                let flaw = format!("{one} and {other} are of one kernel and case");
+                return Err(refusal(path, flaw + "; name their trees as two sources"));
             }
             own.push((place, kernel.runs));
         }
@@ -99,24 +91,16 @@ fn place_of(kernel: &KernelRuns, given: &Path, reading: &LkpReading) -> ResultRo
     let laid_out = |directory: &Path| {
         let parts: Vec<String> = directory.iter().map(name_of).collect();
         let [testcase, parameters, facts @ ..] = parts.last_chunk::<7>()?.clone();
-        let is_its_own = sources.iter().any(|source| is_of(&testcase, source))
-            || reading.catalog.all().iter().any(|suite| is_of(&testcase, &suite.name));
-        let suite = reading
-            .catalog
-            .all()
-            .iter()
-            .filter(|it| is_of(&testcase, &it.name))
-            .map(|it| &it.name)
-            .max();
+        let suites = reading.catalog.all().iter().map(|suite| &suite.name);
+        let suite = suites.filter(|name| is_of(&testcase, name)).max();
+        let is_its_own = suite.is_some() || sources.iter().any(|source| is_of(&testcase, source));
         let case = format!("{}-{parameters}", suite.unwrap_or(&testcase));
         is_its_own.then_some(ResultRoot { testcase, case, facts })
     };
     let first = kernel.first_root.as_deref().and_then(Path::parent);
     laid_out(&kernel.directory).or_else(|| first.and_then(laid_out)).unwrap_or_else(|| {
-        let below = given
-            .canonicalize()
-            .ok()
-            .and_then(|it| kernel.directory.parent()?.strip_prefix(it).ok());
+        let given = given.canonicalize().ok();
+        let below = given.and_then(|it| kernel.directory.parent()?.strip_prefix(it).ok());
         let mut facts: [String; 5] = Default::default();
         facts[4] = kernel.directory.file_name().map(name_of).unwrap_or_default();
         let known = sources.iter().find(|source| reading.catalog.find(source).is_ok());
@@ -147,7 +131,7 @@ fn results_of(
     told: [bool; 5],
     reading: &LkpReading,
 ) -> Results {
-    let (mut all, mut empty, mut left_out) = (Builder::default(), Vec::new(), BTreeSet::new());
+    let (mut all, mut empty, mut has_left_out) = (Builder::default(), Vec::new(), false);
     let is_whole = |run: &&Run| run.get("last_state.is_incomplete_run").is_none_or(|&it| it == 0.0);
     for (place, runs) in kernels {
         let name = system_of(place, told);
@@ -166,19 +150,12 @@ fn results_of(
         }
         for (metric, values) in by_metric {
             if !judged.contains(metric) && !reading.has_all_metrics {
-                left_out.insert(metric);
+                has_left_out = true;
                 continue;
             }
-            let benchmark = Benchmark {
-                derived: !judged.contains(metric),
-                ..benchmark_of(place, metric, &reading.catalog)
-            };
-            let entry = all.benchmark(benchmark).entries.entry(name.clone());
-            if let Measurement::Runs { runs } =
-                &mut entry.or_insert(Measurement::Runs { runs: Vec::new() }.into()).outcome
-            {
-                runs.extend(values);
-            }
+            let mut benchmark = benchmark_of(&place.case, metric, &reading.catalog);
+            benchmark.derived = !judged.contains(metric);
+            all.benchmark(benchmark).add_runs(&name, &values);
         }
     }
     for (place, system) in empty {
@@ -187,12 +164,8 @@ fn results_of(
             |it: &Benchmark| place.case.is_empty() || it.measurement.as_ref() == Some(&place.case);
         if !all.results.benchmarks.iter().any(is_own) {
             let (name, suite) = (case.to_owned(), place.testcase.clone());
-            all.benchmark(Benchmark {
-                measurement: Some(name.clone()),
-                name,
-                suite,
-                ..Benchmark::default()
-            });
+            let measurement = Some(name.clone());
+            all.benchmark(Benchmark { name, suite, measurement, ..Benchmark::default() });
         }
         for benchmark in
             all.results.benchmarks.iter_mut().filter(|it| is_own(it) || it.name == case)
@@ -203,20 +176,15 @@ fn results_of(
         }
     }
     let incomplete = kernels.iter().flat_map(|it| &it.1).filter(|run| !is_whole(run)).count();
-    let notes = [
-        (
-            incomplete,
-            format!(
-                "Runs that LKP marked as incomplete are left out ({}).",
-                format::count(incomplete, "run")
-            ),
-        ),
-        (
-            left_out.len(),
-            "LKP's monitors and lesser metrics are left out; --all-metrics shows them.".to_owned(),
-        ),
-    ];
-    all.results.notes.extend(notes.into_iter().filter(|note| note.0 > 0).map(|note| note.1));
+    if incomplete > 0 {
+        let runs = format::count(incomplete, "run");
+        let note = format!("Runs that LKP marked as incomplete are left out ({runs}).");
+        all.results.notes.push(note);
+    }
+    if has_left_out {
+        let note = "LKP's monitors and lesser metrics are left out; --all-metrics shows them.";
+        all.results.notes.push(note.to_owned());
+    }
     all.results
 }
 
@@ -253,11 +221,7 @@ fn kind_of(metric: &str, suite: Option<&Suite>) -> (String, Option<Better>) {
     (String::new(), better)
 }
 
-fn benchmark_of(
-    ResultRoot { case, .. }: &ResultRoot,
-    metric: &str,
-    catalog: &Catalog,
-) -> Benchmark {
+fn benchmark_of(case: &str, metric: &str, catalog: &Catalog) -> Benchmark {
     let (unit, better) = kind_of(metric, catalog.selected_by(source_of(metric)));
     Benchmark {
         name: if case.is_empty() { metric.to_owned() } else { format!("{case} - {metric}") },

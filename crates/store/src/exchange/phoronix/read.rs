@@ -17,10 +17,8 @@ use crate::exchange::xml::{self, Element};
 pub fn read(text: &str) -> Result<Results, Flaw> {
     let root = xml::root_of(text)?;
     if root.name != "PhoronixTestSuite" {
-        return Err(format!(
-            "this XML is no Phoronix result file: its root is {}",
-            quoted(&root.name)
-        ));
+        let root = quoted(&root.name);
+        return Err(format!("this XML is no Phoronix result file: its root is {root}"));
     }
     let mut all = Builder::default();
     for element in root.all("System") {
@@ -32,12 +30,8 @@ pub fn read(text: &str) -> Result<Results, Flaw> {
     for result in root.all("Result") {
         let (benchmark, display) = (benchmark_of(result), result.field("DisplayFormat"));
         if !["", "BAR_GRAPH", "LINE_GRAPH", "PASS_FAIL", "MULTI_PASS_FAIL"].contains(&&*display) {
-            let note = format!(
-                "{} is left out: {} is not a measurement.",
-                benchmark.name,
-                quoted(&display)
-            );
-            all.results.notes.push(note);
+            let (name, display) = (benchmark.name, quoted(&display));
+            all.results.notes.push(format!("{name} is left out: {display} is not a measurement."));
             continue;
         }
         let mut entries = Vec::new();
@@ -143,24 +137,18 @@ fn entry_of(entry: &Element, display: &str) -> Result<Entry, Flaw> {
         return Ok(Measurement::Check { word: value }.into());
     } else if display == "LINE_GRAPH" {
         // Readings over one run are no runs of their own, so they give no error.
-        let readings = Some(numbers(&value, ',')?).filter(|it| !it.is_empty());
-        let mean = readings.map(|it| Measurement::Mean {
-            mean: Estimate::of(&it).mean,
-            se: None,
-            n: None,
-        });
-        return Ok(mean
-            .unwrap_or(Measurement::Failed { reason: NoResult::Failed(String::new()) })
-            .into());
+        let outcome = match &numbers(&value, ',')?[..] {
+            [] => Measurement::Failed { reason: NoResult::Failed(String::new()) },
+            readings => Measurement::Mean { mean: Estimate::of(readings).mean, se: None, n: None },
+        };
+        return Ok(outcome.into());
     }
     let reported = (!value.is_empty()).then(|| number(&value, entry)).transpose()?;
     Ok(match (numbers(&raw, ':')?, reported) {
-        (runs, Some(mean)) if runs.is_empty() => Measurement::Mean {
-            mean,
-            se: details[STANDARD_ERROR].as_f64(),
-            n: details[RUN_COUNT].as_u64(),
+        (runs, Some(mean)) if runs.is_empty() => {
+            let (se, n) = (details[STANDARD_ERROR].as_f64(), details[RUN_COUNT].as_u64());
+            Measurement::Mean { mean, se, n }.into()
         }
-        .into(),
         (runs, reported) => Entry { reported, ..Measurement::Runs { runs }.into() },
     })
 }

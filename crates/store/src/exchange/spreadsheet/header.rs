@@ -12,7 +12,7 @@ const OTHERS: [&str; 8] = ["value", "mean", "se", "n", "status", "suite", "measu
 
 const EXPECTED: &str = "a CSV has the columns system, benchmark, unit and better, and then either value, or mean, se and n";
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Header {
     pub separator: u8,
     pub line: u64,
@@ -73,16 +73,10 @@ impl Header {
         let Some(missing) = NEEDED.iter().chain(figures).find(|name| !self.has(name)) else {
             return Ok(());
         };
-        let unknown = self
-            .names
-            .iter()
-            .filter(|it| !it.is_empty() && !NEEDED.iter().chain(&OTHERS).any(|own| own == it));
-        let unknown: Vec<String> = unknown.take(5).map(|name| quoted(name)).collect();
-        let has = if unknown.is_empty() {
-            String::new()
-        } else {
-            format!(" (it has {})", unknown.join(", "))
-        };
+        let is_known = |name: &String| NEEDED.contains(&&**name) || OTHERS.contains(&&**name);
+        let unknown = self.names.iter().filter(|it| !it.is_empty() && !is_known(it));
+        let unknown = unknown.take(5).map(|name| quoted(name)).collect::<Vec<_>>().join(", ");
+        let has = if unknown.is_empty() { unknown } else { format!(" (it has {unknown})") };
         Err(format!("the header has no column `{missing}`{has}; {EXPECTED}"))
     }
 
@@ -92,12 +86,8 @@ impl Header {
 
     /// Empty where the file has no such column.
     pub fn cell<'a>(&self, row: &'a StringRecord, name: &str) -> &'a str {
-        self.names
-            .iter()
-            .position(|own| own == name)
-            .and_then(|place| row.get(place))
-            .unwrap_or_default()
-            .trim()
+        let place = self.names.iter().position(|own| own == name);
+        place.and_then(|place| row.get(place)).unwrap_or_default().trim()
     }
 
     /// As happens when files are joined.
@@ -110,12 +100,7 @@ impl Header {
         let is_read = |name: &String| NEEDED.iter().chain(&OTHERS[..4]).any(|own| own == name);
         let least = self.names.iter().rposition(is_read).map_or(0, |place| place + 1);
         let max = self.names.iter().rposition(|name| !name.is_empty()).map_or(0, |place| place + 1);
-        let filled = row
-            .iter()
-            .enumerate()
-            .filter(|it| !it.1.trim().is_empty())
-            .last()
-            .map_or(0, |it| it.0 + 1);
+        let filled = row.len() - row.iter().rev().take_while(|it| it.trim().is_empty()).count();
         match row.len() {
             _ if filled > max => Err(format!(
                 "it has {filled} fields and the header {max}; a name or a number that holds {} must be in quotes",

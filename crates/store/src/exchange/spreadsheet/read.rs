@@ -10,6 +10,7 @@ use super::numbers::{Clues, Number, number};
 use super::{FAILED, NEITHER, unguarded};
 use crate::exchange::input::{Flaw, MAX_NAMES, quoted};
 
+#[derive(Default)]
 struct Sheet {
     header: Header,
     mark: char,
@@ -28,27 +29,20 @@ pub fn read(text: &str) -> Result<Results, Flaw> {
         header.check_width(row)
     })?;
     let mark = clues.decimal_mark(header.separator)?;
-    let mut sheet = Sheet {
-        header: header.clone(),
-        mark,
-        all: Builder::default(),
-        zero_errors: 0,
-        failed_runs: 0,
-    };
+    let mut sheet = Sheet { header: header.clone(), mark, ..Sheet::default() };
     each_row(text, &header, |_, row| sheet.take(row))?;
     let mut results = sheet.all.results;
-    results.notes.extend((sheet.zero_errors > 0).then(|| {
-        format!(
-            "A standard error that is printed as zero is taken as half of the last printed digit ({}).",
-            format::count(sheet.zero_errors, "result")
-        )
-    }));
-    results.notes.extend((sheet.failed_runs > 0).then(|| {
-        format!(
-            "Failed runs beside others that worked are left out ({}).",
-            format::count(sheet.failed_runs, "run")
-        )
-    }));
+    if sheet.zero_errors > 0 {
+        let count = format::count(sheet.zero_errors, "result");
+        let note =
+            "A standard error that is printed as zero is taken as half of the last printed digit";
+        results.notes.push(format!("{note} ({count})."));
+    }
+    if sheet.failed_runs > 0 {
+        let count = format::count(sheet.failed_runs, "run");
+        let note = "Failed runs beside others that worked are left out";
+        results.notes.push(format!("{note} ({count})."));
+    }
     Ok(results)
 }
 
@@ -131,11 +125,8 @@ impl Sheet {
                 let decimals = se.map_or(0, |se| se.decimals.max(mean.decimals)).min(99);
                 let is_rounded = se.is_some_and(|se| se.value == 0.0) && decimals > 0;
                 self.zero_errors += usize::from(is_rounded);
-                let se = if is_rounded {
-                    Some(0.5 / 10_f64.powi(decimals))
-                } else {
-                    se.map(|it| it.value)
-                };
+                let se =
+                    se.map(|se| if is_rounded { 0.5 / 10_f64.powi(decimals) } else { se.value });
                 Measurement::Mean { mean: mean.value, se, n: n.map(|n| n.value as u64) }
             }
             (None, None) if status.is_empty() || has_direction => return Ok(None),
@@ -171,19 +162,11 @@ impl Sheet {
         }
         let suite = if suite.is_empty() { suite_in(&name) } else { suite };
         let measurement = Some(measurement).filter(|it| !it.is_empty());
-        let benchmark = self.all.benchmark(Benchmark {
-            name,
-            unit,
-            better,
-            suite,
-            measurement,
-            ..Benchmark::default()
-        });
+        let new = Benchmark { name, unit, better, suite, measurement, ..Benchmark::default() };
+        let benchmark = self.all.benchmark(new);
         if better.is_some_and(|better| *benchmark.better.get_or_insert(better) != better) {
-            return Err(format!(
-                "an earlier row gives {} the other direction",
-                quoted(&benchmark.name)
-            ));
+            let name = quoted(&benchmark.name);
+            return Err(format!("an earlier row gives {name} the other direction"));
         }
         let Some(outcome) = outcome else { return Ok(()) };
         let Some(known) = benchmark.entries.get_mut(&system) else {

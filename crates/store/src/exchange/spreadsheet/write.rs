@@ -56,15 +56,8 @@ pub fn write(results: &Results) -> String {
             (number(benchmark.measurement.as_deref().map(text)), number(system.cost));
         let runs = entry.outcome.runs();
         for run in 0..runs.len().max(1) {
-            csv += &line([
-                &names,
-                &number(runs.get(run)),
-                &mean,
-                &status,
-                &suite,
-                &measurement,
-                &cost,
-            ]);
+            let value = number(runs.get(run));
+            csv += &line([&names, &value, &mean, &status, &suite, &measurement, &cost]);
         }
     }
     csv
