@@ -3,8 +3,15 @@
 use crate::log_of;
 use crate::verdict::Judgement;
 
+/// In standard errors: for more boots, and for pairs.
+const ODD: f64 = 1.5;
+const SUSPECT: f64 = 3.0;
+
+/// An estimate that falls this far short of `min_effect` may still turn out to pass it.
+const SHARE_OF_MIN_EFFECT: f64 = 0.8;
+
 /// How far a head lies from where it is expected, as a log ratio.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Shift {
     pub step: f64,
     pub error: f64,
@@ -36,17 +43,7 @@ impl Shift {
     pub fn beyond(self, (step, variance): (f64, f64)) -> Self {
         Self { step: self.step - step, error: (self.error.powi(2) + variance).sqrt() }
     }
-}
 
-/// In standard errors: for more boots, and for pairs.
-pub const ODD: f64 = 1.5;
-
-pub const SUSPECT: f64 = 3.0;
-
-/// An estimate that falls this far short of `min_effect` may still turn out to pass it.
-pub const SHARE_OF_MIN_EFFECT: f64 = 0.8;
-
-impl Shift {
     pub fn is_odd(self, min_effect_pct: f64) -> bool {
         self.exceeds(ODD, min_effect_pct)
     }

@@ -6,7 +6,7 @@ use slowhound_model::request::{
     Ruling, Scope, Target,
 };
 use slowhound_stats::bisect::Graph;
-use slowhound_stats::{CommitId, Verdict, log_of, percent_of};
+use slowhound_stats::{Verdict, log_of, percent_of};
 
 use super::brief::{comparison, is_plain};
 use super::causes::causes;
@@ -73,8 +73,7 @@ pub fn next(dispatch: Dispatch, graph: &Graph, scope: Scope) -> Decision {
     if let Some(goal) = closed.last().and_then(|last| within_branch(facts, graph, *last)) {
         return Decision::Search { goal };
     }
-    let claims: Vec<Change> =
-        ends.results.iter().filter_map(|it| Change::of(dispatch, it, ends)).collect();
+    let claims = Change::all_in(dispatch, ends);
     if let (Some(_), [change], Some(ends)) = (dispatch.alert(), &claims[..], request.ends())
         && !closed.is_empty()
         && facts.blamed().next().is_none()
@@ -111,8 +110,7 @@ pub fn cases_to_search(dispatch: Dispatch) -> Vec<String> {
     else {
         return Vec::new();
     };
-    let claims: Vec<Change> =
-        ends.results.iter().filter_map(|it| Change::of(dispatch, it, ends)).collect();
+    let claims = Change::all_in(dispatch, ends);
     let open =
         within_scope(&claims, *scope).filter(|it| causes(dispatch.facts, &it.target).is_empty());
     open.map(|change| change.target.case.clone()).collect()
@@ -142,14 +140,9 @@ fn within_branch(facts: &Facts, graph: &Graph, (last, end): (&Goal, &Decision)) 
     let Decision::Clear { ruling: Ruling::Carrier { branch, step }, .. } = end else {
         return None;
     };
-    let has = |tip: &CommitId, commit: &CommitId| {
-        graph
-            .find(tip)
-            .zip(graph.find(commit))
-            .is_some_and(|(tip, commit)| graph.contains(tip, commit))
-    };
     let mut known = causes(facts, &last.target);
-    known.retain(|it| has(&branch.head, &it.suspect.head) && !has(&branch.fork, &it.suspect.head));
+    known.retain(|it| graph.has(&branch.head, &it.suspect.head));
+    known.retain(|it| !graph.has(&branch.fork, &it.suspect.head));
     let left = step - known.iter().map(|cause| cause.step).sum::<f64>();
     (left / step > MIN_OF_A_BRANCH).then(|| within(last, branch.clone(), left))
 }

@@ -16,20 +16,15 @@ pub fn answer_of(request: &Request, facts: &Facts) -> Answer {
     let is_build = |end: &&TaskEnd| matches!(end, TaskEnd::Built | TaskEnd::DidNotBuild { .. });
     let mut answer = Answer {
         comparison: facts.ends_compared().cloned().unwrap_or_default(),
-        levels: Vec::new(),
         culprits: facts.standing_culprits(),
         breakage: facts.breakage().cloned(),
-        candidates: Vec::new(),
-        obstacle: None,
-        unexplained: Vec::new(),
         builds: facts.tasks.iter().flat_map(|task| &task.end).filter(is_build).count(),
         boots: facts.boots().count() + facts.profiles().map(kernels_in).sum::<usize>(),
         has_dropped_alert: facts.has_compared_twice(),
         is_brief: brief::comparison(request, facts).is_some(),
-        twin: None,
         has_unconfirmed_kernel: facts.has_unconfirmed_kernel,
         has_emulated_cpu: facts.has_emulated_cpu,
-        dismissals: Vec::new(),
+        ..Answer::default()
     };
     let mut suspected: &[CommitId] = &[];
     for decision in &facts.decisions {

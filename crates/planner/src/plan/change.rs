@@ -4,7 +4,7 @@ use slowhound_model::request::{
     Comparison, Decision, Facts, Kernel, Known, Loss, MetricResult, OVERSHOOT, Obstacle, Question,
     Request, States, Suspect, Target, Task,
 };
-use slowhound_stats::{Better, Spread, Verdict, log_of, median, percent_of};
+use slowhound_stats::{Better, CommitId, Spread, Verdict, log_of, median, percent_of};
 
 use super::brief;
 use super::causes::{Cause, causes};
@@ -82,11 +82,18 @@ fn beyond_known(request: &Request, at_ends: &MetricResult) -> (f64, f64) {
 
 /// The ends were compared in one layout each, and the search in other layouts showed nothing.
 pub fn is_put_down_to_layout(request: &Request, facts: &Facts, wanted: &Target) -> bool {
-    let last = facts.decisions.iter().rev().find_map(|decision| match decision {
-        Decision::GiveUp { target, obstacle, .. } if target.case == wanted.case => Some(*obstacle),
+    matches!(last_give_up(facts, &wanted.case), Some((Obstacle::NoCulprit, _)))
+        && request.varies_layouts()
+}
+
+/// With its candidates.
+fn last_give_up<'a>(facts: &'a Facts, case: &str) -> Option<(Obstacle, &'a [CommitId])> {
+    facts.decisions.iter().rev().find_map(|decision| match decision {
+        Decision::GiveUp { target, obstacle, candidates } if target.case == case => {
+            Some((*obstacle, &candidates[..]))
+        }
         _ => None,
-    });
-    last == Some(Obstacle::NoCulprit) && request.varies_layouts()
+    })
 }
 
 /// The largest of each case.
@@ -99,13 +106,7 @@ pub fn losses_without_culprit(request: &Request, facts: &Facts) -> Vec<Loss> {
             left * result.judgement.change_pct > 0.0 && left.abs() >= request.limits.min_effect_pct
         };
         let left_pct = missing(request, facts, result).filter(is_loss)?;
-        let gave_up = facts.decisions.iter().rev().find_map(|decision| match decision {
-            Decision::GiveUp { target, obstacle, candidates } if target.case == result.case => {
-                Some((*obstacle, candidates))
-            }
-            _ => None,
-        });
-        let (obstacle, candidates) = gave_up?;
+        let (obstacle, candidates) = last_give_up(facts, &result.case)?;
         if is_put_down_to_layout(request, facts, &Target::of(result)) {
             return None;
         }
@@ -114,7 +115,7 @@ pub fn losses_without_culprit(request: &Request, facts: &Facts) -> Vec<Loss> {
             bases: vec![ends.base.commit()?.to_owned()],
             candidates: match candidates.is_empty() {
                 true => graph.hashes(&graph.candidates().collect::<Vec<_>>()),
-                false => candidates.clone(),
+                false => candidates.to_vec(),
             },
         };
         Some(Loss { suspect, result: result.clone(), left_pct, reason: obstacle.reason().into() })
@@ -137,7 +138,11 @@ fn left_by(causes: &[Cause], step: f64, variance: f64) -> (f64, f64) {
 }
 
 impl Change {
-    pub fn of(dispatch: Dispatch, result: &MetricResult, ends: &Comparison) -> Option<Self> {
+    pub fn all_in(dispatch: Dispatch, ends: &Comparison) -> Vec<Self> {
+        ends.results.iter().filter_map(|it| Self::of(dispatch, it, ends)).collect()
+    }
+
+    fn of(dispatch: Dispatch, result: &MetricResult, ends: &Comparison) -> Option<Self> {
         let judgement = &result.judgement;
         let (mut step, mut variance) = beyond_known(dispatch.request, result);
         let mut is_firm = has_changed(dispatch, result);
@@ -228,15 +233,12 @@ impl Change {
         state: Option<u32>,
     ) -> [Vec<f64>; 2] {
         let logs_of = |end: &Kernel| {
-            let own = facts
-                .tasks
-                .iter()
-                .filter(|task| task.is_in_state(request, &self.target.case, state))
+            let (Target { case, metric }, tasks) = (&self.target, facts.tasks.iter());
+            let tasks = tasks.filter(|task| task.is_in_state(request, case, state));
+            let own = tasks
                 .flat_map(|task| &task.boots)
                 .filter(|it| it.kernel.has_code_of(end) && it.kernel.layout() >= first_layout);
-            own.filter_map(|boot| boot.value(&self.target.case, &self.target.metric))
-                .map(f64::ln)
-                .collect()
+            own.filter_map(|boot| boot.value(case, metric)).map(f64::ln).collect()
         };
         request.ends().map(|ends| [&ends.base, &ends.head].map(logs_of)).unwrap_or_default()
     }

@@ -73,7 +73,11 @@ impl Verification<'_> {
 
     fn check_code(&mut self, code: &[CodeChange]) -> Planned<()> {
         for (change, base) in code.iter().zip(&self.suspect.bases) {
-            let (result, detail, functions) = describe(change, short_hash(base));
+            let (result, detail) = describe(change, short_hash(base));
+            let functions = match change {
+                CodeChange::Loaded { functions } => functions.clone(),
+                _ => Vec::new(),
+            };
             let check = Check::new(CheckKind::Code, result, detail);
             self.checks.push(Check { against: Some(base.clone()), functions, ..check });
             self.checks.dedup_by(|a, b| a.detail == b.detail);
@@ -87,11 +91,7 @@ impl Verification<'_> {
     /// Returns the suspect with its effect against this base.
     fn check_pairs(&mut self, base: &CommitId) -> Planned<Culprit> {
         let tried = self.try_pairs(CheckKind::Pairs, (base, &self.suspect.head), 1.0)?;
-        self.record(
-            &tried,
-            CheckResult::of(tried.has_passed()),
-            &format!("against {}", short_hash(base)),
-        );
+        self.record_outcome(&tried, &format!("against {}", short_hash(base)));
         if let Some(culprit) = self.culprit_by(&tried) {
             return Ok(culprit);
         }
@@ -104,6 +104,10 @@ impl Verification<'_> {
             (Conclusion::Spent, _) => self.clear(Ruling::Unproven),
             _ => self.clear(Ruling::Doubted),
         }
+    }
+
+    fn record_outcome(&mut self, tried: &Tried, what: &str) {
+        self.record(tried, CheckResult::of(tried.has_passed()), what);
     }
 
     fn culprit_by(&self, tried: &Tried) -> Option<Culprit> {
@@ -136,12 +140,8 @@ impl Verification<'_> {
     fn check_branch(&mut self, branch: &Branch, branches: usize) -> Planned<()> {
         let tried =
             self.try_pairs(CheckKind::Branch, (&branch.fork, &branch.head), 1.0 / branches as f64)?;
-        let what = format!(
-            "what it merges, from {} to {}",
-            short_hash(&branch.fork),
-            short_hash(&branch.head)
-        );
-        self.record(&tried, CheckResult::of(tried.has_passed()), &what);
+        let [fork, head] = [&branch.fork, &branch.head].map(short_hash);
+        self.record_outcome(&tried, &format!("what it merges, from {fork} to {head}"));
         match (tried.conclusion, tried.judgement) {
             (Conclusion::Passed, _) => Ok(()),
             (Conclusion::Failed, Some(judgement)) => {
@@ -171,7 +171,7 @@ impl Verification<'_> {
             }
             true => {
                 let tried = self.try_pairs(CheckKind::Layouts, (base, head), 1.0)?;
-                self.record(&tried, CheckResult::of(tried.has_passed()), "in other layouts");
+                self.record_outcome(&tried, "in other layouts");
                 return Ok(tried.has_passed());
             }
         };
@@ -189,7 +189,7 @@ impl Verification<'_> {
         };
         if culprit.results().any(is_in_doubt) {
             let tried = self.try_pairs(CheckKind::States, (base, &self.suspect.head), 1.0)?;
-            self.record(&tried, CheckResult::of(tried.has_passed()), "in other states");
+            self.record_outcome(&tried, "in other states");
             let holds = |other: &MetricResult| {
                 Target::of(other).among(&tried.comparison.results).is_some_and(|it| {
                     it.judgement.change_pct / other.judgement.change_pct >= MIN_SHARE
@@ -212,16 +212,14 @@ impl Verification<'_> {
     }
 }
 
-fn describe(change: &CodeChange, base: &str) -> (CheckResult, String, Vec<String>) {
+fn describe(change: &CodeChange, base: &str) -> (CheckResult, String) {
     const NAMED: usize = 4;
-    let passed = |detail: String| (CheckResult::Passed, detail, Vec::new());
+    let passed = |detail: String| (CheckResult::Passed, detail);
     match change {
         CodeChange::Same => {
-            (CheckResult::Failed, format!("it loads the same code and data as {base}"), Vec::new())
+            (CheckResult::Failed, format!("it loads the same code and data as {base}"))
         }
-        CodeChange::Unknown => {
-            (CheckResult::Skipped, "there is no kernel to look at".into(), Vec::new())
-        }
+        CodeChange::Unknown => (CheckResult::Skipped, "there is no kernel to look at".into()),
         CodeChange::Image => passed(format!("its image differs from that of {base}")),
         CodeChange::Loaded { functions } if functions.is_empty() => {
             passed(format!("what it loads differs from {base}, though in no function"))
@@ -232,8 +230,7 @@ fn describe(change: &CodeChange, base: &str) -> (CheckResult, String, Vec<String
                 0 => String::new(),
                 more => format!(" and {more} more"),
             };
-            let detail = format!("its code differs from {base} in {named}{more}");
-            (CheckResult::Passed, detail, functions.clone())
+            passed(format!("its code differs from {base} in {named}{more}"))
         }
     }
 }

@@ -79,13 +79,10 @@ impl Strata {
 fn revert_of<'a>(facts: &'a Facts, head: &CommitId) -> Option<&'a CommitId> {
     facts.tasks.iter().find_map(|task| match (&task.work, &task.end) {
         (Work::Inspect { suspect }, Some(TaskEnd::Inspected { inspection }))
-            if suspect.head == head =>
+            if suspect.head == head
+                && let Reversal::AtTip { commit } = &inspection.reversal =>
         {
-            if let Reversal::AtTip { commit } = &inspection.reversal {
-                Some(commit)
-            } else {
-                None
-            }
+            Some(commit)
         }
         _ => None,
     })

@@ -17,6 +17,7 @@ use super::change;
 use super::crashes::{CRASHES_IN_PAIRS, Crashes};
 use super::dispatch::{ATTEMPTS, Dispatch};
 
+#[derive(Default)]
 pub struct Tally<'a> {
     pub scores: Vec<Score<'a>>,
     /// The cases that have not given a sample yet, but still may.
@@ -66,16 +67,8 @@ impl<'a> Tally<'a> {
     pub fn of(dispatch: Dispatch<'a>, phase: Phase) -> Self {
         let pairs = whole_pairs(dispatch, phase);
         let samples_some = |pair: &&Pair| pair.base.runs.iter().any(|run| pair.has(&run.case));
-        let mut tally = Self {
-            scores: Vec::new(),
-            unmeasured: Vec::new(),
-            pairs: pairs.iter().filter(samples_some).count(),
-            failures: Vec::new(),
-            is_stuck: false,
-            gaps: Vec::new(),
-            broken_cases: 0,
-            lab_fault: None,
-        };
+        let mut tally =
+            Self { pairs: pairs.iter().filter(samples_some).count(), ..Self::default() };
         let is_tried = |case: &&Case| phase.tries(dispatch, &case.name, None);
         let cases: Vec<&Case> = dispatch.request.cases.iter().filter(is_tried).collect();
         for case in &cases {

@@ -68,12 +68,8 @@ impl<'a> Verification<'a> {
             let judgement = target.among(&comparison.results).map(|result| &result.judgement);
             return Ok(Tried { check, base: base.to_owned(), comparison, judgement, conclusion });
         }
-        let later = self
-            .dispatch
-            .request
-            .tip
-            .as_ref()
-            .filter(|it| check == CheckKind::Tip && it.commit == head);
+        let tip = self.dispatch.request.tip.as_ref();
+        let later = tip.filter(|it| check == CheckKind::Tip && it.commit == head);
         let offset = later.map_or(0.0, |it| Known::sum(&it.known, target).0);
         let (threshold, layouts) = match check {
             CheckKind::Layouts | CheckKind::Revert | CheckKind::Tip => {

@@ -123,6 +123,11 @@ impl Graph {
         self.contained_in(tip).any(|run| run.contains(&commit))
     }
 
+    /// The same by hashes. False if the graph lacks one of them.
+    pub fn has(&self, tip: &str, commit: &str) -> bool {
+        self.find(tip).zip(self.find(commit)).is_some_and(|(tip, it)| self.contains(tip, it))
+    }
+
     /// For each commit, the summed weight of the commits that it contains.
     pub fn contained_weights(&self, weights: impl Iterator<Item = f64>) -> Vec<f64> {
         self.lookup().ancestry.contained_weights(weights)

@@ -4,13 +4,13 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use slowhound_model::error::{Code, Error};
 use slowhound_model::request::{
-    Alert, Answer, BisectOutcome, Boot, CheckKind, CheckResult, Decision, Facts, FailureKind,
-    Kernel, Known, Profiling, Question, Request, Target, Task, TaskEnd, Work,
+    Answer, BisectOutcome, Boot, CheckKind, CheckResult, Decision, Facts, FailureKind, Kernel,
+    Known, Profiling, Request, Target, Task, TaskEnd, Work,
 };
 use slowhound_model::samples::bisection;
 use slowhound_stats::Verdict;
 
-use super::{Lab, MERGED, Working, answer_to, blamed, line, slower_at};
+use super::{Lab, MERGED, Working, alerted, answer_to, blamed, line, slower_at};
 use crate::plan::Planner;
 use crate::plan::change::losses_without_culprit;
 use crate::plan::simulation::{World, simulate};
@@ -43,10 +43,8 @@ fn a_culprit_is_profiled_last_and_once_and_stands_even_if_that_fails() {
         cases: vec!["a".into()],
         state: None,
     };
-    assert_eq!(
-        facts.tasks.iter().position(|task| task.work == wanted),
-        Some(facts.tasks.len() - 1)
-    );
+    let place = facts.tasks.iter().position(|task| task.work == wanted);
+    assert_eq!(place, Some(facts.tasks.len() - 1));
     assert_eq!(blamed(&answer_to(&facts)), ["5"]);
 }
 
@@ -132,7 +130,7 @@ fn two_culprits_are_both_found_with_their_own_sizes() {
 fn metrics_that_one_commit_moves_are_one_culprit_and_others_get_their_own() {
     let effects = vec![("5", "a", 0.9), ("5", "b", 0.95), ("20", "c", 0.97), ("9", "d", 1.2)];
     let request = bisection(&line(32), &["a", "b", "c", "d"]);
-    let answer = answer_to(&Lab { effects, ..Lab::default() }.facts_of(&request));
+    let answer = Lab { effects, ..Lab::default() }.answer(&request);
     assert_eq!(blamed(&answer), ["20", "5"]);
     let moved = answer.culprits[0].results().filter(|r| r.judgement.verdict.is_change());
     assert_eq!(moved.map(|result| &*result.case).collect::<Vec<_>>(), ["a", "b"]);
@@ -264,19 +262,11 @@ fn on_machines(count: usize, sketch: &str) -> Request {
 
 #[test]
 fn on_a_real_clock_no_layout_is_booted_twice_and_every_check_passes() {
+    use CheckKind::{Code, Layouts, Pairs, Revert, States};
     let facts = Lab { reverts_apply: true, ..slower_at("11") }.facts_of(&with_layouts(&line(16)));
     let answer = answer_to(&facts);
-    let kinds = [
-        CheckKind::Code,
-        CheckKind::Pairs,
-        CheckKind::Layouts,
-        CheckKind::States,
-        CheckKind::Revert,
-    ];
-    assert_eq!(
-        (blamed(&answer), checks_of(&answer)),
-        (vec!["11"], kinds.map(|it| (it, CheckResult::Passed)).into())
-    );
+    let passed = [Code, Pairs, Layouts, States, Revert].map(|it| (it, CheckResult::Passed));
+    assert_eq!((blamed(&answer), checks_of(&answer)), (vec!["11"], passed.into()));
     let after_the_ends = facts.tasks.iter().filter(|task| !task.is_in(0));
     let kernels: Vec<&Kernel> = after_the_ends.flat_map(Task::kernels).collect();
     assert!(kernels.iter().all(|kernel| kernels.iter().filter(|it| *it == kernel).count() == 1));
@@ -286,7 +276,7 @@ fn on_a_real_clock_no_layout_is_booted_twice_and_every_check_passes() {
 fn an_effect_of_one_layout_is_labelled_and_a_counted_machine_varies_none() {
     let lab = Lab { misplaced: Some(("5", 0.9)), ..Lab::default() };
     let mut request = with_layouts(&line(16));
-    let answer = answer_to(&lab.facts_of(&request));
+    let answer = lab.answer(&request);
     assert_eq!((blamed(&answer), answer.culprits[0].is_layout_dependent()), (vec!["5"], true));
 
     request.machine.counted = true;
@@ -367,14 +357,12 @@ fn a_lost_machine_gets_no_second_task_and_its_pairs_start_afresh_on_another() {
 
 #[test]
 fn an_alert_spares_the_ends_their_comparison_and_proves_nothing() {
-    let mut request = bisection(&line(64), &["a"]);
-    let Question::Bisect { alert, .. } = &mut request.question else { unreachable!() };
     let earlier = vec![(Kernel::of(&"0".into(), 0), vec![1000.0; 20])];
-    *alert = Some(Alert { change_pct: -6.0, earlier });
-    let answer = answer_to(&slower_at("41").facts_of(&request));
+    let request = alerted(bisection(&line(64), &["a"]), -6.0, earlier);
+    let answer = slower_at("41").answer(&request);
     assert_eq!((blamed(&answer), answer.comparison.results[0].judgement.boots), (vec!["41"], 2));
     assert!((answer.culprits[0].result.judgement.change_pct + 5.0).abs() < 1e-9);
-    let answer = answer_to(&Lab::default().facts_of(&request));
+    let answer = Lab::default().answer(&request);
     assert_eq!((answer.outcome(), answer.builds), (BisectOutcome::NotReproduced, 2));
 }
 
@@ -393,13 +381,8 @@ fn a_planner_that_restarts_takes_the_same_step_as_one_that_remembers() {
     let lab = Lab { effects, noise: 0.01, reverts_apply: true, ..Lab::default() };
     let (request, mut facts, rng) =
         (bisection(&line(32), &["a"]), Facts::default(), StdRng::seed_from_u64);
-    simulate(
-        &request,
-        &mut facts,
-        &mut Twin(Working { lab: &lab, request: &request, rng: rng(1), built: Vec::new() }),
-        &mut rng(2),
-    )
-    .unwrap();
+    let mut twin = Twin(Working { lab: &lab, request: &request, rng: rng(1), built: Vec::new() });
+    simulate(&request, &mut facts, &mut twin, &mut rng(2)).unwrap();
     assert_eq!(blamed(&answer_to(&facts)), ["20", "5"]);
 }
 
@@ -423,10 +406,8 @@ fn a_merge_is_not_blamed_for_culprits_on_each_of_its_sides() {
 #[test]
 fn an_alert_of_the_wrong_size_or_sign_does_not_hide_a_plain_loss() {
     for change_pct in [-30.0, 5.0] {
-        let mut request = bisection(&line(16), &["a"]);
-        let Question::Bisect { alert, .. } = &mut request.question else { unreachable!() };
-        *alert = Some(Alert { change_pct, earlier: vec![] });
-        let answer = answer_to(&Lab { noise: 0.002, ..slower_at("11") }.facts_of(&request));
+        let request = alerted(bisection(&line(16), &["a"]), change_pct, Vec::new());
+        let answer = Lab { noise: 0.002, ..slower_at("11") }.answer(&request);
         assert_eq!((blamed(&answer), answer.has_dropped_alert), (vec!["11"], change_pct > 0.0));
     }
 }
@@ -450,7 +431,7 @@ fn steps_below_the_least_effect_hide_no_large_one() {
     for seed in 0..6 {
         let effects = [&creep[..], &[("10", "", 0.945)]].concat();
         let lab = Lab { effects, noise: 0.0008, boot_seconds: Some(300.0), seed, ..Lab::default() };
-        assert_eq!(blamed(&answer_to(&lab.facts_of(&request))), ["10"], "seed {seed}");
+        assert_eq!(blamed(&lab.answer(&request)), ["10"], "seed {seed}");
     }
 }
 
@@ -508,17 +489,12 @@ fn behind_a_long_boot_the_next_probes_are_built() {
 
 #[test]
 fn without_a_revert_a_commit_is_blamed_only_if_its_rework_gives_nothing_back() {
-    for (gain, wanted) in [(1.0, vec!["20"]), (1.0 / 0.9, vec![])] {
+    for (gain, is_blamed) in [(1.0, true), (1.0 / 0.9, false)] {
         let effects = vec![("20", "", 0.9), ("62", "", gain), ("63", "", 1.0 / gain)];
         let lab = Lab { effects, reworked_by: Some(("20", "62")), noise: 0.002, ..Lab::default() };
         let facts = lab.facts_of(&bisection(&line(64), &["a"]));
-        let told = blamed(&answer_to(&facts))
-            .into_iter()
-            .filter(|it| *it == "20")
-            .map(str::to_owned)
-            .collect::<Vec<_>>();
-        assert_eq!(told, wanted);
+        assert_eq!(blamed(&answer_to(&facts)).contains(&"20"), is_blamed);
         let is_excused = |it: &Decision| matches!(it, Decision::Excuse { undone_by: Some(by), .. } if by == "62");
-        assert_eq!(facts.decisions.iter().any(is_excused), wanted.is_empty());
+        assert_eq!(facts.decisions.iter().any(is_excused), !is_blamed);
     }
 }

@@ -3,7 +3,7 @@
 use slowhound_model::request::{Facts, FailureKind, Gap, Kernel, KernelFailure, Question, Request};
 use slowhound_model::samples::{bisection, failure};
 
-use super::{Lab, MERGED, answer_to, blamed, line, slower_at};
+use super::{Lab, MERGED, blamed, line, slower_at};
 
 fn breakage(sketch: &str, kind: FailureKind) -> Request {
     let request = bisection(sketch, &["a"]);
@@ -56,7 +56,7 @@ fn a_crash_that_comes_and_goes_or_a_dead_machine_convicts_nobody() {
 fn a_case_that_crashes_on_one_end_or_both_is_set_aside_and_the_others_are_bisected() {
     for (since, side) in [("3", "crashed on the head"), ("0", "crashed")] {
         let lab = Lab { crashing_case: Some(("b", since)), ..slower_at("6") };
-        let answer = answer_to(&lab.facts_of(&bisection(&line(9), &["a", "b", "c"])));
+        let answer = lab.answer(&bisection(&line(9), &["a", "b", "c"]));
         assert_eq!(blamed(&answer), ["6"]);
         assert_eq!(
             answer.comparison.gaps,

@@ -10,8 +10,8 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use slowhound_model::error::Error;
 use slowhound_model::request::{
-    Answer, Boot, Branch, CodeChange, Facts, Inspection, Kernel, KernelFailure, Question, Request,
-    Reversal, Run, Suspect, TaskEnd, Work,
+    Alert, Answer, Boot, Branch, CodeChange, Facts, Inspection, Kernel, KernelFailure, Question,
+    Request, Reversal, Run, Suspect, TaskEnd, Work,
 };
 use slowhound_model::samples::{bisection, failure};
 use slowhound_model::suite::{Metric, Reading};
@@ -80,6 +80,12 @@ struct Lab {
 
 fn slower_at(commit: &'static str) -> Lab {
     Lab { effects: vec![(commit, "", 0.95)], ..Lab::default() }
+}
+
+fn alerted(mut request: Request, change_pct: f64, earlier: Vec<(Kernel, Vec<f64>)>) -> Request {
+    let Question::Bisect { alert, .. } = &mut request.question else { unreachable!() };
+    *alert = Some(Alert { change_pct, earlier });
+    request
 }
 
 struct Working<'a> {
@@ -196,11 +202,8 @@ impl World for Working<'_> {
             Work::Boot { kernels, cases, machine, .. } => {
                 let state = work.state();
                 let boots = kernels.iter().map(|kernel| self.boot(kernel, cases, *machine, state));
-                (
-                    TaskEnd::Booted,
-                    boots.collect(),
-                    kernels.len() as f64 * lab.boot_seconds.unwrap_or(1.0),
-                )
+                let seconds = kernels.len() as f64 * lab.boot_seconds.unwrap_or(1.0);
+                (TaskEnd::Booted, boots.collect(), seconds)
             }
             Work::Build { commit, .. } if lab.unbuildable.contains(&commit.to_string()) => {
                 (TaskEnd::DidNotBuild { failure: failure() }, vec![], 3.0)
@@ -225,12 +228,8 @@ impl World for Working<'_> {
 
 impl Lab {
     fn time_for(&self, request: &Request, facts: &mut Facts) -> Result<f64, Error> {
-        let mut world = Working {
-            lab: self,
-            request,
-            rng: StdRng::seed_from_u64(self.seed),
-            built: Vec::new(),
-        };
+        let rng = StdRng::seed_from_u64(self.seed);
+        let mut world = Working { lab: self, request, rng, built: Vec::new() };
         simulate(request, facts, &mut world, &mut StdRng::seed_from_u64(!self.seed))
     }
 
@@ -245,8 +244,12 @@ impl Lab {
         facts
     }
 
+    fn answer(&self, request: &Request) -> Answer {
+        answer_to(&self.facts_of(request))
+    }
+
     fn bisect(&self, sketch: &str) -> Answer {
-        answer_to(&self.facts_of(&bisection(sketch, &["a"])))
+        self.answer(&bisection(sketch, &["a"]))
     }
 }
 
