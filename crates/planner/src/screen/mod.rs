@@ -100,6 +100,12 @@ impl Levels<'_> {
     }
 }
 
+/// The most that any of the case's metrics has.
+pub fn boots_of(records: &[Record], commit: &CommitId, case: &str) -> usize {
+    let own = records.iter().filter(|record| record.target.case == case);
+    own.map(|record| record.values_of(commit).len()).max().unwrap_or(0)
+}
+
 pub fn values_of(record: &Record, commit: &CommitId) -> Values {
     let (series, target) = (record.series.clone(), record.target.clone());
     Values { series, target, values: record.values_of(commit) }

@@ -43,6 +43,12 @@ pub enum DraftSpec {
     Submission { submission: SubmissionId, machine: String },
 }
 
+impl DraftSpec {
+    pub(super) fn tree(tree: &str, machine: &str, length: Length) -> Self {
+        Self::Tree { tree: tree.to_owned(), machine: machine.to_owned(), length }
+    }
+}
+
 /// A request that has ended.
 pub struct AnsweredRequest {
     pub id: RequestId,

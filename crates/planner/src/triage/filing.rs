@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow::Continue;
 
 use slowhound_model::finding::{
-    Event, Finding, FixSource, Kind, MUCH_WORSE, Shown, State, StoredFinding, TipCheck, share_of,
+    Event, Finding, Fingerprint, FixSource, Kind, MUCH_WORSE, Shown, State, StoredFinding,
+    TipCheck, share_of,
 };
 use slowhound_model::id::FindingId;
 use slowhound_model::request::{CheckKind, Culprit, MetricResult, Target};
@@ -12,7 +13,7 @@ use slowhound_stats::{CommitId, Shift, Verdict};
 
 use super::share::Share;
 use super::ties::result_against;
-use super::{Lab, Looking};
+use super::{Lab, Looking, tree_of};
 
 /// Of a loss, what its revert must plainly show for the report to go out at once.
 const MIN_LEFT: f64 = 0.3;
@@ -40,23 +41,13 @@ pub fn file(lab: Lab, new: &Finding, undone_by: Option<&CommitId>) -> Looking<Fi
     if let Some(mended) = known.iter().find(|stored| is_fix_of(stored, new)) {
         filing.of_fix = measurement_of_fix(mended, new).map(|event| (mended.id, event));
         // The accounts need whatever else it does.
-        let mut changes = new
-            .culprit()
-            .into_iter()
-            .flat_map(Culprit::results)
-            .filter(|it| it.judgement.verdict.is_change());
-        let is_new = |it: &MetricResult| {
-            Target::of(it)
-                .among(mended.finding.culprit().into_iter().flat_map(Culprit::results))
-                .is_none()
-        };
+        let mut changes = results_of(new).filter(|it| it.judgement.verdict.is_change());
+        let is_new =
+            |it: &MetricResult| Target::of(it).among(results_of(&mended.finding)).is_none();
         filing.is_stored = new.origin.is_some() && (filing.of_fix.is_none() || changes.any(is_new));
         filing.same = same_among(lab, &known, new)?.map(|it| it.id);
-        filing.events.push(Event::move_to(
-            State::Duplicate,
-            format!("it is a fix for finding {}", mended.id),
-            None,
-        ));
+        let reason = format!("it is a fix for finding {}", mended.id);
+        filing.events.push(Event::move_to(State::Duplicate, reason, None));
         return Continue(filing);
     }
     let same = same_among(lab, &known, new)?;
@@ -77,7 +68,7 @@ pub fn file(lab: Lab, new: &Finding, undone_by: Option<&CommitId>) -> Looking<Fi
         && !is_worse;
     let is_withheld = |it: &(i64, Event)| matches!(it.1, Event::Withheld { request, .. } if request == new.request);
     // A tree that is no longer in the settings has nobody to tell.
-    let tree = new.origin.as_ref().and_then(|origin| lab.settings.tree(&origin.tree));
+    let tree = tree_of(new).and_then(|it| lab.settings.tree(it));
     let Some(tree) =
         tree.filter(|_| !is_settled && !same.is_some_and(|it| it.history.iter().any(is_withheld)))
     else {
@@ -97,6 +88,10 @@ pub fn file(lab: Lab, new: &Finding, undone_by: Option<&CommitId>) -> Looking<Fi
         matches!(event, Event::Moved { .. }) || !same.is_some_and(|it| it.has(event))
     });
     Continue(filing)
+}
+
+fn results_of(finding: &Finding) -> impl Iterator<Item = &MetricResult> {
+    finding.culprit().into_iter().flat_map(Culprit::results)
 }
 
 /// Why its report has to wait for more measurements.
@@ -143,13 +138,7 @@ fn at_the_tip(
     if let Some(commit) = undone_by
         && let Some((print, _)) = lab.facts.fingerprint(commit)?
     {
-        let (patch, subject) = (print.patch.clone(), print.subject.clone());
-        let seen = Event::FixSeen {
-            commit: commit.clone(),
-            patch: patch.clone(),
-            subject,
-            by: FixSource::Measured,
-        };
+        let (seen, patch) = (fix_seen(commit, print, FixSource::Measured), print.patch.clone());
         let measured = pairs.and_then(|pairs| {
             let (commit, change_pct, share) =
                 (commit.clone(), pairs.change_pct, share_of(pairs, original)?);
@@ -166,12 +155,9 @@ fn at_the_tip(
         // For a finding in doubt, it is news that the loss is there.
         false => {
             let is_in_doubt = |it: &StoredFinding| {
+                let check = it.lifecycle.tip_checks.last();
                 !it.lifecycle.withheld.is_empty()
-                    || it
-                        .lifecycle
-                        .tip_checks
-                        .last()
-                        .is_some_and(|it| it.is_gone && it.commit != new.tested_tip())
+                    || check.is_some_and(|it| it.is_gone && it.commit != new.tested_tip())
             };
             (culprit.is_shown_at(new.tested_tip())
                 && left.is_none_or(|it| it.is_above(MIN_LEFT))
@@ -181,10 +167,8 @@ fn at_the_tip(
     };
     let mut within = vec![(new.fingerprint.patch.clone(), culprit.suspect.head.clone())];
     for patch in same.iter().flat_map(|it| &it.lifecycle.patches) {
-        within.extend(
-            lab.first_in(&patch.commits, new.tested_tip())?
-                .map(|it| (patch.id.clone(), it.clone())),
-        );
+        let commit = lab.first_in(&patch.commits, new.tested_tip())?;
+        within.extend(commit.map(|it| (patch.id.clone(), it.clone())));
     }
     let (patches, hashes) = within.into_iter().unzip();
     Continue(Vec::from_iter(is_gone.map(|is_gone| {
@@ -263,8 +247,7 @@ fn is_same_loss(old: &Finding, new: &Finding) -> bool {
 
 /// Whether a new version of the patch has a loss that the earlier ones on this machine lacked.
 fn is_reworked_for_the_worse(stored: &StoredFinding, new: &Finding) -> bool {
-    let losses = new.culprit().into_iter().flat_map(|it| it.results());
-    let mut losses = losses.filter(|it| it.judgement.verdict == Verdict::Regression);
+    let mut losses = results_of(new).filter(|it| it.judgement.verdict == Verdict::Regression);
     let is_earlier = |seen: &&Finding| {
         seen.shares_machine_with(new) && seen.fingerprint.patch != new.fingerprint.patch
     };
@@ -285,6 +268,11 @@ fn measurement_of_fix(stored: &StoredFinding, gain: &Finding) -> Option<Event> {
     let patch = stored.lifecycle.patch_of(&gain.shown.suspect().head)?;
     let is_wanted = patch.share.is_none() && gain.shares_machine_with(&stored.finding);
     measured_as_fix(&stored.finding, gain, &patch.id).filter(|_| is_wanted)
+}
+
+pub fn fix_seen(commit: &CommitId, print: &Fingerprint, by: FixSource) -> Event {
+    let (patch, subject) = (print.patch.clone(), print.subject.clone());
+    Event::FixSeen { commit: commit.clone(), patch, subject, by }
 }
 
 pub fn measured_as_fix(loss: &Finding, gain: &Finding, patch: &str) -> Option<Event> {

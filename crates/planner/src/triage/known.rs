@@ -29,6 +29,11 @@ pub fn in_force(effects: &[Effect]) -> Vec<Known> {
     lasting.map(|it| it.known.clone()).collect()
 }
 
+/// The step that those make in the metric, and its variance.
+pub fn expected(effects: &[Effect], target: &Target) -> (f64, f64) {
+    Known::sum(&in_force(effects), target)
+}
+
 type Steps = BTreeMap<Target, (f64, f64)>;
 
 /// A later sighting counts for more.
@@ -77,14 +82,12 @@ impl<'a> Lab<'a> {
                 )
             };
             let patches = self.patches_in(stored, is_inside, base)?;
-            let mut gone = stored
-                .lifecycle
-                .tip_checks
+            let checks = &stored.lifecycle.tip_checks;
+            let gone = checks
                 .iter()
-                .filter(|it| it.is_unexplained(&stored.lifecycle));
-            let gone_at = gone.find(|it| is_inside(&it.commit)).map(|it| it.commit.clone());
-            let gone_at =
-                gone_at.filter(|_| stored.lifecycle.tip_checks.last().is_some_and(|it| it.is_gone));
+                .find(|it| it.is_unexplained(&stored.lifecycle) && is_inside(&it.commit));
+            let is_still_gone = checks.last().is_some_and(|it| it.is_gone);
+            let gone_at = gone.filter(|_| is_still_gone).map(|it| it.commit.clone());
             for (commit, patch) in patches {
                 let (share, mut steps) =
                     (patch.presumed_share(), seen_in(stored, &stored.finding.fingerprint.patch));

@@ -19,7 +19,7 @@ mod stretches;
 pub mod tickets;
 mod ties;
 
-use std::ops::ControlFlow;
+use std::ops::ControlFlow::{self, Continue};
 
 use slowhound_model::account::Entry;
 use slowhound_model::finding::{Event, Finding, StoredFinding};
@@ -69,7 +69,20 @@ pub enum Action {
     Warn(String),
 }
 
+/// Where it was found.
+fn tree_of(finding: &Finding) -> Option<&str> {
+    finding.origin.as_ref().map(|it| &*it.tree)
+}
+
 impl Action {
+    fn file(ticket: Ticket) -> Self {
+        Self::File(Box::new(ticket))
+    }
+
+    fn book(entry: Entry) -> Self {
+        Self::Book(Box::new(entry))
+    }
+
     fn amend(seen: &Entry, entry: Entry) -> Self {
         Self::Amend(Box::new([seen.clone(), entry]))
     }
@@ -122,29 +135,22 @@ impl Lab<'_> {
     /// The machine that has shown it, or else the one of its tree that has taken the place of that.
     fn machine_for<B: From<Lookup>>(self, stored: &StoredFinding) -> ControlFlow<B, String> {
         let (finding, own) = (&stored.finding, &stored.finding.machine.name);
-        let tree = finding.origin.as_ref().and_then(|it| self.settings.tree(&it.tree));
+        let tree = tree_of(finding).and_then(|it| self.settings.tree(it));
         let Some(tree) = tree.filter(|_| self.settings.is_counted(own).is_none()) else {
-            return ControlFlow::Continue(own.clone());
+            return Continue(own.clone());
         };
         for machine in tree.machines {
-            let spec = DraftSpec::Tree {
-                tree: tree.name.to_owned(),
-                machine: machine.clone(),
-                length: Length::Short,
-            };
-            if self
-                .facts
-                .draft(spec)?
-                .as_ref()
-                .is_ok_and(|it| self.stands_for(&it.machine, finding))
-            {
-                return ControlFlow::Continue(machine.clone());
+            let draft = self.facts.draft(DraftSpec::tree(tree.name, machine, Length::Short))?;
+            if draft.as_ref().is_ok_and(|it| self.stands_for(&it.machine, finding)) {
+                return Continue(machine.clone());
             }
         }
         let mut others = stored.sightings().map(|it| &it.machine.name);
-        ControlFlow::Continue(
-            others.find(|it| self.settings.is_counted(it).is_some()).unwrap_or(own).clone(),
-        )
+        Continue(others.find(|it| self.settings.is_counted(it).is_some()).unwrap_or(own).clone())
+    }
+
+    fn newest_finding<B: From<Lookup>>(self) -> ControlFlow<B, FindingId> {
+        Continue(self.facts.findings()?.last().map_or(FindingId::default(), |it| it.id))
     }
 
     /// The first of the commits that `tip` is or descends from.
@@ -155,19 +161,19 @@ impl Lab<'_> {
     ) -> ControlFlow<B, Option<&'c CommitId>> {
         for commit in commits {
             if self.has(tip, commit)? {
-                return ControlFlow::Continue(Some(commit));
+                return Continue(Some(commit));
             }
         }
-        ControlFlow::Continue(None)
+        Continue(None)
     }
 
     fn has<B: From<Lookup>>(self, tip: &CommitId, commit: &CommitId) -> ControlFlow<B, bool> {
-        ControlFlow::Continue(tip == commit || *self.facts.descends(tip, commit)?)
+        Continue(tip == commit || *self.facts.descends(tip, commit)?)
     }
 
     /// None for a root, and for a commit that the mirror has lost.
     fn parent_of<B: From<Lookup>>(self, commit: &CommitId) -> ControlFlow<B, Option<CommitId>> {
-        ControlFlow::Continue(self.facts.line(commit, 2_usize)?.get(1).cloned())
+        Continue(self.facts.line(commit, 2_usize)?.get(1).cloned())
     }
 }
 

@@ -54,35 +54,26 @@ impl Range<'_> {
             let overruling =
                 better.filter(|it| ends.iter().all(|end| it.boots_of(end) >= ENOUGH_BOOTS));
             let shift = overruling.unwrap_or(levels).shift(ends[0], ends[1])?;
-            let [known, disputed] =
-                [false, true].map(|it| self.expected([good, bad], levels.target, it));
+            let [known, disputed] = [false, true].map(|it| self.expected(ends, levels.target, it));
             let left = shift.beyond(known);
             let is_plain =
                 |it: Shift| it.step.abs() > (errors * it.error).max(log_of(self.min_effect_pct));
             let [good, bad] = ends.map(CommitId::clone);
-            (is_plain(left) && is_plain(left.beyond(disputed)) && levels.knows_its_noise()).then(
-                || Stretch {
-                    good,
-                    bad,
-                    target: levels.target.clone(),
-                    better: levels.better,
-                    left,
-                },
-            )
+            let (target, better) = (levels.target.clone(), levels.better);
+            (is_plain(left) && is_plain(left.beyond(disputed)) && levels.knows_its_noise())
+                .then_some(Stretch { good, bad, target, better, left })
         };
         measured.iter().enumerate().filter_map(stretch).collect()
     }
 
-    fn expected(&self, [good, bad]: [usize; 2], target: &Target, is_disputed: bool) -> (f64, f64) {
-        let has = |tip: usize, commit: &CommitId| {
-            self.graph.find(commit).is_some_and(|it| self.graph.contains(tip, it))
-        };
+    fn expected(&self, ends: [&CommitId; 2], target: &Target, is_disputed: bool) -> (f64, f64) {
+        let [good, bad] = ends;
         let is_between = |it: &&Effect| {
             it.is_disputed == is_disputed
                 && it.known.target == *target
-                && has(bad, &it.known.commit)
-                && !has(good, &it.known.commit)
-                && !it.gone_at.as_ref().is_some_and(|commit| has(bad, commit))
+                && self.graph.has(bad, &it.known.commit)
+                && !self.graph.has(good, &it.known.commit)
+                && !it.gone_at.as_ref().is_some_and(|commit| self.graph.has(bad, commit))
         };
         let own: Vec<Known> =
             self.effects.iter().filter(is_between).map(|it| it.known.clone()).collect();

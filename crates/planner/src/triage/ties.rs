@@ -2,17 +2,28 @@
 
 use std::ops::ControlFlow::{self, Continue};
 
-use slowhound_model::finding::{Finding, Kind, Lifecycle, Patch, State, StoredFinding};
+use slowhound_model::finding::{Event, Finding, Kind, Lifecycle, Patch, State, StoredFinding};
 use slowhound_model::request::{MetricResult, Target};
 use slowhound_stats::Verdict;
 
-use super::Lab;
 use super::facts::Lookup;
+use super::{Lab, tree_of};
 
 /// What the gain does to the loss's own metric, if that is to take some of it back.
 pub fn result_against<'a>(gain: &'a Finding, loss: &Finding) -> Option<&'a MetricResult> {
     let result = Target::of(&loss.culprit()?.result).among(gain.culprit()?.results())?;
     (result.judgement.verdict == Verdict::Improvement).then_some(result)
+}
+
+/// For the history of a gain that was not shown to be its fix.
+pub fn untied(loss: &StoredFinding, is_in_doubt: bool, reason: &str) -> Event {
+    Event::Untied {
+        finding: loss.id,
+        was_fixed: loss.lifecycle.state == State::Fixed,
+        is_in_doubt,
+        reason: reason.to_owned(),
+        tree: tree_of(&loss.finding).map(str::to_owned),
+    }
 }
 
 fn is_of_a_branch(finding: &Finding, kind: Kind) -> bool {
@@ -50,13 +61,8 @@ impl<'a> Lab<'a> {
             Some(check) => self.has(commit, &check.commit)? && *commit != check.commit,
             None => false,
         };
-        Continue(
-            !has_come_late
-                && !loss.is_recovered(
-                    Patch::share_left(before.into_iter()),
-                    self.settings.min_effect_pct(),
-                ),
-        )
+        let left = Patch::share_left(before.into_iter());
+        Continue(!has_come_late && !loss.is_recovered(left, self.settings.min_effect_pct()))
     }
 
     /// The sighting of the gain for which that is so, if it has yet to be measured. That is only worth

@@ -9,9 +9,10 @@ use slowhound_model::finding::{
 };
 use slowhound_model::id::FindingId;
 use slowhound_model::refs::{Head, Version};
+use slowhound_model::request::Origin;
 
 use super::{Follower, Spread, is_followed};
-use crate::triage::{Action, Lab, Looking};
+use crate::triage::{Action, Lab, Looking, tree_of};
 
 /// In seconds. Longer than a cycle of the kernel.
 const SUBMITTED_FOR: i64 = 90 * 86_400;
@@ -82,10 +83,7 @@ impl Follower<'_> {
 
     fn sees_all_trees(&self) -> Looking<bool> {
         for tree in self.lab.settings.trees() {
-            let is_its_own = self
-                .stored
-                .sightings()
-                .any(|it| it.origin.as_ref().is_some_and(|it| it.tree == tree.name));
+            let is_its_own = self.stored.sightings().any(|it| tree_of(it) == Some(tree.name));
             if (is_its_own || tree.is_upstream) && self.lab.facts.branches(tree.name)?.is_none() {
                 return Continue(false);
             }
@@ -193,17 +191,11 @@ impl Follower<'_> {
             return Continue(());
         }
         if self.stored.is_only_submitted() && is_stale {
-            self.move_to(
-                State::Dropped,
-                "it was submitted, and no watched branch has taken it".to_owned(),
-                None,
-            );
+            let reason = "it was submitted, and no watched branch has taken it";
+            self.move_to(State::Dropped, reason.to_owned(), None);
         }
-        let origin = self
-            .finding
-            .origin
-            .as_ref()
-            .filter(|it| self.lab.settings.watches(&it.tree, &it.branch));
+        let is_watched = |it: &&Origin| self.lab.settings.watches(&it.tree, &it.branch);
+        let origin = self.finding.origin.as_ref().filter(is_watched);
         let Some(origin) = origin.filter(|_| !self.lifecycle.is_merged) else {
             return Continue(());
         };

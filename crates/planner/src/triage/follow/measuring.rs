@@ -7,7 +7,8 @@ use slowhound_model::refs::Head;
 use slowhound_model::ticket::{Class, Ticket, TicketOutcome, Trigger};
 
 use super::{Follower, Spread};
-use crate::triage::{Action, Looking};
+use crate::triage::ties::untied;
+use crate::triage::{Action, Looking, tree_of};
 
 /// Tips that could not tell. After these, only a release is measured again.
 const MAX_UNDECIDED: usize = 3;
@@ -20,26 +21,18 @@ impl Follower<'_> {
         seen_in: &str,
         trigger: Trigger,
         key: &impl serde::Serialize,
-    ) -> Looking<Box<Ticket>> {
+    ) -> Looking<Ticket> {
         let is_public = |tree: &str| self.lab.settings.tree(tree).is_some_and(|it| it.is_public);
-        let own = stored.finding.origin.as_ref().map(|origin| &*origin.tree);
+        let (own, machine) = (tree_of(&stored.finding), self.lab.machine_for(stored)?);
         let tree = own.map(|own| if is_public(own) && !is_public(seen_in) { seen_in } else { own });
-        let ticket = Ticket::new(
-            tree,
-            &self.lab.machine_for(stored)?,
-            trigger,
-            Class::Confirming,
-            self.lab.now,
-        );
-        Continue(Box::new(ticket.with_key(key)))
+        Continue(
+            Ticket::new(tree, &machine, trigger, Class::Confirming, self.lab.now).with_key(key),
+        )
     }
 
     pub(super) fn measure_patches(&mut self, spread: &Spread, holders: &[&Head]) -> Looking<()> {
-        for (patch, heads) in spread
-            .0
-            .iter()
-            .filter(|it| it.0.share.is_none() && self.finding.shown.result().is_some())
-        {
+        let has_metric = self.finding.shown.result().is_some();
+        for (patch, heads) in spread.0.iter().filter(|it| has_metric && it.0.share.is_none()) {
             let Some(head) = holders.iter().find(|head| heads.contains(head)) else { continue };
             let Some(commit) = self.first_in(&patch.commits, head)? else { continue };
             let asked = self.stored.history.iter().filter(|it| {
@@ -52,7 +45,7 @@ impl Follower<'_> {
                 tip: head.commit.clone(),
             };
             let ticket = self.ticket_for(self.stored, &head.tree, trigger, &asked.count())?;
-            self.actions.push(Action::File(ticket));
+            self.actions.push(Action::file(ticket));
         }
         Continue(())
     }
@@ -62,30 +55,17 @@ impl Follower<'_> {
         let ties = self.lab.open_ties(self.stored)?;
         for ([loss, gain], seen) in &ties {
             let commit = seen.shown.suspect().head.clone();
-            let seen_in = seen.origin.as_ref().map_or("", |it| &it.tree);
+            let key = (loss.lifecycle.state, loss.history.len());
             let trigger = Trigger::Tie { finding: loss.id, gain: gain.id, commit };
-            let ticket = self.ticket_for(
-                loss,
-                seen_in,
-                trigger,
-                &(loss.lifecycle.state, loss.history.len()),
-            )?;
+            let ticket = self.ticket_for(loss, tree_of(seen).unwrap_or_default(), trigger, &key)?;
             // Else the reports would wait for it for ever.
             let is_given_up = self.lab.facts.slot(&ticket.slot)?.first().is_some_and(|it| {
                 it.key == ticket.key
                     && matches!(it.outcome, Some(TicketOutcome::Cancelled | TicketOutcome::Failed))
             });
-            let untied = Event::Untied {
-                finding: loss.id,
-                was_fixed: loss.lifecycle.state == State::Fixed,
-                is_in_doubt: true,
-                reason: "its measurement was given up".to_owned(),
-                tree: loss.finding.origin.as_ref().map(|it| it.tree.clone()),
-            };
-            self.actions.push(if is_given_up {
-                Action::Record(gain.id, untied)
-            } else {
-                Action::File(ticket)
+            self.actions.push(match is_given_up {
+                true => Action::Record(gain.id, untied(loss, true, "its measurement was given up")),
+                false => Action::file(ticket),
             });
         }
         Continue(!ties.is_empty())
@@ -110,7 +90,7 @@ impl Follower<'_> {
         let trigger = Trigger::Tip { finding: self.stored.id, branch, commit };
         let ticket =
             self.ticket_for(self.stored, &head.tree, trigger, &(&head.commit, knowledge, shares))?;
-        self.actions.push(Action::File(ticket));
+        self.actions.push(Action::file(ticket));
         Continue(())
     }
 
@@ -125,15 +105,9 @@ impl Follower<'_> {
             finding: self.stored.id,
             commit: self.finding.shown.suspect().head.clone(),
         };
-        let (tree, machine) =
-            (told.origin.as_ref().map(|origin| &*origin.tree), self.lab.machine_for(self.stored)?);
-        self.actions.push(Action::File(Box::new(Ticket::new(
-            tree,
-            &machine,
-            trigger,
-            Class::Confirming,
-            self.lab.now,
-        ))));
+        let machine = self.lab.machine_for(self.stored)?;
+        let ticket = Ticket::new(tree_of(told), &machine, trigger, Class::Confirming, self.lab.now);
+        self.actions.push(Action::file(ticket));
         Continue(())
     }
 }

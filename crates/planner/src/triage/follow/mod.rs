@@ -62,10 +62,8 @@ impl<'a> Follower<'a> {
     }
 
     fn is_origin(&self, head: &Head) -> bool {
-        self.finding
-            .origin
-            .as_ref()
-            .is_some_and(|it| (&it.tree, &it.branch) == (&head.tree, &head.branch))
+        let origin = self.finding.origin.as_ref();
+        origin.is_some_and(|it| (&it.tree, &it.branch) == (&head.tree, &head.branch))
     }
 
     /// In the order of their names.

@@ -4,7 +4,7 @@ use std::ops::ControlFlow::Continue;
 
 use slowhound_model::account::{AccountKey, Entry, Remainder, Standing};
 use slowhound_model::finding::{Event, Shown, State, StoredFinding};
-use slowhound_model::id::{FindingId, RemainderId, RequestId, TicketId};
+use slowhound_model::id::{RemainderId, RequestId, TicketId};
 use slowhound_model::text::short_hash;
 use slowhound_model::ticket::{Class, Ticket, Trigger};
 use slowhound_stats::{Shift, log_of};
@@ -32,7 +32,7 @@ pub fn review_accounts(lab: Lab) -> Looking<Vec<Action>> {
                     retry_at: lab.now,
                     ..entry.clone()
                 };
-                actions.extend([Action::Settle(entry.id), Action::Book(Box::new(again))]);
+                actions.extend([Action::Settle(entry.id), Action::book(again)]);
             }
             _ => {}
         }
@@ -44,11 +44,8 @@ pub fn review_accounts(lab: Lab) -> Looking<Vec<Action>> {
         let is_booked =
             |it: &Entry| stored.sightings().any(|seen| Some(seen.request) == it.reported_by);
         if stored.finding.is_without_culprit() && !accounts.entries.iter().any(is_booked) {
-            actions.extend(
-                entry_for(lab, stored)?
-                    .filter(|it| accounts.at(&it.place).is_none())
-                    .map(|it| Action::Book(Box::new(it))),
-            );
+            let entry = entry_for(lab, stored)?;
+            actions.extend(entry.filter(|it| accounts.at(&it.place).is_none()).map(Action::book));
         }
     }
     Continue(actions)
@@ -102,10 +99,7 @@ fn search_if_due(lab: Lab, entry: &Entry) -> Looking<Vec<Action>> {
         Trigger::Owed { entry: entry.id, branch: branch.clone(), case: case.clone(), searches };
     let class =
         if entry.may_be_loss() || !searches { Class::Confirming } else { Class::Background };
-    let mut next = Entry {
-        newest_finding: findings.last().map_or(FindingId::default(), |it| it.id),
-        ..entry.clone()
-    };
+    let mut next = Entry { newest_finding: lab.newest_finding()?, ..entry.clone() };
     // Now, so that a ticket that fails or is cancelled is not filed again at once.
     if searches {
         next.searches += 1;
@@ -113,7 +107,7 @@ fn search_if_due(lab: Lab, entry: &Entry) -> Looking<Vec<Action>> {
     }
     let ticket = Ticket::new(Some(tree), machine, trigger, class, lab.now)
         .with_key(&(next.searches, next.newest_finding));
-    Continue(vec![Action::File(Box::new(ticket)), Action::amend(entry, next)])
+    Continue(vec![Action::file(ticket), Action::amend(entry, next)])
 }
 
 fn entry_for(lab: Lab, stored: &StoredFinding) -> Looking<Option<Entry>> {
@@ -129,6 +123,7 @@ fn entry_for(lab: Lab, stored: &StoredFinding) -> Looking<Option<Entry>> {
     };
     let (result, Shift { step, error }) = (&loss.result, Shift::of(&loss.result.judgement));
     let (metric, better, left) = (result.metric.clone(), result.better, log_of(loss.left_pct));
+    let found = stored.history.iter().find(|it| matches!(it.1, Event::Found { .. }));
     Continue(Some(Entry {
         id: RemainderId::default(),
         place: AccountKey {
@@ -143,11 +138,7 @@ fn entry_for(lab: Lab, stored: &StoredFinding) -> Looking<Option<Entry>> {
         remainders: vec![Remainder { metric, better, measured: step, left, error, screened: None }],
         standing: Standing::Owed,
         reason: loss.reason.clone(),
-        since: stored
-            .history
-            .iter()
-            .find(|it| matches!(it.1, Event::Found { .. }))
-            .map_or(lab.now, |it| it.0),
+        since: found.map_or(lab.now, |it| it.0),
         searches: 1,
         retry_at: lab.now,
         ticket: TicketId::default(),

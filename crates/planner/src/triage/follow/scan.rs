@@ -28,15 +28,12 @@ impl Watchlist {
     pub fn of(findings: &[&StoredFinding]) -> Self {
         let prints = || findings.iter().map(|stored| &stored.finding.fingerprint);
         let lifecycles = findings.iter().map(|it| &it.lifecycle);
+        let of_fixes = lifecycles.clone().flat_map(|it| &it.fix_subjects);
         Self {
             paths: prints().filter_map(|print| print.paths.first().cloned()).collect(),
             committed_since: prints().map(|print| print.written_at).min().unwrap_or(0)
                 - CLOCK_SLACK,
-            subjects: prints()
-                .map(|print| &print.subject)
-                .chain(lifecycles.clone().flat_map(|it| &it.fix_subjects))
-                .cloned()
-                .collect(),
+            subjects: prints().map(|print| &print.subject).chain(of_fixes).cloned().collect(),
             with_named_fixes: lifecycles.filter(|it| !it.named_fixes.is_empty()).cloned().collect(),
         }
     }

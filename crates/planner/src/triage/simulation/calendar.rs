@@ -52,8 +52,7 @@ impl Calendar {
 
     pub fn start(&self) -> History {
         let mut history = History::default();
-        let patch = history.add_patch(Deed::Nothing);
-        let root = history.add_commit(Vec::new(), patch);
+        let root = history.add_idle_commit(Vec::new());
         history.branches.extend([(MASTER, root), (TOPIC, root)]);
         history.tags.push(Named { name: "v6.0".into(), commit: hash(root) });
         history
@@ -74,8 +73,7 @@ impl Calendar {
         }
         let [master, topic] = [MASTER, TOPIC].map(|it| history.branches[&it]);
         if !history.has(master, topic) && self.rng.random_bool(MERGE) {
-            let patch = history.add_patch(Deed::Nothing);
-            let merge = history.add_commit(vec![master, topic], patch);
+            let merge = history.add_idle_commit(vec![master, topic]);
             history.branches.extend([(MASTER, merge), (TOPIC, merge)]);
         } else if day % DAYS_BETWEEN_RELEASES == 0 {
             self.rebase(history);
@@ -101,9 +99,7 @@ impl Calendar {
         {
             let is_kept = match history.deed_of(commit) {
                 Deed::Step { .. } => self.rng.random_bool(0.8),
-                Deed::Mend { of, .. } | Deed::Rework { of, .. } => {
-                    history.commits[tip].content.contains(&of)
-                }
+                Deed::Mend { of, .. } | Deed::Rework { of, .. } => history.has_patch(tip, of),
                 _ => true,
             };
             if is_kept {
@@ -118,6 +114,11 @@ impl Calendar {
         0.005 * 40_f64.powf(self.rng.random())
     }
 
+    /// In a random case.
+    fn step(&mut self, sign: f64) -> Deed {
+        Deed::Step { case: self.rng.random_range(0..CASES.len()), step: sign * self.size() }
+    }
+
     fn push(&mut self, day: i64, branch: Branch, is_window: bool, history: &mut History) {
         let before = history.branches[&branch];
         let mut deeds = vec![Deed::Nothing; 40_f64.powf(self.rng.random()) as usize];
@@ -129,20 +130,13 @@ impl Calendar {
             deeds.extend(self.rng.random_bool(HIDDEN).then_some(Deed::Step { case, step: gain }));
         }
         if self.rng.random_bool(GAIN) {
-            deeds.push(Deed::Step {
-                case: self.rng.random_range(0..CASES.len()),
-                step: self.size(),
-            });
+            deeds.push(self.step(1.0));
         }
         if is_window {
             let [harmless, losses, gains] = MERGE_WINDOW;
             deeds.extend(vec![Deed::Nothing; harmless]);
-            for sign in [vec![-1.0; losses], vec![1.0; gains]].concat() {
-                deeds.push(Deed::Step {
-                    case: self.rng.random_range(0..CASES.len()),
-                    step: sign * self.size(),
-                });
-            }
+            deeds.extend((0..losses).map(|_| self.step(-1.0)));
+            deeds.extend((0..gains).map(|_| self.step(1.0)));
         }
         if self.rng.random_bool(BREAKAGE) {
             let kind = [FailureKind::Build, FailureKind::Boot, FailureKind::Test]
@@ -155,7 +149,7 @@ impl Calendar {
             // What master has is mended there.
             let is_due = |&mut (from, deed): &mut (i64, Deed)| match deed {
                 Deed::Mend { of, .. } | Deed::Rework { of, .. } => {
-                    let has = |commit: usize| history.commits[commit].content.contains(&of);
+                    let has = |commit: usize| history.has_patch(commit, of);
                     from <= day && has(tip) && (branch == MASTER || !has(history.branches[&MASTER]))
                 }
                 _ => false,

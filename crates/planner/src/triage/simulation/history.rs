@@ -113,6 +113,19 @@ impl History {
         own
     }
 
+    pub fn add_idle_commit(&mut self, parents: Vec<usize>) -> usize {
+        let patch = self.add_patch(Deed::Nothing);
+        self.add_commit(parents, patch)
+    }
+
+    pub fn patch_of(&self, hash: &CommitId) -> usize {
+        self.commits[place(hash)].patch
+    }
+
+    pub fn has_patch(&self, commit: usize, patch: usize) -> bool {
+        self.commits[commit].content.contains(&patch)
+    }
+
     pub fn deed_of(&self, commit: usize) -> Deed {
         self.deeds[self.commits[commit].patch]
     }
@@ -242,8 +255,7 @@ impl History {
         }
         let key = (tip, content);
         if !self.made.contains_key(&key) {
-            let patch = self.add_patch(Deed::Nothing);
-            let made = self.add_commit(vec![tip], patch);
+            let made = self.add_idle_commit(vec![tip]);
             self.commits[made].content.clone_from(&key.1);
             self.made.insert(key.clone(), made);
         }
@@ -257,8 +269,7 @@ impl History {
 
     pub fn merge(&mut self, parents: Vec<usize>) -> usize {
         if !self.merges.contains_key(&parents) {
-            let patch = self.add_patch(Deed::Nothing);
-            let made = self.add_commit(parents.clone(), patch);
+            let made = self.add_idle_commit(parents.clone());
             self.merges.insert(parents.clone(), made);
         }
         self.merges[&parents]
@@ -269,10 +280,8 @@ impl History {
     }
 
     fn without(&mut self, tip: usize, patches: &[usize]) -> Option<usize> {
-        self.make(
-            tip,
-            self.commits[tip].content.iter().copied().filter(|it| !patches.contains(it)).collect(),
-        )
+        let content = self.commits[tip].content.iter().copied();
+        self.make(tip, content.filter(|it| !patches.contains(it)).collect())
     }
 
     pub fn back_out(&mut self, tip: usize, base: usize, head: usize) -> Backout {

@@ -13,7 +13,7 @@ use slowhound_model::finding::{
 use slowhound_model::health::Health;
 use slowhound_model::id::{FindingId, RequestId, TicketId};
 use slowhound_model::refs::Named;
-use slowhound_model::request::{Built, Decision, Kernel, Request, Work};
+use slowhound_model::request::{self, Built, Decision, Kernel, Request, Work};
 use slowhound_model::suite::Metric;
 use slowhound_model::ticket::{Class, Ticket, TicketOutcome, Trigger};
 use slowhound_stats::CommitId;
@@ -21,7 +21,7 @@ use slowhound_stats::CommitId;
 use super::history::{History, MASTER, hash, place};
 use super::machine::Machine;
 use super::tally::{Score, Told};
-use super::year::{DAY, HOUR, MACHINE, Setup, Year};
+use super::year::{DAY, HOUR, MACHINE, Year};
 use crate::plan::answer_of;
 use crate::plan::simulation::simulate;
 use crate::triage::Action;
@@ -43,7 +43,7 @@ const MAX_HALTS: usize = 5;
 pub struct Progress {
     pub requests: Vec<(RequestId, String)>,
     /// The last of them, if the lab has halted it.
-    halted: Option<(Request, slowhound_model::request::Facts)>,
+    halted: Option<(Request, request::Facts)>,
     retry_at: i64,
     advances: usize,
     pub builds: usize,
@@ -53,7 +53,6 @@ pub struct Progress {
 pub struct Model {
     pub year: Year,
     pub history: History,
-    pub setup: Setup,
     pub now: i64,
     pub outage_ends: i64,
     rng: StdRng,
@@ -80,37 +79,33 @@ pub struct Model {
 
 impl Model {
     pub fn new(year: Year, history: History) -> Self {
-        let (tickets, progress, ended, built, samples, health, findings, accounts) =
-            Default::default();
-        let (scanned, followed, told, score) = Default::default();
-        let setup = Setup { machines: [MACHINE.to_owned()], is_counted: year.is_counted };
-        let (rng, now, outage_ends, requests, boots) =
-            (StdRng::seed_from_u64(!year.seed), 0, 0, 0, 0);
-        let (has_news, has_tags) = (false, false);
         Self {
             year,
             history,
-            setup,
-            now,
-            outage_ends,
-            rng,
-            tickets,
-            progress,
-            requests,
-            ended,
-            built,
-            samples,
-            boots,
-            health,
-            findings,
-            accounts,
-            scanned,
-            followed,
-            has_news,
-            has_tags,
-            told,
-            score,
+            now: 0,
+            outage_ends: 0,
+            rng: StdRng::seed_from_u64(!year.seed),
+            tickets: Vec::new(),
+            progress: Vec::new(),
+            requests: 0,
+            ended: BTreeMap::new(),
+            built: BTreeMap::new(),
+            samples: BTreeMap::new(),
+            boots: 0,
+            health: Health::default(),
+            findings: Arc::default(),
+            accounts: Accounts::default(),
+            scanned: BTreeSet::new(),
+            followed: BTreeMap::new(),
+            has_news: false,
+            has_tags: false,
+            told: Told::default(),
+            score: Score::default(),
         }
+    }
+
+    pub fn finding(&self, id: FindingId) -> &StoredFinding {
+        &self.findings[id.0 as usize - 1]
     }
 
     pub fn open_tickets(&self) -> impl Iterator<Item = &Ticket> {
@@ -131,18 +126,24 @@ impl Model {
         // A rebase may have left no new commit.
         self.has_news |= self.now / DAY % 14 == 0;
         if self.health.quarantine.is_some() {
-            self.act(vec![Action::Check(MACHINE.into())]);
+            self.file_check();
         }
+    }
+
+    fn file_check(&mut self) {
+        self.file(Ticket::new(
+            Some(MASTER.0),
+            MACHINE,
+            Trigger::Health,
+            Class::Confirming,
+            self.now,
+        ));
     }
 
     /// As the store does it.
     fn file(&mut self, mut ticket: Ticket) {
-        if self
-            .tickets
-            .iter()
-            .rfind(|it| it.slot == ticket.slot)
-            .is_some_and(|it| it.key == ticket.key)
-        {
+        let latest = self.tickets.iter().rfind(|it| it.slot == ticket.slot);
+        if latest.is_some_and(|it| it.key == ticket.key) {
             return;
         }
         for (earlier, progress) in self.tickets.iter_mut().zip(&self.progress) {
@@ -166,15 +167,13 @@ impl Model {
                 |it: &&Ticket| it.trigger == Trigger::Health || self.health.quarantine.is_none();
             let retry_at = |it: &Ticket| self.progress[it.id.0 as usize - 1].retry_at;
             let free = self.open_tickets().filter(is_free);
-            match free
-                .min_by_key(|it| (retry_at(it).max(self.now), it.rank()))
-                .map(|it| (it.id.0 as usize - 1, retry_at(it)))
-            {
+            let first = free.min_by_key(|it| (retry_at(it).max(self.now), it.rank()));
+            match first.map(|it| (it.id.0 as usize - 1, retry_at(it))) {
                 Some((_, time)) if time > self.now => self.now = time.min(end),
                 Some((ticket, _)) => self.advance(ticket),
                 None if end == i64::MAX && self.health.quarantine.is_some() => {
                     self.now += HOUR;
-                    self.act(vec![Action::Check(MACHINE.into())]);
+                    self.file_check();
                 }
                 None => return,
             }
@@ -182,42 +181,21 @@ impl Model {
     }
 
     fn advance(&mut self, place: usize) {
-        self.progress[place].advances += 1;
-        assert!(
-            self.progress[place].advances < MAX_ADVANCES,
-            "{:?}: {:?} does not end",
-            self.year,
-            self.tickets[place]
-        );
-        if let Some((request, facts)) = self.progress[place].halted.take() {
+        let (ticket, progress) = (self.tickets[place].clone(), &mut self.progress[place]);
+        progress.advances += 1;
+        assert!(progress.advances < MAX_ADVANCES, "{:?}: {ticket:?} does not end", self.year);
+        if let Some((request, facts)) = progress.halted.take() {
             return self.answer(place, request, facts);
         }
-        let (ticket, requests) =
-            (self.tickets[place].clone(), self.progress[place].requests.clone());
-        let (due, mut facts) = (
-            Due { ticket: &ticket, machine: MACHINE, requests: &requests, is_followed: true },
-            Facts::default(),
-        );
-        let slot = Lookup::Slot(ticket.slot.clone());
-        let drafts = [Length::Short, Length::Full].map(|length| DraftSpec::Tree {
-            tree: ticket.tree.clone().unwrap(),
-            machine: MACHINE.into(),
-            length,
-        });
-        let line = ticket
-            .trigger
-            .commit()
-            .filter(|_| !requests.is_empty())
-            .map(|it| Lookup::Line(it.into(), 5000));
-        for look in requests
-            .iter()
-            .map(|it| Lookup::Request(it.0))
-            .chain(drafts.map(Lookup::Draft))
-            .chain([slot])
-            .chain(line)
-        {
-            facts.learn(look.clone(), self.see(look));
-        }
+        let (requests, mut facts) = (progress.requests.clone(), Facts::default());
+        let due = Due { ticket: &ticket, machine: MACHINE, requests: &requests, is_followed: true };
+        let mut looks = Vec::from_iter(requests.iter().map(|it| Lookup::Request(it.0)));
+        let draft = |length| DraftSpec::tree(ticket.tree.as_ref().unwrap(), MACHINE, length);
+        looks.extend([Length::Short, Length::Full].map(draft).map(Lookup::Draft));
+        looks.push(Lookup::Slot(ticket.slot.clone()));
+        let commit = ticket.trigger.commit().filter(|_| !requests.is_empty());
+        looks.extend(commit.map(|it| Lookup::Line(it.into(), 5000)));
+        looks.into_iter().for_each(|look| self.learn(&mut facts, look));
         let Plan { ticket, actions, next } =
             self.consult(&mut facts, |lab| match tickets::plan(lab, due) {
                 Plan { next: Next::Lookup(look), .. } => Break(look),
@@ -232,7 +210,7 @@ impl Model {
             Next::Ask { request, stage, .. } => {
                 self.requests += 1;
                 self.progress[place].requests.push((RequestId(self.requests), stage));
-                return self.answer(place, *request, slowhound_model::request::Facts::default());
+                return self.answer(place, *request, request::Facts::default());
             }
             Next::Again => return,
             Next::Close(outcome) => outcome,
@@ -252,26 +230,13 @@ impl Model {
     }
 
     /// Runs the ticket's last request to its end, or until the lab halts it.
-    fn answer(
-        &mut self,
-        place: usize,
-        request: Request,
-        mut facts: slowhound_model::request::Facts,
-    ) {
-        let (id, tasks, decisions) = (
-            self.progress[place].requests.last().unwrap().0,
-            facts.tasks.len(),
-            facts.decisions.len(),
-        );
+    fn answer(&mut self, place: usize, request: Request, mut facts: request::Facts) {
+        let id = self.progress[place].requests.last().unwrap().0;
+        let (tasks, decisions) = (facts.tasks.len(), facts.decisions.len());
         let (noise, is_down) = (self.year.noise(), self.now < self.outage_ends);
         let mut coin = StdRng::from_rng(&mut self.rng);
-        let mut machine = Machine {
-            history: &mut self.history,
-            request: &request,
-            rng: &mut self.rng,
-            noise,
-            is_down,
-        };
+        let (history, rng) = (&mut self.history, &mut self.rng);
+        let mut machine = Machine { history, request: &request, rng, noise, is_down };
         facts.built = std::mem::take(&mut self.built);
         self.now += simulate(&request, &mut facts, &mut machine, &mut coin)
             .map_or(60, |seconds| seconds as i64);
@@ -283,18 +248,12 @@ impl Model {
                 self.boots += 1;
                 let commit = super::history::place(boot.kernel.commit().unwrap());
                 for run in &boot.runs {
-                    let series = self
-                        .samples
-                        .entry(
-                            request.series_of(request.case(&run.case).unwrap(), &request.machine),
-                        )
-                        .or_default();
-                    series.extend(
-                        run.reading
-                            .metrics
-                            .iter()
-                            .map(|it| (self.boots, commit, boot.kernel.clone(), it.clone())),
-                    );
+                    let series =
+                        request.series_of(request.case(&run.case).unwrap(), &request.machine);
+                    let sample =
+                        |it: &Metric| (self.boots, commit, boot.kernel.clone(), it.clone());
+                    let samples = run.reading.metrics.iter().map(sample);
+                    self.samples.entry(series).or_default().extend(samples);
                 }
             }
         }
@@ -304,29 +263,18 @@ impl Model {
             if request.may_blame()
                 && (is_last || matches!(facts.decisions[end - 1], Decision::Blame { .. }))
             {
-                let so_far = slowhound_model::request::Facts {
-                    decisions: facts.decisions[..end].to_vec(),
-                    ..slowhound_model::request::Facts::default()
-                };
-                let culprits = so_far.culprits_to_record(
-                    &request,
-                    so_far.decisions.last() == Some(&Decision::Finish),
-                );
-                for shown in culprits
-                    .into_iter()
-                    .map(Shown::Culprit)
-                    .chain(so_far.breakage().cloned().map(Shown::Breakage))
-                {
+                let decisions = facts.decisions[..end].to_vec();
+                let is_finished = decisions.last() == Some(&Decision::Finish);
+                let so_far = request::Facts { decisions, ..request::Facts::default() };
+                let culprits = so_far.culprits_to_record(&request, is_finished).into_iter();
+                let breakage = so_far.breakage().cloned().map(Shown::Breakage);
+                for shown in culprits.map(Shown::Culprit).chain(breakage) {
                     self.publish(id, &request, &so_far, shown);
                 }
             }
         }
-        let halts = facts
-            .decisions
-            .iter()
-            .rev()
-            .take_while(|it| matches!(it, Decision::Halt { .. }))
-            .count();
+        let latest_first = facts.decisions.iter().rev();
+        let halts = latest_first.take_while(|it| matches!(it, Decision::Halt { .. })).count();
         if halts > 0
             && self.tickets[place].trigger != Trigger::Health
             && (is_down || halts < MAX_HALTS)
@@ -340,13 +288,7 @@ impl Model {
         self.ended.insert(id, Arc::new(asked));
     }
 
-    fn publish(
-        &mut self,
-        id: RequestId,
-        request: &Request,
-        facts: &slowhound_model::request::Facts,
-        shown: Shown,
-    ) {
+    fn publish(&mut self, id: RequestId, request: &Request, facts: &request::Facts, shown: Shown) {
         let head = shown.suspect().head.clone();
         let (fingerprint, _) = self.history.fingerprint(place(&head));
         let (subject, author_name, author_email) =
@@ -357,7 +299,7 @@ impl Model {
         let undone_by = finding.culprit().and_then(|it| facts.undoer_of(it));
         let Filing { of_fix, is_stored, same, events, report } =
             self.consult(&mut Facts::default(), |lab| filing::file(lab, &finding, undone_by));
-        self.act(Vec::from_iter(of_fix.map(|(id, event)| Action::Record(id, event))));
+        of_fix.into_iter().for_each(|(id, event)| self.record(id, event));
         if !is_stored {
             return;
         }
@@ -378,27 +320,20 @@ impl Model {
                 self.record(own, found);
             }
             None => {
-                let (seen_again, history, lifecycle) =
-                    (Vec::new(), Vec::new(), Lifecycle::default());
                 all.push(StoredFinding {
                     id: own,
                     request: id,
                     finding,
-                    seen_again,
-                    history,
-                    lifecycle,
+                    seen_again: Vec::new(),
+                    history: Vec::new(),
+                    lifecycle: Lifecycle::default(),
                 });
                 self.record(own, found);
                 self.note_finding(own);
             }
         }
         events.into_iter().for_each(|event| self.record(own, event));
-        self.act(Vec::from_iter(report.map(|(tree, version)| Action::Report {
-            finding: own,
-            request: id,
-            tree,
-            version,
-        })));
+        report.into_iter().for_each(|(tree, version)| self.mail_report(own, id, tree, version));
     }
 
     fn record(&mut self, finding: FindingId, event: Event) {
@@ -436,13 +371,7 @@ impl Model {
                 }
                 Action::Tell { key, .. } => self.mail_notice(&key),
                 Action::Change(_, change) => self.health.change(change, self.now),
-                Action::Check(_) => self.file(Ticket::new(
-                    Some(MASTER.0),
-                    MACHINE,
-                    Trigger::Health,
-                    Class::Confirming,
-                    self.now,
-                )),
+                Action::Check(_) => self.file_check(),
                 Action::Log(_) | Action::Warn(_) => {}
             }
         }
@@ -453,18 +382,13 @@ impl Model {
         for _ in 0..MAX_ADVANCES {
             if std::mem::take(&mut self.has_news) {
                 self.scan();
-                let (findings, has_tags, mut facts) = (
-                    Arc::clone(&self.findings),
-                    std::mem::take(&mut self.has_tags),
-                    Facts::default(),
-                );
-                let mut actions = Vec::new();
+                let (findings, has_tags) =
+                    (Arc::clone(&self.findings), std::mem::take(&mut self.has_tags));
+                let (mut facts, mut actions) = (Facts::default(), Vec::new());
                 for stored in findings.iter().filter(|it| follow::is_followed(it)) {
-                    let news = News {
-                        has_events: self.followed.insert(stored.id, stored.history.len())
-                            != Some(stored.history.len()),
-                        has_tags,
-                    };
+                    let events = stored.history.len();
+                    let has_events = self.followed.insert(stored.id, events) != Some(events);
+                    let news = News { has_events, has_tags };
                     actions
                         .extend(self.consult(&mut facts, |lab| follow::settle(lab, stored, news)));
                 }
@@ -494,14 +418,10 @@ impl Model {
             let (is_new, watchlist) =
                 (!self.followed.contains_key(&stored.id), Watchlist::of(&[stored]));
             let base = place(&stored.finding.shown.suspect().bases[0]);
-            let commits = if is_new {
-                (0..history.commits.len())
-                    .filter(is_reachable)
-                    .filter(|&it| !history.has(base, it))
-                    .collect()
-            } else {
-                fresh.clone()
-            };
+            let since_base = (0..history.commits.len())
+                .filter(is_reachable)
+                .filter(|&it| !history.has(base, it));
+            let commits = if is_new { since_base.collect() } else { fresh.clone() };
             let mut glances: Vec<_> = commits.into_iter().map(|it| history.glance(it)).collect();
             glances
                 .iter_mut()
@@ -525,18 +445,15 @@ impl Model {
                 && it.history[0].0 + PATIENCE < self.now
         };
         for id in Vec::from_iter(self.findings.iter().filter(is_old).map(|it| it.id)) {
-            let (state, reason) = (State::Accepted, "it is old".to_owned());
-            self.record(
-                id,
-                Event::Moved {
-                    state,
-                    reason,
-                    by_owner: true,
-                    sender: None,
-                    tree: None,
-                    duplicate_of: None,
-                },
-            );
+            let accepted = Event::Moved {
+                state: State::Accepted,
+                reason: "it is old".to_owned(),
+                by_owner: true,
+                sender: None,
+                tree: None,
+                duplicate_of: None,
+            };
+            self.record(id, accepted);
         }
     }
 }

@@ -20,20 +20,21 @@ impl Model {
     pub fn consult<T>(&mut self, facts: &mut Facts, planner: impl Fn(Lab) -> Looking<T>) -> T {
         // Nearly every planner wants these, and each look starts it over.
         for look in [Lookup::Findings(), Lookup::Accounts(), Lookup::Health(MACHINE.into())] {
-            let seen = self.see(look.clone());
-            facts.learn(look, seen);
+            self.learn(facts, look);
         }
         loop {
-            let look = match planner(Lab { settings: &self.setup, facts, now: self.now }) {
+            match planner(Lab { settings: &self.year, facts, now: self.now }) {
                 Continue(plan) => return plan,
-                Break(look) => look,
-            };
-            let seen = self.see(look.clone());
-            facts.learn(look, seen);
+                Break(look) => self.learn(facts, look),
+            }
         }
     }
 
-    pub fn see(&mut self, look: Lookup) -> Fact {
+    pub fn learn(&mut self, facts: &mut Facts, look: Lookup) {
+        facts.learn(look.clone(), self.see(look));
+    }
+
+    fn see(&mut self, look: Lookup) -> Fact {
         let history = &mut self.history;
         match look {
             Lookup::Branches(tree) => {
@@ -67,17 +68,15 @@ impl Model {
             Lookup::Backout(tip, base, head) => {
                 Fact::Backout(history.back_out(place(&tip), place(&base), place(&head)))
             }
-            Lookup::Pick(tip, base, head) => Fact::Pick(
-                history
-                    .pick(place(&tip), place(&base), place(&head))
-                    .map(hash)
-                    .ok_or("it conflicts"),
-            ),
+            Lookup::Pick(tip, base, head) => {
+                let picked = history.pick(place(&tip), place(&base), place(&head));
+                Fact::Pick(picked.map(hash).ok_or("it conflicts"))
+            }
             Lookup::Merge(commits) => {
                 Fact::Merge(Some(hash(history.merge(commits.iter().map(place).collect()))))
             }
             Lookup::Findings() => Fact::Findings(Arc::clone(&self.findings)),
-            Lookup::Finding(id) => Fact::Finding(self.findings[id.0 as usize - 1].clone()),
+            Lookup::Finding(id) => Fact::Finding(self.finding(id).clone()),
             Lookup::Addresses(_) => Fact::Addresses(Vec::new()),
             Lookup::Accounts() => Fact::Accounts(self.accounts.clone()),
             Lookup::Request(id) => Fact::Request(Arc::clone(&self.ended[&id])),
@@ -113,14 +112,12 @@ impl Model {
                 (tree, length == Length::Short && !self.year.is_counted, None)
             }
             DraftSpec::Bisection { tree, .. } => (tree, false, None),
-            DraftSpec::Finding { finding, tree, .. } => (
-                tree.unwrap(),
-                false,
-                Some(self.findings[finding.0 as usize - 1].finding.case.name.clone()),
-            ),
+            DraftSpec::Finding { finding, tree, .. } => {
+                (tree.unwrap(), false, Some(&*self.finding(finding).finding.case.name))
+            }
             DraftSpec::Submission { .. } => unreachable!("nobody submits anything"),
         };
-        let mut request = bisection("1:0", &case.as_deref().map_or(CASES.to_vec(), |it| vec![it]));
+        let mut request = bisection("1:0", &case.map_or(CASES.to_vec(), |it| vec![it]));
         for (name, facts) in &mut request.case_facts {
             (facts.digest, facts.seconds) = (format!("{name} {is_short}").into(), 30.0);
         }

@@ -57,10 +57,8 @@ impl Machine<'_> {
             boot.failure =
                 boot.failure.take().or(crash.map(|patch| failure(Some(patch), Some(case))));
             let width = self.noise * if self.rng.random_bool(OUTLIER) { 5.0 } else { 1.0 };
-            let value = 1000.0
-                * (self.history.level(commit, number)
-                    + width * self.rng.sample::<f64, _>(StandardNormal))
-                .exp();
+            let noise = width * self.rng.sample::<f64, _>(StandardNormal);
+            let value = 1000.0 * (self.history.level(commit, number) + noise).exp();
             let reading = match self.history.breakage_in(commit, FailureKind::Test, Some(number)) {
                 Some(_) => Reading::failed("it exited with 1"),
                 None => Reading::of(vec![Metric::new(METRIC, value, "ops/s", Better::Higher)]),
@@ -83,32 +81,23 @@ impl Machine<'_> {
         let bases = suspect.bases.iter().map(place).collect();
         let merged_bases = suspect.is_range_with_merge().then(|| hash(history.merge(bases)));
         let impossible = Reversal::Impossible { reason: "it conflicts".into() };
-        let rewriter = history.rewriter(commit, tip);
-        let (reversal, reworks) = match rewriter.map(|it| history.deed_of(it)) {
+        let (reversal, reworks) = match history.rewriter(commit, tip) {
             _ if suspect.commit().is_none() => (impossible, Vec::new()),
-            None => (
-                history
-                    .revert(tip, commit)
-                    .map_or(impossible, |it| Reversal::AtTip { commit: hash(it) }),
-                Vec::new(),
-            ),
-            Some(Deed::Mend { way: Way::Revert, .. }) => {
-                (Reversal::Later { commit: hash(rewriter.unwrap()) }, Vec::from_iter(rewriter))
+            None => {
+                let revert = history.revert(tip, commit);
+                (revert.map_or(impossible, |it| Reversal::AtTip { commit: hash(it) }), Vec::new())
+            }
+            Some(later)
+                if matches!(history.deed_of(later), Deed::Mend { way: Way::Revert, .. }) =>
+            {
+                (Reversal::Later { commit: hash(later) }, vec![later])
             }
             Some(_) => {
-                let names_it = |&it: &usize| {
+                let is_rework = |&it: &usize| {
                     history.fingerprint(it).1.fixes.iter().any(|it| suspect.head == *it.0)
+                        || history.deed_of(it).rewrites() == Some(history.commits[commit].patch)
                 };
-                let rewrites = |it: &usize| {
-                    history.deed_of(*it).rewrites() == Some(history.commits[commit].patch)
-                };
-                (
-                    impossible,
-                    history
-                        .between(commit, tip)
-                        .filter(|it| names_it(it) || rewrites(it))
-                        .collect(),
-                )
+                (impossible, history.between(commit, tip).filter(is_rework).collect())
             }
         };
         let rework =
@@ -122,14 +111,11 @@ impl World for Machine<'_> {
     fn perform(&mut self, _: usize, work: &Work) -> (TaskEnd, Vec<Boot>, f64) {
         match work {
             Work::Build { commit, .. } => {
-                match self.history.breakage_in(place(commit), FailureKind::Build, None) {
-                    Some(patch) => (
-                        TaskEnd::DidNotBuild { failure: failure(Some(patch), None) },
-                        Vec::new(),
-                        BUILD_SECONDS,
-                    ),
-                    None => (TaskEnd::Built, Vec::new(), BUILD_SECONDS),
-                }
+                let end = match self.history.breakage_in(place(commit), FailureKind::Build, None) {
+                    Some(patch) => TaskEnd::DidNotBuild { failure: failure(Some(patch), None) },
+                    None => TaskEnd::Built,
+                };
+                (end, Vec::new(), BUILD_SECONDS)
             }
             Work::Boot { kernels, cases, .. } if !self.is_down => {
                 let mut boots: Vec<Boot> =

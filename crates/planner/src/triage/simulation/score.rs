@@ -4,7 +4,7 @@ use slowhound_model::account::{Entry, Standing};
 use slowhound_model::finding::{Finding, Kind, News, Patch, Shown, State, StoredFinding};
 use slowhound_model::id::{FindingId, RequestId};
 use slowhound_model::refs::Named;
-use slowhound_model::request::FailureKind;
+use slowhound_model::request::{Culprit, FailureKind};
 use slowhound_model::ticket::{TicketOutcome, Trigger};
 use slowhound_stats::{CommitId, Verdict, log_of};
 
@@ -17,24 +17,22 @@ fn case_of(finding: &Finding) -> usize {
     CASES.iter().position(|it| *it == finding.case.name).unwrap()
 }
 
+fn regressions(findings: &[StoredFinding]) -> impl Iterator<Item = &StoredFinding> {
+    findings.iter().filter(|it| it.finding.kind() == Kind::Regression)
+}
+
 impl Model {
     fn fault(&mut self, fault: Fault, what: &str, finding: Option<FindingId>) {
         let mut text = format!("seed {}, day {}: {what}", self.year.seed, self.now / DAY);
-        if let Some(stored) = finding.map(|id| &self.findings[id.0 as usize - 1]) {
+        if let Some(stored) = finding.map(|id| self.finding(id)) {
             let patch = self.culprit_of(&stored.finding);
-            let about = self
-                .history
-                .deeds
-                .iter()
-                .enumerate()
+            let deeds = self.history.deeds.iter().enumerate();
+            let about = deeds
                 .filter(|it| Some(it.0) == patch || (patch.is_some() && it.1.mends() == patch));
             text += &format!("; finding {} of {:?}", stored.id, Vec::from_iter(about));
-            text.extend(
-                stored
-                    .history
-                    .iter()
-                    .map(|(time, event)| format!("\n    day {}: {event}", time / DAY)),
-            );
+            for (time, event) in &stored.history {
+                text += &format!("\n    day {}: {event}", time / DAY);
+            }
         }
         self.score.faults.push((fault, text));
     }
@@ -52,10 +50,7 @@ impl Model {
                 // A range may hold a loss together with its mend.
                 let left = match deed.mends() {
                     Some(of) => f64::from(
-                        it.suspect
-                            .bases
-                            .iter()
-                            .any(|base| history.commits[place(base)].content.contains(&of)),
+                        it.suspect.bases.iter().any(|it| history.has_patch(place(it), of)),
                     ),
                     None => history.share_in(place(&it.suspect.head), own.patch),
                 };
@@ -75,7 +70,7 @@ impl Model {
     fn losses_of(&self, finding: &Finding) -> Vec<(usize, f64)> {
         let (history, suspect) = (&self.history, finding.shown.suspect());
         let loss = |hash: &CommitId| {
-            let patch = history.commits[place(hash)].patch;
+            let patch = history.patch_of(hash);
             let Deed::Step { case, step } = history.deeds[patch] else { return None };
             (case == case_of(finding) && step * history.share_in(place(&suspect.head), patch) < 0.0)
                 .then_some((patch, -step))
@@ -100,7 +95,7 @@ impl Model {
             _ => 0.0,
         };
         let candidates = finding.shown.suspect().candidates.iter();
-        let patches = Vec::from_iter(candidates.map(|it| history.commits[place(it)].patch));
+        let patches = Vec::from_iter(candidates.map(|it| history.patch_of(it)));
         let cost = |&patch: &usize| match history.deeds[patch] {
             Deed::Mend { of, share, .. } if !patches.contains(&of) => share * step_of(of),
             _ => -step_of(patch) * history.share_in(tip, patch),
@@ -113,8 +108,8 @@ impl Model {
     }
 
     pub fn note_finding(&mut self, id: FindingId) {
-        let finding = &self.findings[id.0 as usize - 1].finding;
         self.score.findings += 1;
+        let finding = &self.finding(id).finding;
         if !finding.is_without_culprit() && self.culprit_of(finding).is_none() {
             let what = format!("{:?} names {:?}", finding.kind(), finding.shown.suspect());
             self.fault(Fault::Innocent, &what, Some(id));
@@ -138,7 +133,7 @@ impl Model {
         if !self.told.keys.insert(format!("{id} {tree} {version}")) {
             return;
         }
-        let stored = &self.findings[id.0 as usize - 1];
+        let stored = self.finding(id);
         let seen = stored.sightings().find(|it| it.request == request).unwrap();
         let (patch, history) = (self.culprit_of(seen), &self.history);
         let tip =
@@ -167,17 +162,15 @@ impl Model {
                 .is_some_and(is_reported)
                 .then_some("a fix is reported as an unrelated gain"),
         };
-        self.told
-            .reports
-            .entry((id, tree.clone()))
-            .or_insert((stored.lifecycle.is_merged, Vec::new()));
+        let told = (stored.lifecycle.is_merged, Vec::new());
+        self.told.reports.entry((id, tree.clone())).or_insert(told);
         falsehood.into_iter().for_each(|what| self.fault(Fault::FalseMail, what, Some(id)));
         self.say(id, &tree, patch, "reported");
     }
 
     pub fn mail_follow_ups(&mut self) {
         for ((id, tree), (knows_of_merge, had)) in self.told.reports.clone() {
-            let stored = &self.findings[id.0 as usize - 1];
+            let stored = self.finding(id);
             let Some(news) = stored
                 .news(&stored.lifecycle_in(Some(&tree)), knows_of_merge, |it| had.contains(&it))
                 .filter(|it| !matches!(it, News::Closed(_)))
@@ -223,14 +216,10 @@ impl Model {
             _ => history.share_in(tip, patch) > 0.0,
         };
         if is_there {
-            Some("a loss is called fixed that the tip has")
-        } else {
-            lifecycle
-                .patches
-                .iter()
-                .any(|it| it.helps() && !has_mend(it))
-                .then_some("an unrelated gain is called its fix")
+            return Some("a loss is called fixed that the tip has");
         }
+        let has_false_fix = lifecycle.patches.iter().any(|it| it.helps() && !has_mend(it));
+        has_false_fix.then_some("an unrelated gain is called its fix")
     }
 
     pub fn mail_notice(&mut self, key: &str) {
@@ -252,15 +241,10 @@ impl Model {
         let earlier = self.tickets[..place_of_ticket]
             .iter()
             .rfind(|it| it.slot == ticket.slot && it.outcome == Some(TicketOutcome::Done));
-        let Some((own, earlier)) = ticket
-            .trigger
-            .commit()
-            .zip(earlier)
-            .filter(|_| matches!(ticket.trigger, Trigger::Head { .. }))
-        else {
+        let (Trigger::Head { commit, .. }, Some(earlier)) = (&ticket.trigger, earlier) else {
             return;
         };
-        let [own, last] = [own, earlier.trigger.commit().unwrap()].map(place);
+        let [own, last] = [commit, earlier.trigger.commit().unwrap()].map(place);
         let is_sound = [FailureKind::Build, FailureKind::Boot, FailureKind::Test]
             .iter()
             .all(|&it| self.history.breakage_in(own, it, None).is_none());
@@ -285,28 +269,17 @@ impl Model {
             {
                 continue;
             }
-            let names_it = |it: &StoredFinding| {
-                it.sightings().filter_map(Finding::culprit).any(|own| {
-                    own.results().any(|it| {
-                        it.case == CASES[case] && it.judgement.verdict == Verdict::Regression
-                    }) && own
-                        .suspect
-                        .candidates
-                        .iter()
-                        .any(|it| self.history.commits[place(it)].patch == patch)
-                })
+            let names_it = |own: &Culprit| {
+                own.results()
+                    .any(|it| it.case == CASES[case] && it.judgement.verdict == Verdict::Regression)
+                    && own.suspect.candidates.iter().any(|it| self.history.patch_of(it) == patch)
             };
-            let finding = self
-                .findings
-                .iter()
-                .find(|it| it.finding.kind() == Kind::Regression && names_it(it));
+            let finding = regressions(&self.findings)
+                .find(|it| it.sightings().filter_map(Finding::culprit).any(names_it));
             let is_found = finding
                 .is_some_and(|it| matches!(it.lifecycle.state, State::Open | State::Accepted));
-            let is_owed = self
-                .accounts
-                .entries
-                .iter()
-                .any(|it| it.is_owed() && it.place.case == CASES[case] && it.may_be_loss());
+            let mut owed = self.accounts.entries.iter().filter(|it| it.is_owed());
+            let is_owed = owed.any(|it| it.place.case == CASES[case] && it.may_be_loss());
             let mut tags = self.history.tags.clone();
             tags.retain(|it| self.history.runs(place(&it.commit), case));
             let base = place(&self.history.base_of(tip, &tags).unwrap().commit);
@@ -330,22 +303,15 @@ impl Model {
                     (false, true) => Fault::Late,
                     (false, false) => Fault::Missing,
                 };
-                self.fault(
-                    fault,
-                    &format!("patch {patch}, {step:.3} in {}, at {}", CASES[case], release.name),
-                    id,
-                );
+                let what =
+                    format!("patch {patch}, {step:.3} in {}, at {}", CASES[case], release.name);
+                self.fault(fault, &what, id);
             }
         }
-        for stored in self
-            .findings
-            .clone()
-            .iter()
-            .filter(|it| it.finding.kind() == Kind::Regression && !it.lifecycle.is_owners_word)
+        for stored in regressions(&self.findings.clone()).filter(|it| !it.lifecycle.is_owners_word)
         {
             let is_mended = |patch: usize| {
-                self.history.commits[tip].content.contains(&patch)
-                    && self.loss_in(&stored.finding, tip) == 0.0
+                self.history.has_patch(tip, patch) && self.loss_in(&stored.finding, tip) == 0.0
             };
             if self.history.runs(tip, case_of(&stored.finding))
                 && self.culprit_of(&stored.finding).is_some_and(is_mended)
@@ -371,11 +337,7 @@ impl Model {
                 "{year:?}: never searched again: {entry:?}"
             );
         }
-        for stored in self
-            .findings
-            .iter()
-            .filter(|it| it.finding.kind() == Kind::Regression && it.finding.culprit().is_some())
-        {
+        for stored in regressions(&self.findings).filter(|it| it.finding.culprit().is_some()) {
             let is_measured = stored.lifecycle.tip_checks.iter().any(|it| it.is_gone);
             assert!(
                 stored.lifecycle.state != State::Fixed || is_measured,

@@ -22,22 +22,14 @@ impl Model {
         self.trace(|| format!("{:x?}", self.history.branches));
     }
 
-    pub fn trace_answer(
-        &self,
-        ticket: usize,
-        AnsweredRequest { id, request, answer, .. }: &AnsweredRequest,
-    ) {
+    pub fn trace_answer(&self, ticket: usize, asked: &AnsweredRequest) {
+        let AnsweredRequest { id, request, answer, .. } = asked;
         self.trace(|| {
-            let results = answer
-                .comparison
-                .results
-                .iter()
-                .map(|it| (&it.case, it.judgement.change_pct, it.judgement.boots));
+            let results = answer.comparison.results.iter();
+            let results = results.map(|it| (&it.case, it.judgement.change_pct, it.judgement.boots));
             let known = request.known.iter().map(|it| (&it.target.case, &it.commit, it.step));
-            let (title, ends) = (
-                &self.tickets[ticket].title,
-                request.ends().map(|it| format!("{}..{}", it.base, it.head)),
-            );
+            let title = &self.tickets[ticket].title;
+            let ends = request.ends().map(|it| format!("{}..{}", it.base, it.head));
             format!(
                 "request {id} for {title}: {ends:?} {:.2?}, knowing {:.3?}; {:?}",
                 Vec::from_iter(results),

@@ -1,5 +1,7 @@
 //! What one year of the model is set up with.
 
+use std::sync::LazyLock;
+
 use super::history::{MASTER, TOPIC};
 use crate::triage::{Settings, Tree};
 
@@ -8,6 +10,9 @@ pub(super) const HOUR: i64 = 3600;
 pub(super) const DAY: i64 = 24 * HOUR;
 
 pub(super) const CASES: [&str; 3] = ["a", "b", "c"];
+
+pub(super) const MACHINE: &str = "rack-1";
+static MACHINES: LazyLock<[String; 1]> = LazyLock::new(|| [MACHINE.to_owned()]);
 
 pub(super) const METRIC: &str = "micro.ops";
 
@@ -28,18 +33,13 @@ impl Year {
     }
 }
 
-pub struct Setup {
-    pub machines: [String; 1],
-    pub is_counted: bool,
-}
-
-impl Settings for Setup {
+impl Settings for Year {
     fn trees(&self) -> Vec<Tree<'_>> {
         let tree = |name| Tree {
             name,
             is_upstream: name == MASTER.0,
             is_public: true,
-            machines: &self.machines,
+            machines: &*MACHINES,
             base: None,
         };
         vec![tree(MASTER.0), tree(TOPIC.0)]
@@ -73,5 +73,3 @@ impl Settings for Setup {
         5.0
     }
 }
-
-pub const MACHINE: &str = "rack-1";

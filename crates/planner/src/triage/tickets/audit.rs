@@ -28,8 +28,7 @@ impl TicketPlanner<'_> {
             self.note_calm(it, &open)?;
             // A head with a loss that is owed must not be called clean.
             for case in &it.cases {
-                let entry = self.lab.facts.accounts()?.at(&self.place_of(it, case)?);
-                self.ticket.notes.has_news |= entry.is_some_and(|own| {
+                self.ticket.notes.has_news |= self.entry_at(it, case)?.is_some_and(|own| {
                     own.is_owed() && own.may_be_loss() && own.ticket != self.ticket.id
                 });
             }
@@ -44,13 +43,9 @@ impl TicketPlanner<'_> {
         let (full, graph) = (self.template(it.label, Length::Full)?, self.graph(it.base, it.head)?);
         let searches = self.searches(&full)?;
         let min_effect_pct = self.min_effect_pct();
+        let range = |base| Range { graph, base, effects: &effects, min_effect_pct };
         let survey = Survey {
-            range: graph.find(it.base).map(|base| Range {
-                graph,
-                base,
-                effects: &effects,
-                min_effect_pct,
-            }),
+            range: graph.find(it.base).map(range),
             full: self.records(&full, cases, [it.base, it.head])?,
             short: self.records(&short, cases, [it.base, it.head])?,
             feels_layout: full.varies_layouts(),
@@ -115,12 +110,10 @@ impl TicketPlanner<'_> {
     }
 
     fn cases_in_question(&self, it: &Audit, effects: &[Effect]) -> Flow<Vec<String>> {
-        let (suspects, accounts) =
-            (self.standing_out(it, effects, Shift::is_suspect)?, self.lab.facts.accounts()?);
+        let suspects = self.standing_out(it, effects, Shift::is_suspect)?;
         let mut cases = Vec::new();
         for case in &it.cases {
-            let entry = accounts.at(&self.place_of(it, case)?);
-            let is_booked = entry.is_some_and(|own| {
+            let is_booked = self.entry_at(it, case)?.is_some_and(|own| {
                 own.ticket == self.ticket.id || (own.is_owed() && it.source == Source::Release)
             });
             cases.extend(

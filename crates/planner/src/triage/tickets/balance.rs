@@ -35,28 +35,14 @@ pub(super) fn cases_of(differences: &[Difference]) -> Vec<String> {
     cases
 }
 
-impl Difference {
-    pub fn is_real(&self, min_effect_pct: f64) -> bool {
-        is_real(self.left, min_effect_pct)
-    }
-}
-
 pub(super) fn is_real(left: Shift, min_effect_pct: f64) -> bool {
     left.step.abs() >= (REAL * left.error).max(log_of(min_effect_pct))
 }
 
 impl Balance {
-    pub fn unmeasured(case: &str) -> Self {
-        Self { case: case.to_owned(), owed: Vec::new(), is_paired: false, is_unmeasured: true }
-    }
-
-    pub fn of(difference: Difference) -> Self {
-        Self {
-            case: difference.target.case.clone(),
-            owed: vec![difference],
-            is_paired: false,
-            is_unmeasured: false,
-        }
+    /// Without any difference, the case could not be measured.
+    pub fn unpaired(case: &str, owed: Vec<Difference>) -> Self {
+        Self { case: case.to_owned(), is_unmeasured: owed.is_empty(), owed, is_paired: false }
     }
 
     pub fn is_owed(&self) -> bool {
@@ -93,6 +79,10 @@ impl<'a> TicketPlanner<'a> {
         Continue(AccountKey { tree, branch, machine, case, base: it.base.clone() })
     }
 
+    pub(super) fn entry_at(&self, it: &Audit, case: &str) -> Flow<Option<&'a Entry>> {
+        Continue(self.lab.facts.accounts()?.at(&self.place_of(it, case)?))
+    }
+
     /// The entries of other tickets, on this machine and in this case, that lie in the range.
     pub(super) fn entries_in(&self, it: &Audit, case: &str) -> Flow<Vec<&'a Entry>> {
         let (place, graph) = (self.place_of(it, case)?, self.graph(it.base, it.head)?);
@@ -110,16 +100,8 @@ impl<'a> TicketPlanner<'a> {
                 && is_others
                 && is_inside(own)
         };
-        Continue(
-            self.lab
-                .facts
-                .accounts()?
-                .entries
-                .iter()
-                .filter(bears)
-                .filter(|_| !self.is_afresh())
-                .collect(),
-        )
+        let entries = self.lab.facts.accounts()?.entries.iter();
+        Continue(entries.filter(bears).filter(|_| !self.is_afresh()).collect())
     }
 
     fn levels_of(
@@ -160,24 +142,16 @@ impl<'a> TicketPlanner<'a> {
     }
 
     pub(super) fn unaccepted(&self, it: &Audit, mut stretches: Vec<Stretch>) -> Flow<Vec<Stretch>> {
-        let (graph, mut accepted) = (self.graph(it.base, it.head)?, Vec::new());
+        let graph = self.graph(it.base, it.head)?;
         for case in &it.cases {
-            accepted.extend(
-                self.entries_in(it, case)?
-                    .into_iter()
-                    .filter(|own| own.standing == Standing::Accepted),
-            );
+            let entries = self.entries_in(it, case)?;
+            for entry in entries.iter().filter(|own| own.standing == Standing::Accepted) {
+                let is_within = |own: &Stretch| {
+                    graph.has(&entry.head, &own.bad) && graph.has(&own.good, &entry.place.base)
+                };
+                stretches.retain(|own| own.target.case != *case || !is_within(own));
+            }
         }
-        let has = |tip: &CommitId, commit: &CommitId| {
-            graph.find(tip).zip(graph.find(commit)).is_some_and(|(tip, it)| graph.contains(tip, it))
-        };
-        stretches.retain(|own| {
-            !accepted.iter().any(|entry| {
-                entry.place.case == own.target.case
-                    && has(&entry.head, &own.bad)
-                    && has(&own.good, &entry.place.base)
-            })
-        });
         Continue(stretches)
     }
 
@@ -189,10 +163,9 @@ impl<'a> TicketPlanner<'a> {
         effects: &[Effect],
         short: &[Record],
     ) -> Flow<Balance> {
-        let (least, differences) = (
-            self.min_effect_pct(),
-            Vec::from_iter(it.differences.iter().filter(|own| own.target.case == case)),
-        );
+        let least = self.min_effect_pct();
+        let differences =
+            Vec::from_iter(it.differences.iter().filter(|own| own.target.case == case));
         let (paired, mut owed) = (self.paired(it, case, searches, short)?, Vec::new());
         let is_settled = |difference: &Difference, test: &dyn Fn(Shift) -> bool| {
             let levels = self.settled_levels(it, &difference.target, effects)?;
@@ -200,15 +173,14 @@ impl<'a> TicketPlanner<'a> {
                 levels.into_iter().any(|level| !test(difference.left.beyond((level, 0.0)))),
             )
         };
-        for &difference in differences
-            .iter()
-            .filter(|difference| paired.iter().all(|own| own.0.target != difference.target))
-        {
-            let is_fresh = it.source != Source::Earlier;
-            owed.extend(
-                (!is_fresh || !is_settled(difference, &|it| it.is_suspect(least))?)
-                    .then(|| difference.clone()),
-            );
+        for &difference in &differences {
+            let has_pairs = paired.iter().any(|own| own.0.target == difference.target);
+            if !has_pairs
+                && (it.source == Source::Earlier
+                    || !is_settled(difference, &|it| it.is_suspect(least))?)
+            {
+                owed.push(difference.clone());
+            }
         }
         let mut is_paired = it.source == Source::Release;
         for (own, boots, is_of_layout) in &paired {
@@ -227,7 +199,7 @@ impl<'a> TicketPlanner<'a> {
             } else if !is_settled(own, &|it| is_real(it, least))? {
                 is_paired = true;
                 owed.push(own.clone());
-            } else if !can_tell || (fits_difference && !own.is_real(least)) {
+            } else if !can_tell || (fits_difference && !is_real(left, least)) {
                 owed.extend(difference.copied().cloned());
             }
         }

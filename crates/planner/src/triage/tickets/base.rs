@@ -18,12 +18,8 @@ impl TicketPlanner<'_> {
     /// The tree's own, and those of the upstream trees.
     pub(super) fn tags(&self) -> Flow<Vec<Named>> {
         let (own, mut tags) = (self.tree()?, Vec::new());
-        let upstream = self
-            .lab
-            .settings
-            .trees()
-            .into_iter()
-            .filter(|it| it.is_upstream && it.name != own.name);
+        let trees = self.lab.settings.trees().into_iter();
+        let upstream = trees.filter(|it| it.is_upstream && it.name != own.name);
         for tree in upstream.chain([own]) {
             tags.extend_from_slice(self.lab.facts.tags(tree.name)?);
         }
@@ -60,45 +56,32 @@ impl TicketPlanner<'_> {
 
     fn look_for_base(&self, branch: &str, head: &CommitId) -> Flow<Option<Named>> {
         let (tree, tags, facts) = (self.tree()?, self.tags()?, self.lab.facts);
-        let found = |base: Option<Named>, problem: String, hint: Option<&str>| match (base, hint) {
-            (Some(base), _) => Continue(Some(base)),
-            (None, Some(hint)) => Break(Next::Stall(Error::input(problem).hint(hint))),
-            (None, None) => Break(Next::Stall(Error::input(problem))),
-        };
+        let stall = |error: Error| Break(Next::Stall(error));
         let Some(name) = tree.base else {
             let (is_release, base) =
                 (tags.iter().any(|tag| tag.commit == head), facts.base(head, tags)?.clone());
-            let problem = "it descends from no release tag such as v6.12".to_owned();
-            let hint = "add an `upstream` tree that has the tags, or name a `base`";
-            return if is_release { Continue(base) } else { found(base, problem, Some(hint)) };
+            let error = Error::input("it descends from no release tag such as v6.12")
+                .hint("add an `upstream` tree that has the tags, or name a `base`");
+            return if is_release || base.is_some() { Continue(base) } else { stall(error) };
         };
         let Some((other, other_branch)) = name.split_once(':') else {
             if let Some(tag) = tags.iter().find(|tag| tag.name == name) {
                 return Continue(Some(tag.clone()));
             }
             let advice = text::suggest(name, tags.iter().map(|tag| &tag.name));
-            return found(
-                None,
-                format!("its base, `{name}`, is not a tag; {advice}"),
-                Some("name a branch as TREE:BRANCH"),
-            );
+            let error = Error::input(format!("its base, `{name}`, is not a tag; {advice}"));
+            return stall(error.hint("name a branch as TREE:BRANCH"));
         };
         // The branch that the others are held against needs a base of its own.
         if (other, other_branch) == (tree.name, branch) {
             return Continue(facts.base(head, tags)?.clone());
         }
-        let Some(tip) = facts.branches(other)?.iter().flatten().find(|it| it.name == other_branch)
-        else {
-            return found(None, format!("its base, `{name}`, is not a watched branch"), None);
+        let Some(tip) = self.head_of(other, other_branch)? else {
+            return stall(Error::input(format!("its base, `{name}`, is not a watched branch")));
         };
-        let named = |commit: CommitId| Named {
-            name: format!("{name} at {}", text::short_hash(&commit)),
-            commit,
+        let Some(commit) = facts.fork(tip, head)?.clone() else {
+            return stall(Error::input(format!("it has no commit in common with {name}")));
         };
-        found(
-            facts.fork(&tip.commit, head)?.clone().map(named),
-            format!("it has no commit in common with {name}"),
-            None,
-        )
+        Continue(Some(Named { name: format!("{name} at {}", text::short_hash(&commit)), commit }))
     }
 }

@@ -1,8 +1,8 @@
 //! Enters what an audit leaves on the accounts, and takes off what it has settled.
 
-use std::ops::ControlFlow::Continue;
+use std::ops::ControlFlow::{Break, Continue};
 
-use slowhound_model::account::{Entry, Remainder, Standing};
+use slowhound_model::account::{AccountKey, Entry, Remainder, Standing};
 use slowhound_model::finding::{Event, Kind, State, StoredFinding};
 use slowhound_model::id::{FindingId, RemainderId, RequestId};
 use slowhound_model::request::{Known, Loss, Target};
@@ -45,16 +45,11 @@ impl<'a> TicketPlanner<'a> {
                 .find(|own| own.target == *target && it.source == Source::Screening)
                 .map(|own| own.left.step),
         };
+        let base = self.ticket.notes.base.as_ref().filter(|base| base.1 == it.base);
         let mut entry = Entry {
             id: earlier.map_or(RemainderId::default(), |own| own.id),
             place,
-            base_name: self
-                .ticket
-                .notes
-                .base
-                .clone()
-                .filter(|base| base.1 == it.base)
-                .map_or_else(|| short_hash(it.base).to_owned(), |base| base.0),
+            base_name: base.map_or(short_hash(it.base), |base| &base.0).to_owned(),
             head: it.head.to_owned(),
             remainders: balance.owed.iter().map(remainder).collect(),
             standing: Standing::Owed,
@@ -63,12 +58,7 @@ impl<'a> TicketPlanner<'a> {
             searches: earlier.map_or(1, |own| own.searches),
             retry_at: 0,
             ticket: self.ticket.id,
-            newest_finding: self
-                .lab
-                .facts
-                .findings()?
-                .last()
-                .map_or(FindingId::default(), |own| own.id),
+            newest_finding: self.lab.newest_finding()?,
             reported_by: earlier.and_then(|own| own.reported_by),
         };
         entry.retry_at = now + entry.wait();
@@ -83,46 +73,28 @@ impl<'a> TicketPlanner<'a> {
         effects: &[Effect],
     ) -> Flow<()> {
         for case in cases {
-            if self
-                .lab
-                .facts
-                .accounts()?
-                .at(&self.place_of(it, case)?)
-                .is_none_or(|own| own.ticket != self.ticket.id)
-            {
+            if self.entry_at(it, case)?.is_none_or(|own| own.ticket != self.ticket.id) {
                 let stands_out = |own: &&Difference| {
                     own.target.case == *case
                         && (it.source == Source::Earlier
                             || own.left.is_suspect(self.min_effect_pct()))
                 };
-                let owed: Vec<Difference> =
-                    it.differences.iter().filter(stands_out).cloned().collect();
-                let balance = Balance {
-                    case: case.clone(),
-                    is_unmeasured: owed.is_empty(),
-                    owed,
-                    is_paired: false,
-                };
+                let owed = it.differences.iter().filter(stands_out).cloned().collect();
+                let balance = Balance::unpaired(case, owed);
                 let entry =
                     self.entry_of(it, &balance, effects, "its search has not ended".to_owned())?;
-                self.actions.push(Action::Book(Box::new(entry)));
+                self.actions.push(Action::book(entry));
             }
         }
         // What it decides later must find them booked.
-        match self
-            .actions
-            .iter()
-            .any(|action| matches!(action, Action::Book(own) if own.ticket == self.ticket.id))
-        {
-            true => Flow::Break(Next::Again),
-            false => Continue(()),
-        }
+        let is_ours = |it: &Action| matches!(it, Action::Book(own) if own.ticket == self.ticket.id);
+        if self.actions.iter().any(is_ours) { Break(Next::Again) } else { Continue(()) }
     }
 
     /// Screening no longer shows what it showed of these entries.
     pub(super) fn note_calm(&mut self, it: &Audit, open: &[String]) -> Flow<()> {
         for case in it.cases.iter().filter(|case| !open.contains(case)) {
-            let Some(entry) = self.lab.facts.accounts()?.at(&self.place_of(it, case)?) else {
+            let Some(entry) = self.entry_at(it, case)? else {
                 continue;
             };
             let is_calm = |own: &Remainder| {
@@ -159,7 +131,7 @@ impl<'a> TicketPlanner<'a> {
             .of(&case)
             .any(|asked| !asked.facts.culprits_to_record(&asked.request, true).is_empty());
         self.ticket.notes.has_news |= has_found || balance.is_owed();
-        let own = self.lab.facts.accounts()?.at(&self.place_of(it, &case)?);
+        let own = self.entry_at(it, &case)?;
         if self.is_owed_within(it, &balance)? && own.is_none_or(|it| it.reported_by.is_none()) {
             self.actions.extend(own.map(|it| Action::Settle(it.id)));
             return Continue(());
@@ -173,7 +145,7 @@ impl<'a> TicketPlanner<'a> {
             entry.reported_by = entry.reported_by.or(report.as_ref().map(|it| it.0));
             self.actions
                 .extend(report.map(|(request, loss)| Action::Publish(request, Box::new(loss))));
-            self.actions.push(Action::Book(Box::new(entry)));
+            self.actions.push(Action::book(entry));
             return Continue(());
         }
         if let Some(entry) = own {
@@ -188,7 +160,7 @@ impl<'a> TicketPlanner<'a> {
                     retry_at: self.lab.now,
                     ..entry.clone()
                 };
-                self.actions.push(Action::Book(Box::new(due)));
+                self.actions.push(Action::book(due));
                 return Continue(());
             }
             self.settle(entry, effects)?;
@@ -208,21 +180,17 @@ impl<'a> TicketPlanner<'a> {
                 since: self.lab.now,
                 ..entry
             };
-            self.actions.push(Action::Book(Box::new(entry)));
+            self.actions.push(Action::book(entry));
         }
         Continue(())
     }
 
     fn rebased_tip(&self, it: &Audit) -> Flow<Option<&'a CommitId>> {
-        let mut branches = self.lab.facts.branches(self.tree()?.name)?.iter().flatten();
-        let Some(tip) =
-            branches.find(|own| own.name == it.branch && it.source == Source::Screening)
-        else {
+        let tip = self.head_of(self.tree()?.name, it.branch)?;
+        let Some(tip) = tip.filter(|_| it.source == Source::Screening) else {
             return Continue(None);
         };
-        let is_rebased =
-            !self.lab.has(&tip.commit, it.head)? && self.lab.has(&tip.commit, it.base)?;
-        Continue(is_rebased.then_some(&tip.commit))
+        Continue((!self.lab.has(tip, it.head)? && self.lab.has(tip, it.base)?).then_some(tip))
     }
 
     /// Whether an entry for a part of the range owes all of it already. Screening needs its own.
@@ -302,20 +270,14 @@ impl<'a> TicketPlanner<'a> {
                     && own.known.target == Target::of(result)
                     && own.known.step * result.judgement.change_pct > 0.0
             };
+            let AccountKey { tree, branch, .. } = &entry.place;
             let (state, reason) = match effects.iter().find(explains) {
                 Some(own) => (State::Duplicate, format!("finding {} explains it", own.finding)),
-                None => (
-                    State::Fixed,
-                    format!(
-                        "the loss was measured to be gone from {}:{}",
-                        entry.place.tree, entry.place.branch
-                    ),
-                ),
+                None => {
+                    (State::Fixed, format!("the loss was measured to be gone from {tree}:{branch}"))
+                }
             };
-            self.actions.push(Action::Record(
-                stored.id,
-                Event::move_to(state, reason, Some(&entry.place.tree)),
-            ));
+            self.record(stored.id, [Event::move_to(state, reason, Some(tree))]);
         }
         self.actions.push(Action::Settle(entry.id));
         Continue(())

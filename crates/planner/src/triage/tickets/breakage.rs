@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow::Continue;
 
-use slowhound_model::finding::{Event, Finding, Kind, Shown, State, StoredFinding};
+use slowhound_model::finding::{Event, Finding, Kind, Lifecycle, Shown, State, StoredFinding};
 use slowhound_model::request::{Boot, Failure, Question, Request, Task};
 use slowhound_model::suite::Status;
 use slowhound_model::ticket::Stage;
@@ -97,31 +97,18 @@ impl<'a> TicketPlanner<'a> {
         self.await_following()?;
         let mut goods = worked.clone().unwrap_or_default();
         for stored in self.breakages_in(template, head)? {
-            let fixes = stored
-                .lifecycle
-                .patches
-                .iter()
-                .filter(|it| it.is_fix)
-                .flat_map(|it| it.commits.clone());
-            let fixes: Vec<CommitId> = fixes.chain(stored.lifecycle.mended_by.clone()).collect();
+            let Lifecycle { patches, mended_by, state, .. } = &stored.lifecycle;
+            let fixes = patches.iter().filter(|it| it.is_fix).flat_map(|it| &it.commits);
+            let fixes: Vec<CommitId> = fixes.chain(mended_by).cloned().collect();
             let is_like = stored.sightings().filter_map(failure_in).any(|it| it.is_like(&failure));
-            match self
-                .lab
-                .first_in(&fixes, head)?
-                .filter(|_| stored.lifecycle.state == State::Fixed)
-            {
+            match self.lab.first_in(&fixes, head)?.filter(|_| *state == State::Fixed) {
                 // The search must not find its way back into a stretch that was mended.
                 Some(fix) => goods.push(fix.clone()),
-                None if stored.lifecycle.state == State::Fixed
-                    && self.is_home_of(stored, template)? => {}
+                None if *state == State::Fixed && self.is_home_of(stored, template)? => {}
                 None if is_like => {
-                    let line = format!(
-                        "{} {}, which is finding {}",
-                        self.ticket.title,
-                        failure.told(),
-                        stored.id
-                    );
-                    self.actions.push(Action::Log(line));
+                    let (title, told, id) = (&self.ticket.title, failure.told(), stored.id);
+                    self.actions
+                        .push(Action::Log(format!("{title} {told}, which is finding {id}")));
                     return Continue(true);
                 }
                 None => {}
@@ -131,11 +118,8 @@ impl<'a> TicketPlanner<'a> {
             return Continue(false);
         }
         let whole = self.graph(base, head)?;
-        let is_inside = |good: &CommitId| {
-            let ends = whole.find(good).zip(whole.find(base));
-            good != head && ends.is_some_and(|(good, base)| whole.contains(good, base))
-        };
-        let good = goods.into_iter().filter(|it| is_inside(it)).max_by_key(|good| whole.find(good));
+        goods.retain(|good| good != head && whole.has(good, base));
+        let good = goods.into_iter().max_by_key(|good| whole.find(good));
         let good = good.as_ref().unwrap_or(base);
         let question = Question::Breakage {
             ends: ends_of(good, head),
@@ -186,18 +170,13 @@ impl<'a> TicketPlanner<'a> {
         }
         for stored in self.breakages_in(template, head)?.into_iter().filter(|it| is_open(it)) {
             if self.works_in_spite_of(stored, template)? && self.is_home_of(stored, template)? {
-                let verb = if stored.finding.kind() == Kind::Test {
-                    "passes the case"
-                } else {
-                    "builds and boots"
+                let verb = match stored.finding.kind() {
+                    Kind::Test => "passes the case",
+                    _ => "builds and boots",
                 };
-                let fixed = Event::move_to(
-                    State::Fixed,
-                    format!("{} {verb}", self.ticket.title),
-                    self.ticket.tree.as_deref(),
-                );
-                let events = [Event::Mended { commit: head.to_owned() }, fixed];
-                self.actions.extend(events.map(|event| Action::Record(stored.id, event)));
+                let reason = format!("{} {verb}", self.ticket.title);
+                let fixed = Event::move_to(State::Fixed, reason, self.ticket.tree.as_deref());
+                self.record(stored.id, [Event::Mended { commit: head.to_owned() }, fixed]);
             }
         }
         Continue(())

@@ -4,16 +4,16 @@
 use std::ops::ControlFlow::Continue;
 
 use slowhound_model::account::Standing;
-use slowhound_model::request::{Known, Target};
-use slowhound_model::ticket::{Class, Ticket, TicketOutcome, Trigger};
+use slowhound_model::request::Target;
+use slowhound_model::ticket::{Class, Ticket, Trigger};
 use slowhound_stats::{CommitId, Shift, change_points, log_of};
 
 use super::screening::Screening;
 use super::subject::{Audit, Difference, Source};
-use super::{Flow, Next, TicketPlanner};
+use super::{Flow, TicketPlanner};
 use crate::triage::Action;
 use crate::triage::facts::Length;
-use crate::triage::known::in_force;
+use crate::triage::known::expected;
 
 /// Mainline has about a thousand first parents in a cycle.
 const MAX_COMMITS: usize = 5000;
@@ -44,8 +44,7 @@ impl TicketPlanner<'_> {
                 // A creep grows with every push, and is looked into again each time that it doubles.
                 let size = (change.change_pct.abs() / self.min_effect_pct()).log2().floor();
                 let is_creep = change.after > change.before + 1;
-                self.actions
-                    .push(Action::File(Box::new(ticket.with_key(&is_creep.then_some(size)))));
+                self.actions.push(Action::file(ticket.with_key(&is_creep.then_some(size))));
             }
         }
         Continue(())
@@ -57,15 +56,15 @@ impl TicketPlanner<'_> {
         (good, bad): (&CommitId, &CommitId),
         target: &Target,
         step: f64,
-    ) -> Flow<Next> {
+    ) -> Flow<()> {
         self.await_following()?;
         let (template, cases) = (self.template(branch, Length::Short)?, vec![target.case.clone()]);
         let records = self.records(&template, &cases, [good, bad])?;
         let Some(record) = records.iter().find(|it| it.target == *target) else {
-            return Continue(Next::Close(TicketOutcome::Done));
+            return Continue(());
         };
         let (effects, least) = (self.effects_in(good, bad, &template)?, self.min_effect_pct());
-        let known = Known::sum(&in_force(&effects), target);
+        let known = expected(&effects, target);
         // Steps that lie close together are fitted as one, so the two commits' own samples count too.
         let own = record.levels(false).shift(good, bad);
         let left = Shift { step, error: own.map_or(0.0, |it| it.error).min(step.abs() / 4.0) }
@@ -88,15 +87,11 @@ impl TicketPlanner<'_> {
             let differences =
                 vec![Difference { target: target.clone(), better: record.better, left }];
             self.audit(&Audit {
-                label: branch,
-                branch,
-                base: good,
-                head: bad,
                 cases,
                 differences,
-                source: Source::Earlier,
+                ..Audit::new(Source::Earlier, branch, good, bad)
             })?;
         }
-        Continue(Next::Close(TicketOutcome::Done))
+        Continue(())
     }
 }

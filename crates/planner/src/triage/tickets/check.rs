@@ -38,18 +38,16 @@ impl TicketPlanner<'_> {
         let (tree, (release, commit)) =
             (self.tree()?.name.to_owned(), self.ticket.notes.base.clone().unwrap_or_default());
         if !cases.is_empty() {
-            self.change_health(HealthChange::Adopt(
-                Reference { tree, release, commit, cases },
-                usual,
-            ));
+            let reference = Reference { tree, release, commit, cases };
+            self.change_health(HealthChange::Adopt(reference, usual));
         }
         Continue(())
     }
 
-    pub(super) fn check_machine(&mut self) -> Flow<Next> {
+    pub(super) fn check_machine(&mut self) -> Flow<()> {
         let (health, machine) = (self.lab.facts.health(self.machine)?, self.machine);
         let Some(reference) = &health.reference else {
-            return Continue(Next::Close(TicketOutcome::Gone));
+            return Break(Next::Close(TicketOutcome::Gone));
         };
         // Whatever keeps the check from running must not keep the machine from all other work.
         let template =
@@ -61,7 +59,7 @@ impl TicketPlanner<'_> {
         cases.retain(|case| reference.cases.contains(case));
         if cases.is_empty() {
             self.change_health(HealthChange::ForgetReference);
-            return Continue(Next::Close(TicketOutcome::Gone));
+            return Break(Next::Close(TicketOutcome::Gone));
         }
 
         let mut fault = String::new();
@@ -69,15 +67,13 @@ impl TicketPlanner<'_> {
         for stage in [Stage::Check, Stage::CheckAgain].into_iter().take(tries) {
             let step = TicketStep { stage, template: &template, about: "" };
             let Some(asked) = self.requests_of(&step)?.pop() else {
-                let question = Question::Measure {
-                    kernel: Kernel::of(&reference.commit, 0),
-                    boots: BASE_BOOTS,
-                };
+                let kernel = Kernel::of(&reference.commit, 0);
+                let question = Question::Measure { kernel, boots: BASE_BOOTS };
                 return self.ask(&step, template.narrowed(question, &cases), Class::Confirming);
             };
             let tolerance = self.lab.settings.health_tolerance_pct();
-            match self
-                .values_in(asked)?
+            let values = self.values_in(asked)?;
+            match values
                 .and_then(|it| health::fault_in(&health.usual, &it, tolerance).map_or(Ok(it), Err))
             {
                 Ok(values) => {
@@ -90,27 +86,18 @@ impl TicketPlanner<'_> {
                             "{machine} has passed its check, and is back at work"
                         )));
                     }
-                    return Continue(Next::Close(TicketOutcome::Done));
+                    return Continue(());
                 }
                 Err(reason) => fault = reason,
             }
         }
         if health.quarantine.is_none() {
-            let (key, notice) = (
-                format!("quarantine {}", self.ticket.id),
-                Notice::Quarantine { machine: machine.to_owned(), reason: fault.clone() },
-            );
             self.actions.push(Action::Warn(format!("{machine} is quarantined: {fault}")));
-            self.actions.push(Action::Tell {
-                key,
-                finding: None,
-                tree: self.ticket.tree.clone(),
-                is_for_owner: true,
-                notice,
-            });
+            let notice = Notice::Quarantine { machine: machine.to_owned(), reason: fault.clone() };
+            self.tell_owner(format!("quarantine {}", self.ticket.id), notice);
         }
         self.change_health(HealthChange::Quarantine(fault));
-        Continue(Next::Close(TicketOutcome::Done))
+        Continue(())
     }
 
     /// The error is the machine's fault.
@@ -128,10 +115,8 @@ impl TicketPlanner<'_> {
             // As after a new compiler. The next base that the machine screens takes its place.
             (Some(failure), _) if failure.kind == FailureKind::Build => {
                 self.change_health(HealthChange::ForgetReference);
-                return Break(Next::Fail(Error::lab(format!(
-                    "it no longer builds: {}",
-                    failure.summary
-                ))));
+                let problem = format!("it no longer builds: {}", failure.summary);
+                return Break(Next::Fail(Error::lab(problem)));
             }
             (Some(failure), _) => return Continue(Err(failure.summary.clone())),
             (_, Some(gap)) => return Continue(Err(format!("{} {}", gap.case, gap.reason))),

@@ -8,6 +8,7 @@ use slowhound_stats::{CommitId, Judgement, percent_of};
 use super::pairs::{MAX_ROUNDS, Pooled, Tried};
 use super::tie::MIN_OF_A_REWRITE;
 use super::{Flow, TicketPlanner};
+use crate::triage::filing::fix_seen;
 use crate::triage::share::Share;
 use crate::triage::ties::result_against;
 
@@ -55,18 +56,12 @@ impl TicketPlanner<'_> {
                     all = FollowUps::Unknown
                 }
                 Ok(Some(Pooled { request, shift })) => {
-                    let (patch, subject) = (print.patch.clone(), print.subject.clone());
                     return Continue(FollowUps::Fix(vec![
-                        Event::FixSeen {
-                            commit: commit.clone(),
-                            patch: patch.clone(),
-                            subject,
-                            by: FixSource::Measured,
-                        },
+                        fix_seen(commit, print, FixSource::Measured),
                         Event::Measured {
                             request,
                             commit: commit.clone(),
-                            patch,
+                            patch: print.patch.clone(),
                             change_pct: percent_of(shift.step),
                             share: Share::of(shift, it.original).value,
                             tree: self.ticket.tree.clone(),

@@ -26,7 +26,9 @@ mod tip;
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use slowhound_model::error::{Code, Error};
+use slowhound_model::finding::Event;
 use slowhound_model::id::{FindingId, RequestId};
+use slowhound_model::notice::Notice;
 use slowhound_model::request::{Decision, Ends, Kernel, Request, Target};
 use slowhound_model::ticket::{Class, Stage, Ticket, TicketOutcome, Trigger};
 use slowhound_model::{digest, text};
@@ -119,7 +121,8 @@ pub fn plan(lab: Lab, Due { ticket, machine, requests, is_followed }: Due) -> Pl
     let (own, actions) = (ticket.clone(), Vec::new());
     let mut planner =
         TicketPlanner { lab, ticket: own, machine, requests, is_followed, first_boot: 0, actions };
-    let (Break(next) | Continue(next)) = planner.take(&ticket.trigger);
+    let next =
+        planner.take(&ticket.trigger).break_value().unwrap_or(Next::Close(TicketOutcome::Done));
     Plan { ticket: planner.ticket, actions: planner.actions, next }
 }
 
@@ -152,7 +155,8 @@ enum Reply<'a> {
 }
 
 impl<'a> TicketPlanner<'a> {
-    fn take(&mut self, trigger: &Trigger) -> Flow<Next> {
+    /// A ticket that gets through this is done.
+    fn take(&mut self, trigger: &Trigger) -> Flow<()> {
         self.first_boot = self.lab.facts.health(self.machine)?.first_boot;
         match trigger {
             Trigger::Head { branch, commit, afresh } => self.screen(branch, commit, *afresh),
@@ -183,6 +187,21 @@ impl<'a> TicketPlanner<'a> {
         self.lab.settings.min_effect_pct()
     }
 
+    fn record(&mut self, finding: FindingId, events: impl IntoIterator<Item = Event>) {
+        self.actions.extend(events.into_iter().map(|event| Action::Record(finding, event)));
+    }
+
+    fn tell_owner(&mut self, key: String, notice: Notice) {
+        let tree = self.ticket.tree.clone();
+        self.actions.push(Action::Tell { key, finding: None, tree, is_for_owner: true, notice });
+    }
+
+    /// None if the tree's last poll saw no such branch.
+    fn head_of(&self, tree: &str, branch: &str) -> Flow<Option<&'a CommitId>> {
+        let mut branches = self.lab.facts.branches(tree)?.iter().flatten();
+        Continue(branches.find(|it| it.name == branch).map(|it| &it.commit))
+    }
+
     fn await_following(&self) -> Flow<()> {
         if self.is_followed { Continue(()) } else { Break(Next::Wait) }
     }
@@ -198,8 +217,7 @@ impl<'a> TicketPlanner<'a> {
     }
 
     fn template(&self, branch: &str, length: Length) -> Flow<Request> {
-        let (tree, machine) = (self.tree()?.name.to_owned(), self.machine.to_owned());
-        self.draft(DraftSpec::Tree { tree, machine, length }, branch)
+        self.draft(DraftSpec::tree(self.tree()?.name, self.machine, length), branch)
     }
 
     fn graph(&self, good: &CommitId, bad: &CommitId) -> Flow<&'a Graph> {
@@ -322,16 +340,13 @@ impl<'a> TicketPlanner<'a> {
         cases: &[String],
         commits: [&CommitId; 2],
     ) -> Flow<Vec<Record>> {
+        // All samples come first, since each one that is lacking starts the turn over.
         let (mut stored, mut records) = (Vec::new(), Vec::<Record>::new());
         for case in cases.iter().filter_map(|name| template.case(name)) {
             let (series, states) =
                 (template.series_of(case, &template.machine), template.states_of(&case.name));
-            let samples = self.lab.facts.samples(
-                &series,
-                states,
-                commits.map(CommitId::clone),
-                self.first_boot,
-            )?;
+            let commits = commits.map(CommitId::clone);
+            let samples = self.lab.facts.samples(&series, states, commits, self.first_boot)?;
             stored.push((case, series, samples));
         }
         for (case, series, samples) in stored {

@@ -1,10 +1,10 @@
 //! A remainder that is owed: explained by newer findings, or searched again up to the branch's tip.
 
-use std::ops::ControlFlow::Continue;
+use std::ops::ControlFlow::{Break, Continue};
 
 use slowhound_model::account::{AccountKey, Entry, Remainder};
 use slowhound_model::id::RemainderId;
-use slowhound_model::request::{Known, Target};
+use slowhound_model::request::Target;
 use slowhound_model::ticket::TicketOutcome;
 use slowhound_stats::Shift;
 
@@ -13,12 +13,12 @@ use super::subject::{Audit, Difference, Source};
 use super::{Flow, Next, TicketPlanner};
 use crate::triage::Action;
 use crate::triage::facts::Length;
-use crate::triage::known::in_force;
+use crate::triage::known::expected;
 
 impl TicketPlanner<'_> {
-    pub(super) fn search_for_remainder(&mut self, id: RemainderId, searches: bool) -> Flow<Next> {
+    pub(super) fn search_for_remainder(&mut self, id: RemainderId, searches: bool) -> Flow<()> {
         let Some(entry) = self.lab.facts.accounts()?.entry(id).filter(|it| it.is_owed()) else {
-            return Continue(Next::Close(TicketOutcome::Done));
+            return Continue(());
         };
         let AccountKey { tree, branch, case, base, machine } = &entry.place;
         self.ticket.notes.base = Some((entry.base_name.clone(), base.clone()));
@@ -31,25 +31,25 @@ impl TicketPlanner<'_> {
                 retry_at: self.lab.now,
                 ..entry.clone()
             };
-            self.actions.extend([Action::Book(Box::new(moved)), Action::Settle(id)]);
-            return Continue(Next::Close(TicketOutcome::Done));
+            self.actions.extend([Action::book(moved), Action::Settle(id)]);
+            return Continue(());
         }
         // A remote that is down has deleted no branch.
         let Some(branches) = self.lab.facts.branches(tree)? else {
-            return Continue(Next::Close(TicketOutcome::Done));
+            return Continue(());
         };
         let template = self.template(branch, Length::Full)?;
         let is_release = self.lab.facts.tags(tree)?.iter().any(|tag| tag.name == *branch);
         let tip = branches.iter().find(|it| it.name == *branch).map(|it| &it.commit);
         let Some(tip) = tip.or(is_release.then_some(&entry.head)) else {
             self.actions.push(Action::Settle(id));
-            return Continue(Next::Close(TicketOutcome::Gone));
+            return Break(Next::Close(TicketOutcome::Gone));
         };
         // That no job has the case any more is no evidence, so it stays owed.
         if template.case(case).is_none() {
             let reason = "the tree's jobs no longer have its case".to_owned();
             self.actions.push(Action::amend(entry, Entry { reason, ..entry.clone() }));
-            return Continue(Next::Close(TicketOutcome::Gone));
+            return Break(Next::Close(TicketOutcome::Gone));
         }
         self.await_following()?;
         let target = |own: &Remainder| Target { case: case.clone(), metric: own.metric.clone() };
@@ -58,23 +58,20 @@ impl TicketPlanner<'_> {
             let effects = self.effects_in(base, &entry.head, &template)?;
             let left = |own: &Remainder| {
                 Shift { step: own.measured, error: own.error }
-                    .beyond(Known::sum(&in_force(&effects), &target(own)))
+                    .beyond(expected(&effects, &target(own)))
             };
             let is_explained = |own: &Remainder| {
                 !is_real(left(own), self.min_effect_pct()) && left(own).step / own.left < 0.5
             };
             if entry.remainders.iter().all(is_explained) {
                 self.settle(entry, &effects)?;
-                return Continue(Next::Close(TicketOutcome::Done));
+                return Continue(());
             }
         }
         if searches {
             // It keeps to the tip that it began with.
-            let head = if has_begun {
-                &entry.head
-            } else {
-                self.tip_of(branch, tip)?.unwrap_or(&entry.head)
-            };
+            let head = if has_begun { None } else { self.tip_of(branch, tip)? };
+            let head = head.unwrap_or(&entry.head);
             let difference = |own: &Remainder| Difference {
                 target: target(own),
                 better: own.better,
@@ -86,16 +83,12 @@ impl TicketPlanner<'_> {
                 self.settle(entry, &[])?;
             } else {
                 self.audit(&Audit {
-                    label: branch,
-                    branch,
-                    base,
-                    head,
                     cases,
                     differences,
-                    source: Source::Earlier,
+                    ..Audit::new(Source::Earlier, branch, base, head)
                 })?;
             }
         }
-        Continue(Next::Close(TicketOutcome::Done))
+        Continue(())
     }
 }

@@ -5,13 +5,13 @@ use std::ops::ControlFlow::{Break, Continue};
 use slowhound_model::error::Code;
 use slowhound_model::finding::{Backout, Kind, StoredFinding};
 use slowhound_model::id::{FindingId, RequestId, SubmissionId};
-use slowhound_model::request::{Known, MetricResult, Origin, Question, Request, Target};
+use slowhound_model::request::{Comparison, MetricResult, Origin, Question, Request, Target};
 use slowhound_model::ticket::Stage;
 use slowhound_stats::{CommitId, Shift};
 
 use super::{Flow, Next, Reply, TicketPlanner, TicketStep, ends_of, first_line};
 use crate::triage::facts::DraftSpec;
-use crate::triage::known::{Effect, in_force};
+use crate::triage::known::{Effect, expected};
 
 /// A comparison ends at its verdict, which is too early to tell a small loss from half of it.
 pub(super) const MAX_ROUNDS: usize = 6;
@@ -30,14 +30,6 @@ pub(super) struct Pooled {
     /// The last of them.
     pub request: RequestId,
     pub shift: Shift,
-}
-
-/// What a patch does to a tip.
-#[derive(Clone, Copy)]
-pub(super) enum Cost {
-    Measured(Pooled),
-    /// The tip has nothing of the patch.
-    Absent,
 }
 
 impl<'a> TicketPlanner<'a> {
@@ -101,23 +93,24 @@ impl<'a> TicketPlanner<'a> {
     }
 
     /// From the tip without the patch from `base` to `head`, and without its follow-ups, to the tip.
-    /// A follow-up that is the culprit or the fix of another loss does not count.
+    /// A follow-up that is the culprit or the fix of another loss does not count. None if the tip has
+    /// nothing of the patch.
     pub(super) fn cost_at(
         &self,
         stored: &StoredFinding,
         tip: &CommitId,
         (base, head): (&CommitId, &CommitId),
         rounds: usize,
-    ) -> Flow<Tried<Cost>> {
+    ) -> Flow<Tried<Option<Pooled>>> {
         let (without, follow_ups) = match self.lab.facts.backout(tip, base, head)? {
             _ if tip == head => (base, &[][..]),
             Backout::Made { commit, follow_ups } => (commit, &follow_ups[..]),
-            Backout::ChangesNothing => return Continue(Ok(Cost::Absent)),
+            Backout::ChangesNothing => return Continue(Ok(None)),
             Backout::Conflicts { .. } => {
                 return Continue(Err("a revert conflicts with later commits".to_owned()));
             }
         };
-        let mut expected = (0.0, 0.0);
+        let mut of_others = (0.0, 0.0);
         if let Some(result) = stored.finding.shown.result().filter(|_| !follow_ups.is_empty()) {
             let findings = self.lab.facts.findings()?;
             let is_loss = |id: FindingId| {
@@ -128,10 +121,10 @@ impl<'a> TicketPlanner<'a> {
                 follow_ups.contains(commit) && stored.lifecycle.patch_of(commit).is_none()
             };
             effects.retain(|it| is_others(&it.known.commit) && is_loss(it.finding));
-            expected = Known::sum(&in_force(&effects), &Target::of(result));
+            of_others = expected(&effects, &Target::of(result));
         }
         let pooled = self.pooled(stored, (without, tip), rounds)?;
-        Continue(pooled.map(|it| Cost::Measured(Pooled { shift: it.shift.beyond(expected), ..it })))
+        Continue(pooled.map(|it| Some(Pooled { shift: it.shift.beyond(of_others), ..it })))
     }
 
     pub(super) fn effects_of_others(
@@ -173,15 +166,10 @@ impl<'a> TicketPlanner<'a> {
             Reply::Hopeless(_, error) => return Continue(Err(first_line(error))),
             Reply::Answered(asked) => asked,
         };
-        let comparison = &asked.answer.comparison;
-        let trouble = comparison
-            .failures
-            .first()
-            .map(|it| &it.summary)
-            .or(comparison.gaps.first().map(|it| &it.reason));
-        let paired = Target::of(original)
-            .among(&comparison.results)
-            .map(|result| Paired { request: asked.id, result });
+        let Comparison { results, gaps, failures } = &asked.answer.comparison;
+        let trouble = failures.first().map(|it| &it.summary).or(gaps.first().map(|it| &it.reason));
+        let paired =
+            Target::of(original).among(results).map(|result| Paired { request: asked.id, result });
         Continue(paired.ok_or_else(|| {
             trouble.cloned().unwrap_or_else(|| format!("request {} gave no result", asked.id))
         }))
@@ -195,12 +183,8 @@ impl<'a> TicketPlanner<'a> {
         submission: Option<SubmissionId>,
     ) -> Flow<slowhound_model::error::Result<Request>> {
         let seen = stored.sightings().find_map(|seen| seen.origin.clone());
-        let tree = self
-            .ticket
-            .tree
-            .clone()
-            .filter(|_| submission.is_none())
-            .or(seen.as_ref().map(|it| it.tree.clone()));
+        let own = self.ticket.tree.clone().filter(|_| submission.is_none());
+        let tree = own.or(seen.as_ref().map(|it| it.tree.clone()));
         let tree = tree.filter(|it| seen.is_some() && self.lab.settings.tree(it).is_some());
         let spec = DraftSpec::Finding {
             finding: stored.id,

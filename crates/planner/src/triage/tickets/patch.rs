@@ -4,12 +4,10 @@ use std::ops::ControlFlow::Continue;
 
 use slowhound_model::finding::{Backout, Event, StoredFinding, share_of};
 use slowhound_model::id::FindingId;
-use slowhound_model::ticket::TicketOutcome;
 use slowhound_stats::CommitId;
 
 use super::pairs::{Paired, Tried};
-use super::{Flow, Next, TicketPlanner};
-use crate::triage::Action;
+use super::{Flow, TicketPlanner};
 
 impl<'a> TicketPlanner<'a> {
     pub(super) fn measure_patch(
@@ -18,36 +16,30 @@ impl<'a> TicketPlanner<'a> {
         patch: &str,
         commit: &CommitId,
         tip: &CommitId,
-    ) -> Flow<Next> {
+    ) -> Flow<()> {
         let stored = self.lab.facts.finding(finding)?;
-        let measured =
-            self.pairs_across(stored, commit, tip)?.and_then(|Paired { request, result }| {
-                let share = stored
-                    .finding
-                    .shown
-                    .result()
-                    .and_then(|it| share_of(&result.judgement, &it.judgement));
-                Ok(Event::Measured {
-                    request,
-                    commit: commit.into(),
-                    patch: patch.into(),
-                    change_pct: result.judgement.change_pct,
-                    share: share.ok_or(format!("request {request} was inconclusive"))?,
-                    tree: self.ticket.tree.clone(),
-                })
-            });
-        self.conclude(
-            stored,
-            measured
-                .unwrap_or_else(|reason| Event::Unmeasured { commit: commit.to_owned(), reason }),
-        )
+        let measured = |Paired { request, result }: Paired| {
+            let original = stored.finding.shown.result();
+            let share = original.and_then(|it| share_of(&result.judgement, &it.judgement));
+            Ok(Event::Measured {
+                request,
+                commit: commit.into(),
+                patch: patch.into(),
+                change_pct: result.judgement.change_pct,
+                share: share.ok_or(format!("request {request} was inconclusive"))?,
+                tree: self.ticket.tree.clone(),
+            })
+        };
+        let unmeasured = |reason| Event::Unmeasured { commit: commit.to_owned(), reason };
+        let event = self.pairs_across(stored, commit, tip)?.and_then(measured);
+        self.conclude(stored, event.unwrap_or_else(unmeasured))
     }
 
-    pub(super) fn conclude(&mut self, stored: &StoredFinding, event: Event) -> Flow<Next> {
+    pub(super) fn conclude(&mut self, stored: &StoredFinding, event: Event) -> Flow<()> {
         if stored.history.last().is_none_or(|last| last.1 != event) {
-            self.actions.push(Action::Record(stored.id, event));
+            self.record(stored.id, [event]);
         }
-        Continue(Next::Close(TicketOutcome::Done))
+        Continue(())
     }
 
     /// A fix may have been written on a base that lacks the culprit. It is then taken out of a head

@@ -8,7 +8,7 @@ use slowhound_stats::{CommitId, log_of};
 
 use super::subject::Audit;
 use super::{Flow, TicketPlanner, TicketStep, names_of};
-use crate::screen::{BASE_BOOTS, Record};
+use crate::screen::{BASE_BOOTS, Record, boots_of};
 use crate::triage::facts::Length;
 use crate::triage::stretches::{ODD, PLAIN, Range, Stretch};
 
@@ -50,22 +50,16 @@ impl Survey<'_> {
     }
 }
 
-fn boots_of(records: &[Record], commit: &CommitId, case: &str) -> usize {
-    let own = records.iter().filter(|record| record.target.case == case);
-    own.map(|record| record.values_of(commit).len()).max().unwrap_or(0)
+fn in_cases(template: &Request, cases: &[String]) -> Request {
+    template.narrowed(template.question.clone(), cases)
 }
 
 impl TicketPlanner<'_> {
     /// A gain and a loss of one size look like nothing until a probe falls between them.
     pub(super) fn probe_loss(&self, full: &Request, case: &String, survey: &Survey) -> Flow<()> {
+        let Some(range) = &survey.range else { return Continue(()) };
         let is_measured = |commit: &CommitId| boots_of(&survey.full, commit, case) > 0;
-        self.probe(
-            full,
-            std::slice::from_ref(case),
-            survey.range.as_ref(),
-            is_measured,
-            (1, MAX_PROBES),
-        )
+        self.probe(&in_cases(full, std::slice::from_ref(case)), range, is_measured, (1, MAX_PROBES))
     }
 
     /// Heads that were screened are probes already, and an earlier candidate has had its own.
@@ -78,29 +72,21 @@ impl TicketPlanner<'_> {
             let records = self.records(&full, &it.cases, [&tag.commit, it.head])?;
             let was_measured =
                 records.iter().any(|record| !record.values_of(&tag.commit).is_empty());
-            last = range.graph.find(&tag.commit).filter(|_| was_measured);
+            last = was_measured.then_some(&tag.commit);
         }
-        let is_old = |commit: &CommitId| {
-            last.zip(range.graph.find(commit))
-                .is_some_and(|(last, it)| range.graph.contains(last, it))
-        };
+        let is_old = |commit: &CommitId| last.is_some_and(|last| range.graph.has(last, commit));
         for cases in self.batches(short, &it.cases, 1.0) {
             let fewest = |commit: &CommitId| {
                 cases.iter().map(|case| boots_of(&survey.short, commit, case)).min().unwrap_or(0)
             };
             let is_done = |commit: &CommitId| is_old(commit) || fewest(commit) > 0;
             if range.next_probe(is_done, SHORTEST_STRETCH).is_some() {
+                let own = in_cases(short, &cases);
                 // The base's boots show the noise.
                 for (end, boots) in [(it.base, BASE_BOOTS), (it.head, 1)] {
-                    self.boot_probe(short, &cases, end, boots.saturating_sub(fewest(end)))?;
+                    self.boot_once(Stage::Probe, &own, end, boots.saturating_sub(fewest(end)))?;
                 }
-                self.probe(
-                    short,
-                    &cases,
-                    Some(range),
-                    is_done,
-                    (SHORTEST_STRETCH, PROBES_OF_A_RELEASE),
-                )?;
+                self.probe(&own, range, is_done, (SHORTEST_STRETCH, PROBES_OF_A_RELEASE))?;
             }
         }
         self.look_again(short, survey)
@@ -114,11 +100,9 @@ impl TicketPlanner<'_> {
             if let Question::Measure { kernel: Kernel::Commit(about), boots: 2.. } =
                 &request.question
             {
-                let template = &short.narrowed(short.question.clone(), &names_of(request));
-                looks += usize::from(
-                    *stage
-                        == self.key_of(&TicketStep { stage: Stage::ProbeAgain, template, about }),
-                );
+                let template = &in_cases(short, &names_of(request));
+                let step = TicketStep { stage: Stage::ProbeAgain, template, about };
+                looks += usize::from(*stage == self.key_of(&step));
             }
         }
         let (plain, least) = (survey.stretches(PLAIN), 2.0 * log_of(self.min_effect_pct()));
@@ -127,20 +111,13 @@ impl TicketPlanner<'_> {
                 && own.left.step.abs() >= least
                 && !plain.iter().any(|it| (&it.bad, &it.target) == (&own.bad, &own.target))
         };
-        for own in survey
-            .stretches(ODD)
-            .iter()
-            .filter(is_in_doubt)
-            .filter(|_| looks < 2 * MAX_SECOND_LOOKS)
-        {
-            let template =
-                short.narrowed(short.question.clone(), std::slice::from_ref(&own.target.case));
+        let odd = survey.stretches(ODD);
+        for own in odd.iter().filter(is_in_doubt).filter(|_| looks < 2 * MAX_SECOND_LOOKS) {
+            let template = in_cases(short, std::slice::from_ref(&own.target.case));
             for end in [&own.good, &own.bad] {
-                let step = TicketStep { stage: Stage::ProbeAgain, template: &template, about: end };
-                self.boot_once(
-                    &step,
-                    BASE_BOOTS.saturating_sub(boots_of(&survey.short, end, &own.target.case)),
-                )?;
+                let boots =
+                    BASE_BOOTS.saturating_sub(boots_of(&survey.short, end, &own.target.case));
+                self.boot_once(Stage::ProbeAgain, &template, end, boots)?;
             }
         }
         Continue(())
@@ -150,50 +127,39 @@ impl TicketPlanner<'_> {
     fn probe(
         &self,
         template: &Request,
-        cases: &[String],
-        range: Option<&Range>,
+        range: &Range,
         is_measured: impl Fn(&CommitId) -> bool,
         (longest, max): (usize, usize),
     ) -> Flow<()> {
-        let (Some(range), mut tried) = (range, Vec::new()) else { return Continue(()) };
-        let own = template.narrowed(template.question.clone(), cases);
+        let mut tried = Vec::new();
         for (id, stage) in self.requests {
-            if let Question::Measure { kernel: Kernel::Commit(commit), .. } =
+            if let Question::Measure { kernel: Kernel::Commit(about), .. } =
                 &self.lab.facts.request(*id)?.request.question
-                && *stage
-                    == self.key_of(&TicketStep {
-                        stage: Stage::Probe,
-                        template: &own,
-                        about: commit,
-                    })
+                && *stage == self.key_of(&TicketStep { stage: Stage::Probe, template, about })
             {
-                tried.push(commit);
+                tried.push(about);
             }
         }
         let next =
             range.next_probe(|commit| tried.contains(&commit) || is_measured(commit), longest);
         match next.filter(|_| tried.len() < max) {
-            Some(commit) => self.boot_probe(template, cases, range.graph.hash(commit), 1),
+            Some(commit) => self.boot_once(Stage::Probe, template, range.graph.hash(commit), 1),
             None => Continue(()),
         }
     }
 
-    fn boot_probe(
+    fn boot_once(
         &self,
+        stage: Stage,
         template: &Request,
-        cases: &[String],
         commit: &CommitId,
         boots: usize,
     ) -> Flow<()> {
-        let own = template.narrowed(template.question.clone(), cases);
-        self.boot_once(&TicketStep { stage: Stage::Probe, template: &own, about: commit }, boots)
-    }
-
-    fn boot_once(&self, step: &TicketStep, boots: usize) -> Flow<()> {
+        let step = &TicketStep { stage, template, about: commit };
         if boots == 0 || !self.requests_of(step)?.is_empty() {
             return Continue(());
         }
-        let question = Question::Measure { kernel: Kernel::of(&step.about.into(), 0), boots };
-        self.ask(step, Request { question, ..step.template.clone() }, self.ticket.class)
+        let question = Question::Measure { kernel: Kernel::of(commit, 0), boots };
+        self.ask(step, Request { question, ..template.clone() }, self.ticket.class)
     }
 }

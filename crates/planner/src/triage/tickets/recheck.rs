@@ -5,15 +5,13 @@ use std::ops::ControlFlow::Continue;
 use slowhound_model::finding::{Event, Recheck, State};
 use slowhound_model::id::FindingId;
 use slowhound_model::text::format::change;
-use slowhound_model::ticket::TicketOutcome;
 use slowhound_stats::Verdict;
 
 use super::pairs::Paired;
-use super::{Flow, Next, TicketPlanner};
-use crate::triage::Action;
+use super::{Flow, TicketPlanner};
 
 impl TicketPlanner<'_> {
-    pub(super) fn measure_again(&mut self, id: FindingId) -> Flow<Next> {
+    pub(super) fn measure_again(&mut self, id: FindingId) -> Flow<()> {
         let stored = self.lab.facts.finding(id)?;
         let (finding, suspect) = (&stored.finding, stored.finding.shown.suspect());
         let paired = match self.before(finding)? {
@@ -39,8 +37,7 @@ impl TicketPlanner<'_> {
         let event = Event::MeasuredAgain { outcome, detail };
         let withdrawal = (outcome == Recheck::Refuted)
             .then(|| Event::move_to(State::Invalid, event.to_string(), None));
-        let events = Some(event).filter(|it| !stored.has(it)).into_iter().chain(withdrawal);
-        self.actions.extend(events.map(|event| Action::Record(id, event)));
-        Continue(Next::Close(TicketOutcome::Done))
+        self.record(id, Some(event).filter(|it| !stored.has(it)).into_iter().chain(withdrawal));
+        Continue(())
     }
 }

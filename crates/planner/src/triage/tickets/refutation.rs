@@ -8,7 +8,7 @@ use slowhound_model::id::FindingId;
 use slowhound_stats::percent_of;
 
 use super::follow_ups::Subject;
-use super::pairs::{Cost, MAX_ROUNDS};
+use super::pairs::MAX_ROUNDS;
 use super::{Flow, TicketPlanner};
 use crate::triage::Action;
 use crate::triage::share::Share;
@@ -32,7 +32,7 @@ impl TicketPlanner<'_> {
         }
         let (ends, least) = ((&it.parent, it.culprit), halfway - whole);
         for rounds in 1..=2 * MAX_ROUNDS {
-            let Ok(Cost::Measured(now)) = self.cost_at(it.stored, it.tip, ends, rounds)? else {
+            let Ok(Some(now)) = self.cost_at(it.stored, it.tip, ends, rounds)? else {
                 break;
             };
             // The pairs that found the culprit may have misjudged its size.
@@ -60,10 +60,8 @@ impl TicketPlanner<'_> {
         let entries = self.lab.facts.accounts()?.entries.iter();
         for entry in entries.filter(|it| it.is_owed() && it.place.case == stored.finding.case.name)
         {
-            self.actions.push(Action::amend(
-                entry,
-                Entry { newest_finding: FindingId::default(), ..entry.clone() },
-            ));
+            let due = Entry { newest_finding: FindingId::default(), ..entry.clone() };
+            self.actions.push(Action::amend(entry, due));
         }
         Continue(())
     }

@@ -1,6 +1,6 @@
 //! A release or a candidate: every case in pairs against the release before it.
 
-use std::ops::ControlFlow::Continue;
+use std::ops::ControlFlow::{Break, Continue};
 
 use slowhound_model::error::{Code, Error};
 use slowhound_model::finding::{Kind, State, StoredFinding};
@@ -13,9 +13,9 @@ use super::balance::{Balance, cases_of};
 use super::breakage::{Range, failing_cases, total_failure};
 use super::subject::{Audit, Difference, Source};
 use super::{Flow, Next, Reply, TicketPlanner, TicketStep, ends_of, first_line, names_of};
-use crate::triage::Action;
 use crate::triage::facts::Length;
 use crate::triage::known::in_force;
+use crate::triage::{Action, tree_of};
 
 /// They reach back over a cycle's candidates.
 const MAX_OLDER_TAGS: usize = 10;
@@ -57,14 +57,14 @@ impl TicketPlanner<'_> {
         tag: &str,
         head: &CommitId,
         bisects: bool,
-    ) -> Flow<Next> {
+    ) -> Flow<()> {
         if self.ticket.notes.base.is_none() {
             let base = self.lab.facts.base(head, self.releases_before(tag)?)?;
             self.set_base(base.clone());
         }
         let Some((_, base)) = self.ticket.notes.base.clone() else {
             self.actions.push(Action::Log(format!("{tag} has no release before it")));
-            return Continue(Next::Close(TicketOutcome::Done));
+            return Continue(());
         };
         let template = self.template(tag, Length::Full)?;
         let (cases, range) =
@@ -89,7 +89,7 @@ impl TicketPlanner<'_> {
                     unmeasured.extend(batch.into_iter().map(|case| (case, first_line(error))));
                     continue;
                 }
-                Reply::Hopeless(_, error) => return Continue(Next::Fail(error.clone())),
+                Reply::Hopeless(_, error) => return Break(Next::Fail(error.clone())),
             };
             results.extend(&asked.answer.comparison.results);
             let [of_base, of_head] = [&base, head].map(|it| failing_cases(asked, it));
@@ -108,34 +108,25 @@ impl TicketPlanner<'_> {
         let broken = broken.filter(|_| results.is_empty());
         match broken {
             Some(failure) if !bisects => {
-                let which = if failure.kernel.commit() == Some(head) {
-                    "it"
-                } else {
-                    "the release before it"
-                };
-                return Continue(Next::Fail(Error::lab(format!("{which} {}", failure.told()))));
+                let is_head = failure.kernel.commit() == Some(head);
+                let which = if is_head { "it" } else { "the release before it" };
+                return Break(Next::Fail(Error::lab(format!("{which} {}", failure.told()))));
             }
             Some(failure) if failure.kernel.commit() != Some(head) => {
                 let next = self.fall_back(self.releases_before(tag)?, failure)?;
                 if let Next::Fail(error) = &next {
-                    let audit = Audit {
-                        label: tag,
-                        branch: &self.branch_with(tag, head)?,
-                        base: &base,
-                        head,
-                        cases: Vec::new(),
-                        differences: Vec::new(),
-                        source: Source::Release,
-                    };
+                    let branch = self.branch_with(tag, head)?;
+                    let audit =
+                        Audit { label: tag, ..Audit::new(Source::Release, &branch, &base, head) };
                     let untried = self.lab.facts.base(&base, self.releases_before(tag)?)?.as_ref();
                     for case in &cases {
                         let owed = (case, first_line(error));
                         self.book_from_older_base(&audit, &template, owed, untried)?;
                     }
                 }
-                return Continue(next);
+                return Break(next);
             }
-            _ if !bisects => return Continue(Next::Close(TicketOutcome::Done)),
+            _ if !bisects => return Continue(()),
             _ => {}
         }
 
@@ -143,29 +134,19 @@ impl TicketPlanner<'_> {
             (self.branch_with(tag, head)?, self.effects_in(&base, head, &template)?);
         let differences: Vec<Difference> =
             results.iter().map(|result| difference_of(result, &in_force(&effects))).collect();
-        let audit = Audit {
-            label: tag,
-            branch: &branch,
-            base: &base,
-            head,
-            cases: cases_of(&differences),
-            differences,
-            source: Source::Release,
-        };
+        let audit = Audit::new(Source::Release, &branch, &base, head);
+        let audit = Audit { label: tag, cases: cases_of(&differences), differences, ..audit };
         // First, since each look at git starts the turn over.
         let rechecks = self.rechecks(&template, &branch, head)?;
         self.audit(&audit)?;
         // What could not be measured may hide a loss, which the next base would have too.
         let told = |failure: &Failure| format!("{tag} {}", failure.told());
-        match broken {
-            Some(failure) => unmeasured.extend(cases.iter().map(|it| (it.clone(), told(failure)))),
-            None => unmeasured
-                .extend(failing.iter().filter_map(|it| Some((it.case.clone()?, told(it))))),
-        }
         if let Some(failure) = broken {
+            unmeasured.extend(cases.iter().map(|it| (it.clone(), told(failure))));
             self.explain_total_failure(range, &cases, failure, Vec::new())?;
         }
         for failure in failing.iter().filter(|_| broken.is_none()) {
+            unmeasured.extend(failure.case.clone().map(|case| (case, told(failure))));
             self.explain_failing_case(range, failure, Some(Vec::new()))?;
         }
         for (case, reason) in unmeasured {
@@ -178,10 +159,10 @@ impl TicketPlanner<'_> {
             }
         }
         if broken.is_some() {
-            return Continue(Next::Close(TicketOutcome::Broken));
+            return Break(Next::Close(TicketOutcome::Broken));
         }
         self.actions.extend(rechecks);
-        Continue(Next::Close(TicketOutcome::Done))
+        Continue(())
     }
 
     fn book_unmeasured(
@@ -191,12 +172,12 @@ impl TicketPlanner<'_> {
         reason: String,
         is_due: bool,
     ) -> Flow<()> {
-        if self.lab.facts.accounts()?.at(&self.place_of(it, case)?).is_none() {
-            let mut entry = self.entry_of(it, &Balance::unmeasured(case), &[], reason)?;
+        if self.entry_at(it, case)?.is_none() {
+            let mut entry = self.entry_of(it, &Balance::unpaired(case, Vec::new()), &[], reason)?;
             if is_due {
                 (entry.searches, entry.retry_at) = (0, self.lab.now);
             }
-            self.actions.push(Action::Book(Box::new(entry)));
+            self.actions.push(Action::book(entry));
         }
         Continue(())
     }
@@ -243,13 +224,8 @@ impl TicketPlanner<'_> {
                 && finding.culprit().is_some_and(|it| !it.is_incidental())
                 && !it.is_outdated()
         };
-        for stored in lab
-            .facts
-            .findings()?
-            .iter()
-            .filter(is_open)
-            .filter(|_| self.ticket.class != Class::Background)
-        {
+        let is_backfill = self.ticket.class == Class::Background;
+        for stored in lab.facts.findings()?.iter().filter(|it| !is_backfill && is_open(it)) {
             let (mut is_shown, tested) = (false, stored.finding.tested_tip());
             let shown_at =
                 stored.finding.culprit().filter(|it| it.is_shown_at(tested)).map(|_| tested);
@@ -266,19 +242,10 @@ impl TicketPlanner<'_> {
                     branch: (tree.to_owned(), branch.to_owned()),
                     commit: head.to_owned(),
                 };
-                let own = stored
-                    .finding
-                    .origin
-                    .as_ref()
-                    .map(|it| &*it.tree)
-                    .filter(|it| lab.settings.tree(it).is_some_and(|it| !it.is_public));
-                actions.push(Action::File(Box::new(Ticket::new(
-                    own.or(Some(tree)),
-                    &machine,
-                    trigger,
-                    Class::Release,
-                    lab.now,
-                ))));
+                let is_private = |it: &&str| lab.settings.tree(it).is_some_and(|it| !it.is_public);
+                let tree = tree_of(&stored.finding).filter(is_private).or(Some(tree));
+                let ticket = Ticket::new(tree, &machine, trigger, Class::Release, lab.now);
+                actions.push(Action::file(ticket));
             }
         }
         Continue(actions)

@@ -37,8 +37,7 @@ impl TicketPlanner<'_> {
         else {
             return Continue(None);
         };
-        let spec =
-            DraftSpec::Tree { tree: self.tree()?.name.to_owned(), machine, length: Length::Short };
+        let spec = DraftSpec::tree(self.tree()?.name, &machine, Length::Short);
         let Ok(template) = self.lab.facts.draft(spec)? else {
             return Continue(None);
         };

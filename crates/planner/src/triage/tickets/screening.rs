@@ -34,10 +34,8 @@ pub(super) struct Screening<'a> {
 }
 
 impl Screening<'_> {
-    /// The most that any of the case's metrics has.
     fn boots_of(&self, commit: &CommitId, case: &str) -> usize {
-        let own = self.records.iter().filter(|record| record.target.case == case);
-        own.map(|record| record.values_of(commit).len()).max().unwrap_or(0)
+        screen::boots_of(&self.records, commit, case)
     }
 
     /// Of the base and the latest commits since, those that have samples of all these cases.
@@ -75,9 +73,9 @@ impl Screening<'_> {
 }
 
 impl<'a> TicketPlanner<'a> {
-    pub(super) fn screen(&mut self, branch: &str, head: &CommitId, afresh: bool) -> Flow<Next> {
+    pub(super) fn screen(&mut self, branch: &str, head: &CommitId, afresh: bool) -> Flow<()> {
         let Some(mut own) = self.prepare(branch, head)? else {
-            return Continue(Next::Close(TicketOutcome::Done));
+            return Continue(());
         };
         let mut cases = self.ticket.notes.cases.clone();
         let mut unseen = cases.clone();
@@ -88,10 +86,9 @@ impl<'a> TicketPlanner<'a> {
         if let Reply::Hopeless(asked, error) = self.reply(&own.step(Stage::Head))? {
             // Every case fails, on a machine that passes its checks.
             let is_explained = self.explain_failing_cases(&own, failing_cases(asked, head))?;
-            return Continue(if is_explained {
-                Next::Close(TicketOutcome::Broken)
-            } else {
-                Next::Fail(error.clone())
+            return Break(match is_explained {
+                true => Next::Close(TicketOutcome::Broken),
+                false => Next::Fail(error.clone()),
             });
         }
         let mut first = self.boot(&own, Stage::Head, &unseen, 1)?;
@@ -100,17 +97,14 @@ impl<'a> TicketPlanner<'a> {
         }) {
             let worked = self.heads_that_worked(&own, failure)?;
             if self.explain_total_failure(own.range(), &cases, failure, worked)? {
-                return Continue(Next::Close(TicketOutcome::Broken));
+                return Break(Next::Close(TicketOutcome::Broken));
             }
             first = self.boot(&own, Stage::HeadRetried, &unseen, 1)?;
             if first.and_then(|it| total_failure(it, head)).is_some() {
-                let problem = format!(
-                    "{} {}; no commit was shown to be behind that",
-                    self.ticket.title,
-                    failure.told()
-                );
+                let (title, told) = (&self.ticket.title, failure.told());
+                let problem = format!("{title} {told}; no commit was shown to be behind that");
                 self.actions.push(Action::Warn(problem));
-                return Continue(Next::Close(TicketOutcome::Broken));
+                return Break(Next::Close(TicketOutcome::Broken));
             }
         }
         let failing = first.map(|it| failing_cases(it, head)).unwrap_or_default();
@@ -118,7 +112,7 @@ impl<'a> TicketPlanner<'a> {
 
         // The samples of a commit with the same image are the head's, and so is what they show.
         let twin = match first.and_then(|it| it.answer.twin.as_ref()) {
-            Some(twin) if *twin == own.base => return Continue(self.hand_over(&own.template)),
+            Some(twin) if *twin == own.base => return Break(self.hand_over(&own.template)),
             Some(twin) => self.prepare(branch, twin)?,
             None => None,
         };
@@ -130,29 +124,21 @@ impl<'a> TicketPlanner<'a> {
             base.and_then(|asked| total_failure(asked, &it.base)).filter(is_needed)
         {
             let tags = if self.tree()?.base.is_some() { Vec::new() } else { self.tags()? };
-            return self.fall_back(tags, failure);
+            return Break(self.fall_back(tags, failure)?);
         }
         self.adopt_reference(it)?;
         self.weigh(it)?;
         self.file_change_points(it)?;
         self.explain_failing_cases(&own, failing)?;
-        Continue(self.hand_over(&it.template))
+        Break(self.hand_over(&it.template))
     }
 
     /// Holds the head against its base, and looks into what the findings do not explain.
     fn weigh(&mut self, it: &Screening) -> Flow<()> {
         let effects = self.effects_in(&it.base, it.head, &it.template)?;
         let differences = it.differences(&in_force(&effects));
-        let (label, branch, cases) = (it.branch, it.branch, cases_of(&differences));
-        let audit = Audit {
-            label,
-            branch,
-            base: &it.base,
-            head: it.head,
-            cases,
-            differences,
-            source: Source::Screening,
-        };
+        let audit = Audit::new(Source::Screening, it.branch, &it.base, it.head);
+        let audit = Audit { cases: cases_of(&differences), differences, ..audit };
         let [odd, suspects] = [Shift::is_odd, Shift::is_suspect]
             .map(|test| self.standing_out(&audit, &effects, test));
         let (odd, suspects) = (odd?, suspects?);
@@ -185,15 +171,8 @@ impl<'a> TicketPlanner<'a> {
             self.ticket.notes.cases = self.choose(&template, &base, head)?;
         }
         let records = self.records(&template, &self.ticket.notes.cases, [&base, head])?;
-        Continue(Some(Screening {
-            template,
-            branch,
-            base,
-            head,
-            graph,
-            records,
-            measured: Vec::new(),
-        }))
+        let measured = Vec::new();
+        Continue(Some(Screening { template, branch, base, head, graph, records, measured }))
     }
 
     fn choose(&self, template: &Request, base: &CommitId, head: &CommitId) -> Flow<Vec<String>> {
@@ -218,11 +197,8 @@ impl<'a> TicketPlanner<'a> {
         let uncovered =
             names_of(template).into_iter().filter(|it| !self.ticket.notes.covered.contains(it));
         let candidates: Vec<Candidate> = uncovered.map(candidate).collect();
-        Continue(screen::choose(
-            &candidates,
-            paths.as_deref().unwrap_or_default(),
-            self.lab.settings.screening_seconds(),
-        ))
+        let seconds = self.lab.settings.screening_seconds();
+        Continue(screen::choose(&candidates, paths.as_deref().unwrap_or_default(), seconds))
     }
 
     /// Has the stage's boots made. None if there is no case for it.
@@ -319,21 +295,14 @@ impl<'a> TicketPlanner<'a> {
             is_explained = false;
             // The search has booted the head again, and one failure may have been chance.
             if it.boots_of(it.head, &case) == 0 && is_kernels(failure) {
-                let Ticket { title, machine, tree, slot, .. } = &self.ticket;
+                let Ticket { title, machine, slot, .. } = &self.ticket;
                 let notice = Notice::FailingCase {
                     head: title.clone(),
                     machine: machine.clone(),
                     case: case.clone(),
                     reason: failure.told(),
                 };
-                let (key, tree) = (format!("failing {slot} {case} {}", it.base), tree.clone());
-                self.actions.push(Action::Tell {
-                    key,
-                    finding: None,
-                    tree,
-                    is_for_owner: true,
-                    notice,
-                });
+                self.tell_owner(format!("failing {slot} {case} {}", it.base), notice);
                 self.ticket.notes.has_news = true;
             }
         }

@@ -37,11 +37,8 @@ impl AnsweredRequest {
     /// Why it may have left something of the case unexplained.
     pub(super) fn obstacle_in(&self, case: &str) -> Option<String> {
         let comparison = &self.answer.comparison;
-        let gap = comparison
-            .gaps
-            .iter()
-            .find(|it| it.case == case)
-            .map(|it| format!("the case {}", it.reason));
+        let gap = comparison.gaps.iter().find(|it| it.case == case);
+        let gap = gap.map(|it| format!("the case {}", it.reason));
         let failure = comparison.failures.first().map(|it| format!("{} {}", it.kernel, it.told()));
         let trouble = gap.or(failure).filter(|_| !self.has_result_of(case));
         trouble.or(self.facts.error().map(first_line)).or(self.answer.obstacle.clone())
@@ -101,11 +98,8 @@ impl<'a> TicketPlanner<'a> {
             (in_force(&self.effects_in(good, bad, searches.template)?), Vec::new());
         for case in cases.iter().filter(|case| searches.template.case(case).is_some()) {
             let commits = |all: &[Known]| {
-                Vec::from_iter(
-                    all.iter()
-                        .filter(|it| it.target.case == *case)
-                        .map(|it| (it.commit.clone(), it.target.clone())),
-                )
+                let own = all.iter().filter(|it| it.target.case == *case);
+                Vec::from_iter(own.map(|it| (it.commit.clone(), it.target.clone())))
             };
             let is_same = |asked: &&AnsweredRequest| {
                 asked.ends() == Some(ends) && commits(&asked.request.known) == commits(&known)
@@ -139,16 +133,11 @@ impl<'a> TicketPlanner<'a> {
     /// The branch as it is now, unless that is broken or has been rebased.
     pub(super) fn tip_of(&self, branch: &str, head: &CommitId) -> Flow<Option<&'a CommitId>> {
         let (tree, lab) = (self.tree()?, self.lab);
-        let Some(tip) =
-            lab.facts.branches(tree.name)?.iter().flatten().find(|it| it.name == branch)
-        else {
-            return Continue(None);
-        };
+        let Some(tip) = self.head_of(tree.name, branch)? else { return Continue(None) };
         let slot = Ticket::slot_of_head(tree.name, branch, &self.ticket.machine);
-        let mut tested =
-            lab.facts.slot(slot)?.iter().filter(|it| it.trigger.commit() == Some(&tip.commit));
+        let mut tested = lab.facts.slot(slot)?.iter().filter(|it| it.trigger.commit() == Some(tip));
         let is_broken = tested.any(|it| it.outcome == Some(TicketOutcome::Broken));
-        Continue((!is_broken && lab.has(&tip.commit, head)?).then_some(&tip.commit))
+        Continue((!is_broken && lab.has(tip, head)?).then_some(tip))
     }
 
     fn tip_beyond(
@@ -163,12 +152,10 @@ impl<'a> TicketPlanner<'a> {
         if tip != it.head && self.lab.facts.graph(good, tip)?.is_err() {
             tip = it.head;
         }
-        Continue(match tip == bad {
-            true => None,
-            false => Some(Tip {
-                commit: tip.to_owned(),
-                known: in_force(&self.effects_in(bad, tip, like)?),
-            }),
-        })
+        if tip == bad {
+            return Continue(None);
+        }
+        let known = in_force(&self.effects_in(bad, tip, like)?);
+        Continue(Some(Tip { commit: tip.to_owned(), known }))
     }
 }

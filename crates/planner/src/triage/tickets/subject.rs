@@ -26,6 +26,14 @@ pub(super) struct Audit<'a> {
     pub source: Source,
 }
 
+impl<'a> Audit<'a> {
+    /// Of a branch, and so far of no case.
+    pub fn new(source: Source, branch: &'a str, base: &'a CommitId, head: &'a CommitId) -> Self {
+        let (cases, differences) = Default::default();
+        Self { label: branch, branch, base, head, cases, differences, source }
+    }
+}
+
 /// What the findings leave of one metric's difference.
 #[derive(Clone)]
 pub(super) struct Difference {

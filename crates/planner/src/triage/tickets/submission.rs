@@ -8,7 +8,7 @@ use slowhound_model::request::{
     CONFIRMING_PAIRS, Failure, Kernel, Profiling, Question, Request, Scope,
 };
 use slowhound_model::submission::{Aim, Submission};
-use slowhound_model::ticket::{Stage, TicketOutcome};
+use slowhound_model::ticket::Stage;
 use slowhound_stats::CommitId;
 
 use super::breakage::{failing_cases, total_failure};
@@ -24,14 +24,13 @@ fn or_fail<T: Clone>(outcome: &Result<T>) -> Flow<T> {
 }
 
 impl<'a> TicketPlanner<'a> {
-    pub(super) fn test_submission(&mut self, id: SubmissionId) -> Flow<Next> {
+    pub(super) fn test_submission(&mut self, id: SubmissionId) -> Flow<()> {
         let submission = self.lab.facts.submission(id)?;
         self.ticket.notes.base = Some(("its base".to_owned(), submission.base.commit.clone()));
         match &submission.aim {
-            Aim::Review { each, .. } => self.review(submission, *each)?,
-            Aim::Fix { finding, good, bad } => self.test_fix(submission, *finding, [bad, good])?,
+            Aim::Review { each, .. } => self.review(submission, *each),
+            Aim::Fix { finding, good, bad } => self.test_fix(submission, *finding, [bad, good]),
         }
-        Continue(Next::Close(TicketOutcome::Done))
     }
 
     fn answered(&self, stage: Stage, request: Request) -> Flow<&'a AnsweredRequest> {

@@ -5,17 +5,15 @@
 
 use std::ops::ControlFlow::Continue;
 
-use slowhound_model::finding::{Event, Finding, FixSource, State, StoredFinding};
+use slowhound_model::finding::{Finding, FixSource, StoredFinding};
 use slowhound_model::id::FindingId;
-use slowhound_model::ticket::TicketOutcome;
 use slowhound_stats::{CommitId, Judgement, Shift};
 
-use super::pairs::{Cost, MAX_ROUNDS};
-use super::{Flow, Next, TicketPlanner};
-use crate::triage::Action;
-use crate::triage::filing::measured_as_fix;
+use super::pairs::MAX_ROUNDS;
+use super::{Flow, TicketPlanner};
+use crate::triage::filing::{fix_seen, measured_as_fix};
 use crate::triage::share::Share;
-use crate::triage::ties::result_against;
+use crate::triage::ties::{result_against, untied};
 
 /// Of the gain, what must be owed to the culprit.
 const MIN_SHARE: f64 = 0.5;
@@ -34,36 +32,26 @@ enum Tie {
 }
 
 impl TicketPlanner<'_> {
-    pub(super) fn measure_tie(&mut self, loss: FindingId, gain: FindingId) -> Flow<Next> {
+    pub(super) fn measure_tie(&mut self, loss: FindingId, gain: FindingId) -> Flow<()> {
         self.await_following()?;
         let (loss, gain) = (self.lab.facts.finding(loss)?, self.lab.facts.finding(gain)?);
         let Some(seen) = self.lab.awaits_tie(loss, gain)? else {
-            return Continue(Next::Close(TicketOutcome::Done));
+            return Continue(());
         };
         let (commit, print) = (&seen.shown.suspect().head, &seen.fingerprint);
         let Some((lost, gained)) =
             loss.finding.shown.result().zip(result_against(seen, &loss.finding))
         else {
-            return Continue(Next::Close(TicketOutcome::Done));
+            return Continue(());
         };
         let tie = self.tie(loss, seen, [&lost.judgement, &gained.judgement])?;
         if let Tie::Refuted(reason) | Tie::Undecided(reason) = tie {
-            let (reason, is_in_doubt) = (reason.to_owned(), matches!(tie, Tie::Undecided(_)));
-            let (was_fixed, tree) = (
-                loss.lifecycle.state == State::Fixed,
-                loss.finding.origin.as_ref().map(|it| it.tree.clone()),
-            );
-            return self.conclude(
-                gain,
-                Event::Untied { finding: loss.id, was_fixed, is_in_doubt, reason, tree },
-            );
+            return self.conclude(gain, untied(loss, matches!(tie, Tie::Undecided(_)), reason));
         }
-        let (patch, subject) = (print.patch.clone(), print.subject.clone());
         let by = seen.commit().map_or(FixSource::MeasuredRange, |_| FixSource::Measured);
-        let fix = Event::FixSeen { commit: commit.clone(), patch, subject, by };
-        let events = [fix].into_iter().chain(measured_as_fix(&loss.finding, seen, &print.patch));
-        self.actions.extend(events.map(|event| Action::Record(loss.id, event)));
-        Continue(Next::Close(TicketOutcome::Done))
+        self.record(loss.id, [fix_seen(commit, print, by)]);
+        self.record(loss.id, measured_as_fix(&loss.finding, seen, &print.patch));
+        Continue(())
     }
 
     fn tie(
@@ -91,18 +79,13 @@ impl TicketPlanner<'_> {
         };
         let size = (gained.step().0 / lost.step().0).abs().min(1.0);
         let tied = |rewrites: bool, why| {
-            Continue(if rewrites && size >= MIN_OF_A_REWRITE {
-                Tie::Holds
-            } else {
-                Tie::Undecided(why)
-            })
+            let holds = rewrites && size >= MIN_OF_A_REWRITE;
+            Continue(if holds { Tie::Holds } else { Tie::Undecided(why) })
         };
         let cost_at = |tip: &CommitId, rounds: usize| {
-            let shift = self.cost_at(loss, tip, (&parent, culprit), rounds)?.map(|it| match it {
-                Cost::Measured(pooled) => pooled.shift,
-                Cost::Absent => Shift { step: 0.0, error: 0.0 },
-            });
-            Flow::Continue(shift.ok().map(|it| Share::of(it, lost)))
+            let cost = self.cost_at(loss, tip, (&parent, culprit), rounds)?.ok();
+            let shift = cost.map(|it| it.map_or(Shift::default(), |pooled| pooled.shift));
+            Flow::Continue(shift.map(|it| Share::of(it, lost)))
         };
         let is_range = gain.commit().is_none();
         let names_it = |hash: &CommitId| {
@@ -123,16 +106,15 @@ impl TicketPlanner<'_> {
         if is_range && (with_culprit.is_err() || alone.is_err()) {
             let backout = self.lab.facts.backout(&suspect.head, &parent, culprit)?;
             // The range's gain may be that of another commit, so its rewrites are tried alone.
-            let (mut rewrites, tip) = (false, &suspect.head);
+            let (why, tip) =
+                ("neither it nor the culprit can be tried without the other", &suspect.head);
             let within = backout.follow_ups().iter().filter(|it| suspect.candidates.contains(it));
             for commit in within.filter(|_| loss.finding.commit().is_some()) {
-                rewrites = rewrites
-                    || matches!(
-                        self.gain_of_follow_up((loss, lost), culprit, commit, tip)?,
-                        Ok(Some(_))
-                    );
+                if let Ok(Some(_)) = self.gain_of_follow_up((loss, lost), culprit, commit, tip)? {
+                    return tied(true, why);
+                }
             }
-            return tied(rewrites, "neither it nor the culprit can be tried without the other");
+            return tied(false, why);
         }
         let Ok(alone) = alone else {
             let [own, other] = [gain, &loss.finding].map(|it| &it.fingerprint.paths);

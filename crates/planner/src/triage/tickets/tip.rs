@@ -4,24 +4,24 @@
 //! The tip's level against the culprit's parent shows what is lost in all, from which the other
 //! findings are taken out. A revert of a fix shows whether that still works.
 
-use std::ops::ControlFlow::Continue;
+use std::ops::ControlFlow::{Break, Continue};
 
 use slowhound_model::account::Entry;
 use slowhound_model::finding::{
     Backout, Event, Kind, Level, MAX_LEFT, MAX_LEFT_IF_SMALL, Patch, State, StoredFinding, TipCheck,
 };
 use slowhound_model::id::{FindingId, RequestId};
-use slowhound_model::request::{Known, Target};
-use slowhound_model::ticket::{Class, TicketOutcome};
+use slowhound_model::request::Target;
+use slowhound_model::ticket::Class;
 use slowhound_stats::{CommitId, Judgement, Shift};
 
-use super::balance::Balance;
+use super::balance::{Balance, is_real};
 use super::follow_ups::{FollowUps, Subject};
-use super::pairs::{Cost, MAX_ROUNDS, Paired, Pooled, Tried};
+use super::pairs::{MAX_ROUNDS, Paired, Pooled, Tried};
 use super::subject::{Audit, Difference, Source};
 use super::{Flow, Next, TicketPlanner};
 use crate::triage::Action;
-use crate::triage::known::{Effect, in_force};
+use crate::triage::known::{Effect, expected, in_force};
 use crate::triage::share::Share;
 
 /// A revert can tell in the end, however small the loss. The level cannot, since it rests on the
@@ -52,7 +52,7 @@ impl<'a> TicketPlanner<'a> {
         finding: FindingId,
         (tree, branch): &(String, String),
         tip: &CommitId,
-    ) -> Flow<Next> {
+    ) -> Flow<()> {
         self.await_following()?;
         let stored = self.lab.facts.finding(finding)?;
         let is_in_doubt =
@@ -61,21 +61,21 @@ impl<'a> TicketPlanner<'a> {
         let is_wanted = (stored.lifecycle.state == State::Open || is_in_doubt)
             && (self.ticket.class == Class::Release || self.lab.open_ties(stored)?.is_empty());
         let Some(it) = self.subject(stored, tip)?.filter(|_| is_wanted) else {
-            return Continue(Next::Close(TicketOutcome::Done));
+            return Continue(());
         };
         let follow_ups = self.measure_follow_ups(&it)?;
         if let FollowUps::Fix(events) = follow_ups {
-            self.actions.extend(events.into_iter().map(|event| Action::Record(finding, event)));
+            self.record(finding, events);
             // The tip is judged with that fix.
-            return Continue(Next::Again);
+            return Break(Next::Again);
         }
         let verdict = self.judge_tip(&it, matches!(follow_ups, FollowUps::Unknown))?;
         if let Ok(Verdict { is_gone: false, left, .. }) = verdict
             && let Some(event) = self.refute_a_fix(&it, left)?
         {
-            self.actions.push(Action::Record(finding, event));
+            self.record(finding, [event]);
             self.review_remainders_of(stored)?;
-            return Continue(Next::Again);
+            return Break(Next::Again);
         }
         // Where the revert shows the loss, the level has nothing to add.
         let has_level = !matches!(verdict, Ok(Verdict { is_gone: false, .. }));
@@ -91,15 +91,8 @@ impl<'a> TicketPlanner<'a> {
                 });
                 let (patches, hashes) =
                     it.patches.iter().map(|it| (it.0.id.clone(), it.1.clone())).unzip();
-                let check = TipCheck {
-                    request,
-                    commit: tip.to_owned(),
-                    patches,
-                    hashes,
-                    left,
-                    is_gone,
-                    level,
-                };
+                let commit = tip.to_owned();
+                let check = TipCheck { request, commit, patches, hashes, left, is_gone, level };
                 Event::AtTip { check, tree: Some(tree.clone()) }
             }
             Err(reason) => Event::Unmeasured { commit: tip.to_owned(), reason },
@@ -124,15 +117,9 @@ impl<'a> TicketPlanner<'a> {
         let (presumed, original) =
             (Patch::share_left(patches.iter().map(|it| it.0)), &result.judgement);
         let parent = self.before_culprit(stored, culprit)?;
-        Continue(parent.map(|parent| Subject {
-            stored,
-            original,
-            tip,
-            culprit,
-            parent,
-            patches,
-            presumed,
-        }))
+        let subject =
+            |parent| Subject { stored, original, tip, culprit, parent, patches, presumed };
+        Continue(parent.map(subject))
     }
 
     /// It `may_be_mended` by a commit that could not be measured.
@@ -208,8 +195,7 @@ impl<'a> TicketPlanner<'a> {
             ends.extend(self.lab.parent_of(commit)?.map(|parent| (parent, commit)));
         }
         let verdict = self.verdict_by(it, MAX_ROUNDS_OF_A_REVERT, |rounds| {
-            let mut sum =
-                Pooled { request: RequestId::default(), shift: Shift { step: 0.0, error: 0.0 } };
+            let mut sum = Pooled { request: RequestId::default(), shift: Shift::default() };
             for (base, head) in &ends {
                 let own = match self.pooled(it.stored, (base, head), rounds)? {
                     Ok(own) => own,
@@ -246,16 +232,13 @@ impl<'a> TicketPlanner<'a> {
     fn by_revert(&self, it: &Subject) -> Flow<Tried<Verdict>> {
         self.verdict_by(it, MAX_ROUNDS_OF_A_REVERT, |rounds| {
             let cost = self.cost_at(it.stored, it.tip, (&it.parent, it.culprit), rounds)?;
-            Continue(cost.and_then(|cost| match cost {
-                Cost::Measured(pooled) => Ok(pooled),
-                Cost::Absent => Err("a revert would change no file".to_owned()),
-            }))
+            Continue(cost.and_then(|it| it.ok_or("a revert would change no file".to_owned())))
         })
     }
 
     fn by_level(&self, it: &Subject, max: usize) -> Flow<Tried<Verdict>> {
         let expected = match self.level(it)? {
-            Ok(level) => Known::sum(&in_force(&level.effects), &Target::of(level.paired.result)),
+            Ok(level) => expected(&level.effects, &Target::of(level.paired.result)),
             Err(reason) => return Continue(Err(reason)),
         };
         self.verdict_by(it, max, |rounds| {
@@ -274,7 +257,7 @@ impl<'a> TicketPlanner<'a> {
             let Some(parent) = self.before_fix(fix, commit, it.tip)? else { continue };
             let least = fix.share.unwrap_or(-1.0).max(-1.0) / 3.0;
             for rounds in 1..=MAX_ROUNDS_OF_A_REVERT {
-                let Ok(Cost::Measured(Pooled { request, shift })) =
+                let Ok(Some(Pooled { request, shift })) =
                     self.cost_at(it.stored, it.tip, (&parent, commit), rounds)?
                 else {
                     break;
@@ -352,34 +335,22 @@ impl<'a> TicketPlanner<'a> {
             ..level.claim.clone()
         };
         let is_large = claim.left.step.abs() >= step.abs() / 3.0;
-        let cases = vec![claim.target.case.clone()];
+        let case = &level.claim.target.case;
         // A search must start from a commit of the branch, which a merge of the lab's own is not.
         let (base, skipped) = match self.lab.has(it.culprit, &it.parent)? {
             true => (&it.parent, 0.0),
             false => (it.culprit, 1.0),
         };
-        let audit = Audit {
-            label: branch,
-            branch,
-            base,
-            head: it.tip,
-            cases,
-            differences: Vec::new(),
-            source: Source::Earlier,
-        };
-        let place = self.place_of(&audit, &claim.target.case)?;
-        if claim.is_real(self.min_effect_pct())
+        let audit = Audit::new(Source::Earlier, branch, base, it.tip);
+        if self.entry_at(&audit, case)?.is_none()
             && is_large
-            && self.lab.facts.accounts()?.at(&place).is_none()
+            && is_real(claim.left, self.min_effect_pct())
         {
             let reason = format!("it showed when finding {} was measured at the tip", it.stored.id);
-            let mut entry = self.entry_of(&audit, &Balance::of(claim), &level.effects, reason)?;
+            let balance = Balance::unpaired(case, vec![claim]);
+            let mut entry = self.entry_of(&audit, &balance, &level.effects, reason)?;
             entry.remainders.iter_mut().for_each(|rest| rest.measured += (own - skipped) * step);
-            self.actions.push(Action::Book(Box::new(Entry {
-                searches: 0,
-                retry_at: self.lab.now,
-                ..entry
-            })));
+            self.actions.push(Action::book(Entry { searches: 0, retry_at: self.lab.now, ..entry }));
         }
         Continue(())
     }
