@@ -86,16 +86,9 @@ impl Row {
                 outliers,
             });
         }
-        let Benchmark { name, unit, better, suite, derived, .. } = benchmark;
+        let Benchmark { ref name, ref unit, better, ref suite, derived, .. } = *benchmark;
         let (name, unit, suite) = (name.clone(), unit.clone(), suite.clone());
-        let benchmark = Benchmark {
-            name,
-            unit,
-            better: *better,
-            suite,
-            derived: *derived,
-            ..Default::default()
-        };
+        let benchmark = Benchmark { name, unit, better, suite, derived, ..Default::default() };
         let is_tried = figures.iter().any(|figure| figure.status != Status::Missing);
         is_tried.then_some(Self { benchmark, measurement, figures })
     }
@@ -109,6 +102,10 @@ impl Row {
         let log = paired.map_or(own.mean.ln() - base.mean.ln(), log_of);
         let (measurement, error) = (self.measurement, change.and_then(|it| it.error));
         Some(Term { measurement, log: better.sign() * log, error })
+    }
+
+    pub fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.figures.iter().flat_map(|it| &it.change)
     }
 
     pub fn normalised(&self, system: usize) -> Option<f64> {

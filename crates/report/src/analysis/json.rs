@@ -25,10 +25,9 @@ impl Analysis {
                 results.extend(names().map(|(system, _)| result(group, row, system)));
             }
             for (suite, standings) in &group.scores.by_suite {
-                let own = |(it, name)| {
-                    standing(&standings[it], json!({ "suite": suite, "system": name }))
-                };
-                suites.extend(names().map(|it: (usize, &String)| own(it)));
+                for (system, own) in group.systems.iter().zip(standings) {
+                    suites.push(standing(own, json!({ "suite": suite, "system": system.name })));
+                }
             }
             for (unit, (count, means)) in &group.scores.rates {
                 rates.extend(names().map(|(it, name)| {

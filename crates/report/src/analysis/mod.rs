@@ -73,8 +73,8 @@ impl Analysis {
 
     /// How many changes the lab's own pairs have judged, and how many there are.
     fn count_paired(&self) -> (usize, usize) {
-        let changes = self.rows().flat_map(|row| &row.figures).flat_map(|it| &it.change);
-        changes.fold((0, 0), |(paired, all), it| (paired + usize::from(it.is_paired), all + 1))
+        let changes = || self.rows().flat_map(Row::changes);
+        (changes().filter(|it| it.is_paired).count(), changes().count())
     }
 }
 

@@ -47,10 +47,8 @@ impl Default for Options {
 impl Options {
     pub fn parse_cost(text: &str) -> Parsed<(String, f64)> {
         let read = |(system, price): (&str, &str)| {
-            Some((
-                system.trim().to_owned(),
-                price.trim().parse().ok().filter(|it| Metric::RANGE.contains(it))?,
-            ))
+            let price = price.trim().parse().ok().filter(|it| Metric::RANGE.contains(it))?;
+            Some((system.trim().to_owned(), price))
         };
         text.rsplit_once('=').and_then(read).ok_or("SYSTEM=PRICE, with a number above zero")
     }

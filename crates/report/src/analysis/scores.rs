@@ -49,7 +49,9 @@ impl Scores {
             }
         }
         let each = |of: &dyn Fn(usize) -> Option<f64>| (0..systems.len()).map(of).collect();
-        let rates = by_rate.into_iter().filter(|it| it.1.len() > 1);
+        let rate = |rows: Vec<&Row>| {
+            (rows[0].benchmark.unit.clone(), (rows.len(), each(&|it| harmonic_mean(&rows, it))))
+        };
         let overall = standings(&counted);
         let is_scorable = |row: &Row| working.iter().any(|&system| row.term(system).is_some());
         Self {
@@ -57,14 +59,7 @@ impl Scores {
                 Some(overall[it].score?.geometric * systems[0].cost? / systems[it].cost?)
             }),
             of_phoronix: phoronix_means(&counted, &working, systems.len()),
-            rates: rates
-                .map(|(_, rows)| {
-                    (
-                        rows[0].benchmark.unit.clone(),
-                        (rows.len(), each(&|it| harmonic_mean(&rows, it))),
-                    )
-                })
-                .collect(),
+            rates: by_rate.into_values().filter(|rows| rows.len() > 1).map(rate).collect(),
             by_suite: by_suite.into_iter().map(|(suite, rows)| (suite, standings(&rows))).collect(),
             incomplete: counted.iter().filter(|row| is_scorable(row) && !is_complete(row)).count(),
             overall,

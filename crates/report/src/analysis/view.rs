@@ -50,7 +50,7 @@ impl Analysis {
             document.table_or(results(group), "No result is left to show.");
         });
         let (heading, each) = charts::of_each_result(&self.groups);
-        document.charts_under(heading, each);
+        document.charts_under(Some(heading), each);
         let notes = self.all_notes();
         if !notes.is_empty() {
             document.heading("Notes");
@@ -108,7 +108,7 @@ impl Analysis {
 
     pub(super) fn all_notes(&self) -> Vec<String> {
         let mut notes = self.notes.clone();
-        let changes = self.rows().flat_map(|row| &row.figures).flat_map(|it| &it.change);
+        let changes = self.rows().flat_map(Row::changes);
         let unjudged = changes.filter(|it| it.p.is_none() && !it.is_paired).count();
         let incomplete = self.groups.iter().map(|group| group.scores.incomplete).sum();
         let counted = [
@@ -138,18 +138,9 @@ impl Analysis {
     }
 
     fn overall(&self) -> Grid {
-        let headings = [
-            "machine",
-            "system",
-            ">geomean",
-            ">95% interval",
-            ">harmonic",
-            ">wins",
-            ">losses",
-            ">cost",
-            ">per cost",
-            ">Phoronix's",
-        ];
+        let headings =
+            [&["machine", "system"][..], &STANDING, &[">cost", ">per cost", ">Phoronix's"]]
+                .concat();
         let skipped = usize::from(self.groups[0].machine.is_none());
         let layout = [Layout::Grouped, Layout::Columns][skipped];
         let mut grid = Grid::new(layout, &headings[skipped..]);
@@ -168,6 +159,8 @@ impl Analysis {
         grid
     }
 }
+
+const STANDING: [&str; 5] = [">geomean", ">95% interval", ">harmonic", ">wins", ">losses"];
 
 fn standing(Tally { score, wins, losses }: &Tally, system: usize) -> [String; 5] {
     let count = |count: &usize| or_empty((system > 0).then_some(count), usize::to_string);
@@ -192,8 +185,7 @@ fn differences(group: &Group) -> Grid {
 }
 
 fn suites(group: &Group) -> Grid {
-    let headings =
-        ["suite", "system", ">geomean", ">95% interval", ">harmonic", ">wins", ">losses"];
+    let headings = [&["suite", "system"][..], &STANDING].concat();
     let is_pair = group.systems.len() == 2;
     let mut grid = Grid::new(if is_pair { Layout::Columns } else { Layout::Grouped }, &headings);
     let tells = |it: &Tally| it.score.is_some() || it.wins + it.losses > 0;
@@ -232,8 +224,7 @@ fn results(group: &Group) -> Grid {
         "verdict",
     ];
     let mut grid = Grid::new(Layout::Grouped, &headings);
-    let changes = || group.rows.iter().flat_map(|row| &row.figures).flat_map(|it| &it.change);
-    let marks_pairs = changes().any(|it| !it.is_paired);
+    let marks_pairs = group.rows.iter().flat_map(Row::changes).any(|it| !it.is_paired);
     for row in &group.rows {
         for (system, figure @ Figure { estimate, change, .. }) in row.figures.iter().enumerate() {
             let (change, verdict) = (change.as_ref(), figure.verdict());

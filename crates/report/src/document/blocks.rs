@@ -120,6 +120,10 @@ impl Document {
         self.blocks.extend((!items.is_empty()).then_some(Block::List(items)));
     }
 
+    pub fn list_or(&mut self, items: &[String], instead: &str) {
+        if items.is_empty() { self.paragraph(instead) } else { self.list(items) }
+    }
+
     pub fn table(&mut self, mut grid: Grid) {
         grid.drop_empty_columns();
         self.blocks.extend((!grid.rows.is_empty()).then_some(Block::Table(grid)));
@@ -130,14 +134,10 @@ impl Document {
     }
 
     pub fn charts(&mut self, charts: impl IntoIterator<Item = Chart>) {
-        self.add_charts(None, charts.into_iter().collect());
+        self.charts_under(None, charts.into_iter().collect());
     }
 
-    pub fn charts_under(&mut self, heading: &'static str, charts: Vec<Chart>) {
-        self.add_charts(Some(heading), charts);
-    }
-
-    fn add_charts(&mut self, heading: Option<&'static str>, mut charts: Vec<Chart>) {
+    pub fn charts_under(&mut self, heading: Option<&'static str>, mut charts: Vec<Chart>) {
         charts.retain(|chart| !chart.points.is_empty());
         // A change that rounds to -100% has no inverse. The tables still show it.
         charts.iter_mut().for_each(|chart| chart.points.retain(|point| point.value.is_finite()));

@@ -92,11 +92,8 @@ fn table(grid: &Grid) -> String {
 fn cards(grid: &Grid, lead: usize) -> String {
     let card = |row: &Vec<Cell>| {
         let title = row[..lead].iter().map(|it| {
-            format!(
-                "<span class=\"{}\">{}</span> ",
-                it.verdict.map_or("", |it| it.word()),
-                content(it)
-            )
+            let class = it.verdict.map_or("", |it| it.word());
+            format!("<span class=\"{class}\">{}</span> ", content(it))
         });
         let fields = grid.headings.iter().zip(row).skip(lead).filter(|it| !it.1.text.is_empty());
         let fields = fields.map(|(name, it)| {

@@ -8,9 +8,15 @@ mod html;
 mod markdown;
 mod plain;
 
+use slowhound_stats::Verdict;
+
 pub use blocks::{Cell, Document, Grid, Layout};
 pub use chart::{Chart, Point, Scale, Shape};
 pub use html::{STYLE, html_body};
+
+/// In the order of legends and columns.
+pub(crate) const VERDICTS: [Verdict; 4] =
+    [Verdict::Regression, Verdict::Improvement, Verdict::Unchanged, Verdict::Inconclusive];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {

@@ -32,12 +32,8 @@ pub fn reproduction(finding: &Finding, context: &ReportContext) -> String {
         _ => {
             let suspect = finding.shown.suspect();
             let base = suspect.bases.first().map_or("", |base| short_hash(base));
-            let words = what_to_run(
-                finding.command.as_ref(),
-                &finding.machine.name,
-                &finding.case_facts,
-                &finding.case.name,
-            );
+            let Finding { command, machine, case_facts, case, .. } = finding;
+            let words = what_to_run(command.as_ref(), &machine.name, case_facts, &case.name);
             let (first, rest) = words.split_at(2);
             let (head, first, rest) =
                 (short_hash(&suspect.head), text::shell_line(first), text::shell_line(rest));
@@ -74,13 +70,9 @@ pub fn tags(finding: &Finding, context: &ReportContext) -> String {
     let report = context.archived.as_ref().or(context.page.as_ref());
     text.extend(report.map(|url| format!("Reported-by: {}\nCloses: {url}\n", context.reporter)));
     text += &format!("Fixes: {hash} (\"{}\")\n", commit.subject);
-    text.extend(
-        context
-            .archived
-            .as_ref()
-            .and(context.page.as_ref())
-            .map(|page| format!("\nMore: {page}\n")),
-    );
+    if let (Some(_), Some(page)) = (&context.archived, &context.page) {
+        text += &format!("\nMore: {page}\n");
+    }
     text.extend(context.has_regzbot.then(|| format!("\n#regzbot introduced: {hash}\n")));
     text
 }

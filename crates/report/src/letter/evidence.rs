@@ -28,23 +28,19 @@ pub fn measurement(finding: &Finding, context: &ReportContext) -> String {
     let MetricResult { unit, better, judgement, .. } = result;
     let (base, head) = (format::value(judgement.base), format::value(judgement.head));
     let (width, mut change) = (base.len().max(head.len()), change_with_interval(judgement));
-    change.extend(
-        judgement
-            .dissenting_change_pct()
-            .map(|it| format!("; typically {} within a pair", format::change(it))),
-    );
+    if let Some(paired) = judgement.dissenting_change_pct() {
+        change += &format!("; typically {} within a pair", format::change(paired));
+    }
     let mut spread = format!("{} from boot to boot", noise(judgement.noise_pct));
     spread.extend(
         context.usual_noise_pct.map(|usual| format!("; usually {} on this machine", noise(usual))),
     );
+    let boots = format!("{}, in pairs that were booted after the bisection", judgement.boots);
     paragraph(&text::shorten(&finding.case_facts.about, 290))
         + &format!("  before    {base:>width$} {unit} (median; {} is better)\n", better.word())
         + &format!("  after     {head:>width$} {unit}\n")
         + &field("change", &change)
-        + &field(
-            "boots",
-            &format!("{}, in pairs that were booted after the bisection", judgement.boots),
-        )
+        + &field("boots", &boots)
         + &field("noise", &spread)
 }
 
@@ -86,13 +82,18 @@ pub fn failed_search(finding: &Finding, loss: &Loss, max: usize) -> String {
     text + &paragraph("Still possible:") + &candidates(finding, max)
 }
 
+/// The last line of a list that was cut.
+pub fn and_more(all: usize, shown: usize) -> String {
+    if all > shown { format!("  and {} more\n", all - shown) } else { String::new() }
+}
+
 pub fn candidates(finding: &Finding, max: usize) -> String {
     let line = |commit: &CommitInfo| {
         format!("  {} {}\n", short_hash(&commit.hash), text::shorten(&commit.subject, 60))
     };
     let shown = &finding.commits[..finding.commits.len().min(max.max(2))];
-    let more = finding.shown.suspect().candidates.len().saturating_sub(shown.len());
-    shown.iter().map(line).chain((more > 0).then(|| format!("  and {more} more\n"))).collect()
+    let all = finding.shown.suspect().candidates.len();
+    shown.iter().map(line).collect::<String>() + &and_more(all, shown.len())
 }
 
 /// The largest first. A row that would be too wide goes without its case.
@@ -105,8 +106,7 @@ pub fn changes(mut moved: Vec<&MetricResult>, max: usize) -> String {
         let case = text::shorten(case, 53_usize.saturating_sub(widest).max(12));
         rows.row(&[&format::change(judgement.change_pct), sense, metric, &case]);
     }
-    let more = (moved.len() > max).then(|| format!("  and {} more\n", moved.len() - max));
-    table(&rows) + &more.unwrap_or_default()
+    table(&rows) + &and_more(moved.len(), max)
 }
 
 pub fn other_cases(finding: &Finding, rows: usize) -> String {
@@ -126,10 +126,8 @@ pub fn other_cases(finding: &Finding, rows: usize) -> String {
         _ => paragraph("Also moved in the same boots:") + &changes(moved, rows) + "\n",
     };
     if !still.is_empty() {
-        text += &paragraph(&format!(
-            "No change showed in {}.",
-            some_of(&Vec::from_iter(still), rows, "case")
-        ));
+        let cases = some_of(&Vec::from_iter(still), rows, "case");
+        text += &paragraph(&format!("No change showed in {cases}."));
     }
     text
 }

@@ -20,74 +20,59 @@ impl Letter {
 
     pub fn of_notice(notice: &Notice) -> Self {
         match notice {
-            Notice::Quarantine { machine, reason } => Self::of_quarantine(machine, reason),
-            Notice::LostMachine { machine, reason } => Self::of_lost_machine(machine, reason),
-            Notice::Trouble { machine, ticket, since, error } => {
-                Self::of_trouble(machine, ticket, *since, error)
-            }
-            Notice::FailingCase { head, machine, case, reason } => {
-                Self::of_failing_case(head, machine, case, reason)
-            }
-            Notice::Backport { id, finding, branch, commit, fix } => {
-                let fix = fix.as_ref().map(|it| (&*it.0, &*it.1));
-                Self::of_backport(*id, finding, branch, commit, fix)
-            }
-        }
-    }
-
-    fn of_quarantine(machine: &str, reason: &str) -> Self {
-        let sections = [
-            paragraph(&format!("The reference kernel failed two checks in a row on {machine}:")),
-            field("fault", reason),
-            paragraph(
+            Notice::Quarantine { machine, reason } => Self::of_quarantine(
+                machine,
+                &format!("The reference kernel failed two checks in a row on {machine}:"),
+                reason,
                 "The machine gets no other work, and no commit is blamed on its results. It is \
                  checked every hour, and returns to work when it passes. If it was changed on \
                  purpose, this makes its present state the usual one:",
             ),
-            format!("  slowhound machines release {machine}"),
-        ];
-        Self::new(&format!("[slowhound] {machine} is quarantined"), &sections)
-    }
-
-    fn of_lost_machine(machine: &str, reason: &str) -> Self {
-        let sections = [
-            paragraph(&format!("The machine {machine} did not come back from a boot:")),
-            field("fault", reason),
-            paragraph(
+            Notice::LostMachine { machine, reason } => Self::of_quarantine(
+                machine,
+                &format!("The machine {machine} did not come back from a boot:"),
+                reason,
                 "Its work moves to the others of its pool, or waits if there are none. If it has a \
                  reference kernel, it is checked every hour and returns to work when it passes. \
                  Once it is mended, this puts it back at once:",
             ),
-            format!("  slowhound machines release {machine}"),
-        ];
+            Notice::Trouble { machine, ticket, since, error } => {
+                let since = format::time(*since);
+                let sections = [
+                    paragraph(&format!(
+                        "The work for {ticket} has been failing since {since} UTC:"
+                    )),
+                    text::indent(error),
+                    paragraph(
+                        "It is tried again every hour, and on SIGHUP. `slowhound status` shows what else waits.",
+                    ),
+                ];
+                Self::new(&format!("[slowhound] work for {machine} keeps failing"), &sections)
+            }
+            Notice::FailingCase { head, machine, case, reason } => {
+                let opening =
+                    format!("A case that has run on other kernels gave no result for {head}:");
+                let sections = [
+                    paragraph(&opening)
+                        + &field("case", case)
+                        + &field("machine", machine)
+                        + &field("reason", reason),
+                    paragraph(
+                        "No commit was shown to be behind that. Until it runs again, the case covers nothing on this branch.",
+                    ),
+                ];
+                Self::new(&format!("[slowhound] {case} fails for {head}"), &sections)
+            }
+            Notice::Backport { id, finding, branch, commit, fix } => {
+                Self::of_backport(*id, finding, branch, commit, fix.as_ref())
+            }
+        }
+    }
+
+    fn of_quarantine(machine: &str, opening: &str, fault: &str, outlook: &str) -> Self {
+        let release = format!("  slowhound machines release {machine}");
+        let sections = [paragraph(opening), field("fault", fault), paragraph(outlook), release];
         Self::new(&format!("[slowhound] {machine} is quarantined"), &sections)
-    }
-
-    fn of_trouble(machine: &str, ticket: &str, since: i64, error: &str) -> Self {
-        let sections = [
-            paragraph(&format!(
-                "The work for {ticket} has been failing since {} UTC:",
-                format::time(since)
-            )),
-            text::indent(error),
-            paragraph(
-                "It is tried again every hour, and on SIGHUP. `slowhound status` shows what else waits.",
-            ),
-        ];
-        Self::new(&format!("[slowhound] work for {machine} keeps failing"), &sections)
-    }
-
-    fn of_failing_case(head: &str, machine: &str, case: &str, reason: &str) -> Self {
-        let sections = [
-            paragraph(&format!("A case that has run on other kernels gave no result for {head}:"))
-                + &field("case", case)
-                + &field("machine", machine)
-                + &field("reason", reason),
-            paragraph(
-                "No commit was shown to be behind that. Until it runs again, the case covers nothing on this branch.",
-            ),
-        ];
-        Self::new(&format!("[slowhound] {case} fails for {head}"), &sections)
     }
 
     /// With the subject of an answer.
@@ -207,10 +192,8 @@ impl Letter {
                 )
             }
             _ => {
-                let place = lifecycle
-                    .merged_in
-                    .as_ref()
-                    .map_or_else(|| "upstream".to_owned(), |tag| format!("upstream, in {tag}"));
+                let tag = lifecycle.merged_in.as_ref();
+                let place = tag.map_or("upstream".to_owned(), |tag| format!("upstream, in {tag}"));
                 let left = match lifecycle.recovered_pct {
                     0 => "No fix has been measured yet.".to_owned(),
                     percent => format!("Fixes take back only {percent}% of the change."),
@@ -219,15 +202,9 @@ impl Letter {
             }
         };
         let regzbot = regzbot.filter(|_| tracker.is_some()).map(|it| format!("#regzbot {it}\n"));
-        let numbers = if lifecycle.state == State::Fixed {
-            numbers_of_fix(finding, lifecycle)
-        } else {
-            String::new()
-        };
-        Self::in_reply_to(
-            subject,
-            joined(&[paragraph(&prose), numbers, regzbot.unwrap_or_default()]),
-        )
+        let numbers = (lifecycle.state == State::Fixed).then(|| numbers_of_fix(finding, lifecycle));
+        let sections = [Some(paragraph(&prose)), numbers, regzbot].map(Option::unwrap_or_default);
+        Self::in_reply_to(subject, joined(&sections))
     }
 
     /// `fix` is a hash and a subject.
@@ -236,7 +213,7 @@ impl Letter {
         finding: &Finding,
         place: &str,
         backport: &CommitId,
-        fix: Option<(&str, &str)>,
+        fix: Option<&(CommitId, String)>,
     ) -> Self {
         let effect = match finding.shown.result() {
             Some(result) => {
@@ -283,11 +260,9 @@ fn numbers_of_fix(finding: &Finding, lifecycle: &Lifecycle) -> String {
         format!("{} to {} {}", format::value(from), format::value(to), result.unit)
     };
     let Judgement { base, head, change_pct, .. } = result.judgement;
-    let mut text = field("metric", &format!("{} in {}", result.metric, result.case))
-        + &field(
-            "culprit",
-            &format!("{}, from {}", format::change(change_pct), values(base, head)),
-        );
+    let mut text = field("metric", &format!("{} in {}", result.metric, result.case));
+    text +=
+        &field("culprit", &format!("{}, from {}", format::change(change_pct), values(base, head)));
     for patch in lifecycle.patches.iter().filter(|it| it.is_fix && check.patches.contains(&it.id)) {
         if let Some((commit, share)) =
             patch.commits.last().zip(patch.share.filter(|share| *share < 0.0))
@@ -302,14 +277,8 @@ fn numbers_of_fix(finding: &Finding, lifecycle: &Lifecycle) -> String {
     let Some(Level { before, now, change_pct: since }) = check.level else {
         return text + &field("tip", &format!("{tip} was measured not to have the loss"));
     };
-    text += &field(
-        "tip",
-        &format!(
-            "{tip} is {} from before the culprit: {}",
-            format::change(since),
-            values(before, now)
-        ),
-    );
+    let (change, values) = (format::change(since), values(before, now));
+    text += &field("tip", &format!("{tip} is {change} from before the culprit: {values}"));
     match since / change_pct > 0.5 {
         true => joined(&[text, paragraph("What the tip still loses is owed to other commits.")]),
         false => text,

@@ -1,7 +1,7 @@
 //! A finding as a plain-text mail. What decides whether it is read comes first.
 
-use slowhound_model::finding::{Finding, Kind, Shown, State};
-use slowhound_model::request::{CheckKind, CheckResult, MetricResult};
+use slowhound_model::finding::{Finding, Kind, Lifecycle, Shown, State};
+use slowhound_model::request::{CheckKind, CheckResult, MetricResult, Origin};
 use slowhound_model::text::prose::{COUNTED_CLOCK, UNCONFIRMED, field, joined, paragraph};
 use slowhound_model::text::{self, format, short_hash};
 
@@ -144,11 +144,8 @@ fn opening(finding: &Finding, context: &ReportContext, max_candidates: usize) ->
             text + &candidates(finding, max_candidates) + "\n"
         }
     };
-    if let Some(origin) = &finding.origin {
-        text += &field(
-            "branch",
-            &format!("{}:{}, based on {}", origin.tree, origin.branch, origin.base_release),
-        );
+    if let Some(Origin { tree, branch, base_release }) = &finding.origin {
+        text += &field("branch", &format!("{tree}:{branch}, based on {base_release}"));
     }
     text
 }
@@ -175,14 +172,8 @@ fn caveats(finding: &Finding, context: &ReportContext) -> String {
          numbers of mappings and descriptors. The commit may only have moved the benchmark across \
          a step in the kernel's costs, so its author is not told.",
     );
-    overruling
-        .as_deref()
-        .into_iter()
-        .chain(layout)
-        .chain(state)
-        .chain(finding.machine.counted.then_some(COUNTED_CLOCK))
-        .map(paragraph)
-        .collect()
+    let clock = finding.machine.counted.then_some(COUNTED_CLOCK);
+    [overruling.as_deref(), layout, state, clock].into_iter().flatten().map(paragraph).collect()
 }
 
 fn setting(finding: &Finding, context: &ReportContext) -> String {
@@ -191,21 +182,16 @@ fn setting(finding: &Finding, context: &ReportContext) -> String {
     text += &field("machine", &format!("{}: {}", machine.name, machine.description));
     text.extend(finding.has_unconfirmed_kernel.then(|| field("kernel", UNCONFIRMED)));
     if !finding.alike.is_empty() {
-        text += &field(
-            "also",
-            &format!("{}; figures are scaled to a common level", finding.alike.join(", ")),
-        );
+        let alike = finding.alike.join(", ");
+        text += &field("also", &format!("{alike}; figures are scaled to a common level"));
     }
     if let Some(build) = &finding.build {
         text += &field("config", &build.config_name());
         text.extend(build.compiler.iter().map(|compiler| field("compiler", compiler)));
     }
     text.extend(at_the_tip(finding, context).map(|tip| field("tip", &tip)));
-    let merged = context
-        .lifecycle
-        .merged_in
-        .as_deref()
-        .or(context.lifecycle.is_merged.then_some("upstream, in no release yet"));
+    let Lifecycle { merged_in, is_merged, .. } = &context.lifecycle;
+    let merged = merged_in.as_deref().or(is_merged.then_some("upstream, in no release yet"));
     text.extend(merged.map(|merged| field("merged", merged)));
     text
 }
@@ -219,14 +205,11 @@ fn at_the_tip(finding: &Finding, context: &ReportContext) -> Option<String> {
         Kind::Improvement => "still gains",
         Kind::Build | Kind::Boot | Kind::Test => "still fails",
     };
-    let size =
-        finding.culprit().map(|it| match it.has_check(CheckKind::Revert, CheckResult::Passed) {
-            true => format!(
-                ": {} from its base, and a revert undoes the change",
-                format::change(it.ends_change_pct)
-            ),
-            false => format!(": {} from its base", format::change(it.ends_change_pct)),
-        });
+    let size = finding.culprit().map(|it| {
+        let is_undone = it.has_check(CheckKind::Revert, CheckResult::Passed);
+        let revert = if is_undone { ", and a revert undoes the change" } else { "" };
+        format!(": {} from its base{revert}", format::change(it.ends_change_pct))
+    });
     let lifecycle = &context.lifecycle;
     let latest = lifecycle.tip_checks.last().map_or(finding.tested_tip(), |it| &it.commit);
     Some(match lifecycle.state {

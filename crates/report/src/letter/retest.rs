@@ -35,11 +35,8 @@ pub fn retest(
         Some((commit, failure_text(whose, tested.failure_of(commit)?)))
     });
     let mut json = json!({ "recovered_pct": null });
-    let (outcome, verdict) = match (
-        &tested.stop,
-        failure,
-        original.zip(against(bad).zip(against(good))),
-    ) {
+    let results = original.zip(against(bad).zip(against(good)));
+    let (outcome, verdict) = match (&tested.stop, failure, results) {
         (Some((outcome, reason)), ..) => (*outcome, paragraph(reason)),
         (None, _, Some((original, (gain, left)))) => {
             let own = share_of(&gain.judgement, &original.judgement);
@@ -58,10 +55,8 @@ pub fn retest(
             }
             (outcome, paragraph(&words) + &side_by_side([good, bad, fixed], gain, left))
         }
-        (None, Some((commit, text)), None) => (
-            if commit == fixed { SubmissionOutcome::Broken } else { SubmissionOutcome::Failed },
-            text,
-        ),
+        (None, Some((commit, text)), None) if commit == fixed => (SubmissionOutcome::Broken, text),
+        (None, Some((_, text)), None) => (SubmissionOutcome::Failed, text),
         (None, None, None) if original.is_none() => (
             SubmissionOutcome::Improvement,
             paragraph(&format!(
@@ -87,27 +82,16 @@ pub fn retest(
 }
 
 fn judged(share: Option<f64>, is_whole: bool, verdict: Verdict) -> (SubmissionOutcome, String) {
-    let percent = 100.0 * share.unwrap_or(0.0);
+    use SubmissionOutcome::{Improvement, Inconclusive, Regression, Unchanged};
+    let recovers = format!("it recovers {:.0}% of the loss", 100.0 * share.unwrap_or(0.0));
     match verdict {
-        Verdict::Inconclusive => {
-            (SubmissionOutcome::Inconclusive, "The noise hides whether this helps.".to_owned())
+        Verdict::Inconclusive => (Inconclusive, "The noise hides whether this helps.".into()),
+        Verdict::Unchanged => (Unchanged, "This does not help: it recovers 0% of the loss.".into()),
+        Verdict::Regression => {
+            (Regression, "This makes it worse: it recovers none of the loss.".into())
         }
-        Verdict::Unchanged => (
-            SubmissionOutcome::Unchanged,
-            "This does not help: it recovers 0% of the loss.".to_owned(),
-        ),
-        Verdict::Regression => (
-            SubmissionOutcome::Regression,
-            "This makes it worse: it recovers none of the loss.".to_owned(),
-        ),
-        Verdict::Improvement if is_whole => (
-            SubmissionOutcome::Improvement,
-            format!("This fixes it: it recovers {percent:.0}% of the loss."),
-        ),
-        Verdict::Improvement => (
-            SubmissionOutcome::Improvement,
-            format!("This helps in part: it recovers {percent:.0}% of the loss."),
-        ),
+        Verdict::Improvement if is_whole => (Improvement, format!("This fixes it: {recovers}.")),
+        Verdict::Improvement => (Improvement, format!("This helps in part: {recovers}.")),
     }
 }
 
@@ -122,12 +106,9 @@ fn side_by_side(commits: [&CommitId; 3], gain: &MetricResult, left: &MetricResul
     let line = |result: &MetricResult| {
         format!("{}, {} boots", change_with_interval(&result.judgement), result.judgement.boots)
     };
-    paragraph(&format!(
-        "{} in {} (medians; {} is better):",
-        gain.metric,
-        gain.case,
-        gain.better.word()
-    )) + &table(&rows)
+    let MetricResult { metric, case, better, .. } = gain;
+    paragraph(&format!("{metric} in {case} (medians; {} is better):", better.word()))
+        + &table(&rows)
         + "\n"
         + &field("vs bad", &line(gain))
         + &field("vs good", &line(left))

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use slowhound_model::request::{Answer, Breakage, Comparison, Failure, Kernel, Question, Request};
-use slowhound_model::submission::{Submission, SubmissionOutcome};
+use slowhound_model::request::{
+    Answer, Breakage, Comparison, Culprit, Failure, Kernel, MetricResult, Question, Request,
+};
+use slowhound_model::submission::{Submission, SubmissionOutcome, Submitted};
 use slowhound_model::text::prose::{UNCONFIRMED, field, first_lines, paragraph};
 use slowhound_model::text::{format, short_hash};
 use slowhound_stats::CommitId;
@@ -27,6 +29,27 @@ impl Tested {
         own.find(|it| matches!(it.0.question, Question::Bisect { .. })).map(|it| &it.1)
     }
 
+    pub(super) fn results(&self) -> &[MetricResult] {
+        self.bisection().map_or(&[], |answer| &answer.comparison.results)
+    }
+
+    pub(super) fn culprits(&self) -> &[Culprit] {
+        self.bisection().map_or(&[], |answer| &answer.culprits)
+    }
+
+    /// The smallest change that none of the results could have hidden. None if one has no bound.
+    pub(super) fn resolution_pct(&self) -> Option<f64> {
+        let still = self.results().iter().filter(|it| !it.judgement.verdict.is_change());
+        let mut bounds = still.flat_map(|it| it.judgement.interval_pct);
+        let least = self.request.limits.min_effect_pct;
+        let widest = bounds.try_fold(least, |widest, bound| Some(widest.max(bound?.abs())));
+        widest.filter(|_| !self.results().is_empty())
+    }
+
+    pub(super) fn own_comparison(&self, commit: &Submitted) -> Option<&Comparison> {
+        self.comparison(&commit.parent, &commit.hash).filter(|_| !self.is_uncovered(&commit.hash))
+    }
+
     pub fn breakages(&self) -> impl Iterator<Item = &Breakage> {
         self.answers.iter().filter_map(|it| it.1.breakage.as_ref())
     }
@@ -43,17 +66,12 @@ impl Tested {
 
     /// Not a stray crash, after which the retries gave their results.
     pub fn failure_of(&self, commit: &CommitId) -> Option<&Failure> {
-        self.answers.iter().map(|it| &it.1.comparison).find_map(|comparison| {
+        let mut comparisons = self.answers.iter().map(|it| &it.1.comparison);
+        comparisons.find_map(|Comparison { results, failures, .. }| {
             let is_stray = |failure: &Failure| {
-                comparison
-                    .results
-                    .iter()
-                    .any(|it| failure.case.as_ref().is_none_or(|case| *case == it.case))
+                results.iter().any(|it| failure.case.as_ref().is_none_or(|case| *case == it.case))
             };
-            comparison
-                .failures
-                .iter()
-                .find(|it| it.kernel == Kernel::of(commit, 0) && !is_stray(it))
+            failures.iter().find(|it| it.kernel == Kernel::of(commit, 0) && !is_stray(it))
         })
     }
 
@@ -98,14 +116,8 @@ pub fn failure_text(whose: &str, failure: &Failure) -> String {
 pub fn what_was_built(submission: &Submission) -> String {
     let Submission { source, base, head, commits, .. } = submission;
     let guess = if base.is_guessed { "GUESSED: " } else { "" };
+    let commits = format::count(commits.len(), "commit");
     field("from", source)
         + &field("base", &format!("{}, {guess}{}", short_hash(&base.commit), base.reason))
-        + &field(
-            "head",
-            &format!(
-                "{}, the base and {}",
-                short_hash(head),
-                format::count(commits.len(), "commit")
-            ),
-        )
+        + &field("head", &format!("{}, the base and {commits}", short_hash(head)))
 }

@@ -20,6 +20,12 @@ const CASE: &str = "micro-200ms-pipe";
 
 type Checked<'a> = (CheckResult, &'a str);
 
+const SKIPPED: Checked = (CheckResult::Skipped, "");
+
+fn hash(digit: &str) -> CommitId {
+    digit.repeat(40).into()
+}
+
 fn finding(candidates: &[&str], counted: bool, layouts: Checked, revert: Checked) -> Finding {
     let mut request = samples::bisection("1:0", &[CASE]);
     if counted {
@@ -38,30 +44,17 @@ fn finding(candidates: &[&str], counted: bool, layouts: Checked, revert: Checked
         base_release: "v6.12".into(),
     });
     let hashes: Vec<String> = candidates.iter().map(|digit| digit.repeat(40)).collect();
-    let mut culprit = samples::culprit(
-        CASE,
-        &"0".repeat(40),
-        &hashes.iter().map(String::as_str).collect::<Vec<_>>(),
-    );
+    let candidates = Vec::from_iter(hashes.iter().map(String::as_str));
+    let mut culprit = samples::culprit(CASE, &hash("0"), &candidates);
     culprit.others = vec![
         samples::result("hackbench-pipe", "hackbench.throughput", 0.98),
         samples::result("micro-200ms-mmap", "micro.mmap.ops_per_sec", 1.0),
     ];
-    let check = |kind, result, detail: &str| Check::new(kind, result, detail);
-    culprit.checks = vec![
-        check(
-            CheckKind::Code,
-            CheckResult::Passed,
-            "its code differs from 000000000000 in pipe_write",
-        ),
-        check(
-            CheckKind::Pairs,
-            CheckResult::Passed,
-            "against 000000000000: -5.0% in 8 fresh pairs",
-        ),
-        check(CheckKind::Layouts, layouts.0, layouts.1),
-        check(CheckKind::Revert, revert.0, revert.1),
-    ];
+    let code = (CheckResult::Passed, "its code differs from 000000000000 in pipe_write");
+    let pairs = (CheckResult::Passed, "against 000000000000: -5.0% in 8 fresh pairs");
+    let kinds = [CheckKind::Code, CheckKind::Pairs, CheckKind::Layouts, CheckKind::Revert];
+    let checks = kinds.into_iter().zip([code, pairs, layouts, revert]);
+    culprit.checks = checks.map(|(kind, it)| Check::new(kind, it.0, it.1)).collect();
     let describe = |hash: &String| CommitInfo {
         hash: hash.clone().into(),
         subject: "pipe: take the lock once more in every write, and give this a long subject"
@@ -82,11 +75,7 @@ fn in_lab() -> ReportContext {
 
 fn with_everything(culprit: &str, head: &str) -> ReportContext {
     ReportContext {
-        tip: Some(Tip {
-            branch: "vfs:for-next".into(),
-            head: head.repeat(40).into(),
-            culprit: culprit.repeat(40).into(),
-        }),
+        tip: Some(Tip { branch: "vfs:for-next".into(), head: hash(head), culprit: hash(culprit) }),
         usual_noise_pct: Some(0.11),
         page: Some("https://perf.example.org/findings/7".into()),
         archived: Some("https://lore.example.org/perf/4f2a@example.org/".into()),
@@ -105,10 +94,8 @@ fn assert_fit_for_a_list(body: &str) {
 }
 
 fn assert_golden_text(name: &str, subject: &str, body: &str) {
-    let (path, text) = (
-        format!("{}/../../tests/golden/{name}.txt", env!("CARGO_MANIFEST_DIR")),
-        format!("Subject: {subject}\n\n{body}"),
-    );
+    let path = format!("{}/../../tests/golden/{name}.txt", env!("CARGO_MANIFEST_DIR"));
+    let text = format!("Subject: {subject}\n\n{body}");
     if std::env::var_os("UPDATE_GOLDEN").is_some() {
         std::fs::write(&path, &text).unwrap();
     }
@@ -146,13 +133,9 @@ fn a_culprit_on_a_counted_machine() {
     let pairs = vec![[4000.0, 4600.0].map(|it| [("vmstat.system.cs".to_owned(), it)].into()); 8];
     let explanation =
         Explanation::of(&pairs, Some([&profile(450), &profile(700)]), &["pipe_write".into()]);
-    let (head, unmoved) = (Some("f".repeat(40)), vec!["micro-200ms-futex".into()]);
-    let mut finding = Finding {
-        explanation,
-        head: head.map(CommitId::from),
-        unmoved,
-        ..finding(&["a"], true, layouts, revert)
-    };
+    let (head, unmoved) = (Some(hash("f")), vec!["micro-200ms-futex".into()]);
+    let mut finding =
+        Finding { explanation, head, unmoved, ..finding(&["a"], true, layouts, revert) };
     assert_golden("culprit", &finding, &with_everything("a", "f"));
 
     // However much there is to say, it fits.
@@ -169,21 +152,14 @@ fn a_culprit_on_a_counted_machine() {
 #[test]
 fn an_improvement_that_was_rebased() {
     let layouts = (CheckResult::Passed, "the pairs had 8 layouts on each side");
-    let mut finding = finding(
-        &["a"],
-        false,
-        layouts,
-        (CheckResult::Skipped, "a revert conflicts with later commits"),
-    );
+    let revert = (CheckResult::Skipped, "a revert conflicts with later commits");
+    let mut finding = finding(&["a"], false, layouts, revert);
     let Shown::Culprit(culprit) = &mut finding.shown else { panic!() };
     culprit.result = samples::result(CASE, "micro.pipe.ops_per_sec", 1.12);
     culprit.checks[1].detail = "against 000000000000: +12.0% in 8 fresh pairs".into();
-    finding.head = Some(CommitId::from("f".repeat(40)));
-    assert_golden(
-        "improvement",
-        &finding,
-        &ReportContext { has_regzbot: false, ..with_everything("b", "e") },
-    );
+    finding.head = Some(hash("f"));
+    let context = ReportContext { has_regzbot: false, ..with_everything("b", "e") };
+    assert_golden("improvement", &finding, &context);
 }
 
 #[test]
@@ -195,9 +171,8 @@ fn a_range_on_a_real_clock() {
 
 #[test]
 fn a_loss_without_a_culprit_and_a_broken_build() {
-    let skipped = (CheckResult::Skipped, "");
     let (range, one) =
-        (finding(&["a", "b"], false, skipped, skipped), finding(&["a"], true, skipped, skipped));
+        (finding(&["a", "b"], false, SKIPPED, SKIPPED), finding(&["a"], true, SKIPPED, SKIPPED));
     let Culprit { suspect, result, .. } = range.culprit().unwrap().clone();
     let loss = Loss { suspect, result, left_pct: -5.0, reason: Obstacle::Spent.reason().into() };
     assert_golden("loss", &Finding { shown: Shown::Loss(loss), ..range }, &in_lab());
@@ -253,10 +228,7 @@ fn tested(comparisons: &[(&str, &str, f64)]) -> Tested {
     let request = samples::bisection("1:0", &[CASE]);
     let answered = |(place, &(base, head, factor)): (usize, &(&str, &str, f64))| {
         let mut request = request.clone();
-        let ends = Ends {
-            base: Kernel::of(&CommitId::from(&base.repeat(40)), 0),
-            head: Kernel::of(&CommitId::from(&head.repeat(40)), 0),
-        };
+        let ends = Ends { base: Kernel::of(&hash(base), 0), head: Kernel::of(&hash(head), 0) };
         match &mut request.question {
             Question::Bisect { ends: own, .. } if place == 0 => *own = ends,
             question => *question = Question::Compare { ends },
@@ -282,8 +254,7 @@ fn the_answer_to_a_series_names_its_slow_patch_and_what_was_not_compiled() {
     let submission = series(Aim::Review { jobs: Vec::new(), each: true }, &titles);
     let mut slow = tested(&[("0", "3", 0.95), ("0", "1", 1.0), ("1", "2", 0.95)]);
     slow.answers[0].1.culprits = vec![samples::culprit(CASE, &"1".repeat(40), &[&"2".repeat(40)])];
-    slow.uncompiled
-        .insert(CommitId::from("3".repeat(40)), (true, vec!["fs/xfs/xfs_file.c".into()]));
+    slow.uncompiled.insert(hash("3"), (true, vec!["fs/xfs/xfs_file.c".into()]));
     let conclusion = review(&submission, &[slow]);
     assert_eq!(
         (conclusion.outcome, &conclusion.json["culprits"][0]["patch"]),
@@ -291,50 +262,30 @@ fn the_answer_to_a_series_names_its_slow_patch_and_what_was_not_compiled() {
     );
     assert_golden_text("series", "Re: [PATCH v2 0/3] pipe: tidy the locking", &conclusion.text);
 
-    let outcome_with = |change: fn(&mut Tested)| {
-        let mut clean = tested(&[("0", "3", 1.0)]);
-        change(&mut clean);
-        review(&submission, &[clean]).outcome
-    };
-    assert_eq!(outcome_with(|_| {}), SubmissionOutcome::Unchanged);
-    assert_eq!(
-        outcome_with(|it| drop(
-            it.uncompiled.insert(CommitId::from("3".repeat(40)), (false, vec!["a.rst".into()]))
-        )),
-        SubmissionOutcome::Unchanged
-    );
-    assert_eq!(
-        outcome_with(|it| drop(
-            it.uncompiled.insert(CommitId::from("3".repeat(40)), (false, vec!["mm/new.c".into()]))
-        )),
-        SubmissionOutcome::NotCovered
-    );
-    assert_eq!(outcome_with(|it| it.is_same_code = true), SubmissionOutcome::NotCovered);
-    assert_eq!(
-        outcome_with(|it| drop(
-            it.uncompiled.insert(CommitId::from("3".repeat(40)), (true, Vec::new()))
-        )),
-        SubmissionOutcome::NotCovered
-    );
+    for (is_same_code, uncompiled, outcome) in [
+        (false, None, SubmissionOutcome::Unchanged),
+        (false, Some((false, vec!["a.rst".into()])), SubmissionOutcome::Unchanged),
+        (false, Some((false, vec!["mm/new.c".into()])), SubmissionOutcome::NotCovered),
+        (true, None, SubmissionOutcome::NotCovered),
+        (false, Some((true, Vec::new())), SubmissionOutcome::NotCovered),
+    ] {
+        let mut clean = Tested { is_same_code, ..tested(&[("0", "3", 1.0)]) };
+        clean.uncompiled.extend(uncompiled.map(|files| (hash("3"), files)));
+        assert_eq!(review(&submission, &[clean]).outcome, outcome);
+    }
 }
 
 #[test]
 fn the_answer_to_a_fix_that_helps_in_part() {
-    let skipped = (CheckResult::Skipped, "");
-    let (finding, good, bad) =
-        (finding(&["a"], false, skipped, skipped), "0".repeat(40), "a".repeat(40));
-    let mut submission = series(
-        Aim::Fix { finding: FindingId(7), good: good.clone().into(), bad: bad.clone().into() },
-        &["pipe: skip the lock for small writes"],
-    );
-    submission.base =
-        Base { commit: bad.clone().into(), reason: "the culprit".into(), is_guessed: false };
+    let (finding, good, bad) = (finding(&["a"], false, SKIPPED, SKIPPED), hash("0"), hash("a"));
+    let aim = Aim::Fix { finding: FindingId(7), good: good.clone(), bad: bad.clone() };
+    let mut submission = series(aim, &["pipe: skip the lock for small writes"]);
+    submission.base = Base { commit: bad.clone(), reason: "the culprit".into(), is_guessed: false };
     submission.source = "<reply@example.org>".into();
     let mut tested = tested(&[("a", "1", 1.03), ("0", "1", 0.95 * 1.03)]);
     let gain = &mut tested.answers[0].1.comparison.results[0].judgement;
     (gain.base, gain.head) = (0.95 * gain.base, 0.95 * gain.head);
-    let conclusion =
-        retest(&submission, &finding, [&CommitId::from(&good), &CommitId::from(&bad)], &tested);
+    let conclusion = retest(&submission, &finding, [&good, &bad], &tested);
     assert_eq!(conclusion.json["recovered_pct"].as_f64().unwrap().round(), 58.0);
     assert_golden_text("fix", "Re: [vfs:for-next] [pipe] aaaaaaaaaaaa: ...", &conclusion.text);
 }
@@ -342,44 +293,22 @@ fn the_answer_to_a_fix_that_helps_in_part() {
 #[test]
 fn a_version_gives_way_to_a_later_one_and_to_nothing_else() {
     let list = Channel::List { name: "l".into() };
-    let version = |id: SubmissionId, version, filed_at, channel: &Channel| {
+    let version = |id, (version, filed_at), channel: &Channel| {
         let mut own = series(Aim::Review { jobs: Vec::new(), each: false }, &["a"]);
         own.commits[0].mail = Some(Default::default());
-        Submission {
-            id,
-            version,
-            filed_at,
-            head: id.to_string().into(),
-            channel: channel.clone(),
-            ..own
-        }
+        let (id, channel) = (SubmissionId(id), channel.clone());
+        Submission { id, version, filed_at, head: id.to_string().into(), channel, ..own }
     };
-    let winners = |one: Submission, other: Submission| (one.replaces(&other), other.replaces(&one));
-    assert_eq!(
-        winners(version(SubmissionId(1), 3, 0, &list), version(SubmissionId(2), 2, 60, &list)),
-        (true, false)
-    );
-    assert_eq!(
-        winners(
-            version(SubmissionId(1), 3, 0, &list),
-            version(SubmissionId(2), 1, 1_000_000, &list)
-        ),
-        (false, true)
-    );
-    assert_eq!(
-        winners(
-            version(SubmissionId(1), 1, 0, &Channel::CommandLine),
-            version(SubmissionId(2), 1, 0, &Channel::CommandLine)
-        ),
-        (false, false)
-    );
-    assert_eq!(
-        winners(
-            version(SubmissionId(1), 1, 0, &Channel::CommandLine),
-            version(SubmissionId(2), 2, 0, &Channel::CommandLine)
-        ),
-        (false, true)
-    );
+    // Each of the two is a version with the time of its filing.
+    for (channel, first, second, winners) in [
+        (&list, (3, 0), (2, 60), (true, false)),
+        (&list, (3, 0), (1, 1_000_000), (false, true)),
+        (&Channel::CommandLine, (1, 0), (1, 0), (false, false)),
+        (&Channel::CommandLine, (1, 0), (2, 0), (false, true)),
+    ] {
+        let (one, other) = (version(1, first, channel), version(2, second, channel));
+        assert_eq!((one.replaces(&other), other.replaces(&one)), winners, "{first:?} {second:?}");
+    }
 }
 
 #[test]
@@ -392,13 +321,11 @@ fn a_mail_knows_nothing_of_another_trees_tip_or_of_its_copy_of_a_fix() {
         by: FixSource::Fixes,
     };
     let at_tip = |tree: &str| {
-        let (commit, patches, hashes) =
-            (format!("{tree}'s tip"), vec!["fix".into()], vec![format!("{tree}'s fix")]);
         let check = TipCheck {
             request: RequestId(1),
-            commit: commit.into(),
-            patches,
-            hashes: hashes.into_iter().map(CommitId::from).collect(),
+            commit: format!("{tree}'s tip").into(),
+            patches: vec!["fix".into()],
+            hashes: vec![format!("{tree}'s fix").into()],
             left: 0.0,
             is_gone: true,
             level: None,
@@ -411,7 +338,7 @@ fn a_mail_knows_nothing_of_another_trees_tip_or_of_its_copy_of_a_fix() {
     let stored = StoredFinding {
         id: FindingId(1),
         request: RequestId(1),
-        finding: finding(&["a1"], true, (CheckResult::Skipped, ""), (CheckResult::Skipped, "")),
+        finding: finding(&["a1"], true, SKIPPED, SKIPPED),
         seen_again: Vec::new(),
         lifecycle: Lifecycle::of(&events),
         history: events.map(|event| (0, event)).into(),

@@ -13,7 +13,7 @@ use super::cycle::{Stage, Tag};
 use super::facts::Summary;
 use super::steps::{Change, Steps, score_of};
 use super::trend::Trend;
-use crate::document::{Cell, Chart, Document, Grid, Layout, Point, Shape};
+use crate::document::{Cell, Chart, Document, Grid, Layout, Point, Shape, VERDICTS};
 
 /// Of a machine with more results, only those that changed are listed. The JSON has them all.
 const MAX_LISTED: usize = 60;
@@ -52,11 +52,8 @@ fn effects_up_to(summary: &Summary, machine: &str, stage: Stage) -> BTreeMap<Tar
         let mut steps = BTreeMap::new();
         changes.for_each(|it| _ = steps.entry(Target::of(it)).or_insert(it.judgement.step()));
         for (target, (step, variance)) in steps {
-            effects.entry(target).or_default().push((
-                stored.id,
-                share * step,
-                share.abs() * variance,
-            ));
+            let effect = (stored.id, share * step, share.abs() * variance);
+            effects.entry(target).or_default().push(effect);
         }
     }
     effects
@@ -178,12 +175,8 @@ impl<'a> Comparison<'a> {
                     change.case.name.strip_prefix(&change.case.suite).unwrap_or(&change.case.name);
                 let metric = change.result.metric.rsplit('.').next().unwrap_or_default();
                 let label = format!("{} {metric}", case.trim_start_matches(['/', '-']));
-                let point = Point::of_change(
-                    &label,
-                    change.result.better,
-                    change.pct,
-                    Some(change.interval_pct),
-                );
+                let (better, interval) = (change.result.better, Some(change.interval_pct));
+                let point = Point::of_change(&label, better, change.pct, interval);
                 points.push(Point { verdict: Some(change.verdict), remark: row.cause(), ..point });
             }
         }
@@ -204,13 +197,7 @@ impl<'a> Comparison<'a> {
             ["suite", ">score", ">95% interval", ">worse", ">better", ">same", ">unclear"];
         let mut suites = Grid::new(Layout::Columns, &headings);
         for (suite, rows, score) in self.suites() {
-            let verdicts = [
-                Verdict::Regression,
-                Verdict::Improvement,
-                Verdict::Unchanged,
-                Verdict::Inconclusive,
-            ];
-            let counts = verdicts
+            let counts = VERDICTS
                 .map(|it| rows.iter().filter(|row| row.change.verdict == it).count().to_string());
             let interval = score.interval.map(format::scores).unwrap_or_default();
             let name = suite.unwrap_or("all suites").to_owned();
@@ -222,17 +209,14 @@ impl<'a> Comparison<'a> {
             &["case", "metric", ">change", ">interval", "verdict", "cause"],
         );
         for row @ Row { change, .. } in self.rows.iter().filter(|row| self.is_listed(row)) {
+            let how = if change.is_paired { "" } else { ", chained" };
             let judged = |text: String| Cell::judged(text, Some(change.verdict));
             results.row([
                 Cell::from(&change.case.name),
                 Cell::from(&change.result.metric),
                 judged(format::change(change.pct)),
                 format::interval(change.interval_pct).into(),
-                judged(format!(
-                    "{}{}",
-                    change.verdict.word(),
-                    if change.is_paired { "" } else { ", chained" }
-                )),
+                judged(format!("{}{how}", change.verdict.word())),
                 row.cause().into(),
             ]);
         }

@@ -31,12 +31,8 @@ pub fn write(
 
     let listed = || summary.entries.iter().filter(|it| ids.contains(&it.stored.id));
     let of_findings = listed().filter(|it| it.result().is_some()).map(|it| &it.stored.finding.case);
-    add_parameters(
-        &summary.coverage.catalog,
-        measured.into_iter().chain(of_findings),
-        document,
-        json,
-    );
+    let cases = measured.into_iter().chain(of_findings);
+    add_parameters(&summary.coverage.catalog, cases, document, json);
 
     let is_compared = |name: &str| comparisons.iter().any(|it| it.machine == name);
     let of_findings =
@@ -66,10 +62,7 @@ fn add_suites(
     let trees: Vec<String> = trees.collect();
     let screened =
         (!trees.is_empty()).then(|| format!("Screened during the cycle: {}.", trees.join(", ")));
-    if counts.is_empty() && trees.is_empty() {
-        document.paragraph("Nothing.");
-    }
-    document.list(suites.chain(screened));
+    document.list_or(&Vec::from_iter(suites.chain(screened)), "Nothing.");
     let suite = |(suite, count): (&&str, &usize)| json!({ "suite": suite, "cases": count, "about": about(suite) });
     json["coverage"] =
         json!({ "suites": counts.iter().map(suite).collect::<Value>(), "heads": heads });
@@ -94,10 +87,8 @@ fn shortfall_on(summary: &Summary, machine: &str, measured: Option<&Comparison>)
 
 fn gaps_of(summary: &Summary, on: &Comparison) -> BTreeMap<String, String> {
     let notes = summary.coverage.ticket(&on.tag.name, on.machine).map(|it| &it.notes);
-    let planned = notes
-        .iter()
-        .flat_map(|it| &it.cases)
-        .map(|case| (case.clone(), "it has no result".to_owned()));
+    let planned = notes.iter().flat_map(|it| &it.cases);
+    let planned = planned.map(|case| (case.clone(), "it has no result".to_owned()));
     let own = summary
         .measured
         .iter()
@@ -145,10 +136,7 @@ fn add_gaps(
             .then(|| format!("Suites that no comparison of releases ran: {}.", unused.join(", "))),
     );
     document.subheading("Not covered");
-    if items.is_empty() {
-        document.paragraph("Every suite and every planned case has a result.");
-    }
-    document.list(items);
+    document.list_or(&items, "Every suite and every planned case has a result.");
     json["coverage"]["gaps"] = json!(gaps);
     json["coverage"]["unused_suites"] = json!(unused);
 }
@@ -207,13 +195,8 @@ fn add_machines(
         let (config, compiler) =
             (build.map(|it| &*it.config), build.and_then(|it| it.compiler.as_deref()));
         let clock = if facts.counted { prose::COUNTED_CLOCK } else { "" };
-        grid.row([
-            name,
-            &*facts.description,
-            config.unwrap_or_default(),
-            compiler.unwrap_or_default(),
-            clock,
-        ]);
+        let [config_text, compiler_text] = [config, compiler].map(Option::unwrap_or_default);
+        grid.row([name, &*facts.description, config_text, compiler_text, clock]);
         rows.push(json!({
             "name": name,
             "description": facts.description,

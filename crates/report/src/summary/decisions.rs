@@ -53,11 +53,8 @@ impl Entry {
 impl<'a> Decisions<'a> {
     pub fn of(summary: &'a Summary, comparisons: &'a [Comparison<'a>]) -> Self {
         let cycle = &summary.cycle;
-        let mut all: Vec<&Entry> = summary
-            .entries
-            .iter()
-            .filter(|it| it.needs_decision(cycle, summary.min_effect_pct))
-            .collect();
+        let is_undecided = |it: &&Entry| it.needs_decision(cycle, summary.min_effect_pct);
+        let mut all: Vec<&Entry> = summary.entries.iter().filter(is_undecided).collect();
         let size = |it: &Entry| it.size() * cycle.share_at(cycle.tip_stage(), &it.stored.lifecycle);
         all.sort_by(|one, other| size(other).total_cmp(&size(one)));
         let (open, without_culprit): (Vec<&Entry>, _) = all
@@ -111,10 +108,7 @@ impl<'a> Decisions<'a> {
         let (since, news) =
             (&cycle.tag_at(cycle.previous_stage()).unwrap_or(&cycle.base).name, self.news());
         document.subheading(format!("Since {since}"));
-        if news.is_empty() {
-            document.paragraph("Nothing has changed.");
-        }
-        document.list(&news);
+        document.list_or(&news, "Nothing has changed.");
 
         let latest = self
             .comparisons
@@ -172,18 +166,16 @@ impl<'a> Decisions<'a> {
         let (cycle, mut grid) = (&self.summary.cycle, Grid::new(Layout::Records(3), &headings));
         for entry in &self.open {
             let fixes: Vec<String> = entry.waiting_fixes.iter().map(|fix| fix.text()).collect();
-            let texts = [
-                entry.commit(cycle),
-                entry.case().to_owned(),
-                entry.machine(),
-                entry.status(cycle),
-                self.age(entry),
-                entry.response().to_owned(),
-                self.size_now(entry),
-                if fixes.is_empty() { "none is waiting".to_owned() } else { fixes.join("; ") },
-            ];
-            let lead = [Cell::from(entry.number())].into_iter().chain(entry.what());
-            grid.row(lead.chain(texts.map(Cell::from)).chain([entry.report()]));
+            grid.row(entry.row(&[
+                &entry.commit(cycle),
+                entry.case(),
+                &entry.machine(),
+                &entry.status(cycle),
+                &self.age(entry),
+                entry.response(),
+                &self.size_now(entry),
+                &if fixes.is_empty() { "none is waiting".to_owned() } else { fixes.join("; ") },
+            ]));
         }
         grid
     }
@@ -194,18 +186,7 @@ impl<'a> Decisions<'a> {
         for it in &self.summary.owed {
             let (id, next) =
                 (format!("owed {}", it.id), format!("{} UTC", format::time(it.retry_at)));
-            grid.row(
-                [
-                    id,
-                    it.change(),
-                    it.case.clone(),
-                    it.machine.clone(),
-                    it.range(),
-                    it.reason.clone(),
-                    next,
-                ]
-                .map(Cell::from),
-            );
+            grid.row([&id, &it.change(), &it.case, &it.machine, &it.range(), &it.reason, &next]);
         }
         grid
     }
@@ -215,16 +196,8 @@ impl<'a> Decisions<'a> {
             ["", ">change", "metric", "case", "machine", "range", "why", "age", "report"];
         let (cycle, mut grid) = (&self.summary.cycle, Grid::new(Layout::Records(3), &headings));
         for entry in &self.without_culprit {
-            let texts = [
-                entry.case(),
-                &entry.machine(),
-                &entry.commit(cycle),
-                entry.obstacle(),
-                &self.age(entry),
-            ]
-            .map(Cell::from);
-            let lead = [Cell::from(entry.number())].into_iter().chain(entry.what());
-            grid.row(lead.chain(texts).chain([entry.report()]));
+            let (machine, range, age) = (entry.machine(), entry.commit(cycle), self.age(entry));
+            grid.row(entry.row(&[entry.case(), &machine, &range, entry.obstacle(), &age]));
         }
         for (on, Row { change, unexplained_pct, findings }) in &self.unexplained {
             let why = match findings[..] {
@@ -253,17 +226,12 @@ impl<'a> Decisions<'a> {
         }
         // Against the base, these are the comparison over again.
         for on in self.comparisons.iter().filter(|_| cycle.previous_stage() > 0) {
-            news.extend(on.latest.iter().map(|it| {
-                let (change, how) =
-                    (format::change(it.pct), if it.is_paired { "" } else { ", not paired" });
-                format!(
-                    "{} in {} on {}: {change} ({}{how}).",
-                    it.result.metric,
-                    it.case.name,
-                    on.machine,
-                    it.verdict.word()
-                )
-            }));
+            for it in &on.latest {
+                let (metric, case, machine) = (&it.result.metric, &it.case.name, on.machine);
+                let (change, verdict) = (format::change(it.pct), it.verdict.word());
+                let how = if it.is_paired { "" } else { ", not paired" };
+                news.push(format!("{metric} in {case} on {machine}: {change} ({verdict}{how})."));
+            }
         }
         news
     }

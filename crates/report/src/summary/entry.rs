@@ -43,11 +43,8 @@ impl WaitingFix {
             Some(..=0.0) => "takes nothing back".to_owned(),
             Some(percent) => format!("takes back {percent}%"),
         };
-        format!(
-            "{}, {}: {effect}",
-            named(self.commit.as_ref(), self.subject.as_deref()),
-            self.place
-        )
+        let name = named(self.commit.as_ref(), self.subject.as_deref());
+        format!("{name}, {}: {effect}", self.place)
     }
 }
 
@@ -105,14 +102,18 @@ impl Entry {
         format!("#{}", self.stored.id)
     }
 
-    /// The change and the metric, or what breaks.
-    pub(super) fn what(&self) -> [Cell; 2] {
-        match self.result() {
+    /// Its number, its change and metric or what breaks, these texts, and a link to its report.
+    pub(super) fn row(&self, texts: &[&str]) -> Vec<Cell> {
+        let mut cells = vec![Cell::from(self.number())];
+        cells.extend(match self.result() {
             Some(MetricResult { judgement: it, metric, .. }) => {
                 [Cell::judged(format::change(it.change_pct), Some(it.verdict)), metric.into()]
             }
             None => [Cell::default(), self.breakage().into()],
-        }
+        });
+        cells.extend(texts.iter().map(Cell::from));
+        cells.push(Cell::link("report", self.link.as_deref()));
+        cells
     }
 
     pub(super) fn title(&self) -> String {
@@ -138,10 +139,6 @@ impl Entry {
             (finding.is_state_dependent(), " (in one state of the benchmark)"),
         ];
         caveats.iter().filter(|it| it.0).fold(finding.machine.name.clone(), |text, it| text + it.1)
-    }
-
-    pub(super) fn report(&self) -> Cell {
-        Cell::link("report", self.link.as_deref())
     }
 
     /// The fixes that do something, or may: that of a breakage is never measured.

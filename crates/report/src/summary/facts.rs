@@ -33,13 +33,13 @@ impl Summary {
         let (base, tip) = (&base.name, short_hash(tip));
         let span = match (self.cycle.is_tagged, self.cycle.tags.last()) {
             (true, _) => format!("This covers {tree} from {base} to {release}"),
-            (false, newest) => format!(
-                "{release} is not tagged yet. This covers {tree} from {base} to {tip}, {}",
-                newest.map_or("before any candidate".to_owned(), |it| format!(
-                    "whose newest candidate is {}",
-                    it.name
-                ))
-            ),
+            (false, newest) => {
+                let newest = newest.map(|it| format!("whose newest candidate is {}", it.name));
+                let newest = newest.as_deref().unwrap_or("before any candidate");
+                format!(
+                    "{release} is not tagged yet. This covers {tree} from {base} to {tip}, {newest}"
+                )
+            }
         };
         let left_out = if self.is_restricted {
             " What only private trees or submitters have is left out."

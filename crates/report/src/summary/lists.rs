@@ -6,7 +6,7 @@ use slowhound_model::text::format;
 
 use super::entry::Entry;
 use super::facts::Summary;
-use crate::document::{Cell, Document, Grid, Layout};
+use crate::document::{Document, Grid, Layout};
 
 pub struct Lists<'a> {
     summary: &'a Summary,
@@ -94,22 +94,18 @@ impl<'a> Lists<'a> {
             "report",
         ];
         for own in all.chunk_by(|one, other| one.is_gain() == other.is_gain()) {
-            document.subheading(format::count(
-                own.len(),
-                if own[0].is_gain() { "improvement" } else { "regression" },
-            ));
+            let kind = if own[0].is_gain() { "improvement" } else { "regression" };
+            document.subheading(format::count(own.len(), kind));
             let mut grid = Grid::new(Layout::Records(3), &headings);
             for entry in own {
-                let texts = [
-                    entry.commit(&self.summary.cycle),
-                    entry.case().to_owned(),
-                    entry.machine(),
-                    entry.found_against.clone().unwrap_or_default(),
-                    entry.found_in.clone(),
-                    entry.status(&self.summary.cycle),
-                ];
-                let lead = [Cell::from(entry.number())].into_iter().chain(entry.what());
-                grid.row(lead.chain(texts.map(Cell::from)).chain([entry.report()]));
+                grid.row(entry.row(&[
+                    &entry.commit(&self.summary.cycle),
+                    entry.case(),
+                    &entry.machine(),
+                    entry.found_against.as_deref().unwrap_or_default(),
+                    &entry.found_in,
+                    &entry.status(&self.summary.cycle),
+                ]));
             }
             document.table(grid);
         }

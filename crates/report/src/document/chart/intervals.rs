@@ -1,10 +1,11 @@
 //! Many results against a base, each with its interval.
 
-use slowhound_stats::Verdict::{self, Improvement, Inconclusive, Regression, Unchanged};
+use slowhound_stats::Verdict;
 
 use super::canvas::{Canvas, Ink, LINE_HEIGHT, lines_of};
 use super::figure::Chart;
 use super::scale::Scale;
+use crate::document::VERDICTS;
 
 const WIDTH: f64 = 980.0;
 const LABELS: f64 = 370.0;
@@ -44,17 +45,13 @@ pub fn draw(chart: &Chart) -> String {
         return canvas.finish(chart, bottom + 22.0);
     }
     let y = bottom + 34.0;
-    let verdicts = [Some(Regression), Some(Improvement), Some(Unchanged), Some(Inconclusive), None];
-    let shown = verdicts.into_iter().filter(|it| chart.points.iter().any(|own| own.verdict == *it));
+    let verdicts = VERDICTS.into_iter().map(Some).chain([None]);
+    let shown = verdicts.filter(|it| chart.points.iter().any(|own| own.verdict == *it));
     for (verdict, number) in shown.zip(0..) {
         let x = PLOT[0] + 115.0 * f64::from(number);
         canvas.marker((x + 5.0, y - 4.0), verdict);
-        canvas.text(
-            (x + 15.0, y),
-            "start",
-            Ink::Faint,
-            verdict.map_or("no verdict", Verdict::word),
-        );
+        let word = verdict.map_or("no verdict", Verdict::word);
+        canvas.text((x + 15.0, y), "start", Ink::Faint, word);
     }
     canvas.finish(chart, y + 8.0)
 }

@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 use slowhound_model::request::{Failure, Suspect};
 use slowhound_model::submission::Submission;
 
-use super::findings::{culprits, own_comparison, resolution_pct, results};
 use crate::letter::tested::Tested;
 
 pub fn json_of(submission: &Submission, all: &[Tested]) -> Value {
@@ -21,8 +20,8 @@ pub fn json_of(submission: &Submission, all: &[Tested]) -> Value {
             entry["patch"] = json!(suspect.commit().and_then(|hash| submission.place_of(hash)));
             on_machine(entry)
         };
-        entries.extend(results(tested).iter().map(|it| on_machine(json!(it))));
-        blamed.extend(culprits(tested).iter().map(|it| of_suspect(json!(it.result), &it.suspect)));
+        entries.extend(tested.results().iter().map(|it| on_machine(json!(it))));
+        blamed.extend(tested.culprits().iter().map(|it| of_suspect(json!(it.result), &it.suspect)));
         let own_gaps = tested.bisection().into_iter().flat_map(|it| &it.comparison.gaps);
         gaps.extend(own_gaps.map(|gap| on_machine(json!(gap))));
         let of_side = |side: &str, it: &Failure| json!({ "side": side, "kind": it.kind, "summary": it.summary, "excerpt": it.excerpt });
@@ -40,19 +39,19 @@ pub fn json_of(submission: &Submission, all: &[Tested]) -> Value {
             let is_partly = tested.is_partly_covered(&commit.hash);
             if is_partly || tested.is_uncovered(&commit.hash) {
                 let mut gap = entry.clone();
-                gap["reason"] = json!(format!(
-                    "the config compiles {} of its changes",
-                    if is_partly { "only some" } else { "none" }
-                ));
+                let part = if is_partly { "only some" } else { "none" };
+                gap["reason"] = json!(format!("the config compiles {part} of its changes"));
                 gaps.push(on_machine(gap));
             }
             entry["results"] =
-                json!(own_comparison(tested, commit).map_or(&[][..], |it| &it.results));
+                json!(tested.own_comparison(commit).map_or(&[][..], |it| &it.results));
             each.extend(submission.has_each().then(|| on_machine(entry)));
         }
     }
-    let resolution =
-        all.iter().map(resolution_pct).try_fold(0.0, |widest: f64, own| Some(widest.max(own?)));
+    let resolution = all
+        .iter()
+        .map(Tested::resolution_pct)
+        .try_fold(0.0, |widest: f64, own| Some(widest.max(own?)));
     json!({ "results": entries, "culprits": blamed, "not_covered": gaps, "failures": failures, "each": each, "resolution_pct": resolution,
         "kernel_confirmed": !all.iter().any(Tested::has_unconfirmed_kernel) })
 }

@@ -1,6 +1,5 @@
 //! The answer to a submission. It always comes, and says what it could not see.
 
-mod findings;
 mod json;
 
 use std::collections::BTreeSet;
@@ -12,20 +11,16 @@ use slowhound_model::text::table::Table;
 use slowhound_model::text::{self, format, short_hash};
 use slowhound_stats::{CommitId, Verdict};
 
-use super::evidence::{change_with_interval, changes};
+use super::evidence::{and_more, change_with_interval, changes};
 use super::tested::{Tested, failure_text, what_was_built};
-use findings::{culprits, own_comparison, resolution_pct, results};
 
 const MAX_ROWS: usize = 8;
 
 pub fn review(submission: &Submission, all: &[Tested]) -> Conclusion {
     let outcome =
         all.iter().map(|it| outcome_of(submission, it)).min().unwrap_or(SubmissionOutcome::Failed);
-    let opening = paragraph(&format!(
-        "slowhound's answer for \"{}\": {}.",
-        submission.title,
-        in_words(outcome)
-    ));
+    let (title, words) = (&submission.title, in_words(outcome));
+    let opening = paragraph(&format!("slowhound's answer for \"{title}\": {words}."));
     let mut sections = vec![opening + &what_was_built(submission)];
     for tested in all {
         sections.extend([
@@ -35,12 +30,10 @@ pub fn review(submission: &Submission, all: &[Tested]) -> Conclusion {
         sections.extend(submission.has_each().then(|| by_patch(submission, tested)));
     }
     let has_changed =
-        |it: &Tested| results(it).iter().any(|result| result.judgement.verdict.is_change());
-    sections.extend(
-        all.iter()
-            .any(|it| it.request.machine.counted && has_changed(it))
-            .then(|| paragraph(COUNTED_CLOCK)),
-    );
+        |it: &Tested| it.results().iter().any(|result| result.judgement.verdict.is_change());
+    if all.iter().any(|it| it.request.machine.counted && has_changed(it)) {
+        sections.push(paragraph(COUNTED_CLOCK));
+    }
     Conclusion { outcome, text: joined(&sections), json: json::json_of(submission, all) }
 }
 
@@ -65,11 +58,9 @@ fn outcome_of(submission: &Submission, tested: &Tested) -> SubmissionOutcome {
     let Some(answer) = tested.bisection() else {
         return outcomes.pop().unwrap_or(SubmissionOutcome::Failed);
     };
-    let has_gaps = !answer.comparison.gaps.is_empty()
-        || submission
-            .commits
-            .iter()
-            .any(|it| tested.is_uncovered(&it.hash) || tested.is_partly_covered(&it.hash));
+    let is_missed =
+        |it: &Submitted| tested.is_uncovered(&it.hash) || tested.is_partly_covered(&it.hash);
+    let has_gaps = !answer.comparison.gaps.is_empty() || submission.commits.iter().any(is_missed);
     // The base's failure is not the submitter's.
     let has_base = tested.failure_of(&submission.base.commit).is_none();
     let signs = [
@@ -109,7 +100,7 @@ fn findings(submission: &Submission, tested: &Tested) -> String {
     }
     let unexplained = of_head.filter(|_| of_base.is_none() && named.is_empty());
     text.extend(unexplained.map(|failure| failure_text("The head", failure)));
-    for culprit in culprits(tested).iter().take(MAX_ROWS) {
+    for culprit in tested.culprits().iter().take(MAX_ROWS) {
         let MetricResult { case, metric, judgement, .. } = &culprit.result;
         let layout = if culprit.is_layout_dependent() {
             " That depends on code layout: it may only have moved other code."
@@ -126,13 +117,11 @@ fn findings(submission: &Submission, tested: &Tested) -> String {
         ));
     }
     let obstacle = tested.bisection().filter(|it| it.culprits.is_empty() && it.shows_regression());
-    text.extend(
-        obstacle
-            .and_then(|it| it.obstacle.as_ref())
-            .map(|it| paragraph(&format!("No single patch is blamed: {it}."))),
-    );
+    if let Some(why) = obstacle.and_then(|it| it.obstacle.as_ref()) {
+        text += &paragraph(&format!("No single patch is blamed: {why}."));
+    }
     let moved: Vec<&MetricResult> =
-        results(tested).iter().filter(|it| it.judgement.verdict.is_change()).collect();
+        tested.results().iter().filter(|it| it.judgement.verdict.is_change()).collect();
     if !moved.is_empty() {
         text += &(paragraph("The head against the base:") + &changes(moved, MAX_ROWS));
     }
@@ -144,9 +133,9 @@ fn coverage(submission: &Submission, tested: &Tested) -> String {
     let Some(answer) = tested.bisection().filter(is_compared) else {
         return String::new();
     };
-    let cases = Vec::from_iter(BTreeSet::from_iter(results(tested).iter().map(|it| &it.case)));
-    let boots = results(tested).iter().map(|it| it.judgement.boots).max().unwrap_or(0);
-    let seen = match resolution_pct(tested) {
+    let cases = Vec::from_iter(BTreeSet::from_iter(tested.results().iter().map(|it| &it.case)));
+    let boots = tested.results().iter().map(|it| it.judgement.boots).max().unwrap_or(0);
+    let seen = match tested.resolution_pct() {
         Some(percent) => format!(
             "A change of {:.1}% or more would have been seen.",
             (10.0 * percent).ceil() / 10.0
@@ -157,35 +146,27 @@ fn coverage(submission: &Submission, tested: &Tested) -> String {
         Some(_) => "It builds the same image as its base, so nothing was booted.".to_owned(),
         None => format!(
             "Covered: {} in {}, with up to {boots} boots in pairs. {seen} The cases are {}.",
-            format::count(results(tested).len(), "metric"),
+            format::count(tested.results().len(), "metric"),
             format::count(cases.len(), "case"),
             some_of(&cases, MAX_ROWS, "case")
         ),
     });
-    let open = results(tested).iter().filter(|it| it.judgement.verdict == Verdict::Inconclusive);
+    let open = tested.results().iter().filter(|it| it.judgement.verdict == Verdict::Inconclusive);
     let open = open.map(|it| {
         format!("{} is inconclusive: {}", it.metric, format::interval(it.judgement.interval_pct))
     });
-    let gaps = answer
-        .comparison
-        .gaps
-        .iter()
-        .map(|gap| format!("{}: {}", gap.case, text::one_line(&gap.reason)));
+    let gaps = answer.comparison.gaps.iter();
+    let gaps = gaps.map(|gap| format!("{}: {}", gap.case, text::one_line(&gap.reason)));
     let patches = submission.commits.iter().filter_map(|commit| {
         let (place, files) =
             (submission.place_of(&commit.hash)?, tested.uncompiled.get(&commit.hash));
+        let lacking = |files| format!("the config does not compile {}", some_of(files, 2, "file"));
         match files.filter(|it| !it.1.is_empty()) {
-            Some((true, files)) => Some(format!(
-                "patch {place}: the config does not compile {}",
-                some_of(files, 2, "file")
-            )),
+            Some((true, files)) => Some(format!("patch {place}: {}", lacking(files))),
             _ if tested.is_same_code => {
                 Some(format!("patch {place}: the kernel's code is the same as the base's"))
             }
-            Some((false, files)) => Some(format!(
-                "part of patch {place}: the config does not compile {}",
-                some_of(files, 2, "file")
-            )),
+            Some((false, files)) => Some(format!("part of patch {place}: {}", lacking(files))),
             None => tested
                 .is_uncovered(&commit.hash)
                 .then(|| format!("patch {place}: it changes no file")),
@@ -195,10 +176,7 @@ fn coverage(submission: &Submission, tested: &Tested) -> String {
     if !lines.is_empty() {
         text += "Not covered:\n\n";
         text.extend(lines.iter().take(2 * MAX_ROWS).map(|line| item(&text::shorten(line, 200))));
-        text.extend(
-            (lines.len() > 2 * MAX_ROWS)
-                .then(|| format!("  and {} more\n", lines.len() - 2 * MAX_ROWS)),
-        );
+        text += &and_more(lines.len(), 2 * MAX_ROWS);
     }
     text
 }
@@ -212,7 +190,7 @@ fn by_patch(submission: &Submission, tested: &Tested) -> String {
     };
     let cells = |commit: &Submitted| {
         let note = |note: &str| vec![(String::new(), note.to_owned())];
-        match own_comparison(tested, commit) {
+        match tested.own_comparison(commit) {
             None if tested.is_uncovered(&commit.hash) => note("not covered"),
             None => note("not measured"),
             Some(own) if own.failures.iter().any(|it| it.kernel.commit() == Some(&commit.hash)) => {
@@ -221,15 +199,12 @@ fn by_patch(submission: &Submission, tested: &Tested) -> String {
             Some(own) if own.results.is_empty() => note("not measured"),
             Some(own) if !moved(own).is_empty() => moved(own),
             Some(own)
-                if own.results.iter().all(|it| it.judgement.verdict == Verdict::Unchanged) =>
+                if own.results.iter().any(|it| it.judgement.verdict != Verdict::Unchanged) =>
             {
-                note(if tested.is_partly_covered(&commit.hash) {
-                    "covered only in part"
-                } else {
-                    "no change"
-                })
+                note("inconclusive")
             }
-            Some(_) => note("inconclusive"),
+            Some(_) if tested.is_partly_covered(&commit.hash) => note("covered only in part"),
+            Some(_) => note("no change"),
         }
     };
     let widest = submission.commits.iter().flat_map(cells).map(|it| it.1.len()).max().unwrap_or(0);
