@@ -195,46 +195,40 @@ mod tests {
         int table[2] = {1, 2};
         int main(int n, char **words) { return late(n) + table[n]; }";
 
-    fn compiled(source: &str) -> Code {
+    /// A directory in which `line` has made something of `a.c`.
+    fn made_by(line: &str, source: &str) -> tempfile::TempDir {
         let directory = tempfile::tempdir().unwrap();
         fs::write(directory.path().join("a.c"), source).unwrap();
-        let mut shell = Command::new("sh");
-        shell.args(["-c", "cc -g -O1 -c a.c && cc -Wl,--build-id -o linked a.o"]);
-        assert!(shell.current_dir(&directory).status().unwrap().success());
+        let status = Command::new("sh").args(["-c", line]).current_dir(&directory).status();
+        assert!(status.unwrap().success());
+        directory
+    }
+
+    fn compiled(source: &str) -> Code {
+        let directory = made_by("cc -g -O1 -c a.c && cc -Wl,--build-id -o linked a.o", source);
         Code::read(&directory.path().join("linked"), &directory.path().join("a.o")).unwrap()
+    }
+
+    fn loaded(names: &[&str]) -> CodeChange {
+        CodeChange::Loaded { functions: names.iter().map(|name| name.to_string()).collect() }
     }
 
     #[test]
     fn a_change_in_a_module_alone_is_a_change() {
         let with_module = |callee: &str, in_table: &str| {
-            let directory = tempfile::tempdir().unwrap();
             let source = format!(
                 "int one(void), two(void); int in_module(void) {{ return {callee}() + 1; }}
                  int (*table[])(void) = {{one, two, {in_table}}};"
             );
-            fs::write(directory.path().join("m.c"), source).unwrap();
-            assert!(
-                Command::new("cc")
-                    .args(["-c", "m.c"])
-                    .current_dir(&directory)
-                    .status()
-                    .unwrap()
-                    .success()
-            );
-            compiled(PROGRAM).with(&[Module {
-                name: "m".into(),
-                bytes: fs::read(directory.path().join("m.o")).unwrap(),
-            }])
+            let bytes = fs::read(made_by("cc -c a.c", &source).path().join("a.o")).unwrap();
+            compiled(PROGRAM).with(&[Module { name: "m".into(), bytes }])
         };
         let change = |callee, in_table| {
             with_module(callee, in_table).change_from(&with_module("one", "one"))
         };
         assert_eq!(change("one", "one"), CodeChange::Same);
-        assert_eq!(
-            change("two", "one"),
-            CodeChange::Loaded { functions: vec!["in_module".into()] }
-        );
-        assert_eq!(change("one", "two"), CodeChange::Loaded { functions: vec![] });
+        assert_eq!(change("two", "one"), loaded(&["in_module"]));
+        assert_eq!(change("one", "two"), loaded(&[]));
     }
 
     #[test]
@@ -254,9 +248,6 @@ mod tests {
     fn only_the_function_that_changed_is_named_though_others_move() {
         let change =
             |old, new| compiled(&PROGRAM.replace(old, new)).change_from(&compiled(PROGRAM));
-        let loaded = |names: &[&str]| CodeChange::Loaded {
-            functions: names.iter().map(|name| name.to_string()).collect(),
-        };
         assert_eq!(change("* 3;", "* n / (n + 77) + early(n + 1);"), loaded(&["middle"]));
         assert_eq!(change("{1, 2}", "{1, 3}"), loaded(&[]));
         assert_eq!(change("/* here */", "/* a\n longer comment */"), CodeChange::Same);

@@ -17,7 +17,9 @@ use super::modules::{self, Modules};
 use super::recipe::Kbuild;
 use super::sources::Sources;
 use super::steps::Steps;
-use super::workspace::{Attempt, BuildError, CODE_FILE, DEPENDENTS_FILE, SOURCES_FILE, Workspace};
+use super::workspace::{
+    Attempt, BuildError, BuildSpec, CODE_FILE, DEPENDENTS_FILE, SOURCES_FILE, Workspace,
+};
 use super::{layout, leftovers, log};
 
 /// Constant, so that commits with the same code give the same image.
@@ -57,11 +59,7 @@ pub struct Job<'a> {
     pub how: &'a Kbuild,
     pub workspace: &'a Workspace,
     pub steps: &'a Steps,
-    /// An earlier commit on this build directory, and the paths that differ from it.
-    pub changes: Option<&'a (CommitId, Vec<PathBuf>)>,
-    pub commit: &'a CommitId,
-    pub layout: u32,
-    pub is_end: bool,
+    pub spec: &'a BuildSpec,
 }
 
 /// Directly inside the checkout, where kbuild names sources by relative paths. So neither the
@@ -71,10 +69,8 @@ pub fn output_of(workspace: &Workspace) -> PathBuf {
 }
 
 pub fn configured_for(workspace: &Workspace) -> Option<CommitId> {
-    fs::read_to_string(output_of(workspace).join(CONFIGURED_FOR))
-        .ok()
-        .filter(|it| is_hash(it))
-        .map(CommitId::from)
+    let hash = fs::read_to_string(output_of(workspace).join(CONFIGURED_FOR)).ok()?;
+    is_hash(&hash).then(|| hash.into())
 }
 
 pub fn is_complete(workspace: &Workspace) -> bool {
@@ -82,7 +78,7 @@ pub fn is_complete(workspace: &Workspace) -> bool {
 }
 
 impl Job<'_> {
-    /// Writes `image`, keeps the config, symbols and code in `kept`, and returns the missing options.
+    /// Writes `image`, keeps the config, symbols and code in `cache_dir`, and returns the missing options.
     pub async fn run(&self, cache_dir: &Path, image: &Path) -> Attempt<Vec<String>> {
         let source = self.workspace.source();
         if source.to_string_lossy().contains([' ', ':', '\t', '\n']) {
@@ -113,21 +109,22 @@ impl Job<'_> {
             if has_modules(&output) { Modules::built_in(&output) } else { Modules::default() };
         let made = made.needed_by(made.names())?;
         blocking(|| modules::keep(&made, &cache_dir.join(modules::DIRECTORY)))?;
-        if self.layout == 0 {
-            let json =
-                serde_json::to_vec(&blocking(|| Dependents::read(&output))).unwrap_or_default();
-            fs::write(cache_dir.join(DEPENDENTS_FILE), json).or_lab_at("write to", cache_dir)?;
+        if self.spec.layout == 0 {
+            let keep = |name: &str, bytes: Vec<u8>| {
+                fs::write(cache_dir.join(name), bytes).or_lab_at("write to", cache_dir)
+            };
+            let dependents = blocking(|| Dependents::read(&output));
+            keep(DEPENDENTS_FILE, serde_json::to_vec(&dependents).unwrap_or_default())?;
             let listed = output.clone();
             let listing = tokio::task::spawn_blocking(move || Sources::read(&listed).to_text());
             let read = move || {
                 Some(Code::read(&output.join("vmlinux"), &output.join("vmlinux.o"))?.with(&made))
             };
             if let Ok(Some(code)) = tokio::task::spawn_blocking(read).await {
-                let json = serde_json::to_vec(&code).unwrap_or_default();
-                fs::write(cache_dir.join(CODE_FILE), json).or_lab_at("write to", cache_dir)?;
+                keep(CODE_FILE, serde_json::to_vec(&code).unwrap_or_default())?;
             }
             if let Ok(text) = listing.await {
-                fs::write(cache_dir.join(SOURCES_FILE), text).or_lab_at("write to", cache_dir)?;
+                keep(SOURCES_FILE, text.into_bytes())?;
             }
         }
         Ok(missing_options)
@@ -135,17 +132,16 @@ impl Job<'_> {
 
     async fn attempt(&self, output: &Path, cache_dir: &Path) -> Attempt<Vec<String>> {
         fs::create_dir_all(output).or_lab_at("create", output)?;
-        let dot_config = output.join(".config");
+        let (dot_config, commit) = (output.join(".config"), &self.spec.commit);
         if !self.config_still_holds() {
             self.configure(output, &dot_config).await?;
         }
-        fs::write(output.join(CONFIGURED_FOR), self.commit.as_bytes())
-            .or_lab_at("write to", output)?;
+        fs::write(output.join(CONFIGURED_FOR), commit.as_bytes()).or_lab_at("write to", output)?;
         let config = fs::read_to_string(&dot_config).or_lab_at("read", &dot_config)?;
         fs::write(cache_dir.join("config"), &config).or_lab_at("write to", cache_dir)?;
         let missing_options = self.how.config.missing_from(&config);
-        if self.is_end && !missing_options.is_empty() {
-            return Err(missing_options_error(self.commit, &missing_options).into());
+        if self.spec.is_end && !missing_options.is_empty() {
+            return Err(missing_options_error(commit, &missing_options).into());
         }
 
         let marker = output.join(INTERRUPTED);
@@ -162,28 +158,20 @@ impl Job<'_> {
             return self.make(output, &[arch::IMAGE_TARGET]).await;
         }
         let mut linked_first = String::new();
-        if self.layout > 0 {
-            let source = layout::pad_for_modules(output, self.commit, self.layout)?;
-            self.step(
-                output,
-                Command::new(&self.how.compiler).current_dir(output).arg("-c").arg(&source),
-            )
-            .await?;
+        if self.spec.layout > 0 {
+            let source = layout::pad_for_modules(output, &self.spec.commit, self.spec.layout)?;
+            let mut compiler = Command::new(&self.how.compiler);
+            self.step(output, compiler.current_dir(output).arg("-c").arg(&source)).await?;
             linked_first = source.with_extension("o").display().to_string();
         }
         let own = self.how.variables.get("LDFLAGS_MODULE").map_or("", String::as_str);
-        self.make(
-            output,
-            &[&format!("LDFLAGS_MODULE={own} {linked_first}"), arch::IMAGE_TARGET, "modules"],
-        )
-        .await
+        let flags = format!("LDFLAGS_MODULE={own} {linked_first}");
+        self.make(output, &[&flags, arch::IMAGE_TARGET, "modules"]).await
     }
 
     fn is_kernels_failure<T>(&self, attempt: &Attempt<T>) -> bool {
-        let Err(BuildError::Failed(status)) = attempt else {
-            return false;
-        };
-        log::failure_in(&self.workspace.log(), *status).is_ok()
+        let log = self.workspace.log();
+        matches!(attempt, Err(BuildError::Failed(status)) if log::failure_in(&log, *status).is_ok())
     }
 
     /// Configuring takes seconds, and most commits change only what cannot affect it.
@@ -192,7 +180,7 @@ impl Job<'_> {
             let extension = path.extension().and_then(|extension| extension.to_str());
             matches!(extension, Some("c" | "h" | "S" | "rst")) && !path.starts_with("scripts")
         };
-        self.changes.is_some_and(|(since, paths)| {
+        self.spec.changes.as_ref().is_some_and(|(since, paths)| {
             configured_for(self.workspace).as_ref() == Some(since)
                 && paths.iter().all(is_plain_source)
         })
@@ -263,7 +251,7 @@ impl Job<'_> {
             .arg(format!("ARCH={}", arch::KBUILD_ARCH))
             .arg(format!("CC={compiler}"))
             .args(variables.iter().map(|(name, value)| format!("{name}={value}")))
-            .args(layout::pad(output, self.commit, self.layout)?)
+            .args(layout::pad(output, &self.spec.commit, self.spec.layout)?)
             .args(targets);
         self.step(output, &mut make).await
     }

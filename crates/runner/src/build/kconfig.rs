@@ -74,11 +74,7 @@ impl Config {
     }
 
     pub fn of_target(target: &str) -> Self {
-        Self {
-            name: target.to_owned(),
-            start: Start::Target(target.to_owned()),
-            fragments: Vec::new(),
-        }
+        Self { name: target.into(), start: Start::Target(target.into()), fragments: Vec::new() }
     }
 
     /// A whole config stands alone. Anything less is a fragment over `small`.
@@ -111,11 +107,9 @@ impl Config {
         let fragments = needs + &self.layered(Options::new());
         match &self.start {
             Start::Target(target) => (Some(target), String::new(), fragments),
-            Start::Whole(options) => (
-                None,
-                options.iter().map(|(name, value)| line_of(name, value) + "\n").collect(),
-                fragments,
-            ),
+            Start::Whole(options) => {
+                (None, String::from_iter(options.iter().map(line_of)), fragments)
+            }
         }
     }
 
@@ -169,9 +163,7 @@ impl Config {
         for (depth, layer) in layers.iter().enumerate() {
             let is_last_word =
                 |name: &str| layers[depth + 1..].iter().all(|l| !l.contains_key(name));
-            for (name, value) in layer.iter().filter(|option| is_last_word(option.0)) {
-                text += &(line_of(name, value) + "\n");
-            }
+            text.extend(layer.iter().filter(|option| is_last_word(option.0)).map(line_of));
         }
         text
     }
@@ -193,13 +185,10 @@ impl Config {
             self.is_overruled(names)
                 || names.iter().any(|it| got.get(it).is_some_and(|it| it == "y"))
         };
-        let unmet = self.fragments.iter().flat_map(|fragment| {
-            fragment.needs.iter().filter(|names| !is_met(names)).map(|names| {
+        let unmet = self.fragments.iter().flat_map(|Fragment { name, needs, .. }| {
+            needs.iter().filter(|names| !is_met(names)).map(move |names| {
                 let names = names.join(" or CONFIG_");
-                format!(
-                    "CONFIG_{names} ({} needs it): it is unknown, or a dependency is off",
-                    fragment.name
-                )
+                format!("CONFIG_{names} ({name} needs it): it is unknown, or a dependency is off")
             })
         });
         let user = if let Start::Whole(base) = &self.start { self.user_of_btf(base) } else { None };
@@ -221,13 +210,9 @@ impl Fragment {
     pub fn parse(name: &str, text: &str) -> Result<Self, String> {
         let is_wrong =
             |line: &str| !line.is_empty() && !line.starts_with('#') && option_in(line).is_none();
-        if let Some((index, line)) = text.lines().map(str::trim).enumerate().find(|l| is_wrong(l.1))
-        {
+        if let Some((line, number)) = text.lines().map(str::trim).zip(1..).find(|l| is_wrong(l.0)) {
             let line = text::short_line(line, 60);
-            return Err(format!(
-                "{name}:{}: expected CONFIG_NAME=value, found `{line}`",
-                index + 1
-            ));
+            return Err(format!("{name}:{number}: expected CONFIG_NAME=value, found `{line}`"));
         }
         Ok(Self::of(name, text))
     }
@@ -259,10 +244,10 @@ fn options_in(text: &str) -> Options {
     options.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }
 
-fn line_of(name: &str, value: &str) -> String {
-    match value {
-        "n" => format!("# CONFIG_{name} is not set"),
-        _ => format!("CONFIG_{name}={value}"),
+fn line_of((name, value): (&String, &String)) -> String {
+    match value.as_str() {
+        "n" => format!("# CONFIG_{name} is not set\n"),
+        _ => format!("CONFIG_{name}={value}\n"),
     }
 }
 

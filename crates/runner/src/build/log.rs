@@ -103,15 +103,15 @@ fn lines_that_matter(log: &str) -> (Option<String>, String) {
     let is_quoted_source = |line: &str| {
         line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|')
     };
-    let (mut cache_dir, mut under_cause) = (Vec::new(), false);
+    let (mut kept, mut under_cause) = (Vec::new(), false);
     for line in log.lines() {
         under_cause = is_cause(line) || (under_cause && is_quoted_source(line));
-        if under_cause && cache_dir.len() < MAX_LINES {
-            cache_dir.push(text::shorten(line.trim_start_matches("../"), 240));
+        if under_cause && kept.len() < MAX_LINES {
+            kept.push(text::shorten(line.trim_start_matches("../"), 240));
         }
     }
-    match cache_dir.first() {
-        Some(first) => (Some(first.clone()), cache_dir.join("\n")),
+    match kept.first() {
+        Some(first) => (Some(first.clone()), kept.join("\n")),
         None => (None, text::tail(log, 10)),
     }
 }

@@ -146,12 +146,9 @@ impl Workspace {
         cache_dir: &Path,
         image: &Path,
     ) -> Attempt<Vec<String>> {
-        let BuildSpec { ref commit, layout, is_end, .. } = *spec;
         match &spec.method {
             Method::Kbuild(how) => {
-                let changes = spec.changes.as_ref();
-                let job = Job { how, workspace: self, steps, changes, commit, layout, is_end };
-                job.run(cache_dir, image).await
+                Job { how, workspace: self, steps, spec }.run(cache_dir, image).await
             }
             Method::Command(script) => {
                 let is_confined = steps.jail.is_some();
@@ -160,8 +157,8 @@ impl Workspace {
                 let _ = fs::remove_file(written).or_else(|_| fs::remove_dir_all(written));
                 let mut command = script.command(&self.source());
                 git::forget_repository(&mut command);
-                command.env("SLOWHOUND_IMAGE", written).env("SLOWHOUND_COMMIT", commit);
-                command.env("SLOWHOUND_LAYOUT", layout.to_string());
+                command.env("SLOWHOUND_IMAGE", written).env("SLOWHOUND_COMMIT", &spec.commit);
+                command.env("SLOWHOUND_LAYOUT", spec.layout.to_string());
                 if is_confined {
                     command.env("CCACHE_DIR", &self.ccache);
                 }

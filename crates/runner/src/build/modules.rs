@@ -11,6 +11,8 @@ use slowhound_model::text;
 use slowhound_os::process;
 use tokio::process::Command;
 
+use crate::entries_in;
+
 /// Beside a kept image.
 pub const DIRECTORY: &str = "modules";
 
@@ -39,7 +41,7 @@ impl Modules {
         let mut paths = Vec::new();
         let mut open = vec![directory.to_owned()];
         while let Some(directory) = open.pop() {
-            for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
+            for entry in entries_in(&directory) {
                 // Not through links: `build` and `source` lead to whole trees.
                 let is_directory = entry.file_type().is_ok_and(|kind| kind.is_dir());
                 if is_directory { &mut open } else { &mut paths }.push(entry.path());
@@ -50,13 +52,10 @@ impl Modules {
 
     /// Those that kbuild's last `make modules` made.
     pub fn built_in(output: &Path) -> Self {
-        let spec = fs::read_to_string(output.join("modules.order")).unwrap_or_default();
-        let is_within = |line: &&str| {
-            Path::new(line)
-                .components()
-                .all(|it| matches!(it, Component::Normal(_) | Component::CurDir))
-        };
-        Self::of(spec.lines().filter(is_within).map(|line| output.join(line).with_extension("ko")))
+        let order = fs::read_to_string(output.join("modules.order")).unwrap_or_default();
+        let stays_inside = |it: Component| matches!(it, Component::Normal(_) | Component::CurDir);
+        let is_within = |line: &&str| Path::new(line).components().all(stays_inside);
+        Self::of(order.lines().filter(is_within).map(|line| output.join(line).with_extension("ko")))
     }
 
     fn of(paths: impl IntoIterator<Item = PathBuf>) -> Self {
@@ -94,10 +93,9 @@ impl Modules {
         let bytes = unpacked(path)?;
         let depends = info_in(&bytes, "depends=")
             .ok_or_else(|| Error::input(format!("{} is not a kernel module", path.display())))?;
-        depends
-            .iter()
-            .flat_map(|list| list.split(','))
-            .try_for_each(|other| self.add(other, needed, seen))?;
+        for other in depends.iter().flat_map(|list| list.split(',')) {
+            self.add(other, needed, seen)?;
+        }
         needed.push(Module { name, bytes });
         Ok(())
     }
@@ -134,12 +132,7 @@ fn info_in(module: &[u8], prefix: &str) -> Option<Vec<String>> {
     let is_info = |name: usize| elf.shdr_strtab.get_at(name) == Some(".modinfo");
     let info = elf.section_headers.iter().find(|section| is_info(section.sh_name))?;
     let info = String::from_utf8_lossy(module.get(info.file_range()?)?);
-    Some(
-        info.split('\0')
-            .filter_map(|field| field.strip_prefix(prefix))
-            .map(str::to_owned)
-            .collect(),
-    )
+    Some(info.split('\0').filter_map(|it| it.strip_prefix(prefix)).map(str::to_owned).collect())
 }
 
 #[cfg(test)]

@@ -18,6 +18,7 @@ use tracing::info;
 use super::dependents::Dependents;
 use super::kbuild;
 use super::workspace::Workspace;
+use crate::entries_in;
 use crate::git::Mirror;
 
 /// A directory is saved, or put back, to spare the compiling of this share of the objects.
@@ -106,21 +107,18 @@ impl Workspace {
         for (path, time) in self.source_times().await? {
             let wanted = then.get(&path).filter(|_| !changed.contains(Path::new(&path)));
             if wanted != Some(&time) {
-                set_time(
-                    &self.source().join(path),
-                    wanted.copied().unwrap_or_else(SystemTime::now),
-                )?;
+                let wanted = wanted.copied().unwrap_or_else(SystemTime::now);
+                set_time(&self.source().join(path), wanted)?;
             }
         }
         // make goes by the time of a link's target.
         let checkout = self.source().canonicalize().or_lab_at("find", &self.source())?;
-        for link in changed
-            .iter()
-            .map(|it| self.source().join(it))
-            .filter(|it| it.is_symlink() && it.is_file())
-            .filter(|it| it.canonicalize().is_ok_and(|it| it.starts_with(&checkout)))
-        {
-            set_time(&link, SystemTime::now())?;
+        let leads_inside =
+            |link: &Path| link.canonicalize().is_ok_and(|it| it.starts_with(&checkout));
+        for link in changed.iter().map(|it| self.source().join(it)) {
+            if link.is_symlink() && link.is_file() && leads_inside(&link) {
+                set_time(&link, SystemTime::now())?;
+            }
         }
         replace(&active, &staging)?;
         set_time(&saved, SystemTime::now())
@@ -152,12 +150,9 @@ impl Workspace {
 
 /// Their commits, the latest last.
 fn by_last_use(saved: &Path) -> Vec<CommitId> {
-    let entries = fs::read_dir(saved).into_iter().flatten().flatten();
-    let dated = entries.filter_map(|entry| {
-        Some((
-            entry.metadata().ok()?.modified().ok()?,
-            entry.file_name().into_string().ok()?.into(),
-        ))
+    let dated = entries_in(saved).filter_map(|entry| {
+        let commit = entry.file_name().into_string().ok()?.into();
+        Some((entry.metadata().ok()?.modified().ok()?, commit))
     });
     let mut dated: Vec<(SystemTime, CommitId)> = dated.collect();
     dated.sort();

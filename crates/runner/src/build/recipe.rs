@@ -57,14 +57,8 @@ impl Recipe {
                 compiler: None,
                 layouts: settings.layouts.unwrap_or(false),
             };
-            return Ok(Self {
-                facts,
-                method: Method::Command(script),
-                timeout,
-                caps,
-                sandbox: settings.sandbox,
-                tools: Vec::new(),
-            });
+            let (method, sandbox) = (Method::Command(script), settings.sandbox);
+            return Ok(Self { facts, method, timeout, caps, sandbox, tools: Vec::new() });
         }
         let config = settings.config.unwrap_or_else(Config::small);
         let config = config.with(&settings.drivers).with(&settings.fragments.unwrap_or_default());

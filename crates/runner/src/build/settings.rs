@@ -92,9 +92,8 @@ impl BuildSettings {
                 Ok([option]) => format!("CONFIG_{}={}", option.name, option.value.text()?),
                 _ => format!("CONFIG_{}=y", item.text()?),
             };
-            self.drivers.push(
-                Fragment::parse("need_kconfig_hw", &line).map_err(|problem| item.error(problem))?,
-            );
+            let driver = Fragment::parse("need_kconfig_hw", &line);
+            self.drivers.push(driver.map_err(|problem| item.error(problem))?);
         }
         Ok(self)
     }
@@ -136,8 +135,7 @@ impl BuildSettings {
 fn read_file(node: &Node, lab: &Path) -> Result<String> {
     let path = path_from(lab, node.text()?);
     let bytes = file::read(&path, file::MAX_WRITTEN_BYTES).map_err(|it| node.error(it.message))?;
-    let text = decode(&bytes);
-    Ok(text::unix_lines(&text))
+    Ok(text::unix_lines(&decode(&bytes)))
 }
 
 fn read_config(node: &Node, lab: &Path) -> Result<Config> {

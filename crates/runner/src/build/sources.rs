@@ -162,11 +162,17 @@ pub(super) fn tidy(path: &Path) -> PathBuf {
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_file_matters_if_the_build_read_it_or_if_it_steers_a_directory_that_is_built() {
+    /// With its output directory.
+    fn checkout() -> (tempfile::TempDir, PathBuf) {
         let checkout = tempfile::tempdir().unwrap();
         let output = checkout.path().join("out");
         fs::create_dir_all(output.join("fs")).unwrap();
+        (checkout, output)
+    }
+
+    #[test]
+    fn a_file_matters_if_the_build_read_it_or_if_it_steers_a_directory_that_is_built() {
+        let (_checkout, output) = checkout();
         let unknown = Sources::read(&output);
         let record = "source_fs/pipe.o := ../fs/pipe.c\n\ndeps_fs/pipe.o := \\\n  \
                       ../include/linux/fs.h \\\n  ../fs/../mm/internal.h \\\n";
@@ -175,10 +181,8 @@ mod tests {
         let paths = "fs/pipe.c mm/internal.h fs/Makefile Makefile fs/xfs/inode.c fs/xfs/Kconfig \
                      Documentation/a.c arch/arm/mm/init.c MAINTAINERS";
         let matter = |sources: &Sources| -> String {
-            paths
-                .split(' ')
-                .map(|path| u8::from(sources.may_matter(path.as_ref())).to_string())
-                .collect()
+            let digit = |path: &str| if sources.may_matter(path.as_ref()) { '1' } else { '0' };
+            paths.split(' ').map(digit).collect()
         };
         assert_eq!((&*matter(&known), &*matter(&unknown)), ("111100000", "111111000"));
     }
@@ -198,18 +202,13 @@ mod tests {
         let count = |listing, paths, is_edit| unread(listing, paths, is_edit).len();
         assert_eq!(unread("fs/pipe.c", never, true), [""; 0]);
         assert_eq!((count("fs/pipe.c", always, false), count("", always, true)), (4, 0));
-        assert_eq!(
-            (count("fs/pipe.c", if_edited, true), count("fs/pipe.c", if_edited, false)),
-            (2, 0)
-        );
+        assert_eq!([true, false].map(|is_edit| count("fs/pipe.c", if_edited, is_edit)), [2, 0]);
         assert_eq!(unread(PACKS_HEADERS, if_edited, true), ["fs/xfs/inode.c"]);
     }
 
     #[test]
     fn nothing_is_surely_unread_by_a_list_that_may_have_a_hole() {
-        let checkout = tempfile::tempdir().unwrap();
-        let output = checkout.path().join("out");
-        fs::create_dir(&output).unwrap();
+        let (_checkout, output) = checkout();
         fs::write(output.join(".a.o.cmd"), "deps := ../a.c ../b.c").unwrap();
         let change = Change { path: "c.c".into(), is_edit: true };
         let text = Sources::read(&output).to_text();
@@ -221,9 +220,7 @@ mod tests {
 
     #[test]
     fn a_file_that_is_read_through_a_link_is_read() {
-        let checkout = tempfile::tempdir().unwrap();
-        let output = checkout.path().join("out");
-        fs::create_dir(&output).unwrap();
+        let (checkout, output) = checkout();
         fs::write(checkout.path().join("real.h"), "").unwrap();
         std::os::unix::fs::symlink("real.h", checkout.path().join("link.h")).unwrap();
         fs::write(output.join(".a.o.cmd"), "deps := ../link.h").unwrap();

@@ -32,17 +32,14 @@ impl Steps {
                 Some(status) if status.success() => return Ok(()),
                 Some(status) => return Err(BuildError::Failed(status)),
                 None if self.started.elapsed() > self.timeout => {
-                    let error = Error::lab(format!(
-                        "the build did not end within {}",
-                        format::duration(self.timeout)
-                    ));
+                    let limit = format::duration(self.timeout);
+                    let error = Error::lab(format!("the build did not end within {limit}"));
                     return Err(error.hint("raise `build.timeout` if it needs longer").into());
                 }
                 None => {}
             }
-            if let Some(what) =
-                watchdog.as_mut().zip(group.running_id()).and_then(|(it, id)| it.excess_of(id))
-            {
+            let watched = watchdog.as_mut().zip(group.running_id());
+            if let Some(what) = watched.and_then(|(it, id)| it.excess_of(id)) {
                 return Err(BuildError::Excess(what));
             }
         }

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use git2::{Repository, Signature, Time};
 use slowhound_model::error::{Context, Result};
-use slowhound_model::message::Patch;
+use slowhound_model::message::{Patch, Person};
 use slowhound_model::text;
 use slowhound_os::process;
 use slowhound_stats::CommitId;
@@ -65,11 +65,9 @@ impl Mirror {
             let commit = move |repository: &Repository| {
                 let time = Time::new(patch.date, 0);
                 let us = own_signature(&time)?;
-                let name = Some(&patch.author.name)
-                    .filter(|name| !name.is_empty())
-                    .unwrap_or(&patch.author.address);
-                let author = Signature::new(name, &patch.author.address, &time)
-                    .unwrap_or_else(|_| us.clone());
+                let Person { name, address } = &patch.author;
+                let name = if name.is_empty() { address } else { name };
+                let author = Signature::new(name, address, &time).unwrap_or_else(|_| us.clone());
                 let message = format!("{}\n\n{}\n", patch.title, patch.description.trim());
                 let (tree, parent) = (repository.find_tree(tree)?, repository.find_commit(parent)?);
                 repository.commit(None, &author, &us, &message, &tree, &[&parent])

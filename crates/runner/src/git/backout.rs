@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use git2::{Commit, Error, MergeFileInput, ObjectType, Oid, Repository, Tree, merge_file};
+use git2::{Commit, MergeFileInput, ObjectType, Oid, Repository, Tree, merge_file};
 use slowhound_model::error::{Code, Result};
 use slowhound_model::finding::Backout;
 use slowhound_stats::CommitId;
 
-use super::mirror::{Mirror, own_commit};
+use super::mirror::{GitResult, Mirror, own_commit};
 
 /// With more, what is measured is no longer the patch.
 const MAX_FOLLOW_UPS: usize = 8;
@@ -85,7 +85,7 @@ pub(super) fn follow_ups(
     base: &CommitId,
     paths: &[PathBuf],
     later: Vec<CommitId>,
-) -> std::result::Result<Vec<CommitId>, Error> {
+) -> GitResult<Vec<CommitId>> {
     if paths.len() > MAX_PATHS {
         return Ok(Vec::new());
     }
@@ -126,10 +126,7 @@ pub(super) fn file_in(tree: &Tree, path: &Path) -> Option<Oid> {
 }
 
 /// Of the ancestor, ours and theirs. None if they conflict.
-pub(super) fn merge_blobs(
-    repository: &Repository,
-    ids: [Oid; 3],
-) -> std::result::Result<Option<Vec<u8>>, Error> {
+pub(super) fn merge_blobs(repository: &Repository, ids: [Oid; 3]) -> GitResult<Option<Vec<u8>>> {
     let [ancestor, ours, theirs] = ids.map(|id| repository.find_blob(id));
     let blobs = [ancestor?, ours?, theirs?];
     let [ancestor, ours, theirs] = blobs.each_ref().map(|blob| {

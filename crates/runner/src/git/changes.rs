@@ -5,11 +5,11 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use git2::{Diff, DiffOptions, Error, FileMode, Oid, Repository, Tree};
+use git2::{Commit, Diff, DiffOptions, FileMode, Oid, Repository, Tree};
 use slowhound_model::error::Result;
 use slowhound_stats::CommitId;
 
-use super::mirror::{Mirror, oid};
+use super::mirror::{GitResult, Mirror, oid};
 
 pub struct Change {
     pub path: PathBuf,
@@ -22,10 +22,7 @@ type Sides = [Option<(Oid, i32)>; 2];
 
 /// libgit2 visits every file of both trees, which takes a fifth of a second on Linux. This passes
 /// over the directories that are the same.
-fn changes_between(
-    repository: &Repository,
-    trees: [Oid; 2],
-) -> std::result::Result<Vec<Change>, Error> {
+fn changes_between(repository: &Repository, trees: [Oid; 2]) -> GitResult<Vec<Change>> {
     let (mut changes, mut pending) = (Vec::new(), vec![(PathBuf::new(), trees.map(Some))]);
     while let Some((directory, trees)) = pending.pop() {
         let mut entries = BTreeMap::<Vec<u8>, Sides>::new();
@@ -58,7 +55,7 @@ pub(super) fn diff_between<'a>(
     repository: &'a Repository,
     from: Option<&Tree>,
     to: Option<&Tree>,
-) -> std::result::Result<Diff<'a>, Error> {
+) -> GitResult<Diff<'a>> {
     let mut options = DiffOptions::new();
     options.context_lines(0).disable_pathspec_match(true);
     if let (Some(from), Some(to)) = (from, to) {
@@ -67,6 +64,15 @@ pub(super) fn diff_between<'a>(
         }
     }
     repository.diff_tree_to_tree(from, to, Some(&mut options))
+}
+
+/// That of its first parent. None for a root.
+pub(super) fn tree_before<'a>(commit: &Commit<'a>) -> GitResult<Option<Tree<'a>>> {
+    commit.parents().next().map(|it| it.tree()).transpose()
+}
+
+pub(super) fn paths_in(diff: &Diff) -> impl Iterator<Item = String> {
+    diff.deltas().filter_map(|it| Some(it.new_file().path()?.to_str()?.to_owned()))
 }
 
 impl Mirror {
@@ -131,10 +137,8 @@ mod tests {
             let mut expected = Vec::from_iter(whole.deltas().map(change));
             expected.dedup();
             let changes = changes_between(&repository, ids).unwrap();
-            assert_eq!(
-                Vec::from_iter(changes.into_iter().map(|it| (it.path, it.is_edit))),
-                expected
-            );
+            let changes = Vec::from_iter(changes.into_iter().map(|it| (it.path, it.is_edit)));
+            assert_eq!(changes, expected);
         }
     }
 }

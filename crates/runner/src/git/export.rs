@@ -13,15 +13,9 @@ use super::mirror::{Mirror, oid};
 
 #[derive(Serialize, Deserialize)]
 pub struct Exported {
-    path: String,
+    pub path: PathBuf,
     /// Git's. None if the commit has no such file.
     pub mode: Option<u32>,
-}
-
-impl Exported {
-    pub fn path(&self) -> PathBuf {
-        self.path.clone().into()
-    }
 }
 
 impl Mirror {
@@ -35,10 +29,8 @@ impl Mirror {
     ) -> Result<Vec<Exported>> {
         let id = oid(commit)?;
         self.read(move |repository: &Repository| {
-            let (tree, mut changed) = (
-                repository.find_commit(id)?.tree()?,
-                BTreeMap::<String, Option<(Oid, u32)>>::new(),
-            );
+            let tree = repository.find_commit(id)?.tree()?;
+            let mut changed = BTreeMap::<String, Option<(Oid, u32)>>::new();
             for hash in &earlier {
                 let old = (!hash.is_empty()).then(|| repository.find_commit(hash.parse()?)?.tree());
                 let diff =
@@ -52,20 +44,15 @@ impl Mirror {
                     *entry = entry.or(is_blob.then(|| (file.id(), file.mode().into())));
                 }
             }
+            let unwritten = |cause| {
+                Error::from_str(&format!("cannot write to {}: {cause}", directory.display()))
+            };
             let write = |(place, (path, blob)): (usize, (String, Option<(Oid, u32)>))| {
                 if let Some((id, _)) = blob {
-                    fs::write(
-                        directory.join(place.to_string()),
-                        repository.find_blob(id)?.content(),
-                    )
-                    .map_err(|cause| {
-                        Error::from_str(&format!(
-                            "cannot write to {}: {cause}",
-                            directory.display()
-                        ))
-                    })?;
+                    let file = directory.join(place.to_string());
+                    fs::write(file, repository.find_blob(id)?.content()).map_err(unwritten)?;
                 }
-                Ok(Exported { path, mode: blob.map(|it| it.1) })
+                Ok(Exported { path: path.into(), mode: blob.map(|it| it.1) })
             };
             changed.into_iter().enumerate().map(write).collect()
         })

@@ -62,14 +62,9 @@ impl Mirror {
         }
         let refspecs: Vec<String> =
             moved.map(|(name, _)| format!("+refs/{name}:{prefix}{name}")).collect();
+        let deadline = if ours.is_empty() { DEADLINE } else { UPDATE_DEADLINE };
         for refspecs in refspecs.chunks(MAX_REFSPECS) {
-            self.fetch(
-                Path::new(url),
-                (&prefix, refspecs),
-                &doing(tree),
-                if ours.is_empty() { DEADLINE } else { UPDATE_DEADLINE },
-            )
-            .await?;
+            self.fetch(Path::new(url), (&prefix, refspecs), &doing(tree), deadline).await?;
         }
         Ok(())
     }
@@ -96,10 +91,9 @@ impl Mirror {
             let named = references.flatten().filter_map(|reference| {
                 let name = reference.name().ok()?.strip_prefix(&prefix)?.to_owned();
                 // Linux has a tag on a tree, which is no commit.
-                let id = if peeled {
-                    reference.peel_to_commit().ok()?.id()
-                } else {
-                    reference.target()?
+                let id = match peeled {
+                    true => reference.peel_to_commit().ok()?.id(),
+                    false => reference.target()?,
                 };
                 Some(Named { name, commit: id.to_string().into() })
             });

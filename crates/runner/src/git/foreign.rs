@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use git2::{ErrorCode, Oid, Reference, Repository, Sort};
+use git2::{ErrorCode, Oid, Reference, Repository};
 use slowhound_model::digest::of_value;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::submission::Submitted;
 use slowhound_model::text;
 use slowhound_stats::CommitId;
 
-use super::mirror::{Mirror, oid, subject_of};
+use super::mirror::{FETCH_OPTIONS, Mirror, oid, oids, parents_first, subject_of};
 use super::{command, run_within};
 
 /// A fetch holds up those of the watched trees.
@@ -40,16 +40,7 @@ impl Mirror {
         let mut git = command(&self.path);
         git.env_remove("GIT_ASKPASS").args(WARY.into_iter().flat_map(|setting| ["-c", setting]));
         // Without `--update-shallow`, the server cannot cut the mirror's history short.
-        git.args([
-            "fetch",
-            "--quiet",
-            "--no-tags",
-            "--no-auto-gc",
-            "--no-write-fetch-head",
-            "--no-recurse-submodules",
-            "--",
-            url,
-        ]);
+        git.arg("fetch").args(FETCH_OPTIONS).args(["--", url, &format!("+{name}:{arrival}")]);
         // The commit that the ref had, which is then deleted.
         let take = async || {
             let arrival = arrival.clone();
@@ -64,14 +55,14 @@ impl Mirror {
         };
         take().await?;
         let doing = format!("cannot fetch {name} from {url}");
-        run_within(git.arg(format!("+{name}:{arrival}")), &doing, FETCH_DEADLINE)
+        run_within(&mut git, &doing, FETCH_DEADLINE)
             .await
-            .map_err(|error| Error::input(error.message))?;
-        let commit = take().await?;
-        let commit = commit.ok_or_else(|| {
-            Error::input(format!("{doing}: it is not a commit with its whole history"))
-        })?;
-        let commit = CommitId::from(commit);
+            .map_err(|it| Error::input(it.message))?;
+        let Some(commit) = take().await?.map(CommitId::from) else {
+            return Err(Error::input(format!(
+                "{doing}: it is not a commit with its whole history"
+            )));
+        };
         self.pin(&commit).await.map(|()| commit)
     }
 
@@ -91,8 +82,7 @@ impl Mirror {
         head: &CommitId,
         others: &[CommitId],
     ) -> Result<Option<CommitId>> {
-        let ids = [head].into_iter().chain(others.iter());
-        let ids = ids.map(|it| oid(it)).collect::<Result<Vec<Oid>>>()?;
+        let ids = oids([head].into_iter().chain(others))?;
         self.read(move |repository| match repository.merge_base_many(&ids) {
             Err(error) if ids.len() < 2 || error.code() == ErrorCode::NotFound => Ok(None),
             found => Ok(Some(found?.to_string().into())),
@@ -100,7 +90,7 @@ impl Mirror {
         .await
     }
 
-    /// Oldest first, and without merges. None if there are more than `most`.
+    /// Oldest first, and without merges. None if there are more than `max`.
     pub async fn commits_between(
         &self,
         base: &CommitId,
@@ -109,18 +99,15 @@ impl Mirror {
     ) -> Result<Option<Vec<Submitted>>> {
         let (base, head) = (oid(base)?, oid(head)?);
         self.read(move |repository| {
-            let (mut walk, mut commits) = (repository.revwalk()?, Vec::new());
-            walk.set_sorting(Sort::TOPOLOGICAL | Sort::REVERSE)?;
-            walk.push(head)?;
-            walk.hide(base)?;
-            for id in walk {
+            let mut commits = Vec::new();
+            for id in parents_first(repository, &[head], &[base])? {
                 let commit = repository.find_commit(id?)?;
                 if let [parent] = commit.parent_ids().collect::<Vec<Oid>>()[..] {
-                    let title = subject_of(&commit);
+                    let [hash, parent] = [commit.id(), parent].map(|id| id.to_string().into());
                     commits.push(Submitted {
-                        hash: commit.id().to_string().into(),
-                        parent: parent.to_string().into(),
-                        title,
+                        hash,
+                        parent,
+                        title: subject_of(&commit),
                         mail: None,
                     });
                 }

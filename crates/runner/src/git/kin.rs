@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use git2::{Commit, Repository, Sort, Tree};
+use git2::{Commit, Repository, Tree};
 use slowhound_model::error::Result;
 use slowhound_model::finding::{Fingerprint, Glance, Mentions};
 use slowhound_model::refs::Head;
 use slowhound_stats::CommitId;
 
-use super::changes::diff_between;
-use super::mirror::{Mirror, line_of, oid, subject_of};
+use super::changes::{diff_between, paths_in, tree_before};
+use super::mirror::{Mirror, line_of, oid, oids, parents_first, subject_of};
 use super::{command, run};
 
 const MAX_PATHS: usize = 20;
@@ -19,12 +19,9 @@ impl Mirror {
         let id = oid(hash)?;
         self.read(move |repository| {
             let commit = repository.find_commit(id)?;
-            let (before, after) =
-                (commit.parents().next().map(|it| it.tree()).transpose()?, commit.tree()?);
+            let (before, after) = (tree_before(&commit)?, commit.tree()?);
             let forward = diff_between(repository, before.as_ref(), Some(&after))?;
-            let paths =
-                forward.deltas().filter_map(|it| Some(it.new_file().path()?.to_str()?.to_owned()));
-            let paths: Vec<String> = paths.take(MAX_PATHS).collect();
+            let paths: Vec<String> = paths_in(&forward).take(MAX_PATHS).collect();
             let (patch, revert) = match paths.is_empty() {
                 true => (id.to_string(), String::new()),
                 false => {
@@ -34,10 +31,8 @@ impl Mirror {
             };
             let written_at = commit.author().when().seconds().min(commit.time().seconds());
             let (author, subject) = (line_of(commit.author().email_bytes()), subject_of(&commit));
-            Ok((
-                Fingerprint { author, subject, patch, revert, paths, written_at },
-                mentions_of(&commit),
-            ))
+            let fingerprint = Fingerprint { author, subject, patch, revert, paths, written_at };
+            Ok((fingerprint, mentions_of(&commit)))
         })
         .await
     }
@@ -51,13 +46,10 @@ impl Mirror {
         paths: BTreeSet<String>,
         is_wanted: impl Fn(&Glance) -> bool + Send + 'static,
     ) -> Result<Vec<Glance>> {
-        let (tips, seen) = (self.existing(tips).await?, self.existing(seen).await?);
+        let (tips, seen) = (oids(&self.existing(tips).await?)?, oids(&self.existing(seen).await?)?);
         self.read(move |repository| {
-            let (mut walk, mut kept) = (repository.revwalk()?, Vec::new());
-            walk.set_sorting(Sort::TOPOLOGICAL | Sort::REVERSE)?;
-            tips.iter().try_for_each(|tip| walk.push(tip.parse()?))?;
-            seen.iter().try_for_each(|tip| walk.hide(tip.parse()?))?;
-            for id in walk {
+            let mut kept = Vec::new();
+            for id in parents_first(repository, &tips, &seen)? {
                 let commit = repository.find_commit(id?)?;
                 if commit.time().seconds() < committed_since {
                     continue;
@@ -65,9 +57,8 @@ impl Mirror {
                 let mut changes = Vec::new();
                 if let (1, Some(parent)) = (commit.parent_count(), commit.parents().next()) {
                     let trees = [parent.tree()?, commit.tree()?];
-                    for path in &paths {
-                        changes.extend(differs(repository, &trees, path).then(|| path.clone()));
-                    }
+                    changes
+                        .extend(paths.iter().filter(|it| differs(repository, &trees, it)).cloned());
                 }
                 let (subject, mentions) = (subject_of(&commit), mentions_of(&commit));
                 let glance =

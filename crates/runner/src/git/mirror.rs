@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use git2::{Commit, ErrorCode, Oid, Repository, RepositoryOpenFlags, Signature, Sort, Time, Tree};
+use git2::{Commit, Oid, Repository, RepositoryOpenFlags, Revwalk, Signature, Sort, Time, Tree};
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::finding::CommitInfo;
 use slowhound_model::text;
@@ -12,7 +12,15 @@ use slowhound_stats::CommitId;
 use slowhound_stats::bisect::Graph;
 use tracing::info;
 
-use super::{DEADLINE, UserRepository, command, run, run_within, sha256_error};
+use super::{DEADLINE, UserRepository, command, rev_list, run, run_within, sha256_error};
+
+/// What libgit2 gives. [`Mirror::read`] turns its error into the lab's.
+pub(super) type GitResult<T> = std::result::Result<T, git2::Error>;
+
+/// A fetch brings only the refs that it is asked for. Repacking Linux could outlast its deadline,
+/// so `tidy` does that.
+pub(super) const FETCH_OPTIONS: [&str; 5] =
+    ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules"];
 
 /// A kernel release has about 15,000.
 const MAX_COMMITS: usize = 200_000;
@@ -43,7 +51,7 @@ impl Mirror {
 
     pub(super) async fn read<T: Send + 'static>(
         &self,
-        reader: impl FnOnce(&Repository) -> std::result::Result<T, git2::Error> + Send + 'static,
+        reader: impl FnOnce(&Repository) -> GitResult<T> + Send + 'static,
     ) -> Result<T> {
         let path = self.path.clone();
         let reading = tokio::task::spawn_blocking(move || reader(&open(&path)?));
@@ -63,19 +71,10 @@ impl Mirror {
         let _cuts = if is_shallow { Some(self.lock_for_refs().await?) } else { None };
         let _lock = self.lock_below(prefix).await?;
         let mut git = command(&self.path);
-        git.args([
-            "-c",
-            "protocol.version=2",
-            "fetch",
-            "--quiet",
-            "--no-tags",
-            "--no-write-fetch-head",
-        ]);
-        // Repacking Linux could outlast the deadline. `tidy` does it.
-        git.arg("--no-auto-gc");
+        git.args(["-c", "protocol.version=2", "fetch"]).args(FETCH_OPTIONS);
         // One shallow source must not leave the history short for all the others.
         let depth = if is_shallow { "--unshallow" } else { "--update-shallow" };
-        git.args([depth, "--no-recurse-submodules", "--"]).arg(url).args(refspecs);
+        git.args([depth, "--"]).arg(url).args(refspecs);
         run_within(&mut git, doing, deadline).await.map(drop)
     }
 
@@ -92,13 +91,8 @@ impl Mirror {
         if self.read(Repository::is_empty).await? {
             info!("copying the history from {from} into the lab; for Linux, this takes minutes");
         }
-        self.fetch(
-            source.git_dir(),
-            (PINS, &refspecs),
-            &format!("cannot copy commits from {from}"),
-            DEADLINE,
-        )
-        .await
+        let doing = format!("cannot copy commits from {from}");
+        self.fetch(source.git_dir(), (PINS, &refspecs), &doing, DEADLINE).await
     }
 
     /// A commit is not its own ancestor.
@@ -109,22 +103,14 @@ impl Mirror {
 
     /// None for unrelated histories.
     pub async fn merge_base(&self, one: &CommitId, other: &CommitId) -> Result<Option<CommitId>> {
-        let (one, other) = (oid(one)?, oid(other)?);
-        self.read(move |repository| match repository.merge_base(one, other) {
-            Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
-            found => Ok(Some(found?.to_string().into())),
-        })
-        .await
+        self.fork_point(one, std::slice::from_ref(other)).await
     }
 
     /// The commits that `bad` has and `good` lacks.
     pub async fn graph(&self, good: &CommitId, bad: &CommitId) -> Result<Graph> {
         let (good, bad) = (oid(good)?, oid(bad)?);
         let walk = move |repository: &Repository| {
-            let mut walk = repository.revwalk()?;
-            walk.set_sorting(Sort::TOPOLOGICAL | Sort::REVERSE)?;
-            walk.push(bad)?;
-            walk.hide(good)?;
+            let walk = parents_first(repository, &[bad], &[good])?;
             let with_parents = walk.take(MAX_COMMITS + 1).map(|id| {
                 let commit = repository.find_commit(id?)?;
                 let parents = commit.parent_ids().map(|parent| parent.to_string().into());
@@ -177,15 +163,9 @@ impl Mirror {
 
     /// The commit and its first parents, newest first. The git program has the commit graph for it.
     pub async fn line_to(&self, tip: &CommitId, max: usize) -> Result<Vec<CommitId>> {
-        let mut git = command(&self.path);
-        git.args([
-            "rev-list",
-            "--first-parent",
-            &format!("--max-count={max}"),
-            &oid(tip)?.to_string(),
-            "--",
-        ]);
-        Ok(run(&mut git, "cannot list the history").await?.lines().map(CommitId::from).collect())
+        let (most, tip) = (format!("--max-count={max}"), oid(tip)?.to_string());
+        let line = rev_list(&self.path, &["--first-parent", &most, &tip], "the history").await?;
+        Ok(line.lines().map(CommitId::from).collect())
     }
 
     /// What each commit of `good..bad` changes. Merges are left out.
@@ -195,17 +175,10 @@ impl Mirror {
         bad: &CommitId,
     ) -> Result<Vec<(CommitId, Vec<PathBuf>)>> {
         let mut git = command(&self.path);
-        git.args([
-            "-c",
-            "core.quotePath=false",
-            "-c",
-            "log.showSignature=false",
-            "log",
-            "--no-merges",
-        ]);
-        git.args(["--no-renames", "--no-notes", "--name-only", "--format=%x00%H"]);
-        let log =
-            run(git.arg(format!("{good}..{bad}")).arg("--"), "cannot list the commits").await?;
+        git.args(["-c", "core.quotePath=false", "-c", "log.showSignature=false"]);
+        git.args(["log", "--no-merges", "--no-renames", "--no-notes", "--name-only"]);
+        git.args(["--format=%x00%H", &format!("{good}..{bad}"), "--"]);
+        let log = run(&mut git, "cannot list the commits").await?;
         let entry = |text: &str| {
             let mut lines = text.lines().filter(|line| !line.is_empty());
             Some((lines.next()?.into(), lines.map(PathBuf::from).collect()))
@@ -215,12 +188,25 @@ impl Mirror {
 }
 
 /// Only libgit2's slower way to open a repository learns where a shallow history is cut off.
-fn open(path: &Path) -> std::result::Result<Repository, git2::Error> {
+fn open(path: &Path) -> GitResult<Repository> {
     let flags = RepositoryOpenFlags::NO_SEARCH | RepositoryOpenFlags::BARE;
     match path.join("shallow").exists() {
         true => Repository::open_ext(path, flags, [""; 0]),
         false => Repository::open_bare(path),
     }
+}
+
+/// The commits that `tips` have and `hidden` lack.
+pub(super) fn parents_first<'a>(
+    repository: &'a Repository,
+    tips: &[Oid],
+    hidden: &[Oid],
+) -> GitResult<Revwalk<'a>> {
+    let mut walk = repository.revwalk()?;
+    walk.set_sorting(Sort::TOPOLOGICAL | Sort::REVERSE)?;
+    tips.iter().try_for_each(|&tip| walk.push(tip))?;
+    hidden.iter().try_for_each(|&tip| walk.hide(tip))?;
+    Ok(walk)
 }
 
 pub(super) fn line_of(bytes: &[u8]) -> String {
@@ -232,7 +218,7 @@ pub(super) fn subject_of(commit: &Commit) -> String {
 }
 
 /// On the commits that the lab makes. The time is given, so that their hashes repeat.
-pub(super) fn own_signature(time: &Time) -> std::result::Result<Signature<'static>, git2::Error> {
+pub(super) fn own_signature(time: &Time) -> GitResult<Signature<'static>> {
     Signature::new("slowhound", "slowhound@localhost", time)
 }
 
@@ -242,7 +228,7 @@ pub(super) fn own_commit(
     message: &str,
     tree: &Tree,
     parents: &[&Commit],
-) -> std::result::Result<Oid, git2::Error> {
+) -> GitResult<Oid> {
     let time = parents.iter().map(|it| it.time().seconds()).max().unwrap_or_default();
     let us = own_signature(&Time::new(time, 0))?;
     repository.commit(None, &us, &us, message, tree, parents)
@@ -250,6 +236,10 @@ pub(super) fn own_commit(
 
 pub(super) fn oid(hash: &str) -> Result<Oid> {
     hash.parse().or_lab(format_args!("`{hash}` is not a commit's hash"))
+}
+
+pub(super) fn oids<'a>(hashes: impl IntoIterator<Item = &'a CommitId>) -> Result<Vec<Oid>> {
+    hashes.into_iter().map(|hash| oid(hash)).collect()
 }
 
 pub(super) const PINS: &str = "refs/pins/";

@@ -25,7 +25,7 @@ use std::time::Duration;
 
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::text;
-use slowhound_os::process::capture;
+use slowhound_os::process::{Captured, capture};
 use slowhound_stats::CommitId;
 use tokio::process::Command;
 
@@ -103,16 +103,23 @@ async fn run_within(git: &mut Command, doing: &str, deadline: Duration) -> Resul
     Err(Error::lab(format!("{doing}; git says:\n{complaint}")))
 }
 
+/// For a question to which git may answer by failing.
+async fn ask(directory: &Path, arguments: &[&str]) -> Result<Captured> {
+    capture(command(directory).args(arguments), DEADLINE).await
+}
+
+/// `what` names the list in an error.
+async fn rev_list(directory: &Path, arguments: &[&str], what: &str) -> Result<String> {
+    let doing = format!("cannot list {what}");
+    run(command(directory).arg("rev-list").args(arguments).arg("--"), &doing).await
+}
+
 /// The tracked files at a path as its user would write it, by their names from the top.
 pub async fn files_at(directory: &Path, path: &str) -> Result<Vec<String>> {
-    let mut git = command(directory);
-    git.args(["--literal-pathspecs", "ls-files", "-z", "--full-name", "--", path]);
-    let listed = capture(&mut git, DEADLINE).await?.stdout;
-    let files: Vec<String> = listed.split_terminator('\0').map(str::to_owned).collect();
-    if files.is_empty() {
-        Err(Error::input(format!("the checkout has no file at {path}")))
-    } else {
-        Ok(files)
+    let arguments = ["--literal-pathspecs", "ls-files", "-z", "--full-name", "--", path];
+    match ask(directory, &arguments).await?.stdout.as_str() {
+        "" => Err(Error::input(format!("the checkout has no file at {path}"))),
+        listed => Ok(listed.split_terminator('\0').map(str::to_owned).collect()),
     }
 }
 
@@ -137,8 +144,7 @@ pub struct UserRepository {
 
 impl UserRepository {
     pub async fn open(directory: &Path) -> Result<Self> {
-        let mut git = command(directory);
-        let found = capture(git.args(["rev-parse", "--absolute-git-dir"]), DEADLINE).await?;
+        let found = ask(directory, &["rev-parse", "--absolute-git-dir"]).await?;
         if !found.status.success() {
             let complaint = text::one_line(&text::tail(&found.stderr, 4));
             let message =
@@ -164,33 +170,27 @@ impl UserRepository {
     /// What may help somebody whose revision names nothing.
     pub async fn advice_on(&self, revision: &str) -> Result<Option<String>> {
         let mut git = command(&self.git_dir);
-        let names =
-            run(git.args(["for-each-ref", "--format=%(refname:lstrip=2)"]), "cannot list the refs")
-                .await?;
+        git.args(["for-each-ref", "--format=%(refname:lstrip=2)"]);
+        let names = run(&mut git, "cannot list the refs").await?;
         let name = revision.split(['~', '^']).next().unwrap_or(revision);
         let nearest = text::nearest(name, names.lines()).filter(|it| *it != name);
         let mut advice = Vec::from_iter(nearest.map(|it| format!("did you mean `{it}`?")));
-        advice.extend(self.is_shallow().await?.then(|| CUT_HISTORY.to_owned()));
+        let is_shallow = self.fact("--is-shallow-repository").await? == "true";
+        advice.extend(is_shallow.then(|| CUT_HISTORY.to_owned()));
         Ok((!advice.is_empty()).then(|| advice.join(" Or else ")))
-    }
-
-    async fn is_shallow(&self) -> Result<bool> {
-        Ok(self.fact("--is-shallow-repository").await? == "true")
     }
 
     async fn fact(&self, option: &str) -> Result<String> {
         let mut git = command(&self.git_dir);
-        Ok(run(git.args(["--work-tree=.", "rev-parse", option]), "cannot read the repository")
-            .await?
-            .trim()
-            .to_owned())
+        git.args(["--work-tree=.", "rev-parse", option]);
+        Ok(run(&mut git, "cannot read the repository").await?.trim().to_owned())
     }
 
     /// The commit and its first parents, oldest first.
     pub async fn first_parents(&self, commit: &CommitId) -> Result<Vec<CommitId>> {
-        let mut git = command(&self.git_dir);
-        git.args(["rev-list", "--first-parent", "--reverse", commit, "--"]);
-        Ok(run(&mut git, "cannot list the history").await?.lines().map(CommitId::from).collect())
+        let arguments = ["--first-parent", "--reverse", commit];
+        let line = rev_list(&self.git_dir, &arguments, "the history").await?;
+        Ok(line.lines().map(CommitId::from).collect())
     }
 
     /// As an mbox that names its base.
@@ -203,35 +203,20 @@ impl UserRepository {
             return Err(error.hint("push the branch, and submit its URL"));
         }
         let mut git = command(&self.git_dir);
-        git.args([
-            "-c",
-            "format.mboxrd=true",
-            "format-patch",
-            "--stdout",
-            "--numbered",
-            "--no-cover-letter",
-            "--no-thread",
-        ]);
-        git.args([
-            "--no-from",
-            "--no-attach",
-            "--src-prefix=a/",
-            "--dst-prefix=b/",
-            "--subject-prefix=PATCH",
-        ]);
+        git.args(["-c", "format.mboxrd=true", "format-patch", "--stdout", "--numbered"]);
+        git.args(["--no-cover-letter", "--no-thread", "--no-from", "--no-attach"]);
+        git.args(["--src-prefix=a/", "--dst-prefix=b/", "--subject-prefix=PATCH"]);
         Ok(run(git.arg(format!("--base={base}")).arg(range), doing).await?.into_bytes())
     }
 
     pub async fn merge_base(&self, one: &CommitId, other: &CommitId) -> Result<Option<CommitId>> {
-        let found =
-            capture(command(&self.git_dir).args(["merge-base", one, other]), DEADLINE).await?;
+        let found = ask(&self.git_dir, &["merge-base", one, other]).await?;
         Ok(found.status.success().then(|| found.stdout.trim().into()))
     }
 
     async fn object_named(&self, name: &str) -> Result<Option<CommitId>> {
-        let mut git = command(&self.git_dir);
-        git.args(["rev-parse", "--verify", "--quiet", "--end-of-options", name]);
-        let found = capture(&mut git, DEADLINE).await?;
+        let arguments = ["rev-parse", "--verify", "--quiet", "--end-of-options", name];
+        let found = ask(&self.git_dir, &arguments).await?;
         let hash = found.stdout.trim();
         let is_hash = found.status.success() && hash.chars().all(|c| c.is_ascii_hexdigit());
         Ok(is_hash.then(|| hash.into()))

@@ -4,12 +4,11 @@
 use std::collections::BTreeSet;
 
 use slowhound_model::error::Result;
-use slowhound_os::process::capture;
 use slowhound_stats::CommitId;
 use tracing::info;
 
 use super::mirror::{Mirror, PINS, pin_of};
-use super::{DEADLINE, UserRepository, command, run};
+use super::{DEADLINE, UserRepository, ask, command, rev_list, run};
 
 impl Mirror {
     /// After this, the source has all that the mirror lacks of these commits.
@@ -46,9 +45,8 @@ impl Mirror {
 impl UserRepository {
     /// The remote's name. None for a whole clone.
     async fn promisor(&self) -> Result<Option<String>> {
-        let mut git = command(self.git_dir());
-        git.args(["config", "--get-regexp", r"^remote\..*\.promisor$|^extensions\.partialclone$"]);
-        let settings = capture(&mut git, DEADLINE).await?.stdout;
+        let keys = r"^remote\..*\.promisor$|^extensions\.partialclone$";
+        let settings = ask(self.git_dir(), &["config", "--get-regexp", keys]).await?.stdout;
         let name = settings.lines().find_map(|line| {
             let by_remote =
                 line.strip_prefix("remote.").and_then(|it| it.strip_suffix(".promisor true"));
@@ -59,14 +57,12 @@ impl UserRepository {
 
     /// The newest commits of these histories that came from the remote.
     async fn promised_below(&self, tips: &[&CommitId]) -> Result<BTreeSet<CommitId>> {
-        let doing = "cannot list the history";
-        let mut git = command(self.git_dir());
-        let tips = run(git.args(["rev-list", "--no-walk"]).args(tips).arg("--"), doing).await?;
-        let mut git = command(self.git_dir());
-        git.args(["rev-list", "--parents", "--exclude-promisor-objects"])
-            .args(tips.lines())
-            .arg("--");
-        let local = run(&mut git, doing).await?;
+        let mut arguments = vec!["--no-walk"];
+        arguments.extend(tips.iter().map(|tip| &***tip));
+        let tips = rev_list(self.git_dir(), &arguments, "the history").await?;
+        let mut arguments = vec!["--parents", "--exclude-promisor-objects"];
+        arguments.extend(tips.lines());
+        let local = rev_list(self.git_dir(), &arguments, "the history").await?;
         let own: BTreeSet<&str> = local.lines().filter_map(|line| line.split(' ').next()).collect();
         let named = tips.lines().chain(local.split_whitespace());
         Ok(named.filter(|it| !own.contains(it)).map(CommitId::from).collect())

@@ -32,8 +32,7 @@ impl Mirror {
         let revisions = tips.iter().map(CommitId::to_string).chain(base.map(|it| format!("^{it}")));
         fs::write(&file, revisions.map(|it| it + "\n").collect::<String>()).or_lab(DOING)?;
         git.args(["rev-list", "--no-merges", "--stdin"]).arg(format!("--max-count={MAX_SEARCHED}"));
-        let listing =
-            capture_fed(&mut git, Some(File::open(&file).or_lab(DOING)?), DEADLINE).await?.stdout;
+        let listing = fed(&mut git, &file).await?;
         for commits in listing.lines().collect::<Vec<_>>().chunks(AT_ONCE) {
             run(self.show(&file).args(["--format=commit %H", "--full-index"]).args(commits), DOING)
                 .await?;
@@ -76,29 +75,21 @@ impl Mirror {
     /// Writes diffs as git does when it makes an id, whatever the user's config says.
     fn show(&self, file: &Path) -> Command {
         let mut git = command(&self.path);
-        git.args([
-            "show",
-            "--no-color",
-            "--no-renames",
-            "--no-ext-diff",
-            "--no-textconv",
-            "--no-show-signature",
-            "-U3",
-        ]);
-        git.args(["--diff-algorithm=myers", "--src-prefix=a/", "--dst-prefix=b/", "--output"])
-            .arg(file);
+        git.args(["show", "--no-color", "--no-renames", "--no-ext-diff", "--no-textconv"]);
+        git.args(["--no-show-signature", "-U3", "--diff-algorithm=myers"]);
+        git.args(["--src-prefix=a/", "--dst-prefix=b/", "--output"]).arg(file);
         git
     }
 
     /// Each with the name of its commit.
     async fn ids_in(&self, file: &Path) -> Result<Vec<(String, String)>> {
-        let (mut git, input) = (command(&self.path), File::open(file).or_lab(DOING)?);
-        let listing =
-            capture_fed(git.args(["patch-id", "--stable"]), Some(input), DEADLINE).await?.stdout;
-        Ok(listing
-            .lines()
-            .filter_map(|it| it.split_once(' '))
-            .map(|it| (it.0.into(), it.1.into()))
-            .collect())
+        let listing = fed(command(&self.path).args(["patch-id", "--stable"]), file).await?;
+        let pairs = listing.lines().filter_map(|line| line.split_once(' '));
+        Ok(pairs.map(|(id, commit)| (id.into(), commit.into())).collect())
     }
+}
+
+/// What git prints, with the file as its input.
+async fn fed(git: &mut Command, file: &Path) -> Result<String> {
+    Ok(capture_fed(git, Some(File::open(file).or_lab(DOING)?), DEADLINE).await?.stdout)
 }

@@ -7,7 +7,7 @@ use slowhound_model::error::Result;
 use slowhound_model::message::{Person, person_in};
 use slowhound_stats::CommitId;
 
-use super::changes::diff_between;
+use super::changes::{diff_between, paths_in, tree_before};
 use super::mirror::{Mirror, oid};
 use super::{command, run};
 
@@ -29,9 +29,7 @@ impl Mirror {
         self.read(move |repository| {
             let entry = repository.find_commit(id)?.tree()?.get_path(Path::new(&path));
             let blob = entry.and_then(|entry| repository.find_blob(entry.id()));
-            Ok(blob
-                .map(|blob| String::from_utf8_lossy(blob.content()).into_owned())
-                .unwrap_or_default())
+            Ok(blob.map_or(String::new(), |it| String::from_utf8_lossy(it.content()).into_owned()))
         })
         .await
     }
@@ -41,14 +39,12 @@ impl Mirror {
         let id = oid(commit)?;
         self.read(move |repository| {
             let commit = repository.find_commit(id)?;
-            let before = commit.parents().next().map(|it| it.tree()).transpose()?;
-            let diff = diff_between(repository, before.as_ref(), Some(&commit.tree()?))?;
+            let (before, after) = (tree_before(&commit)?, commit.tree()?);
+            let diff = diff_between(repository, before.as_ref(), Some(&after))?;
             let message = String::from_utf8_lossy(commit.message_bytes()).into_owned();
             let (mut paths, mut lines) = (Vec::new(), String::new());
             if diff.deltas().len() <= MAX_PATHS {
-                paths.extend(
-                    diff.deltas().filter_map(|it| Some(it.new_file().path()?.to_str()?.to_owned())),
-                );
+                paths.extend(paths_in(&diff));
                 diff.print(DiffFormat::Patch, |_, _, line| {
                     if matches!(line.origin(), '+' | '-') && lines.len() < MAX_CHANGED_BYTES {
                         lines += &String::from_utf8_lossy(line.content());
@@ -67,17 +63,9 @@ impl Mirror {
             return Ok(people);
         }
         let mut git = command(&self.path);
-        git.args([
-            "-c",
-            &format!("mailmap.blob={commit}:.mailmap"),
-            "-c",
-            "mailmap.file=",
-            "check-mailmap",
-            "--",
-        ]);
-        git.args(
-            people.iter().map(|it| format!("{} <{}>", it.name.replace(['<', '>'], ""), it.address)),
-        );
+        git.args(["-c", &format!("mailmap.blob={commit}:.mailmap"), "-c", "mailmap.file="]);
+        let contact = |it: &Person| format!("{} <{}>", it.name.replace(['<', '>'], ""), it.address);
+        git.args(["check-mailmap", "--"]).args(people.iter().map(contact));
         let mapped = run(&mut git, "cannot read .mailmap").await?;
         Ok(mapped.lines().zip(people).map(|(line, own)| person_in(line).unwrap_or(own)).collect())
     }

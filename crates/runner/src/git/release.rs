@@ -8,7 +8,7 @@ use slowhound_model::refs::{Named, Version};
 use slowhound_stats::CommitId;
 
 use super::mirror::{Mirror, oid};
-use super::{command, run};
+use super::rev_list;
 
 impl Mirror {
     /// The newest release among the head's ancestors. It is never the head itself.
@@ -53,9 +53,8 @@ impl Mirror {
         (base, tip): (&CommitId, &CommitId),
         steps: &[&CommitId],
     ) -> Result<HashMap<CommitId, usize>> {
-        let mut git = command(&self.path);
-        git.args(["rev-list", "--parents", tip, &format!("^{base}"), "--"]);
-        let listing = run(&mut git, "cannot list the commits").await?;
+        let listing =
+            rev_list(&self.path, &["--parents", tip, &format!("^{base}")], "the commits").await?;
         let mut parents: HashMap<&str, &str> =
             listing.lines().map(|line| line.split_once(' ').unwrap_or((line, ""))).collect();
         let mut places = HashMap::new();
@@ -80,9 +79,8 @@ impl Mirror {
         if one == other {
             return Ok(Default::default());
         }
-        let mut git = command(&self.path);
-        git.args(["rev-list", "--left-right", &format!("{}...{}", oid(one)?, oid(other)?), "--"]);
-        let listing = run(&mut git, "cannot list the commits").await?;
+        let range = format!("{}...{}", oid(one)?, oid(other)?);
+        let listing = rev_list(&self.path, &["--left-right", &range], "the commits").await?;
         let side = |mark: char| {
             listing.lines().filter_map(|it| Some(it.strip_prefix(mark)?.into())).collect()
         };
@@ -95,11 +93,10 @@ impl Mirror {
         commits: Vec<CommitId>,
         tip: &CommitId,
     ) -> Result<HashSet<CommitId>> {
-        let mut held = HashSet::new();
+        let (mut held, not_tip) = (HashSet::new(), format!("^{tip}"));
         for some in self.existing(commits).await?.chunks(10_000) {
-            let mut git = command(&self.path);
-            git.arg("rev-list").args(some).args([&format!("^{tip}"), "--"]);
-            let lacked = run(&mut git, "cannot list the commits").await?;
+            let arguments = Vec::from_iter(some.iter().map(|it| &**it).chain([&*not_tip]));
+            let lacked = rev_list(&self.path, &arguments, "the commits").await?;
             let lacked: HashSet<&str> = lacked.lines().collect();
             held.extend(some.iter().filter(|commit| !lacked.contains(&***commit)).cloned());
         }

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use git2::{Commit, Error, Index, Oid, Repository};
+use git2::{Commit, Index, Oid, Repository};
 use slowhound_model::error::Result;
 use slowhound_stats::CommitId;
 
 use super::backout::{file_in, follow_ups, merge_blobs};
 use super::kin::mentions_of;
-use super::mirror::{Mirror, oid, own_commit};
+use super::mirror::{GitResult, Mirror, oid, own_commit};
 
 /// Each costs two builds and an experiment.
 const MAX_CLAIMS: usize = 2;
@@ -70,10 +70,7 @@ impl Mirror {
         tip: &CommitId,
         commit: &CommitId,
         (verb, [if_conflict, if_empty]): (&'static str, [&'static str; 2]),
-        merge: impl Fn(&Repository, &Commit, &Commit) -> std::result::Result<Index, Error>
-        + Send
-        + Sync
-        + 'static,
+        merge: impl Fn(&Repository, &Commit, &Commit) -> GitResult<Index> + Send + 'static,
     ) -> Result<Made> {
         let (tip, commit) = (tip.to_owned(), commit.to_owned());
         let make = move |repository: &Repository| {
@@ -156,11 +153,7 @@ impl Mirror {
 }
 
 impl Change {
-    fn revert_on(
-        &self,
-        repository: &Repository,
-        now: Option<Oid>,
-    ) -> std::result::Result<Revert, Error> {
+    fn revert_on(&self, repository: &Repository, now: Option<Oid>) -> GitResult<Revert> {
         let (Some(after), Some(ours), Some(before)) = (self.after, now, self.before) else {
             return Ok(match now {
                 _ if now == self.before => Revert::ChangesNothing,

@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use git2::{ObjectType, Repository, TreeWalkMode, TreeWalkResult};
 use slowhound_model::error::{Context, Result};
 use slowhound_model::text::{one_line, short_hash};
-use slowhound_os::process::{capture, remove_whole};
+use slowhound_os::process::remove_whole;
 use slowhound_stats::CommitId;
 use tracing::warn;
 
 use super::mirror::{Mirror, oid};
-use super::{DEADLINE, UserRepository, command, run};
+use super::{UserRepository, ask, command, run};
+use crate::entries_in;
 
 /// For one command line.
 const MAX_TIPS: usize = 2000;
@@ -88,31 +89,21 @@ impl Mirror {
 
 /// Their git directories: those that git keeps for the repository, and any that lie in the work tree.
 async fn submodules_in(checkout: &Path) -> Result<BTreeSet<PathBuf>> {
-    let mut git = command(checkout);
-    git.args([
-        "submodule",
-        "--quiet",
-        "foreach",
-        "--recursive",
-        "git rev-parse --absolute-git-dir",
-    ]);
+    let each =
+        ["submodule", "--quiet", "foreach", "--recursive", "git rev-parse --absolute-git-dir"];
     // It fails where there is no work tree.
     let mut found =
-        BTreeSet::from_iter(capture(&mut git, DEADLINE).await?.stdout.lines().map(PathBuf::from));
-    let common = run(
-        command(checkout).args(["rev-parse", "--git-common-dir"]),
-        "cannot read the repository",
-    )
-    .await?;
+        BTreeSet::from_iter(ask(checkout, &each).await?.stdout.lines().map(PathBuf::from));
+    let mut git = command(checkout);
+    git.args(["rev-parse", "--git-common-dir"]);
+    let common = run(&mut git, "cannot read the repository").await?;
     let mut pending = vec![checkout.join(common.trim_end()).join("modules")];
     while let Some(directory) = pending.pop() {
         if directory.join("HEAD").is_file() {
             pending.push(directory.join("modules"));
             found.extend(directory.canonicalize());
         } else {
-            pending.extend(
-                fs::read_dir(directory).into_iter().flatten().flatten().map(|it| it.path()),
-            );
+            pending.extend(entries_in(&directory).map(|it| it.path()));
         }
     }
     Ok(found)

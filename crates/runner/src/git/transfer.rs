@@ -6,7 +6,6 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use git2::Repository;
 use slowhound_model::error::{Error, Result};
 use slowhound_stats::CommitId;
 
@@ -31,11 +30,10 @@ impl Mirror {
     /// Returns false, and writes no file, if the shared commits have all of these among their ancestors.
     pub async fn write_unshared(&self, commits: &[CommitId], file: &Path) -> Result<bool> {
         if self.path.join("shallow").exists() {
-            let error =
-                Error::input("a shallow history cannot be passed on to the lab's other hosts");
-            return Err(
-                error.hint("run `git fetch --unshallow` in the repository that it came from")
-            );
+            return Err(Error::input(
+                "a shallow history cannot be passed on to the lab's other hosts",
+            )
+            .hint("run `git fetch --unshallow` in the repository that it came from"));
         }
         self.set_refs(OUTGOING, by_hash(commits), true).await?;
         let range = [format!("--glob={OUTGOING}*"), "--not".into(), format!("--glob={SHARED}*")];
@@ -88,10 +86,11 @@ impl Mirror {
             |(name, commit): (String, CommitId)| Ok((format!("{prefix}{name}"), oid(&commit)?));
         let wanted: Vec<_> = wanted.into_iter().map(named).collect::<Result<_>>()?;
         let _lock = self.lock_for_refs().await?;
-        self.read(move |repository: &Repository| {
-            wanted
-                .iter()
-                .try_for_each(|(name, id)| repository.reference(name, *id, true, "").map(drop))
+        self.read(move |repository| {
+            for (name, id) in wanted {
+                repository.reference(&name, id, true, "")?;
+            }
+            Ok(())
         })
         .await
     }

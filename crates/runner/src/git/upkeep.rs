@@ -37,12 +37,8 @@ impl Mirror {
     }
 
     pub async fn pinned(&self) -> Result<Vec<CommitId>> {
-        Ok(self
-            .refs_under(PINS.to_owned(), true)
-            .await?
-            .into_iter()
-            .map(|pin| pin.commit)
-            .collect())
+        let pins = self.refs_under(PINS.to_owned(), true).await?;
+        Ok(pins.into_iter().map(|pin| pin.commit).collect())
     }
 
     /// Git keeps what no ref reaches for two more weeks, so a request that has only just been
@@ -88,15 +84,12 @@ impl Mirror {
     /// killed process.
     pub(super) async fn lock_for_refs(&self) -> Result<Lock> {
         let lock = self.lock().await?;
+        let is_downloading = |prefix: &Path| {
+            let lock = self.lock_path_below(prefix);
+            lock.exists() && Lock::try_exclusive(&lock).is_ok_and(|it| it.is_none())
+        };
         for path in self.locks_in(&["*.lock", "refs/**/*.lock", "objects/info/*.lock"]) {
-            let mut above = path
-                .strip_prefix(&self.path)
-                .into_iter()
-                .flat_map(Path::ancestors)
-                .map(|it| self.lock_path_below(it));
-            if !above.any(|lock| {
-                lock.exists() && Lock::try_exclusive(&lock).is_ok_and(|it| it.is_none())
-            }) {
+            if !path.strip_prefix(&self.path).is_ok_and(|it| it.ancestors().any(is_downloading)) {
                 let _ = fs::remove_file(path);
             }
         }
@@ -113,18 +106,13 @@ impl Mirror {
     }
 
     fn lock_path_below(&self, prefix: &Path) -> PathBuf {
-        self.path
-            .with_file_name("locks")
-            .join(format!("git-{}", digest::of_value(&prefix.to_string_lossy())))
+        let name = format!("git-{}", digest::of_value(&prefix.to_string_lossy()));
+        self.path.with_file_name("locks").join(name)
     }
 
     fn locks_in(&self, patterns: &[&str]) -> Vec<PathBuf> {
         let root = glob::Pattern::escape(&self.path.to_string_lossy());
-        patterns
-            .iter()
-            .flat_map(|it| glob::glob(&format!("{root}/{it}")))
-            .flatten()
-            .flatten()
-            .collect()
+        let listings = patterns.iter().flat_map(|it| glob::glob(&format!("{root}/{it}")));
+        listings.flatten().flatten().collect()
     }
 }

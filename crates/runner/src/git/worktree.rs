@@ -49,9 +49,8 @@ impl Mirror {
         }
         let _lock = self.lock().await?;
         remove_whole(worktrees)?;
-        run(command(&self.path).args(["worktree", "prune"]), "cannot forget a checkout")
-            .await
-            .map(drop)
+        run(command(&self.path).args(["worktree", "prune"]), "cannot forget a checkout").await?;
+        Ok(())
     }
 
     /// None also after the lab was moved or copied, when the link leads somewhere else.

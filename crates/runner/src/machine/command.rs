@@ -21,7 +21,7 @@ use super::console;
 use super::driver::{BootSpec, Description, Driver, Machine};
 use super::identity::{self, Identity};
 use super::keys::{CommonKeys, KindKeys};
-use super::monitor::{Ending, MAX_CONSOLE_BYTES};
+use super::monitor::{Ending, MAX_CONSOLE_BYTES, is_flooded};
 use super::outcome::Observed;
 
 /// A script's way to say that the kernel is at fault, as for `git bisect run`.
@@ -37,13 +37,9 @@ pub enum Pace {
 }
 
 pub struct Scripts {
-    pub boot: Option<LabScript>,
-    pub run: LabScript,
-    /// Whether the benchmarks run on the lab's own host.
-    pub is_on_host: bool,
-    pub clock: Pace,
-    pub cmdline: String,
-    pub lab: PathBuf,
+    keys: CommandKeys,
+    cmdline: String,
+    lab: PathBuf,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -74,25 +70,21 @@ impl KindKeys for CommandKeys {
     const ACCESS: Access = Access::Scripts;
 
     fn into_driver(self, common: &CommonKeys, _: &Node, lab: &Path) -> Result<Box<dyn Driver>> {
-        Ok(Box::new(Scripts {
-            boot: self.boot.map(|it| it.passing(&common.pass_env)),
-            run: self.run.passing(&common.pass_env),
-            is_on_host: self.on_host,
-            clock: self.clock,
-            cmdline: common.cmdline.clone(),
-            lab: lab.to_owned(),
-        }))
+        let boot = self.boot.map(|it| it.passing(&common.pass_env));
+        let keys = Self { boot, run: self.run.passing(&common.pass_env), ..self };
+        Ok(Box::new(Scripts { keys, cmdline: common.cmdline.clone(), lab: lab.to_owned() }))
     }
 }
 
 impl Driver for Scripts {
     fn describe<'a>(&'a self, _: &'a Machine) -> BoxFuture<'a, Result<Description>> {
-        let boot = self.boot.as_ref().map(|script| &script.digest);
+        let CommandKeys { boot, run, clock, .. } = &self.keys;
+        let boot = boot.as_ref().map(|script| &script.digest);
         let description = Description {
             nature: "run by the lab's scripts".to_owned(),
-            identity: digest::of_value(&(boot, &self.run.digest, &self.cmdline, self.is_counted()))
+            identity: digest::of_value(&(boot, &run.digest, &self.cmdline, self.is_counted()))
                 .to_string(),
-            accelerator: (self.clock == Pace::Emulated).then(|| "tcg".to_owned()),
+            accelerator: (*clock == Pace::Emulated).then(|| "tcg".to_owned()),
             details: Vec::new(),
         };
         Box::pin(async { Ok(description) })
@@ -107,15 +99,15 @@ impl Driver for Scripts {
     }
 
     fn is_on_host(&self) -> bool {
-        self.is_on_host
+        self.keys.on_host
     }
 
     fn is_counted(&self) -> bool {
-        self.clock == Pace::Counted
+        self.keys.clock == Pace::Counted
     }
 
     fn check(&self) -> Result<()> {
-        self.boot.iter().chain([&self.run]).try_for_each(|script| script.require_file(&self.lab))
+        self.keys.boot.iter().chain([&self.keys.run]).try_for_each(|it| it.require_file(&self.lab))
     }
 }
 
@@ -124,7 +116,7 @@ impl Scripts {
         // One group for the whole boot, so `boot` may leave a guest running for `run` to use.
         let mut session = Session { scripts: self, machine, spec, group: Group::new()? };
         let mut observed = Observed::before(spec.cases.len());
-        if let Some(script) = &self.boot {
+        if let Some(script) = &self.keys.boot {
             let log = spec.directory.join(console::FILE);
             let (exit, output) = session.execute(script, "", machine.timeout, &log).await?;
             if blames_kernel(exit, &output) {
@@ -150,7 +142,7 @@ impl Scripts {
             {
                 let began = Instant::now();
                 let (exit, output) =
-                    session.execute(&self.run, &command_line, deadline, &log).await?;
+                    session.execute(&self.keys.run, &command_line, deadline, &log).await?;
                 // A network that is down hangs every case on both kernels, which is the lab's failure.
                 let unfinished = match exit {
                     Exit::TimedOut => Some(Ending::Silent(deadline).told("during a benchmark")),
@@ -198,14 +190,13 @@ impl Session<'_> {
         let note = |name: &str, value: &str| (name.to_owned(), value.to_owned());
         let Some(own) = self.spec.image.and_then(|image| process::blocking(|| Identity::of(image)))
         else {
-            return Ok(vec![note(
-                UNCONFIRMED_KERNEL,
-                "the image is neither a bzImage nor a vmlinux",
-            )]);
+            let why = "the image is neither a bzImage nor a vmlinux";
+            return Ok(vec![note(UNCONFIRMED_KERNEL, why)]);
         };
         let (log, line) =
             (self.spec.directory.join("kernel.log"), text::shell_line(identity::PROBE));
-        let output = self.execute(&self.scripts.run, &line, self.machine.timeout, &log).await?.1;
+        let output =
+            self.execute(&self.scripts.keys.run, &line, self.machine.timeout, &log).await?.1;
         let doubt = own.check(&output, &self.spec.outfit().arguments).map_err(|problem| {
         Error::lab(format!("{} did not come up as it was asked to: {problem}", self.machine.name))
             .hint("its `boot` must start $SLOWHOUND_IMAGE with $SLOWHOUND_CMDLINE, and end only once that is up")
@@ -244,7 +235,7 @@ impl Session<'_> {
         let (started, mut has_crashed) = (Instant::now(), false);
         loop {
             let status = self.group.wait(LOOK_EVERY).await?;
-            if fs::metadata(log).is_ok_and(|file| file.len() > MAX_CONSOLE_BYTES) {
+            if is_flooded(log) {
                 let max = format::size(MAX_CONSOLE_BYTES);
                 return Err(Error::lab(format!("`{}` printed over {max}", script.written)));
             }
@@ -283,19 +274,11 @@ mod tests {
         let source = Source { name: "box.yaml".into(), text: text.into() };
         let machine = Machine::read("box", source, lab.path()).unwrap();
         let cases = [case("ends", 600), case("hangs", 0), case("ends", 600)];
-        let spec = BootSpec {
-            image: None,
-            cases: cases.iter().collect(),
-            programs: Vec::new(),
-            agent: &KitCopy::default(),
-            seed: 0,
-            profiler: None,
-            directory: lab.path(),
-        };
+        let agent = KitCopy::default();
+        let spec = BootSpec { cases: cases.iter().collect(), ..BootSpec::bare(&agent, lab.path()) };
         let observed = machine.boot(&spec).await.unwrap();
         assert_eq!(observed.running, Some(1));
-        assert!(
-            observed.failure.unwrap().summary.starts_with("the kernel hung during a benchmark")
-        );
+        let summary = observed.failure.unwrap().summary;
+        assert!(summary.starts_with("the kernel hung during a benchmark"));
     }
 }

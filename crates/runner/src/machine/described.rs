@@ -40,9 +40,7 @@ impl Driver for Described {
 }
 
 fn out_of_reach(machine: &Machine) -> Error {
-    let error = Error::input(format!(
-        "the machine {} has no `kind`, so nothing can run on it",
-        machine.name
-    ));
+    let name = &machine.name;
+    let error = Error::input(format!("the machine {name} has no `kind`, so nothing can run on it"));
     error.hint("add `kind: ssh` and its `host`, `kind: command` with the scripts that reach it, or `kind: qemu` for a guest of its size")
 }

@@ -47,7 +47,13 @@ pub struct BootSpec<'a> {
     pub directory: &'a Path,
 }
 
-impl BootSpec<'_> {
+impl<'a> BootSpec<'a> {
+    /// With no kernel and no case.
+    pub(super) fn bare(agent: &'a KitCopy, directory: &'a Path) -> Self {
+        let (cases, programs) = (Vec::new(), Vec::new());
+        Self { image: None, cases, programs, agent, seed: 0, profiler: None, directory }
+    }
+
     pub(super) fn outfit(&self) -> Outfit {
         self.cases.first().map(|case| case.preparation.outfit.clone()).unwrap_or_default()
     }

@@ -73,9 +73,8 @@ impl Machine {
         };
         let schema = (kind.schema)();
         if let Some(other) = others.iter().find(|it| !keys_of(&schema).contains(&&*it.name)) {
-            return Err(other
-                .key
-                .error(format!("`{}` does not apply to this kind of machine", other.name)));
+            let problem = format!("`{}` does not apply to this kind of machine", other.name);
+            return Err(other.key.error(problem));
         }
         (kind.read)(name, kind, common, &file, lab)
     }

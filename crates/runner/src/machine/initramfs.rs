@@ -41,7 +41,7 @@ pub fn path_of(module: &Module) -> String {
 }
 
 /// An archive is only data, so device nodes and root's files need no privilege here.
-/// The modules in `cargo` are loaded before the plan.
+/// The modules in `payload` are loaded before the plan.
 pub fn write(spec: &BootSpec, image: &Path, payload: Payload) -> Result<TempPath> {
     let (offered, mut modules) =
         (Modules::under(&image.with_file_name(modules::DIRECTORY)), payload);
@@ -79,23 +79,22 @@ impl Archive {
             for file in &program.files {
                 let own_path =
                     file.strip_prefix(programs::ROOT).map(|path| Path::new("/").join(path));
-                let entry =
-                    self.entry(&own_path.unwrap_or_else(|_| place_of(program).join(file)), FILE)?;
-                self.add(entry, &fs::read(program.directory.join(file))?)?;
+                let path = own_path.unwrap_or_else(|_| place_of(program).join(file));
+                self.put(&path, FILE, &fs::read(program.directory.join(file))?)?;
             }
         }
         for (path, bytes) in payload {
-            let entry = self.entry(Path::new(path), FILE)?;
-            self.add(entry, bytes)?;
+            self.put(Path::new(path), FILE, bytes)?;
         }
-        let init = self.entry(Path::new("/init"), LINK)?;
-        self.add(
-            init,
-            place_of(spec.agent).join("bin").join(AGENT_NAME).as_os_str().as_encoded_bytes(),
-        )?;
-        let entry = self.entry(Path::new(PLAN_PATH), FILE)?;
-        self.add(entry, wire::encode(plan).as_bytes())?;
+        let agent = place_of(spec.agent).join("bin").join(AGENT_NAME);
+        self.put(Path::new("/init"), LINK, agent.as_os_str().as_encoded_bytes())?;
+        self.put(Path::new(PLAN_PATH), FILE, wire::encode(plan).as_bytes())?;
         cpio::newc::trailer(&mut self.out)?.flush()
+    }
+
+    fn put(&mut self, path: &Path, mode: u32, contents: &[u8]) -> io::Result<()> {
+        let entry = self.entry(path, mode)?;
+        self.add(entry, contents)
     }
 
     /// The kernel makes no directory by itself, so the entry's parents are written first.
@@ -103,8 +102,7 @@ impl Archive {
         if let Some(parent) = path.parent().filter(|parent| parent.parent().is_some())
             && self.directories.insert(parent.to_owned())
         {
-            let directory = self.entry(parent, DIRECTORY)?;
-            self.add(directory, &[])?;
+            self.put(parent, DIRECTORY, &[])?;
         }
         Ok(NewcBuilder::new(path.to_string_lossy().trim_start_matches('/')).mode(mode))
     }

@@ -35,13 +35,8 @@ impl KindKeys for Local {
 
 impl Driver for Local {
     fn describe<'a>(&'a self, _: &'a Machine) -> BoxFuture<'a, Result<Description>> {
-        Box::pin(async {
-            Ok(Description {
-                nature: processor(),
-                identity: running_kernel(),
-                ..Description::default()
-            })
-        })
+        let (nature, identity) = (processor(), running_kernel());
+        Box::pin(async { Ok(Description { nature, identity, ..Description::default() }) })
     }
 
     fn boot<'a>(

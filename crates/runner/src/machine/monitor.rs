@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
@@ -33,10 +33,14 @@ const SLOWEST_BOOT: u32 = 10;
 /// A guest that the host slows down more than this many times is given up, as the lab's fault.
 const SLOWEST_HOST: u32 = 20;
 
+pub fn is_flooded(log: &Path) -> bool {
+    fs::metadata(log).is_ok_and(|file| file.len() > MAX_CONSOLE_BYTES)
+}
+
 pub struct Watched {
     pub ending: Ending,
     pub observed: Observed,
-    is_done: bool,
+    pub is_done: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -91,9 +95,8 @@ pub fn plan_of(
         for mut action in std::mem::take(&mut case.setup) {
             match &mut action {
                 Action::Load { module } => {
-                    case.setup.extend(
-                        modules_of(module)?.into_iter().map(|module| Action::Load { module }),
-                    );
+                    let files = modules_of(module)?.into_iter();
+                    case.setup.extend(files.map(|module| Action::Load { module }));
                     continue;
                 }
                 Action::Run { launch, undo } => {
@@ -244,15 +247,8 @@ mod tests {
     async fn is_hang(prints: &'static str, run_delay: Duration, timeout_ms: u64) -> Result<bool> {
         let directory = tempfile::tempdir().unwrap();
         let console = File::create(directory.path().join(console::FILE)).ok();
-        let spec = BootSpec {
-            image: None,
-            cases: Vec::new(),
-            programs: Vec::new(),
-            agent: &KitCopy::default(),
-            seed: 0,
-            profiler: None,
-            directory: directory.path(),
-        };
+        let agent = KitCopy::default();
+        let spec = BootSpec::bare(&agent, directory.path());
         let guest = Slow { console, prints, run_delay };
         Ok(follow(guest, &spec, Duration::from_millis(timeout_ms), 1).await?.ending.is_hang())
     }

@@ -10,6 +10,7 @@ use slowhound_model::suite::Execution;
 use slowhound_model::text::{self, one_line};
 
 /// What came of a boot that the lab did not fail.
+#[derive(Default)]
 pub struct Observed {
     /// The kernel's `uname -r`, where the machine tells.
     pub release: Option<String>,
@@ -37,15 +38,7 @@ pub struct CaseOutcome {
 
 impl Observed {
     pub fn before(cases: usize) -> Self {
-        let cases = vec![CaseOutcome::default(); cases];
-        Self {
-            release: None,
-            snapshot: BTreeMap::new(),
-            failure: None,
-            running: None,
-            lost: None,
-            cases,
-        }
+        Self { cases: vec![CaseOutcome::default(); cases], ..Self::default() }
     }
 
     /// Returns the case that the agent is at. None if the message fits none of the cases.
@@ -75,15 +68,11 @@ impl Observed {
             Message::Ran { case, step, exit, elapsed, output } => {
                 let step = &cases.get(case)?.script.invocations.get(step)?.step;
                 if step.role == Role::Measure || exit != Exit::Code(0) {
-                    let (command_line, elapsed) =
-                        (text::shell_line(&step.launch.argv), Some(elapsed));
+                    let command_line = text::shell_line(&step.launch.argv);
                     let output = String::from_utf8_lossy(&output).into_owned();
-                    self.cases[case].executions.push(Execution {
-                        command_line,
-                        exit,
-                        elapsed,
-                        output,
-                    });
+                    let execution =
+                        Execution { command_line, exit, elapsed: Some(elapsed), output };
+                    self.cases[case].executions.push(execution);
                 }
                 Some(case)
             }

@@ -19,6 +19,8 @@ use slowhound_os::process;
 use slowhound_stats::Digest;
 use tokio::process::Command;
 
+use crate::entries_in;
+
 /// The C library loads it at run time to end a thread, so no program lists it.
 const UNWINDER: &str = "libgcc_s.so.1";
 
@@ -132,10 +134,8 @@ impl Contents {
         }
         let size = fs::metadata(source).or_lab_at("read", source)?.len() as usize;
         if size + self.files.values().map(Vec::len).sum::<usize>() > MAX_BYTES {
-            return Err(Error::input(format!(
-                "with {}, a benchmark's files exceed 1G",
-                source.display()
-            )));
+            let problem = format!("with {}, a benchmark's files exceed 1G", source.display());
+            return Err(Error::input(problem));
         }
         let bytes = fs::read(source).or_lab_at("read", source)?;
         // An executable or a shared object, and not an object file that a build left behind.
@@ -168,9 +168,8 @@ impl Programs {
             return Ok(agent.clone());
         }
         let files = [(Path::new("bin").join(AGENT_NAME), slowhound_agent::PROGRAM.to_vec())].into();
-        Ok(kept
-            .insert(self.keep(&Kit::of("micro", AGENT_NAME), Contents { files, loader: None })?)
-            .clone())
+        let agent = self.keep(&Kit::of("micro", AGENT_NAME), Contents { files, loader: None })?;
+        Ok(kept.insert(agent).clone())
     }
 
     /// The copy in use, if there is one of all that the kit lists.
@@ -189,8 +188,7 @@ impl Programs {
     }
 
     pub fn all(&self) -> Vec<KitCopy> {
-        let entries = fs::read_dir(&self.root).into_iter().flatten().flatten();
-        let mut names: Vec<String> = entries
+        let mut names: Vec<String> = entries_in(&self.root)
             .filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".json")?.to_owned()))
             .collect();
         names.sort();
@@ -203,33 +201,22 @@ impl Programs {
             Path::new(name).components().all(|it| matches!(it, Component::Normal(_)))
         };
         if !kit.programs.iter().chain([&kit.name]).all(stays_inside) {
+            let name = kit.name.escape_debug();
             return Err(Error::input(format!(
-                "the programs of `{}` must go by names, not paths",
-                kit.name.escape_debug()
+                "the programs of `{name}` must go by names, not paths"
             )));
         }
         let contents = Contents::of(kit, originals)?;
         let lacks_interpreter = |name: &String| {
-            let interpreter = contents
-                .files
-                .get(&Path::new("bin").join(name))
-                .and_then(|bytes| interpreter_of(bytes));
-            interpreter.is_some_and(|name| !kit.programs.contains(&name))
+            let bytes = contents.files.get(&Path::new("bin").join(name));
+            bytes.and_then(|it| interpreter_of(it)).is_some_and(|it| !kit.programs.contains(&it))
         };
-        let unrunnable_script = kit
-            .programs
-            .iter()
-            .zip(&originals.programs)
-            .rfind(|it| lacks_interpreter(it.0))
-            .map(|it| it.1.clone());
+        let mut programs = kit.programs.iter().zip(&originals.programs);
+        let unrunnable_script = programs.rfind(|it| lacks_interpreter(it.0)).map(|it| it.1.clone());
         let source =
             originals.home.as_ref().or(originals.programs.first()).cloned().unwrap_or_default();
-        let program = KitCopy {
-            package: package_of(&source),
-            source,
-            unrunnable_script,
-            ..self.keep(kit, contents)?
-        };
+        let copy = self.keep(kit, contents)?;
+        let program = KitCopy { package: package_of(&source), source, unrunnable_script, ..copy };
         self.put_to_use(&program).map(|()| program)
     }
 
@@ -284,11 +271,8 @@ fn package_of(file: &Path) -> Option<String> {
     let real = file.canonicalize().ok()?;
     let path = real.to_str()?;
     // A package may know its file by the path from before /bin became a link.
-    let owner = [Some(path), path.strip_prefix("/usr")]
-        .into_iter()
-        .flatten()
-        .find_map(|it| ask("dpkg-query", &["-S", it]));
-    match owner {
+    let owner_of = |path: &str| ask("dpkg-query", &["-S", path]);
+    match owner_of(path).or_else(|| owner_of(path.strip_prefix("/usr")?)) {
         Some(owner) => {
             ask("dpkg-query", &["-W", "-f", "${Package} ${Version}", owner.split(':').next()?])
         }

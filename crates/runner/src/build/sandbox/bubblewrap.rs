@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{env, fs};
 
@@ -46,15 +47,8 @@ fn bare() -> Command {
     // Its own environment shows in the sandbox's /proc.
     bwrap.env_clear().env("PATH", env::var_os("PATH").unwrap_or_default());
     // Started by root, it would keep its capabilities.
-    bwrap.args([
-        "--unshare-all",
-        "--unshare-user",
-        "--cap-drop",
-        "ALL",
-        "--die-with-parent",
-        "--new-session",
-        "--as-pid-1",
-    ]);
+    bwrap.args(["--unshare-all", "--unshare-user", "--cap-drop", "ALL"]);
+    bwrap.args(["--die-with-parent", "--new-session", "--as-pid-1"]);
     for path in SYSTEM {
         match fs::read_link(path) {
             Ok(target) => bwrap.arg("--symlink").arg(target).arg(path),
@@ -62,34 +56,9 @@ fn bare() -> Command {
         };
     }
     // Root's own id could write to /proc/sys.
-    bwrap.args([
-        "--proc",
-        "/proc",
-        "--remount-ro",
-        "/proc",
-        "--dev",
-        "/dev",
-        "--hostname",
-        "sandbox",
-    ]);
+    bwrap.args(["--proc", "/proc", "--remount-ro", "/proc"]);
+    bwrap.args(["--dev", "/dev", "--hostname", "sandbox"]);
     bwrap
-}
-
-/// The error ends a sentence.
-pub async fn probe() -> std::result::Result<(), String> {
-    which::which("bwrap").map_err(|_| "bwrap is not installed")?;
-    match process::capture(
-        bare().args(["--chdir", "/", "prlimit", "--core=0", "true"]),
-        Duration::from_secs(30),
-    )
-    .await
-    {
-        Ok(captured) if captured.status.success() => Ok(()),
-        Ok(captured) => {
-            Err(format!("bwrap fails here: {}", text::one_line(&text::tail(&captured.stderr, 2))))
-        }
-        Err(error) => Err(error.message),
-    }
 }
 
 impl Jail {
@@ -108,18 +77,10 @@ impl Jail {
             shown.extend(script.file.clone());
         }
         sandbox.shown.extend(shown);
-        sandbox
-            .shown
-            .retain(|path| *path != sandbox.lab && !path.starts_with(sandbox.lab.join("state")));
-        let scratch = build_dir.join("tmp");
-        Self {
-            sandbox,
-            caps: recipe.caps,
-            filled: vec![build_dir.join("build.log"), scratch.clone()],
-
-            scratch,
-            mounts: Vec::new(),
-        }
+        let (state, scratch) = (sandbox.lab.join("state"), build_dir.join("tmp"));
+        sandbox.shown.retain(|path| *path != sandbox.lab && !path.starts_with(&state));
+        let filled = vec![build_dir.join("build.log"), scratch.clone()];
+        Self { sandbox, caps: recipe.caps, scratch, mounts: Vec::new(), filled }
     }
 
     pub fn reading(mut self, own: &Path, inside: &Path) -> Self {
@@ -142,7 +103,7 @@ impl Jail {
         Watchdog::new(self.caps, self.filled.clone())
     }
 
-    /// The command within them, with only the variables that it sets itself.
+    /// The command in the sandbox, with only the variables that it sets itself.
     pub fn around(&self, command: &Command) -> Result<Command> {
         process::remove_whole(&self.scratch)?;
         fs::create_dir(&self.scratch).or_lab_at("create", &self.scratch)?;
@@ -166,11 +127,11 @@ impl Jail {
             bwrap.arg("--remount-ro").arg(path);
         }
         bwrap.arg("--chdir").arg(command.get_current_dir().unwrap_or(Path::new("/")));
+        bwrap.args(["--", "prlimit"]).args(self.caps.as_limits());
         bwrap
-            .args(["--", "prlimit"])
-            .args(self.caps.as_limits())
-            .args(["/bin/sh", "-c", RUN, "sh"]);
-        bwrap.arg(command.get_program()).args(command.get_args());
+            .args(["/bin/sh", "-c", RUN, "sh"])
+            .arg(command.get_program())
+            .args(command.get_args());
         Ok(bwrap)
     }
 }
@@ -185,16 +146,14 @@ fn holds_secrets(directory: &Path, lab: &Path) -> bool {
 fn installation_of(program: &str, lab: &Path) -> Vec<PathBuf> {
     let found = which::which(program).ok();
     let real = found.as_ref().and_then(|it| it.canonicalize().ok());
-    let parts = |file: PathBuf| match file
-        .parent()
-        .filter(|it| it.ends_with("bin"))
-        .and_then(Path::parent)
-    {
+    let prefix_of =
+        |file: &Path| Some(file.parent().filter(|it| it.ends_with("bin"))?.parent()?.to_owned());
+    let parts = |file: PathBuf| match prefix_of(&file) {
         Some(prefix) if SYSTEM.iter().any(|it| file.starts_with(it)) => vec![prefix.join("bin")],
-        Some(prefix) if holds_secrets(prefix, lab) => {
+        Some(prefix) if holds_secrets(&prefix, lab) => {
             ["bin", "include", "lib", "lib64", "libexec"].map(|it| prefix.join(it)).into()
         }
-        Some(prefix) => vec![prefix.to_owned()],
+        Some(prefix) => vec![prefix],
         None => vec![file],
     };
     found.into_iter().chain(real).flat_map(parts).collect()
@@ -212,6 +171,29 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
+    /// Why there can be none on this host, as the end of a sentence. Once there has been one, a
+    /// passing fault fails a build, and does not let it out.
+    pub async fn obstacle() -> Option<String> {
+        static HAS_WORKED: AtomicBool = AtomicBool::new(false);
+        if HAS_WORKED.load(Ordering::Relaxed) {
+            return None;
+        } else if which::which("bwrap").is_err() {
+            return Some("bwrap is not installed".to_owned());
+        }
+        let mut probe = bare();
+        probe.args(["--chdir", "/", "prlimit", "--core=0", "true"]);
+        match process::capture(&mut probe, Duration::from_secs(30)).await {
+            Ok(ran) if ran.status.success() => {
+                HAS_WORKED.store(true, Ordering::Relaxed);
+                None
+            }
+            Ok(ran) => {
+                Some(format!("bwrap fails here: {}", text::one_line(&text::tail(&ran.stderr, 2))))
+            }
+            Err(error) => Some(error.message),
+        }
+    }
+
     /// For the owner of a host that can make none.
     pub async fn warning() -> Option<String> {
         Self::obstacle().await.map(|it| format!("{it}, so submitted code is refused, and a watched tree's Makefile can read all that the lab can"))

@@ -13,6 +13,7 @@ use slowhound_model::text::format;
 use slowhound_os::process::{blocking, size_of};
 
 use crate::build::settings::BuildSettings;
+use crate::entries_in;
 
 /// Adding up a kernel tree takes a moment. So that is done this seldom, unless the disk fills fast.
 const WEIGH_EVERY: Duration = Duration::from_secs(30);
@@ -30,10 +31,9 @@ pub struct Caps {
 impl Caps {
     pub fn of(settings: &BuildSettings) -> Self {
         let host = rustix::system::sysinfo();
+        let host_memory = host.totalram * u64::from(host.mem_unit);
         Self {
-            memory: settings
-                .max_memory
-                .unwrap_or(host.totalram * u64::from(host.mem_unit) / 10 * 9),
+            memory: settings.max_memory.unwrap_or(host_memory / 10 * 9),
             processes: settings.max_processes.unwrap_or(8192),
             disk: settings.max_disk.unwrap_or(50 << 30),
         }
@@ -98,14 +98,10 @@ fn family_of(process: u32) -> Vec<u32> {
     let with_parent = |entry: fs::DirEntry| {
         let id: u32 = entry.file_name().to_str()?.parse().ok()?;
         let stat = fs::read(entry.path().join("stat")).ok()?;
-        Some((
-            id,
-            String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()?,
-        ))
+        let stat = String::from_utf8_lossy(&stat);
+        Some((id, stat.rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()?))
     };
-    for (id, parent) in
-        fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(with_parent)
-    {
+    for (id, parent) in entries_in("/proc".as_ref()).filter_map(with_parent) {
         children.entry(parent).or_default().push(id);
     }
     let (mut family, mut next) = (vec![process], 0);
@@ -121,12 +117,8 @@ fn memory_of(process: u32) -> u64 {
     let status = fs::read(format!("/proc/{process}/status")).unwrap_or_default();
     let kib = |line: &str| {
         let (name, value) = line.split_once(':')?;
-        value
-            .split_whitespace()
-            .next()?
-            .parse::<u64>()
-            .ok()
-            .filter(|_| ["RssAnon", "RssShmem", "VmSwap"].contains(&name))
+        let kib: u64 = value.split_whitespace().next()?.parse().ok()?;
+        ["RssAnon", "RssShmem", "VmSwap"].contains(&name).then_some(kib)
     };
     String::from_utf8_lossy(&status).lines().filter_map(kib).sum::<u64>() << 10
 }

@@ -15,6 +15,7 @@ use super::submitted::{INPUT, JOB_FILE, OUTPUT, SandboxedBuild, UNFINISHED};
 use crate::build::modules;
 use crate::build::steps::Steps;
 use crate::build::workspace::{BuildError, Workspace};
+use crate::entries_in;
 use crate::git::Exported;
 
 /// Returns the log and the exit status.
@@ -27,17 +28,17 @@ pub async fn build_inside() -> Result<(String, u8)> {
         Workspace { kernels: output.to_owned(), ccache: build_dir.join("ccache"), build_dir };
     // All are removed first, since a file may take the place of a directory.
     for file in &files {
-        let path = workspace.source().join(file.path());
+        let path = workspace.source().join(&file.path);
         let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
     }
     for (place, file) in files.iter().enumerate() {
-        let path = workspace.source().join(file.path());
-        put(file, &input.join(place.to_string()), &path).or_lab_at("write", &file.path())?;
+        let path = workspace.source().join(&file.path);
+        put(file, &input.join(place.to_string()), &path).or_lab_at("write", &file.path)?;
     }
 
     let steps = Steps { log: workspace.log(), timeout, started: Instant::now(), jail: None };
     let attempt = workspace.carry_out(&spec, &steps, output, &output.join("image")).await;
-    for module in fs::read_dir(output.join(modules::DIRECTORY)).into_iter().flatten().flatten() {
+    for module in entries_in(&output.join(modules::DIRECTORY)) {
         fs::rename(module.path(), output.join(module.file_name()))
             .or_lab("cannot hand a module out")?;
     }

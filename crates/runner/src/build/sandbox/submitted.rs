@@ -4,7 +4,6 @@
 //! the host never reads or writes it: slowhound runs itself inside, hands changed files in through
 //! one directory, and takes plain files out of another.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -85,23 +84,14 @@ impl Untrusted {
         // After an interruption, each file may be as in any of these. An empty line is no commit.
         let earlier = fs::read_to_string(&record).or_lab_at("read", &record)?;
         let (commit, is_end) = (spec.commit.clone(), spec.is_end);
-        let files = mirror
-            .export(earlier.lines().map(str::to_owned).collect(), &commit, input.clone())
-            .await?;
-        let changes = match earlier.lines().collect::<BTreeSet<_>>() {
-            only if only.len() == 1 => Some((
-                earlier.lines().next().unwrap_or_default().into(),
-                files.iter().map(Exported::path).collect(),
-            )),
-            _ => None,
-        };
-        let spec = BuildSpec { changes, is_end: false, ..spec };
-        let job = SandboxedBuild {
-            build_dir: self.trusted.build_dir.clone(),
-            files,
-            spec,
-            timeout: recipe.timeout,
-        };
+        let starts = Vec::from_iter(earlier.lines().map(str::to_owned));
+        let only = starts.first().filter(|first| starts.iter().all(|it| it == *first)).cloned();
+        let files = mirror.export(starts, &commit, input.clone()).await?;
+        let changes =
+            only.map(|it| (it.into(), files.iter().map(|file| file.path.clone()).collect()));
+        let (spec, timeout) = (BuildSpec { changes, is_end: false, ..spec }, recipe.timeout);
+        let job =
+            SandboxedBuild { build_dir: self.trusted.build_dir.clone(), files, spec, timeout };
         let json = serde_json::to_vec(&job).or_lab("cannot describe a build")?;
         fs::write(input.join(JOB_FILE), json).or_lab_at("write to", &input)?;
         fs::write(&record, format!("{earlier}{commit}\n")).or_lab_at("write", &record)?;
@@ -118,12 +108,8 @@ impl Untrusted {
             .filling(&output, OUTPUT.as_ref())
             .filling(&build_dir, &self.trusted.build_dir)
             .filling(&tree, &self.trusted.source());
-        let steps = Steps {
-            log: own.log(),
-            timeout: recipe.timeout + GRACE,
-            started: Instant::now(),
-            jail: Some(jail),
-        };
+        let (log, started) = (own.log(), Instant::now());
+        let steps = Steps { log, timeout: timeout + GRACE, started, jail: Some(jail) };
         match steps.run(&mut command).await {
             Err(BuildError::Excess(what)) => {
                 Err(Error::input(format!("its build took {what}")).into())
@@ -161,15 +147,10 @@ impl Untrusted {
         let (Some(seed), Method::Kbuild(_)) = (&self.seed, &recipe.method) else {
             return fs::create_dir(tree).or_lab_at("create", tree).map(|()| None);
         };
+        let kernel = Kernel::of(seed, 0);
         // If it does not build, the sandbox will say so of its own base.
-        let _ = Box::pin(self.trusted.build(
-            recipe,
-            mirror,
-            &Kernel::of(seed, 0),
-            false,
-            (sandbox, None),
-        ))
-        .await?;
+        let _ =
+            Box::pin(self.trusted.build(recipe, mirror, &kernel, false, (sandbox, None))).await?;
         info!("copying the build of {} into a sandbox", text::short_hash(seed));
         let _gc = Lock::exclusive(&Workspace::lock_of(&self.trusted.build_dir)).await?;
         process::copy_whole(&self.trusted.source(), tree).await?;
@@ -195,17 +176,14 @@ fn take_out(output: &Path, cache_dir: &Path, image: &Path) -> Result<()> {
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let opened = rustix::fs::open(entry.path(), flags, Mode::empty()).ok().map(File::from);
         let Some(source) = opened.filter(|it| it.metadata().is_ok_and(|it| it.is_file())) else {
-            return Err(Error::input(
-                "the build left something other than a plain file as its output",
-            ));
+            let problem = "the build left something other than a plain file as its output";
+            return Err(Error::input(problem));
         };
         let mut file = File::create(&target).or_lab_at("write", &target)?;
         room -= io::copy(&mut source.take(room), &mut file).or_lab_at("write", &target)?;
         if room == 0 {
-            return Err(Error::input(format!(
-                "the build's output is over {}",
-                text::format::size(MAX_OUTPUT_BYTES)
-            )));
+            let max = text::format::size(MAX_OUTPUT_BYTES);
+            return Err(Error::input(format!("the build's output is over {max}")));
         }
     }
     Ok(())

@@ -146,11 +146,7 @@ impl Power {
     fn password(&self) -> Result<String> {
         let text = match &self.password {
             None => String::new(),
-            Some(Password::File(path)) => {
-                let bytes = file::read(path, file::MAX_WRITTEN_BYTES)
-                    .map_err(|it| Error::lab(it.message))?;
-                decode(&bytes)
-            }
+            Some(Password::File(path)) => decode(&credential_in(path)?),
             // What stands there may be the password itself, by mistake.
             Some(Password::Variable(name)) => env::var(name)
                 .map_err(|_| Error::lab("the variable that `password_env` names is not set"))?,
@@ -175,21 +171,16 @@ impl Power {
 
     /// Off and then on, since a machine that is off, or hangs badly, ignores a reset.
     pub async fn cycle(&self, machine: &str) -> Result<()> {
-        let cycle = async {
-            match &self.switch {
-                Switch::Command(script) => self
-                    .run(script.command(&self.lab).env("SLOWHOUND_MACHINE", machine))
-                    .await
-                    .map(drop),
-                _ => self.turn(false).await.and(self.turn(true).await),
+        let cycled = match &self.switch {
+            Switch::Command(script) => {
+                let mut command = script.command(&self.lab);
+                self.run(command.env("SLOWHOUND_MACHINE", machine)).await.map(drop)
             }
+            _ => self.turn(false).await.and(self.turn(true).await),
         };
-        cycle.await.map_err(|error| {
-            Error::lab(format!(
-                "{} did not cycle the power: {}",
-                self.name(),
-                self.without_password(&error.message)
-            ))
+        cycled.map_err(|error| {
+            let why = self.without_password(&error.message);
+            Error::lab(format!("{} did not cycle the power: {why}", self.name()))
         })
     }
 
@@ -197,11 +188,10 @@ impl Power {
         let (started, mut has_asked, mut refusal) = (Instant::now(), false, None);
         while self.is_on().await? != Some(on) {
             if started.elapsed() > DEADLINE {
-                let word = if on { "on" } else { "off" };
-                return Err(refusal.unwrap_or(Error::lab(format!(
-                    "it is not {word} after {}",
-                    format::duration(DEADLINE)
-                ))));
+                let (word, waited) = (if on { "on" } else { "off" }, format::duration(DEADLINE));
+                return Err(
+                    refusal.unwrap_or(Error::lab(format!("it is not {word} after {waited}")))
+                );
             }
             // A controller that is busy with the last change refuses the next for a while.
             if !has_asked {
@@ -245,13 +235,15 @@ impl Power {
     async fn run(&self, command: &mut Command) -> Result<String> {
         self.entrust(command)?;
         let ran = process::capture(command, DEADLINE).await?;
-        match ran.status.success() {
-            true => Ok(ran.stdout),
-            false => Err(Error::lab(format!(
-                "{} ({})",
-                text::one_line(&text::tail(&self.without_password(&ran.stderr), 3)),
-                ran.status
-            ))),
+        if ran.status.success() {
+            return Ok(ran.stdout);
         }
+        let said = text::one_line(&text::tail(&self.without_password(&ran.stderr), 3));
+        Err(Error::lab(format!("{said} ({})", ran.status)))
     }
+}
+
+/// A password or a certificate. Only this host needs it, so its lack is the lab's fault.
+fn credential_in(path: &Path) -> Result<Vec<u8>> {
+    file::read(path, file::MAX_WRITTEN_BYTES).map_err(|it| Error::lab(it.message))
 }

@@ -7,8 +7,10 @@ use reqwest::{Certificate, Client, Method};
 use serde_json::{Value, json};
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::text;
-use slowhound_os::{file, http};
+use slowhound_os::http;
 use url::Url;
+
+use super::credential_in;
 
 const DEADLINE: Duration = Duration::from_secs(60);
 const LARGEST_ANSWER: usize = 1 << 20;
@@ -34,20 +36,14 @@ impl Redfish {
             .timeout(DEADLINE)
             .tls_danger_accept_invalid_certs(!self.verifies);
         if let Some(path) = &self.certificate {
-            let pem =
-                file::read(path, file::MAX_WRITTEN_BYTES).map_err(|it| Error::lab(it.message))?;
-            let trusted = Certificate::from_pem_bundle(&pem);
-            builder = builder
-                .tls_certs_only(trusted.or_lab_at("read", path)?)
-                .tls_danger_accept_invalid_hostnames(true);
+            let trusted =
+                Certificate::from_pem_bundle(&credential_in(path)?).or_lab_at("read", path)?;
+            builder = builder.tls_certs_only(trusted).tls_danger_accept_invalid_hostnames(true);
         }
         let client =
             builder.build().map_err(|cause| http::failure("cannot prepare for HTTP", cause))?;
-        Ok(Session {
-            server: self,
-            client,
-            login: user.map(|user| (user.to_owned(), password.to_owned())),
-        })
+        let login = user.map(|user| (user.to_owned(), password.to_owned()));
+        Ok(Session { server: self, client, login })
     }
 }
 
@@ -55,16 +51,12 @@ impl Session<'_> {
     /// `path` is the server's to say, but the password goes to no other.
     async fn ask(&self, path: &Value, body: Option<Value>) -> Result<Value> {
         let own = &self.server.url;
-        let url = path
-            .as_str()
-            .and_then(|path| own.join(path).ok())
-            .filter(|url| url.origin() == own.origin());
-        let url = url.ok_or_else(|| {
+        let url = path.as_str().and_then(|path| own.join(path).ok());
+        let url = url.filter(|url| url.origin() == own.origin()).ok_or_else(|| {
             Error::lab(format!("{own} gives no address of its own for the system's power"))
         })?;
-        let mut request = self
-            .client
-            .request(if body.is_some() { Method::POST } else { Method::GET }, url.clone());
+        let method = if body.is_some() { Method::POST } else { Method::GET };
+        let mut request = self.client.request(method, url.clone());
         if let Some((user, password)) = &self.login {
             request = request.basic_auth(user, Some(password));
         }
@@ -72,10 +64,9 @@ impl Session<'_> {
             request = request.header("Content-Type", "application/json").body(body.to_string());
         }
         let failed = |cause| http::failure(&format!("cannot ask {url}"), cause);
-        let (mut answer, mut bytes) = (
-            request.header("Accept", "application/json").send().await.map_err(failed)?,
-            Vec::new(),
-        );
+        let mut answer =
+            request.header("Accept", "application/json").send().await.map_err(failed)?;
+        let mut bytes = Vec::new();
         while let Some(chunk) =
             answer.chunk().await.map_err(failed)?.filter(|_| bytes.len() < LARGEST_ANSWER)
         {
@@ -85,37 +76,25 @@ impl Session<'_> {
         if answer.status().is_success() {
             return Ok(json);
         }
-        let why = text::shorten(
-            &text::one_line(json["error"]["message"].as_str().unwrap_or_default()),
-            200,
-        );
+        let why = text::short_line(json["error"]["message"].as_str().unwrap_or_default(), 200);
         Err(Error::lab(format!("{url} answers {} {why}", answer.status()).trim_end()))
     }
 
     async fn system(&self) -> Result<Value> {
         let root = self.ask(&json!("/redfish/v1/"), None).await?;
         let systems = self.ask(&root["Systems"]["@odata.id"], None).await?;
-        let paths = systems["Members"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|it| it["@odata.id"].as_str());
+        let members = systems["Members"].as_array().into_iter().flatten();
+        let paths = members.filter_map(|it| it["@odata.id"].as_str());
         let name_of = |path: &str| {
             text::one_line(path.trim_end_matches('/').rsplit('/').next().unwrap_or_default())
         };
-        let wanted = paths
-            .clone()
-            .filter(|it| self.server.system.as_ref().is_none_or(|name| *name == name_of(it)));
-        match wanted.collect::<Vec<&str>>()[..] {
-            [path] => self.ask(&json!(path), None).await,
-            _ => {
-                let names =
-                    text::shorten(&paths.map(name_of).collect::<Vec<String>>().join(", "), 400);
-                Err(Error::lab(format!(
-                    "`system` must name one of the controller's systems: {names}"
-                )))
-            }
+        let is_wanted =
+            |it: &&str| self.server.system.as_ref().is_none_or(|name| *name == name_of(it));
+        if let [path] = Vec::from_iter(paths.clone().filter(is_wanted))[..] {
+            return self.ask(&json!(path), None).await;
         }
+        let names = text::shorten(&Vec::from_iter(paths.map(name_of)).join(", "), 400);
+        Err(Error::lab(format!("`system` must name one of the controller's systems: {names}")))
     }
 
     pub async fn is_on(&self) -> Result<Option<bool>> {
@@ -128,13 +107,9 @@ impl Session<'_> {
 
     pub async fn ask_for(&self, on: bool) -> Result<()> {
         let reset = self.system().await?["Actions"]["#ComputerSystem.Reset"].clone();
-        let offers = |kind: &str| {
-            reset["ResetType@Redfish.AllowableValues"]
-                .as_array()
-                .is_none_or(|all| all.contains(&json!(kind)))
-        };
+        let offered = reset["ResetType@Redfish.AllowableValues"].as_array();
         let kind = match on {
-            true if offers("On") => "On",
+            true if offered.is_none_or(|all| all.contains(&json!("On"))) => "On",
             true => "ForceOn",
             false => "ForceOff",
         };

@@ -29,9 +29,12 @@ pub struct Checked {
 struct Checklist(Vec<Checked>);
 
 impl Checklist {
-    fn add(&mut self, check: &'static str, outcome: std::result::Result<String, String>) {
-        let result = if outcome.is_ok() { "passed" } else { "failed" };
-        self.0.push(Checked { check, result, detail: outcome.unwrap_or_else(|why| why) });
+    fn pass(&mut self, check: &'static str, detail: impl Into<String>) {
+        self.0.push(Checked { check, result: "passed", detail: detail.into() });
+    }
+
+    fn fail(&mut self, check: &'static str, detail: impl Into<String>) {
+        self.0.push(Checked { check, result: "failed", detail: detail.into() });
     }
 
     fn warn(&mut self, check: &'static str, detail: impl Into<String>) {
@@ -60,55 +63,44 @@ impl Ssh {
     ) -> Result<Vec<Checked>> {
         let mut all = Checklist::default();
         let wanted = Vec::from_iter(image.is_none().then(|| "kernel".to_owned()));
-        let home = self.client.probe(agent, &wanted).await.map_err(|error| error.message).flatten();
-        all.add(
-            "login",
-            home.as_ref()
-                .map(|it| format!("as root, on {}", text::one_line(&it.release)))
-                .map_err(String::clone),
-        );
-        let Ok(home) = home else { return Ok(all.0) };
+        let home = match self.client.probe(agent, &wanted).await {
+            Ok(Ok(home)) => home,
+            Ok(Err(why)) | Err(Error { message: why, .. }) => {
+                all.fail("login", why);
+                return Ok(all.0);
+            }
+        };
+        all.pass("login", format!("as root, on {}", text::one_line(&home.release)));
         self.look_at(machine, &home, &mut all);
         let image = image.map_or_else(|| own_kernel(&home, &directory.join("kernel")), Ok);
         if let Err(error) = &image {
-            all.add("kernel", Err(error.message.clone()));
+            all.fail("kernel", &error.message);
         }
         // The second boot plays a hang, so the power is cut while the home's disks are at rest.
         for lingers in [false, true].into_iter().filter(|&it| !it || self.power.is_some()) {
             let Some(image) = image.as_deref().ok().filter(|_| !all.has_failed()) else { break };
-            let directory = &directory.join(if lingers { "power" } else { "boot" });
+            let check = if lingers { "power" } else { "boot" };
+            let directory = &directory.join(check);
             fs::create_dir_all(directory).or_lab_at("create", directory)?;
-            let (cases, programs, started) = (Vec::new(), Vec::new(), Instant::now());
-            let spec = BootSpec {
-                image: Some(image),
-                cases,
-                programs,
-                agent,
-                seed: 0,
-                profiler: None,
-                directory,
-            };
+            let spec = BootSpec { image: Some(image), ..BootSpec::bare(agent, directory) };
+            let started = Instant::now();
             let boot = async {
                 let mut visit = Visit::new(self, machine, &spec)?;
                 visit.lingers = lingers;
                 Ok::<_, Error>((whole(visit.make().await?)?, visit.serial.tail()))
             };
-            let (boot, time) =
-                (boot.await.map_err(|error| error.message), format::duration(started.elapsed()));
+            let (boot, time) = (boot.await, format::duration(started.elapsed()));
             match (boot, &self.power) {
-                (Err(why), _) => all.add(if lingers { "power" } else { "boot" }, Err(why)),
-                (Ok(_), Some(power)) if lingers => all.add(
-                    "power",
-                    Ok(format!("{} ended a hang; {time} with its boot", power.name())),
-                ),
+                (Err(error), _) => all.fail(check, error.message),
+                (Ok(_), Some(power)) if lingers => {
+                    all.pass(check, format!("{} ended a hang; {time} with its boot", power.name()))
+                }
                 (Ok((observed, tail)), _) => {
                     let release = observed.release.as_deref().unwrap_or_default();
-                    all.add(
-                        "boot",
-                        Ok(format!(
-                            "{release} came up, and the machine came back by itself, in {time}"
-                        )),
+                    let detail = format!(
+                        "{release} came up, and the machine came back by itself, in {time}"
                     );
+                    all.pass(check, detail);
                     self.look_back(machine, &observed, directory, &tail, &mut all);
                 }
             }
@@ -121,45 +113,35 @@ impl Ssh {
     }
 
     fn look_at(&self, machine: &Machine, home: &Probe, all: &mut Checklist) {
-        if home.nr_cpu != machine.hardware.nr_cpu {
-            all.warn(
-                "cpus",
-                format!("it has {}, and its file says {}", home.nr_cpu, machine.hardware.nr_cpu),
-            );
+        let nr_cpu = machine.hardware.nr_cpu;
+        if home.nr_cpu != nr_cpu {
+            all.warn("cpus", format!("it has {}, and its file says {nr_cpu}", home.nr_cpu));
         }
-        let network =
-            text::one_line(&format!("{} on the card {}", home.network.address, home.network.mac));
-        all.add(
-            "network",
-            home.network_obstacle.as_deref().map(text::one_line).map_or(Ok(network), Err),
-        );
+        let network = format!("{} on the card {}", home.network.address, home.network.mac);
+        match &home.network_obstacle {
+            Some(why) => all.fail("network", text::one_line(why)),
+            None => all.pass("network", text::one_line(&network)),
+        }
         let lacking: Vec<&str> =
             home.drivers.iter().filter(|it| !self.drivers.contains(it)).map(|it| &**it).collect();
         if !lacking.is_empty() {
-            all.warn(
-                "drivers",
-                format!(
-                    "it uses {}, which `drivers` does not list",
-                    text::one_line(&lacking.join(", "))
-                ),
-            );
+            let lacking = text::one_line(&lacking.join(", "));
+            all.warn("drivers", format!("it uses {lacking}, which `drivers` does not list"));
         }
         for (_, id) in &self.disks {
-            let disk = self.usable_disk(id, home).map_err(|error| error.message);
-            all.add(
-                "disk",
-                disk.map(|disk| format!("{id} is idle, with {}", format::size(disk.size))),
-            );
+            match self.usable_disk(id, home).map(|disk| format::size(disk.size)) {
+                Ok(size) => all.pass("disk", format!("{id} is idle, with {size}")),
+                Err(error) => all.fail("disk", error.message),
+            }
         }
         let other =
             Method::ALL.into_iter().find(|it| *it != self.method && it.obstacle(home).is_none());
         let advice =
             other.map(|it| format!("; or set `boot_by: {}`", it.word())).unwrap_or_default();
-        let obstacle = self.method.obstacle(home).map(|why| why + &advice);
-        all.add(
-            self.method.word(),
-            obstacle.map_or(Ok("nothing stands in its way".to_owned()), Err),
-        );
+        match self.method.obstacle(home) {
+            Some(why) => all.fail(self.method.word(), why + &advice),
+            None => all.pass(self.method.word(), "nothing stands in its way"),
+        }
     }
 
     fn look_back(
@@ -170,27 +152,20 @@ impl Ssh {
         tail: &str,
         all: &mut Checklist,
     ) {
-        let last = observed
-            .snapshot
-            .get("cpus")
-            .and_then(|it| it.rsplit(['-', ',']).next()?.parse::<u64>().ok());
-        if let Some(count) = last.map(|it| it + 1).filter(|&it| it < machine.hardware.nr_cpu) {
-            all.warn(
-                "cpus",
-                format!("that kernel started only {count} of its {}", machine.hardware.nr_cpu),
-            );
+        let (snapshot, nr_cpu) = (&observed.snapshot, machine.hardware.nr_cpu);
+        let last = snapshot.get("cpus").and_then(|it| it.rsplit(['-', ',']).next()?.parse().ok());
+        if let Some(count) = last.map(|it: u64| it + 1).filter(|&it| it < nr_cpu) {
+            all.warn("cpus", format!("that kernel started only {count} of its {nr_cpu}"));
         }
-        let settings = observed
-            .snapshot
-            .iter()
-            .filter_map(|(name, value)| Some((name.strip_prefix("quiet.")?, value)));
-        for (name, value) in settings.filter(|it| it.1 != "set") {
-            all.warn("quiet", format!("{name} is {value}"));
+        for (name, value) in snapshot.iter().filter(|it| it.1 != "set") {
+            if let Some(name) = name.strip_prefix("quiet.") {
+                all.warn("quiet", format!("{name} is {value}"));
+            }
         }
         match (&self.console, fs::metadata(directory.join(console::FILE)).is_ok_and(|it| it.len() > 0)) {
             (None, _) => all.warn("console", "it has no `console`, so a crash will be recorded without its cause"),
-            (_, true) => all.add("console", Ok("it showed that kernel's messages".to_owned())),
-            (_, false) => all.add("console", Err(format!("it showed nothing of that kernel; is `console=` in `kernel_cmdline_hw` right? It ends:\n{tail}"))),
+            (_, true) => all.pass("console", "it showed that kernel's messages"),
+            (_, false) => all.fail("console", format!("it showed nothing of that kernel; is `console=` in `kernel_cmdline_hw` right? It ends:\n{tail}")),
         }
     }
 }

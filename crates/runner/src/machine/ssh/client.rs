@@ -21,7 +21,7 @@ const AGENT_PATH: &str = "/var/lib/slowhound/agent";
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 
 /// Under which a pinned key is filed.
-pub const KEY_ALIAS: &str = "slowhound-machine";
+const KEY_ALIAS: &str = "slowhound-machine";
 
 /// For a command with all that it sends.
 const DEADLINE: Duration = Duration::from_secs(600);
@@ -74,10 +74,8 @@ pub fn parse_host(text: &str) -> Parsed<String> {
             && !it.starts_with('-')
             && it.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
     };
-    text.splitn(2, '@')
-        .all(is_part)
-        .then(|| text.to_owned())
-        .ok_or("a host's name or IPv4 address, such as root@rack-1")
+    let is_host = text.splitn(2, '@').all(is_part);
+    is_host.then(|| text.to_owned()).ok_or("a host's name or IPv4 address, such as root@rack-1")
 }
 
 pub fn parse_key(text: &str) -> Parsed<String> {
@@ -91,32 +89,31 @@ pub fn parse_key(text: &str) -> Parsed<String> {
 }
 
 /// `ssh` splits an option's value at spaces, and expands `%`.
-pub fn path_option(name: &str, path: &Path) -> String {
-    format!(
-        "{name}=\"{}\"",
-        path.to_string_lossy().replace('%', "%%").replace('\\', "\\\\").replace('"', "\\\"")
-    )
+fn path_option(name: &str, path: &Path) -> String {
+    let path = path.to_string_lossy().replace('%', "%%").replace('\\', "\\\\").replace('"', "\\\"");
+    format!("{name}=\"{path}\"")
+}
+
+/// The options by which `ssh` knows no host key but the one in this file.
+pub fn only_key_in(file: &Path) -> Vec<String> {
+    let (own, alias) =
+        (path_option("UserKnownHostsFile", file), format!("HostKeyAlias={KEY_ALIAS}"));
+    vec![own, alias, "GlobalKnownHostsFile=none".to_owned()]
 }
 
 impl Client {
     /// Up to the host. Of two values for an option, `ssh` takes the first.
     pub(super) fn ssh(&self, first: &[String]) -> Command {
-        let mut ssh = Command::new("ssh");
-        let identity = self
-            .identity_file
-            .iter()
-            .flat_map(|it| [path_option("IdentityFile", it), "IdentitiesOnly=yes".to_owned()]);
-        let own = OPTIONS
-            .map(str::to_owned)
-            .into_iter()
-            .chain(identity)
-            .chain(self.port.map(|it| format!("Port={it}")));
-        ssh.args(
-            std::env::var_os("SLOWHOUND_SSH_CONFIG")
-                .into_iter()
-                .flat_map(|path| ["-F".into(), path]),
-        );
-        ssh.args(first.iter().cloned().chain(own).map(|option| format!("-o{option}")));
+        let (mut ssh, mut options) = (Command::new("ssh"), first.to_vec());
+        if let Some(config) = std::env::var_os("SLOWHOUND_SSH_CONFIG") {
+            ssh.arg("-F").arg(config);
+        }
+        options.extend(OPTIONS.map(str::to_owned));
+        if let Some(file) = &self.identity_file {
+            options.extend([path_option("IdentityFile", file), "IdentitiesOnly=yes".to_owned()]);
+        }
+        options.extend(self.port.map(|it| format!("Port={it}")));
+        ssh.args(options.iter().map(|option| format!("-o{option}")));
         ssh
     }
 
@@ -126,14 +123,8 @@ impl Client {
         let mut pinning = Vec::new();
         if let Some(key) = &self.host_key {
             writeln!(known, "{KEY_ALIAS} {key}").or_lab("cannot write a temporary file")?;
-            pinning.extend([
-                path_option("UserKnownHostsFile", known.path()),
-                format!("HostKeyAlias={KEY_ALIAS}"),
-            ]);
-            pinning.extend(
-                ["GlobalKnownHostsFile=none", "CheckHostIP=no", "VerifyHostKeyDNS=no"]
-                    .map(str::to_owned),
-            );
+            pinning = only_key_in(known.path());
+            pinning.extend(["CheckHostIP=no", "VerifyHostKeyDNS=no"].map(str::to_owned));
         }
         let as_root = r#"s=$1; shift; [ "$(id -u)" = 0 ] && u= || u="sudo -n"; exec $u sh -c "$s" "$SSH_CONNECTION" "$@""#;
         let script = format!("PATH=$PATH:/usr/sbin:/sbin; {script}");
@@ -163,11 +154,9 @@ impl Client {
         let script = format!(
             r#"a={AGENT_PATH}; mkdir -p ${{a%/*}} && cat > $a.$$ && chmod 700 $a.$$ && mv $a.$$ $a && exec $a probe "$0" "$@""#
         );
-        let (wanted, input): (Vec<&str>, _) =
-            (wanted.iter().map(String::as_str).collect(), File::open(&path));
-        let printed = match self
-            .outcome(self.run(&script, &wanted, Some(input.or_lab_at("read", &path)?)).await?)?
-        {
+        let wanted: Vec<&str> = wanted.iter().map(String::as_str).collect();
+        let input = File::open(&path).or_lab_at("read", &path)?;
+        let printed = match self.outcome(self.run(&script, &wanted, Some(input)).await?)? {
             Ok(printed) => printed,
             Err(why) => return Ok(Err(why)),
         };
@@ -185,9 +174,8 @@ impl Client {
 
     /// Once this has returned, the machine is on its way to the kernel.
     pub(super) async fn launch(&self, arguments: &[&str], payload: File) -> Result<()> {
-        let ran = self
-            .run(&format!(r#"exec {AGENT_PATH} launch "$@""#), arguments, Some(payload))
-            .await?;
+        let script = format!(r#"exec {AGENT_PATH} launch "$@""#);
+        let ran = self.run(&script, arguments, Some(payload)).await?;
         let has_left = ran.stdout.lines().any(|line| line == wire::LEAVING);
         match self.outcome(ran)? {
             Err(why) if !has_left => {

@@ -10,7 +10,7 @@ use slowhound_model::text::{self, format};
 use slowhound_os::process;
 use tokio::process::Command;
 
-use super::client::{Client, KEY_ALIAS, parse_key, path_option};
+use super::client::{Client, only_key_in, parse_key};
 use super::{Method, is_driver, is_firmware};
 use crate::machine::programs::KitCopy;
 
@@ -24,14 +24,11 @@ pub struct Enrolment {
 /// The key that the host shows, and its fingerprint. Nothing is logged in to.
 async fn shown_key(client: &Client) -> Result<(String, String)> {
     let known = tempfile::NamedTempFile::new().or_lab("cannot make a temporary file")?;
-    let options = [
-        "StrictHostKeyChecking=accept-new",
-        "GlobalKnownHostsFile=none",
-        "PreferredAuthentications=none",
-    ];
-    let own =
-        [path_option("UserKnownHostsFile", known.path()), format!("HostKeyAlias={KEY_ALIAS}")];
-    let mut ssh = client.ssh(&[&options.map(str::to_owned)[..], &own].concat());
+    let mut options = only_key_in(known.path());
+    options.extend(
+        ["StrictHostKeyChecking=accept-new", "PreferredAuthentications=none"].map(Into::into),
+    );
+    let mut ssh = client.ssh(&options);
     let ran = process::capture(ssh.args(["--", &client.host, "true"]), DEADLINE).await?;
     let line = fs::read_to_string(&known).unwrap_or_default();
     let key = line.split_once(' ').and_then(|it| parse_key(it.1).ok());
@@ -89,18 +86,12 @@ impl Enrolment {
         let obstacles = Method::ALL
             .map(|it| it.obstacle(&self.home).map(|why| format!("not by {}: {why}", it.word())));
         if obstacles.iter().all(Option::is_some) {
-            warnings.extend(
-                obstacles
-                    .into_iter()
-                    .flatten()
-                    .map(|why| format!("it cannot boot a kernel, {why}")),
-            );
+            let obstacles = obstacles.into_iter().flatten();
+            warnings.extend(obstacles.map(|why| format!("it cannot boot a kernel, {why}")));
         }
-        warnings.extend(
-            self.config().is_none().then(|| {
-                "its own kernel's config was not found, so `defconfig` stands in".to_owned()
-            }),
-        );
+        if self.config().is_none() {
+            warnings.push("its own kernel's config was not found, so `defconfig` stands in".into());
+        }
         warnings
     }
 
@@ -117,6 +108,8 @@ impl Enrolment {
         };
         // The kernel keeps a varying part for itself, and like machines must read alike.
         let step: u64 = if home.memory > 2 << 30 { 1 << 30 } else { 128 << 20 };
+        let config = quoted(self.config().map_or("defconfig", |_| config));
+        let cmdline = (!home.consoles.is_empty()).then(|| quoted(&home.consoles.join(" ")));
         let keys = [
             ("kind", Some("ssh".to_owned())),
             ("host", Some(quoted(host))),
@@ -128,24 +121,13 @@ impl Enrolment {
             ("nr_cpu", Some(home.nr_cpu.to_string())),
             ("nr_node", Some(home.nr_node.to_string())),
             ("memory", Some(format!("{}M", home.memory.div_ceil(step).saturating_mul(step) >> 20))),
-            (
-                "kernel_cmdline_hw",
-                (!home.consoles.is_empty()).then(|| quoted(&home.consoles.join(" "))),
-            ),
+            ("kernel_cmdline_hw", cmdline),
             ("drivers", listed(&home.drivers, is_driver)),
             ("firmware", listed(&home.firmware, is_firmware)),
-            (
-                "build",
-                Some(format!(
-                    "{{config: {}}}",
-                    quoted(self.config().map_or("defconfig", |_| config))
-                )),
-            ),
+            ("build", Some(format!("{{config: {config}}}"))),
         ];
-        let mut file: String = keys
-            .into_iter()
-            .filter_map(|(key, value)| Some(format!("{key}: {}\n", value?)))
-            .collect();
+        let line = |(key, value): (&str, Option<String>)| Some(format!("{key}: {}\n", value?));
+        let mut file: String = keys.into_iter().filter_map(line).collect();
         for (key, is_rotational) in [("hdd_partitions", true), ("ssd_partitions", false)] {
             let idle = home.disks.iter().filter(|it| {
                 it.busy.is_none() && it.is_whole() && it.is_rotational == is_rotational

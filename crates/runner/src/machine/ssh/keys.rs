@@ -13,6 +13,7 @@ use slowhound_os::file::LabPath;
 use slowhound_os::process::{LabScript, ScriptLine};
 
 use super::client::{Client, Host, parse_key};
+use super::visit::Visit;
 use super::{BY_ID, Method, Ssh, is_driver, is_firmware};
 use crate::machine::driver::{BootSpec, Description, Driver, Machine};
 use crate::machine::keys::{CommonKeys, KindKeys};
@@ -99,9 +100,9 @@ fn listed_disks(file: &Node, medium: &str, counted: Option<u64>) -> Result<Vec<(
     for node in file.get(&format!("{medium}_partitions")).into_iter().flat_map(Node::items) {
         for id in node.text()?.split_whitespace() {
             if !is_id(id) {
-                return Err(node.error(format!(
-                    "these are formatted, so name each one in full under {BY_ID}"
-                )));
+                let problem =
+                    format!("these are formatted, so name each one in full under {BY_ID}");
+                return Err(node.error(problem));
             }
             disks.push((format!("{medium}{}", disks.len()), id.to_owned()));
         }
@@ -131,7 +132,7 @@ impl Driver for Ssh {
         machine: &'a Machine,
         spec: &'a BootSpec,
     ) -> BoxFuture<'a, Result<Observed>> {
-        Box::pin(self.visit(machine, spec))
+        Box::pin(async { Visit::new(self, machine, spec)?.make().await })
     }
 
     fn is_on_host(&self) -> bool {

@@ -32,20 +32,21 @@ pub enum Answer {
     Agent(Box<Link>, String),
 }
 
+type Reader = Box<dyn AsyncRead + Send + Unpin>;
+type Writer = Box<dyn AsyncWrite + Send + Unpin>;
+
 pub struct Link {
-    reader: BufReader<Box<dyn AsyncRead + Send + Unpin>>,
-    writer: Box<dyn AsyncWrite + Send + Unpin>,
+    reader: BufReader<Reader>,
+    writer: Writer,
     pulsed: Instant,
     _proxy: Option<Group>,
 }
 
 impl Route {
     pub async fn of(client: &Client) -> Result<Self> {
-        let ran = process::capture(
-            client.ssh(&[]).args(["-G", "--", &client.host]),
-            Duration::from_secs(30),
-        )
-        .await?;
+        let mut ssh = client.ssh(&[]);
+        ssh.args(["-G", "--", &client.host]);
+        let ran = process::capture(&mut ssh, Duration::from_secs(30)).await?;
         Self::in_config(&ran.stdout, &client.host)
             .ok_or_else(|| Error::lab(format!("`ssh -G` failed: {}", text::tail(&ran.stderr, 2))))
     }
@@ -59,14 +60,12 @@ impl Route {
             let (target, last) =
                 (format!("{host}:{port}"), format!("ssh://{}", last.trim_start_matches("ssh://")));
             let config = std::env::var("SLOWHOUND_SSH_CONFIG").ok();
-            let options = config
-                .iter()
-                .flat_map(|it| ["-F", it])
-                .chain(["-J", earlier].into_iter().filter(|_| earlier != "none"));
-            let words = ["ssh", "-oBatchMode=yes"]
-                .into_iter()
-                .chain(options)
-                .chain(["-W", &target, "--", &last]);
+            let mut words = vec!["ssh", "-oBatchMode=yes"];
+            words.extend(config.iter().flat_map(|it| ["-F", it]));
+            if earlier != "none" {
+                words.extend(["-J", earlier]);
+            }
+            words.extend(["-W", &target, "--", &last]);
             return Some(Self::Through(text::shell_line(words)));
         }
         let Some(command) = value("proxycommand") else {
@@ -96,39 +95,36 @@ impl Route {
             link.writer.write_all(format!("{token}\n").as_bytes()).await.ok()?;
             link.line().await
         };
-        timeout(4 * PULSE, proof)
-            .await
-            .ok()
-            .flatten()
-            .map_or(Answer::Nobody, |proof| Answer::Agent(Box::new(link), proof))
+        match timeout(4 * PULSE, proof).await {
+            Ok(Some(proof)) => Answer::Agent(Box::new(link), proof),
+            _ => Answer::Nobody,
+        }
     }
 
     async fn open(&self) -> Option<Link> {
-        let (reader, writer, _proxy): (
-            Box<dyn AsyncRead + Send + Unpin>,
-            Box<dyn AsyncWrite + Send + Unpin>,
-            _,
-        ) = match self {
+        match self {
             Self::Direct(host, port) => {
                 let (reader, writer) =
                     TcpStream::connect((&**host, *port)).await.ok()?.into_split();
-                (Box::new(reader), Box::new(writer), None)
+                Some(Link::new(Box::new(reader), Box::new(writer), None))
             }
             Self::Through(line) => {
                 let (mut group, mut proxy) = (Group::new().ok()?, Command::new("/bin/sh"));
-                proxy
-                    .args(["-c", &format!("exec {line}")])
-                    .stdout(Stdio::piped())
-                    .stderr(Stdio::null());
+                proxy.args(["-c", &format!("exec {line}")]);
+                proxy.stdout(Stdio::piped()).stderr(Stdio::null());
                 let child = group.start_fed(&mut proxy, Stdio::piped()).ok()?;
-                (Box::new(child.stdout.take()?), Box::new(child.stdin.take()?), Some(group))
+                let (reader, writer) = (child.stdout.take()?, child.stdin.take()?);
+                Some(Link::new(Box::new(reader), Box::new(writer), Some(group)))
             }
-        };
-        Some(Link { reader: BufReader::new(reader), writer, pulsed: Instant::now(), _proxy })
+        }
     }
 }
 
 impl Link {
+    fn new(reader: Reader, writer: Writer, _proxy: Option<Group>) -> Self {
+        Self { reader: BufReader::new(reader), writer, pulsed: Instant::now(), _proxy }
+    }
+
     async fn line(&mut self) -> Option<String> {
         let mut line = Vec::new();
         (&mut self.reader).take(LONGEST_GREETING).read_until(b'\n', &mut line).await.ok()?;
@@ -159,12 +155,8 @@ mod tests {
 
     #[test]
     fn the_agent_is_reached_the_way_that_ssh_goes() {
-        let way = |more: &str| match Route::in_config(
-            &format!("user me\nhostname box\nport 22\n{more}"),
-            "me@b",
-        )
-        .unwrap()
-        {
+        let config = |more: &str| format!("user me\nhostname box\nport 22\n{more}");
+        let way = |more: &str| match Route::in_config(&config(more), "me@b").unwrap() {
             Route::Direct(host, port) => format!("{host} {port}"),
             Route::Through(line) => line,
         };

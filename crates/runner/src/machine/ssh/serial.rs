@@ -14,7 +14,7 @@ use tokio::time::sleep;
 
 use super::Ssh;
 use crate::machine::console;
-use crate::machine::monitor::MAX_CONSOLE_BYTES;
+use crate::machine::monitor::{MAX_CONSOLE_BYTES, is_flooded};
 
 /// In the boot's directory: all of it, with the home's own lines.
 const WHOLE: &str = "serial.log";
@@ -41,16 +41,13 @@ impl<'a> Serial<'a> {
             let (terminal, log) =
                 (terminal().or_lab("cannot open a terminal for the console")?, path.clone());
             reader.spawn(async move {
-                let is_flooded =
-                    || fs::metadata(&log).is_ok_and(|file| file.len() > MAX_CONSOLE_BYTES);
                 // A controller drops the connection now and then, and at a power cycle.
-                while !is_flooded() {
+                while !is_flooded(&log) {
                     let mut group = Group::new()?;
-                    group.start_fed(
-                        &mut command,
-                        terminal.1.try_clone().or_lab("cannot share a terminal")?.into(),
-                    )?;
-                    while group.wait(Duration::from_secs(1)).await?.is_none() && !is_flooded() {}
+                    let input = terminal.1.try_clone().or_lab("cannot share a terminal")?;
+                    group.start_fed(&mut command, input.into())?;
+                    while group.wait(Duration::from_secs(1)).await?.is_none() && !is_flooded(&log) {
+                    }
                     sleep(Duration::from_secs(1)).await;
                 }
                 drop(terminal);
@@ -66,7 +63,7 @@ impl<'a> Serial<'a> {
     }
 
     pub fn is_flooded(&self) -> bool {
-        fs::metadata(&self.path).is_ok_and(|file| file.len() > MAX_CONSOLE_BYTES)
+        is_flooded(&self.path)
     }
 
     pub fn shows_end_of(&self, mark: &str) -> bool {

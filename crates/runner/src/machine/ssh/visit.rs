@@ -22,7 +22,7 @@ use crate::build::modules::{self, Module, Modules};
 use crate::machine::console;
 use crate::machine::driver::{BootSpec, Machine};
 use crate::machine::initramfs::{self, Payload};
-use crate::machine::monitor::{self, Ending, RESULTS, Source};
+use crate::machine::monitor::{self, Ending, RESULTS, Source, Watched};
 use crate::machine::outcome::Observed;
 
 /// Any oops ends the kernel, and a moment later the machine goes home.
@@ -64,12 +64,6 @@ impl Source for Talk<'_> {
     }
 }
 
-impl Ssh {
-    pub(super) async fn visit(&self, machine: &Machine, spec: &BootSpec<'_>) -> Result<Observed> {
-        Visit::new(self, machine, spec)?.make().await
-    }
-}
-
 impl<'a> Visit<'a> {
     pub fn new(ssh: &'a Ssh, machine: &'a Machine, spec: &'a BootSpec<'a>) -> Result<Self> {
         let serial = Serial::attach(ssh, &machine.name, spec.directory)?;
@@ -78,20 +72,17 @@ impl<'a> Visit<'a> {
     }
 
     pub async fn make(&self) -> Result<Observed> {
-        let image = self
-            .spec
-            .image
-            .ok_or_else(|| Error::input("an `ssh` machine needs a kernel to boot"))?;
+        let Some(image) = self.spec.image else {
+            return Err(Error::input("an `ssh` machine needs a kernel to boot"));
+        };
         let drivers = Modules::under(&image.with_file_name(modules::DIRECTORY))
             .needed_by(&self.ssh.drivers)?;
         let firmware =
             drivers.iter().flat_map(Module::firmware).chain(self.ssh.firmware.iter().cloned());
         let wanted: Vec<String> =
             firmware.filter(|it| is_firmware(it)).map(|it| format!("firmware/{it}")).collect();
-        let lost = |reason: String| Observed {
-            lost: Some(reason),
-            ..Observed::before(self.spec.cases.len())
-        };
+        let lost =
+            |reason| Observed { lost: Some(reason), ..Observed::before(self.spec.cases.len()) };
         let home = match self.come_home(&wanted, false).await? {
             Ok(home) => home,
             Err(reason) => return Ok(lost(reason)),
@@ -135,14 +126,13 @@ impl<'a> Visit<'a> {
                     }
                 }
             };
-            let silence = if why.is_empty() {
-                String::new()
-            } else {
-                format!(" within {} ({why})", format::duration(patience))
+            let silence = match why.as_str() {
+                "" => String::new(),
+                why => format!(" within {} ({why})", format::duration(patience)),
             };
-            return Ok(Err(format!(
-                "{name} did not come back to its own system{silence}, and {tried}"
-            )));
+            let reason =
+                format!("{name} did not come back to its own system{silence}, and {tried}");
+            return Ok(Err(reason));
         }
     }
 
@@ -153,12 +143,10 @@ impl<'a> Visit<'a> {
         wanted: &[String],
         token: &str,
     ) -> Result<Payload> {
-        if let Some(why) =
-            home.network_obstacle.as_deref().map(text::one_line).or(self.ssh.method.obstacle(home))
-        {
-            let error = Error::lab(format!("{} cannot boot a kernel: {why}", self.machine.name));
-            return Err(error
-                .hint(format_args!("`slowhound machines check {}` says more", self.machine.name)));
+        let (name, network) = (&self.machine.name, home.network_obstacle.as_deref());
+        if let Some(why) = network.map(text::one_line).or(self.ssh.method.obstacle(home)) {
+            let error = Error::lab(format!("{name} cannot boot a kernel: {why}"));
+            return Err(error.hint(format_args!("`slowhound machines check {name}` says more")));
         }
         let mut landing = Landing {
             token: token.to_owned(),
@@ -168,9 +156,8 @@ impl<'a> Visit<'a> {
             lingers: self.lingers,
             ..Landing::default()
         };
-        for (name, id) in
-            self.ssh.disks.iter().filter(|it| self.spec.outfit().listed_disks.contains(&it.0))
-        {
+        let listed = self.spec.outfit().listed_disks;
+        for (name, id) in self.ssh.disks.iter().filter(|it| listed.contains(&it.0)) {
             landing.disks.push((name.clone(), self.ssh.usable_disk(id, home)?.identity.clone()));
         }
         let firmware = home.files.iter().filter(|file| wanted.contains(&file.0));
@@ -197,34 +184,27 @@ impl<'a> Visit<'a> {
         // The mark is early, since a console may cut a long line.
         let own = [self.mark.clone(), ARGUMENTS.to_owned(), self.ssh.cmdline.clone()];
         let cmdline = [&own[..], &self.spec.outfit().arguments].concat().join(" ");
-        self.ssh
-            .client
-            .launch(&[self.ssh.method.word(), &lengths[0], &lengths[1], &cmdline], stream)
-            .await
+        let arguments = [self.ssh.method.word(), &lengths[0], &lengths[1], &cmdline];
+        self.ssh.client.launch(&arguments, stream).await
     }
 
     /// With whether the kernel has hung.
     async fn stay(&self, image: &Path, home: &Probe, token: &str) -> Result<(Observed, bool)> {
-        let (mut observed, unfinished, is_hung) = match self.arrival(home, token).await? {
+        let watched = match self.arrival(home, token).await? {
             Ok((link, proof)) => {
                 self.check_proof(&proof, image)?;
                 let path = self.spec.directory.join(RESULTS);
-                let results = File::options()
-                    .append(true)
-                    .create(true)
-                    .open(&path)
-                    .or_lab_at("create", &path)?;
-                let talk = Talk { visit: self, link, results };
-                let watched = monitor::follow(talk, self.spec, self.machine.timeout, 1).await?;
-                let (unfinished, ending) = (watched.unfinished(), watched.ending);
-                (watched.observed, unfinished, ending.is_hang())
+                let results = File::options().append(true).create(true).open(&path);
+                let talk = Talk { visit: self, link, results: results.or_lab_at("create", &path)? };
+                monitor::follow(talk, self.spec, self.machine.timeout, 1).await?
             }
-            Err(ending) => (
-                Observed::before(self.spec.cases.len()),
-                Some(ending.told("while booting")),
-                ending.is_hang(),
-            ),
+            Err(ending) => Watched {
+                ending,
+                observed: Observed::before(self.spec.cases.len()),
+                is_done: false,
+            },
         };
+        let (unfinished, mut observed) = (watched.unfinished(), watched.observed);
         if unfinished.is_some() && self.ssh.console.is_some() {
             sleep(DRAIN).await;
         }
@@ -245,7 +225,7 @@ impl<'a> Visit<'a> {
             *cmdline =
                 cmdline.split_whitespace().filter(is_lasting).collect::<Vec<&str>>().join(" ");
         }
-        Ok((observed, is_hung))
+        Ok((observed, watched.ending.is_hang()))
     }
 
     async fn arrival(
@@ -278,29 +258,22 @@ impl<'a> Visit<'a> {
             };
             sleep(Duration::from_millis(500)).await;
         }
-        match is_still_home {
-            true => Err(Error::lab(format!(
-                "{} did not leave its own system within {}",
-                self.machine.name,
-                format::duration(patience)
-            ))),
-            false => Ok(Err(Ending::Silent(patience))),
+        if !is_still_home {
+            return Ok(Err(Ending::Silent(patience)));
         }
+        let (name, waited) = (&self.machine.name, format::duration(patience));
+        Err(Error::lab(format!("{name} did not leave its own system within {waited}")))
     }
 
     /// The mark came with the image in one call, so only that image's kernel can have it.
     fn check_proof(&self, proof: &str, image: &Path) -> Result<()> {
-        let (release, mut words) =
-            (arch::release_of(&fs::read(image).or_lab_at("read", image)?), proof.split(' '));
-        match words.next().is_some_and(|own| release.is_none_or(|it| it == own))
-            && words.any(|it| it == self.mark)
-        {
-            true => Ok(()),
-            false => Err(Error::lab(format!(
-                "another kernel came up on {}: {}",
-                self.machine.name,
-                text::one_line(proof)
-            ))),
+        let release = arch::release_of(&fs::read(image).or_lab_at("read", image)?);
+        let mut words = proof.split(' ');
+        let has_release = words.next().is_some_and(|own| release.is_none_or(|it| it == own));
+        if has_release && words.any(|it| it == self.mark) {
+            return Ok(());
         }
+        let (name, proof) = (&self.machine.name, text::one_line(proof));
+        Err(Error::lab(format!("another kernel came up on {name}: {proof}")))
     }
 }
