@@ -27,12 +27,12 @@ pub static GUEST: LazyLock<Machine> = LazyLock::new(|| {
     Machine::read(name, MACHINES.source(lab, name).unwrap(), lab).unwrap()
 });
 
-fn source(bytes: &[u8]) -> Option<Source> {
-    Some(Source { name: "sample.yaml".into(), text: text::decode(bytes) })
+fn source(bytes: &[u8]) -> Source {
+    Source { name: "sample.yaml".into(), text: text::decode(bytes) }
 }
 
 pub fn job_in(bytes: &[u8]) -> Option<Job> {
-    accepted(job::expand(source(bytes)?, &|_: &str, _: &str| Ok(None), &CATALOG, &[]))
+    accepted(job::expand(source(bytes), &|_: &str, _: &str| Ok(None), &CATALOG, &[]))
 }
 
 #[test]
@@ -55,8 +55,7 @@ fn jobs() {
 fn suites() {
     let outputs = samples("tests/outputs/*.txt");
     withstands_damage(&samples("suites/*.yaml"), |_, bytes| {
-        let catalog =
-            source(bytes).and_then(|it| accepted(Catalog::with([("own".to_owned(), it)])));
+        let catalog = accepted(Catalog::with([("own".to_owned(), source(bytes))]));
         let Some(catalog) = catalog else { return false };
         let suite = catalog.find("own").unwrap();
         let _ = suite.script(&Params::default(), &Ground::of_cpus(4));
@@ -73,8 +72,9 @@ fn machines() {
     let all = [samples("machines/*.yaml"), samples("deploy/lab/machines/*.yaml")].concat();
     let cases = job_in(&samples("tests/samples/job-setup.yaml")[0]).unwrap().cases;
     withstands_damage(&all, |_, bytes| {
-        let machine = source(bytes).and_then(|it| accepted(Machine::read("own", it, lab)));
-        let Some(machine) = machine else { return false };
+        let Some(machine) = accepted(Machine::read("own", source(bytes), lab)) else {
+            return false;
+        };
         for case in &cases {
             let _ = case.procedure(CATALOG.find(&case.suite).unwrap(), &machine.hardware).plan();
         }

@@ -71,10 +71,8 @@ struct Filters {
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
     if !args.sources.names_any() {
-        let error = Error::input("there is nothing to analyse");
-        return Err(
-            error.hint("name files, or stored results with --request, --import or --kernel")
-        );
+        return Err(Error::input("there is nothing to analyse")
+            .hint("name files, or stored results with --request, --import or --kernel"));
     }
     let filters = view::Filters {
         base: args.base.unwrap_or_default(),

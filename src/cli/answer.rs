@@ -46,31 +46,35 @@ pub fn common_json(id: RequestId, request: &Request, answer: &Answer) -> Value {
     })
 }
 
-/// For each case that changed, where the request was to be profiled.
-pub async fn explanations(
+/// The text that explains each case that changed, if the request was to be profiled, and the
+/// answer's JSON with the same.
+pub async fn explained(
     app: &App,
     id: RequestId,
     request: &Request,
     answer: &Answer,
-) -> Result<(String, Vec<Value>)> {
-    let Some(ends) = request.ends().filter(|_| request.profiling != Profiling::Off) else {
-        return Ok(Default::default());
-    };
-    let mut changed: Vec<&MetricResult> =
-        answer.comparison.results.iter().filter(|it| it.judgement.verdict.is_change()).collect();
-    changed.dedup_by_key(|result| &result.case);
-    let cases: Vec<&str> = changed.iter().map(|result| &*result.case).collect();
+) -> Result<(String, Value)> {
     let (mut text, mut entries) = (String::new(), Vec::new());
-    for (result, explanation) in
-        changed.iter().zip(app.store.explain(id, [&ends.base, &ends.head], &cases, &[]).await?)
-    {
-        let own = explanation_text(&explanation, result.judgement.verdict == Verdict::Improvement);
-        text.extend(
-            (!own.is_empty()).then(|| format!("\n{}:\n{}", result.case, text::indent(&own))),
-        );
-        entries.push(json!({ "case": result.case, "profile": explanation.profile, "counters": explanation.counters }));
+    if let Some(ends) = request.ends().filter(|_| request.profiling != Profiling::Off) {
+        let results = answer.comparison.results.iter();
+        let mut changed = Vec::from_iter(results.filter(|it| it.judgement.verdict.is_change()));
+        changed.dedup_by_key(|result| &result.case);
+        let cases: Vec<&str> = changed.iter().map(|result| &*result.case).collect();
+        let explanations = app.store.explain(id, [&ends.base, &ends.head], &cases, &[]).await?;
+        for (MetricResult { case, judgement, .. }, it) in changed.into_iter().zip(explanations) {
+            let own = explanation_text(&it, judgement.verdict == Verdict::Improvement);
+            text.extend((!own.is_empty()).then(|| format!("\n{case}:\n{}", text::indent(&own))));
+            entries.push(json!({ "case": case, "profile": it.profile, "counters": it.counters }));
+        }
     }
-    Ok((text, entries))
+    let mut json = common_json(id, request, answer);
+    json["explanations"] = entries.into();
+    Ok((text, json))
+}
+
+/// Where it was measured, and what came of it.
+pub fn whole_text(request: &Request, answer: &Answer) -> String {
+    machine_lines(request, answer) + &comparison_text(request, answer)
 }
 
 pub fn machine_lines(request: &Request, answer: &Answer) -> String {

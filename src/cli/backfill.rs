@@ -43,10 +43,9 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let mut output = match Watcher::try_new(app, true, session.terminal.shared()).await? {
         Some(watcher) => serve::output_of(app, &watcher.work_off(is_asked).await?).await?,
         None => {
-            let text = format!(
-                "The running `serve` will measure {}; see `slowhound status`.\n",
-                tags.join(", ")
-            );
+            let tags = tags.join(", ");
+            let text =
+                format!("The running `serve` will measure {tags}; see `slowhound status`.\n");
             let waiting = app.store.count_open_tickets().await?;
             Output::new(text, json!({ "requests": [], "tickets": [], "waiting": waiting }))
         }

@@ -85,10 +85,8 @@ async fn leads_for(
     scout: &str,
 ) -> Result<Vec<Known>> {
     if own.machine.counted || !app.lab.machine(scout)?.is_counted() {
-        let error = Error::input(format!("{scout} cannot scout for {}", own.machine.name));
-        return Err(
-            error.hint("--scout names a counted machine, and --machine one with a real clock")
-        );
+        return Err(Error::input(format!("{scout} cannot scout for {}", own.machine.name))
+            .hint("--scout names a counted machine, and --machine one with a real clock"));
     }
     let (machines, overrides) = ([scout.to_owned()], args.what.overrides()?);
     let options =

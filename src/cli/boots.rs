@@ -35,12 +35,8 @@ pub async fn run(session: &Session, Args { request, boot }: Args) -> Result<Outp
             let mut table = Table::new(&[">boot", "kernel", ">cases", ">measured"]);
             for StoredBoot { id, kernel, runs, .. } in &boots {
                 let measured = runs.iter().filter(|run| run.reading.status == Status::Ok).count();
-                table.row(&[
-                    &id.to_string(),
-                    &kernel.to_string(),
-                    &runs.len().to_string(),
-                    &measured.to_string(),
-                ]);
+                let [cases, measured] = [runs.len(), measured].map(|count| count.to_string());
+                table.row(&[&id.to_string(), &kernel.to_string(), &cases, &measured]);
             }
             table.or("No boots yet.")
         }
@@ -53,23 +49,18 @@ fn details(boot: &StoredBoot) -> String {
     let mut text = format!("Boot {} of {}\n", boot.id, boot.kernel);
     text.extend(boot.snapshot.iter().map(|(name, value)| line(name, value)));
     for run in &boot.runs {
-        let reason =
-            run.reading.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-        text += &format!("\n{}: {}{reason}\n", run.case, run.reading.status.word());
-        text.extend(
-            run.reading
-                .metrics
-                .iter()
-                .map(|it| line(&it.name, &format!("{} {}", format::value(it.value), it.unit))),
-        );
-        text.extend(run.evidence.programs.iter().map(|(name, version)| line(name, version)));
-        text.extend(run.evidence.setup.iter().map(|(place, shown)| line(place, shown)));
-        text.extend(
-            run.evidence
-                .monitors
-                .iter()
-                .map(|(name, value)| line(name, &format!("{}", (value * 100.0).round() / 100.0))),
-        );
+        let (reading, evidence) = (&run.reading, &run.evidence);
+        let reason = reading.reason.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
+        text += &format!("\n{}: {}{reason}\n", run.case, reading.status.word());
+        for metric in &reading.metrics {
+            text +=
+                &line(&metric.name, &format!("{} {}", format::value(metric.value), metric.unit));
+        }
+        text.extend(evidence.programs.iter().map(|(name, version)| line(name, version)));
+        text.extend(evidence.setup.iter().map(|(place, shown)| line(place, shown)));
+        for (name, value) in &evidence.monitors {
+            text += &line(name, &((value * 100.0).round() / 100.0).to_string());
+        }
         text += &text::indent(&run.output);
     }
     text

@@ -35,31 +35,18 @@ pub struct Args {
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let app = session.app().await?;
     if let Some(vary) = &args.vary {
-        return vary::run(
-            session,
-            &args.base,
-            vary,
-            &args.what,
-            &args.judging,
-            args.format.map(Into::into),
-        )
-        .await;
+        let format = args.format.map(Into::into);
+        return vary::run(session, &args.base, vary, &args.what, &args.judging, format).await;
     }
     let names = [&*args.base, args.head.as_deref().unwrap_or_default()];
     let draft = args.what.draft(app, &args.running, &args.judging).await?;
     let [base, head] = args.what.kernels(app, &draft, names).await?;
     let heading = format!("base     {} ({base})\nhead     {} ({head})\n", names[0], names[1]);
-    let request = app
-        .drafter()
-        .complete(&draft, Question::Compare { ends: Ends { base, head } }, None)
-        .await?;
+    let question = Question::Compare { ends: Ends { base, head } };
+    let request = app.drafter().complete(&draft, question, None).await?;
     let title = format!("compare {}", names.join(" "));
     let (id, answer) = measuring::answer(session, app, &request, &title).await?;
-    let (why, explanations) = answer::explanations(app, id, &request, &answer).await?;
-    let mut json = answer::common_json(id, &request, &answer);
-    json["explanations"] = explanations.into();
-    let text = heading
-        + &answer::machine_lines(&request, &answer)
-        + &answer::comparison_text(&request, &answer);
-    Ok(Output { text: text + &why, json, status: args.judging.status(&answer) })
+    let (why, json) = answer::explained(app, id, &request, &answer).await?;
+    let text = heading + &answer::whole_text(&request, &answer) + &why;
+    Ok(Output { text, json, status: args.judging.status(&answer) })
 }

@@ -23,11 +23,8 @@ pub async fn bisection(app: &App, id: RequestId, answer: &Answer) -> Result<(Str
             comparison_text(&request, answer)
                 + &format!("\nThere is no step of the expected {expected}.\n")
         }
-        Some(_) => shortfalls_text(&request, &answer.comparison),
-        None if answer.is_brief || answer.twin.is_some() => {
-            shortfalls_text(&request, &answer.comparison)
-        }
-        None => comparison_text(&request, answer),
+        None if !answer.is_brief && answer.twin.is_none() => comparison_text(&request, answer),
+        _ => shortfalls_text(&request, &answer.comparison),
     };
     let mut text = machine_lines(&request, answer) + &ends + "\n";
     for known in request.known.iter().filter(|it| request.case(&it.target.case).is_some()) {
@@ -71,10 +68,8 @@ pub async fn bisection(app: &App, id: RequestId, answer: &Answer) -> Result<(Str
         }
         text.extend(dissent(&culprit.result).map(|line| format!("  {line}\n")));
         text.extend(culprit.checks.iter().map(|check| format!("    {}\n", of_check(check))));
-        text += &textwrap::indent(
-            &explanation_text(&explanation, judgement.verdict == Verdict::Improvement),
-            "  ",
-        );
+        let why = explanation_text(&explanation, judgement.verdict == Verdict::Improvement);
+        text += &textwrap::indent(&why, "  ");
         text.extend(culprit.caveat().map(|caveat| format!("  {caveat}\n")));
     }
     let least = request.limits.min_effect_pct;
@@ -85,37 +80,7 @@ pub async fn bisection(app: &App, id: RequestId, answer: &Answer) -> Result<(Str
         text += &format!("Unexplained: {} of {metric} in {case}.\n", format::change(*left));
         unexplained.push(json!({ "case": case, "metric": metric, "change_pct": left }));
     }
-    match (answer.outcome(), &answer.obstacle) {
-        _ if answer.twin.is_some() => text += "Not reproduced: both ends build the same image.\n",
-        (BisectOutcome::NotReproduced, _)
-            if request.alert().is_some() && !answer.has_dropped_alert =>
-        {
-            text += "Not reproduced: there is no step of about that size. `compare` can rule out a smaller one.\n"
-        }
-        (BisectOutcome::NotReproduced, _) => {
-            text += &format!(
-                "Not reproduced: no change of {least}% or more was shown between the ends.\n"
-            )
-        }
-        (BisectOutcome::Inconclusive, None) if answer.comparison.results.is_empty() => {
-            text += "Inconclusive: the ends could not be compared.\n"
-        }
-        (BisectOutcome::Inconclusive, None) if !request.known.is_empty() => {
-            text += "No change was shown beyond what is known.\n"
-        }
-        (BisectOutcome::Inconclusive, None) => {
-            text += "Inconclusive: no change between the ends was shown.\n"
-        }
-        (BisectOutcome::Inconclusive, Some(obstacle)) => {
-            text += &format!("Inconclusive: {obstacle}. Nobody is blamed.\n");
-            if !answer.candidates.is_empty() {
-                text +=
-                    &format!("Still possible:\n{}", commit_list(app, &answer.candidates).await?);
-            }
-        }
-        (_, Some(obstacle)) => text += &format!("A further search failed: {obstacle}.\n"),
-        (_, None) => {}
-    }
+    text += &conclusion(app, &request, answer).await?;
     text += &format!(
         "It took {} and {}; `slowhound status {id}` has the log.\n",
         format::count(answer.builds, "build"),
@@ -133,6 +98,36 @@ pub async fn bisection(app: &App, id: RequestId, answer: &Answer) -> Result<(Str
     Ok((text, json))
 }
 
+/// Why there is no culprit, or no further one. Empty if there is nothing to say.
+async fn conclusion(app: &App, request: &Request, answer: &Answer) -> Result<String> {
+    use BisectOutcome::{Inconclusive, NotReproduced};
+    let least = request.limits.min_effect_pct;
+    let line = match (answer.outcome(), &answer.obstacle) {
+        _ if answer.twin.is_some() => "Not reproduced: both ends build the same image.",
+        (NotReproduced, _) if request.alert().is_some() && !answer.has_dropped_alert => {
+            "Not reproduced: there is no step of about that size. `compare` can rule out a smaller one."
+        }
+        (NotReproduced, _) => {
+            &format!("Not reproduced: no change of {least}% or more was shown between the ends.")
+        }
+        (Inconclusive, None) if answer.comparison.results.is_empty() => {
+            "Inconclusive: the ends could not be compared."
+        }
+        (Inconclusive, None) if !request.known.is_empty() => {
+            "No change was shown beyond what is known."
+        }
+        (Inconclusive, None) => "Inconclusive: no change between the ends was shown.",
+        (Inconclusive, Some(obstacle)) => {
+            let left = commit_list(app, &answer.candidates).await?;
+            let heading = if left.is_empty() { "" } else { "Still possible:\n" };
+            return Ok(format!("Inconclusive: {obstacle}. Nobody is blamed.\n{heading}{left}"));
+        }
+        (_, Some(obstacle)) => &format!("A further search failed: {obstacle}."),
+        (_, None) => return Ok(String::new()),
+    };
+    Ok(format!("{line}\n"))
+}
+
 /// What the search for a breakage found.
 pub async fn breakage(
     app: &App,
@@ -143,10 +138,8 @@ pub async fn breakage(
     let mut json = common_json(id, request, answer);
     let Some(Breakage { suspect, failure }) = &answer.breakage else {
         json["outcome"] = json!(BisectOutcome::Inconclusive);
-        return Ok((
-            "Inconclusive: no commit fails every time while its parent works.\n".into(),
-            json,
-        ));
+        let text = "Inconclusive: no commit fails every time while its parent works.\n";
+        return Ok((text.into(), json));
     };
     let (outcome, which) = match suspect.commit() {
         Some(_) => (BisectOutcome::Culprit, "This commit"),
@@ -155,10 +148,8 @@ pub async fn breakage(
     json["outcome"] = json!(outcome);
     json["breakage"] = json!({ "kind": failure.kind, "commit": suspect.commit(), "candidates": suspect.candidates });
     let commits = commit_list(app, &suspect.candidates).await?;
-    Ok((
-        format!("{which} breaks the {} ({}):\n{commits}", failure.kind.word(), failure.summary),
-        json,
-    ))
+    let (kind, summary) = (failure.kind.word(), &failure.summary);
+    Ok((format!("{which} breaks the {kind} ({summary}):\n{commits}"), json))
 }
 
 async fn commit_list(app: &App, hashes: &[CommitId]) -> Result<String> {
@@ -166,11 +157,8 @@ async fn commit_list(app: &App, hashes: &[CommitId]) -> Result<String> {
     for hash in hashes.iter().take(MAX_CANDIDATES_SHOWN) {
         text += &format!("    {} {}\n", short_hash(hash), app.mirror.describe(hash).await?.subject);
     }
-    if hashes.len() > MAX_CANDIDATES_SHOWN {
-        text += &format!(
-            "    and {} more; --json lists them all\n",
-            hashes.len() - MAX_CANDIDATES_SHOWN
-        );
+    if let more @ 1.. = hashes.len().saturating_sub(MAX_CANDIDATES_SHOWN) {
+        text += &format!("    and {more} more; --json lists them all\n");
     }
     Ok(text)
 }

@@ -63,18 +63,16 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         let subject = headers.lines().find(|line| line.starts_with("Subject:")).unwrap_or_default();
         output.text += &format!("\nThe report, {}:\n\n{subject}\n\n{body}", path.display());
     }
-    let is_right = culprit == Some(&stage.planted);
+    let verdict = match culprit == Some(&stage.planted) {
+        true => "The culprit is the planted commit.",
+        false => "The planted commit was NOT found.",
+    };
     output.text += &format!(
-        "\nPlanted: {} ({}), among {} commits\nCulprit: {}\n{}\n",
+        "\nPlanted: {} ({}), among {} commits\nCulprit: {}\n{verdict}\n",
         short_hash(&stage.planted),
         stage.subsystem,
         stage.commits,
         culprit.map_or("none", short_hash),
-        if is_right {
-            "The culprit is the planted commit."
-        } else {
-            "The planted commit was NOT found."
-        }
     );
     if let Some(id) = finding {
         let program = std::env::args().next().unwrap_or_else(|| "slowhound".to_owned());
@@ -112,11 +110,8 @@ async fn report_of(
         let mail = mails.pop().ok_or_else(|| Error::lab("no mail was written"))?;
         return Ok((stored.id, mail::file_of(&app.lab, &mail)?));
     };
-    let topic = Topic {
-        key: format!("demo {request}"),
-        finding: Some(stored.id),
-        tree: Some(tree.name.clone()),
-    };
+    let key = format!("demo {request}");
+    let topic = Topic { key, finding: Some(stored.id), tree: Some(tree.name.clone()) };
     let mail = mail::report_to_tree(app.mailer(), tree, &topic, seen.request).await?;
     Ok((stored.id, mail::file_of(&app.lab, &mail)?))
 }

@@ -104,100 +104,79 @@ pub fn require_for_demo() -> Result<()> {
 pub async fn run(session: &Session) -> Output {
     let lab = session.lab();
     let missing: Vec<&Need> = NEEDS.iter().filter(|need| !need.is_met(lab.as_ref().ok())).collect();
-    let mut checks: Vec<(&str, bool, String)> = Vec::new();
+    let (mut table, mut entries) = (Table::new(&["what", "found", "note"]), Vec::new());
+    let mut check = |name: &str, is_met: bool, note: &str| {
+        table.row(&[name, if is_met { "yes" } else { "NO" }, note]);
+        entries.push(json!({ "name": name, "ok": is_met, "note": note }));
+    };
     for need in &NEEDS {
         let is_met = missing.iter().all(|absent| absent.name != need.name);
-        checks.push((need.name, is_met, format!("for {}", need.purpose)));
+        check(need.name, is_met, &format!("for {}", need.purpose));
     }
-    let catalog = lab.as_ref().ok().and_then(|lab| Some((lab, lab.catalog().ok()?)));
-    for (lab, suite) in
-        catalog.iter().flat_map(|(lab, all)| all.all().iter().map(move |it| (lab, it)))
+    if let Ok(lab) = &lab
+        && let Ok(catalog) = lab.catalog()
     {
-        let kit = if suite.name == "will-it-scale" {
-            Some(Kit::of(&suite.name, "getppid1_processes"))
-        } else {
-            suite.kit()
-        };
-        let advice = match &suite.package {
-            Some(package) => format!("for its suite (optional); Debian has it in {package}"),
-            None => "for its suite (optional); name your copy under `programs:`".to_owned(),
-        };
-        let is_listed = NEEDS.iter().any(|need| need.name == suite.name);
-        checks.extend(
-            kit.filter(|_| !is_listed)
-                .map(|kit| (&*suite.name, lab.originals_of(&kit).is_ok(), advice)),
-        );
+        for suite in catalog.all().iter().filter(|it| NEEDS.iter().all(|own| own.name != it.name)) {
+            let kit = match &*suite.name {
+                "will-it-scale" => Some(Kit::of(&suite.name, "getppid1_processes")),
+                _ => suite.kit(),
+            };
+            let Some(kit) = kit else { continue };
+            let advice = match &suite.package {
+                Some(package) => &format!("for its suite (optional); Debian has it in {package}"),
+                None => "for its suite (optional); name your copy under `programs:`",
+            };
+            check(&suite.name, lab.originals_of(&kit).is_ok(), advice);
+        }
     }
     let kvm = kvm_obstacle().map(|obstacle| format!("{obstacle}, so the machine `qemu` emulates"));
-    checks.push(("KVM", kvm.is_none(), kvm.unwrap_or_else(|| "for the machine `qemu`".to_owned())));
+    check("KVM", kvm.is_none(), kvm.as_deref().unwrap_or("for the machine `qemu`"));
 
     let obstacle = Sandbox::warning().await;
-    checks.push((
-        "sandbox",
-        obstacle.is_none(),
-        obstacle.unwrap_or_else(|| "for kbuild, and for submitted code".to_owned()),
-    ));
+    let note = obstacle.as_deref().unwrap_or("for kbuild, and for submitted code");
+    check("sandbox", obstacle.is_none(), note);
 
     if let Some(inbox) = lab.as_ref().ok().and_then(|lab| lab.settings.mail.inbox.as_ref()) {
-        checks.push((
-            "Maildir",
-            inbox.join("new").is_dir(),
-            format!("for replies, at {}", inbox.display()),
-        ));
+        let note = format!("for replies, at {}", inbox.display());
+        check("Maildir", inbox.join("new").is_dir(), &note);
     }
 
     let problems = match &lab {
         Ok(lab) => problems_of(lab).await,
         Err(error) => vec![error.clone()],
     };
-    let mut table = Table::new(&["what", "found", "note"]);
-    let mut entries = Vec::new();
-    for (name, is_met, note) in &checks {
-        table.row(&[name, if *is_met { "yes" } else { "NO" }, note]);
-        entries.push(json!({ "name": name, "ok": is_met, "note": note }));
-    }
     let install = install_command(&missing);
     let mut text = table.to_string();
     text.extend(
-        install.iter().map(|command| format!("\nTo install what is missing:\n\n    {command}\n")),
+        install.iter().map(|line| format!("\nTo install what is missing:\n\n    {line}\n")),
     );
     text.extend(problems.iter().map(|problem| format!("\n{problem}\n")));
     if let (Ok(lab), true) = (&lab, problems.is_empty()) {
-        text += &format!(
-            "\nThe files and the database of the lab {} are in order.\n",
-            lab.root.display()
-        );
+        let root = lab.root.display();
+        text += &format!("\nThe files and the database of the lab {root} are in order.\n");
     }
     let missing: Vec<&str> = missing.iter().map(|need| need.name).collect();
-    Output::new(
-        text,
-        json!({ "checks": entries, "missing": missing, "install": install, "problems": problems }),
-    )
+    let json =
+        json!({ "checks": entries, "missing": missing, "install": install, "problems": problems });
+    Output::new(text, json)
 }
 
 async fn problems_of(lab: &Lab) -> Vec<Error> {
-    let jobs: Vec<Error> = match lab.catalog() {
-        Ok(catalog) => JOBS
-            .names(&lab.root)
-            .iter()
-            .filter_map(|name| lab.job(name, &catalog, &[]).err())
-            .collect(),
+    let (jobs, machines) = (JOBS.names(&lab.root), MACHINES.names(&lab.root));
+    let mut problems: Vec<Error> = match lab.catalog() {
+        Ok(catalog) => jobs.iter().filter_map(|name| lab.job(name, &catalog, &[]).err()).collect(),
         Err(error) => vec![error],
     };
-    let machines = MACHINES
-        .names(&lab.root)
-        .into_iter()
-        .filter_map(|name| lab.machine(&name).and_then(|it| it.check()).err());
-    let mut problems: Vec<Error> = jobs.into_iter().chain(machines).collect();
+    let check = |name: &String| lab.machine(name)?.check();
+    problems.extend(machines.iter().filter_map(|name| check(name).err()));
     let local = lab.settings.trees.iter().filter(|tree| tree.url.starts_with('/'));
     let is_there = |url: &str| [url, &format!("{url}.git")].iter().any(|it| Path::new(it).exists());
     problems.extend(local.filter(|tree| !is_there(&tree.url)).map(|tree| {
         Error::input(format!("the tree {} is at {}, which does not exist", tree.name, tree.url))
     }));
     problems.extend(lab.settings.mail.oversights().into_iter().map(Error::input));
-    problems.extend(
-        lab.programs().all().iter().filter_map(|it| lab.warning_about(it)).map(Error::input),
-    );
+    let programs = lab.programs().all();
+    problems.extend(programs.iter().filter_map(|it| lab.warning_about(it)).map(Error::input));
     let submissions = &lab.settings.submissions;
     let named =
         submissions.lists.iter().flat_map(|list| &list.machines).chain(&submissions.machines);

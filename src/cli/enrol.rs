@@ -46,10 +46,9 @@ pub async fn add(session: &Session, args: AddArgs) -> Result<Output> {
     let name =
         args.name.unwrap_or_else(|| args.host.rsplit('@').next().unwrap_or_default().to_owned());
     if !is_name(&name) || MACHINES.names(&lab.root).contains(&name) {
-        let problem = if is_name(&name) {
-            "is a machine already"
-        } else {
-            "is no name of letters, digits and ._-"
+        let problem = match is_name(&name) {
+            true => "is a machine already",
+            false => "is no name of letters, digits and ._-",
         };
         return Err(Error::input(format!("`{}` {problem}", text::one_line(&name)))
             .hint("choose another with --name"));
@@ -68,11 +67,8 @@ pub async fn add(session: &Session, args: AddArgs) -> Result<Output> {
         fs::write(lab.root.join(&config), bytes).or_lab_at("write", &lab.root.join(&config))?;
     }
     let (file, warnings) = (enrolment.file(&config), enrolment.warnings());
-    Machine::read(
-        &name,
-        Source { name: path.display().to_string(), text: file.clone() },
-        &lab.root,
-    )?;
+    let source = Source { name: path.display().to_string(), text: file.clone() };
+    Machine::read(&name, source, &lab.root)?;
     fs::write(&path, &file).or_lab_at("write", &path)?;
     let told: String = warnings.iter().map(|it| format!("Warning: {it}.\n")).collect();
     let text = format!(
@@ -87,11 +83,9 @@ pub async fn check(session: &Session, args: CheckArgs) -> Result<Output> {
     let app = session.app().await?;
     let machine = app.lab.machine(&args.name)?;
     let Some(ssh) = machine.driver::<Ssh>() else {
-        let error = Error::input(format!("{} is no `ssh` machine", machine.name));
-        return Err(error.hint(format_args!(
-            "`slowhound run KERNEL --job smoke --machine {}` tries any other",
-            machine.name
-        )));
+        let name = &machine.name;
+        let hint = format!("`slowhound run KERNEL --job smoke --machine {name}` tries any other");
+        return Err(Error::input(format!("{name} is no `ssh` machine")).hint(hint));
     };
     let keep = |path: &PathBuf| match fs::read(path).or_input_at("read", path)? {
         bytes if arch::is_kernel_image(&bytes) => {
@@ -106,22 +100,13 @@ pub async fn check(session: &Session, args: CheckArgs) -> Result<Output> {
     let _ = fs::remove_dir_all(&directory);
     let checks = ssh.check(&machine, &app.lab.programs().agent()?, image, &directory).await?;
 
-    let line = |it: &Checked| {
-        format!(
-            "{:<8} {:<8} {}\n",
-            it.check,
-            it.result,
-            it.detail.replace('\n', "\n                  ")
-        )
+    let line = |Checked { check, result, detail }: &Checked| {
+        format!("{check:<8} {result:<8} {}\n", detail.replace('\n', "\n                  "))
     };
     let failed = checks.iter().find(|it| it.has_failed());
     let json = json!({ "machine": machine.name, "passed": failed.is_none(), "checks": checks, "logs": directory });
     let output = Output::new(checks.iter().map(line).collect::<String>(), json);
-    Ok(match failed {
-        Some(failed) => output.failing_with(&Error::lab(format!(
-            "{} failed the check of its {}",
-            machine.name, failed.check
-        ))),
-        None => output,
-    })
+    let Some(Checked { check, .. }) = failed else { return Ok(output) };
+    let error = Error::lab(format!("{} failed the check of its {check}", machine.name));
+    Ok(output.failing_with(&error))
 }

@@ -38,11 +38,10 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             let (sources, format) = (args.sources.query()?, remote::query(&[("format", format)])?);
             lab.text(&format!("export?{sources}&{format}&origin={}", args.origin)).await?
         }
-        None => format.write(
-            &args.sources.read(session, &args.destination).await?.0,
-            &args.origin,
-            clock::now(),
-        ),
+        None => {
+            let (results, _) = args.sources.read(session, &args.destination).await?;
+            format.write(&results, &args.origin, clock::now())
+        }
     };
     let json = match format {
         _ if !session.wants_json => json!({}),

@@ -55,18 +55,20 @@ pub enum Command {
     Fix { id: FindingId, commit: String },
 }
 
-pub async fn run(session: &Session, command: Command) -> Result<Output> {
+pub async fn run(session: &Session, command: Option<Command>) -> Result<Output> {
+    let command = command.unwrap_or(Command::List { state: None });
     if let Some(lab) = &session.remote {
         return run_remotely(lab, command).await;
     }
     let (_, store) = session.store().await?;
     let admin = async || session.app().await.map(App::admin);
+    let rule = async |id, state, reason: String| {
+        admin().await?.rule(id, state, &reason, None).await.map(|()| id)
+    };
     let id = match command {
         Command::List { state } => {
             let mut findings = store.findings().await?;
-            findings.retain(|stored| {
-                state.as_ref().is_none_or(|it| it == stored.lifecycle.state.word())
-            });
+            findings.retain(|it| state.as_ref().is_none_or(|own| own == it.lifecycle.state.word()));
             return Ok(list(&findings.iter().map(view_of).collect::<Vec<_>>()));
         }
         Command::Show { id } => {
@@ -81,15 +83,9 @@ pub async fn run(session: &Session, command: Command) -> Result<Output> {
         Command::Bundle { id } => {
             return Ok(bundle(json!(View::of(session.app().await?).bundle(id).await?)));
         }
-        Command::Accept { id, reason } => {
-            admin().await?.rule(id, State::Accepted, &reason, None).await.map(|()| id)?
-        }
-        Command::Invalid { id, reason } => {
-            admin().await?.rule(id, State::Invalid, &reason, None).await.map(|()| id)?
-        }
-        Command::Reopen { id, reason } => {
-            admin().await?.rule(id, State::Open, &reason, None).await.map(|()| id)?
-        }
+        Command::Accept { id, reason } => rule(id, State::Accepted, reason).await?,
+        Command::Invalid { id, reason } => rule(id, State::Invalid, reason).await?,
+        Command::Reopen { id, reason } => rule(id, State::Open, reason).await?,
         Command::Duplicate { id, of } => {
             admin().await?.rule_duplicate(id, of, None).await.map(|()| id)?
         }
@@ -101,11 +97,11 @@ pub async fn run(session: &Session, command: Command) -> Result<Output> {
 }
 
 async fn run_remotely(lab: &RemoteLab, command: Command) -> Result<Output> {
+    let ruling = |state: State, reason: String| json!({ "state": state, "reason": reason });
     let (id, what, body) = match command {
         Command::List { state } => {
-            let mut findings = lab
-                .list(&format!("findings?state={}", state.unwrap_or_default()), "findings")
-                .await?;
+            let path = format!("findings?state={}", state.unwrap_or_default());
+            let mut findings = lab.list(&path, "findings").await?;
             findings.reverse();
             return Ok(list(&findings));
         }
@@ -116,15 +112,9 @@ async fn run_remotely(lab: &RemoteLab, command: Command) -> Result<Output> {
         Command::Bundle { id } => {
             return lab.get(&format!("findings/{id}/bundle")).await.map(bundle);
         }
-        Command::Accept { id, reason } => {
-            (id, "state", json!({ "state": State::Accepted, "reason": reason }))
-        }
-        Command::Invalid { id, reason } => {
-            (id, "state", json!({ "state": State::Invalid, "reason": reason }))
-        }
-        Command::Reopen { id, reason } => {
-            (id, "state", json!({ "state": State::Open, "reason": reason }))
-        }
+        Command::Accept { id, reason } => (id, "state", ruling(State::Accepted, reason)),
+        Command::Invalid { id, reason } => (id, "state", ruling(State::Invalid, reason)),
+        Command::Reopen { id, reason } => (id, "state", ruling(State::Open, reason)),
         Command::Duplicate { id, of } => {
             (id, "state", json!({ "state": State::Duplicate, "of": of }))
         }
@@ -138,14 +128,11 @@ fn bundle(json: Value) -> Output {
 }
 
 fn show(finding: &FindingView, Report { subject, body }: Report) -> Output {
-    let mut text = format!(
-        "Finding {} ({}): {subject}\n\n{body}\nHistory (UTC):\n\n",
-        finding.id,
-        finding.state_in_words()
-    );
-    text.extend(
-        finding.history.iter().map(|it| format!("  {}  {}\n", format::time(it.at), it.text)),
-    );
+    let (id, state) = (finding.id, finding.state_in_words());
+    let mut text = format!("Finding {id} ({state}): {subject}\n\n{body}\nHistory (UTC):\n\n");
+    for event in &finding.history {
+        text += &format!("  {}  {}\n", format::time(event.at), event.text);
+    }
     Output::new(text, json!({ "findings": [finding], "report": body }))
 }
 

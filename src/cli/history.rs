@@ -86,29 +86,25 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let mut imports = Vec::new();
     for own in &imported {
         let values: Vec<f64> = own.points.iter().map(|point| point.1).collect();
-        let changes = if values.iter().all(|&it| it > 0.0) {
-            change_points(&values, min_effect)
-        } else {
-            Vec::new()
-        };
+        let is_positive = values.iter().all(|&it| it > 0.0);
+        let changes = if is_positive { change_points(&values, min_effect) } else { Vec::new() };
         let machine = format!("{} (imported)", own.machine);
         let (count, found) = (values.len().to_string(), count_of(&changes, values.len()));
         table.row(&[machine.trim_start(), &own.benchmark, &own.unit, &count, &found]);
         let ends = |change: &ChangePoint| {
             [change.before, change.after].map(|it| &*commits[own.points[it].0])
         };
-        let described = changes.iter().map(|it| told(&own.benchmark, it, own.better, ends(it)));
+        let described = changes
+            .iter()
+            .map(|it| told(&own.benchmark, it.shape, it.change_pct, own.better, ends(it)));
         let (texts, changes): (String, Vec<Value>) = described.unzip();
         details += &texts;
-        let points = own
-            .points
-            .iter()
-            .map(|&(place, value)| json!({ "commit": commits[place], "value": value }));
+        let point = |&(at, value): &(usize, f64)| json!({ "commit": commits[at], "value": value });
         imports.push(json!({
             "machine": own.machine,
             "benchmark": own.benchmark,
             "unit": own.unit,
-            "points": points.collect::<Vec<Value>>(),
+            "points": Value::from_iter(own.points.iter().map(point)),
             "change_points": changes,
         }));
     }
@@ -130,17 +126,9 @@ async fn run_remotely(lab: &RemoteLab, args: Args) -> Result<Output> {
     let (mut table, mut details, mut entries) = (Table::new(&HEADINGS), String::new(), Vec::new());
     for SeriesView { key, machine, case, headlines, .. } in &all {
         let ask = async |metric: &str| {
-            let window = Window {
-                metric: metric.to_owned(),
-                branch: args.revision.clone(),
-                ..Window::default()
-            };
-            lab.get::<History>(&format!(
-                "series/{}?{}",
-                remote::segment(key),
-                remote::query(&window)?
-            ))
-            .await
+            let (metric, branch) = (metric.to_owned(), args.revision.clone());
+            let query = remote::query(&Window { metric, branch, ..Window::default() })?;
+            lab.get::<History>(&format!("series/{}?{query}", remote::segment(key))).await
         };
         let is_wanted = |name: &&String| match &args.metric {
             Some(wanted) => {
@@ -153,23 +141,12 @@ async fn run_remotely(lab: &RemoteLab, args: Args) -> Result<Output> {
             if points.is_empty() {
                 continue;
             }
-            table.row(&[
-                machine,
-                case,
-                metric,
-                &points.len().to_string(),
-                &count_of(&change_points, points.len()),
-            ]);
+            let (what, found) =
+                (format!("{metric} in {case}"), count_of(&change_points, points.len()));
+            table.row(&[machine, case, metric, &points.len().to_string(), &found]);
             for it in &change_points {
-                let change =
-                    ChangePoint { shape: it.shape, before: 0, after: 0, change_pct: it.change_pct };
-                details += &told(
-                    &format!("{metric} in {case}"),
-                    &change,
-                    Some(better),
-                    [&it.good, &it.bad],
-                )
-                .0;
+                details +=
+                    &told(&what, it.shape, it.change_pct, Some(better), [&it.good, &it.bad]).0;
             }
             entries.push(json!({ "machine": machine, "case": case, "metric": metric, "points": points, "change_points": change_points }));
         }
@@ -223,10 +200,8 @@ async fn locate(app: &App, args: &Args) -> Result<(PathBuf, CommitId)> {
     let branches = app.mirror.branches_of(tree).await?;
     let head = branches.iter().find(|head| head.name == branch).ok_or_else(|| {
         let advice = text::suggest(branch, branches.iter().map(|head| &head.name));
-        Error::input(format!(
-            "no branch `{}` of {tree} was fetched; {advice}",
-            text::one_line(branch)
-        ))
+        let branch = text::one_line(branch);
+        Error::input(format!("no branch `{branch}` of {tree} was fetched; {advice}"))
     })?;
     Ok((app.mirror.path().to_owned(), head.commit.clone()))
 }
@@ -234,9 +209,9 @@ async fn locate(app: &App, args: &Args) -> Result<(PathBuf, CommitId)> {
 fn describe(timeline: &Timeline, change: &ChangePoint, repo: &Path) -> (String, Value) {
     let Timeline { request, case, metric, better, points, .. } = timeline;
     let (good, bad) = (&points[change.before].0, &points[change.after].0);
-    let mut words =
-        vec!["slowhound".into(), "bisect".into(), short_hash(good).into(), short_hash(bad).into()];
-    words.extend(["--repo".to_owned(), repo.display().to_string()]);
+    let repo = repo.to_string_lossy();
+    let start = ["slowhound", "bisect", short_hash(good), short_hash(bad), "--repo", &repo];
+    let mut words = start.map(str::to_owned).to_vec();
     let facts = request.case_facts.get(case).cloned().unwrap_or_default();
     words.extend(what_to_run(request.command.as_ref(), &request.machine.name, &facts, case));
     words.extend(["--metric".to_owned(), metric.clone()]);
@@ -246,32 +221,34 @@ fn describe(timeline: &Timeline, change: &ChangePoint, repo: &Path) -> (String, 
         Shape::Creep => "--min-effect=0.1%".to_owned(),
     });
     let command = text::shell_line(words);
-    let (text, mut json) = told(&format!("{metric} in {case}"), change, Some(*better), [good, bad]);
+    let what = format!("{metric} in {case}");
+    let (text, mut json) = told(&what, change.shape, change.change_pct, Some(*better), [good, bad]);
     json["command"] = json!(command);
     (format!("{text}  {command}\n"), json)
 }
 
 fn told(
     what: &str,
-    change: &ChangePoint,
+    shape: Shape,
+    change_pct: f64,
     better: Option<Better>,
     [good, bad]: [&str; 2],
 ) -> (String, Value) {
-    let is_worse = better.map(|better| change.change_pct * better.sign() < 0.0);
+    let is_worse = better.map(|better| change_pct * better.sign() < 0.0);
     let text = format!(
         "\n{}: a {} of {}{} from {} to {}\n",
         text::one_line(what),
-        if change.shape == Shape::Step { "step" } else { "creep" },
-        format::change(change.change_pct),
+        if shape == Shape::Step { "step" } else { "creep" },
+        format::change(change_pct),
         is_worse.map_or("", |it| if it { " (worse)" } else { " (better)" }),
         short_hash(good),
         short_hash(bad)
     );
     let json = json!({
-        "shape": change.shape,
+        "shape": shape,
         "good": good,
         "bad": bad,
-        "change_pct": change.change_pct,
+        "change_pct": change_pct,
         "worse": is_worse,
     });
     (text, json)

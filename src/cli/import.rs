@@ -57,12 +57,8 @@ async fn list(store: &Store) -> Result<Output> {
     let (imports, mut table) =
         (store.imports().await?, Table::new(&[">id", "added (UTC)", ">results", "source"]));
     for it in &imports {
-        table.row(&[
-            &it.id.to_string(),
-            &format::time(it.created_at),
-            &it.results.to_string(),
-            &it.source,
-        ]);
+        let added = format::time(it.created_at);
+        table.row(&[&it.id.to_string(), &added, &it.results.to_string(), &it.source]);
     }
     Ok(Output::new(table.or("No imports."), json!({ "imports": imports })))
 }

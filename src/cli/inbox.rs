@@ -13,14 +13,8 @@ use slowhound_service::view::{ReplyView, Whole};
 use super::output::Output;
 use super::session::Session;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Option<Command>,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// List the replies that `serve` has read (the default)
     List,
     /// Print a reply with its patches
@@ -31,14 +25,8 @@ enum Command {
     Drop { id: ReplyId },
 }
 
-impl Args {
-    pub fn only_reads(&self) -> bool {
-        matches!(self.command, None | Some(Command::List | Command::Show { .. }))
-    }
-}
-
-pub async fn run(session: &Session, args: Args) -> Result<Output> {
-    let replies: Vec<ReplyView> = match (args.command.unwrap_or(Command::List), &session.remote) {
+pub async fn run(session: &Session, command: Option<Command>) -> Result<Output> {
+    let replies: Vec<ReplyView> = match (command.unwrap_or(Command::List), &session.remote) {
         (Command::List, Some(lab)) => {
             lab.list("inbox", "replies").await?.into_iter().rev().collect()
         }
@@ -78,9 +66,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
 
 fn show(Whole { about, message }: Whole<ReplyView>) -> Output {
     let proof = about.proof.as_deref().unwrap_or("nothing");
-    let text = format!(
-        "From: {} (proven by {proof})\nSubject: {}\n\n{message}",
-        about.from, about.subject
-    );
+    let ReplyView { from, subject, .. } = &about;
+    let text = format!("From: {from} (proven by {proof})\nSubject: {subject}\n\n{message}");
     Output::new(text, json!({ "replies": [about], "message": message }))
 }

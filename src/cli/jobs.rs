@@ -88,14 +88,13 @@ fn expand(job: &Job, catalog: &Catalog, machine: &Machine) -> Result<Output> {
         entries.push(entry);
     }
     let mut text = format!("{table}\n{} on {}", count(job.cases.len(), "case"), machine.name);
-    text += &if runnable == job.cases.len() {
-        ".\n".to_owned()
-    } else {
-        format!(", of which {runnable} can run.\n")
-    };
-    text.extend(
-        reasons.iter().map(|(reason, cases)| format!("  {}: {reason}\n", count(*cases, "case"))),
-    );
+    if runnable < job.cases.len() {
+        text += &format!(", of which {runnable} can run");
+    }
+    text += ".\n";
+    for (reason, cases) in reasons {
+        text += &format!("  {}: {reason}\n", count(cases, "case"));
+    }
     if runnable > 0 {
         text += &format!(
             "One boot measures for about {}, and a comparison for at least {}.\n",
@@ -104,10 +103,8 @@ fn expand(job: &Job, catalog: &Catalog, machine: &Machine) -> Result<Output> {
         );
     }
     text.extend(job.notes.iter().map(|note| format!("Note: {note}.\n")));
-    Ok(Output::new(
-        text,
-        json!({ "cases": entries, "seconds": total.as_secs_f64(), "notes": job.notes }),
-    ))
+    let json = json!({ "cases": entries, "seconds": total.as_secs_f64(), "notes": job.notes });
+    Ok(Output::new(text, json))
 }
 
 fn about(time: Duration) -> String {
@@ -124,17 +121,11 @@ fn check(lab: &Lab, catalog: &Catalog, jobs: impl IntoIterator<Item = String>) -
                 let expanded = &job.cases;
                 let obstacles: BTreeSet<&String> =
                     expanded.iter().flat_map(|case| &case.obstacles).collect();
-                warnings.extend(
-                    obstacles
-                        .iter()
-                        .map(|obstacle| format!("{obstacle}, so its cases do not run\n")),
-                );
+                warnings
+                    .extend(obstacles.iter().map(|it| format!("{it}, so its cases do not run\n")));
                 let is_shipped = JOBS.is_shipped(&lab.root, &name);
-                table.row(&[
-                    &name,
-                    &expanded.len().to_string(),
-                    if is_shipped { "shipped" } else { "file" },
-                ]);
+                let from = if is_shipped { "shipped" } else { "file" };
+                table.row(&[&name, &expanded.len().to_string(), from]);
                 entries
                     .push(json!({ "name": name, "cases": expanded.len(), "shipped": is_shipped, "obstacles": obstacles }));
                 cases.extend(expanded.iter().map(json_of));
@@ -142,14 +133,11 @@ fn check(lab: &Lab, catalog: &Catalog, jobs: impl IntoIterator<Item = String>) -
             Err(error) => mistakes.push(error.message),
         }
     }
-    let output = Output::new(
-        table.or("No job is valid.") + &warnings,
-        json!({ "jobs": entries, "cases": cases }),
-    );
-    if mistakes.is_empty() {
-        output
-    } else {
-        output.failing_with(&Error::input(mistakes.join("\n")))
+    let text = table.or("No job is valid.") + &warnings;
+    let output = Output::new(text, json!({ "jobs": entries, "cases": cases }));
+    match mistakes.is_empty() {
+        true => output,
+        false => output.failing_with(&Error::input(mistakes.join("\n"))),
     }
 }
 
@@ -158,12 +146,7 @@ fn json_of(case: &Case) -> Value {
         text.parse::<u64>()
             .map_or_else(|_| if text.is_empty() { Value::Null } else { json!(text) }, Value::from)
     };
-    let params: Map<String, Value> = case
-        .setup
-        .0
-        .iter()
-        .chain(&case.params.0)
-        .map(|(name, text)| (name.clone(), typed(text)))
-        .collect();
+    let params = case.setup.0.iter().chain(&case.params.0);
+    let params = Map::from_iter(params.map(|(name, text)| (name.clone(), typed(text))));
     json!({ "name": case.name, "suite": case.suite, "params": params })
 }

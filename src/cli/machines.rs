@@ -13,14 +13,8 @@ use super::output::Output;
 use super::remote::{RemoteLab, segment};
 use super::session::{self, Session};
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Option<Command>,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// List the machines (the default)
     List,
     /// Probe a machine through SSH, and write its file
@@ -47,14 +41,8 @@ enum Command {
 
 const DRAINING: &str = "gets no further task";
 
-impl Args {
-    pub fn only_reads(&self) -> bool {
-        matches!(self.command, None | Some(Command::List))
-    }
-}
-
-pub async fn run(session: &Session, args: Args) -> Result<Output> {
-    let command = args.command.unwrap_or(Command::List);
+pub async fn run(session: &Session, command: Option<Command>) -> Result<Output> {
+    let command = command.unwrap_or(Command::List);
     if let Some(lab) = &session.remote {
         return run_remotely(lab, command).await;
     }
@@ -115,11 +103,8 @@ fn list(machines: &[MachineView]) -> Output {
             reasons +=
                 &format!("\n{name} is reserved for {person} since {} UTC\n", format::time(since));
         }
-        let about = it
-            .problem
-            .as_ref()
-            .map(|problem| format!("not usable: {problem}"))
-            .or(it.description.clone());
+        let problem = it.problem.as_ref().map(|problem| format!("not usable: {problem}"));
+        let about = problem.or(it.description.clone());
         let noise = it.noise_pct.map_or("-".to_owned(), |noise| format!("{noise:.2}%"));
         table.row(&[name, &it.kind, it.state.word(), &noise, &about.unwrap_or_default()]);
     }

@@ -52,7 +52,7 @@ pub struct What {
 pub struct Judging {
     /// Judge this metric, instead of each suite's headline ones
     #[arg(long, value_name = "NAME")]
-    metric: Option<String>,
+    pub metric: Option<String>,
     /// The smallest change worth reporting [default: the lab's, 1%]
     #[arg(long, value_name = "PERCENT", value_parser = expecting(units::percent))]
     pub min_effect: Option<f64>,
@@ -73,15 +73,7 @@ impl Judging {
         }
     }
 
-    pub fn shape<'a>(&'a self, app: &App, options: DraftOptions<'a>) -> DraftOptions<'a> {
-        DraftOptions {
-            metric: self.metric.as_deref().or(options.metric),
-            limits: self.limits(app),
-            ..options
-        }
-    }
-
-    fn limits(&self, app: &App) -> Limits {
+    pub fn limits(&self, app: &App) -> Limits {
         let lab = app.lab.settings.limits();
         Limits {
             min_effect_pct: self.min_effect.unwrap_or(lab.min_effect_pct),
@@ -114,15 +106,13 @@ impl What {
             let error = Error::input("there is nothing to measure");
             return Err(error.hint("give --job <JOB>; `slowhound jobs list` has the names"));
         }
+        let profiling = PROFILINGS.iter().find(|it| self.profile.as_deref() == Some(it.0));
         Ok(DraftOptions {
             jobs: &self.jobs,
             cases: &self.cases,
             overrides,
             metric: judging.metric.as_deref(),
-            profiling: PROFILINGS
-                .iter()
-                .find(|it| self.profile.as_deref() == Some(it.0))
-                .map(|it| it.1),
+            profiling: profiling.map(|it| it.1),
             machines: &self.machines,
             limits: judging.limits(app),
             max_runtime: None,
@@ -179,10 +169,8 @@ pub async fn answer(
     let id = app.store.open_request(request, &text::one_line(title)).await?;
     let done = app.store.facts(id).await?;
     if !done.tasks.is_empty() {
-        info!(
-            "carrying on with request {id}, after {}",
-            text::format::count(done.boots().count(), "boot")
-        );
+        let boots = text::format::count(done.boots().count(), "boot");
+        info!("carrying on with request {id}, after {boots}");
     }
     let mut workers = WorkerPool::default();
     for executor in Executor::needed_by(request) {

@@ -28,8 +28,6 @@ pub async fn run(session: &Session, Args { url }: Args) -> Result<Output> {
     if moved.artifacts > 0 {
         text += &format!("The object store has {}.\n", count(moved.artifacts, "artifact"));
     }
-    Ok(Output::new(
-        text,
-        json!({ "rows": BTreeMap::from_iter(moved.rows), "parcels": moved.artifacts }),
-    ))
+    let json = json!({ "rows": BTreeMap::from_iter(moved.rows), "parcels": moved.artifacts });
+    Ok(Output::new(text, json))
 }

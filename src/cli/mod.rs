@@ -91,13 +91,8 @@ struct Cli {
     #[arg(long, global = true, value_name = "FILE", help_heading = "Global options")]
     token_file: Option<PathBuf>,
     /// The form of the log on standard error
-    #[arg(
-        long,
-        global = true,
-        value_name = "FORMAT",
-        default_value = "text",
-        help_heading = "Global options"
-    )]
+    #[arg(long, global = true, value_name = "FORMAT", help_heading = "Global options")]
+    #[arg(default_value = "text")]
     log_format: LogFormat,
     #[command(subcommand)]
     command: Command,
@@ -134,19 +129,13 @@ enum Command {
     /// Build kernels and drive machines for other slowhound processes
     Worker(worker::Args),
     /// Show confirmed changes, and settle them
-    Findings {
-        #[command(subcommand)]
-        command: Option<findings::Command>,
-    },
+    Findings(OrList<findings::Command>),
     /// Show the differences that no finding explains, and accept them
-    Owed {
-        #[command(subcommand)]
-        command: Option<owed::Command>,
-    },
+    Owed(OrList<owed::Command>),
     /// List, show, approve and drop mail
-    Outbox(outbox::Args),
+    Outbox(OrList<outbox::Command>),
     /// List and show replies, and approve or drop their commands
-    Inbox(inbox::Args),
+    Inbox(OrList<inbox::Command>),
     /// Show whom a commit concerns, by its tags, MAINTAINERS and .mailmap
     Recipients(recipients::Args),
     /// Make, list and revoke tokens, for the pages, the API and submitting
@@ -159,12 +148,9 @@ enum Command {
     #[command(subcommand)]
     Suites(suites::Command),
     /// Show the machines and their health, or quarantine, reserve or release one
-    Machines(machines::Args),
+    Machines(OrList<machines::Command>),
     /// List or refresh the lab's copies of benchmark programs
-    Programs {
-        #[command(subcommand)]
-        command: Option<programs::Command>,
-    },
+    Programs(OrList<programs::Command>),
     /// Show the queue, the load and the latest requests, or the log of one request
     Status(status::Args),
     /// Stop a request, or take a ticket out of the queue
@@ -197,41 +183,42 @@ enum Command {
     SandboxedBuild,
 }
 
+// A subcommand that may be left out, and is then `list`. Clap would show a doc comment as help.
+#[derive(clap::Args)]
+struct OrList<T: Subcommand> {
+    #[command(subcommand)]
+    command: Option<T>,
+}
+
+impl<T: Subcommand> OrList<T> {
+    fn is_list_or(&self, is_other: impl Fn(&T) -> bool) -> bool {
+        self.command.as_ref().is_none_or(is_other)
+    }
+}
+
 impl Command {
     /// The others send, fetch, boot or delete.
     fn works_on_a_backup(&self) -> bool {
+        use findings::Command::{Bundle, List, Show};
         match self {
-            Self::Outbox(args) => args.only_reads(),
-            Self::Inbox(args) => args.only_reads(),
-            Self::Machines(args) => args.only_reads(),
-            _ => matches!(
-                self,
-                Self::History(_)
-                    | Self::Summary(_)
-                    | Self::Analyze(_)
-                    | Self::Export(_)
-                    | Self::Findings {
-                        command: None
-                            | Some(
-                                findings::Command::List { .. }
-                                    | findings::Command::Show { .. }
-                                    | findings::Command::Bundle { .. }
-                            )
-                    }
-                    | Self::Owed { command: None | Some(owed::Command::List) }
-                    | Self::Recipients(_)
-                    | Self::Tokens(tokens::Command::List)
-                    | Self::Jobs(_)
-                    | Self::Suites(_)
-                    | Self::Programs { command: None | Some(programs::Command::List) }
-                    | Self::Status(_)
-                    | Self::Backup(_)
-                    | Self::Restore
-                    | Self::Boots(_)
-                    | Self::Logs(_)
-                    | Self::Schema(_)
-                    | Self::Doctor
-            ),
+            Self::Outbox(it) => it.is_list_or(|it| {
+                matches!(it, outbox::Command::List | outbox::Command::Show { .. })
+            }),
+            Self::Inbox(it) => {
+                it.is_list_or(|it| matches!(it, inbox::Command::List | inbox::Command::Show { .. }))
+            }
+            Self::Findings(it) => {
+                it.is_list_or(|it| matches!(it, List { .. } | Show { .. } | Bundle { .. }))
+            }
+            Self::Machines(it) => it.is_list_or(|it| matches!(it, machines::Command::List)),
+            Self::Owed(it) => it.is_list_or(|it| matches!(it, owed::Command::List)),
+            Self::Programs(it) => it.is_list_or(|it| matches!(it, programs::Command::List)),
+            Self::Tokens(it) => matches!(it, tokens::Command::List),
+            Self::History(_) | Self::Summary(_) | Self::Analyze(_) | Self::Export(_) => true,
+            Self::Status(_) | Self::Boots(_) | Self::Logs(_) | Self::Recipients(_) => true,
+            Self::Jobs(_) | Self::Suites(_) | Self::Schema(_) | Self::Doctor => true,
+            Self::Backup(_) | Self::Restore => true,
+            _ => false,
         }
     }
 
@@ -243,8 +230,8 @@ impl Command {
                 | Self::Summary(_)
                 | Self::Analyze(_)
                 | Self::Export(_)
-                | Self::Findings { .. }
-                | Self::Owed { .. }
+                | Self::Findings(_)
+                | Self::Owed(_)
                 | Self::Outbox(_)
                 | Self::Inbox(_)
                 | Self::Machines(_)
@@ -309,9 +296,15 @@ fn execute(cli: Cli) -> Result<Output> {
     if remote.is_some() && !cli.command.works_remotely() {
         return Err(session::only_local());
     }
-    let mut session =
-        Session::new(cli.lab, remote, cli.json, Terminal::start(is_daemon, cli.log_format));
-    session.takes_backup = cli.command.works_on_a_backup();
+    let session = Session {
+        lab_option: cli.lab,
+        remote,
+        wants_json: cli.json,
+        takes_backup: cli.command.works_on_a_backup(),
+        terminal: Terminal::start(is_daemon, cli.log_format),
+        hangups: Default::default(),
+        opened: Default::default(),
+    };
     tokio::runtime::Runtime::new().or_lab("cannot start")?.block_on(async {
         let listen = |kind: SignalKind| signal(kind).or_lab("cannot handle signals");
         let (mut interrupt, mut terminate) =
@@ -358,38 +351,31 @@ async fn dispatch(session: &Session, command: Command) -> Result<Output> {
         Command::Export(args) => export::run(session, args).await,
         Command::Serve(args) => serve::run(session, args).await,
         Command::Worker(args) => worker::run(session, args).await,
-        Command::Findings { command } => {
-            findings::run(session, command.unwrap_or(findings::Command::List { state: None })).await
-        }
-        Command::Owed { command } => {
-            owed::run(session, command.unwrap_or(owed::Command::List)).await
-        }
-        Command::Outbox(args) => outbox::run(session, args).await,
-        Command::Inbox(args) => inbox::run(session, args).await,
+        Command::Findings(it) => findings::run(session, it.command).await,
+        Command::Owed(it) => owed::run(session, it.command).await,
+        Command::Outbox(it) => outbox::run(session, it.command).await,
+        Command::Inbox(it) => inbox::run(session, it.command).await,
         Command::Submit(args) => submit::run(session, args).await,
         Command::Reproduce(args) => reproduce::run(session, args).await,
         Command::Recipients(args) => recipients::run(session, args).await,
         Command::Tokens(command) => tokens::run(session, command).await,
-        Command::SandboxedBuild => build::build_inside().await.map(|(text, status)| Output {
-            text,
-            json: json!({}),
-            status,
-        }),
+        Command::SandboxedBuild => {
+            let (text, status) = build::build_inside().await?;
+            Ok(Output { text, json: json!({}), status })
+        }
         Command::Jobs(command) => jobs::run(session, command),
         Command::Suites(command) => suites::run(session, command).await,
         Command::Boots(args) => boots::run(session, args).await,
         Command::Logs(args) => logs::run(session, args).await,
         Command::Schema(args) => schema::run(session, args),
-        Command::Machines(args) => machines::run(session, args).await,
+        Command::Machines(it) => machines::run(session, it.command).await,
         Command::Backfill(args) => backfill::run(session, args).await,
         Command::Cancel(args) => cancel::run(session, args).await,
         Command::Gc(args) => gc::run(session, args).await,
         Command::Backup(args) => backup::run(session, args).await,
         Command::Restore => backup::restore(session).await,
         Command::Migrate(args) => migrate::run(session, args).await,
-        Command::Programs { command } => {
-            programs::run(session, command.unwrap_or(programs::Command::List)).await
-        }
+        Command::Programs(it) => programs::run(session, it.command).await,
         Command::Status(args) => status::run(session, args).await,
         Command::Init(args) => init::run(session, args),
         Command::Doctor => Ok(doctor::run(session).await),

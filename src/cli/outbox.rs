@@ -14,14 +14,8 @@ use super::output::Output;
 use super::remote::RemoteLab;
 use super::session::Session;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Option<Command>,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// List every mail (the default)
     List,
     /// Print a mail as it is sent
@@ -35,14 +29,8 @@ enum Command {
     Drop { id: MailId },
 }
 
-impl Args {
-    pub fn only_reads(&self) -> bool {
-        matches!(self.command, None | Some(Command::List | Command::Show { .. }))
-    }
-}
-
-pub async fn run(session: &Session, args: Args) -> Result<Output> {
-    let command = args.command.unwrap_or(Command::List);
+pub async fn run(session: &Session, command: Option<Command>) -> Result<Output> {
+    let command = command.unwrap_or(Command::List);
     if let Some(lab) = &session.remote {
         return run_remotely(lab, command).await;
     }

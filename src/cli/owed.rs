@@ -24,8 +24,8 @@ pub enum Command {
     },
 }
 
-pub async fn run(session: &Session, command: Command) -> Result<Output> {
-    let owed = match (&session.remote, command) {
+pub async fn run(session: &Session, command: Option<Command>) -> Result<Output> {
+    let owed = match (&session.remote, command.unwrap_or(Command::List)) {
         (Some(lab), Command::List) => lab.whole::<Overview>("status", "queue").await?.workload.owed,
         (Some(lab), Command::Accept { id, reason }) => {
             lab.post(&format!("owed/{id}/accept"), &json!({ "reason": reason })).await?
@@ -39,12 +39,8 @@ pub async fn run(session: &Session, command: Command) -> Result<Output> {
         }
     };
     let reason = |it: &Owed| {
-        format!(
-            "Remainder {} is owed since {}: {}.\n",
-            it.id,
-            format::time(it.since),
-            text::short_line(&it.reason, 200)
-        )
+        let (since, reason) = (format::time(it.since), text::short_line(&it.reason, 200));
+        format!("Remainder {} is owed since {since}: {reason}.\n", it.id)
     };
     let reasons: String = owed.iter().map(reason).collect();
     let text =
@@ -56,14 +52,8 @@ pub fn table(owed: &[Owed]) -> Table {
     let mut table =
         Table::new(&[">owed", ">unexplained", "case", "machine", "where", "next search (UTC)"]);
     for it in owed {
-        table.row(&[
-            &it.id.to_string(),
-            &it.change(),
-            &it.case,
-            &it.machine,
-            &it.range(),
-            &format::time(it.retry_at),
-        ]);
+        let (id, next_search) = (it.id.to_string(), format::time(it.retry_at));
+        table.row(&[&id, &it.change(), &it.case, &it.machine, &it.range(), &next_search]);
     }
     table
 }

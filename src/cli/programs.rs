@@ -4,6 +4,7 @@ use serde_json::json;
 use slowhound_model::error::Result;
 use slowhound_model::text::short_hash;
 use slowhound_model::text::table::Table;
+use slowhound_runner::machine::KitCopy;
 use slowhound_service::lab::Lab;
 use tracing::{info, warn};
 
@@ -18,7 +19,7 @@ pub enum Command {
     Refresh,
 }
 
-pub async fn run(session: &Session, command: Command) -> Result<Output> {
+pub async fn run(session: &Session, command: Option<Command>) -> Result<Output> {
     let lab = session.lab()?;
     let app = match lab.settings.objects {
         Some(_) => Some(session.app_without_trees().await?),
@@ -27,7 +28,7 @@ pub async fn run(session: &Session, command: Command) -> Result<Output> {
     if let Some(app) = app {
         app.artifacts().receive_programs().await?;
     }
-    if let Command::Refresh = command {
+    if let Some(Command::Refresh) = command {
         let changed = refresh(&lab)?;
         if let Some(app) = app {
             app.artifacts().share_programs(&changed).await?;
@@ -36,13 +37,10 @@ pub async fn run(session: &Session, command: Command) -> Result<Output> {
     let (mut table, mut entries) = (Table::new(&["program", "digest", "copied from"]), Vec::new());
     for program in lab.programs().all() {
         lab.warning_about(&program).inspect(|it| warn!("{it}"));
-        table.row(&[
-            &program.kit.name,
-            short_hash(&program.digest),
-            &program.source.to_string_lossy(),
-        ]);
+        let KitCopy { kit, digest, source, package, .. } = program;
+        table.row(&[&kit.name, short_hash(&digest), &source.to_string_lossy()]);
         entries.push(
-            json!({ "name": program.kit.name, "package": program.package, "digest": program.digest, "source": program.source }),
+            json!({ "name": kit.name, "package": package, "digest": digest, "source": source }),
         );
     }
     let text = table.or("No copies yet. A program is copied when it is first used.");

@@ -45,16 +45,13 @@ impl RemoteLab {
         };
         let token = Some(text::unix_lines(&token).trim().to_owned())
             .filter(|it| !it.is_empty() || token_file.is_some());
-        if token
-            .as_ref()
-            .is_some_and(|it| it.is_empty() || !it.chars().all(|c| c.is_ascii_graphic()))
-        {
+        let is_word = |it: &str| !it.is_empty() && it.chars().all(|c| c.is_ascii_graphic());
+        if !token.as_deref().is_none_or(is_word) {
             return Err(Error::input("that is not a token")
                 .hint("it is the one word that `slowhound tokens add` printed"));
         }
-        if token.is_some()
-            && !Url::parse(url).is_ok_and(|it| it.scheme() == "https" || is_loopback(&it))
-        {
+        let is_private = Url::parse(url).is_ok_and(|it| it.scheme() == "https" || is_loopback(&it));
+        if token.is_some() && !is_private {
             return Err(Error::input("a token is only sent over https, or to loopback"));
         }
         Ok(Self { url: url.to_owned(), token, client: http::client(url)? })
@@ -75,9 +72,8 @@ impl RemoteLab {
             format!("{path}{}limit={MAX_IN_A_PAGE}", if path.contains('?') { '&' } else { '?' });
         let (mut page, mut all) = (self.get::<Value>(&first).await?, Vec::new());
         loop {
-            all.append(
-                page.get_mut(key).and_then(Value::as_array_mut).ok_or_else(|| self.stranger())?,
-            );
+            let entries = page.get_mut(key).and_then(Value::as_array_mut);
+            all.append(entries.ok_or_else(|| self.stranger())?);
             match page["next"].as_i64() {
                 Some(cursor) => page = self.get(&format!("{first}&cursor={cursor}")).await?,
                 None => break,
@@ -118,13 +114,10 @@ impl RemoteLab {
         let answer = loop {
             let request = self.token.iter().fold(request(), RequestBuilder::bearer_auth);
             let answer = request.send().await.map_err(|error| http::failure(&doing, error))?;
-            let pause = answer
-                .headers()
-                .get(header::RETRY_AFTER)
-                .and_then(|it| it.to_str().ok()?.parse().ok());
-            match pause.filter(|_| {
-                answer.status() == StatusCode::TOO_MANY_REQUESTS && waits.next().is_some()
-            }) {
+            let pause = answer.headers().get(header::RETRY_AFTER);
+            let pause = pause.and_then(|it| it.to_str().ok()?.parse().ok());
+            let is_busy = answer.status() == StatusCode::TOO_MANY_REQUESTS;
+            match pause.filter(|_| is_busy && waits.next().is_some()) {
                 Some(seconds @ ..=60) => sleep(Duration::from_secs(seconds)).await,
                 _ => break answer,
             }
@@ -138,10 +131,8 @@ impl RemoteLab {
         Err(match serde_json::from_value(said["error"].clone()) {
             Ok(error) if status == StatusCode::UNAUTHORIZED => needing_token(error),
             Ok(error) if status == StatusCode::NOT_FOUND && self.token.is_none() => {
-                needing_token(Error {
-                    message: format!("{}, or it is private", error.message),
-                    ..error
-                })
+                let message = format!("{}, or it is private", error.message);
+                needing_token(Error { message, ..error })
             }
             Ok(error) => error,
             Err(_) if status == StatusCode::NOT_FOUND => self.stranger(),

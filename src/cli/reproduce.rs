@@ -54,17 +54,13 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
 
     // Even to plan with a suite, the lab copies the files that it names.
     let risks = if args.machine.is_some() { Vec::new() } else { bundle.risks() };
-    let on_host: String = risks
-        .iter()
-        .map(|risk| format!("on host  {}\n", text::printable(risk).trim_end()))
-        .collect();
+    let line = |risk: &String| format!("on host  {}\n", text::printable(risk).trim_end());
+    let on_host: String = risks.iter().map(line).collect();
     if !on_host.is_empty() && !args.yes {
         if args.dry_run {
             let text = format!("{on_host}With --yes, --dry-run shows the rest.\n");
-            return Ok(Output::new(
-                text,
-                json!({ "title": bundle.title, "plan": on_host, "warnings": [] }),
-            ));
+            let json = json!({ "title": bundle.title, "plan": on_host, "warnings": [] });
+            return Ok(Output::new(text, json));
         }
         on_host.lines().for_each(|line| info!("{line}"));
         confirm("the bundle has settings that act on this host")?;
@@ -84,13 +80,11 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         }
     };
     let machines = [machine];
-    let options = args.judging.shape(
-        app,
-        DraftOptions {
-            metric: bundle.metric.as_deref(),
-            ..DraftOptions::plainly(&app.lab, &[], &machines)
-        },
-    );
+    let options = DraftOptions {
+        metric: args.judging.metric.as_deref().or(bundle.metric.as_deref()),
+        limits: args.judging.limits(app),
+        ..DraftOptions::plainly(&app.lab, &[], &machines)
+    };
     let draft = app.drafter().draft_case(bundle.case.clone(), options).await?;
     let mut bases = vec![parent];
     for base in bundle.merged_with_parent.iter().filter(|_| args.commit.is_none()) {
@@ -113,10 +107,8 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         (plan_of(&bundle, &request, &bases) + &on_host, differences(&bundle, &request, &args));
     let mut json = json!({ "title": bundle.title, "parent": parent, "commit": culprit, "plan": plan, "warnings": warnings, "reported_change_pct": bundle.change_pct });
     if args.dry_run {
-        return Ok(Output::new(
-            plan + &warnings.iter().map(|it| format!("warning: {it}\n")).collect::<String>(),
-            json,
-        ));
+        let warnings: String = warnings.iter().map(|it| format!("warning: {it}\n")).collect();
+        return Ok(Output::new(plan + &warnings, json));
     }
     plan.lines().for_each(|line| info!("{line}"));
     warnings.iter().for_each(|warning| warn!("warning: {warning}"));
@@ -124,17 +116,14 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         confirm("the bundle's commands would run outside a guest")?;
     }
     app.mirror.copy_from(&repository, &[&bases[0], &culprit]).await?;
-    let (id, answer) =
-        measuring::answer(session, app, &request, &format!("reproduce {}", short_hash(&culprit)))
-            .await?;
+    let title = format!("reproduce {}", short_hash(&culprit));
+    let (id, answer) = measuring::answer(session, app, &request, &title).await?;
     let (is_reproduced, verdict) = judged(&bundle, &culprit, &answer);
     json["reproduced"] = json!(is_reproduced);
     if let Value::Object(common) = answer::common_json(id, &request, &answer) {
         common.into_iter().for_each(|(key, value)| json[key] = value);
     }
-    let text = answer::machine_lines(&request, &answer)
-        + &answer::comparison_text(&request, &answer)
-        + &format!("\n{verdict}\n");
+    let text = format!("{}\n{verdict}\n", answer::whole_text(&request, &answer));
     Ok(Output { text, json, status: args.judging.status(&answer) })
 }
 
@@ -142,12 +131,8 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
 async fn commits_in(bundle: &Bundle, args: &Args) -> Result<[CommitId; 2]> {
     if let Some(name) = &args.commit {
         let culprit = resolve(&args.repo, name, "not a revision").await?;
-        return Ok([
-            resolve(&args.repo, &format!("{culprit}^"), "")
-                .await
-                .map_err(|_| Error::input(format!("{name} has no parent")))?,
-            culprit,
-        ]);
+        let parent = resolve(&args.repo, &format!("{culprit}^"), "").await;
+        return Ok([parent.map_err(|_| Error::input(format!("{name} has no parent")))?, culprit]);
     }
     let repository = UserRepository::open(&args.repo)
         .await
@@ -159,20 +144,12 @@ async fn commits_in(bundle: &Bundle, args: &Args) -> Result<[CommitId; 2]> {
             return Ok([parent, culprit]);
         }
     }
-    let error = Error::input(format!(
-        "the checkout lacks {} (\"{}\")",
-        short_hash(&bundle.commits[0].1),
-        text::one_line(&bundle.subject)
-    ));
-    let fetch =
-        bundle.fetch.iter().filter(|it| it.0.starts_with(['h', 'g']) && !it.1.starts_with('-'));
-    let fetch: String = fetch
-        .map(|(url, branch)| {
-            format!(
-                "`{}` may bring it; ",
-                text::one_line(&text::shell_line(["git", "fetch", url, branch]))
-            )
-        })
+    let (hash, subject) = (short_hash(&bundle.commits[0].1), text::one_line(&bundle.subject));
+    let error = Error::input(format!("the checkout lacks {hash} (\"{subject}\")"));
+    let fetch: String = (bundle.fetch.iter())
+        .filter(|(url, branch)| url.starts_with(['h', 'g']) && !branch.starts_with('-'))
+        .map(|(url, branch)| text::shell_line(["git", "fetch", url, branch]))
+        .map(|line| format!("`{}` may bring it; ", text::one_line(&line)))
         .collect();
     Err(error.hint(format_args!("{fetch}--commit REV names your own copy of it")))
 }
@@ -183,22 +160,14 @@ fn plan_of(bundle: &Bundle, request: &Request, bases: &[CommitId]) -> String {
         [parent] => format!("its parent {parent}"),
         several => format!("a merge of {}", several.join(" and ")),
     };
-    lines.extend(
-        request.ends().map(|it| format!("build    {} and {base}, outside your checkout", it.head)),
-    );
+    let head = request.ends().map(|ends| &ends.head);
+    lines.extend(head.map(|head| format!("build    {head} and {base}, outside your checkout")));
     lines.extend(request.build.iter().map(|it| format!("config   {}", it.config)));
-    lines.push(format!(
-        "boot     {}, up to {} times",
-        request.machine.description, request.limits.max_boots
-    ));
+    let (machine, max) = (&request.machine.description, request.limits.max_boots);
+    lines.push(format!("boot     {machine}, up to {max} times"));
     lines.extend(bundle.case.setup.0.iter().map(|(key, value)| format!("set up   {key} {value}")));
-    lines.extend(
-        request
-            .case_facts
-            .values()
-            .flat_map(|it| &it.commands)
-            .map(|line| format!("run      {line}")),
-    );
+    let commands = request.case_facts.values().flat_map(|it| &it.commands);
+    lines.extend(commands.map(|line| format!("run      {line}")));
     lines.iter().map(|line| text::one_line(line) + "\n").collect()
 }
 
@@ -213,30 +182,25 @@ fn differences(bundle: &Bundle, request: &Request, args: &Args) -> Vec<String> {
     };
     let (theirs, ours) =
         (bundle.compiler.as_deref().unwrap_or_default(), compiler.as_deref().unwrap_or_default());
-    let differences = [
-        (
-            own.description != bundle.machine,
-            format!("this machine is unlike the lab's ({}){clock}", bundle.machine),
-        ),
-        (
-            ours != theirs && !theirs.is_empty() && !ours.is_empty(),
-            format!("the lab built with {theirs}, and here it is {ours}"),
-        ),
-        (
-            args.machine.is_none() && bundle.blueprint.build.is_none(),
-            "the lab builds with a command of its own, so its config is unknown".to_owned(),
-        ),
-        (
-            args.machine.is_some() && bundle.blueprint.build.is_some(),
-            "the kernels are built as your lab builds them, and not with the bundle's config"
-                .to_owned(),
-        ),
-        (
-            request.case_facts.values().any(|it| it.digest != bundle.case_digest),
-            "the benchmark's programs or its commands differ from the lab's".to_owned(),
-        ),
-    ];
-    differences.into_iter().filter(|it| it.0).map(|it| text::one_line(&it.1)).collect()
+    let mut all = Vec::new();
+    if own.description != bundle.machine {
+        all.push(format!("this machine is unlike the lab's ({}){clock}", bundle.machine));
+    }
+    if ours != theirs && !theirs.is_empty() && !ours.is_empty() {
+        all.push(format!("the lab built with {theirs}, and here it is {ours}"));
+    }
+    let config = match (&args.machine, &bundle.blueprint.build) {
+        (None, None) => Some("the lab builds with a command of its own, so its config is unknown"),
+        (Some(_), Some(_)) => {
+            Some("the kernels are built as your lab builds them, and not with the bundle's config")
+        }
+        _ => None,
+    };
+    all.extend(config.map(str::to_owned));
+    if request.case_facts.values().any(|it| it.digest != bundle.case_digest) {
+        all.push("the benchmark's programs or its commands differ from the lab's".to_owned());
+    }
+    all.iter().map(|it| text::one_line(it)).collect()
 }
 
 /// A script cannot be asked, so it gets only what stays inside a guest.
@@ -247,26 +211,17 @@ fn confirm(risk: &str) -> Result<()> {
     eprint!("Go on? [y/N] ");
     let mut word = String::new();
     io::stdin().read_line(&mut word).or_lab("cannot read the answer")?;
-    if word.trim().to_lowercase().starts_with('y') {
-        Ok(())
-    } else {
-        Err(Error::input("nothing was run"))
-    }
+    let agrees = word.trim().to_lowercase().starts_with('y');
+    if agrees { Ok(()) } else { Err(Error::input("nothing was run")) }
 }
 
 fn judged(bundle: &Bundle, culprit: &CommitId, answer: &Answer) -> (bool, String) {
     let Some(reported) = bundle.change_pct else {
-        let has_failed =
-            answer.comparison.failures.iter().any(|it| it.kernel.commit() == Some(culprit));
-        return (
-            has_failed,
-            if has_failed {
-                "Reproduced: it fails here too."
-            } else {
-                "Not reproduced: it works here."
-            }
-            .to_owned(),
-        );
+        let mut failures = answer.comparison.failures.iter();
+        return match failures.any(|it| it.kernel.commit() == Some(culprit)) {
+            true => (true, "Reproduced: it fails here too.".to_owned()),
+            false => (false, "Not reproduced: it works here.".to_owned()),
+        };
     };
     let Some(judgement) = answer.comparison.results.first().map(|result| &result.judgement) else {
         return (false, "Not reproduced: nothing could be measured.".to_owned());
@@ -274,8 +229,6 @@ fn judged(bundle: &Bundle, culprit: &CommitId, answer: &Answer) -> (bool, String
     let is_alike = judgement.verdict.is_change() && judgement.change_pct * reported > 0.0;
     let (here, there) = (format::change(judgement.change_pct), format::change(reported));
     let word = if is_alike { "Reproduced" } else { "Not reproduced" };
-    (
-        is_alike,
-        format!("{word}: {here} here ({}), and {there} in the report.", judgement.verdict.word()),
-    )
+    let verdict = judgement.verdict.word();
+    (is_alike, format!("{word}: {here} here ({verdict}), and {there} in the report."))
 }

@@ -34,10 +34,8 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         None => [Kernel::Running],
     };
     let title = format!("run on {}", args.kernel.unwrap_or_else(|| kernel.to_string()));
-    let request = app
-        .drafter()
-        .complete(&draft, Question::Measure { kernel, boots: args.boots.into() }, None)
-        .await?;
+    let question = Question::Measure { kernel, boots: args.boots.into() };
+    let request = app.drafter().complete(&draft, question, None).await?;
     let (id, answer) = measuring::answer(session, app, &request, &title).await?;
 
     let mut text = answer::machine_lines(&request, &answer);
@@ -63,8 +61,6 @@ fn busiest_functions(Profile { case, source, samples, functions, .. }: &Profile)
         let share = format!("{:.1}%", 100.0 * function.samples as f64 / *samples as f64);
         table.row(&[&share, &function.name, &function.callers.join(" < ")]);
     }
-    format!(
-        "\n{case} ({source}; {samples} samples):\n{}",
-        table.or("No sample fell in the kernel.")
-    )
+    let table = table.or("No sample fell in the kernel.");
+    format!("\n{case} ({source}; {samples} samples):\n{table}")
 }

@@ -33,17 +33,13 @@ fn command_line(text: &str) -> Parsed<String> {
 }
 
 fn direction(text: &str) -> Parsed<Better> {
-    [Better::Higher, Better::Lower]
-        .into_iter()
-        .find(|it| it.word() == text)
-        .ok_or("higher or lower")
+    let both = [Better::Higher, Better::Lower];
+    both.into_iter().find(|it| it.word() == text).ok_or("higher or lower")
 }
 
 fn runs(text: &str) -> Parsed<f64> {
-    text.parse()
-        .ok()
-        .filter(|runs| (0.0..=1e6).contains(runs))
-        .ok_or("a number of runs from 0 to 1000000")
+    let runs = text.parse().ok().filter(|runs| (0.0..=1e6).contains(runs));
+    runs.ok_or("a number of runs from 0 to 1000000")
 }
 
 impl Running {

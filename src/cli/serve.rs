@@ -37,10 +37,8 @@ pub struct Args {
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let app = session.app().await?;
     if app.lab.settings.trees.is_empty() {
-        warn!(
-            "there is nothing to watch: {} lists no `trees`",
-            app.lab.root.join(SETTINGS_FILE).display()
-        );
+        let file = app.lab.root.join(SETTINGS_FILE);
+        warn!("there is nothing to watch: {} lists no `trees`", file.display());
     }
     if !args.no_workers {
         Sandbox::warning().await.inspect(|it| warn!("{it}"));
@@ -76,11 +74,10 @@ pub async fn output_of(app: &App, round: &Round) -> Result<Output> {
             Question::Measure { .. } => continue,
             Question::Bisect { .. } => culprits::bisection(app, row.id, answer).await?,
             Question::Breakage { .. } => culprits::breakage(app, row.id, &request, answer).await?,
-            Question::Compare { .. } => {
-                let text = answer::machine_lines(&request, answer)
-                    + &answer::comparison_text(&request, answer);
-                (text, answer::common_json(row.id, &request, answer))
-            }
+            Question::Compare { .. } => (
+                answer::whole_text(&request, answer),
+                answer::common_json(row.id, &request, answer),
+            ),
         };
         sections.push(format!("request  {}\n{text}", row.title));
         json["title"] = json!(row.title);
@@ -90,10 +87,8 @@ pub async fn output_of(app: &App, round: &Round) -> Result<Output> {
     sections.extend(Some(lines).filter(|lines| !lines.is_empty()));
     let waiting = app.store.count_open_tickets().await? as usize;
     if waiting > 0 {
-        sections.push(format!(
-            "{} left waiting; see `slowhound status`.\n",
-            format::count(waiting, "ticket")
-        ));
+        let tickets = format::count(waiting, "ticket");
+        sections.push(format!("{tickets} left waiting; see `slowhound status`.\n"));
     } else if sections.is_empty() && round.errors.is_empty() {
         sections.push("Nothing new.\n".to_owned());
     }
@@ -110,11 +105,8 @@ pub async fn output_of(app: &App, round: &Round) -> Result<Output> {
 
 fn describe(ticket: &Ticket) -> (String, Value) {
     let Ticket { id, title, machine, trigger, notes, outcome, .. } = ticket;
-    let base = notes
-        .base
-        .as_ref()
-        .map(|base| &base.0)
-        .filter(|_| !matches!(trigger, Trigger::ChangePoint { .. }));
+    let base = notes.base.as_ref().filter(|_| !matches!(trigger, Trigger::ChangePoint { .. }));
+    let base = base.map(|base| &base.0);
     let against = base.map_or_else(String::new, |base| format!(" against {base}"));
     let outcome = outcome.map(TicketOutcome::word);
     let json = json!({

@@ -26,7 +26,8 @@ pub struct Session {
     pub terminal: Terminal,
     /// SIGHUP, for a daemon.
     pub hangups: Notify,
-    app: OnceCell<App>,
+    /// Filled by the first call of `app_at`.
+    pub opened: OnceCell<App>,
 }
 
 pub fn only_local() -> Error {
@@ -34,23 +35,6 @@ pub fn only_local() -> Error {
 }
 
 impl Session {
-    pub fn new(
-        lab_option: Option<PathBuf>,
-        remote: Option<RemoteLab>,
-        wants_json: bool,
-        terminal: Terminal,
-    ) -> Self {
-        Self {
-            lab_option,
-            remote,
-            wants_json,
-            terminal,
-            takes_backup: false,
-            hangups: Notify::new(),
-            app: OnceCell::new(),
-        }
-    }
-
     fn root(&self) -> Result<PathBuf> {
         if self.remote.is_some() {
             return Err(only_local());
@@ -91,11 +75,11 @@ impl Session {
 
     pub async fn app_at(&self, root: &Path) -> Result<&App> {
         self.require_usable(root)?;
-        self.app.get_or_try_init(|| App::open(root)).await
+        self.opened.get_or_try_init(|| App::open(root)).await
     }
 
     pub async fn drain(&self) {
-        if let Some(app) = self.app.get() {
+        if let Some(app) = self.opened.get() {
             info!("ending once the running tasks have; a second signal ends them too");
             app.drain().await;
         }
@@ -104,7 +88,7 @@ impl Session {
     /// A task that stays queued does no harm, and a lease lapses, so this does not wait for a sick
     /// database.
     pub async fn leave(&self, is_interrupted: bool) {
-        if let Some(app) = self.app.get() {
+        if let Some(app) = self.opened.get() {
             if is_interrupted {
                 let _ = timeout(PARTING, app.scheduler().withdraw_tasks()).await;
             }

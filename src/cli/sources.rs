@@ -50,10 +50,9 @@ impl Sources {
     /// For a remote lab, which has none of this host's files.
     pub fn query(&self) -> Result<String> {
         if !self.files.is_empty() || !self.names_stored() {
-            return Err(Error::input(
-                "a remote lab reads no file, and does not export itself whole",
-            )
-            .hint("name its results with --request, --import or --kernel"));
+            let error =
+                Error::input("a remote lab reads no file, and does not export itself whole");
+            return Err(error.hint("name its results with --request, --import or --kernel"));
         }
         let (request, import, kernel) =
             (self.requests.clone(), self.imports.clone(), self.kernels.clone());

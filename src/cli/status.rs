@@ -35,16 +35,11 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let Overview { workload, requests } = &status;
     let mut table = Table::new(&[">request", "state", "asked (UTC)", "what"]);
     for row in requests {
-        table.row(&[
-            &row.id.to_string(),
-            row.state.word(),
-            &format::time(row.created_at),
-            &row.title,
-        ]);
+        let asked = format::time(row.created_at);
+        table.row(&[&row.id.to_string(), row.state.word(), &asked, &row.title]);
     }
-    let heading = format!("lab  {lab}\n");
     let sections = [
-        heading,
+        format!("lab  {lab}\n"),
         trees(workload),
         machines(workload),
         super::owed::table(&workload.owed).or(""),
@@ -65,20 +60,12 @@ fn trees(workload: &Workload) -> String {
     let mut table = Table::new(&["tree", "fetched (UTC)", "next poll", ">last day", ">budget"]);
     let mut errors = String::new();
     for tree in &workload.trees {
-        let times = [tree.fetched_at, tree.next_poll_at].map(|time| or_dash(time, format::time));
-        table.row(&[
-            &tree.name,
-            &times[0],
-            &times[1],
-            &hours(tree.used_hours),
-            &or_dash(tree.budget_hours, hours),
-        ]);
-        if let Some(since) = tree.fetching_since {
-            errors += &format!(
-                "The tree {} is being fetched, since {} UTC.\n",
-                tree.name,
-                format::time(since)
-            );
+        let [fetched, next] =
+            [tree.fetched_at, tree.next_poll_at].map(|time| or_dash(time, format::time));
+        let budget = or_dash(tree.budget_hours, hours);
+        table.row(&[&tree.name, &fetched, &next, &hours(tree.used_hours), &budget]);
+        if let Some(since) = tree.fetching_since.map(format::time) {
+            errors += &format!("The tree {} is being fetched, since {since} UTC.\n", tree.name);
         }
         errors.extend(tree.error.iter().map(|error| text::short_line(error, 200) + "\n"));
     }
@@ -117,16 +104,8 @@ fn queue(workload: &Workload) -> String {
             .map(|id| or_dash(id, |id| id.to_string()));
         let (place, done_in) =
             (it.position.to_string(), or_dash(it.ends_in_seconds, format::seconds));
-        table.row(&[
-            &it.machine,
-            &place,
-            &ticket,
-            &request,
-            it.class.word(),
-            it.state.word(),
-            &done_in,
-            &it.title,
-        ]);
+        let (class, state) = (it.class.word(), it.state.word());
+        table.row(&[&it.machine, &place, &ticket, &request, class, state, &done_in, &it.title]);
     }
     let more =
         (!others.is_empty()).then(|| format!("and {} more; --json lists them all\n", others.len()));
@@ -138,8 +117,7 @@ fn log(it: RequestView) -> Output {
         format!("{} ({}, {})", it.title, it.state.word(), format::count(it.boots, "boot"));
     let mut text: String =
         [&heading].into_iter().chain(&it.log).map(|line| format!("{line}\n")).collect();
-    text.extend(
-        it.submission.iter().map(|own| format!("\n{}", own["text"].as_str().unwrap_or_default())),
-    );
+    let submitted = it.submission.as_ref().map(|own| own["text"].as_str().unwrap_or_default());
+    text.extend(submitted.map(|own| format!("\n{own}")));
     Output::new(text, json!(it))
 }

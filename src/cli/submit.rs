@@ -12,7 +12,7 @@ use slowhound_model::id::RequestId;
 use slowhound_model::message::{MAX_MBOX_BYTES, message_id};
 use slowhound_model::submission::{Addressee, Base, Channel, SubmissionOutcome};
 use slowhound_model::text;
-use slowhound_model::ticket::Trigger;
+use slowhound_model::ticket::{Ticket, Trigger};
 use slowhound_os::file;
 use slowhound_runner::git::UserRepository;
 use slowhound_service::app::App;
@@ -102,16 +102,11 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         }
         None => {
             let app = session.app().await?;
-            let view = submit::submission_json(
-                app,
-                &submit::submit(app, offer_of(app, &args, posted, range).await?).await?,
-            )
-            .await?;
-            if args.wait && view["state"] == "unfinished" {
-                await_answer(session, app, &view).await?
-            } else {
-                view
-            }
+            let submission =
+                submit::submit(app, offer_of(app, &args, posted, range).await?).await?;
+            let view = submit::submission_json(app, &submission).await?;
+            let waits = args.wait && view["state"] == "unfinished";
+            if waits { await_answer(session, app, &view).await? } else { view }
         }
     };
     let mut text = view["text"].as_str().unwrap_or_default().to_owned();
@@ -200,11 +195,8 @@ async fn offer_of(app: &App, args: &Args, posted: Posted, range: Option<Range>) 
     let source = match range {
         Some(Range { repository, base, head }) => {
             app.mirror.copy_from(&repository, &[&base, &head]).await?;
-            let base = Base {
-                commit: base,
-                reason: "where the range starts".to_owned(),
-                is_guessed: false,
-            };
+            let reason = "where the range starts".to_owned();
+            let base = Base { commit: base, reason, is_guessed: false };
             Source::Own { title: args.what.clone().unwrap_or_default(), base, head }
         }
         None => posted.source(app).await?,
@@ -231,17 +223,8 @@ async fn offer_of(app: &App, args: &Args, posted: Posted, range: Option<Range>) 
     let to: Vec<_> = args.mail_to.iter().map(person_of).collect();
     let answer_to = (!to.is_empty()).then(|| Addressee { to, ..source.thread() });
     let Posted { title, base, jobs, machines, each, .. } = posted;
-    Ok(Offer {
-        source,
-        title,
-        channel: Channel::CommandLine,
-        base,
-        own_commits,
-        jobs,
-        machines,
-        each,
-        answer_to,
-    })
+    let channel = Channel::CommandLine;
+    Ok(Offer { source, title, channel, base, own_commits, jobs, machines, each, answer_to })
 }
 
 async fn await_answer(session: &Session, app: &App, view: &Value) -> Result<Value> {
@@ -258,13 +241,10 @@ async fn await_answer(session: &Session, app: &App, view: &Value) -> Result<Valu
             return Err(error.hint("the same command carries on from here"));
         }
         if let Some(watcher) = Watcher::try_new(app, true, session.terminal.shared()).await? {
-            errors = watcher
-                .work_off(|ticket| {
-                    ticket.trigger.submission() == Some(submission.id)
-                        || ticket.trigger == Trigger::Health
-                })
-                .await?
-                .errors;
+            let is_needed = |it: &Ticket| {
+                it.trigger.submission() == Some(submission.id) || it.trigger == Trigger::Health
+            };
+            errors = watcher.work_off(is_needed).await?.errors;
             let is_stuck =
                 app.store.tickets_of(&submission).await?.iter().any(|it| it.outcome.is_none());
             errors.extend(is_stuck.then(|| {
@@ -283,10 +263,8 @@ async fn await_remote_answer(session: &Session, lab: &RemoteLab, mut view: Value
         let place = &view["queue"][0];
         let time_left =
             place["ends_in_seconds"].as_f64().and_then(|it| Duration::try_from_secs_f64(it).ok());
-        session.terminal.show(Progress {
-            activity: format!("place {} in the queue", place["position"]),
-            time_left,
-        });
+        let activity = format!("place {} in the queue", place["position"]);
+        session.terminal.show(Progress { activity, time_left });
         sleep(ASK_EVERY * (1 + failures.min(8))).await;
         match lab.get::<Value>(&path).await {
             Ok(latest) => (view, failures) = (latest["submission"].clone(), 0),

@@ -55,11 +55,8 @@ pub async fn run(session: &Session, command: Command) -> Result<Output> {
 fn list(catalog: &Catalog) -> Output {
     let (mut sections, mut entries) = (Vec::new(), Vec::new());
     for Suite { name, about, params, headlines, package, .. } in catalog.all() {
-        let params: Vec<&str> = params
-            .iter()
-            .filter(|it| !matches!(it.kind, Kind::Unsupported))
-            .map(|param| &*param.name)
-            .collect();
+        let supported = params.iter().filter(|it| !matches!(it.kind, Kind::Unsupported));
+        let params: Vec<&str> = supported.map(|param| &*param.name).collect();
         let details = format!("{about}\nParameters: {}", params.join(", "));
         sections.push(format!("{name}\n{}\n", text::indent(&textwrap::fill(&details, 76))));
         entries.push(json!({ "name": name, "about": about, "params": params, "headlines": headlines, "package": package }));
@@ -77,40 +74,32 @@ async fn reread(
     let (mut table, mut changes, mut runs) =
         (Table::new(&[">request", ">boot", "case", "was", "is"]), Vec::new(), 0);
     let brief = |reading: &Reading| match reading.metrics.first() {
-        Some(first) => format!(
-            "{}, the first {}",
-            format::count(reading.metrics.len(), "metric"),
-            format::value(first.value)
-        ),
+        Some(first) => {
+            let metrics = format::count(reading.metrics.len(), "metric");
+            format!("{metrics}, the first {}", format::value(first.value))
+        }
         None => reading.status.word().to_owned(),
     };
-    for request in store
-        .requests_before(RequestId(i64::MAX), None, i64::MAX as usize)
-        .await?
-        .iter()
-        .rev()
-        .filter(|it| it.state != RequestState::Unfinished)
-    {
+    let requests = store.requests_before(RequestId(i64::MAX), None, i64::MAX as usize).await?;
+    for request in requests.iter().rev().filter(|it| it.state != RequestState::Unfinished) {
         for boot in store.boots_of(request.id).await? {
             for run in &boot.runs {
                 let suite = run.reader.as_ref().and_then(|name| catalog.find(name).ok());
-                let Some(suite) =
-                    suite.filter(|suite| only.is_none_or(|only| only.name == suite.name))
-                else {
-                    continue;
-                };
+                let suite = suite.filter(|suite| only.is_none_or(|only| only.name == suite.name));
+                let Some(suite) = suite else { continue };
                 runs += 1;
                 let reading = suite.read(&run.output);
                 if reading != run.reading {
                     if is_stored {
                         store.replace_reading(run.id, &reading).await?;
                     }
+                    let [was, is] = [&run.reading, &reading].map(brief);
                     table.row(&[
                         &request.id.to_string(),
                         &boot.id.to_string(),
                         &run.case,
-                        &brief(&run.reading),
-                        &brief(&reading),
+                        &was,
+                        &is,
                     ]);
                     changes.push(json!({ "request": request.id, "boot": boot.id, "case": run.case, "was": run.reading, "is": reading }));
                 }
@@ -119,13 +108,11 @@ async fn reread(
     }
     let mut text = table.or("Nothing reads differently.")
         + &format!("\nRead {} again.\n", format::count(runs, "run"));
-    if !changes.is_empty() {
-        text += if is_stored {
-            "The new samples are stored.\n"
-        } else {
-            "Nothing is stored without --store.\n"
-        };
-    }
+    text += match is_stored {
+        _ if changes.is_empty() => "",
+        true => "The new samples are stored.\n",
+        false => "Nothing is stored without --store.\n",
+    };
     Ok(Output::new(text, json!({ "runs": runs, "changes": changes, "stored": is_stored })))
 }
 
@@ -138,13 +125,8 @@ fn parse(suite: &Suite, path: &Path, command: Option<String>) -> Result<Output> 
     let mut text = reading.status.word().to_owned();
     text.extend(reading.reason.iter().map(|reason| format!(": {reason}")));
     let mut table = Table::new(&["metric", ">value", "unit", "better"]);
-    for metric in &reading.metrics {
-        table.row(&[
-            &metric.name,
-            &format::value(metric.value),
-            &metric.unit,
-            metric.better.word(),
-        ]);
+    for it in &reading.metrics {
+        table.row(&[&it.name, &format::value(it.value), &it.unit, it.better.word()]);
     }
     Ok(Output::new(format!("{text}\n\n{}", table.or("No metrics.")), json!(reading)))
 }

@@ -64,23 +64,16 @@ pub async fn run(session: &Session, command: Command) -> Result<Output> {
         Command::Add { name, address, role } => {
             let secret = new_token(rand::random());
             store.add_token(&name, role, address.map(|it| it.email.to_string()), &secret).await?;
-            return Ok(Output::new(
-                format!("{secret}\n"),
-                json!({ "name": name, "role": role, "token": secret }),
-            ));
+            let json = json!({ "name": name, "role": role, "token": secret });
+            return Ok(Output::new(format!("{secret}\n"), json));
         }
     }
     let (tokens, mut table) =
         (store.tokens().await?, Table::new(&["name", "role", "address", "made (UTC)", "revoked"]));
     for token in &tokens {
         let revoked = token.revoked_at.map_or_else(|| "-".to_owned(), format::time);
-        table.row(&[
-            &token.name,
-            token.role.word(),
-            token.address.as_deref().unwrap_or("-"),
-            &format::time(token.created_at),
-            &revoked,
-        ]);
+        let (address, made) = (token.address.as_deref(), format::time(token.created_at));
+        table.row(&[&token.name, token.role.word(), address.unwrap_or("-"), &made, &revoked]);
     }
     Ok(Output::new(table.or("No tokens."), json!({ "tokens": tokens })))
 }

@@ -67,9 +67,7 @@ pub async fn run(
         let title = format!("{key}={value} against {key}={}", values[0]);
         let (id, answer) =
             measuring::answer(session, app, &request, &format!("{title} on {name}")).await?;
-        let (why, explanations) = answer::explanations(app, id, &request, &answer).await?;
-        let mut own = answer::common_json(id, &request, &answer);
-        own["explanations"] = explanations.into();
+        let (why, own) = answer::explained(app, id, &request, &answer).await?;
         if requests.is_empty() {
             output.text += &answer::machine_lines(&request, &answer);
         }
@@ -79,11 +77,8 @@ pub async fn run(
         }
         gather(&mut output.json, own, value);
         // A regression outranks a gap.
-        output.status = [output.status, judging.status(&answer)]
-            .into_iter()
-            .filter(|&it| it > 0)
-            .min()
-            .unwrap_or(0);
+        let statuses = [output.status, judging.status(&answer)];
+        output.status = statuses.into_iter().filter(|&it| it > 0).min().unwrap_or(0);
         requests.push(id);
     }
     (output.json["key"], output.json["base_variant"]) = (json!(key), json!(values[0]));
@@ -101,20 +96,11 @@ async fn add_views(
     format: Option<Format>,
 ) -> Result<()> {
     let command: String = requests.iter().map(|id| format!(" --request {id}")).collect();
-    let parts = app
-        .queries()
-        .stored_results(&Stored {
-            requests,
-            tags: app.queries().tag_names().await?,
-            ..Stored::default()
-        })
-        .await?;
+    let stored = Stored { requests, tags: app.queries().tag_names().await?, ..Stored::default() };
+    let parts = app.queries().stored_results(&stored).await?;
     let Some((_, results)) = parts.into_iter().next() else { return Ok(()) };
-    let options = Options {
-        min_effect_pct: judging.min_effect.unwrap_or(app.lab.settings.min_effect_pct),
-        ..Options::default()
-    };
-    let analysis = Analysis::of(results, options)?;
+    let min_effect_pct = judging.min_effect.unwrap_or(app.lab.settings.min_effect_pct);
+    let analysis = Analysis::of(results, Options { min_effect_pct, ..Options::default() })?;
     output.json["analysis"] = analysis.json();
     match format {
         Some(format) => output.text = analysis.document("From the lab.").written_as(format),
@@ -122,10 +108,8 @@ async fn add_views(
             let mut overview = Document::new("");
             analysis.add_overview(&mut overview);
             let overview = overview.written_as(Format::Text);
-            output.text += &format!(
-                "\n{}\n`slowhound analyze{command}` has more views.\n",
-                overview.trim_start()
-            );
+            output.text += &format!("\n{}\n", overview.trim_start());
+            output.text += &format!("`slowhound analyze{command}` has more views.\n");
         }
     }
     Ok(())
@@ -142,9 +126,8 @@ fn parse(vary: &str) -> Result<(&str, Vec<String>)> {
     };
     let values = list.split(separates).map(|value| value.trim().trim_matches('"'));
     let values: Vec<String> = values.map(str::to_owned).collect();
-    if values == [DEFAULT]
-        || (1..values.len()).any(|place| values[..place].contains(&values[place]))
-    {
+    let repeats = (1..values.len()).any(|place| values[..place].contains(&values[place]));
+    if repeats || values == [DEFAULT] {
         return Err(wrong("the values must differ"));
     }
     Ok((key.trim(), values))

@@ -33,10 +33,8 @@ pub async fn run(session: &Session, Args { mut builder, mut machines }: Args) ->
         numbers => numbers.unwrap_or_default(),
     };
     if let Some(number) = builders.iter().find(|&&number| number >= settings.builders) {
-        let error = Error::input(format!("the lab has no builder {number}"));
-        return Err(
-            error.hint(format_args!("they count from 0, and `builders` is {}", settings.builders))
-        );
+        let hint = format!("they count from 0, and `builders` is {}", settings.builders);
+        return Err(Error::input(format!("the lab has no builder {number}")).hint(hint));
     }
     if !builders.is_empty() {
         Sandbox::warning().await.inspect(|it| warn!("{it}"));
@@ -46,10 +44,8 @@ pub async fn run(session: &Session, Args { mut builder, mut machines }: Args) ->
         executors.push(Executor::Machine(app.lab.machine(name)?.name.clone()));
     }
     app.artifacts().require_objects().await?;
-    info!(
-        "waiting for tasks on {}",
-        executors.iter().map(Executor::queue).collect::<Vec<_>>().join(", ")
-    );
+    let queues = Vec::from_iter(executors.iter().map(Executor::queue));
+    info!("waiting for tasks on {}", queues.join(", "));
     let mut workers = WorkerPool::default();
     workers.start(&app.worker(), executors);
     match app.admin().keep_host_tidy().await {}

@@ -52,15 +52,13 @@ pub async fn guard(State(server): Shared, request: Request, next: Next) -> Respo
     } else if !is_reading && visitor.token.is_some() {
         visitor.view.forget();
     }
+    // A browser's Back button shows even what it should have asked for again.
+    let caching = if visitor.token.is_some() { "no-store" } else { "private, no-cache" };
     for (name, value) in [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "same-origin"),
-        // A browser's Back button shows even what it should have asked for again.
-        (
-            header::CACHE_CONTROL,
-            if visitor.token.is_some() { "no-store" } else { "private, no-cache" },
-        ),
+        (header::CACHE_CONTROL, caching),
     ] {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
@@ -91,16 +89,12 @@ fn admit(server: &Server, parts: &Parts, visitor: &Visitor) -> Answer<Permit> {
     if percent_decode_str(address).any(|byte| byte.is_ascii_control()) {
         return Err(Refusal::new(StatusCode::BAD_REQUEST, "the address has a control character"));
     }
-    if !parts.method.is_safe()
-        && bearer_in(&parts.headers).is_none()
-        && is_cross_site(parts, visitor)
-    {
+    let is_form = !parts.method.is_safe() && bearer_in(&parts.headers).is_none();
+    if is_form && is_cross_site(parts, visitor) {
         return Err(Refusal::new(StatusCode::FORBIDDEN, "the form came from another site"));
     }
-    server
-        .limiter
-        .take(client)
-        .ok_or_else(|| Refusal::for_now("the lab is busy with other requests", 1))
+    let busy = || Refusal::for_now("the lab is busy with other requests", 1);
+    server.limiter.take(client).ok_or_else(busy)
 }
 
 fn is_cross_site(parts: &Parts, visitor: &Visitor) -> bool {
@@ -109,11 +103,8 @@ fn is_cross_site(parts: &Parts, visitor: &Visitor) -> bool {
         return !matches!(source, "same-origin" | "none");
     }
     let public = visitor.view.settings().public_url.as_ref().and_then(|it| it.split('/').nth(2));
-    header("origin").is_some_and(|origin| {
-        origin
-            .split_once("://")
-            .is_none_or(|(_, host)| ![header("host"), public].contains(&Some(host)))
-    })
+    let is_own = |host| [header("host"), public].contains(&Some(host));
+    header("origin").is_some_and(|it| !it.split_once("://").is_some_and(|(_, host)| is_own(host)))
 }
 
 /// Also what the router has refused by itself.

@@ -71,10 +71,8 @@ pub async fn form_in<T: DeserializeOwned>(visitor: &Visitor, role: Role, body: B
     let bytes = bytes_of(body, SMALL).await?;
     // Digests, so that the time that the comparison takes tells nothing.
     if digest::of_value(&fields_in::<Keyed>(&bytes)?.key) != digest::of_value(&visitor.form_key) {
-        return Err(Refusal::new(
-            StatusCode::FORBIDDEN,
-            "the form is not this lab's own; load its page again",
-        ));
+        let message = "the form is not this lab's own; load its page again";
+        return Err(Refusal::new(StatusCode::FORBIDDEN, message));
     }
     let rest = form_urlencoded::parse(&bytes).filter(|pair| pair.0 != "key");
     fields_in(Serializer::new(String::new()).extend_pairs(rest).finish().as_bytes())

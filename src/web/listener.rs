@@ -74,9 +74,8 @@ pub async fn accept(listener: TcpListener, routes: Router, is_proxied: bool) -> 
             http.timer(TokioTimer::new())
                 .header_read_timeout(HEAD_DEADLINE)
                 .max_buf_size(MAX_HEAD_BYTES);
-            let _ =
-                timeout(LONGEST_CONNECTION, http.serve_connection(TokioIo::new(stream), service))
-                    .await;
+            let serving = http.serve_connection(TokioIo::new(stream), service);
+            let _ = timeout(LONGEST_CONNECTION, serving).await;
             drop(place);
         });
     }

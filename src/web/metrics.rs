@@ -27,26 +27,16 @@ pub async fn scrape(visitor: Visitor) -> Answer<Response> {
 }
 
 /// Values with the same labels add up.
-fn gauge(
-    registry: &mut Registry,
-    name: &str,
-    help: &str,
-    values: impl IntoIterator<Item = (Labels, f64)>,
-) {
-    let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
-    values.into_iter().for_each(|(labels, value)| _ = family.get_or_create(&labels).inc_by(value));
-    registry.register(name, help, family);
+fn gauge(values: impl Iterator<Item = (Labels, f64)>) -> Family<Labels, Gauge<f64, AtomicU64>> {
+    let family = Family::<_, Gauge<_, _>>::default();
+    values.for_each(|(labels, value)| _ = family.get_or_create(&labels).inc_by(value));
+    family
 }
 
-fn counter(
-    registry: &mut Registry,
-    name: &str,
-    help: &str,
-    values: impl IntoIterator<Item = (Labels, f64)>,
-) {
-    let family = Family::<Labels, Counter<f64, AtomicU64>>::default();
-    values.into_iter().for_each(|(labels, value)| _ = family.get_or_create(&labels).inc_by(value));
-    registry.register(name, help, family);
+fn counter(values: impl Iterator<Item = (Labels, f64)>) -> Family<Labels, Counter<f64, AtomicU64>> {
+    let family = Family::<_, Counter<_, _>>::default();
+    values.for_each(|(labels, value)| _ = family.get_or_create(&labels).inc_by(value));
+    family
 }
 
 fn by(label: &'static str, name: &str, value: f64) -> (Labels, f64) {
@@ -56,21 +46,12 @@ fn by(label: &'static str, name: &str, value: f64) -> (Labels, f64) {
 async fn text_of(view: &View) -> Result<String> {
     let (workload, findings) = (view.workload().await?, view.finding_rows().await?);
     let usage = view.usage().await?;
-    let mut registry = Registry::with_prefix("slowhound");
-    let all = &mut registry;
+    let mut all = Registry::with_prefix("slowhound");
 
-    counter(
-        all,
-        "boots",
-        "Boots that were stored",
-        usage.iter().map(|it| by("machine", &it.machine, it.boots as f64)),
-    );
-    counter(
-        all,
-        "machine_seconds",
-        "The time that they took",
-        usage.iter().map(|it| by("machine", &it.machine, it.seconds)),
-    );
+    let boots = usage.iter().map(|it| by("machine", &it.machine, it.boots as f64));
+    all.register("boots", "Boots that were stored", counter(boots));
+    let seconds = usage.iter().map(|it| by("machine", &it.machine, it.seconds));
+    all.register("machine_seconds", "The time that they took", counter(seconds));
 
     let settings = Gauge::<i64>::default();
     settings.set(view.has_sound_settings().into());
@@ -81,47 +62,32 @@ async fn text_of(view: &View) -> Result<String> {
             [("machine", &*it.machine), ("class", it.class.word()), ("state", it.state.word())];
         (labels.map(|(label, value)| (label, value.to_owned())).into(), 1.0)
     });
-    gauge(all, "queue_length", "Tickets and requests in the queue", queued);
+    all.register("queue_length", "Tickets and requests in the queue", gauge(queued));
     let machines = || workload.machines.iter();
     let wanted = machines().map(|it| by("machine", &it.name, it.wanted_hours * HOUR as f64));
-    gauge(all, "machine_wanted_seconds", "Machine time that was asked for in the last day", wanted);
-    gauge(
-        all,
-        "machine_quarantined",
-        "1 in quarantine",
-        machines().map(|it| by("machine", &it.name, it.quarantined.into())),
-    );
+    let help = "Machine time that was asked for in the last day";
+    all.register("machine_wanted_seconds", help, gauge(wanted));
+    let quarantined = machines().map(|it| by("machine", &it.name, it.quarantined.into()));
+    all.register("machine_quarantined", "1 in quarantine", gauge(quarantined));
 
     let trees = || workload.trees.iter();
-    gauge(
-        all,
-        "tree_up",
-        "0 if the last poll met an error",
-        trees().map(|it| by("tree", &it.name, it.error.is_none().into())),
-    );
+    let up = trees().map(|it| by("tree", &it.name, it.error.is_none().into()));
+    all.register("tree_up", "0 if the last poll met an error", gauge(up));
     let fetched = trees().filter_map(|it| Some(by("tree", &it.name, it.fetched_at? as f64)));
-    gauge(all, "tree_fetched_timestamp_seconds", "When a fetch last worked", fetched);
+    all.register("tree_fetched_timestamp_seconds", "When a fetch last worked", gauge(fetched));
 
     let zeros = State::ALL.map(|state| by("state", state.word(), 0.0));
-    gauge(
-        all,
-        "findings",
-        "Findings by state",
-        findings.iter().map(|it| by("state", it.state.word(), 1.0)).chain(zeros),
-    );
+    let findings = findings.iter().map(|it| by("state", it.state.word(), 1.0));
+    all.register("findings", "Findings by state", gauge(findings.chain(zeros)));
     if let Some((builds, mails)) = view.totals().await? {
         let built = Counter::<u64>::default();
         built.inc_by(builds as u64);
         all.register("builds", "Kernels that were built", built);
         let zeros = ["held", "queued"].map(|state| by("state", state, 0.0));
-        gauge(
-            all,
-            "mails",
-            "Mail by state",
-            mails.iter().map(|it| by("state", &it.0, it.1 as f64)).chain(zeros),
-        );
+        let mails = mails.iter().map(|it| by("state", &it.0, it.1 as f64));
+        all.register("mails", "Mail by state", gauge(mails.chain(zeros)));
     }
 
     let mut text = String::new();
-    encode(&mut text, &registry).or_lab("cannot write the metrics").map(|()| text)
+    encode(&mut text, &all).or_lab("cannot write the metrics").map(|()| text)
 }

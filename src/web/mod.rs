@@ -39,10 +39,8 @@ pub async fn serve(listen: Listen, daemon: DaemonHandle) -> Result<Infallible> {
         (listener.local_addr().or_lab("cannot listen")?, daemon.app.borrow().clone());
     let server = Arc::new(Server::new(daemon).await?);
     let settings = &app.lab.settings;
-    info!(
-        "to sign in as the owner, open {}",
-        sign_in_link(settings, &app.store, address, "").await?
-    );
+    let link = sign_in_link(settings, &app.store, address, "").await?;
+    info!("to sign in as the owner, open {link}");
     info!("listening on http://{address}");
     let mut view = server.public_view(true);
     view.audience = Audience::Lab;

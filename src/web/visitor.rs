@@ -39,11 +39,8 @@ pub fn bearer_in(headers: &HeaderMap) -> Option<&str> {
 }
 
 pub fn cookie_in(headers: &HeaderMap) -> Option<&str> {
-    let cookies = headers
-        .get_all(header::COOKIE)
-        .iter()
-        .flat_map(|it| it.to_str())
-        .flat_map(|it| it.split(';'));
+    let lists = headers.get_all(header::COOKIE).iter();
+    let cookies = lists.flat_map(|it| it.to_str()).flat_map(|it| it.split(';'));
     cookies.filter_map(|it| it.trim().split_once('=')).find(|it| it.0 == COOKIE).map(|it| it.1)
 }
 

@@ -103,20 +103,14 @@ async fn get_finding(visitor: Visitor, Path(id): Path<FindingId>) -> Answer<Json
 
 /// Get a finding's boots, its search and its mail
 #[utoipa::path(get, path = "/findings/{id}/evidence", responses((status = OK, body = Evidence)))]
-async fn get_evidence(
-    Visitor { view, .. }: Visitor,
-    Path(id): Path<FindingId>,
-) -> Answer<Json<Evidence>> {
-    Ok(Json(view.evidence(&view.finding(id).await?).await?))
+async fn get_evidence(visitor: Visitor, Path(id): Path<FindingId>) -> Answer<Json<Evidence>> {
+    Ok(Json(visitor.view.evidence(&visitor.view.finding(id).await?).await?))
 }
 
 /// Get a finding's report
 #[utoipa::path(get, path = "/findings/{id}/report", responses((status = OK, body = Report)))]
-async fn get_report(
-    Visitor { view, .. }: Visitor,
-    Path(id): Path<FindingId>,
-) -> Answer<Json<Report>> {
-    Ok(Json(view.report(&view.finding(id).await?).await?))
+async fn get_report(visitor: Visitor, Path(id): Path<FindingId>) -> Answer<Json<Report>> {
+    Ok(Json(visitor.view.report(&visitor.view.finding(id).await?).await?))
 }
 
 /// Get the file that `slowhound reproduce` takes
@@ -144,10 +138,7 @@ async fn fix_finding(
     Path(id): Path<FindingId>,
     body: Body,
 ) -> Answer<Json<FindingView>> {
-    visitor
-        .actions(Role::Owner)?
-        .admin()
-        .name_fix(id, &json_in::<Fix>(body, SMALL).await?.commit)
-        .await?;
+    let actions = visitor.actions(Role::Owner)?;
+    actions.admin().name_fix(id, &json_in::<Fix>(body, SMALL).await?.commit).await?;
     get_finding(visitor, Path(id)).await
 }

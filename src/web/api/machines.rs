@@ -47,14 +47,13 @@ impl MachineAction {
     pub async fn apply(self, visitor: &Visitor, name: &String) -> Answer<()> {
         let (actions, token) = (visitor.actions(Role::Owner)?, visitor.require(Role::Owner)?);
         visitor.view.require_machine(name)?;
+        let (admin, reason) = (actions.admin(), self.reason.unwrap_or_default());
         Ok(match self.action {
-            Action::Quarantine => {
-                actions.admin().quarantine_by_hand(name, &self.reason.unwrap_or_default()).await
-            }
+            Action::Quarantine => admin.quarantine_by_hand(name, &reason).await,
             Action::Reserve => {
-                actions.admin().reserve(name, self.person.as_ref().unwrap_or(&token.name)).await
+                admin.reserve(name, self.person.as_ref().unwrap_or(&token.name)).await
             }
-            Action::Release => actions.admin().release(name).await,
+            Action::Release => admin.release(name).await,
         }?)
     }
 }

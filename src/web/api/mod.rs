@@ -44,17 +44,14 @@ pub struct Failure {
 }
 
 fn described() -> Routes {
-    let parts = [
-        findings::routes(),
-        owed::routes(),
-        requests::routes(),
-        machines::routes(),
-        mails::routes(),
-        results::routes(),
-        webhook::routes(),
-    ];
-    Routes::with_openapi(Api::openapi())
-        .nest(TOP, parts.into_iter().fold(Routes::new(), Routes::merge))
+    let routes = findings::routes()
+        .merge(owed::routes())
+        .merge(requests::routes())
+        .merge(machines::routes())
+        .merge(mails::routes())
+        .merge(results::routes())
+        .merge(webhook::routes());
+    Routes::with_openapi(Api::openapi()).nest(TOP, routes)
 }
 
 /// With what holds for every operation.
@@ -70,10 +67,9 @@ pub fn openapi() -> &'static Value {
         let paths = document["paths"].as_object_mut().into_iter().flat_map(|it| it.values_mut());
         for (method, operation) in paths.filter_map(Value::as_object_mut).flatten() {
             operation["responses"]["default"] = failure.clone();
-            operation["security"] = if method == "get" {
-                json!([{}, { "token": [] }])
-            } else {
-                json!([{ "token": [] }])
+            operation["security"] = match method.as_str() {
+                "get" => json!([{}, { "token": [] }]),
+                _ => json!([{ "token": [] }]),
             };
         }
         document
@@ -99,19 +95,13 @@ async fn refuse_unknown_parameters(
     let known: Vec<&str> =
         parameters.filter(|it| it["in"] == "query").filter_map(|it| it["name"].as_str()).collect();
     let query = request.uri().query().unwrap_or_default();
-    if let Some((name, _)) =
-        form_urlencoded::parse(query.as_bytes()).find(|it| !known.contains(&&*it.0))
-    {
-        let advice = if known.is_empty() {
-            "this address takes none".to_owned()
-        } else {
-            text::suggest(&name, known)
-        };
-        return Err(Error::input(format!(
-            "unknown parameter `{}`; {advice}",
-            text::one_line(&name)
-        ))
-        .into());
-    }
-    Ok(next.run(request).await)
+    let unknown = form_urlencoded::parse(query.as_bytes()).find(|it| !known.contains(&&*it.0));
+    let Some((name, _)) = unknown else {
+        return Ok(next.run(request).await);
+    };
+    let advice = match known.is_empty() {
+        true => "this address takes none".to_owned(),
+        false => text::suggest(&name, known),
+    };
+    Err(Error::input(format!("unknown parameter `{}`; {advice}", text::one_line(&name))).into())
 }

@@ -42,20 +42,13 @@ async fn poll_tree(
     let settings = visitor.view.settings();
     match &settings.webhook_secret {
         Some(secret) if visitor.token.is_none() => {
-            let _permit = server
-                .unproven
-                .take(None)
-                .ok_or_else(|| Refusal::for_now("too many pushes are being read", 5))?;
-            let signed = if headers.contains_key(SIGNATURE) {
-                bytes_of(body, LARGE).await?
-            } else {
-                Default::default()
-            };
+            let busy = || Refusal::for_now("too many pushes are being read", 5);
+            let _permit = server.unproven.take(None).ok_or_else(busy)?;
+            let is_signed = headers.contains_key(SIGNATURE);
+            let signed = if is_signed { bytes_of(body, LARGE).await? } else { Default::default() };
             if !knows(secret, &headers, &signed) {
-                return Err(Refusal::new(
-                    StatusCode::UNAUTHORIZED,
-                    "the secret is missing or wrong",
-                ));
+                let message = "the secret is missing or wrong";
+                return Err(Refusal::new(StatusCode::UNAUTHORIZED, message));
             }
         }
         _ => visitor.require(Role::Owner).map(drop)?,

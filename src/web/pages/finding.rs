@@ -10,7 +10,7 @@ use slowhound_model::request::{MetricResult, caveat};
 use slowhound_model::text::prose::COUNTED_CLOCK;
 use slowhound_model::text::{self, format};
 use slowhound_report::letter::view_of;
-use slowhound_service::view::Evidence;
+use slowhound_service::view::{Evidence, SeriesView};
 use slowhound_store::Role;
 
 use super::charts;
@@ -103,11 +103,9 @@ async fn links(
     evidence: &Evidence,
 ) -> Answer<Markup> {
     let view = &visitor.view;
-    let series = view
-        .series()
-        .await?
-        .into_iter()
-        .find(|it| it.machine == finding.machine.name && it.case == finding.case.name);
+    let is_own =
+        |it: &SeriesView| it.machine == finding.machine.name && it.case == finding.case.name;
+    let series = view.series().await?.into_iter().find(is_own);
     let metric = finding.shown.result().map(|it| &*it.metric);
     Ok(html! {
         a href={ "findings/" (id) "/report" } { "Report" }

@@ -75,14 +75,8 @@ pub async fn page(
     }
     let (path, branch) = (format!("series/{key}"), history.branch.as_deref().unwrap_or_default());
     let at = |from: &str, to: &str, pick: &str| {
-        let own = [
-            ("metric", &*window.metric),
-            ("branch", &window.branch),
-            ("from", from),
-            ("to", to),
-            ("pick", pick),
-        ];
-        address(&path, &own)
+        let (metric, branch) = (("metric", &*window.metric), ("branch", &*window.branch));
+        address(&path, &[metric, branch, ("from", from), ("to", to), ("pick", pick)])
     };
     let link = |point: &Point| match &*picking.pick {
         "" => at(&window.from, &window.to, &point.commit),

@@ -68,18 +68,10 @@ async fn troubles(visitor: &Visitor, workload: &Workload) -> Answer<Vec<Markup>>
     let mut all = Vec::new();
     let cause = |text: &str| text::short_line(text, 200);
     if visitor.view.reads_mail {
-        let mails = visitor
-            .view
-            .totals()
-            .await?
-            .unwrap_or_default()
-            .1
-            .into_iter()
-            .find(|it| it.0 == MailState::Held.word());
+        let (_, by_state) = visitor.view.totals().await?.unwrap_or_default();
+        let mails = by_state.iter().find(|it| it.0 == MailState::Held.word()).map_or(0, |it| it.1);
         let commands = visitor.view.held_replies().await?.len();
-        for (number, noun) in
-            [(mails.map_or(0, |it| it.1 as usize), "mail"), (commands, "mailed command")]
-        {
+        for (number, noun) in [(mails as usize, "mail"), (commands, "mailed command")] {
             let link = html! { (badge("held")) " " a href="outbox?state=held" { (format::count(number, noun)) } " to approve or drop" };
             all.extend((number > 0).then_some(link));
         }

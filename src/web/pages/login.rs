@@ -73,13 +73,9 @@ fn signed_in(visitor: &Visitor, headers: &HeaderMap, session: &str, next: &str) 
 
 /// Without a path, it holds for all below the directory of `login`, wherever a proxy has put that.
 fn with_cookie(value: &str, seconds: i64, headers: &HeaderMap, response: Response) -> Response {
-    let is_secure = ["origin", "x-forwarded-proto"]
-        .iter()
-        .any(|name| header_in(headers, name).is_some_and(|it| it.starts_with("https")));
-    let cookie = format!(
-        "{COOKIE}={value}; Max-Age={seconds}; HttpOnly; SameSite=Lax{}",
-        if is_secure { "; Secure" } else { "" }
-    );
+    let is_https = |name| header_in(headers, name).is_some_and(|it| it.starts_with("https"));
+    let secure = if is_https("origin") || is_https("x-forwarded-proto") { "; Secure" } else { "" };
+    let cookie = format!("{COOKIE}={value}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}");
     ([(header::SET_COOKIE, cookie)], response).into_response()
 }
 

@@ -83,13 +83,10 @@ fn controls(visitor: &Visitor, it: &MachineView) -> Markup {
         Condition::Quarantined | Condition::Reserved => &["release"],
         Condition::Healthy | Condition::Unchecked => &["reserve", "quarantine"],
     };
-    form(
-        visitor,
-        &format!("machines/{}/state", it.name),
-        html! {
-            @for action in actions { button.sentence name="action" value=(action) aria-label={ (action) " " (it.name) } { (action) } }
-        },
-    )
+    let buttons = html! {
+        @for action in actions { button.sentence name="action" value=(action) aria-label={ (action) " " (it.name) } { (action) } }
+    };
+    form(visitor, &format!("machines/{}/state", it.name), buttons)
 }
 
 pub async fn act(visitor: Visitor, Path(name): Path<String>, body: Body) -> Answer<Response> {

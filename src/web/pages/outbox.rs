@@ -29,11 +29,8 @@ fn decisions(visitor: &Visitor, path: &str, [may_approve, may_drop]: [bool; 2]) 
 fn on_mail(visitor: &Visitor, mail: &MailView) -> Markup {
     let may_approve =
         matches!(mail.state, MailState::Held | MailState::Dropped) && !mail.to.is_empty();
-    decisions(
-        visitor,
-        &format!("outbox/{}", mail.id),
-        [may_approve, matches!(mail.state, MailState::Held | MailState::Queued)],
-    )
+    let may_drop = matches!(mail.state, MailState::Held | MailState::Queued);
+    decisions(visitor, &format!("outbox/{}", mail.id), [may_approve, may_drop])
 }
 
 fn on_reply(visitor: &Visitor, reply: &ReplyView) -> Markup {

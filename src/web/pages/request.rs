@@ -107,13 +107,8 @@ pub async fn logs(
 ) -> Answer<Response> {
     let (logs, kernels) = visitor.view.logs_with_kernels(id).await?;
     let (page, next) = Paging { limit: Some(MAX_IN_A_PAGE), ..paging }.by_place(logs)?;
-    let parts: Vec<(&str, &str, &String)> = page
-        .iter()
-        .map(|path| {
-            let (directory, name) = path.split_once('/').unwrap_or(("", path));
-            (directory, name, path)
-        })
-        .collect();
+    let parts = page.iter().map(|path| (path.split_once('/').unwrap_or(("", path)), path));
+    let parts = Vec::from_iter(parts.map(|((directory, name), path)| (directory, name, path)));
     let content = html! {
         p.eyebrow { a href={ "requests/" (id) } { "Request " (id) } }
         h1 { "Boot logs" }

@@ -60,17 +60,14 @@ pub fn queue(entries: &[Entry], max: usize) -> Markup {
 }
 
 pub fn rows(rows: &[RequestRow]) -> Markup {
-    table(
-        "stack",
-        &[">No.", "State", "What", "Machine", "Asked"],
-        html! {
-            @for row in rows { tr {
-                td.number.faint { "#" (row.id) }
-                td { (badge(row.state.word())) }
-                td.main { a href={ "requests/" (row.id) } { (row.title) } }
-                td { (row.machine) }
-                td.faint { (time(row.created_at)) }
-            } }
-        },
-    )
+    let rows = html! {
+        @for row in rows { tr {
+            td.number.faint { "#" (row.id) }
+            td { (badge(row.state.word())) }
+            td.main { a href={ "requests/" (row.id) } { (row.title) } }
+            td { (row.machine) }
+            td.faint { (time(row.created_at)) }
+        } }
+    };
+    table("stack", &[">No.", "State", "What", "Machine", "Asked"], rows)
 }

@@ -18,13 +18,9 @@ const LABEL_ROOM: f64 = 9.0;
 
 /// Those that have room, with the final releases served first.
 fn labelled(points: &[Point], x: impl Fn(usize) -> f64) -> Vec<(usize, &str)> {
-    let named = points
-        .iter()
-        .enumerate()
-        .rev()
-        .filter_map(|(place, it)| Some((place, &**it.releases.last()?)));
-    let (mut named, mut kept) =
-        (named.collect::<Vec<(usize, &str)>>(), Vec::<(usize, &str)>::new());
+    let newest_first = points.iter().enumerate().rev();
+    let named = newest_first.filter_map(|(place, it)| Some((place, &**it.releases.last()?)));
+    let (mut named, mut kept) = (Vec::from_iter(named), Vec::<(usize, &str)>::new());
     named.sort_by_key(|it| it.1.contains("-rc"));
     for own in named {
         if kept.iter().all(|it| (x(it.0) - x(own.0)).abs() >= LABEL_ROOM) {
@@ -39,20 +35,16 @@ pub fn history(history: &History, picked: &str, link: impl Fn(&Point) -> String)
     let History { points, unit, change_points, .. } = history;
     let reach = DEVIATIONS * history.noise_pct.unwrap_or(0.0) / 100.0;
     let edges = |it: &Point| [it.level * (1.0 + reach), it.level / (1.0 + reach)];
-    let scale = scale_of(
-        points.iter().flat_map(|it| edges(it).into_iter().chain([it.value])),
-        [BOTTOM, TOP],
-    );
+    let values = points.iter().flat_map(|it| edges(it).into_iter().chain([it.value]));
+    let scale = scale_of(values, [BOTTOM, TOP]);
     let step = 100.0 / points.len() as f64;
     let x = |place: usize| step * (place as f64 + 0.5);
     let edge = |side: usize| {
-        let corners = points
-            .iter()
-            .enumerate()
-            .flat_map(move |(place, it)| [place, place + 1].map(|own| (own, edges(it)[side])));
-        corners.map(|(own, value)| format!("{:.2},{:.1} ", step * own as f64, scale.place(value)))
+        let corners = (0..points.len()).flat_map(|at| [at, at + 1].map(|own| (own, &points[at])));
+        corners.map(move |(own, it)| (step * own as f64, edges(it)[side]))
     };
-    let band: String = edge(0).chain(edge(1).collect::<Vec<_>>().into_iter().rev()).collect();
+    let corner = |(x, value): (f64, f64)| format!("{x:.2},{:.1} ", scale.place(value));
+    let band: String = edge(0).chain(edge(1).rev()).map(corner).collect();
     let place_of =
         |commit: &CommitId| points.iter().position(|it| it.commit == *commit).unwrap_or(0);
     let anchor = |place: usize| match x(place) {
