@@ -10,7 +10,7 @@ use slowhound_model::{limit, readers, text};
 /// For what is written by hand: a lab's files, configs, keys and passwords.
 pub const MAX_WRITTEN_BYTES: u64 = 1 << 20;
 
-/// `most` is a whole number of MiB.
+/// `max` is a whole number of MiB.
 pub fn read(path: &Path, max: u64) -> Result<Vec<u8>> {
     whole(File::open(path).or_input_at("read", path)?, path, max)
 }

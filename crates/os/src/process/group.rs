@@ -97,10 +97,9 @@ impl Drop for Group {
         for signal in [Signal::TERM, Signal::KILL] {
             self.signal(signal);
             let give_up = Instant::now() + GRACE;
-            while let Some(Ok(None)) = self.running.as_mut().map(Child::try_wait) {
-                if Instant::now() > give_up {
-                    break;
-                }
+            while let Some(Ok(None)) = self.running.as_mut().map(Child::try_wait)
+                && Instant::now() <= give_up
+            {
                 std::thread::sleep(Duration::from_millis(5));
             }
         }

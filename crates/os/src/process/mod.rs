@@ -56,11 +56,8 @@ pub async fn capture_fed(
 pub fn capture_blocking(command: &mut Command) -> Result<Captured<Vec<u8>>> {
     let run = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        runtime.or_lab("cannot start")?.block_on(capture_bytes(
-            command,
-            None,
-            Duration::from_secs(120),
-        ))
+        let capturing = capture_bytes(command, None, Duration::from_secs(120));
+        runtime.or_lab("cannot start")?.block_on(capturing)
     };
     // A runtime cannot be entered from a thread of another.
     let joined = std::thread::scope(|scope| scope.spawn(run).join());
@@ -117,11 +114,8 @@ pub fn log_to(command: &mut Command, path: &Path) -> Result<()> {
 pub fn read_log(path: &Path, limit: u64) -> String {
     let mut bytes = Vec::new();
     // A build may have put a pipe there.
-    if let Ok(mut file) = File::options()
-        .read(true)
-        .custom_flags(rustix::fs::OFlags::NONBLOCK.bits().cast_signed())
-        .open(path)
-    {
+    let flags = rustix::fs::OFlags::NONBLOCK.bits().cast_signed();
+    if let Ok(mut file) = File::options().read(true).custom_flags(flags).open(path) {
         let length = file.metadata().map_or(0, |metadata| metadata.len());
         let _ = file.seek(SeekFrom::Start(length.saturating_sub(limit)));
         let _ = file.take(limit).read_to_end(&mut bytes);

@@ -33,11 +33,8 @@ pub fn remove_whole(directory: &Path) -> Result<()> {
             while let Some(next) = pending.pop() {
                 let _ = fs::set_permissions(&next, fs::Permissions::from_mode(0o700));
                 let entries = fs::read_dir(next).into_iter().flatten().flatten();
-                pending.extend(
-                    entries
-                        .filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()))
-                        .map(|it| it.path()),
-                );
+                let below = entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()));
+                pending.extend(below.map(|it| it.path()));
             }
             fs::remove_dir_all(directory).or_lab_at("remove", directory)
         }
