@@ -80,7 +80,7 @@ impl App {
     }
 
     pub fn mailer(&self) -> Mailer<'_> {
-        Mailer { lab: &self.lab, store: &self.store, mirror: &self.mirror, leases: &self.leases }
+        self.notifier()
     }
 
     pub fn notifier(&self) -> Notifier<'_> {
@@ -100,19 +100,9 @@ impl App {
     }
 
     pub fn scheduler(&self) -> Scheduler<'_> {
-        let Self { store, mirror, leases, queue, task_watcher, awaited, .. } = self;
+        let Self { store, leases, queue, task_watcher, awaited, .. } = self;
         let (artifacts, inventory, triager) = (self.artifacts(), self.inventory(), self.triager());
-        Scheduler {
-            store,
-            mirror,
-            leases,
-            queue,
-            task_watcher,
-            awaited,
-            artifacts,
-            inventory,
-            triager,
-        }
+        Scheduler { store, leases, queue, task_watcher, awaited, artifacts, inventory, triager }
     }
 
     pub fn worker(&self) -> Worker {
@@ -138,13 +128,7 @@ impl App {
 
     pub fn queries(&self) -> Queries<'_> {
         let Self { lab, store, mirror, leases, .. } = self;
-        Queries {
-            lab,
-            store,
-            mirror,
-            leases,
-            artifacts: self.artifacts(),
-            inventory: self.inventory(),
-        }
+        let (artifacts, inventory) = (self.artifacts(), self.inventory());
+        Queries { lab, store, mirror, leases, artifacts, inventory }
     }
 }

@@ -33,6 +33,18 @@ fn recipe_name(tree: Option<&str>, machine: &Machine) -> String {
     format!("{}:{}", tree.unwrap_or_default(), machine.name)
 }
 
+/// Each machine has a level of its own, which a search spends boots to learn.
+const MAX_SHARERS: usize = 8;
+
+fn absence_of(machine: &str, health: &Health) -> Option<Error> {
+    let error = Error::lab(format!("{machine} is {}", health.absence()?));
+    Some(error.hint(format_args!("`slowhound machines release {machine}` ends that")))
+}
+
+pub(super) fn no_worker_on(machine: &str) -> Error {
+    Error::lab(format!("{machine} has no worker"))
+}
+
 #[derive(Clone, Copy)]
 pub struct Inventory<'a> {
     pub(crate) lab: &'a Lab,
@@ -97,14 +109,12 @@ impl Inventory<'_> {
         match executor {
             Executor::Machine(name) => self.declare_machine(name).await?,
             Executor::Builder(0) => {
-                let trees = self.lab.settings.trees.iter();
-                let watched =
-                    trees.flat_map(|tree| tree.machines.iter().map(|it| (Some(&*tree.name), it)));
-                let (all, watched) = (MACHINES.names(&self.lab.root), watched.collect::<Vec<_>>());
-                for (tree, machine) in watched {
-                    self.declare_recipe(tree, machine).await?;
+                for tree in &self.lab.settings.trees {
+                    for machine in &tree.machines {
+                        self.declare_recipe(Some(&tree.name), machine).await?;
+                    }
                 }
-                for machine in &all {
+                for machine in &MACHINES.names(&self.lab.root) {
                     self.declare_recipe(None, machine).await?;
                 }
             }
@@ -144,18 +154,6 @@ impl Inventory<'_> {
         let keep = |it: &mut Option<BuildFacts>| *it = recipe.map(|recipe| recipe.facts);
         self.store.kv_update(&recipe_name(tree, &machine), keep).await
     }
-}
-
-/// Each machine has a level of its own, which a search spends boots to learn.
-const MAX_SHARERS: usize = 8;
-
-fn absence_of(machine: &str, health: &Health) -> Option<Error> {
-    let error = Error::lab(format!("{machine} is {}", health.absence()?));
-    Some(error.hint(format_args!("`slowhound machines release {machine}` ends that")))
-}
-
-pub(super) fn no_worker_on(machine: &str) -> Error {
-    Error::lab(format!("{machine} has no worker"))
 }
 
 impl Inventory<'_> {
@@ -223,9 +221,7 @@ impl Inventory<'_> {
         let description = self.machine_facts(&machine).await?.description;
         Ok((description, self.build_facts(Some(tree), &machine).await?.digest.to_string()))
     }
-}
 
-impl Inventory<'_> {
     /// Waits for the machine's running task, on whichever host, and keeps the next from booting it.
     pub async fn occupy(&self, machine: &str) -> Result<Lease> {
         self.leases.take(&format!("booting-{machine}")).await

@@ -38,14 +38,9 @@ impl Admin<'_> {
         if state == State::Open && stored.lifecycle.state == state {
             return Err(Error::input(format!("finding {id} is open already")));
         }
-        let event = Event::Moved {
-            state,
-            reason,
-            by_owner: true,
-            sender: sender.map(str::to_owned),
-            tree: None,
-            duplicate_of,
-        };
+        let sender = sender.map(str::to_owned);
+        let event =
+            Event::Moved { state, reason, by_owner: true, sender, tree: None, duplicate_of };
         if stored.history.last().is_none_or(|last| last.1 != event) {
             self.store.add_event(id, &event).await?;
         }
@@ -74,20 +69,16 @@ impl Admin<'_> {
         let accept = |it: &mut Accounts| {
             it.accept(id, &reason, clock::now()).then(|| it.entry(id).cloned()).flatten()
         };
-        let entry =
-            self.store.kv_update("", accept).await?.ok_or_else(|| {
-                Error::missing("remainder", id).hint("`slowhound owed` lists them")
-            })?;
+        let missing = || Error::missing("remainder", id).hint("`slowhound owed` lists them");
+        let entry = self.store.kv_update("", accept).await?.ok_or_else(missing)?;
         let findings = self.store.followed_findings().await?;
-        match entry
-            .reported_by
-            .and_then(|request| finding_without_culprit(&findings, request, &entry.place.case))
+        if let Some(request) = entry.reported_by
+            && let Some(stored) = finding_without_culprit(&findings, request, &entry.place.case)
+            && stored.lifecycle.state == State::Open
         {
-            Some(stored) if stored.lifecycle.state == State::Open => {
-                self.rule(stored.id, State::Accepted, &reason, None).await
-            }
-            _ => Ok(()),
+            self.rule(stored.id, State::Accepted, &reason, None).await?;
         }
+        Ok(())
     }
 
     /// Has `serve` measure a commit of a watched branch as the finding's fix.
@@ -105,28 +96,17 @@ impl Admin<'_> {
                 .hint("give its hash, once `serve` has fetched it")
         })?;
         let holders = self.mirror.heads_with(&stored.lifecycle.culprits()).await?;
+        let hash = short_hash(&commit);
         if stored.lifecycle.culprits().contains(&commit) {
-            return Err(Error::input(format!("{} is the culprit itself", short_hash(&commit))));
+            return Err(Error::input(format!("{hash} is the culprit itself")));
         }
-        if !self
-            .mirror
-            .heads_with(std::slice::from_ref(&commit))
-            .await?
-            .iter()
-            .any(|it| holders.contains(it))
-        {
-            return Err(Error::input(format!(
-                "no watched branch has both the culprit and {}",
-                short_hash(&commit)
-            )));
+        let heads = self.mirror.heads_with(std::slice::from_ref(&commit)).await?;
+        if !heads.iter().any(|it| holders.contains(it)) {
+            return Err(Error::input(format!("no watched branch has both the culprit and {hash}")));
         }
         let print = self.mirror.fingerprint(&commit).await?.0;
-        let named = Event::FixSeen {
-            commit,
-            patch: print.patch,
-            subject: print.subject,
-            by: FixSource::Owner,
-        };
+        let (patch, subject) = (print.patch, print.subject);
+        let named = Event::FixSeen { commit, patch, subject, by: FixSource::Owner };
         self.store.add_event(id, &named).await
     }
 }

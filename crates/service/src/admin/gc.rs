@@ -11,7 +11,7 @@ use slowhound_model::account::{Accounts, Entry};
 use slowhound_model::error::{Context, Result};
 use slowhound_model::finding::{Event, State};
 use slowhound_model::health::Health;
-use slowhound_model::request::{Kernel, Question, Work};
+use slowhound_model::request::{Kernel, Work};
 use slowhound_model::ticket::Trigger;
 use slowhound_os::clock::{self, DAY, MINUTE};
 use slowhound_os::process::{Lock, remove_whole, size_of};
@@ -22,7 +22,7 @@ use tokio::time::sleep;
 use tracing::warn;
 
 use super::Admin;
-use crate::artifacts::Artifacts;
+use crate::artifacts::{Artifacts, kernels_of};
 
 pub const GC_EVERY: i64 = 15 * MINUTE;
 
@@ -157,10 +157,7 @@ impl Admin<'_> {
         for row in unfinished {
             needs.requests.insert(row.id.to_string());
             let request = self.store.request(row.id).await?;
-            if let Question::Measure { kernel, .. } = &request.question {
-                needs.add(kernel);
-            }
-            request.ends().iter().flat_map(|it| [&it.base, &it.head]).for_each(|it| needs.add(it));
+            kernels_of(&request.question).into_iter().for_each(|kernel| needs.add(kernel));
             needs.kernels.extend(request.tip.map(|tip| tip.commit));
             for task in self.store.facts(row.id).await?.tasks {
                 task.kernels().iter().for_each(|kernel| needs.add(kernel));
@@ -176,13 +173,8 @@ impl Admin<'_> {
                 needs.kernels.insert(tip);
             }
         }
-        for stored in self
-            .store
-            .followed_findings()
-            .await?
-            .iter()
-            .filter(|it| it.lifecycle.state == State::Open)
-        {
+        let findings = self.store.followed_findings().await?;
+        for stored in findings.iter().filter(|it| it.lifecycle.state == State::Open) {
             for seen in stored.sightings() {
                 let suspect = seen.shown.suspect();
                 needs.kernels.extend(suspect.bases.iter().chain([&suspect.head]).cloned());
@@ -194,9 +186,8 @@ impl Admin<'_> {
                 }
             }
         }
-        for entry in
-            self.store.kv_get::<Accounts>("").await?.entries.into_iter().filter(Entry::is_owed)
-        {
+        let accounts: Accounts = self.store.kv_get("").await?;
+        for entry in accounts.entries.into_iter().filter(Entry::is_owed) {
             needs.kernels.extend([entry.place.base, entry.head]);
         }
         let references =

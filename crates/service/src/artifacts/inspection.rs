@@ -145,11 +145,10 @@ impl Artifacts<'_> {
             None if request.command.as_ref().is_some_and(|command| !command.checkout) => {
                 impossible("without a checkout, the command cannot be given a revert")
             }
-            None => self
-                .mirror
-                .revert_onto(tip, commit)
-                .await?
-                .map_or_else(impossible, |commit| Reversal::AtTip { commit }),
+            None => {
+                let revert = self.mirror.revert_onto(tip, commit).await?;
+                revert.map_or_else(impossible, |commit| Reversal::AtTip { commit })
+            }
         };
         Ok((reversal, reworks))
     }

@@ -8,64 +8,12 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::{Error, Result};
 use slowhound_model::id::RequestId;
-use slowhound_model::request::{BuildFacts, Built, Kernel, Request};
+use slowhound_model::request::{BuildFacts, Built, Kernel, Question, Request};
 use slowhound_runner::build::Workspace;
 use slowhound_stats::{CommitId, Digest};
 use slowhound_store::KvValue;
 
 use super::Artifacts;
-
-impl Artifacts<'_> {
-    pub fn workspace(&self, request: &Request, builder: usize) -> Option<Workspace> {
-        let is_public = request.origin.as_ref().is_some_and(|it| self.lab.is_open(&it.tree));
-        Some(Workspace::new(&self.lab.state(), &request.build.as_ref()?.digest, builder, is_public))
-    }
-
-    pub async fn kernels_at_hand(
-        &self,
-        request: &Request,
-        recipe: &Digest,
-    ) -> Result<BTreeMap<CommitId, BTreeMap<u32, Built>>> {
-        let (mut built, shared) =
-            (self.store.kernels(recipe).await?, self.shared_kernels(recipe).await?);
-        let is_at_hand = |kernel: &Kernel| match &shared {
-            Some(artifacts) => {
-                self.artifact_of(request, kernel).is_some_and(|it| artifacts.contains(&it))
-            }
-            None => self.image_path(request, kernel).is_some_and(|it| it.exists()),
-        };
-        built.retain(|commit, layouts| {
-            layouts.retain(|&layout, _| is_at_hand(&Kernel::of(commit, layout)));
-            !layouts.is_empty()
-        });
-        Ok(built)
-    }
-}
-
-impl Artifacts<'_> {
-    pub(crate) fn image_path(&self, request: &Request, kernel: &Kernel) -> Option<PathBuf> {
-        match kernel {
-            Kernel::Commit(commit) | Kernel::Relinked { commit, .. } => self
-                .workspace(request, 0)
-                .map(|workspace| workspace.image_of(commit, kernel.layout())),
-            Kernel::Image(digest) => Some(self.lab.image_path(digest)),
-            Kernel::Varied(kernel) => self.image_path(request, kernel),
-            Kernel::Running => None,
-        }
-    }
-
-    pub(crate) fn image_of(&self, request: &Request, kernel: &Kernel) -> Result<Option<PathBuf>> {
-        match self.image_path(request, kernel) {
-            Some(path) if !path.exists() => Err(Error::lab(format!("{} is gone", path.display()))),
-            Some(path) => {
-                // `gc` drops the kernels that have gone unused longest.
-                let _ = fs::File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
-                Ok(Some(path))
-            }
-            None => Ok(None),
-        }
-    }
-}
 
 pub type Kernels = BTreeMap<CommitId, BTreeMap<u32, Built>>;
 
@@ -81,7 +29,59 @@ impl KvValue for BuiltFor {
     const KIND: &str = "built";
 }
 
+/// The one that it measures, or its base and its head.
+pub fn kernels_of(question: &Question) -> Vec<&Kernel> {
+    match question {
+        Question::Measure { kernel, .. } => vec![kernel],
+        Question::Compare { ends }
+        | Question::Bisect { ends, .. }
+        | Question::Breakage { ends, .. } => vec![&ends.base, &ends.head],
+    }
+}
+
 impl Artifacts<'_> {
+    pub fn workspace(&self, request: &Request, builder: usize) -> Option<Workspace> {
+        let is_public = request.origin.as_ref().is_some_and(|it| self.lab.is_open(&it.tree));
+        Some(Workspace::new(&self.lab.state(), &request.build.as_ref()?.digest, builder, is_public))
+    }
+
+    pub async fn kernels_at_hand(&self, request: &Request, recipe: &Digest) -> Result<Kernels> {
+        let (mut built, shared) =
+            (self.store.kernels(recipe).await?, self.shared_kernels(recipe).await?);
+        let is_at_hand = |kernel: &Kernel| match &shared {
+            Some(artifacts) => {
+                self.artifact_of(request, kernel).is_some_and(|it| artifacts.contains(&it))
+            }
+            None => self.image_path(request, kernel).is_some_and(|it| it.exists()),
+        };
+        built.retain(|commit, layouts| {
+            layouts.retain(|&layout, _| is_at_hand(&Kernel::of(commit, layout)));
+            !layouts.is_empty()
+        });
+        Ok(built)
+    }
+
+    pub(crate) fn image_path(&self, request: &Request, kernel: &Kernel) -> Option<PathBuf> {
+        match kernel {
+            Kernel::Commit(commit) | Kernel::Relinked { commit, .. } => self
+                .workspace(request, 0)
+                .map(|workspace| workspace.image_of(commit, kernel.layout())),
+            Kernel::Image(digest) => Some(self.lab.image_path(digest)),
+            Kernel::Varied(kernel) => self.image_path(request, kernel),
+            Kernel::Running => None,
+        }
+    }
+
+    pub(crate) fn image_of(&self, request: &Request, kernel: &Kernel) -> Result<Option<PathBuf>> {
+        let Some(path) = self.image_path(request, kernel) else { return Ok(None) };
+        if !path.exists() {
+            return Err(Error::lab(format!("{} is gone", path.display())));
+        }
+        // `gc` drops the kernels that have gone unused longest.
+        let _ = fs::File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
+        Ok(Some(path))
+    }
+
     pub(crate) async fn has_ends_built_apart(
         &self,
         id: RequestId,
@@ -100,9 +100,7 @@ impl Artifacts<'_> {
         Ok((base.request == RequestId::default() || base.request != head.request)
             && base.newest.min(head.newest) < id)
     }
-}
 
-impl Artifacts<'_> {
     /// What `--build` makes belongs to one request, since we cannot tell what it depends on.
     pub(crate) fn command_recipe(id: RequestId) -> Digest {
         format!("command-{id}").into()
@@ -110,5 +108,9 @@ impl Artifacts<'_> {
 
     pub(crate) fn checkouts(&self, id: RequestId) -> PathBuf {
         self.lab.state().join("checkouts").join(id.to_string())
+    }
+
+    pub(crate) async fn discard_checkouts(&self, id: RequestId) -> Result<()> {
+        self.mirror.discard(&self.checkouts(id)).await
     }
 }

@@ -21,14 +21,10 @@ impl Artifacts<'_> {
         let mut waiting = vec![String::new()];
         while let Some(directory) = waiting.pop() {
             for entry in fs::read_dir(top.join(&directory)).into_iter().flatten().flatten() {
-                match (entry.file_name().to_str(), entry.file_type()) {
-                    (Some(name), _) if name.starts_with('.') => {}
-                    (Some(name), Ok(it)) if it.is_dir() => {
-                        waiting.push(format!("{directory}{name}/"))
-                    }
-                    (Some(name), Ok(it)) if it.is_file() => {
-                        files.push(format!("{directory}{name}"))
-                    }
+                let name = entry.file_name().into_string().ok().filter(|it| !it.starts_with('.'));
+                match name.map(|name| format!("{directory}{name}")).zip(entry.file_type().ok()) {
+                    Some((path, kind)) if kind.is_dir() => waiting.push(path + "/"),
+                    Some((path, kind)) if kind.is_file() => files.push(path),
                     _ => {}
                 }
             }

@@ -27,7 +27,7 @@ use tempfile::TempDir;
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
-pub use kernels::{BuiltFor, Kernels};
+pub use kernels::{BuiltFor, Kernels, kernels_of};
 
 use crate::lab::Lab;
 
@@ -174,10 +174,8 @@ impl Artifacts<'_> {
             Fetched::Missing => "is missing from",
             Fetched::Damaged => "does not match its hash in",
         };
-        Ok(Some(Error::lab(format!(
-            "{} {problem} the object store {}",
-            artifact.name, objects.place
-        ))))
+        let (name, place) = (&artifact.name, &objects.place);
+        Ok(Some(Error::lab(format!("{name} {problem} the object store {place}"))))
     }
 }
 

@@ -6,12 +6,12 @@ use std::path::Path;
 
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::id::RequestId;
-use slowhound_model::request::{Kernel, KernelFailure, Question, Request, Reversal, TaskEnd, Work};
+use slowhound_model::request::{Kernel, KernelFailure, Request, Reversal, TaskEnd, Work};
 use slowhound_stats::Digest;
 use slowhound_store::TaskResult;
 use tracing::warn;
 
-use super::{Artifacts, STAMP};
+use super::{Artifacts, STAMP, kernels_of};
 
 impl Artifacts<'_> {
     fn artifact_at(&self, directory: &Path) -> Option<String> {
@@ -36,10 +36,7 @@ impl Artifacts<'_> {
         if !self.lab.shares() || request.command.is_some() {
             return Ok(());
         }
-        let mut kernels = request.ends().map_or_else(Vec::new, |it| vec![&it.base, &it.head]);
-        if let Question::Measure { kernel, .. } = &request.question {
-            kernels.push(kernel);
-        }
+        let kernels = kernels_of(&request.question);
         for image in kernels.iter().filter(|it| it.commit().is_none()) {
             if let Some(name) = self.artifact_of(request, image) {
                 self.share_once(&name).await?;

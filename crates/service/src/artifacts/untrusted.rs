@@ -24,10 +24,8 @@ impl Artifacts<'_> {
     }
 
     pub(crate) async fn sandboxing_of(&self, request: &Request) -> Result<Option<Sandboxing>> {
-        match request.submission {
-            Some(id) => Ok(self.store.submission(id).await?.sandbox),
-            None => Ok(None),
-        }
+        let Some(id) = request.submission else { return Ok(None) };
+        Ok(self.store.submission(id).await?.sandbox)
     }
 
     /// Changes the lab's recipe into that of the submission, if there is a sandbox.
@@ -37,16 +35,12 @@ impl Artifacts<'_> {
         build: &mut BuildFacts,
         builder: usize,
     ) -> Result<Option<Untrusted>> {
-        let (Some(id), Some(Sandboxing { seed })) =
-            (request.submission, self.sandboxing_of(request).await?)
-        else {
-            return Ok(None);
-        };
+        let Some(id) = request.submission else { return Ok(None) };
+        let Submission { sandbox, aim, channel, .. } = self.store.submission(id).await?;
+        let Some(Sandboxing { seed }) = sandbox else { return Ok(None) };
         // It gets to read the build directory that it is copied from, and a stranger builds on what is public.
-        let is_public = match self.store.submission(id).await? {
-            Submission { aim: Aim::Review { .. }, channel, .. } if channel.is_mail() => true,
-            _ => self.is_open_commit(seed.as_ref()).await?,
-        };
+        let is_strangers = matches!(aim, Aim::Review { .. }) && channel.is_mail();
+        let is_public = is_strangers || self.is_open_commit(seed.as_ref()).await?;
         let trusted = Workspace::new(&self.lab.state(), &build.digest, builder, is_public);
         isolate(build, id);
         Ok(Some(Untrusted { trusted, seed }))
@@ -69,9 +63,7 @@ impl Artifacts<'_> {
     pub async fn clear_sandboxes(&self, request: &Request) -> Result<()> {
         if self.sandboxing_of(request).await?.is_some() {
             let _host = self.lab.share_host().await?;
-            for workspace in
-                (0..request.builders).filter_map(|builder| self.workspace(request, builder))
-            {
+            for workspace in (0..request.builders).filter_map(|it| self.workspace(request, it)) {
                 workspace.clear().await?;
             }
         }

@@ -66,28 +66,11 @@ pub fn write(repository: &Path, source_tree: &str, seed: u64) -> Result<History>
         usize::from_str_radix(&digest::of_value(&seed)[..6], 16).unwrap_or(0) % (edits.len() + 1);
     edits.insert(place, slowdown.ok_or_else(|| unfit(&format!("no {}()", plant.places[0].1)))?);
 
-    let mut writer = Writer { repository: &repository, written: Vec::new() };
-    let base = writer.commit(&format!("Linux {}", &release[1..]), &source, &[])?;
-    let fork = writer.apply(&base, &edits[..SIDE_BRANCH.start])?;
-    let side = writer.apply(&fork, &edits[SIDE_BRANCH])?;
-    let main = writer.apply(&fork, &edits[BESIDE_IT])?;
-    let merged = writer.edited(&main.tree().map_err(failed)?, &edits[SIDE_BRANCH])?;
-    let merge = writer.commit("Merge branch 'cleanups'", &merged, &[&main, &side])?;
-    let head = writer.apply(&merge, &edits[BESIDE_IT.end..])?;
-
     let branch = format!("seed-{seed}");
-    repository.tag_lightweight(&release, base.as_object(), true).map_err(failed)?;
-    repository
-        .reference(&format!("refs/heads/{branch}"), head.id(), true, "demo")
-        .map_err(failed)?;
-    repository.set_head(&format!("refs/heads/{branch}")).map_err(failed)?;
-    Ok(History {
-        release,
-        branch,
-        planted: writer.written[place].clone(),
-        subsystem: plant.subsystem,
-        commits: edits.len() + 1,
-    })
+    let mut writer = Writer { repository: &repository, written: Vec::new() };
+    writer.history(&source, &edits, &release, &branch).map_err(failed)?;
+    let (planted, commits) = (writer.written[place].clone(), edits.len() + 1);
+    Ok(History { release, branch, planted, subsystem: plant.subsystem, commits })
 }
 
 fn harmless_edits(read: impl Fn(&str) -> Option<String>) -> Vec<Edit> {
@@ -112,12 +95,8 @@ fn harmless_edits(read: impl Fn(&str) -> Option<String>) -> Vec<Edit> {
 /// `v6.1.195`, from the top of the kernel's Makefile.
 fn release_of(makefile: &str) -> Option<String> {
     let number = |name: &str| -> Option<u32> {
-        makefile
-            .lines()
-            .find_map(|line| line.strip_prefix(name)?.trim_start().strip_prefix('='))?
-            .trim()
-            .parse()
-            .ok()
+        let value_in = |line| str::strip_prefix(line, name)?.trim_start().strip_prefix('=');
+        makefile.lines().find_map(value_in)?.trim().parse().ok()
     };
     let release = format!("v{}.{}", number("VERSION")?, number("PATCHLEVEL")?);
     Some(match number("SUBLEVEL") {
@@ -126,6 +105,8 @@ fn release_of(makefile: &str) -> Option<String> {
     })
 }
 
+type Written<T> = std::result::Result<T, git2::Error>;
+
 struct Writer<'a> {
     repository: &'a Repository,
     /// The commit of each edit so far.
@@ -133,40 +114,45 @@ struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    fn apply(&mut self, parent: &Commit<'a>, edits: &[Edit]) -> Result<Commit<'a>> {
+    fn history(&mut self, source: &Tree, edits: &[Edit], tag: &str, branch: &str) -> Written<()> {
+        let base = self.commit(&format!("Linux {}", &tag[1..]), source, &[])?;
+        let fork = self.apply(&base, &edits[..SIDE_BRANCH.start])?;
+        let side = self.apply(&fork, &edits[SIDE_BRANCH])?;
+        let main = self.apply(&fork, &edits[BESIDE_IT])?;
+        let merged = self.edited(&main.tree()?, &edits[SIDE_BRANCH])?;
+        let merge = self.commit("Merge branch 'cleanups'", &merged, &[&main, &side])?;
+        let head = self.apply(&merge, &edits[BESIDE_IT.end..])?;
+
+        let branch = format!("refs/heads/{branch}");
+        self.repository.tag_lightweight(tag, base.as_object(), true)?;
+        self.repository.reference(&branch, head.id(), true, "demo")?;
+        self.repository.set_head(&branch)
+    }
+
+    fn apply(&mut self, parent: &Commit<'a>, edits: &[Edit]) -> Written<Commit<'a>> {
         let mut tip = parent.clone();
         for edit in edits {
-            let tree = self.edited(&tip.tree().map_err(failed)?, std::slice::from_ref(edit))?;
+            let tree = self.edited(&tip.tree()?, std::slice::from_ref(edit))?;
             tip = self.commit(&edit.subject, &tree, &[&tip])?;
             self.written.push(tip.id().to_string());
         }
         Ok(tip)
     }
 
-    fn edited(&self, tree: &Tree, edits: &[Edit]) -> Result<Tree<'a>> {
+    fn edited(&self, tree: &Tree, edits: &[Edit]) -> Written<Tree<'a>> {
         let mut update = TreeUpdateBuilder::new();
-        for edit in edits {
-            update.upsert(
-                &*edit.path,
-                self.repository.blob(edit.contents.as_bytes()).map_err(failed)?,
-                FileMode::Blob,
-            );
+        for Edit { path, contents, .. } in edits {
+            update.upsert(&**path, self.repository.blob(contents.as_bytes())?, FileMode::Blob);
         }
-        self.repository
-            .find_tree(update.create_updated(self.repository, tree).map_err(failed)?)
-            .map_err(failed)
+        self.repository.find_tree(update.create_updated(self.repository, tree)?)
     }
 
-    fn commit(&self, subject: &str, tree: &Tree, parents: &[&Commit]) -> Result<Commit<'a>> {
-        let time =
-            parents.iter().map(|parent| parent.time().seconds() + 3600).max().unwrap_or(EPOCH);
-        let author = Signature::new("slowhound demo", "demo@example.org", &Time::new(time, 0))
-            .map_err(failed)?;
-        let id = self
-            .repository
-            .commit(None, &author, &author, &format!("{subject}\n"), tree, parents)
-            .map_err(failed)?;
-        self.repository.find_commit(id).map_err(failed)
+    fn commit(&self, subject: &str, tree: &Tree, parents: &[&Commit]) -> Written<Commit<'a>> {
+        let time = parents.iter().map(|it| it.time().seconds() + 3600).max().unwrap_or(EPOCH);
+        let author = Signature::new("slowhound demo", "demo@example.org", &Time::new(time, 0))?;
+        let message = format!("{subject}\n");
+        let id = self.repository.commit(None, &author, &author, &message, tree, parents)?;
+        self.repository.find_commit(id)
     }
 }
 

@@ -70,11 +70,6 @@ pub async fn set_stage(directory: &Path, linux: Option<&Path>, seed: u64) -> Res
     fs::write(&settings, text).or_lab_at("write", &settings)?;
     let job = lab.join("jobs/hackbench-socket.yaml");
     fs::write(&job, HACKBENCH_JOB).or_lab_at("write", &job)?;
-    Ok(Stage {
-        lab,
-        planted: history.planted.into(),
-        subsystem: history.subsystem,
-        commits: history.commits,
-        _only_demo_here: lock,
-    })
+    let history::History { planted, subsystem, commits, .. } = history;
+    Ok(Stage { lab, planted: planted.into(), subsystem, commits, _only_demo_here: lock })
 }

@@ -40,27 +40,24 @@ pub async fn import(source: &Path, repository: &Path) -> Result<String> {
         return import_files(source, repository).await;
     }
     let archive = fs::metadata(source).or_input_at("read", source)?;
-    let known = format!(
-        "refs/sources/{}",
-        digest::of_value(&(source, archive.len(), archive.modified().ok()))
-    );
-    if let Ok(tree) =
-        git::run(git::command(repository).args(["rev-parse", "--verify", &known]), "").await
-    {
-        return Ok(tree.trim().to_owned());
+    let identity = digest::of_value(&(source, archive.len(), archive.modified().ok()));
+    let known = format!("refs/sources/{identity}");
+    if let Ok(tree) = git_in(repository, &["rev-parse", "--verify", &known], "").await {
+        return Ok(tree);
     }
     let unpacked = repository.with_file_name("unpacked");
-    let tree = import_files(&unpack(source, &unpacked).await?, repository).await?;
-    git::run(
-        git::command(repository).args(["update-ref", &known, &tree]),
-        "cannot record the source",
-    )
-    .await?;
+    unpack(source, &unpacked).await?;
+    let tree = import_files(&unpacked, repository).await?;
+    git_in(repository, &["update-ref", &known, &tree], "cannot record the source").await?;
     fs::remove_dir_all(&unpacked).or_lab_at("remove", &unpacked)?;
     Ok(tree)
 }
 
-async fn unpack(archive: &Path, into: &Path) -> Result<PathBuf> {
+async fn git_in(repository: &Path, arguments: &[&str], doing: &str) -> Result<String> {
+    Ok(git::run(git::command(repository).args(arguments), doing).await?.trim().to_owned())
+}
+
+async fn unpack(archive: &Path, into: &Path) -> Result<()> {
     info!("unpacking {}", archive.display());
     fs::create_dir_all(into).or_lab_at("create", into)?;
     let mut tar = Command::new("tar");
@@ -70,7 +67,7 @@ async fn unpack(archive: &Path, into: &Path) -> Result<PathBuf> {
         let said = text::indent(&text::tail(&unpacked.stderr, 3));
         return Err(Error::input(format!("cannot unpack {}:\n{said}", archive.display())));
     }
-    Ok(into.to_owned())
+    Ok(())
 }
 
 async fn import_files(tree: &Path, repository: &Path) -> Result<String> {
@@ -102,10 +99,6 @@ async fn import_head(checkout: &Path, repository: &Path) -> Result<String> {
     let mut fetch = git::command(repository);
     fetch.args(["fetch", "--quiet", "--no-tags", "--depth=1", "--"]).arg(checkout.git_dir());
     git::run(fetch.arg("+HEAD:refs/sources/checkout"), "cannot copy the source").await?;
-    let mut resolve = git::command(repository);
-    let tree = git::run(
-        resolve.args(["rev-parse", "refs/sources/checkout^{tree}"]),
-        "cannot read the source",
-    );
-    Ok(tree.await?.trim().to_owned())
+    let resolve = ["rev-parse", "refs/sources/checkout^{tree}"];
+    git_in(repository, &resolve, "cannot read the source").await
 }

@@ -27,9 +27,7 @@ impl Lab {
         let others = text.lines().filter(|line| !line.starts_with("database:"));
         let line = format!("database: {}", serde_json::json!(url));
         let text: String = others.chain([&*line]).map(|line| format!("{line}\n")).collect();
-        let read = yaml::single_document(Source { name: name.clone(), text: text.clone() })
-            .and_then(|document| Settings::read(&document, &self.root));
-        match read.map(|settings| settings.database) {
+        match self.settings_in(&name, &text).map(|settings| settings.database) {
             Ok(database) if database == Database::Postgres(url.to_owned()) => Ok((text, database)),
             _ => Err(Error::input(format!("cannot add `database` to {name}"))
                 .hint("write each of its keys at the start of a line, without braces around them")),
@@ -48,16 +46,18 @@ impl Lab {
             format!("{}{line}\n", if is_within && !line.is_empty() { "# " } else { "" })
         };
         let text: String = text.lines().map(disabled).collect();
-        let read = yaml::single_document(Source { name: name.clone(), text: text.clone() })
-            .and_then(|document| Settings::read(&document, &self.root));
         let own = Database::Sqlite(self.root.join(DATABASE_FILE));
-        match read.is_ok_and(|it| it.database == own && it.objects.is_none()) {
-            true => Ok(text),
-            false => {
-                Err(Error::input(format!("cannot take `database` and `objects` out of {name}"))
-                    .hint("remove them yourself, and try again"))
-            }
+        if self.settings_in(&name, &text).is_ok_and(|it| it.database == own && it.objects.is_none())
+        {
+            return Ok(text);
         }
+        let error = Error::input(format!("cannot take `database` and `objects` out of {name}"));
+        Err(error.hint("remove them yourself, and try again"))
+    }
+
+    fn settings_in(&self, name: &str, text: &str) -> Result<Settings> {
+        let source = Source { name: name.to_owned(), text: text.to_owned() };
+        Settings::read(&yaml::single_document(source)?, &self.root)
     }
 
     pub fn replace_settings(&self, text: &str) -> Result<()> {

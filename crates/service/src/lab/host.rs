@@ -33,9 +33,7 @@ impl Lab {
         };
         fs::read(&path).or_else(|_| create()).or_lab_at("write", &path)
     }
-}
 
-impl Lab {
     /// For builds, counted boots and work on git, which may run side by side. A holder must not ask
     /// for it again.
     pub async fn share_host(&self) -> Result<Lock> {
@@ -52,9 +50,7 @@ impl Lab {
     async fn queue_up(&self) -> Result<Lock> {
         Lock::exclusive(&self.lock_path("host-turn")).await
     }
-}
 
-impl Lab {
     pub(crate) fn shares(&self) -> bool {
         self.settings.objects.is_some()
     }

@@ -46,11 +46,8 @@ impl Lab {
                 let written = config.map_or(Ok(()), |it| fs::write(fresh.join("config"), it));
                 written.or_lab_at("write", &kept)?;
                 modules::keep(&needed, &fresh.join(modules::DIRECTORY))?;
-                fs::write(
-                    fresh.join(DIGEST_FILE),
-                    digest_of(&fresh.join("image"), fresh)?.as_bytes(),
-                )
-                .or_lab_at("write", &kept)
+                let whole = digest_of(&fresh.join("image"), fresh)?;
+                fs::write(fresh.join(DIGEST_FILE), whole.as_bytes()).or_lab_at("write", &kept)
             })?;
         }
         Ok(digest)
@@ -77,8 +74,6 @@ fn companions_of(image: &Path) -> (Option<PathBuf>, Option<PathBuf>) {
         }
         None => {}
     }
-    (
-        configs.into_iter().find(|path| path.is_file()),
-        directories.into_iter().find(|path| path.is_dir()),
-    )
+    let config = configs.into_iter().find(|path| path.is_file());
+    (config, directories.into_iter().find(|path| path.is_dir()))
 }

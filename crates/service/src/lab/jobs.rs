@@ -35,8 +35,8 @@ impl Lab {
     fn read_job(&self, name: &str, catalog: &Catalog, overrides: &[Override]) -> Result<Job> {
         let mut source = JOBS.source(&self.root, name)?;
         // So that it is known again if an include leads back to it.
-        if let (true, Ok(path)) =
-            (source.text.contains("<<"), Path::new(&source.name).canonicalize())
+        if source.text.contains("<<")
+            && let Ok(path) = Path::new(&source.name).canonicalize()
         {
             source.name = path.display().to_string();
         }
@@ -78,12 +78,8 @@ mod tests {
         let cases: Vec<_> = jobs.flat_map(|job| job.cases.clone()).collect();
         assert!(cases.len() > 50);
         for case in cases {
-            assert_eq!(
-                case.check_against(catalog.find(&case.suite).unwrap()),
-                Ok(()),
-                "{}",
-                case.name
-            );
+            let suite = catalog.find(&case.suite).unwrap();
+            assert_eq!(case.check_against(suite), Ok(()), "{}", case.name);
         }
     }
 }

@@ -68,19 +68,13 @@ impl Lab {
             };
             programs.push(found.ok_or_else(|| missing(name, place.filter(|_| is_own)))?);
         }
-        let all = |patterns: &[String]| {
-            let absent = patterns.iter().find(|it| !it.contains('*') && !Path::new(it).exists());
-            absent.map_or_else(
-                || Ok(patterns.iter().flat_map(|it| matching(it)).collect()),
-                |it| Err(missing(it, None)),
-            )
+        let is_absent = |it: &&String| !it.contains('*') && !Path::new(it).exists();
+        let all = |patterns: &[String]| match patterns.iter().find(is_absent) {
+            Some(absent) => Err(missing(absent, None)),
+            None => Ok(patterns.iter().flat_map(|it| matching(it)).collect()),
         };
-        Ok(Originals {
-            programs,
-            files: all(&kit.files)?,
-            libraries: all(&kit.libraries)?,
-            home: home.transpose()?,
-        })
+        let (files, libraries) = (all(&kit.files)?, all(&kit.libraries)?);
+        Ok(Originals { programs, files, libraries, home: home.transpose()? })
     }
 }
 
@@ -103,16 +97,14 @@ impl Lab {
         let is_ours = |name: &str| machine.hardware.access != Access::Scripts || name == AGENT_NAME;
         let copy = |kit| {
             let program = self.program(kit)?;
-            match (&program.unrunnable_script, machine.boots_the_agent()) {
-                (Some(script), true) => {
-                    let error = Error::lab(format!(
-                        "{} is a script, and a guest lacks its interpreter",
-                        script.display()
-                    ));
-                    Err(error.hint("name the program itself under `programs:`, then run `slowhound programs refresh`"))
-                }
-                _ => Ok(program),
+            if let Some(script) = &program.unrunnable_script
+                && machine.boots_the_agent()
+            {
+                let problem =
+                    format!("{} is a script, and a guest lacks its interpreter", script.display());
+                return Err(Error::lab(problem).hint("name the program itself under `programs:`, then run `slowhound programs refresh`"));
             }
+            Ok(program)
         };
         procedure.kits().filter(|kit| is_ours(&kit.name)).map(copy).collect()
     }
@@ -120,27 +112,15 @@ impl Lab {
 
 /// Of what runs, and not of how the job spelt it. It is stored, so it is made of plain values.
 pub fn case_digest(case: &Case, procedure: &Procedure, programs: &[KitCopy]) -> Digest {
-    let steps =
-        procedure.script.invocations.iter().map(|invocation| &invocation.step).map(|step| {
-            let repeat = match step.repeat {
-                Repeat::Times(count) => (count, 0),
-                Repeat::For(time) => (0, time.as_millis()),
-            };
-            (
-                &step.launch.argv,
-                step.copies.max(1),
-                repeat,
-                &step.input,
-                &step.files,
-                &step.environment,
-            )
-        });
+    let steps = procedure.script.invocations.iter().map(|invocation| {
+        let step = &invocation.step;
+        let repeat = match step.repeat {
+            Repeat::Times(count) => (count, 0),
+            Repeat::For(time) => (0, time.as_millis()),
+        };
+        (&step.launch.argv, step.copies.max(1), repeat, &step.input, &step.files, &step.environment)
+    });
+    let steps: Vec<_> = steps.collect();
     let versions: Vec<String> = programs.iter().map(KitCopy::version).collect();
-    digest::of_value(&(
-        &case.suite,
-        &case.setup,
-        steps.collect::<Vec<_>>(),
-        &procedure.script.sysctls,
-        versions,
-    ))
+    digest::of_value(&(&case.suite, &case.setup, steps, &procedure.script.sysctls, versions))
 }

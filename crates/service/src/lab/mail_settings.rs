@@ -104,14 +104,14 @@ impl MailSettings {
 
     /// Settings that are each in order, and together do nothing.
     pub fn oversights(&self) -> Vec<&'static str> {
-        let all = [
-            (
-                !self.allow.is_empty() && self.authserv_id.is_none(),
-                "`mail.allow` lets nobody in without `mail.authserv_id`",
-            ),
-            (self.automatic && self.smtp.is_none(), "no mail leaves without `mail.smtp`"),
-        ];
-        all.into_iter().filter(|it| it.0).map(|it| it.1).collect()
+        let mut oversights = Vec::new();
+        if !self.allow.is_empty() && self.authserv_id.is_none() {
+            oversights.push("`mail.allow` lets nobody in without `mail.authserv_id`");
+        }
+        if self.automatic && self.smtp.is_none() {
+            oversights.push("no mail leaves without `mail.smtp`");
+        }
+        oversights
     }
 
     pub fn has_opted_out(&self, address: &str) -> bool {

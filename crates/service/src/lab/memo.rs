@@ -1,9 +1,10 @@
 //! What has been read once, by name.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use slowhound_model::error::Result;
+use slowhound_os::sync::locked;
 
 pub struct Memo<T>(Mutex<BTreeMap<String, Arc<T>>>);
 
@@ -16,7 +17,7 @@ impl<T> Default for Memo<T> {
 impl<T> Memo<T> {
     /// An error is not remembered.
     pub fn get(&self, name: &str, read: impl FnOnce() -> Result<Arc<T>>) -> Result<Arc<T>> {
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = locked(&self.0);
         if !known.contains_key(name) {
             known.insert(name.to_owned(), read()?);
         }

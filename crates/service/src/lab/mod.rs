@@ -165,6 +165,11 @@ impl Lab {
         })
     }
 
+    /// None also for a tree that the settings no longer have.
+    pub fn tree_if_any(&self, name: Option<&str>) -> Option<&Tree> {
+        self.tree(name?).ok()
+    }
+
     /// The lab's, then the tree's, then the machine's.
     pub fn build_settings(&self, tree: Option<&str>, machine: &Machine) -> Result<BuildSettings> {
         let mut settings = self.settings.build.clone();

@@ -31,10 +31,8 @@ pub fn set_up(root: &Path, bundle: &Bundle) -> Result<()> {
             "compiler": plan.is_clang.then_some("clang"),
             "make": plan.make,
         });
-        files.push((
-            "whole.config".to_owned(),
-            format!("# Automatically generated file\n{}", plan.whole),
-        ));
+        let whole = format!("# Automatically generated file\n{}", plan.whole);
+        files.push(("whole.config".to_owned(), whole));
         files.push(("the-labs.config".to_owned(), plan.fragment.clone()));
     }
     files.push((SETTINGS_FILE.to_owned(), format!("{settings:#}\n")));

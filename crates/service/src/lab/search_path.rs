@@ -86,17 +86,10 @@ impl SearchPath {
         if let Some(file) = self.own_file(lab, name) {
             return read_source(&file);
         }
-        match self.shipped(name) {
-            Some(source) => Ok(source),
-            None => {
-                let advice = text::suggest(name, self.names(lab));
-                Err(Error::input(format!(
-                    "unknown {} `{}`; {advice}",
-                    self.what,
-                    text::one_line(name)
-                )))
-            }
-        }
+        self.shipped(name).ok_or_else(|| {
+            let advice = text::suggest(name, self.names(lab));
+            Error::input(format!("unknown {} `{}`; {advice}", self.what, text::one_line(name)))
+        })
     }
 
     pub(super) fn shipped(&self, name: &str) -> Option<Source> {

@@ -125,9 +125,7 @@ fn parts_of(written: &str) -> Option<(String, String)> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use slowhound_model::yaml;
-
-    use slowhound_model::yaml::Source;
+    use slowhound_model::yaml::{self, Source};
 
     #[test]
     fn a_url_is_fetched_only_if_its_server_and_its_path_are_allowed() {

@@ -29,15 +29,12 @@ readers! {
 pub fn read_secret(node: &Node, lab: &Path, shortest: usize) -> Result<String> {
     let source =
         read_source(&path_from(lab, node.text()?)).map_err(|error| node.error(error.message))?;
-    match source.text.trim() {
-        secret if secret.len() >= shortest && !secret.contains(char::is_control) => {
-            Ok(secret.to_owned())
-        }
-        _ => Err(node.error(format!(
-            "the file must hold one line of at least {}",
-            format::count(shortest, "character")
-        ))),
+    let secret = source.text.trim();
+    if secret.len() < shortest || secret.contains(char::is_control) {
+        let length = format::count(shortest, "character");
+        return Err(node.error(format!("the file must hold one line of at least {length}")));
     }
+    Ok(secret.to_owned())
 }
 
 /// `what` is, for example, "tree". Each name has its item in `list`.
@@ -58,10 +55,8 @@ pub fn parse_web_address(text: &str) -> Parsed<String> {
     let is_web = |url: &Url| {
         matches!(url.scheme(), "http" | "https") && url.query().or(url.fragment()).is_none()
     };
-    let url = Url::parse(text)
-        .ok()
-        .filter(is_web)
-        .ok_or("an address such as https://perf.example.org")?;
+    let url = Url::parse(text).ok().filter(is_web);
+    let url = url.ok_or("an address such as https://perf.example.org")?;
     Ok(url.as_str().trim_end_matches('/').to_owned())
 }
 

@@ -7,7 +7,7 @@ use slowhound_model::request::Culprit;
 use slowhound_report::letter::{self, ReportContext};
 use url::Url;
 
-use super::mailer::Mailer;
+use super::Mailer;
 
 const MAX_HASHES: usize = 4;
 
@@ -37,20 +37,15 @@ pub async fn bundle_of(
             && url.password().is_none()
             && url.query().is_none()
     };
-    let result = finding.shown.result();
+    let (url, result) = (url.filter(is_open).map(String::from), finding.shown.result());
+    let is_merged = finding.culprit().is_some_and(Culprit::has_merged_bases);
     Ok(Some(Bundle {
         slowhound_bundle: FORMAT,
         title: letter::subject(finding, &ReportContext::default()),
         commits,
-        merged_with_parent: match finding.culprit().is_some_and(Culprit::has_merged_bases) {
-            true => suspect.bases[1..].to_vec(),
-            false => Vec::new(),
-        },
+        merged_with_parent: if is_merged { suspect.bases[1..].to_vec() } else { Vec::new() },
         subject: finding.fingerprint.subject.clone(),
-        fetch: url
-            .filter(is_open)
-            .map(String::from)
-            .zip(origin.map(|origin| origin.branch.clone())),
+        fetch: url.zip(origin.map(|origin| origin.branch.clone())),
         case: finding.case.clone(),
         case_digest: finding.case_facts.digest.clone(),
         metric: result.map(|it| it.metric.clone()),

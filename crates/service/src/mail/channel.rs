@@ -5,11 +5,11 @@ use slowhound_model::error::Result;
 use slowhound_report::letter::Letter;
 use slowhound_store::Topic;
 
+use super::Mailer;
 use super::follow_up::follow_up;
-use super::mailer::Mailer;
 use super::report::report_to_tree;
 use super::submission::answer_submission;
-use super::write::{tell_of_tested_head, tell_owner, tell_these, tell_tree};
+use super::write::{tell_of_tested_head, tell_owner, tell_these};
 use crate::notify::{Channel, Notification, Notifier};
 
 pub struct MailChannel;
@@ -20,8 +20,7 @@ impl Channel for MailChannel {
         notifier: Notifier<'a>,
         notification: &'a Notification<'a>,
     ) -> BoxFuture<'a, Result<()>> {
-        let Notifier { lab, store, mirror, leases } = notifier;
-        Box::pin(write(Mailer { lab, store, mirror, leases }, notification))
+        Box::pin(write(notifier, notification))
     }
 }
 
@@ -35,21 +34,16 @@ async fn write(mailer: Mailer<'_>, notification: &Notification<'_>) -> Result<()
         Notification::FindingsChanged => follow_up(mailer).await,
         Notification::HeadTested(ticket) => tell_of_tested_head(mailer, ticket).await,
         Notification::Submission { submission, conclusion, tested } => {
-            match &submission.answer_to {
-                Some(addressee) => {
-                    answer_submission(mailer, submission, addressee, conclusion, tested).await
-                }
-                None => Ok(()),
-            }
+            answer_submission(mailer, submission, conclusion, tested).await
         }
         Notification::Summary { tree, topic, letter } => {
             tell_these(mailer, tree.summary_to(), topic, letter.clone()).await
         }
         Notification::Notice { topic, notice, is_for_owner } => {
             let letter = Letter::of_notice(notice);
-            match topic.tree.as_ref().and_then(|name| mailer.lab.tree(name).ok()) {
+            match mailer.lab.tree_if_any(topic.tree.as_deref()) {
                 _ if is_for_owner => tell_owner(mailer, topic, letter).await,
-                Some(tree) => tell_tree(mailer, tree, topic, letter).await,
+                Some(tree) => tell_these(mailer, &tree.mail_to, topic, letter).await,
                 None => Ok(()),
             }
         }

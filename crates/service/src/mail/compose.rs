@@ -36,10 +36,8 @@ pub fn mailbox_of(Person { name, address }: &Person) -> Option<Mailbox> {
     let is_plain = address.chars().all(|c| c.is_ascii_graphic() && !"\"<>,;:()[]\\".contains(c));
     // A name that holds an address would pass for another recipient.
     let name = text::one_line(name).replace(['<', '>', '@', '"', '\\'], "");
-    Some(Mailbox::new(
-        Some(name).filter(|name| !name.trim().is_empty()),
-        address.parse().ok().filter(|_| is_plain)?,
-    ))
+    let address = address.parse().ok().filter(|_| is_plain)?;
+    Some(Mailbox::new(Some(name).filter(|name| !name.trim().is_empty()), address))
 }
 
 pub fn compose(
@@ -53,16 +51,14 @@ pub fn compose(
         HeaderValue::new(HeaderName::new_from_ascii_str(name), value.to_owned())
     };
     let subject = text::short_line(&subject, LONGEST_SUBJECT);
+    let automation = if purpose == Purpose::Answer { "auto-replied" } else { "auto-generated" };
     let mut message = Message::builder()
         .from(from.clone())
         .subject(&subject)
         .message_id(Some(heading.message_id.clone()))
         .header(header::MIME_VERSION_1_0)
         .header(ContentType::TEXT_PLAIN)
-        .raw_header(raw(
-            "Auto-Submitted",
-            if purpose == Purpose::Answer { "auto-replied" } else { "auto-generated" },
-        ))
+        .raw_header(raw("Auto-Submitted", automation))
         .raw_header(raw("X-Auto-Response-Suppress", "All"))
         // Not used for sending. Without it, a mail that has no recipient could not be written.
         .envelope(Envelope::new(None, vec![from.email.clone()]).or_lab("cannot write a mail")?);
@@ -88,13 +84,9 @@ pub fn compose(
     let text: String = text::printable(&body).lines().map(wire_line).collect();
     let body = Body::dangerous_pre_encoded(text.into_bytes(), ContentTransferEncoding::EightBit);
     let message = message.body(body).or_lab("cannot write a mail")?;
+    let recipients = heading.to.iter().chain(&heading.cc);
     Ok(Mail {
-        recipients: heading
-            .to
-            .iter()
-            .chain(&heading.cc)
-            .map(|person| person.address.clone())
-            .collect(),
+        recipients: recipients.map(|person| person.address.clone()).collect(),
         heading,
         purpose,
         subject,

@@ -4,11 +4,12 @@ use serde::{Deserialize, Serialize};
 use slowhound_model::error::Result;
 use slowhound_model::finding::{Lifecycle, News, State, StoredFinding};
 use slowhound_model::id::MailId;
+use slowhound_model::message::Person;
 use slowhound_model::submission::Addressee;
 use slowhound_report::letter::Letter;
 use slowhound_store::{Hold, KvValue, MailState, Purpose, StoredMail, Topic};
 
-use super::mailer::Mailer;
+use super::Mailer;
 use super::report::{confirmation_of, obstacle_to};
 use super::write::{Clearance, lock, tell};
 
@@ -52,10 +53,8 @@ pub async fn follow_up(mailer: Mailer<'_>) -> Result<()> {
 
 /// Whether it is a follow-up that nobody has had, and that the finding has since belied.
 pub async fn is_overtaken(mailer: Mailer<'_>, it: &StoredMail) -> Result<bool> {
-    match it.finding {
-        Some(id) => Ok(has_been_overtaken(&mailer.store.finding(id).await?, it)),
-        None => Ok(false),
-    }
+    let Some(id) = it.finding else { return Ok(false) };
+    Ok(has_been_overtaken(&mailer.store.finding(id).await?, it))
 }
 
 fn has_been_overtaken(stored: &StoredFinding, it: &StoredMail) -> bool {
@@ -101,14 +100,11 @@ async fn free_if_due(
     }
     let _lock = lock(mailer, it.id).await?;
     *it = mailer.store.mail(it.id).await?;
-    let is_confirmed = || {
-        stored
-            .sightings()
-            .any(|seen| seen.request == request && confirmation_of(stored, seen).is_some())
-    };
+    let mut own = stored.sightings().filter(|seen| seen.request == request);
+    let is_confirmed = own.any(|seen| confirmation_of(stored, seen).is_some());
     (it.state, it.delivery.hold) = match (it.state, it.delivery.hold) {
         (MailState::Held, Some(Hold::Counted))
-            if stored.lifecycle.state == State::Open && is_confirmed() =>
+            if stored.lifecycle.state == State::Open && is_confirmed =>
         {
             Clearance::Usual.state_for(mailer, &it.mail)
         }
@@ -131,7 +127,7 @@ async fn tell_news(
 ) -> Result<()> {
     let (first, mut shown) = (&reports[0], stored.clone());
     // It may go to a list, and a reply may have been meant for the lab alone.
-    if first.tree.as_ref().is_some_and(|name| mailer.lab.tree(name).is_ok_and(|it| it.is_public)) {
+    if mailer.lab.tree_if_any(first.tree.as_deref()).is_some_and(|it| it.is_public) {
         shown.withhold_replies();
     }
     let lifecycle = &shown.lifecycle_in(first.tree.as_deref());
@@ -139,12 +135,8 @@ async fn tell_news(
         .iter()
         .any(|it| matches!(it.mail.purpose, Purpose::Report { tells_of_merge: true, .. }));
     let topic_of = |news: News| {
-        let key = format!(
-            "finding {} {} {}",
-            stored.id,
-            first.tree.as_deref().unwrap_or_default(),
-            news.key()
-        );
+        let tree = first.tree.as_deref().unwrap_or_default();
+        let key = format!("finding {} {tree} {}", stored.id, news.key());
         Topic { key, finding: Some(stored.id), tree: first.tree.clone() }
     };
     let written = mailer.store.mails_about(stored.id).await?;
@@ -162,21 +154,14 @@ async fn tell_news(
     }
     let mut addressee = Addressee { thread: first.mail.heading.thread(), ..Addressee::default() };
     for StoredMail { mail, delivery, .. } in reports {
-        addressee.to.extend(
-            mail.heading.to.iter().filter(|it| delivery.reached.contains(&it.address)).cloned(),
-        );
-        addressee.cc.extend(
-            mail.heading.cc.iter().filter(|it| delivery.reached.contains(&it.address)).cloned(),
-        );
+        let is_reached = |it: &&Person| delivery.reached.contains(&it.address);
+        addressee.to.extend(mail.heading.to.iter().filter(is_reached).cloned());
+        addressee.cc.extend(mail.heading.cc.iter().filter(is_reached).cloned());
     }
     let original = report_of_original(mailer, lifecycle).await?;
-    let letter = Letter::of_follow_up(
-        &first.mail.subject,
-        &stored.finding,
-        lifecycle,
-        news,
-        has_regzbot.then_some(original.as_deref()),
-    );
+    let regzbot = has_regzbot.then_some(original.as_deref());
+    let letter =
+        Letter::of_follow_up(&first.mail.subject, &stored.finding, lifecycle, news, regzbot);
     tell(mailer, &topic, &addressee, (Purpose::Notice, Clearance::Usual), letter).await
 }
 
@@ -184,7 +169,7 @@ async fn tell_news(
 async fn report_of_original(mailer: Mailer<'_>, lifecycle: &Lifecycle) -> Result<Option<String>> {
     let Some(id) = lifecycle.duplicate_of else { return Ok(None) };
     let is_tracked = |it: &StoredMail| {
-        let tree = it.tree.as_ref().and_then(|name| mailer.lab.tree(name).ok());
+        let tree = mailer.lab.tree_if_any(it.tree.as_deref());
         it.delivery.sent_at.is_some()
             && matches!(it.mail.purpose, Purpose::Report { has_regzbot: true, .. })
             && tree.is_some_and(|tree| tree.is_public)

@@ -26,9 +26,8 @@ pub struct Contact {
 impl Maintainers {
     pub fn parse(text: &str) -> Self {
         let mut sections = vec![Section::default()];
-        for line in
-            text.lines().filter(|line| !line.trim().is_empty() && !line.trim().starts_with('#'))
-        {
+        let has_text = |line: &&str| !line.trim().is_empty() && !line.trim().starts_with('#');
+        for line in text.lines().filter(has_text) {
             match (line.as_bytes(), sections.last_mut()) {
                 ([letter @ b'A'..=b'Z', b':', ..], Some(section)) => {
                     section.entries.push((char::from(*letter), line[2..].trim().to_owned()));
@@ -104,22 +103,16 @@ fn perl_matches(pattern: &str, text: &str) -> bool {
     if pattern.chars().all(|c| c.is_ascii_alphanumeric() || "_-/".contains(c)) {
         return text.contains(pattern);
     }
-    let mut builder = RegexBuilder::new(pattern);
-    builder
-        .ignore_whitespace(true)
-        .unicode(false)
-        .build()
-        .is_ok_and(|it| it.is_match(text.as_bytes()))
+    let regex = RegexBuilder::new(pattern).ignore_whitespace(true).unicode(false).build();
+    regex.is_ok_and(|it| it.is_match(text.as_bytes()))
 }
 
 /// Who had a hand in a commit. Whoever is only in `Cc:` or `Reported-by:` did not.
 pub fn signers_in(message: &str) -> Vec<Person> {
     const TAGS: [&str; 4] = ["signed-off-by", "co-developed-by", "reviewed-by", "acked-by"];
     let tagged = message.lines().skip(1).filter_map(|line| line.split_once(':'));
-    tagged
-        .filter(|it| TAGS.contains(&&*it.0.to_lowercase()))
-        .filter_map(|it| person_in(it.1))
-        .collect()
+    let signed = tagged.filter(|it| TAGS.contains(&&*it.0.to_lowercase()));
+    signed.filter_map(|it| person_in(it.1)).collect()
 }
 
 #[cfg(test)]

@@ -5,7 +5,6 @@ mod channel;
 mod compose;
 mod follow_up;
 pub mod inbox;
-mod mailer;
 pub mod maintainers;
 pub mod outbox;
 mod recipients;
@@ -16,7 +15,9 @@ mod write;
 pub use bundle::bundle_of;
 pub use channel::MailChannel;
 pub use compose::person_of;
-pub use mailer::Mailer;
 pub use recipients::{concerned_by, contacts_for};
 pub use report::{report_context, report_to_tree};
 pub use write::{answer, file_of, lock};
+
+/// Writing a mail takes no more of a lab than any channel is given.
+pub type Mailer<'a> = crate::notify::Notifier<'a>;

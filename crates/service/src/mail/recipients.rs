@@ -8,8 +8,8 @@ use slowhound_model::submission::Addressee;
 use slowhound_stats::CommitId;
 use slowhound_store::{Heading, KvValue, Purpose, StoredMail};
 
+use super::Mailer;
 use super::compose::{mailbox_of, sender_of};
-use super::mailer::Mailer;
 use super::maintainers::{Contact, Maintainers, signers_in};
 
 /// Beside the author. Lists refuse mail that has many more.
@@ -49,11 +49,8 @@ pub async fn heading(
     for (people, is_copy) in [(&addressee.to, false), (&addressee.cc, true)] {
         let is_copy = is_copy && !heading.to.is_empty();
         for person in people {
-            let is_new = heading
-                .to
-                .iter()
-                .chain(&heading.cc)
-                .all(|it| !it.address.eq_ignore_ascii_case(&person.address));
+            let mut named = heading.to.iter().chain(&heading.cc);
+            let is_new = named.all(|it| !it.address.eq_ignore_ascii_case(&person.address));
             let is_ours = is_copy && bare_address(&person.address) == bare_address(from.as_ref());
             if is_new
                 && !is_ours
@@ -69,7 +66,7 @@ pub async fn heading(
 
 /// For a mail that was written while its tree was public, or by a version that told more people.
 pub fn may_know(mailer: Mailer<'_>, it: &StoredMail, address: &str) -> bool {
-    let tree = it.tree.as_ref().and_then(|name| mailer.lab.tree(name).ok());
+    let tree = mailer.lab.tree_if_any(it.tree.as_deref());
     let Some(tree) = tree.filter(|tree| !tree.is_public && !it.delivery.is_approved) else {
         return true;
     };
@@ -125,9 +122,8 @@ async fn mailmapped(
 ) -> Result<Vec<Contact>> {
     let people = contacts.iter().map(|contact| contact.person.clone()).collect();
     let mut mapped: Vec<Contact> = Vec::new();
-    for (person, Contact { is_list, .. }) in
-        mailer.mirror.mailmapped(rules, people).await?.into_iter().zip(contacts)
-    {
+    let people = mailer.mirror.mailmapped(rules, people).await?;
+    for (person, Contact { is_list, .. }) in people.into_iter().zip(contacts) {
         if mapped.iter().all(|it| !it.person.address.eq_ignore_ascii_case(&person.address)) {
             mapped.push(Contact { person, is_list });
         }

@@ -4,15 +4,15 @@ use lettre::message::Mailbox;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::finding::{Finding, Kind, State, StoredFinding};
 use slowhound_model::health::Health;
-use slowhound_model::id::{FindingId, RequestId};
+use slowhound_model::id::RequestId;
 use slowhound_model::message::Person;
 use slowhound_model::submission::Addressee;
 use slowhound_report::letter::{self, BundlePlace, Letter, ReportContext, Tip, tells_regzbot};
 use slowhound_store::{Heading, Hold, Mail, Purpose, StoredMail, Topic};
 
+use super::Mailer;
 use super::bundle::bundle_of;
 use super::compose::{compose, person_of, sender_of};
-use super::mailer::Mailer;
 use super::recipients::{concerned_by, heading};
 use super::write::{Clearance, enqueue, lasting_key, thread_of};
 use crate::lab::Tree;
@@ -58,29 +58,18 @@ pub async fn report_to_tree(
         return write(mailer, topic, (&stored, finding), &inside, Clearance::Usual).await;
     }
     let to = vec![outsiders.remove(0)];
-    let clearance = if is_doubtful(&stored, finding) {
-        Clearance::Held(Hold::Counted)
-    } else {
-        Clearance::Usual
-    };
-    if !is_doubtful(&stored, finding) || !settings.automatic || lab.is_empty() {
+    let is_held = is_doubtful(&stored, finding);
+    let clearance = if is_held { Clearance::Held(Hold::Counted) } else { Clearance::Usual };
+    if !is_held || !settings.automatic || lab.is_empty() {
         let all = Addressee { to, cc: [outsiders, lab].concat(), is_unasked: true, ..inside };
         return write(mailer, topic, (&stored, finding), &all, clearance).await;
     }
     // The lab need not wait with those outside it.
     let first = write(mailer, topic, (&stored, finding), &inside, Clearance::Usual).await?;
-    let later = Addressee {
-        to,
-        cc: outsiders,
-        thread: first.mail.heading.thread(),
-        subject: None,
-        is_unasked: true,
-    };
-    let topic = Topic {
-        key: format!("{} outside", topic.key),
-        finding: topic.finding,
-        tree: topic.tree.clone(),
-    };
+    let thread = first.mail.heading.thread();
+    let later = Addressee { to, cc: outsiders, thread, subject: None, is_unasked: true };
+    let key = format!("{} outside", topic.key);
+    let topic = Topic { key, finding: topic.finding, tree: topic.tree.clone() };
     write(mailer, &topic, (&stored, finding), &later, clearance).await.map(|_| first)
 }
 
@@ -95,15 +84,8 @@ pub async fn report_to_submitter(
         format!("finding {} submission {}", stored.id, finding.submission.unwrap_or_default());
     let is_held = addressee.is_unasked && is_doubtful(stored, finding);
     let clearance = if is_held { Clearance::Held(Hold::Counted) } else { Clearance::Usual };
-    write(
-        mailer,
-        &Topic { key, finding: Some(stored.id), tree: None },
-        (stored, finding),
-        addressee,
-        clearance,
-    )
-    .await
-    .map(drop)
+    let topic = Topic { key, finding: Some(stored.id), tree: None };
+    write(mailer, &topic, (stored, finding), addressee, clearance).await.map(drop)
 }
 
 /// The author comes first. Nobody for a range, which has no one author, and for an effect of
@@ -151,17 +133,10 @@ async fn write(
 ) -> Result<StoredMail> {
     let purpose = purpose_of(stored, finding, addressee.is_unasked, false);
     let heading = heading(mailer, addressee, &purpose, &lasting_key(stored, topic)).await?;
-    let subject = addressee
-        .subject
-        .as_ref()
-        .map(|subject| Letter::in_reply_to(subject, String::new()).subject);
-    enqueue(
-        mailer,
-        topic,
-        &render(mailer, (stored, finding), heading, subject, addressee.is_unasked).await?,
-        clearance,
-    )
-    .await
+    let in_reply = |subject: &str| Letter::in_reply_to(subject, String::new()).subject;
+    let subject = addressee.subject.as_deref().map(in_reply);
+    let mail = render(mailer, (stored, finding), heading, subject, addressee.is_unasked).await?;
+    enqueue(mailer, topic, &mail, clearance).await
 }
 
 async fn render(
@@ -207,15 +182,12 @@ pub async fn report_context(
     let (settings, has_bundle) =
         (&mailer.lab.settings, mailer.store.blueprint(finding.request).await?.is_some());
     let is_tracked = finding.kind() != Kind::Improvement && !finding.is_incidental();
+    let health: Health = mailer.store.kv_get(&finding.machine.name).await?;
     Ok(ReportContext {
         reporter: sender_of(&settings.mail)?.to_string(),
         lifecycle: stored.lifecycle_in(finding.origin.as_ref().map(|origin| &*origin.tree)),
         tip: tip_of(mailer, stored, finding).await?,
-        usual_noise_pct: mailer
-            .store
-            .kv_get::<Health>(&finding.machine.name)
-            .await?
-            .usual_noise_pct(),
+        usual_noise_pct: health.usual_noise_pct(),
         page: settings.page_of(stored.id),
         archived: None,
         bundle: if has_bundle { BundlePlace::InLab(stored.id) } else { BundlePlace::Nowhere },
@@ -236,15 +208,10 @@ async fn tip_of(
     let mut commits = stored.lifecycle.culprits();
     commits.push(finding.shown.suspect().head.clone());
     commits.reverse();
-    let heads = mailer.mirror.heads_with(&commits).await?;
-    let near = heads
-        .into_iter()
-        .filter(|head| head.tree == origin.tree || mailer.lab.is_upstream(&head.tree));
-    let Some(head) =
-        near.min_by_key(|head| (head.tree != origin.tree, head.branch != origin.branch))
-    else {
-        return Ok(None);
-    };
+    let mut heads = mailer.mirror.heads_with(&commits).await?;
+    heads.retain(|head| head.tree == origin.tree || mailer.lab.is_upstream(&head.tree));
+    heads.sort_by_key(|head| (head.tree != origin.tree, head.branch != origin.branch));
+    let Some(head) = heads.into_iter().next() else { return Ok(None) };
     let culprit = mailer.mirror.first_in(&commits, &head.commit).await?;
     Ok(culprit.map(|culprit| Tip {
         branch: format!("{}:{}", head.tree, head.branch),
@@ -266,12 +233,8 @@ pub(super) async fn obstacle_to(
     let has_left = match tree_of(mailer, finding).zip(finding.origin.as_ref()) {
         // Only a single commit can be known again after a rebase, and a release is never rebased.
         Some((tree, origin)) if finding.commit().is_some() && tree.watches(&origin.branch) => {
-            let is_release = mailer
-                .mirror
-                .tags_of(&tree.name)
-                .await?
-                .iter()
-                .any(|tag| tag.name == origin.branch);
+            let tags = mailer.mirror.tags_of(&tree.name).await?;
+            let is_release = tags.iter().any(|tag| tag.name == origin.branch);
             !is_release && tip_of(mailer, stored, finding).await?.is_none()
         }
         _ => stored.lifecycle.state == State::Dropped,
@@ -279,14 +242,14 @@ pub(super) async fn obstacle_to(
     Ok(has_left.then_some(Hold::CulpritLeft))
 }
 
-/// For the report of what `request` showed of finding `id`. It stays as it is if somebody may have
-/// it already. Returns why it should not leave.
-pub async fn rewrite_report(
-    mailer: Mailer<'_>,
-    it: &mut StoredMail,
-    (id, request): (FindingId, RequestId),
-    goes_outside: bool,
-) -> Result<Option<Hold>> {
+/// For a report that has not been sent. It stays as it is if somebody may have it already. Returns
+/// why it should not leave.
+pub async fn rewrite_report(mailer: Mailer<'_>, it: &mut StoredMail) -> Result<Option<Hold>> {
+    let (&Purpose::Report { request, goes_outside, .. }, Some(id), None) =
+        (&it.mail.purpose, it.finding, it.delivery.sent_at)
+    else {
+        return Ok(None);
+    };
     let stored = mailer.store.finding(id).await?;
     let mut finding = sighting(&stored, request)?;
     if goes_outside && finding.machine.is_emulated() {
@@ -294,9 +257,8 @@ pub async fn rewrite_report(
     }
     if !it.delivery.may_have_left {
         let subject = finding.submission.map(|_| it.mail.subject.clone());
-        it.mail =
-            render(mailer, (&stored, finding), it.mail.heading.clone(), subject, goes_outside)
-                .await?;
+        let heading = it.mail.heading.clone();
+        it.mail = render(mailer, (&stored, finding), heading, subject, goes_outside).await?;
         mailer.store.update_mail(it).await?;
     }
     obstacle_to(mailer, &stored, request).await

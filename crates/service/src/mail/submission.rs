@@ -1,42 +1,33 @@
 //! The answer to a submission, and the reports on its patches.
 
 use slowhound_model::error::Result;
-use slowhound_model::submission::{Addressee, Conclusion, Submission};
+use slowhound_model::submission::{Conclusion, Submission};
 use slowhound_report::letter::{Letter, Tested};
 use slowhound_store::Topic;
 
-use super::mailer::Mailer;
+use super::Mailer;
 use super::{report, write};
 
 /// The answer goes under the cover letter, and each report under its patch.
 pub(super) async fn answer_submission(
     mailer: Mailer<'_>,
     submission: &Submission,
-    addressee: &Addressee,
     conclusion: &Conclusion,
     all: &[Tested],
 ) -> Result<()> {
-    for stored in
-        mailer.store.followed_findings().await?.iter().filter(|it| !it.lifecycle.is_owners_word)
-    {
-        let Some(finding) = stored.sightings().find(|seen| seen.submission == Some(submission.id))
-        else {
-            continue;
-        };
-        let Some(commit) = finding.commit().filter(|_| !finding.is_incidental()) else {
-            continue;
-        };
-        let mail = submission
-            .commits
-            .iter()
-            .find(|it| it.hash == commit.hash)
-            .and_then(|it| it.mail.clone());
-        let under_patch = match mail.filter(|_| !addressee.thread.is_empty()) {
-            Some((subject, thread)) => {
-                Addressee { subject: Some(subject), thread, ..addressee.clone() }
-            }
-            None => addressee.clone(),
-        };
+    let Some(addressee) = &submission.answer_to else { return Ok(()) };
+    let findings = mailer.store.followed_findings().await?;
+    for stored in findings.iter().filter(|it| !it.lifecycle.is_owners_word) {
+        let own = stored.sightings().find(|seen| seen.submission == Some(submission.id));
+        let Some(finding) = own.filter(|it| !it.is_incidental()) else { continue };
+        let Some(commit) = finding.commit() else { continue };
+        let patch = submission.commits.iter().find(|it| it.hash == commit.hash);
+        let mut under_patch = addressee.clone();
+        if let Some((subject, thread)) = patch.and_then(|it| it.mail.clone())
+            && !addressee.thread.is_empty()
+        {
+            (under_patch.subject, under_patch.thread) = (Some(subject), thread);
+        }
         report::report_to_submitter(mailer, stored, finding, &under_patch).await?;
     }
     let changes = |is_emulated: bool| {
@@ -54,10 +45,7 @@ pub(super) async fn answer_submission(
             std::slice::from_ref(&conclusion.text),
         ),
     };
-    let topic = Topic {
-        key: format!("submission {}", submission.id),
-        finding: submission.finding(),
-        tree: None,
-    };
+    let key = format!("submission {}", submission.id);
+    let topic = Topic { key, finding: submission.finding(), tree: None };
     write::answer(mailer, &topic, addressee, letter, is_unconfirmed).await
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use lettre::message::Mailbox;
 use slowhound_model::error::{Context, Result};
 use slowhound_model::finding::StoredFinding;
-use slowhound_model::id::MailId;
+use slowhound_model::id::{FindingId, MailId};
 use slowhound_model::submission::Addressee;
 use slowhound_model::ticket::{Ticket, Trigger};
 use slowhound_os::clock;
@@ -14,10 +14,10 @@ use slowhound_report::letter::Letter;
 use slowhound_store::{Hold, Lease, Mail, MailState, Purpose, StoredMail, Topic};
 use tracing::info;
 
+use super::Mailer;
 use super::compose::{self, person_of, sender_of};
-use super::mailer::Mailer;
 use super::recipients::heading;
-use crate::lab::{Lab, Tree};
+use crate::lab::Lab;
 
 /// In a day, about one finding. It ends a loop with a robot that does not own up to being one.
 const MAX_ANSWERS: usize = 10;
@@ -30,16 +30,7 @@ pub(super) enum Clearance {
     Held(Hold),
 }
 
-/// To the tree's addresses, in the finding's thread if there is one.
-pub async fn tell_tree(
-    mailer: Mailer<'_>,
-    tree: &Tree,
-    topic: &Topic,
-    letter: Letter,
-) -> Result<()> {
-    tell_these(mailer, &tree.mail_to, topic, letter).await
-}
-
+/// In the finding's thread, if there is one.
 pub async fn tell_these(
     mailer: Mailer<'_>,
     to: &[Mailbox],
@@ -55,28 +46,13 @@ pub async fn tell_these(
 /// The owner need not approve mail to the owner. If none is named, the addresses of the tree that
 /// it is about stand in.
 pub async fn tell_owner(mailer: Mailer<'_>, topic: &Topic, letter: Letter) -> Result<()> {
-    let settings = &mailer.lab.settings;
-    let (to, clearance) = match &settings.mail.owner[..] {
-        [] => (
-            settings
-                .trees
-                .iter()
-                .filter(|it| topic.tree.as_ref() == Some(&it.name))
-                .flat_map(|tree| &tree.mail_to)
-                .map(person_of)
-                .collect(),
-            Clearance::Usual,
-        ),
-        owner => (owner.iter().map(person_of).collect(), Clearance::Unmoderated),
+    let tree = mailer.lab.tree_if_any(topic.tree.as_deref());
+    let (to, clearance) = match &mailer.lab.settings.mail.owner[..] {
+        [] => (tree.map_or(&[][..], |tree| &tree.mail_to), Clearance::Usual),
+        owner => (owner, Clearance::Unmoderated),
     };
-    tell(
-        mailer,
-        topic,
-        &Addressee { to, ..Addressee::default() },
-        (Purpose::Owner, clearance),
-        letter,
-    )
-    .await
+    let addressee = Addressee { to: to.iter().map(person_of).collect(), ..Addressee::default() };
+    tell(mailer, topic, &addressee, (Purpose::Owner, clearance), letter).await
 }
 
 /// `is_unconfirmed` says that it tells of a change that only an emulator has shown.
@@ -102,28 +78,18 @@ pub async fn remark(
     addressee: &Addressee,
     letter: Letter,
 ) -> Result<()> {
-    let earlier = match topic.finding {
-        Some(finding) => mailer.store.mails_about(finding).await?,
-        None => Vec::new(),
-    };
+    let earlier = mails_about(mailer, topic.finding).await?;
     let today = earlier.iter().filter(|it| {
         it.mail.purpose == Purpose::Answer && clock::last_day().contains(&it.created_at)
     });
-    let clearance = if today.count() < MAX_ANSWERS {
-        Clearance::Usual
-    } else {
-        Clearance::Held(Hold::BusyThread)
-    };
+    let is_busy = today.count() >= MAX_ANSWERS;
+    let clearance = if is_busy { Clearance::Held(Hold::BusyThread) } else { Clearance::Usual };
     tell(mailer, topic, addressee, (Purpose::Answer, clearance), letter).await
 }
 
 /// For a head whose ticket is done, if its tree asks for that and it has no news.
 pub async fn tell_of_tested_head(mailer: Mailer<'_>, ticket: &Ticket) -> Result<()> {
-    let tree = ticket
-        .tree
-        .as_ref()
-        .and_then(|name| mailer.lab.tree(name).ok())
-        .filter(|tree| tree.mail_tested);
+    let tree = mailer.lab.tree_if_any(ticket.tree.as_deref()).filter(|tree| tree.mail_tested);
     let (Some(tree), Trigger::Head { commit, .. }, Some((base, _))) =
         (tree, &ticket.trigger, &ticket.notes.base)
     else {
@@ -137,13 +103,10 @@ pub async fn tell_of_tested_head(mailer: Mailer<'_>, ticket: &Ticket) -> Result<
     {
         return Ok(());
     }
-    let topic = Topic {
-        key: format!("tested {} {commit}", ticket.slot),
-        finding: None,
-        tree: Some(tree.name.clone()),
-    };
+    let key = format!("tested {} {commit}", ticket.slot);
+    let topic = Topic { key, finding: None, tree: Some(tree.name.clone()) };
     let letter = Letter::of_tested_head(&ticket.title, base, &ticket.machine, &ticket.notes.cases);
-    tell_tree(mailer, tree, &topic, letter).await
+    tell_these(mailer, &tree.mail_to, &topic, letter).await
 }
 
 pub(super) async fn tell(
@@ -166,25 +129,20 @@ pub(super) async fn tell(
 
 /// A lab that was restored may give the same finding another number.
 pub(super) fn lasting_key(stored: &StoredFinding, topic: &Topic) -> String {
-    format!(
-        "{} {}",
-        stored.finding.key(),
-        topic.key.trim_start_matches(&format!("finding {} ", stored.id))
-    )
+    let rest = topic.key.trim_start_matches(&format!("finding {} ", stored.id));
+    format!("{} {rest}", stored.finding.key())
 }
 
 /// A finding has one thread, under its first mail.
 pub(super) async fn thread_of(mailer: Mailer<'_>, topic: &Topic) -> Result<Vec<String>> {
-    let Some(finding) = topic.finding else {
-        return Ok(Vec::new());
-    };
-    let first = mailer
-        .store
-        .mails_about(finding)
-        .await?
-        .into_iter()
-        .find(|it| it.state != MailState::Dropped);
+    let mails = mails_about(mailer, topic.finding).await?;
+    let first = mails.iter().find(|it| it.state != MailState::Dropped);
     Ok(first.map(|it| it.mail.heading.thread()).unwrap_or_default())
+}
+
+pub async fn mails_about(mailer: Mailer<'_>, id: Option<FindingId>) -> Result<Vec<StoredMail>> {
+    let Some(id) = id else { return Ok(Vec::new()) };
+    mailer.store.mails_about(id).await
 }
 
 impl Clearance {

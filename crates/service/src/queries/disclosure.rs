@@ -66,14 +66,11 @@ impl Queries<'_> {
         audience: &Audience,
     ) -> Result<Option<(String, Option<String>)>> {
         Ok(match (seen.submission, &seen.origin) {
-            (Some(id), _) => Some(self.store.submission(id).await?)
-                .filter(|it| audience.may_know_of(it))
-                .map(|it| {
-                    (
-                        format!("submitted: {}", it.title),
-                        Some(short_hash(&it.base.commit).to_owned()),
-                    )
-                }),
+            (Some(id), _) => {
+                let it = self.store.submission(id).await?;
+                let base = Some(short_hash(&it.base.commit).to_owned());
+                audience.may_know_of(&it).then(|| (format!("submitted: {}", it.title), base))
+            }
             (None, Some(it)) => self
                 .may_see_tree(audience, &it.tree)
                 .then(|| (format!("{}:{}", it.tree, it.branch), Some(it.base_release.clone()))),
@@ -101,11 +98,8 @@ impl Queries<'_> {
             }
         }
         let is_backport = |it: &&Finding| {
-            stored
-                .lifecycle
-                .patches
-                .iter()
-                .any(|patch| patch.backports.contains(&it.shown.suspect().head))
+            let head = &it.shown.suspect().head;
+            stored.lifecycle.patches.iter().any(|patch| patch.backports.contains(head))
         };
         let first = visible.iter().min_by_key(|it| it.request).filter(|it| !is_backport(it));
         let mainline = first.and_then(|it| it.mainline.clone());
@@ -157,7 +151,7 @@ impl Queries<'_> {
         }
         let mut mails = self.store.mails_about(finding).await?.into_iter();
         let report = mails.find(|it| {
-            let tree = it.tree.as_ref().and_then(|name| self.lab.tree(name).ok());
+            let tree = self.lab.tree_if_any(it.tree.as_deref());
             let is_report = matches!(it.mail.purpose, Purpose::Report { .. });
             is_report
                 && it.delivery.sent_at.is_some()
@@ -206,11 +200,8 @@ impl Queries<'_> {
                 recovered_pct: offer.conclusion.and_then(|it| it.json["recovered_pct"].as_f64()),
             });
         }
-        let named = stored
-            .lifecycle
-            .named_fixes
-            .iter()
-            .filter(|it| *audience == Audience::Lab && !is_seen(it));
+        let named = stored.lifecycle.named_fixes.iter();
+        let named = named.filter(|it| *audience == Audience::Lab && !is_seen(it));
         waiting.extend(named.map(|name| WaitingFix {
             commit: text::is_hash(name).then(|| name.into()),
             subject: (!text::is_hash(name)).then(|| name.clone()),

@@ -57,12 +57,8 @@ impl Queries<'_> {
 
     /// By commit.
     pub async fn tag_names(&self) -> Result<HashMap<String, String>> {
-        Ok(self
-            .tags_of_all_trees()
-            .await?
-            .into_iter()
-            .map(|it| (it.commit.to_string(), it.name))
-            .collect())
+        let tags = self.tags_of_all_trees().await?;
+        Ok(tags.into_iter().map(|it| (it.commit.to_string(), it.name)).collect())
     }
 
     /// Each with the name of its source. The lab's own samples are one part, and come first.
@@ -113,15 +109,8 @@ impl Queries<'_> {
             let url =
                 origin.as_ref().and_then(|it| Some(self.lab.tree(&it.tree).ok()?.url.clone()));
             let checkout = Checkout { started_at, origin, url };
-            gathering.add(
-                &RequestResults {
-                    request: &request,
-                    facts: &facts,
-                    snapshots: &snapshots,
-                    checkout,
-                },
-                is_wanted,
-            );
+            let (request, facts, snapshots) = (&request, &facts, &snapshots);
+            gathering.add(&RequestResults { request, facts, snapshots, checkout }, is_wanted);
             if gathering.values() > max {
                 return Err(Error::input(format!("that is more than the limit of {max} samples"))
                     .hint("choose some with --request or --kernel"));

@@ -1,6 +1,7 @@
 //! Gathers what a summary is made of. It reads decisions and findings, and never a sample.
 
 use std::collections::HashSet;
+use std::slice::from_ref;
 
 use slowhound_model::account::Accounts;
 use slowhound_model::error::{Error, Result};
@@ -55,16 +56,13 @@ impl Queries<'_> {
         let (accounts, mut owed) = (self.store.kv_get::<Accounts>("").await?, Vec::new());
         for own in self.owed(audience).await?.into_iter().filter(|it| it.tree == cycle.tree) {
             // Not what has come since the release, or lies on another branch.
-            let base = accounts
-                .entry(own.id)
-                .map(|it| it.place.base.clone())
-                .filter(|it| *it != cycle.tip);
+            let base = accounts.entry(own.id).map(|it| it.place.base.clone());
+            let base = base.filter(|it| *it != cycle.tip);
             let is_before = self.mirror.first_in(base.as_slice(), &cycle.tip).await?.is_some();
-            let ends = [std::slice::from_ref(&cycle.tip), std::slice::from_ref(&own.head)];
-            let is_in_line = self.mirror.first_in(ends[1], &cycle.tip).await?.is_some()
+            let is_in_line = self.mirror.first_in(from_ref(&own.head), &cycle.tip).await?.is_some()
                 || self
                     .mirror
-                    .all_in(ends[0].to_vec(), &own.head)
+                    .all_in(vec![cycle.tip.clone()], &own.head)
                     .await
                     .is_ok_and(|it| !it.is_empty());
             owed.extend((is_before && is_in_line).then_some(own));
@@ -110,20 +108,14 @@ impl Queries<'_> {
             findings
                 .retain(|it| is_in_cycle(it) || merged_before(&it.lifecycle).is_none_or(|it| it.1));
         }
-        for (culprit, _) in
-            findings.iter().filter_map(|it| merged_before(&it.lifecycle)).filter(|it| it.1)
-        {
+        let merged = findings.iter().filter_map(|it| merged_before(&it.lifecycle));
+        for (culprit, _) in merged.filter(|it| it.1) {
             cycle.arrivals.entry(culprit).or_insert(0);
         }
-        let checked = findings
-            .iter()
-            .flat_map(|it| it.lifecycle.tip_checks.last().filter(|it| it.is_gone))
-            .map(|it| &it.commit);
-        let others = findings
-            .iter()
-            .flat_map(commits_of)
-            .chain(checked)
-            .filter(|it| !cycle.arrivals.contains_key(*it));
+        let last_checks = findings.iter().filter_map(|it| it.lifecycle.tip_checks.last());
+        let checked = last_checks.filter(|it| it.is_gone).map(|it| &it.commit);
+        let all = findings.iter().flat_map(commits_of).chain(checked);
+        let others = all.filter(|it| !cycle.arrivals.contains_key(*it));
         let older = self.mirror.all_in(others.cloned().collect(), &cycle.base.commit).await?;
         cycle.arrivals.extend(older.into_iter().map(|commit| (commit, 0)));
         Ok(findings)
@@ -157,11 +149,8 @@ impl Queries<'_> {
     pub async fn release_tickets(&self, tree: &str, tag: &str) -> Result<Vec<Ticket>> {
         let mut tickets = Vec::new();
         for machine in &self.lab.tree(tree)?.machines {
-            let trigger = Trigger::Release {
-                tag: tag.to_owned(),
-                commit: CommitId::default(),
-                bisects: true,
-            };
+            let commit = CommitId::default();
+            let trigger = Trigger::Release { tag: tag.to_owned(), commit, bisects: true };
             let slot = Ticket::new(Some(tree), machine, trigger, Class::Release, 0).slot;
             tickets.extend(self.store.tickets_in(&slot).await?.into_iter().next());
         }

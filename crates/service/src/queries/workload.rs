@@ -164,11 +164,12 @@ impl Queries<'_> {
             let has_stand_in = self.lab.settings.pools.mates_of(&name).any(|it| !is_out(it));
             let mut own: Vec<Entry> =
                 entries.extract_if(.., |entry| entry.machine == name).collect();
-            own.iter_mut()
-                .filter(|it| is_out(&name) && !has_stand_in && it.state != QueueState::Running)
-                .for_each(|it| {
-                    it.state = reservation.map_or(QueueState::Quarantined, |_| QueueState::Reserved)
-                });
+            if is_out(&name) && !has_stand_in {
+                let state = reservation.map_or(QueueState::Quarantined, |_| QueueState::Reserved);
+                for entry in own.iter_mut().filter(|it| it.state != QueueState::Running) {
+                    entry.state = state;
+                }
+            }
             let is_held =
                 |entry: &Entry| !matches!(entry.state, QueueState::Running | QueueState::Waiting);
             own.sort_by_key(|entry| {
@@ -189,11 +190,10 @@ impl Queries<'_> {
                 }
                 workload.queue.push(entry);
             }
+            let skipped = ticket::skipped_seconds(&closed, &name, now - DAY);
             workload.machines.push(MachineLoad {
                 used_hours: hours(used),
-                wanted_hours: hours(
-                    used + waiting + ticket::skipped_seconds(&closed, &name, now - DAY),
-                ),
+                wanted_hours: hours(used + waiting + skipped),
                 available_hours: if is_out(&name) { 0.0 } else { 24.0 },
                 reserved_for: reservation.map(|it| it.person.clone()),
                 quarantined,
@@ -251,9 +251,8 @@ impl Queries<'_> {
         }
         for row in requests {
             // One that its command has left is no load.
-            entries.extend(
-                Some(self.entry_of(row).await?).filter(|entry| entry.state == QueueState::Running),
-            );
+            let entry = self.entry_of(row).await?;
+            entries.extend((entry.state == QueueState::Running).then_some(entry));
         }
         Ok(entries)
     }

@@ -17,8 +17,9 @@ use slowhound_model::id::TaskId;
 use slowhound_model::ticket::Class;
 use slowhound_os::clock::{self, MINUTE};
 use slowhound_store::{BUSY_TIMEOUT, Database, Queried, Store};
-use sqlx::postgres::{PgPool, PgPoolOptions};
-use sqlx::sqlite::{SqliteConnectOptions, SqlitePool, SqlitePoolOptions, SqliteSynchronous};
+use sqlx::pool::PoolOptions;
+use sqlx::postgres::PgPool;
+use sqlx::sqlite::{SqliteConnectOptions, SqlitePool, SqliteSynchronous};
 use sqlx::{AssertSqlSafe, query};
 use tokio::sync::watch;
 
@@ -62,11 +63,7 @@ impl Queue {
                     .filename(path)
                     .busy_timeout(BUSY_TIMEOUT)
                     .synchronous(SqliteSynchronous::Normal);
-                let pool = SqlitePoolOptions::new()
-                    .max_connections(4)
-                    .connect_with(options)
-                    .await
-                    .or_db()?;
+                let pool = pool_options().connect_with(options).await.or_db()?;
                 // apalis's own `setup` would share our migrations' table, and turn syncing off.
                 let mut migrator = SqliteStorage::migrations();
                 migrator.dangerous_set_table_name("_apalis_migrations");
@@ -74,11 +71,7 @@ impl Queue {
                 Pool::Sqlite(pool)
             }
             Database::Postgres(_) => {
-                let pool = PgPoolOptions::new()
-                    .max_connections(4)
-                    .connect(&store.database.url())
-                    .await
-                    .or_db()?;
+                let pool = pool_options().connect(&store.database.url()).await.or_db()?;
                 PostgresStorage::setup(&pool).await.or_lab(PREPARING)?;
                 Pool::Postgres(pool)
             }
@@ -119,29 +112,22 @@ impl Queue {
         let key = task.to_string();
         let entry = TaskBuilder::new(key.clone().into_bytes()).idempotency_key(&key);
         let entry = entry.task_id(entry_id(task)?).priority(priority).build();
-        let pushed = match &self.pool {
+        match &self.pool {
             Pool::Sqlite(pool) => {
-                let mut connection = pool.acquire().await.or_db()?;
-                apalis_sqlite::queries::push_tasks(&mut *connection, name, &[entry])
-                    .await
-                    .or_lab(PUSHING)
+                let connection = &mut *pool.acquire().await.or_db()?;
+                let pushed = apalis_sqlite::queries::push_tasks(connection, name, &[entry]).await;
+                pushed.or_lab(PUSHING)?;
             }
             Pool::Postgres(pool) => {
-                let mut connection = pool.acquire().await.or_db()?;
-                match apalis_postgres::queries::push_tasks(&mut *connection, name, vec![entry])
-                    .await
-                {
+                let connection = &mut *pool.acquire().await.or_db()?;
+                match apalis_postgres::queries::push_tasks(connection, name, vec![entry]).await {
                     // The key is taken, which SQLite's statement passes over by itself.
                     Err(apalis_postgres::Error::Database(sqlx::Error::Database(it)))
-                        if it.is_unique_violation() =>
-                    {
-                        Ok(())
-                    }
-                    pushed => pushed.or_lab(PUSHING),
+                        if it.is_unique_violation() => {}
+                    pushed => pushed.or_lab(PUSHING)?,
                 }
             }
-        };
-        pushed?;
+        }
         self.pushed.send_replace(());
         Ok(())
     }
@@ -168,19 +154,13 @@ impl Queue {
         let entries = match &self.pool {
             Pool::Sqlite(pool) => {
                 let config = apalis_sqlite::Config::default().queue(name);
-                SqliteStorage::<()>::new(pool)
-                    .with_config(config)
-                    .list_tasks(first)
-                    .await
-                    .or_lab(READING)?
+                let storage = SqliteStorage::<()>::new(pool).with_config(config);
+                storage.list_tasks(first).await.or_lab(READING)?
             }
             Pool::Postgres(pool) => {
                 let config = apalis_postgres::Config::default().queue(name);
-                PostgresStorage::<()>::new(pool)
-                    .with_config(config)
-                    .list_tasks(first)
-                    .await
-                    .or_lab(READING)?
+                let storage = PostgresStorage::<()>::new(pool).with_config(config);
+                storage.list_tasks(first).await.or_lab(READING)?
             }
         };
         Ok(!entries.is_empty())
@@ -213,6 +193,10 @@ impl Queue {
         query(update).bind(name).bind(consumers).execute(&self.store.pool).await.or_db()?;
         Ok(())
     }
+}
+
+fn pool_options<Engine: sqlx::Database>() -> PoolOptions<Engine> {
+    PoolOptions::new().max_connections(4)
 }
 
 /// apalis finds an entry only by its id, a ULID, and any 26 digits are one.

@@ -51,10 +51,7 @@ impl Consumer {
             let sender = sender.clone();
             async move {
                 sender.send(Started(task, number)).unwrap();
-                assert!(
-                    task != TaskId(PANICS_ONCE) || number > 1,
-                    "a panic that the test asked for"
-                );
+                assert!(task.0 != PANICS_ONCE || number > 1, "a panic that the test asked for");
                 sleep(Duration::from_secs((task.0 - SLOW).max(0) as u64)).await;
                 sender.send(Ended(task)).unwrap();
                 Ok(())
@@ -80,12 +77,8 @@ async fn entries(queue: &Queue, status: &str) -> i64 {
 
 async fn the_most_urgent_task_goes_first(engine: Engine) {
     let queue = open(&engine, "a", 600).await;
-    for (task, class) in [
-        (1, Class::Screening),
-        (2, Class::Confirming),
-        (3, Class::Background),
-        (4, Class::Submitted),
-    ] {
+    let classes = [Class::Screening, Class::Confirming, Class::Background, Class::Submitted];
+    for (task, class) in (1..).zip(classes) {
         queue.ensure("q", TaskId(task), class).await.unwrap();
     }
     let events = [2, 4, 1, 3].map(|task| [Started(TaskId(task), 1), Ended(TaskId(task))]);
@@ -148,13 +141,9 @@ async fn a_panic_is_retried_and_a_foreign_entry_is_passed_over(engine: Engine) {
     queue.ensure("q", TaskId(1), Class::Submitted).await.unwrap();
     let spoil = queue.sql("UPDATE {jobs} SET job = $1");
     query(spoil).bind(&b"{\"kind\": \"unknown\"}"[..]).execute(&queue.store.pool).await.unwrap();
-    queue.ensure("q", TaskId(PANICS_ONCE), Class::Submitted).await.unwrap();
-    let expected = [
-        Started(TaskId(PANICS_ONCE), 1),
-        Started(TaskId(PANICS_ONCE), 2),
-        Ended(TaskId(PANICS_ONCE)),
-    ];
-    Consumer::of(&queue).expect(&expected).await;
+    let task = TaskId(PANICS_ONCE);
+    queue.ensure("q", task, Class::Submitted).await.unwrap();
+    Consumer::of(&queue).expect(&[Started(task, 1), Started(task, 2), Ended(task)]).await;
 }
 
 async fn a_task_outlives_a_database_outage(mut engine: Engine) {

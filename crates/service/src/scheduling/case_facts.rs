@@ -27,11 +27,8 @@ impl Drafter<'_> {
             it.kit.name != AGENT_NAME
                 && is_first(&format!("{} {}", it.digest, clock::now() / clock::HOUR))
         };
-        programs
-            .iter()
-            .filter(is_due)
-            .filter_map(|it| self.lab.warning_about(it))
-            .for_each(|it| warn!("{it}"));
+        let warnings = programs.iter().filter(is_due).filter_map(|it| self.lab.warning_about(it));
+        warnings.for_each(|it| warn!("{it}"));
         Ok(CaseFacts {
             about: suite.about.clone(),
             headlines: suite.headlines.clone(),

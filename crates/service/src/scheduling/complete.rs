@@ -8,6 +8,7 @@ use slowhound_model::request::{BuildFacts, Kernel, Origin, Profiling, Question, 
 use slowhound_model::{arch, digest};
 
 use super::draft::{Draft, DraftOptions, Drafter, require_alike};
+use crate::artifacts::kernels_of;
 
 impl Drafter<'_> {
     pub fn keep_image(&self, path: &Path, draft: &Draft) -> Result<Kernel> {
@@ -29,14 +30,7 @@ impl Drafter<'_> {
         question: Question,
         origin: Option<Origin>,
     ) -> Result<Request> {
-        let kernels = match &question {
-            Question::Measure { kernel, .. } => vec![kernel],
-            Question::Compare { ends }
-            | Question::Bisect { ends, .. }
-            | Question::Breakage { ends, .. } => {
-                vec![&ends.base, &ends.head]
-            }
-        };
+        let kernels = kernels_of(&question);
         if kernels != [&Kernel::Running] {
             draft.require_booting()?;
         } else if !draft.is_local() {
@@ -118,12 +112,9 @@ impl Drafter<'_> {
         origin: Option<&Origin>,
     ) -> Result<Option<BuildFacts>> {
         let (tree, mut build) = (origin.map(|origin| origin.tree.as_str()), None);
-        for (machine, facts) in draft.machines.iter().zip(
-            [&draft.facts]
-                .into_iter()
-                .chain(&draft.alike)
-                .chain(draft.variant.iter().map(|it| &it.machine)),
-        ) {
+        let varied = draft.variant.iter().map(|it| &it.machine);
+        let all_facts = [&draft.facts].into_iter().chain(&draft.alike).chain(varied);
+        for (machine, facts) in draft.machines.iter().zip(all_facts) {
             let own = self.inventory.build_facts(tree, machine).await?;
             let is_same = *build.get_or_insert_with(|| own.clone()) == own;
             require_alike(&draft.facts, facts, is_same, "have different build settings")?;

@@ -138,36 +138,21 @@ impl Drafter<'_> {
             })
             .unzip();
         let mut draft = self.draft_of(own, base, &catalog).await?;
-        let Draft {
-            mut cases,
-            mut case_facts,
-            facts: machine,
-            mut left_out,
-            plans,
-            modules,
-            machines,
-            ..
-        } = self.draft_of(others, other, &catalog).await?;
-        for (name, _) in plans
-            .iter()
-            .filter(|(name, plan)| machine == draft.facts && draft.plans.get(*name) == Some(plan))
-        {
-            case_facts.remove(name);
-            left_out.push(Gap {
-                case: name.clone(),
-                reason: "not run: it is the same with both values".to_owned(),
-            });
+        let mut other = self.draft_of(others, other, &catalog).await?;
+        for (name, plan) in &other.plans {
+            if other.facts == draft.facts && draft.plans.get(name) == Some(plan) {
+                other.case_facts.remove(name);
+                let reason = "not run: it is the same with both values".to_owned();
+                other.left_out.push(Gap { case: name.clone(), reason });
+            }
         }
-        cases.retain(|case| case_facts.contains_key(&case.name));
-        cases.retain(|case| draft.case_facts.contains_key(&case.name));
-        case_facts.retain(|name, _| draft.case_facts.contains_key(name));
-        draft
-            .left_out
-            .extend(left_out.into_iter().filter(|gap| draft.case_facts.contains_key(&gap.case)));
-        draft.cases.retain(|case| case_facts.contains_key(&case.name));
-        draft.case_facts.retain(|name, _| case_facts.contains_key(name));
-        draft.modules.extend(modules);
-        draft.machines.extend(machines);
+        other.left_out.retain(|gap| draft.case_facts.contains_key(&gap.case));
+        other.keep_cases_of(&draft);
+        draft.keep_cases_of(&other);
+        draft.left_out.extend(other.left_out);
+        draft.modules.extend(other.modules);
+        draft.machines.extend(other.machines);
+        let Draft { cases, case_facts, facts: machine, .. } = other;
         let (key, values) = (key.to_owned(), values.map(str::to_owned));
         draft.variant = Some(Variant { key, values, cases, case_facts, machine });
         draft.if_any_runs()
@@ -220,43 +205,31 @@ impl Drafter<'_> {
         if machines.is_empty() {
             return Err(Error::input("there is no machine to run on"));
         }
-        let mut draft = Draft {
-            profiling: options.profiling,
-            ..Draft::empty(alike.remove(0), options.metric, options.limits)
-        };
+        let mut draft = Draft::empty(alike.remove(0), options.metric, options.limits);
         for (case, job) in cases {
             let suite = catalog.find(&case.suite)?;
-            let case = options
-                .max_runtime
-                .and_then(|max| case.shortened(suite, &machines[0].hardware, max))
-                .unwrap_or(case);
+            let shortened = |max| case.shortened(suite, &machines[0].hardware, max);
+            let case = options.max_runtime.and_then(shortened).unwrap_or(case);
             let mut procedures = machines.iter().map(|it| case.procedure(suite, &it.hardware));
             let procedure =
                 procedures.clone().find(|it| !it.obstacles.is_empty()).or(procedures.next());
             let Some(procedure) = procedure else { continue };
             if !procedure.obstacles.is_empty() {
-                draft.left_out.push(Gap {
-                    case: case.name,
-                    reason: format!("not run: {}", procedure.obstacles.join("; ")),
-                });
+                let reason = format!("not run: {}", procedure.obstacles.join("; "));
+                draft.left_out.push(Gap { case: case.name, reason });
                 continue;
             }
             let overrides = options.overrides.iter().map(|change| change.text.clone()).collect();
-            let facts = CaseFacts {
-                job: job.clone(),
-                overrides,
-                ..self.case_facts(&case, suite, &procedure, &machines[0])?
-            };
+            let facts = self.case_facts(&case, suite, &procedure, &machines[0])?;
+            let facts = CaseFacts { job: job.clone(), overrides, ..facts };
+            let plan = (procedure.preparation.outfit.clone(), procedure.plan());
             draft.case_facts.insert(case.name.clone(), facts);
-            draft.plans.insert(
-                case.name.clone(),
-                (procedure.preparation.outfit.clone(), procedure.plan()),
-            );
+            draft.plans.insert(case.name.clone(), plan);
             draft.modules.extend(procedure.preparation.modules);
             draft.cases.push(case);
         }
         self.artifacts.share_programs(&[]).await?;
-        Ok(Draft { machines, alike, ..draft })
+        Ok(Draft { machines, alike, profiling: options.profiling, ..draft })
     }
 }
 
@@ -290,6 +263,12 @@ impl Draft {
             profiling: None,
             limits,
         }
+    }
+
+    /// Only those that run in both.
+    fn keep_cases_of(&mut self, other: &Self) {
+        self.case_facts.retain(|name, _| other.case_facts.contains_key(name));
+        self.cases.retain(|case| self.case_facts.contains_key(&case.name));
     }
 
     fn if_any_runs(self) -> Result<Self> {
@@ -338,11 +317,8 @@ impl Draft {
     }
 
     pub fn require_booting(&self) -> Result<()> {
-        let Some(Machine { name, .. }) =
-            self.machines.iter().map(|it| &**it).find(|it| it.is_local())
-        else {
-            return Ok(());
-        };
+        let Some(local) = self.machines.iter().find(|it| it.is_local()) else { return Ok(()) };
+        let name = &local.name;
         let error = Error::input(format!(
             "the machine {name} runs on the running kernel, and cannot boot another"
         ));

@@ -14,12 +14,8 @@ pub fn of_decision(request: &Request, decision: &Decision) -> Option<String> {
         Decision::Compare { ends, experiment: None } => {
             let cases = count(request.cases.len(), "case");
             let machines: Vec<&str> = request.machines().map(|machine| &*machine.name).collect();
-            format!(
-                "comparing {} with {}: {cases} on {}",
-                ends.head,
-                ends.base,
-                machines.join(", ")
-            )
+            let (base, head) = (&ends.base, &ends.head);
+            format!("comparing {head} with {base}: {cases} on {}", machines.join(", "))
         }
         Decision::Compare { ends, experiment: Some(experiment) } => {
             let (base, head) = (&ends.base, &ends.head);
@@ -46,19 +42,13 @@ pub fn of_decision(request: &Request, decision: &Decision) -> Option<String> {
         }
         Decision::Judge { comparison, .. } => format!("verdicts: {}", tally(comparison)),
         Decision::Search { goal: Goal { target, step, layouts, state, within, .. } } => {
-            format!(
-                "bisecting {} of {} for a step of {}{}{}{}",
-                target.metric,
-                target.case,
-                change(percent_of(*step)),
-                within.as_ref().map_or_else(String::new, |it| format!(
-                    " in {}..{}",
-                    short_hash(&it.fork),
-                    short_hash(&it.head)
-                )),
-                if *layouts { ", with a new layout for each boot" } else { "" },
-                if state.is_some() { ", in another state" } else { "" }
-            )
+            let (metric, case, step) = (&target.metric, &target.case, change(percent_of(*step)));
+            let range = within.as_ref().map_or_else(String::new, |it| {
+                format!(" in {}..{}", short_hash(&it.fork), short_hash(&it.head))
+            });
+            let layouts = if *layouts { ", with a new layout for each boot" } else { "" };
+            let state = if state.is_some() { ", in another state" } else { "" };
+            format!("bisecting {metric} of {case} for a step of {step}{range}{layouts}{state}")
         }
         Decision::Nominate { suspect, chance, .. } => {
             format!("the search points to {} ({})", name_of(suspect), odds(*chance))
@@ -82,9 +72,7 @@ pub fn of_decision(request: &Request, decision: &Decision) -> Option<String> {
         Decision::Measure { .. }
         | Decision::Halt { .. }
         | Decision::Abandon { .. }
-        | Decision::Finish => {
-            return None;
-        }
+        | Decision::Finish => return None,
     })
 }
 
@@ -177,10 +165,8 @@ fn of_task(request: &Request, task: &Task, target: Option<&Target>) -> Option<St
             };
             let machine = request.machines().nth(*machine).filter(|_| !request.alike.is_empty());
             let on = machine.map_or_else(String::new, |machine| format!(" on {}", machine.name));
-            Some(format!(
-                "{kernel}{on}  {outcome}{}",
-                odds.as_ref().map_or_else(String::new, beforehand)
-            ))
+            let odds = odds.as_ref().map_or_else(String::new, beforehand);
+            Some(format!("{kernel}{on}  {outcome}{odds}"))
         }
         _ => None,
     }
@@ -210,11 +196,8 @@ fn tally(comparison: &Comparison) -> String {
         ("not covered", comparison.gaps.len()),
         ("failed kernels", comparison.failures.len()),
     ]);
-    let parts: Vec<String> = numbers
-        .filter(|part| part.1 > 0)
-        .map(|(what, number)| format!("{what} {number}"))
-        .collect();
-    parts.join(", ")
+    let parts = numbers.filter(|part| part.1 > 0).map(|(what, number)| format!("{what} {number}"));
+    parts.collect::<Vec<_>>().join(", ")
 }
 
 fn name_of(suspect: &Suspect) -> String {

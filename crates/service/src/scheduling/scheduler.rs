@@ -11,7 +11,6 @@ use slowhound_model::ticket::Class;
 use slowhound_os::process;
 use slowhound_os::sync::locked;
 use slowhound_planner::plan::{Outlook, Planner, Step, answer_of};
-use slowhound_runner::git::Mirror;
 use slowhound_store::{Leases, RequestState, Store};
 use tokio::time::sleep;
 use tracing::info;
@@ -41,7 +40,6 @@ pub fn right_to_plan(request: RequestId) -> String {
 #[derive(Clone, Copy)]
 pub struct Scheduler<'a> {
     pub(crate) store: &'a Store,
-    pub(crate) mirror: &'a Mirror,
     pub(crate) leases: &'a Leases,
     pub(crate) queue: &'a Queue,
     pub(crate) task_watcher: &'a TaskWatcher,
@@ -78,9 +76,7 @@ impl Scheduler<'_> {
         loop {
             let facts = facts_of(self.artifacts, self.inventory, id, &request).await?;
             match facts.decisions.last() {
-                Some(Decision::Finish) => {
-                    return Ok(answer_of(&request, &facts));
-                }
+                Some(Decision::Finish) => return Ok(answer_of(&request, &facts)),
                 Some(Decision::Abandon { error }) => return Err(error.clone()),
                 _ => {}
             }
@@ -91,7 +87,7 @@ impl Scheduler<'_> {
             }
             if self.store.request_row(id).await?.state == RequestState::Cancelled {
                 self.triager.publish(id, &request, &facts, false).await?;
-                self.mirror.discard(&self.artifacts.checkouts(id)).await?;
+                self.artifacts.discard_checkouts(id).await?;
                 return Err(Error::new(Code::Interrupted, format!("request {id} was cancelled")));
             }
             let step = process::blocking(|| planner.next_step(&facts, &mut rand::rng()));
@@ -112,12 +108,8 @@ impl Scheduler<'_> {
                         (None, _) => self.wait_for_any(&request, class, &facts, progress).await?,
                         (Some(command), Some(task)) => {
                             progress(Duration::ZERO);
-                            let runner = CommandRunner {
-                                artifacts: self.artifacts,
-                                id,
-                                request: &request,
-                                command,
-                            };
+                            let (artifacts, request) = (self.artifacts, &request);
+                            let runner = CommandRunner { artifacts, id, request, command };
                             self.store.end_task(task.id, &runner.perform(task).await?).await?;
                         }
                     }
@@ -134,18 +126,16 @@ impl Scheduler<'_> {
         decision: Decision,
     ) -> Result<()> {
         // Before the decision, so that a crash in between repeats this rather than skips it.
-        match decision {
-            Decision::Finish => self.triager.publish(id, request, facts, true).await?,
-            Decision::Halt { .. } | Decision::Abandon { .. } => {
-                self.triager.publish(id, request, facts, false).await?
-            }
-            Decision::Search { .. } | Decision::Compare { .. } if facts.has_just_blamed() => {
-                self.triager.publish(id, request, facts, false).await?
-            }
-            _ => {}
+        let may_have_news = match decision {
+            Decision::Finish | Decision::Halt { .. } | Decision::Abandon { .. } => true,
+            Decision::Search { .. } | Decision::Compare { .. } => facts.has_just_blamed(),
+            _ => false,
+        };
+        if may_have_news {
+            self.triager.publish(id, request, facts, matches!(decision, Decision::Finish)).await?;
         }
         if matches!(decision, Decision::Finish | Decision::Abandon { .. }) {
-            self.mirror.discard(&self.artifacts.checkouts(id)).await?;
+            self.artifacts.discard_checkouts(id).await?;
         }
         self.store.add_decision(id, facts.decisions.len(), &decision).await?;
         if let Some(line) = narration::of_decision(request, &decision) {
@@ -167,7 +157,7 @@ impl Scheduler<'_> {
         let started = Instant::now();
         let open: Vec<TaskId> = facts.open_tasks().map(|task| task.id).collect();
         let (mut watch, mut queued_at) = (self.task_watcher.watch(open.clone()), None::<Instant>);
-        self.with_awaited(|awaited| awaited.extend(&open));
+        locked(self.awaited).extend(&open);
         let mut ended = self.store.closed_among(&open).await?.pop();
         while ended.is_none() {
             if queued_at.is_none_or(|time| time.elapsed() > REQUEUE_EVERY) {
@@ -185,7 +175,7 @@ impl Scheduler<'_> {
         }
         let is_open = |id: &TaskId| Some(*id) != ended && open.contains(id);
         let is_ours = |id: &TaskId| facts.tasks.iter().any(|task| task.id == *id);
-        self.with_awaited(|awaited| awaited.retain(|id| is_open(id) || !is_ours(id)));
+        locked(self.awaited).retain(|id| is_open(id) || !is_ours(id));
         Ok(())
     }
 
@@ -248,18 +238,13 @@ impl Scheduler<'_> {
         }
         self.decide(id, request, &facts, Decision::Abandon { error }).await
     }
-}
 
-impl Scheduler<'_> {
     /// For a process that is interrupted: its tasks wait until their request is taken up again.
     pub async fn withdraw_tasks(&self) -> Result<()> {
-        for task in self.with_awaited(std::mem::take) {
+        let awaited = std::mem::take(&mut *locked(self.awaited));
+        for task in awaited {
             self.queue.withdraw(task).await?;
         }
         Ok(())
-    }
-
-    fn with_awaited<T>(&self, change: impl FnOnce(&mut BTreeSet<TaskId>) -> T) -> T {
-        change(&mut locked(self.awaited))
     }
 }

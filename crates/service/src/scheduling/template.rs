@@ -24,35 +24,24 @@ impl Drafter<'_> {
                 let max_runtime =
                     (length == Length::Short).then_some(self.lab.settings.screening.runtime);
                 let (jobs, machines) = (&self.lab.tree(&tree)?.jobs, [machine]);
-                let draft = self
-                    .draft(DraftOptions {
-                        max_runtime,
-                        ..DraftOptions::plainly(self.lab, jobs, &machines)
-                    })
-                    .await?;
+                let options = DraftOptions::plainly(self.lab, jobs, &machines);
+                let draft = self.draft(DraftOptions { max_runtime, ..options }).await?;
                 self.complete(&draft, measuring, Some(origin(tree))).await
             }
             DraftSpec::Bisection { tree, machine, home } => {
                 let machines = self.inventory.sharers(&machine, &home, &tree).await?;
-                let draft = self
-                    .draft(DraftOptions::plainly(self.lab, &self.lab.tree(&tree)?.jobs, &machines))
-                    .await?;
+                let jobs = &self.lab.tree(&tree)?.jobs;
+                let draft = self.draft(DraftOptions::plainly(self.lab, jobs, &machines)).await?;
                 self.complete(&draft, bisecting, Some(origin(tree))).await
             }
             DraftSpec::Finding { finding, machine, tree, submission } => {
                 let (stored, machines) = (self.store.finding(finding).await?, [machine]);
                 let StoredFinding { finding, request, .. } = &stored;
-                let (metric, mut then) = (
-                    finding.shown.result().map(|it| &*it.metric),
-                    self.store.request(*request).await?,
-                );
+                let metric = finding.shown.result().map(|it| &*it.metric);
+                let mut then = self.store.request(*request).await?;
                 then.cases.retain(|case| metric.is_none() || case.name == finding.case.name);
-                let draft = self
-                    .draft_again(
-                        &then,
-                        DraftOptions { metric, ..DraftOptions::plainly(self.lab, &[], &machines) },
-                    )
-                    .await?;
+                let options = DraftOptions::plainly(self.lab, &[], &machines);
+                let draft = self.draft_again(&then, DraftOptions { metric, ..options }).await?;
                 let request = self.complete(&draft, measuring, tree.map(origin)).await?;
                 Ok(match submission {
                     Some(id) => Artifacts::on_behalf_of(&self.store.submission(id).await?, request),
@@ -65,10 +54,8 @@ impl Drafter<'_> {
                     return Err(Error::lab(format!("submission {} names no job", submission.id)));
                 };
                 let draft = self.draft(DraftOptions::plainly(self.lab, jobs, &machines)).await?;
-                Ok(Artifacts::on_behalf_of(
-                    &submission,
-                    self.complete(&draft, bisecting, None).await?,
-                ))
+                let request = self.complete(&draft, bisecting, None).await?;
+                Ok(Artifacts::on_behalf_of(&submission, request))
             }
         }
     }

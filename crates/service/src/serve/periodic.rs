@@ -86,20 +86,18 @@ impl PeriodicJobs {
         nudges: mpsc::Receiver<Nudge>,
         should_retry: Arc<AtomicBool>,
     ) -> Self {
-        let (polls, asked_for, mail, inbox, gc, tidying) = Default::default();
-        let (patience, lists_read_at) = (Patience::TryNow, None);
         Self {
             app,
             nudges,
             should_retry,
-            polls,
-            asked_for,
-            mail,
-            patience,
-            inbox,
-            lists_read_at,
-            gc,
-            tidying,
+            polls: BTreeMap::new(),
+            asked_for: BTreeSet::new(),
+            mail: PeriodicJob::default(),
+            patience: Patience::TryNow,
+            inbox: PeriodicJob::default(),
+            lists_read_at: None,
+            gc: PeriodicJob::default(),
+            tidying: PeriodicJob::default(),
         }
     }
 
@@ -137,13 +135,9 @@ impl PeriodicJobs {
 
     fn reload(&mut self) -> bool {
         let old = self.app.borrow().clone();
-        let app = match old.reloaded() {
-            Ok(app) => app,
-            Err(error) => {
-                warn!("keeping the old settings: {error}");
-                return false;
-            }
-        };
+        let reloaded =
+            old.reloaded().inspect_err(|error| warn!("keeping the old settings: {error}"));
+        let Ok(app) = reloaded else { return false };
         let (new, old) = (&app.lab.settings, &old.lab.settings);
         if (&new.database, new.lease, new.listen) != (&old.database, old.lease, old.listen) {
             warn!("`database`, `lease` and `listen` change only when `serve` is started again");

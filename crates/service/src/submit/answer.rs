@@ -60,7 +60,9 @@ pub(super) async fn leave_uncovered(
         Some(earlier) => earlier.id,
         None => app.store.add_submission(&key, &submission).await?,
     };
-    notify(app, &submission, &conclusion, &[]).await?;
+    let answer =
+        Notification::Submission { submission: &submission, conclusion: &conclusion, tested: &[] };
+    app.notifier().notify(answer).await?;
     app.store.conclude(submission.id, &conclusion).await?;
     Ok(Submission { conclusion: Some(conclusion), ..submission })
 }
@@ -85,7 +87,8 @@ async fn conclude(app: &App, submission: &Submission) -> Result<()> {
         _ => review(submission, &all),
     };
     if conclusion.outcome != SubmissionOutcome::Superseded {
-        notify(app, submission, &conclusion, &all).await?;
+        let answer = Notification::Submission { submission, conclusion: &conclusion, tested: &all };
+        app.notifier().notify(answer).await?;
     }
     app.store.conclude(submission.id, &conclusion).await?;
     for tested in &all {
@@ -109,38 +112,34 @@ async fn tested_by(app: &App, submission: &Submission, ticket: &Ticket) -> Resul
     let Some(request) = first else {
         return Ok(None);
     };
-    let stop = match (ticket.outcome, &ticket.notes.failure) {
-        (Some(TicketOutcome::Done), _) => None,
-        (Some(TicketOutcome::Superseded), _) => {
-            Some((SubmissionOutcome::Superseded, "It was not finished.".to_owned()))
-        }
-        (Some(TicketOutcome::Cancelled), _) => {
-            Some((SubmissionOutcome::Cancelled, "The lab's owner cancelled the test.".to_owned()))
-        }
-        (_, Some(error)) if error.code == Code::BadInput => Some((
-            SubmissionOutcome::Failed,
-            format!(
-                "It cannot be tested here: {}",
-                error.message.split("\nhint: ").next().unwrap_or_default()
-            ),
-        )),
-        _ => Some((
-            SubmissionOutcome::Failed,
-            "The lab kept failing, which says nothing of the code. Its log has the cause."
-                .to_owned(),
-        )),
-    };
+    let stop = stop_of(ticket);
     let mut tested =
         Tested { request, answers, uncompiled: Default::default(), is_same_code: false, stop };
     if tested.bisection().is_some_and(|it| it.twin.is_some() || !it.comparison.results.is_empty()) {
         tested.uncompiled = app.artifacts().uncompiled(&tested.request).await?;
-        let code = app
-            .artifacts()
-            .code_change(&tested.request, &submission.base.commit, &submission.head)
-            .await;
+        let (base, head) = (&submission.base.commit, &submission.head);
+        let code = app.artifacts().code_change(&tested.request, base, head).await;
         tested.is_same_code = code == Ok(CodeChange::Same);
     }
     Ok(Some(tested))
+}
+
+/// Why the ticket has ended before it was done.
+fn stop_of(ticket: &Ticket) -> Option<(SubmissionOutcome, String)> {
+    use SubmissionOutcome::{Cancelled, Failed, Superseded};
+    let (outcome, why) = match (ticket.outcome, &ticket.notes.failure) {
+        (Some(TicketOutcome::Done), _) => return None,
+        (Some(TicketOutcome::Superseded), _) => (Superseded, "It was not finished."),
+        (Some(TicketOutcome::Cancelled), _) => (Cancelled, "The lab's owner cancelled the test."),
+        (_, Some(error)) if error.code == Code::BadInput => {
+            let problem = error.message.split("\nhint: ").next().unwrap_or_default();
+            return Some((Failed, format!("It cannot be tested here: {problem}")));
+        }
+        _ => {
+            (Failed, "The lab kept failing, which says nothing of the code. Its log has the cause.")
+        }
+    };
+    Some((outcome, why.to_owned()))
 }
 
 /// For `submit`, `status` and HTTP alike. `text` is for people.
@@ -187,13 +186,4 @@ pub async fn submission_json(app: &App, submission: &Submission) -> Result<Value
         json[key] = value.clone();
     }
     Ok(json)
-}
-
-async fn notify(
-    app: &App,
-    submission: &Submission,
-    conclusion: &Conclusion,
-    tested: &[Tested],
-) -> Result<()> {
-    app.notifier().notify(Notification::Submission { submission, conclusion, tested }).await
 }

@@ -135,42 +135,32 @@ impl<'a> Archive<'a> {
             && let Pause(until) = store.kv_get(&server).await?
             && (1..=LONGEST_PAUSE).contains(&(until - now))
         {
-            return Err(Error::lab(format!(
-                "{doing}: it has asked for a pause until {} UTC",
-                format::time(until)
-            )));
+            let until = format::time(until);
+            return Err(Error::lab(format!("{doing}: it has asked for a pause until {until} UTC")));
         }
         let mut request = client(self.url)?.request(method.clone(), format!("{}/{path}", self.url));
         if method == Method::POST {
             request = request.header("content-length", 0);
         }
-        let mut answer = request
-            .timeout(Duration::from_secs(300))
-            .send()
-            .await
-            .map_err(|error| failure(&doing, error))?;
+        let failed = |error| failure(&doing, error);
+        let mut answer = request.timeout(Duration::from_secs(300)).send().await.map_err(failed)?;
         match answer.status() {
             StatusCode::OK => {}
             StatusCode::NOT_FOUND => return Ok(None),
             status => {
                 if let Some((store, seconds)) = self.store.zip(pause_in(&answer, now)) {
-                    store
-                        .kv_update(&server, |it: &mut Pause| {
-                            it.0 = now + seconds.clamp(0, LONGEST_PAUSE)
-                        })
-                        .await?;
+                    let until = now + seconds.clamp(0, LONGEST_PAUSE);
+                    store.kv_update(&server, |it: &mut Pause| it.0 = until).await?;
                 }
                 return Err(Error::lab(format!("{doing}: it answers {status}")));
             }
         }
         let mut bytes = Vec::new();
-        while let Some(chunk) = answer.chunk().await.map_err(|error| failure(&doing, error))? {
+        while let Some(chunk) = answer.chunk().await.map_err(failed)? {
             bytes.extend(chunk);
             if bytes.len() > MAX_MBOX_BYTES {
-                return Err(Error::input(format!(
-                    "{doing}: it sends more than {} MiB",
-                    MAX_MBOX_BYTES >> 20
-                )));
+                let max = MAX_MBOX_BYTES >> 20;
+                return Err(Error::input(format!("{doing}: it sends more than {max} MiB")));
             }
         }
         Ok(Some(bytes))
@@ -180,8 +170,6 @@ impl<'a> Archive<'a> {
 /// In seconds.
 fn pause_in(answer: &Response, now: i64) -> Option<i64> {
     let written = answer.headers().get(RETRY_AFTER)?.to_str().ok()?;
-    written
-        .parse()
-        .ok()
-        .or_else(|| Some(DateTime::parse_from_rfc2822(written).ok()?.timestamp() - now))
+    let by_date = || Some(DateTime::parse_from_rfc2822(written).ok()?.timestamp() - now);
+    written.parse().ok().or_else(by_date)
 }

@@ -43,9 +43,7 @@ impl Ground {
             if fetches && (tree.upstream || app.mirror.branches_of(&tree.name).await?.is_empty()) {
                 watch::fetch_if_stale(app, tree).await?;
             }
-            let head =
-                |it: Named| Head { tree: tree.name.clone(), branch: it.name, commit: it.commit };
-            ground.heads.extend(app.mirror.branches_of(&tree.name).await?.into_iter().map(head));
+            ground.heads.extend(watch::heads_in(app, tree).await?);
             ground.tags.extend(app.mirror.tags_of(&tree.name).await?);
         }
         Ok(ground)
@@ -84,13 +82,10 @@ impl Ground {
     }
 
     pub async fn named(&self, app: &App, name: &str) -> Result<Base> {
-        let head = self
-            .heads
-            .iter()
-            .find(|it| name.split_once(':') == Some((&it.tree, &it.branch)))
-            .map(|it| &it.commit);
-        let known =
-            head.or(self.tags.iter().find(|tag| tag.name == name).map(|tag| &tag.commit)).cloned();
+        let head =
+            self.heads.iter().find(|it| name.split_once(':') == Some((&it.tree, &it.branch)));
+        let tag = self.tags.iter().find(|tag| tag.name == name);
+        let known = head.map(|it| &it.commit).or(tag.map(|it| &it.commit)).cloned();
         let commit = known.or(self.find(app, name).await?).ok_or_else(|| {
             Error::input(format!("the lab has no commit `{}`", text::one_line(name)))
                 .hint("a base is a release tag, TREE:BRANCH, or a commit that the lab has; start a range at one that is pushed")
@@ -134,19 +129,12 @@ impl Ground {
         });
         let mut guesses: Vec<Base> =
             self.own.iter().map(|commit| guess(commit, "the checkout's HEAD")).collect();
-        guesses.extend(
-            heads
-                .iter()
-                .take(MAX_GUESSES)
-                .map(|it| guess(&it.commit, &format!("the tip of {}:{}", it.tree, it.branch))),
-        );
+        for Head { tree, branch, commit } in heads.iter().take(MAX_GUESSES) {
+            guesses.push(guess(commit, &format!("the tip of {tree}:{branch}")));
+        }
         if let Some(head) = self.heads.first() {
-            guesses.extend(
-                app.mirror
-                    .base_of(&head.commit, &self.tags)
-                    .await?
-                    .map(|it| guess(&it.commit, &it.name)),
-            );
+            let release = app.mirror.base_of(&head.commit, &self.tags).await?;
+            guesses.extend(release.map(|it| guess(&it.commit, &it.name)));
         }
         if guesses.is_empty() {
             return Err(Error::input(format!(
@@ -175,10 +163,8 @@ pub async fn apply(
     for base in candidates {
         match app.mirror.apply(&base.commit, patches).await? {
             Ok(mut commits) => {
-                return Ok((
-                    base,
-                    commits.pop().ok_or_else(|| Error::input("there is no patch in it"))?,
-                ));
+                let head = commits.pop().ok_or_else(|| Error::input("there is no patch in it"))?;
+                return Ok((base, head));
             }
             Err(misfit) if furthest.as_ref().is_none_or(|it| it.1.place < misfit.place) => {
                 furthest = Some((base, misfit))
@@ -188,10 +174,9 @@ pub async fn apply(
     }
     let (base, ApplyError { place, complaint }) =
         furthest.ok_or_else(|| Error::input("there is nothing to apply it to"))?;
-    let others = if count > 1 {
-        format!(", nor to {}", text::format::count(count - 1, "other base"))
-    } else {
-        String::new()
+    let others = match count - 1 {
+        0 => String::new(),
+        others => format!(", nor to {}", text::format::count(others, "other base")),
     };
     let error = Error::input(format!(
         "patch {}/{} (\"{}\") does not apply to {} ({}){others}:\n{}",

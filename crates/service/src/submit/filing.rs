@@ -73,11 +73,8 @@ pub async fn file(app: &App, mut submission: Submission, tree: Option<&str>) -> 
     ));
     // A person may ask again. A mail that is read twice has asked once.
     let is_by_mail = submission.channel.is_mail();
-    match store
-        .latest_submission(&submission.line, &key)
-        .await?
-        .filter(|it| is_by_mail || it.conclusion.is_none())
-    {
+    let latest = store.latest_submission(&submission.line, &key).await?;
+    match latest.filter(|it| is_by_mail || it.conclusion.is_none()) {
         Some(earlier) => submission = earlier,
         None => submission.id = store.add_submission(&key, &submission).await?,
     }
@@ -85,26 +82,17 @@ pub async fn file(app: &App, mut submission: Submission, tree: Option<&str>) -> 
         return Ok(submission);
     }
     app.mirror.pin(&submission.base.commit).await?;
-    app.artifacts()
-        .share_commits(vec![submission.base.commit.clone(), submission.head.clone()])
-        .await?;
+    let ends = vec![submission.base.commit.clone(), submission.head.clone()];
+    app.artifacts().share_commits(ends).await?;
     let mut tickets = Vec::new();
     for machine in &submission.machines {
-        match watch::first_request(
-            app,
-            Ticket::of_submission(&submission, tree, machine, clock::now()),
-        )
-        .await
-        {
+        let ticket = Ticket::of_submission(&submission, tree, machine, clock::now());
+        match watch::first_request(app, ticket).await {
             Ok(first) => tickets.push(first),
             Err(error) if error.code == Code::BadInput => {
                 let (outcome, text) = (SubmissionOutcome::Failed, error.message.clone());
-                store
-                    .conclude(
-                        submission.id,
-                        &Conclusion { outcome, text, json: serde_json::json!({}) },
-                    )
-                    .await?;
+                let conclusion = Conclusion { outcome, text, json: serde_json::json!({}) };
+                store.conclude(submission.id, &conclusion).await?;
                 return Err(error);
             }
             Err(error) => return Err(error),

@@ -41,8 +41,8 @@ pub async fn submit_fix(
     filing::require_place_for(app, &machines, false).await?;
     // A culprit from a watched tree stays trusted after a rebase has left it behind.
     let own = Vec::from_iter(finding.origin.as_ref().map(|_| suspect.head.clone()));
-    let ground =
-        Ground::of(app, &channel, own, finding.origin.as_ref().map(|it| &*it.tree)).await?;
+    let tree = finding.origin.as_ref().map(|it| &*it.tree);
+    let ground = Ground::of(app, &channel, own, tree).await?;
     let fetched = match &fix {
         Fix::Branch { url, branch } => mirror.fetch_foreign(url, branch).await?,
         _ => CommitId::default(),
@@ -60,29 +60,21 @@ pub async fn submit_fix(
     let (source, base, head) = match fix {
         Fix::Branch { url, branch } => {
             let head = fetched;
-            let fork = ground.trusted_near(app, &head).await?;
             // The branch may be a watched one.
-            let fork = match fork.filter(|fork| *fork != head) {
+            let fork = match ground.trusted_near(app, &head).await?.filter(|fork| *fork != head) {
                 Some(fork) => Some(fork),
                 None => mirror.merge_base(&suspect.head, &head).await?,
             };
-            let commit = fork.ok_or_else(|| {
-                Error::input("the branch has no commit in common with the culprit")
-            })?;
-
-            (
-                format!("{url} {branch}"),
-                base(&commit, "where it forks from what the lab has", false),
-                head,
-            )
+            let unrelated = || Error::input("the branch has no commit in common with the culprit");
+            let base =
+                base(&fork.ok_or_else(unrelated)?, "where it forks from what the lab has", false);
+            (format!("{url} {branch}"), base, head)
         }
         Fix::Patches(set) => {
             patches = set.patches()?;
             let candidates = candidates(app, stored, &ground, &set).await?;
-            let candidates = prerequisites::laid_on(app, &ground, &set, candidates)
-                .await?
-                .map_err(Error::input)?;
-            let (base, head) = apply(app, &patches, candidates).await?;
+            let laid = prerequisites::laid_on(app, &ground, &set, candidates).await?;
+            let (base, head) = apply(app, &patches, laid.map_err(Error::input)?).await?;
             (message_id.to_owned(), base, head)
         }
     };
@@ -107,7 +99,7 @@ pub async fn submit_fix(
         conclusion: None,
     };
     drop(host);
-    filing::file(app, submission, finding.origin.as_ref().map(|origin| &*origin.tree)).await
+    filing::file(app, submission, tree).await
 }
 
 /// Its own word, the culprit, the branches that have the culprit, and then the culprit's parent.
@@ -123,9 +115,9 @@ async fn candidates(
     let suspect = stored.finding.shown.suspect();
     let mut heads = app.mirror.heads_with(&stored.lifecycle.culprits()).await?;
     heads.retain(|head| head.commit != suspect.head && ground.has(head));
+    heads.truncate(MAX_TIPS);
     let tips = heads
         .iter()
-        .take(MAX_TIPS)
         .map(|it| base(&it.commit, format!("the tip of {}:{}", it.tree, it.branch), false));
     let parent = suspect.bases.first().map(|parent| base(parent, "the culprit's parent", false));
     Ok([base(&suspect.head, "the culprit", false)].into_iter().chain(tips).chain(parent).collect())

@@ -86,10 +86,8 @@ impl Listened {
 pub async fn read_list(app: &App, list: &List) -> Result<()> {
     let (mut state, now) = (app.store.kv_get::<Listened>(&list.name).await?, clock::now());
     let caught_up = state.catch_up(&Archive::of(app, &list.url), now).await;
-    app.store
-        .kv_update(&list.name, |it: &mut Listened| *it = state.clone())
-        .await
-        .and(caught_up)?;
+    let kept = app.store.kv_update(&list.name, |it: &mut Listened| *it = state.clone()).await;
+    kept.and(caught_up)?;
 
     let mut outcome = Ok(());
     for (id, seen_at) in state.waiting.clone() {
@@ -104,17 +102,11 @@ pub async fn read_list(app: &App, list: &List) -> Result<()> {
                 state.settled.extend(ids.into_iter().chain([id.clone()]).map(|id| (id, now)))
             }
             Err(error) => {
-                outcome = outcome.and(Err(Error::new(
-                    error.code,
-                    format!("{id} on the list {}: {error}", list.name),
-                )));
-                if now - seen_at
-                    < if error.code == Code::BadInput {
-                        2 * WAIT_FOR_PATCHES
-                    } else {
-                        FURTHEST_BACK
-                    }
-                {
+                let message = format!("{id} on the list {}: {error}", list.name);
+                outcome = outcome.and(Err(Error::new(error.code, message)));
+                let is_refused = error.code == Code::BadInput;
+                let patience = if is_refused { 2 * WAIT_FOR_PATCHES } else { FURTHEST_BACK };
+                if now - seen_at < patience {
                     continue;
                 }
             }
@@ -143,18 +135,12 @@ async fn settle(app: &App, list: &List, id: &str, age: i64) -> Result<Option<Vec
         return Ok(Some(ids));
     }
     let lab = list.mail_to.iter().map(person_of).collect();
-    let (to, cc) = if list.mail_authors {
-        (vec![first.correspondent().clone()], lab)
-    } else {
-        (lab, Vec::new())
+    let (to, cc) = match list.mail_authors {
+        true => (vec![first.correspondent().clone()], lab),
+        false => (lab, Vec::new()),
     };
-    let addressee = Addressee {
-        to,
-        cc,
-        subject: Some(first.subject.clone()),
-        thread: first.thread(),
-        is_unasked: list.mail_authors,
-    };
+    let (subject, thread) = (Some(first.subject.clone()), first.thread());
+    let addressee = Addressee { to, cc, subject, thread, is_unasked: list.mail_authors };
     let offer = Offer {
         source: Source::Patches(set),
         channel: Channel::List { name: list.name.clone() },
@@ -172,14 +158,8 @@ async fn settle(app: &App, list: &List, id: &str, age: i64) -> Result<Option<Vec
         Err(error) if error.code == Code::BadInput => {
             info!("{} cannot be tested: {error}", first.id);
             let topic = Topic { key: format!("refused {}", first.id), finding: None, tree: None };
-            mail::answer(
-                app.mailer(),
-                &topic,
-                &addressee,
-                Letter::of_refusal(&first.subject, &error.message),
-                false,
-            )
-            .await?;
+            let letter = Letter::of_refusal(&first.subject, &error.message);
+            mail::answer(app.mailer(), &topic, &addressee, letter, false).await?;
         }
         submitted => drop(submitted?),
     }

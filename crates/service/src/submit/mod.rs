@@ -77,17 +77,7 @@ impl Source {
 
 /// An unfinished one that asks the same is taken up again.
 pub async fn submit(app: &App, offer: Offer) -> Result<Submission> {
-    let Offer {
-        source,
-        title: given,
-        channel,
-        base: named,
-        own_commits,
-        jobs,
-        machines,
-        each,
-        answer_to,
-    } = offer;
+    let Offer { source, channel, jobs, machines, each, answer_to, .. } = offer;
     let settings = &app.lab.settings.submissions;
     let or_default = |own: Vec<String>, default: &[String]| {
         let mut names = if own.is_empty() { default.to_vec() } else { own };
@@ -102,7 +92,7 @@ pub async fn submit(app: &App, offer: Offer) -> Result<Submission> {
     let is_own = matches!(source, Source::Own { .. });
     filing::require_place_for(app, &machines, is_own).await?;
 
-    let ground = Ground::of(app, &channel, own_commits, None).await?;
+    let ground = Ground::of(app, &channel, offer.own_commits, None).await?;
     let fetched = match &source {
         Source::Branch { url, branch } => {
             app.mirror.fetch_foreign(&settings.allowed_url(url)?, branch).await?
@@ -110,7 +100,7 @@ pub async fn submit(app: &App, offer: Offer) -> Result<Submission> {
         _ => CommitId::default(),
     };
     let host = app.lab.share_host().await?;
-    let named = match named {
+    let named = match offer.base {
         Some(name) => Some(ground.named(app, &name).await?),
         None => None,
     };
@@ -167,19 +157,15 @@ pub async fn submit(app: &App, offer: Offer) -> Result<Submission> {
             commits.len()
         )));
     }
-    let sandbox = if is_own {
-        None
-    } else {
-        Some(Sandboxing { seed: ground.trusted_near(app, &base.commit).await? })
+    let sandbox = match is_own {
+        true => None,
+        false => Some(Sandboxing { seed: ground.trusted_near(app, &base.commit).await? }),
     };
-    let (title, line) =
-        (text::short_line(&given.unwrap_or(title), 200), digest::of_value(&(&channel, line)));
     drop(host);
-    let aim = Aim::Review { jobs, each };
     let submission = Submission {
         id: SubmissionId::default(),
-        title,
-        line: line.to_string(),
+        title: text::short_line(&offer.title.unwrap_or(title), 200),
+        line: digest::of_value(&(&channel, line)).to_string(),
         version,
         channel,
         source: from,
@@ -187,7 +173,7 @@ pub async fn submit(app: &App, offer: Offer) -> Result<Submission> {
         head,
         commits,
         sandbox,
-        aim,
+        aim: Aim::Review { jobs, each },
         machines,
         answer_to,
         filed_at: clock::now(),

@@ -55,13 +55,9 @@ pub async fn laid_on(
         match app.mirror.apply(&base.commit, &needed).await?.map(|mut commits| commits.pop()) {
             Ok(None) => bases.push(base),
             Ok(Some(commit)) => {
-                let (count, below) =
-                    (format::count(needed.len(), "prerequisite"), short_hash(&base.commit));
-                bases.push(Base {
-                    commit,
-                    reason: format!("{count} on {below}, {}", base.reason),
-                    ..base
-                });
+                let count = format::count(needed.len(), "prerequisite");
+                let reason = format!("{count} on {}, {}", short_hash(&base.commit), base.reason);
+                bases.push(Base { commit, reason, ..base });
             }
             Err(misfit) => {
                 let (title, base) = (&needed[misfit.place].title, short_hash(&base.commit));
@@ -86,10 +82,8 @@ async fn find(
     let mut found: BTreeMap<_, _> =
         mirror.identified(set.others.clone()).await?.into_iter().map(posted).collect();
     for (id, commit) in mirror.commits_with_ids(ids, &ground.tips(), base.as_ref()).await? {
-        found.insert(
-            id,
-            Prerequisite { patch: mirror.patch_of(&commit).await?, commit: Some(commit) },
-        );
+        let patch = mirror.patch_of(&commit).await?;
+        found.insert(id, Prerequisite { patch, commit: Some(commit) });
     }
     for archive in Archive::all_of(app) {
         for id in ids {

@@ -31,7 +31,7 @@ impl Actions {
     }
 
     pub async fn decide_on_mail(&self, id: MailId, state: MailState) -> Result<()> {
-        decide_on_mail(&self.app, id, state).await.map(drop)
+        decide_on_mail(&self.app, id, state).await
     }
 
     pub async fn decide_on_reply(&self, id: ReplyId, is_approved: bool) -> Result<()> {
@@ -41,10 +41,8 @@ impl Actions {
     /// Whether the request is for something that this token has submitted.
     pub async fn has_submitted(&self, request: RequestId) -> Result<bool> {
         let store = &self.app.store;
-        match store.request(request).await?.submission {
-            Some(id) => Ok(store.submission(id).await?.channel == self.channel()),
-            None => Ok(false),
-        }
+        let Some(id) = store.request(request).await?.submission else { return Ok(false) };
+        Ok(store.submission(id).await?.channel == self.channel())
     }
 
     fn channel(&self) -> Channel {

@@ -64,10 +64,8 @@ impl Sources {
     fn names(&self) -> String {
         let requests = self.request.iter().map(|id| format!("request {id}"));
         let imports = self.import.iter().map(|id| format!("import {id}"));
-        let kernels = self
-            .kernel
-            .iter()
-            .map(|it| if text::is_hash(it) { text::short_hash(it) } else { it }.to_owned());
+        let shown = |it: &String| if text::is_hash(it) { text::short_hash(it) } else { it }.into();
+        let kernels = self.kernel.iter().map(shown);
         prose::some_of(&requests.chain(imports).chain(kernels).collect::<Vec<_>>(), 4, "source")
     }
 }
@@ -84,6 +82,7 @@ impl Filters {
         let share = self
             .false_share
             .map(|it| checked("false_share", Options::parse_share(&format!("{it}%"))));
+        let costs = self.cost.iter().map(|it| checked("cost", Options::parse_cost(it)));
         let usual = Options::default();
         Ok(Options {
             base: Some(self.base.clone()).filter(|it| !it.is_empty()),
@@ -96,11 +95,7 @@ impl Filters {
             hides_incomplete: self.hide_incomplete,
             least_change_pct: percent("hide_little_changed", self.hide_little_changed)?,
             drops_outliers: self.drop_outliers,
-            costs: self
-                .cost
-                .iter()
-                .map(|it| checked("cost", Options::parse_cost(it)))
-                .collect::<Result<_>>()?,
+            costs: costs.collect::<Result<_>>()?,
             under_test: self.under_test.clone(),
             is_across_machines: self.across,
         })
@@ -140,12 +135,8 @@ impl View {
             )));
         }
         let (view, own) = (self.clone(), sources.clone());
-        self.cached(
-            &self.memory.results,
-            &format!("{sources:?}"),
-            async move { view.gather(own).await },
-        )
-        .await
+        let gathering = async move { view.gather(own).await };
+        self.cached(&self.memory.results, &format!("{sources:?}"), gathering).await
     }
 
     async fn gather(&self, sources: Sources) -> Result<Results> {
@@ -178,16 +169,13 @@ impl View {
                 return Err(no_sample(first));
             }
         }
+        let tags = refs.tags.iter().map(|(_, tag)| (tag.commit.to_string(), tag.name.clone()));
         let stored = Stored {
             requests,
             imports: sources.import,
             commits,
             has_all_metrics: sources.all_metrics,
-            tags: refs
-                .tags
-                .iter()
-                .map(|(_, tag)| (tag.commit.to_string(), tag.name.clone()))
-                .collect(),
+            tags: tags.collect(),
             limit: Some(MAX_VALUES),
         };
         let parts = self.app.queries().stored_results(&stored).await?;

@@ -77,15 +77,11 @@ impl View {
         });
         let replies =
             if self.reads_mail { store.replies_about(stored.id).await? } else { Vec::new() };
-        let kernel = Kernel::of(&suspect.head, 0);
+        let (artifacts, kernel) = (self.app.artifacts(), Kernel::of(&suspect.head, 0));
         Ok(Evidence {
             has_bundle: store.blueprint(finding.request).await?.is_some(),
-            has_config: self.app.artifacts().may_have_file(&request, &kernel, "config").await?,
-            has_build_log: self
-                .app
-                .artifacts()
-                .may_have_file(&request, &kernel, "build.log")
-                .await?,
+            has_config: artifacts.may_have_file(&request, &kernel, "config").await?,
+            has_build_log: artifacts.may_have_file(&request, &kernel, "build.log").await?,
             base_boots: dots(base, head).unwrap_or_default(),
             head_boots: dots(head, base).unwrap_or_default(),
             searches,

@@ -11,7 +11,6 @@ use utoipa::IntoParams;
 
 use super::View;
 use super::index::{FindingIndex, FindingRow, Indexed};
-use crate::queries::Audience;
 
 const READ_AT_ONCE: i64 = 100;
 
@@ -73,8 +72,7 @@ impl FindingFilter {
 impl View {
     /// Newest first, and as they are in the store now.
     pub async fn finding_rows(&self) -> Result<Vec<Arc<FindingRow>>> {
-        let (public, store) =
-            (Self { audience: Audience::PUBLIC, ..self.clone() }, &self.app.store);
+        let (public, store) = (self.for_the_public(), &self.app.store);
         let mut index = self.memory.findings.lock().await;
         if index.scope != public.scope() {
             *index = FindingIndex { scope: public.scope(), ..FindingIndex::default() };

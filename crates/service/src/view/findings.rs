@@ -58,11 +58,10 @@ impl View {
         let somebody = || Audience::SOMEBODY.to_owned();
         let disclosed = |event: &Event| {
             let is_known = match event {
-                Event::Found { request, .. } => visible.iter().any(|it| it.request == *request),
                 Event::Merged { tree, .. } => sees(tree),
-                Event::Withheld { request, .. } | Event::Released { request } => {
-                    visible.iter().any(|it| it.request == *request)
-                }
+                Event::Found { request, .. }
+                | Event::Withheld { request, .. }
+                | Event::Released { request } => visible.iter().any(|it| it.request == *request),
                 Event::Recovered { tree, .. }
                 | Event::Measured { tree, .. }
                 | Event::AtTip { tree, .. }
@@ -100,21 +99,13 @@ impl View {
             };
             is_known.then(|| event.clone())
         };
-        let history: Vec<(i64, Event)> = stored
-            .history
-            .iter()
-            .filter_map(|(at, event)| Some((*at, disclosed(event)?)))
-            .collect();
-        let (lifecycle, finding) =
-            (Lifecycle::of(history.iter().map(|it| &it.1)), visible.remove(0));
-        Some(StoredFinding {
-            id: stored.id,
-            request: finding.request,
-            finding,
-            seen_again: visible,
-            history,
-            lifecycle,
-        })
+        let history =
+            stored.history.iter().filter_map(|(at, event)| Some((*at, disclosed(event)?)));
+        let history: Vec<(i64, Event)> = history.collect();
+        let lifecycle = Lifecycle::of(history.iter().map(|it| &it.1));
+        let finding = visible.remove(0);
+        let (id, request) = (stored.id, finding.request);
+        Some(StoredFinding { id, request, finding, seen_again: visible, history, lifecycle })
     }
 
     /// For a reader who does not have the lab.
@@ -124,17 +115,12 @@ impl View {
         context.tip.take_if(|tip| !self.sees_work_of(tip.branch.split(':').next()));
         context.takes_replies = false;
         if context.page.is_some() && context.bundle != BundlePlace::Nowhere {
-            let is_public = Self { audience: Audience::PUBLIC, ..self.clone() }
-                .disclose(stored.clone())
-                .is_some();
+            let is_public = self.for_the_public().disclose(stored.clone()).is_some();
             context.bundle =
                 if is_public { BundlePlace::OnPage } else { BundlePlace::OnPrivatePage };
         }
-        let finding = &stored.finding;
-        Ok(Report {
-            subject: letter::subject(finding, &context),
-            body: letter::body(finding, &context),
-        })
+        let subject = letter::subject(&stored.finding, &context);
+        Ok(Report { subject, body: letter::body(&stored.finding, &context) })
     }
 
     pub async fn bundle(&self, id: FindingId) -> Result<Bundle> {

@@ -16,7 +16,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::View;
 use super::index::{Line, Refs, SeriesView};
-use super::series::head_of;
+use crate::artifacts::kernels_of;
 
 const MAX_POINTS: usize = 300;
 
@@ -87,11 +87,9 @@ pub struct Change {
 }
 
 fn choose<'a>(metrics: &'a [Metric], series: &SeriesView, wanted: &str) -> Result<&'a Metric> {
+    let is_headline = |it: &&Metric| suite::is_headline(&series.headlines, &it.name);
     let chosen = match wanted {
-        "" => metrics
-            .iter()
-            .find(|it| suite::is_headline(&series.headlines, &it.name))
-            .or(metrics.first()),
+        "" => metrics.iter().find(is_headline).or(metrics.first()),
         _ => metrics.iter().find(|it| it.name == wanted),
     };
     chosen.ok_or_else(|| {
@@ -106,11 +104,8 @@ fn distance_of(name: &str, line: &Line, refs: &Refs) -> Result<Option<usize>> {
         return Ok(None);
     }
     let commit = refs.tags.iter().find(|it| it.1.name == name).map_or(name, |it| &it.1.commit);
-    let by_start = || {
-        line.iter()
-            .find(|it| text::is_hash(name) && it.0.starts_with(&name.to_lowercase()))
-            .map(|it| it.1)
-    };
+    let hash = text::is_hash(name).then(|| name.to_lowercase());
+    let by_start = || hash.and_then(|hash| Some(line.iter().find(|it| it.0.starts_with(&hash))?.1));
     line.get(commit).or_else(by_start).map(|it| Some(*it)).ok_or_else(|| {
         Error::input(format!("`{}` is not among the branch's first parents", text::one_line(name)))
     })
@@ -118,23 +113,12 @@ fn distance_of(name: &str, line: &Line, refs: &Refs) -> Result<Option<usize>> {
 
 fn find_levels(points: &mut [Point], changes: &[ChangePoint]) {
     let found = points.iter().enumerate().filter(|it| !it.1.findings.is_empty()).map(|it| it.0);
-    let steps: Vec<usize> = changes
-        .iter()
-        .filter(|it| it.shape == Shape::Step)
-        .map(|it| it.after)
-        .chain(found)
-        .collect();
+    let steps = changes.iter().filter(|it| it.shape == Shape::Step).map(|it| it.after);
+    let steps: Vec<usize> = steps.chain(found).collect();
     for place in 0..points.len() {
-        let start = steps
-            .iter()
-            .copied()
-            .filter(|&it| it <= place)
-            .fold(place.saturating_sub(NEIGHBOURS), usize::max);
-        let end = steps
-            .iter()
-            .copied()
-            .filter(|&it| it > place)
-            .fold(points.len().min(place + NEIGHBOURS + 1), usize::min);
+        let (before, after): (Vec<usize>, Vec<usize>) = steps.iter().partition(|&&it| it <= place);
+        let start = before.into_iter().fold(place.saturating_sub(NEIGHBOURS), usize::max);
+        let end = after.into_iter().fold(points.len().min(place + NEIGHBOURS + 1), usize::min);
         points[place].level = median(points[start..end].iter().map(|it| it.value));
     }
 }
@@ -148,14 +132,11 @@ impl View {
         let metric = choose(&metrics, &series, &window.metric)?;
         let (branch, tip) = self.tip_for(&series, &refs, &window.branch).await?;
         let line = self.line_to(&tip).await?;
-        let ends =
-            [distance_of(&window.to, &line, &refs)?, distance_of(&window.from, &line, &refs)?];
-        let [newest, oldest] = [ends[0].unwrap_or(0), ends[1].unwrap_or(usize::MAX)];
+        let newest = distance_of(&window.to, &line, &refs)?.unwrap_or(0);
+        let oldest = distance_of(&window.from, &line, &refs)?.unwrap_or(usize::MAX);
 
-        let (runs, mut by_distance) = (
-            self.app.store.runs_in(key, series.states).await?,
-            BTreeMap::<usize, (&CommitId, Vec<i64>)>::new(),
-        );
+        let runs = self.app.store.runs_in(key, series.states).await?;
+        let mut by_distance = BTreeMap::<usize, (&CommitId, Vec<i64>)>::new();
         for (run, kernel) in runs.iter().rev() {
             if let Some((commit, &distance)) = kernel.commit().and_then(|it| line.get_key_value(it))
             {
@@ -236,23 +217,20 @@ impl View {
             let is_own = series.trees.iter().any(|it| it == tree);
             is_own.then_some((Some(tree) == mainline, matches!(branch, "master" | "main")))
         };
+        let missing = || Error::missing("branch", wanted.escape_debug());
         let mut branches = refs.branches.iter();
         let chosen = match wanted {
             "" => branches
                 .filter(|it| rank(&it.name).is_some())
                 .min_by_key(|it| Reverse(rank(&it.name))),
-            _ => Some(
-                branches
-                    .find(|it| it.name == wanted)
-                    .ok_or_else(|| Error::missing("branch", wanted.escape_debug()))?,
-            ),
+            _ => Some(branches.find(|it| it.name == wanted).ok_or_else(missing)?),
         };
         if let Some(branch) = chosen {
             return Ok((Some(branch.name.clone()), branch.commit.clone()));
         }
         let request = self.app.store.request(series.request).await?;
-        let head =
-            self.app.mirror.existing(head_of(&request).cloned().into_iter().collect()).await?.pop();
+        let head = kernels_of(&request.question).pop().and_then(|it| it.commit().cloned());
+        let head = self.app.mirror.existing(Vec::from_iter(head)).await?.pop();
         Ok((None, head.ok_or_else(|| Error::input("the series is of no commit that the lab has"))?))
     }
 

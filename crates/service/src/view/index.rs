@@ -65,11 +65,9 @@ impl FindingRow {
         for seen in stored.sightings() {
             words.extend([seen.case.name.clone(), seen.machine.name.clone()]);
             words.extend(seen.shown.result().map(|result| result.metric.clone()));
-            words.extend(
-                seen.commits
-                    .iter()
-                    .map(|own| format!("{} {} {}", own.hash, own.subject, own.author_name)),
-            );
+            for own in &seen.commits {
+                words.push(format!("{} {} {}", own.hash, own.subject, own.author_name));
+            }
             words.extend(seen.origin.iter().map(|own| format!("{}:{}", own.tree, own.branch)));
             trees.extend(seen.origin.iter().map(|own| own.tree.clone()));
         }

@@ -62,10 +62,8 @@ impl View {
     }
 
     pub fn require_machine(&self, name: &String) -> Result<()> {
-        self.machine_names()
-            .contains(name)
-            .then_some(())
-            .ok_or_else(|| Error::missing("machine", name.escape_debug()))
+        let is_known = self.machine_names().contains(name);
+        if is_known { Ok(()) } else { Err(Error::missing("machine", name.escape_debug())) }
     }
 
     /// All that the reader may see, or only this one.
@@ -78,14 +76,8 @@ impl View {
             for name in names {
                 let machine = app.lab.machine(&name)?;
                 let (kind, nr_cpu) = (machine.kind, machine.hardware.nr_cpu);
-                all.insert(
-                    name,
-                    Description {
-                        kind,
-                        nr_cpu,
-                        facts: app.inventory().machine_facts(&machine).await,
-                    },
-                );
+                let facts = app.inventory().machine_facts(&machine).await;
+                all.insert(name, Description { kind, nr_cpu, facts });
             }
             Ok(all)
         };
@@ -98,15 +90,14 @@ impl View {
             let worker = self.app.leases.holder(&Executor::Machine(name.clone()).queue()).await?;
             let (noise_pct, known) = (health.usual_noise_pct(), facts.as_ref().ok());
             let Health { quarantine, reservation, reference, checked_at, .. } = health;
+            let reference = reference.filter(|it| self.sees_work_of(Some(&it.tree)));
+            let problem = facts.as_ref().err().map(|it| it.message.clone());
             machines.push(MachineView {
                 name: name.clone(),
                 kind: (*kind).to_owned(),
                 nr_cpu: *nr_cpu,
                 description: known.map(|it| it.description.clone()),
-                problem: facts
-                    .as_ref()
-                    .err()
-                    .map(|it| private(it.message.clone(), Audience::WITHHELD)),
+                problem: problem.map(|it| private(it, Audience::WITHHELD)),
                 accelerator: known.and_then(|it| it.accelerator.clone()),
                 counted: known.map(|it| it.counted),
                 state: match (&reservation, &quarantine, noise_pct) {
@@ -120,9 +111,7 @@ impl View {
                 reserved_at: reservation.as_ref().map(|it| it.since),
                 reserved_for: reservation.map(|it| private(it.person, Audience::SOMEBODY)),
                 noise_pct,
-                reference: reference
-                    .filter(|it| self.sees_work_of(Some(&it.tree)))
-                    .map(|it| it.release),
+                reference: reference.map(|it| it.release),
                 checked_at,
                 pool: self.app.lab.settings.pools.name_for(name).map(|it| it.to_string()),
                 worker: worker.filter(|_| self.sees_all()).map(|host| host.name),

@@ -124,9 +124,7 @@ impl View {
         let replies = self.app.store.replies_before(paging.before(), paging.limit()? + 1).await?;
         paging.by_id(replies.iter().map(ReplyView::of), |it| it.id.0)
     }
-}
 
-impl View {
     pub async fn mail(&self, id: MailId) -> Result<StoredMail> {
         match self.reads_mail {
             true => self.app.store.mail(id).await,

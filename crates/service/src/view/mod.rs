@@ -106,6 +106,10 @@ impl View {
         Self { app, audience, reads_mail: false, memory, is_hurried }
     }
 
+    fn for_the_public(&self) -> Self {
+        Self { audience: Audience::PUBLIC, ..self.clone() }
+    }
+
     pub fn settings(&self) -> &Settings {
         &self.app.lab.settings
     }
@@ -162,8 +166,7 @@ impl View {
 
     /// It changes with the settings that say who may see what, so nothing kept outlives them.
     fn scope(&self) -> String {
-        let trees = self.app.lab.settings.trees.iter().filter(|it| self.audience.may_see(it));
-        let trees: Vec<_> = trees.map(|it| (&it.name, &it.machines)).collect();
+        let trees: Vec<_> = self.trees().into_iter().map(|it| (&it.name, &it.machines)).collect();
         format!("{} {trees:?}", self.sees_all())
     }
 

@@ -28,11 +28,9 @@ impl View {
     pub async fn releases(&self) -> Result<Vec<Release>> {
         let (refs, mut seen) = (self.refs().await?, BTreeSet::new());
         let mainline = self.app.lab.mainline().map(|it| &it.name);
-        let mut tags: Vec<_> = refs
-            .tags
-            .iter()
-            .filter_map(|(tree, tag)| Some((Version::of(&tag.name)?, tree, tag)))
-            .collect();
+        let tags =
+            refs.tags.iter().filter_map(|(tree, tag)| Some((Version::of(&tag.name)?, tree, tag)));
+        let mut tags: Vec<_> = tags.collect();
         tags.retain(|it| it.0.is_point_release() || Some(it.1) == mainline);
         tags.retain(|it| seen.insert(it.0));
         let oldest =

@@ -76,12 +76,8 @@ fn withhold_faults(facts: &mut Facts) {
 impl View {
     pub async fn workload(&self) -> Result<Arc<Workload>> {
         let (app, audience) = (self.app.clone(), self.audience.clone());
-        self.cached(
-            &self.memory.workloads,
-            "",
-            async move { app.queries().workload(&audience).await },
-        )
-        .await
+        let reading = async move { app.queries().workload(&audience).await };
+        self.cached(&self.memory.workloads, "", reading).await
     }
 
     pub async fn status(&self) -> Result<Overview> {
@@ -163,9 +159,7 @@ impl View {
         });
         Ok(logs)
     }
-}
 
-impl View {
     /// Only for a name that the listing has, so that none is ever taken for a path.
     pub async fn log_file(&self, id: RequestId, name: &str) -> Result<PathBuf> {
         let listed = self.logs(id).await?.into_iter().find(|it| it == name);

@@ -5,20 +5,12 @@ use std::cmp::Reverse;
 use serde::Deserialize;
 use slowhound_model::error::Result;
 use slowhound_model::id::RequestId;
-use slowhound_model::request::{Question, Request};
-use slowhound_stats::CommitId;
+use slowhound_model::request::Request;
 use slowhound_store::Contribution;
 use utoipa::IntoParams;
 
 use super::View;
 use super::index::SeriesView;
-
-pub(super) fn head_of(request: &Request) -> Option<&CommitId> {
-    match &request.question {
-        Question::Measure { kernel, .. } => kernel.commit(),
-        _ => request.ends()?.head.commit(),
-    }
-}
 
 fn describe(request: &Request, key: &str, case: &str) -> Option<SeriesView> {
     let (case, facts) = (request.case(case)?, request.case_facts.get(case)?);
@@ -61,11 +53,8 @@ impl View {
         }
         let mut all: Vec<SeriesView> = Vec::new();
         for ((key, tree), (runs, request)) in &index.shares {
-            let Some(Some(series)) =
-                index.described.get(key).filter(|_| self.sees_work_of(tree.as_deref()))
-            else {
-                continue;
-            };
+            let described = index.described.get(key).filter(|_| self.sees_work_of(tree.as_deref()));
+            let Some(Some(series)) = described else { continue };
             let mut own = all.pop_if(|it| it.key == *key).unwrap_or_else(|| series.clone());
             (own.runs, own.request) = (own.runs + runs, own.request.max(*request));
             own.trees.extend(tree.clone());

@@ -102,26 +102,18 @@ async fn plan_next(
     }
     let requests: Vec<(RequestId, String)> =
         rows.iter().map(|row| (row.id, row.stage.clone().unwrap_or_default())).collect();
-    let due = Due {
-        ticket,
-        machine: &setting.machine,
-        requests: &requests,
-        is_followed: setting.is_followed,
-    };
+    let Setting { machine, is_followed, facts } = setting;
+    let due = Due { ticket, machine: &machine, requests: &requests, is_followed };
     let planner = |lab: Lab| match tickets::plan(lab, due) {
         Plan { next: Next::Lookup(look), .. } => Break(look),
         plan => Continue(plan),
     };
-    let Plan { ticket: planned, actions, next } =
-        app.triager().consult(setting.facts, planner).await?;
+    let Plan { ticket: planned, actions, next } = app.triager().consult(facts, planner).await?;
     app.triager().act(actions).await?;
     *ticket = planned;
     if let Next::Ask { request, .. } = &next {
-        let ends = request
-            .ends()
-            .into_iter()
-            .flat_map(|it| [&it.base, &it.head])
-            .filter_map(|it| it.commit());
+        let ends = request.ends().into_iter().flat_map(|it| [&it.base, &it.head]);
+        let ends = ends.filter_map(|it| it.commit());
         for commit in ends.chain(request.tip()).chain(ticket.notes.base.as_ref().map(|it| &it.1)) {
             app.mirror.pin(commit).await?;
         }
@@ -134,11 +126,8 @@ pub async fn first_request(
     app: &App,
     mut ticket: Ticket,
 ) -> Result<(Ticket, Box<Request>, String, String)> {
-    let setting = Setting {
-        machine: ticket.machine.clone(),
-        is_followed: true,
-        facts: &mut Facts::default(),
-    };
+    let facts = &mut Facts::default();
+    let setting = Setting { machine: ticket.machine.clone(), is_followed: true, facts };
     match plan_next(app, &mut ticket, setting, &[]).await? {
         Next::Ask { request, stage, title, .. } => Ok((ticket, request, stage, title)),
         Next::Fail(error) | Next::Stall(error) => Err(error),

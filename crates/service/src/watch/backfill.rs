@@ -19,9 +19,8 @@ pub struct Backfill<'a> {
 
 /// Files the newest first, since those matter most. Returns the tags.
 pub async fn file_backfill(app: &App, tree: &Tree, asked: &Backfill<'_>) -> Result<Vec<String>> {
-    for tree in
-        app.lab.trees_upstream_first().into_iter().filter(|it| it.upstream || it.name == tree.name)
-    {
+    let trees = app.lab.trees_upstream_first();
+    for tree in trees.into_iter().filter(|it| it.upstream || it.name == tree.name) {
         fetch(app, tree).await?;
     }
     let _host = app.lab.share_host().await?;
@@ -29,11 +28,8 @@ pub async fn file_backfill(app: &App, tree: &Tree, asked: &Backfill<'_>) -> Resu
     let version = |name: &str| {
         Version::of(name).filter(|_| tags.iter().any(|tag| tag.name == name)).ok_or_else(|| {
             let advice = text::suggest(name, tags.iter().map(|tag| &tag.name));
-            Error::input(format!(
-                "{} has no release `{}`; {advice}",
-                tree.name,
-                text::one_line(name)
-            ))
+            let name = text::one_line(name);
+            Error::input(format!("{} has no release `{name}`; {advice}", tree.name))
         })
     };
     let (first, last) = (version(asked.first)?, asked.last.map(version).transpose()?);

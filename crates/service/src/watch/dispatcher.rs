@@ -179,8 +179,7 @@ impl Dispatcher {
             open.iter().chain(self.running.iter().map(|it| &it.ticket)).all(|it| it.id != **id)
         };
         let unseen: Vec<TicketId> = self.retries.keys().filter(is_unseen).copied().collect();
-        let forgotten: Vec<TicketId> = self.memories.keys().filter(is_unseen).copied().collect();
-        self.memories.retain(|id, _| !forgotten.contains(id));
+        self.memories.retain(|id, _| !is_unseen(&id));
         for id in unseen {
             if app.store.ticket(id).await?.outcome.is_some() {
                 self.retries.remove(&id);
@@ -254,15 +253,10 @@ impl Dispatcher {
         let planning = async move {
             app.scheduler().answer(id, class, None, &|progress| show(progress)).await
         };
-        let planner = self
-            .planners
-            .spawn(planning.instrument(info_span!(parent: None, "request", request = id.0)));
-        self.running.push(Running {
-            ticket,
-            request: id,
-            machines: request.machine_names(),
-            planner,
-        });
+        let span = info_span!(parent: None, "request", request = id.0);
+        let planner = self.planners.spawn(planning.instrument(span));
+        let machines = request.machine_names();
+        self.running.push(Running { ticket, request: id, machines, planner });
     }
 
     /// Until a request or the following ends, or for a moment. Returns whether one has.

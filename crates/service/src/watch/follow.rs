@@ -45,22 +45,12 @@ impl KvValue for Scanned {
 /// Differs whenever there may be something new to follow. It is cheap, and reads no git.
 pub async fn stamp(app: &App) -> Result<String> {
     let (store, polls) = (&app.store, app.store.kv_all::<Poll>().await?);
+    let polled = |tree: &str| polls.get(tree).map(|poll| (&poll.digest, poll.error.is_some()));
     let trees = app.lab.settings.trees.iter();
-    let trees: Vec<_> = trees
-        .map(|it| {
-            (
-                &it.name,
-                it.upstream,
-                polls.get(&it.name).map(|poll| (&poll.digest, poll.error.is_some())),
-            )
-        })
-        .collect();
+    let trees: Vec<_> = trees.map(|it| (&it.name, it.upstream, polled(&it.name))).collect();
     let entries = store.kv_get::<Accounts>("").await?.entries;
-    let due: Vec<_> = entries
-        .iter()
-        .filter(|it| it.is_due(clock::now()))
-        .map(|it| (it.id, it.searches))
-        .collect();
+    let due = entries.iter().filter(|it| it.is_due(clock::now()));
+    let due: Vec<_> = due.map(|it| (it.id, it.searches)).collect();
     // One that is due waits for the ticket that is at it.
     let tickets = if due.is_empty() { 0 } else { store.count_open_tickets().await? };
     Ok(digest::of_value(&(trees, store.count_events().await?, due, tickets, MICRO_VERSION))
@@ -90,13 +80,10 @@ pub async fn follow(app: &App) -> Result<Vec<Error>> {
     for (commit, holders) in holders_of(app, &heads, commits.cloned().collect()).await? {
         facts.learn(Lookup::Holders(commit), Fact::Holders(holders));
     }
-    let mut tags = Vec::new();
-    for tree in
-        app.lab.settings.trees.iter().filter(|it| it.upstream && followed().next().is_some())
-    {
-        tags.extend(
-            app.mirror.tags_of(&tree.name).await?.into_iter().map(|it| (it.name, it.commit)),
-        );
+    let (mut tags, has_any) = (Vec::new(), followed().next().is_some());
+    for tree in app.lab.settings.trees.iter().filter(|it| it.upstream && has_any) {
+        let own = app.mirror.tags_of(&tree.name).await?;
+        tags.extend(own.into_iter().map(|it| (it.name, it.commit)));
     }
     now.tags = digest::of_value(&tags).to_string();
     for stored in followed() {
@@ -104,19 +91,14 @@ pub async fn follow(app: &App) -> Result<Vec<Error>> {
             has_events: then.events.get(&stored.id) != Some(&stored.history.len()),
             has_tags: now.tags != then.tags,
         };
-        let settling = async {
-            app.triager()
-                .act(app.triager().consult(&mut facts, |lab| settle(lab, stored, news)).await?)
-                .await
-        };
-        match settling.await {
+        match app.triager().follow(&mut facts, |lab| settle(lab, stored, news)).await {
             Ok(()) => _ = now.events.insert(stored.id, stored.history.len()),
             Err(error) => {
                 errors.push(Error::lab(format!("cannot follow finding {}: {error}", stored.id)))
             }
         }
     }
-    app.triager().act(app.triager().consult(&mut Facts::default(), review_accounts).await?).await?;
+    app.triager().follow(&mut Facts::default(), review_accounts).await?;
     now.stamp = if errors.is_empty() { stamp } else { String::new() };
     app.store.kv_update("", |it: &mut Scanned| *it = now).await?;
     Ok(errors)
@@ -158,13 +140,7 @@ async fn scan_range(
     let (since, paths) = (watchlist.committed_since, watchlist.paths.clone());
     let commits = app.mirror.glance(range, since, paths, move |it| watchlist.wants(it)).await?;
     for stored in findings {
-        app.triager()
-            .act(
-                app.triager()
-                    .consult(&mut facts, |lab| scan(lab, stored, &commits, are_new))
-                    .await?,
-            )
-            .await?;
+        app.triager().follow(&mut facts, |lab| scan(lab, stored, &commits, are_new)).await?;
     }
     Ok(())
 }

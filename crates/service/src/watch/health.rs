@@ -54,11 +54,10 @@ pub async fn file_due_checks(app: &App, has_just_started: bool) -> Result<()> {
 pub async fn quarantines(app: &App) -> Result<Vec<Error>> {
     let mut errors = Vec::new();
     for machine in machines_of(app) {
-        let quarantine =
-            app.store.kv_get::<Health>(machine).await?.quarantine.filter(|it| !it.by_owner);
-        errors.extend(
-            quarantine.map(|it| Error::lab(format!("{machine} is quarantined: {}", it.reason))),
-        );
+        let health: Health = app.store.kv_get(machine).await?;
+        if let Some(quarantine) = health.quarantine.filter(|it| !it.by_owner) {
+            errors.push(Error::lab(format!("{machine} is quarantined: {}", quarantine.reason)));
+        }
     }
     Ok(errors)
 }

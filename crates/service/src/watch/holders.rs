@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::Result;
-use slowhound_model::refs::Head;
+use slowhound_model::refs::{Head, Named};
 use slowhound_stats::CommitId;
 use slowhound_store::KvValue;
 
 use crate::app::App;
+use crate::lab::Tree;
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 struct Holders {
@@ -40,16 +41,10 @@ pub async fn holders_of(
     // Whichever takes fewer calls of git.
     let is_by_commit = new.len() <= heads.len();
     for commit in new.iter().filter(|_| is_by_commit) {
-        let found: HashSet<CommitId> = mirror
-            .heads_with(std::slice::from_ref(commit))
-            .await?
-            .into_iter()
-            .map(|it| it.commit)
-            .collect();
-        holders.insert(
-            commit.clone(),
-            heads.iter().filter(|it| found.contains(&it.commit)).cloned().collect(),
-        );
+        let found = mirror.heads_with(std::slice::from_ref(commit)).await?;
+        let found: HashSet<CommitId> = found.into_iter().map(|it| it.commit).collect();
+        let own = heads.iter().filter(|it| found.contains(&it.commit));
+        holders.insert(commit.clone(), own.cloned().collect());
     }
     for head in heads.iter().filter(|_| !commits.is_empty()) {
         let mut held: HashSet<CommitId> = match then.branches.get(&name_of(head)) {
@@ -57,10 +52,8 @@ pub async fn holders_of(
                 if *tip == head.commit || !mirror.existing(vec![tip.clone()]).await?.is_empty() =>
             {
                 let (lost, gained) = mirror.parted(tip, &head.commit).await?;
-                let kept = places
-                    .iter()
-                    .filter_map(|&place| then.commits.get(place))
-                    .filter(|it| !lost.contains(*it));
+                let had = places.iter().filter_map(|&place| then.commits.get(place));
+                let kept = had.filter(|it| !lost.contains(*it));
                 kept.chain(old.iter().filter(|it| gained.contains(*it))).cloned().collect()
             }
             _ => mirror.all_in(old.clone(), &head.commit).await?,
@@ -87,12 +80,12 @@ pub async fn holders_of(
 pub(super) async fn heads_of(app: &App) -> Result<Vec<Head>> {
     let mut heads = Vec::new();
     for tree in &app.lab.settings.trees {
-        let branches = app.mirror.branches_of(&tree.name).await?.into_iter();
-        heads.extend(branches.map(|it| Head {
-            tree: tree.name.clone(),
-            branch: it.name,
-            commit: it.commit,
-        }));
+        heads.extend(heads_in(app, tree).await?);
     }
     Ok(heads)
+}
+
+pub async fn heads_in(app: &App, tree: &Tree) -> Result<Vec<Head>> {
+    let head = |it: Named| Head { tree: tree.name.clone(), branch: it.name, commit: it.commit };
+    Ok(app.mirror.branches_of(&tree.name).await?.into_iter().map(head).collect())
 }

@@ -26,11 +26,8 @@ impl<'a> Holds<'a> {
     pub fn machine_for(&self, ticket: &Ticket) -> Option<String> {
         let own = &ticket.machine;
         if ticket.trigger == Trigger::Health {
-            return self
-                .out
-                .get(own)
-                .is_none_or(|it| it.reservation.is_none())
-                .then(|| own.clone());
+            let is_reserved = self.out.get(own).is_some_and(|it| it.reservation.is_some());
+            return (!is_reserved).then(|| own.clone());
         }
         if ticket.tree.as_ref().is_some_and(|tree| self.spent_trees.contains(tree)) {
             return None;

@@ -17,5 +17,6 @@ pub use backfill::{Backfill, file_backfill};
 pub use dispatcher::{Dispatcher, Round, Show};
 pub use follow::catch_up;
 pub use health::{file_due_checks, quarantines};
+pub use holders::heads_in;
 pub use poll::{fetch_if_stale, poll};
 pub use summaries::write_due_summaries;

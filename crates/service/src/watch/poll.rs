@@ -95,9 +95,8 @@ async fn download(app: &App, tree: &Tree) -> Result<()> {
 /// A remote that is down or slow leaves the tree as it was last seen.
 pub async fn fetch_if_stale(app: &App, tree: &Tree) -> Result<()> {
     let Poll { tried_at, fetched_at, fetching_since, .. } = app.store.kv_get(&tree.name).await?;
-    let is_fresh = tried_at
-        .max(fetching_since)
-        .is_some_and(|time| time.abs_diff(clock::now()) < MINUTE as u64);
+    let is_recent = |time: i64| time.abs_diff(clock::now()) < MINUTE as u64;
+    let is_fresh = tried_at.max(fetching_since).is_some_and(is_recent);
     let fetching = async {
         match fetched_at {
             None if !is_fresh || fetching_since.is_some() => fetch(app, tree).await,
@@ -143,10 +142,8 @@ async fn file_heads(app: &App, tree: &Tree, heads: &[Named], afresh: bool) -> Re
         let seconds = all.min(app.lab.settings.screening.time.as_secs_f64());
         let settings = (template.key(), &tree.base);
         for Named { name, commit } in heads {
-            let ticket = Ticket {
-                seconds,
-                ..ticket_for(name, commit, machine).with_key(&(commit, &settings))
-            };
+            let mut ticket = ticket_for(name, commit, machine).with_key(&(commit, &settings));
+            ticket.seconds = seconds;
             let is_known = keys.get(&ticket.slot) == Some(&ticket.key);
             if is_known && !afresh {
                 continue;
@@ -162,15 +159,11 @@ async fn file_heads(app: &App, tree: &Tree, heads: &[Named], afresh: bool) -> Re
             }
         }
     }
-    for name in
-        tree.branches.iter().filter(|it| !it.contains('*') && tree.watches(it) && !is_there(it))
-    {
+    let named = tree.branches.iter().filter(|it| !it.contains('*') && tree.watches(it));
+    for name in named.filter(|it| !is_there(it)) {
         // A branch that was there once has been deleted. Any other is a mistake.
-        if !tree
-            .machines
-            .iter()
-            .any(|it| keys.contains_key(&ticket_for(name, Default::default(), it).slot))
-        {
+        let slot_on = |machine| ticket_for(name, Default::default(), machine).slot;
+        if !tree.machines.iter().any(|it| keys.contains_key(&slot_on(it))) {
             errors.push(Error::input(format!("the tree {} has no branch `{name}`", tree.name)));
         }
     }
@@ -199,9 +192,8 @@ async fn file_releases(app: &App, tree: &Tree, heads: &[Named]) -> Result<()> {
     tags.sort_by_cached_key(|tag| Version::of(&tag.name));
     let current: BTreeMap<String, CommitId> =
         tags.iter().map(|it| (it.name.clone(), it.commit.clone())).collect();
-    if known
-        .as_ref()
-        .is_some_and(|known| current.iter().all(|(tag, commit)| known.get(tag) == Some(commit)))
+    if let Some(known) = &known
+        && current.iter().all(|(tag, commit)| known.get(tag) == Some(commit))
     {
         return Ok(());
     }
@@ -225,11 +217,8 @@ async fn file_releases(app: &App, tree: &Tree, heads: &[Named]) -> Result<()> {
     }
     shorten_backlog(app, tree).await?;
     // None is forgotten: a mirror that is being filled again lists few tags for a while.
-    app.store
-        .kv_update(&tree.name, |known: &mut Releases| {
-            known.0.get_or_insert_default().extend(current)
-        })
-        .await
+    let add = |known: &mut Releases| known.0.get_or_insert_default().extend(current);
+    app.store.kv_update(&tree.name, add).await
 }
 
 /// When releases come faster than they can be measured, the oldest are left to `backfill`.

@@ -31,12 +31,8 @@ pub async fn write_due_summaries(app: &App) -> Result<()> {
                 }
                 _ => false,
             };
-            let is_measured = app
-                .queries()
-                .release_tickets(&name, &tag)
-                .await?
-                .iter()
-                .all(|it| it.outcome.is_some())
+            let tickets = app.queries().release_tickets(&name, &tag).await?;
+            let is_measured = tickets.iter().all(|it| it.outcome.is_some())
                 && !app.store.open_tickets().await?.iter().any(bears);
             if !is_measured && clock::now().abs_diff(since) < LONGEST_WAIT as u64 {
                 continue;
@@ -67,10 +63,7 @@ async fn write(app: &App, tree: &Tree, tag: &str, commit: &CommitId) -> Result<(
         subject: format!("[{}] Performance of {tag}: {}", tree.name, written.headline),
         body: written.document.written_as(Format::Text),
     };
-    let topic = Topic {
-        key: format!("summary {tag} {commit}"),
-        finding: None,
-        tree: Some(tree.name.clone()),
-    };
+    let key = format!("summary {tag} {commit}");
+    let topic = Topic { key, finding: None, tree: Some(tree.name.clone()) };
     app.notifier().notify(Notification::Summary { tree, topic: &topic, letter: &letter }).await
 }

@@ -61,15 +61,12 @@ impl TaskRunner<'_> {
                 if cases.is_empty() {
                     continue;
                 }
-                let directory = if part == 0 {
-                    boot.directory.clone()
-                } else {
-                    format!("{}/{part}", boot.directory)
+                let directory = match part {
+                    0 => boot.directory.clone(),
+                    _ => format!("{}/{part}", boot.directory),
                 };
-                let (start, started) = (
-                    Start { testbed, cases, image, seed, profiler: None, directory },
-                    Instant::now(),
-                );
+                let start = Start { testbed, cases, image, seed, profiler: None, directory };
+                let started = Instant::now();
                 let Observed { release, snapshot, failure, running, cases, lost } =
                     self.start(&start).await?;
                 if let Some(reason) = lost {
@@ -93,9 +90,9 @@ impl TaskRunner<'_> {
                     (boot.release, boot.snapshot) = (release, snapshot);
                 }
                 // The other kernel is booted all the same: if it fails too, the machine is to blame.
-                failure
-                    .iter()
-                    .for_each(|failure| info!("{} failed: {}", boot.kernel, failure.summary));
+                if let Some(failure) = &failure {
+                    info!("{} failed: {}", boot.kernel, failure.summary);
+                }
                 let case = running.and_then(|it| Some(start.cases.get(it)?.case.name.clone()));
                 boot.failure = failure.map(|failure| KernelFailure { case, ..failure });
             }
@@ -248,10 +245,8 @@ impl TaskRunner<'_> {
         let is_used_by =
             |tree: &&Tree| tree.machines.iter().any(|it| settings.pools.are_alike(it, machine));
         let tree = settings.trees.iter().find(is_used_by).map(|it| it.name.clone());
-        let topic = Topic { key: format!("lost {machine} {since}"), finding: None, tree };
+        let topic = &Topic { key: format!("lost {machine} {since}"), finding: None, tree };
         let notice = &Notice::LostMachine { machine: machine.to_owned(), reason };
-        self.notifier
-            .notify(Notification::Notice { topic: &topic, notice, is_for_owner: true })
-            .await
+        self.notifier.notify(Notification::Notice { topic, notice, is_for_owner: true }).await
     }
 }

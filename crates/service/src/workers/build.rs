@@ -29,10 +29,8 @@ impl TaskRunner<'_> {
     ) -> Result<TaskResult> {
         let (commit, layout) = (kernel.commit().unwrap_or_default(), kernel.layout());
         let (is_end, digest) = (purpose == Purpose::End, &recipe.facts.digest);
-        let workspace = self
-            .artifacts
-            .workspace(request, builder)
-            .ok_or_else(|| Error::lab("the request builds nothing"))?;
+        let workspace = self.artifacts.workspace(request, builder);
+        let workspace = workspace.ok_or_else(|| Error::lab("the request builds nothing"))?;
         let ended = |end: TaskEnd, built: Built| {
             if is_end && !built.missing_options.is_empty() {
                 return Err(missing_options_error(commit, &built.missing_options));

@@ -53,9 +53,8 @@ impl CommandRunner<'_> {
             Work::Boot { kernels, .. } => {
                 let mut boots = Vec::new();
                 for (kernel, place) in kernels.iter().zip(1..) {
-                    boots.push(
-                        self.run(kernel, format!("boots/{}/{}-{place}", self.id, task.id)).await?,
-                    );
+                    let directory = format!("boots/{}/{}-{place}", self.id, task.id);
+                    boots.push(self.run(kernel, directory).await?);
                 }
                 void_if_one_failed(&mut boots);
                 Ok(TaskResult { boots, ..TaskEnd::Booted.into() })
@@ -182,10 +181,8 @@ fn number_in(stdout: &str, commit: &CommitId) -> Result<f64> {
         let error = Error::input(format!("at {}, the --run command {problem}", short_hash(commit)));
         error.hint("its last line must be one number above zero, since changes are ratios")
     };
-    let line = lines
-        .rev()
-        .find(|line| !line.is_empty())
-        .ok_or_else(|| complain("printed nothing on standard output".into()))?;
+    let last = lines.rev().find(|line| !line.is_empty());
+    let line = last.ok_or_else(|| complain("printed nothing on standard output".into()))?;
     let number = line.parse().ok().filter(|number| Metric::RANGE.contains(number));
     number.ok_or_else(|| complain(format!("ended with `{}`", text::short_line(line, 80))))
 }

@@ -66,10 +66,8 @@ impl TaskRunner<'_> {
                 if !procedure.obstacles.is_empty()
                     || asked != Some(&case_digest(case, &procedure, &programs))
                 {
-                    return Ok(Err(format!(
-                        "the suite {} or the lab's copy of its programs",
-                        case.suite
-                    )));
+                    let suite = &case.suite;
+                    return Ok(Err(format!("the suite {suite} or the lab's copy of its programs")));
                 }
                 procedure.script.leave_out_options(|option| {
                     programs.iter().all(|it| it.lacks(option)) && !programs.is_empty()
@@ -77,13 +75,8 @@ impl TaskRunner<'_> {
                 // Only a new start takes away all that a counted clock would feel of earlier cases.
                 let is_exclusive = procedure.preparation.outfit.is_exclusive
                     || (facts.counted && request.states_of(&case.name) == States::ByPair);
-                cases.push(PreparedCase {
-                    is_exclusive,
-                    case: case.clone(),
-                    procedure,
-                    programs,
-                    series: request.series_of(case, facts),
-                });
+                let (series, case) = (request.series_of(case, facts), case.clone());
+                cases.push(PreparedCase { case, procedure, programs, series, is_exclusive });
             }
             testbeds.push(Testbed { machine, is_counted: facts.counted, cases });
         }

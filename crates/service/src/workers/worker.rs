@@ -49,9 +49,7 @@ pub struct WorkerPool {
 
 impl WorkerPool {
     pub fn start(&mut self, worker: &Worker, executors: impl IntoIterator<Item = Executor>) {
-        for executor in
-            executors.into_iter().filter(|executor| self.executors.insert(executor.clone()))
-        {
+        for executor in executors.into_iter().filter(|it| self.executors.insert(it.clone())) {
             self.workers.spawn(hold(worker.clone(), executor));
         }
     }
@@ -122,18 +120,16 @@ impl Worker {
                 () = self.cancellation(task) => return Ok(()),
             }
         };
+        let artifacts = self.runner(&self.lab).artifacts;
         let mut result = match outcome {
             Ok(result) => result,
             Err(error) if error.code == Code::BadInput => TaskEnd::Refused { error }.into(),
             Err(error) => {
                 warn!("lab fault at {queue}: {}", error.message.lines().next().unwrap_or_default());
-                TaskEnd::LabFault {
-                    error: self.runner(&self.lab).artifacts.with_advice(error).await,
-                }
-                .into()
+                TaskEnd::LabFault { error: artifacts.with_advice(error).await }.into()
             }
         };
-        self.runner(&self.lab).artifacts.share_logs(&logs_of(id, task), &mut result).await;
+        artifacts.share_logs(&logs_of(id, task), &mut result).await;
         if !self.keep(lease, task, &result).await {
             warn!("the result of task {task} is discarded: another host has taken {queue} over");
             return Ok(());

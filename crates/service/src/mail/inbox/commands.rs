@@ -13,7 +13,7 @@ use tracing::info;
 use crate::app::App;
 use crate::mail::compose::sender_of;
 use crate::mail::recipients::{OptedOut, is_spared};
-use crate::mail::write::{remark, tell_owner};
+use crate::mail::write::{mails_about, remark, tell_owner};
 use crate::submit::{self, Fix};
 
 enum Done {
@@ -47,52 +47,36 @@ pub async fn act_on(app: &App, mut reply: Reply) -> Result<Reply> {
 
     let own = bare_address(sender_of(&app.lab.settings.mail)?.email.as_ref());
     let is_addressed = message.recipients.iter().any(|it| bare_address(it) == own);
-    let (state, note, letter) = match done {
-        Ok(Done::Remark(words)) => {
-            (ReplyState::Done, words.clone(), Some(Letter::of_remark(&message.subject, &words)))
-        }
+    let note_of = |error: &Error| text::one_line(&error.message.replace("\nhint:", ";"));
+    let remark_of = |words: &str| Some(Letter::of_remark(&message.subject, words));
+    let (state, letter, note) = match done {
+        Ok(Done::Remark(words)) => (ReplyState::Done, remark_of(&words), words),
         Ok(Done::Later) => return Ok(reply),
-        Ok(Done::Quietly(note)) => (ReplyState::Done, note, None),
+        Ok(Done::Quietly(note)) => (ReplyState::Done, None, note),
         Ok(Done::Waits(reason)) => {
             let words = format!("This waits for the approval of the lab's owner: {reason}.");
-            (ReplyState::Held, reason, Some(Letter::of_remark(&message.subject, &words)))
+            (ReplyState::Held, remark_of(&words), reason)
         }
         Err(error) if error.code == Code::BadInput => {
             let is_ours = is_addressed
                 || reply.is_approved
                 || reply.proof.as_deref().is_some_and(|it| it != DKIM);
-            (
-                ReplyState::Done,
-                text::one_line(&error.message.replace("\nhint:", ";")),
-                is_ours.then(|| Letter::of_refusal(&message.subject, &error.message)),
-            )
+            let refusal = is_ours.then(|| Letter::of_refusal(&message.subject, &error.message));
+            (ReplyState::Done, refusal, note_of(&error))
         }
         // A fault of the lab's is the owner's to hear of.
-        Err(error) => {
-            (ReplyState::Held, text::one_line(&error.message.replace("\nhint:", ";")), None)
-        }
+        Err(error) => (ReplyState::Held, None, note_of(&error)),
     };
     if let Some((letter, addressee)) = letter.zip(addressee) {
-        let topic = Topic {
-            key: format!("reply {} {}", reply.id, state.word()),
-            finding: reply.finding,
-            tree: None,
-        };
+        let key = format!("reply {} {}", reply.id, state.word());
+        let topic = Topic { key, finding: reply.finding, tree: None };
         remark(app.mailer(), &topic, &addressee, letter).await?;
     }
     // The trees' addresses may be lists, which a stranger must not be able to make us write to.
     if state == ReplyState::Held && !reply.is_approved && !app.lab.settings.mail.owner.is_empty() {
-        let topic = Topic {
-            key: format!("held replies {}", clock::now() / HOUR),
-            finding: None,
-            tree: None,
-        };
-        tell_owner(
-            app.mailer(),
-            &topic,
-            Letter::of_held_reply(reply.id, &message.from.address, &note),
-        )
-        .await?;
+        let key = format!("held replies {}", clock::now() / HOUR);
+        let letter = Letter::of_held_reply(reply.id, &message.from.address, &note);
+        tell_owner(app.mailer(), &Topic { key, finding: None, tree: None }, letter).await?;
     }
     info!("reply {} from {} is {}: {note}", reply.id, message.from.address, state.word());
     (reply.state, reply.note) = (state, note);
@@ -101,10 +85,7 @@ pub async fn act_on(app: &App, mut reply: Reply) -> Result<Reply> {
 
 /// The sender, and of those whom the sender told, the ones who have had the finding's mail.
 async fn addressee_of(app: &App, Reply { message, finding, .. }: &Reply) -> Result<Addressee> {
-    let mails = match finding {
-        Some(finding) => app.store.mails_about(*finding).await?,
-        None => Vec::new(),
-    };
+    let mails = mails_about(app.mailer(), *finding).await?;
     let readers = mails.iter().flat_map(|it| &it.delivery.reached);
     let mut cc = Vec::new();
     for address in readers.filter(|it| message.recipients.contains(&it.to_lowercase())) {
@@ -207,13 +188,10 @@ async fn carry_out(
                     machine.name
                 )));
             }
-            let submission =
-                submit::submit_fix(app, &stored, &reply.message.id, source, addressee.clone())
-                    .await?;
-            Done::Quietly(format!(
-                "request {} tests it",
-                submit::requests_of(app, &submission).await?.first().copied().unwrap_or_default()
-            ))
+            let (mail, answer_to) = (&reply.message.id, addressee.clone());
+            let submission = submit::submit_fix(app, &stored, mail, source, answer_to).await?;
+            let request = submit::requests_of(app, &submission).await?.first().copied();
+            Done::Quietly(format!("request {} tests it", request.unwrap_or_default()))
         }
     })
 }
@@ -267,12 +245,8 @@ async fn name_fix(
         ),
     };
     for name in names {
-        app.store
-            .add_event_once(
-                stored.id,
-                &Event::FixNamed { name, sender: reply.message.from.address.clone() },
-            )
-            .await?;
+        let sender = reply.message.from.address.clone();
+        app.store.add_event_once(stored.id, &Event::FixNamed { name, sender }).await?;
     }
     Ok(words)
 }

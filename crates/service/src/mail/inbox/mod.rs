@@ -2,7 +2,7 @@
 
 mod commands;
 
-use std::fs;
+use std::fs::{self, DirEntry};
 use std::path::Path;
 
 use slowhound_model::error::{Context, Error, Result};
@@ -33,12 +33,11 @@ pub async fn read_inbox(app: &App) -> Result<()> {
     let (_lock, new, seen) = (lock(app).await?, maildir.join("new"), maildir.join("cur"));
     // A mail server makes the Maildir with its first mail.
     let entries = new.exists().then(|| fs::read_dir(&new)).transpose().or_lab_at("read", &new)?;
-    let files =
-        entries.into_iter().flatten().flatten().filter(|it| {
-            it.path().is_file() && !it.file_name().as_encoded_bytes().starts_with(b".")
-        });
+    let is_mail =
+        |it: &DirEntry| it.path().is_file() && !it.file_name().as_encoded_bytes().starts_with(b".");
+    let dated = |it: DirEntry| (it.metadata().and_then(|it| it.modified()).ok(), it.file_name());
     let mut files: Vec<_> =
-        files.map(|it| (it.metadata().and_then(|it| it.modified()).ok(), it.file_name())).collect();
+        entries.into_iter().flatten().flatten().filter(is_mail).map(dated).collect();
     files.sort();
     let mut outcome = Ok(());
     for (_, mut name) in files {
@@ -115,13 +114,9 @@ async fn revoke_exposed(app: &App, secret: &str, message: &Message) -> Result<()
     let Some(address) = token.address else { return Ok(()) };
     let addressee =
         Addressee { to: vec![Person { name: String::new(), address }], ..Addressee::default() };
-    let topic = Topic {
-        key: format!("exposed {} {}", token.name, token.created_at),
-        finding: None,
-        tree: None,
-    };
-    remark(app.mailer(), &topic, &addressee, Letter::of_exposed_token(&token.name, &message.id))
-        .await
+    let key = format!("exposed {} {}", token.name, token.created_at);
+    let letter = Letter::of_exposed_token(&token.name, &message.id);
+    remark(app.mailer(), &Topic { key, finding: None, tree: None }, &addressee, letter).await
 }
 
 async fn finding_of(app: &App, message: &Message) -> Result<Option<FindingId>> {
@@ -143,10 +138,9 @@ async fn proof_of(
     let (settings, sender) = (&app.lab.settings.mail, &message.from.address);
     for secret in &credentials.tokens {
         // Whoever replies to all sends the token of the mail before.
-        let token = app.store.valid_token(secret).await?;
-        if let Some(token) = token
-            .filter(|it| it.role == Role::Mail)
-            .filter(|it| it.address.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(sender)))
+        if let Some(token) = app.store.valid_token(secret).await?
+            && token.role == Role::Mail
+            && token.address.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(sender))
         {
             return Ok(Some(format!("the token {}", token.name)));
         }

@@ -46,7 +46,7 @@ pub async fn decide_on_mail(app: &App, id: MailId, state: MailState) -> Result<(
 pub async fn catch_up(app: &App, it: &StoredMail) -> Result<()> {
     let is_report =
         matches!(it.mail.purpose, Purpose::Report { .. }) && it.delivery.sent_at.is_none();
-    match it.tree.as_ref().and_then(|name| app.lab.tree(name).ok()).filter(|_| is_report) {
+    match app.lab.tree_if_any(it.tree.as_deref()).filter(|_| is_report) {
         Some(tree) => watch::catch_up(app, tree).await,
         None => Ok(()),
     }
@@ -54,10 +54,5 @@ pub async fn catch_up(app: &App, it: &StoredMail) -> Result<()> {
 
 /// Brings a report that has not been sent up to date with its finding. Returns why it should not leave.
 pub async fn refresh(app: &App, it: &mut StoredMail) -> Result<Option<Hold>> {
-    let (&Purpose::Report { request, goes_outside, .. }, Some(id), None) =
-        (&it.mail.purpose, it.finding, it.delivery.sent_at)
-    else {
-        return Ok(None);
-    };
-    report::rewrite_report(app.mailer(), it, (id, request), goes_outside).await
+    report::rewrite_report(app.mailer(), it).await
 }

@@ -161,9 +161,9 @@ async fn deliver(
                 groups.extend(group.into_iter().rev().map(|address| vec![address]));
             }
             Err(failure) => {
-                it.delivery
-                    .refused
-                    .extend(group.into_iter().filter(|_| matches!(failure, SmtpError::Refused(_))));
+                if let SmtpError::Refused(_) = failure {
+                    it.delivery.refused.extend(group);
+                }
                 setbacks.push(failure);
             }
             Ok(()) => {

@@ -208,18 +208,10 @@ mod tests {
     #[tokio::test]
     async fn only_silence_after_the_whole_mail_leaves_its_fate_unknown() {
         let [never, naming, data, end] = ["nothing", "RCPT", "DATA", "."].map(sent_while_silent_at);
-        let all = tokio::join!(never, naming, data, end);
-        assert!(
-            matches!(
-                &all,
-                (
-                    Ok(()),
-                    Err(SmtpError::Down(_)),
-                    Err(SmtpError::Down(_)),
-                    Err(SmtpError::Unknown(_))
-                )
-            ),
-            "{all:?}"
-        );
+        let (never, naming, data, end) = tokio::join!(never, naming, data, end);
+        assert!(never.is_ok(), "{never:?}");
+        assert!(matches!(naming, Err(SmtpError::Down(_))), "{naming:?}");
+        assert!(matches!(data, Err(SmtpError::Down(_))), "{data:?}");
+        assert!(matches!(end, Err(SmtpError::Unknown(_))), "{end:?}");
     }
 }

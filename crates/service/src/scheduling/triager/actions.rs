@@ -7,7 +7,7 @@ use slowhound_model::health::Health;
 use slowhound_model::id::FindingId;
 use slowhound_model::ticket::{Class, Ticket, Trigger};
 use slowhound_os::clock;
-use slowhound_planner::triage::Action;
+use slowhound_planner::triage::{Action, Facts, Lab, Looking};
 use slowhound_store::Topic;
 use tracing::{info, warn};
 
@@ -22,20 +22,24 @@ impl Triager<'_> {
         Ok(())
     }
 
+    /// Consults the planner, and does what it wants done.
+    pub async fn follow(
+        &self,
+        facts: &mut Facts,
+        planner: impl Fn(Lab) -> Looking<Vec<Action>>,
+    ) -> Result<()> {
+        self.act(self.consult(facts, planner).await?).await
+    }
+
     async fn act_on(&self, action: Action) -> Result<()> {
         let (store, now) = (&self.store, clock::now());
         match action {
             Action::File(ticket) => {
-                let tip = if let Trigger::Patch { tip, .. } = &ticket.trigger {
-                    Some(tip.clone())
-                } else {
-                    None
+                let commit = match &ticket.trigger {
+                    Trigger::Patch { tip, .. } => Some(tip),
+                    other => other.commit(),
                 };
-                for commit in self
-                    .mirror
-                    .existing(Vec::from_iter(tip.or(ticket.trigger.commit().cloned())))
-                    .await?
-                {
+                for commit in self.mirror.existing(Vec::from_iter(commit.cloned())).await? {
                     self.mirror.pin(&commit).await?;
                 }
                 store.file(*ticket, false).await?;
@@ -82,20 +86,14 @@ impl Triager<'_> {
         else {
             return Ok(());
         };
-        let ticket = Ticket::new(
-            Some(&reference.tree),
-            machine,
-            Trigger::Health,
-            Class::Confirming,
-            clock::now(),
-        );
+        let tree = Some(&*reference.tree);
+        let ticket = Ticket::new(tree, machine, Trigger::Health, Class::Confirming, clock::now());
         let is_under_way =
             self.store.tickets_in(&ticket.slot).await?.iter().any(|it| it.outcome.is_none());
         if !is_under_way && !quarantine.is_some_and(|quarantine| quarantine.by_owner) {
             self.store.file(ticket, true).await?;
-            self.store
-                .kv_update(machine, |it: &mut Health| it.checked_at = Some(clock::now()))
-                .await?;
+            let note = |it: &mut Health| it.checked_at = Some(clock::now());
+            self.store.kv_update(machine, note).await?;
         }
         Ok(())
     }

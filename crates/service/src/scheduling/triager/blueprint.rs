@@ -27,11 +27,7 @@ impl Triager<'_> {
         };
         let (root, suite) = (&self.lab.root, &finding.case.suite);
         let suite = SUITES.source(root, suite).ok().filter(|_| !SUITES.is_shipped(root, suite));
-        self.store
-            .add_blueprint(
-                finding.request,
-                &Blueprint { build, guest, suite: suite.map(|it| it.text) },
-            )
-            .await
+        let blueprint = Blueprint { build, guest, suite: suite.map(|it| it.text) };
+        self.store.add_blueprint(finding.request, &blueprint).await
     }
 }

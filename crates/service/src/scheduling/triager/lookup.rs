@@ -22,14 +22,9 @@ use super::Triager;
 use crate::lab::{self, Tree};
 
 fn settings_of(tree: &Tree) -> triage::Tree<'_> {
-    let Tree { name, upstream, is_public, machines, base, .. } = tree;
-    triage::Tree {
-        name,
-        is_upstream: *upstream,
-        is_public: *is_public,
-        machines,
-        base: base.as_deref(),
-    }
+    let Tree { name, machines, .. } = tree;
+    let (is_upstream, is_public, base) = (tree.upstream, tree.is_public, tree.base.as_deref());
+    triage::Tree { name, is_upstream, is_public, machines, base }
 }
 
 impl triage::Settings for lab::Lab {
@@ -97,10 +92,8 @@ impl Triager<'_> {
     async fn see(&self, look: Lookup) -> Result<Fact> {
         let (store, mirror) = (&self.store, &self.mirror);
         let are_there = async |commits: &[&CommitId]| {
-            Result::Ok(
-                mirror.existing(commits.iter().map(|&it| it.clone()).collect()).await?.len()
-                    == commits.len(),
-            )
+            let found = mirror.existing(commits.iter().map(|&it| it.clone()).collect()).await?;
+            Result::Ok(found.len() == commits.len())
         };
         Ok(match look {
             Lookup::Branches(tree) => Fact::Branches(self.branches_of(&tree).await?),
@@ -141,20 +134,15 @@ impl Triager<'_> {
             Lookup::Finding(id) => Fact::Finding(store.finding(id).await?),
             Lookup::Addresses(finding) => {
                 let mails = store.mails_about(finding).await?;
-                let ids = mails
-                    .iter()
-                    .map(|it| it.mail.heading.message_id.trim_matches(['<', '>']).to_owned());
+                let ids = mails.iter().map(|it| &it.mail.heading.message_id);
+                let ids = ids.map(|id| id.trim_matches(['<', '>']).to_owned());
                 Fact::Addresses(ids.chain(self.lab.settings.page_of(finding)).collect())
             }
             Lookup::Accounts() => Fact::Accounts(store.kv_get::<Accounts>("").await?),
             Lookup::Request(id) => {
                 let (request, facts) = (store.request(id).await?, store.facts(id).await?);
-                Fact::Request(Arc::new(AnsweredRequest {
-                    id,
-                    answer: answer_of(&request, &facts),
-                    request,
-                    facts,
-                }))
+                let answer = answer_of(&request, &facts);
+                Fact::Request(Arc::new(AnsweredRequest { id, answer, request, facts }))
             }
             Lookup::Samples(series, states, commits, first_boot) => {
                 let kernels = commits.map(Kernel::Commit);

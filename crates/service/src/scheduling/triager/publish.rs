@@ -44,11 +44,9 @@ impl Triager<'_> {
         shown: Shown,
     ) -> Result<()> {
         let unmoved = self.unmoved_in(request_id, request, facts).await?;
-        let mut finding = Finding {
-            unmoved,
-            has_unconfirmed_kernel: facts.has_unconfirmed_kernel,
-            ..self.finding_of(request_id, request, shown).await?
-        };
+        let mut finding = self.finding_of(request_id, request, shown).await?;
+        finding.unmoved = unmoved;
+        finding.has_unconfirmed_kernel = facts.has_unconfirmed_kernel;
         if facts.has_emulated_cpu {
             finding.machine.accelerator.get_or_insert("tcg".to_owned());
         }
