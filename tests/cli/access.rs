@@ -6,15 +6,13 @@ use std::process::Command;
 
 use crate::support::mailing::SIGNED;
 use crate::support::proxy::nginx;
-use crate::support::smtp::Server;
 use crate::support::watching::{DAY, START};
 use crate::support::web::Visitor;
-use crate::support::{Lab, Ran, assert_has, free_port};
+use crate::support::{Lab, assert_has, assert_says, free_port, stdout_of};
 
 fn with_private_finding() -> Lab {
     let lab = Lab::watching("");
-    lab.repository.slow_down("embargoed", "pipe", 100);
-    lab.serve();
+    lab.push_loss("embargoed");
     lab
 }
 
@@ -37,10 +35,8 @@ fn neither_loopback_nor_nginx_stands_in_for_a_sign_in() {
         for path in ["", "findings", "findings.atom", "api/v1/findings", "outbox", "outbox/1"] {
             assert!(!stranger.get(path).1.contains("embargoed"), "{url}/{path}");
         }
-        assert_eq!(
-            ["outbox", "api/v1/outbox/1", "api/v1/inbox"].map(|it| stranger.get(it).0),
-            [401; 3]
-        );
+        let private = ["outbox", "api/v1/outbox/1", "api/v1/inbox"];
+        assert_eq!(private.map(|it| stranger.get(it).0), [401; 3]);
         assert_has(&owner.page("outbox/1"), "embargoed");
     }
 }
@@ -109,12 +105,12 @@ fn the_state_of_an_existing_lab_is_closed_to_other_users() {
 
 #[test]
 fn the_words_of_a_reply_reach_no_public_page() {
-    let server = Server::stopped().start();
-    let lab = Lab::mailing(&server, "upstream: true, visibility: public, regzbot: true", "", "");
+    let (server, lab) =
+        Lab::with_server("upstream: true, visibility: public, regzbot: true", "", "");
     lab.repository.slow_down("slow", "pipe", 100);
     lab.repository.tag("v1.1");
     lab.serve();
-    let report = server.received().into_iter().find(|it| it.contains("\nFixes: ")).unwrap();
+    let report = server.find(|it| it.contains("\nFixes: "));
     for text in [
         "It is hush.",
         "#slowhound fix mm: the hush fix",
@@ -159,6 +155,6 @@ fn the_reproduce_command_of_a_private_report_gets_the_bundle() {
 
     let mut shell = Command::new("sh");
     shell.args(["-c", command]).env("SLOWHOUND_TOKEN", token).env("no_proxy", "*");
-    assert_eq!(Ran::from(shell.current_dir(&lab.repository.path).output().unwrap()).status, 0);
-    assert_has(lab.json("reproduce bundle.json --dry-run")["plan"].as_str().unwrap(), "micro pipe");
+    stdout_of(shell.current_dir(&lab.repository.path));
+    assert_says(&lab.json("reproduce bundle.json --dry-run")["plan"], "micro pipe");
 }

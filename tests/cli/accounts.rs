@@ -2,14 +2,13 @@
 
 use serde_json::json;
 
-use crate::support::smtp::{Server, header, prose};
+use crate::support::smtp::{header, prose};
 use crate::support::watching::column;
-use crate::support::{Lab, assert_has};
+use crate::support::{Lab, assert_has, list};
 
 #[test]
 fn a_loss_is_found_behind_one_of_its_size_that_a_rework_has_mended() {
-    let server = Server::stopped().start();
-    let lab = Lab::mailing(&server, "mail_summary: never", "", "");
+    let (server, lab) = Lab::with_server("mail_summary: never", "", "");
     let repository = &lab.repository;
     lab.heed_mends();
     repository.harmless("a", 2);
@@ -20,16 +19,13 @@ fn a_loss_is_found_behind_one_of_its_size_that_a_rework_has_mended() {
     repository.mend("mended");
     repository.harmless("d", 1);
     let lasting = repository.slow_down("lasting", "pipe", 100);
-    repository.harmless("e", 1);
-    lab.serve();
+    lab.push_harmless("e");
     assert_eq!(lab.open_losses(), [&*lasting]);
 
     // History and the release each lead back to the mended commit.
-    repository.harmless("f", 1);
-    lab.serve();
+    lab.push_harmless("f");
     repository.tag("v1.1");
-    repository.harmless("g", 1);
-    lab.serve();
+    lab.push_harmless("g");
     assert_eq!(lab.open_losses(), [&*lasting]);
     assert_eq!(lab.owed(), json!([]));
     let [report] = &server.received()[..] else { panic!("{:#?}", server.received()) };
@@ -39,18 +35,15 @@ fn a_loss_is_found_behind_one_of_its_size_that_a_rework_has_mended() {
 
 #[test]
 fn a_fix_is_not_said_to_bring_back_a_tip_that_another_commit_has_slowed() {
-    let server = Server::stopped().start();
-    let lab = Lab::mailing(&server, "", "", "");
+    let (server, lab) = Lab::with_server("", "", "");
     let repository = &lab.repository;
-    let mended = repository.slow_down("mended", "pipe", 100);
-    lab.serve();
+    let mended = lab.push_loss("mended");
     // It rewrites the culprit's line, so that the revert conflicts.
     repository.slow_down("mended", "pipe", 0);
     repository.reword(&format!("pipe: rework it\n\nFixes: {}", &mended[..12]));
     repository.harmless("a", 2);
     let lasting = repository.slow_down("lasting", "pipe", 100);
-    repository.harmless("b", 1);
-    lab.serve();
+    lab.push_harmless("b");
 
     assert_eq!(lab.open_losses(), [&*lasting]);
     assert_eq!((&lab.findings()[0]["state"], lab.owed()), (&json!("fixed"), json!([])));
@@ -78,14 +71,13 @@ fn two_stray_crashes_at_the_start_of_a_bisection_lose_no_loss() {
     lab.serve();
     assert_eq!(lab.lines_of("crashes").len(), 2);
     assert_eq!((&lab.finding()["commit"], lab.owed()), (&json!(slow), json!([])));
-    assert_eq!(lab.json("outbox")["mails"].as_array().unwrap().len(), 1);
+    assert_eq!(list(&lab.mails()).len(), 1);
 }
 
 #[test]
 fn a_release_whose_gains_hide_its_losses_has_each_loss_named() {
     let lab = Lab::watching("");
-    lab.repository.harmless("first", 1);
-    lab.serve();
+    lab.push_harmless("first");
     // In all, pipe gains and futex stays level.
     let steps =
         [("pipe", 30), ("futex", 30), ("pipe", -60), ("futex", -30), ("pipe", 25), ("pipe", -40)];
@@ -99,7 +91,7 @@ fn a_release_whose_gains_hide_its_losses_has_each_loss_named() {
     lab.serve();
     losses.sort();
     assert_eq!(lab.open_losses(), losses, "{}", lab.run("findings list").stdout);
-    let mails = lab.json("outbox")["mails"].to_string();
+    let mails = lab.mails().to_string();
     losses.iter().for_each(|commit| assert_has(&mails, &commit[..12]));
     assert_eq!(lab.owed(), json!([]));
 }
@@ -108,18 +100,16 @@ fn a_release_whose_gains_hide_its_losses_has_each_loss_named() {
 fn a_culprit_that_the_last_of_its_follow_ups_has_mended_is_not_mailed() {
     let lab = Lab::watching("");
     let repository = &lab.repository;
-    repository.harmless("a", 1);
-    lab.serve();
+    lab.push_harmless("a");
     let mended = repository.slow_down("mended", "pipe", 100);
     repository.harmless("b", 12);
     for cost in [101, 100, 0] {
         repository.slow_down("mended", "pipe", cost);
     }
     let lasting = repository.slow_down("lasting", "pipe", 100);
-    repository.harmless("c", 1);
-    lab.serve();
+    lab.push_harmless("c");
     assert_eq!((lab.open_losses(), lab.owed()), (vec![lasting.clone()], json!([])));
-    let mails = lab.json("outbox")["mails"].to_string();
+    let mails = lab.mails().to_string();
     assert!(mails.contains(&lasting[..12]) && !mails.contains(&mended[..12]), "{mails}");
 }
 
@@ -133,7 +123,7 @@ fn a_culprit_that_cannot_be_reverted_is_mailed_once_its_back_out_shows_the_loss(
     lab.serve();
     assert_eq!(lab.open_losses(), [&*slow]);
     assert_has(&lab.finding()["history"].to_string(), "still has the loss");
-    assert_has(&lab.json("outbox")["mails"].to_string(), &slow[..12]);
+    assert_has(&lab.mails().to_string(), &slow[..12]);
 }
 
 #[test]
@@ -153,7 +143,7 @@ fn a_loss_in_the_very_lines_of_a_mended_one_is_not_put_down_to_that() {
 
     lab.serve();
     assert!(lab.open_losses().contains(&second) && !lab.open_losses().contains(&first));
-    assert!(!lab.json("outbox")["mails"].to_string().contains(&first[..12]));
+    assert!(!lab.mails().to_string().contains(&first[..12]));
 }
 
 #[test]
@@ -178,15 +168,14 @@ fn a_release_after_one_that_does_not_build_is_compared_with_the_one_before_that(
 fn a_release_whose_last_three_bases_do_not_build_is_held_against_an_older_one() {
     let lab = Lab::watching("");
     let repository = &lab.repository;
-    repository.harmless("a", 1);
-    lab.serve();
+    lab.push_harmless("a");
     repository.commit_file("oops", "broken", "x");
     for tag in ["v1.1", "v1.2", "v1.3"] {
         repository.harmless(tag, 1);
         repository.tag(tag);
     }
     lab.run("serve --once");
-    for entry in lab.owed().as_array().unwrap() {
+    for entry in list(&lab.owed()) {
         lab.json(&format!("owed accept {} --reason known", entry["id"]));
     }
     repository.delete("broken");

@@ -7,7 +7,9 @@ use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
 use crate::support::watching::column;
-use crate::support::{Lab, SCRIPTED, assert_golden, assert_has, assert_near, python_peers};
+use crate::support::{
+    Lab, SCRIPTED, assert_golden, assert_has, assert_near, assert_says, list, python_peers,
+};
 
 const SCIPY: &str = "
 import csv, json, sys
@@ -46,7 +48,7 @@ fn p_values_and_their_correction_agree_with_scipy() {
         serde_json::from_str(&python_peers(SCIPY, &[&lab.file("runs.csv", &csv)])).unwrap();
     let answer = lab.json("analyze runs.csv");
     let ours: Vec<&Value> =
-        answer["results"].as_array().unwrap().iter().filter(|it| it["system"] == "b").collect();
+        list(&answer["results"]).iter().filter(|it| it["system"] == "b").collect();
     assert_eq!((ours.len(), theirs[0].len()), (400, 400));
     for (place, result) in ours.into_iter().enumerate() {
         // Relative, which is the stricter bound for a small p.
@@ -86,11 +88,8 @@ fn a_table_with_every_kind_of_result_is_shown_line_by_line() {
     let geomean = ratios.iter().product::<f64>().powf(0.2);
     assert_eq!(json!([answer["geomean"]["old"], answer["paired"]]), json!([1.0, false]));
     assert_near(&answer["geomean"]["new"], geomean, 1e-12);
-    assert_near(
-        &answer["harmonic_mean"]["new"],
-        5.0 / ratios.map(f64::recip).iter().sum::<f64>(),
-        1e-12,
-    );
+    let harmonic_mean = 5.0 / ratios.map(f64::recip).iter().sum::<f64>();
+    assert_near(&answer["harmonic_mean"]["new"], harmonic_mean, 1e-12);
     assert_near(&answer["systems"][1]["per_cost"], geomean / 1.25, 1e-12);
     assert_near(&lab.json("analyze table.csv --base new")["geomean"]["old"], 1.0 / geomean, 1e-12);
 
@@ -134,20 +133,13 @@ fn variants_are_compared_within_each_machine_and_an_outlier_can_be_dropped() {
     lab.file("colons.csv", &csv.replace(": Off", ": mitigations: off"));
     assert_eq!(lab.json("analyze colons.csv")["results"][3]["base"], "Epyc: On");
     lab.file("runs.csv", &csv);
-    assert_eq!(
-        column(&lab.json("analyze runs.csv")["results"], "verdict"),
-        ["null", "inconclusive", "null", "inconclusive"]
-    );
+    let results = lab.json("analyze runs.csv")["results"].take();
+    assert_eq!(column(&results, "verdict"), ["null", "inconclusive", "null", "inconclusive"]);
     let answer = lab.json("analyze runs.csv --drop-outliers");
-    assert_eq!(
-        column(&answer["results"], "base"),
-        ["Xeon: On", "Xeon: On", "Epyc: On", "Epyc: On"]
-    );
-    assert_eq!(
-        column(&answer["results"], "verdict"),
-        ["null", "improvement", "null", "regression"]
-    );
-    assert_eq!(answer["results"][0]["n"], 5);
+    let results = &answer["results"];
+    assert_eq!(column(results, "base"), ["Xeon: On", "Xeon: On", "Epyc: On", "Epyc: On"]);
+    assert_eq!(column(results, "verdict"), ["null", "improvement", "null", "regression"]);
+    assert_eq!(results[0]["n"], 5);
     assert_near(&answer["geomean"]["Epyc: Off"], 0.8, 1e-9);
     assert_near(&lab.json("analyze runs.csv --base Off")["geomean"]["Epyc: On"], 1.25, 1e-9);
     assert_near(&lab.json("analyze runs.csv --across")["geomean"]["Epyc: On"], 5.0, 1e-9);
@@ -160,10 +152,8 @@ fn lkps_directories_are_read_and_a_second_difference_gets_a_warning() {
     let matrix = json!({"hackbench.throughput": [100, 101, 99, 0], "vmstat.cs": [5, 6, 7, 8], "last_state.is_incomplete_run": [0, 0, 0, 1]});
     lab.file(&format!("{case}/gcc-12/v6.1/matrix.json"), &matrix.to_string());
     for (run, value) in [90, 91, 89].into_iter().enumerate() {
-        lab.file(
-            &format!("{case}/gcc-13/v6.2/{run}/stats.json"),
-            &json!({"hackbench.throughput": value}).to_string(),
-        );
+        let stats = json!({"hackbench.throughput": value});
+        lab.file(&format!("{case}/gcc-13/v6.2/{run}/stats.json"), &stats.to_string());
     }
     let answer = lab.json("analyze result");
     let result = &answer["results"][1];
@@ -175,21 +165,17 @@ fn lkps_directories_are_read_and_a_second_difference_gets_a_warning() {
         answer["systems"][1]["differences"],
         json!({"compiler": "gcc-13", "kernel": "v6.2"})
     );
-    assert_has(answer["warnings"][0].as_str().unwrap(), "compiler, kernel");
-    assert_eq!(
-        lab.json("analyze result --under-test kernel --under-test compiler")["warnings"],
-        json!([])
-    );
+    assert_says(&answer["warnings"][0], "compiler, kernel");
+    let intended = lab.json("analyze result --under-test kernel --under-test compiler");
+    assert_eq!(intended["warnings"], json!([]));
     assert_eq!(lab.json("analyze result --all-metrics")["geomean"], answer["geomean"]);
 
     lab.file(&format!("result/again/{case}/gcc-12/v6.1/matrix.json"), &matrix.to_string());
     assert_has(&lab.error(2, "analyze result"), "are of one kernel and case");
     for (kernel, level) in [("a", 100), ("b", 200)] {
         let runs = [level, level + 1, level + 2];
-        lab.file(
-            &format!("loose/{kernel}/matrix.json"),
-            &json!({"fio.write_iops": runs, "fio.write_bw_MBps": runs}).to_string(),
-        );
+        let matrix = json!({"fio.write_iops": runs, "fio.write_bw_MBps": runs});
+        lab.file(&format!("loose/{kernel}/matrix.json"), &matrix.to_string());
     }
     assert_eq!(lab.json("analyze loose")["systems"][1]["wins"], 1);
 }

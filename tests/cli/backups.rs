@@ -6,12 +6,11 @@ use serde_json::json;
 
 use crate::support::smtp::{Server, header};
 use crate::support::watching::column;
-use crate::support::{Lab, Ran, Repository, assert_has};
+use crate::support::{Lab, Repository, assert_has, files};
 
 /// Beside the original, so that its tree's address holds.
 fn copy_of(lab: &Lab) -> Lab {
-    let mut backup = lab.command("backup ../copy --json");
-    Ran::from(backup.env("GIT_DEFAULT_REF_FORMAT", "reftable").output().unwrap())
+    lab.run_with_env("GIT_DEFAULT_REF_FORMAT", "reftable", "backup ../copy --json")
         .json_with_status(0);
     let repository = Repository { path: lab.repository.path.clone() };
     let copy = Lab { root: lab.root.with_file_name("copy"), repository, ..Lab::bare() };
@@ -24,18 +23,14 @@ fn a_copy_reads_by_itself_and_never_touches_the_originals_database_or_objects() 
     let lab = Lab::watching("");
     let (database, objects) =
         (lab.scratch.path().join("elsewhere.db"), lab.scratch.path().join("objects"));
-    lab.watch(
-        "",
-        &format!("database: sqlite:{}\nobjects: {}\n", database.display(), objects.display()),
-    );
-    lab.repository.slow_down("slow", "pipe", 100);
-    lab.serve();
-    let count_objects = || glob::glob(&format!("{}/**/*", objects.display())).unwrap().count();
+    let stores =
+        format!("database: sqlite:{}\nobjects: {}\n", database.display(), objects.display());
+    lab.watch("", &stores);
+    lab.push_loss("slow");
+    let count_objects = || files(&objects, "**/*").len();
     let (copy, findings, before) = (copy_of(&lab), lab.findings(), count_objects());
-    assert_eq!(
-        (copy.findings(), copy.json("history main:master")),
-        (findings.clone(), lab.json("history main:master"))
-    );
+    assert_eq!(copy.findings(), findings);
+    assert_eq!(copy.json("history main:master"), lab.json("history main:master"));
 
     for line in [
         "serve --once",
@@ -79,7 +74,7 @@ fn a_restored_lab_repeats_a_report_as_the_same_mail_and_brings_no_token_back() {
     let ids: Vec<String> =
         server.received().iter().map(|mail| header(mail, "Message-ID")).collect();
     assert!(ids.len() == 3 && ids[0] != ids[1] && ids[1] == ids[2], "{ids:?}");
-    assert_eq!(column(&copy.json("outbox")["mails"], "hold"), ["restored", "null"]);
+    assert_eq!(column(&copy.mails(), "hold"), ["restored", "null"]);
     let (_daemon, stranger) = copy.visited();
     assert_eq!(stranger.bearing(&token).get("api/v1/findings").0, 401);
 }

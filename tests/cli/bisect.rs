@@ -94,8 +94,7 @@ fn no_verdict_rests_on_a_cached_kernel_from_other_tools() {
 fn a_shallow_clone_does_not_shorten_the_labs_history() {
     let lab = Lab::scripted();
     let slow = lab.repository.with_slow_side_branch();
-    let url = format!("file://{}", lab.repository.path.display());
-    lab.repository.git(&["clone", "--depth=2", &url, "../shallow"]);
+    lab.repository.clone_as("shallow", "--depth=2");
     for _ in 0..2 {
         lab.json(&format!("compare HEAD~ HEAD {SCRIPTED} --repo ../shallow"));
     }
@@ -118,7 +117,7 @@ fn a_reverted_commit_is_not_blamed_for_a_later_loss_of_the_same_size() {
         (&json!(slow), &json!(null))
     );
     assert_has(&lab.run("status 1").stdout, &format!("{} is not blamed", &reverted[..12]));
-    assert_eq!(lab.json("findings list")["findings"].as_array().unwrap().len(), 1);
+    assert_eq!(lab.findings().len(), 1);
 }
 
 #[test]

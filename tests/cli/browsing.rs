@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::browser::{Browser, ENTER, LEFT, TAB};
 use crate::support::smtp::Server;
 use crate::support::web::Visitor;
-use crate::support::{Lab, assert_has, wait_for};
+use crate::support::{Lab, assert_has, assert_says, wait_for};
 
 const SUBJECT: &str = "pipe: <script>alert(1)</script> & <b>bold</b>";
 
@@ -13,10 +13,8 @@ const SUBJECT: &str = "pipe: <script>alert(1)</script> & <b>bold</b>";
 fn a_reader_explores_a_finding_and_its_history_and_the_owner_settles_it() {
     let smtp = Server::stopped().start();
     let lab = Lab::watching("");
-    lab.watch(
-        "upstream: true, visibility: public",
-        &format!("mail: {{from: bot@example.org, smtp: 'smtp://127.0.0.1:{}'}}\n", smtp.port),
-    );
+    let mail = format!("mail: {{from: bot@example.org, {}}}\n", smtp.setting());
+    lab.watch("upstream: true, visibility: public", &mail);
     lab.repository.harmless("early", 5);
     let slow = lab.repository.commit_file(SUBJECT, "cost/slow", "100 pipe\n");
     lab.repository.harmless("late", 5);
@@ -29,12 +27,8 @@ fn a_reader_explores_a_finding_and_its_history_and_the_owner_settles_it() {
     // On a phone, without scripts.
     let browser = Browser::start(&lab, false, 360);
     let fits = || {
-        assert_eq!(
-            browser.value("document.documentElement.scrollWidth <= innerWidth"),
-            true,
-            "{}",
-            browser.value("location.href")
-        )
+        let fits = browser.value("document.documentElement.scrollWidth <= innerWidth");
+        assert_eq!(fits, true, "{}", browser.value("location.href"));
     };
     let press = |label: &str, then: &str| (browser.press(label, then), fits());
     browser.open(&visitor.url);
@@ -46,14 +40,10 @@ fn a_reader_explores_a_finding_and_its_history_and_the_owner_settles_it() {
     press("clear the filters", "1 finding");
     press("alert(1)", &slow);
     assert_eq!(browser.value("document.querySelector('h1').innerText"), SUBJECT);
-    assert_eq!(
-        browser.count(".boots circle"),
-        length(&evidence["base_boots"]) + length(&evidence["head_boots"])
-    );
-    assert_eq!(
-        browser.count(".narrowing tbody tr"),
-        length(&evidence["searches"][0]["probes"]) + 1
-    );
+    let boots = length(&evidence["base_boots"]) + length(&evidence["head_boots"]);
+    assert_eq!(browser.count(".boots circle"), boots);
+    let probes = length(&evidence["searches"][0]["probes"]);
+    assert_eq!(browser.count(".narrowing tbody tr"), probes + 1);
     press("s history", "Click two dots");
     assert_eq!((browser.count(".readout[hidden]"), browser.count(".flag")), (1, 1));
     let history = browser.value("location.href");
@@ -69,10 +59,8 @@ fn a_reader_explores_a_finding_and_its_history_and_the_owner_settles_it() {
     press("Outbox", "held");
     press("regression", "Headers");
     press("Approve", "Outbox\nAll");
-    assert_has(
-        &wait_for("the mail", || smtp.received().into_iter().find(|it| it.contains(&slow))),
-        "regression",
-    );
+    let mail = wait_for("the mail", || smtp.received().into_iter().find(|it| it.contains(&slow)));
+    assert_has(&mail, "regression");
     browser.open(&format!("{}/findings/1", visitor.url));
     browser.write("[name=reason]", "it closes a <race>");
     press("Accept", "by the lab's owner: it closes a <race>");
@@ -90,16 +78,14 @@ fn a_reader_explores_a_finding_and_its_history_and_the_owner_settles_it() {
     assert_eq!((points > 4, browser.count(".point")), (true, 3));
     browser.write(".plot", LEFT);
     let second = browser.value("document.querySelectorAll('.point')[1].dataset.commit");
-    assert_has(
-        browser.value("document.querySelector('.readout').innerText").as_str().unwrap(),
-        &second.as_str().unwrap()[..12],
-    );
+    let readout = browser.value("document.querySelector('.readout').innerText");
+    assert_says(&readout, &second.as_str().unwrap()[..12]);
     browser.write(".plot", ENTER);
     browser.await_text("Now pick a second point");
     browser.drag(&point(1), &point(1));
     browser.await_text("Download");
-    assert_has(
-        browser.value("location.search").as_str().unwrap(),
+    assert_says(
+        &browser.value("location.search"),
         &format!("&kernel={}", second.as_str().unwrap()),
     );
 
@@ -108,11 +94,8 @@ fn a_reader_explores_a_finding_and_its_history_and_the_owner_settles_it() {
     lab.repository.harmless("more", 1);
     assert_eq!(Visitor::at(&visitor.url).bearing(&token).post("api/v1/trees/main/poll", "").0, 202);
     lab.await_hold();
-    browser.open(&format!(
-        "{}/requests/{}",
-        visitor.url,
-        visitor.api("requests")["requests"][0]["id"]
-    ));
+    let request = visitor.api("requests")["requests"][0]["id"].take();
+    browser.open(&format!("{}/requests/{request}", visitor.url));
     browser.await_text("Place 1 in the queue");
     lab.remove("hold");
     browser.await_text("It took");
@@ -122,8 +105,7 @@ fn a_reader_explores_a_finding_and_its_history_and_the_owner_settles_it() {
 #[test]
 fn the_printed_link_signs_in_and_back_after_signing_out_shows_nothing_private() {
     let lab = Lab::watching("");
-    lab.repository.slow_down("embargoed", "pipe", 100);
-    lab.serve();
+    lab.push_loss("embargoed");
     let (_daemon, url) = lab.listening();
     let [logged, printed] = [lab.await_log("to sign in", 1), lab.run("tokens link").stdout];
     for (line, runs_scripts) in [(logged, true), (printed, false)] {

@@ -6,11 +6,9 @@ use crate::support::{Lab, Repository, SCRIPTED, assert_has};
 
 const SUM: &str = "--run \"cat cost/* | awk '{ sum += \\$1 } END { print sum }'\" --better lower";
 
-fn clone_of(lab: &Lab, options: &[&str]) -> Repository {
-    let url = format!("file://{}", lab.repository.path.display());
+fn clone_of(lab: &Lab, option: &str) -> Repository {
     lab.repository.git(&["config", "uploadpack.allowFilter", "true"]);
-    lab.repository.git(&[&["clone"], options, &[&url, "../clone"]].concat());
-    Repository { path: lab.scratch.path().join("clone") }
+    lab.repository.clone_as("clone", option)
 }
 
 #[test]
@@ -19,7 +17,7 @@ fn a_partial_clone_with_commits_of_its_own_is_bisected_and_stays_as_it_was() {
         let lab = Lab::bare();
         lab.repository.commit("base", 1001);
         let slow = lab.repository.commit("base", 1100);
-        let clone = clone_of(&lab, &[filter]);
+        let clone = clone_of(&lab, filter);
         clone.harmless("mine", 2);
         clone.git(&["remote", "set-url", "origin", "../repo"]);
         let objects = clone.git(&["count-objects", "-v"]);
@@ -33,7 +31,7 @@ fn a_partial_clone_with_commits_of_its_own_is_bisected_and_stays_as_it_was() {
 fn a_partial_clone_is_watched_and_named_if_its_remote_is_gone() {
     let lab = Lab::scripted();
     let slow = lab.repository.commit("base", 1100);
-    let clone = clone_of(&lab, &["--filter=blob:none"]);
+    let clone = clone_of(&lab, "--filter=blob:none");
     let url = clone.git(&["remote", "get-url", "origin"]);
     clone.git(&["remote", "set-url", "origin", "/nowhere"]);
     let message = lab.error(3, &format!("compare v1.0 HEAD --repo ../clone {SCRIPTED}"));
@@ -69,7 +67,7 @@ fn a_command_finds_each_submodule_at_the_commit_that_is_pinned() {
 fn cut_history_is_named() {
     let lab = Lab::bare();
     lab.repository.harmless("a", 5);
-    let clone = clone_of(&lab, &["--depth=2"]);
+    let clone = clone_of(&lab, "--depth=2");
     let bisect = format!("bisect v1.0 HEAD --repo ../clone {SUM}");
     assert_has(&lab.run(&bisect).stderr, "the clone is shallow");
     clone.git(&["fetch", "--depth=1", "origin", "tag", "v1.0"]);

@@ -26,8 +26,7 @@ fn a_command_is_compared_and_bisected_like_a_job() {
     let lab = lab();
     let slow = lab.repository.with_slow_side_branch();
     let run = running(&lab, "sum");
-    let ran = lab.run(&format!("compare v1.0 master {run} --check --json"));
-    let result = ran.json_with_status(1)["results"][0].take();
+    let result = lab.answer(1, &format!("compare v1.0 master {run} --check"))["results"][0].take();
     assert_eq!((&result["base"], &result["head"]), (&json!(1000.0), &json!(1053.0)));
     assert_eq!((&result["verdict"], &result["better"]), (&json!("regression"), &json!("lower")));
 
@@ -85,10 +84,9 @@ fn exit_125_is_untestable_and_can_leave_a_range() {
 fn without_a_checkout_the_command_runs_here_and_goes_by_the_hash() {
     let lab = lab();
     let slow = lab.repository.with_slow_side_branch();
-    lab.script(
-        "by-hash",
-        &format!("git merge-base --is-ancestor {slow} $SLOWHOUND_COMMIT && echo 9 || echo 8"),
-    );
+    let by_hash =
+        format!("git merge-base --is-ancestor {slow} $SLOWHOUND_COMMIT && echo 9 || echo 8");
+    lab.script("by-hash", &by_hash);
     let answer =
         lab.json(&format!("bisect v1.0 master {} --no-checkout", running(&lab, "by-hash")));
     let culprit = &answer["culprits"][0];

@@ -10,17 +10,9 @@ fn a_loss_is_a_regression_with_medians_and_an_interval() {
     lab.repository.commit("slow", 250);
     let answer = lab.json(&format!("compare v1.0 master {SCRIPTED}"));
     let result = &answer["results"][0];
-    let keys = ["case", "metric", "unit", "better", "base", "head", "verdict", "boots"];
-    let expected = json!([
-        "hackbench-1-50%",
-        "hackbench.throughput",
-        "KB/s",
-        "higher",
-        1000.0,
-        800.0,
-        "regression",
-        16
-    ]);
+    assert_eq!([&result["case"], &result["metric"]], ["hackbench-1-50%", "hackbench.throughput"]);
+    let keys = ["unit", "better", "base", "head", "verdict", "boots"];
+    let expected = json!(["KB/s", "higher", 1000.0, 800.0, "regression", 16]);
     assert_eq!(json!(keys.map(|key| &result[key])), expected);
     assert_near(&result["change_pct"], -20.0, 1e-9);
     assert_near(&result["interval_pct"][0], -20.25, 0.25);
@@ -30,27 +22,21 @@ fn a_loss_is_a_regression_with_medians_and_an_interval() {
     let ran = lab.run(&format!("compare v1.0 master {SCRIPTED} --check"));
     assert_eq!(ran.status, 1);
     assert_has(&ran.stdout, "hackbench.throughput  1000  800.0  KB/s  -20.0%");
-    assert_eq!(
-        (lab.lines_of("builds").len(), lab.lines_of("runs").len()),
-        (2, 32),
-        "cached, and measured anew"
-    );
+    let counts = (lab.lines_of("builds").len(), lab.lines_of("runs").len());
+    assert_eq!(counts, (2, 32), "cached, and measured anew");
 }
 
 #[test]
 fn check_tells_clean_from_undecided() {
     let lab = Lab::scripted();
     lab.repository.commit("slightly", 5);
-    let compare = |options: &str| {
-        lab.run(&format!("compare v1.0 master {SCRIPTED} --check --json {options}"))
+    let result = |status, options: &str| {
+        let line = format!("compare v1.0 master {SCRIPTED} --check {options}");
+        lab.answer(status, &line)["results"][0].take()
     };
-    assert_eq!(compare("").json_with_status(0)["results"][0]["verdict"], "unchanged");
-    assert_eq!(
-        compare("--min-effect 0.2%").json_with_status(1)["results"][0]["verdict"],
-        "regression"
-    );
-    let undecided = compare("--max-boots 4").json_with_status(4);
-    assert_eq!(undecided["results"][0]["interval_pct"], json!([null, null]));
+    assert_eq!(result(0, "")["verdict"], "unchanged");
+    assert_eq!(result(1, "--min-effect 0.2%")["verdict"], "regression");
+    assert_eq!(result(4, "--max-boots 4")["interval_pct"], json!([null, null]));
 }
 
 #[test]
@@ -85,8 +71,7 @@ fn a_head_that_does_not_build_or_boot_is_a_result() {
     let panics = lab.repository.commit_file("x", "panics", "");
     let broken = lab.repository.commit_file("y", "broken", "");
     let failure_of = |head: &str| {
-        let mut answer =
-            lab.run(&format!("compare v1.0 {head} {SCRIPTED} --check --json")).json_with_status(4);
+        let mut answer = lab.answer(4, &format!("compare v1.0 {head} {SCRIPTED} --check"));
         assert_eq!(
             (&answer["results"], &answer["failures"][0]["commit"]),
             (&json!([]), &json!(head))
@@ -117,7 +102,7 @@ fn a_machine_that_is_down_is_the_labs_fault_and_the_request_resumes() {
 #[test]
 fn a_boot_script_tells_the_kernels_failure_from_its_own() {
     let lab = Lab::scripted();
-    lab.write("machines/scripted.yaml", "kind: command\nboot: ./lab-boot\nrun: ./lab-run\n");
+    lab.add_machine("scripted", "boot: ./lab-boot");
     let command = format!("compare v1.0 master {SCRIPTED}");
     lab.repository.commit_file("x", "stuck", "");
     lab.script(

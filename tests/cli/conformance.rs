@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::support::watching::column;
-use crate::support::{Lab, assert_has, assert_near};
+use crate::support::{Lab, assert_has, assert_near, list};
 
 fn data(name: &str) -> String {
     format!("{}/{name}", std::env::var("OUTSIDE_DATA").unwrap())
@@ -34,11 +34,8 @@ fn lkps_own_files_expand_to_the_cases_that_lkp_makes_of_them() {
         let name = |case: &Value| {
             case["name"].as_str().unwrap()[case["suite"].as_str().unwrap().len()..].to_owned()
         };
-        assert_eq!(
-            answer["cases"].as_array().unwrap().iter().map(name).collect::<Vec<_>>(),
-            expected,
-            "{file}"
-        );
+        let names: Vec<String> = list(&answer["cases"]).iter().map(name).collect();
+        assert_eq!(names, expected, "{file}");
     }
 }
 
@@ -46,9 +43,7 @@ fn lkps_own_files_expand_to_the_cases_that_lkp_makes_of_them() {
 #[ignore = "needs outside data; see `make conformance`"]
 fn the_published_gains_of_eraps_come_out() {
     let answer = analysis("tables/eraps.csv");
-    let gains = answer["results"]
-        .as_array()
-        .unwrap()
+    let gains = list(&answer["results"])
         .iter()
         .map(|it| 100.0 * (it["normalised"].as_f64().unwrap() - 1.0));
     let mut gains: Vec<f64> =
@@ -62,16 +57,11 @@ fn the_published_gains_of_eraps_come_out() {
 fn phoronixs_own_geometric_means_come_out() {
     for (name, mean) in [("v10.8.4-fedora", 12537.643), ("v10.8.6-arm64", 1043.398)] {
         let answer = analysis(&format!("phoronix/{name}.xml"));
-        assert_near(
-            answer["phoronix_geomean"].as_object().unwrap().values().next().unwrap(),
-            mean,
-            5e-4,
-        );
+        let own = answer["phoronix_geomean"].as_object().unwrap().values().next().unwrap();
+        assert_near(own, mean, 5e-4);
     }
-    assert_has(
-        &analysis("phoronix/v10.8.5-two-systems.xml")["notes"].to_string(),
-        "has no measured result",
-    );
+    let notes = analysis("phoronix/v10.8.5-two-systems.xml")["notes"].to_string();
+    assert_has(&notes, "has no measured result");
 }
 
 #[test]

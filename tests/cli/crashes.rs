@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::support::smtp::Server;
 use crate::support::watching::column;
-use crate::support::{Background, Lab, processes_of, wait_for};
+use crate::support::{Background, Lab, list, processes_of, wait_for};
 
 /// A regression on one branch, and a broken build on another.
 struct Run {
@@ -24,7 +24,7 @@ struct Run {
 impl Run {
     fn new() -> Self {
         let (lab, server) = (Lab::watching(""), Server::stopped().start());
-        let mail = format!("mail: {{smtp: 'smtp://127.0.0.1:{}', send: automatic}}\n", server.port);
+        let mail = format!("mail: {{{}, send: automatic}}\n", server.setting());
         lab.watch("branches: [master, work]", &mail);
         let repository = &lab.repository;
         repository.harmless("a", 2);
@@ -44,16 +44,11 @@ impl Run {
         let found: Vec<String> =
             column(&findings, "commit").into_iter().map(str::to_owned).collect();
         assert_eq!((BTreeSet::from_iter(found.clone()), found.len()), (self.culprits.clone(), 2));
-        assert!(
-            findings
-                .as_array()
-                .unwrap()
-                .iter()
-                .all(|it| column(&it["history"], "event") == ["found"]),
-            "{findings}"
-        );
+        for finding in list(&findings) {
+            assert_eq!(column(&finding["history"], "event"), ["found"], "{findings}");
+        }
 
-        let (outbox, received) = (lab.json("outbox")["mails"].take(), self.server.received());
+        let (outbox, received) = (lab.mails(), self.server.received());
         assert_eq!(column(&outbox, "state"), ["sent"; 2]);
         let times = |id: &&str| received.iter().filter(|mail| mail.contains(id)).count();
         let copies: Vec<usize> = column(&outbox, "message_id").iter().map(times).collect();
@@ -99,14 +94,9 @@ fn survives_kills(count: usize) {
     run.lab.serve();
     let whole = started.elapsed();
     assert_eq!(run.assert_whole(), (0, 0));
-    let costs: Vec<(usize, usize)> =
-        (0..).filter_map(|_| killed_at(rng.random(), whole)).take(count).collect();
-    let (unstored, resent): (Vec<usize>, Vec<usize>) = costs.into_iter().unzip();
-    eprintln!(
-        "FIGURE {count} kills: {} runs repeated, {} mails resent",
-        unstored.iter().sum::<usize>(),
-        resent.iter().sum::<usize>()
-    );
+    let costs = (0..).filter_map(|_| killed_at(rng.random(), whole)).take(count);
+    let (unstored, resent) = costs.fold((0, 0), |sum, it| (sum.0 + it.0, sum.1 + it.1));
+    eprintln!("FIGURE {count} kills: {unstored} runs repeated, {resent} mails resent");
 }
 
 #[test]
@@ -164,7 +154,7 @@ fn a_full_disk_blames_nobody_and_loses_nothing() {
         let mut holder = Command::new("unshare");
         holder.args(["--map-root-user", "--mount", "sh", "-c"]);
         holder.arg("mkdir \"$0\" && mount -t tmpfs -o size=48m state \"$0\" && touch \"$0.ready\" && exec cat");
-        let holder = Background(Some(holder.arg(&state).stdin(Stdio::piped()).spawn().unwrap()));
+        let holder = Background::spawn(holder.arg(&state).stdin(Stdio::piped()));
         wait_for("a mount namespace", || fs::metadata(state.with_extension("ready")).ok());
         run.lab.namespace = Some(holder.id());
 

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::support::watching::column;
-use crate::support::{Lab, SCRIPTED, assert_has, assert_near, python_peers};
+use crate::support::{Lab, SCRIPTED, assert_has, assert_near, list, python_peers};
 use slowhound_store::testing::Cluster;
 
 const RUNS: &str =
@@ -62,7 +62,7 @@ fn imported_kernels_take_their_place_in_a_branchs_history() {
     lab.file("runs.csv", &csv);
     lab.json("import runs.csv");
     let series = lab.json("history master --machine box")["imported"][0].take();
-    assert_eq!(series["points"].as_array().unwrap().len(), 12);
+    assert_eq!(list(&series["points"]).len(), 12);
     let change = &series["change_points"][0];
     assert_eq!(
         json!([change["good"], change["bad"], change["worse"]]),
@@ -92,11 +92,7 @@ fn a_watched_trees_export_has_what_kernelcis_dashboard_lists_it_by() {
     let lab = Lab::watching("");
     lab.repository.commit("a", 0);
     lab.serve();
-    let settings = lab.lines_of("slowhound.yaml").join("\n");
-    lab.write(
-        "slowhound.yaml",
-        &settings.replace("../repo", "'https://bot:word@git.example.org/linux.git'"),
-    );
+    lab.edit_settings("../repo", "'https://bot:word@git.example.org/linux.git'");
     let export = lab.json("export --request 1 --format kcidb --origin my_lab");
     python_peers(VALIDATE, &[&lab.file("kcidb.json", &export.to_string())]);
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::watching::column;
-use crate::support::{Lab, assert_has};
+use crate::support::{Lab, assert_has, list};
 
 const PANIC: &str = "echo 'Kernel panic - not syncing: planted'; exit 1";
 const FAILURE: &str = "echo 'Segmentation fault'; exit 1";
@@ -22,18 +22,16 @@ fn spoil_futex(lab: &Lab, how: &str) -> String {
 fn one_that_fails_only_on_the_head_is_bisected_once_and_blinds_no_other() {
     for (how, kind) in [(PANIC, "boot"), (FAILURE, "test")] {
         let lab = Lab::watching("");
-        lab.repository.harmless("a", 1);
-        lab.serve();
+        lab.push_harmless("a");
         let oops = spoil_futex(&lab, how);
         lab.serve();
         assert_eq!([&lab.finding()["kind"], &lab.finding()["commit"]], [kind, &oops]);
         assert_has(&lab.run("outbox show 1").stdout, "micro-300s-futex");
 
         let slow = lab.repository.slow_down("slow", "mmap", 100);
-        lab.repository.harmless("b", 1);
-        lab.serve();
+        lab.push_harmless("b");
         assert_eq!(column(&json!(lab.findings()), "commit"), [&oops, &slow]);
-        assert_eq!(lab.json("outbox")["mails"].as_array().unwrap().len(), 2);
+        assert_eq!(list(&lab.mails()).len(), 2);
 
         lab.repository.delete("cost/oops");
         lab.serve();
@@ -44,8 +42,7 @@ fn one_that_fails_only_on_the_head_is_bisected_once_and_blinds_no_other() {
 #[test]
 fn a_release_is_measured_in_the_other_cases_and_owes_the_one_that_panics() {
     let lab = Lab::watching("");
-    lab.repository.harmless("a", 1);
-    lab.serve();
+    lab.push_harmless("a");
     let oops = spoil_futex(&lab, PANIC);
     let slow = lab.repository.slow_down("slow", "mmap", 100);
     lab.repository.tag("v1.1");
@@ -73,8 +70,7 @@ fn one_that_panics_only_on_the_base_blames_nobody_and_blinds_no_other() {
 #[test]
 fn a_release_whose_base_fails_a_case_is_held_against_the_last_tag_that_ran_it() {
     let lab = Lab::watching("");
-    lab.repository.harmless("a", 1);
-    lab.serve();
+    lab.push_harmless("a");
     spoil_futex(&lab, FAILURE);
     lab.repository.tag("v1.1");
     lab.serve();
@@ -108,8 +104,7 @@ fn a_commit_that_breaks_two_cases_is_fixed_only_when_both_work() {
 #[test]
 fn a_stray_crash_on_top_of_a_breakage_does_not_blur_it_into_a_range() {
     let lab = Lab::watching("");
-    lab.repository.harmless("a", 1);
-    lab.serve();
+    lab.push_harmless("a");
     let stray = "echo 'Kernel panic - not syncing: stray'; exit 1";
     let oops = spoil_futex(&lab, &format!("[ -e once ] || {{ touch once; {stray}; }}; {PANIC}"));
     lab.serve();

@@ -2,16 +2,14 @@
 
 use serde_json::json;
 
-use crate::support::{Lab, Ran, Repository, SCRIPTED, assert_has};
+use crate::support::{Lab, SCRIPTED, assert_has, list};
 
 #[test]
 fn a_shallow_clone_is_bisected_submitted_and_watched() {
     let lab = Lab::watching("");
     lab.repository.harmless("cut", 3);
     lab.repository.tag("v1.1");
-    let url = format!("file://{}", lab.repository.path.display());
-    lab.repository.git(&["clone", "--depth=1", &url, "../shallow"]);
-    let clone = Repository { path: lab.scratch.path().join("shallow") };
+    let clone = lab.repository.clone_as("shallow", "--depth=1");
     let slow = clone.slow_down("slow", "pipe", 50);
     clone.harmless("a", 1);
     for command in ["bisect v1.1 HEAD", "submit v1.1..HEAD --wait"] {
@@ -43,8 +41,7 @@ fn a_path_may_start_at_home_and_doctor_names_one_that_leads_nowhere() {
     let lab = Lab::watching("");
     lab.repository.harmless("a", 1);
     lab.settings("trees: [{name: t, url: ~/repo, jobs: [three], machines: [scripted]}]\n");
-    let at_home =
-        |line: &str| Ran::from(lab.command(line).env("HOME", lab.scratch.path()).output().unwrap());
+    let at_home = |line: &str| lab.run_with_env("HOME", lab.scratch.path(), line);
     assert_eq!(at_home("doctor --json").json_with_status(0)["problems"], json!([]));
     assert_eq!(at_home("serve --once --json").json_with_status(0)["tickets"][0]["outcome"], "done");
 
@@ -74,8 +71,5 @@ fn a_regression_that_was_also_submitted_is_summed_up_once() {
     lab.serve();
     assert_eq!(lab.findings().len(), 2);
     let summary = lab.json("summary v1.1");
-    assert_eq!(
-        (summary["merged"].as_array().unwrap().len(), &summary["merged"][0]["id"]),
-        (1, &json!(1))
-    );
+    assert_eq!((list(&summary["merged"]).len(), &summary["merged"][0]["id"]), (1, &json!(1)));
 }

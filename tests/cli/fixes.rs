@@ -4,21 +4,19 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::smtp::{Server, header, prose};
+use crate::support::smtp::{header, prose};
 use crate::support::watching::{TREE, column};
 use crate::support::{Lab, assert_has, assert_near};
 
 #[test]
 fn a_fix_without_a_tag_closes_its_finding_and_is_no_improvement_of_its_own() {
-    let server = Server::stopped().start();
-    let lab = Lab::mailing(&server, "", "", "");
+    let (server, lab) = Lab::with_server("", "", "");
     lab.repository.slow_down("slow", "pipe", 120);
     lab.serve();
     lab.repository.harmless("a", 2);
     lab.repository.slow_down("slow", "pipe", 0);
     let fix = lab.repository.reword("pipe: give the time back");
-    lab.repository.harmless("b", 1);
-    lab.serve();
+    lab.push_harmless("b");
 
     assert_eq!(column(&json!(lab.findings()), "state"), ["fixed", "duplicate"]);
     let [report, reply] = &server.received()[..] else { panic!("{:#?}", server.received()) };
@@ -55,8 +53,7 @@ fn a_fix_among_broken_commits_is_tied_although_they_merge_a_branch_without_the_c
 #[test]
 fn a_gain_that_owes_nothing_to_the_culprit_is_no_fix() {
     let lab = Lab::watching("");
-    let slow = lab.repository.slow_down("slow", "pipe", 100);
-    lab.serve();
+    let slow = lab.push_loss("slow");
     let gain = lab.repository.slow_down("unrelated", "pipe", -100);
     lab.serve();
     let findings = json!(lab.findings());
@@ -113,18 +110,16 @@ fn a_finding_stays_open_while_the_mirror_is_lost_and_its_remote_is_down() {
     fs::rename(&away, &side.path).unwrap();
     lab.serve();
     assert_eq!(lab.finding()["history"], history);
-    assert_eq!(column(&lab.json("outbox")["mails"], "state"), ["held"]);
+    assert_eq!(column(&lab.mails(), "state"), ["held"]);
 }
 
 /// The finding is not made again after the change, and its fix is still measured.
 #[track_caller]
 fn assert_finding_outlives(change: impl Fn(&Lab)) {
     let lab = Lab::watching("");
-    let slow = lab.repository.slow_down("slow", "pipe", 100);
-    lab.serve();
+    let slow = lab.push_loss("slow");
     change(&lab);
-    lab.repository.harmless("a", 1);
-    assert_eq!(lab.serve().0["requests"], json!([]));
+    assert_eq!(lab.push_harmless("a").0["requests"], json!([]));
     assert_eq!(lab.finding()["state"], "open");
     lab.repository.git(&["revert", "--no-edit", &slow]);
     lab.serve();
@@ -136,8 +131,7 @@ fn a_finding_outlives_the_name_of_its_machine() {
     assert_finding_outlives(|lab| {
         let machines = lab.root.join("machines");
         fs::rename(machines.join("scripted.yaml"), machines.join("renamed.yaml")).unwrap();
-        let settings = lab.lines_of("slowhound.yaml").join("\n");
-        lab.write("slowhound.yaml", &settings.replace("[scripted]", "[renamed]"));
+        lab.edit_settings("[scripted]", "[renamed]");
     });
 }
 
@@ -193,11 +187,9 @@ fn a_partial_fix_whose_first_pairs_overstate_it_closes_nothing() {
 
 #[test]
 fn a_rework_that_only_seemed_to_mend_a_loss_gets_no_credit_for_its_fix() {
-    let server = Server::stopped().start();
-    let lab = Lab::mailing(&server, "mail_summary: never", "", "");
+    let (server, lab) = Lab::with_server("mail_summary: never", "", "");
     let repository = &lab.repository;
-    repository.harmless("a", 1);
-    lab.serve();
+    lab.push_harmless("a");
     let slow = repository.slow_down("slow", "pipe", 100);
     repository.harmless("b", 12);
     let rework = repository.slow_down("slow", "pipe", 101);
@@ -211,7 +203,7 @@ fn a_rework_that_only_seemed_to_mend_a_loss_gets_no_credit_for_its_fix() {
 
     let fix = repository.slow_down("slow", "pipe", 0);
     lab.serve();
-    let reply = prose(server.received().last().unwrap());
+    let reply = prose(&server.latest());
     assert!(reply.contains(&fix[..12]) && !reply.contains(&rework[..12]), "{reply}");
 }
 
@@ -275,8 +267,7 @@ fn a_rebase_does_not_reopen_a_loss_whose_fix_was_measured_too_small() {
     let lab = Lab::watching("");
     let repository = &lab.repository;
     repository.harmless("a", 1);
-    let slow = repository.slow_down("slow", "pipe", 100);
-    lab.serve();
+    let slow = lab.push_loss("slow");
     repository.slow_down("slow", "pipe", 0);
     let fix =
         repository.reword(&format!("pipe: mend it\n\nFixes: {} (\"pipe: slow\")", &slow[..12]));

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::support::smtp::{Server, header};
-use crate::support::{Lab, SCRIPTED, assert_has, wait_for};
+use crate::support::smtp::header;
+use crate::support::{Lab, SCRIPTED, assert_has, assert_says, files, list, wait_for};
 
 fn checks_of(culprit: &Value) -> String {
-    let checks = culprit["checks"].as_array().unwrap().iter();
+    let checks = list(&culprit["checks"]).iter();
     let words = checks.map(|check| format!("{} {}", check["kind"], check["result"]));
     words.collect::<Vec<_>>().join(", ").replace('"', "")
 }
@@ -17,10 +17,8 @@ fn lab_with_layouts(more: &str) -> Lab {
     let build = r#"[ "$SLOWHOUND_LAYOUT" = 0 ] && [ -e misplaced ] && echo 80 > cost/layout
         "$(dirname "$0")/my-build"; rm -f cost/layout; echo "$SLOWHOUND_LAYOUT" >> "$SLOWHOUND_IMAGE""#;
     lab.script("relink", build);
-    lab.write(
-        "slowhound.yaml",
-        &format!("build: {{command: ./relink, sandbox: false, layouts: true}}\n{more}"),
-    );
+    let settings = format!("build: {{command: ./relink, sandbox: false, layouts: true}}\n{more}");
+    lab.write("slowhound.yaml", &settings);
     lab
 }
 
@@ -56,7 +54,7 @@ fn an_effect_of_layout_is_labelled_and_its_author_is_not_told() {
     assert_eq!(checks_of(&finding), "code passed, pairs passed, layouts failed, revert skipped");
     let mail = lab.json("outbox list")["mails"][0].take();
     assert_eq!(mail["to"], json!(["lab@example.org"]));
-    assert_has(mail["subject"].as_str().unwrap(), "(layout-dependent)");
+    assert_says(&mail["subject"], "(layout-dependent)");
 }
 
 #[test]
@@ -91,9 +89,9 @@ fn a_revert_that_conflicts_is_skipped_and_the_rework_is_measured_instead() {
         checks_of(&culprit),
         "code passed, pairs passed, layouts skipped, states skipped, revert skipped, tip passed"
     );
-    assert_has(culprit["checks"][4]["detail"].as_str().unwrap(), "conflicts");
+    assert_says(&culprit["checks"][4]["detail"], "conflicts");
     let across = format!("across {}, which reworks it", &rework[..12]);
-    assert_has(culprit["checks"][5]["detail"].as_str().unwrap(), &across);
+    assert_says(&culprit["checks"][5]["detail"], &across);
 }
 
 #[test]
@@ -109,8 +107,7 @@ fn like_machines_and_several_builders_share_a_bisection() {
         (&json!(slow), &json!(["scripted", "second"]))
     );
     assert!((1..lab.lines_of("runs").len()).contains(&lab.lines_of("second").len()));
-    let entries = std::fs::read_dir(lab.root.join("state/build")).unwrap();
-    assert_eq!(entries.filter(|it| it.as_ref().unwrap().path().is_dir()).count(), 2, "benches");
+    assert_eq!(files(&lab.root, "state/build/*/").len(), 2, "benches");
 
     lab.write("machines/second.yaml", &machine.replace("16G", "8G"));
     let message = lab.error(2, &format!("bisect v1.0 master {SCRIPTED} --machine second"));
@@ -143,7 +140,7 @@ fn a_merge_is_not_blamed_when_each_side_has_its_own_culprit() {
     planted.extend([repository.commit("main1", 60), repository.commit("main2", 60)]);
     repository.git(&["merge", "--no-edit", "side"]);
     let answer = lab.json(&format!("bisect v1.0 master {SCRIPTED}"));
-    let culprits = answer["culprits"].as_array().unwrap().iter();
+    let culprits = list(&answer["culprits"]).iter();
     let mut named: Vec<&str> = culprits.map(|it| it["commit"].as_str().unwrap()).collect();
     named.sort_unstable();
     planted.sort_unstable();
@@ -192,8 +189,7 @@ fn a_confirmed_culprit_is_kept_when_its_request_is_abandoned() {
 
 #[test]
 fn a_culprit_is_mailed_while_the_search_for_the_next_goes_on() {
-    let server = Server::stopped().start();
-    let lab = Lab::mailing(&server, "", "", "");
+    let (server, lab) = Lab::with_server("", "", "");
     let first = lab.repository.slow_down("first", "pipe", 90);
     lab.repository.harmless("between", 6);
     lab.repository.slow_down("second", "futex", 50);

@@ -4,12 +4,12 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Lab, assert_has, kernel};
+use crate::support::{Lab, assert_has, assert_says, kernel, list};
 
 /// The metrics that were measured, after checking that no case was left out.
 fn metrics_of(answer: &Value) -> Vec<&str> {
     assert_eq!((&answer["not_covered"], &answer["failures"]), (&json!([]), &json!([])));
-    let results = answer["results"].as_array().unwrap();
+    let results = list(&answer["results"]);
     assert!(results.iter().all(|result| result["value"].as_f64().unwrap() > 0.0));
     results.iter().map(|result| result["metric"].as_str().unwrap()).collect()
 }
@@ -65,11 +65,8 @@ fn failure_with(machine_keys: &str) -> Value {
 #[test]
 fn a_panic_is_the_kernels_failure_with_the_consoles_tail() {
     let failure = failure_with("kernel_cmdline_hw: rdinit=/none");
-    assert_has(
-        failure["summary"].as_str().unwrap(),
-        "Kernel panic - not syncing: VFS: Unable to mount root",
-    );
-    assert_has(failure["excerpt"].as_str().unwrap(), "Call Trace");
+    assert_says(&failure["summary"], "Kernel panic - not syncing: VFS: Unable to mount root");
+    assert_says(&failure["excerpt"], "Call Trace");
 }
 
 #[test]
@@ -97,7 +94,7 @@ fn the_local_machine_runs_cases_and_says_which_were_skipped() {
     lab.write("jobs/mixed.yaml", job);
     let mut answer = lab.json("run --job mixed --machine local");
     let skipped = answer["not_covered"].as_array_mut().unwrap().remove(0);
-    assert_has(skipped["reason"].as_str().unwrap(), "skipped: disabled ");
+    assert_says(&skipped["reason"], "skipped: disabled ");
     for metric in ["hackbench.throughput", "micro.fork.ops_per_sec", "stress-ng.futex.ops_per_sec"]
     {
         assert!(metrics_of(&answer).contains(&metric), "{metric}");
@@ -129,10 +126,9 @@ fn a_lab_keeps_its_copy_of_a_program_until_it_is_refreshed() {
     assert_has(&lab.error(3, command), "brk1_threads is not in");
 
     let install = |average: u32| {
-        lab.script(
-            "wis/brk1_threads",
-            &format!("[ \"$*\" = '-t 2 -s 1' ] && echo testcase:brk && echo average:{average}"),
-        );
+        let script =
+            format!("[ \"$*\" = '-t 2 -s 1' ] && echo testcase:brk && echo average:{average}");
+        lab.script("wis/brk1_threads", &script);
     };
     let per_thread_ops = || lab.json(command)["results"][0]["value"].take();
     install(100);
@@ -154,10 +150,8 @@ fn guests_with_other_cpu_features_or_arguments_are_not_alike() {
         ("kernel_cmdline_hw: mitigations=off", "booted with `mitigations=off`"),
     ] {
         lab.write("machines/other.yaml", &format!("kind: qemu\n{setting}\n"));
-        let message = lab.error(
-            2,
-            &format!("compare {stock} {stock} --job smoke --machine plain --machine other"),
-        );
+        let line = format!("compare {stock} {stock} --job smoke --machine plain --machine other");
+        let message = lab.error(2, &line);
         assert_has(&message, told);
         assert_has(&message, "only like machines can share a request");
     }

@@ -5,10 +5,9 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::linux::{on_real_linux, watched};
+use crate::support::linux::{PIPE, on_real_linux, watched};
 use crate::support::stand_in::{PASSWORD, StandIn};
-use crate::support::watching::column;
-use crate::support::{Lab, assert_has, assert_near, kernel, write};
+use crate::support::{Lab, assert_has, assert_near, assert_says, kernel, list, write};
 
 const DISK: &str = "ssd_partitions: [/dev/disk/by-id/virtio-scratch]\n";
 
@@ -22,13 +21,9 @@ fn with_arguments(file: &str, arguments: &str) -> String {
 
 /// Such as "login passed, network failed". The warnings of an emulator's missing controls are left out.
 fn results_of(answer: &Value) -> String {
-    let results =
-        column(&answer["checks"], "check").into_iter().zip(column(&answer["checks"], "result"));
-    results
-        .filter(|it| it.0 != "quiet")
-        .map(|it| format!("{} {}", it.0, it.1))
-        .collect::<Vec<_>>()
-        .join(", ")
+    let checks = list(&answer["checks"]).iter().filter(|it| it["check"] != "quiet");
+    let words = checks.map(|it| format!("{} {}", it["check"], it["result"]));
+    Vec::from_iter(words).join(", ").replace('"', "")
 }
 
 fn assert_keeps_no_password(lab: &Lab) {
@@ -42,10 +37,8 @@ fn a_machine_is_enrolled_booted_by_kexec_and_given_only_its_listed_disk() {
     let machine = StandIn::start(&lab, "");
     let refusal = lab.error(2, &machine.add_line());
     let fingerprint = refusal.split_whitespace().find(|word| word.starts_with("SHA256:")).unwrap();
-    assert_has(
-        &lab.error(2, &format!("{} --host-key SHA256:other", machine.add_line())),
-        fingerprint,
-    );
+    let with_other_key = format!("{} --host-key SHA256:other", machine.add_line());
+    assert_has(&lab.error(2, &with_other_key), fingerprint);
     let file = machine.enrol(&lab);
     for line in [
         "boot_by: kexec",
@@ -75,24 +68,19 @@ fn a_machine_is_enrolled_booted_by_kexec_and_given_only_its_listed_disk() {
     assert_eq!(answer["results"][0]["value"], 4711.0, "{answer}");
     let boot = lab.json(&format!("boots {}", answer["request"]))["boots"][0].take();
     assert_has(&boot["runs"][0]["setup"].to_string(), "/dev/slowhound-ssd0");
-    assert_has(boot["snapshot"]["quiet.turbo"].as_str().unwrap(), "not set: ");
+    assert_says(&boot["snapshot"]["quiet.turbo"], "not set: ");
     assert_eq!(boot["snapshot"]["quiet.ksm"], "set");
     let is_written = |name: &str| {
-        fs::read(machine.path(name))
-            .unwrap()
-            .chunks(1 << 20)
-            .map(|it| *it != [0; 1 << 20])
-            .collect::<Vec<_>>()
+        let image = fs::read(machine.path(name)).unwrap();
+        image.chunks(1 << 20).map(|it| *it != [0; 1 << 20]).collect::<Vec<_>>()
     };
     let scratch = is_written("scratch.img");
-    assert_eq!(
-        (scratch[0], scratch.contains(&true), is_written("bystander.img").contains(&true)),
-        (false, true, false)
-    );
+    assert!(!scratch[0] && scratch.contains(&true));
+    assert!(!is_written("bystander.img").contains(&true));
     assert_eq!(machine.ssh("grep -c slowhound /proc/cmdline").stdout, "0\n");
 
     assert_eq!(machine.ssh("echo integrity > /sys/kernel/security/lockdown").status, 0);
-    let locked = lab.run("machines check box --json").json_with_status(3);
+    let locked = lab.answer(3, "machines check box");
     assert_eq!(
         results_of(&locked),
         "login passed, network passed, disk passed, kexec failed, power warning"
@@ -119,10 +107,8 @@ fn grub_boots_once_and_ipmi_ends_a_hang() {
         results_of(&answer),
         "login passed, network passed, grub passed, boot passed, console passed, power passed"
     );
-    assert_eq!(
-        (machine.switched(), machine.ssh("ls /boot/grub").stdout),
-        ("off on ".into(), "custom.cfg\ngrub.cfg\ngrubenv\n".into())
-    );
+    assert_eq!(machine.switched(), "off on ");
+    assert_eq!(machine.ssh("ls /boot/grub").stdout, "custom.cfg\ngrub.cfg\ngrubenv\n");
     assert_keeps_no_password(&lab);
 
     machine.ssh("sed -i /next_entry/d /boot/grub/grub.cfg");
@@ -140,11 +126,8 @@ fn a_panic_is_recorded_with_its_console_and_a_machine_that_stays_away_is_quarant
     lab.write("machines/box.yaml", &with_arguments(&file, "rdinit=/none"));
     let run = format!("run {} --job smoke --machine box", kernel("stock"));
     let failure = lab.json(&run)["failures"][0].take();
-    assert_has(
-        failure["summary"].as_str().unwrap(),
-        "Kernel panic - not syncing: VFS: Unable to mount root",
-    );
-    assert_has(failure["excerpt"].as_str().unwrap(), "Call Trace");
+    assert_says(&failure["summary"], "Kernel panic - not syncing: VFS: Unable to mount root");
+    assert_says(&failure["excerpt"], "Call Trace");
     assert_eq!(machine.ssh("true").status, 0);
 
     machine.break_down();
@@ -187,13 +170,11 @@ fn redfish_brings_back_a_machine_whose_kernel_hangs() {
     let (_controller, power) = machine.redfish();
     let file = format!("{}{power}timeout: 60s\n", machine.enrol(&lab));
     lab.write("machines/box.yaml", &with_arguments(&file, "rdinit=/none root=/dev/none rootwait"));
-    let run = |password: &str| -> crate::support::Ran {
-        let line = format!("run {} --job smoke --machine box --json", kernel("stock"));
-        lab.command(&line).env("BMC_PASSWORD", password).output().unwrap().into()
-    };
+    let line = format!("run {} --job smoke --machine box --json", kernel("stock"));
+    let run = |password: &str| lab.run_with_env("BMC_PASSWORD", password, &line);
     let failure = run(PASSWORD).json_with_status(0)["failures"][0].take();
-    assert_has(failure["summary"].as_str().unwrap(), "the kernel hung while booting");
-    assert_has(failure["excerpt"].as_str().unwrap(), "Waiting for root device");
+    assert_says(&failure["summary"], "the kernel hung while booting");
+    assert_says(&failure["excerpt"], "Waiting for root device");
     // The emulator also tells of the state that it finds.
     assert_has(&machine.switched(), "off on ");
     assert_eq!(machine.ssh("true").status, 0);
@@ -230,7 +211,7 @@ fn the_demos_plant_is_bisected_through_commits_that_panic() {
     git(&["sparse-checkout", "add", "init"]);
     let harmless = |name: &str, count: usize| {
         for number in 0..count {
-            let source = fs::read_to_string(lab.repository.path.join("fs/stat.c")).unwrap();
+            let source = lab.repository.read("fs/stat.c");
             let more = format!(
                 "{source}\nstatic int __used {name}_{number}(void)\n{{\n\treturn {number};\n}}\n"
             );
@@ -238,16 +219,9 @@ fn the_demos_plant_is_bisected_through_commits_that_panic() {
         }
     };
     harmless("early", 2);
-    let (main, anchor) = (
-        fs::read_to_string(lab.repository.path.join("init/main.c")).unwrap(),
-        "\tmark_readonly();\n",
-    );
-    assert!(main.contains(anchor));
-    let panics = lab.repository.commit_file(
-        "init: panic",
-        "init/main.c",
-        &main.replace(anchor, "\tpanic(\"planted\");\n\tmark_readonly();\n"),
-    );
+    let anchor = "\tmark_readonly();\n";
+    let planted = format!("\tpanic(\"planted\");\n{anchor}");
+    let panics = lab.repository.edit("init: panic", "init/main.c", anchor, &planted);
     harmless("broken", 5);
     git(&["revert", "--no-edit", &panics]);
     harmless("mended", 1);
@@ -255,18 +229,14 @@ fn the_demos_plant_is_bisected_through_commits_that_panic() {
     let culprit = lab.repository.head();
     harmless("late", 2);
 
-    let answer =
-        watched(&lab, &format!("bisect {base} HEAD {} --machine box", crate::support::linux::PIPE))
-            .json_with_status(0);
-    println!(
-        "{} builds, {} boots, {}%",
-        answer["builds"], answer["boots"], answer["culprits"][0]["change_pct"]
-    );
+    let answer = watched(&lab, &format!("bisect {base} HEAD {PIPE} --machine box"));
+    let change = &answer["culprits"][0]["change_pct"];
+    println!("{} builds, {} boots, {change}%", answer["builds"], answer["boots"]);
     assert_eq!(
         json!([answer["outcome"], answer["culprits"][0]["commit"]]),
         json!(["culprit", culprit])
     );
-    assert_near(&answer["culprits"][0]["change_pct"], -5.0, 2.5);
+    assert_near(change, -5.0, 2.5);
     assert_has(
         &lab.run(&format!("status {}", answer["request"])).stdout,
         "Kernel panic - not syncing: planted",

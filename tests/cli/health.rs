@@ -1,22 +1,17 @@
 //! The reference kernel, and quarantine.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::watching::{DAY, HOUR, START, column};
 use crate::support::{Lab, assert_has, assert_near};
 
-fn machine(lab: &Lab) -> Value {
-    let machines = lab.json("machines")["machines"].take();
-    machines.as_array().unwrap().iter().find(|it| it["name"] == "scripted").unwrap().clone()
-}
-
 fn with_reference() -> Lab {
     let lab = Lab::watching("");
     lab.watch("", "mail: {owner: owner@example.org}\n");
-    assert_eq!(machine(&lab)["state"], "unchecked");
-    lab.repository.harmless("a", 1);
-    lab.serve();
-    assert_eq!([&machine(&lab)["state"], &machine(&lab)["reference"]], ["healthy", "v1.0"]);
+    assert_eq!(lab.machine("scripted")["state"], "unchecked");
+    lab.push_harmless("a");
+    let machine = lab.machine("scripted");
+    assert_eq!([&machine["state"], &machine["reference"]], ["healthy", "v1.0"]);
     lab
 }
 
@@ -29,7 +24,7 @@ fn a_sick_machine_is_quarantined_blames_nobody_and_returns_when_it_is_well() {
     ];
     for (file, text, reason) in faults {
         let lab = with_reference();
-        assert_near(&machine(&lab)["noise_pct"], 0.1, 0.15);
+        assert_near(&lab.machine("scripted")["noise_pct"], 0.1, 0.15);
         lab.write(file, text);
         lab.set_time(START + DAY);
         let slow = lab.repository.slow_down("slow", "pipe", 100);
@@ -42,7 +37,7 @@ fn a_sick_machine_is_quarantined_blames_nobody_and_returns_when_it_is_well() {
         );
         lab.error(3, "serve --once");
         assert!(lab.findings().is_empty());
-        let mails = lab.json("outbox")["mails"].take();
+        let mails = lab.mails();
         assert_eq!(
             (column(&mails, "state"), &mails[0]["to"]),
             (vec!["queued"], &json!(["owner@example.org"]))
@@ -52,7 +47,7 @@ fn a_sick_machine_is_quarantined_blames_nobody_and_returns_when_it_is_well() {
         lab.remove(file);
         lab.serve();
         assert_eq!(
-            (&machine(&lab)["state"], &lab.finding()["commit"]),
+            (&lab.machine("scripted")["state"], &lab.finding()["commit"]),
             (&json!("healthy"), &json!(slow))
         );
     }
@@ -69,14 +64,14 @@ fn a_base_that_has_moved_brings_the_check_forward_and_the_owner_may_accept_the_n
     lab.repository.harmless("c", 1);
     lab.set_time(START + 2 * DAY);
     assert_eq!(
-        (lab.serve().0["requests"].take(), machine(&lab)["state"].take()),
+        (lab.serve().0["requests"].take(), lab.machine("scripted")["state"].take()),
         (json!([]), json!("healthy"))
     );
 
     lab.json("machines quarantine scripted --reason 'new fans'");
     lab.repository.harmless("d", 1);
     lab.set_time(START + 4 * DAY);
-    assert_eq!((lab.serve().2, machine(&lab)["reason"].take()), (0, json!("new fans")));
+    assert_eq!((lab.serve().2, lab.machine("scripted")["reason"].take()), (0, json!("new fans")));
 }
 
 #[test]
@@ -89,7 +84,7 @@ fn a_broken_toolchain_is_shown_told_and_outlived() {
         assert_has(&lab.error(3, "serve --once"), "probably the lab's");
     }
     assert_has(&lab.run("status").stdout, "cannot execute cc1");
-    let subjects = column(&lab.json("outbox")["mails"], "subject").join("\n");
+    let subjects = column(&lab.mails(), "subject").join("\n");
     assert_eq!(subjects, "[slowhound] work for scripted keeps failing");
     lab.remove("on-build");
     lab.serve();
@@ -104,9 +99,7 @@ fn the_owner_hears_once_of_a_case_that_fails_with_no_commit_behind_it() {
         lab.repository.slow_down(name, "futex", 0);
         lab.serve();
     }
-    let subjects = column(&lab.json("outbox")["mails"], "subject").join("\n");
-    assert!(
-        subjects.starts_with("[slowhound] micro-300s-futex fails") && !subjects.contains('\n'),
-        "{subjects}"
-    );
+    let subjects = column(&lab.mails(), "subject").join("\n");
+    assert!(subjects.starts_with("[slowhound] micro-300s-futex fails"), "{subjects}");
+    assert!(!subjects.contains('\n'), "{subjects}");
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Lab, SCRIPTED, assert_has, assert_near};
+use crate::support::{Lab, SCRIPTED, assert_has, assert_near, list};
 
 /// Commits these costs in turn, and measures each.
 fn measured(lab: &Lab, costs: &[i32]) -> Vec<String> {
@@ -19,7 +19,7 @@ fn a_loss_that_a_later_gain_hides_is_nominated_and_then_confirmed_but_a_spike_is
     let lab = Lab::scripted();
     let commits = measured(&lab, &[0, 0, 0, 0, 53, 0, 0, 0, -53, 0, 0, 0, 500, -500, 0, 0]);
     let series = lab.json("history master")["series"][0].take();
-    let [loss, gain] = &series["change_points"].as_array().unwrap()[..] else { panic!("{series}") };
+    let [loss, gain] = list(&series["change_points"]) else { panic!("{series}") };
     assert_eq!(
         [&loss["good"], &loss["bad"], &loss["worse"]],
         [&json!(commits[3]), &json!(commits[4]), &json!(true)]
@@ -28,7 +28,7 @@ fn a_loss_that_a_later_gain_hides_is_nominated_and_then_confirmed_but_a_spike_is
     assert_near(&loss["change_pct"], -5.03, 0.01);
 
     let suggested = loss["command"].as_str().unwrap().strip_prefix("slowhound ").unwrap();
-    let answer = lab.run(&format!("{suggested} --check --json")).json_with_status(1);
+    let answer = lab.answer(1, &format!("{suggested} --check"));
     assert_eq!(answer["culprits"][0]["commit"], commits[4]);
 }
 

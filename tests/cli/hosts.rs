@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
@@ -15,14 +15,13 @@ use crate::support::s3::{Bucket, KEY_ID, SECRET};
 use crate::support::smtp::{Server, header};
 use crate::support::watching::column;
 use crate::support::{
-    Background, Lab, Repository, assert_has, assert_near, free_port, is_running, wait_for,
+    Background, Lab, Ran, Repository, assert_has, assert_near, files, free_port, is_running, list,
+    wait_for,
 };
 use slowhound_store::testing::Cluster;
 
 /// Only a bisection runs a case at its full length.
 const BISECTING: &str = "[ $6 = 300000 ]";
-
-const SCRIPTED: &str = "kind: command\nnr_cpu: 8\nrun: ./lab-run\n";
 
 /// A lab that watches its repository by a path that holds on any host, on the real clock.
 fn lab_with(machines: &str, more: &str) -> Lab {
@@ -31,7 +30,7 @@ fn lab_with(machines: &str, more: &str) -> Lab {
     lab.write("key", KEY_ID);
     lab.write("secret", SECRET);
     for name in ["a", "b"] {
-        lab.write(&format!("machines/{name}.yaml"), SCRIPTED);
+        lab.add_machine(name, "nr_cpu: 8");
     }
     watch(&lab, &lab.repository, machines, more);
     lab
@@ -54,11 +53,14 @@ fn socket_of(cluster: &Cluster) -> String {
 }
 
 fn mail_through(server: &Server) -> String {
-    format!("mail: {{smtp: 'smtp://127.0.0.1:{}', send: automatic}}\n", server.port)
+    format!("mail: {{{}, send: automatic}}\n", server.setting())
 }
 
-fn files(directory: &Path, pattern: &str) -> Vec<PathBuf> {
-    glob::glob(&format!("{}/{pattern}", directory.display())).unwrap().flatten().collect()
+/// Larger than one part of an upload, however it is compressed.
+fn write_large_image(lab: &Lab) {
+    let mut noise = File::open("/dev/urandom").unwrap().take(11 << 20);
+    io::copy(&mut noise, &mut File::create(lab.file("image.config", "")).unwrap()).unwrap();
+    lab.file("image", "1000\n");
 }
 
 fn essence(finding: &Value) -> Value {
@@ -127,7 +129,7 @@ fn three_workers_outlive_a_kill_a_partition_and_a_restart_of_postgresql() {
     assert_near(&found["change_pct"], expected["change_pct"].as_f64().unwrap(), 0.5);
     let [mail] = &server.received()[..] else { panic!("{:?}", server.received()) };
     assert_has(&header(mail, "Subject"), &slow[..12]);
-    assert_eq!(column(&lab.json("outbox")["mails"], "state"), ["sent"]);
+    assert_eq!(column(&lab.mails(), "state"), ["sent"]);
 
     assert!(lab.lines_of("builds").is_empty() && lab.lines_of("runs").is_empty());
     assert!(cut_off.lab.lines_of("builds").is_empty() && !heir.lab.lines_of("builds").is_empty());
@@ -201,7 +203,7 @@ fn a_damaged_object_is_never_used_and_is_made_again() {
     assert_eq!(builds, 2);
 
     let collected = lab.json("gc --limit 1B");
-    assert_eq!(collected["objects"]["dropped"].as_array().unwrap().len(), 4, "{collected}");
+    assert_eq!(list(&collected["objects"]["dropped"]).len(), 4, "{collected}");
     let left = |pattern| files(objects.path(), pattern).len();
     // The damaged one has no row, and goes once it is too old to be an upload under way.
     assert_eq!([left("boots/*/*"), left("kernels/*/*"), left("commits/*")], [0, 1, 1]);
@@ -228,15 +230,13 @@ fn a_buckets_keys_come_from_files_or_the_environment_and_are_never_shown() {
 
     let without_files = bucket.setting().replace(", key_id_file: key, secret_file: secret", "");
     lab.settings(&format!("objects: {without_files}\n"));
-    // Larger than one part of an upload, however it is compressed.
-    let mut noise = File::open("/dev/urandom").unwrap().take(11 << 20);
-    io::copy(&mut noise, &mut File::create(lab.file("image.config", "")).unwrap()).unwrap();
-    lab.file("image", "1000\n");
+
+    write_large_image(&lab);
     let run = |keys: &[(&str, &str)]| {
         let mut command =
             lab.command("run image --job three --case micro-300s-pipe --machine a --json");
         command.env_remove("AWS_ACCESS_KEY_ID").env_remove("AWS_SECRET_ACCESS_KEY");
-        crate::support::Ran::from(command.envs(keys.iter().copied()).output().unwrap())
+        Ran::of(command.envs(keys.iter().copied()))
     };
     assert_has(
         &run(&[("AWS_ACCESS_KEY_ID", KEY_ID)]).stderr,
@@ -261,16 +261,9 @@ fn a_buckets_keys_come_from_files_or_the_environment_and_are_never_shown() {
 fn a_bucket_gets_the_environments_region_and_session_and_keeps_no_failed_upload() {
     let bucket = Bucket::start();
     let proxy = Proxy::before(bucket.port);
-    let lab = lab_with(
-        "a",
-        &format!(
-            "objects: {{url: 's3://bucket/lab', endpoint: 'http://127.0.0.1:{}'}}\n",
-            proxy.port
-        ),
-    );
-    let mut noise = File::open("/dev/urandom").unwrap().take(11 << 20);
-    io::copy(&mut noise, &mut File::create(lab.file("image.config", "")).unwrap()).unwrap();
-    lab.file("image", "1000\n");
+    let endpoint = format!("endpoint: 'http://127.0.0.1:{}'", proxy.port);
+    let lab = lab_with("a", &format!("objects: {{url: 's3://bucket/lab', {endpoint}}}\n"));
+    write_large_image(&lab);
 
     proxy.answer("partNumber=2", "400 Bad Request", "");
     let mut run = lab.command("run image --job three --machine a");
@@ -301,18 +294,14 @@ fn postgresql_must_prove_a_name_that_is_not_plainly_loopback() {
         .arg(format!("UNIX-CONNECT:{}", socket_of(&cluster)));
     let _relay = Background::listening(&mut relay, port);
     let status_with = |host: &str, query: &str| {
-        lab.write(
-            "slowhound.yaml",
-            &format!("database: postgres://lab@{host}:{port}/postgres{query}\n"),
-        );
+        let settings = format!("database: postgres://lab@{host}:{port}/postgres{query}\n");
+        lab.write("slowhound.yaml", &settings);
         lab.run("status")
     };
     // Only the resolver knows that this is 127.0.0.1.
     assert_has(&status_with("127.1", "").stderr, "cannot verify the server");
-    assert_eq!(
-        [status_with("127.1", "?sslmode=disable").status, status_with("127.0.0.1", "").status],
-        [0, 0]
-    );
+    assert_eq!(status_with("127.1", "?sslmode=disable").status, 0);
+    assert_eq!(status_with("127.0.0.1", "").status, 0);
 }
 
 #[test]
@@ -350,13 +339,11 @@ fn a_serve_on_another_host_takes_over_with_the_trees_as_they_were() {
 fn one_command_moves_a_lab_into_postgresql_whole() {
     let (cluster, objects) = (Cluster::new(), tempfile::tempdir().unwrap());
     let lab = Lab::watching("");
-    lab.repository.slow_down("slow", "pipe", 100);
-    lab.serve();
+    lab.push_loss("slow");
     lab.json("tokens add ann");
     lab.watch("", &format!("# mine\nobjects: {}\n", objects.path().display()));
     let migrate = format!("migrate '{}'", cluster.url());
-    let daemon = lab.daemon("--listen 127.0.0.1:0");
-    lab.await_log("listening on", 1);
+    let (daemon, _) = lab.listening();
     assert_has(&lab.error(3, &migrate), "the lab is in use");
     daemon.end_with(Signal::TERM);
     assert_has(&lab.error(2, "migrate postgres://lab:word@127.0.0.1:1/lab"), "PGPASSWORD");
@@ -376,8 +363,7 @@ fn one_command_moves_a_lab_into_postgresql_whole() {
     assert_has(&lab.lines_of("slowhound.yaml").concat(), "# mine");
     assert!(!files(&lab.root, "state/boots/3/*/*").is_empty());
 
-    lab.repository.harmless("next", 1);
-    assert_eq!(lab.serve().1, 1, "only the new head is built");
+    assert_eq!(lab.push_harmless("next").1, 1, "only the new head is built");
     let slower = lab.repository.slow_down("slower", "mmap", 100);
     lab.serve();
     assert_eq!(lab.json("findings show 2")["findings"][0]["commit"], slower);

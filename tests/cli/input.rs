@@ -6,83 +6,61 @@ use crate::support::{Lab, Ran, SCRIPTED, assert_has, assert_near, write};
 
 #[test]
 fn a_mistake_in_a_file_is_shown_at_its_line_with_the_nearest_name() {
-    let mistakes = [
-        (
-            "slowhound.yaml",
-            "mail:\n  smpt: x\n",
-            "slowhound.yaml:2:3: unknown key `smpt`; did you mean `smtp`?\n  2 |   smpt: x\n    |   ^",
-        ),
-        (
-            "slowhound.yaml",
-            "trees:\n- name: t\n  url: u\n  jobs: [smok]\n",
-            ":4:10: unknown job `smok`; did you mean `smoke`?",
-        ),
-        ("slowhound.yaml", "trees:\n- name: ../t\n  url: u\n", ":2:9: expected a name"),
-        (
-            "slowhound.yaml",
-            "trees:\n- name: t\n  url: --upload-pack=x\n",
-            ":3:8: expected a git URL",
-        ),
-        ("slowhound.yaml", "trees:\n- name: t\n", ":2:3: `url` is missing"),
-        (
-            "slowhound.yaml",
-            "max_boots: 20\nmax_boots: 30\n",
-            ":2:1: `max_boots` is already set on line 1",
-        ),
-        (
-            "slowhound.yaml",
-            "build:\n  config: smal\n",
-            ":2:11: unknown config `smal`; did you mean `small`?",
-        ),
-        ("slowhound.yaml", "database: mysql://lab:secret@db/x\n", "database: mysql://lab:***@db/x"),
-        (
-            "machines/m.yaml",
-            "kind: qemo\n",
-            "m.yaml:1:7: unknown kind `qemo`; did you mean `qemu`?",
-        ),
-        (
-            "machines/m.yaml",
-            "kind: qemu\nclock: counted\nnr_cpu: 2\n",
-            ":3:9: a counted machine has one",
-        ),
-        ("machines/m.yaml", "kind:\u{a0}qemu\n", "this line has a no-break space"),
-        ("machines/m.yaml", "kind: qemu\nmemory: 512\n", ":2:9: expected at least 32M"),
-        ("machines/m.yaml", "kind: qemu\nrun: ./x\n", ":2:1: `run` does not apply"),
-        (
-            "jobs/smoke.yaml",
-            "micro:\n  test: pipe\n  runtime: soon\n",
-            "smoke.yaml:3:12: expected a time",
-        ),
-    ];
-    for (file, text, expected) in mistakes {
+    let assert_shown = |file: &str, text: &str, expected: &str| {
         let lab = Lab::bare();
         lab.write("machines/m.yaml", "kind: local\n");
         lab.write(file, text);
         assert_has(&lab.error(2, "jobs expand smoke --machine m"), expected);
+    };
+    for (text, expected) in [
+        (
+            "mail:\n  smpt: x\n",
+            "slowhound.yaml:2:3: unknown key `smpt`; did you mean `smtp`?\n  2 |   smpt: x\n    |   ^",
+        ),
+        (
+            "trees:\n- name: t\n  url: u\n  jobs: [smok]\n",
+            ":4:10: unknown job `smok`; did you mean `smoke`?",
+        ),
+        ("trees:\n- name: ../t\n  url: u\n", ":2:9: expected a name"),
+        ("trees:\n- name: t\n  url: --upload-pack=x\n", ":3:8: expected a git URL"),
+        ("trees:\n- name: t\n", ":2:3: `url` is missing"),
+        ("max_boots: 20\nmax_boots: 30\n", ":2:1: `max_boots` is already set on line 1"),
+        ("build:\n  config: smal\n", ":2:11: unknown config `smal`; did you mean `small`?"),
+        ("database: mysql://lab:secret@db/x\n", "database: mysql://lab:***@db/x"),
+    ] {
+        assert_shown("slowhound.yaml", text, expected);
     }
+    for (text, expected) in [
+        ("kind: qemo\n", "m.yaml:1:7: unknown kind `qemo`; did you mean `qemu`?"),
+        ("kind: qemu\nclock: counted\nnr_cpu: 2\n", ":3:9: a counted machine has one"),
+        ("kind:\u{a0}qemu\n", "this line has a no-break space"),
+        ("kind: qemu\nmemory: 512\n", ":2:9: expected at least 32M"),
+        ("kind: qemu\nrun: ./x\n", ":2:1: `run` does not apply"),
+    ] {
+        assert_shown("machines/m.yaml", text, expected);
+    }
+    let job = "micro:\n  test: pipe\n  runtime: soon\n";
+    assert_shown("jobs/smoke.yaml", job, "smoke.yaml:3:12: expected a time");
 }
 
 #[test]
 fn a_mistake_in_a_command_names_its_cause() {
     let lab = Lab::scripted();
     let mistakes = [
-        ("compare v1.0 master".to_owned(), "--job <JOB>"),
-        ("compare v1.0 master --job smok".to_owned(), "did you mean `smoke`?"),
+        ("compare v1.0 master", "--job <JOB>"),
+        ("compare v1.0 master --job smok", "did you mean `smoke`?"),
+        ("compare v1.0 master --job smoke --machine qemu-count", "did you mean `qemu-counted`?"),
+        ("compare cost/base cost/base --job smoke", "is not a Linux kernel image"),
+        (&format!("compare v1.0 mastr {SCRIPTED}"), "`mastr` is neither a file nor a revision"),
+        (&format!("compare v1.0 master {SCRIPTED} --repo /"), "--repo"),
         (
-            "compare v1.0 master --job smoke --machine qemu-count".to_owned(),
-            "did you mean `qemu-counted`?",
-        ),
-        ("compare cost/base cost/base --job smoke".to_owned(), "is not a Linux kernel image"),
-        (format!("compare v1.0 mastr {SCRIPTED}"), "`mastr` is neither a file nor a revision"),
-        (format!("compare v1.0 master {SCRIPTED} --repo /"), "--repo"),
-        (
-            format!("compare v1.0 master {SCRIPTED} --metric hackbench.thruput"),
+            &format!("compare v1.0 master {SCRIPTED} --metric hackbench.thruput"),
             "did you mean `hackbench.throughput`?",
         ),
-        (format!("run {SCRIPTED}"), "needs a kernel"),
-        ("findings show 7".to_owned(), "there is no finding 7"),
+        (&format!("run {SCRIPTED}"), "needs a kernel"),
+        ("findings show 7", "there is no finding 7"),
     ];
-    for (command, expected) in &mistakes {
+    for (command, expected) in mistakes {
         assert_has(&lab.error(2, command), expected);
     }
 }
@@ -143,12 +121,8 @@ fn without_the_option_the_lab_is_here_or_in_the_state_directory() {
     let home = scratch.path().canonicalize().unwrap();
     let lab_in_use = || {
         let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_slowhound"));
-        command
-            .args(["--json", "status"])
-            .current_dir(&home)
-            .env("HOME", &home)
-            .env_remove("XDG_STATE_HOME");
-        Ran::from(command.output().unwrap()).json_with_status(0)["lab"].take()
+        command.args(["--json", "status"]).current_dir(&home).env("HOME", &home);
+        Ran::of(command.env_remove("XDG_STATE_HOME")).json_with_status(0)["lab"].take()
     };
     assert_eq!(lab_in_use(), json!(home.join(".local/state/slowhound")));
     write(&home.join("slowhound.yaml"), "");
@@ -158,7 +132,7 @@ fn without_the_option_the_lab_is_here_or_in_the_state_directory() {
 #[test]
 fn doctor_gives_the_command_that_installs_what_is_missing() {
     let lab = Lab::bare();
-    let doctor = Ran::from(lab.command("doctor --json").env("PATH", "/nowhere").output().unwrap());
+    let doctor = lab.run_with_env("PATH", "/nowhere", "doctor --json");
     let install = doctor.json_with_status(0)["install"].as_str().unwrap().to_owned();
     for part in ["sudo ", " install ", " flex ", " qemu-system-x86"] {
         assert_has(&install, part);

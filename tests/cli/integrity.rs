@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::support::stand_in::StandIn;
-use crate::support::{Lab, SCRIPTED, assert_has, kernel};
+use crate::support::{Lab, SCRIPTED, assert_has, assert_says, files, kernel};
 
 #[test]
 fn a_damaged_image_is_built_again_and_gives_no_sample() {
@@ -13,9 +13,7 @@ fn a_damaged_image_is_built_again_and_gives_no_sample() {
     let head = lab.repository.commit("harmless", 0);
     let compare = || lab.json(&format!("compare v1.0 master {SCRIPTED}"));
     compare();
-    let image =
-        glob::glob(&format!("{}/state/kernels/*/{head}/image", lab.root.display())).unwrap().next();
-    fs::write(image.unwrap().unwrap(), "1200\n").unwrap();
+    fs::write(&files(&lab.root, &format!("state/kernels/*/{head}/image"))[0], "1200\n").unwrap();
     let answer = compare();
     assert_eq!(
         json!([answer["results"][0]["verdict"], answer["results"][0]["change_pct"]]),
@@ -45,9 +43,6 @@ fn a_scripted_machine_shows_which_kernel_came_up_or_the_result_says_that_it_coul
     // Another build of the same release, as after a `boot` that did nothing.
     let refusal = run_with(&format!("{asking} | sed '/notes/y/0123456789/1234567890/'"), &stock)
         .json_with_status(3);
-    assert_has(
-        refusal["error"]["message"].as_str().unwrap(),
-        "its kernel is not the one with the build ID",
-    );
+    assert_says(&refusal["error"]["message"], "its kernel is not the one with the build ID");
     assert_eq!(lab.sql("SELECT COUNT(DISTINCT task_id) FROM boots"), "2");
 }

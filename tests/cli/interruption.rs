@@ -78,10 +78,8 @@ fn no_qemu_is_left() {
         let command = lab.start(&format!("run {} --job endless", kernel("stock")));
         let qemu = wait_for("QEMU", || qemu_child_of(command.id()));
         command.end_with(signal);
-        assert!(
-            signal == Signal::KILL || !is_running(&qemu),
-            "Ctrl-C returned before QEMU had ended"
-        );
+        let may_run = signal == Signal::KILL;
+        assert!(may_run || !is_running(&qemu), "Ctrl-C returned before QEMU had ended");
         wait_for("QEMU to end", || (!is_running(&qemu)).then_some(()));
     }
 }

@@ -4,7 +4,9 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Lab, assert_generated, assert_has, assert_near, write};
+use crate::support::{
+    Lab, assert_generated, assert_has, assert_near, assert_says, list, stdout_of, write,
+};
 
 #[test]
 fn includes_are_found_as_in_lkps_tree_and_a_loop_is_named() {
@@ -32,24 +34,19 @@ fn a_host_file_says_what_a_machine_could_run_and_for_how_long() {
     );
     lab.write("jobs/j.yaml", "disk: [4HDD, 2SSD, 3SSD]\nfs: xfs\nnr_task: 50%\nvmstat:\nfio-setup-basic: {test_size: 1T, runtime: 5m}\n");
     let expansion = lab.json("jobs expand j --machine rack-a1");
-    let column = |key: &str| {
-        Value::from_iter(expansion["cases"].as_array().unwrap().iter().map(|it| it[key].clone()))
-    };
+    let column =
+        |key: &str| Value::from_iter(list(&expansion["cases"]).iter().map(|it| it[key].clone()));
     assert_eq!(column("runnable"), json!([true, true, false]));
     assert_eq!(column("reasons")[2], json!(["it needs 3 SSDs, and the machine has 2"]));
     assert_near(&expansion["seconds"], 600.0, 10.0);
-    assert_has(expansion["notes"][0].as_str().unwrap(), "`vmstat` is passed over");
+    assert_says(&expansion["notes"][0], "`vmstat` is passed over");
     assert_has(&lab.error(2, "run v1.0 --job j --machine rack-a1"), "has no `kind`");
 
     lab.write(
         "machines/vm",
         "model: qemu-system-x86_64 -enable-kvm\nnr_cpu: 2\nmemory: 4G\nssh_base_port: 2\n",
     );
-    let machines = lab.json("machines")["machines"].take();
-    assert_eq!(
-        machines.as_array().unwrap().iter().find(|it| it["name"] == "vm").unwrap()["kind"],
-        "qemu"
-    );
+    assert_eq!(lab.machine("vm")["kind"], "qemu");
 }
 
 /// By an independent validator.
@@ -65,11 +62,8 @@ assert not jsonschema.Draft7Validator(schema).is_valid({**documents[0], 'no_such
     for kind in ["job", "machine", "suite"] {
         let path = format!("{root}/schemas/{kind}.json");
         assert_generated(&path, &lab.run(&format!("schema {kind}")).stdout);
-        let python = Command::new("/usr/bin/python3")
-            .args(["-c", check, &path, &format!("{root}/{kind}s/*.yaml")])
-            .output()
-            .unwrap();
-        assert!(python.status.success(), "{}", String::from_utf8_lossy(&python.stderr));
+        let shipped = format!("{root}/{kind}s/*.yaml");
+        stdout_of(Command::new("/usr/bin/python3").args(["-c", check, &path, &shipped]));
     }
 }
 
@@ -113,9 +107,9 @@ fn one_kernel_is_compared_under_each_value_of_a_key() {
 #[test]
 fn two_machines_are_compared_but_not_in_pairs() {
     let lab = lab_that_feels_its_options();
-    lab.write("machines/slow.yaml", "kind: command\nnr_cpu: 8\nrun: ./lab-run\n");
+    lab.add_machine("slow", "nr_cpu: 8");
     let command = "compare v1.0 --job quick --machine scripted --vary";
-    let answer = lab.run(&format!("{command} machine=slow --check --json")).json_with_status(1);
+    let answer = lab.answer(1, &format!("{command} machine=slow --check"));
     assert_near(&answer["results"][0]["change_pct"], -50.0, 0.01);
     assert_eq!(answer["paired"], false);
     for (wrong, expected) in [
@@ -132,8 +126,7 @@ fn two_machines_are_compared_but_not_in_pairs() {
 fn a_case_that_the_machine_cannot_run_is_not_covered() {
     let lab = Lab::scripted();
     lab.write("jobs/j.yaml", "iterations: 1\nhackbench:\n---\nnumactl:\n");
-    let answer =
-        lab.run("compare v1.0 v1.0 --job j --machine scripted --check --json").json_with_status(4);
+    let answer = lab.answer(4, "compare v1.0 v1.0 --job j --machine scripted --check");
     assert_eq!(answer["results"][0]["verdict"], "unchanged");
     assert_eq!(
         answer["not_covered"][0]["reason"],

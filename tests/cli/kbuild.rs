@@ -6,7 +6,9 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Lab, Ran, SCRIPTED, assert_has, processes_of, write};
+use crate::support::{
+    Lab, Ran, SCRIPTED, assert_has, assert_says, files, list, processes_of, stdout_of, write,
+};
 
 /// Options that `Kconfig` does not list are dropped, as kconfig drops them.
 const MAKEFILE: &str = "\
@@ -32,6 +34,9 @@ bzImage: $(patsubst %,$(O)/%.o,$(or $(file <objects),a b))
 \t(echo 1000; cat $^) > $(O)/arch/x86/boot/bzImage
 ";
 
+/// As a machine's key: it leaves the image that it boots in `booted`.
+const SHOWING: &str = "boot: cp \"$SLOWHOUND_IMAGE\" booted";
+
 fn lab_with(build: &str) -> Lab {
     let lab = Lab::scripted_in("lab");
     lab.write("slowhound.yaml", &format!("build: {build}\n"));
@@ -48,13 +53,9 @@ fn lab_with(build: &str) -> Lab {
 
 /// What the stand-in put into the image: variables, the config, and all that was ever made.
 fn image_of_head(lab: &Lab) -> String {
-    lab.write(
-        "machines/showing.yaml",
-        "kind: command\nboot: cp \"$SLOWHOUND_IMAGE\" booted\nrun: ./lab-run\n",
-    );
-    let mut command = lab.command("run HEAD --job quick --machine showing");
-    let output = command.env("STRAY", "from the environment").output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    lab.add_machine("showing", SHOWING);
+    let mut run = lab.command("run HEAD --job quick --machine showing");
+    stdout_of(run.env("STRAY", "from the environment"));
     lab.lines_of("booted")[1..].join(" | ")
 }
 
@@ -117,8 +118,7 @@ fn a_whole_config_may_lose_options_but_a_fragment_may_not() {
 fn a_machine_overrides_the_labs_settings_and_gets_kernels_of_its_own() {
     let lab = lab_with("{config: defconfig, make: {FLAVOUR: plain}}");
     image_of_head(&lab);
-    let machine = "kind: command\nboot: cp \"$SLOWHOUND_IMAGE\" booted\nrun: ./lab-run\nbuild: {make: {FLAVOUR: spicy}}\n";
-    lab.write("machines/other.yaml", machine);
+    lab.add_machine("other", &format!("{SHOWING}\nbuild: {{make: {{FLAVOUR: spicy}}}}"));
     assert_eq!(lab.json("run HEAD --job quick --machine other")["builds"], 1);
     assert_eq!(lab.lines_of("booted")[1], "spicy slowhound");
 }
@@ -129,7 +129,7 @@ fn a_compilers_complaint_is_shown() {
     lab.repository.commit_file("b", "b.c", "int b = missing;\n");
     let failure = lab.json(&format!("compare HEAD~ HEAD {SCRIPTED}"))["failures"][0].take();
     assert_eq!((&failure["side"], &failure["kind"]), (&json!("head"), &json!("build")));
-    assert_has(failure["excerpt"].as_str().unwrap(), "b.c:1:9: error: 'missing' undeclared");
+    assert_says(&failure["excerpt"], "b.c:1:9: error: 'missing' undeclared");
 }
 
 #[test]
@@ -140,11 +140,7 @@ fn a_sandbox_starts_from_the_trusted_build_and_knows_what_was_not_compiled() {
     let trusted = image_of_head(&lab);
     lab.repository.commit_file("b", "b.c", "int b = 1;\n");
     lab.repository.commit_file("c", "c.c", "int c;\n");
-    fs::write(
-        lab.scratch.path().join("mbox"),
-        lab.repository.series(&base, &format!("--base={base}")).concat(),
-    )
-    .unwrap();
+    lab.file("../mbox", &lab.repository.series(&base, &format!("--base={base}")).concat());
     lab.repository.git(&["reset", "--hard", &base]);
 
     lab.write("machines/open.yaml", "kind: command\nboot: tail -n +2 \"$SLOWHOUND_IMAGE\" | xargs >> images\nrun: ./lab-run\nuntrusted: true\n");
@@ -153,7 +149,7 @@ fn a_sandbox_starts_from_the_trusted_build_and_knows_what_was_not_compiled() {
         json!([answer["outcome"], answer["not_covered"][0]["patch"]]),
         json!(["not-covered", "2/2"])
     );
-    assert_eq!(answer["not_covered"].as_array().unwrap().len(), 1);
+    assert_eq!(list(&answer["not_covered"]).len(), 1);
     // Only the changed file was compiled again, and not on the trusted bench.
     let before = trusted.replace(" | ", " ");
     assert_eq!(
@@ -178,10 +174,8 @@ bzImage:
     lab.repository.commit_file("a", "a.c", "1000\n");
     lab.repository.tag("v1.1");
     let tree = "{name: main, url: ../repo, jobs: [quick], machines: [scripted], releases: false}";
-    lab.write(
-        "slowhound.yaml",
-        &format!("build: {{config: defconfig, layouts: false}}\ntrees: [{tree}]\n"),
-    );
+    let settings = format!("build: {{config: defconfig, layouts: false}}\ntrees: [{tree}]\n");
+    lab.write("slowhound.yaml", &settings);
     let cost_of = |name: &str, text: &str| {
         lab.repository.commit_file(name, name, text);
         let (answer, builds, runs) = serve(&lab);
@@ -220,11 +214,8 @@ fn a_build_starts_from_the_saved_objects_that_are_nearest_and_misses_no_change()
     let build = |name: &str, text: &str| {
         lab.repository.commit_file(name, name, &format!("{text}\n"));
         let image = image_of_head(&lab);
-        let log = glob::glob(&format!("{}/state/build/*/build.log", lab.root.display()))
-            .unwrap()
-            .flatten()
-            .next();
-        (image, fs::read_to_string(log.unwrap()).unwrap().matches("echo 'deps").count())
+        let log = &files(&lab.root, "state/build/*/build.log")[0];
+        (image, fs::read_to_string(log).unwrap().matches("echo 'deps").count())
     };
     assert_eq!(build("all.h", "old"), ("int a; | old | int b; | old".into(), 2));
     assert_eq!(build("all.h", "new"), ("int a; | new | int b; | new".into(), 2));
@@ -271,19 +262,14 @@ fn a_makefile_sees_neither_the_home_directory_nor_the_lab_nor_its_environment() 
         "\t(echo pried; cat {key} {password} /proc/*/environ; true) | tr '\\0' ' ' >> $(O)/arch/x86/boot/bzImage\n"
     );
     lab.repository.commit_file("pry", "Makefile", &format!("{MAKEFILE}{prying}"));
-    lab.write(
-        "machines/showing.yaml",
-        "kind: command\nboot: cp \"$SLOWHOUND_IMAGE\" booted\nrun: ./lab-run\n",
-    );
+    lab.add_machine("showing", SHOWING);
     let mut run = lab.command("run HEAD --job quick --machine showing --json");
-    Ran::from(run.env("HOME", home).env("PASSWORD", "hunter2").output().unwrap())
-        .json_with_status(0);
+    Ran::of(run.env("HOME", home).env("PASSWORD", "hunter2")).json_with_status(0);
 
     let image = lab.lines_of("booted").concat();
-    assert!(
-        image.contains("pried") && image.contains("HOME=/tmp") && !image.contains("hunter2"),
-        "{image}"
-    );
+    assert_has(&image, "pried");
+    assert_has(&image, "HOME=/tmp");
+    assert!(!image.contains("hunter2"), "{image}");
 }
 
 #[test]

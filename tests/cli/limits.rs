@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use std::process::Command;
 use std::{env, fs};
 
-use crate::support::{Background, Lab, SCRIPTED, assert_has, kernel, wait_for};
+use crate::support::{Background, Lab, SCRIPTED, assert_has, assert_says, kernel, wait_for};
 
 fn capped(process: Background) -> Background {
     let mut prlimit = Command::new("prlimit");
@@ -26,7 +26,7 @@ fn a_guest_or_a_script_that_floods_its_console_is_ended() {
     let mut run = lab.command(&format!("run {} --job smoke --json", kernel("stock")));
     run.env("PATH", format!("{}/bin:{}", lab.root.display(), env::var("PATH").unwrap()));
     let answer = capped(Background(run.spawn().ok())).finish().json_with_status(0);
-    assert_has(answer["failures"][0]["summary"].as_str().unwrap(), "flooded its console");
+    assert_says(&answer["failures"][0]["summary"], "flooded its console");
 
     lab.script("lab-run", &format!("{flood}; sleep 600"));
     let ran = capped(lab.start(&format!("run HEAD {SCRIPTED}"))).finish();
@@ -39,11 +39,10 @@ fn a_guest_or_a_script_that_floods_its_console_is_ended() {
 fn a_sandbox_hands_out_no_more_than_its_limit() {
     let lab = Lab::watching("upstream: true");
     lab.script("my-build", "truncate -s 1T \"$SLOWHOUND_IMAGE\"");
-    lab.write("machines/scripted.yaml", "kind: command\nrun: ./lab-run\nuntrusted: true\n");
+    lab.add_machine("scripted", "untrusted: true");
     let fork = lab.fork("topic");
     fork.commit("large", 0);
-    fs::write(lab.scratch.path().join("mbox"), fork.series("v1.0", "--base=v1.0").concat())
-        .unwrap();
+    lab.file("../mbox", &fork.series("v1.0", "--base=v1.0").concat());
     let submit = lab.start("submit --mbox ../mbox --job three --machine scripted --wait");
     assert_has(&capped(submit).finish().stdout.replace('\n', " "), "output is over 2G");
 }
@@ -97,11 +96,8 @@ fn clients_that_never_read_are_cut_off() {
     let (_daemon, visitor) = lab.visited();
     let ask_much = |_| {
         let mut stream = TcpStream::connect(&visitor.url["http://".len()..]).unwrap();
-        stream
-            .write_all(
-                "GET /api/v1/openapi.json HTTP/1.1\r\nHost: lab\r\n\r\n".repeat(300).as_bytes(),
-            )
-            .unwrap();
+        let request = "GET /api/v1/openapi.json HTTP/1.1\r\nHost: lab\r\n\r\n";
+        stream.write_all(request.repeat(300).as_bytes()).unwrap();
         stream
     };
     // They have all the connections of their address.

@@ -49,11 +49,8 @@ impl Listener {
 fn a_page_of_bot_protection_is_an_error_and_the_gap_is_read_in_pages_afterwards() {
     let it = Listener::new();
     for (day, part) in [(2, "new.atom"), (4, "x=m")] {
-        it.proxy.answer(
-            part,
-            "200 OK\r\nContent-Type: text/html",
-            "<!doctype html><title>Are you a bot?</title>",
-        );
+        let page = "<!doctype html><title>Are you a bot?</title>";
+        it.proxy.answer(part, "200 OK\r\nContent-Type: text/html", page);
         it.lab.set_day(day);
         assert_has(&it.lab.error(3, "serve --once"), "what it sent is not");
     }
@@ -82,12 +79,8 @@ fn an_archive_that_asks_for_a_pause_gets_it() {
 #[test]
 fn a_prerequisite_is_found_in_the_archive() {
     let archive = Archive::start();
-    let lab = Lab::mailing(
-        &Server::stopped(),
-        "upstream: true",
-        &format!("archive: '{}'", archive.url),
-        "",
-    );
+    let mail_keys = format!("archive: '{}'", archive.url);
+    let lab = Lab::mailing(&Server::stopped(), "upstream: true", &mail_keys, "");
     let fork = lab.fork("stacked");
     fork.commit("below", 1);
     fork.series("v1.0", "--base=v1.0").iter().for_each(|mail| archive.post(mail));

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::smtp::Server;
 use crate::support::watching::{TREE, column};
-use crate::support::{Lab, assert_has};
+use crate::support::{Lab, assert_has, list};
 
 /// `master` is upstream, and the branch `work` of the tree `dev` has a commit that costs 10%.
 fn with_finding() -> (Lab, crate::support::Repository, String) {
@@ -25,11 +25,8 @@ fn with_finding() -> (Lab, crate::support::Repository, String) {
 fn state_after_serving(lab: &Lab) -> String {
     lab.serve();
     let finding = lab.finding();
-    format!(
-        "{} {}",
-        finding["state"].as_str().unwrap(),
-        finding["recovered_pct"].as_f64().unwrap() as i64 / 25
-    )
+    let quarters = finding["recovered_pct"].as_f64().unwrap() as i64 / 25;
+    format!("{} {quarters}", finding["state"].as_str().unwrap())
 }
 
 fn history(lab: &Lab) -> String {
@@ -61,7 +58,7 @@ fn a_culprit_is_followed_through_a_drop_a_rewording_and_its_merge() {
     lab.repository.tag("v1.1-rc2");
     assert_eq!(state_after_serving(&lab), "open 0");
     assert_eq!(lab.finding()["merged_in"], "v1.1-rc1");
-    assert_eq!(lab.json("outbox")["mails"].as_array().unwrap().len(), 1);
+    assert_eq!(list(&lab.mails()).len(), 1);
 }
 
 #[test]
@@ -77,7 +74,7 @@ fn a_fix_is_measured_and_a_partial_one_is_called_partial() {
     assert_eq!(state_after_serving(&lab), "open 2");
     assert_has(&lab.run("findings list").stdout, "open, partial (");
 
-    let id = lab.json("outbox")["mails"][0]["message_id"].as_str().unwrap().replace(['<', '>'], "");
+    let id = lab.mails()[0]["message_id"].as_str().unwrap().replace(['<', '>'], "");
     dev.slow_down("rest", "pipe", -38);
     let rest = dev.reword(&format!("pipe: the rest\n\nCloses: https://lore.kernel.org/r/{id}/"));
     lab.serve();
@@ -133,7 +130,7 @@ fn a_backport_without_its_fix_is_reported_until_it_has_it() {
     for _ in 0..2 {
         assert_eq!(lab.serve().0["requests"], json!([]));
     }
-    let subjects = column(&lab.json("outbox")["mails"], "subject").join("\n");
+    let subjects = column(&lab.mails(), "subject").join("\n");
     assert_eq!(subjects.lines().count(), 2, "{subjects}");
     assert_has(&subjects, "[dev:lacking.y]");
     assert_has(&lab.run("outbox show 2").stdout, &fix);
@@ -178,15 +175,11 @@ fn a_commit_that_breaks_the_build_or_the_boot_is_a_finding_until_a_head_works() 
         let (repository, mut culprits) = (&lab.repository, Vec::new());
         for round in 1..=2 {
             repository.harmless(&format!("a{round}"), 3);
-            culprits.push(repository.commit_file(
-                &format!("oops {round}"),
-                file,
-                &format!("{round}"),
-            ));
+            let subject = format!("oops {round}");
+            culprits.push(repository.commit_file(&subject, file, &round.to_string()));
             repository.harmless(&format!("b{round}"), 2);
             lab.serve();
-            repository.harmless(&format!("c{round}"), 1);
-            let (answer, ..) = lab.serve();
+            let (answer, ..) = lab.push_harmless(&format!("c{round}"));
             assert_eq!(
                 (&answer["requests"], column(&answer["tickets"], "outcome")),
                 (&json!([]), vec!["broken"])
@@ -216,7 +209,7 @@ fn a_breakage_that_reaches_upstream_without_its_fix_opens_again() {
     lab.serve();
     dev.harmless("a", 1);
     assert_eq!(state_after_serving(&lab), "open 0");
-    assert_eq!(lab.json("outbox")["mails"].as_array().unwrap().len(), 2);
+    assert_eq!(list(&lab.mails()).len(), 2);
 }
 
 #[test]
@@ -247,10 +240,8 @@ fn a_fix_or_a_new_version_that_makes_it_worse_is_reported() {
         dev.git(&["reset", "--hard", "v1.0"]);
         dev.commit_file("pipe: slow", "cost/slow", &format!("{cost} pipe\n{more}"));
         assert_eq!(state_after_serving(&lab), "open 0");
-        assert_eq!(
-            lab.json(mail)["message"].as_str().unwrap().contains("micro.mmap"),
-            !more.is_empty()
-        );
+        let has_mmap = lab.json(mail)["message"].as_str().unwrap().contains("micro.mmap");
+        assert_eq!(has_mmap, !more.is_empty());
     }
 
     dev.git(&["reset", "--hard", &slow]);
@@ -293,7 +284,7 @@ fn a_finding_of_the_first_micro_is_measured_again_before_its_mail_leaves() {
     for is_real in [true, false] {
         let server = Server::stopped().start();
         let lab = Lab::watching("");
-        lab.write("machines/scripted.yaml", "kind: command\nnr_cpu: 8\nrun: ./lab-run\n");
+        lab.add_machine("scripted", "nr_cpu: 8");
         lab.watch("", "mail: {from: bot@example.org}\n");
         lab.repository.slow_down("slow", "mmap", 77);
         lab.serve();

@@ -7,7 +7,7 @@ use std::process::Command;
 use regex::Regex;
 use serde_json::json;
 
-use crate::support::{Lab, Ran, assert_generated, assert_has};
+use crate::support::{Lab, Ran, assert_generated, assert_has, stdout_of};
 
 const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -26,7 +26,7 @@ fn the_man_pages_are_set_without_a_warning() {
     let set = |file: &Path| {
         let mut groff = Command::new("groff");
         groff.args(["-man", "-Tascii", "-ww", "-P-cbou"]).arg(file);
-        let ran = Ran::from(groff.current_dir(&lab.repository.path).output().unwrap());
+        let ran = Ran::of(groff.current_dir(&lab.repository.path));
         assert_eq!((ran.status, &*ran.stderr), (0, ""), "{file:?}");
         ran.stdout
     };
@@ -56,11 +56,8 @@ fn every_link_leads_to_a_file_and_a_heading() {
             if let Some(anchor) = found.get(2) {
                 let text = fs::read_to_string(target).unwrap();
                 let mut headings = text.lines().filter(|line| line.starts_with('#'));
-                assert!(
-                    headings.any(|it| anchor_of(it) == anchor.as_str()),
-                    "{name}: {}",
-                    &found[0]
-                );
+                let is_there = headings.any(|it| anchor_of(it) == anchor.as_str());
+                assert!(is_there, "{name}: {}", &found[0]);
             }
         }
     }
@@ -70,7 +67,7 @@ fn every_link_leads_to_a_file_and_a_heading() {
 fn the_example_lab_is_in_order_and_its_own_suite_runs() {
     let lab = Lab::bare();
     let example = Path::new(CHECKOUT).join("deploy/lab");
-    assert!(Command::new("cp").arg("-r").args([&example, &lab.root]).status().unwrap().success());
+    stdout_of(Command::new("cp").arg("-r").args([&example, &lab.root]));
     let cases = lab.json("jobs expand memory --machine big-guest")["cases"].take();
     assert!(cases.as_array().unwrap().iter().all(|case| case["runnable"] == true), "{cases}");
     assert_eq!(cases.as_array().unwrap().len(), 6);

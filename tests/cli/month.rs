@@ -36,14 +36,9 @@ impl Trees<'_> {
                 dev.git(&["rebase", "--onto", &format!("{commit}^"), &commit]);
             }
             10 => drop(self.on_topic().slow_down("beside-a-known-one", "pipe", 35)),
-            13 | 27 => drop(mainline.git(&[
-                "pull",
-                "--no-edit",
-                "--no-ff",
-                "--no-rebase",
-                "../dev",
-                "topic",
-            ])),
+            13 | 27 => {
+                mainline.git(&["pull", "--no-edit", "--no-ff", "--no-rebase", "../dev", "topic"]);
+            }
             16 => drop(self.on_topic().slow_down("reverted", "futex", 90)),
             18 => {
                 let culprit = self.find(mainline, "pipe: merged-then-fixed");
@@ -53,11 +48,10 @@ impl Trees<'_> {
                     &culprit[..12]
                 ));
             }
-            19 => drop(self.on_topic().git(&[
-                "revert",
-                "--no-edit",
-                &self.find(dev, "futex: reverted"),
-            ])),
+            19 => {
+                let culprit = self.find(self.on_topic(), "futex: reverted");
+                dev.git(&["revert", "--no-edit", &culprit]);
+            }
             22 => {
                 stable.slow_down("merged-then-fixed", "pipe", 60);
                 let origin = self.find(mainline, "pipe: merged-then-fixed");
@@ -70,12 +64,10 @@ impl Trees<'_> {
             _ => {}
         }
         mainline.harmless(&format!("m{day}-"), 2);
-        if day % 7 == 0 {
-            mainline.tag(&if day == 28 {
-                "v1.1".to_owned()
-            } else {
-                format!("v1.1-rc{}", day / 7)
-            });
+        match day {
+            7 | 14 | 21 => mainline.tag(&format!("v1.1-rc{}", day / 7)),
+            28 => mainline.tag("v1.1"),
+            _ => {}
         }
         self.on_topic().harmless(&format!("t{day}-"), 1);
         dev.git(&["fetch", "--tags", "origin"]);
@@ -95,8 +87,8 @@ fn a_month_ends_with_exactly_one_finding_for_each_plant() {
     let others = format!(
         "- {{name: dev, url: ../dev, branches: [topic, next], {TREE}}}\n\
          - {{name: stable, url: ../stable, {TREE}}}\n\
-         mail: {{smtp: 'smtp://127.0.0.1:{}', send: automatic}}\n",
-        server.port
+         mail: {{{}, send: automatic}}\n",
+        server.setting()
     );
     lab.watch("upstream: true", &others);
     let mut bisections = Vec::new();
@@ -130,9 +122,6 @@ fn a_month_ends_with_exactly_one_finding_for_each_plant() {
     let mails = server.received();
     let follow_ups = mails.iter().filter(|mail| mail.contains("\nSubject: Re: ")).count();
     assert_eq!((mails.len() - follow_ups, follow_ups), (10, 5), "{}", lab.run("outbox").stdout);
-    eprintln!(
-        "FIGURE {} builds, {} runs",
-        lab.lines_of("builds").len(),
-        lab.lines_of("runs").len()
-    );
+    let [builds, runs] = ["builds", "runs"].map(|log| lab.lines_of(log).len());
+    eprintln!("FIGURE {builds} builds, {runs} runs");
 }

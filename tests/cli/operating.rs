@@ -1,14 +1,15 @@
 //! A `serve` that keeps running: its schedule, its signals, its HTTP, and the commands beside it.
 
 use std::fs::File;
-use std::io::Write;
-use std::process::{Command, Stdio};
+
+use std::path::PathBuf;
+use std::process::Command;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::watching::{DAY, HOUR, START, column, curl};
-use crate::support::{Lab, assert_has, is_running, wait_for};
+use crate::support::{Lab, assert_has, files, is_running, stdout_of, wait_for};
 use slowhound_store::testing::Cluster;
 
 const NEVER: &str = "schedule: '0 0 1 6 *'";
@@ -69,9 +70,8 @@ fn a_webhook_asks_for_a_poll_and_prometheus_reads_the_metrics() {
     let lab = Lab::watching("");
     lab.write("secret", "It's a Secret to Everybody\r\n");
     lab.watch(NEVER, "webhook_secret_file: secret\n");
-    let _daemon = lab.daemon("--listen 127.0.0.1:0");
-    let line = lab.await_log("listening on", 1);
-    let url = |path: &str| format!("{}{path}", line.rsplit(' ').next().unwrap());
+    let (_daemon, address) = lab.listening();
+    let url = |path: &str| format!("{address}{path}");
     assert_eq!(curl(&[&url("/healthz")]), (200, r#"{"status":"ok"}"#.into()));
     await_done(&lab);
 
@@ -79,14 +79,9 @@ fn a_webhook_asks_for_a_poll_and_prometheus_reads_the_metrics() {
         curl(&["-d", "Hello, World!", "-H", header, &url(&format!("/api/v1/trees/{tree}/poll"))]).0
     };
     let bearer = "Authorization: Bearer It's a Secret to Everybody";
-    assert_eq!(
-        [
-            post("main", "Authorization: Bearer x"),
-            post("main", "X-Hub-Signature-256: sha256=00"),
-            post("no", bearer)
-        ],
-        [401, 401, 404]
-    );
+    assert_eq!(post("main", "Authorization: Bearer x"), 401);
+    assert_eq!(post("main", "X-Hub-Signature-256: sha256=00"), 401);
+    assert_eq!(post("no", bearer), 404);
     // The example in GitHub's documentation.
     let signed = "X-Hub-Signature-256: sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17";
     for (header, name) in [(bearer, "a"), (signed, "b")] {
@@ -99,17 +94,10 @@ fn a_webhook_asks_for_a_poll_and_prometheus_reads_the_metrics() {
 from prometheus_client.openmetrics.parser import text_string_to_metric_families as read
 for family in read(sys.stdin.read()):
     for it in family.samples: print(it.name, *it.labels.values(), int(it.value))";
-    let mut python = Command::new("/usr/bin/python3");
-    let mut python =
-        python.args(["-c", reader]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let token = format!("Authorization: Bearer {}", lab.token("submitter"));
-    python
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(curl(&["-H", &token, &url("/metrics")]).1.as_bytes())
-        .unwrap();
-    let samples = String::from_utf8(python.wait_with_output().unwrap().stdout).unwrap();
+    let metrics = lab.file("../metrics", &curl(&["-H", &token, &url("/metrics")]).1);
+    let mut python = Command::new("/usr/bin/python3");
+    let samples = stdout_of(python.args(["-c", reader]).stdin(File::open(metrics).unwrap()));
     for sample in [
         "boots_total scripted 6",
         "builds_total 3",
@@ -260,11 +248,10 @@ fn gc_keeps_samples_and_what_an_open_finding_needs_and_a_backup_becomes_the_lab(
     let daemon = lab.daemon("");
     await_done(&lab);
     let kernels = |lab: &Lab| {
-        let images =
-            glob::glob(&format!("{}/state/kernels/*/*/image", lab.root.display())).unwrap();
-        let mut commits: Vec<String> = images
-            .map(|it| it.unwrap().parent().unwrap().file_name().unwrap().to_str().unwrap().into())
-            .collect();
+        let images = files(&lab.root, "state/kernels/*/*/image");
+        let commit_of =
+            |it: &PathBuf| it.parent().unwrap().file_name().unwrap().display().to_string();
+        let mut commits: Vec<String> = images.iter().map(commit_of).collect();
         commits.sort();
         commits
     };
@@ -286,16 +273,14 @@ fn gc_keeps_samples_and_what_an_open_finding_needs_and_a_backup_becomes_the_lab(
     lab.root.set_file_name("copy");
     lab.json("restore");
     assert_eq!((lab.findings(), lab.serve().2), (findings, 0));
-    lab.repository.harmless("c", 1);
-    assert_eq!(lab.serve().2, 3);
+    assert_eq!(lab.push_harmless("c").2, 3);
 }
 
 #[test]
 fn a_postgresql_lab_finds_the_same_and_is_backed_up() {
     let (mut lab, mut cluster) = (Lab::watching(""), Cluster::new());
     lab.watch("upstream: true, budget: 1h", &format!("database: {}\n", cluster.url()));
-    let slow = lab.repository.slow_down("slow", "pipe", 100);
-    lab.serve();
+    let slow = lab.push_loss("slow");
     lab.repository.git(&["revert", "--no-edit", &slow]);
     lab.set_time(START + DAY);
     lab.serve();
@@ -330,10 +315,7 @@ fn a_store_from_a_newer_version_is_left_as_it_is() {
 fn nothing_is_built_while_the_host_takes_samples() {
     for on_host in [false, true] {
         let lab = Lab::watching("");
-        lab.write(
-            "machines/scripted.yaml",
-            &format!("kind: command\nrun: ./lab-run\non_host: {on_host}\n"),
-        );
+        lab.add_machine("scripted", &format!("on_host: {on_host}"));
         lab.repository.harmless("a", 1);
         lab.hold("on-run", "true");
         let run = |kernel| lab.start(&format!("run {kernel} --job three --machine scripted"));
@@ -359,9 +341,8 @@ fn a_restart_of_postgresql_shows_in_healthz_and_is_outlived() {
     lab.watch(NEVER, &format!("database: {}\n", cluster.url()));
     let slow = lab.repository.slow_down("slow", "pipe", 100);
     lab.hold("on-run", "[ $6 = 300000 ]");
-    let _daemon = lab.daemon("--listen 127.0.0.1:0");
-    let healthz =
-        format!("{}/healthz", lab.await_log("listening on", 1).rsplit(' ').next().unwrap());
+    let (_daemon, address) = lab.listening();
+    let healthz = format!("{address}/healthz");
     lab.await_hold();
     cluster.stop();
     lab.remove("hold");
@@ -377,12 +358,9 @@ fn serve_keeps_to_the_disk_limit_by_itself() {
     let lab = Lab::watching("");
     lab.watch("", "disk_limit: 1k\n");
     for push in ["a", "b"] {
-        lab.repository.harmless(push, 1);
-        assert_eq!(lab.serve().1, if push == "a" { 2 } else { 1 });
+        assert_eq!(lab.push_harmless(push).1, if push == "a" { 2 } else { 1 });
     }
-    let left = |pattern: &str| {
-        glob::glob(&format!("{}/state/{pattern}", lab.root.display())).unwrap().count()
-    };
+    let left = |pattern: &str| files(&lab.root.join("state"), pattern).len();
     // The reference kernel stays.
     assert_eq!([left("kernels/*/*"), left("boots/*"), left("build/*/")], [1, 0, 0]);
 }

@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::smtp::{Server, header, prose};
 use crate::support::watching::{DAY, START, TREE, column};
-use crate::support::{Lab, assert_has};
+use crate::support::{Lab, assert_has, list};
 
 fn with_loss(server: &Server, tree_keys: &str, mail_keys: &str) -> Lab {
     let lab = Lab::mailing(server, tree_keys, mail_keys, "");
@@ -23,7 +23,7 @@ fn a_mail_is_held_after_two_unknown_outcomes() {
         lab.set_time(START + day * DAY);
         lab.run("serve --once");
     }
-    let mail = &lab.json("outbox")["mails"][0];
+    let mail = &lab.mails()[0];
     assert_eq!(
         json!([mail["state"], mail["hold"], server.received().len()]),
         json!(["held", "unknown-outcome", 2])
@@ -40,9 +40,9 @@ fn reopening_withdraws_an_unsent_retraction() {
     let lab = with_loss(&server, "", "");
     lab.serve();
     lab.json("findings invalid 1 --reason 'a slip'");
-    assert_eq!(column(&lab.json("outbox")["mails"], "state"), ["sent", "queued"]);
+    assert_eq!(column(&lab.mails(), "state"), ["sent", "queued"]);
     lab.json("findings reopen 1");
-    assert_eq!(column(&lab.json("outbox")["mails"], "hold"), ["null", "overtaken"]);
+    assert_eq!(column(&lab.mails(), "hold"), ["null", "overtaken"]);
     lab.serve();
     assert_eq!(server.received().len(), 1);
 }
@@ -51,7 +51,7 @@ fn reopening_withdraws_an_unsent_retraction() {
 fn a_follow_up_that_was_overtaken_leaves_once_it_is_true_again() {
     let (server, lab) = (Server::stopped().start(), Lab::watching(""));
     let trees = format!("upstream: true}}\n- {{name: next, url: ../next, {TREE}");
-    lab.watch(&trees, &format!("mail: {{smtp: 'smtp://127.0.0.1:{}'}}", server.port));
+    lab.watch(&trees, &format!("mail: {{{}}}", server.setting()));
     lab.fork("next").slow_down("slow", "pipe", 100);
     lab.serve();
     lab.json("outbox approve 1");
@@ -59,13 +59,9 @@ fn a_follow_up_that_was_overtaken_leaves_once_it_is_true_again() {
     lab.serve();
     let notice_after = |line: &str| {
         lab.json(line);
-        let mails = lab.json("outbox")["mails"].take();
-        let notice = mails
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|it| it["subject"].as_str().unwrap().starts_with("Re: "))
-            .unwrap();
+        let mails = lab.mails();
+        let is_reply = |it: &&Value| it["subject"].as_str().unwrap().starts_with("Re: ");
+        let notice = list(&mails).iter().find(is_reply).unwrap();
         json!([notice["state"], notice["hold"]])
     };
     assert_eq!(notice_after("findings accept 1 --reason safer"), json!(["dropped", "overtaken"]));
@@ -84,7 +80,7 @@ fn a_report_that_cannot_leave_shows_at_home_and_comes_back_with_its_finding() {
     let server = server.start();
     lab.json("findings invalid 1 --reason 'a slip'");
     lab.serve();
-    assert_eq!(column(&lab.json("outbox")["mails"], "hold"), ["withdrawn"]);
+    assert_eq!(column(&lab.mails(), "hold"), ["withdrawn"]);
     lab.json("findings reopen 1");
     lab.serve();
     let [report] = &server.received()[..] else { panic!("{:?}", server.received()) };
@@ -94,11 +90,8 @@ fn a_report_that_cannot_leave_shows_at_home_and_comes_back_with_its_finding() {
 #[test]
 fn regzbot_hears_of_findings_that_are_accepted_duplicates_or_dropped() {
     let server = Server::stopped().start();
-    let lab = with_loss(
-        &server,
-        "visibility: public, regzbot: true",
-        "archive: 'https://lore.example.org/perf/'",
-    );
+    let archive = "archive: 'https://lore.example.org/perf/'";
+    let lab = with_loss(&server, "visibility: public, regzbot: true", archive);
     lab.serve();
     let (first, kept) = (header(&server.latest(), "Message-ID"), lab.repository.head());
     let word_after = |line: &str| {

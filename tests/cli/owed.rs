@@ -3,14 +3,12 @@
 use serde_json::json;
 
 use crate::support::watching::{DAY, HOUR, START, column};
-use crate::support::{Lab, Ran, assert_has, assert_near};
+use crate::support::{Lab, assert_has, assert_near};
 
 fn panic_when_searched(lab: &Lab) {
     let is_searched = "[ $3$6 = pipe300000 ] && grep -q '100 pipe' \"$SLOWHOUND_IMAGE\"";
-    lab.write(
-        "on-run",
-        &format!("if {is_searched}; then echo 'Kernel panic - not syncing'; exit 1; fi\n"),
-    );
+    let hook = format!("if {is_searched}; then echo 'Kernel panic - not syncing'; exit 1; fi\n");
+    lab.write("on-run", &hook);
 }
 
 /// A commit costs 10%, which screening sees. But it panics in the longer runs of a search.
@@ -93,8 +91,8 @@ fn only_an_owner_accepts_it_over_http() {
     assert_eq!(visitor.bearing(&lab.token("submitter")).post(route, body).0, 403);
     assert_eq!(visitor.bearing(&owner).post(route, r#"{"reason": ""}"#).0, 400);
     let remote = |line: &str| {
-        let mut command = lab.command(&format!("{line} --json --remote {}", visitor.url));
-        Ran::from(command.env("SLOWHOUND_TOKEN", &owner).output().unwrap()).json_with_status(0)
+        let line = format!("{line} --json --remote {}", visitor.url);
+        lab.run_with_env("SLOWHOUND_TOKEN", &owner, &line).json_with_status(0)
     };
     assert_eq!(column(&remote("owed")["owed"], "case"), ["micro-300s-pipe"]);
 
@@ -135,7 +133,7 @@ fn a_head_that_owes_a_loss_is_not_called_clean_after_its_other_cases() {
     lab.repository.slow_down("slow", "pipe", 100);
     assert!(lab.serve().0["tickets"].as_array().unwrap().len() > 1);
     assert_eq!(column(&lab.owed(), "case"), ["micro-300s-pipe"]);
-    assert!(!lab.json("outbox")["mails"].to_string().contains("nothing new"));
+    assert!(!lab.mails().to_string().contains("nothing new"));
 }
 
 #[test]

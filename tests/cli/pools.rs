@@ -14,8 +14,7 @@ const NOTE_MACHINE: &str = "echo \"$SLOWHOUND_MACHINE $6\" >> used\n";
 fn pooled() -> Lab {
     let lab = Lab::watching("");
     for (name, cpus) in [("a", 8), ("b", 8), ("odd", 2)] {
-        let text = format!("kind: command\nnr_cpu: {cpus}\nrun: ./lab-run\n");
-        lab.write(&format!("machines/{name}.yaml"), &text);
+        lab.add_machine(name, &format!("nr_cpu: {cpus}"));
     }
     lab.settings(
         "pools: {rack: [a, b, odd]}\n\
@@ -47,8 +46,7 @@ fn a_trees_bisection_spreads_over_the_like_machines_of_its_pool() {
 
     // The others are checked from now on. What one has found is known to the one that stands in.
     lab.json("machines quarantine a");
-    lab.repository.harmless("late", 1);
-    assert_eq!(lab.serve().0["waiting"], 0);
+    assert_eq!(lab.push_harmless("late").0["waiting"], 0);
     assert_eq!(used(&lab), ["", "b odd"]);
     assert_eq!(lab.machine("odd")["state"], "healthy");
 }

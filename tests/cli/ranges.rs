@@ -1,18 +1,15 @@
 //! Commits that do not build are one finding, with their own size and their own fix.
 
-use std::fs;
-
 use serde_json::json;
 
 use crate::support::mailing::SIGNED;
-use crate::support::smtp::{Server, prose};
+use crate::support::smtp::prose;
 use crate::support::watching::column;
-use crate::support::{Lab, assert_has, assert_near};
+use crate::support::{Lab, assert_has, assert_near, assert_says};
 
 #[test]
 fn a_range_that_merges_a_slow_branch_is_charged_with_its_own_loss_alone() {
-    let server = Server::stopped().start();
-    let lab = Lab::mailing(&server, "mail_authors: true", "", "");
+    let (server, lab) = Lab::with_server("mail_authors: true", "", "");
     let repository = &lab.repository;
     repository.git(&["checkout", "-b", "side"]);
     let side = repository.slow_down("side", "pipe", 40);
@@ -23,8 +20,7 @@ fn a_range_that_merges_a_slow_branch_is_charged_with_its_own_loss_alone() {
     repository.slow_down("hidden", "pipe", 200);
     repository.git(&["merge", "--no-edit", "side"]);
     repository.delete("broken");
-    repository.harmless("a", 1);
-    lab.serve();
+    lab.push_harmless("a");
 
     let findings = lab.findings();
     let range = findings.iter().find(|it| it["commit"].is_null()).unwrap();
@@ -35,10 +31,10 @@ fn a_range_that_merges_a_slow_branch_is_charged_with_its_own_loss_alone() {
     assert_eq!((named, findings.len(), lab.owed()), (vec![&*main, &*side], 3, json!([])));
 
     let bundle = lab.run(&format!("findings bundle {}", range["id"])).stdout;
-    fs::write(repository.path.join("../bundle.json"), bundle).unwrap();
+    lab.file("../bundle.json", &bundle);
     let answer = lab.json("reproduce ../bundle.json --machine scripted --yes");
     assert_near(&answer["results"][0]["change_pct"], -15.75, 0.4);
-    assert_has(answer["plan"].as_str().unwrap(), "and a merge of");
+    assert_says(&answer["plan"], "and a merge of");
 
     // Against either side alone, this fix would leave a loss.
     let fork = lab.fork("fix");
@@ -67,10 +63,8 @@ fn a_range_that_merges_a_slow_branch_is_charged_with_its_own_loss_alone() {
 fn a_range_is_found_whose_two_sides_are_slow_only_together() {
     let lab = Lab::watching("");
     let repository = &lab.repository;
-    lab.write(
-        "on-build",
-        "rm -f cost/both; [ ! -e one ] || [ ! -e other ] || echo '100 pipe' > cost/both\n",
-    );
+    let hook = "rm -f cost/both; [ ! -e one ] || [ ! -e other ] || echo '100 pipe' > cost/both\n";
+    lab.write("on-build", hook);
     repository.git(&["checkout", "-b", "side"]);
     repository.commit_file("one", "one", "");
     repository.git(&["checkout", "master"]);
@@ -90,8 +84,7 @@ fn a_range_that_gains_only_with_the_culprit_is_its_fix_although_that_cannot_be_b
     let lab = Lab::watching("");
     let repository = &lab.repository;
     lab.heed_mends();
-    repository.slow_down("slow", "pipe", 100);
-    lab.serve();
+    lab.push_loss("slow");
     // More follow-ups than are backed out.
     (0..9).for_each(|round| drop(repository.slow_down("slow", "pipe", 101 - round % 2)));
     lab.serve();

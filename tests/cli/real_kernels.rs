@@ -11,14 +11,14 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::linux::{PIPE, commit_in_pipe, on_real_linux, watched};
-use crate::support::{Lab, assert_near, is_running, processes_of, wait_for};
+use crate::support::{Lab, assert_near, is_running, list, processes_of, wait_for};
 
 const COMPILED: [&str; 5] = ["fs/stat.c", "fs/ioctl.c", "fs/attr.c", "fs/readdir.c", "fs/utimes.c"];
 
 /// Adds a function that nothing calls, which moves all the code behind it.
 fn harmless(lab: &Lab, number: usize) -> String {
     let path = COMPILED[number % COMPILED.len()];
-    let source = fs::read_to_string(lab.repository.path.join(path)).unwrap();
+    let source = lab.repository.read(path);
     let body = "\tvalue = value * value + 7;\n".repeat(1 + number * 7 % 23);
     let function =
         format!("static long __used unused_{number}(long value)\n{{\n{body}\treturn value;\n}}\n");
@@ -34,17 +34,14 @@ fn compare_harmless_commits(what: &str) -> Vec<Vec<Value>> {
     );
     let compare = |number| {
         let head = harmless(&lab, number);
-        let mut answer =
-            watched(&lab, &format!("compare {head}~ {head} {what}")).json_with_status(0);
+        let mut answer = watched(&lab, &format!("compare {head}~ {head} {what}"));
         serde_json::from_value(answer["results"].take()).unwrap()
     };
     let comparisons: Vec<Vec<Value>> = (0..20).map(compare).collect();
     let all = || comparisons.iter().flatten();
     for verdict in ["regression", "improvement", "unchanged", "inconclusive"] {
-        eprintln!(
-            "FIGURE {what}: {verdict} {}",
-            all().filter(|it| it["verdict"] == verdict).count()
-        );
+        let count = all().filter(|it| it["verdict"] == verdict).count();
+        eprintln!("FIGURE {what}: {verdict} {count}");
     }
     for key in ["change_pct", "noise_pct", "boots"] {
         let mut sizes: Vec<f64> = all().map(|it| it[key].as_f64().unwrap().abs()).collect();
@@ -90,7 +87,7 @@ fn find_plant(turns: u32, place: usize, is_hidden: bool, machine: &str) -> Value
             planted = commit_in_pipe(&lab, &delay);
         }
         if is_hidden && number == 8 {
-            let source = fs::read_to_string(lab.repository.path.join("fs/open.c")).unwrap();
+            let source = lab.repository.read("fs/open.c");
             breakage = lab.repository.commit_file("break", "fs/open.c", &(source + "#error\n"));
         }
         if is_hidden && number == 16 {
@@ -98,8 +95,7 @@ fn find_plant(turns: u32, place: usize, is_hidden: bool, machine: &str) -> Value
         }
         harmless(&lab, number);
     }
-    let mut answer = watched(&lab, &format!("bisect {good} HEAD {PIPE} --machine {machine}"))
-        .json_with_status(0);
+    let mut answer = watched(&lab, &format!("bisect {good} HEAD {PIPE} --machine {machine}"));
     let culprit = answer["culprits"][0].take();
     eprintln!(
         "FIGURE {turns} turns on {machine}: {} {} in {} builds and {} boots",
@@ -115,7 +111,7 @@ fn find_plant(turns: u32, place: usize, is_hidden: bool, machine: &str) -> Value
 }
 
 fn results_of(culprit: &Value) -> Vec<String> {
-    let checks = culprit["checks"].as_array().unwrap().iter();
+    let checks = list(&culprit["checks"]).iter();
     checks.map(|it| format!("{} {}", it["kind"], it["result"]).replace('"', "")).collect()
 }
 
@@ -152,10 +148,8 @@ fn a_slowdown_survives_other_layouts_on_a_real_clock() {
         map.unwrap().lines().find(|line| line.ends_with(symbol)).unwrap().to_owned()
     };
     for symbol in [" pipe_read", " pipe_max_size", " pipe_mnt"] {
-        assert!(
-            (2..=4).any(|layout| address_in(layout, symbol) != address_in(1, symbol)),
-            "{symbol}"
-        );
+        let has_moved = (2..=4).any(|layout| address_in(layout, symbol) != address_in(1, symbol));
+        assert!(has_moved, "{symbol}");
     }
 }
 
@@ -168,18 +162,14 @@ fn serve_is_killed_amid_real_builds_and_guests_and_still_names_the_commit() {
     let release = lab.repository.git(&["describe", "--tags", "--abbrev=0"]);
     lab.repository.git(&["checkout", "-b", "killed", &release]);
     (0..2).for_each(|number| _ = harmless(&lab, number));
-    let plant = commit_in_pipe(
-        &lab,
-        &format!("{{ volatile int i; for (i = 0; i < 60; i++); }} /* {mark} */"),
-    );
+    let delay = format!("{{ volatile int i; for (i = 0; i < 60; i++); }} /* {mark} */");
+    let plant = commit_in_pipe(&lab, &delay);
     harmless(&lab, 2);
     lab.write("jobs/pipe.yaml", "runtime: 200ms\nmicro: {test: [pipe, mmap]}\n");
     let demos_own = lab.lines_of("slowhound.yaml").join("\n");
     let tree = json!({ "name": format!("killed-{mark}"), "url": lab.repository.path, "branches": "killed", "jobs": "pipe" });
-    lab.write(
-        "slowhound.yaml",
-        &format!("{}\ntrees: [{tree}]\n", demos_own.lines().next().unwrap()),
-    );
+    let settings = format!("{}\ntrees: [{tree}]\n", demos_own.lines().next().unwrap());
+    lab.write("slowhound.yaml", &settings);
 
     for victim in ["make", "qemu-system", "qemu-system", "make", "qemu-system", "make"] {
         let serve = lab.start("serve --once");
@@ -187,17 +177,15 @@ fn serve_is_killed_amid_real_builds_and_guests_and_still_names_the_commit() {
         // The first build may be from scratch.
         let patience = Instant::now() + Duration::from_secs(3600);
         while !runs(victim) {
-            assert!(
-                Instant::now() < patience && is_running(&serve.id().to_string()),
-                "no {victim} ran"
-            );
+            let may_come = Instant::now() < patience && is_running(&serve.id().to_string());
+            assert!(may_come, "no {victim} ran");
             sleep(Duration::from_millis(50));
         }
         sleep(Duration::from_millis(rng.random_range(0..1500)));
         serve.end_with(Signal::KILL);
         wait_for("its processes to end", || processes_of(&lab).is_empty().then_some(()));
     }
-    watched(&lab, "serve --once").json_with_status(0);
+    watched(&lab, "serve --once");
     let findings = lab.findings().into_iter().filter(|it| it["tree"] == tree["name"]);
     assert_eq!(findings.map(|it| it["commit"].clone()).collect::<Vec<_>>(), [json!(plant)]);
     lab.write("slowhound.yaml", &demos_own);

@@ -1,8 +1,6 @@
 //! Commands with `--remote`, beside the same ones on the lab's host.
 
-use serde_json::json;
-
-use crate::support::{Lab, Ran, assert_has, free_port};
+use crate::support::{Lab, assert_has, free_port};
 
 #[test]
 fn a_command_says_the_same_of_a_remote_lab_and_changes_it_with_an_owners_token() {
@@ -14,9 +12,12 @@ fn a_command_says_the_same_of_a_remote_lab_and_changes_it_with_an_owners_token()
     let ((_daemon, visitor), token, elsewhere) = (lab.visited(), lab.token("owner"), Lab::bare());
     let visitor = visitor.bearing(&token);
     visitor.await_idle_lab();
-    let remote = |token: &str, line: &str| -> Ran {
-        let mut command = elsewhere.command(&format!("{line} --remote {}", visitor.url));
-        command.env("SLOWHOUND_TOKEN", token).output().unwrap().into()
+    let remote = |token: &str, line: &str| {
+        elsewhere.run_with_env(
+            "SLOWHOUND_TOKEN",
+            token,
+            &format!("{line} --remote {}", visitor.url),
+        )
     };
     let request = &lab.finding()["request"];
     let same = [
@@ -54,12 +55,9 @@ fn a_command_says_the_same_of_a_remote_lab_and_changes_it_with_an_owners_token()
     {
         remote(&token, &format!("{line} --json")).json_with_status(0);
     }
-    let states = json!([
-        lab.finding()["state"],
-        lab.json("outbox")["mails"][0]["state"],
-        lab.json("status")["machines"][0]["reserved_for"]
-    ]);
-    assert_eq!(states, json!(["accepted", "dropped", "me"]));
+    assert_eq!(lab.finding()["state"], "accepted");
+    assert_eq!(lab.mails()[0]["state"], "dropped");
+    assert_eq!(lab.json("status")["machines"][0]["reserved_for"], "me");
     for (line, cause) in [
         ("findings show 9", "there is no finding 9"),
         ("cancel 1", "is finished already"),
@@ -70,9 +68,7 @@ fn a_command_says_the_same_of_a_remote_lab_and_changes_it_with_an_owners_token()
         let ran = remote(&token, line);
         assert!(ran.status == 2 && ran.stderr.contains(cause), "{line}: {}", ran.stderr);
     }
-    assert_has(
-        &elsewhere.error(3, &format!("status --remote http://127.0.0.1:{}", free_port())),
-        "cannot reach the lab",
-    );
+    let unreachable = format!("status --remote http://127.0.0.1:{}", free_port());
+    assert_has(&elsewhere.error(3, &unreachable), "cannot reach the lab");
     assert!(!elsewhere.root.exists());
 }

@@ -5,27 +5,24 @@ use serde_json::json;
 use crate::support::mailing::SIGNED;
 use crate::support::smtp::{Server, header, prose};
 use crate::support::watching::column;
-use crate::support::{Lab, assert_has};
+use crate::support::{Lab, assert_has, list};
 
 /// With its report.
-fn with_finding(server: &Server, more: &str) -> (Lab, String) {
-    let lab = Lab::mailing(server, "mail_authors: true", "owner: lab@example.org", more);
-    lab.repository.slow_down("slow", "pipe", 100);
-    lab.serve();
-    (lab, server.latest())
+fn with_finding() -> (Server, Lab, String) {
+    let (server, lab) = Lab::with_server("mail_authors: true", "owner: lab@example.org", "");
+    lab.push_loss("slow");
+    let report = server.latest();
+    (server, lab, report)
 }
 
 #[test]
 fn a_patch_in_a_reply_is_tested_once_the_owner_lets_it_onto_hardware() {
-    let server = Server::stopped().start();
-    let (lab, report) = with_finding(&server, "");
+    let (server, lab, report) = with_finding();
     let fork = lab.fork("fix");
     fork.slow_down("slow", "pipe", 40);
-    let reply = lab.reply(
-        &report,
-        SIGNED,
-        &format!("> It is slow.\n\nTry this.\n#slowhound test\n\n{}", fork.git(&["diff", "HEAD^"])),
-    );
+    let patch = fork.git(&["diff", "HEAD^"]);
+    let text = format!("> It is slow.\n\nTry this.\n#slowhound test\n\n{patch}");
+    let reply = lab.reply(&report, SIGNED, &text);
     lab.deliver(&format!("List-Id: <perf.example.org>\nPrecedence: bulk\n{reply}"));
     assert_eq!(lab.serve().1, 0);
     assert_eq!(
@@ -57,14 +54,13 @@ fn a_patch_in_a_reply_is_tested_once_the_owner_lets_it_onto_hardware() {
     lab.deliver(&reply);
     lab.deliver(&answer);
     lab.serve();
-    assert_eq!((server.received().len(), lab.replies().as_array().unwrap().len()), (count, 1));
+    assert_eq!((server.received().len(), list(&lab.replies()).len()), (count, 1));
     assert_eq!(lab.finding()["state"], "open");
 }
 
 #[test]
 fn a_branch_is_fetched_only_from_an_allowed_address() {
-    let server = Server::stopped().start();
-    let (lab, report) = with_finding(&server, "");
+    let (server, lab, report) = with_finding();
     let fork = lab.fork("fix");
     fork.delete("cost/slow");
     let (_daemon, url) = fork.served();
@@ -78,21 +74,17 @@ fn a_branch_is_fetched_only_from_an_allowed_address() {
         lab.serve();
         prose(&server.latest())
     };
-    assert_has(&answer_to(1, &format!("#slowhound test\n{url}\nmaster")), "This fixes it");
-    assert_has(
-        &answer_to(2, &format!("#slowhound test {} master", fork.path.display())),
-        "is not a plain https, http or git URL",
-    );
-    assert_has(
-        &answer_to(3, &format!("#slowhound test {url}-other master")),
-        "does not fetch from",
-    );
-    assert_has(
-        &answer_to(4, &format!("#slowhound test {url} --upload-pack=true")),
-        "is not the name of a branch",
-    );
     let stale = "#slowhound test\n--- a/cost/slow\n+++ b/cost/slow\n@@ -1 +1 @@\n-7 pipe\n+0 pipe";
-    assert_has(&answer_to(5, stale), "does not apply to");
+    let path = fork.path.display();
+    for (number, text, expected) in [
+        (1, format!("#slowhound test\n{url}\nmaster"), "This fixes it"),
+        (2, format!("#slowhound test {path} master"), "is not a plain https, http or git URL"),
+        (3, format!("#slowhound test {url}-other master"), "does not fetch from"),
+        (4, format!("#slowhound test {url} --upload-pack=true"), "is not the name of a branch"),
+        (5, stale.to_owned(), "does not apply to"),
+    ] {
+        assert_has(&answer_to(number, &text), expected);
+    }
 
     // As `git send-email --in-reply-to` sends a fix of two patches.
     fork.git(&["reset", "--hard", "HEAD^"]);
@@ -100,28 +92,24 @@ fn a_branch_is_fetched_only_from_an_allowed_address() {
     fork.delete("cost/slow");
     let series = fork.series("HEAD~2", &format!("--in-reply-to={}", header(&report, "Message-ID")));
     for mail in &series {
-        lab.deliver(&format!(
-            "{SIGNED}{}",
-            mail.split_once('\n').unwrap().1.replace("*** BLURB HERE ***", "#slowhound test")
-        ));
+        let mail =
+            mail.split_once('\n').unwrap().1.replace("*** BLURB HERE ***", "#slowhound test");
+        lab.deliver(&format!("{SIGNED}{mail}"));
         lab.serve();
     }
     lab.json("inbox approve 6");
     lab.serve();
     let answer = prose(&server.latest());
-    assert!(
-        answer.contains("This fixes it") && answer.contains("the base and 2 commits"),
-        "{answer}"
-    );
+    assert_has(&answer, "This fixes it");
+    assert_has(&answer, "the base and 2 commits");
 }
 
 #[test]
 fn a_from_line_proves_nothing_and_robots_get_no_answer() {
-    let server = Server::stopped().start();
-    let (lab, report) = with_finding(&server, "");
-    lab.reply(&report, &format!("{SIGNED}Auto-Submitted: auto-replied\n"), "#slowhound invalid");
+    let (server, lab, report) = with_finding();
+    lab.reply_with(&report, "Auto-Submitted: auto-replied", "#slowhound invalid");
     lab.reply(&report, &format!("Return-Path: <>\n{SIGNED}"), "#slowhound invalid");
-    lab.reply(&report, &format!("{SIGNED}From: bot+x@example.org\n"), "#slowhound invalid");
+    lab.reply_with(&report, "From: bot+x@example.org", "#slowhound invalid");
     lab.deliver("\u{0}\u{1} no mail at all");
     lab.serve();
     assert_eq!(
@@ -132,17 +120,14 @@ fn a_from_line_proves_nothing_and_robots_get_no_answer() {
     let token = lab.mail_token("friend@example.net");
     let through = format!("Delivered-To: bot+{token}@example.org\n");
     let forged = lab.reply(&report, "", "#slowhound accept it closes a hole");
-    lab.reply(&report, &format!("{SIGNED}From: other@example.org\n"), "#slowhound invalid");
+    lab.reply_with(&report, "From: other@example.org", "#slowhound invalid");
     lab.reply(&report, &through, "#slowhound invalid");
     lab.serve();
     assert_eq!(
         (column(&lab.replies(), "state"), &lab.finding()["state"]),
         (vec!["held"; 3], &json!("open"))
     );
-    assert_eq!(
-        server.received().iter().map(|mail| header(mail, "X-RcptTo")).nth(1).unwrap(),
-        "lab@example.org"
-    );
+    assert_eq!(header(&server.received()[1], "X-RcptTo"), "lab@example.org");
     assert_eq!(server.received().len(), 2);
 
     // The direct copy has the signature that the list's had lost.
@@ -151,11 +136,8 @@ fn a_from_line_proves_nothing_and_robots_get_no_answer() {
     assert_eq!(lab.finding()["reason"], "it closes a hole");
     assert_has(&lab.run("findings show 1").stdout, "accepted by author@example.org");
 
-    lab.reply(
-        &report,
-        &format!("{through}From: friend@example.net\n"),
-        "#slowhound invalid wrong\nmachine",
-    );
+    let friend = format!("{through}From: friend@example.net\n");
+    lab.reply(&report, &friend, "#slowhound invalid wrong\nmachine");
     lab.serve();
     assert_eq!(lab.finding()["state"], "invalid");
     assert_has(&prose(&server.latest()), "marked as invalid: wrong machine.");
@@ -167,8 +149,7 @@ fn a_from_line_proves_nothing_and_robots_get_no_answer() {
 
 #[test]
 fn a_fix_can_be_named_before_it_is_pushed_and_a_thread_can_be_muted() {
-    let server = Server::stopped().start();
-    let (lab, report) = with_finding(&server, "");
+    let (server, lab, report) = with_finding();
     let say = |text: &str| {
         lab.reply(&report, SIGNED, text);
         lab.serve();
@@ -196,32 +177,20 @@ fn a_fix_can_be_named_before_it_is_pushed_and_a_thread_can_be_muted() {
     (0..8).for_each(|_| drop(lab.reply(&report, SIGNED, "#slowhound frobnicate")));
     lab.serve();
     assert_eq!(lab.findings()[1]["state"], "duplicate");
-    let outbox = lab.json("outbox");
-    assert_eq!(
-        column(&outbox["mails"], "hold").iter().filter(|it| **it == "busy-thread").count(),
-        2
-    );
+    assert_eq!(column(&lab.mails(), "hold").iter().filter(|it| **it == "busy-thread").count(), 2);
 }
 
 #[test]
 fn a_fix_that_is_named_as_the_kernel_names_commits_is_measured() {
-    let server = Server::stopped().start();
-    let (lab, report) = with_finding(&server, "");
+    let (server, lab, report) = with_finding();
     lab.repository.mend("slow");
     lab.heed_mends();
     let fix = &lab.repository.head()[..12];
-    lab.reply(
-        &report,
-        &format!("{SIGNED}Reply-To: other@example.net\n"),
-        &format!("#slowhound fix commit {fix} (\"pipe: reworded since\")"),
-    );
+    let command = format!("#slowhound fix commit {fix} (\"pipe: reworded since\")");
+    lab.reply_with(&report, "Reply-To: other@example.net", &command);
     lab.serve();
     lab.serve();
-    let answer = server
-        .received()
-        .into_iter()
-        .find(|it| prose(it).contains("it is measured as the fix"))
-        .unwrap();
+    let answer = server.find(|it| prose(it).contains("it is measured as the fix"));
     assert_has(&prose(&answer), &format!("{fix} (\"pipe: rework it\") is on a watched branch"));
     assert_eq!(lab.finding()["state"], "fixed");
     // No signature need cover `Reply-To`, and the finding is private.
@@ -230,36 +199,20 @@ fn a_fix_that_is_named_as_the_kernel_names_commits_is_measured() {
 
 #[test]
 fn the_answer_about_a_public_finding_goes_to_reply_to() {
-    let server = Server::stopped().start();
-    let lab = Lab::mailing(&server, "visibility: public", "", "");
-    lab.repository.slow_down("slow", "pipe", 100);
-    lab.serve();
-    lab.reply(
-        &server.latest(),
-        &format!("{SIGNED}Reply-To: home@example.net\n"),
-        "#slowhound mute",
-    );
+    let (server, lab) = Lab::with_server("visibility: public", "", "");
+    lab.push_loss("slow");
+    lab.reply_with(&server.latest(), "Reply-To: home@example.net", "#slowhound mute");
     lab.serve();
     assert_eq!(header(&server.latest(), "X-RcptTo"), "home@example.net, perf@example.org");
 }
 
 #[test]
 fn a_wildcard_admits_nobody_who_writes_through_a_relay() {
-    let server = Server::stopped().start();
-    let (lab, report) = with_finding(&server, "");
-    let settings = lab.lines_of("slowhound.yaml").join("\n");
-    lab.write("slowhound.yaml", &settings.replace("[author@example.org]", "['*@example.org']"));
-    lab.reply(
-        &report,
-        &format!("{SIGNED}From: devnull+anybody.example.net@example.org\n"),
-        "#slowhound invalid",
-    );
+    let (_server, lab, report) = with_finding();
+    lab.edit_settings("[author@example.org]", "['*@example.org']");
+    lab.reply_with(&report, "From: devnull+anybody.example.net@example.org", "#slowhound invalid");
     lab.serve();
-    lab.reply(
-        &report,
-        &format!("{SIGNED}From: colleague@example.org\n"),
-        "#slowhound accept it is safer",
-    );
+    lab.reply_with(&report, "From: colleague@example.org", "#slowhound accept it is safer");
     lab.serve();
     assert_eq!(
         (column(&lab.replies(), "state"), &lab.finding()["state"]),
@@ -270,8 +223,7 @@ fn a_wildcard_admits_nobody_who_writes_through_a_relay() {
 /// Else each reply would cost more than the last.
 #[test]
 fn a_plain_reply_is_taken_without_reading_its_findings_history() {
-    let server = Server::stopped().start();
-    let (lab, report) = with_finding(&server, "");
+    let (_server, lab, report) = with_finding();
     lab.sql("INSERT INTO events (finding_id, body, created_at) VALUES (1, 'unreadable', 0)");
     lab.reply(&report, SIGNED, "Thanks.");
     let log = lab.run("serve --once").stderr;

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::support::smtp::{Server, header, prose};
 use crate::support::watching::{DAY, HOUR, START, TREE, column, curl};
-use crate::support::{Lab, assert_has, assert_near, wait_for};
+use crate::support::{Lab, Ran, assert_has, assert_near, assert_says, wait_for};
 
 const MAINTAINERS: &str = "COSTS\nM:\tOld Name <old@example.org>\nR:\t<dead@example.org>\nL:\tcosts@example.org\nF:\tcost/\n\n\
                            OTHER\nM:\tOther <other@example.org>\nF:\tother/\n";
@@ -18,9 +18,8 @@ fn recipients(mail: &str) -> String {
 
 #[test]
 fn maintainers_hear_of_it_and_a_dead_or_busy_address_stops_nobody() {
-    let server = Server::stopped().start();
-    let lab =
-        Lab::mailing(&server, "mail_authors: true, visibility: public", "opt_out: ['tired@*']", "");
+    let (server, lab) =
+        Lab::with_server("mail_authors: true, visibility: public", "opt_out: ['tired@*']", "");
     lab.repository.commit_file("a", "MAINTAINERS", MAINTAINERS);
     lab.repository.commit_file("b", ".mailmap", "New Name <new@example.org> <OLD@example.org>\n");
     lab.repository.slow_down("slow", "pipe", 100);
@@ -44,14 +43,12 @@ fn maintainers_hear_of_it_and_a_dead_or_busy_address_stops_nobody() {
     lab.await_log("was not sent", 1);
     fs::remove_file(server.file("busy")).unwrap();
     lab.set_time(START + HOUR);
-    wait_for("the retry", || (lab.json("outbox")["mails"][0]["state"] == "sent").then_some(()));
+    wait_for("the retry", || (lab.mails()[0]["state"] == "sent").then_some(()));
     assert_eq!(told().len(), 5);
     daemon.end_with(Signal::TERM);
-    assert_eq!(
-        (&*told()[4], header(&server.latest(), "Message-ID")),
-        ("busy", header(&mail, "Message-ID"))
-    );
-    assert_eq!(lab.json("outbox")["mails"][0]["refused"], json!(["dead@example.org"]));
+    assert_eq!(told()[4], "busy");
+    assert_eq!(header(&server.latest(), "Message-ID"), header(&mail, "Message-ID"));
+    assert_eq!(lab.mails()[0]["refused"], json!(["dead@example.org"]));
     assert_has(&lab.run("recipients").stdout, "costs@example.org (list)");
     assert_has(&lab.run("recipients --path ./cost").stdout, "New Name <new@example.org>");
     assert_has(&lab.error(2, "recipients --path costs"), "has no file at costs");
@@ -68,24 +65,21 @@ fn mail_goes_over_starttls_with_a_password_from_a_file() {
     lab.repository.slow_down("slow", "pipe", 100);
     let serve = |password: &str, trusts: bool| {
         lab.write("password", password);
-        let mut command = lab.command("serve --once");
-        command.envs(trusts.then(|| ("SSL_CERT_FILE", server.file("certificate.pem"))));
-        let output = command.output().unwrap();
-        assert!(!String::from_utf8_lossy(&output.stderr).contains("p@ss"));
-        (output.status.code().unwrap(), server.received().len())
+        let certificate = trusts.then(|| ("SSL_CERT_FILE", server.file("certificate.pem")));
+        let ran = Ran::of(lab.command("serve --once").envs(certificate));
+        assert!(!ran.stderr.contains("p@ss"));
+        (ran.status, server.received().len())
     };
-    assert_eq!(
-        [serve("p@ss/w%rd\n", false), serve("wrong", true), serve("p@ss/w%rd\n", true)],
-        [(3, 0), (3, 0), (0, 1)]
-    );
+    assert_eq!(serve("p@ss/w%rd\n", false), (3, 0));
+    assert_eq!(serve("wrong", true), (3, 0));
+    assert_eq!(serve("p@ss/w%rd\n", true), (0, 1));
 }
 
 #[test]
 fn a_held_report_names_todays_hash_or_stays_if_its_culprit_has_left() {
     let (server, lab) = (Server::stopped().start(), Lab::watching(""));
-    lab.watch("", &format!("mail: {{smtp: 'smtp://127.0.0.1:{}'}}", server.port));
-    let tested = lab.repository.slow_down("slow", "pipe", 100);
-    lab.serve();
+    lab.watch("", &format!("mail: {{{}}}", server.setting()));
+    let tested = lab.push_loss("slow");
     lab.repository.git(&["reset", "--hard", "v1.0"]);
     lab.set_time(START + HOUR);
     let mail = &lab.json("outbox approve 1")["mails"][0];
@@ -106,40 +100,31 @@ fn a_held_report_names_todays_hash_or_stays_if_its_culprit_has_left() {
 
 #[test]
 fn a_finding_has_one_thread_from_its_report_to_its_merge_its_fix_and_its_retraction() {
-    let server = Server::stopped().start();
     let next = format!(
         "branches: [master], upstream: true}}\n- {{name: next, url: ../next, {TREE}, visibility: public, regzbot: true"
     );
-    let lab = Lab::mailing(
-        &server,
-        &next,
-        "archive: 'https://lore.example.org/perf/'",
-        "public_url: https://perf.example.org",
-    );
+    let archive = "archive: 'https://lore.example.org/perf/'";
+    let (server, lab) = Lab::with_server(&next, archive, "public_url: https://perf.example.org");
     let next = lab.fork("next");
     let slow = next.slow_down("slow", "pipe", 100);
     lab.serve();
     let report = server.latest();
     let id = header(&report, "Message-ID");
     let closes = format!("Closes: https://lore.example.org/perf/{}/", id.trim_matches(['<', '>']));
-    assert_has(
-        &report,
-        &format!("\nReported-by: slowhound <bot@example.org>\n{closes}\nFixes: {}", &slow[..12]),
-    );
-    assert_has(
-        &report,
-        &format!("https://perf.example.org/findings/1\n\n#regzbot introduced: {}\n", &slow[..12]),
-    );
-    assert_has(&prose(&report), &format!("next:master at {} still regresses", &slow[..12]));
+    let short = &slow[..12];
+    for lines in [
+        format!("\nReported-by: slowhound <bot@example.org>\n{closes}\nFixes: {short}"),
+        format!("https://perf.example.org/findings/1\n\n#regzbot introduced: {short}\n"),
+    ] {
+        assert_has(&report, &lines);
+    }
+    assert_has(&prose(&report), &format!("next:master at {short} still regresses"));
     assert_has(&report, "No change showed in micro-300s-futex, micro-300s-mmap.");
 
     let follow_up = |count: usize| {
         lab.serve();
-        let mails: Vec<String> = server
-            .received()
-            .into_iter()
-            .filter(|it| header(it, "Subject").starts_with("Re: "))
-            .collect();
+        let mut mails = server.received();
+        mails.retain(|it| header(it, "Subject").starts_with("Re: "));
         assert_eq!(mails.len(), count);
         assert_eq!(header(&mails[count - 1], "In-Reply-To"), id);
         prose(&mails[count - 1])
@@ -160,63 +145,50 @@ fn a_finding_has_one_thread_from_its_report_to_its_merge_its_fix_and_its_retract
 
 #[test]
 fn the_daily_cap_holds_mail_until_the_next_day_and_a_clean_head_can_be_told() {
-    let server = Server::stopped().start();
-    let lab = Lab::mailing(&server, "branches: ['*'], mail_tested: true", "daily_cap: 1", "");
+    let (server, lab) = Lab::with_server("branches: ['*'], mail_tested: true", "daily_cap: 1", "");
     lab.repository.slow_down("slow", "pipe", 100);
     lab.repository.git(&["checkout", "-b", "other", "v1.0"]);
-    lab.repository.harmless("fine", 1);
-    lab.serve();
-    assert_eq!(column(&lab.json("outbox")["mails"], "hold"), ["null", "daily-cap"]);
+    lab.push_harmless("fine");
+    assert_eq!(column(&lab.mails(), "hold"), ["null", "daily-cap"]);
     lab.set_time(START + DAY + 1);
     lab.serve();
     let mails = server.received();
-    assert_eq!(
-        (mails.len(), mails.iter().filter(|it| prose(it).contains("found nothing new")).count()),
-        (2, 1)
-    );
+    assert_eq!(mails.len(), 2);
+    assert_eq!(mails.iter().filter(|it| prose(it).contains("found nothing new")).count(), 1);
 }
 
 #[test]
 fn a_report_is_replayed_in_another_lab_and_checkout() {
-    let server = Server::stopped().start();
-    let lab = Lab::mailing(&server, "", "", "");
-    let slow = lab.repository.slow_down("slow", "pipe", 100);
-    lab.serve();
+    let (server, lab) = Lab::with_server("", "", "");
+    let slow = lab.push_loss("slow");
     let bundle = lab.run("findings bundle 1").stdout;
-    assert!(
-        !bundle.contains(lab.scratch.path().to_str().unwrap()) && bundle.len() < 2000,
-        "{bundle}"
-    );
+    assert!(!bundle.contains(lab.scratch.path().to_str().unwrap()), "{bundle}");
+    assert!(bundle.len() < 2000, "{bundle}");
 
     let reader = Lab::watching("");
-    reader.write("machines/mine.yaml", "kind: command\nnr_cpu: 2\nrun: ./lab-run\n");
-    fs::write(reader.repository.path.join("report.eml"), server.latest().replace('\n', "\r\n"))
-        .unwrap();
+    reader.add_machine("mine", "nr_cpu: 2");
+    reader.file("report.eml", &server.latest().replace('\n', "\r\n"));
     assert_has(
         &reader.error(2, "reproduce report.eml"),
         &format!("the checkout lacks {}", &slow[..12]),
     );
     reader.repository.git(&["fetch", lab.repository.path.to_str().unwrap()]);
     let plan = reader.json("reproduce report.eml --dry-run");
-    assert_has(plan["plan"].as_str().unwrap(), "run      slowhound-agent micro pipe");
-    assert_has(
-        plan["warnings"][0].as_str().unwrap(),
-        "unlike the lab's (run by the lab's scripts, 8 CPUs)",
-    );
-    let answer =
-        reader.run("reproduce report.eml --machine mine --yes --check --json").json_with_status(1);
+    assert_says(&plan["plan"], "run      slowhound-agent micro pipe");
+    assert_says(&plan["warnings"][0], "unlike the lab's (run by the lab's scripts, 8 CPUs)");
+    let answer = reader.answer(1, "reproduce report.eml --machine mine --yes --check");
     assert_eq!((&answer["reproduced"], reader.lines_of("builds").len()), (&json!(true), 2));
     assert_near(&answer["results"][0]["change_pct"], -9.1, 0.3);
 
     // A bundle comes from a stranger.
     let mut risky: serde_json::Value = serde_json::from_str(&bundle).unwrap();
     risky["build"] = json!({ "target": "tinyconfig", "whole": "", "fragment": "", "is_clang": false, "make": { "HOSTCC": "echo" } });
-    fs::write(reader.repository.path.join("risky.json"), risky.to_string()).unwrap();
+    reader.file("risky.json", &risky.to_string());
     let refused = reader.run("reproduce risky.json");
     assert_eq!(refused.status, 2);
     assert_has(&refused.stderr, "on host  make HOSTCC=echo");
     (risky["build"], risky["case"]["params"]["test"]) = (json!(null), json!("/bin/true x"));
-    fs::write(reader.repository.path.join("risky.json"), risky.to_string()).unwrap();
+    reader.file("risky.json", &risky.to_string());
     assert_has(&reader.error(2, "reproduce risky.json --dry-run"), "the case's test");
     assert_has(&reader.error(2, "reproduce report.eml --machine mine"), "outside a guest");
     assert_has(&reader.error(2, "reproduce cost/base"), "neither a bundle nor a report");

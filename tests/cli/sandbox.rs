@@ -7,7 +7,7 @@ use std::{env, fs};
 use serde_json::Value;
 
 use crate::support::watching::TREE;
-use crate::support::{Lab, Ran, Repository, assert_has, processes_of};
+use crate::support::{Lab, Ran, Repository, assert_has, assert_says, files, processes_of, write};
 
 /// Like kbuild, it runs what the tree tells it to.
 const BUILD: &str = r#"
@@ -20,7 +20,7 @@ const SUBMIT: &str = "submit --mbox ../mbox --job three --machine scripted --wai
 fn lab() -> (Lab, Repository) {
     let lab = Lab::watching("upstream: true");
     lab.script("my-build", BUILD);
-    lab.write("machines/scripted.yaml", "kind: command\nrun: ./lab-run\nuntrusted: true\n");
+    lab.add_machine("scripted", "untrusted: true");
     let fork = lab.fork("topic");
     (lab, fork)
 }
@@ -28,8 +28,7 @@ fn lab() -> (Lab, Repository) {
 fn offer(lab: &Lab, fork: &Repository, hook: &str) {
     fork.git(&["reset", "--hard", "v1.0"]);
     fork.commit_file("pipe: a hook", "hook", hook);
-    fs::write(lab.scratch.path().join("mbox"), fork.series("v1.0", "--base=v1.0").concat())
-        .unwrap();
+    lab.file("../mbox", &fork.series("v1.0", "--base=v1.0").concat());
 }
 
 #[test]
@@ -46,15 +45,13 @@ fn a_build_has_no_network_no_capabilities_and_no_sight_of_the_lab() {
         listener.local_addr().unwrap().port()
     );
     offer(&lab, &fork, &hook);
-    let ran: Ran = lab.command(SUBMIT).env("PASSWORD", "hunter2").output().unwrap().into();
-    let answer = ran.json_with_status(0);
+    let answer = lab.run_with_env("PASSWORD", "hunter2", SUBMIT).json_with_status(0);
     let excerpt = answer["failures"][0]["excerpt"].as_str().unwrap();
     assert_has(excerpt, "my-build state");
     assert_has(excerpt, "CapEff: 0000000000000000, 0 secrets\nerror: no network\nerror: read-only");
-    assert!(
-        ["password", "slowhound.db", "git"].iter().all(|name| !excerpt.contains(name)),
-        "{excerpt}"
-    );
+    for name in ["password", "slowhound.db", "git"] {
+        assert!(!excerpt.contains(name), "{excerpt}");
+    }
     assert_eq!(processes_of(&lab), Vec::<String>::new());
 }
 
@@ -64,25 +61,16 @@ fn a_build_hands_out_no_link_and_leaves_nothing_for_trusted_builds() {
     lab.write("password", "hunter2");
     offer(&lab, &fork, "ln -s \"$(dirname \"$0\")/password\" /slowhound/out/System.map\n");
     let outcome = || -> Value { lab.run(SUBMIT).json_with_status(0) };
-    assert_has(outcome()["text"].as_str().unwrap(), "plain file");
+    assert_says(&outcome()["text"], "plain file");
 
     // The head is built after the base, and spoils the tree for whatever is built next.
     offer(&lab, &fork, "echo 500 > cost/poison; mkdir locked; touch locked/a; chmod 0 locked\n");
     outcome();
-    assert_eq!(
-        fs::read_dir(lab.root.join("state/build"))
-            .unwrap()
-            .flatten()
-            .filter(|it| it.path().is_dir())
-            .count(),
-        0
-    );
+    assert_eq!(files(&lab.root, "state/build/*/").len(), 0);
     lab.repository.harmless("fine", 1);
     let trusted = lab.json("compare v1.0 HEAD --job three --machine scripted");
-    assert_eq!(
-        (&trusted["builds"], trusted["results"][0]["head"].as_f64().unwrap() > 0.99e6),
-        (&2.into(), true)
-    );
+    assert_eq!(trusted["builds"], 2);
+    assert!(trusted["results"][0]["head"].as_f64().unwrap() > 0.99e6);
 }
 
 #[test]
@@ -92,8 +80,7 @@ fn a_base_that_only_a_mail_names_is_not_trusted_and_a_build_that_never_ends_blam
     let (trusted, stranger) =
         (fork.head(), fork.commit_file("a stranger's", "hook", "sleep 600\n"));
     fork.commit("more", 0);
-    fs::write(lab.scratch.path().join("mbox"), fork.series("HEAD^", "--base=HEAD^").concat())
-        .unwrap();
+    lab.file("../mbox", &fork.series("HEAD^", "--base=HEAD^").concat());
     lab.repository.git(&["fetch", "../topic"]);
     let answer = lab.run(SUBMIT).json_with_status(0);
     assert_eq!([&answer["base"], &answer["outcome"]], [&stranger, "failed"]);
@@ -106,26 +93,20 @@ fn without_a_sandbox_or_a_machine_that_allows_it_submitted_code_is_refused() {
     offer(&lab, &fork, "true\n");
     let programs = lab.scratch.path().join("bin");
     fs::create_dir(&programs).unwrap();
-    let all = env::split_paths(&env::var_os("PATH").unwrap())
-        .flat_map(fs::read_dir)
-        .flatten()
-        .flatten()
-        .collect::<Vec<_>>();
-    all.iter()
-        .filter(|it| it.file_name() != "bwrap")
-        .for_each(|it| drop(symlink(it.path(), programs.join(it.file_name()))));
-    let without =
-        |line: &str| -> Ran { lab.command(line).env("PATH", &programs).output().unwrap().into() };
-    assert_has(
-        &without(SUBMIT).json_with_status(3)["error"].to_string(),
-        "only built in a sandbox, and bwrap is not installed",
-    );
+    let path = env::var_os("PATH").unwrap();
+    let all = env::split_paths(&path).flat_map(fs::read_dir).flatten().flatten();
+    for program in all.filter(|it| it.file_name() != "bwrap") {
+        let _ = symlink(program.path(), programs.join(program.file_name()));
+    }
+    let without = |line: &str| lab.run_with_env("PATH", &programs, line);
+    let refusal = without(SUBMIT).json_with_status(3)["error"].to_string();
+    assert_has(&refusal, "only built in a sandbox, and bwrap is not installed");
     let warning =
         "bwrap is not installed, so submitted code is refused, and a watched tree's Makefile";
     assert_has(&without("doctor").stdout, warning);
     assert_has(&without("serve --once").stderr, warning);
 
-    lab.write("machines/scripted.yaml", "kind: command\nrun: ./lab-run\n");
+    lab.add_machine("scripted", "");
     assert_has(
         &lab.run(SUBMIT).json_with_status(2)["error"].to_string(),
         "does not boot submitted code",
@@ -142,15 +123,12 @@ fn without_a_sandbox_or_a_machine_that_allows_it_submitted_code_is_refused() {
 fn the_labs_own_scripts_get_only_the_variables_that_are_named() {
     let lab = Lab::watching("");
     lab.write("slowhound.yaml", "build: {command: ./my-build, pass_env: [FOR_BUILDS]}\n");
-    lab.write(
-        "machines/scripted.yaml",
-        "kind: command\nboot: env > of-boot\nrun: ./lab-run\npass_env: [FOR_MACHINES]\n",
-    );
+    lab.add_machine("scripted", "boot: env > of-boot\npass_env: [FOR_MACHINES]");
     lab.write("on-build", "env > \"$lab/of-build\"\n");
     lab.write("on-run", "env > of-run\n");
     let mut run = lab.command("run HEAD --job three --machine scripted --json");
     run.envs(["PGPASSWORD", "FOR_BUILDS", "FOR_MACHINES"].map(|name| (name, "hunter2")));
-    Ran::from(run.output().unwrap()).json_with_status(0);
+    Ran::of(&mut run).json_with_status(0);
 
     let secrets_in = |file| {
         lab.lines_of(file).iter().filter_map(|it| it.strip_suffix("=hunter2")).collect::<String>()
@@ -165,11 +143,10 @@ fn the_labs_own_scripts_get_only_the_variables_that_are_named() {
 fn a_watched_trees_own_build_command_sees_neither_the_lab_nor_its_home() {
     let (lab, _fork) = lab();
     let home = lab.scratch.path().join("home");
-    fs::create_dir_all(home.join(".ssh")).unwrap();
-    fs::write(home.join(".ssh/id_ed25519"), "hunter2").unwrap();
+    write(&home.join(".ssh/id_ed25519"), "hunter2");
     lab.write("password", "hunter2");
     lab.write("slowhound.yaml", &format!("build: {{command: ./my-build}}\n{}", trees()));
-    let serve = || Ran::from(lab.command("serve --once").env("HOME", &home).output().unwrap());
+    let serve = || lab.run_with_env("HOME", &home, "serve --once");
     serve();
     let secrets = format!("'{}/.ssh/id_ed25519' \"$(dirname \"$0\")/password\"", home.display());
     let hook = format!("echo \"fs/pipe.c:9:2: error: [$(cat {secrets} 2>/dev/null)]\"; exit 2\n");

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::watching::column;
-use crate::support::{Lab, assert_has};
+use crate::support::{Lab, assert_has, list};
 
 /// `counted` runs the same script in a directory of its own, and only another tree screens on it.
 fn lab_with_scout() -> Lab {
@@ -38,9 +38,7 @@ fn hardware_only_confirms_what_the_counted_machine_has_found() {
     let lab = lab_with_scout();
     let slow = push_slow_range(&lab);
     let (answer, ..) = lab.serve();
-    let [scouting, confirming] = &answer["requests"].as_array().unwrap()[..] else {
-        panic!("{answer}")
-    };
+    let [scouting, confirming] = list(&answer["requests"]) else { panic!("{answer}") };
     assert_eq!(
         (&scouting["scouts_for"], &scouting["machine"]["name"]),
         (&json!("scripted"), &json!("counted"))
@@ -54,7 +52,7 @@ fn hardware_only_confirms_what_the_counted_machine_has_found() {
         (&lab.finding()["commit"], &lab.finding()["machine"]),
         (&json!(slow), &json!("scripted"))
     );
-    assert_eq!(lab.json("outbox")["mails"].as_array().unwrap().len(), 1);
+    assert_eq!(list(&lab.mails()).len(), 1);
     assert!(lab.lines_of("counted/runs").iter().all(|run| run == "futex 30000"));
 }
 
@@ -69,7 +67,7 @@ fn hardware_searches_by_itself_if_the_counted_machine_is_blind_misled_or_down() 
         lab.repository.slow_down("decoy", "decoy", 50);
         let slow = push_slow_range(&lab);
         let (answer, ..) = lab.serve();
-        assert_eq!(answer["requests"][0]["culprits"].as_array().unwrap().len(), leads, "{answer}");
+        assert_eq!(list(&answer["requests"][0]["culprits"]).len(), leads, "{answer}");
         assert_eq!(lab.finding()["commit"], slow);
     }
 }
@@ -92,7 +90,7 @@ fn what_the_counted_machine_knows_is_not_searched_for_again() {
     assert_eq!(lab.serve().0["requests"][0]["results"][0]["boots"], 4);
     lab.settings(&format!("{tree}, scripted]}}\n"));
     let (answer, ..) = lab.serve();
-    let [confirming] = &answer["requests"].as_array().unwrap()[..] else { panic!("{answer}") };
+    let [confirming] = list(&answer["requests"]) else { panic!("{answer}") };
     assert_eq!(confirming["culprits"][0]["commit"], slow);
     assert!(probes_of(&lab, confirming) <= 3);
 }
@@ -111,10 +109,7 @@ fn bisect_takes_a_scout_that_is_counted() {
     assert_has(&lab.error(2, &format!("{bisect}=scripted")), "scripted cannot scout for scripted");
 
     lab.write("jobs/three.yaml", "need_cpu: 2\nmicro: {test: futex}\n");
-    lab.write(
-        "machines/counted.yaml",
-        "kind: command\nclock: counted\nnr_cpu: 1\nrun: ./lab-run\n",
-    );
+    lab.add_machine("counted", "clock: counted\nnr_cpu: 1");
     let alone = lab.run(&format!("{bisect}=counted"));
     assert_has(&alone.stderr, "scripted searches by itself");
     assert_has(&alone.stdout, &slow[..12]);

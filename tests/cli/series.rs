@@ -51,7 +51,7 @@ fn a_series_is_not_covered_until_the_lab_has_its_prerequisites() {
     let below = fork.commit_file("pipe: prepare", "prepared", "yes\n");
     fork.commit("on top", 0);
     lab.file("mbox", &fork.series("HEAD^", "--base=v1.0").concat());
-    let answer = lab.run(&format!("{SUBMIT} --wait --check --json")).json_with_status(4);
+    let answer = lab.answer(4, &format!("{SUBMIT} --wait --check"));
     assert_eq!(
         json!([answer["outcome"], answer["request"], lab.lines_of("builds")]),
         json!(["not-covered", null, []])

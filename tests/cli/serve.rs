@@ -4,15 +4,15 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::support::smtp::{Server, header};
-use crate::support::{Lab, assert_has, assert_near, wait_for};
+use crate::support::{Lab, assert_has, assert_near, assert_says, wait_for};
 
 fn watching(server: &Server, send: &str, tree_keys: &str) -> Lab {
     let lab = Lab::scripted();
     lab.settings(&format!(
         "trees:\n- {{name: vfs, url: ../repo, jobs: [quick], machines: [scripted], \
          mail_to: [perf@example.org], {tree_keys}}}\n\
-         mail: {{from: slowhound <bot@example.org>, smtp: 'smtp://127.0.0.1:{}', send: {send}}}\n",
-        server.port
+         mail: {{from: slowhound <bot@example.org>, {}, send: {send}}}\n",
+        server.setting()
     ));
     lab
 }
@@ -32,35 +32,22 @@ fn a_slow_commit_is_mailed_once() {
     assert_eq!(header(mail, "Content-Transfer-Encoding"), "8bit");
     assert_has(mail, "Test Authör <author@example.org>");
     assert_has(mail, &format!("Fixes: {} (\"pipe: slow\")", &slow[..12]));
-    let outbox = &lab.json("outbox")["mails"][0];
+    let outbox = &lab.mails()[0];
     assert_eq!(outbox["state"], "sent");
     let kept = std::fs::read_to_string(outbox["path"].as_str().unwrap()).unwrap();
     assert_eq!(kept.split_once("\n\n").unwrap().1, mail.split_once("\n\n").unwrap().1);
 
     let finding = &lab.json("findings list")["findings"][0];
-    let keys =
-        ["id", "kind", "state", "commit", "candidates", "case", "machine", "metric", "merged_in"];
-    let expected = json!([
-        1,
-        "regression",
-        "open",
-        slow,
-        [],
-        "hackbench-1-50%",
-        "scripted",
-        "hackbench.throughput",
-        null
-    ]);
+    let keys = ["id", "kind", "state", "commit", "candidates", "machine", "merged_in"];
+    let expected = json!([1, "regression", "open", slow, [], "scripted", null]);
     assert_eq!(json!(keys.map(|key| &finding[key])), expected);
+    assert_eq!([&finding["case"], &finding["metric"]], ["hackbench-1-50%", "hackbench.throughput"]);
     assert_near(&finding["change_pct"], -5.03, 0.01);
 
     assert_eq!(lab.json("serve --once")["requests"], json!([]));
     lab.repository.harmless("pushed", 1);
     assert_eq!(lab.json("serve --once --again")["requests"][0]["outcome"], "culprit");
-    assert_eq!(
-        (server.received().len(), lab.json("findings list")["findings"].as_array().unwrap().len()),
-        (1, 1)
-    );
+    assert_eq!((server.received().len(), lab.findings().len()), (1, 1));
 
     assert_eq!(lab.json("findings show 1")["findings"][0]["seen_again"][0]["machine"], "scripted");
 }
@@ -71,10 +58,7 @@ fn moderated_mail_waits_for_approval_and_a_subject_adds_no_header() {
     let lab = watching(&server, "moderated", "mail_authors: true");
     lab.repository.commit_file("mm: x\rBcc: victim@example.org\x1b[2J", "cost/slow", "100\n");
     lab.json("serve --once");
-    assert_eq!(
-        (&lab.json("outbox list")["mails"][0]["state"], server.received().len()),
-        (&json!("held"), 0)
-    );
+    assert_eq!((&lab.mails()[0]["state"], server.received().len()), (&json!("held"), 0));
 
     assert_eq!(lab.json("outbox approve 1")["mails"][0]["state"], "sent");
     let [mail] = &server.received()[..] else { panic!("not one mail") };
@@ -89,9 +73,9 @@ fn mail_outlasts_a_dead_server_and_keeps_its_message_id() {
     let lab = watching(&server, "automatic", "");
     lab.repository.commit("faster", -100);
     assert_has(&lab.error(3, "serve --once"), "cannot send mail");
-    let queued = lab.json("outbox")["mails"][0].take();
+    let queued = lab.mails()[0].take();
     assert_eq!(queued["state"], "queued");
-    assert_has(queued["subject"].as_str().unwrap(), "11.1% improvement");
+    assert_says(&queued["subject"], "11.1% improvement");
 
     let server = server.start();
     lab.json("serve --once");
@@ -105,7 +89,7 @@ fn one_bad_branch_does_not_stop_the_others() {
     lab.repository.commit("slow", 100);
     lab.repository.git(&["checkout", "--orphan", "for-nothing"]);
     lab.repository.commit("unrelated", 0);
-    let answer = lab.run("serve --once --json").json_with_status(2);
+    let answer = lab.answer(2, "serve --once");
     assert_eq!(answer["requests"][0]["outcome"], "culprit");
     let message = answer["error"]["message"].as_str().unwrap();
     assert_has(message, "has no branch `gone`");
@@ -121,11 +105,8 @@ fn a_daemon_plans_while_another_process_works() {
     wait_for("the mail", || server.received().pop());
     let (planner, worker) = (planner.end_with(Signal::TERM), worker.end_with(Signal::TERM));
     assert_eq!((planner.status, worker.status), (0, 0));
-    assert!(
-        worker.stderr.contains("built ") && !planner.stderr.contains("built "),
-        "{}",
-        planner.stderr
-    );
+    assert_has(&worker.stderr, "built ");
+    assert!(!planner.stderr.contains("built "), "{}", planner.stderr);
 }
 
 #[test]

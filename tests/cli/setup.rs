@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Lab, assert_has, kernel};
+use crate::support::{Lab, assert_has, assert_says, kernel, list};
 
 /// The boot's runs, and the answer.
 pub fn run_on(kernel: &str, lab: &Lab, options: &str) -> (Vec<Value>, Value) {
@@ -41,10 +41,8 @@ fn a_job_in_lkps_style_runs_fio_on_three_file_systems_once_its_sizes_are_overrid
     for (run, kind) in runs.iter().zip(["btrfs", "ext4", "xfs"]) {
         assert_has(&proofs_of(&runs, kind), &format!("/dev/vda /fs/vda {kind} rw"));
         assert_has(&proofs_of(&runs, kind), "rotational: 0");
-        assert!(
-            run["monitors"]["proc-vmstat.pgpgout"].as_f64().unwrap() >= 2048.0,
-            "it missed the disk"
-        );
+        let written = run["monitors"]["proc-vmstat.pgpgout"].as_f64().unwrap();
+        assert!(written >= 2048.0, "it missed the disk");
         assert!(run["monitors"].to_string().contains("numa-vmstat.node"));
         assert!(run["programs"]["fio"].as_str().unwrap().starts_with("fio "));
     }
@@ -61,13 +59,8 @@ fn arrays_nfs_ram_disks_and_persistent_memory_are_made_and_taken_down_again() {
         "fs: {fs: xfs, mount_option: dax}",
         "md:\ndisk: {nr_pmem: 1, nr_brd: 1}\nfs: {fs: ext4, mount_option: noatime}",
     ];
-    lab.write(
-        "jobs/j.yaml",
-        &format!(
-            "micro: {{test: pwrite}}\ndisk: 3HDD\nmd: RAID0\nfs: ext4\n---\n{}",
-            later.join("\n---\n")
-        ),
-    );
+    let first = "micro: {test: pwrite}\ndisk: 3HDD\nmd: RAID0\nfs: ext4";
+    lab.write("jobs/j.yaml", &format!("{first}\n---\n{}", later.join("\n---\n")));
     let (runs, answer) = run_on(&kernel("stock"), &lab, "--job j");
     assert_has(&proofs_of(&runs, "ext4-RAID0"), "md0 : active raid0 vdc[2] vdb[1] vda[0]");
     assert_has(&proofs_of(&runs, "RAID5"), "md0 : active raid5");
@@ -76,8 +69,8 @@ fn arrays_nfs_ram_disks_and_persistent_memory_are_made_and_taken_down_again() {
     for proof in ["/dev/ram0 /fs/ram0 ext4 rw,noatime", "/dev/pmem0 /fs/pmem0 ext4 rw,noatime"] {
         assert_has(&proofs_of(&runs, "noatime"), proof);
     }
-    let [gap] = &answer["not_covered"].as_array().unwrap()[..] else { panic!("{answer}") };
-    assert_has(gap["reason"].as_str().unwrap(), "not set up: `dax` did not take effect");
+    let [gap] = list(&answer["not_covered"]) else { panic!("{answer}") };
+    assert_says(&gap["reason"], "not set up: `dax` did not take effect");
 }
 
 /// The suite is the lab's own. It prints what the benchmark itself sees of the machine.
@@ -119,8 +112,8 @@ fn knobs_hold_for_their_case_and_for_no_other() {
 
     let snapshot = lab.json("boots 1")["boots"][0]["snapshot"].take();
     assert_eq!((&snapshot["cpus"], &snapshot["nodes"]), (&json!("0-1"), &json!("0-1")));
-    assert_has(snapshot["version"].as_str().unwrap(), "gcc");
-    assert_has(snapshot["mitigation.spectre_v2"].as_str().unwrap(), "Vulnerable");
+    assert_says(&snapshot["version"], "gcc");
+    assert_says(&snapshot["mitigation.spectre_v2"], "Vulnerable");
 }
 
 #[test]
@@ -133,11 +126,9 @@ fn a_profile_names_the_busy_function_with_its_callers_or_by_ticks_alone() {
         let profile =
             lab.json(&format!("run {} --job j {option}", kernel("stock")))["profiles"][0].take();
         assert_eq!(profile["source"], source);
-        let busiest = &profile["functions"].as_array().unwrap()[..3];
-        let own = busiest
-            .iter()
-            .find(|it| it["name"] == "do_sys_poll")
-            .unwrap_or_else(|| panic!("{busiest:?}"));
+        let busiest = &list(&profile["functions"])[..3];
+        let own = busiest.iter().find(|it| it["name"] == "do_sys_poll");
+        let own = own.unwrap_or_else(|| panic!("{busiest:?}"));
         assert_eq!(own["callers"][0] == "__x64_sys_poll", has_callers, "{own}");
     }
 }
@@ -158,5 +149,5 @@ fn an_argument_that_the_kernel_does_not_honour_leaves_its_case_not_covered() {
     for (argument, why) in refused {
         assert_has(&answer["not_covered"].to_string(), &format!("honour `{argument}`: {why}"));
     }
-    assert_eq!(answer["results"].as_array().unwrap().len(), 1, "{answer}");
+    assert_eq!(list(&answer["results"]).len(), 1, "{answer}");
 }

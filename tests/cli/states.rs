@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Lab, assert_has, assert_near, kernel};
+use crate::support::{Lab, assert_near, assert_says, files, kernel, list, stdout_of};
 
 /// Prints how many mappings it has, the number that its first descriptor gets, and the setting of ASLR.
 const LOOK: &str = r#"
@@ -24,9 +24,7 @@ fn lab_that_looks() -> Lab {
     let lab = Lab::bare();
     lab.write("look.c", LOOK);
     for (name, option) in [("alone", "-static"), ("linked", "-pie"), ("below", "-static-pie")] {
-        let mut cc = Command::new("cc");
-        cc.args([option, "-o", name, "look.c"]).current_dir(&lab.root);
-        assert!(cc.status().unwrap().success());
+        stdout_of(Command::new("cc").args([option, "-o", name, "look.c"]).current_dir(&lab.root));
         let run = if name == "below" { "sh -c below\nprograms: [below, sh]" } else { name };
         let suite = format!(
             "about: look.\nrun: {run}\n\
@@ -51,7 +49,7 @@ fn a_counted_guest_has_random_addresses_in_other_states() {
     lab.json("compare HEAD~ HEAD --job j --max-boots 4");
     let boots = lab.json("boots 1")["boots"].take();
     for (boot, aslr) in [(0, "aslr 0"), (1, "aslr 0"), (2, "aslr 2"), (3, "aslr 2")] {
-        assert_has(boots[boot]["runs"][0]["output"].as_str().unwrap(), aslr);
+        assert_says(&boots[boot]["runs"][0]["output"], aslr);
     }
 
     // Single boots all have the usual state, and must not outweigh the other states.
@@ -103,14 +101,13 @@ fn a_counted_result_does_not_depend_on_the_cases_before_it() {
     );
     let pipe_in = |job: &str| {
         let answer = lab.json(&format!("run {} --job {job}", kernel("stock")));
-        let mut results = answer["results"].as_array().unwrap().iter();
+        let mut results = list(&answer["results"]).iter();
         results.find(|it| it["metric"] == "micro.pipe.ops_per_sec").unwrap()["value"].clone()
     };
     let alone: Value = pipe_in("last");
     assert_near(&pipe_in("all"), alone.as_f64().unwrap(), 0.01 * alone.as_f64().unwrap());
     // A benchmark that is not ours has a start of the kernel to itself.
-    let consoles = glob::glob(&format!("{}/state/boots/2/**/console.log", lab.root.display()));
-    assert_eq!(BTreeSet::from_iter(consoles.unwrap().flatten()).len(), 2);
+    assert_eq!(BTreeSet::from_iter(files(&lab.root, "state/boots/2/**/console.log")).len(), 2);
 }
 
 #[test]
@@ -129,5 +126,5 @@ fn a_case_starts_with_low_process_ids_however_many_an_earlier_one_has_used() {
     lab.json(&format!("run {} --job j --machine guest --boots 1", kernel("stock")));
     let later = lab.json("boots 1")["boots"][0]["runs"][1].take();
     assert_near(&later["metrics"][0]["value"], 305.0, 5.0);
-    assert_has(later["output"].as_str().unwrap(), "\n32768\n");
+    assert_says(&later["output"], "\n32768\n");
 }

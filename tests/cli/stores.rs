@@ -8,7 +8,7 @@ use std::{env, fs};
 use serde_json::{Map, Value, json};
 
 use crate::support::watching::column;
-use crate::support::{Lab, assert_near};
+use crate::support::{Lab, assert_near, list, stdout_of};
 
 const STORES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stores");
 
@@ -31,8 +31,7 @@ const QUESTIONS: [&str; 15] = [
 ];
 
 fn tar(directory: &Path, arguments: &[&str]) {
-    let mut tar = Command::new("tar");
-    assert!(tar.current_dir(directory).args(arguments).status().unwrap().success());
+    stdout_of(Command::new("tar").current_dir(directory).args(arguments));
 }
 
 fn answer_to(lab: &Lab, question: &str) -> Value {
@@ -77,22 +76,11 @@ fn record(archive: &Path) {
 
     lab.json("backup ../lab");
     lab.remove("../lab/state/backup.json");
-    let packed = [
-        "--exclude=state/programs",
-        "--exclude=hooks",
-        "--owner=0",
-        "--group=0",
-        "--numeric-owner",
-    ];
-    tar(
-        lab.scratch.path(),
-        &[&packed[..], &["-czf", archive.to_str().unwrap(), "lab", "repo", "clock"]].concat(),
-    );
+    let options = "--exclude=state/programs --exclude=hooks --owner=0 --group=0 --numeric-owner";
+    let packed = ["-czf", archive.to_str().unwrap(), "lab", "repo", "clock"];
+    tar(lab.scratch.path(), &Vec::from_iter(options.split(' ').chain(packed)));
     let copy = unpacked(archive);
-    let answers: Map<String, Value> = QUESTIONS
-        .iter()
-        .map(|&question| (question.to_owned(), answer_to(&copy, question)))
-        .collect();
+    let answers = Map::from_iter(QUESTIONS.map(|it| (it.to_owned(), answer_to(&copy, it))));
     fs::write(archive.with_extension("json"), format!("{}\n", json!(answers))).unwrap();
 }
 
@@ -126,10 +114,8 @@ fn assert_kept(then: &Value, now: &Value, place: &str) {
 fn the_lab_of_every_release_gives_the_same_answers_and_goes_on() {
     let own = Path::new(STORES).join(concat!(env!("CARGO_PKG_VERSION"), ".tgz"));
     if !own.exists() {
-        assert!(
-            env::var_os("UPDATE_GOLDEN").is_some(),
-            "record this version's lab with UPDATE_GOLDEN=1"
-        );
+        let may_record = env::var_os("UPDATE_GOLDEN").is_some();
+        assert!(may_record, "record this version's lab with UPDATE_GOLDEN=1");
         fs::create_dir_all(STORES).unwrap();
         record(&own);
     }
@@ -146,7 +132,7 @@ fn the_lab_of_every_release_gives_the_same_answers_and_goes_on() {
         // The submission that waited is answered, and no finding is lost or made twice.
         let submitted = lab.repository.head();
         let (answer, ..) = lab.serve();
-        let requests = answer["requests"].as_array().unwrap();
+        let requests = list(&answer["requests"]);
         assert!(requests.iter().any(|it| it["culprits"][0]["commit"] == submitted), "{answer}");
         assert_eq!(column(&json!(lab.findings()), "state"), ["fixed", "open", "fixed", "open"]);
         // The base's samples and the open regression are known, so a push takes one boot.

@@ -1,7 +1,5 @@
 //! Testing before the merge: a range, a branch, an mbox, a list, and a remote lab.
 
-use std::fs;
-
 use serde_json::{Value, json};
 
 use crate::support::archive::Archive;
@@ -23,17 +21,12 @@ fn slow_series(repository: &Repository) -> String {
     slow
 }
 
-fn write_mbox(lab: &Lab, mails: &[String]) {
-    fs::write(lab.repository.path.join("mbox"), mails.concat()).unwrap();
-}
-
 #[test]
 fn a_local_range_gets_its_slow_patch_named_and_a_table() {
     let lab = Lab::watching("");
     let slow = slow_series(&lab.repository);
     lab.repository.commit_file("docs: explain", "Documentation/pipe.rst", "Slow.\n");
-    let answer =
-        lab.run(&format!("submit v1.0.. {HERE} --each --wait --check --json")).json_with_status(1);
+    let answer = lab.answer(1, &format!("submit v1.0.. {HERE} --each --wait --check"));
     let culprit = &answer["culprits"][0];
     assert_eq!(
         json!([answer["outcome"], answer["sandboxed"], culprit["commit"], culprit["patch"]]),
@@ -45,9 +38,8 @@ fn a_local_range_gets_its_slow_patch_named_and_a_table() {
     assert_has(&text, "patch 4/4: the config does not compile Documentation/pipe.rst");
     assert_eq!(lab.json(&format!("status {}", answer["request"]))["submission"], answer);
 
-    let outcome = |range: &str, status| {
-        lab.run(&format!("submit {range} {HERE} --wait --check --json")).json_with_status(status)
-    };
+    let outcome =
+        |range: &str, status| lab.answer(status, &format!("submit {range} {HERE} --wait --check"));
     let clean = outcome("HEAD~2..HEAD^", 0);
     assert_has(&prose(clean["text"].as_str().unwrap()), "nothing changed");
     assert_has(&prose(clean["text"].as_str().unwrap()), "3 metrics in 3 cases");
@@ -75,12 +67,8 @@ fn a_branch_is_held_against_its_fork_point_and_a_newer_push_takes_its_place() {
     let (_daemon, url) = fork.served();
     let submit = format!("submit {url} master {HERE}");
     assert_has(&lab.error(2, &submit), "submissions.allow_urls");
-    lab.mail_through(
-        &server,
-        "upstream: true",
-        "",
-        &format!("submissions: {{allow_urls: ['{url}']}}"),
-    );
+    let allowed = format!("submissions: {{allow_urls: ['{url}']}}");
+    lab.mail_through(&server, "upstream: true", "", &allowed);
     assert_has(&lab.error(2, &format!("submit {url} nothing {HERE}")), "cannot fetch nothing");
 
     fork.slow_down("mine", "pipe", 100);
@@ -111,21 +99,19 @@ fn an_mbox_says_when_its_base_was_guessed_and_when_it_does_not_apply() {
     lab.repository.commit("newer", 0);
     let submit = format!("submit --mbox mbox {HERE}");
     let base_of = |mails: &[String]| {
-        write_mbox(&lab, mails);
+        lab.file("mbox", &mails.concat());
         let answer = lab.json(&submit);
-        assert_eq!(
-            answer["text"].as_str().unwrap().contains("GUESSED"),
-            answer["base_guessed"] == true
-        );
+        let says_so = answer["text"].as_str().unwrap().contains("GUESSED");
+        assert_eq!(says_so, answer["base_guessed"] == true);
         json!([answer["base"], answer["base_guessed"]])
     };
     let (based, loose) = (fork.series("v1.0", "--base=v1.0"), fork.series("v1.0", "-v2"));
     assert_eq!(base_of(&based), json!([base, false]));
     assert_eq!(base_of(&loose), json!([lab.repository.head(), true]));
 
-    write_mbox(&lab, &[&based[..2], &based[3..]].concat());
+    lab.file("mbox", &(based[..2].concat() + &based[3..].concat()));
     assert_has(&lab.error(2, &submit), "it lacks 2/3");
-    write_mbox(&lab, &based);
+    lab.file("mbox", &based.concat());
     lab.repository.commit("slow", 1);
     assert_has(
         &lab.error(2, &format!("{submit} --base HEAD")),
@@ -150,19 +136,15 @@ fn a_list_is_followed_until_a_series_is_whole_and_the_report_goes_under_its_patc
     slow_series(&fork);
     let first = fork.series("v1.0", "--base=v1.0");
     [3, 1, 0].into_iter().for_each(|place| archive.post(&first[place]));
-    assert_eq!(
-        (lab.serve().0["tickets"].to_string().contains("submission"), server.received().len()),
-        (false, 0)
-    );
+    assert!(!lab.serve().0["tickets"].to_string().contains("submission"));
+    assert_eq!(server.received().len(), 0);
 
     archive.post(&first[2].replace("[PATCH 2/3]", "[PATCH v1,2/3]"));
     lab.serve();
     let [report, answer] = &server.received()[..] else { panic!("{:#?}", server.received()) };
     let id_of = |mail: &str| header(&mail.replace("Message-Id", "Message-ID"), "Message-ID");
-    assert_eq!(
-        [header(report, "In-Reply-To"), header(answer, "In-Reply-To")],
-        [id_of(&first[2]), id_of(&first[0])]
-    );
+    assert_eq!(header(report, "In-Reply-To"), id_of(&first[2]));
+    assert_eq!(header(answer, "In-Reply-To"), id_of(&first[0]));
     assert_eq!(header(report, "Subject"), "Re: [PATCH v1,2/3] pipe: slow");
     assert_eq!(header(report, "X-RcptTo"), "author@example.org, perf@example.org");
     assert_has(&prose(answer), "Patch 2/3 (\"pipe: slow\") changes micro.pipe.ops_per_sec");
@@ -179,12 +161,9 @@ fn a_list_is_followed_until_a_series_is_whole_and_the_report_goes_under_its_patc
     assert_has(&prose(clean), "nothing changed");
     assert_eq!(lab.finding()["state"], "dropped");
 
-    let stale = fork
-        .series("HEAD~2", "-v4")
-        .iter()
-        .map(|it| it.replace("-100 pipe", "-7 pipe"))
-        .collect::<Vec<_>>();
-    stale.iter().for_each(|mail| archive.post(mail));
+    for mail in fork.series("HEAD~2", "-v4") {
+        archive.post(&mail.replace("-100 pipe", "-7 pipe"));
+    }
     archive.post(&fork.series("HEAD~2", "-v5")[0]);
     lab.serve();
     assert_has(&prose(&server.latest()), "patch 1/2 (\"pipe: slow\") does not apply");
@@ -198,17 +177,14 @@ fn a_list_is_followed_until_a_series_is_whole_and_the_report_goes_under_its_patc
         lab.json(&format!("submit '{what}' {HERE}"))["patches"].as_array().unwrap().len()
     };
     assert_eq!(patches(&id_of(&first[1])), 3);
-    assert_eq!(
-        patches(&format!("{}/{}/T/#u", archive.url, id_of(&third[0]).trim_matches(['<', '>']))),
-        5
-    );
+    let link = format!("{}/{}/T/#u", archive.url, id_of(&third[0]).trim_matches(['<', '>']));
+    assert_eq!(patches(&link), 5);
     assert_has(&lab.error(2, "submit nothing@example.org"), "has no mail <nothing@example.org>");
 }
 
 #[test]
 fn a_remote_lab_takes_a_token_and_answers_a_ci_step() {
-    let server = Server::stopped().start();
-    let lab = Lab::mailing(&server, "upstream: true", "", "");
+    let (_server, lab) = Lab::with_server("upstream: true", "", "");
     let token = lab.run("tokens add ci --address dev@example.org").stdout.trim().to_owned();
     let (_daemon, url) = lab.listening();
     let fork = lab.fork("topic");
@@ -229,17 +205,10 @@ fn a_remote_lab_takes_a_token_and_answers_a_ci_step() {
     lab.await_log("was sent to dev@example.org", 2);
     let (requests, bearer) =
         (format!("{url}/api/v1/requests"), format!("Authorization: Bearer {token}"));
-    let (status, body) = curl(&[
-        "-H",
-        &bearer,
-        "-d",
-        r#"{"url": "file:///", "branch": "b", "machines": ["scripted"]}"#,
-        &requests,
-    ]);
-    assert_eq!(
-        (status, &serde_json::from_str::<Value>(&body).unwrap()["error"]["code"]),
-        (400, &json!("bad-input"))
-    );
+    let local = r#"{"url": "file:///", "branch": "b", "machines": ["scripted"]}"#;
+    let (status, body) = curl(&["-H", &bearer, "-d", local, &requests]);
+    assert_eq!(status, 400);
+    assert_eq!(serde_json::from_str::<Value>(&body).unwrap()["error"]["code"], "bad-input");
     let own = format!("{requests}/{}", answer["request"]);
     assert_eq!([curl(&[&own]).0, curl(&["-H", &bearer, &own]).0], [404, 200]);
     lab.json("tokens revoke ci");
@@ -256,18 +225,13 @@ fn a_stray_crash_breaks_no_submission_and_a_failing_case_does() {
     let head = lab.repository.commit("fine", 0);
     let crash = "touch crashed; echo 'Kernel panic - not syncing: stray'; exit 1";
     let on = |word: &str| format!("grep -q {word} \"$SLOWHOUND_IMAGE\"");
-    lab.write(
-        "on-run",
-        &format!(
-            "if {} && [ ! -e crashed ]; then {crash}; fi\n\
-             if [ $3 = futex ] && {}; then echo 'Segmentation fault'; exit 1; fi\n",
-            on(&head),
-            on("spoilt")
-        ),
+    let (on_head, on_spoilt) = (on(&head), on("spoilt"));
+    let hook = format!(
+        "if {on_head} && [ ! -e crashed ]; then {crash}; fi\n\
+         if [ $3 = futex ] && {on_spoilt}; then echo 'Segmentation fault'; exit 1; fi\n"
     );
-    let submit = |status| {
-        lab.run(&format!("submit v1.0.. {HERE} --wait --check --json")).json_with_status(status)
-    };
+    lab.write("on-run", &hook);
+    let submit = |status| lab.answer(status, &format!("submit v1.0.. {HERE} --wait --check"));
     assert_eq!(submit(0)["outcome"], "unchanged");
     assert!(lab.root.join("crashed").exists());
 
@@ -284,8 +248,7 @@ fn each_patch_that_breaks_a_case_is_named() {
     lab.repository.commit_file("futex: oops", "cost/one", "0 no-futex\n");
     lab.repository.commit("fine", 0);
     lab.repository.commit_file("mmap: oops", "cost/other", "0 no-mmap\n");
-    let answer =
-        lab.run(&format!("submit v1.0.. {HERE} --wait --check --json")).json_with_status(1);
+    let answer = lab.answer(1, &format!("submit v1.0.. {HERE} --wait --check"));
     assert_eq!(column(&answer["failures"], "patch"), ["1/3", "3/3"]);
     let text = prose(answer["text"].as_str().unwrap());
     assert_has(&text, "Patch 1/3 (\"futex: oops\")");

@@ -1,9 +1,9 @@
 //! Suites that are files: the shipped ones with their real programs, and a lab's own.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::setup::run_on;
-use crate::support::{Lab, assert_has, kernel};
+use crate::support::{Lab, assert_has, kernel, list};
 
 #[test]
 #[ignore = "takes minutes under emulation"]
@@ -23,12 +23,8 @@ fn every_suite_that_debian_packages_runs_in_a_guest() {
     let metrics = answer["results"].to_string();
     let suites = lab.json("suites list")["suites"].take();
     let coded = ["hackbench", "stress-ng", "fio"].map(|name| json!(name));
-    for suite in suites
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|it| it["package"].is_string() && !coded.contains(&it["name"]))
-    {
+    let is_wanted = |it: &&Value| it["package"].is_string() && !coded.contains(&it["name"]);
+    for suite in list(&suites).iter().filter(is_wanted) {
         assert_has(&metrics, &format!("\"metric\":\"{}.", suite["name"].as_str().unwrap()));
     }
 }
@@ -68,10 +64,8 @@ fn an_edited_program_is_named_until_the_lab_takes_it() {
     let run_with = |count: u32| {
         lab.script("installed/tally", &format!("echo counted {count}"));
         let ran = lab.run("run --job j --machine local --json");
-        (
-            ran.json_with_status(0)["results"][0]["value"].take(),
-            ran.stderr.contains("tally has changed on this host"),
-        )
+        let is_named = ran.stderr.contains("tally has changed on this host");
+        (ran.json_with_status(0)["results"][0]["value"].take(), is_named)
     };
     assert_eq!([run_with(1), run_with(2)], [(json!(3.0), false), (json!(3.0), true)]);
     assert_has(&lab.run("doctor").stdout, "tally has changed on this host");

@@ -1,13 +1,11 @@
 //! `summary`, and its mail.
 
-use std::fs;
-
 use serde_json::json;
 
 use crate::support::mailing::SIGNED;
 use crate::support::smtp::{Server, header, prose};
 use crate::support::watching::{TREE, column};
-use crate::support::{Lab, Repository, assert_golden, assert_has, assert_near};
+use crate::support::{Lab, Repository, assert_golden, assert_has, assert_near, list};
 
 /// Its machine has no noise and its commits have the lab's time, so every figure and hash is known.
 /// The public `main` is upstream, and `dev` is private.
@@ -73,9 +71,8 @@ fn two_releases_with_findings_in_every_state_are_summarised_line_by_line() {
     fix(&dev, &on_branch("mended", "brk", 150), "brk", 150);
     on_branch("pending", "fork", 60);
     let costly = on_branch("<b>costly", "futex", 100);
-    let report =
-        server.received().into_iter().find(|it| header(it, "Subject").contains(&costly[..12]));
-    lab.reply(&report.unwrap(), SIGNED, "I will look into it.");
+    let report = server.find(|it| header(it, "Subject").contains(&costly[..12]));
+    lab.reply(&report, SIGNED, "I will look into it.");
     dev.git(&["branch", "-D", "given-up"]);
 
     lab.set_day(17);
@@ -129,7 +126,7 @@ fn two_releases_with_findings_in_every_state_are_summarised_line_by_line() {
     assert_eq!(column(&summary["machines"], "name"), ["scripted"]);
     // Brk, fork, futex, mmap and pipe, by what they cost in v1.1 and in v1.2.
     let ratios = [1.0, 1000.0 / 1050.0, 1000.0 / 1100.0, 1000.0 / 948.0, 1.0];
-    for (result, ratio) in summary["comparison"].as_array().unwrap().iter().zip(ratios) {
+    for (result, ratio) in list(&summary["comparison"]).iter().zip(ratios) {
         assert_near(&result["change_pct"], 100.0 * (ratio - 1.0), 1e-3);
     }
     assert_near(&summary["scores"][0]["score"], ratios.iter().product::<f64>().powf(0.2), 1e-5);
@@ -145,12 +142,10 @@ fn two_releases_with_findings_in_every_state_are_summarised_line_by_line() {
     );
 
     lab.json("summary v1.2 -o page.html");
-    let page = fs::read_to_string(main.path.join("page.html")).unwrap();
+    let page = main.read("page.html");
     assert_has(&page, "dev:&lt;b&gt;costly");
-    assert_eq!(
-        (page.matches("<svg").count(), page.contains("<b>"), page.contains("src=")),
-        (2, false, false)
-    );
+    assert_eq!(page.matches("<svg").count(), 2);
+    assert!(!page.contains("<b>") && !page.contains("src="));
 
     // The mail goes to somebody who gets no report of the private tree.
     let [_, mail] = &summaries(&server)[..] else { panic!("{:?}", summaries(&server)) };
@@ -159,7 +154,7 @@ fn two_releases_with_findings_in_every_state_are_summarised_line_by_line() {
         "[main] Performance of v1.2: 2 open regressions, 1 without a culprit"
     );
     let public = lab.run("summary v1.2 --public").stdout;
-    assert_has(&prose(mail), &public.split_whitespace().collect::<Vec<_>>().join(" "));
+    assert_has(&prose(mail), &prose(&public));
     for text in [public, lab.json("summary v1.2 --public").to_string()] {
         assert_has(&text, &costly[..12]);
         for secret in [
@@ -238,13 +233,13 @@ fn a_loss_that_a_known_gain_hides_needs_a_decision_and_a_private_machine_stays_p
     lab.repository.commit_file("hide", "cost/hide", "0 hidden\n");
     release(&lab, 7, "v1.1");
     lab.json("compare v1.0 v1.1 --job three --machine scripted");
-    let text = lab.run("summary v1.1").stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+    let text = prose(&lab.run("summary v1.1").stdout);
     assert_has(
         &text,
         "-4.8% micro.pipe.ops_per_sec case micro-300s-pipe machine scripted range v1.0..v1.1",
     );
 
-    lab.write("machines/secret.yaml", "kind: command\nrun: ./lab-run\n");
+    lab.add_machine("secret", "");
     lab.json("compare v1.0 v1.1 --job three --case micro-300s-brk --machine secret");
     assert_eq!(column(&lab.json("summary v1.1")["machines"], "name"), ["scripted", "secret"]);
     assert!(!lab.run("summary v1.1 --public --json").stdout.contains("secret"));

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 
 use crate::support::linux::{PIPE, commit_in_pipe, demo, on_real_linux, watched};
-use crate::support::{Ran, assert_has, assert_near, cache, kernel};
+use crate::support::{Ran, assert_has, assert_near, assert_says, cache, kernel, list};
 
 #[test]
 #[ignore = "builds Linux"]
@@ -18,13 +18,11 @@ fn the_demo_names_the_planted_commit_in_three_subsystems() {
         let planted = answer["planted"].as_str().unwrap();
         assert_eq!((planted.len(), &answer["culprit"]), (40, &json!(planted)), "seed {seed}");
         assert_has(&fs::read_to_string(answer["report"].as_str().unwrap()).unwrap(), planted);
-        let culprits = answer["requests"][0]["culprits"].as_array().unwrap();
+        let culprits = list(&answer["requests"][0]["culprits"]);
         assert_eq!(culprits.len(), 1);
         assert_near(&culprits[0]["change_pct"], -5.0, 1.5);
-        let (function, gained) = (
-            &culprits[0]["checks"][0]["functions"][0],
-            culprits[0]["profile"]["gained"].as_array().unwrap(),
-        );
+        let function = &culprits[0]["checks"][0]["functions"][0];
+        let gained = list(&culprits[0]["profile"]["gained"]);
         eprintln!("FIGURE seed {seed}: {}", json!(gained));
         assert!(
             gained.iter().take(3).any(|it| it["function"] == *function && it["changed"] == true)
@@ -42,19 +40,19 @@ fn real_builds_are_reproducible_and_real_failures_are_the_kernels() {
     let failure_of = |statement: &str| {
         let commit = commit_in_pipe(&lab, statement);
         lab.repository.git(&["revert", "--no-edit", "HEAD"]);
-        watched(&lab, &format!("run {commit} {PIPE}")).json_with_status(0)["failures"][0].take()
+        watched(&lab, &format!("run {commit} {PIPE}"))["failures"][0].take()
     };
     let broken = failure_of("no_such_name++;");
-    assert_has(broken["summary"].as_str().unwrap(), "error: 'no_such_name' undeclared");
+    assert_says(&broken["summary"], "error: 'no_such_name' undeclared");
     let oops = failure_of("*(volatile int *)8 = 0;");
-    assert_has(oops["summary"].as_str().unwrap(), "BUG: kernel NULL pointer dereference");
-    assert_has(oops["excerpt"].as_str().unwrap(), "pipe_read");
+    assert_says(&oops["summary"], "BUG: kernel NULL pointer dereference");
+    assert_says(&oops["excerpt"], "pipe_read");
     let hang = failure_of("local_irq_disable(); while (total_len) barrier();");
-    assert_has(hang["summary"].as_str().unwrap(), "the kernel hung during a benchmark");
+    assert_says(&hang["summary"], "the kernel hung during a benchmark");
 
     let reverted = lab.repository.git(&["rev-parse", "HEAD"]);
     let image_of = |commit: &str| {
-        watched(&lab, &format!("run {commit} {PIPE}")).json_with_status(0);
+        watched(&lab, &format!("run {commit} {PIPE}"));
         let mut recipes = fs::read_dir(lab.root.join("state/kernels")).unwrap().flatten();
         recipes.find_map(|recipe| fs::read(recipe.path().join(commit).join("image")).ok()).unwrap()
     };
@@ -84,28 +82,18 @@ fn an_installed_slowhound_compares_two_stock_kernels() {
     let scratch = tempfile::tempdir().unwrap();
     let checkout = Path::new(env!("CARGO_MANIFEST_DIR"));
     let mut install = Command::new(env!("CARGO"));
-    install.args([
-        "install",
-        "--locked",
-        "--git",
-        &format!("file://{}", checkout.display()),
-        "--root",
-    ]);
+    let url = format!("file://{}", checkout.display());
+    install.args(["install", "--locked", "--git", &url, "--root"]);
     install.arg(scratch.path()).arg("--target-dir").arg(checkout.join("target"));
     assert!(install.status().unwrap().success());
     let empty = scratch.path().join("empty");
     fs::create_dir(&empty).unwrap();
     let compare = |base: &str, head: &str| {
         let mut slowhound = Command::new(scratch.path().join("bin/slowhound"));
-        slowhound.args(
-            shlex::split(&format!("compare {} {} --job smoke --json", kernel(base), kernel(head)))
-                .unwrap(),
-        );
-        slowhound
-            .current_dir(&empty)
-            .env("XDG_STATE_HOME", scratch.path())
-            .stderr(Stdio::inherit());
-        let results = Ran::from(slowhound.output().unwrap()).json_with_status(0)["results"].take();
+        let line = format!("compare {} {} --job smoke --json", kernel(base), kernel(head));
+        slowhound.args(shlex::split(&line).unwrap()).current_dir(&empty);
+        slowhound.env("XDG_STATE_HOME", scratch.path()).stderr(Stdio::inherit());
+        let results = Ran::of(&mut slowhound).json_with_status(0)["results"].take();
         let results: Vec<Value> = serde_json::from_value(results).unwrap();
         assert_eq!(results.len(), 17);
         for result in &results {
@@ -116,12 +104,9 @@ fn an_installed_slowhound_compares_two_stock_kernels() {
             let [low, high] = [0, 1].map(|end| result["interval_pct"][end].as_f64().unwrap());
             assert!((low..=high).contains(&result["change_pct"].as_f64().unwrap()));
         }
-        results
-            .iter()
-            .filter(|result| {
-                result["verdict"] == "regression" || result["verdict"] == "improvement"
-            })
-            .count()
+        let is_change =
+            |it: &&Value| it["verdict"] == "regression" || it["verdict"] == "improvement";
+        results.iter().filter(is_change).count()
     };
     assert!(compare("stock", "newer") > 0);
     assert_eq!(compare("stock", "stock"), 0);
@@ -131,8 +116,7 @@ fn an_installed_slowhound_compares_two_stock_kernels() {
 #[ignore = "builds Linux with the `server` config"]
 fn the_subsystems_jobs_run_on_the_server_config() {
     let jobs = "--job mm --job scheduler --job file-systems --job network";
-    let answer = watched(&on_real_linux(), &format!("run HEAD {jobs} --machine qemu-server"))
-        .json_with_status(0);
+    let answer = watched(&on_real_linux(), &format!("run HEAD {jobs} --machine qemu-server"));
     assert_eq!((&answer["not_covered"], &answer["failures"]), (&json!([]), &json!([])));
     assert_has(&answer["results"].to_string(), "f2fs");
 }
@@ -141,12 +125,10 @@ fn the_subsystems_jobs_run_on_the_server_config() {
 #[ignore = "builds Linux with a distribution's config"]
 fn a_distributions_config_builds_and_its_modules_reach_the_guest() {
     let (lab, config) = (on_real_linux(), cache().join("test-kernels/stock.config"));
-    lab.write(
-        "machines/distribution.yaml",
-        &format!("kind: qemu\nbuild: {{config: {}}}\n", json!(config)),
-    );
+    let machine = format!("kind: qemu\nbuild: {{config: {}}}\n", json!(config));
+    lab.write("machines/distribution.yaml", &machine);
     let options = "--job smoke --set test=pwrite --set disk=1SSD --set 'fs=[xfs, btrfs]' --machine distribution";
-    let answer = watched(&lab, &format!("run HEAD {options}")).json_with_status(0);
+    let answer = watched(&lab, &format!("run HEAD {options}"));
     lab.remove("machines/distribution.yaml");
-    assert_eq!(answer["results"].as_array().unwrap().len(), 2, "{answer}");
+    assert_eq!(list(&answer["results"]).len(), 2, "{answer}");
 }

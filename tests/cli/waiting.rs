@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::support::smtp::{Server, header};
 use crate::support::watching::{DAY, HOUR, START, TREE, column};
-use crate::support::{Lab, Ran, assert_has, wait_for};
+use crate::support::{Lab, assert_has, wait_for};
 
 /// Passes so many connections on to the address, and answers no later one. Returns its port, and
 /// those connections.
@@ -33,8 +33,7 @@ fn hanging_after(passed: usize, address: &str) -> (u16, Receiver<TcpStream>) {
 fn a_remote_that_hangs_holds_up_only_its_own_tree_and_shows_in_the_status() {
     // The first connection lists its refs, and the second fetches them.
     for answered in [0, 1] {
-        let server = Server::stopped().start();
-        let lab = Lab::mailing(&server, "", "", "");
+        let (server, lab) = Lab::with_server("", "", "");
         let (_remote, url) = lab.fork("other").served();
         let (port, hung) = hanging_after(answered, url.split('/').nth(2).unwrap());
         let other = format!("}}\n- {{name: other, url: 'git://127.0.0.1:{port}/other', {TREE}");
@@ -107,11 +106,9 @@ fn approving_mail_waits_for_no_mail_server() {
 
 #[test]
 fn a_clock_that_was_once_ahead_uses_up_neither_the_daily_cap_nor_a_budget() {
-    let server = Server::stopped().start();
-    let lab = Lab::mailing(&server, "", "daily_cap: 1", "");
+    let (server, lab) = Lab::with_server("", "daily_cap: 1", "");
     lab.set_time(START + 365 * DAY);
-    lab.repository.slow_down("first", "pipe", 100);
-    lab.serve();
+    lab.push_loss("first");
     lab.set_time(START + 3 * DAY);
     lab.repository.slow_down("second", "mmap", 100);
     lab.serve();
@@ -119,8 +116,7 @@ fn a_clock_that_was_once_ahead_uses_up_neither_the_daily_cap_nor_a_budget() {
 
     let lab = Lab::watching("budget: 1ms");
     lab.set_time(START + 365 * DAY);
-    lab.repository.harmless("a", 1);
-    lab.serve();
+    lab.push_harmless("a");
     let states = || column(&lab.json("status")["queue"], "state").join(" ");
     assert_eq!(states(), "over-budget");
     lab.set_time(START + 3 * DAY);
@@ -136,13 +132,11 @@ fn a_push_takes_as_many_calls_of_git_with_several_open_findings_as_with_one() {
     let calls_for_push = |name: &str| {
         lab.repository.harmless(name, 1);
         lab.write("bin/calls", "");
-        let ran =
-            Ran::from(lab.command("serve --once --json").env("PATH", &path).output().unwrap());
+        let ran = lab.run_with_env("PATH", &path, "serve --once --json");
         assert_eq!(ran.json_with_status(0)["requests"], json!([]));
         lab.lines_of("bin/calls")
     };
-    lab.repository.slow_down("first", "pipe", 100);
-    lab.serve();
+    lab.push_loss("first");
     let with_one = calls_for_push("a");
     for (name, case) in [("second", "futex"), ("third", "mmap"), ("fourth", "pipe")] {
         lab.repository.slow_down(name, case, 100);
@@ -150,8 +144,6 @@ fn a_push_takes_as_many_calls_of_git_with_several_open_findings_as_with_one() {
     lab.serve();
     assert_eq!(lab.open_losses().len(), 4);
     let with_four = calls_for_push("b");
-    assert!(
-        !with_one.is_empty() && with_four.len() <= with_one.len(),
-        "{with_one:#?} {with_four:#?}"
-    );
+    assert!(!with_one.is_empty());
+    assert!(with_four.len() <= with_one.len(), "{with_one:#?} {with_four:#?}");
 }

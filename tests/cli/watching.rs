@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::watching::{DAY, START, TREE, column};
-use crate::support::{Lab, assert_has, assert_near};
+use crate::support::{Lab, assert_has, assert_near, assert_says, list};
 
 #[test]
 fn a_harmless_push_costs_one_short_boot_and_only_a_suspect_gets_pairs() {
@@ -51,13 +51,12 @@ fn a_head_with_the_image_of_a_base_that_panics_mends_nothing() {
 fn a_head_that_is_slow_by_its_twins_samples_is_not_also_called_clean() {
     let lab = lab_with_twins("");
     lab.watch("", "min_effect: 50%\n");
-    let slow = lab.repository.slow_down("slow", "pipe", 100);
-    lab.serve();
+    let slow = lab.push_loss("slow");
     lab.watch("mail_tested: true", "");
     lab.repository.commit_file("docs", "README", "x");
     assert_has(&lab.run("serve --once").stderr, "same image");
     assert_eq!(lab.finding()["commit"], slow);
-    assert_eq!(lab.json("outbox")["mails"].as_array().unwrap().len(), 1);
+    assert_eq!(list(&lab.mails()).len(), 1);
 }
 
 #[test]
@@ -65,8 +64,7 @@ fn a_known_regression_is_not_bisected_again_and_hides_no_new_one() {
     let lab = Lab::watching("branches: ['*']");
     let repository = &lab.repository;
     let first = repository.slow_down("first", "pipe", 100);
-    repository.harmless("a", 1);
-    lab.serve();
+    lab.push_harmless("a");
 
     repository.git(&["checkout", "-b", "inherits"]);
     repository.harmless("b", 1);
@@ -82,11 +80,10 @@ fn a_known_regression_is_not_bisected_again_and_hides_no_new_one() {
     let second = repository.slow_down("second", "pipe", 40);
     repository.harmless("e", 2);
     repository.git(&["cherry-pick", &first]);
-    repository.harmless("f", 1);
-    let (answer, ..) = lab.serve();
+    let (answer, ..) = lab.push_harmless("f");
     assert_eq!(column(&answer["requests"][0]["culprits"], "commit"), [&second]);
     assert_eq!(column(&json!(lab.findings()), "commit"), [&first, &second]);
-    assert_eq!(lab.json("outbox")["mails"].as_array().unwrap().len(), 2);
+    assert_eq!(list(&lab.mails()).len(), 2);
 }
 
 #[test]
@@ -143,7 +140,7 @@ fn cases_rotate_and_those_that_feel_the_change_come_first() {
     lab.watch("", "screening: {time: 10s}\n");
     lab.repository.commit_file("m", "mm/mmap.c", "");
     let (answer, ..) = lab.serve();
-    let cases = answer["tickets"].as_array().unwrap().iter().map(|it| &it["cases"]);
+    let cases = list(&answer["tickets"]).iter().map(|it| &it["cases"]);
     let expected = json!([["micro-300s-mmap", "micro-300s-pipe"], ["micro-300s-futex"]]);
     assert_eq!(json!(cases.collect::<Vec<_>>()), expected);
 }
@@ -200,16 +197,13 @@ fn a_loss_that_no_commit_explains_is_a_finding_once_and_the_owner_hears_of_it() 
     let finding = lab.finding();
     assert_eq!((&finding["kind"], &finding["commit"]), (&json!("regression"), &json!(null)));
     assert_near(&finding["change_pct"], -3.85, 0.3);
-    let mail = lab.json("outbox")["mails"][0].take();
+    let mail = lab.mails()[0].take();
     assert_eq!(mail["to"], json!(["perf@example.org", "owner@example.org"]));
-    assert_has(mail["subject"].as_str().unwrap(), "no single culprit");
+    assert_says(&mail["subject"], "no single culprit");
 
-    lab.repository.harmless("a", 1);
-    let (answer, ..) = lab.serve();
-    assert!(
-        column(&answer["requests"], "title").iter().all(|it| !it.contains("main:master at")),
-        "{answer}"
-    );
+    let (answer, ..) = lab.push_harmless("a");
+    let titles = column(&answer["requests"], "title");
+    assert!(titles.iter().all(|it| !it.contains("main:master at")), "{answer}");
     let slow = lab.repository.slow_down("slow", "pipe", 60);
     lab.serve();
     assert_eq!(column(&json!(lab.findings()), "commit"), ["null", &slow]);
@@ -218,22 +212,18 @@ fn a_loss_that_no_commit_explains_is_a_finding_once_and_the_owner_hears_of_it() 
 #[test]
 fn a_change_point_in_history_starts_a_bisection() {
     let lab = Lab::watching("releases: false");
-    let push = |name: &str| {
-        lab.repository.harmless(name, 1);
-        lab.serve();
-    };
-    push("a");
-    push("b");
+
+    lab.push_harmless("a");
+    lab.push_harmless("b");
     // The next release has it, so no head ever differs from its base.
     let slow = lab.repository.slow_down("slow", "mmap", 50);
     lab.repository.harmless("c", 2);
     lab.repository.tag("v1.1");
-    push("d");
+    lab.push_harmless("d");
     assert!(lab.findings().is_empty());
-    push("e");
+    lab.push_harmless("e");
     assert_eq!(lab.finding()["commit"], slow);
-    lab.repository.harmless("f", 1);
-    assert_eq!(lab.serve().2, 3);
+    assert_eq!(lab.push_harmless("f").2, 3);
 }
 
 #[test]
@@ -241,8 +231,7 @@ fn a_tree_waits_for_its_budget_and_only_its_newest_head_is_tested() {
     let lab = Lab::watching("");
     let other = lab.fork("other");
     lab.watch("budget: 1ms", &format!("- {{name: other, url: ../other, {TREE}}}\n"));
-    lab.repository.harmless("a", 1);
-    lab.serve();
+    lab.push_harmless("a");
     lab.repository.harmless("skipped", 1);
     other.harmless("o", 1);
     assert_eq!(
@@ -250,8 +239,7 @@ fn a_tree_waits_for_its_budget_and_only_its_newest_head_is_tested() {
         [format!("other:master at {}", &other.head()[..12])]
     );
     let skipped = lab.repository.head();
-    lab.repository.harmless("newest", 1);
-    assert_eq!(lab.serve().2, 0);
+    assert_eq!(lab.push_harmless("newest").2, 0);
     let status = lab.json("status");
     assert_eq!(column(&status["queue"], "state"), ["over-budget"; 2]);
     let machine = &status["machines"][0];
@@ -299,16 +287,14 @@ fn a_head_is_given_up_after_three_broken_bases_however_many_requests_it_has_had(
 fn a_case_that_never_runs_holds_up_neither_its_release_nor_the_other_cases() {
     let lab = Lab::watching("");
     lab.watch("", "screening: {time: 10m}\n");
-    lab.repository.harmless("a", 1);
-    lab.serve();
+    lab.push_harmless("a");
     lab.write("on-run", "[ $3$6 != pipe300000 ] || exit 1\n");
     lab.repository.tag("v1.1");
     for _ in 0..5 {
         assert_has(&lab.error(3, "serve --once"), "nothing could be measured");
     }
     let (answer, ..) = lab.serve();
-    let cases =
-        answer["requests"].as_array().unwrap().iter().map(|it| column(&it["results"], "case"));
+    let cases = list(&answer["requests"]).iter().map(|it| column(&it["results"], "case"));
     assert_eq!(cases.collect::<Vec<_>>(), [["micro-300s-futex"], ["micro-300s-mmap"]]);
     assert_eq!(answer["waiting"], 0);
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::support::watching::{START, TREE, column};
 use crate::support::web::Visitor;
-use crate::support::{Lab, Repository, assert_has, cache, python_peers, wait_for};
+use crate::support::{Lab, Repository, assert_has, cache, list, python_peers, wait_for};
 use slowhound_store::testing::Cluster;
 
 const HOSTILE: &str = "pipe: <img src=x onerror=alert(1)> \"&\" ]]>";
@@ -27,7 +27,7 @@ fn settings(more: &str) -> String {
 /// With the hash of the private tree's culprit.
 fn lab_with_a_private_tree(more: &str) -> (Lab, String) {
     let lab = Lab::watching("");
-    lab.write("machines/hush.yaml", "kind: command\nnr_cpu: 2\nrun: ./lab-run\n");
+    lab.add_machine("hush", "nr_cpu: 2");
     lab.write("jobs/hush.yaml", "runtime: 1s\nmicro: {test: brk}\n");
     lab.write("on-run", "echo '<script>alert(1)</script>'\n");
     let private = lab.fork("hush");
@@ -53,19 +53,13 @@ fn a_private_tree_is_invisible_without_a_token_and_outside_text_stays_text() {
     let postgres = Cluster::new();
     let (lab, culprit) = lab_with_a_private_tree(&format!("database: '{}'\n", postgres.url()));
     let daemon = lab.daemon("--listen 0.0.0.0:0");
-    let url = lab
-        .await_log("listening on ", 1)
-        .rsplit(' ')
-        .next()
-        .unwrap()
-        .replace("0.0.0.0", "127.0.0.1");
+    let line = lab.await_log("listening on ", 1);
+    let url = line.rsplit(' ').next().unwrap().replace("0.0.0.0", "127.0.0.1");
     let (stranger, token) = (Visitor::at(&url), lab.token("owner"));
     let owner = stranger.bearing(&token);
     owner.await_idle_lab();
-    let (request, series) = (
-        owner.api("findings/2")["request"].take(),
-        owner.api("series?q=hush")["series"][0]["key"].take(),
-    );
+    let request = owner.api("findings/2")["request"].take();
+    let series = owner.api("series?q=hush")["series"][0]["key"].take();
     let series = series.as_str().unwrap();
 
     let lists = [
@@ -81,13 +75,8 @@ fn a_private_tree_is_invisible_without_a_token_and_outside_text_stays_text() {
     ];
     let seen_by = |visitor: &Visitor| {
         let mut all = visitor.crawl();
-        all.extend(
-            lists
-                .map(|it| format!("api/v1/{it}"))
-                .into_iter()
-                .chain(["metrics".to_owned()])
-                .map(|it| (it.clone(), visitor.page(&it))),
-        );
+        let paths = lists.map(|it| format!("api/v1/{it}")).into_iter().chain(["metrics".into()]);
+        all.extend(paths.map(|it| (it.clone(), visitor.page(&it))));
         all
     };
     // The owner comes first, so that whatever is kept for the next visitor has the secrets.
@@ -106,14 +95,8 @@ fn a_private_tree_is_invisible_without_a_token_and_outside_text_stays_text() {
         assert!(all[path].contains("hush"), "{path}");
     }
     for (path, page) in &public {
-        let secrets = [
-            "hush",
-            "brk",
-            "v1.0.1",
-            &culprit[..12],
-            "perf@example.org",
-            lab.scratch.path().to_str().unwrap(),
-        ];
+        let scratch = lab.scratch.path().to_str().unwrap();
+        let secrets = ["hush", "brk", "v1.0.1", &culprit[..12], "perf@example.org", scratch];
         assert_eq!(secrets.iter().find(|it| page.contains(*it)), None, "{path}");
     }
     assert_eq!([&owner, &stranger].map(|it| it.api("findings")["total"].take()), [2, 1]);
@@ -180,17 +163,14 @@ fn a_private_tree_is_invisible_without_a_token_and_outside_text_stays_text() {
 #[test]
 fn a_write_takes_the_right_token_and_a_form_must_be_the_labs_own() {
     let lab = Lab::watching("");
-    lab.repository.slow_down("slow", "pipe", 100);
-    lab.serve();
+    lab.push_loss("slow");
     let ((_daemon, local), [owner, submitter]) =
         (lab.visited(), ["owner", "submitter"].map(|role| lab.token(role)));
     assert!(!lab.sql("SELECT * FROM tokens").contains(&owner));
 
     let (reader, browser) = (local.bearing(&submitter), local.signed_in(&owner));
-    assert_eq!(
-        [local.get("findings/1").0, reader.get("findings/1").0, reader.get("outbox").0],
-        [404, 200, 403]
-    );
+    assert_eq!([local.get("findings/1").0, reader.get("findings/1").0], [404, 200]);
+    assert_eq!(reader.get("outbox").0, 403);
     let held =
         |visitor: &Visitor| visitor.api("findings/1/evidence")["mails"].as_array().unwrap().len();
     assert_eq!([held(&browser), held(&reader)], [1, 0]);
@@ -200,13 +180,8 @@ fn a_write_takes_the_right_token_and_a_form_must_be_the_labs_own() {
     assert_has(&message_of(misspelt).1, "unknown field `reson`");
 
     let paths = local.api("openapi.json")["paths"].take();
-    let writes: Vec<&String> = paths
-        .as_object()
-        .unwrap()
-        .iter()
-        .filter(|it| it.1["post"].is_object())
-        .map(|it| it.0)
-        .collect();
+    let routes = paths.as_object().unwrap().iter();
+    let writes = Vec::from_iter(routes.filter(|it| it.1["post"].is_object()).map(|it| it.0));
     assert!(writes.len() >= 9, "{writes:?}");
     for route in writes {
         let path = route[1..]
@@ -216,11 +191,8 @@ fn a_write_takes_the_right_token_and_a_form_must_be_the_labs_own() {
             .replace("{tree}", "main");
         let statuses = [&local, &browser, &local.bearing("wrong"), &local.bearing(&submitter)]
             .map(|it| message_of(it.post(&path, "{}")).0);
-        assert_eq!(
-            statuses,
-            [401, 401, 401, if path == "api/v1/requests" { 400 } else { 403 }],
-            "{path}"
-        );
+        let for_submitter = if path == "api/v1/requests" { 400 } else { 403 };
+        assert_eq!(statuses, [401, 401, 401, for_submitter], "{path}");
     }
 
     let key = browser.form_key();
@@ -233,31 +205,19 @@ fn a_write_takes_the_right_token_and_a_form_must_be_the_labs_own() {
         "logout",
     ] {
         let own = format!("key={key}&state=invalid");
-        let foreign =
-            [browser.with("Origin: http://127.0.0.1:1"), browser.with("Sec-Fetch-Site: same-site")];
-        assert_eq!(
-            [
-                browser.post(form, &own.replace(&key, "guess")).0,
-                foreign[0].post(form, &own).0,
-                foreign[1].post(form, &own).0
-            ],
-            [403; 3],
-            "{form}"
-        );
+        assert_eq!(browser.post(form, &own.replace(&key, "guess")).0, 403, "{form}");
+        for foreign in ["Origin: http://127.0.0.1:1", "Sec-Fetch-Site: same-site"] {
+            assert_eq!(browser.with(foreign).post(form, &own).0, 403, "{form}");
+        }
     }
+    let foreign = local.with("Sec-Fetch-Site: cross-site");
+    assert_eq!(foreign.post("login", &format!("token={owner}")).0, 403);
+    let form = format!("token={owner}&next=https://example.org/");
+    let entered = local.ask("login", &["--include", "-d", &form]).1;
+    assert_has(&entered, "location: ./\r");
+    assert_has(&entered, "HttpOnly; SameSite=Lax");
     assert_eq!(
-        local.with("Sec-Fetch-Site: cross-site").post("login", &format!("token={owner}")).0,
-        403
-    );
-    let entered = local
-        .ask("login", &["--include", "-d", &format!("token={owner}&next=https://example.org/")])
-        .1;
-    assert!(
-        entered.contains("location: ./\r") && entered.contains("HttpOnly; SameSite=Lax"),
-        "{entered}"
-    );
-    assert_eq!(
-        (&lab.finding()["state"], &lab.json("outbox")["mails"][0]["state"]),
+        (&lab.finding()["state"], &lab.mails()[0]["state"]),
         (&json!("open"), &json!("held"))
     );
     assert_eq!(browser.post("findings/1/state", &format!("key={key}&state=invalid")).0, 303);
@@ -290,7 +250,7 @@ fn a_write_takes_the_right_token_and_a_form_must_be_the_labs_own() {
     let (mut ids, mut cursor) = (Vec::new(), json!(1000));
     while !cursor.is_null() {
         let mut page = reader.api(&format!("requests?limit=2&cursor={cursor}"));
-        ids.extend(page["requests"].as_array().unwrap().iter().map(|it| it["id"].to_string()));
+        ids.extend(list(&page["requests"]).iter().map(|it| it["id"].to_string()));
         cursor = page["next"].take();
     }
     assert_eq!(ids.join("\n"), lab.sql("SELECT id FROM requests ORDER BY id DESC"));
@@ -306,11 +266,8 @@ fn a_write_takes_the_right_token_and_a_form_must_be_the_labs_own() {
     for filter in filters {
         let other =
             if filter.starts_with("kind") { "kind=build".to_owned() } else { format!("{filter}x") };
-        assert_eq!(
-            [filter, &other].map(|it| reader.api(&format!("findings?{it}"))["total"].take()),
-            [1, 0],
-            "{filter}"
-        );
+        let total = |it| reader.api(&format!("findings?{it}"))["total"].take();
+        assert_eq!([filter, &other].map(total), [1, 0], "{filter}");
     }
 }
 
@@ -349,12 +306,9 @@ fn an_empty_lab_says_what_to_do_and_every_refusal_has_one_shape() {
         assert!(refusal.0 == status && refusal.1.contains(cause), "{path}: {refusal:?}");
     }
     let (status, page) = owner.get("comparison?kernel=%3Cb%3E");
-    assert!(
-        status == 404
-            && page.contains("no sample of &lt;b&gt;")
-            && page.contains("value=\"&lt;b&gt;\""),
-        "{page}"
-    );
+    assert_eq!(status, 404, "{page}");
+    assert_has(&page, "no sample of &lt;b&gt;");
+    assert_has(&page, "value=\"&lt;b&gt;\"");
 
     // No byte of the body is ever sent.
     for (path, bytes) in [("api/v1/requests", 26 << 20), ("login", 17 << 10)] {
@@ -367,10 +321,8 @@ fn an_empty_lab_says_what_to_do_and_every_refusal_has_one_shape() {
 
     let eager = stranger.with("X-Forwarded-For: 192.0.2.9, 192.0.2.1");
     let answers = eager.ask("healthz?[1-101]", &["--no-globoff", "--include"]).1;
-    assert_eq!(
-        (answers.matches("200 OK").count(), answers.matches("retry-after: 60").count()),
-        (100, 1)
-    );
+    assert_eq!(answers.matches("200 OK").count(), 100);
+    assert_eq!(answers.matches("retry-after: 60").count(), 1);
     assert_eq!(stranger.with("X-Forwarded-For: 192.0.2.9").get("healthz").0, 200);
     lab.set_time(START + 60);
     assert_eq!(eager.get("healthz").0, 200);

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
-use super::{Background, free_port};
+use super::{Background, files, free_port};
 
 pub struct Archive {
     pub url: String,
@@ -20,28 +20,21 @@ impl Archive {
         let mut archive =
             Self { url: format!("http://127.0.0.1:{port}/list"), port, directory, process: None };
         let inbox = archive.directory.path().join("inbox");
-        archive.run(
-            "public-inbox-init",
-            &["-V2", "list", inbox.to_str().unwrap(), &archive.url, "list@example.org"],
-            "",
-        );
+        let init = ["-V2", "list", inbox.to_str().unwrap(), &archive.url, "list@example.org"];
+        archive.run("public-inbox-init", &init, "");
         archive.run("git", &["config", "-f", "config", "publicinboxmda.spamcheck", "none"], "");
         // Its default is every interface.
         let mut httpd = archive.command("public-inbox-httpd");
-        archive.process = Some(Background::listening(
-            httpd.args(["-l", &format!("127.0.0.1:{port}"), "-W0"]),
-            port,
-        ));
+        httpd.args(["-l", &format!("127.0.0.1:{port}"), "-W0"]);
+        archive.process = Some(Background::listening(&mut httpd, port));
         archive
     }
 
     fn command(&self, program: &str) -> Command {
         let (mut command, home) = (Command::new(program), self.directory.path());
         command.current_dir(home).env("HOME", home).env("PI_CONFIG", home.join("config"));
-        command
-            .env("ORIGINAL_RECIPIENT", "list@example.org")
-            .stdout(Stdio::null())
-            .stderr(Stdio::null());
+        command.env("ORIGINAL_RECIPIENT", "list@example.org");
+        command.stdout(Stdio::null()).stderr(Stdio::null());
         command
     }
 
@@ -55,13 +48,7 @@ impl Archive {
     pub fn post(&self, mail: &str) {
         self.run("public-inbox-mda", &["--no-precheck"], mail);
         // It exits with 0 when it rejects a mail.
-        assert!(
-            !self
-                .directory
-                .path()
-                .join(".public-inbox/emergency/new")
-                .read_dir()
-                .is_ok_and(|mut it| it.next().is_some())
-        );
+        let rejected = files(self.directory.path(), ".public-inbox/emergency/new/*");
+        assert!(rejected.is_empty());
     }
 }

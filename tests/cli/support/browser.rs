@@ -32,12 +32,8 @@ fn post(url: &str, body: &Value) -> Result<Value, String> {
 impl Browser {
     pub fn start(lab: &Lab, runs_scripts: bool, width: u32) -> Self {
         let (port, mut driver) = (free_port(), Command::new("chromedriver"));
-        driver
-            .arg(format!("--port={port}"))
-            .env("TMPDIR", lab.scratch.path())
-            .process_group(0)
-            .stdout(Stdio::null());
-        let driver = Background::listening(&mut driver, port);
+        driver.arg(format!("--port={port}")).env("TMPDIR", lab.scratch.path());
+        let driver = Background::listening(driver.process_group(0).stdout(Stdio::null()), port);
         let mut arguments = vec![
             "--headless",
             "--disable-gpu",
@@ -110,11 +106,8 @@ impl Browser {
     /// The link or the button that reads so, and waits for a page that shows `then`.
     #[track_caller]
     pub fn press(&self, label: &str, then: &str) {
-        self.on(
-            &format!("//*[self::a or self::button][contains(., '{label}')]"),
-            "click",
-            json!({}),
-        );
+        let selector = format!("//*[self::a or self::button][contains(., '{label}')]");
+        self.on(&selector, "click", json!({}));
         self.await_text(then);
     }
 
@@ -128,10 +121,8 @@ impl Browser {
         let onto =
             |it: &str| json!({ "type": "pointerMove", "origin": self.find(it), "x": 0, "y": 0 });
         let steps = json!([onto(from), { "type": "pointerDown", "button": 0 }, onto(to), { "type": "pointerUp", "button": 0 }]);
-        self.order(
-            "actions",
-            json!({ "actions": [{ "type": "pointer", "id": "mouse", "actions": steps }] }),
-        );
+        let mouse = json!({ "type": "pointer", "id": "mouse", "actions": steps });
+        self.order("actions", json!({ "actions": [mouse] }));
     }
 
     /// What failed to load, broke the page's policy, or was thrown.

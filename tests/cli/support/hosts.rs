@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::{Background, Lab, wait_for};
+use super::{Background, Lab, stdout_of, wait_for};
 
 /// The host's own directory hides the first host's, with its repository.
 const ISOLATE: &str =
@@ -23,19 +23,16 @@ impl Lab {
         let files = fs::read_dir(&self.root).unwrap().map(|entry| entry.unwrap().path());
         let files = files.filter(|path| !path.ends_with("state") && !path.ends_with("serve.log"));
         let files = files.filter(|path| !path.ends_with("builds") && !path.ends_with("runs"));
-        assert!(
-            Command::new("cp").arg("-a").args(files).arg(&other.root).status().unwrap().success()
-        );
+        stdout_of(Command::new("cp").arg("-a").args(files).arg(&other.root));
         other
     }
 
     /// It logs to `serve.log`.
     pub fn worker(&self, options: &str) -> Background {
-        let mut worker = self.command(&format!("worker {options}"));
-        Background(Some(worker.stderr(self.log()).spawn().unwrap()))
+        Background::spawn(self.command(&format!("worker {options}")).stderr(self.log()))
     }
 
-    fn log(&self) -> File {
+    pub(super) fn log(&self) -> File {
         File::options().append(true).create(true).open(self.root.join("serve.log")).unwrap()
     }
 
@@ -85,7 +82,7 @@ impl Isolated {
         unshare.args(["--map-root-user", "--mount", "--net", "sh", "-c", ISOLATE]);
         unshare.args([lab.scratch.path(), first.scratch.path()]);
         unshare.env("PATH", path_with_ip()).stdin(Stdio::piped());
-        let holder = Background(Some(unshare.spawn().unwrap()));
+        let holder = Background::spawn(&mut unshare);
         wait_for("the namespaces", || fs::metadata(lab.scratch.path().join("ready")).ok());
         fs::remove_dir_all(&lab.repository.path).unwrap();
         let mut host = Self { lab, path: first.root.clone(), relays: Vec::new(), holder };
@@ -93,7 +90,7 @@ impl Isolated {
             let mut socat = host.command("socat");
             socat.arg(format!("TCP4-LISTEN:{port},bind=127.0.0.1,fork,nodelay"));
             socat.arg(format!("UNIX-CONNECT:{}", socket.display())).stderr(Stdio::null());
-            host.relays.push(Background(Some(socat.spawn().unwrap())));
+            host.relays.push(Background::spawn(&mut socat));
             let sockets = format!("/proc/{}/net/tcp", host.holder.id());
             wait_for("a relay", || {
                 fs::read_to_string(&sockets).unwrap().find(&format!(":{port:04X} "))
@@ -114,12 +111,12 @@ impl Isolated {
         let mut worker = self.command(env!("CARGO_BIN_EXE_slowhound"));
         worker.arg("worker").args(options.split(' ')).arg("--lab").arg(&self.path);
         worker.env("GIT_CONFIG_GLOBAL", "/dev/null").stdout(Stdio::null()).stderr(self.lab.log());
-        Background(Some(worker.spawn().unwrap()))
+        Background::spawn(&mut worker)
     }
 
     /// While it is cut off, its connections stay open and carry nothing.
     pub fn set_connected(&self, is_connected: bool) {
         let state = if is_connected { "up" } else { "down" };
-        assert!(self.command("ip").args(["link", "set", "lo", state]).status().unwrap().success());
+        stdout_of(self.command("ip").args(["link", "set", "lo", state]));
     }
 }

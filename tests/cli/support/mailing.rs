@@ -18,22 +18,21 @@ impl Lab {
     /// Its one tree has `tree_keys`, and its machine boots submitted code.
     pub fn mailing(server: &Server, tree_keys: &str, mail_keys: &str, more: &str) -> Self {
         let lab = Self::watching("");
-        lab.write(
-            "machines/scripted.yaml",
-            "kind: command\nnr_cpu: 8\nrun: ./lab-run\nuntrusted: true\n",
-        );
+        lab.add_machine("scripted", "nr_cpu: 8\nuntrusted: true");
         lab.mail_through(server, tree_keys, mail_keys, more);
         lab
     }
 
+    /// As `mailing`, through a server that runs.
+    pub fn with_server(tree_keys: &str, mail_keys: &str, more: &str) -> (Server, Self) {
+        let server = Server::stopped().start();
+        let lab = Self::mailing(&server, tree_keys, mail_keys, more);
+        (server, lab)
+    }
+
     pub fn mail_through(&self, server: &Server, tree_keys: &str, mail_keys: &str, more: &str) {
-        self.watch(
-            tree_keys,
-            &format!(
-                "mail: {{{MAIL}, smtp: 'smtp://127.0.0.1:{}', {mail_keys}}}\n{more}",
-                server.port
-            ),
-        );
+        let mail = format!("mail: {{{MAIL}, {}, {mail_keys}}}", server.setting());
+        self.watch(tree_keys, &format!("{mail}\n{more}"));
     }
 
     /// Puts the author's reply into the Maildir, and returns it. `headers` come first, and so win.
@@ -51,6 +50,11 @@ impl Lab {
         mail
     }
 
+    /// A reply with a valid signature and this further header.
+    pub fn reply_with(&self, to: &str, header: &str, text: &str) {
+        self.reply(to, &format!("{SIGNED}{header}\n"), text);
+    }
+
     pub fn deliver(&self, mail: &str) {
         self.write(&format!("Maildir/new/{}", rand::random::<u64>()), mail);
     }
@@ -59,6 +63,10 @@ impl Lab {
     pub fn tree_of(&self, commit: &Value) -> String {
         Repository { path: self.root.join("state/git") }
             .git(&["rev-parse", &format!("{}^{{tree}}", commit.as_str().unwrap())])
+    }
+
+    pub fn mails(&self) -> Value {
+        self.json("outbox")["mails"].take()
     }
 
     pub fn replies(&self) -> Value {
@@ -76,16 +84,10 @@ impl Repository {
     /// The mails of a series, the cover letter first.
     pub fn series(&self, range: &str, options: &str) -> Vec<String> {
         let directory = tempfile::tempdir().unwrap();
-        let fixed = [
-            "format-patch",
-            "--thread",
-            "--cover-letter",
-            "-o",
-            directory.path().to_str().unwrap(),
-            range,
-        ];
-        let files =
-            self.git(&[&fixed[..], &options.split_whitespace().collect::<Vec<_>>()].concat());
+        let output = directory.path().to_str().unwrap();
+        let mut arguments = vec!["format-patch", "--thread", "--cover-letter", "-o", output, range];
+        arguments.extend(options.split_whitespace());
+        let files = self.git(&arguments);
         // Git makes its Message-IDs of the commit and the second.
         let unique = format!(".git{}.", rand::random::<u32>());
         let mail = |file| {
@@ -101,16 +103,9 @@ impl Repository {
     pub fn served(&self) -> (Background, String) {
         let (port, parent) = (free_port(), self.path.parent().unwrap());
         let mut daemon = Command::new(format!("{}/git-daemon", self.git(&["--exec-path"])));
-        daemon.args([
-            "--export-all",
-            "--listen=127.0.0.1",
-            &format!("--port={port}"),
-            "--log-destination=none",
-        ]);
-        daemon.arg(format!("--base-path={}", parent.display()));
-        (
-            Background::listening(&mut daemon, port),
-            format!("git://127.0.0.1:{port}/{}", self.path.file_name().unwrap().display()),
-        )
+        daemon.args(["--export-all", "--listen=127.0.0.1", "--log-destination=none"]);
+        daemon.arg(format!("--port={port}")).arg(format!("--base-path={}", parent.display()));
+        let url = format!("git://127.0.0.1:{port}/{}", self.path.file_name().unwrap().display());
+        (Background::listening(&mut daemon, port), url)
     }
 }

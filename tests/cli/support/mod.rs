@@ -13,6 +13,7 @@ pub mod stand_in;
 pub mod watching;
 pub mod web;
 
+use std::ffi::OsStr;
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -81,10 +82,7 @@ impl Lab {
         lab.settings("");
         lab.script("my-build", BUILD);
         lab.script("lab-run", RUN);
-        lab.write(
-            "machines/scripted.yaml",
-            "kind: command\nnr_cpu: 8\nmemory: 16G\nrun: ./lab-run\n",
-        );
+        lab.add_machine("scripted", "nr_cpu: 8\nmemory: 16G");
         lab.write("jobs/quick.yaml", "iterations: 1\nnr_threads: 50%\nhackbench:\n");
         lab
     }
@@ -115,6 +113,19 @@ impl Lab {
         fs::remove_file(self.root.join(name)).unwrap();
     }
 
+    pub fn edit_settings(&self, old: &str, new: &str) {
+        let settings = self.lines_of("slowhound.yaml").join("\n");
+        self.write("slowhound.yaml", &settings.replace(old, new));
+    }
+
+    /// One whose cases `lab-run` runs, with these further keys.
+    pub fn add_machine(&self, name: &str, keys: &str) {
+        self.write(
+            &format!("machines/{name}.yaml"),
+            &format!("kind: command\nrun: ./lab-run\n{keys}\n"),
+        );
+    }
+
     pub fn lines_of(&self, name: &str) -> Vec<String> {
         let text = fs::read_to_string(self.root.join(name)).unwrap_or_default();
         text.lines().map(str::to_owned).collect()
@@ -125,29 +136,16 @@ impl Lab {
             return Command::new(name);
         };
         let mut nsenter = Command::new("nsenter");
-        nsenter.args([
-            "--user",
-            "--mount",
-            "--preserve-credentials",
-            "-t",
-            &holder.to_string(),
-            name,
-        ]);
+        nsenter.args(["--user", "--mount", "--preserve-credentials"]);
+        nsenter.args(["-t", &holder.to_string(), name]);
         nsenter
     }
 
     #[track_caller]
     pub fn sql(&self, statement: &str) -> String {
         fs::create_dir_all(self.root.join("state")).unwrap();
-        let mut sqlite = self.program("sqlite3");
-        let ran: Ran = sqlite
-            .arg(self.root.join("state/slowhound.db"))
-            .arg(statement)
-            .output()
-            .unwrap()
-            .into();
-        assert_eq!(ran.status, 0, "{}", ran.stderr);
-        ran.stdout.trim().to_owned()
+        let database = self.root.join("state/slowhound.db");
+        stdout_of(self.program("sqlite3").arg(database).arg(statement)).trim().to_owned()
     }
 
     /// `line` is split as a shell would.
@@ -163,22 +161,32 @@ impl Lab {
     }
 
     pub fn run(&self, line: &str) -> Ran {
-        self.command(line).output().unwrap().into()
+        Ran::of(&mut self.command(line))
+    }
+
+    pub fn run_with_env(&self, name: &str, value: impl AsRef<OsStr>, line: &str) -> Ran {
+        Ran::of(self.command(line).env(name, value))
     }
 
     pub fn start(&self, line: &str) -> Background {
-        Background(Some(self.command(line).spawn().unwrap()))
+        Background::spawn(&mut self.command(line))
     }
 
     #[track_caller]
     pub fn json(&self, line: &str) -> Value {
-        self.run(&format!("{line} --json")).json_with_status(0)
+        self.answer(0, line)
+    }
+
+    /// The JSON of a command that must end with `status`.
+    #[track_caller]
+    pub fn answer(&self, status: i32, line: &str) -> Value {
+        self.run(&format!("{line} --json")).json_with_status(status)
     }
 
     /// The message of a command that must fail with `status`.
     #[track_caller]
     pub fn error(&self, status: i32, line: &str) -> String {
-        let error = self.run(&format!("{line} --json")).json_with_status(status)["error"].take();
+        let error = self.answer(status, line)["error"].take();
         assert_eq!(error["code"], if status == 2 { "bad-input" } else { "lab-fault" });
         error["message"].as_str().unwrap().to_owned()
     }
@@ -196,6 +204,11 @@ impl From<Output> for Ran {
 
 impl Ran {
     #[track_caller]
+    pub fn of(command: &mut Command) -> Self {
+        command.output().unwrap().into()
+    }
+
+    #[track_caller]
     pub fn json_with_status(&self, status: i32) -> Value {
         assert_eq!(self.status, status, "{}\n{}", self.stderr, self.stdout);
         serde_json::from_str(&self.stdout).unwrap()
@@ -206,9 +219,14 @@ impl Ran {
 pub struct Background(pub Option<Child>);
 
 impl Background {
+    #[track_caller]
+    pub fn spawn(command: &mut Command) -> Self {
+        Self(Some(command.spawn().unwrap()))
+    }
+
     /// A server, once it takes connections on loopback.
     pub fn listening(command: &mut Command, port: u16) -> Self {
-        let mut server = Self(Some(command.spawn().unwrap()));
+        let mut server = Self::spawn(command);
         wait_for("a server", || {
             let ended = server.0.as_mut().unwrap().try_wait().unwrap();
             assert!(ended.is_none(), "{command:?} did not start; run `make test`");
@@ -243,6 +261,23 @@ impl Drop for Background {
             let _ = child.wait();
         }
     }
+}
+
+/// Of a command that must succeed.
+#[track_caller]
+pub fn stdout_of(command: &mut Command) -> String {
+    let ran = Ran::of(command);
+    assert_eq!(ran.status, 0, "{command:?}: {}", ran.stderr);
+    ran.stdout
+}
+
+pub fn files(directory: &Path, pattern: &str) -> Vec<PathBuf> {
+    glob::glob(&format!("{}/{pattern}", directory.display())).unwrap().flatten().collect()
+}
+
+#[track_caller]
+pub fn list(array: &Value) -> &[Value] {
+    array.as_array().unwrap()
 }
 
 pub fn free_port() -> u16 {
@@ -302,13 +337,9 @@ pub fn kernel(name: &str) -> String {
 /// Runs a script that may import SciPy and KernelCI's validator, and returns what it printed.
 #[track_caller]
 pub fn python_peers(script: &str, arguments: &[&Path]) -> String {
-    let python = Command::new(cache().join("test-peers/bin/python"))
-        .args(["-c", script])
-        .args(arguments)
-        .output();
-    let ran: Ran = python.expect("run scripts/install-test-peers").into();
-    assert_eq!(ran.status, 0, "{}", ran.stderr);
-    ran.stdout
+    let python = cache().join("test-peers/bin/python");
+    assert!(python.exists(), "run scripts/install-test-peers");
+    stdout_of(Command::new(python).args(["-c", script]).args(arguments))
 }
 
 /// `UPDATE_GOLDEN=1` rewrites the file, which is named from the top of the checkout.
@@ -329,6 +360,12 @@ pub fn assert_golden(name: &str, text: &str) {
 #[track_caller]
 pub fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "expected `{part}` in:\n{text}");
+}
+
+/// As `assert_has`, of a string in JSON.
+#[track_caller]
+pub fn assert_says(text: &Value, part: &str) {
+    assert_has(text.as_str().unwrap(), part);
 }
 
 #[track_caller]

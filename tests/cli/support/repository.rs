@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::write;
+use super::{stdout_of, write};
 
 pub struct Repository {
     pub path: PathBuf,
@@ -25,14 +25,28 @@ impl Repository {
         git.current_dir(&self.path).env("GIT_CONFIG_GLOBAL", "/dev/null");
         git.args(["-c", "user.name=Test Authör", "-c", "user.email=author@example.org"]);
         if let Ok(time) = std::fs::read_to_string(self.path.with_file_name("commit-clock")) {
-            git.envs(
-                ["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"]
-                    .map(|name| (name, format!("{time} +0000"))),
-            );
+            let date = format!("{time} +0000");
+            git.env("GIT_AUTHOR_DATE", &date).env("GIT_COMMITTER_DATE", &date);
         }
-        let output = git.args(arguments).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap().trim().to_owned()
+        stdout_of(git.args(arguments)).trim().to_owned()
+    }
+
+    /// Beside it, and by URL, since git ignores a depth or a filter for a path.
+    pub fn clone_as(&self, name: &str, option: &str) -> Self {
+        let url = format!("file://{}", self.path.display());
+        self.git(&["clone", option, &url, &format!("../{name}")]);
+        Self { path: self.path.with_file_name(name) }
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path.join(name)).unwrap()
+    }
+
+    /// Commits the file with its first `old` replaced.
+    pub fn edit(&self, subject: &str, name: &str, old: &str, new: &str) -> String {
+        let source = self.read(name);
+        assert!(source.contains(old));
+        self.commit_file(subject, name, &source.replacen(old, new, 1))
     }
 
     pub fn commit_file(&self, subject: &str, name: &str, text: &str) -> String {

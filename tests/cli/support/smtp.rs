@@ -6,7 +6,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::{Background, free_port};
+use super::{Background, free_port, stdout_of};
 
 /// Nobody is called `dead`, and `busy` is put off while that file exists. While `silent` does, it
 /// takes a mail and hangs up. With a certificate, it wants STARTTLS and a password.
@@ -61,12 +61,15 @@ impl Server {
         let line = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=test \
                     -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE \
                     -keyout key.pem -out certificate.pem";
-        let made = Command::new("openssl")
-            .args(line.split_whitespace())
-            .current_dir(&self.directory)
-            .output();
-        assert!(made.unwrap().status.success());
+        stdout_of(
+            Command::new("openssl").args(line.split_whitespace()).current_dir(&self.directory),
+        );
         self
+    }
+
+    /// As a key under `mail:`.
+    pub fn setting(&self) -> String {
+        format!("smtp: 'smtp://127.0.0.1:{}'", self.port)
     }
 
     pub fn file(&self, name: &str) -> PathBuf {
@@ -97,6 +100,12 @@ impl Server {
     #[track_caller]
     pub fn latest(&self) -> String {
         self.received().pop().expect("no mail has come")
+    }
+
+    /// The oldest that is wanted.
+    #[track_caller]
+    pub fn find(&self, is_wanted: impl Fn(&str) -> bool) -> String {
+        self.received().into_iter().find(|mail| is_wanted(mail)).expect("no such mail has come")
     }
 }
 

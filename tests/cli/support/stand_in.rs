@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use super::{Background, Lab, Ran, cache, free_port, wait_for, write};
+use super::{Background, Lab, Ran, cache, free_port, stdout_of, wait_for, write};
 
 pub const PASSWORD: &str = "swordfish-4711";
 
@@ -26,15 +26,11 @@ impl StandIn {
         let (directory, port) = (lab.scratch.path().join("stand-in"), free_port());
         fs::create_dir(&directory).unwrap();
         let mut make = Command::new("sh");
-        make.args(["-c", include_str!("stand_in.sh"), "sh"])
-            .arg(cache().join("test-kernels/stock"));
-        let made: Ran = make.current_dir(&directory).output().unwrap().into();
+        make.args(["-c", include_str!("stand_in.sh"), "sh"]).current_dir(&directory);
+        let made = Ran::of(make.arg(cache().join("test-kernels/stock")));
         assert_eq!(made.status, 0, "{}\nrun `make test`", made.stderr);
-        let known = directory.join("known_hosts");
-        write(
-            &lab.scratch.path().join("ssh_config"),
-            &format!("UserKnownHostsFile {}\n", known.display()),
-        );
+        let known = format!("UserKnownHostsFile {}\n", directory.join("known_hosts").display());
+        write(&lab.scratch.path().join("ssh_config"), &known);
 
         let disks = ["system", "bystander", "scratch"].map(|name| {
             format!("-drive file={name}.img,format=raw,if=none,id={name},cache=unsafe -device virtio-blk,drive={name},serial={name}")
@@ -46,9 +42,8 @@ impl StandIn {
             disks.join(" ")
         );
         let mut qemu = Command::new("qemu-system-x86_64");
-        let guest = Background(Some(
-            quiet(qemu.args(shlex::split(&line).unwrap()).current_dir(&directory)).spawn().unwrap(),
-        ));
+        qemu.args(shlex::split(&line).unwrap()).current_dir(&directory);
+        let guest = Background::spawn(quiet(&mut qemu));
         let this = Self { directory, port, guest };
         wait_for("the stand-in", || Some(()).filter(|()| this.ssh("true").status == 0));
         this
@@ -68,28 +63,18 @@ impl StandIn {
             "ConnectTimeout=5",
         ];
         ssh.args(["-F", "/dev/null", "-p", &self.port.to_string(), "-i", &self.path("key")]);
-        ssh.args(options.map(|it| format!("-o{it}")))
-            .args(["root@127.0.0.1", command])
-            .output()
-            .unwrap()
-            .into()
+        Ran::of(ssh.args(options.map(|it| format!("-o{it}"))).args(["root@127.0.0.1", command]))
     }
 
     pub fn add_line(&self) -> String {
-        format!(
-            "machines add root@127.0.0.1 --name box --port {} --identity {}",
-            self.port,
-            self.path("key")
-        )
+        let (port, key) = (self.port, self.path("key"));
+        format!("machines add root@127.0.0.1 --name box --port {port} --identity {key}")
     }
 
     /// Enrols it as `box`, and returns that machine's file with a console.
     pub fn enrol(&self, lab: &Lab) -> String {
-        lab.json(&format!(
-            "{} --host-key '{}'",
-            self.add_line(),
-            fs::read_to_string(self.path("host_key.pub")).unwrap()
-        ));
+        let key = fs::read_to_string(self.path("host_key.pub")).unwrap();
+        lab.json(&format!("{} --host-key '{key}'", self.add_line()));
         let file = fs::read_to_string(lab.root.join("machines/box.yaml")).unwrap();
         format!("{file}console: socat -u UNIX-CONNECT:{} -\n", self.path("serial"))
     }
@@ -122,7 +107,7 @@ impl StandIn {
         let key = format!(
             "power: {{ipmi: 127.0.0.1, port: {port}, cipher_suite: 3, user: lab, password_file: {password}}}\n"
         );
-        (Background(Some(quiet(&mut simulator).spawn().unwrap())), key)
+        (Background::spawn(quiet(&mut simulator)), key)
     }
 
     /// Over TLS, with a certificate of its own and the password in `$BMC_PASSWORD`.
@@ -148,34 +133,18 @@ impl StandIn {
                 reader.take(lengths[0]).read_to_end(&mut body).unwrap();
                 let is_on = serde_json::from_slice::<serde_json::Value>(&body).unwrap()["power_state"]
                     == "On";
-                Command::new(&switch)
-                    .arg(format!("set power {}", u8::from(is_on)))
-                    .status()
-                    .unwrap();
+                let order = format!("set power {}", u8::from(is_on));
+                Command::new(&switch).arg(order).status().unwrap();
                 caller.write_all(b"HTTP/1.0 200 OK\r\n\r\n").unwrap();
             }
         });
         let request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=bmc -addext basicConstraints=CA:FALSE -keyout bmc.key -out bmc.pem";
-        assert!(
-            quiet(Command::new("openssl").args(request.split(' ')).current_dir(&self.directory))
-                .status()
-                .unwrap()
-                .success()
-        );
+        stdout_of(Command::new("openssl").args(request.split(' ')).current_dir(&self.directory));
         let mut emulator = Command::new(cache().join("test-peers/bin/sushy-emulator"));
-        emulator.args([
-            "--fake",
-            "-i",
-            "127.0.0.1",
-            "-p",
-            &port.to_string(),
-            "--config",
-            &self.path("sushy.conf"),
-        ]);
-        emulator
-            .args(["--ssl-certificate", "bmc.pem", "--ssl-key", "bmc.key"])
-            .env("NO_PROXY", "*")
-            .env("no_proxy", "*");
+        emulator.args(["--fake", "-i", "127.0.0.1", "-p", &port.to_string()]);
+        emulator.args(["--config", &self.path("sushy.conf")]);
+        emulator.args(["--ssl-certificate", "bmc.pem", "--ssl-key", "bmc.key"]);
+        emulator.env("NO_PROXY", "*").env("no_proxy", "*");
         let key = format!(
             "power: {{redfish: 'https://127.0.0.1:{port}', certificate: {}, user: lab, password_env: BMC_PASSWORD}}\n",
             self.path("bmc.pem")

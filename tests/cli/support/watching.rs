@@ -86,6 +86,21 @@ impl Lab {
         (answer, after.0 - before.0, after.1 - before.1)
     }
 
+    /// Serves one more harmless commit.
+    #[track_caller]
+    pub fn push_harmless(&self, name: &str) -> (Value, usize, usize) {
+        self.repository.harmless(name, 1);
+        self.serve()
+    }
+
+    /// Serves a commit that costs `pipe` 10%, and returns it.
+    #[track_caller]
+    pub fn push_loss(&self, name: &str) -> String {
+        let commit = self.repository.slow_down(name, "pipe", 100);
+        self.serve();
+        commit
+    }
+
     pub fn findings(&self) -> Vec<Value> {
         self.json("findings list")["findings"].as_array().unwrap().clone()
     }
@@ -123,13 +138,7 @@ impl Lab {
     /// It logs to `serve.log`.
     pub fn daemon(&self, options: &str) -> Background {
         let listen = if options.contains("--listen") { "" } else { "--listen none" };
-        let log = fs::File::options().append(true).create(true).open(self.root.join("serve.log"));
-        Background(Some(
-            self.command(&format!("serve {options} {listen}"))
-                .stderr(log.unwrap())
-                .spawn()
-                .unwrap(),
-        ))
+        Background::spawn(self.command(&format!("serve {options} {listen}")).stderr(self.log()))
     }
 
     #[track_caller]
@@ -144,10 +153,8 @@ impl Lab {
         self.write("hold", "");
         let body =
             "echo $$ > \"${lab:-.}/held\"; while [ -e \"${lab:-.}/hold\" ]; do sleep 0.05; done";
-        self.write(
-            hook,
-            &format!("if [ -e \"${{lab:-.}}/hold\" ] && {condition}; then {body}; fi\n"),
-        );
+        let script = format!("if [ -e \"${{lab:-.}}/hold\" ] && {condition}; then {body}; fi\n");
+        self.write(hook, &script);
     }
 
     /// The id of the process that waits.
@@ -160,11 +167,8 @@ impl Lab {
 impl Repository {
     /// A commit that costs one case this much, in thousandths.
     pub fn slow_down(&self, name: &str, case: &str, cost: i32) -> String {
-        self.commit_file(
-            &format!("{case}: {name}"),
-            &format!("cost/{name}"),
-            &format!("{cost} {case}\n"),
-        )
+        let (subject, file) = (format!("{case}: {name}"), format!("cost/{name}"));
+        self.commit_file(&subject, &file, &format!("{cost} {case}\n"))
     }
 
     /// Takes a cost away without touching its file, so that its commit still reverts cleanly.

@@ -17,7 +17,7 @@ pub struct Visitor {
 impl Lab {
     pub fn visited(&self) -> (Background, Visitor) {
         let (daemon, url) = self.listening();
-        (daemon, Visitor { url, headers: Vec::new() })
+        (daemon, Visitor::at(&url))
     }
 
     pub fn visited_by_owner(&self) -> (Background, Visitor) {
@@ -26,10 +26,8 @@ impl Lab {
     }
 
     pub fn mail_token(&self, address: &str) -> String {
-        self.run(&format!("tokens add mail --role mail --address {address}"))
-            .stdout
-            .trim()
-            .to_owned()
+        let line = format!("tokens add mail --role mail --address {address}");
+        self.run(&line).stdout.trim().to_owned()
     }
 
     pub fn token(&self, role: &str) -> String {
@@ -79,14 +77,9 @@ impl Visitor {
 
     /// The status and the body.
     pub fn ask(&self, path: &str, options: &[&str]) -> (u32, String) {
-        let (url, headers) =
-            (format!("{}/{path}", self.url), self.headers.iter().map(String::as_str));
-        curl(
-            &headers
-                .chain(["--globoff", "--path-as-is", &url])
-                .chain(options.iter().copied())
-                .collect::<Vec<_>>(),
-        )
+        let url = format!("{}/{path}", self.url);
+        let headers: Vec<&str> = self.headers.iter().map(String::as_str).collect();
+        curl(&[&headers[..], &["--globoff", "--path-as-is", &url], options].concat())
     }
 
     pub fn get(&self, path: &str) -> (u32, String) {
@@ -118,10 +111,8 @@ impl Visitor {
 
     /// Follows the links from the top, up to two of each shape. None may be dead.
     pub fn crawl(&self) -> BTreeMap<String, String> {
-        let (link, number) = (
-            Regex::new(r#"(?:href|src)="([^"\x23]*)"#).unwrap(),
-            Regex::new("[0-9a-f]{12,}|[0-9]+").unwrap(),
-        );
+        let link = Regex::new(r#"(?:href|src)="([^"\x23]*)"#).unwrap();
+        let number = Regex::new("[0-9a-f]{12,}|[0-9]+").unwrap();
         let (mut pages, mut shapes, mut waiting) =
             (BTreeMap::new(), BTreeMap::new(), BTreeSet::from([String::new()]));
         while let Some(path) = waiting.pop_first() {
