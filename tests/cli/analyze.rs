@@ -186,10 +186,8 @@ fn stored_pairs_keep_their_verdict_and_an_export_of_them_is_unpaired() {
     lab.repository.commit("slow", 100);
     let compared = lab.json(&format!("compare v1.0 HEAD {SCRIPTED}"));
     let stored = lab.json(&format!("analyze --request {}", compared["request"]));
-    assert_eq!(
-        json!([stored["paired"], stored["results"][1]["verdict"]]),
-        json!([true, "regression"])
-    );
+    assert_eq!(stored["paired"], true);
+    assert_eq!(stored["results"][1]["verdict"], "regression");
     assert_eq!(stored["results"][1]["change_pct"], compared["results"][0]["change_pct"]);
     let reversed = lab.json("analyze --kernel HEAD --kernel v1.0")["results"][1].take();
     assert_eq!(json!([reversed["paired"], reversed["verdict"]]), json!([true, "improvement"]));
@@ -199,10 +197,8 @@ fn stored_pairs_keep_their_verdict_and_an_export_of_them_is_unpaired() {
 
     lab.json("export -o all.json");
     let exported = lab.json("analyze all.json");
-    assert_eq!(
-        json!([exported["paired"], exported["results"][1]["mean"]]),
-        json!([false, stored["results"][1]["mean"]])
-    );
+    assert_eq!(exported["paired"], false);
+    assert_eq!(exported["results"][1]["mean"], stored["results"][1]["mean"]);
     assert_has(&lab.error(2, "analyze --request 99"), "99");
     assert_has(&lab.error(2, "analyze"), "nothing to analyse");
     fs::remove_file(lab.repository.path.join("all.json")).unwrap();

@@ -66,10 +66,8 @@ fn a_restored_lab_repeats_a_report_as_the_same_mail_and_brings_no_token_back() {
     lab.serve();
 
     let restored = copy.json("restore");
-    assert_eq!(
-        json!([restored["held_mails"], restored["revoked_tokens"]]),
-        json!([[1], ["owner"]])
-    );
+    assert_eq!(restored["held_mails"], json!([1]));
+    assert_eq!(restored["revoked_tokens"], json!(["owner"]));
     copy.serve();
     let ids: Vec<String> =
         server.received().iter().map(|mail| header(mail, "Message-ID")).collect();

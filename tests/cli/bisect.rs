@@ -8,10 +8,8 @@ use slowhound_store::testing::Cluster;
 fn finds_the_commit_on_a_side_branch(lab: &Lab) {
     let slow = lab.repository.with_slow_side_branch();
     let answer = lab.json(&format!("bisect v1.0 master {SCRIPTED}"));
-    assert_eq!(
-        (&answer["outcome"], &answer["culprits"][0]["commit"]),
-        (&json!("culprit"), &json!(slow))
-    );
+    assert_eq!(answer["outcome"], "culprit");
+    assert_eq!(answer["culprits"][0]["commit"], slow);
     assert_near(&answer["culprits"][0]["change_pct"], -5.03, 0.01);
     assert_eq!(answer["builds"], lab.lines_of("builds").len());
     assert_eq!(answer["boots"], lab.lines_of("runs").len());
@@ -44,10 +42,9 @@ fn a_culprit_behind_broken_commits_gives_a_range() {
     ];
     repository.harmless("late", 3);
     let answer = lab.json(&format!("bisect v1.0 master {SCRIPTED}"));
-    assert_eq!(
-        [&answer["outcome"], &answer["culprits"], &answer["candidates"]],
-        [&json!("range"), &json!([]), &json!(range)]
-    );
+    assert_eq!(answer["outcome"], "range");
+    assert_eq!(answer["culprits"], json!([]));
+    assert_eq!(answer["candidates"], json!(range));
     let finding = &lab.json("findings list")["findings"][0];
     assert_eq!((&finding["commit"], &finding["candidates"]), (&json!(null), &json!(range)));
 }
@@ -84,10 +81,9 @@ fn no_verdict_rests_on_a_cached_kernel_from_other_tools() {
     lab.json(&format!("compare v1.0 HEAD~2 {SCRIPTED}"));
     lab.script("my-build", "echo 1100 > \"$SLOWHOUND_IMAGE\"; ls cost >> \"$SLOWHOUND_IMAGE\"");
     let answer = lab.json(&format!("bisect v1.0 master {SCRIPTED}"));
-    assert_eq!(
-        json!([answer["results"][0]["verdict"], answer["outcome"], answer["builds"]]),
-        json!(["unchanged", "not-reproduced", 2])
-    );
+    assert_eq!(answer["results"][0]["verdict"], "unchanged");
+    assert_eq!(answer["outcome"], "not-reproduced");
+    assert_eq!(answer["builds"], 2);
 }
 
 #[test]
@@ -112,10 +108,8 @@ fn a_reverted_commit_is_not_blamed_for_a_later_loss_of_the_same_size() {
     repository.git(&["revert", "--no-edit", &reverted]);
     let slow = repository.commit_file("slower again", "cost/shared", &costs(0, 53));
     let answer = lab.json(&format!("bisect v1.0 ':/slower again' {SCRIPTED}"));
-    assert_eq!(
-        (&answer["culprits"][0]["commit"], &answer["culprits"][1]),
-        (&json!(slow), &json!(null))
-    );
+    assert_eq!(answer["culprits"][0]["commit"], slow);
+    assert_eq!(answer["culprits"][1], json!(null));
     assert_has(&lab.run("status 1").stdout, &format!("{} is not blamed", &reverted[..12]));
     assert_eq!(lab.findings().len(), 1);
 }

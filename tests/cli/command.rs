@@ -90,10 +90,8 @@ fn without_a_checkout_the_command_runs_here_and_goes_by_the_hash() {
     let answer =
         lab.json(&format!("bisect v1.0 master {} --no-checkout", running(&lab, "by-hash")));
     let culprit = &answer["culprits"][0];
-    assert_eq!(
-        (&culprit["commit"], &culprit["checks"][4]["result"]),
-        (&json!(slow), &json!("skipped"))
-    );
+    assert_eq!(culprit["commit"], slow);
+    assert_eq!(culprit["checks"][4]["result"], "skipped");
     assert!(!lab.root.join("state/checkouts").exists());
 }
 

@@ -45,10 +45,8 @@ fn an_image_can_stand_on_either_side_and_another_metric_can_be_judged() {
     write(&lab.repository.path.join("fast.img"), "500\n");
     let answer = lab.json(&format!("compare v1.0 fast.img {SCRIPTED} --metric throughput_avg"));
     assert_eq!(answer["results"][0]["metric"], "hackbench.throughput_avg");
-    assert_eq!(
-        (&answer["results"][0]["verdict"], &answer["builds"]),
-        (&json!("improvement"), &json!(1))
-    );
+    assert_eq!(answer["results"][0]["verdict"], "improvement");
+    assert_eq!(answer["builds"], 1);
 }
 
 #[test]
@@ -72,18 +70,14 @@ fn a_head_that_does_not_build_or_boot_is_a_result() {
     let broken = lab.repository.commit_file("y", "broken", "");
     let failure_of = |head: &str| {
         let mut answer = lab.answer(4, &format!("compare v1.0 {head} {SCRIPTED} --check"));
-        assert_eq!(
-            (&answer["results"], &answer["failures"][0]["commit"]),
-            (&json!([]), &json!(head))
-        );
+        assert_eq!(answer["results"], json!([]));
+        assert_eq!(answer["failures"][0]["commit"], head);
         answer["failures"][0].take()
     };
     assert_eq!(failure_of(&panics)["summary"], "Kernel panic - not syncing: planted");
     let failure = failure_of(&broken);
-    assert_eq!(
-        (&failure["kind"], &failure["excerpt"]),
-        (&json!("build"), &json!("fs/pipe.c:9:2: error: it is broken"))
-    );
+    assert_eq!(failure["kind"], "build");
+    assert_eq!(failure["excerpt"], "fs/pipe.c:9:2: error: it is broken");
     assert_has(&std::fs::read_to_string(failure["log"].as_str().unwrap()).unwrap(), "CC  a.o");
 }
 
@@ -143,10 +137,8 @@ fn a_lab_that_was_moved_or_lost_its_kernels_builds_again() {
     lab.root = moved;
     std::fs::remove_dir_all(lab.root.join("state/kernels")).unwrap();
     let answer = lab.json(&command);
-    assert_eq!(
-        (&answer["builds"], &answer["results"][0]["verdict"]),
-        (&json!(2), &json!("regression"))
-    );
+    assert_eq!(answer["builds"], 2);
+    assert_eq!(answer["results"][0]["verdict"], "regression");
 }
 
 #[test]

@@ -64,10 +64,9 @@ fn imported_kernels_take_their_place_in_a_branchs_history() {
     let series = lab.json("history master --machine box")["imported"][0].take();
     assert_eq!(list(&series["points"]).len(), 12);
     let change = &series["change_points"][0];
-    assert_eq!(
-        json!([change["good"], change["bad"], change["worse"]]),
-        json!([commits[4], commits[5], true])
-    );
+    assert_eq!(change["good"], commits[4]);
+    assert_eq!(change["bad"], commits[5]);
+    assert_eq!(change["worse"], true);
     assert_has(&lab.run("history master").stdout, "t: a step of +20.0% (worse)");
 }
 

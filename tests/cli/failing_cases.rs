@@ -50,10 +50,8 @@ fn a_release_is_measured_in_the_other_cases_and_owes_the_one_that_panics() {
     assert_eq!((lab.open_losses(), lab.findings().len()), (vec![slow], 2));
     assert!(column(&json!(lab.findings()), "commit").contains(&&*oops));
     let owed = lab.owed();
-    assert_eq!(
-        (column(&owed, "case"), &owed[0]["change_pct"]),
-        (vec!["micro-300s-futex"], &json!(null))
-    );
+    assert_eq!(column(&owed, "case"), ["micro-300s-futex"]);
+    assert_eq!(owed[0]["change_pct"], json!(null));
 }
 
 #[test]

@@ -71,10 +71,8 @@ fn a_fix_that_seems_to_leave_a_little_has_the_tip_measured() {
     lab.repository.reword(&format!("pipe: mend most\n\nFixes: {slow}"));
     lab.serve();
     let finding = lab.finding();
-    assert_eq!(
-        (&finding["state"], column(&finding["history"], "event").pop()),
-        (&json!("open"), Some("at-tip"))
-    );
+    assert_eq!(finding["state"], "open");
+    assert_eq!(column(&finding["history"], "event").pop(), Some("at-tip"));
     assert!(lab.sql("SELECT COUNT(*) FROM requests").parse::<u32>().unwrap() < 15);
 }
 
@@ -242,10 +240,8 @@ fn a_fix_that_does_not_build_is_found_although_a_new_loss_hides_it() {
     lab.repository.tag("v1.1");
     lab.serve();
     let finding = &lab.findings()[0];
-    assert_eq!(
-        (&finding["state"], column(&finding["fixes"], "commit")),
-        (&json!("fixed"), vec![&*fix])
-    );
+    assert_eq!(finding["state"], "fixed");
+    assert_eq!(column(&finding["fixes"], "commit"), [&*fix]);
     assert_eq!(column(&lab.owed(), "case"), ["micro-300s-pipe"], "{:#?}", lab.findings());
 }
 

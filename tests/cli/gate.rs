@@ -68,10 +68,8 @@ fn a_commit_whose_revert_recovers_nothing_is_not_blamed() {
     lab.repository.commit_file("add a cache", "cache", "");
     let second = lab.repository.commit("second", 20);
     let answer = lab.json(&format!("bisect v1.0 master {SCRIPTED}"));
-    assert_eq!(
-        (&answer["culprits"][0]["commit"], &answer["culprits"][1]),
-        (&json!(second), &json!(null))
-    );
+    assert_eq!(answer["culprits"][0]["commit"], second);
+    assert_eq!(answer["culprits"][1], json!(null));
     assert_has(
         &lab.run("status 1").stdout,
         &format!("{} is not blamed: reverted on", &first[..12]),
@@ -102,10 +100,8 @@ fn like_machines_and_several_builders_share_a_bisection() {
     lab.write("machines/second.yaml", machine);
     let slow = lab.repository.with_slow_side_branch();
     let answer = lab.json(&format!("bisect v1.0 master {SCRIPTED} --machine second"));
-    assert_eq!(
-        (&answer["culprits"][0]["commit"], &answer["machines"]),
-        (&json!(slow), &json!(["scripted", "second"]))
-    );
+    assert_eq!(answer["culprits"][0]["commit"], slow);
+    assert_eq!(answer["machines"], json!(["scripted", "second"]));
     assert!((1..lab.lines_of("runs").len()).contains(&lab.lines_of("second").len()));
     assert_eq!(files(&lab.root, "state/build/*/").len(), 2, "benches");
 

@@ -33,10 +33,8 @@ fn a_real_clock_and_two_cpus_run_processes_and_threads() {
     lab.write("machines/qemu.yaml", "kind: qemu\naccelerator: tcg\nnr_cpu: 2\n");
     let answer = lab.json(&format!("run {} --job micro --machine qemu", kernel("stock")));
     assert_eq!(metrics_of(&answer).len(), 14);
-    assert_eq!(
-        (&answer["machine"]["accelerator"], &answer["machine"]["counted"]),
-        (&json!("tcg"), &json!(false))
-    );
+    assert_eq!(answer["machine"]["accelerator"], "tcg");
+    assert_eq!(answer["machine"]["counted"], false);
     assert_has(&lab.lines_of("state/boots/1/1-1/console.log").join("\n"), "2 CPUs");
 }
 
@@ -46,10 +44,9 @@ fn an_image_against_itself_differs_by_nothing_while_seeds_vary_the_pairs() {
     lab.write("jobs/one.yaml", "micro: {test: null_syscall}\n");
     let answer = lab.json(&format!("compare {0} {0} --job one --max-boots 6", kernel("stock")));
     let result = &answer["results"][0];
-    assert_eq!(
-        (&result["change_pct"], &result["boots"], &answer["machine"]["counted"]),
-        (&json!(0.0), &json!(6), &json!(true))
-    );
+    assert_eq!(result["change_pct"], json!(0.0));
+    assert_eq!(result["boots"], 6);
+    assert_eq!(answer["machine"]["counted"], true);
     let noise = result["noise_pct"].as_f64().unwrap();
     assert!(noise > 0.0 && noise < 1.0, "{result}");
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::support::linux::{PIPE, on_real_linux, watched};
 use crate::support::stand_in::{PASSWORD, StandIn};
@@ -232,10 +232,8 @@ fn the_demos_plant_is_bisected_through_commits_that_panic() {
     let answer = watched(&lab, &format!("bisect {base} HEAD {PIPE} --machine box"));
     let change = &answer["culprits"][0]["change_pct"];
     println!("{} builds, {} boots, {change}%", answer["builds"], answer["boots"]);
-    assert_eq!(
-        json!([answer["outcome"], answer["culprits"][0]["commit"]]),
-        json!(["culprit", culprit])
-    );
+    assert_eq!(answer["outcome"], "culprit");
+    assert_eq!(answer["culprits"][0]["commit"], culprit);
     assert_near(change, -5.0, 2.5);
     assert_has(
         &lab.run(&format!("status {}", answer["request"])).stdout,

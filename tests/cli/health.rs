@@ -38,18 +38,14 @@ fn a_sick_machine_is_quarantined_blames_nobody_and_returns_when_it_is_well() {
         lab.error(3, "serve --once");
         assert!(lab.findings().is_empty());
         let mails = lab.mails();
-        assert_eq!(
-            (column(&mails, "state"), &mails[0]["to"]),
-            (vec!["queued"], &json!(["owner@example.org"]))
-        );
+        assert_eq!(column(&mails, "state"), ["queued"]);
+        assert_eq!(mails[0]["to"], json!(["owner@example.org"]));
         assert_eq!(lab.json("status")["machines"][0]["available_hours"], 0.0);
 
         lab.remove(file);
         lab.serve();
-        assert_eq!(
-            (&lab.machine("scripted")["state"], &lab.finding()["commit"]),
-            (&json!("healthy"), &json!(slow))
-        );
+        assert_eq!(lab.machine("scripted")["state"], "healthy");
+        assert_eq!(lab.finding()["commit"], slow);
     }
 }
 
@@ -63,10 +59,8 @@ fn a_base_that_has_moved_brings_the_check_forward_and_the_owner_may_accept_the_n
     assert_eq!(lab.serve().0["requests"], json!([]));
     lab.repository.harmless("c", 1);
     lab.set_time(START + 2 * DAY);
-    assert_eq!(
-        (lab.serve().0["requests"].take(), lab.machine("scripted")["state"].take()),
-        (json!([]), json!("healthy"))
-    );
+    assert_eq!(lab.serve().0["requests"], json!([]));
+    assert_eq!(lab.machine("scripted")["state"], "healthy");
 
     lab.json("machines quarantine scripted --reason 'new fans'");
     lab.repository.harmless("d", 1);

@@ -20,10 +20,9 @@ fn a_loss_that_a_later_gain_hides_is_nominated_and_then_confirmed_but_a_spike_is
     let commits = measured(&lab, &[0, 0, 0, 0, 53, 0, 0, 0, -53, 0, 0, 0, 500, -500, 0, 0]);
     let series = lab.json("history master")["series"][0].take();
     let [loss, gain] = list(&series["change_points"]) else { panic!("{series}") };
-    assert_eq!(
-        [&loss["good"], &loss["bad"], &loss["worse"]],
-        [&json!(commits[3]), &json!(commits[4]), &json!(true)]
-    );
+    assert_eq!(loss["good"], commits[3]);
+    assert_eq!(loss["bad"], commits[4]);
+    assert_eq!(loss["worse"], true);
     assert_eq!((&gain["bad"], &gain["worse"]), (&json!(commits[8]), &json!(false)));
     assert_near(&loss["change_pct"], -5.03, 0.01);
 

@@ -322,10 +322,8 @@ fn a_serve_on_another_host_takes_over_with_the_trees_as_they_were() {
     first.end_with(Signal::KILL);
     standby.await_log("on scripted: done", 1);
     wait_for("the mail", || server.received().pop());
-    assert_eq!(
-        json!([standby.finding()["commit"], standby.finding()["state"]]),
-        json!([slow, "open"])
-    );
+    assert_eq!(standby.finding()["commit"], slow);
+    assert_eq!(standby.finding()["state"], "open");
 
     // One that is stopped in good order hands over at once, as `--once` would not wait.
     fs::rename(&away, &lab.repository.path).unwrap();

@@ -145,10 +145,8 @@ fn output_can_be_read_from_a_file() {
     let lab = Lab::bare();
     let recorded = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/outputs/hackbench-pipe.txt");
     let reading = lab.json(&format!("suites parse hackbench '{recorded}'"));
-    assert_eq!(
-        (&reading["status"], &reading["metrics"][0]["name"]),
-        (&json!("ok"), &json!("hackbench.throughput"))
-    );
+    assert_eq!(reading["status"], "ok");
+    assert_eq!(reading["metrics"][0]["name"], "hackbench.throughput");
     assert_near(&reading["metrics"][0]["value"], 7500.0, 0.01);
     let reading = lab.json(&format!("suites parse fio '{recorded}'"));
     assert_eq!((&reading["status"], &reading["metrics"]), (&json!("failed"), &json!([])));

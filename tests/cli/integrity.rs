@@ -15,10 +15,8 @@ fn a_damaged_image_is_built_again_and_gives_no_sample() {
     compare();
     fs::write(&files(&lab.root, &format!("state/kernels/*/{head}/image"))[0], "1200\n").unwrap();
     let answer = compare();
-    assert_eq!(
-        json!([answer["results"][0]["verdict"], answer["results"][0]["change_pct"]]),
-        json!(["unchanged", 0.0])
-    );
+    assert_eq!(answer["results"][0]["verdict"], "unchanged");
+    assert_eq!(answer["results"][0]["change_pct"], json!(0.0));
     assert_eq!(lab.lines_of("builds").iter().filter(|it| **it == head).count(), 2);
 }
 

@@ -91,17 +91,14 @@ fn one_kernel_is_compared_under_each_value_of_a_key() {
     let result = &answer["results"][0];
     assert_eq!((&result["variant"], &result["verdict"]), (&json!("off"), &json!("improvement")));
     assert_near(&result["change_pct"], 25.0, 0.01);
-    assert_eq!(
-        (&answer["base_variant"], &answer["paired"], &answer["builds"]),
-        (&json!("default"), &json!(true), &json!(1))
-    );
+    assert_eq!(answer["base_variant"], "default");
+    assert_eq!(answer["paired"], true);
+    assert_eq!(answer["builds"], 1);
 
     let results = vary("nr_task=4,9,25%")["results"].take();
     assert_near(&results[0]["change_pct"], -33.33, 0.01);
-    assert_eq!(
-        (&results[1]["variant"], &results[1]["verdict"]),
-        (&json!("25%"), &json!("improvement"))
-    );
+    assert_eq!(results[1]["variant"], "25%");
+    assert_eq!(results[1]["verdict"], "improvement");
 }
 
 #[test]

@@ -145,10 +145,8 @@ fn a_sandbox_starts_from_the_trusted_build_and_knows_what_was_not_compiled() {
 
     lab.write("machines/open.yaml", "kind: command\nboot: tail -n +2 \"$SLOWHOUND_IMAGE\" | xargs >> images\nrun: ./lab-run\nuntrusted: true\n");
     let answer = lab.json("submit --mbox ../mbox --job quick --machine open --wait");
-    assert_eq!(
-        json!([answer["outcome"], answer["not_covered"][0]["patch"]]),
-        json!(["not-covered", "2/2"])
-    );
+    assert_eq!(answer["outcome"], "not-covered");
+    assert_eq!(answer["not_covered"][0]["patch"], "2/2");
     assert_eq!(list(&answer["not_covered"]).len(), 1);
     // Only the changed file was compiled again, and not on the trusted bench.
     let before = trusted.replace(" | ", " ");
@@ -190,10 +188,9 @@ bzImage:
     assert_eq!(cost_of("a.c", "1000\n"), (1, 0));
 
     let answer = lab.json(&format!("bisect v1.1 master {SCRIPTED}"));
-    assert_eq!(
-        json!([answer["outcome"], answer["builds"], answer["boots"]]),
-        json!(["not-reproduced", 0, 0])
-    );
+    assert_eq!(answer["outcome"], "not-reproduced");
+    assert_eq!(answer["builds"], 0);
+    assert_eq!(answer["boots"], 0);
     let answer = lab.json(&format!("submit v1.1..master {SCRIPTED} --wait"));
     assert_eq!(answer["outcome"], "not-covered");
     assert_eq!(lab.lines_of("runs").len(), 5);

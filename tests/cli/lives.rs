@@ -49,10 +49,8 @@ fn a_culprit_is_followed_through_a_drop_a_rewording_and_its_merge() {
     dev.git(&["checkout", "master"]);
     dev.git(&["branch", "-D", "work"]);
     lab.serve();
-    assert_eq!(
-        (&lab.finding()["merged"], &lab.finding()["merged_in"]),
-        (&json!(true), &json!(null))
-    );
+    assert_eq!(lab.finding()["merged"], true);
+    assert_eq!(lab.finding()["merged_in"], json!(null));
     lab.repository.tag("v1.1-rc1");
     lab.repository.harmless("b", 1);
     lab.repository.tag("v1.1-rc2");
@@ -180,10 +178,8 @@ fn a_commit_that_breaks_the_build_or_the_boot_is_a_finding_until_a_head_works() 
             repository.harmless(&format!("b{round}"), 2);
             lab.serve();
             let (answer, ..) = lab.push_harmless(&format!("c{round}"));
-            assert_eq!(
-                (&answer["requests"], column(&answer["tickets"], "outcome")),
-                (&json!([]), vec!["broken"])
-            );
+            assert_eq!(answer["requests"], json!([]));
+            assert_eq!(column(&answer["tickets"], "outcome"), ["broken"]);
             let finding = lab.findings().pop().unwrap();
             assert_eq!([&finding["kind"], &finding["state"]], [kind, "open"]);
             repository.delete(file);

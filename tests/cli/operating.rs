@@ -1,7 +1,6 @@
 //! A `serve` that keeps running: its schedule, its signals, its HTTP, and the commands beside it.
 
 use std::fs::File;
-
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -151,10 +150,8 @@ fn sigterm_lets_the_running_task_end_and_a_second_one_does_not() {
     lab.await_log("ending once", 2);
     lab.remove("hold");
     assert_eq!(daemon.finish().status, 0);
-    assert_eq!(
-        (lab.json("status 1")["boots"].take(), lab.lines_of("runs").len()),
-        (json!(1), 1 + 3)
-    );
+    assert_eq!(lab.json("status 1")["boots"], 1);
+    assert_eq!(lab.lines_of("runs").len(), 1 + 3);
 }
 
 #[test]
@@ -190,10 +187,8 @@ fn status_shows_the_queue_and_cancel_ends_a_request_and_its_processes() {
     let script = lab.await_hold();
     let queue = lab.json("status")["queue"].take();
     assert_eq!(column(&queue, "state"), ["running", "waiting", "waiting"]);
-    assert_eq!(
-        (&queue[2]["position"], &queue[2]["starts_in_seconds"]),
-        (&json!(3), &queue[1]["ends_in_seconds"])
-    );
+    assert_eq!(queue[2]["position"], 3);
+    assert_eq!(queue[2]["starts_in_seconds"], queue[1]["ends_in_seconds"]);
     assert!(queue[2]["ends_in_seconds"].as_f64().unwrap() > 2.0 * 90.0);
 
     lab.json(&format!("cancel --ticket {}", queue[1]["ticket"]));

@@ -24,10 +24,9 @@ fn a_mail_is_held_after_two_unknown_outcomes() {
         lab.run("serve --once");
     }
     let mail = &lab.mails()[0];
-    assert_eq!(
-        json!([mail["state"], mail["hold"], server.received().len()]),
-        json!(["held", "unknown-outcome", 2])
-    );
+    assert_eq!(mail["state"], "held");
+    assert_eq!(mail["hold"], "unknown-outcome");
+    assert_eq!(server.received().len(), 2);
 
     fs::remove_file(server.file("silent")).unwrap();
     assert_eq!(lab.json("outbox approve 1")["mails"][0]["state"], "sent");

@@ -50,10 +50,9 @@ fn a_report_is_sent_its_fix_is_tested_and_its_bundle_reproduces_the_loss() {
 
     // Only the owner lets a counted result out of the lab.
     let outside = list(&lab.mails()).last().unwrap().clone();
-    assert_eq!(
-        json!([outside["state"], outside["hold"], outside["to"][0]]),
-        json!(["held", "counted", "author@example.org"])
-    );
+    assert_eq!(outside["state"], "held");
+    assert_eq!(outside["hold"], "counted");
+    assert_eq!(outside["to"][0], "author@example.org");
     // The tree is private, so Linux's maintainers are not told.
     assert_eq!(list(&outside["to"]).len(), 1, "{outside}");
     lab.json(&format!("outbox drop {}", outside["id"]));

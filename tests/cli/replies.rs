@@ -25,10 +25,8 @@ fn a_patch_in_a_reply_is_tested_once_the_owner_lets_it_onto_hardware() {
     let reply = lab.reply(&report, SIGNED, &text);
     lab.deliver(&format!("List-Id: <perf.example.org>\nPrecedence: bulk\n{reply}"));
     assert_eq!(lab.serve().1, 0);
-    assert_eq!(
-        (column(&lab.replies(), "state"), &lab.finding()["author_responded"]),
-        (vec!["held"], &json!(true))
-    );
+    assert_eq!(column(&lab.replies(), "state"), ["held"]);
+    assert_eq!(lab.finding()["author_responded"], true);
     assert!(
         server.received().iter().any(|mail| prose(mail).contains("on scripted, which is hardware"))
     );
@@ -112,10 +110,9 @@ fn a_from_line_proves_nothing_and_robots_get_no_answer() {
     lab.reply_with(&report, "From: bot+x@example.org", "#slowhound invalid");
     lab.deliver("\u{0}\u{1} no mail at all");
     lab.serve();
-    assert_eq!(
-        (lab.replies(), &lab.finding()["author_responded"], server.received().len()),
-        (json!([]), &json!(false), 1)
-    );
+    assert_eq!(lab.replies(), json!([]));
+    assert_eq!(lab.finding()["author_responded"], false);
+    assert_eq!(server.received().len(), 1);
 
     let token = lab.mail_token("friend@example.net");
     let through = format!("Delivered-To: bot+{token}@example.org\n");
@@ -123,10 +120,8 @@ fn a_from_line_proves_nothing_and_robots_get_no_answer() {
     lab.reply_with(&report, "From: other@example.org", "#slowhound invalid");
     lab.reply(&report, &through, "#slowhound invalid");
     lab.serve();
-    assert_eq!(
-        (column(&lab.replies(), "state"), &lab.finding()["state"]),
-        (vec!["held"; 3], &json!("open"))
-    );
+    assert_eq!(column(&lab.replies(), "state"), ["held"; 3]);
+    assert_eq!(lab.finding()["state"], "open");
     assert_eq!(header(&server.received()[1], "X-RcptTo"), "lab@example.org");
     assert_eq!(server.received().len(), 2);
 
@@ -214,10 +209,8 @@ fn a_wildcard_admits_nobody_who_writes_through_a_relay() {
     lab.serve();
     lab.reply_with(&report, "From: colleague@example.org", "#slowhound accept it is safer");
     lab.serve();
-    assert_eq!(
-        (column(&lab.replies(), "state"), &lab.finding()["state"]),
-        (vec!["held", "done"], &json!("accepted"))
-    );
+    assert_eq!(column(&lab.replies(), "state"), ["held", "done"]);
+    assert_eq!(lab.finding()["state"], "accepted");
 }
 
 /// Else each reply would cost more than the last.

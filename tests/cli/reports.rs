@@ -83,10 +83,9 @@ fn a_held_report_names_todays_hash_or_stays_if_its_culprit_has_left() {
     lab.repository.git(&["reset", "--hard", "v1.0"]);
     lab.set_time(START + HOUR);
     let mail = &lab.json("outbox approve 1")["mails"][0];
-    assert_eq!(
-        (&mail["state"], &mail["hold"], server.received().len()),
-        (&json!("dropped"), &json!("culprit-left"), 0)
-    );
+    assert_eq!(mail["state"], "dropped");
+    assert_eq!(mail["hold"], "culprit-left");
+    assert_eq!(server.received().len(), 0);
 
     lab.repository.harmless("new", 1);
     lab.repository.git(&["cherry-pick", &tested]);

@@ -1,7 +1,5 @@
 //! A loss on hardware is searched for on a counted machine first.
 
-use serde_json::json;
-
 use crate::support::watching::column;
 use crate::support::{Lab, assert_has, list};
 
@@ -39,19 +37,15 @@ fn hardware_only_confirms_what_the_counted_machine_has_found() {
     let slow = push_slow_range(&lab);
     let (answer, ..) = lab.serve();
     let [scouting, confirming] = list(&answer["requests"]) else { panic!("{answer}") };
-    assert_eq!(
-        (&scouting["scouts_for"], &scouting["machine"]["name"]),
-        (&json!("scripted"), &json!("counted"))
-    );
+    assert_eq!(scouting["scouts_for"], "scripted");
+    assert_eq!(scouting["machine"]["name"], "counted");
     assert_eq!(
         column(&confirming["culprits"][0]["checks"], "result"),
         ["passed", "passed", "skipped", "passed", "passed"]
     );
     assert!(probes_of(&lab, scouting) >= 5 && probes_of(&lab, confirming) <= 3, "{answer}");
-    assert_eq!(
-        (&lab.finding()["commit"], &lab.finding()["machine"]),
-        (&json!(slow), &json!("scripted"))
-    );
+    assert_eq!(lab.finding()["commit"], slow);
+    assert_eq!(lab.finding()["machine"], "scripted");
     assert_eq!(list(&lab.mails()).len(), 1);
     assert!(lab.lines_of("counted/runs").iter().all(|run| run == "futex 30000"));
 }
@@ -101,10 +95,8 @@ fn bisect_takes_a_scout_that_is_counted() {
     let slow = push_slow_range(&lab);
     let bisect = "bisect v1.0 master --job three --machine scripted --scout";
     let answer = lab.json(&format!("{bisect}=counted"));
-    assert_eq!(
-        (&answer["culprits"][0]["commit"], &lab.finding()["machine"]),
-        (&json!(slow), &json!("scripted"))
-    );
+    assert_eq!(answer["culprits"][0]["commit"], slow);
+    assert_eq!(lab.finding()["machine"], "scripted");
     assert!(probes_of(&lab, &answer) <= 3);
     assert_has(&lab.error(2, &format!("{bisect}=scripted")), "scripted cannot scout for scripted");
 

@@ -52,10 +52,9 @@ fn a_series_is_not_covered_until_the_lab_has_its_prerequisites() {
     fork.commit("on top", 0);
     lab.file("mbox", &fork.series("HEAD^", "--base=v1.0").concat());
     let answer = lab.answer(4, &format!("{SUBMIT} --wait --check"));
-    assert_eq!(
-        json!([answer["outcome"], answer["request"], lab.lines_of("builds")]),
-        json!(["not-covered", null, []])
-    );
+    assert_eq!(answer["outcome"], "not-covered");
+    assert_eq!(answer["request"], json!(null));
+    assert!(lab.lines_of("builds").is_empty());
     assert_has(
         &prose(answer["text"].as_str().unwrap()),
         "1 of the 1 that it names as prerequisites",

@@ -49,10 +49,8 @@ fn a_local_range_gets_its_slow_patch_named_and_a_table() {
     lab.repository.commit_file("pipe: break", "broken", "it is broken");
     lab.repository.commit("after", 0);
     let broken = outcome("HEAD~3..", 1);
-    assert_eq!(
-        json!([broken["outcome"], broken["failures"][0]["patch"]]),
-        json!(["broken", "2/3"])
-    );
+    assert_eq!(broken["outcome"], "broken");
+    assert_eq!(broken["failures"][0]["patch"], "2/3");
     lab.repository.delete("broken");
     assert_eq!(outcome("HEAD^..", 4)["failures"][0]["side"], "base");
 }
@@ -73,10 +71,9 @@ fn a_branch_is_held_against_its_fork_point_and_a_newer_push_takes_its_place() {
 
     fork.slow_down("mine", "pipe", 100);
     let first = lab.json(&submit);
-    assert_eq!(
-        json!([first["base"], first["base_guessed"], first["queue"][0]["position"]]),
-        json!([fork_point, false, 1])
-    );
+    assert_eq!(first["base"], fork_point);
+    assert_eq!(first["base_guessed"], false);
+    assert_eq!(first["queue"][0]["position"], 1);
     assert_eq!(lab.json(&submit)["request"], first["request"]);
     fork.slow_down("mine", "pipe", -100);
     let second = lab.json(&format!("{submit} --wait --check"));

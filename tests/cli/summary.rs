@@ -136,10 +136,9 @@ fn two_releases_with_findings_in_every_state_are_summarised_line_by_line() {
     assert_eq!(column(&lab.json("summary v1.2-rc1")["open"], "state"), ["open", "fixed", "open"]);
     // Screening's short runs of the same cases are not counted again.
     let analysed = &lab.json("analyze --kernel v1.1 --kernel v1.2")["systems"][1];
-    assert_eq!(
-        json!([analysed["measurements"], analysed["wins"], analysed["losses"]]),
-        json!([5, 1, 2])
-    );
+    assert_eq!(analysed["measurements"], 5);
+    assert_eq!(analysed["wins"], 1);
+    assert_eq!(analysed["losses"], 2);
 
     lab.json("summary v1.2 -o page.html");
     let page = main.read("page.html");

@@ -46,10 +46,8 @@ fn a_remote_that_hangs_holds_up_only_its_own_tree_and_shows_in_the_status() {
         let report = wait_for("the report", || server.received().pop());
         assert_has(&header(&report, "Subject"), &slow[..12]);
         let trees = lab.json("status")["trees"].take();
-        assert_eq!(
-            json!([trees[0]["fetching_since"], trees[1]["fetching_since"]]),
-            json!([null, START])
-        );
+        assert_eq!(trees[0]["fetching_since"], json!(null));
+        assert_eq!(trees[1]["fetching_since"], START);
         assert_has(&lab.run("status").stdout, "The tree other is being fetched");
         daemon.end_with(Signal::TERM);
         assert_eq!(lab.json("status")["trees"][1]["fetching_since"], json!(null));

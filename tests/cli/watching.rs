@@ -179,10 +179,8 @@ fn each_new_release_is_measured_against_the_last_and_backfill_does_the_past_ones
     assert_near(&answer["requests"][0]["results"][0]["change_pct"], -4.8, 0.3);
     assert_eq!(lab.json("backfill v1.1")["requests"], json!([]));
     lab.json("backfill v1.1 --bisect");
-    assert_eq!(
-        (&lab.finding()["commit"], &lab.finding()["merged_in"]),
-        (&json!(old), &json!("v1.1-rc1"))
-    );
+    assert_eq!(lab.finding()["commit"], old);
+    assert_eq!(lab.finding()["merged_in"], "v1.1-rc1");
     assert_has(&lab.error(2, "backfill v1.7"), "has no release `v1.7`");
 }
 

@@ -216,10 +216,8 @@ fn a_write_takes_the_right_token_and_a_form_must_be_the_labs_own() {
     let entered = local.ask("login", &["--include", "-d", &form]).1;
     assert_has(&entered, "location: ./\r");
     assert_has(&entered, "HttpOnly; SameSite=Lax");
-    assert_eq!(
-        (&lab.finding()["state"], &lab.mails()[0]["state"]),
-        (&json!("open"), &json!("held"))
-    );
+    assert_eq!(lab.finding()["state"], "open");
+    assert_eq!(lab.mails()[0]["state"], "held");
     assert_eq!(browser.post("findings/1/state", &format!("key={key}&state=invalid")).0, 303);
     assert_eq!(reader.api("findings?state=invalid")["total"], 1);
     lab.json("tokens revoke owner");
