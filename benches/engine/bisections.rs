@@ -55,9 +55,8 @@ pub fn print(trials: &Trials, data: Option<&Data>) {
     rows.extend(real.first().map(two));
     print_beside_peers(trials, data, &rows);
 
-    let cold = steps(Scenario { is_cold: true, ..usual })
-        .into_iter()
-        .chain(noises(Scenario { is_cold: true, ..usual }, data));
+    let cold = Scenario { is_cold: true, ..usual };
+    let cold = steps(cold).into_iter().chain(noises(cold, data));
     let mut rows: Vec<Row> =
         cold.map(|(name, scenario)| (format!("cold, {name}"), scenario)).collect();
     rows.extend(
@@ -97,15 +96,11 @@ fn steps(usual: Scenario) -> Vec<Row> {
 }
 
 fn noises<'a>(usual: Scenario<'a>, data: Option<&'a Data>) -> Vec<Row<'a>> {
-    let shapes = Noise::all(data)
-        .into_iter()
-        .skip(1)
-        .map(|(name, noise)| row(name, Scenario { noise, ..usual }));
+    let others = Noise::all(data).into_iter().skip(1);
+    let shapes = others.map(|(name, noise)| row(name, Scenario { noise, ..usual }));
     let layout = |layout_noise| {
-        (
-            format!("layout noise {layout_noise}"),
-            Scenario { layout_noise, varies_layouts: true, ..usual },
-        )
+        let scenario = Scenario { layout_noise, varies_layouts: true, ..usual };
+        (format!("layout noise {layout_noise}"), scenario)
     };
     shapes.chain([0.25, 0.5, 1.0].map(layout)).collect()
 }

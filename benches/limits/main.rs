@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 use std::{env, fs};
 
-use inputs::{INPUTS, Input};
+use inputs::Input;
 
 const CAPS: [&str; 2] = ["--as=4294967296", "--cpu=60"];
 
@@ -45,7 +45,7 @@ fn main() -> Result<()> {
     let mut faults = Vec::new();
     println!("| Input | Size | Cost | Ten times that | Largest | Cost | Beyond the limit |");
     println!("|---|---|---|---|---|---|---|");
-    for input in INPUTS.iter().filter(|input| input.name.contains(&word)) {
+    for input in inputs::all().iter().filter(|input| input.name.contains(&word)) {
         let mut cell = |size: usize, words: &str| -> Result<String> {
             let Cost { seconds, megabytes, status, log } = cost_of(input, size)?;
             let has_ended =

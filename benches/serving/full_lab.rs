@@ -3,7 +3,7 @@
 use std::io::{Result, Write};
 use std::process::{Command, Stdio};
 
-use crate::lab::{Lab, git};
+use crate::lab::Lab;
 
 const SAMPLES: usize = 10_000_000;
 const FINDINGS: usize = 5_000;
@@ -29,7 +29,7 @@ impl Lab {
     pub fn commit(&self, test: &str, cost: i32, message: &str) -> Result<String> {
         let file = self.root.join("cost");
         std::fs::write(&file, format!("{cost} {test}\n"))?;
-        let git = |arguments: &[&str]| git(&self.repository, arguments);
+        let git = |arguments: &[&str]| self.git(arguments);
         let blob = git(&["hash-object", "-w", &file.to_string_lossy()]);
         git(&["read-tree", "master"]);
         git(&["update-index", "--add", "--cacheinfo", &format!("100644,{blob},cost/{test}")]);
@@ -39,7 +39,7 @@ impl Lab {
     }
 
     fn release(&self, tag: &str) {
-        git(&self.repository, &["tag", "-a", "-m", tag, tag, "master"]);
+        self.git(&["tag", "-a", "-m", tag, tag, "master"]);
         self.serve_once();
     }
 
@@ -67,7 +67,7 @@ pub fn fill(lab: &Lab) -> Result<()> {
     for tag in (52..=59).map(|minor| format!("v6.{minor}")).chain(["v6.59.50".to_owned()]) {
         assert!(lab.command(&["backfill", &tag, &tag]).output()?.status.success());
     }
-    git(&lab.repository, &["update-ref", "refs/heads/master", "unwatched-next"]);
+    lab.git(&["update-ref", "refs/heads/master", "unwatched-next"]);
     lab.release("v6.60-rc1");
     let open = lab.commit("pipe", 100, "pipe: slow it down")?;
     lab.release("v6.60-rc2");
@@ -82,11 +82,10 @@ pub fn fill(lab: &Lab) -> Result<()> {
 
 /// Their culprits and fixes are spread evenly over all history, and each was found in its commit's cycle.
 fn multiply_findings(lab: &Lab, culprits: [&str; 2], fix: &str) -> Result<()> {
-    let commits = git(&lab.repository, &["log", "--format=%H %ct", "--no-merges", "v6.60-rc1"]);
+    let commits = lab.git(&["log", "--format=%H %ct", "--no-merges", "v6.60-rc1"]);
     let commits: Vec<&str> = commits.lines().collect();
     let format = "--format=%(*committerdate:unix) %(refname:lstrip=2)";
-    let tags =
-        git(&lab.repository, &["for-each-ref", "--sort=*committerdate", format, "refs/tags"]);
+    let tags = lab.git(&["for-each-ref", "--sort=*committerdate", format, "refs/tags"]);
     let tags = tags.lines().map(|line| line.split_once(' ').unwrap());
     let mainline: Vec<(u64, &str)> = tags
         .filter(|tag| tag.1.matches('.').count() == 1)
@@ -122,8 +121,7 @@ fn multiply_samples(lab: &Lab) -> Result<()> {
         "SELECT json_extract(b.kernel, '$.commit') FROM boots b JOIN tasks t ON t.id = b.task_id WHERE t.request_id = {head} LIMIT 1"
     ))?;
     let copies = SAMPLES.div_ceil(60 * METRICS_IN_A_RUN);
-    let commits =
-        git(&lab.repository, &["rev-list", "--first-parent", "-n", &copies.to_string(), "master"]);
+    let commits = lab.git(&["rev-list", "--first-parent", "-n", &copies.to_string(), "master"]);
     let rows: Vec<String> = commits.lines().rev().map(|commit| format!("('{commit}')")).collect();
     let script = format!(
         "PRAGMA synchronous = OFF; BEGIN;

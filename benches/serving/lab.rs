@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
 use chrono::DateTime;
@@ -24,6 +24,14 @@ pub(super) fn git(directory: &Path, arguments: &[&str]) -> String {
 }
 
 impl Lab {
+    pub fn within(directory: &Path) -> Self {
+        Self { root: directory.join("lab"), repository: directory.join("linux.git") }
+    }
+
+    pub fn git(&self, arguments: &[&str]) -> String {
+        git(&self.repository, arguments)
+    }
+
     pub fn write(&self, files: &[(&str, &str)]) -> std::io::Result<()> {
         for (name, text) in files {
             fs::create_dir_all(self.root.join(name).parent().unwrap())?;
@@ -38,14 +46,16 @@ impl Lab {
         command
     }
 
-    pub fn serve(&self) -> Command {
-        self.command(&["serve"])
+    /// It logs to `log`.
+    pub fn daemon(&self, options: &[&str]) -> std::io::Result<Child> {
+        let log = fs::File::create(self.root.join("log"))?;
+        self.command(&["serve"]).args(options).stderr(log).stdout(Stdio::null()).spawn()
     }
 
     /// Its answer, its log, and its time.
     pub fn serve_once(&self) -> (Value, Vec<Value>, f64) {
         let started = Instant::now();
-        let output = self.serve().arg("--once").output().unwrap();
+        let output = self.command(&["serve", "--once"]).output().unwrap();
         let (seconds, log) =
             (started.elapsed().as_secs_f64(), String::from_utf8(output.stderr).unwrap());
         assert!(output.status.success(), "{log}");
@@ -55,11 +65,9 @@ impl Lab {
 
     pub fn push(&self, branch: &str, onto: &str) {
         let message = rand::random::<u64>().to_string();
-        let commit = git(
-            &self.repository,
-            &["commit-tree", "-p", onto, "-m", &message, &format!("{onto}^{{tree}}")],
-        );
-        git(&self.repository, &["branch", "--force", branch, &commit]);
+        let tree = format!("{onto}^{{tree}}");
+        let commit = self.git(&["commit-tree", "-p", onto, "-m", &message, &tree]);
+        self.git(&["branch", "--force", branch, &commit]);
     }
 
     pub fn empty_poll(&self) -> f64 {

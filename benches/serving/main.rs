@@ -10,13 +10,12 @@ mod reading;
 
 use std::fs;
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::thread::sleep;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use lab::{Lab, REPEATS, git, row};
+use lab::{Lab, REPEATS, row};
 
 const SETTINGS: &str = r#"
 build: {command: 'test ! -e broken && echo $SLOWHOUND_COMMIT > "$SLOWHOUND_IMAGE"'}
@@ -34,18 +33,16 @@ const TICKS_PER_SECOND: f64 = 100.0;
 impl Lab {
     /// Breaks the build on some branches, which gives a finding for each.
     fn with_findings(&self) {
-        let blob = git(&self.repository, &["rev-parse", "master:d0/f0.c"]);
+        let blob = self.git(&["rev-parse", "master:d0/f0.c"]);
         for topic in (0..FINDINGS).map(|number| format!("topic/{number}")) {
-            git(&self.repository, &["read-tree", &topic]);
+            self.git(&["read-tree", &topic]);
             for path in ["broken", &format!("d1/{topic}.c")] {
-                git(
-                    &self.repository,
-                    &["update-index", "--add", "--cacheinfo", &format!("100644,{blob},{path}")],
-                );
+                let entry = format!("100644,{blob},{path}");
+                self.git(&["update-index", "--add", "--cacheinfo", &entry]);
             }
-            let tree = git(&self.repository, &["write-tree"]);
-            let commit = git(&self.repository, &["commit-tree", "-p", &topic, "-m", &topic, &tree]);
-            git(&self.repository, &["branch", "--force", &topic, &commit]);
+            let tree = self.git(&["write-tree"]);
+            let commit = self.git(&["commit-tree", "-p", &topic, "-m", &topic, &tree]);
+            self.git(&["branch", "--force", &topic, &commit]);
         }
         assert_eq!(self.serve_once().0["requests"].as_array().unwrap().len(), FINDINGS);
     }
@@ -54,12 +51,7 @@ impl Lab {
     fn idle(&self) -> (f64, f64) {
         self.push("next", "unwatched-next");
         let log = self.root.join("log");
-        let mut daemon = self
-            .serve()
-            .stderr(fs::File::create(&log).unwrap())
-            .stdout(Stdio::null())
-            .spawn()
-            .unwrap();
+        let mut daemon = self.daemon(&[]).unwrap();
         while !fs::read_to_string(&log).unwrap().contains(": done") {
             sleep(Duration::from_secs(1));
         }
@@ -84,13 +76,12 @@ impl Lab {
 fn main() -> std::io::Result<()> {
     // One that KEEP_LAB has left.
     if let Some(kept) = std::env::var_os("PAGES_OF").map(PathBuf::from) {
-        return pages::measure(&Lab { root: kept.join("lab"), repository: kept.join("linux.git") });
+        return pages::measure(&Lab::within(&kept));
     }
     let mut scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
     // For a profiler.
     scratch.disable_cleanup(std::env::var_os("KEEP_LAB").is_some());
-    let lab =
-        Lab { root: scratch.path().join("lab"), repository: scratch.path().join("linux.git") };
+    let lab = Lab::within(scratch.path());
     history::generate(&lab.repository)?;
     if std::env::args().any(|argument| argument == "reading") {
         full_lab::fill(&lab)?;
@@ -104,29 +95,21 @@ fn main() -> std::io::Result<()> {
         ("jobs/one.yaml", "micro: {test: pipe}\n"),
     ];
     lab.write(&files)?;
-    let count =
-        |arguments: &[&str]| git(&lab.repository, &[&["rev-list", "--count"], arguments].concat());
-    let tags = git(&lab.repository, &["tag"]).lines().count();
-    println!(
-        "{} commits, {tags} tags, {} watched branches.",
-        count(&["--all"]),
-        history::TOPICS + 2
-    );
+    let count = |arguments: &[&str]| lab.git(&[&["rev-list", "--count"], arguments].concat());
+    let (tags, branches) = (lab.git(&["tag"]).lines().count(), history::TOPICS + 2);
+    println!("{} commits, {tags} tags, {branches} watched branches.", count(&["--all"]));
     println!("The first fetch, and screening them all: {:.0} s.\n", lab.serve_once().2);
 
     println!("| | Median | Slowest of {REPEATS} |\n|---|---|---|");
     row("A poll with nothing new", || lab.empty_poll());
     let size = count(&["v6.59..unwatched-next"]);
-    row(&format!("Base and range, {size} commits"), || {
-        lab.base_and_range("next", "unwatched-next", "v6.59")
-    });
+    let of_next = || lab.base_and_range("next", "unwatched-next", "v6.59");
+    row(&format!("Base and range, {size} commits"), of_next);
     row("Base and range, an old stable branch", || {
         lab.base_and_range("stable", "v6.1.50^{}", "v6.1.50")
     });
     lab.with_findings();
-    row(&format!("The same {size}, with {FINDINGS} findings to follow"), || {
-        lab.base_and_range("next", "unwatched-next", "v6.59")
-    });
+    row(&format!("The same {size}, with {FINDINGS} findings to follow"), of_next);
     let (share, megabytes) = lab.idle();
     println!("\nIdle: {:.2}% of a core, and {megabytes:.0} MB.", 100.0 * share);
     Ok(())

@@ -11,7 +11,7 @@ use rand::prelude::*;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use crate::lab::{Lab, git};
+use crate::lab::Lab;
 
 /// Of each page, at least. A bisection is repeated for as long as they go on.
 const ROUNDS: usize = 200;
@@ -57,10 +57,9 @@ impl Server {
         } else {
             String::new()
         };
-        stream.write_all(
-            format!("GET /{path} HTTP/1.1\r\nHost: lab\r\n{token}Connection: close\r\n\r\n")
-                .as_bytes(),
-        )?;
+        let request =
+            format!("GET /{path} HTTP/1.1\r\nHost: lab\r\n{token}Connection: close\r\n\r\n");
+        stream.write_all(request.as_bytes())?;
         stream.read_to_string(&mut answer)?;
         let milliseconds = 1e3 * started.elapsed().as_secs_f64();
         assert!(answer.starts_with("HTTP/1.1 200"), "{path}: {answer}");
@@ -74,13 +73,13 @@ impl Server {
 
 /// Makes the branch `planted`, and returns the slow commit in its middle.
 fn plant(lab: &Lab) -> Result<String> {
-    let master = git(&lab.repository, &["rev-parse", "master"]);
+    let master = lab.git(&["rev-parse", "master"]);
     let harmless = || (0..HARMLESS_COMMITS / 2).for_each(|_| lab.push("master", "master"));
     harmless();
     let slow = lab.commit("mmap", 100, "mmap: slow it down")?;
     harmless();
-    git(&lab.repository, &["branch", "--force", "planted", "master"]);
-    git(&lab.repository, &["update-ref", "refs/heads/master", &master]);
+    lab.git(&["branch", "--force", "planted", "master"]);
+    lab.git(&["update-ref", "refs/heads/master", &master]);
     Ok(slow)
 }
 
@@ -90,12 +89,7 @@ pub fn measure(lab: &Lab) -> Result<()> {
         &lab.command(&["tokens", "add", &name, "--role=owner"]).output()?.stdout,
     )?;
     let log = lab.root.join("log");
-    let mut daemon = lab
-        .serve()
-        .arg("--listen=127.0.0.1:0")
-        .stderr(fs::File::create(&log)?)
-        .stdout(Stdio::null())
-        .spawn()?;
+    let mut daemon = lab.daemon(&["--listen=127.0.0.1:0"])?;
     let address = loop {
         sleep(Duration::from_millis(100));
         if let Some((_, rest)) = fs::read_to_string(&log)?.split_once("listening on http://") {
@@ -115,22 +109,13 @@ fn visit(lab: &Lab, server: &Server, daemon: Pid) -> Result<()> {
     let latest_request = || -> Result<String> {
         Ok(server.api("requests?limit=1")?["requests"][0]["id"].to_string())
     };
-    let commits = git(&lab.repository, &["rev-list", "--first-parent", "-n", "8000", "v6.60"]);
+    let commits = lab.git(&["rev-list", "--first-parent", "-n", "8000", "v6.60"]);
+    let of_trees = "FROM evidence JOIN requests r ON r.id = request_id WHERE r.tree > ''";
     let mut names = [
-        (
-            "{finding}",
-            rows(
-                "SELECT finding_id FROM evidence JOIN requests r ON r.id = request_id WHERE r.tree > ''",
-            )?,
-        ),
+        ("{finding}", rows(&format!("SELECT finding_id {of_trees}"))?),
         ("{request}", rows("SELECT id FROM requests WHERE tree > ''")?),
         ("{comparison}", rows("SELECT id FROM requests WHERE compared > ''")?),
-        (
-            "{bisection}",
-            rows(
-                "SELECT DISTINCT request_id FROM evidence JOIN requests r ON r.id = request_id WHERE r.tree > ''",
-            )?,
-        ),
+        ("{bisection}", rows(&format!("SELECT DISTINCT request_id {of_trees}"))?),
         ("{series}", rows("SELECT series FROM runs GROUP BY series HAVING COUNT(*) > 8000")?),
         ("{commit}", commits.lines().map(str::to_owned).collect()),
         ("{release}", ["v6.60", "v6.60-rc3", "v6.59", "v6.58"].map(str::to_owned).into()),
@@ -147,14 +132,9 @@ fn visit(lab: &Lab, server: &Server, daemon: Pid) -> Result<()> {
                     path = path.replacen(name, value, 1);
                 }
             }
-            times.push(
-                server
-                    .get(
-                        &path,
-                        page.starts_with("outbox") || page.contains("{running}") || rng.random(),
-                    )?
-                    .1,
-            );
+            let has_token =
+                page.starts_with("outbox") || page.contains("{running}") || rng.random();
+            times.push(server.get(&path, has_token)?.1);
         }
         Ok(())
     };

@@ -38,11 +38,9 @@ fn main() {
         {
             let score =
                 Year { seed, weeks: 52, is_counted: seed % 2 == 0, is_traced: trace }.live();
-            score
-                .faults
-                .iter()
-                .filter(|_| faults)
-                .for_each(|(fault, text)| println!("{fault:?}: {text}"));
+            if faults {
+                score.faults.iter().for_each(|(fault, text)| println!("{fault:?}: {text}"));
+            }
             scores[seed as usize % 2].add(score);
         }
         scores
