@@ -1,6 +1,5 @@
 //! Keeps `state/` under its limit, by dropping what can be made again or is only a log.
 
-use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,18 +10,19 @@ use slowhound_model::account::{Accounts, Entry};
 use slowhound_model::error::{Context, Result};
 use slowhound_model::finding::{Event, State};
 use slowhound_model::health::Health;
-use slowhound_model::request::{Kernel, Work};
+use slowhound_model::request::Work;
 use slowhound_model::ticket::Trigger;
 use slowhound_os::clock::{self, DAY, MINUTE};
 use slowhound_os::process::{Lock, remove_whole, size_of};
 use slowhound_runner::build::Workspace;
-use slowhound_stats::CommitId;
 use slowhound_store::KvValue;
 use tokio::time::sleep;
 use tracing::warn;
 
 use super::Admin;
-use crate::artifacts::{Artifacts, kernels_of};
+use crate::artifacts::{
+    Artifacts, Needs, commit_of, directories_in, kernels_in, kernels_of, name_of,
+};
 
 pub const GC_EVERY: i64 = 15 * MINUTE;
 
@@ -51,15 +51,6 @@ impl KvValue for Tidied {
     const KIND: &str = "tidied";
 }
 
-/// What must stay.
-#[derive(Default)]
-pub struct Needs {
-    is_idle: bool,
-    pub requests: BTreeSet<String>,
-    /// Commits, and the digests of images.
-    pub kernels: BTreeSet<CommitId>,
-}
-
 /// Of making it again. The cheapest go first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Cost {
@@ -73,16 +64,6 @@ struct Spare {
     cost: Cost,
     used_at: Option<SystemTime>,
     path: PathBuf,
-}
-
-impl Needs {
-    fn add(&mut self, kernel: &Kernel) {
-        match kernel {
-            Kernel::Image(digest) => drop(self.kernels.insert(digest.to_string().into())),
-            Kernel::Varied(kernel) => self.add(kernel),
-            _ => self.kernels.extend(kernel.commit().cloned()),
-        }
-    }
 }
 
 impl Admin<'_> {
@@ -257,25 +238,4 @@ fn spares(state: &Path, needs: &Needs) -> Vec<Spare> {
     let ccache = Some(state.join("ccache")).filter(|it| it.exists() && needs.is_idle);
     let cheap = logs.filter(is_idle).chain(kernels).map(spare(Cost::LogOrKernel, "image"));
     cheap.chain(benches).chain(ccache.map(spare(Cost::Ccache, ""))).collect()
-}
-
-pub fn kernels_in(state: &Path) -> Vec<PathBuf> {
-    directories_in(&state.join("kernels")).iter().flat_map(|it| directories_in(it)).collect()
-}
-
-pub fn directories_in(parent: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(parent).into_iter().flatten().flatten();
-    let is_staging = |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
-    let own =
-        entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()) && !is_staging(it));
-    own.map(|entry| entry.path()).collect()
-}
-
-pub fn name_of(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
-/// Without the number of its layout.
-pub fn commit_of(kernel: &Path) -> CommitId {
-    name_of(kernel).split('-').next().unwrap_or_default().into()
 }

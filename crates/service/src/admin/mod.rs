@@ -13,7 +13,7 @@ use slowhound_store::{Leases, Store};
 pub use backup::Restored;
 pub use cancel::Cancelled;
 pub use findings::NO_REASON;
-pub use gc::{GC_EVERY, Needs, commit_of, directories_in, kernels_in, name_of};
+pub use gc::GC_EVERY;
 
 use crate::artifacts::Artifacts;
 use crate::lab::Lab;

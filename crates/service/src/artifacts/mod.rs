@@ -9,6 +9,7 @@ mod integrity;
 mod kernels;
 mod logs;
 mod programs;
+mod retention;
 mod tasks;
 mod untrusted;
 mod upkeep;
@@ -28,6 +29,8 @@ use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
 pub use kernels::{BuiltFor, Kernels, kernels_of};
+
+pub(crate) use retention::{Needs, commit_of, directories_in, kernels_in, name_of};
 
 use crate::lab::Lab;
 

@@ -8,8 +8,8 @@ use slowhound_os::clock::{self, DAY};
 use slowhound_store::Artifact;
 
 use super::commits::PREFIX;
+use super::retention::{Needs, commit_of, directories_in, kernels_in, name_of};
 use super::{Artifacts, IMAGE};
-use crate::admin::{Needs, commit_of, directories_in, kernels_in, name_of};
 
 const SHELVES: [&str; 5] = ["boots", "images", "kernels", "programs", PREFIX];
 
