@@ -25,11 +25,12 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         (Some(lab), Some(id)) => return lab.get(&format!("requests/{id}")).await.map(log),
         (Some(lab), None) => (lab.url.clone(), lab.whole("status", "queue").await?),
         (None, request) => {
-            let view = View::of(session.app_without_trees().await?);
+            let app = session.app_without_trees().await?;
+            let view = View::of(app);
             if let Some(id) = request {
                 return view.request(id).await.map(log);
             }
-            (view.app.lab.root.display().to_string(), view.status().await?)
+            (app.lab.root.display().to_string(), view.status().await?)
         }
     };
     let Overview { workload, requests } = &status;

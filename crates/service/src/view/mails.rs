@@ -1,5 +1,7 @@
 //! The outbox and the inbox.
 
+use std::fmt::Display;
+
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::{Error, Result};
 use slowhound_model::id::{FindingId, MailId, ReplyId};
@@ -99,19 +101,24 @@ impl View {
         }
     }
 
-    /// Only for the lab's owner.
+    fn require_mail_reader(&self, what: &str, name: impl Display) -> Result<()> {
+        if self.reads_mail { Ok(()) } else { Err(Error::missing(what, name)) }
+    }
+
     pub async fn mails(
         &self,
         state: Option<MailState>,
         paging: Paging,
     ) -> Result<(Vec<MailView>, Option<i64>)> {
+        self.require_mail_reader("outbox", "to read")?;
         let mails =
             self.app.store.mails_before(paging.before(), state, paging.limit()? + 1).await?;
         paging.by_id(mails.iter().map(|it| self.mail_view(it)), |it| it.id.0)
     }
 
-    /// For each queued mail that cannot leave now, why not. Only for the lab's owner.
+    /// For each queued mail that cannot leave now, why not.
     pub async fn stuck_mails(&self) -> Result<Vec<String>> {
+        self.require_mail_reader("outbox", "to read")?;
         let no_server =
             self.app.lab.settings.mail.smtp.is_none().then_some("`mail.smtp` is not set");
         let why =
@@ -119,24 +126,20 @@ impl View {
         Ok(self.app.store.queued_mails().await?.iter().filter_map(why).collect())
     }
 
-    /// Only for the lab's owner.
     pub async fn replies(&self, paging: Paging) -> Result<(Vec<ReplyView>, Option<i64>)> {
+        self.require_mail_reader("inbox", "to read")?;
         let replies = self.app.store.replies_before(paging.before(), paging.limit()? + 1).await?;
         paging.by_id(replies.iter().map(ReplyView::of), |it| it.id.0)
     }
 
     pub async fn mail(&self, id: MailId) -> Result<StoredMail> {
-        match self.reads_mail {
-            true => self.app.store.mail(id).await,
-            false => Err(Error::missing("mail", id)),
-        }
+        self.require_mail_reader("mail", id)?;
+        self.app.store.mail(id).await
     }
 
     pub async fn reply(&self, id: ReplyId) -> Result<Reply> {
-        match self.reads_mail {
-            true => self.app.store.reply(id).await,
-            false => Err(Error::missing("reply", id)),
-        }
+        self.require_mail_reader("reply", id)?;
+        self.app.store.reply(id).await
     }
 
     /// Those whose commands wait for the owner.

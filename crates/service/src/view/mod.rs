@@ -52,7 +52,7 @@ use index::{Descriptions, FindingIndex, Line, Refs, SeriesIndex};
 
 #[derive(Clone)]
 pub struct View {
-    pub app: App,
+    app: App,
     pub audience: Audience,
     /// The outbox and the inbox are the owner's affair.
     pub reads_mail: bool,
