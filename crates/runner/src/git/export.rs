@@ -1,7 +1,9 @@
 //! A commit's files for a checkout that git must not touch.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs;
+use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use git2::{Error, FileMode, Oid, Repository};
@@ -13,7 +15,8 @@ use super::mirror::{Mirror, oid};
 
 #[derive(Serialize, Deserialize)]
 pub struct Exported {
-    pub path: PathBuf,
+    /// Unlike a `PathBuf`, it can be passed as JSON whatever its bytes.
+    pub path: OsString,
     /// Git's. None if the commit has no such file.
     pub mode: Option<u32>,
 }
@@ -30,15 +33,14 @@ impl Mirror {
         let id = oid(commit)?;
         self.read(move |repository: &Repository| {
             let tree = repository.find_commit(id)?.tree()?;
-            let mut changed = BTreeMap::<String, Option<(Oid, u32)>>::new();
+            let mut changed = BTreeMap::<OsString, Option<(Oid, u32)>>::new();
             for hash in &earlier {
                 let old = (!hash.is_empty()).then(|| repository.find_commit(hash.parse()?)?.tree());
                 let diff =
                     repository.diff_tree_to_tree(old.transpose()?.as_ref(), Some(&tree), None)?;
                 for file in diff.deltas().map(|delta| delta.new_file()) {
                     let is_blob = file.exists() && file.mode() != FileMode::Commit;
-                    let path =
-                        String::from_utf8_lossy(file.path_bytes().unwrap_or_default()).into_owned();
+                    let path = OsString::from_vec(file.path_bytes().unwrap_or_default().into());
                     // A change of type comes as a removal and an addition.
                     let entry = changed.entry(path).or_default();
                     *entry = entry.or(is_blob.then(|| (file.id(), file.mode().into())));
@@ -47,12 +49,12 @@ impl Mirror {
             let unwritten = |cause| {
                 Error::from_str(&format!("cannot write to {}: {cause}", directory.display()))
             };
-            let write = |(place, (path, blob)): (usize, (String, Option<(Oid, u32)>))| {
+            let write = |(place, (path, blob)): (usize, (OsString, Option<(Oid, u32)>))| {
                 if let Some((id, _)) = blob {
                     let file = directory.join(place.to_string());
                     fs::write(file, repository.find_blob(id)?.content()).map_err(unwritten)?;
                 }
-                Ok(Exported { path: path.into(), mode: blob.map(|it| it.1) })
+                Ok(Exported { path, mode: blob.map(|it| it.1) })
             };
             changed.into_iter().enumerate().map(write).collect()
         })

@@ -33,7 +33,7 @@ pub async fn build_inside() -> Result<(String, u8)> {
     }
     for (place, file) in files.iter().enumerate() {
         let path = workspace.source().join(&file.path);
-        put(file, &input.join(place.to_string()), &path).or_lab_at("write", &file.path)?;
+        put(file, &input.join(place.to_string()), &path).or_lab_at("write", file.path.as_ref())?;
     }
 
     let steps = Steps { log: workspace.log(), timeout, started: Instant::now(), jail: None };

@@ -87,8 +87,9 @@ impl Untrusted {
         let starts = Vec::from_iter(earlier.lines().map(str::to_owned));
         let only = starts.first().filter(|first| starts.iter().all(|it| it == *first)).cloned();
         let files = mirror.export(starts, &commit, input.clone()).await?;
-        let changes =
-            only.map(|it| (it.into(), files.iter().map(|file| file.path.clone()).collect()));
+        // JSON cannot hold every path. Without the list, the kernel is only configured anew.
+        let paths = files.iter().map(|file| file.path.to_str().map(PathBuf::from));
+        let changes = only.zip(paths.collect()).map(|(it, paths)| (it.into(), paths));
         let (spec, timeout) = (BuildSpec { changes, is_end: false, ..spec }, recipe.timeout);
         let job =
             SandboxedBuild { build_dir: self.trusted.build_dir.clone(), files, spec, timeout };
