@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use slowhound_model::error::{Error, Result};
-use slowhound_model::id::RequestId;
+use slowhound_model::id::{BootId, RequestId};
 use slowhound_model::suite::Status;
 use slowhound_model::text::table::Table;
 use slowhound_model::text::{self, format};
@@ -17,7 +17,7 @@ pub struct Args {
     /// As `slowhound status` lists it
     request: RequestId,
     /// Show all of this boot
-    boot: Option<i64>,
+    boot: Option<BootId>,
 }
 
 pub async fn run(session: &Session, Args { request, boot }: Args) -> Result<Output> {

@@ -111,7 +111,7 @@ async fn report_of(
         return Ok((stored.id, mail::file_of(&app.lab, &mail)?));
     };
     let key = format!("demo {request}");
-    let topic = Topic { key, finding: Some(stored.id), tree: Some(tree.name.clone()) };
+    let topic = Topic::new(key, Some(stored.id), Some(tree.name.clone()));
     let mail = mail::report_to_tree(app.mailer(), tree, &topic, seen.request).await?;
     Ok((stored.id, mail::file_of(&app.lab, &mail)?))
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 use slowhound_model::error::Result;
+use slowhound_model::id::ImportId;
 use slowhound_model::text::format;
 use slowhound_model::text::table::Table;
 use slowhound_store::Store;
@@ -25,7 +26,7 @@ pub struct Args {
     list: bool,
     /// Take an import out of the lab again
     #[arg(long, value_name = "ID", conflicts_with = "files")]
-    remove: Option<i64>,
+    remove: Option<ImportId>,
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use slowhound_model::error::{Error, Result};
-use slowhound_model::id::RequestId;
+use slowhound_model::id::{ImportId, RequestId};
 use slowhound_model::results::{self, Results};
 use slowhound_model::text::{self, prose};
 use slowhound_service::app::App;
@@ -26,7 +26,7 @@ pub struct Sources {
     requests: Vec<RequestId>,
     /// This import; may be repeated
     #[arg(long = "import", value_name = "ID", help_heading = "Stored results")]
-    imports: Vec<i64>,
+    imports: Vec<ImportId>,
     /// All that the lab measured of this tag or commit; may be repeated
     #[arg(long = "kernel", value_name = "REVISION", help_heading = "Stored results")]
     kernels: Vec<String>,

@@ -66,6 +66,7 @@ fn a_build_hands_out_no_link_and_leaves_nothing_for_trusted_builds() {
     // The head is built after the base, and spoils the tree for whatever is built next.
     offer(&lab, &fork, "echo 500 > cost/poison; mkdir locked; touch locked/a; chmod 0 locked\n");
     outcome();
+    assert!(lab.root.join("state/build").is_dir());
     assert_eq!(files(&lab.root, "state/build/*/").len(), 0);
     lab.repository.harmless("fine", 1);
     let trusted = lab.json("compare v1.0 HEAD --job three --machine scripted");

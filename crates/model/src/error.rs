@@ -10,6 +10,8 @@ use utoipa::ToSchema;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+const HINT: &str = "hint: ";
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Code {
@@ -49,8 +51,14 @@ impl Error {
 
     /// Adds what the user can do about it.
     pub fn hint(mut self, hint: impl Display) -> Self {
-        self.message = format!("{}\nhint: {hint}", self.message);
+        self.message = format!("{}\n{HINT}{hint}", self.message);
         self
+    }
+
+    /// What is wrong, and the hints. Errors are stored with their hints in the message.
+    pub fn parts(&self) -> (String, Vec<&str>) {
+        let problem = Vec::from_iter(self.message.lines().take_while(|it| !it.starts_with(HINT)));
+        (problem.join("\n"), self.message.lines().filter_map(|it| it.strip_prefix(HINT)).collect())
     }
 }
 

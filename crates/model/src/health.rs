@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use slowhound_stats::{CommitId, log_of, median, percent_of};
 use statrs::statistics::Statistics;
 
+use crate::id::BootId;
 use crate::request::Target;
 use crate::text::format;
 
@@ -30,7 +31,7 @@ pub struct Health {
     pub quarantine: Option<Quarantine>,
     pub reservation: Option<Reservation>,
     /// Earlier boots, by their id, say nothing of the machine as it is now.
-    pub first_boot: i64,
+    pub first_boot: BootId,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,7 +74,7 @@ pub enum HealthChange {
     /// Boots before `first_boot` no longer count.
     Pass {
         values: Vec<Values>,
-        first_boot: i64,
+        first_boot: BootId,
     },
     Quarantine(String),
 }

@@ -31,11 +31,14 @@ macro_rules! ids {
 }
 
 ids! {
+    BootId,
     FindingId,
+    ImportId,
     MailId,
     RemainderId,
     ReplyId,
     RequestId,
+    RunId,
     SubmissionId,
     TaskId,
     TicketId,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::Result;
 use slowhound_model::finding::Monitored;
-use slowhound_model::id::{RequestId, TaskId};
+use slowhound_model::id::{BootId, RequestId, RunId, TaskId};
 use slowhound_model::request::Kernel;
 use slowhound_model::suite::{Metric, Reading};
 use sqlx::{AnyConnection, query, query_as};
@@ -27,7 +27,7 @@ pub struct RunEvidence {
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct StoredBoot {
-    pub id: i64,
+    pub id: BootId,
     pub task: TaskId,
     #[schema(value_type = serde_json::Value)]
     pub kernel: Kernel,
@@ -37,7 +37,7 @@ pub struct StoredBoot {
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct StoredRun {
-    pub id: i64,
+    pub id: RunId,
     pub case: String,
     /// The suite whose reader gave the status. None if something else did.
     #[serde(skip)]
@@ -60,6 +60,7 @@ impl Store {
         let mut boots = Vec::new();
         for (id, task, kernel, snapshot) in rows {
             let (kernel, snapshot) = (from_json(&kernel)?, from_json(&snapshot)?);
+            let id = BootId(id);
             let runs = self.runs_of(id).await?;
             boots.push(StoredBoot { id, task: TaskId(task), kernel, snapshot, runs });
         }
@@ -76,19 +77,19 @@ impl Store {
         rows.into_iter().map(|(directory, kernel)| Ok((directory, from_json(&kernel)?))).collect()
     }
 
-    async fn runs_of(&self, boot: i64) -> Result<Vec<StoredRun>> {
+    async fn runs_of(&self, boot: BootId) -> Result<Vec<StoredRun>> {
         type Row = (i64, String, Option<String>, String, Option<String>, String, String);
         let select = query_as(
             "SELECT id, case_name, reader, status, reason, evidence, raw_output FROM runs \
              WHERE boot_id = $1 ORDER BY id",
         );
-        let rows: Vec<Row> = select.bind(boot).fetch_all(&self.pool).await.or_db()?;
+        let rows: Vec<Row> = select.bind(boot.0).fetch_all(&self.pool).await.or_db()?;
         let select = query_as(
             "SELECT s.run_id, s.metric, s.value, s.unit, s.better FROM samples s \
              JOIN runs r ON r.id = s.run_id WHERE r.boot_id = $1 ORDER BY s.id",
         );
         let samples: Vec<(i64, String, f64, String, String)> =
-            select.bind(boot).fetch_all(&self.pool).await.or_db()?;
+            select.bind(boot.0).fetch_all(&self.pool).await.or_db()?;
         let mut metrics: BTreeMap<i64, Vec<Metric>> = BTreeMap::new();
         for (run, name, value, unit, better) in samples {
             metrics.entry(run).or_default().push(metric_of((name, value, unit, better))?);
@@ -96,17 +97,18 @@ impl Store {
         let run = |(id, case, reader, status, reason, evidence, output): Row| {
             let metrics = metrics.remove(&id).unwrap_or_default();
             let reading = Reading { status: from_word(&status)?, reason, metrics };
-            Ok(StoredRun { id, case, reader, reading, evidence: from_json(&evidence)?, output })
+            let evidence = from_json(&evidence)?;
+            Ok(StoredRun { id: RunId(id), case, reader, reading, evidence, output })
         };
         rows.into_iter().map(run).collect()
     }
 
     /// Samples follow from the raw output, which stays. So do the verdicts that were given.
-    pub async fn replace_reading(&self, run: i64, reading: &Reading) -> Result<()> {
+    pub async fn replace_reading(&self, run: RunId, reading: &Reading) -> Result<()> {
         let mut transaction = self.begin_write().await?;
-        let update = query("UPDATE runs SET status = $2, reason = $3 WHERE id = $1").bind(run);
+        let update = query("UPDATE runs SET status = $2, reason = $3 WHERE id = $1").bind(run.0);
         update.bind(reading.status.word()).bind(&reading.reason).run(&mut *transaction).await?;
-        query("DELETE FROM samples WHERE run_id = $1").bind(run).run(&mut *transaction).await?;
+        query("DELETE FROM samples WHERE run_id = $1").bind(run.0).run(&mut *transaction).await?;
         add_samples(&mut transaction, run, &reading.metrics).await?;
         transaction.commit().await.or_db()
     }
@@ -119,14 +121,14 @@ pub(super) fn metric_of(columns: (String, f64, String, String)) -> Result<Metric
 
 pub(super) async fn add_samples(
     connection: &mut AnyConnection,
-    run: i64,
+    run: RunId,
     metrics: &[Metric],
 ) -> Result<()> {
     for Metric { name, value, unit, better } in metrics {
         let insert = query(
             "INSERT INTO samples (run_id, metric, value, unit, better) VALUES ($1, $2, $3, $4, $5)",
         );
-        let insert = insert.bind(run).bind(name).bind(value).bind(unit).bind(better.word());
+        let insert = insert.bind(run.0).bind(name).bind(value).bind(unit).bind(better.word());
         insert.run(&mut *connection).await?;
     }
     Ok(())

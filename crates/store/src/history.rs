@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use slowhound_model::error::Result;
-use slowhound_model::id::RequestId;
+use slowhound_model::id::{BootId, RequestId, RunId};
 use slowhound_model::request::{Kernel, States, Work};
 use slowhound_model::suite::Metric;
 use sqlx::{AssertSqlSafe, query_as, query_scalar};
@@ -27,11 +27,11 @@ pub struct Contribution {
     pub series: Series,
     pub tree: Option<String>,
     pub runs: i64,
-    pub last_run: i64,
+    pub last_run: RunId,
 }
 
 impl Store {
-    pub async fn contributions_after(&self, run: i64) -> Result<Vec<Contribution>> {
+    pub async fn contributions_after(&self, run: RunId) -> Result<Vec<Contribution>> {
         let select = query_as(
             "SELECT r.series, r.case_name, q.tree, MAX(q.id), COUNT(*), MAX(r.id) \
              FROM runs r CROSS JOIN boots b CROSS JOIN tasks t CROSS JOIN requests q \
@@ -42,9 +42,9 @@ impl Store {
             series: Series { key, case, request: RequestId(request) },
             tree,
             runs,
-            last_run,
+            last_run: RunId(last_run),
         };
-        Ok(select.bind(run).fetch_all(&self.pool).await.or_db()?.into_iter().map(own).collect())
+        Ok(select.bind(run.0).fetch_all(&self.pool).await.or_db()?.into_iter().map(own).collect())
     }
 
     /// Those in the usual state, each with its kernel, oldest first. They come as one text, since to pass thousands of rows
@@ -100,7 +100,7 @@ impl Store {
         &self,
         (series, states): (&str, States),
         kernels: [&Kernel; 2],
-        first_boot: i64,
+        first_boot: BootId,
     ) -> Result<Vec<(Kernel, Metric)>> {
         let select = query_as(
             "SELECT r.id, b.kernel, s.metric, s.value, s.unit, s.better FROM runs r \
@@ -108,15 +108,15 @@ impl Store {
              WHERE r.series = $1 AND b.id >= $2 AND (b.kernel IN ($3, $4) OR r.id IN \
              (SELECT id FROM runs WHERE series = $1 ORDER BY id DESC LIMIT 1000)) ORDER BY s.id",
         );
-        let select = select.bind(series).bind(first_boot);
+        let select = select.bind(series).bind(first_boot.0);
         let select = select.bind(to_json(kernels[0])?).bind(to_json(kernels[1])?);
         self.in_usual_state(select, series, states).await
     }
 
     /// The id that the next boot will have at least.
-    pub async fn next_boot(&self) -> Result<i64> {
+    pub async fn next_boot(&self) -> Result<BootId> {
         let select = query_scalar("SELECT COALESCE(MAX(id), 0) + 1 FROM boots");
-        select.fetch_one(&self.pool).await.or_db()
+        select.fetch_one(&self.pool).await.or_db().map(BootId)
     }
 
     /// Oldest first.

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 use slowhound_model::error::{Error, Result};
+use slowhound_model::id::ImportId;
 use slowhound_model::results::Results;
 use slowhound_os::clock::now;
 use sqlx::{query, query_as, query_scalar};
@@ -10,20 +11,20 @@ use crate::{Database, Queried, Statement, Store, body_of, to_json};
 
 #[derive(Serialize)]
 pub struct Import {
-    pub id: i64,
+    pub id: ImportId,
     pub source: String,
     pub results: i64,
     pub created_at: i64,
 }
 
-fn unknown(id: i64) -> Error {
+fn unknown(id: ImportId) -> Error {
     Error::input(format!("there is no import {id}")).hint("see `slowhound import --list`")
 }
 
 impl Store {
     /// All or none. For each part, its id and how many of its results are new; one with nothing new
     /// is not stored, and has the id of an import that holds some of it.
-    pub async fn import(&self, parts: &[(String, Results)]) -> Result<Vec<(i64, usize)>> {
+    pub async fn import(&self, parts: &[(String, Results)]) -> Result<Vec<(ImportId, usize)>> {
         let mut transaction = self.begin_write().await?;
         if let Database::Postgres(_) = self.database {
             query("LOCK TABLE imports IN EXCLUSIVE MODE").run(&mut *transaction).await?;
@@ -51,7 +52,7 @@ impl Store {
                     insert.bind(digest.to_string()).bind(holder).run(&mut *transaction).await?;
                 }
             }
-            stored.push((holder, new));
+            stored.push((ImportId(holder), new));
         }
         transaction.commit().await.or_db()?;
         Ok(stored)
@@ -60,19 +61,27 @@ impl Store {
     /// Oldest first.
     pub async fn imports(&self) -> Result<Vec<Import>> {
         let select = query_as("SELECT id, source, results, created_at FROM imports ORDER BY id");
-        let import = |(id, source, results, created_at)| Import { id, source, results, created_at };
+        let import = |(id, source, results, created_at)| Import {
+            id: ImportId(id),
+            source,
+            results,
+            created_at,
+        };
         Ok(select.fetch_all(&self.pool).await.or_db()?.into_iter().map(import).collect())
     }
 
-    pub async fn imported(&self, id: i64) -> Result<Results> {
-        let select = query_as("SELECT body FROM imports WHERE id = $1").bind(id);
+    pub async fn imported(&self, id: ImportId) -> Result<Results> {
+        let select = query_as("SELECT body FROM imports WHERE id = $1").bind(id.0);
         self.optional(select, body_of).await?.ok_or_else(|| unknown(id))
     }
 
-    pub async fn remove_import(&self, id: i64) -> Result<()> {
+    pub async fn remove_import(&self, id: ImportId) -> Result<()> {
         let mut transaction = self.begin_write().await?;
-        query("DELETE FROM imported WHERE import_id = $1").bind(id).run(&mut *transaction).await?;
-        let delete = query("DELETE FROM imports WHERE id = $1").bind(id);
+        query("DELETE FROM imported WHERE import_id = $1")
+            .bind(id.0)
+            .run(&mut *transaction)
+            .await?;
+        let delete = query("DELETE FROM imports WHERE id = $1").bind(id.0);
         match delete.execute(&mut *transaction).await.or_db()?.rows_affected() {
             0 => Err(unknown(id)),
             _ => transaction.commit().await.or_db(),

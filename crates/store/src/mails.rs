@@ -105,10 +105,31 @@ pub enum MailState {
 }
 
 /// What a mail is about. Each is told once.
+#[derive(Clone)]
 pub struct Topic {
     pub key: String,
     pub finding: Option<FindingId>,
     pub tree: Option<String>,
+    /// Whether the key tells it apart only among that finding's mails.
+    pub is_within_finding: bool,
+}
+
+impl Topic {
+    pub fn new(key: String, finding: Option<FindingId>, tree: Option<String>) -> Self {
+        Self { key, finding, tree, is_within_finding: false }
+    }
+
+    pub fn within(finding: FindingId, key: String, tree: Option<String>) -> Self {
+        Self { key, finding: Some(finding), tree, is_within_finding: true }
+    }
+
+    /// Among all the lab's mails.
+    pub fn whole_key(&self) -> String {
+        match self.finding.filter(|_| self.is_within_finding) {
+            Some(id) => format!("finding {id} {}", self.key),
+            None => self.key.clone(),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -190,7 +211,7 @@ impl Store {
              WHERE NOT EXISTS (SELECT 1 FROM mails WHERE mail_key = $1) \
              ON CONFLICT DO NOTHING",
         )
-        .bind(&topic.key)
+        .bind(topic.whole_key())
         .bind(topic.finding.map(|it| it.0))
         .bind(topic.tree.clone())
         .bind(state.word())
@@ -199,7 +220,7 @@ impl Store {
         .bind(&mail.heading.message_id)
         .bind(to_json(&Delivery { hold, ..Delivery::default() })?)
         .run(&self.pool).await?;
-        let select = select_mails!("WHERE mail_key = $1").bind(&topic.key);
+        let select = select_mails!("WHERE mail_key = $1").bind(topic.whole_key());
         mail_of(select.fetch_one(&self.pool).await.or_db()?)
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use slowhound_model::error::Result;
-use slowhound_model::id::{RequestId, TaskId};
+use slowhound_model::id::{RequestId, RunId, TaskId};
 use slowhound_model::request::{
     Boot, Built, Facts, Kernel, KernelFailure, Run, Task, TaskEnd, UNCONFIRMED_KERNEL, Work,
 };
@@ -305,7 +305,7 @@ async fn add_boot(connection: &mut AnyConnection, task: TaskId, boot: &BootRecor
         .bind(to_json(evidence)?)
         .fetch_one(&mut *connection)
         .await.or_db()?;
-        add_samples(connection, run_id, &run.reading.metrics).await?;
+        add_samples(connection, RunId(run_id), &run.reading.metrics).await?;
     }
     Ok(())
 }

@@ -176,7 +176,7 @@ async fn a_change_is_one_finding_and_one_mail(engine: Engine) {
         recipients: vec![],
         message: String::new(),
     };
-    let topic = Topic { key: HOSTILE.into(), finding: Some(first), tree: None };
+    let topic = Topic::new(HOSTILE.into(), Some(first), None);
     let stored = store.add_mail(&topic, (MailState::Queued, None), &mail("one")).await.unwrap();
     assert_eq!(store.queued_mails().await.unwrap().len(), 1);
     store.update_mail(&StoredMail { state: MailState::Sent, ..stored }).await.unwrap();

@@ -9,7 +9,7 @@ use slowhound_model::account::Accounts;
 use slowhound_model::error::Result;
 use slowhound_model::finding::{Backout, Fingerprint, Mentions, StoredFinding};
 use slowhound_model::health::Health;
-use slowhound_model::id::{FindingId, RequestId, SubmissionId};
+use slowhound_model::id::{BootId, FindingId, RequestId, SubmissionId};
 use slowhound_model::refs::{Head, Named};
 use slowhound_model::request::{Answer, Kernel, Request, States};
 use slowhound_model::submission::Submission;
@@ -129,12 +129,12 @@ looks! {
     Accounts accounts() -> Accounts;
     Request request(id: RequestId) -> Arc<AnsweredRequest>;
     /// Of the series' latest runs, and all of the two commits; oldest first, and none from before the boot.
-    Samples samples(series: String, states: States, commits: [CommitId; 2], first_boot: i64) -> Vec<(Kernel, Metric)>;
+    Samples samples(series: String, states: States, commits: [CommitId; 2], first_boot: BootId) -> Vec<(Kernel, Metric)>;
     /// Its latest tickets, newest first.
     Slot slot(slot: String) -> Vec<Ticket>;
     OpenTickets open_tickets() -> Vec<Ticket>;
     Health health(machine: String) -> Health;
-    NextBoot next_boot() -> i64;
+    NextBoot next_boot() -> BootId;
     Submission submission(id: SubmissionId) -> Submission;
     /// The commits of the request that change nothing compiled.
     Uncompiled uncompiled(request: RequestId) -> BTreeSet<CommitId>;

@@ -1,5 +1,6 @@
 //! Short mails about something other than a new finding.
 
+use slowhound_model::error::Error;
 use slowhound_model::finding::{Finding, Level, Lifecycle, News, Patch, State};
 use slowhound_model::id::{FindingId, ReplyId};
 use slowhound_model::notice::Notice;
@@ -87,15 +88,16 @@ impl Letter {
     }
 
     /// What is indented in the message is a program's own output.
-    pub fn of_refusal(subject: &str, message: &str) -> Self {
-        let lines = message.lines().map(|line| match line.strip_prefix("hint: ") {
-            _ if line.starts_with(' ') => format!("{line}\n"),
-            // Its reader does not have the lab.
-            Some(hint) if hint.contains("`slowhound ") => String::new(),
-            Some(hint) => format!("\n{}", paragraph(&format!("Hint: {hint}."))),
-            None => paragraph(&format!("slowhound could not do that: {line}")),
+    pub fn of_refusal(subject: &str, error: &Error) -> Self {
+        let (problem, hints) = error.parts();
+        let lines = problem.lines().map(|line| match line.starts_with(' ') {
+            true => format!("{line}\n"),
+            false => paragraph(&format!("slowhound could not do that: {line}")),
         });
-        Self::in_reply_to(subject, lines.collect::<String>().replace("\n\n\n", "\n\n"))
+        // Its reader does not have the lab.
+        let hints = hints.into_iter().filter(|hint| !hint.contains("`slowhound "));
+        let hints = hints.map(|hint| format!("\n{}", paragraph(&format!("Hint: {hint}."))));
+        Self::in_reply_to(subject, String::from_iter(lines.chain(hints)).replace("\n\n\n", "\n\n"))
     }
 
     pub fn of_exposed_token(name: &str, message_id: &str) -> Self {

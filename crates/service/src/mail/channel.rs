@@ -27,8 +27,8 @@ impl Channel for MailChannel {
 async fn write(mailer: Mailer<'_>, notification: &Notification<'_>) -> Result<()> {
     match *notification {
         Notification::Finding { id, request, tree, version } => {
-            let key = format!("finding {id} {} {version}", tree.name);
-            let topic = Topic { key, finding: Some(id), tree: Some(tree.name.clone()) };
+            let topic =
+                Topic::within(id, format!("{} {version}", tree.name), Some(tree.name.clone()));
             report_to_tree(mailer, tree, &topic, request).await.map(drop)
         }
         Notification::FindingsChanged => follow_up(mailer).await,

@@ -136,8 +136,7 @@ async fn tell_news(
         .any(|it| matches!(it.mail.purpose, Purpose::Report { tells_of_merge: true, .. }));
     let topic_of = |news: News| {
         let tree = first.tree.as_deref().unwrap_or_default();
-        let key = format!("finding {} {tree} {}", stored.id, news.key());
-        Topic { key, finding: Some(stored.id), tree: first.tree.clone() }
+        Topic::within(stored.id, format!("{tree} {}", news.key()), first.tree.clone())
     };
     let written = mailer.store.mails_about(stored.id).await?;
     let has_had = |news: News| {
@@ -149,7 +148,7 @@ async fn tell_news(
         return Ok(());
     };
     let topic = topic_of(news);
-    if let Some(earlier) = written.iter().find(|it| it.key == topic.key) {
+    if let Some(earlier) = written.iter().find(|it| it.key == topic.whole_key()) {
         return revive(mailer, earlier.id).await;
     }
     let mut addressee = Addressee { thread: first.mail.heading.thread(), ..Addressee::default() };

@@ -68,8 +68,7 @@ pub async fn report_to_tree(
     let first = write(mailer, topic, (&stored, finding), &inside, Clearance::Usual).await?;
     let thread = first.mail.heading.thread();
     let later = Addressee { to, cc: outsiders, thread, subject: None, is_unasked: true };
-    let key = format!("{} outside", topic.key);
-    let topic = Topic { key, finding: topic.finding, tree: topic.tree.clone() };
+    let topic = Topic { key: format!("{} outside", topic.key), ..topic.clone() };
     write(mailer, &topic, (&stored, finding), &later, clearance).await.map(|_| first)
 }
 
@@ -80,11 +79,10 @@ pub async fn report_to_submitter(
     finding: &Finding,
     addressee: &Addressee,
 ) -> Result<()> {
-    let key =
-        format!("finding {} submission {}", stored.id, finding.submission.unwrap_or_default());
+    let key = format!("submission {}", finding.submission.unwrap_or_default());
     let is_held = addressee.is_unasked && is_doubtful(stored, finding);
     let clearance = if is_held { Clearance::Held(Hold::Counted) } else { Clearance::Usual };
-    let topic = Topic { key, finding: Some(stored.id), tree: None };
+    let topic = Topic::within(stored.id, key, None);
     write(mailer, &topic, (stored, finding), addressee, clearance).await.map(drop)
 }
 

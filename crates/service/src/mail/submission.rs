@@ -46,6 +46,6 @@ pub(super) async fn answer_submission(
         ),
     };
     let key = format!("submission {}", submission.id);
-    let topic = Topic { key, finding: submission.finding(), tree: None };
+    let topic = Topic::new(key, submission.finding(), None);
     write::answer(mailer, &topic, addressee, letter, is_unconfirmed).await
 }

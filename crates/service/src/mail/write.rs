@@ -104,7 +104,7 @@ pub async fn tell_of_tested_head(mailer: Mailer<'_>, ticket: &Ticket) -> Result<
         return Ok(());
     }
     let key = format!("tested {} {commit}", ticket.slot);
-    let topic = Topic { key, finding: None, tree: Some(tree.name.clone()) };
+    let topic = Topic::new(key, None, Some(tree.name.clone()));
     let letter = Letter::of_tested_head(&ticket.title, base, &ticket.machine, &ticket.notes.cases);
     tell_these(mailer, &tree.mail_to, &topic, letter).await
 }
@@ -116,8 +116,7 @@ pub(super) async fn tell(
     (purpose, clearance): (Purpose, Clearance),
     letter: Letter,
 ) -> Result<()> {
-    let identity = match topic.finding.filter(|id| topic.key.starts_with(&format!("finding {id} ")))
-    {
+    let identity = match topic.finding.filter(|_| topic.is_within_finding) {
         Some(id) => lasting_key(&mailer.store.finding(id).await?, topic),
         None => [&*topic.key, &addressee.thread.concat(), &letter.subject, &letter.body].join("\n"),
     };
@@ -129,8 +128,7 @@ pub(super) async fn tell(
 
 /// A lab that was restored may give the same finding another number.
 pub(super) fn lasting_key(stored: &StoredFinding, topic: &Topic) -> String {
-    let rest = topic.key.trim_start_matches(&format!("finding {} ", stored.id));
-    format!("{} {rest}", stored.finding.key())
+    format!("{} {}", stored.finding.key(), topic.key)
 }
 
 /// A finding has one thread, under its first mail.

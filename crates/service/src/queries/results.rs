@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use slowhound_model::error::{Error, Result};
-use slowhound_model::id::RequestId;
+use slowhound_model::id::{ImportId, RequestId};
 use slowhound_model::refs::{Named, Version};
 use slowhound_model::request::Kernel;
 use slowhound_model::results::{Checkout, Gathering, RequestResults, Results};
@@ -20,7 +20,7 @@ const MAX_VALUES: usize = 5_000_000;
 #[derive(Default)]
 pub struct Stored {
     pub requests: Vec<RequestId>,
-    pub imports: Vec<i64>,
+    pub imports: Vec<ImportId>,
     /// Whole hashes. With requests, these choose among their kernels.
     pub commits: Vec<CommitId>,
     pub has_all_metrics: bool,

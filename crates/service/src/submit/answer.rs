@@ -132,7 +132,7 @@ fn stop_of(ticket: &Ticket) -> Option<(SubmissionOutcome, String)> {
         (Some(TicketOutcome::Superseded), _) => (Superseded, "It was not finished."),
         (Some(TicketOutcome::Cancelled), _) => (Cancelled, "The lab's owner cancelled the test."),
         (_, Some(error)) if error.code == Code::BadInput => {
-            let problem = error.message.split("\nhint: ").next().unwrap_or_default();
+            let (problem, _) = error.parts();
             return Some((Failed, format!("It cannot be tested here: {problem}")));
         }
         _ => {

@@ -86,7 +86,8 @@ impl Ground {
             self.heads.iter().find(|it| name.split_once(':') == Some((&it.tree, &it.branch)));
         let tag = self.tags.iter().find(|tag| tag.name == name);
         let known = head.map(|it| &it.commit).or(tag.map(|it| &it.commit)).cloned();
-        let commit = known.or(self.find(app, name).await?).ok_or_else(|| {
+        let commit = if known.is_some() { known } else { self.find(app, name).await? };
+        let commit = commit.ok_or_else(|| {
             Error::input(format!("the lab has no commit `{}`", text::one_line(name)))
                 .hint("a base is a release tag, TREE:BRANCH, or a commit that the lab has; start a range at one that is pushed")
         })?;

@@ -157,8 +157,8 @@ async fn settle(app: &App, list: &List, id: &str, age: i64) -> Result<Option<Vec
     match submit(app, offer).await {
         Err(error) if error.code == Code::BadInput => {
             info!("{} cannot be tested: {error}", first.id);
-            let topic = Topic { key: format!("refused {}", first.id), finding: None, tree: None };
-            let letter = Letter::of_refusal(&first.subject, &error.message);
+            let topic = Topic::new(format!("refused {}", first.id), None, None);
+            let letter = Letter::of_refusal(&first.subject, &error);
             mail::answer(app.mailer(), &topic, &addressee, letter, false).await?;
         }
         submitted => drop(submitted?),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use slowhound_model::error::{Error, Result};
-use slowhound_model::id::RequestId;
+use slowhound_model::id::{ImportId, RequestId};
 use slowhound_model::results::{self, Results};
 use slowhound_model::text::units::{self, Parsed};
 use slowhound_model::text::{self, prose};
@@ -27,7 +27,7 @@ const MAX_VALUES: usize = 1_000_000;
 pub struct Sources {
     /// What this request measured.
     pub request: Vec<RequestId>,
-    pub import: Vec<i64>,
+    pub import: Vec<ImportId>,
     /// All that the lab measured of this tag or commit.
     pub kernel: Vec<String>,
     /// Not only each suite's headline ones.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::Result;
 use slowhound_model::finding::{Kind, State, StoredFinding};
-use slowhound_model::id::{FindingId, RequestId};
+use slowhound_model::id::{FindingId, RequestId, RunId};
 use slowhound_model::refs::Named;
 use slowhound_model::request::{MachineFacts, States};
 use slowhound_report::letter::view_of;
@@ -126,7 +126,7 @@ pub struct SeriesView {
 
 #[derive(Default)]
 pub(super) struct SeriesIndex {
-    pub last_run: i64,
+    pub last_run: RunId,
     /// None for a variant's, which no history shows.
     pub described: HashMap<String, Option<SeriesView>>,
     /// By series and tree: its runs, and its latest request.

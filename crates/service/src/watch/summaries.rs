@@ -64,6 +64,6 @@ async fn write(app: &App, tree: &Tree, tag: &str, commit: &CommitId) -> Result<(
         body: written.document.written_as(Format::Text),
     };
     let key = format!("summary {tag} {commit}");
-    let topic = Topic { key, finding: None, tree: Some(tree.name.clone()) };
+    let topic = Topic::new(key, None, Some(tree.name.clone()));
     app.notifier().notify(Notification::Summary { tree, topic: &topic, letter: &letter }).await
 }

@@ -82,7 +82,7 @@ pub async fn note(app: &App, ticket: TicketId, error: &Error, retry_at: i64) -> 
     };
     // A submission is private, whichever tree pays for it.
     let tree = ticket.tree.filter(|_| ticket.trigger.submission().is_none());
-    let topic = &Topic { key, finding: None, tree };
+    let topic = &Topic::new(key, None, tree);
     app.notifier().notify(Notification::Notice { topic, notice, is_for_owner: true }).await
 }
 

@@ -245,7 +245,7 @@ impl TaskRunner<'_> {
         let is_used_by =
             |tree: &&Tree| tree.machines.iter().any(|it| settings.pools.are_alike(it, machine));
         let tree = settings.trees.iter().find(is_used_by).map(|it| it.name.clone());
-        let topic = &Topic { key: format!("lost {machine} {since}"), finding: None, tree };
+        let topic = &Topic::new(format!("lost {machine} {since}"), None, tree);
         let notice = &Notice::LostMachine { machine: machine.to_owned(), reason };
         self.notifier.notify(Notification::Notice { topic, notice, is_for_owner: true }).await
     }

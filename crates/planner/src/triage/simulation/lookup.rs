@@ -3,6 +3,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
+use slowhound_model::id::BootId;
 use slowhound_model::refs::Named;
 use slowhound_model::request::{Kernel, Origin, Question, Request};
 use slowhound_model::samples::bisection;
@@ -89,7 +90,7 @@ impl Model {
                 let own = all
                     .iter()
                     .enumerate()
-                    .filter(|(run, it)| it.0 >= first_boot && is_wanted(*run, &it.1));
+                    .filter(|(run, it)| it.0 >= first_boot.0 && is_wanted(*run, &it.1));
                 Fact::Samples(own.map(|(_, it)| (it.2.clone(), it.3.clone())).collect())
             }
             Lookup::Slot(slot) => Fact::Slot(
@@ -97,7 +98,7 @@ impl Model {
             ),
             Lookup::OpenTickets() => Fact::OpenTickets(self.open_tickets().cloned().collect()),
             Lookup::Health(_) => Fact::Health(self.health.clone()),
-            Lookup::NextBoot() => Fact::NextBoot(self.boots + 1),
+            Lookup::NextBoot() => Fact::NextBoot(BootId(self.boots + 1)),
             Lookup::Draft(spec) => Fact::Draft(Ok(self.template(spec))),
             Lookup::Submission(_) | Lookup::Uncompiled(_) => {
                 unreachable!("nobody submits anything")

@@ -4,6 +4,7 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use slowhound_model::error::Error;
 use slowhound_model::health::{self, HealthChange, Reference, Values};
+use slowhound_model::id::BootId;
 use slowhound_model::notice::Notice;
 use slowhound_model::request::{FailureKind, Kernel, Level, Question, Target, Task};
 use slowhound_model::ticket::{Class, Stage, TicketOutcome};
@@ -79,7 +80,8 @@ impl TicketPlanner<'_> {
                 Ok(values) => {
                     // Samples from a sick machine would make every later head look ordinary.
                     let was_sick = health.quarantine.is_some() || stage == Stage::CheckAgain;
-                    let first_boot = if was_sick { *self.lab.facts.next_boot()? } else { 0 };
+                    let first_boot =
+                        if was_sick { *self.lab.facts.next_boot()? } else { BootId(0) };
                     self.change_health(HealthChange::Pass { values, first_boot });
                     if health.quarantine.as_ref().is_some_and(|it| !it.by_owner) {
                         self.actions.push(Action::Log(format!(

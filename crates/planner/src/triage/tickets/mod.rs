@@ -27,7 +27,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use slowhound_model::error::{Code, Error};
 use slowhound_model::finding::Event;
-use slowhound_model::id::{FindingId, RequestId};
+use slowhound_model::id::{BootId, FindingId, RequestId};
 use slowhound_model::notice::Notice;
 use slowhound_model::request::{Decision, Ends, Kernel, Request, Target};
 use slowhound_model::ticket::{Class, Stage, Ticket, TicketOutcome, Trigger};
@@ -101,7 +101,7 @@ struct TicketPlanner<'a> {
     requests: &'a [(RequestId, String)],
     is_followed: bool,
     /// Earlier boots were taken on the machine as it no longer is.
-    first_boot: i64,
+    first_boot: BootId,
     actions: Vec<Action>,
 }
 
@@ -119,8 +119,9 @@ pub fn is_watched(settings: &dyn Settings, ticket: &Ticket) -> bool {
 
 pub fn plan(lab: Lab, Due { ticket, machine, requests, is_followed }: Due) -> Plan {
     let (own, actions) = (ticket.clone(), Vec::new());
+    let first_boot = BootId::default();
     let mut planner =
-        TicketPlanner { lab, ticket: own, machine, requests, is_followed, first_boot: 0, actions };
+        TicketPlanner { lab, ticket: own, machine, requests, is_followed, first_boot, actions };
     let next =
         planner.take(&ticket.trigger).break_value().unwrap_or(Next::Close(TicketOutcome::Done));
     Plan { ticket: planner.ticket, actions: planner.actions, next }

@@ -61,7 +61,7 @@ pub async fn act_on(app: &App, mut reply: Reply) -> Result<Reply> {
             let is_ours = is_addressed
                 || reply.is_approved
                 || reply.proof.as_deref().is_some_and(|it| it != DKIM);
-            let refusal = is_ours.then(|| Letter::of_refusal(&message.subject, &error.message));
+            let refusal = is_ours.then(|| Letter::of_refusal(&message.subject, &error));
             (ReplyState::Done, refusal, note_of(&error))
         }
         // A fault of the lab's is the owner's to hear of.
@@ -69,14 +69,14 @@ pub async fn act_on(app: &App, mut reply: Reply) -> Result<Reply> {
     };
     if let Some((letter, addressee)) = letter.zip(addressee) {
         let key = format!("reply {} {}", reply.id, state.word());
-        let topic = Topic { key, finding: reply.finding, tree: None };
+        let topic = Topic::new(key, reply.finding, None);
         remark(app.mailer(), &topic, &addressee, letter).await?;
     }
     // The trees' addresses may be lists, which a stranger must not be able to make us write to.
     if state == ReplyState::Held && !reply.is_approved && !app.lab.settings.mail.owner.is_empty() {
         let key = format!("held replies {}", clock::now() / HOUR);
         let letter = Letter::of_held_reply(reply.id, &message.from.address, &note);
-        tell_owner(app.mailer(), &Topic { key, finding: None, tree: None }, letter).await?;
+        tell_owner(app.mailer(), &Topic::new(key, None, None), letter).await?;
     }
     info!("reply {} from {} is {}: {note}", reply.id, message.from.address, state.word());
     (reply.state, reply.note) = (state, note);

@@ -116,7 +116,7 @@ async fn revoke_exposed(app: &App, secret: &str, message: &Message) -> Result<()
         Addressee { to: vec![Person { name: String::new(), address }], ..Addressee::default() };
     let key = format!("exposed {} {}", token.name, token.created_at);
     let letter = Letter::of_exposed_token(&token.name, &message.id);
-    remark(app.mailer(), &Topic { key, finding: None, tree: None }, &addressee, letter).await
+    remark(app.mailer(), &Topic::new(key, None, None), &addressee, letter).await
 }
 
 async fn finding_of(app: &App, message: &Message) -> Result<Option<FindingId>> {

@@ -60,7 +60,7 @@ impl Triager<'_> {
                 self.report(finding, request, &tree, &version).await?
             }
             Action::Tell { key, finding, tree, is_for_owner, notice } => {
-                let (topic, notice) = (&Topic { key, finding, tree }, &notice);
+                let (topic, notice) = (&Topic::new(key, finding, tree), &notice);
                 self.notifier.notify(Notification::Notice { topic, notice, is_for_owner }).await?
             }
             Action::Change(machine, change) => {
