@@ -140,7 +140,8 @@ async fn tell_news(
     };
     let written = mailer.store.mails_about(stored.id).await?;
     let has_had = |news: News| {
-        written.iter().any(|it| it.key == topic_of(news).key && it.state != MailState::Dropped)
+        let key = topic_of(news).whole_key();
+        written.iter().any(|it| it.key == key && it.state != MailState::Dropped)
     };
     let has_regzbot = matches!(first.mail.purpose, Purpose::Report { has_regzbot: true, .. });
     let news = stored.news(lifecycle, knows_of_merge, has_had);
