@@ -51,7 +51,7 @@ bench:
 	cargo bench --locked --bench engine -- $(if $(DATA),--data "$(DATA)")
 	cargo bench --locked --bench year
 
-# PARTS picks among the seeds 1 to 4, ordinary, commands, harmless and boots.
+# PARTS picks among the seeds 1 to 4, ordinary, commands, harmless, counting and boots.
 bench-push:
 	scripts/install-packages kernel source
 	cargo bench --locked --bench push -- $(PARTS)

@@ -41,6 +41,12 @@ fn lines() -> Vec<String> {
         Message::Ran { case, step: 0, exit: Exit::Code(0), elapsed, output: b"Time: 1\n".into() },
         Message::Monitored { case, elapsed, counts, levels: vec![("meminfo.Slab".into(), 5)] },
         Message::Profiled { case, profile },
+        Message::Symbols {
+            symbols: wire::RawSymbols {
+                functions: vec![("_stext".into(), 7)],
+                vdso: b"\x7fELF".into(),
+            },
+        },
         Message::Done,
     ];
     messages.iter().map(|message| wire::encode(message).trim_end().to_owned()).collect()

@@ -57,14 +57,24 @@ pub async fn explained(
     let (mut text, mut entries) = (String::new(), Vec::new());
     if let Some(ends) = request.ends().filter(|_| request.profiling != Profiling::Off) {
         let results = answer.comparison.results.iter();
-        let mut changed = Vec::from_iter(results.filter(|it| it.judgement.verdict.is_change()));
+        let exact = answer.cost_changes(request.limits.min_effect_pct);
+        let exact_of = |case: &str| exact.iter().find(|it| it.case == case);
+        let is_wanted =
+            |it: &&MetricResult| it.judgement.verdict.is_change() || exact_of(&it.case).is_some();
+        let mut changed = Vec::from_iter(results.filter(is_wanted));
         changed.dedup_by_key(|result| &result.case);
         let cases: Vec<&str> = changed.iter().map(|result| &*result.case).collect();
         let explanations = app.store.explain(id, [&ends.base, &ends.head], &cases, &[]).await?;
-        for (MetricResult { case, judgement, .. }, it) in changed.into_iter().zip(explanations) {
-            let own = explanation_text(&it, judgement.verdict == Verdict::Improvement);
+        for (MetricResult { case, judgement, .. }, mut it) in changed.into_iter().zip(explanations)
+        {
+            it.profile = exact_of(case).map(|it| it.profile.clone()).or(it.profile);
+            let folded = exact_of(case).and_then(|it| it.folded.as_ref());
+            let folded = folded.map(|name| app.artifacts().logs_directory(id).join(name));
+            let mut own = explanation_text(&it, judgement.verdict == Verdict::Improvement);
+            own.extend(folded.iter().map(|path| format!("\nFolded stacks: {}\n", path.display())));
             text.extend((!own.is_empty()).then(|| format!("\n{case}:\n{}", text::indent(&own))));
-            entries.push(json!({ "case": case, "profile": it.profile, "counters": it.counters }));
+            let folded = folded.map(|path| path.display().to_string());
+            entries.push(json!({ "case": case, "profile": it.profile, "counters": it.counters, "folded": folded }));
         }
     }
     let mut json = common_json(id, request, answer);

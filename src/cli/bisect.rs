@@ -1,7 +1,7 @@
 //! `slowhound bisect`
 
 use slowhound_model::error::{Error, Result};
-use slowhound_model::request::{Alert, Ends, Kernel, Known, Question, Request, Scope};
+use slowhound_model::request::{Alert, Answer, Ends, Kernel, Question, Request, Scope};
 use slowhound_model::text;
 use slowhound_model::text::units::Parsed;
 use slowhound_runner::git;
@@ -69,7 +69,9 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let question = Question::Bisect { ends, graph, scope: Scope::Worst, alert };
     let mut request = app.drafter().complete(&draft, question, None).await?;
     if let Some(scout) = &args.scout {
-        request.leads = leads_for(session, app, &args, &request, scout).await?;
+        let scouted = scouted(session, app, &args, &request, scout).await?;
+        (request.leads, request.hints) =
+            (scouted.leads().collect(), scouted.attribution.hints.clone());
     }
     let title = format!("bisect {} {}", args.good, args.bad);
     let (id, answer) = measuring::answer(session, app, &request, &title).await?;
@@ -77,13 +79,13 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     Ok(Output { text: heading + &text, json, status: args.judging.status(&answer) })
 }
 
-async fn leads_for(
+async fn scouted(
     session: &Session,
     app: &App,
     args: &Args,
     own: &Request,
     scout: &str,
-) -> Result<Vec<Known>> {
+) -> Result<Answer> {
     if own.machine.counted || !app.lab.machine(scout)?.is_counted() {
         return Err(Error::input(format!("{scout} cannot scout for {}", own.machine.name))
             .hint("--scout names a counted machine, and --machine one with a real clock"));
@@ -95,9 +97,9 @@ async fn leads_for(
         Ok(scouting) => scouting,
         Err(error) => {
             warn!("{} searches by itself: {}", own.machine.name, error.message);
-            return Ok(Vec::new());
+            return Ok(Answer::default());
         }
     };
     let title = format!("scout {} {} for {}", args.good, args.bad, own.machine.name);
-    Ok(measuring::answer(session, app, &scouting, &title).await?.1.leads().collect())
+    Ok(measuring::answer(session, app, &scouting, &title).await?.1)
 }

@@ -9,7 +9,7 @@ use slowhound_model::suite::Kit;
 use slowhound_model::text::table::Table;
 use slowhound_model::{arch, text};
 use slowhound_runner::build::Sandbox;
-use slowhound_runner::machine::kvm_obstacle;
+use slowhound_runner::machine::{kvm_obstacle, plugin_obstacle};
 use slowhound_service::lab::{JOBS, Lab, MACHINES};
 use slowhound_store::Store;
 
@@ -131,6 +131,13 @@ pub async fn run(session: &Session) -> Output {
     }
     let kvm = kvm_obstacle().map(|obstacle| format!("{obstacle}, so the machine `qemu` emulates"));
     check("KVM", kvm.is_none(), kvm.as_deref().unwrap_or("for the machine `qemu`"));
+
+    let plugin = plugin_obstacle().await.map(|it| format!("{it}, so profiles are only sampled"));
+    check(
+        "QEMU plugins",
+        plugin.is_none(),
+        plugin.as_deref().unwrap_or("for exact costs on a counted machine"),
+    );
 
     let obstacle = Sandbox::warning().await;
     let note = obstacle.as_deref().unwrap_or("for kbuild, and for submitted code");

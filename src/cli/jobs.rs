@@ -13,6 +13,7 @@ use slowhound_runner::machine::Machine;
 use slowhound_service::lab::{DEFAULT_MACHINE, JOBS, Lab};
 use slowhound_stats::MIN_BOOTS;
 
+use super::cover;
 use super::output::Output;
 use super::session::Session;
 
@@ -31,6 +32,8 @@ pub enum Command {
         #[arg(long = "set", value_name = "KEY=VALUE")]
         overrides: Vec<String>,
     },
+    /// Show which cases run some files of the kernel, or what a range of commits changes
+    Cover(cover::Args),
     /// Check jobs for mistakes
     Check {
         /// Names or files [default: every job]
@@ -38,7 +41,7 @@ pub enum Command {
     },
 }
 
-pub fn run(session: &Session, command: Command) -> Result<Output> {
+pub async fn run(session: &Session, command: Command) -> Result<Output> {
     let lab = session.lab()?;
     let catalog = lab.catalog()?;
     match command {
@@ -54,6 +57,7 @@ pub fn run(session: &Session, command: Command) -> Result<Output> {
             }
             Ok(output)
         }
+        Command::Cover(args) => cover::run(session, args).await,
         Command::Check { jobs } if !jobs.is_empty() => Ok(check(&lab, &catalog, jobs)),
         Command::Check { .. } | Command::List => Ok(check(&lab, &catalog, JOBS.names(&lab.root))),
     }

@@ -9,6 +9,7 @@ use slowhound_model::job::Override;
 use slowhound_model::request::{Answer, Kernel, Limits, Profiling, Request};
 use slowhound_model::text::{self, units};
 use slowhound_model::ticket::Class;
+use slowhound_os::sync::locked;
 use slowhound_runner::git::UserRepository;
 use slowhound_service::app::App;
 use slowhound_service::lab::DEFAULT_MACHINE;
@@ -22,22 +23,27 @@ use super::arguments::{expecting, resolve};
 use super::running::Running;
 use super::session::Session;
 
-const PROFILINGS: [(&str, Profiling); 3] =
-    [("perf", Profiling::Perf), ("ticks", Profiling::Ticks), ("off", Profiling::Off)];
+const PROFILINGS: [(&str, Profiling); 4] = [
+    ("exact", Profiling::Exact),
+    ("perf", Profiling::Perf),
+    ("ticks", Profiling::Ticks),
+    ("off", Profiling::Off),
+];
 
 #[derive(clap::Args)]
 pub struct What {
     /// A job's name or file; may be repeated
     #[arg(long = "job", value_name = "JOB")]
-    jobs: Vec<String>,
+    pub jobs: Vec<String>,
     /// Only this case of the job; may be repeated
     #[arg(long = "case", value_name = "NAME")]
     cases: Vec<String>,
     /// Change a key of the job, wherever it stands; may be repeated
     #[arg(long = "set", value_name = "KEY=VALUE")]
     overrides: Vec<String>,
-    /// Also show where the kernel spends its time; `bisect` does so by itself for a culprit
-    #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "perf")]
+    /// Show where the kernel spends its time; `exact` becomes `perf` on a machine that cannot count.
+    /// A counted machine does so by itself, and `bisect` on any
+    #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "exact")]
     #[arg(value_parser = PossibleValuesParser::new(PROFILINGS.map(|it| it.0)))]
     profile: Option<String>,
     /// The machine to run on; repeat it, or name a pool, for like machines that share the work
@@ -45,7 +51,7 @@ pub struct What {
     machines: Vec<String>,
     /// The git repository in which revisions are looked up; it is only read
     #[arg(long, value_name = "DIR", default_value = ".")]
-    repo: PathBuf,
+    pub repo: PathBuf,
 }
 
 #[derive(clap::Args, Default)]
@@ -167,6 +173,7 @@ pub async fn answer(
     title: &str,
 ) -> Result<(RequestId, Answer)> {
     let id = app.store.open_request(request, &text::one_line(title)).await?;
+    *locked(&session.request) = Some(id);
     let done = app.store.facts(id).await?;
     if !done.tasks.is_empty() {
         let boots = text::format::count(done.boots().count(), "boot");

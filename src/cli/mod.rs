@@ -9,6 +9,7 @@ mod bisect;
 mod boots;
 mod cancel;
 mod compare;
+mod cover;
 mod culprits;
 mod demo;
 mod doctor;
@@ -288,6 +289,7 @@ fn execute(cli: Cli) -> Result<Output> {
         &cli.command,
         Command::Worker(_) | Command::Serve(serve::Args { once: false, .. })
     );
+    let names = if let Command::Compare(args) = &cli.command { args.names() } else { None };
     let remote = match (&cli.remote, cli.token_file.as_deref()) {
         (Some(url), token_file) => Some(RemoteLab::open(url, token_file)?),
         (None, Some(_)) => return Err(Error::input("--token-file is only for --remote")),
@@ -303,6 +305,7 @@ fn execute(cli: Cli) -> Result<Output> {
         takes_backup: cli.command.works_on_a_backup(),
         terminal: Terminal::start(is_daemon, cli.log_format),
         hangups: Default::default(),
+        request: Default::default(),
         opened: Default::default(),
     };
     tokio::runtime::Runtime::new().or_lab("cannot start")?.block_on(async {
@@ -333,8 +336,17 @@ fn execute(cli: Cli) -> Result<Output> {
         if is_daemon {
             return Ok(Output::new("", json!({})));
         }
-        Err(Error::new(Code::Interrupted, "interrupted")
-            .hint("the same command carries on from here"))
+        let error = Error::new(Code::Interrupted, "interrupted").hint("the same command carries on from here");
+        let Some(names) = names else { return Err(error) };
+        // A second signal does not wait for a sick database.
+        tokio::select! {
+            so_far = compare::so_far(&session, &names) => match so_far {
+                Ok(Some((output, _))) => Ok(output.failing_with(&error)),
+                _ => Err(error),
+            },
+            _ = interrupt.recv() => Err(error),
+            _ = terminate.recv() => Err(error),
+        }
     })
 }
 
@@ -363,7 +375,7 @@ async fn dispatch(session: &Session, command: Command) -> Result<Output> {
             let (text, status) = build::build_inside().await?;
             Ok(Output { text, json: json!({}), status })
         }
-        Command::Jobs(command) => jobs::run(session, command),
+        Command::Jobs(command) => jobs::run(session, command).await,
         Command::Suites(command) => suites::run(session, command).await,
         Command::Boots(args) => boots::run(session, args).await,
         Command::Logs(args) => logs::run(session, args).await,

@@ -1,8 +1,9 @@
 //! `slowhound run`
 
 use serde_json::json;
+use slowhound_model::costs::EXACT;
 use slowhound_model::error::Result;
-use slowhound_model::request::{Kernel, Level, Profile, Question};
+use slowhound_model::request::{Kernel, Level, Profile, Profiling, Question};
 use slowhound_model::text::format;
 use slowhound_model::text::table::Table;
 
@@ -34,7 +35,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         None => [Kernel::Running],
     };
     let title = format!("run on {}", args.kernel.unwrap_or_else(|| kernel.to_string()));
-    let question = Question::Measure { kernel, boots: args.boots.into() };
+    let question = Question::Measure { kernel: kernel.clone(), boots: args.boots.into() };
     let request = app.drafter().complete(&draft, question, None).await?;
     let (id, answer) = measuring::answer(session, app, &request, &title).await?;
 
@@ -49,8 +50,14 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let mut json = answer::common_json(id, &request, &answer);
     json["results"] = json!(answer.levels);
     let facts = app.store.facts(id).await?;
-    let profiles: Vec<&Profile> = facts.profiles().flatten().collect();
-    text.extend(profiles.iter().map(|profile| busiest_functions(profile)));
+    let mut profiles: Vec<Profile> = facts.profiles().flatten().cloned().collect();
+    if request.profiling == Profiling::Exact
+        && let Some([boot]) = app.artifacts().costs_of(id, [&kernel]).await?.first()
+    {
+        let counted = request.cases.iter().filter_map(|it| boot.get_key_value(&it.name));
+        profiles.extend(counted.map(|(case, costs)| costs.profile(&kernel, case)));
+    }
+    text.extend(profiles.iter().map(busiest_functions));
     json["profiles"] = json!(profiles);
     Ok(Output::new(text + &answer::shortfalls_text(&request, &answer.comparison), json))
 }
@@ -62,5 +69,6 @@ fn busiest_functions(Profile { case, source, samples, functions, .. }: &Profile)
         table.row(&[&share, &function.name, &function.callers.join(" < ")]);
     }
     let table = table.or("No sample fell in the kernel.");
-    format!("\n{case} ({source}; {samples} samples):\n{table}")
+    let unit = if source == EXACT { "instructions" } else { "samples" };
+    format!("\n{case} ({source}; {samples} {unit}):\n{table}")
 }

@@ -1,9 +1,11 @@
 //! What every command is given: the way to its lab, and the terminal.
 
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use slowhound_model::error::{Error, Result};
+use slowhound_model::id::RequestId;
 use slowhound_service::app::App;
 use slowhound_service::lab::{Backup, Lab};
 use slowhound_store::Store;
@@ -26,6 +28,8 @@ pub struct Session {
     pub terminal: Terminal,
     /// SIGHUP, for a daemon.
     pub hangups: Notify,
+    /// The one that the command has last put to the lab.
+    pub request: Mutex<Option<RequestId>>,
     /// Filled by the first call of `app_at`.
     pub opened: OnceCell<App>,
 }

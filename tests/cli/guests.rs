@@ -28,6 +28,12 @@ fn every_case_of_the_shipped_jobs_runs() {
 }
 
 #[test]
+fn every_other_path_of_micro_runs() {
+    let jobs = "--job paths --job io-uring --set runtime=5ms";
+    assert_eq!(metrics_of(&Lab::bare().json(&format!("run {} {jobs}", kernel("stock")))).len(), 67);
+}
+
+#[test]
 fn a_real_clock_and_two_cpus_run_processes_and_threads() {
     let lab = Lab::bare();
     lab.write("machines/qemu.yaml", "kind: qemu\naccelerator: tcg\nnr_cpu: 2\n");

@@ -99,7 +99,7 @@ mail:
 fn a_new_lab_has_the_shipped_jobs_and_its_own_files_win() {
     let lab = Lab::bare();
     assert_eq!(lab.json("init")["created"], true);
-    assert_eq!(lab.json("jobs check")["jobs"].as_array().unwrap().len(), 10);
+    assert_eq!(lab.json("jobs check")["jobs"].as_array().unwrap().len(), 12);
     lab.write("jobs/smoke.yaml", "nr_task: [2, 50%]\nmicro: {test: pipe}\n");
     let case = json!({
         "name": "micro-2-pipe",

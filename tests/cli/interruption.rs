@@ -47,6 +47,28 @@ fn an_interrupted_request_is_not_run_by_the_next_command() {
 }
 
 #[test]
+fn a_comparison_that_is_cut_short_shows_the_pairs_that_it_has() {
+    for budget in ["", "--time 20s"] {
+        let lab = Lab::scripted();
+        lab.repository.commit("slow", 100);
+        lab.write("stall", "");
+        let line = format!("compare v1.0 master {SCRIPTED} --check");
+        let first = lab.start(&format!("{line} --json {budget}"));
+        wait_for("the sixth boot", || lab.lines_of("stalled").pop());
+        let answer = match budget {
+            "" => first.end_with(Signal::INT).json_with_status(130),
+            _ => first.finish().json_with_status(4),
+        };
+        let result = &answer["results"][0];
+        assert_eq!((&answer["finished"], &result["boots"]), (&json!(false), &json!(4)));
+        assert_eq!(result["verdict"], "inconclusive");
+        assert!(result["change_pct"].as_f64().unwrap() < -5.0, "{result}");
+        lab.remove("stall");
+        assert_eq!(lab.answer(1, &line)["request"], 1);
+    }
+}
+
+#[test]
 fn commands_side_by_side_take_turns_on_one_machine() {
     let lab = Lab::scripted();
     lab.repository.commit("slow", 250);

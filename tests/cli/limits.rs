@@ -21,7 +21,7 @@ fn a_guest_or_a_script_that_floods_its_console_is_ended() {
     let flood = "head -c 40M /dev/zero | tr '\\0' x";
     lab.script(
         "bin/qemu-system-x86_64",
-        &format!("[ \"$1\" != --version ] || exec echo 1\n{flood} > console.log; sleep 600"),
+        &format!("case $* in --version | '-M none '*) exec echo 1; esac\n{flood} > console.log; sleep 600"),
     );
     let mut run = lab.command(&format!("run {} --job smoke --json", kernel("stock")));
     run.env("PATH", format!("{}/bin:{}", lab.root.display(), env::var("PATH").unwrap()));

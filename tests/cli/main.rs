@@ -11,6 +11,7 @@ mod command;
 mod compare;
 mod conformance;
 mod crashes;
+mod exact;
 mod exchange;
 mod failing_cases;
 mod first_steps;

@@ -121,7 +121,7 @@ fn a_profile_names_the_busy_function_with_its_callers_or_by_ticks_alone() {
     let lab = Lab::bare();
     lab.write("jobs/j.yaml", "micro: {test: poll, runtime: 1s}\n");
     for (option, source, has_callers) in
-        [("--profile", "perf, cpu-clock", true), ("--profile=ticks", "/proc/profile", false)]
+        [("--profile=perf", "perf, cpu-clock", true), ("--profile=ticks", "/proc/profile", false)]
     {
         let profile =
             lab.json(&format!("run {} --job j {option}", kernel("stock")))["profiles"][0].take();

@@ -24,9 +24,7 @@ fn the_demo_names_the_planted_commit_in_three_subsystems() {
         let function = &culprits[0]["checks"][0]["functions"][0];
         let gained = list(&culprits[0]["profile"]["gained"]);
         eprintln!("FIGURE seed {seed}: {}", json!(gained));
-        assert!(
-            gained.iter().take(3).any(|it| it["function"] == *function && it["changed"] == true)
-        );
+        assert!(matches!(gained, [it] if it["function"] == *function && it["changed"] == true));
         subsystems.push(answer["subsystem"].take());
     }
     assert_eq!(json!(subsystems), json!(["pipe", "mm", "sched"]));

@@ -37,6 +37,8 @@ fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let outcome = match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["micro", ref options @ ..] => micro::run(options),
+        // What the `exec` test starts.
+        ["exit"] => Ok(()),
         ["run", plan] => runner::read_plan(Path::new(plan)).and_then(|plan| {
             runner::run(&plan, launch::Environment::Host, Vec::new(), &mut io::stdout())
         }),

@@ -9,12 +9,12 @@ use crate::draw::Draw;
 use crate::files::text_of;
 use crate::launch::Environment;
 use crate::monitors::Monitors;
-use crate::profile::{self, Recording};
+use crate::profile::{self, Recording, mark};
 use crate::setup::Changes;
 use crate::snapshot::snapshot;
 use crate::steps::{Bench, Ended};
 use crate::sys::{self, while_doing};
-use crate::wire::{self, CasePlan, Exit, Message, Pairs, Plan, Role};
+use crate::wire::{self, CasePlan, Exit, Message, Pairs, Plan, Profiler, Role};
 
 /// One tick at the lowest HZ, so that a case can start at any phase of the timer.
 const LONGEST_TICK: Duration = Duration::from_millis(10);
@@ -31,6 +31,7 @@ pub fn run(
     notes: Pairs<String>,
     port: &mut impl Write,
 ) -> io::Result<()> {
+    mark::<{ wire::BOOT_MARK }>();
     let mut runner = Runner { plan, port };
     let release = text_of("/proc/sys/kernel/osrelease");
     runner.send(&Message::Hello { release, snapshot: [snapshot(), notes].concat() })?;
@@ -54,7 +55,11 @@ pub fn run(
                 runner.send(&Message::NotSetUp { case: number, reason: why.to_string() })?
             }
         }
+        mark::<{ wire::END_MARK }>();
         changes.undo().map_err(while_doing("undoing a case's set-up"))?;
+    }
+    if let Some(Profiler::Plugin { has_map }) = plan.profiler {
+        runner.send(&Message::Symbols { symbols: profile::symbols_for_the_host(has_map) })?;
     }
     runner.send(&Message::Done)
 }
@@ -73,15 +78,14 @@ impl Runner<'_> {
     /// Until one fails.
     fn take_steps(&mut self, number: usize, case: &CasePlan, bench: &mut Bench) -> io::Result<()> {
         let mut watchers: Option<(Monitors, Option<Recording>)> = None;
-        let period = if self.plan.profiler.is_some() {
-            profile::DRAIN_EVERY
-        } else {
-            Duration::from_secs(1)
+        let period = match self.plan.profiler {
+            Some(Profiler::Best | Profiler::Ticks) => profile::DRAIN_EVERY,
+            Some(Profiler::Plugin { .. }) | None => Duration::from_secs(1),
         };
         'steps: for (index, step) in case.steps.iter().enumerate() {
             if step.role == Role::Measure && watchers.is_none() {
                 shift_timer_phase(self.plan.seed);
-                watchers = Some((Monitors::start(), self.plan.profiler.map(Recording::start)));
+                watchers = Some((Monitors::start(), self.plan.profiler.and_then(Recording::start)));
             }
             let mut look = || {
                 if let Some((monitors, recording)) = &mut watchers {

@@ -13,9 +13,12 @@ use std::{env, thread};
 
 use crate::files::{matching, name_of, text_of};
 use crate::launch::{Environment, command_for};
+use crate::profile::mark;
 use crate::state::State;
 use crate::sys::{self, while_doing};
-use crate::wire::{CasePlan, Exec, Exit, MAX_OUTPUT_BYTES, SEED_VARIABLE};
+use crate::wire::{
+    CasePlan, Exec, Exit, MAX_OUTPUT_BYTES, Role, SEED_VARIABLE, START_MARK, STOP_MARK,
+};
 
 pub struct Ended {
     pub exit: Exit,
@@ -93,6 +96,9 @@ impl Bench {
         self.write_files(step)?;
         let logs: Vec<String> =
             (0..step.copies.max(1)).map(|copy| format!("output-{copy}")).collect();
+        // `micro` marks its own rounds.
+        let is_marked = step.role == Role::Measure && !step.is_micro();
+        is_marked.then(mark::<START_MARK>);
         let started = Instant::now();
         let mut children =
             logs.iter().map(|log| self.start(step, log)).collect::<io::Result<Vec<Child>>>()?;
@@ -114,6 +120,7 @@ impl Bench {
             drop(ended);
             (statuses, watchdog.join().unwrap_or(false))
         });
+        is_marked.then(mark::<STOP_MARK>);
         if self.place == Environment::Guest && self.servers.is_empty() {
             end_stragglers();
         }

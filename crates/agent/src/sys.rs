@@ -8,11 +8,62 @@ use std::{io, ptr};
 /// System calls without a wrapper.
 #[cfg(target_arch = "x86_64")]
 pub mod number {
-    pub const BRK: std::ffi::c_long = 12;
-    pub const FUTEX: std::ffi::c_long = 202;
-    pub const PERF_EVENT_OPEN: std::ffi::c_long = 298;
-    pub const FINIT_MODULE: std::ffi::c_long = 313;
-    pub const KEXEC_FILE_LOAD: std::ffi::c_long = 320;
+    use std::ffi::c_long;
+
+    pub const ACCESS: c_long = 21;
+    pub const BRK: c_long = 12;
+    pub const CLOCK_GETTIME: c_long = 228;
+    pub const COPY_FILE_RANGE: c_long = 326;
+    pub const EPOLL_CREATE1: c_long = 291;
+    pub const EPOLL_CTL: c_long = 233;
+    pub const EPOLL_PWAIT: c_long = 281;
+    pub const FALLOCATE: c_long = 285;
+    pub const FCNTL: c_long = 72;
+    pub const FINIT_MODULE: c_long = 313;
+    pub const FSTATFS: c_long = 138;
+    pub const FUTEX: c_long = 202;
+    pub const GETRANDOM: c_long = 318;
+    pub const GETRUSAGE: c_long = 98;
+    pub const IO_URING_ENTER: c_long = 426;
+    pub const IO_URING_SETUP: c_long = 425;
+    pub const KEXEC_FILE_LOAD: c_long = 320;
+    pub const MADVISE: c_long = 28;
+    pub const MEMFD_CREATE: c_long = 319;
+    pub const MINCORE: c_long = 27;
+    pub const MLOCK: c_long = 149;
+    pub const MMAP: c_long = 9;
+    pub const MPROTECT: c_long = 10;
+    pub const MREMAP: c_long = 25;
+    pub const MSGCTL: c_long = 71;
+    pub const MSGGET: c_long = 68;
+    pub const MSGRCV: c_long = 70;
+    pub const MSGSND: c_long = 69;
+    pub const MUNLOCK: c_long = 150;
+    pub const MUNMAP: c_long = 11;
+    pub const PERF_EVENT_OPEN: c_long = 298;
+    pub const PRCTL: c_long = 157;
+    pub const PREADV: c_long = 295;
+    pub const PRLIMIT: c_long = 302;
+    pub const PSELECT6: c_long = 270;
+    pub const RT_SIGPROCMASK: c_long = 14;
+    pub const SCHED_GETAFFINITY: c_long = 204;
+    pub const SCHED_SETAFFINITY: c_long = 203;
+    pub const SEMCTL: c_long = 66;
+    pub const SEMGET: c_long = 64;
+    pub const SEMOP: c_long = 65;
+    pub const SENDFILE: c_long = 40;
+    pub const SETSOCKOPT: c_long = 54;
+    pub const SHMAT: c_long = 30;
+    pub const SHMCTL: c_long = 31;
+    pub const SHMDT: c_long = 67;
+    pub const SHMGET: c_long = 29;
+    pub const SIGALTSTACK: c_long = 131;
+    pub const SPLICE: c_long = 275;
+    pub const TIMERFD_CREATE: c_long = 283;
+    pub const TIMERFD_SETTIME: c_long = 286;
+    pub const TIMER_CREATE: c_long = 222;
+    pub const TIMER_DELETE: c_long = 226;
+    pub const TIMER_SETTIME: c_long = 223;
 }
 
 pub const PAGE: usize = 4096;
@@ -68,6 +119,7 @@ unsafe extern "C" {
     pub safe fn clock_gettime(clock: c_int, time: &mut [i64; 2]) -> c_int;
     pub safe fn close(fd: c_int) -> c_int;
     safe fn eventfd(initial: c_uint, flags: c_int) -> c_int;
+    pub safe fn getauxval(kind: c_ulong) -> c_ulong;
     pub safe fn geteuid() -> c_uint;
     pub safe fn getppid() -> c_int;
     pub safe fn kill(pid: c_int, signal: c_int) -> c_int;

@@ -72,6 +72,17 @@ pub fn branch_at(bytes: &[u8]) -> Option<(usize, i64)> {
     Some((length, i32::from_le_bytes(bytes.get(length - 4..length)?.try_into().ok()?).into()))
 }
 
+/// The bytes that a relocation of this type fills with an address. 0 for other types.
+pub fn width_of_absolute(relocation: u32) -> usize {
+    const R_X86_64_64: u32 = 1;
+    const R_X86_64_32: u32 = 10;
+    match relocation {
+        R_X86_64_64 => 8,
+        R_X86_64_32 => 4,
+        _ => 0,
+    }
+}
+
 /// Whether `/proc/cpuinfo` shows hardware virtualisation.
 pub fn can_virtualise(cpuinfo: &str) -> bool {
     cpuinfo

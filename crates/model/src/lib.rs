@@ -3,6 +3,7 @@
 pub mod account;
 pub mod arch;
 pub mod bundle;
+pub mod costs;
 pub mod digest;
 pub mod error;
 pub mod finding;

@@ -50,6 +50,7 @@ pub fn bisection_of(graph: Graph, cases: &[&str]) -> Request {
             description: "a server, 8 CPUs".into(),
             accelerator: None,
             counted: false,
+            has_plugin: false,
             nr_cpu: 8,
         },
         alike: Vec::new(),
@@ -68,6 +69,7 @@ pub fn bisection_of(graph: Graph, cases: &[&str]) -> Request {
         submission: None,
         scouts_for: None,
         leads: Vec::new(),
+        hints: Vec::new(),
         measured: Vec::new(),
         tip: None,
     }

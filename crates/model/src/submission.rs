@@ -71,7 +71,13 @@ pub struct Sandboxing {
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Aim {
     /// With `each`, every commit is also held against its parent.
-    Review { jobs: Vec<String>, each: bool },
+    Review {
+        jobs: Vec<String>,
+        each: bool,
+        /// Nobody has named the jobs, so cases that run none of its code may be left out.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        by_coverage: bool,
+    },
     /// `good` is the culprit's parent, and `bad` has the culprit without the fix.
     Fix { finding: FindingId, good: CommitId, bad: CommitId },
 }

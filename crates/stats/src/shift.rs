@@ -52,6 +52,11 @@ impl Shift {
         self.exceeds(SUSPECT, min_effect_pct)
     }
 
+    /// No further boot would make it less than a suspect.
+    pub fn is_plain(self, min_effect_pct: f64) -> bool {
+        self.exceeds(3.0 * SUSPECT, 3.0 * min_effect_pct)
+    }
+
     fn exceeds(self, errors: f64, min_effect_pct: f64) -> bool {
         self.step.abs() > (errors * self.error).max(SHARE_OF_MIN_EFFECT * log_of(min_effect_pct))
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use slowhound_model::costs::CostDigest;
 use slowhound_model::error::Result;
 use slowhound_model::finding::Monitored;
 use slowhound_model::id::{BootId, RequestId, RunId, TaskId};
@@ -11,7 +12,7 @@ use slowhound_model::suite::{Metric, Reading};
 use sqlx::{AnyConnection, query, query_as};
 use utoipa::ToSchema;
 
-use crate::{Queried, Statement, Store, from_json, from_word};
+use crate::{Queried, Statement, Store, body_of, from_json, from_word, to_json};
 
 /// The circumstances of one case in one boot.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -23,6 +24,9 @@ pub struct RunEvidence {
     pub setup: Vec<(String, String)>,
     #[schema(value_type = BTreeMap<String, f64>)]
     pub monitors: Monitored,
+    /// Where the plugin has counted a boot that is not paired.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub costs: Option<CostDigest>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -75,6 +79,17 @@ impl Store {
         let rows: Vec<(String, String)> =
             select.bind(request.0).fetch_all(&self.pool).await.or_db()?;
         rows.into_iter().map(|(directory, kernel)| Ok((directory, from_json(&kernel)?))).collect()
+    }
+
+    /// Of the kernel's latest boots in the series, newest first.
+    pub async fn cost_digests(&self, series: &str, kernel: &Kernel) -> Result<Vec<CostDigest>> {
+        let select = query_as(
+            "SELECT r.evidence FROM runs r JOIN boots b ON b.id = r.boot_id \
+             WHERE r.series = $1 AND b.kernel = $2 AND r.status = 'ok' ORDER BY r.id DESC LIMIT 64",
+        );
+        let runs: Vec<RunEvidence> =
+            self.all(select.bind(series).bind(to_json(kernel)?), body_of).await?;
+        Ok(runs.into_iter().filter_map(|it| it.costs).collect())
     }
 
     async fn runs_of(&self, boot: BootId) -> Result<Vec<StoredRun>> {

@@ -37,7 +37,13 @@ impl Store {
             let pairs = tasks.filter_map(|task| {
                 Some([monitored(task, kernels[0])?, monitored(task, kernels[1])?])
             });
-            Explanation::of(&pairs.collect::<Vec<_>>(), facts.profiles_of(kernels, case), changed)
+            let sampled = Explanation::of(
+                &pairs.collect::<Vec<_>>(),
+                facts.profiles_of(kernels, case),
+                changed,
+            );
+            let exact = facts.cost_change(kernels, case).map(|it| it.profile.clone());
+            Explanation { profile: exact.or(sampled.profile), ..sampled }
         };
         Ok(cases.iter().map(explain).collect())
     }

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use slowhound_model::account::Accounts;
 use slowhound_model::bundle::BuildPlan;
+use slowhound_model::costs::Coverage;
 use slowhound_model::error::Result;
 use slowhound_model::health::Health;
 use slowhound_model::request::{BuildFacts, MachineFacts};
@@ -27,6 +28,11 @@ impl KvValue for Health {
 /// The lab has one.
 impl KvValue for Accounts {
     const KIND: &str = "accounts";
+}
+
+/// By the case's name.
+impl KvValue for Option<Coverage> {
+    const KIND: &str = "coverage";
 }
 
 /// By the tree's name.

@@ -43,6 +43,7 @@ async fn with_task(store: &Store) -> (RequestId, TaskId) {
         seed: u32::MAX,
         machine: 0,
         odds: None,
+        counts: false,
     };
     store.add_task(request, 0, &work).await.unwrap();
     let task = store.facts(request).await.unwrap().tasks[0].id;

@@ -65,6 +65,9 @@ pub async fn page(visitor: Visitor, Path(id): Path<FindingId>) -> Answer<Respons
                 @if !it.counters.is_empty() { (charts::counters(&it.counters)) }
             } }
         }
+        @if let Some(costs) = evidence.costs.as_ref().filter(|it| !it.stacks.is_empty()) {
+            h2 { "Flame graph" } (charts::flames(costs, finding.request))
+        }
         (elsewhere(&stored))
         div.columns {
             section { h2 { "Mail" } (thread(&visitor, &evidence)) }

@@ -20,6 +20,9 @@ use crate::web::input::{Params, Pressed, form_in};
 use crate::web::refusal::Answer;
 use crate::web::visitor::Visitor;
 
+/// Each has a flame graph of some hundred frames.
+const MAX_PROFILES: usize = 20;
+
 pub async fn page(visitor: Visitor, Path(id): Path<RequestId>) -> Answer<Response> {
     let (it, mut rows) = (visitor.view.request(id).await?, visitor.view.finding_rows().await?);
     rows.retain(|row| row.requests.contains(&id));
@@ -45,6 +48,10 @@ pub async fn page(visitor: Visitor, Path(id): Path<RequestId>) -> Answer<Respons
         @if let Some(answer) = submission.and_then(|own| own["text"].as_str()) { h2 { "The submission" } pre { (text::printable(answer)) } }
         @if !rows.is_empty() { h2 { "Findings" } (findings::rows(&rows[..rows.len().min(50)])) }
         (results(&it))
+        @if !it.costs.is_empty() { h2 { "Where the instructions went" } }
+        @for costs in it.costs.iter().take(MAX_PROFILES) { details open[it.costs.len() == 1] {
+            summary { (costs.case) } (charts::profile(&costs.profile)) (charts::flames(costs, id))
+        } }
         @if !it.searches.is_empty() { h2 { "The bisection" } div.columns { @for search in &it.searches { (charts::search(search)) } } }
         @if !it.log.is_empty() { h2 { "Log" } pre tabindex="0" { (text::printable(&it.log.join("\n"))) } }
     } };

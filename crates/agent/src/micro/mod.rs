@@ -1,6 +1,12 @@
 //! Times one workload over a number of processes or threads, in rounds that differ in their state.
 
 mod ballast;
+mod files;
+mod io_uring;
+mod ipc;
+mod memory;
+mod operation;
+mod tasks;
 mod ticks;
 mod workloads;
 
@@ -11,11 +17,13 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use crate::draw::Draw;
+use crate::profile::mark;
 use crate::sys::{self, checked};
-use crate::wire::{MICRO_TESTS, MICRO_VERSION, SEED_VARIABLE};
+use crate::wire::micro::{MICRO_VERSION, UNSUPPORTED, micro_tests};
+use crate::wire::{SEED_VARIABLE, START_MARK, STOP_MARK};
 use ballast::{Ballast, STATES};
+use operation::{Operation, Setting};
 use ticks::Ticks;
-use workloads::{Operation, Setting};
 
 pub const USAGE: &str = "usage: slowhound-agent micro TEST process|thread TASKS MILLISECONDS";
 
@@ -24,12 +32,12 @@ const SHORTEST_ROUND: Duration = Duration::from_micros(1500);
 const SHORTEST_SHARE_OF_A_CPU: Duration = Duration::from_millis(15);
 
 pub fn run(options: &[&str]) -> io::Result<()> {
-    let usage = || io::Error::other(format!("{USAGE}\ntests: {}", MICRO_TESTS.join(" ")));
+    let usage = || io::Error::other(format!("{USAGE}\ntests: {}", micro_tests().join(" ")));
     let [test, mode @ ("process" | "thread"), tasks, milliseconds] = *options else {
         return Err(usage());
     };
     let (Ok(tasks @ 1..), Ok(milliseconds @ 1..), true) =
-        (tasks.parse::<usize>(), milliseconds.parse::<u32>(), MICRO_TESTS.contains(&test))
+        (tasks.parse::<usize>(), milliseconds.parse::<u32>(), micro_tests().contains(&test))
     else {
         return Err(usage());
     };
@@ -95,7 +103,9 @@ fn measure(
         let race = Arc::clone(&race);
         let task = move || {
             if let Err(error) = race.run_task(index) {
-                eprintln!("{}: {error}", race.test);
+                let start =
+                    if error.kind() == io::ErrorKind::Unsupported { UNSUPPORTED } else { "" };
+                eprintln!("{start}{}: {error}", race.test);
                 let _ = write_record(&race.records, [0; 4]);
             }
         };
@@ -130,7 +140,7 @@ impl Race {
         let mut draw = Draw::of(self.seed);
         let has_own_state = !self.is_threaded || task == 0;
         let mut ballast = has_own_state
-            .then(|| Ballast::new(&mut draw.clone(), self.test == "fork"))
+            .then(|| Ballast::new(&mut draw.clone(), ["fork", "exec"].contains(&&*self.test)))
             .transpose()?;
         let mut record = [1, 0, 0, 0];
         for round in 0..self.rounds {
@@ -146,7 +156,10 @@ impl Race {
             let deadline = Duration::from_nanos(u64::from_ne_bytes(start)) + self.length_of(round);
             // The next pause will be about as long as the last.
             let pause = self.epoch.elapsed() - Duration::from_nanos(record[3]);
-            record = self.repeat_until(self.ticks.room_for(pause, deadline), &mut operation)?;
+            let deadline = self.ticks.room_for(pause, deadline);
+            mark::<START_MARK>();
+            record = self.repeat_until(deadline, &mut operation)?;
+            mark::<STOP_MARK>();
         }
         write_record(&self.records, record)
     }

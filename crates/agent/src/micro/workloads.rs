@@ -8,23 +8,16 @@ use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::OnceLock;
-use std::{process, thread};
+use std::thread;
 
+use super::operation::{Operation, Setting};
+use super::{files, io_uring, ipc, memory, tasks};
 use crate::draw::Draw;
 use crate::sys::{self, PAGE, checked};
-
-/// One turn of a workload.
-pub type Operation = Box<dyn FnMut() -> io::Result<()>>;
-
-/// For one round of one task.
-pub struct Setting<'a> {
-    pub task: usize,
-    pub state: usize,
-    /// For addresses and names, which decide the hash buckets.
-    pub draw: &'a mut Draw,
-}
+use crate::wire::micro::{FILE_TESTS, IPC_TESTS, MEMORY_TESTS, TASK_TESTS};
 
 pub fn prepare(test: &str, setting: Setting) -> io::Result<Operation> {
+    let is_among = |names: &str| names.split(' ').any(|name| name == test);
     Ok(match test {
         "null_syscall" => Box::new(|| checked(sys::getppid()).map(drop)),
         "page_fault" => page_fault(setting.state)?,
@@ -64,6 +57,15 @@ pub fn prepare(test: &str, setting: Setting) -> io::Result<Operation> {
         "yield" => Box::new(|| checked(sys::sched_yield()).map(drop)),
         "signal" => signal()?,
         "fork" => Box::new(|| sys::fork_and_wait().map(drop)),
+        "proc_stat" => files::pseudo_file("/proc/self/stat"),
+        "proc_meminfo" => files::pseudo_file("/proc/meminfo"),
+        "sysctl" => files::pseudo_file("/proc/sys/kernel/pid_max"),
+        "io_uring_nop" => io_uring::prepare(None)?,
+        "io_uring_read" => io_uring::prepare(Some(ScratchFile::new(setting)?.open_again()?))?,
+        _ if is_among(FILE_TESTS) => files::prepare(test, setting)?,
+        _ if is_among(MEMORY_TESTS) => memory::prepare(test)?,
+        _ if is_among(TASK_TESTS) => tasks::prepare(test)?,
+        _ if is_among(IPC_TESTS) => ipc::prepare(test)?,
         _ => return Err(io::Error::other("no such test")),
     })
 }
@@ -75,9 +77,8 @@ struct ScratchFile {
 }
 
 impl ScratchFile {
-    fn new(Setting { task, state, draw }: Setting) -> io::Result<Self> {
-        // The state alone decides its length: a longer name takes longer to look up.
-        let path = PathBuf::from(format!("{:07}{task:05}{}", process::id(), draw.letters(state)));
+    fn new(setting: Setting) -> io::Result<Self> {
+        let path = setting.unique_name();
         let mut file = File::create_new(&path)?;
         file.write_all(&[1; PAGE])?;
         Ok(Self { path, file })

@@ -1,5 +1,6 @@
 //! Where the kernel spends its time while a case is measured.
 
+mod marks;
 mod perf;
 mod symbols;
 mod ticks;
@@ -10,6 +11,9 @@ use std::time::Duration;
 use crate::wire::{Hits, Profiler, RawProfile};
 use perf::Perf;
 use symbols::Symbols;
+
+pub use marks::mark;
+pub use symbols::for_the_host as symbols_for_the_host;
 
 /// Soon enough that perf's buffers do not fill, and that no period of its clock lasts long.
 pub const DRAIN_EVERY: Duration = Duration::from_millis(50);
@@ -28,18 +32,20 @@ pub enum Recording {
 }
 
 impl Recording {
-    pub fn start(profiler: Profiler) -> Self {
+    /// None if the guest need not take samples.
+    pub fn start(profiler: Profiler) -> Option<Self> {
         let perf_problem = match profiler {
+            Profiler::Plugin { .. } => return None,
             Profiler::Ticks => String::new(),
             Profiler::Best => match Perf::start() {
-                Ok(perf) => return Self::Perf(perf),
+                Ok(perf) => return Some(Self::Perf(perf)),
                 Err(cause) => format!("perf events: {cause}; "),
             },
         };
-        match ticks::reset() {
+        Some(match ticks::reset() {
             Ok(()) => Self::Ticks,
             Err(cause) => Self::Impossible(format!("{perf_problem}/proc/profile: {cause}")),
-        }
+        })
     }
 
     pub fn drain(&mut self) {

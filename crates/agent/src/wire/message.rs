@@ -46,6 +46,10 @@ pub enum Message {
         case: usize,
         profile: RawProfile,
     },
+    /// After the last case, for the plugin's counts.
+    Symbols {
+        symbols: RawSymbols,
+    },
     /// The agent itself cannot go on.
     Fault {
         reason: String,
@@ -61,6 +65,14 @@ pub struct RawProfile {
     pub samples: u64,
     pub functions: Pairs<Hits>,
     pub counters: Pairs<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RawSymbols {
+    /// In the order of their addresses, each with its distance from the one before, which is shorter
+    /// to send. A module's has the module behind it, as in `ext4_map_blocks[ext4]`.
+    pub functions: Pairs<u64>,
+    pub vdso: Vec<u8>,
 }
 
 /// The samples that fell in one function.
@@ -106,9 +118,11 @@ variants!(Message {
     Ran { case, step, exit, elapsed, output },
     Monitored { case, elapsed, counts, levels },
     Profiled { case, profile },
+    Symbols { symbols },
     Fault { reason },
     Done
 });
 variants!(Exit { Code(code), Signal(signal), TimedOut, Flooded });
 record!(RawProfile { source, samples, functions, counters });
 record!(Hits { samples, callers });
+record!(RawSymbols { functions, vdso });

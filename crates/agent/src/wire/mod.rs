@@ -8,13 +8,14 @@
 mod hardware;
 mod line;
 mod message;
+pub mod micro;
 mod plan;
 
 pub use hardware::{
     BANNER, Disk, LANDING_PATH, LEAVING, LISTED_DISK, Landing, Network, PULSE, Probe,
 };
 pub use line::{decode, encode};
-pub use message::{Exit, Hits, Message, Pairs, RawProfile};
+pub use message::{Exit, Hits, Message, Pairs, RawProfile, RawSymbols};
 pub use plan::{Action, CasePlan, Exec, Launch, Plan, Profiler, Repeat, Role};
 
 /// Where a guest's initramfs holds its plan.
@@ -22,9 +23,6 @@ pub const PLAN_PATH: &str = "/plan";
 
 /// The name under which the agent runs the `micro` suite.
 pub const AGENT_NAME: &str = "slowhound-agent";
-
-/// Raise this when a `micro` workload changes: it starts a new series.
-pub const MICRO_VERSION: u32 = 2;
 
 /// In the environment of `micro`, which draws its states from it.
 pub const SEED_VARIABLE: &str = "SLOWHOUND_SEED";
@@ -40,26 +38,20 @@ pub fn other_state(seed: u32) -> Option<u32> {
     (seed & OTHER_STATE != 0).then_some(seed & STATE_BITS)
 }
 
-/// The tests of the `micro` suite.
-pub const MICRO_TESTS: [&str; 17] = [
-    "null_syscall",
-    "page_fault",
-    "mmap",
-    "brk",
-    "pread",
-    "pwrite",
-    "open",
-    "futex",
-    "futex_wait",
-    "poll",
-    "eventfd",
-    "pipe",
-    "unix_socket",
-    "context_switch",
-    "yield",
-    "signal",
-    "fork",
-];
+/// Before the first case.
+pub const BOOT_MARK: u32 = 0x736c_6800;
+/// The plugin counts while any task is between a start and a stop. Every case has one end.
+pub const START_MARK: u32 = 0x736c_6801;
+pub const STOP_MARK: u32 = 0x736c_6802;
+pub const END_MARK: u32 = 0x736c_6803;
+
+/// The symbol by which the host learns where the kernel was loaded.
+pub const START_OF_TEXT: &str = "_stext";
+
+/// Such a symbol has the address of its section's first function, whose name says more.
+pub fn is_section_marker(symbol: &str) -> bool {
+    symbol.ends_with("text") || symbol.contains("_text_") || symbol.ends_with("_thunk_start")
+}
 
 /// For one of a set-up's programs, such as mkfs.
 pub const TOOL_DEADLINE: std::time::Duration = std::time::Duration::from_secs(120);

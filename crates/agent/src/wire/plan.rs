@@ -19,6 +19,8 @@ pub enum Profiler {
     Best,
     /// `/proc/profile`.
     Ticks,
+    /// The emulator's plugin, which needs the kernel's symbols unless the host `has_map` of them.
+    Plugin { has_map: bool },
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -160,7 +162,7 @@ record!(Exec {
     environment,
     is_unprivileged
 });
-variants!(Profiler { Best, Ticks });
+variants!(Profiler { Best, Ticks, Plugin { has_map } });
 variants!(Role { Prepare, Serve { port }, Measure });
 variants!(Repeat { Times(count), For(duration) });
 variants!(Action {

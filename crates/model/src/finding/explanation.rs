@@ -32,24 +32,61 @@ pub struct Explanation {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ProfileChange {
-    /// What took the samples, or why there are none.
+    /// `exact`, or what took the samples, or why there are none.
     pub source: String,
     /// Of the side that has fewer.
     pub samples: u64,
     /// Those that moved most come first.
     pub gained: Vec<FunctionChange>,
     pub lost: Vec<FunctionChange>,
+    /// Only in an exact profile, where each instruction is a sample.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub operation: Option<OperationChange>,
 }
 
+/// In instructions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct OperationChange {
+    pub base_per_op: f64,
+    pub head_per_op: f64,
+    /// The work of timers and RCU that is no part of the operation.
+    pub base_timer_per_op: f64,
+    pub head_timer_per_op: f64,
+    /// Those that were counted.
+    pub pairs: usize,
+    /// False if the lab cannot tell which functions have other code.
+    pub knows_code: bool,
+}
+
+/// A source line's instructions for each operation, within one function.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct LineChange {
+    pub file: String,
+    /// In the head, unless it was `removed`.
+    pub line: u32,
+    pub removed: bool,
+    /// The one that has the line, which may have been inlined.
+    pub function: String,
+    pub base_per_op: f64,
+    pub head_per_op: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct FunctionChange {
     pub function: String,
     /// Its share of all samples.
     pub base_pct: f64,
     pub head_pct: f64,
+    /// Its own instructions, in an exact profile.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base_per_op: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub head_per_op: Option<f64>,
     /// Whether its code differs between the two.
     pub changed: bool,
     pub callers: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub source_lines: Vec<LineChange>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -105,22 +142,48 @@ impl ProfileChange {
                 head_pct,
                 changed: changed.contains(name),
                 callers,
+                ..FunctionChange::default()
             })
         };
-        let mut changes: Vec<FunctionChange> =
-            names.into_iter().filter(|_| samples > 0).filter_map(change).collect();
-        changes.sort_by(|a, b| b.points().abs().total_cmp(&a.points().abs()));
+        let changes = names.into_iter().filter(|_| samples > 0).filter_map(change).collect();
+        Self::ranking(source, samples, changes, MAX_FUNCTIONS)
+    }
+
+    /// Keeps `max` of the functions in each direction.
+    pub fn ranking(source: String, samples: u64, mut all: Vec<FunctionChange>, max: usize) -> Self {
+        all.sort_by(|a, b| b.growth().abs().total_cmp(&a.growth().abs()));
         let (mut gained, mut lost): (Vec<_>, Vec<_>) =
-            changes.into_iter().partition(|it| it.points() > 0.0);
-        gained.truncate(MAX_FUNCTIONS);
-        lost.truncate(MAX_FUNCTIONS);
-        Self { source, samples, gained, lost }
+            all.into_iter().partition(|it| it.growth() > 0.0);
+        gained.truncate(max);
+        lost.truncate(max);
+        Self { source, samples, gained, lost, operation: None }
     }
 }
 
 impl FunctionChange {
-    pub fn points(&self) -> f64 {
-        self.head_pct - self.base_pct
+    /// In instructions for an exact profile, and else in points of its share.
+    pub fn growth(&self) -> f64 {
+        self.head_per_op.unwrap_or(self.head_pct) - self.base_per_op.unwrap_or(self.base_pct)
+    }
+}
+
+impl OperationChange {
+    /// Tells code that has changed from code that only runs more or less.
+    pub fn label_of(&self, function: &FunctionChange) -> Option<&'static str> {
+        self.knows_code.then_some(match (function.changed, function.growth() > 0.0) {
+            (true, _) => "changed",
+            (false, true) => "runs more",
+            (false, false) => "runs less",
+        })
+    }
+}
+
+impl LineChange {
+    /// Such as `include/linux/file.h:45 fdput`.
+    pub fn place_in(&self, function: &str) -> String {
+        let inlined = if self.function == function { "" } else { &self.function };
+        let removed = if self.removed { "removed: " } else { "" };
+        format!("{removed}{}:{} {inlined}", self.file, self.line).trim_end().to_owned()
     }
 }
 
@@ -182,7 +245,7 @@ mod tests {
         let head = profile(2000, &[("big", 1040), ("planted", 220), ("new", 30)]);
         let change = ProfileChange::of([&base, &head], &["planted".into()]);
         let brief = |all: &[FunctionChange]| -> Vec<_> {
-            all.iter().map(|it| (it.function.clone(), it.points(), it.changed)).collect()
+            all.iter().map(|it| (it.function.clone(), it.growth(), it.changed)).collect()
         };
         assert_eq!(
             brief(&change.gained),

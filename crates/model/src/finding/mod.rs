@@ -16,7 +16,8 @@ use utoipa::ToSchema;
 
 pub use event::{Event, FixSource, Recheck};
 pub use explanation::{
-    CounterChange, Explanation, FunctionChange, MAX_FUNCTIONS, Monitored, ProfileChange,
+    CounterChange, Explanation, FunctionChange, LineChange, MAX_FUNCTIONS, Monitored,
+    OperationChange, ProfileChange,
 };
 pub use fingerprint::{Fingerprint, Glance, Likeness};
 pub use lifecycle::{

@@ -6,6 +6,7 @@ use slowhound_stats::{CommitId, Verdict};
 use super::comparison::{Comparison, Level, MetricResult, Target};
 use super::culprit::{Breakage, Culprit};
 use super::known::Known;
+use crate::costs::{Attribution, CostChange};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -21,6 +22,8 @@ pub struct Answer {
     /// Of the request's ends. A measurement has only its gaps and failures.
     pub comparison: Comparison,
     pub levels: Vec<Level>,
+    /// Of the ends, where the plugin has counted.
+    pub attribution: Attribution,
     /// Single commits and ranges, each confirmed by fresh pairs.
     pub culprits: Vec<Culprit>,
     pub breakage: Option<Breakage>,
@@ -57,6 +60,16 @@ impl Answer {
             };
             culprit.results().filter(|it| it.judgement.verdict.is_change()).filter_map(lead)
         })
+    }
+
+    /// Of the ends, in the cases that seem to have changed or in which a function has grown.
+    pub fn cost_changes(&self, min_effect_pct: f64) -> Vec<&CostChange> {
+        let has_changed = |it: &&CostChange| {
+            let mut results = self.comparison.results.iter().filter(|own| own.case == it.case);
+            it.has_growth(min_effect_pct)
+                || results.any(|own| own.judgement.change_pct.abs() >= min_effect_pct)
+        };
+        self.attribution.changes.iter().filter(has_changed).collect()
     }
 
     pub fn has(&self, verdict: Verdict) -> bool {

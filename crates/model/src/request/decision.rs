@@ -110,6 +110,9 @@ pub struct Goal {
     pub within: Option<Branch>,
     /// The change between the ends, which known causes may have a share in.
     pub ends_change_pct: f64,
+    /// Whether `within` is one commit, to which the exact counts point.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_lead: bool,
 }
 
 /// The pairs for one check.
@@ -123,6 +126,9 @@ pub struct Experiment {
     /// What known causes change between its kernels, as a log ratio.
     #[serde(default)]
     pub offset: f64,
+    /// Whether each pair has a state of its own, as it has in the check of that name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub states: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -134,6 +140,8 @@ pub enum Obstacle {
     Spent,
     Untestable,
     Unconfirmed,
+    /// Only that commit is given up, and the ordinary search goes on.
+    Lead,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -182,6 +190,7 @@ impl Obstacle {
                 "the ends have diverged, and nothing on the bad end's side explains the change; \
                  swap them to search the other side"
             }
+            Self::Lead => "the commit that the counts pointed to was not confirmed",
             Self::Spent => "the search used up its boots",
             Self::Untestable => "no commit that could narrow it down can be tested",
             Self::Unconfirmed => {

@@ -13,7 +13,8 @@ use super::decision::{Decision, Goal};
 use super::failure::KernelFailure;
 use super::kernel::Kernel;
 use super::profile::Profile;
-use super::task::{Boot, Built, Task, TaskEnd};
+use super::task::{Boot, Built, Task, TaskEnd, Work};
+use crate::costs::{Attribution, CostChange};
 use crate::error::{Code, Error};
 
 /// In standard errors. Smaller pairs whose effect has vanished for no known cause may have been chance.
@@ -166,7 +167,7 @@ impl Facts {
     /// Whether each pair of the phase has a state of its own.
     pub fn is_over_states(&self, phase: usize) -> bool {
         matches!(self.decisions.get(phase), Some(Decision::Compare { experiment, .. })
-            if experiment.as_ref().is_none_or(|it| it.check == CheckKind::States))
+            if experiment.as_ref().is_none_or(|it| it.states || it.check == CheckKind::States))
     }
 
     /// In which the culprit was found. None for the usual one.
@@ -283,6 +284,26 @@ impl Facts {
             Some(TaskEnd::Profiled { profiles }) => Some(&profiles[..]),
             _ => None,
         })
+    }
+
+    /// Of the base and the head, each as far as it has been made.
+    pub fn attributions(&self, of: [&Kernel; 2]) -> impl Iterator<Item = &Attribution> + use<'_> {
+        let of = of.map(Kernel::clone);
+        self.tasks.iter().filter_map(move |task| match (&task.work, &task.end) {
+            (Work::Attribute { kernels, .. }, Some(TaskEnd::Attributed { attribution })) => {
+                (*kernels == of).then_some(attribution)
+            }
+            _ => None,
+        })
+    }
+
+    pub fn cost_change(&self, kernels: [&Kernel; 2], case: &str) -> Option<&CostChange> {
+        self.attributions(kernels).flat_map(|it| &it.changes).find(|it| it.case == case)
+    }
+
+    pub fn attribution_of_ends(&self, request: &Request) -> Option<&Attribution> {
+        let ends = request.ends()?;
+        self.attributions([&ends.base, &ends.head]).next()
     }
 
     /// The two that were taken together.

@@ -35,6 +35,7 @@ pub use known::Known;
 pub use profile::{Function, Profile, Profiling};
 pub use task::{Boot, Built, Odds, Purpose, Run, Task, TaskEnd, Work};
 
+use crate::costs::Hints;
 use crate::id::SubmissionId;
 use crate::job::Case;
 use crate::text::units::Parsed;
@@ -74,6 +75,9 @@ pub struct Request {
     pub scouts_for: Option<String>,
     /// What a counted machine blames. The search starts there, and checks it like any suspect.
     pub leads: Vec<Known>,
+    /// What that machine's counts say of the commits.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hints: Vec<Hints>,
     /// Commits with samples of all its cases. To measure the image of one again takes no boot.
     pub measured: Vec<CommitId>,
     /// None unless the branch has gone on beyond the bad end.
@@ -181,6 +185,9 @@ pub struct MachineFacts {
     /// `kvm` or `tcg` under QEMU.
     pub accelerator: Option<String>,
     pub counted: bool,
+    /// Whether it is counted, and its QEMU can load the plugin.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_plugin: bool,
     pub nr_cpu: u64,
 }
 

@@ -13,6 +13,8 @@ pub enum Profiling {
     /// With `/proc/profile` where perf events do not work.
     Perf,
     Ticks,
+    /// The emulator's plugin counts in the request's own boots.
+    Exact,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -11,6 +11,7 @@ use super::failure::{Failure, FailureKind, KernelFailure};
 use super::kernel::Kernel;
 use super::profile::Profile;
 use super::{Request, States};
+use crate::costs::Attribution;
 use crate::error::Error;
 use crate::id::TaskId;
 use crate::suite::Reading;
@@ -47,6 +48,14 @@ pub enum Work {
         machine: usize,
         /// Why a search chose this boot.
         odds: Option<Odds>,
+        /// Whether the plugin counts by function.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        counts: bool,
+    },
+    /// Reads what the plugin has counted in the pairs of the base and the head.
+    Attribute {
+        kernels: [Kernel; 2],
+        cases: Vec<String>,
     },
     /// On the first machine. Its boots give no samples.
     Profile {
@@ -101,6 +110,9 @@ pub enum TaskEnd {
     Booted,
     Profiled {
         profiles: Vec<Profile>,
+    },
+    Attributed {
+        attribution: Attribution,
     },
     /// Worth another try.
     LabFault {
@@ -174,6 +186,10 @@ impl Work {
         match self {
             Self::Boot { machine, .. } => Some(*machine),
             Self::Profile { .. } => Some(0),
+            // A request for images has no builder.
+            Self::Attribute { kernels, .. } if kernels.iter().any(|it| it.commit().is_none()) => {
+                Some(0)
+            }
             _ => None,
         }
     }
@@ -210,6 +226,7 @@ impl Task {
         match self.work {
             Work::Build { builder, .. } => Some(builder),
             Work::Survey | Work::Inspect { .. } => Some(0),
+            Work::Attribute { .. } => self.machine().is_none().then_some(0),
             Work::Boot { .. } | Work::Profile { .. } => None,
         }
     }

@@ -57,6 +57,7 @@ pub fn read(name: String, source: Source) -> Result<Suite> {
         kinds: definition.extraction.kinds(&name),
         package: fields.optional("package", file_name)?,
         method: Method::Data(Box::new(definition)),
+        operations: None,
         name,
     })
 }

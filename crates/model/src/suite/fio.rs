@@ -64,6 +64,7 @@ pub fn suite() -> Suite {
             ("*_clat_*_ns", "ns", Better::Lower),
             ("*.workload", "IOs", Better::Higher),
         ]),
+        operations: Some(|it| read(&it.output).sum_of(".workload")),
         ..Suite::coded("fio", about, script, read)
     }
 }

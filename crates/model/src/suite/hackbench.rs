@@ -8,7 +8,7 @@ use slowhound_stats::Better;
 use super::params::{Kind, Param, Params};
 use super::reading::{Metric, Reading};
 use super::script::{Ground, Script, words_of};
-use super::{Suite, texts};
+use super::{Execution, Suite, texts};
 
 pub fn suite() -> Suite {
     let about = "hackbench has groups of tasks pass small messages over pipes or sockets, \
@@ -27,6 +27,7 @@ pub fn suite() -> Suite {
         package: Some("rt-tests".to_owned()),
         headlines: texts(["hackbench.throughput"]),
         kinds: super::kinds([("*.throughput*", "KB/s", Better::Higher)]),
+        operations: Some(messages),
         ..Suite::coded("hackbench", about, script, read)
     }
 }
@@ -62,11 +63,22 @@ fn script(params: &Params, &Ground { nr_cpu, .. }: &Ground) -> Result<Script, St
     Ok(script)
 }
 
+/// The first that stands before this word.
+fn number_before(output: &str, word: &str) -> Option<f64> {
+    let in_line =
+        |line: &str| line.split_once(word)?.0.split_whitespace().next_back()?.parse().ok();
+    output.lines().find_map(in_line)
+}
+
+/// Half of the tasks send, each to half of its group.
+fn messages(Execution { output, .. }: &Execution) -> Option<f64> {
+    let factors =
+        [" tasks)", " file descriptors", " messages of"].map(|it| number_before(output, it));
+    Some(factors.into_iter().product::<Option<f64>>()? / 4.0)
+}
+
 fn read(output: &str) -> Reading {
-    let number_before = |line: &str, word: &str| -> Option<f64> {
-        line.split_once(word)?.0.split_whitespace().next_back()?.parse().ok()
-    };
-    let first = |word: &str| output.lines().find_map(|line| number_before(line, word));
+    let first = |word: &str| number_before(output, word);
     let (Some(tasks), Some(messages), Some(bytes)) =
         (first(" tasks)"), first(" messages of"), first(" bytes"))
     else {

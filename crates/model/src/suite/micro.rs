@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use slowhound_agent::wire::{AGENT_NAME, MICRO_TESTS, MICRO_VERSION};
+use slowhound_agent::wire::AGENT_NAME;
+use slowhound_agent::wire::micro::{MICRO_VERSION, UNSUPPORTED, micro_tests};
 use slowhound_stats::Better;
 
+use super::Execution;
 use super::Suite;
 use super::params::{Kind, Param, Params};
 use super::reading::{Metric, Reading};
@@ -16,12 +18,13 @@ pub fn suite() -> Suite {
     let about = "micro calls one short kernel path in a loop and counts the calls per second.";
     Suite {
         params: Param::list([
-            ("test", Kind::one_of(&MICRO_TESTS)),
+            ("test", Kind::one_of(&micro_tests())),
             ("mode", Kind::one_of(&["process", "thread"])),
             ("nr_task", Kind::Tasks),
             ("runtime", Kind::Time),
         ]),
         kinds: super::kinds([("*.ops_per_sec", "ops/s", Better::Higher)]),
+        operations: Some(operations),
         ..Suite::coded(MICRO, about, script, read)
     }
 }
@@ -40,6 +43,10 @@ fn script(params: &Params, &Ground { nr_cpu, .. }: &Ground) -> Result<Script, St
     let mut script = Script::default();
     script.add("micro", argv, runtime);
     Ok(script)
+}
+
+fn operations(Execution { output, .. }: &Execution) -> Option<f64> {
+    output.split(' ').find_map(|field| field.strip_prefix("ops="))?.parse().ok()
 }
 
 fn read(output: &str) -> Reading {
@@ -63,6 +70,9 @@ fn read(output: &str) -> Reading {
             ))
         }
         Some((metric, _)) => Reading::of(vec![metric]),
+        None if let Some(why) = output.lines().find_map(|it| it.strip_prefix(UNSUPPORTED)) => {
+            Reading::skipped(why)
+        }
         None => Reading::failed("no whole result line in micro's output"),
     }
 }

@@ -51,6 +51,8 @@ pub struct Suite {
     /// Debian's, if it has one.
     pub package: Option<String>,
     method: Method,
+    /// How many operations an execution has done, where its output tells.
+    operations: Option<fn(&Execution) -> Option<f64>>,
 }
 
 enum Method {
@@ -73,6 +75,7 @@ impl Suite {
             kinds: Vec::new(),
             package: None,
             method: Method::Code { script, read },
+            operations: None,
         }
     }
 
@@ -99,6 +102,18 @@ impl Suite {
             Method::Code { .. } => self.package.as_ref().map(|_| Kit::of(&self.name, &self.name)),
             Method::Data(definition) => definition.kit.clone(),
         }
+    }
+
+    /// What its exact costs are divided by. Without a count of the suite's own, that is its headline
+    /// rate times its run time, or else its executions.
+    pub fn operations_in(&self, executions: &[Execution], reading: &Reading) -> Option<f64> {
+        let headline = reading.metrics.iter().find(|it| is_headline(&self.headlines, &it.name))?;
+        let count = |execution: &Execution| match (self.operations, headline.better) {
+            (Some(count), _) => count(execution),
+            (None, Better::Higher) => Some(headline.value * execution.elapsed?.as_secs_f64()),
+            (None, Better::Lower) => Some(1.0),
+        };
+        executions.iter().map(count).sum::<Option<f64>>().filter(|it| Metric::RANGE.contains(it))
     }
 
     /// From a transcript, or from a program's bare output. Numbers from a program that then failed

@@ -56,6 +56,12 @@ impl Reading {
         Self { status: Status::Ok, reason: None, metrics }
     }
 
+    /// Of the metrics whose names end so. None if there is none.
+    pub(super) fn sum_of(&self, ending: &str) -> Option<f64> {
+        let own = self.metrics.iter().filter(|it| it.name.ends_with(ending));
+        own.map(|it| it.value).reduce(|sum, it| sum + it)
+    }
+
     pub fn failed(reason: impl AsRef<str>) -> Self {
         Self::without_metrics(Status::Failed, reason.as_ref())
     }

@@ -31,6 +31,7 @@ pub fn suite() -> Suite {
             ("*.ops_per_sec", "bogo ops/s", Better::Higher),
             ("*.ops", "bogo ops", Better::Higher),
         ]),
+        operations: Some(|it| read(&it.output).sum_of(".ops")),
         ..Suite::coded("stress-ng", about, script, read)
     }
 }

@@ -7,7 +7,7 @@ use slowhound_stats::Better;
 use super::params::{Kind, Param, Params};
 use super::reading::{Metric, Reading};
 use super::script::{Ground, Script, whole_seconds, words_of};
-use super::{Suite, texts};
+use super::{Execution, Suite, texts};
 
 pub fn suite() -> Suite {
     let about = "will-it-scale runs one short test in many tasks at once and counts \
@@ -29,6 +29,7 @@ pub fn suite() -> Suite {
             ("*.workload", "ops/s", Better::Higher),
             ("*.scalability", "of linear", Better::Higher),
         ]),
+        operations: Some(operations),
         ..Suite::coded("will-it-scale", about, script, read)
     }
 }
@@ -65,6 +66,12 @@ fn script(params: &Params, &Ground { nr_cpu, .. }: &Ground) -> Result<Script, St
         script.add("will-it-scale", argv, Duration::from_secs(measured + WARM_UP_SECONDS));
     }
     Ok(script)
+}
+
+/// Its warm-up runs at the same rate.
+fn operations(Execution { output, elapsed, .. }: &Execution) -> Option<f64> {
+    let average = output.lines().find_map(|line| line.strip_prefix("average:"))?;
+    Some(average.trim().parse::<f64>().ok()? * elapsed.as_ref()?.as_secs_f64())
 }
 
 /// One execution's result.

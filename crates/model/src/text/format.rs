@@ -20,6 +20,15 @@ pub fn change(percent: f64) -> String {
     }
 }
 
+/// For each operation.
+pub fn instructions(count: f64) -> String {
+    if count.abs() < 999.95 { format!("{count:.1}") } else { format!("{count:.0}") }
+}
+
+pub fn instructions_change(count: f64) -> String {
+    format!("{}{}", if count < 0.0 { "" } else { "+" }, instructions(count))
+}
+
 pub fn interval([low, high]: [Option<f64>; 2]) -> String {
     let bound = |percent: Option<f64>| percent.map_or_else(|| "?".to_owned(), change);
     format!("{} .. {}", bound(low), bound(high))

@@ -12,6 +12,7 @@ use super::brief::{comparison, is_plain};
 use super::causes::causes;
 use super::change::{self, Change, OVERSHOOT_ERRORS};
 use super::dispatch::Dispatch;
+use super::leads;
 
 /// Between two releases, every metric may have several culprits. This bounds the bill. A
 /// search that shows that there is none does not count.
@@ -82,6 +83,10 @@ pub fn next(dispatch: Dispatch, graph: &Graph, scope: Scope) -> Decision {
     {
         return Decision::Compare { ends: ends.clone(), experiment: None };
     }
+    let leads = leads::goals(dispatch, graph);
+    if let Some((goal, _)) = leads.iter().find(|(_, is_loss)| *is_loss) {
+        return Decision::Search { goal: goal.clone() };
+    }
     let open = within_scope(&claims, scope);
     let rank = |change: &Change| {
         (change.is_loss, change.is_firm, causes(facts, &change.target).is_empty())
@@ -92,7 +97,10 @@ pub fn next(dispatch: Dispatch, graph: &Graph, scope: Scope) -> Decision {
     let has_had_its_gains = request.origin.is_some() && gains.count() >= MAX_GAINS;
     match first {
         Some(((false, ..), _)) if has_had_its_gains => Decision::Finish,
-        Some((_, goal)) => Decision::Search { goal },
+        Some((_, goal)) => {
+            let fits = |it: &Goal| it.target == goal.target && it.step * goal.step > 0.0;
+            Decision::Search { goal: leads.into_iter().map(|it| it.0).find(fits).unwrap_or(goal) }
+        }
         None => Decision::Finish,
     }
 }
@@ -127,6 +135,10 @@ fn resume(decisions: &[Decision], goal: &Goal) -> Decision {
         _ => None,
     });
     let innocent = cleared.clone().filter(|cleared| *cleared.0 == Ruling::Innocent).count();
+    if goal.is_lead {
+        let (target, obstacle) = (goal.target.clone(), Obstacle::Lead);
+        return Decision::GiveUp { target, obstacle, candidates: Vec::new() };
+    }
     let candidates = match cleared.clone().next_back() {
         Some((Ruling::Unproven, suspect)) => suspect.candidates.clone(),
         _ if innocent >= MAX_INNOCENT || cleared.count() >= MAX_CLEARED => Vec::new(),
@@ -175,6 +187,7 @@ fn goal(dispatch: Dispatch, change: &Change) -> Option<Goal> {
         };
         match end {
             _ if !bears => {}
+            Decision::GiveUp { obstacle: Obstacle::Lead, .. } => {}
             Decision::GiveUp { obstacle: Obstacle::Untestable, .. } => return None,
             Decision::GiveUp { .. } if goal.within.is_some() => {}
             Decision::GiveUp { .. } if goal.layouts && may_be_layout => {
@@ -225,6 +238,7 @@ fn goal(dispatch: Dispatch, change: &Change) -> Option<Goal> {
         state,
         within: None,
         ends_change_pct,
+        is_lead: false,
     })
 }
 

@@ -7,6 +7,8 @@ use slowhound_stats::CommitId;
 
 use super::brief;
 use super::change::unexplained;
+use super::dispatch::Dispatch;
+use super::tally::{Phase, Tally};
 
 fn kernels_in(profiles: &[Profile]) -> usize {
     profiles.chunk_by(|one, other| one.kernel == other.kernel).count()
@@ -16,6 +18,7 @@ pub fn answer_of(request: &Request, facts: &Facts) -> Answer {
     let is_build = |end: &&TaskEnd| matches!(end, TaskEnd::Built | TaskEnd::DidNotBuild { .. });
     let mut answer = Answer {
         comparison: facts.ends_compared().cloned().unwrap_or_default(),
+        attribution: facts.attribution_of_ends(request).cloned().unwrap_or_default(),
         culprits: facts.standing_culprits(),
         breakage: facts.breakage().cloned(),
         builds: facts.tasks.iter().flat_map(|task| &task.end).filter(is_build).count(),
@@ -39,6 +42,7 @@ pub fn answer_of(request: &Request, facts: &Facts) -> Answer {
                 answer.dismissals.clear();
                 (suspected, answer.obstacle) = (&[], None);
             }
+            Decision::GiveUp { obstacle: Obstacle::Lead, .. } => {}
             Decision::GiveUp { candidates, obstacle, .. } => {
                 let is_dismissal = *obstacle == Obstacle::NoCulprit;
                 answer.dismissals.push(is_dismissal);
@@ -69,6 +73,16 @@ pub fn answer_of(request: &Request, facts: &Facts) -> Answer {
     answer.candidates = ranges.flat_map(|range| range.suspect.candidates.clone()).collect();
     if answer.candidates.is_empty() {
         answer.candidates = suspected.to_vec();
+    }
+    answer
+}
+
+/// With the pairs that have ended, if the ends are still being compared.
+pub fn answer_so_far(request: &Request, facts: &Facts) -> Answer {
+    let mut answer = answer_of(request, facts);
+    if let Some((number, Decision::Compare { ends, experiment: None })) = facts.latest_decision() {
+        let phase = Phase { number, ends, experiment: None };
+        answer.comparison.results = Tally::of(Dispatch { request, facts }, phase).results();
     }
     answer
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use slowhound_model::costs::Hints;
 use slowhound_model::request::{
     Decision, Facts, Goal, Kernel, Known, Question, Ruling, Suspect, TaskEnd,
 };
@@ -11,6 +12,7 @@ use slowhound_stats::bisect::{Graph, Posterior, Prior, Sample, Source};
 use super::build_times::Versions;
 use super::causes::causes;
 use super::dispatch::Dispatch;
+use super::leads::hints_for;
 use super::strata::Strata;
 
 /// Prior weights, beside 1 for an ordinary commit.
@@ -21,6 +23,10 @@ const DOUBTED_AGAIN: f64 = 0.01;
 
 /// The odds of a counted machine's leads against all other commits.
 const LEADS: f64 = 19.0;
+
+/// The odds of the commits that touch lines which ran, and the weight of one that is nowhere near any.
+const ON_PATH: f64 = 3.0;
+const OFF_PATH: f64 = 0.1;
 
 /// Layouts add noise that repeated boots of one kernel do not show. This is a first guess.
 const WITH_LAYOUTS: f64 = 1.15;
@@ -113,6 +119,9 @@ impl Memory {
                 is_inside[anchor.unwrap_or(end)] = true;
             }
             let mut weights = weights(facts, graph, goal, &premises.cleared);
+            if let Some(hints) = hints_for(dispatch, &goal.target.case) {
+                weigh_by_path(&mut weights, hints);
+            }
             // One that is known for another metric is a likely culprit of this one.
             favour(&mut weights, graph, &dispatch.request.known, 1.0);
             let leads = dispatch.request.leads.iter();
@@ -206,6 +215,18 @@ fn favour<'a>(
     let share = odds * weights.iter().sum::<f64>() / commits.len().max(1) as f64;
     for commit in commits {
         weights[commit] += if weights[commit] > 0.0 { share } else { 0.0 };
+    }
+}
+
+/// None comes to nothing, since a change of state acts from afar.
+fn weigh_by_path(weights: &mut [f64], Hints { on_path, near_path, .. }: &Hints) {
+    let near = BTreeSet::from_iter(on_path.iter().chain(near_path));
+    let far = weights.iter_mut().enumerate().filter(|it| !near.contains(&it.0));
+    far.for_each(|it| *it.1 *= OFF_PATH);
+    let own: f64 = on_path.iter().filter_map(|&it| weights.get(it)).sum();
+    let factor = (ON_PATH * (weights.iter().sum::<f64>() - own) / own).clamp(1.0, 1.0 / OFF_PATH);
+    for &commit in on_path.iter().filter(|_| own > 0.0) {
+        weights.get_mut(commit).into_iter().for_each(|weight| *weight *= factor);
     }
 }
 

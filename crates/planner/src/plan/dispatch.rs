@@ -4,8 +4,8 @@ use rand::{Rng, RngExt};
 use slowhound_agent::wire::{OTHER_STATE, STATE_BITS};
 use slowhound_model::error::Error;
 use slowhound_model::request::{
-    Alert, Built, Facts, Failure, FailureKind, Goal, Kernel, Odds, Purpose, Question, Request,
-    States, Task, TaskEnd, Work,
+    Alert, Built, CheckKind, Decision, Facts, Failure, FailureKind, Goal, Kernel, Odds, Profiling,
+    Purpose, Question, Request, States, Task, TaskEnd, Work,
 };
 use slowhound_model::text;
 use slowhound_stats::CommitId;
@@ -14,6 +14,9 @@ use super::step::{Planned, Step, decide, start, wait};
 
 /// How often the lab may fail at one thing before we stop trying.
 pub const ATTEMPTS: usize = 3;
+
+/// Counting slows a boot, and so many of a phase's pairs tell a move from the noise.
+const COUNTED_PAIRS: usize = 3;
 
 #[derive(Clone, Copy)]
 pub struct Dispatch<'a> {
@@ -37,8 +40,12 @@ impl<'a> Dispatch<'a> {
 
     /// With one machine and one builder, a build and a boot never disturb each other.
     pub fn is_busy(self) -> bool {
-        self.facts.open_tasks().count()
-            >= self.request.machines().count().max(self.request.builders)
+        let slots = self.request.machines().count().max(self.request.builders);
+        self.facts.open_tasks().count() >= slots + usize::from(self.builds_beside_a_lead())
+    }
+
+    pub fn builds_beside_a_lead(self) -> bool {
+        self.request.builds_ahead && self.facts.goal().is_some_and(|it| it.1.is_lead)
     }
 
     pub fn free_builder(self) -> Option<usize> {
@@ -113,7 +120,7 @@ impl<'a> Dispatch<'a> {
         odds: Option<Odds>,
         rng: &mut impl Rng,
     ) -> Planned<T> {
-        let machine = self.free_machine()?;
+        let (machine, counts) = (self.free_machine()?, self.counts(phase));
         let mut seed: u32 = rng.random();
         if self.request.case_facts.values().any(|it| it.states == States::ByPair) {
             seed = match self.facts.goal().and_then(|(_, goal)| goal.state) {
@@ -122,7 +129,26 @@ impl<'a> Dispatch<'a> {
                 None => seed & !OTHER_STATE,
             };
         }
-        start(Work::Boot { phase, kernels, cases, seed, machine, odds })
+        start(Work::Boot { phase, kernels, cases, seed, machine, odds, counts })
+    }
+
+    /// Whether the plugin is to count in the phase's next task.
+    fn counts(self, phase: usize) -> bool {
+        let Self { request, facts } = self;
+        let is_sound = |task: &&Task| {
+            task.is_in(phase)
+                && task.lab_fault().is_none()
+                && task.boots.iter().all(|it| it.failure.is_none())
+        };
+        request.profiling == Profiling::Exact
+            && match (&request.question, facts.decisions.get(phase)) {
+                (Question::Measure { .. }, _) => true,
+                (_, Some(Decision::Compare { experiment, .. })) => {
+                    experiment.as_ref().is_none_or(|it| it.check == CheckKind::Pairs)
+                        && facts.tasks.iter().filter(is_sound).count() < COUNTED_PAIRS
+                }
+                _ => false,
+            }
     }
 
     /// The ends' first pair has the usual state, since a search needs their levels in it.

@@ -49,6 +49,16 @@ pub(super) fn conclusion(
             below(1.0 - MIN_SHARE) >= experiment.threshold,
             share >= 1.0 - MIN_SHARE && above(0.0) >= experiment.threshold,
         ),
+        // The counts chose it before these pairs, and no other commit competes with it.
+        CheckKind::Pairs if dispatch.facts.goal().is_some_and(|it| it.1.is_lead) => {
+            let is_faded = share < MIN_SHARE
+                && log_of(score.pairs.change_pct()) * step.signum()
+                    < log_of(score.standard.min_effect_pct);
+            (
+                score.verdict.is_change() && share > 0.0,
+                is_faded || score.verdict != Verdict::Inconclusive,
+            )
+        }
         CheckKind::Pairs | CheckKind::Code => {
             let (suspect, evidence) = (Verification::open(dispatch)?.suspect, above(0.0));
             let chance = memory.belief(dispatch)?.chance_of(suspect);

@@ -4,15 +4,18 @@ use std::collections::BTreeSet;
 
 use slowhound_model::request::{
     Branch, Check, CheckKind, CheckResult, CodeChange, Conclusion, Culprit, Decision, Inspection,
-    MetricResult, Ruling, States, Suspect, Target, TaskEnd, Work,
+    MetricResult, Reversal, Ruling, States, Suspect, Target, TaskEnd, Work,
 };
 use slowhound_model::text::short_hash;
-use slowhound_stats::{CommitId, Digest, Judgement, Verdict};
+use slowhound_stats::{CommitId, Digest, Judgement, Verdict, log_of};
 
 use super::experiment::MIN_SHARE;
 use super::lasting::Lasting;
 use super::step::Planned;
 use super::verification::{Tried, Verification};
+
+/// A lead's revert may bring part of its evidence if its effect is this many times the noise.
+const PLAIN: f64 = 10.0;
 
 impl Verification<'_> {
     pub fn proceed(mut self) -> Planned<Decision> {
@@ -24,10 +27,20 @@ impl Verification<'_> {
         };
         let Inspection { code, branches, merged_bases, .. } = inspection;
         self.check_code(code)?;
+        let request = self.dispatch.request;
+        self.is_shared = self.goal.is_lead
+            && self.goal.step.abs() >= PLAIN * self.goal.noise
+            && matches!(inspection.reversal, Reversal::AtTip { .. })
+            && request.scouts_for.is_none()
+            && Some(&self.suspect.head) != request.tip();
         let (mut culprit, first, branches, others) = match self.check_merged(merged_bases)? {
             Some((culprit, merged)) => (culprit, merged, &[][..], &[][..]),
             None => (self.check_pairs(first)?, first, &branches[..], others),
         };
+        let Judgement { change_pct, noise_pct, .. } = culprit.result.judgement;
+        if self.is_shared && log_of(change_pct).abs() < PLAIN * log_of(noise_pct) {
+            culprit = self.check_pairs_in_full(first)?;
+        }
         // From here on, the fresh pairs say what to expect.
         let judgement = &culprit.result.judgement.clone();
         self.forecast.step = Some(judgement.step().0)
@@ -41,7 +54,6 @@ impl Verification<'_> {
         }
         let is_robust = self.check_layouts(first, judgement)?;
         let holds = is_robust && self.check_states(first, &mut culprit)?;
-        let request = self.dispatch.request;
         let skip = match self.suspect {
             _ if request.scouts_for.is_some() => Some("it is only a lead"),
             Suspect { head, .. } if Some(head) == request.tip() => Some("it is the tip itself"),
@@ -63,6 +75,11 @@ impl Verification<'_> {
             }
             None => self.check_lasting(inspection)?,
         };
+        let is_reverted =
+            |it: &Check| (it.kind, it.result) == (CheckKind::Revert, CheckResult::Passed);
+        if self.is_shared && !self.checks.iter().any(is_reverted) {
+            culprit = self.check_pairs_in_full(first)?;
+        }
         culprit.checks = self.checks;
         let culprit = Box::new(culprit);
         Ok(match lasting {
@@ -108,6 +125,17 @@ impl Verification<'_> {
 
     fn record_outcome(&mut self, tried: &Tried, what: &str) {
         self.record(tried, CheckResult::of(tried.has_passed()), what);
+    }
+
+    /// In place of those whose evidence a revert was to complete.
+    fn check_pairs_in_full(&mut self, base: &CommitId) -> Planned<Culprit> {
+        self.is_shared = false;
+        let earlier = self.checks.iter().position(|it| it.kind == CheckKind::Pairs);
+        let culprit = self.check_pairs(base)?;
+        if let Some(place) = earlier {
+            self.checks.swap_remove(place);
+        }
+        Ok(culprit)
     }
 
     fn culprit_by(&self, tried: &Tried) -> Option<Culprit> {
@@ -187,7 +215,7 @@ impl Verification<'_> {
             request.states_of(&result.case) == States::ByPair
                 && result.judgement.verdict.is_change()
         };
-        if culprit.results().any(is_in_doubt) {
+        if !self.goal.is_lead && culprit.results().any(is_in_doubt) {
             let tried = self.try_pairs(CheckKind::States, (base, &self.suspect.head), 1.0)?;
             self.record_outcome(&tried, "in other states");
             let holds = |other: &MetricResult| {
@@ -205,6 +233,9 @@ impl Verification<'_> {
                 CheckResult::Passed,
                 "each boot measured over many states, drawn anew for each pair",
             ),
+            States::ByPair if self.goal.is_lead => {
+                (CheckResult::Passed, "each pair had a state of its own")
+            }
             _ => (CheckResult::Skipped, "the lab cannot vary this benchmark's state"),
         };
         self.checks.push(Check::new(CheckKind::States, result, detail));

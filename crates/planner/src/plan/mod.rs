@@ -25,6 +25,7 @@ mod dispatch;
 mod experiment;
 mod gate;
 mod lasting;
+mod leads;
 mod measure;
 mod narrowing;
 mod outlook;
@@ -38,16 +39,16 @@ mod testability;
 mod verification;
 
 use rand::Rng;
-use slowhound_model::request::{Decision, Facts, Question, Request, TaskEnd, Work};
+use slowhound_model::request::{Decision, Facts, Question, Request, TaskEnd};
 
-pub use answer::answer_of;
+pub use answer::{answer_of, answer_so_far};
 pub use change::{is_put_down_to_layout, losses_without_culprit};
 pub use outlook::Outlook;
 pub use step::Step;
 
 use belief::Memory;
 use dispatch::Dispatch;
-use step::{Planned, wait};
+use step::{Planned, start, wait};
 use tally::Phase;
 use verification::Verification;
 
@@ -83,7 +84,7 @@ impl<'a> Planner<'a> {
             }
             // A culprit is reported before the next search, and its report has its profile.
             Step::Decide(Decision::Search { .. } | Decision::Compare { experiment: None, .. })
-                if facts.open_tasks().any(|task| matches!(task.work, Work::Profile { .. })) =>
+                if facts.open_tasks().any(|task| profiling::is_own(&task.work)) =>
             {
                 Step::Wait
             }
@@ -93,6 +94,7 @@ impl<'a> Planner<'a> {
             {
                 Step::Start(work)
             }
+            Step::Wait if let Some(work) = leads::revert_ahead(dispatch) => Step::Start(work),
             step => step,
         }
     }
@@ -124,12 +126,21 @@ impl<'a> Planner<'a> {
                 let phase = Phase { number: phase, ends, experiment: experiment.as_ref() };
                 pairs::compare(dispatch, phase, &mut self.memory, rng)
             }
+            (Some((phase, Decision::Search { goal })), _)
+                if let Some(branch) = goal.within.as_ref().filter(|_| goal.is_lead) =>
+            {
+                leads::nominate(dispatch, (phase, goal, branch), &mut self.memory, rng)
+            }
             (Some((phase, Decision::Search { .. })), _) => {
                 search::search(dispatch, phase, &mut self.memory, rng)
             }
             (Some(_), Question::Bisect { graph, scope, .. }) => {
                 match Verification::open(dispatch) {
                     Some(verification) => verification.proceed(),
+                    None if dispatch.facts.open_tasks().any(|it| profiling::is_own(&it.work)) => {
+                        wait()
+                    }
+                    None if let Some(work) = profiling::of_ends(dispatch) => start(work),
                     None => Ok(match agenda::next(dispatch, graph, *scope) {
                         Decision::Finish => agenda::sequel(dispatch).unwrap_or(Decision::Finish),
                         decision => decision,

@@ -102,7 +102,7 @@ fn in_vain(decisions: &[Decision]) -> usize {
     let mut is_narrowed = false;
     let has_failed = |decision: &&Decision| {
         if let Decision::Search { goal } = decision {
-            is_narrowed = goal.within.is_some();
+            is_narrowed = goal.within.is_some() && !goal.is_lead;
         }
         is_narrowed && matches!(decision, Decision::GiveUp { .. })
     };

@@ -1,7 +1,7 @@
 //! What a request is doing, and about how much is left.
 
 use slowhound_model::request::{CheckKind, Decision, Kernel, Purpose, Question, Work};
-use slowhound_model::text::format::count;
+use slowhound_model::text::format::{change, count};
 use slowhound_stats::{EVIDENCE, fewest_pairs};
 
 use super::belief::Memory;
@@ -53,6 +53,9 @@ fn phase_of(dispatch: Dispatch, memory: &mut Memory) -> (String, f64) {
         _ if facts.open_tasks().any(|task| matches!(task.work, Work::Profile { .. })) => {
             ("profiling".to_owned(), 2.0 * costs.boot)
         }
+        _ if facts.open_tasks().any(|task| matches!(task.work, Work::Attribute { .. })) => {
+            ("reading the counts".to_owned(), 0.0)
+        }
         (_, Question::Measure { boots, .. }) => {
             let done = facts.boots().count();
             (
@@ -81,8 +84,13 @@ fn phase_of(dispatch: Dispatch, memory: &mut Memory) -> (String, f64) {
                     (Some(_), _) => ("confirming", revert),
                 };
             let cases = count(remaining.cases.len(), "case");
-            let activity = format!("{verb}: pair {}, {cases} undecided", tally.pairs + 1);
+            let estimates = if experiment.is_none() { estimates(&tally) } else { String::new() };
+            let activity =
+                format!("{verb}: pair {}, {cases} undecided{estimates}", tally.pairs + 1);
             (activity, remaining.pairs as f64 * pair + after)
+        }
+        (Some((_, Decision::Search { goal })), _) if goal.is_lead => {
+            ("trying a lead".to_owned(), 2.0 * costs.build + checks)
         }
         (Some((_, Decision::Search { .. })), _) if let Some(belief) = memory.belief(dispatch) => {
             let left = belief.posterior.commits_left();
@@ -91,5 +99,19 @@ fn phase_of(dispatch: Dispatch, memory: &mut Memory) -> (String, f64) {
         }
         (Some((_, Decision::Nominate { .. })), _) => ("comparing the code".to_owned(), checks),
         _ => ("planning".to_owned(), 0.0),
+    }
+}
+
+/// The largest changes so far.
+fn estimates(tally: &Tally) -> String {
+    const SHOWN: usize = 3;
+    let mut scores =
+        Vec::from_iter(tally.scores.iter().map(|it| (it.name(), it.pairs.change_pct())));
+    scores.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
+    let shown = scores.iter().take(SHOWN).map(|(name, size)| format!("{name} {}", change(*size)));
+    if scores.is_empty() {
+        String::new()
+    } else {
+        format!("; so far {}", Vec::from_iter(shown).join(", "))
     }
 }

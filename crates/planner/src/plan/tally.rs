@@ -240,6 +240,10 @@ impl<'a> Tally<'a> {
 }
 
 impl Score<'_> {
+    pub fn name(&self) -> &str {
+        &self.metric.name
+    }
+
     pub fn is_of(&self, target: &Target) -> bool {
         self.case == target.case && self.metric.name == target.metric
     }

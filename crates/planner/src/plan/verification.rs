@@ -16,6 +16,8 @@ pub struct Verification<'a> {
     pub suspect: &'a Suspect,
     pub forecast: Forecast,
     pub checks: Vec<Check>,
+    /// Whether its pairs and those of its revert bring the evidence between them.
+    pub is_shared: bool,
     /// Each suspect that was cleared doubles it, so that all together stay below twice the first
     /// one's chance to pass by luck.
     threshold: f64,
@@ -52,7 +54,8 @@ impl<'a> Verification<'a> {
             }
         }
         let ((suspect, forecast), experiments) = (nominated?, experiments.into_iter());
-        Some(Self { dispatch, goal, suspect, forecast, checks: Vec::new(), threshold, experiments })
+        let (checks, is_shared) = (Vec::new(), false);
+        Some(Self { dispatch, goal, suspect, forecast, checks, is_shared, threshold, experiments })
     }
 
     /// The next experiment's result; if it has none yet, it begins. The expected change is `share` of
@@ -72,6 +75,8 @@ impl<'a> Verification<'a> {
         let later = tip.filter(|it| check == CheckKind::Tip && it.commit == head);
         let offset = later.map_or(0.0, |it| Known::sum(&it.known, target).0);
         let (threshold, layouts) = match check {
+            CheckKind::Pairs if self.is_shared => (self.threshold / OF_A_REVERT, false),
+            CheckKind::Revert if self.is_shared => (OF_A_REVERT, false),
             CheckKind::Layouts | CheckKind::Revert | CheckKind::Tip => {
                 (CORROBORATION, self.dispatch.request.varies_layouts())
             }
@@ -88,6 +93,7 @@ impl<'a> Verification<'a> {
                 threshold,
                 layouts,
                 offset,
+                states: self.goal.is_lead,
             }),
         })
     }
@@ -129,3 +135,7 @@ impl Tried<'_> {
 
 /// For the checks that follow the pairs, which have already shown that there is an effect.
 pub const CORROBORATION: f64 = 20.0;
+
+/// What two pairs give. Both experiments bet on fresh coins against the same commit's innocence, so
+/// their evidence multiplies.
+const OF_A_REVERT: f64 = 3.6;

@@ -1,4 +1,5 @@
 //! Which cases one boot screens: those that may feel the change, and those whose turn it is.
+//! A case that has been counted is judged by the files that it runs, and any other by its name.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -23,6 +24,8 @@ const COMMON: [&str; 6] = ["core", "main", "linux", "test", "file", "process"];
 pub struct Candidate {
     pub name: String,
     pub seconds: f64,
+    /// Of its operation, in the changed files. None if it has not been counted.
+    pub share: Option<f64>,
     /// Larger for a later turn; 0 if it has had none.
     pub last_screened: i64,
 }
@@ -53,13 +56,17 @@ pub fn choose(candidates: &[Candidate], paths: &[PathBuf], seconds: f64) -> Vec<
     let [own, near] = words_felt(paths);
     let relevance = |case: &&Candidate| {
         let has = |felt: &BTreeSet<&str>| words_of(&case.name).any(|word| felt.contains(word));
-        2 * u8::from(has(&own)) + u8::from(has(&near))
+        match case.share {
+            Some(share) if share > 0.0 => 2.0 + share,
+            Some(_) => 0.0,
+            None => f64::from(2 * u8::from(has(&own)) + u8::from(has(&near))),
+        }
     };
     let mut by_age: Vec<&Candidate> = candidates.iter().collect();
     by_age.sort_by_key(|case| case.last_screened);
     let mut by_relevance = by_age.clone();
-    by_relevance.retain(|case| relevance(case) > 0);
-    by_relevance.sort_by_key(|case| std::cmp::Reverse(relevance(case)));
+    by_relevance.retain(|case| relevance(case) > 0.0);
+    by_relevance.sort_by(|a, b| relevance(b).total_cmp(&relevance(a)));
 
     let (mut chosen, mut spent) = (Vec::<&Candidate>::new(), 0.0);
     for (order, until) in [(by_relevance, seconds / 2.0), (by_age, seconds)] {

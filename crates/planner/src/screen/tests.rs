@@ -62,8 +62,18 @@ fn a_plain_step_gets_pairs_and_noise_seldom_does() {
 fn candidates(names: &str) -> Vec<Candidate> {
     names
         .split(' ')
-        .map(|name| Candidate { name: name.into(), seconds: 10.0, last_screened: 0 })
+        .map(|name| Candidate { name: name.into(), seconds: 10.0, share: None, last_screened: 0 })
         .collect()
+}
+
+#[test]
+fn a_case_that_was_counted_goes_by_its_coverage_and_not_by_its_name() {
+    let mut cases = candidates("netperf micro-pipe micro-splice micro-context_switch");
+    for (case, share) in cases[1..].iter_mut().zip([0.0, 0.1, 0.3]) {
+        case.share = Some(share);
+    }
+    let chosen = choose(&cases, &[PathBuf::from("fs/pipe.c")], 40.0);
+    assert_eq!(chosen[..3], ["micro-context_switch", "micro-splice", "netperf"]);
 }
 
 #[test]

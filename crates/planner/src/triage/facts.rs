@@ -1,11 +1,12 @@
 //! What the planners may ask of git, the store and the lab's files, and the answers so far.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use slowhound_model::account::Accounts;
+use slowhound_model::costs::{CostDigest, Coverage};
 use slowhound_model::error::Result;
 use slowhound_model::finding::{Backout, Fingerprint, Mentions, StoredFinding};
 use slowhound_model::health::Health;
@@ -130,6 +131,10 @@ looks! {
     Request request(id: RequestId) -> Arc<AnsweredRequest>;
     /// Of the series' latest runs, and all of the two commits; oldest first, and none from before the boot.
     Samples samples(series: String, states: States, commits: [CommitId; 2], first_boot: BootId) -> Vec<(Kernel, Metric)>;
+    /// For each series, those of the commit's latest boots.
+    Costs costs(series: Vec<String>, commit: CommitId) -> Vec<Vec<CostDigest>>;
+    /// By case, for those that have been counted on a kernel with source lines.
+    Coverage coverage() -> BTreeMap<String, Coverage>;
     /// Its latest tickets, newest first.
     Slot slot(slot: String) -> Vec<Ticket>;
     OpenTickets open_tickets() -> Vec<Ticket>;

@@ -1,6 +1,8 @@
 //! The functions and the counters that moved, as text.
 
-use slowhound_model::finding::{Explanation, FunctionChange, MAX_FUNCTIONS, ProfileChange};
+use slowhound_model::finding::{
+    Explanation, FunctionChange, LineChange, MAX_FUNCTIONS, OperationChange, ProfileChange,
+};
 use slowhound_model::text::table::Table;
 use slowhound_model::text::{self, format, prose};
 
@@ -11,7 +13,11 @@ pub fn explanation_text(why: &Explanation, is_faster: bool) -> String {
 }
 
 pub fn profile_text(why: &Explanation, is_faster: bool, max: usize) -> String {
-    why.profile.as_ref().map(|profile| functions_text(profile, is_faster, max)).unwrap_or_default()
+    match &why.profile {
+        Some(profile) if profile.operation.is_some() => exact_text(profile, max),
+        Some(profile) => functions_text(profile, is_faster, max),
+        None => String::new(),
+    }
 }
 
 pub fn counters_text(why: &Explanation, max: usize) -> String {
@@ -49,7 +55,7 @@ fn functions_text(profile: &ProfileChange, is_faster: bool, max: usize) -> Strin
     if !functions.is_empty() {
         text += "\n  before   after\n";
     }
-    for FunctionChange { function, base_pct, head_pct, changed, callers } in
+    for FunctionChange { function, base_pct, head_pct, changed, callers, .. } in
         functions.iter().take(max)
     {
         let mark = if *changed { " (changed)" } else { "" };
@@ -60,4 +66,51 @@ fn functions_text(profile: &ProfileChange, is_faster: bool, max: usize) -> Strin
         }
     }
     text
+}
+
+/// The functions that moved most in either direction, each with its lines and its callers.
+pub fn exact_text(profile: &ProfileChange, max: usize) -> String {
+    let Some(operation) = &profile.operation else { return String::new() };
+    let mut moved = Vec::from_iter(profile.gained.iter().chain(&profile.lost));
+    moved.sort_by(|a, b| b.growth().abs().total_cmp(&a.growth().abs()));
+    let outcome =
+        if moved.is_empty() { "No function has moved." } else { "These functions moved:" };
+    let mut text = textwrap::fill(&format!("{} {outcome}", operation_text(operation)), 75) + "\n";
+    if !moved.is_empty() {
+        text += "\n   before    after   change\n";
+    }
+    let row = |base: f64, head: f64, what: &str| {
+        let ([base, head], change) =
+            ([base, head].map(format::instructions), format::instructions_change(head - base));
+        format!("  {base:>7}  {head:>7}  {change:>7}  {}\n", text::shorten(what, 46))
+    };
+    for (place, it) in moved.iter().take(max).enumerate() {
+        let mark = operation.label_of(it).map(|it| format!(" ({it})")).unwrap_or_default();
+        let name = text::shorten(&it.function, 46 - mark.len()) + &mark;
+        text += &row(it.base_per_op.unwrap_or(0.0), it.head_per_op.unwrap_or(0.0), &name);
+        // The mail must stay short, and the first function says most.
+        let max_lines = if place == 0 { max.min(3) } else { usize::from(it.changed) };
+        for line in it.source_lines.iter().take(max_lines) {
+            let LineChange { base_per_op, head_per_op, .. } = *line;
+            text += &row(base_per_op, head_per_op, &format!("  {}", line.place_in(&it.function)));
+        }
+        if !it.callers.is_empty() {
+            text += &format!(
+                "{:31}{}\n",
+                "",
+                text::shorten(&format!("< {}", it.callers.join(" < ")), 44)
+            );
+        }
+    }
+    text
+}
+
+pub fn operation_text(it: &OperationChange) -> String {
+    let costs = [it.base_per_op, it.head_per_op, it.base_timer_per_op, it.head_timer_per_op];
+    let ([base, head, base_timer, head_timer], pairs) =
+        (costs.map(format::instructions), format::count(it.pairs, "pair"));
+    format!(
+        "By an exact count in {pairs}, an operation takes {base} instructions before and {head} after. \
+         Timers and RCU add {base_timer} and {head_timer}."
+    )
 }

@@ -13,7 +13,7 @@ mod view;
 
 pub use advice::{tells_regzbot, what_to_run};
 pub use context::{BundlePlace, ReportContext, Tip};
-pub use explanation::explanation_text;
+pub use explanation::{explanation_text, operation_text};
 pub use notice::Letter;
 pub use report::{body, label_of, subject};
 pub use retest::retest;

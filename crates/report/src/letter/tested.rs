@@ -1,7 +1,8 @@
 //! What one machine made of a submission.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use slowhound_model::costs::{CostChange, CoveredFunction};
 use slowhound_model::request::{
     Answer, Breakage, Comparison, Culprit, Failure, Kernel, MetricResult, Question, Request,
 };
@@ -19,6 +20,8 @@ pub struct Tested {
     pub uncompiled: BTreeMap<CommitId, (bool, Vec<String>)>,
     /// Whether the head has the very code of the base.
     pub is_same_code: bool,
+    /// The commits whose compiled code no case has run.
+    pub unrun: BTreeSet<CommitId>,
     /// Why it did not come to its end.
     pub stop: Option<(SubmissionOutcome, String)>,
 }
@@ -31,6 +34,18 @@ impl Tested {
 
     pub(super) fn results(&self) -> &[MetricResult] {
         self.bisection().map_or(&[], |answer| &answer.comparison.results)
+    }
+
+    /// None unless the plugin has counted kernels with source lines.
+    pub(super) fn changed_functions(&self) -> Option<&[CoveredFunction]> {
+        self.bisection()?.attribution.coverage.as_deref()
+    }
+
+    /// Of the cases that have changed, or in which a function has grown.
+    pub(super) fn cost_changes(&self) -> Vec<&CostChange> {
+        self.bisection()
+            .map(|it| it.cost_changes(self.request.limits.min_effect_pct))
+            .unwrap_or_default()
     }
 
     pub(super) fn culprits(&self) -> &[Culprit] {
@@ -76,7 +91,9 @@ impl Tested {
     }
 
     pub fn is_uncovered(&self, commit: &CommitId) -> bool {
-        self.is_same_code || self.uncompiled.get(commit).is_some_and(|it| it.0)
+        self.is_same_code
+            || self.unrun.contains(commit)
+            || self.uncompiled.get(commit).is_some_and(|it| it.0)
     }
 
     /// Some of it was compiled, but not all of its kernel code.

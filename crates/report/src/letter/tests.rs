@@ -1,6 +1,10 @@
 //! Reports against the files in `tests/golden`. `UPDATE_GOLDEN=1` rewrites those.
 
-use slowhound_model::finding::{CommitInfo, Explanation, Finding, Shown, StoredFinding};
+use slowhound_model::costs::{Attribution, CostChange, CoveredFunction};
+use slowhound_model::finding::{
+    CommitInfo, Explanation, Finding, FunctionChange, LineChange, OperationChange, ProfileChange,
+    Shown, StoredFinding,
+};
 use slowhound_model::id::{FindingId, RequestId, SubmissionId};
 use slowhound_model::request::{
     Answer, Breakage, Check, CheckKind, CheckResult, Culprit, Ends, Failure, FailureKind, Function,
@@ -241,7 +245,14 @@ fn tested(comparisons: &[(&str, &str, f64)]) -> Tested {
         (request, answer)
     };
     let answers = comparisons.iter().enumerate().map(answered).collect();
-    Tested { request, answers, uncompiled: Default::default(), is_same_code: false, stop: None }
+    Tested {
+        request,
+        answers,
+        uncompiled: Default::default(),
+        is_same_code: false,
+        unrun: Default::default(),
+        stop: None,
+    }
 }
 
 #[test]
@@ -251,7 +262,8 @@ fn the_answer_to_a_series_names_its_slow_patch_and_what_was_not_compiled() {
         "pipe: take the lock once more in every write",
         "xfs: follow suit",
     ];
-    let submission = series(Aim::Review { jobs: Vec::new(), each: true }, &titles);
+    let submission =
+        series(Aim::Review { jobs: Vec::new(), each: true, by_coverage: false }, &titles);
     let mut slow = tested(&[("0", "3", 0.95), ("0", "1", 1.0), ("1", "2", 0.95)]);
     slow.answers[0].1.culprits = vec![samples::culprit(CASE, &"1".repeat(40), &[&"2".repeat(40)])];
     slow.uncompiled.insert(hash("3"), (true, vec!["fs/xfs/xfs_file.c".into()]));
@@ -275,6 +287,86 @@ fn the_answer_to_a_series_names_its_slow_patch_and_what_was_not_compiled() {
     }
 }
 
+fn exact_profile() -> ProfileChange {
+    let line = |file: &str, line, function: &str, head_per_op| LineChange {
+        file: file.into(),
+        line,
+        removed: false,
+        function: function.into(),
+        base_per_op: 0.0,
+        head_per_op,
+    };
+    let function = |name: &str, changed, [base, head]: [f64; 2], callers: &[&str]| FunctionChange {
+        function: name.into(),
+        base_per_op: Some(base),
+        head_per_op: Some(head),
+        changed,
+        callers: callers.iter().map(|&it| it.into()).collect(),
+        ..FunctionChange::default()
+    };
+    let callers = ["pipe_write", "vfs_write", "ksys_write", "do_syscall_64"];
+    let source_lines = vec![
+        line("fs/pipe.c", 421, "pipe_write", 9.0),
+        line("include/linux/wait.h", 127, "wq_has_sleeper", 4.0),
+    ];
+    let moved = vec![
+        function("mutex_lock", false, [34.0, 46.0], &callers),
+        FunctionChange {
+            source_lines,
+            ..function("pipe_write", true, [142.0, 155.0], &callers[1..])
+        },
+        function("current_time", false, [48.0, 42.5], &callers),
+    ];
+    let [base_per_op, head_per_op, base_timer_per_op, head_timer_per_op] =
+        [1707.2, 1726.7, 52.9, 53.4];
+    let operation = OperationChange {
+        base_per_op,
+        head_per_op,
+        base_timer_per_op,
+        head_timer_per_op,
+        pairs: 3,
+        knows_code: true,
+    };
+    ProfileChange {
+        operation: Some(operation),
+        ..ProfileChange::ranking("exact".into(), 1, moved, 9)
+    }
+}
+
+#[test]
+fn the_answer_to_a_series_says_what_ran_and_promises_nothing_of_the_rest() {
+    let aim = Aim::Review { jobs: Vec::new(), each: false, by_coverage: false };
+    let submission = series(aim, &["pipe: wake less often", "pipe: tidy fcntl"]);
+    let covered = |name: &str, cases: &[&str]| CoveredFunction {
+        function: name.into(),
+        file: "fs/pipe.c".into(),
+        cases: cases.iter().map(|&it| it.into()).collect(),
+    };
+    let mut counted = Tested { unrun: [hash("2")].into(), ..tested(&[("0", "2", 0.988)]) };
+    counted.answers[0].1.attribution = Attribution {
+        changes: vec![CostChange {
+            case: CASE.into(),
+            profile: exact_profile(),
+            stacks: Vec::new(),
+            folded: None,
+        }],
+        hints: Vec::new(),
+        coverage: Some(vec![covered("pipe_write", &[CASE]), covered("pipe_fcntl", &[])]),
+    };
+    let conclusion = review(&submission, &[counted]);
+    assert_golden_text("coverage", "Re: [PATCH v2 0/2] pipe: tidy the locking", &conclusion.text);
+    assert_eq!(conclusion.json["coverage"][1]["function"], "pipe_fcntl");
+
+    let unrun = Tested { unrun: ["1", "2"].map(hash).into(), ..tested(&[("0", "2", 1.0)]) };
+    let conclusion = review(&submission, &[unrun]);
+    assert_eq!(conclusion.outcome, SubmissionOutcome::NotCovered);
+    assert!(
+        !conclusion.text.replace('\n', " ").contains("would have been seen"),
+        "{}",
+        conclusion.text
+    );
+}
+
 #[test]
 fn the_answer_to_a_fix_that_helps_in_part() {
     let (finding, good, bad) = (finding(&["a"], false, SKIPPED, SKIPPED), hash("0"), hash("a"));
@@ -294,7 +386,8 @@ fn the_answer_to_a_fix_that_helps_in_part() {
 fn a_version_gives_way_to_a_later_one_and_to_nothing_else() {
     let list = Channel::List { name: "l".into() };
     let version = |id, (version, filed_at), channel: &Channel| {
-        let mut own = series(Aim::Review { jobs: Vec::new(), each: false }, &["a"]);
+        let mut own =
+            series(Aim::Review { jobs: Vec::new(), each: false, by_coverage: false }, &["a"]);
         own.commits[0].mail = Some(Default::default());
         let (id, channel) = (SubmissionId(id), channel.clone());
         Submission { id, version, filed_at, head: id.to_string().into(), channel, ..own }

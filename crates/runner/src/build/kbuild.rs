@@ -18,9 +18,9 @@ use super::recipe::Kbuild;
 use super::sources::Sources;
 use super::steps::Steps;
 use super::workspace::{
-    Attempt, BuildError, BuildSpec, CODE_FILE, DEPENDENTS_FILE, SOURCES_FILE, Workspace,
+    Attempt, BuildError, BuildSpec, CODE_FILE, DEPENDENTS_FILE, LINES_FILE, SOURCES_FILE, Workspace,
 };
-use super::{layout, leftovers, log};
+use super::{layout, leftovers, lines, log};
 
 /// Constant, so that commits with the same code give the same image.
 const FIXED_VARIABLES: [(&str, &str); 5] = [
@@ -117,6 +117,8 @@ impl Job<'_> {
             keep(DEPENDENTS_FILE, serde_json::to_vec(&dependents).unwrap_or_default())?;
             let listed = output.clone();
             let listing = tokio::task::spawn_blocking(move || Sources::read(&listed).to_text());
+            let compiled = output.clone();
+            let lines = tokio::task::spawn_blocking(move || lines::extract(&compiled));
             let read = move || {
                 Some(Code::read(&output.join("vmlinux"), &output.join("vmlinux.o"))?.with(&made))
             };
@@ -126,6 +128,7 @@ impl Job<'_> {
             if let Ok(text) = listing.await {
                 keep(SOURCES_FILE, text.into_bytes())?;
             }
+            keep(LINES_FILE, lines.await.unwrap_or_default())?;
         }
         Ok(missing_options)
     }
@@ -241,9 +244,14 @@ impl Job<'_> {
             false => "gcc",
         };
         variables.entry("HOSTCC".to_owned()).or_insert(format!("{host} -std=gnu11 -w"));
-        let hide_location = format!(" -fdebug-prefix-map={}=/linux", source.display());
+        let mut added = format!(" -fdebug-prefix-map={}={}", source.display(), lines::CHECKOUT);
+        // Line tables change no code. They stay out of the link, or a comment would change the build id.
+        if !read_log(&output.join(".config"), 4 << 20).contains("\nCONFIG_DEBUG_INFO=y") {
+            added += " -g1";
+            variables.insert("LD".to_owned(), format!("{} --strip-debug", self.how.linker));
+        }
         for flags in ["KCFLAGS", "KAFLAGS"] {
-            *variables.entry(flags.to_owned()).or_default() += &hide_location;
+            *variables.entry(flags.to_owned()).or_default() += &added;
         }
         let jobs = thread::available_parallelism().map_or(1, usize::from);
         make.arg(format!("-j{jobs}"))

@@ -2,10 +2,12 @@
 
 mod code;
 mod dependents;
+mod dwarf;
 mod kbuild;
 mod kconfig;
 mod layout;
 mod leftovers;
+mod lines;
 mod log;
 pub mod modules;
 mod outputs;
@@ -29,6 +31,7 @@ use slowhound_os::process::{self, Lock};
 use slowhound_stats::{CommitId, Digest};
 
 pub use kconfig::missing_options_error;
+pub use lines::Lines;
 pub use recipe::Recipe;
 pub use sandbox::{Sandbox, Untrusted, build_inside};
 pub use settings::{Build, BuildSettings};

@@ -40,6 +40,7 @@ pub(super) struct Kbuild {
     /// Beside those that set-ups need.
     pub modules: Vec<String>,
     pub compiler: String,
+    pub linker: String,
     pub variables: BTreeMap<String, String>,
     /// Whether the compiler reads C23 unless it is told otherwise, as GCC does from 15.
     pub is_c23: bool,
@@ -79,7 +80,8 @@ impl Recipe {
         let (modules, is_c23) = (settings.modules, is_c23(&compiler).await?);
         let programs = variables.values().filter_map(|it| it.split_whitespace().next());
         let tools = [&*compiler, &linker].into_iter().chain(programs).map(str::to_owned).collect();
-        let method = Method::Kbuild(Kbuild { config, modules, compiler, variables, is_c23 });
+        let method =
+            Method::Kbuild(Kbuild { config, modules, compiler, linker, variables, is_c23 });
         Ok(Self { facts, method, timeout, caps, sandbox: None, tools })
     }
 

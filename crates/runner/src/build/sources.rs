@@ -125,15 +125,17 @@ pub(super) fn records_in(output: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 fn paths_recorded_in(output: &Path) -> io::Result<HashSet<String>> {
-    let mut words = HashSet::<String>::new();
+    let mut lines = HashSet::<String>::new();
+    // A line has one header, and nearly every record has the same ones.
     for record in records_in(output)? {
-        let text = fs::read_to_string(record)?;
-        let paths = text.split_whitespace().filter(|word| word.starts_with(['.', '/']));
-        let fresh: Vec<String> =
-            paths.filter(|path| !words.contains(*path)).map(str::to_owned).collect();
-        words.extend(fresh);
+        for line in fs::read_to_string(record)?.lines() {
+            if !line.starts_with("    $(wildcard include/config/") && !lines.contains(line) {
+                lines.insert(line.to_owned());
+            }
+        }
     }
-    Ok(words)
+    let words = lines.iter().flat_map(|line| line.split_ascii_whitespace());
+    Ok(words.filter(|word| word.starts_with(['.', '/'])).map(str::to_owned).collect())
 }
 
 fn extension_of(path: &Path) -> Option<&str> {

@@ -11,6 +11,7 @@ use slowhound_stats::{CommitId, Digest};
 
 use super::code::Code;
 use super::dependents::Dependents;
+use super::lines::Lines;
 use super::recipe::Method;
 
 /// In the directory of a kept kernel.
@@ -21,6 +22,8 @@ pub(super) const LOCK_FILE: &str = "lock";
 pub(super) const CODE_FILE: &str = "code.json";
 
 pub(super) const DEPENDENTS_FILE: &str = "dependents.json";
+
+pub(super) const LINES_FILE: &str = "lines";
 
 pub(super) const SOURCES_FILE: &str = "sources";
 
@@ -89,6 +92,11 @@ impl Workspace {
     /// None if the build left no ELF file to read it from.
     pub fn code_of(&self, commit: &CommitId) -> Option<Code> {
         serde_json::from_slice(&fs::read(self.cache_dir(commit, 0).join(CODE_FILE)).ok()?).ok()
+    }
+
+    /// Empty if the build left none.
+    pub fn lines_of(&self, commit: &CommitId) -> Lines {
+        Lines::of(&fs::read(self.cache_dir(commit, 0).join(LINES_FILE)).unwrap_or_default())
     }
 
     /// Empty if they were not kept.

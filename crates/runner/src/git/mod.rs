@@ -7,6 +7,7 @@ mod changes;
 mod export;
 mod fetch;
 mod foreign;
+mod hunks;
 mod kin;
 mod merge;
 mod mirror;

@@ -81,6 +81,7 @@ impl Driver for Scripts {
         let CommandKeys { boot, run, clock, .. } = &self.keys;
         let boot = boot.as_ref().map(|script| &script.digest);
         let description = Description {
+            has_plugin: false,
             nature: "run by the lab's scripts".to_owned(),
             identity: digest::of_value(&(boot, &run.digest, &self.cmdline, self.is_counted()))
                 .to_string(),

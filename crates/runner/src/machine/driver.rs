@@ -108,6 +108,7 @@ pub struct Description {
     pub accelerator: Option<String>,
     /// The identity has these too, but only the description says which machines are alike.
     pub details: Vec<String>,
+    pub has_plugin: bool,
 }
 
 /// That of a guest's disks, unless its file says otherwise.
@@ -150,7 +151,7 @@ impl Machine {
 
     /// The digest covers all that makes two machines' samples differ.
     pub async fn facts(&self) -> Result<MachineFacts> {
-        let Description { nature, identity, accelerator, details } =
+        let Description { nature, identity, accelerator, details, has_plugin } =
             self.driver.describe(self).await?;
         let Hardware { nr_cpu, nr_node, memory, disk_size, .. } = self.hardware;
         let mut parts: Vec<String> = self.model.iter().cloned().chain([nature]).collect();
@@ -165,6 +166,7 @@ impl Machine {
             description: [parts, details].concat().join(", "),
             accelerator,
             counted: self.is_counted(),
+            has_plugin,
             nr_cpu,
         })
     }

@@ -2,6 +2,7 @@
 
 mod command;
 mod console;
+mod counts;
 mod described;
 mod driver;
 mod file;
@@ -11,14 +12,18 @@ mod keys;
 mod local;
 mod monitor;
 mod outcome;
+mod plugin;
 mod power;
 mod programs;
 mod qemu;
 pub mod ssh;
+mod symbols;
 
 pub use driver::{BootSpec, Machine};
 pub use file::machine_schemas;
 pub use initramfs::INITRAMFS;
 pub use outcome::{CaseOutcome, Observed};
+pub use plugin::plugin_obstacle;
 pub use programs::{KitCopy, Originals, Programs};
 pub use qemu::{Qemu, kvm_obstacle};
+pub use symbols::has_map;

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use slowhound_agent::wire::{Exit, Hits, Message, Pairs, RawProfile, Role};
+use slowhound_agent::wire::{Exit, Hits, Message, Pairs, RawProfile, RawSymbols, Role};
+use slowhound_model::costs::Costs;
 use slowhound_model::job::Procedure;
 use slowhound_model::request::KernelFailure;
 use slowhound_model::suite::Execution;
@@ -23,6 +24,8 @@ pub struct Observed {
     pub lost: Option<String>,
     /// One for each case of the order.
     pub cases: Vec<CaseOutcome>,
+    /// For the plugin's counts.
+    pub symbols: Option<RawSymbols>,
 }
 
 #[derive(Clone, Default)]
@@ -34,6 +37,8 @@ pub struct CaseOutcome {
     pub executions: Vec<Execution>,
     pub monitors: BTreeMap<String, f64>,
     pub profile: Option<RawProfile>,
+    /// Its operations are yet to be filled in.
+    pub costs: Option<Costs>,
 }
 
 impl Observed {
@@ -83,6 +88,10 @@ impl Observed {
             Message::Profiled { case, profile } => {
                 self.cases.get_mut(case)?.profile = Some(tamed(profile));
                 Some(case)
+            }
+            Message::Symbols { symbols } => {
+                self.symbols = Some(symbols);
+                Some(self.cases.len())
             }
             Message::Done => Some(self.cases.len()),
             Message::Fault { .. } => None,

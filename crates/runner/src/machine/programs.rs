@@ -10,7 +10,8 @@ use std::sync::{Mutex, PoisonError};
 
 use lddtree::DependencyAnalyzer;
 use serde::{Deserialize, Serialize};
-use slowhound_agent::wire::{AGENT_NAME, MICRO_VERSION};
+use slowhound_agent::wire::AGENT_NAME;
+use slowhound_agent::wire::micro::MICRO_VERSION;
 use slowhound_model::digest;
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::suite::Kit;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use futures::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use slowhound_agent::wire::Profiler;
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::setup::{Access, Hardware, Outfit};
 use slowhound_model::text::{self, units};
@@ -20,7 +21,8 @@ use super::initramfs::{self, Payload};
 use super::keys::{CommonKeys, KindKeys};
 use super::monitor::{self, Ending, RESULTS};
 use super::outcome::Observed;
-use super::{console, local};
+use super::symbols::Symbols;
+use super::{console, counts, local, plugin};
 
 /// An emulated benchmark may take this many times its deadline by the guest's clock.
 const EMULATION_SLACK: u32 = 4;
@@ -175,6 +177,7 @@ impl Qemu {
             ),
             accelerator: Some(self.accelerator()?.to_owned()),
             details: features.chain(cmdline).collect(),
+            has_plugin: self.shift.is_some() && plugin::plugin_obstacle().await.is_none(),
         })
     }
 
@@ -245,6 +248,11 @@ impl Qemu {
         qemu.current_dir(spec.directory);
         qemu.args(self.arguments(machine, &outfit, spec.is_in_other_state())?);
         qemu.arg("-kernel").arg(image).args(["-seed", &spec.seed.to_string()]);
+        let counts = spec.directory.join(plugin::COUNTS);
+        let _counts = TempPath::try_from_path(&counts).or_lab_at("use", &counts)?;
+        if let Some(Profiler::Plugin { .. }) = spec.profiler {
+            plugin::attach(&mut qemu).await?;
+        }
         process::log_to(&mut qemu, &log)?;
         let slack = if self.accelerator()? == "kvm" { 1 } else { EMULATION_SLACK };
         let watched = monitor::watch(&mut qemu, spec, machine.timeout, slack).await?;
@@ -258,6 +266,18 @@ impl Qemu {
         }
         let console_path = spec.directory.join(console::FILE);
         let failure = console::failure_in(&console_path, watched.unfinished())?;
-        Ok(Observed { failure, ..watched.observed })
+        let mut observed = Observed { failure, ..watched.observed };
+        if let (Some(Profiler::Plugin { has_map }), Some(told)) =
+            (spec.profiler, observed.symbols.take())
+        {
+            let image = image.to_owned();
+            let reading = tokio::task::spawn_blocking(move || {
+                let text = fs::read_to_string(counts).unwrap_or_default();
+                counts::costs_in(&text, &Symbols::of(&image, told, has_map))
+            });
+            let costs = reading.await.or_lab("cannot read the plugin's counts")?;
+            observed.cases.iter_mut().zip(costs).for_each(|(case, costs)| case.costs = costs);
+        }
+        Ok(observed)
     }
 }

@@ -1,8 +1,9 @@
 //! What a search learns from git and from the builds, without a boot.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use slowhound_model::costs::{Attribution, may_act_from_afar};
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::request::{
     Branch, CodeChange, Inspection, Kernel, Question, Request, Reversal, Suspect, TaskEnd,
@@ -41,6 +42,34 @@ impl Artifacts<'_> {
             (hash, (idle.len() == paths.len(), idle))
         };
         Ok(self.mirror.paths_by_commit(base, head).await?.into_iter().map(judge).collect())
+    }
+
+    /// The commits between the ends whose code no case has run, by the ends' counts.
+    pub async fn unrun(
+        &self,
+        request: &Request,
+        counted: &Attribution,
+    ) -> Result<BTreeSet<CommitId>> {
+        let (Question::Bisect { graph, ends, .. }, Some(functions)) =
+            (&request.question, &counted.coverage)
+        else {
+            return Ok(BTreeSet::new());
+        };
+        let (base, head) = ends.base.commit().zip(ends.head.commit()).unwrap_or_default();
+        let on_path = counted.hints.iter().flat_map(|it| &it.on_path).map(|&it| graph.hash(it));
+        let on_path = BTreeSet::from_iter(on_path);
+        // Only a change to data leaves every function as it was, and any case may read that.
+        let is_unrun = |(commit, paths): &(CommitId, Vec<PathBuf>)| {
+            let is_afar = paths.iter().any(|it| may_act_from_afar(it));
+            let mut own =
+                functions.iter().filter(|it| is_afar || paths.iter().any(|path| *path == *it.file));
+            match is_afar {
+                true => !functions.is_empty() && own.all(|it| it.cases.is_empty()),
+                false => !on_path.contains(commit) && own.any(|it| it.cases.is_empty()),
+            }
+        };
+        let all = self.mirror.paths_by_commit(base, head).await?;
+        Ok(all.into_iter().filter(is_unrun).map(|it| it.0).collect())
     }
 
     /// A `--run` command may read any file, so for it no commit is idle.

@@ -4,6 +4,7 @@
 //! artifact is one of its directories in the object store.
 
 mod commits;
+mod costs;
 mod inspection;
 mod integrity;
 mod kernels;
@@ -28,6 +29,7 @@ use tempfile::TempDir;
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
+pub use costs::BootCosts;
 pub use kernels::{BuiltFor, Kernels, kernels_of};
 
 pub(crate) use retention::{Needs, commit_of, directories_in, kernels_in, name_of};

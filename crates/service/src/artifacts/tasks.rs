@@ -63,7 +63,8 @@ impl Artifacts<'_> {
                 }
                 self.receive_programs().await
             }
-            Work::Build { .. } | Work::Survey | Work::Inspect { .. } => {
+            Work::Attribute { .. } if work.machine().is_some() => Ok(()),
+            Work::Build { .. } | Work::Survey | Work::Inspect { .. } | Work::Attribute { .. } => {
                 self.receive_commits().await
             }
         }

@@ -25,7 +25,7 @@ macro_rules! search_path {
     };
 }
 
-pub const JOBS: SearchPath = search_path!("job" in "jobs": "smoke", "micro", "hackbench", "stress-ng", "fio", "will-it-scale", "mm", "scheduler", "file-systems", "network");
+pub const JOBS: SearchPath = search_path!("job" in "jobs": "smoke", "paths", "io-uring", "micro", "hackbench", "stress-ng", "fio", "will-it-scale", "mm", "scheduler", "file-systems", "network");
 pub const MACHINES: SearchPath =
     search_path!("machine" in "machines": "qemu-counted", "qemu", "qemu-server", "local");
 pub const SUITES: SearchPath = search_path!("suite" in "suites":

@@ -50,10 +50,14 @@ impl Drafter<'_> {
         };
         let has_agent =
             draft.command.is_none() && draft.machines.iter().all(|it| it.boots_the_agent());
+        let has_plugin = draft.facts.has_plugin;
         let profiling = match (draft.profiling, &question) {
-            (Some(Profiling::Perf | Profiling::Ticks), _) if !has_agent => {
+            (Some(Profiling::Perf | Profiling::Ticks | Profiling::Exact), _) if !has_agent => {
                 return Err(Error::input("only a `qemu` or an `ssh` machine can be profiled"));
             }
+            (Some(Profiling::Exact), _) if !has_plugin => Profiling::Perf,
+            (None, Question::Measure { .. }) if origin.is_none() => Profiling::Off,
+            (None, _) if has_plugin => Profiling::Exact,
             (None, Question::Bisect { .. }) if has_agent => Profiling::Perf,
             (asked, _) => asked.unwrap_or(Profiling::Off),
         };
@@ -78,6 +82,7 @@ impl Drafter<'_> {
             submission: None,
             scouts_for: None,
             leads: Vec::new(),
+            hints: Vec::new(),
             measured: Vec::new(),
             tip: None,
         };
@@ -94,16 +99,18 @@ impl Drafter<'_> {
     pub async fn scouting(&self, own: &Request, options: DraftOptions<'_>) -> Result<Request> {
         let cases: Vec<String> = own.cases.iter().map(|case| case.name.clone()).collect();
         let max_runtime = Some(self.lab.settings.screening.runtime);
-        let profiling = Some(Profiling::Off);
-        let draft =
-            self.draft(DraftOptions { cases: &cases, max_runtime, profiling, ..options }).await?;
+
+        let draft = self
+            .draft(DraftOptions { cases: &cases, max_runtime, profiling: None, ..options })
+            .await?;
         let mut question = own.question.clone();
         // A counted clock gives the change another size.
         if let Question::Bisect { alert, .. } = &mut question {
             *alert = None;
         }
         let request = self.complete(&draft, question, own.origin.clone()).await?;
-        Ok(Request { scouts_for: Some(own.machine.name.clone()), ..request })
+        let profiling = if request.machine.has_plugin { Profiling::Exact } else { Profiling::Off };
+        Ok(Request { scouts_for: Some(own.machine.name.clone()), profiling, ..request })
     }
 
     async fn build_for(

@@ -14,7 +14,7 @@ use slowhound_model::setup::Outfit;
 use slowhound_model::suite::Catalog;
 use slowhound_model::{digest, text};
 use slowhound_os::sync::is_first;
-use slowhound_runner::machine::Machine;
+use slowhound_runner::machine::{Machine, plugin_obstacle};
 use slowhound_store::Store;
 use tracing::warn;
 
@@ -32,7 +32,7 @@ pub struct DraftOptions<'a> {
     pub cases: &'a [String],
     pub overrides: &'a [Override],
     pub metric: Option<&'a str>,
-    /// None: only for a culprit.
+    /// None: exactly where the plugin can count, and else only for a culprit.
     pub profiling: Option<Profiling>,
     /// Several must be alike.
     pub machines: &'a [String],
@@ -295,6 +295,7 @@ impl Draft {
             description: "where the --run command was given".to_owned(),
             accelerator: None,
             counted: false,
+            has_plugin: false,
             nr_cpu: 1,
         };
         let (name, suite) = (COMMAND_CASE.to_owned(), COMMAND_CASE.to_owned());
@@ -314,6 +315,21 @@ impl Draft {
 
     pub(super) fn is_local(&self) -> bool {
         self.machines.iter().any(|machine| machine.is_local())
+    }
+
+    pub async fn require_plugin(&self) -> Result<()> {
+        let name = &self.facts.name;
+        match (self.facts.has_plugin, self.facts.counted) {
+            (true, _) => Ok(()),
+            (_, true) => {
+                let why = plugin_obstacle().await.unwrap_or("its host says so");
+                Err(Error::lab(format!("the QEMU of {name} has no plugins: {why}")))
+            }
+            _ => {
+                Err(Error::input(format!("the machine {name} is not counted"))
+                    .hint("qemu-counted is"))
+            }
+        }
     }
 
     pub fn require_booting(&self) -> Result<()> {

@@ -13,4 +13,5 @@ pub use draft::{Draft, DraftOptions, Drafter};
 pub use facts::facts_of;
 pub use narration::{of_check, request_log};
 pub use scheduler::{Progress, Scheduler, right_to_plan};
+pub use slowhound_planner::plan::answer_so_far;
 pub use triager::{FindingsCache, Triager};

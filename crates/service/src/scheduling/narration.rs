@@ -1,8 +1,8 @@
 //! A request's facts, as lines that a person can follow.
 
 use slowhound_model::request::{
-    Breakage, Check, CheckKind, Comparison, Culprit, Decision, Facts, Goal, Kernel, Odds, Request,
-    Suspect, Target, Task, TaskEnd, Work,
+    Breakage, Check, CheckKind, Comparison, Culprit, Decision, Facts, Goal, Kernel, Obstacle, Odds,
+    Request, Suspect, Target, Task, TaskEnd, Work,
 };
 use slowhound_model::text::format::{self, change, count};
 use slowhound_model::text::short_hash;
@@ -41,6 +41,10 @@ pub fn of_decision(request: &Request, decision: &Decision) -> Option<String> {
             look
         }
         Decision::Judge { comparison, .. } => format!("verdicts: {}", tally(comparison)),
+        Decision::Search { goal: Goal { target, step, within: Some(it), is_lead: true, .. } } => {
+            let (commit, step) = (short_hash(&it.head), change(percent_of(*step)));
+            format!("the counts point to {commit} for {step} in {}", target.case)
+        }
         Decision::Search { goal: Goal { target, step, layouts, state, within, .. } } => {
             let (metric, case, step) = (&target.metric, &target.case, change(percent_of(*step)));
             let range = within.as_ref().map_or_else(String::new, |it| {
@@ -53,6 +57,7 @@ pub fn of_decision(request: &Request, decision: &Decision) -> Option<String> {
         Decision::Nominate { suspect, chance, .. } => {
             format!("the search points to {} ({})", name_of(suspect), odds(*chance))
         }
+        Decision::GiveUp { obstacle: it @ Obstacle::Lead, .. } => it.reason().to_owned(),
         Decision::GiveUp { obstacle, .. } => format!("the search ends: {}", obstacle.reason()),
         Decision::Undo { commit, by } => {
             format!("{} is not blamed: {} undoes it", short_hash(commit), short_hash(by))

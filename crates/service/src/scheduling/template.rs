@@ -2,7 +2,7 @@
 
 use slowhound_model::error::{Error, Result};
 use slowhound_model::finding::StoredFinding;
-use slowhound_model::request::{Ends, Kernel, Origin, Question, Request, Scope};
+use slowhound_model::request::{Ends, Kernel, Origin, Profiling, Question, Request, Scope};
 use slowhound_model::submission::Aim;
 use slowhound_planner::triage::{DraftSpec, Length};
 use slowhound_stats::bisect::Graph;
@@ -41,7 +41,12 @@ impl Drafter<'_> {
                 let mut then = self.store.request(*request).await?;
                 then.cases.retain(|case| metric.is_none() || case.name == finding.case.name);
                 let options = DraftOptions::plainly(self.lab, &[], &machines);
-                let draft = self.draft_again(&then, DraftOptions { metric, ..options }).await?;
+                let draft = self
+                    .draft_again(
+                        &then,
+                        DraftOptions { metric, profiling: Some(Profiling::Off), ..options },
+                    )
+                    .await?;
                 let request = self.complete(&draft, measuring, tree.map(origin)).await?;
                 Ok(match submission {
                     Some(id) => Artifacts::on_behalf_of(&self.store.submission(id).await?, request),

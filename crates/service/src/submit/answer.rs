@@ -113,13 +113,16 @@ async fn tested_by(app: &App, submission: &Submission, ticket: &Ticket) -> Resul
         return Ok(None);
     };
     let stop = stop_of(ticket);
-    let mut tested =
-        Tested { request, answers, uncompiled: Default::default(), is_same_code: false, stop };
+    let (uncompiled, unrun) = Default::default();
+    let mut tested = Tested { request, answers, uncompiled, unrun, is_same_code: false, stop };
     if tested.bisection().is_some_and(|it| it.twin.is_some() || !it.comparison.results.is_empty()) {
         tested.uncompiled = app.artifacts().uncompiled(&tested.request).await?;
         let (base, head) = (&submission.base.commit, &submission.head);
         let code = app.artifacts().code_change(&tested.request, base, head).await;
         tested.is_same_code = code == Ok(CodeChange::Same);
+        if let Some(answer) = tested.bisection() {
+            tested.unrun = app.artifacts().unrun(&tested.request, &answer.attribution).await?;
+        }
     }
     Ok(Some(tested))
 }

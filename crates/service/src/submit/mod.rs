@@ -78,7 +78,7 @@ impl Source {
 /// An unfinished one that asks the same is taken up again.
 pub async fn submit(app: &App, offer: Offer) -> Result<Submission> {
     let Offer { source, channel, jobs, machines, each, answer_to, .. } = offer;
-    let settings = &app.lab.settings.submissions;
+    let (settings, by_coverage) = (&app.lab.settings.submissions, jobs.is_empty());
     let or_default = |own: Vec<String>, default: &[String]| {
         let mut names = if own.is_empty() { default.to_vec() } else { own };
         names.sort();
@@ -173,7 +173,7 @@ pub async fn submit(app: &App, offer: Offer) -> Result<Submission> {
         head,
         commits,
         sandbox,
-        aim: Aim::Review { jobs, each },
+        aim: Aim::Review { jobs, each, by_coverage },
         machines,
         answer_to,
         filed_at: clock::now(),

@@ -1,6 +1,7 @@
 //! What stands behind a finding: its boots, its search and its mail.
 
 use serde::Serialize;
+use slowhound_model::costs::CostChange;
 use slowhound_model::error::Result;
 use slowhound_model::finding::StoredFinding;
 use slowhound_model::request::{Decision, Facts, Kernel, Work};
@@ -18,6 +19,8 @@ pub struct Evidence {
     pub base_boots: Vec<Dot>,
     pub head_boots: Vec<Dot>,
     pub searches: Vec<Search>,
+    /// Where the plugin has counted the two.
+    pub costs: Option<CostChange>,
     /// Who may not read the outbox sees only those that were sent, and no address.
     pub mails: Vec<MailView>,
     pub replies: Vec<ReplyView>,
@@ -66,6 +69,9 @@ impl View {
             let result = result?;
             Some(dots_of(&facts, own?, other?, (&result.case, &result.metric)))
         };
+        let costs = finding
+            .culprit()
+            .and_then(|it| facts.cost_change(it.kernels().each_ref(), &it.result.case));
         let mut searches = Search::all_in(&request, &facts);
         if searches.iter().any(|it| it.culprit.as_ref() == Some(&suspect.head)) {
             searches.retain(|it| it.culprit.as_ref() == Some(&suspect.head));
@@ -84,6 +90,7 @@ impl View {
             has_build_log: artifacts.may_have_file(&request, &kernel, "build.log").await?,
             base_boots: dots(base, head).unwrap_or_default(),
             head_boots: dots(head, base).unwrap_or_default(),
+            costs: costs.cloned(),
             searches,
             mails: mails.iter().map(|it| self.mail_view(it)).collect(),
             replies: replies.iter().map(ReplyView::of).collect(),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use slowhound_model::costs::CostChange;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::id::RequestId;
 use slowhound_model::request::{Decision, Facts, Gap, Kernel, Level, MetricResult, TaskEnd};
@@ -53,6 +54,9 @@ pub struct RequestView {
     pub levels: Vec<Level>,
     pub not_covered: Vec<Gap>,
     pub searches: Vec<Search>,
+    /// Of its ends, in the cases where the plugin has counted a function that moved.
+    #[serde(default)]
+    pub costs: Vec<CostChange>,
     pub log: Vec<String>,
     /// If it tests one: as `submit` gives it, over all its requests.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -135,6 +139,12 @@ impl View {
             queue,
             results: answer.comparison.results,
             levels: answer.levels,
+            costs: answer
+                .attribution
+                .changes
+                .into_iter()
+                .filter(|it| !it.stacks.is_empty())
+                .collect(),
             not_covered: answer.comparison.gaps,
             searches: Search::all_in(&request, &facts),
             log: request_log(&request, &facts),
@@ -155,7 +165,7 @@ impl View {
         logs.retain(|path| match path.rsplit('/').next().unwrap_or(path) {
             // It is there only while a boot starts, and may hold that boot's token.
             INITRAMFS => false,
-            name => self.sees_all() || PUBLIC_LOGS.contains(&name),
+            name => self.sees_all() || PUBLIC_LOGS.contains(&name) || name.ends_with(".folded"),
         });
         Ok(logs)
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use slowhound_agent::wire::MICRO_VERSION;
+use slowhound_agent::wire::micro::MICRO_VERSION;
 use slowhound_model::account::Accounts;
 use slowhound_model::digest;
 use slowhound_model::error::{Error, Result};

@@ -1,11 +1,14 @@
-//! One boot task: its kernels back to back, each running the same cases with the same seed.
+//! One boot task: its kernels, each running the same cases with the same seed. They boot back to back,
+//! or side by side on a counted machine, where they cannot disturb each other.
 
-use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
+use std::{fs, thread};
 
+use futures::future::try_join_all;
 use slowhound_agent::wire::Profiler;
+use slowhound_model::costs::Costs;
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::health::{Health, Quarantine};
 use slowhound_model::notice::Notice;
@@ -13,13 +16,14 @@ use slowhound_model::request::{Kernel, KernelFailure, Request, Run, TaskEnd};
 use slowhound_model::suite::{self, Catalog, Reading};
 use slowhound_model::{setup, text};
 use slowhound_os::clock;
-use slowhound_os::process::{Lock, remove_whole};
-use slowhound_runner::machine::{BootSpec, CaseOutcome, Observed};
+use slowhound_os::process::{Lock, blocking, remove_whole};
+use slowhound_runner::machine::{BootSpec, CaseOutcome, Observed, has_map, plugin_obstacle};
 use slowhound_store::{BootRecord, Lease, RunEvidence, RunRecord, TaskResult, Topic};
 use tracing::{info, warn};
 
 use super::runner::TaskRunner;
 use super::testbed::{PreparedCase, Testbed};
+use crate::artifacts::BootCosts;
 use crate::lab::Tree;
 use crate::notify::Notification;
 
@@ -42,7 +46,7 @@ impl TaskRunner<'_> {
         catalog: &Catalog,
         testbeds: &[Testbed],
         kernels: &[Kernel],
-        seed: u32,
+        (seed, counts): (u32, bool),
         directory: &str,
     ) -> Result<TaskResult> {
         let _locks = self.lock_machines(testbeds).await?;
@@ -50,54 +54,64 @@ impl TaskRunner<'_> {
             BootRecord::empty(kernel, format!("{directory}-{place}"))
         };
         let mut boots: Vec<BootRecord> = kernels.iter().zip(1..).map(record).collect();
-        // Each part is a pair of its own, so that its two boots stay back to back.
-        for (part, places) in parts_of(testbeds).iter().enumerate() {
-            for (testbed, boot) in testbeds.iter().zip(&mut boots) {
+        let mut costs = vec![BootCosts::new(); boots.len()];
+        let counts = counts && plugin_obstacle().await.is_none();
+        // Each part is a pair of its own, so that its two boots stay together.
+        let parts = parts_of(testbeds);
+        let turns =
+            parts.iter().enumerate().flat_map(|part| (0..kernels.len()).map(move |it| (part, it)));
+        let (turns, at_once) = (Vec::from_iter(turns), side_by_side(testbeds));
+        // What is there is from an attempt that was cut short.
+        for boot in &boots {
+            let _ = remove_whole(&self.lab.state().join(&boot.directory));
+        }
+        for turns in turns.chunks(at_once) {
+            let mut starts = Vec::new();
+            for &((part, places), side) in turns {
+                let (testbed, boot) = (&testbeds[side], &mut boots[side]);
                 if boot.failure.is_some() {
                     continue;
                 }
                 let image = self.artifacts.image_of(request, &boot.kernel)?;
                 let cases = fitting(testbed.at(places), image.as_deref(), &mut boot.runs);
-                if cases.is_empty() {
-                    continue;
-                }
                 let directory = match part {
                     0 => boot.directory.clone(),
                     _ => format!("{}/{part}", boot.directory),
                 };
-                let start = Start { testbed, cases, image, seed, profiler: None, directory };
-                let started = Instant::now();
-                let Observed { release, snapshot, failure, running, cases, lost } =
-                    self.start(&start).await?;
-                if let Some(reason) = lost {
-                    let error =
-                        Error::lab(format!("{} did not come back: {reason}", testbed.machine.name));
+                let plugin =
+                    |image: &PathBuf| Profiler::Plugin { has_map: blocking(|| has_map(image)) };
+                let profiler = image.as_ref().filter(|_| counts).map(plugin);
+                if !cases.is_empty() {
+                    starts.push((side, Start { testbed, cases, image, seed, profiler, directory }));
+                }
+            }
+            let started = Instant::now();
+            let all = try_join_all(starts.iter().map(|(_, start)| self.start(start))).await?;
+            let seconds = started.elapsed().as_secs_f64() / starts.len() as f64;
+            for ((side, start), observed) in starts.iter().zip(all) {
+                if let Some(reason) = &observed.lost {
+                    let machine = &start.testbed.machine.name;
+                    let error = Error::lab(format!("{machine} did not come back: {reason}"));
                     return Ok(TaskEnd::MachineLost { error }.into());
                 }
-                boot.seconds += started.elapsed().as_secs_f64();
-                // A later start differs from the first by its arguments, and by what they do.
-                let mut news = snapshot.clone();
-                news.retain(|name, value| {
-                    !boot.snapshot.is_empty() && boot.snapshot.get(name) != Some(value)
-                });
-                let shortfall = setup::shortfall(&testbed.machine.hardware, &snapshot);
-                for (case, mut outcome) in start.cases.iter().zip(cases) {
-                    outcome.obstacle = outcome.obstacle.or(shortfall.clone());
-                    outcome.proofs.extend(news.clone());
-                    boot.runs.push(case.record(outcome, release.as_deref(), catalog)?);
+                boots[*side].seconds += seconds;
+                if boots[*side].failure.is_none() {
+                    start.record(observed, catalog, &mut boots[*side], &mut costs[*side])?;
                 }
-                if boot.snapshot.is_empty() {
-                    (boot.release, boot.snapshot) = (release, snapshot);
-                }
-                // The other kernel is booted all the same: if it fails too, the machine is to blame.
-                if let Some(failure) = &failure {
-                    info!("{} failed: {}", boot.kernel, failure.summary);
-                }
-                let case = running.and_then(|it| Some(start.cases.get(it)?.case.name.clone()));
-                boot.failure = failure.map(|failure| KernelFailure { case, ..failure });
             }
         }
         void_if_one_failed(&mut boots);
+        if boots.iter().all(|boot| boot.failure.is_none()) {
+            for (boot, costs) in boots.iter_mut().zip(&costs).filter(|it| !it.1.is_empty()) {
+                self.artifacts.keep_costs(&boot.directory, costs)?;
+                self.learn_coverage(request, &boot.kernel, costs).await?;
+                for RunRecord { run, evidence, .. } in
+                    boot.runs.iter_mut().filter(|_| kernels.len() == 1)
+                {
+                    evidence.costs = costs.get(&run.case).map(Costs::digest);
+                }
+            }
+        }
         Ok(TaskResult { boots, ..TaskEnd::Booted.into() })
     }
 
@@ -128,8 +142,7 @@ impl TaskRunner<'_> {
     /// A machine that is lost is in quarantine by the time this returns.
     pub(crate) async fn start(&self, start: &Start<'_>) -> Result<Observed> {
         let path = self.lab.state().join(&start.directory);
-        // What is there is from an attempt that was cut short.
-        let _ = remove_whole(&path);
+
         fs::create_dir_all(&path).or_lab_at("create", &path)?;
         let spec = BootSpec {
             image: start.image.as_deref(),
@@ -149,6 +162,61 @@ impl TaskRunner<'_> {
         }
         Ok(observed)
     }
+}
+
+impl Start<'_> {
+    fn record(
+        &self,
+        observed: Observed,
+        catalog: &Catalog,
+        boot: &mut BootRecord,
+        costs: &mut BootCosts,
+    ) -> Result<()> {
+        let Observed { release, snapshot, failure, running, cases, .. } = observed;
+        // A later start differs from the first by its arguments, and by what they do.
+        let mut news = snapshot.clone();
+        news.retain(|name, value| {
+            !boot.snapshot.is_empty() && boot.snapshot.get(name) != Some(value)
+        });
+        let shortfall = setup::shortfall(&self.testbed.machine.hardware, &snapshot);
+        for (prepared, mut outcome) in self.cases.iter().zip(cases) {
+            outcome.obstacle = outcome.obstacle.or(shortfall.clone());
+            outcome.proofs.extend(news.clone());
+            let counted = outcome.costs.take().map(|it| (it, outcome.executions.clone()));
+            let record = prepared.record(outcome, release.as_deref(), catalog)?;
+            if let Some((own, executions)) = counted.filter(|it| it.0.total(false) > 0)
+                && let Some(operations) = catalog
+                    .find(&prepared.case.suite)?
+                    .operations_in(&executions, &record.run.reading)
+            {
+                costs.insert(prepared.case.name.clone(), Costs { operations, ..own });
+            }
+            boot.runs.push(record);
+        }
+        if boot.snapshot.is_empty() {
+            (boot.release, boot.snapshot) = (release, snapshot);
+        }
+        // The other kernel is booted all the same: if it fails too, the machine is to blame.
+        if let Some(failure) = &failure {
+            info!("{} failed: {}", boot.kernel, failure.summary);
+        }
+        let case = running.and_then(|it| Some(self.cases.get(it)?.case.name.clone()));
+        boot.failure = failure.map(|failure| KernelFailure { case, ..failure });
+        Ok(())
+    }
+}
+
+/// How many guests may run at once: one for each CPU, in half of the host's free memory.
+fn side_by_side(testbeds: &[Testbed]) -> usize {
+    if !testbeds.iter().all(|it| it.is_counted && it.machine.is_guest()) {
+        return 1;
+    }
+    let each = testbeds.iter().filter_map(|it| it.machine.hardware.memory).max().unwrap_or(0);
+    let meminfo = fs::read_to_string("/proc/meminfo").unwrap_or_default();
+    let free = meminfo.split_whitespace().skip_while(|it| *it != "MemAvailable:").nth(1);
+    let free = 1024 * free.and_then(|it| it.parse::<u64>().ok()).unwrap_or(0);
+    let cpus = thread::available_parallelism().map_or(1, usize::from);
+    ((free / 2 / each.max(1)) as usize).clamp(1, cpus)
 }
 
 /// The places of the cases that can share a start of the kernel, on every side.
@@ -211,7 +279,12 @@ impl PreparedCase {
         };
         let programs =
             self.programs.iter().map(|it| (it.kit.name.clone(), it.description())).collect();
-        let evidence = RunEvidence { programs, setup: outcome.proofs, monitors: outcome.monitors };
+        let evidence = RunEvidence {
+            programs,
+            setup: outcome.proofs,
+            monitors: outcome.monitors,
+            costs: None,
+        };
         Ok(RunRecord { raw_output, reader, evidence, ..self.unread(reading) })
     }
 }

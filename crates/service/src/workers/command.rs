@@ -48,7 +48,9 @@ impl CommandRunner<'_> {
             Work::Inspect { suspect } => {
                 Ok(self.artifacts.inspect(self.request, suspect).await?.into())
             }
-            Work::Profile { .. } => Ok(TaskEnd::Profiled { profiles: Vec::new() }.into()),
+            Work::Profile { .. } | Work::Attribute { .. } => {
+                Ok(TaskEnd::Profiled { profiles: Vec::new() }.into())
+            }
             Work::Build { commit, .. } => self.build(task.id, commit).await,
             Work::Boot { kernels, .. } => {
                 let mut boots = Vec::new();

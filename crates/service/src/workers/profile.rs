@@ -6,6 +6,7 @@ use slowhound_agent::wire::{self, Exit, Profiler, Repeat, Role};
 use slowhound_model::error::{Error, Result};
 use slowhound_model::request::{Function, Kernel, Profile, Profiling, Request, TaskEnd};
 use slowhound_model::text;
+use slowhound_os::process::remove_whole;
 use slowhound_runner::machine::Observed;
 
 use super::boot::{Start, parts_of};
@@ -50,6 +51,8 @@ impl TaskRunner<'_> {
                     self.artifacts.image_of(request, kernel)?,
                     format!("{directory}-{side}/{part}"),
                 );
+                // What is there is from an attempt that was cut short.
+                let _ = remove_whole(&self.lab.state().join(&directory));
                 let start = Start { testbed, cases, image, seed, profiler, directory };
                 let observed = self.start(&start).await;
                 if let Ok(Observed { lost: Some(reason), .. }) = &observed {
@@ -77,7 +80,11 @@ impl TaskRunner<'_> {
                         source,
                         ..wire::RawProfile::default()
                     });
-                    profiles.push(profile_of(kernel, &prepared.case.name, taken));
+                    let mut profile = profile_of(kernel, &prepared.case.name, taken);
+                    if request.machine.counted && !request.machine.has_plugin {
+                        profile.source += ", since this QEMU has no plugins";
+                    }
+                    profiles.push(profile);
                 }
             }
         }

@@ -6,6 +6,7 @@ use slowhound_model::request::{Kernel, Request, TaskEnd, Work};
 use slowhound_runner::build::Recipe;
 use slowhound_store::TaskResult;
 
+use super::attribute::attribute;
 use super::runner::TaskRunner;
 
 impl TaskRunner<'_> {
@@ -56,11 +57,19 @@ impl TaskRunner<'_> {
                 let kernel = Kernel::of(commit, *layout);
                 self.build((id, request), &recipe, kernel, *purpose, *builder, untrusted).await
             }
-            Work::Boot { kernels, cases, seed, machine, .. } => {
+            Work::Boot { kernels, cases, seed, machine, counts, .. } => {
                 let catalog = self.lab.catalog().map_err(as_fault)?;
                 match self.testbeds(request, &catalog, kernels, *machine, cases).await? {
                     Ok(testbeds) => {
-                        self.boot(request, &catalog, &testbeds, kernels, *seed, directory).await
+                        self.boot(
+                            request,
+                            &catalog,
+                            &testbeds,
+                            kernels,
+                            (*seed, *counts),
+                            directory,
+                        )
+                        .await
                     }
                     Err(what) => {
                         let own = request.machines().nth(*machine).unwrap_or(&request.machine);
@@ -68,6 +77,13 @@ impl TaskRunner<'_> {
                         Ok(outdated(&what))
                     }
                 }
+            }
+            // The request can do without it, so no trouble here may end that.
+            Work::Attribute { kernels, cases } => {
+                let own = format!("{}-costs", directory.rsplit('/').next().unwrap_or_default());
+                let attribution =
+                    attribute(self.artifacts, (id, request), kernels, cases, Some(&own));
+                Ok(TaskEnd::Attributed { attribution: attribution.await.map_err(as_fault)? }.into())
             }
             // All is decided by now, so no trouble here may end the request.
             Work::Profile { kernels, cases, state } => {

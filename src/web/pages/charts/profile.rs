@@ -1,14 +1,49 @@
 //! The difference between two profiles, and between two kernels' counters.
 
 use maud::{Markup, html};
-use slowhound_model::finding::{CounterChange, ProfileChange};
+use slowhound_model::finding::{CounterChange, OperationChange, ProfileChange};
 use slowhound_model::text::format;
+use slowhound_report::letter::operation_text;
 
 use crate::web::pages::parts::{meter, table};
 
-pub fn profile(ProfileChange { source, samples, gained, lost }: &ProfileChange) -> Markup {
+/// In each direction.
+const MAX_ROWS: usize = 8;
+
+fn exact(
+    ProfileChange { gained, lost, .. }: &ProfileChange,
+    operation: &OperationChange,
+) -> Markup {
+    let all = || gained.iter().take(MAX_ROWS).chain(lost.iter().take(MAX_ROWS).rev());
+    let widest = all().map(|it| it.growth().abs()).fold(0.0, f64::max);
+    let costs = |base: f64, head: f64| html! { td.number { (format::instructions(base)) } td.number { (format::instructions(head)) } };
+    let rows = html! {
+        @for it in all() {
+            tr {
+                td.long {
+                    code { (it.function) } @if let Some(label) = operation.label_of(it) { " " span.badge { (label) } }
+                    @if !it.callers.is_empty() { small { "← " (it.callers.join(" ← ")) } }
+                    @for line in &it.source_lines { small { code { (line.place_in(&it.function)) } " " (format::instructions_change(line.head_per_op - line.base_per_op)) } }
+                }
+                (costs(it.base_per_op.unwrap_or(0.0), it.head_per_op.unwrap_or(0.0)))
+                td.gauge { (format::instructions_change(it.growth())) (meter(if it.growth() > 0.0 { "regression" } else { "improvement" }, it.growth().abs() / widest)) }
+            }
+        }
+    };
+    html! { figure {
+        @if widest > 0.0 { (table("", &["Function", ">Before", ">After", "Change"], rows)) }
+        figcaption { (operation_text(operation)) @if widest == 0.0 { " No function has moved." } }
+    } }
+}
+
+pub fn profile(
+    whole @ ProfileChange { source, samples, gained, lost, operation }: &ProfileChange,
+) -> Markup {
+    if let Some(operation) = operation {
+        return exact(whole, operation);
+    }
     let all = || gained.iter().chain(lost.iter().rev());
-    let widest = all().map(|it| it.points().abs()).fold(0.0, f64::max);
+    let widest = all().map(|it| it.growth().abs()).fold(0.0, f64::max);
     let rows = html! {
         @for it in all() { tr {
             td.long {
@@ -17,7 +52,7 @@ pub fn profile(ProfileChange { source, samples, gained, lost }: &ProfileChange) 
             }
             td.number { (format!("{:.1}%", it.base_pct)) }
             td.number { (format!("{:.1}%", it.head_pct)) }
-            td.gauge { (format!("{:+.1}", it.points())) (meter(if it.points() > 0.0 { "regression" } else { "improvement" }, it.points().abs() / widest)) }
+            td.gauge { (format!("{:+.1}", it.growth())) (meter(if it.growth() > 0.0 { "regression" } else { "improvement" }, it.growth().abs() / widest)) }
         } }
     };
     html! {

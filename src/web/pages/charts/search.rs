@@ -47,10 +47,12 @@ pub fn search(Search { metric, commits, probes, culprit, culprit_place }: &Searc
         figure.search {
             (table("narrowing", &["Commit", ">Result", &format::count(*commits, "commit"), if metric.is_some() { ">Left" } else { "" }], rows))
             figcaption {
-                @if let Some(metric) = metric {
+                @if probes.is_empty() && culprit.is_some() {
+                    "No search was needed: the commit was the first suspect."
+                } @else if let Some(metric) = metric {
                     "Each row is one boot, for " (metric) ". The bar is where the culprit most likely lay before it, and “left” how many commits were still in doubt. "
                 }
-                @if culprit.is_some() { "● has the culprit, ○ does not." }
+                @if culprit.is_some() && !probes.is_empty() { "● has the culprit, ○ does not." }
             }
         }
     }

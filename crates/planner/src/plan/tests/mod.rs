@@ -3,11 +3,13 @@
 mod bisections;
 mod breakages;
 mod builds;
+mod leads;
 mod shortcuts;
 mod states;
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
+use slowhound_model::costs::{Attribution, Hints};
 use slowhound_model::error::Error;
 use slowhound_model::request::{
     Alert, Answer, Boot, Branch, CodeChange, Facts, Inspection, Kernel, KernelFailure, Question,
@@ -61,6 +63,7 @@ struct Lab {
     /// A case in which this commit and all after it crash.
     crashing_case: Option<(&'static str, &'static str)>,
     idle: Vec<usize>,
+    hints: Vec<Hints>,
     /// The commits of a line that change a header which every object includes.
     headers: Vec<usize>,
     /// What the survey tells of the objects that commits change.
@@ -208,7 +211,12 @@ impl World for Working<'_> {
             Work::Build { commit, .. } if lab.unbuildable.contains(&commit.to_string()) => {
                 (TaskEnd::DidNotBuild { failure: failure() }, vec![], 3.0)
             }
-            Work::Profile { .. } => (fault, vec![], 0.1),
+            Work::Attribute { .. } if !lab.hints.is_empty() => {
+                let attribution =
+                    Attribution { hints: lab.hints.clone(), ..Attribution::default() };
+                (TaskEnd::Attributed { attribution }, vec![], 0.1)
+            }
+            Work::Profile { .. } | Work::Attribute { .. } => (fault, vec![], 0.1),
             Work::Build { commit, .. } => (TaskEnd::Built, vec![], self.build(commit)),
             Work::Survey => (
                 TaskEnd::Surveyed { idle: lab.idle.clone(), objects: lab.objects.clone() },

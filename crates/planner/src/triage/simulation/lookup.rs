@@ -62,6 +62,8 @@ impl Model {
                 });
                 Fact::Line(line.take(max).map(hash).collect())
             }
+            Lookup::Costs(..) => Fact::Costs(Vec::new()),
+            Lookup::Coverage() => Fact::Coverage(Default::default()),
             Lookup::Paths(..) => Fact::Paths(Some(Vec::new())),
             Lookup::Fingerprint(commit) => {
                 Fact::Fingerprint(Some(history.fingerprint(place(&commit))))

@@ -129,7 +129,7 @@ impl World for Machine<'_> {
                 let seconds = boots.iter().map(|boot| boot.seconds).sum();
                 (TaskEnd::Booted, boots, seconds)
             }
-            Work::Boot { .. } | Work::Profile { .. } => {
+            Work::Boot { .. } | Work::Profile { .. } | Work::Attribute { .. } => {
                 (TaskEnd::LabFault { error: Error::lab("no power") }, Vec::new(), 1.0)
             }
             Work::Survey => {

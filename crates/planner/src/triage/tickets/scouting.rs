@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow::Continue;
 
+use slowhound_model::costs::Hints;
 use slowhound_model::request::{Known, Question, Request};
 use slowhound_model::ticket::Stage;
 
@@ -10,21 +11,28 @@ use crate::triage::facts::{DraftSpec, Length};
 use crate::triage::known::in_force;
 
 impl TicketPlanner<'_> {
-    /// What a counted machine blames between the ends of this bisection. Whatever goes wrong there,
-    /// the answer is that it has no lead.
-    pub(super) fn leads_for(&self, template: &Request, own: &Request) -> Flow<Vec<Known>> {
+    /// What a counted machine blames between the ends of this bisection, and what its counts say of
+    /// the commits. Whatever goes wrong there, the answer is that it has no lead.
+    pub(super) fn leads_for(
+        &self,
+        template: &Request,
+        own: &Request,
+    ) -> Flow<(Vec<Known>, Vec<Hints>)> {
         let Some((scouting, about)) = self.scouting(own)? else {
-            return Continue(Vec::new());
+            return Continue(Default::default());
         };
-        let mut leads = scouting.known.clone();
+        let (mut leads, mut hints) = (scouting.known.clone(), Vec::new());
         let step = TicketStep { stage: Stage::Scout, template, about: &about };
         let has_lead = |case: &String| leads.iter().any(|lead| lead.target.case == *case);
         match self.requests_of(&step)?.last() {
             None if scouting.case_facts.keys().all(has_lead) => {}
             None => return self.ask(&step, scouting, self.confirming()),
-            Some(asked) => leads.extend(asked.answer.leads()),
+            Some(asked) => {
+                leads.extend(asked.answer.leads());
+                hints.clone_from(&asked.answer.attribution.hints);
+            }
         }
-        Continue(leads)
+        Continue((leads, hints))
     }
 
     /// With its range.

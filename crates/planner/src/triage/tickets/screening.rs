@@ -1,11 +1,12 @@
 //! A new head: one short boot, a second look at what stands out, and pairs only for the suspects.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::{Break, Continue};
 
+use slowhound_model::costs::has_grown;
 use slowhound_model::health::{self, Values};
 use slowhound_model::notice::Notice;
-use slowhound_model::request::{Failure, FailureKind, Kernel, Known, Question, Request};
+use slowhound_model::request::{Failure, FailureKind, Kernel, Known, Profiling, Question, Request};
 use slowhound_model::ticket::{Class, Notes, Stage, Ticket, TicketOutcome};
 use slowhound_stats::bisect::Graph;
 use slowhound_stats::{CommitId, Shift};
@@ -139,14 +140,56 @@ impl<'a> TicketPlanner<'a> {
         let differences = it.differences(&in_force(&effects));
         let audit = Audit::new(Source::Screening, it.branch, &it.base, it.head);
         let audit = Audit { cases: cases_of(&differences), differences, ..audit };
-        let [odd, suspects] = [Shift::is_odd, Shift::is_suspect]
+        let [odd, suspects, plain] = [Shift::is_odd, Shift::is_suspect, Shift::is_plain]
             .map(|test| self.standing_out(&audit, &effects, test));
-        let (odd, suspects) = (odd?, suspects?);
+        let (mut odd, suspects, plain) = (odd?, suspects?, plain?);
         if !odd.is_empty() {
             self.await_following()?;
         }
+        // Exact costs come with the pairs, and a counted boot is hardly ever wild.
+        odd.retain(|case| !(it.template.machine.has_plugin && plain.contains(case)));
         self.look_closer(it, &odd, &suspects)?;
-        self.audit(&audit)
+        self.audit(&audit)?;
+        self.search_for_growth(it, &audit)
+    }
+
+    /// Costs by function do not cancel, so one that has grown is looked into where the total is level.
+    fn search_for_growth(&self, it: &Screening, audit: &Audit) -> Flow<()> {
+        let (template, facts) = (&it.template, self.lab.facts);
+        if template.profiling != Profiling::Exact {
+            return Continue(());
+        }
+        let cases = Vec::from_iter(audit.cases.iter().filter_map(|name| template.case(name)));
+        let series =
+            Vec::from_iter(cases.iter().map(|case| template.series_of(case, &template.machine)));
+        let costs_of = |commit: &CommitId| facts.costs::<Next>(series.clone(), commit);
+        let (base, now) = (costs_of(&it.base)?, costs_of(it.head)?);
+        let mut grown = BTreeMap::<&CommitId, Vec<String>>::new();
+        for (place, case) in cases.iter().enumerate() {
+            // What had grown by the last head that had the case was looked into then.
+            let is_like = |own: &&Ticket| {
+                own.notes.base == self.ticket.notes.base && own.notes.cases.contains(&case.name)
+            };
+            let mut heads =
+                self.done_before()?.filter(is_like).filter_map(|own| own.trigger.commit());
+            let last = heads
+                .find(|own| *own != it.head && it.boots_of(own, &case.name) > 0)
+                .unwrap_or(&it.base);
+            let boots =
+                [base, costs_of(last)?, now].map(|all| all.get(place).map_or(&[][..], |it| it));
+            if has_grown(boots, self.min_effect_pct() / 100.0) {
+                let good = if it.graph.has(it.head, last) { last } else { &it.base };
+                grown.entry(good).or_default().push(case.name.clone());
+            }
+        }
+        for (good, mut cases) in grown {
+            self.await_following()?;
+            let full = self.template(it.branch, Length::Full)?;
+            let searches = self.searches(&full)?;
+            cases.retain(|case| searches.of(case).next().is_none());
+            self.search(audit, &searches, (good, it.head), &cases)?;
+        }
+        Continue(())
     }
 
     /// None if the head has nothing to be compared with.
@@ -186,7 +229,9 @@ impl<'a> TicketPlanner<'a> {
         if paths.is_none() {
             paths = facts.paths(base, head)?;
         }
+        let (paths, coverage) = (paths.as_deref().unwrap_or_default(), facts.coverage()?);
         let candidate = |name: String| Candidate {
+            share: coverage.get(&name).map(|it| it.share_of(paths)),
             seconds: template.case_facts.get(&name).map_or(0.0, |facts| facts.seconds),
             last_screened: earlier
                 .clone()
@@ -198,7 +243,7 @@ impl<'a> TicketPlanner<'a> {
             names_of(template).into_iter().filter(|it| !self.ticket.notes.covered.contains(it));
         let candidates: Vec<Candidate> = uncovered.map(candidate).collect();
         let seconds = self.lab.settings.screening_seconds();
-        Continue(screen::choose(&candidates, paths.as_deref().unwrap_or_default(), seconds))
+        Continue(screen::choose(&candidates, paths, seconds))
     }
 
     /// Has the stage's boots made. None if there is no case for it.
@@ -250,7 +295,9 @@ impl<'a> TicketPlanner<'a> {
         if self.has_searched(it.branch)? {
             return Continue(());
         }
-        self.fill(it, Stage::HeadAgain, odd, HEAD_BOOTS.0)?;
+        // The pairs that follow are hardly dearer than a third boot, since they run side by side.
+        let boots = if it.template.machine.has_plugin { 2 } else { HEAD_BOOTS.0 };
+        self.fill(it, Stage::HeadAgain, odd, boots)?;
         let in_doubt: Vec<String> =
             odd.iter().filter(|case| !suspects.contains(case)).cloned().collect();
         self.fill(it, Stage::BaseInDoubt, &in_doubt, HEAD_BOOTS.1)?;

@@ -126,8 +126,8 @@ impl<'a> TicketPlanner<'a> {
             tip: self.tip_beyond(it, good, bad, &shared)?,
             ..shared.narrowed(question, &wanted)
         };
-        let leads = self.leads_for(searches.template, &request)?;
-        self.ask(&searches.step(), Request { leads, ..request }, self.confirming())
+        let (leads, hints) = self.leads_for(searches.template, &request)?;
+        self.ask(&searches.step(), Request { leads, hints, ..request }, self.confirming())
     }
 
     /// The branch as it is now, unless that is broken or has been rebased.

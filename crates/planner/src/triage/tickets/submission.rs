@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
+use slowhound_model::costs::may_act_from_afar;
 use slowhound_model::error::{Code, Result};
 use slowhound_model::id::{FindingId, SubmissionId};
 use slowhound_model::request::{
@@ -28,7 +29,7 @@ impl<'a> TicketPlanner<'a> {
         let submission = self.lab.facts.submission(id)?;
         self.ticket.notes.base = Some(("its base".to_owned(), submission.base.commit.clone()));
         match &submission.aim {
-            Aim::Review { each, .. } => self.review(submission, *each),
+            Aim::Review { each, by_coverage, .. } => self.review(submission, *each, *by_coverage),
             Aim::Fix { finding, good, bad } => self.test_fix(submission, *finding, [bad, good]),
         }
     }
@@ -39,7 +40,30 @@ impl<'a> TicketPlanner<'a> {
             .map_or_else(|| self.ask(&step, request.clone(), self.ticket.class), Continue)
     }
 
-    fn review(&self, submission: &Submission, each: bool) -> Flow<()> {
+    /// Where the jobs take longer than a screen may, a case is left out if it was counted and runs no
+    /// file that the series changes. A header or a Makefile may act on any case.
+    fn cases_for(&mut self, submission: &Submission, all: &Request) -> Flow<Vec<String>> {
+        let (facts, mut cases) = (self.lab.facts, names_of(all));
+        let seconds: f64 = all.case_facts.values().map(|it| it.seconds).sum();
+        if self.ticket.notes.cases.is_empty()
+            && seconds > self.lab.settings.screening_seconds()
+            && let Some(paths) = facts.paths(&submission.base.commit, &submission.head)?
+            && !paths.iter().any(|it| may_act_from_afar(it))
+        {
+            let coverage = facts.coverage()?;
+            let may_run =
+                |case: &&String| coverage.get(*case).is_none_or(|it| it.share_of(paths) > 0.0);
+            self.ticket.notes.cases = cases.iter().filter(may_run).cloned().collect();
+        }
+        // The choice is kept, since later boots change the coverage.
+        if cases.iter().any(|it| self.ticket.notes.cases.contains(it)) {
+            cases.retain(|it| self.ticket.notes.cases.contains(it));
+        }
+        self.ticket.notes.cases.clone_from(&cases);
+        Continue(cases)
+    }
+
+    fn review(&mut self, submission: &Submission, each: bool, by_coverage: bool) -> Flow<()> {
         let (base, head, facts) = (&submission.base.commit, &submission.head, self.lab.facts);
         let (ends, graph) = (ends_of(base, head), or_fail(facts.graph(base, head)?)?);
         let question = Question::Bisect {
@@ -50,7 +74,11 @@ impl<'a> TicketPlanner<'a> {
         };
         let spec =
             DraftSpec::Submission { submission: submission.id, machine: self.machine.to_owned() };
-        let whole = Request { question, ..or_fail(facts.draft(spec)?)? };
+        let mut whole = Request { question, ..or_fail(facts.draft(spec)?)? };
+        if by_coverage {
+            let (cases, left_out) = (self.cases_for(submission, &whole)?, whole.left_out.clone());
+            whole = Request { left_out, ..whole.narrowed(whole.question.clone(), &cases) };
+        }
         let asked = self.answered(Stage::Bisect, whole.clone())?;
 
         let another = |question, cases: &[String]| Request {

@@ -9,6 +9,7 @@ use crate::letter::tested::Tested;
 pub fn json_of(submission: &Submission, all: &[Tested]) -> Value {
     let (mut entries, mut blamed, mut gaps, mut failures, mut each) =
         (vec![], vec![], vec![], vec![], vec![]);
+    let (mut explanations, mut coverage) = (Vec::new(), None::<Vec<Value>>);
     for tested in all {
         let on_machine = |mut entry: Value| {
             entry["machine"] = json!(tested.request.machine.name);
@@ -22,6 +23,16 @@ pub fn json_of(submission: &Submission, all: &[Tested]) -> Value {
         };
         entries.extend(tested.results().iter().map(|it| on_machine(json!(it))));
         blamed.extend(tested.culprits().iter().map(|it| of_suspect(json!(it.result), &it.suspect)));
+        let explained = tested
+            .cost_changes()
+            .into_iter()
+            .map(|it| json!({ "case": it.case, "profile": it.profile }));
+        explanations.extend(explained.map(on_machine));
+        if let Some(functions) = tested.changed_functions() {
+            coverage
+                .get_or_insert_default()
+                .extend(functions.iter().map(|it| on_machine(json!(it))));
+        }
         let own_gaps = tested.bisection().into_iter().flat_map(|it| &it.comparison.gaps);
         gaps.extend(own_gaps.map(|gap| on_machine(json!(gap))));
         let of_side = |side: &str, it: &Failure| json!({ "side": side, "kind": it.kind, "summary": it.summary, "excerpt": it.excerpt });
@@ -40,7 +51,10 @@ pub fn json_of(submission: &Submission, all: &[Tested]) -> Value {
             if is_partly || tested.is_uncovered(&commit.hash) {
                 let mut gap = entry.clone();
                 let part = if is_partly { "only some" } else { "none" };
-                gap["reason"] = json!(format!("the config compiles {part} of its changes"));
+                gap["reason"] = json!(match tested.unrun.contains(&commit.hash) {
+                    true => "no case runs its code".to_owned(),
+                    false => format!("the config compiles {part} of its changes"),
+                });
                 gaps.push(on_machine(gap));
             }
             entry["results"] =
@@ -53,5 +67,5 @@ pub fn json_of(submission: &Submission, all: &[Tested]) -> Value {
         .map(Tested::resolution_pct)
         .try_fold(0.0, |widest: f64, own| Some(widest.max(own?)));
     json!({ "results": entries, "culprits": blamed, "not_covered": gaps, "failures": failures, "each": each, "resolution_pct": resolution,
-        "kernel_confirmed": !all.iter().any(Tested::has_unconfirmed_kernel) })
+        "explanations": explanations, "coverage": coverage, "kernel_confirmed": !all.iter().any(Tested::has_unconfirmed_kernel) })
 }

@@ -12,9 +12,13 @@ use slowhound_model::text::{self, format, short_hash};
 use slowhound_stats::{CommitId, Verdict};
 
 use super::evidence::{and_more, change_with_interval, changes};
+use super::explanation::exact_text;
 use super::tested::{Tested, failure_text, what_was_built};
 
 const MAX_ROWS: usize = 8;
+
+/// So many cases get their functions listed, and so many functions each.
+const MAX_PROFILES: usize = 3;
 
 pub fn review(submission: &Submission, all: &[Tested]) -> Conclusion {
     let outcome =
@@ -125,6 +129,12 @@ fn findings(submission: &Submission, tested: &Tested) -> String {
     if !moved.is_empty() {
         text += &(paragraph("The head against the base:") + &changes(moved, MAX_ROWS));
     }
+    for it in tested.cost_changes().into_iter().take(MAX_PROFILES) {
+        text = joined(&[
+            text,
+            paragraph(&format!("In {}:", it.case)) + &exact_text(&it.profile, MAX_PROFILES),
+        ]);
+    }
     text
 }
 
@@ -135,7 +145,10 @@ fn coverage(submission: &Submission, tested: &Tested) -> String {
     };
     let cases = Vec::from_iter(BTreeSet::from_iter(tested.results().iter().map(|it| &it.case)));
     let boots = tested.results().iter().map(|it| it.judgement.boots).max().unwrap_or(0);
+    let functions = tested.changed_functions().unwrap_or_default();
+    let has_run = !submission.commits.iter().all(|it| tested.unrun.contains(&it.hash));
     let seen = match tested.resolution_pct() {
+        _ if !has_run => "None of them runs its code, so they say nothing of it.".to_owned(),
         Some(percent) => format!(
             "A change of {:.1}% or more would have been seen.",
             (10.0 * percent).ceil() / 10.0
@@ -151,6 +164,24 @@ fn coverage(submission: &Submission, tested: &Tested) -> String {
             some_of(&cases, MAX_ROWS, "case")
         ),
     });
+    let (ran, idle): (Vec<_>, Vec<_>) = functions.iter().partition(|it| !it.cases.is_empty());
+    if !ran.is_empty() {
+        text += "Changed functions that ran:\n\n";
+        for it in ran.iter().take(MAX_ROWS) {
+            text += &item(&format!(
+                "{} ({}) in {}",
+                it.function,
+                it.file,
+                some_of(&it.cases, 2, "case")
+            ));
+        }
+        text += &(and_more(ran.len(), MAX_ROWS) + "\n");
+    }
+    if !idle.is_empty() {
+        let names = Vec::from_iter(idle.iter().map(|it| &it.function));
+        text +=
+            &paragraph(&format!("No case ran {}.", some_of(&names, MAX_ROWS, "changed function")));
+    }
     let open = tested.results().iter().filter(|it| it.judgement.verdict == Verdict::Inconclusive);
     let open = open.map(|it| {
         format!("{} is inconclusive: {}", it.metric, format::interval(it.judgement.interval_pct))
@@ -165,6 +196,9 @@ fn coverage(submission: &Submission, tested: &Tested) -> String {
             Some((true, files)) => Some(format!("patch {place}: {}", lacking(files))),
             _ if tested.is_same_code => {
                 Some(format!("patch {place}: the kernel's code is the same as the base's"))
+            }
+            _ if tested.unrun.contains(&commit.hash) => {
+                Some(format!("patch {place}: no case runs its code"))
             }
             Some((false, files)) => Some(format!("part of patch {place}: {}", lacking(files))),
             None => tested

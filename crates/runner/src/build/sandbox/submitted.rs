@@ -24,7 +24,9 @@ use crate::build::kconfig::missing_options_error;
 use crate::build::modules;
 use crate::build::recipe::{Method, Recipe};
 use crate::build::steps::Steps;
-use crate::build::workspace::{Attempt, BuildError, BuildSpec, CODE_FILE, SOURCES_FILE, Workspace};
+use crate::build::workspace::{
+    Attempt, BuildError, BuildSpec, CODE_FILE, LINES_FILE, SOURCES_FILE, Workspace,
+};
 use crate::git::{Exported, Mirror};
 
 /// As the sandbox sees them.
@@ -33,7 +35,7 @@ pub(super) const OUTPUT: &str = "/slowhound/out";
 const PROGRAM: &str = "slowhound";
 pub(super) const JOB_FILE: &str = "job.json";
 
-const CACHED_FILES: [&str; 4] = ["config", "System.map", CODE_FILE, SOURCES_FILE];
+const CACHED_FILES: [&str; 5] = ["config", "System.map", CODE_FILE, LINES_FILE, SOURCES_FILE];
 const MAX_OUTPUT_BYTES: u64 = 2 << 30;
 
 /// The exit status of a build that has not failed, and has not ended either. Nobody is blamed for

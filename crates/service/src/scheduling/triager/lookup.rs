@@ -4,6 +4,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
 use slowhound_model::account::Accounts;
+use slowhound_model::costs::Coverage;
 use slowhound_model::digest;
 use slowhound_model::error::{Code, Result};
 use slowhound_model::finding::StoredFinding;
@@ -149,6 +150,17 @@ impl Triager<'_> {
                 Fact::Samples(
                     store.recent_samples((&series, states), kernels.each_ref(), first_boot).await?,
                 )
+            }
+            Lookup::Costs(all, commit) => {
+                let (kernel, mut digests) = (Kernel::Commit(commit), Vec::new());
+                for series in all {
+                    digests.push(store.cost_digests(&series, &kernel).await?);
+                }
+                Fact::Costs(digests)
+            }
+            Lookup::Coverage() => {
+                let all = store.kv_all::<Option<Coverage>>().await?.into_iter();
+                Fact::Coverage(all.filter_map(|(case, it)| Some((case, it?))).collect())
             }
             Lookup::Slot(slot) => Fact::Slot(store.tickets_in(&slot).await?),
             Lookup::OpenTickets() => Fact::OpenTickets(store.open_tickets().await?),

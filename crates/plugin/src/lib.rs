@@ -1,0 +1,9 @@
+//! The host's side of the QEMU plugin. `plugin.rs` describes its arguments, and `tree.rs` its output.
+
+/// A shared library, which `build.rs` compiles from `plugin.rs`.
+pub static LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/plugin.so"));
+
+#[cfg(test)]
+mod tree;
+#[cfg(test)]
+mod x86;

@@ -1,0 +1,175 @@
+//! A TCG plugin that counts a guest's instructions between the agent's marks, with their callers.
+//!
+//! `build.rs` compiles this directory alone into a shared library, so it may use no crate. It takes
+//! these arguments, and without any it only says that it was loaded:
+//!
+//! - `output=FILE`: where each case's counts go.
+//! - `boot=N`: the mark that ends the boot, before which nothing is followed.
+//! - `start=N`, `stop=N`, `end=N`: the marks around what is measured, and behind a case.
+
+mod qemu;
+mod tree;
+mod x86;
+
+use std::cell::UnsafeCell;
+use std::ffi::{CStr, c_char, c_int, c_uint};
+use std::fs::File;
+use std::io::Write;
+
+use std::{process, slice};
+
+use qemu::{Handle, Id, LOADS_AND_STORES, NO_REGISTERS, OnAccess, OnRun};
+use tree::{Block, Tree};
+use x86::Kind;
+
+/// A guest must not fill the disk.
+const MAX_OUTPUT_BYTES: usize = 256 << 20;
+
+struct Plugin {
+    tree: Tree,
+    output: File,
+    written: usize,
+    /// None once it has been seen.
+    boot_mark: Option<u32>,
+    marks: [(u32, OnRun); 3],
+}
+
+/// A lock would cost more than the counting does.
+struct OfOneCpu(UnsafeCell<Option<Plugin>>);
+
+// SAFETY: the guest has one CPU, and once the plugin is installed only that CPU's thread calls it.
+unsafe impl Sync for OfOneCpu {}
+
+static PLUGIN: OfOneCpu = OfOneCpu(UnsafeCell::new(None));
+
+fn with_plugin(work: impl FnOnce(&mut Plugin)) {
+    // SAFETY: as above, and no callback calls another.
+    unsafe { &mut *PLUGIN.0.get() }.as_mut().map(work);
+}
+
+impl Plugin {
+    fn of(arguments: &[&str]) -> Option<Self> {
+        let value = |key: &str| arguments.iter().find_map(|it| it.strip_prefix(key));
+        let mark = |key: &str, then: OnRun| Some((value(key)?.parse().ok()?, then));
+        Some(Self {
+            tree: Tree::new(),
+            output: File::create(value("output=")?).ok()?,
+            written: 0,
+            boot_mark: Some(value("boot=")?.parse().ok()?),
+            marks: [mark("start=", on_start)?, mark("stop=", on_stop)?, mark("end=", on_end)?],
+        })
+    }
+}
+
+/// # Safety
+/// Only QEMU may call it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn qemu_plugin_install(
+    id: Id,
+    info: &qemu::Info,
+    count: c_int,
+    arguments: *const *const c_char,
+) -> c_int {
+    if count == 0 {
+        println!("loaded");
+        process::exit(0);
+    }
+    // SAFETY: QEMU passes so many strings.
+    let arguments = unsafe { slice::from_raw_parts(arguments, count as usize) };
+    let arguments = arguments.iter().filter_map(|&it| unsafe { CStr::from_ptr(it) }.to_str().ok());
+    let plugin = Plugin::of(&Vec::from_iter(arguments)).filter(|_| info.max_cpus == 1);
+    let status = c_int::from(plugin.is_none());
+    // SAFETY: no CPU runs yet.
+    unsafe { *PLUGIN.0.get() = plugin };
+    qemu::qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation_in_boot);
+    status
+}
+
+/// A boot is mostly translation, which callbacks would slow. The reset has QEMU translate anew.
+extern "C" fn on_translation_in_boot(id: Id, block: Handle) {
+    extern "C" fn begin(id: Id) {
+        qemu::qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);
+    }
+    // SAFETY: the handles are those of the block that QEMU is translating.
+    with_plugin(|plugin| unsafe {
+        let is_kernel = qemu::qemu_plugin_tb_vaddr(block).cast_signed() < 0;
+        for index in (0..qemu::qemu_plugin_tb_n_insns(block)).filter(|_| !is_kernel) {
+            let bytes = qemu::bytes_of(qemu::qemu_plugin_tb_get_insn(block, index));
+            if plugin.boot_mark.take_if(|mark| x86::kind_of(&bytes) == Kind::Mark(*mark)).is_some()
+            {
+                qemu::qemu_plugin_reset(id, begin);
+            }
+        }
+    });
+}
+
+extern "C" fn on_translation(_: Id, block: Handle) {
+    // SAFETY: the handles are those of the block that QEMU is translating.
+    with_plugin(|plugin| unsafe {
+        let address = qemu::qemu_plugin_tb_vaddr(block);
+        let is_kernel = address.cast_signed() < 0;
+        let (mut sizes, mut bytes) = (Vec::new(), Vec::new());
+        for index in 0..qemu::qemu_plugin_tb_n_insns(block) {
+            let instruction = qemu::qemu_plugin_tb_get_insn(block, index);
+            let own = qemu::bytes_of(instruction);
+            let watch = |then: OnAccess| {
+                let kinds = LOADS_AND_STORES;
+                qemu::qemu_plugin_register_vcpu_mem_cb(instruction, then, NO_REGISTERS, kinds, 0);
+            };
+            match (x86::kind_of(&own), is_kernel) {
+                (Kind::Call, true) => watch(on_call),
+                (Kind::Return, true) => watch(on_return),
+                (Kind::Mark(number), false) => {
+                    for &(_, then) in plugin.marks.iter().filter(|mark| mark.0 == number) {
+                        let at = instruction;
+                        qemu::qemu_plugin_register_vcpu_insn_exec_cb(at, then, NO_REGISTERS, 0);
+                    }
+                }
+                _ => {}
+            }
+            sizes.push(own.len() as u8);
+            bytes.extend(own.into_iter().filter(|_| !is_kernel));
+        }
+        let number = plugin.tree.number_of(Block { address, sizes, bytes });
+        let then = if is_kernel { on_kernel_block } else { on_user_block };
+        qemu::qemu_plugin_register_vcpu_tb_exec_cb(block, then, NO_REGISTERS, number as usize);
+    });
+}
+
+extern "C" fn on_kernel_block(_: c_uint, block: usize) {
+    with_plugin(|plugin| plugin.tree.run_in_kernel(block as u32));
+}
+
+extern "C" fn on_user_block(_: c_uint, block: usize) {
+    with_plugin(|plugin| plugin.tree.run_in_user_space(block as u32));
+}
+
+/// A call through memory also loads its target.
+extern "C" fn on_call(_: c_uint, access: u32, address: u64, _: usize) {
+    if qemu::qemu_plugin_mem_is_store(access) {
+        with_plugin(|plugin| plugin.tree.call(address));
+    }
+}
+
+extern "C" fn on_return(_: c_uint, _: u32, address: u64, _: usize) {
+    with_plugin(|plugin| plugin.tree.return_from(address));
+}
+
+extern "C" fn on_start(_: c_uint, _: usize) {
+    with_plugin(|plugin| plugin.tree.start());
+}
+
+extern "C" fn on_stop(_: c_uint, _: usize) {
+    with_plugin(|plugin| plugin.tree.stop());
+}
+
+/// Counts that cannot be written are missing from the file, where the host sees it.
+extern "C" fn on_end(_: c_uint, _: usize) {
+    with_plugin(|plugin| {
+        let text = plugin.tree.end_case();
+        plugin.written = plugin.written.saturating_add(text.len());
+        if plugin.written <= MAX_OUTPUT_BYTES && plugin.output.write_all(text.as_bytes()).is_err() {
+            plugin.written = usize::MAX;
+        }
+    });
+}

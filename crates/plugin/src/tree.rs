@@ -1,0 +1,283 @@
+//! How often each block of code has run under each chain of calls.
+//!
+//! A plugin cannot read registers, but it sees where a call stores its return address. A return
+//! from that place goes back to that call's caller, whichever tasks have run in between.
+//!
+//! A case is written as these lines, with numbers in hexadecimal. Blocks count from 0, and nodes
+//! from 1, since 0 is the root.
+//!
+//! ```text
+//! block ADDRESS SIZES BYTES    a digit for each instruction's size; bytes only in user space
+//! node PARENT BLOCK RUNS       the parent's block ends in the call that led here
+//! end                          or `overflow`, if the case did not fit
+//! ```
+
+use std::collections::HashMap;
+use std::fmt::Write;
+use std::hash::{BuildHasherDefault, Hasher};
+
+/// The guest may be hostile, so nothing grows without bounds.
+const MAX_BLOCKS: usize = 1 << 20;
+const MAX_NODES: usize = 1 << 21;
+const MAX_DEPTH: u32 = 96;
+
+/// Of each table that is indexed by a hash.
+const SLOTS: usize = 1 << 15;
+
+const ROOT: u32 = 0;
+
+/// 2^64 over the golden ratio.
+const SCATTER: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// Instructions that QEMU has translated as one piece. Only the last may branch.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Block {
+    pub address: u64,
+    pub sizes: Vec<u8>,
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Node {
+    parent: u32,
+    block: u32,
+    depth: u32,
+    runs: u64,
+}
+
+/// A node that has run lately, with the runs that have yet to be added to it.
+#[derive(Clone, Copy)]
+struct Visit {
+    /// Its parent and its block.
+    key: u64,
+    node: u32,
+    runs: u32,
+}
+
+/// The standard hasher would take longer than the guest's code.
+#[derive(Default)]
+struct QuickHasher(u64);
+
+impl Hasher for QuickHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+    }
+
+    fn write_u64(&mut self, word: u64) {
+        self.0 = (self.0 ^ word).wrapping_mul(SCATTER).rotate_left(26);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
+type Numbers<T> = HashMap<T, u32, BuildHasherDefault<QuickHasher>>;
+
+pub struct Tree {
+    blocks: Numbers<Block>,
+    /// By a hash of the key. Nearly every run finds its node here, which is quicker than `children`.
+    visits: Box<[Visit; SLOTS]>,
+    nodes: Vec<Node>,
+    /// By parent and block.
+    children: Numbers<u64>,
+    /// By a hash of its place: where a return address lies, and the node to return to.
+    frames: Box<[(u64, u32); SLOTS]>,
+    /// The call that the running code is under.
+    caller: u32,
+    block: u32,
+    /// The tasks that are between their marks.
+    measuring: u32,
+    has_overflowed: bool,
+}
+
+impl Tree {
+    pub fn new() -> Self {
+        Self {
+            blocks: Numbers::default(),
+            visits: Box::new([Visit { key: u64::MAX, node: ROOT, runs: 0 }; SLOTS]),
+            nodes: vec![Node::default()],
+            children: Numbers::default(),
+            frames: Box::new([(0, ROOT); SLOTS]),
+            caller: ROOT,
+            block: 0,
+            measuring: 0,
+            has_overflowed: false,
+        }
+    }
+
+    pub fn number_of(&mut self, block: Block) -> u32 {
+        if self.blocks.len() >= MAX_BLOCKS {
+            self.has_overflowed = true;
+            return 0;
+        }
+        let next = self.blocks.len() as u32;
+
+        *self.blocks.entry(block).or_insert(next)
+    }
+
+    pub fn start(&mut self) {
+        self.measuring = self.measuring.saturating_add(1);
+    }
+
+    pub fn stop(&mut self) {
+        self.measuring = self.measuring.saturating_sub(1);
+    }
+
+    pub fn run_in_kernel(&mut self, block: u32) {
+        self.block = block;
+        if self.measuring > 0 {
+            self.visit().runs += 1;
+        }
+    }
+
+    /// Calls are not followed there, and the kernel is entered with an empty stack.
+    pub fn run_in_user_space(&mut self, block: u32) {
+        self.caller = ROOT;
+        self.run_in_kernel(block);
+    }
+
+    pub fn call(&mut self, place: u64) {
+        self.frames[slot_of(place)] = (place, self.caller);
+        if self.nodes[self.caller as usize].depth < MAX_DEPTH {
+            self.caller = self.visit().node;
+        }
+    }
+
+    /// A new task returns from a call that it has never made.
+    pub fn return_from(&mut self, place: u64) {
+        let frame = &mut self.frames[slot_of(place)];
+        self.caller = if frame.0 == place { std::mem::take(frame).1 } else { ROOT };
+    }
+
+    /// Of the running block.
+    #[inline(always)]
+    fn visit(&mut self) -> &mut Visit {
+        let key = u64::from(self.caller) << 32 | u64::from(self.block);
+        let visit = self.visits[slot_of(key)];
+        if visit.key != key || visit.runs == u32::MAX {
+            self.nodes[visit.node as usize].runs += u64::from(visit.runs);
+            self.visits[slot_of(key)] = Visit { key, node: self.node(key), runs: 0 };
+        }
+        &mut self.visits[slot_of(key)]
+    }
+
+    #[cold]
+    fn node(&mut self, key: u64) -> u32 {
+        let (parent, block) = (self.caller, self.block);
+        if let Some(&node) = self.children.get(&key) {
+            return node;
+        }
+        if self.nodes.len() >= MAX_NODES {
+            self.has_overflowed = true;
+            return ROOT;
+        }
+        let (node, depth) = (self.nodes.len() as u32, self.nodes[parent as usize].depth + 1);
+        self.nodes.push(Node { parent, block, depth, runs: 0 });
+        self.children.insert(key, node);
+        node
+    }
+
+    /// Its lines. The next case starts from nothing, but with the blocks that QEMU has translated.
+    pub fn end_case(&mut self) -> String {
+        for visit in self.visits.iter() {
+            self.nodes[visit.node as usize].runs += u64::from(visit.runs);
+        }
+        let text = if self.has_overflowed { "overflow\n".to_owned() } else { self.lines() };
+        let blocks = std::mem::take(&mut self.blocks);
+
+        *self = Self { has_overflowed: blocks.len() >= MAX_BLOCKS, blocks, ..Self::new() };
+        text
+    }
+
+    fn lines(&self) -> String {
+        let mut is_needed = Vec::from_iter(self.nodes.iter().map(|node| node.runs > 0));
+        for (number, node) in self.nodes.iter().enumerate().rev() {
+            is_needed[node.parent as usize] |= is_needed[number];
+        }
+        // By number: each block until it is written, and then its number in the text.
+        let (mut unwritten, mut blocks) =
+            (vec![None; self.blocks.len() + 1], vec![0; self.blocks.len() + 1]);
+        self.blocks.iter().for_each(|(block, &number)| unwritten[number as usize] = Some(block));
+        let (mut text, mut nodes, mut written) = (String::new(), vec![0; self.nodes.len()], (0, 0));
+        for (number, node) in self.nodes.iter().enumerate().skip(1).filter(|it| is_needed[it.0]) {
+            if let Some(block) = unwritten[node.block as usize].take() {
+                block.write_to(&mut text);
+                (blocks[node.block as usize], written.0) = (written.0, written.0 + 1);
+            }
+            let (parent, block) = (nodes[node.parent as usize], blocks[node.block as usize]);
+            let _ = writeln!(text, "node {parent:x} {block:x} {:x}", node.runs);
+            written.1 += 1;
+            nodes[number] = written.1;
+        }
+        text + "end\n"
+    }
+}
+
+impl Block {
+    fn write_to(&self, text: &mut String) {
+        let _ = write!(text, "block {:x} ", self.address);
+        self.sizes.iter().for_each(|size| _ = write!(text, "{:x}", size & 0xf));
+        text.push(' ');
+        self.bytes.iter().for_each(|byte| _ = write!(text, "{byte:02x}"));
+        text.push('\n');
+    }
+}
+
+fn slot_of(place: u64) -> usize {
+    (place.wrapping_mul(SCATTER) >> (u64::BITS - SLOTS.ilog2())) as usize
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tree_of<const N: usize>() -> (Tree, [u32; N]) {
+        let mut tree = Tree::new();
+        let block = |at: usize| Block { address: 16 * at as u64, sizes: vec![1, 5], bytes: vec![] };
+        let blocks = std::array::from_fn(|at| tree.number_of(block(at)));
+        (tree, blocks)
+    }
+
+    #[test]
+    fn a_task_that_is_switched_back_in_has_its_own_callers() {
+        let (mut tree, [reading, writing, switching, woken]) = tree_of();
+        for (system_call, stack) in [(reading, 0x1000), (writing, 0x9000)] {
+            tree.run_in_user_space(system_call);
+            tree.call(stack);
+            tree.run_in_kernel(switching);
+            tree.call(stack - 8);
+        }
+        tree.return_from(0x1000 - 8);
+        tree.start();
+        tree.run_in_kernel(woken);
+        tree.run_in_kernel(woken);
+        tree.stop();
+        tree.run_in_kernel(woken);
+        assert_eq!(tree.end_case(), "block 0 15 \nnode 0 0 0\nblock 30 15 \nnode 1 1 2\nend\n");
+        assert_eq!(tree.end_case(), "end\n");
+    }
+
+    #[test]
+    fn no_run_is_lost_where_nodes_share_a_slot() {
+        let (mut tree, blocks) = tree_of::<{ SLOTS / 2 }>();
+        tree.start();
+        for &caller in blocks[1..].iter().cycle().take(10 * (SLOTS / 2 - 1)) {
+            tree.run_in_user_space(caller);
+            tree.call(0x1000);
+            tree.run_in_kernel(blocks[0]);
+        }
+        assert_eq!(tree.end_case().lines().filter(|it| it.ends_with(" a")).count(), SLOTS - 2);
+    }
+
+    #[test]
+    fn calls_that_never_return_stop_growing_the_tree() {
+        let (mut tree, [block]) = tree_of();
+        tree.start();
+        for place in 1..1000 {
+            tree.run_in_kernel(block);
+            tree.call(8 * place);
+        }
+        assert_eq!(tree.end_case().matches("node").count(), MAX_DEPTH as usize + 1);
+    }
+}

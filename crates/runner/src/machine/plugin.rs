@@ -1,0 +1,51 @@
+//! Hands the plugin to QEMU.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use rustix::fs::{MemfdFlags, memfd_create};
+use slowhound_agent::wire::{BOOT_MARK, END_MARK, START_MARK, STOP_MARK};
+use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::{arch, text};
+use slowhound_os::process::capture;
+use tokio::process::Command;
+use tokio::sync::OnceCell;
+
+/// In the boot's directory.
+pub const COUNTS: &str = "counts";
+
+/// Why QEMU cannot count by function, if it cannot.
+pub async fn plugin_obstacle() -> Option<&'static str> {
+    static OBSTACLE: OnceCell<Option<String>> = OnceCell::const_new();
+    let try_it = async || {
+        let mut qemu = Command::new(arch::QEMU);
+        qemu.args(["-M", "none", "-nodefaults", "-display", "none", "-plugin"]);
+        let said = capture(qemu.arg(library().await?), Duration::from_secs(60)).await?;
+        let complaint = text::short_line(&text::tail(&said.stderr, 1), 200);
+        Ok::<_, Error>((said.stdout.trim() != "loaded").then_some(complaint))
+    };
+    // Trouble of the host's own may pass, so only QEMU's word is remembered.
+    let obstacle = OBSTACLE.get_or_try_init(try_it).await;
+    obstacle.map_or(Some("QEMU could not be asked"), Option::as_deref)
+}
+
+pub async fn attach(qemu: &mut Command) -> Result<()> {
+    qemu.arg("-plugin").arg(format!(
+        "{},output={COUNTS},boot={BOOT_MARK},start={START_MARK},stop={STOP_MARK},end={END_MARK}",
+        library().await?
+    ));
+    Ok(())
+}
+
+/// Its path. It stays in memory, since no library can be loaded from a `noexec` file system.
+async fn library() -> Result<String> {
+    static LIBRARY: OnceCell<File> = OnceCell::const_new();
+    let write = async || {
+        let mut file = File::from(memfd_create("slowhound-plugin", MemfdFlags::CLOEXEC)?);
+        file.write_all(slowhound_plugin::LIBRARY).map(|()| file)
+    };
+    let file = LIBRARY.get_or_try_init(write).await.or_lab("cannot hand QEMU its plugin")?;
+    Ok(format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()))
+}

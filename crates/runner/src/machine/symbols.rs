@@ -1,0 +1,121 @@
+//! Which function lies at an address of a guest: in its kernel, in a module, or in the vDSO.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use goblin::elf::Elf;
+use slowhound_agent::wire::{RawSymbols, START_OF_TEXT, is_section_marker};
+use slowhound_model::{digest, text};
+use tempfile::NamedTempFile;
+
+/// What lies farther behind a symbol is code that has none, such as a BPF program's.
+const MAX_FUNCTION_BYTES: u64 = 1 << 18;
+
+const PAGE: usize = 4096;
+
+/// Each with its address, in order.
+type Table = Vec<(u64, String)>;
+
+pub struct Symbols {
+    kernel: Table,
+    vdso: Vec<u8>,
+    /// Each with its offsets in the vDSO.
+    vdso_functions: Vec<(std::ops::Range<u64>, String)>,
+}
+
+/// The build's own, or else what an earlier boot of this very image has told.
+fn map_of(image: &Path) -> PathBuf {
+    let built = image.with_file_name("System.map");
+    if built.exists() {
+        return built;
+    }
+    let digest = digest::of_bytes(&fs::read(image).unwrap_or_default());
+    image.with_file_name(format!("kallsyms-{}", text::short_hash(&digest)))
+}
+
+/// If not, the guest has to send its symbols, which takes seconds.
+pub fn has_map(image: &Path) -> bool {
+    map_of(image).exists()
+}
+
+impl Symbols {
+    /// `has_map` is as the guest was told.
+    pub fn of(image: &Path, told: RawSymbols, has_map: bool) -> Self {
+        let mut address = 0_u64;
+        let placed = told.functions.into_iter().map(|(name, distance)| {
+            address = address.wrapping_add(distance);
+            (address, tamed(&name))
+        });
+        let (modules, mut kernel): (Table, Table) = placed.partition(|it| it.1.ends_with(']'));
+        let start_of = |table: &Table| table.iter().find(|it| it.1 == START_OF_TEXT).map(|it| it.0);
+        if has_map {
+            let map = parse(&fs::read_to_string(map_of(image)).unwrap_or_default());
+            let starts = start_of(&kernel).zip(start_of(&map));
+            let slide = starts.map_or(0, |(now, then)| now.wrapping_sub(then));
+            kernel = map.into_iter().map(|(at, name)| (at.wrapping_add(slide), name)).collect();
+        } else if start_of(&kernel).is_some() {
+            // Without it, the next boot only sends them again.
+            let _ = keep(&kernel, &map_of(image));
+        }
+        kernel.extend(modules);
+        // Of several names for one address, the last counts.
+        kernel.sort_by_cached_key(|(at, name)| (*at, !is_section_marker(name), name.clone()));
+        Self { kernel, vdso_functions: functions_in(told.vdso.clone()), vdso: told.vdso }
+    }
+
+    /// The name, the address and the size of the function there.
+    pub fn in_kernel(&self, address: u64) -> Option<(&str, u64, u64)> {
+        let after = self.kernel.partition_point(|it| it.0 <= address);
+        let (start, name) = self.kernel.get(after.checked_sub(1)?)?;
+        let size = self.kernel.get(after).map_or(u64::MAX, |it| it.0 - start);
+        (address - start < MAX_FUNCTION_BYTES).then_some((name, *start, size))
+    }
+
+    /// Where the vDSO has this code. Each process has it at an address of its own.
+    pub fn offset_in_vdso(&self, address: u64, code: &[u8]) -> Option<u64> {
+        let mut offsets = (address as usize % PAGE..self.vdso.len()).step_by(PAGE);
+        offsets.find(|&at| self.vdso[at..].starts_with(code)).map(|at| at as u64)
+    }
+
+    pub fn in_vdso(&self, offset: u64) -> &str {
+        let own = self.vdso_functions.iter().find(|it| it.0.contains(&offset));
+        own.map_or("[vdso]", |it| &it.1)
+    }
+}
+
+/// A name comes from the guest, and goes into folded stacks and mail.
+fn tamed(name: &str) -> String {
+    let is_usual = |c: &char| c.is_ascii_alphanumeric() || "_.$[]-".contains(*c);
+    name.chars().filter(is_usual).take(200).collect()
+}
+
+fn parse(map: &str) -> Table {
+    let function = |line: &str| {
+        let mut words = line.split(' ');
+        let (address, kind, name) = (words.next()?, words.next()?, words.next()?);
+        let is_code = "tTwW".contains(kind) && !name.starts_with("__pfx_");
+        Some((u64::from_str_radix(address, 16).ok().filter(|_| is_code)?, tamed(name)))
+    };
+    map.lines().filter_map(function).collect()
+}
+
+fn keep(table: &Table, path: &Path) -> std::io::Result<()> {
+    let lines = table.iter().map(|(address, name)| format!("{address:x} t {name}\n"));
+    let mut file = NamedTempFile::new_in(path.with_file_name(""))?;
+    file.write_all(lines.collect::<String>().as_bytes())?;
+    file.persist(path)?.sync_all()
+}
+
+fn functions_in(mut vdso: Vec<u8>) -> Vec<(std::ops::Range<u64>, String)> {
+    // Its sections' headers were not sent, so their offset and their number go.
+    for field in [0x28..0x30, 0x3c..0x40] {
+        vdso.get_mut(field).unwrap_or_default().fill(0);
+    }
+    let Ok(elf) = Elf::parse(&vdso) else { return Vec::new() };
+    let function = |symbol: goblin::elf::Sym| {
+        let name = elf.dynstrtab.get_at(symbol.st_name).filter(|it| it.starts_with("__vdso_"))?;
+        Some((symbol.st_value..symbol.st_value.checked_add(symbol.st_size)?, tamed(name)))
+    };
+    elf.dynsyms.iter().filter_map(function).collect()
+}
