@@ -7,7 +7,7 @@ use crate::noise::Noise;
 use crate::ours::{self, Effort};
 use crate::peers::{self, FIXED_BOOTS};
 use crate::pinpoint::pinpoint;
-use crate::scenario::{Kind, Outcome, Problem, Scenario};
+use crate::scenario::{Kind, Leads, Outcome, Problem, Scenario};
 use crate::trials::{Table, Trials, mean, percent, quantile, upper_bound};
 
 /// Rare mistakes are counted over this many times the trials.
@@ -33,6 +33,7 @@ pub fn print(trials: &Trials, data: Option<&Data>) {
         idle: 0.0,
         machines: 1,
         is_cold: false,
+        leads: None,
     };
     let real = data.map_or(&[][..], |data| &data.graphs);
     let mut rows = vec![row("d = 0.5", Scenario { steps: &[0.5], ..usual })];
@@ -75,6 +76,7 @@ pub fn print(trials: &Trials, data: Option<&Data>) {
     // Noise cannot hide a step so large, so these trials would only take time.
     rows.retain(|row| row.1.steps != [8.0]);
     print_mistakes(trials, &rows);
+    print_mistakes(trials, &with_leads(usual));
     if let Some(graph) = real.last() {
         print_thinking(trials, Scenario { graph, ..usual });
     }
@@ -103,6 +105,21 @@ fn noises<'a>(usual: Scenario<'a>, data: Option<&'a Data>) -> Vec<Row<'a>> {
         (format!("layout noise {layout_noise}"), scenario)
     };
     shapes.chain([0.25, 0.5, 1.0].map(layout)).collect()
+}
+
+fn with_leads(usual: Scenario) -> Vec<Row> {
+    let steps: [(&str, &[f64]); 3] = [("d = 2", &[2.0]), ("d = 16", &[16.0]), ("no change", &[])];
+    let kinds = [("right", Leads::Right), ("misleading", Leads::Misleading)];
+    let all = kinds.into_iter().flat_map(|kind| steps.map(|steps| (kind, steps)));
+    let row = |((kind, leads), (size, steps))| {
+        (
+            format!("{kind} leads, {size}"),
+            Scenario { steps, leads: Some(leads), is_cold: true, ..usual },
+        )
+    };
+    all.filter(|(kind, steps)| kind.1 == Leads::Misleading || !steps.1.is_empty())
+        .map(row)
+        .collect()
 }
 
 fn obstacles(usual: Scenario) -> Vec<Row> {

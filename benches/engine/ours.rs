@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use rand::SeedableRng;
 use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use slowhound_model::costs::{Attribution, Hints, Lead};
 use slowhound_model::request::{
-    Alert, Boot, CheckKind, CodeChange, Culprit, Decision, Facts, Inspection, Kernel, Question,
-    Request, Reversal, Run, TaskEnd, Work,
+    Alert, Boot, CheckKind, CodeChange, Culprit, Decision, Facts, Inspection, Kernel, Profiling,
+    Question, Request, Reversal, Run, TaskEnd, Work,
 };
 use slowhound_model::samples;
 use slowhound_model::suite::{Metric, Reading};
@@ -15,7 +16,7 @@ use slowhound_planner::plan::simulation::{World, branches_of, simulate};
 use slowhound_stats::{Better, percent_of};
 
 use crate::noise::{WIDTH, value_of};
-use crate::scenario::{Outcome, Problem, RELINK, Scenario};
+use crate::scenario::{Leads, Outcome, Problem, RELINK, Scenario};
 
 const REVERT: &str = "revert ";
 
@@ -45,6 +46,9 @@ pub fn request_for(scenario: &Scenario) -> Request {
     request.alike = vec![request.machine.clone(); scenario.machines - 1];
     request.builders = scenario.machines;
     request.build.as_mut().unwrap().layouts = scenario.varies_layouts;
+    if scenario.leads.is_some() {
+        (request.machine.counted, request.profiling) = (true, Profiling::Exact);
+    }
     request
 }
 
@@ -97,6 +101,26 @@ pub fn metric_of(number: usize, slowness: f64) -> Metric {
 }
 
 impl Lab<'_> {
+    fn hints(&mut self) -> Hints {
+        let (tip, problem) = (self.problem.tip(), &mut self.problem);
+        let [any, other] = [(); 2].map(|()| problem.rng.random_range(1..=tip));
+        let culprit = problem.planted.first().map_or(any, |it| it.0);
+        let on_path = match problem.scenario.leads {
+            Some(Leads::Right) => vec![culprit],
+            _ => vec![culprit % tip + 1, other],
+        };
+        // Where nothing has changed, the counts claim a plain loss.
+        let claimed = if problem.planted.is_empty() { 16.0 } else { problem.claimed };
+        let lead =
+            |&commit: &usize| Lead { commit, growth: (WIDTH * claimed).exp_m1(), revert: None };
+        Hints {
+            case: "case".into(),
+            leads: on_path.iter().map(lead).collect(),
+            on_path,
+            near_path: Vec::new(),
+        }
+    }
+
     fn place_of(&self, hash: &str) -> usize {
         let graph = self.problem.scenario.graph;
         match hash.strip_prefix(REVERT) {
@@ -113,6 +137,9 @@ impl World for Lab<'_> {
             Work::Survey => {
                 TaskEnd::Surveyed { idle: self.problem.idle.clone(), objects: Vec::new() }
             }
+            Work::Attribute { .. } => TaskEnd::Attributed {
+                attribution: Attribution { hints: vec![self.hints()], ..Attribution::default() },
+            },
             Work::Profile { .. } => TaskEnd::Profiled { profiles: Vec::new() },
             // Every commit changes the code, so that check is of no help here.
             Work::Inspect { suspect } => {

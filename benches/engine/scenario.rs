@@ -32,6 +32,15 @@ pub struct Scenario<'a> {
     pub machines: usize,
     /// No alert and no earlier boots.
     pub is_cold: bool,
+    /// What a counted machine's exact costs point to. None for another machine.
+    pub leads: Option<Leads>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Leads {
+    Right,
+    /// Two innocent commits, of which one is the culprit's neighbour. The culprit seems to be off the path.
+    Misleading,
 }
 
 #[derive(Clone, Copy, PartialEq)]

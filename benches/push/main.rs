@@ -129,6 +129,25 @@ fn empty_boots(stage: &Stage, by_hand: &ByHand) -> Result<()> {
     Ok(())
 }
 
+/// All of `slowhound run` with and without the plugin, in turns.
+fn counting(stage: &Stage) -> Result<()> {
+    let image = stage.kept_file("image")?;
+    for (what, options) in [("`smoke`", ""), ("its case for pipes", " --case micro-200ms-pipe")] {
+        let seconds = |profile: &str| {
+            let mut run = stage.slowhound(&format!("run --job smoke --profile={profile}{options}"));
+            Result::Ok(stage.stopwatch.time(run.arg(&image))?.whole().seconds)
+        };
+        // The first boot of an image sends its symbols.
+        seconds("exact")?;
+        let ratios = (0..ROUNDS).map(|_| Ok(seconds("exact")? / seconds("off")?));
+        println!(
+            "Counting {what} takes {:.2} times a plain boot.",
+            median(ratios.collect::<Result<_>>()?)
+        );
+    }
+    Ok(())
+}
+
 fn commands(stage: &Stage) -> Result<()> {
     for line in ["--help", "status"] {
         let time =
@@ -156,6 +175,9 @@ fn main() -> Result<()> {
     }
     if is_wanted("harmless") {
         harmless_pushes(&stage)?;
+    }
+    if is_wanted("counting") {
+        counting(&stage)?;
     }
     if is_wanted("boots") {
         empty_boots(&stage, &by_hand)?;

@@ -10,9 +10,10 @@ use std::{env, fs};
 
 use slowhound_model::arch;
 
+/// A question to a program is no boot. Inside the sandbox nothing can be logged, so `bwrap` is timed.
 const WRAPPER: &str = r#"#!/usr/bin/env bash
 PATH=${PATH/"${0%/*}:"} name=${0##*/}
-[[ $1 != --version ]] || exec "$name" "$@"
+[[ $1 != --version && $* != '-M none '* && -w ${0%/*}/spans ]] || exec "$name" "$@"
 start=$EPOCHREALTIME
 "$name" "$@"
 status=$?
@@ -39,7 +40,7 @@ pub struct Timed {
     spans: Vec<Span>,
 }
 
-/// In seconds. Builds may overlap boots, and `own` is the time in which neither ran.
+/// In seconds. Builds and boots may overlap, and `own` is the time in which neither ran.
 #[derive(Clone, Copy)]
 pub struct Cost {
     pub seconds: f64,
@@ -57,7 +58,7 @@ fn now() -> f64 {
 impl Stopwatch {
     pub fn new(wrappers: &Path) -> Result<Self> {
         fs::create_dir_all(wrappers)?;
-        for program in ["make", arch::QEMU] {
+        for program in ["make", "bwrap", arch::QEMU] {
             fs::write(wrappers.join(program), WRAPPER)?;
             fs::set_permissions(wrappers.join(program), fs::Permissions::from_mode(0o755))?;
         }
