@@ -2,7 +2,8 @@
 //!
 //! Each stack's move is charged to its innermost function in which a commit has touched a line that
 //! ran. So a commit answers for the unchanged code that it has made run more, and work that it has
-//! only moved between functions cancels.
+//! only moved between functions cancels. Stacks without such a function go to the commit that has
+//! moved work to or from them, as one does that defers work.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -52,16 +53,8 @@ pub fn blame(
     let claims = claims(lines, edits);
     let mut growths = BTreeMap::<usize, Vec<f64>>::new();
     for (number, pair) in pairs.iter().enumerate() {
-        let whole = pair[0].per_op(pair[0].total(false));
-        for (costs, sign) in pair.iter().zip([-1.0, 1.0]) {
-            for (stack, cost) in costs.by_stack().into_iter().filter(|it| it.0[0] != TIMER) {
-                let Some(own) = stack.iter().rev().find_map(|it| claims.get(it)) else { continue };
-                let all: f64 = own.values().sum();
-                for (&commit, claim) in own {
-                    let growth = growths.entry(commit).or_insert_with(|| vec![0.0; pairs.len()]);
-                    growth[number] += sign * cost / whole * claim / all;
-                }
-            }
+        for (commit, growth) in growths_in(pair, &claims, min_growth) {
+            growths.entry(commit).or_insert_with(|| vec![0.0; pairs.len()])[number] = growth;
         }
     }
     let lead = |(&commit, own): (&usize, &Vec<f64>)| {
@@ -76,15 +69,47 @@ pub fn blame(
     Hints { case: case.to_owned(), leads, on_path, near_path: Vec::new() }
 }
 
+/// By commit, as shares of the base's operation.
+fn growths_in(pair: &[Costs; 2], claims: &Claims, min_growth: f64) -> BTreeMap<usize, f64> {
+    let whole = pair[0].per_op(pair[0].total(false));
+    // Both go by the innermost function.
+    let mut claimed = BTreeMap::<usize, BTreeMap<&str, f64>>::new();
+    let mut unclaimed = BTreeMap::<&str, f64>::new();
+    for (costs, sign) in pair.iter().zip([-1.0, 1.0]) {
+        for (stack, cost) in costs.by_stack().into_iter().filter(|it| it.0[0] != TIMER) {
+            let (function, growth) = (stack[stack.len() - 1], sign * cost / whole);
+            let Some(own) = stack.iter().rev().find_map(|it| claims.get(it)) else {
+                *unclaimed.entry(function).or_default() += growth;
+                continue;
+            };
+            let all: f64 = own.values().sum();
+            for (&commit, claim) in own {
+                *claimed.entry(commit).or_default().entry(function).or_default() +=
+                    growth * claim / all;
+            }
+        }
+    }
+    let moved = |own: &BTreeMap<&str, f64>| -> f64 {
+        let both = own.iter().filter_map(|(name, here)| Some((here, unclaimed.get(name)?)));
+        both.filter(|it| it.0 * it.1 < 0.0).map(|it| it.0.abs().min(it.1.abs())).sum()
+    };
+    let movers = claimed.iter().map(|(&commit, own)| (commit, moved(own)));
+    let mover = movers.filter(|it| it.1 >= min_growth).max_by(|a, b| a.1.total_cmp(&b.1));
+    let afar = |commit| mover.filter(|it| it.0 == commit).map_or(0.0, |_| unclaimed.values().sum());
+    claimed
+        .iter()
+        .map(|(&commit, own)| (commit, own.values().sum::<f64>() + afar(commit)))
+        .collect()
+}
+
 /// By function and commit: how far the cost of its new lines is from that of its old ones, with
 /// their callees. It is never zero.
-fn claims<'a>(
-    lines: [&'a BTreeMap<String, Vec<LineCost>>; 2],
-    edits: &[Edit],
-) -> BTreeMap<&'a str, BTreeMap<usize, f64>> {
+type Claims<'a> = BTreeMap<&'a str, BTreeMap<usize, f64>>;
+
+fn claims<'a>(lines: [&'a BTreeMap<String, Vec<LineCost>>; 2], edits: &[Edit]) -> Claims<'a> {
     let mut by_file = BTreeMap::<&str, Vec<&Edit>>::new();
     edits.iter().for_each(|edit| by_file.entry(&edit.file).or_default().push(edit));
-    let mut claims = BTreeMap::<&str, BTreeMap<usize, f64>>::new();
+    let mut claims = Claims::new();
     for (side, sign) in [(0, -1.0), (1, 1.0)] {
         for (function, costs) in lines[side] {
             for LineCost { locations, own, called } in costs {

@@ -119,3 +119,17 @@ fn a_function_has_grown_only_beyond_its_own_spread() {
     assert!(has_grown(digest(385.0, 115.0)));
     assert!(!has_grown(digest(430.0, 105.0)));
 }
+
+#[test]
+fn a_commit_answers_for_the_work_that_it_defers() {
+    let base = costs(&[("open", 800.0), ("close", 20.0), ("close;release", 180.0)]);
+    let later = [("exit;task_work", 50.0), ("exit;task_work;release", 180.0)];
+    let head =
+        costs(&[&[("open", 800.0), ("close", 20.0), ("close;defer", 20.0)], &later[..]].concat());
+    let lines =
+        |called| BTreeMap::from([("close".to_owned(), vec![line("open.c", 9, 1.0, called)])]);
+    let edits = [Edit::of(7, "open.c".into(), &[hunk((9, 1), (9, 1))], [&[], &[]])];
+    let hints = blame("case", &[[base, head]], [&lines(180.0), &lines(20.0)], &edits, 0.01);
+    let [Lead { commit: 7, growth, .. }] = hints.leads[..] else { panic!("{hints:?}") };
+    assert!((growth - 0.07).abs() < 1e-9, "{growth}");
+}

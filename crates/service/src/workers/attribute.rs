@@ -79,6 +79,10 @@ pub async fn attribute(
             && [&ends.base, &ends.head] == kernels.each_ref()
         {
             let min_growth = request.limits.min_effect_pct / 100.0;
+            // A diff that only shuffles a header touches lines of functions that it leaves as they were.
+            for lines in all.iter_mut().flat_map(|it| &mut it.lines) {
+                lines.retain(|function, _| changed.contains(function));
+            }
             attribution.hints =
                 hints(artifacts, (graph, commits), &all, &sources[1], min_growth).await?;
         }
