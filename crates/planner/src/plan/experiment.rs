@@ -1,7 +1,7 @@
 //! When the pairs for a check have shown what they were to show, or that they will not.
 
 use slowhound_model::request::{CheckKind, Conclusion, Ends, Experiment};
-use slowhound_stats::{EVIDENCE, Verdict, log_of};
+use slowhound_stats::{EVIDENCE, Judgement, Verdict, log_of};
 
 use super::belief::Memory;
 use super::dispatch::Dispatch;
@@ -23,6 +23,13 @@ pub const MIN_SHARE: f64 = 1.0 / 3.0;
 /// A merged branch must be shown to have less than the first share of the merge's effect. It is
 /// searched once it has more than the second. They overlap, so that one of the two is soon shown.
 const SHARES_OF_A_BRANCH: (f64, f64) = (0.5, 0.25);
+
+/// A lead's effect is plain if it is this many times the noise.
+pub const PLAIN: f64 = 10.0;
+
+pub fn is_plain(Judgement { change_pct, noise_pct, .. }: &Judgement) -> bool {
+    log_of(*change_pct).abs() >= PLAIN * log_of(*noise_pct)
+}
 
 /// None while more pairs could tell. `score` is the target's.
 pub(super) fn conclusion(
@@ -49,15 +56,17 @@ pub(super) fn conclusion(
             below(1.0 - MIN_SHARE) >= experiment.threshold,
             share >= 1.0 - MIN_SHARE && above(0.0) >= experiment.threshold,
         ),
-        // The counts chose it before these pairs, and no other commit competes with it.
+        // No search vouches for it, so only an effect far above the noise passes on the verdict alone.
         CheckKind::Pairs if dispatch.facts.goal().is_some_and(|it| it.1.is_lead) => {
             let is_faded = share < MIN_SHARE
                 && log_of(score.pairs.change_pct()) * step.signum()
                     < log_of(score.standard.min_effect_pct);
-            (
-                score.verdict.is_change() && share > 0.0,
-                is_faded || score.verdict != Verdict::Inconclusive,
-            )
+            let shows = score.verdict.is_change() && share > 0.0;
+            let is_sure = || {
+                is_plain(&score.pairs.judge(score.standard))
+                    || above(0.0) >= OVERWHELMING * experiment.threshold
+            };
+            (shows && is_sure(), is_faded || (!shows && score.verdict != Verdict::Inconclusive))
         }
         CheckKind::Pairs | CheckKind::Code => {
             let (suspect, evidence) = (Verification::open(dispatch)?.suspect, above(0.0));

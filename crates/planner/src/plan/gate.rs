@@ -7,15 +7,12 @@ use slowhound_model::request::{
     MetricResult, Reversal, Ruling, States, Suspect, Target, TaskEnd, Work,
 };
 use slowhound_model::text::short_hash;
-use slowhound_stats::{CommitId, Digest, Judgement, Verdict, log_of};
+use slowhound_stats::{CommitId, Digest, Judgement, Verdict};
 
-use super::experiment::MIN_SHARE;
+use super::experiment::{MIN_SHARE, PLAIN, is_plain};
 use super::lasting::Lasting;
 use super::step::Planned;
 use super::verification::{Tried, Verification};
-
-/// A lead's revert may bring part of its evidence if its effect is this many times the noise.
-const PLAIN: f64 = 10.0;
 
 impl Verification<'_> {
     pub fn proceed(mut self) -> Planned<Decision> {
@@ -37,8 +34,7 @@ impl Verification<'_> {
             Some((culprit, merged)) => (culprit, merged, &[][..], &[][..]),
             None => (self.check_pairs(first)?, first, &branches[..], others),
         };
-        let Judgement { change_pct, noise_pct, .. } = culprit.result.judgement;
-        if self.is_shared && log_of(change_pct).abs() < PLAIN * log_of(noise_pct) {
+        if self.is_shared && !is_plain(&culprit.result.judgement) {
             culprit = self.check_pairs_in_full(first)?;
         }
         // From here on, the fresh pairs say what to expect.

@@ -111,3 +111,12 @@ fn a_leads_pairs_have_states_of_their_own_and_no_copies() {
     let answer = pointing_to(&[(23, 0.05)], step).answer(&request);
     assert!(answer.culprits.iter().all(|it| it.is_state_dependent()));
 }
+
+#[test]
+fn a_lead_near_the_noise_needs_overwhelming_evidence() {
+    let lab = Lab { noise: 0.015, ..pointing_to(&[(23, 0.05)], slower_at("23")) };
+    let answer = answer_to(&lab.facts_of(&counted()));
+    assert_eq!(blamed(&answer), ["23"]);
+    let evidence = answer.culprits[0].result.judgement.evidence;
+    assert!(evidence >= 10_000.0, "{evidence}");
+}
