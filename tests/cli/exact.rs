@@ -104,7 +104,7 @@ fn a_submission_hides_no_loss_under_a_gain_and_tells_what_never_ran() {
     let loss = lab.repository.commit_file("slow reads", "fs/pipe.c", &source);
     lab.write("jobs/pipe.yaml", "runtime: 200ms\nmicro: {test: pipe}\n");
 
-    let answer = watched(&lab, &format!("submit {base}..HEAD --job pipe"));
+    let answer = watched(&lab, &format!("submit {base}..HEAD --job pipe --wait"));
     eprintln!("FIGURE {}", answer["text"].as_str().unwrap());
     assert_eq!(answer["results"][0]["verdict"], "unchanged");
     assert_eq!(
