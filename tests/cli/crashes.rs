@@ -121,6 +121,22 @@ fn a_mail_whose_fate_is_unknown_is_sent_again_as_the_same_mail() {
     assert_eq!(run.assert_whole(), (0, 1));
 }
 
+#[test]
+fn sigterm_waits_for_the_mail_that_is_being_sent() {
+    let run = Run::new();
+    fs::write(run.server.file("slow"), "").unwrap();
+    let daemon = run.lab.daemon("");
+    wait_for("a mail", || run.server.received().pop());
+    daemon.signal(Signal::TERM);
+    run.lab.await_log("ending once", 1);
+    // Long enough for the running task to end.
+    thread::sleep(Duration::from_secs(1));
+    fs::remove_file(run.server.file("slow")).unwrap();
+    assert_eq!(daemon.finish().status, 0);
+    run.lab.serve();
+    assert_eq!(run.assert_whole(), (0, 0));
+}
+
 fn outlasts_a_lock(seconds: u64) {
     let run = Run::new();
     run.lab.hold("on-run", "[ $(wc -l < runs) -gt 30 ]");

@@ -9,7 +9,7 @@ use slowhound_model::id::TaskId;
 use slowhound_runner::git::Mirror;
 use slowhound_store::objects::Objects;
 use slowhound_store::{Leases, Store};
-use tokio::sync::{OnceCell, RwLock};
+use tokio::sync::{OnceCell, RwLock, RwLockReadGuard};
 
 use crate::admin::Admin;
 use crate::artifacts::Artifacts;
@@ -35,7 +35,7 @@ pub struct App {
     task_watcher: Arc<TaskWatcher>,
     /// The tasks that this process's planners are waiting for.
     awaited: Arc<Mutex<BTreeSet<TaskId>>>,
-    /// Each running task holds it shared.
+    /// Each running task holds it shared, and so does a mail that is being sent.
     running: Arc<RwLock<()>>,
     findings: Arc<Mutex<FindingsCache>>,
 }
@@ -65,9 +65,14 @@ impl App {
         Ok(Self { lab: self.reloader.reload(Lab::check)?, ..self.clone() })
     }
 
-    /// Waits for the tasks that this process is running, and has it start no other.
+    /// Waits for the tasks that this process is running and the mail that it is sending, and has it
+    /// start no other.
     pub async fn drain(&self) {
         std::mem::forget(self.running.write().await);
+    }
+
+    pub(crate) async fn delay_drain(&self) -> RwLockReadGuard<'_, ()> {
+        self.running.read().await
     }
 
     pub fn artifacts(&self) -> Artifacts<'_> {

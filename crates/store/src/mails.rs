@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::{Error, Result};
+use slowhound_model::finding::StoredFinding;
 use slowhound_model::id::{FindingId, MailId, RequestId};
 use slowhound_model::message::Person;
 use slowhound_os::clock::now;
@@ -107,7 +108,7 @@ pub enum MailState {
 /// What a mail is about. Each is told once.
 #[derive(Clone)]
 pub struct Topic {
-    pub key: String,
+    key: String,
     pub finding: Option<FindingId>,
     pub tree: Option<String>,
     /// Whether the key tells it apart only among that finding's mails.
@@ -121,6 +122,16 @@ impl Topic {
 
     pub fn within(finding: FindingId, key: String, tree: Option<String>) -> Self {
         Self { key, finding: Some(finding), tree, is_within_finding: true }
+    }
+
+    /// That of a second mail on the same matter.
+    pub fn with_suffix(&self, suffix: &str) -> Self {
+        Self { key: format!("{} {suffix}", self.key), ..self.clone() }
+    }
+
+    /// Like `whole_key`, with the finding's own key for its number, which a restored lab may change.
+    pub fn lasting_key(&self, stored: &StoredFinding) -> String {
+        format!("{} {}", stored.finding.key(), self.key)
     }
 
     /// Among all the lab's mails.

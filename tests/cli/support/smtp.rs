@@ -9,9 +9,10 @@ use tempfile::TempDir;
 use super::{Background, free_port, stdout_of};
 
 /// Nobody is called `dead`, and `busy` is put off while that file exists. While `silent` does, it
-/// takes a mail and hangs up. With a certificate, it wants STARTTLS and a password.
+/// takes a mail and hangs up, and while `slow` does, it takes one and waits. With a certificate, it
+/// wants STARTTLS and a password.
 const SERVER: &str = r#"
-import logging, os, signal, ssl, sys
+import asyncio, logging, os, signal, ssl, sys
 from aiosmtpd.controller import Controller
 from aiosmtpd.handlers import Mailbox
 from aiosmtpd.smtp import AuthResult
@@ -28,6 +29,8 @@ class Picky(Mailbox):
     async def handle_DATA(self, server, session, envelope):
         envelope.content = f"X-Helo: {session.host_name}\r\n".encode() + envelope.content
         answer = await super().handle_DATA(server, session, envelope)
+        while os.path.exists("slow"):
+            await asyncio.sleep(0.05)
         if os.path.exists("silent"):
             server.transport.abort()
         return answer

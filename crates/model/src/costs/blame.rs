@@ -41,16 +41,17 @@ impl Edit {
     }
 }
 
-/// `lines` has the functions whose code differs, in the base and in the head. A lead has at least
-/// `min_growth`, in every pair.
+/// `lines` goes by function, in the base and in the head, and `changed` has the functions whose code
+/// differs. A lead has at least `min_growth`, in every pair.
 pub fn blame(
     case: &str,
     pairs: &[[Costs; 2]],
     lines: [&BTreeMap<String, Vec<LineCost>>; 2],
+    changed: &BTreeSet<String>,
     edits: &[Edit],
     min_growth: f64,
 ) -> Hints {
-    let claims = claims(lines, edits);
+    let claims = claims(lines, changed, edits);
     let mut growths = BTreeMap::<usize, Vec<f64>>::new();
     for (number, pair) in pairs.iter().enumerate() {
         for (commit, growth) in growths_in(pair, &claims, min_growth) {
@@ -106,12 +107,17 @@ fn growths_in(pair: &[Costs; 2], claims: &Claims, min_growth: f64) -> BTreeMap<u
 /// their callees. It is never zero.
 type Claims<'a> = BTreeMap<&'a str, BTreeMap<usize, f64>>;
 
-fn claims<'a>(lines: [&'a BTreeMap<String, Vec<LineCost>>; 2], edits: &[Edit]) -> Claims<'a> {
+fn claims<'a>(
+    lines: [&'a BTreeMap<String, Vec<LineCost>>; 2],
+    changed: &BTreeSet<String>,
+    edits: &[Edit],
+) -> Claims<'a> {
     let mut by_file = BTreeMap::<&str, Vec<&Edit>>::new();
     edits.iter().for_each(|edit| by_file.entry(&edit.file).or_default().push(edit));
     let mut claims = Claims::new();
     for (side, sign) in [(0, -1.0), (1, 1.0)] {
-        for (function, costs) in lines[side] {
+        // A diff that only shuffles a header touches lines of functions that it leaves as they were.
+        for (function, costs) in lines[side].iter().filter(|it| changed.contains(it.0)) {
             for LineCost { locations, own, called } in costs {
                 let mut touching = BTreeMap::<usize, bool>::new();
                 for at in locations {

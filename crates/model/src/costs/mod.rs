@@ -193,11 +193,14 @@ impl Costs {
 
     /// Each instruction is a sample.
     pub fn profile(&self, kernel: &Kernel, case: &str) -> Profile {
-        let stacks = self.by_stack();
+        let (stacks, mut by_innermost) = (self.by_stack(), BTreeMap::<_, Vec<_>>::new());
+        for (stack, cost) in &stacks {
+            by_innermost.entry(stack.last().copied()).or_default().push((stack, *cost));
+        }
         let function = |(name, cost): (&str, f64)| Function {
             name: name.to_owned(),
             samples: (cost * self.operations).round() as u64,
-            callers: callers_of(name, stacks.iter().map(|(stack, cost)| (stack, *cost))),
+            callers: callers_of(name, by_innermost.get(&Some(name)).into_iter().flatten().copied()),
         };
         let mut functions = Vec::from_iter(self.by_function());
         functions.sort_by(|a, b| b.1.total_cmp(&a.1));

@@ -104,7 +104,9 @@ fn a_gain_hides_no_commit_and_moved_work_is_nobodys() {
         edit(3, "o.c", hunk((5, 1), (5, 1)), &[]),
         edit(4, "r.c", hunk((0, 0), (1, 10)), &[]),
     ];
-    let hints = blame("case", &[[costs(&base), costs(&head)]], [&before, &after], &edits, 0.01);
+    let changed = BTreeSet::from_iter(before.keys().chain(after.keys()).cloned());
+    let hints =
+        blame("case", &[[costs(&base), costs(&head)]], [&before, &after], &changed, &edits, 0.01);
     let mut leads = Vec::from_iter(hints.leads.iter().map(|it| (it.commit, rounded(it.growth))));
     leads.sort_by_key(|it| it.0);
     assert_eq!(leads, [(1, 0.06), (2, -0.06)]);
@@ -129,7 +131,23 @@ fn a_commit_answers_for_the_work_that_it_defers() {
     let lines =
         |called| BTreeMap::from([("close".to_owned(), vec![line("open.c", 9, 1.0, called)])]);
     let edits = [Edit::of(7, "open.c".into(), &[hunk((9, 1), (9, 1))], [&[], &[]])];
-    let hints = blame("case", &[[base, head]], [&lines(180.0), &lines(20.0)], &edits, 0.01);
+    let changed = ["close".to_owned()].into();
+    let hints =
+        blame("case", &[[base, head]], [&lines(180.0), &lines(20.0)], &changed, &edits, 0.01);
     let [Lead { commit: 7, growth, .. }] = hints.leads[..] else { panic!("{hints:?}") };
     assert!((growth - 0.07).abs() < 1e-9, "{growth}");
+}
+
+#[test]
+fn a_commit_that_only_moves_a_headers_lines_is_no_lead() {
+    let pair = [100.0, 200.0].map(|it| costs(&[("read", it), ("read;lock", it)]));
+    let lines = |cost| {
+        let own = [("read", "read.c"), ("lock", "lock.h")];
+        BTreeMap::from(own.map(|it| (it.0.to_owned(), vec![line(it.1, 9, cost, 0.0)])))
+    };
+    let edits = [(1, "read.c"), (2, "lock.h")]
+        .map(|it| Edit::of(it.0, it.1.into(), &[hunk((9, 1), (9, 1))], [&[], &[]]));
+    let changed = ["read".to_owned()].into();
+    let hints = blame("case", &[pair], [&lines(100.0), &lines(200.0)], &changed, &edits, 0.01);
+    assert_eq!(hints.leads, [Lead { commit: 1, growth: 1.0, revert: None }]);
 }

@@ -8,7 +8,7 @@ use slowhound_model::request::{
 use slowhound_stats::bisect::Graph;
 use slowhound_stats::{Verdict, log_of, percent_of};
 
-use super::brief::{comparison, is_plain};
+use super::brief::{comparison, leaves_no_doubt};
 use super::causes::causes;
 use super::change::{self, Change, OVERSHOOT_ERRORS};
 use super::dispatch::Dispatch;
@@ -287,7 +287,7 @@ pub fn sequel(Dispatch { request, facts }: Dispatch) -> Option<Decision> {
     let is_open = |result: &MetricResult| {
         let left_pct = change::missing(request, facts, result);
         left_pct.is_some_and(|left| left.abs() >= request.limits.min_effect_pct)
-            || (!is_plain(request, result) && causes(facts, &Target::of(result)).is_empty())
+            || (!leaves_no_doubt(request, result) && causes(facts, &Target::of(result)).is_empty())
     };
     let is_explained = !comparison(request, facts)?.results.iter().any(is_open)
         && !facts.standing_culprits().is_empty();

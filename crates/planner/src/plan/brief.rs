@@ -6,8 +6,8 @@ use slowhound_model::request::{Comparison, Facts, MetricResult, Question, Reques
 
 pub const PAIRS: usize = 2;
 
-/// A change is plain if it is this many times the noise, and so is its absence if `min_effect` is.
-const PLAIN: f64 = 5.0;
+/// A result leaves no doubt if its change, or else `min_effect`, is this many times the noise.
+const BEYOND_DOUBT: f64 = 5.0;
 
 /// Where a person has asked, the ends' verdicts are part of the answer.
 fn is_allowed(request: &Request, facts: &Facts) -> bool {
@@ -22,8 +22,9 @@ pub fn shows_change(request: &Request, result: &MetricResult) -> bool {
     result.judgement.change_pct.abs() >= request.limits.min_effect_pct
 }
 
-pub fn is_plain(request: &Request, MetricResult { judgement, .. }: &MetricResult) -> bool {
-    judgement.change_pct.abs().max(request.limits.min_effect_pct) >= PLAIN * judgement.noise_pct
+pub fn leaves_no_doubt(request: &Request, MetricResult { judgement, .. }: &MetricResult) -> bool {
+    judgement.change_pct.abs().max(request.limits.min_effect_pct)
+        >= BEYOND_DOUBT * judgement.noise_pct
 }
 
 /// Whether these results of the ends are enough for now. One that is in some doubt does not hold
@@ -31,11 +32,13 @@ pub fn is_plain(request: &Request, MetricResult { judgement, .. }: &MetricResult
 pub fn will_do(request: &Request, facts: &Facts, results: &[MetricResult]) -> bool {
     let can_wait = |result: &MetricResult| {
         let is_quiet = result.judgement.noise_pct <= request.limits.min_effect_pct;
-        result.judgement.boots == 2 * PAIRS && (is_quiet || is_plain(request, result))
+        result.judgement.boots == 2 * PAIRS && (is_quiet || leaves_no_doubt(request, result))
     };
     is_allowed(request, facts)
         && results.iter().all(can_wait)
-        && results.iter().any(|result| shows_change(request, result) && is_plain(request, result))
+        && results
+            .iter()
+            .any(|result| shows_change(request, result) && leaves_no_doubt(request, result))
 }
 
 /// The ends' comparison, if it has been only brief.

@@ -50,7 +50,7 @@ fn is_briefly_seen(Dispatch { request, facts }: Dispatch, result: &MetricResult)
 /// By a verdict, or plainly in a brief comparison.
 fn has_changed(dispatch: Dispatch, result: &MetricResult) -> bool {
     result.judgement.verdict.is_change()
-        || (is_briefly_seen(dispatch, result) && brief::is_plain(dispatch.request, result))
+        || (is_briefly_seen(dispatch, result) && brief::leaves_no_doubt(dispatch.request, result))
 }
 
 pub fn seems_changed(dispatch: Dispatch, result: &MetricResult, ends: &Comparison) -> bool {

@@ -24,11 +24,11 @@ pub const MIN_SHARE: f64 = 1.0 / 3.0;
 /// searched once it has more than the second. They overlap, so that one of the two is soon shown.
 const SHARES_OF_A_BRANCH: (f64, f64) = (0.5, 0.25);
 
-/// A lead's effect is plain if it is this many times the noise.
-pub const PLAIN: f64 = 10.0;
+/// An effect dwarfs the noise if it is this many times as large.
+pub const FAR_ABOVE_NOISE: f64 = 10.0;
 
-pub fn is_plain(Judgement { change_pct, noise_pct, .. }: &Judgement) -> bool {
-    log_of(*change_pct).abs() >= PLAIN * log_of(*noise_pct)
+pub fn dwarfs_noise(Judgement { change_pct, noise_pct, .. }: &Judgement) -> bool {
+    log_of(*change_pct).abs() >= FAR_ABOVE_NOISE * log_of(*noise_pct)
 }
 
 /// None while more pairs could tell. `score` is the target's.
@@ -43,6 +43,8 @@ pub(super) fn conclusion(
     let above = |share: f64| score.pairs.evidence_beyond(experiment.offset + share * step, step);
     let below = |share: f64| score.pairs.evidence_beyond(experiment.offset + share * step, -step);
     let share = (log_of(score.pairs.change_pct()) - experiment.offset) / step;
+    let shows = score.verdict.is_change() && share > 0.0;
+    let is_refuted = !shows && score.verdict != Verdict::Inconclusive;
     let (has_passed, has_failed) = match experiment.check {
         CheckKind::Branch => (
             below(SHARES_OF_A_BRANCH.0) >= experiment.threshold,
@@ -61,12 +63,11 @@ pub(super) fn conclusion(
             let is_faded = share < MIN_SHARE
                 && log_of(score.pairs.change_pct()) * step.signum()
                     < log_of(score.standard.min_effect_pct);
-            let shows = score.verdict.is_change() && share > 0.0;
             let is_sure = || {
-                is_plain(&score.pairs.judge(score.standard))
+                dwarfs_noise(&score.pairs.judge(score.standard))
                     || above(0.0) >= OVERWHELMING * experiment.threshold
             };
-            (shows && is_sure(), is_faded || (!shows && score.verdict != Verdict::Inconclusive))
+            (shows && is_sure(), is_faded || is_refuted)
         }
         CheckKind::Pairs | CheckKind::Code => {
             let (suspect, evidence) = (Verification::open(dispatch)?.suspect, above(0.0));
@@ -76,8 +77,7 @@ pub(super) fn conclusion(
             let is_last = earlier.all(|it| Some(it) != ends.base.commit());
             let is_sure =
                 !is_last || chance >= SURE || evidence >= OVERWHELMING * experiment.threshold;
-            let shows = score.verdict.is_change() && share > 0.0;
-            let is_refuted = !shows && score.verdict != Verdict::Inconclusive;
+
             (shows && is_sure, is_refuted || (chance < UNLIKELY && evidence < FEEBLE))
         }
     };

@@ -9,7 +9,7 @@ use slowhound_model::request::{
 use slowhound_model::text::short_hash;
 use slowhound_stats::{CommitId, Digest, Judgement, Verdict};
 
-use super::experiment::{MIN_SHARE, PLAIN, is_plain};
+use super::experiment::{FAR_ABOVE_NOISE, MIN_SHARE, dwarfs_noise};
 use super::lasting::Lasting;
 use super::step::Planned;
 use super::verification::{Tried, Verification};
@@ -26,7 +26,7 @@ impl Verification<'_> {
         self.check_code(code)?;
         let request = self.dispatch.request;
         self.is_shared = self.goal.is_lead
-            && self.goal.step.abs() >= PLAIN * self.goal.noise
+            && self.goal.step.abs() >= FAR_ABOVE_NOISE * self.goal.noise
             && matches!(inspection.reversal, Reversal::AtTip { .. })
             && request.scouts_for.is_none()
             && Some(&self.suspect.head) != request.tip();
@@ -34,7 +34,7 @@ impl Verification<'_> {
             Some((culprit, merged)) => (culprit, merged, &[][..], &[][..]),
             None => (self.check_pairs(first)?, first, &branches[..], others),
         };
-        if self.is_shared && !is_plain(&culprit.result.judgement) {
+        if self.is_shared && !dwarfs_noise(&culprit.result.judgement) {
             culprit = self.check_pairs_in_full(first)?;
         }
         // From here on, the fresh pairs say what to expect.

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use slowhound_model::account::{Accounts, Entry};
 use slowhound_model::error::{Context, Result};
@@ -68,16 +69,18 @@ struct Spare {
 
 impl Admin<'_> {
     /// The object store has the same limit as each host.
-    pub async fn collect(&self, limit_bytes: u64, is_dry_run: bool) -> Result<Collected> {
-        let mut collected = self.collect_here(limit_bytes, is_dry_run).await?;
-        if self.lab.shares() {
-            let needs = self.needs().await?;
-            let (dropped, used_bytes) =
-                self.artifacts.collect_artifacts(&needs, limit_bytes, is_dry_run).await?;
-            let dropped = dropped.into_iter().map(|artifact| artifact.name).collect();
-            collected.objects = Some(CollectedObjects { used_bytes, dropped });
-        }
-        Ok(collected)
+    pub fn collect(&self, limit_bytes: u64, is_dry_run: bool) -> BoxFuture<'_, Result<Collected>> {
+        Box::pin(async move {
+            let mut collected = self.collect_here(limit_bytes, is_dry_run).await?;
+            if self.lab.shares() {
+                let needs = self.needs().await?;
+                let (dropped, used_bytes) =
+                    self.artifacts.collect_artifacts(&needs, limit_bytes, is_dry_run).await?;
+                let dropped = dropped.into_iter().map(|artifact| artifact.name).collect();
+                collected.objects = Some(CollectedObjects { used_bytes, dropped });
+            }
+            Ok(collected)
+        })
     }
 
     /// For a worker, on whose host no `serve` may be running.

@@ -14,7 +14,7 @@ use super::Mailer;
 use super::bundle::bundle_of;
 use super::compose::{compose, person_of, sender_of};
 use super::recipients::{concerned_by, heading};
-use super::write::{Clearance, enqueue, lasting_key, thread_of};
+use super::write::{Clearance, enqueue, thread_of};
 use crate::lab::Tree;
 
 fn sighting(stored: &StoredFinding, request: RequestId) -> Result<&Finding> {
@@ -68,7 +68,7 @@ pub async fn report_to_tree(
     let first = write(mailer, topic, (&stored, finding), &inside, Clearance::Usual).await?;
     let thread = first.mail.heading.thread();
     let later = Addressee { to, cc: outsiders, thread, subject: None, is_unasked: true };
-    let topic = Topic { key: format!("{} outside", topic.key), ..topic.clone() };
+    let topic = topic.with_suffix("outside");
     write(mailer, &topic, (&stored, finding), &later, clearance).await.map(|_| first)
 }
 
@@ -130,7 +130,7 @@ async fn write(
     clearance: Clearance,
 ) -> Result<StoredMail> {
     let purpose = purpose_of(stored, finding, addressee.is_unasked, false);
-    let heading = heading(mailer, addressee, &purpose, &lasting_key(stored, topic)).await?;
+    let heading = heading(mailer, addressee, &purpose, &topic.lasting_key(stored)).await?;
     let in_reply = |subject: &str| Letter::in_reply_to(subject, String::new()).subject;
     let subject = addressee.subject.as_deref().map(in_reply);
     let mail = render(mailer, (stored, finding), heading, subject, addressee.is_unasked).await?;

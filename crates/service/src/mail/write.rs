@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use lettre::message::Mailbox;
 use slowhound_model::error::{Context, Result};
-use slowhound_model::finding::StoredFinding;
 use slowhound_model::id::{FindingId, MailId};
 use slowhound_model::submission::Addressee;
 use slowhound_model::ticket::{Ticket, Trigger};
@@ -117,18 +116,14 @@ pub(super) async fn tell(
     letter: Letter,
 ) -> Result<()> {
     let identity = match topic.finding.filter(|_| topic.is_within_finding) {
-        Some(id) => lasting_key(&mailer.store.finding(id).await?, topic),
-        None => [&*topic.key, &addressee.thread.concat(), &letter.subject, &letter.body].join("\n"),
+        Some(id) => topic.lasting_key(&mailer.store.finding(id).await?),
+        None => [&*topic.whole_key(), &addressee.thread.concat(), &letter.subject, &letter.body]
+            .join("\n"),
     };
     let heading = heading(mailer, addressee, &purpose, &identity).await?;
     let mail =
         compose::compose(&sender_of(&mailer.lab.settings.mail)?, heading, purpose, letter, None)?;
     enqueue(mailer, topic, &mail, clearance).await.map(drop)
-}
-
-/// A lab that was restored may give the same finding another number.
-pub(super) fn lasting_key(stored: &StoredFinding, topic: &Topic) -> String {
-    format!("{} {}", stored.finding.key(), topic.key)
 }
 
 /// A finding has one thread, under its first mail.

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::slice::from_ref;
 
+use futures::future::BoxFuture;
 use slowhound_model::account::Accounts;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::finding::{Lifecycle, State, StoredFinding};
@@ -31,51 +32,56 @@ fn drop_repeats(entries: &mut Vec<Entry>) {
 }
 
 impl Queries<'_> {
-    pub async fn summary(
-        &self,
-        release: &str,
-        base: Option<&str>,
-        audience: &Audience,
-    ) -> Result<Summary> {
-        let (mut cycle, oldest) = self.cycle_of(release, base).await?;
-        if !audience.may_see(self.lab.tree(&cycle.tree)?) {
-            return Err(Error::input(format!("the tree {} is private", cycle.tree))
-                .hint("give it `visibility: public` in slowhound.yaml"));
-        }
-        let (min_effect_pct, mut entries) = (self.lab.settings.min_effect_pct, Vec::new());
-        for stored in self.findings_around(&mut cycle, oldest).await? {
-            let Some(mut entry) = self.disclosed(stored, &cycle, audience).await? else { continue };
-            if entry.needs_decision(&cycle, min_effect_pct) {
-                entry.waiting_fixes = self.waiting_fixes(&entry, &cycle, audience).await?;
+    pub fn summary<'a>(
+        &'a self,
+        release: &'a str,
+        base: Option<&'a str>,
+        audience: &'a Audience,
+    ) -> BoxFuture<'a, Result<Summary>> {
+        Box::pin(async move {
+            let (mut cycle, oldest) = self.cycle_of(release, base).await?;
+            if !audience.may_see(self.lab.tree(&cycle.tree)?) {
+                return Err(Error::input(format!("the tree {} is private", cycle.tree))
+                    .hint("give it `visibility: public` in slowhound.yaml"));
             }
-            entries.push(entry);
-        }
-        drop_repeats(&mut entries);
-        let mut measured = self.measured_in(&cycle).await?;
-        measured.retain(|it| self.may_see_machine(audience, &it.machine.name));
-        let (accounts, mut owed) = (self.store.kv_get::<Accounts>("").await?, Vec::new());
-        for own in self.owed(audience).await?.into_iter().filter(|it| it.tree == cycle.tree) {
-            // Not what has come since the release, or lies on another branch.
-            let base = accounts.entry(own.id).map(|it| it.place.base.clone());
-            let base = base.filter(|it| *it != cycle.tip);
-            let is_before = self.mirror.first_in(base.as_slice(), &cycle.tip).await?.is_some();
-            let is_in_line = self.mirror.first_in(from_ref(&own.head), &cycle.tip).await?.is_some()
-                || self
-                    .mirror
-                    .all_in(vec![cycle.tip.clone()], &own.head)
-                    .await
-                    .is_ok_and(|it| !it.is_empty());
-            owed.extend((is_before && is_in_line).then_some(own));
-        }
-        Ok(Summary {
-            owed,
-            entries,
-            measured,
-            coverage: self.coverage_of(&cycle, audience).await?,
-            is_restricted: *audience != Audience::Lab,
-            min_effect_pct,
-            now: clock::now(),
-            cycle,
+            let (min_effect_pct, mut entries) = (self.lab.settings.min_effect_pct, Vec::new());
+            for stored in self.findings_around(&mut cycle, oldest).await? {
+                let Some(mut entry) = self.disclosed(stored, &cycle, audience).await? else {
+                    continue;
+                };
+                if entry.needs_decision(&cycle, min_effect_pct) {
+                    entry.waiting_fixes = self.waiting_fixes(&entry, &cycle, audience).await?;
+                }
+                entries.push(entry);
+            }
+            drop_repeats(&mut entries);
+            let mut measured = self.measured_in(&cycle).await?;
+            measured.retain(|it| self.may_see_machine(audience, &it.machine.name));
+            let (accounts, mut owed) = (self.store.kv_get::<Accounts>("").await?, Vec::new());
+            for own in self.owed(audience).await?.into_iter().filter(|it| it.tree == cycle.tree) {
+                // Not what has come since the release, or lies on another branch.
+                let base = accounts.entry(own.id).map(|it| it.place.base.clone());
+                let base = base.filter(|it| *it != cycle.tip);
+                let is_before = self.mirror.first_in(base.as_slice(), &cycle.tip).await?.is_some();
+                let is_in_line =
+                    self.mirror.first_in(from_ref(&own.head), &cycle.tip).await?.is_some()
+                        || self
+                            .mirror
+                            .all_in(vec![cycle.tip.clone()], &own.head)
+                            .await
+                            .is_ok_and(|it| !it.is_empty());
+                owed.extend((is_before && is_in_line).then_some(own));
+            }
+            Ok(Summary {
+                owed,
+                entries,
+                measured,
+                coverage: self.coverage_of(&cycle, audience).await?,
+                is_restricted: *audience != Audience::Lab,
+                min_effect_pct,
+                now: clock::now(),
+                cycle,
+            })
         })
     }
 

@@ -1,5 +1,6 @@
 //! All mail of one round, in and out.
 
+use futures::future::BoxFuture;
 use slowhound_model::error::{Error, Result};
 
 use crate::app::App;
@@ -18,10 +19,12 @@ pub async fn receive(app: &App, with_lists: bool) -> Vec<Error> {
 }
 
 /// Writes what is due, and sends what may leave.
-pub async fn send(app: &App, patience: Patience) -> Result<()> {
-    let written = submit::answer_finished(app)
-        .await
-        .and(app.notifier().notify(Notification::FindingsChanged).await);
-    let written = written.and(watch::write_due_summaries(app).await);
-    outbox::send_queued(app, patience).await.and(written)
+pub fn send(app: &App, patience: Patience) -> BoxFuture<'_, Result<()>> {
+    Box::pin(async move {
+        let written = submit::answer_finished(app)
+            .await
+            .and(app.notifier().notify(Notification::FindingsChanged).await);
+        let written = written.and(watch::write_due_summaries(app).await);
+        outbox::send_queued(app, patience).await.and(written)
+    })
 }

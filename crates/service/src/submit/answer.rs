@@ -1,5 +1,6 @@
 //! Once all of a submission's tickets are closed, gathers what they showed and answers.
 
+use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use slowhound_model::digest;
 use slowhound_model::error::{Code, Result};
@@ -35,12 +36,14 @@ pub async fn submission_behind(app: &App, request: RequestId) -> Result<Option<S
     app.store.submission(id).await.map(Some)
 }
 
-pub async fn answer_finished(app: &App) -> Result<()> {
-    let mut outcome = Ok(());
-    for submission in app.store.open_submissions().await? {
-        outcome = outcome.and(conclude(app, &submission).await);
-    }
-    outcome
+pub fn answer_finished(app: &App) -> BoxFuture<'_, Result<()>> {
+    Box::pin(async move {
+        let mut outcome = Ok(());
+        for submission in app.store.open_submissions().await? {
+            outcome = outcome.and(conclude(app, &submission).await);
+        }
+        outcome
+    })
 }
 
 /// For a series that cannot be put together. It gets its answer at once, and no ticket.

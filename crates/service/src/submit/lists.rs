@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::{Code, Error, Result};
 use slowhound_model::message::{Message, PatchSet, messages_in};
@@ -83,37 +84,39 @@ impl Listened {
     }
 }
 
-pub async fn read_list(app: &App, list: &List) -> Result<()> {
-    let (mut state, now) = (app.store.kv_get::<Listened>(&list.name).await?, clock::now());
-    let caught_up = state.catch_up(&Archive::of(app, &list.url), now).await;
-    let kept = app.store.kv_update(&list.name, |it: &mut Listened| *it = state.clone()).await;
-    kept.and(caught_up)?;
+pub fn read_list<'a>(app: &'a App, list: &'a List) -> BoxFuture<'a, Result<()>> {
+    Box::pin(async move {
+        let (mut state, now) = (app.store.kv_get::<Listened>(&list.name).await?, clock::now());
+        let caught_up = state.catch_up(&Archive::of(app, &list.url), now).await;
+        let kept = app.store.kv_update(&list.name, |it: &mut Listened| *it = state.clone()).await;
+        kept.and(caught_up)?;
 
-    let mut outcome = Ok(());
-    for (id, seen_at) in state.waiting.clone() {
-        // Another of its mails may have settled it.
-        if state.settled.contains_key(&id) {
-            state.waiting.remove(&id);
-            continue;
-        }
-        match settle(app, list, &id, now - seen_at).await {
-            Ok(None) => continue,
-            Ok(Some(ids)) => {
-                state.settled.extend(ids.into_iter().chain([id.clone()]).map(|id| (id, now)))
+        let mut outcome = Ok(());
+        for (id, seen_at) in state.waiting.clone() {
+            // Another of its mails may have settled it.
+            if state.settled.contains_key(&id) {
+                state.waiting.remove(&id);
+                continue;
             }
-            Err(error) => {
-                let message = format!("{id} on the list {}: {error}", list.name);
-                outcome = outcome.and(Err(Error::new(error.code, message)));
-                let is_refused = error.code == Code::BadInput;
-                let patience = if is_refused { 2 * WAIT_FOR_PATCHES } else { FURTHEST_BACK };
-                if now - seen_at < patience {
-                    continue;
+            match settle(app, list, &id, now - seen_at).await {
+                Ok(None) => continue,
+                Ok(Some(ids)) => {
+                    state.settled.extend(ids.into_iter().chain([id.clone()]).map(|id| (id, now)))
+                }
+                Err(error) => {
+                    let message = format!("{id} on the list {}: {error}", list.name);
+                    outcome = outcome.and(Err(Error::new(error.code, message)));
+                    let is_refused = error.code == Code::BadInput;
+                    let patience = if is_refused { 2 * WAIT_FOR_PATCHES } else { FURTHEST_BACK };
+                    if now - seen_at < patience {
+                        continue;
+                    }
                 }
             }
+            state.waiting.remove(&id);
         }
-        state.waiting.remove(&id);
-    }
-    app.store.kv_update(&list.name, |it: &mut Listened| *it = state).await.and(outcome)
+        app.store.kv_update(&list.name, |it: &mut Listened| *it = state).await.and(outcome)
+    })
 }
 
 /// The ids of the series' mails. None while it is worth waiting for more of them.

@@ -9,6 +9,7 @@ mod lists;
 mod posted;
 mod prerequisites;
 
+use futures::future::BoxFuture;
 use slowhound_model::digest;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::id::SubmissionId;
@@ -76,113 +77,115 @@ impl Source {
 }
 
 /// An unfinished one that asks the same is taken up again.
-pub async fn submit(app: &App, offer: Offer) -> Result<Submission> {
-    let Offer { source, channel, jobs, machines, each, answer_to, .. } = offer;
-    let (settings, by_coverage) = (&app.lab.settings.submissions, jobs.is_empty());
-    let or_default = |own: Vec<String>, default: &[String]| {
-        let mut names = if own.is_empty() { default.to_vec() } else { own };
-        names.sort();
-        names.dedup();
-        names
-    };
-    let (jobs, machines) =
-        (or_default(jobs, &settings.jobs), or_default(machines, &settings.machines));
-    let jobs =
-        jobs.into_iter().map(|job| job_for_later(app, job, &channel)).collect::<Result<_>>()?;
-    let is_own = matches!(source, Source::Own { .. });
-    filing::require_place_for(app, &machines, is_own).await?;
+pub fn submit(app: &App, offer: Offer) -> BoxFuture<'_, Result<Submission>> {
+    Box::pin(async move {
+        let Offer { source, channel, jobs, machines, each, answer_to, .. } = offer;
+        let (settings, by_coverage) = (&app.lab.settings.submissions, jobs.is_empty());
+        let or_default = |own: Vec<String>, default: &[String]| {
+            let mut names = if own.is_empty() { default.to_vec() } else { own };
+            names.sort();
+            names.dedup();
+            names
+        };
+        let (jobs, machines) =
+            (or_default(jobs, &settings.jobs), or_default(machines, &settings.machines));
+        let jobs =
+            jobs.into_iter().map(|job| job_for_later(app, job, &channel)).collect::<Result<_>>()?;
+        let is_own = matches!(source, Source::Own { .. });
+        filing::require_place_for(app, &machines, is_own).await?;
 
-    let ground = Ground::of(app, &channel, offer.own_commits, None).await?;
-    let fetched = match &source {
-        Source::Branch { url, branch } => {
-            app.mirror.fetch_foreign(&settings.allowed_url(url)?, branch).await?
-        }
-        _ => CommitId::default(),
-    };
-    let host = app.lab.share_host().await?;
-    let named = match offer.base {
-        Some(name) => Some(ground.named(app, &name).await?),
-        None => None,
-    };
-    let (mut version, mut patches, mut obstacle) = (1, Vec::new(), None);
-    let (title, from, line, base, head) = match source {
-        Source::Own { title, mut base, head } => {
-            if let Some(named) = &named {
-                base = base::fork_from(app, named, &head).await?;
+        let ground = Ground::of(app, &channel, offer.own_commits, None).await?;
+        let fetched = match &source {
+            Source::Branch { url, branch } => {
+                app.mirror.fetch_foreign(&settings.allowed_url(url)?, branch).await?
             }
-            (title.clone(), title, head.to_string(), base, head)
-        }
-        Source::Branch { url, branch } => {
-            let (url, head) = (settings.allowed_url(&url)?, fetched);
-            let from = format!("{url} {branch}");
-            let base = match &named {
-                Some(named) => base::fork_from(app, named, &head).await?,
-                None => ground.fork_of(app, &url, &head).await?,
-            };
-            (branch, from.clone(), from, base, head)
-        }
-        Source::Patches(set) => {
-            (version, patches) = (set.version, set.patches()?);
-            let (base, head) = match named {
-                Some(mut named) => {
-                    // A maintainer may have edited them, which changes their ids.
-                    if !set.prerequisites().is_empty() {
-                        named.reason += ", and taken to have the prerequisites";
-                    }
-                    base::apply(app, &patches, vec![named]).await?
+            _ => CommitId::default(),
+        };
+        let host = app.lab.share_host().await?;
+        let named = match offer.base {
+            Some(name) => Some(ground.named(app, &name).await?),
+            None => None,
+        };
+        let (mut version, mut patches, mut obstacle) = (1, Vec::new(), None);
+        let (title, from, line, base, head) = match source {
+            Source::Own { title, mut base, head } => {
+                if let Some(named) = &named {
+                    base = base::fork_from(app, named, &head).await?;
                 }
-                None => {
-                    let candidates = ground.candidates_for(app, &set).await?;
-                    let likeliest = candidates[0].clone();
-                    match prerequisites::laid_on(app, &ground, &set, candidates).await? {
-                        Ok(candidates) => base::apply(app, &patches, candidates).await?,
-                        Err(why) => {
-                            obstacle = Some(why);
-                            (likeliest.clone(), likeliest.commit)
+                (title.clone(), title, head.to_string(), base, head)
+            }
+            Source::Branch { url, branch } => {
+                let (url, head) = (settings.allowed_url(&url)?, fetched);
+                let from = format!("{url} {branch}");
+                let base = match &named {
+                    Some(named) => base::fork_from(app, named, &head).await?,
+                    None => ground.fork_of(app, &url, &head).await?,
+                };
+                (branch, from.clone(), from, base, head)
+            }
+            Source::Patches(set) => {
+                (version, patches) = (set.version, set.patches()?);
+                let (base, head) = match named {
+                    Some(mut named) => {
+                        // A maintainer may have edited them, which changes their ids.
+                        if !set.prerequisites().is_empty() {
+                            named.reason += ", and taken to have the prerequisites";
+                        }
+                        base::apply(app, &patches, vec![named]).await?
+                    }
+                    None => {
+                        let candidates = ground.candidates_for(app, &set).await?;
+                        let likeliest = candidates[0].clone();
+                        match prerequisites::laid_on(app, &ground, &set, candidates).await? {
+                            Ok(candidates) => base::apply(app, &patches, candidates).await?,
+                            Err(why) => {
+                                obstacle = Some(why);
+                                (likeliest.clone(), likeliest.commit)
+                            }
                         }
                     }
-                }
-            };
-            (set.title(), filing::source_of(&set), set.line(), base, head)
+                };
+                (set.title(), filing::source_of(&set), set.line(), base, head)
+            }
+        };
+        let commits = match obstacle {
+            Some(_) => Vec::new(),
+            None => filing::commits_of(app, &base, &head, &patches).await?,
+        };
+        if each && commits.len() > MAX_FOR_EACH {
+            return Err(Error::input(format!(
+                "--each takes at most {MAX_FOR_EACH} commits, and {} has {}",
+                short_hash(&head),
+                commits.len()
+            )));
         }
-    };
-    let commits = match obstacle {
-        Some(_) => Vec::new(),
-        None => filing::commits_of(app, &base, &head, &patches).await?,
-    };
-    if each && commits.len() > MAX_FOR_EACH {
-        return Err(Error::input(format!(
-            "--each takes at most {MAX_FOR_EACH} commits, and {} has {}",
-            short_hash(&head),
-            commits.len()
-        )));
-    }
-    let sandbox = match is_own {
-        true => None,
-        false => Some(Sandboxing { seed: ground.trusted_near(app, &base.commit).await? }),
-    };
-    drop(host);
-    let submission = Submission {
-        id: SubmissionId::default(),
-        title: text::short_line(&offer.title.unwrap_or(title), 200),
-        line: digest::of_value(&(&channel, line)).to_string(),
-        version,
-        channel,
-        source: from,
-        base,
-        head,
-        commits,
-        sandbox,
-        aim: Aim::Review { jobs, each, by_coverage },
-        machines,
-        answer_to,
-        filed_at: clock::now(),
-        conclusion: None,
-    };
-    match obstacle {
-        Some(why) => answer::leave_uncovered(app, submission, &why).await,
-        None => filing::file(app, submission, None).await,
-    }
+        let sandbox = match is_own {
+            true => None,
+            false => Some(Sandboxing { seed: ground.trusted_near(app, &base.commit).await? }),
+        };
+        drop(host);
+        let submission = Submission {
+            id: SubmissionId::default(),
+            title: text::short_line(&offer.title.unwrap_or(title), 200),
+            line: digest::of_value(&(&channel, line)).to_string(),
+            version,
+            channel,
+            source: from,
+            base,
+            head,
+            commits,
+            sandbox,
+            aim: Aim::Review { jobs, each, by_coverage },
+            machines,
+            answer_to,
+            filed_at: clock::now(),
+            conclusion: None,
+        };
+        match obstacle {
+            Some(why) => answer::leave_uncovered(app, submission, &why).await,
+            None => filing::file(app, submission, None).await,
+        }
+    })
 }
 
 /// Another process may advance its ticket. Only the lab's own user may name a file.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use slowhound_agent::wire::micro::MICRO_VERSION;
 use slowhound_model::account::Accounts;
@@ -58,50 +59,52 @@ pub async fn stamp(app: &App) -> Result<String> {
 }
 
 /// Returns what went wrong: one finding's trouble does not stop the others.
-pub async fn follow(app: &App) -> Result<Vec<Error>> {
-    let _one_at_a_time = app.leases.take("follow").await?;
-    let (stamp, then) = (stamp(app).await?, app.store.kv_get::<Scanned>("").await?);
-    if then.stamp == stamp {
-        return Ok(Vec::new());
-    }
-    app.artifacts().receive_trees().await?;
-    let _host = app.lab.share_host().await?;
-    let heads = heads_of(app).await?;
-    let mut now = scan_new_commits(app, &heads, &then).await?;
+pub fn follow(app: &App) -> BoxFuture<'_, Result<Vec<Error>>> {
+    Box::pin(async move {
+        let _one_at_a_time = app.leases.take("follow").await?;
+        let (stamp, then) = (stamp(app).await?, app.store.kv_get::<Scanned>("").await?);
+        if then.stamp == stamp {
+            return Ok(Vec::new());
+        }
+        app.artifacts().receive_trees().await?;
+        let _host = app.lab.share_host().await?;
+        let heads = heads_of(app).await?;
+        let mut now = scan_new_commits(app, &heads, &then).await?;
 
-    let (findings, mut facts, mut errors) =
-        (app.triager().followed_findings().await?, Facts::default(), Vec::new());
-    facts.learn(Lookup::Findings(), Fact::Findings(findings.clone()));
-    let followed = || findings.iter().filter(|it| is_followed(it));
-    let commits = followed().flat_map(|it| {
-        let checked = it.lifecycle.tip_checks.iter().map(|check| &check.commit);
-        it.lifecycle.patches.iter().flat_map(|patch| &patch.commits).chain(checked)
-    });
-    for (commit, holders) in holders_of(app, &heads, commits.cloned().collect()).await? {
-        facts.learn(Lookup::Holders(commit), Fact::Holders(holders));
-    }
-    let (mut tags, has_any) = (Vec::new(), followed().next().is_some());
-    for tree in app.lab.settings.trees.iter().filter(|it| it.upstream && has_any) {
-        let own = app.mirror.tags_of(&tree.name).await?;
-        tags.extend(own.into_iter().map(|it| (it.name, it.commit)));
-    }
-    now.tags = digest::of_value(&tags).to_string();
-    for stored in followed() {
-        let news = News {
-            has_events: then.events.get(&stored.id) != Some(&stored.history.len()),
-            has_tags: now.tags != then.tags,
-        };
-        match app.triager().follow(&mut facts, |lab| settle(lab, stored, news)).await {
-            Ok(()) => _ = now.events.insert(stored.id, stored.history.len()),
-            Err(error) => {
-                errors.push(Error::lab(format!("cannot follow finding {}: {error}", stored.id)))
+        let (findings, mut facts, mut errors) =
+            (app.triager().followed_findings().await?, Facts::default(), Vec::new());
+        facts.learn(Lookup::Findings(), Fact::Findings(findings.clone()));
+        let followed = || findings.iter().filter(|it| is_followed(it));
+        let commits = followed().flat_map(|it| {
+            let checked = it.lifecycle.tip_checks.iter().map(|check| &check.commit);
+            it.lifecycle.patches.iter().flat_map(|patch| &patch.commits).chain(checked)
+        });
+        for (commit, holders) in holders_of(app, &heads, commits.cloned().collect()).await? {
+            facts.learn(Lookup::Holders(commit), Fact::Holders(holders));
+        }
+        let (mut tags, has_any) = (Vec::new(), followed().next().is_some());
+        for tree in app.lab.settings.trees.iter().filter(|it| it.upstream && has_any) {
+            let own = app.mirror.tags_of(&tree.name).await?;
+            tags.extend(own.into_iter().map(|it| (it.name, it.commit)));
+        }
+        now.tags = digest::of_value(&tags).to_string();
+        for stored in followed() {
+            let news = News {
+                has_events: then.events.get(&stored.id) != Some(&stored.history.len()),
+                has_tags: now.tags != then.tags,
+            };
+            match app.triager().follow(&mut facts, |lab| settle(lab, stored, news)).await {
+                Ok(()) => _ = now.events.insert(stored.id, stored.history.len()),
+                Err(error) => {
+                    errors.push(Error::lab(format!("cannot follow finding {}: {error}", stored.id)))
+                }
             }
         }
-    }
-    app.triager().follow(&mut Facts::default(), review_accounts).await?;
-    now.stamp = if errors.is_empty() { stamp } else { String::new() };
-    app.store.kv_update("", |it: &mut Scanned| *it = now).await?;
-    Ok(errors)
+        app.triager().follow(&mut Facts::default(), review_accounts).await?;
+        now.stamp = if errors.is_empty() { stamp } else { String::new() };
+        app.store.kv_update("", |it: &mut Scanned| *it = now).await?;
+        Ok(errors)
+    })
 }
 
 async fn scan_new_commits(app: &App, heads: &[Head], then: &Scanned) -> Result<Scanned> {

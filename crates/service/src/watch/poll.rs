@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use slowhound_model::digest;
 use slowhound_model::error::{Context, Error, Result};
@@ -37,23 +38,25 @@ impl KvValue for Releases {
 }
 
 /// Returns what went wrong: one bad machine or branch does not stop the others.
-pub async fn poll(app: &App, tree: &Tree, afresh: bool) -> Vec<Error> {
-    let mut errors = Vec::new();
-    let outcome = async {
-        fetch(app, tree).await?;
-        let _host = app.lab.share_host().await?;
-        let heads = app.mirror.branches_of(&tree.name).await?;
-        errors = file_heads(app, tree, &heads, afresh).await?;
-        file_releases(app, tree, &heads).await
-    };
-    let error = outcome.await.err();
-    errors.extend(error);
-    if let Some(first) = errors.first().map(|error| error.message.clone()) {
-        errors.extend(
-            app.store.kv_update(&tree.name, |it: &mut Poll| it.error = Some(first)).await.err(),
-        );
-    }
-    errors
+pub fn poll<'a>(app: &'a App, tree: &'a Tree, afresh: bool) -> BoxFuture<'a, Vec<Error>> {
+    Box::pin(async move {
+        let mut errors = Vec::new();
+        let outcome = async {
+            fetch(app, tree).await?;
+            let _host = app.lab.share_host().await?;
+            let heads = app.mirror.branches_of(&tree.name).await?;
+            errors = file_heads(app, tree, &heads, afresh).await?;
+            file_releases(app, tree, &heads).await
+        };
+        let error = outcome.await.err();
+        errors.extend(error);
+        if let Some(first) = errors.first().map(|error| error.message.clone()) {
+            errors.extend(
+                app.store.kv_update(&tree.name, |it: &mut Poll| it.error = Some(first)).await.err(),
+            );
+        }
+        errors
+    })
 }
 
 pub async fn fetch(app: &App, tree: &Tree) -> Result<()> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::PathBuf;
 
+use futures::future::BoxFuture;
 use slowhound_model::costs::{
     Attribution, CostChange, Costs, CoveredFunction, Edit, Hints, LineCost, Symbol, blame,
     line_changes, may_act_from_afar,
@@ -40,69 +41,71 @@ struct Counted {
 }
 
 /// Folded stacks go into `directory`, which is relative to the request's logs.
-pub async fn attribute(
-    artifacts: Artifacts<'_>,
-    (id, request): (RequestId, &Request),
-    kernels: &[Kernel; 2],
-    cases: &[String],
-    directory: Option<&str>,
-) -> Result<Attribution> {
-    let mut tasks = artifacts.costs_of(id, kernels.each_ref()).await?;
-    let commits = kernels[0].commit().zip(kernels[1].commit()).map(<[&CommitId; 2]>::from);
-    let changed = match commits {
-        Some([base, head]) => match artifacts.code_change(request, base, head).await? {
-            CodeChange::Loaded { functions } => Some(BTreeSet::from_iter(functions)),
-            CodeChange::Same => Some(BTreeSet::new()),
-            CodeChange::Image | CodeChange::Unknown => None,
-        },
-        None => None,
-    };
-    let base = artifacts.lines_of(request, &kernels[0]).await?;
-    let mut sources = [base, artifacts.lines_of(request, &kernels[1]).await?];
-    // The lines of one side alone would all seem new, or all gone.
-    if sources.iter().any(Lines::is_empty) {
-        sources = Default::default();
-    }
-    let count = |case: &String| {
-        let own = tasks
-            .iter_mut()
-            .filter_map(|[base, head]| Some([base.remove(case)?, head.remove(case)?]));
-        let pairs = Some(Vec::from_iter(own)).filter(|it| !it.is_empty())?;
-        Some(Counted::of(case, pairs, changed.as_ref(), &mut sources))
-    };
-    let mut all: Vec<Counted> = blocking(|| cases.iter().filter_map(count).collect());
+pub fn attribute<'a>(
+    artifacts: Artifacts<'a>,
+    (id, request): (RequestId, &'a Request),
+    kernels: &'a [Kernel; 2],
+    cases: &'a [String],
+    directory: Option<&'a str>,
+) -> BoxFuture<'a, Result<Attribution>> {
+    Box::pin(async move {
+        let mut tasks = artifacts.costs_of(id, kernels.each_ref()).await?;
+        let commits = kernels[0].commit().zip(kernels[1].commit()).map(<[&CommitId; 2]>::from);
+        let changed = match commits {
+            Some([base, head]) => match artifacts.code_change(request, base, head).await? {
+                CodeChange::Loaded { functions } => Some(BTreeSet::from_iter(functions)),
+                CodeChange::Same => Some(BTreeSet::new()),
+                CodeChange::Image | CodeChange::Unknown => None,
+            },
+            None => None,
+        };
+        let base = artifacts.lines_of(request, &kernels[0]).await?;
+        let mut sources = [base, artifacts.lines_of(request, &kernels[1]).await?];
+        // The lines of one side alone would all seem new, or all gone.
+        if sources.iter().any(Lines::is_empty) {
+            sources = Default::default();
+        }
+        let count = |case: &String| {
+            let own = tasks
+                .iter_mut()
+                .filter_map(|[base, head]| Some([base.remove(case)?, head.remove(case)?]));
+            let pairs = Some(Vec::from_iter(own)).filter(|it| !it.is_empty())?;
+            Some(Counted::of(case, pairs, changed.as_ref(), &mut sources))
+        };
+        let mut all: Vec<Counted> = blocking(|| cases.iter().filter_map(count).collect());
 
-    let mut attribution = Attribution::default();
-    if let (Some(commits), Some(changed), false) = (commits, &changed, sources[1].is_empty()) {
-        add_source_lines(artifacts, commits, &mut all).await?;
-        if let Question::Bisect { graph, ends, .. } = &request.question
-            && [&ends.base, &ends.head] == kernels.each_ref()
-        {
-            let min_growth = request.limits.min_effect_pct / 100.0;
-            // A diff that only shuffles a header touches lines of functions that it leaves as they were.
-            for lines in all.iter_mut().flat_map(|it| &mut it.lines) {
-                lines.retain(|function, _| changed.contains(function));
+        let mut attribution = Attribution::default();
+        if let (Some(commits), Some(changed), false) = (commits, &changed, sources[1].is_empty()) {
+            add_source_lines(artifacts, commits, &mut all).await?;
+            if let Question::Bisect { graph, ends, .. } = &request.question
+                && [&ends.base, &ends.head] == kernels.each_ref()
+            {
+                let min_growth = request.limits.min_effect_pct / 100.0;
+                attribution.hints =
+                    hints(artifacts, (graph, commits), (&all, changed), &sources[1], min_growth)
+                        .await?;
             }
-            attribution.hints =
-                hints(artifacts, (graph, commits), &all, &sources[1], min_growth).await?;
+            // A watched range has no reader for so long a list.
+            if request.origin.is_none() {
+                attribution.coverage = Some(coverage(changed, &all, &sources));
+            }
         }
-        // A watched range has no reader for so long a list.
-        if request.origin.is_none() {
-            attribution.coverage = Some(coverage(changed, &all, &sources));
+        for Counted { case, pairs, mut change, .. } in all {
+            if let Some(directory) = directory.filter(|_| !change.stacks.is_empty()) {
+                let name =
+                    case.replace(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c), "_");
+                let name =
+                    format!("{directory}/{}-{name:.150}.folded", attribution.changes.len() + 1);
+                let path = artifacts.logs_directory(id).join(&name);
+                fs::create_dir_all(path.with_file_name("")).or_lab_at("write", &path)?;
+                blocking(|| fs::write(&path, CostChange::folded(&pairs)))
+                    .or_lab_at("write", &path)?;
+                change.folded = Some(name);
+            }
+            attribution.changes.push(change);
         }
-    }
-    for Counted { case, pairs, mut change, .. } in all {
-        if let Some(directory) = directory.filter(|_| !change.stacks.is_empty()) {
-            let name = case.replace(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c), "_");
-            let name = format!("{directory}/{}-{name:.150}.folded", attribution.changes.len() + 1);
-            let path = artifacts.logs_directory(id).join(&name);
-            fs::create_dir_all(path.with_file_name("")).or_lab_at("write", &path)?;
-            blocking(|| fs::write(&path, CostChange::folded(&pairs))).or_lab_at("write", &path)?;
-            change.folded = Some(name);
-        }
-        attribution.changes.push(change);
-    }
-    Ok(attribution)
+        Ok(attribution)
+    })
 }
 
 impl Counted {
@@ -167,14 +170,15 @@ async fn add_source_lines(
 async fn hints(
     artifacts: Artifacts<'_>,
     (graph, [good, bad]): (&Graph, [&CommitId; 2]),
-    all: &[Counted],
+    (all, changed): (&[Counted], &BTreeSet<String>),
     sources: &Lines,
     min_growth: f64,
 ) -> Result<Vec<Hints>> {
     let touched = artifacts.mirror.paths_by_commit(good, bad).await?;
     let touched: Vec<(usize, Vec<PathBuf>)> =
         touched.into_iter().filter_map(|(hash, paths)| Some((graph.find(&hash)?, paths))).collect();
-    let files = files_in(all.iter().flat_map(|it| &it.lines).flat_map(BTreeMap::values));
+    let functions = all.iter().flat_map(|it| &it.lines).flatten();
+    let files = files_in(functions.filter(|it| changed.contains(it.0)).map(|it| it.1));
     let (mut owners, mut wanted) = (Vec::new(), Vec::new());
     for (commit, paths) in &touched {
         let &[parent] = graph.parents_of(*commit) else { continue };
@@ -194,8 +198,9 @@ async fn hints(
 
     let mut hints = Vec::new();
     for it in all {
-        let mut own =
-            blocking(|| blame(&it.case, &it.pairs, it.lines.each_ref(), &edits, min_growth));
+        let mut own = blocking(|| {
+            blame(&it.case, &it.pairs, it.lines.each_ref(), changed, &edits, min_growth)
+        });
         let ran = BTreeSet::from_iter(it.symbols(1).filter_map(|symbol| sources.file_of(symbol)));
         let is_near = |path: &PathBuf| {
             may_act_from_afar(path) || path.to_str().is_some_and(|it| ran.contains(it))

@@ -1,5 +1,6 @@
 //! Carries out the command of a reply. Safe to repeat.
 
+use futures::future::BoxFuture;
 use slowhound_model::error::{Code, Error, Result};
 use slowhound_model::finding::{Event, Glance, State, StoredFinding, is_name_of};
 use slowhound_model::message::{Command, Message, NamedCommit, PatchSet, Person, bare_address};
@@ -26,61 +27,68 @@ enum Done {
     Later,
 }
 
-pub async fn act_on(app: &App, mut reply: Reply) -> Result<Reply> {
-    app.store.record_reply(&mut reply).await?;
-    let (message, is_trusted) = (&reply.message, reply.proof.is_some() || reply.is_approved);
-    let command = Command::in_text(&message.text);
-    // An answer to a forged sender would be spam. And a plain reply must not read its finding's
-    // history, which grows with each.
-    let addressee = match is_trusted && command.is_some() {
-        true => Some(addressee_of(app, &reply).await?),
-        false => None,
-    };
-    let done = match (command, &addressee) {
-        (None, _) => Ok(Done::Quietly("it has no command".to_owned())),
-        (Some(Err(problem)), _) => Err(Error::input(problem)),
-        (Some(Ok(_)), None) => {
-            Ok(Done::Waits("its sender is not allowed, or not proven".to_owned()))
-        }
-        (Some(Ok(command)), Some(addressee)) => carry_out(app, &reply, command, addressee).await,
-    };
+pub fn act_on(app: &App, mut reply: Reply) -> BoxFuture<'_, Result<Reply>> {
+    Box::pin(async move {
+        app.store.record_reply(&mut reply).await?;
+        let (message, is_trusted) = (&reply.message, reply.proof.is_some() || reply.is_approved);
+        let command = Command::in_text(&message.text);
+        // An answer to a forged sender would be spam. And a plain reply must not read its finding's
+        // history, which grows with each.
+        let addressee = match is_trusted && command.is_some() {
+            true => Some(addressee_of(app, &reply).await?),
+            false => None,
+        };
+        let done = match (command, &addressee) {
+            (None, _) => Ok(Done::Quietly("it has no command".to_owned())),
+            (Some(Err(problem)), _) => Err(Error::input(problem)),
+            (Some(Ok(_)), None) => {
+                Ok(Done::Waits("its sender is not allowed, or not proven".to_owned()))
+            }
+            (Some(Ok(command)), Some(addressee)) => {
+                carry_out(app, &reply, command, addressee).await
+            }
+        };
 
-    let own = bare_address(sender_of(&app.lab.settings.mail)?.email.as_ref());
-    let is_addressed = message.recipients.iter().any(|it| bare_address(it) == own);
-    let note_of = |error: &Error| text::one_line(&error.message.replace("\nhint:", ";"));
-    let remark_of = |words: &str| Some(Letter::of_remark(&message.subject, words));
-    let (state, letter, note) = match done {
-        Ok(Done::Remark(words)) => (ReplyState::Done, remark_of(&words), words),
-        Ok(Done::Later) => return Ok(reply),
-        Ok(Done::Quietly(note)) => (ReplyState::Done, None, note),
-        Ok(Done::Waits(reason)) => {
-            let words = format!("This waits for the approval of the lab's owner: {reason}.");
-            (ReplyState::Held, remark_of(&words), reason)
+        let own = bare_address(sender_of(&app.lab.settings.mail)?.email.as_ref());
+        let is_addressed = message.recipients.iter().any(|it| bare_address(it) == own);
+        let note_of = |error: &Error| text::one_line(&error.message.replace("\nhint:", ";"));
+        let remark_of = |words: &str| Some(Letter::of_remark(&message.subject, words));
+        let (state, letter, note) = match done {
+            Ok(Done::Remark(words)) => (ReplyState::Done, remark_of(&words), words),
+            Ok(Done::Later) => return Ok(reply),
+            Ok(Done::Quietly(note)) => (ReplyState::Done, None, note),
+            Ok(Done::Waits(reason)) => {
+                let words = format!("This waits for the approval of the lab's owner: {reason}.");
+                (ReplyState::Held, remark_of(&words), reason)
+            }
+            Err(error) if error.code == Code::BadInput => {
+                let is_ours = is_addressed
+                    || reply.is_approved
+                    || reply.proof.as_deref().is_some_and(|it| it != DKIM);
+                let refusal = is_ours.then(|| Letter::of_refusal(&message.subject, &error));
+                (ReplyState::Done, refusal, note_of(&error))
+            }
+            // A fault of the lab's is the owner's to hear of.
+            Err(error) => (ReplyState::Held, None, note_of(&error)),
+        };
+        if let Some((letter, addressee)) = letter.zip(addressee) {
+            let key = format!("reply {} {}", reply.id, state.word());
+            let topic = Topic::new(key, reply.finding, None);
+            remark(app.mailer(), &topic, &addressee, letter).await?;
         }
-        Err(error) if error.code == Code::BadInput => {
-            let is_ours = is_addressed
-                || reply.is_approved
-                || reply.proof.as_deref().is_some_and(|it| it != DKIM);
-            let refusal = is_ours.then(|| Letter::of_refusal(&message.subject, &error));
-            (ReplyState::Done, refusal, note_of(&error))
+        // The trees' addresses may be lists, which a stranger must not be able to make us write to.
+        if state == ReplyState::Held
+            && !reply.is_approved
+            && !app.lab.settings.mail.owner.is_empty()
+        {
+            let key = format!("held replies {}", clock::now() / HOUR);
+            let letter = Letter::of_held_reply(reply.id, &message.from.address, &note);
+            tell_owner(app.mailer(), &Topic::new(key, None, None), letter).await?;
         }
-        // A fault of the lab's is the owner's to hear of.
-        Err(error) => (ReplyState::Held, None, note_of(&error)),
-    };
-    if let Some((letter, addressee)) = letter.zip(addressee) {
-        let key = format!("reply {} {}", reply.id, state.word());
-        let topic = Topic::new(key, reply.finding, None);
-        remark(app.mailer(), &topic, &addressee, letter).await?;
-    }
-    // The trees' addresses may be lists, which a stranger must not be able to make us write to.
-    if state == ReplyState::Held && !reply.is_approved && !app.lab.settings.mail.owner.is_empty() {
-        let key = format!("held replies {}", clock::now() / HOUR);
-        let letter = Letter::of_held_reply(reply.id, &message.from.address, &note);
-        tell_owner(app.mailer(), &Topic::new(key, None, None), letter).await?;
-    }
-    info!("reply {} from {} is {}: {note}", reply.id, message.from.address, state.word());
-    (reply.state, reply.note) = (state, note);
-    app.store.put_reply(&reply).await.map(|()| reply)
+        info!("reply {} from {} is {}: {note}", reply.id, message.from.address, state.word());
+        (reply.state, reply.note) = (state, note);
+        app.store.put_reply(&reply).await.map(|()| reply)
+    })
 }
 
 /// The sender, and of those whom the sender told, the ones who have had the finding's mail.

@@ -1,5 +1,6 @@
 //! Hands the queued mail to the lab's SMTP server.
 
+use futures::future::BoxFuture;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::finding::{Event, State};
 use slowhound_model::text;
@@ -37,34 +38,38 @@ pub async fn has_sender(app: &App) -> Result<bool> {
 }
 
 /// One that fails stays in the outbox, and its error is returned.
-pub async fn send_queued(app: &App, patience: Patience) -> Result<()> {
-    let Some(server) = Server::of(&app.lab.settings.mail) else {
-        return Ok(());
-    };
-    let (_sender, mut outcome) = (app.leases.take(SENDER).await?, Ok(()));
-    let mut outage = None;
-    for it in app.store.queued_mails().await? {
-        let waits = (1..=LONGEST_BACKOFF).contains(&(it.delivery.retry_at - clock::now()));
-        if patience == Patience::BackOff && waits {
-            continue;
-        }
-        if let Err(error) = catch_up(app, &it).await {
-            outcome = Err(error);
-            continue;
-        }
-        let _lock = lock(app.mailer(), it.id).await?;
-        let mut it = app.store.mail(it.id).await?;
-        if it.state != MailState::Queued {
-            continue;
-        }
-        let sent = match is_free_to_leave(app, &mut it).await {
-            Ok(true) => deliver(app, &server, &mut it, &mut outage).await,
-            other => other.map(drop),
+pub fn send_queued(app: &App, patience: Patience) -> BoxFuture<'_, Result<()>> {
+    Box::pin(async move {
+        let Some(server) = Server::of(&app.lab.settings.mail) else {
+            return Ok(());
         };
-        app.store.update_mail(&it).await?;
-        outcome = sent.and(file_of(&app.lab, &it).map(drop)).and(outcome);
-    }
-    outcome
+        let (_sender, mut outcome) = (app.leases.take(SENDER).await?, Ok(()));
+        let mut outage = None;
+        for it in app.store.queued_mails().await? {
+            let waits = (1..=LONGEST_BACKOFF).contains(&(it.delivery.retry_at - clock::now()));
+            if patience == Patience::BackOff && waits {
+                continue;
+            }
+            if let Err(error) = catch_up(app, &it).await {
+                outcome = Err(error);
+                continue;
+            }
+            // Else a restart between the server's answer and the store's write would send it twice.
+            let _sending = app.delay_drain().await;
+            let _lock = lock(app.mailer(), it.id).await?;
+            let mut it = app.store.mail(it.id).await?;
+            if it.state != MailState::Queued {
+                continue;
+            }
+            let sent = match is_free_to_leave(app, &mut it).await {
+                Ok(true) => deliver(app, &server, &mut it, &mut outage).await,
+                other => other.map(drop),
+            };
+            app.store.update_mail(&it).await?;
+            outcome = sent.and(file_of(&app.lab, &it).map(drop)).and(outcome);
+        }
+        outcome
+    })
 }
 
 async fn is_free_to_leave(app: &App, it: &mut StoredMail) -> Result<bool> {

@@ -1,5 +1,6 @@
 //! Does what the planner for watching wants done.
 
+use futures::future::BoxFuture;
 use slowhound_model::account::Accounts;
 use slowhound_model::error::Result;
 use slowhound_model::finding::Event;
@@ -17,7 +18,7 @@ use crate::notify::Notification;
 impl Triager<'_> {
     pub async fn act(&self, actions: Vec<Action>) -> Result<()> {
         for action in actions {
-            Box::pin(self.act_on(action)).await?;
+            self.act_on(action).await?;
         }
         Ok(())
     }
@@ -31,46 +32,50 @@ impl Triager<'_> {
         self.act(self.consult(facts, planner).await?).await
     }
 
-    async fn act_on(&self, action: Action) -> Result<()> {
-        let (store, now) = (&self.store, clock::now());
-        match action {
-            Action::File(ticket) => {
-                let commit = match &ticket.trigger {
-                    Trigger::Patch { tip, .. } => Some(tip),
-                    other => other.commit(),
-                };
-                for commit in self.mirror.existing(Vec::from_iter(commit.cloned())).await? {
-                    self.mirror.pin(&commit).await?;
+    fn act_on(&self, action: Action) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            let (store, now) = (&self.store, clock::now());
+            match action {
+                Action::File(ticket) => {
+                    let commit = match &ticket.trigger {
+                        Trigger::Patch { tip, .. } => Some(tip),
+                        other => other.commit(),
+                    };
+                    for commit in self.mirror.existing(Vec::from_iter(commit.cloned())).await? {
+                        self.mirror.pin(&commit).await?;
+                    }
+                    store.file(*ticket, false).await?;
                 }
-                store.file(*ticket, false).await?;
+                Action::Record(finding, event) => self.record(finding, &event).await?,
+                Action::Book(entry) => {
+                    store.kv_update("", |it: &mut Accounts| it.book(*entry, now)).await?
+                }
+                Action::Amend(entries) => {
+                    let [seen, entry] = *entries;
+                    store.kv_update("", |it: &mut Accounts| it.amend(&seen, entry)).await?
+                }
+                Action::Settle(entry) => {
+                    store.kv_update("", |it: &mut Accounts| it.close(entry)).await?
+                }
+                Action::Publish(request, loss) => self.publish_loss(request, *loss).await?,
+                Action::Report { finding, request, tree, version } => {
+                    self.report(finding, request, &tree, &version).await?
+                }
+                Action::Tell { key, finding, tree, is_for_owner, notice } => {
+                    let (topic, notice) = (&Topic::new(key, finding, tree), &notice);
+                    self.notifier
+                        .notify(Notification::Notice { topic, notice, is_for_owner })
+                        .await?
+                }
+                Action::Change(machine, change) => {
+                    store.kv_update(&machine, |it: &mut Health| it.change(change, now)).await?
+                }
+                Action::Check(machine) => self.file_check(&machine).await?,
+                Action::Log(line) => info!("{line}"),
+                Action::Warn(line) => warn!("{line}"),
             }
-            Action::Record(finding, event) => self.record(finding, &event).await?,
-            Action::Book(entry) => {
-                store.kv_update("", |it: &mut Accounts| it.book(*entry, now)).await?
-            }
-            Action::Amend(entries) => {
-                let [seen, entry] = *entries;
-                store.kv_update("", |it: &mut Accounts| it.amend(&seen, entry)).await?
-            }
-            Action::Settle(entry) => {
-                store.kv_update("", |it: &mut Accounts| it.close(entry)).await?
-            }
-            Action::Publish(request, loss) => self.publish_loss(request, *loss).await?,
-            Action::Report { finding, request, tree, version } => {
-                self.report(finding, request, &tree, &version).await?
-            }
-            Action::Tell { key, finding, tree, is_for_owner, notice } => {
-                let (topic, notice) = (&Topic::new(key, finding, tree), &notice);
-                self.notifier.notify(Notification::Notice { topic, notice, is_for_owner }).await?
-            }
-            Action::Change(machine, change) => {
-                store.kv_update(&machine, |it: &mut Health| it.change(change, now)).await?
-            }
-            Action::Check(machine) => self.file_check(&machine).await?,
-            Action::Log(line) => info!("{line}"),
-            Action::Warn(line) => warn!("{line}"),
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     pub(crate) async fn record(&self, finding: FindingId, event: &Event) -> Result<()> {

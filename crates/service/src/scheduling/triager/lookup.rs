@@ -3,6 +3,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use slowhound_model::account::Accounts;
 use slowhound_model::costs::Coverage;
 use slowhound_model::digest;
@@ -74,7 +75,7 @@ impl Triager<'_> {
                 Continue(plan) => return Ok(plan),
                 Break(look) => look,
             };
-            let seen = Box::pin(self.see(look.clone())).await?;
+            let seen = self.see(look.clone()).await?;
             facts.learn(look, seen);
         }
     }
@@ -90,88 +91,96 @@ impl Triager<'_> {
         Ok(findings)
     }
 
-    async fn see(&self, look: Lookup) -> Result<Fact> {
-        let (store, mirror) = (&self.store, &self.mirror);
-        let are_there = async |commits: &[&CommitId]| {
-            let found = mirror.existing(commits.iter().map(|&it| it.clone()).collect()).await?;
-            Result::Ok(found.len() == commits.len())
-        };
-        Ok(match look {
-            Lookup::Branches(tree) => Fact::Branches(self.branches_of(&tree).await?),
-            Lookup::Tags(tree) => Fact::Tags(mirror.tags_of(&tree).await?),
-            Lookup::Base(head, releases) => Fact::Base(mirror.base_of(&head, &releases).await?),
-            Lookup::Fork(one, other) => Fact::Fork(mirror.merge_base(&one, &other).await?),
-            Lookup::Graph(good, bad) => Fact::Graph(match mirror.graph(&good, &bad).await {
-                Err(error) if error.code != Code::BadInput => return Err(error),
-                graph => graph,
-            }),
-            Lookup::Descends(tip, commit) => Fact::Descends(
-                are_there(&[&tip, &commit]).await? && mirror.is_ancestor(&commit, &tip).await?,
-            ),
-            Lookup::Holders(commit) => {
-                let mut heads = mirror.heads_with(&[commit]).await?;
-                heads.retain(|head| self.lab.tree(&head.tree).is_ok());
-                Fact::Holders(heads)
-            }
-            Lookup::Line(commit, _) if !are_there(&[&commit]).await? => Fact::Line(Vec::new()),
-            Lookup::Line(commit, max) => Fact::Line(
-                mirror.first_parents(&commit, max).await?.into_iter().map(|it| it.0).collect(),
-            ),
-            Lookup::Paths(from, to) if !are_there(&[&from, &to]).await? => Fact::Paths(None),
-            Lookup::Paths(from, to) => Fact::Paths(Some(mirror.changed_paths(&from, &to).await?)),
-            Lookup::Fingerprint(commit) if !are_there(&[&commit]).await? => Fact::Fingerprint(None),
-            Lookup::Fingerprint(commit) => {
-                Fact::Fingerprint(Some(mirror.fingerprint(&commit).await?))
-            }
-            Lookup::Backout(tip, base, head) => {
-                Fact::Backout(mirror.back_out(&tip, &base, &head).await?)
-            }
-            Lookup::Pick(tip, base, head) => {
-                Fact::Pick(mirror.pick_onto(&tip, &base, &head).await?)
-            }
-            Lookup::Merge(commits) => Fact::Merge(mirror.merge(&commits).await?),
-
-            Lookup::Findings() => Fact::Findings(self.followed_findings().await?),
-            Lookup::Finding(id) => Fact::Finding(store.finding(id).await?),
-            Lookup::Addresses(finding) => {
-                let mails = store.mails_about(finding).await?;
-                let ids = mails.iter().map(|it| &it.mail.heading.message_id);
-                let ids = ids.map(|id| id.trim_matches(['<', '>']).to_owned());
-                Fact::Addresses(ids.chain(self.lab.settings.page_of(finding)).collect())
-            }
-            Lookup::Accounts() => Fact::Accounts(store.kv_get::<Accounts>("").await?),
-            Lookup::Request(id) => {
-                let (request, facts) = (store.request(id).await?, store.facts(id).await?);
-                let answer = answer_of(&request, &facts);
-                Fact::Request(Arc::new(AnsweredRequest { id, answer, request, facts }))
-            }
-            Lookup::Samples(series, states, commits, first_boot) => {
-                let kernels = commits.map(Kernel::Commit);
-                Fact::Samples(
-                    store.recent_samples((&series, states), kernels.each_ref(), first_boot).await?,
-                )
-            }
-            Lookup::Costs(all, commit) => {
-                let (kernel, mut digests) = (Kernel::Commit(commit), Vec::new());
-                for series in all {
-                    digests.push(store.cost_digests(&series, &kernel).await?);
+    fn see(&self, look: Lookup) -> BoxFuture<'_, Result<Fact>> {
+        Box::pin(async move {
+            let (store, mirror) = (&self.store, &self.mirror);
+            let are_there = async |commits: &[&CommitId]| {
+                let found = mirror.existing(commits.iter().map(|&it| it.clone()).collect()).await?;
+                Result::Ok(found.len() == commits.len())
+            };
+            Ok(match look {
+                Lookup::Branches(tree) => Fact::Branches(self.branches_of(&tree).await?),
+                Lookup::Tags(tree) => Fact::Tags(mirror.tags_of(&tree).await?),
+                Lookup::Base(head, releases) => Fact::Base(mirror.base_of(&head, &releases).await?),
+                Lookup::Fork(one, other) => Fact::Fork(mirror.merge_base(&one, &other).await?),
+                Lookup::Graph(good, bad) => Fact::Graph(match mirror.graph(&good, &bad).await {
+                    Err(error) if error.code != Code::BadInput => return Err(error),
+                    graph => graph,
+                }),
+                Lookup::Descends(tip, commit) => Fact::Descends(
+                    are_there(&[&tip, &commit]).await? && mirror.is_ancestor(&commit, &tip).await?,
+                ),
+                Lookup::Holders(commit) => {
+                    let mut heads = mirror.heads_with(&[commit]).await?;
+                    heads.retain(|head| self.lab.tree(&head.tree).is_ok());
+                    Fact::Holders(heads)
                 }
-                Fact::Costs(digests)
-            }
-            Lookup::Coverage() => {
-                let all = store.kv_all::<Option<Coverage>>().await?.into_iter();
-                Fact::Coverage(all.filter_map(|(case, it)| Some((case, it?))).collect())
-            }
-            Lookup::Slot(slot) => Fact::Slot(store.tickets_in(&slot).await?),
-            Lookup::OpenTickets() => Fact::OpenTickets(store.open_tickets().await?),
-            Lookup::Health(machine) => Fact::Health(store.kv_get::<Health>(&machine).await?),
-            Lookup::NextBoot() => Fact::NextBoot(store.next_boot().await?),
-            Lookup::Submission(id) => Fact::Submission(store.submission(id).await?),
-            Lookup::Uncompiled(id) => {
-                let all = self.artifacts.uncompiled(&store.request(id).await?).await?;
-                Fact::Uncompiled(all.into_iter().filter(|it| it.1.0).map(|it| it.0).collect())
-            }
-            Lookup::Draft(spec) => Fact::Draft(self.drafter.template(spec).await),
+                Lookup::Line(commit, _) if !are_there(&[&commit]).await? => Fact::Line(Vec::new()),
+                Lookup::Line(commit, max) => Fact::Line(
+                    mirror.first_parents(&commit, max).await?.into_iter().map(|it| it.0).collect(),
+                ),
+                Lookup::Paths(from, to) if !are_there(&[&from, &to]).await? => Fact::Paths(None),
+                Lookup::Paths(from, to) => {
+                    Fact::Paths(Some(mirror.changed_paths(&from, &to).await?))
+                }
+                Lookup::Fingerprint(commit) if !are_there(&[&commit]).await? => {
+                    Fact::Fingerprint(None)
+                }
+                Lookup::Fingerprint(commit) => {
+                    Fact::Fingerprint(Some(mirror.fingerprint(&commit).await?))
+                }
+                Lookup::Backout(tip, base, head) => {
+                    Fact::Backout(mirror.back_out(&tip, &base, &head).await?)
+                }
+                Lookup::Pick(tip, base, head) => {
+                    Fact::Pick(mirror.pick_onto(&tip, &base, &head).await?)
+                }
+                Lookup::Merge(commits) => Fact::Merge(mirror.merge(&commits).await?),
+
+                Lookup::Findings() => Fact::Findings(self.followed_findings().await?),
+                Lookup::Finding(id) => Fact::Finding(store.finding(id).await?),
+                Lookup::Addresses(finding) => {
+                    let mails = store.mails_about(finding).await?;
+                    let ids = mails.iter().map(|it| &it.mail.heading.message_id);
+                    let ids = ids.map(|id| id.trim_matches(['<', '>']).to_owned());
+                    Fact::Addresses(ids.chain(self.lab.settings.page_of(finding)).collect())
+                }
+                Lookup::Accounts() => Fact::Accounts(store.kv_get::<Accounts>("").await?),
+                Lookup::Request(id) => {
+                    let (request, facts) = (store.request(id).await?, store.facts(id).await?);
+                    let answer = answer_of(&request, &facts);
+                    Fact::Request(Arc::new(AnsweredRequest { id, answer, request, facts }))
+                }
+                Lookup::Samples(series, states, commits, first_boot) => {
+                    let kernels = commits.map(Kernel::Commit);
+                    Fact::Samples(
+                        store
+                            .recent_samples((&series, states), kernels.each_ref(), first_boot)
+                            .await?,
+                    )
+                }
+                Lookup::Costs(all, commit) => {
+                    let (kernel, mut digests) = (Kernel::Commit(commit), Vec::new());
+                    for series in all {
+                        digests.push(store.cost_digests(&series, &kernel).await?);
+                    }
+                    Fact::Costs(digests)
+                }
+                Lookup::Coverage() => {
+                    let all = store.kv_all::<Option<Coverage>>().await?.into_iter();
+                    Fact::Coverage(all.filter_map(|(case, it)| Some((case, it?))).collect())
+                }
+                Lookup::Slot(slot) => Fact::Slot(store.tickets_in(&slot).await?),
+                Lookup::OpenTickets() => Fact::OpenTickets(store.open_tickets().await?),
+                Lookup::Health(machine) => Fact::Health(store.kv_get::<Health>(&machine).await?),
+                Lookup::NextBoot() => Fact::NextBoot(store.next_boot().await?),
+                Lookup::Submission(id) => Fact::Submission(store.submission(id).await?),
+                Lookup::Uncompiled(id) => {
+                    let all = self.artifacts.uncompiled(&store.request(id).await?).await?;
+                    Fact::Uncompiled(all.into_iter().filter(|it| it.1.0).map(|it| it.0).collect())
+                }
+                Lookup::Draft(spec) => Fact::Draft(self.drafter.template(spec).await),
+            })
         })
     }
 

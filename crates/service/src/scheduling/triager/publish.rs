@@ -1,5 +1,6 @@
 //! From what a request has shown to findings and their mail. Safe to repeat.
 
+use futures::future::BoxFuture;
 use slowhound_model::error::Result;
 use slowhound_model::finding::{Finding, MAX_DESCRIBED, Mainline, Shown};
 use slowhound_model::id::{FindingId, RequestId};
@@ -36,43 +37,47 @@ impl Triager<'_> {
         self.announce(id, &request, &self.store.facts(id).await?, Shown::Loss(loss)).await
     }
 
-    async fn announce(
-        &self,
+    fn announce<'a>(
+        &'a self,
         request_id: RequestId,
-        request: &Request,
-        facts: &Facts,
+        request: &'a Request,
+        facts: &'a Facts,
         shown: Shown,
-    ) -> Result<()> {
-        let unmoved = self.unmoved_in(request_id, request, facts).await?;
-        let mut finding = self.finding_of(request_id, request, shown).await?;
-        finding.unmoved = unmoved;
-        finding.has_unconfirmed_kernel = facts.has_unconfirmed_kernel;
-        if facts.has_emulated_cpu {
-            finding.machine.accelerator.get_or_insert("tcg".to_owned());
-        }
-        // A report without a bundle is better than none.
-        if request.command.is_none()
-            && let Err(error) = self.keep_blueprint(request, &finding).await
-        {
-            warn!("request {request_id} gets no bundle: {error}");
-        }
-        let undone_by = finding.culprit().and_then(|it| facts.undoer_of(it));
-        let Filing { of_fix, is_stored, same, events, report } = self
-            .consult(&mut triage::Facts::default(), |lab| triage::file(lab, &finding, undone_by))
-            .await?;
-        if let Some((mended, event)) = of_fix {
-            self.record(mended, &event).await?;
-        }
-        if !is_stored {
-            return Ok(());
-        }
-        self.mirror.pin(&finding.shown.suspect().head).await?;
-        let id = self.store.add_finding(request_id, &finding, same, &events).await?;
-        events.iter().for_each(|event| info!(finding = id.0, "{event}"));
-        match report {
-            Some((tree, version)) => self.report(id, request_id, &tree, &version).await,
-            None => Ok(()),
-        }
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let unmoved = self.unmoved_in(request_id, request, facts).await?;
+            let mut finding = self.finding_of(request_id, request, shown).await?;
+            finding.unmoved = unmoved;
+            finding.has_unconfirmed_kernel = facts.has_unconfirmed_kernel;
+            if facts.has_emulated_cpu {
+                finding.machine.accelerator.get_or_insert("tcg".to_owned());
+            }
+            // A report without a bundle is better than none.
+            if request.command.is_none()
+                && let Err(error) = self.keep_blueprint(request, &finding).await
+            {
+                warn!("request {request_id} gets no bundle: {error}");
+            }
+            let undone_by = finding.culprit().and_then(|it| facts.undoer_of(it));
+            let Filing { of_fix, is_stored, same, events, report } = self
+                .consult(&mut triage::Facts::default(), |lab| {
+                    triage::file(lab, &finding, undone_by)
+                })
+                .await?;
+            if let Some((mended, event)) = of_fix {
+                self.record(mended, &event).await?;
+            }
+            if !is_stored {
+                return Ok(());
+            }
+            self.mirror.pin(&finding.shown.suspect().head).await?;
+            let id = self.store.add_finding(request_id, &finding, same, &events).await?;
+            events.iter().for_each(|event| info!(finding = id.0, "{event}"));
+            match report {
+                Some((tree, version)) => self.report(id, request_id, &tree, &version).await,
+                None => Ok(()),
+            }
+        })
     }
 
     /// Each tree gets one for each version of the culprit.
