@@ -94,9 +94,9 @@ extern "C" fn on_translation_in_boot(id: Id, block: Handle) {
     with_plugin(|plugin| unsafe {
         let is_kernel = qemu::qemu_plugin_tb_vaddr(block).cast_signed() < 0;
         for index in (0..qemu::qemu_plugin_tb_n_insns(block)).filter(|_| !is_kernel) {
-            let bytes = qemu::bytes_of(qemu::qemu_plugin_tb_get_insn(block, index));
-            if plugin.boot_mark.take_if(|mark| x86::kind_of(&bytes) == Kind::Mark(*mark)).is_some()
-            {
+            let mut buffer = [0; qemu::MAX_BYTES];
+            let bytes = qemu::bytes_of(qemu::qemu_plugin_tb_get_insn(block, index), &mut buffer);
+            if plugin.boot_mark.take_if(|mark| x86::kind_of(bytes) == Kind::Mark(*mark)).is_some() {
                 qemu::qemu_plugin_reset(id, begin);
             }
         }
@@ -108,31 +108,32 @@ extern "C" fn on_translation(_: Id, block: Handle) {
     with_plugin(|plugin| unsafe {
         let address = qemu::qemu_plugin_tb_vaddr(block);
         let is_kernel = address.cast_signed() < 0;
-        let (mut sizes, mut bytes) = (Vec::new(), Vec::new());
+        let (mut sizes, mut bytes, mut last) = (Vec::new(), Vec::new(), (Kind::Other, block));
         for index in 0..qemu::qemu_plugin_tb_n_insns(block) {
-            let instruction = qemu::qemu_plugin_tb_get_insn(block, index);
-            let own = qemu::bytes_of(instruction);
-            let watch = |then: OnAccess| {
-                let kinds = LOADS_AND_STORES;
-                qemu::qemu_plugin_register_vcpu_mem_cb(instruction, then, NO_REGISTERS, kinds, 0);
-            };
-            match (x86::kind_of(&own), is_kernel) {
-                (Kind::Call, true) => watch(on_call),
-                (Kind::Return, true) => watch(on_return),
-                (Kind::Mark(number), false) => {
-                    for &(_, then) in plugin.marks.iter().filter(|mark| mark.0 == number) {
-                        let at = instruction;
-                        qemu::qemu_plugin_register_vcpu_insn_exec_cb(at, then, NO_REGISTERS, 0);
-                    }
-                }
-                _ => {}
+            let (at, mut buffer) =
+                (qemu::qemu_plugin_tb_get_insn(block, index), [0; qemu::MAX_BYTES]);
+            let own = qemu::bytes_of(at, &mut buffer);
+            last = (x86::kind_of(own), at);
+            let is_it = |mark: &&(u32, OnRun)| !is_kernel && last.0 == Kind::Mark(mark.0);
+            for &(_, then) in plugin.marks.iter().filter(is_it) {
+                qemu::qemu_plugin_register_vcpu_insn_exec_cb(at, then, NO_REGISTERS, 0);
             }
             sizes.push(own.len() as u8);
-            bytes.extend(own.into_iter().filter(|_| !is_kernel));
+            bytes.extend(own.iter().filter(|_| !is_kernel));
         }
-        let number = plugin.tree.number_of(Block { address, sizes, bytes });
+        let number = plugin.tree.number_of(Block { address, sizes, bytes }) as usize;
+        let on_access: Option<OnAccess> = match last.0 {
+            Kind::Call => Some(on_call),
+            Kind::IndirectCall => Some(on_indirect_call),
+            Kind::Return => Some(on_return),
+            Kind::Mark(_) | Kind::Other => None,
+        };
+        if let Some(then) = on_access.filter(|_| is_kernel) {
+            let (at, kinds) = (last.1, LOADS_AND_STORES);
+            qemu::qemu_plugin_register_vcpu_mem_cb(at, then, NO_REGISTERS, kinds, number);
+        }
         let then = if is_kernel { on_kernel_block } else { on_user_block };
-        qemu::qemu_plugin_register_vcpu_tb_exec_cb(block, then, NO_REGISTERS, number as usize);
+        qemu::qemu_plugin_register_vcpu_tb_exec_cb(block, then, NO_REGISTERS, number);
     });
 }
 
@@ -144,15 +145,19 @@ extern "C" fn on_user_block(_: c_uint, block: usize) {
     with_plugin(|plugin| plugin.tree.run_in_user_space(block as u32));
 }
 
-/// A call through memory also loads its target.
-extern "C" fn on_call(_: c_uint, access: u32, address: u64, _: usize) {
+extern "C" fn on_call(_: c_uint, _: u32, address: u64, block: usize) {
+    with_plugin(|plugin| plugin.tree.call(block as u32, address));
+}
+
+/// It may also load its target.
+extern "C" fn on_indirect_call(cpu: c_uint, access: u32, address: u64, block: usize) {
     if qemu::qemu_plugin_mem_is_store(access) {
-        with_plugin(|plugin| plugin.tree.call(address));
+        on_call(cpu, access, address, block);
     }
 }
 
-extern "C" fn on_return(_: c_uint, _: u32, address: u64, _: usize) {
-    with_plugin(|plugin| plugin.tree.return_from(address));
+extern "C" fn on_return(_: c_uint, _: u32, address: u64, block: usize) {
+    with_plugin(|plugin| plugin.tree.return_from(block as u32, address));
 }
 
 extern "C" fn on_start(_: c_uint, _: usize) {

@@ -14,6 +14,9 @@ pub type OnAccess = extern "C" fn(cpu: c_uint, access: u32, address: u64, data: 
 pub const NO_REGISTERS: c_int = 0;
 pub const LOADS_AND_STORES: c_int = 3;
 
+/// Of one instruction.
+pub const MAX_BYTES: usize = 15;
+
 #[repr(C)]
 pub struct Info {
     target: *const c_char,
@@ -72,13 +75,13 @@ fn qemu_has(function: &CStr) -> bool {
 
 /// # Safety
 /// The instruction must be of the block that is being translated.
-pub unsafe fn bytes_of(instruction: Handle) -> Vec<u8> {
+pub unsafe fn bytes_of(instruction: Handle, buffer: &mut [u8; MAX_BYTES]) -> &[u8] {
     static COPIES: LazyLock<bool> =
         LazyLock::new(|| qemu_has(c"qemu_plugin_register_vcpu_tb_exec_cond_cb"));
     // SAFETY: both forms of the call give as many bytes as the instruction has.
     unsafe {
-        let mut bytes = vec![0; qemu_plugin_insn_size(instruction)];
-        let own = qemu_plugin_insn_data(instruction, bytes.as_mut_ptr(), bytes.len());
-        if *COPIES { bytes } else { slice::from_raw_parts(own, bytes.len()).to_vec() }
+        let length = qemu_plugin_insn_size(instruction).min(MAX_BYTES);
+        let own = qemu_plugin_insn_data(instruction, buffer.as_mut_ptr(), length);
+        if *COPIES { &buffer[..length] } else { slice::from_raw_parts(own, length) }
     }
 }

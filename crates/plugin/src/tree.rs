@@ -21,7 +21,7 @@ const MAX_BLOCKS: usize = 1 << 20;
 const MAX_NODES: usize = 1 << 21;
 const MAX_DEPTH: u32 = 96;
 
-/// Of each table that is indexed by a hash.
+/// For return addresses.
 const SLOTS: usize = 1 << 15;
 
 const ROOT: u32 = 0;
@@ -37,21 +37,27 @@ pub struct Block {
     pub bytes: Vec<u8>,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Node {
-    parent: u32,
-    block: u32,
-    depth: u32,
-    runs: u64,
-}
-
-/// A node that has run lately, with the runs that have yet to be added to it.
 #[derive(Clone, Copy)]
-struct Visit {
+struct Node {
     /// Its parent and its block.
     key: u64,
-    node: u32,
-    runs: u32,
+    runs: u64,
+    depth: u32,
+    /// What followed it last time. Nearly every run finds its node there, and nodes lie in the
+    /// order of their first run, so that this is much quicker than a table.
+    next: u32,
+}
+
+impl Node {
+    const ROOT: Self = Self { key: u64::MAX, runs: 0, depth: 0, next: ROOT };
+
+    fn parent(&self) -> usize {
+        (self.key >> 32) as usize
+    }
+
+    fn block(&self) -> usize {
+        self.key as u32 as usize
+    }
 }
 
 /// The standard hasher would take longer than the guest's code.
@@ -76,16 +82,17 @@ type Numbers<T> = HashMap<T, u32, BuildHasherDefault<QuickHasher>>;
 
 pub struct Tree {
     blocks: Numbers<Block>,
-    /// By a hash of the key. Nearly every run finds its node here, which is quicker than `children`.
-    visits: Box<[Visit; SLOTS]>,
     nodes: Vec<Node>,
-    /// By parent and block.
+    /// By key.
     children: Numbers<u64>,
     /// By a hash of its place: where a return address lies, and the node to return to.
     frames: Box<[(u64, u32); SLOTS]>,
     /// The call that the running code is under.
     caller: u32,
-    block: u32,
+    /// The latest to have run.
+    node: u32,
+    /// The block that is running, until it has made its call or its return.
+    block: Option<u32>,
     /// The tasks that are between their marks.
     measuring: u32,
     has_overflowed: bool,
@@ -95,12 +102,12 @@ impl Tree {
     pub fn new() -> Self {
         Self {
             blocks: Numbers::default(),
-            visits: Box::new([Visit { key: u64::MAX, node: ROOT, runs: 0 }; SLOTS]),
-            nodes: vec![Node::default()],
+            nodes: vec![Node::ROOT],
             children: Numbers::default(),
             frames: Box::new([(0, ROOT); SLOTS]),
             caller: ROOT,
-            block: 0,
+            node: ROOT,
+            block: None,
             measuring: 0,
             has_overflowed: false,
         }
@@ -124,10 +131,11 @@ impl Tree {
         self.measuring = self.measuring.saturating_sub(1);
     }
 
+    #[inline(always)]
     pub fn run_in_kernel(&mut self, block: u32) {
-        self.block = block;
+        self.block = Some(block);
         if self.measuring > 0 {
-            self.visit().runs += 1;
+            self.visit(block).runs += 1;
         }
     }
 
@@ -137,52 +145,68 @@ impl Tree {
         self.run_in_kernel(block);
     }
 
-    pub fn call(&mut self, place: u64) {
+    /// QEMU before 8.0 also calls back for a block that has long ended, when one of its own helpers
+    /// touches memory.
+    fn ends(&mut self, block: u32) -> bool {
+        self.block.take_if(|it| *it == block).is_some()
+    }
+
+    pub fn call(&mut self, block: u32, place: u64) {
+        if !self.ends(block) {
+            return;
+        }
         self.frames[slot_of(place)] = (place, self.caller);
-        if self.nodes[self.caller as usize].depth < MAX_DEPTH {
-            self.caller = self.visit().node;
+        let node = self.nodes[self.node as usize];
+        let own = if node.key == self.key_of(block) { node } else { *self.visit(block) };
+        if own.depth <= MAX_DEPTH {
+            self.caller = self.node;
         }
     }
 
     /// A new task returns from a call that it has never made.
-    pub fn return_from(&mut self, place: u64) {
-        let frame = &mut self.frames[slot_of(place)];
-        self.caller = if frame.0 == place { std::mem::take(frame).1 } else { ROOT };
+    pub fn return_from(&mut self, block: u32, place: u64) {
+        if self.ends(block) {
+            let frame = &mut self.frames[slot_of(place)];
+            self.caller = if frame.0 == place { std::mem::take(frame).1 } else { ROOT };
+        }
     }
 
-    /// Of the running block.
+    fn key_of(&self, block: u32) -> u64 {
+        u64::from(self.caller) << 32 | u64::from(block)
+    }
+
     #[inline(always)]
-    fn visit(&mut self) -> &mut Visit {
-        let key = u64::from(self.caller) << 32 | u64::from(self.block);
-        let visit = self.visits[slot_of(key)];
-        if visit.key != key || visit.runs == u32::MAX {
-            self.nodes[visit.node as usize].runs += u64::from(visit.runs);
-            self.visits[slot_of(key)] = Visit { key, node: self.node(key), runs: 0 };
+    fn visit(&mut self, block: u32) -> &mut Node {
+        let (key, mut next) = (self.key_of(block), self.nodes[self.node as usize].next);
+        if self.nodes[next as usize].key != key {
+            next = self.link(key);
         }
-        &mut self.visits[slot_of(key)]
+        self.node = next;
+        &mut self.nodes[next as usize]
     }
 
     #[cold]
-    fn node(&mut self, key: u64) -> u32 {
-        let (parent, block) = (self.caller, self.block);
-        if let Some(&node) = self.children.get(&key) {
-            return node;
-        }
-        if self.nodes.len() >= MAX_NODES {
-            self.has_overflowed = true;
-            return ROOT;
-        }
-        let (node, depth) = (self.nodes.len() as u32, self.nodes[parent as usize].depth + 1);
-        self.nodes.push(Node { parent, block, depth, runs: 0 });
-        self.children.insert(key, node);
-        node
+    fn link(&mut self, key: u64) -> u32 {
+        let next = match self.children.get(&key) {
+            Some(&node) => node,
+            None if self.nodes.len() >= MAX_NODES => {
+                self.has_overflowed = true;
+                ROOT
+            }
+            None => {
+                let (node, depth) =
+                    (self.nodes.len() as u32, self.nodes[self.caller as usize].depth);
+                self.nodes.push(Node { key, depth: depth + 1, ..Node::ROOT });
+                self.children.insert(key, node);
+                node
+            }
+        };
+        self.nodes[self.node as usize].next = next;
+        next
     }
 
     /// Its lines. The next case starts from nothing, but with the blocks that QEMU has translated.
     pub fn end_case(&mut self) -> String {
-        for visit in self.visits.iter() {
-            self.nodes[visit.node as usize].runs += u64::from(visit.runs);
-        }
         let text = if self.has_overflowed { "overflow\n".to_owned() } else { self.lines() };
         let blocks = std::mem::take(&mut self.blocks);
 
@@ -192,8 +216,8 @@ impl Tree {
 
     fn lines(&self) -> String {
         let mut is_needed = Vec::from_iter(self.nodes.iter().map(|node| node.runs > 0));
-        for (number, node) in self.nodes.iter().enumerate().rev() {
-            is_needed[node.parent as usize] |= is_needed[number];
+        for (number, node) in self.nodes.iter().enumerate().skip(1).rev() {
+            is_needed[node.parent()] |= is_needed[number];
         }
         // By number: each block until it is written, and then its number in the text.
         let (mut unwritten, mut blocks) =
@@ -201,11 +225,11 @@ impl Tree {
         self.blocks.iter().for_each(|(block, &number)| unwritten[number as usize] = Some(block));
         let (mut text, mut nodes, mut written) = (String::new(), vec![0; self.nodes.len()], (0, 0));
         for (number, node) in self.nodes.iter().enumerate().skip(1).filter(|it| is_needed[it.0]) {
-            if let Some(block) = unwritten[node.block as usize].take() {
+            if let Some(block) = unwritten[node.block()].take() {
                 block.write_to(&mut text);
-                (blocks[node.block as usize], written.0) = (written.0, written.0 + 1);
+                (blocks[node.block()], written.0) = (written.0, written.0 + 1);
             }
-            let (parent, block) = (nodes[node.parent as usize], blocks[node.block as usize]);
+            let (parent, block) = (nodes[node.parent()], blocks[node.block()]);
             let _ = writeln!(text, "node {parent:x} {block:x} {:x}", node.runs);
             written.1 += 1;
             nodes[number] = written.1;
@@ -224,8 +248,10 @@ impl Block {
     }
 }
 
+/// The words of one page stay neighbours, so that they share the host's cache lines.
 fn slot_of(place: u64) -> usize {
-    (place.wrapping_mul(SCATTER) >> (u64::BITS - SLOTS.ilog2())) as usize
+    let page = (place >> 12).wrapping_mul(SCATTER) >> (u64::BITS - SLOTS.ilog2());
+    (page + (place >> 3)) as usize % SLOTS
 }
 
 #[cfg(test)]
@@ -244,11 +270,12 @@ mod tests {
         let (mut tree, [reading, writing, switching, woken]) = tree_of();
         for (system_call, stack) in [(reading, 0x1000), (writing, 0x9000)] {
             tree.run_in_user_space(system_call);
-            tree.call(stack);
+            tree.call(system_call, stack);
             tree.run_in_kernel(switching);
-            tree.call(stack - 8);
+            tree.call(switching, stack - 8);
         }
-        tree.return_from(0x1000 - 8);
+        tree.run_in_kernel(woken);
+        tree.return_from(woken, 0x1000 - 8);
         tree.start();
         tree.run_in_kernel(woken);
         tree.run_in_kernel(woken);
@@ -259,15 +286,21 @@ mod tests {
     }
 
     #[test]
-    fn no_run_is_lost_where_nodes_share_a_slot() {
-        let (mut tree, blocks) = tree_of::<{ SLOTS / 2 }>();
+    fn a_late_callback_of_an_earlier_block_leaves_the_caller_as_it_is() {
+        let (mut tree, [calling, copying, returning]) = tree_of();
         tree.start();
-        for &caller in blocks[1..].iter().cycle().take(10 * (SLOTS / 2 - 1)) {
-            tree.run_in_user_space(caller);
-            tree.call(0x1000);
-            tree.run_in_kernel(blocks[0]);
+        for _ in 0..3 {
+            tree.run_in_kernel(calling);
+            tree.call(calling, 0x1000);
+            tree.call(calling, 0x2000);
+            tree.run_in_kernel(copying);
+            tree.return_from(returning, 0x3000);
+            tree.run_in_kernel(returning);
+            tree.return_from(returning, 0x1000);
         }
-        assert_eq!(tree.end_case().lines().filter(|it| it.ends_with(" a")).count(), SLOTS - 2);
+        let text = tree.end_case();
+        let nodes = Vec::from_iter(text.lines().filter(|it| it.starts_with("node")));
+        assert_eq!(nodes, ["node 0 0 3", "node 1 1 3", "node 1 2 3"]);
     }
 
     #[test]
@@ -276,7 +309,7 @@ mod tests {
         tree.start();
         for place in 1..1000 {
             tree.run_in_kernel(block);
-            tree.call(8 * place);
+            tree.call(block, 8 * place);
         }
         assert_eq!(tree.end_case().matches("node").count(), MAX_DEPTH as usize + 1);
     }
