@@ -111,6 +111,16 @@ fn a_counted_result_does_not_depend_on_the_cases_before_it() {
 }
 
 #[test]
+fn the_later_pairs_of_a_comparison_run_all_cases_in_one_boot() {
+    let lab = lab_that_looks();
+    lab.write("jobs/j.yaml", "alone:\nlinked:\n");
+    let answer = lab.json("compare HEAD~ HEAD --job j --max-boots 4 --profile=off");
+    assert_eq!(Vec::from_iter(list(&answer["results"]).iter().map(|it| &it["boots"])), [4, 4]);
+    // Two starts of each kernel for the first pair, and one for the second.
+    assert_eq!(BTreeSet::from_iter(files(&lab.root, "state/boots/1/**/console.log")).len(), 6);
+}
+
+#[test]
 fn a_case_starts_with_low_process_ids_however_many_an_earlier_one_has_used() {
     let lab = Lab::bare();
     let suite = |run: &str| {

@@ -6,10 +6,12 @@ mod lines;
 #[cfg(test)]
 mod tests;
 
+use std::cmp::max_by_key;
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::successors;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use slowhound_stats::CommitId;
 use utoipa::ToSchema;
 
@@ -27,6 +29,8 @@ pub const TIMER: &str = "[timer and RCU]";
 
 /// A digest leaves out the functions with less than this share of an operation.
 const MIN_SHARE_IN_DIGEST: f64 = 0.0025;
+
+const MAX_CALLERS: usize = 6;
 
 /// Of one case in one boot.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -48,7 +52,7 @@ pub struct Symbol {
 }
 
 /// Instructions that run one after the other.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 pub struct Block {
     pub offset: u64,
     /// A hexadecimal digit for each.
@@ -59,12 +63,27 @@ pub struct Block {
 }
 
 /// A function under one chain of callers. Symbols and frames go by their places.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Frame {
     pub caller: Option<usize>,
     pub symbol: usize,
     pub instructions: u64,
     pub is_timer: bool,
+}
+
+/// A boot has some ten thousand blocks and frames, so both are stored without their fields' names.
+impl Serialize for Block {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { offset, sizes, runs, called } = self;
+        (offset, sizes, runs, called).serialize(serializer)
+    }
+}
+
+impl Serialize for Frame {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { caller, symbol, instructions, is_timer } = self;
+        (caller, symbol, instructions, is_timer).serialize(serializer)
+    }
 }
 
 /// What a boot keeps for good: its dearest functions, in instructions for each operation.
@@ -131,8 +150,8 @@ impl Coverage {
 impl Symbol {
     /// Without the suffixes, whose numbers follow from other code.
     pub fn function(&self) -> &str {
-        let stem = self.name.split(['.', '[']).next().filter(|stem| !stem.is_empty());
-        stem.unwrap_or(&self.name)
+        let end = self.name.bytes().position(|it| it == b'.' || it == b'[');
+        end.filter(|&end| end > 0).map_or(&self.name, |end| &self.name[..end])
     }
 }
 
@@ -193,14 +212,20 @@ impl Costs {
 
     /// Each instruction is a sample.
     pub fn profile(&self, kernel: &Kernel, case: &str) -> Profile {
-        let (stacks, mut by_innermost) = (self.by_stack(), BTreeMap::<_, Vec<_>>::new());
-        for (stack, cost) in &stacks {
-            by_innermost.entry(stack.last().copied()).or_default().push((stack, *cost));
+        let mut heaviest = BTreeMap::<&str, &Frame>::new();
+        for frame in self.frames.iter().filter(|it| !it.is_timer) {
+            let known = heaviest.entry(self.function_of(frame)).or_insert(frame);
+            *known = max_by_key(frame, *known, |it| it.instructions);
         }
-        let function = |(name, cost): (&str, f64)| Function {
-            name: name.to_owned(),
-            samples: (cost * self.operations).round() as u64,
-            callers: callers_of(name, by_innermost.get(&Some(name)).into_iter().flatten().copied()),
+        let function = |(name, cost): (&str, f64)| {
+            let chain = successors(Some(heaviest[name]), |it| Some(&self.frames[it.caller?]));
+            let mut chain = Vec::from_iter(chain.map(|it| self.function_of(it)));
+            chain.dedup();
+            Function {
+                name: name.to_owned(),
+                samples: (cost * self.operations).round() as u64,
+                callers: chain[1..].iter().take(MAX_CALLERS).map(|&it| it.to_owned()).collect(),
+            }
         };
         let mut functions = Vec::from_iter(self.by_function());
         functions.sort_by(|a, b| b.1.total_cmp(&a.1));
@@ -220,7 +245,6 @@ fn callers_of<'a>(
     function: &str,
     stacks: impl Iterator<Item = (&'a Vec<&'a str>, f64)>,
 ) -> Vec<String> {
-    const MAX_CALLERS: usize = 6;
     let own = stacks.filter(|it| it.0.last() == Some(&function) && it.0[0] != TIMER);
     let heaviest = own.max_by(|a, b| a.1.total_cmp(&b.1)).into_iter();
     let callers = heaviest.flat_map(|it| it.0.iter().rev().skip(1).take(MAX_CALLERS));

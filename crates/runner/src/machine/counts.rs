@@ -1,6 +1,8 @@
 //! Reads the plugin's counts, and gives them names.
 
 use std::collections::{HashMap, HashSet};
+use std::panic::resume_unwind;
+use std::thread;
 
 use slowhound_model::costs::{Block, Costs, Frame, Symbol};
 
@@ -52,12 +54,24 @@ pub fn costs_in(text: &str, symbols: &Symbols) -> Vec<Option<Costs>> {
     let (mut cases, mut lines) = (Vec::new(), Vec::new());
     for line in text.lines() {
         match line {
-            "end" => cases.push(parse(lines.drain(..)).map(|it| fold(&it.0, &it.1, symbols))),
-            "overflow" => cases.push(None),
+            "end" | "overflow" => cases.push(std::mem::take(&mut lines)),
             line => lines.push(line),
         }
     }
-    cases.into_iter().map(|case| case.filter(|it| it.frames.len() <= MAX_FRAMES)).collect()
+    let read = |lines: &Vec<&str>| {
+        let (blocks, nodes) = parse(lines.iter().copied())?;
+        Some(fold(&blocks, &nodes, symbols)).filter(|it| it.frames.len() <= MAX_FRAMES)
+    };
+    // The guest has ended, so the host's CPUs are free.
+    let each = cases.len().div_ceil(thread::available_parallelism().map_or(1, usize::from)).max(1);
+    thread::scope(|scope| {
+        let start = |own| scope.spawn(move || Vec::from_iter(<[_]>::iter(own).map(read)));
+        let readers = Vec::from_iter(cases.chunks(each).map(start));
+        readers
+            .into_iter()
+            .flat_map(|it| it.join().unwrap_or_else(|it| resume_unwind(it)))
+            .collect()
+    })
 }
 
 fn parse<'a>(lines: impl Iterator<Item = &'a str>) -> Option<(Vec<RawBlock<'a>>, Vec<Node>)> {

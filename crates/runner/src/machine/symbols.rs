@@ -60,7 +60,10 @@ impl Symbols {
         }
         kernel.extend(modules);
         // Of several names for one address, the last counts.
-        kernel.sort_by_cached_key(|(at, name)| (*at, !is_section_marker(name), name.clone()));
+        let rank = |name: &str| !is_section_marker(name);
+        kernel.sort_by(|a, b| {
+            a.0.cmp(&b.0).then_with(|| (rank(&a.1), &a.1).cmp(&(rank(&b.1), &b.1)))
+        });
         Self { kernel, vdso_functions: functions_in(told.vdso.clone()), vdso: told.vdso }
     }
 

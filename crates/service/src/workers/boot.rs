@@ -21,6 +21,7 @@ use slowhound_runner::machine::{BootSpec, CaseOutcome, Observed, has_map, plugin
 use slowhound_store::{BootRecord, Lease, RunEvidence, RunRecord, TaskResult, Topic};
 use tracing::{info, warn};
 
+use super::parts::parts_for;
 use super::runner::TaskRunner;
 use super::testbed::{PreparedCase, Testbed};
 use crate::artifacts::BootCosts;
@@ -57,7 +58,7 @@ impl TaskRunner<'_> {
         let mut costs = vec![BootCosts::new(); boots.len()];
         let counts = counts && plugin_obstacle().await.is_none();
         // Each part is a pair of its own, so that its two boots stay together.
-        let parts = parts_of(testbeds);
+        let parts = parts_for(request, testbeds, seed);
         let turns =
             parts.iter().enumerate().flat_map(|part| (0..kernels.len()).map(move |it| (part, it)));
         let (turns, at_once) = (Vec::from_iter(turns), side_by_side(testbeds));
@@ -217,27 +218,6 @@ fn side_by_side(testbeds: &[Testbed]) -> usize {
     let free = 1024 * free.and_then(|it| it.parse::<u64>().ok()).unwrap_or(0);
     let cpus = thread::available_parallelism().map_or(1, usize::from);
     ((free / 2 / each.max(1)) as usize).clamp(1, cpus)
-}
-
-/// The places of the cases that can share a start of the kernel, on every side.
-pub(super) fn parts_of(testbeds: &[Testbed]) -> Vec<Vec<usize>> {
-    let outfit = |testbed: &'_ Testbed, place: usize| {
-        testbed.cases[place].procedure.preparation.outfit.clone()
-    };
-    let mut parts: Vec<Vec<usize>> = Vec::new();
-    for place in 0..testbeds.first().map_or(0, |testbed| testbed.cases.len()) {
-        let fits = |part: &&mut Vec<usize>| {
-            testbeds.iter().all(|testbed| {
-                [part[0], place].iter().all(|&it| !testbed.cases[it].is_exclusive)
-                    && outfit(testbed, part[0]) == outfit(testbed, place)
-            })
-        };
-        match parts.iter_mut().find(fits) {
-            Some(part) => part.push(place),
-            None => parts.push(vec![place]),
-        }
-    }
-    parts
 }
 
 /// Those whose `need_kconfig` and arguments the kernel was built for. The others are recorded as skipped.

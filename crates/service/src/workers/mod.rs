@@ -5,6 +5,7 @@ mod boot;
 mod build;
 mod command;
 mod coverage;
+mod parts;
 mod profile;
 mod runner;
 mod task;

@@ -9,7 +9,8 @@ use slowhound_model::text;
 use slowhound_os::process::remove_whole;
 use slowhound_runner::machine::Observed;
 
-use super::boot::{Start, parts_of};
+use super::boot::Start;
+use super::parts::parts_of;
 use super::runner::TaskRunner;
 use super::testbed::Testbed;
 

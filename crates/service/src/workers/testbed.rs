@@ -23,8 +23,8 @@ pub struct PreparedCase {
     pub procedure: Procedure,
     pub programs: Vec<KitCopy>,
     pub series: String,
-    /// Whether it needs a start of the kernel to itself.
-    pub is_exclusive: bool,
+    /// Only a new start of the kernel takes away all that a counted clock would feel of them.
+    pub feels_earlier_cases: bool,
 }
 
 impl Testbed {
@@ -72,11 +72,10 @@ impl TaskRunner<'_> {
                 procedure.script.leave_out_options(|option| {
                     programs.iter().all(|it| it.lacks(option)) && !programs.is_empty()
                 });
-                // Only a new start takes away all that a counted clock would feel of earlier cases.
-                let is_exclusive = procedure.preparation.outfit.is_exclusive
-                    || (facts.counted && request.states_of(&case.name) == States::ByPair);
+                let feels_earlier_cases =
+                    facts.counted && request.states_of(&case.name) == States::ByPair;
                 let (series, case) = (request.series_of(case, facts), case.clone());
-                cases.push(PreparedCase { case, procedure, programs, series, is_exclusive });
+                cases.push(PreparedCase { case, procedure, programs, series, feels_earlier_cases });
             }
             testbeds.push(Testbed { machine, is_counted: facts.counted, cases });
         }
