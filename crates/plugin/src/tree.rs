@@ -25,6 +25,7 @@ const MAX_DEPTH: u32 = 96;
 const SLOTS: usize = 1 << 15;
 
 const ROOT: u32 = 0;
+const NO_BLOCK: u32 = u32::MAX;
 
 /// 2^64 over the golden ratio.
 const SCATTER: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -92,7 +93,7 @@ pub struct Tree {
     /// The latest to have run.
     node: u32,
     /// The block that is running, until it has made its call or its return.
-    block: Option<u32>,
+    block: u32,
     /// The tasks that are between their marks.
     measuring: u32,
     has_overflowed: bool,
@@ -107,7 +108,7 @@ impl Tree {
             frames: Box::new([(0, ROOT); SLOTS]),
             caller: ROOT,
             node: ROOT,
-            block: None,
+            block: NO_BLOCK,
             measuring: 0,
             has_overflowed: false,
         }
@@ -133,9 +134,15 @@ impl Tree {
 
     #[inline(always)]
     pub fn run_in_kernel(&mut self, block: u32) {
-        self.block = Some(block);
+        self.block = block;
         if self.measuring > 0 {
-            self.visit(block).runs += 1;
+            let (key, next) = (self.key_of(block), self.latest().next);
+            let guess = self.at(next);
+            if guess.key != key {
+                return self.run_unexpected(key);
+            }
+            guess.runs += 1;
+            self.node = next;
         }
     }
 
@@ -148,17 +155,24 @@ impl Tree {
     /// QEMU before 8.0 also calls back for a block that has long ended, when one of its own helpers
     /// touches memory.
     fn ends(&mut self, block: u32) -> bool {
-        self.block.take_if(|it| *it == block).is_some()
+        let is_running = self.block == block;
+        if is_running {
+            self.block = NO_BLOCK;
+        }
+        is_running
     }
 
+    #[inline(always)]
     pub fn call(&mut self, block: u32, place: u64) {
         if !self.ends(block) {
             return;
         }
         self.frames[slot_of(place)] = (place, self.caller);
-        let node = self.nodes[self.node as usize];
-        let own = if node.key == self.key_of(block) { node } else { *self.visit(block) };
-        if own.depth <= MAX_DEPTH {
+        let key = self.key_of(block);
+        if self.latest().key != key {
+            self.move_to(key);
+        }
+        if self.latest().depth <= MAX_DEPTH {
             self.caller = self.node;
         }
     }
@@ -175,18 +189,30 @@ impl Tree {
         u64::from(self.caller) << 32 | u64::from(block)
     }
 
+    /// `number` is `ROOT`, or comes from a node or from the tree's own fields.
     #[inline(always)]
-    fn visit(&mut self, block: u32) -> &mut Node {
-        let (key, mut next) = (self.key_of(block), self.nodes[self.node as usize].next);
-        if self.nodes[next as usize].key != key {
-            next = self.link(key);
-        }
-        self.node = next;
-        &mut self.nodes[next as usize]
+    fn at(&mut self, number: u32) -> &mut Node {
+        // SAFETY: those hold only numbers that `link` has given out, and no node is ever removed.
+        unsafe { self.nodes.get_unchecked_mut(number as usize) }
     }
 
-    #[cold]
-    fn link(&mut self, key: u64) -> u32 {
+    fn latest(&mut self) -> &mut Node {
+        self.at(self.node)
+    }
+
+    #[inline(never)]
+    fn run_unexpected(&mut self, key: u64) {
+        self.link(key);
+        self.latest().runs += 1;
+    }
+
+    #[inline(never)]
+    fn move_to(&mut self, key: u64) {
+        let next = self.latest().next;
+        if self.at(next).key == key { self.node = next } else { self.link(key) }
+    }
+
+    fn link(&mut self, key: u64) {
         let next = match self.children.get(&key) {
             Some(&node) => node,
             None if self.nodes.len() >= MAX_NODES => {
@@ -194,15 +220,14 @@ impl Tree {
                 ROOT
             }
             None => {
-                let (node, depth) =
-                    (self.nodes.len() as u32, self.nodes[self.caller as usize].depth);
-                self.nodes.push(Node { key, depth: depth + 1, ..Node::ROOT });
+                let (node, depth) = (self.nodes.len() as u32, self.at(self.caller).depth + 1);
+                self.nodes.push(Node { key, depth, ..Node::ROOT });
                 self.children.insert(key, node);
                 node
             }
         };
-        self.nodes[self.node as usize].next = next;
-        next
+        self.latest().next = next;
+        self.node = next;
     }
 
     /// Its lines. The next case starts from nothing, but with the blocks that QEMU has translated.

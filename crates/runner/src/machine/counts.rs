@@ -78,7 +78,7 @@ fn parse<'a>(lines: impl Iterator<Item = &'a str>) -> Option<(Vec<RawBlock<'a>>,
     let (mut blocks, mut nodes) = (Vec::new(), Vec::new());
     let number = |word: &str| u64::from_str_radix(word, 16).ok();
     for line in lines {
-        let mut words = line.split(' ');
+        let mut words = line.split_ascii_whitespace();
         match [(); 4].map(|()| words.next().unwrap_or_default()) {
             ["block", address, sizes, code] => {
                 let (address, code) = (number(address)?, hex::decode(code).ok()?);
