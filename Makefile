@@ -33,9 +33,9 @@ trials:
 
 # Damaged input for every reader, with new seeds, for FUZZ_SECONDS each and in 4 GiB of address space.
 fuzz:
-	cargo test --locked --bin slowhound --no-run
+	cargo test --locked -p slowhound --lib --no-run
 	ulimit -v 4194304 && FUZZ_SECONDS=$(or $(FUZZ_SECONDS),180) \
-		cargo test --locked --bin slowhound -- --show-output bad_input::
+		cargo test --locked -p slowhound --lib -- --show-output bad_input::
 
 deb:
 	scripts/install-packages package

@@ -1,14 +1,5 @@
-//! slowhound finds the commit that made Linux slower. `docs/architecture.md` is the map.
-//!
-//! This package is a program and offers no Rust API. Its public interface is its commands, their
-//! JSON, and the lab's files.
-
-mod cli;
-mod web;
+//! The program is in `lib.rs`, since cargo can start on a library before the crates below it are done.
 
 fn main() -> std::process::ExitCode {
-    cli::main()
+    slowhound::main()
 }
-
-#[cfg(test)]
-mod bad_input;
