@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use serde_json::json;
-use slowhound_model::costs::{CoveredFunction, LineCost};
+use slowhound_model::costs::{CoveredFunction, LineCost, Location};
 use slowhound_model::error::{Error, Result};
-use slowhound_model::request::{Answer, Ends, Limits, Profiling, Question};
+use slowhound_model::request::{Answer, Ends, Gap, Limits, Profiling, Question};
 use slowhound_model::text::format::count;
 use slowhound_model::text::prose::some_of;
 use slowhound_model::text::table::Table;
@@ -66,7 +66,9 @@ pub async fn run(session: &Session, mut args: Args) -> Result<Output> {
         (Some(_), _) => return Err(Error::input("give either one range or some paths")),
         (None, _) => of_paths(session, app, &args, &draft).await?,
     };
-    let gaps = &answer.comparison.gaps;
+    let lost = |case: String| Gap { case, reason: "its counts were lost".to_owned() };
+    let mut gaps = answer.comparison.gaps;
+    gaps.extend(answer.attribution.uncounted.into_iter().map(lost));
     let mut text = match (range, functions.is_empty()) {
         (Some(_), true) => "It changes no function that the config compiles.\n".to_owned(),
         (None, true) => "The config compiles no function there.\n".to_owned(),
@@ -109,18 +111,22 @@ async fn of_paths(
 ) -> Result<(Vec<CoveredFunction>, Answer)> {
     let mut files = BTreeSet::new();
     for path in &args.code {
-        files.extend(git::files_at(&args.what.repo, path).await?);
+        files.extend(git::files_at(&args.what.repo, Some(&args.kernel), path).await?);
     }
     let [kernel] = args.what.kernels(app, draft, [&args.kernel]).await?;
     let question = Question::Measure { kernel: kernel.clone(), boots: 1 };
     let request = app.drafter().complete(draft, question, None).await?;
     let title = format!("cover {}", args.code.join(" "));
-    let (id, answer) = measuring::answer(session, app, &request, &title).await?;
+    let (id, mut answer) = measuring::answer(session, app, &request, &title).await?;
     let mut lines = app.artifacts().lines_of(&request, &kernel).await?;
     let boots = app.artifacts().costs_of(id, [&kernel]).await?;
     let Some([boot]) = boots.first().filter(|_| !lines.is_empty()) else {
         return Err(nothing_counted(&answer));
     };
+
+    let measured = BTreeSet::from_iter(answer.levels.iter().map(|it| &it.case));
+    answer.attribution.uncounted =
+        measured.into_iter().filter(|it| !boot.contains_key(*it)).cloned().collect();
 
     let mut functions = BTreeMap::<(String, String), BTreeSet<String>>::new();
     for (symbol, file) in lines.symbols().filter(|it| files.contains(it.1)) {
@@ -129,6 +135,13 @@ async fn of_paths(
     let is_header =
         |file: &String| files.contains(file) && Path::new(file).extension() == Some("h".as_ref());
     let has_headers = args.code.iter().any(|it| it.ends_with(".h") || it.contains("include"));
+    // A header has no functions of its own, but for those that were inlined somewhere.
+    for symbol in Vec::from_iter(lines.symbols().map(|it| it.0).filter(|_| has_headers)) {
+        let inlined = lines.rows_of(&symbol).into_iter().flat_map(|it| it.1);
+        for Location { file, function, .. } in inlined.filter(|it| is_header(&it.file)) {
+            functions.entry((file, function)).or_default();
+        }
+    }
     for (case, costs) in boot {
         let mut add = |file: &str, function: &str| {
             functions.entry((file.into(), function.into())).or_default().insert(case.clone());
@@ -139,7 +152,7 @@ async fn of_paths(
                 .filter(|it| files.contains(*it))
                 .inspect(|it| add(it, symbol.function()));
         }
-        // A header has no functions of its own, but for those that were inlined where they ran.
+
         if has_headers {
             let ran = LineCost::all_in([costs].into_iter(), |it| lines.rows_of(it));
             let inlined = ran.values().flatten().flat_map(|it| &it.locations);

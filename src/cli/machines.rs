@@ -73,7 +73,7 @@ async fn run_remotely(lab: &RemoteLab, command: Command) -> Result<Output> {
     struct Changed {
         machines: Vec<MachineView>,
     }
-    let (name, order) = match command {
+    let (name, body) = match command {
         Command::Add(_) | Command::Check(_) => return Err(session::only_local()),
         Command::List => return Ok(list(&lab.list("machines", "machines").await?)),
         Command::Quarantine { name, reason } => {
@@ -84,8 +84,8 @@ async fn run_remotely(lab: &RemoteLab, command: Command) -> Result<Output> {
         }
         Command::Release { name } => (name, json!({ "action": "release" })),
     };
-    let changed: Changed = lab.post(&format!("machines/{}/state", segment(&name)), &order).await?;
-    if order["action"] == "reserve" {
+    let changed: Changed = lab.post(&format!("machines/{}/state", segment(&name)), &body).await?;
+    if body["action"] == "reserve" {
         info!("{name} {DRAINING}, but may still be running one");
     }
     Ok(list(&changed.machines))

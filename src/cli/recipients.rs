@@ -36,7 +36,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     }
     let (mut text, mut by_path) = (String::new(), Map::new());
     for path in args.paths {
-        let files = git::files_at(&args.repo, &path).await?;
+        let files = git::files_at(&args.repo, None, &path).await?;
         // As the kernel's script does, a lone file is searched for the keywords.
         let contents = match &files[..] {
             [file] if file != "MAINTAINERS" => app.mirror.text_at(&rules, file).await?,

@@ -10,7 +10,7 @@ use serde_json::Value;
 use slowhound_model::error::{Code, Error, Result};
 use slowhound_model::id::RequestId;
 use slowhound_model::message::{MAX_MBOX_BYTES, message_id};
-use slowhound_model::submission::{Addressee, Base, Channel, SubmissionOutcome};
+use slowhound_model::submission::{Addressee, Base, SubmissionOutcome, SubmittedVia};
 use slowhound_model::text;
 use slowhound_model::ticket::{Ticket, Trigger};
 use slowhound_os::file;
@@ -223,7 +223,7 @@ async fn offer_of(app: &App, args: &Args, posted: Posted, range: Option<Range>) 
     let to: Vec<_> = args.mail_to.iter().map(person_of).collect();
     let answer_to = (!to.is_empty()).then(|| Addressee { to, ..source.thread() });
     let Posted { title, base, jobs, machines, each, .. } = posted;
-    let channel = Channel::CommandLine;
+    let channel = SubmittedVia::CommandLine;
     Ok(Offer { source, title, channel, base, own_commits, jobs, machines, each, answer_to })
 }
 

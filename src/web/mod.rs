@@ -23,7 +23,7 @@ use axum::routing::get;
 use axum::{Router, middleware};
 use slowhound_model::error::{Context, Result};
 use slowhound_service::lab::{Listen, Settings};
-use slowhound_service::queries::Audience;
+
 use slowhound_service::serve::DaemonHandle;
 use slowhound_store::Store;
 use tracing::info;
@@ -42,8 +42,7 @@ pub async fn serve(listen: Listen, daemon: DaemonHandle) -> Result<Infallible> {
     let link = sign_in_link(settings, &app.store, address, "").await?;
     info!("to sign in as the owner, open {link}");
     info!("listening on http://{address}");
-    let mut view = server.public_view(true);
-    view.audience = Audience::Lab;
+    let view = server.public_view(true);
     tokio::spawn(async move { view.prepare().await });
     let routes = Router::new()
         .route("/healthz", get(healthz))

@@ -6,7 +6,7 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use slowhound_model::digest;
-use slowhound_service::queries::Audience;
+
 use slowhound_service::view::{Actions, View};
 use slowhound_store::{Role, Token};
 
@@ -83,10 +83,9 @@ impl Visitor {
             Some(_) => auth.by_token(secret).await?,
             None => auth.by_session(secret, &self.client(parts).await).await?,
         };
-        if self.token.is_some() {
-            self.view.reads_mail = self.is_owner();
-            (self.view.audience, self.form_key) =
-                (Audience::Lab, digest::of_value(&("form", secret)).to_string());
+        if let Some(token) = &self.token {
+            self.view.admit(token);
+            self.form_key = digest::of_value(&("form", secret)).to_string();
         } else if bearer.is_some() && !may_be_webhooks_secret {
             return Err(Refusal::new(StatusCode::UNAUTHORIZED, NO_TOKEN));
         }

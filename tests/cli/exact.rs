@@ -120,4 +120,10 @@ fn a_submission_hides_no_loss_under_a_gain_and_tells_what_never_ran() {
     assert_eq!(ran(&watched(&lab, &format!("jobs cover {base}..HEAD --job pipe"))), ran(&answer));
     let of_file = ran(&watched(&lab, "jobs cover fs/pipe.c --job pipe"));
     assert!(ran(&answer).iter().all(|it| of_file.contains(it)), "{of_file:?}");
+    // The scheduler compiles this file as a part of another, and the header is only inlined.
+    let others =
+        ran(&watched(&lab, "jobs cover kernel/sched/wait.c include/linux/pipe_fs_i.h --job pipe"));
+    for wanted in [r#""__wake_up" 1"#, r#""pipe_empty" 1"#, r#""pipe_buf_get" 0"#] {
+        assert!(others.iter().any(|it| it == wanted), "no {wanted} in {others:?}");
+    }
 }

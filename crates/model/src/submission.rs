@@ -17,7 +17,7 @@ pub struct Submission {
     /// Equal for the versions of one series, or of one branch.
     pub line: String,
     pub version: u32,
-    pub channel: Channel,
+    pub channel: SubmittedVia,
     /// Where the commits came from, in words.
     pub source: String,
     pub base: Base,
@@ -37,7 +37,7 @@ pub struct Submission {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
-pub enum Channel {
+pub enum SubmittedVia {
     CommandLine,
     Http { token: String },
     List { name: String },
@@ -120,7 +120,7 @@ pub enum SubmissionOutcome {
     Unchanged,
 }
 
-impl Channel {
+impl SubmittedVia {
     pub fn is_mail(&self) -> bool {
         matches!(self, Self::List { .. } | Self::Reply)
     }

@@ -75,7 +75,7 @@ impl Store {
     }
 
     /// A change of state by slowhound itself is dropped if the owner has had the last word, or if
-    /// another turn has just made it.
+    /// another process has just made it.
     pub async fn add_event(&self, finding: FindingId, event: &Event) -> Result<()> {
         let mut transaction = self.begin_write().await?;
         add_event(&mut transaction, finding, event).await?;

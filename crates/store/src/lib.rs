@@ -32,10 +32,10 @@ use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::text;
 use slowhound_os::http::is_loopback_host;
 use slowhound_os::process::{Lock, close_to_others};
-use sqlx::any::AnyPoolOptions;
+use sqlx::any::{AnyPoolOptions, AnyRow};
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::postgres::PgConnectOptions;
-use sqlx::{Any, AnyPool, AssertSqlSafe, Connection, Executor, SqlSafeStr, Transaction};
+use sqlx::{Any, AnyPool, AssertSqlSafe, Connection, Executor, FromRow, SqlSafeStr, Transaction};
 
 pub use artifacts::Artifact;
 pub use comparisons::Compared;
@@ -209,6 +209,22 @@ impl Store {
             Database::Sqlite(_) => self.pool.begin_with("BEGIN IMMEDIATE").await.or_db(),
             Database::Postgres(_) => self.pool.begin().await.or_db(),
         }
+    }
+
+    async fn all<R: for<'r> FromRow<'r, AnyRow> + Send + Unpin, T>(
+        &self,
+        select: Select<'_, R>,
+        read: fn(R) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        select.fetch_all(&self.pool).await.or_db()?.into_iter().map(read).collect()
+    }
+
+    async fn optional<R: for<'r> FromRow<'r, AnyRow> + Send + Unpin, T>(
+        &self,
+        select: Select<'_, R>,
+        read: fn(R) -> Result<T>,
+    ) -> Result<Option<T>> {
+        select.fetch_optional(&self.pool).await.or_db()?.map(read).transpose()
     }
 }
 

@@ -4,11 +4,9 @@ use futures::future::{BoxFuture, FutureExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use slowhound_model::error::{Context, Result};
-use sqlx::any::{AnyArguments, AnyRow};
+use sqlx::any::AnyArguments;
 use sqlx::query::QueryAs;
-use sqlx::{Any, Execute, Executor, FromRow};
-
-use crate::Store;
+use sqlx::{Any, Execute, Executor};
 
 pub type Select<'q, R> = QueryAs<'q, Any, R, AnyArguments>;
 
@@ -31,24 +29,6 @@ pub trait Statement<'q>: Execute<'q, Any> + 'q {
 }
 
 impl<'q, Q: Execute<'q, Any> + 'q> Statement<'q> for Q {}
-
-impl Store {
-    pub(super) async fn all<R: for<'r> FromRow<'r, AnyRow> + Send + Unpin, T>(
-        &self,
-        select: Select<'_, R>,
-        read: fn(R) -> Result<T>,
-    ) -> Result<Vec<T>> {
-        select.fetch_all(&self.pool).await.or_db()?.into_iter().map(read).collect()
-    }
-
-    pub(super) async fn optional<R: for<'r> FromRow<'r, AnyRow> + Send + Unpin, T>(
-        &self,
-        select: Select<'_, R>,
-        read: fn(R) -> Result<T>,
-    ) -> Result<Option<T>> {
-        select.fetch_optional(&self.pool).await.or_db()?.map(read).transpose()
-    }
-}
 
 pub fn to_json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value).or_lab("cannot store a value")

@@ -135,7 +135,7 @@ impl Store {
     /// Stores nothing, and returns false, if another worker has taken the `executor` meanwhile.
     pub async fn end_task_under(
         &self,
-        post: Option<&Lease>,
+        lease: Option<&Lease>,
         task: TaskId,
         result: &TaskResult,
     ) -> Result<bool> {
@@ -171,8 +171,8 @@ impl Store {
             add_artifact(&mut transaction, artifact).await?;
         }
         // Last, since the executor cannot be renewed from here to the end.
-        match post {
-            Some(post) if !post.holds_through(&mut transaction).await? => {
+        match lease {
+            Some(lease) if !lease.holds_through(&mut transaction).await? => {
                 transaction.rollback().await.map(|()| false).or_db()
             }
             _ => transaction.commit().await.map(|()| true).or_db(),

@@ -243,12 +243,12 @@ async fn a_worker_that_was_given_up_for_dead_stores_nothing() {
     let store = engine.store().await;
     let (here, there) = (leases_on(&store, "here", &locks), leases_on(&store, "there", &locks));
     let (_, task) = with_task(&store).await;
-    let stale = here.take("post").await.unwrap();
-    assert!(there.try_take("post").await.unwrap().is_none());
+    let stale = here.take("machine").await.unwrap();
+    assert!(there.try_take("machine").await.unwrap().is_none());
 
     store.pool.execute("UPDATE leases SET lapses_at = lapses_at - 3601").await.unwrap();
-    assert!(there.holder("post").await.unwrap().is_none());
-    let heir = there.try_take("post").await.unwrap().unwrap();
+    assert!(there.holder("machine").await.unwrap().is_none());
+    let heir = there.try_take("machine").await.unwrap().unwrap();
     let artifacts = vec![Artifact { name: "boots/1/1".into(), sha256: "0".into(), bytes: 1 }];
     let result = TaskResult { artifacts, ..TaskEnd::Booted.into() };
     assert!(!store.end_task_under(Some(&stale), task, &result).await.unwrap());
@@ -258,7 +258,7 @@ async fn a_worker_that_was_given_up_for_dead_stores_nothing() {
 
     drop(stale);
     here.given_back().await;
-    assert_eq!(here.holder("post").await.unwrap().unwrap().name, "there");
+    assert_eq!(here.holder("machine").await.unwrap().unwrap().name, "there");
     // One that has only lapsed was nobody else's meanwhile.
     store.pool.execute("UPDATE leases SET lapses_at = 0").await.unwrap();
     assert!(store.end_task_under(Some(&heir), task, &result).await.unwrap());

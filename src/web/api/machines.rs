@@ -15,7 +15,7 @@ use crate::web::server::Routes;
 use crate::web::visitor::Visitor;
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(list_machines)).routes(routes!(order_machine))
+    Routes::new().routes(routes!(list_machines)).routes(routes!(set_machine_state))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -68,8 +68,8 @@ async fn list_machines(visitor: Visitor, Params(paging): Params<Paging>) -> Answ
 /// Quarantine, reserve or release a machine (owner)
 ///
 /// It does not wait for the task that the machine is running.
-#[utoipa::path(post, path = "/machines/{name}/state", request_body = MachineAction, responses((status = OK, body = Machines)))]
-async fn order_machine(
+#[utoipa::path(post, path = "/machines/{name}/state", operation_id = "order_machine", request_body = MachineAction, responses((status = OK, body = Machines)))]
+async fn set_machine_state(
     visitor: Visitor,
     Path(name): Path<String>,
     body: Body,

@@ -6,7 +6,7 @@ use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::Error;
 use slowhound_os::clock;
-use slowhound_service::queries::Audience;
+
 use slowhound_service::view::{
     Filters, History, Paging, Release, SeriesFilter, SeriesView, Sources, Window,
 };
@@ -136,7 +136,7 @@ async fn get_summary(
     Params(writing): Params<Writing>,
 ) -> Answer<Response> {
     if summing.public == Some(true) {
-        view.audience = Audience::PUBLIC;
+        view = view.for_the_public();
     }
     let written = found(view.summary(&tag, summing.base.as_deref()).await)?;
     Ok(writing.answer(&tag, &written.document, &written.json))

@@ -173,7 +173,7 @@ fn elsewhere(stored: &StoredFinding) -> Markup {
 }
 
 fn thread(visitor: &Visitor, Evidence { mails, replies, .. }: &Evidence) -> Markup {
-    let (may_read, settings) = (visitor.view.reads_mail, &visitor.view.settings().mail);
+    let (may_read, settings) = (visitor.view.reads_mail(), &visitor.view.settings().mail);
     let linked = |link: Option<String>, subject: &str| html! { @if let Some(link) = link { a href=(link) { (subject) } } @else { (subject) } };
     let ours = mails.iter().map(|mail| {
         let link = if may_read { Some(format!("outbox/{}", mail.id)) } else { mail.sent_at.and(settings.archived(&mail.message_id)) };

@@ -30,7 +30,7 @@ pub fn redirect(visitor: &Visitor, to: &str) -> Response {
 
 pub fn frame(visitor: &Visitor, title: &str, content: Markup) -> Response {
     let (section, own) = (visitor.path.split('/').next(), own_address(visitor));
-    let sections = SECTIONS.iter().filter(|it| it.0 != "outbox" || visitor.view.reads_mail);
+    let sections = SECTIONS.iter().filter(|it| it.0 != "outbox" || visitor.view.reads_mail());
     let page = html! {
         (DOCTYPE)
         html lang="en" {

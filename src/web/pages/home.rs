@@ -67,7 +67,7 @@ pub async fn page(visitor: Visitor) -> Answer<Response> {
 async fn troubles(visitor: &Visitor, workload: &Workload) -> Answer<Vec<Markup>> {
     let mut all = Vec::new();
     let cause = |text: &str| text::short_line(text, 200);
-    if visitor.view.reads_mail {
+    if visitor.view.reads_mail() {
         let (_, by_state) = visitor.view.totals().await?.unwrap_or_default();
         let mails = by_state.iter().find(|it| it.0 == MailState::Held.word()).map_or(0, |it| it.1);
         let commands = visitor.view.held_replies().await?.len();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::run;
+use super::command::run;
 use crate::files::{matching, name_of, text_of};
 use crate::wire::Pairs;
 

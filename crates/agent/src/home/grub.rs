@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{kexec, run};
+use super::command::run;
+use super::kexec;
 use crate::block::Block;
 use crate::files::{name_of, text_of};
 use crate::sys::{self, while_doing};

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::path::Path;
 
-use super::run;
+use super::command::run;
 use crate::files::{setting_in, text_of};
 use crate::sys::{self, checked, while_doing};
 

@@ -1,5 +1,6 @@
 //! The agent as root on a machine's own system: it describes the machine, and boots it once.
 
+mod command;
 mod drivers;
 mod grub;
 mod kexec;
@@ -8,7 +9,7 @@ mod probe;
 
 use std::io::{self, Read, Write};
 use std::path::Path;
-use std::process::Command;
+
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -35,7 +36,7 @@ pub fn launch(method: &str, lengths: [&str; 2], cmdline: &str) -> io::Result<()>
     if Path::new("/run/systemd/system").exists() {
         // The connection may not outlast the command.
         announce()?;
-        return run(&["systemctl", "--no-block", verb]).map(drop);
+        return command::run(&["systemctl", "--no-block", verb]).map(drop);
     }
     // SAFETY: the process has one thread.
     if checked(unsafe { sys::fork() })? != 0 {
@@ -53,17 +54,4 @@ pub fn launch(method: &str, lengths: [&str; 2], cmdline: &str) -> io::Result<()>
 
 fn announce() -> io::Result<()> {
     writeln!(io::stdout(), "{LEAVING}")
-}
-
-/// What the program printed.
-fn run(argv: &[&str]) -> io::Result<Vec<u8>> {
-    let output = Command::new(argv[0]).args(&argv[1..]).output().map_err(while_doing(argv[0]))?;
-    match output.status.success() {
-        true => Ok(output.stdout),
-        false => Err(io::Error::other(format!(
-            "{}: {}",
-            argv[0],
-            String::from_utf8_lossy(&output.stderr).trim()
-        ))),
-    }
 }

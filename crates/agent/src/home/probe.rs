@@ -4,7 +4,8 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{drivers, grub, kexec, network, run};
+use super::command::run;
+use super::{drivers, grub, kexec, network};
 use crate::block::Block;
 use crate::files::{matching, name_of, text_of};
 use crate::snapshot::snapshot;

@@ -4,7 +4,7 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
-use super::soon;
+use super::wait::soon;
 use crate::block::Block;
 use crate::files::matching;
 use crate::wire::{LISTED_DISK, Pairs};

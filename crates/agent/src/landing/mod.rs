@@ -2,6 +2,7 @@
 
 mod disks;
 mod quiet;
+mod wait;
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -13,23 +14,13 @@ use crate::files::text_of;
 use crate::sys::{self, while_doing};
 use crate::wire::{BANNER, Landing, PULSE, Pairs};
 use crate::{network, setup};
+use wait::soon;
 
 pub struct Landed<'a> {
     landing: &'a Landing,
     pub host: TcpStream,
     /// For the snapshot.
     pub notes: Pairs<String>,
-}
-
-/// Drivers find their devices in the background.
-fn soon<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
-    let give_up = Instant::now() + Duration::from_secs(30);
-    loop {
-        match look() {
-            None if Instant::now() < give_up => thread::sleep(Duration::from_millis(50)),
-            found => return found,
-        }
-    }
 }
 
 impl<'a> Landed<'a> {

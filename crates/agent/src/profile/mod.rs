@@ -1,11 +1,12 @@
 //! Where the kernel spends its time while a case is measured.
 
+mod chains;
 mod marks;
 mod perf;
 mod symbols;
 mod ticks;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::wire::{Hits, Profiler, RawProfile};
@@ -19,10 +20,6 @@ pub use symbols::for_the_host as symbols_for_the_host;
 pub const DRAIN_EVERY: Duration = Duration::from_millis(50);
 
 const MAX_FUNCTIONS: usize = 400;
-
-/// How often each chain of kernel addresses was sampled, innermost first. It is empty for a sample
-/// in user space.
-type Chains = HashMap<Vec<u64>, u64>;
 
 pub enum Recording {
     Perf(Perf),

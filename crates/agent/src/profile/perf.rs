@@ -10,7 +10,7 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::Chains;
+use super::chains::Chains;
 use crate::files::{matching, name_of};
 use crate::sys::{self, PAGE, checked};
 use crate::wire::Pairs;

@@ -2,7 +2,7 @@
 
 use std::{fs, io};
 
-use super::Chains;
+use super::chains::Chains;
 
 const PATH: &str = "/proc/profile";
 

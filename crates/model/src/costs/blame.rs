@@ -22,6 +22,8 @@ pub struct Edit {
     file: String,
     touched: [BTreeSet<u32>; 2],
     nearby: [BTreeSet<u32>; 2],
+    /// Whether no other commit of the range has touched the same lines.
+    is_intact: bool,
 }
 
 impl Edit {
@@ -37,7 +39,10 @@ impl Edit {
                 own.filter_map(|line| line_after(to_ends[side], line)).collect()
             })
         };
-        Self { commit, file, touched: lines(0), nearby: lines(NEARBY_LINES) }
+        let touched: [BTreeSet<u32>; 2] = lines(0);
+        let all: u32 = hunks.iter().map(|it| it.old_lines + it.new_lines).sum();
+        let is_intact = touched[0].len() + touched[1].len() == all as usize;
+        Self { commit, file, touched, nearby: lines(NEARBY_LINES), is_intact }
     }
 }
 
@@ -83,10 +88,10 @@ fn growths_in(pair: &[Costs; 2], claims: &Claims, min_growth: f64) -> BTreeMap<u
                 *unclaimed.entry(function).or_default() += growth;
                 continue;
             };
-            let all: f64 = own.values().sum();
+            let all: f64 = own.values().map(Claim::weight).sum();
             for (&commit, claim) in own {
                 *claimed.entry(commit).or_default().entry(function).or_default() +=
-                    growth * claim / all;
+                    growth * claim.weight() / all;
             }
         }
     }
@@ -97,15 +102,35 @@ fn growths_in(pair: &[Costs; 2], claims: &Claims, min_growth: f64) -> BTreeMap<u
     let movers = claimed.iter().map(|(&commit, own)| (commit, moved(own)));
     let mover = movers.filter(|it| it.1 >= min_growth).max_by(|a, b| a.1.total_cmp(&b.1));
     let afar = |commit| mover.filter(|it| it.0 == commit).map_or(0.0, |_| unclaimed.values().sum());
-    claimed
-        .iter()
-        .map(|(&commit, own)| (commit, own.values().sum::<f64>() + afar(commit)))
-        .collect()
+    let totals = claimed.iter().map(|(&it, own)| (it, own.values().sum::<f64>() + afar(it)));
+    let mut growths = BTreeMap::from_iter(totals);
+    // Within one function, each commit has its own lines, so that a gain there hides no loss.
+    for own in claims.values().filter(|own| own.values().all(|it| it.is_intact)) {
+        let [net, all] =
+            [|it: &Claim| it.growth, Claim::weight].map(|of| own.values().map(of).sum::<f64>());
+        for (&commit, claim) in own {
+            *growths.entry(commit).or_default() +=
+                (claim.growth - net * claim.weight() / all) / whole;
+        }
+    }
+    growths
 }
 
-/// By function and commit: how far the cost of its new lines is from that of its old ones, with
-/// their callees. It is never zero.
-type Claims<'a> = BTreeMap<&'a str, BTreeMap<usize, f64>>;
+/// What one commit has done to one function.
+struct Claim {
+    /// From the cost of its old lines to that of its new ones, with their callees.
+    growth: f64,
+    is_intact: bool,
+}
+
+impl Claim {
+    fn weight(&self) -> f64 {
+        self.growth.abs().max(CLAIM_OF_A_NEIGHBOUR)
+    }
+}
+
+/// By function and commit.
+type Claims<'a> = BTreeMap<&'a str, BTreeMap<usize, Claim>>;
 
 fn claims<'a>(
     lines: [&'a BTreeMap<String, Vec<LineCost>>; 2],
@@ -119,23 +144,20 @@ fn claims<'a>(
         // A diff that only shuffles a header touches lines of functions that it leaves as they were.
         for (function, costs) in lines[side].iter().filter(|it| changed.contains(it.0)) {
             for LineCost { locations, own, called } in costs {
-                let mut touching = BTreeMap::<usize, bool>::new();
+                let mut charged = BTreeSet::new();
                 for at in locations {
                     let edits = by_file.get(&*at.file).into_iter().flatten();
                     for edit in edits.filter(|it| it.nearby[side].contains(&at.line)) {
-                        *touching.entry(edit.commit).or_default() |=
-                            edit.touched[side].contains(&at.line);
+                        let claim = claims.entry(function).or_default().entry(edit.commit);
+                        let claim = claim.or_insert(Claim { growth: 0.0, is_intact: true });
+                        claim.is_intact &= edit.is_intact;
+                        if edit.touched[side].contains(&at.line) && charged.insert(edit.commit) {
+                            claim.growth += sign * (own + called);
+                        }
                     }
-                }
-                for (commit, is_touched) in touching {
-                    let claim = claims.entry(function).or_default().entry(commit).or_default();
-                    *claim += if is_touched { sign * (own + called) } else { 0.0 };
                 }
             }
         }
-    }
-    for claim in claims.values_mut().flat_map(BTreeMap::values_mut) {
-        *claim = claim.abs().max(CLAIM_OF_A_NEIGHBOUR);
     }
     claims
 }

@@ -59,7 +59,7 @@ impl CostChange {
             let moves = Vec::from_iter(by_pair.iter().map(|it| cost(&it[1]) - cost(&it[0])));
             let changed = changed.is_some_and(|it| it.contains(name));
             let growths = stacks.iter().map(|(it, own)| (it, (own[1] - own[0]) * (after - before)));
-            has_moved([before, after], &moves, [base, head], changed).then(|| FunctionChange {
+            has_moved([before, after], &moves, base, changed).then(|| FunctionChange {
                 function: name.to_owned(),
                 base_pct: 100.0 * before / base,
                 head_pct: 100.0 * after / head,
@@ -71,6 +71,7 @@ impl CostChange {
             })
         };
         let functions = means(pairs, Costs::by_function).into_iter().filter_map(change);
+        let functions = without_start_up(functions.collect(), [base, head]);
         let [base_per_op, head_per_op, base_timer, head_timer] =
             [base, head, base_timer, head_timer].map(rounded);
         let operation = Some(OperationChange {
@@ -85,7 +86,7 @@ impl CostChange {
         let (source, samples) = (EXACT.to_owned(), counted(0).min(counted(1)));
         let profile = ProfileChange {
             operation,
-            ..ProfileChange::ranking(source, samples, functions.collect(), MAX_FUNCTIONS)
+            ..ProfileChange::ranking(source, samples, functions, MAX_FUNCTIONS)
         };
         let has_moves = !profile.gained.is_empty() || !profile.lost.is_empty();
         let stacks = if has_moves { coarse(&stacks, base.max(head)) } else { Vec::new() };
@@ -105,19 +106,32 @@ impl CostChange {
     }
 }
 
-/// `own` and `whole` are the function's cost and the operation's, and `moves` has one for each pair.
-fn has_moved(own: [f64; 2], moves: &[f64], whole: [f64; 2], has_new_code: bool) -> bool {
-    let (moved, whole_moved) = ((own[1] - own[0]).abs(), (whole[1] - whole[0]).abs());
+/// `own` is the function's cost on each side, `whole` the base's operation, and `moves` has one for each pair.
+fn has_moved(own: [f64; 2], moves: &[f64], whole: f64, has_new_code: bool) -> bool {
+    let moved = (own[1] - own[0]).abs();
     let (low, high) = moves.iter().fold((f64::MAX, f64::MIN), |a, &it| (a.0.min(it), a.1.max(it)));
     if moved < MIN_INSTRUCTIONS || low * high <= 0.0 || high - low > moved {
         return false;
     }
     let is_plain = moved >= own[0].min(own[1]) && moves.len() < 3
         || high - low <= AGREEMENT * moved && moves.len() >= 3;
-    let is_large = moved >= whole[0] * if is_plain { MIN_SHARES.1 } else { MIN_SHARES.0 };
-    let is_start_up = moved / own[0] <= BEYOND_START_UP.0 * whole_moved / whole[0]
-        && moved < BEYOND_START_UP.1 * whole_moved;
-    has_new_code || (is_large && !is_start_up)
+    has_new_code || moved >= whole * if is_plain { MIN_SHARES.1 } else { MIN_SHARES.0 }
+}
+
+/// What only keeps step with the whole operation is left out, unless that is most of the change.
+fn without_start_up(
+    mut functions: Vec<FunctionChange>,
+    [base, head]: [f64; 2],
+) -> Vec<FunctionChange> {
+    let share = |it: &FunctionChange| it.growth() / (head - base);
+    let keeps_step = |it: &FunctionChange| {
+        let limit = (BEYOND_START_UP.0 * it.base_pct / 100.0).min(BEYOND_START_UP.1);
+        !it.changed && (0.0..limit).contains(&share(it))
+    };
+    if functions.iter().filter(|it| keeps_step(it)).map(share).sum::<f64>() < 0.5 {
+        functions.retain(|it| !keeps_step(it));
+    }
+    functions
 }
 
 /// What is too narrow to draw goes to its caller, so that all widths stay true.

@@ -2,6 +2,7 @@
 
 mod blame;
 mod change;
+mod coverage;
 mod lines;
 #[cfg(test)]
 mod tests;
@@ -9,7 +10,6 @@ mod tests;
 use std::cmp::max_by_key;
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter::successors;
-use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize, Serializer};
 use slowhound_stats::CommitId;
@@ -17,6 +17,7 @@ use utoipa::ToSchema;
 
 pub use blame::{Edit, blame};
 pub use change::{CostChange, StackChange};
+pub use coverage::{CountedPatch, Coverage, CoveredFunction, are_unrun, may_act_from_afar};
 pub use lines::{Hunk, LineCost, Location, Row, line_after, line_changes};
 
 use crate::request::{Function, Kernel, Profile};
@@ -93,13 +94,6 @@ pub struct CostDigest {
     pub functions: BTreeMap<String, f64>,
 }
 
-/// The source files that a case runs, each with its share of an operation.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Coverage {
-    pub counted_at: i64,
-    pub files: BTreeMap<String, f64>,
-}
-
 /// What the counts of some pairs say of two kernels.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Attribution {
@@ -108,14 +102,9 @@ pub struct Attribution {
     pub hints: Vec<Hints>,
     /// The functions whose code differs. None unless both kernels were built here.
     pub coverage: Option<Vec<CoveredFunction>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct CoveredFunction {
-    pub function: String,
-    pub file: String,
-    /// Those that ran it.
-    pub cases: Vec<String>,
+    /// The cases that ran, but whose counts were lost.
+    #[serde(default)]
+    pub uncounted: Vec<String>,
 }
 
 /// What one case's counts say of the commits between the ends, by their index in the request's graph.
@@ -138,13 +127,6 @@ pub struct Lead {
     pub growth: f64,
     /// Our revert of it on the bad end.
     pub revert: Option<CommitId>,
-}
-
-impl Coverage {
-    /// Of an operation, in these files together.
-    pub fn share_of(&self, paths: &[PathBuf]) -> f64 {
-        paths.iter().filter_map(|path| self.files.get(path.to_str()?)).sum()
-    }
 }
 
 impl Symbol {
@@ -249,12 +231,6 @@ fn callers_of<'a>(
     let heaviest = own.max_by(|a, b| a.1.total_cmp(&b.1)).into_iter();
     let callers = heaviest.flat_map(|it| it.0.iter().rev().skip(1).take(MAX_CALLERS));
     callers.map(|&it| it.to_owned()).collect()
-}
-
-/// Whether a change to it can alter code in other files, as one to a header or a Makefile can.
-pub fn may_act_from_afar(path: &Path) -> bool {
-    let is_apart = path.starts_with("Documentation") || path.starts_with("tools/testing");
-    !is_apart && !path.extension().is_some_and(|it| ["c", "rst"].iter().any(|own| it == *own))
 }
 
 /// To a hundredth of an instruction.

@@ -151,3 +151,32 @@ fn a_commit_that_only_moves_a_headers_lines_is_no_lead() {
     let hints = blame("case", &[pair], [&lines(100.0), &lines(200.0)], &changed, &edits, 0.01);
     assert_eq!(hints.leads, [Lead { commit: 1, growth: 1.0, revert: None }]);
 }
+
+#[test]
+fn a_gain_in_the_same_function_hides_no_commit_unless_both_rewrite_one_line() {
+    let leads = |at: u32| {
+        let pair = [(); 2].map(|()| costs(&[("write", 1000.0)]));
+        let lines = |at| BTreeMap::from([("write".to_owned(), vec![line("w.c", at, 50.0, 0.0)])]);
+        let (first, second) = (hunk((5, 1), (5, 1)), hunk((at, 1), (at, 1)));
+        let edits = [
+            Edit::of(1, "w.c".into(), &[first], [&[], &[second]]),
+            Edit::of(2, "w.c".into(), &[second], [&[first], &[]]),
+        ];
+        let changed = ["write".to_owned()].into();
+        let hints = blame("case", &[pair], [&lines(5), &lines(at)], &changed, &edits, 0.01);
+        Vec::from_iter(hints.leads.iter().map(|it| (it.commit, it.growth)))
+    };
+    assert_eq!(leads(20), [(1, -0.05), (2, 0.05)]);
+    assert_eq!(leads(5), []);
+}
+
+#[test]
+fn neither_growth_against_the_total_nor_growth_everywhere_passes_for_start_up() {
+    let gained = |base: &[(&str, f64)], head: &[(&str, f64)]| {
+        let change = CostChange::of("case", &[[costs(base), costs(head)]], None);
+        Vec::from_iter(change.profile.gained.into_iter().map(|it| it.function)).concat()
+    };
+    assert_eq!(gained(&[("a", 200.0), ("b", 800.0)], &[("a", 220.0), ("b", 580.0)]), "a");
+    let all = |cost| ["a", "b", "c", "d", "e"].map(|it| (it, cost));
+    assert_eq!(gained(&all(200.0), &all(400.0)).len(), 5);
+}

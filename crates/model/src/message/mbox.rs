@@ -5,6 +5,8 @@ use super::parsed::{Message, made_up_id};
 use crate::error::{Error, Result};
 use crate::text;
 
+use encoding_rs::{Encoding, UTF_8};
+
 /// Unpacked.
 pub const MAX_MBOX_BYTES: usize = 64 << 20;
 
@@ -13,12 +15,13 @@ const MAX_MAILS: usize = 10_000;
 /// It may be gzipped, and may be one mail or a bare diff.
 pub fn messages_in(bytes: &[u8]) -> Result<Vec<Message>> {
     let mut plain = gunzipped(bytes, MAX_MBOX_BYTES)?;
-    // As PowerShell saves what a program prints.
-    if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = plain[..] {
-        let text = text::decode(&plain);
-        plain = text::unix_lines(&text).into_bytes();
+    // As PowerShell saves what a program prints. Elsewhere each mail names its own charset.
+    match Encoding::for_bom(&plain) {
+        Some((encoding, length)) if encoding == UTF_8 => _ = plain.drain(..length),
+        Some(_) => plain = text::unix_lines(&text::decode(&plain)).into_bytes(),
+        None => {}
     }
-    let plain = plain.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&plain).trim_ascii_start();
+    let plain = plain.trim_ascii_start();
     let mut mails: Vec<Vec<u8>> = vec![Vec::new()];
     for line in plain.split_inclusive(|&byte| byte == b'\n') {
         let unquoted = &line[line.iter().take_while(|&&byte| byte == b'>').count()..];

@@ -337,6 +337,14 @@ impl Request {
         self.case_facts.get(case).map_or(States::Fixed, |facts| facts.states)
     }
 
+    /// The names of its machine and of its config.
+    pub fn platform(&self) -> [String; 2] {
+        [
+            self.machine.name.clone(),
+            self.build.as_ref().map(BuildFacts::config_name).unwrap_or_default(),
+        ]
+    }
+
     pub fn case(&self, name: &str) -> Option<&Case> {
         self.cases.iter().find(|case| case.name == name)
     }

@@ -6,7 +6,6 @@ use std::time::Duration;
 use minijinja::Value;
 use slowhound_agent::wire::{Exec, Launch, Repeat, Role};
 
-use super::Suite;
 use super::extraction::Extraction;
 use super::params::{Kind, Param, Params, starts_plain_with};
 use super::script::{Ground, Invocation, Kit, Script, deadline_for, whole_seconds};
@@ -104,8 +103,14 @@ pub(super) fn read_kit(name: &str, fields: &Fields, run: &Node) -> Result<Kit> {
 type Filled<T> = Result<T, String>;
 
 impl Definition {
-    pub fn script(&self, suite: &Suite, params: &Params, ground: &Ground) -> Filled<Script> {
-        let values = values_of(suite, params, ground)?;
+    pub fn script(
+        &self,
+        suite: &str,
+        declared: &[Param],
+        params: &Params,
+        ground: &Ground,
+    ) -> Filled<Script> {
+        let values = values_of(suite, declared, params, ground)?;
         let number = |template: &Option<Template>| {
             template.as_ref().map_or(Ok(None), |it| it.number(&values))
         };
@@ -123,7 +128,7 @@ impl Definition {
         };
         let copies = number(&self.copies)?.unwrap_or(1.0);
         if !(1.0..=MAX_COPIES).contains(&copies) {
-            return Err(format!("{} runs from 1 to {MAX_COPIES} copies", suite.name));
+            return Err(format!("{suite} runs from 1 to {MAX_COPIES} copies"));
         }
         let measured = Exec {
             copies: copies as u64,
@@ -193,17 +198,17 @@ impl Definition {
 }
 
 /// Times are whole seconds, and sizes are bytes.
-fn values_of(suite: &Suite, params: &Params, ground: &Ground) -> Filled<Value> {
+fn values_of(suite: &str, declared: &[Param], params: &Params, ground: &Ground) -> Filled<Value> {
     let mut values = BTreeMap::from([
         ("nr_cpu", Value::from(ground.nr_cpu)),
         ("memory", Value::from(ground.memory)),
         ("directories", Value::from(ground.directories.clone())),
         ("devices", Value::from(ground.devices.clone())),
     ]);
-    for Param { name, kind, default, is_required, .. } in &suite.params {
+    for Param { name, kind, default, is_required, .. } in declared {
         let Some(text) = params.text(name).or(default.as_deref()) else {
             if *is_required {
-                return Err(format!("{} needs a `{name}`", suite.name));
+                return Err(format!("{suite} needs a `{name}`"));
             }
             continue;
         };

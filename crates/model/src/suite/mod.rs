@@ -92,7 +92,7 @@ impl Suite {
     pub fn script(&self, params: &Params, ground: &Ground) -> Result<Script, String> {
         match &self.method {
             Method::Code { script, .. } => script(params, ground),
-            Method::Data(definition) => definition.script(self, params, ground),
+            Method::Data(definition) => definition.script(&self.name, &self.params, params, ground),
         }
     }
 

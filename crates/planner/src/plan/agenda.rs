@@ -16,7 +16,7 @@ use super::leads;
 
 /// Between two releases, every metric may have several culprits. This bounds the bill. A
 /// search that shows that there is none does not count.
-const MAX_INQUIRIES: usize = 16;
+const MAX_SEARCHES: usize = 16;
 
 /// A watched branch's request ends after this many, so that the losses which its probes have shown
 /// come before further gains.
@@ -74,8 +74,8 @@ pub fn next(dispatch: Dispatch, graph: &Graph, scope: Scope) -> Decision {
     if let Some(goal) = closed.last().and_then(|last| within_branch(facts, graph, *last)) {
         return Decision::Search { goal };
     }
-    let claims = Change::all_in(dispatch, ends);
-    if let (Some(_), [change], Some(ends)) = (dispatch.alert(), &claims[..], request.ends())
+    let changes = Change::all_in(dispatch, ends);
+    if let (Some(_), [change], Some(ends)) = (dispatch.alert(), &changes[..], request.ends())
         && !closed.is_empty()
         && facts.blamed().next().is_none()
         && goal(dispatch, change).is_none()
@@ -87,7 +87,7 @@ pub fn next(dispatch: Dispatch, graph: &Graph, scope: Scope) -> Decision {
     if let Some((goal, _)) = leads.iter().find(|(_, is_loss)| *is_loss) {
         return Decision::Search { goal: goal.clone() };
     }
-    let open = within_scope(&claims, scope);
+    let open = within_scope(&changes, scope);
     let rank = |change: &Change| {
         (change.is_loss, change.is_firm, causes(facts, &change.target).is_empty())
     };
@@ -105,10 +105,10 @@ pub fn next(dispatch: Dispatch, graph: &Graph, scope: Scope) -> Decision {
     }
 }
 
-fn within_scope(claims: &[Change], scope: Scope) -> impl Iterator<Item = &Change> {
+fn within_scope(changes: &[Change], scope: Scope) -> impl Iterator<Item = &Change> {
     let only_losses = scope == Scope::Regressions
-        || (scope == Scope::Worst && claims.iter().any(|it| it.is_loss && it.is_firm));
-    claims.iter().filter(move |change| change.is_loss || !only_losses)
+        || (scope == Scope::Worst && changes.iter().any(|it| it.is_loss && it.is_firm));
+    changes.iter().filter(move |change| change.is_loss || !only_losses)
 }
 
 /// Those with a change between the ends that no commit is known for yet.
@@ -118,14 +118,14 @@ pub fn cases_to_search(dispatch: Dispatch) -> Vec<String> {
     else {
         return Vec::new();
     };
-    let claims = Change::all_in(dispatch, ends);
+    let changes = Change::all_in(dispatch, ends);
     let open =
-        within_scope(&claims, *scope).filter(|it| causes(dispatch.facts, &it.target).is_empty());
+        within_scope(&changes, *scope).filter(|it| causes(dispatch.facts, &it.target).is_empty());
     open.map(|change| change.target.case.clone()).collect()
 }
 
 fn has_room(facts: &Facts) -> bool {
-    closed_goals(facts).iter().filter(|(_, end)| !is_dismissal(end)).count() < MAX_INQUIRIES
+    closed_goals(facts).iter().filter(|(_, end)| !is_dismissal(end)).count() < MAX_SEARCHES
 }
 
 /// After a suspect was cleared.

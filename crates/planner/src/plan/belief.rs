@@ -12,7 +12,7 @@ use slowhound_stats::bisect::{Graph, Posterior, Prior, Sample, Source};
 use super::build_times::Versions;
 use super::causes::causes;
 use super::dispatch::Dispatch;
-use super::leads::hints_for;
+
 use super::strata::Strata;
 
 /// Prior weights, beside 1 for an ordinary commit.
@@ -119,7 +119,7 @@ impl Memory {
                 is_inside[anchor.unwrap_or(end)] = true;
             }
             let mut weights = weights(facts, graph, goal, &premises.cleared);
-            if let Some(hints) = hints_for(dispatch, &goal.target.case) {
+            if let Some(hints) = dispatch.hints_for(&goal.target.case) {
                 weigh_by_path(&mut weights, hints);
             }
             // One that is known for another metric is a likely culprit of this one.

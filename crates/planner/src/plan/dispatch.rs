@@ -2,6 +2,7 @@
 
 use rand::{Rng, RngExt};
 use slowhound_agent::wire::{OTHER_STATE, STATE_BITS};
+use slowhound_model::costs::Hints;
 use slowhound_model::error::Error;
 use slowhound_model::request::{
     Alert, Built, CheckKind, Decision, Facts, Failure, FailureKind, Goal, Kernel, Odds, Profiling,
@@ -27,6 +28,12 @@ pub struct Dispatch<'a> {
 impl<'a> Dispatch<'a> {
     pub fn alert(self) -> Option<&'a Alert> {
         self.request.alert().filter(|_| !self.facts.has_compared_twice())
+    }
+
+    /// The request's own, or else those of the machine that scouts for it.
+    pub fn hints_for(self, case: &str) -> Option<&'a Hints> {
+        let own = self.facts.attribution_of_ends(self.request).into_iter().flat_map(|it| &it.hints);
+        own.chain(&self.request.hints).find(|it| it.case == case)
     }
 
     /// The kernels that have given its metric, in its state.

@@ -22,12 +22,6 @@ const MAX_IN_VAIN: usize = 2;
 /// A lead is first reverted on the bad end if its own build would take this many times as long.
 const DEAR: f64 = 3.0;
 
-/// The request's own, or else those of the machine that scouts for it.
-pub fn hints_for<'a>(Dispatch { request, facts }: Dispatch<'a>, case: &str) -> Option<&'a Hints> {
-    let own = facts.attribution_of_ends(request).into_iter().flat_map(|it| &it.hints);
-    own.chain(&request.hints).find(|it| it.case == case)
-}
-
 /// For each lead that has yet to be tried, the largest first, with whether it is a loss.
 pub fn goals(dispatch: Dispatch, graph: &Graph) -> Vec<(Goal, bool)> {
     let Dispatch { request, facts } = dispatch;
@@ -120,7 +114,7 @@ fn cheaper_revert(
 ) -> Option<Kernel> {
     let Question::Bisect { graph, ends, .. } = &dispatch.request.question else { return None };
     let (own, bad) = (graph.find(head)?, graph.find(ends.head.commit()?)?);
-    let lead = hints_for(dispatch, &goal.target.case)?.leads.iter().find(|it| it.commit == own)?;
+    let lead = dispatch.hints_for(&goal.target.case)?.leads.iter().find(|it| it.commit == own)?;
     let seconds = memory.build_times(dispatch)?;
     Some(Kernel::of(lead.revert.as_ref().filter(|_| seconds[own] > DEAR * seconds[bad])?, 0))
 }

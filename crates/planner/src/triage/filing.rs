@@ -122,7 +122,7 @@ fn left_by_revert(culprit: &Culprit) -> Option<Share> {
     Some(Share::of(Shift::of(&pairs.reversed()), &culprit.result.judgement))
 }
 
-/// What the gate's last pairs add to the life of a loss.
+/// What the gate's last pairs add to the lifecycle of a loss.
 fn at_the_tip(
     lab: Lab,
     same: Option<&StoredFinding>,
@@ -201,7 +201,7 @@ fn same_among<'a>(
                 && is_same_loss(old, new)
                 && lab.first_in(&culprits, good_end)?.is_none()
         } else {
-            // A patch that is applied again on top of itself has a life of its own.
+            // A patch that is applied again on top of itself is a finding of its own.
             let is_copy = old.commit().is_some() == new.commit().is_some()
                 && old.fingerprint.likeness(&new.fingerprint, &mentions).is_some();
             // A search knows the losses below its ends, but not the breakages.

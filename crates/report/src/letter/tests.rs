@@ -11,7 +11,9 @@ use slowhound_model::request::{
     Kernel, Loss, MachineFacts, Obstacle, Origin, Profile, Question,
 };
 use slowhound_model::samples;
-use slowhound_model::submission::{Aim, Base, Channel, Submission, SubmissionOutcome, Submitted};
+use slowhound_model::submission::{
+    Aim, Base, Submission, SubmissionOutcome, Submitted, SubmittedVia,
+};
 use slowhound_stats::CommitId;
 
 use super::context::{BundlePlace, ReportContext, Tip};
@@ -209,7 +211,7 @@ fn series(aim: Aim, titles: &[&str]) -> Submission {
         title: "pipe: tidy the locking".into(),
         line: String::new(),
         version: 2,
-        channel: Channel::Reply,
+        channel: SubmittedVia::Reply,
         source: "v2, <cover@example.org>".into(),
         base: Base {
             commit: hash(0).into(),
@@ -384,8 +386,8 @@ fn the_answer_to_a_fix_that_helps_in_part() {
 
 #[test]
 fn a_version_gives_way_to_a_later_one_and_to_nothing_else() {
-    let list = Channel::List { name: "l".into() };
-    let version = |id, (version, filed_at), channel: &Channel| {
+    let list = SubmittedVia::List { name: "l".into() };
+    let version = |id, (version, filed_at), channel: &SubmittedVia| {
         let mut own =
             series(Aim::Review { jobs: Vec::new(), each: false, by_coverage: false }, &["a"]);
         own.commits[0].mail = Some(Default::default());
@@ -396,8 +398,8 @@ fn a_version_gives_way_to_a_later_one_and_to_nothing_else() {
     for (channel, first, second, winners) in [
         (&list, (3, 0), (2, 60), (true, false)),
         (&list, (3, 0), (1, 1_000_000), (false, true)),
-        (&Channel::CommandLine, (1, 0), (1, 0), (false, false)),
-        (&Channel::CommandLine, (1, 0), (2, 0), (false, true)),
+        (&SubmittedVia::CommandLine, (1, 0), (1, 0), (false, false)),
+        (&SubmittedVia::CommandLine, (1, 0), (2, 0), (false, true)),
     ] {
         let (one, other) = (version(1, first, channel), version(2, second, channel));
         assert_eq!((one.replaces(&other), other.replaces(&one)), winners, "{first:?} {second:?}");

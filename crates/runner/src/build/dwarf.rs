@@ -21,8 +21,16 @@ pub struct LineTable {
     rows: Vec<Vec<(u64, usize)>>,
 }
 
-/// Its name, its size, and whether the kernel frees it once it has booted.
-pub type Function = (String, u64, bool);
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Function {
+    pub name: String,
+    pub size: u64,
+    /// Once the kernel has booted.
+    pub is_freed: bool,
+    /// The C file that has it, if its object's source only includes that, as the scheduler's do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub included_from: Option<String>,
+}
 
 /// No section of an object has an address yet, so each is given one of its own.
 fn address_of(elf: &Elf, section: usize, offset: u64) -> u64 {
@@ -59,7 +67,11 @@ fn number_in<T: Clone + Eq + std::hash::Hash>(
 
 impl LineTable {
     /// With the functions that it has rows for. `in_tree` gives a path as git names it.
-    pub fn read(bytes: &[u8], in_tree: impl Fn(&Path) -> String) -> Option<(Self, Vec<Function>)> {
+    pub fn read(
+        bytes: &[u8],
+        source: &str,
+        in_tree: impl Fn(&Path) -> String,
+    ) -> Option<(Self, Vec<Function>)> {
         let elf = Elf::parse(bytes).ok()?;
         let load =
             |id: SectionId| Ok::<_, ()>(relocated(&elf, bytes, id.name()).unwrap_or_default());
@@ -108,7 +120,15 @@ impl LineTable {
             rows.dedup_by_key(|row| row.1);
             let section = elf.shdr_strtab.get_at(section.sh_name)?;
             let is_freed = [".init", ".exit", ".head"].iter().any(|it| section.starts_with(it));
-            functions.push((name.to_owned(), symbol.st_size, is_freed));
+            let outermost = rows.iter().find_map(|row| table.chains[row.1].last());
+            let file = outermost.map(|it| &table.strings[it.0]);
+            let included_from = file.filter(|it| it.ends_with(".c") && *it != source).cloned();
+            functions.push(Function {
+                name: name.to_owned(),
+                size: symbol.st_size,
+                is_freed,
+                included_from,
+            });
             table.rows.push(rows);
         }
         Some((table, functions))

@@ -82,7 +82,7 @@ pub(super) fn extract(output: &Path) -> Vec<u8> {
         let (source, made_at) =
             (source.to_str()?.to_owned(), object.metadata().ok()?.modified().ok()?);
         previous.remove(&source).filter(|it| it.0.made_at == made_at).or_else(|| {
-            let (table, functions) = LineTable::read(&fs::read(&object).ok()?, in_tree)?;
+            let (table, functions) = LineTable::read(&fs::read(&object).ok()?, &source, in_tree)?;
             let mut packer = DeflateEncoder::new(Vec::new(), Compression::fast());
             packer.write_all(&serde_json::to_vec(&table).ok()?).ok()?;
             let packed = packer.finish().ok()?;
@@ -106,8 +106,9 @@ impl Lines {
         let mut lines = Self { objects: objects_in(file), ..Self::default() };
         for (object, (header, _)) in lines.objects.iter_mut().enumerate() {
             header.source = text::one_line(&header.source);
-            for (place, function) in header.functions.iter().enumerate() {
-                lines.by_name.entry(function.0.clone()).or_default().push((object, place));
+            for (place, function) in header.functions.iter_mut().enumerate() {
+                function.included_from = function.included_from.as_deref().map(text::one_line);
+                lines.by_name.entry(function.name.clone()).or_default().push((object, place));
             }
         }
         lines
@@ -121,24 +122,27 @@ impl Lines {
     pub fn symbols(&self) -> impl Iterator<Item = (Symbol, &str)> {
         self.objects.iter().flat_map(|(Header { source, functions, .. }, _)| {
             let symbol = |it: &Function| Symbol {
-                name: text::one_line(&it.0),
-                size: it.1,
+                name: text::one_line(&it.name),
+                size: it.size,
                 blocks: Vec::new(),
             };
-            functions.iter().filter(|it| !it.2).map(move |it| (symbol(it), &**source))
+            let staying = functions.iter().filter(|it| !it.is_freed);
+            staying.map(move |it| (symbol(it), &**it.included_from.as_ref().unwrap_or(source)))
         })
     }
 
     /// Static functions share names, so it is the one whose size fits best.
     fn find(&self, symbol: &Symbol) -> Option<(usize, usize)> {
         let namesakes = self.by_name.get(symbol.name.split('[').next()?)?.iter().copied();
-        let size = |&(object, place): &(usize, usize)| self.objects[object].0.functions[place].1;
+        let size = |&(object, place): &(usize, usize)| self.objects[object].0.functions[place].size;
         namesakes.min_by_key(|it| (size(it) > symbol.size, size(it).abs_diff(symbol.size)))
     }
 
-    /// That of its object.
+    /// A header's function goes by its object's source.
     pub fn file_of(&self, symbol: &Symbol) -> Option<&str> {
-        Some(&self.objects[self.find(symbol)?.0].0.source)
+        let (object, place) = self.find(symbol)?;
+        let Header { source, functions, .. } = &self.objects[object].0;
+        Some(functions[place].included_from.as_ref().unwrap_or(source))
     }
 
     /// None if it has no lines.
@@ -167,9 +171,11 @@ mod tests {
         let header = "\nstatic inline void poke(volatile int *at)\n{\n\t*at = 7;\n}\n";
         fs::write(checkout.path().join("poke.h"), header).unwrap();
         fs::write(output.join(".a.o.cmd"), "").unwrap();
+        fs::write(checkout.path().join("part.c"), "int part(int n) { return -n; }\n").unwrap();
         let rows_with = |blank_lines: usize| {
             let source = "#include \"poke.h\"\nint plain(int n) { return n * 9; }\n\
-                __attribute__((section(\".sched.text\"))) void other(int *at) {\n\tpoke(at);\n}\n";
+                __attribute__((section(\".sched.text\"))) void other(int *at) {\n\tpoke(at);\n}\n\
+                #include \"part.c\"\n";
             fs::write(checkout.path().join("a.c"), "\n".repeat(blank_lines) + source).unwrap();
             let map = format!("-fdebug-prefix-map={}={CHECKOUT}", checkout.path().display());
             let flags = ["-g1", "-O2", "-fcf-protection=none", "-c", "../a.c", &map];
@@ -177,6 +183,8 @@ mod tests {
                 Command::new("cc").args(flags).current_dir(&output).status().unwrap().success()
             );
             let mut lines = Lines::of(&extract(&output));
+            let part = Symbol { name: "part".into(), size: 16, blocks: Vec::new() };
+            assert_eq!(lines.file_of(&part), Some("part.c"));
             ["plain", "other[module]"].map(|name| {
                 let symbol = Symbol { name: name.into(), size: 16, blocks: Vec::new() };
                 assert_eq!(lines.file_of(&symbol), Some("a.c"));

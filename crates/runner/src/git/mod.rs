@@ -115,11 +115,16 @@ async fn rev_list(directory: &Path, arguments: &[&str], what: &str) -> Result<St
     run(command(directory).arg("rev-list").args(arguments).arg("--"), &doing).await
 }
 
-/// The tracked files at a path as its user would write it, by their names from the top.
-pub async fn files_at(directory: &Path, path: &str) -> Result<Vec<String>> {
-    let arguments = ["--literal-pathspecs", "ls-files", "-z", "--full-name", "--", path];
-    match ask(directory, &arguments).await?.stdout.as_str() {
-        "" => Err(Error::input(format!("the checkout has no file at {path}"))),
+/// The files at a path as its user would write it, by their names from the top. Without a revision,
+/// they are the checkout's tracked ones.
+pub async fn files_at(directory: &Path, revision: Option<&str>, path: &str) -> Result<Vec<String>> {
+    let listing: &[&str] = match revision {
+        Some(revision) => &["ls-tree", "-rz", "--name-only", "--full-name", "--", revision, path],
+        None => &["ls-files", "-z", "--full-name", "--", path],
+    };
+    let whose = revision.unwrap_or("the checkout");
+    match ask(directory, &[&["--literal-pathspecs"], listing].concat()).await?.stdout.as_str() {
+        "" => Err(Error::input(format!("{whose} has no file at {path}"))),
         listed => Ok(listed.split_terminator('\0').map(str::to_owned).collect()),
     }
 }

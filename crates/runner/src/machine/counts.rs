@@ -26,9 +26,19 @@ const TIMER_WORK: [&str; 14] = [
     "vmstat_update",
 ];
 
-/// What an operation has deferred belongs to it, wherever it is done. So do RCU's callbacks.
-const DEFERRED_WORK: [&str; 5] =
-    ["net_rx_action", "net_tx_action", "blk_done_softirq", "tasklet_action", "common_interrupt"];
+/// What an operation has deferred belongs to it, wherever it is done. So do RCU's callbacks,
+/// and the timers that a program has set.
+const DEFERRED_WORK: [&str; 9] = [
+    "hrtimer_wakeup",
+    "timerfd_tmrproc",
+    "posix_timer_fn",
+    "it_real_fn",
+    "net_rx_action",
+    "net_tx_action",
+    "blk_done_softirq",
+    "tasklet_action",
+    "common_interrupt",
+];
 const CALLS_CALLBACKS: [&str; 3] = ["rcu_core", "rcu_do_batch", "rcu_process_callbacks"];
 const PARTS_OF_RCU: [&str; 7] = ["rcu", "_raw_", "__rcu", "__x86_", "note_gp", "swake", "sched_cl"];
 

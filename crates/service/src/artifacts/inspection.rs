@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use slowhound_model::costs::{Attribution, may_act_from_afar};
+use slowhound_model::costs::{Attribution, CountedPatch, are_unrun};
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::request::{
     Branch, CodeChange, Inspection, Kernel, Question, Request, Reversal, Suspect, TaskEnd,
@@ -50,26 +50,19 @@ impl Artifacts<'_> {
         request: &Request,
         counted: &Attribution,
     ) -> Result<BTreeSet<CommitId>> {
-        let (Question::Bisect { graph, ends, .. }, Some(functions)) =
-            (&request.question, &counted.coverage)
+        let (Question::Bisect { graph, ends, .. }, Some(functions), []) =
+            (&request.question, &counted.coverage, &counted.uncounted[..])
         else {
             return Ok(BTreeSet::new());
         };
         let (base, head) = ends.base.commit().zip(ends.head.commit()).unwrap_or_default();
         let on_path = counted.hints.iter().flat_map(|it| &it.on_path).map(|&it| graph.hash(it));
         let on_path = BTreeSet::from_iter(on_path);
-        // Only a change to data leaves every function as it was, and any case may read that.
-        let is_unrun = |(commit, paths): &(CommitId, Vec<PathBuf>)| {
-            let is_afar = paths.iter().any(|it| may_act_from_afar(it));
-            let mut own =
-                functions.iter().filter(|it| is_afar || paths.iter().any(|path| *path == *it.file));
-            match is_afar {
-                true => !functions.is_empty() && own.all(|it| it.cases.is_empty()),
-                false => !on_path.contains(commit) && own.any(|it| it.cases.is_empty()),
-            }
-        };
         let all = self.mirror.paths_by_commit(base, head).await?;
-        Ok(all.into_iter().filter(is_unrun).map(|it| it.0).collect())
+        let series =
+            all.iter().map(|it| CountedPatch { paths: &it.1, is_on_path: on_path.contains(&it.0) });
+        let unrun = are_unrun(&Vec::from_iter(series), functions);
+        Ok(all.into_iter().zip(unrun).filter(|it| it.1).map(|it| it.0.0).collect())
     }
 
     /// A `--run` command may read any file, so for it no commit is idle.

@@ -11,7 +11,7 @@ use super::commits::PREFIX;
 use super::retention::{Needs, commit_of, directories_in, kernels_in, name_of};
 use super::{Artifacts, IMAGE};
 
-const SHELVES: [&str; 5] = ["boots", "images", "kernels", "programs", PREFIX];
+const PREFIXES: [&str; 5] = ["boots", "images", "kernels", "programs", PREFIX];
 
 /// An upload may wait this long for its result to be stored.
 const GRACE: i64 = 7 * DAY;
@@ -80,7 +80,7 @@ impl Artifacts<'_> {
             return Ok(());
         }
         let (objects, mut listed) = (self.objects().await?, Vec::new());
-        for prefix in SHELVES {
+        for prefix in PREFIXES {
             listed.extend(objects.list(prefix).await?);
         }
         let known: BTreeSet<(String, String)> =

@@ -3,7 +3,7 @@
 use slowhound_model::error::Result;
 use slowhound_model::finding::{Event, Finding, StoredFinding, is_name_of};
 use slowhound_model::id::FindingId;
-use slowhound_model::submission::{Channel, Submission};
+use slowhound_model::submission::{Submission, SubmittedVia};
 use slowhound_model::text::{self, short_hash};
 use slowhound_report::summary::{Cycle, Entry, WaitingFix};
 use slowhound_store::Purpose;
@@ -34,7 +34,7 @@ impl Audience {
     }
 
     fn may_know_of(&self, submission: &Submission) -> bool {
-        *self == Self::Lab || matches!(submission.channel, Channel::List { .. })
+        *self == Self::Lab || matches!(submission.channel, SubmittedVia::List { .. })
     }
 }
 

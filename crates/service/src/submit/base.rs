@@ -3,7 +3,7 @@
 use slowhound_model::error::{Error, Result};
 use slowhound_model::message::{Patch, PatchSet};
 use slowhound_model::refs::{Head, Named};
-use slowhound_model::submission::{Base, Channel};
+use slowhound_model::submission::{Base, SubmittedVia};
 use slowhound_model::text::{self, short_hash};
 use slowhound_runner::git::ApplyError;
 use slowhound_stats::CommitId;
@@ -31,11 +31,11 @@ impl Ground {
     /// A sender of mail sees the upstream and public trees, and the one that a report was about.
     pub async fn of(
         app: &App,
-        channel: &Channel,
+        channel: &SubmittedVia,
         own: Vec<CommitId>,
         reported: Option<&str>,
     ) -> Result<Self> {
-        let (is_strangers, fetches) = (channel.is_mail(), *channel != Channel::Reply);
+        let (is_strangers, fetches) = (channel.is_mail(), *channel != SubmittedVia::Reply);
         let mut ground = Self { heads: Vec::new(), tags: Vec::new(), own, is_strangers };
         let mut trees = app.lab.trees_upstream_first();
         trees.retain(|it| !is_strangers || app.lab.is_open(&it.name) || reported == Some(&it.name));

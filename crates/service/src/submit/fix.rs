@@ -6,7 +6,7 @@ use slowhound_model::finding::StoredFinding;
 use slowhound_model::id::SubmissionId;
 use slowhound_model::message::PatchSet;
 use slowhound_model::request::Culprit;
-use slowhound_model::submission::{Addressee, Aim, Base, Channel, Sandboxing, Submission};
+use slowhound_model::submission::{Addressee, Aim, Base, Sandboxing, Submission, SubmittedVia};
 use slowhound_os::clock;
 use slowhound_stats::CommitId;
 
@@ -32,7 +32,7 @@ pub async fn submit_fix(
     fix: Fix,
     answer_to: Addressee,
 ) -> Result<Submission> {
-    let (finding, mirror, channel) = (&stored.finding, &app.mirror, Channel::Reply);
+    let (finding, mirror, channel) = (&stored.finding, &app.mirror, SubmittedVia::Reply);
     let suspect = finding.shown.suspect();
     let (Some(parent), None) = (suspect.bases.first(), &finding.command) else {
         return Err(Error::input("this finding has no kernel that a fix could be tested in"));

@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::{Code, Error, Result};
 use slowhound_model::message::{Message, PatchSet, messages_in};
-use slowhound_model::submission::{Addressee, Channel};
+use slowhound_model::submission::{Addressee, SubmittedVia};
 use slowhound_os::clock::{self, DAY, HOUR, MINUTE};
 use slowhound_report::letter::Letter;
 use slowhound_store::{KvValue, Topic};
@@ -146,7 +146,7 @@ async fn settle(app: &App, list: &List, id: &str, age: i64) -> Result<Option<Vec
     let addressee = Addressee { to, cc, subject, thread, is_unasked: list.mail_authors };
     let offer = Offer {
         source: Source::Patches(set),
-        channel: Channel::List { name: list.name.clone() },
+        channel: SubmittedVia::List { name: list.name.clone() },
         title: None,
         base: None,
         own_commits: Vec::new(),

@@ -14,7 +14,7 @@ use slowhound_model::digest;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::id::SubmissionId;
 use slowhound_model::message::PatchSet;
-use slowhound_model::submission::{Addressee, Aim, Base, Channel, Sandboxing, Submission};
+use slowhound_model::submission::{Addressee, Aim, Base, Sandboxing, Submission, SubmittedVia};
 use slowhound_model::text::{self, short_hash};
 use slowhound_os::clock;
 use slowhound_stats::CommitId;
@@ -50,7 +50,7 @@ pub struct Offer {
     pub source: Source,
     /// In place of the source's own.
     pub title: Option<String>,
-    pub channel: Channel,
+    pub channel: SubmittedVia,
     /// A hash, a tag or `TREE:BRANCH`, in place of the one that would be found.
     pub base: Option<String>,
     /// Commits of the user's own checkout, which the mirror has.
@@ -189,10 +189,10 @@ pub fn submit(app: &App, offer: Offer) -> BoxFuture<'_, Result<Submission>> {
 }
 
 /// Another process may advance its ticket. Only the lab's own user may name a file.
-fn job_for_later(app: &App, job: String, channel: &Channel) -> Result<String> {
+fn job_for_later(app: &App, job: String, channel: &SubmittedVia) -> Result<String> {
     match std::fs::canonicalize(&job) {
         _ if is_name(&job) => JOBS.source(&app.lab.root, &job).map(|_| job),
-        _ if *channel != Channel::CommandLine => {
+        _ if *channel != SubmittedVia::CommandLine => {
             Err(Error::input(format!("`{}` is not the name of a job", text::one_line(&job))))
         }
         Ok(path) => Ok(path.to_string_lossy().into_owned()),

@@ -4,7 +4,7 @@ use serde_json::Value;
 use slowhound_model::error::Result;
 use slowhound_model::id::{MailId, ReplyId, RequestId};
 use slowhound_model::message::Person;
-use slowhound_model::submission::{Addressee, Channel};
+use slowhound_model::submission::{Addressee, SubmittedVia};
 use slowhound_store::{MailState, Token};
 
 use super::View;
@@ -45,8 +45,8 @@ impl Actions {
         Ok(store.submission(id).await?.channel == self.channel())
     }
 
-    fn channel(&self) -> Channel {
-        Channel::Http { token: self.token.name.clone() }
+    fn channel(&self) -> SubmittedVia {
+        SubmittedVia::Http { token: self.token.name.clone() }
     }
 
     pub async fn submit(self, posted: Posted) -> Result<Value> {

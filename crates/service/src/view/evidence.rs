@@ -45,9 +45,9 @@ fn dots_of(
 ) -> Vec<Dot> {
     let mut dots = Vec::new();
     for task in &facts.tasks {
-        let is_trial =
+        let is_verification =
             |phase: usize| matches!(facts.decisions.get(phase), Some(Decision::Compare { .. }));
-        let paired = matches!(task.work, Work::Boot { phase, .. } if is_trial(phase))
+        let paired = matches!(task.work, Work::Boot { phase, .. } if is_verification(phase))
             && task.kernels().iter().any(|it| it.commit() == Some(other));
         let own = task.boots.iter().filter(|boot| boot.kernel.commit() == Some(commit));
         dots.extend(own.filter_map(|boot| Some(Dot { value: boot.value(case, metric)?, paired })));

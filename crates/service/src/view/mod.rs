@@ -25,7 +25,7 @@ use slowhound_model::account::Owed;
 use slowhound_model::error::Result;
 use slowhound_model::results::Results;
 use slowhound_report::summary::Written;
-use slowhound_store::Usage;
+use slowhound_store::{Role, Token, Usage};
 use tokio::sync::{Mutex, Semaphore};
 
 pub use actions::Actions;
@@ -53,9 +53,8 @@ use index::{Descriptions, FindingIndex, Line, Refs, SeriesIndex};
 #[derive(Clone)]
 pub struct View {
     app: App,
-    pub audience: Audience,
-    /// The outbox and the inbox are the owner's affair.
-    pub reads_mail: bool,
+    audience: Audience,
+    reads_mail: bool,
     memory: Arc<Memory>,
     /// A page would rather have what is slow to make a little old than wait for it.
     is_hurried: bool,
@@ -106,7 +105,17 @@ impl View {
         Self { app, audience, reads_mail: false, memory, is_hurried }
     }
 
-    fn for_the_public(&self) -> Self {
+    /// For the bearer of a token that the store knows.
+    pub fn admit(&mut self, token: &Token) {
+        (self.audience, self.reads_mail) = (Audience::Lab, token.role == Role::Owner);
+    }
+
+    /// The outbox and the inbox are the owner's affair.
+    pub fn reads_mail(&self) -> bool {
+        self.reads_mail
+    }
+
+    pub fn for_the_public(&self) -> Self {
         Self { audience: Audience::PUBLIC, ..self.clone() }
     }
 
@@ -159,9 +168,10 @@ impl View {
 
     /// Reads what the first visitor of a large lab would have to wait seconds for.
     pub async fn prepare(&self) -> Result<()> {
-        self.finding_rows().await?;
-        self.series().await?;
-        self.refs().await.map(drop)
+        let all = Self { audience: Audience::Lab, ..self.clone() };
+        all.finding_rows().await?;
+        all.series().await?;
+        all.refs().await.map(drop)
     }
 
     /// It changes with the settings that say who may see what, so nothing kept outlives them.

@@ -20,7 +20,7 @@ pub enum Advance {
     AnsweredRequest(RequestId, Box<Request>),
     /// With the error, if the lab's owner is to see it.
     Closed(Option<Error>),
-    /// It needs another turn, unless somebody has closed it.
+    /// It needs another pass, unless somebody has closed it.
     Moved,
     /// Until the findings have been followed.
     Waits,
@@ -31,7 +31,7 @@ pub struct Setting<'a> {
     /// It may stand in for the ticket's own.
     pub machine: String,
     pub is_followed: bool,
-    /// What the ticket's earlier turns have learnt that still holds.
+    /// What the ticket's earlier passes have learnt that still holds.
     pub facts: &'a mut Facts,
 }
 

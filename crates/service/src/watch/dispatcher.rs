@@ -29,7 +29,7 @@ use crate::workers::WorkerPool;
 /// How soon a ticket from another process is seen, and a budget that is spent.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
-/// A turn mostly waits for the database and for git.
+/// A pass over a ticket mostly waits for the database and for git.
 const ADVANCED_AT_ONCE: usize = 8;
 
 pub type Show = Arc<dyn Fn(Progress) + Send + Sync>;
@@ -56,11 +56,11 @@ pub struct Dispatcher {
     retries: BTreeMap<TicketId, Retry>,
     /// Of the findings and the polls, when the findings were last followed.
     followed: Option<String>,
-    /// It runs beside the turns, and gives its stamp with what went wrong.
+    /// It runs beside the passes, and gives its stamp with what went wrong.
     following: JoinSet<(String, Vec<Error>)>,
     /// The tickets that wait for it.
     waiting: BTreeSet<TicketId>,
-    /// By ticket, what its turns have learnt that still holds.
+    /// By ticket, what its passes have learnt that still holds.
     memories: BTreeMap<TicketId, Facts>,
     round: Round,
 }

@@ -74,7 +74,9 @@ pub fn attribute<'a>(
         };
         let mut all: Vec<Counted> = blocking(|| cases.iter().filter_map(count).collect());
 
-        let mut attribution = Attribution::default();
+        let uncounted = cases.iter().filter(|case| all.iter().all(|it| it.case != **case));
+        let mut attribution =
+            Attribution { uncounted: uncounted.cloned().collect(), ..Attribution::default() };
         if let (Some(commits), Some(changed), false) = (commits, &changed, sources[1].is_empty()) {
             add_source_lines(artifacts, commits, &mut all).await?;
             if let Question::Bisect { graph, ends, .. } = &request.question
@@ -86,7 +88,7 @@ pub fn attribute<'a>(
                         .await?;
             }
             // A watched range has no reader for so long a list.
-            if request.origin.is_none() {
+            if request.origin.is_none() && !all.is_empty() {
                 attribution.coverage = Some(coverage(changed, &all, &sources));
             }
         }

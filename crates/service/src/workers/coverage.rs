@@ -47,7 +47,7 @@ impl TaskRunner<'_> {
                 files.entry(file.to_owned()).or_insert(f64::EPSILON);
             }
             if !files.is_empty() {
-                let coverage = Some(Coverage { counted_at, files });
+                let coverage = Some(Coverage { counted_at, counted_on: request.platform(), files });
                 self.store.kv_update(case, |it: &mut Option<Coverage>| *it = coverage).await?;
             }
         }

@@ -128,7 +128,7 @@ impl Follower<'_> {
         }
         let follows_culprit = self.lab.first_in(&lifecycle.culprits(), commit)?.is_some();
         Continue(match likeness {
-            // A patch that is applied again on top of itself has a life of its own.
+            // A patch that is applied again on top of itself is a finding of its own.
             Some(_) if follows_culprit => None,
             Some(by) => {
                 let suspect = self.finding.shown.suspect();

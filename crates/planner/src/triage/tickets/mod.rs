@@ -341,7 +341,7 @@ impl<'a> TicketPlanner<'a> {
         cases: &[String],
         commits: [&CommitId; 2],
     ) -> Flow<Vec<Record>> {
-        // All samples come first, since each one that is lacking starts the turn over.
+        // All samples come first, since each one that is lacking starts the planner over.
         let (mut stored, mut records) = (Vec::new(), Vec::<Record>::new());
         for case in cases.iter().filter_map(|name| template.case(name)) {
             let (series, states) =

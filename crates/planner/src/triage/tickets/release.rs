@@ -136,7 +136,7 @@ impl TicketPlanner<'_> {
             results.iter().map(|result| difference_of(result, &in_force(&effects))).collect();
         let audit = Audit::new(Source::Release, &branch, &base, head);
         let audit = Audit { label: tag, cases: cases_of(&differences), differences, ..audit };
-        // First, since each look at git starts the turn over.
+        // First, since each look at git starts the planner over.
         let rechecks = self.rechecks(&template, &branch, head)?;
         self.audit(&audit)?;
         // What could not be measured may hide a loss, which the next base would have too.

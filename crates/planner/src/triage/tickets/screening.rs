@@ -231,7 +231,7 @@ impl<'a> TicketPlanner<'a> {
         }
         let (paths, coverage) = (paths.as_deref().unwrap_or_default(), facts.coverage()?);
         let candidate = |name: String| Candidate {
-            share: coverage.get(&name).map(|it| it.share_of(paths)),
+            share: coverage.get(&name).and_then(|it| it.share_of(paths, &template.platform())),
             seconds: template.case_facts.get(&name).map_or(0.0, |facts| facts.seconds),
             last_screened: earlier
                 .clone()

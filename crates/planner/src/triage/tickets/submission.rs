@@ -40,8 +40,8 @@ impl<'a> TicketPlanner<'a> {
             .map_or_else(|| self.ask(&step, request.clone(), self.ticket.class), Continue)
     }
 
-    /// Where the jobs take longer than a screen may, a case is left out if it was counted and runs no
-    /// file that the series changes. A header or a Makefile may act on any case.
+    /// Where the jobs take longer than a screen may, a case is left out if it was counted here and
+    /// runs no file that the series changes. A header or a Makefile may act on any case.
     fn cases_for(&mut self, submission: &Submission, all: &Request) -> Flow<Vec<String>> {
         let (facts, mut cases) = (self.lab.facts, names_of(all));
         let seconds: f64 = all.case_facts.values().map(|it| it.seconds).sum();
@@ -51,8 +51,9 @@ impl<'a> TicketPlanner<'a> {
             && !paths.iter().any(|it| may_act_from_afar(it))
         {
             let coverage = facts.coverage()?;
-            let may_run =
-                |case: &&String| coverage.get(*case).is_none_or(|it| it.share_of(paths) > 0.0);
+            let may_run = |case: &&String| {
+                coverage.get(*case).and_then(|it| it.share_of(paths, &all.platform())) != Some(0.0)
+            };
             self.ticket.notes.cases = cases.iter().filter(may_run).cloned().collect();
         }
         // The choice is kept, since later boots change the coverage.

@@ -36,7 +36,7 @@ struct Levelled<'a> {
     paired: Paired<'a>,
     /// Those of the other findings.
     effects: Vec<Effect>,
-    claim: Difference,
+    difference: Difference,
 }
 
 #[derive(Clone, Copy)]
@@ -315,8 +315,8 @@ impl<'a> TicketPlanner<'a> {
             Err(reason) => return Continue(Err(reason)),
         };
         Continue(self.pairs(it.stored, &it.parent, it.tip)?.map(|paired| {
-            let claim = Difference::of(paired.result, &in_force(&effects));
-            Levelled { paired, effects, claim }
+            let difference = Difference::of(paired.result, &in_force(&effects));
+            Levelled { paired, effects, difference }
         }))
     }
 
@@ -330,12 +330,12 @@ impl<'a> TicketPlanner<'a> {
     ) -> Flow<()> {
         let own = if is_gone { 0.0 } else { it.presumed };
         let (step, variance) = it.original.step();
-        let claim = Difference {
-            left: level.claim.left.beyond((own * step, own.abs() * variance)),
-            ..level.claim.clone()
+        let difference = Difference {
+            left: level.difference.left.beyond((own * step, own.abs() * variance)),
+            ..level.difference.clone()
         };
-        let is_large = claim.left.step.abs() >= step.abs() / 3.0;
-        let case = &level.claim.target.case;
+        let is_large = difference.left.step.abs() >= step.abs() / 3.0;
+        let case = &level.difference.target.case;
         // A search must start from a commit of the branch, which a merge of the lab's own is not.
         let (base, skipped) = match self.lab.has(it.culprit, &it.parent)? {
             true => (&it.parent, 0.0),
@@ -344,10 +344,10 @@ impl<'a> TicketPlanner<'a> {
         let audit = Audit::new(Source::Earlier, branch, base, it.tip);
         if self.entry_at(&audit, case)?.is_none()
             && is_large
-            && is_real(claim.left, self.min_effect_pct())
+            && is_real(difference.left, self.min_effect_pct())
         {
             let reason = format!("it showed when finding {} was measured at the tip", it.stored.id);
-            let balance = Balance::unpaired(case, vec![claim]);
+            let balance = Balance::unpaired(case, vec![difference]);
             let mut entry = self.entry_of(&audit, &balance, &level.effects, reason)?;
             entry.remainders.iter_mut().for_each(|rest| rest.measured += (own - skipped) * step);
             self.actions.push(Action::book(Entry { searches: 0, retry_at: self.lab.now, ..entry }));

@@ -1,5 +1,6 @@
 //! Switching a machine off and on.
 
+mod credential;
 mod redfish;
 
 use std::env;
@@ -12,7 +13,7 @@ use slowhound_model::error::{Error, Result};
 use slowhound_model::readers;
 use slowhound_model::text::{self, decode, format};
 use slowhound_model::yaml::{Fields, Maybe, Node, One, Port, read};
-use slowhound_os::file::{self, LabPath};
+use slowhound_os::file::LabPath;
 use slowhound_os::http::is_loopback;
 use slowhound_os::process::{self, LabScript, ScriptLine};
 use tokio::process::Command;
@@ -20,6 +21,7 @@ use tokio::time::sleep;
 use url::Url;
 
 use super::ssh::Host;
+use credential::credential_in;
 use redfish::Redfish;
 
 /// For one command, and for the power to follow it.
@@ -241,9 +243,4 @@ impl Power {
         let said = text::one_line(&text::tail(&self.without_password(&ran.stderr), 3));
         Err(Error::lab(format!("{said} ({})", ran.status)))
     }
-}
-
-/// A password or a certificate. Only this host needs it, so its lack is the lab's fault.
-fn credential_in(path: &Path) -> Result<Vec<u8>> {
-    file::read(path, file::MAX_WRITTEN_BYTES).map_err(|it| Error::lab(it.message))
 }

@@ -10,7 +10,7 @@ use slowhound_model::text;
 use slowhound_os::http;
 use url::Url;
 
-use super::credential_in;
+use super::credential::credential_in;
 
 const DEADLINE: Duration = Duration::from_secs(60);
 const LARGEST_ANSWER: usize = 1 << 20;
