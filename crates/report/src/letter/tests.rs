@@ -346,6 +346,7 @@ fn the_answer_to_a_series_says_what_ran_and_promises_nothing_of_the_rest() {
     };
     let mut counted = Tested { unrun: [hash("2")].into(), ..tested(&[("0", "2", 0.988)]) };
     counted.answers[0].1.attribution = Attribution {
+        uncounted: Vec::new(),
         changes: vec![CostChange {
             case: CASE.into(),
             profile: exact_profile(),
