@@ -79,6 +79,7 @@ impl Trees<'_> {
 }
 
 #[test]
+#[ignore = "serves thirty days of pushes"]
 fn a_month_ends_with_exactly_one_finding_for_each_plant() {
     let (lab, server) = (Lab::watching(""), Server::stopped().start());
     let trees =

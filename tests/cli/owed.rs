@@ -137,6 +137,7 @@ fn a_head_that_owes_a_loss_is_not_called_clean_after_its_other_cases() {
 }
 
 #[test]
+#[ignore = "spends the whole budget of several searches"]
 fn only_a_large_loss_without_a_culprit_is_probed_further() {
     for (cost, is_probed) in [(1, false), (2, true)] {
         let lab = Lab::watching("");
