@@ -41,7 +41,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let tags = file_backfill(app, tree, &asked).await?;
     let is_asked = |ticket: &Ticket| matches!(&ticket.trigger, Trigger::Release { tag, .. } if tags.contains(tag));
     let mut output = match Watcher::try_new(app, true, session.terminal.shared()).await? {
-        Some(watcher) => serve::output_of(app, &watcher.work_off(is_asked).await?).await?,
+        Some(watcher) => serve::output_of(app, &watcher.work_off(&is_asked).await?).await?,
         None => {
             let tags = tags.join(", ");
             let text =

@@ -55,7 +55,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use futures::future::{BoxFuture, OptionFuture};
+use futures::future::{BoxFuture, LocalBoxFuture, OptionFuture};
 use serde_json::json;
 use slowhound_model::error::{Code, Context, Error, Result};
 use slowhound_model::text;
@@ -313,7 +313,7 @@ fn execute(cli: Cli) -> Result<Output> {
         let (mut interrupt, mut terminate) =
             (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
         let mut hangup = is_daemon.then(|| listen(SignalKind::hangup())).transpose()?;
-        let mut work = Box::pin(dispatch(&session, cli.command));
+        let mut work = dispatch(&session, cli.command);
         let mut draining: Option<BoxFuture<()>> = None;
         loop {
             tokio::select! {
@@ -350,53 +350,54 @@ fn execute(cli: Cli) -> Result<Output> {
     })
 }
 
-async fn dispatch(session: &Session, command: Command) -> Result<Output> {
+/// Each is boxed, since one function that held them all would be slow to compile.
+fn dispatch(session: &Session, command: Command) -> LocalBoxFuture<'_, Result<Output>> {
     match command {
-        Command::Demo(args) => demo::run(session, args).await,
-        Command::Compare(args) => compare::run(session, args).await,
-        Command::Bisect(args) => bisect::run(session, args).await,
-        Command::Run(args) => run::run(session, args).await,
-        Command::History(args) => history::run(session, args).await,
-        Command::Summary(args) => summary::run(session, args).await,
-        Command::Analyze(args) => analyze::run(session, args).await,
-        Command::Import(args) => import::run(session, args).await,
-        Command::Export(args) => export::run(session, args).await,
-        Command::Serve(args) => serve::run(session, args).await,
-        Command::Worker(args) => worker::run(session, args).await,
-        Command::Findings(it) => findings::run(session, it.command).await,
-        Command::Owed(it) => owed::run(session, it.command).await,
-        Command::Outbox(it) => outbox::run(session, it.command).await,
-        Command::Inbox(it) => inbox::run(session, it.command).await,
-        Command::Submit(args) => submit::run(session, args).await,
-        Command::Reproduce(args) => reproduce::run(session, args).await,
-        Command::Recipients(args) => recipients::run(session, args).await,
-        Command::Tokens(command) => tokens::run(session, command).await,
-        Command::SandboxedBuild => {
+        Command::Demo(args) => Box::pin(demo::run(session, args)),
+        Command::Compare(args) => Box::pin(compare::run(session, args)),
+        Command::Bisect(args) => Box::pin(bisect::run(session, args)),
+        Command::Run(args) => Box::pin(run::run(session, args)),
+        Command::History(args) => Box::pin(history::run(session, args)),
+        Command::Summary(args) => Box::pin(summary::run(session, args)),
+        Command::Analyze(args) => Box::pin(analyze::run(session, args)),
+        Command::Import(args) => Box::pin(import::run(session, args)),
+        Command::Export(args) => Box::pin(export::run(session, args)),
+        Command::Serve(args) => Box::pin(serve::run(session, args)),
+        Command::Worker(args) => Box::pin(worker::run(session, args)),
+        Command::Findings(it) => Box::pin(findings::run(session, it.command)),
+        Command::Owed(it) => Box::pin(owed::run(session, it.command)),
+        Command::Outbox(it) => Box::pin(outbox::run(session, it.command)),
+        Command::Inbox(it) => Box::pin(inbox::run(session, it.command)),
+        Command::Submit(args) => Box::pin(submit::run(session, args)),
+        Command::Reproduce(args) => Box::pin(reproduce::run(session, args)),
+        Command::Recipients(args) => Box::pin(recipients::run(session, args)),
+        Command::Tokens(command) => Box::pin(tokens::run(session, command)),
+        Command::SandboxedBuild => Box::pin(async {
             let (text, status) = build::build_inside().await?;
             Ok(Output { text, json: json!({}), status })
-        }
-        Command::Jobs(command) => jobs::run(session, command).await,
-        Command::Suites(command) => suites::run(session, command).await,
-        Command::Boots(args) => boots::run(session, args).await,
-        Command::Logs(args) => logs::run(session, args).await,
-        Command::Schema(args) => schema::run(session, args),
-        Command::Machines(it) => machines::run(session, it.command).await,
-        Command::Backfill(args) => backfill::run(session, args).await,
-        Command::Cancel(args) => cancel::run(session, args).await,
-        Command::Gc(args) => gc::run(session, args).await,
-        Command::Backup(args) => backup::run(session, args).await,
-        Command::Restore => backup::restore(session).await,
-        Command::Migrate(args) => migrate::run(session, args).await,
-        Command::Programs(it) => programs::run(session, it.command).await,
-        Command::Status(args) => status::run(session, args).await,
-        Command::Init(args) => init::run(session, args),
-        Command::Doctor => Ok(doctor::run(session).await),
-        Command::Manual(command) => manual::run(command, Cli::command()),
-        Command::Completions { shell } => {
+        }),
+        Command::Jobs(command) => Box::pin(jobs::run(session, command)),
+        Command::Suites(command) => Box::pin(suites::run(session, command)),
+        Command::Boots(args) => Box::pin(boots::run(session, args)),
+        Command::Logs(args) => Box::pin(logs::run(session, args)),
+        Command::Schema(args) => Box::pin(async move { schema::run(session, args) }),
+        Command::Machines(it) => Box::pin(machines::run(session, it.command)),
+        Command::Backfill(args) => Box::pin(backfill::run(session, args)),
+        Command::Cancel(args) => Box::pin(cancel::run(session, args)),
+        Command::Gc(args) => Box::pin(gc::run(session, args)),
+        Command::Backup(args) => Box::pin(backup::run(session, args)),
+        Command::Restore => Box::pin(backup::restore(session)),
+        Command::Migrate(args) => Box::pin(migrate::run(session, args)),
+        Command::Programs(it) => Box::pin(programs::run(session, it.command)),
+        Command::Status(args) => Box::pin(status::run(session, args)),
+        Command::Init(args) => Box::pin(async move { init::run(session, args) }),
+        Command::Doctor => Box::pin(async { Ok(doctor::run(session).await) }),
+        Command::Manual(command) => Box::pin(async move { manual::run(command, Cli::command()) }),
+        Command::Completions { shell } => Box::pin(async move {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "slowhound", &mut script);
             let script = String::from_utf8_lossy(&script);
             Ok(Output::new(&script, json!({ "script": script })))
-        }
+        }),
     }
 }

@@ -244,7 +244,7 @@ async fn await_answer(session: &Session, app: &App, view: &Value) -> Result<Valu
             let is_needed = |it: &Ticket| {
                 it.trigger.submission() == Some(submission.id) || it.trigger == Trigger::Health
             };
-            errors = watcher.work_off(is_needed).await?.errors;
+            errors = watcher.work_off(&is_needed).await?.errors;
             let is_stuck =
                 app.store.tickets_of(&submission).await?.iter().any(|it| it.outcome.is_none());
             errors.extend(is_stuck.then(|| {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use futures::future::BoxFuture;
 use slowhound_model::error::{Code, Error, Result};
 use slowhound_model::id::{RequestId, TaskId};
 use slowhound_model::request::{Answer, CommandFacts, Decision, Facts, Request, Task, TaskEnd};
@@ -52,70 +53,81 @@ pub struct Scheduler<'a> {
 impl Scheduler<'_> {
     /// Plans the request to its end. Some worker must be running, here or elsewhere.
     /// A `--run` request needs no worker, but its `command` as this process was given it.
-    pub async fn answer(
-        &self,
+    pub fn answer<'a>(
+        &'a self,
         id: RequestId,
         class: Class,
-        command: Option<&CommandFacts>,
-        show: &impl Fn(Progress),
-    ) -> Result<Answer> {
-        let request = self.store.request(id).await?;
-        if request.command.is_some() != command.is_some() {
-            return Err(Error::lab(format!("request {id} belongs to the command that made it")));
-        }
-        let right = right_to_plan(id);
-        let _planner = match self.leases.try_take(&right).await? {
-            Some(lease) => lease,
-            None => {
-                info!("another process is working on request {id}; waiting for its answer");
-                self.leases.take(&right).await?
+        command: Option<&'a CommandFacts>,
+        show: &'a (dyn Fn(Progress) + Sync),
+    ) -> BoxFuture<'a, Result<Answer>> {
+        Box::pin(async move {
+            let request = self.store.request(id).await?;
+            if request.command.is_some() != command.is_some() {
+                return Err(Error::lab(format!(
+                    "request {id} belongs to the command that made it"
+                )));
             }
-        };
-        self.artifacts.share_request(&request).await?;
-        let mut planner = Planner::new(&request);
-        loop {
-            let facts = facts_of(self.artifacts, self.inventory, id, &request).await?;
-            match facts.decisions.last() {
-                Some(Decision::Finish) => return Ok(answer_of(&request, &facts)),
-                Some(Decision::Abandon { error }) => return Err(error.clone()),
-                _ => {}
-            }
-            if let Some(error) = facts.absent.get(&0)
-                && facts.absent.len() == request.machines().count()
-            {
-                return Err(error.clone());
-            }
-            if self.store.request_row(id).await?.state == RequestState::Cancelled {
-                self.triager.publish(id, &request, &facts, false).await?;
-                self.artifacts.discard_checkouts(id).await?;
-                return Err(Error::new(Code::Interrupted, format!("request {id} was cancelled")));
-            }
-            let step = process::blocking(|| planner.next_step(&facts, &mut rand::rng()));
-            match step {
-                Step::Decide(decision) => self.decide(id, &request, &facts, decision).await?,
-                Step::Start(work) => {
-                    // Gives a fault that will pass the time to do so.
-                    sleep(Duration::from_millis(500) * facts.faults_in_a_row().min(4) as u32).await;
-                    self.store.add_task(id, facts.tasks.len(), &work).await?;
+            let right = right_to_plan(id);
+            let _planner = match self.leases.try_take(&right).await? {
+                Some(lease) => lease,
+                None => {
+                    info!("another process is working on request {id}; waiting for its answer");
+                    self.leases.take(&right).await?
                 }
-                Step::Wait => {
-                    let outlook = process::blocking(|| planner.outlook(&facts));
-                    let progress = |spent| show(self.progress(&request, &facts, &outlook, spent));
-                    match (command, facts.open_tasks().next()) {
-                        (_, None) => {
-                            return Err(Error::lab(format!("request {id} waits for nothing")));
-                        }
-                        (None, _) => self.wait_for_any(&request, class, &facts, progress).await?,
-                        (Some(command), Some(task)) => {
-                            progress(Duration::ZERO);
-                            let (artifacts, request) = (self.artifacts, &request);
-                            let runner = CommandRunner { artifacts, id, request, command };
-                            self.store.end_task(task.id, &runner.perform(task).await?).await?;
+            };
+            self.artifacts.share_request(&request).await?;
+            let mut planner = Planner::new(&request);
+            loop {
+                let facts = facts_of(self.artifacts, self.inventory, id, &request).await?;
+                match facts.decisions.last() {
+                    Some(Decision::Finish) => return Ok(answer_of(&request, &facts)),
+                    Some(Decision::Abandon { error }) => return Err(error.clone()),
+                    _ => {}
+                }
+                if let Some(error) = facts.absent.get(&0)
+                    && facts.absent.len() == request.machines().count()
+                {
+                    return Err(error.clone());
+                }
+                if self.store.request_row(id).await?.state == RequestState::Cancelled {
+                    self.triager.publish(id, &request, &facts, false).await?;
+                    self.artifacts.discard_checkouts(id).await?;
+                    return Err(Error::new(
+                        Code::Interrupted,
+                        format!("request {id} was cancelled"),
+                    ));
+                }
+                let step = process::blocking(|| planner.next_step(&facts, &mut rand::rng()));
+                match step {
+                    Step::Decide(decision) => self.decide(id, &request, &facts, decision).await?,
+                    Step::Start(work) => {
+                        // Gives a fault that will pass the time to do so.
+                        sleep(Duration::from_millis(500) * facts.faults_in_a_row().min(4) as u32)
+                            .await;
+                        self.store.add_task(id, facts.tasks.len(), &work).await?;
+                    }
+                    Step::Wait => {
+                        let outlook = process::blocking(|| planner.outlook(&facts));
+                        let progress =
+                            |spent| show(self.progress(&request, &facts, &outlook, spent));
+                        match (command, facts.open_tasks().next()) {
+                            (_, None) => {
+                                return Err(Error::lab(format!("request {id} waits for nothing")));
+                            }
+                            (None, _) => {
+                                self.wait_for_any(&request, class, &facts, progress).await?
+                            }
+                            (Some(command), Some(task)) => {
+                                progress(Duration::ZERO);
+                                let (artifacts, request) = (self.artifacts, &request);
+                                let runner = CommandRunner { artifacts, id, request, command };
+                                self.store.end_task(task.id, &runner.perform(task).await?).await?;
+                            }
                         }
                     }
                 }
             }
-        }
+        })
     }
 
     pub(crate) async fn decide(

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures::future::LocalBoxFuture;
 use slowhound_model::error::Result;
 use slowhound_os::clock::{self, MINUTE};
 use slowhound_store::Lease;
@@ -70,19 +71,21 @@ impl Daemon {
         Ok((Self { periodic, planning, lead }, handle))
     }
 
-    pub async fn run(mut self) -> Infallible {
-        loop {
-            tokio::select! {
-                never = self.periodic.run() => match never {},
-                never = self.planning.run() => match never {},
-                () = self.lead.in_doubt() => {}
+    pub fn run(mut self) -> LocalBoxFuture<'static, Infallible> {
+        Box::pin(async move {
+            loop {
+                tokio::select! {
+                    never = self.periodic.run() => match never {},
+                    never = self.planning.run() => match never {},
+                    () = self.lead.in_doubt() => {}
+                }
+                warn!("the database has not renewed this process's right to plan");
+                self.planning.dispatcher.stop();
+                self.periodic.stop();
+                drop(self.lead);
+                self.lead = lead_of(&self.planning.app()).await;
             }
-            warn!("the database has not renewed this process's right to plan");
-            self.planning.dispatcher.stop();
-            self.periodic.stop();
-            drop(self.lead);
-            self.lead = lead_of(&self.planning.app()).await;
-        }
+        })
     }
 }
 
@@ -109,7 +112,7 @@ impl Planning {
             file_due_checks(&app, self.checks_filed_at.is_none()).await?;
             self.checks_filed_at = Some(now);
         }
-        if self.dispatcher.dispatch(&app, |_| true, true).await? {
+        if self.dispatcher.dispatch(&app, &|_| true, true).await? {
             let _ = self.handle.nudges.try_send(Nudge::Mail);
         }
         if self.dispatcher.wait(&app).await? {

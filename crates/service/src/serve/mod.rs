@@ -6,6 +6,7 @@ mod periodic;
 mod polls;
 
 use futures::FutureExt;
+use futures::future::LocalBoxFuture;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::ticket::Ticket;
 use slowhound_store::{LEAD, Lease};
@@ -51,29 +52,36 @@ impl Watcher {
     }
 
     /// Polls every tree now. With `afresh`, heads that were measured before are measured anew.
-    pub async fn round(self, afresh: bool) -> Result<Round> {
-        let app = self.app.clone();
-        let mut polls = Polls::start(&app, afresh);
-        // Remotes that answer at once are tested in the order of their trees.
-        let _ = timeout(HEAD_START, polls.all()).await;
-        let errors = correspondence::receive(&app, true).await;
-        watch::file_due_checks(&app, true).await?;
-        let mut round = self.work_beside(|_| true, &mut polls).await?;
-        round.errors.splice(..0, polls.errors.into_iter().chain(errors));
-        round.errors.extend(watch::quarantines(&app).await?);
-        round.errors.extend(app.admin().tidy_daily().await.err());
-        round.errors.extend(app.admin().collect(app.lab.settings.disk_limit, false).await.err());
-        Ok(round)
+    pub fn round(self, afresh: bool) -> LocalBoxFuture<'static, Result<Round>> {
+        Box::pin(async move {
+            let app = self.app.clone();
+            let mut polls = Polls::start(&app, afresh);
+            // Remotes that answer at once are tested in the order of their trees.
+            let _ = timeout(HEAD_START, polls.all()).await;
+            let errors = correspondence::receive(&app, true).await;
+            watch::file_due_checks(&app, true).await?;
+            let mut round = self.work_beside(&|_| true, &mut polls).await?;
+            round.errors.splice(..0, polls.errors.into_iter().chain(errors));
+            round.errors.extend(watch::quarantines(&app).await?);
+            round.errors.extend(app.admin().tidy_daily().await.err());
+            round
+                .errors
+                .extend(app.admin().collect(app.lab.settings.disk_limit, false).await.err());
+            Ok(round)
+        })
     }
 
     /// A ticket that fails is not tried again.
-    pub async fn work_off(self, is_wanted: impl Fn(&Ticket) -> bool) -> Result<Round> {
-        self.work_beside(is_wanted, &mut Polls::default()).await
+    pub fn work_off(
+        self,
+        is_wanted: &dyn Fn(&Ticket) -> bool,
+    ) -> LocalBoxFuture<'_, Result<Round>> {
+        Box::pin(async move { self.work_beside(is_wanted, &mut Polls::default()).await })
     }
 
     async fn work_beside(
         mut self,
-        is_wanted: impl Fn(&Ticket) -> bool,
+        is_wanted: &dyn Fn(&Ticket) -> bool,
         polls: &mut Polls,
     ) -> Result<Round> {
         let app = self.app.clone();
@@ -85,7 +93,7 @@ impl Watcher {
                 return Err(Error::lab("a `serve` on another host has taken this lab over"));
             }
             let has_polled = polls.have_ended();
-            self.dispatcher.dispatch(&self.app, &is_wanted, false).await?;
+            self.dispatcher.dispatch(&self.app, is_wanted, false).await?;
             if self.dispatcher.is_idle() && has_polled {
                 break;
             }

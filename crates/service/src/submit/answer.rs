@@ -71,33 +71,36 @@ pub(super) async fn leave_uncovered(
 }
 
 /// Safe to repeat, also from two processes.
-async fn conclude(app: &App, submission: &Submission) -> Result<()> {
-    let tickets = app.store.tickets_of(submission).await?;
-    if submission.conclusion.is_some()
-        || tickets.is_empty()
-        || tickets.iter().any(|it| it.outcome.is_none())
-    {
-        return Ok(());
-    }
-    let mut all = Vec::new();
-    for ticket in &tickets {
-        all.extend(tested_by(app, submission, ticket).await?);
-    }
-    let conclusion = match (&submission.aim, all.first()) {
-        (Aim::Fix { finding, good, bad }, Some(tested)) => {
-            retest(submission, &app.store.finding(*finding).await?.finding, [good, bad], tested)
+fn conclude<'a>(app: &'a App, submission: &'a Submission) -> BoxFuture<'a, Result<()>> {
+    Box::pin(async move {
+        let tickets = app.store.tickets_of(submission).await?;
+        if submission.conclusion.is_some()
+            || tickets.is_empty()
+            || tickets.iter().any(|it| it.outcome.is_none())
+        {
+            return Ok(());
         }
-        _ => review(submission, &all),
-    };
-    if conclusion.outcome != SubmissionOutcome::Superseded {
-        let answer = Notification::Submission { submission, conclusion: &conclusion, tested: &all };
-        app.notifier().notify(answer).await?;
-    }
-    app.store.conclude(submission.id, &conclusion).await?;
-    for tested in &all {
-        app.artifacts().clear_sandboxes(&tested.request).await?;
-    }
-    Ok(())
+        let mut all = Vec::new();
+        for ticket in &tickets {
+            all.extend(tested_by(app, submission, ticket).await?);
+        }
+        let conclusion = match (&submission.aim, all.first()) {
+            (Aim::Fix { finding, good, bad }, Some(tested)) => {
+                retest(submission, &app.store.finding(*finding).await?.finding, [good, bad], tested)
+            }
+            _ => review(submission, &all),
+        };
+        if conclusion.outcome != SubmissionOutcome::Superseded {
+            let answer =
+                Notification::Submission { submission, conclusion: &conclusion, tested: &all };
+            app.notifier().notify(answer).await?;
+        }
+        app.store.conclude(submission.id, &conclusion).await?;
+        for tested in &all {
+            app.artifacts().clear_sandboxes(&tested.request).await?;
+        }
+        Ok(())
+    })
 }
 
 async fn tested_by(app: &App, submission: &Submission, ticket: &Ticket) -> Result<Option<Tested>> {

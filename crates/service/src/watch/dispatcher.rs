@@ -115,7 +115,7 @@ impl Dispatcher {
     pub async fn dispatch(
         &mut self,
         app: &App,
-        is_wanted: impl Fn(&Ticket) -> bool,
+        is_wanted: &dyn Fn(&Ticket) -> bool,
         retries: bool,
     ) -> Result<bool> {
         let mut has_news = false;
@@ -138,7 +138,7 @@ impl Dispatcher {
                 continue;
             }
 
-            tickets.retain(&is_wanted);
+            tickets.retain(is_wanted);
             let due = self.due_among(tickets, &holds, retries);
             if due.is_empty() {
                 return Ok(has_news);
