@@ -349,7 +349,7 @@ fn a_mistake_in_a_suites_file_is_shown_at_its_line() {
         assert!(message.starts_with(expected), "{message}");
     }
     for (run, expected) in [
-        ("a {{ b }}", "`b` is undefined"),
+        ("a {{ b }}", "undefined value at `b`"),
         ("a {% for i in range(9999) %}{% for j in range(9999) %}{% endfor %}{% endfor %}", "fuel"),
     ] {
         let catalog = own(&format!("run: {run}\n{METRIC}")).unwrap();
