@@ -19,15 +19,22 @@ fn shell(directory: &Path, script: &str) {
     assert!(status.success(), "{script}");
 }
 
+/// Installs what is committed as `root/bin/slowhound`.
+pub fn install(root: &Path, profile: &str) {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["install", "--locked", "--profile", profile, "--git"]);
+    cargo.arg(format!("file://{CHECKOUT}")).arg("--root").arg(root);
+    // Cargo moves the program out of the target directory, where later trials would miss it.
+    cargo.arg("--target-dir").arg(Path::new(env!("CARGO_TARGET_TMPDIR")).join("install"));
+    assert!(cargo.status().unwrap().success());
+}
+
 #[test]
 #[ignore = "builds slowhound again, and boots a stock kernel"]
 fn the_crate_installs_and_bisects() {
     let lab = Lab::scripted_in("lab");
     let (scratch, slow) = (lab.scratch.path(), lab.repository.with_slow_side_branch());
-    shell(
-        scratch,
-        r#"cargo install --locked --debug --git "file://$CHECKOUT" --root . --target-dir "$CHECKOUT/target""#,
-    );
+    install(scratch, "dev");
     fs::copy(cache().join("test-kernels/stock"), scratch.join("vmlinuz")).unwrap();
     let is_root = rustix::process::geteuid().is_root();
     if is_root {

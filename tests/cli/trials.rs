@@ -1,11 +1,11 @@
 //! What is too long for `make test`. `make trials` runs these, one at a time.
 
 use std::fs;
-use std::path::Path;
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
+use crate::packages::install;
 use crate::support::linux::{PIPE, commit_in_pipe, demo, on_real_linux, watched};
 use crate::support::{Ran, assert_has, assert_near, assert_says, cache, kernel, list};
 
@@ -78,12 +78,7 @@ fn an_option_that_real_kconfig_drops_is_named() {
 #[ignore = "builds slowhound again, and boots stock kernels some fifty times"]
 fn an_installed_slowhound_compares_two_stock_kernels() {
     let scratch = tempfile::tempdir().unwrap();
-    let checkout = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let mut install = Command::new(env!("CARGO"));
-    let url = format!("file://{}", checkout.display());
-    install.args(["install", "--locked", "--git", &url, "--root"]);
-    install.arg(scratch.path()).arg("--target-dir").arg(checkout.join("target"));
-    assert!(install.status().unwrap().success());
+    install(scratch.path(), "release");
     let empty = scratch.path().join("empty");
     fs::create_dir(&empty).unwrap();
     let compare = |base: &str, head: &str| {
