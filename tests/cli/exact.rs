@@ -123,7 +123,10 @@ fn a_submission_hides_no_loss_under_a_gain_and_tells_what_never_ran() {
     // The scheduler compiles this file as a part of another, and the header is only inlined.
     let others =
         ran(&watched(&lab, "jobs cover kernel/sched/wait.c include/linux/pipe_fs_i.h --job pipe"));
-    for wanted in [r#""__wake_up" 1"#, r#""pipe_empty" 1"#, r#""pipe_buf_get" 0"#] {
-        assert!(others.iter().any(|it| it == wanted), "no {wanted} in {others:?}");
+    for (name, cases) in
+        [("__wake_up_sync_key", 1), ("__wake_up", 0), ("pipe_empty", 1), ("pipe_buf_get", 0)]
+    {
+        let wanted = format!(r#""{name}" {cases}"#);
+        assert!(others.contains(&wanted), "no {wanted} in {others:?}");
     }
 }
