@@ -1,4 +1,5 @@
 SEED ?= 1
+SIMULATE = cargo bench --locked --profile simulation -p slowhound-planner --bench
 
 # Ubuntu's /usr/bin/perf is a script that wants the running kernel's tools, which a guest cannot use.
 export PATH := $(addsuffix :,$(lastword $(sort $(wildcard /usr/lib/linux-tools/*))))$(PATH)
@@ -48,8 +49,8 @@ conformance:
 
 # The tables of docs/benchmark.md. DATA=directory adds what needs real graphs and real noise.
 bench:
-	cargo bench --locked --bench engine -- $(if $(DATA),--data "$(DATA)")
-	cargo bench --locked --bench year
+	$(SIMULATE) engine -- $(if $(DATA),--data "$(DATA)")
+	$(SIMULATE) year
 
 # PARTS picks among the seeds 1 to 4, ordinary, commands, harmless, counting and boots.
 bench-push:

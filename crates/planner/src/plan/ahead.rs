@@ -17,17 +17,19 @@ const MIN_SPLIT: f64 = 0.25;
 /// Only as many as end before the boot does, so that a wrong guess delays nothing.
 pub fn next(dispatch: Dispatch, memory: &mut Memory) -> Option<Work> {
     let Dispatch { request, facts } = dispatch;
-    let costs = facts.costs(request);
     let (phase, Decision::Search { .. }) = facts.latest_decision()? else {
         return None;
     };
     let [running] = facts.open_tasks().collect::<Vec<_>>()[..] else {
         return None;
     };
+    if !request.builds_ahead || !running.is_in(phase) {
+        return None;
+    }
+    let costs = facts.costs(request);
     let since = facts.tasks.iter().rev().take_while(|task| task.end.is_some()).count();
     let room = (costs.boot / costs.build).min(MAX_AHEAD) as usize;
-    if !request.builds_ahead || !running.is_in(phase) || since >= room || costs.boot < SHORTEST_BOOT
-    {
+    if since >= room || costs.boot < SHORTEST_BOOT {
         return None;
     }
 

@@ -4,7 +4,7 @@
 
 mod choice;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use slowhound_model::health::Values;
 use slowhound_model::request::Target;
@@ -103,7 +103,13 @@ impl Levels<'_> {
 /// The most that any of the case's metrics has.
 pub fn boots_of(records: &[Record], commit: &CommitId, case: &str) -> usize {
     let own = records.iter().filter(|record| record.target.case == case);
-    own.map(|record| record.values_of(commit).len()).max().unwrap_or(0)
+    own.map(|record| record.samples.iter().filter(|it| it.0 == commit).count()).max().unwrap_or(0)
+}
+
+/// The commits that have a sample of the case.
+pub fn booted<'a>(records: &'a [Record], case: &str) -> HashSet<&'a CommitId> {
+    let own = records.iter().filter(|record| record.target.case == case);
+    own.flat_map(|record| record.samples.chunk_by(|a, b| a.0 == b.0)).map(|it| &it[0].0).collect()
 }
 
 pub fn values_of(record: &Record, commit: &CommitId) -> Values {

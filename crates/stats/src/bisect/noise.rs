@@ -1,37 +1,36 @@
 //! The kinds of noise that a machine may have. A search weighs them all by its boots.
 
-use wide::f32x4;
+use std::array;
 
-/// The ways in which one boot can come out, each a normal distribution around the kernel's true
-/// value: ordinary, in a second mode, far off, or after a jump. A search spends its time on
-/// these, so they lie side by side.
+use wide::f32x8;
+
+pub const LANES: usize = 8;
+
+/// One way in which a boot can come out, as a normal distribution around the kernel's true value.
 #[derive(Clone, Copy)]
-pub struct Parts {
-    pub share: f32x4,
-    pub offset: f32x4,
-    pub variance: f32x4,
+pub struct Part<T = f32x8> {
+    pub share: T,
+    pub offset: T,
+    pub variance: T,
     /// The variance of a lasting change of the machine, just before this boot.
-    pub jump: f32x4,
+    pub jump: T,
 }
 
-struct Part {
-    share: f64,
-    offset: f64,
-    variance: f64,
-    jump: f64,
-}
-
-pub struct Noise {
-    pub prior: f64,
+/// A kind of noise in each lane, since a search spends its time on these.
+pub struct Noises<T = f32x8, Prior = [f64; LANES]> {
+    pub priors: Prior,
     /// Of an ordinary boot.
-    pub variance: f64,
+    pub variance: T,
     /// The share of boots that are not ordinary.
-    pub wild: f64,
+    pub wild: T,
     /// The variance that the machine's level gains with each boot.
-    pub drift: f64,
-    /// For a kernel without the culprit, and for one with it.
-    pub parts: [Parts; 2],
+    pub drift: T,
+    /// For a kernel without the culprit, and for one with it: a boot is ordinary, in a second mode,
+    /// far off, or after a jump.
+    pub parts: [[Part<T>; 4]; 2],
 }
+
+type Noise = Noises<f64, f64>;
 
 #[derive(Clone, Copy)]
 enum Shape {
@@ -63,7 +62,7 @@ const WIDTHS_BESIDE_THE_STEP: [(f64, f64); 2] = [(0.2, 0.05), (0.5, 0.02)];
 const TEMPERS: [(f64, f64, f64); 2] = [(0.75, 0.00002, 0.0002), (0.25, 0.04, 0.01)];
 
 /// `width` is a guess at the deviation of one boot.
-pub fn kinds_of_noise(width: f64) -> Vec<Noise> {
+pub fn kinds_of_noise(width: f64) -> Vec<Noises> {
     let width = width.max(MIN_WIDTH);
     let near = WIDTHS.into_iter().map(|(factor, prior)| (factor * width, prior));
     let wider = WIDTHS_BESIDE_THE_STEP.into_iter().filter(|wider| wider.0 > 2.5 * width);
@@ -74,7 +73,7 @@ pub fn kinds_of_noise(width: f64) -> Vec<Noise> {
                 let parts =
                     [false, true].map(|has_culprit| parts(shape, width, jumps, has_culprit));
                 kinds.push(Noise {
-                    prior: width_prior * shape_prior * temper_prior,
+                    priors: width_prior * shape_prior * temper_prior,
                     variance: width * width,
                     wild: match shape {
                         Shape::Normal | Shape::Shared => 0.0,
@@ -87,10 +86,30 @@ pub fn kinds_of_noise(width: f64) -> Vec<Noise> {
             }
         }
     }
-    kinds
+    kinds.chunks(LANES).map(side_by_side).collect()
 }
 
-fn parts(shape: Shape, width: f64, jumps: f64, has_culprit: bool) -> Parts {
+/// Spare lanes repeat a kind, and have no chance.
+fn side_by_side(kinds: &[Noise]) -> Noises {
+    let lanes = |of: &dyn Fn(&Noise) -> f64| {
+        f32x8::from_array(array::from_fn(|lane| of(&kinds[lane % kinds.len()]) as f32))
+    };
+    let part = |side: usize, place: usize| Part {
+        share: lanes(&|it| it.parts[side][place].share),
+        offset: lanes(&|it| it.parts[side][place].offset),
+        variance: lanes(&|it| it.parts[side][place].variance),
+        jump: lanes(&|it| it.parts[side][place].jump),
+    };
+    Noises {
+        priors: array::from_fn(|lane| kinds.get(lane).map_or(0.0, |it| it.priors)),
+        variance: lanes(&|it| it.variance),
+        wild: lanes(&|it| it.wild),
+        drift: lanes(&|it| it.drift),
+        parts: array::from_fn(|side| array::from_fn(|place| part(side, place))),
+    }
+}
+
+fn parts(shape: Shape, width: f64, jumps: f64, has_culprit: bool) -> [Part<f64>; 4] {
     let part = |share: f64, offset: f64, deviation: f64| Part {
         share,
         offset,
@@ -105,13 +124,5 @@ fn parts(shape: Shape, width: f64, jumps: f64, has_culprit: bool) -> Parts {
     };
     let far = part(far_share, 0.0, (10.0 * width).max(1.5));
     let jump = Part { jump: (3.0 * width).max(1.0).powi(2), ..part(jumps, 0.0, width) };
-    let all = [part(1.0 - second.share - far.share - jump.share, 0.0, width), second, far, jump];
-    let side_by_side =
-        |of: fn(&Part) -> f64| f32x4::from_array(all.each_ref().map(|it| of(it) as f32));
-    Parts {
-        share: side_by_side(|part| part.share),
-        offset: side_by_side(|part| part.offset),
-        variance: side_by_side(|part| part.variance),
-        jump: side_by_side(|part| part.jump),
-    }
+    [part(1.0 - second.share - far.share - jump.share, 0.0, width), second, far, jump]
 }

@@ -3,8 +3,10 @@
 //! Candidates that the booted kernels cannot tell apart form a group. For each group and each
 //! kind of noise, a tracker follows the step and the levels, and says how well they fit.
 
+use wide::f32x8;
+
 use super::graph::Graph;
-use super::noise::{Noise, kinds_of_noise};
+use super::noise::{LANES, Noises, kinds_of_noise};
 use super::tracker::{Level, StepEstimate};
 use crate::evidence::Forecast;
 
@@ -45,7 +47,7 @@ pub struct Sample {
 }
 
 pub struct Posterior {
-    noises: Vec<Noise>,
+    noises: Vec<Noises>,
     priors: Vec<f64>,
     pub(super) strata: Vec<usize>,
     /// The first is "no culprit", and holds the commits that are ruled out.
@@ -65,7 +67,7 @@ struct Group {
     /// For each booted commit, whether it contains this group.
     is_in: Vec<bool>,
     /// By kind of noise: the likelihood of the boots, up to a common factor, and the step.
-    fits: Vec<(f64, StepEstimate)>,
+    fits: Vec<([f64; LANES], StepEstimate)>,
     /// By baseline, then by kind of noise.
     levels: Vec<Level>,
 }
@@ -75,6 +77,8 @@ struct Baseline {
     machine: usize,
     stratum: usize,
     seen_at: usize,
+    /// The value of its first boot, from which its levels count.
+    origin: f64,
 }
 
 /// What the next boot in one stratum on one machine is expected to give.
@@ -92,8 +96,7 @@ impl Posterior {
         let none = if total > 0.0 { none } else { 1.0 };
         priors.iter_mut().for_each(|prior| *prior *= (1.0 - none) / total.max(f64::MIN_POSITIVE));
         let noises = kinds_of_noise(noise);
-        let fits: Vec<(f64, StepEstimate)> =
-            noises.iter().map(|kind| (kind.prior, StepEstimate::EXPECTED)).collect();
+        let fits = Vec::from_iter(noises.iter().map(|it| (it.priors, StepEstimate::EXPECTED)));
         let group = |prior: f64| Group {
             prior,
             chance: prior,
@@ -129,19 +132,22 @@ impl Posterior {
         for group in &mut self.groups {
             let has_culprit = kernel.is_some_and(|kernel| group.is_in[kernel]);
             let Some((baseline, idle)) = known else {
-                let first = |noise: &Noise| Level::first(value, has_culprit, noise);
+                let first = |noises: &Noises| Level::first(has_culprit, noises);
                 group.levels.extend(self.noises.iter().map(first));
                 continue;
             };
             let levels = &mut group.levels[baseline * self.noises.len()..];
-            for ((noise, (fit, step)), level) in self.noises.iter().zip(&mut group.fits).zip(levels)
+            let boot = (value - self.baselines[baseline].origin, has_culprit);
+            for ((noises, (fits, step)), level) in
+                self.noises.iter().zip(&mut group.fits).zip(levels)
             {
-                *fit *= level.update(step, (value, has_culprit), noise, idle);
+                let likelihoods = level.update(step, boot, noises, idle).to_array();
+                fits.iter_mut().zip(likelihoods).for_each(|(fit, it)| *fit *= f64::from(it));
             }
         }
         match known {
             Some((baseline, _)) => self.baselines[baseline].seen_at = seen_at,
-            None => self.baselines.push(Baseline { machine, stratum, seen_at }),
+            None => self.baselines.push(Baseline { machine, stratum, seen_at, origin: value }),
         }
         self.normalise();
     }
@@ -152,11 +158,11 @@ impl Posterior {
     }
 
     /// Its index, and the boots from its last sample to the machine's next.
-    fn baseline(&self, machine: usize, stratum: usize) -> Option<(usize, f64)> {
+    fn baseline(&self, machine: usize, stratum: usize) -> Option<(usize, f32)> {
         let is_it = |known: &Baseline| (known.machine, known.stratum) == (machine, stratum);
         let index = self.baselines.iter().position(is_it)?;
         let idle = self.clocks[machine] + 1 - self.baselines[index].seen_at;
-        Some((index, idle.min(MAX_IDLE) as f64))
+        Some((index, idle.min(MAX_IDLE) as f32))
     }
 
     /// The commit's place among the booted ones. A new one splits the groups that it cuts.
@@ -194,12 +200,15 @@ impl Posterior {
 
     fn normalise(&mut self) {
         for group in &mut self.groups {
-            group.chance = group.prior * group.fits.iter().map(|fit| fit.0).sum::<f64>();
+            group.chance =
+                group.prior * group.fits.iter().map(|it| it.0.iter().sum::<f64>()).sum::<f64>();
         }
         let scale = 1.0 / self.groups.iter().map(|group| group.chance).sum::<f64>();
         for group in &mut self.groups {
             group.chance *= scale;
-            group.fits.iter_mut().for_each(|fit| fit.0 = (fit.0 * scale).max(MIN_FIT));
+            for (fits, _) in &mut group.fits {
+                *fits = fits.map(|fit| (fit * scale).max(MIN_FIT));
+            }
         }
     }
 
@@ -269,12 +278,11 @@ impl Posterior {
     pub fn forecast(&self) -> Forecast {
         let (mut total, mut step, mut variance, mut wild) = (f64::MIN_POSITIVE, 0.0, 0.0, 0.0);
         for group in &self.groups[1..] {
-            for (noise, (fit, tracked)) in self.noises.iter().zip(&group.fits) {
-                let weight = group.prior * fit;
-                total += weight;
-                step += weight * tracked.mean;
-                variance += weight * noise.variance;
-                wild += weight * noise.wild;
+            for (noises, (fits, tracked)) in self.noises.iter().zip(&group.fits) {
+                total += group.prior * weighted(fits, f32x8::ONE);
+                step += group.prior * weighted(fits, tracked.mean);
+                variance += group.prior * weighted(fits, noises.variance);
+                wild += group.prior * weighted(fits, noises.wild);
             }
         }
         Forecast { step: step / total, noise: (variance / total).sqrt(), wild: wild / total }
@@ -287,18 +295,22 @@ impl Posterior {
         for group in self.groups.iter().filter(|group| group.chance > 1e-7) {
             let levels = &group.levels[baseline * self.noises.len()..];
             let mut values = [0.0; 2];
-            for ((noise, &(fit, step)), level) in self.noises.iter().zip(&group.fits).zip(levels) {
-                let weight = group.prior * fit;
+            for ((noises, (fits, step)), level) in self.noises.iter().zip(&group.fits).zip(levels) {
                 for (value, has_culprit) in values.iter_mut().zip([false, true]) {
-                    let (mean, variance) = level.predict(step, has_culprit, noise, idle);
-                    *value += weight * mean;
-                    prediction.doubt += weight * variance / 2.0;
+                    let (mean, variance) = level.predict(*step, has_culprit, noises, idle);
+                    *value += group.prior * weighted(fits, mean);
+                    prediction.doubt += group.prior * weighted(fits, variance) / 2.0;
                 }
             }
-            prediction.groups.push((group.chance, &group.is_in, values.map(|v| v / group.chance)));
+            let values = values.map(|it| self.baselines[baseline].origin + it / group.chance);
+            prediction.groups.push((group.chance, &group.is_in, values));
         }
         Some(prediction)
     }
+}
+
+fn weighted(weights: &[f64; LANES], values: f32x8) -> f64 {
+    weights.iter().zip(values.to_array()).map(|(weight, it)| weight * f64::from(it)).sum()
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ use slowhound_model::finding::{
 use slowhound_model::health::Health;
 use slowhound_model::id::{FindingId, RequestId, TicketId};
 use slowhound_model::refs::Named;
-use slowhound_model::request::{self, Built, Decision, Kernel, Request, Work};
+use slowhound_model::request::{self, Built, Decision, Kernel, Question, Request, Work};
 use slowhound_model::suite::Metric;
 use slowhound_model::ticket::{Class, Ticket, TicketOutcome, Trigger};
 use slowhound_stats::CommitId;
@@ -237,10 +237,21 @@ impl Model {
         let mut coin = StdRng::from_rng(&mut self.rng);
         let (history, rng) = (&mut self.history, &mut self.rng);
         let mut machine = Machine { history, request: &request, rng, noise, is_down };
-        facts.built = std::mem::take(&mut self.built);
+        // The planner looks through all of them at each step, so it gets only those since its range.
+        let oldest = match &request.question {
+            Question::Bisect { graph, .. } => graph.forks().map(|it| graph.hash(it)).min(),
+            _ => None,
+        };
+        facts.built = match oldest {
+            Some(commit) => self.built.split_off(commit),
+            None => std::mem::take(&mut self.built),
+        };
         self.now += simulate(&request, &mut facts, &mut machine, &mut coin)
             .map_or(60, |seconds| seconds as i64);
-        self.built = std::mem::take(&mut facts.built);
+        if self.built.len() < facts.built.len() {
+            std::mem::swap(&mut self.built, &mut facts.built);
+        }
+        self.built.extend(std::mem::take(&mut facts.built));
         for task in &facts.tasks[tasks..] {
             self.progress[place].builds += usize::from(matches!(task.work, Work::Build { .. }));
             self.progress[place].boots += task.boots.len();

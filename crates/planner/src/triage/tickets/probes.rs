@@ -8,7 +8,7 @@ use slowhound_stats::{CommitId, log_of};
 
 use super::subject::Audit;
 use super::{Flow, TicketPlanner, TicketStep, names_of};
-use crate::screen::{BASE_BOOTS, Record, boots_of};
+use crate::screen::{BASE_BOOTS, Record, booted, boots_of};
 use crate::triage::facts::Length;
 use crate::triage::stretches::{ODD, PLAIN, Range, Stretch};
 
@@ -58,7 +58,8 @@ impl TicketPlanner<'_> {
     /// A gain and a loss of one size look like nothing until a probe falls between them.
     pub(super) fn probe_loss(&self, full: &Request, case: &String, survey: &Survey) -> Flow<()> {
         let Some(range) = &survey.range else { return Continue(()) };
-        let is_measured = |commit: &CommitId| boots_of(&survey.full, commit, case) > 0;
+        let measured = booted(&survey.full, case);
+        let is_measured = |commit: &CommitId| measured.contains(commit);
         self.probe(&in_cases(full, std::slice::from_ref(case)), range, is_measured, (1, MAX_PROBES))
     }
 
@@ -79,7 +80,9 @@ impl TicketPlanner<'_> {
             let fewest = |commit: &CommitId| {
                 cases.iter().map(|case| boots_of(&survey.short, commit, case)).min().unwrap_or(0)
             };
-            let is_done = |commit: &CommitId| is_old(commit) || fewest(commit) > 0;
+            let measured = Vec::from_iter(cases.iter().map(|case| booted(&survey.short, case)));
+            let is_done =
+                |commit: &CommitId| measured.iter().all(|it| it.contains(commit)) || is_old(commit);
             if range.next_probe(is_done, SHORTEST_STRETCH).is_some() {
                 let own = in_cases(short, &cases);
                 // The base's boots show the noise.
