@@ -30,7 +30,7 @@ pub use tip::{Backout, Level, TipCheck};
 
 use crate::digest;
 use crate::error::{Error, Result};
-use crate::id::{RequestId, SubmissionId};
+use crate::id::{FindingId, RequestId, SubmissionId};
 use crate::job::Case;
 use crate::request::{
     Breakage, BuildFacts, CaseFacts, CommandFacts, Culprit, FailureKind, Loss, MachineFacts,
@@ -100,6 +100,9 @@ pub struct Finding {
     /// In some boot, the machine could not show which kernel came up.
     #[serde(default)]
     pub has_unconfirmed_kernel: bool,
+    /// A finding of the same range that is fixed, but in another case.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sequel_of: Option<FindingId>,
 }
 
 /// As it was when a finding was made.
@@ -148,6 +151,7 @@ impl Finding {
             unmoved: Vec::new(),
             mainline: None,
             has_unconfirmed_kernel: false,
+            sequel_of: None,
             shown,
             commits,
             fingerprint: Fingerprint::default(),
@@ -247,8 +251,9 @@ impl Finding {
     }
 
     pub fn key(&self) -> String {
-        digest::of_value(&(self.sort(), &self.shown.suspect().candidates, self.submission))
-            .to_string()
+        let key =
+            digest::of_value(&(self.sort(), &self.shown.suspect().candidates, self.submission));
+        self.sequel_of.map_or(key.to_string(), |id| format!("{key} after {id}"))
     }
 }
 

@@ -178,6 +178,14 @@ impl StoredFinding {
         self.sightings().all(|seen| seen.submission.is_some())
     }
 
+    /// Whether it is a loss in a range, and this sighting is of another case. The two may have
+    /// different culprits.
+    pub fn is_apart_from(&self, seen: &Finding) -> bool {
+        self.finding.kind() == Kind::Regression
+            && self.finding.commit().is_none()
+            && self.finding.case.name != seen.case.name
+    }
+
     pub fn has(&self, event: &Event) -> bool {
         self.history.iter().any(|entry| entry.1 == *event)
     }

@@ -17,6 +17,9 @@ struct Options {
     /// That of the first year. Tune with others, so that the default stays unseen
     #[arg(long, default_value_t = 2_026_000)]
     seed: u64,
+    /// Have far more fixes, reworks and breakages, so that rare faults come sooner
+    #[arg(long)]
+    harsh: bool,
     /// Tell of each fault
     #[arg(long)]
     faults: bool,
@@ -29,15 +32,21 @@ struct Options {
 }
 
 fn main() {
-    let Options { years, seed, faults, trace, .. } = Options::parse();
+    let Options { years, seed, harsh, faults, trace, .. } = Options::parse();
     let (started, next) = (Instant::now(), AtomicU64::new(seed));
     let work = || {
         let mut scores = [Score::default(), Score::default()];
         for seed in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
             .take_while(|it| *it < seed + years)
         {
-            let score =
-                Year { seed, weeks: 52, is_counted: seed % 2 == 0, is_traced: trace }.live();
+            let score = Year {
+                seed,
+                weeks: 52,
+                is_counted: seed % 2 == 0,
+                is_harsh: harsh,
+                is_traced: trace,
+            }
+            .live();
             if faults {
                 score.faults.iter().for_each(|(fault, text)| println!("{fault:?}: {text}"));
             }

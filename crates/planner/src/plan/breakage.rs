@@ -1,7 +1,8 @@
 //! The search for the commit that broke the build, the boot or a case.
 //!
 //! A failure is plain to see, so the range is simply halved. But a crash may come and go, so the
-//! suspect must then fail, and its parents work, in every one of several fresh tries.
+//! suspect must then fail, and its parents work, in every one of several fresh tries. A commit that
+//! has changed the suspect's lines is tried first, since a head may fail alike for a later reason.
 
 use rand::{Rng, RngExt};
 use slowhound_model::request::{
@@ -86,27 +87,50 @@ impl Search<'_> {
                 fates[commit] = Some(self.test(&Kernel::of(hash, 0), rng)?);
             }
         }
+        // What a later kernel that works has in it was mended, and is not why the head fails.
+        let is_clear = self.cleared(&fates);
+        let mut open = fates.iter().enumerate().filter(|it| !is_clear[it.0]);
         let Some((bad, Some(Fate::Breaks(failure)))) =
-            fates.iter().enumerate().find(|(_, fate)| matches!(fate, Some(Fate::Breaks(_))))
+            open.find(|(_, fate)| matches!(fate, Some(Fate::Breaks(_))))
         else {
             return Ok(Decision::Finish);
         };
-        if let Some(probe) = self.middle(bad, &fates) {
-            self.test(&Kernel::of(graph.hash(probe), 0), rng)?;
-            // It was built before this request, and so has no task to be known by.
-            let commit = graph.hash(probe).to_owned();
-            return start(Work::Build { commit, layout: 0, purpose: Purpose::Probe, builder: 0 });
+        if let Some(commit) = self.middle(bad, &fates) {
+            return self.probe(commit, rng);
         }
-        let is_clear = self.cleared(&fates);
-        let region = graph.region_of(bad, |commit| commit == bad || is_clear[commit]);
-        Ok(region.map_or(Decision::Finish, |region| {
-            let suspect = Suspect {
-                head: graph.hash(bad).to_owned(),
-                bases: graph.hashes(&region.bases),
-                candidates: graph.hashes(&region.members),
-            };
-            Decision::Accuse { breakage: Breakage { suspect, failure: failure.clone() } }
-        }))
+        let Some(region) = graph.region_of(bad, |commit| commit == bad || is_clear[commit]) else {
+            return Ok(Decision::Finish);
+        };
+        let suspect = Suspect {
+            head: graph.hash(bad).to_owned(),
+            bases: graph.hashes(&region.bases),
+            candidates: graph.hashes(&region.members),
+        };
+        if let Some(commit) = self.reworks_of(&suspect)?.into_iter().find(|&it| fates[it].is_none())
+        {
+            return self.probe(commit, rng);
+        }
+        Ok(Decision::Accuse { breakage: Breakage { suspect, failure: failure.clone() } })
+    }
+
+    fn probe(&self, commit: usize, rng: &mut impl Rng) -> Planned<Decision> {
+        let commit = self.graph.hash(commit).to_owned();
+        self.test(&Kernel::of(&commit, 0), rng)?;
+        // It was built before this request, and so has no task to be known by.
+        start(Work::Build { commit, layout: 0, purpose: Purpose::Probe, builder: 0 })
+    }
+
+    /// The later commits that have changed the suspect's lines, and so may have mended it.
+    fn reworks_of(&self, suspect: &Suspect) -> Planned<Vec<usize>> {
+        if Some(&suspect.head) == self.dispatch.request.tip() {
+            return Ok(Vec::new());
+        }
+        Ok(match self.dispatch.result_of(Work::Inspect { suspect: suspect.clone() })? {
+            TaskEnd::Inspected { inspection } => {
+                inspection.reworks.iter().filter_map(|it| self.graph.find(&it.head)).collect()
+            }
+            _ => Vec::new(),
+        })
     }
 
     /// By commit: whether it lies before the range, or in a kernel that works.
@@ -132,7 +156,7 @@ impl Search<'_> {
         let mut standings: Vec<Testability> = fates.iter().map(standing).collect();
         let untestable: Vec<usize> =
             (0..fates.len()).filter(|&it| standings[it] == Testability::Untestable).collect();
-        presume_broken_stretches(&mut standings);
+        presume_broken_stretches(&mut standings, |_, _| true);
         // A neighbour of a commit that cannot be tested is likely to share its fault.
         let worth = |&commit: &usize| {
             let nearest = untestable.iter().map(|&other| other.abs_diff(commit)).min();

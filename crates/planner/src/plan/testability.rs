@@ -1,7 +1,7 @@
 //! Which commits of a range can be tested, by what has happened to them.
 
 use slowhound_model::request::{
-    Conclusion, Decision, Facts, Goal, Kernel, Purpose, Target, TaskEnd, Work,
+    Conclusion, Decision, Facts, Failure, FailureKind, Goal, Kernel, Purpose, Target, TaskEnd, Work,
 };
 use slowhound_stats::bisect::{Graph, Testability, presume_broken_stretches};
 
@@ -48,9 +48,22 @@ pub fn standings(dispatch: Dispatch, graph: &Graph, goal: &Goal) -> Vec<Testabil
     }
     if !broken.is_empty() {
         broken.into_iter().for_each(|commit| standings[commit] = Testability::Untestable);
-        presume_broken_stretches(&mut standings);
+        presume_broken_stretches(&mut standings, |one, other| {
+            match [one, other].map(|it| failure_of(facts, &Kernel::of(graph.hash(it), 0))) {
+                [Some(one), Some(other)] => one.is_like(&other),
+                [one, other] => one.is_none() && other.is_none(),
+            }
+        });
     }
     standings
+}
+
+/// None if it builds and survives, so that only its case has failed.
+fn failure_of(facts: &Facts, kernel: &Kernel) -> Option<Failure> {
+    let boots = facts.recent_tasks().iter().rev().flat_map(|task| &task.boots);
+    let crash = boots.filter(|it| it.kernel == *kernel).find_map(|it| it.failure.as_ref());
+    let of_build = facts.build_failures(kernel).first().map(|it| it.of(kernel, FailureKind::Build));
+    of_build.or(crash.map(|it| it.of(kernel, FailureKind::Boot)))
 }
 
 /// Whether the kernel's latest boots gave nothing, in a way that the lab cannot be behind.

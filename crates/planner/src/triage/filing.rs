@@ -16,7 +16,7 @@ use super::ties::result_against;
 use super::{Lab, Looking, tree_of};
 
 /// Of a loss, what its revert must plainly show for the report to go out at once.
-const MIN_LEFT: f64 = 0.3;
+pub(super) const MIN_LEFT: f64 = 0.3;
 
 #[derive(Default)]
 pub struct Filing {
@@ -26,6 +26,8 @@ pub struct Filing {
     pub is_stored: bool,
     /// The finding that it adds evidence to.
     pub same: Option<FindingId>,
+    /// For `Finding::sequel_of`.
+    pub sequel_of: Option<FindingId>,
     pub events: Vec<Event>,
     /// The tree that gets its report now, and the version of the culprit that this is about.
     pub report: Option<(String, String)>,
@@ -35,7 +37,7 @@ pub struct Filing {
 pub fn file(lab: Lab, new: &Finding, undone_by: Option<&CommitId>) -> Looking<Filing> {
     // Submitted code has no say in what was found in a watched tree.
     let all = lab.facts.findings()?.iter();
-    let known: Vec<&StoredFinding> =
+    let mut known: Vec<&StoredFinding> =
         all.filter(|it| new.submission.is_none() || it.is_only_submitted()).collect();
     let mut filing = Filing { is_stored: true, ..Filing::default() };
     if let Some(mended) = known.iter().find(|stored| is_fix_of(stored, new)) {
@@ -50,10 +52,29 @@ pub fn file(lab: Lab, new: &Finding, undone_by: Option<&CommitId>) -> Looking<Fi
         filing.events.push(Event::move_to(State::Duplicate, reason, None));
         return Continue(filing);
     }
-    let same = same_among(lab, &known, new)?;
+    let mut same = same_among(lab, &known, new)?;
+    // Another commit of a range may slow another case, and outlast the first.
+    while let Some(fixed) =
+        same.filter(|it| it.lifecycle.state == State::Fixed && it.is_apart_from(new))
+    {
+        filing.sequel_of = Some(fixed.id);
+        known.retain(|it| it.id != fixed.id);
+        same = same_among(lab, &known, new)?;
+    }
     filing.same = same.map(|it| it.id);
+    if same.is_none()
+        && let Some(id) = explainer_of(lab, new)?
+    {
+        let reason = format!("finding {id} explains it");
+        filing.events.push(Event::move_to(State::Duplicate, reason, None));
+        return Continue(filing);
+    }
     let has_returned = |it: &StoredFinding| match it.lifecycle.state {
-        State::Fixed => new.shown.result().is_none(),
+        // Another branch may merely lack the fix.
+        State::Fixed => {
+            new.shown.result().is_none()
+                && new.origin.as_ref().is_none_or(|place| lab.is_home_of(it, place))
+        }
         State::Dropped => new.submission.is_some(),
         _ => false,
     };
@@ -67,11 +88,13 @@ pub fn file(lab: Lab, new: &Finding, undone_by: Option<&CommitId>) -> Looking<Fi
         .is_some_and(|it| it.lifecycle.is_owners_word || it.lifecycle.state == State::Duplicate)
         && !is_worse;
     let is_withheld = |it: &(i64, Event)| matches!(it.1, Event::Withheld { request, .. } if request == new.request);
+    // Only its own case is measured at the tip, so no report could be released for another.
+    let is_aside = same.is_some_and(|it| it.is_apart_from(new));
     // A tree that is no longer in the settings has nobody to tell.
     let tree = tree_of(new).and_then(|it| lab.settings.tree(it));
-    let Some(tree) =
-        tree.filter(|_| !is_settled && !same.is_some_and(|it| it.history.iter().any(is_withheld)))
-    else {
+    let Some(tree) = tree.filter(|_| {
+        !is_settled && !is_aside && !same.is_some_and(|it| it.history.iter().any(is_withheld))
+    }) else {
         return Continue(filing);
     };
     let version = if is_worse { new.fingerprint.patch.clone() } else { String::new() };
@@ -90,6 +113,15 @@ pub fn file(lab: Lab, new: &Finding, undone_by: Option<&CommitId>) -> Looking<Fi
     Continue(filing)
 }
 
+/// A finding within a range, if the known ones leave nothing of its change.
+fn explainer_of(lab: Lab, range: &Finding) -> Looking<Option<FindingId>> {
+    let (Some(result), Some((known, id))) = (range.shown.result(), lab.known_within(range)?) else {
+        return Continue(None);
+    };
+    let left = Share::of(Shift::of(&result.judgement).beyond(known), &result.judgement);
+    Continue((left.value < MIN_LEFT && !left.is_above(0.0)).then_some(id))
+}
+
 fn results_of(finding: &Finding) -> impl Iterator<Item = &MetricResult> {
     finding.culprit().into_iter().flat_map(Culprit::results)
 }
@@ -103,6 +135,9 @@ fn doubt_about(lab: Lab, known: &[&StoredFinding], new: &Finding) -> Looking<Opt
         return Continue(Some("its effect was not shown to last until the tip"));
     }
     if new.kind() == Kind::Improvement {
+        if lab.known_within(new)?.is_some() {
+            return Continue(Some("one of its commits is known by itself"));
+        }
         for loss in known {
             if lab.may_tie((&loss.finding, &loss.lifecycle), new)? {
                 return Continue(Some("it may be the fix of a known loss"));
@@ -159,8 +194,11 @@ fn at_the_tip(
                 !it.lifecycle.withheld.is_empty()
                     || check.is_some_and(|it| it.is_gone && it.commit != new.tested_tip())
             };
+            // A small rest that was let pass must not reopen it each time that it is measured.
+            let last = same.and_then(|it| it.lifecycle.tip_checks.last());
+            let rest = last.filter(|it| it.is_gone).map_or(0.0, |it| it.left.max(0.0));
             (culprit.is_shown_at(new.tested_tip())
-                && left.is_none_or(|it| it.is_above(MIN_LEFT))
+                && left.is_none_or(|it| it.is_above(rest + MIN_LEFT))
                 && same.is_some_and(is_in_doubt))
             .then_some(false)
         }

@@ -5,12 +5,12 @@ use std::ops::ControlFlow::{self, Continue};
 
 use slowhound_model::finding::{Finding, Kind, MUCH_WORSE, Patch, State, StoredFinding};
 use slowhound_model::id::FindingId;
-use slowhound_model::request::{Known, Request, Target};
+use slowhound_model::request::{BuildFacts, Culprit, Known, MachineFacts, Request, Target};
 use slowhound_stats::CommitId;
 use slowhound_stats::bisect::Graph;
 
-use super::Lab;
 use super::facts::Lookup;
+use super::{Lab, Looking};
 
 /// What one finding's culprit or fix does to one metric.
 #[derive(Clone)]
@@ -48,6 +48,38 @@ fn steps_of<'a>(sightings: impl Iterator<Item = &'a Finding>) -> Steps {
     changes.map(|result| (Target::of(result), result.judgement.step())).collect()
 }
 
+/// A range's pairs have measured all that is in it, so what is known by itself would count twice.
+fn net_of_ranges(effects: &mut [Effect], findings: &[&StoredFinding], graph: &Graph) {
+    let by_id = |id: FindingId| findings.iter().find(|it| it.id == id);
+    let hashes_of = |it: &Effect| {
+        let patch = by_id(it.finding).and_then(|own| own.lifecycle.patch_of(&it.known.commit));
+        patch.map_or(&[][..], |it| &it.commits)
+    };
+    let ranges = findings.iter().flat_map(|it| it.sightings()).filter_map(Finding::culprit);
+    let ranges = Vec::from_iter(ranges.filter(|it| it.suspect.commit().is_none()));
+    if ranges.is_empty() {
+        return;
+    }
+    // One range may lie within another.
+    effects.sort_by_key(|it| graph.find(&it.known.commit));
+    for place in 0..effects.len() {
+        let (earlier, [own, ..]) = effects.split_at_mut(place) else { continue };
+        let target = own.known.target.clone();
+        let is_its = |it: &&&Culprit| {
+            hashes_of(own).contains(&it.suspect.head) && target.among(it.results()).is_some()
+        };
+        let Some(range) = ranges.iter().rfind(is_its) else { continue };
+        let is_within = |it: &&Effect| {
+            it.known.commit != own.known.commit
+                && hashes_of(it).iter().any(|hash| range.suspect.candidates.contains(hash))
+        };
+        let within = Vec::from_iter(earlier.iter().filter(is_within).cloned());
+        let (step, variance) = expected(&within, &target);
+        own.known.step -= step;
+        own.known.variance += variance;
+    }
+}
+
 impl<'a> Lab<'a> {
     /// For the machine and the build settings of `like`. `graph` starts at `base`.
     ///
@@ -58,13 +90,42 @@ impl<'a> Lab<'a> {
         base: &CommitId,
         like: &Request,
     ) -> ControlFlow<B, Vec<Effect>> {
+        self.effects_on(graph, base, (&like.machine, &like.build))
+    }
+
+    /// What the findings in a range that could not be narrowed down do to its metric, as a log
+    /// ratio with its variance, and one of them.
+    pub(super) fn known_within(self, range: &Finding) -> Looking<Option<((f64, f64), FindingId)>> {
+        let suspect = range.shown.suspect();
+        let (Some(culprit), Some(base), None) =
+            (range.culprit(), suspect.bases.first(), range.commit())
+        else {
+            return Continue(None);
+        };
+        let Ok(graph) = self.facts.graph(base, &suspect.head)? else { return Continue(None) };
+        let target = Target::of(&culprit.result);
+        let mut effects = self.effects_on(graph, base, (&range.machine, &range.build))?;
+        effects.retain(|it| {
+            it.known.commit != suspect.head
+                && it.known.target == target
+                && suspect.candidates.contains(&it.known.commit)
+        });
+        Continue(effects.first().map(|it| (expected(&effects, &target), it.finding)))
+    }
+
+    fn effects_on<B: From<Lookup>>(
+        self,
+        graph: &Graph,
+        base: &CommitId,
+        (machine, build): (&MachineFacts, &Option<BuildFacts>),
+    ) -> ControlFlow<B, Vec<Effect>> {
         let is_inside =
             |hash: &CommitId| graph.find(hash).is_some_and(|it| !graph.forks().contains(&it));
         let is_like = |seen: &&Finding| {
             seen.origin.is_some()
-                && seen.build == like.build
+                && seen.build == *build
                 && !seen.is_outdated()
-                && self.stands_for(&like.machine, seen)
+                && self.stands_for(machine, seen)
         };
         let bears = |stored: &&StoredFinding| {
             stored.lifecycle.patches.iter().flat_map(|it| &it.commits).any(is_inside)
@@ -101,6 +162,8 @@ impl<'a> Lab<'a> {
                 });
                 steps.values_mut().for_each(|it| *it = (share * it.0, share.abs() * it.1));
                 steps.extend(seen_in(stored, &patch.id));
+                // Once the range is fixed, those have to become findings of their own.
+                steps.retain(|it, _| stored.lifecycle.state != State::Fixed || is_mended(it));
                 // A fix may have been found by itself too, with all that it does.
                 let others = findings
                     .iter()
@@ -124,6 +187,7 @@ impl<'a> Lab<'a> {
                 }));
             }
         }
+        net_of_ranges(&mut effects, &findings, graph);
         Continue(effects)
     }
 

@@ -26,7 +26,7 @@ use slowhound_model::finding::{Event, Finding, StoredFinding};
 use slowhound_model::health::HealthChange;
 use slowhound_model::id::{FindingId, RemainderId, RequestId};
 use slowhound_model::notice::Notice;
-use slowhound_model::request::{Loss, MachineFacts};
+use slowhound_model::request::{Loss, MachineFacts, Origin};
 use slowhound_model::ticket::Ticket;
 use slowhound_stats::CommitId;
 
@@ -122,6 +122,13 @@ pub struct Lab<'a> {
 impl Lab<'_> {
     fn is_upstream(self, tree: &str) -> bool {
         self.settings.tree(tree).is_some_and(|it| it.is_upstream)
+    }
+
+    /// Where a breakage is settled: upstream, or until it is merged, the branch where it was found.
+    fn is_home_of(self, stored: &StoredFinding, place: &Origin) -> bool {
+        let is_it = |it: &Origin| (&it.tree, &it.branch) == (&place.tree, &place.branch);
+        self.is_upstream(&place.tree)
+            || (stored.finding.origin.as_ref().is_some_and(is_it) && !stored.lifecycle.is_merged)
     }
 
     /// Whether what was seen holds for this machine: it is the same, of its pool, or renamed.

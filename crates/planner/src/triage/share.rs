@@ -6,6 +6,15 @@ use slowhound_stats::{Judgement, Shift, log_of};
 /// In standard errors. A lab asks this hundreds of times in a year.
 const PLAIN: f64 = 3.0;
 
+/// In standard errors. Chance may have made up much of a change with fewer.
+const WELL_KNOWN: f64 = 15.0;
+
+/// Whether these pairs leave no doubt of their change's size.
+pub fn is_well_known(pairs: &Judgement) -> bool {
+    let Shift { step, error } = Shift::of(pairs);
+    step.abs() >= WELL_KNOWN * error
+}
+
 /// Of the culprit's log ratio, with the standard error of that.
 #[derive(Clone, Copy, Debug)]
 pub struct Share {
@@ -49,7 +58,12 @@ impl Share {
         let is_plain = self.value <= MAX_LEFT
             || is_recovered(self.value + PLAIN * self.error, culprit, min_effect_pct);
         let negligible = log_of(min_effect_pct) / culprit.step().0.abs();
-        let max = if is_final { negligible.max(0.6) } else { 0.4 };
+        // The culprit's own pairs may have overstated it, and so understate a share.
+        let least = 1.0 - 2.0 * Self::of(Shift::of(culprit), culprit).error;
+        let max = match is_final {
+            true => negligible.max(0.6 * least),
+            false => (0.4 * least).max(0.7 * negligible).min(0.4),
+        };
         match is_recovered(self.value, culprit, min_effect_pct) {
             true => (is_plain && self.is_below(max)).then_some(true),
             // A small rest of a large loss may lie right at `min_effect`, where no pairs can tell.

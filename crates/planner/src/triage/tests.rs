@@ -5,7 +5,7 @@ use super::simulation::{Fault, Losses, Score, Year};
 fn live(is_counted: bool) {
     let mut score = Score::default();
     for seed in 1..=3 {
-        score.add(Year { seed, weeks: 12, is_counted, is_traced: false }.live());
+        score.add(Year { seed, weeks: 12, is_counted, is_harsh: false, is_traced: false }.live());
     }
     for fault in
         [Fault::Missing, Fault::LeftOpen, Fault::Innocent, Fault::FalseMail, Fault::RepeatedMail]

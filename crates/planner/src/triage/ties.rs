@@ -2,9 +2,11 @@
 
 use std::ops::ControlFlow::{self, Continue};
 
-use slowhound_model::finding::{Event, Finding, Kind, Lifecycle, Patch, State, StoredFinding};
+use slowhound_model::finding::{
+    Event, Finding, Kind, Lifecycle, MAX_LEFT, Patch, State, StoredFinding,
+};
 use slowhound_model::request::{MetricResult, Target};
-use slowhound_stats::Verdict;
+use slowhound_stats::{CommitId, Verdict};
 
 use super::facts::Lookup;
 use super::{Lab, tree_of};
@@ -42,6 +44,7 @@ impl<'a> Lab<'a> {
     ) -> ControlFlow<B, bool> {
         let commit = &gain.shown.suspect().head;
         let gone = lifecycle.tip_checks.last().filter(|it| it.is_unexplained(lifecycle));
+        let is_known_fix = |it: &CommitId| lifecycle.patch_of(it).is_some_and(Patch::helps);
         let is_alike = is_of_a_branch(loss, Kind::Regression)
             && is_of_a_branch(gain, Kind::Improvement)
             && (lifecycle.state == State::Open
@@ -49,7 +52,8 @@ impl<'a> Lab<'a> {
             && result_against(gain, loss).is_some()
             && gain.build == loss.build
             && self.stands_for(&gain.machine, loss)
-            && lifecycle.patch_of(commit).is_none();
+            && lifecycle.patch_of(commit).is_none()
+            && !gain.shown.suspect().candidates.iter().any(is_known_fix);
         if !is_alike {
             return Continue(false);
         }
@@ -62,7 +66,11 @@ impl<'a> Lab<'a> {
             None => false,
         };
         let left = Patch::share_left(before.into_iter());
-        Continue(!has_come_late && !loss.is_recovered(left, self.settings.min_effect_pct()))
+        // Until the tip has told, a rest may be larger than it seems, and a range may hide more.
+        let is_sure =
+            lifecycle.state == State::Fixed || (left <= MAX_LEFT && loss.commit().is_some());
+        let is_mended = is_sure && loss.is_recovered(left, self.settings.min_effect_pct());
+        Continue(!has_come_late && !is_mended)
     }
 
     /// The sighting of the gain for which that is so, if it has yet to be measured. That is only worth

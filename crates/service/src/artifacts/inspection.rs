@@ -89,7 +89,9 @@ impl Artifacts<'_> {
 
     pub(crate) async fn inspect(&self, request: &Request, suspect: &Suspect) -> Result<TaskEnd> {
         let mut code = Vec::new();
-        for base in &suspect.bases {
+        // A commit that breaks the build has no code to look at.
+        let has_code = !matches!(request.question, Question::Breakage { .. });
+        for base in suspect.bases.iter().filter(|_| has_code) {
             code.push(self.code_change(request, base, &suspect.head).await?);
         }
         let mut branches = Vec::new();

@@ -38,13 +38,21 @@ pub fn chances_to_work(standings: &[Testability]) -> Option<Vec<f64>> {
     Some(chances)
 }
 
-/// Bounds what a long broken stretch can cost, at the price of a wider range.
-pub fn presume_broken_stretches(standings: &mut [Testability]) {
+/// Bounds what a long broken stretch can cost, at the price of a wider range. Between two commits
+/// that do not fail alike, one fault may have ended before the next began, so that gets more tries.
+pub fn presume_broken_stretches(
+    standings: &mut [Testability],
+    fail_alike: impl Fn(usize, usize) -> bool,
+) {
+    let mut start = 0;
     for stretch in standings.split_mut(|&standing| standing == Testability::Works) {
         let broken: Vec<usize> =
             (0..stretch.len()).filter(|&at| stretch[at] == Testability::Untestable).collect();
-        if broken.len() >= MAX_UNTESTABLE {
-            stretch[broken[0]..broken[broken.len() - 1]].fill(Testability::Untestable);
+        for ends in broken.windows(2).filter(|_| broken.len() >= MAX_UNTESTABLE) {
+            if broken.len() >= 2 * MAX_UNTESTABLE || fail_alike(start + ends[0], start + ends[1]) {
+                stretch[ends[0]..ends[1]].fill(Testability::Untestable);
+            }
         }
+        start += stretch.len() + 1;
     }
 }

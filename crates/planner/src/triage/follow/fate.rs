@@ -95,9 +95,12 @@ impl Follower<'_> {
     fn tip_check_in(&self, spread: &Spread, head: &Head) -> Looking<Option<TipCheck>> {
         for (place, check) in self.lifecycle.tip_checks.iter().enumerate().rev() {
             if self.lab.facts.holders(&check.commit)?.contains(head) {
-                let is_stale = spread
-                    .in_head(head)
-                    .any(|it| it.does_harm() && !check.patches.contains(&it.id));
+                // A narrower range within the measured commit is no new patch.
+                let mut is_stale = false;
+                for it in spread.in_head(head).filter(|it| it.does_harm()) {
+                    is_stale |= !check.patches.contains(&it.id)
+                        && (it.is_fix || self.lab.first_in(&it.commits, &check.commit)?.is_none());
+                }
                 let is_doubted = !check.is_gone && place < self.lifecycle.checks_before_doubt;
                 return Continue((!is_stale && !is_doubted).then(|| check.clone()));
             }
@@ -159,12 +162,12 @@ impl Follower<'_> {
         if is_loss && is_unsure {
             self.measure_tip(home)?;
         } else if is_open {
-            self.release_reports();
+            self.release_reports()?;
         }
         Continue(())
     }
 
-    fn release_reports(&mut self) {
+    fn release_reports(&mut self) -> Looking<()> {
         for (request, version) in self.lifecycle.withheld.clone() {
             let Some(seen) = self.stored.sightings().find(|it| it.request == request) else {
                 continue;
@@ -174,13 +177,15 @@ impl Follower<'_> {
                 |it: &(i64, Event)| matches!(it.1, Event::Untied { is_in_doubt: true, .. });
             let is_stale = seen.kind() == Kind::Improvement
                 && (seen.culprit().is_some_and(|it| it.is_excused())
-                    || self.stored.history.iter().any(may_be_fix));
+                    || self.stored.history.iter().any(may_be_fix)
+                    || self.lab.known_within(seen)?.is_some());
             if let Some(origin) = seen.origin.as_ref().filter(|_| !is_stale) {
                 let (finding, tree) = (self.stored.id, origin.tree.clone());
                 self.actions.push(Action::Report { finding, request, tree, version });
                 self.record(Event::Released { request });
             }
         }
+        Continue(())
     }
 
     /// A branch that the lab has merely stopped watching has dropped nothing.

@@ -113,6 +113,9 @@ impl Follower<'_> {
         let Some((print, _)) = self.lab.facts.fingerprint(commit)? else {
             return Continue(None);
         };
+        if source.is_some() && self.is_within_range(commit, &print.patch)? {
+            return Continue(None);
+        }
         let is_copy = is_like_a_fix
             && lifecycle.patches.iter().any(|patch| patch.is_fix && patch.id == print.patch);
         let reverts_merge = source.is_none() && self.reverts_its_merge(&it.mentions)?;
@@ -144,6 +147,19 @@ impl Follower<'_> {
             }
             None => None,
         })
+    }
+
+    /// A range may hold a commit together with its fix, and was measured with both.
+    fn is_within_range(&self, commit: &CommitId, patch: &str) -> Looking<bool> {
+        let candidates = &self.finding.shown.suspect().candidates;
+        let is_range = self.finding.commit().is_none() && self.finding.culprit().is_some();
+        for own in candidates.iter().take(MAX_DESCRIBED).filter(|_| is_range) {
+            let print = self.lab.facts.fingerprint(own)?;
+            if own == commit || print.as_ref().is_some_and(|it| it.0.patch == patch) {
+                return Continue(true);
+            }
+        }
+        Continue(false)
     }
 
     fn reverts_its_merge(&self, mentions: &Mentions) -> Looking<bool> {

@@ -1,13 +1,13 @@
 //! What happens in a year: pushes, merges, rebases and releases, and what their patches do.
 
-use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
 use slowhound_model::refs::Named;
 use slowhound_model::request::FailureKind;
 
 use super::history::{Deed, History, MASTER, TOPIC, Way, hash, place};
-use super::year::{CASES, DAY};
+use super::year::{CASES, DAY, Year};
 
 type Branch = (&'static str, &'static str);
 
@@ -15,21 +15,43 @@ type Branch = (&'static str, &'static str);
 const PUSH: [(Branch, f64); 2] = [(MASTER, 0.4), (TOPIC, 0.2)];
 const LOSS: f64 = 0.12;
 const GAIN: f64 = 0.05;
-const BREAKAGE: f64 = 0.04;
 
 /// The first push after a release has this many more commits, losses and gains.
 const MERGE_WINDOW: [usize; 3] = [120, 3, 3];
 
-/// The chances that a loss comes with a gain of its size, is reworked, and is mended; that its
-/// mend is partial, and that it comes with another loss of the same size.
+/// The chance that a loss comes with a gain of its size.
 const HIDDEN: f64 = 0.15;
-const REWORKED: f64 = 0.25;
-const MENDED: f64 = 0.5;
-const PARTIAL: f64 = 0.15;
-const SAME_AGAIN: f64 = 0.1;
 
-/// For a rework.
-const TANGLED: f64 = 0.2;
+/// Those that a harsh year raises.
+struct Chances {
+    /// For a push.
+    breakage: f64,
+    /// For a loss.
+    reworked: f64,
+    mended: f64,
+    /// For a mend: that it is partial, and that it comes with another loss of the same size.
+    partial: f64,
+    same_again: f64,
+    /// For a rework.
+    tangled: f64,
+}
+
+const USUAL: Chances = Chances {
+    breakage: 0.04,
+    reworked: 0.25,
+    mended: 0.5,
+    partial: 0.15,
+    same_again: 0.1,
+    tangled: 0.2,
+};
+const HARSH: Chances = Chances {
+    breakage: 0.1,
+    reworked: 0.5,
+    mended: 0.9,
+    partial: 0.25,
+    same_again: 0.25,
+    tangled: 0.4,
+};
 
 /// For a day.
 const OUTAGE: f64 = 0.015;
@@ -40,14 +62,16 @@ const RELEASES_IN_A_CYCLE: i64 = 4;
 
 pub struct Calendar {
     rng: StdRng,
+    chances: Chances,
     /// Each with the day from which it may be pushed, to a branch that has what it is about.
     waiting: Vec<(i64, Deed)>,
     pub outage_ends: i64,
 }
 
 impl Calendar {
-    pub fn new(rng: StdRng) -> Self {
-        Self { rng, waiting: Vec::new(), outage_ends: 0 }
+    pub fn new(year: Year) -> Self {
+        let chances = if year.is_harsh { HARSH } else { USUAL };
+        Self { rng: StdRng::seed_from_u64(year.seed), chances, waiting: Vec::new(), outage_ends: 0 }
     }
 
     pub fn start(&self) -> History {
@@ -138,7 +162,7 @@ impl Calendar {
             deeds.extend((0..losses).map(|_| self.step(-1.0)));
             deeds.extend((0..gains).map(|_| self.step(1.0)));
         }
-        if self.rng.random_bool(BREAKAGE) {
+        if self.rng.random_bool(self.chances.breakage) {
             let kind = [FailureKind::Build, FailureKind::Boot, FailureKind::Test]
                 [self.rng.random_range(0..3)];
             deeds.push(Deed::Break { kind, case });
@@ -161,7 +185,8 @@ impl Calendar {
                     .filter(|it| matches!(it, Deed::Step { .. }));
                 let at = self.rng.random_range(0..=deeds.len());
                 deeds.insert(at, deed);
-                if let Some(again) = again.filter(|_| self.rng.random_bool(SAME_AGAIN)) {
+                if let Some(again) = again.filter(|_| self.rng.random_bool(self.chances.same_again))
+                {
                     deeds.insert(self.rng.random_range(0..=at), again);
                 }
             }
@@ -196,8 +221,9 @@ impl Calendar {
                 self.waiting.push((soon, Deed::Mend { of, share: 1.0, way: Way::SameLines(false) }))
             }
             Deed::Step { step, .. } if step < 0.0 => {
-                let is_reworked = self.rng.random_bool(REWORKED);
-                let rework = Deed::Rework { of, is_tangled: self.rng.random_bool(TANGLED) };
+                let is_reworked = self.rng.random_bool(self.chances.reworked);
+                let rework =
+                    Deed::Rework { of, is_tangled: self.rng.random_bool(self.chances.tangled) };
                 self.waiting.extend(is_reworked.then_some((soon, rework)));
                 let has_tag = self.rng.random();
                 let way = match self.rng.random_range(0..4) {
@@ -205,10 +231,15 @@ impl Calendar {
                     0..=2 => Way::SameLines(has_tag),
                     _ => Way::Elsewhere(has_tag),
                 };
-                let share =
-                    if way != Way::Revert && self.rng.random_bool(PARTIAL) { 0.4 } else { 1.0 };
+                let share = if way != Way::Revert && self.rng.random_bool(self.chances.partial) {
+                    0.4
+                } else {
+                    1.0
+                };
                 self.waiting.extend(
-                    self.rng.random_bool(MENDED).then_some((then, Deed::Mend { of, share, way })),
+                    self.rng
+                        .random_bool(self.chances.mended)
+                        .then_some((then, Deed::Mend { of, share, way })),
                 );
             }
             _ => {}

@@ -183,9 +183,9 @@ impl History {
         failures.iter().all(|&(kind, case)| self.breakage_in(commit, kind, case).is_none())
     }
 
-    /// What the patch does together with the commits next to it that do not run the case.
+    /// What the tip has of the patch, and of the commits next to it that do not run the case.
     pub fn step_around(&self, tip: usize, patch: usize, case: usize) -> f64 {
-        let (mut stretch, mut sum) = (BTreeSet::new(), 0.0);
+        let mut stretch = BTreeSet::new();
         stretch.extend(self.between(0, tip).find(|&it| self.commits[it].patch == patch));
         let links = self.between(0, tip).flat_map(|child| {
             let parents = self.commits[child].parents.iter();
@@ -197,12 +197,16 @@ impl History {
         {
             stretch.extend(link);
         }
-        for &commit in &stretch {
-            if let [parent] = self.commits[commit].parents[..] {
-                sum += self.level(commit, case) - self.level(parent, case);
-            }
-        }
-        sum
+        let patches = BTreeSet::from_iter(stretch.iter().map(|&it| self.commits[it].patch));
+        let step_of = |patch: usize| match self.deeds[patch] {
+            Deed::Step { case: own, step } if own == case => step,
+            _ => 0.0,
+        };
+        let live = |&patch: &usize| match self.deeds[patch] {
+            Deed::Mend { of, share, .. } if !patches.contains(&of) => -share * step_of(of),
+            _ => step_of(patch) * self.share_in(tip, patch),
+        };
+        patches.iter().map(live).sum()
     }
 
     pub fn between(&self, good: usize, bad: usize) -> impl Iterator<Item = usize> {

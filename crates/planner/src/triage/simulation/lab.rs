@@ -308,12 +308,13 @@ impl Model {
         let finding =
             Finding { request: id, fingerprint, ..Finding::new(request, shown, commits).unwrap() };
         let undone_by = finding.culprit().and_then(|it| facts.undoer_of(it));
-        let Filing { of_fix, is_stored, same, events, report } =
+        let Filing { of_fix, is_stored, same, sequel_of, events, report } =
             self.consult(&mut Facts::default(), |lab| filing::file(lab, &finding, undone_by));
         of_fix.into_iter().for_each(|(id, event)| self.record(id, event));
         if !is_stored {
             return;
         }
+        let finding = Finding { sequel_of, ..finding };
         let by_key =
             self.findings.iter().find(|it| it.finding.key() == finding.key()).map(|it| it.id);
         let own = same.or(by_key).unwrap_or(FindingId(self.findings.len() as i64 + 1));

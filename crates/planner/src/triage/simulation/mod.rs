@@ -14,9 +14,6 @@ mod tally;
 mod trace;
 mod year;
 
-use rand::SeedableRng;
-use rand::rngs::StdRng;
-
 pub use tally::{Fault, Losses, Score};
 pub use year::Year;
 
@@ -27,7 +24,7 @@ use year::DAY;
 impl Year {
     /// Panics if an invariant breaks.
     pub fn live(self) -> Score {
-        let mut calendar = Calendar::new(StdRng::seed_from_u64(self.seed));
+        let mut calendar = Calendar::new(self);
         let mut model = Model::new(self, calendar.start());
         for day in 0..7 * self.weeks {
             model.now = model.now.max(day * DAY);

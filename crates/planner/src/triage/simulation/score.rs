@@ -1,5 +1,7 @@
 //! Holds what the lab finds and mails against the truth.
 
+use std::collections::BTreeSet;
+
 use slowhound_model::account::{Entry, Standing};
 use slowhound_model::finding::{Finding, Kind, News, Patch, Shown, State, StoredFinding};
 use slowhound_model::id::{FindingId, RequestId};
@@ -39,6 +41,11 @@ impl Model {
 
     /// The patch among its candidates that does most of what it says.
     fn culprit_of(&self, finding: &Finding) -> Option<usize> {
+        self.culprits_of(finding).pop()
+    }
+
+    /// Those that do any of it, from the least on.
+    fn culprits_of(&self, finding: &Finding) -> Vec<usize> {
         let (history, case) = (&self.history, case_of(finding));
         let share = |commit: usize| match (&finding.shown, history.deed_of(commit)) {
             (Shown::Breakage(it), Deed::Break { kind, .. }) => {
@@ -61,9 +68,9 @@ impl Model {
         };
         let candidates =
             finding.shown.suspect().candidates.iter().map(place).filter(|&it| share(it) > 0.0);
-        candidates
-            .max_by(|&a, &b| share(a).total_cmp(&share(b)))
-            .map(|it| history.commits[it].patch)
+        let mut candidates = Vec::from_iter(candidates);
+        candidates.sort_by(|&a, &b| share(a).total_cmp(&share(b)));
+        candidates.into_iter().map(|it| history.commits[it].patch).collect()
     }
 
     /// The patches among its candidates that its head is slower for. A range may have several.
@@ -162,10 +169,16 @@ impl Model {
                 .is_some_and(is_reported)
                 .then_some("a fix is reported as an unrelated gain"),
         };
+        // A range is news as long as one of its culprits is.
+        let is_news = |it: &usize| !self.told.claims.contains(&(tree.clone(), *it, "reported"));
+        let patch = self.culprits_of(seen).into_iter().rfind(is_news).or(patch);
+        let what = if seen.commit().is_some() { "named" } else { "reported" };
         let told = (stored.lifecycle.is_merged, Vec::new());
         self.told.reports.entry((id, tree.clone())).or_insert(told);
         falsehood.into_iter().for_each(|what| self.fault(Fault::FalseMail, what, Some(id)));
-        self.say(id, &tree, patch, "reported");
+        // So is the name of a commit that was only known to be in a range.
+        self.say(id, &tree, patch, what);
+        self.told.claims.extend(patch.map(|it| (tree, it, "reported")));
     }
 
     pub fn mail_follow_ups(&mut self) {
@@ -181,9 +194,16 @@ impl Model {
                 (self.culprit_of(&stored.finding), matches!(news, News::Fixed(_)));
             let falsehood =
                 patch.filter(|_| is_fixed).and_then(|patch| self.falsehood_in_fix(stored, patch));
+            // A range and a commit within it each have a thread of their own.
+            let what = match (is_fixed, stored.finding.commit().is_some()) {
+                (true, true) => "fixed",
+                (false, true) => "merged",
+                (true, false) => "range fixed",
+                (false, false) => "range merged",
+            };
             self.told.reports.entry((id, tree.clone())).or_default().1.push(news);
             falsehood.into_iter().for_each(|what| self.fault(Fault::FalseMail, what, Some(id)));
-            self.say(id, &tree, patch, if is_fixed { "fixed" } else { "merged" });
+            self.say(id, &tree, patch, what);
         }
     }
 
@@ -257,6 +277,27 @@ impl Model {
         }
     }
 
+    /// As a log ratio, those between the two commits that no finding has.
+    fn unknown_gains(&self, base: usize, tip: usize, case: usize) -> f64 {
+        let history = &self.history;
+        let suspects = self.findings.iter().flat_map(|it| it.sightings());
+        let named =
+            suspects.filter_map(Finding::culprit).filter(|it| it.result.case == CASES[case]);
+        let patches = self.findings.iter().flat_map(|it| &it.lifecycle.patches);
+        let known = named.flat_map(|it| &it.suspect.candidates);
+        let known = known.chain(patches.filter(|it| it.helps()).flat_map(|it| &it.commits));
+        let known = BTreeSet::from_iter(known.map(|it| history.patch_of(it)));
+        let gain = |commit: usize| match history.commits[commit].parents[..] {
+            [parent] if !known.contains(&history.commits[commit].patch) => {
+                let is_new_loss = |of: usize| !history.has_patch(base, of) && !known.contains(&of);
+                let step = history.level(commit, case) - history.level(parent, case);
+                if history.deed_of(commit).mends().is_some_and(is_new_loss) { 0.0 } else { step }
+            }
+            _ => 0.0,
+        };
+        history.between(base, tip).map(gain).filter(|step| *step > 0.0).sum()
+    }
+
     pub fn judge_release(&mut self, release: &Named) {
         let tip = place(&release.commit);
         let least = (3.0 * log_of(MIN_EFFECT_PCT)).max(4.0 * self.year.noise());
@@ -274,10 +315,12 @@ impl Model {
                     .any(|it| it.case == CASES[case] && it.judgement.verdict == Verdict::Regression)
                     && own.suspect.candidates.iter().any(|it| self.history.patch_of(it) == patch)
             };
+            let is_live =
+                |it: &&StoredFinding| matches!(it.lifecycle.state, State::Open | State::Accepted);
             let finding = regressions(&self.findings)
-                .find(|it| it.sightings().filter_map(Finding::culprit).any(names_it));
-            let is_found = finding
-                .is_some_and(|it| matches!(it.lifecycle.state, State::Open | State::Accepted));
+                .filter(|it| it.sightings().filter_map(Finding::culprit).any(names_it))
+                .max_by_key(is_live);
+            let is_found = finding.as_ref().is_some_and(is_live);
             let mut owed = self.accounts.entries.iter().filter(|it| it.is_owed());
             let is_owed = owed.any(|it| it.place.case == CASES[case] && it.may_be_loss());
             let mut tags = self.history.tags.clone();
@@ -286,9 +329,13 @@ impl Model {
             let ends_show = (self.history.level(tip, case) - self.history.level(base, case)) / step;
             let in_its_push = self.history.hidden.get(&patch);
             let is_in_a_push = in_its_push == Some(&false);
-            let is_in_a_gain = self.history.step_around(tip, patch, case) / step < 0.5;
-            let (is_hidden, id) =
-                (in_its_push.is_some() || is_in_a_gain || ends_show < 0.5, finding.map(|it| it.id));
+            let live = step * self.history.share_in(tip, patch);
+            let is_in_a_gain = self.history.step_around(tip, patch, case) / live < 0.5;
+            // Which of several losses the ends show depends on which were found first.
+            let is_cancelled = !is_found && self.unknown_gains(base, tip, case) > -live / 2.0;
+            let is_hidden =
+                in_its_push.is_some() || is_in_a_gain || ends_show < 0.5 || is_cancelled;
+            let id = finding.map(|it| it.id);
             let Score { plain, hidden, hidden_in_a_push, .. } = &mut self.score;
             let rows = [if is_hidden { hidden } else { plain }];
             for losses in rows.into_iter().chain(is_in_a_push.then_some(hidden_in_a_push)) {

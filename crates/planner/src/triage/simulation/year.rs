@@ -23,6 +23,8 @@ pub struct Year {
     pub seed: u64,
     pub weeks: i64,
     pub is_counted: bool,
+    /// With far more fixes, reworks and breakages, so that rare faults come sooner.
+    pub is_harsh: bool,
     pub is_traced: bool,
 }
 

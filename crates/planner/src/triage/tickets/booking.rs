@@ -5,17 +5,19 @@ use std::ops::ControlFlow::{Break, Continue};
 use slowhound_model::account::{AccountKey, Entry, Remainder, Standing};
 use slowhound_model::finding::{Event, Kind, State, StoredFinding};
 use slowhound_model::id::{FindingId, RemainderId, RequestId};
-use slowhound_model::request::{Known, Loss, Target};
+use slowhound_model::request::{Known, Loss, Question, Request, Target};
 use slowhound_model::text::short_hash;
 use slowhound_model::ticket::Trigger;
-use slowhound_stats::{CommitId, log_of, percent_of};
+use slowhound_stats::{CommitId, Shift, log_of, percent_of};
 
 use super::balance::Balance;
+use super::pairs::is_plain_change;
 use super::searches::Searches;
 use super::subject::{Audit, Difference, Source};
 use super::{Flow, Next, TicketPlanner};
 use crate::plan::losses_without_culprit;
 use crate::triage::Action;
+use crate::triage::facts::{AnsweredRequest, Length};
 use crate::triage::follow::finding_without_culprit;
 use crate::triage::known::{Effect, in_force};
 
@@ -141,7 +143,7 @@ impl<'a> TicketPlanner<'a> {
             let reason = obstacle.unwrap_or_else(|| "its pairs left it in doubt".to_owned());
             let mut entry = self.entry_of(it, &balance, effects, reason)?;
             let is_due = entry.reported_by.is_none() && !self.awaits_a_tip(&case, effects)?;
-            let report = self.report_of(&balance, searches).filter(|_| is_due);
+            let report = if is_due { self.report_of(&balance, searches)? } else { None };
             entry.reported_by = entry.reported_by.or(report.as_ref().map(|it| it.0));
             self.actions
                 .extend(report.map(|(request, loss)| Action::Publish(request, Box::new(loss))));
@@ -227,24 +229,41 @@ impl<'a> TicketPlanner<'a> {
     }
 
     /// A loss that pairs have shown, and that the searches found no commit for.
-    fn report_of(&self, balance: &Balance, searches: &Searches) -> Option<(RequestId, Loss)> {
-        let mut losses = searches.of(&balance.case).rev().flat_map(|asked| {
-            losses_without_culprit(&asked.request, &asked.facts)
-                .into_iter()
-                .map(|loss| (asked.id, loss))
-        });
-        losses.find_map(|(request, mut loss)| {
-            let own = balance
-                .owed
-                .iter()
-                .find(|own| own.target == Target::of(&loss.result) && own.is_loss())?;
-            let is_of_its_size = (0.5..2.0).contains(&(log_of(loss.left_pct) / own.left.step));
-            loss.left_pct = percent_of(own.left.step);
-            // It was picked for looking large, and no gate has tried it again.
-            let is_sure = own.left.step.abs() >= SURE * own.left.error
-                || matches!(self.ticket.trigger, Trigger::Owed { .. });
-            (balance.is_paired && is_of_its_size && is_sure).then_some((request, loss))
-        })
+    fn report_of(&self, balance: &Balance, searches: &Searches) -> Flow<Option<(RequestId, Loss)>> {
+        let is_retry = matches!(self.ticket.trigger, Trigger::Owed { .. });
+        for asked in searches.of(&balance.case).rev().filter(|_| balance.is_paired) {
+            for mut loss in losses_without_culprit(&asked.request, &asked.facts) {
+                let is_it = |own: &&Difference| {
+                    own.target == Target::of(&loss.result)
+                        && own.is_loss()
+                        && (0.5..2.0).contains(&(log_of(loss.left_pct) / own.left.step))
+                };
+                let Some(own) = balance.owed.iter().find(is_it) else { continue };
+                loss.left_pct = percent_of(own.left.step);
+                // It was picked for looking large, and no gate has tried it again.
+                let is_sure = |it: Shift| it.step.abs() >= SURE * it.error;
+                if (is_sure(own.left) && is_sure(Shift::of(&loss.result.judgement)))
+                    || (is_retry && self.is_confirmed(asked, own)?)
+                {
+                    return Continue(Some((asked.id, loss)));
+                }
+            }
+        }
+        Continue(None)
+    }
+
+    /// Whether fresh pairs of the search's ends show a loss too.
+    fn is_confirmed(&self, search: &AnsweredRequest, loss: &Difference) -> Flow<bool> {
+        let Some(ends) = search.request.ends().cloned() else { return Continue(false) };
+        let template = self.template("", Length::Full)?;
+        let cases = std::slice::from_ref(&loss.target.case);
+        let request = template.narrowed(Question::Compare { ends }, cases);
+        let request = Request { origin: search.request.origin.clone(), ..request };
+        let shift_after = |rounds| {
+            let pooled = self.pooled_in(&request, &loss.target, rounds)?;
+            Flow::Continue(pooled.ok().map(|it| it.shift))
+        };
+        is_plain_change(loss.left.step, shift_after)
     }
 
     /// With the finding that it may have become. `effects` are those since its base.

@@ -104,7 +104,7 @@ impl<'a> TicketPlanner<'a> {
             match self.lab.first_in(&fixes, head)?.filter(|_| *state == State::Fixed) {
                 // The search must not find its way back into a stretch that was mended.
                 Some(fix) => goods.push(fix.clone()),
-                None if *state == State::Fixed && self.is_home_of(stored, template)? => {}
+                None if *state == State::Fixed && self.is_home_of(stored, template) => {}
                 None if is_like => {
                     let (title, told, id) = (&self.ticket.title, failure.told(), stored.id);
                     self.actions
@@ -143,11 +143,8 @@ impl<'a> TicketPlanner<'a> {
         Continue(own)
     }
 
-    /// Where a breakage is settled: upstream, or until it is merged, the branch where it was found.
-    fn is_home_of(&self, stored: &StoredFinding, template: &Request) -> Flow<bool> {
-        let [here, there] = [&template.origin, &stored.finding.origin]
-            .map(|it| it.as_ref().map(|it| (&it.tree, &it.branch)));
-        Continue(self.tree()?.is_upstream || (here == there && !stored.lifecycle.is_merged))
+    fn is_home_of(&self, stored: &StoredFinding, template: &Request) -> bool {
+        template.origin.as_ref().is_some_and(|it| self.lab.is_home_of(stored, it))
     }
 
     /// The head has built and booted, and has run the ticket's cases but for the `failing` ones.
@@ -169,7 +166,7 @@ impl<'a> TicketPlanner<'a> {
             return Continue(());
         }
         for stored in self.breakages_in(template, head)?.into_iter().filter(|it| is_open(it)) {
-            if self.works_in_spite_of(stored, template)? && self.is_home_of(stored, template)? {
+            if self.works_in_spite_of(stored, template)? && self.is_home_of(stored, template) {
                 let verb = match stored.finding.kind() {
                     Kind::Test => "passes the case",
                     _ => "builds and boots",

@@ -1,21 +1,22 @@
 //! Whether one of the commits that have changed a culprit's lines has mended it in silence.
 
-use std::ops::ControlFlow::Continue;
+use std::ops::ControlFlow::{Break, Continue};
 
 use slowhound_model::finding::{Backout, Event, Finding, FixSource, Patch, StoredFinding};
+use slowhound_model::request::{CheckKind, CheckResult};
+use slowhound_model::ticket::TicketOutcome;
 use slowhound_stats::{CommitId, Judgement, percent_of};
 
 use super::pairs::{MAX_ROUNDS, Pooled, Tried};
 use super::tie::MIN_OF_A_REWRITE;
-use super::{Flow, TicketPlanner};
+use super::{Flow, Next, TicketPlanner};
 use crate::triage::filing::fix_seen;
 use crate::triage::share::Share;
-use crate::triage::ties::result_against;
 
 /// What the commits that have rewritten the culprit do to its loss.
 pub(super) enum FollowUps {
     Idle,
-    /// One of them could not be measured, or is part of a range that gains.
+    /// One of them could not be measured, or is part of a range that is a fix.
     Unknown,
     Fix(Vec<Event>),
 }
@@ -31,8 +32,11 @@ impl TicketPlanner<'_> {
             backout => backout.follow_ups(),
         };
         let found = &it.stored.finding;
-        let gate =
-            found.culprit().filter(|own| own.suspect.commit().is_some() && !own.is_excused());
+        let gate = found.culprit().filter(|own| {
+            own.suspect.commit().is_some()
+                && !own.is_excused()
+                && !own.has_check(CheckKind::Tip, CheckResult::Skipped)
+        });
         let passed =
             lifecycle.tip_checks.last().map(|own| &own.commit).or(gate.map(|_| found.tested_tip()));
         let mut all = FollowUps::Idle;
@@ -41,37 +45,54 @@ impl TicketPlanner<'_> {
                 Some(tip) => self.lab.has(tip, commit)?,
                 None => false,
             };
-            let (false, Some((print, _))) = (is_passed, facts.fingerprint(commit)?) else {
+            if is_passed {
                 continue;
-            };
-            // The accounts have that range's gain already, and would count this commit's twice.
-            let gains_with_it = |own: &Finding| {
-                own.commit().is_none()
-                    && own.shown.suspect().candidates.contains(commit)
-                    && result_against(own, found).is_some()
-            };
+            }
             match self.gain_of_follow_up((it.stored, it.original), it.culprit, commit, it.tip)? {
                 Ok(None) => {}
-                Ok(Some(_)) if facts.findings()?.iter().any(|own| gains_with_it(&own.finding)) => {
-                    all = FollowUps::Unknown
-                }
-                Ok(Some(Pooled { request, shift })) => {
-                    return Continue(FollowUps::Fix(vec![
-                        fix_seen(commit, print, FixSource::Measured),
-                        Event::Measured {
-                            request,
-                            commit: commit.clone(),
-                            patch: print.patch.clone(),
-                            change_pct: percent_of(shift.step),
-                            share: Share::of(shift, it.original).value,
-                            tree: self.ticket.tree.clone(),
-                        },
-                    ]));
+                Ok(Some(_)) if self.is_in_a_fix(it.stored, commit)? => all = FollowUps::Unknown,
+                Ok(Some(pairs)) => {
+                    return Continue(FollowUps::Fix(self.silent_fix(
+                        commit,
+                        pairs,
+                        it.original,
+                    )?));
                 }
                 Err(_) => all = FollowUps::Unknown,
             }
         }
         Continue(all)
+    }
+
+    /// Whether it is part of a range that counts as a fix already. Its gain would count twice.
+    pub(super) fn is_in_a_fix(&self, stored: &StoredFinding, commit: &CommitId) -> Flow<bool> {
+        let has_it = |own: &Finding| {
+            let suspect = own.shown.suspect();
+            let patch = stored.lifecycle.patch_of(&suspect.head);
+            patch.is_some_and(|it| it.is_range && it.helps()) && suspect.candidates.contains(commit)
+        };
+        Continue(self.lab.facts.findings()?.iter().flat_map(|it| it.sightings()).any(has_it))
+    }
+
+    /// The events that make it a fix of the loss, with the gain that these pairs have shown.
+    pub(super) fn silent_fix(
+        &self,
+        commit: &CommitId,
+        Pooled { request, shift }: Pooled,
+        original: &Judgement,
+    ) -> Flow<Vec<Event>> {
+        let Some((print, _)) = self.lab.facts.fingerprint(commit)? else {
+            return Break(Next::Close(TicketOutcome::Gone));
+        };
+        let measured = Event::Measured {
+            request,
+            commit: commit.clone(),
+            patch: print.patch.clone(),
+            change_pct: percent_of(shift.step),
+            share: Share::of(shift, original).value,
+            tree: self.ticket.tree.clone(),
+        };
+        Continue(vec![fix_seen(commit, print, FixSource::Measured), measured])
     }
 
     /// None unless it plainly takes back a good part of the loss.

@@ -15,6 +15,7 @@ mod probes;
 mod recheck;
 mod refutation;
 mod release;
+mod replay;
 mod scouting;
 mod screening;
 mod searches;

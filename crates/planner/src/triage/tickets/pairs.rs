@@ -16,6 +16,9 @@ use crate::triage::known::{Effect, expected};
 /// A comparison ends at its verdict, which is too early to tell a small loss from half of it.
 pub(super) const MAX_ROUNDS: usize = 6;
 
+/// In standard errors, for what a mail says with no gate behind it.
+const BEYOND_DOUBT: f64 = 5.0;
+
 /// A value, or why it cannot be had.
 pub(super) type Tried<T> = Result<T, String>;
 
@@ -32,6 +35,24 @@ pub(super) struct Pooled {
     pub shift: Shift,
 }
 
+/// Whether some rounds of pairs show a change of this sign beyond doubt. They end early if it is
+/// hardly there.
+pub(super) fn is_plain_change(
+    expected: f64,
+    shift_after: impl Fn(usize) -> Flow<Option<Shift>>,
+) -> Flow<bool> {
+    for rounds in 1..=MAX_ROUNDS {
+        let Some(Shift { step, error }) = shift_after(rounds)? else { break };
+        let step = step * expected.signum();
+        if step > BEYOND_DOUBT * error {
+            return Continue(true);
+        } else if step < error && rounds > 1 {
+            break;
+        }
+    }
+    Continue(false)
+}
+
 impl<'a> TicketPlanner<'a> {
     pub(super) fn pairs(
         &self,
@@ -39,7 +60,10 @@ impl<'a> TicketPlanner<'a> {
         base: &CommitId,
         head: &CommitId,
     ) -> Flow<Tried<Paired<'a>>> {
-        self.round_of_pairs(stored, (base, head), 0)
+        match self.comparison_for(stored, (base, head))? {
+            Ok((request, target)) => self.round_of_pairs(&request, &target, 0),
+            Err(reason) => Continue(Err(reason)),
+        }
     }
 
     /// Of so many requests, as far as they give a result.
@@ -49,9 +73,21 @@ impl<'a> TicketPlanner<'a> {
         ends: (&CommitId, &CommitId),
         rounds: usize,
     ) -> Flow<Tried<Pooled>> {
+        match self.comparison_for(stored, ends)? {
+            Ok((request, target)) => self.pooled_in(&request, &target, rounds),
+            Err(reason) => Continue(Err(reason)),
+        }
+    }
+
+    pub(super) fn pooled_in(
+        &self,
+        request: &Request,
+        target: &Target,
+        rounds: usize,
+    ) -> Flow<Tried<Pooled>> {
         let (mut all, mut trouble) = (Vec::new(), String::new());
         for round in 0..rounds {
-            match self.round_of_pairs(stored, ends, round)? {
+            match self.round_of_pairs(request, target, round)? {
                 Ok(paired) => all.push(paired),
                 Err(reason) => {
                     trouble = reason;
@@ -144,23 +180,27 @@ impl<'a> TicketPlanner<'a> {
         Continue(Ok(effects))
     }
 
-    fn round_of_pairs(
+    fn comparison_for(
         &self,
         stored: &StoredFinding,
         (base, head): (&CommitId, &CommitId),
-        round: usize,
-    ) -> Flow<Tried<Paired<'a>>> {
-        let (Some(original), question) =
-            (stored.finding.shown.result(), Question::Compare { ends: ends_of(base, head) })
-        else {
+    ) -> Flow<Tried<(Request, Target)>> {
+        let Some(original) = stored.finding.shown.result() else {
             return Continue(Err("it has no metric".to_owned()));
         };
-        let request = match self.request_for(stored, question, None)? {
-            Ok(request) => request,
-            Err(error) => return Continue(Err(first_line(&error))),
-        };
+        let request =
+            self.request_for(stored, Question::Compare { ends: ends_of(base, head) }, None)?;
+        Continue(request.map(|it| (it, Target::of(original))).map_err(|it| first_line(&it)))
+    }
+
+    fn round_of_pairs(
+        &self,
+        request: &Request,
+        target: &Target,
+        round: usize,
+    ) -> Flow<Tried<Paired<'a>>> {
         let about = if round == 0 { String::new() } else { round.to_string() };
-        let step = TicketStep { stage: Stage::Compare, template: &request, about: &about };
+        let step = TicketStep { stage: Stage::Compare, template: request, about: &about };
         let asked = match self.reply(&step)? {
             Reply::Unasked => return self.ask(&step, request.clone(), self.ticket.class),
             Reply::Hopeless(_, error) => return Continue(Err(first_line(error))),
@@ -168,8 +208,7 @@ impl<'a> TicketPlanner<'a> {
         };
         let Comparison { results, gaps, failures } = &asked.answer.comparison;
         let trouble = failures.first().map(|it| &it.summary).or(gaps.first().map(|it| &it.reason));
-        let paired =
-            Target::of(original).among(results).map(|result| Paired { request: asked.id, result });
+        let paired = target.among(results).map(|result| Paired { request: asked.id, result });
         Continue(paired.ok_or_else(|| {
             trouble.cloned().unwrap_or_else(|| format!("request {} gave no result", asked.id))
         }))

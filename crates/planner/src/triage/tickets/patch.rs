@@ -31,7 +31,11 @@ impl<'a> TicketPlanner<'a> {
             })
         };
         let unmeasured = |reason| Event::Unmeasured { commit: commit.to_owned(), reason };
-        let event = self.pairs_across(stored, commit, tip)?.and_then(measured);
+        let is_known = stored.lifecycle.patch_of(commit).is_some_and(|it| it.is_range);
+        let event = match !is_known && self.is_in_a_fix(stored, commit)? {
+            true => Err("it is part of a range that has been measured".to_owned()),
+            false => self.pairs_across(stored, commit, tip)?.and_then(measured),
+        };
         self.conclude(stored, event.unwrap_or_else(unmeasured))
     }
 
@@ -42,23 +46,34 @@ impl<'a> TicketPlanner<'a> {
         Continue(())
     }
 
-    /// A fix may have been written on a base that lacks the culprit. It is then taken out of a head
-    /// that has both.
+    /// A fix may have been written on a base that lacks the culprit, or among commits that do not
+    /// run. It is then taken out of a head that has both, or applied on the culprit.
     fn pairs_across(
         &self,
         stored: &StoredFinding,
         commit: &CommitId,
         tip: &CommitId,
     ) -> Flow<Tried<Paired<'a>>> {
-        match self.lab.parent_of(commit)? {
-            None => Continue(Err("it has no parent".to_owned())),
-            Some(parent) if self.lab.first_in(&stored.lifecycle.culprits(), commit)?.is_some() => {
-                self.pairs(stored, &parent, commit)
-            }
-            Some(parent) => match self.lab.facts.backout(tip, parent, commit)? {
-                Backout::Made { commit, .. } => self.pairs(stored, commit, tip),
-                _ => Continue(Err("it cannot be reverted".to_owned())),
-            },
+        let Some(parent) = self.lab.parent_of(commit)? else {
+            return Continue(Err("it has no parent".to_owned()));
+        };
+        let culprits = stored.lifecycle.culprits();
+        let mut pairs = match self.lab.first_in(&culprits, commit)? {
+            Some(_) => self.pairs(stored, &parent, commit)?,
+            None => Err("it cannot be reverted".to_owned()),
+        };
+        if pairs.is_err()
+            && let Backout::Made { commit, .. } = self.lab.facts.backout(tip, &parent, commit)?
+        {
+            pairs = self.pairs(stored, commit, tip)?;
         }
+        if pairs.is_err()
+            && !culprits.contains(commit)
+            && let Some(culprit) = self.lab.first_in(&culprits, tip)?
+            && let Ok(picked) = self.lab.facts.pick(culprit, &parent, commit)?
+        {
+            pairs = self.pairs(stored, culprit, picked)?;
+        }
+        Continue(pairs)
     }
 }

@@ -165,7 +165,7 @@ impl TicketPlanner<'_> {
         Continue(())
     }
 
-    fn book_unmeasured(
+    pub(super) fn book_unmeasured(
         &mut self,
         it: &Audit,
         case: &str,

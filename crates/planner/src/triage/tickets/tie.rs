@@ -5,14 +5,14 @@
 
 use std::ops::ControlFlow::Continue;
 
-use slowhound_model::finding::{Finding, FixSource, StoredFinding};
+use slowhound_model::finding::{Backout, Event, Finding, FixSource, StoredFinding};
 use slowhound_model::id::FindingId;
 use slowhound_stats::{CommitId, Judgement, Shift};
 
-use super::pairs::MAX_ROUNDS;
+use super::pairs::{MAX_ROUNDS, is_plain_change};
 use super::{Flow, TicketPlanner};
 use crate::triage::filing::{fix_seen, measured_as_fix};
-use crate::triage::share::Share;
+use crate::triage::share::{Share, is_well_known};
 use crate::triage::ties::{result_against, untied};
 
 /// Of the gain, what must be owed to the culprit.
@@ -26,6 +26,8 @@ const MAX_DROPPED: usize = 8;
 
 enum Tie {
     Holds,
+    /// One commit of a range is the fix by itself, and these events say so.
+    HoldsWithin(Vec<Event>),
     /// Each with its reason.
     Refuted(&'static str),
     Undecided(&'static str),
@@ -47,6 +49,10 @@ impl TicketPlanner<'_> {
         let tie = self.tie(loss, seen, [&lost.judgement, &gained.judgement])?;
         if let Tie::Refuted(reason) | Tie::Undecided(reason) = tie {
             return self.conclude(gain, untied(loss, matches!(tie, Tie::Undecided(_)), reason));
+        }
+        if let Tie::HoldsWithin(events) = tie {
+            self.record(loss.id, events);
+            return self.conclude(gain, untied(loss, true, "one of its commits is, by itself"));
         }
         let by = seen.commit().map_or(FixSource::MeasuredRange, |_| FixSource::Measured);
         self.record(loss.id, [fix_seen(commit, print, by)]);
@@ -91,15 +97,27 @@ impl TicketPlanner<'_> {
         let names_it = |hash: &CommitId| {
             loss.lifecycle.patch_of(hash).is_some_and(|it| it.is_fix && it.share.is_none())
         };
-        if is_range && suspect.candidates.iter().any(names_it) {
-            return Continue(Tie::Holds);
+        if let Some(fix) = suspect.candidates.iter().find(|it| is_range && names_it(it)) {
+            // The range may have other gains too.
+            let Ok(pairs) = self.effect_of(loss, culprit, fix, &suspect.head, 1)? else {
+                return Continue(Tie::Holds);
+            };
+            let mut events = self.silent_fix(fix, pairs, lost)?;
+            events.retain(|it| matches!(it, Event::Measured { .. }));
+            return Continue(Tie::HoldsWithin(events));
         }
         let shrinks = by_share(size, "the culprit costs as much after it as before", |rounds| {
             let Some(after) = cost_at(&suspect.head, rounds)? else { return Continue(None) };
             Continue(cost_at(before, rounds)?.map(|earlier| earlier.less(after)))
         })?;
         if let Some(tie) = shrinks {
-            return Continue(tie);
+            let without = |tip: &'_ CommitId| match self.lab.facts.backout(tip, &parent, culprit)? {
+                _ if tip == culprit => Flow::Continue(parent.clone()),
+                Backout::Made { commit, .. } => Continue(commit.clone()),
+                _ => Continue(tip.clone()),
+            };
+            let ends = (&without(before)?, &without(&suspect.head)?);
+            return self.unless_fluke(tie, loss, ends, gained);
         }
         let with_culprit = self.lab.facts.pick(culprit, base, &suspect.head)?;
         let alone = self.lab.facts.pick(&parent, base, &suspect.head)?;
@@ -110,8 +128,10 @@ impl TicketPlanner<'_> {
                 ("neither it nor the culprit can be tried without the other", &suspect.head);
             let within = backout.follow_ups().iter().filter(|it| suspect.candidates.contains(it));
             for commit in within.filter(|_| loss.finding.commit().is_some()) {
-                if let Ok(Some(_)) = self.gain_of_follow_up((loss, lost), culprit, commit, tip)? {
-                    return tied(true, why);
+                if let Ok(Some(pairs)) =
+                    self.gain_of_follow_up((loss, lost), culprit, commit, tip)?
+                {
+                    return Continue(Tie::HoldsWithin(self.silent_fix(commit, pairs, lost)?));
                 }
             }
             return tied(false, why);
@@ -137,7 +157,25 @@ impl TicketPlanner<'_> {
             let (with, without) = (gain_on((culprit, with_culprit))?, gain_on((&parent, alone))?);
             Continue(with.zip(without).map(|(with, without)| with.less(without)))
         })?;
-        Continue(needs_it.unwrap_or(Tie::Undecided("it cannot be measured without the culprit")))
+        let tie = needs_it.unwrap_or(Tie::Undecided("it cannot be measured without the culprit"));
+        self.unless_fluke(tie, loss, (&parent, alone), gained)
+    }
+
+    /// Chance may have overstated a small gain, and a fix then seems to be refuted. So the gain must
+    /// also show between these two kernels, which lack the culprit.
+    fn unless_fluke(
+        &self,
+        tie: Tie,
+        loss: &StoredFinding,
+        ends: (&CommitId, &CommitId),
+        gained: &Judgement,
+    ) -> Flow<Tie> {
+        let shift_after =
+            |rounds| Continue(self.pooled(loss, ends, rounds)?.ok().map(|it| it.shift));
+        let is_fluke = matches!(tie, Tie::Refuted(_))
+            && !is_well_known(gained)
+            && !is_plain_change(gained.step().0, shift_after)?;
+        Continue(if is_fluke { Tie::Undecided("it gains little without the culprit") } else { tie })
     }
 
     /// A merge of the lab's own is made again, since the mirror may have dropped it.

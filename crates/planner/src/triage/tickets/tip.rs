@@ -2,27 +2,32 @@
 //!
 //! A revert on the tip, with the culprit's follow-ups if need be, shows what the culprit costs now.
 //! The tip's level against the culprit's parent shows what is lost in all, from which the other
-//! findings are taken out. A revert of a fix shows whether that still works.
+//! findings are taken out. A revert of a fix shows whether that still works. Where the culprit
+//! cannot be reverted, the later commits are replayed with and without it.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow::{Break, Continue};
 
 use slowhound_model::account::Entry;
 use slowhound_model::finding::{
-    Backout, Event, Kind, Level, MAX_LEFT, MAX_LEFT_IF_SMALL, Patch, State, StoredFinding, TipCheck,
+    Backout, Event, Finding, Kind, Level, MAX_LEFT, MAX_LEFT_IF_SMALL, Patch, State, StoredFinding,
+    TipCheck,
 };
 use slowhound_model::id::{FindingId, RequestId};
-use slowhound_model::request::Target;
+use slowhound_model::request::{Culprit, Target};
 use slowhound_model::ticket::Class;
-use slowhound_stats::{CommitId, Judgement, Shift};
+use slowhound_stats::{self as stats, CommitId, Judgement};
 
 use super::balance::{Balance, is_real};
 use super::follow_ups::{FollowUps, Subject};
 use super::pairs::{MAX_ROUNDS, Paired, Pooled, Tried};
+use super::replay::Replay;
 use super::subject::{Audit, Difference, Source};
 use super::{Flow, Next, TicketPlanner};
 use crate::triage::Action;
+use crate::triage::filing::MIN_LEFT;
 use crate::triage::known::{Effect, expected, in_force};
-use crate::triage::share::Share;
+use crate::triage::share::{Share, is_well_known};
 
 /// A revert can tell in the end, however small the loss. The level cannot, since it rests on the
 /// other findings' pairs too.
@@ -69,7 +74,15 @@ impl<'a> TicketPlanner<'a> {
             // The tip is judged with that fix.
             return Break(Next::Again);
         }
-        let verdict = self.judge_tip(&it, matches!(follow_ups, FollowUps::Unknown))?;
+        let mut verdict = self.judge_tip(&it, matches!(follow_ups, FollowUps::Unknown))?;
+        let last = stored.lifecycle.tip_checks.last();
+        // A small rest that was let pass must not reopen it each time that it is measured.
+        if let (Ok(now), Some(last)) = (&mut verdict, last.filter(|own| own.is_gone))
+            && !now.is_gone
+            && now.left < last.left + MIN_LEFT
+        {
+            (now.left, now.is_gone) = (last.left, true);
+        }
         if let Ok(Verdict { is_gone: false, left, .. }) = verdict
             && let Some(event) = self.refute_a_fix(&it, left)?
         {
@@ -77,11 +90,17 @@ impl<'a> TicketPlanner<'a> {
             self.review_remainders_of(stored)?;
             return Break(Next::Again);
         }
-        // Where the revert shows the loss, the level has nothing to add.
-        let has_level = !matches!(verdict, Ok(Verdict { is_gone: false, .. }));
+        // Where the revert shows the loss, the level has nothing to add. But if a fix has come in
+        // silence, a new loss may have hidden it.
+        let is_new = |fix: &Patch| last.is_none_or(|own| !own.patches.contains(&fix.id));
+        let has_level = !matches!(verdict, Ok(Verdict { is_gone: false, .. }))
+            || it.fixes().any(|own| own.0.is_silent && is_new(own.0));
         let level = if has_level { self.level(&it)?.ok() } else { None };
         if let Some(level) = level.as_ref().filter(|_| self.ticket.tree.as_ref() == Some(tree)) {
-            self.book_rest(&it, branch, level, verdict.is_ok())?;
+            self.book_rest(&it, branch, level, verdict.as_ref().is_ok_and(|own| own.is_gone))?;
+        }
+        if verdict.as_ref().is_ok_and(|it| it.is_gone) && self.ticket.tree.as_ref() == Some(tree) {
+            self.book_other_cases(&it, branch)?;
         }
         let event = match verdict {
             Ok(Verdict { request, left, is_gone }) => {
@@ -158,13 +177,14 @@ impl<'a> TicketPlanner<'a> {
             && !is_contradicted
             && let Ok(verdict @ Verdict { is_gone: true, .. }) = self.by_level(it, 1)?
             && !overshoots(verdict)
+            && (is_absent || self.fixes_suffice(it, false)?)
         {
             return Continue(Ok(verdict));
         }
         if let Some(verdict) = self.by_fixes(it, is_absent)? {
             return Continue(Ok(verdict));
         }
-        Continue(match self.by_level(it, MAX_ROUNDS)? {
+        let level = match self.by_level(it, MAX_ROUNDS)? {
             // Unrelated gains could bring the level back as well, so they are searched for first.
             Ok(Verdict { is_gone: true, .. })
                 if !is_absent && !may_be_mended && !self.fixes_suffice(it, is_contradicted)? =>
@@ -179,33 +199,68 @@ impl<'a> TicketPlanner<'a> {
                 Err("the tip is not back at the level before the culprit".to_owned())
             }
             level => level,
-        })
+        };
+        if reverted.is_ok() || is_absent || level.as_ref().is_ok_and(|it| it.is_gone) {
+            return Continue(level);
+        }
+        // A new loss may have taken the place of this one, which the level does not show.
+        if it.presumed <= MAX_LEFT_IF_SMALL
+            && let Ok(verdict @ Verdict { is_gone: true, .. }) = self.by_parts(it)?
+        {
+            return Continue(Ok(verdict));
+        }
+        if let Ok(verdict @ Verdict { is_gone: true, .. }) = self.by_replay(it)? {
+            return Continue(Ok(verdict));
+        }
+        Continue(level)
     }
 
     /// Whether the known fixes take back most of the loss. They are measured again if that is in
     /// doubt, or `is_contradicted` by a revert.
     fn fixes_suffice(&self, it: &Subject, is_contradicted: bool) -> Flow<bool> {
-        let fixes = Vec::from_iter(it.fixes());
-        let can_be_measured = !fixes.is_empty() && fixes.iter().all(|own| !own.0.is_range);
-        if (it.presumed <= MAX_LEFT && !is_contradicted) || !can_be_measured {
-            return Continue(it.presumed <= MAX_LEFT_IF_SMALL);
+        let is_sure = is_well_known(it.original)
+            && (it.fixes().count() == 0 || (it.presumed <= MAX_LEFT && !is_contradicted));
+        Continue(match is_sure || it.fixes().any(|own| own.0.is_range) {
+            true => it.presumed <= MAX_LEFT_IF_SMALL,
+            false => self.by_parts(it)?.is_ok_and(|own| own.is_gone),
+        })
+    }
+
+    /// The sum of the culprit, its fixes and its follow-ups, each measured by itself. A follow-up
+    /// may be a fix that was too small to be called one.
+    fn by_parts(&self, it: &Subject) -> Flow<Tried<Verdict>> {
+        let backout = self.lab.facts.backout(it.tip, &it.parent, it.culprit)?;
+        let commits = BTreeSet::from_iter(it.fixes().map(|own| own.1).chain(backout.follow_ups()));
+        if commits.is_empty() || it.fixes().any(|own| own.0.is_range) {
+            return Continue(Err("it has no fix that can be measured alone".to_owned()));
         }
-        let mut ends = vec![(it.parent.clone(), it.culprit)];
-        for (_, commit) in fixes {
-            ends.extend(self.lab.parent_of(commit)?.map(|parent| (parent, commit)));
-        }
-        let verdict = self.verdict_by(it, MAX_ROUNDS_OF_A_REVERT, |rounds| {
-            let mut sum = Pooled { request: RequestId::default(), shift: Shift::default() };
-            for (base, head) in &ends {
-                let own = match self.pooled(it.stored, (base, head), rounds)? {
-                    Ok(own) => own,
-                    failed => return Continue(failed),
-                };
-                sum = Pooled { shift: sum.shift.plus(own.shift), ..own };
+        self.by_sum(it, (&it.parent, it.culprit), &commits)
+    }
+
+    fn by_replay(&self, it: &Subject) -> Flow<Tried<Verdict>> {
+        let Some(Replay { kernels: [without, with], skipped }) = self.replay(it)? else {
+            return Continue(Err("the later commits do not apply without it".to_owned()));
+        };
+        let fixes = it.fixes().filter(|own| !own.0.is_range && skipped.contains(own.1));
+        self.by_sum(it, (&without, &with), &fixes.map(|own| own.1).collect())
+    }
+
+    /// What the culprit costs between two kernels, less what some later commits take back.
+    fn by_sum(
+        &self,
+        it: &Subject,
+        ends: (&CommitId, &CommitId),
+        commits: &BTreeSet<&CommitId>,
+    ) -> Flow<Tried<Verdict>> {
+        self.verdict_by(it, MAX_ROUNDS_OF_A_REVERT, |rounds| {
+            let mut sum = self.pooled(it.stored, ends, rounds)?;
+            for commit in commits {
+                let Ok(Pooled { shift, .. }) = sum else { break };
+                let own = self.effect_of(it.stored, it.culprit, commit, it.tip, rounds)?;
+                sum = own.map(|own| Pooled { shift: shift.plus(own.shift), ..own });
             }
-            Continue(Ok(sum))
-        })?;
-        Continue(verdict.is_ok_and(|it| it.is_gone))
+            Continue(sum)
+        })
     }
 
     /// Has more rounds of pairs measured until they tell.
@@ -318,6 +373,30 @@ impl<'a> TicketPlanner<'a> {
             let difference = Difference::of(paired.result, &in_force(&effects));
             Levelled { paired, effects, difference }
         }))
+    }
+
+    /// A range's losses in other cases may be those of other commits, which nobody has mended.
+    fn book_other_cases(&mut self, it: &Subject, branch: &str) -> Flow<()> {
+        let finding = &it.stored.finding;
+        let results = it.stored.sightings().filter_map(Finding::culprit).flat_map(Culprit::results);
+        let losses = results.filter(|own| own.judgement.verdict == stats::Verdict::Regression);
+        let mut cases = BTreeSet::from_iter(losses.map(|own| &own.case));
+        cases.retain(|case| finding.commit().is_none() && **case != finding.case.name);
+        let mut base = &it.parent;
+        if !self.lab.has(it.culprit, base)? {
+            base = finding.shown.suspect().bases.first().unwrap_or(base);
+        }
+        for case in cases {
+            let reason =
+                format!("finding {} had it too, and is fixed in another case", it.stored.id);
+            self.book_unmeasured(
+                &Audit::new(Source::Earlier, branch, base, it.tip),
+                case,
+                reason,
+                true,
+            )?;
+        }
+        Continue(())
     }
 
     /// What no finding explains of the level is owed, and searched at once.

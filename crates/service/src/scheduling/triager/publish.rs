@@ -59,7 +59,7 @@ impl Triager<'_> {
                 warn!("request {request_id} gets no bundle: {error}");
             }
             let undone_by = finding.culprit().and_then(|it| facts.undoer_of(it));
-            let Filing { of_fix, is_stored, same, events, report } = self
+            let Filing { of_fix, is_stored, same, sequel_of, events, report } = self
                 .consult(&mut triage::Facts::default(), |lab| {
                     triage::file(lab, &finding, undone_by)
                 })
@@ -70,6 +70,7 @@ impl Triager<'_> {
             if !is_stored {
                 return Ok(());
             }
+            finding.sequel_of = sequel_of;
             self.mirror.pin(&finding.shown.suspect().head).await?;
             let id = self.store.add_finding(request_id, &finding, same, &events).await?;
             events.iter().for_each(|event| info!(finding = id.0, "{event}"));
