@@ -108,3 +108,16 @@ fn a_stray_crash_on_top_of_a_breakage_does_not_blur_it_into_a_range() {
     lab.serve();
     assert_eq!(lab.finding()["commit"], oops);
 }
+
+#[test]
+fn a_breakage_that_was_mended_is_not_blamed_for_a_later_one_like_it() {
+    let lab = Lab::watching("");
+    let repository = &lab.repository;
+    spoil_futex(&lab, FAILURE);
+    repository.harmless("a", 12);
+    repository.commit_file("futex: mend it", "cost/oops", "0 sound\n");
+    let later = repository.commit_file("futex: again", "cost/again", "0 spoilt\n");
+    repository.harmless("b", 1);
+    lab.serve();
+    assert_eq!(lab.finding()["commit"], later);
+}

@@ -246,6 +246,50 @@ fn a_fix_that_does_not_build_is_found_although_a_new_loss_hides_it() {
 }
 
 #[test]
+fn a_fix_in_other_lines_is_seen_in_a_replay_although_a_new_loss_hides_it() {
+    for is_mended in [true, false] {
+        let (lab, [_, slow]) = lab_with_a_much_reworked_loss();
+        let repository = &lab.repository;
+        lab.heed_mends();
+        // The last rework comes in one merge with the fix.
+        repository.git(&["checkout", "-b", "side"]);
+        repository.slow_down("slow", "pipe", 100);
+        let another = is_mended.then(|| {
+            repository.mend("slow");
+            repository.slow_down("another", "pipe", 100)
+        });
+        repository.git(&["checkout", "master"]);
+        repository.git(&["merge", "--no-ff", "--no-edit", "side"]);
+        repository.tag("v1.1");
+        lab.serve();
+        assert_eq!(lab.findings()[0]["state"], if is_mended { "fixed" } else { "open" });
+        let is_owed = lab.owed() != json!([]);
+        assert!(is_owed || lab.open_losses() == [another.unwrap_or(slow)], "{:#?}", lab.findings());
+        assert!(is_mended || !is_owed);
+    }
+}
+
+#[test]
+fn a_partial_fix_among_broken_commits_gets_no_credit_for_their_other_gains() {
+    for has_tag in [true, false] {
+        let (lab, [_, slow]) = lab_with_a_much_reworked_loss();
+        let repository = &lab.repository;
+        repository.commit_file("oops", "broken", "x");
+        repository.slow_down("slow", "pipe", 60);
+        let tag = format!("\n\nFixes: {} (\"pipe: slow\")", &slow[..12]);
+        let fix = repository.reword(&format!("pipe: less{}", if has_tag { &tag } else { "" }));
+        repository.slow_down("unrelated", "pipe", -60);
+        repository.delete("broken");
+        repository.tag("v1.1");
+        lab.serve();
+        let finding = &lab.findings()[0];
+        assert_eq!(column(&finding["fixes"], "commit"), [&*fix]);
+        assert_near(&finding["recovered_pct"], 40.0, 5.0);
+        assert_eq!((lab.open_losses(), lab.owed()), (vec![slow], json!([])));
+    }
+}
+
+#[test]
 fn a_fix_among_broken_commits_is_backed_out_of_the_tip_if_its_level_cannot_tell() {
     let (lab, [parent, _]) = lab_with_a_much_reworked_loss();
     lab.repository.commit_file("oops", "broken", "x");

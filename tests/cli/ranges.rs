@@ -94,3 +94,70 @@ fn a_range_that_gains_only_with_the_culprit_is_its_fix_although_that_cannot_be_b
     lab.serve();
     assert_eq!(column(&json!(lab.findings()), "state"), ["fixed", "duplicate"]);
 }
+
+#[test]
+fn a_range_that_is_fixed_in_one_case_keeps_its_loss_in_another() {
+    let lab = Lab::watching("upstream: true");
+    let repository = &lab.repository;
+    repository.commit_file("oops", "broken", "x");
+    repository.slow_down("one", "pipe", 200);
+    repository.slow_down("other", "futex", 100);
+    repository.delete("broken");
+    lab.serve();
+    assert_eq!(lab.finding()["case"], "micro-300s-pipe");
+    // From here on the base has the range, so no head shows its losses.
+    repository.tag("v1.1");
+    lab.serve();
+    repository.slow_down("one", "pipe", 0);
+    lab.push_harmless("a");
+
+    let mut losses = lab.findings();
+    losses.retain(|it| it["kind"] == "regression");
+    let losses = json!(losses);
+    assert_eq!(column(&losses, "case"), ["micro-300s-pipe", "micro-300s-futex"]);
+    assert_eq!((column(&losses, "state"), lab.owed()), (vec!["fixed", "open"], json!([])));
+}
+
+#[test]
+fn a_known_commit_that_a_rebase_puts_into_a_range_counts_once() {
+    let lab = Lab::watching("");
+    let repository = &lab.repository;
+    let known = lab.push_loss("known");
+    repository.git(&["reset", "--hard", "HEAD^"]);
+    repository.commit_file("oops", "broken", "x");
+    repository.git(&["cherry-pick", &known]);
+    repository.slow_down("new", "pipe", 300);
+    repository.delete("broken");
+    lab.serve();
+    assert_eq!(column(&json!(lab.findings()), "commit"), [&*known, "null"]);
+    assert_eq!(lab.owed(), json!([]));
+}
+
+#[test]
+fn a_revert_within_a_range_is_not_its_fix() {
+    let lab = Lab::watching("");
+    let repository = &lab.repository;
+    repository.commit_file("oops", "broken", "x");
+    repository.slow_down("first", "pipe", 100);
+    repository.git(&["revert", "--no-edit", "HEAD"]);
+    repository.slow_down("second", "pipe", 100);
+    repository.delete("broken");
+    lab.push_harmless("a");
+    assert_eq!([&lab.finding()["state"], &lab.finding()["fixes"]], [&json!("open"), &json!([])]);
+}
+
+#[test]
+fn the_commits_between_two_long_breakages_are_still_tried() {
+    let lab = Lab::watching("");
+    let repository = &lab.repository;
+    let break_for = |error: &str, commits: usize| {
+        repository.commit_file("oops", "broken", error);
+        repository.harmless(error, commits);
+        repository.delete("broken");
+    };
+    break_for("one", 150);
+    let slow = repository.slow_down("slow", "pipe", 100);
+    break_for("other", 40);
+    lab.serve();
+    assert_eq!(lab.finding()["commit"], slow);
+}

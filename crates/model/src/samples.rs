@@ -56,6 +56,7 @@ pub fn bisection_of(graph: Graph, cases: &[&str]) -> Request {
         alike: Vec::new(),
         builders: 1,
         builds_ahead: false,
+        may_be_broken: false,
         build: Some(BuildFacts {
             digest: Digest::default(),
             config: "small".into(),

@@ -82,6 +82,9 @@ pub struct Request {
     pub measured: Vec<CommitId>,
     /// None unless the branch has gone on beyond the bad end.
     pub tip: Option<Tip>,
+    /// Its ends may lie among broken commits, so that it is no fault of the lab if both fail.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_be_broken: bool,
 }
 
 /// Where a culprit's effect must still be there.

@@ -45,7 +45,7 @@ pub fn compare(
     if unbuilt.is_empty() && purpose == Purpose::End && dispatch.facts.has_ends_built_apart {
         unbuilt = dispatch.obtain_all(&as_built, Purpose::Fresh)?;
     }
-    if let [base, _] = &unbuilt[..] {
+    if let ([base, _], false) = (&unbuilt[..], dispatch.request.may_be_broken) {
         return Ok(dispatch.facts.halt(both_fail("builds", base)));
     }
     // Whoever asks for a comparison gets one, since it may be a test of the machine.

@@ -197,7 +197,9 @@ impl<'a> Tally<'a> {
         }
         let in_all: Option<Vec<&Failure>> =
             cases.iter().map(|it| on_both(Some(&it.name))).collect();
-        if let Some(failure) = on_both(None).or(in_all.and_then(|it| it.first().copied())) {
+        if let Some(failure) = on_both(None).or(in_all.and_then(|it| it.first().copied()))
+            && !dispatch.request.may_be_broken
+        {
             self.lab_fault = Some(both_fail("survives a boot", failure));
         }
         [&base, &head].iter().any(|it| it.lasting_in(None).is_some())

@@ -9,14 +9,11 @@ use slowhound_model::finding::{
 };
 use slowhound_model::id::FindingId;
 use slowhound_model::request::{CheckKind, Culprit, MetricResult, Target};
-use slowhound_stats::{CommitId, Shift, Verdict};
+use slowhound_stats::{CommitId, Judgement, Shift, Verdict};
 
-use super::share::Share;
+use super::share::{MIN_LEFT, Share};
 use super::ties::result_against;
 use super::{Lab, Looking, tree_of};
-
-/// Of a loss, what its revert must plainly show for the report to go out at once.
-pub(super) const MIN_LEFT: f64 = 0.3;
 
 #[derive(Default)]
 pub struct Filing {
@@ -63,7 +60,7 @@ pub fn file(lab: Lab, new: &Finding, undone_by: Option<&CommitId>) -> Looking<Fi
     }
     filing.same = same.map(|it| it.id);
     if same.is_none()
-        && let Some(id) = explainer_of(lab, new)?
+        && let Some(id) = lab.explainer_of(new)?
     {
         let reason = format!("finding {id} explains it");
         filing.events.push(Event::move_to(State::Duplicate, reason, None));
@@ -113,15 +110,6 @@ pub fn file(lab: Lab, new: &Finding, undone_by: Option<&CommitId>) -> Looking<Fi
     Continue(filing)
 }
 
-/// A finding within a range, if the known ones leave nothing of its change.
-fn explainer_of(lab: Lab, range: &Finding) -> Looking<Option<FindingId>> {
-    let (Some(result), Some((known, id))) = (range.shown.result(), lab.known_within(range)?) else {
-        return Continue(None);
-    };
-    let left = Share::of(Shift::of(&result.judgement).beyond(known), &result.judgement);
-    Continue((left.value < MIN_LEFT && !left.is_above(0.0)).then_some(id))
-}
-
 fn results_of(finding: &Finding) -> impl Iterator<Item = &MetricResult> {
     finding.culprit().into_iter().flat_map(Culprit::results)
 }
@@ -154,7 +142,10 @@ fn doubt_about(lab: Lab, known: &[&StoredFinding], new: &Finding) -> Looking<Opt
 /// By the gate's revert, if that was its last check.
 fn left_by_revert(culprit: &Culprit) -> Option<Share> {
     let pairs = culprit.checks.last().filter(|it| it.kind == CheckKind::Revert)?.pairs.as_ref()?;
-    Some(Share::of(Shift::of(&pairs.reversed()), &culprit.result.judgement))
+    // Its few pairs may happen to agree, and so understate the noise.
+    let original = &culprit.result.judgement;
+    let noise_pct = pairs.noise_pct.max(original.noise_pct);
+    Some(Share::of(Shift::of(&Judgement { noise_pct, ..pairs.reversed() }), original))
 }
 
 /// What the gate's last pairs add to the lifecycle of a loss.

@@ -6,10 +6,11 @@ use std::ops::ControlFlow::{self, Continue};
 use slowhound_model::finding::{Finding, Kind, MUCH_WORSE, Patch, State, StoredFinding};
 use slowhound_model::id::FindingId;
 use slowhound_model::request::{BuildFacts, Culprit, Known, MachineFacts, Request, Target};
-use slowhound_stats::CommitId;
 use slowhound_stats::bisect::Graph;
+use slowhound_stats::{CommitId, Shift};
 
 use super::facts::Lookup;
+use super::share::{MIN_LEFT, Share};
 use super::{Lab, Looking};
 
 /// What one finding's culprit or fix does to one metric.
@@ -111,6 +112,16 @@ impl<'a> Lab<'a> {
                 && suspect.candidates.contains(&it.known.commit)
         });
         Continue(effects.first().map(|it| (expected(&effects, &target), it.finding)))
+    }
+
+    /// One of those findings, if together they leave nothing of the range's change.
+    pub(super) fn explainer_of(self, range: &Finding) -> Looking<Option<FindingId>> {
+        let (Some(result), Some((known, id))) = (range.shown.result(), self.known_within(range)?)
+        else {
+            return Continue(None);
+        };
+        let left = Share::of(Shift::of(&result.judgement).beyond(known), &result.judgement);
+        Continue((left.value < MIN_LEFT && !left.is_above(0.0)).then_some(id))
     }
 
     fn effects_on<B: From<Lookup>>(

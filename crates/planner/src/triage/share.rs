@@ -6,6 +6,9 @@ use slowhound_stats::{Judgement, Shift, log_of};
 /// In standard errors. A lab asks this hundreds of times in a year.
 const PLAIN: f64 = 3.0;
 
+/// Of a change, what pairs must plainly show for it to count as still there.
+pub const MIN_LEFT: f64 = 0.3;
+
 /// In standard errors. Chance may have made up much of a change with fewer.
 const WELL_KNOWN: f64 = 15.0;
 
@@ -80,7 +83,24 @@ impl Share {
             {
                 Some(false)
             }
-            false => self.is_above(if is_final { 0.1 } else { 0.3 }).then_some(false),
+            false => self.is_above(if is_final { 0.1 } else { MIN_LEFT }).then_some(false),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use slowhound_model::samples::result;
+
+    use super::*;
+
+    #[test]
+    fn a_culprit_that_chance_may_have_overstated_needs_a_smaller_rest_to_be_gone() {
+        let is_gone = |boots| {
+            let culprit = Judgement { noise_pct: 1.0, boots, ..result("a", "ops", 0.97).judgement };
+            let rest = Share::of(Shift { step: -0.007, error: 0.0015 }, &culprit);
+            rest.is_gone(&culprit, 1.0, false)
+        };
+        assert_eq!([16, 16_000].map(is_gone), [None, Some(true)]);
     }
 }

@@ -81,6 +81,7 @@ impl Drafter<'_> {
             origin,
             submission: None,
             scouts_for: None,
+            may_be_broken: false,
             leads: Vec::new(),
             hints: Vec::new(),
             measured: Vec::new(),

@@ -30,6 +30,14 @@ pub fn settle(lab: Lab, stored: &StoredFinding, news: News) -> Looking<Vec<Actio
         it.move_to(State::Duplicate, format!("it is a fix for finding {id}"), None);
         return Continue(it.actions);
     }
+    // One commit of a range that gains may have turned out to be a fix.
+    if (stored.finding.kind(), news.has_events) == (Kind::Improvement, true)
+        && !it.lifecycle.withheld.is_empty()
+        && let Some(id) = lab.explainer_of(&stored.finding)?
+    {
+        it.move_to(State::Duplicate, format!("finding {id} explains it"), None);
+        return Continue(it.actions);
+    }
     let spread = it.spread()?;
     // A fix counts where the culprit does most harm: upstream, or else where it was found. But a
     // backport may be slow where its original is not.

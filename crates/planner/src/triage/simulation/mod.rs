@@ -12,6 +12,7 @@ mod machine;
 mod score;
 mod tally;
 mod trace;
+mod truth;
 mod year;
 
 pub use tally::{Fault, Losses, Score};

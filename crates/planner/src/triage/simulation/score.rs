@@ -1,7 +1,5 @@
 //! Holds what the lab finds and mails against the truth.
 
-use std::collections::BTreeSet;
-
 use slowhound_model::account::{Entry, Standing};
 use slowhound_model::finding::{Finding, Kind, News, Patch, Shown, State, StoredFinding};
 use slowhound_model::id::{FindingId, RequestId};
@@ -13,11 +11,8 @@ use slowhound_stats::{CommitId, Verdict, log_of};
 use super::history::{Deed, place};
 use super::lab::Model;
 use super::tally::{Fault, Score};
+use super::truth::case_of;
 use super::year::{CASES, DAY, MIN_EFFECT_PCT};
-
-fn case_of(finding: &Finding) -> usize {
-    CASES.iter().position(|it| *it == finding.case.name).unwrap()
-}
 
 fn regressions(findings: &[StoredFinding]) -> impl Iterator<Item = &StoredFinding> {
     findings.iter().filter(|it| it.finding.kind() == Kind::Regression)
@@ -37,81 +32,6 @@ impl Model {
             }
         }
         self.score.faults.push((fault, text));
-    }
-
-    /// The patch among its candidates that does most of what it says.
-    fn culprit_of(&self, finding: &Finding) -> Option<usize> {
-        self.culprits_of(finding).pop()
-    }
-
-    /// Those that do any of it, from the least on.
-    fn culprits_of(&self, finding: &Finding) -> Vec<usize> {
-        let (history, case) = (&self.history, case_of(finding));
-        let share = |commit: usize| match (&finding.shown, history.deed_of(commit)) {
-            (Shown::Breakage(it), Deed::Break { kind, .. }) => {
-                f64::from(kind == it.failure.kind)
-                    * history.share_in(place(&it.suspect.head), history.commits[commit].patch)
-            }
-            (Shown::Culprit(it), deed @ (Deed::Step { .. } | Deed::Mend { .. })) => {
-                let own = &history.commits[commit];
-                // A range may hold a loss together with its mend.
-                let left = match deed.mends() {
-                    Some(of) => f64::from(
-                        it.suspect.bases.iter().any(|it| history.has_patch(place(it), of)),
-                    ),
-                    None => history.share_in(place(&it.suspect.head), own.patch),
-                };
-                left * (history.level(commit, case) - history.level(own.parents[0], case))
-                    / it.result.judgement.step().0
-            }
-            _ => 0.0,
-        };
-        let candidates =
-            finding.shown.suspect().candidates.iter().map(place).filter(|&it| share(it) > 0.0);
-        let mut candidates = Vec::from_iter(candidates);
-        candidates.sort_by(|&a, &b| share(a).total_cmp(&share(b)));
-        candidates.into_iter().map(|it| history.commits[it].patch).collect()
-    }
-
-    /// The patches among its candidates that its head is slower for. A range may have several.
-    fn losses_of(&self, finding: &Finding) -> Vec<(usize, f64)> {
-        let (history, suspect) = (&self.history, finding.shown.suspect());
-        let loss = |hash: &CommitId| {
-            let patch = history.patch_of(hash);
-            let Deed::Step { case, step } = history.deeds[patch] else { return None };
-            (case == case_of(finding) && step * history.share_in(place(&suspect.head), patch) < 0.0)
-                .then_some((patch, -step))
-        };
-        suspect.candidates.iter().filter_map(loss).collect()
-    }
-
-    /// As a log ratio, what the tip has of them.
-    fn loss_in(&self, finding: &Finding, tip: usize) -> f64 {
-        self.losses_of(finding)
-            .iter()
-            .map(|&(patch, size)| size * self.history.share_in(tip, patch))
-            .sum()
-    }
-
-    /// What its candidates cost the tip together. A range may have gains too, and its finding speaks
-    /// only of the sum.
-    fn cost_in(&self, finding: &Finding, tip: usize) -> f64 {
-        let history = &self.history;
-        let step_of = |patch: usize| match history.deeds[patch] {
-            Deed::Step { case, step } if case == case_of(finding) => step,
-            _ => 0.0,
-        };
-        let candidates = finding.shown.suspect().candidates.iter();
-        let patches = Vec::from_iter(candidates.map(|it| history.patch_of(it)));
-        let cost = |&patch: &usize| match history.deeds[patch] {
-            Deed::Mend { of, share, .. } if !patches.contains(&of) => share * step_of(of),
-            _ => -step_of(patch) * history.share_in(tip, patch),
-        };
-        patches.iter().map(cost).sum()
-    }
-
-    fn share_left(&self, finding: &Finding, tip: usize) -> f64 {
-        self.cost_in(finding, tip) / self.cost_in(finding, place(&finding.shown.suspect().head))
     }
 
     pub fn note_finding(&mut self, id: FindingId) {
@@ -275,27 +195,6 @@ impl Model {
             self.score.harmless = [0, 1, 2]
                 .map(|it| self.score.harmless[it] + [1, progress.builds, progress.boots][it]);
         }
-    }
-
-    /// As a log ratio, those between the two commits that no finding has.
-    fn unknown_gains(&self, base: usize, tip: usize, case: usize) -> f64 {
-        let history = &self.history;
-        let suspects = self.findings.iter().flat_map(|it| it.sightings());
-        let named =
-            suspects.filter_map(Finding::culprit).filter(|it| it.result.case == CASES[case]);
-        let patches = self.findings.iter().flat_map(|it| &it.lifecycle.patches);
-        let known = named.flat_map(|it| &it.suspect.candidates);
-        let known = known.chain(patches.filter(|it| it.helps()).flat_map(|it| &it.commits));
-        let known = BTreeSet::from_iter(known.map(|it| history.patch_of(it)));
-        let gain = |commit: usize| match history.commits[commit].parents[..] {
-            [parent] if !known.contains(&history.commits[commit].patch) => {
-                let is_new_loss = |of: usize| !history.has_patch(base, of) && !known.contains(&of);
-                let step = history.level(commit, case) - history.level(parent, case);
-                if history.deed_of(commit).mends().is_some_and(is_new_loss) { 0.0 } else { step }
-            }
-            _ => 0.0,
-        };
-        history.between(base, tip).map(gain).filter(|step| *step > 0.0).sum()
     }
 
     pub fn judge_release(&mut self, release: &Named) {

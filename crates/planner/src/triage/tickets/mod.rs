@@ -23,6 +23,7 @@ mod subject;
 mod submission;
 mod tie;
 mod tip;
+mod tip_evidence;
 
 use std::ops::ControlFlow::{self, Break, Continue};
 

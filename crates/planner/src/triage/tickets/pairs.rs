@@ -190,6 +190,10 @@ impl<'a> TicketPlanner<'a> {
         };
         let request =
             self.request_for(stored, Question::Compare { ends: ends_of(base, head) }, None)?;
+        // A fix or a follow-up, in its place in history.
+        let may_be_broken = self.lab.parent_of(head)?.as_ref() == Some(base)
+            && !stored.lifecycle.culprits().contains(head);
+        let request = request.map(|it| Request { may_be_broken, ..it });
         Continue(request.map(|it| (it, Target::of(original))).map_err(|it| first_line(&it)))
     }
 
