@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::support::smtp::{header, prose};
 use crate::support::watching::{TREE, column};
-use crate::support::{Lab, assert_has, assert_near};
+use crate::support::{Lab, assert_has, assert_near, list};
 
 #[test]
 fn a_fix_without_a_tag_closes_its_finding_and_is_no_improvement_of_its_own() {
@@ -253,7 +253,7 @@ fn a_fix_in_other_lines_is_seen_in_a_replay_although_a_new_loss_hides_it() {
         lab.heed_mends();
         // The last rework comes in one merge with the fix.
         repository.git(&["checkout", "-b", "side"]);
-        repository.slow_down("slow", "pipe", 100);
+        repository.slow_down("slow", "pipe", 101);
         let another = is_mended.then(|| {
             repository.mend("slow");
             repository.slow_down("another", "pipe", 100)
@@ -263,9 +263,27 @@ fn a_fix_in_other_lines_is_seen_in_a_replay_although_a_new_loss_hides_it() {
         repository.tag("v1.1");
         lab.serve();
         assert_eq!(lab.findings()[0]["state"], if is_mended { "fixed" } else { "open" });
-        let is_owed = lab.owed() != json!([]);
-        assert!(is_owed || lab.open_losses() == [another.unwrap_or(slow)], "{:#?}", lab.findings());
-        assert!(is_mended || !is_owed);
+        assert_eq!((lab.open_losses(), lab.owed()), (vec![another.unwrap_or(slow)], json!([])));
+        assert_eq!(list(&lab.findings()[0]["fixes"]).len(), usize::from(is_mended));
+    }
+}
+
+#[test]
+fn a_copy_of_the_slow_code_is_no_fix_although_the_culprit_then_costs_nothing() {
+    // The first leaves the culprit as it was, so that it can be reverted.
+    for last_rework in [100, 101] {
+        let (lab, [_, slow]) = lab_with_a_much_reworked_loss();
+        let repository = &lab.repository;
+        lab.heed_mends();
+        repository.slow_down("slow", "pipe", last_rework);
+        repository.mend("slow");
+        repository.slow_down("copy", "pipe", 100);
+        repository.git(&["reset", "--soft", "HEAD~2"]);
+        repository.git(&["commit", "-m", "pipe: move it"]);
+        repository.tag("v1.1");
+        lab.serve();
+        assert_eq!((lab.open_losses(), lab.owed()), (vec![slow], json!([])));
+        assert_eq!(lab.finding()["fixes"], json!([]));
     }
 }
 

@@ -15,7 +15,7 @@ struct Options {
     #[arg(long, default_value_t = 1000)]
     years: u64,
     /// That of the first year. Tune with others, so that the default stays unseen
-    #[arg(long, default_value_t = 2_026_000)]
+    #[arg(long, default_value_t = 2_027_000)]
     seed: u64,
     /// Have far more fixes, reworks and breakages, so that rare faults come sooner
     #[arg(long)]
@@ -76,6 +76,7 @@ fn main() {
     };
     println!("| | Counted | Noisy |\n|---|---|---|");
     row("Losses that are open findings by the next release", &|it| fates(it.plain));
+    row("The same, with gains of half their size within ten commits", &|it| fates(it.near_a_gain));
     row("The same, where gains hide them", &|it| fates(it.hidden));
     row("Of those, where the gain came in the same small push", &|it| fates(it.hidden_in_a_push));
     row("Mended losses still open after the next release", &|it| {
@@ -88,6 +89,9 @@ fn main() {
         format!("{} of {}", it.count(Fault::FalseMail), it.mails)
     });
     row("Mails that say it twice", &|it| it.count(Fault::RepeatedMail).to_string());
+    row("Mails about a commit that was mailed as part of a range", &|it| {
+        it.count(Fault::RangeAndCommit).to_string()
+    });
     row("Builds and boots for a harmless push", &|it| {
         let [pushes, builds, boots] = it.harmless.map(|it| it as f64);
         format!("{:.2} and {:.2}", builds / pushes, boots / pushes)

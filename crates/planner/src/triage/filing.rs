@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow::Continue;
 
 use slowhound_model::finding::{
-    Event, Finding, Fingerprint, FixSource, Kind, MUCH_WORSE, Shown, State, StoredFinding,
-    TipCheck, share_of,
+    Event, Finding, Fingerprint, FixSource, Kind, Lifecycle, MUCH_WORSE, Shown, State,
+    StoredFinding, TipCheck, share_of,
 };
 use slowhound_model::id::FindingId;
 use slowhound_model::request::{CheckKind, Culprit, MetricResult, Target};
@@ -59,11 +59,17 @@ pub fn file(lab: Lab, new: &Finding, undone_by: Option<&CommitId>) -> Looking<Fi
         same = same_among(lab, &known, new)?;
     }
     filing.same = same.map(|it| it.id);
-    if same.is_none()
-        && let Some(id) = lab.explainer_of(new)?
+    let is_explained = |it: &StoredFinding| {
+        let Lifecycle { state, is_owners_word, .. } = it.lifecycle;
+        state == State::Duplicate
+            && !is_owners_word
+            && new.kind() == Kind::Regression
+            && new.culprit().is_some()
+    };
+    if same.is_none_or(is_explained)
+        && let Some(event) = lab.explanation_of(new)?
     {
-        let reason = format!("finding {id} explains it");
-        filing.events.push(Event::move_to(State::Duplicate, reason, None));
+        filing.events.push(event);
         return Continue(filing);
     }
     let has_returned = |it: &StoredFinding| match it.lifecycle.state {
@@ -73,7 +79,7 @@ pub fn file(lab: Lab, new: &Finding, undone_by: Option<&CommitId>) -> Looking<Fi
                 && new.origin.as_ref().is_none_or(|place| lab.is_home_of(it, place))
         }
         State::Dropped => new.submission.is_some(),
-        _ => false,
+        _ => is_explained(it),
     };
     if same.is_some_and(has_returned) {
         let reason = format!("request {} found it again", new.request);
@@ -83,6 +89,7 @@ pub fn file(lab: Lab, new: &Finding, undone_by: Option<&CommitId>) -> Looking<Fi
     let is_worse = same.is_some_and(|stored| is_reworked_for_the_worse(stored, new));
     let is_settled = same
         .is_some_and(|it| it.lifecycle.is_owners_word || it.lifecycle.state == State::Duplicate)
+        && !same.is_some_and(is_explained)
         && !is_worse;
     let is_withheld = |it: &(i64, Event)| matches!(it.1, Event::Withheld { request, .. } if request == new.request);
     // Only its own case is measured at the tip, so no report could be released for another.
@@ -185,11 +192,9 @@ fn at_the_tip(
                 !it.lifecycle.withheld.is_empty()
                     || check.is_some_and(|it| it.is_gone && it.commit != new.tested_tip())
             };
-            // A small rest that was let pass must not reopen it each time that it is measured.
-            let last = same.and_then(|it| it.lifecycle.tip_checks.last());
-            let rest = last.filter(|it| it.is_gone).map_or(0.0, |it| it.left.max(0.0));
+            let rest = same.and_then(|it| lab.tolerated_rest(it)).unwrap_or(0.0);
             (culprit.is_shown_at(new.tested_tip())
-                && left.is_none_or(|it| it.is_above(rest + MIN_LEFT))
+                && left.is_none_or(|it| it.is_above(rest.max(MIN_LEFT)))
                 && same.is_some_and(is_in_doubt))
             .then_some(false)
         }

@@ -1,17 +1,16 @@
 //! What the lab's findings say of the commits between two ends.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow::{self, Continue};
 
-use slowhound_model::finding::{Finding, Kind, MUCH_WORSE, Patch, State, StoredFinding};
+use slowhound_model::finding::{Event, Finding, Kind, MUCH_WORSE, Patch, State, StoredFinding};
 use slowhound_model::id::FindingId;
 use slowhound_model::request::{BuildFacts, Culprit, Known, MachineFacts, Request, Target};
 use slowhound_stats::bisect::Graph;
-use slowhound_stats::{CommitId, Shift};
+use slowhound_stats::{CommitId, Shift, log_of};
 
 use super::facts::Lookup;
-use super::share::{MIN_LEFT, Share};
-use super::{Lab, Looking};
+use super::{Lab, Looking, tree_of};
 
 /// What one finding's culprit or fix does to one metric.
 #[derive(Clone)]
@@ -72,10 +71,12 @@ fn net_of_ranges(effects: &mut [Effect], findings: &[&StoredFinding], graph: &Gr
         let Some(range) = ranges.iter().rfind(is_its) else { continue };
         let is_within = |it: &&Effect| {
             it.known.commit != own.known.commit
+                && !it.gone_at.as_ref().is_some_and(|gone| graph.has(&own.known.commit, gone))
                 && hashes_of(it).iter().any(|hash| range.suspect.candidates.contains(hash))
         };
-        let within = Vec::from_iter(earlier.iter().filter(is_within).cloned());
-        let (step, variance) = expected(&within, &target);
+        let within = earlier.iter().filter(is_within).filter(|it| !it.is_disputed);
+        let (step, variance) =
+            Known::sum(&Vec::from_iter(within.map(|it| it.known.clone())), &target);
         own.known.step -= step;
         own.known.variance += variance;
     }
@@ -114,14 +115,19 @@ impl<'a> Lab<'a> {
         Continue(effects.first().map(|it| (expected(&effects, &target), it.finding)))
     }
 
-    /// One of those findings, if together they leave nothing of the range's change.
-    pub(super) fn explainer_of(self, range: &Finding) -> Looking<Option<FindingId>> {
+    /// Makes the range a duplicate, if those findings leave nothing of its change.
+    pub(super) fn explanation_of(self, range: &Finding) -> Looking<Option<Event>> {
         let (Some(result), Some((known, id))) = (range.shown.result(), self.known_within(range)?)
         else {
             return Continue(None);
         };
-        let left = Share::of(Shift::of(&result.judgement).beyond(known), &result.judgement);
-        Continue((left.value < MIN_LEFT && !left.is_above(0.0)).then_some(id))
+        let whole = Shift::of(&result.judgement);
+        let (left, least) = (whole.beyond(known), log_of(self.settings.min_effect_pct()));
+        let is_explained = left.step * whole.step.signum() < least.max(2.0 * left.error);
+        let own = self.facts.findings()?.iter().find(|it| it.id == id);
+        let (reason, tree) =
+            (format!("finding {id} explains it"), own.and_then(|it| tree_of(&it.finding)));
+        Continue(is_explained.then(|| Event::move_to(State::Duplicate, reason, tree)))
     }
 
     fn effects_on<B: From<Lookup>>(
@@ -146,7 +152,7 @@ impl<'a> Lab<'a> {
         let is_fix = |it: &StoredFinding| {
             it.lifecycle.state == State::Duplicate && !it.lifecycle.is_owners_word
         };
-        let mut effects = Vec::new();
+        let (mut effects, mut of_fixes) = (Vec::new(), BTreeSet::new());
         for stored in findings.iter().filter(|it| !is_fix(it)) {
             let seen_in = |stored: &StoredFinding, patch: &str| {
                 steps_of(
@@ -189,6 +195,11 @@ impl<'a> Lab<'a> {
                         _ => {}
                     }
                 }
+                // One commit may fix several findings, and each has measured all that it does.
+                let counts = stored.lifecycle.state.is_believed() && gone_at.is_none();
+                steps.retain(|it, _| {
+                    !patch.is_fix || !counts || of_fixes.insert((commit, it.clone()))
+                });
                 effects.extend(steps.into_iter().map(|(target, (step, variance))| Effect {
                     finding: stored.id,
                     known: Known { commit: commit.clone(), target, step, variance },

@@ -22,13 +22,13 @@ mod ties;
 use std::ops::ControlFlow::{self, Continue};
 
 use slowhound_model::account::Entry;
-use slowhound_model::finding::{Event, Finding, StoredFinding};
+use slowhound_model::finding::{Event, Finding, State, StoredFinding};
 use slowhound_model::health::HealthChange;
 use slowhound_model::id::{FindingId, RemainderId, RequestId};
 use slowhound_model::notice::Notice;
 use slowhound_model::request::{Loss, MachineFacts, Origin};
 use slowhound_model::ticket::Ticket;
-use slowhound_stats::CommitId;
+use slowhound_stats::{CommitId, log_of};
 
 pub use facts::{AnsweredRequest, DraftSpec, Fact, Facts, Length, Lookup};
 pub use filing::{Filing, file};
@@ -129,6 +129,15 @@ impl Lab<'_> {
         let is_it = |it: &Origin| (&it.tree, &it.branch) == (&place.tree, &place.branch);
         self.is_upstream(&place.tree)
             || (stored.finding.origin.as_ref().is_some_and(is_it) && !stored.lifecycle.is_merged)
+    }
+
+    /// The share of its loss below which a fixed finding stays so. Else a small rest that was let
+    /// pass would reopen it each time that it is measured.
+    fn tolerated_rest(self, stored: &StoredFinding) -> Option<f64> {
+        let (lifecycle, loss) = (&stored.lifecycle, &stored.finding.shown.result()?.judgement);
+        let check = lifecycle.tip_checks.last().filter(|_| lifecycle.state == State::Fixed)?;
+        let negligible = log_of(self.settings.min_effect_pct()) / loss.step().0.abs();
+        Some(negligible.min(check.left + share::MIN_LEFT))
     }
 
     /// Whether what was seen holds for this machine: it is the same, of its pool, or renamed.

@@ -18,7 +18,7 @@ pub struct Part<T = f32x8> {
 
 /// A kind of noise in each lane, since a search spends its time on these.
 pub struct Noises<T = f32x8, Prior = [f64; LANES]> {
-    pub priors: Prior,
+    pub prior: Prior,
     /// Of an ordinary boot.
     pub variance: T,
     /// The share of boots that are not ordinary.
@@ -73,7 +73,7 @@ pub fn kinds_of_noise(width: f64) -> Vec<Noises> {
                 let parts =
                     [false, true].map(|has_culprit| parts(shape, width, jumps, has_culprit));
                 kinds.push(Noise {
-                    priors: width_prior * shape_prior * temper_prior,
+                    prior: width_prior * shape_prior * temper_prior,
                     variance: width * width,
                     wild: match shape {
                         Shape::Normal | Shape::Shared => 0.0,
@@ -101,7 +101,7 @@ fn side_by_side(kinds: &[Noise]) -> Noises {
         jump: lanes(&|it| it.parts[side][place].jump),
     };
     Noises {
-        priors: array::from_fn(|lane| kinds.get(lane).map_or(0.0, |it| it.priors)),
+        prior: array::from_fn(|lane| kinds.get(lane).map_or(0.0, |it| it.prior)),
         variance: lanes(&|it| it.variance),
         wild: lanes(&|it| it.wild),
         drift: lanes(&|it| it.drift),

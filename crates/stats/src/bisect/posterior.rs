@@ -96,7 +96,7 @@ impl Posterior {
         let none = if total > 0.0 { none } else { 1.0 };
         priors.iter_mut().for_each(|prior| *prior *= (1.0 - none) / total.max(f64::MIN_POSITIVE));
         let noises = kinds_of_noise(noise);
-        let fits = Vec::from_iter(noises.iter().map(|it| (it.priors, StepEstimate::EXPECTED)));
+        let fits = Vec::from_iter(noises.iter().map(|it| (it.prior, StepEstimate::EXPECTED)));
         let group = |prior: f64| Group {
             prior,
             chance: prior,

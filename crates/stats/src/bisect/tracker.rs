@@ -117,7 +117,7 @@ mod tests {
         let (zero, variance) = (f32x8::ZERO, f32x8::splat(0.25));
         let part = |share| Part { share: f32x8::splat(share), offset: zero, variance, jump: zero };
         let parts = [[1.0, 0.0, 0.0, 0.0].map(part); 2];
-        let noises = Noises { priors: [1.0; 8], variance, wild: zero, drift: zero, parts };
+        let noises = Noises { prior: [1.0; 8], variance, wild: zero, drift: zero, parts };
         let (mut step, mut level) = (StepEstimate::EXPECTED, Level::first(false, &noises));
         for boot in [(1.4, true), (-0.2, false), (1.6, true)] {
             level.update(&mut step, boot, &noises, 1.0);

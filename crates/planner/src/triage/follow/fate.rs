@@ -33,9 +33,10 @@ pub fn settle(lab: Lab, stored: &StoredFinding, news: News) -> Looking<Vec<Actio
     // One commit of a range that gains may have turned out to be a fix.
     if (stored.finding.kind(), news.has_events) == (Kind::Improvement, true)
         && !it.lifecycle.withheld.is_empty()
-        && let Some(id) = lab.explainer_of(&stored.finding)?
+        && !it.lifecycle.is_owners_word
+        && let Some(event) = lab.explanation_of(&stored.finding)?
     {
-        it.move_to(State::Duplicate, format!("finding {id} explains it"), None);
+        it.record(event);
         return Continue(it.actions);
     }
     let spread = it.spread()?;

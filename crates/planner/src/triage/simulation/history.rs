@@ -209,6 +209,20 @@ impl History {
         patches.iter().map(live).sum()
     }
 
+    /// The gains among the commits that are at most this far from the patch.
+    pub fn gains_near(&self, tip: usize, patch: usize, case: usize, distance: usize) -> f64 {
+        let commits = Vec::from_iter(self.between(0, tip));
+        let own = commits.iter().position(|&it| self.commits[it].patch == patch).unwrap();
+        let near = commits.iter().take(own + distance + 1).skip(own.saturating_sub(distance));
+        let step = |&commit: &usize| match self.commits[commit].parents[..] {
+            [parent] if self.deed_of(commit).mends() != Some(patch) => {
+                self.level(commit, case) - self.level(parent, case)
+            }
+            _ => 0.0,
+        };
+        near.map(step).filter(|it| *it > 0.0).sum()
+    }
+
     pub fn between(&self, good: usize, bad: usize) -> impl Iterator<Item = usize> {
         (0..=bad).filter(move |&it| self.has(bad, it) && !self.has(good, it))
     }

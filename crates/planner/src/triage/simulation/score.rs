@@ -14,6 +14,9 @@ use super::tally::{Fault, Score};
 use super::truth::case_of;
 use super::year::{CASES, DAY, MIN_EFFECT_PCT};
 
+/// In commits.
+const NEAR: usize = 10;
+
 fn regressions(findings: &[StoredFinding]) -> impl Iterator<Item = &StoredFinding> {
     findings.iter().filter(|it| it.finding.kind() == Kind::Regression)
 }
@@ -43,11 +46,21 @@ impl Model {
         }
     }
 
-    fn say(&mut self, id: FindingId, tree: &str, patch: Option<usize>, what: &'static str) {
+    /// A mail about a range is news as long as one of its culprits is. One about a commit that was
+    /// in such a range has a thread of its own, and is counted apart.
+    fn say(&mut self, id: FindingId, tree: &str, seen: &Finding, what: &'static str) {
         self.score.mails += 1;
-        if patch.is_some_and(|patch| !self.told.claims.insert((tree.to_owned(), patch, what))) {
-            self.fault(Fault::RepeatedMail, what, Some(id));
+        let (patches, is_range) = (self.culprits_of(seen), seen.commit().is_none());
+        let claim = |patch: &usize| (tree.to_owned(), *patch, what);
+        let earlier = patches.iter().map(|it| self.told.claims.get(&claim(it)).copied());
+        match earlier.collect::<Option<Vec<bool>>>().as_deref() {
+            None | Some([]) => {}
+            Some(&[was_range]) if was_range != is_range && (was_range || what != "reported") => {
+                self.fault(Fault::RangeAndCommit, what, Some(id))
+            }
+            Some(_) => self.fault(Fault::RepeatedMail, what, Some(id)),
         }
+        self.told.claims.extend(patches.iter().map(|it| (claim(it), is_range)));
     }
 
     pub fn mail_report(
@@ -69,7 +82,7 @@ impl Model {
             let own = self.findings.iter().filter(|it| {
                 it.lifecycle.state == State::Open && self.culprit_of(&it.finding) == Some(of)
             });
-            own.count() > 0 && self.told.claims.contains(&(tree.clone(), of, "reported"))
+            own.count() > 0 && self.told.claims.contains_key(&(tree.clone(), of, "reported"))
         };
         let falsehood = match (&seen.shown, patch) {
             (Shown::Loss(loss), _) => {
@@ -89,16 +102,10 @@ impl Model {
                 .is_some_and(is_reported)
                 .then_some("a fix is reported as an unrelated gain"),
         };
-        // A range is news as long as one of its culprits is.
-        let is_news = |it: &usize| !self.told.claims.contains(&(tree.clone(), *it, "reported"));
-        let patch = self.culprits_of(seen).into_iter().rfind(is_news).or(patch);
-        let what = if seen.commit().is_some() { "named" } else { "reported" };
-        let told = (stored.lifecycle.is_merged, Vec::new());
+        let (told, seen) = ((stored.lifecycle.is_merged, Vec::new()), seen.clone());
         self.told.reports.entry((id, tree.clone())).or_insert(told);
         falsehood.into_iter().for_each(|what| self.fault(Fault::FalseMail, what, Some(id)));
-        // So is the name of a commit that was only known to be in a range.
-        self.say(id, &tree, patch, what);
-        self.told.claims.extend(patch.map(|it| (tree, it, "reported")));
+        self.say(id, &tree, &seen, "reported");
     }
 
     pub fn mail_follow_ups(&mut self) {
@@ -114,16 +121,10 @@ impl Model {
                 (self.culprit_of(&stored.finding), matches!(news, News::Fixed(_)));
             let falsehood =
                 patch.filter(|_| is_fixed).and_then(|patch| self.falsehood_in_fix(stored, patch));
-            // A range and a commit within it each have a thread of their own.
-            let what = match (is_fixed, stored.finding.commit().is_some()) {
-                (true, true) => "fixed",
-                (false, true) => "merged",
-                (true, false) => "range fixed",
-                (false, false) => "range merged",
-            };
+            let seen = stored.finding.clone();
             self.told.reports.entry((id, tree.clone())).or_default().1.push(news);
             falsehood.into_iter().for_each(|what| self.fault(Fault::FalseMail, what, Some(id)));
-            self.say(id, &tree, patch, what);
+            self.say(id, &tree, &seen, if is_fixed { "fixed" } else { "merged" });
         }
     }
 
@@ -230,13 +231,16 @@ impl Model {
             let is_in_a_push = in_its_push == Some(&false);
             let live = step * self.history.share_in(tip, patch);
             let is_in_a_gain = self.history.step_around(tip, patch, case) / live < 0.5;
-            // Which of several losses the ends show depends on which were found first.
-            let is_cancelled = !is_found && self.unknown_gains(base, tip, case) > -live / 2.0;
-            let is_hidden =
-                in_its_push.is_some() || is_in_a_gain || ends_show < 0.5 || is_cancelled;
+            let is_hidden = in_its_push.is_some() || is_in_a_gain || ends_show < 0.5;
+            // The ends show it, but perhaps only until another loss has been found.
+            let is_near_a_gain = self.history.gains_near(tip, patch, case, NEAR) > -live / 2.0;
             let id = finding.map(|it| it.id);
-            let Score { plain, hidden, hidden_in_a_push, .. } = &mut self.score;
-            let rows = [if is_hidden { hidden } else { plain }];
+            let Score { plain, near_a_gain, hidden, hidden_in_a_push, .. } = &mut self.score;
+            let rows = [match (is_hidden, is_near_a_gain) {
+                (true, _) => hidden,
+                (false, true) => near_a_gain,
+                (false, false) => plain,
+            }];
             for losses in rows.into_iter().chain(is_in_a_push.then_some(hidden_in_a_push)) {
                 losses.found += usize::from(is_found);
                 losses.owed += usize::from(!is_found && is_owed);
@@ -244,7 +248,7 @@ impl Model {
             }
 
             if !is_found {
-                let fault = match (is_hidden, is_owed) {
+                let fault = match (is_hidden || is_near_a_gain, is_owed) {
                     (true, _) => Fault::Hidden,
                     (false, true) => Fault::Late,
                     (false, false) => Fault::Missing,

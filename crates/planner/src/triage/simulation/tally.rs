@@ -16,6 +16,7 @@ pub struct Losses {
 #[derive(Debug, Default)]
 pub struct Score {
     pub plain: Losses,
+    pub near_a_gain: Losses,
     pub hidden: Losses,
     /// Those of the hidden ones whose gain came in the same small push.
     pub hidden_in_a_push: Losses,
@@ -41,6 +42,8 @@ pub enum Fault {
     Innocent,
     FalseMail,
     RepeatedMail,
+    /// The same was mailed of a range, and of a commit in it.
+    RangeAndCommit,
 }
 
 #[derive(Default)]
@@ -48,8 +51,8 @@ pub struct Told {
     pub keys: BTreeSet<String>,
     /// By finding and tree: whether its report told of the merge, and its follow-ups.
     pub reports: BTreeMap<(FindingId, String), (bool, Vec<News>)>,
-    /// Each tree with a patch and what was said of it.
-    pub claims: BTreeSet<(String, usize, &'static str)>,
+    /// By tree, patch and what was said of it: whether that was of a range.
+    pub claims: BTreeMap<(String, usize, &'static str), bool>,
     /// The patches, and the findings whose loss was mended, that a release has been judged by.
     pub judged: BTreeSet<usize>,
     pub mended: BTreeSet<FindingId>,
@@ -59,6 +62,7 @@ impl Score {
     pub fn add(&mut self, other: Self) {
         for (own, more) in [
             (&mut self.plain, other.plain),
+            (&mut self.near_a_gain, other.near_a_gain),
             (&mut self.hidden, other.hidden),
             (&mut self.hidden_in_a_push, other.hidden_in_a_push),
         ] {

@@ -1,7 +1,5 @@
 //! What the commits of a finding really do.
 
-use std::collections::BTreeSet;
-
 use slowhound_model::finding::{Finding, Shown};
 use slowhound_stats::CommitId;
 
@@ -87,26 +85,5 @@ impl Model {
 
     pub fn share_left(&self, finding: &Finding, tip: usize) -> f64 {
         self.cost_in(finding, tip) / self.cost_in(finding, place(&finding.shown.suspect().head))
-    }
-
-    /// As a log ratio, those between the two commits that no finding has.
-    pub fn unknown_gains(&self, base: usize, tip: usize, case: usize) -> f64 {
-        let history = &self.history;
-        let suspects = self.findings.iter().flat_map(|it| it.sightings());
-        let named =
-            suspects.filter_map(Finding::culprit).filter(|it| it.result.case == CASES[case]);
-        let patches = self.findings.iter().flat_map(|it| &it.lifecycle.patches);
-        let known = named.flat_map(|it| &it.suspect.candidates);
-        let known = known.chain(patches.filter(|it| it.helps()).flat_map(|it| &it.commits));
-        let known = BTreeSet::from_iter(known.map(|it| history.patch_of(it)));
-        let gain = |commit: usize| match history.commits[commit].parents[..] {
-            [parent] if !known.contains(&history.commits[commit].patch) => {
-                let is_new_loss = |of: usize| !history.has_patch(base, of) && !known.contains(&of);
-                let step = history.level(commit, case) - history.level(parent, case);
-                if history.deed_of(commit).mends().is_some_and(is_new_loss) { 0.0 } else { step }
-            }
-            _ => 0.0,
-        };
-        history.between(base, tip).map(gain).filter(|step| *step > 0.0).sum()
     }
 }

@@ -18,7 +18,7 @@ use crate::triage::known::{Effect, in_force};
 use crate::triage::stretches::Stretch;
 
 /// In standard errors: for a remainder to be real, and for a difference to be refuted.
-const REAL: f64 = 3.0;
+pub(super) const REAL: f64 = 3.0;
 const REFUTED: f64 = 2.5;
 
 pub(super) struct Balance {

@@ -10,7 +10,7 @@ use slowhound_model::text::short_hash;
 use slowhound_model::ticket::Trigger;
 use slowhound_stats::{CommitId, Shift, log_of, percent_of};
 
-use super::balance::Balance;
+use super::balance::{Balance, REAL};
 use super::pairs::is_plain_change;
 use super::searches::Searches;
 use super::subject::{Audit, Difference, Source};
@@ -252,7 +252,7 @@ impl<'a> TicketPlanner<'a> {
         Continue(None)
     }
 
-    /// Whether fresh pairs of the search's ends show a loss too.
+    /// Whether fresh pairs of the search's ends show a loss too, and one that the findings leave.
     fn is_confirmed(&self, search: &AnsweredRequest, loss: &Difference) -> Flow<bool> {
         let Some(ends) = search.request.ends().cloned() else { return Continue(false) };
         let template = self.template("", Length::Full)?;
@@ -263,7 +263,12 @@ impl<'a> TicketPlanner<'a> {
             let pooled = self.pooled_in(&request, &loss.target, rounds)?;
             Flow::Continue(pooled.ok().map(|it| it.shift))
         };
-        is_plain_change(loss.left.step, shift_after)
+        if !is_plain_change(loss.left.step, shift_after)? {
+            return Continue(false);
+        }
+        let known = Known::sum(&search.request.known, &loss.target);
+        let left = shift_after(2)?.map(|it| it.beyond(known));
+        Continue(left.is_some_and(|it| it.step * loss.left.step.signum() > REAL * it.error))
     }
 
     /// With the finding that it may have become. `effects` are those since its base.

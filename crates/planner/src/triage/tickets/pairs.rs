@@ -79,6 +79,33 @@ impl<'a> TicketPlanner<'a> {
         }
     }
 
+    /// For two kernels that may both be broken, without any fault of the lab.
+    pub(super) fn pairs_if_sound(
+        &self,
+        stored: &StoredFinding,
+        ends: (&CommitId, &CommitId),
+    ) -> Flow<Tried<Paired<'a>>> {
+        match self.comparison_for(stored, ends)? {
+            Ok((it, target)) => {
+                self.round_of_pairs(&Request { may_be_broken: true, ..it }, &target, 0)
+            }
+            Err(reason) => Continue(Err(reason)),
+        }
+    }
+
+    pub(super) fn pooled_if_sound(
+        &self,
+        stored: &StoredFinding,
+        ends: (&CommitId, &CommitId),
+        rounds: usize,
+    ) -> Flow<Tried<Pooled>> {
+        // `pooled` finds that round answered, since the flag is no part of a request's key.
+        match self.pairs_if_sound(stored, ends)? {
+            Ok(_) => self.pooled(stored, ends, rounds),
+            Err(reason) => Continue(Err(reason)),
+        }
+    }
+
     pub(super) fn pooled_in(
         &self,
         request: &Request,
@@ -119,7 +146,7 @@ impl<'a> TicketPlanner<'a> {
         {
             return Continue(Ok(pooled));
         }
-        let in_place = self.pooled(stored, (&parent, commit), rounds)?;
+        let in_place = self.pooled_if_sound(stored, (&parent, commit), rounds)?;
         if in_place.is_err()
             && let Ok(picked) = self.lab.facts.pick(culprit, &parent, commit)?
         {
@@ -190,10 +217,6 @@ impl<'a> TicketPlanner<'a> {
         };
         let request =
             self.request_for(stored, Question::Compare { ends: ends_of(base, head) }, None)?;
-        // A fix or a follow-up, in its place in history.
-        let may_be_broken = self.lab.parent_of(head)?.as_ref() == Some(base)
-            && !stored.lifecycle.culprits().contains(head);
-        let request = request.map(|it| Request { may_be_broken, ..it });
         Continue(request.map(|it| (it, Target::of(original))).map_err(|it| first_line(&it)))
     }
 

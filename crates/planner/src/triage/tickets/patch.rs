@@ -18,6 +18,22 @@ impl<'a> TicketPlanner<'a> {
         tip: &CommitId,
     ) -> Flow<()> {
         let stored = self.lab.facts.finding(finding)?;
+        let is_known = stored.lifecycle.patch_of(commit).is_some_and(|it| it.is_range);
+        let event = match !is_known && self.is_in_a_fix(stored, commit)? {
+            true => Err("it is part of a range that has been measured".to_owned()),
+            false => self.measurement_of(stored, patch, commit, tip)?,
+        };
+        let unmeasured = |reason| Event::Unmeasured { commit: commit.to_owned(), reason };
+        self.conclude(stored, event.unwrap_or_else(unmeasured))
+    }
+
+    pub(super) fn measurement_of(
+        &self,
+        stored: &StoredFinding,
+        patch: &str,
+        commit: &CommitId,
+        tip: &CommitId,
+    ) -> Flow<Tried<Event>> {
         let measured = |Paired { request, result }: Paired| {
             let original = stored.finding.shown.result();
             let share = original.and_then(|it| share_of(&result.judgement, &it.judgement));
@@ -30,13 +46,7 @@ impl<'a> TicketPlanner<'a> {
                 tree: self.ticket.tree.clone(),
             })
         };
-        let unmeasured = |reason| Event::Unmeasured { commit: commit.to_owned(), reason };
-        let is_known = stored.lifecycle.patch_of(commit).is_some_and(|it| it.is_range);
-        let event = match !is_known && self.is_in_a_fix(stored, commit)? {
-            true => Err("it is part of a range that has been measured".to_owned()),
-            false => self.pairs_across(stored, commit, tip)?.and_then(measured),
-        };
-        self.conclude(stored, event.unwrap_or_else(unmeasured))
+        Continue(self.pairs_across(stored, commit, tip)?.and_then(measured))
     }
 
     pub(super) fn conclude(&mut self, stored: &StoredFinding, event: Event) -> Flow<()> {
@@ -59,7 +69,7 @@ impl<'a> TicketPlanner<'a> {
         };
         let culprits = stored.lifecycle.culprits();
         let mut pairs = match self.lab.first_in(&culprits, commit)? {
-            Some(_) => self.pairs(stored, &parent, commit)?,
+            Some(_) => self.pairs_if_sound(stored, (&parent, commit))?,
             None => Err("it cannot be reverted".to_owned()),
         };
         if pairs.is_err()

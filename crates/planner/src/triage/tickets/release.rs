@@ -165,7 +165,7 @@ impl TicketPlanner<'_> {
         Continue(())
     }
 
-    pub(super) fn book_unmeasured(
+    fn book_unmeasured(
         &mut self,
         it: &Audit,
         case: &str,

@@ -94,17 +94,12 @@ impl TicketPlanner<'_> {
             Flow::Continue(shift.map(|it| Share::of(it, lost)))
         };
         let is_range = gain.commit().is_none();
-        let names_it = |hash: &CommitId| {
-            loss.lifecycle.patch_of(hash).is_some_and(|it| it.is_fix && it.share.is_none())
-        };
-        if let Some(fix) = suspect.candidates.iter().find(|it| is_range && names_it(it)) {
-            // The range may have other gains too.
-            let Ok(pairs) = self.effect_of(loss, culprit, fix, &suspect.head, 1)? else {
-                return Continue(Tie::Holds);
-            };
-            let mut events = self.silent_fix(fix, pairs, lost)?;
-            events.retain(|it| matches!(it, Event::Measured { .. }));
-            return Continue(Tie::HoldsWithin(events));
+        let candidates = suspect.candidates.iter().filter(|_| is_range);
+        let mut patches = candidates.filter_map(|it| loss.lifecycle.patch_of(it).zip(Some(it)));
+        // The range may have other gains too.
+        if let Some((fix, commit)) = patches.find(|it| it.0.is_fix && it.0.share.is_none()) {
+            let measured = self.measurement_of(loss, &fix.id, commit, &suspect.head)?;
+            return Continue(measured.map_or(Tie::Holds, |it| Tie::HoldsWithin(vec![it])));
         }
         let shrinks = by_share(size, "the culprit costs as much after it as before", |rounds| {
             let Some(after) = cost_at(&suspect.head, rounds)? else { return Continue(None) };

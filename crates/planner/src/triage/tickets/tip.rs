@@ -4,19 +4,23 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow::{Break, Continue};
 
 use slowhound_model::account::Entry;
-use slowhound_model::finding::{Event, Finding, Level, Patch, State, StoredFinding, TipCheck};
-use slowhound_model::id::FindingId;
+use slowhound_model::finding::{
+    Event, Finding, Level, MAX_LEFT_IF_SMALL, Patch, State, StoredFinding, TipCheck,
+};
+use slowhound_model::id::{FindingId, RemainderId};
 use slowhound_model::request::Culprit;
 use slowhound_model::ticket::Class;
-use slowhound_stats::{self as stats, CommitId, Judgement};
+use slowhound_stats::{CommitId, Judgement, Verdict};
 
 use super::balance::{Balance, is_real};
 use super::follow_ups::{FollowUps, Subject};
+use super::pairs::{MAX_ROUNDS, Tried};
+use super::replay::Replay;
 use super::subject::{Audit, Difference, Source};
-use super::tip_evidence::{Levelled, Verdict};
+use super::tip_evidence::{Levelled, TipVerdict};
 use super::{Flow, Next, TicketPlanner};
 use crate::triage::Action;
-use crate::triage::share::MIN_LEFT;
+use crate::triage::facts::{DraftSpec, Length};
 
 impl TicketPlanner<'_> {
     pub(super) fn measure_tip(
@@ -42,15 +46,20 @@ impl TicketPlanner<'_> {
             return Break(Next::Again);
         }
         let mut verdict = self.judge_tip(&it, matches!(follow_ups, FollowUps::Unknown))?;
-        let last = stored.lifecycle.tip_checks.last();
-        // A small rest that was let pass must not reopen it each time that it is measured.
-        if let (Ok(now), Some(last)) = (&mut verdict, last.filter(|own| own.is_gone))
-            && !now.is_gone
-            && now.left < last.left + MIN_LEFT
-        {
-            (now.left, now.is_gone) = (last.left, true);
+        if let Ok(now) = &mut verdict {
+            now.is_gone |= self.lab.tolerated_rest(stored).is_some_and(|most| now.left < most);
         }
-        if let Ok(Verdict { is_gone: false, left, .. }) = verdict
+        if self.is_worth_a_replay(&it, &verdict)? {
+            match self.search_by_replay(&it)? {
+                Replay::Fix(events) => {
+                    self.record(finding, events);
+                    return Break(Next::Again);
+                }
+                Replay::Copy => verdict = self.by_level(&it, MAX_ROUNDS)?,
+                Replay::Nothing => {}
+            }
+        }
+        if let Ok(TipVerdict { is_gone: false, left, .. }) = verdict
             && let Some(event) = self.refute_a_fix(&it, left)?
         {
             self.record(finding, [event]);
@@ -59,18 +68,19 @@ impl TicketPlanner<'_> {
         }
         // Where the revert shows the loss, the level has nothing to add. But if a fix has come in
         // silence, a new loss may have hidden it.
+        let last = stored.lifecycle.tip_checks.last();
         let is_new = |fix: &Patch| last.is_none_or(|own| !own.patches.contains(&fix.id));
-        let has_level = !matches!(verdict, Ok(Verdict { is_gone: false, .. }))
+        let has_level = !matches!(verdict, Ok(TipVerdict { is_gone: false, .. }))
             || it.fixes().any(|own| own.0.is_silent && is_new(own.0));
         let level = if has_level { self.level(&it)?.ok() } else { None };
         if let Some(level) = level.as_ref().filter(|_| self.ticket.tree.as_ref() == Some(tree)) {
             self.book_rest(&it, branch, level, verdict.as_ref().is_ok_and(|own| own.is_gone))?;
         }
-        if verdict.as_ref().is_ok_and(|it| it.is_gone) && self.ticket.tree.as_ref() == Some(tree) {
-            self.book_other_cases(&it, branch)?;
+        if verdict.as_ref().is_ok_and(|it| it.is_gone) && stored.finding.commit().is_none() {
+            self.book_other_cases(&it, tree, branch)?;
         }
         let event = match verdict {
-            Ok(Verdict { request, left, is_gone }) => {
+            Ok(TipVerdict { request, left, is_gone }) => {
                 let level = level.map(|Levelled { paired, .. }| {
                     let Judgement { base, head, change_pct, .. } = paired.result.judgement;
                     Level { before: base, now: head, change_pct }
@@ -84,6 +94,19 @@ impl TicketPlanner<'_> {
             Err(reason) => Event::Unmeasured { commit: tip.to_owned(), reason },
         };
         self.conclude(stored, event)
+    }
+
+    /// It is if no revert can show that a loss is gone, or if the level denies what one shows.
+    fn is_worth_a_replay(&self, it: &Subject, verdict: &Tried<TipVerdict>) -> Flow<bool> {
+        Continue(match verdict {
+            Ok(TipVerdict { is_gone: true, .. }) => {
+                it.presumed > MAX_LEFT_IF_SMALL
+                    && self
+                        .by_level(it, 1)?
+                        .is_ok_and(|own| !own.is_gone && own.left > it.presumed / 2.0)
+            }
+            _ => self.by_revert(it)?.is_err(),
+        })
     }
 
     fn subject<'s>(
@@ -109,25 +132,39 @@ impl TicketPlanner<'_> {
     }
 
     /// A range's losses in other cases may be those of other commits, which nobody has mended.
-    fn book_other_cases(&mut self, it: &Subject, branch: &str) -> Flow<()> {
-        let finding = &it.stored.finding;
-        let results = it.stored.sightings().filter_map(Finding::culprit).flat_map(Culprit::results);
-        let losses = results.filter(|own| own.judgement.verdict == stats::Verdict::Regression);
+    fn book_other_cases(&mut self, it: &Subject, tree: &str, branch: &str) -> Flow<()> {
+        let (finding, lab) = (&it.stored.finding, self.lab);
+        let Ok(template) = lab.facts.draft(DraftSpec::tree(tree, self.machine, Length::Full))?
+        else {
+            return Continue(());
+        };
+        let sightings = it.stored.sightings().filter(|own| lab.stands_for(&template.machine, own));
+        let results = sightings.filter_map(Finding::culprit).flat_map(Culprit::results);
+        let losses = results.filter(|own| own.judgement.verdict == Verdict::Regression);
         let mut cases = BTreeSet::from_iter(losses.map(|own| &own.case));
-        cases.retain(|case| finding.commit().is_none() && **case != finding.case.name);
+        cases.retain(|case| **case != finding.case.name && template.case(case).is_some());
+        // A search must start from a commit of the branch, which a merge of the lab's own is not.
         let mut base = &it.parent;
-        if !self.lab.has(it.culprit, base)? {
+        if !lab.has(it.culprit, base)? {
             base = finding.shown.suspect().bases.first().unwrap_or(base);
         }
+        let audit = Audit::new(Source::Earlier, branch, base, it.tip);
         for case in cases {
             let reason =
                 format!("finding {} had it too, and is fixed in another case", it.stored.id);
-            self.book_unmeasured(
-                &Audit::new(Source::Earlier, branch, base, it.tip),
-                case,
-                reason,
-                true,
-            )?;
+            let mut entry =
+                self.entry_of(&audit, &Balance::unpaired(case, Vec::new()), &[], reason)?;
+            // The ticket is of the tree where it was found, and the tip may be upstream's.
+            entry.place.tree = tree.to_owned();
+            if lab.facts.accounts()?.at(&entry.place).is_none() {
+                let id = RemainderId::default();
+                self.actions.push(Action::book(Entry {
+                    id,
+                    searches: 0,
+                    retry_at: lab.now,
+                    ..entry
+                }));
+            }
         }
         Continue(())
     }

@@ -15,7 +15,6 @@ use slowhound_stats::CommitId;
 
 use super::follow_ups::Subject;
 use super::pairs::{MAX_ROUNDS, Paired, Pooled, Tried};
-use super::replay::Replay;
 use super::subject::Difference;
 use super::{Flow, TicketPlanner};
 use crate::triage::known::{Effect, expected, in_force};
@@ -37,7 +36,7 @@ pub(super) struct Levelled<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Verdict {
+pub(super) struct TipVerdict {
     pub request: RequestId,
     pub left: f64,
     pub is_gone: bool,
@@ -45,14 +44,14 @@ pub(super) struct Verdict {
 
 impl<'a> TicketPlanner<'a> {
     /// It `may_be_mended` by a commit that could not be measured.
-    pub(super) fn judge_tip(&self, it: &Subject, may_be_mended: bool) -> Flow<Tried<Verdict>> {
+    pub(super) fn judge_tip(&self, it: &Subject, may_be_mended: bool) -> Flow<Tried<TipVerdict>> {
         let seems_gone = it.stored.finding.is_recovered(it.presumed, self.min_effect_pct());
         let backout = self.lab.facts.backout(it.tip, &it.parent, it.culprit)?;
         let is_fix = |commit: &CommitId| it.fixes().any(|own| own.1 == commit);
         let has_fix_within =
             backout.follow_ups().len() > 1 && backout.follow_ups().iter().any(is_fix);
         let reverted = self.by_revert(it)?;
-        let is_contradicted = matches!(reverted, Ok(Verdict { is_gone: false, .. }));
+        let is_contradicted = matches!(reverted, Ok(TipVerdict { is_gone: false, .. }));
         let reverted = match reverted {
             Ok(verdict) if !verdict.is_gone && seems_gone && has_fix_within => {
                 Err("another of its follow-ups may have a loss of its own".to_owned())
@@ -66,19 +65,19 @@ impl<'a> TicketPlanner<'a> {
             // A fix elsewhere that names the culprit may make up for what that still costs. One that
             // does not was tied by just such a revert, so the newer counts.
             Ok(verdict) if claimed > MAX_LEFT => {
-                return Continue(Ok(Verdict { left: verdict.left.min(claimed), ..verdict }));
+                return Continue(Ok(TipVerdict { left: verdict.left.min(claimed), ..verdict }));
             }
             _ => {}
         }
         let is_absent = *backout == Backout::ChangesNothing;
         // Unknown gains could make up for what a partial fix leaves.
-        let overshoots = |verdict: Verdict| {
+        let overshoots = |verdict: TipVerdict| {
             verdict.left < -MAX_OVERSHOOT && it.presumed > MAX_LEFT && !is_absent
         };
         // It takes no build, and the mail wants its numbers anyway.
         if seems_gone
             && !is_contradicted
-            && let Ok(verdict @ Verdict { is_gone: true, .. }) = self.by_level(it, 1)?
+            && let Ok(verdict @ TipVerdict { is_gone: true, .. }) = self.by_level(it, 1)?
             && !overshoots(verdict)
             && (is_absent || self.fixes_suffice(it, false)?)
         {
@@ -89,7 +88,7 @@ impl<'a> TicketPlanner<'a> {
         }
         let level = match self.by_level(it, MAX_ROUNDS)? {
             // Unrelated gains could bring the level back as well, so they are searched for first.
-            Ok(Verdict { is_gone: true, .. })
+            Ok(TipVerdict { is_gone: true, .. })
                 if !is_absent && !may_be_mended && !self.fixes_suffice(it, is_contradicted)? =>
             {
                 Err("its level is back, but no commit is known that has mended it".to_owned())
@@ -103,19 +102,27 @@ impl<'a> TicketPlanner<'a> {
             }
             level => level,
         };
-        if reverted.is_ok() || is_absent || level.as_ref().is_ok_and(|it| it.is_gone) {
-            return Continue(level);
+        match reverted.is_ok() || is_absent || level.as_ref().is_ok_and(|it| it.is_gone) {
+            true => Continue(level),
+            false => Continue(self.without_a_revert(it)?.map_or(level, Ok)),
         }
+    }
+
+    /// Some only if it is gone.
+    fn without_a_revert(&self, it: &Subject) -> Flow<Option<TipVerdict>> {
         // A new loss may have taken the place of this one, which the level does not show.
         if it.presumed <= MAX_LEFT_IF_SMALL
-            && let Ok(verdict @ Verdict { is_gone: true, .. }) = self.by_parts(it)?
+            && let Ok(verdict @ TipVerdict { is_gone: true, .. }) = self.by_parts(it)?
         {
-            return Continue(Ok(verdict));
+            return Continue(Some(verdict));
         }
-        if let Ok(verdict @ Verdict { is_gone: true, .. }) = self.by_replay(it)? {
-            return Continue(Ok(verdict));
+        // Against a level that shows the loss, a replay may only have copied the slow code.
+        if self.level(it)?.is_err() || self.by_level(it, MAX_ROUNDS)?.is_ok_and(|it| !it.is_gone) {
+            return Continue(None);
         }
-        Continue(level)
+        let replayed =
+            self.verdict_by(it, MAX_ROUNDS_OF_A_REVERT, |rounds| self.replayed_cost(it, rounds))?;
+        Continue(replayed.ok().filter(|it| it.is_gone))
     }
 
     /// Whether the known fixes take back most of the loss. They are measured again if that is in
@@ -131,33 +138,15 @@ impl<'a> TicketPlanner<'a> {
 
     /// The sum of the culprit, its fixes and its follow-ups, each measured by itself. A follow-up
     /// may be a fix that was too small to be called one.
-    fn by_parts(&self, it: &Subject) -> Flow<Tried<Verdict>> {
+    fn by_parts(&self, it: &Subject) -> Flow<Tried<TipVerdict>> {
         let backout = self.lab.facts.backout(it.tip, &it.parent, it.culprit)?;
         let commits = BTreeSet::from_iter(it.fixes().map(|own| own.1).chain(backout.follow_ups()));
         if commits.is_empty() || it.fixes().any(|own| own.0.is_range) {
             return Continue(Err("it has no fix that can be measured alone".to_owned()));
         }
-        self.by_sum(it, (&it.parent, it.culprit), &commits)
-    }
-
-    fn by_replay(&self, it: &Subject) -> Flow<Tried<Verdict>> {
-        let Some(Replay { kernels: [without, with], skipped }) = self.replay(it)? else {
-            return Continue(Err("the later commits do not apply without it".to_owned()));
-        };
-        let fixes = it.fixes().filter(|own| !own.0.is_range && skipped.contains(own.1));
-        self.by_sum(it, (&without, &with), &fixes.map(|own| own.1).collect())
-    }
-
-    /// What the culprit costs between two kernels, less what some later commits take back.
-    fn by_sum(
-        &self,
-        it: &Subject,
-        ends: (&CommitId, &CommitId),
-        commits: &BTreeSet<&CommitId>,
-    ) -> Flow<Tried<Verdict>> {
         self.verdict_by(it, MAX_ROUNDS_OF_A_REVERT, |rounds| {
-            let mut sum = self.pooled(it.stored, ends, rounds)?;
-            for commit in commits {
+            let mut sum = self.pooled(it.stored, (&it.parent, it.culprit), rounds)?;
+            for commit in &commits {
                 let Ok(Pooled { shift, .. }) = sum else { break };
                 let own = self.effect_of(it.stored, it.culprit, commit, it.tip, rounds)?;
                 sum = own.map(|own| Pooled { shift: shift.plus(own.shift), ..own });
@@ -172,7 +161,7 @@ impl<'a> TicketPlanner<'a> {
         it: &Subject,
         max: usize,
         left_after: impl Fn(usize) -> Flow<Tried<Pooled>>,
-    ) -> Flow<Tried<Verdict>> {
+    ) -> Flow<Tried<TipVerdict>> {
         for rounds in 1..=max {
             let (request, left) = match left_after(rounds)? {
                 Ok(Pooled { request, shift }) => (request, Share::of(shift, it.original)),
@@ -181,20 +170,20 @@ impl<'a> TicketPlanner<'a> {
             let is_final = rounds == max.max(MAX_ROUNDS);
             let is_gone = left.is_gone(it.original, self.min_effect_pct(), is_final);
             if let Some(is_gone) = is_gone {
-                return Continue(Ok(Verdict { request, left: left.value, is_gone }));
+                return Continue(Ok(TipVerdict { request, left: left.value, is_gone }));
             }
         }
         Continue(Err("its pairs were inconclusive".to_owned()))
     }
 
-    fn by_revert(&self, it: &Subject) -> Flow<Tried<Verdict>> {
+    pub(super) fn by_revert(&self, it: &Subject) -> Flow<Tried<TipVerdict>> {
         self.verdict_by(it, MAX_ROUNDS_OF_A_REVERT, |rounds| {
             let cost = self.cost_at(it.stored, it.tip, (&it.parent, it.culprit), rounds)?;
             Continue(cost.and_then(|it| it.ok_or("a revert would change no file".to_owned())))
         })
     }
 
-    fn by_level(&self, it: &Subject, max: usize) -> Flow<Tried<Verdict>> {
+    pub(super) fn by_level(&self, it: &Subject, max: usize) -> Flow<Tried<TipVerdict>> {
         let expected = match self.level(it)? {
             Ok(level) => expected(&level.effects, &Target::of(level.paired.result)),
             Err(reason) => return Continue(Err(reason)),
@@ -207,7 +196,7 @@ impl<'a> TicketPlanner<'a> {
 
     /// Some only if it is gone: the tip is slower without a fix, by all of the loss or, if the
     /// culprit `is_absent`, by a good part.
-    fn by_fixes(&self, it: &Subject, is_absent: bool) -> Flow<Option<Verdict>> {
+    fn by_fixes(&self, it: &Subject, is_absent: bool) -> Flow<Option<TipVerdict>> {
         let may_help = |own: &&(&Patch, &CommitId)| {
             own.0.is_fix && !own.0.undoes_fix && own.0.share.is_none_or(|share| share < 0.0)
         };
@@ -238,7 +227,7 @@ impl<'a> TicketPlanner<'a> {
                 match is_gone {
                     Some(true) => {
                         let left = if is_absent { 0.0 } else { left.value };
-                        return Continue(Some(Verdict { request, left, is_gone: true }));
+                        return Continue(Some(TipVerdict { request, left, is_gone: true }));
                     }
                     Some(false) => break,
                     None if rounds > 1 && share.is_above(2.0 * least) && share.value > least => {
