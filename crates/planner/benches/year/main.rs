@@ -15,7 +15,7 @@ struct Options {
     #[arg(long, default_value_t = 1000)]
     years: u64,
     /// That of the first year. Tune with others, so that the default stays unseen
-    #[arg(long, default_value_t = 2_027_000)]
+    #[arg(long, default_value_t = 2_028_000)]
     seed: u64,
     /// Have far more fixes, reworks and breakages, so that rare faults come sooner
     #[arg(long)]

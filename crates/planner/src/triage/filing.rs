@@ -9,9 +9,9 @@ use slowhound_model::finding::{
 };
 use slowhound_model::id::FindingId;
 use slowhound_model::request::{CheckKind, Culprit, MetricResult, Target};
-use slowhound_stats::{CommitId, Judgement, Shift, Verdict};
+use slowhound_stats::{CommitId, Shift, Verdict};
 
-use super::share::{MIN_LEFT, Share};
+use super::share::{MIN_LEFT, Share, at_least_as_noisy};
 use super::ties::result_against;
 use super::{Lab, Looking, tree_of};
 
@@ -149,10 +149,8 @@ fn doubt_about(lab: Lab, known: &[&StoredFinding], new: &Finding) -> Looking<Opt
 /// By the gate's revert, if that was its last check.
 fn left_by_revert(culprit: &Culprit) -> Option<Share> {
     let pairs = culprit.checks.last().filter(|it| it.kind == CheckKind::Revert)?.pairs.as_ref()?;
-    // Its few pairs may happen to agree, and so understate the noise.
     let original = &culprit.result.judgement;
-    let noise_pct = pairs.noise_pct.max(original.noise_pct);
-    Some(Share::of(Shift::of(&Judgement { noise_pct, ..pairs.reversed() }), original))
+    Some(Share::of(Shift::of(&at_least_as_noisy(&pairs.reversed(), original.noise_pct)), original))
 }
 
 /// What the gate's last pairs add to the lifecycle of a loss.

@@ -12,10 +12,18 @@ pub const MIN_LEFT: f64 = 0.3;
 /// In standard errors. Chance may have made up much of a change with fewer.
 const WELL_KNOWN: f64 = 15.0;
 
+const FEW_BOOTS: usize = 24;
+
 /// Whether these pairs leave no doubt of their change's size.
 pub fn is_well_known(pairs: &Judgement) -> bool {
     let Shift { step, error } = Shift::of(pairs);
     step.abs() >= WELL_KNOWN * error
+}
+
+/// A comparison ends early just when its few pairs happen to agree, and then understates the noise.
+pub fn at_least_as_noisy(pairs: &Judgement, noise_pct: f64) -> Judgement {
+    let least = if pairs.boots <= FEW_BOOTS { noise_pct } else { 0.0 };
+    Judgement { noise_pct: pairs.noise_pct.max(least), ..pairs.clone() }
 }
 
 /// Of the culprit's log ratio, with the standard error of that.
@@ -44,6 +52,11 @@ impl Share {
 
     pub fn less(self, other: Self) -> Self {
         Self { value: self.value - other.value, error: self.error.hypot(other.error) }
+    }
+
+    /// Whether no chance could have made it up, be it the whole or nothing.
+    pub fn is_sharp(self) -> bool {
+        self.error < 0.1
     }
 
     pub fn is_above(self, share: f64) -> bool {

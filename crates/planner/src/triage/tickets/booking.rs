@@ -259,8 +259,10 @@ impl<'a> TicketPlanner<'a> {
         let cases = std::slice::from_ref(&loss.target.case);
         let request = template.narrowed(Question::Compare { ends }, cases);
         let request = Request { origin: search.request.origin.clone(), ..request };
+        let seen = loss.target.among(&search.answer.comparison.results);
+        let noise_pct = seen.map_or(0.0, |it| it.judgement.noise_pct);
         let shift_after = |rounds| {
-            let pooled = self.pooled_in(&request, &loss.target, rounds)?;
+            let pooled = self.pooled_in(&request, (&loss.target, noise_pct), rounds)?;
             Flow::Continue(pooled.ok().map(|it| it.shift))
         };
         if !is_plain_change(loss.left.step, shift_after)? {

@@ -12,6 +12,7 @@ use slowhound_stats::{CommitId, Shift};
 use super::{Flow, Next, Reply, TicketPlanner, TicketStep, ends_of, first_line};
 use crate::triage::facts::DraftSpec;
 use crate::triage::known::{Effect, expected};
+use crate::triage::share::at_least_as_noisy;
 
 /// A comparison ends at its verdict, which is too early to tell a small loss from half of it.
 pub(super) const MAX_ROUNDS: usize = 6;
@@ -74,7 +75,10 @@ impl<'a> TicketPlanner<'a> {
         rounds: usize,
     ) -> Flow<Tried<Pooled>> {
         match self.comparison_for(stored, ends)? {
-            Ok((request, target)) => self.pooled_in(&request, &target, rounds),
+            Ok((request, target)) => {
+                let noise_pct = stored.finding.shown.result().map(|it| it.judgement.noise_pct);
+                self.pooled_in(&request, (&target, noise_pct.unwrap_or(0.0)), rounds)
+            }
             Err(reason) => Continue(Err(reason)),
         }
     }
@@ -106,10 +110,11 @@ impl<'a> TicketPlanner<'a> {
         }
     }
 
+    /// `noise_pct` is what earlier pairs of the metric have shown.
     pub(super) fn pooled_in(
         &self,
         request: &Request,
-        target: &Target,
+        (target, noise_pct): (&Target, f64),
         rounds: usize,
     ) -> Flow<Tried<Pooled>> {
         let (mut all, mut trouble) = (Vec::new(), String::new());
@@ -122,7 +127,8 @@ impl<'a> TicketPlanner<'a> {
                 }
             }
         }
-        let shift = Shift::of_all(all.iter().map(|it| &it.result.judgement));
+        let judgements = all.iter().map(|it| at_least_as_noisy(&it.result.judgement, noise_pct));
+        let shift = Shift::of_all(Vec::from_iter(judgements).iter());
         Continue(all.last().map(|it| Pooled { request: it.request, shift }).ok_or(trouble))
     }
 

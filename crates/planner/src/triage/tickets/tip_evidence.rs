@@ -169,7 +169,10 @@ impl<'a> TicketPlanner<'a> {
             };
             let is_final = rounds == max.max(MAX_ROUNDS);
             let is_gone = left.is_gone(it.original, self.min_effect_pct(), is_final);
-            if let Some(is_gone) = is_gone {
+            // One comparison in two hundred finds a small change where there is none.
+            let is_early =
+                rounds == 1 && max > 1 && !is_well_known(it.original) && !left.is_sharp();
+            if let Some(is_gone) = is_gone.filter(|_| !is_early) {
                 return Continue(Ok(TipVerdict { request, left: left.value, is_gone }));
             }
         }
