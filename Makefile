@@ -4,7 +4,7 @@ SIMULATE = cargo bench --locked --profile simulation -p slowhound-planner --benc
 # Ubuntu's /usr/bin/perf is a script that wants the running kernel's tools, which a guest cannot use.
 export PATH := $(addsuffix :,$(lastword $(sort $(wildcard /usr/lib/linux-tools/*))))$(PATH)
 
-.PHONY: demo test lint trials fuzz conformance deb bench bench-push bench-serving bench-reading bench-limits bench-hosts
+.PHONY: demo test lint trials fuzz conformance deb bench bench-engine bench-year bench-push bench-serving bench-reading bench-limits bench-hosts
 
 # LINUX=path uses that tree instead of the distribution's linux-source package.
 demo:
@@ -48,9 +48,13 @@ conformance:
 	OUTSIDE_DATA="$(abspath $(DATA))" cargo test --locked --test cli -- --ignored conformance::
 
 # The tables of docs/benchmark.md. DATA=directory adds what needs real graphs and real noise.
-bench:
-	$(SIMULATE) engine -- $(if $(DATA),--data "$(DATA)")
-	$(SIMULATE) year
+bench: bench-engine bench-year
+
+bench-engine:
+	$(SIMULATE) engine -- $(if $(DATA),--data "$(DATA)") $(ARGS)
+
+bench-year:
+	$(SIMULATE) year -- $(ARGS)
 
 # PARTS picks among the seeds 1 to 4, ordinary, commands, harmless, counting and boots.
 bench-push:

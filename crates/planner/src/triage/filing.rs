@@ -94,10 +94,14 @@ pub fn file(lab: Lab, new: &Finding, undone_by: Option<&CommitId>) -> Looking<Fi
     let is_withheld = |it: &(i64, Event)| matches!(it.1, Event::Withheld { request, .. } if request == new.request);
     // Only its own case is measured at the tip, so no report could be released for another.
     let is_aside = same.is_some_and(|it| it.is_apart_from(new));
+    let is_told = same.is_none() && known.iter().any(|it| is_gain_with(&it.finding, new));
     // A tree that is no longer in the settings has nobody to tell.
     let tree = tree_of(new).and_then(|it| lab.settings.tree(it));
     let Some(tree) = tree.filter(|_| {
-        !is_settled && !is_aside && !same.is_some_and(|it| it.history.iter().any(is_withheld))
+        !is_settled
+            && !is_aside
+            && !is_told
+            && !same.is_some_and(|it| it.history.iter().any(is_withheld))
     }) else {
         return Continue(filing);
     };
@@ -263,6 +267,16 @@ fn overlaps(old: &Finding, copies: &[CommitId], new: &Finding) -> bool {
     is_alike && new.shown.suspect().candidates.iter().any(|it| candidates.contains(it))
 }
 
+/// Whether both gain in one metric, and the earlier is a range that has the later. Nobody
+/// needs to hear of a gain again because it has been narrowed down.
+fn is_gain_with(old: &Finding, new: &Finding) -> bool {
+    let [own, other] = [old, new].map(|it| it.shown.result().map(Target::of));
+    let candidates = &old.shown.suspect().candidates;
+    [old.kind(), new.kind()] == [Kind::Improvement; 2]
+        && (old.commit(), old.origin.is_some(), own) == (None, true, other)
+        && candidates.contains(&new.shown.suspect().head)
+}
+
 /// With no commit to go by, it is one of about the same size that has a place in common.
 fn is_same_loss(old: &Finding, new: &Finding) -> bool {
     let (Shown::Loss(one), Shown::Loss(other), Some(here), Some(there)) =
@@ -292,7 +306,11 @@ fn is_reworked_for_the_worse(stored: &StoredFinding, new: &Finding) -> bool {
         })
     };
     let version = stored.lifecycle.patch_of(&new.shown.suspect().head).map(|patch| &patch.id);
-    !earlier.is_empty() && version != Some(&stored.finding.fingerprint.patch) && losses.any(is_news)
+    // A range that is found again may only be narrower.
+    !earlier.is_empty()
+        && stored.finding.commit().is_some()
+        && version != Some(&stored.finding.fingerprint.patch)
+        && losses.any(is_news)
 }
 
 /// The pairs of a bisection serve where the fix's own did not.

@@ -54,6 +54,11 @@ impl TicketPlanner<'_> {
             self.probe_release(it, &short, &survey)?;
         }
         let stretches = self.unaccepted(it, survey.stretches(PLAIN))?;
+        // A release has had them booted again, and only pairs can tell more.
+        let in_doubt = match it.source {
+            Source::Release => self.unaccepted(it, survey.losses_in_doubt(min_effect_pct))?,
+            _ => Vec::new(),
+        };
         let mut balances = Vec::new();
         for case in cases {
             balances.push(self.balance(it, case, &searches, &effects, &survey.short)?);
@@ -62,6 +67,9 @@ impl TicketPlanner<'_> {
         for is_loss in [true, false] {
             for stretch in stretches.iter().filter(|it| it.is_loss() == is_loss) {
                 self.search_stretch(it, &searches, stretch, &stretches)?;
+            }
+            for stretch in in_doubt.iter().filter(|_| is_loss) {
+                self.search_stretch(it, &searches, stretch, &in_doubt)?;
             }
             if balances.iter().filter(is_open).any(|it| it.may_be_loss() == is_loss) {
                 let cases: Vec<String> =

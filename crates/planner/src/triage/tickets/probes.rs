@@ -48,6 +48,17 @@ impl Survey<'_> {
         });
         all
     }
+
+    /// Those that are large, but not plain.
+    pub fn losses_in_doubt(&self, min_effect_pct: f64) -> Vec<Stretch> {
+        let (plain, mut odd) = (self.stretches(PLAIN), self.stretches(ODD));
+        odd.retain(|own| {
+            own.is_loss()
+                && own.left.step.abs() >= 2.0 * log_of(min_effect_pct)
+                && !plain.iter().any(|it| (&it.bad, &it.target) == (&own.bad, &own.target))
+        });
+        odd
+    }
 }
 
 fn in_cases(template: &Request, cases: &[String]) -> Request {
@@ -108,14 +119,8 @@ impl TicketPlanner<'_> {
                 looks += usize::from(*stage == self.key_of(&step));
             }
         }
-        let (plain, least) = (survey.stretches(PLAIN), 2.0 * log_of(self.min_effect_pct()));
-        let is_in_doubt = |own: &&Stretch| {
-            own.is_loss()
-                && own.left.step.abs() >= least
-                && !plain.iter().any(|it| (&it.bad, &it.target) == (&own.bad, &own.target))
-        };
-        let odd = survey.stretches(ODD);
-        for own in odd.iter().filter(is_in_doubt).filter(|_| looks < 2 * MAX_SECOND_LOOKS) {
+        let in_doubt = survey.losses_in_doubt(self.min_effect_pct());
+        for own in in_doubt.iter().filter(|_| looks < 2 * MAX_SECOND_LOOKS) {
             let template = in_cases(short, std::slice::from_ref(&own.target.case));
             for end in [&own.good, &own.bad] {
                 let boots =
