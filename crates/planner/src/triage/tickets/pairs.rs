@@ -182,8 +182,13 @@ impl<'a> TicketPlanner<'a> {
         let mut of_others = (0.0, 0.0);
         if let Some(result) = stored.finding.shown.result().filter(|_| !follow_ups.is_empty()) {
             let findings = self.lab.facts.findings()?;
+            // The fix of a range that has this culprit in it may well be this one's.
+            let is_apart = |it: &StoredFinding| {
+                it.sightings().all(|seen| !seen.shown.suspect().candidates.contains(head))
+            };
             let is_loss = |id: FindingId| {
-                findings.iter().any(|it| it.id == id && it.finding.kind() == Kind::Regression)
+                let own = findings.iter().find(|it| it.id == id);
+                own.is_some_and(|it| it.finding.kind() == Kind::Regression && is_apart(it))
             };
             let mut effects = self.effects_of_others(stored, base, tip)?.unwrap_or_default();
             let is_others = |commit: &CommitId| {

@@ -50,10 +50,16 @@ impl<'a> TicketPlanner<'a> {
         let is_fix = |commit: &CommitId| it.fixes().any(|own| own.1 == commit);
         let has_fix_within =
             backout.follow_ups().len() > 1 && backout.follow_ups().iter().any(is_fix);
+        // A fix without a tag in other lines rests on such a revert, and cannot excuse a newer one.
+        let apart =
+            it.fixes().filter(|own| own.0.is_silent && !backout.follow_ups().contains(own.1));
+        let rest = it.presumed - apart.map(|own| own.0.presumed_share()).sum::<f64>();
+        let is_mended_within =
+            has_fix_within && it.stored.finding.is_recovered(rest, self.min_effect_pct());
         let reverted = self.by_revert(it)?;
         let is_contradicted = matches!(reverted, Ok(TipVerdict { is_gone: false, .. }));
         let reverted = match reverted {
-            Ok(verdict) if !verdict.is_gone && seems_gone && has_fix_within => {
+            Ok(verdict) if !verdict.is_gone && is_mended_within => {
                 Err("another of its follow-ups may have a loss of its own".to_owned())
             }
             reverted => reverted,
