@@ -159,7 +159,11 @@ impl Working<'_> {
     }
 
     fn inspect(&self, suspect: &Suspect) -> Inspection {
-        let Question::Bisect { graph, .. } = &self.request.question else { unreachable!() };
+        let (Question::Bisect { graph, .. } | Question::Breakage { graph, .. }) =
+            &self.request.question
+        else {
+            unreachable!()
+        };
         let Suspect { head, bases, .. } = suspect;
         let code = |base: &CommitId| match self.lab.twin == Some((head, base)) {
             true => CodeChange::Same,
