@@ -145,7 +145,8 @@ impl World for Lab<'_> {
             Work::Inspect { suspect } => {
                 let code = vec![CodeChange::Image; suspect.bases.len()];
                 let branches = branches_of(self.problem.scenario.graph, suspect);
-                let reversal = match self.problem.scenario.reverts_apply {
+                let applies = self.problem.scenario.reverts_apply && suspect.commit().is_some();
+                let reversal = match applies {
                     true => Reversal::AtTip { commit: format!("{REVERT}{}", suspect.head).into() },
                     false => Reversal::Impossible { reason: String::new() },
                 };
