@@ -288,6 +288,46 @@ fn a_copy_of_the_slow_code_is_no_fix_although_the_culprit_then_costs_nothing() {
 }
 
 #[test]
+fn a_hidden_fix_is_told_from_a_copy_across_more_commits_than_a_replay_takes() {
+    for is_copy in [true, false] {
+        let lab = Lab::watching("");
+        let repository = &lab.repository;
+        lab.heed_mends();
+        let slow = lab.push_loss("slow");
+        repository.empty_commits(1600);
+        let fix = repository.mend("slow");
+        let another = repository.slow_down("another", "pipe", 100);
+        if is_copy {
+            repository.git(&["reset", "--soft", "HEAD~2"]);
+            repository.git(&["commit", "-m", "pipe: move it"]);
+        }
+        repository.empty_commits(1600);
+        repository.tag("v1.1");
+        lab.serve();
+        let (live, fixes) = if is_copy { (slow, vec![]) } else { (another, vec![&*fix]) };
+        assert_eq!((lab.open_losses(), lab.owed()), (vec![live], json!([])));
+        assert_eq!(column(&lab.findings()[0]["fixes"], "commit"), fixes);
+    }
+}
+
+#[test]
+fn a_loss_stays_open_if_a_revert_and_the_level_disagree_and_no_commit_settles_that() {
+    let lab = Lab::watching("");
+    let repository = &lab.repository;
+    lab.heed_mends();
+    let slow = lab.push_loss("slow");
+    repository.empty_commits(3000);
+    repository.commit_file("oops", "broken", "x");
+    repository.slow_down("copy", "pipe", 100);
+    repository.mend("slow");
+    repository.delete("broken");
+    repository.tag("v1.1");
+    lab.serve();
+    assert_eq!(lab.open_losses(), [slow]);
+    assert!(lab.finding()["history"].to_string().contains("a revert shows no loss"));
+}
+
+#[test]
 fn a_partial_fix_among_broken_commits_gets_no_credit_for_their_other_gains() {
     for has_tag in [true, false] {
         let (lab, [_, slow]) = lab_with_a_much_reworked_loss();

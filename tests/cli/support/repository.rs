@@ -66,6 +66,18 @@ impl Repository {
         }
     }
 
+    /// In one go, for a long history.
+    pub fn empty_commits(&self, count: usize) {
+        let who = self.git(&["var", "GIT_COMMITTER_IDENT"]);
+        let commit = format!("commit refs/heads/master\ncommitter {who}\ndata 7\nnothing\n");
+        let start = format!("reset refs/heads/master\nfrom {}\n", self.head());
+        let stream = self.path.join(".git/stream");
+        write(&stream, &(start + &commit.repeat(count)));
+        let mut git = Command::new("git");
+        git.current_dir(&self.path).stdin(std::fs::File::open(stream).unwrap());
+        stdout_of(git.arg("fast-import"));
+    }
+
     pub fn delete(&self, name: &str) -> String {
         self.git(&["rm", name]);
         self.git(&["commit", "-m", "mend it"]);

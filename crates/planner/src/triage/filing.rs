@@ -94,7 +94,7 @@ pub fn file(lab: Lab, new: &Finding, undone_by: Option<&CommitId>) -> Looking<Fi
     let is_withheld = |it: &(i64, Event)| matches!(it.1, Event::Withheld { request, .. } if request == new.request);
     // Only its own case is measured at the tip, so no report could be released for another.
     let is_aside = same.is_some_and(|it| it.is_apart_from(new));
-    let is_told = same.is_none() && known.iter().any(|it| is_gain_with(&it.finding, new));
+    let is_told = known.iter().any(|it| Some(it.id) != filing.same && is_told_by(it, new));
     // A tree that is no longer in the settings has nobody to tell.
     let tree = tree_of(new).and_then(|it| lab.settings.tree(it));
     let Some(tree) = tree.filter(|_| {
@@ -267,14 +267,26 @@ fn overlaps(old: &Finding, copies: &[CommitId], new: &Finding) -> bool {
     is_alike && new.shown.suspect().candidates.iter().any(|it| candidates.contains(it))
 }
 
-/// Whether both gain in one metric, and the earlier is a range that has the later. Nobody
-/// needs to hear of a gain again because it has been narrowed down.
-fn is_gain_with(old: &Finding, new: &Finding) -> bool {
+/// Whether the new one only narrows down a range that has had its mail. That is news only for a loss
+/// that now has a single commit, whose author has to hear of it.
+pub(super) fn is_told_by(range: &StoredFinding, new: &Finding) -> bool {
+    let (old, lifecycle) = (&range.finding, &range.lifecycle);
     let [own, other] = [old, new].map(|it| it.shown.result().map(Target::of));
-    let candidates = &old.shown.suspect().candidates;
-    [old.kind(), new.kind()] == [Kind::Improvement; 2]
-        && (old.commit(), old.origin.is_some(), own) == (None, true, other)
-        && candidates.contains(&new.shown.suspect().head)
+    let is_within = |commit: &CommitId| old.shown.suspect().candidates.contains(commit);
+    let is_range = old.culprit().is_some() && old.commit().is_none();
+    let suspect = new.shown.suspect();
+    (is_range, old.kind(), own) == (true, new.kind(), other)
+        && old.origin.is_some()
+        && match new.kind() {
+            Kind::Improvement => is_within(&suspect.head),
+            _ => {
+                new.commit().is_none()
+                    && tree_of(old) == tree_of(new)
+                    && matches!(lifecycle.state, State::Open | State::Accepted)
+                    && lifecycle.withheld.is_empty()
+                    && suspect.candidates.iter().all(is_within)
+            }
+        }
 }
 
 /// With no commit to go by, it is one of about the same size that has a place in common.

@@ -54,6 +54,10 @@ impl Share {
         Self { value: self.value - other.value, error: self.error.hypot(other.error) }
     }
 
+    pub fn times(self, factor: f64) -> Self {
+        Self { value: factor * self.value, error: factor.abs() * self.error }
+    }
+
     /// Whether no chance could have made it up, be it the whole or nothing.
     pub fn is_sharp(self) -> bool {
         self.error < 0.1

@@ -1,6 +1,16 @@
-//! A few of the years that `make bench` lives through by the hundred.
+//! A few of the years that `make bench` lives through by the hundred, and rules that only rare
+//! years need.
 
+use slowhound_model::finding::{
+    CommitInfo, Event, Finding, Lifecycle, Shown, State, StoredFinding, TipCheck,
+};
+use slowhound_model::id::{FindingId, RequestId};
+use slowhound_model::request::Origin;
+use slowhound_model::samples;
+
+use super::filing::is_told_by;
 use super::simulation::{Fault, Losses, Score, Year};
+use super::{Facts, Lab};
 
 fn live(is_counted: bool) {
     let mut score = Score::default();
@@ -24,4 +34,50 @@ fn a_counted_lab_loses_no_loss_and_says_nothing_false() {
 #[test]
 fn a_noisy_lab_loses_no_loss_and_says_nothing_false() {
     live(false);
+}
+
+/// Of 5%.
+fn loss_in(candidates: &[&str], tree: &str) -> Finding {
+    let shown = Shown::Culprit(samples::culprit("a", "0", candidates));
+    let origin = Origin { tree: tree.into(), branch: "master".into(), base_release: "v1".into() };
+    let (hash, [subject, author_name, author_email]) = (candidates[0].into(), Default::default());
+    let commits = vec![CommitInfo { hash, subject, author_name, author_email }];
+    let finding = Finding::new(&samples::bisection("1:0", &["a"]), shown, commits).unwrap();
+    Finding { origin: Some(origin), ..finding }
+}
+
+fn stored(finding: Finding, events: &[Event]) -> StoredFinding {
+    let (id, request, lifecycle) = (FindingId(1), RequestId(1), Lifecycle::of(events));
+    StoredFinding { id, request, finding, seen_again: Vec::new(), history: Vec::new(), lifecycle }
+}
+
+#[test]
+fn a_part_of_a_mailed_range_is_mailed_only_if_that_tells_somebody_something() {
+    let range = |events: &[Event]| stored(loss_in(&["1", "2", "3"], "mm"), events);
+    let part = loss_in(&["1", "2"], "mm");
+    assert!(is_told_by(&range(&[]), &part));
+    for news in [loss_in(&["2"], "mm"), loss_in(&["3", "4"], "mm"), loss_in(&["1", "2"], "net")] {
+        assert!(!is_told_by(&range(&[]), &news));
+    }
+    let (version, reason) = (String::new(), String::new());
+    let withheld = Event::Withheld { request: RequestId(1), version, reason };
+    for event in [withheld, Event::move_to(State::Fixed, String::new(), None)] {
+        assert!(!is_told_by(&range(&[event]), &part));
+    }
+}
+
+#[test]
+fn a_rest_that_was_let_pass_reopens_a_finding_only_when_it_grows() {
+    let year = Year { seed: 1, weeks: 0, is_counted: true, is_harsh: false, is_traced: false };
+    let (facts, commit) = (Facts::default(), "2".into());
+    let lab = Lab { settings: &year, facts: &facts, now: 0 };
+    let (request, patches, hashes) = (RequestId(2), Vec::new(), Vec::new());
+    let check =
+        TipCheck { request, commit, patches, hashes, left: 0.1, is_gone: true, level: None };
+    let events =
+        [Event::AtTip { check, tree: None }, Event::move_to(State::Fixed, String::new(), None)];
+    let tolerated = |events| lab.tolerated_rest(&stored(loss_in(&["1"], "mm"), events));
+    assert_eq!(tolerated(&events[..1]), None);
+    // Up to `min_effect`, which is a fifth of this loss.
+    assert!(tolerated(&events).is_some_and(|it| (0.18..0.21).contains(&it)));
 }

@@ -24,6 +24,7 @@ mod submission;
 mod tie;
 mod tip;
 mod tip_evidence;
+mod undoer;
 
 use std::ops::ControlFlow::{self, Break, Continue};
 

@@ -1,19 +1,16 @@
-//! Looks for the commit, in other lines, from which on a culprit costs nothing.
+//! What a culprit costs where it cannot be reverted.
 //!
 //! The commits since are cherry-picked onto the kernels with and without the culprit, except those
-//! that conflict. If a fix is among them, the two then run alike. But so they do if the slow code
-//! was copied, so the commit that makes them alike must also gain by itself.
+//! that conflict. If a fix is among them, the two then run alike.
 
 use std::ops::ControlFlow::Continue;
 
-use slowhound_model::finding::{Event, MAX_LEFT};
 use slowhound_stats::CommitId;
 use slowhound_stats::bisect::Graph;
 
 use super::follow_ups::Subject;
-use super::pairs::{MAX_ROUNDS, Pooled, Tried};
+use super::pairs::{Pooled, Tried};
 use super::{Flow, TicketPlanner};
-use crate::triage::share::Share;
 
 /// Across more commits, or with more halvings around conflicts, little is left that would build.
 const MAX_COMMITS: usize = 3000;
@@ -21,14 +18,6 @@ const MAX_STEPS: usize = 128;
 
 /// Without the culprit, and with it.
 type Kernels<'k> = (&'k CommitId, &'k CommitId);
-
-pub(super) enum Replay {
-    /// With the events that say so.
-    Fix(Vec<Event>),
-    /// A commit has taken over the culprit's cost, and gains nothing.
-    Copy,
-    Nothing,
-}
 
 enum Step {
     Take,
@@ -55,32 +44,28 @@ impl<'a> TicketPlanner<'a> {
         }
     }
 
-    pub(super) fn search_by_replay(&self, it: &Subject) -> Flow<Replay> {
-        if has_shrunk(it, |rounds| self.replayed_cost(it, rounds))? != Some(true) {
-            return Continue(Replay::Nothing);
+    /// The commit that makes the two kernels alike.
+    pub(super) fn bisect_replays<'k>(&self, it: &'k Subject) -> Flow<Option<&'k CommitId>>
+    where
+        'a: 'k,
+    {
+        // The known fixes are left out, so half of what they leave has to go.
+        let limit = 1.0 - it.presumed.clamp(0.25, 1.0) / 2.0;
+        if self.has_shrunk(it, limit, |rounds| self.replayed_cost(it, rounds))? != Some(true) {
+            return Continue(None);
         }
         let judge = |kernels: Kernels| {
             let cost = |rounds| self.pooled_if_sound(it.stored, kernels, rounds);
-            Continue(match has_shrunk(it, cost)? {
+            Continue(match self.has_shrunk(it, limit, cost)? {
                 Some(true) => Step::Narrow,
                 Some(false) => Step::Take,
                 None => Step::Leave,
             })
         };
-        let Replayed::UpTo(commit) = self.replay(it, judge)? else {
-            return Continue(Replay::Nothing);
-        };
-        let is_known = it.stored.lifecycle.patch_of(commit).is_some_and(|own| own.share.is_some());
-        if is_known || self.is_in_a_fix(it.stored, commit)? {
-            return Continue(Replay::Nothing);
-        }
-        let gain = self.gain_of_follow_up((it.stored, it.original), it.culprit, commit, it.tip)?;
-        if let Ok(Some(pairs)) = gain {
-            return self.silent_fix(commit, pairs, it.original).map_continue(Replay::Fix);
-        }
-        let effect = self.effect_of(it.stored, it.culprit, commit, it.tip, 2)?;
-        let is_idle = effect.is_ok_and(|own| Share::of(own.shift, it.original).is_above(-MAX_LEFT));
-        Continue(if is_idle { Replay::Copy } else { Replay::Nothing })
+        Continue(match self.replay(it, judge)? {
+            Replayed::UpTo(commit) => Some(commit),
+            _ => None,
+        })
     }
 
     /// Picks as many commits at once as apply and as `judge` takes, and halves the rest.
@@ -132,24 +117,6 @@ impl<'a> TicketPlanner<'a> {
             }
         }
         Continue(Replayed::TooLong)
-    }
-}
-
-/// Whether the culprit's cost has fallen by half of what its known fixes leave. None if it cannot
-/// be measured.
-fn has_shrunk(
-    it: &Subject,
-    cost_after: impl Fn(usize) -> Flow<Tried<Pooled>>,
-) -> Flow<Option<bool>> {
-    let halfway = 1.0 - it.presumed.clamp(0.25, 1.0) / 2.0;
-    let mut rounds = 1;
-    loop {
-        let Ok(Pooled { shift, .. }) = cost_after(rounds)? else { return Continue(None) };
-        let share = Share::of(shift, it.original);
-        if share.is_above(halfway) || share.is_below(halfway) || rounds == MAX_ROUNDS {
-            return Continue(Some(share.value < halfway));
-        }
-        rounds += 1;
     }
 }
 

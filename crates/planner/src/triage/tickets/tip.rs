@@ -15,9 +15,9 @@ use slowhound_stats::{CommitId, Judgement, Verdict};
 use super::balance::{Balance, is_real};
 use super::follow_ups::{FollowUps, Subject};
 use super::pairs::{MAX_ROUNDS, Tried};
-use super::replay::Replay;
 use super::subject::{Audit, Difference, Source};
 use super::tip_evidence::{Levelled, TipVerdict};
+use super::undoer::Undoer;
 use super::{Flow, Next, TicketPlanner};
 use crate::triage::Action;
 use crate::triage::facts::{DraftSpec, Length};
@@ -49,14 +49,18 @@ impl TicketPlanner<'_> {
         if let Ok(now) = &mut verdict {
             now.is_gone |= self.lab.tolerated_rest(stored).is_some_and(|most| now.left < most);
         }
-        if self.is_worth_a_replay(&it, &verdict)? {
-            match self.search_by_replay(&it)? {
-                Replay::Fix(events) => {
+        if self.needs_undoer(&it, &verdict)? {
+            match self.undoer(&it)? {
+                Undoer::NewFix(events) => {
                     self.record(finding, events);
                     return Break(Next::Again);
                 }
-                Replay::Copy => verdict = self.by_level(&it, MAX_ROUNDS)?,
-                Replay::Nothing => {}
+                Undoer::Copy => verdict = self.by_level(&it, MAX_ROUNDS)?,
+                Undoer::Unknown if self.is_disputed(&it)? => {
+                    let reason = "a revert shows no loss, but the tip is as slow as the culprit";
+                    verdict = Err(reason.to_owned());
+                }
+                Undoer::Fix | Undoer::Unknown => {}
             }
         }
         if let Ok(TipVerdict { is_gone: false, left, .. }) = verdict
@@ -96,17 +100,28 @@ impl TicketPlanner<'_> {
         self.conclude(stored, event)
     }
 
-    /// It is if no revert can show that a loss is gone, or if the level denies what one shows.
-    fn is_worth_a_replay(&self, it: &Subject, verdict: &Tried<TipVerdict>) -> Flow<bool> {
+    /// It does if no revert can show that a loss is gone, or if neither a known fix nor the level
+    /// bears that out.
+    fn needs_undoer(&self, it: &Subject, verdict: &Tried<TipVerdict>) -> Flow<bool> {
         Continue(match verdict {
             Ok(TipVerdict { is_gone: true, .. }) => {
-                it.presumed > MAX_LEFT_IF_SMALL
-                    && self
-                        .by_level(it, 1)?
-                        .is_ok_and(|own| !own.is_gone && own.left > it.presumed / 2.0)
+                it.presumed > MAX_LEFT_IF_SMALL && self.level_has_loss(it)? != Some(false)
             }
             _ => self.by_revert(it)?.is_err(),
         })
+    }
+
+    /// Either a new loss hides its fix, or its code was copied.
+    fn is_disputed(&self, it: &Subject) -> Flow<bool> {
+        Continue(
+            self.by_revert(it)?.is_ok_and(|own| own.is_gone)
+                && self.level_has_loss(it)? == Some(true),
+        )
+    }
+
+    fn level_has_loss(&self, it: &Subject) -> Flow<Option<bool>> {
+        let level = self.by_level(it, MAX_ROUNDS)?.ok();
+        Continue(level.map(|own| !own.is_gone && own.left > it.presumed / 2.0))
     }
 
     fn subject<'s>(

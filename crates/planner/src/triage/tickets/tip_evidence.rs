@@ -187,9 +187,18 @@ impl<'a> TicketPlanner<'a> {
 
     pub(super) fn by_revert(&self, it: &Subject) -> Flow<Tried<TipVerdict>> {
         self.verdict_by(it, MAX_ROUNDS_OF_A_REVERT, |rounds| {
-            let cost = self.cost_at(it.stored, it.tip, (&it.parent, it.culprit), rounds)?;
-            Continue(cost.and_then(|it| it.ok_or("a revert would change no file".to_owned())))
+            self.cost_by_revert(it, it.tip, rounds)
         })
+    }
+
+    pub(super) fn cost_by_revert(
+        &self,
+        it: &Subject,
+        commit: &CommitId,
+        rounds: usize,
+    ) -> Flow<Tried<Pooled>> {
+        let cost = self.cost_at(it.stored, commit, (&it.parent, it.culprit), rounds)?;
+        Continue(cost.and_then(|it| it.ok_or("a revert would change no file".to_owned())))
     }
 
     pub(super) fn by_level(&self, it: &Subject, max: usize) -> Flow<Tried<TipVerdict>> {
