@@ -95,7 +95,9 @@ impl<'a> TicketPlanner<'a> {
                 true => Flow::Continue(Some(head)),
                 false => Continue(facts.pick(onto, base, head)?.as_ref().ok()),
             };
-            let has_fix = it.fixes().any(|own| graph.has(head, own.1) && !graph.has(base, own.1));
+            // The last commit of a range is seldom its fix, but often what makes it build again.
+            let mut fixes = it.fixes().filter(|own| !own.0.is_range);
+            let has_fix = fixes.any(|own| graph.has(head, own.1) && !graph.has(base, own.1));
             if !has_fix
                 && let Some(without) = pick(kernels.0)?
                 && let Some(with) = pick(kernels.1)?

@@ -10,7 +10,7 @@ use slowhound_model::finding::{
 use slowhound_model::id::{FindingId, RemainderId};
 use slowhound_model::request::Culprit;
 use slowhound_model::ticket::Class;
-use slowhound_stats::{CommitId, Judgement, Verdict};
+use slowhound_stats::{CommitId, Judgement, Verdict, log_of};
 
 use super::balance::{Balance, is_real};
 use super::follow_ups::{FollowUps, Subject};
@@ -111,10 +111,12 @@ impl TicketPlanner<'_> {
         })
     }
 
-    /// Either a new loss hides its fix, or its code was copied.
+    /// Either a new loss hides its fix, or its code was copied. But the level also sums up all that
+    /// is too small to be found, so it cannot speak against the revert of a small loss.
     fn is_disputed(&self, it: &Subject) -> Flow<bool> {
         Continue(
-            self.by_revert(it)?.is_ok_and(|own| own.is_gone)
+            it.original.step().0.abs() >= 2.0 * log_of(self.min_effect_pct())
+                && self.by_revert(it)?.is_ok_and(|own| own.is_gone)
                 && self.level_has_loss(it)? == Some(true),
         )
     }

@@ -47,22 +47,11 @@ impl<'a> TicketPlanner<'a> {
     pub(super) fn judge_tip(&self, it: &Subject, may_be_mended: bool) -> Flow<Tried<TipVerdict>> {
         let seems_gone = it.stored.finding.is_recovered(it.presumed, self.min_effect_pct());
         let backout = self.lab.facts.backout(it.tip, &it.parent, it.culprit)?;
-        let is_fix = |commit: &CommitId| it.fixes().any(|own| own.1 == commit);
-        let has_fix_within =
-            backout.follow_ups().len() > 1 && backout.follow_ups().iter().any(is_fix);
-        // A fix without a tag in other lines rests on such a revert, and cannot excuse a newer one.
-        let apart =
-            it.fixes().filter(|own| own.0.is_silent && !backout.follow_ups().contains(own.1));
-        let rest = it.presumed - apart.map(|own| own.0.presumed_share()).sum::<f64>();
-        let is_mended_within =
-            has_fix_within && it.stored.finding.is_recovered(rest, self.min_effect_pct());
         let reverted = self.by_revert(it)?;
         let is_contradicted = matches!(reverted, Ok(TipVerdict { is_gone: false, .. }));
-        let reverted = match reverted {
-            Ok(verdict) if !verdict.is_gone && is_mended_within => {
-                Err("another of its follow-ups may have a loss of its own".to_owned())
-            }
-            reverted => reverted,
+        let reverted = match is_contradicted && self.is_mended_within(it, backout.follow_ups()) {
+            true => Err("another of its follow-ups may have a loss of its own".to_owned()),
+            false => reverted,
         };
         let claimed = it.patches.iter().map(|it| it.0).filter(|it| !it.is_silent);
         let claimed = Patch::share_left(claimed);
@@ -112,6 +101,16 @@ impl<'a> TicketPlanner<'a> {
             true => Continue(level),
             false => Continue(self.without_a_revert(it)?.map_or(level, Ok)),
         }
+    }
+
+    /// Whether its fixes suffice, and one of them is among several commits that a revert takes along.
+    fn is_mended_within(&self, it: &Subject, follow_ups: &[CommitId]) -> bool {
+        // A fix without a tag in other lines rests on such a revert, and cannot excuse a newer one.
+        let apart = it.fixes().filter(|own| own.0.is_silent && !follow_ups.contains(own.1));
+        let rest = it.presumed - apart.map(|own| own.0.presumed_share()).sum::<f64>();
+        follow_ups.len() > 1
+            && it.fixes().any(|own| follow_ups.contains(own.1))
+            && it.stored.finding.is_recovered(rest, self.min_effect_pct())
     }
 
     /// Some only if it is gone.
@@ -215,12 +214,16 @@ impl<'a> TicketPlanner<'a> {
     /// Some only if it is gone: the tip is slower without a fix, by all of the loss or, if the
     /// culprit `is_absent`, by a good part.
     fn by_fixes(&self, it: &Subject, is_absent: bool) -> Flow<Option<TipVerdict>> {
-        let may_help = |own: &&(&Patch, &CommitId)| {
-            own.0.is_fix && !own.0.undoes_fix && own.0.share.is_none_or(|share| share < 0.0)
+        // Near the noise, the first pairs of a revert may have missed its gain.
+        let is_in_doubt = |fix: &Patch| is_absent && !fix.is_silent && !is_well_known(it.original);
+        let may_help = |&&(fix, _): &&(&Patch, &CommitId)| {
+            fix.is_fix
+                && !fix.undoes_fix
+                && (fix.share.is_none() || fix.helps() || is_in_doubt(fix))
         };
         for (fix, commit) in it.patches.iter().rev().filter(may_help) {
             let Some(parent) = self.before_fix(fix, commit, it.tip)? else { continue };
-            let least = fix.share.unwrap_or(-1.0).max(-1.0) / 3.0;
+            let least = fix.share.filter(|_| fix.helps()).unwrap_or(-1.0).max(-1.0) / 3.0;
             for rounds in 1..=MAX_ROUNDS_OF_A_REVERT {
                 let Ok(Some(Pooled { request, shift })) =
                     self.cost_at(it.stored, it.tip, (&parent, commit), rounds)?
