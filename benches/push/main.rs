@@ -25,6 +25,7 @@ const PAIRS_FOR_NOISE: (usize, usize) = (3, 30);
 const MAX_BOOTS: usize = 500;
 
 const ROUNDS: usize = 5;
+const ROUNDS_OF_COUNTING: usize = 11;
 const BOOTS_IN_A_ROUND: usize = 8;
 const COMMANDS_TIMED: usize = 21;
 
@@ -139,7 +140,7 @@ fn counting(stage: &Stage) -> Result<()> {
         };
         // The first boot of an image sends its symbols.
         seconds("exact")?;
-        let ratios = (0..ROUNDS).map(|_| Ok(seconds("exact")? / seconds("off")?));
+        let ratios = (0..ROUNDS_OF_COUNTING).map(|_| Ok(seconds("exact")? / seconds("off")?));
         println!(
             "Counting {what} takes {:.2} times a plain boot.",
             median(ratios.collect::<Result<_>>()?)

@@ -13,7 +13,7 @@ use tokio::process::Command;
 use super::code::Code;
 use super::dependents::Dependents;
 use super::kconfig::{Start, missing_options_error};
-use super::modules::{self, Modules};
+use super::modules::{self, Module, Modules};
 use super::recipe::Kbuild;
 use super::sources::Sources;
 use super::steps::Steps;
@@ -110,25 +110,7 @@ impl Job<'_> {
         let made = made.needed_by(made.names())?;
         blocking(|| modules::keep(&made, &cache_dir.join(modules::DIRECTORY)))?;
         if self.spec.layout == 0 {
-            let keep = |name: &str, bytes: Vec<u8>| {
-                fs::write(cache_dir.join(name), bytes).or_lab_at("write to", cache_dir)
-            };
-            let dependents = blocking(|| Dependents::read(&output));
-            keep(DEPENDENTS_FILE, serde_json::to_vec(&dependents).unwrap_or_default())?;
-            let listed = output.clone();
-            let listing = tokio::task::spawn_blocking(move || Sources::read(&listed).to_text());
-            let compiled = output.clone();
-            let lines = tokio::task::spawn_blocking(move || lines::extract(&compiled));
-            let read = move || {
-                Some(Code::read(&output.join("vmlinux"), &output.join("vmlinux.o"))?.with(&made))
-            };
-            if let Ok(Some(code)) = tokio::task::spawn_blocking(read).await {
-                keep(CODE_FILE, serde_json::to_vec(&code).unwrap_or_default())?;
-            }
-            if let Ok(text) = listing.await {
-                keep(SOURCES_FILE, text.into_bytes())?;
-            }
-            keep(LINES_FILE, lines.await.unwrap_or_default())?;
+            keep_descriptions(&output, made, cache_dir).await?;
         }
         Ok(missing_options)
     }
@@ -269,6 +251,31 @@ impl Job<'_> {
         leftovers::sweep(output)?;
         ran
     }
+}
+
+/// What later steps want to know of a kernel. A small build is no longer than reading these in turn.
+async fn keep_descriptions(output: &Path, made: Vec<Module>, cache_dir: &Path) -> Attempt<()> {
+    type Reader = Box<dyn FnOnce(&Path) -> Option<Vec<u8>> + Send>;
+    let code = move |output: &Path| {
+        let code = Code::read(&output.join("vmlinux"), &output.join("vmlinux.o"))?;
+        serde_json::to_vec(&code.with(&made)).ok()
+    };
+    let readers: [(&str, Reader); 4] = [
+        (CODE_FILE, Box::new(code)),
+        (LINES_FILE, Box::new(|it| Some(lines::extract(it)))),
+        (SOURCES_FILE, Box::new(|it| Some(Sources::read(it).to_text().into_bytes()))),
+        (DEPENDENTS_FILE, Box::new(|it| serde_json::to_vec(&Dependents::read(it)).ok())),
+    ];
+    let running = readers.map(|(name, read)| {
+        let output = output.to_owned();
+        (name, tokio::task::spawn_blocking(move || read(&output)))
+    });
+    for (name, reading) in running {
+        if let Ok(Some(bytes)) = reading.await {
+            fs::write(cache_dir.join(name), bytes).or_lab_at("write to", cache_dir)?;
+        }
+    }
+    Ok(())
 }
 
 fn has_modules(output: &Path) -> bool {
