@@ -288,6 +288,22 @@ fn a_copy_of_the_slow_code_is_no_fix_although_the_culprit_then_costs_nothing() {
 }
 
 #[test]
+fn a_copy_that_is_a_little_faster_is_only_a_partial_fix() {
+    let lab = Lab::watching("");
+    let repository = &lab.repository;
+    lab.heed_mends();
+    let slow = lab.push_loss("slow");
+    repository.mend("slow");
+    repository.slow_down("copy", "pipe", 65);
+    repository.git(&["reset", "--soft", "HEAD~2"]);
+    repository.git(&["commit", "-m", "pipe: move it"]);
+    repository.tag("v1.1");
+    lab.serve();
+    assert_eq!((lab.open_losses(), lab.owed()), (vec![slow], json!([])));
+    assert_near(&lab.findings()[0]["recovered_pct"], 35.0, 5.0);
+}
+
+#[test]
 fn a_hidden_fix_is_told_from_a_copy_across_more_commits_than_a_replay_takes() {
     for is_copy in [true, false] {
         let lab = Lab::watching("");

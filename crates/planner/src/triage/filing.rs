@@ -98,15 +98,13 @@ pub fn file(lab: Lab, new: &Finding, undone_by: Option<&CommitId>) -> Looking<Fi
     // A tree that is no longer in the settings has nobody to tell.
     let tree = tree_of(new).and_then(|it| lab.settings.tree(it));
     let Some(tree) = tree.filter(|_| {
-        !is_settled
-            && !is_aside
-            && !is_told
-            && !same.is_some_and(|it| it.history.iter().any(is_withheld))
+        !is_settled && !is_aside && !same.is_some_and(|it| it.history.iter().any(is_withheld))
     }) else {
         return Continue(filing);
     };
     let version = if is_worse { new.fingerprint.patch.clone() } else { String::new() };
     match doubt_about(lab, &known, new)? {
+        _ if is_told => {}
         Some(reason) => filing.events.push(Event::Withheld {
             request: new.request,
             version,
@@ -275,13 +273,16 @@ pub(super) fn is_told_by(range: &StoredFinding, new: &Finding) -> bool {
     let is_within = |commit: &CommitId| old.shown.suspect().candidates.contains(commit);
     let is_range = old.culprit().is_some() && old.commit().is_none();
     let suspect = new.shown.suspect();
+    let size = |it: &Finding| it.shown.result().map_or(0.0, |it| it.judgement.change_pct.abs());
     (is_range, old.kind(), own) == (true, new.kind(), other)
+        && old.sort() == new.sort()
         && old.origin.is_some()
         && match new.kind() {
             Kind::Improvement => is_within(&suspect.head),
             _ => {
                 new.commit().is_none()
                     && tree_of(old) == tree_of(new)
+                    && size(new) <= MUCH_WORSE * size(old)
                     && matches!(lifecycle.state, State::Open | State::Accepted)
                     && lifecycle.withheld.is_empty()
                     && suspect.candidates.iter().all(is_within)

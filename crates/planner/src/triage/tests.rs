@@ -59,6 +59,10 @@ fn a_part_of_a_mailed_range_is_mailed_only_if_that_tells_somebody_something() {
     for news in [loss_in(&["2"], "mm"), loss_in(&["3", "4"], "mm"), loss_in(&["1", "2"], "net")] {
         assert!(!is_told_by(&range(&[]), &news));
     }
+    let mut worse = part.clone();
+    let Shown::Culprit(culprit) = &mut worse.shown else { unreachable!() };
+    culprit.result.judgement.change_pct = -20.0;
+    assert!(!is_told_by(&range(&[]), &worse));
     let (version, reason) = (String::new(), String::new());
     let withheld = Event::Withheld { request: RequestId(1), version, reason };
     for event in [withheld, Event::move_to(State::Fixed, String::new(), None)] {

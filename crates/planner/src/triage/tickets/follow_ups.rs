@@ -95,6 +95,7 @@ impl TicketPlanner<'_> {
         Continue(vec![fix_seen(commit, print, FixSource::Measured), measured])
     }
 
+    /// None unless it plainly takes back a good part of the loss.
     pub(super) fn gain_of_follow_up(
         &self,
         (stored, original): (&StoredFinding, &Judgement),
@@ -102,28 +103,20 @@ impl TicketPlanner<'_> {
         commit: &CommitId,
         tip: &CommitId,
     ) -> Flow<Tried<Option<Pooled>>> {
-        plain_gain(original, |rounds| self.effect_of(stored, culprit, commit, tip, rounds))
-    }
-}
-
-/// None unless some rounds of pairs plainly take back a good part of the loss.
-pub(super) fn plain_gain(
-    loss: &Judgement,
-    gain_after: impl Fn(usize) -> Flow<Tried<Pooled>>,
-) -> Flow<Tried<Option<Pooled>>> {
-    for rounds in 1..=MAX_ROUNDS {
-        let pooled = match gain_after(rounds)? {
-            Ok(pooled) => pooled,
-            Err(reason) => return Continue(Err(reason)),
-        };
-        let share = Share::of(pooled.shift, loss);
-        if share.is_below(-MIN_OF_A_REWRITE) {
-            return Continue(Ok(Some(pooled)));
-        } else if share.is_above(-2.0 * MIN_OF_A_REWRITE) && share.value > -MIN_OF_A_REWRITE {
-            break;
+        for rounds in 1..=MAX_ROUNDS {
+            let pooled = match self.effect_of(stored, culprit, commit, tip, rounds)? {
+                Ok(pooled) => pooled,
+                Err(reason) => return Continue(Err(reason)),
+            };
+            let share = Share::of(pooled.shift, original);
+            if share.is_below(-MIN_OF_A_REWRITE) {
+                return Continue(Ok(Some(pooled)));
+            } else if share.is_above(-2.0 * MIN_OF_A_REWRITE) && share.value > -MIN_OF_A_REWRITE {
+                break;
+            }
         }
+        Continue(Ok(None))
     }
-    Continue(Ok(None))
 }
 
 pub(super) struct Subject<'a> {

@@ -112,10 +112,12 @@ impl TicketPlanner<'_> {
     }
 
     /// Either a new loss hides its fix, or its code was copied. But the level also sums up all that
-    /// is too small to be found, so it cannot speak against the revert of a small loss.
+    /// is too small to be found, so it cannot speak against the revert of a small loss. A
+    /// report that waits would wait for ever, so that loss had better be owed.
     fn is_disputed(&self, it: &Subject) -> Flow<bool> {
         Continue(
             it.original.step().0.abs() >= 2.0 * log_of(self.min_effect_pct())
+                && it.stored.lifecycle.withheld.is_empty()
                 && self.by_revert(it)?.is_ok_and(|own| own.is_gone)
                 && self.level_has_loss(it)? == Some(true),
         )

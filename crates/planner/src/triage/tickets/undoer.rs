@@ -5,11 +5,11 @@
 
 use std::ops::ControlFlow::Continue;
 
-use slowhound_model::finding::{Backout, Event, MAX_LEFT};
+use slowhound_model::finding::{Backout, Event, MAX_LEFT_IF_SMALL, Patch};
 use slowhound_model::request::Target;
 use slowhound_stats::{CommitId, Shift};
 
-use super::follow_ups::{Subject, plain_gain};
+use super::follow_ups::Subject;
 use super::pairs::{MAX_ROUNDS, Pooled, Tried};
 use super::{Flow, TicketPlanner};
 use crate::triage::known::expected;
@@ -21,9 +21,9 @@ const MAX_SKIPS: usize = 6;
 pub(super) enum Undoer {
     /// With the events that say so.
     NewFix(Vec<Event>),
-    /// A fix that is known already, or a range that gains.
+    /// One that is known already, or a range, which takes back most of the loss.
     Fix,
-    /// It has taken over the culprit's cost, and gains nothing.
+    /// It has taken over the culprit's cost, and gains too little for a fix.
     Copy,
     Unknown,
 }
@@ -40,8 +40,7 @@ impl<'a> TicketPlanner<'a> {
         if self.by_revert(it)?.is_ok() {
             // They were reverted with it, and a replay would leave them out.
             for commit in self.lab.facts.backout(it.tip, &it.parent, it.culprit)?.follow_ups() {
-                let is_new = it.stored.lifecycle.patch_of(commit).is_none();
-                if is_new && let Some(fix) = self.as_fix(it, commit)? {
+                if let Some(fix) = self.as_new_fix(it, commit)? {
                     return Continue(fix);
                 }
             }
@@ -52,38 +51,46 @@ impl<'a> TicketPlanner<'a> {
             Some(Range { head, is_one_commit: true, .. }) => Some(*head),
             _ => self.bisect_replays(it)?,
         };
-        if let Some(commit) = commit {
-            if let Some(fix) = self.as_fix(it, commit)? {
+        let gain = match (commit, range) {
+            (Some(commit), _) if let Some(fix) = self.as_new_fix(it, commit)? => {
                 return Continue(fix);
             }
-            let effect = self.effect_of(it.stored, it.culprit, commit, it.tip, 2)?;
-            let share = effect.map(|own| Share::of(own.shift, it.original));
-            let is_idle = share.is_ok_and(|own| own.is_above(-MAX_LEFT));
-            return Continue(if is_idle { Undoer::Copy } else { Undoer::Unknown });
-        }
-        let Some(Range { base, head, .. }) = range else { return Continue(Undoer::Unknown) };
-        let others = self.effects_of_others(it.stored, base, head)?.unwrap_or_default();
-        let target = it.stored.finding.shown.result().map(Target::of);
-        let others = target.map_or((0.0, 0.0), |target| expected(&others, &target));
-        let gain = plain_gain(it.original, |rounds| {
-            let pooled = self.pooled(it.stored, (base, head), rounds)?;
-            Continue(pooled.map(|own| Pooled { shift: own.shift.beyond(others), ..own }))
-        })?;
-        Continue(if matches!(gain, Ok(Some(_))) { Undoer::Fix } else { Undoer::Unknown })
+            (Some(commit), _) => self.effect_of(it.stored, it.culprit, commit, it.tip, 2)?,
+            (None, Some(range)) => self.unexplained_in(it, &range)?,
+            (None, None) => return Continue(Undoer::Unknown),
+        };
+        let Ok(Pooled { shift, .. }) = gain else { return Continue(Undoer::Unknown) };
+        // What it has taken from the culprit and not given back, it has copied.
+        let known = commit.and_then(|own| it.stored.lifecycle.patch_of(own));
+        let before = it.presumed - known.map_or(0.0, Patch::presumed_share);
+        let left = Share::of(shift, it.original).added_to(before, it.original);
+        Continue(if left.is_below(MAX_LEFT_IF_SMALL) {
+            Undoer::Fix
+        } else if left.is_above(MAX_LEFT_IF_SMALL) && commit.is_some() {
+            Undoer::Copy
+        } else {
+            Undoer::Unknown
+        })
     }
 
-    /// None unless it takes back a good part of the loss.
-    fn as_fix(&self, it: &Subject, commit: &CommitId) -> Flow<Option<Undoer>> {
-        let measured = it.stored.lifecycle.patch_of(commit).filter(|own| own.share.is_some());
-        if measured.is_some_and(|own| own.helps()) || self.is_in_a_fix(it.stored, commit)? {
-            return Continue(Some(Undoer::Fix));
+    /// None unless it takes back a good part of the loss, and that is news.
+    fn as_new_fix(&self, it: &Subject, commit: &CommitId) -> Flow<Option<Undoer>> {
+        let is_known = it.stored.lifecycle.patch_of(commit).is_some_and(|own| own.share.is_some());
+        if is_known || self.is_in_a_fix(it.stored, commit)? {
+            return Continue(None);
         }
         let gain = self.gain_of_follow_up((it.stored, it.original), it.culprit, commit, it.tip)?;
-        Continue(match gain {
-            Ok(Some(_)) if measured.is_some() => Some(Undoer::Fix),
-            Ok(Some(pairs)) => Some(Undoer::NewFix(self.silent_fix(commit, pairs, it.original)?)),
-            _ => None,
-        })
+        let Ok(Some(pairs)) = gain else { return Continue(None) };
+        Continue(Some(Undoer::NewFix(self.silent_fix(commit, pairs, it.original)?)))
+    }
+
+    /// The change across the range, less that of other findings.
+    fn unexplained_in(&self, it: &Subject, range: &Range) -> Flow<Tried<Pooled>> {
+        let others = self.effects_of_others(it.stored, range.base, range.head)?.unwrap_or_default();
+        let target = it.stored.finding.shown.result().map(Target::of);
+        let others = target.map_or((0.0, 0.0), |target| expected(&others, &target));
+        let pooled = self.pooled(it.stored, (range.base, range.head), 2)?;
+        Continue(pooled.map(|own| Pooled { shift: own.shift.beyond(others), ..own }))
     }
 
     /// Where a revert of the culprit ceases to gain anything.
