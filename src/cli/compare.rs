@@ -96,7 +96,8 @@ pub async fn so_far(session: &Session, names: &[String; 2]) -> Result<Option<(Ou
     {
         let cases = Vec::from_iter(request.cases.iter().map(|it| it.name.clone()));
         answer.attribution =
-            attribute(app.artifacts(), (id, &request), &[base, head], &cases, None).await?;
+            attribute(app.artifacts(), (id, &request), &[base, head], &cases, Some("stopped"))
+                .await?;
     }
     // Cases that have had no pair yet are in no result, and must not pass for unchanged.
     for case in request.cases.iter().filter(|case| results.iter().all(|it| it.case != case.name)) {

@@ -62,13 +62,20 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     Ok(Output::new(text + &answer::shortfalls_text(&request, &answer.comparison), json))
 }
 
-fn busiest_functions(Profile { case, source, samples, functions, .. }: &Profile) -> String {
-    let mut table = Table::new(&[">share", "function", "called from"]);
+fn busiest_functions(profile: &Profile) -> String {
+    let Profile { case, source, samples, functions, counters, .. } = profile;
+    let operations = counters.get("operations").filter(|&&it| source == EXACT && it > 0);
+    let (unit, amount): (_, &dyn Fn(u64) -> String) = match operations {
+        Some(&all) => ("instructions", &move |it| format::instructions(it as f64 / all as f64)),
+        None => ("samples", &|it| it.to_string()),
+    };
+    let mut table = Table::new(&[">share", &format!(">{unit}"), "function", "called from"]);
     for function in functions.iter().take(MAX_FUNCTIONS) {
         let share = format!("{:.1}%", 100.0 * function.samples as f64 / *samples as f64);
-        table.row(&[&share, &function.name, &function.callers.join(" < ")]);
+        let callers = function.callers.join(" < ");
+        table.row(&[&share, &amount(function.samples), &function.name, &callers]);
     }
     let table = table.or("No sample fell in the kernel.");
-    let unit = if source == EXACT { "instructions" } else { "samples" };
-    format!("\n{case} ({source}; {samples} {unit}):\n{table}")
+    let each = if operations.is_some() { " for each operation" } else { "" };
+    format!("\n{case} ({source}; {} {unit}{each}):\n{table}", amount(*samples))
 }

@@ -101,8 +101,13 @@ impl CostChange {
 
     /// Every stack, as `difffolded.pl` of the FlameGraph tools would write it.
     pub fn folded(pairs: &[[Costs; 2]]) -> String {
-        let stacks = means(pairs, Costs::by_stack).into_iter();
-        stacks.map(|(it, [base, head])| format!("{} {base:.3} {head:.3}\n", it.join(";"))).collect()
+        let mut stacks = means(pairs, Costs::by_stack);
+        // These would be written as zeros.
+        stacks.retain(|_, costs| costs.iter().any(|&it| it >= 0.0005));
+        stacks
+            .into_iter()
+            .map(|(it, [base, head])| format!("{} {base:.3} {head:.3}\n", it.join(";")))
+            .collect()
     }
 }
 

@@ -61,8 +61,7 @@ fn functions_text(profile: &ProfileChange, is_faster: bool, max: usize) -> Strin
         let mark = if *changed { " (changed)" } else { "" };
         text += &format!("  {base_pct:5.1}%  {head_pct:5.1}%  {function}{mark}\n");
         if !callers.is_empty() {
-            text +=
-                &format!("{:20}{}\n", "", text::shorten(&format!("< {}", callers.join(" < ")), 55));
+            text += &format!("{:20}{}\n", "", chain(callers, 55));
         }
     }
     text
@@ -95,14 +94,17 @@ pub fn exact_text(profile: &ProfileChange, max: usize) -> String {
             text += &row(base_per_op, head_per_op, &format!("  {}", line.place_in(&it.function)));
         }
         if !it.callers.is_empty() {
-            text += &format!(
-                "{:31}{}\n",
-                "",
-                text::shorten(&format!("< {}", it.callers.join(" < ")), 44)
-            );
+            text += &format!("{:31}{}\n", "", chain(&it.callers, 44));
         }
     }
     text
+}
+
+/// The nearest callers that fit.
+fn chain(callers: &[String], width: usize) -> String {
+    let of = |count: usize| format!("< {}", callers[..count].join(" < "));
+    let fitting = (1..=callers.len()).rfind(|&count| of(count).len() <= width);
+    text::shorten(&of(fitting.unwrap_or(1)), width)
 }
 
 pub fn operation_text(it: &OperationChange) -> String {
