@@ -5,7 +5,7 @@
 
 use std::ops::ControlFlow::Continue;
 
-use slowhound_model::finding::{Backout, Event, MAX_LEFT_IF_SMALL, Patch};
+use slowhound_model::finding::{Backout, Event, MAX_LEFT_IF_SMALL};
 use slowhound_model::request::Target;
 use slowhound_stats::{CommitId, Shift};
 
@@ -42,6 +42,10 @@ impl<'a> TicketPlanner<'a> {
             for commit in self.lab.facts.backout(it.tip, &it.parent, it.culprit)?.follow_ups() {
                 if let Some(fix) = self.as_new_fix(it, commit)? {
                     return Continue(fix);
+                } else if self.is_in_a_fix(it.stored, commit)?
+                    && let Undoer::Fix = self.judge_undoer(it, commit)?
+                {
+                    return Continue(Undoer::Fix);
                 }
             }
             range = self.bisect_reverts(it)?;
@@ -51,25 +55,29 @@ impl<'a> TicketPlanner<'a> {
             Some(Range { head, is_one_commit: true, .. }) => Some(*head),
             _ => self.bisect_replays(it)?,
         };
-        let gain = match (commit, range) {
-            (Some(commit), _) if let Some(fix) = self.as_new_fix(it, commit)? => {
-                return Continue(fix);
+        match (commit, range) {
+            (Some(commit), _) if let Some(fix) = self.as_new_fix(it, commit)? => Continue(fix),
+            (Some(commit), _) => self.judge_undoer(it, commit),
+            (None, Some(range)) => {
+                let left =
+                    self.unexplained_in(it, &range)?.map(|own| left_by(own, it, it.presumed));
+                let is_fix = left.is_ok_and(|own| own.is_below(MAX_LEFT_IF_SMALL));
+                Continue(if is_fix { Undoer::Fix } else { Undoer::Unknown })
             }
-            (Some(commit), _) => self.effect_of(it.stored, it.culprit, commit, it.tip, 2)?,
-            (None, Some(range)) => self.unexplained_in(it, &range)?,
-            (None, None) => return Continue(Undoer::Unknown),
-        };
-        let Ok(Pooled { shift, .. }) = gain else { return Continue(Undoer::Unknown) };
-        // What it has taken from the culprit and not given back, it has copied.
-        let known = commit.and_then(|own| it.stored.lifecycle.patch_of(own));
-        let before = it.presumed - known.map_or(0.0, Patch::presumed_share);
-        let left = Share::of(shift, it.original).added_to(before, it.original);
-        Continue(if left.is_below(MAX_LEFT_IF_SMALL) {
-            Undoer::Fix
-        } else if left.is_above(MAX_LEFT_IF_SMALL) && commit.is_some() {
-            Undoer::Copy
-        } else {
-            Undoer::Unknown
+            (None, None) => Continue(Undoer::Unknown),
+        }
+    }
+
+    /// What it has taken from the culprit and not given back, it has copied.
+    fn judge_undoer(&self, it: &Subject, commit: &CommitId) -> Flow<Undoer> {
+        let is_in_a_fix = self.is_in_a_fix(it.stored, commit)?;
+        let counted = it.fixes().filter(|own| own.1 == commit || (is_in_a_fix && own.0.is_range));
+        let before = it.presumed - counted.map(|own| own.0.presumed_share()).sum::<f64>();
+        let gain = self.effect_of(it.stored, it.culprit, commit, it.tip, 2)?;
+        Continue(match gain.map(|own| left_by(own, it, before)) {
+            Ok(left) if left.is_below(MAX_LEFT_IF_SMALL) => Undoer::Fix,
+            Ok(left) if left.is_above(MAX_LEFT_IF_SMALL) => Undoer::Copy,
+            _ => Undoer::Unknown,
         })
     }
 
@@ -170,4 +178,9 @@ impl<'a> TicketPlanner<'a> {
             rounds += 1;
         }
     }
+}
+
+/// Of the loss, if this gain comes on top of the share `before`.
+fn left_by(gain: Pooled, it: &Subject, before: f64) -> Share {
+    Share::of(gain.shift, it.original).added_to(before, it.original)
 }
