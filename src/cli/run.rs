@@ -79,3 +79,25 @@ fn busiest_functions(profile: &Profile) -> String {
     let each = if operations.is_some() { " for each operation" } else { "" };
     format!("\n{case} ({source}; {} {unit}{each}):\n{table}", amount(*samples))
 }
+
+#[cfg(test)]
+mod tests {
+    use slowhound_model::request::Function;
+
+    use super::*;
+
+    #[test]
+    fn exact_costs_are_divided_by_the_operations() {
+        let function = Function { name: "vfs_read".into(), samples: 2500, callers: Vec::new() };
+        let text = busiest_functions(&Profile {
+            kernel: Kernel::Running,
+            case: "pipe".into(),
+            source: EXACT.into(),
+            samples: 10_000,
+            functions: vec![function],
+            counters: [("operations".to_owned(), 100)].into(),
+        });
+        assert!(text.contains("(exact; 100.0 instructions for each operation)"), "{text}");
+        assert!(text.split_whitespace().skip_while(|it| *it != "25.0%").nth(1) == Some("25.0"));
+    }
+}

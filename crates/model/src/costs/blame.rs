@@ -3,7 +3,8 @@
 //! Each stack's move is charged to its innermost function in which a commit has touched a line that
 //! ran. So a commit answers for the unchanged code that it has made run more, and work that it has
 //! only moved between functions cancels. Stacks without such a function go to the commit that has
-//! moved work to or from them, as one does that defers work.
+//! moved work to or from them, as one does that defers work. So do those of a bystander: a commit whose
+//! own lines, with all that they call, cost what they did.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -78,13 +79,19 @@ pub fn blame(
 /// By commit, as shares of the base's operation.
 fn growths_in(pair: &[Costs; 2], claims: &Claims, min_growth: f64) -> BTreeMap<usize, f64> {
     let whole = pair[0].per_op(pair[0].total(false));
-    // Both go by the innermost function.
-    let mut claimed = BTreeMap::<usize, BTreeMap<&str, f64>>::new();
-    let mut unclaimed = BTreeMap::<&str, f64>::new();
+    // What is only called more or less often has its cause in a caller.
+    let [before, after] = pair.each_ref().map(Costs::calls);
+    let is_steady = |function: &str| {
+        let calls = before.get(function).zip(after.get(function));
+        calls.is_none_or(|(before, after)| (0.5..2.0).contains(&(after / before)))
+    };
+    let (mut claimed, mut unclaimed) = (BTreeMap::<usize, Moves>::new(), Moves::new());
     for (costs, sign) in pair.iter().zip([-1.0, 1.0]) {
         for (stack, cost) in costs.by_stack().into_iter().filter(|it| it.0[0] != TIMER) {
             let (function, growth) = (stack[stack.len() - 1], sign * cost / whole);
-            let Some(own) = stack.iter().rev().find_map(|it| claims.get(it)) else {
+            let mut touched = stack.iter().rev().filter_map(|it| claims.get_key_value(it));
+            let Some((_, own)) = touched.clone().find(|it| is_steady(it.0)).or(touched.next())
+            else {
                 *unclaimed.entry(function).or_default() += growth;
                 continue;
             };
@@ -95,15 +102,22 @@ fn growths_in(pair: &[Costs; 2], claims: &Claims, min_growth: f64) -> BTreeMap<u
             }
         }
     }
-    let moved = |own: &BTreeMap<&str, f64>| -> f64 {
-        let both = own.iter().filter_map(|(name, here)| Some((here, unclaimed.get(name)?)));
-        both.filter(|it| it.0 * it.1 < 0.0).map(|it| it.0.abs().min(it.1.abs())).sum()
+    let is_bystander = |commit: &usize| {
+        let own = claims.values().filter_map(|it| it.get(commit));
+        own.map(Claim::weight).sum::<f64>() < min_growth * whole
     };
-    let movers = claimed.iter().map(|(&commit, own)| (commit, moved(own)));
-    let mover = movers.filter(|it| it.1 >= min_growth).max_by(|a, b| a.1.total_cmp(&b.1));
-    let afar = |commit| mover.filter(|it| it.0 == commit).map_or(0.0, |_| unclaimed.values().sum());
-    let totals = claimed.iter().map(|(&it, own)| (it, own.values().sum::<f64>() + afar(it)));
-    let mut growths = BTreeMap::from_iter(totals);
+    let mover_of = |moves: &Moves, may_be: &dyn Fn(&usize) -> bool| {
+        let all = claimed.iter().filter(|it| may_be(it.0)).map(|it| (*it.0, opposed(it.1, moves)));
+        all.filter(|it| it.1 >= min_growth).max_by(|a, b| a.1.total_cmp(&b.1)).map(|it| it.0)
+    };
+    let mut growths = BTreeMap::<usize, f64>::new();
+    for (commit, moves) in &claimed {
+        let mover = mover_of(moves, &|other| is_bystander(commit) && !is_bystander(other));
+        *growths.entry(mover.unwrap_or(*commit)).or_default() += moves.values().sum::<f64>();
+    }
+    if let Some(mover) = mover_of(&unclaimed, &|_| true) {
+        *growths.entry(mover).or_default() += unclaimed.values().sum::<f64>();
+    }
     // Within one function, each commit has its own lines, so that a gain there hides no loss.
     for own in claims.values().filter(|own| own.values().all(|it| it.is_intact)) {
         let [net, all] =
@@ -114,6 +128,15 @@ fn growths_in(pair: &[Costs; 2], claims: &Claims, min_growth: f64) -> BTreeMap<u
         }
     }
     growths
+}
+
+/// The growth of some stacks, by their innermost function.
+type Moves<'a> = BTreeMap<&'a str, f64>;
+
+/// What the same functions gain in the one and lose in the other.
+fn opposed(one: &Moves, other: &Moves) -> f64 {
+    let both = one.iter().filter_map(|(name, here)| Some((here, other.get(name)?)));
+    both.filter(|it| it.0 * it.1 < 0.0).map(|it| it.0.abs().min(it.1.abs())).sum()
 }
 
 /// What one commit has done to one function.

@@ -167,6 +167,17 @@ impl Costs {
         functions
     }
 
+    /// How often one operation enters each function that it enters at all.
+    fn calls(&self) -> BTreeMap<&str, f64> {
+        let mut calls = BTreeMap::new();
+        for symbol in self.symbols.iter().filter(|it| !it.name.contains(".cold")) {
+            for entry in symbol.blocks.iter().filter(|it| it.offset == 0) {
+                *calls.entry(symbol.function()).or_default() += self.per_op(entry.runs);
+            }
+        }
+        calls
+    }
+
     /// For one operation, with the outermost caller first.
     pub fn by_stack(&self) -> BTreeMap<Vec<&str>, f64> {
         let (mut chains, mut stacks) = (Vec::<Vec<&str>>::new(), BTreeMap::new());

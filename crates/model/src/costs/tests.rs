@@ -139,6 +139,30 @@ fn a_commit_answers_for_the_work_that_it_defers() {
 }
 
 #[test]
+fn deferred_work_is_not_that_of_the_commits_whose_code_it_passes_through() {
+    let common = [("open", 700.0), ("close", 20.0), ("exit", 99.0)];
+    let base = [("close;release", 180.0), ("exit;resume", 1.0)];
+    let head = [("exit;release", 180.0), ("exit;resume", 50.0)];
+    let pair = [(base, 20), (head, 1000)].map(|(own, calls)| {
+        let mut costs = costs(&[&common[..], &own].concat());
+        let entry = Block { offset: 0, sizes: "1".into(), runs: calls, called: 0 };
+        costs.symbols.last_mut().unwrap().blocks.push(entry);
+        costs
+    });
+    let lines = |released, resumed| {
+        let own = [("close", 0.0, released), ("exit", 1.0, 0.0), ("resume", resumed, 0.0)];
+        BTreeMap::from(own.map(|it| (it.0.to_owned(), vec![line(it.0, 9, it.1, it.2)])))
+    };
+    let (before, after) = (lines(180.0, 1.0), lines(0.0, 50.0));
+    let edits = [(1, "close"), (2, "exit"), (3, "resume")]
+        .map(|it| Edit::of(it.0, it.1.into(), &[hunk((9, 1), (9, 1))], [&[], &[]]));
+    let changed = BTreeSet::from_iter(before.keys().cloned());
+    let hints = blame("case", &[pair], [&before, &after], &changed, &edits, 0.01);
+    let [Lead { commit: 1, growth, .. }] = hints.leads[..] else { panic!("{hints:?}") };
+    assert!((growth - 0.049).abs() < 1e-9, "{growth}");
+}
+
+#[test]
 fn a_commit_that_only_moves_a_headers_lines_is_no_lead() {
     let pair = [100.0, 200.0].map(|it| costs(&[("read", it), ("read;lock", it)]));
     let lines = |cost| {
