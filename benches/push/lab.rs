@@ -52,25 +52,27 @@ impl Stage {
         fs::write(self.directory.join("serve.log"), &timed.stderr).map(|()| timed)
     }
 
-    /// The costs up to the culprit's name, of what follows, and of both; and whether the one mail
-    /// names the plant.
-    pub fn report(&self, history: &History) -> Result<([Cost; 3], bool)> {
+    /// The costs up to the culprit's name, from there to the mail, of both, and of what follows; and
+    /// whether the one mail names the plant.
+    pub fn report(&self, history: &History) -> Result<([Cost; 4], bool)> {
         self.start_lab_at(&history.good)?;
         let timed = self.push(&history.bad)?;
-        let naming = format!("the search points to {}", &history.planted[..12]);
-        let named =
-            timed.stderr.lines().rfind(|line| line.contains(&naming)).map_or(timed.end, |line| {
+        let time_of = |words: &str| {
+            timed.stderr.lines().rfind(|line| line.contains(words)).map_or(timed.end, |line| {
                 let line: Value = serde_json::from_str(line).unwrap();
                 let time =
                     DateTime::parse_from_rfc3339(line["timestamp"].as_str().unwrap()).unwrap();
                 time.timestamp_micros() as f64 / 1e6
-            });
+            })
+        };
+        let named = time_of(&format!("the search points to {}", &history.planted[..12]));
+        let mailed = time_of("is held in the outbox");
         let outbox: Value = serde_json::from_str(&output_of(&mut self.slowhound("outbox")))?;
         let is_right = matches!(&outbox["mails"].as_array().unwrap()[..],
             [mail] if mail["subject"].as_str().unwrap().contains(&history.planted[..12]));
-        let costs =
-            [timed.between(timed.start, named), timed.between(named, timed.end), timed.whole()];
-        Ok((costs, is_right))
+        let spans =
+            [(timed.start, named), (named, mailed), (timed.start, mailed), (mailed, timed.end)];
+        Ok((spans.map(|(start, end)| timed.between(start, end)), is_right))
     }
 
     /// All of `slowhound run`, with its start and its end.

@@ -56,10 +56,11 @@ fn trial(
     let history = stage.history(seed, commits)?;
     let counted = by_hand.noise(&history, Clock::Counted, PAIRS_FOR_NOISE.0)?;
     heading(&format!("{commits} commits, {} {:+.1}%", history.test, 100.0 * counted.step.exp_m1()));
-    let ([naming, checks, whole], is_right) = stage.report(&stage.history(seed, commits)?)?;
+    let ([naming, checks, whole, rest], is_right) = stage.report(&stage.history(seed, commits)?)?;
     row("slowhound, to the culprit's name", naming);
     row("slowhound's checks, profile and mail", checks);
-    row(&or_wrong("slowhound in all", is_right), whole);
+    row(&or_wrong("slowhound, to the mail", is_right), whole);
+    row("slowhound, from then until it is idle", rest);
     let boots = boots_a_step(counted.deviation, counted.step, commits);
     let (cost, has_found) =
         by_hand.bisect(&stage.history(seed, commits)?, Clock::Counted, boots)?;

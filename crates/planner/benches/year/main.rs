@@ -14,7 +14,7 @@ struct Options {
     /// Half on a counted machine, and half on a noisy one
     #[arg(long, default_value_t = 1000)]
     years: u64,
-    /// That of the first year. Tune with others, so that the default stays unseen
+    /// That of the first year
     #[arg(long, default_value_t = 2_028_000)]
     seed: u64,
     /// Have far more fixes, reworks and breakages, so that rare faults come sooner
