@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::support::smtp::{header, prose};
 use crate::support::watching::{TREE, column};
-use crate::support::{Lab, assert_has, assert_near, list};
+use crate::support::{Lab, Repository, assert_has, assert_near, assert_says, list};
 
 #[test]
 fn a_fix_without_a_tag_closes_its_finding_and_is_no_improvement_of_its_own() {
@@ -268,6 +268,14 @@ fn a_fix_in_other_lines_is_seen_in_a_replay_although_a_new_loss_hides_it() {
     }
 }
 
+/// In one commit, after which the file `slow` costs nothing.
+fn copy_slow_code(repository: &Repository, cost: i32) {
+    repository.mend("slow");
+    repository.slow_down("copy", "pipe", cost);
+    repository.git(&["reset", "--soft", "HEAD~2"]);
+    repository.git(&["commit", "-m", "pipe: move it"]);
+}
+
 #[test]
 fn a_copy_of_the_slow_code_is_no_fix_although_the_culprit_then_costs_nothing() {
     // The first leaves the culprit as it was, so that it can be reverted.
@@ -276,10 +284,7 @@ fn a_copy_of_the_slow_code_is_no_fix_although_the_culprit_then_costs_nothing() {
         let repository = &lab.repository;
         lab.heed_mends();
         repository.slow_down("slow", "pipe", last_rework);
-        repository.mend("slow");
-        repository.slow_down("copy", "pipe", 100);
-        repository.git(&["reset", "--soft", "HEAD~2"]);
-        repository.git(&["commit", "-m", "pipe: move it"]);
+        copy_slow_code(repository, 100);
         repository.tag("v1.1");
         lab.serve();
         assert_eq!((lab.open_losses(), lab.owed()), (vec![slow], json!([])));
@@ -293,10 +298,7 @@ fn a_copy_that_is_a_little_faster_is_only_a_partial_fix() {
     let repository = &lab.repository;
     lab.heed_mends();
     let slow = lab.push_loss("slow");
-    repository.mend("slow");
-    repository.slow_down("copy", "pipe", 65);
-    repository.git(&["reset", "--soft", "HEAD~2"]);
-    repository.git(&["commit", "-m", "pipe: move it"]);
+    copy_slow_code(repository, 65);
     repository.tag("v1.1");
     lab.serve();
     assert_eq!((lab.open_losses(), lab.owed()), (vec![slow], json!([])));
@@ -311,36 +313,54 @@ fn a_hidden_fix_is_told_from_a_copy_across_more_commits_than_a_replay_takes() {
         lab.heed_mends();
         let slow = lab.push_loss("slow");
         repository.empty_commits(1600);
-        let fix = repository.mend("slow");
-        let another = repository.slow_down("another", "pipe", 100);
-        if is_copy {
-            repository.git(&["reset", "--soft", "HEAD~2"]);
-            repository.git(&["commit", "-m", "pipe: move it"]);
-        }
+        let (fixes, live) = if is_copy {
+            copy_slow_code(repository, 100);
+            (vec![], slow)
+        } else {
+            (vec![repository.mend("slow")], repository.slow_down("another", "pipe", 100))
+        };
         repository.empty_commits(1600);
         repository.tag("v1.1");
         lab.serve();
-        let (live, fixes) = if is_copy { (slow, vec![]) } else { (another, vec![&*fix]) };
         assert_eq!((lab.open_losses(), lab.owed()), (vec![live], json!([])));
         assert_eq!(column(&lab.findings()[0]["fixes"], "commit"), fixes);
     }
 }
 
-#[test]
-fn a_loss_stays_open_if_a_revert_and_the_level_disagree_and_no_commit_settles_that() {
-    let lab = Lab::watching("");
+/// Too far from the culprit for a replay, and among commits that do not build.
+fn release_an_untraceable_copy(lab: &Lab, cost: i32) {
     let repository = &lab.repository;
-    lab.heed_mends();
-    let slow = lab.push_loss("slow");
     repository.empty_commits(3000);
     repository.commit_file("oops", "broken", "x");
-    repository.slow_down("copy", "pipe", 100);
-    repository.mend("slow");
+    copy_slow_code(repository, cost);
     repository.delete("broken");
     repository.tag("v1.1");
     lab.serve();
+}
+
+#[test]
+fn a_loss_stays_open_if_a_revert_and_the_level_disagree_and_no_commit_settles_that() {
+    let lab = Lab::watching("");
+    lab.heed_mends();
+    let slow = lab.push_loss("slow");
+    release_an_untraceable_copy(&lab, 100);
     assert_eq!(lab.open_losses(), [slow]);
     assert!(lab.finding()["history"].to_string().contains("a revert shows no loss"));
+}
+
+#[test]
+fn a_small_loss_that_may_only_have_moved_is_owed_and_nobody_is_told_that_it_is_fixed() {
+    let (server, lab) = Lab::with_server("", "", "");
+    lab.heed_mends();
+    lab.repository.slow_down("slow", "pipe", 17);
+    lab.repository.tag("v1.1-rc1");
+    lab.serve();
+    release_an_untraceable_copy(&lab, 17);
+    assert_says(&lab.findings()[0]["reason"], "no known fix explains that");
+    assert_eq!(column(&lab.owed(), "case"), ["micro-300s-pipe"]);
+    let replies = Vec::from_iter(server.received().iter().map(|it| prose(it)));
+    assert!(replies.iter().any(|it| it.contains("may only have moved")), "{replies:#?}");
+    assert!(replies.iter().all(|it| !it.contains("is fixed") && !it.contains("#regzbot resolve")));
 }
 
 #[test]

@@ -57,6 +57,11 @@ pub enum Event {
         version: String,
         reason: String,
     },
+    /// Its report is not needed while that of a wider range stands.
+    Covered {
+        request: RequestId,
+        version: String,
+    },
     Released {
         request: RequestId,
     },
@@ -196,9 +201,16 @@ impl Display for Event {
             Self::Unmeasured { commit, reason } => {
                 write!(out, "{} could not be measured: {reason}", short_hash(commit))
             }
-            Self::AtTip { check: TipCheck { request, commit, is_gone, .. }, .. } => {
-                let verb = if *is_gone { "no longer has" } else { "still has" };
-                write!(out, "{} {verb} the loss, by request {request}", short_hash(commit))
+            Self::AtTip { check, .. } => {
+                let what = match (check.is_gone, check.may_have_moved) {
+                    (true, true) => "no longer pays for the culprit",
+                    (true, false) => "no longer has the loss",
+                    (false, _) => "still has the loss",
+                };
+                write!(out, "{} {what}, by request {}", short_hash(&check.commit), check.request)
+            }
+            Self::Covered { .. } => {
+                write!(out, "its report waits: it is part of a range that has had its mail")
             }
             Self::Withheld { reason, .. } => write!(out, "its report waits: {reason}"),
             Self::Released { .. } => write!(out, "its report no longer waits"),

@@ -33,6 +33,8 @@ pub struct Lifecycle {
     pub checks_before_doubt: usize,
     /// The requests whose reports wait, each with the version of the culprit that it is about.
     pub withheld: Vec<(RequestId, String)>,
+    /// Likewise those that a wider range's report stands for.
+    pub covered: Vec<(RequestId, String)>,
     /// The losses that it is no fix for, each with whether that was fixed by then.
     pub untied: Vec<(FindingId, bool)>,
     /// The culprit comes first.
@@ -117,9 +119,11 @@ impl Lifecycle {
             Event::MeasuredAgain { outcome, .. } => self.recheck = Some(*outcome),
             Event::AtTip { check, .. } => self.tip_checks.push(check.clone()),
             Event::Withheld { request, version, .. } => {
+                self.covered.retain(|it| it.0 != *request);
                 self.withheld.push((*request, version.clone()));
                 self.checks_before_doubt = self.tip_checks.len();
             }
+            Event::Covered { request, version } => self.covered.push((*request, version.clone())),
             Event::Released { request } => self.withheld.retain(|it| it.0 != *request),
             Event::Untied { finding, was_fixed, .. } => self.untied.push((*finding, *was_fixed)),
             Event::Unmeasured { .. } | Event::Backported { .. } => {}
@@ -157,6 +161,11 @@ impl Lifecycle {
         let allows_it =
             |check: &TipCheck| check.is_gone || check.patches.len() < self.patches.len();
         self.recovered_pct >= 90 && self.tip_checks.last().is_none_or(allows_it)
+    }
+
+    /// Whether it is closed although its loss may only have moved.
+    pub fn may_have_moved(&self) -> bool {
+        self.state == State::Fixed && self.tip_checks.last().is_some_and(|it| it.may_have_moved)
     }
 
     pub fn is_partly_fixed(&self) -> bool {

@@ -16,6 +16,9 @@ pub struct TipCheck {
     /// The share of the culprit's log ratio.
     pub left: f64,
     pub is_gone: bool,
+    /// The culprit costs nothing now, but neither a fix nor the level shows that its loss has gone.
+    #[serde(default)]
+    pub may_have_moved: bool,
     pub level: Option<Level>,
 }
 

@@ -91,7 +91,10 @@ pub fn file(lab: Lab, new: &Finding, undone_by: Option<&CommitId>) -> Looking<Fi
         .is_some_and(|it| it.lifecycle.is_owners_word || it.lifecycle.state == State::Duplicate)
         && !same.is_some_and(is_explained)
         && !is_worse;
-    let is_withheld = |it: &(i64, Event)| matches!(it.1, Event::Withheld { request, .. } if request == new.request);
+    let is_withheld = |it: &(i64, Event)| match it.1 {
+        Event::Withheld { request, .. } | Event::Covered { request, .. } => request == new.request,
+        _ => false,
+    };
     // Only its own case is measured at the tip, so no report could be released for another.
     let is_aside = same.is_some_and(|it| it.is_apart_from(new));
     let is_told = known.iter().any(|it| Some(it.id) != filing.same && is_told_by(it, new));
@@ -104,7 +107,8 @@ pub fn file(lab: Lab, new: &Finding, undone_by: Option<&CommitId>) -> Looking<Fi
     };
     let version = if is_worse { new.fingerprint.patch.clone() } else { String::new() };
     match doubt_about(lab, &known, new)? {
-        _ if is_told => {}
+        _ if is_told && new.kind() == Kind::Improvement => {}
+        _ if is_told => filing.events.push(Event::Covered { request: new.request, version }),
         Some(reason) => filing.events.push(Event::Withheld {
             request: new.request,
             version,
@@ -209,7 +213,16 @@ fn at_the_tip(
         let (request, commit, left) =
             (new.request, new.tested_tip().to_owned(), left.map_or(1.0, |it| it.value));
         Event::AtTip {
-            check: TipCheck { request, commit, patches, hashes, left, is_gone, level: None },
+            check: TipCheck {
+                request,
+                commit,
+                patches,
+                hashes,
+                left,
+                is_gone,
+                may_have_moved: false,
+                level: None,
+            },
             tree,
         }
     })))
@@ -267,7 +280,7 @@ fn overlaps(old: &Finding, copies: &[CommitId], new: &Finding) -> bool {
 
 /// Whether the new one only narrows down a range that has had its mail. That is news only for a loss
 /// that now has a single commit, whose author has to hear of it.
-pub(super) fn is_told_by(range: &StoredFinding, new: &Finding) -> bool {
+fn is_told_by(range: &StoredFinding, new: &Finding) -> bool {
     let (old, lifecycle) = (&range.finding, &range.lifecycle);
     let [own, other] = [old, new].map(|it| it.shown.result().map(Target::of));
     let is_within = |commit: &CommitId| old.shown.suspect().candidates.contains(commit);
@@ -285,9 +298,24 @@ pub(super) fn is_told_by(range: &StoredFinding, new: &Finding) -> bool {
                     && size(new) <= MUCH_WORSE * size(old)
                     && matches!(lifecycle.state, State::Open | State::Accepted)
                     && lifecycle.withheld.is_empty()
+                    && lifecycle.covered.is_empty()
                     && suspect.candidates.iter().all(is_within)
             }
         }
+}
+
+/// A part that outlasts its range is reported after all, once the tip is measured to have it.
+pub(super) fn uncovered(stored: &StoredFinding, all: &[StoredFinding]) -> Vec<Event> {
+    let is_told =
+        |seen: &Finding| all.iter().any(|range| range.id != stored.id && is_told_by(range, seen));
+    let mut events = Vec::new();
+    for (request, version) in stored.lifecycle.covered.clone() {
+        if stored.sightings().any(|seen| seen.request == request && !is_told(seen)) {
+            let reason = "it may have gone with the range that it is part of".to_owned();
+            events.push(Event::Withheld { request, version, reason });
+        }
+    }
+    events
 }
 
 /// With no commit to go by, it is one of about the same size that has a place in common.

@@ -8,7 +8,7 @@ use slowhound_model::id::{FindingId, RequestId};
 use slowhound_model::request::Origin;
 use slowhound_model::samples;
 
-use super::filing::is_told_by;
+use super::filing::uncovered;
 use super::simulation::{Fault, Losses, Score, Year};
 use super::{Facts, Lab};
 
@@ -53,20 +53,27 @@ fn stored(finding: Finding, events: &[Event]) -> StoredFinding {
 
 #[test]
 fn a_part_of_a_mailed_range_is_mailed_only_if_that_tells_somebody_something() {
-    let range = |events: &[Event]| stored(loss_in(&["1", "2", "3"], "mm"), events);
+    let is_due = |part: &Finding, events_of_range: &[Event]| {
+        let range = stored(loss_in(&["1", "2", "3"], "mm"), events_of_range);
+        let covered = Event::Covered { request: part.request, version: String::new() };
+        let mut part = StoredFinding { id: FindingId(2), ..stored(part.clone(), &[covered]) };
+        uncovered(&part, &[range, part.clone()]).iter().for_each(|it| part.lifecycle.take(it));
+        assert_eq!(part.lifecycle.covered.len() + part.lifecycle.withheld.len(), 1);
+        part.lifecycle.covered.is_empty()
+    };
     let part = loss_in(&["1", "2"], "mm");
-    assert!(is_told_by(&range(&[]), &part));
+    assert!(!is_due(&part, &[]));
     for news in [loss_in(&["2"], "mm"), loss_in(&["3", "4"], "mm"), loss_in(&["1", "2"], "net")] {
-        assert!(!is_told_by(&range(&[]), &news));
+        assert!(is_due(&news, &[]));
     }
     let mut worse = part.clone();
     let Shown::Culprit(culprit) = &mut worse.shown else { unreachable!() };
     culprit.result.judgement.change_pct = -20.0;
-    assert!(!is_told_by(&range(&[]), &worse));
+    assert!(is_due(&worse, &[]));
     let (version, reason) = (String::new(), String::new());
-    let withheld = Event::Withheld { request: RequestId(1), version, reason };
-    for event in [withheld, Event::move_to(State::Fixed, String::new(), None)] {
-        assert!(!is_told_by(&range(&[event]), &part));
+    assert!(is_due(&part, &[Event::Withheld { request: RequestId(1), version, reason }]));
+    for end in [State::Fixed, State::Dropped, State::Duplicate] {
+        assert!(is_due(&part, &[Event::move_to(end, String::new(), None)]));
     }
 }
 
@@ -76,8 +83,16 @@ fn a_rest_that_was_let_pass_reopens_a_finding_only_when_it_grows() {
     let (facts, commit) = (Facts::default(), "2".into());
     let lab = Lab { settings: &year, facts: &facts, now: 0 };
     let (request, patches, hashes) = (RequestId(2), Vec::new(), Vec::new());
-    let check =
-        TipCheck { request, commit, patches, hashes, left: 0.1, is_gone: true, level: None };
+    let check = TipCheck {
+        request,
+        commit,
+        patches,
+        hashes,
+        left: 0.1,
+        is_gone: true,
+        may_have_moved: false,
+        level: None,
+    };
     let events =
         [Event::AtTip { check, tree: None }, Event::move_to(State::Fixed, String::new(), None)];
     let tolerated = |events| lab.tolerated_rest(&stored(loss_in(&["1"], "mm"), events));

@@ -424,6 +424,7 @@ fn a_mail_knows_nothing_of_another_trees_tip_or_of_its_copy_of_a_fix() {
             hashes: vec![format!("{tree}'s fix").into()],
             left: 0.0,
             is_gone: true,
+            may_have_moved: false,
             level: None,
         };
         Event::AtTip { check, tree: Some(tree.into()) }

@@ -266,6 +266,9 @@ fn news_of(entry: &Entry, cycle: &Cycle) -> Vec<String> {
     match (last_move.filter(|it| it.0 > tag.time), entry.stored.lifecycle.state) {
         (None, _) => {}
         (_, State::Fixed | State::Dropped) if is_told => {}
+        (_, State::Fixed) if entry.stored.lifecycle.may_have_moved() => {
+            news.push("closed, though its loss may have moved".to_owned())
+        }
         (_, State::Fixed) if entry.fixes().next().is_none() => news.push("fixed".to_owned()),
         (_, State::Fixed) => news.push(format!("fixed, but not in {}", cycle.release)),
         (_, State::Open) => news.push("reopened".to_owned()),

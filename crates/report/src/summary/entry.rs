@@ -188,6 +188,10 @@ impl Entry {
             State::Open if self.is_gain() => format!("partly undone{by}"),
             State::Open if self.result().is_none() => format!("open, with an unproven fix{by}"),
             State::Open => format!("open, partly fixed{by}"),
+            State::Fixed if lifecycle.may_have_moved() => {
+                "closed, since the culprit costs nothing now, but its loss may have moved"
+                    .to_owned()
+            }
             State::Fixed if is_elsewhere && !by.is_empty() => {
                 format!("fixed{by}, which {} lacks", cycle.release)
             }

@@ -61,6 +61,7 @@ impl View {
                 Event::Merged { tree, .. } => sees(tree),
                 Event::Found { request, .. }
                 | Event::Withheld { request, .. }
+                | Event::Covered { request, .. }
                 | Event::Released { request } => visible.iter().any(|it| it.request == *request),
                 Event::Recovered { tree, .. }
                 | Event::Measured { tree, .. }

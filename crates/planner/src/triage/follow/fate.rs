@@ -12,6 +12,7 @@ use slowhound_model::refs::{Head, Version};
 use slowhound_model::request::Origin;
 
 use super::{Follower, Spread, is_followed};
+use crate::triage::filing::uncovered;
 use crate::triage::{Action, Lab, Looking, tree_of};
 
 /// In seconds. Longer than a cycle of the kernel.
@@ -38,6 +39,9 @@ pub fn settle(lab: Lab, stored: &StoredFinding, news: News) -> Looking<Vec<Actio
     {
         it.record(event);
         return Continue(it.actions);
+    }
+    if it.lifecycle.state == State::Open && !it.lifecycle.covered.is_empty() {
+        uncovered(stored, lab.facts.findings()?).into_iter().for_each(|event| it.record(event));
     }
     let spread = it.spread()?;
     // A fix counts where the culprit does most harm: upstream, or else where it was found. But a
@@ -154,6 +158,11 @@ impl Follower<'_> {
             Kind::Improvement if seems_gone => {
                 self.move_to(State::Dropped, format!("{place} has lost the gain again"), tree)
             }
+            _ if check.is_some_and(|it| it.may_have_moved) => self.move_to(
+                State::Fixed,
+                format!("the culprit costs {place} nothing now, but no known fix explains that"),
+                tree,
+            ),
             _ if is_gone => self.move_to(
                 State::Fixed,
                 format!("the loss was measured to be gone from {place}"),

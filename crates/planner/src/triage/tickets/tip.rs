@@ -49,6 +49,7 @@ impl TicketPlanner<'_> {
         if let Ok(now) = &mut verdict {
             now.is_gone |= self.lab.tolerated_rest(stored).is_some_and(|most| now.left < most);
         }
+        let mut may_have_moved = false;
         if self.needs_undoer(&it, &verdict)? {
             match self.undoer(&it)? {
                 Undoer::NewFix(events) => {
@@ -60,7 +61,8 @@ impl TicketPlanner<'_> {
                     let reason = "a revert shows no loss, but the tip is as slow as the culprit";
                     verdict = Err(reason.to_owned());
                 }
-                Undoer::Fix | Undoer::Unknown => {}
+                Undoer::Unknown => may_have_moved = verdict.as_ref().is_ok_and(|own| own.is_gone),
+                Undoer::Fix => {}
             }
         }
         if let Ok(TipVerdict { is_gone: false, left, .. }) = verdict
@@ -92,7 +94,16 @@ impl TicketPlanner<'_> {
                 let (patches, hashes) =
                     it.patches.iter().map(|it| (it.0.id.clone(), it.1.clone())).unzip();
                 let commit = tip.to_owned();
-                let check = TipCheck { request, commit, patches, hashes, left, is_gone, level };
+                let check = TipCheck {
+                    request,
+                    commit,
+                    patches,
+                    hashes,
+                    left,
+                    is_gone,
+                    may_have_moved,
+                    level,
+                };
                 Event::AtTip { check, tree: Some(tree.clone()) }
             }
             Err(reason) => Event::Unmeasured { commit: tip.to_owned(), reason },
