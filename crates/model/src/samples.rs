@@ -97,6 +97,7 @@ pub fn culprit(case: &str, base: &str, candidates: &[&str]) -> Culprit {
     let head = candidates.last().unwrap().clone();
     let suspect = Suspect { head, bases: vec![base.into()], candidates };
     Culprit {
+        pick: None,
         suspect,
         result: result(case, "micro.pipe.ops_per_sec", 0.95),
         others: vec![],

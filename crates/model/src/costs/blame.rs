@@ -67,7 +67,7 @@ pub fn blame(
     let lead = |(&commit, own): (&usize, &Vec<f64>)| {
         let growth = own.iter().sum::<f64>() / own.len() as f64;
         let is_steady = own.iter().all(|it| it / growth >= 0.5);
-        (is_steady && growth.abs() >= min_growth).then_some(Lead { commit, growth, revert: None })
+        (is_steady && growth.abs() >= min_growth).then_some(Lead { commit, growth })
     };
     let mut leads = Vec::from_iter(growths.iter().filter_map(lead));
     leads.sort_by(|a, b| b.growth.abs().total_cmp(&a.growth.abs()));

@@ -12,7 +12,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::iter::successors;
 
 use serde::{Deserialize, Serialize, Serializer};
-use slowhound_stats::CommitId;
 use utoipa::ToSchema;
 
 pub use blame::{Edit, blame};
@@ -125,8 +124,6 @@ pub struct Lead {
     pub commit: usize,
     /// As a share of the base's operation. Above zero for more instructions.
     pub growth: f64,
-    /// Our revert of it on the bad end.
-    pub revert: Option<CommitId>,
 }
 
 impl Symbol {

@@ -134,7 +134,7 @@ fn a_commit_answers_for_the_work_that_it_defers() {
     let changed = ["close".to_owned()].into();
     let hints =
         blame("case", &[[base, head]], [&lines(180.0), &lines(20.0)], &changed, &edits, 0.01);
-    let [Lead { commit: 7, growth, .. }] = hints.leads[..] else { panic!("{hints:?}") };
+    let [Lead { commit: 7, growth }] = hints.leads[..] else { panic!("{hints:?}") };
     assert!((growth - 0.07).abs() < 1e-9, "{growth}");
 }
 
@@ -158,7 +158,7 @@ fn deferred_work_is_not_that_of_the_commits_whose_code_it_passes_through() {
         .map(|it| Edit::of(it.0, it.1.into(), &[hunk((9, 1), (9, 1))], [&[], &[]]));
     let changed = BTreeSet::from_iter(before.keys().cloned());
     let hints = blame("case", &[pair], [&before, &after], &changed, &edits, 0.01);
-    let [Lead { commit: 1, growth, .. }] = hints.leads[..] else { panic!("{hints:?}") };
+    let [Lead { commit: 1, growth }] = hints.leads[..] else { panic!("{hints:?}") };
     assert!((growth - 0.049).abs() < 1e-9, "{growth}");
 }
 
@@ -173,7 +173,7 @@ fn a_commit_that_only_moves_a_headers_lines_is_no_lead() {
         .map(|it| Edit::of(it.0, it.1.into(), &[hunk((9, 1), (9, 1))], [&[], &[]]));
     let changed = ["read".to_owned()].into();
     let hints = blame("case", &[pair], [&lines(100.0), &lines(200.0)], &changed, &edits, 0.01);
-    assert_eq!(hints.leads, [Lead { commit: 1, growth: 1.0, revert: None }]);
+    assert_eq!(hints.leads, [Lead { commit: 1, growth: 1.0 }]);
 }
 
 #[test]

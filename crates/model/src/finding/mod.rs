@@ -185,6 +185,11 @@ impl Finding {
         self.culprit().map_or(self.shown.suspect().bases.first(), Culprit::base)
     }
 
+    /// The commit that was built to show it, which may be our cherry-pick of the culprit.
+    pub fn built(&self) -> &CommitId {
+        self.culprit().map_or(&self.shown.suspect().head, |it| it.commits()[1])
+    }
+
     /// The commit at which the gate looked for its effect.
     pub fn tested_tip(&self) -> &CommitId {
         self.tip.as_ref().or(self.head.as_ref()).unwrap_or(&self.shown.suspect().head)

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use slowhound_stats::{CommitId, log_of};
 
-use super::check::{Check, CheckKind, CheckResult};
+use super::check::{Branch, Check, CheckKind, CheckResult};
 use super::comparison::MetricResult;
 use super::failure::Failure;
 use super::kernel::Kernel;
@@ -28,6 +28,9 @@ pub struct Culprit {
     /// a share in it.
     pub ends_change_pct: f64,
     pub checks: Vec<Check>,
+    /// The good end, and our cherry-pick of it onto that, if those stood in for its parent and itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pick: Option<Branch>,
 }
 
 impl Suspect {
@@ -49,12 +52,12 @@ pub fn caveat(is_layout_dependent: bool, is_state_dependent: bool) -> Option<&'s
 }
 
 impl Culprit {
-    /// What its size was measured against: its first base, or the lab's merge of all its bases.
+    /// What its size is measured against: its first base, or the lab's merge of all its bases.
     pub fn base(&self) -> Option<&CommitId> {
         let is_pairs =
             |it: &&Check| (it.kind, it.result) == (CheckKind::Pairs, CheckResult::Passed);
         let against = self.checks.iter().find(is_pairs).and_then(|it| it.against.as_ref());
-        against.or(self.suspect.bases.first())
+        against.filter(|_| self.pick.is_none()).or(self.suspect.bases.first())
     }
 
     pub fn has_merged_bases(&self) -> bool {
@@ -111,9 +114,16 @@ impl Culprit {
         [&self.result].into_iter().chain(&self.others)
     }
 
-    /// Without it, and with it.
+    /// Those of its pairs: without it, and with it.
+    pub fn commits(&self) -> [&CommitId; 2] {
+        match &self.pick {
+            Some(Branch { fork, head }) => [fork, head],
+            None => [self.base().unwrap_or(&self.suspect.head), &self.suspect.head],
+        }
+    }
+
     pub fn kernels(&self) -> [Kernel; 2] {
-        [self.base().unwrap_or(&self.suspect.head), &self.suspect.head].map(|it| Kernel::of(it, 0))
+        self.commits().map(|it| Kernel::of(it, 0))
     }
 }
 

@@ -33,6 +33,9 @@ pub enum Decision {
         suspect: Suspect,
         chance: f64,
         forecast: Forecast,
+        /// As for its `Culprit`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pick: Option<Branch>,
     },
     /// The search could not narrow the change down.
     GiveUp {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use slowhound_agent::wire;
 use slowhound_stats::{CommitId, Digest};
 
-use super::check::Inspection;
+use super::check::{Branch, Inspection};
 use super::comparison::Target;
 use super::culprit::Suspect;
 use super::failure::{Failure, FailureKind, KernelFailure};
@@ -38,6 +38,13 @@ pub enum Work {
     /// Compare the suspect's code with that of its bases, and prepare its revert.
     Inspect {
         suspect: Suspect,
+        /// Then the code to compare is that of these two.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pick: Option<Branch>,
+    },
+    /// Revert a lead on the bad end, and cherry-pick it onto the good end.
+    Pick {
+        lead: Branch,
     },
     /// Back to back, in this order and with one seed. Two kernels make a pair.
     Boot {
@@ -106,6 +113,11 @@ pub enum TaskEnd {
     },
     Inspected {
         inspection: Inspection,
+    },
+    /// Each is None if it conflicts.
+    Picked {
+        revert: Option<CommitId>,
+        pick: Option<Branch>,
     },
     Booted,
     Profiled {
@@ -225,7 +237,7 @@ impl Task {
     pub fn builder(&self) -> Option<usize> {
         match self.work {
             Work::Build { builder, .. } => Some(builder),
-            Work::Survey | Work::Inspect { .. } => Some(0),
+            Work::Survey | Work::Inspect { .. } | Work::Pick { .. } => Some(0),
             Work::Attribute { .. } => self.machine().is_none().then_some(0),
             Work::Boot { .. } | Work::Profile { .. } => None,
         }

@@ -111,8 +111,7 @@ impl Lab<'_> {
         };
         // Where nothing has changed, the counts claim a plain loss.
         let claimed = if problem.planted.is_empty() { 16.0 } else { problem.claimed };
-        let lead =
-            |&commit: &usize| Lead { commit, growth: (WIDTH * claimed).exp_m1(), revert: None };
+        let lead = |&commit: &usize| Lead { commit, growth: (WIDTH * claimed).exp_m1() };
         Hints {
             case: "case".into(),
             leads: on_path.iter().map(lead).collect(),
@@ -141,8 +140,9 @@ impl World for Lab<'_> {
                 attribution: Attribution { hints: vec![self.hints()], ..Attribution::default() },
             },
             Work::Profile { .. } => TaskEnd::Profiled { profiles: Vec::new() },
+            Work::Pick { .. } => TaskEnd::Picked { revert: None, pick: None },
             // Every commit changes the code, so that check is of no help here.
-            Work::Inspect { suspect } => {
+            Work::Inspect { suspect, .. } => {
                 let code = vec![CodeChange::Image; suspect.bases.len()];
                 let branches = branches_of(self.problem.scenario.graph, suspect);
                 let applies = self.problem.scenario.reverts_apply && suspect.commit().is_some();

@@ -8,6 +8,8 @@ pub struct Cause<'a> {
     pub is_blamed: bool,
     /// Whether it was found through this metric.
     pub was_target: bool,
+    /// Else a cherry-pick stood in for it.
+    pub was_booted: bool,
     /// The later commit that reverts it.
     pub undone_by: Option<&'a CommitId>,
     /// What is left of its effect at the tip, as a log ratio, and the variance of that.
@@ -44,6 +46,7 @@ pub fn causes<'a>(facts: &'a Facts, target: &Target) -> Vec<Cause<'a>> {
                 suspect: &culprit.suspect,
                 is_blamed,
                 was_target,
+                was_booted: culprit.pick.is_none(),
                 undone_by,
                 step,
                 variance,

@@ -1,29 +1,57 @@
 //! The gate before blame: the checks that a suspect must pass, one after the other.
 
 use std::collections::BTreeSet;
+use std::slice;
 
 use slowhound_model::request::{
     Branch, Check, CheckKind, CheckResult, CodeChange, Conclusion, Culprit, Decision, Inspection,
     MetricResult, Reversal, Ruling, States, Suspect, Target, TaskEnd, Work,
 };
 use slowhound_model::text::short_hash;
-use slowhound_stats::{CommitId, Digest, Judgement, Verdict};
+use slowhound_stats::{CommitId, Digest, Judgement, Verdict, log_of};
 
 use super::experiment::{FAR_ABOVE_NOISE, MIN_SHARE, dwarfs_noise};
 use super::lasting::Lasting;
-use super::step::Planned;
+use super::leads;
+use super::step::{Planned, Step};
 use super::verification::{Tried, Verification};
 
 impl Verification<'_> {
+    /// A cherry-pick can only convict. Whatever else it shows, the commit itself is tried.
     pub fn proceed(mut self) -> Planned<Decision> {
-        let work = Work::Inspect { suspect: self.suspect.clone() };
+        if let (Some(_), [parent]) = (self.pick, &self.suspect.bases[..]) {
+            let (forecast, request) = (self.forecast, self.dispatch.request);
+            match self.check_all() {
+                Ok(Decision::Blame { culprit })
+                    if is_borne_out(&culprit, request.limits.min_effect_pct) =>
+                {
+                    return Ok(Decision::Blame { culprit });
+                }
+                Err(step) if !matches!(*step, Step::Decide(Decision::Clear { .. })) => {
+                    return Err(step);
+                }
+                _ => self.start_over(forecast),
+            }
+            if !leads::builds(self.dispatch, [&self.suspect.head, parent])? {
+                return Ok(leads::give_up(self.goal));
+            }
+        }
+        self.check_all()
+    }
+
+    fn check_all(&mut self) -> Planned<Decision> {
+        let work = Work::Inspect { suspect: self.suspect.clone(), pick: self.pick.cloned() };
+        let bases = self.pick.map_or(&self.suspect.bases[..], |it| slice::from_ref(&it.fork));
         let (TaskEnd::Inspected { inspection }, Some((first, others))) =
-            (self.dispatch.result_of(work)?, self.suspect.bases.split_first())
+            (self.dispatch.result_of(work)?, bases.split_first())
         else {
             return self.clear(Ruling::Unproven);
         };
         let Inspection { code, branches, merged_bases, .. } = inspection;
-        self.check_code(code)?;
+        if self.pick.is_some() && !matches!(inspection.reversal, Reversal::AtTip { .. }) {
+            return self.clear(Ruling::Unproven);
+        }
+        self.check_code(code, bases)?;
         let request = self.dispatch.request;
         self.is_shared = self.goal.is_lead
             && self.goal.step.abs() >= FAR_ABOVE_NOISE * self.goal.noise
@@ -76,7 +104,7 @@ impl Verification<'_> {
         if self.is_shared && !self.checks.iter().any(is_reverted) {
             culprit = self.check_pairs_in_full(first)?;
         }
-        culprit.checks = self.checks;
+        culprit.checks = self.checks.clone();
         let culprit = Box::new(culprit);
         Ok(match lasting {
             Lasting::Shown => Decision::Blame { culprit },
@@ -84,8 +112,8 @@ impl Verification<'_> {
         })
     }
 
-    fn check_code(&mut self, code: &[CodeChange]) -> Planned<()> {
-        for (change, base) in code.iter().zip(&self.suspect.bases) {
+    fn check_code(&mut self, code: &[CodeChange], bases: &[CommitId]) -> Planned<()> {
+        for (change, base) in code.iter().zip(bases) {
             let (result, detail) = describe(change, short_hash(base));
             let functions = match change {
                 CodeChange::Loaded { functions } => functions.clone(),
@@ -103,8 +131,9 @@ impl Verification<'_> {
 
     /// Returns the suspect with its effect against this base.
     fn check_pairs(&mut self, base: &CommitId) -> Planned<Culprit> {
-        let tried = self.try_pairs(CheckKind::Pairs, (base, &self.suspect.head), 1.0)?;
-        self.record_outcome(&tried, &format!("against {}", short_hash(base)));
+        let tried = self.try_pairs(CheckKind::Pairs, (base, self.head()), 1.0)?;
+        let how = if self.pick.is_some() { "cherry-picked onto" } else { "against" };
+        self.record_outcome(&tried, &format!("{how} {}", short_hash(base)));
         if let Some(culprit) = self.culprit_by(&tried) {
             return Ok(culprit);
         }
@@ -143,6 +172,7 @@ impl Verification<'_> {
             others: results.iter().filter(|other| *other != result).cloned().collect(),
             ends_change_pct: self.goal.ends_change_pct,
             checks: Vec::new(),
+            pick: self.pick.cloned(),
         })
     }
 
@@ -177,7 +207,7 @@ impl Verification<'_> {
 
     /// Returns false if the effect depends on the layout.
     fn check_layouts(&mut self, base: &CommitId, pairs: &Judgement) -> Planned<bool> {
-        let (request, head) = (self.dispatch.request, &self.suspect.head);
+        let (request, head) = (self.dispatch.request, self.head());
         let skipped = |why: &str| Check::new(CheckKind::Layouts, CheckResult::Skipped, why);
         let layouts = self.dispatch.facts.built.get(head).into_iter().flat_map(|it| it.values());
         let images: BTreeSet<&Digest> = layouts.clone().map(|built| &built.image).collect();
@@ -212,7 +242,7 @@ impl Verification<'_> {
                 && result.judgement.verdict.is_change()
         };
         if !self.goal.is_lead && culprit.results().any(is_in_doubt) {
-            let tried = self.try_pairs(CheckKind::States, (base, &self.suspect.head), 1.0)?;
+            let tried = self.try_pairs(CheckKind::States, (base, self.head()), 1.0)?;
             self.record_outcome(&tried, "in other states");
             let holds = |other: &MetricResult| {
                 Target::of(other).among(&tried.comparison.results).is_some_and(|it| {
@@ -237,6 +267,17 @@ impl Verification<'_> {
         self.checks.push(Check::new(CheckKind::States, result, detail));
         Ok(true)
     }
+}
+
+/// Whether its revert gains what its cherry-pick loses. The accounts rest on its size, so the
+/// difference must be too small to be owed.
+fn is_borne_out(culprit: &Culprit, min_effect_pct: f64) -> bool {
+    let is_it = |it: &&Check| (it.kind, it.result) == (CheckKind::Revert, CheckResult::Passed);
+    let revert = culprit.checks.iter().find(is_it).and_then(|it| it.pairs.as_ref());
+    revert.is_some_and(|it| {
+        let gap = log_of(it.change_pct) + log_of(culprit.result.judgement.change_pct);
+        gap.abs() < log_of(min_effect_pct)
+    })
 }
 
 fn describe(change: &CodeChange, base: &str) -> (CheckResult, String) {

@@ -19,7 +19,7 @@ use super::step::{Planned, wait};
 /// In one case, after this many that were not confirmed, the counts are no guide.
 const MAX_IN_VAIN: usize = 2;
 
-/// A lead is first reverted on the bad end if its own build would take this many times as long.
+/// A lead is tried on the ends if its own build would take this many times as long as one there.
 const DEAR: f64 = 3.0;
 
 /// For each lead that has yet to be tried, the largest first, with whether it is a loss.
@@ -85,38 +85,52 @@ pub fn nominate(
     memory: &mut Memory,
     rng: &mut impl Rng,
 ) -> Planned<Decision> {
-    let (target, obstacle) = (goal.target.clone(), Obstacle::Lead);
-    let give_up = Decision::GiveUp { target, obstacle, candidates: Vec::new() };
     dispatch.result_of(Work::Survey)?;
-    if let Some(revert) = cheaper_revert(dispatch, goal, &branch.head, memory)
-        && dispatch.obtain(&revert, Purpose::Probe)?.is_none()
-        && recovers(dispatch, phase, goal, &revert, rng)? == Some(false)
+    let mut stand_in = None;
+    if is_dear(dispatch, &branch.head, memory) == Some(true)
+        && let TaskEnd::Picked { revert: Some(revert), pick } =
+            dispatch.result_of(Work::Pick { lead: branch.clone() })?
+        && dispatch.obtain(&Kernel::of(revert, 0), Purpose::Probe)?.is_none()
     {
-        return Ok(give_up);
+        match recovers(dispatch, phase, goal, &Kernel::of(revert, 0), rng)? {
+            // The machine that it scouts for needs the commit itself.
+            Some(true) => {
+                stand_in = pick.as_ref().filter(|_| dispatch.request.scouts_for.is_none())
+            }
+            Some(false) => return Ok(give_up(goal)),
+            None => {}
+        }
     }
-    let kernels = [&branch.head, &branch.fork].map(|it| Kernel::of(it, 0));
-    if !dispatch.obtain_all(&kernels, dispatch.purpose_for_evidence())?.is_empty() {
-        return Ok(give_up);
-    }
+    let pick = match stand_in {
+        Some(pick) if builds(dispatch, [&pick.head, &pick.fork])? => Some(pick.clone()),
+        _ if builds(dispatch, [&branch.head, &branch.fork])? => None,
+        _ => return Ok(give_up(goal)),
+    };
     let Branch { fork, head } = branch.clone();
     Ok(Decision::Nominate {
         suspect: Suspect { candidates: vec![head.clone()], head, bases: vec![fork] },
         chance: 1.0,
         forecast: Forecast { step: goal.step, noise: goal.noise, wild: 0.0 },
+        pick,
     })
 }
 
-fn cheaper_revert(
-    dispatch: Dispatch,
-    goal: &Goal,
-    head: &CommitId,
-    memory: &mut Memory,
-) -> Option<Kernel> {
+pub fn give_up(goal: &Goal) -> Decision {
+    let (target, obstacle) = (goal.target.clone(), Obstacle::Lead);
+    Decision::GiveUp { target, obstacle, candidates: Vec::new() }
+}
+
+/// Has both built, and tells whether they do build.
+pub fn builds(dispatch: Dispatch, commits: [&CommitId; 2]) -> Planned<bool> {
+    let kernels = commits.map(|it| Kernel::of(it, 0));
+    Ok(dispatch.obtain_all(&kernels, dispatch.purpose_for_evidence())?.is_empty())
+}
+
+fn is_dear(dispatch: Dispatch, head: &CommitId, memory: &mut Memory) -> Option<bool> {
     let Question::Bisect { graph, ends, .. } = &dispatch.request.question else { return None };
     let (own, bad) = (graph.find(head)?, graph.find(ends.head.commit()?)?);
-    let lead = dispatch.hints_for(&goal.target.case)?.leads.iter().find(|it| it.commit == own)?;
     let seconds = memory.build_times(dispatch)?;
-    Some(Kernel::of(lead.revert.as_ref().filter(|_| seconds[own] > DEAR * seconds[bad])?, 0))
+    Some(seconds[own] > DEAR * seconds[bad])
 }
 
 /// By one boot, against those of the bad end. None if that cannot be told.
@@ -157,7 +171,7 @@ pub fn revert_ahead(dispatch: Dispatch) -> Option<Work> {
     (is_due && dispatch.builds_beside_a_lead() && dispatch.request.scouts_for.is_none())
         .then_some(())?;
     let commit = facts.tasks.iter().rev().find_map(|task| match (&task.work, &task.end) {
-        (Work::Inspect { suspect }, Some(TaskEnd::Inspected { inspection }))
+        (Work::Inspect { suspect, .. }, Some(TaskEnd::Inspected { inspection }))
             if let Reversal::AtTip { commit } = &inspection.reversal =>
         {
             (Some(&suspect.head) == ends.head.commit()).then_some(commit)

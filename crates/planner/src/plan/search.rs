@@ -181,7 +181,12 @@ impl Search<'_> {
         };
         let Forecast { step, noise, wild } = posterior.forecast();
         let (step, noise) = (step.max(0.1) * goal.step, noise * goal.step.abs());
-        Ok(Decision::Nominate { suspect, chance, forecast: Forecast { step, noise, wild } })
+        Ok(Decision::Nominate {
+            suspect,
+            chance,
+            forecast: Forecast { step, noise, wild },
+            pick: None,
+        })
     }
 
     fn probe(&self, commit: usize, rng: &mut impl Rng) -> Planned<Decision> {

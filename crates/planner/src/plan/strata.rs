@@ -47,7 +47,9 @@ impl Strata {
         if facts.goal().is_some_and(|it| it.1.state.is_some()) {
             earlier.clone_from(&traits);
         }
-        for known in request.known_of(target).filter_map(|known| graph.find(&known.commit)) {
+        let unbooted = causes.iter().filter(|it| !it.was_booted).map(|it| &it.suspect.head);
+        let known = request.known_of(target).map(|it| &it.commit).chain(unbooted);
+        for known in known.filter_map(|it| graph.find(it)) {
             graph.descendants_of(known).for_each(|commit| earlier[commit].push(known));
         }
         let mut seen = BTreeSet::from([&[][..]]);
@@ -78,7 +80,7 @@ impl Strata {
 
 fn revert_of<'a>(facts: &'a Facts, head: &CommitId) -> Option<&'a CommitId> {
     facts.tasks.iter().find_map(|task| match (&task.work, &task.end) {
-        (Work::Inspect { suspect }, Some(TaskEnd::Inspected { inspection }))
+        (Work::Inspect { suspect, .. }, Some(TaskEnd::Inspected { inspection }))
             if suspect.head == head
                 && let Reversal::AtTip { commit } = &inspection.reversal =>
         {

@@ -1,8 +1,8 @@
 //! One suspect from its nomination on: the experiments that it has had, and the checks that they make.
 
 use slowhound_model::request::{
-    Check, CheckKind, CheckResult, Comparison, Conclusion, Decision, Ends, Experiment, Goal,
-    Kernel, Known, Ruling, Suspect,
+    Branch, Check, CheckKind, CheckResult, Comparison, Conclusion, Decision, Ends, Experiment,
+    Goal, Kernel, Known, Ruling, Suspect,
 };
 use slowhound_model::text::format::{change, count};
 use slowhound_stats::{CommitId, EVIDENCE, Forecast, Judgement};
@@ -14,6 +14,8 @@ pub struct Verification<'a> {
     pub dispatch: Dispatch<'a>,
     pub goal: &'a Goal,
     pub suspect: &'a Suspect,
+    /// What stands in for the suspect's parent and for itself.
+    pub pick: Option<&'a Branch>,
     pub forecast: Forecast,
     pub checks: Vec<Check>,
     /// Whether its pairs and those of its revert bring the evidence between them.
@@ -40,8 +42,8 @@ impl<'a> Verification<'a> {
         let (mut nominated, mut experiments, mut threshold) = (None, Vec::new(), EVIDENCE);
         for decision in &dispatch.facts.decisions[since..] {
             match decision {
-                Decision::Nominate { suspect, forecast, .. } => {
-                    nominated = Some((suspect, *forecast))
+                Decision::Nominate { suspect, forecast, pick, .. } => {
+                    nominated = Some((suspect, *forecast, pick.as_ref()))
                 }
                 Decision::Judge { comparison, conclusion } => {
                     experiments.extend(conclusion.map(|it| (comparison, it)))
@@ -53,9 +55,31 @@ impl<'a> Verification<'a> {
                 _ => {}
             }
         }
-        let ((suspect, forecast), experiments) = (nominated?, experiments.into_iter());
+        let ((suspect, forecast, pick), experiments) = (nominated?, experiments.into_iter());
         let (checks, is_shared) = (Vec::new(), false);
-        Some(Self { dispatch, goal, suspect, forecast, checks, is_shared, threshold, experiments })
+        Some(Self {
+            dispatch,
+            goal,
+            suspect,
+            pick,
+            forecast,
+            checks,
+            is_shared,
+            threshold,
+            experiments,
+        })
+    }
+
+    /// The kernel with the suspect that its pairs boot.
+    pub fn head(&self) -> &'a CommitId {
+        self.pick.map_or(&self.suspect.head, |it| &it.head)
+    }
+
+    /// The suspect has a second chance, so it is held to what a second suspect would be.
+    pub fn start_over(&mut self, forecast: Forecast) {
+        (self.pick, self.forecast, self.is_shared) = (None, forecast, false);
+        self.threshold *= 2.0;
+        self.checks.clear();
     }
 
     /// The next experiment's result; if it has none yet, it begins. The expected change is `share` of

@@ -162,7 +162,7 @@ impl Admin<'_> {
             for seen in stored.sightings() {
                 let suspect = seen.shown.suspect();
                 needs.kernels.extend(suspect.bases.iter().chain([&suspect.head]).cloned());
-                needs.kernels.extend(seen.base().cloned());
+                needs.kernels.extend(seen.base().into_iter().chain([seen.built()]).cloned());
             }
             for (_, event) in &stored.history {
                 if let Event::Found { request, .. } | Event::Measured { request, .. } = event {

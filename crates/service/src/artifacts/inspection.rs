@@ -87,12 +87,28 @@ impl Artifacts<'_> {
         Ok(TaskEnd::Surveyed { idle, objects })
     }
 
-    pub(crate) async fn inspect(&self, request: &Request, suspect: &Suspect) -> Result<TaskEnd> {
+    pub(crate) async fn pick(&self, request: &Request, lead: &Branch) -> Result<TaskEnd> {
+        let ends = request.ends().and_then(|ends| ends.base.commit().zip(ends.head.commit()));
+        let Some((good, bad)) = ends else {
+            return Ok(TaskEnd::Picked { revert: None, pick: None });
+        };
+        let revert = self.mirror.revert_onto(bad, &lead.head).await?.ok();
+        let pick = self.mirror.pick_onto(good, &lead.fork, &lead.head).await?.ok();
+        Ok(TaskEnd::Picked { revert, pick: pick.map(|head| Branch { fork: good.clone(), head }) })
+    }
+
+    pub(crate) async fn inspect(
+        &self,
+        request: &Request,
+        suspect: &Suspect,
+        pick: Option<&Branch>,
+    ) -> Result<TaskEnd> {
         let mut code = Vec::new();
         // A commit that breaks the build has no code to look at.
         let has_code = !matches!(request.question, Question::Breakage { .. });
         for base in suspect.bases.iter().filter(|_| has_code) {
-            code.push(self.code_change(request, base, &suspect.head).await?);
+            let (base, head) = pick.map_or((base, &suspect.head), |it| (&it.fork, &it.head));
+            code.push(self.code_change(request, base, head).await?);
         }
         let mut branches = Vec::new();
         for head in suspect.bases.iter().skip(1) {

@@ -64,9 +64,11 @@ impl Artifacts<'_> {
                 self.receive_programs().await
             }
             Work::Attribute { .. } if work.machine().is_some() => Ok(()),
-            Work::Build { .. } | Work::Survey | Work::Inspect { .. } | Work::Attribute { .. } => {
-                self.receive_commits().await
-            }
+            Work::Build { .. }
+            | Work::Survey
+            | Work::Inspect { .. }
+            | Work::Pick { .. }
+            | Work::Attribute { .. } => self.receive_commits().await,
         }
     }
 
@@ -92,9 +94,15 @@ impl Artifacts<'_> {
         }
         match &mut result.end {
             TaskEnd::Inspected { inspection } => {
+                let mut made = Vec::from_iter(inspection.merged_bases.clone());
                 if let Reversal::AtTip { commit } = &inspection.reversal {
-                    self.share_commits(vec![commit.clone()]).await?;
+                    made.push(commit.clone());
                 }
+                self.share_commits(made).await?;
+            }
+            TaskEnd::Picked { revert, pick } => {
+                let made = revert.iter().chain(pick.as_ref().map(|it| &it.head));
+                self.share_commits(made.cloned().collect()).await?;
             }
             TaskEnd::DidNotBuild { failure } => {
                 let log = self.lab.state().join(format!("{directory}-build/build.log"));

@@ -1,8 +1,8 @@
 //! A request's facts, as lines that a person can follow.
 
 use slowhound_model::request::{
-    Breakage, Check, CheckKind, Comparison, Culprit, Decision, Facts, Goal, Kernel, Obstacle, Odds,
-    Request, Suspect, Target, Task, TaskEnd, Work,
+    Branch, Breakage, Check, CheckKind, Comparison, Culprit, Decision, Facts, Goal, Kernel,
+    Obstacle, Odds, Request, Suspect, Target, Task, TaskEnd, Work,
 };
 use slowhound_model::text::format::{self, change, count};
 use slowhound_model::text::short_hash;
@@ -53,6 +53,10 @@ pub fn of_decision(request: &Request, decision: &Decision) -> Option<String> {
             let layouts = if *layouts { ", with a new layout for each boot" } else { "" };
             let state = if state.is_some() { ", in another state" } else { "" };
             format!("bisecting {metric} of {case} for a step of {step}{range}{layouts}{state}")
+        }
+        Decision::Nominate { suspect, pick: Some(Branch { fork, head }), .. } => {
+            let [fork, head] = [fork, head].map(short_hash);
+            format!("{} is dear to build, so {head} has its patch on {fork}", name_of(suspect))
         }
         Decision::Nominate { suspect, chance, .. } => {
             format!("the search points to {} ({})", name_of(suspect), odds(*chance))

@@ -4,7 +4,7 @@ use serde::Serialize;
 use slowhound_model::costs::CostChange;
 use slowhound_model::error::Result;
 use slowhound_model::finding::StoredFinding;
-use slowhound_model::request::{Decision, Facts, Kernel, Work};
+use slowhound_model::request::{Culprit, Decision, Facts, Kernel, Work};
 use slowhound_stats::CommitId;
 use slowhound_store::MailState;
 use utoipa::ToSchema;
@@ -63,6 +63,9 @@ impl View {
         let (suspect, result) = (finding.shown.suspect(), finding.shown.result());
         let (base, head) = match request.ends().filter(|_| finding.is_without_culprit()) {
             Some(ends) => (ends.base.commit(), ends.head.commit()),
+            None if let Some([base, head]) = finding.culprit().map(Culprit::commits) => {
+                (Some(base), Some(head))
+            }
             None => (finding.base(), Some(&suspect.head)),
         };
         let dots = |own: Option<&CommitId>, other: Option<&CommitId>| {
@@ -83,7 +86,7 @@ impl View {
         });
         let replies =
             if self.reads_mail { store.replies_about(stored.id).await? } else { Vec::new() };
-        let (artifacts, kernel) = (self.app.artifacts(), Kernel::of(&suspect.head, 0));
+        let (artifacts, kernel) = (self.app.artifacts(), Kernel::of(finding.built(), 0));
         Ok(Evidence {
             has_bundle: store.blueprint(finding.request).await?.is_some(),
             has_config: artifacts.may_have_file(&request, &kernel, "config").await?,

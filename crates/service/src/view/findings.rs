@@ -136,7 +136,7 @@ impl View {
     pub async fn kernel_file(&self, id: FindingId, name: &'static str) -> Result<PathBuf> {
         let finding = self.finding(id).await?.finding;
         let request = self.app.store.request(finding.request).await?;
-        let kernel = Kernel::of(&finding.shown.suspect().head, 0);
+        let kernel = Kernel::of(finding.built(), 0);
         self.app.artifacts().file_of_kernel(&request, &kernel, name).await?.ok_or_else(|| {
             Error::input(format!(
                 "the kernel of finding {id} has no {name}, or `gc` has dropped it"

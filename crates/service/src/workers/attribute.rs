@@ -22,9 +22,8 @@ use crate::artifacts::Artifacts;
 /// Each takes three diffs of a file.
 const MAX_EDITS: usize = 10_000;
 
-/// For each case, and the first of them with a revert.
+/// For each case.
 const MAX_LEADS: usize = 8;
-const MAX_REVERTS: usize = 3;
 
 /// A changed header can change every function.
 const MAX_COVERED_FUNCTIONS: usize = 5000;
@@ -210,12 +209,6 @@ async fn hints(
         own.near_path =
             touched.iter().filter(|it| it.1.iter().any(is_near)).map(|it| it.0).collect();
         own.leads.truncate(MAX_LEADS);
-        for lead in own.leads.iter_mut().take(MAX_REVERTS) {
-            lead.revert = artifacts.mirror.revert_onto(bad, graph.hash(lead.commit)).await?.ok();
-        }
-        artifacts
-            .share_commits(own.leads.iter().filter_map(|it| it.revert.clone()).collect())
-            .await?;
         hints.push(own);
     }
     Ok(hints)

@@ -45,9 +45,10 @@ impl CommandRunner<'_> {
         let _one_at_a_time = Lock::exclusive(&self.artifacts.lab.lock_path("command")).await?;
         match &task.work {
             Work::Survey => Ok(self.artifacts.survey(self.request).await?.into()),
-            Work::Inspect { suspect } => {
-                Ok(self.artifacts.inspect(self.request, suspect).await?.into())
+            Work::Inspect { suspect, pick } => {
+                Ok(self.artifacts.inspect(self.request, suspect, pick.as_ref()).await?.into())
             }
+            Work::Pick { lead } => Ok(self.artifacts.pick(self.request, lead).await?.into()),
             Work::Profile { .. } | Work::Attribute { .. } => {
                 Ok(TaskEnd::Profiled { profiles: Vec::new() }.into())
             }

@@ -43,7 +43,10 @@ impl TaskRunner<'_> {
         match work {
             _ if request.command.is_some() => Err(Error::input("a worker runs no `--run` command")),
             Work::Survey => Ok(self.artifacts.survey(request).await?.into()),
-            Work::Inspect { suspect } => Ok(self.artifacts.inspect(request, suspect).await?.into()),
+            Work::Inspect { suspect, pick } => {
+                Ok(self.artifacts.inspect(request, suspect, pick.as_ref()).await?.into())
+            }
+            Work::Pick { lead } => Ok(self.artifacts.pick(request, lead).await?.into()),
             Work::Build { commit, layout, purpose, builder } => {
                 let machine = self.lab.machine(&request.machine.name).map_err(as_fault)?;
                 let tree = request.origin.as_ref().map(|origin| origin.tree.as_str());

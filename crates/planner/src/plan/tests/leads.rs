@@ -17,11 +17,7 @@ fn counted() -> Request {
 }
 
 fn pointing_to(leads: &[(usize, f64)], lab: Lab) -> Lab {
-    let lead = |&(commit, growth): &(usize, f64)| Lead {
-        commit,
-        growth,
-        revert: Some(format!("undo-{commit}").into()),
-    };
+    let lead = |&(commit, growth): &(usize, f64)| Lead { commit, growth };
     let (on_path, leads) =
         (leads.iter().map(|it| it.0).collect(), leads.iter().map(lead).collect());
     let hints = vec![Hints { case: "a".into(), leads, on_path, near_path: Vec::new() }];
@@ -79,13 +75,51 @@ fn leads_that_mislead_cost_a_pair_each_and_the_search_goes_on() {
     assert_eq!(blamed(&pointing_to(&leads, broken).answer(&counted())), ["23"]);
 }
 
+/// With changes to a common header on both sides of the commits 20 to 39.
+fn distant(lab: Lab) -> Lab {
+    Lab { headers: vec![20, 40], objects: vec![(20, u64::MAX), (40, u64::MAX)], ..lab }
+}
+
 #[test]
-fn a_distant_lead_is_reverted_on_the_tip_before_it_is_built() {
-    let (headers, objects) = (vec![20, 40], vec![(20, u64::MAX), (40, u64::MAX)]);
-    let lab = Lab { headers, objects, ..slower_at("30") };
-    let facts = pointing_to(&[(25, 0.06), (30, 0.05)], lab).facts_of(&counted());
-    assert_eq!(blamed(&answer_to(&facts)), ["30"]);
-    assert_eq!(builds(&facts)[2..], ["undo-25", "undo-30", "30", "29"]);
+fn a_distant_lead_is_tried_on_both_ends_and_never_built() {
+    let facts =
+        pointing_to(&[(25, 0.06), (30, 0.05)], distant(slower_at("30"))).facts_of(&counted());
+    let answer = answer_to(&facts);
+    assert_eq!(blamed(&answer), ["30"]);
+    assert_eq!(builds(&facts)[2..], ["undo-25", "undo-30", "pick-30"]);
+    assert_eq!(pairs_in_checks(&facts), [(CheckKind::Pairs, 5), (CheckKind::Revert, 2)]);
+    let culprit = &answer.culprits[0];
+    assert_eq!(culprit.commits().map(|it| &**it), ["0", "pick-30"]);
+    assert_eq!((&**culprit.base().unwrap(), culprit.has_merged_bases()), ("29", false));
+}
+
+#[test]
+fn a_distant_lead_is_built_after_all_if_its_cherry_pick_is_no_likeness() {
+    let lab = || pointing_to(&[(30, 0.05)], distant(slower_at("30")));
+    for lab in [
+        Lab { unlike_pick: Some(1.0 / 0.95), ..lab() },
+        Lab { unlike_pick: Some(0.97), ..lab() },
+        Lab { unbuildable: vec!["pick-30".into()], ..lab() },
+        Lab { reverts_apply: false, ..lab() },
+    ] {
+        let answer = lab.answer(&counted());
+        let [culprit] = &answer.culprits[..] else { panic!("{:?}", blamed(&answer)) };
+        assert_eq!(culprit.commits().map(|it| &**it), ["29", "30"]);
+        assert!((culprit.result.judgement.change_pct + 5.0).abs() < 0.3);
+        assert_eq!(culprit.checks.iter().filter(|it| it.kind == CheckKind::Pairs).count(), 1);
+    }
+}
+
+#[test]
+fn a_second_culprit_is_found_behind_one_that_was_never_built() {
+    for second in ["10", "31", "50"] {
+        let effects = vec![("30", "", 0.95), (second, "", 0.97)];
+        let lab = pointing_to(&[(30, 0.05)], distant(Lab { effects, ..Lab::default() }));
+        let answer = lab.answer(&counted());
+        let mut found = blamed(&answer);
+        found.sort_by_key(|it| *it != "30");
+        assert_eq!(found, ["30", second]);
+    }
 }
 
 #[test]

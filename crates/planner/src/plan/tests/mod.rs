@@ -56,6 +56,8 @@ struct Lab {
     vain_revert: Option<&'static str>,
     /// What a revert leaves of the loss, as a factor.
     partial_revert: Option<f64>,
+    /// A factor that only a cherry-pick has.
+    unlike_pick: Option<f64>,
     /// A commit, and the later one that takes its patch out.
     reverted_by: Option<(&'static str, &'static str)>,
     /// A commit, and a later one that makes its revert conflict.
@@ -99,7 +101,7 @@ struct Working<'a> {
 }
 
 impl Working<'_> {
-    /// `undo-c` is the tip with `c` reverted. Each machine is 20% faster than the one before.
+    /// `undo-c` is the tip with `c` reverted, and `pick-c` the root with `c`. Each machine is 20% faster than the one before.
     fn boot(
         &mut self,
         kernel: &Kernel,
@@ -115,12 +117,14 @@ impl Working<'_> {
         let (lab, commit) = (self.lab, kernel.commit().unwrap());
         let has = |other: &str| match commit.strip_prefix("undo-") {
             Some(reverted) => reverted != other || lab.vain_revert == Some(other),
+            None if let Some(picked) = commit.strip_prefix("pick-") => picked == other,
             None => graph.contains(graph.find(commit).unwrap(), graph.find(other).unwrap()),
         };
         let misplaced = lab.misplaced.filter(|it| kernel.layout() == 0 && has(it.0));
         let level = 1000.0 * 1.2_f64.powi(machine as i32) * misplaced.map_or(1.0, |it| it.1);
         let level =
             level * lab.partial_revert.filter(|_| commit.starts_with("undo-")).unwrap_or(1.0);
+        let level = level * lab.unlike_pick.filter(|_| commit.starts_with("pick-")).unwrap_or(1.0);
         let level = level
             * match state {
                 Some(seed) => {
@@ -227,7 +231,12 @@ impl World for Working<'_> {
                 vec![],
                 0.0,
             ),
-            Work::Inspect { suspect } => {
+            Work::Pick { lead: Branch { head, .. } } => {
+                let pick = Branch { fork: "0".into(), head: format!("pick-{head}").into() };
+                let revert = Some(format!("undo-{head}").into());
+                (TaskEnd::Picked { revert, pick: Some(pick) }, vec![], 0.0)
+            }
+            Work::Inspect { suspect, .. } => {
                 (TaskEnd::Inspected { inspection: self.inspect(suspect) }, vec![], 0.0)
             }
         }

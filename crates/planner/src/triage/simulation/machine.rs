@@ -135,7 +135,8 @@ impl World for Machine<'_> {
             Work::Survey => {
                 (TaskEnd::Surveyed { idle: Vec::new(), objects: Vec::new() }, Vec::new(), 0.0)
             }
-            Work::Inspect { suspect } => {
+            Work::Pick { .. } => (TaskEnd::Picked { revert: None, pick: None }, Vec::new(), 0.0),
+            Work::Inspect { suspect, .. } => {
                 (TaskEnd::Inspected { inspection: self.inspect(suspect) }, Vec::new(), 0.0)
             }
         }
