@@ -17,7 +17,7 @@ use slowhound_service::queue::Executor;
 use slowhound_service::scheduling::{Draft, DraftOptions};
 use slowhound_service::workers::WorkerPool;
 use slowhound_stats::CommitId;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::arguments::{expecting, resolve};
 use super::running::Running;
@@ -178,6 +178,11 @@ pub async fn answer(
     if !done.tasks.is_empty() {
         let boots = text::format::count(done.boots().count(), "boot");
         info!("carrying on with request {id}, after {boots}");
+    }
+    if app.store.request(id).await?.profiling != request.profiling {
+        warn!(
+            "request {id} keeps the `--profile` that it began with; to change that, run `slowhound cancel {id}` first"
+        );
     }
     let mut workers = WorkerPool::default();
     for executor in Executor::needed_by(request) {

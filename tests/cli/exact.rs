@@ -2,10 +2,11 @@
 
 use std::fs;
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::linux::{ANCHOR, PIPE, commit_in_pipe, on_real_linux, watched};
-use crate::support::{Lab, Ran, assert_has, assert_near, kernel, list};
+use crate::support::{Lab, Ran, assert_has, assert_near, kernel, list, wait_for};
 
 fn function<'a>(profile: &'a Value, name: &str) -> &'a Value {
     let own = list(&profile["functions"]).iter().find(|it| it["name"] == name);
@@ -50,6 +51,20 @@ fn compare_tells_what_a_mitigation_costs_in_one_pair() {
 }
 
 #[test]
+fn a_comparison_that_is_stopped_has_its_costs_and_keeps_its_way_of_profiling() {
+    let lab = Lab::bare();
+    lab.write("jobs/j.yaml", "micro: {test: null_syscall}\n");
+    let line = format!("compare {} --job j --vary kernel_cmdline=pti=off,pti=on", kernel("stock"));
+    let running = lab.start(&format!("{line} --json"));
+    wait_for("the second pair", || lab.root.join("state/boots/1/2-1").exists().then_some(()));
+    let answer = running.end_with(Signal::INT).json_with_status(130);
+    let folded = fs::read_to_string(answer["explanations"][0]["folded"].as_str().unwrap()).unwrap();
+    assert_has(&folded, ";do_syscall_64;");
+    let resumed = lab.run(&format!("{line} --profile=off --time 1s"));
+    assert_has(&resumed.stderr, "request 1 keeps the `--profile` that it began with");
+}
+
+#[test]
 fn a_qemu_without_plugins_samples_and_says_so() {
     let lab = Lab::bare();
     lab.write("jobs/j.yaml", "micro: {test: poll, runtime: 1s}\n");
@@ -87,6 +102,25 @@ fn a_planted_loop_is_counted_to_within_one_instruction_at_its_line() {
     assert_eq!((&own["file"], &own["line"]), (&json!("fs/pipe.c"), &json!(line)));
     assert_near(&own["head_per_op"], 101.0, 1.0);
     eprintln!("FIGURE a loop of 101 instructions: {gained}");
+}
+
+#[test]
+#[ignore = "builds Linux"]
+fn a_culprit_between_changes_to_a_header_is_named_without_being_built() {
+    let lab = on_real_linux();
+    let (good, header) = (lab.repository.head(), "include/linux/sched.h");
+    lab.repository.git(&["sparse-checkout", "add", "include/linux"]);
+    let source = lab.repository.read(header);
+    lab.repository.commit_file("sched: add a comment", header, &format!("{source}/* For now. */\n"));
+    let plant = commit_in_pipe(&lab, &delay(50));
+    lab.repository.commit_file("sched: drop it again", header, &source);
+    let answer = watched(&lab, &format!("bisect {good} HEAD {PIPE}"));
+    let [culprit] = list(&answer["culprits"]) else { panic!("{answer}") };
+    assert_eq!(culprit["commit"], json!(plant));
+    assert_has(&culprit["checks"].to_string(), &format!("cherry-picked onto {}", &good[..12]));
+    assert_eq!(culprit["profile"]["gained"][0]["function"], "pipe_read");
+    let kernels = fs::read_dir(lab.root.join("state/kernels")).unwrap().flatten();
+    assert!(!kernels.into_iter().any(|recipe| recipe.path().join(&plant).exists()));
 }
 
 #[test]

@@ -35,7 +35,11 @@ pub fn measurement(finding: &Finding, context: &ReportContext) -> String {
     spread.extend(
         context.usual_noise_pct.map(|usual| format!("; usually {} on this machine", noise(usual))),
     );
-    let boots = format!("{}, in pairs that were booted after the bisection", judgement.boots);
+    let pairs = match finding.culprit().and_then(|it| it.pick.as_ref()) {
+        Some(pick) => format!("of {} with and without the patch", short_hash(&pick.fork)),
+        None => "that were booted after the bisection".to_owned(),
+    };
+    let boots = format!("{}, in pairs {pairs}", judgement.boots);
     paragraph(&text::shorten(&finding.case_facts.about, 290))
         + &format!("  before    {base:>width$} {unit} (median; {} is better)\n", better.word())
         + &format!("  after     {head:>width$} {unit}\n")

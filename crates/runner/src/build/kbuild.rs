@@ -44,6 +44,10 @@ case $source in *.c) grep -qs incbin "$source" || { unset CCACHE_NODEPEND; expor
 exec ccache "$@"
 "#;
 
+/// kbuild's `gzip -9` takes a seventh of a small build, on one core, to save 5% of the image. What
+/// gzip packs into the kernel itself stays as it is.
+const QUICK_GZIP: &str = "$(if $(filter %/vmlinux.bin.gz,$@),sh -c 'gzip -n -3',gzip)";
+
 /// Nothing else of the environment may shape a kernel, since it is not in the recipe's digest.
 const INHERITED: [&str; 5] = ["PATH", "HOME", "TMPDIR", "LD_LIBRARY_PATH", "CCACHE_DISABLE"];
 
@@ -226,6 +230,7 @@ impl Job<'_> {
             false => "gcc",
         };
         variables.entry("HOSTCC".to_owned()).or_insert(format!("{host} -std=gnu11 -w"));
+        variables.entry("KGZIP".to_owned()).or_insert(QUICK_GZIP.to_owned());
         let mut added = format!(" -fdebug-prefix-map={}={}", source.display(), lines::CHECKOUT);
         // Line tables change no code. They stay out of the link, or a comment would change the build id.
         if !read_log(&output.join(".config"), 4 << 20).contains("\nCONFIG_DEBUG_INFO=y") {
