@@ -100,11 +100,27 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
             app.mirror.merge(&bases).await?.ok_or_else(|| Error::input(conflict))?
         }
     };
-    let ends = Ends { base: Kernel::of(&parent, 0), head: Kernel::of(&culprit, 0) };
+    let mut ends = [parent.clone(), culprit.clone()];
+    let mut how = String::new();
+    if let Some(onto) = bundle.picked_onto.as_ref().filter(|_| args.commit.is_none()) {
+        let onto = resolve(&args.repo, onto, "not a commit of the checkout").await?;
+        how = format!("pick     its patch onto {}, as the lab did\n", short_hash(&onto));
+        if !args.dry_run {
+            app.mirror.copy_from(&repository, &[&onto, &parent, &culprit]).await?;
+            let pick = app.mirror.pick_onto(&onto, &parent, &culprit).await?;
+            let hint = "--commit REV compares a commit with its parent instead";
+            ends = [onto.clone(), pick.map_err(|why| Error::input(why).hint(hint))?];
+            bases = vec![onto];
+        }
+    }
+    let [base, head] = ends.map(|it| Kernel::of(&it, 0));
+    let ends = Ends { base, head };
     let request = app.drafter().complete(&draft, Question::Compare { ends }, None).await?;
 
-    let (plan, warnings) =
-        (plan_of(&bundle, &request, &bases) + &on_host, differences(&bundle, &request, &args));
+    let (plan, warnings) = (
+        plan_of(&bundle, &request, &bases) + &how + &on_host,
+        differences(&bundle, &request, &args),
+    );
     let mut json = json!({ "title": bundle.title, "parent": parent, "commit": culprit, "plan": plan, "warnings": warnings, "reported_change_pct": bundle.change_pct });
     if args.dry_run {
         let warnings: String = warnings.iter().map(|it| format!("warning: {it}\n")).collect();

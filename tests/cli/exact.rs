@@ -111,7 +111,11 @@ fn a_culprit_between_changes_to_a_header_is_named_without_being_built() {
     let (good, header) = (lab.repository.head(), "include/linux/sched.h");
     lab.repository.git(&["sparse-checkout", "add", "include/linux"]);
     let source = lab.repository.read(header);
-    lab.repository.commit_file("sched: add a comment", header, &format!("{source}/* For now. */\n"));
+    lab.repository.commit_file(
+        "sched: add a comment",
+        header,
+        &format!("{source}/* For now. */\n"),
+    );
     let plant = commit_in_pipe(&lab, &delay(50));
     lab.repository.commit_file("sched: drop it again", header, &source);
     let answer = watched(&lab, &format!("bisect {good} HEAD {PIPE}"));
@@ -121,6 +125,18 @@ fn a_culprit_between_changes_to_a_header_is_named_without_being_built() {
     assert_eq!(culprit["profile"]["gained"][0]["function"], "pipe_read");
     let kernels = fs::read_dir(lab.root.join("state/kernels")).unwrap().flatten();
     assert!(!kernels.into_iter().any(|recipe| recipe.path().join(&plant).exists()));
+
+    lab.file(
+        "../bundle.json",
+        &lab.run(&format!(
+            "findings bundle {}",
+            lab.findings().iter().find(|it| it["commit"] == json!(plant)).unwrap()["id"]
+        ))
+        .stdout,
+    );
+    let again = watched(&lab, "reproduce ../bundle.json --machine qemu-counted --yes");
+    assert_eq!(again["reproduced"], true);
+    assert_has(again["plan"].as_str().unwrap(), &format!("its patch onto {}", &good[..12]));
 }
 
 #[test]

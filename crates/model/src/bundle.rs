@@ -32,6 +32,9 @@ pub struct Bundle {
     /// For a range that was measured against a merge of several commits: those beside the parent.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub merged_with_parent: Vec<CommitId>,
+    /// For a culprit that was measured as a cherry-pick: the commit that it was put on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub picked_onto: Option<CommitId>,
     pub subject: String,
     /// A URL and a branch that have the culprit.
     pub fetch: Option<(String, String)>,

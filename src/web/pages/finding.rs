@@ -138,8 +138,10 @@ fn candidates(finding: &Finding) -> Markup {
 
 fn measurement(finding: &Finding, result: &MetricResult, evidence: &Evidence) -> Markup {
     let judgement = &result.judgement;
-    let names =
-        if finding.commit().is_some() { ["Parent", "Culprit"] } else { ["Before", "After"] };
+    let names = match finding.culprit().filter(|_| finding.commit().is_some()) {
+        Some(culprit) if culprit.pick.is_none() => ["Parent", "Culprit"],
+        _ => ["Before", "After"],
+    };
     html! {
         (charts::boots(names, [&evidence.base_boots, &evidence.head_boots], result))
         p {

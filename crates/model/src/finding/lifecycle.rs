@@ -163,9 +163,10 @@ impl Lifecycle {
         self.recovered_pct >= 90 && self.tip_checks.last().is_none_or(allows_it)
     }
 
-    /// Whether it is closed although its loss may only have moved.
+    /// Whether only a revert has shown its loss to be gone, and no fix has explained that since.
     pub fn may_have_moved(&self) -> bool {
-        self.state == State::Fixed && self.tip_checks.last().is_some_and(|it| it.may_have_moved)
+        let mut since = self.tip_checks.iter().rev().take_while(|it| it.is_gone);
+        since.any(|it| it.may_have_moved && it.is_unexplained(self))
     }
 
     pub fn is_partly_fixed(&self) -> bool {

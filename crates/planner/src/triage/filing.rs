@@ -220,7 +220,7 @@ fn at_the_tip(
                 hashes,
                 left,
                 is_gone,
-                may_have_moved: false,
+                may_have_moved: is_gone,
                 level: None,
             },
             tree,
@@ -297,8 +297,11 @@ fn is_told_by(range: &StoredFinding, new: &Finding) -> bool {
                     && tree_of(old) == tree_of(new)
                     && size(new) <= MUCH_WORSE * size(old)
                     && matches!(lifecycle.state, State::Open | State::Accepted)
-                    && lifecycle.withheld.is_empty()
-                    && lifecycle.covered.is_empty()
+                    && lifecycle
+                        .withheld
+                        .iter()
+                        .chain(&lifecycle.covered)
+                        .all(|it| it.0 != range.request)
                     && suspect.candidates.iter().all(is_within)
             }
         }

@@ -70,8 +70,11 @@ fn a_part_of_a_mailed_range_is_mailed_only_if_that_tells_somebody_something() {
     let Shown::Culprit(culprit) = &mut worse.shown else { unreachable!() };
     culprit.result.judgement.change_pct = -20.0;
     assert!(is_due(&worse, &[]));
-    let (version, reason) = (String::new(), String::new());
-    assert!(is_due(&part, &[Event::Withheld { request: RequestId(1), version, reason }]));
+    let (version, reason) = (String::new, String::new);
+    let withheld =
+        |id| [Event::Withheld { request: RequestId(id), version: version(), reason: reason() }];
+    // The second is a later sighting of a range that has had its mail.
+    assert!(is_due(&part, &withheld(1)) && !is_due(&part, &withheld(2)));
     for end in [State::Fixed, State::Dropped, State::Duplicate] {
         assert!(is_due(&part, &[Event::move_to(end, String::new(), None)]));
     }

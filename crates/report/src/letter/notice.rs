@@ -165,7 +165,7 @@ impl Letter {
             ),
             State::Fixed if lifecycle.may_have_moved() => (
                 format!(
-                    "The tip no longer runs faster without {what}. But no known fix explains that, and the tip was not shown to have regained the loss, so the slow code may only have moved. The lab closes this finding, and goes on searching for whatever the tip has lost."
+                    "The tip no longer runs faster without {what}. But no known fix explains that, so the slow code may only have moved. The lab closes this finding, and goes on searching for whatever the tip has lost."
                 ),
                 None,
             ),
@@ -283,12 +283,12 @@ fn numbers_of_fix(finding: &Finding, lifecycle: &Lifecycle) -> String {
     }
     let tip = short_hash(&check.commit);
     let Some(Level { before, now, change_pct: since }) = check.level else {
-        let what = if check.may_have_moved { "pay for the culprit" } else { "have the loss" };
+        let what = if lifecycle.may_have_moved() { "pay for the culprit" } else { "have the loss" };
         return text + &field("tip", &format!("{tip} was measured not to {what}"));
     };
     let (change, values) = (format::change(since), values(before, now));
     text += &field("tip", &format!("{tip} is {change} from before the culprit: {values}"));
-    match since / change_pct > 0.5 && !check.may_have_moved {
+    match since / change_pct > 0.5 && !lifecycle.may_have_moved() {
         true => joined(&[text, paragraph("What the tip still loses is owed to other commits.")]),
         false => text,
     }

@@ -213,6 +213,9 @@ fn at_the_tip(finding: &Finding, context: &ReportContext) -> Option<String> {
     let lifecycle = &context.lifecycle;
     let latest = lifecycle.tip_checks.last().map_or(finding.tested_tip(), |it| &it.commit);
     Some(match lifecycle.state {
+        State::Fixed if lifecycle.may_have_moved() => {
+            "it costs nothing now, but no known fix explains that".to_owned()
+        }
         State::Fixed => format!("it is fixed: {}", lifecycle.reason.as_deref().unwrap_or_default()),
         _ if lifecycle.is_partly_fixed() => {
             format!("fixes take back {}% of it", lifecycle.recovered_pct)

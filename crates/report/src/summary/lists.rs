@@ -1,7 +1,7 @@
 //! The findings that the cycle merged, and those that were caught before the merge.
 
 use serde_json::{Value, json};
-use slowhound_model::finding::State;
+use slowhound_model::finding::{Lifecycle, State};
 use slowhound_model::text::format;
 
 use super::entry::Entry;
@@ -52,7 +52,11 @@ impl<'a> Lists<'a> {
         let kept_out = losses
             .iter()
             .filter(|it| !it.stored.lifecycle.is_merged && it.arrival(cycle).is_none());
-        let fates: Vec<State> = kept_out.map(|it| it.stored.lifecycle.state).collect();
+        let fate = |it: &Lifecycle| match it.state {
+            State::Fixed if it.may_have_moved() => State::Open,
+            state => state,
+        };
+        let fates: Vec<State> = kept_out.map(|it| fate(&it.stored.lifecycle)).collect();
         let count = |states: &[State]| fates.iter().filter(|it| states.contains(it)).count();
         let (dropped, fixed) = (count(&[State::Dropped]), count(&[State::Fixed]));
         let pending = fates.len() - dropped - fixed;

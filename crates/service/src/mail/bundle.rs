@@ -44,6 +44,7 @@ pub async fn bundle_of(
         title: letter::subject(finding, &ReportContext::default()),
         commits,
         merged_with_parent: if is_merged { suspect.bases[1..].to_vec() } else { Vec::new() },
+        picked_onto: finding.culprit().and_then(|it| Some(it.pick.as_ref()?.fork.clone())),
         subject: finding.fingerprint.subject.clone(),
         fetch: url.zip(origin.map(|origin| origin.branch.clone())),
         case: finding.case.clone(),

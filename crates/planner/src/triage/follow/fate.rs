@@ -158,7 +158,7 @@ impl Follower<'_> {
             Kind::Improvement if seems_gone => {
                 self.move_to(State::Dropped, format!("{place} has lost the gain again"), tree)
             }
-            _ if check.is_some_and(|it| it.may_have_moved) => self.move_to(
+            _ if is_gone && self.lifecycle.may_have_moved() => self.move_to(
                 State::Fixed,
                 format!("the culprit costs {place} nothing now, but no known fix explains that"),
                 tree,

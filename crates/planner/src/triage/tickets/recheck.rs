@@ -18,6 +18,9 @@ impl TicketPlanner<'_> {
             _ if finding.submission.is_some() => {
                 Err("submitted code is built only when it is submitted".to_owned())
             }
+            _ if let Some(pick) = finding.culprit().and_then(|it| it.pick.as_ref()) => {
+                self.pairs(stored, &pick.fork, &pick.head)?
+            }
             Some(base) => self.pairs(stored, &base, &suspect.head)?,
             None => Err("it has no parent".to_owned()),
         };
