@@ -14,6 +14,7 @@ demo:
 test:
 	scripts/install-packages test
 	scripts/fetch-test-kernels stock
+	scripts/fetch-test-qemu
 	scripts/install-test-peers
 	scripts/install-test-s3
 	cargo test --locked
@@ -29,6 +30,7 @@ lint:
 trials:
 	scripts/install-packages kernel source test package image
 	scripts/fetch-test-kernels stock newer
+	scripts/fetch-test-qemu
 	scripts/install-test-peers schemathesis
 	cargo test --locked --test cli -- --ignored --test-threads 1 --nocapture --skip conformance::
 

@@ -117,8 +117,10 @@ pub fn comparison_text(request: &Request, answer: &Answer) -> String {
             limits.min_effect_pct, limits.max_boots
         );
     }
-    if request.machine.counted && results.iter().any(|result| result.judgement.verdict.is_change())
-    {
+    let has_change = results.iter().any(|result| result.judgement.verdict.is_change());
+    if has_change && request.machine.counts_sharing() {
+        text += &format!("\n{}", text::prose::paragraph(text::prose::COUNTED_SHARING));
+    } else if has_change && request.machine.counted {
         text += "\nThe clock counts instructions: \
                  these are changes in path length, not in speed on hardware.\n";
     }

@@ -132,12 +132,23 @@ pub async fn run(session: &Session) -> Output {
     let kvm = kvm_obstacle().map(|obstacle| format!("{obstacle}, so the machine `qemu` emulates"));
     check("KVM", kvm.is_none(), kvm.as_deref().unwrap_or("for the machine `qemu`"));
 
-    let plugin = plugin_obstacle().await.map(|it| format!("{it}, so profiles are only sampled"));
+    let plugin = plugin_obstacle(Path::new(arch::QEMU))
+        .await
+        .map(|it| format!("{it}, so profiles are only sampled"));
     check(
         "QEMU plugins",
         plugin.is_none(),
         plugin.as_deref().unwrap_or("for exact costs on a counted machine"),
     );
+
+    if let Ok(Ok(machine)) = lab.as_ref().map(|lab| lab.machine("qemu-smp")) {
+        let advice = machine.facts().await.err().map(|it| text::one_line(&it.to_string()));
+        check(
+            "qemu-smp",
+            advice.is_none(),
+            advice.as_deref().unwrap_or("for contention and false sharing"),
+        );
+    }
 
     let obstacle = Sandbox::warning().await;
     let note = obstacle.as_deref().unwrap_or("for kbuild, and for submitted code");

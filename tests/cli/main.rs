@@ -49,6 +49,7 @@ mod scouting;
 mod series;
 mod serve;
 mod setup;
+mod sharing;
 mod states;
 mod stores;
 mod submit;

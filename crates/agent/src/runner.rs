@@ -45,7 +45,7 @@ pub fn run(
         }
         let mut changes = Changes::default();
         let applied = case.setup.iter().try_for_each(|action| changes.apply(action));
-        match applied.and_then(|()| Bench::open(case, place, plan.seed)) {
+        match applied.and_then(|()| Bench::open(case, place, plan)) {
             Ok(mut bench) => {
                 runner.send(&Message::SetUp { case: number, proofs: changes.proofs.clone() })?;
                 runner.take_steps(number, case, &mut bench)?;

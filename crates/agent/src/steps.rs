@@ -17,7 +17,8 @@ use crate::profile::mark;
 use crate::state::State;
 use crate::sys::{self, while_doing};
 use crate::wire::{
-    CasePlan, Exec, Exit, MAX_OUTPUT_BYTES, Role, SEED_VARIABLE, START_MARK, STOP_MARK,
+    CasePlan, Exec, Exit, MAX_OUTPUT_BYTES, PIN_VARIABLE, Plan, Profiler, Role, SEED_VARIABLE,
+    START_MARK, STOP_MARK,
 };
 
 pub struct Ended {
@@ -32,11 +33,16 @@ pub struct Bench {
     cgroup: Option<PathBuf>,
     servers: Vec<Child>,
     seed: u64,
+    /// The plugin counts `micro` by CPU, so its tasks must not move.
+    pins: bool,
     state: Option<State>,
 }
 
 impl Bench {
-    pub fn open(case: &CasePlan, place: Environment, seed: u64) -> io::Result<Self> {
+    pub fn open(case: &CasePlan, place: Environment, plan: &Plan) -> io::Result<Self> {
+        let (seed, is_counted) =
+            (plan.seed, matches!(plan.profiler, Some(Profiler::Plugin { .. })));
+        let pins = is_counted && thread::available_parallelism()?.get() > 1;
         let mut state = match place == Environment::Guest && !case.steps.iter().all(Exec::is_micro)
         {
             true => State::enter(seed).map_err(while_doing("entering another state"))?,
@@ -57,7 +63,7 @@ impl Bench {
             }
         }
         let cgroup = case.cgroup.as_ref().map(|group| Path::new(group).join("cgroup.procs"));
-        Ok(Self { place, scratch, cgroup, servers: Vec::new(), seed, state })
+        Ok(Self { place, scratch, cgroup, servers: Vec::new(), seed, pins, state })
     }
 
     /// None once the server listens; else how it ended.
@@ -170,6 +176,7 @@ impl Bench {
         command.envs(step.environment.iter().map(|(name, value)| (name, value)));
         if step.is_micro() {
             command.env(SEED_VARIABLE, self.seed.to_string());
+            command.envs(self.pins.then_some((PIN_VARIABLE, "1")));
         }
         if step.is_unprivileged && sys::geteuid() == 0 {
             chown(&self.scratch, Some(sys::NOBODY), Some(sys::NOBODY))?;

@@ -4,6 +4,9 @@
 pub static LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/plugin.so"));
 
 #[cfg(test)]
+#[expect(dead_code, reason = "only the library uses all of it")]
+mod coherence;
+#[cfg(test)]
 mod tree;
 #[cfg(test)]
 mod x86;

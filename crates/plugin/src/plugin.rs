@@ -6,7 +6,9 @@
 //! - `output=FILE`: where each case's counts go.
 //! - `boot=N`: the mark that ends the boot, before which nothing is followed.
 //! - `start=N`, `stop=N`, `end=N`: the marks around what is measured, and behind a case.
+//! - `cpu-start=N`, `cpu-stop=N`: the marks around what is measured on one CPU.
 
+mod coherence;
 mod qemu;
 mod tree;
 mod x86;
@@ -15,9 +17,10 @@ use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_char, c_int, c_uint};
 use std::fs::File;
 use std::io::Write;
-
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{process, slice};
 
+use coherence::{Access, Caches, MAX_CPUS};
 use qemu::{Handle, Id, LOADS_AND_STORES, NO_REGISTERS, OnAccess, OnRun};
 use tree::{Block, Tree};
 use x86::Kind;
@@ -31,16 +34,28 @@ struct Plugin {
     written: usize,
     /// None once it has been seen.
     boot_mark: Option<u32>,
-    marks: [(u32, OnRun); 3],
+    marks: [(u32, OnRun); 5],
+    /// None for a guest with one CPU.
+    smp: Option<Smp>,
+}
+
+#[derive(Default)]
+struct Smp {
+    caches: Caches,
+    /// Only the CPUs' thread can look it up.
+    current_cpu: Option<&'static AtomicUsize>,
+    /// Its values: the latest, and all in the order of their first run.
+    running: usize,
+    cpus: Vec<usize>,
 }
 
 /// A lock would cost more than the counting does.
-struct OfOneCpu(UnsafeCell<Option<Plugin>>);
+struct OfOneThread(UnsafeCell<Option<Plugin>>);
 
-// SAFETY: the guest has one CPU, and once the plugin is installed only that CPU's thread calls it.
-unsafe impl Sync for OfOneCpu {}
+// SAFETY: with a counted clock one thread runs all CPUs, and once the plugin is installed only that calls it.
+unsafe impl Sync for OfOneThread {}
 
-static PLUGIN: OfOneCpu = OfOneCpu(UnsafeCell::new(None));
+static PLUGIN: OfOneThread = OfOneThread(UnsafeCell::new(None));
 
 fn with_plugin(work: impl FnOnce(&mut Plugin)) {
     // SAFETY: as above, and no callback calls another.
@@ -48,7 +63,7 @@ fn with_plugin(work: impl FnOnce(&mut Plugin)) {
 }
 
 impl Plugin {
-    fn of(arguments: &[&str]) -> Option<Self> {
+    fn of(arguments: &[&str], cpus: c_int) -> Option<Self> {
         let value = |key: &str| arguments.iter().find_map(|it| it.strip_prefix(key));
         let mark = |key: &str, then: OnRun| Some((value(key)?.parse().ok()?, then));
         Some(Self {
@@ -56,8 +71,32 @@ impl Plugin {
             output: File::create(value("output=")?).ok()?,
             written: 0,
             boot_mark: Some(value("boot=")?.parse().ok()?),
-            marks: [mark("start=", on_start)?, mark("stop=", on_stop)?, mark("end=", on_end)?],
+            marks: [
+                mark("start=", on_start)?,
+                mark("stop=", on_stop)?,
+                mark("end=", on_end)?,
+                mark("cpu-start=", on_cpu_start)?,
+                mark("cpu-stop=", on_cpu_stop)?,
+            ],
+            smp: match usize::try_from(cpus).ok()? {
+                1 => None,
+                ..=MAX_CPUS => qemu::current_cpu().map(|_| Some(Smp::default()))?,
+                _ => return None,
+            },
         })
+    }
+
+    /// Before each block, which is where QEMU changes the CPU.
+    fn follow_cpu(&mut self, instructions: u32) {
+        let Some(smp) = &mut self.smp else { return };
+        let now = smp.current_cpu.map_or(0, |it| it.load(Ordering::Relaxed));
+        if std::mem::replace(&mut smp.running, now) != now {
+            let cpu = smp.cpus.iter().position(|&it| it == now).unwrap_or(smp.cpus.len());
+            smp.cpus.extend((cpu == smp.cpus.len()).then_some(now));
+            smp.caches.switch_to(cpu);
+            self.tree.switch_to(cpu);
+        }
+        smp.caches.advance(instructions);
     }
 }
 
@@ -77,7 +116,7 @@ pub unsafe extern "C" fn qemu_plugin_install(
     // SAFETY: QEMU passes so many strings.
     let arguments = unsafe { slice::from_raw_parts(arguments, count as usize) };
     let arguments = arguments.iter().filter_map(|&it| unsafe { CStr::from_ptr(it) }.to_str().ok());
-    let plugin = Plugin::of(&Vec::from_iter(arguments)).filter(|_| info.max_cpus == 1);
+    let plugin = Plugin::of(&Vec::from_iter(arguments), info.max_cpus);
     let status = c_int::from(plugin.is_none());
     // SAFETY: no CPU runs yet.
     unsafe { *PLUGIN.0.get() = plugin };
@@ -108,6 +147,9 @@ extern "C" fn on_translation(_: Id, block: Handle) {
     with_plugin(|plugin| unsafe {
         let address = qemu::qemu_plugin_tb_vaddr(block);
         let is_kernel = address.cast_signed() < 0;
+        if let Some(smp) = &mut plugin.smp {
+            smp.current_cpu = smp.current_cpu.or_else(qemu::current_cpu);
+        }
         let (mut sizes, mut bytes, mut last) = (Vec::new(), Vec::new(), (Kind::Other, block));
         for index in 0..qemu::qemu_plugin_tb_n_insns(block) {
             let (at, mut buffer) =
@@ -118,9 +160,18 @@ extern "C" fn on_translation(_: Id, block: Handle) {
             for &(_, then) in plugin.marks.iter().filter(is_it) {
                 qemu::qemu_plugin_register_vcpu_insn_exec_cb(at, then, NO_REGISTERS, 0);
             }
+            if plugin.smp.is_some()
+                && is_kernel
+                && last.0 == Kind::Other
+                && !x86::is_of_the_stack(own)
+            {
+                let (is_atomic, kinds) = (x86::is_atomic(own).into(), LOADS_AND_STORES);
+                qemu::qemu_plugin_register_vcpu_mem_cb(at, on_data, NO_REGISTERS, kinds, is_atomic);
+            }
             sizes.push(own.len() as u8);
             bytes.extend(own.iter().filter(|_| !is_kernel));
         }
+        let length = sizes.len();
         let number = plugin.tree.number_of(Block { address, sizes, bytes }) as usize;
         let on_access: Option<OnAccess> = match last.0 {
             Kind::Call => Some(on_call),
@@ -132,17 +183,52 @@ extern "C" fn on_translation(_: Id, block: Handle) {
             let (at, kinds) = (last.1, LOADS_AND_STORES);
             qemu::qemu_plugin_register_vcpu_mem_cb(at, then, NO_REGISTERS, kinds, number);
         }
-        let then = if is_kernel { on_kernel_block } else { on_user_block };
-        qemu::qemu_plugin_register_vcpu_tb_exec_cb(block, then, NO_REGISTERS, number);
+        let then = match (is_kernel, plugin.smp.is_some()) {
+            (true, false) => on_kernel_block::<false>,
+            (true, true) => on_kernel_block::<true>,
+            (false, false) => on_user_block::<false>,
+            (false, true) => on_user_block::<true>,
+        };
+        qemu::qemu_plugin_register_vcpu_tb_exec_cb(
+            block,
+            then,
+            NO_REGISTERS,
+            length << 32 | number,
+        );
     });
 }
 
-extern "C" fn on_kernel_block(_: c_uint, block: usize) {
-    with_plugin(|plugin| plugin.tree.run_in_kernel(block as u32));
+/// `block` has its length above its number.
+extern "C" fn on_kernel_block<const IS_SMP: bool>(_: c_uint, block: usize) {
+    with_plugin(|plugin| {
+        IS_SMP.then(|| plugin.follow_cpu((block >> 32) as u32));
+        plugin.tree.run_in_kernel(block as u32);
+    });
 }
 
-extern "C" fn on_user_block(_: c_uint, block: usize) {
-    with_plugin(|plugin| plugin.tree.run_in_user_space(block as u32));
+extern "C" fn on_user_block<const IS_SMP: bool>(_: c_uint, block: usize) {
+    with_plugin(|plugin| {
+        IS_SMP.then(|| plugin.follow_cpu((block >> 32) as u32));
+        plugin.tree.run_in_user_space(block as u32);
+    });
+}
+
+/// An atomic instruction loads and stores, but fetches its line once, for writing. User addresses
+/// are left out, since each process has its own.
+extern "C" fn on_data(_: c_uint, access: u32, address: u64, is_atomic: usize) {
+    with_plugin(|plugin| {
+        let Some((smp, node)) = plugin.smp.as_mut().zip(plugin.tree.running_node()) else { return };
+        let is_write = qemu::qemu_plugin_mem_is_store(access);
+        match (is_atomic != 0, is_write) {
+            (true, false) => return,
+            (true, true) => smp.caches.count_atomic(node),
+            (false, _) => {}
+        }
+        if address.cast_signed() < 0 {
+            let size = 1 << qemu::qemu_plugin_mem_size_shift(access);
+            smp.caches.access(Access { address, node, size, is_write });
+        }
+    });
 }
 
 extern "C" fn on_call(_: c_uint, _: u32, address: u64, block: usize) {
@@ -161,17 +247,28 @@ extern "C" fn on_return(_: c_uint, _: u32, address: u64, block: usize) {
 }
 
 extern "C" fn on_start(_: c_uint, _: usize) {
-    with_plugin(|plugin| plugin.tree.start());
+    with_plugin(|plugin| plugin.tree.start(true));
 }
 
 extern "C" fn on_stop(_: c_uint, _: usize) {
-    with_plugin(|plugin| plugin.tree.stop());
+    with_plugin(|plugin| plugin.tree.stop(true));
+}
+
+extern "C" fn on_cpu_start(_: c_uint, _: usize) {
+    with_plugin(|plugin| plugin.tree.start(false));
+}
+
+extern "C" fn on_cpu_stop(_: c_uint, _: usize) {
+    with_plugin(|plugin| plugin.tree.stop(false));
 }
 
 /// Counts that cannot be written are missing from the file, where the host sees it.
 extern "C" fn on_end(_: c_uint, _: usize) {
     with_plugin(|plugin| {
-        let text = plugin.tree.end_case();
+        let text = plugin.tree.end_case(|numbers| match &mut plugin.smp {
+            Some(smp) => smp.caches.end_case(numbers),
+            None => Some(String::new()),
+        });
         plugin.written = plugin.written.saturating_add(text.len());
         if plugin.written <= MAX_OUTPUT_BYTES && plugin.output.write_all(text.as_bytes()).is_err() {
             plugin.written = usize::MAX;

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering};
 use std::{ptr, slice};
 
 pub type Id = u64;
@@ -31,6 +31,7 @@ unsafe extern "C" {
 
     pub safe fn qemu_plugin_reset(id: Id, then: extern "C" fn(Id));
     pub safe fn qemu_plugin_mem_is_store(access: u32) -> bool;
+    pub safe fn qemu_plugin_mem_size_shift(access: u32) -> c_uint;
     pub fn qemu_plugin_tb_n_insns(block: Handle) -> usize;
     pub fn qemu_plugin_tb_vaddr(block: Handle) -> u64;
     pub fn qemu_plugin_tb_get_insn(block: Handle, index: usize) -> Handle;
@@ -71,6 +72,13 @@ extern "C" fn choose_version() {
 fn qemu_has(function: &CStr) -> bool {
     // SAFETY: a null handle searches the program.
     !unsafe { dlsym(ptr::null_mut(), function.as_ptr()) }.is_null()
+}
+
+/// QEMU's own variable for the CPU that this thread is running. With a counted clock, callbacks are
+/// told the CPU that has translated their block instead.
+pub fn current_cpu() -> Option<&'static AtomicUsize> {
+    // SAFETY: it is a pointer that lives as long as the thread, and only that thread writes it.
+    unsafe { dlsym(ptr::null_mut(), c"current_cpu".as_ptr()).cast::<AtomicUsize>().as_ref() }
 }
 
 /// # Safety

@@ -16,6 +16,8 @@ use std::collections::HashMap;
 use std::fmt::Write;
 use std::hash::{BuildHasherDefault, Hasher};
 
+use crate::coherence::MAX_CPUS;
+
 /// The guest may be hostile, so nothing grows without bounds.
 const MAX_BLOCKS: usize = 1 << 20;
 const MAX_NODES: usize = 1 << 21;
@@ -63,11 +65,19 @@ impl Node {
 
 /// The standard hasher would take longer than the guest's code.
 #[derive(Default)]
-struct QuickHasher(u64);
+pub struct QuickHasher(u64);
 
 impl Hasher for QuickHasher {
     fn write(&mut self, bytes: &[u8]) {
         bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+    }
+
+    fn write_u32(&mut self, word: u32) {
+        self.write_u64(word.into());
+    }
+
+    fn write_usize(&mut self, word: usize) {
+        self.write_u64(word as u64);
     }
 
     fn write_u64(&mut self, word: u64) {
@@ -79,7 +89,18 @@ impl Hasher for QuickHasher {
     }
 }
 
-type Numbers<T> = HashMap<T, u32, BuildHasherDefault<QuickHasher>>;
+pub type QuickMap<K, V> = HashMap<K, V, BuildHasherDefault<QuickHasher>>;
+type Numbers<T> = QuickMap<T, u32>;
+
+/// Where a CPU stands while another one runs.
+#[derive(Clone, Copy)]
+struct Paused {
+    caller: u32,
+    node: u32,
+    block: u32,
+    /// Its tasks that are between their own marks.
+    measuring: u32,
+}
 
 pub struct Tree {
     blocks: Numbers<Block>,
@@ -94,8 +115,12 @@ pub struct Tree {
     node: u32,
     /// The block that is running, until it has made its call or its return.
     block: u32,
-    /// The tasks that are between their marks.
+    /// The tasks that are between the marks for all CPUs, or between those for the running one.
     measuring: u32,
+    /// Of those, the first kind.
+    measuring_all: u32,
+    cpu: usize,
+    paused: [Paused; MAX_CPUS],
     has_overflowed: bool,
 }
 
@@ -110,6 +135,9 @@ impl Tree {
             node: ROOT,
             block: NO_BLOCK,
             measuring: 0,
+            measuring_all: 0,
+            cpu: 0,
+            paused: [Paused { caller: ROOT, node: ROOT, block: NO_BLOCK, measuring: 0 }; MAX_CPUS],
             has_overflowed: false,
         }
     }
@@ -124,12 +152,28 @@ impl Tree {
         *self.blocks.entry(block).or_insert(next)
     }
 
-    pub fn start(&mut self) {
+    pub fn start(&mut self, is_for_all_cpus: bool) {
         self.measuring = self.measuring.saturating_add(1);
+        self.measuring_all = self.measuring_all.saturating_add(is_for_all_cpus.into());
     }
 
-    pub fn stop(&mut self) {
-        self.measuring = self.measuring.saturating_sub(1);
+    pub fn stop(&mut self, is_for_all_cpus: bool) {
+        self.measuring_all = self.measuring_all.saturating_sub(is_for_all_cpus.into());
+        self.measuring = self.measuring.saturating_sub(1).max(self.measuring_all);
+    }
+
+    pub fn switch_to(&mut self, cpu: usize) {
+        let Self { caller, node, block, measuring, measuring_all, .. } = *self;
+        self.paused[self.cpu] =
+            Paused { caller, node, block, measuring: measuring - measuring_all };
+        let Paused { caller, node, block, measuring } = self.paused[cpu];
+        (self.cpu, self.caller, self.node, self.block) = (cpu, caller, node, block);
+        self.measuring = measuring.saturating_add(measuring_all);
+    }
+
+    /// None unless it is being counted.
+    pub fn running_node(&self) -> Option<u32> {
+        (self.measuring > 0).then_some(self.node)
     }
 
     #[inline(always)]
@@ -230,16 +274,19 @@ impl Tree {
         self.node = next;
     }
 
-    /// Its lines. The next case starts from nothing, but with the blocks that QEMU has translated.
-    pub fn end_case(&mut self) -> String {
-        let text = if self.has_overflowed { "overflow\n".to_owned() } else { self.lines() };
-        let blocks = std::mem::take(&mut self.blocks);
+    /// Its lines, with those that `more` gives for the nodes' numbers. The next case starts from
+    /// nothing, but with the blocks that QEMU has translated.
+    pub fn end_case(&mut self, more: impl FnOnce(&[u32]) -> Option<String>) -> String {
+        let (lines, numbers) = self.lines();
+        let more = more(&numbers).filter(|_| !self.has_overflowed);
+        let text = more.map_or("overflow\n".to_owned(), |more| lines + &more + "end\n");
+        let (blocks, cpu) = (std::mem::take(&mut self.blocks), self.cpu);
 
-        *self = Self { has_overflowed: blocks.len() >= MAX_BLOCKS, blocks, ..Self::new() };
+        *self = Self { has_overflowed: blocks.len() >= MAX_BLOCKS, blocks, cpu, ..Self::new() };
         text
     }
 
-    fn lines(&self) -> String {
+    fn lines(&self) -> (String, Vec<u32>) {
         let mut is_needed = Vec::from_iter(self.nodes.iter().map(|node| node.runs > 0));
         for (number, node) in self.nodes.iter().enumerate().skip(1).rev() {
             is_needed[node.parent()] |= is_needed[number];
@@ -259,7 +306,7 @@ impl Tree {
             written.1 += 1;
             nodes[number] = written.1;
         }
-        text + "end\n"
+        (text, nodes)
     }
 }
 
@@ -290,6 +337,32 @@ mod tests {
         (tree, blocks)
     }
 
+    fn text_of(tree: &mut Tree) -> String {
+        tree.end_case(|_| Some(String::new()))
+    }
+
+    #[test]
+    fn each_cpu_has_its_own_callers_and_may_have_its_own_marks() {
+        let (mut tree, [calling, called]) = tree_of();
+        tree.start(false);
+        tree.run_in_kernel(calling);
+        tree.call(calling, 0x1000);
+        tree.switch_to(1);
+        tree.run_in_kernel(called);
+        assert_eq!(tree.running_node(), None);
+        tree.start(true);
+        tree.run_in_kernel(called);
+        tree.switch_to(0);
+        tree.stop(false);
+        tree.run_in_kernel(called);
+        tree.stop(true);
+        tree.switch_to(1);
+        tree.run_in_kernel(called);
+        let text = text_of(&mut tree);
+        let nodes = Vec::from_iter(text.lines().filter(|it| it.starts_with("node")));
+        assert_eq!(nodes, ["node 0 0 1", "node 0 1 1", "node 1 1 1"]);
+    }
+
     #[test]
     fn a_task_that_is_switched_back_in_has_its_own_callers() {
         let (mut tree, [reading, writing, switching, woken]) = tree_of();
@@ -301,19 +374,19 @@ mod tests {
         }
         tree.run_in_kernel(woken);
         tree.return_from(woken, 0x1000 - 8);
-        tree.start();
+        tree.start(true);
         tree.run_in_kernel(woken);
         tree.run_in_kernel(woken);
-        tree.stop();
+        tree.stop(true);
         tree.run_in_kernel(woken);
-        assert_eq!(tree.end_case(), "block 0 15 \nnode 0 0 0\nblock 30 15 \nnode 1 1 2\nend\n");
-        assert_eq!(tree.end_case(), "end\n");
+        assert_eq!(text_of(&mut tree), "block 0 15 \nnode 0 0 0\nblock 30 15 \nnode 1 1 2\nend\n");
+        assert_eq!(text_of(&mut tree), "end\n");
     }
 
     #[test]
     fn a_late_callback_of_an_earlier_block_leaves_the_caller_as_it_is() {
         let (mut tree, [calling, copying, returning]) = tree_of();
-        tree.start();
+        tree.start(true);
         for _ in 0..3 {
             tree.run_in_kernel(calling);
             tree.call(calling, 0x1000);
@@ -323,7 +396,7 @@ mod tests {
             tree.run_in_kernel(returning);
             tree.return_from(returning, 0x1000);
         }
-        let text = tree.end_case();
+        let text = text_of(&mut tree);
         let nodes = Vec::from_iter(text.lines().filter(|it| it.starts_with("node")));
         assert_eq!(nodes, ["node 0 0 3", "node 1 1 3", "node 1 2 3"]);
     }
@@ -331,11 +404,11 @@ mod tests {
     #[test]
     fn calls_that_never_return_stop_growing_the_tree() {
         let (mut tree, [block]) = tree_of();
-        tree.start();
+        tree.start(true);
         for place in 1..1000 {
             tree.run_in_kernel(block);
             tree.call(block, 8 * place);
         }
-        assert_eq!(tree.end_case().matches("node").count(), MAX_DEPTH as usize + 1);
+        assert_eq!(text_of(&mut tree).matches("node").count(), MAX_DEPTH as usize + 1);
     }
 }

@@ -22,6 +22,21 @@ pub fn kind_of(bytes: &[u8]) -> Kind {
     }
 }
 
+/// With a `lock` prefix, or an `xchg` with memory, which needs none.
+pub fn is_atomic(bytes: &[u8]) -> bool {
+    let is_prefix = |byte: &&u8| matches!(byte, 0x2e | 0x3e | 0x40..=0x4f | 0x64..=0x67);
+    match bytes[bytes.iter().take_while(is_prefix).count()..] {
+        [0xf0, ..] => true,
+        [0x86 | 0x87, operand, ..] => operand >> 6 != 3,
+        _ => false,
+    }
+}
+
+/// A `push` or a `pop` of a register, which touches only the task's own stack.
+pub fn is_of_the_stack(bytes: &[u8]) -> bool {
+    matches!(bytes, [0x50..=0x5f] | [0x41, 0x50..=0x5f])
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -34,5 +49,14 @@ mod tests {
         assert_eq!(kind_of(&[0xf3, 0xc3]), Kind::Return);
         assert_eq!(kind_of(&[0x0f, 0x1f, 0x84, 0, 1, 2, 0, 0]), Kind::Mark(0x201));
         assert_eq!(kind_of(&[0x66]), Kind::Other);
+    }
+
+    #[test]
+    fn an_exchange_is_atomic_only_with_memory() {
+        let atomic: [&[u8]; 3] =
+            [&[0xf0, 0xff, 0x07], &[0x66, 0xf0, 0xff, 0x07], &[0x48, 0x87, 0x07]];
+        assert_eq!(atomic.map(is_atomic), [true; 3]);
+        assert!(!is_atomic(&[0x48, 0x87, 0xc7]) && !is_atomic(&[0x65, 0xff, 0x07]));
+        assert!(is_of_the_stack(&[0x41, 0x57]) && !is_of_the_stack(&[0xff, 0x37]));
     }
 }

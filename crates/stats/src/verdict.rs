@@ -105,6 +105,10 @@ impl Pairs {
         Self { values, better, base, head, game, evidence }
     }
 
+    pub fn base(&self) -> f64 {
+        self.base
+    }
+
     pub fn change_pct(&self) -> f64 {
         100.0 * (self.head / self.base - 1.0)
     }
@@ -125,8 +129,10 @@ impl Pairs {
 
     pub fn verdict(&self, Standard { min_effect_pct, threshold }: Standard) -> Verdict {
         // "Unchanged" accuses nobody, so it need not share its error rate with other metrics.
-        let is_within =
-            |side: f64| self.evidence_beyond(log_of(side * min_effect_pct), -side) >= EVIDENCE;
+        let is_within = |side: f64| {
+            side * min_effect_pct <= -100.0
+                || self.evidence_beyond(log_of(side * min_effect_pct), -side) >= EVIDENCE
+        };
         let is_small = self.change_pct().abs() < min_effect_pct || self.head == self.base;
         match is_small {
             true if is_within(1.0) && is_within(-1.0) => Verdict::Unchanged,
@@ -241,6 +247,18 @@ mod tests {
     fn identical_values_and_a_certain_but_tiny_loss_are_unchanged() {
         assert_eq!(pairs_needed(100.0, Better::Higher, None), (8, Verdict::Unchanged));
         assert_eq!(pairs_needed(99.5, Better::Higher, None), (8, Verdict::Unchanged));
+    }
+
+    #[test]
+    fn a_least_effect_beyond_the_whole_value_can_still_be_ruled_out() {
+        let verdict = |head: f64| {
+            let standard = Standard { min_effect_pct: 500.0, ..ALONE };
+            Pairs::new(vec![(0.1, head); 8], Better::Lower, None).verdict(standard)
+        };
+        assert_eq!(
+            [0.01, 0.3, 0.7].map(verdict),
+            [Verdict::Unchanged, Verdict::Unchanged, Verdict::Regression]
+        );
     }
 
     #[test]

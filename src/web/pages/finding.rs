@@ -7,7 +7,6 @@ use maud::{Markup, html};
 use slowhound_model::finding::{Finding, Kind, Shown, State, StoredFinding};
 use slowhound_model::id::FindingId;
 use slowhound_model::request::{MetricResult, caveat};
-use slowhound_model::text::prose::COUNTED_CLOCK;
 use slowhound_model::text::{self, format};
 use slowhound_report::letter::view_of;
 use slowhound_service::view::{Evidence, SeriesView};
@@ -149,7 +148,7 @@ fn measurement(finding: &Finding, result: &MetricResult, evidence: &Evidence) ->
             span.whole { (format::interval(judgement.interval_pct)) } ", from " (judgement.boots) " boots in fresh pairs. "
             (finding.case_facts.about)
         }
-        @if finding.machine.counted { p.faint { (COUNTED_CLOCK) } }
+        @if let Some(caveat) = finding.machine.caveat() { p.faint { (caveat) } }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Times one workload over a number of processes or threads, in rounds that differ in their state.
 
 mod ballast;
+mod common;
 mod files;
 mod io_uring;
 mod ipc;
@@ -18,11 +19,11 @@ use std::{env, thread};
 
 use crate::draw::Draw;
 use crate::profile::mark;
-use crate::sys::{self, checked};
-use crate::wire::micro::{MICRO_VERSION, UNSUPPORTED, micro_tests};
-use crate::wire::{SEED_VARIABLE, START_MARK, STOP_MARK};
+use crate::sys::{self, checked, number};
+use crate::wire::micro::{COMMON_TESTS, MICRO_VERSION, UNSUPPORTED, micro_tests};
+use crate::wire::{CPU_START_MARK, CPU_STOP_MARK, PIN_VARIABLE, SEED_VARIABLE};
 use ballast::{Ballast, STATES};
-use operation::{Operation, Setting};
+use operation::{Operation, Setting, address_of, call};
 use ticks::Ticks;
 
 pub const USAGE: &str = "usage: slowhound-agent micro TEST process|thread TASKS MILLISECONDS";
@@ -85,6 +86,9 @@ fn measure(
     runtime: Duration,
 ) -> io::Result<(u64, Duration)> {
     let rounds = rounds_in(runtime, tasks, thread::available_parallelism()?.get());
+    if COMMON_TESTS.split(' ').any(|it| it == test) {
+        common::set_up()?;
+    }
     let ((even, even_starter), (odd, odd_starter)) = (io::pipe()?, io::pipe()?);
     let (mut records_in, records) = io::pipe()?;
     let epoch = Instant::now();
@@ -136,6 +140,9 @@ fn measure(
 
 impl Race {
     fn run_task(&self, task: usize) -> io::Result<()> {
+        if env::var_os(PIN_VARIABLE).is_some() {
+            pin(task)?;
+        }
         // The same in every task, since threads must agree on where the heap ends.
         let mut draw = Draw::of(self.seed);
         let has_own_state = !self.is_threaded || task == 0;
@@ -157,9 +164,9 @@ impl Race {
             // The next pause will be about as long as the last.
             let pause = self.epoch.elapsed() - Duration::from_nanos(record[3]);
             let deadline = self.ticks.room_for(pause, deadline);
-            mark::<START_MARK>();
+            mark::<CPU_START_MARK>();
             record = self.repeat_until(deadline, &mut operation)?;
-            mark::<STOP_MARK>();
+            mark::<CPU_STOP_MARK>();
         }
         write_record(&self.records, record)
     }
@@ -187,6 +194,18 @@ impl Race {
             // Half of what fits, since the task may lose its CPU for a while.
             batch = ((fitting / 2.0) as u64).clamp(1, 3 * done);
         }
+    }
+}
+
+/// To the allowed CPUs in turn. The plugin follows fewer than one word of them.
+fn pin(task: usize) -> io::Result<()> {
+    let mut mask = 0_u64;
+    // SAFETY: both calls get the mask with its size.
+    unsafe {
+        call(number::SCHED_GETAFFINITY, [0, size_of_val(&mask), address_of(&mut mask)])?;
+        let cpu = (0..u64::BITS).filter(|cpu| mask >> cpu & 1 == 1).cycle().nth(task);
+        let mut own = 1_u64 << cpu.unwrap_or(0);
+        call(number::SCHED_SETAFFINITY, [0, size_of_val(&own), address_of(&mut own)]).map(drop)
     }
 }
 

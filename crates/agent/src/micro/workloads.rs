@@ -11,10 +11,10 @@ use std::sync::OnceLock;
 use std::thread;
 
 use super::operation::{Operation, Setting};
-use super::{files, io_uring, ipc, memory, tasks};
+use super::{common, files, io_uring, ipc, memory, tasks};
 use crate::draw::Draw;
 use crate::sys::{self, PAGE, checked};
-use crate::wire::micro::{FILE_TESTS, IPC_TESTS, MEMORY_TESTS, TASK_TESTS};
+use crate::wire::micro::{COMMON_TESTS, FILE_TESTS, IPC_TESTS, MEMORY_TESTS, TASK_TESTS};
 
 pub fn prepare(test: &str, setting: Setting) -> io::Result<Operation> {
     let is_among = |names: &str| names.split(' ').any(|name| name == test);
@@ -66,6 +66,7 @@ pub fn prepare(test: &str, setting: Setting) -> io::Result<Operation> {
         _ if is_among(MEMORY_TESTS) => memory::prepare(test)?,
         _ if is_among(TASK_TESTS) => tasks::prepare(test)?,
         _ if is_among(IPC_TESTS) => ipc::prepare(test)?,
+        _ if is_among(COMMON_TESTS) => common::prepare(test)?,
         _ => return Err(io::Error::other("no such test")),
     })
 }

@@ -20,8 +20,10 @@ pub const TASK_TESTS: &str = "exec thread futex_sleep affinity getrusage prlimit
 pub const IPC_TESTS: &str = "epoll_wait epoll_ctl select pipe_create semop msg socketpair \
     unix_datagram udp tcp tcp_stream tcp_connect";
 
+pub const COMMON_TESTS: &str = "open_common stat_common fstat_common pread_common pwrite_common";
+
 pub fn micro_tests() -> Vec<&'static str> {
-    let all = [CORE_TESTS, FILE_TESTS, MEMORY_TESTS, TASK_TESTS, IPC_TESTS];
+    let all = [CORE_TESTS, FILE_TESTS, MEMORY_TESTS, TASK_TESTS, IPC_TESTS, COMMON_TESTS];
     all.into_iter().flat_map(|names| names.split(' ')).collect()
 }
 

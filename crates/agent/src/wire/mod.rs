@@ -27,6 +27,9 @@ pub const AGENT_NAME: &str = "slowhound-agent";
 /// In the environment of `micro`, which draws its states from it.
 pub const SEED_VARIABLE: &str = "SLOWHOUND_SEED";
 
+/// If it is set, each of `micro`'s tasks stays on one CPU.
+pub const PIN_VARIABLE: &str = "SLOWHOUND_PIN";
+
 /// With this bit in a boot's seed, other benchmarks start in a state that the seed draws.
 pub const OTHER_STATE: u32 = 1 << 31;
 
@@ -44,6 +47,9 @@ pub const BOOT_MARK: u32 = 0x736c_6800;
 pub const START_MARK: u32 = 0x736c_6801;
 pub const STOP_MARK: u32 = 0x736c_6802;
 pub const END_MARK: u32 = 0x736c_6803;
+/// Between these, it counts only the CPU that has passed them.
+pub const CPU_START_MARK: u32 = 0x736c_6804;
+pub const CPU_STOP_MARK: u32 = 0x736c_6805;
 
 /// The symbol by which the host learns where the kernel was loaded.
 pub const START_OF_TEXT: &str = "_stext";

@@ -4,6 +4,7 @@ mod blame;
 mod change;
 mod coverage;
 mod lines;
+mod sharing;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +19,7 @@ pub use blame::{Edit, blame};
 pub use change::{CostChange, StackChange};
 pub use coverage::{CountedPatch, Coverage, CoveredFunction, are_unrun, may_act_from_afar};
 pub use lines::{Hunk, LineCost, Location, Row, line_after, line_changes};
+pub use sharing::{COUNTED_METRICS, CacheLine, CacheLineChange, Sharing, floor_of};
 
 use crate::request::{Function, Kernel, Profile};
 
@@ -40,6 +42,9 @@ pub struct Costs {
     pub symbols: Vec<Symbol>,
     /// A tree of calls, with callers first.
     pub frames: Vec<Frame>,
+    /// Nothing with one CPU.
+    #[serde(default)]
+    pub sharing: Sharing,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

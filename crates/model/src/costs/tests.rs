@@ -74,7 +74,7 @@ fn lines_follow_a_diff() {
 fn an_instruction_has_its_row_and_a_call_its_callees() {
     let block = Block { offset: 4, sizes: "235".into(), runs: 2000, called: 70_000 };
     let symbols = vec![Symbol { name: "f.cold".into(), size: 16, blocks: vec![block] }];
-    let costs = Costs { operations: 1000.0, symbols, frames: Vec::new() };
+    let costs = Costs { operations: 1000.0, symbols, ..Costs::default() };
     let rows = [(0, 1), (4, 2), (9, 3)].map(|it| (it.0, line("a.c", it.1, 0.0, 0.0).locations));
     let lines = LineCost::all_in([&costs].into_iter(), |_| rows.to_vec());
     assert_eq!(lines["f"], [line("a.c", 2, 4.0, 0.0), line("a.c", 3, 2.0, 70.0)]);

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use slowhound_stats::median;
 use utoipa::ToSchema;
 
+use crate::costs::CacheLineChange;
 use crate::request::{Function, Profile};
 
 const MAX_COUNTERS: usize = 6;
@@ -42,6 +43,9 @@ pub struct ProfileChange {
     /// Only in an exact profile, where each instruction is a sample.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub operation: Option<OperationChange>,
+    /// The cache lines that gained, on a counted machine with several CPUs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lines: Vec<CacheLineChange>,
 }
 
 /// In instructions.
@@ -156,7 +160,7 @@ impl ProfileChange {
             all.into_iter().partition(|it| it.growth() > 0.0);
         gained.truncate(max);
         lost.truncate(max);
-        Self { source, samples, gained, lost, operation: None }
+        Self { source, samples, gained, lost, operation: None, lines: Vec::new() }
     }
 }
 

@@ -36,8 +36,10 @@ pub use profile::{Function, Profile, Profiling};
 pub use task::{Boot, Built, Odds, Purpose, Run, Task, TaskEnd, Work};
 
 use crate::costs::Hints;
+use crate::costs::floor_of;
 use crate::id::SubmissionId;
 use crate::job::Case;
+use crate::text::prose::{COUNTED_CLOCK, COUNTED_SHARING};
 use crate::text::units::Parsed;
 use crate::{digest, suite};
 
@@ -329,7 +331,8 @@ impl Request {
 
     /// A counted machine cannot feel a layout.
     pub fn varies_layouts(&self) -> bool {
-        !self.machine.counted && self.build.as_ref().is_some_and(|build| build.layouts)
+        let feels_it = !self.machine.counted || self.metric.as_deref().and_then(floor_of).is_some();
+        feels_it && self.build.as_ref().is_some_and(|build| build.layouts)
     }
 
     pub fn known_of(&self, target: &Target) -> impl Iterator<Item = &Known> + Clone {
@@ -363,6 +366,16 @@ impl Request {
         let facts = self.case_facts.get(&case.name);
         match &self.metric {
             Some(wanted) => metric == wanted || metric == format!("{}.{wanted}", case.suite),
+            // A search and the accounts go by percentages alone, which say nothing near zero.
+            None if floor_of(metric).is_some()
+                && (self.origin.is_some()
+                    || !matches!(
+                        self.question,
+                        Question::Measure { .. } | Question::Compare { .. }
+                    )) =>
+            {
+                false
+            }
             None => facts.is_some_and(|it| suite::is_headline(&it.headlines, metric)),
         }
     }
@@ -370,6 +383,16 @@ impl Request {
 
 impl MachineFacts {
     /// Under emulation, even a clock that does not count shows no caches and no contention.
+    /// What a reader of its results must know, if it is counted.
+    pub fn caveat(&self) -> Option<&'static str> {
+        self.counted.then_some(if self.counts_sharing() { COUNTED_SHARING } else { COUNTED_CLOCK })
+    }
+
+    /// Then every boot is counted, and the counts are its metrics.
+    pub fn counts_sharing(&self) -> bool {
+        self.has_plugin && self.nr_cpu > 1
+    }
+
     pub fn is_emulated(&self) -> bool {
         self.counted || self.accelerator.as_deref() == Some("tcg")
     }

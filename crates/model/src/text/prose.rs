@@ -10,6 +10,9 @@ pub const UNCONFIRMED: &str = "not confirmed: the machine could not show which o
 pub const COUNTED_CLOCK: &str = "The machine is an emulator whose clock counts instructions, so it sees only \
     the length of code paths: no caches, lock contention or I/O. The size on hardware will differ.";
 
+pub const COUNTED_SHARING: &str = "The machine is an emulator that counts instructions, and what its CPUs have to \
+    share. Counts are not times: on hardware, the cost of sharing grows with the number of CPUs.";
+
 pub fn wrapped(prose: &str, first: &str, later: &str) -> String {
     let options = textwrap::Options::new(WIDTH)
         .initial_indent(first)

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::f64::consts::SQRT_2;
 
+use slowhound_model::costs::floor_of;
 use slowhound_model::error::Error;
 use slowhound_model::job::Case;
 use slowhound_model::request::{
@@ -149,7 +150,9 @@ impl<'a> Tally<'a> {
             // What is left of an effect counts, however small.
             let is_share =
                 phase.experiment.is_some_and(|experiment| experiment.check != CheckKind::Pairs);
-            let min_effect_pct = if is_share { 0.0 } else { min_effect_pct };
+            let floor =
+                floor_of(&score.metric.name).map_or(0.0, |it| 100.0 * it / score.pairs.base());
+            let min_effect_pct = if is_share { 0.0 } else { min_effect_pct.max(floor) };
             let threshold = own(score).or_else(|| shared.next()).unwrap_or(EVIDENCE);
             score.standard = Standard { min_effect_pct, threshold };
             score.verdict = score.pairs.verdict(score.standard);

@@ -1,5 +1,6 @@
 //! The functions and the counters that moved, as text.
 
+use slowhound_model::costs::CacheLineChange;
 use slowhound_model::finding::{
     Explanation, FunctionChange, LineChange, MAX_FUNCTIONS, OperationChange, ProfileChange,
 };
@@ -97,7 +98,30 @@ pub fn exact_text(profile: &ProfileChange, max: usize) -> String {
             text += &format!("{:31}{}\n", "", chain(&it.callers, 44));
         }
     }
-    text
+    text + &cache_lines_text(&profile.lines, max)
+}
+
+fn cache_lines_text(lines: &[CacheLineChange], max: usize) -> String {
+    let entry = |it: &CacheLineChange| {
+        let what = text::shorten(&it.name, 41);
+        let mut text = format!(
+            "  {:7.2}  {:7.2}  {what} ({} sharing)\n",
+            it.base_per_op, it.head_per_op, it.sharing
+        );
+        for (label, all) in
+            [("at", &it.fields), ("written by", &it.writers), ("read by", &it.readers)]
+        {
+            let list = text::shorten(&all.join(", "), 59);
+            text.extend((!all.is_empty()).then(|| format!("    {label:11} {list}\n")));
+        }
+        text
+    };
+    match String::from_iter(lines.iter().take(max).map(entry)) {
+        entries if entries.is_empty() => entries,
+        entries => format!(
+            "\nThese cache lines move between CPUs more often, in transfers an operation:\n\n   before    after\n{entries}"
+        ),
+    }
 }
 
 /// The nearest callers that fit.

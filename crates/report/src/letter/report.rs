@@ -1,8 +1,9 @@
 //! A finding as a plain-text mail. What decides whether it is read comes first.
 
+use slowhound_model::costs::floor_of;
 use slowhound_model::finding::{Finding, Kind, Lifecycle, Shown, State};
 use slowhound_model::request::{CheckKind, CheckResult, MetricResult, Origin};
-use slowhound_model::text::prose::{COUNTED_CLOCK, UNCONFIRMED, field, joined, paragraph};
+use slowhound_model::text::prose::{UNCONFIRMED, field, joined, paragraph};
 use slowhound_model::text::{self, format, short_hash};
 
 use super::advice::{replies, reproduction, tags};
@@ -105,7 +106,11 @@ fn opening(finding: &Finding, context: &ReportContext, max_candidates: usize) ->
     let change = match finding.shown.result() {
         Some(MetricResult { metric, judgement, .. }) => {
             let direction = if finding.kind() == Kind::Regression { "worse" } else { "better" };
-            let nature = if finding.machine.counted { "a change in path length:" } else { "that" };
+            let nature = match finding.machine.counted {
+                true if floor_of(metric).is_some() => "a change in what CPUs must share:",
+                true => "a change in path length:",
+                false => "that",
+            };
             format!(
                 "slowhound found {nature} {metric} got {:.1}% {direction}",
                 judgement.change_pct.abs()
@@ -172,7 +177,7 @@ fn caveats(finding: &Finding, context: &ReportContext) -> String {
          numbers of mappings and descriptors. The commit may only have moved the benchmark across \
          a step in the kernel's costs, so its author is not told.",
     );
-    let clock = finding.machine.counted.then_some(COUNTED_CLOCK);
+    let clock = finding.machine.caveat();
     [overruling.as_deref(), layout, state, clock].into_iter().flatten().map(paragraph).collect()
 }
 

@@ -330,6 +330,7 @@ fn exact_profile() -> ProfileChange {
         knows_code: true,
     };
     ProfileChange {
+        lines: Vec::new(),
         operation: Some(operation),
         ..ProfileChange::ranking("exact".into(), 1, moved, 9)
     }

@@ -194,7 +194,7 @@ fn add_machines(
     for (name, (facts, build)) in &machines {
         let (config, compiler) =
             (build.map(|it| &*it.config), build.and_then(|it| it.compiler.as_deref()));
-        let clock = if facts.counted { prose::COUNTED_CLOCK } else { "" };
+        let clock = facts.caveat().unwrap_or_default();
         let [config_text, compiler_text] = [config, compiler].map(Option::unwrap_or_default);
         grid.row([name, &*facts.description, config_text, compiler_text, clock]);
         rows.push(json!({

@@ -6,6 +6,7 @@ use std::thread;
 
 use slowhound_model::costs::{Block, Costs, Frame, Symbol};
 
+use super::sharing::sharing_in;
 use super::symbols::Symbols;
 
 /// These run whatever the benchmark does: the tick, timers, RCU's own work and the idle loop.
@@ -69,8 +70,11 @@ pub fn costs_in(text: &str, symbols: &Symbols) -> Vec<Option<Costs>> {
         }
     }
     let read = |lines: &Vec<&str>| {
-        let (blocks, nodes) = parse(lines.iter().copied())?;
-        Some(fold(&blocks, &nodes, symbols)).filter(|it| it.frames.len() <= MAX_FRAMES)
+        let of_tree = lines.iter().take_while(|it| it.starts_with(['b', 'n'])).count();
+        let (blocks, nodes) = parse(lines[..of_tree].iter().copied())?;
+        let (costs, frame_of) = fold(&blocks, &nodes, symbols);
+        let sharing = sharing_in(&lines[of_tree..], &costs, &frame_of, symbols)?;
+        Some(Costs { sharing, ..costs }).filter(|it| it.frames.len() <= MAX_FRAMES)
     };
     // The guest has ended, so the host's CPUs are free.
     let each = cases.len().div_ceil(thread::available_parallelism().map_or(1, usize::from)).max(1);
@@ -146,7 +150,8 @@ fn locate(blocks: &[RawBlock], table: &Symbols) -> (Vec<Symbol>, Vec<(usize, Opt
     (symbols, places)
 }
 
-fn fold(blocks: &[RawBlock], nodes: &[Node], table: &Symbols) -> Costs {
+/// With the frame of each node.
+fn fold(blocks: &[RawBlock], nodes: &[Node], table: &Symbols) -> (Costs, Vec<usize>) {
     let (mut symbols, places) = locate(blocks, table);
     let own = |node: &Node| node.runs.saturating_mul(blocks[node.block].sizes.len() as u64);
     let (mut frames, mut numbers) = (Vec::<Frame>::new(), HashMap::new());
@@ -186,7 +191,7 @@ fn fold(blocks: &[RawBlock], nodes: &[Node], table: &Symbols) -> Costs {
             symbols[symbol].blocks.push(Block { offset, sizes: block.sizes.into(), runs, called });
         }
     }
-    Costs { operations: 0.0, symbols, frames }
+    (Costs { symbols, frames, ..Costs::default() }, frame_of)
 }
 
 #[cfg(test)]

@@ -14,7 +14,9 @@ use slowhound_model::setup::{Access, Hardware, Outfit};
 use slowhound_model::text::format;
 
 use super::outcome::Observed;
+use super::plugin::plugin_obstacle;
 use super::programs::KitCopy;
+use super::qemu::Qemu;
 use crate::build::BuildSettings;
 
 pub struct Machine {
@@ -130,6 +132,14 @@ impl Machine {
 
     pub fn is_counted(&self) -> bool {
         self.driver.is_counted()
+    }
+
+    /// Why its QEMU cannot count by function, if it cannot.
+    pub async fn plugin_obstacle(&self) -> Option<String> {
+        match self.driver::<Qemu>() {
+            Some(qemu) => plugin_obstacle(&qemu.program).await,
+            None => Some("it is no QEMU machine".to_owned()),
+        }
     }
 
     pub fn is_guest(&self) -> bool {

@@ -16,6 +16,7 @@ mod plugin;
 mod power;
 mod programs;
 mod qemu;
+mod sharing;
 pub mod ssh;
 mod symbols;
 

@@ -1,39 +1,50 @@
 //! Hands the plugin to QEMU.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rustix::fs::{MemfdFlags, memfd_create};
-use slowhound_agent::wire::{BOOT_MARK, END_MARK, START_MARK, STOP_MARK};
+use slowhound_agent::wire::{
+    BOOT_MARK, CPU_START_MARK, CPU_STOP_MARK, END_MARK, START_MARK, STOP_MARK,
+};
 use slowhound_model::error::{Context, Error, Result};
-use slowhound_model::{arch, text};
+use slowhound_model::text;
 use slowhound_os::process::capture;
 use tokio::process::Command;
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 /// In the boot's directory.
 pub const COUNTS: &str = "counts";
 
-/// Why QEMU cannot count by function, if it cannot.
-pub async fn plugin_obstacle() -> Option<&'static str> {
-    static OBSTACLE: OnceCell<Option<String>> = OnceCell::const_new();
+/// Why this QEMU cannot count by function, if it cannot.
+pub async fn plugin_obstacle(program: &Path) -> Option<String> {
+    static OBSTACLES: Mutex<BTreeMap<PathBuf, Option<String>>> = Mutex::const_new(BTreeMap::new());
+    let mut known = OBSTACLES.lock().await;
     let try_it = async || {
-        let mut qemu = Command::new(arch::QEMU);
+        let mut qemu = Command::new(program);
         qemu.args(["-M", "none", "-nodefaults", "-display", "none", "-plugin"]);
         let said = capture(qemu.arg(library().await?), Duration::from_secs(60)).await?;
         let complaint = text::short_line(&text::tail(&said.stderr, 1), 200);
         Ok::<_, Error>((said.stdout.trim() != "loaded").then_some(complaint))
     };
-    // Trouble of the host's own may pass, so only QEMU's word is remembered.
-    let obstacle = OBSTACLE.get_or_try_init(try_it).await;
-    obstacle.map_or(Some("QEMU could not be asked"), Option::as_deref)
+    if !known.contains_key(program) {
+        // Trouble of the host's own may pass, so only QEMU's word is remembered.
+        let Ok(obstacle) = try_it().await else {
+            return Some("QEMU could not be asked".to_owned());
+        };
+        known.insert(program.to_owned(), obstacle);
+    }
+    known[program].clone()
 }
 
 pub async fn attach(qemu: &mut Command) -> Result<()> {
     qemu.arg("-plugin").arg(format!(
-        "{},output={COUNTS},boot={BOOT_MARK},start={START_MARK},stop={STOP_MARK},end={END_MARK}",
+        "{},output={COUNTS},boot={BOOT_MARK},start={START_MARK},stop={STOP_MARK},end={END_MARK},\
+         cpu-start={CPU_START_MARK},cpu-stop={CPU_STOP_MARK}",
         library().await?
     ));
     Ok(())

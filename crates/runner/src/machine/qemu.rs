@@ -12,6 +12,7 @@ use slowhound_model::setup::{Access, Hardware, Outfit};
 use slowhound_model::text::{self, units};
 use slowhound_model::yaml::{Many, Maybe, Node, One};
 use slowhound_model::{arch, readers};
+use slowhound_os::file::LabPath;
 use slowhound_os::process::{self, version_of};
 use tempfile::TempPath;
 use tokio::process::Command;
@@ -27,7 +28,17 @@ use super::{console, counts, local, plugin};
 /// An emulated benchmark may take this many times its deadline by the guest's clock.
 const EMULATION_SLACK: u32 = 4;
 
+/// Of a counted machine. The plugin follows no more.
+const MAX_COUNTED_CPUS: u64 = 16;
+
+/// Older ones hang while the second CPU of a counted machine comes up, or are untried.
+const OLDEST_FOR_SMP: u32 = 10;
+
+/// By the guest's clock, in microseconds: how often each CPU of a counted machine gets its turn.
+const ROUND_OF_CPUS: u32 = 200;
+
 pub struct Qemu {
+    pub program: PathBuf,
     pub acceleration: Acceleration,
     /// On a counted machine, each instruction takes two to this power of nanoseconds.
     pub shift: Option<u8>,
@@ -54,6 +65,9 @@ pub struct QemuKeys {
     /// A counted instruction takes 2^shift ns. The default is 4
     #[serde(with = "Maybe::<Shift>")]
     icount_shift: Option<u8>,
+    /// The program to run, if not the `qemu-system-x86_64` on `PATH`
+    #[serde(with = "Maybe::<LabPath>")]
+    qemu: Option<PathBuf>,
     /// Or `kvm` or `tcg`
     #[serde(with = "One::<Accelerator>")]
     #[schemars(extend("default" = "auto"))]
@@ -84,18 +98,19 @@ impl KindKeys for QemuKeys {
     const ACCESS: Access = Access::Guest;
 
     fn into_driver(self, common: &CommonKeys, file: &Node, _: &Path) -> Result<Box<dyn Driver>> {
-        let Self { is_counted, icount_shift, accelerator, cpu_features, .. } = self;
+        let Self { is_counted, icount_shift, qemu, accelerator, cpu_features, .. } = self;
         if icount_shift.is_some() && !is_counted {
             return Err(file.at("icount_shift").error("`icount_shift` needs `clock: counted`"));
         }
-        // One thread would run the CPUs in turn, and count one's spinning while it waits for another.
-        if is_counted && common.nr_cpu.is_some_and(|cpus| cpus > 1) {
-            return Err(file.at("nr_cpu").error("a counted machine has one CPU"));
+        if is_counted && common.nr_cpu.is_some_and(|cpus| cpus > MAX_COUNTED_CPUS) {
+            let problem = format!("a counted machine has at most {MAX_COUNTED_CPUS} CPUs");
+            return Err(file.at("nr_cpu").error(problem));
         }
         if is_counted && accelerator == Acceleration::Kvm {
             return Err(file.at("accelerator").error("KVM cannot count instructions"));
         }
         Ok(Box::new(Qemu {
+            program: qemu.unwrap_or(arch::QEMU.into()),
             acceleration: if is_counted { Acceleration::Tcg } else { accelerator },
             shift: is_counted.then_some(icount_shift.unwrap_or(4)),
             cpu_features,
@@ -160,8 +175,21 @@ impl Qemu {
     }
 
     async fn description(&self, machine: &Machine) -> Result<Description> {
-        let version = version_of(arch::QEMU).await?;
+        let version = version_of(&self.program.to_string_lossy()).await?;
         let number = version.split_whitespace().nth(3).unwrap_or_default();
+        let has_plugin =
+            self.shift.is_some() && plugin::plugin_obstacle(&self.program).await.is_none();
+        let major = number.split('.').next().and_then(|it| it.parse::<u32>().ok());
+        if self.is_counted()
+            && machine.hardware.nr_cpu > 1
+            && !(has_plugin && major >= Some(OLDEST_FOR_SMP))
+        {
+            let (name, lack) = (&machine.name, if has_plugin { "" } else { " without plugins" });
+            let error = Error::input(format!(
+                "{name} is counted and has several CPUs, which takes QEMU {OLDEST_FOR_SMP} or later with plugins, and this is {number}{lack}"
+            ));
+            return Err(error.hint("Debian 12 has one in bookworm-backports; install it, or name an unpacked one as `qemu:` in the machine's file"));
+        }
         let nature = match (self.shift, self.accelerator()?) {
             (Some(shift), _) => format!("QEMU {number}, counted clock (shift {shift})"),
             (None, "kvm") => format!("QEMU {number} with KVM on {}", local::processor()),
@@ -177,7 +205,7 @@ impl Qemu {
             ),
             accelerator: Some(self.accelerator()?.to_owned()),
             details: features.chain(cmdline).collect(),
-            has_plugin: self.shift.is_some() && plugin::plugin_obstacle().await.is_none(),
+            has_plugin,
         })
     }
 
@@ -220,6 +248,13 @@ impl Qemu {
         let mut cmdline = format!("{} panic=-1 oops=panic", arch::GUEST_ARGUMENTS);
         if let Some(shift) = self.shift {
             line += &format!(" -icount shift={shift},sleep=off -rtc base=2026-01-01,clock=vm");
+            // QEMU changes the CPU only when a timer is due, and this one does nothing else.
+            if cpus > 1 {
+                line += &format!(
+                    " -netdev hubport,id=hub,hubid=0 \
+                     -object filter-buffer,id=turns,netdev=hub,interval={ROUND_OF_CPUS}"
+                );
+            }
             cmdline += &format!(" {}", arch::COUNTED_GUEST_ARGUMENTS);
             // Random addresses are noise in how many page tables a task has. But they are what
             // everybody runs, so a change must hold with them.
@@ -244,7 +279,7 @@ impl Qemu {
         let _disks = disks.collect::<Result<Vec<TempPath>>>()?;
 
         let log = spec.directory.join("qemu.log");
-        let mut qemu = Command::new(arch::QEMU);
+        let mut qemu = Command::new(&self.program);
         qemu.current_dir(spec.directory);
         qemu.args(self.arguments(machine, &outfit, spec.is_in_other_state())?);
         qemu.arg("-kernel").arg(image).args(["-seed", &spec.seed.to_string()]);

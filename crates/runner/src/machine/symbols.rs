@@ -19,6 +19,8 @@ type Table = Vec<(u64, String)>;
 
 pub struct Symbols {
     kernel: Table,
+    /// Only a build's own map has them.
+    variables: Table,
     vdso: Vec<u8>,
     /// Each with its offsets in the vDSO.
     vdso_functions: Vec<(std::ops::Range<u64>, String)>,
@@ -49,11 +51,17 @@ impl Symbols {
         });
         let (modules, mut kernel): (Table, Table) = placed.partition(|it| it.1.ends_with(']'));
         let start_of = |table: &Table| table.iter().find(|it| it.1 == START_OF_TEXT).map(|it| it.0);
+        let mut variables = Table::new();
         if has_map {
-            let map = parse(&fs::read_to_string(map_of(image)).unwrap_or_default());
+            let text = fs::read_to_string(map_of(image)).unwrap_or_default();
+            let map = parse(&text, "tTwW");
             let starts = start_of(&kernel).zip(start_of(&map));
             let slide = starts.map_or(0, |(now, then)| now.wrapping_sub(then));
-            kernel = map.into_iter().map(|(at, name)| (at.wrapping_add(slide), name)).collect();
+            let moved = |(at, name): (u64, String)| (at.wrapping_add(slide), name);
+            kernel = map.into_iter().map(moved).collect();
+            // Those that each CPU has are given as offsets.
+            let placed = parse(&text, "bBdD").into_iter().filter(|it| it.0.cast_signed() < 0);
+            variables = placed.map(moved).collect();
         } else if start_of(&kernel).is_some() {
             // Without it, the next boot only sends them again.
             let _ = keep(&kernel, &map_of(image));
@@ -64,7 +72,7 @@ impl Symbols {
         kernel.sort_by(|a, b| {
             a.0.cmp(&b.0).then_with(|| (rank(&a.1), &a.1).cmp(&(rank(&b.1), &b.1)))
         });
-        Self { kernel, vdso_functions: functions_in(told.vdso.clone()), vdso: told.vdso }
+        Self { kernel, variables, vdso_functions: functions_in(told.vdso.clone()), vdso: told.vdso }
     }
 
     /// The name, the address and the size of the function there.
@@ -73,6 +81,16 @@ impl Symbols {
         let (start, name) = self.kernel.get(after.checked_sub(1)?)?;
         let size = self.kernel.get(after).map_or(u64::MAX, |it| it.0 - start);
         (address - start < MAX_FUNCTION_BYTES).then_some((name, *start, size))
+    }
+
+    /// The name of the global variable there, and the offset in it.
+    pub fn variable_at(&self, address: u64) -> Option<(&str, u64)> {
+        let after = self.variables.partition_point(|it| it.0 <= address);
+        let [(start, name), _] = self.variables.get(after.checked_sub(1)?..=after)? else {
+            return None;
+        };
+        // The compiler numbers the static variables of functions.
+        Some((name.split('.').next()?, address - start))
     }
 
     /// Where the vDSO has this code. Each process has it at an address of its own.
@@ -93,12 +111,13 @@ fn tamed(name: &str) -> String {
     name.chars().filter(is_usual).take(200).collect()
 }
 
-fn parse(map: &str) -> Table {
+/// `kinds` are the letters of nm.
+fn parse(map: &str, kinds: &str) -> Table {
     let function = |line: &str| {
         let mut words = line.split(' ');
         let (address, kind, name) = (words.next()?, words.next()?, words.next()?);
-        let is_code = "tTwW".contains(kind) && !name.starts_with("__pfx_");
-        Some((u64::from_str_radix(address, 16).ok().filter(|_| is_code)?, tamed(name)))
+        let is_wanted = kinds.contains(kind) && !name.starts_with("__pfx_");
+        Some((u64::from_str_radix(address, 16).ok().filter(|_| is_wanted)?, tamed(name)))
     };
     map.lines().filter_map(function).collect()
 }

@@ -25,9 +25,8 @@ macro_rules! search_path {
     };
 }
 
-pub const JOBS: SearchPath = search_path!("job" in "jobs": "smoke", "paths", "io-uring", "micro", "hackbench", "stress-ng", "fio", "will-it-scale", "mm", "scheduler", "file-systems", "network");
-pub const MACHINES: SearchPath =
-    search_path!("machine" in "machines": "qemu-counted", "qemu", "qemu-server", "local");
+pub const JOBS: SearchPath = search_path!("job" in "jobs": "smoke", "paths", "io-uring", "sharing", "micro", "hackbench", "stress-ng", "fio", "will-it-scale", "mm", "scheduler", "file-systems", "network");
+pub const MACHINES: SearchPath = search_path!("machine" in "machines": "qemu-counted", "qemu-smp", "qemu", "qemu-server", "local");
 pub const SUITES: SearchPath = search_path!("suite" in "suites":
     "aim7", "compile", "dbench", "ebizzy", "fsmark", "fxmark", "iperf", "memcached", "netperf", "nginx",
     "perf-bench-futex", "perf-bench-mem", "perf-bench-numa-mem", "perf-bench-sched-messaging",

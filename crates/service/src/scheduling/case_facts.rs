@@ -1,6 +1,7 @@
 //! What a request fixes of a case, so that its samples stay comparable.
 
 use slowhound_agent::wire::AGENT_NAME;
+use slowhound_model::costs::COUNTED_METRICS;
 use slowhound_model::error::Result;
 use slowhound_model::job::{Case, Procedure};
 use slowhound_model::request::{CaseFacts, States};
@@ -31,7 +32,14 @@ impl Drafter<'_> {
         warnings.for_each(|it| warn!("{it}"));
         Ok(CaseFacts {
             about: suite.about.clone(),
-            headlines: suite.headlines.clone(),
+            // All CPUs share one clock, so a throughput says nothing there.
+            headlines: match machine.is_counted()
+                && machine.is_guest()
+                && machine.hardware.nr_cpu > 1
+            {
+                true => vec![COUNTED_METRICS.to_owned()],
+                false => suite.headlines.clone(),
+            },
             commands: procedure.script.command_lines(),
             seconds: procedure.estimate().as_secs_f64(),
             digest: case_digest(case, procedure, &programs),

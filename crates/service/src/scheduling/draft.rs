@@ -14,7 +14,7 @@ use slowhound_model::setup::Outfit;
 use slowhound_model::suite::Catalog;
 use slowhound_model::{digest, text};
 use slowhound_os::sync::is_first;
-use slowhound_runner::machine::{Machine, plugin_obstacle};
+use slowhound_runner::machine::Machine;
 use slowhound_store::Store;
 use tracing::warn;
 
@@ -322,7 +322,8 @@ impl Draft {
         match (self.facts.has_plugin, self.facts.counted) {
             (true, _) => Ok(()),
             (_, true) => {
-                let why = plugin_obstacle().await.unwrap_or("its host says so");
+                let why = self.machines[0].plugin_obstacle().await;
+                let why = why.as_deref().unwrap_or("its host says so");
                 Err(Error::lab(format!("the QEMU of {name} has no plugins: {why}")))
             }
             _ => {

@@ -13,11 +13,11 @@ use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::health::{Health, Quarantine};
 use slowhound_model::notice::Notice;
 use slowhound_model::request::{Kernel, KernelFailure, Request, Run, TaskEnd};
-use slowhound_model::suite::{self, Catalog, Reading};
+use slowhound_model::suite::{self, Catalog, Reading, Status};
 use slowhound_model::{setup, text};
 use slowhound_os::clock;
 use slowhound_os::process::{Lock, blocking, remove_whole};
-use slowhound_runner::machine::{BootSpec, CaseOutcome, Observed, has_map, plugin_obstacle};
+use slowhound_runner::machine::{BootSpec, CaseOutcome, Observed, has_map};
 use slowhound_store::{BootRecord, Lease, RunEvidence, RunRecord, TaskResult, Topic};
 use tracing::{info, warn};
 
@@ -56,7 +56,6 @@ impl TaskRunner<'_> {
         };
         let mut boots: Vec<BootRecord> = kernels.iter().zip(1..).map(record).collect();
         let mut costs = vec![BootCosts::new(); boots.len()];
-        let counts = counts && plugin_obstacle().await.is_none();
         // Each part is a pair of its own, so that its two boots stay together.
         let parts = parts_for(request, testbeds, seed);
         let turns =
@@ -81,6 +80,8 @@ impl TaskRunner<'_> {
                 };
                 let plugin =
                     |image: &PathBuf| Profiler::Plugin { has_map: blocking(|| has_map(image)) };
+                let counts = testbed.counts_sharing
+                    || (counts && testbed.machine.plugin_obstacle().await.is_none());
                 let profiler = image.as_ref().filter(|_| counts).map(plugin);
                 if !cases.is_empty() {
                     starts.push((side, Start { testbed, cases, image, seed, profiler, directory }));
@@ -102,7 +103,7 @@ impl TaskRunner<'_> {
             }
         }
         void_if_one_failed(&mut boots);
-        if boots.iter().all(|boot| boot.failure.is_none()) {
+        if counts && boots.iter().all(|boot| boot.failure.is_none()) {
             for (boot, costs) in boots.iter_mut().zip(&costs).filter(|it| !it.1.is_empty()) {
                 self.artifacts.keep_costs(&boot.directory, costs)?;
                 self.learn_coverage(request, &boot.kernel, costs).await?;
@@ -184,13 +185,21 @@ impl Start<'_> {
             outcome.obstacle = outcome.obstacle.or(shortfall.clone());
             outcome.proofs.extend(news.clone());
             let counted = outcome.costs.take().map(|it| (it, outcome.executions.clone()));
-            let record = prepared.record(outcome, release.as_deref(), catalog)?;
+            let mut record = prepared.record(outcome, release.as_deref(), catalog)?;
             if let Some((own, executions)) = counted.filter(|it| it.0.total(false) > 0)
                 && let Some(operations) = catalog
                     .find(&prepared.case.suite)?
                     .operations_in(&executions, &record.run.reading)
             {
                 costs.insert(prepared.case.name.clone(), Costs { operations, ..own });
+            }
+            if self.testbed.counts_sharing && record.run.reading.status == Status::Ok {
+                // Its output alone would give another reading.
+                record.reader = None;
+                match costs.get(&prepared.case.name) {
+                    Some(own) => record.run.reading.metrics.extend(own.metrics()),
+                    None => record.run.reading = Reading::failed("its counts were lost"),
+                }
             }
             boot.runs.push(record);
         }

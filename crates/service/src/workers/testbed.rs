@@ -15,6 +15,7 @@ use crate::lab::case_digest;
 pub struct Testbed {
     pub machine: Arc<Machine>,
     pub is_counted: bool,
+    pub counts_sharing: bool,
     pub cases: Vec<PreparedCase>,
 }
 
@@ -77,7 +78,12 @@ impl TaskRunner<'_> {
                 let (series, case) = (request.series_of(case, facts), case.clone());
                 cases.push(PreparedCase { case, procedure, programs, series, feels_earlier_cases });
             }
-            testbeds.push(Testbed { machine, is_counted: facts.counted, cases });
+            testbeds.push(Testbed {
+                machine,
+                is_counted: facts.counted,
+                counts_sharing: facts.counts_sharing(),
+                cases,
+            });
         }
         Ok(Ok(testbeds))
     }

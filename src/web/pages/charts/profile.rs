@@ -37,7 +37,7 @@ fn exact(
 }
 
 pub fn profile(
-    whole @ ProfileChange { source, samples, gained, lost, operation }: &ProfileChange,
+    whole @ ProfileChange { source, samples, gained, lost, operation, .. }: &ProfileChange,
 ) -> Markup {
     if let Some(operation) = operation {
         return exact(whole, operation);

@@ -1,0 +1,27 @@
+# What CPUs have to share when each runs the same path. It is meant for the machine qemu-smp.
+suite: micro
+runtime: 200ms
+nr_task: 100%
+
+micro:
+  mode: [process, thread]
+  test:
+    # Each task has objects of its own.
+    - page_fault
+    - mmap
+    - open
+    - pread
+    - pwrite
+    - futex
+    - poll
+    - pipe
+    - unix_socket
+    - context_switch
+    - signal
+    - sigaltstack
+    # All use one file.
+    - open_common
+    - stat_common
+    - fstat_common
+    - pread_common
+    - pwrite_common
