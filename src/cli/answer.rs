@@ -119,7 +119,7 @@ pub fn comparison_text(request: &Request, answer: &Answer) -> String {
     }
     let has_change = results.iter().any(|result| result.judgement.verdict.is_change());
     if has_change && request.machine.counts_sharing() {
-        text += &format!("\n{}", text::prose::paragraph(text::prose::COUNTED_SHARING));
+        text += &format!("\n{}\n", text::prose::paragraph(text::prose::COUNTED_SHARING).trim_end());
     } else if has_change && request.machine.counted {
         text += "\nThe clock counts instructions: \
                  these are changes in path length, not in speed on hardware.\n";

@@ -103,16 +103,18 @@ pub fn exact_text(profile: &ProfileChange, max: usize) -> String {
 
 fn cache_lines_text(lines: &[CacheLineChange], max: usize) -> String {
     let entry = |it: &CacheLineChange| {
-        let what = text::shorten(&it.name, 41);
-        let mut text = format!(
-            "  {:7.2}  {:7.2}  {what} ({} sharing)\n",
-            it.base_per_op, it.head_per_op, it.sharing
-        );
-        for (label, all) in
-            [("at", &it.fields), ("written by", &it.writers), ("read by", &it.readers)]
-        {
-            let list = text::shorten(&all.join(", "), 59);
-            text.extend((!all.is_empty()).then(|| format!("    {label:11} {list}\n")));
+        let CacheLineChange { name, sharing, base_per_op, head_per_op, .. } = it;
+        let mut text = format!("  {base_per_op:7.2}  {head_per_op:7.2}  {sharing} sharing\n");
+        let lists = [
+            ("of", std::slice::from_ref(name)),
+            ("at", &[it.fields.join(", ")]),
+            ("written by", &it.writers),
+            ("read by", &it.readers),
+        ];
+        for (label, all) in lists {
+            for (label, item) in [label, ""].into_iter().zip(all) {
+                text += &format!("    {label:11} {}\n", text::shorten(item, 59));
+            }
         }
         text
     };
