@@ -51,10 +51,11 @@ fn compare_tells_what_a_mitigation_costs_in_one_pair() {
 }
 
 #[test]
+#[ignore = "needs a second stock kernel"]
 fn a_comparison_that_is_stopped_has_its_costs_and_keeps_its_way_of_profiling() {
     let lab = Lab::bare();
     lab.write("jobs/j.yaml", "micro: {test: null_syscall}\n");
-    let line = format!("compare {} --job j --vary kernel_cmdline=pti=off,pti=on", kernel("stock"));
+    let line = format!("compare {} {} --job j", kernel("stock"), kernel("newer"));
     let running = lab.start(&format!("{line} --json"));
     wait_for("the second pair", || lab.root.join("state/boots/1/2-1").exists().then_some(()));
     let answer = running.end_with(Signal::INT).json_with_status(130);

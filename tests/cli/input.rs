@@ -32,7 +32,7 @@ fn a_mistake_in_a_file_is_shown_at_its_line_with_the_nearest_name() {
     }
     for (text, expected) in [
         ("kind: qemo\n", "m.yaml:1:7: unknown kind `qemo`; did you mean `qemu`?"),
-        ("kind: qemu\nclock: counted\nnr_cpu: 2\n", ":3:9: a counted machine has one"),
+        ("kind: qemu\nclock: counted\nnr_cpu: 17\n", ":3:9: a counted machine has at most 16"),
         ("kind:\u{a0}qemu\n", "this line has a no-break space"),
         ("kind: qemu\nmemory: 512\n", ":2:9: expected at least 32M"),
         ("kind: qemu\nrun: ./x\n", ":2:1: `run` does not apply"),
@@ -99,7 +99,7 @@ mail:
 fn a_new_lab_has_the_shipped_jobs_and_its_own_files_win() {
     let lab = Lab::bare();
     assert_eq!(lab.json("init")["created"], true);
-    assert_eq!(lab.json("jobs check")["jobs"].as_array().unwrap().len(), 12);
+    assert_eq!(lab.json("jobs check")["jobs"].as_array().unwrap().len(), 13);
     lab.write("jobs/smoke.yaml", "nr_task: [2, 50%]\nmicro: {test: pipe}\n");
     let case = json!({
         "name": "micro-2-pipe",
