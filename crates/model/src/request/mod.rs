@@ -35,8 +35,7 @@ pub use known::Known;
 pub use profile::{Function, Profile, Profiling};
 pub use task::{Boot, Built, Odds, Purpose, Run, Task, TaskEnd, Work};
 
-use crate::costs::Hints;
-use crate::costs::floor_of;
+use crate::costs::{Hints, floor_of};
 use crate::id::SubmissionId;
 use crate::job::Case;
 use crate::text::prose::{COUNTED_CLOCK, COUNTED_SHARING};
@@ -329,7 +328,7 @@ impl Request {
         number.and_then(|it| it.checked_rem(self.builders)).unwrap_or(0)
     }
 
-    /// A counted machine cannot feel a layout.
+    /// A counted machine feels a layout only in what its CPUs share.
     pub fn varies_layouts(&self) -> bool {
         let feels_it = !self.machine.counted || self.metric.as_deref().and_then(floor_of).is_some();
         feels_it && self.build.as_ref().is_some_and(|build| build.layouts)
@@ -364,25 +363,18 @@ impl Request {
 
     pub fn judges(&self, case: &Case, metric: &str) -> bool {
         let facts = self.case_facts.get(&case.name);
+        let is_one_off = self.origin.is_none()
+            && matches!(self.question, Question::Measure { .. } | Question::Compare { .. });
         match &self.metric {
             Some(wanted) => metric == wanted || metric == format!("{}.{wanted}", case.suite),
             // A search and the accounts go by percentages alone, which say nothing near zero.
-            None if floor_of(metric).is_some()
-                && (self.origin.is_some()
-                    || !matches!(
-                        self.question,
-                        Question::Measure { .. } | Question::Compare { .. }
-                    )) =>
-            {
-                false
-            }
+            None if floor_of(metric).is_some() && !is_one_off => false,
             None => facts.is_some_and(|it| suite::is_headline(&it.headlines, metric)),
         }
     }
 }
 
 impl MachineFacts {
-    /// Under emulation, even a clock that does not count shows no caches and no contention.
     /// What a reader of its results must know, if it is counted.
     pub fn caveat(&self) -> Option<&'static str> {
         self.counted.then_some(if self.counts_sharing() { COUNTED_SHARING } else { COUNTED_CLOCK })
@@ -393,6 +385,7 @@ impl MachineFacts {
         self.has_plugin && self.nr_cpu > 1
     }
 
+    /// Under emulation, even a clock that does not count shows no caches and no contention.
     pub fn is_emulated(&self) -> bool {
         self.counted || self.accelerator.as_deref() == Some("tcg")
     }

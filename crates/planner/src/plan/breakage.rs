@@ -125,14 +125,13 @@ impl Search<'_> {
         if Some(&suspect.head) == self.dispatch.request.tip() {
             return Ok(Vec::new());
         }
-        Ok(
-            match self.dispatch.result_of(Work::Inspect { suspect: suspect.clone(), pick: None })? {
-                TaskEnd::Inspected { inspection } => {
-                    inspection.reworks.iter().filter_map(|it| self.graph.find(&it.head)).collect()
-                }
-                _ => Vec::new(),
-            },
-        )
+        let work = Work::Inspect { suspect: suspect.clone(), pick: None };
+        Ok(match self.dispatch.result_of(work)? {
+            TaskEnd::Inspected { inspection } => {
+                inspection.reworks.iter().filter_map(|it| self.graph.find(&it.head)).collect()
+            }
+            _ => Vec::new(),
+        })
     }
 
     /// By commit: whether it lies before the range, or in a kernel that works.
