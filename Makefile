@@ -7,9 +7,11 @@ export PATH := $(addsuffix :,$(lastword $(sort $(wildcard /usr/lib/linux-tools/*
 .PHONY: demo test lint trials fuzz conformance deb bench bench-engine bench-year bench-push bench-serving bench-reading bench-limits bench-hosts
 
 # LINUX=path uses that tree instead of the distribution's linux-source package.
+# SHARING=1 plants a counter that all CPUs write.
 demo:
 	scripts/install-packages kernel $(if $(LINUX),,source)
-	cargo run --release --locked -- demo --seed $(SEED) $(if $(LINUX),--linux "$(LINUX)")
+	$(if $(SHARING),PATH="$$(dirname "$$(scripts/fetch-test-qemu)"):$$PATH") \
+	cargo run --release --locked -- demo --seed $(SEED) $(if $(LINUX),--linux "$(LINUX)") $(if $(SHARING),--sharing)
 
 test:
 	scripts/install-packages test

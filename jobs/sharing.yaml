@@ -2,6 +2,7 @@
 suite: micro
 runtime: 200ms
 nr_task: 100%
+cgroup_controllers: memory cpu
 
 micro:
   mode: [process, thread]
@@ -17,6 +18,8 @@ micro:
     - pipe
     - unix_socket
     - context_switch
+    - yield
+    - migrate
     - signal
     - sigaltstack
     # All use one file.

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
-use slowhound_service::demo::{HARMLESS_FILES, PLANTS, with_unused_function};
+use slowhound_service::demo::{HARMLESS_FILES, PLANTS, PlantKind, with_unused_function};
 
 use crate::stage::{Stage, git};
 
@@ -56,8 +56,8 @@ impl Stage {
         let kind = seed as usize % PLANTS.len();
         let plant = PLANTS[kind].places.iter().find_map(|(path, function)| {
             self.source_of(path)?;
-            let text = PLANTS[kind].insert(&self.helper_in(path).2, function)?;
-            Some((PLANTS[kind].subject.to_owned(), (*path).to_owned(), text))
+            let text = PLANTS[kind].insert(PlantKind::Delay, &self.helper_in(path).2, function)?;
+            Some((PLANTS[kind].subject(PlantKind::Delay), (*path).to_owned(), text))
         });
         let plant = plant.unwrap();
         edits.push(plant.clone());

@@ -9,6 +9,7 @@ use slowhound_model::id::{FindingId, RequestId};
 use slowhound_model::request::Culprit;
 use slowhound_model::text::{self, short_hash};
 use slowhound_service::app::App;
+use slowhound_service::demo::PlantKind;
 use slowhound_service::lab::{self, Listen};
 use slowhound_service::serve::Watcher;
 use slowhound_service::{demo, mail};
@@ -30,6 +31,9 @@ pub struct Args {
     /// Picks the slowdown's subsystem and its place in the history
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
+    /// Plants a counter that all CPUs write, and not a delay. It takes QEMU 10
+    #[arg(long)]
+    sharing: bool,
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
@@ -39,7 +43,8 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         (None, None) => lab::user_directory("XDG_CACHE_HOME", ".cache")?.join("demo"),
     };
     doctor::require_for_demo()?;
-    let stage = demo::set_stage(&directory, args.linux.as_deref(), args.seed).await?;
+    let kind = if args.sharing { PlantKind::Counter } else { PlantKind::Delay };
+    let stage = demo::set_stage(&directory, args.linux.as_deref(), kind, args.seed).await?;
 
     // From here on, this is `serve --once --again`.
     let app = session.app_at(&stage.lab).await?;

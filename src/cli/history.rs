@@ -87,7 +87,8 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     for own in &imported {
         let values: Vec<f64> = own.points.iter().map(|point| point.1).collect();
         let is_positive = values.iter().all(|&it| it > 0.0);
-        let changes = if is_positive { change_points(&values, min_effect) } else { Vec::new() };
+        let changes =
+            if is_positive { change_points(&values, min_effect, None) } else { Vec::new() };
         let machine = format!("{} (imported)", own.machine);
         let (count, found) = (values.len().to_string(), count_of(&changes, values.len()));
         table.row(&[machine.trim_start(), &own.benchmark, &own.unit, &count, &found]);

@@ -74,6 +74,9 @@ impl Changes {
             }
             Action::Swap { device, priority } => self.swap(device, priority),
             Action::SpreadNicInterrupts => self.spread_interrupts(""),
+            Action::OptionalCgroup { path, controllers } => {
+                self.optional_cgroup(path, &controllers)
+            }
         }
     }
 
@@ -115,6 +118,28 @@ impl Changes {
         let line = line.split_whitespace().collect::<Vec<_>>().join(" ");
         self.proofs.push((path.to_owned(), line.clone()));
         Ok(line)
+    }
+
+    fn optional_cgroup(&mut self, path: String, wanted: &[String]) -> io::Result<()> {
+        if !text_of("/proc/filesystems").split_whitespace().any(|it| it == "cgroup2") {
+            return Ok(());
+        }
+        let root = path.rsplit_once('/').unwrap_or_default().0.to_owned();
+        let [source, kind, options] = ["cgroup2", "cgroup2", ""].map(str::to_owned);
+        self.apply(&Action::Mount { source, target: root.clone(), kind, options })?;
+        let offered = text_of(format!("{root}/cgroup.controllers"));
+        for name in offered.split_whitespace().filter(|it| wanted.iter().any(|own| own == it)) {
+            let (text, undo) = (format!("+{name}"), Some(format!("-{name}")));
+            self.apply(&Action::Tell {
+                path: format!("{root}/cgroup.subtree_control"),
+                text,
+                undo,
+            })?;
+        }
+        let controllers = format!("{path}/cgroup.controllers");
+        self.apply(&Action::MakeDirectory { path })?;
+        self.proofs.push((controllers.clone(), text_of(controllers)));
+        Ok(())
     }
 
     fn swap(&mut self, device: String, priority: Option<u16>) -> io::Result<()> {

@@ -14,7 +14,7 @@ use std::{env, thread};
 use crate::files::{matching, name_of, text_of};
 use crate::launch::{Environment, command_for};
 use crate::profile::mark;
-use crate::state::State;
+use crate::state::{Heap, State};
 use crate::sys::{self, while_doing};
 use crate::wire::{
     CasePlan, Exec, Exit, MAX_OUTPUT_BYTES, PIN_VARIABLE, Plan, Profiler, Role, SEED_VARIABLE,
@@ -36,6 +36,7 @@ pub struct Bench {
     /// The plugin counts `micro` by CPU, so its tasks must not move.
     pins: bool,
     state: Option<State>,
+    _heap: Option<Heap>,
 }
 
 impl Bench {
@@ -63,7 +64,11 @@ impl Bench {
             }
         }
         let cgroup = case.cgroup.as_ref().map(|group| Path::new(group).join("cgroup.procs"));
-        Ok(Self { place, scratch, cgroup, servers: Vec::new(), seed, pins, state })
+        // Only an optional one can be missing.
+        let cgroup = cgroup.filter(|it| it.exists());
+        let heap = pins.then(|| Heap::stir(seed)).transpose();
+        let _heap = heap.map_err(while_doing("stirring the kernel's heap"))?;
+        Ok(Self { place, scratch, cgroup, servers: Vec::new(), seed, pins, state, _heap })
     }
 
     /// None once the server listens; else how it ended.

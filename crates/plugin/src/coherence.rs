@@ -3,27 +3,34 @@
 //! QEMU runs the CPUs in turn, for thousands of instructions each. So their accesses are queued, and
 //! replayed in short turns, as if they had run side by side. The caches have no limit of size.
 //!
-//! A case gets these lines, with numbers in hexadecimal and nodes as in `tree.rs`:
+//! Any commit moves the global variables. So each is given lines of its own, as if it were aligned,
+//! and what moves only where the linker has put them is counted apart.
+//!
+//! A case gets these lines, with numbers in hexadecimal and nodes as in `tree.rs`. A `PLACE` is an
+//! address in the model, and the last two kinds are only for lines that have moved often.
 //!
 //! ```text
 //! shared NODE ATOMICS TRANSFERS
-//! access NODE ADDRESS SIZE r|w CPU RUNS TRANSFERS    only for lines that have moved often
+//! access NODE INSTRUCTION PLACE ADDRESS SIZE r|w CPU RUNS TRANSFERS TRANSFERS_AS_LINKED
+//! hold NODE NEXT_NODE PLACE TIMES INSTRUCTIONS    from a CPU's write of an atomic word to its next
 //! ```
 
 use std::fmt::Write;
 
 use crate::tree::QuickMap;
+use crate::x86::IMAGE_AND_MODULES;
 
 pub const MAX_CPUS: usize = 16;
 
 /// In instructions: about as many as a real CPU runs while one line moves.
-const TURN: u32 = 256;
+const TURN: u64 = 256;
 
 const LINE_BYTES: u64 = 64;
+const WORD_BYTES: u64 = 8;
 
 /// So many transfers of a line: to have its accesses noted, and to have them written.
-const WARM: u32 = 4;
-const HOT: u32 = 32;
+const WARM: u32 = 2;
+const HOT: u32 = 12;
 
 /// The guest may be hostile, so nothing grows without bounds.
 const MAX_QUEUED: usize = 1 << 16;
@@ -34,11 +41,14 @@ const MAX_SITES: usize = 1 << 18;
 pub struct Access {
     pub address: u64,
     pub node: u32,
+    /// Its number in the node's block.
+    pub instruction: u16,
     pub size: u8,
     pub is_write: bool,
+    pub is_atomic: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Line {
     /// A bit for each CPU that has a copy.
     holders: u16,
@@ -51,36 +61,91 @@ struct Totals {
     transfers: u64,
 }
 
+/// Where the kernel's global variables start, in order. The last is their end.
+#[derive(Default)]
+pub struct Globals {
+    starts: Vec<u64>,
+    /// By word: the variable that its first byte is in.
+    known: QuickMap<u64, usize>,
+}
+
 #[derive(Default)]
 pub struct Caches {
-    /// By CPU. Each has the instructions that went before it in its slice.
-    queues: [Vec<(u32, Access)>; MAX_CPUS],
+    globals: Globals,
+    /// By CPU. Each has the instructions that the CPU had run by then.
+    queues: [Vec<(u64, Access)>; MAX_CPUS],
+    clocks: [u64; MAX_CPUS],
+    /// The clocks at the last replay.
+    replayed: [u64; MAX_CPUS],
     cpu: usize,
-    clock: u32,
     /// A bit for each CPU that has had a slice since the last replay.
     have_run: u16,
+    /// By place, and for globals also by address. No place of a global is an address.
     lines: QuickMap<u64, Line>,
-    /// Each with its CPU, and then its runs and its transfers.
-    sites: QuickMap<(Access, usize), [u64; 2]>,
+    /// Each with its CPU, and then its runs, its transfers, and those as linked.
+    sites: QuickMap<(Access, usize), [u64; 3]>,
+    /// By place and CPU: the node and the clock of the latest write to an atomic word.
+    written: QuickMap<(u64, usize), (u32, u64)>,
+    /// By place and the two writes' nodes: how often, and the instructions between them.
+    holds: QuickMap<(u64, u32, u32), [u64; 2]>,
     by_node: Vec<Totals>,
     has_overflowed: bool,
 }
 
+impl Line {
+    /// Returns whether it has to move.
+    fn give_to(&mut self, cpu: usize, is_write: bool) -> bool {
+        let own = 1 << cpu;
+        let moves = self.holders & !own != 0 && (is_write || self.holders & own == 0);
+        self.holders = if is_write { own } else { self.holders | own };
+        self.transfers = self.transfers.saturating_add(moves.into());
+        moves
+    }
+}
+
+impl Globals {
+    pub fn new(starts: Vec<u64>) -> Self {
+        Self { starts, known: QuickMap::default() }
+    }
+
+    /// Where no variable is known, each word is taken for one.
+    fn place_of(&mut self, address: u64) -> u64 {
+        if !IMAGE_AND_MODULES.contains(&address) {
+            return address;
+        }
+        let (starts, word) = (&self.starts, address / WORD_BYTES * WORD_BYTES);
+        if starts.first().is_none_or(|&it| address < it) || starts.last() <= Some(&address) {
+            return (word - IMAGE_AND_MODULES.start) / WORD_BYTES * LINE_BYTES + address - word;
+        }
+        let find = || starts.partition_point(|&it| it <= word).saturating_sub(1);
+        let mut number = *self.known.entry(word).or_insert_with(find);
+        while starts[number + 1] <= address {
+            number += 1;
+        }
+        (number as u64 + 1) << 40 | (address - starts[number])
+    }
+}
+
 impl Caches {
+    pub fn new(globals: Globals) -> Self {
+        Self { globals, ..Self::default() }
+    }
+
     pub fn switch_to(&mut self, cpu: usize) {
         self.have_run |= 1 << self.cpu;
         if self.have_run >> cpu & 1 == 1 {
             self.replay();
         }
-        (self.cpu, self.clock) = (cpu, 0);
+        self.cpu = cpu;
     }
 
     pub fn advance(&mut self, instructions: u32) {
-        self.clock = self.clock.saturating_add(instructions);
+        self.clocks[self.cpu] += u64::from(instructions);
     }
 
-    pub fn access(&mut self, access: Access) {
-        self.queues[self.cpu].push((self.clock, access));
+    /// The clock has been advanced by its whole block, of which so many instructions are `left`.
+    pub fn access(&mut self, access: Access, left: u16) {
+        self.queues[self.cpu].push((self.clocks[self.cpu].saturating_sub(left.into()), access));
         if self.queues[self.cpu].len() >= MAX_QUEUED {
             self.replay();
         }
@@ -97,60 +162,93 @@ impl Caches {
     }
 
     fn replay(&mut self) {
-        let mut queues = std::mem::take(&mut self.queues);
+        let (mut queues, starts) = (std::mem::take(&mut self.queues), self.replayed);
+        let turn_of = |cpu: usize, clock: u64| clock.saturating_sub(starts[cpu]) / TURN;
         let mut rests = queues.each_ref().map(Vec::as_slice);
-        while let Some(turn) = rests.iter().filter_map(|it| Some(it.first()?.0 / TURN)).min() {
+        while let Some(turn) =
+            rests.iter().enumerate().filter_map(|it| Some(turn_of(it.0, it.1.first()?.0))).min()
+        {
             for (cpu, rest) in rests.iter_mut().enumerate() {
                 while let [(clock, access), later @ ..] = *rest
-                    && clock / TURN == turn
+                    && turn_of(cpu, *clock) <= turn
                 {
-                    self.apply(*access, cpu);
+                    self.apply(*access, cpu, *clock);
                     *rest = later;
                 }
             }
         }
         queues.iter_mut().for_each(Vec::clear);
-        (self.queues, self.have_run, self.clock) = (queues, 0, 0);
+        (self.queues, self.have_run, self.replayed) = (queues, 0, self.clocks);
     }
 
-    fn apply(&mut self, access: Access, cpu: usize) {
+    fn apply(&mut self, access: Access, cpu: usize, clock: u64) {
         if self.lines.len() >= MAX_LINES {
             self.has_overflowed = true;
             return;
         }
-        let (line, own) = (self.lines.entry(access.address / LINE_BYTES).or_default(), 1 << cpu);
-        let moves = line.holders & !own != 0 && (access.is_write || line.holders & own == 0);
-        line.holders = if access.is_write { own } else { line.holders | own };
-        line.transfers = line.transfers.saturating_add(moves.into());
-        let has_room = || self.sites.len() < MAX_SITES || self.sites.contains_key(&(access, cpu));
-        if line.transfers >= WARM && has_room() {
-            let [runs, transfers] = self.sites.entry((access, cpu)).or_default();
-            (*runs, *transfers) = (*runs + 1, *transfers + u64::from(moves));
-        }
-        if moves {
+        let place = self.globals.place_of(access.address);
+        let mut touch = |at: u64| {
+            let line = self.lines.entry(at / LINE_BYTES).or_default();
+            (line.give_to(cpu, access.is_write), line.transfers >= WARM)
+        };
+        let own = touch(place);
+        let linked = if place == access.address { own } else { touch(access.address) };
+        if own.0 {
             self.totals_of(access.node).transfers += 1;
+        }
+        if !own.1 && !linked.1 {
+            return;
+        }
+        if self.sites.len() < MAX_SITES || self.sites.contains_key(&(access, cpu)) {
+            let counts = self.sites.entry((access, cpu)).or_default();
+            counts.iter_mut().zip([true, own.0, linked.0]).for_each(|it| *it.0 += u64::from(it.1));
+        }
+        if access.is_write && self.holds.len().max(self.written.len()) < MAX_SITES {
+            self.note_write(access, (place, cpu), clock);
+        }
+    }
+
+    /// Which writes take a lock is for the host to say, since it has the functions' names.
+    fn note_write(&mut self, access: Access, key: (u64, usize), clock: u64) {
+        if let Some(latest) = self.written.get_mut(&key) {
+            let (node, since) = std::mem::replace(latest, (access.node, clock));
+            let [times, sum] = self.holds.entry((key.0, node, access.node)).or_default();
+            (*times, *sum) = (*times + 1, *sum + clock.saturating_sub(since));
+        } else if access.is_atomic {
+            self.written.insert(key, (access.node, clock));
         }
     }
 
     /// None if the case did not fit. `numbers` has each node's number in the text.
     pub fn end_case(&mut self, numbers: &[u32]) -> Option<String> {
         self.replay();
-        let case = std::mem::replace(self, Self { cpu: self.cpu, ..Self::default() });
-        let mut text = String::new();
+        let next = Self { cpu: self.cpu, ..Self::new(std::mem::take(&mut self.globals)) };
+        let (case, mut text) = (std::mem::replace(self, next), String::new());
         for (number, Totals { atomics, transfers }) in numbers.iter().zip(&case.by_node) {
             if atomics + transfers > 0 {
                 let _ = writeln!(text, "shared {number:x} {atomics:x} {transfers:x}");
             }
         }
-        let mut sites = Vec::from_iter(case.sites);
-        sites.retain(|it| case.lines[&(it.0.0.address / LINE_BYTES)].transfers >= HOT);
+        let is_hot = |at: u64| case.lines[&(at / LINE_BYTES)].transfers >= HOT;
+        let number = |node: u32| numbers.get(node as usize);
+        let (mut sites, mut holds) = (Vec::from_iter(&case.sites), Vec::from_iter(&case.holds));
         sites.sort_unstable();
-        for ((Access { address, node, size, is_write }, cpu), [runs, transfers]) in sites {
-            let (node, kind) = (numbers.get(node as usize)?, if is_write { 'w' } else { 'r' });
-            let _ = writeln!(
-                text,
-                "access {node:x} {address:x} {size:x} {kind} {cpu:x} {runs:x} {transfers:x}"
-            );
+        holds.sort_unstable();
+        for (&(access, cpu), [runs, transfers, linked]) in sites {
+            let Access { address, instruction, size, .. } = access;
+            let (node, place) = (number(access.node)?, self.globals.place_of(address));
+            let kind = if access.is_write { 'w' } else { 'r' };
+            if is_hot(place) || is_hot(address) {
+                let _ = writeln!(
+                    text,
+                    "access {node:x} {instruction:x} {place:x} {address:x} {size:x} {kind} {cpu:x} \
+                     {runs:x} {transfers:x} {linked:x}"
+                );
+            }
+        }
+        for (&(place, node, next), [times, sum]) in holds.into_iter().filter(|it| is_hot(it.0.0)) {
+            let (node, next) = (number(node)?, number(next)?);
+            let _ = writeln!(text, "hold {node:x} {next:x} {place:x} {times:x} {sum:x}");
         }
         (!case.has_overflowed).then_some(text)
     }
@@ -160,20 +258,66 @@ impl Caches {
 mod tests {
     use super::*;
 
+    const GLOBAL: u64 = IMAGE_AND_MODULES.start + 4096;
+
+    fn access_to(address: u64, is_write: bool) -> Access {
+        Access { address, node: 0, instruction: 0, size: 4, is_write, is_atomic: false }
+    }
+
     /// Of two CPUs that each make one access in each of 1,000 turns, in slices of so many turns.
-    fn transfers(accesses: [(u64, bool); 2], slice: u32) -> u64 {
-        let mut caches = Caches::default();
+    fn text_of(starts: &[u64], accesses: [(u64, bool); 2], slice: u32) -> String {
+        let mut caches = Caches::new(Globals::new(starts.to_vec()));
         for cpu in [1, 0].into_iter().cycle().take(2000 / slice as usize) {
             let (address, is_write) = accesses[cpu];
             caches.switch_to(cpu);
             for _ in 0..slice {
-                caches.access(Access { address, node: 0, size: 8, is_write });
-                caches.advance(TURN);
+                caches.access(access_to(address, is_write), 0);
+                caches.advance(TURN as u32);
             }
         }
-        let text = caches.end_case(&[1]).unwrap();
-        let total = text.lines().find_map(|it| it.strip_prefix("shared 1 0 "));
-        total.map_or(0, |it| u64::from_str_radix(it, 16).unwrap())
+        caches.end_case(&[1]).unwrap()
+    }
+
+    /// Of the last numbers in the lines that start so.
+    fn sum_in(text: &str, start: &str) -> u64 {
+        let own = text.lines().filter(|it| it.starts_with(start));
+        own.map(|it| u64::from_str_radix(it.rsplit(' ').next().unwrap(), 16).unwrap()).sum()
+    }
+
+    fn transfers(accesses: [(u64, bool); 2], slice: u32) -> u64 {
+        sum_in(&text_of(&[], accesses, slice), "shared")
+    }
+
+    #[test]
+    fn neighbouring_globals_share_only_as_linked_but_the_parts_of_one_always() {
+        let neighbours = [(GLOBAL + 8, true), (GLOBAL + 12, true)];
+        let moves = |starts: &[u64], accesses| {
+            let text = text_of(starts, accesses, 10);
+            ["shared", "access"].map(|it| sum_in(&text, it) > 1800)
+        };
+        assert_eq!(moves(&[GLOBAL + 8, GLOBAL + 12, GLOBAL + 16], neighbours), [false, true]);
+        assert_eq!(moves(&[GLOBAL + 8, GLOBAL + 16], neighbours), [true, true]);
+        assert_eq!(moves(&[], [(GLOBAL, true), (GLOBAL + 8, true)]), [false, true]);
+        let astride = [(GLOBAL + 56, true), (GLOBAL + 64, true)];
+        assert_eq!(moves(&[GLOBAL + 56, GLOBAL + 72], astride), [true, false]);
+    }
+
+    #[test]
+    fn a_hold_lasts_for_its_own_cpus_instructions_across_slices() {
+        let mut caches = Caches::default();
+        for turn in 0..100 {
+            caches.switch_to(turn % 2);
+            caches.advance(1000);
+            let is_taking = turn % 4 < 2;
+            let node = u32::from(!is_taking);
+            let left = if is_taking { 7 } else { 0 };
+            caches.access(Access { node, is_atomic: is_taking, ..access_to(64, true) }, left);
+        }
+        let text = caches.end_case(&[1, 2]).unwrap();
+        let hold = text.lines().find_map(|it| it.strip_prefix("hold 1 2 40 ")).unwrap();
+        let [times, sum] = [0, 1].map(|it| hold.split(' ').nth(it).unwrap());
+        let [times, sum] = [times, sum].map(|it| u64::from_str_radix(it, 16).unwrap());
+        assert!(times > 40 && sum == 1007 * times, "{text}");
     }
 
     #[test]

@@ -7,6 +7,7 @@
 //! - `boot=N`: the mark that ends the boot, before which nothing is followed.
 //! - `start=N`, `stop=N`, `end=N`: the marks around what is measured, and behind a case.
 //! - `cpu-start=N`, `cpu-stop=N`: the marks around what is measured on one CPU.
+//! - `globals=FILE`, with several CPUs: where each global variable starts, in hexadecimal.
 
 mod coherence;
 mod qemu;
@@ -15,12 +16,12 @@ mod x86;
 
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_char, c_int, c_uint};
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{process, slice};
 
-use coherence::{Access, Caches, MAX_CPUS};
+use coherence::{Access, Caches, Globals, MAX_CPUS};
 use qemu::{Handle, Id, LOADS_AND_STORES, NO_REGISTERS, OnAccess, OnRun};
 use tree::{Block, Tree};
 use x86::Kind;
@@ -80,7 +81,12 @@ impl Plugin {
             ],
             smp: match usize::try_from(cpus).ok()? {
                 1 => None,
-                ..=MAX_CPUS => qemu::current_cpu().map(|_| Some(Smp::default()))?,
+                ..=MAX_CPUS => {
+                    let text = fs::read_to_string(value("globals=")?).ok()?;
+                    let starts = text.lines().map(|it| u64::from_str_radix(it, 16).ok());
+                    let caches = Caches::new(Globals::new(starts.collect::<Option<_>>()?));
+                    qemu::current_cpu().map(|_| Some(Smp { caches, ..Smp::default() }))?
+                }
                 _ => return None,
             },
         })
@@ -151,7 +157,8 @@ extern "C" fn on_translation(_: Id, block: Handle) {
             smp.current_cpu = smp.current_cpu.or_else(qemu::current_cpu);
         }
         let (mut sizes, mut bytes, mut last) = (Vec::new(), Vec::new(), (Kind::Other, block));
-        for index in 0..qemu::qemu_plugin_tb_n_insns(block) {
+        let length = qemu::qemu_plugin_tb_n_insns(block);
+        for index in 0..length {
             let (at, mut buffer) =
                 (qemu::qemu_plugin_tb_get_insn(block, index), [0; qemu::MAX_BYTES]);
             let own = qemu::bytes_of(at, &mut buffer);
@@ -165,13 +172,13 @@ extern "C" fn on_translation(_: Id, block: Handle) {
                 && last.0 == Kind::Other
                 && !x86::is_of_the_stack(own)
             {
-                let (is_atomic, kinds) = (x86::is_atomic(own).into(), LOADS_AND_STORES);
-                qemu::qemu_plugin_register_vcpu_mem_cb(at, on_data, NO_REGISTERS, kinds, is_atomic);
+                let then = if x86::is_atomic(own) { on_data::<true> } else { on_data::<false> };
+                let (kinds, place) = (LOADS_AND_STORES, (length - index) << 16 | index);
+                qemu::qemu_plugin_register_vcpu_mem_cb(at, then, NO_REGISTERS, kinds, place);
             }
             sizes.push(own.len() as u8);
             bytes.extend(own.iter().filter(|_| !is_kernel));
         }
-        let length = sizes.len();
         let number = plugin.tree.number_of(Block { address, sizes, bytes }) as usize;
         let on_access: Option<OnAccess> = match last.0 {
             Kind::Call => Some(on_call),
@@ -214,19 +221,21 @@ extern "C" fn on_user_block<const IS_SMP: bool>(_: c_uint, block: usize) {
 }
 
 /// An atomic instruction loads and stores, but fetches its line once, for writing. User addresses
-/// are left out, since each process has its own.
-extern "C" fn on_data(_: c_uint, access: u32, address: u64, is_atomic: usize) {
+/// are left out, since each process has its own. `place` has the instructions that are left of the
+/// block above the number of this one.
+extern "C" fn on_data<const IS_ATOMIC: bool>(_: c_uint, access: u32, address: u64, place: usize) {
     with_plugin(|plugin| {
         let Some((smp, node)) = plugin.smp.as_mut().zip(plugin.tree.running_node()) else { return };
         let is_write = qemu::qemu_plugin_mem_is_store(access);
-        match (is_atomic != 0, is_write) {
+        match (IS_ATOMIC, is_write) {
             (true, false) => return,
             (true, true) => smp.caches.count_atomic(node),
             (false, _) => {}
         }
-        if address.cast_signed() < 0 {
-            let size = 1 << qemu::qemu_plugin_mem_size_shift(access);
-            smp.caches.access(Access { address, node, size, is_write });
+        if address.cast_signed() < 0 && address < x86::IMAGE_AND_MODULES.end {
+            let (size, instruction) = (1 << qemu::qemu_plugin_mem_size_shift(access), place as u16);
+            let own = Access { address, node, instruction, size, is_write, is_atomic: IS_ATOMIC };
+            smp.caches.access(own, (place >> 16) as u16);
         }
     });
 }

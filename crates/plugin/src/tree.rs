@@ -72,6 +72,10 @@ impl Hasher for QuickHasher {
         bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
     }
 
+    fn write_u16(&mut self, word: u16) {
+        self.write_u64(word.into());
+    }
+
     fn write_u32(&mut self, word: u32) {
         self.write_u64(word.into());
     }

@@ -1,5 +1,10 @@
 //! The instructions of x86-64 that the plugin has to recognise.
 
+use std::ops::Range;
+
+/// Where global variables lie. Above it are the windows to devices, such as each CPU's own APIC.
+pub const IMAGE_AND_MODULES: Range<u64> = 0xffff_ffff_8000_0000..0xffff_ffff_ff00_0000;
+
 #[derive(Debug, PartialEq)]
 pub enum Kind {
     Call,
@@ -32,9 +37,20 @@ pub fn is_atomic(bytes: &[u8]) -> bool {
     }
 }
 
-/// A `push` or a `pop` of a register, which touches only the task's own stack.
+/// A `push` or a `pop` of a register, or an operand that goes by `rsp`: the task's own stack.
 pub fn is_of_the_stack(bytes: &[u8]) -> bool {
-    matches!(bytes, [0x50..=0x5f] | [0x41, 0x50..=0x5f])
+    let bytes = bytes.strip_prefix(&[0x66]).unwrap_or(bytes);
+    let (is_r12, bytes) = match bytes {
+        [rex @ 0x40..=0x4f, rest @ ..] => (rex & 1 == 1, rest),
+        _ => (false, bytes),
+    };
+    match bytes {
+        [0x50..=0x5f] => true,
+        [0x0f, _, operand, base, ..] | [0..0x64 | 0x68..0xf0 | 0xf6.., operand, base, ..] => {
+            !is_r12 && operand & 7 == 4 && operand >> 6 != 3 && base & 7 == 4
+        }
+        _ => false,
+    }
 }
 
 #[cfg(test)]
@@ -58,5 +74,16 @@ mod tests {
         assert_eq!(atomic.map(is_atomic), [true; 3]);
         assert!(!is_atomic(&[0x48, 0x87, 0xc7]) && !is_atomic(&[0x65, 0xff, 0x07]));
         assert!(is_of_the_stack(&[0x41, 0x57]) && !is_of_the_stack(&[0xff, 0x37]));
+    }
+
+    #[test]
+    fn an_operand_is_on_the_stack_by_rsp_but_not_by_r12_or_a_segment() {
+        let own: [&[u8]; 2] = [&[0x48, 0x89, 0x44, 0x24, 8], &[0x0f, 0xb6, 0x04, 0x24]];
+        let others: [&[u8]; 3] =
+            [&[0x49, 0x89, 0x44, 0x24, 8], &[0x65, 0x8b, 0x04, 0x25], &[0x0f, 0xb6, 0x07]];
+        assert_eq!(
+            (own.map(is_of_the_stack), others.map(is_of_the_stack)),
+            ([true; 2], [false; 3])
+        );
     }
 }

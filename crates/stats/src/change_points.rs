@@ -46,8 +46,8 @@ struct Piece {
     last: f64,
 }
 
-/// `values` are in the order of history, and above zero.
-pub fn change_points(values: &[f64], min_effect_pct: f64) -> Vec<ChangePoint> {
+/// `values` are in the order of history, and above zero. `floor` is the least change in their unit.
+pub fn change_points(values: &[f64], min_effect_pct: f64, floor: Option<f64>) -> Vec<ChangePoint> {
     if values.len() < MIN_POINTS {
         return Vec::new();
     }
@@ -70,7 +70,9 @@ pub fn change_points(values: &[f64], min_effect_pct: f64) -> Vec<ChangePoint> {
         sides.all(is_level) || change.abs() > 2.0 * noise_of(&logs)
     };
     found.retain(|&(shape, before, _, change)| {
+        let level = values[0] * logs[before].exp();
         change != 0.0
+            && floor.is_none_or(|it| level * change.exp_m1().abs() >= it)
             && percent_of(change).abs() >= min_effect_pct
             && (shape == Shape::Creep || is_jump(before, change))
     });
@@ -160,7 +162,7 @@ mod tests {
         let mut rng = StdRng::seed_from_u64(1);
         let values: Vec<f64> =
             (0..60).map(|index| level(index) + noise * rng.random_range(-1.0..1.0)).collect();
-        let points = change_points(&values, 1.0).into_iter();
+        let points = change_points(&values, 1.0, None).into_iter();
         points.map(|at| (at.shape, at.before, at.after, at.change_pct.round())).collect()
     }
 
@@ -190,6 +192,9 @@ mod tests {
             }
         }
         assert_eq!(found(0.0, |index| if index < 30 { 100.0 } else { 99.5 }), []);
-        assert_eq!(change_points(&[1.0, 1.0, 2.0, 2.0], 1.0), []);
+        assert_eq!(change_points(&[1.0, 1.0, 2.0, 2.0], 1.0, None), []);
+        let steps_in =
+            |low: f64| change_points(&[[low; 5], [9.0 * low; 5]].concat(), 1.0, Some(0.5)).len();
+        assert_eq!([0.05, 0.1].map(steps_in), [0, 1]);
     }
 }

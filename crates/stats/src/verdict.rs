@@ -83,6 +83,9 @@ pub struct Judgement {
     pub boots: usize,
     /// How much boots of one kernel differ: a standard deviation that discounts outliers.
     pub noise_pct: f64,
+    /// The least change that counts, in the metric's unit, if that may be near zero.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub floor: Option<f64>,
 }
 
 /// One metric's values on the base and on the head.
@@ -93,6 +96,7 @@ pub struct Pairs {
     head: f64,
     game: Game,
     evidence: f64,
+    floor: Option<f64>,
 }
 
 impl Pairs {
@@ -102,11 +106,16 @@ impl Pairs {
         let head = median(values.iter().map(|pair| pair.1));
         let game = Game::new(&differences(&values), forecast);
         let evidence = game.evidence_beyond(0.0, head - base);
-        Self { values, better, base, head, game, evidence }
+        Self { values, better, base, head, game, evidence, floor: None }
     }
 
-    pub fn base(&self) -> f64 {
-        self.base
+    pub fn with_floor(self, floor: Option<f64>) -> Self {
+        Self { floor, ..self }
+    }
+
+    /// As `Judgement::least_pct`.
+    pub fn least_pct(&self, min_effect_pct: f64) -> f64 {
+        least_pct(min_effect_pct, self.floor, self.base)
     }
 
     pub fn change_pct(&self) -> f64 {
@@ -163,11 +172,25 @@ impl Pairs {
             verdict,
             boots: 2 * self.values.len(),
             noise_pct: percent_of(spread.width().unwrap_or(0.0)),
+            floor: self.floor,
         }
     }
 }
 
+fn least_pct(min_effect_pct: f64, floor: Option<f64>, base: f64) -> f64 {
+    floor.map_or(min_effect_pct, |it| min_effect_pct.max(100.0 * it / base))
+}
+
 impl Judgement {
+    /// The least change that counts: `min_effect`, or the floor if that is more.
+    pub fn least_pct(&self, min_effect_pct: f64) -> f64 {
+        least_pct(min_effect_pct, self.floor, self.base)
+    }
+
+    pub fn is_large(&self, min_effect_pct: f64) -> bool {
+        self.change_pct.abs() >= self.least_pct(min_effect_pct)
+    }
+
     /// With the head as the base.
     pub fn reversed(&self) -> Self {
         let turned = |pct: f64| percent_of(-log_of(pct));

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use slowhound_model::costs::floor_of;
 use slowhound_model::error::Result;
 use slowhound_model::request::{Kernel, Request};
 use slowhound_model::suite::Metric;
@@ -82,7 +83,7 @@ impl Store {
                 let points: Vec<(CommitId, f64)> = by_place.into_iter().map(point).collect();
                 let values: Vec<f64> = points.iter().map(|point| point.1).collect();
                 let (request, case) = (request.clone(), series.case.clone());
-                let changes = change_points(&values, min_effect_pct);
+                let changes = change_points(&values, min_effect_pct, floor_of(&metric));
                 timelines.push(Timeline { request, case, metric, better, points, changes });
             }
         }

@@ -56,6 +56,9 @@ pub async fn page(visitor: Visitor, Path(id): Path<FindingId>) -> Answer<Respons
                 }))
             } }
         }
+        @if let Some(profile) = it.profile.as_ref().filter(|it| !it.lines.is_empty()) {
+            h2 { "Cache lines" } div.columns { (charts::cache_lines(&profile.lines)) }
+        }
         div.columns {
             @if !evidence.searches.is_empty() { section { h2 { "The bisection" } @for search in &evidence.searches { (charts::search(search)) } } }
             @if it.profile.is_some() || !it.counters.is_empty() { section {

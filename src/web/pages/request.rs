@@ -50,7 +50,7 @@ pub async fn page(visitor: Visitor, Path(id): Path<RequestId>) -> Answer<Respons
         (results(&it))
         @if !it.costs.is_empty() { h2 { "Where the instructions went" } }
         @for costs in it.costs.iter().take(MAX_PROFILES) { details open[it.costs.len() == 1] {
-            summary { (costs.case) } (charts::profile(&costs.profile)) (charts::flames(costs, id))
+            summary { (costs.case) } (charts::cache_lines(&costs.profile.lines)) (charts::profile(&costs.profile)) (charts::flames(costs, id))
         } }
         @if !it.searches.is_empty() { h2 { "The bisection" } div.columns { @for search in &it.searches { (charts::search(search)) } } }
         @if !it.log.is_empty() { h2 { "Log" } pre tabindex="0" { (text::printable(&it.log.join("\n"))) } }

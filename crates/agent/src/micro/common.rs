@@ -1,32 +1,41 @@
 //! Workloads in which all tasks use one file.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
 
 use super::operation::{Operation, repeating};
 use crate::sys::PAGE;
 
+/// Rounds take them in turn, since an inode's fields share lines by where it lies in its slab.
+const FILES: usize = 16;
+
+/// Processes inherit them, so they share the open file as threads do.
+static OPEN: OnceLock<Vec<File>> = OnceLock::new();
+
 /// In the working directory.
-const NAME: &str = "common";
-
-/// Processes inherit it, so they share the open file as threads do.
-static FILE: OnceLock<File> = OnceLock::new();
-
-/// Before the tasks are started. The file goes with the case's directory.
-pub fn set_up() -> io::Result<()> {
-    let mut file = File::options().read(true).write(true).create(true).truncate(true).open(NAME)?;
-    file.write_all(&[1; PAGE])?;
-    FILE.set(file).map_err(|_| io::Error::other("the common file is set up twice"))
+fn name_of(state: usize) -> String {
+    format!("common{:02}", state % FILES)
 }
 
-pub fn prepare(test: &str) -> io::Result<Operation> {
-    let file = FILE.get().ok_or_else(|| io::Error::other("the common file is not set up"))?;
+/// Before the tasks are started. The files go with the case's directory.
+pub fn set_up() -> io::Result<()> {
+    let create = |number| {
+        fs::write(name_of(number), [1; PAGE])?;
+        File::options().read(true).write(true).open(name_of(number))
+    };
+    let files = (0..FILES).map(create).collect::<io::Result<_>>()?;
+    OPEN.set(files).map_err(|_| io::Error::other("the common files are set up twice"))
+}
+
+pub fn prepare(test: &str, state: usize) -> io::Result<Operation> {
+    let files = OPEN.get().ok_or_else(|| io::Error::other("the common files are not set up"))?;
+    let (file, name) = (&files[state % FILES], name_of(state));
     let mut bytes = [0; 64];
     Ok(match test {
-        "open_common" => repeating(|| File::open(NAME)),
-        "stat_common" => repeating(|| fs::metadata(NAME)),
+        "open_common" => repeating(move || File::open(&name)),
+        "stat_common" => repeating(move || fs::metadata(&name)),
         "fstat_common" => repeating(|| file.metadata()),
         "pread_common" => repeating(move || file.read_exact_at(&mut bytes, 0)),
         "pwrite_common" => repeating(move || file.write_all_at(&bytes, 0)),

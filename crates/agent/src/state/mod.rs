@@ -2,6 +2,7 @@
 //! the kernel holds meanwhile. All of it follows from the seed, so both sides of a pair get the same.
 
 mod elf;
+mod heap;
 mod library;
 mod segments;
 
@@ -9,6 +10,8 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, io};
+
+pub use heap::Heap;
 
 use crate::draw::Draw;
 use crate::sys::{self, PAGE};

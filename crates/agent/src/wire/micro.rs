@@ -14,7 +14,7 @@ pub const FILE_TESTS: &str = "stat stat_deep stat_missing access readdir readlin
 pub const MEMORY_TESTS: &str = "zero_fault shared_fault file_fault cow_fault populate mprotect mremap \
     mlock mincore memfd shm";
 
-pub const TASK_TESTS: &str = "exec thread futex_sleep affinity getrusage prlimit getrandom \
+pub const TASK_TESTS: &str = "exec thread futex_sleep affinity migrate getrusage prlimit getrandom \
     sigprocmask sigaltstack clock cpu_clock nanosleep timerfd posix_timer";
 
 pub const IPC_TESTS: &str = "epoll_wait epoll_ctl select pipe_create semop msg socketpair \

@@ -88,6 +88,11 @@ pub enum Action {
     },
     /// Gives each interrupt of the network cards a CPU of its own, in turn.
     SpreadNicInterrupts,
+    /// Mounts the hierarchy above the group, and makes that with those controllers that there are.
+    OptionalCgroup {
+        path: String,
+        controllers: Vec<String>,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -176,7 +181,8 @@ variants!(Action {
     Run { launch, undo },
     Mount { source, target, kind, options },
     Swap { device, priority },
-    SpreadNicInterrupts
+    SpreadNicInterrupts,
+    OptionalCgroup { path, controllers }
 });
 
 impl Exec {

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::sharing::lines_that_gained;
 use super::{Costs, EXACT, callers_of, means, rounded};
 use crate::finding::{FunctionChange, OperationChange, ProfileChange};
 
@@ -87,7 +86,6 @@ impl CostChange {
         let (source, samples) = (EXACT.to_owned(), counted(0).min(counted(1)));
         let profile = ProfileChange {
             operation,
-            lines: lines_that_gained(pairs),
             ..ProfileChange::ranking(source, samples, functions, MAX_FUNCTIONS)
         };
         let has_moves = !profile.gained.is_empty() || !profile.lost.is_empty();

@@ -1,12 +1,16 @@
 //! Exact costs: the instructions that a counted machine has run, by function and by caller.
 
 mod blame;
+mod bouncing;
 mod change;
 mod coverage;
 mod lines;
+mod objects;
 mod sharing;
+mod statement;
 #[cfg(test)]
 mod tests;
+mod types;
 
 use std::cmp::max_by_key;
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,10 +20,15 @@ use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
 pub use blame::{Edit, blame};
+pub use bouncing::{CacheLineChange, FieldChange, LockChange, lines_that_gained, may_have_gained};
 pub use change::{CostChange, StackChange};
 pub use coverage::{CountedPatch, Coverage, CoveredFunction, are_unrun, may_act_from_afar};
 pub use lines::{Hunk, LineCost, Location, Row, line_after, line_changes};
-pub use sharing::{COUNTED_METRICS, CacheLine, CacheLineChange, Sharing, floor_of};
+pub use objects::DebugInfo;
+pub use sharing::{
+    Access, COUNTED_METRICS, CacheLine, Lock, Sharing, floor_of, is_counted, is_of_sharing,
+};
+pub use types::{Member, MemberKind, Structure, Types};
 
 use crate::request::{Function, Kernel, Profile};
 

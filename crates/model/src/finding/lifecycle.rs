@@ -222,6 +222,7 @@ pub fn is_recovered(left: f64, culprit: &Judgement, min_effect_pct: f64) -> bool
     let (step, variance) = culprit.step();
     let size = left * step.abs();
     (left <= MAX_LEFT_IF_SMALL && size < log_of(min_effect_pct))
+        || culprit.floor.is_some_and(|it| size.exp_m1() * culprit.base < it / 2.0)
         || (left <= MAX_LEFT && size < 2.0 * (2.0 * variance).sqrt())
 }
 

@@ -67,7 +67,8 @@ impl Answer {
         let has_changed = |it: &&CostChange| {
             let mut results = self.comparison.results.iter().filter(|own| own.case == it.case);
             it.has_growth(min_effect_pct)
-                || results.any(|own| own.judgement.change_pct.abs() >= min_effect_pct)
+                || it.profile.lines.iter().any(|line| line.layout_dependent)
+                || results.any(|own| own.judgement.is_large(min_effect_pct))
         };
         self.attribution.changes.iter().filter(has_changed).collect()
     }

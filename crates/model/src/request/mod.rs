@@ -35,7 +35,7 @@ pub use known::Known;
 pub use profile::{Function, Profile, Profiling};
 pub use task::{Boot, Built, Odds, Purpose, Run, Task, TaskEnd, Work};
 
-use crate::costs::{Hints, floor_of};
+use crate::costs::Hints;
 use crate::id::SubmissionId;
 use crate::job::Case;
 use crate::text::prose::{COUNTED_CLOCK, COUNTED_SHARING};
@@ -328,10 +328,9 @@ impl Request {
         number.and_then(|it| it.checked_rem(self.builders)).unwrap_or(0)
     }
 
-    /// A counted machine feels a layout only in what its CPUs share.
+    /// A counted clock does not feel a layout, and the counts of sharing are made not to.
     pub fn varies_layouts(&self) -> bool {
-        let feels_it = !self.machine.counted || self.metric.as_deref().and_then(floor_of).is_some();
-        feels_it && self.build.as_ref().is_some_and(|build| build.layouts)
+        !self.machine.counted && self.build.as_ref().is_some_and(|build| build.layouts)
     }
 
     pub fn known_of(&self, target: &Target) -> impl Iterator<Item = &Known> + Clone {
@@ -363,12 +362,8 @@ impl Request {
 
     pub fn judges(&self, case: &Case, metric: &str) -> bool {
         let facts = self.case_facts.get(&case.name);
-        let is_one_off = self.origin.is_none()
-            && matches!(self.question, Question::Measure { .. } | Question::Compare { .. });
         match &self.metric {
             Some(wanted) => metric == wanted || metric == format!("{}.{wanted}", case.suite),
-            // A search and the accounts go by percentages alone, which say nothing near zero.
-            None if floor_of(metric).is_some() && !is_one_off => false,
             None => facts.is_some_and(|it| suite::is_headline(&it.headlines, metric)),
         }
     }

@@ -135,6 +135,11 @@ pub fn keys() -> Vec<Key> {
             "Deals the network cards' interrupts to the CPUs",
             Kind::Flag,
         ),
+        unnamed(
+            "cgroup_controllers",
+            "Runs the case in a control group with those of these controllers that the kernel has",
+            Kind::Words,
+        ),
         unnamed("warmup", "How often the benchmark runs before it is measured", Kind::Count),
         unnamed("disable_latency_stats", "Turns latencytop's accounting off", Kind::Flag),
     ]

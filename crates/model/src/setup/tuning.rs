@@ -89,7 +89,22 @@ impl Preparation {
         };
         let limits: Vec<(&String, &String)> =
             setup.0.iter().filter(|it| controller_of(it.0).is_some()).collect();
-        if !setup.text("cgroup2").map_or(!limits.is_empty(), units::flag) {
+        let optional = Vec::from_iter(
+            setup.text("cgroup_controllers").into_iter().flat_map(str::split_whitespace),
+        );
+        if let Some(other) = optional.iter().find(|it| !CONTROLLERS.contains(it)) {
+            return Err(format!("`{other}` is none of the controllers {}", CONTROLLERS.join(", ")));
+        }
+        let group = format!("{CGROUPS}/case");
+        let is_required = setup.text("cgroup2").map_or(!limits.is_empty(), units::flag);
+        if is_required && !optional.is_empty() {
+            return Err("it has both `cgroup2` and `cgroup_controllers`".to_owned());
+        } else if !optional.is_empty() {
+            let controllers = optional.into_iter().map(str::to_owned).collect();
+            self.changes.push(Action::OptionalCgroup { path: group.clone(), controllers });
+            self.cgroup = Some(group);
+            return Ok(());
+        } else if !is_required {
             return Ok(());
         }
         self.mount("cgroup2", CGROUPS, "cgroup2", "");
@@ -102,7 +117,6 @@ impl Preparation {
             let control = format!("{CGROUPS}/cgroup.subtree_control");
             self.tell(&control, &format!("+{controller}"), Some(&format!("-{controller}")));
         }
-        let group = format!("{CGROUPS}/case");
         self.changes.push(Action::MakeDirectory { path: group.clone() });
         for (file, value) in limits {
             let value = match (file.starts_with("memory."), hardware.memory) {

@@ -91,7 +91,7 @@ fn search(noise: &[f64], change: Change, at: usize) -> Found {
         Change::Creep(_) => point.after + TOLERANCE >= first && point.before < last + TOLERANCE,
         _ => point.after.abs_diff(first).max((point.before + 1).abs_diff(first)) <= TOLERANCE,
     };
-    let points = change_points(&values, 0.0);
+    let points = change_points(&values, 0.0, None);
     Found {
         points: values.len(),
         false_ones: points

@@ -286,7 +286,7 @@ fn undo(facts: &Facts, graph: &Graph, min_effect_pct: f64) -> Option<Decision> {
 pub fn sequel(Dispatch { request, facts }: Dispatch) -> Option<Decision> {
     let is_open = |result: &MetricResult| {
         let left_pct = change::missing(request, facts, result);
-        left_pct.is_some_and(|left| left.abs() >= request.limits.min_effect_pct)
+        left_pct.is_some_and(|left| change::counts(request, result, left))
             || (!leaves_no_doubt(request, result) && causes(facts, &Target::of(result)).is_empty())
     };
     let is_explained = !comparison(request, facts)?.results.iter().any(is_open)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use slowhound_model::costs::Hints;
+use slowhound_model::costs::{Hints, is_counted};
 use slowhound_model::request::{
     Decision, Facts, Goal, Kernel, Known, Question, Ruling, Suspect, TaskEnd,
 };
@@ -125,7 +125,7 @@ impl Memory {
             // One that is known for another metric is a likely culprit of this one.
             favour(&mut weights, graph, &dispatch.request.known, 1.0);
             let leads = dispatch.request.leads.iter();
-            let fitting = leads.filter(|it| it.target == goal.target && it.step * goal.step > 0.0);
+            let fitting = leads.filter(|it| fits(it, goal, facts));
             favour(&mut weights, graph, fitting, LEADS);
             let known = dispatch.request.known_of(&goal.target);
             known.filter_map(|it| graph.find(&it.commit)).for_each(|commit| weights[commit] = 0.0);
@@ -297,4 +297,14 @@ fn weights(facts: &Facts, graph: &Graph, goal: &Goal, cleared: &[(usize, f64)]) 
     known.chain(reverts).for_each(|commit| weights[commit] = 0.0);
     cleared.iter().for_each(|&(commit, factor)| weights[commit] *= factor);
     weights
+}
+
+/// A scout with several CPUs has metrics of its own, in which lower is better.
+fn fits(lead: &Known, goal: &Goal, facts: &Facts) -> bool {
+    if !is_counted(&lead.target.metric) {
+        return lead.target == goal.target && lead.step * goal.step > 0.0;
+    }
+    let at_ends = facts.ends_compared().and_then(|it| goal.target.among(&it.results));
+    lead.target.case == goal.target.case
+        && at_ends.is_some_and(|it| -lead.step * goal.step * it.better.sign() > 0.0)
 }

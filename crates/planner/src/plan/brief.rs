@@ -19,11 +19,11 @@ fn is_allowed(request: &Request, facts: &Facts) -> bool {
 }
 
 pub fn shows_change(request: &Request, result: &MetricResult) -> bool {
-    result.judgement.change_pct.abs() >= request.limits.min_effect_pct
+    result.judgement.is_large(request.limits.min_effect_pct)
 }
 
 pub fn leaves_no_doubt(request: &Request, MetricResult { judgement, .. }: &MetricResult) -> bool {
-    judgement.change_pct.abs().max(request.limits.min_effect_pct)
+    judgement.change_pct.abs().max(judgement.least_pct(request.limits.min_effect_pct))
         >= BEYOND_DOUBT * judgement.noise_pct
 }
 
@@ -31,7 +31,8 @@ pub fn leaves_no_doubt(request: &Request, MetricResult { judgement, .. }: &Metri
 /// up the search for a plain one, whose culprit will mostly explain both.
 pub fn will_do(request: &Request, facts: &Facts, results: &[MetricResult]) -> bool {
     let can_wait = |result: &MetricResult| {
-        let is_quiet = result.judgement.noise_pct <= request.limits.min_effect_pct;
+        let least = result.judgement.least_pct(request.limits.min_effect_pct);
+        let is_quiet = result.judgement.noise_pct <= least;
         result.judgement.boots == 2 * PAIRS && (is_quiet || leaves_no_doubt(request, result))
     };
     is_allowed(request, facts)

@@ -4,7 +4,7 @@ use slowhound_model::request::{
     Comparison, Decision, Facts, Kernel, Known, Loss, MetricResult, OVERSHOOT, Obstacle, Question,
     Request, States, Suspect, Target, Task,
 };
-use slowhound_stats::{Better, CommitId, Spread, Verdict, log_of, median, percent_of};
+use slowhound_stats::{Better, CommitId, Shift, Spread, Verdict, log_of, median, percent_of};
 
 use super::brief;
 use super::causes::{Cause, causes};
@@ -41,6 +41,14 @@ pub struct Change {
     pub noise: f64,
     pub is_loss: bool,
     pub is_firm: bool,
+    /// As a `Shift` has it.
+    floor: f64,
+}
+
+/// Whether what is left of the ends' change counts, by `min_effect` and by the metric's floor.
+pub fn counts(request: &Request, at_ends: &MetricResult, left_pct: f64) -> bool {
+    let left = Shift { step: log_of(left_pct), ..Shift::of(&at_ends.judgement) };
+    left_pct.abs() >= request.limits.min_effect_pct && left.step.abs() >= left.least(0.0)
 }
 
 fn is_briefly_seen(Dispatch { request, facts }: Dispatch, result: &MetricResult) -> bool {
@@ -102,9 +110,8 @@ pub fn losses_without_culprit(request: &Request, facts: &Facts) -> Vec<Loss> {
         return Vec::new();
     };
     let loss_in = |result: &MetricResult| {
-        let is_loss = |left: &f64| {
-            left * result.judgement.change_pct > 0.0 && left.abs() >= request.limits.min_effect_pct
-        };
+        let is_loss =
+            |left: &f64| left * result.judgement.change_pct > 0.0 && counts(request, result, *left);
         let left_pct = missing(request, facts, result).filter(is_loss)?;
         let (obstacle, candidates) = last_give_up(facts, &result.case)?;
         if is_put_down_to_layout(request, facts, &Target::of(result)) {
@@ -157,11 +164,11 @@ impl Change {
             noise = width.unwrap_or(noise);
         } else if dispatch.request.known_of(&Target::of(result)).next().is_some() {
             // The verdict is on the whole change, and says nothing of what is new in it.
-            let is_large = percent_of(step).abs() >= dispatch.request.limits.min_effect_pct;
+            let is_large = counts(dispatch.request, result, percent_of(step));
             (is_large && step.abs() > PLAIN_ERRORS * variance.sqrt()).then_some(())?;
             is_firm = step.abs() > 2.0 * PLAIN_ERRORS * variance.sqrt();
         } else if !seems_changed(dispatch, result, ends)
-            || percent_of(step).abs() < dispatch.request.limits.min_effect_pct
+            || !counts(dispatch.request, result, percent_of(step))
         {
             // The two estimates of a change that just passes `min_effect` may lie on either side of it.
             step = log_of(judgement.verdict.is_change().then_some(judgement.change_pct)?);
@@ -173,6 +180,7 @@ impl Change {
             step,
             variance,
             noise,
+            floor: Shift::of(judgement).floor,
         })
     }
 
@@ -180,7 +188,7 @@ impl Change {
     /// as well: something has then taken part of it back, and may hide the real culprit.
     pub fn remainder(&self, causes: &[Cause], min_effect_pct: f64) -> Option<f64> {
         let (left, error) = left_by(causes, self.step, self.variance);
-        let least = log_of(min_effect_pct).max(1e-9);
+        let least = Shift { step: left, error, floor: self.floor }.least(min_effect_pct).max(1e-9);
         // Above zero if part of the change is missing.
         let missing = left * self.step.signum();
         if -missing > (OVERSHOOT_ERRORS * error).max(OVERSHOOT * self.step.abs()).max(least) {
@@ -197,8 +205,9 @@ impl Change {
     pub fn ends_plainly_differ(&self, dispatch: Dispatch) -> bool {
         let [base, head] = self.logs_at_ends(dispatch, 0, None);
         let error = self.noise * (1.6 / base.len() as f64 + 1.6 / head.len() as f64).sqrt();
-        let least = (PLAIN_ERRORS * error).max(log_of(dispatch.request.limits.min_effect_pct));
-        (median(head) - median(base)).abs() > least
+        let shift = Shift { step: median(head) - median(base), error, floor: self.floor };
+        shift.step.abs()
+            > (PLAIN_ERRORS * error).max(shift.least(dispatch.request.limits.min_effect_pct))
     }
 
     /// The change between the ends' relinked kernels. Not a number if one has none.

@@ -212,6 +212,10 @@ impl Verification<'_> {
         let layouts = self.dispatch.facts.built.get(head).into_iter().flat_map(|it| it.values());
         let images: BTreeSet<&Digest> = layouts.clone().map(|built| &built.image).collect();
         let check = match request.varies_layouts() {
+            false if pairs.floor.is_some() => {
+                let detail = "no neighbour of a global counted, and each pair had another heap";
+                Check::new(CheckKind::Layouts, CheckResult::Passed, detail)
+            }
             false if request.machine.counted => {
                 skipped("a counted clock does not feel code layout")
             }

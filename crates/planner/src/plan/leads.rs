@@ -8,7 +8,7 @@ use slowhound_model::request::{
     Suspect, Target, TaskEnd, Work,
 };
 use slowhound_stats::bisect::Graph;
-use slowhound_stats::{CommitId, Forecast, log_of, median};
+use slowhound_stats::{CommitId, Forecast, Judgement, log_of, median};
 
 use super::belief::Memory;
 use super::causes::causes;
@@ -36,7 +36,11 @@ pub fn goals(dispatch: Dispatch, graph: &Graph) -> Vec<(Goal, bool)> {
             matches!(decision, Decision::GiveUp { obstacle: Obstacle::Lead, target, .. } if target.case == *case)
         });
         let size = |it: &&MetricResult| it.judgement.change_pct.abs();
-        let results = ends.results.iter().filter(|it| it.case == *case);
+        // Instructions say nothing of sharing, unless that has changed too.
+        let may_follow =
+            |it: &Judgement| it.floor.is_none() || it.is_large(request.limits.min_effect_pct);
+        let results =
+            ends.results.iter().filter(|it| it.case == *case && may_follow(&it.judgement));
         if let Some(result) = results.max_by(|a, b| size(a).total_cmp(&size(b)))
             && in_vain.count() < MAX_IN_VAIN
         {
@@ -54,7 +58,10 @@ fn goal(graph: &Graph, result: &MetricResult, lead: &Lead) -> Option<Goal> {
     let [fork, head] = [parent, lead.commit].map(|it| graph.hash(it).to_owned());
     Some(Goal {
         target: Target::of(result),
-        step: -result.better.sign() * lead.growth.max(-0.99).ln_1p(),
+        step: match result.judgement.floor {
+            Some(_) => result.judgement.step().0,
+            None => -result.better.sign() * lead.growth.max(-0.99).ln_1p(),
+        },
         noise: log_of(result.judgement.noise_pct),
         no_culprit: 0.0,
         dismiss_at: 1.0,

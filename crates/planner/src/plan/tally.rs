@@ -131,7 +131,8 @@ impl<'a> Tally<'a> {
                     case: &case.name,
                     metric,
                     has_own_states: levels.iter().any(|level| level.1 != levels[0].1),
-                    pairs: Pairs::new(values, metric.better, forecast),
+                    pairs: Pairs::new(values, metric.better, forecast)
+                        .with_floor(floor_of(&metric.name)),
                     standard: Standard { min_effect_pct: 0.0, threshold: EVIDENCE },
                     verdict: Verdict::Inconclusive,
                 });
@@ -150,9 +151,7 @@ impl<'a> Tally<'a> {
             // What is left of an effect counts, however small.
             let is_share =
                 phase.experiment.is_some_and(|experiment| experiment.check != CheckKind::Pairs);
-            let floor =
-                floor_of(&score.metric.name).map_or(0.0, |it| 100.0 * it / score.pairs.base());
-            let min_effect_pct = if is_share { 0.0 } else { min_effect_pct.max(floor) };
+            let min_effect_pct = if is_share { 0.0 } else { score.pairs.least_pct(min_effect_pct) };
             let threshold = own(score).or_else(|| shared.next()).unwrap_or(EVIDENCE);
             score.standard = Standard { min_effect_pct, threshold };
             score.verdict = score.pairs.verdict(score.standard);

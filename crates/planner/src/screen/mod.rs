@@ -6,6 +6,7 @@ mod choice;
 
 use std::collections::{HashMap, HashSet};
 
+use slowhound_model::costs::floor_of;
 use slowhound_model::health::Values;
 use slowhound_model::request::Target;
 use slowhound_stats::{Better, CommitId, Shift, Spread, median};
@@ -96,7 +97,8 @@ impl Levels<'_> {
         };
         let (base, head) = (latest(base)?, latest(head)?);
         let variance = self.variance * (1.0 / base.0 + 1.0 / head.0) + 2.0 * self.variance_between;
-        Some(Shift { step: head.1 - base.1, error: variance.sqrt() })
+        let floor = floor_of(&self.target.metric).map_or(0.0, |it| it / head.1.exp());
+        Some(Shift { step: head.1 - base.1, error: variance.sqrt(), floor })
     }
 }
 

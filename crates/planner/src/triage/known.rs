@@ -7,7 +7,7 @@ use slowhound_model::finding::{Event, Finding, Kind, MUCH_WORSE, Patch, State, S
 use slowhound_model::id::FindingId;
 use slowhound_model::request::{BuildFacts, Culprit, Known, MachineFacts, Request, Target};
 use slowhound_stats::bisect::Graph;
-use slowhound_stats::{CommitId, Shift, log_of};
+use slowhound_stats::{CommitId, Shift};
 
 use super::facts::Lookup;
 use super::{Lab, Looking, tree_of};
@@ -122,7 +122,8 @@ impl<'a> Lab<'a> {
             return Continue(None);
         };
         let whole = Shift::of(&result.judgement);
-        let (left, least) = (whole.beyond(known), log_of(self.settings.min_effect_pct()));
+        let left = whole.beyond(known);
+        let least = left.least(self.settings.min_effect_pct());
         let is_explained = left.step * whole.step.signum() < least.max(2.0 * left.error);
         let own = self.facts.findings()?.iter().find(|it| it.id == id);
         let (reason, tree) =

@@ -136,7 +136,8 @@ impl Lab<'_> {
     fn tolerated_rest(self, stored: &StoredFinding) -> Option<f64> {
         let (lifecycle, loss) = (&stored.lifecycle, &stored.finding.shown.result()?.judgement);
         let check = lifecycle.tip_checks.last().filter(|_| lifecycle.state == State::Fixed)?;
-        let negligible = log_of(self.settings.min_effect_pct()) / loss.step().0.abs();
+        let negligible =
+            log_of(loss.least_pct(self.settings.min_effect_pct())) / loss.step().0.abs();
         Some(negligible.min(check.left + share::MIN_LEFT))
     }
 

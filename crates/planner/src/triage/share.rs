@@ -16,7 +16,7 @@ const FEW_BOOTS: usize = 24;
 
 /// Whether these pairs leave no doubt of their change's size.
 pub fn is_well_known(pairs: &Judgement) -> bool {
-    let Shift { step, error } = Shift::of(pairs);
+    let Shift { step, error, .. } = Shift::of(pairs);
     step.abs() >= WELL_KNOWN * error
 }
 
@@ -77,7 +77,7 @@ impl Share {
         // Half of a loss of twice `min_effect` must not pass for nothing by chance.
         let is_plain = self.value <= MAX_LEFT
             || is_recovered(self.value + PLAIN * self.error, culprit, min_effect_pct);
-        let negligible = log_of(min_effect_pct) / culprit.step().0.abs();
+        let negligible = log_of(culprit.least_pct(min_effect_pct)) / culprit.step().0.abs();
         // The culprit's own pairs may have overstated it, and so understate a share.
         let least = 1.0 - 2.0 * Self::of(Shift::of(culprit), culprit).error;
         let max = match is_final {
@@ -115,7 +115,7 @@ mod tests {
     fn a_culprit_that_chance_may_have_overstated_needs_a_smaller_rest_to_be_gone() {
         let is_gone = |boots| {
             let culprit = Judgement { noise_pct: 1.0, boots, ..result("a", "ops", 0.97).judgement };
-            let rest = Share::of(Shift { step: -0.007, error: 0.0015 }, &culprit);
+            let rest = Share::of(Shift::new(-0.007, 0.0015), &culprit);
             rest.is_gone(&culprit, 1.0, false)
         };
         assert_eq!([16, 16_000].map(is_gone), [None, Some(true)]);

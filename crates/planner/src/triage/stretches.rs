@@ -3,7 +3,7 @@
 
 use slowhound_model::request::{Known, Target};
 use slowhound_stats::bisect::Graph;
-use slowhound_stats::{Better, CommitId, Shift, log_of};
+use slowhound_stats::{Better, CommitId, Shift};
 
 use super::known::Effect;
 use crate::screen::Levels;
@@ -57,7 +57,7 @@ impl Range<'_> {
             let [known, disputed] = [false, true].map(|it| self.expected(ends, levels.target, it));
             let left = shift.beyond(known);
             let is_plain =
-                |it: Shift| it.step.abs() > (errors * it.error).max(log_of(self.min_effect_pct));
+                |it: Shift| it.step.abs() > (errors * it.error).max(it.least(self.min_effect_pct));
             let [good, bad] = ends.map(CommitId::clone);
             let (target, better) = (levels.target.clone(), levels.better);
             (is_plain(left) && is_plain(left.beyond(disputed)) && levels.knows_its_noise())

@@ -1,11 +1,12 @@
 //! The functions and the counters that moved, as text.
 
-use slowhound_model::costs::CacheLineChange;
 use slowhound_model::finding::{
     Explanation, FunctionChange, LineChange, MAX_FUNCTIONS, OperationChange, ProfileChange,
 };
 use slowhound_model::text::table::Table;
 use slowhound_model::text::{self, format, prose};
+
+use super::cache_lines::cache_lines_text;
 
 /// Within 75 columns. It lists the functions that gained, or for `is_faster` those that lost.
 pub fn explanation_text(why: &Explanation, is_faster: bool) -> String {
@@ -98,32 +99,7 @@ pub fn exact_text(profile: &ProfileChange, max: usize) -> String {
             text += &format!("{:31}{}\n", "", chain(&it.callers, 44));
         }
     }
-    text + &cache_lines_text(&profile.lines, max)
-}
-
-fn cache_lines_text(lines: &[CacheLineChange], max: usize) -> String {
-    let entry = |it: &CacheLineChange| {
-        let CacheLineChange { name, sharing, base_per_op, head_per_op, .. } = it;
-        let mut text = format!("  {base_per_op:7.2}  {head_per_op:7.2}  {sharing} sharing\n");
-        let lists = [
-            ("of", std::slice::from_ref(name)),
-            ("at", &[it.fields.join(", ")]),
-            ("written by", &it.writers),
-            ("read by", &it.readers),
-        ];
-        for (label, all) in lists {
-            for (label, item) in [label, ""].into_iter().zip(all) {
-                text += &format!("    {label:11} {}\n", text::shorten(item, 59));
-            }
-        }
-        text
-    };
-    match String::from_iter(lines.iter().take(max).map(entry)) {
-        entries if entries.is_empty() => entries,
-        entries => format!(
-            "\nThese cache lines move between CPUs more often, in transfers an operation:\n\n   before    after\n{entries}"
-        ),
-    }
+    cache_lines_text(&profile.lines, max) + &text
 }
 
 /// The nearest callers that fit.

@@ -1,6 +1,7 @@
 //! What people read: a finding's report, the answer to a submission, and short notices.
 
 mod advice;
+mod cache_lines;
 mod context;
 mod evidence;
 mod explanation;
@@ -12,6 +13,7 @@ mod tested;
 mod view;
 
 pub use advice::{tells_regzbot, what_to_run};
+pub use cache_lines::sharing_text;
 pub use context::{BundlePlace, ReportContext, Tip};
 pub use explanation::{explanation_text, operation_text};
 pub use notice::Letter;

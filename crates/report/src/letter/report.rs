@@ -1,6 +1,6 @@
 //! A finding as a plain-text mail. What decides whether it is read comes first.
 
-use slowhound_model::costs::floor_of;
+use slowhound_model::costs::is_of_sharing;
 use slowhound_model::finding::{Finding, Kind, Lifecycle, Shown, State};
 use slowhound_model::request::{CheckKind, CheckResult, MetricResult, Origin};
 use slowhound_model::text::prose::{UNCONFIRMED, field, joined, paragraph};
@@ -107,7 +107,7 @@ fn opening(finding: &Finding, context: &ReportContext, max_candidates: usize) ->
         Some(MetricResult { metric, judgement, .. }) => {
             let direction = if finding.kind() == Kind::Regression { "worse" } else { "better" };
             let nature = match finding.machine.counted {
-                true if floor_of(metric).is_some() => "a change in what CPUs must share:",
+                true if is_of_sharing(metric) => "a change in what CPUs must share:",
                 true => "a change in path length:",
                 false => "that",
             };

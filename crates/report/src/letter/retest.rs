@@ -4,7 +4,7 @@ use serde_json::json;
 use slowhound_model::finding::{Finding, share_of};
 use slowhound_model::request::{CONFIRMING_PAIRS, MetricResult, Target};
 use slowhound_model::submission::{Conclusion, Submission, SubmissionOutcome};
-use slowhound_model::text::prose::{COUNTED_CLOCK, field, item, joined, paragraph, table};
+use slowhound_model::text::prose::{field, item, joined, paragraph, table};
 use slowhound_model::text::table::Table;
 use slowhound_model::text::{format, short_hash};
 use slowhound_stats::{CommitId, Verdict};
@@ -71,12 +71,11 @@ pub fn retest(
     let commits: String =
         commits.map(|it| item(&format!("{} (\"{}\")", short_hash(&it.hash), it.title))).collect();
     let is_apart = bad != finding.shown.suspect().head && original.is_some();
-    let caveats =
-        [(is_apart, APART), (tested.request.machine.counted && original.is_some(), COUNTED_CLOCK)];
+    let caveats = [is_apart.then_some(APART), original.and(tested.request.machine.caveat())];
     let sections = [
         verdict,
         paragraph("What was built:") + &what_was_built(submission) + &tested.setting() + &commits,
-        caveats.into_iter().filter(|it| it.0).map(|it| paragraph(it.1)).collect(),
+        caveats.into_iter().flatten().map(paragraph).collect(),
     ];
     Conclusion { outcome, text: joined(&sections), json }
 }

@@ -55,6 +55,8 @@ impl Tested {
     /// The smallest change that none of the results could have hidden. None if one has no bound.
     pub(super) fn resolution_pct(&self) -> Option<f64> {
         let still = self.results().iter().filter(|it| !it.judgement.verdict.is_change());
+        // A percentage says nothing of a count near zero.
+        let still = still.filter(|it| it.judgement.floor.is_none());
         let mut bounds = still.flat_map(|it| it.judgement.interval_pct);
         let least = self.request.limits.min_effect_pct;
         let widest = bounds.try_fold(least, |widest, bound| Some(widest.max(bound?.abs())));

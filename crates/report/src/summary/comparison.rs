@@ -62,8 +62,8 @@ fn effects_up_to(summary: &Summary, machine: &str, stage: Stage) -> BTreeMap<Tar
 impl<'a> Row<'a> {
     fn of(change: Change<'a>, effects: &[Effect], min_effect_pct: f64) -> Self {
         let known = effects.iter().fold((0.0, 0.0), |sum, it| (sum.0 + it.1, sum.1 + it.2));
-        let shift = Shift { step: log_of(change.pct), error: change.error.map_or(0.0, |it| it.0) };
-        let left = shift.beyond(known);
+        let (step, error) = (log_of(change.pct), change.error.map_or(0.0, |it| it.0));
+        let left = Shift { step, error, ..Shift::of(&change.result.judgement) }.beyond(known);
         // A known gain may hide a loss, so that the two together show no change.
         let is_left = match effects {
             [] => change.verdict.is_change(),

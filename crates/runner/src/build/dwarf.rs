@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use addr2line::Context;
-use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian, SectionId};
+use addr2line::gimli::{Dwarf, DwarfSections, EndianSlice, LittleEndian, SectionId};
 use goblin::elf::sym::{STT_FUNC, STT_NOTYPE};
 use goblin::elf::{Elf, SectionHeader, Sym};
 use serde::{Deserialize, Serialize};
@@ -54,6 +54,11 @@ fn relocated(elf: &Elf, bytes: &[u8], name: &str) -> Option<Vec<u8>> {
     Some(contents)
 }
 
+pub(super) fn sections_of(elf: &Elf, bytes: &[u8]) -> Option<DwarfSections<Vec<u8>>> {
+    let load = |id: SectionId| Ok::<_, ()>(relocated(elf, bytes, id.name()).unwrap_or_default());
+    DwarfSections::load(load).ok()
+}
+
 fn number_in<T: Clone + Eq + std::hash::Hash>(
     numbers: &mut HashMap<T, usize>,
     all: &mut Vec<T>,
@@ -73,9 +78,7 @@ impl LineTable {
         in_tree: impl Fn(&Path) -> String,
     ) -> Option<(Self, Vec<Function>)> {
         let elf = Elf::parse(bytes).ok()?;
-        let load =
-            |id: SectionId| Ok::<_, ()>(relocated(&elf, bytes, id.name()).unwrap_or_default());
-        let sections = addr2line::gimli::DwarfSections::load(load).ok()?;
+        let sections = sections_of(&elf, bytes)?;
         let dwarf: Dwarf<_> = sections.borrow(|it| EndianSlice::new(it, LittleEndian));
         let context = Context::from_dwarf(dwarf).ok()?;
 

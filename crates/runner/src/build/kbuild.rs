@@ -18,9 +18,10 @@ use super::recipe::Kbuild;
 use super::sources::Sources;
 use super::steps::Steps;
 use super::workspace::{
-    Attempt, BuildError, BuildSpec, CODE_FILE, DEPENDENTS_FILE, LINES_FILE, SOURCES_FILE, Workspace,
+    Attempt, BuildError, BuildSpec, CODE_FILE, DEPENDENTS_FILE, LINES_FILE, SOURCES_FILE,
+    TYPES_FILE, Workspace,
 };
-use super::{layout, leftovers, lines, log};
+use super::{layout, leftovers, lines, log, types};
 
 /// Constant, so that commits with the same code give the same image.
 const FIXED_VARIABLES: [(&str, &str); 5] = [
@@ -114,7 +115,7 @@ impl Job<'_> {
         let made = made.needed_by(made.names())?;
         blocking(|| modules::keep(&made, &cache_dir.join(modules::DIRECTORY)))?;
         if self.spec.layout == 0 {
-            keep_descriptions(&output, made, cache_dir).await?;
+            keep_descriptions(&output, made, self.how.keeps_types, cache_dir).await?;
         }
         Ok(missing_options)
     }
@@ -234,7 +235,12 @@ impl Job<'_> {
         let mut added = format!(" -fdebug-prefix-map={}={}", source.display(), lines::CHECKOUT);
         // Line tables change no code. They stay out of the link, or a comment would change the build id.
         if !read_log(&output.join(".config"), 4 << 20).contains("\nCONFIG_DEBUG_INFO=y") {
-            added += " -g1";
+            added += match (self.how.keeps_types, variables.contains_key("LLVM")) {
+                (false, _) => " -g1",
+                (true, true) => " -g",
+                // Following variables through the code is most of what `-g` costs.
+                (true, false) => " -g -fno-var-tracking",
+            };
             variables.insert("LD".to_owned(), format!("{} --strip-debug", self.how.linker));
         }
         for flags in ["KCFLAGS", "KAFLAGS"] {
@@ -259,15 +265,21 @@ impl Job<'_> {
 }
 
 /// What later steps want to know of a kernel. A small build is no longer than reading these in turn.
-async fn keep_descriptions(output: &Path, made: Vec<Module>, cache_dir: &Path) -> Attempt<()> {
+async fn keep_descriptions(
+    output: &Path,
+    made: Vec<Module>,
+    keeps_types: bool,
+    cache_dir: &Path,
+) -> Attempt<()> {
     type Reader = Box<dyn FnOnce(&Path) -> Option<Vec<u8>> + Send>;
     let code = move |output: &Path| {
         let code = Code::read(&output.join("vmlinux"), &output.join("vmlinux.o"))?;
         serde_json::to_vec(&code.with(&made)).ok()
     };
-    let readers: [(&str, Reader); 4] = [
+    let readers: [(&str, Reader); 5] = [
         (CODE_FILE, Box::new(code)),
         (LINES_FILE, Box::new(|it| Some(lines::extract(it)))),
+        (TYPES_FILE, Box::new(move |it| keeps_types.then(|| types::extract(it)))),
         (SOURCES_FILE, Box::new(|it| Some(Sources::read(it).to_text().into_bytes()))),
         (DEPENDENTS_FILE, Box::new(|it| serde_json::to_vec(&Dependents::read(it)).ok())),
     ];

@@ -8,6 +8,7 @@ use slowhound_model::text;
 use slowhound_stats::CommitId;
 
 const SMALL: &str = include_str!("../../../../configs/small.config");
+const SMP: &str = include_str!("../../../../configs/smp.config");
 const SERVER: &str = include_str!("../../../../configs/server.config");
 
 /// What a distribution's config asks for that only its own builders have, or that would make two
@@ -66,6 +67,10 @@ impl Config {
     pub fn small() -> Self {
         let small = Fragment::of("small", SMALL);
         Self { name: "small".to_owned(), fragments: vec![small], ..Self::of_target("tinyconfig") }
+    }
+
+    pub fn smp() -> Self {
+        Self { name: "smp".to_owned(), ..Self::small().with(&[Fragment::of("smp", SMP)]) }
     }
 
     pub fn server() -> Self {

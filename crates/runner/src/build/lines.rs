@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 use std::fs;
 use std::io::{Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use flate2::Compression;
@@ -59,6 +59,22 @@ fn objects_in(mut bytes: &[u8]) -> Vec<(Header, Vec<u8>)> {
     std::iter::from_fn(next).collect()
 }
 
+/// The kernel's own objects in kbuild's output directory, each with its source as git names it.
+pub(super) fn compiled_in(output: &Path) -> Vec<(PathBuf, String)> {
+    let checkout = output.with_file_name("");
+    let compiled = |record: &PathBuf| {
+        let name = record.file_name()?.to_str()?.strip_prefix('.')?.strip_suffix(".o.cmd")?;
+        let object = record.with_file_name(format!("{name}.o"));
+        let within = object.strip_prefix(output).ok()?;
+        let is_other = within.iter().any(|it| OTHER_PROGRAMS.iter().any(|other| it == *other));
+        // An object outlives its source.
+        let mut sources = ["c", "S"].into_iter().map(|it| within.with_extension(it));
+        let source = sources.find(|it| !is_other && checkout.join(it).exists())?;
+        Some((object, source.to_str()?.to_owned()))
+    };
+    records_in(output).unwrap_or_default().iter().filter_map(compiled).collect()
+}
+
 /// The file's contents, from kbuild's output directory, which lies directly in the checkout.
 pub(super) fn extract(output: &Path) -> Vec<u8> {
     let previous = objects_in(&fs::read(output.join(PREVIOUS)).unwrap_or_default());
@@ -71,16 +87,8 @@ pub(super) fn extract(output: &Path) -> Vec<u8> {
         let own = path.strip_prefix(CHECKOUT).or(path.strip_prefix(&checkout)).unwrap_or(&path);
         own.strip_prefix(output_name).unwrap_or(own).to_string_lossy().into_owned()
     };
-    let mut entry = |record: &Path| {
-        let name = record.file_name()?.to_str()?.strip_prefix('.')?.strip_suffix(".o.cmd")?;
-        let object = record.with_file_name(format!("{name}.o"));
-        let within = object.strip_prefix(output).ok()?;
-        let is_other = within.iter().any(|it| OTHER_PROGRAMS.iter().any(|other| it == *other));
-        // An object outlives its source.
-        let mut sources = ["c", "S"].into_iter().map(|it| within.with_extension(it));
-        let source = sources.find(|it| !is_other && checkout.join(it).exists())?;
-        let (source, made_at) =
-            (source.to_str()?.to_owned(), object.metadata().ok()?.modified().ok()?);
+    let mut entry = |(object, source): (PathBuf, String)| {
+        let made_at = object.metadata().ok()?.modified().ok()?;
         previous.remove(&source).filter(|it| it.0.made_at == made_at).or_else(|| {
             let (table, functions) = LineTable::read(&fs::read(&object).ok()?, &source, in_tree)?;
             let mut packer = DeflateEncoder::new(Vec::new(), Compression::fast());
@@ -90,8 +98,7 @@ pub(super) fn extract(output: &Path) -> Vec<u8> {
         })
     };
     let mut file = Vec::new();
-    for (header, table) in records_in(output).unwrap_or_default().iter().filter_map(|it| entry(it))
-    {
+    for (header, table) in compiled_in(output).into_iter().filter_map(&mut entry) {
         file.extend(serde_json::to_vec(&header).unwrap_or_default());
         file.push(b'\n');
         file.extend(table);

@@ -18,6 +18,7 @@ mod settings;
 mod sources;
 mod steps;
 mod twin;
+mod types;
 mod workspace;
 
 use std::fs;

@@ -44,6 +44,8 @@ pub(super) struct Kbuild {
     pub variables: BTreeMap<String, String>,
     /// Whether the compiler reads C23 unless it is told otherwise, as GCC does from 15.
     pub is_c23: bool,
+    /// Whether the structures' layouts are kept, which takes full debug information.
+    pub keeps_types: bool,
 }
 
 impl Recipe {
@@ -61,7 +63,9 @@ impl Recipe {
             let (method, sandbox) = (Method::Command(script), settings.sandbox);
             return Ok(Self { facts, method, timeout, caps, sandbox, tools: Vec::new() });
         }
-        let config = settings.config.unwrap_or_else(Config::small);
+        let keeps_types = settings.is_for_sharing;
+        let config =
+            settings.config.unwrap_or_else(if keeps_types { Config::smp } else { Config::small });
         let config = config.with(&settings.drivers).with(&settings.fragments.unwrap_or_default());
         let mut variables = settings.make;
         let (compiler, linker) = toolchain(settings.compiler.as_deref(), &mut variables);
@@ -70,6 +74,9 @@ impl Recipe {
         // The cache may hold kernels of the same config that were built without it.
         if config.keeps_btf() {
             digest = digest::of_value(&(digest, "BTF"));
+        }
+        if keeps_types {
+            digest = digest::of_value(&(digest, "types"));
         }
         let facts = BuildFacts {
             digest,
@@ -80,8 +87,15 @@ impl Recipe {
         let (modules, is_c23) = (settings.modules, is_c23(&compiler).await?);
         let programs = variables.values().filter_map(|it| it.split_whitespace().next());
         let tools = [&*compiler, &linker].into_iter().chain(programs).map(str::to_owned).collect();
-        let method =
-            Method::Kbuild(Kbuild { config, modules, compiler, linker, variables, is_c23 });
+        let method = Method::Kbuild(Kbuild {
+            config,
+            modules,
+            compiler,
+            linker,
+            variables,
+            is_c23,
+            keeps_types,
+        });
         Ok(Self { facts, method, timeout, caps, sandbox: None, tools })
     }
 

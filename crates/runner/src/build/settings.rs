@@ -24,8 +24,8 @@ const RESERVED: [&str; 6] = ["CC", "LLVM", "O", "ARCH", "KBUILD_OUTPUT", "KCONFI
 #[serde(deny_unknown_fields)]
 #[schemars(title = "`build`")]
 pub struct BuildSettings {
-    /// `small`, which is the default, `server`, a make target such as `defconfig`, or [a
-    /// file](builds.md#configs)
+    /// `small`, `smp`, `server`, a make target such as `defconfig`, or [a file](builds.md#configs).
+    /// The default is `smp` for a counted machine with several CPUs, and `small` for all others
     #[serde(with = "Maybe::<ConfigName>")]
     pub(super) config: Option<Config>,
     /// Files, or single options, laid over the config in order
@@ -68,6 +68,8 @@ pub struct BuildSettings {
     pub(super) drivers: Vec<Fragment>,
     #[serde(skip)]
     pub(super) modules: Vec<String>,
+    #[serde(skip)]
+    pub(super) is_for_sharing: bool,
 }
 
 readers! {
@@ -104,6 +106,11 @@ impl BuildSettings {
         Self { modules, ..self }
     }
 
+    /// For a machine that counts what its CPUs share, which takes the structures' layouts to name.
+    pub fn for_sharing(self) -> Self {
+        Self { is_for_sharing: true, ..self }
+    }
+
     pub fn is_default_config(&self) -> bool {
         self.config.is_none() && self.fragments.is_none() && self.command.is_none()
     }
@@ -118,6 +125,7 @@ impl BuildSettings {
             fragments: other.fragments.or(self.fragments),
             drivers: other.drivers,
             modules: other.modules,
+            is_for_sharing: other.is_for_sharing,
             compiler: other.compiler.or(self.compiler),
             make: self.make,
             command: other.command.or(inherited_command),
@@ -144,9 +152,14 @@ fn read_config(node: &Node, lab: &Path) -> Result<Config> {
     if is_word && !lab.join(name).is_file() {
         return match name {
             "small" => Ok(Config::small()),
+            "smp" => Ok(Config::smp()),
             "server" => Ok(Config::server()),
             _ if name.ends_with("config") => Ok(Config::of_target(name)),
-            _ => Err(node.unknown("config", name, ["small", "server", "defconfig", "tinyconfig"])),
+            _ => Err(node.unknown(
+                "config",
+                name,
+                ["small", "smp", "server", "defconfig", "tinyconfig"],
+            )),
         };
     }
     Config::of_file(name, &read_file(node, lab)?).map_err(|problem| node.error(problem))

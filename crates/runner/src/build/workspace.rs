@@ -5,6 +5,7 @@ use std::process::ExitStatus;
 use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
+use slowhound_model::costs::Types;
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_os::process::{self, Lock};
 use slowhound_stats::{CommitId, Digest};
@@ -24,6 +25,8 @@ pub(super) const CODE_FILE: &str = "code.json";
 pub(super) const DEPENDENTS_FILE: &str = "dependents.json";
 
 pub(super) const LINES_FILE: &str = "lines";
+
+pub(super) const TYPES_FILE: &str = "types.json";
 
 pub(super) const SOURCES_FILE: &str = "sources";
 
@@ -97,6 +100,12 @@ impl Workspace {
     /// Empty if the build left none.
     pub fn lines_of(&self, commit: &CommitId) -> Lines {
         Lines::of(&fs::read(self.cache_dir(commit, 0).join(LINES_FILE)).unwrap_or_default())
+    }
+
+    /// Empty unless it was built for a machine that counts what its CPUs share.
+    pub fn types_of(&self, commit: &CommitId) -> Types {
+        let json = fs::read(self.cache_dir(commit, 0).join(TYPES_FILE)).unwrap_or_default();
+        serde_json::from_slice(&json).unwrap_or_default()
     }
 
     /// Empty if they were not kept.

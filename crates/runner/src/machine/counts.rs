@@ -1,6 +1,7 @@
 //! Reads the plugin's counts, and gives them names.
 
 use std::collections::{HashMap, HashSet};
+use std::iter::successors;
 use std::panic::resume_unwind;
 use std::thread;
 
@@ -60,6 +61,41 @@ struct Node {
     runs: u64,
 }
 
+/// The nodes of one case, by the plugin's numbers.
+pub struct Tree<'a> {
+    blocks: Vec<RawBlock<'a>>,
+    nodes: Vec<Node>,
+    places: Vec<(usize, Option<u64>)>,
+    frame_of: Vec<usize>,
+    costs: &'a Costs,
+}
+
+impl Tree<'_> {
+    /// None if there is no such node.
+    pub fn frame_of(&self, node: usize) -> Option<&Frame> {
+        Some(&self.costs.frames[*self.frame_of.get(node.checked_sub(1)?)?])
+    }
+
+    pub fn function_of(&self, node: usize) -> Option<&str> {
+        Some(self.costs.function_of(self.frame_of(node)?))
+    }
+
+    /// An instruction of a node that there is, and then the calls that led there: each one's symbol,
+    /// and its offset in that.
+    pub fn stack_of(&self, node: usize, instruction: usize) -> impl Iterator<Item = (usize, u64)> {
+        let caller = |&(node, _): &(usize, usize)| {
+            self.frame_of(node)?.caller.map(|_| (self.nodes[node - 1].parent, usize::MAX))
+        };
+        successors(Some((node, instruction)), caller).map_while(|(node, instruction)| {
+            let block = self.nodes[node - 1].block;
+            let ((symbol, start), sizes) = (self.places[block], self.blocks[block].sizes);
+            let before = sizes.chars().take(instruction.min(sizes.len().saturating_sub(1)));
+            let before: u32 = before.filter_map(|it| it.to_digit(16)).sum();
+            Some((symbol, start? + u64::from(before)))
+        })
+    }
+}
+
 /// One for each case that has ended. None where its counts are not whole.
 pub fn costs_in(text: &str, symbols: &Symbols) -> Vec<Option<Costs>> {
     let (mut cases, mut lines) = (Vec::new(), Vec::new());
@@ -72,8 +108,10 @@ pub fn costs_in(text: &str, symbols: &Symbols) -> Vec<Option<Costs>> {
     let read = |lines: &Vec<&str>| {
         let of_tree = lines.iter().take_while(|it| it.starts_with(['b', 'n'])).count();
         let (blocks, nodes) = parse(lines[..of_tree].iter().copied())?;
-        let (costs, frame_of) = fold(&blocks, &nodes, symbols);
-        let sharing = sharing_in(&lines[of_tree..], &costs, &frame_of, symbols)?;
+        let (own, places) = locate(&blocks, symbols);
+        let (costs, frame_of) = fold(&blocks, &nodes, own, &places);
+        let tree = Tree { blocks, nodes, places, frame_of, costs: &costs };
+        let sharing = sharing_in(&lines[of_tree..], &tree, symbols)?;
         Some(Costs { sharing, ..costs }).filter(|it| it.frames.len() <= MAX_FRAMES)
     };
     // The guest has ended, so the host's CPUs are free.
@@ -151,8 +189,12 @@ fn locate(blocks: &[RawBlock], table: &Symbols) -> (Vec<Symbol>, Vec<(usize, Opt
 }
 
 /// With the frame of each node.
-fn fold(blocks: &[RawBlock], nodes: &[Node], table: &Symbols) -> (Costs, Vec<usize>) {
-    let (mut symbols, places) = locate(blocks, table);
+fn fold(
+    blocks: &[RawBlock],
+    nodes: &[Node],
+    mut symbols: Vec<Symbol>,
+    places: &[(usize, Option<u64>)],
+) -> (Costs, Vec<usize>) {
     let own = |node: &Node| node.runs.saturating_mul(blocks[node.block].sizes.len() as u64);
     let (mut frames, mut numbers) = (Vec::<Frame>::new(), HashMap::new());
     let mut frame_of = Vec::<usize>::new();
@@ -186,7 +228,7 @@ fn fold(blocks: &[RawBlock], nodes: &[Node], table: &Symbols) -> (Costs, Vec<usi
             called[node.parent - 1] = called[node.parent - 1].saturating_add(inclusive);
         }
     }
-    for ((block, (symbol, offset)), (runs, called)) in blocks.iter().zip(places).zip(sums) {
+    for ((block, &(symbol, offset)), (runs, called)) in blocks.iter().zip(places).zip(sums) {
         if let Some(offset) = offset.filter(|_| runs > 0) {
             symbols[symbol].blocks.push(Block { offset, sizes: block.sizes.into(), runs, called });
         }

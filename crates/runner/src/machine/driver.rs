@@ -134,6 +134,11 @@ impl Machine {
         self.driver.is_counted()
     }
 
+    /// Then its metrics are what its CPUs have to share.
+    pub fn counts_sharing(&self) -> bool {
+        self.is_counted() && self.is_guest() && self.hardware.nr_cpu > 1
+    }
+
     /// Why its QEMU cannot count by function, if it cannot.
     pub async fn plugin_obstacle(&self) -> Option<String> {
         match self.driver::<Qemu>() {

@@ -115,6 +115,9 @@ fn read_as<K: KindKeys>(
     if access == Access::Enrolled {
         build = build.for_hardware(driver.modules().to_vec());
     }
+    if is_guest && driver.is_counted() && nr_cpu > 1 {
+        build = build.for_sharing();
+    }
     // LKP's line for starting a guest says nothing of the one that we start.
     let model = common.brand.or(common.model).filter(|it| !it.starts_with("qemu-system-"));
     let is_remote = matches!(access, Access::Enrolled | Access::Scripts);

@@ -19,6 +19,7 @@ use tokio::sync::{Mutex, OnceCell};
 
 /// In the boot's directory.
 pub const COUNTS: &str = "counts";
+pub const GLOBALS: &str = "globals";
 
 /// Why this QEMU cannot count by function, if it cannot.
 pub async fn plugin_obstacle(program: &Path) -> Option<String> {
@@ -44,7 +45,7 @@ pub async fn plugin_obstacle(program: &Path) -> Option<String> {
 pub async fn attach(qemu: &mut Command) -> Result<()> {
     qemu.arg("-plugin").arg(format!(
         "{},output={COUNTS},boot={BOOT_MARK},start={START_MARK},stop={STOP_MARK},end={END_MARK},\
-         cpu-start={CPU_START_MARK},cpu-stop={CPU_STOP_MARK}",
+         cpu-start={CPU_START_MARK},cpu-stop={CPU_STOP_MARK},globals={GLOBALS}",
         library().await?
     ));
     Ok(())

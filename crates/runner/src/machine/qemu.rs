@@ -22,7 +22,7 @@ use super::initramfs::{self, Payload};
 use super::keys::{CommonKeys, KindKeys};
 use super::monitor::{self, Ending, RESULTS};
 use super::outcome::Observed;
-use super::symbols::Symbols;
+use super::symbols::{self, Symbols};
 use super::{console, counts, local, plugin};
 
 /// An emulated benchmark may take this many times its deadline by the guest's clock.
@@ -254,6 +254,8 @@ impl Qemu {
                     " -netdev hubport,id=hub,hubid=0 \
                      -object filter-buffer,id=turns,netdev=hub,interval={ROUND_OF_CPUS}"
                 );
+                // The plugin is told where the variables lie before the kernel boots.
+                cmdline += " nokaslr";
             }
             cmdline += &format!(" {}", arch::COUNTED_GUEST_ARGUMENTS);
             // Random addresses are noise in how many page tables a task has. But they are what
@@ -285,7 +287,13 @@ impl Qemu {
         qemu.arg("-kernel").arg(image).args(["-seed", &spec.seed.to_string()]);
         let counts = spec.directory.join(plugin::COUNTS);
         let _counts = TempPath::try_from_path(&counts).or_lab_at("use", &counts)?;
+        let globals = spec.directory.join(plugin::GLOBALS);
+        let _globals = TempPath::try_from_path(&globals).or_lab_at("use", &globals)?;
         if let Some(Profiler::Plugin { .. }) = spec.profiler {
+            if machine.hardware.nr_cpu > 1 {
+                process::blocking(|| fs::write(&globals, symbols::starts_of_globals(image)))
+                    .or_lab_at("write", &globals)?;
+            }
             plugin::attach(&mut qemu).await?;
         }
         process::log_to(&mut qemu, &log)?;
@@ -305,10 +313,12 @@ impl Qemu {
         if let (Some(Profiler::Plugin { has_map }), Some(told)) =
             (spec.profiler, observed.symbols.take())
         {
-            let image = image.to_owned();
+            let (image, is_smp) = (image.to_owned(), machine.hardware.nr_cpu > 1);
             let reading = tokio::task::spawn_blocking(move || {
                 let text = fs::read_to_string(counts).unwrap_or_default();
-                counts::costs_in(&text, &Symbols::of(&image, told, has_map))
+                let symbols = Symbols::of(&image, told, has_map);
+                let symbols = if is_smp { symbols.with_variables_of(&image) } else { symbols };
+                counts::costs_in(&text, &symbols)
             });
             let costs = reading.await.or_lab("cannot read the plugin's counts")?;
             observed.cases.iter_mut().zip(costs).for_each(|(case, costs)| case.costs = costs);

@@ -1,9 +1,11 @@
-//! Reads what the plugin has seen of a guest's caches, and names the lines that moved.
+//! Reads what the plugin has seen of a guest's caches.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use slowhound_model::costs::{CacheLine, Costs, Sharing};
+use slowhound_model::costs::{Access, CacheLine, Lock, Sharing};
 
+use super::counts::Tree;
 use super::symbols::Symbols;
 
 const LINE_BYTES: u64 = 64;
@@ -11,126 +13,191 @@ const LINE_BYTES: u64 = 64;
 /// As a share of a line's transfers. A rarer access says nothing of how the line is used.
 const MIN_SHARE: f64 = 0.02;
 
-/// Of lines, and of each of a line's lists.
-const MAX_LINES: usize = 32;
-const MAX_NAMES: usize = 6;
+const MAX_LINES: usize = 48;
+const MAX_ACCESSES: usize = 24;
 
-struct Access {
-    frame: usize,
+/// Enough to lead from a lock's slow path out to the code that names the lock.
+const MAX_DEPTH: usize = 5;
+
+/// How the functions start that take a lock.
+const TAKE_LOCKS: [&str; 17] = [
+    "_raw_spin_lock",
+    "_raw_spin_trylock",
+    "_raw_read_lock",
+    "_raw_write_lock",
+    "queued_spin_lock",
+    "native_queued_spin_lock",
+    "__pv_queued_spin_lock",
+    "queued_read_lock",
+    "queued_write_lock",
+    "mutex_lock",
+    "mutex_trylock",
+    "__mutex_lock",
+    "down_read",
+    "down_write",
+    "rwsem_down_",
+    "rwsem_optimistic_spin",
+    "__down_",
+];
+
+/// One of the plugin's `access` lines.
+#[derive(Clone, Copy)]
+struct Site {
+    node: usize,
+    instruction: usize,
+    place: u64,
     address: u64,
-    /// A bit for each byte of the line.
-    bytes: u64,
+    size: u64,
     is_write: bool,
     cpu: u64,
     runs: u64,
     transfers: u64,
 }
 
-/// None if a line is malformed. `frame_of` has the frame of each node.
-pub fn sharing_in(
-    lines: &[&str],
-    costs: &Costs,
-    frame_of: &[usize],
-    table: &Symbols,
-) -> Option<Sharing> {
-    let (mut sharing, mut by_line) = (Sharing::default(), BTreeMap::<u64, Vec<Access>>::new());
-    let number = |word: &str| u64::from_str_radix(word, 16).ok();
+impl Site {
+    /// A bit for each byte of the line.
+    fn bytes(&self) -> u64 {
+        u64::MAX >> (LINE_BYTES - self.size) << (self.place % LINE_BYTES)
+    }
+}
+
+/// None if a line is malformed.
+pub fn sharing_in(lines: &[&str], tree: &Tree, table: &Symbols) -> Option<Sharing> {
+    let (mut sharing, mut locks) = (Sharing::default(), BTreeMap::<u64, Vec<Lock>>::new());
+    // By their lines in the model, and those of globals also as they are linked.
+    let [mut by_place, mut by_address] = [(); 2].map(|()| BTreeMap::<u64, Vec<Site>>::new());
+    let takes_lock = |node: u64| {
+        let function = tree.function_of(node as usize).unwrap_or_default();
+        TAKE_LOCKS.iter().any(|it| function.starts_with(it))
+    };
     for line in lines {
-        let words = Vec::from_iter(line.split(' '));
-        let frame = *frame_of.get((number(words.get(1)?)? as usize).checked_sub(1)?)?;
-        match words[..] {
-            _ if costs.frames[frame].is_timer => {}
-            ["shared", _, atomics, transfers] => {
-                sharing.atomics = sharing.atomics.saturating_add(number(atomics)?);
-                sharing.transfers = sharing.transfers.saturating_add(number(transfers)?);
+        let (kind, rest) = line.split_once(' ')?;
+        let number = |word| match word {
+            "r" | "w" => Some(u64::from(word == "w")),
+            _ => u64::from_str_radix(word, 16).ok(),
+        };
+        let numbers: Vec<u64> = rest.split(' ').map(number).collect::<Option<_>>()?;
+        match (kind, &numbers[..]) {
+            (_, &[node, ..]) if tree.frame_of(node as usize)?.is_timer => {}
+            ("shared", &[_, atomics, transfers]) => {
+                sharing.atomics = sharing.atomics.saturating_add(atomics);
+                sharing.transfers = sharing.transfers.saturating_add(transfers);
             }
-            ["access", _, address, size, kind, cpu, runs, transfers] => {
-                let (address, size) = (number(address)?, number(size)?.clamp(1, LINE_BYTES));
-                by_line.entry(address / LINE_BYTES).or_default().push(Access {
-                    frame,
+            ("access", &[node, at, place, address, size, write, cpu, runs, transfers, linked]) => {
+                let (node, instruction) = (node as usize, at as usize);
+                let (size, is_write) = (size.clamp(1, LINE_BYTES), write == 1);
+                let site = Site {
+                    node,
+                    instruction,
+                    place,
                     address,
-                    bytes: u64::MAX >> (LINE_BYTES - size) << (address % LINE_BYTES),
-                    is_write: kind == "w",
-                    cpu: number(cpu)?,
-                    runs: number(runs)?,
-                    transfers: number(transfers)?,
-                });
+                    size,
+                    is_write,
+                    cpu,
+                    runs,
+                    transfers,
+                };
+                by_place.entry(place / LINE_BYTES).or_default().push(site);
+                if place != address {
+                    let transfers = linked.saturating_sub(transfers);
+                    let site = Site { place: address, transfers, ..site };
+                    by_address.entry(address / LINE_BYTES).or_default().push(site);
+                }
+            }
+            ("hold", &[node, next, place, times, instructions]) => {
+                let lock = Lock { byte: (place % LINE_BYTES) as u8, times, instructions };
+                if takes_lock(node) && !takes_lock(next) {
+                    locks.entry(place / LINE_BYTES).or_default().push(lock);
+                }
             }
             _ => return None,
         }
     }
-    // The objects of one kind lie elsewhere in each boot, so they go by one name.
-    let mut by_name = BTreeMap::<String, CacheLine>::new();
-    let mut all = Vec::from_iter(by_line.values().filter_map(|it| describe(it, costs, table)));
-    all.sort_by_key(|it| std::cmp::Reverse(it.transfers()));
-    for line in all {
-        let add = |sum: &mut CacheLine| {
-            sum.true_transfers += line.true_transfers;
-            sum.false_transfers += line.false_transfers;
+
+    // The objects of one kind are many, and their lines go by what writes most.
+    let mut kinds = BTreeMap::<Access, CacheLine>::new();
+    for (number, sites) in by_place {
+        let line = CacheLine {
+            locks: locks.remove(&number).unwrap_or_default(),
+            ..line_of(&sites, tree, table)
         };
-        by_name.entry(line.name.clone()).and_modify(add).or_insert_with(|| line.clone());
+        let writes = line.accesses.iter().filter(|it| it.is_write);
+        let Some(busiest) = writes.max_by_key(|it| it.runs) else { continue };
+        let sum = kinds.entry(Access { runs: 0, transfers: 0, ..busiest.clone() }).or_default();
+        sum.true_transfers += line.true_transfers;
+        sum.false_transfers += line.false_transfers;
+        sum.accesses.extend(line.accesses);
+        sum.locks.extend(line.locks);
     }
-    sharing.lines = by_name.into_values().collect();
-    sharing.lines.sort_by_key(|it| std::cmp::Reverse(it.transfers()));
+    let as_linked = by_address.values().map(|sites| {
+        let line = line_of(sites, tree, table);
+        CacheLine {
+            true_transfers: 0,
+            false_transfers: line.transfers(),
+            is_of_layout: true,
+            ..line
+        }
+    });
+    sharing.lines = kinds.into_values().chain(as_linked).filter(|it| it.transfers() > 0).collect();
+    sharing.lines.sort_by_key(|it| Reverse(it.transfers()));
     sharing.lines.truncate(MAX_LINES);
+    sharing.lines.iter_mut().for_each(add_up);
     Some(sharing)
 }
 
-/// None if nothing writes to it.
-fn describe(all: &[Access], costs: &Costs, table: &Symbols) -> Option<CacheLine> {
+fn line_of(all: &[Site], tree: &Tree, table: &Symbols) -> CacheLine {
     let total: u64 = all.iter().map(|it| it.transfers).sum();
-    let usual = Vec::from_iter(all.iter().filter(|it| it.runs as f64 >= MIN_SHARE * total as f64));
+    // By CPU and kind, and then by the bytes: the runs.
+    let mut runs = BTreeMap::<(u64, bool, u64), u64>::new();
+    all.iter()
+        .for_each(|it| *runs.entry((it.cpu, it.is_write, it.bytes())).or_default() += it.runs);
+    runs.retain(|_, runs| *runs as f64 >= MIN_SHARE * total as f64);
     // Sharing is true for the bytes that one CPU writes and another uses.
     let mut contested = 0;
-    for write in usual.iter().filter(|it| it.is_write) {
-        let others = usual.iter().filter(|it| it.cpu != write.cpu);
-        contested |= others.fold(0, |bytes, it| bytes | it.bytes) & write.bytes;
+    for &(writer, _, written) in runs.keys().filter(|it| it.1) {
+        contested |=
+            runs.keys().filter(|it| it.0 != writer).fold(0, |bytes, it| bytes | it.2) & written;
     }
-    let true_transfers = all.iter().filter(|it| it.bytes & contested != 0).map(|it| it.transfers);
+    let true_transfers = all.iter().filter(|it| it.bytes() & contested != 0).map(|it| it.transfers);
     let true_transfers = true_transfers.sum();
-
-    let function = |it: &Access| {
-        let frame = &costs.frames[it.frame];
-        let caller = frame.caller.map(|it| format!(" < {}", costs.function_of(&costs.frames[it])));
-        Some(costs.function_of(frame).to_owned() + &caller.unwrap_or_default())
+    let access = |it: &Site| Access {
+        stack: tree.stack_of(it.node, it.instruction).take(MAX_DEPTH).collect(),
+        byte: (it.place % LINE_BYTES) as u8,
+        size: it.size as u8,
+        is_write: it.is_write,
+        variable: table.variable_at(it.address).map(|(name, offset)| (name.to_owned(), offset)),
+        runs: it.runs,
+        transfers: it.transfers,
     };
-    let variable = |it: &Access| Some(table.variable_at(it.address)?.0.to_owned());
-    let field = |it: &Access| {
-        Some(match table.variable_at(it.address) {
-            Some((name, 0)) => name.to_owned(),
-            Some((name, offset)) => format!("{name}+{offset}"),
-            None => format!("+{}", it.address % LINE_BYTES),
-        })
-    };
-    let of = |is_write: bool| usual.iter().copied().filter(move |it| it.is_write == is_write);
-    let writers = ranked(of(true), function);
-    // By the alphabet, since a lock's two halves would take turns at being the first by weight.
-    let name = match ranked(of(true), variable).into_iter().min() {
-        Some(variable) => variable,
-        None => format!("data of {}", writers.iter().min()?),
-    };
-    Some(CacheLine {
-        name,
-        fields: ranked(usual.iter().copied(), field),
-        readers: ranked(of(false), function),
-        writers,
-        true_transfers,
-        false_transfers: total - true_transfers,
-    })
+    let (accesses, false_transfers) = (all.iter().map(access).collect(), total - true_transfers);
+    let mut line = CacheLine { true_transfers, false_transfers, accesses, ..CacheLine::default() };
+    add_up(&mut line);
+    line
 }
 
-/// Those with the most transfers first.
-fn ranked<'a>(
-    accesses: impl Iterator<Item = &'a Access>,
-    name_of: impl Fn(&Access) -> Option<String>,
-) -> Vec<String> {
-    let mut weights = BTreeMap::<String, u64>::new();
-    for (name, access) in accesses.filter_map(|it| Some((name_of(it)?, it))) {
-        *weights.entry(name).or_default() += access.transfers;
-    }
-    let mut names = Vec::from_iter(weights);
-    names.sort_by_key(|it| std::cmp::Reverse(it.1));
-    names.into_iter().take(MAX_NAMES).map(|it| it.0).collect()
+/// Leaves each access and each lock once, and the accesses only if they are usual.
+fn add_up(line: &mut CacheLine) {
+    let least = MIN_SHARE * line.transfers() as f64;
+    line.accesses.sort();
+    line.accesses.dedup_by(|other, sum| {
+        let is_same =
+            (&other.stack, other.byte, other.is_write) == (&sum.stack, sum.byte, sum.is_write);
+        if is_same {
+            (sum.runs, sum.transfers) = (sum.runs + other.runs, sum.transfers + other.transfers);
+        }
+        is_same
+    });
+    line.accesses.retain(|it| it.runs as f64 >= least);
+    line.accesses.sort_by_key(|it| Reverse((it.transfers, it.runs)));
+    line.accesses.truncate(MAX_ACCESSES);
+    line.locks.sort_by_key(|it| it.byte);
+    line.locks.dedup_by(|other, sum| {
+        if other.byte == sum.byte {
+            sum.times += other.times;
+            sum.instructions += other.instructions;
+        }
+        other.byte == sum.byte
+    });
 }
 
 #[cfg(test)]

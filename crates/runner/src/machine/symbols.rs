@@ -19,7 +19,6 @@ type Table = Vec<(u64, String)>;
 
 pub struct Symbols {
     kernel: Table,
-    /// Only a build's own map has them.
     variables: Table,
     vdso: Vec<u8>,
     /// Each with its offsets in the vDSO.
@@ -41,6 +40,22 @@ pub fn has_map(image: &Path) -> bool {
     map_of(image).exists()
 }
 
+/// Only a build's own map has them. Of several names for one address, no section's marker stays.
+fn variables_of(image: &Path) -> Table {
+    let map = fs::read_to_string(image.with_file_name("System.map")).unwrap_or_default();
+    let mut variables = parse(&map, "bBdD");
+    // Those that each CPU has are given as offsets.
+    variables.retain(|it| it.0.cast_signed() < 0);
+    variables.sort_by_key(|it| (it.0, it.1.starts_with('_')));
+    variables.dedup_by_key(|it| it.0);
+    variables
+}
+
+/// As the plugin reads them.
+pub fn starts_of_globals(image: &Path) -> String {
+    variables_of(image).iter().map(|it| format!("{:x}\n", it.0)).collect()
+}
+
 impl Symbols {
     /// `has_map` is as the guest was told.
     pub fn of(image: &Path, told: RawSymbols, has_map: bool) -> Self {
@@ -51,7 +66,6 @@ impl Symbols {
         });
         let (modules, mut kernel): (Table, Table) = placed.partition(|it| it.1.ends_with(']'));
         let start_of = |table: &Table| table.iter().find(|it| it.1 == START_OF_TEXT).map(|it| it.0);
-        let mut variables = Table::new();
         if has_map {
             let text = fs::read_to_string(map_of(image)).unwrap_or_default();
             let map = parse(&text, "tTwW");
@@ -59,9 +73,6 @@ impl Symbols {
             let slide = starts.map_or(0, |(now, then)| now.wrapping_sub(then));
             let moved = |(at, name): (u64, String)| (at.wrapping_add(slide), name);
             kernel = map.into_iter().map(moved).collect();
-            // Those that each CPU has are given as offsets.
-            let placed = parse(&text, "bBdD").into_iter().filter(|it| it.0.cast_signed() < 0);
-            variables = placed.map(moved).collect();
         } else if start_of(&kernel).is_some() {
             // Without it, the next boot only sends them again.
             let _ = keep(&kernel, &map_of(image));
@@ -72,7 +83,13 @@ impl Symbols {
         kernel.sort_by(|a, b| {
             a.0.cmp(&b.0).then_with(|| (rank(&a.1), &a.1).cmp(&(rank(&b.1), &b.1)))
         });
-        Self { kernel, variables, vdso_functions: functions_in(told.vdso.clone()), vdso: told.vdso }
+        let vdso_functions = functions_in(told.vdso.clone());
+        Self { kernel, variables: Table::new(), vdso_functions, vdso: told.vdso }
+    }
+
+    /// For a kernel that has run at the addresses of its map.
+    pub fn with_variables_of(self, image: &Path) -> Self {
+        Self { variables: variables_of(image), ..self }
     }
 
     /// The name, the address and the size of the function there.

@@ -2,10 +2,18 @@
 
 use slowhound_model::arch;
 
-/// A delay at the start of a function on a path that `smoke` measures.
+#[derive(Clone, Copy)]
+pub enum PlantKind {
+    /// Some instructions, for a machine with one CPU.
+    Delay,
+    /// One that all CPUs write.
+    Counter,
+}
+
+/// A slowdown at the start of a function on a path that `smoke` and `sharing` measure.
 pub struct Plant {
     pub subsystem: &'static str,
-    pub subject: &'static str,
+    doing: &'static str,
     /// Files and functions, since both move between releases.
     pub places: &'static [(&'static str, &'static str)],
     /// Measured to cost about 5% of the path, with the `small` config.
@@ -15,25 +23,25 @@ pub struct Plant {
 pub const PLANTS: [Plant; 4] = [
     Plant {
         subsystem: "futex",
-        subject: "spin briefly before waking waiters",
+        doing: "waking waiters",
         places: &[("kernel/futex/waitwake.c", "futex_wake"), ("kernel/futex.c", "futex_wake")],
         turns: 20,
     },
     Plant {
         subsystem: "pipe",
-        subject: "spin briefly before each write",
+        doing: "each write",
         places: &[("fs/pipe.c", "anon_pipe_write"), ("fs/pipe.c", "pipe_write")],
         turns: 42,
     },
     Plant {
         subsystem: "mm",
-        subject: "spin briefly before handling a fault",
+        doing: "handling a fault",
         places: &[("mm/memory.c", "handle_mm_fault")],
         turns: 60,
     },
     Plant {
         subsystem: "sched",
-        subject: "spin briefly before yielding",
+        doing: "yielding",
         places: &[
             ("kernel/sched/syscalls.c", "do_sched_yield"),
             ("kernel/sched/core.c", "do_sched_yield"),
@@ -83,8 +91,16 @@ pub const HARMLESS_FILES: [&str; 36] = [
 ];
 
 impl Plant {
+    pub fn subject(&self, kind: PlantKind) -> String {
+        let deed = match kind {
+            PlantKind::Delay => "spin briefly",
+            PlantKind::Counter => "bump a counter",
+        };
+        format!("{}: {deed} before {}", self.subsystem, self.doing)
+    }
+
     /// None if the source does not define the function.
-    pub fn insert(&self, source: &str, function: &str) -> Option<String> {
+    pub fn insert(&self, kind: PlantKind, source: &str, function: &str) -> Option<String> {
         let body = source.match_indices(&format!("{function}(")).find_map(|(at, _)| {
             let line = &source[source[..at].rfind('\n').map_or(0, |end| end + 1)..at];
             let is_head = !line.starts_with([' ', '\t', '/', '#'])
@@ -93,12 +109,17 @@ impl Plant {
             (is_head && source[..=end].ends_with(")\n{")).then_some(end + 1)
         })?;
         // A declaration, since older kernels allow no statement before those that follow.
-        let delay = format!(
-            "\n\tint delay __maybe_unused = ({{\n\t\tint turns = {};\n\n\t\t{}\n\t\tturns;\n\t}});",
-            self.turns,
-            arch::DELAY_LOOP
-        );
-        Some([&source[..body], &delay, &source[body..]].concat())
+        let code = match kind {
+            PlantKind::Delay => format!(
+                "\n\tint delay __maybe_unused = ({{\n\t\tint turns = {};\n\n\t\t{}\n\t\tturns;\n\t}});",
+                self.turns,
+                arch::DELAY_LOOP
+            ),
+            PlantKind::Counter => "\n\tstatic atomic_long_t nr_calls;\n\t\
+                long calls __maybe_unused = atomic_long_inc_return(&nr_calls);"
+                .to_owned(),
+        };
+        Some([&source[..body], &code, &source[body..]].concat())
     }
 }
 
@@ -119,8 +140,10 @@ mod tests {
     fn the_delay_goes_into_the_definition_and_nowhere_else() {
         let decoys = "int f(void);\n/* f() */\nint do_f(void)\n{\n\treturn f();\n}\n";
         let definition = "static int\nf(int a,\n  int b)\n{";
-        let planted = PLANTS[0].insert(&format!("{decoys}{definition}\n}}\n"), "f").unwrap();
+        let planted = PLANTS[0]
+            .insert(PlantKind::Delay, &format!("{decoys}{definition}\n}}\n"), "f")
+            .unwrap();
         assert!(planted.starts_with(&format!("{decoys}{definition}\n\tint delay")), "{planted}");
-        assert_eq!(PLANTS[0].insert(decoys, "f"), None);
+        assert_eq!(PLANTS[0].insert(PlantKind::Delay, decoys, "f"), None);
     }
 }

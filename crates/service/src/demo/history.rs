@@ -9,7 +9,7 @@ use git2::{Commit, FileMode, Repository, Signature, Time, Tree};
 use slowhound_model::digest;
 use slowhound_model::error::{Error, Result};
 
-use super::edits::{self, HARMLESS_FILES, PLANTS};
+use super::edits::{self, HARMLESS_FILES, PLANTS, PlantKind};
 
 /// The edits, by number, on the side branch, and those on the main line between fork and merge.
 const SIDE_BRANCH: std::ops::Range<usize> = 8..20;
@@ -38,7 +38,7 @@ fn failed(cause: git2::Error) -> Error {
     Error::lab(format!("cannot write the demo's history: {}", cause.message()))
 }
 
-pub fn write(repository: &Path, source_tree: &str, seed: u64) -> Result<History> {
+pub fn write(repository: &Path, source_tree: &str, kind: PlantKind, seed: u64) -> Result<History> {
     let repository = Repository::open_bare(repository).map_err(failed)?;
     let source = repository.find_tree(source_tree.parse().map_err(failed)?).map_err(failed)?;
     let read = |path: &str| {
@@ -57,8 +57,8 @@ pub fn write(repository: &Path, source_tree: &str, seed: u64) -> Result<History>
     }
     let plant = &PLANTS[(seed % PLANTS.len() as u64) as usize];
     let slowdown = plant.places.iter().find_map(|(path, function)| {
-        let contents = plant.insert(&read(path)?, function)?;
-        let subject = format!("{}: {}", plant.subsystem, plant.subject);
+        let contents = plant.insert(kind, &read(path)?, function)?;
+        let subject = plant.subject(kind);
         Some(Edit { path: (*path).to_owned(), contents, subject })
     });
     // From a digest, since a generator's stream may change with its crate.
@@ -66,7 +66,10 @@ pub fn write(repository: &Path, source_tree: &str, seed: u64) -> Result<History>
         usize::from_str_radix(&digest::of_value(&seed)[..6], 16).unwrap_or(0) % (edits.len() + 1);
     edits.insert(place, slowdown.ok_or_else(|| unfit(&format!("no {}()", plant.places[0].1)))?);
 
-    let branch = format!("seed-{seed}");
+    let branch = match kind {
+        PlantKind::Delay => format!("seed-{seed}"),
+        PlantKind::Counter => format!("counter-{seed}"),
+    };
     let mut writer = Writer { repository: &repository, written: Vec::new() };
     writer.history(&source, &edits, &release, &branch).map_err(failed)?;
     let (planted, commits) = (writer.written[place].clone(), edits.len() + 1);
@@ -184,8 +187,11 @@ mod tests {
         let source = miniature_linux(&repository);
         let mut places = std::collections::BTreeSet::new();
         for seed in 1..=4 {
-            let history = write(directory.path(), &source, seed).unwrap();
-            assert_eq!(write(directory.path(), &source, seed).unwrap().planted, history.planted);
+            let history = write(directory.path(), &source, PlantKind::Delay, seed).unwrap();
+            assert_eq!(
+                write(directory.path(), &source, PlantKind::Delay, seed).unwrap().planted,
+                history.planted
+            );
             let mut walk = repository.revwalk().unwrap();
             walk.push_range(&format!("v6.9..seed-{seed}")).unwrap();
             let commits: Vec<Commit> =

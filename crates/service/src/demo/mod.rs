@@ -14,7 +14,7 @@ use slowhound_os::process::Lock;
 use slowhound_stats::CommitId;
 use tracing::info;
 
-pub use edits::{HARMLESS_FILES, PLANTS, with_unused_function};
+pub use edits::{HARMLESS_FILES, PLANTS, PlantKind, with_unused_function};
 
 use crate::lab::SETTINGS_FILE;
 
@@ -41,7 +41,12 @@ pub struct Stage {
     _only_demo_here: Lock,
 }
 
-pub async fn set_stage(directory: &Path, linux: Option<&Path>, seed: u64) -> Result<Stage> {
+pub async fn set_stage(
+    directory: &Path,
+    linux: Option<&Path>,
+    kind: PlantKind,
+    seed: u64,
+) -> Result<Stage> {
     let source = source::find(linux)?;
     let lab = directory.join("lab");
     fs::create_dir_all(lab.join("jobs")).or_input_at("create", &lab)?;
@@ -57,13 +62,17 @@ pub async fn set_stage(directory: &Path, linux: Option<&Path>, seed: u64) -> Res
 
     let repository = directory.join("linux.git");
     let tree = source::import(&source, &repository).await?;
-    let history = history::write(&repository, &tree, seed)?;
+    let history = history::write(&repository, &tree, kind, seed)?;
     info!("made {} commits on top of {}, one of them slow", history.commits, history.release);
 
+    let (jobs, machine) = match kind {
+        PlantKind::Delay => ("smoke, hackbench-socket", "qemu-counted"),
+        PlantKind::Counter => ("sharing", "qemu-smp"),
+    };
     let text = format!(
         "{BANNER}\n\
          trees:\n  - name: demo\n    url: ../linux.git\n    branches: [{}]\n    \
-         jobs: [smoke, hackbench-socket]\n    mail_to: [perf@example.org]\n\
+         jobs: [{jobs}]\n    machines: [{machine}]\n    mail_to: [perf@example.org]\n\
          mail:\n  from: slowhound <slowhound@example.org>\n",
         history.branch
     );

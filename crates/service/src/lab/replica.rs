@@ -49,8 +49,9 @@ pub fn set_up(root: &Path, bundle: &Bundle) -> Result<()> {
 }
 
 fn guest_file(guest: &Guest) -> Value {
-    let cpus =
-        guest.nr_cpu.min(std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u64));
+    // One thread runs all CPUs of a counted guest, and their number is part of what it counts.
+    let room = std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u64);
+    let cpus = if guest.icount_shift.is_some() { guest.nr_cpu } else { guest.nr_cpu.min(room) };
     let megabytes = |bytes: u64| format!("{}M", bytes >> 20);
     json!({
         "kind": "qemu",

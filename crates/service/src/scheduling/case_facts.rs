@@ -33,10 +33,7 @@ impl Drafter<'_> {
         Ok(CaseFacts {
             about: suite.about.clone(),
             // All CPUs share one clock, so a throughput says nothing there.
-            headlines: match machine.is_counted()
-                && machine.is_guest()
-                && machine.hardware.nr_cpu > 1
-            {
+            headlines: match machine.counts_sharing() {
                 true => vec![COUNTED_METRICS.to_owned()],
                 false => suite.headlines.clone(),
             },

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
+use slowhound_model::costs::floor_of;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::id::FindingId;
 use slowhound_model::refs::Version;
@@ -160,7 +161,8 @@ impl View {
             shown.last().is_some_and(|it| by_distance.range(it.0 + 1..).next().is_some());
 
         let medians: Vec<f64> = measured.iter().map(|it| median(it.1.iter().copied())).collect();
-        let changes = change_points(&medians, self.app.lab.settings.min_effect_pct);
+        let changes =
+            change_points(&medians, self.app.lab.settings.min_effect_pct, floor_of(&metric.name));
         let subjects =
             self.app.mirror.subjects(measured.iter().map(|it| it.0.clone()).collect()).await?;
         let mut points = Vec::new();

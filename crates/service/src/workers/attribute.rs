@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use futures::future::BoxFuture;
 use slowhound_model::costs::{
-    Attribution, CostChange, Costs, CoveredFunction, Edit, Hints, LineCost, Symbol, blame,
-    line_changes, may_act_from_afar,
+    Attribution, CostChange, Costs, CoveredFunction, DebugInfo, Edit, Hints, LineCost, Symbol,
+    blame, line_changes, lines_that_gained, may_act_from_afar, may_have_gained,
 };
 use slowhound_model::error::{Context, Result};
 use slowhound_model::id::RequestId;
@@ -72,6 +72,8 @@ pub fn attribute<'a>(
             Some(Counted::of(case, pairs, changed.as_ref(), &mut sources))
         };
         let mut all: Vec<Counted> = blocking(|| cases.iter().filter_map(count).collect());
+
+        add_cache_lines(artifacts, request, kernels, &mut sources, &mut all).await?;
 
         let uncounted = cases.iter().filter(|case| all.iter().all(|it| it.case != **case));
         let mut attribution =
@@ -164,6 +166,39 @@ async fn add_source_lines(
             let own = lines.each_ref().map(|side| side.get(&it.function).map_or(&[][..], |it| it));
             it.source_lines = line_changes(own, &diff, it.growth());
         }
+    }
+    Ok(())
+}
+
+async fn add_cache_lines(
+    artifacts: Artifacts<'_>,
+    request: &Request,
+    kernels: &[Kernel; 2],
+    sources: &mut [Lines; 2],
+    all: &mut [Counted],
+) -> Result<()> {
+    let mut grown = Vec::from_iter(all.iter_mut().filter(|it| may_have_gained(&it.pairs)));
+    let mut infos: [DebugInfo; 2] = Default::default();
+    for (side, (info, lines)) in infos.iter_mut().zip(sources).enumerate() {
+        let Some((workspace, commit)) = artifacts.workspace(request, 0).zip(kernels[side].commit())
+        else {
+            continue;
+        };
+        if grown.is_empty() || lines.is_empty() {
+            continue;
+        }
+        blocking(|| {
+            info.types = workspace.types_of(commit);
+            for pair in grown.iter().flat_map(|it| &it.pairs) {
+                info.look_up(&pair[side], |symbol| lines.rows_of(symbol));
+            }
+        });
+        for (path, text) in &mut info.files {
+            *text = artifacts.mirror.text_at(commit, path).await?;
+        }
+    }
+    for it in &mut grown {
+        it.change.profile.lines = blocking(|| lines_that_gained(&it.pairs, &infos));
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! The pages' own charts. Places across are percentages, so they fit any width and their text keeps its size.
 
 mod boots;
+mod cache_lines;
 mod flames;
 mod history;
 mod profile;
@@ -9,6 +10,7 @@ mod search;
 use slowhound_report::document::Scale;
 
 pub use boots::boots;
+pub use cache_lines::cache_lines;
 pub use flames::flames;
 pub use history::history;
 pub use profile::{counters, profile};

@@ -121,7 +121,7 @@ fn entry_for(lab: Lab, stored: &StoredFinding) -> Looking<Option<Entry>> {
     let (Some(head), Some(base)) = (head, loss.suspect.bases.first()) else {
         return Continue(None);
     };
-    let (result, Shift { step, error }) = (&loss.result, Shift::of(&loss.result.judgement));
+    let (result, Shift { step, error, .. }) = (&loss.result, Shift::of(&loss.result.judgement));
     let (metric, better, left) = (result.metric.clone(), result.better, log_of(loss.left_pct));
     let found = stored.history.iter().find(|it| matches!(it.1, Event::Found { .. }));
     Continue(Some(Entry {

@@ -5,7 +5,7 @@
 
 use std::ops::ControlFlow::Continue;
 
-use slowhound_stats::{Shift, log_of};
+use slowhound_stats::Shift;
 
 use super::balance::Balance;
 use super::probes::Survey;
@@ -83,7 +83,8 @@ impl TicketPlanner<'_> {
             self.probe_loss(&full, case, &survey)?;
         }
         for mut balance in balances {
-            let is_plain = |own: &&Stretch| own.left.step.abs() >= 2.0 * log_of(min_effect_pct);
+            let is_plain =
+                |own: &&Stretch| own.left.step.abs() >= 2.0 * own.left.least(min_effect_pct);
             let hidden = stretches
                 .iter()
                 .filter(is_plain)
@@ -141,7 +142,8 @@ impl TicketPlanner<'_> {
         all: &[Stretch],
     ) -> Flow<()> {
         let has_room = |stretch: &&Stretch| {
-            let is_small = stretch.left.step.abs() < 2.0 * log_of(self.min_effect_pct());
+            let is_small =
+                stretch.left.step.abs() < 2.0 * stretch.left.least(self.min_effect_pct());
             searches.in_vain(&stretch.target.case)
                 < if is_small { MAX_IN_VAIN.0 } else { MAX_IN_VAIN.1 }
         };

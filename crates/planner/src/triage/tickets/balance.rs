@@ -6,7 +6,7 @@ use std::ops::ControlFlow::Continue;
 
 use slowhound_model::account::{AccountKey, Entry, Standing};
 use slowhound_model::request::{Known, MetricResult, Target};
-use slowhound_stats::{CommitId, MIN_BOOTS, Shift, log_of};
+use slowhound_stats::{CommitId, MIN_BOOTS, Shift};
 
 use super::searches::Searches;
 use super::subject::{Audit, Difference, Source};
@@ -36,7 +36,7 @@ pub(super) fn cases_of(differences: &[Difference]) -> Vec<String> {
 }
 
 pub(super) fn is_real(left: Shift, min_effect_pct: f64) -> bool {
-    left.step.abs() >= (REAL * left.error).max(log_of(min_effect_pct))
+    left.step.abs() >= (REAL * left.error).max(left.least(min_effect_pct))
 }
 
 impl Balance {
@@ -56,8 +56,9 @@ impl Balance {
     /// A smaller one is mostly the sum of many commits, which no probe can find, and on real history
     /// each probe is a build from nearly nothing.
     pub fn is_worth_probes(&self, min_effect_pct: f64) -> bool {
-        let is_large =
-            |it: &Difference| it.is_loss() && it.left.step.abs() >= 2.0 * log_of(min_effect_pct);
+        let is_large = |it: &Difference| {
+            it.is_loss() && it.left.step.abs() >= 2.0 * it.left.least(min_effect_pct)
+        };
         self.is_paired && self.owed.iter().any(is_large)
     }
 
@@ -190,9 +191,9 @@ impl<'a> TicketPlanner<'a> {
                 .filter(|it| it.left.is_suspect(least));
             let (left, claimed) = (own.left, difference.map_or(0.0, |it| it.left.step));
             let can_tell = *boots >= MIN_BOOTS as usize
-                || REFUTED * left.error <= claimed.abs().max(log_of(least));
+                || REFUTED * left.error <= claimed.abs().max(left.least(least));
             let fits_difference = difference.is_some()
-                && left.step.abs() >= log_of(least)
+                && left.step.abs() >= left.least(least)
                 && (left.step - claimed).abs() <= REFUTED * left.error;
             if *is_of_layout {
                 continue;

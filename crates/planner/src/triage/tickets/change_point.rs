@@ -4,6 +4,7 @@
 use std::ops::ControlFlow::Continue;
 
 use slowhound_model::account::Standing;
+use slowhound_model::costs::floor_of;
 use slowhound_model::request::Target;
 use slowhound_model::ticket::{Class, Ticket, Trigger};
 use slowhound_stats::{CommitId, Shift, change_points, log_of};
@@ -29,7 +30,9 @@ impl TicketPlanner<'_> {
             let measured =
                 line.iter().rev().filter_map(|commit| Some((commit, levels.median_of(commit)?)));
             let (commits, values): (Vec<&CommitId>, Vec<f64>) = measured.unzip();
-            for change in change_points(&values, self.min_effect_pct()) {
+            for change in
+                change_points(&values, self.min_effect_pct(), floor_of(&record.target.metric))
+            {
                 let trigger = Trigger::ChangePoint {
                     branch: it.branch.to_owned(),
                     good: commits[change.before].to_owned(),
@@ -67,10 +70,10 @@ impl TicketPlanner<'_> {
         let known = expected(&effects, target);
         // Steps that lie close together are fitted as one, so the two commits' own samples count too.
         let own = record.levels(false).shift(good, bad);
-        let left = Shift { step, error: own.map_or(0.0, |it| it.error).min(step.abs() / 4.0) }
-            .beyond(known);
+        let Shift { error, floor, .. } = own.unwrap_or_default();
+        let left = Shift { step, error: error.min(step.abs() / 4.0), floor }.beyond(known);
         let mut is_explained = (known.0 != 0.0 && own.is_some_and(|it| !it.beyond(known).is_odd(least)))
-            || left.step.abs() < (MIN_LEFT * step.abs()).max(log_of(least))
+            || left.step.abs() < (MIN_LEFT * step.abs()).max(left.least(least))
             // These have no effect that could be taken out, but the place has been looked into.
             || effects.iter().any(|it| it.known.target == *target && (it.is_disputed || it.gone_at.is_some()));
         let mut has_begun = false;

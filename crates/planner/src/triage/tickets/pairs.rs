@@ -43,7 +43,7 @@ pub(super) fn is_plain_change(
     shift_after: impl Fn(usize) -> Flow<Option<Shift>>,
 ) -> Flow<bool> {
     for rounds in 1..=MAX_ROUNDS {
-        let Some(Shift { step, error }) = shift_after(rounds)? else { break };
+        let Some(Shift { step, error, .. }) = shift_after(rounds)? else { break };
         let step = step * expected.signum();
         if step > BEYOND_DOUBT * error {
             return Continue(true);

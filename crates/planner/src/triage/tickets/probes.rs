@@ -4,7 +4,7 @@ use std::ops::ControlFlow::Continue;
 
 use slowhound_model::request::{Kernel, Question, Request};
 use slowhound_model::ticket::Stage;
-use slowhound_stats::{CommitId, log_of};
+use slowhound_stats::CommitId;
 
 use super::subject::Audit;
 use super::{Flow, TicketPlanner, TicketStep, names_of};
@@ -54,7 +54,7 @@ impl Survey<'_> {
         let (plain, mut odd) = (self.stretches(PLAIN), self.stretches(ODD));
         odd.retain(|own| {
             own.is_loss()
-                && own.left.step.abs() >= 2.0 * log_of(min_effect_pct)
+                && own.left.step.abs() >= 2.0 * own.left.least(min_effect_pct)
                 && !plain.iter().any(|it| (&it.bad, &it.target) == (&own.bad, &own.target))
         });
         odd

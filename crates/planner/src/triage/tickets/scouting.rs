@@ -11,41 +11,51 @@ use crate::triage::facts::{DraftSpec, Length};
 use crate::triage::known::in_force;
 
 impl TicketPlanner<'_> {
-    /// What a counted machine blames between the ends of this bisection, and what its counts say of
-    /// the commits. Whatever goes wrong there, the answer is that it has no lead.
+    /// What the counted machines blame between the ends of this bisection, and what their counts say
+    /// of the commits. Whatever goes wrong there, the answer is that they have no lead.
     pub(super) fn leads_for(
         &self,
         template: &Request,
         own: &Request,
     ) -> Flow<(Vec<Known>, Vec<Hints>)> {
-        let Some((scouting, about)) = self.scouting(own)? else {
-            return Continue(Default::default());
-        };
-        let (mut leads, mut hints) = (scouting.known.clone(), Vec::new());
-        let step = TicketStep { stage: Stage::Scout, template, about: &about };
-        let has_lead = |case: &String| leads.iter().any(|lead| lead.target.case == *case);
-        match self.requests_of(&step)?.last() {
-            None if scouting.case_facts.keys().all(has_lead) => {}
-            None => return self.ask(&step, scouting, self.confirming()),
-            Some(asked) => {
-                leads.extend(asked.answer.leads());
-                hints.clone_from(&asked.answer.attribution.hints);
+        let (mut leads, mut hints, mut kinds) = (Vec::<Known>::new(), Vec::new(), Vec::new());
+        for machine in if own.machine.counted { Vec::new() } else { self.scouts()? } {
+            let Some((mut scouting, mut about)) = self.scouting(own, &machine)? else { continue };
+            // One CPU sees path length, and several see what they share.
+            let kind = scouting.machine.counts_sharing();
+            if kinds.contains(&kind) {
+                continue;
+            } else if !kinds.is_empty() {
+                about += &format!(" on {machine}");
+                let mut open = names_of(&scouting);
+                open.retain(|case| leads.iter().all(|lead| lead.target.case != *case));
+                scouting = scouting.narrowed(own.question.clone(), &open);
+            }
+            kinds.push(kind);
+            leads.extend(scouting.known.iter().cloned());
+            let step = TicketStep { stage: Stage::Scout, template, about: &about };
+            let has_lead = |case: &String| leads.iter().any(|lead| lead.target.case == *case);
+            match self.requests_of(&step)?.last() {
+                None if scouting.case_facts.keys().all(has_lead) => {}
+                None => return self.ask(&step, scouting, self.confirming()),
+                Some(asked) => {
+                    leads.extend(asked.answer.leads());
+                    hints.extend(asked.answer.attribution.hints.iter().cloned());
+                }
             }
         }
         Continue((leads, hints))
     }
 
     /// With its range.
-    fn scouting(&self, own: &Request) -> Flow<Option<(Request, String)>> {
-        let (Question::Bisect { ends, .. }, false) = (&own.question, own.machine.counted) else {
+    fn scouting(&self, own: &Request, machine: &str) -> Flow<Option<(Request, String)>> {
+        let Question::Bisect { ends, .. } = &own.question else {
             return Continue(None);
         };
-        let (Some(machine), Some((good, bad))) =
-            (self.scout()?, ends.base.commit().zip(ends.head.commit()))
-        else {
+        let Some((good, bad)) = ends.base.commit().zip(ends.head.commit()) else {
             return Continue(None);
         };
-        let spec = DraftSpec::tree(self.tree()?.name, &machine, Length::Short);
+        let spec = DraftSpec::tree(self.tree()?.name, machine, Length::Short);
         let Ok(template) = self.lab.facts.draft(spec)? else {
             return Continue(None);
         };
@@ -58,16 +68,18 @@ impl TicketPlanner<'_> {
         Continue((!request.cases.is_empty()).then(|| (request, format!("{good}..{bad}"))))
     }
 
-    /// The first counted machine in service, of this tree or else of any.
-    fn scout(&self) -> Flow<Option<String>> {
-        let trees = [self.tree()?].into_iter().chain(self.lab.settings.trees());
+    /// The counted machines in service: this tree's first, and then those of the others.
+    fn scouts(&self) -> Flow<Vec<String>> {
+        let (trees, mut scouts) =
+            ([self.tree()?].into_iter().chain(self.lab.settings.trees()), Vec::new());
         for name in trees.flat_map(|it| it.machines) {
-            if self.lab.settings.is_counted(name) == Some(true)
+            if !scouts.contains(name)
+                && self.lab.settings.is_counted(name) == Some(true)
                 && self.lab.facts.health(name)?.absence().is_none()
             {
-                return Continue(Some(name.clone()));
+                scouts.push(name.clone());
             }
         }
-        Continue(None)
+        Continue(scouts)
     }
 }

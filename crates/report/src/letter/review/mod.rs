@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use slowhound_model::request::{Answer, Comparison, MetricResult, Suspect};
 use slowhound_model::submission::{Conclusion, Submission, SubmissionOutcome, Submitted};
-use slowhound_model::text::prose::{COUNTED_CLOCK, item, joined, paragraph, some_of, table};
+use slowhound_model::text::prose::{item, joined, paragraph, some_of, table};
 use slowhound_model::text::table::Table;
 use slowhound_model::text::{self, format, short_hash};
 use slowhound_stats::{CommitId, Verdict};
@@ -35,9 +35,9 @@ pub fn review(submission: &Submission, all: &[Tested]) -> Conclusion {
     }
     let has_changed =
         |it: &Tested| it.results().iter().any(|result| result.judgement.verdict.is_change());
-    if all.iter().any(|it| it.request.machine.counted && has_changed(it)) {
-        sections.push(paragraph(COUNTED_CLOCK));
-    }
+    let caveats =
+        all.iter().filter(|it| has_changed(it)).filter_map(|it| it.request.machine.caveat());
+    sections.extend(BTreeSet::from_iter(caveats).into_iter().map(paragraph));
     Conclusion { outcome, text: joined(&sections), json: json::json_of(submission, all) }
 }
 

@@ -25,7 +25,7 @@ use crate::build::modules;
 use crate::build::recipe::{Method, Recipe};
 use crate::build::steps::Steps;
 use crate::build::workspace::{
-    Attempt, BuildError, BuildSpec, CODE_FILE, LINES_FILE, SOURCES_FILE, Workspace,
+    Attempt, BuildError, BuildSpec, CODE_FILE, LINES_FILE, SOURCES_FILE, TYPES_FILE, Workspace,
 };
 use crate::git::{Exported, Mirror};
 
@@ -35,7 +35,8 @@ pub(super) const OUTPUT: &str = "/slowhound/out";
 const PROGRAM: &str = "slowhound";
 pub(super) const JOB_FILE: &str = "job.json";
 
-const CACHED_FILES: [&str; 5] = ["config", "System.map", CODE_FILE, LINES_FILE, SOURCES_FILE];
+const CACHED_FILES: [&str; 6] =
+    ["config", "System.map", CODE_FILE, LINES_FILE, SOURCES_FILE, TYPES_FILE];
 const MAX_OUTPUT_BYTES: u64 = 2 << 30;
 
 /// The exit status of a build that has not failed, and has not ended either. Nobody is blamed for

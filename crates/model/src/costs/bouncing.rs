@@ -1,0 +1,330 @@
+//! The cache lines that bounce between CPUs more often in one kernel than in another.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::objects::{DebugInfo, Reader};
+use super::sharing::FLOOR;
+use super::types::Field;
+use super::{Access, CacheLine, Costs, rounded};
+use crate::text;
+
+const MAX_LINES: usize = 5;
+
+/// Of each of a line's lists.
+const MAX_NAMES: usize = 6;
+
+/// These only take or drop a lock for their callers, who say more.
+const LOCKING: [&str; 12] = [
+    "_raw_",
+    "do_raw_",
+    "queued_",
+    "native_queued_",
+    "down_",
+    "up_",
+    "rwsem_",
+    "mutex_",
+    "__mutex_",
+    "osq_",
+    "lockref_",
+    "__x86_",
+];
+
+/// A line that moves more often on the head, where its lists are from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct CacheLineChange {
+    /// A global variable, a structure, or else `data of` a function that writes it.
+    pub name: String,
+    /// The busiest first.
+    pub fields: Vec<String>,
+    /// `true` or `false`: the kind that has grown more.
+    pub sharing: String,
+    pub writers: Vec<String>,
+    pub readers: Vec<String>,
+    /// Its transfers.
+    pub base_per_op: f64,
+    pub head_per_op: f64,
+    /// Then its variables are neighbours only by the linker's choice, and it is in no metric.
+    #[serde(default)]
+    pub layout_dependent: bool,
+    /// One for each of `fields`.
+    #[serde(default)]
+    pub offsets: Vec<FieldChange>,
+    #[serde(default)]
+    pub lock: Option<LockChange>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct FieldChange {
+    pub field: String,
+    /// In its structure or its variable, or else in its line. None if the base is not known to have it.
+    pub base_offset: Option<u64>,
+    pub head_offset: u64,
+    pub size: u64,
+    /// Where it starts in the head's busiest line. None if it lies in another.
+    pub byte: Option<i64>,
+    pub is_written: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct LockChange {
+    pub name: String,
+    /// How often an operation takes it, on the base and on the head.
+    pub base_per_op: f64,
+    pub head_per_op: f64,
+    /// The instructions for which it is held each time. None if the base does not share it.
+    pub base_held: Option<f64>,
+    pub head_held: f64,
+}
+
+/// A line of one boot, in words.
+struct Named<'a> {
+    line: &'a CacheLine,
+    costs: &'a Costs,
+    pair: usize,
+    side: usize,
+    name: String,
+    /// None if it is not known.
+    structure: Option<&'a str>,
+    /// For each access: its field, where that starts in the line, and its function.
+    uses: Vec<(Field, i64, String)>,
+    /// What it shares with its like in other boots, where addresses and offsets differ.
+    traits: BTreeSet<String>,
+}
+
+impl<'a> Named<'a> {
+    fn of(line: &'a CacheLine, costs: &'a Costs, reader: &'a Reader, place: [usize; 2]) -> Self {
+        let object = reader.object_in(line, costs).filter(|_| !line.is_of_layout);
+        let (mut uses, mut traits) = (Vec::new(), BTreeSet::new());
+        let written = line.accesses.iter().filter(|it| it.is_write);
+        let variable = written.clone().find_map(|it| Some(&it.variable.as_ref()?.0));
+        for access in &line.accesses {
+            let (byte, size) = (i64::from(access.byte), u64::from(access.size));
+            let known =
+                object.as_ref().and_then(|it| Some((it, it.field_of(access, &reader.info.types)?)));
+            let (field, start) = match (known, &access.variable) {
+                (Some((object, field)), _) => {
+                    let owner = variable.map_or(object.structure, |it| it);
+                    traits.insert(format!("{owner} {}", field.path));
+                    let start = object.start + field.offset as i64;
+                    (field, start)
+                }
+                (None, Some((name, offset))) => {
+                    let path = if *offset == 0 { name.clone() } else { format!("{name}+{offset}") };
+                    traits.insert(path.clone());
+                    (Field { path, offset: *offset, size }, byte)
+                }
+                (None, None) => {
+                    (Field { path: format!("+{byte}"), offset: access.byte.into(), size }, byte)
+                }
+            };
+            uses.push((field, start, function_of(access, costs)));
+            if access.is_write && variable.is_none() {
+                let statements = reader.statements_of(access, costs);
+                let functions =
+                    access.stack.iter().take(3).map(|it| costs.symbols[it.0].function());
+                traits.insert(
+                    functions
+                        .chain(statements.iter().take(8).flat_map(|it| it.tokens.clone()))
+                        .collect(),
+                );
+            }
+        }
+        let structure = object.map(|it| it.structure);
+        let name = variable.map(String::as_str).or(structure).map_or_else(
+            || {
+                format!(
+                    "data of {}",
+                    written.map(|it| function_of(it, costs)).next().unwrap_or_default()
+                )
+            },
+            str::to_owned,
+        );
+        let [pair, side] = place;
+        Self { line, costs, pair, side, name, structure, uses, traits }
+    }
+
+    fn per_op(&self, count: u64) -> f64 {
+        self.costs.per_op(count)
+    }
+
+    fn accesses(&self) -> impl Iterator<Item = (&Access, &(Field, i64, String))> {
+        self.line.accesses.iter().zip(&self.uses)
+    }
+}
+
+/// With its caller.
+fn function_of(access: &Access, costs: &Costs) -> String {
+    let mut stack = Vec::from_iter(access.stack.iter().map(|it| costs.symbols[it.0].function()));
+    stack.dedup();
+    let is_locking = |name: &&&str| LOCKING.iter().any(|it| name.starts_with(it));
+    let outermost = stack.iter().take_while(is_locking).count().saturating_sub(1);
+    stack[outermost..stack.len().min(outermost + 2)].join(" < ")
+}
+
+/// Those that have a trait in common, directly or through others.
+fn kinds_of(lines: Vec<Named>) -> Vec<Vec<Named>> {
+    let mut kinds = Vec::<(BTreeSet<String>, Vec<Named>)>::new();
+    for mut line in lines {
+        let (mut traits, mut all) = (std::mem::take(&mut line.traits), Vec::new());
+        let is_like = |it: &(BTreeSet<String>, Vec<Named>)| {
+            it.1[0].line.is_of_layout == line.line.is_of_layout && !it.0.is_disjoint(&traits)
+        };
+        for mut kind in Vec::from_iter(kinds.extract_if(.., |it| is_like(it))) {
+            traits.append(&mut kind.0);
+            all.append(&mut kind.1);
+        }
+        all.push(line);
+        kinds.push((traits, all));
+    }
+    kinds.into_iter().map(|it| it.1).collect()
+}
+
+fn has_grown(pairs: &[[Costs; 2]], least: f64, count: impl Fn(&Costs) -> u64) -> bool {
+    let growth = |[base, head]: &[Costs; 2]| head.per_op(count(head)) - base.per_op(count(base));
+    pairs.iter().all(|it| growth(it) > 0.0)
+        && pairs.iter().map(growth).sum::<f64>() >= least * pairs.len() as f64
+}
+
+/// Of the lines that are in the metric, and of those that depend on the layout.
+fn totals_that_grew(pairs: &[[Costs; 2]]) -> [bool; 2] {
+    let of_layout = |it: &Costs| {
+        it.sharing.lines.iter().filter(|it| it.is_of_layout).map(CacheLine::transfers).sum()
+    };
+    [has_grown(pairs, FLOOR / 2.0, |it| it.sharing.transfers), has_grown(pairs, FLOOR, of_layout)]
+}
+
+/// If not, no debug information has to be read.
+pub fn may_have_gained(pairs: &[[Costs; 2]]) -> bool {
+    totals_that_grew(pairs).contains(&true)
+}
+
+/// The largest first. There are none unless the total has grown.
+pub fn lines_that_gained(pairs: &[[Costs; 2]], infos: &[DebugInfo; 2]) -> Vec<CacheLineChange> {
+    let (grown, readers) = (totals_that_grew(pairs), infos.each_ref().map(Reader::of));
+    let mut named = Vec::new();
+    for (pair, side) in (0..pairs.len()).flat_map(|it| [(it, 0), (it, 1)]) {
+        let costs = &pairs[pair][side];
+        let lines = costs.sharing.lines.iter().filter(|it| grown[usize::from(it.is_of_layout)]);
+        named.extend(lines.map(|it| Named::of(it, costs, &readers[side], [pair, side])));
+    }
+    let kinds = kinds_of(named);
+    let mut lines =
+        Vec::from_iter(kinds.iter().filter_map(|it| change_of(it, pairs.len(), &infos[0])));
+    let growth = |it: &CacheLineChange| it.head_per_op - it.base_per_op;
+    lines.sort_by(|a, b| growth(b).total_cmp(&growth(a)));
+    lines.truncate(MAX_LINES);
+    lines
+}
+
+/// The heaviest first.
+fn ranked<T: Ord>(weights: impl Iterator<Item = (T, f64)>) -> Vec<T> {
+    let mut sums = BTreeMap::<T, f64>::new();
+    weights.for_each(|(name, weight)| *sums.entry(name).or_default() += weight);
+    let mut sums = Vec::from_iter(sums);
+    sums.sort_by(|a, b| b.1.total_cmp(&a.1));
+    sums.into_iter().map(|it| it.0).collect()
+}
+
+/// None unless it has grown in every pair.
+fn change_of(kind: &[Named], pairs: usize, base_info: &DebugInfo) -> Option<CacheLineChange> {
+    let on = |side: usize| kind.iter().filter(move |it| it.side == side);
+    let transfers = |it: &Named| it.per_op(it.line.transfers());
+    let sign = |it: &Named| if it.side == 0 { -1.0 } else { 1.0 };
+    let growth =
+        |pair| kind.iter().filter(move |it| it.pair == pair).map(|it| sign(it) * transfers(it));
+    let [base, head] = [0, 1].map(|side| on(side).map(transfers).sum::<f64>() / pairs as f64 + 0.0);
+    if head - base < FLOOR / 2.0 || (0..pairs).any(|it| growth(it).sum::<f64>() <= 0.0) {
+        return None;
+    }
+    let falsely: f64 = kind.iter().map(|it| sign(it) * it.per_op(it.line.false_transfers)).sum();
+
+    // Any name is better than a writer's.
+    let is_named = |it: &&Named| it.structure.is_some();
+    let has_names = on(1).any(|it| is_named(&it));
+    let candidates = on(1).filter(|it| is_named(it) || !has_names);
+    let name = *ranked(candidates.map(|it| (&it.name, transfers(it)))).first()?;
+    let own = || on(1).filter(|it| it.name == *name);
+    let busiest = own().max_by(|a, b| transfers(a).total_cmp(&transfers(b)))?;
+
+    // Those that have gained most come first.
+    let functions = |is_write: bool| {
+        let all = kind.iter().flat_map(|line| {
+            let own = line.accesses().filter(|it| it.0.is_write == is_write);
+            own.map(move |(it, (.., function))| (line, function, line.per_op(it.transfers)))
+        });
+        let all = Vec::from_iter(all);
+        let mut names = ranked(all.iter().map(|it| (it.1, sign(it.0) * it.2)));
+        names.retain(|name| all.iter().any(|it| it.0.side == 1 && it.1 == *name));
+        names.into_iter().take(MAX_NAMES).cloned().collect()
+    };
+    let fields = own()
+        .flat_map(|line| line.accesses().map(|it| (&it.1.0.path, line.per_op(it.0.transfers))));
+    let field = |path: &String| {
+        let uses = || own().flat_map(Named::accesses).filter(|it| it.1.0.path == *path);
+        let in_busiest = busiest.uses.iter().find(|it| it.0.path == *path);
+        let Field { offset, size, .. } = in_busiest.or(uses().next().map(|it| it.1))?.0;
+        let in_structure = busiest.structure.and_then(|it| base_info.types.offset_of(it, path));
+        let in_variable = || {
+            let uses = on(0).flat_map(Named::accesses).filter(|it| it.0.variable.is_some());
+            uses.map(|it| &it.1.0).find(|it| it.path == *path).map(|it| it.offset)
+        };
+        Some(FieldChange {
+            field: text::one_line(path),
+            base_offset: in_structure.or_else(in_variable),
+            head_offset: offset,
+            size,
+            byte: in_busiest.map(|it| it.1),
+            is_written: uses().any(|it| it.0.is_write),
+        })
+    };
+    let offsets = Vec::from_iter(ranked(fields).into_iter().filter_map(field).take(MAX_NAMES));
+    Some(CacheLineChange {
+        name: text::one_line(name),
+        fields: offsets.iter().map(|it| it.field.clone()).collect(),
+        sharing: (falsely / (pairs as f64) < (head - base) / 2.0).to_string(),
+        writers: functions(true),
+        readers: functions(false),
+        base_per_op: rounded(base),
+        head_per_op: rounded(head),
+        layout_dependent: busiest.line.is_of_layout,
+        offsets,
+        lock: lock_in(kind, pairs),
+    })
+}
+
+/// The one that the head takes most often.
+fn lock_in(kind: &[Named], pairs: usize) -> Option<LockChange> {
+    let mut sums = BTreeMap::<String, [[f64; 2]; 2]>::new();
+    for (line, lock) in
+        kind.iter().flat_map(|line| line.line.locks.iter().map(move |it| (line, it)))
+    {
+        let Some((access, (field, ..))) = line.accesses().find(|it| it.0.byte == lock.byte) else {
+            continue;
+        };
+        // A semaphore or a mutex is taken by its first member.
+        let path = [".count", ".owner"].iter().find_map(|it| field.path.strip_suffix(it));
+        let name = match (path.unwrap_or(&field.path), line.structure) {
+            (path, None) if access.variable.is_some() => path.to_owned(),
+            (path, Some(_)) if !path.starts_with('+') => {
+                format!("{}.{path}", line.name.trim_start_matches("struct "))
+            }
+            _ => "a lock".to_owned(),
+        };
+        let [times, instructions] = &mut sums.entry(name).or_default()[line.side];
+        *times += line.per_op(lock.times) / pairs as f64;
+        *instructions += line.per_op(lock.instructions) / pairs as f64;
+    }
+    let (name, [base, head]) = sums.into_iter().max_by(|a, b| a.1[1][0].total_cmp(&b.1[1][0]))?;
+    let held =
+        |[times, instructions]: [f64; 2]| (times > 0.0).then(|| (instructions / times).round());
+    Some(LockChange {
+        name: text::one_line(&name),
+        base_per_op: rounded(base[0]),
+        head_per_op: rounded(head[0]),
+        base_held: held(base),
+        head_held: held(head)?,
+    })
+}
