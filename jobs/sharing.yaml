@@ -1,6 +1,6 @@
 # What CPUs have to share when each runs the same path. It is meant for the machine qemu-smp.
 suite: micro
-runtime: 200ms
+runtime: 100ms
 nr_task: 100%
 cgroup_controllers: memory cpu
 

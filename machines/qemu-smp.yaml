@@ -3,4 +3,7 @@
 kind: qemu
 clock: counted
 nr_cpu: 4
+# The CPUs share one clock. With a higher shift, what the kernel does once a millisecond
+# is done for every operation, and with a lower one a boot takes longer.
+icount_shift: 3
 memory: 1G

@@ -7,11 +7,12 @@
 //! and what moves only where the linker has put them is counted apart.
 //!
 //! A case gets these lines, with numbers in hexadecimal and nodes as in `tree.rs`. A `PLACE` is an
-//! address in the model, and the last two kinds are only for lines that have moved often.
+//! address in the model, `x` is an atomic write, and the last two kinds are only for lines that have
+//! moved often.
 //!
 //! ```text
 //! shared NODE ATOMICS TRANSFERS
-//! access NODE INSTRUCTION PLACE ADDRESS SIZE r|w CPU RUNS TRANSFERS TRANSFERS_AS_LINKED
+//! access NODE INSTRUCTION PLACE ADDRESS SIZE r|w|x CPU RUNS TRANSFERS TRANSFERS_AS_LINKED
 //! hold NODE NEXT_NODE PLACE TIMES INSTRUCTIONS    from a CPU's write of an atomic word to its next
 //! ```
 
@@ -237,7 +238,8 @@ impl Caches {
         for (&(access, cpu), [runs, transfers, linked]) in sites {
             let Access { address, instruction, size, .. } = access;
             let (node, place) = (number(access.node)?, self.globals.place_of(address));
-            let kind = if access.is_write { 'w' } else { 'r' };
+            let kind =
+                ['r', 'w', 'x'][usize::from(access.is_write) + usize::from(access.is_atomic)];
             if is_hot(place) || is_hot(address) {
                 let _ = writeln!(
                     text,

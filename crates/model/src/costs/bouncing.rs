@@ -13,6 +13,10 @@ use crate::text;
 
 const MAX_LINES: usize = 5;
 
+/// As shares of a line's own count, and of the largest growth. Busy lines vary by less.
+const MIN_GROWTH: f64 = 0.1;
+const MIN_SHARE: f64 = 0.15;
+
 /// Of each of a line's lists.
 const MAX_NAMES: usize = 6;
 
@@ -32,7 +36,7 @@ const LOCKING: [&str; 12] = [
     "__x86_",
 ];
 
-/// A line that moves more often on the head, where its lists are from.
+/// A shared line that moves more often on the head or has more atomics there, where its lists are from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct CacheLineChange {
     /// A global variable, a structure, or else `data of` a function that writes it.
@@ -46,6 +50,11 @@ pub struct CacheLineChange {
     /// Its transfers.
     pub base_per_op: f64,
     pub head_per_op: f64,
+    /// The atomic instructions on it, for each operation.
+    #[serde(default)]
+    pub base_atomics: f64,
+    #[serde(default)]
+    pub head_atomics: f64,
     /// Then its variables are neighbours only by the linker's choice, and it is in no metric.
     #[serde(default)]
     pub layout_dependent: bool,
@@ -193,7 +202,8 @@ fn totals_that_grew(pairs: &[[Costs; 2]]) -> [bool; 2] {
     let of_layout = |it: &Costs| {
         it.sharing.lines.iter().filter(|it| it.is_of_layout).map(CacheLine::transfers).sum()
     };
-    [has_grown(pairs, FLOOR / 2.0, |it| it.sharing.transfers), has_grown(pairs, FLOOR, of_layout)]
+    let totals: [fn(&Costs) -> u64; 2] = [|it| it.sharing.transfers, |it| it.sharing.atomics];
+    [totals.iter().any(|it| has_grown(pairs, FLOOR / 2.0, it)), has_grown(pairs, FLOOR, of_layout)]
 }
 
 /// If not, no debug information has to be read.
@@ -213,8 +223,11 @@ pub fn lines_that_gained(pairs: &[[Costs; 2]], infos: &[DebugInfo; 2]) -> Vec<Ca
     let kinds = kinds_of(named);
     let mut lines =
         Vec::from_iter(kinds.iter().filter_map(|it| change_of(it, pairs.len(), &infos[0])));
-    let growth = |it: &CacheLineChange| it.head_per_op - it.base_per_op;
+    let growth =
+        |it: &CacheLineChange| it.head_per_op - it.base_per_op + it.head_atomics - it.base_atomics;
     lines.sort_by(|a, b| growth(b).total_cmp(&growth(a)));
+    let least = MIN_SHARE * lines.first().map_or(0.0, growth);
+    lines.retain(|it| growth(it) >= least);
     lines.truncate(MAX_LINES);
     lines
 }
@@ -233,13 +246,27 @@ fn change_of(kind: &[Named], pairs: usize, base_info: &DebugInfo) -> Option<Cach
     let on = |side: usize| kind.iter().filter(move |it| it.side == side);
     let transfers = |it: &Named| it.per_op(it.line.transfers());
     let sign = |it: &Named| if it.side == 0 { -1.0 } else { 1.0 };
-    let growth =
-        |pair| kind.iter().filter(move |it| it.pair == pair).map(|it| sign(it) * transfers(it));
-    let [base, head] = [0, 1].map(|side| on(side).map(transfers).sum::<f64>() / pairs as f64 + 0.0);
-    if head - base < FLOOR / 2.0 || (0..pairs).any(|it| growth(it).sum::<f64>() <= 0.0) {
-        return None;
-    }
-    let falsely: f64 = kind.iter().map(|it| sign(it) * it.per_op(it.line.false_transfers)).sum();
+    // The means of both sides, and whether it has grown.
+    let change = |count: fn(&CacheLine) -> u64| {
+        let mut sums = vec![[0.0; 2]; pairs];
+        kind.iter().for_each(|it| sums[it.pair][it.side] += it.per_op(count(it.line)));
+        let [base, head] =
+            [0, 1].map(|side| sums.iter().map(|it| it[side]).sum::<f64>() / pairs as f64);
+        (
+            base,
+            head,
+            head - base >= (FLOOR / 2.0).max(MIN_GROWTH * base)
+                && sums.iter().all(|it| it[1] > it[0]),
+        )
+    };
+    let (base, head, moves_more) = change(CacheLine::transfers);
+    let (base_atomics, head_atomics, has_more_atomics) = change(|it| it.atomics);
+    (moves_more || has_more_atomics).then_some(())?;
+    let (base_false, head_false, _) = change(|it| it.false_transfers);
+    let is_false = match moves_more {
+        true => head_false - base_false >= (head - base) / 2.0,
+        false => head_false >= head / 2.0,
+    };
 
     // Any name is better than a writer's.
     let is_named = |it: &&Named| it.structure.is_some();
@@ -284,11 +311,13 @@ fn change_of(kind: &[Named], pairs: usize, base_info: &DebugInfo) -> Option<Cach
     Some(CacheLineChange {
         name: text::one_line(name),
         fields: offsets.iter().map(|it| it.field.clone()).collect(),
-        sharing: (falsely / (pairs as f64) < (head - base) / 2.0).to_string(),
+        sharing: (!is_false).to_string(),
         writers: functions(true),
         readers: functions(false),
         base_per_op: rounded(base),
         head_per_op: rounded(head),
+        base_atomics: rounded(base_atomics),
+        head_atomics: rounded(head_atomics),
         layout_dependent: busiest.line.is_of_layout,
         offsets,
         lock: lock_in(kind, pairs),

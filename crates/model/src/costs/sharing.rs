@@ -34,6 +34,7 @@ pub struct CacheLine {
     /// For bytes that one CPU writes and another uses, and for those that only lie beside such.
     pub true_transfers: u64,
     pub false_transfers: u64,
+    pub atomics: u64,
     /// It moves only because the linker has put these variables side by side, and is in no total.
     pub is_of_layout: bool,
     /// The busiest first.

@@ -18,10 +18,13 @@ pub fn sharing_text(line: &CacheLineChange) -> String {
         "false" => ("False sharing", "CPUs use different bytes of it, and at least one writes."),
         _ => ("True sharing", "Several CPUs use the same hot data, and at least one writes it."),
     };
-    let lock = line.lock.as_ref().map(lock_text).unwrap_or_default();
+    let (before, after) = (line.base_atomics, line.head_atomics);
+    let atomics = (after > before)
+        .then(|| format!(" Atomic instructions on it went from {before:.2} to {after:.2}."));
+    let more = line.lock.as_ref().map(lock_text).or(atomics).unwrap_or_default();
     format!(
         "{kind} in {name}: the cache line bounces between CPUs {head_per_op:.2} times an operation, \
-         and did {base_per_op:.2} times before. {cause}{lock}"
+         and did {base_per_op:.2} times before. {cause}{more}"
     )
 }
 

@@ -34,8 +34,8 @@ const MAX_COUNTED_CPUS: u64 = 16;
 /// Older ones hang while the second CPU of a counted machine comes up, or are untried.
 const OLDEST_FOR_SMP: u32 = 10;
 
-/// By the guest's clock, in microseconds: how often each CPU of a counted machine gets its turn.
-const ROUND_OF_CPUS: u32 = 200;
+/// The instructions that each CPU of a counted machine runs before the next gets its turn.
+const SLICE: u64 = 3125;
 
 pub struct Qemu {
     pub program: PathBuf,
@@ -250,9 +250,10 @@ impl Qemu {
             line += &format!(" -icount shift={shift},sleep=off -rtc base=2026-01-01,clock=vm");
             // QEMU changes the CPU only when a timer is due, and this one does nothing else.
             if cpus > 1 {
+                let microseconds = ((SLICE * cpus) << shift) / 1000;
                 line += &format!(
                     " -netdev hubport,id=hub,hubid=0 \
-                     -object filter-buffer,id=turns,netdev=hub,interval={ROUND_OF_CPUS}"
+                     -object filter-buffer,id=turns,netdev=hub,interval={microseconds}"
                 );
                 // The plugin is told where the variables lie before the kernel boots.
                 cmdline += " nokaslr";

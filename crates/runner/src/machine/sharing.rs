@@ -13,7 +13,8 @@ const LINE_BYTES: u64 = 64;
 /// As a share of a line's transfers. A rarer access says nothing of how the line is used.
 const MIN_SHARE: f64 = 0.02;
 
-const MAX_LINES: usize = 48;
+/// A task that moves to another CPU takes about a hundred lines along.
+const MAX_LINES: usize = 256;
 const MAX_ACCESSES: usize = 24;
 
 /// Enough to lead from a lock's slow path out to the code that names the lock.
@@ -49,6 +50,7 @@ struct Site {
     address: u64,
     size: u64,
     is_write: bool,
+    is_atomic: bool,
     cpu: u64,
     runs: u64,
     transfers: u64,
@@ -73,7 +75,7 @@ pub fn sharing_in(lines: &[&str], tree: &Tree, table: &Symbols) -> Option<Sharin
     for line in lines {
         let (kind, rest) = line.split_once(' ')?;
         let number = |word| match word {
-            "r" | "w" => Some(u64::from(word == "w")),
+            "r" | "w" | "x" => "rwx".find(word).map(|it| it as u64),
             _ => u64::from_str_radix(word, 16).ok(),
         };
         let numbers: Vec<u64> = rest.split(' ').map(number).collect::<Option<_>>()?;
@@ -83,9 +85,9 @@ pub fn sharing_in(lines: &[&str], tree: &Tree, table: &Symbols) -> Option<Sharin
                 sharing.atomics = sharing.atomics.saturating_add(atomics);
                 sharing.transfers = sharing.transfers.saturating_add(transfers);
             }
-            ("access", &[node, at, place, address, size, write, cpu, runs, transfers, linked]) => {
+            ("access", &[node, at, place, address, size, kind, cpu, runs, transfers, linked]) => {
                 let (node, instruction) = (node as usize, at as usize);
-                let (size, is_write) = (size.clamp(1, LINE_BYTES), write == 1);
+                let (size, is_write, is_atomic) = (size.clamp(1, LINE_BYTES), kind > 0, kind > 1);
                 let site = Site {
                     node,
                     instruction,
@@ -93,6 +95,7 @@ pub fn sharing_in(lines: &[&str], tree: &Tree, table: &Symbols) -> Option<Sharin
                     address,
                     size,
                     is_write,
+                    is_atomic,
                     cpu,
                     runs,
                     transfers,
@@ -126,6 +129,7 @@ pub fn sharing_in(lines: &[&str], tree: &Tree, table: &Symbols) -> Option<Sharin
         let sum = kinds.entry(Access { runs: 0, transfers: 0, ..busiest.clone() }).or_default();
         sum.true_transfers += line.true_transfers;
         sum.false_transfers += line.false_transfers;
+        sum.atomics += line.atomics;
         sum.accesses.extend(line.accesses);
         sum.locks.extend(line.locks);
     }
@@ -134,6 +138,7 @@ pub fn sharing_in(lines: &[&str], tree: &Tree, table: &Symbols) -> Option<Sharin
         CacheLine {
             true_transfers: 0,
             false_transfers: line.transfers(),
+            atomics: 0,
             is_of_layout: true,
             ..line
         }
@@ -170,7 +175,9 @@ fn line_of(all: &[Site], tree: &Tree, table: &Symbols) -> CacheLine {
         transfers: it.transfers,
     };
     let (accesses, false_transfers) = (all.iter().map(access).collect(), total - true_transfers);
-    let mut line = CacheLine { true_transfers, false_transfers, accesses, ..CacheLine::default() };
+    let atomics = all.iter().filter(|it| it.is_atomic).map(|it| it.runs).sum();
+    let mut line =
+        CacheLine { true_transfers, false_transfers, atomics, accesses, ..CacheLine::default() };
     add_up(&mut line);
     line
 }
