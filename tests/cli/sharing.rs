@@ -1,9 +1,13 @@
 //! A counted machine with several CPUs: on a distribution's kernel, and with plants in real builds.
 
+use std::process::Stdio;
+use std::{env, fs};
+
 use serde_json::{Value, json};
 
 use crate::support::linux::{ANCHOR, on_real_linux, watched};
-use crate::support::{Lab, assert_has, assert_near, cache, kernel, list};
+use crate::support::watching::column;
+use crate::support::{Lab, Ran, assert_has, assert_near, cache, kernel, list};
 
 const TRANSFERS: &str = "counted.line_transfers_per_op";
 
@@ -24,7 +28,7 @@ fn result<'a>(answer: &'a Value, case: &str, metric: &str) -> &'a Value {
 fn tasks_that_use_one_file_move_its_lines_and_those_with_their_own_do_not() {
     let lab = Lab::bare();
     add_smp(&lab);
-    lab.write("jobs/j.yaml", "nr_task: 2\nruntime: 200ms\nmicro: {test: [pread, pread_common]}\n");
+    lab.write("jobs/j.yaml", "nr_task: 2\nruntime: 200ms\ncgroup_controllers: memory cpu\nmicro: {test: [pread, pread_common]}\n");
     let answer = lab.json(&format!("run {} --job j --machine smp", kernel("stock")));
     let value = |case, metric| result(&answer, case, metric)["value"].as_f64().unwrap();
     assert!(value("pread", TRANSFERS) < 0.5 && value("pread_common", TRANSFERS) > 2.0, "{answer}");
@@ -34,6 +38,55 @@ fn tasks_that_use_one_file_move_its_lines_and_those_with_their_own_do_not() {
     let each = value("pread", "counted.instructions_per_op");
     let share = each * 16e-9 * value("pread", "micro.pread.ops_per_sec");
     assert!((0.75..1.0).contains(&share), "{share}");
+    let boots = lab.run(&format!("boots {} --json", answer["request"])).stdout;
+    assert_has(&boots, r#"case/cgroup.controllers":"cpu memory""#);
+}
+
+#[test]
+fn a_seed_repeats_its_counts_and_another_seed_has_others() {
+    let lab = Lab::bare();
+    add_smp(&lab);
+    lab.write(
+        "jobs/j.yaml",
+        "nr_task: 2\nruntime: 100ms\nmicro: {mode: thread, test: [mmap, migrate]}\n",
+    );
+    let answer =
+        lab.json(&format!("compare {0} {0} --job j --machine smp --max-boots 4", kernel("stock")));
+    assert_eq!(list(&answer["results"]).len(), 6);
+    assert!(list(&answer["results"]).iter().all(|it| it["base"] == it["head"]), "{answer}");
+    assert!(result(&answer, "mmap", TRANSFERS)["noise_pct"].as_f64() > Some(0.0), "{answer}");
+}
+
+/// The stand-in machine's transfers are a hundredth of what its commits add, with much noise near zero.
+#[test]
+fn a_watched_branch_has_no_finding_below_the_floor_and_one_for_each_step_above_it() {
+    let lab = Lab::watching("upstream: true, releases: false");
+    lab.write(
+        "suites/counted.yaml",
+        "about: Stands in\nrun: transfers\ntime: 1\nmetrics:\n\
+         - {name: line_transfers_per_op, pattern: '^moved (\\S+)', unit: transfers, better: lower}\n",
+    );
+    lab.write("jobs/three.yaml", "counted:\n");
+    lab.write(
+        "on-run",
+        "exec awk -v seed=$((SLOWHOUND_SEED / 4 + $$)) '$2 == \"line\" { sum += $1 }\n\
+         END { srand(seed); print \"moved\", 0.02 + sum / 100 + 0.06 * rand() }' \"$SLOWHOUND_IMAGE\"\n",
+    );
+    lab.serve();
+    let push = |name: &str, hundredths: i32| {
+        lab.repository.harmless(&format!("before-{name}"), 2);
+        let commit = lab.repository.slow_down(name, "line", hundredths);
+        lab.push_harmless(&format!("after-{name}"));
+        commit
+    };
+    push("small", 20);
+    assert_eq!((lab.findings().len(), lab.owed()), (0, json!([])));
+    let culprits = [push("first", 200), push("second", 150)];
+    push("tiny", 10);
+    let findings = json!(lab.findings());
+    let mut found = column(&findings, "commit");
+    found.sort_by_key(|it| *it != culprits[0]);
+    assert_eq!((found, lab.owed()), (vec![&*culprits[0], &*culprits[1]], json!([])));
 }
 
 #[test]
@@ -73,4 +126,37 @@ fn a_planted_counter_is_named_with_its_kind_of_sharing_unless_each_cpu_has_a_lin
         // The load fetches the line, and the store takes it from the other CPU.
         assert_near(&line["head_per_op"], 2.0, 0.6);
     }
+
+    // Each CPU has a variable of its own, and only the linker makes them neighbours.
+    let plant = format!(
+        "\t{{ static volatile long left, right __aligned(64); \
+         if (raw_smp_processor_id()) left++; else right++; }}\n{ANCHOR}"
+    );
+    lab.repository.commit_file("neighbours", "fs/pipe.c", &source.replacen(ANCHOR, &plant, 1));
+    let answer = watched(&lab, &format!("compare {base} HEAD --job pipes --machine smp"));
+    assert_eq!(result(&answer, "pipe", TRANSFERS)["verdict"], "unchanged", "{answer}");
+    let line = &answer["explanations"][0]["profile"]["lines"][0];
+    assert_eq!(
+        (&line["layout_dependent"], list(&line["fields"]).len()),
+        (&json!(true), 2),
+        "{answer}"
+    );
+}
+
+#[test]
+#[ignore = "builds Linux"]
+fn the_demo_names_a_planted_counter_in_its_mail_and_on_its_page() {
+    let (mut lab, directory) = (Lab::bare(), cache().join("demo"));
+    let path = format!("{}:{}", cache().join("test-qemu").display(), env::var("PATH").unwrap());
+    let mut demo = lab.command(&format!("demo --sharing --json --dir '{}'", directory.display()));
+    let answer = Ran::of(demo.env("PATH", path).stderr(Stdio::inherit())).json_with_status(0);
+    assert_eq!(answer["culprit"], answer["planted"]);
+    let mail = fs::read_to_string(answer["report"].as_str().unwrap()).unwrap();
+    assert_has(&mail, "True sharing in nr_calls");
+    lab.root = directory.join("lab");
+    let (_daemon, visitor) = lab.visited_by_owner();
+    assert_has(
+        &visitor.page(&format!("findings/{}", answer["finding"])),
+        "The cache line in nr_calls",
+    );
 }

@@ -26,6 +26,11 @@ pub const MAX_CPUS: usize = 16;
 /// In instructions: about as many as a real CPU runs while one line moves.
 const TURN: u64 = 256;
 
+/// In instructions: how long a CPU waits for a line that others fight over with atomics. On a large
+/// machine there is a queue for it, so that it has mostly gone again by the CPU's next access. Other
+/// lines have no such queue, since a lock may keep the other CPUs away.
+const WAIT: u64 = 2048;
+
 const LINE_BYTES: u64 = 64;
 const WORD_BYTES: u64 = 8;
 
@@ -53,6 +58,7 @@ pub struct Access {
 struct Line {
     /// A bit for each CPU that has a copy.
     holders: u16,
+    has_atomics: bool,
     transfers: u32,
 }
 
@@ -164,16 +170,21 @@ impl Caches {
 
     fn replay(&mut self) {
         let (mut queues, starts) = (std::mem::take(&mut self.queues), self.replayed);
-        let turn_of = |cpu: usize, clock: u64| clock.saturating_sub(starts[cpu]) / TURN;
+        let mut waits = [0; MAX_CPUS];
+        let turn_of =
+            |cpu: usize, clock: u64, wait: u64| (clock.saturating_sub(starts[cpu]) + wait) / TURN;
         let mut rests = queues.each_ref().map(Vec::as_slice);
-        while let Some(turn) =
-            rests.iter().enumerate().filter_map(|it| Some(turn_of(it.0, it.1.first()?.0))).min()
+        while let Some(turn) = rests
+            .iter()
+            .enumerate()
+            .filter_map(|it| Some(turn_of(it.0, it.1.first()?.0, waits[it.0])))
+            .min()
         {
             for (cpu, rest) in rests.iter_mut().enumerate() {
                 while let [(clock, access), later @ ..] = *rest
-                    && turn_of(cpu, *clock) <= turn
+                    && turn_of(cpu, *clock, waits[cpu]) <= turn
                 {
-                    self.apply(*access, cpu, *clock);
+                    waits[cpu] += if self.apply(*access, cpu, *clock) { WAIT } else { 0 };
                     *rest = later;
                 }
             }
@@ -182,30 +193,36 @@ impl Caches {
         (self.queues, self.have_run, self.replayed) = (queues, 0, self.clocks);
     }
 
-    fn apply(&mut self, access: Access, cpu: usize, clock: u64) {
+    /// Returns whether the CPU has had to queue for the line.
+    fn apply(&mut self, access: Access, cpu: usize, clock: u64) -> bool {
         if self.lines.len() >= MAX_LINES {
             self.has_overflowed = true;
-            return;
+            return false;
         }
         let place = self.globals.place_of(access.address);
         let mut touch = |at: u64| {
             let line = self.lines.entry(at / LINE_BYTES).or_default();
-            (line.give_to(cpu, access.is_write), line.transfers >= WARM)
+            line.has_atomics |= access.is_atomic;
+            (line.give_to(cpu, access.is_write), *line)
         };
-        let own = touch(place);
-        let linked = if place == access.address { own } else { touch(access.address) };
-        if own.0 {
+        let (moves, line) = touch(place);
+        let linked = if place == access.address { (moves, line) } else { touch(access.address) };
+        if moves {
             self.totals_of(access.node).transfers += 1;
         }
-        if !own.1 && !linked.1 {
-            return;
+        if line.transfers.max(linked.1.transfers) >= WARM {
+            self.note((access, cpu), [true, moves, linked.0]);
+            if access.is_write && self.holds.len().max(self.written.len()) < MAX_SITES {
+                self.note_write(access, (place, cpu), clock);
+            }
         }
-        if self.sites.len() < MAX_SITES || self.sites.contains_key(&(access, cpu)) {
-            let counts = self.sites.entry((access, cpu)).or_default();
-            counts.iter_mut().zip([true, own.0, linked.0]).for_each(|it| *it.0 += u64::from(it.1));
-        }
-        if access.is_write && self.holds.len().max(self.written.len()) < MAX_SITES {
-            self.note_write(access, (place, cpu), clock);
+        moves && line.has_atomics
+    }
+
+    fn note(&mut self, site: (Access, usize), events: [bool; 3]) {
+        if self.sites.len() < MAX_SITES || self.sites.contains_key(&site) {
+            let counts = self.sites.entry(site).or_default();
+            counts.iter_mut().zip(events).for_each(|it| *it.0 += u64::from(it.1));
         }
     }
 
@@ -302,6 +319,23 @@ mod tests {
         assert_eq!(moves(&[], [(GLOBAL, true), (GLOBAL + 8, true)]), [false, true]);
         let astride = [(GLOBAL + 56, true), (GLOBAL + 64, true)];
         assert_eq!(moves(&[GLOBAL + 56, GLOBAL + 72], astride), [true, false]);
+    }
+
+    #[test]
+    fn a_line_that_atomics_fight_over_is_gone_again_by_the_next_access() {
+        let moves = |is_atomic: bool| {
+            let mut caches = Caches::default();
+            for cpu in (0..4).cycle().take(100) {
+                caches.switch_to(cpu);
+                for _ in 0..3 {
+                    caches.access(Access { is_atomic, ..access_to(0, true) }, 0);
+                    caches.access(access_to(8, false), 0);
+                    caches.advance(1000);
+                }
+            }
+            sum_in(&caches.end_case(&[1]).unwrap(), "shared")
+        };
+        assert!(moves(false) < 300 && moves(true) > 450, "{:?}", [false, true].map(moves));
     }
 
     #[test]

@@ -74,7 +74,24 @@ impl Shift {
     }
 
     fn exceeds(self, errors: f64, min_effect_pct: f64) -> bool {
-        self.step.abs()
-            > (errors * self.error).max(SHARE_OF_MIN_EFFECT * self.least(min_effect_pct))
+        let floor = Self { floor: SHARE_OF_MIN_EFFECT * self.floor, ..self }.least(0.0);
+        let least = floor.max(SHARE_OF_MIN_EFFECT * log_of(min_effect_pct));
+        self.step.abs() > (errors * self.error).max(least)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_floor_holds_for_what_is_left_beyond_a_known_step() {
+        let is_suspect = |[base, known, head]: [f64; 3]| {
+            let shift = Shift { step: (head / base).ln(), error: 0.0, floor: 0.5 / head };
+            shift.beyond(((known / base).ln(), 0.0)).is_suspect(1.0)
+        };
+        let small = [[0.01, 0.01, 0.3], [0.3, 0.3, 0.01], [0.01, 2.0, 2.3], [0.01, 2.0, 1.7]];
+        let large = [[0.01, 0.01, 0.6], [0.6, 0.6, 0.01], [0.01, 2.0, 2.6], [0.01, 2.0, 1.4]];
+        assert_eq!((small.map(is_suspect), large.map(is_suspect)), ([false; 4], [true; 4]));
     }
 }

@@ -14,9 +14,9 @@ const FILES: usize = 16;
 /// Processes inherit them, so they share the open file as threads do.
 static OPEN: OnceLock<Vec<File>> = OnceLock::new();
 
-/// In the working directory.
+/// In the working directory. A name of a usual length reaches into its dentry's second cache line.
 fn name_of(state: usize) -> String {
-    format!("common{:02}", state % FILES)
+    format!("file-in-common-{:02}", state % FILES)
 }
 
 /// Before the tasks are started. The files go with the case's directory.

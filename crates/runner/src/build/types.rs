@@ -182,3 +182,153 @@ impl<'a> Reader<'a, '_> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use slowhound_model::costs::{
+        Access, CacheLine, CacheLineChange, Costs, DebugInfo, Lock, Sharing, Symbol,
+        lines_that_gained,
+    };
+
+    use super::super::lines::{self, CHECKOUT, Lines};
+    use super::*;
+
+    const SOURCE: &str = "\
+typedef struct { int counter; } atomic_t;
+struct rw_semaphore { atomic_t count; long owner; };
+struct decoy { long lock, mode, users, more; };
+struct space {
+\tMEMBERS
+\tstruct { unsigned is_dead : 1; union { int flags; int mode; }; };
+\tstruct { long hits; } stats[2];
+\tlong more[9];
+};
+struct task { long state[3]; struct space *space; };
+struct task *get_current(void);
+static inline void atomic_inc(atomic_t *v)
+{
+\t__asm__ volatile(\"lock incl %0\"
+\t\t: \"+m\" (v->counter));
+}
+__attribute__((noinline)) void down_write(struct rw_semaphore *sem)
+{
+\tatomic_inc(&sem->count);
+}
+int map(struct decoy *decoy)
+{
+\tdown_write(&get_current()->space->lock); /* not decoy->lock */
+\treturn 1;
+}
+int look(int unused,
+\t const struct space *space)
+{
+\treturn space->mode;
+}
+void scribble(int *at)
+{
+\t*at = 1;
+}
+";
+
+    const APART: &str = "struct rw_semaphore lock; long padding[6];";
+    const TOGETHER: &str = "long padding[8]; struct rw_semaphore lock;";
+
+    /// With each function at the line that has this text.
+    type Stack = &'static [(&'static str, &'static str)];
+
+    const LOCKING: Stack = &[("down_write", "lock incl"), ("map", "down_write(&")];
+    const LOOKING: Stack = &[("look", "space->mode")];
+    const SCRIBBLING: Stack = &[("scribble", "*at = 1")];
+
+    /// Of one operation. Each access has its byte in the line, and is a write unless it is `LOOKING`.
+    fn boot(
+        checkout: &Path,
+        members: &str,
+        accesses: &[(Stack, u8)],
+        transfers: [u64; 2],
+    ) -> (Costs, DebugInfo) {
+        let (output, source) = (checkout.join("out"), SOURCE.replace("MEMBERS", members));
+        fs::create_dir_all(&output).unwrap();
+        fs::write(output.join(".a.o.cmd"), "").unwrap();
+        fs::write(checkout.join("a.c"), &source).unwrap();
+        let map = format!("-fdebug-prefix-map={}={CHECKOUT}", checkout.display());
+        let flags = ["-g", "-O2", "-c", "../a.c", &map];
+        assert!(Command::new("cc").args(flags).current_dir(&output).status().unwrap().success());
+
+        let (mut lines, mut symbols) = (Lines::of(&lines::extract(&output)), Vec::new());
+        let mut place = |&(name, text): &(&str, &str)| {
+            let line = 1 + source.lines().position(|it| it.contains(text)).unwrap() as u32;
+            symbols.push(Symbol { name: name.into(), size: 64, blocks: Vec::new() });
+            let rows = lines.rows_of(symbols.last().unwrap());
+            (symbols.len() - 1, rows.iter().find(|it| it.1[0].line == line).unwrap().0)
+        };
+        let access = |&(stack, byte): &(Stack, u8)| Access {
+            stack: stack.iter().map(&mut place).collect(),
+            is_write: stack != LOOKING,
+            byte,
+            size: 4,
+            transfers: 1,
+            ..Access::default()
+        };
+        let ([true_transfers, false_transfers], total) = (transfers, transfers.iter().sum());
+        let line = CacheLine {
+            true_transfers,
+            false_transfers,
+            locks: vec![Lock { byte: accesses[0].1, times: 2, instructions: 100 * total }],
+            accesses: accesses.iter().map(access).collect(),
+            ..CacheLine::default()
+        };
+        let sharing = Sharing { atomics: 0, transfers: total, lines: vec![line] };
+        let (costs, mut info) =
+            (Costs { operations: 1.0, symbols, sharing, frames: Vec::new() }, DebugInfo::default());
+        info.types = serde_json::from_slice(&extract(&output)).unwrap();
+        info.look_up(&costs, |it| lines.rows_of(it));
+        *info.files.get_mut("a.c").unwrap() = source;
+        (costs, info)
+    }
+
+    fn gained(
+        (base, before): (Costs, DebugInfo),
+        (head, after): (Costs, DebugInfo),
+    ) -> Vec<CacheLineChange> {
+        lines_that_gained(&[[base, head]], &[before, after])
+    }
+
+    #[test]
+    fn a_lock_that_has_moved_beside_a_member_is_named_through_its_callers_with_both_offsets() {
+        let checkout = tempfile::tempdir().unwrap();
+        let base = boot(checkout.path(), APART, &[(LOCKING, 0)], [2, 0]);
+        let head = boot(checkout.path(), TOGETHER, &[(LOCKING, 0), (LOOKING, 20)], [2, 3]);
+        let [line] = &gained(base, head)[..] else { panic!() };
+        assert_eq!((&*line.name, &*line.sharing), ("struct space", "false"));
+        assert_eq!((line.base_per_op, line.head_per_op), (2.0, 5.0));
+        let offsets = line
+            .offsets
+            .iter()
+            .map(|it| (&*it.field, it.base_offset, it.head_offset, it.is_written));
+        assert_eq!(
+            Vec::from_iter(offsets),
+            [("lock.count", Some(0), 64, true), ("mode", Some(68), 84, false)]
+        );
+        assert_eq!([&line.writers[..], &line.readers[..]].concat(), ["down_write < map", "look"]);
+        let lock = line.lock.as_ref().unwrap();
+        assert_eq!(
+            (&*lock.name, lock.base_held, lock.head_held),
+            ("space.lock", Some(100.0), 250.0)
+        );
+    }
+
+    #[test]
+    fn a_bare_pointer_names_no_structure_unless_its_neighbour_does() {
+        let checkout = tempfile::tempdir().unwrap();
+        let names = |accesses: &[(Stack, u8)]| {
+            let [base, head] = [1, 2].map(|it| boot(checkout.path(), APART, accesses, [it, 0]));
+            let line = gained(base, head).remove(0);
+            format!("{}: {}", line.name, line.fields.join(" "))
+        };
+        assert_eq!(names(&[(SCRIBBLING, 8)]), "data of scribble: +8");
+        assert_eq!(names(&[(SCRIBBLING, 8), (LOCKING, 0)]), "struct space: lock.count lock.owner");
+    }
+}

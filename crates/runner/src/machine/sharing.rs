@@ -215,17 +215,22 @@ mod tests {
     use super::*;
 
     const MAP: &str = "ffffffff81000000 T _stext\nffffffff81000100 T count\n\
-        ffffffff81000200 T look\nffffffff81000300 T do_idle\nffffffff81000400 T _etext\n\
-        ffffffff82000000 D hits\nffffffff82000008 D limits\nffffffff82000040 B _end\n";
+        ffffffff81000200 T look\nffffffff81000300 T do_idle\nffffffff81000400 T _raw_spin_lock\n\
+        ffffffff81000500 T _etext\nffffffff82000000 D hits\nffffffff82000008 D limits\n\
+        ffffffff82000040 B _end\n";
 
-    /// Nodes 1 to 3 are `count`, `look` and `do_idle`.
+    /// Nodes 1 to 3 are `count`, `look` and `do_idle`, and 4 is a lock that `count` takes.
     fn sharing_of(lines: &str) -> Sharing {
         let directory = tempfile::tempdir().unwrap();
         std::fs::write(directory.path().join("System.map"), MAP).unwrap();
-        let told = RawSymbols { functions: Vec::new(), vdso: Vec::new() };
-        let symbols = Symbols::of(&directory.path().join("image"), told, true);
-        let node = |at: u32| format!("block ffffffff81000{at}00 1 \nnode 0 {} 64\n", at - 1);
-        let text = String::from_iter([1, 2, 3].map(node)) + lines + "end\n";
+        let (told, image) = (
+            RawSymbols { functions: Vec::new(), vdso: Vec::new() },
+            directory.path().join("image"),
+        );
+        let symbols = Symbols::of(&image, told, true).with_variables_of(&image);
+        let node =
+            |at: u32| format!("block ffffffff81000{at}00 325 \nnode {} {} 64\n", at / 4, at - 1);
+        let text = String::from_iter([1, 2, 3, 4].map(node)) + lines + "end\n";
         costs_in(&text, &symbols).remove(0).unwrap().sharing
     }
 
@@ -233,24 +238,42 @@ mod tests {
     fn a_reader_beside_a_counter_shares_falsely_and_the_idle_loop_is_left_out() {
         let sharing = sharing_of(
             "shared 1 64 60\nshared 2 0 61\nshared 3 9 9\n\
-             access 1 ffffffff82000000 8 w 0 64 60\naccess 2 ffffffff8200000c 4 r 1 64 61\n\
-             access 2 ffffffff82000000 8 r 1 1 0\n",
+             access 1 0 10000 ffffffff82000008 8 x 0 64 60 60\n\
+             access 2 1 1000c ffffffff82000014 4 r 1 64 61 61\n\
+             access 2 0 10000 ffffffff82000008 8 r 1 1 0 0\n",
         );
         assert_eq!((sharing.atomics, sharing.transfers), (0x64, 0xc1));
         let [line] = &sharing.lines[..] else { panic!("{sharing:?}") };
-        assert_eq!((&*line.name, line.true_transfers, line.false_transfers), ("hits", 0, 0xc1));
-        assert_eq!(line.fields, ["limits+4", "hits"]);
-        assert_eq!([&line.writers[..], &line.readers[..]].concat(), ["count", "look"]);
+        assert_eq!((line.true_transfers, line.false_transfers, line.atomics), (0, 0xc1, 0x64));
+        let [read, _] = &line.accesses[..] else { panic!("{line:?}") };
+        assert_eq!(
+            (&read.stack[..], &read.variable),
+            (&[(1, 3)][..], &Some(("limits".into(), 12)))
+        );
     }
 
     #[test]
-    fn objects_that_all_cpus_write_are_shared_truly_and_go_by_their_writer() {
+    fn what_moves_only_as_linked_is_a_line_of_the_layout() {
+        let sharing = sharing_of(
+            "access 1 0 10000 ffffffff82000000 8 w 0 64 0 60\n\
+             access 2 0 20000 ffffffff82000008 8 r 1 64 0 61\n",
+        );
+        let [line] = &sharing.lines[..] else { panic!("{sharing:?}") };
+        assert_eq!((sharing.transfers, line.is_of_layout, line.false_transfers), (0, true, 0xc1));
+        assert_eq!(Vec::from_iter(line.accesses.iter().map(|it| it.byte)), [8, 0]);
+    }
+
+    #[test]
+    fn like_objects_are_one_line_and_a_hold_starts_where_a_lock_is_taken() {
         let object = |at: u32| {
-            [0, 1].map(|cpu| format!("access 1 ffff888000{at}00018 8 w {cpu} 40 20\n")).concat()
+            let at = format!("ffff888000{at}00018");
+            [0, 1].map(|cpu| format!("access 4 1 {at} {at} 4 x {cpu} 40 20 20\n")).concat()
+                + &format!("hold 4 1 {at} 10 300\nhold 1 4 {at} 10 9000\nhold 4 4 {at} 1 500\n")
         };
         let sharing = sharing_of(&(object(1) + &object(2)));
         let [line] = &sharing.lines[..] else { panic!("{sharing:?}") };
-        assert_eq!((&*line.name, line.true_transfers), ("data of count", 0x80));
-        assert_eq!((&line.fields[..], line.false_transfers), (&["+24".to_owned()][..], 0));
+        assert_eq!((line.true_transfers, line.false_transfers), (0x80, 0));
+        assert_eq!(line.locks, [Lock { byte: 24, times: 0x20, instructions: 0x600 }]);
+        assert_eq!(line.accesses[0].stack, [(3, 3), (0, 5)]);
     }
 }

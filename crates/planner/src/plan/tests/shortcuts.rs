@@ -115,6 +115,17 @@ fn a_right_lead_spares_the_search_and_a_wrong_one_is_never_blamed() {
 }
 
 #[test]
+fn more_sharing_on_a_scout_is_a_lead_for_a_loss_and_less_is_none() {
+    let builds = |step: f64| {
+        let target = Target { case: "a".into(), metric: "counted.line_transfers_per_op".into() };
+        let leads = vec![Known { commit: "41".into(), target, step, variance: 0.0 }];
+        let request = Request { leads, ..bisection(&line(256), &["a"]) };
+        answer_to(&slower_at("41").facts_of(&request)).builds
+    };
+    assert!(builds(3.0) <= 5 && builds(-3.0) > 5, "{:?}", [3.0, -3.0].map(builds));
+}
+
+#[test]
 fn a_scout_tries_no_revert_and_ends_when_its_machine_fails() {
     let request = Request { scouts_for: Some("rack-2".into()), ..watched(MERGED, &["a"]) };
     let facts = Lab { reverts_apply: true, ..slower_at("5") }.facts_of(&request);
