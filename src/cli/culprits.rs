@@ -1,6 +1,7 @@
 //! A bisection's answer for the terminal, and as JSON.
 
 use serde_json::{Value, json};
+use slowhound_model::costs::step_text;
 use slowhound_model::error::Result;
 use slowhound_model::id::RequestId;
 use slowhound_model::request::{Answer, BisectOutcome, Breakage, MetricResult, Request, Target};
@@ -8,7 +9,7 @@ use slowhound_model::text::{format, short_hash};
 use slowhound_report::letter::explanation_text;
 use slowhound_service::app::App;
 use slowhound_service::scheduling::of_check;
-use slowhound_stats::{CommitId, Verdict, percent_of};
+use slowhound_stats::{CommitId, Verdict};
 
 use super::answer::{common_json, comparison_text, dissent, machine_lines, shortfalls_text};
 
@@ -28,7 +29,8 @@ pub async fn bisection(app: &App, id: RequestId, answer: &Answer) -> Result<(Str
     };
     let mut text = machine_lines(&request, answer) + &ends + "\n";
     for known in request.known.iter().filter(|it| request.case(&it.target.case).is_some()) {
-        let (commit, change) = (short_hash(&known.commit), format::change(percent_of(known.step)));
+        let (commit, change) =
+            (short_hash(&known.commit), step_text(&known.target.metric, known.step));
         text += &format!("Known: {commit} changes {} by {change}.\n", known.target.metric);
     }
     let (mut culprits, mut ranges) = (Vec::new(), Vec::new());

@@ -39,7 +39,7 @@ fn tasks_that_use_one_file_move_its_lines_and_those_with_their_own_do_not() {
     let share = each * 16e-9 * value("pread", "micro.pread.ops_per_sec");
     assert!((0.75..1.0).contains(&share), "{share}");
     let boots = lab.run(&format!("boots {} --json", answer["request"])).stdout;
-    assert_has(&boots, r#"case/cgroup.controllers":"cpu memory""#);
+    assert_has(&boots, r#"case/cgroup.controllers": "cpu memory""#);
 }
 
 #[test]
@@ -58,8 +58,7 @@ fn a_seed_repeats_its_counts_and_another_seed_has_others() {
 }
 
 /// The stand-in machine's transfers are a hundredth of what its commits add, with much noise near zero.
-#[test]
-fn a_watched_branch_has_no_finding_below_the_floor_and_one_for_each_step_above_it() {
+fn watching_transfers() -> Lab {
     let lab = Lab::watching("upstream: true, releases: false");
     lab.write(
         "suites/counted.yaml",
@@ -73,6 +72,29 @@ fn a_watched_branch_has_no_finding_below_the_floor_and_one_for_each_step_above_i
          END { srand(seed); print \"moved\", 0.02 + sum / 100 + 0.06 * rand() }' \"$SLOWHOUND_IMAGE\"\n",
     );
     lab.serve();
+    lab
+}
+
+#[test]
+fn two_steps_from_near_zero_in_one_push_are_both_reported_until_they_are_mended() {
+    let lab = watching_transfers();
+    for (name, hundredths) in [("small", 20), ("first", 200), ("second", 150)] {
+        lab.repository.slow_down(name, "line", hundredths);
+        lab.repository.harmless(name, 2);
+    }
+    lab.serve();
+    assert_eq!((lab.open_losses().len(), lab.owed()), (2, json!([])));
+    let mails = lab.json("outbox").to_string();
+    assert_eq!(mails.matches("line_transfers_per_op regression from").count(), 2, "{mails}");
+    lab.heed_mends();
+    lab.repository.mend("first");
+    lab.serve();
+    assert_eq!((lab.open_losses().len(), lab.owed()), (1, json!([])));
+}
+
+#[test]
+fn a_watched_branch_has_no_finding_below_the_floor_and_one_for_each_step_above_it() {
+    let lab = watching_transfers();
     let push = |name: &str, hundredths: i32| {
         lab.repository.harmless(&format!("before-{name}"), 2);
         let commit = lab.repository.slow_down(name, "line", hundredths);
@@ -83,6 +105,7 @@ fn a_watched_branch_has_no_finding_below_the_floor_and_one_for_each_step_above_i
     assert_eq!((lab.findings().len(), lab.owed()), (0, json!([])));
     let culprits = [push("first", 200), push("second", 150)];
     push("tiny", 10);
+    assert_eq!(lab.open_losses().len(), 2);
     let findings = json!(lab.findings());
     let mut found = column(&findings, "commit");
     found.sort_by_key(|it| *it != culprits[0]);

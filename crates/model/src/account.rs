@@ -2,7 +2,7 @@
 //! and the tip is that of the findings in force, plus a remainder. Only remainders are stored.
 
 use serde::{Deserialize, Serialize};
-use slowhound_stats::{Better, CommitId, percent_of};
+use slowhound_stats::{Better, CommitId, Shift};
 use utoipa::ToSchema;
 
 use crate::id::{FindingId, RemainderId, RequestId, TicketId};
@@ -63,6 +63,9 @@ pub struct Remainder {
     pub measured: f64,
     pub left: f64,
     pub error: f64,
+    /// As a `Shift` has it.
+    #[serde(default)]
+    pub floor: f64,
     /// What is left in screening's shorter runs.
     pub screened: Option<f64>,
 }
@@ -97,6 +100,12 @@ pub struct Owed {
     pub since: i64,
     pub searches: u32,
     pub retry_at: i64,
+}
+
+impl Remainder {
+    pub fn shift(&self) -> Shift {
+        Shift { step: self.left, error: self.error, floor: self.floor }
+    }
 }
 
 impl Remainder {
@@ -137,7 +146,7 @@ impl Entry {
             base: self.base_name.clone(),
             head: self.head.clone(),
             metric: worst.map(|it| it.metric.clone()),
-            change_pct: worst.map(|it| percent_of(it.left)),
+            change_pct: worst.map(|it| it.shift().percent()),
             may_be_loss: self.may_be_loss(),
             reason: self.reason.clone(),
             since: self.since,

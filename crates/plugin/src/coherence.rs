@@ -3,8 +3,8 @@
 //! QEMU runs the CPUs in turn, for thousands of instructions each. So their accesses are queued, and
 //! replayed in short turns, as if they had run side by side. The caches have no limit of size.
 //!
-//! Any commit moves the global variables. So each is given lines of its own, as if it were aligned,
-//! and what moves only where the linker has put them is counted apart.
+//! Variables have their places from `globals.rs`, and what moves only where the linker has put them
+//! is counted apart.
 //!
 //! A case gets these lines, with numbers in hexadecimal and nodes as in `tree.rs`. A `PLACE` is an
 //! address in the model, `x` is an atomic write, and the last two kinds are only for lines that have
@@ -18,8 +18,8 @@
 
 use std::fmt::Write;
 
+use crate::globals::Globals;
 use crate::tree::QuickMap;
-use crate::x86::IMAGE_AND_MODULES;
 
 pub const MAX_CPUS: usize = 16;
 
@@ -31,8 +31,7 @@ const TURN: u64 = 256;
 /// lines have no such queue, since a lock may keep the other CPUs away.
 const WAIT: u64 = 2048;
 
-const LINE_BYTES: u64 = 64;
-const WORD_BYTES: u64 = 8;
+pub const LINE_BYTES: u64 = 64;
 
 /// So many transfers of a line: to have its accesses noted, and to have them written.
 const WARM: u32 = 2;
@@ -68,17 +67,9 @@ struct Totals {
     transfers: u64,
 }
 
-/// Where the kernel's global variables start, in order. The last is their end.
-#[derive(Default)]
-pub struct Globals {
-    starts: Vec<u64>,
-    /// By word: the variable that its first byte is in.
-    known: QuickMap<u64, usize>,
-}
-
 #[derive(Default)]
 pub struct Caches {
-    globals: Globals,
+    pub globals: Globals,
     /// By CPU. Each has the instructions that the CPU had run by then.
     queues: [Vec<(u64, Access)>; MAX_CPUS],
     clocks: [u64; MAX_CPUS],
@@ -107,29 +98,6 @@ impl Line {
         self.holders = if is_write { own } else { self.holders | own };
         self.transfers = self.transfers.saturating_add(moves.into());
         moves
-    }
-}
-
-impl Globals {
-    pub fn new(starts: Vec<u64>) -> Self {
-        Self { starts, known: QuickMap::default() }
-    }
-
-    /// Where no variable is known, each word is taken for one.
-    fn place_of(&mut self, address: u64) -> u64 {
-        if !IMAGE_AND_MODULES.contains(&address) {
-            return address;
-        }
-        let (starts, word) = (&self.starts, address / WORD_BYTES * WORD_BYTES);
-        if starts.first().is_none_or(|&it| address < it) || starts.last() <= Some(&address) {
-            return (word - IMAGE_AND_MODULES.start) / WORD_BYTES * LINE_BYTES + address - word;
-        }
-        let find = || starts.partition_point(|&it| it <= word).saturating_sub(1);
-        let mut number = *self.known.entry(word).or_insert_with(find);
-        while starts[number + 1] <= address {
-            number += 1;
-        }
-        (number as u64 + 1) << 40 | (address - starts[number])
     }
 }
 
@@ -258,6 +226,7 @@ impl Caches {
             let kind =
                 ['r', 'w', 'x'][usize::from(access.is_write) + usize::from(access.is_atomic)];
             if is_hot(place) || is_hot(address) {
+                let address = self.globals.per_cpu(address).map_or(address, |it| it.1);
                 let _ = writeln!(
                     text,
                     "access {node:x} {instruction:x} {place:x} {address:x} {size:x} {kind} {cpu:x} \
@@ -277,7 +246,7 @@ impl Caches {
 mod tests {
     use super::*;
 
-    const GLOBAL: u64 = IMAGE_AND_MODULES.start + 4096;
+    const GLOBAL: u64 = crate::x86::IMAGE_AND_MODULES.start + 4096;
 
     fn access_to(address: u64, is_write: bool) -> Access {
         Access { address, node: 0, instruction: 0, size: 4, is_write, is_atomic: false }
@@ -285,7 +254,7 @@ mod tests {
 
     /// Of two CPUs that each make one access in each of 1,000 turns, in slices of so many turns.
     fn text_of(starts: &[u64], accesses: [(u64, bool); 2], slice: u32) -> String {
-        let mut caches = Caches::new(Globals::new(starts.to_vec()));
+        let mut caches = Caches::new(Globals::new(starts.to_vec(), Vec::new()));
         for cpu in [1, 0].into_iter().cycle().take(2000 / slice as usize) {
             let (address, is_write) = accesses[cpu];
             caches.switch_to(cpu);

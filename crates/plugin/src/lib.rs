@@ -7,6 +7,8 @@ pub static LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/plugin.so"
 #[expect(dead_code, reason = "only the library uses all of it")]
 mod coherence;
 #[cfg(test)]
+mod globals;
+#[cfg(test)]
 mod tree;
 #[cfg(test)]
 mod x86;

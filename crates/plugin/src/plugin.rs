@@ -7,9 +7,11 @@
 //! - `boot=N`: the mark that ends the boot, before which nothing is followed.
 //! - `start=N`, `stop=N`, `end=N`: the marks around what is measured, and behind a case.
 //! - `cpu-start=N`, `cpu-stop=N`: the marks around what is measured on one CPU.
-//! - `globals=FILE`, with several CPUs: where each global variable starts, in hexadecimal.
+//! - `globals=FILE`, with several CPUs: where the variables start, in hexadecimal. The first line has
+//!   the global ones, and the second the per-CPU ones.
 
 mod coherence;
+mod globals;
 mod qemu;
 mod tree;
 mod x86;
@@ -21,7 +23,8 @@ use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{process, slice};
 
-use coherence::{Access, Caches, Globals, MAX_CPUS};
+use coherence::{Access, Caches, MAX_CPUS};
+use globals::Globals;
 use qemu::{Handle, Id, LOADS_AND_STORES, NO_REGISTERS, OnAccess, OnRun};
 use tree::{Block, Tree};
 use x86::Kind;
@@ -83,8 +86,11 @@ impl Plugin {
                 1 => None,
                 ..=MAX_CPUS => {
                     let text = fs::read_to_string(value("globals=")?).ok()?;
-                    let starts = text.lines().map(|it| u64::from_str_radix(it, 16).ok());
-                    let caches = Caches::new(Globals::new(starts.collect::<Option<_>>()?));
+                    let mut lists = text.lines().map(|line| {
+                        line.split_whitespace().map(|it| u64::from_str_radix(it, 16).ok()).collect()
+                    });
+                    let caches =
+                        Caches::new(Globals::new(lists.next().flatten()?, lists.next().flatten()?));
                     qemu::current_cpu().map(|_| Some(Smp { caches, ..Smp::default() }))?
                 }
                 _ => return None,
@@ -157,7 +163,7 @@ extern "C" fn on_translation(_: Id, block: Handle) {
             smp.current_cpu = smp.current_cpu.or_else(qemu::current_cpu);
         }
         let (mut sizes, mut bytes, mut last) = (Vec::new(), Vec::new(), (Kind::Other, block));
-        let length = qemu::qemu_plugin_tb_n_insns(block);
+        let (length, mut next) = (qemu::qemu_plugin_tb_n_insns(block), address);
         for index in 0..length {
             let (at, mut buffer) =
                 (qemu::qemu_plugin_tb_get_insn(block, index), [0; qemu::MAX_BYTES]);
@@ -177,6 +183,14 @@ extern "C" fn on_translation(_: Id, block: Handle) {
                 qemu::qemu_plugin_register_vcpu_mem_cb(at, then, NO_REGISTERS, kinds, place);
             }
             sizes.push(own.len() as u8);
+            next = next.wrapping_add(own.len() as u64);
+            if plugin.smp.is_some()
+                && is_kernel
+                && let Some(offset) = x86::per_cpu_operand(own, next)
+            {
+                let (kinds, offset) = (LOADS_AND_STORES, offset as usize);
+                qemu::qemu_plugin_register_vcpu_mem_cb(at, on_per_cpu, NO_REGISTERS, kinds, offset);
+            }
             bytes.extend(own.iter().filter(|_| !is_kernel));
         }
         let number = plugin.tree.number_of(Block { address, sizes, bytes }) as usize;
@@ -237,6 +251,12 @@ extern "C" fn on_data<const IS_ATOMIC: bool>(_: c_uint, access: u32, address: u6
             let own = Access { address, node, instruction, size, is_write, is_atomic: IS_ATOMIC };
             smp.caches.access(own, (place >> 16) as u16);
         }
+    });
+}
+
+extern "C" fn on_per_cpu(_: c_uint, _: u32, address: u64, offset: usize) {
+    with_plugin(|plugin| {
+        plugin.smp.iter_mut().for_each(|it| it.caches.globals.note_base(address, offset as u64));
     });
 }
 

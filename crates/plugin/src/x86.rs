@@ -37,6 +37,20 @@ pub fn is_atomic(bytes: &[u8]) -> bool {
     }
 }
 
+/// The address in the map of the per-CPU word that this loads or adds. `next` follows the instruction.
+pub fn per_cpu_operand(bytes: &[u8], next: u64) -> Option<u64> {
+    let (start, displacement) = match *bytes.strip_prefix(&[0x65])? {
+        [0x48 | 0x4c, 0x03 | 0x8b, operand, a, b, c, d] if operand & 0xc7 == 5 => {
+            (next, [a, b, c, d])
+        }
+        [0x48 | 0x4c, 0x03 | 0x8b, operand, 0x25, a, b, c, d] if operand & 0xc7 == 4 => {
+            (0, [a, b, c, d])
+        }
+        _ => return None,
+    };
+    Some(start.wrapping_add_signed(i32::from_le_bytes(displacement).into()))
+}
+
 /// A `push` or a `pop` of a register, or an operand that goes by `rsp`: the task's own stack.
 pub fn is_of_the_stack(bytes: &[u8]) -> bool {
     let bytes = bytes.strip_prefix(&[0x66]).unwrap_or(bytes);
@@ -74,6 +88,16 @@ mod tests {
         assert_eq!(atomic.map(is_atomic), [true; 3]);
         assert!(!is_atomic(&[0x48, 0x87, 0xc7]) && !is_atomic(&[0x65, 0xff, 0x07]));
         assert!(is_of_the_stack(&[0x41, 0x57]) && !is_of_the_stack(&[0xff, 0x37]));
+    }
+
+    #[test]
+    fn a_per_cpu_word_is_addressed_directly_or_from_the_next_instruction() {
+        assert_eq!(per_cpu_operand(&[0x65, 0x48, 0x8b, 0x04, 0x25, 0x40, 1, 0, 0], 9), Some(0x140));
+        assert_eq!(
+            per_cpu_operand(&[0x65, 0x4c, 0x03, 0x2d, 0x30, 0, 0, 0], u64::MAX - 7),
+            Some(0x28)
+        );
+        assert_eq!(per_cpu_operand(&[0x65, 0x48, 0x8b, 0x00], 4), None);
     }
 
     #[test]

@@ -8,6 +8,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::floor::{least_pct, level_of, scale_at};
 use crate::spread::Spread;
 use crate::{median, percent_of};
 
@@ -37,6 +38,8 @@ pub struct ChangePoint {
     pub before: usize,
     pub after: usize,
     pub change_pct: f64,
+    /// As a log ratio of levels.
+    pub step: f64,
 }
 
 /// A stretch of the series, with its fitted level at either end.
@@ -51,7 +54,8 @@ pub fn change_points(values: &[f64], min_effect_pct: f64, floor: Option<f64>) ->
     if values.len() < MIN_POINTS {
         return Vec::new();
     }
-    let logs: Vec<f64> = values.iter().map(|value| value.ln() - values[0].ln()).collect();
+    let first = level_of(values[0], floor);
+    let logs: Vec<f64> = values.iter().map(|&it| level_of(it, floor).ln() - first.ln()).collect();
     // Twice, since a huge spike makes the noise look wider until it is cut back.
     let logs = without_spikes(&without_spikes(&logs));
     let pieces = divide(&logs);
@@ -69,18 +73,21 @@ pub fn change_points(values: &[f64], min_effect_pct: f64, floor: Option<f64>) ->
         let mut sides = pieces.iter().skip_while(|piece| piece.points.end <= before).take(2);
         sides.all(is_level) || change.abs() > 2.0 * noise_of(&logs)
     };
+    let value_at =
+        |point: usize| (first * logs[point].exp() - level_of(0.0, floor)).max(values[point] / 2.0);
+    let percent =
+        |before: usize, change: f64| percent_of(change) / scale_at(value_at(before), floor);
     found.retain(|&(shape, before, _, change)| {
-        let level = values[0] * logs[before].exp();
         change != 0.0
-            && floor.is_none_or(|it| level * change.exp_m1().abs() >= it)
-            && percent_of(change).abs() >= min_effect_pct
+            && percent(before, change).abs() >= least_pct(min_effect_pct, floor, value_at(before))
             && (shape == Shape::Creep || is_jump(before, change))
     });
     let point = |(shape, before, after, change)| ChangePoint {
+        step: change,
         shape,
         before,
         after,
-        change_pct: percent_of(change),
+        change_pct: percent(before, change),
     };
     found.into_iter().map(point).collect()
 }

@@ -11,7 +11,8 @@ pub fn thresholds(family: &[&Pairs], min_effect_pct: f64) -> Vec<f64> {
     let threshold_for = |is_worse: bool| {
         // A change that is too small to be reported must not ease it for the others.
         let claims = family.iter().filter(|pairs| {
-            pairs.is_worse() == is_worse && pairs.change_pct().abs() >= min_effect_pct
+            pairs.is_worse() == is_worse
+                && pairs.size_pct().abs() >= pairs.least_pct(min_effect_pct)
         });
         threshold(claims.map(|pairs| pairs.evidence()).collect(), family.len())
     };

@@ -1,7 +1,8 @@
 //! A change with its standard error.
 
-use crate::log_of;
+use crate::floor::{OFFSET, level_of};
 use crate::verdict::Judgement;
+use crate::{log_of, percent_of};
 
 /// In standard errors: for more boots, and for pairs.
 const ODD: f64 = 1.5;
@@ -9,6 +10,9 @@ const SUSPECT: f64 = 3.0;
 
 /// An estimate that falls this far short of `min_effect` may still turn out to pass it.
 const SHARE_OF_MIN_EFFECT: f64 = 0.8;
+
+/// In floors: what stands in for an expected value of zero or less.
+const LEAST_VALUE: f64 = 0.02;
 
 /// How far a head lies from where it is expected, as a log ratio.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -26,7 +30,8 @@ impl Shift {
 
     pub fn of(pairs: &Judgement) -> Self {
         let (step, variance) = pairs.step();
-        Self { step, error: variance.sqrt(), floor: pairs.floor.map_or(0.0, |it| it / pairs.head) }
+        let floor = pairs.floor.map_or(0.0, |it| it / level_of(pairs.head, pairs.floor));
+        Self { step, error: variance.sqrt(), floor }
     }
 
     /// Of several comparisons of the same two kernels. One of few boots knows its own noise too
@@ -51,13 +56,26 @@ impl Shift {
         Self { step: self.step - step, error: (self.error.powi(2) + variance).sqrt(), ..self }
     }
 
-    /// The least step in its direction that counts: `min_effect`, or the floor if that is more.
+    /// The least step that counts: `min_effect` of the value, or the floor if that is more.
     pub fn least(self, min_effect_pct: f64) -> f64 {
-        let floor = match self.step > 0.0 {
-            true => -(-self.floor.min(1.0)).ln_1p(),
-            false => self.floor.ln_1p(),
-        };
-        log_of(min_effect_pct).max(floor)
+        log_of((min_effect_pct * (1.0 - OFFSET * self.floor)).max(100.0 * self.floor))
+    }
+
+    /// For readers: how far the head's value lies from the one that is expected.
+    pub fn percent(self) -> f64 {
+        if self.floor == 0.0 {
+            return percent_of(self.step);
+        }
+        let offset = OFFSET * self.floor;
+        let expected = ((-self.step).exp() - offset).max(LEAST_VALUE * self.floor);
+        100.0 * ((1.0 - offset) / expected - 1.0)
+    }
+
+    /// The one that has this `percent`.
+    pub fn with_percent(self, percent: f64) -> Self {
+        let (offset, step) = (OFFSET * self.floor, log_of(percent));
+        let of_levels = || -((1.0 - offset) / step.exp() + offset).ln();
+        Self { step: if self.floor == 0.0 { step } else { of_levels() }, ..self }
     }
 
     pub fn is_odd(self, min_effect_pct: f64) -> bool {
@@ -74,9 +92,8 @@ impl Shift {
     }
 
     fn exceeds(self, errors: f64, min_effect_pct: f64) -> bool {
-        let floor = Self { floor: SHARE_OF_MIN_EFFECT * self.floor, ..self }.least(0.0);
-        let least = floor.max(SHARE_OF_MIN_EFFECT * log_of(min_effect_pct));
-        self.step.abs() > (errors * self.error).max(least)
+        self.step.abs()
+            > (errors * self.error).max(SHARE_OF_MIN_EFFECT * self.least(min_effect_pct))
     }
 }
 
@@ -84,14 +101,27 @@ impl Shift {
 mod tests {
     use super::*;
 
+    fn shift_to(head: f64, base: f64) -> Shift {
+        let [head, base] = [head, base].map(|it| level_of(it, Some(0.5)));
+        Shift { step: (head / base).ln(), error: 0.0, floor: 0.5 / head }
+    }
+
     #[test]
     fn the_floor_holds_for_what_is_left_beyond_a_known_step() {
+        // The known step was measured from another value than the base has.
         let is_suspect = |[base, known, head]: [f64; 3]| {
-            let shift = Shift { step: (head / base).ln(), error: 0.0, floor: 0.5 / head };
-            shift.beyond(((known / base).ln(), 0.0)).is_suspect(1.0)
+            shift_to(head, base).beyond((shift_to(0.2 + known, 0.2).step, 0.0)).is_suspect(1.0)
         };
-        let small = [[0.01, 0.01, 0.3], [0.3, 0.3, 0.01], [0.01, 2.0, 2.3], [0.01, 2.0, 1.7]];
-        let large = [[0.01, 0.01, 0.6], [0.6, 0.6, 0.01], [0.01, 2.0, 2.6], [0.01, 2.0, 1.4]];
+        let small = [[0.01, 0.0, 0.3], [0.3, 0.0, 0.01], [0.01, 2.0, 2.3], [0.01, 2.0, 1.7]];
+        let large = [[0.01, 0.0, 0.6], [0.6, 0.0, 0.01], [0.01, 2.0, 2.6], [0.01, 2.0, 1.4]];
         assert_eq!((small.map(is_suspect), large.map(is_suspect)), ([false; 4], [true; 4]));
+        assert_eq!([200.7, 203.0].map(|it| shift_to(it, 200.0).is_suspect(1.0)), [false, true]);
+    }
+
+    #[test]
+    fn a_reader_is_told_the_change_of_the_values() {
+        let shift = shift_to(3.0, 1.5);
+        assert!((shift.percent() - 100.0).abs() < 1e-9);
+        assert!((shift.with_percent(200.0).step - shift_to(3.0, 1.0).step).abs() < 1e-9);
     }
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::evidence::{Forecast, Game};
+use crate::floor::{least_pct, level_of, scale_at};
 use crate::spread::Spread;
 use crate::{log_of, median, percent_of};
 
@@ -88,8 +89,9 @@ pub struct Judgement {
     pub floor: Option<f64>,
 }
 
-/// One metric's values on the base and on the head.
+/// One metric on the base and on the head. Its percentages are of its level, except in its judgement.
 pub struct Pairs {
+    /// Levels. The two medians are values.
     values: Vec<(f64, f64)>,
     better: Better,
     base: f64,
@@ -102,24 +104,35 @@ pub struct Pairs {
 impl Pairs {
     /// `values` are (base, head) in the order of their boots: at least one, all above zero.
     pub fn new(values: Vec<(f64, f64)>, better: Better, forecast: Option<Forecast>) -> Self {
+        Self::with_floor(values, better, forecast, None)
+    }
+
+    pub fn with_floor(
+        mut values: Vec<(f64, f64)>,
+        better: Better,
+        forecast: Option<Forecast>,
+        floor: Option<f64>,
+    ) -> Self {
         let base = median(values.iter().map(|pair| pair.0));
         let head = median(values.iter().map(|pair| pair.1));
+        values.iter_mut().for_each(|it| *it = (level_of(it.0, floor), level_of(it.1, floor)));
         let game = Game::new(&differences(&values), forecast);
         let evidence = game.evidence_beyond(0.0, head - base);
-        Self { values, better, base, head, game, evidence, floor: None }
+        Self { values, better, base, head, game, evidence, floor }
     }
 
-    pub fn with_floor(self, floor: Option<f64>) -> Self {
-        Self { floor, ..self }
-    }
-
-    /// As `Judgement::least_pct`.
+    /// The least change that counts: `min_effect`, or the floor if that is more.
     pub fn least_pct(&self, min_effect_pct: f64) -> f64 {
-        least_pct(min_effect_pct, self.floor, self.base)
+        least_pct(min_effect_pct, self.floor, self.base) * scale_at(self.base, self.floor)
     }
 
+    /// Of the values.
     pub fn change_pct(&self) -> f64 {
         100.0 * (self.head / self.base - 1.0)
+    }
+
+    pub fn size_pct(&self) -> f64 {
+        self.change_pct() * scale_at(self.base, self.floor)
     }
 
     pub fn is_worse(&self) -> bool {
@@ -142,7 +155,7 @@ impl Pairs {
             side * min_effect_pct <= -100.0
                 || self.evidence_beyond(log_of(side * min_effect_pct), -side) >= EVIDENCE
         };
-        let is_small = self.change_pct().abs() < min_effect_pct || self.head == self.base;
+        let is_small = self.size_pct().abs() < min_effect_pct || self.head == self.base;
         match is_small {
             true if is_within(1.0) && is_within(-1.0) => Verdict::Unchanged,
             false if self.evidence >= threshold && self.is_worse() => Verdict::Regression,
@@ -157,6 +170,8 @@ impl Pairs {
         let [low, high] = self.game.interval(threshold);
         let sides = [|pair: &(f64, f64)| pair.0.ln(), |pair: &(f64, f64)| pair.1.ln()];
         let spread = Spread::within(sides.map(|side| self.values.iter().map(side)));
+        let scale = scale_at(self.base, self.floor);
+        let percent_of = |log_ratio: f64| (percent_of(log_ratio) / scale).max(-100.0);
         Judgement {
             base: self.base,
             head: self.head,
@@ -177,10 +192,6 @@ impl Pairs {
     }
 }
 
-fn least_pct(min_effect_pct: f64, floor: Option<f64>, base: f64) -> f64 {
-    floor.map_or(min_effect_pct, |it| min_effect_pct.max(100.0 * it / base))
-}
-
 impl Judgement {
     /// The least change that counts: `min_effect`, or the floor if that is more.
     pub fn least_pct(&self, min_effect_pct: f64) -> f64 {
@@ -191,9 +202,27 @@ impl Judgement {
         self.change_pct.abs() >= self.least_pct(min_effect_pct)
     }
 
+    /// `change_pct` and `noise_pct` as percentages of the level, which steps are of.
+    pub fn size_pct(&self) -> f64 {
+        self.change_pct * self.scale()
+    }
+
+    pub fn spread_pct(&self) -> f64 {
+        self.noise_pct * self.scale()
+    }
+
+    pub fn with_spread_pct(&self, spread_pct: f64) -> Self {
+        Self { noise_pct: spread_pct / self.scale(), ..self.clone() }
+    }
+
+    fn scale(&self) -> f64 {
+        scale_at(self.base, self.floor)
+    }
+
     /// With the head as the base.
     pub fn reversed(&self) -> Self {
-        let turned = |pct: f64| percent_of(-log_of(pct));
+        let [before, after] = [self.base, self.head].map(|it| scale_at(it, self.floor));
+        let turned = |pct: f64| percent_of(-log_of(pct * before)) / after;
         let [low, high] =
             self.interval_pct.map(|bound| bound.map(turned).filter(|it| it.is_finite()));
         Self {
@@ -202,6 +231,7 @@ impl Judgement {
             change_pct: turned(self.change_pct),
             paired_change_pct: turned(self.paired_change_pct),
             interval_pct: [high, low],
+            noise_pct: self.noise_pct * before / after,
             verdict: match self.verdict {
                 Verdict::Regression => Verdict::Improvement,
                 Verdict::Improvement => Verdict::Regression,
@@ -218,9 +248,10 @@ impl Judgement {
         (is_wide && self.verdict.is_change()).then_some(self.paired_change_pct)
     }
 
-    /// The change as a log ratio, and the variance of that.
+    /// The change as a log ratio of levels, and the variance of that.
     pub fn step(&self) -> (f64, f64) {
-        (log_of(self.paired_change_pct), 4.2 * log_of(self.noise_pct).powi(2) / self.boots as f64)
+        let step = log_of(self.paired_change_pct * self.scale());
+        (step, 4.2 * log_of(self.spread_pct()).powi(2) / self.boots as f64)
     }
 
     /// The standard error of that step, with its degrees of freedom. None from a single pair.

@@ -83,7 +83,7 @@ pub struct LockChange {
     /// How often an operation takes it, on the base and on the head.
     pub base_per_op: f64,
     pub head_per_op: f64,
-    /// The instructions for which it is held each time. None if the base does not share it.
+    /// The instructions for which it is held each time. None if it is not known to be shared on the base.
     pub base_held: Option<f64>,
     pub head_held: f64,
 }
@@ -211,7 +211,7 @@ pub fn may_have_gained(pairs: &[[Costs; 2]]) -> bool {
     totals_that_grew(pairs).contains(&true)
 }
 
-/// The largest first. There are none unless the total has grown.
+/// The largest first, and those of the layout last. There are none unless the total has grown.
 pub fn lines_that_gained(pairs: &[[Costs; 2]], infos: &[DebugInfo; 2]) -> Vec<CacheLineChange> {
     let (grown, readers) = (totals_that_grew(pairs), infos.each_ref().map(Reader::of));
     let mut named = Vec::new();
@@ -226,10 +226,12 @@ pub fn lines_that_gained(pairs: &[[Costs; 2]], infos: &[DebugInfo; 2]) -> Vec<Ca
     let growth =
         |it: &CacheLineChange| it.head_per_op - it.base_per_op + it.head_atomics - it.base_atomics;
     lines.sort_by(|a, b| growth(b).total_cmp(&growth(a)));
-    let least = MIN_SHARE * lines.first().map_or(0.0, growth);
-    lines.retain(|it| growth(it) >= least);
-    lines.truncate(MAX_LINES);
-    lines
+    let (own, of_layout): (Vec<_>, Vec<_>) = lines.into_iter().partition(|it| !it.layout_dependent);
+    let largest = |lines: Vec<CacheLineChange>| {
+        let least = MIN_SHARE * lines.first().map_or(0.0, growth);
+        lines.into_iter().filter(move |it| growth(it) >= least).take(MAX_LINES)
+    };
+    largest(own).chain(largest(of_layout)).collect()
 }
 
 /// The heaviest first.

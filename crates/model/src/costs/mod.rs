@@ -27,6 +27,7 @@ pub use lines::{Hunk, LineCost, Location, Row, line_after, line_changes};
 pub use objects::DebugInfo;
 pub use sharing::{
     Access, COUNTED_METRICS, CacheLine, Lock, Sharing, floor_of, is_counted, is_of_sharing,
+    log_level, step_text,
 };
 pub use types::{Member, MemberKind, Structure, Types};
 

@@ -15,6 +15,9 @@ const MIN_OBJECT_BYTES: u64 = 24;
 /// Of the accesses' weight: what must speak for an object.
 const MIN_SUPPORT: f64 = 0.25;
 
+/// An access that may be to more says nothing.
+const MAX_PLACES: usize = 16;
+
 /// Of one kernel. It is empty unless the lab has built that with kbuild.
 #[derive(Default)]
 pub struct DebugInfo {
@@ -149,7 +152,9 @@ fn places_of<'t>(
         let arguments = operands.iter().filter(|it| it.is_address);
         let outer = arguments.flat_map(|it| places.iter().map(move |place| (it, place)));
         let outer = BTreeSet::from_iter(outer.filter_map(around));
-        if !outer.is_empty() {
+        if outer.len() > MAX_PLACES {
+            return Vec::new();
+        } else if !outer.is_empty() {
             places = outer.into_iter().collect();
         }
     }

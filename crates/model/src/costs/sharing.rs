@@ -1,10 +1,11 @@
 //! What the CPUs of a counted machine have to share.
 
 use serde::{Deserialize, Serialize};
-use slowhound_stats::Better;
+use slowhound_stats::{Better, level_of, percent_of};
 
 use super::Costs;
 use crate::suite::Metric;
+use crate::text::format;
 
 pub const COUNTED_METRICS: &str = "counted.*";
 
@@ -68,6 +69,19 @@ pub struct Lock {
 /// The least change that counts, for a metric that may be near zero.
 pub fn floor_of(metric: &str) -> Option<f64> {
     is_of_sharing(metric).then_some(FLOOR)
+}
+
+/// Of a metric's value, as steps go by it.
+pub fn log_level(metric: &str, value: f64) -> f64 {
+    level_of(value, floor_of(metric)).ln()
+}
+
+/// For readers. A step alone does not tell the change of a metric that has a floor.
+pub fn step_text(metric: &str, step: f64) -> String {
+    match floor_of(metric) {
+        Some(_) => (if step > 0.0 { "a rise" } else { "a fall" }).to_owned(),
+        None => format::change(percent_of(step)),
+    }
 }
 
 pub fn is_counted(metric: &str) -> bool {

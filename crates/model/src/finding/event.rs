@@ -39,6 +39,9 @@ pub enum Event {
         commit: CommitId,
         patch: String,
         change_pct: f64,
+        /// Then its metric may be near zero, and its share is one of a difference.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        has_floor: bool,
         share: f64,
         tree: Option<String>,
     },
@@ -184,9 +187,9 @@ impl Display for Event {
                 };
                 write!(out, "{} (\"{subject}\") {source}", short_hash(commit))
             }
-            Self::Measured { request, commit, change_pct, share, .. } => {
-                let plain = if *share == 0.0 {
-                    0.0
+            Self::Measured { request, commit, change_pct, share, has_floor, .. } => {
+                let plain = if *share == 0.0 || *has_floor {
+                    *share
                 } else {
                     plain_effect(*share, log_of(*change_pct) / share)
                 };

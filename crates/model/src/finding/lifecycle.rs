@@ -1,6 +1,6 @@
 //! What becomes of a finding. Its history is a list of events, and all else follows from those.
 
-use slowhound_stats::{CommitId, Judgement, MIN_BOOTS, Verdict, log_of};
+use slowhound_stats::{CommitId, Judgement, MIN_BOOTS, Shift, Verdict};
 
 use super::event::{Event, FixSource, Recheck};
 use super::fingerprint::Likeness;
@@ -221,8 +221,7 @@ pub fn share_of(measured: &Judgement, culprit: &Judgement) -> Option<f64> {
 pub fn is_recovered(left: f64, culprit: &Judgement, min_effect_pct: f64) -> bool {
     let (step, variance) = culprit.step();
     let size = left * step.abs();
-    (left <= MAX_LEFT_IF_SMALL && size < log_of(min_effect_pct))
-        || culprit.floor.is_some_and(|it| size.exp_m1() * culprit.base < it / 2.0)
+    (left <= MAX_LEFT_IF_SMALL && size < Shift::of(culprit).least(min_effect_pct))
         || (left <= MAX_LEFT && size < 2.0 * (2.0 * variance).sqrt())
 }
 

@@ -67,6 +67,14 @@ fn people_are_told_shares_of_the_plain_difference() {
     let (step, fix) = (0.5_f64.ln(), 1.5_f64.ln());
     assert!((plain_effect(fix / step, step) + 0.5).abs() < 1e-12);
     let (request, commit, patch, share) = (RequestId(1), "f".into(), String::new(), fix / step);
-    let event = Event::Measured { request, commit, patch, change_pct: 50.0, share, tree: None };
+    let event = Event::Measured {
+        request,
+        commit,
+        patch,
+        change_pct: 50.0,
+        share,
+        has_floor: false,
+        tree: None,
+    };
     assert_eq!(event.to_string(), "f takes back 50% of the change: +50.0% in request 1");
 }

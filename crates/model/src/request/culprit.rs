@@ -1,7 +1,7 @@
 //! What a search ends with: a culprit, a breakage, or a loss that no commit is behind.
 
 use serde::{Deserialize, Serialize};
-use slowhound_stats::{CommitId, log_of};
+use slowhound_stats::{CommitId, Shift, log_of};
 
 use super::check::{Branch, Check, CheckKind, CheckResult};
 use super::comparison::MetricResult;
@@ -148,4 +148,10 @@ pub struct Loss {
     pub left_pct: f64,
     /// Why the search failed.
     pub reason: String,
+}
+
+impl Loss {
+    pub fn left(&self) -> Shift {
+        Shift::of(&self.result.judgement).with_percent(self.left_pct)
+    }
 }

@@ -183,6 +183,10 @@ impl Boot {
         let mut metrics = self.reading(case)?.metrics.iter();
         metrics.find(|known| known.name == metric).map(|known| known.value)
     }
+
+    pub fn log_level(&self, case: &str, metric: &str) -> Option<f64> {
+        self.value(case, metric).map(|it| crate::costs::log_level(metric, it))
+    }
 }
 
 impl Work {

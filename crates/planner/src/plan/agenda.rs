@@ -6,7 +6,7 @@ use slowhound_model::request::{
     Ruling, Scope, Target,
 };
 use slowhound_stats::bisect::Graph;
-use slowhound_stats::{Verdict, log_of, percent_of};
+use slowhound_stats::{Verdict, log_of};
 
 use super::brief::{comparison, leaves_no_doubt};
 use super::causes::causes;
@@ -225,8 +225,7 @@ fn goal(dispatch: Dispatch, change: &Change) -> Option<Goal> {
     };
     let is_hunch = !change.is_firm && dispatch.alert().is_none();
     let budget = if is_hunch { BUDGET_OF_HUNCH } else { BUDGET };
-    let (target, noise, ends_change_pct) =
-        (change.target.clone(), change.noise, percent_of(change.step));
+    let (target, noise, ends_change_pct) = (change.target.clone(), change.noise, change.percent());
     Some(Goal {
         target,
         step,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use slowhound_model::costs::{Hints, is_counted};
+use slowhound_model::costs::{Hints, is_counted, log_level};
 use slowhound_model::request::{
     Decision, Facts, Goal, Kernel, Known, Question, Ruling, Suspect, TaskEnd,
 };
@@ -141,7 +141,8 @@ impl Memory {
             for ((kernel, values), number) in earlier.zip(0..) {
                 let own = start.filter(|&start| *kernel == Kernel::of(graph.hash(start), 0));
                 let source = own.map_or(Source::Elsewhere(number), Source::Commit);
-                for value in values.iter().map(|value| value.ln() / goal.step) {
+                for value in values.iter().map(|&it| log_level(&goal.target.metric, it) / goal.step)
+                {
                     posterior.observe(graph, Sample { source, machine: 0, value });
                 }
             }
@@ -179,8 +180,8 @@ impl Memo {
                 continue;
             }
             for (boot, machine) in task.boots.iter().zip(task.machine().into_iter().cycle()) {
-                let value = boot.value(&goal.target.case, &goal.target.metric);
-                if let Some(value) = value.map(|value| value.ln() / goal.step)
+                let value = boot.log_level(&goal.target.case, &goal.target.metric);
+                if let Some(value) = value.map(|it| it / goal.step)
                     && let Some(source) = self.source_of(&boot.kernel, graph, goal)
                 {
                     self.posterior.observe(graph, Sample { source, machine, value });

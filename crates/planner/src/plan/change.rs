@@ -1,10 +1,11 @@
 //! A change between the ends, and what of it the known causes leave unexplained.
 
+use slowhound_model::costs::log_level;
 use slowhound_model::request::{
     Comparison, Decision, Facts, Kernel, Known, Loss, MetricResult, OVERSHOOT, Obstacle, Question,
     Request, States, Suspect, Target, Task,
 };
-use slowhound_stats::{Better, CommitId, Shift, Spread, Verdict, log_of, median, percent_of};
+use slowhound_stats::{Better, CommitId, Shift, Spread, Verdict, log_of, median};
 
 use super::brief;
 use super::causes::{Cause, causes};
@@ -47,7 +48,7 @@ pub struct Change {
 
 /// Whether what is left of the ends' change counts, by `min_effect` and by the metric's floor.
 pub fn counts(request: &Request, at_ends: &MetricResult, left_pct: f64) -> bool {
-    let left = Shift { step: log_of(left_pct), ..Shift::of(&at_ends.judgement) };
+    let left = Shift::of(&at_ends.judgement).with_percent(left_pct);
     left_pct.abs() >= request.limits.min_effect_pct && left.step.abs() >= left.least(0.0)
 }
 
@@ -72,13 +73,18 @@ pub fn seems_changed(dispatch: Dispatch, result: &MetricResult, ends: &Compariso
 /// In percent. None if no cause is known, or if the known ones account for the change.
 pub fn unexplained(request: &Request, facts: &Facts, at_ends: &MetricResult) -> Option<f64> {
     let is_partly_explained = !causes(facts, &Target::of(at_ends)).is_empty();
-    missing(request, facts, at_ends).filter(|_| is_partly_explained)
+    let is_small = |left: f64| at_ends.judgement.floor.is_some() && !counts(request, at_ends, left);
+    missing(request, facts, at_ends).filter(|&it| is_partly_explained && !is_small(it))
 }
 
 pub fn missing(request: &Request, facts: &Facts, at_ends: &MetricResult) -> Option<f64> {
     let (whole, variance) = beyond_known(request, at_ends);
     let (left, error) = left_by(&causes(facts, &Target::of(at_ends)), whole, variance);
-    (left * whole.signum() > OVERSHOOT_ERRORS * error).then(|| percent_of(left))
+    (left * whole.signum() > OVERSHOOT_ERRORS * error).then(|| percent_at(at_ends, left))
+}
+
+fn percent_at(at_ends: &MetricResult, step: f64) -> f64 {
+    Shift { step, ..Shift::of(&at_ends.judgement) }.percent()
 }
 
 /// The step that earlier findings leave, and its variance.
@@ -153,25 +159,29 @@ impl Change {
         let judgement = &result.judgement;
         let (mut step, mut variance) = beyond_known(dispatch.request, result);
         let mut is_firm = has_changed(dispatch, result);
-        let mut noise = log_of(judgement.noise_pct);
+        let mut noise = log_of(judgement.spread_pct());
         if let Some(alert) = dispatch.alert() {
-            step = log_of(alert.change_pct);
+            step = Shift::of(judgement).with_percent(alert.change_pct).step;
             variance = (ALERT_DOUBT * step).powi(2);
-            let earlier =
-                Spread::within(alert.earlier.iter().map(|own| own.1.iter().map(|v| v.ln())));
+            let earlier = Spread::within(
+                alert
+                    .earlier
+                    .iter()
+                    .map(|own| own.1.iter().map(|&it| log_level(&result.metric, it))),
+            );
             let width =
                 earlier.width().filter(|_| earlier.gaps() >= judgement.boots.saturating_sub(2));
             noise = width.unwrap_or(noise);
         } else if dispatch.request.known_of(&Target::of(result)).next().is_some() {
             // The verdict is on the whole change, and says nothing of what is new in it.
-            let is_large = counts(dispatch.request, result, percent_of(step));
+            let is_large = counts(dispatch.request, result, percent_at(result, step));
             (is_large && step.abs() > PLAIN_ERRORS * variance.sqrt()).then_some(())?;
             is_firm = step.abs() > 2.0 * PLAIN_ERRORS * variance.sqrt();
         } else if !seems_changed(dispatch, result, ends)
-            || !counts(dispatch.request, result, percent_of(step))
+            || !counts(dispatch.request, result, percent_at(result, step))
         {
             // The two estimates of a change that just passes `min_effect` may lie on either side of it.
-            step = log_of(judgement.verdict.is_change().then_some(judgement.change_pct)?);
+            step = log_of(judgement.verdict.is_change().then_some(judgement.size_pct())?);
         }
         Some(Self {
             target: Target::of(result),
@@ -182,6 +192,10 @@ impl Change {
             noise,
             floor: Shift::of(judgement).floor,
         })
+    }
+
+    pub fn percent(&self) -> f64 {
+        Shift { step: self.step, error: 0.0, floor: self.floor }.percent()
     }
 
     /// The step to search for, if what the causes leave is worth a search. Too much explained counts
@@ -247,7 +261,7 @@ impl Change {
             let own = tasks
                 .flat_map(|task| &task.boots)
                 .filter(|it| it.kernel.has_code_of(end) && it.kernel.layout() >= first_layout);
-            own.filter_map(|boot| boot.value(case, metric)).map(f64::ln).collect()
+            own.filter_map(|boot| boot.log_level(case, metric)).collect()
         };
         request.ends().map(|ends| [&ends.base, &ends.head].map(logs_of)).unwrap_or_default()
     }

@@ -27,8 +27,8 @@ const SHARES_OF_A_BRANCH: (f64, f64) = (0.5, 0.25);
 /// An effect dwarfs the noise if it is this many times as large.
 pub const FAR_ABOVE_NOISE: f64 = 10.0;
 
-pub fn dwarfs_noise(Judgement { change_pct, noise_pct, .. }: &Judgement) -> bool {
-    log_of(*change_pct).abs() >= FAR_ABOVE_NOISE * log_of(*noise_pct)
+pub fn dwarfs_noise(pairs: &Judgement) -> bool {
+    log_of(pairs.size_pct()).abs() >= FAR_ABOVE_NOISE * log_of(pairs.spread_pct())
 }
 
 /// None while more pairs could tell. `score` is the target's.
@@ -42,7 +42,7 @@ pub(super) fn conclusion(
     let step = experiment.forecast.step;
     let above = |share: f64| score.pairs.evidence_beyond(experiment.offset + share * step, step);
     let below = |share: f64| score.pairs.evidence_beyond(experiment.offset + share * step, -step);
-    let share = (log_of(score.pairs.change_pct()) - experiment.offset) / step;
+    let share = (log_of(score.pairs.size_pct()) - experiment.offset) / step;
     let shows = score.verdict.is_change() && share > 0.0;
     let is_refuted = !shows && score.verdict != Verdict::Inconclusive;
     let (has_passed, has_failed) = match experiment.check {
@@ -61,7 +61,7 @@ pub(super) fn conclusion(
         // No search vouches for it, so only an effect far above the noise passes on the verdict alone.
         CheckKind::Pairs if dispatch.facts.goal().is_some_and(|it| it.1.is_lead) => {
             let is_faded = share < MIN_SHARE
-                && log_of(score.pairs.change_pct()) * step.signum()
+                && log_of(score.pairs.size_pct()) * step.signum()
                     < log_of(score.standard.min_effect_pct);
             let is_sure = || {
                 dwarfs_noise(&score.pairs.judge(score.standard))

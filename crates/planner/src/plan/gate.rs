@@ -8,7 +8,7 @@ use slowhound_model::request::{
     MetricResult, Reversal, Ruling, States, Suspect, Target, TaskEnd, Work,
 };
 use slowhound_model::text::short_hash;
-use slowhound_stats::{CommitId, Digest, Judgement, Verdict, log_of};
+use slowhound_stats::{CommitId, Digest, Judgement, Shift, Verdict, log_of};
 
 use super::experiment::{FAR_ABOVE_NOISE, MIN_SHARE, dwarfs_noise};
 use super::lasting::Lasting;
@@ -213,7 +213,7 @@ impl Verification<'_> {
         let images: BTreeSet<&Digest> = layouts.clone().map(|built| &built.image).collect();
         let check = match request.varies_layouts() {
             false if pairs.floor.is_some() => {
-                let detail = "no neighbour of a global counted, and each pair had another heap";
+                let detail = "no variable's neighbours counted, and each pair had another heap";
                 Check::new(CheckKind::Layouts, CheckResult::Passed, detail)
             }
             false if request.machine.counted => {
@@ -250,7 +250,7 @@ impl Verification<'_> {
             self.record_outcome(&tried, "in other states");
             let holds = |other: &MetricResult| {
                 Target::of(other).among(&tried.comparison.results).is_some_and(|it| {
-                    it.judgement.change_pct / other.judgement.change_pct >= MIN_SHARE
+                    it.judgement.size_pct() / other.judgement.size_pct() >= MIN_SHARE
                 })
             };
             culprit
@@ -279,8 +279,8 @@ fn is_borne_out(culprit: &Culprit, min_effect_pct: f64) -> bool {
     let is_it = |it: &&Check| (it.kind, it.result) == (CheckKind::Revert, CheckResult::Passed);
     let revert = culprit.checks.iter().find(is_it).and_then(|it| it.pairs.as_ref());
     revert.is_some_and(|it| {
-        let gap = log_of(it.change_pct) + log_of(culprit.result.judgement.change_pct);
-        gap.abs() < log_of(min_effect_pct)
+        let gap = log_of(it.size_pct()) + log_of(culprit.result.judgement.size_pct());
+        gap.abs() < Shift::of(&culprit.result.judgement).least(min_effect_pct)
     })
 }
 

@@ -2,13 +2,13 @@
 //! where a gain keeps the total level. One that is not confirmed leaves the search as it was.
 
 use rand::Rng;
-use slowhound_model::costs::{Hints, Lead};
+use slowhound_model::costs::{Hints, Lead, floor_of};
 use slowhound_model::request::{
     Branch, CheckKind, Decision, Goal, Kernel, MetricResult, Obstacle, Purpose, Question, Reversal,
     Suspect, Target, TaskEnd, Work,
 };
 use slowhound_stats::bisect::Graph;
-use slowhound_stats::{CommitId, Forecast, Judgement, log_of, median};
+use slowhound_stats::{CommitId, Forecast, Judgement, level_of, log_of, median};
 
 use super::belief::Memory;
 use super::causes::causes;
@@ -36,17 +36,20 @@ pub fn goals(dispatch: Dispatch, graph: &Graph) -> Vec<(Goal, bool)> {
             matches!(decision, Decision::GiveUp { obstacle: Obstacle::Lead, target, .. } if target.case == *case)
         });
         let size = |it: &&MetricResult| it.judgement.change_pct.abs();
-        // Instructions say nothing of sharing, unless that has changed too.
-        let may_follow =
-            |it: &Judgement| it.floor.is_none() || it.is_large(request.limits.min_effect_pct);
-        let results =
-            ends.results.iter().filter(|it| it.case == *case && may_follow(&it.judgement));
-        if let Some(result) = results.max_by(|a, b| size(a).total_cmp(&size(b)))
-            && in_vain.count() < MAX_IN_VAIN
-        {
-            let own =
-                leads.iter().filter_map(|it| Some((goal(graph, result, it)?, it.growth > 0.0)));
-            goals.extend(own.filter(|it| is_new(dispatch, &it.0)));
+        let own = |lead: &Lead| {
+            // Instructions say nothing of sharing, unless that has changed with them.
+            let may_follow = |it: &Judgement| {
+                it.floor.is_none()
+                    || (it.is_large(request.limits.min_effect_pct)
+                        && it.change_pct * lead.growth > 0.0)
+            };
+            let results =
+                ends.results.iter().filter(|it| it.case == *case && may_follow(&it.judgement));
+            let result = results.max_by(|a, b| size(a).total_cmp(&size(b)))?;
+            Some((goal(graph, result, lead)?, lead.growth > 0.0))
+        };
+        if in_vain.count() < MAX_IN_VAIN {
+            goals.extend(leads.iter().filter_map(own).filter(|it| is_new(dispatch, &it.0)));
         }
     }
     goals.sort_by(|a, b| b.0.step.abs().total_cmp(&a.0.step.abs()));
@@ -62,7 +65,7 @@ fn goal(graph: &Graph, result: &MetricResult, lead: &Lead) -> Option<Goal> {
             Some(_) => result.judgement.step().0,
             None => -result.better.sign() * lead.growth.max(-0.99).ln_1p(),
         },
-        noise: log_of(result.judgement.noise_pct),
+        noise: log_of(result.judgement.spread_pct()),
         no_culprit: 0.0,
         dismiss_at: 1.0,
         budget: 1,
@@ -152,7 +155,12 @@ fn recovers(
     let level = |kernel: &Kernel| {
         let tasks = facts.tasks.iter().filter(|it| it.is_in_state(request, &target.case, None));
         let boots = tasks.flat_map(|it| &it.boots).filter(|it| it.kernel == *kernel);
-        median(boots.filter_map(|it| it.value(&target.case, &target.metric))).ln()
+        median(
+            boots
+                .filter_map(|it| it.value(&target.case, &target.metric))
+                .map(|it| level_of(it, floor_of(&target.metric))),
+        )
+        .ln()
     };
     let tries = Vec::from_iter(facts.tasks.iter().filter(|it| it.is_in(phase)));
     if tries.iter().any(|it| it.end.is_none()) {

@@ -38,8 +38,8 @@ pub fn narrowed(Dispatch { request, facts }: Dispatch, belief: Belief) -> Option
         let commit = boot.kernel.commit().and_then(|hash| graph.find(hash));
         if let (Some(commit), Some(machine)) = (commit.filter(|&it| is_inside[it]), task.machine())
         {
-            let value = boot.value(&target.case, &target.metric);
-            logs.entry(commit).or_default().entry(machine).or_default().extend(value.map(f64::ln));
+            let value = boot.log_level(&target.case, &target.metric);
+            logs.entry(commit).or_default().entry(machine).or_default().extend(value);
         }
     }
     let at_anchor = logs.remove(&anchor)?;

@@ -181,5 +181,5 @@ impl Phase<'_> {
 }
 
 fn is_small(score: &Score) -> bool {
-    score.pairs.change_pct().abs() < score.standard.min_effect_pct
+    score.pairs.size_pct().abs() < score.standard.min_effect_pct
 }

@@ -131,8 +131,12 @@ impl<'a> Tally<'a> {
                     case: &case.name,
                     metric,
                     has_own_states: levels.iter().any(|level| level.1 != levels[0].1),
-                    pairs: Pairs::new(values, metric.better, forecast)
-                        .with_floor(floor_of(&metric.name)),
+                    pairs: Pairs::with_floor(
+                        values,
+                        metric.better,
+                        forecast,
+                        floor_of(&metric.name),
+                    ),
                     standard: Standard { min_effect_pct: 0.0, threshold: EVIDENCE },
                     verdict: Verdict::Inconclusive,
                 });
@@ -340,7 +344,7 @@ fn forecast_of(dispatch: Dispatch, phase: Phase, case: &str, metric: &str) -> Op
     }
     let mut at_ends = dispatch.facts.ends_compared()?.results.iter();
     let judgement = &at_ends.find(|r| r.case == case && r.metric == metric)?.judgement;
-    Some(Forecast { step: judgement.step().0, noise: log_of(judgement.noise_pct), wild: 0.0 })
+    Some(Forecast { step: judgement.step().0, noise: log_of(judgement.spread_pct()), wild: 0.0 })
 }
 
 /// Why a case is given up, if it is, and whether it failed on both kernels.

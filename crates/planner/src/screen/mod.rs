@@ -6,10 +6,10 @@ mod choice;
 
 use std::collections::{HashMap, HashSet};
 
-use slowhound_model::costs::floor_of;
+use slowhound_model::costs::{floor_of, log_level};
 use slowhound_model::health::Values;
 use slowhound_model::request::Target;
-use slowhound_stats::{Better, CommitId, Shift, Spread, median};
+use slowhound_stats::{Better, CommitId, Shift, Spread, level_of, median};
 
 pub use choice::{Candidate, choose};
 
@@ -56,7 +56,7 @@ impl Record {
         for own in self.samples.chunk_by(|one, other| one.0 == other.0) {
             let place = *places.entry(&own[0].0).or_insert(logs.len());
             logs.resize(logs.len().max(place + 1), Vec::new());
-            logs[place].extend(own.iter().map(|sample| sample.1.ln()));
+            logs[place].extend(own.iter().map(|sample| log_level(&self.target.metric, sample.1)));
         }
         let spread = Spread::within(logs.iter().map(|own| own.iter().copied()));
         let (variance, mut variance_between) = (spread.width().unwrap_or(0.0).powi(2), 0.0);
@@ -80,7 +80,8 @@ impl Levels<'_> {
     }
 
     pub fn median_of(&self, commit: &CommitId) -> Option<f64> {
-        Some(median(self.logs[*self.places.get(commit)?].iter().copied()).exp())
+        let level = median(self.logs[*self.places.get(commit)?].iter().copied()).exp();
+        Some(level - level_of(0.0, floor_of(&self.target.metric)))
     }
 
     pub fn knows_its_noise(&self) -> bool {

@@ -9,7 +9,7 @@ use slowhound_model::finding::{
 };
 use slowhound_model::id::FindingId;
 use slowhound_model::request::{CheckKind, Culprit, MetricResult, Target};
-use slowhound_stats::{CommitId, Shift, Verdict};
+use slowhound_stats::{CommitId, Shift, Verdict, percent_of};
 
 use super::share::{MIN_LEFT, Share, at_least_as_noisy};
 use super::ties::result_against;
@@ -156,7 +156,10 @@ fn doubt_about(lab: Lab, known: &[&StoredFinding], new: &Finding) -> Looking<Opt
 fn left_by_revert(culprit: &Culprit) -> Option<Share> {
     let pairs = culprit.checks.last().filter(|it| it.kind == CheckKind::Revert)?.pairs.as_ref()?;
     let original = &culprit.result.judgement;
-    Some(Share::of(Shift::of(&at_least_as_noisy(&pairs.reversed(), original.noise_pct)), original))
+    Some(Share::of(
+        Shift::of(&at_least_as_noisy(&pairs.reversed(), original.spread_pct())),
+        original,
+    ))
 }
 
 /// What the gate's last pairs add to the lifecycle of a loss.
@@ -179,7 +182,8 @@ fn at_the_tip(
         let measured = pairs.and_then(|pairs| {
             let (commit, change_pct, share) =
                 (commit.clone(), pairs.change_pct, share_of(pairs, original)?);
-            Some(Event::Measured { request: new.request, commit, patch, change_pct, share, tree })
+            let (request, has_floor) = (new.request, pairs.floor.is_some());
+            Some(Event::Measured { request, commit, patch, change_pct, share, has_floor, tree })
         });
         let is_known = same.is_some_and(|it| it.lifecycle.patch_of(commit).is_some());
         return Continue([seen].into_iter().chain(measured).filter(|_| !is_known).collect());
@@ -271,7 +275,7 @@ fn overlaps(old: &Finding, copies: &[CommitId], new: &Finding) -> bool {
     let is_alike = match (old.shown.result(), new.shown.result()) {
         (Some(own), Some(other)) => {
             Target::of(own) == Target::of(other)
-                && (0.5..2.0).contains(&(own.judgement.change_pct / other.judgement.change_pct))
+                && (0.5..2.0).contains(&(own.judgement.size_pct() / other.judgement.size_pct()))
         }
         _ => old.case.name == new.case.name,
     };
@@ -332,7 +336,8 @@ fn is_same_loss(old: &Finding, new: &Finding) -> bool {
     let is_near = (&here.tree, &here.branch) == (&there.tree, &there.branch)
         || here.base_release == there.base_release
         || other.suspect.candidates.iter().any(|it| candidates.contains(it));
-    is_near && (2.0 / 3.0..1.5).contains(&(one.left_pct / other.left_pct))
+    is_near
+        && (2.0 / 3.0..1.5).contains(&(percent_of(one.left().step) / percent_of(other.left().step)))
 }
 
 /// Whether a new version of the patch has a loss that the earlier ones on this machine lacked.
@@ -346,7 +351,7 @@ fn is_reworked_for_the_worse(stored: &StoredFinding, new: &Finding) -> bool {
     let is_news = |result: &MetricResult| {
         let mut sizes = earlier.iter().filter_map(|it| Target::of(result).among(it.results()));
         sizes.all(|it| {
-            result.judgement.change_pct.abs() > MUCH_WORSE * it.judgement.change_pct.abs()
+            result.judgement.size_pct().abs() > MUCH_WORSE * it.judgement.size_pct().abs()
         })
     };
     let version = stored.lifecycle.patch_of(&new.shown.suspect().head).map(|patch| &patch.id);
@@ -376,6 +381,7 @@ pub fn measured_as_fix(loss: &Finding, gain: &Finding, patch: &str) -> Option<Ev
         commit: gain.shown.suspect().head.clone(),
         patch: patch.to_owned(),
         change_pct: judgement.change_pct,
+        has_floor: judgement.floor.is_some(),
         share: share_of(judgement, &loss.shown.result()?.judgement)?,
         tree: gain.origin.as_ref().map(|origin| origin.tree.clone()),
     })

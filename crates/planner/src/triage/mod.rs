@@ -28,7 +28,7 @@ use slowhound_model::id::{FindingId, RemainderId, RequestId};
 use slowhound_model::notice::Notice;
 use slowhound_model::request::{Loss, MachineFacts, Origin};
 use slowhound_model::ticket::Ticket;
-use slowhound_stats::{CommitId, log_of};
+use slowhound_stats::{CommitId, Shift};
 
 pub use facts::{AnsweredRequest, DraftSpec, Fact, Facts, Length, Lookup};
 pub use filing::{Filing, file};
@@ -137,7 +137,7 @@ impl Lab<'_> {
         let (lifecycle, loss) = (&stored.lifecycle, &stored.finding.shown.result()?.judgement);
         let check = lifecycle.tip_checks.last().filter(|_| lifecycle.state == State::Fixed)?;
         let negligible =
-            log_of(loss.least_pct(self.settings.min_effect_pct())) / loss.step().0.abs();
+            Shift::of(loss).least(self.settings.min_effect_pct()) / loss.step().0.abs();
         Some(negligible.min(check.left + share::MIN_LEFT))
     }
 

@@ -1,7 +1,7 @@
 //! How much of a culprit's effect some pairs show, and whether they leave a doubt.
 
 use slowhound_model::finding::{MAX_LEFT, is_recovered};
-use slowhound_stats::{Judgement, Shift, log_of};
+use slowhound_stats::{Judgement, Shift};
 
 /// In standard errors. A lab asks this hundreds of times in a year.
 const PLAIN: f64 = 3.0;
@@ -21,9 +21,9 @@ pub fn is_well_known(pairs: &Judgement) -> bool {
 }
 
 /// A comparison ends early just when its few pairs happen to agree, and then understates the noise.
-pub fn at_least_as_noisy(pairs: &Judgement, noise_pct: f64) -> Judgement {
-    let least = if pairs.boots <= FEW_BOOTS { noise_pct } else { 0.0 };
-    Judgement { noise_pct: pairs.noise_pct.max(least), ..pairs.clone() }
+pub fn at_least_as_noisy(pairs: &Judgement, spread_pct: f64) -> Judgement {
+    let least = if pairs.boots <= FEW_BOOTS { spread_pct } else { 0.0 };
+    pairs.with_spread_pct(pairs.spread_pct().max(least))
 }
 
 /// Of the culprit's log ratio, with the standard error of that.
@@ -77,7 +77,7 @@ impl Share {
         // Half of a loss of twice `min_effect` must not pass for nothing by chance.
         let is_plain = self.value <= MAX_LEFT
             || is_recovered(self.value + PLAIN * self.error, culprit, min_effect_pct);
-        let negligible = log_of(culprit.least_pct(min_effect_pct)) / culprit.step().0.abs();
+        let negligible = Shift::of(culprit).least(min_effect_pct) / culprit.step().0.abs();
         // The culprit's own pairs may have overstated it, and so understate a share.
         let least = 1.0 - 2.0 * Self::of(Shift::of(culprit), culprit).error;
         let max = match is_final {

@@ -1,9 +1,10 @@
 //! Each system's figure for each benchmark, and the verdict on it against the base's.
 
+use slowhound_model::costs::floor_of;
 use slowhound_model::results::{Benchmark, Measurement, NoResult, System};
 use slowhound_model::text::format;
 use slowhound_stats::{
-    Better, Difference, Estimate, Judgement, Term, Verdict, adjusted_for_many, log_of,
+    Difference, Estimate, Judgement, Term, Verdict, adjusted_for_many, least_pct, log_of,
     ratio_interval,
 };
 
@@ -202,20 +203,25 @@ pub fn working_systems(rows: &[Row]) -> Vec<usize> {
 
 /// Gives the verdicts that pairs have not, all in one family.
 pub fn judge(tables: &mut [Vec<Row>], options: &Options) {
-    let mut family: Vec<(Option<Better>, [Estimate; 2], &mut Change)> = Vec::new();
+    let mut family: Vec<(&Benchmark, [Estimate; 2], &mut Change)> = Vec::new();
     for Row { benchmark, figures, .. } in tables.iter_mut().flatten() {
         let Some(base) = figures[0].estimate else { continue };
         for Figure { estimate, change, .. } in figures {
             let open = change.as_mut().filter(|it| it.p.is_some() && !it.is_paired);
-            family.extend(estimate.zip(open).map(|it| (benchmark.better, [base, it.0], it.1)));
+            family.extend(estimate.zip(open).map(|it| (&*benchmark, [base, it.0], it.1)));
         }
     }
     let adjusted = adjusted_for_many(&family.iter().filter_map(|it| it.2.p).collect::<Vec<f64>>());
-    let (share, least) = (options.false_share, options.min_effect_pct);
+    let share = options.false_share;
     // Benjamini and Yekutieli's level: an interval excludes zero just where its result is found.
     let found = adjusted.iter().filter(|&&it| it <= share).count();
     let strict = share * found.max(1) as f64 / adjusted.len() as f64;
-    for ((better, [base, own], change), adjusted) in family.into_iter().zip(adjusted) {
+    for ((Benchmark { name, better, .. }, [base, own], change), adjusted) in
+        family.into_iter().zip(adjusted)
+    {
+        // A lab's results are named by their case and then their metric.
+        let floor = name.rsplit(' ').next().and_then(floor_of);
+        let least = least_pct(options.min_effect_pct, floor, base.mean);
         let interval = |chance: f64| {
             ratio_interval(base, own, chance).map(|it| it.map(|ratio| 100.0 * (ratio - 1.0)))
         };

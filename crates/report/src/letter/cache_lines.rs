@@ -13,15 +13,15 @@ pub fn sharing_text(line: &CacheLineChange) -> String {
         _ if line.layout_dependent => (
             "False sharing by layout",
             "The linker has put these global variables in one line. Any commit may move them, so \
-             this is in no metric and reaches no author.",
+             this is in no metric, and no commit is blamed for it.",
         ),
         "false" => ("False sharing", "CPUs use different bytes of it, and at least one writes."),
         _ => ("True sharing", "Several CPUs use the same hot data, and at least one writes it."),
     };
     let (before, after) = (line.base_atomics, line.head_atomics);
-    let atomics = (after > before)
+    let atomics = (after - before >= 0.1)
         .then(|| format!(" Atomic instructions on it went from {before:.2} to {after:.2}."));
-    let more = line.lock.as_ref().map(lock_text).or(atomics).unwrap_or_default();
+    let more = String::from_iter(atomics.into_iter().chain(line.lock.as_ref().map(lock_text)));
     format!(
         "{kind} in {name}: the cache line bounces between CPUs {head_per_op:.2} times an operation, \
          and did {base_per_op:.2} times before. {cause}{more}"
@@ -31,17 +31,17 @@ pub fn sharing_text(line: &CacheLineChange) -> String {
 fn lock_text(
     LockChange { name, base_per_op, head_per_op, base_held, head_held }: &LockChange,
 ) -> String {
-    let before = base_held.map_or("It was not shared before.".to_owned(), |held| {
-        format!("Before, it was {base_per_op:.2} times and {held:.0} instructions.")
+    let before = base_held.map_or(String::new(), |held| {
+        format!(" Before, it was {base_per_op:.2} times and {held:.0} instructions.")
     });
     format!(
-        " An operation takes {name} {head_per_op:.2} times, and holds it for {} each time. {before}",
+        " An operation takes {name} {head_per_op:.2} times, and holds it for {} each time.{before}",
         format::count(*head_held as usize, "instruction")
     )
 }
 
 /// Within 75 columns. Only the first line has all its lists, since a mail must stay short.
-pub(super) fn cache_lines_text(lines: &[CacheLineChange], max: usize) -> String {
+pub(super) fn cache_lines_text(lines: &[CacheLineChange], of_layout: bool, max: usize) -> String {
     let entry = |(place, it): (usize, &CacheLineChange)| {
         let mut text = textwrap::fill(&sharing_text(it), 75) + "\n\n";
         let (fields, functions) =
@@ -63,5 +63,11 @@ pub(super) fn cache_lines_text(lines: &[CacheLineChange], max: usize) -> String 
         }
         text + "\n"
     };
-    lines.iter().take(max).enumerate().map(entry).collect()
+    lines
+        .iter()
+        .filter(|it| it.layout_dependent == of_layout)
+        .take(max)
+        .enumerate()
+        .map(entry)
+        .collect()
 }

@@ -9,8 +9,13 @@ use slowhound_model::text::{self, format, prose};
 use super::cache_lines::cache_lines_text;
 
 /// Within 75 columns. It lists the functions that gained, or for `is_faster` those that lost.
+/// Unlike a mail, it also has the cache lines that depend on the layout.
 pub fn explanation_text(why: &Explanation, is_faster: bool) -> String {
-    let sections = [profile_text(why, is_faster, MAX_FUNCTIONS), counters_text(why, usize::MAX)];
+    let of_layout = why.profile.iter().map(|it| cache_lines_text(&it.lines, true, MAX_FUNCTIONS));
+    let sections = [
+        String::from_iter(of_layout) + &profile_text(why, is_faster, MAX_FUNCTIONS),
+        counters_text(why, usize::MAX),
+    ];
     sections.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
@@ -99,7 +104,7 @@ pub fn exact_text(profile: &ProfileChange, max: usize) -> String {
             text += &format!("{:31}{}\n", "", chain(&it.callers, 44));
         }
     }
-    cache_lines_text(&profile.lines, max) + &text
+    cache_lines_text(&profile.lines, false, max) + &text
 }
 
 /// The nearest callers that fit.

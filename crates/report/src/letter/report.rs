@@ -51,6 +51,7 @@ pub fn subject(finding: &Finding, context: &ReportContext) -> String {
     }
     let kind = finding.kind().word();
     let what = match finding.shown.result() {
+        Some(it) if is_of_sharing(&it.metric) => format!("{} {kind} {}", it.metric, values_of(it)),
         Some(MetricResult { metric, judgement, .. }) => {
             format!("{metric} {:.1}% {kind}", judgement.change_pct.abs())
         }
@@ -58,6 +59,11 @@ pub fn subject(finding: &Finding, context: &ReportContext) -> String {
     };
     let label = label_of(finding.is_layout_dependent(), finding.is_state_dependent());
     text::one_line(&format!("{subject}: {what}{label}"))
+}
+
+/// For a count near zero, of which a percentage says little.
+fn values_of(MetricResult { judgement, .. }: &MetricResult) -> String {
+    format!("from {:.2} to {:.2}", judgement.base, judgement.head)
 }
 
 pub fn label_of(is_layout_dependent: bool, is_state_dependent: bool) -> &'static str {
@@ -104,13 +110,13 @@ fn profile(finding: &Finding, rows: usize) -> String {
 
 fn opening(finding: &Finding, context: &ReportContext, max_candidates: usize) -> String {
     let change = match finding.shown.result() {
+        Some(it) if is_of_sharing(&it.metric) => {
+            let (metric, values) = (&it.metric, values_of(it));
+            format!("slowhound found a change in what CPUs must share: {metric} went {values}")
+        }
         Some(MetricResult { metric, judgement, .. }) => {
             let direction = if finding.kind() == Kind::Regression { "worse" } else { "better" };
-            let nature = match finding.machine.counted {
-                true if is_of_sharing(metric) => "a change in what CPUs must share:",
-                true => "a change in path length:",
-                false => "that",
-            };
+            let nature = if finding.machine.counted { "a change in path length:" } else { "that" };
             format!(
                 "slowhound found {nature} {metric} got {:.1}% {direction}",
                 judgement.change_pct.abs()

@@ -9,7 +9,7 @@ use slowhound_model::request::{
 use slowhound_model::submission::{Submission, SubmissionOutcome, Submitted};
 use slowhound_model::text::prose::{UNCONFIRMED, field, first_lines, paragraph};
 use slowhound_model::text::{format, short_hash};
-use slowhound_stats::CommitId;
+use slowhound_stats::{CommitId, Verdict};
 
 pub struct Tested {
     /// Its first request, which says where and how.
@@ -55,7 +55,9 @@ impl Tested {
     /// The smallest change that none of the results could have hidden. None if one has no bound.
     pub(super) fn resolution_pct(&self) -> Option<f64> {
         let still = self.results().iter().filter(|it| !it.judgement.verdict.is_change());
-        // A percentage says nothing of a count near zero.
+        // A percentage says nothing of a count near zero, which has its floor for a bound.
+        let is_open = |it: &MetricResult| it.judgement.verdict == Verdict::Inconclusive;
+        still.clone().all(|it| it.judgement.floor.is_none() || !is_open(it)).then_some(())?;
         let still = still.filter(|it| it.judgement.floor.is_none());
         let mut bounds = still.flat_map(|it| it.judgement.interval_pct);
         let least = self.request.limits.min_effect_pct;

@@ -7,7 +7,7 @@ use slowhound_model::finding::Finding;
 use slowhound_model::id::FindingId;
 use slowhound_model::request::Target;
 use slowhound_model::text::format;
-use slowhound_stats::{Score, Shift, Verdict, log_of, percent_of};
+use slowhound_stats::{Score, Shift, Verdict};
 
 use super::cycle::{Stage, Tag};
 use super::facts::Summary;
@@ -62,15 +62,17 @@ fn effects_up_to(summary: &Summary, machine: &str, stage: Stage) -> BTreeMap<Tar
 impl<'a> Row<'a> {
     fn of(change: Change<'a>, effects: &[Effect], min_effect_pct: f64) -> Self {
         let known = effects.iter().fold((0.0, 0.0), |sum, it| (sum.0 + it.1, sum.1 + it.2));
-        let (step, error) = (log_of(change.pct), change.error.map_or(0.0, |it| it.0));
-        let left = Shift { step, error, ..Shift::of(&change.result.judgement) }.beyond(known);
+        let error = change.error.map_or(0.0, |it| it.0);
+        let left = Shift { error, ..Shift::of(&change.result.judgement) }
+            .with_percent(change.pct)
+            .beyond(known);
         // A known gain may hide a loss, so that the two together show no change.
         let is_left = match effects {
             [] => change.verdict.is_change(),
             _ => change.verdict != Verdict::Inconclusive && left.is_suspect(min_effect_pct),
         };
         let findings = effects.iter().map(|it| it.0).collect();
-        Self { change, findings, unexplained_pct: is_left.then(|| percent_of(left.step)) }
+        Self { change, findings, unexplained_pct: is_left.then(|| left.percent()) }
     }
 
     fn is_notable(&self) -> bool {

@@ -4,7 +4,7 @@ use chrono::TimeDelta;
 use serde_json::{Value, json};
 use slowhound_model::finding::{Event, State, is_recovered};
 use slowhound_model::text::format;
-use slowhound_stats::{Verdict, log_of, percent_of};
+use slowhound_stats::{Judgement, Verdict, log_of, percent_of};
 
 use super::comparison::{Comparison, Row, json_of};
 use super::cycle::Cycle;
@@ -46,7 +46,8 @@ impl Entry {
     fn left_pct(&self, cycle: &Cycle) -> Option<f64> {
         let share = cycle.share_at(cycle.tags.len(), &self.stored.lifecycle).max(0.0);
         let result = self.result().filter(|_| self.arrival(cycle) <= Some(cycle.tags.len()))?;
-        Some(percent_of(share * log_of(result.judgement.change_pct)))
+        let Judgement { change_pct, floor, .. } = result.judgement;
+        Some(floor.map_or_else(|| percent_of(share * log_of(change_pct)), |_| share * change_pct))
     }
 }
 

@@ -106,7 +106,9 @@ impl<'a> Steps<'a> {
         let errors: Option<Vec<(f64, f64)>> = judgements().map(|it| it.0.error()).collect();
         let error =
             errors.and_then(|all| all.into_iter().reduce(|a, b| (a.0.hypot(b.0), a.1.min(b.1))));
-        let least = result.judgement.least_pct(self.min_effect_pct);
+        let (first, sign) = judgements().next()?;
+        let first = if sign > 0.0 { first.clone() } else { first.reversed() };
+        let least = first.least_pct(self.min_effect_pct);
         let (low, high) =
             (interval_pct[0].unwrap_or(f64::MIN), interval_pct[1].unwrap_or(f64::MAX));
         let verdict = match pct.abs() >= least && (low > 0.0 || high < 0.0) {

@@ -3,18 +3,20 @@
 //! A changed structure has all its users compiled anew. So only the objects that are newer than the
 //! last reading are read, and what they say replaces what was known.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 use std::time::SystemTime;
 
 use addr2line::gimli::{self, AttributeValue, EndianSlice, LittleEndian, UnitOffset, UnitRef};
 use goblin::elf::Elf;
+use serde::{Deserialize, Serialize};
 use slowhound_model::costs::{Member, MemberKind, Structure, Types};
 
 use super::dwarf::sections_of;
 use super::lines::compiled_in;
 
-/// In the output directory: the time of the newest object that was read, and the types.
+/// In the output directory.
 const PREVIOUS: &str = "slowhound-types";
 
 /// Of typedefs, arrays and anonymous members within each other.
@@ -23,26 +25,55 @@ const MAX_DEPTH: usize = 16;
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 type Entry<'a, 'b> = gimli::DebuggingInformationEntry<'b, 'b, Bytes<'a>>;
 
+#[derive(Default, Serialize, Deserialize)]
+struct Reading {
+    /// The time of the newest object.
+    up_to: Option<SystemTime>,
+    types: Types,
+    /// By structure: the one that it was read from.
+    sources: BTreeMap<String, String>,
+}
+
 /// The file's contents, from kbuild's output directory.
 pub(super) fn extract(output: &Path) -> Vec<u8> {
     let previous = fs::read(output.join(PREVIOUS)).unwrap_or_default();
-    let (read_up_to, mut types): (Option<SystemTime>, Types) =
-        serde_json::from_slice(&previous).unwrap_or_default();
-    let (mut newest, mut fresh, mut objects) = (read_up_to, Types::default(), compiled_in(output));
-    objects.sort();
-    for (object, _) in objects {
-        let made_at = object.metadata().and_then(|it| it.modified()).ok();
-        if made_at > read_up_to {
-            newest = newest.max(made_at);
-            read(&fs::read(&object).unwrap_or_default(), &mut fresh);
-        }
-    }
-    types.structures.append(&mut fresh.structures);
-    types.typedefs.append(&mut fresh.typedefs);
+    let previous: Reading = serde_json::from_slice(&previous).unwrap_or_default();
+    let reading =
+        previous.renewed(output).or_else(|| Reading::default().renewed(output)).unwrap_or_default();
     // Without it, the next build reads every object.
-    let _ =
-        fs::write(output.join(PREVIOUS), serde_json::to_vec(&(newest, &types)).unwrap_or_default());
-    serde_json::to_vec(&types).unwrap_or_default()
+    let _ = fs::write(output.join(PREVIOUS), serde_json::to_vec(&reading).unwrap_or_default());
+    serde_json::to_vec(&reading.types).unwrap_or_default()
+}
+
+impl Reading {
+    /// None if a source has lost a structure, since only the other objects can tell whether that is gone.
+    fn renewed(mut self, output: &Path) -> Option<Self> {
+        let (mut fresh, mut objects, mut unchanged) =
+            (Self::default(), compiled_in(output), BTreeSet::new());
+        objects.sort();
+        for (object, source) in objects {
+            let made_at = object.metadata().and_then(|it| it.modified()).ok();
+            fresh.up_to = fresh.up_to.max(made_at);
+            if made_at <= self.up_to {
+                unchanged.insert(source);
+                continue;
+            }
+            read(&fs::read(&object).unwrap_or_default(), &mut fresh.types);
+            for name in fresh.types.structures.keys() {
+                if !fresh.sources.contains_key(name) {
+                    fresh.sources.insert(name.clone(), source.clone());
+                }
+            }
+        }
+        let lasts = |(name, source): (&String, &String)| {
+            fresh.sources.contains_key(name) || unchanged.contains(source)
+        };
+        self.sources.iter().all(lasts).then_some(())?;
+        self.sources.append(&mut fresh.sources);
+        self.types.structures.append(&mut fresh.types.structures);
+        self.types.typedefs.append(&mut fresh.types.typedefs);
+        Some(Self { up_to: fresh.up_to, ..self })
+    }
 }
 
 /// Adds those of an object that are not there yet.
@@ -317,6 +348,22 @@ void scribble(int *at)
         assert_eq!(
             (&*lock.name, lock.base_held, lock.head_held),
             ("space.lock", Some(100.0), 250.0)
+        );
+    }
+
+    #[test]
+    fn a_structure_that_an_earlier_build_had_is_forgotten() {
+        let checkout = tempfile::tempdir().unwrap();
+        let has_it = |members: &str| {
+            boot(checkout.path(), members, &[(LOCKING, 0)], [1, 0])
+                .1
+                .types
+                .find("struct extra")
+                .is_some()
+        };
+        assert_eq!(
+            [&format!("{APART} struct extra {{ int a; }} extra;"), APART].map(has_it),
+            [true, false]
         );
     }
 

@@ -19,7 +19,7 @@ type Table = Vec<(u64, String)>;
 
 pub struct Symbols {
     kernel: Table,
-    variables: Table,
+    variables: [Table; 2],
     vdso: Vec<u8>,
     /// Each with its offsets in the vDSO.
     vdso_functions: Vec<(std::ops::Range<u64>, String)>,
@@ -40,20 +40,26 @@ pub fn has_map(image: &Path) -> bool {
     map_of(image).exists()
 }
 
-/// Only a build's own map has them. Of several names for one address, no section's marker stays.
-fn variables_of(image: &Path) -> Table {
+/// The global and the per-CPU ones, each list with its end. Only a build's own map has them.
+fn variables_of(image: &Path) -> [Table; 2] {
     let map = fs::read_to_string(image.with_file_name("System.map")).unwrap_or_default();
-    let mut variables = parse(&map, "bBdD");
-    // Those that each CPU has are given as offsets.
-    variables.retain(|it| it.0.cast_signed() < 0);
-    variables.sort_by_key(|it| (it.0, it.1.starts_with('_')));
-    variables.dedup_by_key(|it| it.0);
-    variables
+    let mut all = parse(&map, "bBdD");
+    let address_of = |name: &str| Some(all.iter().find(|it| it.1 == name)?.0);
+    let section = address_of("__per_cpu_start").zip(address_of("__per_cpu_end"));
+    // Of several names for one address, no section's marker stays.
+    all.sort_by_key(|it| (it.0, it.1.starts_with('_')));
+    all.dedup_by_key(|it| it.0);
+    let is_per_cpu = |address: u64| section.is_some_and(|it| (it.0..=it.1).contains(&address));
+    let (per_cpu, mut global): (Table, Table) = all.into_iter().partition(|it| is_per_cpu(it.0));
+    global.retain(|it| it.0.cast_signed() < 0);
+    [global, per_cpu]
 }
 
 /// As the plugin reads them.
 pub fn starts_of_globals(image: &Path) -> String {
-    variables_of(image).iter().map(|it| format!("{:x}\n", it.0)).collect()
+    let line =
+        |table: Table| String::from_iter(table.iter().map(|it| format!("{:x} ", it.0))) + "\n";
+    variables_of(image).map(line).concat()
 }
 
 impl Symbols {
@@ -84,7 +90,7 @@ impl Symbols {
             a.0.cmp(&b.0).then_with(|| (rank(&a.1), &a.1).cmp(&(rank(&b.1), &b.1)))
         });
         let vdso_functions = functions_in(told.vdso.clone());
-        Self { kernel, variables: Table::new(), vdso_functions, vdso: told.vdso }
+        Self { kernel, variables: Default::default(), vdso_functions, vdso: told.vdso }
     }
 
     /// For a kernel that has run at the addresses of its map.
@@ -100,12 +106,12 @@ impl Symbols {
         (address - start < MAX_FUNCTION_BYTES).then_some((name, *start, size))
     }
 
-    /// The name of the global variable there, and the offset in it.
+    /// The name of the global or per-CPU variable there, and the offset in it.
     pub fn variable_at(&self, address: u64) -> Option<(&str, u64)> {
-        let after = self.variables.partition_point(|it| it.0 <= address);
-        let [(start, name), _] = self.variables.get(after.checked_sub(1)?..=after)? else {
-            return None;
-        };
+        let (start, name) = self.variables.iter().rev().find_map(|table| {
+            let after = table.partition_point(|it| it.0 <= address);
+            table.get(after.checked_sub(1)?..=after)?.first()
+        })?;
         // The compiler numbers the static variables of functions.
         Some((name.split('.').next()?, address - start))
     }

@@ -1,12 +1,13 @@
 //! A request's facts, as lines that a person can follow.
 
+use slowhound_model::costs::step_text;
 use slowhound_model::request::{
     Branch, Breakage, Check, CheckKind, Comparison, Culprit, Decision, Facts, Goal, Kernel,
     Obstacle, Odds, Request, Suspect, Target, Task, TaskEnd, Work,
 };
 use slowhound_model::text::format::{self, change, count};
 use slowhound_model::text::short_hash;
-use slowhound_stats::{MIN_BOOTS, Verdict, percent_of};
+use slowhound_stats::{MIN_BOOTS, Verdict};
 
 /// None for what the command reports by itself.
 pub fn of_decision(request: &Request, decision: &Decision) -> Option<String> {
@@ -42,11 +43,12 @@ pub fn of_decision(request: &Request, decision: &Decision) -> Option<String> {
         }
         Decision::Judge { comparison, .. } => format!("verdicts: {}", tally(comparison)),
         Decision::Search { goal: Goal { target, step, within: Some(it), is_lead: true, .. } } => {
-            let (commit, step) = (short_hash(&it.head), change(percent_of(*step)));
+            let (commit, step) = (short_hash(&it.head), step_text(&target.metric, *step));
             format!("the counts point to {commit} for {step} in {}", target.case)
         }
         Decision::Search { goal: Goal { target, step, layouts, state, within, .. } } => {
-            let (metric, case, step) = (&target.metric, &target.case, change(percent_of(*step)));
+            let (metric, case, step) =
+                (&target.metric, &target.case, step_text(&target.metric, *step));
             let range = within.as_ref().map_or_else(String::new, |it| {
                 format!(" in {}..{}", short_hash(&it.fork), short_hash(&it.head))
             });

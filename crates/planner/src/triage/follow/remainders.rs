@@ -7,7 +7,7 @@ use slowhound_model::finding::{Event, Shown, State, StoredFinding};
 use slowhound_model::id::{RemainderId, RequestId, TicketId};
 use slowhound_model::text::short_hash;
 use slowhound_model::ticket::{Class, Ticket, Trigger};
-use slowhound_stats::{Shift, log_of};
+use slowhound_stats::Shift;
 
 use crate::triage::{Action, Lab, Looking};
 
@@ -121,8 +121,8 @@ fn entry_for(lab: Lab, stored: &StoredFinding) -> Looking<Option<Entry>> {
     let (Some(head), Some(base)) = (head, loss.suspect.bases.first()) else {
         return Continue(None);
     };
-    let (result, Shift { step, error, .. }) = (&loss.result, Shift::of(&loss.result.judgement));
-    let (metric, better, left) = (result.metric.clone(), result.better, log_of(loss.left_pct));
+    let (result, Shift { step, error, floor }) = (&loss.result, Shift::of(&loss.result.judgement));
+    let (metric, better, left) = (result.metric.clone(), result.better, loss.left().step);
     let found = stored.history.iter().find(|it| matches!(it.1, Event::Found { .. }));
     Continue(Some(Entry {
         id: RemainderId::default(),
@@ -135,7 +135,15 @@ fn entry_for(lab: Lab, stored: &StoredFinding) -> Looking<Option<Entry>> {
         },
         base_name: short_hash(base).to_owned(),
         head: loss.suspect.head.clone(),
-        remainders: vec![Remainder { metric, better, measured: step, left, error, screened: None }],
+        remainders: vec![Remainder {
+            metric,
+            better,
+            measured: step,
+            left,
+            error,
+            floor,
+            screened: None,
+        }],
         standing: Standing::Owed,
         reason: loss.reason.clone(),
         since: found.map_or(lab.now, |it| it.0),

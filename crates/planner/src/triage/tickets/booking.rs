@@ -8,7 +8,7 @@ use slowhound_model::id::{FindingId, RemainderId, RequestId};
 use slowhound_model::request::{Known, Loss, Question, Request, Target};
 use slowhound_model::text::short_hash;
 use slowhound_model::ticket::Trigger;
-use slowhound_stats::{CommitId, Shift, log_of, percent_of};
+use slowhound_stats::{CommitId, Shift};
 
 use super::balance::{Balance, REAL};
 use super::pairs::is_plain_change;
@@ -41,6 +41,7 @@ impl<'a> TicketPlanner<'a> {
             measured: left.step + Known::sum(&known, target).0,
             left: left.step,
             error: left.error,
+            floor: left.floor,
             screened: it
                 .differences
                 .iter()
@@ -236,10 +237,10 @@ impl<'a> TicketPlanner<'a> {
                 let is_it = |own: &&Difference| {
                     own.target == Target::of(&loss.result)
                         && own.is_loss()
-                        && (0.5..2.0).contains(&(log_of(loss.left_pct) / own.left.step))
+                        && (0.5..2.0).contains(&(loss.left().step / own.left.step))
                 };
                 let Some(own) = balance.owed.iter().find(is_it) else { continue };
-                loss.left_pct = percent_of(own.left.step);
+                loss.left_pct = own.left.percent();
                 // It was picked for looking large, and no gate has tried it again.
                 let is_sure = |it: Shift| it.step.abs() >= SURE * it.error;
                 if (is_sure(own.left) && is_sure(Shift::of(&loss.result.judgement)))
@@ -260,9 +261,9 @@ impl<'a> TicketPlanner<'a> {
         let request = template.narrowed(Question::Compare { ends }, cases);
         let request = Request { origin: search.request.origin.clone(), ..request };
         let seen = loss.target.among(&search.answer.comparison.results);
-        let noise_pct = seen.map_or(0.0, |it| it.judgement.noise_pct);
+        let spread_pct = seen.map_or(0.0, |it| it.judgement.spread_pct());
         let shift_after = |rounds| {
-            let pooled = self.pooled_in(&request, (&loss.target, noise_pct), rounds)?;
+            let pooled = self.pooled_in(&request, (&loss.target, spread_pct), rounds)?;
             Flow::Continue(pooled.ok().map(|it| it.shift))
         };
         if !is_plain_change(loss.left.step, shift_after)? {

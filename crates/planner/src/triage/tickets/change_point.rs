@@ -26,19 +26,17 @@ impl TicketPlanner<'_> {
     pub(super) fn file_change_points(&mut self, it: &Screening) -> Flow<()> {
         let line = self.lab.facts.line(it.head, MAX_COMMITS)?;
         for record in &it.records {
-            let levels = record.levels(false);
+            let (levels, floor) = (record.levels(false), floor_of(&record.target.metric));
             let measured =
                 line.iter().rev().filter_map(|commit| Some((commit, levels.median_of(commit)?)));
             let (commits, values): (Vec<&CommitId>, Vec<f64>) = measured.unzip();
-            for change in
-                change_points(&values, self.min_effect_pct(), floor_of(&record.target.metric))
-            {
+            for change in change_points(&values, self.min_effect_pct(), floor) {
                 let trigger = Trigger::ChangePoint {
                     branch: it.branch.to_owned(),
                     good: commits[change.before].to_owned(),
                     bad: commits[change.after].to_owned(),
                     target: record.target.clone(),
-                    step: log_of(change.change_pct),
+                    step: if floor.is_some() { change.step } else { log_of(change.change_pct) },
                 };
                 let Ticket { tree, machine, notes, .. } = &self.ticket;
                 let mut ticket =

@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use slowhound_model::finding::{Backout, Event, Finding, FixSource, Patch, StoredFinding};
 use slowhound_model::request::{CheckKind, CheckResult};
 use slowhound_model::ticket::TicketOutcome;
-use slowhound_stats::{CommitId, Judgement, percent_of};
+use slowhound_stats::{CommitId, Judgement};
 
 use super::pairs::{MAX_ROUNDS, Pooled, Tried};
 use super::tie::MIN_OF_A_REWRITE;
@@ -88,7 +88,8 @@ impl TicketPlanner<'_> {
             request,
             commit: commit.clone(),
             patch: print.patch.clone(),
-            change_pct: percent_of(shift.step),
+            change_pct: shift.percent(),
+            has_floor: shift.floor > 0.0,
             share: Share::of(shift, original).value,
             tree: self.ticket.tree.clone(),
         };

@@ -57,7 +57,7 @@ impl TicketPlanner<'_> {
         if !has_begun && !entry.remainders.is_empty() && self.lab.has(&entry.head, base)? {
             let effects = self.effects_in(base, &entry.head, &template)?;
             let left = |own: &Remainder| {
-                Shift::new(own.measured, own.error).beyond(expected(&effects, &target(own)))
+                Shift { step: own.measured, ..own.shift() }.beyond(expected(&effects, &target(own)))
             };
             let is_explained = |own: &Remainder| {
                 !is_real(left(own), self.min_effect_pct()) && left(own).step / own.left < 0.5
@@ -74,7 +74,7 @@ impl TicketPlanner<'_> {
             let difference = |own: &Remainder| Difference {
                 target: target(own),
                 better: own.better,
-                left: Shift::new(own.left, own.error),
+                left: own.shift(),
             };
             let (cases, differences) =
                 (vec![case.clone()], entry.remainders.iter().map(difference).collect());

@@ -76,8 +76,8 @@ impl<'a> TicketPlanner<'a> {
     ) -> Flow<Tried<Pooled>> {
         match self.comparison_for(stored, ends)? {
             Ok((request, target)) => {
-                let noise_pct = stored.finding.shown.result().map(|it| it.judgement.noise_pct);
-                self.pooled_in(&request, (&target, noise_pct.unwrap_or(0.0)), rounds)
+                let spread_pct = stored.finding.shown.result().map(|it| it.judgement.spread_pct());
+                self.pooled_in(&request, (&target, spread_pct.unwrap_or(0.0)), rounds)
             }
             Err(reason) => Continue(Err(reason)),
         }
@@ -110,11 +110,11 @@ impl<'a> TicketPlanner<'a> {
         }
     }
 
-    /// `noise_pct` is what earlier pairs of the metric have shown.
+    /// `spread_pct` is what earlier pairs of the metric have shown.
     pub(super) fn pooled_in(
         &self,
         request: &Request,
-        (target, noise_pct): (&Target, f64),
+        (target, spread_pct): (&Target, f64),
         rounds: usize,
     ) -> Flow<Tried<Pooled>> {
         let (mut all, mut trouble) = (Vec::new(), String::new());
@@ -127,7 +127,7 @@ impl<'a> TicketPlanner<'a> {
                 }
             }
         }
-        let judgements = all.iter().map(|it| at_least_as_noisy(&it.result.judgement, noise_pct));
+        let judgements = all.iter().map(|it| at_least_as_noisy(&it.result.judgement, spread_pct));
         let shift = Shift::of_all(Vec::from_iter(judgements).iter());
         Continue(all.last().map(|it| Pooled { request: it.request, shift }).ok_or(trouble))
     }

@@ -5,7 +5,6 @@ use std::ops::ControlFlow::Continue;
 use slowhound_model::account::Entry;
 use slowhound_model::finding::{Event, Patch, StoredFinding};
 use slowhound_model::id::FindingId;
-use slowhound_stats::percent_of;
 
 use super::follow_ups::Subject;
 use super::pairs::MAX_ROUNDS;
@@ -44,7 +43,8 @@ impl TicketPlanner<'_> {
                     request: now.request,
                     commit: commit.clone(),
                     patch: fix.id.clone(),
-                    change_pct: percent_of(shift.step),
+                    change_pct: shift.percent(),
+                    has_floor: shift.floor > 0.0,
                     share: 0.0,
                     tree: self.ticket.tree.clone(),
                 }));

@@ -10,7 +10,7 @@ use slowhound_model::finding::{
 use slowhound_model::id::{FindingId, RemainderId};
 use slowhound_model::request::Culprit;
 use slowhound_model::ticket::Class;
-use slowhound_stats::{CommitId, Judgement, Verdict, log_of};
+use slowhound_stats::{CommitId, Judgement, Shift, Verdict};
 
 use super::balance::{Balance, is_real};
 use super::follow_ups::{FollowUps, Subject};
@@ -127,7 +127,7 @@ impl TicketPlanner<'_> {
     /// report that waits would wait for ever, so that loss had better be owed.
     fn is_disputed(&self, it: &Subject) -> Flow<bool> {
         Continue(
-            it.original.step().0.abs() >= 2.0 * log_of(self.min_effect_pct())
+            it.original.step().0.abs() >= 2.0 * Shift::of(it.original).least(self.min_effect_pct())
                 && it.stored.lifecycle.withheld.is_empty()
                 && self.by_revert(it)?.is_ok_and(|own| own.is_gone)
                 && self.level_has_loss(it)? == Some(true),

@@ -147,10 +147,14 @@ fn coverage(submission: &Submission, tested: &Tested) -> String {
     let boots = tested.results().iter().map(|it| it.judgement.boots).max().unwrap_or(0);
     let functions = tested.changed_functions().unwrap_or_default();
     let has_run = !submission.commits.iter().all(|it| tested.unrun.contains(&it.hash));
+    let floor = tested.results().iter().find_map(|it| it.judgement.floor);
+    let floor = floor.map_or(String::new(), |it| {
+        format!(", in atomics and transfers if it is {it} an operation")
+    });
     let seen = match tested.resolution_pct() {
         _ if !has_run => "None of them runs its code, so they say nothing of it.".to_owned(),
         Some(percent) => format!(
-            "A change of {:.1}% or more would have been seen.",
+            "A change of {:.1}% or more would have been seen{floor}.",
             (10.0 * percent).ceil() / 10.0
         ),
         None => "That was too few to bound a change.".to_owned(),
