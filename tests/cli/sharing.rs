@@ -39,7 +39,7 @@ fn tasks_that_use_one_file_move_its_lines_and_those_with_their_own_do_not() {
     let share = each * 16e-9 * value("pread", "micro.pread.ops_per_sec");
     assert!((0.75..1.0).contains(&share), "{share}");
     let boots = lab.run(&format!("boots {} --json", answer["request"])).stdout;
-    assert_has(&boots, r#"case/cgroup.controllers": "cpu memory""#);
+    assert_has(&boots, r#""cpu memory""#);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Times one workload over a number of processes or threads, in rounds that differ in their state.
 
+mod affinity;
 mod ballast;
 mod common;
 mod files;
@@ -19,11 +20,11 @@ use std::{env, thread};
 
 use crate::draw::Draw;
 use crate::profile::mark;
-use crate::sys::{self, checked, number};
+use crate::sys::{self, checked};
 use crate::wire::micro::{COMMON_TESTS, MICRO_VERSION, UNSUPPORTED, micro_tests};
 use crate::wire::{CPU_START_MARK, CPU_STOP_MARK, PIN_VARIABLE, SEED_VARIABLE};
 use ballast::{Ballast, STATES};
-use operation::{Operation, Setting, address_of, call};
+use operation::{Operation, Setting};
 use ticks::Ticks;
 
 pub const USAGE: &str = "usage: slowhound-agent micro TEST process|thread TASKS MILLISECONDS";
@@ -140,9 +141,8 @@ fn measure(
 
 impl Race {
     fn run_task(&self, task: usize) -> io::Result<()> {
-        if env::var_os(PIN_VARIABLE).is_some() {
-            pin(task)?;
-        }
+        let is_pinned = env::var_os(PIN_VARIABLE).is_some() || self.test == "migrate";
+        let cpus = if is_pinned { affinity::pin(task)? } else { [0; 2] };
         // The same in every task, since threads must agree on where the heap ends.
         let mut draw = Draw::of(self.seed);
         let has_own_state = !self.is_threaded || task == 0;
@@ -154,7 +154,7 @@ impl Race {
             let state = round * STATES / self.rounds;
             ballast.iter_mut().try_for_each(|it| it.grow_to(state))?;
             let mut operation =
-                workloads::prepare(&self.test, Setting { task, state, draw: &mut draw })?;
+                workloads::prepare(&self.test, Setting { task, cpus, state, draw: &mut draw })?;
             // Once outside the timing, to fault in its code and data.
             operation()?;
             write_record(&self.records, record)?;
@@ -194,18 +194,6 @@ impl Race {
             // Half of what fits, since the task may lose its CPU for a while.
             batch = ((fitting / 2.0) as u64).clamp(1, 3 * done);
         }
-    }
-}
-
-/// To the allowed CPUs in turn. The plugin follows fewer than one word of them.
-fn pin(task: usize) -> io::Result<()> {
-    let mut mask = 0_u64;
-    // SAFETY: both calls get the mask with its size.
-    unsafe {
-        call(number::SCHED_GETAFFINITY, [0, size_of_val(&mask), address_of(&mut mask)])?;
-        let cpu = (0..u64::BITS).filter(|cpu| mask >> cpu & 1 == 1).cycle().nth(task);
-        let mut own = 1_u64 << cpu.unwrap_or(0);
-        call(number::SCHED_SETAFFINITY, [0, size_of_val(&own), address_of(&mut own)]).map(drop)
     }
 }
 

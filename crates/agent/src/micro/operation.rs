@@ -15,6 +15,8 @@ pub type Operation = Box<dyn FnMut() -> io::Result<()>>;
 /// For one round of one task.
 pub struct Setting<'a> {
     pub task: usize,
+    /// If it is pinned: its own, and the next task's.
+    pub cpus: [usize; 2],
     pub state: usize,
     /// For addresses and names, which decide the hash buckets.
     pub draw: &'a mut Draw,

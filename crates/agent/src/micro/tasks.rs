@@ -39,18 +39,6 @@ pub fn prepare(test: &str) -> io::Result<Operation> {
                 let bytes = call(number::SCHED_GETAFFINITY, [0, 1024, address_of(&mut buffer)])?;
                 call(number::SCHED_SETAFFINITY, [0, bytes, address_of(&mut buffer)])
             }),
-            // To the next CPU and back, so that a pinned task ends where it began.
-            "migrate" => {
-                call(number::SCHED_GETAFFINITY, [0, 1024, address_of(&mut buffer)])?;
-                let move_to =
-                    |mut mask: u64| call(number::SCHED_SETAFFINITY, [0, 8, address_of(&mut mask)]);
-                let first = buffer[0].trailing_zeros();
-                let mut cpus = (0..=u64::BITS).map(|it| 1 << ((first + it) % u64::BITS));
-                let mut usable =
-                    || cpus.find(|&it| move_to(it).is_ok()).ok_or(io::ErrorKind::Unsupported);
-                let (home, next) = (usable()?, usable()?);
-                repeating(move || move_to(next).and(move_to(home)))
-            }
             "getrusage" => repeating(move || call(number::GETRUSAGE, [0, address_of(&mut buffer)])),
             "prlimit" => {
                 repeating(move || call(number::PRLIMIT, [0, 0, 0, address_of(&mut buffer)]))

@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 use std::thread;
 
 use super::operation::{Operation, Setting};
-use super::{common, files, io_uring, ipc, memory, tasks};
+use super::{affinity, common, files, io_uring, ipc, memory, tasks};
 use crate::draw::Draw;
 use crate::sys::{self, PAGE, checked};
 use crate::wire::micro::{COMMON_TESTS, FILE_TESTS, IPC_TESTS, MEMORY_TESTS, TASK_TESTS};
@@ -55,6 +55,7 @@ pub fn prepare(test: &str, setting: Setting) -> io::Result<Operation> {
         }
         "context_switch" => context_switch()?,
         "yield" => Box::new(|| checked(sys::sched_yield()).map(drop)),
+        "migrate" => affinity::migrate(setting.cpus),
         "signal" => signal()?,
         "fork" => Box::new(|| sys::fork_and_wait().map(drop)),
         "proc_stat" => files::pseudo_file("/proc/self/stat"),
