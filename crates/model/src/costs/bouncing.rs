@@ -17,6 +17,9 @@ const MAX_LINES: usize = 5;
 const MIN_GROWTH: f64 = 0.1;
 const MIN_SHARE: f64 = 0.15;
 
+/// As a share. A few pairs may show a large total as level although one of its lines has doubled.
+const NOISE_OF_A_TOTAL: f64 = 0.02;
+
 /// Of each of a line's lists.
 const MAX_NAMES: usize = 6;
 
@@ -192,9 +195,10 @@ fn kinds_of(lines: Vec<Named>) -> Vec<Vec<Named>> {
 }
 
 fn has_grown(pairs: &[[Costs; 2]], least: f64, count: impl Fn(&Costs) -> u64) -> bool {
-    let growth = |[base, head]: &[Costs; 2]| head.per_op(count(head)) - base.per_op(count(base));
-    pairs.iter().all(|it| growth(it) > 0.0)
-        && pairs.iter().map(growth).sum::<f64>() >= least * pairs.len() as f64
+    let growth = |[base, head]: &[Costs; 2]| {
+        head.per_op(count(head)) - (1.0 - NOISE_OF_A_TOTAL) * base.per_op(count(base))
+    };
+    pairs.iter().map(growth).sum::<f64>() >= least * pairs.len() as f64
 }
 
 /// Of the lines that are in the metric, and of those that depend on the layout.
@@ -211,7 +215,7 @@ pub fn may_have_gained(pairs: &[[Costs; 2]]) -> bool {
     totals_that_grew(pairs).contains(&true)
 }
 
-/// The largest first, and those of the layout last. There are none unless the total has grown.
+/// The largest first, and those of the layout last. There are none unless a total may have grown.
 pub fn lines_that_gained(pairs: &[[Costs; 2]], infos: &[DebugInfo; 2]) -> Vec<CacheLineChange> {
     let (grown, readers) = (totals_that_grew(pairs), infos.each_ref().map(Reader::of));
     let mut named = Vec::new();

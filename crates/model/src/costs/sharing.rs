@@ -79,7 +79,7 @@ pub fn log_level(metric: &str, value: f64) -> f64 {
 /// For readers. A step alone does not tell the change of a metric that has a floor.
 pub fn step_text(metric: &str, step: f64) -> String {
     match floor_of(metric) {
-        Some(_) => (if step > 0.0 { "a rise" } else { "a fall" }).to_owned(),
+        Some(_) => format!("{}{FLOOR} or more", if step > 0.0 { '+' } else { '-' }),
         None => format::change(percent_of(step)),
     }
 }

@@ -352,6 +352,17 @@ void scribble(int *at)
     }
 
     #[test]
+    fn a_line_that_has_doubled_is_named_although_noise_hides_it_in_a_large_total() {
+        let checkout = tempfile::tempdir().unwrap();
+        let [base, head] = [(2, 230), (4, 229)].map(|(own, total)| {
+            let (mut costs, info) = boot(checkout.path(), APART, &[(LOCKING, 0)], [own, 0]);
+            costs.sharing.transfers = total;
+            (costs, info)
+        });
+        assert_eq!(gained(base, head).len(), 1);
+    }
+
+    #[test]
     fn a_structure_that_an_earlier_build_had_is_forgotten() {
         let checkout = tempfile::tempdir().unwrap();
         let has_it = |members: &str| {
