@@ -153,11 +153,11 @@ fn follow<'t>(
     is_address: bool,
     types: &'t Types,
 ) -> Option<Vec<Operand<'t>>> {
-    let (mut operands, mut kind) = (Vec::<Operand>::new(), None);
+    let (mut operands, mut kind) = (Vec::<Operand>::new(), None::<&MemberKind>);
     for &(operator, name) in steps {
         let (within, outer) = match (kind, operator) {
             (None, _) => (start, None),
-            (Some(&MemberKind::Embedded(ref inner)), ".") => {
+            (Some(MemberKind::Embedded(inner)), ".") => {
                 // Where an array's element lies is not known, so it counts as an object of its own.
                 let is_element = |it: &Operand| matches!(it.member.kind, MemberKind::Array(_));
                 (&**inner, operands.pop_if(|it| !is_element(it)))
