@@ -107,7 +107,9 @@ impl BuildSettings {
     }
 
     /// For a machine that counts what its CPUs share, which takes the structures' layouts to name.
-    pub fn for_sharing(self) -> Self {
+    /// Shuffled slabs give each seed another heap, also for what is allocated before the agent runs.
+    pub fn for_sharing(mut self) -> Self {
+        self.drivers.extend(Fragment::parse("shuffled-slabs", "CONFIG_SLAB_FREELIST_RANDOM=y"));
         Self { is_for_sharing: true, ..self }
     }
 

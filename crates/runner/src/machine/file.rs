@@ -115,13 +115,10 @@ fn read_as<K: KindKeys>(
     if access == Access::Enrolled {
         build = build.for_hardware(driver.modules().to_vec());
     }
-    if is_guest && driver.is_counted() && nr_cpu > 1 {
-        build = build.for_sharing();
-    }
     // LKP's line for starting a guest says nothing of the one that we start.
     let model = common.brand.or(common.model).filter(|it| !it.starts_with("qemu-system-"));
     let is_remote = matches!(access, Access::Enrolled | Access::Scripts);
-    Ok(Machine {
+    let mut machine = Machine {
         name: name.to_owned(),
         hardware,
         build,
@@ -130,5 +127,9 @@ fn read_as<K: KindKeys>(
         untrusted: common.untrusted,
         model: model.as_deref().map(one_line),
         timeout: common.timeout.unwrap_or(Duration::from_secs(if is_remote { 600 } else { 60 })),
-    })
+    };
+    if machine.counts_sharing() {
+        machine.build = machine.build.for_sharing();
+    }
+    Ok(machine)
 }
