@@ -6,7 +6,9 @@ use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
 
 use super::operation::{Operation, repeating};
-use crate::sys::PAGE;
+use crate::sys::{self, PAGE};
+
+const MADV_COLD: i32 = 20;
 
 /// Rounds take them in turn, since an inode's fields share lines by where it lies in its slab.
 const FILES: usize = 16;
@@ -26,6 +28,11 @@ pub fn set_up() -> io::Result<()> {
         File::options().read(true).write(true).open(name_of(number))
     };
     let files = (0..FILES).map(create).collect::<io::Result<_>>()?;
+    // A new page waits in a CPU's batch for the LRU lists, where each read tries anew to activate
+    // it. This advice drains the batch, from Linux 5.4 on.
+    let page = sys::map(PAGE, sys::PROT_READ)?;
+    // SAFETY: nothing else uses the page.
+    unsafe { (sys::madvise(page, PAGE, MADV_COLD), sys::munmap(page, PAGE)) };
     OPEN.set(files).map_err(|_| io::Error::other("the common files are set up twice"))
 }
 
