@@ -24,10 +24,6 @@ pub struct Shift {
 }
 
 impl Shift {
-    pub fn new(step: f64, error: f64) -> Self {
-        Self { step, error, floor: 0.0 }
-    }
-
     pub fn of(pairs: &Judgement) -> Self {
         let (step, variance) = pairs.step();
         let floor = pairs.floor.map_or(0.0, |it| it / level_of(pairs.head, pairs.floor));
@@ -59,6 +55,11 @@ impl Shift {
     /// The least step that counts: `min_effect` of the value, or the floor if that is more.
     pub fn least(self, min_effect_pct: f64) -> f64 {
         log_of((min_effect_pct * (1.0 - OFFSET * self.floor)).max(100.0 * self.floor))
+    }
+
+    /// Twice the least step. A smaller one may be the sum of many commits.
+    pub fn is_large(self, min_effect_pct: f64) -> bool {
+        self.step.abs() >= 2.0 * self.least(min_effect_pct)
     }
 
     /// For readers: how far the head's value lies from the one that is expected.

@@ -2,13 +2,13 @@
 //! where a gain keeps the total level. One that is not confirmed leaves the search as it was.
 
 use rand::Rng;
-use slowhound_model::costs::{Hints, Lead, floor_of};
+use slowhound_model::costs::{Hints, Lead};
 use slowhound_model::request::{
     Branch, CheckKind, Decision, Goal, Kernel, MetricResult, Obstacle, Purpose, Question, Reversal,
     Suspect, Target, TaskEnd, Work,
 };
 use slowhound_stats::bisect::Graph;
-use slowhound_stats::{CommitId, Forecast, Judgement, level_of, log_of, median};
+use slowhound_stats::{CommitId, Forecast, Judgement, log_of, median};
 
 use super::belief::Memory;
 use super::causes::causes;
@@ -155,12 +155,7 @@ fn recovers(
     let level = |kernel: &Kernel| {
         let tasks = facts.tasks.iter().filter(|it| it.is_in_state(request, &target.case, None));
         let boots = tasks.flat_map(|it| &it.boots).filter(|it| it.kernel == *kernel);
-        median(
-            boots
-                .filter_map(|it| it.value(&target.case, &target.metric))
-                .map(|it| level_of(it, floor_of(&target.metric))),
-        )
-        .ln()
+        median(boots.filter_map(|it| it.log_level(&target.case, &target.metric)))
     };
     let tries = Vec::from_iter(facts.tasks.iter().filter(|it| it.is_in(phase)));
     if tries.iter().any(|it| it.end.is_none()) {

@@ -83,11 +83,9 @@ impl TicketPlanner<'_> {
             self.probe_loss(&full, case, &survey)?;
         }
         for mut balance in balances {
-            let is_plain =
-                |own: &&Stretch| own.left.step.abs() >= 2.0 * own.left.least(min_effect_pct);
             let hidden = stretches
                 .iter()
-                .filter(is_plain)
+                .filter(|own| own.left.is_large(min_effect_pct))
                 .find(|own| own.is_loss() && own.target.case == balance.case);
             balance.add_hidden(hidden);
             if open.contains(&balance.case) || hidden.is_some() {
@@ -142,10 +140,9 @@ impl TicketPlanner<'_> {
         all: &[Stretch],
     ) -> Flow<()> {
         let has_room = |stretch: &&Stretch| {
-            let is_small =
-                stretch.left.step.abs() < 2.0 * stretch.left.least(self.min_effect_pct());
+            let is_large = stretch.left.is_large(self.min_effect_pct());
             searches.in_vain(&stretch.target.case)
-                < if is_small { MAX_IN_VAIN.0 } else { MAX_IN_VAIN.1 }
+                < if is_large { MAX_IN_VAIN.1 } else { MAX_IN_VAIN.0 }
         };
         let beside = all
             .iter()

@@ -56,9 +56,7 @@ impl Balance {
     /// A smaller one is mostly the sum of many commits, which no probe can find, and on real history
     /// each probe is a build from nearly nothing.
     pub fn is_worth_probes(&self, min_effect_pct: f64) -> bool {
-        let is_large = |it: &Difference| {
-            it.is_loss() && it.left.step.abs() >= 2.0 * it.left.least(min_effect_pct)
-        };
+        let is_large = |it: &Difference| it.is_loss() && it.left.is_large(min_effect_pct);
         self.is_paired && self.owed.iter().any(is_large)
     }
 

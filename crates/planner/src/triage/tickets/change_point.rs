@@ -7,7 +7,7 @@ use slowhound_model::account::Standing;
 use slowhound_model::costs::floor_of;
 use slowhound_model::request::Target;
 use slowhound_model::ticket::{Class, Ticket, Trigger};
-use slowhound_stats::{CommitId, Shift, change_points, log_of};
+use slowhound_stats::{CommitId, Shift, change_points};
 
 use super::screening::Screening;
 use super::subject::{Audit, Difference, Source};
@@ -36,7 +36,7 @@ impl TicketPlanner<'_> {
                     good: commits[change.before].to_owned(),
                     bad: commits[change.after].to_owned(),
                     target: record.target.clone(),
-                    step: if floor.is_some() { change.step } else { log_of(change.change_pct) },
+                    step: change.step,
                 };
                 let Ticket { tree, machine, notes, .. } = &self.ticket;
                 let mut ticket =

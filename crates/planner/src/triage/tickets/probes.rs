@@ -54,7 +54,7 @@ impl Survey<'_> {
         let (plain, mut odd) = (self.stretches(PLAIN), self.stretches(ODD));
         odd.retain(|own| {
             own.is_loss()
-                && own.left.step.abs() >= 2.0 * own.left.least(min_effect_pct)
+                && own.left.is_large(min_effect_pct)
                 && !plain.iter().any(|it| (&it.bad, &it.target) == (&own.bad, &own.target))
         });
         odd

@@ -127,7 +127,7 @@ impl TicketPlanner<'_> {
     /// report that waits would wait for ever, so that loss had better be owed.
     fn is_disputed(&self, it: &Subject) -> Flow<bool> {
         Continue(
-            it.original.step().0.abs() >= 2.0 * Shift::of(it.original).least(self.min_effect_pct())
+            Shift::of(it.original).is_large(self.min_effect_pct())
                 && it.stored.lifecycle.withheld.is_empty()
                 && self.by_revert(it)?.is_ok_and(|own| own.is_gone)
                 && self.level_has_loss(it)? == Some(true),
