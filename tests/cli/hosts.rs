@@ -197,7 +197,8 @@ fn a_damaged_object_is_never_used_and_is_made_again() {
         (lab.lines_of("builds").len(), ran.stderr)
     };
     assert_eq!((run().0, run().0), (1, 1));
-    fs::write(&files(objects.path(), "kernels/*/*")[0], "rot").unwrap();
+    let damaged = files(objects.path(), "kernels/*/*").remove(0);
+    fs::write(&damaged, "rot").unwrap();
     let (builds, log) = run();
     assert_has(&log, "does not match its hash");
     assert_eq!(builds, 2);
@@ -205,7 +206,11 @@ fn a_damaged_object_is_never_used_and_is_made_again() {
     let collected = lab.json("gc --limit 1B");
     assert_eq!(list(&collected["objects"]["dropped"]).len(), 4, "{collected}");
     let left = |pattern| files(objects.path(), pattern).len();
-    // The damaged one has no row, and goes once it is too old to be an upload under way.
+    // A build within the same second gives the same object, which has then replaced the damaged one.
+    fs::create_dir_all(damaged.parent().unwrap()).unwrap();
+    fs::write(&damaged, "rot").unwrap();
+    lab.json("gc");
+    // It has no row, and goes once it is too old to be an upload under way.
     assert_eq!([left("boots/*/*"), left("kernels/*/*"), left("commits/*")], [0, 1, 1]);
     lab.set_time(i64::from(u32::MAX));
     lab.json("gc");

@@ -73,11 +73,20 @@ impl Proxy {
 
 fn pass_on(mut client: TcpStream, server: u16, notes: &Mutex<Notes>) -> io::Result<()> {
     let (mut reader, mut body) = (BufReader::new(&client), Vec::new());
-    let head: Vec<String> =
-        (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let mut head = Vec::new();
+    // A client that gives up an upload leaves requests half sent, and the server would wait for the rest.
+    loop {
+        let mut line = String::new();
+        reader.read_line(&mut line)?;
+        match line.strip_suffix("\r\n").ok_or(io::ErrorKind::UnexpectedEof)? {
+            "" => break,
+            line => head.push(line.to_owned()),
+        }
+    }
     let Some(first) = head.first() else { return Ok(()) };
     let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-    reader.take(length.unwrap_or(0)).read_to_end(&mut body)?;
+    body.resize(length.unwrap_or(0), 0);
+    reader.read_exact(&mut body)?;
 
     notes.lock().unwrap().heads.push(head.join("\n"));
     let answer = notes.lock().unwrap().answer.clone();
