@@ -14,7 +14,7 @@ use slowhound_report::letter::what_to_run;
 use slowhound_runner::git::UserRepository;
 use slowhound_service::app::App;
 use slowhound_service::view::{History, SeriesView, Window};
-use slowhound_stats::{Better, ChangePoint, CommitId, MIN_POINTS, Shape, change_points};
+use slowhound_stats::{Better, ChangePoint, CommitId, Floor, MIN_POINTS, Shape, change_points};
 use slowhound_store::Timeline;
 
 use super::arguments::{self, expecting};
@@ -88,7 +88,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         let values: Vec<f64> = own.points.iter().map(|point| point.1).collect();
         let is_positive = values.iter().all(|&it| it > 0.0);
         let changes =
-            if is_positive { change_points(&values, min_effect, None) } else { Vec::new() };
+            if is_positive { change_points(&values, min_effect, Floor::NONE) } else { Vec::new() };
         let machine = format!("{} (imported)", own.machine);
         let (count, found) = (values.len().to_string(), count_of(&changes, values.len()));
         table.row(&[machine.trim_start(), &own.benchmark, &own.unit, &count, &found]);

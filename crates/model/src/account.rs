@@ -2,7 +2,7 @@
 //! and the tip is that of the findings in force, plus a remainder. Only remainders are stored.
 
 use serde::{Deserialize, Serialize};
-use slowhound_stats::{Better, CommitId, Shift};
+use slowhound_stats::{Better, CommitId, Floor, Shift};
 use utoipa::ToSchema;
 
 use crate::id::{FindingId, RemainderId, RequestId, TicketId};
@@ -64,8 +64,8 @@ pub struct Remainder {
     pub left: f64,
     pub error: f64,
     /// As a `Shift` has it.
-    #[serde(default)]
-    pub floor: f64,
+    #[serde(default, skip_serializing_if = "Floor::is_none")]
+    pub floor: Floor,
     /// What is left in screening's shorter runs.
     pub screened: Option<f64>,
 }

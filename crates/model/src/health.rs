@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use slowhound_stats::{CommitId, log_of, median, percent_of};
 use statrs::statistics::Statistics;
 
-use crate::costs::floor_of;
+use crate::costs::is_of_sharing;
 use crate::id::BootId;
 use crate::request::Target;
 use crate::text::format;
@@ -155,7 +155,7 @@ pub fn fault_in(usual: &[Values], fresh: &[Values], tolerance_pct: f64) -> Optio
         let usual = usual.iter().find(|usual| usual.is_like(fresh))?;
         let Target { case, metric } = &fresh.target;
         // Whether a counted machine is sound shows in its instructions.
-        floor_of(metric).is_none().then_some(())?;
+        (!is_of_sharing(metric)).then_some(())?;
         let (before, now) = (usual.noise(), fresh.least_noise());
         let caution = if usual.values.len() < ENOUGH_USUAL { WHILE_FEW } else { 1.0 };
         if now > (caution * NOISIER * before).max(tolerance) {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::floor::{least_pct, level_of, scale_at};
+use crate::floor::Floor;
 use crate::spread::Spread;
 use crate::{median, percent_of};
 
@@ -49,13 +49,13 @@ struct Piece {
     last: f64,
 }
 
-/// `values` are in the order of history, and above zero. `floor` is the least change in their unit.
-pub fn change_points(values: &[f64], min_effect_pct: f64, floor: Option<f64>) -> Vec<ChangePoint> {
+/// `values` are in the order of history, and above zero.
+pub fn change_points(values: &[f64], min_effect_pct: f64, floor: Floor) -> Vec<ChangePoint> {
     if values.len() < MIN_POINTS {
         return Vec::new();
     }
-    let first = level_of(values[0], floor);
-    let logs: Vec<f64> = values.iter().map(|&it| level_of(it, floor).ln() - first.ln()).collect();
+    let first = floor.level_of(values[0]);
+    let logs: Vec<f64> = values.iter().map(|&it| floor.level_of(it).ln() - first.ln()).collect();
     // Twice, since a huge spike makes the noise look wider until it is cut back.
     let logs = without_spikes(&without_spikes(&logs));
     let pieces = divide(&logs);
@@ -74,12 +74,12 @@ pub fn change_points(values: &[f64], min_effect_pct: f64, floor: Option<f64>) ->
         sides.all(is_level) || change.abs() > 2.0 * noise_of(&logs)
     };
     let value_at =
-        |point: usize| (first * logs[point].exp() - level_of(0.0, floor)).max(values[point] / 2.0);
+        |point: usize| (first * logs[point].exp() - floor.level_of(0.0)).max(values[point] / 2.0);
     let percent =
-        |before: usize, change: f64| percent_of(change) / scale_at(value_at(before), floor);
+        |before: usize, change: f64| percent_of(change) / floor.scale_at(value_at(before));
     found.retain(|&(shape, before, _, change)| {
         change != 0.0
-            && percent(before, change).abs() >= least_pct(min_effect_pct, floor, value_at(before))
+            && percent(before, change).abs() >= floor.least_pct(min_effect_pct, value_at(before))
             && (shape == Shape::Creep || is_jump(before, change))
     });
     let point = |(shape, before, after, change)| ChangePoint {
@@ -169,7 +169,7 @@ mod tests {
         let mut rng = StdRng::seed_from_u64(1);
         let values: Vec<f64> =
             (0..60).map(|index| level(index) + noise * rng.random_range(-1.0..1.0)).collect();
-        let points = change_points(&values, 1.0, None).into_iter();
+        let points = change_points(&values, 1.0, Floor::NONE).into_iter();
         points.map(|at| (at.shape, at.before, at.after, at.change_pct.round())).collect()
     }
 
@@ -199,9 +199,15 @@ mod tests {
             }
         }
         assert_eq!(found(0.0, |index| if index < 30 { 100.0 } else { 99.5 }), []);
-        assert_eq!(change_points(&[1.0, 1.0, 2.0, 2.0], 1.0, None), []);
-        let steps_in =
-            |low: f64| change_points(&[[low; 5], [9.0 * low; 5]].concat(), 1.0, Some(0.5)).len();
+        assert_eq!(change_points(&[1.0, 1.0, 2.0, 2.0], 1.0, Floor::NONE), []);
+        let steps_in = |low: f64| {
+            change_points(
+                &[[low; 5], [9.0 * low; 5]].concat(),
+                1.0,
+                Floor { absolute: 0.5, pct: 0.0 },
+            )
+            .len()
+        };
         assert_eq!([0.05, 0.1].map(steps_in), [0, 1]);
     }
 }

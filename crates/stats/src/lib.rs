@@ -17,7 +17,7 @@ use statrs::statistics::{Data, Median};
 pub use change_points::{ChangePoint, MIN_POINTS, Shape, change_points};
 pub use evidence::{Forecast, fewest_pairs};
 pub use family::thresholds;
-pub use floor::{least_pct, level_of};
+pub use floor::Floor;
 pub use hex::{CommitId, Digest};
 pub use means::{Score, Term};
 pub use shift::Shift;

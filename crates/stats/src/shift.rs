@@ -1,6 +1,6 @@
 //! A change with its standard error.
 
-use crate::floor::{OFFSET, level_of};
+use crate::floor::{Floor, OFFSET};
 use crate::verdict::Judgement;
 use crate::{log_of, percent_of};
 
@@ -19,14 +19,14 @@ const LEAST_VALUE: f64 = 0.02;
 pub struct Shift {
     pub step: f64,
     pub error: f64,
-    /// The metric's floor as a share of the head's level, or zero.
-    pub floor: f64,
+    /// Its absolute part is a share of the head's level.
+    pub floor: Floor,
 }
 
 impl Shift {
     pub fn of(pairs: &Judgement) -> Self {
         let (step, variance) = pairs.step();
-        let floor = pairs.floor.map_or(0.0, |it| it / level_of(pairs.head, pairs.floor));
+        let floor = pairs.floor.in_shares_of(pairs.floor.level_of(pairs.head));
         Self { step, error: variance.sqrt(), floor }
     }
 
@@ -34,7 +34,7 @@ impl Shift {
     /// poorly to be weighed by that.
     pub fn of_all<'a>(all: impl Iterator<Item = &'a Judgement> + Clone) -> Self {
         let boots: f64 = all.clone().map(|it| it.boots as f64).sum();
-        let floor = all.clone().next().map_or(0.0, |it| Self::of(it).floor);
+        let floor = all.clone().next().map_or(Floor::NONE, |it| Self::of(it).floor);
         let (step, variance) = all.fold((0.0, 0.0), |sum, it| {
             let ((step, variance), weight) = (it.step(), it.boots as f64 / boots);
             (sum.0 + weight * step, sum.1 + weight * weight * variance)
@@ -54,7 +54,8 @@ impl Shift {
 
     /// The least step that counts: `min_effect` of the value, or the floor if that is more.
     pub fn least(self, min_effect_pct: f64) -> f64 {
-        log_of((min_effect_pct * (1.0 - OFFSET * self.floor)).max(100.0 * self.floor))
+        let Floor { absolute, pct } = self.floor;
+        log_of((min_effect_pct.max(pct) * (1.0 - OFFSET * absolute)).max(100.0 * absolute))
     }
 
     /// Twice the least step. A smaller one may be the sum of many commits.
@@ -64,19 +65,19 @@ impl Shift {
 
     /// For readers: how far the head's value lies from the one that is expected.
     pub fn percent(self) -> f64 {
-        if self.floor == 0.0 {
+        if !self.floor.is_absolute() {
             return percent_of(self.step);
         }
-        let offset = OFFSET * self.floor;
-        let expected = ((-self.step).exp() - offset).max(LEAST_VALUE * self.floor);
+        let offset = OFFSET * self.floor.absolute;
+        let expected = ((-self.step).exp() - offset).max(LEAST_VALUE * self.floor.absolute);
         100.0 * ((1.0 - offset) / expected - 1.0)
     }
 
     /// The one that has this `percent`.
     pub fn with_percent(self, percent: f64) -> Self {
-        let (offset, step) = (OFFSET * self.floor, log_of(percent));
+        let (offset, step) = (OFFSET * self.floor.absolute, log_of(percent));
         let of_levels = || -((1.0 - offset) / step.exp() + offset).ln();
-        Self { step: if self.floor == 0.0 { step } else { of_levels() }, ..self }
+        Self { step: if self.floor.is_absolute() { of_levels() } else { step }, ..self }
     }
 
     pub fn is_odd(self, min_effect_pct: f64) -> bool {
@@ -103,8 +104,9 @@ mod tests {
     use super::*;
 
     fn shift_to(head: f64, base: f64) -> Shift {
-        let [head, base] = [head, base].map(|it| level_of(it, Some(0.5)));
-        Shift { step: (head / base).ln(), error: 0.0, floor: 0.5 / head }
+        let floor = Floor { absolute: 0.5, pct: 0.0 };
+        let [head, base] = [head, base].map(|it| floor.level_of(it));
+        Shift { step: (head / base).ln(), error: 0.0, floor: floor.in_shares_of(head) }
     }
 
     #[test]
@@ -117,6 +119,15 @@ mod tests {
         let large = [[0.01, 0.0, 0.6], [0.6, 0.0, 0.01], [0.01, 2.0, 2.6], [0.01, 2.0, 1.4]];
         assert_eq!((small.map(is_suspect), large.map(is_suspect)), ([false; 4], [true; 4]));
         assert_eq!([200.7, 203.0].map(|it| shift_to(it, 200.0).is_suspect(1.0)), [false, true]);
+    }
+
+    #[test]
+    fn a_floor_in_percent_is_of_the_value_and_not_of_the_level() {
+        let counts = |head: f64| {
+            let shift = shift_to(head, 40.0);
+            shift.step >= Shift { floor: Floor { pct: 5.0, ..shift.floor }, ..shift }.least(1.0)
+        };
+        assert_eq!([41.8, 42.3].map(counts), [false, true]);
     }
 
     #[test]

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::evidence::{Forecast, Game};
-use crate::floor::{least_pct, level_of, scale_at};
+use crate::floor::Floor;
 use crate::spread::Spread;
 use crate::{log_of, median, percent_of};
 
@@ -84,9 +84,8 @@ pub struct Judgement {
     pub boots: usize,
     /// How much boots of one kernel differ: a standard deviation that discounts outliers.
     pub noise_pct: f64,
-    /// The least change that counts, in the metric's unit, if that may be near zero.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub floor: Option<f64>,
+    #[serde(default, skip_serializing_if = "Floor::is_none")]
+    pub floor: Floor,
 }
 
 /// One metric on the base and on the head. Its percentages are of its level, except in its judgement.
@@ -98,24 +97,24 @@ pub struct Pairs {
     head: f64,
     game: Game,
     evidence: f64,
-    floor: Option<f64>,
+    floor: Floor,
 }
 
 impl Pairs {
     /// `values` are (base, head) in the order of their boots: at least one, all above zero.
     pub fn new(values: Vec<(f64, f64)>, better: Better, forecast: Option<Forecast>) -> Self {
-        Self::with_floor(values, better, forecast, None)
+        Self::with_floor(values, better, forecast, Floor::NONE)
     }
 
     pub fn with_floor(
         mut values: Vec<(f64, f64)>,
         better: Better,
         forecast: Option<Forecast>,
-        floor: Option<f64>,
+        floor: Floor,
     ) -> Self {
         let base = median(values.iter().map(|pair| pair.0));
         let head = median(values.iter().map(|pair| pair.1));
-        values.iter_mut().for_each(|it| *it = (level_of(it.0, floor), level_of(it.1, floor)));
+        values.iter_mut().for_each(|it| *it = (floor.level_of(it.0), floor.level_of(it.1)));
         let game = Game::new(&differences(&values), forecast);
         let evidence = game.evidence_beyond(0.0, head - base);
         Self { values, better, base, head, game, evidence, floor }
@@ -123,7 +122,7 @@ impl Pairs {
 
     /// The least change that counts: `min_effect`, or the floor if that is more.
     pub fn least_pct(&self, min_effect_pct: f64) -> f64 {
-        least_pct(min_effect_pct, self.floor, self.base) * scale_at(self.base, self.floor)
+        self.floor.least_pct(min_effect_pct, self.base) * self.floor.scale_at(self.base)
     }
 
     /// Of the values.
@@ -132,7 +131,7 @@ impl Pairs {
     }
 
     pub fn size_pct(&self) -> f64 {
-        self.change_pct() * scale_at(self.base, self.floor)
+        self.change_pct() * self.floor.scale_at(self.base)
     }
 
     pub fn is_worse(&self) -> bool {
@@ -170,7 +169,7 @@ impl Pairs {
         let [low, high] = self.game.interval(threshold);
         let sides = [|pair: &(f64, f64)| pair.0.ln(), |pair: &(f64, f64)| pair.1.ln()];
         let spread = Spread::within(sides.map(|side| self.values.iter().map(side)));
-        let scale = scale_at(self.base, self.floor);
+        let scale = self.floor.scale_at(self.base);
         let percent_of = |log_ratio: f64| (percent_of(log_ratio) / scale).max(-100.0);
         Judgement {
             base: self.base,
@@ -195,7 +194,7 @@ impl Pairs {
 impl Judgement {
     /// The least change that counts: `min_effect`, or the floor if that is more.
     pub fn least_pct(&self, min_effect_pct: f64) -> f64 {
-        least_pct(min_effect_pct, self.floor, self.base)
+        self.floor.least_pct(min_effect_pct, self.base)
     }
 
     pub fn is_large(&self, min_effect_pct: f64) -> bool {
@@ -216,12 +215,12 @@ impl Judgement {
     }
 
     fn scale(&self) -> f64 {
-        scale_at(self.base, self.floor)
+        self.floor.scale_at(self.base)
     }
 
     /// With the head as the base.
     pub fn reversed(&self) -> Self {
-        let [before, after] = [self.base, self.head].map(|it| scale_at(it, self.floor));
+        let [before, after] = [self.base, self.head].map(|it| self.floor.scale_at(it));
         let turned = |pct: f64| percent_of(-log_of(pct * before)) / after;
         let [low, high] =
             self.interval_pct.map(|bound| bound.map(turned).filter(|it| it.is_finite()));

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::objects::{DebugInfo, Reader};
-use super::sharing::FLOOR;
+use super::sharing::ATOMICS_FLOOR;
 use super::types::Field;
 use super::{Access, CacheLine, Costs, rounded};
 use crate::text;
@@ -22,6 +22,9 @@ const NOISE_OF_A_TOTAL: f64 = 0.02;
 
 /// Of each of a line's lists.
 const MAX_NAMES: usize = 6;
+
+/// For each operation: the lower of the two metrics' floors.
+const FLOOR: f64 = ATOMICS_FLOOR.absolute;
 
 /// These only take or drop a lock for their callers, who say more.
 const LOCKING: [&str; 12] = [

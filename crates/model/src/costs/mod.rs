@@ -26,8 +26,8 @@ pub use coverage::{CountedPatch, Coverage, CoveredFunction, are_unrun, may_act_f
 pub use lines::{Hunk, LineCost, Location, Row, line_after, line_changes};
 pub use objects::DebugInfo;
 pub use sharing::{
-    Access, COUNTED_METRICS, CacheLine, Lock, Sharing, floor_of, is_counted, is_of_sharing,
-    log_level, step_text,
+    ATOMICS_FLOOR, Access, COUNTED_METRICS, CacheLine, INSTRUCTIONS_FLOOR, Lock, Sharing,
+    TRANSFERS_FLOOR, floor_of, is_counted, is_of_sharing, log_level, step_text,
 };
 pub use types::{Member, MemberKind, Structure, Types};
 

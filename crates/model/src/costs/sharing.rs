@@ -1,7 +1,7 @@
 //! What the CPUs of a counted machine have to share.
 
 use serde::{Deserialize, Serialize};
-use slowhound_stats::{Better, level_of, percent_of};
+use slowhound_stats::{Better, Floor, percent_of};
 
 use super::Costs;
 use crate::suite::Metric;
@@ -13,8 +13,10 @@ const INSTRUCTIONS: &str = "counted.instructions_per_op";
 const ATOMICS: &str = "counted.atomics_per_op";
 const TRANSFERS: &str = "counted.line_transfers_per_op";
 
-/// For each operation. `docs/sharing.md` has the noise that this is derived from.
-pub(super) const FLOOR: f64 = 0.5;
+/// `docs/sharing.md` has the noise that these are derived from.
+pub const INSTRUCTIONS_FLOOR: Floor = Floor { absolute: 0.0, pct: 3.0 };
+pub const ATOMICS_FLOOR: Floor = Floor { absolute: 0.5, pct: 0.0 };
+pub const TRANSFERS_FLOOR: Floor = Floor { absolute: 0.75, pct: 5.0 };
 
 /// A count below this is given as this, since no ratio can be taken of zero.
 const RESOLUTION: f64 = 0.01;
@@ -66,21 +68,26 @@ pub struct Lock {
     pub instructions: u64,
 }
 
-/// The least change that counts, for a metric that may be near zero.
-pub fn floor_of(metric: &str) -> Option<f64> {
-    is_of_sharing(metric).then_some(FLOOR)
+pub fn floor_of(metric: &str) -> Floor {
+    match metric {
+        INSTRUCTIONS => INSTRUCTIONS_FLOOR,
+        ATOMICS => ATOMICS_FLOOR,
+        TRANSFERS => TRANSFERS_FLOOR,
+        _ => Floor::NONE,
+    }
 }
 
 /// Of a metric's value, as steps go by it.
 pub fn log_level(metric: &str, value: f64) -> f64 {
-    level_of(value, floor_of(metric)).ln()
+    floor_of(metric).level_of(value).ln()
 }
 
-/// For readers. A step alone does not tell the change of a metric that has a floor.
+/// For readers. A step alone does not tell the change of a metric that may be near zero.
 pub fn step_text(metric: &str, step: f64) -> String {
-    match floor_of(metric) {
-        Some(_) => format!("{}{FLOOR} or more", if step > 0.0 { '+' } else { '-' }),
-        None => format::change(percent_of(step)),
+    let (floor, sign) = (floor_of(metric), if step > 0.0 { '+' } else { '-' });
+    match floor.is_absolute() {
+        true => format!("{sign}{} or more", floor.absolute),
+        false => format::change(percent_of(step)),
     }
 }
 

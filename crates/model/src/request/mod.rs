@@ -36,6 +36,7 @@ pub use profile::{Function, Profile, Profiling};
 pub use task::{Boot, Built, Odds, Purpose, Run, Task, TaskEnd, Work};
 
 use crate::costs::Hints;
+use crate::costs::INSTRUCTIONS_FLOOR;
 use crate::id::SubmissionId;
 use crate::job::Case;
 use crate::text::prose::{COUNTED_CLOCK, COUNTED_SHARING};
@@ -230,6 +231,12 @@ pub struct Origin {
 }
 
 impl Request {
+    /// The share of an operation by which a function must grow to be looked into.
+    pub fn min_growth(&self) -> f64 {
+        let floor = if self.machine.counts_sharing() { INSTRUCTIONS_FLOOR.pct } else { 0.0 };
+        self.limits.min_effect_pct.max(floor) / 100.0
+    }
+
     /// Equal for requests that ask the same thing in the same circumstances. It is stored, so it
     /// is made of plain values and does not follow the shape of these types.
     pub fn key(&self) -> String {

@@ -2,7 +2,7 @@
 
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
-use slowhound_stats::{ChangePoint, change_points};
+use slowhound_stats::{ChangePoint, Floor, change_points};
 
 use crate::data::Data;
 use crate::noise::value_of;
@@ -91,7 +91,7 @@ fn search(noise: &[f64], change: Change, at: usize) -> Found {
         Change::Creep(_) => point.after + TOLERANCE >= first && point.before < last + TOLERANCE,
         _ => point.after.abs_diff(first).max((point.before + 1).abs_diff(first)) <= TOLERANCE,
     };
-    let points = change_points(&values, 0.0, None);
+    let points = change_points(&values, 0.0, Floor::NONE);
     Found {
         points: values.len(),
         false_ones: points

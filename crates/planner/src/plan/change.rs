@@ -5,7 +5,7 @@ use slowhound_model::request::{
     Comparison, Decision, Facts, Kernel, Known, Loss, MetricResult, OVERSHOOT, Obstacle, Question,
     Request, States, Suspect, Target, Task,
 };
-use slowhound_stats::{Better, CommitId, Shift, Spread, Verdict, log_of, median};
+use slowhound_stats::{Better, CommitId, Floor, Shift, Spread, Verdict, log_of, median};
 
 use super::brief;
 use super::causes::{Cause, causes};
@@ -43,7 +43,7 @@ pub struct Change {
     pub is_loss: bool,
     pub is_firm: bool,
     /// As a `Shift` has it.
-    floor: f64,
+    floor: Floor,
 }
 
 /// Whether what is left of the ends' change counts, by `min_effect` and by the metric's floor.
@@ -73,7 +73,8 @@ pub fn seems_changed(dispatch: Dispatch, result: &MetricResult, ends: &Compariso
 /// In percent. None if no cause is known, or if the known ones account for the change.
 pub fn unexplained(request: &Request, facts: &Facts, at_ends: &MetricResult) -> Option<f64> {
     let is_partly_explained = !causes(facts, &Target::of(at_ends)).is_empty();
-    let is_small = |left: f64| at_ends.judgement.floor.is_some() && !counts(request, at_ends, left);
+    let is_small =
+        |left: f64| !at_ends.judgement.floor.is_none() && !counts(request, at_ends, left);
     missing(request, facts, at_ends).filter(|&it| is_partly_explained && !is_small(it))
 }
 

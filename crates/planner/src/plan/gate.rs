@@ -212,7 +212,7 @@ impl Verification<'_> {
         let layouts = self.dispatch.facts.built.get(head).into_iter().flat_map(|it| it.values());
         let images: BTreeSet<&Digest> = layouts.clone().map(|built| &built.image).collect();
         let check = match request.varies_layouts() {
-            false if pairs.floor.is_some() => {
+            false if !pairs.floor.is_none() => {
                 let detail = "no variable's neighbours counted, and each pair had another heap";
                 Check::new(CheckKind::Layouts, CheckResult::Passed, detail)
             }

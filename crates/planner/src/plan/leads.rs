@@ -39,7 +39,7 @@ pub fn goals(dispatch: Dispatch, graph: &Graph) -> Vec<(Goal, bool)> {
         let own = |lead: &Lead| {
             // Instructions say nothing of sharing, unless that has changed with them.
             let may_follow = |it: &Judgement| {
-                it.floor.is_none()
+                !it.floor.is_absolute()
                     || (it.is_large(request.limits.min_effect_pct)
                         && it.change_pct * lead.growth > 0.0)
             };
@@ -61,9 +61,9 @@ fn goal(graph: &Graph, result: &MetricResult, lead: &Lead) -> Option<Goal> {
     let [fork, head] = [parent, lead.commit].map(|it| graph.hash(it).to_owned());
     Some(Goal {
         target: Target::of(result),
-        step: match result.judgement.floor {
-            Some(_) => result.judgement.step().0,
-            None => -result.better.sign() * lead.growth.max(-0.99).ln_1p(),
+        step: match result.judgement.floor.is_absolute() {
+            true => result.judgement.step().0,
+            false => -result.better.sign() * lead.growth.max(-0.99).ln_1p(),
         },
         noise: log_of(result.judgement.spread_pct()),
         no_culprit: 0.0,

@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 use slowhound_model::costs::{floor_of, log_level};
 use slowhound_model::health::Values;
 use slowhound_model::request::Target;
-use slowhound_stats::{Better, CommitId, Shift, Spread, level_of, median};
+use slowhound_stats::{Better, CommitId, Shift, Spread, median};
 
 pub use choice::{Candidate, choose};
 
@@ -81,7 +81,7 @@ impl Levels<'_> {
 
     pub fn median_of(&self, commit: &CommitId) -> Option<f64> {
         let level = median(self.logs[*self.places.get(commit)?].iter().copied()).exp();
-        Some(level - level_of(0.0, floor_of(&self.target.metric)))
+        Some(level - floor_of(&self.target.metric).level_of(0.0))
     }
 
     pub fn knows_its_noise(&self) -> bool {
@@ -98,7 +98,7 @@ impl Levels<'_> {
         };
         let (base, head) = (latest(base)?, latest(head)?);
         let variance = self.variance * (1.0 / base.0 + 1.0 / head.0) + 2.0 * self.variance_between;
-        let floor = floor_of(&self.target.metric).map_or(0.0, |it| it / head.1.exp());
+        let floor = floor_of(&self.target.metric).in_shares_of(head.1.exp());
         Some(Shift { step: head.1 - base.1, error: variance.sqrt(), floor })
     }
 }

@@ -182,7 +182,7 @@ fn at_the_tip(
         let measured = pairs.and_then(|pairs| {
             let (commit, change_pct, share) =
                 (commit.clone(), pairs.change_pct, share_of(pairs, original)?);
-            let (request, has_floor) = (new.request, pairs.floor.is_some());
+            let (request, has_floor) = (new.request, pairs.floor.is_absolute());
             Some(Event::Measured { request, commit, patch, change_pct, share, has_floor, tree })
         });
         let is_known = same.is_some_and(|it| it.lifecycle.patch_of(commit).is_some());
@@ -381,7 +381,7 @@ pub fn measured_as_fix(loss: &Finding, gain: &Finding, patch: &str) -> Option<Ev
         commit: gain.shown.suspect().head.clone(),
         patch: patch.to_owned(),
         change_pct: judgement.change_pct,
-        has_floor: judgement.floor.is_some(),
+        has_floor: judgement.floor.is_absolute(),
         share: share_of(judgement, &loss.shown.result()?.judgement)?,
         tree: gain.origin.as_ref().map(|origin| origin.tree.clone()),
     })

@@ -115,7 +115,8 @@ mod tests {
     fn a_culprit_that_chance_may_have_overstated_needs_a_smaller_rest_to_be_gone() {
         let is_gone = |boots| {
             let culprit = Judgement { noise_pct: 1.0, boots, ..result("a", "ops", 0.97).judgement };
-            let rest = Share::of(Shift { step: -0.007, error: 0.0015, floor: 0.0 }, &culprit);
+            let rest =
+                Share::of(Shift { step: -0.007, error: 0.0015, ..Shift::default() }, &culprit);
             rest.is_gone(&culprit, 1.0, false)
         };
         assert_eq!([16, 16_000].map(is_gone), [None, Some(true)]);

@@ -4,8 +4,7 @@ use slowhound_model::costs::floor_of;
 use slowhound_model::results::{Benchmark, Measurement, NoResult, System};
 use slowhound_model::text::format;
 use slowhound_stats::{
-    Difference, Estimate, Judgement, Term, Verdict, adjusted_for_many, least_pct, log_of,
-    ratio_interval,
+    Difference, Estimate, Judgement, Term, Verdict, adjusted_for_many, log_of, ratio_interval,
 };
 
 use super::options::Options;
@@ -220,8 +219,8 @@ pub fn judge(tables: &mut [Vec<Row>], options: &Options) {
         family.into_iter().zip(adjusted)
     {
         // A lab's results are named by their case and then their metric.
-        let floor = name.rsplit(' ').next().and_then(floor_of);
-        let least = least_pct(options.min_effect_pct, floor, base.mean);
+        let floor = name.rsplit(' ').next().map(floor_of).unwrap_or_default();
+        let least = floor.least_pct(options.min_effect_pct, base.mean);
         let interval = |chance: f64| {
             ratio_interval(base, own, chance).map(|it| it.map(|ratio| 100.0 * (ratio - 1.0)))
         };

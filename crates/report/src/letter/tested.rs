@@ -57,10 +57,11 @@ impl Tested {
         let still = self.results().iter().filter(|it| !it.judgement.verdict.is_change());
         // A percentage says nothing of a count near zero, which has its floor for a bound.
         let is_open = |it: &MetricResult| it.judgement.verdict == Verdict::Inconclusive;
-        still.clone().all(|it| it.judgement.floor.is_none() || !is_open(it)).then_some(())?;
-        let still = still.filter(|it| it.judgement.floor.is_none());
+        still.clone().all(|it| !it.judgement.floor.is_absolute() || !is_open(it)).then_some(())?;
+        let still = still.filter(|it| !it.judgement.floor.is_absolute());
+        let floors = still.clone().map(|it| it.judgement.floor.pct);
+        let least = floors.fold(self.request.limits.min_effect_pct, f64::max);
         let mut bounds = still.flat_map(|it| it.judgement.interval_pct);
-        let least = self.request.limits.min_effect_pct;
         let widest = bounds.try_fold(least, |widest, bound| Some(widest.max(bound?.abs())));
         widest.filter(|_| !self.results().is_empty())
     }

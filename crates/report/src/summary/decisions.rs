@@ -47,7 +47,11 @@ impl Entry {
         let share = cycle.share_at(cycle.tags.len(), &self.stored.lifecycle).max(0.0);
         let result = self.result().filter(|_| self.arrival(cycle) <= Some(cycle.tags.len()))?;
         let Judgement { change_pct, floor, .. } = result.judgement;
-        Some(floor.map_or_else(|| percent_of(share * log_of(change_pct)), |_| share * change_pct))
+        Some(if floor.is_absolute() {
+            share * change_pct
+        } else {
+            percent_of(share * log_of(change_pct))
+        })
     }
 }
 

@@ -83,7 +83,7 @@ pub fn attribute<'a>(
             if let Question::Bisect { graph, ends, .. } = &request.question
                 && [&ends.base, &ends.head] == kernels.each_ref()
             {
-                let min_growth = request.limits.min_effect_pct / 100.0;
+                let min_growth = request.min_growth();
                 attribution.hints =
                     hints(artifacts, (graph, commits), (&all, changed), &sources[1], min_growth)
                         .await?;

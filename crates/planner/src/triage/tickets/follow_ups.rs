@@ -89,7 +89,7 @@ impl TicketPlanner<'_> {
             commit: commit.clone(),
             patch: print.patch.clone(),
             change_pct: shift.percent(),
-            has_floor: shift.floor > 0.0,
+            has_floor: shift.floor.is_absolute(),
             share: Share::of(shift, original).value,
             tree: self.ticket.tree.clone(),
         };

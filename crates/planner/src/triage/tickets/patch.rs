@@ -42,7 +42,7 @@ impl<'a> TicketPlanner<'a> {
                 commit: commit.into(),
                 patch: patch.into(),
                 change_pct: result.judgement.change_pct,
-                has_floor: result.judgement.floor.is_some(),
+                has_floor: result.judgement.floor.is_absolute(),
                 share: share.ok_or(format!("request {request} was inconclusive"))?,
                 tree: self.ticket.tree.clone(),
             })

@@ -44,7 +44,7 @@ impl TicketPlanner<'_> {
                     commit: commit.clone(),
                     patch: fix.id.clone(),
                     change_pct: shift.percent(),
-                    has_floor: shift.floor > 0.0,
+                    has_floor: shift.floor.is_absolute(),
                     share: 0.0,
                     tree: self.ticket.tree.clone(),
                 }));

@@ -177,7 +177,7 @@ impl<'a> TicketPlanner<'a> {
                 .unwrap_or(&it.base);
             let boots =
                 [base, costs_of(last)?, now].map(|all| all.get(place).map_or(&[][..], |it| it));
-            if has_grown(boots, self.min_effect_pct() / 100.0) {
+            if has_grown(boots, template.min_growth()) {
                 let good = if it.graph.has(it.head, last) { last } else { &it.base };
                 grown.entry(good).or_default().push(case.name.clone());
             }

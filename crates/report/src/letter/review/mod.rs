@@ -4,6 +4,7 @@ mod json;
 
 use std::collections::BTreeSet;
 
+use slowhound_model::costs::{ATOMICS_FLOOR, TRANSFERS_FLOOR};
 use slowhound_model::request::{Answer, Comparison, MetricResult, Suspect};
 use slowhound_model::submission::{Conclusion, Submission, SubmissionOutcome, Submitted};
 use slowhound_model::text::prose::{item, joined, paragraph, some_of, table};
@@ -147,10 +148,13 @@ fn coverage(submission: &Submission, tested: &Tested) -> String {
     let boots = tested.results().iter().map(|it| it.judgement.boots).max().unwrap_or(0);
     let functions = tested.changed_functions().unwrap_or_default();
     let has_run = !submission.commits.iter().all(|it| tested.unrun.contains(&it.hash));
-    let floor = tested.results().iter().find_map(|it| it.judgement.floor);
-    let floor = floor.map_or(String::new(), |it| {
-        format!(", in atomics and transfers if it is {it} an operation")
-    });
+    let floor = match tested.results().iter().any(|it| it.judgement.floor.is_absolute()) {
+        true => format!(
+            " in instructions, as would {} atomics an operation, or {} transfers that are also {}% of all",
+            ATOMICS_FLOOR.absolute, TRANSFERS_FLOOR.absolute, TRANSFERS_FLOOR.pct
+        ),
+        false => String::new(),
+    };
     let seen = match tested.resolution_pct() {
         _ if !has_run => "None of them runs its code, so they say nothing of it.".to_owned(),
         Some(percent) => format!(
