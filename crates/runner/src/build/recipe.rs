@@ -141,6 +141,16 @@ fn toolchain(named: Option<&str>, variables: &mut BTreeMap<String, String>) -> (
 mod tests {
     use super::*;
 
+    #[tokio::test]
+    async fn any_config_gets_shuffled_slabs_where_sharing_is_counted() {
+        for config in [None, Some(Config::server())] {
+            let mut settings = BuildSettings::default().for_sharing();
+            settings.config = config;
+            let fragment = Recipe::of(settings).await.unwrap().plan().unwrap().fragment;
+            assert!(fragment.contains("CONFIG_SLAB_FREELIST_RANDOM=y\n"), "{fragment}");
+        }
+    }
+
     #[test]
     fn a_compilers_name_chooses_the_toolchain() {
         let chosen = |name| {
