@@ -18,8 +18,8 @@ const NOWHERE: &str = "/nonexistent";
 
 pub static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
     let lab = Path::new(NOWHERE);
-    let file = |name: String| (name.clone(), SUITES.source(lab, &name).unwrap());
-    Catalog::with(SUITES.names(lab).into_iter().map(file)).unwrap()
+    let file = |name: String| (name.clone(), SUITES.source(lab, &name));
+    Catalog::with(SUITES.names(lab).into_iter().map(file))
 });
 
 pub static GUEST: LazyLock<Machine> = LazyLock::new(|| {
@@ -55,9 +55,8 @@ fn jobs() {
 fn suites() {
     let outputs = samples("tests/outputs/*.txt");
     withstands_damage(&samples("suites/*.yaml"), |_, bytes| {
-        let catalog = accepted(Catalog::with([("own".to_owned(), source(bytes))]));
-        let Some(catalog) = catalog else { return false };
-        let suite = catalog.find("own").unwrap();
+        let catalog = Catalog::with([("own".to_owned(), Ok(source(bytes)))]);
+        let Some(suite) = accepted(catalog.find("own")) else { return false };
         let _ = suite.script(&Params::default(), &Ground::of_cpus(4));
         for output in outputs.iter().filter(|output| output.len() < 1000) {
             is_sample(&suite.read(&String::from_utf8_lossy(output)));

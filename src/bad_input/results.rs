@@ -14,7 +14,7 @@ use super::{accepted, samples, withstands_damage};
 
 fn read(path: &Path) -> Option<Results> {
     let reading = || {
-        let catalog = Arc::new(Catalog::with([])?);
+        let catalog = Arc::new(Catalog::with([]));
         Ok(LkpReading { catalog, has_all_metrics: true, names_the_machine: false })
     };
     accepted(exchange::read_all(&[path.to_owned()], reading)).map(results::merged)

@@ -47,14 +47,14 @@ pub fn common_json(id: RequestId, request: &Request, answer: &Answer) -> Value {
 }
 
 /// The text that explains each case that changed, if the request was to be profiled, and the
-/// answer's JSON with the same.
+/// answer's JSON with the same. Then the functions that moved in those cases.
 pub async fn explained(
     app: &App,
     id: RequestId,
     request: &Request,
     answer: &Answer,
-) -> Result<(String, Value)> {
-    let (mut text, mut entries) = (String::new(), Vec::new());
+) -> Result<(String, Value, Vec<String>)> {
+    let (mut text, mut entries, mut moved) = (String::new(), Vec::new(), Vec::new());
     if let Some(ends) = request.ends().filter(|_| request.profiling != Profiling::Off) {
         let results = answer.comparison.results.iter();
         let exact = answer.cost_changes(request.limits.min_effect_pct);
@@ -68,6 +68,8 @@ pub async fn explained(
         for (MetricResult { case, judgement, .. }, mut it) in changed.into_iter().zip(explanations)
         {
             it.profile = exact_of(case).map(|it| it.profile.clone()).or(it.profile);
+            let functions = it.profile.iter().flat_map(|it| it.gained.iter().chain(&it.lost));
+            moved.extend(functions.map(|it| it.function.clone()));
             let folded = exact_of(case).and_then(|it| it.folded.as_ref());
             let folded = folded.map(|name| app.artifacts().logs_directory(id).join(name));
             let mut own = explanation_text(&it, judgement.verdict == Verdict::Improvement);
@@ -79,7 +81,26 @@ pub async fn explained(
     }
     let mut json = common_json(id, request, answer);
     json["explanations"] = entries.into();
-    Ok((text, json))
+    Ok((text, json, moved))
+}
+
+/// Adds one request's JSON to the others', with these keys in each entry of its lists.
+pub fn gather(all: &mut Value, mut own: Value, labels: &[(&str, &str)]) {
+    for list in ["results", "not_covered", "failures", "explanations"] {
+        let mut entries = all[list].as_array().cloned().unwrap_or_default();
+        for entry in own[list].as_array_mut().into_iter().flatten() {
+            labels.iter().for_each(|(key, value)| entry[key] = json!(value));
+            entries.push(entry.take());
+        }
+        own[list] = entries.into();
+    }
+    for count in ["builds", "boots"] {
+        own[count] = json!(own[count].as_u64().unwrap_or(0) + all[count].as_u64().unwrap_or(0));
+    }
+    for flag in ["paired", "kernel_confirmed"] {
+        own[flag] = json!(own[flag] == true && all[flag] != false);
+    }
+    *all = own;
 }
 
 /// Where it was measured, and what came of it.

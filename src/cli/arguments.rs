@@ -23,7 +23,9 @@ pub async fn resolve(repo: &Path, name: &str, what_it_is_not: &str) -> Result<Co
             .hint("name the repository with --repo")
     })?;
     if name == "HEAD" && git::has_uncommitted_changes(repo).await {
-        warn!("HEAD is taken without your uncommitted changes");
+        warn!(
+            "HEAD is taken without your uncommitted changes; `compare --uncommitted` measures them"
+        );
     }
     if let Some(commit) = repository.resolve(name).await? {
         return Ok(commit);

@@ -11,18 +11,19 @@ use slowhound_service::scheduling::DraftOptions;
 use tracing::warn;
 
 use super::arguments::expecting;
-use super::culprits;
+use super::ladder::Ladder;
 use super::measuring::{self, Judging, What};
 use super::output::Output;
 use super::running::Running;
 use super::session::Session;
+use super::{bisect_list, culprits};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A revision from before the change
-    good: String,
-    /// A revision that has it
-    bad: String,
+    /// A revision from before the change, and one that has it. Or a list of revisions, images or
+    /// packages, oldest first
+    #[arg(value_name = "KERNEL", required = true)]
+    kernels: Vec<String>,
     /// The change that was seen elsewhere, such as -5%; the search starts without comparing the ends
     #[arg(long, value_name = "PERCENT", allow_hyphen_values = true, value_parser = expecting(change))]
     expect: Option<f64>,
@@ -45,26 +46,41 @@ fn change(text: &str) -> Parsed<f64> {
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
+    let [good_name, .., bad_name] = &args.kernels[..] else {
+        return Err(Error::input("a second kernel is required, which has the change"));
+    };
     let app = session.app().await?;
     let draft = args.what.draft(app, &args.running, &args.judging).await?;
     draft.require_booting()?;
-    let good = args.what.resolve(&args.good, "not a revision").await?;
-    let bad = args.what.resolve(&args.bad, "not a revision").await?;
+    let is_prebuilt = async |name: &str| {
+        !draft.is_of_command()
+            && args.what.is_path(name).await
+            && args.what.resolve(name, "").await.is_err()
+    };
+    if args.kernels.len() > 2 || is_prebuilt(good_name).await || is_prebuilt(bad_name).await {
+        if args.expect.is_some() || args.scout.is_some() {
+            return Err(Error::input("--expect and --scout take two revisions, and no list"));
+        }
+        let ladder =
+            Ladder::of(&args.kernels, args.what.kernels(app, &draft, &args.kernels).await?);
+        return bisect_list::run(session, &ladder, &draft, &args.judging).await;
+    }
+    let good = args.what.resolve(good_name, "not a revision").await?;
+    let bad = args.what.resolve(bad_name, "not a revision").await?;
     args.what.copy(app, &draft, &[&good, &bad]).await?;
     let graph = app.mirror.graph(&good, &bad).await?;
     if graph.candidates().is_empty() {
-        let error = Error::input(format!("{} has no commit that {} lacks", args.bad, args.good));
+        let error = Error::input(format!("{bad_name} has no commit that {good_name} lacks"));
         return Err(error.hint("give the older revision first, for an improvement too"));
     }
     if let Some(cut) = app.mirror.cut_in(&graph) {
         let cut = text::short_hash(&cut);
-        let problem =
-            format!("the history between {} and {} is cut off at {cut}", args.good, args.bad);
+        let problem = format!("the history between {good_name} and {bad_name} is cut off at {cut}");
         return Err(Error::input(problem).hint(git::CUT_HISTORY));
     }
     let ends = Ends { base: Kernel::Commit(good), head: Kernel::Commit(bad) };
     let heading =
-        format!("good     {} ({})\nbad      {} ({})\n", args.good, ends.base, args.bad, ends.head);
+        format!("good     {good_name} ({})\nbad      {bad_name} ({})\n", ends.base, ends.head);
     let alert = args.expect.map(|change_pct| Alert { change_pct, earlier: Vec::new() });
     let question = Question::Bisect { ends, graph, scope: Scope::Worst, alert };
     let mut request = app.drafter().complete(&draft, question, None).await?;
@@ -73,7 +89,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         (request.leads, request.hints) =
             (scouted.leads().collect(), scouted.attribution.hints.clone());
     }
-    let title = format!("bisect {} {}", args.good, args.bad);
+    let title = format!("bisect {good_name} {bad_name}");
     let (id, answer) = measuring::answer(session, app, &request, &title).await?;
     let (text, json) = culprits::bisection(app, id, &answer).await?;
     Ok(Output { text: heading + &text, json, status: args.judging.status(&answer) })
@@ -91,8 +107,10 @@ async fn scouted(
             .hint("--scout names a counted machine, and --machine one with a real clock"));
     }
     let (machines, overrides) = ([scout.to_owned()], args.what.overrides()?);
-    let options =
-        DraftOptions { machines: &machines, ..args.what.options(app, &args.judging, &overrides)? };
+    let options = DraftOptions {
+        machines: &machines,
+        ..args.what.options(app, &args.judging, &overrides).await?
+    };
     let scouting = match app.drafter().scouting(own, options).await {
         Ok(scouting) => scouting,
         Err(error) => {
@@ -100,6 +118,6 @@ async fn scouted(
             return Ok(Answer::default());
         }
     };
-    let title = format!("scout {} {} for {}", args.good, args.bad, own.machine.name);
+    let title = format!("scout {} for {}", args.kernels.join(" "), own.machine.name);
     Ok(measuring::answer(session, app, &scouting, &title).await?.1)
 }

@@ -4,15 +4,17 @@ use std::time::{Duration, Instant};
 
 use slowhound_model::error::{Error, Result};
 use slowhound_model::id::RequestId;
-use slowhound_model::request::{Answer, Ends, Gap, Profiling, Question, Request};
-use slowhound_model::text::{format, units};
+use slowhound_model::request::{Answer, Ends, Gap, Profiling, Request};
+use slowhound_model::text::{format, prose, units};
 use slowhound_os::sync::locked;
 use slowhound_service::app::App;
-use slowhound_service::scheduling::answer_so_far;
+use slowhound_service::scheduling::{answer_so_far, next_rung};
 use slowhound_service::workers::attribute;
+use slowhound_stats::Verdict;
 use tokio::time::timeout;
 
 use super::arguments::expecting;
+use super::ladder::{Ladder, Measured};
 use super::measuring::{self, Judging, What};
 use super::output::Output;
 use super::running::Running;
@@ -20,19 +22,23 @@ use super::session::Session;
 use super::writing::Form;
 use super::{answer, vary};
 
+const UNCOMMITTED: &str = "uncommitted";
+
 #[derive(clap::Args)]
 pub struct Args {
-    /// The kernel to compare against
-    base: String,
-    /// The kernel under test
-    #[arg(required_unless_present = "vary")]
-    head: Option<String>,
+    /// Revisions, images, .deb or .rpm packages, or unpacked packages. Each is compared with the one
+    /// before it
+    #[arg(value_name = "KERNEL", required_unless_present = "uncommitted")]
+    kernels: Vec<String>,
+    /// Add the checkout with its uncommitted changes as the last kernel [default for the first: HEAD]
+    #[arg(long, conflicts_with_all = ["vary", "no_checkout"])]
+    uncommitted: bool,
     /// Compare one kernel with itself under these values of a job's key, or of `machine`; the
     /// first is the base, and a lone one is held against the default
-    #[arg(long, value_name = "KEY=A,B,...", conflicts_with_all = ["head", "measured"])]
+    #[arg(long, value_name = "KEY=A,B,...", conflicts_with = "measured")]
     vary: Option<String>,
     /// With --vary: show the answer as `analyze` does
-    #[arg(long, requires = "vary", conflicts_with = "head")]
+    #[arg(long, requires = "vary")]
     format: Option<Form>,
     /// Stop after this long, builds included, and show what there is; the same command carries on
     #[arg(long, value_name = "TIME", value_parser = expecting(units::duration), conflicts_with = "vary")]
@@ -45,58 +51,85 @@ pub struct Args {
     running: Running,
 }
 
-impl Args {
-    /// Of the two kernels. None with `--vary`.
-    pub fn names(&self) -> Option<[String; 2]> {
-        Some([self.base.clone(), self.head.clone()?])
-    }
-}
-
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
-    let (started, app) = (Instant::now(), session.app().await?);
-    let Some(names) = args.names() else {
-        let (vary, format) =
-            (args.vary.as_deref().unwrap_or_default(), args.format.map(Into::into));
-        return vary::run(session, &args.base, vary, &args.what, &args.judging, format).await;
-    };
+    let (started, app, mut names) = (Instant::now(), session.app().await?, args.kernels);
+    match (&args.vary, &names[..]) {
+        (Some(vary), [name]) => {
+            let format = args.format.map(Into::into);
+            return vary::run(session, name, vary, &args.what, &args.judging, format).await;
+        }
+        (Some(_), _) => return Err(Error::input("--vary takes one kernel")),
+        (None, [_]) if !args.uncommitted => {
+            return Err(Error::input("a second kernel is required")
+                .hint("or give --uncommitted, or --vary KEY=VALUE"));
+        }
+        (None, []) => names.push("@".to_owned()),
+        _ => {}
+    }
     let draft = args.what.draft(app, &args.running, &args.judging).await?;
-    let [base, head] = args.what.kernels(app, &draft, [&names[0], &names[1]]).await?;
-    let question = Question::Compare { ends: Ends { base, head } };
-    let request = app.drafter().complete(&draft, question, None).await?;
-    let title = format!("compare {}", names.join(" "));
+    if args.uncommitted {
+        // As `resolve` would warn that `HEAD` lacks them.
+        names.iter_mut().filter(|it| *it == "HEAD").for_each(|it| *it = "@".to_owned());
+    }
+    let mut kernels = args.what.kernels(app, &draft, &names).await?;
+    if args.uncommitted {
+        kernels.push(args.what.uncommitted(app, &draft).await?);
+        names.iter_mut().filter(|it| *it == "@").for_each(|it| *it = "HEAD".to_owned());
+        names.push(UNCOMMITTED.to_owned());
+    }
+    let ladder = Ladder::of(&names, kernels);
     let left = args.time.map_or(Duration::MAX, |time| time.saturating_sub(started.elapsed()));
-    let (output, answer) =
-        match timeout(left, measuring::answer(session, app, &request, &title)).await {
-            Ok(answered) => {
-                let (id, answer) = answered?;
-                (output_of(app, &names, (id, &request), &answer).await?, answer)
-            }
-            Err(_) => {
-                app.scheduler().withdraw_tasks().await?;
-                let too_soon = || Error::input("--time was over before the comparison had begun");
-                so_far(session, &names).await?.ok_or_else(too_soon)?
-            }
-        };
-    Ok(Output { status: args.judging.status(&answer), ..output })
+    let climbing = ladder.climb(session, &draft, |done| next_rung(names.len(), done.len()));
+    let (output, all) = match timeout(left, climbing).await {
+        Ok(all) => {
+            let all = all?;
+            (output_of(app, &ladder, &all).await?, all)
+        }
+        Err(_) => {
+            app.scheduler().withdraw_tasks().await?;
+            let too_soon = || Error::input("--time was over before the comparison had begun");
+            so_far(session).await?.ok_or_else(too_soon)?
+        }
+    };
+    // A kernel that was not reached has no answer, and that is never complete.
+    let unreached = (all.len() + 1 < names.len()).then(Answer::default);
+    let status = args.judging.status_of_all(all.iter().map(|it| &it.answer).chain(&unreached));
+    Ok(Output { status, ..output })
 }
 
 /// What the pairs that have ended show. None if there is no request yet.
-pub async fn so_far(session: &Session, names: &[String; 2]) -> Result<Option<(Output, Answer)>> {
-    let Some((app, id)) = session.opened.get().zip(*locked(&session.request)) else {
-        return Ok(None);
-    };
-    let request = app.store.request(id).await?;
-    let mut answer = answer_so_far(&request, &app.store.facts(id).await?);
+pub async fn so_far(session: &Session) -> Result<Option<(Output, Vec<Measured>)>> {
+    let (ladder, current) = (locked(&session.ladder).clone(), *locked(&session.request));
+    let Some((app, ladder)) = session.opened.get().zip(ladder) else { return Ok(None) };
+    let mut all = Vec::new();
+    for (step, finished) in ladder.steps.clone() {
+        let Some(id) = finished.or(current) else { break };
+        let request = app.store.request(id).await?;
+        let answer = match finished {
+            Some(_) => measuring::stored_answer(app, id).await?,
+            None => unfinished_answer(app, id, &request).await?,
+        };
+        all.push(Measured { step, id, request, answer });
+    }
+    let Some(last) = all.last() else { return Ok(None) };
+    let pairs = last.answer.comparison.results.iter().map(|it| it.judgement.boots / 2).max();
+    let pairs = format::count(pairs.unwrap_or(0), "pair");
+    let mut output = output_of(app, &ladder, &all).await?;
+    output.text += &format!("\nStopped after {pairs}. The same command carries on from here.\n");
+    output.json["finished"] = false.into();
+    Ok(Some((output, all)))
+}
+
+async fn unfinished_answer(app: &App, id: RequestId, request: &Request) -> Result<Answer> {
+    let mut answer = answer_so_far(request, &app.store.facts(id).await?);
     let results = &answer.comparison.results;
-    let pairs =
-        format::count(results.iter().map(|it| it.judgement.boots / 2).max().unwrap_or(0), "pair");
     if let Some(Ends { base, head }) = request.ends().cloned()
         && request.profiling == Profiling::Exact
         && !results.is_empty()
     {
         let cases = Vec::from_iter(request.cases.iter().map(|it| it.name.clone()));
         answer.attribution =
-            attribute(app.artifacts(), (id, &request), &[base, head], &cases, Some("stopped"))
+            attribute(app.artifacts(), (id, request), &[base, head], &cases, Some("stopped"))
                 .await?;
     }
     // Cases that have had no pair yet are in no result, and must not pass for unchanged.
@@ -106,22 +139,50 @@ pub async fn so_far(session: &Session, names: &[String; 2]) -> Result<Option<(Ou
             answer.comparison.gaps.push(Gap { case: case.name.clone(), reason });
         }
     }
-    let mut output = output_of(app, names, (id, &request), &answer).await?;
-    output.text += &format!("\nStopped after {pairs}. The same command carries on from here.\n");
-    output.json["finished"] = false.into();
-    Ok(Some((output, answer)))
+    Ok(answer)
 }
 
-async fn output_of(
-    app: &App,
-    names: &[String; 2],
-    (id, request): (RequestId, &Request),
-    answer: &Answer,
-) -> Result<Output> {
-    let heading = request.ends().map(|Ends { base, head }| {
-        format!("base     {} ({base})\nhead     {} ({head})\n", names[0], names[1])
-    });
-    let (why, mut json) = answer::explained(app, id, request, answer).await?;
+async fn output_of(app: &App, ladder: &Ladder, all: &[Measured]) -> Result<Output> {
+    let (reasons, mut json) = ladder.explained(app, all).await?;
+    let (mut text, is_list) = (ladder.heading(["base", "head"]), ladder.rungs.len() > 2);
+    text.extend(all.first().map(|it| answer::machine_lines(&it.request, &it.answer)));
+    for (Measured { step, request, answer, .. }, why) in all.iter().zip(reasons) {
+        let [base, head] = ladder.names_of(step);
+        text.extend(is_list.then(|| format!("\n{head} against {base}:\n")));
+        text += &(answer::comparison_text(request, answer) + &why);
+    }
+    if is_list {
+        text += "\nEach kernel against the one before it:\n\n";
+        let verdicts = all
+            .iter()
+            .map(|it| in_short(&it.answer))
+            .chain(std::iter::repeat("not measured yet".to_owned()));
+        for (rung, verdict) in ladder.rungs[1..].iter().zip(verdicts) {
+            text += &prose::item(&format!("{}: {verdict}", rung.name));
+        }
+    }
     json["finished"] = true.into();
-    Ok(Output::new(heading.unwrap_or_default() + &answer::whole_text(request, answer) + &why, json))
+    Ok(Output::new(text, json))
+}
+
+fn in_short(answer: &Answer) -> String {
+    let results = &answer.comparison.results;
+    let with =
+        |verdict| Vec::from_iter(results.iter().filter(|it| it.judgement.verdict == verdict));
+    let kinds = [
+        (Verdict::Regression, "worse"),
+        (Verdict::Improvement, "better"),
+        (Verdict::Unchanged, "unchanged"),
+        (Verdict::Inconclusive, "inconclusive"),
+    ];
+    let counts = kinds.map(|(verdict, word)| (with(verdict).len(), word)).into_iter();
+    let counts =
+        counts.chain([(answer.comparison.gaps.len(), "not covered")]).filter(|it| it.0 > 0);
+    let mut text = Vec::from_iter(counts.map(|(count, word)| format!("{count} {word}"))).join(", ");
+    let losses = with(Verdict::Regression).into_iter();
+    let worst = losses.max_by(|a, b| a.judgement.size_pct().total_cmp(&b.judgement.size_pct()));
+    text.extend(worst.map(|it| {
+        format!("; the worst is {} at {}", it.metric, format::change(it.judgement.change_pct))
+    }));
+    if results.is_empty() { "nothing was measured".to_owned() } else { text }
 }

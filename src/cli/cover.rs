@@ -41,7 +41,7 @@ pub async fn run(session: &Session, mut args: Args) -> Result<Output> {
         args.what.jobs = DEFAULT_JOBS.map(str::to_owned).into();
     }
     let (judging, overrides) = (Judging::default(), args.what.overrides()?);
-    let options = args.what.options(app, &judging, &overrides)?;
+    let options = args.what.options(app, &judging, &overrides).await?;
     let options = DraftOptions {
         profiling: Some(Profiling::Exact),
         limits: Limits { max_boots: 2, ..options.limits },
@@ -94,7 +94,8 @@ async fn of_range(
     draft: &Draft,
     names: [&str; 2],
 ) -> Result<(Vec<CoveredFunction>, Answer)> {
-    let [base, head] = args.what.kernels(app, draft, names).await?;
+    let kernels = args.what.kernels(app, draft, &names.map(str::to_owned)).await?;
+    let [base, head] = [0, 1].map(|place| kernels[place].clone());
     let question = Question::Compare { ends: Ends { base, head } };
     let request = app.drafter().complete(draft, question, None).await?;
     let title = format!("cover {}", names.join(".."));
@@ -113,7 +114,7 @@ async fn of_paths(
     for path in &args.code {
         files.extend(git::files_at(&args.what.repo, Some(&args.kernel), path).await?);
     }
-    let [kernel] = args.what.kernels(app, draft, [&args.kernel]).await?;
+    let kernel = args.what.kernels(app, draft, std::slice::from_ref(&args.kernel)).await?.remove(0);
     let question = Question::Measure { kernel: kernel.clone(), boots: 1 };
     let request = app.drafter().complete(draft, question, None).await?;
     let title = format!("cover {}", args.code.join(" "));

@@ -6,15 +6,23 @@ use std::path::Path;
 use serde_json::json;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::suite::Kit;
+use slowhound_model::text::format;
 use slowhound_model::text::table::Table;
 use slowhound_model::{arch, text};
 use slowhound_runner::build::Sandbox;
 use slowhound_runner::machine::{kvm_obstacle, plugin_obstacle};
-use slowhound_service::lab::{JOBS, Lab, MACHINES};
-use slowhound_store::Store;
+use slowhound_runner::package;
+use slowhound_service::lab::{Lab, MACHINES};
 
 use super::output::Output;
 use super::session::Session;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Ask no other host for a tree's branches
+    #[arg(long)]
+    offline: bool,
+}
 
 /// Something that a package provides.
 struct Need {
@@ -37,7 +45,7 @@ const fn need(
 
 const BUILDING: &str = "building kernels";
 
-const NEEDS: [Need; 23] = [
+const NEEDS: [Need; 24] = [
     need("git", "fetching and checking out", ["git", "git"], true),
     need("ssh", "`ssh` machines", ["openssh-client", "openssh-clients"], false),
     need("ipmitool", "`power: {ipmi: ...}`", ["ipmitool", "ipmitool"], false),
@@ -56,6 +64,7 @@ const NEEDS: [Need; 23] = [
         false,
     ),
     need("bwrap", "building in a sandbox", ["bubblewrap", "bubblewrap"], false),
+    need(package::UNPACKER, "unpacking kernel packages", ["libarchive-tools", "bsdtar"], false),
     need("ccache", "faster builds (optional)", ["ccache", "ccache"], false),
     need("hackbench", "the hackbench suite", ["rt-tests", "realtime-tests"], true),
     need("stress-ng", "the stress-ng suite", ["stress-ng", "stress-ng"], false),
@@ -101,7 +110,7 @@ pub fn require_for_demo() -> Result<()> {
     }
 }
 
-pub async fn run(session: &Session) -> Output {
+pub async fn run(session: &Session, args: Args) -> Output {
     let lab = session.lab();
     let missing: Vec<&Need> = NEEDS.iter().filter(|need| !need.is_met(lab.as_ref().ok())).collect();
     let (mut table, mut entries) = (Table::new(&["what", "found", "note"]), Vec::new());
@@ -159,47 +168,90 @@ pub async fn run(session: &Session) -> Output {
         check("Maildir", inbox.join("new").is_dir(), &note);
     }
 
-    let problems = match &lab {
-        Ok(lab) => problems_of(lab).await,
-        Err(error) => vec![error.clone()],
+    let (faults, notes) = match &lab {
+        Ok(lab) => {
+            let faults = faults_of(session, lab, &missing, args.offline).await;
+            let mut notes = notes_on(lab);
+            notes.retain(|note| faults.iter().all(|it| !it.message.ends_with(&note.message)));
+            (faults, notes)
+        }
+        Err(error) => (vec![error.clone()], Vec::new()),
     };
+    let listed = |all: &[Error]| {
+        String::from_iter(all.iter().map(|it| format!("\n{}", text::indent(&format!("{it}\n")))))
+    };
+    let root = lab.as_ref().map_or(String::new(), |lab| format!(" {}", lab.root.display()));
+    let mut text = match &lab {
+        _ if !faults.is_empty() => {
+            format!("The lab{root} cannot do all its work:\n{}", listed(&faults))
+        }
+        Ok(lab) if lab.users().is_empty() => {
+            format!("The lab{root} is in order, and watches no tree.\n")
+        }
+        _ => format!("The lab{root} has all that its trees need.\n"),
+    };
+    text.extend(
+        (!notes.is_empty()).then(|| format!("\nThis stops none of its trees:\n{}", listed(&notes))),
+    );
+    text += &format!("\nOn this host:\n\n{table}");
     let install = install_command(&missing);
-    let mut text = table.to_string();
     text.extend(
         install.iter().map(|line| format!("\nTo install what is missing:\n\n    {line}\n")),
     );
-    text.extend(problems.iter().map(|problem| format!("\n{problem}\n")));
-    if let (Ok(lab), true) = (&lab, problems.is_empty()) {
-        let root = lab.root.display();
-        text += &format!("\nThe files and the database of the lab {root} are in order.\n");
-    }
     let missing: Vec<&str> = missing.iter().map(|need| need.name).collect();
-    let json =
-        json!({ "checks": entries, "missing": missing, "install": install, "problems": problems });
-    Output::new(text, json)
+    let problems = [&faults[..], &notes].concat();
+    let json = json!({ "checks": entries, "missing": missing, "install": install, "problems": problems, "needs": faults });
+    let output = Output::new(text, json);
+    match faults.first() {
+        Some(first) => output.failing_with(&Error::new(
+            first.code,
+            format!("the lab has {}", format::count(faults.len(), "unmet need")),
+        )),
+        None => output,
+    }
 }
 
-async fn problems_of(lab: &Lab) -> Vec<Error> {
-    let (jobs, machines) = (JOBS.names(&lab.root), MACHINES.names(&lab.root));
-    let mut problems: Vec<Error> = match lab.catalog() {
-        Ok(catalog) => jobs.iter().filter_map(|name| lab.job(name, &catalog, &[]).err()).collect(),
-        Err(error) => vec![error],
+/// What stops some of the lab's work.
+async fn faults_of(
+    session: &Session,
+    lab: &Lab,
+    missing: &[&Need],
+    is_offline: bool,
+) -> Vec<Error> {
+    let asking = async { session.app_without_trees().await?.admin().unmet_needs(is_offline).await };
+    let mut faults = asking.await.unwrap_or_else(|error| vec![error]);
+    let uses_kbuild = |(place, (_, _, machines)): (usize, &(String, &[String], &[String]))| {
+        let tree = lab.settings.trees.get(place).map(|it| &*it.name);
+        machines
+            .iter()
+            .flat_map(|it| lab.build_settings(tree, &*lab.machine(it)?))
+            .any(|it| it.uses_kbuild())
     };
+    let tools = Vec::from_iter(missing.iter().copied().filter(|need| need.purpose == BUILDING));
+    if let Some(command) = install_command(&tools)
+        && lab.settings.objects.is_none()
+        && lab.users().iter().enumerate().any(uses_kbuild)
+    {
+        let names = Vec::from_iter(tools.iter().map(|need| need.name)).join(", ");
+        faults.push(Error::lab(format!("building kernels takes {names}")).hint(command));
+    }
+    faults
+}
+
+/// Mistakes in files that no tree uses, and what the owner may have overlooked.
+fn notes_on(lab: &Lab) -> Vec<Error> {
+    let mut notes = Vec::new();
+    if let Ok(catalog) = lab.catalog() {
+        notes.extend(catalog.broken().values().cloned());
+        let mistakes = lab.all_jobs(&catalog).into_iter().filter_map(|it| it.1.err());
+        notes.extend(Vec::from_iter(mistakes.filter(|it| !notes.contains(it))));
+    }
     let check = |name: &String| lab.machine(name)?.check();
-    problems.extend(machines.iter().filter_map(|name| check(name).err()));
-    let local = lab.settings.trees.iter().filter(|tree| tree.url.starts_with('/'));
-    let is_there = |url: &str| [url, &format!("{url}.git")].iter().any(|it| Path::new(it).exists());
-    problems.extend(local.filter(|tree| !is_there(&tree.url)).map(|tree| {
-        Error::input(format!("the tree {} is at {}, which does not exist", tree.name, tree.url))
-    }));
-    problems.extend(lab.settings.mail.oversights().into_iter().map(Error::input));
+    notes.extend(MACHINES.names(&lab.root).iter().filter_map(|name| check(name).err()));
+    notes.extend(lab.settings.mail.oversights().into_iter().map(Error::input));
     let programs = lab.programs().all();
-    problems.extend(programs.iter().filter_map(|it| lab.warning_about(it)).map(Error::input));
-    let submissions = &lab.settings.submissions;
-    let named =
-        submissions.lists.iter().flat_map(|list| &list.machines).chain(&submissions.machines);
-    let machines = BTreeSet::from_iter(named).into_iter().flat_map(|name| lab.machine(name));
-    problems.extend(machines.filter_map(|machine| machine.require_fit_for_untrusted().err()));
-    problems.extend(Store::open(&lab.settings.database).await.err());
-    problems
+    notes.extend(programs.iter().filter_map(|it| lab.warning_about(it)).map(Error::input));
+    let machines = lab.settings.submissions.machines.iter().flat_map(|name| lab.machine(name));
+    notes.extend(machines.filter_map(|machine| machine.require_fit_for_untrusted().err()));
+    notes
 }

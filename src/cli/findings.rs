@@ -2,16 +2,19 @@
 
 use clap::builder::PossibleValuesParser;
 use serde_json::{Value, json};
-use slowhound_model::error::Result;
+use slowhound_model::error::{Error, Result};
 use slowhound_model::finding::State;
 use slowhound_model::id::FindingId;
+use slowhound_model::submission::SubmittedVia;
 use slowhound_model::text::table::Table;
 use slowhound_model::text::{self, format, short_hash};
+use slowhound_model::variation::Variation;
 use slowhound_report::letter::{self, FindingView, label_of, view_of};
 use slowhound_service::admin::NO_REASON;
 use slowhound_service::app::App;
 use slowhound_service::mail;
 use slowhound_service::notify::Notification;
+use slowhound_service::submit::{Asker, submission_json, submit_rerun};
 use slowhound_service::view::{Report, View};
 
 use super::output::Output;
@@ -30,6 +33,15 @@ pub enum Command {
     Show { id: FindingId },
     /// Print the file that `reproduce` takes
     Bundle { id: FindingId },
+    /// Print a C program that does what a finding's case of `micro` does
+    Reproducer { id: FindingId },
+    /// Have `serve` measure a finding's two kernels again
+    Rerun {
+        id: FindingId,
+        /// What is to be different: machine=NAME, a parameter such as nr_task=8, or CONFIG_NAME=y
+        #[arg(value_name = "KEY=VALUE")]
+        changes: Vec<String>,
+    },
     /// Take a change for the new baseline
     Accept {
         id: FindingId,
@@ -83,6 +95,17 @@ pub async fn run(session: &Session, command: Option<Command>) -> Result<Output> 
         Command::Bundle { id } => {
             return Ok(bundle(json!(View::of(session.app().await?).bundle(id).await?)));
         }
+        Command::Reproducer { id } => {
+            return Ok(reproducer(json!(View::of(session.app().await?).reproducer(id).await?)));
+        }
+        Command::Rerun { id, changes } => {
+            let (app, variation) = (session.app().await?, Variation::parse(&changes.join(" ")));
+            let (stored, asker) =
+                (store.finding(id).await?, Asker::Owner(SubmittedVia::CommandLine));
+            let submission =
+                submit_rerun(app, &stored, variation.map_err(Error::input)?, asker).await?;
+            return Ok(rerun(submission_json(app, &submission).await?));
+        }
         Command::Accept { id, reason } => rule(id, State::Accepted, reason).await?,
         Command::Invalid { id, reason } => rule(id, State::Invalid, reason).await?,
         Command::Reopen { id, reason } => rule(id, State::Open, reason).await?,
@@ -112,6 +135,13 @@ async fn run_remotely(lab: &RemoteLab, command: Command) -> Result<Output> {
         Command::Bundle { id } => {
             return lab.get(&format!("findings/{id}/bundle")).await.map(bundle);
         }
+        Command::Reproducer { id } => {
+            return lab.get(&format!("findings/{id}/reproducer")).await.map(reproducer);
+        }
+        Command::Rerun { id, changes } => {
+            let body = json!({ "changes": changes.join(" ") });
+            return lab.post(&format!("findings/{id}/rerun"), &body).await.map(rerun);
+        }
         Command::Accept { id, reason } => (id, "state", ruling(State::Accepted, reason)),
         Command::Invalid { id, reason } => (id, "state", ruling(State::Invalid, reason)),
         Command::Reopen { id, reason } => (id, "state", ruling(State::Open, reason)),
@@ -125,6 +155,18 @@ async fn run_remotely(lab: &RemoteLab, command: Command) -> Result<Output> {
 
 fn bundle(json: Value) -> Output {
     Output::new(format!("{json:#}\n"), json)
+}
+
+fn reproducer(json: Value) -> Output {
+    Output::new(json["source"].as_str().unwrap_or_default().to_owned(), json)
+}
+
+fn rerun(json: Value) -> Output {
+    let request = &json["request"];
+    Output::new(
+        format!("`serve` measures it, and `slowhound status {request}` shows the answer.\n"),
+        json,
+    )
 }
 
 fn show(finding: &FindingView, Report { subject, body }: Report) -> Output {

@@ -1,16 +1,18 @@
 //! `slowhound jobs`
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 use slowhound_model::error::{Error, Result};
 use slowhound_model::job::{Case, Job, Override};
 use slowhound_model::suite::Catalog;
-use slowhound_model::text::format::{count, duration};
+use slowhound_model::text::format::{count, duration, seconds};
 use slowhound_model::text::table::Table;
 use slowhound_runner::machine::Machine;
 use slowhound_service::lab::{DEFAULT_MACHINE, JOBS, Lab};
+use slowhound_service::queries::{Estimate, is_time_bound};
 use slowhound_stats::MIN_BOOTS;
 
 use super::cover;
@@ -49,7 +51,7 @@ pub async fn run(session: &Session, command: Command) -> Result<Output> {
             let overrides =
                 overrides.iter().map(|text| Override::parse(text)).collect::<Result<Vec<_>>>()?;
             let (job, machine) = (lab.job(&job, &catalog, &overrides)?, lab.machine(&machine)?);
-            let mut output = expand(&job, &catalog, &machine)?;
+            let mut output = expand(session, &job, &catalog, &machine).await?;
             let has_set_up = job.cases.iter().any(|case| !case.setup.0.is_empty());
             if has_set_up && lab.build_settings(None, &machine)?.is_default_config() {
                 output.text += "Note: the default config, `small`, lacks what most set-up keys need. \
@@ -58,24 +60,31 @@ pub async fn run(session: &Session, command: Command) -> Result<Output> {
             Ok(output)
         }
         Command::Cover(args) => cover::run(session, args).await,
-        Command::Check { jobs } if !jobs.is_empty() => Ok(check(&lab, &catalog, jobs)),
-        Command::Check { .. } | Command::List => Ok(check(&lab, &catalog, JOBS.names(&lab.root))),
+        Command::Check { jobs } if !jobs.is_empty() => Ok(check(
+            &lab,
+            jobs.into_iter().map(|name| (name.clone(), lab.job(&name, &catalog, &[]))),
+        )),
+        Command::Check { .. } | Command::List => Ok(check(&lab, lab.all_jobs(&catalog))),
     }
 }
 
-fn expand(job: &Job, catalog: &Catalog, machine: &Machine) -> Result<Output> {
-    let (mut table, mut entries) = (Table::new(&["case", ">time", "command"]), Vec::new());
-    let (mut total, mut reasons, mut runnable) = (Duration::ZERO, Vec::<(String, usize)>::new(), 0);
+async fn expand(
+    session: &Session,
+    job: &Job,
+    catalog: &Catalog,
+    machine: &Machine,
+) -> Result<Output> {
+    let (mut table, mut entries) = (Table::new(&["case", ">runtime", "command"]), Vec::new());
+    let (mut reasons, mut runnable) = (Vec::<(String, usize)>::new(), Vec::new());
     for case in &job.cases {
         let procedure = case.procedure(catalog.find(&case.suite)?, &machine.hardware);
         let (commands, estimate, obstacles) =
             (procedure.script.command_lines(), procedure.estimate(), &procedure.obstacles);
         if obstacles.is_empty() {
-            (total, runnable) = (total.saturating_add(estimate), runnable + 1);
+            let runtime = if is_time_bound(case) { about(estimate) } else { "-".to_owned() };
             for (index, command) in commands.iter().enumerate() {
-                let (name, time) =
-                    if index == 0 { (&*case.name, about(estimate)) } else { ("", String::new()) };
-                table.row(&[name, &time, command]);
+                let (name, time) = if index == 0 { (&*case.name, &*runtime) } else { ("", "") };
+                table.row(&[name, time, command]);
             }
         } else {
             table.row(&[&case.name, "-", &format!("cannot run: {}", obstacles.join("; "))]);
@@ -90,24 +99,30 @@ fn expand(job: &Job, catalog: &Catalog, machine: &Machine) -> Result<Output> {
         (entry["commands"], entry["seconds"]) = (json!(commands), json!(estimate.as_secs_f64()));
         (entry["runnable"], entry["reasons"]) = (json!(obstacles.is_empty()), json!(obstacles));
         entries.push(entry);
+        runnable.extend(obstacles.is_empty().then(|| case.clone()).zip(Some(procedure)));
     }
     let mut text = format!("{table}\n{} on {}", count(job.cases.len(), "case"), machine.name);
-    if runnable < job.cases.len() {
-        text += &format!(", of which {runnable} can run");
+    if runnable.len() < job.cases.len() {
+        text += &format!(", of which {} can run", runnable.len());
     }
     text += ".\n";
     for (reason, cases) in reasons {
         text += &format!("  {}: {reason}\n", count(cases, "case"));
     }
-    if runnable > 0 {
-        text += &format!(
-            "One boot measures for about {}, and a comparison for at least {}.\n",
-            about(total),
-            about(total.saturating_mul(MIN_BOOTS))
-        );
-    }
+    let time = session.app_without_trees().await?.queries().boot_time(machine, &runnable).await?;
+    text += &match time {
+        Some(Estimate { value, basis }) => format!(
+            "One boot takes about {} ({}), and a comparison at least {}.\n",
+            seconds(value.ceil()),
+            basis.word(),
+            seconds(value * f64::from(MIN_BOOTS))
+        ),
+        None if runnable.is_empty() => String::new(),
+        None => "How long a boot takes there is not known, until `slowhound run` has made one.\n"
+            .to_owned(),
+    };
     text.extend(job.notes.iter().map(|note| format!("Note: {note}.\n")));
-    let json = json!({ "cases": entries, "seconds": total.as_secs_f64(), "notes": job.notes });
+    let json = json!({ "cases": entries, "seconds": time.map(|it| it.value), "basis": time.map(|it| it.basis), "notes": job.notes });
     Ok(Output::new(text, json))
 }
 
@@ -115,12 +130,12 @@ fn about(time: Duration) -> String {
     if time.as_secs() == 0 { format!("{} ms", time.as_millis()) } else { duration(time) }
 }
 
-fn check(lab: &Lab, catalog: &Catalog, jobs: impl IntoIterator<Item = String>) -> Output {
+fn check(lab: &Lab, jobs: impl IntoIterator<Item = (String, Result<Arc<Job>>)>) -> Output {
     let mut table = Table::new(&["job", ">cases", "from"]);
     let (mut entries, mut cases, mut mistakes) = (Vec::new(), Vec::new(), Vec::new());
     let mut warnings = String::new();
-    for name in jobs {
-        match lab.job(&name, catalog, &[]) {
+    for (name, job) in jobs {
+        match job {
             Ok(job) => {
                 let expanded = &job.cases;
                 let obstacles: BTreeSet<&String> =

@@ -7,6 +7,7 @@ use slowhound_model::error::{Error, Result};
 use slowhound_model::id::RequestId;
 use slowhound_model::job::Override;
 use slowhound_model::request::{Answer, Kernel, Limits, Profiling, Request};
+use slowhound_model::suite::Program;
 use slowhound_model::text::{self, units};
 use slowhound_model::ticket::Class;
 use slowhound_os::sync::locked;
@@ -17,9 +18,11 @@ use slowhound_service::queue::Executor;
 use slowhound_service::scheduling::{Draft, DraftOptions};
 use slowhound_service::workers::WorkerPool;
 use slowhound_stats::CommitId;
+use tokio::sync::OnceCell;
 use tracing::{info, warn};
 
 use super::arguments::{expecting, resolve};
+use super::program::OwnProgram;
 use super::running::Running;
 use super::session::Session;
 
@@ -52,6 +55,10 @@ pub struct What {
     /// The git repository in which revisions are looked up; it is only read
     #[arg(long, value_name = "DIR", default_value = ".")]
     pub repo: PathBuf,
+    #[command(flatten)]
+    own: OwnProgram,
+    #[arg(skip)]
+    program: OnceCell<Option<Program>>,
 }
 
 #[derive(clap::Args, Default)]
@@ -79,6 +86,11 @@ impl Judging {
         }
     }
 
+    /// Of several answers. A regression outranks a gap.
+    pub fn status_of_all<'a>(&self, answers: impl IntoIterator<Item = &'a Answer>) -> u8 {
+        answers.into_iter().map(|it| self.status(it)).filter(|&it| it > 0).min().unwrap_or(0)
+    }
+
     pub fn limits(&self, app: &App) -> Limits {
         let lab = app.lab.settings.limits();
         Limits {
@@ -90,11 +102,13 @@ impl Judging {
 
 impl What {
     pub async fn draft(&self, app: &App, running: &Running, judging: &Judging) -> Result<Draft> {
-        match running.command() {
+        match running.command(self.own.better) {
             Some(command) => {
                 Ok(Draft::of_command(command, judging.metric.as_deref(), judging.limits(app)))
             }
-            None => app.drafter().draft(self.options(app, judging, &self.overrides()?)?).await,
+            None => {
+                app.drafter().draft(self.options(app, judging, &self.overrides()?).await?).await
+            }
         }
     }
 
@@ -102,19 +116,22 @@ impl What {
         self.overrides.iter().map(|text| Override::parse(text)).collect()
     }
 
-    pub fn options<'a>(
+    pub async fn options<'a>(
         &'a self,
         app: &App,
         judging: &'a Judging,
         overrides: &'a [Override],
     ) -> Result<DraftOptions<'a>> {
-        if self.jobs.is_empty() {
+        if self.jobs.is_empty() && !self.own.is_given() {
             let error = Error::input("there is nothing to measure");
-            return Err(error.hint("give --job <JOB>; `slowhound jobs list` has the names"));
+            return Err(error.hint(
+                "give --job <JOB>, or --program <FILE>; `slowhound jobs list` has the names",
+            ));
         }
         let profiling = PROFILINGS.iter().find(|it| self.profile.as_deref() == Some(it.0));
         Ok(DraftOptions {
             jobs: &self.jobs,
+            program: self.program.get_or_try_init(|| self.own.keep(app)).await?.as_ref(),
             cases: &self.cases,
             overrides,
             metric: judging.metric.as_deref(),
@@ -125,27 +142,33 @@ impl What {
         })
     }
 
-    /// A name is an image if there is such a file, and else a revision.
-    pub async fn kernels<const N: usize>(
-        &self,
-        app: &App,
-        draft: &Draft,
-        names: [&str; N],
-    ) -> Result<[Kernel; N]> {
+    /// A name is an image or a package if there is such a file, else a revision, else an unpacked tree.
+    pub async fn kernels(&self, app: &App, draft: &Draft, names: &[String]) -> Result<Vec<Kernel>> {
         draft.require_booting()?;
-        let mut kernels = [const { Kernel::Running }; N];
-        for (kernel, name) in kernels.iter_mut().zip(names) {
-            *kernel = if draft.is_of_command() {
-                Kernel::Commit(self.resolve(name, "not a revision").await?)
-            } else if Path::new(name).is_file() {
-                app.drafter().keep_image(Path::new(name), draft)?
-            } else {
-                Kernel::Commit(self.resolve(name, "neither a file nor a revision").await?)
-            };
+        let mut kernels = Vec::new();
+        for name in names {
+            kernels.push(match (draft.is_of_command(), self.is_path(name).await) {
+                (true, _) => Kernel::Commit(self.resolve(name, "not a revision").await?),
+                (_, true) => app.drafter().keep_kernel(Path::new(name), draft).await?,
+                _ => Kernel::Commit(self.resolve(name, "neither a file nor a revision").await?),
+            });
         }
         let commits: Vec<&CommitId> = kernels.iter().filter_map(Kernel::commit).collect();
         self.copy(app, draft, &commits).await?;
         Ok(kernels)
+    }
+
+    /// A checkout may have a branch and a directory of one name, such as `mm`.
+    pub async fn is_path(&self, name: &str) -> bool {
+        Path::new(name).is_file()
+            || Path::new(name).is_dir() && self.resolve(name, "").await.is_err()
+    }
+
+    pub async fn uncommitted(&self, app: &App, draft: &Draft) -> Result<Kernel> {
+        // By `@`, of which `resolve` does not warn that it lacks them.
+        let head = self.resolve("@", "not a commit").await?;
+        self.copy(app, draft, &[&head]).await?;
+        app.mirror.commit_changes(&self.repo, &head).await.map(Kernel::Commit)
     }
 
     pub async fn resolve(&self, name: &str, what_it_is_not: &str) -> Result<CommitId> {
@@ -197,4 +220,10 @@ pub async fn answer(
     }
     let show = |progress| session.terminal.show(progress);
     Ok((id, app.scheduler().answer(id, Class::Submitted, request.command.as_ref(), &show).await?))
+}
+
+/// Of a request that is finished.
+pub async fn stored_answer(app: &App, id: RequestId) -> Result<Answer> {
+    let command = app.store.request(id).await?.command;
+    app.scheduler().answer(id, Class::Submitted, command.as_ref(), &|_| {}).await
 }

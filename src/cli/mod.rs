@@ -6,6 +6,7 @@ mod arguments;
 mod backfill;
 mod backup;
 mod bisect;
+mod bisect_list;
 mod boots;
 mod cancel;
 mod compare;
@@ -22,6 +23,7 @@ mod import;
 mod inbox;
 mod init;
 mod jobs;
+mod ladder;
 mod logs;
 mod machines;
 mod manual;
@@ -30,6 +32,8 @@ mod migrate;
 mod outbox;
 mod output;
 mod owed;
+mod plan;
+mod program;
 mod programs;
 mod recipients;
 mod remote;
@@ -103,9 +107,9 @@ struct Cli {
 enum Command {
     /// Plant a slowdown in real Linux, and watch slowhound find it
     Demo(demo::Args),
-    /// Compare two kernels, each a git revision or an image file
+    /// Compare kernels, each a git revision, an image or a package
     Compare(compare::Args),
-    /// Find the commit that changed a result
+    /// Find the commit, or the kernel of a list, that changed a result
     Bisect(bisect::Args),
     /// Run a job on one kernel and show its numbers
     Run(run::Args),
@@ -172,8 +176,10 @@ enum Command {
     Schema(schema::Args),
     /// Make a lab
     Init(init::Args),
-    /// Say what is missing on this host, and how to install it
-    Doctor,
+    /// Total what the trees want of the machines, against their hours and the budgets
+    Plan,
+    /// Check that the lab has what its trees need, and say how to install what is missing
+    Doctor(doctor::Args),
     /// Print the reference of the commands or the settings, or write the man pages
     #[command(subcommand)]
     Manual(manual::Command),
@@ -200,7 +206,7 @@ impl<T: Subcommand> OrList<T> {
 impl Command {
     /// The others send, fetch, boot or delete.
     fn works_on_a_backup(&self) -> bool {
-        use findings::Command::{Bundle, List, Show};
+        use findings::Command::{Bundle, List, Reproducer, Show};
         match self {
             Self::Outbox(it) => it.is_list_or(|it| {
                 matches!(it, outbox::Command::List | outbox::Command::Show { .. })
@@ -208,16 +214,18 @@ impl Command {
             Self::Inbox(it) => {
                 it.is_list_or(|it| matches!(it, inbox::Command::List | inbox::Command::Show { .. }))
             }
-            Self::Findings(it) => {
-                it.is_list_or(|it| matches!(it, List { .. } | Show { .. } | Bundle { .. }))
-            }
+            Self::Findings(it) => it.is_list_or(|it| {
+                matches!(it, List { .. } | Show { .. } | Bundle { .. } | Reproducer { .. })
+            }),
             Self::Machines(it) => it.is_list_or(|it| matches!(it, machines::Command::List)),
             Self::Owed(it) => it.is_list_or(|it| matches!(it, owed::Command::List)),
             Self::Programs(it) => it.is_list_or(|it| matches!(it, programs::Command::List)),
             Self::Tokens(it) => matches!(it, tokens::Command::List),
             Self::History(_) | Self::Summary(_) | Self::Analyze(_) | Self::Export(_) => true,
             Self::Status(_) | Self::Boots(_) | Self::Logs(_) | Self::Recipients(_) => true,
-            Self::Jobs(_) | Self::Suites(_) | Self::Schema(_) | Self::Doctor => true,
+            Self::Jobs(_) | Self::Suites(_) | Self::Schema(_) | Self::Doctor(_) | Self::Plan => {
+                true
+            }
             Self::Backup(_) | Self::Restore => true,
             _ => false,
         }
@@ -289,7 +297,7 @@ fn execute(cli: Cli) -> Result<Output> {
         &cli.command,
         Command::Worker(_) | Command::Serve(serve::Args { once: false, .. })
     );
-    let names = if let Command::Compare(args) = &cli.command { args.names() } else { None };
+    let is_comparison = matches!(cli.command, Command::Compare(_));
     let remote = match (&cli.remote, cli.token_file.as_deref()) {
         (Some(url), token_file) => Some(RemoteLab::open(url, token_file)?),
         (None, Some(_)) => return Err(Error::input("--token-file is only for --remote")),
@@ -306,6 +314,7 @@ fn execute(cli: Cli) -> Result<Output> {
         terminal: Terminal::start(is_daemon, cli.log_format),
         hangups: Default::default(),
         request: Default::default(),
+        ladder: Default::default(),
         opened: Default::default(),
     };
     tokio::runtime::Runtime::new().or_lab("cannot start")?.block_on(async {
@@ -337,10 +346,12 @@ fn execute(cli: Cli) -> Result<Output> {
             return Ok(Output::new("", json!({})));
         }
         let error = Error::new(Code::Interrupted, "interrupted").hint("the same command carries on from here");
-        let Some(names) = names else { return Err(error) };
+        if !is_comparison {
+            return Err(error);
+        }
         // A second signal does not wait for a sick database.
         tokio::select! {
-            so_far = compare::so_far(&session, &names) => match so_far {
+            so_far = compare::so_far(&session) => match so_far {
                 Ok(Some((output, _))) => Ok(output.failing_with(&error)),
                 _ => Err(error),
             },
@@ -390,8 +401,9 @@ fn dispatch(session: &Session, command: Command) -> LocalBoxFuture<'_, Result<Ou
         Command::Migrate(args) => Box::pin(migrate::run(session, args)),
         Command::Programs(it) => Box::pin(programs::run(session, it.command)),
         Command::Status(args) => Box::pin(status::run(session, args)),
-        Command::Init(args) => Box::pin(async move { init::run(session, args) }),
-        Command::Doctor => Box::pin(async { Ok(doctor::run(session).await) }),
+        Command::Init(args) => Box::pin(init::run(session, args)),
+        Command::Plan => Box::pin(plan::run(session)),
+        Command::Doctor(args) => Box::pin(async { Ok(doctor::run(session, args).await) }),
         Command::Manual(command) => Box::pin(async move { manual::run(command, Cli::command()) }),
         Command::Completions { shell } => Box::pin(async move {
             let mut script = Vec::new();

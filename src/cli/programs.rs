@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use slowhound_model::error::Result;
+use slowhound_model::suite::Program;
 use slowhound_model::text::short_hash;
 use slowhound_model::text::table::Table;
 use slowhound_runner::machine::KitCopy;
@@ -50,7 +51,7 @@ pub async fn run(session: &Session, command: Option<Command>) -> Result<Output> 
 /// Returns the names of those that have changed.
 fn refresh(lab: &Lab) -> Result<Vec<String>> {
     let mut changed = Vec::new();
-    for old in lab.programs().all() {
+    for old in lab.programs().all().into_iter().filter(|it| !Program::is_kit(&it.kit)) {
         let Ok(originals) = lab.originals_of(&old.kit) else {
             warn!("{} is no longer on this host; the lab keeps its copy", old.kit.name);
             continue;

@@ -17,7 +17,7 @@ const MAX_FUNCTIONS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A git revision or an image file; none for the machine `local`
+    /// A git revision, an image or a package; none for the machine `local`
     kernel: Option<String>,
     #[command(flatten)]
     what: What,
@@ -30,9 +30,9 @@ pub struct Args {
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let app = session.app().await?;
     let draft = args.what.draft(app, &Running::default(), &Judging::default()).await?;
-    let [kernel] = match &args.kernel {
-        Some(name) => args.what.kernels(app, &draft, [name]).await?,
-        None => [Kernel::Running],
+    let kernel = match &args.kernel {
+        Some(name) => args.what.kernels(app, &draft, std::slice::from_ref(name)).await?.remove(0),
+        None => Kernel::Running,
     };
     let title = format!("run on {}", args.kernel.unwrap_or_else(|| kernel.to_string()));
     let question = Question::Measure { kernel: kernel.clone(), boots: args.boots.into() };

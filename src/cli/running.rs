@@ -11,12 +11,9 @@ use super::arguments::expecting;
 pub struct Running {
     /// A shell command whose last line is a number. It runs in a checkout of $SLOWHOUND_COMMIT, and
     /// exits with 125 if that cannot be tested
-    #[arg(value_name = "CMD", id = "measured", long = "run", requires = "better")]
+    #[arg(value_name = "CMD", id = "measured", long = "run", group = "own")]
     #[arg(conflicts_with_all = ["jobs", "cases", "machines", "overrides", "profile"], value_parser = expecting(command_line))]
     run: Option<String>,
-    /// Which way that number is better
-    #[arg(long, value_name = "higher|lower", requires = "measured", value_parser = expecting(direction))]
-    better: Option<Better>,
     /// A shell command that runs once for each commit, before its first run
     #[arg(long, value_name = "CMD", requires = "measured", value_parser = expecting(command_line))]
     build: Option<String>,
@@ -32,22 +29,17 @@ fn command_line(text: &str) -> Parsed<String> {
     if text.trim().is_empty() { Err("a command") } else { Ok(text.to_owned()) }
 }
 
-fn direction(text: &str) -> Parsed<Better> {
-    let both = [Better::Higher, Better::Lower];
-    both.into_iter().find(|it| it.word() == text).ok_or("higher or lower")
-}
-
 fn runs(text: &str) -> Parsed<f64> {
     let runs = text.parse().ok().filter(|runs| (0.0..=1e6).contains(runs));
     runs.ok_or("a number of runs from 0 to 1000000")
 }
 
 impl Running {
-    pub fn command(&self) -> Option<CommandFacts> {
+    pub fn command(&self, better: Option<Better>) -> Option<CommandFacts> {
         Some(CommandFacts {
             run: self.run.clone()?,
             build: self.build.clone(),
-            better: self.better?,
+            better: better?,
             build_cost: self.build_cost,
             checkout: !self.no_checkout,
         })

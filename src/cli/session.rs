@@ -13,6 +13,7 @@ use tokio::sync::{Notify, OnceCell};
 use tokio::time::timeout;
 use tracing::info;
 
+use super::ladder::Ladder;
 use super::remote::RemoteLab;
 use super::terminal::Terminal;
 
@@ -30,6 +31,8 @@ pub struct Session {
     pub hangups: Notify,
     /// The one that the command has last put to the lab.
     pub request: Mutex<Option<RequestId>>,
+    /// How far a list of kernels has come.
+    pub ladder: Mutex<Option<Ladder>>,
     /// Filled by the first call of `app_at`.
     pub opened: OnceCell<App>,
 }

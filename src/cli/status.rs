@@ -41,6 +41,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     }
     let sections = [
         format!("lab  {lab}\n"),
+        idleness(workload),
         trees(workload),
         machines(workload),
         super::owed::table(&workload.owed).or(""),
@@ -51,6 +52,18 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let mut json = json!(status);
     json["lab"] = json!(lab);
     Ok(Output::new(sections.join("\n"), json))
+}
+
+fn idleness(workload: &Workload) -> String {
+    let has_work =
+        !workload.trees.is_empty() || workload.queue.iter().any(|it| it.ticket.is_some());
+    let consequence = if has_work {
+        ": no tree is polled and no ticket moves until `slowhound serve` runs"
+    } else {
+        ""
+    };
+    let is_idle = workload.serving == Some(false);
+    is_idle.then(|| format!("Nothing is serving this lab{consequence}.\n")).unwrap_or_default()
 }
 
 fn or_dash<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {

@@ -14,6 +14,7 @@ use slowhound_model::submission::{Addressee, Base, SubmissionOutcome, SubmittedV
 use slowhound_model::text;
 use slowhound_model::ticket::{Ticket, Trigger};
 use slowhound_os::file;
+use slowhound_report::letter;
 use slowhound_runner::git::UserRepository;
 use slowhound_service::app::App;
 use slowhound_service::lab::{parse_mailbox, parse_web_address};
@@ -27,8 +28,10 @@ use tracing::{info, warn};
 
 use super::arguments::{expecting, resolve};
 use super::output::Output;
+use super::program::OwnProgram;
 use super::remote::RemoteLab;
 use super::session::Session;
+use super::writing::Destination;
 
 const ASK_EVERY: Duration = Duration::from_secs(2);
 
@@ -73,6 +76,22 @@ pub struct Args {
     /// Your checkout; it is only read
     #[arg(long, value_name = "DIR", default_value = ".")]
     repo: PathBuf,
+    /// The form of the answer [default: by the ending of --output, else text]
+    #[arg(long, requires = "wait")]
+    format: Option<Form>,
+    #[command(flatten)]
+    destination: Destination,
+    #[command(flatten)]
+    own: OwnProgram,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Form {
+    Text,
+    #[value(alias = "md")]
+    Markdown,
+    /// JUnit XML, with a test case for each patch
+    Junit,
 }
 
 /// Some commits of the user's checkout.
@@ -86,6 +105,10 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     if session.remote.is_some() && !args.mail_to.is_empty() {
         return Err(Error::input("a remote lab takes no --mail-to")
             .hint("it answers to the address of your token"));
+    }
+    if session.remote.is_some() && args.own.is_given() {
+        return Err(Error::input("a remote lab takes no --program")
+            .hint("its owner can add your benchmark as a suite"));
     }
     let (mut posted, range) = read(&args).await?;
     let view = match &session.remote {
@@ -122,7 +145,13 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         Ok(SubmissionOutcome::Regression | SubmissionOutcome::Broken) => 1,
         _ => 4,
     };
-    Ok(Output { text, json: view, status })
+    let text = match (args.format, &*args.destination.ending()) {
+        (Some(Form::Markdown), _) | (None, "md" | "markdown") => letter::markdown(&view),
+        (Some(Form::Junit), _) | (None, "xml") => letter::junit(&view),
+        (None, "json") => format!("{view:#}\n"),
+        _ => text,
+    };
+    Ok(Output { status, ..args.destination.output(text, view)? })
 }
 
 /// What was given, as a remote lab would be told of it. A range comes apart.
@@ -223,8 +252,19 @@ async fn offer_of(app: &App, args: &Args, posted: Posted, range: Option<Range>) 
     let to: Vec<_> = args.mail_to.iter().map(person_of).collect();
     let answer_to = (!to.is_empty()).then(|| Addressee { to, ..source.thread() });
     let Posted { title, base, jobs, machines, each, .. } = posted;
-    let channel = SubmittedVia::CommandLine;
-    Ok(Offer { source, title, channel, base, own_commits, jobs, machines, each, answer_to })
+    let (channel, program) = (SubmittedVia::CommandLine, args.own.keep(app).await?);
+    Ok(Offer {
+        source,
+        title,
+        channel,
+        base,
+        own_commits,
+        jobs,
+        machines,
+        each,
+        program,
+        answer_to,
+    })
 }
 
 async fn await_answer(session: &Session, app: &App, view: &Value) -> Result<Value> {

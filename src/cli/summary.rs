@@ -11,7 +11,7 @@ use super::writing::Writing;
 #[derive(clap::Args)]
 pub struct Args {
     /// A release, a candidate or a point release, such as v6.13; the next release need not be
-    /// tagged yet
+    /// tagged yet. Or the `uname -r` of imported results
     release: String,
     /// The release to hold it against [default: the one before it]
     #[arg(long, value_name = "RELEASE")]
@@ -32,7 +32,10 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     }
     let audience = if args.public { Audience::PUBLIC } else { Audience::Lab };
     let app = session.app().await?;
-    let written =
-        app.queries().summary(&args.release, args.base.as_deref(), &audience).await?.write();
+    let (queries, release, base) = (app.queries(), &args.release, args.base.as_deref());
+    let written = match queries.summary(release, base, &audience).await {
+        Ok(summary) => summary.write(),
+        Err(error) => queries.summary_of_imports(release, base, &audience, error).await?,
+    };
     args.writing.output(&written.document, written.json)
 }

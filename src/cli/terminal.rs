@@ -84,12 +84,9 @@ impl Terminal {
 
 impl ProgressLine {
     fn show(&self, Progress { mut activity, time_left }: Progress) {
-        if let Some(seconds) = time_left.map(|left| left.as_secs()) {
-            // Finer steps would claim more than the estimate knows.
-            let step = if seconds < 120 { 10 } else { 60 };
-            let rounded = Duration::from_secs((seconds / step + 1) * step);
-            activity += &format!("; about {} left", format::duration(rounded));
-        }
+        activity += &time_left.map_or("; time left not known".to_owned(), |it| {
+            format!("; about {} left", format::rough(it))
+        });
         let mut logged_at = locked(&self.logged_at);
         if !self.line.is_hidden() {
             self.line.set_message(activity);

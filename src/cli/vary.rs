@@ -1,6 +1,6 @@
 //! `slowhound compare KERNEL --vary`: one request for each value beside the first.
 
-use serde_json::{Value, json};
+use serde_json::json;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::id::RequestId;
 use slowhound_model::job::Override;
@@ -32,7 +32,7 @@ pub async fn run(
     let app = session.app().await?;
     let (key, mut values) = parse(vary)?;
     let common = what.overrides()?;
-    let options = what.options(app, judging, &common)?;
+    let options = what.options(app, judging, &common).await?;
     let [machine] = options.machines else {
         return Err(Error::input("--vary takes one --machine"));
     };
@@ -58,16 +58,16 @@ pub async fn run(
         drafts.push(app.drafter().draft_varied(base, other, key, [&values[0], value]).await?);
     }
 
-    let (mut output, mut requests) =
-        (Output::new(format!("kernel   {name}\n"), json!({})), Vec::new());
+    let (mut output, mut requests, mut answers) =
+        (Output::new(format!("kernel   {name}\n"), json!({})), Vec::new(), Vec::new());
     for (draft, value) in drafts.iter().zip(&values[1..]) {
-        let [kernel] = what.kernels(app, draft, [name]).await?;
+        let kernel = what.kernels(app, draft, &[name.to_owned()]).await?.remove(0);
         let ends = Ends { head: Kernel::Varied(Box::new(kernel.clone())), base: kernel };
         let request = app.drafter().complete(draft, Question::Compare { ends }, None).await?;
         let title = format!("{key}={value} against {key}={}", values[0]);
         let (id, answer) =
             measuring::answer(session, app, &request, &format!("{title} on {name}")).await?;
-        let (why, own) = answer::explained(app, id, &request, &answer).await?;
+        let (why, own, _) = answer::explained(app, id, &request, &answer).await?;
         if requests.is_empty() {
             output.text += &answer::machine_lines(&request, &answer);
         }
@@ -75,12 +75,11 @@ pub async fn run(
         if own["paired"] == false {
             output.text += "\nBoots of two machines are no pairs: what disturbs one alone counts as a difference.\n";
         }
-        gather(&mut output.json, own, value);
-        // A regression outranks a gap.
-        let statuses = [output.status, judging.status(&answer)];
-        output.status = statuses.into_iter().filter(|&it| it > 0).min().unwrap_or(0);
+        answer::gather(&mut output.json, own, &[("variant", value)]);
         requests.push(id);
+        answers.push(answer);
     }
+    output.status = judging.status_of_all(&answers);
     (output.json["key"], output.json["base_variant"]) = (json!(key), json!(values[0]));
     output.json["requests"] = json!(requests);
     add_views(app, &mut output, requests, judging, format).await?;
@@ -131,21 +130,4 @@ fn parse(vary: &str) -> Result<(&str, Vec<String>)> {
         return Err(wrong("the values must differ"));
     }
     Ok((key.trim(), values))
-}
-
-/// Adds one request's answer to the others', each entry marked with its variant.
-fn gather(all: &mut Value, mut own: Value, variant: &str) {
-    for list in ["results", "not_covered", "failures", "explanations"] {
-        let mut entries = all[list].as_array().cloned().unwrap_or_default();
-        for entry in own[list].as_array_mut().into_iter().flatten() {
-            entry["variant"] = json!(variant);
-            entries.push(entry.take());
-        }
-        own[list] = entries.into();
-    }
-    for count in ["builds", "boots"] {
-        own[count] = json!(own[count].as_u64().unwrap_or(0) + all[count].as_u64().unwrap_or(0));
-    }
-    own["paired"] = json!(own["paired"] == true && all["paired"] != false);
-    *all = own;
 }

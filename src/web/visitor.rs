@@ -77,7 +77,8 @@ impl Visitor {
             cookie_in(&parts.headers).filter(|_| parts.method.is_safe() || !self.is_program());
         let bearer = bearer_in(&parts.headers);
         let Some(secret) = bearer.or(cookie) else { return Ok(()) };
-        let may_be_webhooks_secret = self.path.ends_with("/poll") && !parts.method.is_safe();
+        let may_be_webhooks_secret = ["/poll", "/webhook"].iter().any(|it| self.path.ends_with(it))
+            && !parts.method.is_safe();
         let auth = self.view.auth();
         self.token = match bearer {
             Some(_) => auth.by_token(secret).await?,

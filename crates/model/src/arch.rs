@@ -111,13 +111,22 @@ pub fn payload_of(image: &[u8]) -> Option<&[u8]> {
     image.get(start..)?.get(..word(0x24c)?)
 }
 
-/// The `uname -r` that a bzImage's header gives.
+/// The `uname -r` that a bzImage's header gives, or the banner of a `vmlinux`.
 pub fn release_of(image: &[u8]) -> Option<String> {
-    let header = image.get(0x202..0x210).filter(|it| it.starts_with(b"HdrS"))?;
-    let offset =
-        Some(usize::from(u16::from_le_bytes([header[12], header[13]]))).filter(|&it| it > 0)?;
-    let release = image.get(0x200 + offset..)?.split(|byte| b" \0".contains(byte)).next()?;
-    String::from_utf8(release.to_vec()).ok()
+    const BANNER: &[u8] = b"Linux version ";
+    let start = match image.get(0x202..0x210).filter(|it| it.starts_with(b"HdrS")) {
+        Some(header) => {
+            let offset = usize::from(u16::from_le_bytes([header[12], header[13]]));
+            (offset > 0).then_some(0x200 + offset)?
+        }
+        None => {
+            let is_banner = |it: &[u8]| it.starts_with(BANNER) && it[BANNER.len()].is_ascii_digit();
+            image.starts_with(b"\x7fELF").then_some(())?;
+            image.windows(BANNER.len() + 1).position(is_banner)? + BANNER.len()
+        }
+    };
+    let release = image.get(start..)?.split(|byte| !byte.is_ascii_graphic()).next()?;
+    String::from_utf8(release.to_vec()).ok().filter(|it| (1..=64).contains(&it.len()))
 }
 
 #[cfg(test)]

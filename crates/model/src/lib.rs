@@ -21,6 +21,7 @@ pub mod submission;
 pub mod suite;
 pub mod text;
 pub mod ticket;
+pub mod variation;
 pub mod yaml;
 
 #[cfg(any(test, feature = "testing"))]

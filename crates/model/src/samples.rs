@@ -57,6 +57,7 @@ pub fn bisection_of(graph: Graph, cases: &[&str]) -> Request {
         builders: 1,
         builds_ahead: false,
         may_be_broken: false,
+        is_private: false,
         build: Some(BuildFacts {
             digest: Digest::default(),
             config: "small".into(),

@@ -7,6 +7,9 @@ use strum::IntoStaticStr;
 
 use crate::id::{FindingId, SubmissionId};
 use crate::message::Person;
+use crate::request::MetricResult;
+use crate::suite::Program;
+use crate::variation::Variation;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Submission {
@@ -30,6 +33,9 @@ pub struct Submission {
     pub machines: Vec<String>,
     pub answer_to: Option<Addressee>,
     pub filed_at: i64,
+    /// Whoever has it may read the answer's page. It is in the link that a check or a comment has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link_key: Option<String>,
     /// None until all its tickets are closed.
     #[serde(skip)]
     pub conclusion: Option<Conclusion>,
@@ -42,6 +48,8 @@ pub enum SubmittedVia {
     Http { token: String },
     List { name: String },
     Reply,
+    Patchwork { name: String },
+    Forge { name: String },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,9 +85,14 @@ pub enum Aim {
         /// Nobody has named the jobs, so cases that run none of its code may be left out.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         by_coverage: bool,
+        /// Only from the command line.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        program: Option<Program>,
     },
     /// `good` is the culprit's parent, and `bad` has the culprit without the fix.
     Fix { finding: FindingId, good: CommitId, bad: CommitId },
+    /// The finding's own two kernels, in other circumstances.
+    Rerun { finding: FindingId, variation: Variation },
 }
 
 /// Who gets the answer, and under which mail.
@@ -98,6 +111,37 @@ pub struct Conclusion {
     pub outcome: SubmissionOutcome,
     pub text: String,
     pub json: Value,
+}
+
+/// What an answer says of one patch, over all machines. It is an entry of `by_patch` in the JSON.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PatchVerdict {
+    /// Such as `2/3`.
+    pub patch: String,
+    pub commit: CommitId,
+    pub subject: String,
+    pub outcome: SubmissionOutcome,
+    /// One line.
+    pub summary: String,
+    /// Whether it has passed the checks before blame, and whether on a machine that is not emulated.
+    pub blamed: bool,
+    pub blamed_on_hardware: bool,
+    /// Against the patch before it.
+    pub results: Vec<PatchResult>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PatchResult {
+    pub machine: String,
+    #[serde(flatten)]
+    pub result: MetricResult,
+}
+
+impl PatchVerdict {
+    /// Empty for an answer that has none, such as one of a series that could not be put together.
+    pub fn all_in(answer: &Value) -> Vec<Self> {
+        Vec::deserialize(&answer["by_patch"]).unwrap_or_default()
+    }
 }
 
 /// The gravest first.
@@ -122,7 +166,17 @@ pub enum SubmissionOutcome {
 
 impl SubmittedVia {
     pub fn is_mail(&self) -> bool {
-        matches!(self, Self::List { .. } | Self::Reply)
+        matches!(self, Self::List { .. } | Self::Reply | Self::Patchwork { .. })
+    }
+
+    /// Whether its sender must learn nothing of a private tree.
+    pub fn is_from_outside(&self) -> bool {
+        self.is_mail() || self.has_link()
+    }
+
+    /// Whether its answer is posted on another server, with a link to the lab.
+    pub fn has_link(&self) -> bool {
+        matches!(self, Self::Patchwork { .. } | Self::Forge { .. })
     }
 }
 
@@ -134,7 +188,14 @@ impl SubmissionOutcome {
 
 impl Submission {
     pub fn finding(&self) -> Option<FindingId> {
-        if let Aim::Fix { finding, .. } = self.aim { Some(finding) } else { None }
+        match self.aim {
+            Aim::Fix { finding, .. } | Aim::Rerun { finding, .. } => Some(finding),
+            Aim::Review { .. } => None,
+        }
+    }
+
+    pub fn variation(&self) -> Option<&Variation> {
+        if let Aim::Rerun { variation, .. } = &self.aim { Some(variation) } else { None }
     }
 
     /// For two of one line. Mail can come out of order, but not by a day, and a series that was an

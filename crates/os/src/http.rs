@@ -4,7 +4,7 @@ use std::error::Error as _;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use reqwest::{Client, ClientBuilder, redirect};
+use reqwest::{Client, ClientBuilder, Response, redirect};
 use slowhound_model::error::{Context, Error, Result};
 use url::Url;
 
@@ -40,6 +40,18 @@ pub fn builder_for(server: &Url) -> ClientBuilder {
         Client::builder().user_agent(concat!("slowhound/", env!("CARGO_PKG_VERSION")));
     builder = builder.redirect(policy).connect_timeout(Duration::from_secs(30)).timeout(DEADLINE);
     if is_loopback(server) { builder.no_proxy() } else { builder }
+}
+
+/// `max` is a whole number of MiB.
+pub async fn body_of(mut answer: Response, max: usize, doing: &str) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    while let Some(chunk) = answer.chunk().await.map_err(|error| failure(doing, error))? {
+        bytes.extend(chunk);
+        if bytes.len() > max {
+            return Err(Error::input(format!("{doing}: it sends more than {} MiB", max >> 20)));
+        }
+    }
+    Ok(bytes)
 }
 
 /// reqwest's own text leaves the cause out.

@@ -60,9 +60,9 @@ impl App {
         })
     }
 
-    /// With the lab's files as they are now, provided that they pass their checks.
+    /// With the lab's files as they are now, provided that its settings can be read.
     pub fn reloaded(&self) -> Result<Self> {
-        Ok(Self { lab: self.reloader.reload(Lab::check)?, ..self.clone() })
+        Ok(Self { lab: self.reloader.reload()?, ..self.clone() })
     }
 
     /// Waits for the tasks that this process is running and the mail that it is sending, and has it

@@ -83,7 +83,7 @@ pub(super) async fn add_request(
     .bind(key)
     .bind(serial)
     .bind(title)
-    .bind(request.origin.as_ref().map(|origin| origin.tree.clone()))
+    .bind(request.origin.as_ref().filter(|_| !request.is_private).map(|it| it.tree.clone()))
     .bind(&request.machine.name)
     .bind(ticket.map(|ticket| ticket.0.0))
     .bind(ticket.map(|ticket| ticket.1.to_owned()))
@@ -141,6 +141,16 @@ impl Store {
     pub async fn request(&self, id: RequestId) -> Result<Request> {
         let select = query_as("SELECT body FROM requests WHERE id = $1").bind(id.0);
         self.optional(select, body_of).await?.ok_or_else(|| Error::missing("request", id))
+    }
+
+    /// The newest that asks the same.
+    pub async fn latest_like(&self, request: &Request) -> Result<Option<RequestRow>> {
+        let select = query_scalar("SELECT MAX(id) FROM requests WHERE request_key = $1");
+        let id: Option<i64> = select.bind(request.key()).fetch_one(&self.pool).await.or_db()?;
+        match id {
+            Some(id) => self.request_row(RequestId(id)).await.map(Some),
+            None => Ok(None),
+        }
     }
 
     /// Newest first. With a tree, only its own.

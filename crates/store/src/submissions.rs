@@ -36,7 +36,7 @@ impl Store {
 
     pub async fn submission(&self, id: SubmissionId) -> Result<Submission> {
         let select = select_submissions!("WHERE id = $1").bind(id.0);
-        submission_of(select.fetch_one(&self.pool).await.or_db()?)
+        self.optional(select, submission_of).await?.ok_or_else(|| Error::missing("submission", id))
     }
 
     pub async fn latest_submission(&self, line: &str, key: &str) -> Result<Option<Submission>> {
@@ -50,8 +50,8 @@ impl Store {
         self.all(select_submissions!("WHERE line = $1 ORDER BY id").bind(line), submission_of).await
     }
 
-    /// Oldest first.
-    pub async fn fixes_offered_for(&self, finding: FindingId) -> Result<Vec<Submission>> {
+    /// Its fixes and its reruns, oldest first.
+    pub async fn submissions_about(&self, finding: FindingId) -> Result<Vec<Submission>> {
         let select = select_submissions!("WHERE finding_id = $1 ORDER BY id").bind(finding.0);
         self.all(select, submission_of).await
     }

@@ -1,9 +1,11 @@
 //! Sums and counts over the whole lab.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use slowhound_model::error::Result;
-use slowhound_model::id::TicketId;
+use slowhound_model::id::{RequestId, TicketId};
+use slowhound_model::suite::Status;
 use slowhound_stats::median;
 use sqlx::{query_as, query_scalar};
 
@@ -17,7 +19,35 @@ pub struct Usage {
     pub seconds: f64,
 }
 
+/// A boot in which every case gave a result.
+pub struct TimedBoot {
+    pub request: RequestId,
+    pub seconds: f64,
+    pub cases: BTreeSet<String>,
+}
+
 impl Store {
+    /// Of a machine's latest boots.
+    pub async fn timed_boots(&self, machine: &str) -> Result<Vec<TimedBoot>> {
+        let select = query_as(
+            "SELECT b.id, b.request_id, b.seconds, u.case_name, u.status FROM runs u JOIN \
+             (SELECT b.id, t.request_id, b.seconds FROM boots b JOIN tasks t ON t.id = b.task_id \
+             JOIN requests r ON r.id = t.request_id WHERE r.machine = $1 AND b.failure IS NULL \
+             ORDER BY b.id DESC LIMIT 500) b ON u.boot_id = b.id ORDER BY b.id",
+        );
+        let runs: Vec<(i64, i64, f64, String, String)> =
+            select.bind(machine).fetch_all(&self.pool).await.or_db()?;
+        let boots = runs
+            .chunk_by(|one, other| one.0 == other.0)
+            .filter(|runs| runs.iter().all(|it| it.4 == Status::Ok.word()));
+        let timed = |runs: &[(i64, i64, f64, String, String)]| TimedBoot {
+            request: RequestId(runs[0].1),
+            seconds: runs[0].2,
+            cases: runs.iter().map(|it| it.3.clone()).collect(),
+        };
+        Ok(boots.map(timed).collect())
+    }
+
     pub async fn usage_in(&self, times: Range<i64>) -> Result<Vec<Usage>> {
         let select = query_as(
             "SELECT r.tree, r.machine, COUNT(*), SUM(b.seconds) FROM task_ends e \

@@ -3,14 +3,17 @@
 use axum::Json;
 use axum::body::Body;
 use axum::extract::Path;
+use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use slowhound_model::bundle::Bundle;
 use slowhound_model::error::Error;
 use slowhound_model::finding::State;
 use slowhound_model::id::FindingId;
+use slowhound_model::variation::Variation;
 use slowhound_report::letter::{FindingView, view_of};
 use slowhound_service::admin::NO_REASON;
-use slowhound_service::view::{Evidence, FindingFilter, Paging, Report};
+use slowhound_service::view::{Evidence, FindingFilter, Paging, Report, Reproducer};
 use slowhound_store::Role;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -27,6 +30,8 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(get_evidence))
         .routes(routes!(get_report))
         .routes(routes!(get_bundle))
+        .routes(routes!(get_reproducer))
+        .routes(routes!(rerun_finding))
         .routes(routes!(settle_finding))
         .routes(routes!(fix_finding))
 }
@@ -54,6 +59,14 @@ pub struct Ruling {
 #[serde(deny_unknown_fields)]
 struct Fix {
     commit: String,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Rerun {
+    /// Such as `machine=rack-1 nr_task=8 CONFIG_PSI=n`.
+    #[serde(default)]
+    changes: String,
 }
 
 impl Ruling {
@@ -117,6 +130,26 @@ async fn get_report(visitor: Visitor, Path(id): Path<FindingId>) -> Answer<Json<
 #[utoipa::path(get, path = "/findings/{id}/bundle", responses((status = OK, body = Object)))]
 pub async fn get_bundle(visitor: Visitor, Path(id): Path<FindingId>) -> Answer<Json<Bundle>> {
     found(visitor.view.bundle(id).await).map(Json)
+}
+
+/// Get a C program that does what a finding's case of `micro` does
+#[utoipa::path(get, path = "/findings/{id}/reproducer", responses((status = OK, body = Reproducer)))]
+async fn get_reproducer(visitor: Visitor, Path(id): Path<FindingId>) -> Answer<Json<Reproducer>> {
+    found(visitor.view.reproducer(id).await).map(Json)
+}
+
+/// Have a finding's two kernels measured again, in other circumstances (owner)
+///
+/// The answer is that of `slowhound submit --json`.
+#[utoipa::path(post, path = "/findings/{id}/rerun", request_body = Rerun, responses((status = CREATED, body = Object)))]
+async fn rerun_finding(
+    visitor: Visitor,
+    Path(id): Path<FindingId>,
+    body: Body,
+) -> Answer<(StatusCode, Json<Value>)> {
+    let actions = visitor.actions(Role::Owner)?;
+    let variation = Variation::parse(&json_in::<Rerun>(body, SMALL).await?.changes);
+    Ok((StatusCode::CREATED, Json(actions.rerun(id, variation.map_err(Error::input)?).await?)))
 }
 
 /// Change a finding's state (owner)

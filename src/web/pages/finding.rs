@@ -8,13 +8,13 @@ use slowhound_model::finding::{Finding, Kind, Shown, State, StoredFinding};
 use slowhound_model::id::FindingId;
 use slowhound_model::request::{MetricResult, caveat};
 use slowhound_model::text::{self, format};
-use slowhound_report::letter::view_of;
+use slowhound_report::letter::{reproducer_of, view_of};
 use slowhound_service::view::{Evidence, SeriesView};
 use slowhound_store::Role;
 
-use super::charts;
 use super::frame::{frame, redirect};
 use super::parts::{address, badge, change, fact, field, form, hash, owners_only, table, time};
+use super::{charts, rerun};
 use crate::web::api::findings::Ruling;
 use crate::web::download;
 use crate::web::input::form_in;
@@ -22,6 +22,14 @@ use crate::web::refusal::{Answer, found};
 use crate::web::visitor::Visitor;
 
 pub async fn page(visitor: Visitor, Path(id): Path<FindingId>) -> Answer<Response> {
+    page_with(visitor, id, &rerun::Form::default()).await
+}
+
+pub(super) async fn page_with(
+    visitor: Visitor,
+    id: FindingId,
+    form: &rerun::Form,
+) -> Answer<Response> {
     let stored = visitor.view.finding(id).await?;
     let (evidence, it, finding) =
         (visitor.view.evidence(&stored).await?, view_of(&stored), &stored.finding);
@@ -71,6 +79,7 @@ pub async fn page(visitor: Visitor, Path(id): Path<FindingId>) -> Answer<Respons
             h2 { "Flame graph" } (charts::flames(costs, finding.request))
         }
         (elsewhere(&stored))
+        (rerun::section(&visitor, &stored, form).await?)
         div.columns {
             section { h2 { "Mail" } (thread(&visitor, &evidence)) }
             section {
@@ -115,6 +124,7 @@ async fn links(
     Ok(html! {
         a href={ "findings/" (id) "/report" } { "Report" }
         @if evidence.has_bundle { a href={ "findings/" (id) "/bundle" } download={ "finding-" (id) ".json" } { "Bundle to reproduce it" } }
+        @if reproducer_of(finding).is_some() { a href={ "findings/" (id) "/reproducer.c" } { "Reproducer in C" } }
         @if evidence.has_config { a href={ "findings/" (id) "/config" } { "Config" } }
         @if evidence.has_build_log { a href={ "findings/" (id) "/build.log" } { "Build log" } }
         a href={ "requests/" (finding.request) "/logs" } { "Boot logs" }
@@ -226,6 +236,10 @@ pub async fn settle(visitor: Visitor, Path(id): Path<FindingId>, body: Body) -> 
 pub async fn report(Visitor { view, .. }: Visitor, Path(id): Path<FindingId>) -> Answer<Response> {
     let report = view.report(&view.finding(id).await?).await?;
     Ok(download::text(text::printable(&format!("Subject: {}\n\n{}", report.subject, report.body))))
+}
+
+pub async fn reproducer(visitor: Visitor, Path(id): Path<FindingId>) -> Answer<Response> {
+    Ok(download::text(found(visitor.view.reproducer(id).await)?.source))
 }
 
 pub async fn config(visitor: Visitor, Path(id): Path<FindingId>) -> Answer<Response> {

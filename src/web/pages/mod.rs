@@ -17,6 +17,8 @@ mod parts;
 mod releases;
 mod request;
 mod requests;
+mod rerun;
+mod submission;
 
 use std::sync::Arc;
 
@@ -42,6 +44,8 @@ pub(super) fn routes() -> Router<Arc<Server>> {
         .route("/findings.atom", get(feed::atom))
         .route("/findings/{id}", get(finding::page))
         .route("/findings/{id}/state", post(finding::settle))
+        .route("/findings/{id}/rerun", post(rerun::ask))
+        .route("/findings/{id}/reproducer.c", get(finding::reproducer))
         .route("/findings/{id}/report", get(finding::report))
         .route("/findings/{id}/bundle", get(api::findings::get_bundle))
         .route("/findings/{id}/config", get(finding::config))
@@ -56,6 +60,7 @@ pub(super) fn routes() -> Router<Arc<Server>> {
         .route("/requests/{id}/cancel", post(request::cancel))
         .route("/requests/{id}/logs", get(request::logs))
         .route("/requests/{id}/logs/{*name}", get(request::log))
+        .route("/submissions/{id}", get(submission::page))
         .route("/machines", get(machines::page))
         .route("/machines/{name}/state", post(machines::act))
         .route("/outbox", get(outbox::list))

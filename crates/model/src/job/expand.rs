@@ -67,7 +67,9 @@ pub fn expand(
             true => keyed_suites(catalog, &layer),
             false => Vec::from_iter(suite_of_header(catalog, &layer)),
         };
-        if let Some(entry) = layer.entries().find(|entry| !expansion.knows(&entry.name)) {
+        if let Some(error) = expansion.missing_suite(&layer) {
+            return Err(error);
+        } else if let Some(entry) = layer.entries().find(|entry| !expansion.knows(&entry.name)) {
             return Err(expansion.unknown(&entry.key, &entry.name));
         }
         for entry in layer.entries().filter(|entry| PASSED_OVER.contains(&&*entry.name)) {
@@ -89,6 +91,9 @@ pub fn expand(
         _ => Ok(Job { cases: expansion.cases.in_order, notes: notes.into_iter().collect() }),
     }
 }
+
+/// So ends the error for a file that is only meant to be included.
+pub const NO_SUITE: &str = "this job names no suite";
 
 /// Counts the first document once for each that is laid over it.
 const MAX_VALUES: usize = 1_000_000;
@@ -146,6 +151,27 @@ impl Expansion<'_> {
             || setup::option_at_top(&self.setup_keys, name).is_some()
     }
 
+    /// The keys beside a suite that the lab lacks are that suite's, and no mistakes.
+    fn missing_suite(&self, layer: &Layer) -> Option<Error> {
+        let strangers = Vec::from_iter(layer.entries().filter(|entry| !self.knows(&entry.name)));
+        let headers = HEADERS[..2].iter().rev().filter_map(|name| Some(&layer.get(name)?.value));
+        let headers = Vec::from_iter(headers.filter_map(|node| Some((node.text().ok()?, node))));
+        let is_named = |name: &str| {
+            self.catalog.broken().contains_key(name) || headers.iter().any(|it| it.0 == name)
+        };
+        let is_bare = |entry: &Entry| entry.value.text().is_err() || entry.value.is_null();
+        let by_key = |is_it: &dyn Fn(&Entry) -> bool| {
+            strangers.iter().find(|it| is_it(it)).map(|it| (&*it.name, &it.key))
+        };
+        let (name, node) = by_key(&|it| is_named(&it.name)).or_else(|| {
+            headers.first().copied().or_else(|| by_key(&is_bare)).filter(|_| self.suites.is_empty())
+        })?;
+        self.catalog
+            .find(name)
+            .is_err()
+            .then(|| self.catalog.lack_of(name, |problem| node.error(problem)))
+    }
+
     fn unknown(&self, at: &Node, name: &str) -> Error {
         at.unknown("key", name, self.names())
     }
@@ -159,7 +185,7 @@ impl Expansion<'_> {
     ) -> Result<Option<Error>> {
         if suites.is_empty() {
             let hint = "add a suite's name as a key; `slowhound suites list` has them";
-            return Ok(Some(start.error("this job names no suite").hint(hint)));
+            return Ok(Some(start.error(NO_SUITE).hint(hint)));
         }
         let is_unused = |name| suites.iter().all(|it| it.0.param(name).is_none());
         if let (Some(_), Some(later)) = (layer.get("nr_task"), layer.get("nr_threads"))

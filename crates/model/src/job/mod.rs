@@ -13,7 +13,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use expand::expand;
+pub use expand::{NO_SUITE, expand};
+pub(crate) use keys::alias_of;
 pub use overrides::Override;
 pub use procedure::Procedure;
 pub use schema::schema;

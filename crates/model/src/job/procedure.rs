@@ -7,7 +7,7 @@ use slowhound_agent::wire::{CasePlan, Exec, Role};
 use super::Case;
 use crate::error::{Error, Result};
 use crate::setup::{self, Access, Hardware, Preparation};
-use crate::suite::{Ground, Kit, Script, Suite};
+use crate::suite::{Ground, Kit, Program, Script, Suite};
 use crate::text::{self, format};
 use crate::yaml::{self, Source};
 
@@ -76,6 +76,9 @@ impl Case {
             let (needed, room) = (format::size(script.space), format::size(room));
             obstacles.push(format!("it writes {needed}, and there is room for {room}"));
         }
+        if script.invocations.is_empty() && obstacles.is_empty() {
+            obstacles.push("only --program gives it something to run".to_owned());
+        }
         let steps = || script.invocations.iter().map(|invocation| &invocation.step);
         let is_used = |device: &String| {
             steps().flat_map(|step| &step.launch.argv).any(|word| word.contains(device))
@@ -92,6 +95,9 @@ impl Case {
             }
             Access::Guest | Access::Enrolled => {
                 preparation.provide_for(&script, setup::nodes_needed(&self.needs))
+            }
+            Access::Scripts if script.kits.iter().any(Program::is_kit) => {
+                obstacles.push("its scripts cannot be given a program to copy to it".to_owned());
             }
             Access::Scripts if !steps().all(is_bare_command) => {
                 obstacles.push(format!(

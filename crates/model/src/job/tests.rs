@@ -14,7 +14,7 @@ fn job_of(files: &[(&str, &str)], overrides: &[&str]) -> Result<Job> {
     let finder = |_: &str, name: &str| Ok(files.iter().find(|file| file.0 == name).map(source));
     let overrides =
         overrides.iter().map(|text| Override::parse(text)).collect::<Result<Vec<_>>>()?;
-    expand(source(&files[0]), &finder, &Catalog::with([])?, &overrides)
+    expand(source(&files[0]), &finder, &Catalog::with([]), &overrides)
 }
 
 fn cases(text: &str) -> Vec<Case> {
@@ -191,7 +191,7 @@ fn obstacles(job: &str, access: Access) -> Vec<String> {
     let (memory, disk_size) = (Some(4 << 30), Some(1 << 30));
     let hardware =
         Hardware { access, nr_cpu: 4, nr_node: 1, memory, nr_hdd: 2, nr_ssd: 0, disk_size };
-    let (catalog, case) = (Catalog::with([]).unwrap(), cases(job).remove(0));
+    let (catalog, case) = (Catalog::with([]), cases(job).remove(0));
     case.procedure(catalog.find(&case.suite).unwrap(), &hardware).obstacles
 }
 

@@ -3,9 +3,10 @@
 use super::label::Label;
 use crate::id::FindingId;
 use crate::text;
+use crate::variation::Variation;
 
 const PREFIX: &str = "#slowhound";
-const VERBS: [&str; 6] = ["test", "fix", "accept", "invalid", "dup", "mute"];
+const VERBS: [&str; 7] = ["test", "rerun", "fix", "accept", "invalid", "dup", "mute"];
 
 /// What people write before a hash.
 const FILLERS: [&str; 7] = ["commit", "fixes", "fixed", "is", "in", "by", "upstream"];
@@ -17,6 +18,7 @@ const NARROWEST_WRAP: usize = 70;
 pub enum Command {
     /// A URL and a branch. None: the patch in the mail.
     Test(Option<(String, String)>),
+    Rerun(Variation),
     Fix(NamedCommit),
     Accept(String),
     Invalid(String),
@@ -114,6 +116,13 @@ impl Command {
                     .to_owned())
             }
             ("test", _) => Ok(Self::Test(None)),
+            ("rerun", _) => {
+                // A greeting may follow right below.
+                let wrapped =
+                    words[own.len().min(words.len())..].iter().take_while(|it| it.contains('='));
+                Variation::parse(&Vec::from_iter(own.iter().chain(wrapped).copied()).join(" "))
+                    .map(Self::Rerun)
+            }
             ("fix", []) => Err(NO_COMMIT.to_owned()),
             ("fix", _) => {
                 // A subject must be exact, so a sign-off right below it stays out.

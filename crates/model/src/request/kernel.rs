@@ -20,8 +20,10 @@ pub enum Kernel {
     Commit(CommitId),
     /// The same code at other addresses.
     Relinked { commit: CommitId, layout: u32 },
-    /// A file that the user gave, by its digest.
+    /// A file that the user gave, by its digest, if it does not tell its release.
     Image(Digest),
+    /// An image or a package that does.
+    Prebuilt { digest: Digest, release: String },
     /// Under the request's variant.
     Varied(Box<Self>),
     /// Whatever a `local` machine is running.
@@ -40,7 +42,16 @@ impl Kernel {
         match self {
             Self::Commit(commit) | Self::Relinked { commit, .. } => Some(commit),
             Self::Varied(kernel) => kernel.commit(),
-            Self::Image(_) | Self::Running => None,
+            Self::Image(_) | Self::Prebuilt { .. } | Self::Running => None,
+        }
+    }
+
+    /// Of the file that the user gave.
+    pub fn digest(&self) -> Option<&Digest> {
+        match self {
+            Self::Image(digest) | Self::Prebuilt { digest, .. } => Some(digest),
+            Self::Varied(kernel) => kernel.digest(),
+            _ => None,
         }
     }
 
@@ -66,6 +77,7 @@ impl Display for Kernel {
                 write!(out, "{} in layout {layout}", text::short_hash(commit))
             }
             Self::Image(digest) => write!(out, "image {}", text::short_hash(digest)),
+            Self::Prebuilt { release, .. } => write!(out, "{release}"),
             Self::Varied(kernel) => write!(out, "the variant of {kernel}"),
             Self::Running => write!(out, "the running kernel"),
         }

@@ -39,6 +39,7 @@ use crate::costs::Hints;
 use crate::costs::INSTRUCTIONS_FLOOR;
 use crate::id::SubmissionId;
 use crate::job::Case;
+use crate::suite::Program;
 use crate::text::prose::{COUNTED_CLOCK, COUNTED_SHARING};
 use crate::text::units::Parsed;
 use crate::{digest, suite};
@@ -87,6 +88,9 @@ pub struct Request {
     /// Its ends may lie among broken commits, so that it is no fault of the lab if both fail.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_be_broken: bool,
+    /// It has a tree's build settings, and is none of that tree's readers' business.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_private: bool,
 }
 
 /// Where a culprit's effect must still be there.
@@ -113,6 +117,9 @@ pub struct CaseFacts {
     pub digest: Digest,
     #[serde(default)]
     pub states: States,
+    /// What `--program` gave in place of a job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub program: Option<Program>,
 }
 
 /// How a case is measured over the state that its cost has steps in, such as its number of mappings.

@@ -154,7 +154,7 @@ impl Gathering {
         let machines: Vec<&str> = request.machines().map(|it| &*it.name).collect();
         let build = request.build.as_ref().filter(|_| plain.commit().is_some());
         let circumstances = (&machines, &request.machine.digest, build.map(|it| &it.digest));
-        let key = digest::of_value(&(circumstances, &code, varied));
+        let key = digest::of_value(&(circumstances, &code, plain.digest(), varied));
         let known = &mut self.builder.system(&key).checkout;
         let rank = |it: &Checkout| (it.origin.is_none(), it.started_at);
         if known.as_ref().is_none_or(|it| rank(checkout) < rank(it)) {
@@ -210,7 +210,7 @@ impl Gathering {
             if count > 1 {
                 own += &format!(" ({count})");
                 results.notes.push(format!(
-                    "{own} is the same kernel after a change to its machine or its build settings."
+                    "{own} has the same name as another, but another image, machine or build settings."
                 ));
             }
             names.insert(std::mem::replace(name, own.clone()), own);

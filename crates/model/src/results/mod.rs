@@ -6,6 +6,7 @@ mod gathering;
 mod merge;
 mod naming;
 mod no_result;
+mod release;
 mod series;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -17,6 +18,7 @@ pub use gathering::{Gathering, RequestResults};
 pub use merge::merged;
 pub use naming::{measurements_of, suite_in};
 pub use no_result::NoResult;
+pub use release::Release;
 pub use series::{Series, series_in};
 
 use crate::request::Origin;

@@ -23,7 +23,7 @@ impl System {
         self.commit.as_deref().unwrap_or_else(|| self.name.rsplit(": ").next().unwrap_or_default())
     }
 
-    fn machine(&self) -> &str {
+    pub(super) fn machine(&self) -> &str {
         let named = self.name.rsplit_once(": ").map(|it| it.0);
         self.facts.get("machine").map(String::as_str).or(named).unwrap_or_default()
     }

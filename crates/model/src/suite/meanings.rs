@@ -127,7 +127,7 @@ mod tests {
 
     #[test]
     fn every_parameter_of_a_shipped_suite_has_a_meaning() {
-        let catalog = Catalog::with([]).unwrap();
+        let catalog = Catalog::with([]);
         for suite in catalog.all() {
             for param in &suite.params {
                 assert!(suite.meaning_of(&param.name).is_some(), "{} {}", suite.name, param.name);

@@ -19,9 +19,11 @@ static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
     let files = files.map(|entry| {
         let path = entry.unwrap().path();
         let name = path.file_stem().unwrap().to_str().unwrap().to_owned();
-        (name.clone(), Source { name, text: std::fs::read_to_string(path).unwrap() })
+        (name.clone(), Ok(Source { name, text: std::fs::read_to_string(path).unwrap() }))
     });
-    Catalog::with(files).unwrap()
+    let catalog = Catalog::with(files);
+    assert!(catalog.broken().is_empty(), "{:?}", catalog.broken());
+    catalog
 });
 
 fn find(name: &str) -> Result<&'static Suite> {
@@ -319,7 +321,9 @@ fn the_suites_that_no_test_runs_get_the_commands_that_their_programs_take() {
 
 fn own(text: &str) -> Result<Catalog> {
     let text = format!("about: x\n{text}");
-    Catalog::with([("own".to_owned(), Source { name: "own.yaml".into(), text })])
+    let catalog = Catalog::with([("own".to_owned(), Ok(Source { name: "own.yaml".into(), text }))]);
+    catalog.find("own")?;
+    Ok(catalog)
 }
 
 const METRIC: &str =

@@ -64,6 +64,12 @@ pub fn duration(duration: Duration) -> String {
     }
 }
 
+/// For an estimate, where finer steps would claim more than it knows.
+pub fn rough(time: Duration) -> String {
+    let step = if time.as_secs() < 120 { 10 } else { 60 };
+    duration(Duration::from_secs((time.as_secs() / step + 1) * step))
+}
+
 pub fn seconds(seconds: f64) -> String {
     duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
 }

@@ -17,14 +17,19 @@ pub struct QueuePosition {
 impl Ticket {
     /// As long as the like ones among `closed` took, or else as its cases say.
     pub fn expected_seconds(&self, closed: &[Self]) -> f64 {
+        self.usual_seconds(closed).unwrap_or(self.seconds)
+    }
+
+    /// None if there is no like one.
+    pub fn usual_seconds(&self, closed: &[Self]) -> Option<f64> {
         let is_like = |other: &&Self| {
             other.outcome == Some(TicketOutcome::Done)
                 && (&other.tree, &other.machine) == (&self.tree, &self.machine)
                 && discriminant(&other.trigger) == discriminant(&self.trigger)
                 && (other.class == Class::Confirming) == (self.class == Class::Confirming)
         };
-        let usual = median(closed.iter().filter(is_like).map(|other| other.seconds));
-        if usual.is_nan() { self.seconds } else { usual }
+        Some(median(closed.iter().filter(is_like).map(|other| other.seconds)))
+            .filter(|it| !it.is_nan())
     }
 }
 

@@ -13,6 +13,8 @@ pub struct Outlook {
     pub activity: String,
     /// Without the build that is under way, if one is: the builder knows better.
     pub seconds_left: f64,
+    /// Whether that rests on boots and builds that it has timed, and is no mere guess.
+    pub is_measured: bool,
 }
 
 impl Outlook {
@@ -36,7 +38,15 @@ impl Outlook {
             (Some((kernel, _)), _) => format!("{activity}; building {kernel}"),
             (None, _) => activity,
         };
-        Self { activity, seconds_left }
+        // Until the ends have been judged, nobody knows whether there will be a search.
+        let is_searching = !matches!(
+            facts.latest_decision(),
+            None | Some((_, Decision::Compare { experiment: None, .. }))
+        );
+        let knows_builds = request.build.is_none() || facts.built.len() > 2;
+        let is_measured = facts.boots().next().is_some()
+            && (!request.may_blame() || is_searching && knows_builds);
+        Self { activity, seconds_left, is_measured }
     }
 }
 

@@ -47,7 +47,7 @@ impl Analysis {
         document.heading("Results");
         self.for_each_machine(&mut document, |document, group| {
             document.charts(charts::of_changes(group));
-            document.table_or(results(group), "No result is left to show.");
+            document.table_or(results(group, &group.rows), "No result is left to show.");
         });
         let (heading, each) = charts::of_each_result(&self.groups);
         document.charts_under(Some(heading), each);
@@ -76,6 +76,22 @@ impl Analysis {
                 document.table_or(differences(group), "Nothing that the sources tell of.");
             });
         }
+    }
+
+    /// For a part of another document: the scores, and the results that have changed.
+    pub fn add_in_short(&self, document: &mut Document) {
+        self.groups.iter().filter_map(Group::warning).for_each(|it| document.warning(it));
+        document.table(self.overall());
+        for group in &self.groups {
+            let has_changed = |row: &&Row| {
+                row.figures.iter().any(|it| it.verdict().is_some_and(Verdict::is_change))
+            };
+            document.table_or(
+                results(group, group.rows.iter().filter(has_changed)),
+                "No result is shown to have changed.",
+            );
+        }
+        document.list(self.all_notes());
     }
 
     fn title(&self) -> String {
@@ -210,7 +226,7 @@ fn rates(group: &Group) -> Grid {
     grid
 }
 
-fn results(group: &Group) -> Grid {
+fn results<'a>(group: &'a Group, rows: impl IntoIterator<Item = &'a Row>) -> Grid {
     let headings = [
         "benchmark",
         "system",
@@ -225,7 +241,7 @@ fn results(group: &Group) -> Grid {
     ];
     let mut grid = Grid::new(Layout::Grouped, &headings);
     let marks_pairs = group.rows.iter().flat_map(Row::changes).any(|it| !it.is_paired);
-    for row in &group.rows {
+    for row in rows {
         for (system, figure @ Figure { estimate, change, .. }) in row.figures.iter().enumerate() {
             let (change, verdict) = (change.as_ref(), figure.verdict());
             let is_marked = marks_pairs && change.is_some_and(|it| it.is_paired);

@@ -2,6 +2,7 @@
 
 use slowhound_model::finding::{CommitInfo, Finding, Kind};
 use slowhound_model::request::{CaseFacts, CommandFacts};
+use slowhound_model::suite::Program;
 use slowhound_model::text::prose::paragraph;
 use slowhound_model::text::{self, short_hash};
 
@@ -49,7 +50,12 @@ pub fn what_to_run(
     facts: &CaseFacts,
     case: &str,
 ) -> Vec<String> {
-    let mut words = vec!["--machine", machine, "--job", &facts.job, "--case", case];
+    let program = facts.program.as_ref().map(Program::options);
+    let mut words = vec!["--machine", machine];
+    match &program {
+        Some(options) => words.extend(options.iter().map(String::as_str)),
+        None => words.extend(["--job", &facts.job, "--case", case]),
+    }
     words.extend(facts.overrides.iter().flat_map(|change| ["--set", change]));
     if let Some(CommandFacts { run, build, better, checkout, .. }) = command {
         words = vec!["--better", better.word(), "--run", run];
@@ -86,8 +92,8 @@ pub fn replies(finding: &Finding, context: &ReportContext) -> String {
         ),
         _ => paragraph(
             "To have a fix tested, reply with the patch and the line \"#slowhound test\", or with \
-             \"#slowhound test URL BRANCH\". The other commands are: fix COMMIT, accept REASON, \
-             invalid REASON, dup ID, mute, and mute me.",
+             \"#slowhound test URL BRANCH\". The other commands are: rerun KEY=VALUE, fix COMMIT, \
+             accept REASON, invalid REASON, dup ID, mute, and mute me.",
         ),
     }
 }

@@ -11,6 +11,8 @@ pub struct ReportContext {
     pub lifecycle: Lifecycle,
     /// None unless a watched branch has the culprit.
     pub tip: Option<Tip>,
+    /// None for a path, and for an address that takes a login.
+    pub tree_url: Option<String>,
     pub usual_noise_pct: Option<f64>,
     /// The finding's page, and this very mail in the list's archive.
     pub page: Option<String>,

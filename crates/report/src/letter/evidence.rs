@@ -41,6 +41,7 @@ pub fn measurement(finding: &Finding, context: &ReportContext) -> String {
     };
     let boots = format!("{}, in pairs {pairs}", judgement.boots);
     paragraph(&text::shorten(&finding.case_facts.about, 290))
+        + &field("case", &text::shorten(&finding.case.name, 120))
         + &format!("  before    {base:>width$} {unit} (median; {} is better)\n", better.word())
         + &format!("  after     {head:>width$} {unit}\n")
         + &field("change", &change)

@@ -10,6 +10,7 @@ use super::advice::{replies, reproduction, tags};
 use super::context::{ReportContext, hash_of};
 use super::evidence::{candidates, checks, failed_search, failure, measurement, other_cases};
 use super::explanation::{counters_text, profile_text};
+use super::reproducer::reproducer_of;
 
 pub const MAX_LINES: usize = 100;
 
@@ -86,9 +87,11 @@ pub(super) fn subsystem_of(finding: &Finding) -> String {
 
 pub fn body(finding: &Finding, context: &ReportContext) -> String {
     let mut bodies = (0..=MAX_ROWS).rev().map(|rows| body_with(finding, context, rows));
-    bodies
-        .find(|body| body.lines().count() <= MAX_LINES)
-        .unwrap_or_else(|| body_with(finding, context, 0))
+    let body = bodies.find(|body| body.lines().count() <= MAX_LINES);
+    // Last and whole, so that it can be cut out, and takes no line from the evidence.
+    let program = reproducer_of(finding)
+        .map(|it| format!("\nThe same in C, which needs no slowhound:\n\n{it}"));
+    body.unwrap_or_else(|| body_with(finding, context, 0)) + &program.unwrap_or_default()
 }
 
 fn body_with(finding: &Finding, context: &ReportContext, rows: usize) -> String {
@@ -157,6 +160,7 @@ fn opening(finding: &Finding, context: &ReportContext, max_candidates: usize) ->
     };
     if let Some(Origin { tree, branch, base_release }) = &finding.origin {
         text += &field("branch", &format!("{tree}:{branch}, based on {base_release}"));
+        text.extend(context.tree_url.iter().map(|url| format!("  tree      {url}\n")));
     }
     text
 }

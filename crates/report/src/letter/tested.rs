@@ -29,7 +29,9 @@ pub struct Tested {
 impl Tested {
     pub fn bisection(&self) -> Option<&Answer> {
         let mut own = self.answers.iter().rev();
-        own.find(|it| matches!(it.0.question, Question::Bisect { .. })).map(|it| &it.1)
+        let is_whole = |it: &Request| it.ends() == self.request.ends();
+        own.find(|it| matches!(it.0.question, Question::Bisect { .. }) && is_whole(&it.0))
+            .map(|it| &it.1)
     }
 
     pub(super) fn results(&self) -> &[MetricResult] {
@@ -48,8 +50,14 @@ impl Tested {
             .unwrap_or_default()
     }
 
-    pub(super) fn culprits(&self) -> &[Culprit] {
-        self.bisection().map_or(&[], |answer| &answer.culprits)
+    /// Those of the whole series, and then those of single patches.
+    pub(super) fn culprits(&self) -> Vec<&Culprit> {
+        let of_patches = self.answers.iter().filter(|it| it.0.ends() != self.request.ends());
+        self.bisection()
+            .into_iter()
+            .chain(of_patches.map(|it| &it.1))
+            .flat_map(|it| &it.culprits)
+            .collect()
     }
 
     /// The smallest change that none of the results could have hidden. None if one has no bound.
@@ -79,7 +87,11 @@ impl Tested {
             request
                 .ends()
                 .is_some_and(|it| (it.base.commit(), it.head.commit()) == (Some(base), Some(head)))
-                && !matches!(request.question, Question::Breakage { .. })
+                && match request.question {
+                    Question::Bisect { .. } => request.ends() == self.request.ends(),
+                    Question::Breakage { .. } => false,
+                    _ => true,
+                }
         };
         self.answers.iter().rev().find(|it| is_of(&it.0)).map(|it| &it.1.comparison)
     }

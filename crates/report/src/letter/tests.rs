@@ -224,6 +224,7 @@ fn series(aim: Aim, titles: &[&str]) -> Submission {
         aim,
         machines: Vec::new(),
         answer_to: None,
+        link_key: None,
         filed_at: 0,
         conclusion: None,
     }
@@ -264,8 +265,10 @@ fn the_answer_to_a_series_names_its_slow_patch_and_what_was_not_compiled() {
         "pipe: take the lock once more in every write",
         "xfs: follow suit",
     ];
-    let submission =
-        series(Aim::Review { jobs: Vec::new(), each: true, by_coverage: false }, &titles);
+    let submission = series(
+        Aim::Review { jobs: Vec::new(), each: true, by_coverage: false, program: None },
+        &titles,
+    );
     let mut slow = tested(&[("0", "3", 0.95), ("0", "1", 1.0), ("1", "2", 0.95)]);
     slow.answers[0].1.culprits = vec![samples::culprit(CASE, &"1".repeat(40), &[&"2".repeat(40)])];
     slow.uncompiled.insert(hash("3"), (true, vec!["fs/xfs/xfs_file.c".into()]));
@@ -338,7 +341,7 @@ fn exact_profile() -> ProfileChange {
 
 #[test]
 fn the_answer_to_a_series_says_what_ran_and_promises_nothing_of_the_rest() {
-    let aim = Aim::Review { jobs: Vec::new(), each: false, by_coverage: false };
+    let aim = Aim::Review { jobs: Vec::new(), each: false, by_coverage: false, program: None };
     let submission = series(aim, &["pipe: wake less often", "pipe: tidy fcntl"]);
     let covered = |name: &str, cases: &[&str]| CoveredFunction {
         function: name.into(),
@@ -390,8 +393,10 @@ fn the_answer_to_a_fix_that_helps_in_part() {
 fn a_version_gives_way_to_a_later_one_and_to_nothing_else() {
     let list = SubmittedVia::List { name: "l".into() };
     let version = |id, (version, filed_at), channel: &SubmittedVia| {
-        let mut own =
-            series(Aim::Review { jobs: Vec::new(), each: false, by_coverage: false }, &["a"]);
+        let mut own = series(
+            Aim::Review { jobs: Vec::new(), each: false, by_coverage: false, program: None },
+            &["a"],
+        );
         own.commits[0].mail = Some(Default::default());
         let (id, channel) = (SubmissionId(id), channel.clone());
         Submission { id, version, filed_at, head: id.to_string().into(), channel, ..own }

@@ -62,10 +62,10 @@ fn add_suites(
     let trees: Vec<String> = trees.collect();
     let screened =
         (!trees.is_empty()).then(|| format!("Screened during the cycle: {}.", trees.join(", ")));
-    document.list_or(&Vec::from_iter(suites.chain(screened)), "Nothing.");
+    let (imported, entries) = summary.imported.coverage();
+    document.list_or(&Vec::from_iter(suites.chain(imported).chain(screened)), "Nothing.");
     let suite = |(suite, count): (&&str, &usize)| json!({ "suite": suite, "cases": count, "about": about(suite) });
-    json["coverage"] =
-        json!({ "suites": counts.iter().map(suite).collect::<Value>(), "heads": heads });
+    json["coverage"] = json!({ "suites": counts.iter().map(suite).chain(entries).collect::<Value>(), "heads": heads });
 }
 
 /// Why the newest tag has no whole result on a machine.
@@ -128,7 +128,19 @@ fn add_gaps(
         };
         items.extend(by_reason.iter().map(item));
     }
-    let suites = summary.coverage.catalog.all().iter().map(|suite| &*suite.name);
+    for reason in &summary.imported.gaps {
+        items.push(reason.clone());
+        gaps.push(json!({ "machine": null, "case": null, "reason": reason }));
+    }
+    let is_imported =
+        |name: &&str| summary.imported.suites.keys().any(|it| it.eq_ignore_ascii_case(name));
+    let suites = summary
+        .coverage
+        .catalog
+        .all()
+        .iter()
+        .map(|suite| &*suite.name)
+        .filter(|it| !is_imported(it));
     let unused: Vec<&str> =
         suites.filter(|&name| cases.iter().all(|case| case.suite != name)).collect();
     items.extend(

@@ -10,6 +10,7 @@ use slowhound_model::ticket::{Ticket, Trigger};
 
 use super::cycle::Cycle;
 use super::entry::Entry;
+use super::imported::Imported;
 use super::steps::Measured;
 
 pub struct Summary {
@@ -18,6 +19,7 @@ pub struct Summary {
     /// Between the cycle's tags and the earlier releases. Of two that measured the same, the
     /// later in this list counts.
     pub measured: Vec<Measured>,
+    pub imported: Imported,
     pub coverage: Coverage,
     /// The remainders that may lie in it.
     pub owed: Vec<Owed>,

@@ -6,6 +6,7 @@ mod cycle;
 mod decisions;
 mod entry;
 mod facts;
+mod imported;
 mod lists;
 mod steps;
 mod trend;
@@ -15,6 +16,7 @@ use serde_json::{Value, json};
 pub use cycle::{Cycle, Tag};
 pub use entry::{Entry, WaitingFix};
 pub use facts::{Coverage, Summary};
+pub use imported::Imported;
 pub use steps::Measured;
 
 use crate::document::Document;
@@ -52,6 +54,7 @@ impl Summary {
         decisions.write(&mut document, &mut json);
         lists.write(&mut document, &mut json);
         comparison::write(self, &comparisons, &mut document, &mut json);
+        self.imported.write(&mut document, &mut json);
         let listed = decisions.entries().chain(lists.entries()).map(|it| it.stored.id).collect();
         coverage::write(self, &listed, &comparisons, &mut document, &mut json);
         Written { document, json, headline: decisions.headline() }

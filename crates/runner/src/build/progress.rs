@@ -1,6 +1,7 @@
 //! How far a long build has come, judged by the objects that it has compiled.
 
 use std::fs;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -16,6 +17,9 @@ const OBJECTS_PER_OPTION: f64 = 1.65;
 /// A build that compiles a smaller share of the objects is mostly linking.
 const LONG: f64 = 0.15;
 
+/// Beyond these shares, what is left depends on the error in the number of objects, and on the link.
+const SURE: Range<f64> = 0.1..0.7;
+
 impl Workspace {
     /// Tells whoever watches the build which share of the objects it is about to compile.
     pub(super) fn announce(&self, stale: f64) -> Result<()> {
@@ -27,7 +31,7 @@ impl Workspace {
     }
 
     /// The share done and the time left, if a long build is under way.
-    pub fn progress(&self) -> Option<(f64, Duration)> {
+    pub fn progress(&self) -> Option<(f64, Option<Duration>)> {
         let stale: f64 = fs::read_to_string(self.announcement()).ok()?.parse().ok()?;
         let output = kbuild::output_of(self);
         let started =
@@ -37,7 +41,8 @@ impl Workspace {
         let share = (compiled as f64 / (stale * OBJECTS_PER_OPTION * options as f64)).min(0.97);
         let elapsed = started.elapsed().ok()?;
         // The first objects wait for the host tools, and would give a wild guess.
-        (stale >= LONG && share > 0.05).then(|| (share, elapsed.mul_f64((1.0 - share) / share)))
+        let left = || SURE.contains(&share).then(|| elapsed.mul_f64((1.0 - share) / share));
+        (stale >= LONG && share > 0.05).then(|| (share, left()))
     }
 }
 

@@ -6,12 +6,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use slowhound_model::bundle::BuildPlan;
 use slowhound_model::digest;
-use slowhound_model::error::Result;
+use slowhound_model::error::{Error, Result};
 use slowhound_model::request::BuildFacts;
 use slowhound_os::process::{LabScript, capture, version_of};
 use tokio::process::Command;
 
-use super::kconfig::Config;
+use super::kconfig::{Config, Fragment};
 use super::sandbox::Caps;
 use super::settings::BuildSettings;
 
@@ -97,6 +97,19 @@ impl Recipe {
             keeps_types,
         });
         Ok(Self { facts, method, timeout, caps, sandbox: None, tools })
+    }
+
+    /// Lays lines of a config over it. The digest stays, so it must be one submission's own.
+    pub fn add_options(&mut self, lines: &str) -> Result<()> {
+        let Method::Kbuild(kbuild) = &mut self.method else {
+            return Err(Error::input(
+                "the lab builds with a command of its own, which takes no option",
+            ));
+        };
+        let fragment =
+            Fragment::parse("the options that were asked for", lines).map_err(Error::input)?;
+        kbuild.config = kbuild.config.clone().with(&[fragment]);
+        Ok(())
     }
 
     /// None for the lab's own command. Variables that name the lab's files are left out.

@@ -113,6 +113,10 @@ impl BuildSettings {
         Self { is_for_sharing: true, ..self }
     }
 
+    pub fn uses_kbuild(&self) -> bool {
+        self.command.is_none()
+    }
+
     pub fn is_default_config(&self) -> bool {
         self.config.is_none() && self.fragments.is_none() && self.command.is_none()
     }

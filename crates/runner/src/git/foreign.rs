@@ -30,6 +30,16 @@ const WARY: [&str; 8] = [
 impl Mirror {
     /// `url` has passed the lab's list. `name` is a branch, a tag or `HEAD`.
     pub async fn fetch_foreign(&self, url: &str, name: &str) -> Result<CommitId> {
+        self.fetch_with(url, name, None).await
+    }
+
+    /// `header` logs in to that server. It goes by the environment, where other users cannot read it.
+    pub async fn fetch_with(
+        &self,
+        url: &str,
+        name: &str,
+        header: Option<&str>,
+    ) -> Result<CommitId> {
         if name.starts_with(['-', '+']) || !Reference::is_valid_name(&format!("refs/heads/{name}"))
         {
             let shown = text::short_line(name, 100);
@@ -39,6 +49,9 @@ impl Mirror {
         let (arrival, _lock) = (format!("{prefix}head"), self.lock_below(&prefix).await?);
         let mut git = command(&self.path);
         git.env_remove("GIT_ASKPASS").args(WARY.into_iter().flat_map(|setting| ["-c", setting]));
+        if let Some(header) = header {
+            git.env("SLOWHOUND_LOGIN", header).arg("--config-env=http.extraHeader=SLOWHOUND_LOGIN");
+        }
         // Without `--update-shallow`, the server cannot cut the mirror's history short.
         git.arg("fetch").args(FETCH_OPTIONS).args(["--", url, &format!("+{name}:{arrival}")]);
         // The commit that the ref had, which is then deleted.

@@ -18,6 +18,7 @@ mod release;
 mod revert;
 mod submodules;
 mod transfer;
+mod uncommitted;
 mod upkeep;
 mod worktree;
 

@@ -14,7 +14,7 @@ use slowhound_agent::wire::AGENT_NAME;
 use slowhound_agent::wire::micro::MICRO_VERSION;
 use slowhound_model::digest;
 use slowhound_model::error::{Context, Error, Result};
-use slowhound_model::suite::Kit;
+use slowhound_model::suite::{Kit, Program};
 use slowhound_model::text::{one_line, short_hash};
 use slowhound_os::process;
 use slowhound_stats::Digest;
@@ -221,6 +221,19 @@ impl Programs {
         self.put_to_use(&program).map(|()| program)
     }
 
+    /// Of a `--program`. Its name follows from its contents, so it replaces no other.
+    pub(super) fn take_own(
+        &self,
+        kit: &Kit,
+        originals: &Originals,
+        source: &Path,
+    ) -> Result<KitCopy> {
+        let copy = self.keep(kit, Contents::of(kit, originals)?)?;
+        let program =
+            KitCopy { kit: Program::kit(&copy.digest), source: source.to_owned(), ..copy };
+        self.put_to_use(&program).map(|()| program)
+    }
+
     /// Its files must be there.
     pub fn put_to_use(&self, program: &KitCopy) -> Result<()> {
         let path = self.root.join(format!("{}.json", program.kit.name));
@@ -256,11 +269,11 @@ fn write_all(directory: &Path, files: &BTreeMap<PathBuf, Vec<u8>>) -> std::io::R
 }
 
 /// The name of the program that a script's first line asks for.
-fn interpreter_of(bytes: &[u8]) -> Option<String> {
+pub(super) fn interpreter_of(bytes: &[u8]) -> Option<String> {
     let line =
         String::from_utf8_lossy(bytes.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?);
     let mut names = line.split_whitespace().filter_map(|word| word.rsplit('/').next());
-    names.find(|name| *name != "env").map(str::to_owned)
+    names.find(|name| *name != "env" && !name.starts_with('-')).map(str::to_owned)
 }
 
 /// As dpkg or rpm knows it.

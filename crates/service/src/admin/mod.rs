@@ -6,6 +6,7 @@ mod findings;
 mod gc;
 mod machines;
 mod migrate;
+mod needs;
 
 use slowhound_runner::git::Mirror;
 use slowhound_store::{Leases, Store};

@@ -66,7 +66,9 @@ impl Artifacts<'_> {
             Kernel::Commit(commit) | Kernel::Relinked { commit, .. } => self
                 .workspace(request, 0)
                 .map(|workspace| workspace.image_of(commit, kernel.layout())),
-            Kernel::Image(digest) => Some(self.lab.image_path(digest)),
+            Kernel::Image(digest) | Kernel::Prebuilt { digest, .. } => {
+                Some(self.lab.image_path(digest))
+            }
             Kernel::Varied(kernel) => self.image_path(request, kernel),
             Kernel::Running => None,
         }

@@ -109,7 +109,7 @@ impl Artifacts<'_> {
     }
 
     /// On the file system of the state, so that what is unpacked there can be moved into place.
-    fn scratch(&self) -> Result<TempDir> {
+    pub(crate) fn scratch(&self) -> Result<TempDir> {
         let parent = self.lab.state().join("transit");
         fs::create_dir_all(&parent)
             .and_then(|()| tempfile::tempdir_in(&parent))

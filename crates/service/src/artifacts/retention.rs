@@ -18,11 +18,8 @@ pub struct Needs {
 
 impl Needs {
     pub fn add(&mut self, kernel: &Kernel) {
-        match kernel {
-            Kernel::Image(digest) => drop(self.kernels.insert(digest.to_string().into())),
-            Kernel::Varied(kernel) => self.add(kernel),
-            _ => self.kernels.extend(kernel.commit().cloned()),
-        }
+        let image = kernel.digest().map(|it| it.to_string().into());
+        self.kernels.extend(image.or(kernel.commit().cloned()));
     }
 }
 

@@ -5,7 +5,8 @@ use slowhound_model::error::Result;
 use slowhound_model::id::SubmissionId;
 use slowhound_model::request::{BuildFacts, Request};
 use slowhound_model::submission::{Aim, Sandboxing, Submission};
-use slowhound_runner::build::{Sandbox, Untrusted, Workspace};
+use slowhound_model::variation::Variation;
+use slowhound_runner::build::{Recipe, Sandbox, Untrusted, Workspace};
 use slowhound_stats::CommitId;
 
 use super::Artifacts;
@@ -32,17 +33,22 @@ impl Artifacts<'_> {
     pub(crate) async fn untrusted_for(
         &self,
         request: &Request,
-        build: &mut BuildFacts,
+        recipe: &mut Recipe,
         builder: usize,
     ) -> Result<Option<Untrusted>> {
         let Some(id) = request.submission else { return Ok(None) };
-        let Submission { sandbox, aim, channel, .. } = self.store.submission(id).await?;
+        let submission = self.store.submission(id).await?;
+        let options = submission.variation().map(Variation::fragment).filter(|it| !it.is_empty());
+        let Submission { sandbox, aim, channel, .. } = submission;
         let Some(Sandboxing { seed }) = sandbox else { return Ok(None) };
         // It gets to read the build directory that it is copied from, and a stranger builds on what is public.
-        let is_strangers = matches!(aim, Aim::Review { .. }) && channel.is_mail();
+        let is_strangers = matches!(aim, Aim::Review { .. }) && channel.is_from_outside();
         let is_public = is_strangers || self.is_open_commit(seed.as_ref()).await?;
-        let trusted = Workspace::new(&self.lab.state(), &build.digest, builder, is_public);
-        isolate(build, id);
+        let trusted = Workspace::new(&self.lab.state(), &recipe.facts.digest, builder, is_public);
+        isolate(&mut recipe.facts, id);
+        options.iter().try_for_each(|lines| recipe.add_options(lines))?;
+        // The seed is built in the trusted directory, which must never get those options.
+        let seed = seed.filter(|_| options.is_none());
         Ok(Some(Untrusted { trusted, seed }))
     }
 

@@ -18,12 +18,24 @@ impl Lab {
         // Every task opens the lab anew, and the suites are slow to read.
         static BY_TEXT: LazyLock<Memo<Catalog>> = LazyLock::new(Memo::default);
         self.catalog.get("", || {
-            let file = |name: String| Ok((name.clone(), SUITES.source(&self.root, &name)?));
-            let files =
-                SUITES.names(&self.root).into_iter().map(file).collect::<Result<Vec<_>>>()?;
-            let texts: Vec<_> = files.iter().map(|it| (&it.1.name, &it.1.text)).collect();
-            BY_TEXT.get(&digest::of_value(&texts), || Catalog::with(files).map(Arc::new))
+            let file = |name: String| (name.clone(), SUITES.source(&self.root, &name));
+            let files = Vec::from_iter(SUITES.names(&self.root).into_iter().map(file));
+            let texts = files.iter().map(|it| it.1.as_ref().map(|it| (&it.name, &it.text)));
+            let key = digest::of_value(&Vec::from_iter(texts));
+            BY_TEXT.get(&key, || Ok(Arc::new(Catalog::with(files))))
         })
+    }
+
+    /// Each with its cases or its mistake. A file in a subdirectory that names no suite is for others to include.
+    pub fn all_jobs(&self, catalog: &Catalog) -> Vec<(String, Result<Arc<Job>>)> {
+        let read = JOBS
+            .names(&self.root)
+            .into_iter()
+            .map(|name| (name.clone(), self.job(&name, catalog, &[])));
+        let is_part = |job: &Result<Arc<Job>>| {
+            job.as_ref().is_err_and(|it| it.parts().0.ends_with(job::NO_SUITE))
+        };
+        read.filter(|(name, job)| !(name.contains('/') && is_part(job))).collect()
     }
 
     /// By name, or by path if it looks like one.

@@ -7,15 +7,12 @@ use slowhound_model::digest;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::job::{Case, Procedure};
 use slowhound_model::setup::{Access, TOOLS};
-use slowhound_model::suite::Kit;
-use slowhound_runner::machine::{KitCopy, Machine, Originals, Programs};
+use slowhound_model::suite::{Kit, Program};
+use slowhound_runner::machine::{KitCopy, Machine, Originals, Programs, SYSTEM_DIRECTORIES};
 use slowhound_stats::Digest;
 
 use super::Lab;
 use super::values::SETTINGS_FILE;
-
-/// Not on every user's PATH.
-const SYSTEM_DIRECTORIES: [&str; 2] = ["/usr/sbin", "/sbin"];
 
 impl Lab {
     pub fn programs(&self) -> Programs {
@@ -37,6 +34,10 @@ impl Lab {
     }
 
     pub fn originals_of(&self, kit: &Kit) -> Result<Originals> {
+        if Program::is_kit(kit) {
+            let error = Error::input("the lab no longer has its copy of the program");
+            return Err(error.hint("give --program again"));
+        }
         let place = self.settings.programs.get(&kit.suite).map(PathBuf::as_path);
         let missing = |name: &str, place: Option<&Path>| {
             let error = match place {
@@ -92,9 +93,17 @@ fn matching(pattern: &str) -> Vec<PathBuf> {
 }
 
 impl Lab {
+    /// A `command` machine has its own programs.
+    pub fn kits_for<'a>(
+        &self,
+        procedure: &'a Procedure,
+        machine: &Machine,
+    ) -> impl Iterator<Item = &'a Kit> + use<'a> {
+        let has_own = machine.hardware.access == Access::Scripts;
+        procedure.kits().filter(move |kit| !has_own || kit.name == AGENT_NAME)
+    }
+
     pub fn programs_for(&self, procedure: &Procedure, machine: &Machine) -> Result<Vec<KitCopy>> {
-        // A `command` machine has its own programs.
-        let is_ours = |name: &str| machine.hardware.access != Access::Scripts || name == AGENT_NAME;
         let copy = |kit| {
             let program = self.program(kit)?;
             if let Some(script) = &program.unrunnable_script
@@ -106,7 +115,7 @@ impl Lab {
             }
             Ok(program)
         };
-        procedure.kits().filter(|kit| is_ours(&kit.name)).map(copy).collect()
+        self.kits_for(procedure, machine).map(copy).collect()
     }
 }
 

@@ -15,6 +15,10 @@ impl<T> Default for Memo<T> {
 }
 
 impl<T> Memo<T> {
+    pub fn all(&self) -> BTreeMap<String, Arc<T>> {
+        locked(&self.0).clone()
+    }
+
     /// An error is not remembered.
     pub fn get(&self, name: &str, read: impl FnOnce() -> Result<Arc<T>>) -> Result<Arc<T>> {
         let mut known = locked(&self.0);

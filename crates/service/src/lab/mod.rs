@@ -4,6 +4,7 @@ mod backup;
 mod database;
 mod host;
 mod images;
+mod integrations;
 mod jobs;
 mod kits;
 mod listen;
@@ -11,6 +12,7 @@ mod mail_settings;
 mod memo;
 mod objects;
 mod pools;
+mod presets;
 mod reload;
 pub mod replica;
 mod schedule;
@@ -33,9 +35,11 @@ use slowhound_runner::build::BuildSettings;
 use slowhound_runner::machine::Machine;
 
 pub use backup::Backup;
+pub use integrations::{Forge, ForgeKind, Patchwork};
 pub use kits::case_digest;
 pub use listen::Listen;
 pub use mail_settings::MailSettings;
+pub use presets::Preset;
 pub use reload::Reloader;
 pub use search_path::{JOBS, MACHINES, SUITES, is_name};
 pub use settings::{Settings, parse_disk_limit};
@@ -46,8 +50,8 @@ pub use values::{DATABASE_FILE, DEFAULT_MACHINE, SETTINGS_FILE, parse_mailbox, p
 use memo::Memo;
 use search_path::read_source;
 
-/// A file that it has read once stays as it was, so a lab that has passed [`Lab::check`] outlasts
-/// a bad edit.
+/// A file that it has read once stays as it was, so a lab that has been asked for its
+/// [`Lab::problems`] outlasts a bad edit.
 pub struct Lab {
     pub root: PathBuf,
     pub settings: Settings,
@@ -85,7 +89,7 @@ impl Lab {
         }
         let path = root.join(SETTINGS_FILE);
         if !path.exists() {
-            fs::write(&path, include_str!("template.yaml")).or_lab_at("write", &path)?;
+            fs::write(&path, presets::TEMPLATE).or_lab_at("write", &path)?;
         }
         Self::read(root)
     }
@@ -101,14 +105,30 @@ impl Lab {
         Ok(Self { root, settings, machines, jobs, catalog })
     }
 
-    /// Reads every file that the trees need.
-    pub fn check(&self) -> Result<()> {
-        let catalog = self.catalog()?;
-        for tree in &self.settings.trees {
-            tree.jobs.iter().try_for_each(|job| self.job(job, &catalog, &[]).map(drop))?;
-            tree.machines.iter().try_for_each(|machine| self.machine(machine).map(drop))?;
+    /// The trees and the sources of submissions, in words, each with its jobs and its machines.
+    pub fn users(&self) -> Vec<(String, &[String], &[String])> {
+        let trees = self
+            .settings
+            .trees
+            .iter()
+            .map(|it| (format!("the tree {}", it.name), &it.jobs[..], &it.machines[..]));
+        trees.chain(self.settings.submissions.sources()).collect()
+    }
+
+    /// Reads every file that they need, and returns the mistakes in those.
+    pub fn problems(&self) -> Vec<Error> {
+        let mut problems = Vec::new();
+        for (_, jobs, machines) in self.users() {
+            let jobs = jobs
+                .iter()
+                .filter_map(|job| self.catalog().and_then(|it| self.job(job, &it, &[])).err());
+            for problem in
+                jobs.chain(machines.iter().filter_map(|machine| self.machine(machine).err()))
+            {
+                problems.extend((!problems.contains(&problem)).then_some(problem));
+            }
         }
-        Ok(())
+        problems
     }
 
     pub fn state(&self) -> PathBuf {

@@ -34,6 +34,9 @@ pub const SUITES: SearchPath = search_path!("suite" in "suites":
     "sqlite", "unixbench", "vm-scalability"
 );
 
+/// Of subdirectories. It also ends a loop of links.
+const MAX_DEPTH: usize = 4;
+
 const EXTENSIONS: [&str; 2] = [".yaml", ".yml"];
 
 /// Fit for a file name, a git ref and a queue.
@@ -51,16 +54,45 @@ fn is_host_file(path: &Path) -> bool {
 }
 
 impl SearchPath {
+    /// Those of jobs in subdirectories are like `mm/faults`.
     pub fn names(&self, lab: &Path) -> BTreeSet<String> {
-        let entries = fs::read_dir(lab.join(self.directory)).into_iter().flatten().flatten();
-        let own = entries.filter_map(|entry| {
-            let file =
-                entry.file_name().into_string().ok().filter(|file| !file.starts_with('.'))?;
+        let depth = if self.directory == "jobs" { MAX_DEPTH } else { 0 };
+        let own = self.names_in(&lab.join(self.directory), depth).into_iter();
+        own.chain(self.shipped.iter().map(|file| file.0.to_owned())).collect()
+    }
+
+    fn names_in(&self, directory: &Path, depth: usize) -> Vec<String> {
+        let mut names = Vec::new();
+        for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
+            let Some(file) = entry.file_name().into_string().ok().filter(|it| !it.starts_with('.'))
+            else {
+                continue;
+            };
+            if depth > 0 && entry.path().is_dir() {
+                names.extend(
+                    self.names_in(&entry.path(), depth - 1).iter().map(|it| format!("{file}/{it}")),
+                );
+                continue;
+            }
             let is_host_file = self.directory == "machines" && is_host_file(&entry.path());
             let stem = EXTENSIONS.iter().find_map(|extension| file.strip_suffix(extension));
-            stem.or(is_host_file.then_some(&file)).map(str::to_owned)
-        });
-        own.chain(self.shipped.iter().map(|file| file.0.to_owned())).collect()
+            names.extend(stem.or(is_host_file.then_some(&file)).map(str::to_owned));
+        }
+        names
+    }
+
+    /// The whole name for one that leaves its subdirectory out.
+    fn whole_name(&self, lab: &Path, name: &str) -> std::result::Result<String, String> {
+        let (names, ending) = (self.names(lab), format!("/{name}"));
+        let shown = text::short_line(name, 60);
+        match Vec::from_iter(names.iter().filter(|it| it.ends_with(&ending)))[..] {
+            _ if names.contains(name) => Ok(name.to_owned()),
+            [only] => Ok(only.clone()),
+            [one, other, ..] => {
+                Err(format!("`{shown}` may be the {} `{one}` or `{other}`", self.what))
+            }
+            [] => Err(format!("unknown {} `{shown}`; {}", self.what, text::suggest(name, &names))),
+        }
     }
 
     pub fn is_shipped(&self, lab: &Path, name: &str) -> bool {
@@ -77,18 +109,24 @@ impl SearchPath {
     }
 
     pub fn source(&self, lab: &Path, name: &str) -> Result<Source> {
-        if name.contains('/') || EXTENSIONS.iter().any(|extension| name.ends_with(extension)) {
+        let is_path = name.contains('/') && !self.names(lab).contains(name);
+        if is_path || EXTENSIONS.iter().any(|extension| name.ends_with(extension)) {
             let in_lab = lab.join(self.directory).join(name);
             let is_in_lab = !Path::new(name).exists() && in_lab.exists();
             return read_source(if is_in_lab { &in_lab } else { Path::new(name) });
         }
-        if let Some(file) = self.own_file(lab, name) {
-            return read_source(&file);
+        match (self.own_file(lab, name), self.shipped(name)) {
+            (Some(file), _) => read_source(&file),
+            (_, Some(source)) => Ok(source),
+            _ => {
+                let name = self.whole_name(lab, name).map_err(Error::input)?;
+                read_source(
+                    &self
+                        .own_file(lab, &name)
+                        .unwrap_or_else(|| lab.join(self.directory).join(name)),
+                )
+            }
         }
-        self.shipped(name).ok_or_else(|| {
-            let advice = text::suggest(name, self.names(lab));
-            Error::input(format!("unknown {} `{}`; {advice}", self.what, text::one_line(name)))
-        })
     }
 
     pub(super) fn shipped(&self, name: &str) -> Option<Source> {
@@ -98,8 +136,7 @@ impl SearchPath {
 
     /// A name in the settings, which must be one of these.
     pub(super) fn name_at(&self, node: &Node, lab: &Path) -> Result<String> {
-        let (name, names) = (node.string()?, self.names(lab));
-        if names.contains(&name) { Ok(name) } else { Err(node.unknown(self.what, &name, names)) }
+        self.whole_name(lab, &node.string()?).map_err(|problem| node.error(problem))
     }
 }
 

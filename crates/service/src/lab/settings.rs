@@ -154,7 +154,7 @@ readers! {
     HealthKeys: HealthChecks as HealthChecks = read;
     DiskLimit: u64 = |node, _| node.parse(parse_disk_limit);
     ListenAt: Listen = |node, _| if node.is_null() { Ok(Listen::Usual) } else { node.parse(Listen::parse) };
-    WebhookSecret: String = |node, lab| read_secret(node, lab, SHORTEST_SECRET);
+    pub WebhookSecret: String = |node, lab| read_secret(node, lab, SHORTEST_SECRET);
 }
 
 /// A bare number would be bytes, which nobody means.

@@ -12,6 +12,7 @@ use slowhound_model::yaml::{Many, Node, One, Text, read};
 use slowhound_os::file::LabPath;
 use url::Url;
 
+use super::integrations::{Forge, ForgeRepository, Patchwork, PatchworkProject};
 use super::values::{
     Address, DEFAULT_MACHINE, JobName, MachineName, Name, WebAddress, refuse_twice,
 };
@@ -42,6 +43,12 @@ pub struct SubmissionSettings {
     /// The [mailing lists](untrusted.md#lists) whose patches are tested
     #[serde(with = "Many::<Followed>")]
     pub lists: Vec<List>,
+    /// The [Patchwork projects](forges.md#patchwork) whose series are tested
+    #[serde(with = "Many::<PatchworkProject>")]
+    pub patchwork: Vec<Patchwork>,
+    /// The [repositories](forges.md#github-gitlab-and-gitea) whose pull requests are tested
+    #[serde(with = "Many::<ForgeRepository>")]
+    pub forges: Vec<Forge>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -84,8 +91,15 @@ readers! {
 fn read_submissions(node: &Node, lab: &Path) -> Result<SubmissionSettings> {
     let mut all: SubmissionSettings = read(node, lab)?;
     refuse_twice("list", all.lists.iter().map(|it| &it.name), node.at("lists"))?;
-    for list in &mut all.lists {
-        for (own, usual) in [(&mut list.jobs, &all.jobs), (&mut list.machines, &all.machines)] {
+    refuse_twice("project", all.patchwork.iter().map(|it| &it.name), node.at("patchwork"))?;
+    refuse_twice("forge", all.forges.iter().map(|it| &it.name), node.at("forges"))?;
+    let sources = all.lists.iter_mut().map(|it| (&mut it.jobs, &mut it.machines));
+    let sources =
+        sources.chain(all.patchwork.iter_mut().map(|it| (&mut it.jobs, &mut it.machines)));
+    for (jobs, machines) in
+        sources.chain(all.forges.iter_mut().map(|it| (&mut it.jobs, &mut it.machines)))
+    {
+        for (own, usual) in [(jobs, &all.jobs), (machines, &all.machines)] {
             if own.is_empty() {
                 own.clone_from(usual);
             }
@@ -95,6 +109,23 @@ fn read_submissions(node: &Node, lab: &Path) -> Result<SubmissionSettings> {
 }
 
 impl SubmissionSettings {
+    /// Each that the lab follows, in words, with its jobs and its machines.
+    pub fn sources(&self) -> Vec<(String, &[String], &[String])> {
+        let lists = self
+            .lists
+            .iter()
+            .map(|it| (format!("the list {}", it.name), &it.jobs[..], &it.machines[..]));
+        let projects = self
+            .patchwork
+            .iter()
+            .map(|it| (format!("the project {}", it.name), &it.jobs[..], &it.machines[..]));
+        let forges = self
+            .forges
+            .iter()
+            .map(|it| (format!("the forge {}", it.name), &it.jobs[..], &it.machines[..]));
+        lists.chain(projects).chain(forges).collect()
+    }
+
     /// The URL as it was checked, which is the one to give git.
     pub fn allowed_url(&self, written: &str) -> Result<String> {
         let shown = text::short_line(&text::without_password(written), 200);

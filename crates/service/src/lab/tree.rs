@@ -12,6 +12,7 @@ use slowhound_model::text::pattern;
 use slowhound_model::yaml::{LongTime, Many, Maybe, MaybeMany, Node, One, Text, read};
 use slowhound_os::file::path_from;
 use slowhound_runner::build::{Build, BuildSettings};
+use url::Url;
 
 use super::schedule::Schedule;
 use super::values::{Address, DEFAULT_MACHINE, JobName, Name};
@@ -96,7 +97,7 @@ readers! {
     BaseName: String = |node, _| read_base(node);
     Crontab: Schedule = |node, _| if node.is_null() { Ok(Schedule::default()) } else { node.parse(Schedule::parse) };
     Tags: Summaries = "releases" => Summaries::Releases, "candidates" => Summaries::Candidates, "never" => Summaries::Never;
-    Visibility: bool = "private" => false, "public" => true;
+    pub Visibility: bool = "private" => false, "public" => true;
 }
 
 /// The new tags whose summaries are mailed.
@@ -116,6 +117,17 @@ impl Tree {
 
     pub fn summary_to(&self) -> &[Mailbox] {
         self.summary_to.as_ref().unwrap_or(&self.mail_to)
+    }
+
+    /// Its address, if others can fetch from that and it holds no secret.
+    pub fn open_url(&self) -> Option<String> {
+        let is_open = |url: &Url| {
+            matches!(url.scheme(), "https" | "http" | "git")
+                && url.username().is_empty()
+                && url.password().is_none()
+                && url.query().is_none()
+        };
+        Url::parse(&self.url).ok().filter(is_open).map(String::from)
     }
 
     pub fn watches(&self, branch: &str) -> bool {

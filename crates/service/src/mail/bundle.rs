@@ -5,7 +5,6 @@ use slowhound_model::error::Result;
 use slowhound_model::finding::{Finding, StoredFinding};
 use slowhound_model::request::Culprit;
 use slowhound_report::letter::{self, ReportContext};
-use url::Url;
 
 use super::Mailer;
 
@@ -30,14 +29,8 @@ pub async fn bundle_of(
         commits.extend(parent.map(|parent| (parent.0, other.clone())));
     }
     let origin = finding.origin.as_ref();
-    let url = origin.and_then(|origin| Url::parse(&mailer.lab.tree(&origin.tree).ok()?.url).ok());
-    let is_open = |url: &Url| {
-        matches!(url.scheme(), "https" | "http" | "git")
-            && url.username().is_empty()
-            && url.password().is_none()
-            && url.query().is_none()
-    };
-    let (url, result) = (url.filter(is_open).map(String::from), finding.shown.result());
+    let url = origin.and_then(|origin| mailer.lab.tree(&origin.tree).ok()?.open_url());
+    let result = finding.shown.result();
     let is_merged = finding.culprit().is_some_and(Culprit::has_merged_bases);
     Ok(Some(Bundle {
         slowhound_bundle: FORMAT,

@@ -185,6 +185,7 @@ pub async fn report_context(
         reporter: sender_of(&settings.mail)?.to_string(),
         lifecycle: stored.lifecycle_in(finding.origin.as_ref().map(|origin| &*origin.tree)),
         tip: tip_of(mailer, stored, finding).await?,
+        tree_url: tree_of(mailer, finding).and_then(Tree::open_url),
         // The counts of sharing differ a hundredfold in their noise, so none is usual.
         usual_noise_pct: health.usual_noise_pct().filter(|_| !finding.machine.counts_sharing()),
         page: settings.page_of(stored.id),

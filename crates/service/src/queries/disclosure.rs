@@ -190,8 +190,9 @@ impl Queries<'_> {
                 matches!(&entry.1, Event::FixSeen { commit, subject, .. } if is_name_of(name, commit, subject))
             })
         };
-        let offers = self.store.fixes_offered_for(stored.id).await?;
-        let offer = offers.into_iter().rfind(|it| audience.may_know_of(it));
+        let offers = self.store.submissions_about(stored.id).await?;
+        let offer =
+            offers.into_iter().rfind(|it| it.variation().is_none() && audience.may_know_of(it));
         if let Some(offer) = offer.filter(|it| !it.commits.iter().any(|own| is_seen(&own.title))) {
             waiting.push(WaitingFix {
                 commit: None,

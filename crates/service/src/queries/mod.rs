@@ -2,6 +2,8 @@
 
 mod cycle;
 mod disclosure;
+mod estimate;
+mod plan;
 mod results;
 mod summary;
 mod workload;
@@ -10,6 +12,8 @@ use slowhound_runner::git::Mirror;
 use slowhound_store::{Leases, Store};
 
 pub use disclosure::Audience;
+pub use estimate::{Basis, Estimate, is_time_bound};
+pub use plan::{Demand, Plan, Total};
 pub use results::Stored;
 pub use workload::{Entry, MachineLoad, QueueState, Workload, right_to_poll};
 

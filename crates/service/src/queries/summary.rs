@@ -1,17 +1,20 @@
-//! Gathers what a summary is made of. It reads decisions and findings, and never a sample.
+//! Gathers what a summary is made of. It reads decisions, findings and imports, and never a sample.
 
 use std::collections::HashSet;
 use std::slice::from_ref;
 
 use futures::future::BoxFuture;
 use slowhound_model::account::Accounts;
-use slowhound_model::error::{Error, Result};
+use slowhound_model::error::{Code, Error, Result};
 use slowhound_model::finding::{Lifecycle, State, StoredFinding};
 use slowhound_model::refs::Version;
 use slowhound_model::request::Facts;
+use slowhound_model::results::{Results, merged};
 use slowhound_model::ticket::{Class, Ticket, Trigger};
 use slowhound_os::clock;
-use slowhound_report::summary::{Coverage, Cycle, Entry, Measured, Summary, Tag};
+use slowhound_report::summary::{
+    Coverage, Cycle, Entry, Imported, Measured, Summary, Tag, Written,
+};
 use slowhound_stats::CommitId;
 use slowhound_store::Compared;
 
@@ -72,7 +75,9 @@ impl Queries<'_> {
                             .is_ok_and(|it| !it.is_empty());
                 owed.extend((is_before && is_in_line).then_some(own));
             }
+            let imports = self.imports_for(audience).await?;
             Ok(Summary {
+                imported: Imported::of_tags(&imports, &cycle.base, &cycle.tags, min_effect_pct),
                 owed,
                 entries,
                 measured,
@@ -83,6 +88,32 @@ impl Queries<'_> {
                 cycle,
             })
         })
+    }
+
+    /// In place of a summary that has failed with this error.
+    pub async fn summary_of_imports(
+        &self,
+        release: &str,
+        base: Option<&str>,
+        audience: &Audience,
+        error: Error,
+    ) -> Result<Written> {
+        if error.code != Code::BadInput {
+            return Err(error);
+        }
+        let (imports, min_effect_pct) =
+            (self.imports_for(audience).await?, self.lab.settings.min_effect_pct);
+        let written = Imported::summary(&imports, release, base, min_effect_pct, clock::now())?;
+        written.ok_or_else(|| Imported::advice(&imports).into_iter().fold(error, Error::hint))
+    }
+
+    /// They came from the command line, and so are private.
+    async fn imports_for(&self, audience: &Audience) -> Result<Results> {
+        let mut parts = Vec::new();
+        for import in self.store.imports().await?.iter().filter(|_| *audience == Audience::Lab) {
+            parts.push((format!("import {}", import.id), self.store.imported(import.id).await?));
+        }
+        Ok(merged(parts))
     }
 
     /// Those that may bear on the cycle. Their commits that the base has join its `arrivals`.

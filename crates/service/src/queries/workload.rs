@@ -10,7 +10,7 @@ use slowhound_model::id::{RequestId, TicketId};
 use slowhound_model::ticket::{self, Class, Ticket, Trigger};
 use slowhound_os::clock::{self, DAY, HOUR};
 use slowhound_planner::plan::Planner;
-use slowhound_store::{Poll, RequestRow, Usage};
+use slowhound_store::{LEAD, Poll, RequestRow, Usage};
 use utoipa::ToSchema;
 
 use super::Queries;
@@ -27,6 +27,9 @@ pub struct Workload {
     /// What no finding explains: losses first, and the largest first.
     #[serde(default)]
     pub owed: Vec<Owed>,
+    /// Whether a `serve` plans for the lab. Without one, nothing is polled and no ticket moves.
+    #[serde(default)]
+    pub serving: Option<bool>,
 }
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
@@ -44,11 +47,13 @@ pub struct Entry {
     /// Why a stalled one failed, and when a daemon tries it again.
     pub error: Option<String>,
     pub retry_at: Option<i64>,
-    /// None if it is held up.
+    /// None if it is held up, or if the lab has measured nothing like it or like what is before it.
     pub starts_in_seconds: Option<f64>,
     pub ends_in_seconds: Option<f64>,
     #[serde(skip)]
     seconds: f64,
+    #[serde(skip)]
+    is_measured: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -155,8 +160,9 @@ impl Queries<'_> {
             names.chain(entries.iter().map(|it| &it.machine)).chain(out).cloned().collect();
 
         let owed = self.owed(audience).await?;
+        let serving = Some(self.leases.holder(LEAD).await?.is_some());
         let mut workload =
-            Workload { queue: Vec::new(), machines: Vec::new(), trees: Vec::new(), owed };
+            Workload { queue: Vec::new(), machines: Vec::new(), trees: Vec::new(), owed, serving };
         let build = self.store.usual_build_seconds().await?;
         for name in names {
             let quarantined = health.get(&name).is_some_and(|it| it.quarantine.is_some());
@@ -180,13 +186,15 @@ impl Queries<'_> {
             let places = ticket::places(
                 own.iter().map(|it| it.seconds + if it.request.is_some() { 0.0 } else { build }),
             );
+            let mut is_known = true;
             for (mut entry, place) in own.into_iter().zip(places) {
                 entry.position = place.position;
                 let starts_in =
                     if entry.state == QueueState::Running { 0.0 } else { place.starts_in };
                 if !is_held(&entry) {
-                    (entry.starts_in_seconds, entry.ends_in_seconds) =
-                        (Some(starts_in), Some(place.ends_in));
+                    entry.starts_in_seconds = Some(starts_in).filter(|&it| is_known || it == 0.0);
+                    is_known &= entry.is_measured;
+                    entry.ends_in_seconds = is_known.then_some(place.ends_in);
                 }
                 workload.queue.push(entry);
             }
@@ -235,8 +243,16 @@ impl Queries<'_> {
                 Some(row) => self.entry_of(row).await?,
                 None => Entry {
                     state: if is_spent { QueueState::OverBudget } else { QueueState::Waiting },
+                    is_measured: ticket.usual_seconds(closed).is_some(),
                     ..Entry::new(&ticket.machine, &ticket.title, ticket.expected_seconds(closed))
                 },
+            };
+            // A request that has yet to boot knows less than its predecessors.
+            let usual = ticket.usual_seconds(closed).filter(|_| !entry.is_measured);
+            let entry = Entry {
+                seconds: usual.unwrap_or(entry.seconds),
+                is_measured: entry.is_measured || usual.is_some(),
+                ..entry
             };
             let trouble = ticket.notes.trouble.filter(|_| entry.state != QueueState::Running);
             entries.push(Entry {
@@ -271,6 +287,7 @@ impl Queries<'_> {
                 (false, false) => QueueState::Stalled,
             },
             since: row.created_at,
+            is_measured: outlook.is_measured,
             ..Entry::new(&row.machine, &row.title, outlook.seconds_left)
         })
     }
@@ -306,6 +323,7 @@ impl Entry {
             starts_in_seconds: None,
             ends_in_seconds: None,
             seconds,
+            is_measured: false,
         }
     }
 }

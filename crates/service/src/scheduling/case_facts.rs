@@ -5,7 +5,7 @@ use slowhound_model::costs::COUNTED_METRICS;
 use slowhound_model::error::Result;
 use slowhound_model::job::{Case, Procedure};
 use slowhound_model::request::{CaseFacts, States};
-use slowhound_model::suite::{MICRO, Suite};
+use slowhound_model::suite::{MICRO, Program, Suite};
 use slowhound_os::clock;
 use slowhound_os::sync::is_first;
 use slowhound_runner::machine::{KitCopy, Machine};
@@ -45,6 +45,7 @@ impl Drafter<'_> {
                 true => States::ByPair,
                 false => States::Fixed,
             },
+            program: Program::of(case),
             ..CaseFacts::default()
         })
     }

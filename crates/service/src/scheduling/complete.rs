@@ -6,22 +6,40 @@ use std::path::Path;
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::request::{BuildFacts, Kernel, Origin, Profiling, Question, Request};
 use slowhound_model::{arch, digest};
+use slowhound_runner::package;
+use tracing::info;
 
 use super::draft::{Draft, DraftOptions, Drafter, require_alike};
 use crate::artifacts::kernels_of;
 
 impl Drafter<'_> {
-    pub fn keep_image(&self, path: &Path, draft: &Draft) -> Result<Kernel> {
+    /// From an image, a package, or the directory that a package was unpacked in.
+    pub async fn keep_kernel(&self, path: &Path, draft: &Draft) -> Result<Kernel> {
+        if path.is_dir() {
+            return self.keep_image(&package::image_in(path, path)?, path, draft);
+        } else if !package::is_package(path) {
+            return self.keep_image(path, path, draft);
+        }
+        info!("unpacking {}", path.display());
+        let scratch = self.artifacts.scratch()?;
+        self.keep_image(&package::unpack(path, scratch.path()).await?, path, draft)
+    }
+
+    fn keep_image(&self, path: &Path, origin: &Path, draft: &Draft) -> Result<Kernel> {
         let bytes = fs::read(path).or_input_at("read", path)?;
         if draft.machines.iter().any(|it| it.boots_the_agent()) && !arch::is_kernel_image(&bytes) {
-            let error = Error::input(format!("{} is not a Linux kernel image", path.display()));
-            return Err(
-                error.hint(format_args!("give a {}, often named vmlinuz-*", arch::IMAGE_TARGET))
-            );
+            let error = Error::input(format!("{} is not a Linux kernel image", origin.display()));
+            let image = arch::IMAGE_TARGET;
+            return Err(error
+                .hint(format_args!("give a {image}, often named vmlinuz-*, or its .deb or .rpm")));
         }
         let drivers = draft.machines.iter().flat_map(|it| it.drivers());
         let modules: Vec<String> = draft.modules.iter().chain(drivers).cloned().collect();
-        Ok(Kernel::Image(self.lab.keep_image(path, &bytes, &modules)?))
+        let digest = self.lab.keep_image(path, &bytes, &modules)?;
+        Ok(match arch::release_of(&bytes) {
+            Some(release) => Kernel::Prebuilt { digest, release },
+            None => Kernel::Image(digest),
+        })
     }
 
     pub async fn complete(
@@ -82,6 +100,7 @@ impl Drafter<'_> {
             submission: None,
             scouts_for: None,
             may_be_broken: false,
+            is_private: false,
             leads: Vec::new(),
             hints: Vec::new(),
             measured: Vec::new(),

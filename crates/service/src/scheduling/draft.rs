@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use slowhound_agent::wire::CasePlan;
 use slowhound_model::error::{Error, Result};
-use slowhound_model::job::{Case, Override};
+use slowhound_model::job::{self, Case, Override};
 use slowhound_model::request::{
     COMMAND_CASE, CaseFacts, CommandFacts, Gap, Limits, MachineFacts, Profiling, Request, Variant,
 };
 use slowhound_model::setup::Outfit;
-use slowhound_model::suite::Catalog;
+use slowhound_model::suite::{Catalog, Program};
+use slowhound_model::yaml::Source;
 use slowhound_model::{digest, text};
 use slowhound_os::sync::is_first;
 use slowhound_runner::machine::Machine;
@@ -24,10 +25,14 @@ use crate::lab::Lab;
 
 const MAX_REASONS_SHOWN: usize = 5;
 
+static NO_JOB: String = String::new();
+
 /// What is to be run, and where.
 #[derive(Clone, Copy)]
 pub struct DraftOptions<'a> {
     pub jobs: &'a [String],
+    /// Beside the jobs, if there are any.
+    pub program: Option<&'a Program>,
     /// Only the cases of these names; all if there are none.
     pub cases: &'a [String],
     pub overrides: &'a [Override],
@@ -47,6 +52,7 @@ impl<'a> DraftOptions<'a> {
         let limits = lab.settings.limits();
         Self {
             jobs,
+            program: None,
             cases: &[],
             overrides: &[],
             metric: None,
@@ -99,13 +105,13 @@ impl Drafter<'_> {
     pub async fn draft_case(&self, case: Case, options: DraftOptions<'_>) -> Result<Draft> {
         let catalog = self.lab.catalog()?;
         case.check_against(catalog.find(&case.suite)?)?;
-        self.draft_of(vec![(case, &String::new())], options, &catalog).await?.if_any_runs()
+        self.draft_of(vec![(case, &NO_JOB)], options, &catalog).await?.if_any_runs()
     }
 
     /// For the cases of an earlier request, whatever has become of their jobs.
     pub async fn draft_again(&self, earlier: &Request, options: DraftOptions<'_>) -> Result<Draft> {
-        let (catalog, no_job) = (self.lab.catalog()?, String::new());
-        let cases = earlier.cases.iter().map(|case| (case.clone(), &no_job)).collect();
+        let catalog = self.lab.catalog()?;
+        let cases = earlier.cases.iter().map(|case| (case.clone(), &NO_JOB)).collect();
         let mut draft = self.draft_of(cases, options, &catalog).await?;
         for (name, facts) in &mut draft.case_facts {
             let then = earlier.case_facts.get(name).cloned().unwrap_or_default();
@@ -178,6 +184,14 @@ impl Drafter<'_> {
                 }
                 by_name.insert(case.name.clone(), cases.len());
                 cases.push((case, job));
+            }
+        }
+        if let Some(program) = options.program {
+            let source = Source { name: "--program".to_owned(), text: program.job() };
+            for mut case in job::expand(source, &|_, _| Ok(None), catalog, options.overrides)?.cases
+            {
+                program.put_into(&mut case);
+                cases.push((case, &NO_JOB));
             }
         }
         Ok(cases)

@@ -8,6 +8,7 @@ use futures::future::BoxFuture;
 use slowhound_model::error::{Code, Error, Result};
 use slowhound_model::id::{RequestId, TaskId};
 use slowhound_model::request::{Answer, CommandFacts, Decision, Facts, Request, Task, TaskEnd};
+use slowhound_model::text::format;
 use slowhound_model::ticket::Class;
 use slowhound_os::process;
 use slowhound_os::sync::locked;
@@ -202,14 +203,22 @@ impl Scheduler<'_> {
         let (mut activity, rest) = (outlook.activity.clone(), seconds(outlook.seconds_left));
         let builder = facts.open_tasks().find_map(Task::builder);
         let workspace = builder.and_then(|builder| self.artifacts.workspace(request, builder));
+        let costs = facts.costs(request);
+        // A step that outlasts its estimate has shown that to be wrong.
+        let unless_overdue = |step: f64, left: Duration| {
+            (outlook.is_measured && spent < seconds(2.0 * step + 1.0))
+                .then(|| left.saturating_sub(spent))
+        };
         let time_left = match workspace.map(|workspace| workspace.progress()) {
-            None => facts.boots().next().map(|_| rest.saturating_sub(spent)),
+            None => unless_overdue(2.0 * costs.boot, rest),
             Some(Some((share, left))) => {
                 activity += &format!(": {:.0}%", 100.0 * share);
-                Some(rest + left)
+                activity.extend(
+                    left.map(|it| format!(", about {} more for this build", format::rough(it))),
+                );
+                left.filter(|_| outlook.is_measured).map(|it| it + rest)
             }
-            Some(None) if facts.built.is_empty() => None,
-            Some(None) => Some(rest + seconds(facts.costs(request).build).saturating_sub(spent)),
+            Some(None) => unless_overdue(costs.build, rest + seconds(costs.build)),
         };
         Progress { activity, time_left }
     }

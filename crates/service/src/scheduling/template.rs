@@ -1,9 +1,10 @@
 //! The requests that the planner for watching starts from.
 
+use futures::future::OptionFuture;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::finding::StoredFinding;
 use slowhound_model::request::{Ends, Kernel, Origin, Profiling, Question, Request, Scope};
-use slowhound_model::submission::Aim;
+use slowhound_model::submission::{Aim, Submission};
 use slowhound_planner::triage::{DraftSpec, Length};
 use slowhound_stats::bisect::Graph;
 
@@ -37,28 +38,39 @@ impl Drafter<'_> {
             DraftSpec::Finding { finding, machine, tree, submission } => {
                 let (stored, machines) = (self.store.finding(finding).await?, [machine]);
                 let StoredFinding { finding, request, .. } = &stored;
-                let metric = finding.shown.result().map(|it| &*it.metric);
+                let mut metric = finding.shown.result().map(|it| &*it.metric);
                 let mut then = self.store.request(*request).await?;
                 then.cases.retain(|case| metric.is_none() || case.name == finding.case.name);
+                let submission = OptionFuture::from(submission.map(|id| self.store.submission(id)));
+                let submission = submission.await.transpose()?;
+                let variation = submission.as_ref().and_then(Submission::variation);
+                if let Some(variation) = variation {
+                    let catalog = self.lab.catalog()?;
+                    then.cases = vec![
+                        variation.applied_to(&finding.case, catalog.find(&finding.case.suite)?)?,
+                    ];
+                    // Another machine or another test may not have that one.
+                    metric = None;
+                }
                 let options = DraftOptions::plainly(self.lab, &[], &machines);
-                let draft = self
-                    .draft_again(
-                        &then,
-                        DraftOptions { metric, profiling: Some(Profiling::Off), ..options },
-                    )
-                    .await?;
-                let request = self.complete(&draft, measuring, tree.map(origin)).await?;
-                Ok(match submission {
-                    Some(id) => Artifacts::on_behalf_of(&self.store.submission(id).await?, request),
+                let options = DraftOptions { metric, profiling: Some(Profiling::Off), ..options };
+                let draft = self.draft_again(&then, options).await?;
+                let mut request = self.complete(&draft, measuring, tree.map(origin)).await?;
+                request.is_private =
+                    variation.is_some() && !submission.iter().any(|it| it.channel.is_mail());
+                Ok(match &submission {
+                    Some(submission) => Artifacts::on_behalf_of(submission, request),
                     None => request,
                 })
             }
             DraftSpec::Submission { submission, machine } => {
                 let (submission, machines) = (self.store.submission(submission).await?, [machine]);
-                let Aim::Review { jobs, .. } = &submission.aim else {
+                let Aim::Review { jobs, program, .. } = &submission.aim else {
                     return Err(Error::lab(format!("submission {} names no job", submission.id)));
                 };
-                let draft = self.draft(DraftOptions::plainly(self.lab, jobs, &machines)).await?;
+                let options = DraftOptions::plainly(self.lab, jobs, &machines);
+                let draft =
+                    self.draft(DraftOptions { program: program.as_ref(), ..options }).await?;
                 let request = self.complete(&draft, bisecting, None).await?;
                 Ok(Artifacts::on_behalf_of(&submission, request))
             }

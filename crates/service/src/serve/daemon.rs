@@ -58,7 +58,7 @@ async fn lead_of(app: &App) -> Lease {
 impl Daemon {
     /// Stands by while another process plans for the lab.
     pub async fn start(app: &App, with_workers: bool, show: Show) -> Result<(Self, DaemonHandle)> {
-        app.lab.check()?;
+        app.lab.problems().iter().for_each(|error| warn!("{error}"));
         app.artifacts().require_objects().await?;
         let lead = lead_of(app).await;
         let ((sender, nudges), (app, in_force)) = (mpsc::channel(256), watch::channel(app.clone()));

@@ -6,7 +6,7 @@ mod periodic;
 mod polls;
 
 use futures::FutureExt;
-use futures::future::LocalBoxFuture;
+use futures::future::{LocalBoxFuture, join_all};
 use slowhound_model::error::{Error, Result};
 use slowhound_model::ticket::Ticket;
 use slowhound_store::{LEAD, Lease};
@@ -16,6 +16,7 @@ pub use daemon::{Daemon, DaemonHandle};
 pub use periodic::Nudge;
 
 use crate::app::App;
+use crate::integrations::Integration;
 use crate::mail::outbox::Patience;
 use crate::watch::{self, Dispatcher, Round, Show};
 use polls::{HEAD_START, Polls};
@@ -36,10 +37,15 @@ async fn try_to_lead(app: &App) -> Result<Option<Lease>> {
     Ok(lead)
 }
 
+async fn sync_integrations(app: &App, polls: bool) -> Vec<Error> {
+    join_all(Integration::all_of(&app.lab).iter().map(|it| it.sync(app, polls))).await.concat()
+}
+
 impl Watcher {
     /// None if another process plans for this lab.
     pub async fn try_new(app: &App, with_workers: bool, show: Show) -> Result<Option<Self>> {
-        app.lab.check()?;
+        // Each file is read now, and then outlasts a bad edit. One that is bad fails where it is used.
+        app.lab.problems();
         let dispatcher = Dispatcher::new(with_workers, show);
         Ok(try_to_lead(app).await?.map(|lead| Self { app: app.clone(), dispatcher, lead }))
     }
@@ -58,10 +64,15 @@ impl Watcher {
             let mut polls = Polls::start(&app, afresh);
             // Remotes that answer at once are tested in the order of their trees.
             let _ = timeout(HEAD_START, polls.all()).await;
-            let errors = correspondence::receive(&app, true).await;
+            let mut errors = correspondence::receive(&app, true).await;
+            errors.extend(sync_integrations(&app, true).await);
             watch::file_due_checks(&app, true).await?;
             let mut round = self.work_beside(&|_| true, &mut polls).await?;
             round.errors.splice(..0, polls.errors.into_iter().chain(errors));
+            let posting = sync_integrations(&app, false).await;
+            round.errors.extend(Vec::from_iter(
+                posting.into_iter().filter(|it| !round.errors.contains(it)),
+            ));
             round.errors.extend(watch::quarantines(&app).await?);
             round.errors.extend(app.admin().tidy_daily().await.err());
             round

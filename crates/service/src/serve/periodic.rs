@@ -18,6 +18,7 @@ use tracing::{Instrument, info, info_span, warn};
 use super::correspondence;
 use crate::admin::GC_EVERY;
 use crate::app::App;
+use crate::integrations::Integration;
 use crate::mail::outbox::Patience;
 use crate::watch::poll;
 
@@ -29,8 +30,10 @@ pub enum Nudge {
     /// Read the lab's files, poll every tree, and try again whatever has failed.
     Reload,
     Poll(String),
-    /// There may be a new one in the outbox.
+    /// There may be a new one in the outbox, or an answer to post.
     Mail,
+    /// A webhook has come from this forge.
+    Forge(String),
 }
 
 pub struct PeriodicJobs {
@@ -45,6 +48,8 @@ pub struct PeriodicJobs {
     patience: Patience,
     inbox: PeriodicJob,
     lists_read_at: Option<i64>,
+    /// Each with the time of its last poll.
+    integrations: BTreeMap<Integration, (PeriodicJob, Option<i64>)>,
     gc: PeriodicJob,
     tidying: PeriodicJob,
 }
@@ -96,6 +101,7 @@ impl PeriodicJobs {
             patience: Patience::TryNow,
             inbox: PeriodicJob::default(),
             lists_read_at: None,
+            integrations: BTreeMap::new(),
             gc: PeriodicJob::default(),
             tidying: PeriodicJob::default(),
         }
@@ -103,12 +109,14 @@ impl PeriodicJobs {
 
     pub fn stop(&mut self) {
         self.polls.clear();
+        self.integrations.clear();
         (self.mail, self.inbox) = Default::default();
     }
 
     pub async fn run(&mut self) -> Infallible {
         loop {
             self.start_polls();
+            self.start_integrations();
             self.start_upkeep();
             if let Ok(Some(nudge)) = timeout(Duration::from_secs(1), self.nudges.recv()).await {
                 self.heed(nudge);
@@ -119,7 +127,13 @@ impl PeriodicJobs {
     fn heed(&mut self, nudge: Nudge) {
         match nudge {
             Nudge::Poll(tree) => drop(self.asked_for.insert(tree)),
-            Nudge::Mail => self.mail.started_at = None,
+            Nudge::Mail => {
+                self.mail.started_at = None;
+                self.integrations.values_mut().for_each(|it| it.0.started_at = None);
+            }
+            Nudge::Forge(name) => {
+                self.integrations.entry(Integration::Forge(name)).or_default().0.started_at = None
+            }
             Nudge::Reload if self.reload() => {
                 info!("the lab's files were read again");
                 let app = self.app.borrow();
@@ -128,6 +142,9 @@ impl PeriodicJobs {
                 (self.mail.started_at, self.gc.started_at, self.patience) =
                     (None, None, Patience::TryNow);
                 (self.inbox.started_at, self.lists_read_at) = (None, None);
+                self.integrations
+                    .values_mut()
+                    .for_each(|it| (it.0.started_at, it.1) = (None, None));
             }
             Nudge::Reload => {}
         }
@@ -186,6 +203,22 @@ impl PeriodicJobs {
                 && chore.is_none_or(|it| it.is_running() && (is_recent(it) || is_first()));
         }
         due
+    }
+
+    fn start_integrations(&mut self) {
+        let (app, now) = (self.app.borrow().clone(), clock::now());
+        for integration in Integration::all_of(&app.lab) {
+            let (chore, polled_at) = self.integrations.entry(integration.clone()).or_default();
+            if chore.is_due(|last| Some(last + MAIL_EVERY)) {
+                let polls = polled_at.is_none_or(|last| last.abs_diff(now) >= LISTS_EVERY as u64);
+                *polled_at = if polls { Some(now) } else { *polled_at };
+                let app = app.clone();
+                chore.start(async move {
+                    integration.sync(&app, polls).await.iter().for_each(|error| warn!("{error}"));
+                    Ok(())
+                });
+            }
+        }
     }
 
     fn start_upkeep(&mut self) {

@@ -4,14 +4,14 @@ use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use slowhound_model::digest;
 use slowhound_model::error::{Code, Result};
-use slowhound_model::id::{RequestId, TicketId};
-use slowhound_model::request::{CodeChange, Question};
+use slowhound_model::id::{RequestId, SubmissionId, TicketId};
+use slowhound_model::request::{CodeChange, Question, Request};
 use slowhound_model::submission::{Aim, Conclusion, Submission, SubmissionOutcome};
 use slowhound_model::text::prose::paragraph;
 use slowhound_model::text::{format, short_hash};
 use slowhound_model::ticket::{Ticket, TicketOutcome};
 use slowhound_planner::plan::answer_of;
-use slowhound_report::letter::{Tested, retest, review};
+use slowhound_report::letter::{Tested, rerun, retest, review};
 use slowhound_store::RequestState;
 
 use crate::app::App;
@@ -32,8 +32,13 @@ pub async fn submission_behind(app: &App, request: RequestId) -> Result<Option<S
     let Some(id) = app.store.request(request).await?.submission else {
         return Ok(None);
     };
+    concluded(app, id).await.map(Some)
+}
+
+/// With its conclusion, if that is due.
+pub async fn concluded(app: &App, id: SubmissionId) -> Result<Submission> {
     conclude(app, &app.store.submission(id).await?).await?;
-    app.store.submission(id).await.map(Some)
+    app.store.submission(id).await
 }
 
 pub fn answer_finished(app: &App) -> BoxFuture<'_, Result<()>> {
@@ -88,6 +93,9 @@ fn conclude<'a>(app: &'a App, submission: &'a Submission) -> BoxFuture<'a, Resul
             (Aim::Fix { finding, good, bad }, Some(tested)) => {
                 retest(submission, &app.store.finding(*finding).await?.finding, [good, bad], tested)
             }
+            (Aim::Rerun { finding, variation }, Some(tested)) => {
+                rerun(submission, &app.store.finding(*finding).await?.finding, variation, tested)
+            }
             _ => review(submission, &all),
         };
         if conclusion.outcome != SubmissionOutcome::Superseded {
@@ -111,7 +119,11 @@ async fn tested_by(app: &App, submission: &Submission, ticket: &Ticket) -> Resul
             answers.push((request.clone(), answer_of(&request, &app.store.facts(row.id).await?)));
         }
         // After a change of the lab's settings, the latest of them has the kernels.
-        if first.is_none() || matches!(request.question, Question::Bisect { .. }) {
+        let is_whole = |first: &Request| first.ends() == request.ends();
+        if first
+            .as_ref()
+            .is_none_or(|it| is_whole(it) && matches!(request.question, Question::Bisect { .. }))
+        {
             first = Some(request);
         }
     }

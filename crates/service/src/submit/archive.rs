@@ -5,32 +5,20 @@ use std::time::Duration;
 
 use chrono::DateTime;
 use percent_encoding::{percent_decode_str, utf8_percent_encode};
-use reqwest::header::RETRY_AFTER;
-use reqwest::{Method, Response, StatusCode};
-use serde::{Deserialize, Serialize};
+use reqwest::{Method, StatusCode};
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::message::{IN_ARCHIVE_PATH, MAX_MBOX_BYTES, Message, message_id, messages_in};
 use slowhound_model::text::{self, format};
-use slowhound_os::clock::{self, DAY};
-use slowhound_os::http::{client, failure};
-use slowhound_store::{KvValue, Store};
+use slowhound_os::http::{body_of, client, failure};
+use slowhound_store::Store;
 
 use crate::app::App;
-
-const LONGEST_PAUSE: i64 = DAY;
+use crate::pause;
 
 pub struct Archive<'a> {
     url: &'a str,
     /// Where a pause that the server asks for is remembered.
     store: Option<&'a Store>,
-}
-
-/// By server: until when it wants no request.
-#[derive(Default, Serialize, Deserialize)]
-struct Pause(i64);
-
-impl KvValue for Pause {
-    const KIND: &str = "pause";
 }
 
 /// From the lab's own archive, or from the first of its lists that has the mail.
@@ -129,47 +117,26 @@ impl<'a> Archive<'a> {
 
     /// None if the server has no such thing.
     async fn body(&self, method: Method, path: &str) -> Result<Option<Vec<u8>>> {
-        let (doing, now) = (format!("cannot read {}", self.name()), clock::now());
-        let server = url::Url::parse(self.url).or_lab(&doing)?.origin().ascii_serialization();
-        if let Some(store) = self.store
-            && let Pause(until) = store.kv_get(&server).await?
-            && (1..=LONGEST_PAUSE).contains(&(until - now))
-        {
-            let until = format::time(until);
-            return Err(Error::lab(format!("{doing}: it has asked for a pause until {until} UTC")));
+        let doing = format!("cannot read {}", self.name());
+        if let Some(store) = self.store {
+            pause::require_none(store, self.url, &doing).await?;
         }
         let mut request = client(self.url)?.request(method.clone(), format!("{}/{path}", self.url));
         if method == Method::POST {
             request = request.header("content-length", 0);
         }
         let failed = |error| failure(&doing, error);
-        let mut answer = request.timeout(Duration::from_secs(300)).send().await.map_err(failed)?;
+        let answer = request.timeout(Duration::from_secs(300)).send().await.map_err(failed)?;
         match answer.status() {
             StatusCode::OK => {}
             StatusCode::NOT_FOUND => return Ok(None),
             status => {
-                if let Some((store, seconds)) = self.store.zip(pause_in(&answer, now)) {
-                    let until = now + seconds.clamp(0, LONGEST_PAUSE);
-                    store.kv_update(&server, |it: &mut Pause| it.0 = until).await?;
+                if let Some(store) = self.store {
+                    pause::note(store, self.url, &answer).await?;
                 }
                 return Err(Error::lab(format!("{doing}: it answers {status}")));
             }
         }
-        let mut bytes = Vec::new();
-        while let Some(chunk) = answer.chunk().await.map_err(failed)? {
-            bytes.extend(chunk);
-            if bytes.len() > MAX_MBOX_BYTES {
-                let max = MAX_MBOX_BYTES >> 20;
-                return Err(Error::input(format!("{doing}: it sends more than {max} MiB")));
-            }
-        }
-        Ok(Some(bytes))
+        body_of(answer, MAX_MBOX_BYTES, &doing).await.map(Some)
     }
-}
-
-/// In seconds.
-fn pause_in(answer: &Response, now: i64) -> Option<i64> {
-    let written = answer.headers().get(RETRY_AFTER)?.to_str().ok()?;
-    let by_date = || Some(DateTime::parse_from_rfc2822(written).ok()?.timestamp() - now);
-    written.parse().ok().or_else(by_date)
 }

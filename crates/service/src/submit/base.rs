@@ -35,7 +35,7 @@ impl Ground {
         own: Vec<CommitId>,
         reported: Option<&str>,
     ) -> Result<Self> {
-        let (is_strangers, fetches) = (channel.is_mail(), *channel != SubmittedVia::Reply);
+        let (is_strangers, fetches) = (channel.is_from_outside(), *channel != SubmittedVia::Reply);
         let mut ground = Self { heads: Vec::new(), tags: Vec::new(), own, is_strangers };
         let mut trees = app.lab.trees_upstream_first();
         trees.retain(|it| !is_strangers || app.lab.is_open(&it.name) || reported == Some(&it.name));

@@ -95,6 +95,7 @@ pub async fn submit_fix(
         aim: Aim::Fix { finding: stored.id, good, bad },
         machines,
         answer_to: Some(answer_to),
+        link_key: None,
         filed_at: clock::now(),
         conclusion: None,
     };

@@ -145,15 +145,10 @@ async fn settle(app: &App, list: &List, id: &str, age: i64) -> Result<Option<Vec
     let (subject, thread) = (Some(first.subject.clone()), first.thread());
     let addressee = Addressee { to, cc, subject, thread, is_unasked: list.mail_authors };
     let offer = Offer {
-        source: Source::Patches(set),
-        channel: SubmittedVia::List { name: list.name.clone() },
-        title: None,
-        base: None,
-        own_commits: Vec::new(),
         jobs: list.jobs.clone(),
         machines: list.machines.clone(),
-        each: false,
         answer_to: Some(addressee.clone()),
+        ..Offer::of(Source::Patches(set), SubmittedVia::List { name: list.name.clone() })
     };
     // A machine that boots no submitted code is the owner's mistake, and no author's.
     filing::require_place_for(app, &list.machines, false).await?;

@@ -8,6 +8,7 @@ mod fix;
 mod lists;
 mod posted;
 mod prerequisites;
+mod rerun;
 
 use futures::future::BoxFuture;
 use slowhound_model::digest;
@@ -15,15 +16,19 @@ use slowhound_model::error::{Error, Result};
 use slowhound_model::id::SubmissionId;
 use slowhound_model::message::PatchSet;
 use slowhound_model::submission::{Addressee, Aim, Base, Sandboxing, Submission, SubmittedVia};
+use slowhound_model::suite::Program;
 use slowhound_model::text::{self, short_hash};
 use slowhound_os::clock;
 use slowhound_stats::CommitId;
 
-pub use answer::{answer_finished, requests_of, submission_behind, submission_json};
+pub use answer::{answer_finished, concluded, requests_of, submission_behind, submission_json};
 pub use archive::Archive;
 pub use fix::{Fix, submit_fix};
 pub use lists::read_list;
 pub use posted::Posted;
+pub use rerun::{Asker, submit_rerun};
+
+pub(crate) use filing::require_place_for;
 
 use crate::app::App;
 use crate::lab::{JOBS, is_name};
@@ -44,6 +49,12 @@ pub enum Source {
         head: CommitId,
     },
     Patches(PatchSet),
+    /// A pull request, whose commits the mirror has. `target` is the branch that it is to be merged into.
+    Pull {
+        name: String,
+        target: CommitId,
+        head: CommitId,
+    },
 }
 
 pub struct Offer {
@@ -59,7 +70,28 @@ pub struct Offer {
     pub jobs: Vec<String>,
     pub machines: Vec<String>,
     pub each: bool,
+    /// In place of the lab's default jobs.
+    pub program: Option<Program>,
     pub answer_to: Option<Addressee>,
+}
+
+impl Offer {
+    /// With the lab's defaults, and no mail for an answer.
+    pub fn of(source: Source, channel: SubmittedVia) -> Self {
+        let (title, base, own_commits, jobs, machines, program, answer_to) = Default::default();
+        Self {
+            source,
+            title,
+            channel,
+            base,
+            own_commits,
+            jobs,
+            machines,
+            each: false,
+            program,
+            answer_to,
+        }
+    }
 }
 
 impl Source {
@@ -79,8 +111,10 @@ impl Source {
 /// An unfinished one that asks the same is taken up again.
 pub fn submit(app: &App, offer: Offer) -> BoxFuture<'_, Result<Submission>> {
     Box::pin(async move {
-        let Offer { source, channel, jobs, machines, each, answer_to, .. } = offer;
-        let (settings, by_coverage) = (&app.lab.settings.submissions, jobs.is_empty());
+        let Offer { source, channel, jobs, machines, each, program, answer_to, .. } = offer;
+        let (settings, by_coverage) =
+            (&app.lab.settings.submissions, jobs.is_empty() && program.is_none());
+        let usual_jobs = if program.is_some() { &[][..] } else { &settings.jobs };
         let or_default = |own: Vec<String>, default: &[String]| {
             let mut names = if own.is_empty() { default.to_vec() } else { own };
             names.sort();
@@ -88,7 +122,7 @@ pub fn submit(app: &App, offer: Offer) -> BoxFuture<'_, Result<Submission>> {
             names
         };
         let (jobs, machines) =
-            (or_default(jobs, &settings.jobs), or_default(machines, &settings.machines));
+            (or_default(jobs, usual_jobs), or_default(machines, &settings.machines));
         let jobs =
             jobs.into_iter().map(|job| job_for_later(app, job, &channel)).collect::<Result<_>>()?;
         let is_own = matches!(source, Source::Own { .. });
@@ -123,6 +157,12 @@ pub fn submit(app: &App, offer: Offer) -> BoxFuture<'_, Result<Submission>> {
                 };
                 (branch, from.clone(), from, base, head)
             }
+            Source::Pull { name, target, head } => {
+                let target = base::base(&target, "", false);
+                let reason = "where it forks from the branch that it is for".to_owned();
+                let base = Base { reason, ..base::fork_from(app, &target, &head).await? };
+                (name.clone(), name.clone(), name, base, head)
+            }
             Source::Patches(set) => {
                 (version, patches) = (set.version, set.patches()?);
                 let (base, head) = match named {
@@ -152,6 +192,8 @@ pub fn submit(app: &App, offer: Offer) -> BoxFuture<'_, Result<Submission>> {
             Some(_) => Vec::new(),
             None => filing::commits_of(app, &base, &head, &patches).await?,
         };
+        // Nobody is there to ask again without it.
+        let each = each && (commits.len() <= MAX_FOR_EACH || !channel.has_link());
         if each && commits.len() > MAX_FOR_EACH {
             return Err(Error::input(format!(
                 "--each takes at most {MAX_FOR_EACH} commits, and {} has {}",
@@ -169,13 +211,14 @@ pub fn submit(app: &App, offer: Offer) -> BoxFuture<'_, Result<Submission>> {
             title: text::short_line(&offer.title.unwrap_or(title), 200),
             line: digest::of_value(&(&channel, line)).to_string(),
             version,
+            link_key: channel.has_link().then(|| format!("{:032x}", rand::random::<u128>())),
             channel,
             source: from,
             base,
             head,
             commits,
             sandbox,
-            aim: Aim::Review { jobs, each, by_coverage },
+            aim: Aim::Review { jobs, each, by_coverage, program },
             machines,
             answer_to,
             filed_at: clock::now(),
@@ -192,6 +235,7 @@ pub fn submit(app: &App, offer: Offer) -> BoxFuture<'_, Result<Submission>> {
 fn job_for_later(app: &App, job: String, channel: &SubmittedVia) -> Result<String> {
     match std::fs::canonicalize(&job) {
         _ if is_name(&job) => JOBS.source(&app.lab.root, &job).map(|_| job),
+        _ if JOBS.names(&app.lab.root).contains(&job) => Ok(job),
         _ if *channel != SubmittedVia::CommandLine => {
             Err(Error::input(format!("`{}` is not the name of a job", text::one_line(&job))))
         }

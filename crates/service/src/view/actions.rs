@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 use slowhound_model::error::Result;
-use slowhound_model::id::{MailId, ReplyId, RequestId};
+use slowhound_model::id::{FindingId, MailId, ReplyId, RequestId};
 use slowhound_model::message::Person;
 use slowhound_model::submission::{Addressee, SubmittedVia};
+use slowhound_model::variation::Variation;
 use slowhound_store::{MailState, Token};
 
 use super::View;
@@ -12,7 +13,7 @@ use crate::admin::Admin;
 use crate::app::App;
 use crate::mail::inbox::decide_on_reply;
 use crate::mail::outbox::decide_on_mail;
-use crate::submit::{Offer, Posted, submission_json, submit};
+use crate::submit::{Asker, Offer, Posted, submission_json, submit, submit_rerun};
 
 pub struct Actions {
     app: App,
@@ -49,6 +50,13 @@ impl Actions {
         SubmittedVia::Http { token: self.token.name.clone() }
     }
 
+    pub async fn rerun(&self, id: FindingId, variation: Variation) -> Result<Value> {
+        let (app, stored) = (&self.app, self.app.store.finding(id).await?);
+        let submission =
+            submit_rerun(app, &stored, variation, Asker::Owner(self.channel())).await?;
+        submission_json(app, &submission).await
+    }
+
     pub async fn submit(self, posted: Posted) -> Result<Value> {
         // The owner may just have done what the last refusal asked for.
         let app = &self.app.reloaded().unwrap_or_else(|_| self.app.clone());
@@ -56,9 +64,8 @@ impl Actions {
         let to = self.token.address.map(|address| vec![Person { name: String::new(), address }]);
         let answer_to = to.map(|to| Addressee { to, ..source.thread() });
         let Posted { title, base, jobs, machines, each, .. } = posted;
-        let own_commits = Vec::new();
         let offer =
-            Offer { source, title, channel, base, own_commits, jobs, machines, each, answer_to };
+            Offer { title, base, jobs, machines, each, answer_to, ..Offer::of(source, channel) };
         submission_json(app, &submit(app, offer).await?).await
     }
 }

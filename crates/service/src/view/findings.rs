@@ -8,7 +8,7 @@ use slowhound_model::error::{Error, Result};
 use slowhound_model::finding::{Event, Finding, Lifecycle, Shown, StoredFinding};
 use slowhound_model::id::FindingId;
 use slowhound_model::request::Kernel;
-use slowhound_report::letter::{self, BundlePlace};
+use slowhound_report::letter::{self, BundlePlace, ReportContext};
 use slowhound_stats::CommitId;
 use utoipa::ToSchema;
 
@@ -21,6 +21,12 @@ use crate::queries::Audience;
 pub struct Report {
     pub subject: String,
     pub body: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Reproducer {
+    /// In C.
+    pub source: String,
 }
 
 impl View {
@@ -112,16 +118,46 @@ impl View {
     /// For a reader who does not have the lab.
     pub async fn report(&self, stored: &StoredFinding) -> Result<Report> {
         let _permit = self.memory.heavy_reads.acquire().await;
-        let mut context = mail::report_context(self.app.mailer(), stored, &stored.finding).await?;
-        context.tip.take_if(|tip| !self.sees_work_of(tip.branch.split(':').next()));
-        context.takes_replies = false;
-        if context.page.is_some() && context.bundle != BundlePlace::Nowhere {
-            let is_public = self.for_the_public().disclose(stored.clone()).is_some();
-            context.bundle =
-                if is_public { BundlePlace::OnPage } else { BundlePlace::OnPrivatePage };
-        }
+        let context = self.report_context(stored).await?;
         let subject = letter::subject(&stored.finding, &context);
         Ok(Report { subject, body: letter::body(&stored.finding, &context) })
+    }
+
+    /// The part of its report that has the command.
+    pub async fn reproduction(&self, stored: &StoredFinding) -> Result<String> {
+        let has_bundle = self.app.store.blueprint(stored.finding.request).await?.is_some();
+        let (page, bundle) =
+            (self.settings().page_of(stored.id), self.bundle_place(stored, has_bundle));
+        Ok(letter::reproduction(
+            &stored.finding,
+            &ReportContext { page, bundle, ..ReportContext::default() },
+        ))
+    }
+
+    async fn report_context(&self, stored: &StoredFinding) -> Result<ReportContext> {
+        let mut context = mail::report_context(self.app.mailer(), stored, &stored.finding).await?;
+        context.tip.take_if(|tip| !self.sees_work_of(tip.branch.split(':').next()));
+        let bundle = self.bundle_place(stored, context.bundle != BundlePlace::Nowhere);
+        Ok(ReportContext { takes_replies: false, bundle, ..context })
+    }
+
+    fn bundle_place(&self, stored: &StoredFinding, has_bundle: bool) -> BundlePlace {
+        match &self.settings().public_url {
+            _ if !has_bundle => BundlePlace::Nowhere,
+            None => BundlePlace::InLab(stored.id),
+            Some(_) if self.for_the_public().disclose(stored.clone()).is_some() => {
+                BundlePlace::OnPage
+            }
+            Some(_) => BundlePlace::OnPrivatePage,
+        }
+    }
+
+    pub async fn reproducer(&self, id: FindingId) -> Result<Reproducer> {
+        let source = letter::reproducer_of(&self.finding(id).await?.finding).ok_or_else(|| {
+            Error::input(format!("finding {id} is of no case of micro"))
+                .hint("its report has the benchmark's commands")
+        })?;
+        Ok(Reproducer { source })
     }
 
     pub async fn bundle(&self, id: FindingId) -> Result<Bundle> {

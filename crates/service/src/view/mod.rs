@@ -17,6 +17,7 @@ mod releases;
 mod requests;
 mod searches;
 mod series;
+mod submissions;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,7 +33,7 @@ pub use actions::Actions;
 pub use comparison::{Filters, Sources};
 pub use evidence::{Dot, Evidence};
 pub use finding_index::FindingFilter;
-pub use findings::Report;
+pub use findings::{Report, Reproducer};
 pub use history::{History, Point, Window};
 pub use index::{FindingRow, SeriesView};
 pub use machines::{Condition, MachineView};
@@ -127,9 +128,9 @@ impl View {
         Auth(&self.app.store)
     }
 
-    /// False while a bad file keeps the old settings in force.
+    /// False while the settings are bad, or a file that they use.
     pub fn has_sound_settings(&self) -> bool {
-        Lab::read(self.app.lab.root.clone()).and_then(|lab| lab.check()).is_ok()
+        Lab::read(self.app.lab.root.clone()).is_ok_and(|lab| lab.problems().is_empty())
     }
 
     pub async fn owed(&self) -> Result<Vec<Owed>> {

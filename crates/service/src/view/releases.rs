@@ -58,8 +58,13 @@ impl View {
         let (view, name, own_base) = (self.clone(), release.to_owned(), base.map(str::to_owned));
         let writing = async move {
             let _permit = view.memory.summary_reads.acquire().await;
-            let mut summary =
-                view.app.queries().summary(&name, own_base.as_deref(), &view.audience).await?;
+            let (queries, base) = (view.app.queries(), own_base.as_deref());
+            let mut summary = match queries.summary(&name, base, &view.audience).await {
+                Ok(summary) => summary,
+                Err(error) => {
+                    return queries.summary_of_imports(&name, base, &view.audience, error).await;
+                }
+            };
             if view.is_hurried {
                 let visible: BTreeSet<FindingId> =
                     view.finding_rows().await?.iter().map(|it| it.id).collect();

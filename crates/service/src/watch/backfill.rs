@@ -38,7 +38,7 @@ pub async fn file_backfill(app: &App, tree: &Tree, asked: &Backfill<'_>) -> Resu
     }
     let heads = app.mirror.branches_of(&tree.name).await?;
     let mut wanted: Vec<(Version, &Named)> = Vec::new();
-    for tag in tags.iter().filter(|tag| is_own_release(app, tree, tag)) {
+    for tag in tags.iter().filter(|tag| is_own_release(&app.lab, tree, tag)) {
         let Some(own) = Version::of(&tag.name) else { continue };
         let is_named = own == first || Some(own) == last;
         let is_between = own > first && last.is_none_or(|last| own < last);

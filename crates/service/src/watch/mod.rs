@@ -18,5 +18,5 @@ pub use dispatcher::{Dispatcher, Round, Show};
 pub use follow::catch_up;
 pub use health::{file_due_checks, quarantines};
 pub use holders::heads_in;
-pub use poll::{fetch_if_stale, poll};
+pub use poll::{fetch_if_stale, is_own_release, poll};
 pub use summaries::write_due_summaries;

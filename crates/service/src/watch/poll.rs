@@ -20,7 +20,7 @@ use tracing::{info, warn};
 
 use super::due::note_new_tag;
 use crate::app::App;
-use crate::lab::Tree;
+use crate::lab::{Lab, Tree};
 use crate::queries::right_to_poll;
 
 /// For a fetch that a mail or a submission waits for.
@@ -209,7 +209,7 @@ async fn file_releases(app: &App, tree: &Tree, heads: &[Named]) -> Result<()> {
                 .any(|it| own.is_some_and(|own| it.follows(own))),
         })
     };
-    for tag in tags.iter().filter(is_new).filter(|tag| is_own_release(app, tree, tag)) {
+    for tag in tags.iter().filter(is_new).filter(|tag| is_own_release(&app.lab, tree, tag)) {
         if !lies_on_any(app, tag, heads).await? {
             continue;
         }
@@ -242,8 +242,8 @@ async fn shorten_backlog(app: &App, tree: &Tree) -> Result<()> {
 }
 
 /// Mainline's tags in another tree are only copies.
-pub fn is_own_release(app: &App, tree: &Tree, tag: &Named) -> bool {
-    let is_first_hand = tree.upstream || app.lab.settings.trees.iter().all(|it| !it.upstream);
+pub fn is_own_release(lab: &Lab, tree: &Tree, tag: &Named) -> bool {
+    let is_first_hand = tree.upstream || lab.settings.trees.iter().all(|it| !it.upstream);
     Version::of(&tag.name).is_some_and(|version| is_first_hand || version.is_point_release())
 }
 

@@ -10,7 +10,7 @@ use slowhound_model::request::{
     Built, COMMAND_CASE, CommandFacts, Kernel, KernelFailure, Question, Request, Run, Task,
     TaskEnd, Work,
 };
-use slowhound_model::suite::{Metric, Reading};
+use slowhound_model::suite::{Metric, NUMBER_RULE, Reading, last_number};
 use slowhound_model::text::{self, format, short_hash};
 use slowhound_os::process::{Captured, Lock, capture};
 use slowhound_runner::git;
@@ -179,28 +179,8 @@ fn error_of(option: &str, commit: &CommitId, captured: &Captured) -> Error {
 }
 
 fn number_in(stdout: &str, commit: &CommitId) -> Result<f64> {
-    let lines = stdout.split(['\n', '\r']).map(|line| line.trim_start_matches('\u{feff}').trim());
-    let complain = |problem: String| {
+    last_number(stdout).map_err(|problem| {
         let error = Error::input(format!("at {}, the --run command {problem}", short_hash(commit)));
-        error.hint("its last line must be one number above zero, since changes are ratios")
-    };
-    let last = lines.rev().find(|line| !line.is_empty());
-    let line = last.ok_or_else(|| complain("printed nothing on standard output".into()))?;
-    let number = line.parse().ok().filter(|number| Metric::RANGE.contains(number));
-    number.ok_or_else(|| complain(format!("ended with `{}`", text::short_line(line, 80))))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_number_is_the_last_line_that_has_anything() {
-        for output in ["7\n1.5e2\n", "warming up\r\n 150 \r\n\r\n", "10%\r150", "\u{feff}+150"] {
-            assert_eq!(number_in(output, &"c".into()), Ok(150.0), "{output:?}");
-        }
-        for output in ["", "150\ndone", "150 ms", "1,5", "0", "-3", "inf", "NaN", "1e300"] {
-            assert!(number_in(output, &"c".into()).is_err(), "{output:?}");
-        }
-    }
+        error.hint(NUMBER_RULE)
+    })
 }

@@ -52,7 +52,7 @@ impl TaskRunner<'_> {
                 let tree = request.origin.as_ref().map(|origin| origin.tree.as_str());
                 let mut recipe = Recipe::of(self.lab.build_settings(tree, &machine)?).await?;
                 let untrusted =
-                    self.artifacts.untrusted_for(request, &mut recipe.facts, *builder).await?;
+                    self.artifacts.untrusted_for(request, &mut recipe, *builder).await?;
                 if request.build.as_ref().is_none_or(|build| build.digest != recipe.facts.digest) {
                     self.inventory.declare_recipes(request).await?;
                     return Ok(outdated("the build settings or the compiler"));

@@ -197,11 +197,7 @@ impl Worker {
     /// A file that is being edited must not cost a request its progress.
     async fn perform(&self, id: RequestId, task: TaskId, work: &Work) -> Result<TaskResult> {
         let request = self.store.request(id).await?;
-        let check = |lab: &Lab| {
-            request.machines().try_for_each(|machine| lab.machine(&machine.name).map(drop))?;
-            lab.catalog().map(drop)
-        };
-        let lab = self.reloader.reload_or_last_good(check);
+        let lab = self.reloader.reload_or_last_good();
         self.runner(&lab).perform(id, &request, work, &logs_of(id, task)).await
     }
 }

@@ -6,11 +6,11 @@ use slowhound_model::costs::may_act_from_afar;
 use slowhound_model::error::{Code, Result};
 use slowhound_model::id::{FindingId, SubmissionId};
 use slowhound_model::request::{
-    CONFIRMING_PAIRS, Failure, Kernel, Profiling, Question, Request, Scope,
+    Answer, CONFIRMING_PAIRS, Failure, Kernel, Profiling, Question, Request, Scope,
 };
-use slowhound_model::submission::{Aim, Submission};
+use slowhound_model::submission::{Aim, Submission, Submitted};
 use slowhound_model::ticket::Stage;
-use slowhound_stats::CommitId;
+use slowhound_stats::{CommitId, Verdict};
 
 use super::breakage::{failing_cases, total_failure};
 use super::{Flow, Next, TicketPlanner, TicketStep, ends_of, names_of};
@@ -31,6 +31,7 @@ impl<'a> TicketPlanner<'a> {
         match &submission.aim {
             Aim::Review { each, by_coverage, .. } => self.review(submission, *each, *by_coverage),
             Aim::Fix { finding, good, bad } => self.test_fix(submission, *finding, [bad, good]),
+            Aim::Rerun { finding, .. } => self.rerun(submission, *finding),
         }
     }
 
@@ -111,9 +112,42 @@ impl<'a> TicketPlanner<'a> {
             let uncompiled = facts.uncompiled(asked.id)?;
             for commit in submission.commits.iter().filter(|it| !uncompiled.contains(&it.hash)) {
                 let ends = ends_of(&commit.parent, &commit.hash);
-                self.answered(Stage::Compare, another(Question::Compare { ends }, &all))?;
+                let own =
+                    self.answered(Stage::Compare, another(Question::Compare { ends }, &all))?;
+                self.check_patch(commit, &own.answer, &asked.answer, &whole)?;
             }
         }
+        Continue(())
+    }
+
+    /// A loss that the series as a whole does not show still gets the checks before blame.
+    fn check_patch(
+        &self,
+        commit: &Submitted,
+        own: &Answer,
+        series: &Answer,
+        whole: &Request,
+    ) -> Flow<()> {
+        let is_blamed = series.culprits.iter().any(|it| it.suspect.commit() == Some(&commit.hash));
+        let losses =
+            own.comparison.results.iter().filter(|it| it.judgement.verdict == Verdict::Regression);
+        let mut cases = Vec::from_iter(losses.map(|it| it.case.clone()));
+        cases.dedup();
+        if !is_blamed && !cases.is_empty() {
+            let graph = or_fail(self.lab.facts.graph(&commit.parent, &commit.hash)?)?;
+            let ends = ends_of(&commit.parent, &commit.hash);
+            let question = Question::Bisect { ends, graph, scope: Scope::Regressions, alert: None };
+            self.answered(Stage::Bisect, whole.narrowed(question, &cases))?;
+        }
+        Continue(())
+    }
+
+    fn rerun(&self, submission: &Submission, finding: FindingId) -> Flow<()> {
+        let question =
+            Question::Compare { ends: ends_of(&submission.base.commit, &submission.head) };
+        let request =
+            self.request_for(self.lab.facts.finding(finding)?, question, Some(submission.id))?;
+        self.answered(Stage::Compare, or_fail(&request)?)?;
         Continue(())
     }
 

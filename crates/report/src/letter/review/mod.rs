@@ -1,16 +1,19 @@
 //! The answer to a submission. It always comes, and says what it could not see.
 
 mod json;
+mod patches;
+mod table;
 
 use std::collections::BTreeSet;
 
 use slowhound_model::costs::{ATOMICS_FLOOR, TRANSFERS_FLOOR};
-use slowhound_model::request::{Answer, Comparison, MetricResult, Suspect};
+use slowhound_model::request::{Answer, MetricResult, Suspect};
 use slowhound_model::submission::{Conclusion, Submission, SubmissionOutcome, Submitted};
-use slowhound_model::text::prose::{item, joined, paragraph, some_of, table};
-use slowhound_model::text::table::Table;
+use slowhound_model::text::prose::{item, joined, paragraph, some_of};
 use slowhound_model::text::{self, format, short_hash};
 use slowhound_stats::{CommitId, Verdict};
+
+pub use table::{junit, markdown};
 
 use super::evidence::{and_more, change_with_interval, changes};
 use super::explanation::exact_text;
@@ -22,8 +25,12 @@ const MAX_ROWS: usize = 8;
 const MAX_PROFILES: usize = 3;
 
 pub fn review(submission: &Submission, all: &[Tested]) -> Conclusion {
-    let outcome =
-        all.iter().map(|it| outcome_of(submission, it)).min().unwrap_or(SubmissionOutcome::Failed);
+    let verdicts = patches::verdicts(submission, all);
+    // A gain elsewhere in the series does not excuse a patch.
+    let of_patches = verdicts.iter().map(|it| it.outcome).filter(|_| submission.has_each());
+    let of_patches = of_patches.filter(|it| *it <= SubmissionOutcome::Inconclusive);
+    let outcomes = all.iter().map(|it| outcome_of(submission, it)).chain(of_patches);
+    let outcome = outcomes.min().unwrap_or(SubmissionOutcome::Failed);
     let (title, words) = (&submission.title, in_words(outcome));
     let opening = paragraph(&format!("slowhound's answer for \"{title}\": {words}."));
     let mut sections = vec![opening + &what_was_built(submission)];
@@ -32,17 +39,19 @@ pub fn review(submission: &Submission, all: &[Tested]) -> Conclusion {
             tested.setting() + &findings(submission, tested),
             coverage(submission, tested),
         ]);
-        sections.extend(submission.has_each().then(|| by_patch(submission, tested)));
     }
+    sections.extend(submission.has_each().then(|| table::text(&verdicts)));
     let has_changed =
         |it: &Tested| it.results().iter().any(|result| result.judgement.verdict.is_change());
     let caveats =
         all.iter().filter(|it| has_changed(it)).filter_map(|it| it.request.machine.caveat());
-    sections.extend(BTreeSet::from_iter(caveats).into_iter().map(paragraph));
-    Conclusion { outcome, text: joined(&sections), json: json::json_of(submission, all) }
+    let (caveats, mut json) = (BTreeSet::from_iter(caveats), json::json_of(submission, all));
+    sections.extend(caveats.iter().copied().map(paragraph));
+    (json["by_patch"], json["caveats"]) = (serde_json::json!(verdicts), serde_json::json!(caveats));
+    Conclusion { outcome, text: joined(&sections), json }
 }
 
-fn in_words(outcome: SubmissionOutcome) -> &'static str {
+pub fn in_words(outcome: SubmissionOutcome) -> &'static str {
     match outcome {
         SubmissionOutcome::Superseded => "a newer version took its place",
         SubmissionOutcome::Cancelled => "the test was cancelled",
@@ -221,44 +230,4 @@ fn coverage(submission: &Submission, tested: &Tested) -> String {
         text += &and_more(lines.len(), 2 * MAX_ROWS);
     }
     text
-}
-
-/// Fit to paste into a cover letter.
-fn by_patch(submission: &Submission, tested: &Tested) -> String {
-    let mut rows = Table::new(&[">patch", "subject", ">change", "metric"]);
-    let moved = |it: &Comparison| -> Vec<(String, String)> {
-        let moved = it.results.iter().filter(|it| it.judgement.verdict.is_change());
-        moved.map(|it| (format::change(it.judgement.change_pct), it.metric.clone())).collect()
-    };
-    let cells = |commit: &Submitted| {
-        let note = |note: &str| vec![(String::new(), note.to_owned())];
-        match tested.own_comparison(commit) {
-            None if tested.is_uncovered(&commit.hash) => note("not covered"),
-            None => note("not measured"),
-            Some(own) if own.failures.iter().any(|it| it.kernel.commit() == Some(&commit.hash)) => {
-                note("does not build or boot")
-            }
-            Some(own) if own.results.is_empty() => note("not measured"),
-            Some(own) if !moved(own).is_empty() => moved(own),
-            Some(own)
-                if own.results.iter().any(|it| it.judgement.verdict != Verdict::Unchanged) =>
-            {
-                note("inconclusive")
-            }
-            Some(_) if tested.is_partly_covered(&commit.hash) => note("covered only in part"),
-            Some(_) => note("no change"),
-        }
-    };
-    let widest = submission.commits.iter().flat_map(cells).map(|it| it.1.len()).max().unwrap_or(0);
-    for commit in &submission.commits {
-        let mut label = [
-            submission.place_of(&commit.hash).unwrap_or_default(),
-            text::shorten(&commit.title, 54_usize.saturating_sub(widest).max(16)),
-        ];
-        for (change, what) in cells(commit) {
-            let [place, title] = std::mem::take(&mut label);
-            rows.row(&[&place, &title, &change, &what]);
-        }
-    }
-    paragraph("Each patch against the one before it:") + &table(&rows)
 }

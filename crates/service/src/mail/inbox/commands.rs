@@ -1,21 +1,26 @@
 //! Carries out the command of a reply. Safe to repeat.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use futures::future::BoxFuture;
 use slowhound_model::error::{Code, Error, Result};
 use slowhound_model::finding::{Event, Glance, State, StoredFinding, is_name_of};
 use slowhound_model::message::{Command, Message, NamedCommit, PatchSet, Person, bare_address};
-use slowhound_model::submission::Addressee;
+use slowhound_model::submission::{Addressee, Submission};
 use slowhound_model::text::{self, short_hash};
 use slowhound_os::clock::{self, HOUR};
 use slowhound_report::letter::Letter;
+use slowhound_runner::machine::Machine;
 use slowhound_store::{Purpose, Reply, ReplyState, Topic};
 use tracing::info;
 
 use crate::app::App;
+use crate::lab::Tree;
 use crate::mail::compose::sender_of;
 use crate::mail::recipients::{OptedOut, is_spared};
 use crate::mail::write::{mails_about, remark, tell_owner};
-use crate::submit::{self, Fix};
+use crate::submit::{self, Asker, Fix};
 
 enum Done {
     /// The sender is told this.
@@ -185,23 +190,66 @@ async fn carry_out(
                     None => return Ok(Done::Later),
                 },
             };
-            if !may_be_told(app, &stored, reply).await? {
-                return Ok(Done::Waits(
-                    "the finding is private, and the lab has not named its sender".to_owned(),
-                ));
-            }
-            if !machine.is_guest() && !reply.is_approved {
-                return Ok(Done::Waits(format!(
-                    "it would boot submitted code on {}, which is hardware",
-                    machine.name
-                )));
+            if let Some(reason) = hold_on(app, &stored, reply, &machine).await? {
+                return Ok(Done::Waits(reason));
             }
             let (mail, answer_to) = (&reply.message.id, addressee.clone());
-            let submission = submit::submit_fix(app, &stored, mail, source, answer_to).await?;
-            let request = submit::requests_of(app, &submission).await?.first().copied();
-            Done::Quietly(format!("request {} tests it", request.unwrap_or_default()))
+            taken_up(app, &submit::submit_fix(app, &stored, mail, source, answer_to).await?).await?
+        }
+        Command::Rerun(variation) => {
+            let stored = store.finding(id?).await?;
+            let machine = machine_for(app, &stored, variation.machine.as_ref())?;
+            machine.require_fit_for_untrusted()?;
+            if let Some(reason) = hold_on(app, &stored, reply, &machine).await? {
+                return Ok(Done::Waits(reason));
+            }
+            let asker = Asker::Sender(reply.message.id.clone(), addressee.clone());
+            taken_up(app, &submit::submit_rerun(app, &stored, variation, asker).await?).await?
         }
     })
+}
+
+/// Why a command that boots kernels waits for the owner.
+async fn hold_on(
+    app: &App,
+    stored: &StoredFinding,
+    reply: &Reply,
+    machine: &Machine,
+) -> Result<Option<String>> {
+    Ok(if !may_be_told(app, stored, reply).await? {
+        Some("the finding is private, and the lab has not named its sender".to_owned())
+    } else if !machine.is_guest() && !reply.is_approved {
+        Some(format!("it would boot submitted code on {}, which is hardware", machine.name))
+    } else {
+        None
+    })
+}
+
+async fn taken_up(app: &App, submission: &Submission) -> Result<Done> {
+    let request = submit::requests_of(app, submission).await?.first().copied();
+    Ok(Done::Quietly(format!("request {} tests it", request.unwrap_or_default())))
+}
+
+/// A sender may know those of the finding's tree, of the public trees and of submissions. Of any other,
+/// the answer must not tell that it exists.
+fn machine_for(app: &App, stored: &StoredFinding, wanted: Option<&String>) -> Result<Arc<Machine>> {
+    let (finding, settings) = (&stored.finding, &app.lab.settings);
+    let is_own = |tree: &Tree| finding.origin.as_ref().is_some_and(|it| it.tree == tree.name);
+    let of_trees =
+        settings.trees.iter().filter(|it| it.is_public || is_own(it)).flat_map(|it| &it.machines);
+    let known = BTreeSet::from_iter(
+        of_trees.chain(&settings.submissions.machines).chain([&finding.machine.name]),
+    );
+    match wanted.unwrap_or(&finding.machine.name) {
+        name if known.contains(name) => app.lab.machine(name),
+        name => {
+            let advice = text::suggest(name, known);
+            Err(Error::input(format!(
+                "`{}` is no machine that a reply may ask for; {advice}",
+                text::short_line(name, 60)
+            )))
+        }
+    }
 }
 
 /// An answer may have the finding's numbers or its tree's commits, and a wildcard in `mail.allow`

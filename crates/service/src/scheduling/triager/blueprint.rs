@@ -12,6 +12,10 @@ use crate::lab::SUITES;
 impl Triager<'_> {
     /// Settings change, so they are kept when the finding is made.
     pub(crate) async fn keep_blueprint(&self, request: &Request, finding: &Finding) -> Result<()> {
+        // A bundle brings no program.
+        if finding.case_facts.program.is_some() {
+            return Ok(());
+        }
         let machine = self.lab.machine(&request.machine.name)?;
         let tree = request.origin.as_ref().map(|origin| &*origin.tree);
         let build = self.inventory.build_plan(tree, &machine).await?;
