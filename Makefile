@@ -34,6 +34,7 @@ trials:
 	scripts/fetch-test-kernels stock newer
 	scripts/fetch-test-qemu
 	scripts/install-test-peers schemathesis
+	scripts/install-test-gitea
 	cargo test --locked --test cli -- --ignored --test-threads 1 --nocapture --skip conformance::
 
 # Damaged input for every reader, with new seeds, for FUZZ_SECONDS each and in 4 GiB of address space.

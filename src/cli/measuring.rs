@@ -106,6 +106,9 @@ impl What {
             Some(command) => {
                 Ok(Draft::of_command(command, judging.metric.as_deref(), judging.limits(app)))
             }
+            None if running.has_options() => {
+                Err(Error::input("--build, --build-cost and --no-checkout are only for --run"))
+            }
             None => {
                 app.drafter().draft(self.options(app, judging, &self.overrides()?).await?).await
             }

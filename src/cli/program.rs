@@ -18,10 +18,10 @@ pub struct OwnProgram {
     #[arg(long, value_name = "FILE", group = "own", conflicts_with = "jobs")]
     program: Option<String>,
     /// Which way that number is better
-    #[arg(long, value_name = "higher|lower", requires = "own", value_parser = expecting(direction))]
+    #[arg(long, value_name = "higher|lower", requires = "own", conflicts_with = "jobs", value_parser = expecting(direction))]
     pub better: Option<Better>,
     /// The program's arguments. They may also follow FILE within quotes
-    #[arg(last = true, requires = "program")]
+    #[arg(last = true, requires = "program", conflicts_with = "jobs")]
     arguments: Vec<String>,
 }
 

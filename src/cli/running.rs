@@ -35,6 +35,11 @@ fn runs(text: &str) -> Parsed<f64> {
 }
 
 impl Running {
+    /// clap lets those pass without `--run` if an option is there that excludes it.
+    pub fn has_options(&self) -> bool {
+        self.build.is_some() || self.build_cost.is_some() || self.no_checkout
+    }
+
     pub fn command(&self, better: Option<Better>) -> Option<CommandFacts> {
         Some(CommandFacts {
             run: self.run.clone()?,

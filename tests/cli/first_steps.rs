@@ -47,7 +47,7 @@ fn a_path_may_start_at_home_and_doctor_names_one_that_leads_nowhere() {
 
     lab.settings("trees: [{name: t, url: ../nowhere}]\n");
     lab.remove("lab-run");
-    let problems = lab.json("doctor")["problems"].to_string();
+    let problems = lab.problems().concat();
     assert_has(&problems, "nowhere");
     assert_has(&problems, "./lab-run");
     assert_has(&lab.error(3, &format!("run HEAD {SCRIPTED}")), "the lab has no ./lab-run");

@@ -92,7 +92,7 @@ mail:
   inbox: Maildir
 ",
     );
-    assert_eq!(lab.json("doctor")["problems"], json!([]));
+    assert_eq!(lab.problems(), [""; 0]);
 }
 
 #[test]

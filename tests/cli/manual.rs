@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use regex::Regex;
-use serde_json::json;
 
 use crate::support::{Lab, Ran, assert_generated, assert_has, stdout_of};
 
@@ -71,8 +70,7 @@ fn the_example_lab_is_in_order_and_its_own_suite_runs() {
     let cases = lab.json("jobs expand memory --machine big-guest")["cases"].take();
     assert!(cases.as_array().unwrap().iter().all(|case| case["runnable"] == true), "{cases}");
     assert_eq!(cases.as_array().unwrap().len(), 6);
-    let doctor: serde_json::Value = serde_json::from_str(&lab.run("doctor --json").stdout).unwrap();
-    assert_eq!(doctor["problems"], json!([]));
+    assert_eq!(lab.problems(), [""; 0]);
     let answer = lab.json("run --job memory --case zeroes-1M --machine local --boots 1");
     assert_eq!(answer["results"][0]["metric"], "zeroes.throughput", "{answer}");
 }

@@ -1,7 +1,9 @@
 //! A lab and a repository in a scratch directory, and the program to run on them.
 
+pub mod api;
 pub mod archive;
 pub mod browser;
+pub mod gitea;
 pub mod hosts;
 pub mod linux;
 pub mod mailing;
@@ -181,6 +183,15 @@ impl Lab {
     #[track_caller]
     pub fn answer(&self, status: i32, line: &str) -> Value {
         self.run(&format!("{line} --json")).json_with_status(status)
+    }
+
+    /// What `doctor` finds without asking a remote, but for the kernel's build tools, which the
+    /// tests' host need not have.
+    pub fn problems(&self) -> Vec<String> {
+        let json: Value =
+            serde_json::from_str(&self.run("doctor --offline --json").stdout).unwrap();
+        let all = watching::column(&json["problems"], "message").into_iter();
+        all.filter(|it| !it.starts_with("building kernels takes")).map(str::to_owned).collect()
     }
 
     /// The message of a command that must fail with `status`.

@@ -40,6 +40,8 @@ pub struct Differences {
     other_options: Option<usize>,
     #[serde(skip)]
     has_profile: bool,
+    #[serde(skip)]
+    knows_compilers: bool,
 }
 
 impl KernelFacts {
@@ -59,7 +61,12 @@ impl KernelFacts {
             let mut lines = self.config.as_ref()?.lines();
             Some(lines.find_map(|it| it.strip_prefix("CONFIG_CC_VERSION_TEXT="))?.trim_matches('"'))
         };
-        from_banner().or_else(from_config).map(|it| text::short_line(it, 100))
+        let told = from_banner().or_else(from_config)?;
+        // GCC starts with the name that it was called by, such as x86_64-linux-gnu-gcc-12.
+        let (name, rest) =
+            told.split_once(" (").filter(|it| !it.0.contains(' ')).unwrap_or_default();
+        let plain = name.contains("gcc").then(|| format!("gcc ({rest}"));
+        Some(text::short_line(plain.as_deref().unwrap_or(told), 100))
     }
 }
 
@@ -89,6 +96,7 @@ impl Differences {
             options,
             other_options: configs.map(|_| others.len()),
             has_profile: !moved.is_empty(),
+            knows_compilers: base.compiler().and(head.compiler()).is_some(),
         }
     }
 
@@ -102,10 +110,9 @@ impl Differences {
             |name: &str, value: &str| wrapped(value, &format!("  {name:<12} "), &" ".repeat(17));
         let arrow = |it: &Change| format!("{} -> {}", it.base, it.head);
         let mut text = "\nWhat differs between the two:\n\n".to_owned();
-        for (name, change) in [("version", &self.version), ("compiler", &self.compiler)] {
-            text +=
-                &line(name, &change.as_ref().map_or("no difference is known".to_owned(), arrow));
-        }
+        text.extend(self.version.as_ref().map(|it| line("version", &arrow(it))));
+        let otherwise = if self.knows_compilers { "the same" } else { "not known" };
+        text += &line("compiler", &self.compiler.as_ref().map_or(otherwise.to_owned(), arrow));
         let mitigations = self.mitigations.iter().map(|it| format!("{}: {}", it.name, arrow(it)));
         let mut mitigations = Vec::from_iter(mitigations);
         mitigations.extend(
@@ -117,7 +124,10 @@ impl Differences {
                 [] => "throughout the kernel".to_owned(),
                 functions => format!("in {}", some_of(functions, 3, "function")),
             };
-            format!("{} {} -> {}, {place}", it.name, it.base, it.head)
+            match it.base == it.head {
+                true => format!("{} differs in a long value, {place}", it.name),
+                false => format!("{} {} -> {}, {place}", it.name, it.base, it.head),
+            }
         };
         let mut options = Vec::from_iter(self.options.iter().take(MAX_OPTIONS).map(option));
         let unlisted = self.options.len().saturating_sub(MAX_OPTIONS);
@@ -153,7 +163,7 @@ mod tests {
     #[test]
     fn an_option_is_listed_for_the_functions_that_it_touches() {
         let base = kernel(
-            "Linux version 6.1.0-1 (a@b) (gcc-12 (Debian 12.2.0-14) 12.2.0, GNU ld (GNU) 2.40) #1 SMP",
+            "Linux version 6.1.0-1 (a@b) (x86_64-linux-gnu-gcc-12 (Debian 12.2.0-14) 12.2.0, GNU ld (GNU) 2.40) #1 SMP",
             "Retpolines",
             "CONFIG_RETPOLINE=y\nCONFIG_HZ=250\n# CONFIG_HARDENED_USERCOPY is not set\nCONFIG_XFS_FS=m\nCONFIG_PSI=y\n",
         );
@@ -168,7 +178,7 @@ mod tests {
         assert_eq!(
             Vec::from_iter(text.split_whitespace()).join(" "),
             "What differs between the two: version 6.1.0-1 -> 6.12.0-1 \
-             compiler gcc-12 (Debian 12.2.0-14) 12.2.0 -> clang version 17.0.6 \
+             compiler gcc (Debian 12.2.0-14) 12.2.0 -> clang version 17.0.6 \
              mitigations spectre_v2: Retpolines -> IBRS \
              config CONFIG_HARDENED_USERCOPY n -> y, in __check_object_size \
              CONFIG_SECURITY_LANDLOCK n -> y, in landlock_unmask_layers \
