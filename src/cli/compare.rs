@@ -14,7 +14,7 @@ use slowhound_stats::Verdict;
 use tokio::time::timeout;
 
 use super::arguments::expecting;
-use super::ladder::{Ladder, Measured};
+use super::ladder::{Ladder, Measured, comparisons_in};
 use super::measuring::{self, Judging, What};
 use super::output::Output;
 use super::running::Running;
@@ -79,7 +79,10 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     }
     let ladder = Ladder::of(&names, kernels);
     let left = args.time.map_or(Duration::MAX, |time| time.saturating_sub(started.elapsed()));
-    let climbing = ladder.climb(session, &draft, |done| next_rung(names.len(), done.len()));
+    let least = args.judging.limits(app).min_effect_pct;
+    let climbing = ladder.climb(session, &draft, |done| {
+        next_rung(names.len(), &comparisons_in(done), |place| ladder.works(place, done), least)
+    });
     let (output, all) = match timeout(left, climbing).await {
         Ok(all) => {
             let all = all?;
@@ -153,12 +156,17 @@ async fn output_of(app: &App, ladder: &Ladder, all: &[Measured]) -> Result<Outpu
     }
     if is_list {
         text += "\nEach kernel against the one before it:\n\n";
-        let verdicts = all
-            .iter()
-            .map(|it| in_short(&it.answer))
-            .chain(std::iter::repeat("not measured yet".to_owned()));
-        for (rung, verdict) in ladder.rungs[1..].iter().zip(verdicts) {
-            text += &prose::item(&format!("{}: {verdict}", rung.name));
+        for (place, Measured { step, answer, .. }) in all.iter().enumerate() {
+            let [base, head] = ladder.names_of(step);
+            let against = (step.base != place).then(|| format!(", against {base}"));
+            text += &prose::item(&format!(
+                "{head}{}: {}",
+                against.unwrap_or_default(),
+                in_short(answer)
+            ));
+        }
+        for rung in ladder.rungs.iter().skip(all.len() + 1) {
+            text += &prose::item(&format!("{}: not measured yet", rung.name));
         }
     }
     json["finished"] = true.into();

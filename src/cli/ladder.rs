@@ -63,6 +63,12 @@ impl Ladder {
         [step.base, step.head].map(|place| &*self.rungs[place].name)
     }
 
+    /// Unless its own failure has left a comparison without results.
+    pub fn works(&self, place: usize, done: &[Measured]) -> bool {
+        let empty = done.iter().map(|it| &it.answer.comparison).filter(|it| it.results.is_empty());
+        empty.flat_map(|it| &it.failures).all(|it| it.kernel != self.rungs[place].kernel)
+    }
+
     async fn request_for(&self, app: &App, draft: &Draft, step: &Step) -> Result<Request> {
         let [base, head] = [step.base, step.head].map(|place| self.rungs[place].kernel.clone());
         let question = Question::Compare { ends: Ends { base, head } };

@@ -34,9 +34,20 @@ pub enum Command {
         /// Who has it [default: $USER]
         #[arg(long = "for", value_name = "PERSON")]
         person: Option<String>,
+        /// Shown wherever its state is
+        #[arg(long)]
+        reason: Option<String>,
     },
-    /// End a reservation; or a quarantine, and take the machine's present level and noise for the usual ones
-    Release { name: String },
+    /// End a reservation and a quarantine. After a quarantine, its present level and noise become the usual ones
+    Release {
+        name: String,
+        /// End only the reservation
+        #[arg(long, conflicts_with = "quarantine")]
+        reservation: bool,
+        /// End only the quarantine
+        #[arg(long)]
+        quarantine: bool,
+    },
 }
 
 const DRAINING: &str = "gets no further task";
@@ -54,12 +65,24 @@ pub async fn run(session: &Session, command: Option<Command>) -> Result<Output> 
         Command::Quarantine { name, reason } => {
             app.admin().quarantine_by_hand(&name, &reason).await.map(|()| Some(name))?
         }
-        Command::Reserve { name, person } => {
-            app.admin().reserve(&name, &person.or_else(user).unwrap_or_default()).await?;
+        Command::Reserve { name, person, reason } => {
+            app.admin()
+                .reserve(
+                    &name,
+                    &person.or_else(user).unwrap_or_default(),
+                    &reason.unwrap_or_default(),
+                )
+                .await?;
             info!("{name} {DRAINING}; waiting for the one that it is running, if any");
             app.inventory().occupy(&name).await.map(|_| Some(name))?
         }
-        Command::Release { name } => app.admin().release(&name).await.map(|()| Some(name))?,
+        Command::Release { name, reservation: true, .. } => {
+            app.admin().end_reservation(&name).await.map(|()| Some(name))?
+        }
+        Command::Release { name, quarantine: true, .. } => {
+            app.admin().end_quarantine(&name).await.map(|()| Some(name))?
+        }
+        Command::Release { name, .. } => app.admin().release(&name).await.map(|()| Some(name))?,
     };
     Ok(list(&View::of(app).machines(only.as_deref()).await?))
 }
@@ -79,10 +102,16 @@ async fn run_remotely(lab: &RemoteLab, command: Command) -> Result<Output> {
         Command::Quarantine { name, reason } => {
             (name, json!({ "action": "quarantine", "reason": reason }))
         }
-        Command::Reserve { name, person } => {
-            (name, json!({ "action": "reserve", "person": person.or_else(user) }))
+        Command::Reserve { name, person, reason } => {
+            (name, json!({ "action": "reserve", "person": person.or_else(user), "reason": reason }))
         }
-        Command::Release { name } => (name, json!({ "action": "release" })),
+        Command::Release { name, reservation: true, .. } => {
+            (name, json!({ "action": "end-reservation" }))
+        }
+        Command::Release { name, quarantine: true, .. } => {
+            (name, json!({ "action": "end-quarantine" }))
+        }
+        Command::Release { name, .. } => (name, json!({ "action": "release" })),
     };
     let changed: Changed = lab.post(&format!("machines/{}/state", segment(&name)), &body).await?;
     if body["action"] == "reserve" {
@@ -100,8 +129,12 @@ fn list(machines: &[MachineView]) -> Output {
                 &format!("\n{name} is quarantined since {} UTC: {reason}\n", format::time(since));
         }
         if let Some((since, person)) = it.reserved_at.zip(it.reserved_for.as_ref()) {
-            reasons +=
-                &format!("\n{name} is reserved for {person} since {} UTC\n", format::time(since));
+            let why =
+                it.reservation_reason.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
+            reasons += &format!(
+                "\n{name} is reserved for {person} since {} UTC{why}\n",
+                format::time(since)
+            );
         }
         let problem = it.problem.as_ref().map(|problem| format!("not usable: {problem}"));
         let about = problem.or(it.description.clone());

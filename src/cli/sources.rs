@@ -1,5 +1,6 @@
 //! Where `analyze` and `export` take their results from.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use slowhound_model::error::{Error, Result};
@@ -7,7 +8,7 @@ use slowhound_model::id::{ImportId, RequestId};
 use slowhound_model::results::{self, Results};
 use slowhound_model::text::{self, prose};
 use slowhound_service::app::App;
-use slowhound_service::queries::Stored;
+use slowhound_service::queries::{Stored, order_kernels};
 use slowhound_service::view;
 use slowhound_stats::CommitId;
 use slowhound_store::exchange::{self, LkpReading};
@@ -56,7 +57,13 @@ impl Sources {
         }
         let (request, import, kernel) =
             (self.requests.clone(), self.imports.clone(), self.kernels.clone());
-        remote::query(&view::Sources { request, import, kernel, all_metrics: self.all_metrics })
+        remote::query(&view::Sources {
+            request,
+            import,
+            kernel,
+            all_metrics: self.all_metrics,
+            ..view::Sources::default()
+        })
     }
 
     /// The whole lab if nothing is named. With the names of the sources.
@@ -69,18 +76,34 @@ impl Sources {
             let app = session.app().await?;
             let (requests, imports) = (self.requests.clone(), self.imports.clone());
             let tags = app.queries().tag_names().await?;
-            let mut stored =
-                Stored { requests, imports, has_all_metrics, tags, ..Stored::default() };
+            let mut stored = Stored {
+                requests,
+                imports,
+                has_all_metrics,
+                tags,
+                checkout: Some(self.repo.clone()),
+                ..Stored::default()
+            };
             for name in &self.kernels {
                 stored.commits.push(self.commit_of(app, name).await?);
             }
             parts = app.queries().stored_results(&stored).await?;
             stored.require_samples(&parts, &self.kernels)?;
         }
-        parts.extend(exchange::read_all(&self.files, || {
+        let mut files = exchange::read_all(&self.files, || {
             let catalog = session.lab()?.catalog()?;
             Ok(LkpReading { catalog, has_all_metrics, names_the_machine: false })
-        })?);
+        })?;
+        for (_, results) in &mut files {
+            let (mut repositories, mut tags) = (vec![&*self.repo], HashMap::new());
+            if results.lkps_kernels().iter().any(|it| text::is_hash(it)) {
+                let app = session.app().await?;
+                repositories.insert(0, app.mirror.path());
+                tags = app.queries().tag_names().await?;
+            }
+            order_kernels(results, &repositories, tags).await?;
+        }
+        parts.extend(files);
         let names = prose::some_of(&parts.iter().map(|it| &it.0).collect::<Vec<_>>(), 4, "source");
         Ok((results::merged(parts), names))
     }

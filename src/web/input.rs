@@ -32,13 +32,42 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
     }
 }
 
-/// A form sends its empty fields too, and they count as not given.
+/// Fields that take the numbers of things, and those that take a percentage.
+const NUMBERED: [&str; 3] = ["request", "import", "of"];
+const IN_PERCENT: [&str; 4] = ["min_effect", "false_share", "hide_noisy", "hide_little_changed"];
+
+/// What people mean by `#12`, `3, 4`, `6%` or `2,5`. A form sends its empty fields too, which are no value.
+fn values_in(name: &str, typed: &str) -> Vec<String> {
+    let values = match typed.trim() {
+        list if NUMBERED.contains(&name) => {
+            list.split([',', ' ', '#']).map(str::to_owned).collect()
+        }
+        number if IN_PERCENT.contains(&name) => {
+            vec![number.trim_end_matches('%').trim().replace(',', ".")]
+        }
+        text => vec![text.to_owned()],
+    };
+    values.into_iter().filter(|it| !it.is_empty()).collect()
+}
+
 pub fn fields_in<T: DeserializeOwned>(text: &[u8]) -> Answer<T> {
-    let given = form_urlencoded::parse(text).filter(|pair| !pair.1.is_empty());
-    let given = Serializer::new(String::new()).extend_pairs(given).finish();
+    let mut given = Serializer::new(String::new());
+    for (name, typed) in form_urlencoded::parse(text) {
+        given.extend_pairs(values_in(&name, &typed).iter().map(|value| (&name, value)));
+    }
+    let given = given.finish();
     let fields = serde_html_form::Deserializer::from_bytes(given.as_bytes());
-    serde_path_to_error::deserialize(fields)
-        .map_err(|cause| Refusal::new(StatusCode::BAD_REQUEST, format!("bad parameter: {cause}")))
+    serde_path_to_error::deserialize(fields).map_err(|cause| {
+        let told =
+            cause.to_string().replace("invalid digit found in string", "that is no whole number");
+        Refusal::new(
+            StatusCode::BAD_REQUEST,
+            format!(
+                "bad parameter: {}",
+                told.replace("invalid float literal", "that is no number")
+            ),
+        )
+    })
 }
 
 /// One that says it is too large is not read at all.
@@ -63,6 +92,11 @@ pub async fn json_in<T: DeserializeOwned>(body: Body, max: usize) -> Answer<T> {
 
 /// From a page that this lab has given to this visitor.
 pub async fn form_in<T: DeserializeOwned>(visitor: &Visitor, role: Role, body: Body) -> Answer<T> {
+    fields_in(text_of_form(visitor, role, body).await?.as_bytes())
+}
+
+/// Without its key.
+pub async fn text_of_form(visitor: &Visitor, role: Role, body: Body) -> Answer<String> {
     #[derive(Deserialize)]
     struct Keyed {
         key: Option<String>,
@@ -75,7 +109,7 @@ pub async fn form_in<T: DeserializeOwned>(visitor: &Visitor, role: Role, body: B
         return Err(Refusal::new(StatusCode::FORBIDDEN, message));
     }
     let rest = form_urlencoded::parse(&bytes).filter(|pair| pair.0 != "key");
-    fields_in(Serializer::new(String::new()).extend_pairs(rest).finish().as_bytes())
+    Ok(Serializer::new(String::new()).extend_pairs(rest).finish())
 }
 
 /// A form that is only a button.

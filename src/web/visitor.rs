@@ -27,6 +27,7 @@ pub struct Visitor {
     /// Without the first slash.
     pub path: String,
     pub query: String,
+    pub is_posting: bool,
 }
 
 pub fn header_in<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
@@ -64,6 +65,7 @@ impl Visitor {
             form_key: String::new(),
             path: path.strip_prefix('/').unwrap_or(path).to_owned(),
             query: parts.uri.query().unwrap_or_default().to_owned(),
+            is_posting: !parts.method.is_safe(),
         }
     }
 

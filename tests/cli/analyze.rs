@@ -177,7 +177,7 @@ fn lkps_directories_are_read_and_a_second_difference_gets_a_warning() {
         let matrix = json!({"fio.write_iops": runs, "fio.write_bw_MBps": runs});
         lab.file(&format!("loose/{kernel}/matrix.json"), &matrix.to_string());
     }
-    assert_eq!(lab.json("analyze loose")["systems"][1]["wins"], 1);
+    assert_eq!(lab.json("analyze loose --base a")["systems"][1]["wins"], 1);
 }
 
 #[test]

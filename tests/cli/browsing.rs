@@ -54,8 +54,9 @@ fn a_reader_explores_a_finding_and_its_history_and_the_owner_settles_it() {
     browser.write("[name=token]", &format!("{token}{ENTER}"));
     browser.await_text("Performance of v1.1");
     press("Machines", "scripted");
-    press("reserve", "for owner");
-    press("release", "idle");
+    press("scripted", "It is not reserved");
+    press("Reserve scripted", "for owner");
+    press("End its reservation", "It is not reserved");
     press("Outbox", "held");
     press("regression", "Headers");
     press("Approve", "Outbox\nAll");

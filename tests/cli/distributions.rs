@@ -68,6 +68,18 @@ fn each_kernel_of_a_ladder_is_held_against_the_one_before() {
 }
 
 #[test]
+fn a_ladder_loses_no_loss_behind_a_broken_kernel_or_in_small_steps() {
+    let lab = Lab::scripted();
+    let last = |costs: &[&str]| {
+        let answer = lab.answer(1, &format!("compare {} {SCRIPTED} --check", images(&lab, costs)));
+        let last = list(&answer["results"]).last().unwrap();
+        json!([last["base_kernel"], last["kernel"], last["verdict"]])
+    };
+    assert_eq!(last(&["1000", "panics", "1250"]), json!(["k0", "k2", "regression"]));
+    assert_eq!(last(&["1000", "1007", "1014", "1021"]), json!(["k0", "k3", "regression"]));
+}
+
+#[test]
 fn a_list_is_bisected_to_each_kernel_that_lost_and_past_one_that_does_not_boot() {
     let lab = Lab::scripted();
     let kernels = images(&lab, &["1000", "1000", "1250", "1250", "1250", "1250", "1400", "1400"]);

@@ -201,6 +201,37 @@ fn an_outage_loses_nothing_and_a_rate_limit_is_waited_out() {
 }
 
 #[test]
+fn a_missing_token_stops_only_its_forge_and_a_refused_comment_repeats_no_status() {
+    let (lab, forge) = lab_with("github");
+    slow_series(&lab);
+    push(&lab, &forge);
+    lab.edit_settings("token_file: token", "token_file: gone");
+    assert_has(&lab.run("doctor").stdout, "gone");
+    lab.json("status");
+    lab.edit_settings("token_file: gone", "token_file: token");
+    forge.state().outage = Some(("/comments", "403 Forbidden".into()));
+    for _ in 0..3 {
+        assert_has(&lab.run("serve --once").stderr, "403");
+    }
+    assert_eq!(states(&forge), ["pending", "failure"]);
+}
+
+#[test]
+fn a_pull_request_that_is_closed_does_not_stay_pending() {
+    let (lab, forge) = lab_with("github");
+    slow_series(&lab);
+    push(&lab, &forge);
+    lab.json("machines reserve scripted --for somebody");
+    lab.run("serve --once");
+    assert_eq!(states(&forge), ["pending"]);
+    forge.state().pulls[0]["state"] = "closed".into();
+    lab.run("serve --once");
+    lab.run("serve --once");
+    assert_eq!(states(&forge), ["pending", "error"]);
+    assert_says(&forge.state().comments[2]["body"], "cancelled");
+}
+
+#[test]
 fn a_private_trees_result_goes_to_no_public_repository() {
     let (lab, forge) = lab_with("github");
     lab.serve();

@@ -17,10 +17,6 @@ fn a_mistake_in_a_file_is_shown_at_its_line_with_the_nearest_name() {
             "mail:\n  smpt: x\n",
             "slowhound.yaml:2:3: unknown key `smpt`; did you mean `smtp`?\n  2 |   smpt: x\n    |   ^",
         ),
-        (
-            "trees:\n- name: t\n  url: u\n  jobs: [smok]\n",
-            ":4:10: unknown job `smok`; did you mean `smoke`?",
-        ),
         ("trees:\n- name: ../t\n  url: u\n", ":2:9: expected a name"),
         ("trees:\n- name: t\n  url: --upload-pack=x\n", ":3:8: expected a git URL"),
         ("trees:\n- name: t\n", ":2:3: `url` is missing"),
@@ -33,7 +29,6 @@ fn a_mistake_in_a_file_is_shown_at_its_line_with_the_nearest_name() {
     for (text, expected) in [
         ("kind: qemo\n", "m.yaml:1:7: unknown kind `qemo`; did you mean `qemu`?"),
         ("kind: qemu\nclock: counted\nnr_cpu: 17\n", ":3:9: a counted machine has at most 16"),
-        ("kind:\u{a0}qemu\n", "this line has a no-break space"),
         ("kind: qemu\nmemory: 512\n", ":2:9: expected at least 32M"),
         ("kind: qemu\nrun: ./x\n", ":2:1: `run` does not apply"),
     ] {
@@ -41,6 +36,11 @@ fn a_mistake_in_a_file_is_shown_at_its_line_with_the_nearest_name() {
     }
     let job = "micro:\n  test: pipe\n  runtime: soon\n";
     assert_shown("jobs/smoke.yaml", job, "smoke.yaml:3:12: expected a time");
+
+    // This one stops only its tree.
+    let lab = Lab::bare();
+    lab.write("slowhound.yaml", "trees:\n- name: t\n  url: ../repo\n  jobs: [smok]\n");
+    assert_has(&lab.problems()[0], "unknown job `smok`; did you mean `smoke`?");
 }
 
 #[test]

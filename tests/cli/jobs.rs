@@ -38,7 +38,8 @@ fn a_host_file_says_what_a_machine_could_run_and_for_how_long() {
         |key: &str| Value::from_iter(list(&expansion["cases"]).iter().map(|it| it[key].clone()));
     assert_eq!(column("runnable"), json!([true, true, false]));
     assert_eq!(column("reasons")[2], json!(["it needs 3 SSDs, and the machine has 2"]));
-    assert_near(&expansion["seconds"], 600.0, 10.0);
+    // With three minutes for the boot.
+    assert_near(&expansion["seconds"], 780.0, 10.0);
     assert_says(&expansion["notes"][0], "`vmstat` is passed over");
     assert_has(&lab.error(2, "run v1.0 --job j --machine rack-a1"), "has no `kind`");
 

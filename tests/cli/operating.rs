@@ -188,8 +188,7 @@ fn status_shows_the_queue_and_cancel_ends_a_request_and_its_processes() {
     let queue = lab.json("status")["queue"].take();
     assert_eq!(column(&queue, "state"), ["running", "waiting", "waiting"]);
     assert_eq!(queue[2]["position"], 3);
-    assert_eq!(queue[2]["starts_in_seconds"], queue[1]["ends_in_seconds"]);
-    assert!(queue[2]["ends_in_seconds"].as_f64().unwrap() > 2.0 * 90.0);
+    assert!(queue[2]["ends_in_seconds"].is_null(), "nothing has been measured yet");
 
     lab.json(&format!("cancel --ticket {}", queue[1]["ticket"]));
     lab.json("cancel 1");

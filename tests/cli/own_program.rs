@@ -25,7 +25,10 @@ fn c_an_executable_and_a_script_run_in_the_guest_with_their_arguments() {
         Command::new("cc").args(["bench.c", "-o", "bench"]).current_dir(&lab.repository.path),
     );
     assert_eq!(value("'bench 1 x'"), 2.0);
-    lab.file("my bench.sh", "\u{feff}#!/bin/sh\r\ntest $$ -lt 200 && seq 7 | wc -l\r\n");
+    lab.file(
+        "my bench.sh",
+        "\u{feff}#!/bin/sh\r\ntest $$ -lt 200 && seq 7 | gzip | gunzip | wc -l\r\n",
+    );
     assert_eq!(value("'my bench.sh'"), 7.0);
 }
 

@@ -13,6 +13,7 @@ struct Patchwork {
     series: Vec<Vec<String>>,
     checks: Vec<(usize, Value)>,
     is_down: bool,
+    is_failing_for: Option<usize>,
 }
 
 impl Service for Patchwork {
@@ -36,6 +37,7 @@ impl Service for Patchwork {
             }
             ("GET", ["cover", _, "mbox"]) => Answer::of("200 OK", &self.series[id / 10][0]),
             ("GET", ["series", _, "mbox"]) => Answer::of("200 OK", self.series[id][1..].concat()),
+            ("POST", _) if self.is_failing_for == Some(id) => Answer::of("500 Server Error", ""),
             ("POST", ["api", "1.2", "patches", _, "checks"])
                 if request.authorization == "Token maintainer" =>
             {
@@ -105,6 +107,17 @@ fn each_patch_of_a_completed_series_gets_its_own_check() {
     assert_ne!(checks_on(&server, 11)[1]["state"], "fail");
     assert_eq!(states_of(&server, 21), json!([]));
     assert_eq!(lab.mails(), json!([]));
+}
+
+#[test]
+fn a_patch_that_the_server_fails_on_holds_up_no_other_series() {
+    let (lab, server) = lab_with("");
+    for name in ["one", "other"] {
+        post(&lab, &server, || drop(lab.repository.commit(name, 0)));
+    }
+    server.state().is_failing_for = Some(1);
+    assert_has(&lab.run("serve --once").stderr, "500");
+    assert_eq!(states_of(&server, 11), json!(["pending", "success"]));
 }
 
 #[test]

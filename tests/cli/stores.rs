@@ -92,14 +92,22 @@ fn assert_kept(then: &Value, now: &Value, place: &str) {
             let place = format!("{place}: {key}");
             assert_kept(value, now.get(key).unwrap_or_else(|| panic!("{place} is gone")), &place);
         }),
+        // The recorded summaries gave a finding that their release had fixed as a cause.
+        _ if place == "summary v1.1: comparison: findings" && *then == json!([1]) => {
+            assert_eq!(*now, json!([]))
+        }
         (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
             then.iter().zip(now).for_each(|(then, now)| assert_kept(then, now, place))
         }
-        // A mail is dated when it leaves, and a held report gets today's lines to paste.
+        // A mail is dated when it leaves, and a held report gets today's additions and list of commands.
         (Value::String(then), Value::String(now)) if place.starts_with("outbox") => {
             let is_kept =
                 |line: &&str| !line.starts_with("Date: ") && !line.starts_with("Reported-by: ");
-            assert!(then.lines().filter(is_kept).eq(now.lines().filter(is_kept)), "{place}: {now}");
+            let kept = then.lines().take_while(|it| !it.contains("The other commands are"));
+            let mut today = now.lines();
+            for line in kept.filter(is_kept) {
+                assert!(today.any(|it| it == line), "{place}: `{line}` is gone from {now}");
+            }
         }
         (Value::String(then), Value::String(_)) if then.contains(' ') => {}
         // 0.1.0 gave a share of the log ratio, which for a whole fix is nearly the plain one.

@@ -33,8 +33,8 @@ fn a_local_range_gets_its_slow_patch_named_and_a_table() {
         json!(["regression", false, slow, "2/4"])
     );
     let text = prose(answer["text"].as_str().unwrap());
-    assert_has(&text, "1/4 pipe: first no change 2/4 pipe: slow -9.");
-    assert_has(&text, "3/4 pipe: last no change 4/4 docs: explain not covered");
+    let table = "1/4 pipe: first no change .* 2/4 pipe: slow .* -9.* worse .* 3/4 pipe: last no change .* 4/4 docs: explain not covered";
+    assert!(regex::Regex::new(table).unwrap().is_match(&text), "{text}");
     assert_has(&text, "patch 4/4: the config does not compile Documentation/pipe.rst");
     assert_eq!(lab.json(&format!("status {}", answer["request"]))["submission"], answer);
 

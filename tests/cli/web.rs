@@ -191,7 +191,12 @@ fn a_write_takes_the_right_token_and_a_form_must_be_the_labs_own() {
             .replace("{tree}", "main");
         let statuses = [&local, &browser, &local.bearing("wrong"), &local.bearing(&submitter)]
             .map(|it| message_of(it.post(&path, "{}")).0);
-        let for_submitter = if path == "api/v1/requests" { 400 } else { 403 };
+        let for_submitter = match &*path {
+            "api/v1/requests" => 400,
+            // Only the forge's secret counts there.
+            "api/v1/forges/{forge}/webhook" => 401,
+            _ => 403,
+        };
         assert_eq!(statuses, [401, 401, 401, for_submitter], "{path}");
     }
 
@@ -255,7 +260,7 @@ fn a_write_takes_the_right_token_and_a_form_must_be_the_labs_own() {
     let hash = &lab.finding()["commit"].as_str().unwrap()[..8].to_owned();
     let filters = [
         "tree=main",
-        "subsystem=PI",
+        "subsystem=PIPE",
         "author=author@",
         "suite=micro",
         "kind=regression",

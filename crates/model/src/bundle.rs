@@ -11,6 +11,7 @@ use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use slowhound_stats::{CommitId, Digest};
+use utoipa::ToSchema;
 
 use crate::error::{Code, Context, Error, Result};
 use crate::job::Case;
@@ -23,7 +24,7 @@ pub const MAX_BUNDLE_BYTES: u64 = 4 << 20;
 /// Lists refuse mail whose headers are over 8 KiB.
 const MAX_HEADER_BYTES: usize = 4096;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Bundle {
     pub slowhound_bundle: u64,
     pub title: String,
@@ -40,6 +41,7 @@ pub struct Bundle {
     pub fetch: Option<(String, String)>,
     pub case: Case,
     /// Of its commands and its programs.
+    #[schema(value_type = String)]
     pub case_digest: Digest,
     /// Both None for a breakage.
     pub metric: Option<String>,
@@ -51,7 +53,7 @@ pub struct Bundle {
     pub blueprint: Blueprint,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Blueprint {
     /// None if the lab builds with a command of its own.
     pub build: Option<BuildPlan>,
@@ -60,7 +62,7 @@ pub struct Blueprint {
     pub suite: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct BuildPlan {
     /// The make target that the config starts from. None: it starts from `whole`.
     pub target: Option<String>,
@@ -71,7 +73,7 @@ pub struct BuildPlan {
 }
 
 /// The machine, as far as a guest can be like it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Guest {
     pub nr_cpu: u64,
     pub nr_node: u64,

@@ -57,6 +57,8 @@ pub struct Quarantine {
 pub struct Reservation {
     pub since: i64,
     pub person: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 /// Boots of the reference kernel.

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use slowhound_stats::CommitId;
 use strum::IntoStaticStr;
+use utoipa::ToSchema;
 
 use crate::id::{FindingId, SubmissionId};
 use crate::message::Person;
@@ -114,7 +115,7 @@ pub struct Conclusion {
 }
 
 /// What an answer says of one patch, over all machines. It is an entry of `by_patch` in the JSON.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct PatchVerdict {
     /// Such as `2/3`.
     pub patch: String,
@@ -130,7 +131,7 @@ pub struct PatchVerdict {
     pub results: Vec<PatchResult>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct PatchResult {
     pub machine: String,
     #[serde(flatten)]
@@ -146,7 +147,17 @@ impl PatchVerdict {
 
 /// The gravest first.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    IntoStaticStr,
+    ToSchema,
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]

@@ -1,5 +1,7 @@
 //! Which two kernels of a list to compare next, to find the neighbours between which a result changes.
 
+use std::collections::BTreeSet;
+
 use slowhound_model::request::{Comparison, MetricResult, Target};
 use slowhound_stats::Verdict;
 
@@ -34,9 +36,37 @@ struct Halving<'a> {
     located: Vec<Located>,
 }
 
-/// Each kernel against the one before it.
-pub fn next_rung(kernels: usize, done: usize) -> Option<Step> {
-    (done + 1 < kernels).then_some(Step { base: done, head: done + 1, cases: None })
+/// Each kernel against the last one before it that `works`. Then the ends, if changes that are each
+/// too small for a verdict add up.
+pub fn next_rung(
+    kernels: usize,
+    done: &[(&Step, &Comparison)],
+    works: impl Fn(usize) -> bool,
+    min_effect_pct: f64,
+) -> Option<Step> {
+    let head = done.len() + 1;
+    if head < kernels {
+        return Some(Step {
+            base: (0..head).rfind(|&it| works(it)).unwrap_or(head - 1),
+            head,
+            cases: None,
+        });
+    }
+    let results = || done.iter().flat_map(|it| &it.1.results);
+    let unjudged = || results().filter(|it| !it.judgement.verdict.is_change());
+    let adds_up = |result: &&MetricResult| {
+        let own = unjudged().filter(|it| Target::of(it) == Target::of(result));
+        let steps = Vec::from_iter(own.map(|it| it.judgement.step().0));
+        let least = (result.judgement.least_pct(min_effect_pct) / 100.0).ln_1p();
+        steps.len() > 1 && steps.iter().sum::<f64>().abs() >= least
+    };
+    let cases = BTreeSet::from_iter(unjudged().filter(adds_up).map(|it| it.case.clone()));
+    let (base, last) = ((0..kernels).find(|&it| works(it))?, (0..kernels).rfind(|&it| works(it))?);
+    (head == kernels && !cases.is_empty()).then(|| Step {
+        base,
+        head: last,
+        cases: Some(Vec::from_iter(cases)),
+    })
 }
 
 /// Follows the ends' regressions, or their improvements if nothing has regressed.

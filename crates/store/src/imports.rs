@@ -9,7 +9,7 @@ use sqlx::{query, query_as, query_scalar};
 
 use crate::{Database, Queried, Statement, Store, body_of, to_json};
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Import {
     pub id: ImportId,
     pub source: String,

@@ -56,6 +56,16 @@ impl Store {
         self.all(select, submission_of).await
     }
 
+    /// Newest first.
+    pub async fn submissions_before(
+        &self,
+        id: SubmissionId,
+        max: usize,
+    ) -> Result<Vec<Submission>> {
+        let select = select_submissions!("WHERE id < $1 ORDER BY id DESC LIMIT $2");
+        self.all(select.bind(id.0).bind(max as i64), submission_of).await
+    }
+
     pub async fn open_submissions(&self) -> Result<Vec<Submission>> {
         self.all(select_submissions!("WHERE conclusion IS NULL ORDER BY id"), submission_of).await
     }

@@ -18,6 +18,7 @@ use slowhound_store::Role;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use super::shapes;
 use crate::web::input::{Params, SMALL, json_in};
 use crate::web::refusal::{Answer, found};
 use crate::web::server::Routes;
@@ -99,7 +100,7 @@ async fn list_findings(
     Params(filter): Params<FindingFilter>,
     Params(paging): Params<Paging>,
 ) -> Answer<Json<Findings>> {
-    let rows = filter.apply(&visitor.view.finding_rows().await?)?;
+    let rows = visitor.view.findings_matching(&filter).await?;
     let (total, mut findings) = (rows.len(), Vec::new());
     let (page, next) = paging.by_id(rows, |row| row.id.0)?;
     for row in page {
@@ -127,7 +128,7 @@ async fn get_report(visitor: Visitor, Path(id): Path<FindingId>) -> Answer<Json<
 }
 
 /// Get the file that `slowhound reproduce` takes
-#[utoipa::path(get, path = "/findings/{id}/bundle", responses((status = OK, body = Object)))]
+#[utoipa::path(get, path = "/findings/{id}/bundle", responses((status = OK, body = Bundle)))]
 pub async fn get_bundle(visitor: Visitor, Path(id): Path<FindingId>) -> Answer<Json<Bundle>> {
     found(visitor.view.bundle(id).await).map(Json)
 }
@@ -141,7 +142,7 @@ async fn get_reproducer(visitor: Visitor, Path(id): Path<FindingId>) -> Answer<J
 /// Have a finding's two kernels measured again, in other circumstances (owner)
 ///
 /// The answer is that of `slowhound submit --json`.
-#[utoipa::path(post, path = "/findings/{id}/rerun", request_body = Rerun, responses((status = CREATED, body = Object)))]
+#[utoipa::path(post, path = "/findings/{id}/rerun", request_body = Rerun, responses((status = CREATED, body = shapes::Submission)))]
 async fn rerun_finding(
     visitor: Visitor,
     Path(id): Path<FindingId>,

@@ -25,10 +25,13 @@ struct Machines {
 }
 
 #[derive(Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 enum Action {
     Quarantine,
     Reserve,
+    EndQuarantine,
+    EndReservation,
+    /// Ends both.
     Release,
 }
 
@@ -37,22 +40,24 @@ enum Action {
 #[schema(as = Order)]
 pub struct MachineAction {
     action: Action,
-    /// For a quarantine.
+    /// For a quarantine or a reservation.
     reason: Option<String>,
     /// For a reservation. By default the token's name.
     person: Option<String>,
 }
 
 impl MachineAction {
-    pub async fn apply(self, visitor: &Visitor, name: &String) -> Answer<()> {
+    pub async fn apply(&self, visitor: &Visitor, name: &String) -> Answer<()> {
         let (actions, token) = (visitor.actions(Role::Owner)?, visitor.require(Role::Owner)?);
         visitor.view.require_machine(name)?;
-        let (admin, reason) = (actions.admin(), self.reason.unwrap_or_default());
+        let (admin, reason) = (actions.admin(), self.reason.as_deref().unwrap_or_default());
         Ok(match self.action {
-            Action::Quarantine => admin.quarantine_by_hand(name, &reason).await,
+            Action::Quarantine => admin.quarantine_by_hand(name, reason).await,
             Action::Reserve => {
-                admin.reserve(name, self.person.as_ref().unwrap_or(&token.name)).await
+                admin.reserve(name, self.person.as_ref().unwrap_or(&token.name), reason).await
             }
+            Action::EndQuarantine => admin.end_quarantine(name).await,
+            Action::EndReservation => admin.end_reservation(name).await,
             Action::Release => admin.release(name).await,
         }?)
     }
@@ -67,7 +72,7 @@ async fn list_machines(visitor: Visitor, Params(paging): Params<Paging>) -> Answ
 
 /// Quarantine, reserve or release a machine (owner)
 ///
-/// It does not wait for the task that the machine is running.
+/// Each action is safe to repeat. It does not wait for the task that the machine is running.
 #[utoipa::path(post, path = "/machines/{name}/state", operation_id = "order_machine", request_body = MachineAction, responses((status = OK, body = Machines)))]
 async fn set_machine_state(
     visitor: Visitor,

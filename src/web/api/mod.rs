@@ -6,6 +6,7 @@ pub mod mails;
 mod owed;
 pub mod requests;
 mod results;
+mod shapes;
 mod webhook;
 
 use std::sync::{Arc, LazyLock};
@@ -60,6 +61,8 @@ pub fn openapi() -> &'static Value {
         let mut document = json!(described().into_openapi());
         document["components"]["securitySchemes"] =
             json!({ "token": { "type": "http", "scheme": "bearer" } });
+        document["components"]["schemas"]["RequestView"]["properties"]["submission"] =
+            json!({ "$ref": "#/components/schemas/Submission" });
         let failure = json!({
             "description": "Refused, or failed",
             "content": { "application/json": { "schema": { "$ref": "#/components/schemas/Failure" } } },

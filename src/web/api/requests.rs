@@ -15,6 +15,7 @@ use slowhound_store::{RequestRow, Role, StoredBoot};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use super::shapes;
 use crate::web::input::{LARGE, Params, json_in};
 use crate::web::refusal::Answer;
 use crate::web::server::Routes;
@@ -79,7 +80,7 @@ async fn list_requests(visitor: Visitor, Params(paging): Params<Paging>) -> Answ
 /// Submit a branch or a patch series (submitter)
 ///
 /// The answer is that of `slowhound submit --json`. Its `request` then has it as `submission`.
-#[utoipa::path(post, path = "/requests", request_body = Posted, responses((status = CREATED, body = Object)))]
+#[utoipa::path(post, path = "/requests", request_body = Posted, responses((status = CREATED, body = shapes::Submission)))]
 async fn submit_request(visitor: Visitor, body: Body) -> Answer<(StatusCode, Json<Value>)> {
     let actions = visitor.actions(Role::Submitter)?;
     let posted = json_in(body, LARGE).await?;

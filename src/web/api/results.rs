@@ -10,10 +10,12 @@ use slowhound_os::clock;
 use slowhound_service::view::{
     Filters, History, Paging, Release, SeriesFilter, SeriesView, Sources, Window,
 };
+use slowhound_store::Import;
 use slowhound_store::exchange::{self, Export};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
+use super::shapes;
 use crate::web::download::{self, Writing};
 use crate::web::input::Params;
 use crate::web::refusal::{Answer, found};
@@ -26,6 +28,7 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(get_history))
         .routes(routes!(get_comparison))
         .routes(routes!(export_results))
+        .routes(routes!(list_imports))
         .routes(routes!(list_releases))
         .routes(routes!(get_summary))
 }
@@ -83,7 +86,7 @@ async fn get_history(
 
 /// Compare stored results, as `slowhound analyze` does
 #[utoipa::path(get, path = "/comparison", params(Sources, Filters, Writing), responses((status = OK, content(
-    (Object = "application/json"), (String = "text/plain"), (String = "text/markdown"), (String = "text/html")
+    (shapes::Analysis = "application/json"), (String = "text/plain"), (String = "text/markdown"), (String = "text/html")
 ))))]
 async fn get_comparison(
     visitor: Visitor,
@@ -96,12 +99,15 @@ async fn get_comparison(
 }
 
 /// Get stored results, as `slowhound export` writes them
-#[utoipa::path(get, path = "/export", params(Sources, Exporting), responses((status = OK, content(
-    (Object = "application/json"), (String = "text/csv"), (String = "application/xml")
+///
+/// With filters, it has the samples that the comparison shows.
+#[utoipa::path(get, path = "/export", params(Sources, Filters, Exporting), responses((status = OK, content(
+    (shapes::Export = "application/json"), (String = "text/csv"), (String = "application/xml")
 ))))]
 async fn export_results(
     visitor: Visitor,
     Params(sources): Params<Sources>,
+    Params(filters): Params<Filters>,
     Params(exporting): Params<Exporting>,
 ) -> Answer<Response> {
     let format = exporting.format.unwrap_or(Export::Json);
@@ -113,9 +119,24 @@ async fn export_results(
         Export::Phoronix => ("composite.xml", "application/xml"),
         Export::Json | Export::Kcidb => ("results.json", "application/json"),
     };
-    let text =
-        visitor.view.with_results(&sources, |it| format.write(it, &origin, clock::now())).await?;
+    let text = visitor
+        .view
+        .export(&sources, &filters, |it| format.write(it, &origin, clock::now()))
+        .await?;
     Ok(download::attachment(name, kind, text))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Imports {
+    imports: Vec<Import>,
+    next: Option<i64>,
+}
+
+/// List the imports, newest first
+#[utoipa::path(get, path = "/imports", params(Paging), responses((status = OK, body = Imports)))]
+async fn list_imports(visitor: Visitor, Params(paging): Params<Paging>) -> Answer<Json<Imports>> {
+    let (imports, next) = paging.by_id(visitor.view.imports().await?, |it| it.id.0)?;
+    Ok(Json(Imports { imports, next }))
 }
 
 /// List the releases that have a summary
@@ -127,7 +148,7 @@ async fn list_releases(visitor: Visitor, Params(paging): Params<Paging>) -> Answ
 
 /// Get a release's summary, as `slowhound summary` writes it
 #[utoipa::path(get, path = "/releases/{tag}", params(Summing, Writing), responses((status = OK, content(
-    (Object = "application/json"), (String = "text/plain"), (String = "text/markdown"), (String = "text/html")
+    (shapes::Summary = "application/json"), (String = "text/plain"), (String = "text/markdown"), (String = "text/html")
 ))))]
 async fn get_summary(
     Visitor { mut view, .. }: Visitor,

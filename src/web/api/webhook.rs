@@ -72,9 +72,13 @@ async fn hear_forge(
     body: Body,
 ) -> Answer<(StatusCode, Json<Heard>)> {
     let known = visitor.view.settings().submissions.forges.iter().find(|it| it.name == forge);
-    let body =
-        proven_body(&server, known.and_then(|it| it.webhook_secret.as_ref()), &headers, body)
-            .await?;
+    let body = proven_body(
+        &server,
+        known.and_then(|it| it.webhook_secret.as_ref()?.as_ref().ok()),
+        &headers,
+        body,
+    )
+    .await?;
     // GitHub's default is a form with the JSON in it.
     let in_form = url::form_urlencoded::parse(&body)
         .find(|it| it.0 == "payload")

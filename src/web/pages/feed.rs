@@ -42,7 +42,7 @@ pub async fn atom(
     Params(filter): Params<FindingFilter>,
     headers: HeaderMap,
 ) -> Answer<Response> {
-    let mut rows = filter.apply(&visitor.view.finding_rows().await?)?;
+    let mut rows = visitor.view.findings_matching(&filter).await?;
     rows.sort_by_key(|row| Reverse(row.changed_at));
     let own = || format!("http://{}", header_in(&headers, "host").unwrap_or("localhost"));
     let top = escaped(&visitor.view.settings().public_url.clone().unwrap_or_else(own));

@@ -13,23 +13,21 @@ use slowhound_service::view::{Evidence, SeriesView};
 use slowhound_store::Role;
 
 use super::frame::{frame, redirect};
-use super::parts::{address, badge, change, fact, field, form, hash, owners_only, table, time};
+use super::parts::{
+    address, badge, change, fact, field, form, hash, machine_link, owners_only, table, time,
+};
+use super::typed::Typed;
 use super::{charts, rerun};
 use crate::web::api::findings::Ruling;
 use crate::web::download;
-use crate::web::input::form_in;
 use crate::web::refusal::{Answer, found};
 use crate::web::visitor::Visitor;
 
 pub async fn page(visitor: Visitor, Path(id): Path<FindingId>) -> Answer<Response> {
-    page_with(visitor, id, &rerun::Form::default()).await
+    page_with(visitor, id, &Typed::default()).await
 }
 
-pub(super) async fn page_with(
-    visitor: Visitor,
-    id: FindingId,
-    form: &rerun::Form,
-) -> Answer<Response> {
+pub(super) async fn page_with(visitor: Visitor, id: FindingId, typed: &Typed) -> Answer<Response> {
     let stored = visitor.view.finding(id).await?;
     let (evidence, it, finding) =
         (visitor.view.evidence(&stored).await?, view_of(&stored), &stored.finding);
@@ -48,7 +46,7 @@ pub(super) async fn page_with(
             @else if it.kind == Kind::Build { span.regression { "The build fails" } }
             @else { span.regression { "The kernel crashes or hangs" } }
         }
-        dl.facts { (facts(&stored)) }
+        dl.facts { (facts(&visitor, &stored)) }
         p.links { (links(&visitor, &stored, &evidence).await?) }
         @if let Some(caveat) = caveat(it.layout_dependent, it.state_dependent) { p.warning { (caveat) } }
         @if let Some(failure) = &it.failure { h2 { "The failure" } @if !failure.excerpt.contains(&failure.summary) { p { (failure.summary) } } pre { (text::printable(&failure.excerpt)) } }
@@ -79,20 +77,20 @@ pub(super) async fn page_with(
             h2 { "Flame graph" } (charts::flames(costs, finding.request))
         }
         (elsewhere(&stored))
-        (rerun::section(&visitor, &stored, form).await?)
+        (rerun::section(&visitor, &stored, typed).await?)
         div.columns {
             section { h2 { "Mail" } (thread(&visitor, &evidence)) }
             section {
                 h2 { "History" }
                 ol.events { @for event in &it.history { li { (time(event.at)) span.sentence { (event.text) } } } }
-                (rulings(&visitor, &stored))
+                (rulings(&visitor, &stored, typed))
             }
         }
     };
-    Ok(frame(&visitor, &format!("Finding {id}: {subject}"), content))
+    Ok(typed.mark(frame(&visitor, &format!("Finding {id}: {subject}"), content)))
 }
 
-fn facts(StoredFinding { finding, lifecycle, .. }: &StoredFinding) -> Markup {
+fn facts(visitor: &Visitor, StoredFinding { finding, lifecycle, .. }: &StoredFinding) -> Markup {
     html! {
         @if let Some(commit) = finding.commit() {
             (fact("Commit", html! { code { (commit.hash) } }))
@@ -104,7 +102,7 @@ fn facts(StoredFinding { finding, lifecycle, .. }: &StoredFinding) -> Markup {
         @if let Some(tag) = &lifecycle.merged_in { (fact("Merged", html! { a href={ "releases/" (tag) } { (tag) } })) }
         @else if lifecycle.is_merged { (fact("Merged", html! { "upstream, and in no release yet" })) }
         (fact("Case", html! { (finding.case.name) }))
-        (fact("Machine", html! { (finding.machine.name) ": " (finding.machine.description) }))
+        (fact("Machine", html! { (machine_link(visitor, &finding.machine.name)) ": " (finding.machine.description) }))
         @if let Some(build) = &finding.build {
             (fact("Build", html! { (build.config_name()) @if let Some(compiler) = &build.compiler { "; " (compiler) } }))
         }
@@ -127,6 +125,7 @@ async fn links(
         @if reproducer_of(finding).is_some() { a href={ "findings/" (id) "/reproducer.c" } { "Reproducer in C" } }
         @if evidence.has_config { a href={ "findings/" (id) "/config" } { "Config" } }
         @if evidence.has_build_log { a href={ "findings/" (id) "/build.log" } { "Build log" } }
+        @if let Some(id) = finding.submission { a href={ "submissions/" (id) } { "Submission " (id) } }
         a href={ "requests/" (finding.request) "/logs" } { "Boot logs" }
         a href={ "requests/" (finding.request) } { "Request " (finding.request) }
         @if let Some((series, metric)) = series.zip(metric) {
@@ -206,21 +205,25 @@ fn thread(visitor: &Visitor, Evidence { mails, replies, .. }: &Evidence) -> Mark
     }
 }
 
-fn rulings(visitor: &Visitor, stored: &StoredFinding) -> Markup {
-    let action = format!("findings/{}/state", stored.id);
-    let to =
-        |state: State, label: &str| html! { button name="state" value=(state.word()) { (label) } };
+fn rulings(visitor: &Visitor, stored: &StoredFinding, typed: &Typed) -> Markup {
+    let action = format!("findings/{}/state#ruling", stored.id);
+    // Each keeps its place, so that a second click finds the same one.
+    let to = |state: State, label: &str| {
+        let is_done = state == stored.lifecycle.state && state != State::Duplicate;
+        html! { button name="state" value=(state.word()) disabled[is_done] { (label) } }
+    };
     html! {
         @if visitor.is_owner() {
-            div.actions {
+            div.actions #ruling {
+                @if !typed.get("state").is_empty() { (typed.alert()) }
                 (form(visitor, &action, html! {
-                    label.wide { span { "Reason, which its readers will see" } input name="reason" required; }
+                    label.wide { span { "Reason, which its readers will see" } input name="reason" value=(typed.get("reason")) required; }
                     // Enter presses the first button, and must not choose for the owner.
                     button disabled hidden {}
-                    @if stored.lifecycle.state != State::Open { (to(State::Open, "Reopen")) }
+                    (to(State::Open, "Reopen"))
                     (to(State::Accepted, "Accept")) (to(State::Invalid, "Mark invalid"))
                 }))
-                (form(visitor, &action, html! { (field("Duplicate of finding", "of", "", "")) (to(State::Duplicate, "Mark duplicate")) }))
+                (form(visitor, &action, html! { (field("Duplicate of finding", "of", typed.get("of"), "#12")) (to(State::Duplicate, "Mark duplicate")) }))
             }
         } @else {
             (owners_only(visitor, "accept it, or to mark it invalid or a duplicate"))
@@ -229,8 +232,12 @@ fn rulings(visitor: &Visitor, stored: &StoredFinding) -> Markup {
 }
 
 pub async fn settle(visitor: Visitor, Path(id): Path<FindingId>, body: Body) -> Answer<Response> {
-    form_in::<Ruling>(&visitor, Role::Owner, body).await?.apply(&visitor, id).await?;
-    Ok(redirect(&visitor, &format!("findings/{id}")))
+    let typed = Typed::posted(&visitor, Role::Owner, body).await?;
+    let ruling = async { typed.read::<Ruling>()?.apply(&visitor, id).await };
+    match ruling.await {
+        Ok(()) => Ok(redirect(&visitor, &format!("findings/{id}"))),
+        Err(refusal) => page_with(visitor, id, &typed.refused(refusal)?).await,
+    }
 }
 
 pub async fn report(Visitor { view, .. }: Visitor, Path(id): Path<FindingId>) -> Answer<Response> {

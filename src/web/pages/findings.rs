@@ -21,7 +21,7 @@ pub async fn page(
     Params(paging): Params<Paging>,
 ) -> Answer<Response> {
     let all = visitor.view.finding_rows().await?;
-    let selected = filter.apply(&all)?;
+    let selected = visitor.view.findings_matching(&filter).await?;
     let total = selected.len();
     let (page, next) = paging.by_id(selected, |row| row.id.0)?;
     let trees: BTreeSet<&str> =
@@ -32,7 +32,7 @@ pub async fn page(
     let content = html! {
         h1 { "Findings" }
         form.filters action="findings" role="search" {
-            div.wide { (field("Search", "q", &filter.q, "subject, hash, branch, metric")) }
+            div.wide { (field("Search", "q", &filter.q, "subject, hash, path, branch, metric, #number")) }
             (choice("State", "state", &filter.state, [""].into_iter().chain(State::ALL.map(State::word))))
             (choice("Kind", "kind", &filter.kind, [""].into_iter().chain(Kind::ALL.map(Kind::word))))
             (choice("Tree", "tree", &filter.tree, trees))

@@ -9,12 +9,13 @@ use super::parts::{button, own_address, sign_in_address};
 use crate::web::refusal::Refusal;
 use crate::web::visitor::Visitor;
 
-const SECTIONS: [(&str, &str); 7] = [
+const SECTIONS: [(&str, &str); 8] = [
     ("findings", "Findings"),
     ("series", "History"),
     ("comparison", "Compare"),
     ("releases", "Releases"),
     ("requests", "Requests"),
+    ("submissions", "Submissions"),
     ("machines", "Machines"),
     ("outbox", "Outbox"),
 ];
@@ -30,7 +31,11 @@ pub fn redirect(visitor: &Visitor, to: &str) -> Response {
 
 pub fn frame(visitor: &Visitor, title: &str, content: Markup) -> Response {
     let (section, own) = (visitor.path.split('/').next(), own_address(visitor));
-    let sections = SECTIONS.iter().filter(|it| it.0 != "outbox" || visitor.view.reads_mail());
+    let sections = SECTIONS.iter().filter(|it| match it.0 {
+        "outbox" => visitor.view.reads_mail(),
+        "submissions" => visitor.view.sees_all(),
+        _ => true,
+    });
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -84,7 +89,7 @@ pub fn refused(visitor: &Visitor, refusal: &Refusal) -> Response {
         @if may_be_private || refusal.status == StatusCode::UNAUTHORIZED {
             p { @if may_be_private { "It may be private. " } a href=(sign_in_address(visitor)) { "Sign in with a token" } }
         }
-        p { a href="." { "Back to the lab" } }
+        p { @if visitor.is_posting { a href={ "./" (own_address(visitor)) } { "Back to the page" } } @else { a href="." { "Back to the lab" } } }
     };
     frame(visitor, title, content)
 }

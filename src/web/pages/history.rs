@@ -59,7 +59,8 @@ pub async fn list(
 fn comparison_of(history: &History, one: &str, other: &str) -> String {
     let mut both = [one, other];
     both.sort_by_key(|it| history.points.iter().position(|point| point.commit == *it));
-    address("comparison", &[("kernel", both[0]), ("kernel", both[1])])
+    let (series, metric) = (("series", &*history.series.key), ("metric", &*history.metric));
+    address("comparison", &[series, metric, ("kernel", both[0]), ("kernel", both[1])])
 }
 
 pub async fn page(
@@ -84,7 +85,7 @@ pub async fn page(
         first => comparison_of(&history, first, &point.commit),
     };
     let mut rows = visitor.view.finding_rows().await?;
-    let marked: Vec<FindingId> = points.iter().flat_map(|it| it.findings.clone()).collect();
+    let marked: Vec<FindingId> = history.steps.iter().map(|it| it.finding).collect();
     rows.retain(|row| marked.contains(&row.id));
     let content = html! {
         p.eyebrow { (series.case) " on " (series.machine) }

@@ -81,7 +81,7 @@ async fn troubles(visitor: &Visitor, workload: &Workload) -> Answer<Vec<Markup>>
         }));
     }
     for machine in workload.machines.iter().filter(|it| it.quarantined) {
-        all.push(html! { (badge("quarantined")) " " a href="machines" { (machine.name) } " gets no work" });
+        all.push(html! { (badge("quarantined")) " " a href={ "machines/" (machine.name) } { (machine.name) } " gets no work" });
     }
     for tree in &workload.trees {
         all.extend(tree.error.iter().map(

@@ -10,7 +10,9 @@ mod findings;
 mod frame;
 mod history;
 mod home;
+mod imports;
 mod login;
+mod machine;
 mod machines;
 mod outbox;
 mod parts;
@@ -19,6 +21,8 @@ mod request;
 mod requests;
 mod rerun;
 mod submission;
+mod submissions;
+mod typed;
 
 use std::sync::Arc;
 
@@ -53,6 +57,7 @@ pub(super) fn routes() -> Router<Arc<Server>> {
         .route("/series", get(history::list))
         .route("/series/{key}", get(history::page))
         .route("/comparison", get(comparison::page))
+        .route("/imports", get(imports::page))
         .route("/releases", get(releases::list))
         .route("/releases/{tag}", get(releases::page))
         .route("/requests", get(requests::page))
@@ -60,9 +65,11 @@ pub(super) fn routes() -> Router<Arc<Server>> {
         .route("/requests/{id}/cancel", post(request::cancel))
         .route("/requests/{id}/logs", get(request::logs))
         .route("/requests/{id}/logs/{*name}", get(request::log))
+        .route("/submissions", get(submissions::page))
         .route("/submissions/{id}", get(submission::page))
         .route("/machines", get(machines::page))
-        .route("/machines/{name}/state", post(machines::act))
+        .route("/machines/{name}", get(machine::page))
+        .route("/machines/{name}/state", post(machine::act))
         .route("/outbox", get(outbox::list))
         .route("/outbox/{id}", get(outbox::page))
         .route("/outbox/{id}/{decision}", post(outbox::decide_on_mail))

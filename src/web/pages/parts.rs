@@ -60,6 +60,11 @@ pub fn hash(commit: &str) -> Markup {
     html! { code title=(commit) { (short_hash(commit)) } }
 }
 
+/// Only a name if the lab no longer has it, or the visitor may not see it.
+pub fn machine_link(visitor: &Visitor, name: &String) -> Markup {
+    html! { @if visitor.view.require_machine(name).is_ok() { a href={ "machines/" (name) } { (name) } } @else { (name) } }
+}
+
 pub fn time(since_1970: i64) -> Markup {
     html! { time { (format::time(since_1970)) } }
 }
@@ -120,8 +125,10 @@ pub fn downloads(visitor: &Visitor, path: &str) -> Markup {
     }
 }
 
+/// Of the page that the visitor is on. A form posts to its page's address with one more part.
 pub fn own_address(visitor: &Visitor) -> String {
     match &*visitor.query {
+        _ if visitor.is_posting => visitor.path.rsplit_once('/').map_or("", |it| it.0).to_owned(),
         "" => visitor.path.clone(),
         query => format!("{}?{query}", visitor.path),
     }

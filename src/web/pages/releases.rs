@@ -9,6 +9,7 @@ use slowhound_service::view::Paging;
 
 use super::frame::frame;
 use super::parts::{address, badge, downloads, empty, field, hash, own_address, pager, table};
+use super::typed::Typed;
 use crate::web::input::Params;
 use crate::web::refusal::{Answer, found};
 use crate::web::visitor::Visitor;
@@ -46,7 +47,13 @@ pub async fn page(
     Path(tag): Path<String>,
     Params(Against { base }): Params<Against>,
 ) -> Answer<Response> {
-    let written = found(visitor.view.summary(&tag, base.as_deref()).await)?;
+    let (mut written, mut typed) =
+        (found(visitor.view.summary(&tag, base.as_deref()).await), Typed::default());
+    if let Some(refusal) = written.as_ref().err().filter(|_| base.is_some()) {
+        typed = typed.refused(refusal.clone())?;
+        written = found(visitor.view.summary(&tag, None).await);
+    }
+    let written = written?;
     let (document, json) = (&written.document, &written.json);
     let [release, since] = ["release", "base"].map(|key| json[key].as_str().unwrap_or_default());
     let newest = json["tags"].as_array().and_then(|tags| tags.last()?.as_str());
@@ -60,7 +67,8 @@ pub async fn page(
                 @if let Some(newest) = newest { a href=(address("comparison", &[("kernel", since), ("kernel", newest)])) { "Filter its results" } }
             }
         }
+        (typed.alert())
         article { (PreEscaped(html_body(document, &own_address(&visitor)))) }
     };
-    Ok(frame(&visitor, &document.title, content))
+    Ok(typed.mark(frame(&visitor, &document.title, content)))
 }

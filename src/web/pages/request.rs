@@ -4,6 +4,7 @@ use axum::body::Body;
 use axum::extract::Path;
 use axum::response::Response;
 use maud::{Markup, html};
+use slowhound_model::error::Code;
 use slowhound_model::id::RequestId;
 use slowhound_model::request::MetricResult;
 use slowhound_model::text::{self, format};
@@ -12,7 +13,7 @@ use slowhound_service::view::{MAX_IN_A_PAGE, Paging, RequestView};
 use slowhound_store::{RequestState, Role};
 
 use super::frame::{frame, redirect};
-use super::parts::{badge, button, empty, fact, pager, table, time};
+use super::parts::{badge, button, empty, fact, machine_link, pager, table, time};
 use super::{charts, findings};
 use crate::web::api::requests::actions_to_cancel;
 use crate::web::download;
@@ -35,15 +36,16 @@ pub async fn page(visitor: Visitor, Path(id): Path<RequestId>) -> Answer<Respons
         h1 { (it.title) }
         @if let Some(entry) = &it.queue { (place(entry)) }
         dl.facts {
-            (fact("Machine", html! { a href="machines" { (it.machine) } }))
+            (fact("Machine", machine_link(&visitor, &it.machine)))
             (fact("Asked", time(it.created_at)))
             (fact(if is_live { "So far" } else { "It took" }, html! { (format::count(it.builds, "build")) " and " (format::count(it.boots, "boot")) }))
         }
         div.links {
+            @if let Some(own) = submission { a href={ "submissions/" (own["submission"]) } { "Part of submission " (own["submission"]) } }
             @if it.boots > 0 { a href={ "comparison?request=" (id) } { "Compare its kernels" } a href={ "requests/" (id) "/logs" } { "Boot logs" } }
             a href={ "api/v1/requests/" (id) } { "JSON" }
             @if is_live { noscript { a href={ "requests/" (id) } { "Refresh" } } }
-            @if may_cancel { (button(&visitor, &format!("requests/{id}/cancel"), "Cancel it")) }
+            @if may_cancel { (button(&visitor, &format!("requests/{id}/cancel"), &format!("Cancel request {id}"))) }
         }
         @if let Some(answer) = submission.and_then(|own| own["text"].as_str()) { h2 { "The submission" } pre { (text::printable(answer)) } }
         @if !rows.is_empty() { h2 { "Findings" } (findings::rows(&rows[..rows.len().min(50)])) }
@@ -103,7 +105,13 @@ fn results(it: &RequestView) -> Markup {
 pub async fn cancel(visitor: Visitor, Path(id): Path<RequestId>, body: Body) -> Answer<Response> {
     form_in::<Pressed>(&visitor, Role::Submitter, body).await?;
     let actions = actions_to_cancel(&visitor, id).await?;
-    actions.admin().cancel_request(id).await?;
+    // A second click finds it ended, which its page then shows.
+    actions
+        .admin()
+        .cancel_request(id)
+        .await
+        .map(drop)
+        .or_else(|it| if it.code == Code::BadInput { Ok(()) } else { Err(it) })?;
     Ok(redirect(&visitor, &format!("requests/{id}")))
 }
 

@@ -2,11 +2,9 @@
 
 use axum::body::Body;
 use axum::extract::Path;
-use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use maud::{Markup, html};
-use serde::Deserialize;
-use slowhound_model::error::{Code, Error};
+use slowhound_model::error::Error;
 use slowhound_model::finding::StoredFinding;
 use slowhound_model::id::FindingId;
 use slowhound_model::variation::Variation;
@@ -15,26 +13,15 @@ use slowhound_store::Role;
 use super::finding;
 use super::frame::redirect;
 use super::parts::{badge, choice, field, form, owners_only};
-use crate::web::input::form_in;
+use super::typed::Typed;
 use crate::web::refusal::Answer;
 use crate::web::visitor::Visitor;
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Form {
-    machine: String,
-    parameters: String,
-    options: String,
-    /// Why it was refused.
-    #[serde(skip)]
-    problem: Option<String>,
-}
-
-pub async fn section(visitor: &Visitor, stored: &StoredFinding, typed: &Form) -> Answer<Markup> {
+pub async fn section(visitor: &Visitor, stored: &StoredFinding, typed: &Typed) -> Answer<Markup> {
     let (view, finding) = (&visitor.view, &stored.finding);
     let (how, reruns) = (view.reproduction(stored).await?, view.reruns_of(stored.id).await?);
     let (sentence, command) = how.split_once("\n\n").unwrap_or_default();
-    let machine = if typed.machine.is_empty() { &finding.machine.name } else { &typed.machine };
+    let machine = typed.all("machine").pop().unwrap_or(&finding.machine.name);
     let can_be_rerun = finding.shown.result().is_some() && finding.command.is_none();
     Ok(html! { div.columns #again {
         section { h2 { "Reproduce it" } p { (sentence) } pre { (textwrap::dedent(command)) } }
@@ -43,14 +30,14 @@ pub async fn section(visitor: &Visitor, stored: &StoredFinding, typed: &Form) ->
             @if !reruns.is_empty() { ul { @for it in &reruns { li {
                 (badge(it["outcome"].as_str().unwrap_or("unfinished"))) " "
                 @let title = it["title"].as_str().unwrap_or_default();
-                @if let Some(id) = it["request"].as_i64() { a href={ "requests/" (id) } { (title) } } @else { (title) }
+                a href={ "submissions/" (it["submission"]) } { (title) }
             } } } }
             @if visitor.is_owner() {
-                @if let Some(problem) = &typed.problem { p.warning role="alert" { (problem) } }
+                @if typed.get("state").is_empty() { (typed.alert()) }
                 div.actions { (form(visitor, &format!("findings/{}/rerun#again", stored.id), html! {
                     (choice("Machine", "machine", machine, view.machines_for_a_rerun()))
-                    (field("Parameters", "parameters", &typed.parameters, "nr_task=8"))
-                    (field("Config options", "options", &typed.options, "CONFIG_PSI=n"))
+                    (field("Parameters", "parameters", typed.get("parameters"), "nr_task=8"))
+                    (field("Config options", "options", typed.get("options"), "CONFIG_PSI=n"))
                     button { "Measure the same two kernels" }
                 })) }
             } @else {
@@ -61,23 +48,20 @@ pub async fn section(visitor: &Visitor, stored: &StoredFinding, typed: &Form) ->
 }
 
 pub async fn ask(visitor: Visitor, Path(id): Path<FindingId>, body: Body) -> Answer<Response> {
-    let mut typed: Form = form_in(&visitor, Role::Owner, body).await?;
+    let typed = Typed::posted(&visitor, Role::Owner, body).await?;
     let (actions, own) =
         (visitor.actions(Role::Owner)?, visitor.view.finding(id).await?.finding.machine.name);
     let filing = async {
-        let mut variation = Variation::parse(&format!("{} {}", typed.parameters, typed.options))
-            .map_err(Error::input)?;
-        let chosen = Some(typed.machine.clone()).filter(|it| !it.is_empty() && *it != own);
+        let mut variation =
+            Variation::parse(&format!("{} {}", typed.get("parameters"), typed.get("options")))
+                .map_err(Error::input)?;
+        let chosen =
+            Some(typed.get("machine").to_owned()).filter(|it| !it.is_empty() && *it != own);
         variation.machine = variation.machine.or(chosen);
         actions.rerun(id, variation).await
     };
     match filing.await {
-        Ok(filed) => Ok(redirect(&visitor, &format!("requests/{}", filed["request"]))),
-        Err(error) if error.code == Code::BadInput => {
-            typed.problem = Some(error.message);
-            Ok((StatusCode::BAD_REQUEST, finding::page_with(visitor, id, &typed).await?)
-                .into_response())
-        }
-        Err(error) => Err(error.into()),
+        Ok(filed) => Ok(redirect(&visitor, &format!("submissions/{}", filed["submission"]))),
+        Err(error) => finding::page_with(visitor, id, &typed.refused(error.into())?).await,
     }
 }

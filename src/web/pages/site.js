@@ -11,16 +11,37 @@ addEventListener("pageshow", (event) => {
   }
 });
 
-/** Keeps an unfinished request's page up to date. */
+// The second click of a double click may land on the next page, where another row has moved under it.
+addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("form[method=post] button")) event.preventDefault();
+});
+
+/**
+ * Keeps the focus, what is unfolded, and how far each block is scrolled.
+ * @param {Element} shown
+ * @param {Element} fresh
+ */
+function replace(shown, fresh) {
+  const parts = (root, kind) => [...root.querySelectorAll(kind)];
+  const kinds = ["a", "button", "summary", "details", "pre"];
+  const states = kinds.map((kind) => parts(shown, kind).map((it) => [it === document.activeElement, it.open, it.scrollLeft]));
+  shown.replaceWith(fresh);
+  kinds.forEach((kind, own) => parts(fresh, kind).slice(0, states[own].length).forEach((part, place) => {
+    const [hasFocus, open, scrollLeft] = states[own][place];
+    Object.assign(part, { open, scrollLeft });
+    if (hasFocus) part.focus({ preventScroll: true });
+  }));
+}
+
+/** Keeps an unfinished request's page up to date, except while its reader selects text. */
 function follow() {
   setTimeout(async () => {
     const shown = document.querySelector("#request[data-live]");
     if (!shown) return;
-    const isInUse = shown.contains(document.activeElement) || !getSelection().isCollapsed;
-    if (!document.hidden && !isInUse) {
+    if (!document.hidden && getSelection().isCollapsed) {
       const text = await fetch(location.href).then((answer) => answer.text(), () => "");
       const fresh = new DOMParser().parseFromString(text, "text/html").querySelector("#request");
-      if (fresh) shown.replaceWith(fresh);
+      if (fresh) replace(shown, fresh);
     }
     follow();
   }, REFRESH_MS);

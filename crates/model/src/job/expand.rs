@@ -11,6 +11,7 @@ use super::{Case, Job};
 use crate::error::{Error, Result};
 use crate::setup::{self, Key};
 use crate::suite::{Catalog, Suite};
+use crate::text;
 use crate::yaml::{Entry, Node, Source};
 
 /// The first document is a job, and so is each later one laid over the first.
@@ -60,6 +61,7 @@ pub fn expand(
         if !has_keyed_suite {
             expansion.suites = Vec::from_iter(suite_of_header(catalog, &layer).map(|it| it.0));
         }
+        notes.extend(expansion.drop_books(&mut layer));
         for (change, is_placed) in overrides.iter().zip(&mut placed) {
             *is_placed |= change.apply(&mut layer, |name| expansion.knows(name))?;
         }
@@ -149,6 +151,21 @@ impl Expansion<'_> {
             || PASSED_OVER.contains(&name)
             || keys::is_unsupported(name)
             || setup::option_at_top(&self.setup_keys, name).is_some()
+    }
+
+    /// Of a job that LKP has split. The lab has its own machines and kernels. Returns a note.
+    fn drop_books(&self, layer: &mut Layer) -> Option<String> {
+        let is_param = |name: &str| self.suites.iter().any(|suite| suite.param(name).is_some());
+        let books =
+            layer.entries().filter(|it| keys::is_of_a_split_job(&it.name) && !is_param(&it.name));
+        let books = Vec::from_iter(books.filter(|_| layer.get(keys::ORIGIN).is_some()).cloned());
+        for entry in &books {
+            layer.remove(&entry.name);
+        }
+        let names =
+            Vec::from_iter(books.iter().map(|it| text::short_line(&it.name, 40))).join(", ");
+        (!books.is_empty())
+            .then(|| format!("LKP's own machine, kernel and queue are passed over: {names}"))
     }
 
     /// The keys beside a suite that the lab lacks are that suite's, and no mistakes.

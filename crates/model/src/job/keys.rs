@@ -1,5 +1,7 @@
 //! LKP's keys that are neither a suite's nor a set-up's.
 
+use crate::text::pattern;
+
 /// They describe a job, and change nothing in how it runs.
 pub const HEADERS: [&str; 3] = ["suite", "testcase", "category"];
 
@@ -43,6 +45,21 @@ pub const PASSED_OVER: [&str; 37] = [
     "mail_to",
     "mail_cc",
 ];
+
+/// `lkp split-job` and LKP's queue mark their output with this key.
+pub const ORIGIN: &str = "job_origin";
+
+/// What they add to a job: their machine, their kernel and their own books.
+const OF_A_SPLIT_JOB: &str = "job_origin testbox tbox_group arch model brand cpu_info bios_version \
+    ucode nr_cpu nr_node memory local_run *_partitions rootfs_partition kernel_cmdline_hw \
+    need_kconfig_hw netconsole_port ssh_base_port node_roles avoid_nfs kconfig commit branch compiler \
+    rootfs kernel *initrd bootloader_append queue queue_cmdline* queue_at_least_once *_version id user \
+    site LKP_* result_root result_service _rt repeat_to max_uptime job_file job_state *enqueue_time \
+    dequeue_time submit_id watchdog sanity-check :*";
+
+pub fn is_of_a_split_job(key: &str) -> bool {
+    !key.starts_with("need_kernel") && OF_A_SPLIT_JOB.split(' ').any(|it| pattern::matches(it, key))
+}
 
 /// They would change what is measured, and slowhound cannot do what they ask. Their values are
 /// part of a case's name.

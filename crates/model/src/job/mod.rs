@@ -12,6 +12,7 @@ mod schema;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub use expand::{NO_SUITE, expand};
 pub(crate) use keys::alias_of;
@@ -28,12 +29,16 @@ pub struct Job {
 }
 
 /// One suite with fixed parameters.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
+)]
 pub struct Case {
     pub name: String,
     pub suite: String,
+    #[schema(value_type = BTreeMap<String, String>)]
     pub params: Params,
     /// How the machine is set up for it. A key that has no value of its own has an empty one.
+    #[schema(value_type = BTreeMap<String, String>)]
     pub setup: Params,
     /// The `need_*` filters.
     pub needs: BTreeMap<String, Vec<String>>,

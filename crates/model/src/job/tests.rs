@@ -145,7 +145,7 @@ fn an_override_wins_wherever_the_key_stands() {
 #[test]
 fn mistakes_are_shown_at_their_line_with_the_nearest_name() {
     let cases = [
-        ("hackbnch:\n", "job.yaml:1:1: unknown key `hackbnch`; did you mean `hackbench`?"),
+        ("hackbnch:\n", "job.yaml:1:1: unknown suite `hackbnch`; did you mean `hackbench`?"),
         (
             "hackbench:\n  lops: 5\n",
             "job.yaml:2:3: unknown hackbench parameter `lops`; did you mean `loops`?",
@@ -293,4 +293,15 @@ fn a_long_text_is_not_copied_without_bound() {
     for (job, cause) in copies {
         assert!(problem(&job).contains(cause), "{}", problem(&job));
     }
+}
+
+#[test]
+fn a_job_that_lkp_has_split_is_its_one_case() {
+    let job = "nr_threads: 50%\niterations: 8\nhackbench: {ipc: pipe}\n";
+    let books = "job_origin: jobs/a.yaml\ntestbox: box\nnr_cpu: 36\nnr_node: 2\nmemory: 62G\n\
+                 ssd_partitions: /dev/sdb\nkconfig: x86_64-rhel\ncommit: v6.1\nbm_initrd: a\n:#! queue options: \n";
+    let split = job_of(&[("job.yaml", &format!("{job}{books}"))], &[]).unwrap();
+    assert_eq!(split.cases, cases(job));
+    assert!(split.notes[0].contains("testbox, nr_cpu"));
+    assert!(job_of(&[("job.yaml", &format!("{job}testbox: box"))], &[]).is_err());
 }

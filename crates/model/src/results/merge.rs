@@ -11,6 +11,7 @@ pub fn merged(mut parts: Vec<(String, Results)>) -> Results {
         return std::mem::take(only);
     }
     let mut all = Builder::default();
+    all.results.lacks_order = parts.first().is_some_and(|it| it.1.lacks_order);
     for (source, part) in parts {
         let mut names: BTreeMap<String, String> = BTreeMap::new();
         let disputed = disputed_in(&all, &part);

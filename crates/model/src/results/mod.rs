@@ -6,6 +6,7 @@ mod gathering;
 mod merge;
 mod naming;
 mod no_result;
+mod order;
 mod release;
 mod series;
 
@@ -13,6 +14,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use slowhound_stats::{Better, Digest, Estimate, Judgement, without_outliers};
+use utoipa::ToSchema;
 
 pub use gathering::{Gathering, RequestResults};
 pub use merge::merged;
@@ -28,16 +30,19 @@ use crate::{digest, text};
 const MAX_RUNS: u64 = 1_000_000_000;
 const LONGEST_NAME: usize = 1000;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Results {
     pub systems: Vec<System>,
     pub benchmarks: Vec<Benchmark>,
     /// What the reader should know of how they were read.
     #[serde(default)]
     pub notes: Vec<String>,
+    /// Nothing says which of its kernels is the oldest, so the first system is no base.
+    #[serde(skip)]
+    pub lacks_order: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct System {
     pub name: String,
     /// The kernel's hash or tag.
@@ -60,7 +65,7 @@ pub struct Checkout {
 }
 
 /// One number that each system gives. Its name and its unit tell it from the others.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Benchmark {
     pub name: String,
     pub unit: String,
@@ -80,7 +85,8 @@ pub struct Benchmark {
     pub entries: BTreeMap<String, Entry>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = ResultEntry)]
 pub struct Entry {
     #[serde(flatten)]
     pub outcome: Measurement,
@@ -92,7 +98,7 @@ pub struct Entry {
     pub paired: Option<Box<(String, Judgement)>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Measurement {
     Runs {
@@ -104,6 +110,7 @@ pub enum Measurement {
         n: Option<u64>,
     },
     Failed {
+        #[schema(value_type = String)]
         reason: NoResult,
     },
     /// Of a test that passes or fails, in the source's word.

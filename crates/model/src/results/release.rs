@@ -30,6 +30,11 @@ impl Release {
         Some(Self { version, numbers, name: word.to_owned() })
     }
 
+    /// All that its order rests on.
+    pub(super) fn rank(self) -> (Version, Vec<u64>) {
+        (self.version, self.numbers)
+    }
+
     /// A bare version, such as `v6.12`, stands for every build of it.
     pub fn includes(&self, other: &Self) -> bool {
         let [own, others] = [self, other].map(|it| it.name.trim_start_matches(['v', 'V']));

@@ -176,16 +176,35 @@ fn read(output: &str) -> Reading {
     } else if let Some(complaint) = complaint {
         return Reading::failed(complaint);
     }
-    let job = &report["jobs"][0];
+    let jobs = Vec::from_iter(report["jobs"].as_array().into_iter().flatten());
+    if jobs.iter().any(|job| job["groupid"] != jobs[0]["groupid"]) {
+        return Reading::failed("its jobs are in several groups, which need not have run at once");
+    }
     let number = |value: &Value| value.as_f64().unwrap_or(0.0);
-    let mut metrics = Vec::new();
+    let (mut metrics, mut total) = (Vec::new(), 0.0);
     for direction in ["read", "write"] {
-        let (side, latency) = (&job[direction], &job[direction]["clat_ns"]);
+        let sides = Vec::from_iter(jobs.iter().map(|job| &job[direction]));
+        let sum = |key: &str| sides.iter().map(|side| number(&side[key])).sum::<f64>();
         let mut add = |name: &str, value: f64, unit: &str, better: Better| {
             metrics.push(Metric::new(format!("fio.{direction}_{name}"), value, unit, better));
         };
-        add("iops", number(&side["iops"]), "IO/s", Better::Higher);
-        add("bw_MBps", number(&side["bw"]) / 1024.0, "MiB/s", Better::Higher);
+        add("iops", sum("iops"), "IO/s", Better::Higher);
+        add("bw_MBps", sum("bw") / 1024.0, "MiB/s", Better::Higher);
+        total += sum("total_ios");
+        let busy = Vec::from_iter(sides.iter().filter(|side| number(&side["iops"]) > 0.0));
+        let [only] = busy[..] else {
+            // The percentiles of several jobs do not give those of all.
+            let weighed =
+                busy.iter().map(|it| number(&it["clat_ns"]["mean"]) * number(&it["total_ios"]));
+            add(
+                "clat_mean_ns",
+                weighed.sum::<f64>() / sum("total_ios").max(1.0),
+                "ns",
+                Better::Lower,
+            );
+            continue;
+        };
+        let latency = &only["clat_ns"];
         add("clat_mean_ns", number(&latency["mean"]), "ns", Better::Lower);
         add("clat_stddev", number(&latency["stddev"]), "ns", Better::Lower);
         for percent in [90, 95, 99] {
@@ -193,7 +212,6 @@ fn read(output: &str) -> Reading {
             add(&format!("clat_{percent}%_ns"), value, "ns", Better::Lower);
         }
     }
-    let total = number(&job["read"]["total_ios"]) + number(&job["write"]["total_ios"]);
     metrics.push(Metric::new("fio.workload", total, "IOs", Better::Higher));
     Reading::of(metrics)
 }

@@ -16,7 +16,6 @@ use crate::job::Case;
 use crate::text;
 
 const PREFIX: &str = "program:";
-const METRIC: &str = "program.result";
 
 /// Nothing is known of how long it takes.
 const ESTIMATE: Duration = Duration::from_secs(1);
@@ -106,10 +105,37 @@ fn script(params: &Params, _: &Ground) -> Result<Script, String> {
 
 fn read(output: &str, better: Better) -> Reading {
     let printed = transcript::executions_in(output).pop().map(|it| it.output).unwrap_or_default();
-    match last_number(&printed) {
-        Ok(value) => Reading::of(vec![Metric::new(METRIC, value, "", better)]),
+    // A shell goes on after it, and the number would be that of other work.
+    let is_missing =
+        |line: &&str| line.ends_with(": not found") || line.ends_with(": command not found");
+    if let Some(line) = printed.lines().map(str::trim_end).find(is_missing) {
+        return Reading::failed(format!(
+            "the guest lacks a command: {}",
+            text::short_line(line, 80)
+        ));
+    }
+    let (rest, unit) = without_unit(&printed);
+    // A program that scales its unit then gives two metrics, which are never compared.
+    let name = Some(unit).filter(|it| !it.is_empty()).unwrap_or("result").replace('/', "_per_");
+    match last_number(rest) {
+        Ok(value) => Reading::of(vec![Metric::new(format!("program.{name}"), value, unit, better)]),
         Err(problem) => Reading::failed(format!("it {problem}; {NUMBER_RULE}")),
     }
+}
+
+/// Splits off the word that follows the last line's number.
+fn without_unit(output: &str) -> (&str, &str) {
+    let is_unit = |word: &str| {
+        word.len() <= 16
+            && word.starts_with(char::is_alphabetic)
+            && word.chars().all(|c| c.is_alphanumeric() || c == '/')
+    };
+    let parts = output.trim_end().rsplit_once([' ', '\t']);
+    let is_on_its_line =
+        |rest: &str| rest.trim_end_matches([' ', '\t']).ends_with(|c: char| c.is_ascii_digit());
+    parts
+        .filter(|it| is_unit(it.1) && is_on_its_line(it.0) && last_number(it.0).is_ok())
+        .unwrap_or((output, ""))
 }
 
 pub const NUMBER_RULE: &str =
@@ -135,6 +161,19 @@ mod tests {
         }
         for output in ["", "150\ndone", "150 ms", "1,5", "0", "-3", "inf", "NaN", "1e300"] {
             assert!(last_number(output).is_err(), "{output:?}");
+        }
+    }
+
+    #[test]
+    fn a_unit_names_the_metric_and_a_missing_command_gives_no_result() {
+        let metrics = |output| {
+            let all = read(output, Better::Lower).metrics.into_iter();
+            Vec::from_iter(all.map(|it| format!("{} {} {}", it.name, it.value, it.unit)))
+        };
+        assert_eq!(metrics("1.5 MB/s\n"), ["program.MB_per_s 1.5 MB/s"]);
+        assert_eq!(metrics("7\n"), ["program.result 7 "]);
+        for output in ["7\n done\n", "took 7 ms\n", "a.sh: 2: jq: not found\n7\n"] {
+            assert_eq!(metrics(output), [""; 0], "{output}");
         }
     }
 

@@ -21,6 +21,15 @@ pub fn any_matches(patterns: &[String], name: &str) -> bool {
     patterns.iter().any(|pattern| matches(pattern, name))
 }
 
+/// Whether the words of `wanted` stand in the text, whole and in their order, in any case.
+pub fn has_words(text: &str, wanted: &str) -> bool {
+    let spaced = |text: &str| {
+        let words = text.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty());
+        String::from_iter(words.map(|it| format!(" {}", it.to_lowercase()))) + " "
+    };
+    spaced(wanted) != " " && spaced(text).contains(&spaced(wanted))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

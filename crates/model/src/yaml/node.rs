@@ -100,12 +100,9 @@ impl Node {
         if let Some(at) = shown.find("password:") {
             shown.replace_range(at.., "password: ***");
         }
-        // It looks like a space, and comes with text that was copied from a web page.
-        let invisible =
-            if shown.contains('\u{a0}') { " (this line has a no-break space)" } else { "" };
         let margin = " ".repeat(line.to_string().len());
         Error::input(format!(
-            "{}:{line}:{}: {problem}{invisible}\n  {line} | {}\n  {margin} | {}^",
+            "{}:{line}:{}: {problem}\n  {line} | {}\n  {margin} | {}^",
             self.source.name,
             column + 1,
             text::shorten(&shown, 160),

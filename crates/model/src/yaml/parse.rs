@@ -16,7 +16,8 @@ const BYTES_IN_A_VALUE: usize = 64;
 const MAX_DEPTH: usize = 32;
 
 pub fn documents(mut source: Source) -> Result<Vec<Node>> {
-    source.text = text::unix_lines(&source.text);
+    // Text that was pasted from a page has no-break spaces, which YAML takes for letters.
+    source.text = text::unix_lines(&source.text).replace(['\u{a0}', '\u{2007}', '\u{202f}'], " ");
     let source = Arc::new(source);
     let mut tree = TreeBuilder { source: Arc::clone(&source), ..TreeBuilder::default() };
     // It would hold comments back, and refuse a long run of them.
@@ -193,6 +194,14 @@ mod tests {
         let node = read("\u{feff}a: 1\r\nb: y\r\n").unwrap();
         let entries = node.entries().unwrap();
         assert_eq!((&*entries[0].name, entries[1].value.text()), ("a", Ok("y")));
+    }
+
+    #[test]
+    fn a_no_break_space_is_a_space_unless_it_is_escaped() {
+        let node = read("a:\n\u{a0}\u{a0}b:\u{a0}1\u{202f}\nc: \"\\u00a0\"").unwrap();
+        let entries = node.entries().unwrap();
+        assert_eq!(entries[0].value.entries().unwrap()[0].value.text(), Ok("1"));
+        assert!(matches!(&entries[1].value.value, Value::Scalar(it) if &**it == "\u{a0}"));
     }
 
     #[test]

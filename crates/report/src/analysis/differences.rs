@@ -1,9 +1,11 @@
 //! What differs between systems, and whether that is more than the thing under test.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
+use regex::Regex;
 use slowhound_model::results::System;
-use slowhound_model::text::pattern;
+use slowhound_model::text::{pattern, units};
 
 /// Facts that change together, as patterns in lower case. Any other fact is a topic by itself.
 const TOPICS: [(&str, &[&str]); 9] = [
@@ -60,6 +62,21 @@ fn topic_of(fact: &str) -> String {
     own.map_or(lower.clone(), |topic| topic.0.to_owned())
 }
 
+/// Whether two descriptions can be of the same thing. A clock rate follows the kernel's cpufreq driver,
+/// and the memory is what the kernel has left.
+fn is_same(fact: &str, one: &str, other: &str) -> bool {
+    static CLOCKS: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r" @ [\d.]+[GM]Hz| \([\d/]+MHz\)").ok());
+    let plain = |text| CLOCKS.as_ref().map(|it| it.replace_all(text, ""));
+    let sizes = units::size(one).ok().zip(units::size(other).ok());
+    match (&*fact.to_lowercase(), sizes) {
+        ("memory", Some((one, other))) => one.abs_diff(other) < one.max(other) / 8,
+        ("processor" | "graphics", _) => plain(one) == plain(other),
+        ("audio" | "monitor", _) => true,
+        _ => one == other,
+    }
+}
+
 impl Differences {
     pub fn of(systems: &[System], under_test: &[String]) -> Self {
         let described: Vec<&System> = systems.iter().filter(|it| !it.facts.is_empty()).collect();
@@ -76,7 +93,8 @@ impl Differences {
             // only where there are any.
             let topic = topic_of(name);
             let told = values.iter().filter(|it| it.is_some() || topic == "kernel arguments");
-            topics.extend((told.count() > 1).then_some(topic));
+            let told = Vec::from_iter(told.map(|it| it.map_or("", String::as_str)));
+            topics.extend(told.iter().any(|it| !is_same(name, it, told[0])).then_some(topic));
         }
         let all = topics.clone();
         topics.retain(|own| !IMPLIED.iter().any(|it| it.0 == own && all.contains(it.1)));

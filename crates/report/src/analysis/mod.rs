@@ -9,9 +9,12 @@ mod scores;
 mod selection;
 mod view;
 
+use std::collections::HashSet;
+
 use slowhound_model::error::Result;
-use slowhound_model::results::{Results, System, measurements_of};
+use slowhound_model::results::{Benchmark, Measurement, Results, System, measurements_of};
 use slowhound_model::text::format;
+use slowhound_stats::without_outliers;
 
 pub use options::Options;
 
@@ -65,6 +68,34 @@ impl Analysis {
             notes.push(format!("Hidden, but counted in the means: {count} within {least}%."));
         }
         Ok(Self { options, groups, notes })
+    }
+
+    /// The samples that it shows, of those that it was made of. Each base comes first.
+    pub fn kept_of(&self, all: &Results) -> Results {
+        let mut shown = HashSet::new();
+        for Group { systems, rows, .. } in &self.groups {
+            for Row { benchmark, .. } in rows {
+                shown.extend(systems.iter().map(|it| (&benchmark.name, &benchmark.unit, &it.name)));
+            }
+        }
+        let kept = |benchmark: &Benchmark| {
+            let mut own = benchmark.clone();
+            own.entries
+                .retain(|system, _| shown.contains(&(&benchmark.name, &benchmark.unit, system)));
+            for entry in own.entries.values_mut().filter(|_| self.options.drops_outliers) {
+                if let Measurement::Runs { runs } = &mut entry.outcome {
+                    *runs = without_outliers(runs);
+                }
+            }
+            (!own.entries.is_empty()).then_some(own)
+        };
+        let systems = self.groups.iter().flat_map(|it| it.systems.clone()).collect();
+        Results {
+            systems,
+            benchmarks: all.benchmarks.iter().filter_map(kept).collect(),
+            notes: self.notes.clone(),
+            lacks_order: false,
+        }
     }
 
     fn rows(&self) -> impl Iterator<Item = &Row> {

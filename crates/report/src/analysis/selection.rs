@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use slowhound_model::error::{Error, Result};
 use slowhound_model::results::{Benchmark, Results, System};
-use slowhound_model::text::{self, pattern};
+use slowhound_model::text::{self, pattern, prose};
 
 use super::options::Options;
 
@@ -120,7 +120,18 @@ pub fn groups_of(
     let measured: HashSet<&str> =
         entries.filter(|it| it.1.outcome.estimate(false).is_some()).map(|it| &**it.0).collect();
     let is_measured = |system: &System| measured.contains(&*system.name);
+    let kernels: HashSet<&Option<String>> = results.systems.iter().map(|it| &it.commit).collect();
     let base = match &options.base {
+        None if results.lacks_order && kernels.len() > 1 => {
+            let names = Vec::from_iter(results.systems.iter().map(|it| &it.name));
+            let error = Error::input(format!(
+                "it is not known which is the oldest of {}",
+                prose::some_of(&names, 6, "system")
+            ));
+            return Err(error.hint(
+                "name the base with --base, or a checkout that has the commits with --repo",
+            ));
+        }
         None => results.systems.iter().find(|it| is_measured(it)).map(|it| variant_of(&it.name)),
         Some(wanted) => {
             let variants: Vec<&str> = parts.iter().flatten().map(|it| it.1).collect();

@@ -92,11 +92,12 @@ fn with_everything(culprit: &str, head: &str) -> ReportContext {
 }
 
 /// Lines to paste and a program's own output may be longer.
-fn assert_fit_for_a_list(body: &str) {
+fn assert_fit_for_a_list(whole: &str) {
+    let body = whole.split("\nThe same in C").next().unwrap();
     let is_prose = |line: &&str| !line.starts_with("Fixes:") && !line.starts_with("Closes:");
     assert!(body.lines().filter(is_prose).all(|line| line.chars().count() <= 75), "{body}");
     assert!(body.lines().count() <= report::MAX_LINES, "{body}");
-    assert!(slowhound_model::message::Command::in_text(body).is_none(), "{body}");
+    assert!(slowhound_model::message::Command::in_text(whole).is_none(), "{body}");
 }
 
 fn assert_golden_text(name: &str, subject: &str, body: &str) {
@@ -247,9 +248,9 @@ fn tested(comparisons: &[(&str, &str, f64)]) -> Tested {
         ];
         (request, answer)
     };
-    let answers = comparisons.iter().enumerate().map(answered).collect();
+    let answers = Vec::from_iter(comparisons.iter().enumerate().map(answered));
     Tested {
-        request,
+        request: answers.first().map_or(request, |it| it.0.clone()),
         answers,
         uncompiled: Default::default(),
         is_same_code: false,

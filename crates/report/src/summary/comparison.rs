@@ -43,8 +43,7 @@ type Effect = (FindingId, f64, f64);
 fn effects_up_to(summary: &Summary, machine: &str, stage: Stage) -> BTreeMap<Target, Vec<Effect>> {
     let mut effects: BTreeMap<Target, Vec<Effect>> = BTreeMap::new();
     for stored in summary.entries.iter().map(|entry| &entry.stored) {
-        let share = summary.cycle.share_at(stage, &stored.lifecycle)
-            - summary.cycle.share_at(0, &stored.lifecycle);
+        let share = summary.left_at(stage, stored) - summary.left_at(0, stored);
         let sightings = stored.sightings().filter(|it| share != 0.0 && it.machine.name == machine);
         let results = sightings.filter_map(Finding::culprit).flat_map(|culprit| culprit.results());
         let changes = results.filter(|result| result.judgement.verdict.is_change());

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use slowhound_model::account::Owed;
+use slowhound_model::finding::StoredFinding;
 use slowhound_model::suite::Catalog;
 use slowhound_model::text::{format, short_hash};
 use slowhound_model::ticket::{Ticket, Trigger};
 
-use super::cycle::Cycle;
+use super::cycle::{Cycle, Stage};
 use super::entry::Entry;
 use super::imported::Imported;
 use super::steps::Measured;
@@ -30,6 +31,12 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// The share of a finding's effect that a stage has. What a whole fix seems to leave is noise.
+    pub(super) fn left_at(&self, stage: Stage, stored: &StoredFinding) -> f64 {
+        let share = self.cycle.share_at(stage, &stored.lifecycle);
+        if stored.finding.is_recovered(share.abs(), self.min_effect_pct) { 0.0 } else { share }
+    }
+
     pub fn lead(&self) -> String {
         let Cycle { release, tree, base, tip, .. } = &self.cycle;
         let (base, tip) = (&base.name, short_hash(tip));

@@ -87,8 +87,11 @@ impl Imported {
                 self.suites.entry(it.suite.clone()).or_default().insert(it.name.clone());
             }
         }
-        let results =
-            Results { systems: systems.map(System::clone).into(), benchmarks, notes: Vec::new() };
+        let results = Results {
+            systems: systems.map(System::clone).into(),
+            benchmarks,
+            ..Results::default()
+        };
         let options = Options { min_effect_pct, is_across_machines: true, ..Options::default() };
         self.pairs.push((names, Analysis::of(results, options)?));
         Ok(())
@@ -135,14 +138,16 @@ impl Imported {
             |wanted: &Release| Vec::from_iter(known.iter().filter(|it| wanted.includes(&it.0)));
         let heads = Release::of(release.trim()).map(|it| systems_of(&it)).unwrap_or_default();
         let Some(oldest) = heads.iter().map(|it| &it.0).min() else { return Ok(None) };
-        let before =
-            known.iter().map(|it| &it.0).filter(|it| *it < oldest && !it.version.is_candidate());
-        let base = base.map_or(before.max().cloned(), |it| Release::of(it.trim()));
+        let before = known.iter().filter(|it| it.0 < *oldest && !it.0.version.is_candidate());
+        let is_alike = |own: &System| heads.iter().any(|it| it.1.hardware() == own.hardware());
+        let newest = before.max_by_key(|it| (is_alike(it.1), &it.0)).map(|it| it.0.clone());
+        let named = base.map(|it| format!("{} as ", text::one_line(it))).unwrap_or_default();
+        let base = base.map_or(newest, |it| Release::of(it.trim()));
         let base = base.filter(|it| {
             !systems_of(it).is_empty() && heads.iter().all(|head| !it.includes(&head.0))
         });
         let base = base.ok_or_else(|| {
-            Error::input(format!("no import has a base for {}", text::one_line(release)))
+            Error::input(format!("no import has {named}a base for {}", text::one_line(release)))
                 .hint(Self::advice(results).unwrap_or_default())
         })?;
         let [bases, heads] =
@@ -163,6 +168,7 @@ impl Imported {
             "without_culprit",
             "owed",
             "merged",
+            "fixed",
             "shift_left",
             "comparison",
             "scores",

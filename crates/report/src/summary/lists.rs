@@ -1,4 +1,4 @@
-//! The findings that the cycle merged, and those that were caught before the merge.
+//! The findings that the cycle merged or fixed, and those that were caught before the merge.
 
 use serde_json::{Value, json};
 use slowhound_model::finding::{Lifecycle, State};
@@ -11,6 +11,8 @@ use crate::document::{Document, Grid, Layout};
 pub struct Lists<'a> {
     summary: &'a Summary,
     merged: Vec<&'a Entry>,
+    /// Older regressions, which the base has.
+    fixed: Vec<&'a Entry>,
     caught: Vec<&'a Entry>,
 }
 
@@ -30,15 +32,22 @@ impl<'a> Lists<'a> {
             let is_of_cycle = then.newest_tag.as_ref().is_some_and(|tag| cycle.went_on_after(tag));
             !cycle.is_stable && it.arrival(cycle) != Some(0) && (is_of_cycle || is_merged(it))
         };
+        let is_fixed = |it: &&Entry| {
+            let has_new_fix = it.fixes().any(|fix| cycle.arrival(fix).is_some_and(|own| own.0 > 0));
+            let [before, after] =
+                [0, cycle.tip_stage()].map(|stage| summary.left_at(stage, &it.stored));
+            !it.is_gain() && it.arrival(cycle) == Some(0) && (has_new_fix || after < before)
+        };
         Self {
             summary,
+            fixed: all.iter().copied().filter(is_fixed).collect(),
             merged: all.iter().copied().filter(is_merged).collect(),
             caught: all.into_iter().filter(is_caught).collect(),
         }
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &'a Entry> {
-        self.merged.iter().chain(&self.caught).copied()
+        self.merged.iter().chain(&self.fixed).chain(&self.caught).copied()
     }
 
     pub fn write(&self, document: &mut Document, json: &mut Value) {
@@ -47,6 +56,11 @@ impl<'a> Lists<'a> {
         (json["merged"], json["shift_left"]) = (listed(&self.merged), listed(&self.caught));
         document.heading(format!("Merged since {}", cycle.base.name));
         self.add_tables(document, &self.merged, "No commit that the lab has named was merged.");
+        json["fixed"] = listed(&self.fixed);
+        if !self.fixed.is_empty() {
+            document.heading(format!("Older regressions with a fix since {}", cycle.base.name));
+            self.add_tables(document, &self.fixed, "");
+        }
 
         let losses: Vec<&&Entry> = self.caught.iter().filter(|it| !it.is_gain()).collect();
         let kept_out = losses

@@ -22,10 +22,12 @@ mod uncommitted;
 mod upkeep;
 mod worktree;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::refs::Version;
 use slowhound_model::text;
 use slowhound_os::process::{Captured, capture};
 use slowhound_stats::CommitId;
@@ -219,6 +221,39 @@ impl UserRepository {
     pub async fn merge_base(&self, one: &CommitId, other: &CommitId) -> Result<Option<CommitId>> {
         let found = ask(&self.git_dir, &["merge-base", one, other]).await?;
         Ok(found.status.success().then(|| found.stdout.trim().into()))
+    }
+
+    /// The commits, each after its ancestors. None unless the first is an ancestor of all.
+    pub async fn in_order(&self, commits: &[CommitId]) -> Result<Option<Vec<CommitId>>> {
+        let mut arguments = Vec::from_iter(
+            ["merge-base", "--octopus"].into_iter().chain(commits.iter().map(|it| &**it)),
+        );
+        let found = ask(&self.git_dir, &arguments).await?;
+        let Some(first) = commits.iter().find(|it| **it == found.stdout.trim()) else {
+            return Ok(None);
+        };
+        let not_first = format!("^{first}");
+        arguments.splice(..2, ["--topo-order", "--reverse", &not_first]);
+        let later = rev_list(&self.git_dir, &arguments, "the history").await?;
+        let later = later.lines().map(CommitId::from).filter(|it| commits.contains(it));
+        Ok(Some([first.clone()].into_iter().chain(later).collect()))
+    }
+
+    /// Those of releases, by their commits.
+    pub async fn release_tags(&self) -> Result<HashMap<String, String>> {
+        let mut git = command(&self.git_dir);
+        git.args([
+            "for-each-ref",
+            "--format=%(refname:lstrip=2) %(objectname) %(*objectname)",
+            "refs/tags/v*",
+        ]);
+        let listed = run(&mut git, "cannot list the tags").await?;
+        let named = |line: &str| {
+            let mut words = line.split_whitespace();
+            let name = words.next().filter(|it| Version::of(it).is_some())?;
+            Some((words.next_back()?.to_owned(), name.to_owned()))
+        };
+        Ok(listed.lines().filter_map(named).collect())
     }
 
     async fn object_named(&self, name: &str) -> Result<Option<CommitId>> {

@@ -20,6 +20,9 @@ const MAX_BYTES: u64 = 256 << 20;
 const MAX_SOURCE_BYTES: usize = 4 << 20;
 const DEADLINE: Duration = Duration::from_secs(300);
 
+/// Some commands, such as `egrep` and `gunzip`, are scripts that call others. So deep they are followed.
+const MAX_WRAPPERS: usize = 2;
+
 /// Not on every user's PATH.
 pub const SYSTEM_DIRECTORIES: [&str; 2] = ["/usr/sbin", "/sbin"];
 
@@ -59,12 +62,22 @@ impl Programs {
             })?;
             let (program, library) = installation_of(&interpreter, path).await?;
             if interpreter.ends_with("sh") {
-                programs = commands_in(&script);
+                programs = commands_in(&script, MAX_WRAPPERS);
+            }
+            for name in Vec::from_iter(programs.keys().filter(|it| has_library(it)).cloned()) {
+                let (program, library) = installation_of(&name, path).await?;
+                programs.insert(name, program);
+                files.extend(library);
             }
             programs.extend(binary_named("env").map(|it| ("env".to_owned(), it)));
             fs::write(&own, for_guest(&script, &interpreter)).or_lab_at("write", &own)?;
             programs.insert(interpreter, program);
-            files = library;
+            files.extend(library);
+        }
+        // Without a shell, `system()` fails in silence. An executable may need another loader than it.
+        let calls = |name: &&str| memchr::memmem::find(&bytes, name.as_bytes()).is_some();
+        if own != path || ["\0system\0", "\0popen\0"].iter().any(calls) {
+            programs.extend(binary_named("sh").map(|it| ("sh".to_owned(), it)));
         }
         programs.insert(name, own);
         let kit = Kit { programs: programs.keys().cloned().collect(), ..Kit::default() };
@@ -107,6 +120,11 @@ async fn compile(source: &str, path: &Path, executable: &Path) -> Result<()> {
     ended.status.success().then_some(()).ok_or_else(failure)
 }
 
+fn has_library(name: &str) -> bool {
+    let plain = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    LIBRARIES.iter().any(|it| it.0 == plain)
+}
+
 /// The interpreter's executable, and the files of its library.
 async fn installation_of(interpreter: &str, script: &Path) -> Result<(PathBuf, Vec<PathBuf>)> {
     let missing = || {
@@ -128,14 +146,26 @@ async fn installation_of(interpreter: &str, script: &Path) -> Result<(PathBuf, V
 }
 
 /// The host's programs that a shell script has the names of, outside its comments.
-fn commands_in(script: &str) -> BTreeMap<String, PathBuf> {
+fn commands_in(script: &str, wrappers: usize) -> BTreeMap<String, PathBuf> {
     let lines = script.lines().filter(|line| !line.trim_start().starts_with('#'));
     let is_in_name = |c: char| c.is_ascii_alphanumeric() || "._-+".contains(c);
     let words = lines.flat_map(|line| line.split(|c| !is_in_name(c)));
     let mut names = Vec::from_iter(words.filter(|it| it.starts_with(char::is_alphabetic)));
     names.sort_unstable();
     names.dedup();
-    names.into_iter().filter_map(|it| Some((it.to_owned(), binary_named(it)?))).collect()
+    let mut commands = BTreeMap::new();
+    for name in names {
+        let path = Path::new("/usr/bin").join(name);
+        if let Some(binary) = binary_named(name) {
+            commands.insert(name.to_owned(), binary);
+        } else if let Some(wrapper) = fs::read_to_string(&path).ok().filter(|_| wrappers > 0)
+            && let Some(shell) = interpreter_of(wrapper.as_bytes()).filter(|it| it.ends_with("sh"))
+        {
+            commands.extend(commands_in(&format!("{shell}\n{wrapper}"), wrappers - 1));
+            commands.insert(name.to_owned(), path);
+        }
+    }
+    commands
 }
 
 /// The first that is no script.
@@ -152,7 +182,7 @@ mod tests {
     #[test]
     fn a_script_gets_the_programs_that_it_names_and_keeps_its_options() {
         let script = "#! /opt/bin/bash -eu\n# needs no sort\nn=$(seq 3|wc -l); /usr/bin/date +%N\n";
-        assert_eq!(Vec::from_iter(commands_in(script).into_keys()), ["date", "seq", "wc"]);
+        assert_eq!(Vec::from_iter(commands_in(script, 1).into_keys()), ["date", "seq", "wc"]);
         assert!(for_guest(script, "bash").starts_with("#!/usr/bin/env -S bash -eu\n# needs"));
     }
 }

@@ -16,6 +16,7 @@ use slowhound_runner::machine::Machine;
 use tokio::time::timeout;
 
 use super::Admin;
+use crate::integrations;
 use crate::lab::Tree;
 
 const LISTING_DEADLINE: Duration = Duration::from_secs(20);
@@ -58,6 +59,7 @@ impl Admin<'_> {
         if !submissions.patchwork.is_empty() && lab.settings.public_url.is_none() {
             needs.push(Error::input("Patchwork's checks need `public_url` for their link"));
         }
+        needs.extend(integrations::problems(lab, self.store, is_offline).await);
         Ok(needs)
     }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use slowhound_model::digest;
-use slowhound_model::error::{Code, Error, Result};
+use slowhound_model::error::{Error, Result};
 use slowhound_model::submission::{PatchVerdict, Submission, SubmissionOutcome, SubmittedVia};
 use slowhound_model::text::short_hash;
 use slowhound_model::ticket::TicketOutcome;
@@ -17,7 +17,7 @@ use slowhound_stats::CommitId;
 use slowhound_store::{KvValue, Store};
 
 use super::forge_api::{ForgeApi, PullRequest, Status};
-use super::{FURTHEST_BACK, Intake, OVERLAP, link_to, take_in};
+use super::{FURTHEST_BACK, Intake, OVERLAP, is_outage, link_to, take_in};
 use crate::app::App;
 use crate::lab::Forge;
 use crate::submit::{self, Offer, Source};
@@ -37,7 +37,7 @@ struct Followed {
     newest: Option<i64>,
     /// Makes the mark of the lab's comments, which nobody can then write before the lab has.
     salt: u64,
-    /// The open ones, by their numbers.
+    /// By their numbers: the open ones, and closed ones whose status is still pending.
     pulls: BTreeMap<u64, Tracked>,
 }
 
@@ -49,11 +49,31 @@ impl KvValue for Followed {
 struct Tracked {
     pull: PullRequest,
     comment: Option<u64>,
-    /// These three are of its present head.
+    /// These are of its present head.
     intake: Option<Intake>,
+    status: Option<Status>,
     /// What the status and the comment both say.
     posted: Option<Status>,
-    has_failed: bool,
+    /// Of rounds in a row.
+    failures: u64,
+}
+
+pub async fn check(store: &Store, settings: &Forge, is_offline: bool) -> Result<()> {
+    let api = ForgeApi::new(store, settings)?;
+    settings.webhook_secret.clone().transpose()?;
+    if !is_offline && !api.is_private().await? && !settings.is_public {
+        return Err(refusal_for(settings));
+    }
+    Ok(())
+}
+
+fn refusal_for(settings: &Forge) -> Error {
+    let error =
+        Error::input(format!("{} is public, so nothing is posted there", settings.repository));
+    match settings.is_public {
+        true => error,
+        false => error.hint("`visibility: public` in its entry of `submissions.forges` allows it"),
+    }
 }
 
 pub async fn hear_of(store: &Store, forge: &str, number: u64) -> Result<()> {
@@ -68,7 +88,8 @@ struct Repository<'a> {
 
 pub async fn sync(app: &App, settings: &Forge, polls: bool, errors: &mut Vec<Error>) -> Result<()> {
     let (store, name, now) = (&app.store, &settings.name, clock::now());
-    let repository = Repository { app, settings, api: ForgeApi::new(store, settings) };
+    let repository = Repository { app, settings, api: ForgeApi::new(store, settings)? };
+    errors.extend(settings.webhook_secret.clone().and_then(Result::err).filter(|_| polls));
     let keep =
         async |now: &Followed| store.kv_update(name, |it: &mut Followed| it.clone_from(now)).await;
     let mut followed: Followed = store.kv_get(name).await?;
@@ -77,9 +98,14 @@ pub async fn sync(app: &App, settings: &Forge, polls: bool, errors: &mut Vec<Err
         keep(&followed).await?;
     }
     for (number, count) in store.kv_get::<Heard>(name).await?.0 {
-        if let Some(pull) = repository.api.pull(number).await? {
-            repository.note(&mut followed, pull).await?;
-            keep(&followed).await?;
+        match repository.api.pull(number).await {
+            Ok(Some(pull)) => {
+                repository.note(&mut followed, pull).await?;
+                keep(&followed).await?;
+            }
+            Ok(None) => {}
+            // The next poll finds it too.
+            Err(error) => errors.push(error),
         }
         // A webhook that has come meanwhile may be of a newer push.
         store
@@ -87,6 +113,9 @@ pub async fn sync(app: &App, settings: &Forge, polls: bool, errors: &mut Vec<Err
                 it.0.retain(|own, times| (*own, *times) != (number, count))
             })
             .await?;
+        if is_outage(errors) {
+            return Ok(());
+        }
     }
     if polls {
         let since = followed.newest.unwrap_or(now).clamp(now - FURTHEST_BACK, now) - OVERLAP;
@@ -96,27 +125,37 @@ pub async fn sync(app: &App, settings: &Forge, polls: bool, errors: &mut Vec<Err
         }
         keep(&followed).await?;
     }
-    let is_due = |it: &Tracked| {
-        it.posted.is_none_or(|it| it == Status::Pending) && (polls || !it.has_failed)
-    };
-    for (number, mut tracked) in followed.pulls.clone().into_iter().filter(|it| is_due(&it.1)) {
+    let mut due = Vec::from_iter(followed.pulls.clone());
+    due.retain(|(_, it)| it.is_unanswered() && (polls || it.failures == 0));
+    due.sort_by_key(|it| it.1.failures);
+    for (number, mut tracked) in due {
         let outcome = repository.advance(&mut tracked, followed.salt).await;
-        tracked.has_failed = outcome.as_ref().is_err_and(|it| it.code == Code::BadInput);
+        tracked.failures = if outcome.is_ok() { 0 } else { tracked.failures + 1 };
         followed.pulls.insert(number, tracked);
+        followed.pulls.retain(|_, it| it.pull.is_open || it.status == Some(Status::Pending));
         keep(&followed).await?;
-        match outcome.map_err(|it| Error::new(it.code, format!("pull request {number}: {it}"))) {
-            Err(error) if error.code == Code::BadInput => errors.push(error),
-            outcome => outcome?,
+        errors.extend(
+            outcome.err().map(|it| Error::new(it.code, format!("pull request {number}: {it}"))),
+        );
+        if is_outage(errors) {
+            break;
         }
     }
     Ok(())
+}
+
+impl Tracked {
+    fn is_unanswered(&self) -> bool {
+        self.posted.is_none_or(|it| it == Status::Pending)
+    }
 }
 
 impl Repository<'_> {
     async fn note(&self, followed: &mut Followed, pull: PullRequest) -> Result<()> {
         let (number, known) = (pull.number, followed.pulls.remove(&pull.number));
         let is_same = |it: &Tracked| {
-            pull.is_open && (&it.pull.head, &it.pull.target) == (&pull.head, &pull.target)
+            (it.pull.is_open, &it.pull.head, &it.pull.target)
+                == (pull.is_open, &pull.head, &pull.target)
         };
         if let Some(known) = known.clone().filter(is_same) {
             followed.pulls.insert(number, known);
@@ -137,13 +176,19 @@ impl Repository<'_> {
             // Or the same head, pushed again, would be taken for this unfinished one.
             submit::concluded(self.app, id).await?;
         }
-        let fresh = Tracked {
-            pull,
-            comment: known.and_then(|it| it.comment),
-            intake: None,
-            posted: None,
-            has_failed: false,
-        };
+        let comment = known.as_ref().and_then(|it| it.comment);
+        if let Some(mut old) = known.filter(|it| it.status == Some(Status::Pending)) {
+            if !pull.is_open {
+                old.pull.is_open = false;
+                followed.pulls.insert(number, old);
+            } else if self.require_audience(None).await.is_ok() {
+                // It is tried only once, since the pull request no longer shows that head.
+                let words = in_words(SubmissionOutcome::Superseded);
+                self.api.set_status(&old.pull, Status::Undecided, words, None).await.ok();
+            }
+        }
+        let fresh =
+            Tracked { pull, comment, intake: None, status: None, posted: None, failures: 0 };
         followed.pulls.extend(fresh.pull.is_open.then_some((number, fresh)));
         Ok(())
     }
@@ -170,8 +215,11 @@ impl Repository<'_> {
             None => return Ok(()),
         };
         self.require_audience(submission.as_ref().map(|it| &it.base.commit)).await?;
-        let Tracked { pull, comment, .. } = tracked;
-        self.api.set_status(pull, status, &words, link.as_deref()).await?;
+        let (pull, comment) = (&tracked.pull, &mut tracked.comment);
+        if tracked.status != Some(status) {
+            self.api.set_status(pull, status, &words, link.as_deref()).await?;
+            tracked.status = Some(status);
+        }
         let mark = format!("<!-- slowhound {} -->", digest::of_value(&(salt, pull.number)));
         if comment.is_none() {
             *comment = self.api.find_comment(pull.number, &mark).await?;
@@ -207,20 +255,18 @@ impl Repository<'_> {
 
     /// It is asked before each post, since a repository can be made public at any time.
     async fn require_audience(&self, base: Option<&CommitId>) -> Result<()> {
-        let (Forge { repository, is_public, .. }, lab) = (self.settings, &self.app.lab);
+        let (Forge { is_public, .. }, lab) = (self.settings, &self.app.lab);
         let holders = self.app.mirror.heads_with(base.cloned().as_slice()).await?;
         let secret = holders.first().filter(|_| holders.iter().all(|it| !lab.is_open(&it.tree)));
         if *is_public && secret.is_none() || self.api.is_private().await? {
             return Ok(());
         }
-        let error = Error::input(format!("{repository} is public, so nothing is posted there"));
+        let error = refusal_for(self.settings);
         Err(match secret.filter(|_| *is_public) {
             Some(head) => {
                 error.hint(format_args!("only the private tree {} has its base", head.tree))
             }
-            None => {
-                error.hint("`visibility: public` in its entry of `submissions.forges` allows it")
-            }
+            None => error,
         })
     }
 }

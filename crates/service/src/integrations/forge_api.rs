@@ -19,6 +19,7 @@ const LONGEST_DESCRIPTION: usize = 140;
 
 pub struct ForgeApi<'a> {
     forge: &'a Forge,
+    token: String,
     client: Client<'a>,
     /// The repository's path in the API.
     repository: String,
@@ -48,8 +49,8 @@ pub enum Status {
 }
 
 impl<'a> ForgeApi<'a> {
-    pub fn new(store: &'a Store, forge: &'a Forge) -> Self {
-        let Forge { url, repository, token, .. } = forge;
+    pub fn new(store: &'a Store, forge: &'a Forge) -> Result<Self> {
+        let (Forge { url, repository, .. }, token) = (forge, forge.token.clone()?);
         let (url, repository) = match forge.kind {
             GitHub if url == "https://github.com" => {
                 ("https://api.github.com".to_owned(), format!("repos/{repository}"))
@@ -60,16 +61,13 @@ impl<'a> ForgeApi<'a> {
                 (format!("{url}/api/v4"), format!("projects/{}", repository.replace('/', "%2F")))
             }
         };
-        Self {
-            forge,
-            client: Client { store, url, authorization: format!("Bearer {token}") },
-            repository,
-        }
+        let client = Client { store, url, authorization: format!("Bearer {token}") };
+        Ok(Self { forge, token, client, repository })
     }
 
     /// For git: the URL, and the header that carries the token. GitLab's name for the user suits all.
     pub fn remote(&self) -> (String, String) {
-        let Forge { url, repository, token, .. } = self.forge;
+        let (Forge { url, repository, .. }, token) = (self.forge, &self.token);
         let login = BASE64_STANDARD.encode(format!("oauth2:{token}"));
         (format!("{url}/{repository}.git"), format!("Authorization: Basic {login}"))
     }

@@ -13,6 +13,7 @@ use slowhound_model::id::SubmissionId;
 use slowhound_model::submission::Submission;
 use slowhound_model::text;
 use slowhound_os::clock::{DAY, MINUTE};
+use slowhound_store::Store;
 
 pub use forge::hear_of;
 
@@ -25,6 +26,9 @@ const OVERLAP: i64 = 30 * MINUTE;
 
 /// After a longer outage, what was posted before has had its review.
 const FURTHEST_BACK: i64 = 30 * DAY;
+
+/// In one round. What has failed least goes first, so that a few items cannot hold up the rest.
+const MAX_FAULTS: usize = 3;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Integration {
@@ -69,6 +73,24 @@ impl Integration {
             errors.into_iter().map(|it| Error::lab(format!("{name}: {it}"))).collect()
         })
     }
+}
+
+/// What keeps any of them from working. If it `is_offline`, no server is asked.
+pub async fn problems(lab: &Lab, store: &Store, is_offline: bool) -> Vec<Error> {
+    let (settings, mut all) = (&lab.settings.submissions, Vec::new());
+    for project in &settings.patchwork {
+        all.push((&project.name, patchwork::check(store, project, is_offline).await));
+    }
+    for forge in &settings.forges {
+        all.push((&forge.name, forge::check(store, forge, is_offline).await));
+    }
+    let errors = all.into_iter().filter_map(|(name, outcome)| Some((name, outcome.err()?)));
+    errors.map(|(name, it)| Error::new(it.code, format!("{name}: {it}"))).collect()
+}
+
+/// Whether a round should end, since its server seems to be down.
+fn is_outage(errors: &[Error]) -> bool {
+    errors.iter().filter(|it| it.code == Code::LabFault).count() >= MAX_FAULTS
 }
 
 /// A mistake in the lab's own files is an error, which no author gets to see.

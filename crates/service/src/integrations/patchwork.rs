@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use reqwest::{Method, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use slowhound_model::error::{Code, Error, Result};
+use slowhound_model::error::{Error, Result};
 use slowhound_model::message::{PatchSet, messages_in};
 use slowhound_model::submission::{PatchVerdict, Submission, SubmissionOutcome, SubmittedVia};
 use slowhound_model::text::format;
 use slowhound_os::clock;
 use slowhound_report::letter::in_words;
-use slowhound_store::KvValue;
+use slowhound_store::{KvValue, Store};
 
 use super::client::Client;
-use super::{FURTHEST_BACK, Intake, OVERLAP, link_to, take_in, time_in};
+use super::{FURTHEST_BACK, Intake, OVERLAP, is_outage, link_to, take_in, time_in};
 use crate::app::App;
 use crate::lab::Patchwork;
 use crate::submit::{self, Offer, Source};
@@ -43,6 +43,8 @@ struct Series {
     /// By the patch's id, the state of its latest check.
     posted: BTreeMap<u64, String>,
     is_done: bool,
+    /// Of rounds in a row.
+    failures: u64,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -63,14 +65,26 @@ struct Project<'a> {
     client: Client<'a>,
 }
 
+fn client_for<'a>(store: &'a Store, settings: &Patchwork) -> Result<Client<'a>> {
+    let authorization = format!("Token {}", settings.token.clone()?);
+    Ok(Client { store, url: settings.url.clone(), authorization })
+}
+
+pub async fn check(store: &Store, settings: &Patchwork, is_offline: bool) -> Result<()> {
+    let client = client_for(store, settings)?;
+    if !is_offline {
+        client.get::<Value>(&format!("{API}/projects/{}/", settings.project)).await?;
+    }
+    Ok(())
+}
+
 pub async fn sync(
     app: &App,
     settings: &Patchwork,
     polls: bool,
     errors: &mut Vec<Error>,
 ) -> Result<()> {
-    let authorization = format!("Token {}", settings.token);
-    let client = Client { store: &app.store, url: settings.url.clone(), authorization };
+    let client = client_for(&app.store, settings)?;
     let (project, mut followed) =
         (Project { app, settings, client }, app.store.kv_get(&settings.name).await?);
     let keep = async |now: &Followed| {
@@ -80,18 +94,23 @@ pub async fn sync(
         let read = project.read_events(&mut followed).await;
         keep(&followed).await.and(read)?;
     }
-    for (id, mut series) in followed.series.clone().into_iter().filter(|it| !it.1.is_done) {
-        let mut outcome = Ok(());
-        if series.intake.is_none() && polls {
-            outcome = project.submit(id, &mut series).await;
-        }
-        let posted = project.post(&mut series).await;
+    let mut due = Vec::from_iter(followed.series.clone());
+    due.retain(|(_, it)| !it.is_done && (polls || it.failures == 0));
+    due.sort_by_key(|it| it.1.failures);
+    for (id, mut series) in due {
+        let advancing = async {
+            if series.intake.is_none() && polls {
+                project.submit(id, &mut series).await?;
+            }
+            project.post(&mut series).await
+        };
+        let outcome: Result<()> = advancing.await;
+        series.failures = if outcome.is_ok() { 0 } else { series.failures + 1 };
         followed.series.insert(id, series);
         keep(&followed).await?;
-        errors.extend(outcome.err().map(|it| Error::lab(format!("series {id}: {it}"))));
-        match posted {
-            Err(error) if error.code == Code::BadInput => errors.push(error),
-            posted => posted?,
+        errors.extend(outcome.err().map(|it| Error::new(it.code, format!("series {id}: {it}"))));
+        if is_outage(errors) {
+            break;
         }
     }
     Ok(())

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use slowhound_model::error::Result;
 use slowhound_model::readers;
 use slowhound_model::yaml::{Many, Maybe, One, Text, read};
 use slowhound_os::http::is_loopback;
@@ -25,8 +26,8 @@ pub struct Patchwork {
     #[serde(with = "One::<Name>")]
     pub project: String,
     /// Required: a file with the API token of one of the project's maintainers
-    #[serde(rename = "token_file", with = "One::<Secret>")]
-    pub token: String,
+    #[serde(rename = "token_file", with = "One::<Token>")]
+    pub token: Result<String>,
     /// The name of its checks
     #[serde(with = "One::<Slug>")]
     #[schemars(extend("default" = "slowhound"))]
@@ -62,11 +63,11 @@ pub struct Forge {
     #[serde(with = "One::<RepositoryPath>")]
     pub repository: String,
     /// Required: a file with a token that may read the code, set statuses and comment
-    #[serde(rename = "token_file", with = "One::<Secret>")]
-    pub token: String,
+    #[serde(rename = "token_file", with = "One::<Token>")]
+    pub token: Result<String>,
     /// A file with one line of at least 16 characters. Without it, the lab takes no webhook and only polls
-    #[serde(rename = "webhook_secret_file", with = "Maybe::<WebhookSecret>")]
-    pub webhook_secret: Option<String>,
+    #[serde(rename = "webhook_secret_file", with = "Maybe::<Signing>")]
+    pub webhook_secret: Option<Result<String>>,
     /// Or `public`: results may be posted although anybody can read the repository
     #[serde(rename = "visibility", with = "One::<Visibility>")]
     #[schemars(extend("default" = "private"))]
@@ -97,6 +98,9 @@ readers! {
     pub PatchworkProject: Patchwork as Patchwork = read;
     pub ForgeRepository: Forge as Forge = read;
     Kind: ForgeKind = "github" => ForgeKind::GitHub, "gitlab" => ForgeKind::GitLab, "gitea" => ForgeKind::Gitea;
+    /// A file that is missing stops only its own integration.
+    Token: Result<String> = |node, lab| node.text().map(|_| Secret::read(node, lab));
+    Signing: Result<String> = |node, lab| node.text().map(|_| WebhookSecret::read(node, lab));
     /// It is sent a token.
     Server: String = |node, _| node.parse(|text| {
         let is_safe = |url: Url| (url.scheme() == "https" || is_loopback(&url)) && !url.authority().contains('@');

@@ -3,6 +3,7 @@
 use regex::Regex;
 use regex::bytes::RegexBuilder;
 use slowhound_model::message::{Person, person_in};
+use slowhound_model::text::pattern;
 
 /// He maintains "the rest", which every path matches, and the script leaves him out.
 const CHIEF: &str = "torvalds@linux-foundation.org";
@@ -11,8 +12,9 @@ pub struct Maintainers {
     sections: Vec<Section>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Section {
+    title: String,
     /// By their letter, in the file's order.
     entries: Vec<(char, String)>,
 }
@@ -32,10 +34,28 @@ impl Maintainers {
                 ([letter @ b'A'..=b'Z', b':', ..], Some(section)) => {
                     section.entries.push((char::from(*letter), line[2..].trim().to_owned()));
                 }
-                _ => sections.push(Section::default()),
+                _ => sections.push(Section { title: line.to_owned(), entries: Vec::new() }),
             }
         }
         Self { sections }
+    }
+
+    /// The sections that have these words in their title, or whose list is named so, as `linux-mm` is for `mm`.
+    pub fn named(&self, words: &str) -> Self {
+        let is_its_list = |list: &str| {
+            list.split('@')
+                .next()
+                .is_some_and(|it| [it, it.trim_start_matches("linux-")].contains(&words))
+        };
+        let is_named =
+            |it: &&Section| pattern::has_words(&it.title, words) || it.values('L').any(is_its_list);
+        // That one has every path.
+        let named = self.sections.iter().filter(|it| it.title != "THE REST").filter(is_named);
+        Self { sections: named.cloned().collect() }
+    }
+
+    pub fn covers(&self, path: &str) -> bool {
+        self.sections.iter().any(|it| it.depth_for(path).is_some())
     }
 
     /// The most specific first. `patch` is searched for the `K:` patterns.

@@ -14,7 +14,7 @@ use slowhound_store::{Leases, Store};
 pub use disclosure::Audience;
 pub use estimate::{Basis, Estimate, is_time_bound};
 pub use plan::{Demand, Plan, Total};
-pub use results::Stored;
+pub use results::{Stored, order_kernels};
 pub use workload::{Entry, MachineLoad, QueueState, Workload, right_to_poll};
 
 use crate::artifacts::Artifacts;

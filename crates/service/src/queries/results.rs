@@ -1,6 +1,7 @@
 //! The lab's samples and imports, as results to be analysed or exported.
 
 use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use slowhound_model::error::{Error, Result};
@@ -9,6 +10,7 @@ use slowhound_model::refs::{Named, Version};
 use slowhound_model::request::Kernel;
 use slowhound_model::results::{Checkout, Gathering, RequestResults, Results};
 use slowhound_model::text;
+use slowhound_runner::git::UserRepository;
 use slowhound_stats::CommitId;
 
 use super::Queries;
@@ -28,6 +30,37 @@ pub struct Stored {
     pub tags: HashMap<String, String>,
     /// Of samples, in place of the usual one.
     pub limit: Option<usize>,
+    /// The user's, which may have commits that the lab lacks.
+    pub checkout: Option<PathBuf>,
+}
+
+/// Of LKP's results, by the first of the repositories that has them all. `tags` are by commit.
+pub async fn order_kernels(
+    results: &mut Results,
+    repositories: &[&Path],
+    mut tags: HashMap<String, String>,
+) -> Result<()> {
+    let (kernels, mut ancestry) = (results.lkps_kernels(), None);
+    for path in repositories.iter().filter(|_| kernels.iter().any(|it| text::is_hash(it))) {
+        let Ok(repository) = UserRepository::open(path).await else { continue };
+        tags.extend(repository.release_tags().await?);
+        let mut commits = Vec::new();
+        for kernel in &kernels {
+            let tagged = tags.iter().find(|it| it.1 == kernel).map(|it| it.0);
+            let Some(commit) = repository.resolve(tagged.unwrap_or(kernel)).await? else { break };
+            commits.push(commit);
+        }
+        if commits.len() == kernels.len()
+            && let Some(ordered) = repository.in_order(&commits).await?
+        {
+            let mut all = Vec::from_iter(kernels.iter().zip(&commits));
+            all.sort_by_key(|own| ordered.iter().position(|it| it == own.1));
+            ancestry = Some(Vec::from_iter(all.into_iter().map(|it| it.0.clone())));
+            break;
+        }
+    }
+    results.order(ancestry.as_deref(), &tags);
+    Ok(())
 }
 
 impl Stored {
@@ -76,7 +109,11 @@ impl Queries<'_> {
             .sort_by_key(|it| commits.iter().position(|own| Some(&**own) == it.commit.as_deref()));
         parts.extend((!own.benchmarks.is_empty()).then(|| ("the lab".to_owned(), own)));
         for id in imports {
-            parts.push((format!("import {id}"), self.store.imported(id).await?));
+            let mut imported = self.store.imported(id).await?;
+            let repositories =
+                Vec::from_iter([self.mirror.path()].into_iter().chain(wanted.checkout.as_deref()));
+            order_kernels(&mut imported, &repositories, wanted.tags.clone()).await?;
+            parts.push((format!("import {id}"), imported));
         }
         Ok(parts)
     }

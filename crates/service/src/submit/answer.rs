@@ -130,7 +130,13 @@ async fn tested_by(app: &App, submission: &Submission, ticket: &Ticket) -> Resul
     let Some(request) = first else {
         return Ok(None);
     };
-    let stop = stop_of(ticket);
+    let stop = stop_of(ticket, submission.channel.has_link());
+    // Anybody may read such an answer, and a machine's errors name the lab's hosts and paths.
+    let gaps = answers.iter_mut().flat_map(|it| &mut it.1.comparison.gaps);
+    for gap in gaps.filter(|it| submission.channel.has_link() && !it.reason.starts_with("crashed"))
+    {
+        gap.reason = format!("it gave no result, and {}", Audience::WITHHELD);
+    }
     let (uncompiled, unrun) = Default::default();
     let mut tested = Tested { request, answers, uncompiled, unrun, is_same_code: false, stop };
     if tested.bisection().is_some_and(|it| it.twin.is_some() || !it.comparison.results.is_empty()) {
@@ -146,13 +152,13 @@ async fn tested_by(app: &App, submission: &Submission, ticket: &Ticket) -> Resul
 }
 
 /// Why the ticket has ended before it was done.
-fn stop_of(ticket: &Ticket) -> Option<(SubmissionOutcome, String)> {
+fn stop_of(ticket: &Ticket, is_public: bool) -> Option<(SubmissionOutcome, String)> {
     use SubmissionOutcome::{Cancelled, Failed, Superseded};
     let (outcome, why) = match (ticket.outcome, &ticket.notes.failure) {
         (Some(TicketOutcome::Done), _) => return None,
         (Some(TicketOutcome::Superseded), _) => (Superseded, "It was not finished."),
-        (Some(TicketOutcome::Cancelled), _) => (Cancelled, "The lab's owner cancelled the test."),
-        (_, Some(error)) if error.code == Code::BadInput => {
+        (Some(TicketOutcome::Cancelled), _) => (Cancelled, "The test was cancelled."),
+        (_, Some(error)) if error.code == Code::BadInput && !is_public => {
             let (problem, _) = error.parts();
             return Some((Failed, format!("It cannot be tested here: {problem}")));
         }
@@ -190,6 +196,7 @@ pub async fn submission_json(app: &App, submission: &Submission) -> Result<Value
     let places = queue.iter().map(|it| json!({ "machine": it.machine, "position": it.position, "ends_in_seconds": it.ends_in_seconds }));
     let patches = commits.iter().map(|it| json!({ "commit": it.hash, "subject": it.title }));
     let own = json!({
+        "submission": submission.id,
         "request": requests.first(),
         "requests": requests,
         "state": if conclusion.is_some() { "finished" } else { "unfinished" },

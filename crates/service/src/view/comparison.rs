@@ -12,6 +12,7 @@ use slowhound_model::text::{self, prose};
 use slowhound_report::analysis::{Analysis, Options};
 use slowhound_report::document::Document;
 use slowhound_runner::git::UserRepository;
+use slowhound_store::{Import, Revision};
 use tokio::task::block_in_place;
 use utoipa::IntoParams;
 
@@ -32,10 +33,16 @@ pub struct Sources {
     pub kernel: Vec<String>,
     /// Not only each suite's headline ones.
     pub all_metrics: bool,
+    /// A series' key. The kernels then have only its samples, as its history shows them.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub series: String,
+    /// With `series`: this one in place of its first headline metric.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub metric: String,
 }
 
 /// Each is the option of `analyze` that has its name.
-#[derive(Default, Serialize, Deserialize, IntoParams)]
+#[derive(Default, PartialEq, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(default)]
 pub struct Filters {
@@ -75,6 +82,10 @@ fn checked<T>(name: &str, parsed: Parsed<T>) -> Result<T> {
 }
 
 impl Filters {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
     pub fn options(&self) -> Result<Options> {
         let percent = |name: &str, value: Option<f64>| {
             value.map(|it| checked(name, units::percent(&format!("{it}%")))).transpose()
@@ -103,6 +114,11 @@ impl Filters {
 }
 
 impl View {
+    /// Newest first. They are private.
+    pub async fn imports(&self) -> Result<Vec<Import>> {
+        Ok(self.app.store.imports().await?.into_iter().rev().filter(|_| self.sees_all()).collect())
+    }
+
     /// As a document, and as JSON unless it is for a page.
     pub async fn analysis(
         &self,
@@ -118,7 +134,22 @@ impl View {
         self.with_results(sources, analyse).await?
     }
 
-    pub async fn with_results<T>(
+    /// What the filters leave of the samples, as `write` has it.
+    pub async fn export(
+        &self,
+        sources: &Sources,
+        filters: &Filters,
+        write: impl FnOnce(&Results) -> String,
+    ) -> Result<String> {
+        let options = filters.options()?;
+        let export = |results: &Results| match filters.is_empty() {
+            true => Ok(write(results)),
+            false => Ok(write(&Analysis::of(results.clone(), options)?.kept_of(results))),
+        };
+        self.with_results(sources, export).await?
+    }
+
+    async fn with_results<T>(
         &self,
         sources: &Sources,
         work: impl FnOnce(&Results) -> T,
@@ -136,7 +167,12 @@ impl View {
         }
         let (view, own) = (self.clone(), sources.clone());
         let gathering = async move { view.gather(own).await };
-        self.cached(&self.memory.results, &format!("{sources:?}"), gathering).await
+        let Revision { boot, ended_requests, imports, .. } = self.app.store.revision().await?;
+        let key = format!(
+            "{sources:?} {boot} {ended_requests} {imports:?} {}",
+            self.revision_of_refs().await?
+        );
+        self.cached(&self.memory.results, &key, gathering).await
     }
 
     async fn gather(&self, sources: Sources) -> Result<Results> {
@@ -158,6 +194,13 @@ impl View {
             // An unknown one must fail just as one does that only a private tree has.
             commits.push(commit.unwrap_or_else(|| "0".repeat(40).into()));
         }
+        if !sources.series.is_empty() {
+            if sources.kernel.is_empty() || !requests.is_empty() || !sources.import.is_empty() {
+                return Err(Error::input("a series goes only with kernels"));
+            }
+            let kernels = Vec::from_iter(sources.kernel.iter().zip(commits));
+            return self.points_of(&sources.series, &sources.metric, &kernels).await;
+        }
         if requests.is_empty()
             && let Some(first) = sources.kernel.first()
         {
@@ -177,6 +220,7 @@ impl View {
             has_all_metrics: sources.all_metrics,
             tags: tags.collect(),
             limit: Some(MAX_VALUES),
+            checkout: None,
         };
         let parts = self.app.queries().stored_results(&stored).await?;
         stored.require_samples(&parts, &sources.kernel)?;

@@ -1,22 +1,23 @@
 //! One metric of one series, along a stretch of a branch.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 use slowhound_model::costs::floor_of;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::id::FindingId;
 use slowhound_model::refs::Version;
+use slowhound_model::results::{Benchmark, Builder, Results, suite_in};
 use slowhound_model::suite::{self, Metric};
 use slowhound_model::text;
 use slowhound_stats::{
-    Better, ChangePoint, CommitId, Shape, Spread, change_points, median, percent_of,
+    Better, ChangePoint, CommitId, Shape, Spread, change_points, log_of, median, percent_of,
 };
 use utoipa::{IntoParams, ToSchema};
 
 use super::View;
-use super::index::{Line, Refs, SeriesView};
+use super::index::{Effect, Line, Refs, SeriesView};
 use crate::artifacts::kernels_of;
 
 const MAX_POINTS: usize = 300;
@@ -57,7 +58,10 @@ pub struct History {
     pub points: Vec<Point>,
     /// The standard deviation between points.
     pub noise_pct: Option<f64>,
-    /// They are not paired, and blame nobody.
+    /// What findings and their fixes were measured to do, oldest first.
+    #[serde(default)]
+    pub steps: Vec<Step>,
+    /// Between the steps. They are not paired, and blame nobody.
     pub change_points: Vec<Change>,
     /// The `to` for the points before these.
     pub earlier: Option<CommitId>,
@@ -76,6 +80,18 @@ pub struct Point {
     /// The releases and the findings that it is the first point to have.
     pub releases: Vec<String>,
     pub findings: Vec<FindingId>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Step {
+    pub finding: FindingId,
+    /// Or else its culprit.
+    pub fix: bool,
+    /// The first point that has it.
+    pub commit: CommitId,
+    /// As confirmed in pairs.
+    pub change_pct: f64,
+    pub worse: bool,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -112,10 +128,27 @@ fn distance_of(name: &str, line: &Line, refs: &Refs) -> Result<Option<usize>> {
     })
 }
 
-fn find_levels(points: &mut [Point], changes: &[ChangePoint]) {
-    let found = points.iter().enumerate().filter(|it| !it.1.findings.is_empty()).map(|it| it.0);
+/// Of each stretch between the `known` places by itself.
+fn change_points_between(
+    known: &[usize],
+    values: &[f64],
+    find: impl Fn(&[f64]) -> Vec<ChangePoint>,
+) -> Vec<ChangePoint> {
+    let edges = Vec::from_iter(BTreeSet::from_iter(known.iter().copied().chain([0, values.len()])));
+    let within = |ends: &[usize]| {
+        let (start, found) = (ends[0], find(&values[ends[0]..ends[1]]));
+        found.into_iter().map(move |it| ChangePoint {
+            before: it.before + start,
+            after: it.after + start,
+            ..it
+        })
+    };
+    edges.windows(2).flat_map(within).collect()
+}
+
+fn find_levels(points: &mut [Point], known: &[usize], changes: &[ChangePoint]) {
     let steps = changes.iter().filter(|it| it.shape == Shape::Step).map(|it| it.after);
-    let steps: Vec<usize> = steps.chain(found).collect();
+    let steps: Vec<usize> = steps.chain(known.iter().copied()).collect();
     for place in 0..points.len() {
         let (before, after): (Vec<usize>, Vec<usize>) = steps.iter().partition(|&&it| it <= place);
         let start = before.into_iter().fold(place.saturating_sub(NEIGHBOURS), usize::max);
@@ -126,10 +159,7 @@ fn find_levels(points: &mut [Point], changes: &[ChangePoint]) {
 
 impl View {
     pub async fn history(&self, key: &str, window: &Window) -> Result<History> {
-        let series = self.series().await?.into_iter().find(|it| it.key == key);
-        let series = series.ok_or_else(|| Error::missing("series", key.escape_debug()))?;
-        let (refs, metrics) =
-            (self.refs().await?, self.app.store.metrics_of_latest_run(key).await?);
+        let (refs, (series, metrics)) = (self.refs().await?, self.series_with_metrics(key).await?);
         let metric = choose(&metrics, &series, &window.metric)?;
         let (branch, tip) = self.tip_for(&series, &refs, &window.branch).await?;
         let line = self.line_to(&tip).await?;
@@ -147,22 +177,12 @@ impl View {
         }
         let within = by_distance.range(newest.min(oldest)..=newest.max(oldest));
         let shown: Vec<(&usize, &(&CommitId, Vec<i64>))> = within.take(MAX_POINTS).collect();
-        let ids: Vec<i64> = shown.iter().flat_map(|it| &it.1.1).copied().collect();
-        let values = self.app.store.values_in(&ids, &metric.name).await?.into_iter();
-        let values: HashMap<i64, f64> =
-            values.filter(|it| self.sees_work_of(it.1.as_deref())).map(|it| (it.0, it.2)).collect();
-        let mut measured: Vec<(CommitId, Vec<f64>)> = Vec::new();
-        for (_, (commit, runs)) in shown.iter().rev() {
-            let own: Vec<f64> =
-                runs.iter().filter_map(|run| values.get(run)).take(MAX_RUNS).copied().collect();
-            measured.extend((!own.is_empty()).then(|| ((*commit).to_owned(), own)));
-        }
+        let oldest_first = shown.iter().rev().map(|it| (it.1.0, &it.1.1[..]));
+        let measured = self.values_of(&Vec::from_iter(oldest_first), &metric.name).await?;
         let has_earlier =
             shown.last().is_some_and(|it| by_distance.range(it.0 + 1..).next().is_some());
 
         let medians: Vec<f64> = measured.iter().map(|it| median(it.1.iter().copied())).collect();
-        let changes =
-            change_points(&medians, self.app.lab.settings.min_effect_pct, floor_of(&metric.name));
         let subjects =
             self.app.mirror.subjects(measured.iter().map(|it| it.0.clone()).collect()).await?;
         let mut points = Vec::new();
@@ -180,8 +200,11 @@ impl View {
                 findings: Vec::new(),
             });
         }
-        self.annotate(&mut points, (&series, &metric.name), &line, &refs).await?;
-        find_levels(&mut points, &changes);
+        let steps = self.annotate(&mut points, (&series, metric), &line, &refs).await?;
+        let known = Vec::from_iter(steps.iter().map(|it| it.0));
+        let (least, floor) = (self.app.lab.settings.min_effect_pct, floor_of(&metric.name));
+        let changes = change_points_between(&known, &medians, |it| change_points(it, least, floor));
+        find_levels(&mut points, &known, &changes);
         let change = |it: &ChangePoint| Change {
             shape: it.shape,
             good: points[it.before].commit.clone(),
@@ -189,6 +212,10 @@ impl View {
             change_pct: it.change_pct,
             worse: it.change_pct * metric.better.sign() < 0.0,
         };
+        let places = Vec::from_iter(0..medians.len());
+        let stretches = places.chunk_by(|_, next| !known.contains(next));
+        let logs = stretches.map(|own| own.iter().map(|&it| medians[it].ln()));
+        let noise_pct = Spread::within(logs).width().map(percent_of);
         let is_own =
             |name: &String| series.trees.iter().any(|it| name.split(':').next() == Some(it));
         Ok(History {
@@ -198,12 +225,73 @@ impl View {
             metrics: metrics.iter().map(|it| it.name.clone()).collect(),
             branch,
             branches: refs.branches.iter().map(|it| it.name.clone()).filter(is_own).collect(),
-            noise_pct: Spread::within([medians.iter().map(|it| it.ln())]).width().map(percent_of),
+            noise_pct,
+            steps: steps.into_iter().map(|it| it.1).collect(),
             change_points: changes.iter().map(change).collect(),
             earlier: points.first().filter(|_| has_earlier).map(|it| it.commit.clone()),
             points,
             series,
         })
+    }
+
+    async fn series_with_metrics(&self, key: &str) -> Result<(SeriesView, Vec<Metric>)> {
+        let series = self.series().await?.into_iter().find(|it| it.key == key);
+        let series = series.ok_or_else(|| Error::missing("series", key.escape_debug()))?;
+        Ok((series, self.app.store.metrics_of_latest_run(key).await?))
+    }
+
+    /// Of the commits that have any among their runs, which come newest first.
+    async fn values_of(
+        &self,
+        all: &[(&CommitId, &[i64])],
+        metric: &str,
+    ) -> Result<Vec<(CommitId, Vec<f64>)>> {
+        let ids: Vec<i64> = all.iter().flat_map(|it| it.1).copied().collect();
+        let values = self.app.store.values_in(&ids, metric).await?.into_iter();
+        let values: HashMap<i64, f64> =
+            values.filter(|it| self.sees_work_of(it.1.as_deref())).map(|it| (it.0, it.2)).collect();
+        let own = |&(commit, runs): &(&CommitId, &[i64])| {
+            (
+                commit.clone(),
+                Vec::from_iter(
+                    runs.iter().filter_map(|run| values.get(run)).take(MAX_RUNS).copied(),
+                ),
+            )
+        };
+        Ok(all.iter().map(own).filter(|it| !it.1.is_empty()).collect())
+    }
+
+    /// The samples behind some points of a history. Each kernel comes with the name that the reader gave.
+    pub(super) async fn points_of(
+        &self,
+        key: &str,
+        metric: &str,
+        kernels: &[(&String, CommitId)],
+    ) -> Result<Results> {
+        let ((series, metrics), refs) = (self.series_with_metrics(key).await?, self.refs().await?);
+        let (metric, mut all) = (choose(&metrics, &series, metric)?, Builder::default());
+        let runs = self.app.store.runs_in(key, series.states).await?;
+        let benchmark = Benchmark {
+            name: format!("{} - {}", series.case, metric.name),
+            unit: metric.unit.clone(),
+            better: Some(metric.better),
+            suite: suite_in(&metric.name),
+            ..Benchmark::default()
+        };
+        for (given, commit) in kernels {
+            let own = runs.iter().rev().filter(|it| it.1.commit() == Some(commit));
+            let own = Vec::from_iter(own.take(MAX_READ).map(|it| it.0));
+            let values = self.values_of(&[(commit, &own)], &metric.name).await?.pop();
+            let (_, values) =
+                values.ok_or_else(|| Error::missing("sample of", text::one_line(given)))?;
+            let tag = refs.tags.iter().find(|it| it.1.commit == *commit);
+            let name = tag.map_or(text::short_hash(commit), |it| &it.1.name);
+            if !all.has_system(name) {
+                all.system(name).commit = Some(commit.to_string());
+                all.benchmark(benchmark.clone()).add_runs(name, &values);
+            }
+        }
+        Ok(all.results)
     }
 
     /// With the branch's name, unless the series' latest request is all there is to go by.
@@ -236,13 +324,14 @@ impl View {
         Ok((None, head.ok_or_else(|| Error::input("the series is of no commit that the lab has"))?))
     }
 
+    /// Returns the steps, each with the place of its point.
     async fn annotate(
         &self,
         points: &mut [Point],
-        (series, metric): (&SeriesView, &str),
+        (series, metric): (&SeriesView, &Metric),
         line: &Line,
         refs: &Refs,
-    ) -> Result<()> {
+    ) -> Result<Vec<(usize, Step)>> {
         let distances: Vec<usize> =
             points.iter().filter_map(|it| line.get(&it.commit)).copied().collect();
         let first_with = |commit: &CommitId| {
@@ -256,15 +345,50 @@ impl View {
                 points[place].releases.push(tag.name.clone());
             }
         }
-        for row in self.finding_rows().await? {
-            if (&row.machine, &row.case, &*row.metric) == (&series.machine, &series.case, metric)
-                && row.state.is_believed()
-                && let Some(place) =
-                    row.carriers.iter().find(|it| line.contains_key(*it)).and_then(first_with)
-            {
-                points[place].findings.push(row.id);
+        let mut steps = Vec::new();
+        for row in self.finding_rows().await?.iter().filter(|it| it.state.is_believed()) {
+            let is_own = |it: &&Effect| {
+                (&it.machine, &it.case, &it.metric) == (&series.machine, &series.case, &metric.name)
+            };
+            let Some(effect) = row.effects.iter().find(is_own) else { continue };
+            let Some(culprit) = row.carriers.iter().find(|it| line.contains_key(*it)) else {
+                continue;
+            };
+            let mut own = vec![(first_with(culprit), 1.0, false)];
+            for fix in &row.fixes {
+                let place = match fix.commits.iter().find(|it| line.contains_key(*it)) {
+                    Some(commit) => first_with(commit),
+                    None => self.first_to_merge(&fix.commits, points).await?,
+                };
+                own.push((place, fix.presumed_share(), true));
+            }
+            for (place, share, fix) in own {
+                let Some(place) = place else { continue };
+                let change_pct = percent_of(share * log_of(effect.change_pct));
+                let (commit, worse) =
+                    (points[place].commit.clone(), change_pct * metric.better.sign() < 0.0);
+                points[place].findings.extend((!fix).then_some(row.id));
+                steps.push((place, Step { finding: row.id, fix, commit, change_pct, worse }));
             }
         }
-        Ok(())
+        steps.sort_by_key(|it| it.0);
+        Ok(steps)
+    }
+
+    /// For commits of a side branch. None if the first point has one already, or the last has none.
+    async fn first_to_merge(
+        &self,
+        commits: &[CommitId],
+        points: &[Point],
+    ) -> Result<Option<usize>> {
+        let (mut low, mut high) = (0, points.len());
+        while low < high {
+            let middle = (low + high) / 2;
+            match self.app.mirror.first_in(commits, &points[middle].commit).await? {
+                Some(_) => high = middle,
+                None => low = middle + 1,
+            }
+        }
+        Ok(Some(low).filter(|it| (1..points.len()).contains(it)))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use slowhound_model::error::Result;
-use slowhound_model::finding::{Kind, State, StoredFinding};
+use slowhound_model::finding::{Kind, Patch, State, StoredFinding};
 use slowhound_model::id::{FindingId, RequestId, RunId};
 use slowhound_model::refs::Named;
 use slowhound_model::request::{MachineFacts, States};
@@ -41,6 +41,19 @@ pub struct FindingRow {
     pub changed_at: i64,
     /// All that a search looks through, in lower case.
     pub words: String,
+    /// The first few that it changes.
+    pub paths: Vec<String>,
+    /// Each metric that its pairs showed to change, as first measured.
+    pub effects: Vec<Effect>,
+    /// Those that were measured to do something.
+    pub fixes: Vec<Patch>,
+}
+
+pub struct Effect {
+    pub machine: String,
+    pub case: String,
+    pub metric: String,
+    pub change_pct: f64,
 }
 
 #[derive(Default)]
@@ -71,7 +84,23 @@ impl FindingRow {
             words.extend(seen.origin.iter().map(|own| format!("{}:{}", own.tree, own.branch)));
             trees.extend(seen.origin.iter().map(|own| own.tree.clone()));
         }
-        words.extend(it.merged_in.clone());
+        let paths = stored.finding.fingerprint.paths.clone();
+        words.extend(it.merged_in.iter().chain(&paths).cloned());
+        let mut effects = Vec::new();
+        for seen in stored.sightings() {
+            let others = seen.culprit().into_iter().flat_map(|it| &it.others);
+            let results = seen.shown.result().into_iter().chain(others);
+            effects.extend(results.filter(|it| it.judgement.verdict.is_change()).map(|it| {
+                Effect {
+                    machine: seen.machine.name.clone(),
+                    case: it.case.clone(),
+                    metric: it.metric.clone(),
+                    change_pct: it.judgement.change_pct,
+                }
+            }));
+        }
+        let fixes =
+            stored.lifecycle.patches.iter().filter(|it| it.is_fix && it.presumed_share() != 0.0);
         let heads = stored.sightings().filter_map(|seen| seen.head.clone());
         let time = |entry: Option<&(i64, _)>| entry.map_or(0, |entry| entry.0);
         Arc::new(Self {
@@ -96,6 +125,9 @@ impl FindingRow {
             found_at: time(stored.history.first()),
             changed_at: time(stored.history.last()),
             words: words.join("\n").to_lowercase(),
+            paths,
+            effects,
+            fixes: fixes.cloned().collect(),
         })
     }
 

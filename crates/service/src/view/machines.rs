@@ -27,6 +27,8 @@ pub struct MachineView {
     pub quarantined_at: Option<i64>,
     pub reserved_for: Option<String>,
     pub reserved_at: Option<i64>,
+    #[serde(default)]
+    pub reservation_reason: Option<String>,
     /// The standard deviation between boots of its reference kernel.
     pub noise_pct: Option<f64>,
     pub reference: Option<String>,
@@ -109,6 +111,10 @@ impl View {
                 quarantined_at: quarantine.as_ref().map(|it| it.since),
                 reason: quarantine.map(|it| private(it.reason, Audience::WITHHELD)),
                 reserved_at: reservation.as_ref().map(|it| it.since),
+                reservation_reason: reservation
+                    .as_ref()
+                    .and_then(|it| it.reason.clone())
+                    .map(|it| private(it, Audience::WITHHELD)),
                 reserved_for: reservation.map(|it| private(it.person, Audience::SOMEBODY)),
                 noise_pct,
                 reference: reference.map(|it| it.release),

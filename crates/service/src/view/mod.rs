@@ -5,6 +5,7 @@ mod auth;
 mod cache;
 mod comparison;
 mod evidence;
+mod finding_filter;
 mod finding_index;
 mod findings;
 mod history;
@@ -32,9 +33,9 @@ use tokio::sync::{Mutex, Semaphore};
 pub use actions::Actions;
 pub use comparison::{Filters, Sources};
 pub use evidence::{Dot, Evidence};
-pub use finding_index::FindingFilter;
+pub use finding_filter::FindingFilter;
 pub use findings::{Report, Reproducer};
-pub use history::{History, Point, Window};
+pub use history::{History, Point, Step, Window};
 pub use index::{FindingRow, SeriesView};
 pub use machines::{Condition, MachineView};
 pub use mails::{MailView, ReplyView, Whole};
@@ -43,9 +44,11 @@ pub use releases::Release;
 pub use requests::{Overview, RequestView};
 pub use searches::Search;
 pub use series::SeriesFilter;
+pub use submissions::SubmissionView;
 
 use crate::app::App;
 use crate::lab::{Lab, Settings};
+use crate::mail::maintainers::Maintainers;
 use crate::queries::{Audience, Workload};
 use auth::Auth;
 use cache::Cache;
@@ -69,6 +72,7 @@ pub struct Memory {
     descriptions: Cache<Descriptions>,
     refs: Cache<Refs>,
     lines: Cache<Line>,
+    maintainers: Cache<Maintainers>,
     summaries: Cache<Written>,
     results: Cache<Results>,
     /// What reads much takes turns, which bounds its memory. Long ones have queues of their own.
@@ -87,6 +91,7 @@ impl Default for Memory {
             descriptions: Cache::lasting(a_while),
             refs: Cache::lasting(a_while),
             lines: Cache::lasting(Duration::MAX),
+            maintainers: Cache::lasting(Duration::MAX),
             summaries: Cache::lasting(a_while),
             results: Cache::lasting(a_while),
             heavy_reads: Semaphore::new(1),
@@ -164,7 +169,6 @@ impl View {
     /// Whoever has changed something expects the next page to show it.
     pub fn forget(&self) {
         self.memory.workloads.forget();
-        self.memory.summaries.forget();
     }
 
     /// Reads what the first visitor of a large lab would have to wait seconds for.

@@ -6,6 +6,7 @@ use slowhound_model::error::Result;
 use slowhound_model::refs::{Named, Version};
 use slowhound_model::request::Origin;
 use slowhound_stats::CommitId;
+use slowhound_store::Poll;
 
 use super::View;
 use super::index::{Line, Refs};
@@ -31,7 +32,16 @@ impl View {
             tags.sort_by_cached_key(|it| Version::of(&it.1.name));
             Ok(Refs { branches, tags })
         };
-        self.cached(&self.memory.refs, "", reading).await
+        self.cached(&self.memory.refs, &self.revision_of_refs().await?, reading).await
+    }
+
+    /// It changes with each fetch.
+    pub(super) async fn revision_of_refs(&self) -> Result<String> {
+        let (store, mut times) = (&self.app.store, Vec::new());
+        for tree in self.trees() {
+            times.push(store.kv_get::<Poll>(&tree.name).await?.fetched_at);
+        }
+        Ok(format!("{times:?} {}", store.revision().await?.ticket))
     }
 
     /// As `TREE:BRANCH`, if it is still there.

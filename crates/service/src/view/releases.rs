@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::Serialize;
+use slowhound_model::digest;
 use slowhound_model::error::{Code, Error, Result};
 use slowhound_model::id::FindingId;
 use slowhound_model::refs::Version;
 use slowhound_report::summary::Written;
 use slowhound_stats::CommitId;
+use slowhound_store::Revision;
 use tokio::task::block_in_place;
 use utoipa::ToSchema;
 
@@ -74,7 +76,11 @@ impl View {
             }
             Ok(block_in_place(|| summary.write()))
         };
-        match self.cached(&self.memory.summaries, &format!("{release:?} {base:?}"), writing).await {
+        let Revision { event, ended_requests, imports, .. } = self.app.store.revision().await?;
+        let (open, owed) = (self.app.store.open_tickets().await?.len(), self.owed().await?);
+        let facts = (event, ended_requests, imports, open, owed, self.revision_of_refs().await?);
+        let key = format!("{release:?} {base:?} {}", digest::of_value(&facts));
+        match self.cached(&self.memory.summaries, &key, writing).await {
             // The cause would name the tags of a tree that may be private.
             Err(error) if error.code == Code::BadInput && !self.sees_all() => {
                 Err(Error::missing("public summary of", release.escape_debug()))

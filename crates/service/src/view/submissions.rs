@@ -4,13 +4,78 @@ use serde_json::Value;
 use slowhound_model::digest;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::id::{FindingId, SubmissionId};
+use slowhound_model::submission::{Submission, SubmissionOutcome, SubmittedVia};
+use slowhound_stats::CommitId;
+use slowhound_store::RequestRow;
 
-use super::View;
+use super::{Paging, View};
 use crate::integrations;
 use crate::lab::MACHINES;
-use crate::submit::submission_json;
+use crate::submit::{concluded, submission_json};
+
+/// What only those who are signed in may know of a submission.
+pub struct SubmissionView {
+    pub id: SubmissionId,
+    pub title: String,
+    pub head: CommitId,
+    pub patches: usize,
+    pub submitter: String,
+    pub outcome: Option<SubmissionOutcome>,
+    pub filed_at: i64,
+}
+
+impl SubmissionView {
+    fn of(submission: Submission) -> Self {
+        let Submission {
+            id, title, channel, head, commits, answer_to, filed_at, conclusion, ..
+        } = submission;
+        let person = answer_to.and_then(|it| it.to.into_iter().next()).map(|it| it.address);
+        let way = match channel {
+            SubmittedVia::CommandLine => "the command line".to_owned(),
+            SubmittedVia::Http { token } => format!("the token {token}"),
+            SubmittedVia::List { name } => format!("the list {name}"),
+            SubmittedVia::Reply => "a reply".to_owned(),
+            SubmittedVia::Patchwork { name } => format!("Patchwork's {name}"),
+            SubmittedVia::Forge { name } => format!("the forge {name}"),
+        };
+        let submitter = way + &person.map(|it| format!(", for {it}")).unwrap_or_default();
+        Self {
+            id,
+            title,
+            head,
+            patches: commits.len(),
+            submitter,
+            outcome: conclusion.map(|it| it.outcome),
+            filed_at,
+        }
+    }
+}
 
 impl View {
+    /// Newest first.
+    pub async fn submissions(&self, paging: Paging) -> Result<(Vec<SubmissionView>, Option<i64>)> {
+        let all = self
+            .app
+            .store
+            .submissions_before(SubmissionId(paging.before()), paging.limit()? + 1)
+            .await?;
+        let all = all.into_iter().filter(|_| self.sees_all()).map(SubmissionView::of);
+        paging.by_id(Vec::from_iter(all), |it| it.id.0)
+    }
+
+    /// With all its requests. None for a reader who has only its link.
+    pub async fn origin_of(
+        &self,
+        id: SubmissionId,
+    ) -> Result<Option<(SubmissionView, Vec<RequestRow>)>> {
+        let (store, mut requests) = (&self.app.store, Vec::new());
+        let submission = store.submission(id).await?;
+        for ticket in store.tickets_of(&submission).await? {
+            requests.extend(store.requests_of(ticket.id).await?);
+        }
+        Ok(self.sees_all().then(|| (SubmissionView::of(submission), requests)))
+    }
+
     /// As `submit` gives it.
     pub async fn submission(&self, id: SubmissionId, key: Option<&str>) -> Result<Value> {
         let submission = self.app.store.submission(id).await?;
@@ -21,7 +86,7 @@ impl View {
         {
             return Err(Error::missing("submission", id));
         }
-        submission_json(&self.app, &submission).await
+        submission_json(&self.app, &concluded(&self.app, id).await?).await
     }
 
     /// The caller has checked the forge's secret.

@@ -2,13 +2,14 @@
 
 use maud::{Markup, html};
 use slowhound_model::text::{format, short_hash};
-use slowhound_service::view::{History, Point};
+use slowhound_service::view::{History, Point, Step};
 use slowhound_stats::CommitId;
 
 use super::{across, down, scale_of};
 
-const TOP: f64 = 44.0;
-const BOTTOM: f64 = 300.0;
+const TOP: f64 = 66.0;
+const BOTTOM: f64 = 320.0;
+const STEP_ROWS: usize = 3;
 
 /// The band reaches this many standard deviations to either side.
 const DEVIATIONS: f64 = 2.0;
@@ -28,6 +29,17 @@ fn labelled(points: &[Point], x: impl Fn(usize) -> f64) -> Vec<(usize, &str)> {
         }
     }
     kept
+}
+
+/// Each step with the row of its label, which is that of the farthest label before it.
+fn rows_of(history: &History, x: impl Fn(&Step) -> f64) -> Vec<(usize, &Step)> {
+    let mut last = [f64::MIN; STEP_ROWS];
+    let row_of = |step| {
+        let row = (0..STEP_ROWS).min_by(|&a, &b| last[a].total_cmp(&last[b])).unwrap_or(0);
+        last[row] = x(step);
+        (row, step)
+    };
+    history.steps.iter().map(row_of).collect()
 }
 
 /// `link` gives the address that a click on a point leads to.
@@ -85,9 +97,14 @@ pub fn history(history: &History, picked: &str, link: impl Fn(&Point) -> String)
                         circle.dot cx=(across(x(place))) cy=(down(scale.place(point.value))) r=(if points.len() > 80 { 2 } else { 4 }) {}
                     }
                 }
-                @for (place, point) in points.iter().enumerate() {
-                    @if let Some(id) = point.findings.first() {
-                        a.flag href={ "findings/" (id) } { text x=(across(x(place))) y="14" text-anchor=(anchor(place)) { "#" (id) } }
+                @for (row, step) in rows_of(history, |it| x(place_of(&it.commit))) {
+                    @let (place, y) = (place_of(&step.commit), 12.0 + 14.0 * row as f64);
+                    @let edge = across(100.0 * place as f64 / points.len() as f64);
+                    g.change.regression[step.worse].improvement[!step.worse] {
+                        line.blame.confirmed x1=(edge) x2=(edge) y1=(y + 4.0) y2=(BOTTOM) {}
+                        a.flag href={ "findings/" (step.finding) } { text x=(edge) y=(y) text-anchor=(anchor(place)) {
+                            @if step.fix { "fix " } "#" (step.finding) " " (format::change(step.change_pct))
+                        } }
                     }
                 }
             } }
@@ -95,7 +112,7 @@ pub fn history(history: &History, picked: &str, link: impl Fn(&Point) -> String)
             figcaption {
                 "In " (unit) "; " (history.better.word()) " is better. A dot is a commit's median, oldest first. "
                 @if let Some(noise) = history.noise_pct { "The band is twice the noise of " (format!("{noise:.2}%")) " to either side. " }
-                "Dashed lines are change points, and numbers above them findings. Click two dots to compare them."
+                "Solid lines are findings and their fixes, with their confirmed sizes. Dashed ones are change points. Click two dots to compare them."
                 span.scripted hidden { " Drag to zoom, or use the arrow keys and Enter." }
             }
         }

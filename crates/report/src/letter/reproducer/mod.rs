@@ -105,7 +105,7 @@ pub fn reproducer(case: &Case, nr_cpu: u64) -> Option<String> {
          \t/* Costs have steps in the number of mappings, so that grows. */\n\
          \tfor (int round = 1; round <= 64; round++) {{\n\
          \t\t{growth}mmap(NULL, 65536, {parity} % 2, MAP_PRIVATE | MAP_ANON, -1, 0);\n\
-         \t\tfor (; time < round * {seconds} / 64; time = now() - start)\n\
+         \t\tfor (; time < round * {seconds} / 64.0; time = now() - start)\n\
          \t\t\tfor (int n = 1 + done / 512; n > 0; n--, done++) {{\n{turn}\t\t\t}}\n\t}}\n\
          {}\t*(double *)rate = done / time;\n\treturn rate;\n}}\n\n\
          int main({signature})\n{{\n{main}}}\n",

@@ -14,6 +14,9 @@ use super::{IDENTITY, MITIGATION, RUN_COUNT, STANDARD_ERROR};
 use crate::exchange::input::{Flaw, quoted};
 use crate::exchange::xml::{self, Element};
 
+/// What Phoronix writes for a sensor or a test that gave nothing.
+const NO_READING: f64 = -1.0;
+
 pub fn read(text: &str) -> Result<Results, Flaw> {
     let root = xml::root_of(text)?;
     if root.name != "PhoronixTestSuite" {
@@ -27,6 +30,7 @@ pub fn read(text: &str) -> Result<Results, Flaw> {
         let cost = Some(element.field("CostValueForComparison")).filter(|it| !it.is_empty());
         system.cost = cost.map(|it| number(&it, element)).transpose()?.filter(|&it| it != 0.0);
     }
+    let mut loops = BTreeMap::<(String, String, String), Vec<Vec<Entry>>>::new();
     for result in root.all("Result") {
         let (benchmark, display) = (benchmark_of(result), result.field("DisplayFormat"));
         if !["", "BAR_GRAPH", "LINE_GRAPH", "PASS_FAIL", "MULTI_PASS_FAIL"].contains(&&*display) {
@@ -34,25 +38,53 @@ pub fn read(text: &str) -> Result<Results, Flaw> {
             all.results.notes.push(format!("{name} is left out: {display} is not a measurement."));
             continue;
         }
-        let mut entries = Vec::new();
+        let mut entries = BTreeMap::<String, Vec<Entry>>::new();
         for entry in result.all("Data").flat_map(|data| data.all("Entry")) {
             let system = all.system(&entry.field("Identifier")).name.clone();
-            entries.push((system, entry_of(entry, &display)?));
+            entries.entry(system).or_default().push(entry_of(entry, &display)?);
         }
-        let (known, mut repeats) = (all.comparable(benchmark), Vec::new());
-        let has_failed = |entry: &Entry| matches!(entry.outcome, Measurement::Failed { .. });
-        for (system, entry) in entries {
-            match known.entries.get(&system) {
-                Some(old) if !has_failed(old) && !has_failed(&entry) && *old != entry => {
-                    repeats.push(format!("{system} has {} twice. The first is used.", known.name));
-                }
-                Some(old) if !has_failed(old) => {}
-                _ => drop(known.entries.insert(system, entry)),
-            }
+        let name = all.comparable(benchmark.clone()).name.clone();
+        for (system, own) in entries {
+            let known = loops.entry((name.clone(), benchmark.unit.clone(), system)).or_default();
+            // A file that was merged with itself has each result twice.
+            known.extend((!known.contains(&own)).then_some(own));
         }
-        all.results.notes.extend(repeats);
+    }
+    for ((name, unit, system), entries) in loops {
+        let (entry, note) = pooled(entries.concat());
+        all.results.notes.extend(note.map(|it| format!("{system} has {name} {it}.")));
+        all.benchmark(Benchmark { name, unit, ..Benchmark::default() })
+            .entries
+            .insert(system, entry);
     }
     Ok(all.results)
+}
+
+/// A looped or repeated test leaves several entries for one system. With what to note of that.
+fn pooled(mut entries: Vec<Entry>) -> (Entry, Option<String>) {
+    let times = entries.len();
+    let failures = entries.extract_if(.., |it| matches!(it.outcome, Measurement::Failed { .. }));
+    let mut failures = Vec::from_iter(failures);
+    let failed = (!failures.is_empty()).then(|| format!(", and {} of them failed", failures.len()));
+    let note = |what: &str| {
+        Some(format!("{times} times{}: {what}", failed.as_deref().unwrap_or_default()))
+    };
+    let means =
+        Vec::from_iter(entries.iter().filter_map(|it| Some(it.outcome.estimate(false)?.mean)));
+    let has_failed = |it: &Entry| matches!(&it.outcome, Measurement::Check { word } if word.to_uppercase().contains("FAIL"));
+    match entries.len() {
+        0 => (failures.remove(0), None),
+        1 => (entries.remove(0), note("the one result is used").filter(|_| times > 1)),
+        _ if means.is_empty() => (
+            entries.remove(entries.iter().position(has_failed).unwrap_or(0)),
+            note("the worst counts"),
+        ),
+        _ if entries.iter().all(|it| !it.outcome.runs().is_empty()) => {
+            let runs = entries.iter().flat_map(|it| it.outcome.runs()).copied().collect();
+            (Measurement::Runs { runs }.into(), note("all runs count"))
+        }
+        _ => (Measurement::Runs { runs: means }.into(), note("each mean counts as a run")),
+    }
 }
 
 fn number(text: &str, within: &Element) -> Result<f64, Flaw> {
@@ -137,7 +169,9 @@ fn entry_of(entry: &Element, display: &str) -> Result<Entry, Flaw> {
         return Ok(Measurement::Check { word: value }.into());
     } else if display == "LINE_GRAPH" {
         // Readings over one run are no runs of their own, so they give no error.
-        let outcome = match &numbers(&value, ',')?[..] {
+        let mut readings = numbers(&value, ',')?;
+        readings.retain(|&it| it != NO_READING);
+        let outcome = match &readings[..] {
             [] => Measurement::Failed { reason: NoResult::Failed(String::new()) },
             readings => Measurement::Mean { mean: Estimate::of(readings).mean, se: None, n: None },
         };
@@ -145,6 +179,9 @@ fn entry_of(entry: &Element, display: &str) -> Result<Entry, Flaw> {
     }
     let reported = (!value.is_empty()).then(|| number(&value, entry)).transpose()?;
     Ok(match (numbers(&raw, ':')?, reported) {
+        (runs, Some(NO_READING)) if runs.is_empty() => {
+            Measurement::Failed { reason: NoResult::Failed(String::new()) }.into()
+        }
         (runs, Some(mean)) if runs.is_empty() => {
             let (se, n) = (details[STANDARD_ERROR].as_f64(), details[RUN_COUNT].as_u64());
             Measurement::Mean { mean, se, n }.into()
