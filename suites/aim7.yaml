@@ -1,6 +1,6 @@
 about: aim7 has many simulated users run a mix of small jobs at once, and counts the jobs per minute.
 home: multitask
-programs: [sh, sync]
+programs: [sh, sync, cat]
 params:
   test: {kind: name, required: true}
   load: count
@@ -14,6 +14,8 @@ write:
     10 {{ test }}
   config: |
     {{ directories | join('\n') }}
+# A test that names one of its mixes gets that in place of the single job.
+prepare: sh -c 'for mix in workfile.$0 workfiles/workfile.$0; do [ ! -f $mix ] || cat $mix > workfile; done' {{ test }}
 run: ./multitask -t
 # The machine's name, its configuration, one round, and the same load from first to last.
 input: |

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::support::linux::{PIPE, on_real_linux, watched};
 use crate::support::stand_in::{PASSWORD, StandIn};
-use crate::support::{Lab, assert_has, assert_near, assert_says, kernel, list, write};
+use crate::support::{Lab, assert_has, assert_near, assert_says, kernel, list, stdout_of, write};
 
 const DISK: &str = "ssd_partitions: [/dev/disk/by-id/virtio-scratch]\n";
 
@@ -78,6 +78,19 @@ fn a_machine_is_enrolled_booted_by_kexec_and_given_only_its_listed_disk() {
     assert!(!scratch[0] && scratch.contains(&true));
     assert!(!is_written("bystander.img").contains(&true));
     assert_eq!(machine.ssh("grep -c slowhound /proc/cmdline").stdout, "0\n");
+
+    let on_scratch = |line: &str| {
+        let mut shell = Command::new("sh");
+        stdout_of(shell.args([
+            "-ec",
+            &format!("PATH=$PATH:/sbin; {line} \"$0\""),
+            &machine.path("scratch.img"),
+        ]))
+    };
+    on_scratch("mkfs.ext4 -q -F -L precious");
+    lab.write("jobs/disk.yaml", "disk: 1SSD\nfs: {fs: ext4, format: n}\nfirmware:\n");
+    assert_eq!(lab.json(&run)["results"][0]["value"], 4711.0);
+    assert_eq!(on_scratch("e2label").trim(), "precious");
 
     assert_eq!(machine.ssh("echo integrity > /sys/kernel/security/lockdown").status, 0);
     let locked = lab.answer(3, "machines check box");

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::setup::run_on;
-use crate::support::{Lab, assert_has, kernel, list};
+use crate::support::{Lab, assert_has, files, kernel, list};
 
 #[test]
 #[ignore = "takes minutes under emulation"]
@@ -16,17 +16,38 @@ fn every_suite_that_debian_packages_runs_in_a_guest() {
          sockperf: {protocol: [udp, tcp]}\nperf-bench-futex: {test: [hash, wake]}\nperf-bench-mem: {op: memcpy}\n\
          perf-bench-numa-mem: {mem_proc: 8M}\nperf-bench-sched-messaging: {groups: 1, loops: 10}\n\
          perf-bench-sched-pipe: {loops: 1000}\nperf-bench-syscall: {loop: 10000}\n\
+         tbench:\nsysbench-cpu:\nsysbench-threads:\nsysbench-memory:\nsysbench-mutex: {mutex_locks: 2000, mutex_loops: 100}\n\
+         sysbench-fileio: {period: 2s, size: 8M, filenum: 4f}\ncyclictest: {loops: 500, interval: 1000}\n\
          cluster: cs-localhost\nif role server:\n  iperf-server:\nif role client:\n  iperf: {protocol: [tcp, udp]}\n",
     );
     let (_, answer) = run_on(&kernel("stock"), &lab, "--job all");
     assert_eq!(answer["not_covered"], json!([]));
     let metrics = answer["results"].to_string();
     let suites = lab.json("suites list")["suites"].take();
-    let coded = ["hackbench", "stress-ng", "fio"].map(|name| json!(name));
+    // Other tests run the first three, and kbuild would take an emulator hours.
+    let coded = ["hackbench", "stress-ng", "fio", "kbuild"].map(|name| json!(name));
     let is_wanted = |it: &&Value| it["package"].is_string() && !coded.contains(&it["name"]);
     for suite in list(&suites).iter().filter(is_wanted) {
         assert_has(&metrics, &format!("\"metric\":\"{}.", suite["name"].as_str().unwrap()));
     }
+}
+
+#[test]
+fn vm_scalability_repeats_up_to_its_size_and_aim7_takes_a_named_mix() {
+    let lab = Lab::bare();
+    lab.write("slowhound.yaml", "programs: {vm-scalability: vm, aim7: aim}\n");
+    lab.write("vm/hw_vars", "");
+    // Two tasks, each as fast as the round's number.
+    lab.write("vm/case-count", "echo >> n; for task in 1 2; do echo \"$unit_size bytes / 1 usecs = $(wc -l < n) KB/s\"; done\n");
+    lab.write("aim/workfiles/workfile.mix", "77\n");
+    lab.script("aim/multitask", "echo \"1 $(cat workfile) 99 1.0 1.0 1.0\"");
+    let value = |job: &str| {
+        lab.write("jobs/j.yaml", job);
+        lab.json("run --job j --machine local")["results"][0]["value"].take()
+    };
+    let nodes = files("/sys/devices/system/node".as_ref(), "node[0-9]*").len().max(1) as f64;
+    assert_eq!(value("vm-scalability: {test: count, size: 3M, unit_size: 1M}"), 3.0 * nodes + 1.0);
+    assert_eq!(value("aim7: {test: mix}"), 77.0);
 }
 
 fn echo_suite(pattern: &str) -> String {

@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use super::wait::soon;
 use crate::block::Block;
 use crate::files::matching;
-use crate::wire::{LISTED_DISK, Pairs};
+use crate::wire::{KEPT, LISTED_DISK, Pairs};
 
 /// At either end: where partition tables, arrays and file systems leave their signatures.
 const WIPED: u64 = 1 << 20;
@@ -26,7 +26,8 @@ pub fn claim(wanted: &Pairs<String>) -> Pairs<String> {
         let found = soon(|| own().filter(|all| all.iter().any(|it| it.node().exists())));
         let outcome = match found.as_deref() {
             Some([only]) => {
-                wipe(only).and_then(|()| fs::hard_link(only.node(), format!("{LISTED_DISK}{name}")))
+                let cleared = if name.ends_with(KEPT) { Ok(()) } else { wipe(only) };
+                cleared.and_then(|()| fs::hard_link(only.node(), format!("{LISTED_DISK}{name}")))
             }
             _ => Err(io::Error::other("no single disk has it")),
         };
@@ -42,6 +43,7 @@ pub fn claim(wanted: &Pairs<String>) -> Pairs<String> {
 pub fn wipe_named() {
     let named: Vec<u64> = matching(&format!("{LISTED_DISK}*"))
         .iter()
+        .filter(|it| !it.to_string_lossy().ends_with(KEPT))
         .flat_map(fs::metadata)
         .map(|it| it.rdev())
         .collect();

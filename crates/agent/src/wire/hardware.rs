@@ -20,6 +20,9 @@ pub const PULSE: Duration = Duration::from_secs(5);
 /// Followed by a name of the [`Landing`]'s disks.
 pub const LISTED_DISK: &str = "/dev/slowhound-";
 
+/// Ends the name of a disk whose file system is used as it is.
+pub const KEPT: &str = "-kept";
+
 /// The machine as its home sees it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Probe {

@@ -12,7 +12,7 @@ pub mod micro;
 mod plan;
 
 pub use hardware::{
-    BANNER, Disk, LANDING_PATH, LEAVING, LISTED_DISK, Landing, Network, PULSE, Probe,
+    BANNER, Disk, KEPT, LANDING_PATH, LEAVING, LISTED_DISK, Landing, Network, PULSE, Probe,
 };
 pub use line::{decode, encode};
 pub use message::{Exit, Hits, Message, Pairs, RawProfile, RawSymbols};

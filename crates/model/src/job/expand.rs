@@ -231,7 +231,9 @@ impl Expansion<'_> {
                 return Err(matrix::too_large(named_at));
             }
             for picks in product {
-                let case = Case { needs: needs.clone(), ..matrix::case_of(&suite.name, &picks) };
+                let mut case =
+                    Case { needs: needs.clone(), ..matrix::case_of(&suite.name, &picks) };
+                suite.settle(&mut case);
                 match case.mistake(suite) {
                     Some(problem) if case.obstacles.is_empty() => {
                         return Ok(Some(named_at.error(problem)));

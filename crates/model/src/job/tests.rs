@@ -305,3 +305,15 @@ fn a_job_that_lkp_has_split_is_its_one_case() {
     assert!(split.notes[0].contains("testbox, nr_cpu"));
     assert!(job_of(&[("job.yaml", &format!("{job}testbox: box"))], &[]).is_err());
 }
+
+#[test]
+fn a_suites_parameters_can_ask_for_a_set_up_but_not_against_the_jobs_own() {
+    let case = |more: &str| {
+        cases(&format!("media: ssd\nfxmark: {{test: DWAL, fstype: ext4_no_jnl}}\n{more}")).remove(0)
+    };
+    let (plain, keys) = (case("disk: 1SSD"), ["disk", "fs", "mkfs"]);
+    assert_eq!(keys.map(|it| plain.setup.text(it).unwrap()), ["1SSD", "ext4", "-O ^has_journal"]);
+    assert_eq!((&case("").setup, &plain.obstacles[..]), (&plain.setup, &[][..]));
+    assert_eq!(case("fs: xfs").obstacles, ["`fs` is xfs, and fxmark's parameters ask for ext4"]);
+    assert!(cases("fxmark: {test: dbench_client}")[0].obstacles[0].contains("another benchmark"));
+}

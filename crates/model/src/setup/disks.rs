@@ -1,6 +1,6 @@
 //! `disk`, `md` and `swap`: which devices a case gets, and what is made of them.
 
-use slowhound_agent::wire::{Action, LISTED_DISK};
+use slowhound_agent::wire::{Action, KEPT, LISTED_DISK};
 
 use super::file_systems::CHECKSUMS;
 use super::preparation::{Access, Devices, Hardware, Preparation, Prepared};
@@ -72,11 +72,18 @@ impl Preparation {
         let mut devices = Devices { paths: Vec::new(), bytes: Some(0), btrfs_level: None };
         // What fails here should not be blamed on the room in memory as well.
         let in_memory = self.room.take();
+        let is_kept = setup.flag("format") == Some(false);
+        if is_kept && ["md", "raid_level", "swap", "mkfs"].iter().any(|it| setup.text(it).is_some())
+        {
+            return Err("`format: n` leaves no disk for `md`, `swap` or `mkfs`".to_owned());
+        } else if is_kept && setup.text("fs").is_none() {
+            return Err("`format` needs an `fs`".to_owned());
+        }
         for (count, medium) in setup.text("disk").and_then(parse).into_iter().chain(counted) {
             if count > MAX_DISKS {
                 return Err(format!("a case can have at most {MAX_DISKS} disks"));
             }
-            let (paths, bytes) = self.attach(count, medium, hardware)?;
+            let (paths, bytes) = self.attach(count, medium, is_kept, hardware)?;
             self.changes
                 .extend(paths.iter().map(|path| Action::Await { path: path.clone(), text: None }));
             let is_played =
@@ -103,6 +110,7 @@ impl Preparation {
         &mut self,
         count: u64,
         medium: Medium,
+        is_kept: bool,
         hardware: &Hardware,
     ) -> Prepared<(Vec<String>, Option<u64>)> {
         let numbered =
@@ -124,7 +132,8 @@ impl Preparation {
                     if first + count > has {
                         return Err(format!("it needs more than the machine's {has} {name}"));
                     }
-                    let names = (first..first + count).map(|it| format!("{name}{it}"));
+                    let suffix = if is_kept { KEPT } else { "" };
+                    let names = (first..first + count).map(|it| format!("{name}{it}{suffix}"));
                     taken.extend(names.clone());
                     return Ok((names.map(|it| format!("{LISTED_DISK}{it}")).collect(), None));
                 }

@@ -1,5 +1,7 @@
 //! `fs`: a fresh file system on each device, made with LKP's options.
 
+use slowhound_agent::wire::KEPT;
+
 use super::preparation::{Devices, Preparation, Prepared};
 use crate::suite::Params;
 
@@ -50,7 +52,10 @@ impl Preparation {
                 None => devices.paths.chunks(1).map(|one| (command.clone(), one)).collect(),
             };
             for (command, group) in groups {
-                self.run(&format!("{command} {}", group.join(" ")));
+                // Any other disk starts blank, and so has nothing to keep.
+                if !group[0].ends_with(KEPT) {
+                    self.run(&format!("{command} {}", group.join(" ")));
+                }
                 let target = group[0].replace("/dev/", "/fs/");
                 let others: String =
                     group[1..].iter().map(|device| format!("device={device},")).collect();

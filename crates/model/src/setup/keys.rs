@@ -66,7 +66,7 @@ pub fn keys() -> Vec<Key> {
                 ("mkfs", Some(Kind::Other(options))),
                 ("nr_tmpfs", count()),
                 ("mount", None),
-                ("format", None),
+                ("format", Some(Kind::Flag)),
             ],
         ),
         key(
@@ -173,6 +173,13 @@ impl Key {
 pub fn option_at_top(keys: &[Key], name: &str) -> Option<Kind> {
     let mut options = keys.iter().filter_map(|key| key.option(name));
     options.find(|(kept, _)| kept == name)?.1
+}
+
+/// Of a key, or of an option that may stand at the top.
+pub fn kind_of(name: &str) -> Option<Kind> {
+    let keys = keys();
+    let own = keys.iter().find(|key| key.name == name).map(|key| key.kind.clone());
+    own.or_else(|| option_at_top(&keys, name))
 }
 
 /// Of a name under which a case keeps a key or an option.

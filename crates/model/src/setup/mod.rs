@@ -12,7 +12,7 @@ mod tuning;
 use slowhound_agent::wire::{Action, Launch};
 
 pub use arguments::{compiled_out, shortfall};
-pub use keys::{Key, keys, meaning_of, option_at_top};
+pub use keys::{Key, keys, kind_of, meaning_of, option_at_top};
 pub use needs::{NEEDS, nodes_needed, read_need, unmet, unmet_by_config, unmet_by_release};
 pub use preparation::{Access, Hardware, Outfit, Preparation};
 
@@ -29,6 +29,7 @@ impl Preparation {
         let mut this = Self {
             ground: Ground {
                 memory: hardware.memory.unwrap_or(0),
+                is_guest: is_in_memory,
                 ..Ground::of_cpus(hardware.nr_cpu)
             },
             // A tmpfs takes up to half of the memory.

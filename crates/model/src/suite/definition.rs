@@ -11,14 +11,18 @@ use super::params::{Kind, Param, Params, starts_plain_with};
 use super::script::{Ground, Invocation, Kit, Script, deadline_for, whole_seconds};
 use super::template::Template;
 use crate::error::Result;
-use crate::text::units;
+use crate::job::Case;
+use crate::text::{self, units};
 use crate::yaml::{Fields, Node};
+use crate::{digest, setup};
 
-pub const SUITE_KEYS: [&str; 28] = [
+pub const SUITE_KEYS: [&str; 30] = [
     "about",
     "keys",
     "package",
     "params",
+    "setup",
+    "unsupported",
     "programs",
     "search",
     "files",
@@ -46,7 +50,8 @@ pub const SUITE_KEYS: [&str; 28] = [
 ];
 
 /// What templates see beside the parameters.
-pub(super) const OF_THE_MACHINE: [&str; 4] = ["nr_cpu", "memory", "directories", "devices"];
+pub(super) const OF_THE_MACHINE: [&str; 5] =
+    ["nr_cpu", "memory", "directories", "devices", "is_guest"];
 
 const MAX_COPIES: f64 = 8192.0;
 const USUAL_SECONDS: f64 = 60.0;
@@ -54,6 +59,12 @@ const LONGEST_SECONDS: f64 = 604_800.0;
 
 pub struct Definition {
     pub kit: Option<Kit>,
+    /// The kit's files, if a case decides them.
+    pub files: Vec<Template>,
+    /// The kit is only for a machine that boots without its system.
+    pub is_installed: bool,
+    pub setup: Vec<(String, Template)>,
+    pub unsupported: Option<Template>,
     pub extraction: Extraction,
     pub modules: Vec<Template>,
     pub sysctls: Vec<(String, Template)>,
@@ -76,8 +87,11 @@ pub(super) fn file_name(node: &Node) -> Result<String> {
     node.string_if(|text| starts_plain_with(text, "._-+"), "a name of letters, digits and ._-+")
 }
 
+fn is_absolute(text: &str) -> bool {
+    (text.starts_with('/') || text.starts_with("~/")) && !text.contains("..")
+}
+
 pub(super) fn read_kit(name: &str, fields: &Fields, run: &Node) -> Result<Kit> {
-    let is_absolute = |text: &str| text.starts_with('/') && !text.contains("..");
     let is_inside = |text: &str| !text.starts_with('/') && !text.contains("..");
     let path = |node: &Node| node.string_if(is_absolute, "an absolute path");
     let inside = |node: &Node| node.string_if(is_inside, "a path in the benchmark's directory");
@@ -103,6 +117,41 @@ pub(super) fn read_kit(name: &str, fields: &Fields, run: &Node) -> Result<Kit> {
 type Filled<T> = Result<T, String>;
 
 impl Definition {
+    /// Adds the set-up that the case's parameters ask for. The error says why it cannot run.
+    pub fn settle(&self, suite: &str, declared: &[Param], case: &mut Case) -> Filled<()> {
+        let Ok(values) = values_of(suite, declared, &case.params, &Ground::of_cpus(1)) else {
+            return Ok(());
+        };
+        for (key, template) in &self.setup {
+            let value = text::one_line(&template.fill(&values)?);
+            if value.is_empty() {
+                continue;
+            }
+            template.check(&value, key, setup::kind_of(key))?;
+            let own = case.setup.0.entry(key.clone()).or_insert(value.clone());
+            if !own.eq_ignore_ascii_case(&value) {
+                return Err(format!("`{key}` is {own}, and {suite}'s parameters ask for {value}"));
+            }
+        }
+        let reason = self.unsupported.as_ref().map(|it| it.fill(&values)).transpose()?;
+        reason.map(|it| text::one_line(&it)).filter(|it| !it.is_empty()).map_or(Ok(()), Err)
+    }
+
+    fn kit_for(&self, values: &Value, ground: &Ground) -> Filled<Option<Kit>> {
+        let Some(mut kit) = self.kit.clone().filter(|_| ground.is_guest || !self.is_installed)
+        else {
+            return Ok(None);
+        };
+        if !self.files.is_empty() {
+            kit.files = self.files.iter().map(|it| it.fill(values)).collect::<Filled<_>>()?;
+            if let Some(place) = kit.files.iter().position(|it| !is_absolute(it)) {
+                return Err(self.files[place].problem("this gives no absolute path"));
+            }
+            kit.name = format!("{}-{}", kit.name, text::short_hash(&digest::of_value(&kit.files)));
+        }
+        Ok(Some(kit))
+    }
+
     pub fn script(
         &self,
         suite: &str,
@@ -111,6 +160,7 @@ impl Definition {
         ground: &Ground,
     ) -> Filled<Script> {
         let values = values_of(suite, declared, params, ground)?;
+        let kit = self.kit_for(&values, ground)?;
         let number = |template: &Option<Template>| {
             template.as_ref().map_or(Ok(None), |it| it.number(&values))
         };
@@ -147,7 +197,7 @@ impl Definition {
         ];
         let mut invocations = Vec::new();
         for (commands, (step, estimate)) in phases.into_iter().flatten() {
-            for launch in self.launches(commands, &values)? {
+            for launch in Self::launches(kit.as_ref(), commands, &values)? {
                 invocations.push(Invocation { step: Exec { launch, ..step.clone() }, estimate });
             }
         }
@@ -157,7 +207,7 @@ impl Definition {
         invocations[0].step.files = pairs(&self.write)?;
         let modules = self.modules.iter().map(|it| it.fill(&values)).collect::<Filled<Vec<_>>>()?;
         Ok(Script {
-            kits: self.kit.iter().cloned().collect(),
+            kits: Vec::from_iter(kit),
             invocations,
             modules: modules.into_iter().filter(|module| !module.is_empty()).collect(),
             sysctls: pairs(&self.sysctls)?,
@@ -178,11 +228,11 @@ impl Definition {
     }
 
     /// Lines are split into words as a shell would, and nothing is expanded.
-    fn launches(&self, commands: &Template, values: &Value) -> Filled<Vec<Launch>> {
+    fn launches(kit: Option<&Kit>, commands: &Template, values: &Value) -> Filled<Vec<Launch>> {
         let launch = |line: &str| {
             let argv = shlex::split(line).filter(|argv| !argv.is_empty());
             let argv = argv.ok_or_else(|| commands.problem("a command has an open quote"))?;
-            match &self.kit {
+            match kit {
                 Some(kit) if !argv[0].starts_with("./") && !kit.programs.contains(&argv[0]) => {
                     Err(commands
                         .problem(&format!("`{}` is not among the suite's `programs`", argv[0])))
@@ -204,6 +254,7 @@ fn values_of(suite: &str, declared: &[Param], params: &Params, ground: &Ground) 
         ("memory", Value::from(ground.memory)),
         ("directories", Value::from(ground.directories.clone())),
         ("devices", Value::from(ground.devices.clone())),
+        ("is_guest", Value::from(ground.is_guest)),
     ]);
     for Param { name, kind, default, is_required, .. } in declared {
         let Some(text) = params.text(name).or(default.as_deref()) else {

@@ -22,8 +22,15 @@ pub fn read(name: String, source: Source) -> Result<Suite> {
     })?;
     let run = fields.required("run")?;
     let is_installed = fields.flag("installed")?.unwrap_or(false);
+    let has_kit = !is_installed || fields.list("programs", file_name)?.is_some();
+    let kit = has_kit.then(|| read_kit(&name, &fields, run)).transpose()?;
+    let is_for_a_case = kit.iter().flat_map(|it| &it.files).any(|it| it.contains("{{"));
     let definition = Definition {
-        kit: if is_installed { None } else { Some(read_kit(&name, &fields, run)?) },
+        files: fields.list("files", Template::read)?.filter(|_| is_for_a_case).unwrap_or_default(),
+        kit,
+        is_installed,
+        setup: named("setup")?,
+        unsupported: template("unsupported")?,
         extraction: Extraction::of(&fields)?,
         modules: fields.list("modules", Template::read)?.unwrap_or_default(),
         sysctls: named("sysctls")?,

@@ -32,6 +32,7 @@ pub use reading::{Metric, Reading, Status};
 pub use script::{Ground, Invocation, Kit, Script};
 pub use transcript::{Execution, transcript};
 
+use crate::job::Case;
 use crate::text;
 use definition::Definition;
 use params::Param;
@@ -98,11 +99,19 @@ impl Suite {
         }
     }
 
+    /// Gives the case the set-up that its parameters imply, or the reason why it cannot run.
+    pub(crate) fn settle(&self, case: &mut Case) {
+        if let Method::Data(definition) = &self.method {
+            let obstacle = definition.settle(&self.name, &self.params, case).err();
+            case.obstacles.extend(obstacle);
+        }
+    }
+
     /// What it needs whatever the case. None if that depends on the case, or is nothing.
     pub fn kit(&self) -> Option<Kit> {
         match &self.method {
             Method::Code { .. } => self.package.as_ref().map(|_| Kit::of(&self.name, &self.name)),
-            Method::Data(definition) => definition.kit.clone(),
+            Method::Data(it) => it.kit.clone().filter(|_| it.files.is_empty() && !it.is_installed),
         }
     }
 

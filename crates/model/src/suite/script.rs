@@ -17,6 +17,8 @@ pub struct Ground {
     pub directories: Vec<String>,
     /// The disks under test that have no file system.
     pub devices: Vec<String>,
+    /// Whether the test kernel boots without the machine's own system.
+    pub is_guest: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -59,7 +61,7 @@ pub struct Kit {
 
 impl Ground {
     pub fn of_cpus(nr_cpu: u64) -> Self {
-        Self { nr_cpu, memory: 0, directories: vec![".".to_owned()], devices: Vec::new() }
+        Self { nr_cpu, directories: vec![".".to_owned()], ..Self::default() }
     }
 }
 

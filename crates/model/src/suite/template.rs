@@ -2,6 +2,7 @@
 
 use minijinja::{Environment, UndefinedBehavior, Value};
 
+use super::Kind;
 use crate::error::{Error, Result};
 use crate::text::one_line;
 use crate::yaml::{Node, Value as Yaml};
@@ -42,6 +43,12 @@ impl Template {
             (_, Ok(number)) if number >= 0.0 => Ok(Some(number)),
             (text, _) => Err(self.problem(&format!("expected a number, found `{text}`"))),
         }
+    }
+
+    /// What it has given for a set-up's key, as a job's own value would be.
+    pub fn check(&self, filled: &str, key: &str, kind: Option<Kind>) -> Result<(), String> {
+        let kind = kind.ok_or_else(|| self.problem(&format!("`{key}` is no key of a set-up")))?;
+        kind.check(key, &self.0.with(Yaml::Scalar(filled.into()))).map_err(|it| it.message)
     }
 
     pub fn problem(&self, problem: &str) -> String {

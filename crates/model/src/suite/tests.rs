@@ -267,6 +267,19 @@ fn every_suite_that_is_a_file_reads_its_output_and_no_cut_of_it_gives_another_nu
         ("pgbench", "pgbench.tps", 33.217),
         ("pigz", "pigz.throughput", 2573556.0),
         ("pts", "pts.tiny.Size_Very_Large.seconds", 7.25),
+        ("pts", "pts.tiny.Size_Very_Large.mb_s", 310.0),
+        ("tbench", "tbench.throughput_MB/s", 82.7213),
+        ("sysbench-cpu", "sysbench-cpu.throughput_events/s", 870.0),
+        ("sysbench-threads", "sysbench-threads.throughput_events/s", 707.97),
+        ("sysbench-mutex", "sysbench-mutex.throughput_events/s", 256.41),
+        ("sysbench-memory", "sysbench-memory.throughput_ops/s", 305272.65),
+        ("sysbench-fileio", "sysbench-fileio.read_operations/s", 43646.49),
+        ("cyclictest", "cyclictest.avg_latencies", 75.324),
+        ("schbench", "schbench.average_rps", 118.0),
+        ("stream", "stream.copy_bandwidth_MBps", 13395.0),
+        ("lmbench3", "lmbench3.simple_syscall.microseconds", 0.4404),
+        ("filebench", "filebench.sum_operations/s", 6818.408),
+        ("kbuild", "kbuild.buildtime_per_iteration", 38.67),
         ("redis", "redis.set_total_throughput_rps", 6756.76),
         ("sockperf", "sockperf.ping-pong.TCP.avg-lat", 179.867),
         ("sqlite", "sqlite.transactions_per_sec", 103.747),
@@ -296,6 +309,27 @@ fn every_suite_that_is_a_file_reads_its_output_and_no_cut_of_it_gives_another_nu
     for Suite { name, .. } in files {
         assert!(expected.iter().any(|it| it.1.starts_with(&format!("{name}."))), "{name}");
     }
+}
+
+#[test]
+fn pts_takes_a_results_direction_from_its_profile_and_gives_a_guest_only_that_profile() {
+    assert_metric(
+        &read("pts", &recorded("pts")),
+        "pts.tiny.Size_Very_Large_-_Cache.misses",
+        40.0,
+        Better::Lower,
+    );
+    let kits = |test: &str, is_guest| {
+        let params = Params([("test".to_owned(), test.to_owned())].into());
+        find("pts")
+            .unwrap()
+            .script(&params, &Ground { is_guest, ..Ground::of_cpus(1) })
+            .unwrap()
+            .kits
+    };
+    assert_eq!(kits("pts/one", false), []);
+    assert!(kits("pts/one", true)[0].files.contains(&"~/.phoronix-test-suite/*/*/one*".to_owned()));
+    assert_ne!(kits("one", true)[0].name, kits("other", true)[0].name);
 }
 
 #[test]

@@ -69,7 +69,7 @@ impl Lab {
             };
             programs.push(found.ok_or_else(|| missing(name, place.filter(|_| is_own)))?);
         }
-        let is_absent = |it: &&String| !it.contains('*') && !Path::new(it).exists();
+        let is_absent = |it: &&String| !it.contains('*') && matching(it).is_empty();
         let all = |patterns: &[String]| match patterns.iter().find(is_absent) {
             Some(absent) => Err(missing(absent, None)),
             None => Ok(patterns.iter().flat_map(|it| matching(it)).collect()),
@@ -89,7 +89,12 @@ fn on_host(name: &str, search: &[String]) -> Option<PathBuf> {
 }
 
 fn matching(pattern: &str) -> Vec<PathBuf> {
-    glob::glob(pattern).into_iter().flatten().flatten().collect()
+    let home = std::env::home_dir().map(|it| glob::Pattern::escape(&it.to_string_lossy()));
+    let pattern = pattern
+        .strip_prefix("~/")
+        .zip(home)
+        .map_or(pattern.to_owned(), |(rest, home)| format!("{home}/{rest}"));
+    glob::glob(&pattern).into_iter().flatten().flatten().collect()
 }
 
 impl Lab {

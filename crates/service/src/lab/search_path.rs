@@ -31,7 +31,8 @@ pub const SUITES: SearchPath = search_path!("suite" in "suites":
     "aim7", "compile", "dbench", "ebizzy", "fsmark", "fxmark", "iperf", "memcached", "netperf", "nginx",
     "perf-bench-futex", "perf-bench-mem", "perf-bench-numa-mem", "perf-bench-sched-messaging",
     "perf-bench-sched-pipe", "perf-bench-syscall", "pgbench", "pigz", "pts", "reaim", "redis", "sockperf",
-    "sqlite", "unixbench", "vm-scalability"
+    "sqlite", "unixbench", "vm-scalability", "cyclictest", "filebench", "kbuild", "lmbench3", "schbench", "stream",
+    "sysbench-cpu", "sysbench-fileio", "sysbench-memory", "sysbench-mutex", "sysbench-threads", "tbench"
 );
 
 /// Of subdirectories. It also ends a loop of links.
