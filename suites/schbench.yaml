@@ -17,6 +17,6 @@ metrics:
     better: higher
     headline: true
   - name: "{{ kind | lower }}_latency_99%_us"
-    pattern: '^(?<kind>Wakeup|Request) Latencies .*\n(?:.*th: .*\n)*?.* 99.0th: (\d+) '
+    pattern: '^(?<kind>Wakeup|Request) Latencies .*\n(?:.*th: .*\n)*?.* 99.0th: (\d+)\s'
     unit: us
     better: lower

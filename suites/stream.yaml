@@ -21,6 +21,6 @@ time: "{{ 1 + array_size * loop / 100000000 }}"
 fail: Failed Validation
 metrics:
   - name: "{{ kind | lower }}_bandwidth_MBps"
-    pattern: '^(?<kind>Copy|Scale|Add|Triad): +([\d.]+) '
+    pattern: '^(?<kind>Copy|Scale|Add|Triad): +([\d.]+)\s'
     unit: MB/s
     better: higher

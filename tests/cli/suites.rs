@@ -40,7 +40,7 @@ fn vm_scalability_repeats_up_to_its_size_and_aim7_takes_a_named_mix() {
     // Two tasks, each as fast as the round's number.
     lab.write("vm/case-count", "echo >> n; for task in 1 2; do echo \"$unit_size bytes / 1 usecs = $(wc -l < n) KB/s\"; done\n");
     lab.write("aim/workfiles/workfile.mix", "77\n");
-    lab.script("aim/multitask", "echo \"1 $(cat workfile) 99 1.0 1.0 1.0\"");
+    lab.script("aim/multitask", "echo \"1 $(cat workfile) 99 1.0 1.0 1.0 Mon\"");
     let value = |job: &str| {
         lab.write("jobs/j.yaml", job);
         lab.json("run --job j --machine local")["results"][0]["value"].take()

@@ -308,6 +308,11 @@ fn a_job_that_lkp_has_split_is_its_one_case() {
 
 #[test]
 fn a_suites_parameters_can_ask_for_a_set_up_but_not_against_the_jobs_own() {
+    let source = |name: &str, text: &str| Source { name: name.into(), text: text.into() };
+    let fxmark = source("fxmark", include_str!("../../../../suites/fxmark.yaml"));
+    let catalog = Catalog::with([("fxmark".to_owned(), Ok(fxmark))]);
+    let cases =
+        |text: &str| expand(source("job", text), &|_, _| Ok(None), &catalog, &[]).unwrap().cases;
     let case = |more: &str| {
         cases(&format!("media: ssd\nfxmark: {{test: DWAL, fstype: ext4_no_jnl}}\n{more}")).remove(0)
     };

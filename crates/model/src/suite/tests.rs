@@ -340,7 +340,7 @@ fn the_suites_that_no_test_runs_get_the_commands_that_their_programs_take() {
     );
     let aim7 =
         script_of(find("aim7").unwrap(), 8, &[("test", "disk_cp"), ("load", "500")]).unwrap();
-    assert_eq!(aim7.invocations[0].step.input, "slowhound\ndisk_cp\n1\n500\n2\n500\n1\n");
+    assert_eq!(aim7.invocations[1].step.input, "slowhound\ndisk_cp\n1\n500\n2\n500\n1\n");
     let netperf =
         lines("netperf", 8, &[("test", "TCP_RR"), ("nr_threads", "200%"), ("runtime", "1m")]);
     assert_eq!(
