@@ -10,9 +10,9 @@ params:
   blksize: {kind: size, default: 100M}
   blkcount: {kind: count, default: 10}
 setup:
-  disk: "{% if media and fstype != 'tmpfs' %}{{ {'hdd': '1HDD', 'ssd': '1SSD', 'nvme': '1SSD', 'mem': '1BRD_4G'}[media] }}{% endif %}"
+  disk: "{% if media and fstype | default('') != 'tmpfs' %}{{ {'hdd': '1HDD', 'ssd': '1SSD', 'nvme': '1SSD', 'mem': '1BRD_4G'}[media] }}{% endif %}"
   fs: "{% if fstype %}{{ fstype | replace('_no_jnl', '') }}{% endif %}"
-  mkfs: "{% if fstype == 'ext4_no_jnl' %}-O ^has_journal{% endif %}"
+  mkfs: "{% if fstype | default('') == 'ext4_no_jnl' %}-O ^has_journal{% endif %}"
 unsupported: "{% if test is startingwith('dbench') or test is startingwith('filebench') %}{{ test }} is another benchmark, which has its own suite{% endif %}"
 # These first fill the file system, so only blksize times blkcount of it is left free.
 prepare: |

@@ -14,11 +14,12 @@ params:
   runtime: {kind: time, default: 300s}
   build_kconfig: {kind: name, default: defconfig}
   target: {kind: words, default: vmlinux}
+unsupported: "{% if '=' in target or '..' in target or '(' in target %}`target` must be one of make's targets{% endif %}"
 environment: {GCC_EXEC_PREFIX: /usr/lib/gcc/, KBUILD_BUILD_USER: slowhound, KBUILD_BUILD_HOST: slowhound}
 prepare: |
   sh -c 'for last in /usr/src/linux-source-*.tar.xz; do true; done; mkdir linux && tar -xf "$last" -C linux --strip-components=1'
   make --silent -C linux O=../start {{ build_kconfig }}
-run: sh -c 'rm -rf build && cp -a start build && make --silent -C linux O=../build --jobs {{ nr_task }} {{ target }}'
+run: sh -c 'rm -rf build && cp -a start build && make --silent -C linux O=../build --jobs {{ nr_task }} "{{ target }}"'
 repeat: "{{ runtime }}s"
 time: "{{ (30000 if build_kconfig is startingwith('all') and build_kconfig != 'allnoconfig' else 2000) / [nr_task, nr_cpu] | min }}"
 space: "{{ 2 * 1024 ** 3 }}"

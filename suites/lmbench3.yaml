@@ -18,7 +18,7 @@ write:
   run.sh: |
     set -e
     {% set tasks = nr_parallelism or nr_threads %}
-    {% set megabytes = memory * (test_memory_size[:-1] | int) // 100 // 1048576 if test_memory_size is endingwith('%') else test_memory_size | trim('MG') | int * (1024 if test_memory_size is endingwith('G') else 1) %}
+    {% set megabytes = memory * (test_memory_size[:-1] | int) // 100 // 1048576 if test_memory_size is endingwith('%') else test_memory_size | upper | trim('MGB') | int * (1024 if 'G' in test_memory_size | upper else 1) %}
     P="-P {{ tasks }}" each={{ [[megabytes, 10240] | min // tasks // 2, 1] | max }}
     # Gives a line of bare numbers a name: NAME FIELD UNIT COMMAND...
     named() {

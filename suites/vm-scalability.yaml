@@ -25,8 +25,8 @@ environment:
 run: >-
   {% if size %}bash -c 'nodes=(/sys/devices/system/node/node*); total=$(({{ size }} * ${{ '{#' }}nodes[@]}));
   ((unit_size > total)) && unit_size=$total;
-  for ((n = 0; n == 0 || (n < total / unit_size && SECONDS < runtime); n++)); do bash ./case-$0 || exit; done > rounds 2>&1;
-  while read -r line; do echo "$line in $n rounds"; done < rounds' {{ test }}
+  for ((n = 0; n == 0 || (n < total / unit_size && SECONDS < runtime); n++)); do bash ./case-$0 || { status=$?; break; }; done > rounds 2>&1;
+  while read -r line; do echo "$line in $n rounds"; done < rounds; exit ${status:-0}' {{ test }}
   {%- else %}bash ./case-{{ test }}{% endif %}
 time: "{{ runtime }}"
 metrics:

@@ -95,17 +95,24 @@ impl Sources {
             Ok(LkpReading { catalog, has_all_metrics, names_the_machine: false })
         })?;
         for (_, results) in &mut files {
-            let (mut repositories, mut tags) = (vec![&*self.repo], HashMap::new());
-            if results.lkps_kernels().iter().any(|it| text::is_hash(it)) {
-                let app = session.app().await?;
-                repositories.insert(0, app.mirror.path());
-                tags = app.queries().tag_names().await?;
-            }
-            order_kernels(results, &repositories, tags).await?;
+            self.order(session, results).await?;
         }
         parts.extend(files);
         let names = prose::some_of(&parts.iter().map(|it| &it.0).collect::<Vec<_>>(), 4, "source");
-        Ok((results::merged(parts), names))
+        // Each source may hold one kernel, and a shell gives them in the alphabet's order.
+        let mut all = results::merged(parts);
+        self.order(session, &mut all).await?;
+        Ok((all, names))
+    }
+
+    async fn order(&self, session: &Session, results: &mut Results) -> Result<()> {
+        let (mut repositories, mut tags) = (vec![&*self.repo], HashMap::new());
+        if results.lkps_kernels().iter().any(|it| text::is_hash(it)) {
+            let app = session.app().await?;
+            repositories.insert(0, app.mirror.path());
+            tags = app.queries().tag_names().await?;
+        }
+        order_kernels(results, &repositories, tags).await
     }
 
     async fn commit_of(&self, app: &App, name: &str) -> Result<CommitId> {

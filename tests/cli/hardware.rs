@@ -89,7 +89,11 @@ fn a_machine_is_enrolled_booted_by_kexec_and_given_only_its_listed_disk() {
     };
     on_scratch("mkfs.ext4 -q -F -L precious");
     lab.write("jobs/disk.yaml", "disk: 1SSD\nfs: {fs: ext4, format: n}\nfirmware:\n");
+    assert_has(&lab.error(2, &run), "it needs 1 of `kept_partitions`");
+    describe(&format!("{file}{}firmware: [card/number.bin]\n", DISK.replace("ssd", "kept")));
     assert_eq!(lab.json(&run)["results"][0]["value"], 4711.0);
+    lab.write("jobs/disk.yaml", "disk: 1SSD\nfs: ext4\nfirmware:\n");
+    assert_has(&lab.error(2, &run), "it needs 1 SSD, and the machine has 0");
     assert_eq!(on_scratch("e2label").trim(), "precious");
 
     assert_eq!(machine.ssh("echo integrity > /sys/kernel/security/lockdown").status, 0);
@@ -160,6 +164,10 @@ fn a_mistake_in_a_machines_file_is_named_and_a_password_is_not_repeated() {
     let mistakes = [
         ("ssd_partitions: /dev/sdb", "name each one in full under /dev/disk/by-id/"),
         ("hdd_partitions: /dev/disk/by-id/ata-*", "name each one in full"),
+        (
+            "ssd_partitions: /dev/disk/by-id/a\nkept_partitions: /dev/disk/by-id/a",
+            "also listed as a disk to format",
+        ),
         ("nr_ssd_partitions: 2", "`ssd_partitions` lists fewer"),
         ("firmware: [../../etc/shadow]", "a path under /lib/firmware"),
         ("boot_by: pxe", "kexec"),

@@ -11,8 +11,10 @@ const MAINTAINERS: &str = "MEMORY MANAGEMENT\nL:\tlinux-mm@example.org\nF:\tmm/\
                            MULTIMEDIA CARD\nL:\tlinux-mmc@example.org\nF:\tdrivers/mmc/\n";
 
 fn commit_by(lab: &Lab, address: &str, subject: &str, path: &str, cost: &str) -> String {
+    // More than a finding keeps, and before all others.
+    (0..20).for_each(|it| drop(lab.file(&format!("arch/{it}"), subject)));
     lab.file(path, subject);
-    lab.repository.git(&["add", path]);
+    lab.repository.git(&["add", "arch", path]);
     lab.repository.commit_file(subject, &format!("cost/{address}"), cost);
     lab.repository.git(&[
         "commit",
@@ -133,6 +135,23 @@ fn a_history_and_the_summaries_show_what_was_measured_of_losses_and_fixes() {
         );
         assert_has(&export("only=pipe"), "pipe");
     }
+}
+
+#[test]
+fn a_history_has_the_step_of_a_culprit_that_was_found_in_a_branch_and_then_merged() {
+    let lab = Lab::watching("upstream: true, branches: ['*']");
+    lab.push_harmless("before");
+    lab.repository.git(&["checkout", "-b", "topic"]);
+    lab.push_loss("slow");
+    lab.repository.git(&["checkout", "master"]);
+    lab.repository.git(&["merge", "--no-ff", "--no-edit", "topic"]);
+    lab.serve();
+    let (_daemon, owner) = lab.visited_by_owner();
+    let all = owner.api("series?q=pipe")["series"].take();
+    let screened = list(&all).iter().find(|it| it["seconds"] == 30.0).unwrap();
+    let history =
+        owner.api(&format!("series/{}?branch=main:master", screened["key"].as_str().unwrap()));
+    assert_eq!(column(&history["steps"], "commit"), [lab.repository.head()]);
 }
 
 /// Holds each answer against its route's schema.

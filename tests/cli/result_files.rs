@@ -28,6 +28,13 @@ fn lkps_kernels_are_ordered_by_version_or_ancestry_and_otherwise_need_a_base() {
         assert_eq!(verdict(&lab, &format!("analyze v{place}")), json!([old, new, "regression"]));
     }
 
+    let each =
+        ["6.10.0", "6.9.0"].map(|it| format!("v0/hackbench/pipe/box/debian/defconfig/gcc/{it}"));
+    assert_eq!(
+        verdict(&lab, &format!("analyze {}", each.join(" "))),
+        json!(["6.9.0", "6.10.0", "regression"])
+    );
+
     // The alphabet must have them the wrong way round.
     let mut old = lab.repository.commit("old", 0);
     let new = (0..).map(|it| lab.repository.commit(&format!("c{it}"), 0)).find(|new| {

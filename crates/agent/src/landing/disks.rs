@@ -26,7 +26,7 @@ pub fn claim(wanted: &Pairs<String>) -> Pairs<String> {
         let found = soon(|| own().filter(|all| all.iter().any(|it| it.node().exists())));
         let outcome = match found.as_deref() {
             Some([only]) => {
-                let cleared = if name.ends_with(KEPT) { Ok(()) } else { wipe(only) };
+                let cleared = if name.starts_with(KEPT) { Ok(()) } else { wipe(only) };
                 cleared.and_then(|()| fs::hard_link(only.node(), format!("{LISTED_DISK}{name}")))
             }
             _ => Err(io::Error::other("no single disk has it")),
@@ -43,7 +43,7 @@ pub fn claim(wanted: &Pairs<String>) -> Pairs<String> {
 pub fn wipe_named() {
     let named: Vec<u64> = matching(&format!("{LISTED_DISK}*"))
         .iter()
-        .filter(|it| !it.to_string_lossy().ends_with(KEPT))
+        .filter(|it| !it.to_string_lossy().starts_with(&format!("{LISTED_DISK}{KEPT}")))
         .flat_map(fs::metadata)
         .map(|it| it.rdev())
         .collect();

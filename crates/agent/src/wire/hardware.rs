@@ -20,8 +20,8 @@ pub const PULSE: Duration = Duration::from_secs(5);
 /// Followed by a name of the [`Landing`]'s disks.
 pub const LISTED_DISK: &str = "/dev/slowhound-";
 
-/// Ends the name of a disk whose file system is used as it is.
-pub const KEPT: &str = "-kept";
+/// Starts the name of a disk that is never wiped or formatted.
+pub const KEPT: &str = "kept";
 
 /// The machine as its home sees it.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -189,8 +189,16 @@ fn ruby_and_shell_are_refused_at_their_line_but_not_in_a_comment() {
 
 fn obstacles(job: &str, access: Access) -> Vec<String> {
     let (memory, disk_size) = (Some(4 << 30), Some(1 << 30));
-    let hardware =
-        Hardware { access, nr_cpu: 4, nr_node: 1, memory, nr_hdd: 2, nr_ssd: 0, disk_size };
+    let hardware = Hardware {
+        access,
+        nr_cpu: 4,
+        nr_node: 1,
+        memory,
+        nr_hdd: 2,
+        nr_ssd: 0,
+        nr_kept: 0,
+        disk_size,
+    };
     let (catalog, case) = (Catalog::with([]), cases(job).remove(0));
     case.procedure(catalog.find(&case.suite).unwrap(), &hardware).obstacles
 }
@@ -320,5 +328,6 @@ fn a_suites_parameters_can_ask_for_a_set_up_but_not_against_the_jobs_own() {
     assert_eq!(keys.map(|it| plain.setup.text(it).unwrap()), ["1SSD", "ext4", "-O ^has_journal"]);
     assert_eq!((&case("").setup, &plain.obstacles[..]), (&plain.setup, &[][..]));
     assert_eq!(case("fs: xfs").obstacles, ["`fs` is xfs, and fxmark's parameters ask for ext4"]);
+    assert_eq!(cases("fs: xfs\nfxmark: {test: DWAL, media: ssd}")[0].obstacles, [""; 0]);
     assert!(cases("fxmark: {test: dbench_client}")[0].obstacles[0].contains("another benchmark"));
 }

@@ -33,6 +33,7 @@ impl Results {
             .map(|it| release_of(it).filter(|_| !it.contains("-g")).map(Release::rank));
         let has_versions =
             ranks.collect::<Option<BTreeSet<_>>>().is_some_and(|it| it.len() == kernels.len());
+        self.lacks_order &= kernels.is_empty();
         match ancestry {
             _ if kernels.is_empty() => return,
             Some(all) => self

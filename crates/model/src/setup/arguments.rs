@@ -145,6 +145,7 @@ mod tests {
             memory: None,
             nr_hdd: 0,
             nr_ssd: 0,
+            nr_kept: 0,
             disk_size: None,
         };
         let told = |cpus: &str, nodes: &str, cmdline: &str| {

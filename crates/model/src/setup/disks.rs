@@ -119,9 +119,14 @@ impl Preparation {
             Medium::Unsupported => Err("slowhound cannot honour a `disk` of scsi_debug".to_owned()),
             Medium::Hdd | Medium::Ssd => {
                 let (name, has) = match medium {
+                    // Any other machine's disks start blank, and so have nothing to keep.
+                    _ if is_kept && hardware.access == Access::Enrolled => (KEPT, hardware.nr_kept),
                     Medium::Hdd => ("HDD", hardware.nr_hdd),
                     _ => ("SSD", hardware.nr_ssd),
                 };
+                if name == KEPT && count > has {
+                    return Err(format!("with `format: n`, it needs {count} of `kept_partitions`"));
+                }
                 if count > has || self.outfit.disks + count > MAX_DISKS {
                     let needed = format::count(count as usize, name);
                     return Err(format!("it needs {needed}, and the machine has {has}"));
@@ -132,8 +137,7 @@ impl Preparation {
                     if first + count > has {
                         return Err(format!("it needs more than the machine's {has} {name}"));
                     }
-                    let suffix = if is_kept { KEPT } else { "" };
-                    let names = (first..first + count).map(|it| format!("{name}{it}{suffix}"));
+                    let names = (first..first + count).map(|it| format!("{name}{it}"));
                     taken.extend(names.clone());
                     return Ok((names.map(|it| format!("{LISTED_DISK}{it}")).collect(), None));
                 }

@@ -1,6 +1,6 @@
 //! `fs`: a fresh file system on each device, made with LKP's options.
 
-use slowhound_agent::wire::KEPT;
+use slowhound_agent::wire::{KEPT, LISTED_DISK};
 
 use super::preparation::{Devices, Preparation, Prepared};
 use crate::suite::Params;
@@ -52,15 +52,21 @@ impl Preparation {
                 None => devices.paths.chunks(1).map(|one| (command.clone(), one)).collect(),
             };
             for (command, group) in groups {
-                // Any other disk starts blank, and so has nothing to keep.
-                if !group[0].ends_with(KEPT) {
+                let is_kept = group[0].starts_with(&format!("{LISTED_DISK}{KEPT}"));
+                if !is_kept {
                     self.run(&format!("{command} {}", group.join(" ")));
                 }
-                let target = group[0].replace("/dev/", "/fs/");
+                let mut target = group[0].replace("/dev/", "/fs/");
                 let others: String =
                     group[1..].iter().map(|device| format!("device={device},")).collect();
                 let options = format!("{others}{own},{options}");
                 self.mount(&group[0], &target, kind, options.trim_matches(','));
+                // The case touches nothing else there, and a crash may have left its files.
+                if is_kept {
+                    target += "/slowhound-scratch";
+                    self.run(&format!("rm -rf {target}"));
+                    self.run(&format!("mkdir {target}"));
+                }
                 targets.push(target);
             }
         } else if !devices.paths.is_empty() {

@@ -3,7 +3,7 @@
 use super::tuning::{OURS, argument_in, bytes_of, is_made_of};
 use super::{disks, file_systems};
 use crate::suite::Kind;
-use crate::text::units::Parsed;
+use crate::text::units::{self, Parsed};
 
 pub struct Key {
     pub name: &'static str,
@@ -66,7 +66,7 @@ pub fn keys() -> Vec<Key> {
                 ("mkfs", Some(Kind::Other(options))),
                 ("nr_tmpfs", count()),
                 ("mount", None),
-                ("format", Some(Kind::Flag)),
+                ("format", Some(Kind::Other(|it| units::boolean(it).map(drop)))),
             ],
         ),
         key(

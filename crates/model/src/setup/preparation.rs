@@ -14,6 +14,8 @@ pub struct Hardware {
     pub memory: Option<u64>,
     pub nr_hdd: u64,
     pub nr_ssd: u64,
+    /// Disks that are never formatted.
+    pub nr_kept: u64,
     /// Of each, in bytes.
     pub disk_size: Option<u64>,
 }

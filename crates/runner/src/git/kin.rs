@@ -15,6 +15,21 @@ use super::{command, run};
 const MAX_PATHS: usize = 20;
 
 impl Mirror {
+    /// The paths that a commit changes beyond the `known` ones of its fingerprint.
+    pub async fn further_paths(&self, hash: &CommitId, known: usize) -> Result<Vec<String>> {
+        if known < MAX_PATHS || self.existing(vec![hash.clone()]).await?.is_empty() {
+            return Ok(Vec::new());
+        }
+        let id = oid(hash)?;
+        self.read(move |repository| {
+            let commit = repository.find_commit(id)?;
+            let diff =
+                diff_between(repository, tree_before(&commit)?.as_ref(), Some(&commit.tree()?))?;
+            Ok(paths_in(&diff).skip(known).collect())
+        })
+        .await
+    }
+
     pub async fn fingerprint(&self, hash: &CommitId) -> Result<(Fingerprint, Mentions)> {
         let id = oid(hash)?;
         self.read(move |repository| {

@@ -107,6 +107,7 @@ fn read_as<K: KindKeys>(
         memory: common.memory.or(is_guest.then_some(1 << 30)),
         nr_hdd: disks(common.nr_hdd_partitions, &common.hdd_partitions),
         nr_ssd: disks(common.nr_ssd_partitions, &common.ssd_partitions),
+        nr_kept: disks(None, &common.kept_partitions),
         disk_size: own.disk_size(),
     };
     let driver = own.into_driver(&common, file, lab)?;

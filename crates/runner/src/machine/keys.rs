@@ -63,6 +63,9 @@ pub struct CommonKeys {
     /// The same for SSDs
     #[serde(with = "MaybeMany::<Text>")]
     pub ssd_partitions: Option<Vec<String>>,
+    /// The disks for cases with `format: n`. They are never wiped or formatted, and no other case gets them
+    #[serde(with = "MaybeMany::<Text>")]
+    pub kept_partitions: Option<Vec<String>>,
     /// How many disks a job may ask for: by default as many as are listed, or 12 for a guest
     #[serde(with = "Maybe::<Disks>")]
     pub nr_hdd_partitions: Option<u64>,

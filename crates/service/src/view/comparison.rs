@@ -17,7 +17,7 @@ use tokio::task::block_in_place;
 use utoipa::IntoParams;
 
 use super::View;
-use crate::queries::Stored;
+use crate::queries::{Stored, order_kernels};
 
 const MAX_SOURCES: usize = 16;
 const MAX_VALUES: usize = 1_000_000;
@@ -224,6 +224,8 @@ impl View {
         };
         let parts = self.app.queries().stored_results(&stored).await?;
         stored.require_samples(&parts, &sources.kernel)?;
-        Ok(results::merged(parts))
+        let mut all = results::merged(parts);
+        order_kernels(&mut all, &[self.app.mirror.path()], stored.tags).await?;
+        Ok(all)
     }
 }

@@ -48,7 +48,7 @@ impl FindingFilter {
     }
 }
 
-fn is_found(query: &str, row: &FindingRow) -> bool {
+fn is_found(query: &str, row: &FindingRow, further_paths: &[String]) -> bool {
     let query = query.replace(['\u{201c}', '\u{201d}', '\u{201e}'], "\"");
     // A rebase changes the hash and a reword the subject, so either will do.
     if let Some((start, subject)) = query.strip_suffix("\")").and_then(|it| it.split_once("(\""))
@@ -58,7 +58,10 @@ fn is_found(query: &str, row: &FindingRow) -> bool {
     }
     let has = |term: &str| match term.strip_prefix('#').and_then(|it| it.parse::<i64>().ok()) {
         Some(id) => row.id.0 == id,
-        None => row.words.contains(term),
+        None => {
+            row.words.contains(term)
+                || further_paths.iter().any(|it| it.to_lowercase().contains(term))
+        }
     };
     let is_phrase = [false, true].into_iter().cycle();
     query.split('"').zip(is_phrase).all(|(part, is_phrase)| match is_phrase {
@@ -79,11 +82,16 @@ fn is_by(wanted: &str, author: &str) -> bool {
     }
 }
 
-fn is_in(subsystem: &str, sections: &Maintainers, row: &FindingRow) -> bool {
+fn is_in(
+    subsystem: &str,
+    sections: &Maintainers,
+    row: &FindingRow,
+    further_paths: &[String],
+) -> bool {
     let wanted = format!("/{}/", subsystem.trim_matches(['/', ':']));
     let holds = |path: &str| format!("/{}/", path.to_lowercase()).contains(&wanted);
     row.subsystem.split([',', ' ']).any(holds)
-        || row.paths.iter().any(|it| holds(it) || sections.covers(it))
+        || row.paths.iter().chain(further_paths).any(|it| holds(it) || sections.covers(it))
 }
 
 impl View {
@@ -99,10 +107,10 @@ impl View {
             }
         }
         let mut rows = self.finding_rows().await?;
-        if !subsystem.is_empty() {
-            let sections = self.maintainers(&rows).await?.named(&subsystem);
-            rows.retain(|row| is_in(&subsystem, &sections, row));
-        }
+        let sections = match subsystem.is_empty() {
+            true => None,
+            false => Some(self.maintainers(&rows).await?.named(&subsystem)),
+        };
         let is = |wanted: &str, own: &str| wanted.is_empty() || wanted.eq_ignore_ascii_case(own);
         rows.retain(|row| {
             is(&state, row.state.word())
@@ -110,9 +118,22 @@ impl View {
                 && is(&suite, &row.suite)
                 && (filter.tree.is_empty() || row.trees.contains(&filter.tree))
                 && is_by(&author, &row.author)
-                && is_found(&q, row)
         });
-        Ok(rows)
+        let mut found = Vec::new();
+        for row in rows {
+            let passes = |paths: &[String]| {
+                is_found(&q, &row, paths)
+                    && sections.as_ref().is_none_or(|it| is_in(&subsystem, it, &row, paths))
+            };
+            let passes = match &row.commit {
+                Some(commit) if !passes(&[]) => {
+                    passes(&self.app.mirror.further_paths(commit, row.paths.len()).await?)
+                }
+                _ => passes(&[]),
+            };
+            found.extend(passes.then_some(row));
+        }
+        Ok(found)
     }
 
     /// As the newest of their commits has it.

@@ -347,20 +347,29 @@ impl View {
         }
         let mut steps = Vec::new();
         for row in self.finding_rows().await?.iter().filter(|it| it.state.is_believed()) {
-            let is_own = |it: &&Effect| {
+            let is_own = |it: &Effect| {
                 (&it.machine, &it.case, &it.metric) == (&series.machine, &series.case, &metric.name)
+                    && (&it.config, &it.compiler) == (&series.config, &series.compiler)
             };
-            let Some(effect) = row.effects.iter().find(is_own) else { continue };
-            let Some(culprit) = row.carriers.iter().find(|it| line.contains_key(*it)) else {
+            let Some(rank) = row.effects.iter().position(is_own) else { continue };
+            let Some(last) = points.last() else { break };
+            let is_on_line = row.carriers.iter().any(|it| line.contains_key(it));
+            if !is_on_line && self.app.mirror.first_in(&row.carriers, &last.commit).await?.is_none()
+            {
                 continue;
-            };
-            let mut own = vec![(first_with(culprit), 1.0, false)];
-            for fix in &row.fixes {
-                let place = match fix.commits.iter().find(|it| line.contains_key(*it)) {
+            }
+            // A fix is measured only in the finding's own metric, which comes first.
+            let fixes = row.fixes.iter().filter(|_| rank == 0);
+            let fixes = fixes.map(|it| (&it.commits, it.presumed_share(), true));
+            let (effect, mut own) = (&row.effects[rank], Vec::new());
+            for (commits, share, is_fix) in
+                Vec::from_iter([(&row.carriers, 1.0, false)].into_iter().chain(fixes))
+            {
+                let place = match commits.iter().find(|it| line.contains_key(*it)) {
                     Some(commit) => first_with(commit),
-                    None => self.first_to_merge(&fix.commits, points).await?,
+                    None => self.first_to_merge(commits, points).await?,
                 };
-                own.push((place, fix.presumed_share(), true));
+                own.push((place, share, is_fix));
             }
             for (place, share, fix) in own {
                 let Some(place) = place else { continue };

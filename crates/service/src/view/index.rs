@@ -51,6 +51,8 @@ pub struct FindingRow {
 
 pub struct Effect {
     pub machine: String,
+    pub config: Option<String>,
+    pub compiler: Option<String>,
     pub case: String,
     pub metric: String,
     pub change_pct: f64,
@@ -93,6 +95,8 @@ impl FindingRow {
             effects.extend(results.filter(|it| it.judgement.verdict.is_change()).map(|it| {
                 Effect {
                     machine: seen.machine.name.clone(),
+                    config: seen.build.as_ref().map(|it| it.config_name()),
+                    compiler: seen.build.as_ref().and_then(|it| it.compiler.clone()),
                     case: it.case.clone(),
                     metric: it.metric.clone(),
                     change_pct: it.judgement.change_pct,

@@ -82,7 +82,7 @@ impl View {
         // Digests, so that the time that the comparison takes tells nothing.
         let keys = key.zip(submission.link_key.as_deref());
         if !self.sees_all()
-            && !keys.is_some_and(|it| digest::of_value(&it.0) == digest::of_value(&it.1))
+            && keys.is_none_or(|it| digest::of_value(&it.0) != digest::of_value(&it.1))
         {
             return Err(Error::missing("submission", id));
         }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use futures::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use slowhound_agent::wire::KEPT;
 use slowhound_model::error::Result;
 use slowhound_model::setup::Access;
 use slowhound_model::yaml::{Many, Maybe, Node, One, Port};
@@ -76,12 +77,19 @@ impl KindKeys for SshKeys {
     fn into_driver(self, common: &CommonKeys, file: &Node, lab: &Path) -> Result<Box<dyn Driver>> {
         let Self { host, port, identity_file, host_key, .. } = self;
         let hdds = listed_disks(file, "hdd", common.nr_hdd_partitions)?;
+        let formatted = [hdds, listed_disks(file, "ssd", common.nr_ssd_partitions)?].concat();
+        let kept = listed_disks(file, KEPT, None)?;
+        if let Some((_, id)) = kept.iter().find(|own| formatted.iter().any(|it| it.1 == own.1)) {
+            return Err(file
+                .at("kept_partitions")
+                .error(format!("{id} is also listed as a disk to format")));
+        }
         Ok(Box::new(Ssh {
             client: Client { host, port, identity_file, host_key },
             method: self.boot_by,
             drivers: self.drivers,
             firmware: self.firmware,
-            disks: [hdds, listed_disks(file, "ssd", common.nr_ssd_partitions)?].concat(),
+            disks: [formatted, kept].concat(),
             is_quiet: self.quiet,
             cmdline: common.cmdline.clone(),
             console: self.console.map(|it| it.passing(&common.pass_env)),

@@ -157,10 +157,7 @@ impl<'a> Visit<'a> {
             ..Landing::default()
         };
         let listed = self.spec.outfit().listed_disks;
-        for (own, id) in &self.ssh.disks {
-            let Some(name) = listed.iter().find(|it| it.trim_end_matches(wire::KEPT) == own) else {
-                continue;
-            };
+        for (name, id) in self.ssh.disks.iter().filter(|it| listed.contains(&it.0)) {
             landing.disks.push((name.clone(), self.ssh.usable_disk(id, home)?.identity.clone()));
         }
         let firmware = home.files.iter().filter(|file| wanted.contains(&file.0));
