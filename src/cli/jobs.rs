@@ -35,7 +35,7 @@ pub enum Command {
         overrides: Vec<String>,
     },
     /// Show which cases run some files of the kernel, or what a range of commits changes
-    Cover(cover::Args),
+    Cover(Box<cover::Args>),
     /// Check jobs for mistakes
     Check {
         /// Names or files [default: every job]
@@ -59,7 +59,7 @@ pub async fn run(session: &Session, command: Command) -> Result<Output> {
             }
             Ok(output)
         }
-        Command::Cover(args) => cover::run(session, args).await,
+        Command::Cover(args) => cover::run(session, *args).await,
         Command::Check { jobs } if !jobs.is_empty() => Ok(check(
             &lab,
             jobs.into_iter().map(|name| (name.clone(), lab.job(&name, &catalog, &[]))),

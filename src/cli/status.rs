@@ -63,7 +63,7 @@ fn idleness(workload: &Workload) -> String {
         ""
     };
     let is_idle = workload.serving == Some(false);
-    is_idle.then(|| format!("Nothing is serving this lab{consequence}.\n")).unwrap_or_default()
+    if is_idle { format!("Nothing is serving this lab{consequence}.\n") } else { String::new() }
 }
 
 fn or_dash<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {
