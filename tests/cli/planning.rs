@@ -72,11 +72,11 @@ fn a_bad_file_stops_only_the_tree_that_uses_it() {
     let lab = Lab::watching("");
     lab.write("suites/own.yaml", "run: [\n");
     lab.write("machines/odd.yaml", "kind: toaster\n");
-    lab.write("jobs/other.yaml", "tbench:\nsuite: tbench\n");
+    lab.write("jobs/other.yaml", "speccpu:\nsuite: speccpu\n");
     lab.watch("", &format!("- {{name: other, url: ../repo, {}}}", TREE.replace("three", "other")));
     let slow = lab.repository.slow_down("slow", "pipe", 100);
     let problem = lab.run("serve --once").stderr;
-    assert_has(&problem, "unknown suite `tbench`");
+    assert_has(&problem, "unknown suite `speccpu`");
     assert!(!problem.contains("did you mean"), "{problem}");
     assert_eq!(lab.finding()["commit"], slow);
     assert_says(&json!(lab.run("doctor").stdout), "This stops none of its trees");

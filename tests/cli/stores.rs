@@ -92,6 +92,10 @@ fn assert_kept(then: &Value, now: &Value, place: &str) {
             let place = format!("{place}: {key}");
             assert_kept(value, now.get(key).unwrap_or_else(|| panic!("{place} is gone")), &place);
         }),
+        // Suites are added.
+        (Value::Array(then), Value::Array(now)) if place.ends_with("unused_suites") => {
+            assert!(then.iter().all(|it| now.contains(it)), "{place}: {now:?}")
+        }
         // The recorded summaries gave a finding that their release had fixed as a cause.
         _ if place == "summary v1.1: comparison: findings" && *then == json!([1]) => {
             assert_eq!(*now, json!([]))
