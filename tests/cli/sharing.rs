@@ -28,15 +28,21 @@ fn result<'a>(answer: &'a Value, case: &str, metric: &str) -> &'a Value {
 fn tasks_that_use_one_file_move_its_lines_and_those_with_their_own_do_not() {
     let lab = Lab::bare();
     add_smp(&lab);
-    lab.write("jobs/j.yaml", "nr_task: 2\nruntime: 200ms\ncgroup_controllers: memory cpu\nmicro: {test: [pread, pread_common]}\n");
+    lab.write("jobs/j.yaml", "nr_task: 2\nruntime: 100ms\ncgroup_controllers: memory cpu\nmicro: {mode: [process, thread], test: [pread, pread_common]}\n");
     let answer = lab.json(&format!("run {} --job j --machine smp", kernel("stock")));
-    let value = |case, metric| result(&answer, case, metric)["value"].as_f64().unwrap();
-    assert!(value("pread", TRANSFERS) < 0.5 && value("pread_common", TRANSFERS) > 2.0, "{answer}");
-    // Both take and drop a reference to the page.
-    assert!(value("pread", "counted.atomics_per_op") >= 2.0, "{answer}");
+    let value = |(mode, test), metric| {
+        result(&answer, &format!("{mode}-2-100ms-{test}"), metric)["value"].as_f64().unwrap()
+    };
+    let own = ("process", "pread");
+    assert!(value(("thread", "pread"), TRANSFERS) < 0.5, "{answer}");
+    // Threads take a reference to the open file. Processes take none, and each has its own page.
+    assert!(value(("thread", "pread_common"), TRANSFERS) > 1.5, "{answer}");
+    assert!(value(("process", "pread_common"), TRANSFERS) < 0.5, "{answer}");
+    // A read takes and drops a reference to the page.
+    assert!(value(own, "counted.atomics_per_op") >= 2.0, "{answer}");
     // An instruction of any CPU takes 16 ns.
-    let each = value("pread", "counted.instructions_per_op");
-    let share = each * 16e-9 * value("pread", "micro.pread.ops_per_sec");
+    let each = value(own, "counted.instructions_per_op");
+    let share = each * 16e-9 * value(own, "micro.pread.ops_per_sec");
     assert!((0.75..1.0).contains(&share), "{share}");
     let boots = lab.run(&format!("boots {} --json", answer["request"])).stdout;
     assert_has(&boots, r#""cpu memory""#);

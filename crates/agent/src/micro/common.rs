@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
 
-use super::operation::{Operation, repeating};
+use super::operation::{Operation, Setting, repeating};
 use crate::sys::{self, PAGE};
 
 const MADV_COLD: i32 = 20;
@@ -22,9 +22,9 @@ fn name_of(state: usize) -> String {
 }
 
 /// Before the tasks are started. The files go with the case's directory.
-pub fn set_up() -> io::Result<()> {
+pub fn set_up(tasks: usize) -> io::Result<()> {
     let create = |number| {
-        fs::write(name_of(number), [1; PAGE])?;
+        fs::write(name_of(number), vec![1; tasks * PAGE])?;
         File::options().read(true).write(true).open(name_of(number))
     };
     let files = (0..FILES).map(create).collect::<io::Result<_>>()?;
@@ -36,15 +36,18 @@ pub fn set_up() -> io::Result<()> {
     OPEN.set(files).map_err(|_| io::Error::other("the common files are set up twice"))
 }
 
-pub fn prepare(test: &str, state: usize) -> io::Result<Operation> {
+pub fn prepare(test: &str, setting: Setting) -> io::Result<Operation> {
+    let Setting { task, state, .. } = setting;
     let files = OPEN.get().ok_or_else(|| io::Error::other("the common files are not set up"))?;
     let (file, name) = (&files[state % FILES], name_of(state));
     let mut bytes = [0; 64];
+    // Readers of one page sleep on its lock in tmpfs, and that noise would hide the file's lines.
+    let own_page = (task * PAGE) as u64;
     Ok(match test {
         "open_common" => repeating(move || File::open(&name)),
         "stat_common" => repeating(move || fs::metadata(&name)),
         "fstat_common" => repeating(|| file.metadata()),
-        "pread_common" => repeating(move || file.read_exact_at(&mut bytes, 0)),
+        "pread_common" => repeating(move || file.read_exact_at(&mut bytes, own_page)),
         "pwrite_common" => repeating(move || file.write_all_at(&bytes, 0)),
         _ => return Err(io::Error::other("no such test")),
     })

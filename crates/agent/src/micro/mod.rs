@@ -88,7 +88,7 @@ fn measure(
 ) -> io::Result<(u64, Duration)> {
     let rounds = rounds_in(runtime, tasks, thread::available_parallelism()?.get());
     if COMMON_TESTS.split(' ').any(|it| it == test) {
-        common::set_up()?;
+        common::set_up(tasks)?;
     }
     let ((even, even_starter), (odd, odd_starter)) = (io::pipe()?, io::pipe()?);
     let (mut records_in, records) = io::pipe()?;

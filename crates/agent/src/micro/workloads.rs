@@ -67,7 +67,7 @@ pub fn prepare(test: &str, setting: Setting) -> io::Result<Operation> {
         _ if is_among(MEMORY_TESTS) => memory::prepare(test)?,
         _ if is_among(TASK_TESTS) => tasks::prepare(test)?,
         _ if is_among(IPC_TESTS) => ipc::prepare(test)?,
-        _ if is_among(COMMON_TESTS) => common::prepare(test, setting.state)?,
+        _ if is_among(COMMON_TESTS) => common::prepare(test, setting)?,
         _ => return Err(io::Error::other("no such test")),
     })
 }
