@@ -75,6 +75,7 @@ pub const MADV_DONTNEED: c_int = 4;
 pub const MADV_DONTFORK: c_int = 10;
 pub const FUTEX_WAKE: c_long = 1;
 pub const FUTEX_WAIT_PRIVATE: c_long = 128;
+pub const FUTEX_WAKE_PRIVATE: c_long = 129;
 pub const EAGAIN: c_int = 11;
 pub const POLLIN: i16 = 1;
 pub const SIGKILL: c_int = 9;

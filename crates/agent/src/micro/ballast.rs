@@ -60,6 +60,12 @@ impl Ballast {
     }
 }
 
+/// Growing starts an RCU grace period on some kernels only, and those then take 4% of a round.
+/// A pipe's inode is freed through RCU on all, so that such a difference is not the workload's.
+pub fn start_grace_period() -> io::Result<()> {
+    io::pipe().map(drop)
+}
+
 /// Neighbours differ in their protection, or the kernel would merge them.
 fn add_mapping(number: usize, has_gap: bool) -> io::Result<()> {
     let protection = [sys::PROT_READ, sys::PROT_NONE][number % 2];

@@ -141,7 +141,8 @@ fn measure(
 
 impl Race {
     fn run_task(&self, task: usize) -> io::Result<()> {
-        let is_pinned = env::var_os(PIN_VARIABLE).is_some() || self.test == "migrate";
+        let counts_sharing = env::var_os(PIN_VARIABLE).is_some();
+        let is_pinned = counts_sharing || self.test == "migrate";
         let cpus = if is_pinned { affinity::pin(task)? } else { [0; 2] };
         // The same in every task, since threads must agree on where the heap ends.
         let mut draw = Draw::of(self.seed);
@@ -153,6 +154,10 @@ impl Race {
         for round in 0..self.rounds {
             let state = round * STATES / self.rounds;
             ballast.iter_mut().try_for_each(|it| it.grow_to(state))?;
+            // Where sharing is counted, RCU's work is kept apart.
+            if !counts_sharing {
+                ballast::start_grace_period()?;
+            }
             let mut operation =
                 workloads::prepare(&self.test, Setting { task, cpus, state, draw: &mut draw })?;
             // Once outside the timing, to fault in its code and data.

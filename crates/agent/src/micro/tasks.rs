@@ -1,13 +1,15 @@
 //! Paths through tasks, signals, clocks and timers.
 
+use std::ffi::c_long;
 use std::os::fd::AsRawFd;
 use std::process::Command;
-use std::sync::mpsc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 use std::{hint, io, thread};
 
 use super::operation::{Operation, Removal, address_of, call, open_by, repeating};
-use crate::sys::number;
+use crate::sys::{FUTEX_WAIT_PRIVATE, FUTEX_WAKE_PRIVATE, number};
 
 const CLOCK_MONOTONIC: usize = 1;
 const CLOCK_THREAD_CPUTIME_ID: usize = 3;
@@ -29,11 +31,11 @@ pub fn prepare(test: &str) -> io::Result<Operation> {
                 repeating(move || command.status())
             }
             "thread" => repeating(|| thread::Builder::new().spawn(|| ()).map(|it| it.join())),
-            // A channel without room sleeps on a futex until the other side has come.
             "futex_sleep" => {
-                let (sender, receiver) = mpsc::sync_channel(0);
-                thread::Builder::new().spawn(move || receiver.iter().count())?;
-                repeating(move || sender.send(()).map_err(io::Error::other))
+                let own = Player(Arc::new(AtomicU32::new(0)));
+                let other = Player(Arc::clone(&own.0));
+                thread::Builder::new().spawn(move || while other.pass_to(0) {})?;
+                repeating(move || Ok(own.pass_to(1)))
             }
             "affinity" => repeating(move || {
                 let bytes = call(number::SCHED_GETAFFINITY, [0, 1024, address_of(&mut buffer)])?;
@@ -92,4 +94,35 @@ pub fn prepare(test: &str) -> io::Result<Operation> {
             _ => return Err(io::Error::other("no such test")),
         }
     })
+}
+
+/// One of two threads that take turns. The word says whose turn it is.
+struct Player(Arc<AtomicU32>);
+
+impl Player {
+    const LEFT: u32 = 2;
+
+    /// Sleeps until the turn comes back. False if the other has left instead.
+    fn pass_to(&self, other: u32) -> bool {
+        let _ = self.0.compare_exchange(1 - other, other, Ordering::SeqCst, Ordering::SeqCst);
+        self.futex(FUTEX_WAKE_PRIVATE, 1);
+        while self.0.load(Ordering::SeqCst) == other {
+            self.futex(FUTEX_WAIT_PRIVATE, other);
+        }
+        self.0.load(Ordering::SeqCst) < Self::LEFT
+    }
+
+    /// An error only says that the word has changed.
+    fn futex(&self, operation: c_long, value: u32) {
+        let arguments = [self.0.as_ptr().expose_provenance(), operation as usize, value as usize];
+        // SAFETY: the word outlives the call.
+        let _ = unsafe { call(number::FUTEX, arguments) };
+    }
+}
+
+impl Drop for Player {
+    fn drop(&mut self) {
+        self.0.fetch_or(Self::LEFT, Ordering::SeqCst);
+        self.futex(FUTEX_WAKE_PRIVATE, 1);
+    }
 }
