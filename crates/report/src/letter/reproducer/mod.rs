@@ -97,16 +97,20 @@ pub fn reproducer(case: &Case, nr_cpu: u64) -> Option<String> {
         }
     };
     let signature = if first.contains("argc") { "int argc, char **argv" } else { "void" };
+    let (before, after) = (test.lines("b", 2), test.lines("a", 2));
     let code = format!(
         "#define OK(x) ({{ long r_ = (long)(x); if (r_ == -1) err(1, #x); r_; }})\n{globals}\n\
          static double now(void)\n{{\n\tstruct timespec t;\n\tclock_gettime(CLOCK_MONOTONIC, &t);\n\
          \treturn t.tv_sec + t.tv_nsec / 1e9;\n}}\n\n\
-         static void *task(void *rate)\n{{\n{setup}\tdouble done = 0, start = now(), time = 0;\n\
-         \t/* Costs have steps in the number of mappings, so that grows. */\n\
-         \tfor (int round = 1; round <= 64; round++) {{\n\
+         static void *task(void *rate)\n{{\n{setup}\tdouble done = 0, time = 0;\n\
+         \tfor (int round = 1, spare[2]; round <= 64; round++) {{\n\
+         \t\t/* Costs have steps in the number of mappings, so that grows. */\n\
          \t\t{growth}mmap(NULL, 65536, {parity} % 2, MAP_PRIVATE | MAP_ANON, -1, 0);\n\
+         \t\t/* That keeps RCU busy on some kernels, and this on all. */\n\
+         \t\tOK(pipe(spare)), close(spare[0]), close(spare[1]);\n{before}\
+         \t\tdouble start = now() - time;\n\
          \t\tfor (; time < round * {seconds} / 64.0; time = now() - start)\n\
-         \t\t\tfor (int n = 1 + done / 512; n > 0; n--, done++) {{\n{turn}\t\t\t}}\n\t}}\n\
+         \t\t\tfor (int n = 1 + done / 128; n > 0; n--, done++) {{\n{turn}\t\t\t}}\n{after}\t}}\n\
          {}\t*(double *)rate = done / time;\n\treturn rate;\n}}\n\n\
          int main({signature})\n{{\n{main}}}\n",
         test.lines("e", 1)
