@@ -98,24 +98,29 @@ fn every_test_of_micro_has_a_reproducer_that_compiles_without_a_warning() {
 #[test]
 #[ignore = "a trial: it boots each reproducer twice"]
 fn each_reproducer_shows_the_change_that_its_case_shows() {
-    let (lab, kernels, mut astray) = (Lab::bare(), ["stock", "newer"].map(kernel), Vec::new());
-    let run =
-        |what: &str| kernels.each_ref().map(|it| lab.json(&format!("run {it} --boots 1 {what}")));
-    lab.write("jobs/all.yaml", &format!("runtime: 200ms\nmicro: {{test: {:?}}}\n", micro_tests()));
-    let cases = run("--job all");
-    for test in micro_tests() {
-        let change = |answers: &[serde_json::Value; 2], metric: &str| {
-            let value = |answer: &serde_json::Value| {
-                list(&answer["results"]).iter().find(|it| it["metric"] == metric)?["value"].as_f64()
-            };
-            Some(100.0 * (value(&answers[1])? / value(&answers[0])? - 1.0))
+    let (lab, kernels) = (Lab::bare(), ["stock", "newer"].map(kernel));
+    let run = |what: &str| kernels.each_ref().map(|it| lab.json(&format!("run {it} {what}")));
+    let change = |answers: &[serde_json::Value; 2], metric: &str| {
+        let value = |answer: &serde_json::Value| {
+            list(&answer["results"]).iter().find(|it| it["metric"] == metric)?["value"].as_f64()
         };
+        Some(100.0 * (value(&answers[1])? / value(&answers[0])? - 1.0))
+    };
+    let is_alike = |test: &str, cases: &[serde_json::Value; 2], boots: u32| {
         lab.file("own.c", &source_of(&[("test", test), ("runtime", "200ms")]));
-        let theirs = change(&cases, &format!("micro.{test}.ops_per_sec"));
-        let own = change(&run("--program own.c --better higher"), "program.result");
+        let theirs = change(cases, &format!("micro.{test}.ops_per_sec"));
+        let own = run(&format!("--program own.c --better higher --boots {boots}"));
+        let own = change(&own, "program.result");
         println!("{test}: the case changes by {theirs:.1?}%, and the program by {own:.1?}%");
-        let is_alike = |(theirs, own): (f64, f64)| (theirs - own).abs() <= 3.0 + theirs.abs() / 4.0;
-        astray.extend((!theirs.zip(own).is_some_and(is_alike)).then_some(test));
-    }
+        theirs
+            .zip(own)
+            .is_some_and(|(theirs, own)| (theirs - own).abs() <= 3.0 + theirs.abs() / 4.0)
+    };
+    lab.write("jobs/all.yaml", &format!("runtime: 200ms\nmicro: {{test: {:?}}}\n", micro_tests()));
+    let (cases, mut astray) = (run("--job all --boots 1"), micro_tests());
+    astray.retain(|test| !is_alike(test, &cases, 1));
+    // Single boots of the slowest tests differ by a percent or two.
+    astray
+        .retain(|test| !is_alike(test, &run(&format!("--job all --set test={test} --boots 5")), 5));
     assert_eq!(astray, [""; 0]);
 }
