@@ -34,9 +34,10 @@ fn tasks_that_use_one_file_move_its_lines_and_those_with_their_own_do_not() {
         result(&answer, &format!("{mode}-2-100ms-{test}"), metric)["value"].as_f64().unwrap()
     };
     let own = ("process", "pread");
+    assert!(value(own, TRANSFERS) < 0.5, "{answer}");
     assert!(value(("thread", "pread"), TRANSFERS) < 0.5, "{answer}");
     // Threads take a reference to the open file. Processes take none, and each has its own page.
-    assert!(value(("thread", "pread_common"), TRANSFERS) > 1.5, "{answer}");
+    assert!(value(("thread", "pread_common"), TRANSFERS) > 2.0, "{answer}");
     assert!(value(("process", "pread_common"), TRANSFERS) < 0.5, "{answer}");
     // A read takes and drops a reference to the page.
     assert!(value(own, "counted.atomics_per_op") >= 2.0, "{answer}");
