@@ -1,4 +1,5 @@
 SEED ?= 1
+IS_ARM64 = $(filter arm64 aarch64,$(or $(ARCH),$(shell uname -m)))
 SIMULATE = cargo bench --locked --profile simulation -p slowhound-planner --bench
 
 # Ubuntu's /usr/bin/perf is a script that wants the running kernel's tools, which a guest cannot use.
@@ -7,15 +8,15 @@ export PATH := $(addsuffix :,$(lastword $(sort $(wildcard /usr/lib/linux-tools/*
 .PHONY: demo test lint trials fuzz conformance deb bench bench-engine bench-year bench-push bench-serving bench-reading bench-limits bench-hosts
 
 # LINUX=path uses that tree instead of the distribution's linux-source package.
-# SHARING=1 plants a counter that all CPUs write.
+# SHARING=1 plants a counter that all CPUs write, and ARCH=arm64 builds and boots that.
 demo:
-	scripts/install-packages kernel $(if $(LINUX),,source)
-	$(if $(SHARING),PATH="$$(dirname "$$(scripts/fetch-test-qemu)"):$$PATH") \
-	cargo run --release --locked -- demo --seed $(SEED) $(if $(LINUX),--linux "$(LINUX)") $(if $(SHARING),--sharing)
+	scripts/install-packages kernel $(if $(LINUX),,source) $(if $(IS_ARM64),arm64)
+	$(if $(if $(IS_ARM64),,$(SHARING)),PATH="$$(dirname "$$(scripts/fetch-test-qemu)"):$$PATH") \
+	cargo run --release --locked -- demo --seed $(SEED) $(if $(LINUX),--linux "$(LINUX)") $(if $(SHARING),--sharing) $(if $(ARCH),--arch $(ARCH))
 
 test:
-	scripts/install-packages test
-	scripts/fetch-test-kernels stock
+	scripts/install-packages test arm64
+	scripts/fetch-test-kernels stock arm64
 	scripts/fetch-test-qemu
 	scripts/install-test-peers
 	scripts/install-test-s3
@@ -30,12 +31,13 @@ lint:
 
 # What is too long for `make test`: real kernel builds, and whole comparisons of stock kernels.
 trials:
-	scripts/install-packages kernel source test package image
-	scripts/fetch-test-kernels stock newer
+	scripts/install-packages kernel source test arm64 clang package image
+	scripts/fetch-test-kernels stock newer arm64 arm64-newer
 	scripts/fetch-test-qemu
 	scripts/install-test-peers schemathesis
 	scripts/install-test-gitea
 	cargo test --locked --test cli -- --ignored --test-threads 1 --nocapture --skip conformance::
+	scripts/try-arm64-host
 
 # Damaged input for every reader, with new seeds, for FUZZ_SECONDS each and in 4 GiB of address space.
 fuzz:
@@ -44,7 +46,7 @@ fuzz:
 		cargo test --locked -p slowhound --lib -- --show-output bad_input::
 
 deb:
-	scripts/install-packages package
+	scripts/install-packages package arm64
 	cargo build --release --locked
 	scripts/build-deb target/release/slowhound target
 

@@ -91,7 +91,7 @@ impl<'a> ByHand<'a> {
             &directory.join("workload"),
             RUNS_THE_AGENT,
             &[],
-            slowhound_agent::PROGRAM,
+            slowhound_agent::program_for("x86_64").unwrap(),
         )?;
         write_initramfs(&directory.join("bare"), ONLY_REBOOTS, &["-nostdlib"], &[])?;
         let ccache = stage.lab.join("state/ccache/slowhound");

@@ -56,8 +56,16 @@ impl Stage {
         let kind = seed as usize % PLANTS.len();
         let plant = PLANTS[kind].places.iter().find_map(|(path, function)| {
             self.source_of(path)?;
-            let text = PLANTS[kind].insert(PlantKind::Delay, &self.helper_in(path).2, function)?;
-            Some((PLANTS[kind].subject(PlantKind::Delay), (*path).to_owned(), text))
+            let text = PLANTS[kind].insert(
+                PlantKind::Delay(Default::default()),
+                &self.helper_in(path).2,
+                function,
+            )?;
+            Some((
+                PLANTS[kind].subject(PlantKind::Delay(Default::default())),
+                (*path).to_owned(),
+                text,
+            ))
         });
         let plant = plant.unwrap();
         edits.push(plant.clone());

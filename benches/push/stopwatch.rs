@@ -58,7 +58,7 @@ fn now() -> f64 {
 impl Stopwatch {
     pub fn new(wrappers: &Path) -> Result<Self> {
         fs::create_dir_all(wrappers)?;
-        for program in ["make", "bwrap", arch::QEMU] {
+        for program in ["make", "bwrap", &arch::NATIVE.qemu_program()] {
             fs::write(wrappers.join(program), WRAPPER)?;
             fs::set_permissions(wrappers.join(program), fs::Permissions::from_mode(0o755))?;
         }
@@ -82,8 +82,8 @@ impl Stopwatch {
         let span = |line: &str| {
             let words: Vec<&str> = line.split(' ').collect();
             Span {
-                is_guest: words[0] == arch::QEMU,
-                is_build: words[3] == arch::IMAGE_TARGET,
+                is_guest: words[0] == arch::NATIVE.qemu_program(),
+                is_build: words[3] == arch::NATIVE.kbuild.image_target,
                 start: words[1].parse().unwrap(),
                 end: words[2].parse().unwrap(),
             }

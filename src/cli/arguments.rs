@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use slowhound_model::arch::Arch;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::text;
 use slowhound_model::text::units::Parsed;
@@ -32,4 +33,8 @@ pub async fn resolve(repo: &Path, name: &str, what_it_is_not: &str) -> Result<Co
     }
     let missing = Error::input(format!("{problem} in {}", repository.git_dir().display()));
     Err(repository.advice_on(name).await?.into_iter().fold(missing, Error::hint))
+}
+
+pub fn arch(text: &str) -> std::result::Result<&'static Arch, String> {
+    text.parse().map_err(|known| format!("expected {known}"))
 }

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use serde_json::json;
+use slowhound_model::arch::{self, Arch};
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::id::{FindingId, RequestId};
 use slowhound_model::request::Culprit;
@@ -31,9 +32,12 @@ pub struct Args {
     /// Picks the slowdown's subsystem and its place in the history
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
-    /// Plants a counter that all CPUs write, and not a delay. It takes QEMU 10
+    /// Plants a counter that all CPUs write, and not a delay. On x86-64 it takes QEMU 10
     #[arg(long)]
     sharing: bool,
+    /// `x86_64` or `arm64` [default: the host's]
+    #[arg(long, value_parser = super::arguments::arch)]
+    arch: Option<&'static Arch>,
 }
 
 pub async fn run(session: &Session, args: Args) -> Result<Output> {
@@ -42,9 +46,10 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
         (None, Some(lab)) => lab.join("demo"),
         (None, None) => lab::user_directory("XDG_CACHE_HOME", ".cache")?.join("demo"),
     };
-    doctor::require_for_demo()?;
-    let kind = if args.sharing { PlantKind::Counter } else { PlantKind::Delay };
-    let stage = demo::set_stage(&directory, args.linux.as_deref(), kind, args.seed).await?;
+    let arch = args.arch.unwrap_or(arch::NATIVE);
+    doctor::require_for_demo(arch)?;
+    let kind = if args.sharing { PlantKind::Counter } else { PlantKind::Delay(arch) };
+    let stage = demo::set_stage(&directory, args.linux.as_deref(), (kind, arch), args.seed).await?;
 
     // From here on, this is `serve --once --again`.
     let app = session.app_at(&stage.lab).await?;

@@ -1,16 +1,18 @@
 //! `slowhound doctor`
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde_json::json;
+use slowhound_model::arch::{self, Arch, NATIVE};
 use slowhound_model::error::{Error, Result};
 use slowhound_model::suite::Kit;
+use slowhound_model::text;
 use slowhound_model::text::format;
 use slowhound_model::text::table::Table;
-use slowhound_model::{arch, text};
 use slowhound_runner::build::Sandbox;
-use slowhound_runner::machine::{kvm_obstacle, plugin_obstacle};
+use slowhound_runner::machine::{agent_for, kvm_obstacle, plugin_obstacle};
 use slowhound_runner::package;
 use slowhound_service::lab::{Lab, MACHINES};
 
@@ -25,12 +27,13 @@ pub struct Args {
 }
 
 /// Something that a package provides.
+#[derive(Clone)]
 struct Need {
     /// A program on PATH, or a file by its absolute path.
-    name: &'static str,
-    purpose: &'static str,
-    apt: &'static str,
-    dnf: &'static str,
+    name: Cow<'static, str>,
+    purpose: Cow<'static, str>,
+    apt: Cow<'static, str>,
+    dnf: Cow<'static, str>,
     in_demo: bool,
 }
 
@@ -40,16 +43,21 @@ const fn need(
     [apt, dnf]: [&'static str; 2],
     in_demo: bool,
 ) -> Need {
-    Need { name, purpose, apt, dnf, in_demo }
+    Need {
+        name: Cow::Borrowed(name),
+        purpose: Cow::Borrowed(purpose),
+        apt: Cow::Borrowed(apt),
+        dnf: Cow::Borrowed(dnf),
+        in_demo,
+    }
 }
 
 const BUILDING: &str = "building kernels";
 
-const NEEDS: [Need; 24] = [
+const NEEDS: [Need; 23] = [
     need("git", "fetching and checking out", ["git", "git"], true),
     need("ssh", "`ssh` machines", ["openssh-client", "openssh-clients"], false),
     need("ipmitool", "`power: {ipmi: ...}`", ["ipmitool", "ipmitool"], false),
-    need(arch::QEMU, "the QEMU machines", ["qemu-system-x86", "qemu-system-x86-core"], true),
     need("make", BUILDING, ["make", "make"], true),
     need("gcc", BUILDING, ["gcc", "gcc"], true),
     need("ld", BUILDING, ["binutils", "binutils"], true),
@@ -77,12 +85,42 @@ const NEEDS: [Need; 24] = [
     need("mdadm", "`md`", ["mdadm", "mdadm"], false),
 ];
 
+/// For kernels of this architecture, beside the host's tools.
+fn needs_of(arch: &Arch) -> Vec<Need> {
+    let purpose =
+        if arch.is_native() { "the QEMU machines".to_owned() } else { format!("{arch} guests") };
+    let qemu = Need {
+        name: arch.qemu_program().into(),
+        purpose: purpose.into(),
+        ..need("", "", arch.qemu.packages, true)
+    };
+    let [apt, _] = arch.cross_packages();
+    let compiler = Need {
+        name: (arch.cross_prefix() + "gcc").into(),
+        purpose: format!("{BUILDING} for {arch}").into(),
+        apt: apt.into(),
+        dnf: format!("gcc-{}", arch.triplet()).into(),
+        in_demo: true,
+    };
+    [qemu].into_iter().chain((!arch.is_native()).then_some(compiler)).collect()
+}
+
+/// The host's, and those of the machines that the lab's trees and submissions use.
+fn architectures_of(lab: Option<&Lab>) -> impl Iterator<Item = &'static Arch> {
+    let used = |lab: &Lab, arch: &Arch| {
+        let users = lab.users();
+        let mut names = users.iter().flat_map(|it| lab.settings.pools.spelt_out(it.2));
+        names.any(|it| lab.machine(it).is_ok_and(|it| it.arch == arch))
+    };
+    arch::ALL.into_iter().filter(move |it| it.is_native() || lab.is_some_and(|lab| used(lab, it)))
+}
+
 impl Need {
     fn is_met(&self, lab: Option<&Lab>) -> bool {
         match lab {
-            _ if self.name.starts_with('/') => Path::new(self.name).exists(),
-            Some(lab) => lab.originals_of(&Kit::of(self.name, self.name)).is_ok(),
-            None => which::which(self.name).is_ok(),
+            _ if self.name.starts_with('/') => Path::new(&*self.name).exists(),
+            Some(lab) => lab.originals_of(&Kit::of(&self.name, &self.name), NATIVE).is_ok(),
+            None => which::which(&*self.name).is_ok(),
         }
     }
 }
@@ -91,17 +129,19 @@ impl Need {
 fn install_command(missing: &[&Need]) -> Option<String> {
     let uses_dnf = Path::new("/usr/bin/dnf").exists() && !Path::new("/usr/bin/apt-get").exists();
     let packages: BTreeSet<&str> =
-        missing.iter().map(|need| if uses_dnf { need.dnf } else { need.apt }).collect();
+        missing.iter().map(|need| if uses_dnf { &*need.dnf } else { &*need.apt }).collect();
     let words =
         ["sudo", if uses_dnf { "dnf" } else { "apt" }, "install"].into_iter().chain(packages);
     (!missing.is_empty()).then(|| text::shell_line(words))
 }
 
 /// Before minutes are spent on the source.
-pub fn require_for_demo() -> Result<()> {
+pub fn require_for_demo(arch: &Arch) -> Result<()> {
+    agent_for(arch)?;
+    let needs = [&NEEDS[..], &needs_of(arch)].concat();
     let missing: Vec<&Need> =
-        NEEDS.iter().filter(|need| need.in_demo && !need.is_met(None)).collect();
-    let names: Vec<&str> = missing.iter().map(|need| need.name).collect();
+        needs.iter().filter(|need| need.in_demo && !need.is_met(None)).collect();
+    let names: Vec<&str> = missing.iter().map(|need| &*need.name).collect();
     match install_command(&missing) {
         Some(command) => {
             Err(Error::lab(format!("the demo needs {}", names.join(", "))).hint(command))
@@ -112,15 +152,18 @@ pub fn require_for_demo() -> Result<()> {
 
 pub async fn run(session: &Session, args: Args) -> Output {
     let lab = session.lab();
-    let missing: Vec<&Need> = NEEDS.iter().filter(|need| !need.is_met(lab.as_ref().ok())).collect();
+    let needs = Vec::from_iter(
+        NEEDS.into_iter().chain(architectures_of(lab.as_ref().ok()).flat_map(needs_of)),
+    );
+    let missing: Vec<&Need> = needs.iter().filter(|need| !need.is_met(lab.as_ref().ok())).collect();
     let (mut table, mut entries) = (Table::new(&["what", "found", "note"]), Vec::new());
     let mut check = |name: &str, is_met: bool, note: &str| {
         table.row(&[name, if is_met { "yes" } else { "NO" }, note]);
         entries.push(json!({ "name": name, "ok": is_met, "note": note }));
     };
-    for need in &NEEDS {
+    for need in &needs {
         let is_met = missing.iter().all(|absent| absent.name != need.name);
-        check(need.name, is_met, &format!("for {}", need.purpose));
+        check(&need.name, is_met, &format!("for {}", need.purpose));
     }
     if let Ok(lab) = &lab
         && let Ok(catalog) = lab.catalog()
@@ -135,13 +178,14 @@ pub async fn run(session: &Session, args: Args) -> Output {
                 Some(package) => &format!("for its suite (optional); Debian has it in {package}"),
                 None => "for its suite (optional); name your copy under `programs:`",
             };
-            check(&suite.name, lab.originals_of(&kit).is_ok(), advice);
+            check(&suite.name, lab.originals_of(&kit, NATIVE).is_ok(), advice);
         }
     }
-    let kvm = kvm_obstacle().map(|obstacle| format!("{obstacle}, so the machine `qemu` emulates"));
+    let kvm =
+        kvm_obstacle(NATIVE).map(|obstacle| format!("{obstacle}, so the machine `qemu` emulates"));
     check("KVM", kvm.is_none(), kvm.as_deref().unwrap_or("for the machine `qemu`"));
 
-    let plugin = plugin_obstacle(Path::new(arch::QEMU))
+    let plugin = plugin_obstacle(Path::new(&NATIVE.qemu_program()))
         .await
         .map(|it| format!("{it}, so profiles are only sampled"));
     check(
@@ -157,6 +201,16 @@ pub async fn run(session: &Session, args: Args) -> Output {
             advice.is_none(),
             advice.as_deref().unwrap_or("for contention and false sharing"),
         );
+    }
+
+    for arch in arch::ALL.into_iter().filter(|it| !it.is_native()) {
+        let lack = agent_for(arch).err().map(|it| text::one_line(&it.to_string()));
+        let note = format!("for {arch} machines (optional)");
+        check(&format!("the agent for {arch}"), lack.is_none(), lack.as_ref().unwrap_or(&note));
+        for need in needs_of(arch).iter().filter(|it| needs.iter().all(|own| own.name != it.name)) {
+            let note = format!("for {} (optional); Debian has it in {}", need.purpose, need.apt);
+            check(&need.name, need.is_met(None), &note);
+        }
     }
 
     let obstacle = Sandbox::warning().await;
@@ -198,9 +252,10 @@ pub async fn run(session: &Session, args: Args) -> Output {
     text.extend(
         install.iter().map(|line| format!("\nTo install what is missing:\n\n    {line}\n")),
     );
-    let missing: Vec<&str> = missing.iter().map(|need| need.name).collect();
+    let missing: Vec<&str> = missing.iter().map(|need| &*need.name).collect();
     let problems = [&faults[..], &notes].concat();
-    let json = json!({ "checks": entries, "missing": missing, "install": install, "problems": problems, "needs": faults });
+    let agents = Vec::from_iter(arch::ALL.into_iter().filter(|it| agent_for(it).is_ok()));
+    let json = json!({ "checks": entries, "agents": agents, "missing": missing, "install": install, "problems": problems, "needs": faults });
     let output = Output::new(text, json);
     match faults.first() {
         Some(first) => output.failing_with(&Error::new(
@@ -227,12 +282,13 @@ async fn faults_of(
             .flat_map(|it| lab.build_settings(tree, &*lab.machine(it)?))
             .any(|it| it.uses_kbuild())
     };
-    let tools = Vec::from_iter(missing.iter().copied().filter(|need| need.purpose == BUILDING));
+    let tools =
+        Vec::from_iter(missing.iter().copied().filter(|need| need.purpose.starts_with(BUILDING)));
     if let Some(command) = install_command(&tools)
         && lab.settings.objects.is_none()
         && lab.users().iter().enumerate().any(uses_kbuild)
     {
-        let names = Vec::from_iter(tools.iter().map(|need| need.name)).join(", ");
+        let names = Vec::from_iter(tools.iter().map(|need| &*need.name)).join(", ");
         faults.push(Error::lab(format!("building kernels takes {names}")).hint(command));
     }
     faults
@@ -249,7 +305,7 @@ fn notes_on(lab: &Lab) -> Vec<Error> {
     let check = |name: &String| lab.machine(name)?.check();
     notes.extend(MACHINES.names(&lab.root).iter().filter_map(|name| check(name).err()));
     notes.extend(lab.settings.mail.oversights().into_iter().map(Error::input));
-    let programs = lab.programs().all();
+    let programs = lab.all_programs();
     notes.extend(programs.iter().filter_map(|it| lab.warning_about(it)).map(Error::input));
     let machines = lab.settings.submissions.machines.iter().flat_map(|name| lab.machine(name));
     notes.extend(machines.filter_map(|machine| machine.require_fit_for_untrusted().err()));

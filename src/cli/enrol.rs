@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use serde_json::json;
 use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::text;
 use slowhound_model::yaml::Source;
-use slowhound_model::{arch, text};
+use slowhound_runner::image::Image;
 use slowhound_runner::machine::Machine;
 use slowhound_runner::machine::ssh::{self, Checked, Client, Enrolment, Ssh};
 use slowhound_service::lab::{MACHINES, is_name};
@@ -59,7 +60,7 @@ pub async fn add(session: &Session, args: AddArgs) -> Result<Output> {
     if let Some(given) = &args.host_key {
         client.host_key = Some(ssh::pinned_key(&client, given).await?);
     }
-    let enrolment = Enrolment::of(client, &lab.programs().agent()?).await?;
+    let enrolment = Enrolment::of(client, |arch| lab.programs(arch).agent()).await?;
 
     let (config, path) =
         (format!("machines/{name}.config"), lab.root.join(format!("machines/{name}.yaml")));
@@ -87,18 +88,18 @@ pub async fn check(session: &Session, args: CheckArgs) -> Result<Output> {
         let hint = format!("`slowhound run KERNEL --job smoke --machine {name}` tries any other");
         return Err(Error::input(format!("{name} is no `ssh` machine")).hint(hint));
     };
-    let keep = |path: &PathBuf| match fs::read(path).or_input_at("read", path)? {
-        bytes if arch::is_kernel_image(&bytes) => {
-            Ok(app.lab.image_path(&app.lab.keep_image(path, &bytes, &ssh.drivers)?))
-        }
-        _ => Err(Error::input(format!("{} is not a Linux kernel image", path.display()))),
+    let keep = |path: &PathBuf| {
+        let image = Image::read(path, path)?;
+        app.lab.require_fit(&machine, &image, path)?;
+        Result::Ok(app.lab.image_path(&app.lab.keep_image(path, &image.bytes, &ssh.drivers)?))
     };
     let image = args.kernel.as_ref().map(keep).transpose()?;
     let directory = app.lab.state().join("checks").join(&machine.name);
     let _machine = app.inventory().occupy(&machine.name).await?;
     app.inventory().require_unreserved(&machine.name).await?;
     let _ = fs::remove_dir_all(&directory);
-    let checks = ssh.check(&machine, &app.lab.programs().agent()?, image, &directory).await?;
+    let checks =
+        ssh.check(&machine, &app.lab.programs(machine.arch).agent()?, image, &directory).await?;
 
     let line = |Checked { check, result, detail }: &Checked| {
         format!("{check:<8} {result:<8} {}\n", detail.replace('\n', "\n                  "))

@@ -134,7 +134,11 @@ impl What {
         let profiling = PROFILINGS.iter().find(|it| self.profile.as_deref() == Some(it.0));
         Ok(DraftOptions {
             jobs: &self.jobs,
-            program: self.program.get_or_try_init(|| self.own.keep(app)).await?.as_ref(),
+            program: self
+                .program
+                .get_or_try_init(|| self.own.keep(app, &self.machines))
+                .await?
+                .as_ref(),
             cases: &self.cases,
             overrides,
             metric: judging.metric.as_deref(),

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use slowhound_model::arch;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::suite::Program;
 use slowhound_model::text::{self, units::Parsed};
@@ -36,7 +37,7 @@ impl OwnProgram {
     }
 
     /// Gives the lab its copy.
-    pub async fn keep(&self, app: &App) -> Result<Option<Program>> {
+    pub async fn keep(&self, app: &App, machines: &[String]) -> Result<Option<Program>> {
         let Some((written, better)) = self.program.as_ref().zip(self.better) else {
             return Ok(None);
         };
@@ -48,7 +49,9 @@ impl OwnProgram {
             path = arguments.remove(0).into();
         }
         arguments.extend(self.arguments.clone());
-        let digest = app.lab.programs().take_program(&path).await?.digest;
+        let first = app.lab.settings.pools.spelt_out(machines).into_iter().next();
+        let arch = first.map_or(Ok(arch::NATIVE), |it| app.lab.machine(it).map(|it| it.arch))?;
+        let digest = app.lab.programs(arch).take_program(&path).await?.digest;
         app.artifacts().share_programs(&[]).await?;
         let file = text::one_line(&path.file_name().unwrap_or_default().to_string_lossy());
         Ok(Some(Program { file, arguments, better, digest }))

@@ -252,7 +252,8 @@ async fn offer_of(app: &App, args: &Args, posted: Posted, range: Option<Range>) 
     let to: Vec<_> = args.mail_to.iter().map(person_of).collect();
     let answer_to = (!to.is_empty()).then(|| Addressee { to, ..source.thread() });
     let Posted { title, base, jobs, machines, each, .. } = posted;
-    let (channel, program) = (SubmittedVia::CommandLine, args.own.keep(app).await?);
+    let own = if machines.is_empty() { &app.lab.settings.submissions.machines } else { &machines };
+    let (channel, program) = (SubmittedVia::CommandLine, args.own.keep(app, own).await?);
     Ok(Offer {
         source,
         title,

@@ -65,6 +65,18 @@ fn it_is_searched_again_ever_more_rarely_until_a_culprit_explains_it() {
 }
 
 #[test]
+fn a_machine_of_another_architecture_does_not_inherit_it() {
+    let (lab, _) = with_remainder();
+    let owed = lab.owed();
+    lab.add_machine("arm", "arch: arm64");
+    lab.edit_settings("machines: [scripted]", "machines: [arm]");
+    lab.remove("on-run");
+    lab.set_time(START + 6 * HOUR);
+    lab.serve();
+    assert_eq!(lab.owed(), owed);
+}
+
+#[test]
 fn once_accepted_it_is_the_baseline_and_hides_no_new_loss() {
     let (lab, _) = with_remainder();
     assert_has(&lab.error(2, "owed accept 1 --reason ' '"), "empty");

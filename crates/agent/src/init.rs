@@ -8,21 +8,24 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
+use crate::arch::NATIVE;
 use crate::landing::Landed;
 use crate::launch::Environment;
 use crate::sys::{self, checked, while_doing};
 use crate::wire::{self, LANDING_PATH, Message, PLAN_PATH, Pairs, Plan};
 use crate::{network, runner};
 
-/// The second serial port. The first is the console, where the kernel may write at any time.
-const RESULTS_PORT: &str = "/dev/ttyS1";
-
 pub fn run_as_init() -> ! {
     // Without devtmpfs, the initramfs's own device nodes serve.
     let _ = mount("devtmpfs", "/dev");
+    // Not the console, where the kernel may write at any time.
+    let port = format!("/dev/ttyS{}", NATIVE.qemu.results_port);
     let outcome = match fs::read_to_string(LANDING_PATH) {
         Ok(landing) => run_on_hardware(&landing).map_err(while_doing("no way to the lab")),
-        Err(_) => run_in_guest().map_err(while_doing(&format!("no results port: {RESULTS_PORT}"))),
+        Err(_) => run_in_guest(&port).map_err(while_doing(&format!(
+            "no results port: {port}, which takes {}",
+            NATIVE.qemu.results_need
+        ))),
     };
     if let Err(error) = outcome {
         eprintln!("{}: {error}", wire::AGENT_NAME);
@@ -33,8 +36,8 @@ pub fn run_as_init() -> ! {
     sys::_exit(1)
 }
 
-fn run_in_guest() -> io::Result<()> {
-    let mut port = OpenOptions::new().write(true).open(RESULTS_PORT)?;
+fn run_in_guest(path: &str) -> io::Result<()> {
+    let mut port = OpenOptions::new().write(true).open(path)?;
     let port = &mut SerialPort(&mut port);
     prepare().and_then(|plan| run(&plan, Vec::new(), port)).or_else(|error| report(&error, port))
 }

@@ -4,6 +4,8 @@
 //! `build.rs` compiles this directory alone into a static program, so it may
 //! use the standard library and the C library but no crate.
 
+#[path = "../../arch/src/architectures/mod.rs"]
+mod arch;
 mod arguments;
 mod block;
 mod draw;

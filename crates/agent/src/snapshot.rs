@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::files::{matching, name_of, setting_in, text_of};
-use crate::wire::Pairs;
+use crate::wire::{Pairs, processor_in};
 
 /// What the kernel does not offer is left out.
 pub fn snapshot() -> Pairs<String> {
@@ -17,7 +17,7 @@ pub fn snapshot() -> Pairs<String> {
     let huge =
         |name: &str| setting_in(&text_of(format!("/sys/kernel/mm/transparent_hugepage/{name}")));
     let plain = [
-        ("cpu", field(&cpuinfo, "model name")),
+        ("cpu", processor_in(&cpuinfo).unwrap_or_default()),
         ("cpus", text_of("/sys/devices/system/cpu/online")),
         ("microcode", field(&cpuinfo, "microcode")),
         ("nodes", text_of("/sys/devices/system/node/online")),

@@ -3,70 +3,14 @@
 use std::ffi::{c_char, c_int, c_long, c_uint, c_ulong, c_void};
 use std::fs::File;
 use std::os::fd::FromRawFd;
+use std::sync::LazyLock;
 use std::{io, ptr};
 
-/// System calls without a wrapper.
-#[cfg(target_arch = "x86_64")]
-pub mod number {
-    use std::ffi::c_long;
+use crate::arch::NATIVE;
+pub use crate::arch::syscall as number;
 
-    pub const ACCESS: c_long = 21;
-    pub const BRK: c_long = 12;
-    pub const CLOCK_GETTIME: c_long = 228;
-    pub const COPY_FILE_RANGE: c_long = 326;
-    pub const EPOLL_CREATE1: c_long = 291;
-    pub const EPOLL_CTL: c_long = 233;
-    pub const EPOLL_PWAIT: c_long = 281;
-    pub const FALLOCATE: c_long = 285;
-    pub const FCNTL: c_long = 72;
-    pub const FINIT_MODULE: c_long = 313;
-    pub const FSTATFS: c_long = 138;
-    pub const FUTEX: c_long = 202;
-    pub const GETRANDOM: c_long = 318;
-    pub const GETRUSAGE: c_long = 98;
-    pub const IO_URING_ENTER: c_long = 426;
-    pub const IO_URING_SETUP: c_long = 425;
-    pub const KEXEC_FILE_LOAD: c_long = 320;
-    pub const MADVISE: c_long = 28;
-    pub const MEMFD_CREATE: c_long = 319;
-    pub const MINCORE: c_long = 27;
-    pub const MLOCK: c_long = 149;
-    pub const MMAP: c_long = 9;
-    pub const MPROTECT: c_long = 10;
-    pub const MREMAP: c_long = 25;
-    pub const MSGCTL: c_long = 71;
-    pub const MSGGET: c_long = 68;
-    pub const MSGRCV: c_long = 70;
-    pub const MSGSND: c_long = 69;
-    pub const MUNLOCK: c_long = 150;
-    pub const MUNMAP: c_long = 11;
-    pub const PERF_EVENT_OPEN: c_long = 298;
-    pub const PRCTL: c_long = 157;
-    pub const PREADV: c_long = 295;
-    pub const PRLIMIT: c_long = 302;
-    pub const PSELECT6: c_long = 270;
-    pub const RT_SIGPROCMASK: c_long = 14;
-    pub const SCHED_GETAFFINITY: c_long = 204;
-    pub const SCHED_SETAFFINITY: c_long = 203;
-    pub const SEMCTL: c_long = 66;
-    pub const SEMGET: c_long = 64;
-    pub const SEMOP: c_long = 65;
-    pub const SENDFILE: c_long = 40;
-    pub const SETSOCKOPT: c_long = 54;
-    pub const SHMAT: c_long = 30;
-    pub const SHMCTL: c_long = 31;
-    pub const SHMDT: c_long = 67;
-    pub const SHMGET: c_long = 29;
-    pub const SIGALTSTACK: c_long = 131;
-    pub const SPLICE: c_long = 275;
-    pub const TIMERFD_CREATE: c_long = 283;
-    pub const TIMERFD_SETTIME: c_long = 286;
-    pub const TIMER_CREATE: c_long = 222;
-    pub const TIMER_DELETE: c_long = 226;
-    pub const TIMER_SETTIME: c_long = 223;
-}
-
-pub const PAGE: usize = 4096;
+/// For data that is read or written, whatever the size of a page.
+pub const BLOCK: usize = 4096;
 pub const PROT_NONE: c_int = 0;
 pub const PROT_READ: c_int = 0x1;
 pub const PROT_READ_WRITE: c_int = 0x3;
@@ -133,6 +77,7 @@ unsafe extern "C" {
     pub safe fn getrlimit(resource: c_int, limits: &mut [u64; 2]) -> c_int;
     pub safe fn setrlimit(resource: c_int, limits: &[u64; 2]) -> c_int;
     pub safe fn waitpid(pid: c_int, status: &mut c_int, options: c_int) -> c_int;
+    pub fn access(path: *const c_char, mode: c_int) -> c_int;
     pub fn fork() -> c_int;
     pub fn getifaddrs(list: *mut *mut c_void) -> c_int;
     pub fn ioctl(fd: c_int, request: c_ulong, ...) -> c_int;
@@ -162,6 +107,14 @@ unsafe extern "C" {
     pub fn swapon(path: *const c_char, flags: c_int) -> c_int;
     pub fn syscall(number: c_long, ...) -> c_long;
     pub fn umount(target: *const c_char) -> c_int;
+}
+
+/// In bytes. It is a constant where it can be, since timed loops use it.
+#[inline(always)]
+pub fn page() -> usize {
+    const AT_PAGESZ: c_ulong = 6;
+    static SIZE: LazyLock<usize> = LazyLock::new(|| getauxval(AT_PAGESZ) as usize);
+    NATIVE.page_bytes.unwrap_or_else(|| *SIZE)
 }
 
 /// Turns C's "-1 and errno" into a result.

@@ -13,6 +13,7 @@ use serde_json::Value;
 use slowhound_stats::{CommitId, Digest};
 use utoipa::ToSchema;
 
+use crate::arch::Arch;
 use crate::error::{Code, Context, Error, Result};
 use crate::job::Case;
 use crate::{limit, text};
@@ -75,6 +76,9 @@ pub struct BuildPlan {
 /// The machine, as far as a guest can be like it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Guest {
+    #[serde(default, skip_serializing_if = "Arch::is_implied")]
+    #[schema(value_type = String)]
+    pub arch: &'static Arch,
     pub nr_cpu: u64,
     pub nr_node: u64,
     pub memory: Option<u64>,

@@ -1,7 +1,6 @@
 //! The types that all other crates share, and the readers of jobs, suites and mail. It does no I/O.
 
 pub mod account;
-pub mod arch;
 pub mod bundle;
 pub mod costs;
 pub mod digest;
@@ -26,3 +25,5 @@ pub mod yaml;
 
 #[cfg(any(test, feature = "testing"))]
 pub mod samples;
+
+pub use slowhound_arch as arch;

@@ -45,6 +45,7 @@ pub fn bisection_of(graph: Graph, cases: &[&str]) -> Request {
         profiling: Profiling::Off,
         metric: None,
         machine: MachineFacts {
+            arch: Default::default(),
             name: "rack-1".into(),
             digest: Digest::default(),
             description: "a server, 8 CPUs".into(),

@@ -1,7 +1,4 @@
-//! Which cache lines move between the guest's CPUs.
-//!
-//! QEMU runs the CPUs in turn, for thousands of instructions each. So their accesses are queued, and
-//! replayed in short turns, as if they had run side by side. The caches have no limit of size.
+//! Which cache lines move between the guest's CPUs. The caches have no limit of size.
 //!
 //! Variables have their places from `globals.rs`, and what moves only where the linker has put them
 //! is counted apart.
@@ -23,14 +20,6 @@ use crate::tree::QuickMap;
 
 pub const MAX_CPUS: usize = 16;
 
-/// In instructions: about as many as a real CPU runs while one line moves.
-const TURN: u64 = 256;
-
-/// In instructions: how long a CPU waits for a line that others fight over with atomics. On a large
-/// machine there is a queue for it, so that it has mostly gone again by the CPU's next access. Other
-/// lines have no such queue, since a lock may keep the other CPUs away.
-const WAIT: u64 = 2048;
-
 pub const LINE_BYTES: u64 = 64;
 
 /// So many transfers of a line: to have its accesses noted, and to have them written.
@@ -38,7 +27,6 @@ const WARM: u32 = 2;
 const HOT: u32 = 12;
 
 /// The guest may be hostile, so nothing grows without bounds.
-const MAX_QUEUED: usize = 1 << 16;
 const MAX_LINES: usize = 1 << 22;
 const MAX_SITES: usize = 1 << 18;
 
@@ -70,14 +58,9 @@ struct Totals {
 #[derive(Default)]
 pub struct Caches {
     pub globals: Globals,
-    /// By CPU. Each has the instructions that the CPU had run by then.
-    queues: [Vec<(u64, Access)>; MAX_CPUS],
+    /// By CPU: the instructions that it has run.
     clocks: [u64; MAX_CPUS],
-    /// The clocks at the last replay.
-    replayed: [u64; MAX_CPUS],
     cpu: usize,
-    /// A bit for each CPU that has had a slice since the last replay.
-    have_run: u16,
     /// By place, and for globals also by address. No place of a global is an address.
     lines: QuickMap<u64, Line>,
     /// Each with its CPU, and then its runs, its transfers, and those as linked.
@@ -107,23 +90,11 @@ impl Caches {
     }
 
     pub fn switch_to(&mut self, cpu: usize) {
-        self.have_run |= 1 << self.cpu;
-        if self.have_run >> cpu & 1 == 1 {
-            self.replay();
-        }
         self.cpu = cpu;
     }
 
     pub fn advance(&mut self, instructions: u32) {
         self.clocks[self.cpu] += u64::from(instructions);
-    }
-
-    /// The clock has been advanced by its whole block, of which so many instructions are `left`.
-    pub fn access(&mut self, access: Access, left: u16) {
-        self.queues[self.cpu].push((self.clocks[self.cpu].saturating_sub(left.into()), access));
-        if self.queues[self.cpu].len() >= MAX_QUEUED {
-            self.replay();
-        }
     }
 
     pub fn count_atomic(&mut self, node: u32) {
@@ -136,33 +107,12 @@ impl Caches {
         &mut self.by_node[node]
     }
 
-    fn replay(&mut self) {
-        let (mut queues, starts) = (std::mem::take(&mut self.queues), self.replayed);
-        let mut waits = [0; MAX_CPUS];
-        let turn_of =
-            |cpu: usize, clock: u64, wait: u64| (clock.saturating_sub(starts[cpu]) + wait) / TURN;
-        let mut rests = queues.each_ref().map(Vec::as_slice);
-        while let Some(turn) = rests
-            .iter()
-            .enumerate()
-            .filter_map(|it| Some(turn_of(it.0, it.1.first()?.0, waits[it.0])))
-            .min()
-        {
-            for (cpu, rest) in rests.iter_mut().enumerate() {
-                while let [(clock, access), later @ ..] = *rest
-                    && turn_of(cpu, *clock, waits[cpu]) <= turn
-                {
-                    waits[cpu] += if self.apply(*access, cpu, *clock) { WAIT } else { 0 };
-                    *rest = later;
-                }
-            }
-        }
-        queues.iter_mut().for_each(Vec::clear);
-        (self.queues, self.have_run, self.replayed) = (queues, 0, self.clocks);
-    }
-
-    /// Returns whether the CPU has had to queue for the line.
-    fn apply(&mut self, access: Access, cpu: usize, clock: u64) -> bool {
+    /// The clock has been advanced by its whole block, of which so many instructions are `left`.
+    ///
+    /// Returns whether it has fetched a line that the other CPUs queue for, which is one with atomics.
+    /// Other lines have no such queue, since a lock may keep the other CPUs away.
+    pub fn access(&mut self, access: Access, left: u16) -> bool {
+        let (cpu, clock) = (self.cpu, self.clocks[self.cpu].saturating_sub(left.into()));
         if self.lines.len() >= MAX_LINES {
             self.has_overflowed = true;
             return false;
@@ -207,7 +157,6 @@ impl Caches {
 
     /// None if the case did not fit. `numbers` has each node's number in the text.
     pub fn end_case(&mut self, numbers: &[u32]) -> Option<String> {
-        self.replay();
         let next = Self { cpu: self.cpu, ..Self::new(std::mem::take(&mut self.globals)) };
         let (case, mut text) = (std::mem::replace(self, next), String::new());
         for (number, Totals { atomics, transfers }) in numbers.iter().zip(&case.by_node) {
@@ -246,21 +195,21 @@ impl Caches {
 mod tests {
     use super::*;
 
-    const GLOBAL: u64 = crate::x86::IMAGE_AND_MODULES.start + 4096;
+    const GLOBAL: u64 = 0xffff_ffff_8000_1000;
 
     fn access_to(address: u64, is_write: bool) -> Access {
         Access { address, node: 0, instruction: 0, size: 4, is_write, is_atomic: false }
     }
 
-    /// Of two CPUs that each make one access in each of 1,000 turns, in slices of so many turns.
-    fn text_of(starts: &[u64], accesses: [(u64, bool); 2], slice: u32) -> String {
+    /// Of two CPUs that each make 1,000 accesses, so many in each turn.
+    fn text_of(starts: &[u64], accesses: [(u64, bool); 2], turn: u32) -> String {
         let mut caches = Caches::new(Globals::new(starts.to_vec(), Vec::new()));
-        for cpu in [1, 0].into_iter().cycle().take(2000 / slice as usize) {
+        caches.globals.area = GLOBAL..GLOBAL + 4096;
+        for cpu in [1, 0].into_iter().cycle().take(2000 / turn as usize) {
             let (address, is_write) = accesses[cpu];
             caches.switch_to(cpu);
-            for _ in 0..slice {
+            for _ in 0..turn {
                 caches.access(access_to(address, is_write), 0);
-                caches.advance(TURN as u32);
             }
         }
         caches.end_case(&[1]).unwrap()
@@ -272,15 +221,15 @@ mod tests {
         own.map(|it| u64::from_str_radix(it.rsplit(' ').next().unwrap(), 16).unwrap()).sum()
     }
 
-    fn transfers(accesses: [(u64, bool); 2], slice: u32) -> u64 {
-        sum_in(&text_of(&[], accesses, slice), "shared")
+    fn transfers(accesses: [(u64, bool); 2], turn: u32) -> u64 {
+        sum_in(&text_of(&[], accesses, turn), "shared")
     }
 
     #[test]
     fn neighbouring_globals_share_only_as_linked_but_the_parts_of_one_always() {
         let neighbours = [(GLOBAL + 8, true), (GLOBAL + 12, true)];
         let moves = |starts: &[u64], accesses| {
-            let text = text_of(starts, accesses, 10);
+            let text = text_of(starts, accesses, 1);
             ["shared", "access"].map(|it| sum_in(&text, it) > 1800)
         };
         assert_eq!(moves(&[GLOBAL + 8, GLOBAL + 12, GLOBAL + 16], neighbours), [false, true]);
@@ -291,24 +240,19 @@ mod tests {
     }
 
     #[test]
-    fn a_line_that_atomics_fight_over_is_gone_again_by_the_next_access() {
-        let moves = |is_atomic: bool| {
+    fn cpus_queue_only_for_a_line_with_atomics_that_another_has() {
+        let queues = |is_atomic: bool| {
             let mut caches = Caches::default();
-            for cpu in (0..4).cycle().take(100) {
+            [0, 1, 1].map(|cpu| {
                 caches.switch_to(cpu);
-                for _ in 0..3 {
-                    caches.access(Access { is_atomic, ..access_to(0, true) }, 0);
-                    caches.access(access_to(8, false), 0);
-                    caches.advance(1000);
-                }
-            }
-            sum_in(&caches.end_case(&[1]).unwrap(), "shared")
+                caches.access(Access { is_atomic, ..access_to(0, true) }, 0)
+            })
         };
-        assert!(moves(false) < 300 && moves(true) > 450, "{:?}", [false, true].map(moves));
+        assert_eq!([false, true].map(queues), [[false; 3], [false, true, false]]);
     }
 
     #[test]
-    fn a_hold_lasts_for_its_own_cpus_instructions_across_slices() {
+    fn a_hold_lasts_for_its_own_cpus_instructions_across_turns() {
         let mut caches = Caches::default();
         for turn in 0..100 {
             caches.switch_to(turn % 2);
@@ -326,17 +270,14 @@ mod tests {
     }
 
     #[test]
-    fn a_line_that_two_write_moves_in_every_turn_however_long_the_slices() {
-        for slice in [1, 10, 100] {
-            let moves = transfers([(0, true), (8, true)], slice);
-            assert!((1800..2000).contains(&moves), "{moves} in slices of {slice}");
-        }
+    fn a_line_that_two_write_moves_once_in_every_turn() {
+        assert_eq!([1, 10].map(|turn| transfers([(0, true), (8, true)], turn)), [1999, 199]);
     }
 
     #[test]
     fn a_line_that_is_only_read_or_has_one_user_stays() {
         assert_eq!(transfers([(0, false), (0, false)], 10), 1);
         assert_eq!(transfers([(0, true), (64, true)], 10), 0);
-        assert!(transfers([(0, true), (8, false)], 10) > 1900);
+        assert!(transfers([(0, true), (8, false)], 1) > 1900);
     }
 }

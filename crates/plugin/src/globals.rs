@@ -1,14 +1,17 @@
 //! Any commit moves the kernel's global and per-CPU variables. So in the model each has lines of its
 //! own, as if it were aligned.
 
+use std::ops::Range;
+
 use crate::coherence::{LINE_BYTES, MAX_CPUS};
 use crate::tree::QuickMap;
-use crate::x86::IMAGE_AND_MODULES;
 
 const WORD_BYTES: u64 = 8;
 
 #[derive(Default)]
 pub struct Globals {
+    /// Where the kernel has global variables, named or not.
+    pub area: Range<u64>,
     image: Variables,
     per_cpu: Variables,
     /// What each CPU adds to a per-CPU variable's address in the map.
@@ -44,7 +47,7 @@ impl Globals {
     pub fn new(image: Vec<u64>, per_cpu: Vec<u64>) -> Self {
         let [image, per_cpu] =
             [image, per_cpu].map(|starts| Variables { starts, ..Variables::default() });
-        Self { image, per_cpu, bases: Vec::new() }
+        Self { image, per_cpu, ..Self::default() }
     }
 
     /// From an access by a CPU to its own variable at `offset`.
@@ -65,8 +68,8 @@ impl Globals {
     pub fn place_of(&mut self, address: u64) -> u64 {
         if self.image.has(address) {
             self.image.place_of(address)
-        } else if IMAGE_AND_MODULES.contains(&address) {
-            let offset = address - IMAGE_AND_MODULES.start;
+        } else if self.area.contains(&address) {
+            let offset = address - self.area.start;
             1 << 62 | (offset / WORD_BYTES * LINE_BYTES + offset % WORD_BYTES)
         } else if let Some((cpu, offset)) = self.per_cpu(address) {
             (cpu as u64 + 1) << 56 | self.per_cpu.place_of(offset)

@@ -11,4 +11,4 @@ mod globals;
 #[cfg(test)]
 mod tree;
 #[cfg(test)]
-mod x86;
+mod turns;

@@ -3,18 +3,23 @@
 //! `build.rs` compiles this directory alone into a shared library, so it may use no crate. It takes
 //! these arguments, and without any it only says that it was loaded:
 //!
+//! - `arch=NAME`: the guest's.
 //! - `output=FILE`: where each case's counts go.
 //! - `boot=N`: the mark that ends the boot, before which nothing is followed.
 //! - `start=N`, `stop=N`, `end=N`: the marks around what is measured, and behind a case.
 //! - `cpu-start=N`, `cpu-stop=N`: the marks around what is measured on one CPU.
 //! - `globals=FILE`, with several CPUs: where the variables start, in hexadecimal. The first line has
 //!   the global ones, and the second the per-CPU ones.
+//! - `image-bytes=N`, with several CPUs: the kernel's size in memory, where its architecture needs that.
+//! - `seed=N`, with several CPUs: for the lengths of their turns.
 
+#[path = "../../arch/src/architectures/mod.rs"]
+mod arch;
 mod coherence;
 mod globals;
 mod qemu;
 mod tree;
-mod x86;
+mod turns;
 
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_char, c_int, c_uint};
@@ -23,16 +28,18 @@ use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{process, slice};
 
+use arch::{Arch, Counting, Kind};
 use coherence::{Access, Caches, MAX_CPUS};
 use globals::Globals;
-use qemu::{Handle, Id, LOADS_AND_STORES, NO_REGISTERS, OnAccess, OnRun};
+use qemu::{Handle, Id, NO_REGISTERS, OnRun};
 use tree::{Block, Tree};
-use x86::Kind;
+use turns::Turns;
 
 /// A guest must not fill the disk.
 const MAX_OUTPUT_BYTES: usize = 256 << 20;
 
 struct Plugin {
+    arch: &'static Counting,
     tree: Tree,
     output: File,
     written: usize,
@@ -43,9 +50,11 @@ struct Plugin {
     smp: Option<Smp>,
 }
 
-#[derive(Default)]
 struct Smp {
     caches: Caches,
+    image_bytes: u64,
+    turns: Turns,
+    cpu_exit: qemu::CpuExit,
     /// Only the CPUs' thread can look it up.
     current_cpu: Option<&'static AtomicUsize>,
     /// Its values: the latest, and all in the order of their first run.
@@ -71,6 +80,7 @@ impl Plugin {
         let value = |key: &str| arguments.iter().find_map(|it| it.strip_prefix(key));
         let mark = |key: &str, then: OnRun| Some((value(key)?.parse().ok()?, then));
         Some(Self {
+            arch: &value("arch=")?.parse::<&Arch>().ok()?.counting,
             tree: Tree::new(),
             output: File::create(value("output=")?).ok()?,
             written: 0,
@@ -91,7 +101,18 @@ impl Plugin {
                     });
                     let caches =
                         Caches::new(Globals::new(lists.next().flatten()?, lists.next().flatten()?));
-                    qemu::current_cpu().map(|_| Some(Smp { caches, ..Smp::default() }))?
+                    let turns = Turns::new(value("seed=")?.parse().ok()?);
+                    let cpu_exit = qemu::current_cpu().and(qemu::cpu_exit())?;
+                    let image_bytes = value("image-bytes=")?.parse().ok()?;
+                    Some(Smp {
+                        caches,
+                        image_bytes,
+                        turns,
+                        cpu_exit,
+                        current_cpu: None,
+                        running: 0,
+                        cpus: Vec::new(),
+                    })
                 }
                 _ => return None,
             },
@@ -106,9 +127,22 @@ impl Plugin {
             let cpu = smp.cpus.iter().position(|&it| it == now).unwrap_or(smp.cpus.len());
             smp.cpus.extend((cpu == smp.cpus.len()).then_some(now));
             smp.caches.switch_to(cpu);
+            smp.turns.begin();
             self.tree.switch_to(cpu);
         }
         smp.caches.advance(instructions);
+        if self.tree.running_node().is_some() && smp.turns.run(instructions) {
+            smp.end_turn();
+        }
+    }
+}
+
+impl Smp {
+    /// Behind the running block. If the other CPUs are idle, this one has the next turn too.
+    fn end_turn(&mut self) {
+        self.turns.begin();
+        // SAFETY: it is QEMU's own pointer to the CPU that has called back.
+        unsafe { (self.cpu_exit)(self.running) };
     }
 }
 
@@ -147,7 +181,7 @@ extern "C" fn on_translation_in_boot(id: Id, block: Handle) {
         for index in (0..qemu::qemu_plugin_tb_n_insns(block)).filter(|_| !is_kernel) {
             let mut buffer = [0; qemu::MAX_BYTES];
             let bytes = qemu::bytes_of(qemu::qemu_plugin_tb_get_insn(block, index), &mut buffer);
-            if plugin.boot_mark.take_if(|mark| x86::kind_of(bytes) == Kind::Mark(*mark)).is_some() {
+            if plugin.boot_mark.take_if(|it| plugin.arch.mark.is(bytes, *it)).is_some() {
                 qemu::qemu_plugin_reset(id, begin);
             }
         }
@@ -157,54 +191,57 @@ extern "C" fn on_translation_in_boot(id: Id, block: Handle) {
 extern "C" fn on_translation(_: Id, block: Handle) {
     // SAFETY: the handles are those of the block that QEMU is translating.
     with_plugin(|plugin| unsafe {
-        let address = qemu::qemu_plugin_tb_vaddr(block);
-        let is_kernel = address.cast_signed() < 0;
-        if let Some(smp) = &mut plugin.smp {
-            smp.current_cpu = smp.current_cpu.or_else(qemu::current_cpu);
-        }
+        let (arch, address) = (plugin.arch, qemu::qemu_plugin_tb_vaddr(block));
+        let (is_kernel, is_smp) = (address.cast_signed() < 0, plugin.smp.is_some());
         let (mut sizes, mut bytes, mut last) = (Vec::new(), Vec::new(), (Kind::Other, block));
-        let (length, mut next) = (qemu::qemu_plugin_tb_n_insns(block), address);
+        let length = qemu::qemu_plugin_tb_n_insns(block);
         for index in 0..length {
             let (at, mut buffer) =
                 (qemu::qemu_plugin_tb_get_insn(block, index), [0; qemu::MAX_BYTES]);
             let own = qemu::bytes_of(at, &mut buffer);
-            last = (x86::kind_of(own), at);
-            let is_it = |mark: &&(u32, OnRun)| !is_kernel && last.0 == Kind::Mark(mark.0);
-            for &(_, then) in plugin.marks.iter().filter(is_it) {
-                qemu::qemu_plugin_register_vcpu_insn_exec_cb(at, then, NO_REGISTERS, 0);
+            last = (if is_kernel { (arch.kind_of)(own) } else { Kind::Other }, at);
+            for mark in plugin.marks.iter().filter(|it| !is_kernel && arch.mark.is(own, it.0)) {
+                qemu::on_run(at, mark.1, 0);
             }
-            if plugin.smp.is_some()
-                && is_kernel
-                && last.0 == Kind::Other
-                && !x86::is_of_the_stack(own)
-            {
-                let then = if x86::is_atomic(own) { on_data::<true> } else { on_data::<false> };
-                let (kinds, place) = (LOADS_AND_STORES, (length - index) << 16 | index);
-                qemu::qemu_plugin_register_vcpu_mem_cb(at, then, NO_REGISTERS, kinds, place);
+            match last.0 {
+                Kind::SavesLink { offset } => qemu::on_access(at, on_link::<true>, offset.into()),
+                Kind::RestoresLink { offset } => {
+                    qemu::on_access(at, on_link::<false>, offset.into())
+                }
+                Kind::SwitchesLink => qemu::on_access(at, on_switch, 0),
+                Kind::Other if is_smp && is_kernel && !(arch.is_of_the_stack)(own) => {
+                    let then =
+                        if (arch.is_atomic)(own) { on_data::<true> } else { on_data::<false> };
+                    qemu::on_access(at, then, (length - index) << 16 | index);
+                    let next = address.wrapping_add((bytes.len() + own.len()) as u64);
+                    if let Some(offset) = (arch.per_cpu_operand)(own, &bytes, next) {
+                        qemu::on_access(at, on_per_cpu, offset as usize);
+                    }
+                }
+                _ => {}
             }
             sizes.push(own.len() as u8);
-            next = next.wrapping_add(own.len() as u64);
-            if plugin.smp.is_some()
-                && is_kernel
-                && let Some(offset) = x86::per_cpu_operand(own, next)
+            bytes.extend(own);
+        }
+        if let Some(smp) = &mut plugin.smp {
+            smp.current_cpu = smp.current_cpu.or_else(qemu::current_cpu);
+            // The first call is in the kernel's image, where the entry before it need not be.
+            if smp.caches.globals.area.is_empty() && [Kind::Call, Kind::LinkCall].contains(&last.0)
             {
-                let (kinds, offset) = (LOADS_AND_STORES, offset as usize);
-                qemu::qemu_plugin_register_vcpu_mem_cb(at, on_per_cpu, NO_REGISTERS, kinds, offset);
+                smp.caches.globals.area = (arch.globals)(address, smp.image_bytes);
             }
-            bytes.extend(own.iter().filter(|_| !is_kernel));
         }
+        let bytes = if is_kernel { Vec::new() } else { bytes };
         let number = plugin.tree.number_of(Block { address, sizes, bytes }) as usize;
-        let on_access: Option<OnAccess> = match last.0 {
-            Kind::Call => Some(on_call),
-            Kind::IndirectCall => Some(on_indirect_call),
-            Kind::Return => Some(on_return),
-            Kind::Mark(_) | Kind::Other => None,
-        };
-        if let Some(then) = on_access.filter(|_| is_kernel) {
-            let (at, kinds) = (last.1, LOADS_AND_STORES);
-            qemu::qemu_plugin_register_vcpu_mem_cb(at, then, NO_REGISTERS, kinds, number);
+        match last {
+            (Kind::Call, at) => qemu::on_access(at, on_call, number),
+            (Kind::IndirectCall, at) => qemu::on_access(at, on_indirect_call, number),
+            (Kind::Return, at) => qemu::on_access(at, on_return, number),
+            (Kind::LinkCall, at) => qemu::on_run(at, on_link_call, number),
+            (Kind::LinkReturn, at) => qemu::on_run(at, on_link_return, 0),
+            _ => {}
         }
-        let then = match (is_kernel, plugin.smp.is_some()) {
+        let then = match (is_kernel, is_smp) {
             (true, false) => on_kernel_block::<false>,
             (true, true) => on_kernel_block::<true>,
             (false, false) => on_user_block::<false>,
@@ -223,6 +260,7 @@ extern "C" fn on_translation(_: Id, block: Handle) {
 extern "C" fn on_kernel_block<const IS_SMP: bool>(_: c_uint, block: usize) {
     with_plugin(|plugin| {
         IS_SMP.then(|| plugin.follow_cpu((block >> 32) as u32));
+        plugin.tree.check_switch(block as u32);
         plugin.tree.run_in_kernel(block as u32);
     });
 }
@@ -246,10 +284,12 @@ extern "C" fn on_data<const IS_ATOMIC: bool>(_: c_uint, access: u32, address: u6
             (true, true) => smp.caches.count_atomic(node),
             (false, _) => {}
         }
-        if address.cast_signed() < 0 && address < x86::IMAGE_AND_MODULES.end {
+        if address.cast_signed() < 0 && address < plugin.arch.devices {
             let (size, instruction) = (1 << qemu::qemu_plugin_mem_size_shift(access), place as u16);
             let own = Access { address, node, instruction, size, is_write, is_atomic: IS_ATOMIC };
-            smp.caches.access(own, (place >> 16) as u16);
+            if smp.caches.access(own, (place >> 16) as u16) && smp.turns.fetch(is_write) {
+                smp.end_turn();
+            }
         }
     });
 }
@@ -273,6 +313,29 @@ extern "C" fn on_indirect_call(cpu: c_uint, access: u32, address: u64, block: us
 
 extern "C" fn on_return(_: c_uint, _: u32, address: u64, block: usize) {
     with_plugin(|plugin| plugin.tree.return_from(block as u32, address));
+}
+
+extern "C" fn on_link_call(_: c_uint, block: usize) {
+    with_plugin(|plugin| plugin.tree.call_by_link(block as u32));
+}
+
+extern "C" fn on_link_return(_: c_uint, _: usize) {
+    with_plugin(|plugin| plugin.tree.return_by_link());
+}
+
+/// From QEMU 8.1 a pair of registers is one access. Before, each has its own, and both then stand
+/// for the link.
+extern "C" fn on_link<const IS_SAVED: bool>(_: c_uint, access: u32, address: u64, offset: usize) {
+    let is_whole_pair = qemu::qemu_plugin_mem_size_shift(access) > 3;
+    let place = address.wrapping_add(if is_whole_pair { offset as u64 } else { 0 });
+    with_plugin(|plugin| match IS_SAVED {
+        true => plugin.tree.save_link(place),
+        false => plugin.tree.restore_link(place),
+    });
+}
+
+extern "C" fn on_switch(_: c_uint, _: u32, address: u64, _: usize) {
+    with_plugin(|plugin| plugin.tree.switch_link(address));
 }
 
 extern "C" fn on_start(_: c_uint, _: usize) {

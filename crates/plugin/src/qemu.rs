@@ -9,10 +9,11 @@ pub type Id = u64;
 pub type Handle = *mut c_void;
 pub type OnRun = extern "C" fn(cpu: c_uint, data: usize);
 pub type OnAccess = extern "C" fn(cpu: c_uint, access: u32, address: u64, data: usize);
+pub type CpuExit = unsafe extern "C" fn(cpu: usize);
 
 /// A callback that neither reads nor writes registers.
 pub const NO_REGISTERS: c_int = 0;
-pub const LOADS_AND_STORES: c_int = 3;
+const LOADS_AND_STORES: c_int = 3;
 
 /// Of one instruction.
 pub const MAX_BYTES: usize = 15;
@@ -36,13 +37,8 @@ unsafe extern "C" {
     pub fn qemu_plugin_tb_vaddr(block: Handle) -> u64;
     pub fn qemu_plugin_tb_get_insn(block: Handle, index: usize) -> Handle;
     pub fn qemu_plugin_register_vcpu_tb_exec_cb(at: Handle, then: OnRun, flags: c_int, data: usize);
-    pub fn qemu_plugin_register_vcpu_insn_exec_cb(
-        at: Handle,
-        then: OnRun,
-        flags: c_int,
-        data: usize,
-    );
-    pub fn qemu_plugin_register_vcpu_mem_cb(
+    fn qemu_plugin_register_vcpu_insn_exec_cb(at: Handle, then: OnRun, flags: c_int, data: usize);
+    fn qemu_plugin_register_vcpu_mem_cb(
         at: Handle,
         then: OnAccess,
         flags: c_int,
@@ -81,6 +77,12 @@ pub fn current_cpu() -> Option<&'static AtomicUsize> {
     unsafe { dlsym(ptr::null_mut(), c"current_cpu".as_ptr()).cast::<AtomicUsize>().as_ref() }
 }
 
+/// QEMU's own function that has a CPU stop before its next block, upon which the next CPU runs.
+pub fn cpu_exit() -> Option<CpuExit> {
+    // SAFETY: it takes what `current_cpu` holds, and null is none.
+    unsafe { std::mem::transmute(dlsym(ptr::null_mut(), c"cpu_exit".as_ptr())) }
+}
+
 /// # Safety
 /// The instruction must be of the block that is being translated.
 pub unsafe fn bytes_of(instruction: Handle, buffer: &mut [u8; MAX_BYTES]) -> &[u8] {
@@ -91,5 +93,21 @@ pub unsafe fn bytes_of(instruction: Handle, buffer: &mut [u8; MAX_BYTES]) -> &[u
         let length = qemu_plugin_insn_size(instruction).min(MAX_BYTES);
         let own = qemu_plugin_insn_data(instruction, buffer.as_mut_ptr(), length);
         if *COPIES { &buffer[..length] } else { slice::from_raw_parts(own, length) }
+    }
+}
+
+/// # Safety
+/// As for `bytes_of`.
+pub unsafe fn on_run(instruction: Handle, then: OnRun, data: usize) {
+    // SAFETY: the caller's.
+    unsafe { qemu_plugin_register_vcpu_insn_exec_cb(instruction, then, NO_REGISTERS, data) }
+}
+
+/// # Safety
+/// As for `bytes_of`.
+pub unsafe fn on_access(instruction: Handle, then: OnAccess, data: usize) {
+    // SAFETY: the caller's.
+    unsafe {
+        qemu_plugin_register_vcpu_mem_cb(instruction, then, NO_REGISTERS, LOADS_AND_STORES, data)
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! A plugin cannot read registers, but it sees where a call stores its return address. A return
 //! from that place goes back to that call's caller, whichever tasks have run in between.
+//! Where calls use a link register, its value is followed through the stores and loads of that.
 //!
 //! A case is written as these lines, with numbers in hexadecimal. Blocks count from 0, and nodes
 //! from 1, since 0 is the root.
@@ -15,6 +16,7 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 use std::hash::{BuildHasherDefault, Hasher};
+use std::ops::Range;
 
 use crate::coherence::MAX_CPUS;
 
@@ -96,10 +98,23 @@ impl Hasher for QuickHasher {
 pub type QuickMap<K, V> = HashMap<K, V, BuildHasherDefault<QuickHasher>>;
 type Numbers<T> = QuickMap<T, u32>;
 
+/// What a return address stands for.
+#[derive(Clone, Copy)]
+struct Link {
+    /// The node to return to, and the block that has made the call.
+    caller: u32,
+    block: u32,
+}
+
+impl Link {
+    const NONE: Self = Self { caller: ROOT, block: NO_BLOCK };
+}
+
 /// Where a CPU stands while another one runs.
 #[derive(Clone, Copy)]
 struct Paused {
     caller: u32,
+    link: Link,
     node: u32,
     block: u32,
     /// Its tasks that are between their own marks.
@@ -108,11 +123,17 @@ struct Paused {
 
 pub struct Tree {
     blocks: Numbers<Block>,
+    /// By block: its addresses.
+    extents: Vec<Range<u64>>,
     nodes: Vec<Node>,
     /// By key.
     children: Numbers<u64>,
-    /// By a hash of its place: where a return address lies, and the node to return to.
-    frames: Box<[(u64, u32); SLOTS]>,
+    /// By a hash of its place: where a return address lies, and what it stands for.
+    frames: Box<[(u64, Link); SLOTS]>,
+    /// What the link register holds.
+    link: Link,
+    /// A bit for each CPU that has loaded the link of its next task, and has yet to arrive there.
+    switching: u16,
     /// The call that the running code is under.
     caller: u32,
     /// The latest to have run.
@@ -132,16 +153,25 @@ impl Tree {
     pub fn new() -> Self {
         Self {
             blocks: Numbers::default(),
+            extents: Vec::new(),
             nodes: vec![Node::ROOT],
             children: Numbers::default(),
-            frames: Box::new([(0, ROOT); SLOTS]),
+            frames: Box::new([(0, Link::NONE); SLOTS]),
+            link: Link::NONE,
+            switching: 0,
             caller: ROOT,
             node: ROOT,
             block: NO_BLOCK,
             measuring: 0,
             measuring_all: 0,
             cpu: 0,
-            paused: [Paused { caller: ROOT, node: ROOT, block: NO_BLOCK, measuring: 0 }; MAX_CPUS],
+            paused: [Paused {
+                caller: ROOT,
+                link: Link::NONE,
+                node: ROOT,
+                block: NO_BLOCK,
+                measuring: 0,
+            }; MAX_CPUS],
             has_overflowed: false,
         }
     }
@@ -151,9 +181,11 @@ impl Tree {
             self.has_overflowed = true;
             return 0;
         }
-        let next = self.blocks.len() as u32;
-
-        *self.blocks.entry(block).or_insert(next)
+        *self.blocks.entry(block).or_insert_with_key(|Block { address, sizes, .. }| {
+            let length: u64 = sizes.iter().copied().map(u64::from).sum();
+            self.extents.push(*address..address.wrapping_add(length));
+            self.extents.len() as u32 - 1
+        })
     }
 
     pub fn start(&mut self, is_for_all_cpus: bool) {
@@ -167,12 +199,12 @@ impl Tree {
     }
 
     pub fn switch_to(&mut self, cpu: usize) {
-        let Self { caller, node, block, measuring, measuring_all, .. } = *self;
+        let Self { caller, link, node, block, measuring, measuring_all, .. } = *self;
         self.paused[self.cpu] =
-            Paused { caller, node, block, measuring: measuring - measuring_all };
-        let Paused { caller, node, block, measuring } = self.paused[cpu];
+            Paused { caller, link, node, block, measuring: measuring - measuring_all };
+        let Paused { caller, link, node, block, measuring } = self.paused[cpu];
         (self.cpu, self.caller, self.node, self.block) = (cpu, caller, node, block);
-        self.measuring = measuring.saturating_add(measuring_all);
+        (self.link, self.measuring) = (link, measuring.saturating_add(measuring_all));
     }
 
     /// None unless it is being counted.
@@ -212,10 +244,15 @@ impl Tree {
 
     #[inline(always)]
     pub fn call(&mut self, block: u32, place: u64) {
-        if !self.ends(block) {
-            return;
+        if self.ends(block) {
+            self.call_by_link(block);
+            self.save_link(place);
         }
-        self.frames[slot_of(place)] = (place, self.caller);
+    }
+
+    #[inline(always)]
+    pub fn call_by_link(&mut self, block: u32) {
+        self.link = Link { caller: self.caller, block };
         let key = self.key_of(block);
         if self.latest().key != key {
             self.move_to(key);
@@ -228,8 +265,38 @@ impl Tree {
     /// A new task returns from a call that it has never made.
     pub fn return_from(&mut self, block: u32, place: u64) {
         if self.ends(block) {
-            let frame = &mut self.frames[slot_of(place)];
-            self.caller = if frame.0 == place { std::mem::take(frame).1 } else { ROOT };
+            self.restore_link(place);
+            self.return_by_link();
+        }
+    }
+
+    pub fn return_by_link(&mut self) {
+        self.caller = self.link.caller;
+    }
+
+    pub fn save_link(&mut self, place: u64) {
+        self.frames[slot_of(place)] = (place, self.link);
+    }
+
+    pub fn restore_link(&mut self, place: u64) {
+        let frame = &mut self.frames[slot_of(place)];
+        self.link = if frame.0 == place { frame.1 } else { Link::NONE };
+        frame.0 = if frame.0 == place { 0 } else { frame.0 };
+    }
+
+    pub fn switch_link(&mut self, place: u64) {
+        self.restore_link(place);
+        self.switching |= 1 << self.cpu;
+    }
+
+    /// Before a block. A new task may find the link of a dead one, whose structure it has got.
+    pub fn check_switch(&mut self, block: u32) {
+        if self.switching >> self.cpu & 1 == 1 && self.caller == self.link.caller {
+            let extent = |block: u32| self.extents.get(block as usize);
+            if extent(self.link.block).map(|it| it.end) != extent(block).map(|it| it.start) {
+                self.caller = ROOT;
+            }
+            self.switching &= !(1 << self.cpu);
         }
     }
 
@@ -240,7 +307,7 @@ impl Tree {
     /// `number` is `ROOT`, or comes from a node or from the tree's own fields.
     #[inline(always)]
     fn at(&mut self, number: u32) -> &mut Node {
-        // SAFETY: those hold only numbers that `link` has given out, and no node is ever removed.
+        // SAFETY: those hold only numbers that `attach` has given out, and no node is ever removed.
         unsafe { self.nodes.get_unchecked_mut(number as usize) }
     }
 
@@ -250,17 +317,17 @@ impl Tree {
 
     #[inline(never)]
     fn run_unexpected(&mut self, key: u64) {
-        self.link(key);
+        self.attach(key);
         self.latest().runs += 1;
     }
 
     #[inline(never)]
     fn move_to(&mut self, key: u64) {
         let next = self.latest().next;
-        if self.at(next).key == key { self.node = next } else { self.link(key) }
+        if self.at(next).key == key { self.node = next } else { self.attach(key) }
     }
 
-    fn link(&mut self, key: u64) {
+    fn attach(&mut self, key: u64) {
         let next = match self.children.get(&key) {
             Some(&node) => node,
             None if self.nodes.len() >= MAX_NODES => {
@@ -284,9 +351,9 @@ impl Tree {
         let (lines, numbers) = self.lines();
         let more = more(&numbers).filter(|_| !self.has_overflowed);
         let text = more.map_or("overflow\n".to_owned(), |more| lines + &more + "end\n");
-        let (blocks, cpu) = (std::mem::take(&mut self.blocks), self.cpu);
-
-        *self = Self { has_overflowed: blocks.len() >= MAX_BLOCKS, blocks, cpu, ..Self::new() };
+        let Self { blocks, extents, cpu, .. } = std::mem::replace(self, Self::new());
+        (self.has_overflowed, self.cpu) = (blocks.len() >= MAX_BLOCKS, cpu);
+        (self.blocks, self.extents) = (blocks, extents);
         text
     }
 
@@ -385,6 +452,26 @@ mod tests {
         tree.run_in_kernel(woken);
         assert_eq!(text_of(&mut tree), "block 0 15 \nnode 0 0 0\nblock 30 15 \nnode 1 1 2\nend\n");
         assert_eq!(text_of(&mut tree), "end\n");
+    }
+
+    #[test]
+    fn a_link_register_leads_back_to_its_own_task_but_not_to_a_dead_ones() {
+        let depth_after_arriving_at = |address: u64| {
+            let (mut tree, [entering, switching, returning]) = tree_of();
+            let arriving = tree.number_of(Block { address, sizes: vec![4], bytes: vec![] });
+            tree.call_by_link(entering);
+            tree.call_by_link(switching);
+            tree.save_link(0x1000);
+            tree.run_in_user_space(entering);
+            tree.call_by_link(returning);
+            tree.switch_link(0x1000);
+            tree.return_by_link();
+            tree.check_switch(arriving);
+            tree.start(true);
+            tree.run_in_kernel(arriving);
+            tree.latest().depth
+        };
+        assert_eq!([16 + 6, 0x500].map(depth_after_arriving_at), [2, 1]);
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 pub mod build;
 pub mod git;
+pub mod image;
 pub mod machine;
 pub mod package;
 

@@ -4,13 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use slowhound_model::arch;
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::text::{self, prose};
 use slowhound_os::process::capture;
 use tokio::process::Command;
 use tracing::info;
 
+use crate::image::Image;
 use crate::{entries_in, starts_with};
 
 pub const UNPACKER: &str = "bsdtar";
@@ -39,7 +39,7 @@ pub async fn unpack(package: &Path, scratch: &Path) -> Result<PathBuf> {
     let tree = scratch.join("tree");
     extract(package, scratch, &tree).await?;
     let image = image_in(&tree, package)?;
-    let release = arch::release_of(&fs::read(&image).or_lab_at("read", &image)?);
+    let release = Image::at(&image).and_then(|it| it.release());
     for companion in release.map(|it| companions_of(package, &it)).unwrap_or_default() {
         info!("taking {} with it", companion.display());
         extract(&companion, scratch, &tree).await?;

@@ -7,6 +7,7 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::path::Path;
 
 use super::command::run;
+use crate::arch::NATIVE;
 use crate::files::{setting_in, text_of};
 use crate::sys::{self, checked, while_doing};
 
@@ -60,7 +61,7 @@ pub fn load(image: &[u8], initramfs: &[u8], cmdline: &str) -> io::Result<()> {
     let (initrd, append) = (format!("--initrd={}", path(initramfs)), format!("--append={cmdline}"));
     let older = run(&["kexec", "-c", "-l", &path(image), &initrd, &append]);
     let advice = if refusal.raw_os_error() == Some(sys::ENOEXEC) {
-        "; it takes a bzImage with CONFIG_RELOCATABLE=y"
+        &format!("; it takes kbuild's {} with CONFIG_RELOCATABLE=y", NATIVE.kbuild.image_target)
     } else {
         ""
     };

@@ -17,7 +17,9 @@ pub fn probe(connection: &str, wanted: &[&str]) -> io::Result<()> {
     grub::tidy()?;
     let (seen, release) = (snapshot(), text_of("/proc/sys/kernel/osrelease"));
     let fact = |name: &str| seen.iter().find(|it| it.0 == name).map_or("", |it| &it.1);
-    let is_console = |word: &&str| word.starts_with("console=") || word.starts_with("earlyprintk=");
+    let is_console = |word: &&str| {
+        ["console=", "earlyprintk=", "earlycon"].iter().any(|it| word.starts_with(it))
+    };
     let (network, blocks) = (network::of(connection), named_blocks());
     let card = network.as_ref().ok().map(|it| Path::new(&it.device));
     let drivers = drivers::of(card, blocks.iter().map(|it| it.0.disk()));

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io;
 
 use crate::draw::Draw;
-use crate::sys::{self, PAGE, checked};
+use crate::sys::{self, checked, page};
 
 /// How often it grows in a run. Costs repeat with every 15 to 22 mappings, and this is several cycles.
 pub const STATES: usize = 64;
@@ -14,8 +14,8 @@ pub const STATES: usize = 64;
 /// The seed draws how many of them have a gap behind them, which takes a slot in the tree too.
 const FIRST_MAPPINGS: usize = 4;
 
-/// In all states together, mappings of this size cross a page table.
-const MAPPING: usize = 16 * PAGE;
+/// In all states together, mappings of so many pages cross a page table.
+const MAPPING_PAGES: usize = 16;
 
 const DESCRIPTORS_PER_STATE: usize = 2;
 const PAGES_PER_STATE: usize = 2;
@@ -32,7 +32,7 @@ impl Ballast {
     /// A workload that `is_copying` the address space pays for each mapping and each gap. It gets
     /// few, and the same with every seed.
     pub fn new(draw: &mut Draw, is_copying: bool) -> io::Result<Self> {
-        let length = STATES * PAGES_PER_STATE * PAGE;
+        let length = STATES * PAGES_PER_STATE * page();
         let pages = sys::map(length, sys::PROT_READ_WRITE)?;
         // SAFETY: no child uses the region.
         checked(unsafe { sys::madvise(pages, length, sys::MADV_DONTFORK) })?;
@@ -52,7 +52,7 @@ impl Ballast {
             }
             for page in (0..PAGES_PER_STATE).map(|it| self.state * PAGES_PER_STATE + it) {
                 // SAFETY: the region has this many pages for each state.
-                unsafe { self.pages.cast::<u8>().add(page * PAGE).write_volatile(1) };
+                unsafe { self.pages.cast::<u8>().add(page * sys::page()).write_volatile(1) };
             }
             self.state += 1;
         }
@@ -69,10 +69,10 @@ pub fn start_grace_period() -> io::Result<()> {
 /// Neighbours differ in their protection, or the kernel would merge them.
 fn add_mapping(number: usize, has_gap: bool) -> io::Result<()> {
     let protection = [sys::PROT_READ, sys::PROT_NONE][number % 2];
-    let start = sys::map(MAPPING + usize::from(has_gap) * PAGE, protection)?;
+    let start = sys::map((MAPPING_PAGES + usize::from(has_gap)) * page(), protection)?;
     if has_gap {
         // SAFETY: the page is the new mapping's last, and nothing refers to it.
-        checked(unsafe { sys::munmap(start.byte_add(MAPPING), PAGE) })?;
+        checked(unsafe { sys::munmap(start.byte_add(MAPPING_PAGES * page()), page()) })?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
 
 use super::operation::{Operation, Setting, repeating};
-use crate::sys::{self, PAGE};
+use crate::sys::{self, page};
 
 const MADV_COLD: i32 = 20;
 
@@ -24,15 +24,15 @@ fn name_of(state: usize) -> String {
 /// Before the tasks are started. The files go with the case's directory.
 pub fn set_up(tasks: usize) -> io::Result<()> {
     let create = |number| {
-        fs::write(name_of(number), vec![1; tasks * PAGE])?;
+        fs::write(name_of(number), vec![1; tasks * page()])?;
         File::options().read(true).write(true).open(name_of(number))
     };
     let files = (0..FILES).map(create).collect::<io::Result<_>>()?;
     // A new page waits in a CPU's batch for the LRU lists, where each read tries anew to activate
     // it. This advice drains the batch, from Linux 5.4 on.
-    let page = sys::map(PAGE, sys::PROT_READ)?;
+    let any = sys::map(page(), sys::PROT_READ)?;
     // SAFETY: nothing else uses the page.
-    unsafe { (sys::madvise(page, PAGE, MADV_COLD), sys::munmap(page, PAGE)) };
+    unsafe { (sys::madvise(any, page(), MADV_COLD), sys::munmap(any, page())) };
     OPEN.set(files).map_err(|_| io::Error::other("the common files are set up twice"))
 }
 
@@ -42,7 +42,7 @@ pub fn prepare(test: &str, setting: Setting) -> io::Result<Operation> {
     let (file, name) = (&files[state % FILES], name_of(state));
     let mut bytes = [0; 64];
     // Readers of one page sleep on its lock in tmpfs, and that noise would hide the file's lines.
-    let own_page = (task * PAGE) as u64;
+    let own_page = (task * page()) as u64;
     Ok(match test {
         "open_common" => repeating(move || File::open(&name)),
         "stat_common" => repeating(move || fs::metadata(&name)),

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use super::operation::{Operation, Setting, address_of, call, repeating};
-use crate::sys::{PAGE, number};
+use crate::sys::{self, BLOCK, checked, number};
 
 const ENTRIES: usize = 32;
 
@@ -24,7 +24,7 @@ impl Directory {
         let path = setting.unique_name();
         fs::create_dir(&path)?;
         let file = File::create_new(path.join("a"))?;
-        file.write_all_at(&[1; PAGE], 0)?;
+        file.write_all_at(&[1; BLOCK], 0)?;
         Ok(Self { path, file })
     }
 
@@ -57,7 +57,7 @@ pub fn prepare(test: &str, setting: Setting) -> io::Result<Operation> {
         "access" => {
             let name = CString::new(a.as_os_str().as_encoded_bytes())?;
             // SAFETY: the name outlives the call.
-            it.with(move |_| unsafe { call(number::ACCESS, [name.as_ptr() as usize, 4]) }.map(drop))
+            it.with(move |_| checked(unsafe { sys::access(name.as_ptr(), 4) }).map(drop))
         }
         "readdir" => {
             (0..ENTRIES).try_for_each(|entry| fs::write(it.path.join(entry.to_string()), ""))?;
@@ -80,7 +80,7 @@ pub fn prepare(test: &str, setting: Setting) -> io::Result<Operation> {
 fn contents(test: &str, it: Directory) -> io::Result<Operation> {
     const F_SETLK: usize = 6;
     const PUNCH_HOLE_KEEPING_SIZE: usize = 3;
-    let mut page = [0; PAGE];
+    let mut page = [0; BLOCK];
     // SAFETY: each call gets the directory's open file, and buffers of the sizes that it fills.
     Ok(unsafe {
         match test {
@@ -98,13 +98,13 @@ fn contents(test: &str, it: Directory) -> io::Result<Operation> {
                 call(number::PREADV, [it.fd(), address_of(&mut parts), parts.len()]).map(drop)
             }),
             "append" => it.with(move |it| {
-                (1..=8).try_for_each(|at| it.file.write_all_at(&page, at * PAGE as u64))?;
-                it.file.set_len(PAGE as u64)
+                (1..=8).try_for_each(|at| it.file.write_all_at(&page, at * BLOCK as u64))?;
+                it.file.set_len(BLOCK as u64)
             }),
             "fallocate" => it.with(|it| {
                 let mut modes = [0, PUNCH_HOLE_KEEPING_SIZE].into_iter();
                 modes.try_for_each(|mode| {
-                    call(number::FALLOCATE, [it.fd(), mode, PAGE, PAGE]).map(drop)
+                    call(number::FALLOCATE, [it.fd(), mode, BLOCK, BLOCK]).map(drop)
                 })
             }),
             "flock" => it.with(|it| it.file.lock().and_then(|()| it.file.unlock())),
@@ -118,7 +118,7 @@ fn contents(test: &str, it: Directory) -> io::Result<Operation> {
                 let (mut reader, writer) = io::pipe()?;
                 it.with(move |it| {
                     let (mut offset, pipe) = (0_u64, writer.as_raw_fd() as usize);
-                    call(number::SPLICE, [it.fd(), address_of(&mut offset), pipe, 0, PAGE])?;
+                    call(number::SPLICE, [it.fd(), address_of(&mut offset), pipe, 0, BLOCK])?;
                     reader.read_exact(&mut page)
                 })
             }
@@ -126,13 +126,14 @@ fn contents(test: &str, it: Directory) -> io::Result<Operation> {
                 let sink = File::options().write(true).open("/dev/null")?;
                 it.with(move |it| {
                     let (mut offset, sink) = (0_u64, sink.as_raw_fd() as usize);
-                    call(number::SENDFILE, [sink, it.fd(), address_of(&mut offset), PAGE]).map(drop)
+                    call(number::SENDFILE, [sink, it.fd(), address_of(&mut offset), BLOCK])
+                        .map(drop)
                 })
             }
             "copy_file_range" => it.with(|it| {
-                let [mut from, mut to] = [0, PAGE as u64];
+                let [mut from, mut to] = [0, BLOCK as u64];
                 let [from, to] = [&mut from, &mut to].map(address_of);
-                call(number::COPY_FILE_RANGE, [it.fd(), from, it.fd(), to, PAGE]).map(drop)
+                call(number::COPY_FILE_RANGE, [it.fd(), from, it.fd(), to, BLOCK]).map(drop)
             }),
             _ => return Err(io::Error::other("no such test")),
         }
@@ -141,6 +142,6 @@ fn contents(test: &str, it: Directory) -> io::Result<Operation> {
 
 /// Opens the file and reads what it has.
 pub fn pseudo_file(path: &'static str) -> Operation {
-    let mut page = [0; PAGE];
+    let mut page = [0; BLOCK];
     repeating(move || File::open(path)?.read(&mut page))
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::memory::map;
 use super::operation::{Operation, address_of, call, open_by, repeating};
-use crate::sys::{self, PAGE, number};
+use crate::sys::{self, BLOCK, number};
 
 /// Places among the words of `io_uring_params`, each of which holds an offset in a ring.
 const SUBMISSION_TAIL: usize = 11;
@@ -28,9 +28,9 @@ pub fn prepare(file: Option<File>) -> io::Result<Operation> {
     // A sysctl or a seccomp filter may forbid it.
     let ring = ring.map_err(|error| io::Error::new(io::ErrorKind::Unsupported, error))?;
     let [submissions, completions, entries] = [0, OFFSET_OF_COMPLETIONS, OFFSET_OF_ENTRIES]
-        .map(|offset| map(PAGE, sys::MAP_SHARED as usize, ring.as_raw_fd(), offset));
+        .map(|offset| map(BLOCK, sys::MAP_SHARED as usize, ring.as_raw_fd(), offset));
     let (submissions, completions, entries, mut page) =
-        (submissions?, completions?, entries?, [0_u8; PAGE]);
+        (submissions?, completions?, entries?, [0_u8; BLOCK]);
     // SAFETY: the kernel has said where these words lie, and the page outlives each request.
     Ok(repeating(move || unsafe {
         let word = |ring: usize, offset: u32| {
@@ -41,7 +41,7 @@ pub fn prepare(file: Option<File>) -> io::Result<Operation> {
                 OPCODE_READ | (file.as_raw_fd() as u64) << 32,
                 0,
                 address_of(&mut page) as u64,
-                PAGE as u64,
+                BLOCK as u64,
             ];
             with_exposed_provenance_mut::<[u64; 4]>(entries.id()).write_volatile(read);
         }

@@ -4,11 +4,10 @@ use std::io;
 use std::os::fd::AsRawFd;
 
 use super::operation::{Operation, Removal, address_of, call, open_by, repeating};
-use crate::sys::{self, PAGE, number};
+use crate::sys::{self, number, page};
 
 /// Too few for a huge page.
 const PAGES: usize = 16;
-const LENGTH: usize = PAGES * PAGE;
 
 const READ: usize = sys::PROT_READ as usize;
 const READ_WRITE: usize = sys::PROT_READ_WRITE as usize;
@@ -18,6 +17,10 @@ const ANONYMOUS: usize = 0x20;
 const POPULATE: usize = 0x8000;
 const MREMAP_TO_A_FIXED_PLACE: usize = 3;
 
+fn region_bytes() -> usize {
+    PAGES * page()
+}
+
 /// Readable, writable, and unmapped afterwards.
 pub fn map(length: usize, flags: usize, fd: i32, offset: usize) -> io::Result<Removal> {
     // SAFETY: the kernel picks the address.
@@ -26,12 +29,14 @@ pub fn map(length: usize, flags: usize, fd: i32, offset: usize) -> io::Result<Re
 }
 
 /// # Safety
-/// The start must be that of `LENGTH` writable bytes that nothing else uses.
+/// The start must be that of a writable region that nothing else uses.
 unsafe fn touch(start: usize, is_writing: bool) {
-    for page in (start..start + LENGTH).step_by(PAGE).map(std::ptr::with_exposed_provenance_mut) {
-        let page: *mut u8 = page;
+    for byte in
+        (start..start + region_bytes()).step_by(page()).map(std::ptr::with_exposed_provenance_mut)
+    {
+        let byte: *mut u8 = byte;
         // SAFETY: the caller's.
-        unsafe { if is_writing { page.write_volatile(1) } else { _ = page.read_volatile() } };
+        unsafe { if is_writing { byte.write_volatile(1) } else { _ = byte.read_volatile() } };
     }
 }
 
@@ -40,7 +45,7 @@ fn faults(region: Removal, is_writing: bool) -> Operation {
     // SAFETY: the region is this task's own.
     repeating(move || unsafe {
         touch(region.id(), is_writing);
-        call(number::MADVISE, [region.id(), LENGTH, sys::MADV_DONTNEED as usize])
+        call(number::MADVISE, [region.id(), region_bytes(), sys::MADV_DONTNEED as usize])
     })
 }
 
@@ -50,31 +55,31 @@ pub fn prepare(test: &str) -> io::Result<Operation> {
     Ok(unsafe {
         let of_file = |flags: usize| {
             let file = open_by(number::MEMFD_CREATE, [c"micro".as_ptr() as usize])?;
-            io::Write::write_all(&mut &file, &vec![1; LENGTH])?;
-            map(LENGTH, flags, file.as_raw_fd(), 0)
+            io::Write::write_all(&mut &file, &vec![1; region_bytes()])?;
+            map(region_bytes(), flags, file.as_raw_fd(), 0)
         };
-        let touched = || anonymous(LENGTH).inspect(|it| touch(it.id(), true));
+        let touched = || anonymous(region_bytes()).inspect(|it| touch(it.id(), true));
         match test {
-            "zero_fault" => faults(anonymous(LENGTH)?, false),
+            "zero_fault" => faults(anonymous(region_bytes())?, false),
             "shared_fault" => faults(of_file(SHARED)?, true),
             "file_fault" => faults(of_file(PRIVATE)?, false),
             "cow_fault" => faults(of_file(PRIVATE)?, true),
-            "populate" => repeating(|| map(LENGTH, PRIVATE | ANONYMOUS | POPULATE, -1, 0)),
+            "populate" => repeating(|| map(region_bytes(), PRIVATE | ANONYMOUS | POPULATE, -1, 0)),
             // The middle page splits the mapping, and joins it again.
             "mprotect" => {
                 let region = touched()?;
                 repeating(move || {
-                    call(number::MPROTECT, [region.id() + LENGTH / 2, PAGE, READ])?;
-                    call(number::MPROTECT, [region.id() + LENGTH / 2, PAGE, READ_WRITE])
+                    call(number::MPROTECT, [region.id() + region_bytes() / 2, page(), READ])?;
+                    call(number::MPROTECT, [region.id() + region_bytes() / 2, page(), READ_WRITE])
                 })
             }
             // The region never has a hole, in which another thread's mapping could land.
             "mremap" => {
                 const KEEPING_THE_OLD: usize = 4;
-                let (one, other) = (touched()?, anonymous(LENGTH)?);
+                let (one, other) = (touched()?, anonymous(region_bytes())?);
                 let flags = MREMAP_TO_A_FIXED_PLACE | KEEPING_THE_OLD;
                 let to = move |from: usize, to: usize| {
-                    call(number::MREMAP, [from, LENGTH, LENGTH, flags, to])
+                    call(number::MREMAP, [from, region_bytes(), region_bytes(), flags, to])
                 };
                 to(one.id(), other.id())
                     .map_err(|_| io::Error::from(io::ErrorKind::Unsupported))?;
@@ -83,20 +88,22 @@ pub fn prepare(test: &str) -> io::Result<Operation> {
             "mlock" => {
                 let region = touched()?;
                 repeating(move || {
-                    call(number::MLOCK, [region.id(), 4 * PAGE])?;
-                    call(number::MUNLOCK, [region.id(), 4 * PAGE])
+                    call(number::MLOCK, [region.id(), 4 * page()])?;
+                    call(number::MUNLOCK, [region.id(), 4 * page()])
                 })
             }
             "mincore" => {
                 let (region, mut resident) = (touched()?, [0_u8; PAGES]);
                 repeating(move || {
-                    call(number::MINCORE, [region.id(), LENGTH, address_of(&mut resident)])
+                    call(number::MINCORE, [region.id(), region_bytes(), address_of(&mut resident)])
                 })
             }
             "memfd" => repeating(|| open_by(number::MEMFD_CREATE, [c"micro".as_ptr() as usize])),
             "shm" => {
-                let segment =
-                    Removal(number::SHMCTL, [call(number::SHMGET, [0, LENGTH, 0o600])?, 0, 0]);
+                let segment = Removal(
+                    number::SHMCTL,
+                    [call(number::SHMGET, [0, region_bytes(), 0o600])?, 0, 0],
+                );
                 repeating(move || call(number::SHMDT, [call(number::SHMAT, [segment.id()])?]))
             }
             _ => return Err(io::Error::other("no such test")),

@@ -13,7 +13,7 @@ use std::thread;
 use super::operation::{Operation, Setting};
 use super::{affinity, common, files, io_uring, ipc, memory, tasks};
 use crate::draw::Draw;
-use crate::sys::{self, PAGE, checked};
+use crate::sys::{self, BLOCK, checked, page};
 use crate::wire::micro::{COMMON_TESTS, FILE_TESTS, IPC_TESTS, MEMORY_TESTS, TASK_TESTS};
 
 pub fn prepare(test: &str, setting: Setting) -> io::Result<Operation> {
@@ -21,14 +21,14 @@ pub fn prepare(test: &str, setting: Setting) -> io::Result<Operation> {
     Ok(match test {
         "null_syscall" => Box::new(|| checked(sys::getppid()).map(drop)),
         "page_fault" => page_fault(setting.state)?,
-        "mmap" => Box::new(|| Region::new(16 * PAGE).map(drop)),
+        "mmap" => Box::new(|| Region::new(16 * page()).map(drop)),
         "brk" => brk(setting.draw),
         "pread" => {
-            let (file, mut page) = (ScratchFile::new(setting)?, [0; PAGE]);
+            let (file, mut page) = (ScratchFile::new(setting)?, [0; BLOCK]);
             Box::new(move || file.handle().read_exact_at(&mut page, 0))
         }
         "pwrite" => {
-            let (file, page) = (ScratchFile::new(setting)?, [1; PAGE]);
+            let (file, page) = (ScratchFile::new(setting)?, [1; BLOCK]);
             Box::new(move || file.handle().write_all_at(&page, 0))
         }
         "open" => {
@@ -82,7 +82,7 @@ impl ScratchFile {
     fn new(setting: Setting) -> io::Result<Self> {
         let path = setting.unique_name();
         let mut file = File::create_new(&path)?;
-        file.write_all(&[1; PAGE])?;
+        file.write_all(&[1; BLOCK])?;
         Ok(Self { path, file })
     }
 
@@ -127,15 +127,15 @@ impl Drop for Region {
 fn page_fault(state: usize) -> io::Result<Operation> {
     // Too few for a huge page.
     const PAGES: usize = 64;
-    let (owned, mut next) = (Region::new(PAGES * PAGE)?, 0);
+    let (owned, mut next) = (Region::new(PAGES * page())?, 0);
     let mut fault = move || {
         let region = owned.start();
         // SAFETY: the region is this task's own, and the offset lies within it.
-        unsafe { region.cast::<u8>().add(next * PAGE).write_volatile(1) };
+        unsafe { region.cast::<u8>().add(next * page()).write_volatile(1) };
         next = (next + 1) % PAGES;
         if next == 0 {
             // SAFETY: the region's contents are never read.
-            checked(unsafe { sys::madvise(region, PAGES * PAGE, sys::MADV_DONTNEED) })?;
+            checked(unsafe { sys::madvise(region, PAGES * page(), sys::MADV_DONTNEED) })?;
         }
         Ok(())
     };
@@ -152,9 +152,9 @@ fn brk(draw: &mut Draw) -> Operation {
     // SAFETY: the break never falls below what the allocator uses.
     let set_break = |address: c_long| unsafe { sys::syscall(sys::number::BRK, address) };
     let floor =
-        *FLOOR.get_or_init(|| set_break(0) + CLEARANCE) + (draw.below(1024) * PAGE) as c_long;
+        *FLOOR.get_or_init(|| set_break(0) + CLEARANCE) + (draw.below(1024) * page()) as c_long;
     Box::new(move || {
-        let raised = floor + PAGE as c_long;
+        let raised = floor + page() as c_long;
         if set_break(raised) == raised && set_break(floor) == floor {
             Ok(())
         } else {

@@ -2,11 +2,13 @@
 
 use std::arch::asm;
 
+use crate::arch::NATIVE;
+
 /// One of the protocol's `*_MARK`s.
 #[inline(always)]
 pub fn mark<const MARK: u32>() {
-    // SAFETY: `nopl MARK(%rax,%rax)` does nothing.
+    // SAFETY: that code does nothing.
     unsafe {
-        asm!(".byte 0x0f, 0x1f, 0x84, 0; .long {}", const MARK, options(nostack, preserves_flags))
+        asm!(".8byte {}", const NATIVE.counting.mark.of(MARK), options(nostack, preserves_flags))
     }
 }

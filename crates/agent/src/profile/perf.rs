@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::chains::Chains;
 use crate::files::{matching, name_of};
-use crate::sys::{self, PAGE, checked};
+use crate::sys::{self, checked, page};
 use crate::wire::Pairs;
 
 /// A type and a config, as `perf_event_open` takes them.
@@ -33,7 +33,7 @@ const COUNTERS: [(&str, Event); 4] = [
 const SAMPLES_PER_SECOND: u64 = 997;
 /// The function itself and four callers.
 const MAX_FRAMES: u16 = 5;
-const BUFFER_WORDS: usize = 16 * PAGE / 8;
+const BUFFER_WORDS: usize = (64 << 10) / 8;
 
 const SAMPLE_CALLCHAIN: u64 = 1 << 5;
 const FLAG_FREQUENCY: u64 = 1 << 10;
@@ -137,7 +137,7 @@ fn on_every_cpu((kind, config): Event, samples: bool) -> io::Result<Vec<File>> {
 
 impl Ring {
     fn of(event: File) -> io::Result<Self> {
-        let (length, protection) = (PAGE + 8 * BUFFER_WORDS, sys::PROT_READ_WRITE);
+        let (length, protection) = (page() + 8 * BUFFER_WORDS, sys::PROT_READ_WRITE);
         // SAFETY: a new mapping, which lasts until the ring is dropped.
         let start = unsafe {
             sys::mmap(ptr::null_mut(), length, protection, sys::MAP_SHARED, event.as_raw_fd(), 0)
@@ -157,7 +157,7 @@ impl Ring {
     }
 
     fn drain(&self, chains: &mut Chains) {
-        let word = |at: usize| self.words[PAGE / 8 + at % BUFFER_WORDS].load(Ordering::Relaxed);
+        let word = |at: usize| self.words[page() / 8 + at % BUFFER_WORDS].load(Ordering::Relaxed);
         let head = self.words[HEAD].load(Ordering::Acquire);
         let mut at = self.words[TAIL].load(Ordering::Relaxed) as usize / 8;
         while at < head as usize / 8 {

@@ -1,6 +1,6 @@
 //! The table of segments in a 64-bit ELF file.
 
-use crate::sys::PAGE;
+use crate::sys::page;
 
 pub const HEADER: usize = 64;
 pub const SEGMENT_HEADER: usize = 56;
@@ -25,7 +25,7 @@ pub struct Segment {
 
 impl Segment {
     pub fn new(kind: u32, flags: u32, offset: u64, address: u64, size: u64) -> Self {
-        let alignment = PAGE as u64;
+        let alignment = page() as u64;
         Self { kind, flags, offset, address, file_size: size, memory_size: size, alignment }
     }
 }

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use super::elf::{
     self, HEADER, PT_DYNAMIC, PT_GNU_STACK, PT_LOAD, READABLE, SEGMENT_HEADER, Segment, WRITABLE,
 };
-use crate::sys::PAGE;
+use crate::sys;
 
 pub const NAME: &str = "mappings.so";
 
@@ -16,7 +16,7 @@ const ZEROS: u64 = 0xf00;
 
 /// Every segment maps the same page, so the kernel cannot merge them.
 pub fn with_mappings(count: usize) -> io::Result<Vec<u8>> {
-    let (page, segment) = (PAGE as u64, Segment::new);
+    let (page, segment) = (sys::page() as u64, Segment::new);
     // The loader writes to the dynamic section, and without PT_GNU_STACK makes the stack executable.
     let mut segments = vec![segment(PT_LOAD, WRITABLE, 0, 0, page)];
     segments.extend((1..count as u64).map(|it| segment(PT_LOAD, READABLE, 0, it * page, page)));
@@ -36,7 +36,7 @@ pub fn with_mappings(count: usize) -> io::Result<Vec<u8>> {
     let (hash, strings, symbols) = (4, 5, 6);
     let tables = [hash, ZEROS, strings, ZEROS, symbols, ZEROS];
     bytes.extend(tables.iter().flat_map(|it| it.to_le_bytes()));
-    bytes.resize(PAGE, 0);
+    bytes.resize(page as usize, 0);
     Ok(bytes)
 }
 

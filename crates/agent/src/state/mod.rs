@@ -14,7 +14,7 @@ use std::{env, io};
 pub use heap::Heap;
 
 use crate::draw::Draw;
-use crate::sys::{self, PAGE};
+use crate::sys::{self, BLOCK};
 use crate::wire;
 
 /// Each more than it takes to fill a node of the maple tree, the first table of descriptors, a
@@ -51,7 +51,7 @@ impl State {
         }
         let descriptors = (0..draw.below(MAX_DESCRIPTORS)).map(|_| sys::new_eventfd());
         let _descriptors = descriptors.collect::<io::Result<_>>()?;
-        let [padding, suffix] = [PAGE, 40].map(|most| {
+        let [padding, suffix] = [BLOCK, 40].map(|most| {
             let length = draw.below(most);
             draw.letters(length)
         });

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::elf::{self, HEADER, PT_INTERP, PT_LOAD, PT_PHDR, READABLE, SEGMENT_HEADER, Segment};
-use crate::sys::PAGE;
+use crate::sys;
 
 /// Places in the file's header.
 const ENTRY: usize = 24;
@@ -60,7 +60,7 @@ fn extend(path: &Path, count: usize) -> io::Result<Option<Extended>> {
         return Ok(None);
     };
     let file = File::options().write(true).open(path)?;
-    let (page, length) = (PAGE as u64, file.metadata()?.len());
+    let (page, length) = (sys::page() as u64, file.metadata()?.len());
     let extended = Extended { path: path.to_owned(), header, length };
 
     // The longer table is a new last page. Up to Linux 5.17, a program is told that it lies as far

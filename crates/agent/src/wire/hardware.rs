@@ -123,3 +123,14 @@ record!(Probe {
 record!(Network { device, mac, mtu, address, netmask, gateway, port });
 record!(Disk { ids, identity, size, is_rotational, busy });
 record!(Landing { token, modules, network, disks, is_quiet, patience, lingers });
+
+/// The first CPU's name in `/proc/cpuinfo`. An Arm core has only the numbers that `lscpu` looks up.
+pub fn processor_in(cpuinfo: &str) -> Option<String> {
+    let field = |name: &str| {
+        let mut fields = cpuinfo.lines().filter_map(|line| line.split_once(':'));
+        Some(fields.find(|it| it.0.trim() == name)?.1.trim())
+    };
+    let of_arm =
+        || Some(format!("implementer {}, part {}", field("CPU implementer")?, field("CPU part")?));
+    field("model name").map(str::to_owned).or_else(of_arm)
+}

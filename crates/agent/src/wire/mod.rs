@@ -13,6 +13,7 @@ mod plan;
 
 pub use hardware::{
     BANNER, Disk, KEPT, LANDING_PATH, LEAVING, LISTED_DISK, Landing, Network, PULSE, Probe,
+    processor_in,
 };
 pub use line::{decode, encode};
 pub use message::{Exit, Hits, Message, Pairs, RawProfile, RawSymbols};

@@ -64,6 +64,10 @@ pub struct CacheLineChange {
     /// Then its variables are neighbours only by the linker's choice, and it is in no metric.
     #[serde(default)]
     pub layout_dependent: bool,
+    /// Then its busiest members lay in different lines on the base, and `base_per_op` is that of the
+    /// busiest of those.
+    #[serde(default)]
+    pub were_apart: bool,
     /// One for each of `fields`.
     #[serde(default)]
     pub offsets: Vec<FieldChange>,
@@ -250,15 +254,37 @@ fn ranked<T: Ord>(weights: impl Iterator<Item = (T, f64)>) -> Vec<T> {
     sums.into_iter().map(|it| it.0).collect()
 }
 
+/// Whether a new layout has brought the members together that are written most in this line of the head.
+fn has_joined(line: &Named, kind: &[Named], base_info: &DebugInfo) -> bool {
+    let least = MIN_GROWTH * line.line.transfers() as f64;
+    let mut sums = BTreeMap::<(&str, u64), u64>::new();
+    for (access, (field, ..)) in line.accesses().filter(|it| it.0.is_write) {
+        *sums.entry((&field.path, field.offset)).or_default() += access.transfers;
+    }
+    let members = Vec::from_iter(sums.into_iter().filter(|it| it.1 as f64 >= least).map(|it| it.0));
+    let has = |it: &Named, path: &str| it.uses.iter().any(|own| own.0.path == path);
+    let on_base = || kind.iter().filter(|it| it.side == 0);
+    let has_moved = |&(path, offset): &(&str, u64)| {
+        line.structure
+            .and_then(|it| base_info.types.offset_of(it, path))
+            .is_some_and(|it| it != offset)
+    };
+    members.iter().any(has_moved)
+        && members.iter().all(|member| on_base().any(|it| has(it, member.0)))
+        && !on_base().any(|it| members.iter().all(|member| has(it, member.0)))
+}
+
 /// None unless it has grown in every pair.
 fn change_of(kind: &[Named], pairs: usize, base_info: &DebugInfo) -> Option<CacheLineChange> {
     let on = |side: usize| kind.iter().filter(move |it| it.side == side);
     let transfers = |it: &Named| it.per_op(it.line.transfers());
     let sign = |it: &Named| if it.side == 0 { -1.0 } else { 1.0 };
     // The means of both sides, and whether it has grown.
-    let change = |count: fn(&CacheLine) -> u64| {
+    let change_by = |count: fn(&CacheLine) -> u64, with: fn(f64, f64) -> f64| {
         let mut sums = vec![[0.0; 2]; pairs];
-        kind.iter().for_each(|it| sums[it.pair][it.side] += it.per_op(count(it.line)));
+        kind.iter().for_each(|it| {
+            sums[it.pair][it.side] = with(sums[it.pair][it.side], it.per_op(count(it.line)))
+        });
         let [base, head] =
             [0, 1].map(|side| sums.iter().map(|it| it[side]).sum::<f64>() / pairs as f64);
         (
@@ -268,12 +294,18 @@ fn change_of(kind: &[Named], pairs: usize, base_info: &DebugInfo) -> Option<Cach
                 && sums.iter().all(|it| it[1] > it[0]),
         )
     };
-    let (base, head, moves_more) = change(CacheLine::transfers);
+    let change = |count: fn(&CacheLine) -> u64| change_by(count, |sum, it| sum + it);
+    // One line that does the work of two need not move more than both, but all its users queue for it.
+    let (in_all, of_busiest) =
+        (change(CacheLine::transfers), change_by(CacheLine::transfers, f64::max));
+    let hottest = on(1).max_by(|a, b| transfers(a).total_cmp(&transfers(b)))?;
+    let were_apart = !in_all.2 && of_busiest.2 && has_joined(hottest, kind, base_info);
+    let (base, head, moves_more) = if were_apart { of_busiest } else { in_all };
     let (base_atomics, head_atomics, has_more_atomics) = change(|it| it.atomics);
     (moves_more || has_more_atomics).then_some(())?;
     let (base_false, head_false, _) = change(|it| it.false_transfers);
     let is_false = match moves_more {
-        true => head_false - base_false >= (head - base) / 2.0,
+        true => were_apart || head_false - base_false >= (head - base) / 2.0,
         false => head_false >= head / 2.0,
     };
 
@@ -328,6 +360,7 @@ fn change_of(kind: &[Named], pairs: usize, base_info: &DebugInfo) -> Option<Cach
         base_atomics: rounded(base_atomics),
         head_atomics: rounded(head_atomics),
         layout_dependent: busiest.line.is_of_layout,
+        were_apart,
         offsets,
         lock: lock_in(kind, pairs),
     })

@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Serialize};
 use slowhound_stats::{CommitId, log_of};
 
+use super::architectures::ArchResult;
 use super::fingerprint::Likeness;
 use super::state::{State, plain_effect};
 use super::tip::TipCheck;
@@ -66,6 +67,19 @@ pub enum Event {
         version: String,
     },
     Released {
+        request: RequestId,
+    },
+    /// Its report to the tree waits until the tree's other architectures are measured.
+    Deferred {
+        request: RequestId,
+        tree: String,
+        version: String,
+    },
+    OnArchitecture {
+        result: ArchResult,
+        tree: String,
+    },
+    Resumed {
         request: RequestId,
     },
     /// A gain is not the fix of this loss.
@@ -216,7 +230,11 @@ impl Display for Event {
                 write!(out, "its report waits: it is part of a range that has had its mail")
             }
             Self::Withheld { reason, .. } => write!(out, "its report waits: {reason}"),
-            Self::Released { .. } => write!(out, "its report no longer waits"),
+            Self::Deferred { .. } => write!(out, "its report waits for the other architectures"),
+            Self::OnArchitecture { result, .. } => write!(out, "{}: {result}", result.arch),
+            Self::Released { .. } | Self::Resumed { .. } => {
+                write!(out, "its report no longer waits")
+            }
             Self::Untied { finding, is_in_doubt, reason, .. } => {
                 let verb = if *is_in_doubt { "is not known to be a" } else { "is no" };
                 write!(out, "it {verb} fix for finding {finding}: {reason}")

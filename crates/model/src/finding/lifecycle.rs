@@ -35,6 +35,8 @@ pub struct Lifecycle {
     pub withheld: Vec<(RequestId, String)>,
     /// Likewise those that a wider range's report stands for.
     pub covered: Vec<(RequestId, String)>,
+    /// Those that wait for other architectures.
+    pub deferred: Vec<RequestId>,
     /// The losses that it is no fix for, each with whether that was fixed by then.
     pub untied: Vec<(FindingId, bool)>,
     /// The culprit comes first.
@@ -126,7 +128,9 @@ impl Lifecycle {
             Event::Covered { request, version } => self.covered.push((*request, version.clone())),
             Event::Released { request } => self.withheld.retain(|it| it.0 != *request),
             Event::Untied { finding, was_fixed, .. } => self.untied.push((*finding, *was_fixed)),
-            Event::Unmeasured { .. } | Event::Backported { .. } => {}
+            Event::Deferred { request, .. } => self.deferred.push(*request),
+            Event::Resumed { request } => self.deferred.retain(|it| it != request),
+            Event::OnArchitecture { .. } | Event::Unmeasured { .. } | Event::Backported { .. } => {}
         }
     }
 

@@ -1,5 +1,6 @@
 //! A confirmed change, with all that its report needs.
 
+mod architectures;
 mod event;
 mod explanation;
 mod fingerprint;
@@ -14,6 +15,7 @@ use slowhound_stats::{CommitId, Verdict};
 use strum::IntoStaticStr;
 use utoipa::ToSchema;
 
+pub use architectures::{ArchResult, Size};
 pub use event::{Event, FixSource, Recheck};
 pub use explanation::{
     CounterChange, Explanation, FunctionChange, LineChange, MAX_FUNCTIONS, Monitored,

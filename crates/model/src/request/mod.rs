@@ -35,6 +35,7 @@ pub use known::Known;
 pub use profile::{Function, Profile, Profiling};
 pub use task::{Boot, Built, Odds, Purpose, Run, Task, TaskEnd, Work};
 
+use crate::arch::Arch;
 use crate::costs::Hints;
 use crate::costs::INSTRUCTIONS_FLOOR;
 use crate::id::SubmissionId;
@@ -194,6 +195,8 @@ pub struct MachineFacts {
     pub name: String,
     pub digest: Digest,
     pub description: String,
+    #[serde(default, skip_serializing_if = "Arch::is_implied")]
+    pub arch: &'static Arch,
     /// `kvm` or `tcg` under QEMU.
     pub accelerator: Option<String>,
     pub counted: bool,

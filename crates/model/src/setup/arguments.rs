@@ -72,7 +72,8 @@ fn name_of(argument: &str) -> &str {
 
 pub(super) fn proof_of(argument: &str) -> Action {
     let name = name_of(argument);
-    let is_parsed = !arch::UNPARSED_ARGUMENTS.contains(&name) && !WITHOUT_A_TRACE.contains(&name);
+    let is_parsed = arch::ALL.iter().all(|it| !it.unparsed_arguments.contains(&name))
+        && !WITHOUT_A_TRACE.contains(&name);
     Action::Honoured { argument: argument.to_owned(), is_parsed }
 }
 

@@ -12,7 +12,7 @@ pub use forecast::{places, skipped_seconds};
 
 use crate::digest::of_value;
 use crate::error::Error;
-use crate::id::{FindingId, RemainderId, SubmissionId, TicketId};
+use crate::id::{FindingId, RemainderId, RequestId, SubmissionId, TicketId};
 use crate::request::{Gap, Target};
 use crate::submission::Submission;
 use crate::text::{one_line, short_hash};
@@ -80,6 +80,12 @@ pub enum Trigger {
     /// Measure an outdated finding again. `commit` is its culprit, or the end of its range.
     Finding {
         finding: FindingId,
+        commit: CommitId,
+    },
+    /// Measure the culprit that `request` has found on the ticket's machine, of another architecture.
+    Architecture {
+        finding: FindingId,
+        request: RequestId,
         commit: CommitId,
     },
     /// `commit` may be hostile.
@@ -224,6 +230,7 @@ impl Trigger {
             | Self::Tie { commit, .. }
             | Self::Tip { commit, .. }
             | Self::Finding { commit, .. }
+            | Self::Architecture { commit, .. }
             | Self::Submission { commit, .. }
             | Self::ChangePoint { bad: commit, .. } => Some(commit),
             Self::Owed { .. } | Self::Health => None,
@@ -271,6 +278,9 @@ impl Ticket {
             ),
             Trigger::Finding { finding, .. } => {
                 (format!("finding {finding}"), format!("finding {finding}, measured again"))
+            }
+            Trigger::Architecture { finding, .. } => {
+                (format!("architecture {finding} {own}"), format!("finding {finding}"))
             }
             Trigger::Submission { submission, title, .. } => {
                 (format!("submission {submission}"), title.clone())
@@ -327,7 +337,10 @@ impl Ticket {
     pub fn rank(&self) -> (Class, u8, i64, TicketId) {
         let kind = match self.trigger {
             Trigger::Health => 0,
-            Trigger::Patch { .. } | Trigger::Tie { .. } | Trigger::Finding { .. } => 1,
+            Trigger::Patch { .. }
+            | Trigger::Tie { .. }
+            | Trigger::Finding { .. }
+            | Trigger::Architecture { .. } => 1,
             Trigger::Tip { .. } | Trigger::Owed { .. } => 3,
             _ => 2,
         };

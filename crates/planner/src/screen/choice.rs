@@ -6,11 +6,14 @@ use std::path::{Path, PathBuf};
 
 /// Directories of Linux, and the words in the names of the cases that exercise them.
 const SUBSYSTEMS: [(&str, &str); 9] = [
-    ("mm arch/x86/mm", "page fault mmap brk malloc fork vm swap thp numa mem ebizzy tlb"),
+    (
+        "mm arch/x86/mm arch/arm64/mm",
+        "page fault mmap brk malloc fork vm swap thp numa mem ebizzy tlb",
+    ),
     ("kernel/sched", "hackbench sched yield context switch futex pipe aim7 reaim"),
     ("kernel/locking kernel/futex", "futex lock hackbench mmap open"),
     ("kernel/fork.c kernel/exit.c fs/exec.c", "fork exec spawn shell compile unixbench"),
-    ("arch/x86/entry kernel/entry", "syscall getppid signal"),
+    ("arch/x86/entry arch/arm64/kernel kernel/entry", "syscall getppid signal"),
     ("fs", "open read write pread pwrite fio fsmark fxmark dbench sqlite compile unlink"),
     ("block io_uring drivers/block drivers/nvme drivers/md", "fio fsmark fxmark dbench"),
     ("net drivers/net", "netperf iperf sockperf socket nginx redis memcached pgbench tcp udp"),

@@ -22,6 +22,7 @@ mod ties;
 use std::ops::ControlFlow::{self, Continue};
 
 use slowhound_model::account::Entry;
+use slowhound_model::arch::Arch;
 use slowhound_model::finding::{Event, Finding, State, StoredFinding};
 use slowhound_model::health::HealthChange;
 use slowhound_model::id::{FindingId, RemainderId, RequestId};
@@ -97,6 +98,8 @@ pub trait Settings: Sync {
     fn are_alike(&self, machine: &str, other: &str) -> bool;
     /// None if the lab has no such machine.
     fn is_counted(&self, machine: &str) -> Option<bool>;
+    /// Of a machine or a pool, with whether its metrics are what its CPUs share.
+    fn arch_of(&self, machine: &str) -> Option<(&'static Arch, bool)>;
     fn min_effect_pct(&self) -> f64;
     fn screening_seconds(&self) -> f64;
     fn health_tolerance_pct(&self) -> f64;

@@ -15,6 +15,10 @@ pub fn sharing_text(line: &CacheLineChange) -> String {
             "The linker has put these global variables in one line. Any commit may move them, so \
              this is in no metric, and no commit is blamed for it.",
         ),
+        _ if line.were_apart => (
+            "False sharing",
+            "Its busiest members lay in different lines, and the earlier figure is that of the busiest of those.",
+        ),
         "false" => ("False sharing", "CPUs use different bytes of it, and at least one writes."),
         _ => ("True sharing", "Several CPUs use the same hot data, and at least one writes it."),
     };

@@ -1,6 +1,6 @@
 //! What a report says beyond its finding: how things stand when it leaves, and what the lab offers.
 
-use slowhound_model::finding::{CommitInfo, Lifecycle};
+use slowhound_model::finding::{ArchResult, CommitInfo, Lifecycle};
 use slowhound_model::id::FindingId;
 use slowhound_stats::CommitId;
 
@@ -13,6 +13,8 @@ pub struct ReportContext {
     pub tip: Option<Tip>,
     /// None for a path, and for an address that takes a login.
     pub tree_url: Option<String>,
+    /// With the finding's own first.
+    pub architectures: Vec<ArchResult>,
     pub usual_noise_pct: Option<f64>,
     /// The finding's page, and this very mail in the list's archive.
     pub page: Option<String>,

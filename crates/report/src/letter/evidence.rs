@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use slowhound_model::finding::{CommitInfo, Finding, Kind};
+use slowhound_model::finding::{ArchResult, CommitInfo, Finding, Kind};
 use slowhound_model::request::{
     Breakage, CONFIRMING_PAIRS, Check, CheckResult, Culprit, Loss, MetricResult,
 };
@@ -47,6 +47,33 @@ pub fn measurement(finding: &Finding, context: &ReportContext) -> String {
         + &field("change", &change)
         + &field("boots", &boots)
         + &field("noise", &spread)
+}
+
+/// Nothing for one alone.
+pub fn architectures(results: &[ArchResult]) -> String {
+    let [ArchResult { arch, size: Ok(own), .. }, others @ ..] = results else {
+        return String::new();
+    };
+    let all_are = |verdict: Verdict| {
+        others.iter().all(|it| it.size.as_ref().is_ok_and(|it| it.verdict == verdict))
+    };
+    let names = Vec::from_iter(others.iter().map(|it| it.arch.name)).join(" and ");
+    let lead = match others {
+        [] => return String::new(),
+        _ if all_are(own.verdict) => format!("It shows on {arch} and on {names}:\n"),
+        _ if all_are(Verdict::Unchanged) => {
+            format!("It shows only on {arch}; this case is unchanged on {names}:\n")
+        }
+        _ => "By architecture:\n".to_owned(),
+    };
+    let line = |it: &ArchResult| {
+        let other =
+            it.size.as_ref().ok().filter(|it| (&it.case, &it.metric) != (&own.case, &own.metric));
+        let place =
+            other.map(|it| format!(", in {} of {}", it.metric, it.case)).unwrap_or_default();
+        field(it.arch.name, &text::shorten(&format!("{it}{place}"), 200))
+    };
+    lead + &String::from_iter(results.iter().map(line))
 }
 
 pub fn checks(culprit: &Culprit, max: usize) -> String {

@@ -8,7 +8,9 @@ use slowhound_model::text::{self, format, short_hash};
 
 use super::advice::{replies, reproduction, tags};
 use super::context::{ReportContext, hash_of};
-use super::evidence::{candidates, checks, failed_search, failure, measurement, other_cases};
+use super::evidence::{
+    architectures, candidates, checks, failed_search, failure, measurement, other_cases,
+};
 use super::explanation::{counters_text, profile_text};
 use super::reproducer::reproducer_of;
 
@@ -24,6 +26,7 @@ type Section = fn(&Finding, &ReportContext, usize) -> String;
 const SECTIONS: &[Section] = &[
     |finding, context, rows| opening(finding, context, 2 * rows),
     |finding, context, _| measurement(finding, context),
+    |_, context, _| architectures(&context.architectures),
     |finding, _, rows| evidence(finding, rows),
     |finding, _, rows| profile(finding, rows),
     |finding, context, _| caveats(finding, context),

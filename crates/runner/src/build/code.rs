@@ -8,8 +8,9 @@ use goblin::elf::section_header::SHT_NOTE;
 use goblin::elf::sym::STT_SECTION;
 use goblin::elf::{Elf, Reloc, SectionHeader};
 use serde::{Deserialize, Serialize};
+use slowhound_model::arch::{Arch, Branch};
+use slowhound_model::digest;
 use slowhound_model::request::CodeChange;
-use slowhound_model::{arch, digest};
 
 use super::modules::Module;
 
@@ -103,6 +104,7 @@ fn loaded(bytes: &[u8]) -> Option<String> {
 type Symbol = (usize, u64);
 
 struct Object<'a> {
+    arch: &'static Arch,
     elf: Elf<'a>,
     /// Each with its size.
     functions: BTreeMap<Symbol, (&'a str, u64)>,
@@ -125,7 +127,7 @@ fn functions(bytes: &[u8]) -> Option<BTreeMap<String, String>> {
             relocations.extend(list.iter().map(|it| ((section, it.r_offset), it)));
         }
     }
-    let object = Object { elf, functions, relocations };
+    let object = Object { arch: Arch::of_elf(bytes)?, elf, functions, relocations };
     // Static functions, and the parts that the compiler splits off, share a name.
     let mut by_name: BTreeMap<&str, Vec<u8>> = BTreeMap::new();
     for (&(section, start), &(name, size)) in &object.functions {
@@ -147,21 +149,24 @@ impl Object<'_> {
     /// Appends the function's bytes, with names in place of distances.
     fn describe(&self, (section, start): Symbol, bytes: &[u8], out: &mut Vec<u8>) {
         let own = start..start + bytes.len() as u64;
-        let mut at = 0;
+        let (mut at, code) = (0, &self.arch.code);
         while at < bytes.len() {
             let here = start + at as u64;
-            let callee = arch::branch_at(&bytes[at..]).and_then(|(length, distance)| {
-                let target = (here + length as u64).checked_add_signed(distance)?;
-                let is_resolved =
-                    !self.relocations.contains_key(&(section, here + length as u64 - 4));
-                let (name, _) = self.functions.get(&(section, target))?;
-                (is_resolved && !own.contains(&target)).then_some((length, name))
-            });
-            out.push(bytes[at]);
-            at += callee.map_or(1, |(length, name)| {
-                out.extend(name.bytes());
-                length
-            });
+            let callee =
+                (code.branch_at)(&bytes[at..]).and_then(|Branch { opcode, length, distance }| {
+                    let target = here.checked_add_signed(distance)?;
+                    let is_resolved =
+                        !self.relocations.contains_key(&(section, here + length as u64 - 4));
+                    let (name, _) = self.functions.get(&(section, target))?;
+                    (is_resolved && !own.contains(&target)).then_some((opcode, length, name))
+                });
+            if let Some((opcode, length, name)) = callee {
+                out.extend([opcode].into_iter().chain(name.bytes()));
+                at += length;
+            } else {
+                out.extend(bytes[at..].iter().take(code.alignment));
+                at += code.alignment;
+            }
         }
         for (_, relocation) in self.relocations.range((section, own.start)..(section, own.end)) {
             out.extend(self.target_of(relocation).unwrap_or_default().bytes());

@@ -8,8 +8,9 @@ use addr2line::gimli::{Dwarf, DwarfSections, EndianSlice, LittleEndian, SectionI
 use goblin::elf::sym::{STT_FUNC, STT_NOTYPE};
 use goblin::elf::{Elf, SectionHeader, Sym};
 use serde::{Deserialize, Serialize};
+use slowhound_model::arch::Arch;
 use slowhound_model::costs::{Location, Row};
-use slowhound_model::{arch, text};
+use slowhound_model::text;
 
 /// Each string and each chain of locations stands once, and is named by its place.
 #[derive(Default, Serialize, Deserialize)]
@@ -42,13 +43,14 @@ fn relocated(elf: &Elf, bytes: &[u8], name: &str) -> Option<Vec<u8>> {
     let is_it = |it: &SectionHeader| elf.shdr_strtab.get_at(it.sh_name) == Some(name);
     let index = elf.section_headers.iter().position(is_it)?;
     let mut contents = bytes.get(elf.section_headers[index].file_range()?)?.to_vec();
+    let absolute = Arch::of_elf(bytes)?.code.absolute_relocations;
     let is_own = |list: usize| elf.section_headers.get(list).map(|it| it.sh_info as usize);
     let lists = elf.shdr_relocs.iter().filter(|list| is_own(list.0) == Some(index));
     for link in lists.flat_map(|list| list.1.iter()) {
         let (symbol, at) = (elf.syms.get(link.r_sym)?, link.r_offset as usize);
         let value = address_of(elf, symbol.st_shndx, symbol.st_value);
         let value = value.wrapping_add_signed(link.r_addend.unwrap_or(0)).to_le_bytes();
-        let width = arch::width_of_absolute(link.r_type);
+        let width = absolute.iter().position(|&it| it == link.r_type).map_or(0, |it| 4 << it);
         contents.get_mut(at..at.checked_add(width)?)?.copy_from_slice(&value[..width]);
     }
     Some(contents)

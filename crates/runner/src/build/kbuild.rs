@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, thread};
 
 use slowhound_model::error::{Context, Error};
+use slowhound_model::setup;
 use slowhound_model::text::is_hash;
-use slowhound_model::{arch, setup};
 use slowhound_os::process::{blocking, read_log, remove_whole};
 use slowhound_stats::CommitId;
 use tokio::process::Command;
@@ -106,7 +106,7 @@ impl Job<'_> {
         }
         let missing_options = attempt?;
         fs::write(output.join(COMPLETE), "").or_lab_at("write to", &output)?;
-        let built = output.join(arch::IMAGE_PATH);
+        let built = output.join(self.how.arch.image_path());
         fs::copy(&built, image).or_lab_at("copy", &built)?;
         fs::copy(output.join("System.map"), cache_dir.join("System.map"))
             .or_lab_at("write to", cache_dir)?;
@@ -144,19 +144,23 @@ impl Job<'_> {
     }
 
     async fn compile(&self, output: &Path) -> Attempt<()> {
+        let (arch, image) = (self.how.arch, self.how.arch.kbuild.image_target);
         if !has_modules(output) {
-            return self.make(output, &[arch::IMAGE_TARGET]).await;
+            return self.make(output, &[image]).await;
         }
         let mut linked_first = String::new();
         if self.spec.layout > 0 {
-            let source = layout::pad_for_modules(output, &self.spec.commit, self.spec.layout)?;
+            let source =
+                layout::pad_for_modules(arch, output, &self.spec.commit, self.spec.layout)?;
             let mut compiler = Command::new(&self.how.compiler);
+            let is_clang = self.how.variables.contains_key("LLVM");
+            compiler.args(is_clang.then(|| format!("--target={}", arch.triplet())));
             self.step(output, compiler.current_dir(output).arg("-c").arg(&source)).await?;
             linked_first = source.with_extension("o").display().to_string();
         }
         let own = self.how.variables.get("LDFLAGS_MODULE").map_or("", String::as_str);
         let flags = format!("LDFLAGS_MODULE={own} {linked_first}");
-        self.make(output, &[&flags, arch::IMAGE_TARGET, "modules"]).await
+        self.make(output, &[&flags, image, "modules"]).await
     }
 
     fn is_kernels_failure<T>(&self, attempt: &Attempt<T>) -> bool {
@@ -249,10 +253,10 @@ impl Job<'_> {
         let jobs = thread::available_parallelism().map_or(1, usize::from);
         make.arg(format!("-j{jobs}"))
             .arg(format!("O={}", output.display()))
-            .arg(format!("ARCH={}", arch::KBUILD_ARCH))
+            .arg(format!("ARCH={}", self.how.arch))
             .arg(format!("CC={compiler}"))
             .args(variables.iter().map(|(name, value)| format!("{name}={value}")))
-            .args(layout::pad(output, &self.spec.commit, self.spec.layout)?)
+            .args(layout::pad(self.how.arch, output, &self.spec.commit, self.spec.layout)?)
             .args(targets);
         self.step(output, &mut make).await
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use slowhound_model::arch::Arch;
 use slowhound_model::error::Error;
 use slowhound_model::text;
 use slowhound_stats::CommitId;
@@ -76,6 +77,16 @@ impl Config {
     pub fn server() -> Self {
         let server = Fragment::of("server", SERVER);
         Self { name: "server".to_owned(), ..Self::small().with(&[server]) }
+    }
+
+    /// `small` is for x86-64, and another architecture has its own options right above it.
+    pub fn for_arch(mut self, arch: &Arch) -> Self {
+        if let Some(own) = arch.kbuild.config
+            && self.fragments.first().is_some_and(|it| it.name == "small")
+        {
+            self.fragments.insert(1, Fragment::of(arch.name, own));
+        }
+        self
     }
 
     pub fn of_target(target: &str) -> Self {

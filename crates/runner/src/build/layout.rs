@@ -6,26 +6,25 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use slowhound_model::arch::Arch;
+use slowhound_model::digest;
 use slowhound_model::error::{Context, Result};
-use slowhound_model::{arch, digest};
 use slowhound_stats::CommitId;
 
 /// In `init/`, `kernel/`, `mm/` and `fs/`. One that a tree lacks or does not build does no harm.
 const PADDED: [&str; 6] =
     ["calibrate", "exec_domain", "mempool", "mmzone", "char_dev", "bad_inode"];
 
-/// Each with what fills the gap.
-const SECTIONS: [(&str, u8); 4] =
-    [(".text", arch::TRAP), (".data", 0), (r#".data..read_mostly, \"aw\""#, 0), (".bss", 0)];
+const SECTIONS: [&str; 4] = [".text", ".data", r#".data..read_mostly, \"aw\""#, ".bss"];
 
 /// Up to a page, in steps of the usual alignment of functions.
 const STEP: usize = 16;
 
 /// Writes the headers into kbuild's output directory, and returns the arguments for make.
-pub fn pad(output: &Path, commit: &CommitId, layout: u32) -> Result<Vec<String>> {
+pub fn pad(arch: &Arch, output: &Path, commit: &CommitId, layout: u32) -> Result<Vec<String>> {
     let argument = |object: &&str| {
         let header = format!("slowhound-pad-{object}.h");
-        let text = gap(padding(commit, layout, object));
+        let text = gap(arch, padding(commit, layout, object));
         fs::write(output.join(&header), text).or_lab_at("write to", output)?;
         Ok(format!("CFLAGS_{object}.o=-include {header}"))
     };
@@ -34,14 +33,20 @@ pub fn pad(output: &Path, commit: &CommitId, layout: u32) -> Result<Vec<String>>
 
 /// The source of an object that is linked first into every module. Its name tells its size, so
 /// that kbuild links them again.
-pub fn pad_for_modules(output: &Path, commit: &CommitId, layout: u32) -> Result<PathBuf> {
+pub fn pad_for_modules(
+    arch: &Arch,
+    output: &Path,
+    commit: &CommitId,
+    layout: u32,
+) -> Result<PathBuf> {
     let skip = padding(commit, layout, "modules");
     let source = output.join(format!("slowhound-pad-{skip}.c"));
-    fs::write(&source, gap(skip)).or_lab_at("write to", output).map(|()| source)
+    fs::write(&source, gap(arch, skip)).or_lab_at("write to", output).map(|()| source)
 }
 
-fn gap(skip: usize) -> String {
-    let skip_in = |(section, fill): &(&str, u8)| {
+fn gap(arch: &Arch, skip: usize) -> String {
+    let skip_in = |section: &&str| {
+        let fill = if *section == ".text" { arch.code.trap } else { 0 };
         format!(r#"__asm__(".pushsection {section}\n.skip {skip}, {fill}\n.popsection");"#) + "\n"
     };
     SECTIONS.iter().map(skip_in).collect()

@@ -119,7 +119,7 @@ impl Workspace {
 
     /// None where the host can make no sandbox, or the lab's own command does without.
     async fn jail_for(&self, recipe: &Recipe, sandbox: &Sandbox) -> Result<Option<Jail>> {
-        let is_exempt = matches!(recipe.method, Method::Command(_))
+        let is_exempt = matches!(recipe.method, Method::Command(..))
             && !recipe.sandbox.unwrap_or(sandbox.has_trees);
         if is_exempt || Sandbox::obstacle().await.is_some() {
             return Ok(None);
@@ -127,7 +127,7 @@ impl Workspace {
         let (source, ccache) = (self.source(), &self.ccache);
         let output = match recipe.method {
             Method::Kbuild(_) => kbuild::output_of(self),
-            Method::Command(_) => self.command_output(),
+            Method::Command(..) => self.command_output(),
         };
 
         for directory in [&output, ccache] {
@@ -154,7 +154,7 @@ impl Workspace {
             Method::Kbuild(how) => {
                 Job { how, workspace: self, steps, spec }.run(cache_dir, image).await
             }
-            Method::Command(script) => {
+            Method::Command(script, arch) => {
                 let is_confined = steps.jail.is_some();
                 let written =
                     if is_confined { &self.command_output().join("image") } else { image };
@@ -162,7 +162,9 @@ impl Workspace {
                 let mut command = script.command(&self.source());
                 git::forget_repository(&mut command);
                 command.env("SLOWHOUND_IMAGE", written).env("SLOWHOUND_COMMIT", &spec.commit);
-                command.env("SLOWHOUND_LAYOUT", spec.layout.to_string());
+                command
+                    .env("SLOWHOUND_LAYOUT", spec.layout.to_string())
+                    .env("SLOWHOUND_ARCH", arch.name);
                 if is_confined {
                     command.env("CCACHE_DIR", &self.ccache);
                 }

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use slowhound_model::arch::{self, Arch};
 use slowhound_model::bundle::BuildPlan;
 use slowhound_model::digest;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::request::BuildFacts;
 use slowhound_os::process::{LabScript, capture, version_of};
+use slowhound_stats::Digest;
 use tokio::process::Command;
 
 use super::kconfig::{Config, Fragment};
@@ -31,11 +33,12 @@ pub struct Recipe {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Method {
     Kbuild(Kbuild),
-    Command(LabScript),
+    Command(LabScript, &'static Arch),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Kbuild {
+    pub arch: &'static Arch,
     pub config: Config,
     /// Beside those that set-ups need.
     pub modules: Vec<String>,
@@ -52,24 +55,37 @@ impl Recipe {
     pub async fn of(settings: BuildSettings) -> Result<Self> {
         let timeout = settings.timeout.unwrap_or(DEFAULT_TIMEOUT);
         let caps = Caps::of(&settings);
+        let arch = settings.arch.unwrap_or(arch::NATIVE);
+        let with_arch =
+            |own: Digest| if arch.is_implied() { own } else { digest::of_value(&(own, arch)) };
         if let Some(script) = settings.command {
             let script = script.passing(&settings.pass_env.unwrap_or_default());
             let facts = BuildFacts {
-                digest: script.digest.clone(),
+                digest: with_arch(script.digest.clone()),
                 config: "the lab's own build command".to_owned(),
                 compiler: None,
                 layouts: settings.layouts.unwrap_or(false),
             };
-            let (method, sandbox) = (Method::Command(script), settings.sandbox);
+            let (method, sandbox) = (Method::Command(script, arch), settings.sandbox);
             return Ok(Self { facts, method, timeout, caps, sandbox, tools: Vec::new() });
         }
         let keeps_types = settings.is_for_sharing;
         let config =
             settings.config.unwrap_or_else(if keeps_types { Config::smp } else { Config::small });
-        let config = config.with(&settings.drivers).with(&settings.fragments.unwrap_or_default());
+        let config = config
+            .for_arch(arch)
+            .with(&settings.drivers)
+            .with(&settings.fragments.unwrap_or_default());
         let mut variables = settings.make;
-        let (compiler, linker) = toolchain(settings.compiler.as_deref(), &mut variables);
-        let versions = (version_of(&compiler).await?, version_of(&linker).await?);
+        let (compiler, linker) = toolchain(arch, settings.compiler.as_deref(), &mut variables);
+        let advised = |error: Error| match arch.is_native() || variables.contains_key("LLVM") {
+            true => error,
+            false => error.hint(format_args!(
+                "Debian has a compiler for {arch} in {}",
+                arch.cross_packages()[0]
+            )),
+        };
+        let versions = (version_of(&compiler).await.map_err(advised)?, version_of(&linker).await?);
         let mut digest = digest::of_value(&(&config, &variables, &versions, &settings.modules));
         // The cache may hold kernels of the same config that were built without it.
         if config.keeps_btf() {
@@ -79,7 +95,7 @@ impl Recipe {
             digest = digest::of_value(&(digest, "types"));
         }
         let facts = BuildFacts {
-            digest,
+            digest: with_arch(digest),
             config: config.name.clone(),
             compiler: Some(versions.0),
             layouts: settings.layouts.unwrap_or(true),
@@ -88,6 +104,7 @@ impl Recipe {
         let programs = variables.values().filter_map(|it| it.split_whitespace().next());
         let tools = [&*compiler, &linker].into_iter().chain(programs).map(str::to_owned).collect();
         let method = Method::Kbuild(Kbuild {
+            arch,
             config,
             modules,
             compiler,
@@ -134,9 +151,20 @@ async fn is_c23(compiler: &str) -> Result<bool> {
 }
 
 /// The compiler and the linker. A clang brings the whole of LLVM, by kbuild's `LLVM` variable.
-fn toolchain(named: Option<&str>, variables: &mut BTreeMap<String, String>) -> (String, String) {
+fn toolchain(
+    arch: &Arch,
+    named: Option<&str>,
+    variables: &mut BTreeMap<String, String>,
+) -> (String, String) {
+    if !arch.is_native() {
+        variables.entry("CROSS_COMPILE".to_owned()).or_insert(arch.cross_prefix());
+    }
     let prefix = variables.get("CROSS_COMPILE").cloned().unwrap_or_default();
-    let compiler = named.map_or_else(|| format!("{prefix}gcc"), str::to_owned);
+    // A lab's `gcc-13` is meant for all its machines.
+    let compiler = match named {
+        Some(name) if arch.is_native() || !name.starts_with("gcc") => name.to_owned(),
+        _ => format!("{prefix}{}", named.unwrap_or("gcc")),
+    };
     let (directory, program) = compiler.split_at(compiler.rfind('/').map_or(0, |slash| slash + 1));
     let (compiler, linker) = match program.strip_prefix("clang").or(program.strip_prefix("llvm")) {
         Some(suffix) => {
@@ -165,10 +193,20 @@ mod tests {
     }
 
     #[test]
+    fn another_architecture_gets_the_cross_compiler_of_that_name() {
+        let other = arch::ALL.into_iter().find(|it| !it.is_native()).unwrap();
+        let (prefix, mut variables) = (other.cross_prefix(), BTreeMap::new());
+        let chosen = toolchain(other, Some("gcc-13"), &mut variables);
+        assert_eq!(chosen, (format!("{prefix}gcc-13"), format!("{prefix}ld")));
+        assert_eq!(toolchain(other, Some("clang"), &mut variables).0, "clang");
+        assert_eq!(variables["CROSS_COMPILE"], prefix);
+    }
+
+    #[test]
     fn a_compilers_name_chooses_the_toolchain() {
         let chosen = |name| {
             let mut variables = BTreeMap::new();
-            let (compiler, linker) = toolchain(name, &mut variables);
+            let (compiler, linker) = toolchain(arch::NATIVE, name, &mut variables);
             format!("{compiler} {linker} {}", variables.get("LLVM").map_or("-", |value| value))
         };
         assert_eq!(chosen(None), "gcc ld -");

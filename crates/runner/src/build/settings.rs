@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use slowhound_model::arch::Arch;
 use slowhound_model::error::Result;
 use slowhound_model::readers;
 use slowhound_model::text::{self, decode, units};
@@ -70,6 +71,9 @@ pub struct BuildSettings {
     pub(super) modules: Vec<String>,
     #[serde(skip)]
     pub(super) is_for_sharing: bool,
+    /// None for the host's.
+    #[serde(skip)]
+    pub(super) arch: Option<&'static Arch>,
 }
 
 readers! {
@@ -113,6 +117,10 @@ impl BuildSettings {
         Self { is_for_sharing: true, ..self }
     }
 
+    pub fn for_arch(self, arch: &'static Arch) -> Self {
+        Self { arch: Some(arch), ..self }
+    }
+
     pub fn uses_kbuild(&self) -> bool {
         self.command.is_none()
     }
@@ -132,6 +140,7 @@ impl BuildSettings {
             drivers: other.drivers,
             modules: other.modules,
             is_for_sharing: other.is_for_sharing,
+            arch: other.arch,
             compiler: other.compiler.or(self.compiler),
             make: self.make,
             command: other.command.or(inherited_command),

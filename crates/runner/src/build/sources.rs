@@ -72,10 +72,20 @@ impl Sources {
         Self { directories: directories.collect(), files }
     }
 
+    /// Whether it is of an architecture that the build has read nothing of, or else that we lack.
+    fn is_foreign(&self, path: &Path) -> bool {
+        let is_own = |directory: &Path| match self.files.is_empty() {
+            true => arch::ALL.iter().any(|it| directory == Path::new(it.kbuild.source_directory)),
+            false => self.directories.contains(directory),
+        };
+        let directory = PathBuf::from_iter(path.components().take(2));
+        path.starts_with("arch") && directory != path && !is_own(&directory)
+    }
+
     /// A guess, so it may only lower a commit's odds.
     pub fn may_matter(&self, path: &Path) -> bool {
         let extension = extension_of(path);
-        if is_foreign(path)
+        if self.is_foreign(path)
             || NEVER_BUILT.iter().any(|place| path.starts_with(place))
             || matches!(extension, Some("rst" | "md" | "txt"))
         {
@@ -100,7 +110,7 @@ impl Sources {
             // What makes the build's own tools keeps other records, or none.
             _ if is_in(&["scripts", "tools"]) => false,
             Some("rst") => true,
-            Some("dts" | "dtsi" | "dtso") => is_foreign(path),
+            Some("dts" | "dtsi" | "dtso") => self.is_foreign(path),
             Some("c" | "S") => *is_edit,
             Some("h") => *is_edit && !self.files.contains(Path::new(PACKS_HEADERS)),
             _ => false,
@@ -140,12 +150,6 @@ fn paths_recorded_in(output: &Path) -> io::Result<HashSet<String>> {
 
 fn extension_of(path: &Path) -> Option<&str> {
     path.extension()?.to_str()
-}
-
-fn is_foreign(path: &Path) -> bool {
-    path.starts_with("arch")
-        && path.components().count() > 2
-        && !path.starts_with(arch::SOURCE_DIRECTORY)
 }
 
 /// Without `.` and `..`, and without asking the disk.

@@ -257,6 +257,10 @@ int look(int unused,
 {
 \treturn space->mode;
 }
+void own(struct space *space)
+{
+\tspace->lock.owner = 1;
+}
 void scribble(int *at)
 {
 \t*at = 1;
@@ -349,6 +353,30 @@ void scribble(int *at)
             (&*lock.name, lock.base_held, lock.head_held),
             ("space.lock", Some(100.0), 250.0)
         );
+    }
+
+    #[test]
+    fn a_lock_whose_words_have_come_into_one_line_is_named_although_two_moved_more() {
+        let checkout = tempfile::tempdir().unwrap();
+        let (split, owning): (_, Stack) =
+            ("long padding[7]; struct rw_semaphore lock;", &[("own", "lock.owner =")]);
+        let lines = |members: &str, [count, owner]: [u8; 2]| {
+            let (mut base, info) =
+                boot(checkout.path(), split, &[(LOCKING, 56), (owning, 0)], [6, 0]);
+            let mut other = base.sharing.lines[0].clone();
+            other.accesses.remove(0);
+            base.sharing.lines[0].accesses.pop();
+            base.sharing.lines.push(other);
+            gained(
+                (base, info),
+                boot(checkout.path(), members, &[(LOCKING, count), (owning, owner)], [9, 0]),
+            )
+        };
+        let [line] = &lines(TOGETHER, [0, 8])[..] else { panic!() };
+        assert_eq!((&*line.name, &*line.sharing, line.were_apart), ("struct space", "false", true));
+        assert_eq!((line.base_per_op, line.head_per_op), (6.0, 9.0));
+        // Only where the object lies has changed.
+        assert_eq!(lines(split, [0, 8]), []);
     }
 
     #[test]

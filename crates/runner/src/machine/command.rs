@@ -191,7 +191,7 @@ impl Session<'_> {
         let note = |name: &str, value: &str| (name.to_owned(), value.to_owned());
         let Some(own) = self.spec.image.and_then(|image| process::blocking(|| Identity::of(image)))
         else {
-            let why = "the image is neither a bzImage nor a vmlinux";
+            let why = "the image has no format that slowhound knows";
             return Ok(vec![note(UNCONFIRMED_KERNEL, why)]);
         };
         let (log, line) =

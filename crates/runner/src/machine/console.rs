@@ -13,11 +13,13 @@ pub const FILE: &str = "console.log";
 
 const TAIL_LINES: usize = 25;
 
-const CRASHES: [&str; 8] = [
+const CRASHES: [&str; 10] = [
     "Kernel panic - not syncing",
     "kernel BUG at ",
     "BUG: kernel NULL pointer",
     "BUG: unable to handle",
+    "Unable to handle kernel ",
+    "Internal error: ",
     "general protection fault",
     "Oops: ",
     "divide error: ",
@@ -33,7 +35,7 @@ const LAB_SIGNS: [(&str, &str); 6] = [
     ("Initramfs unpacking failed", "give the machine more `memory`"),
     ("System is deadlocked on memory", "give the machine more `memory`"),
     ("Out of memory and no killable", "give the machine more `memory`"),
-    ("slowhound-agent: no results port", "the kernel needs CONFIG_SERIAL_8250=y, with two ports"),
+    ("slowhound-agent: no results port", "build that into the kernel"),
     // Without an oops before it, this is the agent's own death.
     ("Attempted to kill init", "compare the kernel's config with the shipped `small`"),
 ];

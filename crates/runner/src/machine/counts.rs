@@ -5,16 +5,14 @@ use std::iter::successors;
 use std::panic::resume_unwind;
 use std::thread;
 
+use slowhound_model::arch::{self, Counting};
 use slowhound_model::costs::{Block, Costs, Frame, Symbol};
 
 use super::sharing::sharing_in;
 use super::symbols::Symbols;
 
-/// These run whatever the benchmark does: the tick, timers, RCU's own work and the idle loop.
-const TIMER_WORK: [&str; 14] = [
-    "asm_sysvec_apic_timer_interrupt",
-    "apic_timer_interrupt",
-    "timer_interrupt",
+/// These run whatever the benchmark does, as the tick does: timers, RCU's own work and the idle loop.
+const TIMER_WORK: [&str; 11] = [
     "run_timer_softirq",
     "run_ksoftirqd",
     "run_rebalance_domains",
@@ -30,7 +28,7 @@ const TIMER_WORK: [&str; 14] = [
 
 /// What an operation has deferred belongs to it, wherever it is done. So do RCU's callbacks,
 /// and the timers that a program has set.
-const DEFERRED_WORK: [&str; 9] = [
+const DEFERRED_WORK: [&str; 8] = [
     "hrtimer_wakeup",
     "timerfd_tmrproc",
     "posix_timer_fn",
@@ -39,7 +37,6 @@ const DEFERRED_WORK: [&str; 9] = [
     "net_tx_action",
     "blk_done_softirq",
     "tasklet_action",
-    "common_interrupt",
 ];
 const CALLS_CALLBACKS: [&str; 3] = ["rcu_core", "rcu_do_batch", "rcu_process_callbacks"];
 const PARTS_OF_RCU: [&str; 7] = ["rcu", "_raw_", "__rcu", "__x86_", "note_gp", "swake", "sched_cl"];
@@ -151,14 +148,19 @@ fn is_timer(function: &str, caller: Option<(&str, bool)>) -> bool {
     let (caller, is_under_timer) = caller.unwrap_or_default();
     let is_callback = CALLS_CALLBACKS.contains(&caller)
         && !PARTS_OF_RCU.iter().any(|start| function.starts_with(start));
-    TIMER_WORK.contains(&function)
-        || (is_under_timer && !is_callback && !DEFERRED_WORK.contains(&function))
+    let is_among = |own: &[&str], entries: fn(&Counting) -> &'static [&'static str]| {
+        own.contains(&function)
+            || arch::ALL.iter().any(|it| entries(&it.counting).contains(&function))
+    };
+    is_among(&TIMER_WORK, |it| it.timer_interrupts)
+        || (is_under_timer && !is_callback && !is_among(&DEFERRED_WORK, |it| it.other_interrupts))
 }
 
 /// An interrupt's work is not that of the code which it happens to stop.
 fn is_interrupt(function: &str) -> bool {
-    function.starts_with("asm_sysvec_")
-        || ["asm_common_interrupt", "apic_timer_interrupt"].contains(&function)
+    let is_it =
+        |entry: &&str| function == *entry || entry.ends_with('_') && function.starts_with(entry);
+    arch::ALL.iter().flat_map(|it| it.counting.interrupts).any(is_it)
 }
 
 /// The symbols, and for each block its symbol and, in the kernel, its offset in that.

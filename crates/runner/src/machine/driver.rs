@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use slowhound_agent::wire::{Profiler, other_state};
+use slowhound_model::arch::Arch;
 use slowhound_model::digest;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::job::Procedure;
@@ -21,6 +22,7 @@ use crate::build::BuildSettings;
 
 pub struct Machine {
     pub name: String,
+    pub arch: &'static Arch,
     pub hardware: Hardware,
     pub build: BuildSettings,
     /// As its file names it.
@@ -170,6 +172,7 @@ impl Machine {
             self.driver.describe(self).await?;
         let Hardware { nr_cpu, nr_node, memory, disk_size, .. } = self.hardware;
         let mut parts: Vec<String> = self.model.iter().cloned().chain([nature]).collect();
+        parts.extend((!self.arch.is_implied()).then(|| self.arch.to_string()));
         parts.push(format::count(nr_cpu as usize, "CPU"));
         parts.extend((nr_node > 1).then(|| format!("{nr_node} nodes")));
         parts.extend(memory.map(format::size));
@@ -179,6 +182,7 @@ impl Machine {
             name: self.name.clone(),
             digest: digest::of_value(&(&self.name, parts.join(", "), identity)),
             description: [parts, details].concat().join(", "),
+            arch: self.arch,
             accelerator,
             counted: self.is_counted(),
             has_plugin,

@@ -4,7 +4,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use serde_json::Value;
-use slowhound_model::arch::QEMU;
 use slowhound_model::error::Result;
 use slowhound_model::setup::{Access, Hardware};
 use slowhound_model::text::one_line;
@@ -63,9 +62,7 @@ impl Machine {
         let kind = match &common.kind {
             Some(_) => file.at("kind").choice("kind", &KINDS.map(|it| (it.name, it)))?,
             None if common.local_run => Kind::of::<Local>("local"),
-            None if common.model.as_ref().is_some_and(|it| it.starts_with(QEMU)) => {
-                Kind::of::<QemuKeys>("qemu")
-            }
+            None if common.arch_in_model().is_some() => Kind::of::<QemuKeys>("qemu"),
             None if common.nr_cpu.is_some() && others.iter().all(|it| it.value.is_null()) => {
                 Kind::of::<Described>("none")
             }
@@ -89,6 +86,12 @@ fn read_as<K: KindKeys>(
 ) -> Result<Machine> {
     let own: K = read(&file.only(&keys_of(&(kind.schema)()))?, lab)?;
     let (access, is_guest) = (K::ACCESS, K::ACCESS == Access::Guest);
+    let arch = common.arch();
+    if access == Access::Host && !arch.is_native() {
+        return Err(file
+            .at("arch")
+            .error(format!("a `local` machine is this host, which is not {arch}")));
+    }
     let own_cpus = || std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u64);
     let nr_cpu =
         common.nr_cpu.unwrap_or_else(|| if access == Access::Host { own_cpus() } else { 1 });
@@ -111,8 +114,10 @@ fn read_as<K: KindKeys>(
         disk_size: own.disk_size(),
     };
     let driver = own.into_driver(&common, file, lab)?;
-    let mut build =
-        common.build.with_drivers(common.need_kconfig_hw.as_ref().filter(|_| !is_guest))?;
+    let mut build = common
+        .build
+        .with_drivers(common.need_kconfig_hw.as_ref().filter(|_| !is_guest))?
+        .for_arch(arch);
     if access == Access::Enrolled {
         build = build.for_hardware(driver.modules().to_vec());
     }
@@ -121,6 +126,7 @@ fn read_as<K: KindKeys>(
     let is_remote = matches!(access, Access::Enrolled | Access::Scripts);
     let mut machine = Machine {
         name: name.to_owned(),
+        arch,
         hardware,
         build,
         kind: kind.name,

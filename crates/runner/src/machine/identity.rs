@@ -1,13 +1,8 @@
 //! Whether a machine that scripts have booted runs the kernel that it was given.
 
-use std::fs;
 use std::path::Path;
 
-use goblin::elf::Elf;
-use goblin::elf::note::NT_GNU_BUILD_ID;
-use slowhound_model::arch;
-use slowhound_os::process;
-use tokio::process::Command;
+use crate::image::Image;
 
 /// Scripts may mix a console into what it prints, so each line says what it is.
 pub const PROBE: [&str; 3] = [
@@ -15,17 +10,6 @@ pub const PROBE: [&str; 3] = [
     "-c",
     "echo kernel-release: $(uname -r); echo kernel-cmdline: $(cat /proc/cmdline); \
      echo kernel-notes: $(od -An -v -tx1 /sys/kernel/notes); echo kernel-cpu: $(grep -m1 'model name' /proc/cpuinfo)",
-];
-
-/// What kbuild may pack a kernel with, by the first two bytes.
-const UNPACKERS: [([u8; 2], &str); 7] = [
-    ([0x1f, 0x8b], "gzip"),
-    ([0xfd, 0x37], "xz"),
-    ([0x28, 0xb5], "zstd"),
-    ([0x02, 0x21], "lz4"),
-    ([0x42, 0x5a], "bzip2"),
-    ([0x5d, 0x00], "lzma"),
-    ([0x89, 0x4c], "lzop"),
 ];
 
 pub struct Identity {
@@ -38,12 +22,8 @@ pub struct Identity {
 impl Identity {
     /// None if the file is no kernel that we can read.
     pub fn of(image: &Path) -> Option<Self> {
-        let bytes = fs::read(image).ok().filter(|it| arch::is_kernel_image(it))?;
-        let build_id = match arch::payload_of(&bytes) {
-            Some(payload) => unpacked(payload).and_then(|it| build_id_in(&it)),
-            None => build_id_in(&bytes),
-        };
-        Some(Self { release: arch::release_of(&bytes), build_id })
+        let image = Image::at(image)?;
+        Some(Self { release: image.release(), build_id: image.build_id() })
     }
 
     /// Against what [`PROBE`] printed. Returns why that does not tell, or else how it differs.
@@ -79,20 +59,6 @@ impl Identity {
 /// In what [`PROBE`] printed.
 pub fn processor_in(output: &str) -> Option<&str> {
     output.lines().find_map(|line| line.trim().strip_prefix("kernel-cpu: model name : "))
-}
-
-fn unpacked(payload: &[u8]) -> Option<Vec<u8>> {
-    let (_, program) = UNPACKERS.iter().find(|it| payload.starts_with(&it.0))?;
-    let file = tempfile::NamedTempFile::new().ok()?;
-    fs::write(&file, payload).ok()?;
-    // kbuild appends the size, of which most of them complain once they have written all.
-    Some(process::capture_blocking(Command::new(program).arg("-dc").arg(file.path())).ok()?.stdout)
-}
-
-fn build_id_in(vmlinux: &[u8]) -> Option<String> {
-    let elf = Elf::parse(vmlinux).ok()?;
-    let mut notes = elf.iter_note_headers(vmlinux)?.map_while(Result::ok);
-    notes.find(|it| it.name == "GNU" && it.n_type == NT_GNU_BUILD_ID).map(|it| hex::encode(it.desc))
 }
 
 #[cfg(test)]

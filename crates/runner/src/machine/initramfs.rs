@@ -25,8 +25,8 @@ const LINK: u32 = 0o120_777;
 const CHARACTER_DEVICE: u32 = 0o020_666;
 
 /// For a kernel without devtmpfs: name, major and minor.
-const DEVICES: [(&str, u32, u32); 5] =
-    [("console", 5, 1), ("ttyS1", 4, 65), ("null", 1, 3), ("zero", 1, 5), ("urandom", 1, 9)];
+const DEVICES: [(&str, u32, u32); 4] =
+    [("console", 5, 1), ("null", 1, 3), ("zero", 1, 5), ("urandom", 1, 9)];
 
 /// Where a program's directory is in the guest. Kits with the same files share one.
 pub fn place_of(program: &KitCopy) -> PathBuf {
@@ -69,7 +69,9 @@ struct Archive {
 
 impl Archive {
     fn fill(&mut self, plan: &Plan, spec: &BootSpec, payload: &Payload) -> io::Result<()> {
-        for (name, major, minor) in DEVICES {
+        let number = spec.agent.arch.qemu.results_port;
+        let port = format!("ttyS{number}");
+        for (name, major, minor) in DEVICES.into_iter().chain([(&*port, 4, 64 + number)]) {
             let entry = self.entry(&Path::new("/dev").join(name), CHARACTER_DEVICE)?;
             self.add(entry.rdev_major(major).rdev_minor(minor), &[])?;
         }

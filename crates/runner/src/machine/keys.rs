@@ -6,6 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use slowhound_model::arch::{self, Arch};
 use slowhound_model::error::Result;
 use slowhound_model::readers;
 use slowhound_model::setup::Access;
@@ -24,6 +25,9 @@ pub struct CommonKeys {
     /// `qemu`, [`ssh`](hardware.md), `local` or `command`. Without it, the file is read as one of
     /// [LKP's host files](machines.md)
     pub kind: Option<String>,
+    /// `x86_64` or [`arm64`](arm64.md), by default the host's. `aarch64` and `amd64` do too
+    #[serde(with = "Maybe::<ArchName>")]
+    pub arch: Option<&'static Arch>,
     /// What a job's percentages refer to: by default 1, or the host's CPUs for `local`
     #[serde(with = "Maybe::<Cpus>")]
     pub nr_cpu: Option<u64>,
@@ -102,6 +106,10 @@ pub struct CommonKeys {
 }
 
 readers! {
+    ArchName: &'static Arch = |node, _| {
+        let (name, known) = (node.text()?, arch::ALL.map(|it| it.name));
+        name.parse().map_err(|_| node.unknown("architecture", name, known))
+    };
     Cpus: u64 = |node, _| node.parse(|text| {
         units::count(text).ok().filter(|&cpus| cpus <= 8192).ok_or("a number of CPUs from 1 to 8192")
     });
@@ -115,6 +123,19 @@ readers! {
     Disks: u64 = |node, _| node.parse(|text| {
         text.parse::<u16>().map(u64::from).map_err(|_| "a number of disks")
     });
+}
+
+impl CommonKeys {
+    /// LKP's host file for a guest names its QEMU.
+    pub fn arch_in_model(&self) -> Option<&'static Arch> {
+        arch::ALL
+            .into_iter()
+            .find(|it| self.model.as_ref().is_some_and(|own| own.starts_with(&it.qemu_program())))
+    }
+
+    pub fn arch(&self) -> &'static Arch {
+        self.arch.or(self.arch_in_model()).unwrap_or(arch::NATIVE)
+    }
 }
 
 pub const NODES: &str = "up to 64 nodes, which share the CPUs equally";

@@ -50,8 +50,7 @@ impl Driver for Local {
 
 pub fn processor() -> String {
     let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
-    model.map_or("an unknown CPU", |parts| parts.1.trim()).to_owned()
+    wire::processor_in(&cpuinfo).unwrap_or("an unknown CPU".to_owned())
 }
 
 fn running_kernel() -> String {

@@ -20,13 +20,14 @@ mod qemu;
 mod sharing;
 pub mod ssh;
 mod symbols;
+mod system;
 
 pub use driver::{BootSpec, Machine};
 pub use file::machine_schemas;
 pub use initramfs::INITRAMFS;
 pub use outcome::{CaseOutcome, Observed};
-pub use own_program::SYSTEM_DIRECTORIES;
 pub use plugin::plugin_obstacle;
-pub use programs::{KitCopy, Originals, Programs};
+pub use programs::{KitCopy, Originals, Programs, agent_for};
 pub use qemu::{Qemu, kvm_obstacle};
 pub use symbols::has_map;
+pub use system::System;

@@ -11,6 +11,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use slowhound_agent::wire::{
     BOOT_MARK, CPU_START_MARK, CPU_STOP_MARK, END_MARK, START_MARK, STOP_MARK,
 };
+use slowhound_model::arch::Arch;
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::text;
 use slowhound_os::process::capture;
@@ -42,10 +43,14 @@ pub async fn plugin_obstacle(program: &Path) -> Option<String> {
     known[program].clone()
 }
 
-pub async fn attach(qemu: &mut Command) -> Result<()> {
+/// Of how the CPUs of a counted machine take turns. Counts from different ones do not compare.
+pub const TURNS_VERSION: &str = " turns-2";
+
+pub async fn attach(qemu: &mut Command, arch: &Arch, image_bytes: u64, seed: u32) -> Result<()> {
     qemu.arg("-plugin").arg(format!(
-        "{},output={COUNTS},boot={BOOT_MARK},start={START_MARK},stop={STOP_MARK},end={END_MARK},\
-         cpu-start={CPU_START_MARK},cpu-stop={CPU_STOP_MARK},globals={GLOBALS}",
+        "{},arch={arch},output={COUNTS},boot={BOOT_MARK},start={START_MARK},stop={STOP_MARK},end={END_MARK},\
+         cpu-start={CPU_START_MARK},cpu-stop={CPU_STOP_MARK},globals={GLOBALS},\
+         image-bytes={image_bytes},seed={seed}",
         library().await?
     ));
     Ok(())

@@ -8,22 +8,19 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use lddtree::DependencyAnalyzer;
 use serde::{Deserialize, Serialize};
 use slowhound_agent::wire::AGENT_NAME;
 use slowhound_agent::wire::micro::MICRO_VERSION;
+use slowhound_model::arch::Arch;
 use slowhound_model::digest;
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::suite::{Kit, Program};
-use slowhound_model::text::{one_line, short_hash};
+use slowhound_model::text::short_hash;
 use slowhound_os::process;
 use slowhound_stats::Digest;
-use tokio::process::Command;
 
+use super::system::System;
 use crate::entries_in;
-
-/// The C library loads it at run time to end a thread, so no program lists it.
-const UNWINDER: &str = "libgcc_s.so.1";
 
 /// In a copy: the files that keep their paths in a guest.
 pub const ROOT: &str = "root";
@@ -32,12 +29,15 @@ pub const ROOT: &str = "root";
 const MAX_BYTES: usize = 1 << 30;
 const MAX_DEPTH: usize = 16;
 
+/// Those for one architecture.
 pub struct Programs {
     root: PathBuf,
+    pub(super) system: System,
 }
 
 /// Where the host has a kit's parts.
 pub struct Originals {
+    pub system: System,
     /// In the kit's order.
     pub programs: Vec<PathBuf>,
     pub files: Vec<PathBuf>,
@@ -49,6 +49,8 @@ pub struct Originals {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct KitCopy {
     pub kit: Kit,
+    #[serde(default, skip_serializing_if = "Arch::is_implied")]
+    pub arch: &'static Arch,
     /// Of all its files.
     pub digest: Digest,
     /// What it was copied from, and that file's package and version.
@@ -65,6 +67,11 @@ pub struct KitCopy {
 }
 
 impl KitCopy {
+    /// Among the copies for all architectures.
+    pub fn name(&self) -> String {
+        name_of(&self.kit.name, self.arch)
+    }
+
     /// What starts a new series when it changes. The agent changes with every slowhound,
     /// its workloads do not.
     pub fn version(&self) -> String {
@@ -97,6 +104,10 @@ impl KitCopy {
     }
 }
 
+fn name_of(kit: &str, arch: &Arch) -> String {
+    if arch.is_implied() { kit.to_owned() } else { format!("{kit}@{arch}") }
+}
+
 /// What is to be copied, by its path in the copy.
 #[derive(Default)]
 struct Contents {
@@ -106,29 +117,36 @@ struct Contents {
 
 impl Contents {
     fn of(kit: &Kit, originals: &Originals) -> Result<Self> {
-        let mut contents = Self::default();
+        let (mut contents, system) = (Self::default(), &originals.system);
         for (name, source) in kit.programs.iter().zip(&originals.programs) {
-            contents.add(source, Path::new("bin").join(name))?;
+            contents.add(system, source, Path::new("bin").join(name))?;
         }
         for source in &originals.files {
-            contents
-                .add(source, Path::new(ROOT).join(source.strip_prefix("/").unwrap_or(source)))?;
+            contents.add(
+                system,
+                source,
+                Path::new(ROOT).join(source.strip_prefix(&system.root).unwrap_or(source)),
+            )?;
         }
         for source in &originals.libraries {
-            contents.add(source, Path::new("lib").join(source.file_name().unwrap_or_default()))?;
+            contents.add(
+                system,
+                source,
+                Path::new("lib").join(source.file_name().unwrap_or_default()),
+            )?;
         }
-        originals.home.iter().try_for_each(|home| contents.add(home, "home".into()))?;
+        originals.home.iter().try_for_each(|home| contents.add(system, home, "home".into()))?;
         Ok(contents)
     }
 
     /// A file with its libraries, or a directory with all below it.
-    fn add(&mut self, source: &Path, target: PathBuf) -> Result<()> {
+    fn add(&mut self, system: &System, source: &Path, target: PathBuf) -> Result<()> {
         if source.is_dir() {
             for entry in fs::read_dir(source).or_lab_at("read", source)?.flatten() {
                 let is_wanted = entry.file_name() != ".git"
                     && (entry.path().is_file() || entry.path().is_dir());
                 if is_wanted && target.iter().count() < MAX_DEPTH {
-                    self.add(&entry.path(), target.join(entry.file_name()))?;
+                    self.add(system, &entry.path(), target.join(entry.file_name()))?;
                 }
             }
             return Ok(());
@@ -141,7 +159,10 @@ impl Contents {
         let bytes = fs::read(source).or_lab_at("read", source)?;
         // An executable or a shared object, and not an object file that a build left behind.
         if bytes.starts_with(b"\x7fELF") && matches!(bytes.get(16), Some(2 | 3)) {
-            let (loader, libraries) = libraries_of(source)?;
+            if target.starts_with("bin") {
+                system.require_own(source, &bytes)?;
+            }
+            let (loader, libraries) = system.libraries_of(source)?;
             self.loader = self.loader.take().or(loader);
             for (name, path) in libraries {
                 if let Entry::Vacant(place) = self.files.entry(Path::new("lib").join(name)) {
@@ -155,29 +176,34 @@ impl Contents {
 }
 
 impl Programs {
-    pub fn new(state: &Path) -> Self {
-        Self { root: state.join("programs") }
+    pub fn new(state: &Path, system: System) -> Self {
+        Self { root: state.join("programs"), system }
     }
 
     pub fn agent(&self) -> Result<KitCopy> {
         // Every case of every boot asks for it, and it is slow to hash.
-        static KEPT: Mutex<Option<KitCopy>> = Mutex::new(None);
+        static KEPT: Mutex<BTreeMap<&str, KitCopy>> = Mutex::new(BTreeMap::new());
+        let arch = self.system.arch;
         let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(agent) =
-            kept.as_ref().filter(|it| it.directory.starts_with(&self.root) && it.directory.is_dir())
+        if let Some(agent) = kept
+            .get(arch.name)
+            .filter(|it| it.directory.starts_with(&self.root) && it.directory.is_dir())
         {
             return Ok(agent.clone());
         }
-        let files = [(Path::new("bin").join(AGENT_NAME), slowhound_agent::PROGRAM.to_vec())].into();
+        let files = [(Path::new("bin").join(AGENT_NAME), agent_for(arch)?.to_vec())].into();
         let agent = self.keep(&Kit::of("micro", AGENT_NAME), Contents { files, loader: None })?;
-        Ok(kept.insert(agent).clone())
+        kept.insert(arch.name, agent.clone());
+        Ok(agent)
     }
 
     /// The copy in use, if there is one of all that the kit lists.
     pub fn current(&self, kit: &Kit) -> Option<KitCopy> {
         match &*kit.name {
             AGENT_NAME => self.agent().ok(),
-            name => self.named(name).filter(|program| program.kit == *kit),
+            name => {
+                self.named(&name_of(name, self.system.arch)).filter(|program| program.kit == *kit)
+            }
         }
     }
 
@@ -188,6 +214,7 @@ impl Programs {
         program.directory.is_dir().then_some(program)
     }
 
+    /// For all architectures.
     pub fn all(&self) -> Vec<KitCopy> {
         let mut names: Vec<String> = entries_in(&self.root)
             .filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".json")?.to_owned()))
@@ -217,7 +244,8 @@ impl Programs {
         let source =
             originals.home.as_ref().or(originals.programs.first()).cloned().unwrap_or_default();
         let copy = self.keep(kit, contents)?;
-        let program = KitCopy { package: package_of(&source), source, unrunnable_script, ..copy };
+        let program =
+            KitCopy { package: self.system.package_of(&source), source, unrunnable_script, ..copy };
         self.put_to_use(&program).map(|()| program)
     }
 
@@ -236,7 +264,7 @@ impl Programs {
 
     /// Its files must be there.
     pub fn put_to_use(&self, program: &KitCopy) -> Result<()> {
-        let path = self.root.join(format!("{}.json", program.kit.name));
+        let path = self.root.join(format!("{}.json", program.name()));
         let mut record = tempfile::NamedTempFile::new_in(&self.root).or_lab_at("write", &path)?;
         serde_json::to_writer_pretty(&mut record, program).or_lab_at("write", &path)?;
         record.persist(&path).or_lab_at("write", &path).map(drop)
@@ -253,8 +281,25 @@ impl Programs {
             })?;
         }
         let files = files.into_keys().collect();
-        Ok(KitCopy { kit: kit.clone(), digest, loader, files, directory, ..KitCopy::default() })
+        Ok(KitCopy {
+            kit: kit.clone(),
+            arch: self.system.arch,
+            digest,
+            loader,
+            files,
+            directory,
+            ..KitCopy::default()
+        })
     }
+}
+
+pub fn agent_for(arch: &Arch) -> Result<&'static [u8]> {
+    slowhound_agent::program_for(arch.name).ok_or_else(|| {
+        let (target, packages) = (arch.rust_target(), arch.cross_packages().join(" "));
+        Error::lab(format!("this slowhound was built without the agent for {arch}")).hint(format_args!(
+            "run `rustup target add {target} && sudo apt install {packages}`, and build slowhound again"
+        ))
+    })
 }
 
 fn write_all(directory: &Path, files: &BTreeMap<PathBuf, Vec<u8>>) -> std::io::Result<()> {
@@ -276,47 +321,18 @@ pub(super) fn interpreter_of(bytes: &[u8]) -> Option<String> {
     names.find(|name| *name != "env" && !name.starts_with('-')).map(str::to_owned)
 }
 
-/// As dpkg or rpm knows it.
-fn package_of(file: &Path) -> Option<String> {
-    let ask = |program: &str, arguments: &[&str]| {
-        let output = process::capture_blocking(Command::new(program).args(arguments)).ok()?;
-        output.status.success().then(|| one_line(&String::from_utf8_lossy(&output.stdout)))
-    };
-    let real = file.canonicalize().ok()?;
-    let path = real.to_str()?;
-    // A package may know its file by the path from before /bin became a link.
-    let owner_of = |path: &str| ask("dpkg-query", &["-S", path]);
-    match owner_of(path).or_else(|| owner_of(path.strip_prefix("/usr")?)) {
-        Some(owner) => {
-            ask("dpkg-query", &["-W", "-f", "${Package} ${Version}", owner.split(':').next()?])
-        }
-        None => ask("rpm", &["-qf", path]),
-    }
-}
-
-/// The loader's expected path, and each library by the name under which it is looked for.
-fn libraries_of(program: &Path) -> Result<(Option<String>, BTreeMap<String, PathBuf>)> {
-    let tree = DependencyAnalyzer::default()
-        .analyze(program)
-        .or_lab_at("find the libraries of", program)?;
-    let mut libraries = BTreeMap::new();
-    for (name, library) in tree.libraries {
-        let path = library.realpath.ok_or_else(|| {
-            Error::lab(format!("{} needs {name}, which is not installed", program.display()))
-        })?;
-        libraries.insert(name.rsplit('/').next().unwrap_or(&name).to_owned(), path);
-    }
-    let unwinder = libraries.get("libc.so.6").map(|libc| libc.with_file_name(UNWINDER));
-    libraries.extend(unwinder.filter(|path| path.exists()).map(|path| (UNWINDER.to_owned(), path)));
-    Ok((tree.interpreter, libraries))
-}
-
 #[cfg(test)]
 mod tests {
     use goblin::elf::{Elf, header};
+    use slowhound_model::arch;
+
+    use super::agent_for;
 
     #[test]
     fn the_agent_is_loaded_as_a_program_and_not_as_a_loader() {
-        assert_eq!(Elf::parse(slowhound_agent::PROGRAM).unwrap().header.e_type, header::ET_EXEC);
+        assert_eq!(
+            Elf::parse(agent_for(arch::NATIVE).unwrap()).unwrap().header.e_type,
+            header::ET_EXEC
+        );
     }
 }

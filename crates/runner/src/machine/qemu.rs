@@ -7,11 +7,12 @@ use futures::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use slowhound_agent::wire::Profiler;
+use slowhound_model::arch::{self, Arch};
 use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::readers;
 use slowhound_model::setup::{Access, Hardware, Outfit};
 use slowhound_model::text::{self, units};
 use slowhound_model::yaml::{Many, Maybe, Node, One};
-use slowhound_model::{arch, readers};
 use slowhound_os::file::LabPath;
 use slowhound_os::process::{self, version_of};
 use tempfile::TempPath;
@@ -31,13 +32,12 @@ const EMULATION_SLACK: u32 = 4;
 /// Of a counted machine. The plugin follows no more.
 const MAX_COUNTED_CPUS: u64 = 16;
 
-/// Older ones hang while the second CPU of a counted machine comes up, or are untried.
-const OLDEST_FOR_SMP: u32 = 10;
-
-/// The instructions that each CPU of a counted machine runs before the next gets its turn.
+/// The instructions that each CPU of a counted machine runs before the next gets its turn, until
+/// the plugin gives shorter ones.
 const SLICE: u64 = 3125;
 
 pub struct Qemu {
+    arch: &'static Arch,
     pub program: PathBuf,
     pub acceleration: Acceleration,
     /// On a counted machine, each instruction takes two to this power of nanoseconds.
@@ -65,7 +65,7 @@ pub struct QemuKeys {
     /// A counted instruction takes 2^shift ns. The default is 4
     #[serde(with = "Maybe::<Shift>")]
     icount_shift: Option<u8>,
-    /// The program to run, if not the `qemu-system-x86_64` on `PATH`
+    /// The program to run, if not the `qemu-system-x86_64` or `qemu-system-aarch64` on `PATH`
     #[serde(with = "Maybe::<LabPath>")]
     qemu: Option<PathBuf>,
     /// Or `kvm` or `tcg`
@@ -110,7 +110,8 @@ impl KindKeys for QemuKeys {
             return Err(file.at("accelerator").error("KVM cannot count instructions"));
         }
         Ok(Box::new(Qemu {
-            program: qemu.unwrap_or(arch::QEMU.into()),
+            arch: common.arch(),
+            program: qemu.unwrap_or(common.arch().qemu_program().into()),
             acceleration: if is_counted { Acceleration::Tcg } else { accelerator },
             shift: is_counted.then_some(icount_shift.unwrap_or(4)),
             cpu_features,
@@ -146,12 +147,21 @@ impl Driver for Qemu {
 }
 
 /// Why KVM cannot be used, if it cannot. A `/dev/kvm` alone proves nothing.
-pub fn kvm_obstacle() -> Option<String> {
-    if !arch::can_virtualise(&fs::read_to_string("/proc/cpuinfo").unwrap_or_default()) {
-        return Some("the CPU shows neither vmx nor svm".to_owned());
+pub fn kvm_obstacle(arch: &Arch) -> Option<String> {
+    if !arch.is_native() {
+        return Some(format!("this host is {}, and the guest {arch}", arch::NATIVE));
+    }
+    if !can_virtualise(arch, &fs::read_to_string("/proc/cpuinfo").unwrap_or_default()) {
+        return Some(format!("the CPU shows neither {}", arch.qemu.kvm_flags.join(" nor ")));
     }
     let opened = OpenOptions::new().read(true).write(true).open("/dev/kvm");
     opened.err().map(|cause| format!("/dev/kvm does not open: {cause}"))
+}
+
+fn can_virtualise(arch: &Arch, cpuinfo: &str) -> bool {
+    let lines = cpuinfo.lines().filter(|line| line.starts_with("flags"));
+    let mut flags = lines.flat_map(str::split_whitespace);
+    arch.qemu.kvm_flags.is_empty() || flags.any(|it| arch.qemu.kvm_flags.contains(&it))
 }
 
 fn empty_disk(path: PathBuf, size: u64) -> Result<TempPath> {
@@ -165,7 +175,7 @@ impl Qemu {
         if self.acceleration == Acceleration::Tcg {
             return Ok("tcg");
         }
-        match (kvm_obstacle(), self.acceleration) {
+        match (kvm_obstacle(self.arch), self.acceleration) {
             (None, _) => Ok("kvm"),
             (Some(obstacle), Acceleration::Kvm) => {
                 Err(Error::lab(format!("KVM was asked for, but {obstacle}")))
@@ -180,13 +190,11 @@ impl Qemu {
         let has_plugin =
             self.shift.is_some() && plugin::plugin_obstacle(&self.program).await.is_none();
         let major = number.split('.').next().and_then(|it| it.parse::<u32>().ok());
-        if self.is_counted()
-            && machine.hardware.nr_cpu > 1
-            && !(has_plugin && major >= Some(OLDEST_FOR_SMP))
-        {
+        let oldest = self.arch.qemu.oldest_for_smp;
+        if machine.counts_sharing() && !(has_plugin && major >= Some(oldest)) {
             let (name, lack) = (&machine.name, if has_plugin { "" } else { " without plugins" });
             let error = Error::input(format!(
-                "{name} is counted and has several CPUs, which takes QEMU {OLDEST_FOR_SMP} or later with plugins, and this is {number}{lack}"
+                "{name} is counted and has several CPUs, which takes QEMU {oldest} or later with plugins, and this is {number}{lack}"
             ));
             return Err(error.hint("Debian 12 has one in bookworm-backports; install it, or name an unpacked one as `qemu:` in the machine's file"));
         }
@@ -200,8 +208,9 @@ impl Qemu {
         Ok(Description {
             nature,
             identity: format!(
-                "{version} {}",
-                self.arguments(machine, &Outfit::default(), false)?.join(" ")
+                "{version} {}{}",
+                self.arguments(machine, &Outfit::default(), false)?.join(" "),
+                if machine.counts_sharing() { plugin::TURNS_VERSION } else { "" },
             ),
             accelerator: Some(self.accelerator()?.to_owned()),
             details: features.chain(cmdline).collect(),
@@ -218,17 +227,18 @@ impl Qemu {
     ) -> Result<Vec<String>> {
         let Hardware { nr_cpu: cpus, nr_node, memory, .. } = machine.hardware;
         let megabytes = (memory.unwrap_or_default() >> 20) / nr_node;
-        let accelerator = self.accelerator()?;
-        let cpu = if accelerator == "kvm" { "host" } else { arch::EMULATED_CPU };
+        let (accelerator, own) = (self.accelerator()?, &self.arch.qemu);
+        let cpu = if accelerator == "kvm" { "host" } else { own.cpu };
         let cpu = self.cpu_features.iter().fold(cpu.to_owned(), |cpu, it| format!("{cpu},+{it}"));
         // Without ACPI, a guest finds its other CPUs only if each is a socket.
         let mut line = format!(
             "-accel {accelerator} -M {} -cpu {cpu} -smp {cpus},sockets={cpus} -m {}M \
              -nodefaults -no-user-config -display none -nic none -no-reboot \
-             -serial file:{} -serial file:{RESULTS} -initrd {}",
-            arch::QEMU_BOARD,
+             -serial file:{} {} -initrd {}",
+            own.board,
             megabytes * nr_node,
             console::FILE,
+            own.results_channel.replace("{}", RESULTS),
             initramfs::INITRAMFS,
         );
         for node in (0..nr_node).filter(|_| nr_node > 1) {
@@ -245,7 +255,7 @@ impl Qemu {
             );
         }
         // Any oops ends the guest at once.
-        let mut cmdline = format!("{} panic=-1 oops=panic", arch::GUEST_ARGUMENTS);
+        let mut cmdline = format!("{} panic=-1 oops=panic", own.cmdline);
         if let Some(shift) = self.shift {
             line += &format!(" -icount shift={shift},sleep=off -rtc base=2026-01-01,clock=vm");
             // QEMU changes the CPU only when a timer is due, and this one does nothing else.
@@ -258,7 +268,7 @@ impl Qemu {
                 // The plugin is told where the variables lie before the kernel boots.
                 cmdline += " nokaslr";
             }
-            cmdline += &format!(" {}", arch::COUNTED_GUEST_ARGUMENTS);
+            cmdline += own.counted_cmdline;
             // Random addresses are noise in how many page tables a task has. But they are what
             // everybody runs, so a change must hold with them.
             if !is_in_other_state {
@@ -291,11 +301,13 @@ impl Qemu {
         let globals = spec.directory.join(plugin::GLOBALS);
         let _globals = TempPath::try_from_path(&globals).or_lab_at("use", &globals)?;
         if let Some(Profiler::Plugin { .. }) = spec.profiler {
+            let mut image_bytes = None;
             if machine.hardware.nr_cpu > 1 {
+                image_bytes = (self.arch.image.size)(&fs::read(image).or_lab_at("read", image)?);
                 process::blocking(|| fs::write(&globals, symbols::starts_of_globals(image)))
                     .or_lab_at("write", &globals)?;
             }
-            plugin::attach(&mut qemu).await?;
+            plugin::attach(&mut qemu, self.arch, image_bytes.unwrap_or(0), spec.seed).await?;
         }
         process::log_to(&mut qemu, &log)?;
         let slack = if self.accelerator()? == "kvm" { 1 } else { EMULATION_SLACK };
@@ -325,5 +337,18 @@ impl Qemu {
             observed.cases.iter_mut().zip(costs).for_each(|(case, costs)| case.costs = costs);
         }
         Ok(observed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_flags_line_shows_virtualisation_and_arm64_has_none() {
+        assert!(can_virtualise(arch::X86_64, "flags\t: fpu vmx sse"));
+        assert!(can_virtualise(arch::X86_64, "flags\t: svm"));
+        assert!(!can_virtualise(arch::X86_64, "model name: svm\nflags\t: fpu svm_lock"));
+        assert!(can_virtualise(arch::ARM64, "Features\t: fp asimd"));
     }
 }

@@ -41,6 +41,21 @@ const TAKE_LOCKS: [&str; 17] = [
     "__down_",
 ];
 
+/// How the functions start that work on the words of a rwsem or a mutex. If those words lie in two
+/// lines, the lock takes more transfers, and yet hardware is quicker, since neither line is as busy.
+/// So their transfers are in no verdict.
+const OF_SLEEPING_LOCKS: [&str; 9] = [
+    "down_read",
+    "down_write",
+    "downgrade_write",
+    "up_read",
+    "up_write",
+    "rwsem_",
+    "mutex_",
+    "__mutex_",
+    "osq_",
+];
+
 /// One of the plugin's `access` lines.
 #[derive(Clone, Copy)]
 struct Site {
@@ -68,9 +83,9 @@ pub fn sharing_in(lines: &[&str], tree: &Tree, table: &Symbols) -> Option<Sharin
     let (mut sharing, mut locks) = (Sharing::default(), BTreeMap::<u64, Vec<Lock>>::new());
     // By their lines in the model, and those of globals also as they are linked.
     let [mut by_place, mut by_address] = [(); 2].map(|()| BTreeMap::<u64, Vec<Site>>::new());
-    let takes_lock = |node: u64| {
+    let is_in = |starts: &[&str], node: u64| {
         let function = tree.function_of(node as usize).unwrap_or_default();
-        TAKE_LOCKS.iter().any(|it| function.starts_with(it))
+        starts.iter().any(|it| function.starts_with(it))
     };
     for line in lines {
         let (kind, rest) = line.split_once(' ')?;
@@ -81,7 +96,8 @@ pub fn sharing_in(lines: &[&str], tree: &Tree, table: &Symbols) -> Option<Sharin
         let numbers: Vec<u64> = rest.split(' ').map(number).collect::<Option<_>>()?;
         match (kind, &numbers[..]) {
             (_, &[node, ..]) if tree.frame_of(node as usize)?.is_timer => {}
-            ("shared", &[_, atomics, transfers]) => {
+            ("shared", &[node, atomics, transfers]) => {
+                let transfers = if is_in(&OF_SLEEPING_LOCKS, node) { 0 } else { transfers };
                 sharing.atomics = sharing.atomics.saturating_add(atomics);
                 sharing.transfers = sharing.transfers.saturating_add(transfers);
             }
@@ -109,7 +125,7 @@ pub fn sharing_in(lines: &[&str], tree: &Tree, table: &Symbols) -> Option<Sharin
             }
             ("hold", &[node, next, place, times, instructions]) => {
                 let lock = Lock { byte: (place % LINE_BYTES) as u8, times, instructions };
-                if takes_lock(node) && !takes_lock(next) {
+                if is_in(&TAKE_LOCKS, node) && !is_in(&TAKE_LOCKS, next) {
                     locks.entry(place / LINE_BYTES).or_default().push(lock);
                 }
             }
@@ -216,10 +232,10 @@ mod tests {
 
     const MAP: &str = "ffffffff81000000 T _stext\nffffffff81000100 T count\n\
         ffffffff81000200 T look\nffffffff81000300 T do_idle\nffffffff81000400 T _raw_spin_lock\n\
-        ffffffff81000500 T _etext\nffffffff82000000 D hits\nffffffff82000008 D limits\n\
+        ffffffff81000500 T up_write\nffffffff81000600 T _etext\nffffffff82000000 D hits\nffffffff82000008 D limits\n\
         ffffffff82000040 B _end\n";
 
-    /// Nodes 1 to 3 are `count`, `look` and `do_idle`, and 4 is a lock that `count` takes.
+    /// Nodes 1 to 3 are `count`, `look` and `do_idle`, and `count` calls 4 and 5, which are locks' functions.
     fn sharing_of(lines: &str) -> Sharing {
         let directory = tempfile::tempdir().unwrap();
         std::fs::write(directory.path().join("System.map"), MAP).unwrap();
@@ -230,7 +246,7 @@ mod tests {
         let symbols = Symbols::of(&image, told, true).with_variables_of(&image);
         let node =
             |at: u32| format!("block ffffffff81000{at}00 325 \nnode {} {} 64\n", at / 4, at - 1);
-        let text = String::from_iter([1, 2, 3, 4].map(node)) + lines + "end\n";
+        let text = String::from_iter([1, 2, 3, 4, 5].map(node)) + lines + "end\n";
         costs_in(&text, &symbols).remove(0).unwrap().sharing
     }
 
@@ -250,6 +266,12 @@ mod tests {
             (&read.stack[..], &read.variable),
             (&[(1, 3)][..], &Some(("limits".into(), 12)))
         );
+    }
+
+    #[test]
+    fn a_semaphores_own_words_count_for_atomics_alone_and_a_spinlocks_for_both() {
+        let sharing = sharing_of("shared 4 1 2\nshared 5 10 20\n");
+        assert_eq!((sharing.atomics, sharing.transfers), (0x11, 2));
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
+use slowhound_agent::wire::AGENT_NAME;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::job::Case;
 use slowhound_model::refs::Version;
@@ -13,6 +14,7 @@ use slowhound_model::suite::Catalog;
 use slowhound_model::text::{self, pattern, prose};
 use slowhound_runner::build::{Recipe, Sandbox};
 use slowhound_runner::machine::Machine;
+use slowhound_runner::machine::agent_for;
 use tokio::time::timeout;
 
 use super::Admin;
@@ -103,10 +105,16 @@ impl Admin<'_> {
                 reasons.extend(unable.into_iter().flat_map(|it| it.1.obstacles));
             }
             for (machine, procedure) in &able {
-                let kits =
-                    self.lab.kits_for(procedure, machine).filter(|it| seen.insert(it.name.clone()));
-                let uncopied = kits.filter(|kit| self.lab.programs().current(kit).is_none());
-                for error in uncopied.filter_map(|kit| self.lab.originals_of(kit).err()) {
+                let kits = self
+                    .lab
+                    .kits_for(procedure, machine)
+                    .filter(|it| seen.insert((it.name.clone(), machine.arch.name)));
+                let uncopied =
+                    kits.filter(|kit| self.lab.programs(machine.arch).current(kit).is_none());
+                for error in uncopied.filter_map(|kit| match &*kit.name {
+                    AGENT_NAME => agent_for(machine.arch).err(),
+                    _ => self.lab.originals_of(kit, machine.arch).err(),
+                }) {
                     let package =
                         suite.package.as_ref().map(|it| format!(" (Debian has the suite in {it})"));
                     let problem = format!(

@@ -7,7 +7,7 @@ use slowhound_store::KvValue;
 
 use super::Artifacts;
 
-/// By the kit's name.
+/// By the copy's name.
 #[derive(Default, Serialize, Deserialize)]
 struct InUse(Option<KitCopy>);
 
@@ -25,8 +25,8 @@ impl Artifacts<'_> {
         if !self.lab.shares() {
             return Ok(());
         }
-        let programs = self.lab.programs();
         for program in self.store.kv_all::<InUse>().await?.into_values().filter_map(|it| it.0) {
+            let programs = self.lab.programs(program.arch);
             if programs.current(&program.kit).is_some_and(|own| own.digest == program.digest) {
                 continue;
             }
@@ -47,8 +47,8 @@ impl Artifacts<'_> {
             return Ok(());
         }
         let shared = self.store.kv_all::<InUse>().await?;
-        for own in self.lab.programs().all() {
-            let name = own.kit.name.clone();
+        for own in self.lab.all_programs() {
+            let name = own.name();
             let labs = shared.get(&name).and_then(|it| it.0.as_ref());
             let replaces = refreshed.contains(&name) || labs.is_none_or(|it| it.kit != own.kit);
             if replaces || labs.is_some_and(|it| it.digest == own.digest) {

@@ -1,11 +1,11 @@
 //! The changes that the demo's commits make.
 
-use slowhound_model::arch;
+use slowhound_model::arch::Arch;
 
 #[derive(Clone, Copy)]
 pub enum PlantKind {
     /// Some instructions, for a machine with one CPU.
-    Delay,
+    Delay(&'static Arch),
     /// One that all CPUs write.
     Counter,
 }
@@ -93,7 +93,7 @@ pub const HARMLESS_FILES: [&str; 36] = [
 impl Plant {
     pub fn subject(&self, kind: PlantKind) -> String {
         let deed = match kind {
-            PlantKind::Delay => "spin briefly",
+            PlantKind::Delay(_) => "spin briefly",
             PlantKind::Counter => "bump a counter",
         };
         format!("{}: {deed} before {}", self.subsystem, self.doing)
@@ -110,10 +110,9 @@ impl Plant {
         })?;
         // A declaration, since older kernels allow no statement before those that follow.
         let code = match kind {
-            PlantKind::Delay => format!(
+            PlantKind::Delay(arch) => format!(
                 "\n\tint delay __maybe_unused = ({{\n\t\tint turns = {};\n\n\t\t{}\n\t\tturns;\n\t}});",
-                self.turns,
-                arch::DELAY_LOOP
+                self.turns, arch.code.delay_loop
             ),
             PlantKind::Counter => "\n\tstatic atomic_long_t nr_calls;\n\t\
                 long calls __maybe_unused = atomic_long_inc_return(&nr_calls);"
@@ -141,9 +140,13 @@ mod tests {
         let decoys = "int f(void);\n/* f() */\nint do_f(void)\n{\n\treturn f();\n}\n";
         let definition = "static int\nf(int a,\n  int b)\n{";
         let planted = PLANTS[0]
-            .insert(PlantKind::Delay, &format!("{decoys}{definition}\n}}\n"), "f")
+            .insert(
+                PlantKind::Delay(Default::default()),
+                &format!("{decoys}{definition}\n}}\n"),
+                "f",
+            )
             .unwrap();
         assert!(planted.starts_with(&format!("{decoys}{definition}\n\tint delay")), "{planted}");
-        assert_eq!(PLANTS[0].insert(PlantKind::Delay, decoys, "f"), None);
+        assert_eq!(PLANTS[0].insert(PlantKind::Delay(Default::default()), decoys, "f"), None);
     }
 }

@@ -67,7 +67,8 @@ pub fn write(repository: &Path, source_tree: &str, kind: PlantKind, seed: u64) -
     edits.insert(place, slowdown.ok_or_else(|| unfit(&format!("no {}()", plant.places[0].1)))?);
 
     let branch = match kind {
-        PlantKind::Delay => format!("seed-{seed}"),
+        PlantKind::Delay(arch) if arch.is_implied() => format!("seed-{seed}"),
+        PlantKind::Delay(arch) => format!("{arch}-{seed}"),
         PlantKind::Counter => format!("counter-{seed}"),
     };
     let mut writer = Writer { repository: &repository, written: Vec::new() };
@@ -187,9 +188,13 @@ mod tests {
         let source = miniature_linux(&repository);
         let mut places = std::collections::BTreeSet::new();
         for seed in 1..=4 {
-            let history = write(directory.path(), &source, PlantKind::Delay, seed).unwrap();
+            let history =
+                write(directory.path(), &source, PlantKind::Delay(Default::default()), seed)
+                    .unwrap();
             assert_eq!(
-                write(directory.path(), &source, PlantKind::Delay, seed).unwrap().planted,
+                write(directory.path(), &source, PlantKind::Delay(Default::default()), seed)
+                    .unwrap()
+                    .planted,
                 history.planted
             );
             let mut walk = repository.revwalk().unwrap();

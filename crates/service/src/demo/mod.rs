@@ -9,6 +9,7 @@ mod source;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use slowhound_model::arch::Arch;
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_os::process::Lock;
 use slowhound_stats::CommitId;
@@ -16,7 +17,7 @@ use tracing::info;
 
 pub use edits::{HARMLESS_FILES, PLANTS, PlantKind, with_unused_function};
 
-use crate::lab::SETTINGS_FILE;
+use crate::lab::{MACHINES, SETTINGS_FILE};
 
 /// Starts the settings that the demo may overwrite.
 const BANNER: &str = "# Written by `slowhound demo`, anew on every run.";
@@ -44,7 +45,7 @@ pub struct Stage {
 pub async fn set_stage(
     directory: &Path,
     linux: Option<&Path>,
-    kind: PlantKind,
+    (kind, arch): (PlantKind, &'static Arch),
     seed: u64,
 ) -> Result<Stage> {
     let source = source::find(linux)?;
@@ -65,10 +66,18 @@ pub async fn set_stage(
     let history = history::write(&repository, &tree, kind, seed)?;
     info!("made {} commits on top of {}, one of them slow", history.commits, history.release);
 
-    let (jobs, machine) = match kind {
-        PlantKind::Delay => ("smoke, hackbench-socket", "qemu-counted"),
-        PlantKind::Counter => ("sharing", "qemu-smp"),
+    // The lab has no hackbench for another architecture.
+    let (jobs, machine) = match (kind, arch.is_native()) {
+        (PlantKind::Delay(_), true) => ("smoke, hackbench-socket", "qemu-counted".to_owned()),
+        (PlantKind::Delay(_), false) => ("smoke", format!("qemu-{arch}")),
+        (PlantKind::Counter, true) => ("sharing", "qemu-smp".to_owned()),
+        (PlantKind::Counter, false) => ("sharing", format!("qemu-{arch}-smp")),
     };
+    if !MACHINES.names(&lab).contains(&machine) {
+        return Err(Error::input(format!(
+            "no machine for {arch} is shipped, so its demo needs such a host"
+        )));
+    }
     let text = format!(
         "{BANNER}\n\
          trees:\n  - name: demo\n    url: ../linux.git\n    branches: [{}]\n    \

@@ -1,16 +1,20 @@
 //! Kernels that were given as files. Each is copied, so that a request keeps meaning the same one.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use slowhound_model::digest;
-use slowhound_model::error::{Context, Result};
+use slowhound_model::error::{Context, Error, Result};
 use slowhound_os::process;
 use slowhound_runner::build::digest_of;
 use slowhound_runner::build::modules::{self, Modules};
+use slowhound_runner::image::Image;
+use slowhound_runner::machine::Machine;
 use slowhound_stats::Digest;
 
-use super::Lab;
+use super::{Lab, MACHINES};
 
 const DIGEST_FILE: &str = "digest";
 
@@ -25,6 +29,32 @@ impl Lab {
         fs::read_to_string(image.with_file_name(DIGEST_FILE)).ok().map(Digest::from)
     }
 
+    /// `origin` is what the user gave.
+    pub fn require_fit(&self, machine: &Machine, image: &Image, origin: &Path) -> Result<()> {
+        let (name, arch) = (&machine.name, image.arch);
+        if machine.arch == arch {
+            return Ok(());
+        }
+        let others = MACHINES.names(&self.root).into_iter().flat_map(|it| self.machine(&it));
+        let fitting =
+            others.filter(|it| it.arch == arch && it.boots_the_agent()).min_by_key(|it| {
+                (
+                    it.kind != machine.kind,
+                    it.counts_sharing() != machine.counts_sharing(),
+                    it.is_counted() != machine.is_counted(),
+                )
+            });
+        let (origin, own) = (origin.display(), machine.arch);
+        let error = Error::input(format!(
+            "{origin} is a kernel for {arch}, and the machine {name} is {own}"
+        ));
+        Err(error.hint(match fitting {
+            Some(other) => format!("use --machine {}", other.name),
+            None => format!("write a machine's file with `kind: qemu` and `arch: {arch}`"),
+        }))
+    }
+
+    /// `bytes` are the file's, or what it unpacks to.
     /// With those of its modules that are `wanted`. Returns the digest of all that it kept.
     pub fn keep_image(&self, path: &Path, bytes: &[u8], wanted: &[String]) -> Result<Digest> {
         let (config, directory) = companions_of(path);
@@ -42,7 +72,11 @@ impl Lab {
             process::remove_whole(&kept)?;
             process::create_whole(&kept, |fresh| {
                 // A copy keeps the mode, for machines whose scripts execute the image.
-                process::copy_durably(path, &fresh.join("image")).or_lab_at("write", &kept)?;
+                let mode = fs::metadata(path).or_input_at("read", path)?.permissions().mode();
+                let mut options = File::options();
+                let copy = options.write(true).create(true).mode(mode).open(fresh.join("image"));
+                copy.and_then(|mut it| it.write_all(bytes).and_then(|()| it.sync_all()))
+                    .or_lab_at("write", &kept)?;
                 let written = config.map_or(Ok(()), |it| fs::write(fresh.join("config"), it));
                 written.or_lab_at("write", &kept)?;
                 modules::keep(&needed, &fresh.join(modules::DIRECTORY))?;

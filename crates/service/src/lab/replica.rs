@@ -55,6 +55,7 @@ fn guest_file(guest: &Guest) -> Value {
     let megabytes = |bytes: u64| format!("{}M", bytes >> 20);
     json!({
         "kind": "qemu",
+        "arch": guest.arch,
         "clock": if guest.icount_shift.is_some() { "counted" } else { "real" },
         "icount_shift": guest.icount_shift,
         "nr_cpu": cpus,

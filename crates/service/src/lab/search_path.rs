@@ -26,7 +26,7 @@ macro_rules! search_path {
 }
 
 pub const JOBS: SearchPath = search_path!("job" in "jobs": "smoke", "paths", "io-uring", "sharing", "micro", "hackbench", "stress-ng", "fio", "will-it-scale", "mm", "scheduler", "file-systems", "network");
-pub const MACHINES: SearchPath = search_path!("machine" in "machines": "qemu-counted", "qemu-smp", "qemu", "qemu-server", "local");
+pub const MACHINES: SearchPath = search_path!("machine" in "machines": "qemu-counted", "qemu-smp", "qemu-arm64", "qemu-arm64-smp", "qemu", "qemu-server", "local");
 pub const SUITES: SearchPath = search_path!("suite" in "suites":
     "aim7", "compile", "dbench", "ebizzy", "fsmark", "fxmark", "iperf", "memcached", "netperf", "nginx",
     "perf-bench-futex", "perf-bench-mem", "perf-bench-numa-mem", "perf-bench-sched-messaging",

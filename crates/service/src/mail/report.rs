@@ -188,6 +188,11 @@ pub async fn report_context(
         tree_url: tree_of(mailer, finding).and_then(Tree::open_url),
         // The counts of sharing differ a hundredfold in their noise, so none is usual.
         usual_noise_pct: health.usual_noise_pct().filter(|_| !finding.machine.counts_sharing()),
+        architectures: finding
+            .origin
+            .as_ref()
+            .map(|it| stored.by_architecture(finding, &it.tree))
+            .unwrap_or_default(),
         page: settings.page_of(stored.id),
         archived: None,
         bundle: if has_bundle { BundlePlace::InLab(stored.id) } else { BundlePlace::Nowhere },

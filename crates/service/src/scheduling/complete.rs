@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::Path;
 
+use slowhound_model::digest;
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::request::{BuildFacts, Kernel, Origin, Profiling, Question, Request};
-use slowhound_model::{arch, digest};
+use slowhound_runner::image::Image;
 use slowhound_runner::package;
 use tracing::info;
 
@@ -26,17 +27,29 @@ impl Drafter<'_> {
     }
 
     fn keep_image(&self, path: &Path, origin: &Path, draft: &Draft) -> Result<Kernel> {
-        let bytes = fs::read(path).or_input_at("read", path)?;
-        if draft.machines.iter().any(|it| it.boots_the_agent()) && !arch::is_kernel_image(&bytes) {
-            let error = Error::input(format!("{} is not a Linux kernel image", origin.display()));
-            let image = arch::IMAGE_TARGET;
-            return Err(error
-                .hint(format_args!("give a {image}, often named vmlinuz-*, or its .deb or .rpm")));
-        }
+        let image = match Image::read(path, origin) {
+            Ok(image) => Some(image),
+            Err(error) if draft.machines.iter().any(|it| it.boots_the_agent()) => {
+                return Err(error);
+            }
+            Err(_) => None,
+        };
+        let release = image.as_ref().and_then(Image::release);
+        // Scripts get the file as it is.
+        let bytes = match image.filter(|_| draft.machines.iter().any(|it| it.boots_the_agent())) {
+            Some(image) => {
+                draft
+                    .machines
+                    .iter()
+                    .try_for_each(|it| self.lab.require_fit(it, &image, origin))?;
+                image.bytes
+            }
+            None => fs::read(path).or_input_at("read", path)?,
+        };
         let drivers = draft.machines.iter().flat_map(|it| it.drivers());
         let modules: Vec<String> = draft.modules.iter().chain(drivers).cloned().collect();
         let digest = self.lab.keep_image(path, &bytes, &modules)?;
-        Ok(match arch::release_of(&bytes) {
+        Ok(match release {
             Some(release) => Kernel::Prebuilt { digest, release },
             None => Kernel::Image(digest),
         })

@@ -13,7 +13,7 @@ use slowhound_model::request::{
 use slowhound_model::setup::Outfit;
 use slowhound_model::suite::{Catalog, Program};
 use slowhound_model::yaml::Source;
-use slowhound_model::{digest, text};
+use slowhound_model::{arch, digest, text};
 use slowhound_os::sync::is_first;
 use slowhound_runner::machine::Machine;
 use slowhound_store::Store;
@@ -307,6 +307,7 @@ impl Draft {
             name: "host".to_owned(),
             digest: digest::of_value(&identity),
             description: "where the --run command was given".to_owned(),
+            arch: arch::NATIVE,
             accelerator: None,
             counted: false,
             has_plugin: false,

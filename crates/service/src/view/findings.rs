@@ -64,10 +64,12 @@ impl View {
         let somebody = || Audience::SOMEBODY.to_owned();
         let disclosed = |event: &Event| {
             let is_known = match event {
-                Event::Merged { tree, .. } => sees(tree),
+                Event::Merged { tree, .. } | Event::OnArchitecture { tree, .. } => sees(tree),
                 Event::Found { request, .. }
                 | Event::Withheld { request, .. }
                 | Event::Covered { request, .. }
+                | Event::Deferred { request, .. }
+                | Event::Resumed { request }
                 | Event::Released { request } => visible.iter().any(|it| it.request == *request),
                 Event::Recovered { tree, .. }
                 | Event::Measured { tree, .. }

@@ -52,9 +52,14 @@ pub async fn stamp(app: &App) -> Result<String> {
     let entries = store.kv_get::<Accounts>("").await?.entries;
     let due = entries.iter().filter(|it| it.is_due(clock::now()));
     let due: Vec<_> = due.map(|it| (it.id, it.searches)).collect();
-    // One that is due waits for the ticket that is at it.
-    let tickets = if due.is_empty() { 0 } else { store.count_open_tickets().await? };
-    Ok(digest::of_value(&(trees, store.count_events().await?, due, tickets, MICRO_VERSION))
+    let findings = app.triager().followed_findings().await?;
+    let is_deferred =
+        findings.iter().any(|it| is_followed(it) && !it.lifecycle.deferred.is_empty());
+    // A remainder that is due and a deferred report wait for a ticket, and the report only for so long.
+    let tickets =
+        if due.is_empty() && !is_deferred { 0 } else { store.count_open_tickets().await? };
+    let hour = is_deferred.then(|| clock::now() / clock::HOUR);
+    Ok(digest::of_value(&(trees, store.count_events().await?, due, tickets, hour, MICRO_VERSION))
         .to_string())
 }
 

@@ -150,7 +150,7 @@ impl TaskRunner<'_> {
             image: start.image.as_deref(),
             cases: start.cases.iter().map(|case| &case.procedure).collect(),
             programs: start.cases.iter().flat_map(|case| &case.programs).collect(),
-            agent: &self.lab.programs().agent()?,
+            agent: &self.lab.programs(start.testbed.machine.arch).agent()?,
             seed: start.seed,
             profiler: start.profiler,
             directory: &path,

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use chrono::DateTime;
 use serde_json::{Value, json};
-use slowhound_model::arch::KBUILD_ARCH;
+use slowhound_model::arch::{self, Arch};
 use slowhound_model::results::{
     Benchmark, Checkout, Entry, Measurement, NoResult, Results, System,
 };
@@ -93,12 +93,21 @@ fn over_https(url: &str) -> Option<String> {
 fn build_of(system: &System, checkout: &Value) -> Value {
     // A file does not say what it was run on, unless its kernel's name does.
     let is_ours = fact(system, "machine").is_some() && fact(system, "rootfs").is_none();
-    let names_it = ["kernel", "config"]
-        .iter()
-        .any(|it| fact(system, it).is_some_and(|it| it.contains(KBUILD_ARCH)));
+    let is_named = |arch: &&Arch| {
+        let keys = if is_ours { &["machine"][..] } else { &["kernel", "config"] };
+        let mut facts = keys.iter().filter_map(|it| fact(system, it));
+        facts.any(|it| {
+            if is_ours {
+                it.contains(&format!(", {arch}, "))
+            } else {
+                it.contains(arch.name) || it.contains(arch.uname)
+            }
+        })
+    };
+    let arch = arch::ALL.into_iter().find(is_named).or(is_ours.then(Default::default));
     json!({
         "checkout_id": checkout,
-        "architecture": (is_ours || names_it).then_some(KBUILD_ARCH),
+        "architecture": arch,
         "compiler": fact(system, "compiler"),
         "config_name": fact(system, "config"),
         "status": "PASS",

@@ -43,6 +43,7 @@ pub fn settle(lab: Lab, stored: &StoredFinding, news: News) -> Looking<Vec<Actio
     if it.lifecycle.state == State::Open && !it.lifecycle.covered.is_empty() {
         uncovered(stored, lab.facts.findings()?).into_iter().for_each(|event| it.record(event));
     }
+    it.measure_architectures()?;
     let spread = it.spread()?;
     // A fix counts where the culprit does most harm: upstream, or else where it was found. But a
     // backport may be slow where its original is not.

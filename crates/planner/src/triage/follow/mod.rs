@@ -1,5 +1,6 @@
 //! Follows a finding through the watched trees: to its new hashes, its fixes, and its end.
 
+mod architectures;
 mod backports;
 mod fate;
 mod measuring;
@@ -12,6 +13,7 @@ use slowhound_model::finding::{Event, Finding, Lifecycle, Patch, State, StoredFi
 use slowhound_model::refs::Head;
 use slowhound_stats::CommitId;
 
+pub use architectures::unmeasured_architectures;
 pub use fate::{News, settle};
 pub use remainders::{finding_without_culprit, review_accounts};
 pub use scan::{Watchlist, scan};

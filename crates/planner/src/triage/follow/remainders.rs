@@ -91,9 +91,14 @@ fn search_if_due(lab: Lab, entry: &Entry) -> Looking<Vec<Action>> {
     let Some(own) = lab.settings.tree(tree) else {
         return Continue(vec![Action::Settle(entry.id)]);
     };
-    // A machine that has left the tree hands its remainders to another.
-    let machine =
-        own.machines.iter().find(|it| *it == machine).or(own.machines.first()).unwrap_or(machine);
+    // A machine that has left the tree hands its remainders to another that could show them.
+    let sort = lab.settings.arch_of(machine);
+    let is_heir = |it: &&String| sort.is_none() || lab.settings.arch_of(it) == sort;
+    let heirs = own.machines.iter().filter(is_heir);
+    let heir = heirs.min_by_key(|it| {
+        (*it != machine, lab.settings.arch_of(it).is_some_and(|it| !it.0.is_native()))
+    });
+    let Some(machine) = heir else { return Continue(Vec::new()) };
     let searches = entry.is_due(lab.now);
     let trigger =
         Trigger::Owed { entry: entry.id, branch: branch.clone(), case: case.clone(), searches };

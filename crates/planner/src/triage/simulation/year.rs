@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use slowhound_model::arch::Arch;
+
 use super::history::{MASTER, TOPIC};
 use crate::triage::{Settings, Tree};
 
@@ -61,6 +63,10 @@ impl Settings for Year {
 
     fn is_counted(&self, _: &str) -> Option<bool> {
         Some(self.is_counted)
+    }
+
+    fn arch_of(&self, _: &str) -> Option<(&'static Arch, bool)> {
+        Some(Default::default())
     }
 
     fn min_effect_pct(&self) -> f64 {

@@ -1,5 +1,6 @@
 //! Plans one ticket: from what is stored to its next request, or to its end.
 
+mod architecture;
 mod audit;
 mod balance;
 mod base;
@@ -177,6 +178,9 @@ impl<'a> TicketPlanner<'a> {
             Trigger::Tie { finding, gain, .. } => self.measure_tie(*finding, *gain),
             Trigger::Tip { finding, branch, commit } => self.measure_tip(*finding, branch, commit),
             Trigger::Finding { finding, .. } => self.measure_again(*finding),
+            Trigger::Architecture { finding, request, .. } => {
+                self.measure_architecture(*finding, *request)
+            }
             Trigger::Submission { submission, .. } => self.test_submission(*submission),
             Trigger::Health => self.check_machine(),
         }

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 
 use slowhound_model::error::Code;
-use slowhound_model::finding::{Backout, Kind, StoredFinding};
+use slowhound_model::finding::{Backout, Finding, Kind, StoredFinding};
 use slowhound_model::id::{FindingId, RequestId, SubmissionId};
 use slowhound_model::request::{Comparison, MetricResult, Origin, Question, Request, Target};
 use slowhound_model::ticket::Stage;
@@ -64,6 +64,19 @@ impl<'a> TicketPlanner<'a> {
         match self.comparison_for(stored, (base, head))? {
             Ok((request, target)) => self.round_of_pairs(&request, &target, 0),
             Err(reason) => Continue(Err(reason)),
+        }
+    }
+
+    /// Of the two commits that this sighting's own pairs had.
+    pub(super) fn culprits_own_pairs(
+        &self,
+        stored: &StoredFinding,
+        seen: &Finding,
+    ) -> Flow<Tried<Paired<'a>>> {
+        match (seen.culprit().and_then(|it| it.pick.as_ref()), self.before(seen)?) {
+            (Some(pick), _) => self.pairs(stored, &pick.fork, &pick.head),
+            (_, Some(base)) => self.pairs(stored, &base, &seen.shown.suspect().head),
+            _ => Continue(Err("it has no parent".to_owned())),
         }
     }
 

@@ -13,16 +13,10 @@ use super::{Flow, TicketPlanner};
 impl TicketPlanner<'_> {
     pub(super) fn measure_again(&mut self, id: FindingId) -> Flow<()> {
         let stored = self.lab.facts.finding(id)?;
-        let (finding, suspect) = (&stored.finding, stored.finding.shown.suspect());
-        let paired = match self.before(finding)? {
-            _ if finding.submission.is_some() => {
-                Err("submitted code is built only when it is submitted".to_owned())
-            }
-            _ if let Some(pick) = finding.culprit().and_then(|it| it.pick.as_ref()) => {
-                self.pairs(stored, &pick.fork, &pick.head)?
-            }
-            Some(base) => self.pairs(stored, &base, &suspect.head)?,
-            None => Err("it has no parent".to_owned()),
+        let finding = &stored.finding;
+        let paired = match finding.submission {
+            Some(_) => Err("submitted code is built only when it is submitted".to_owned()),
+            None => self.culprits_own_pairs(stored, finding)?,
         };
         let judged = |Paired { request, result }: Paired| {
             let outcome = match result.judgement.verdict {

@@ -73,7 +73,7 @@ impl Jail {
             .filter(|it| it.is_absolute() && !holds_secrets(it, &sandbox.lab));
         let mut shown: Vec<PathBuf> = installed.into_iter().chain(libraries).collect();
         shown.retain(|path| path.exists() && !SYSTEM.iter().any(|it| path.starts_with(it)));
-        if let Method::Command(script) = &recipe.method {
+        if let Method::Command(script, _) = &recipe.method {
             shown.extend(script.file.clone());
         }
         sandbox.shown.extend(shown);

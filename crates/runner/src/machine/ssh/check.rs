@@ -12,6 +12,7 @@ use slowhound_model::text::{self, format};
 use super::visit::Visit;
 use super::{Method, Ssh};
 use crate::build::modules;
+use crate::image::Image;
 use crate::machine::console;
 use crate::machine::driver::{BootSpec, Machine};
 use crate::machine::outcome::Observed;
@@ -191,5 +192,7 @@ fn own_kernel(home: &Probe, directory: &Path) -> Result<PathBuf> {
     }
     let lacking =
         || Error::input("its own kernel's image was not found").hint("name one with --kernel");
-    image.exists().then_some(image).ok_or_else(lacking)
+    image.exists().then_some(()).ok_or_else(lacking)?;
+    let unpacked = Image::read(&image, "its own kernel".as_ref())?.bytes;
+    fs::write(&image, unpacked).or_lab_at("write", &image).map(|()| image)
 }

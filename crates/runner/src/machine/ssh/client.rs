@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use slowhound_agent::wire::{self, AGENT_NAME, Probe};
+use slowhound_model::arch::Arch;
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::text::units::Parsed;
 use slowhound_model::{readers, text};
@@ -150,9 +151,10 @@ impl Client {
 
     /// Brings the agent along, since a home may be made anew at each boot. `wanted` are the probe's files.
     pub(super) async fn probe(&self, agent: &KitCopy, wanted: &[String]) -> Reached<Probe> {
-        let path = agent.directory.join("bin").join(AGENT_NAME);
+        let (path, uname) = (agent.directory.join("bin").join(AGENT_NAME), agent.arch.uname);
         let script = format!(
-            r#"a={AGENT_PATH}; mkdir -p ${{a%/*}} && cat > $a.$$ && chmod 700 $a.$$ && mv $a.$$ $a && exec $a probe "$0" "$@""#
+            r#"[ "$(uname -m)" = {uname} ] || {{ echo "it is $(uname -m), and its file needs that as its arch" >&2; exit 1; }}
+               a={AGENT_PATH}; mkdir -p ${{a%/*}} && cat > $a.$$ && chmod 700 $a.$$ && mv $a.$$ $a && exec $a probe "$0" "$@""#
         );
         let wanted: Vec<&str> = wanted.iter().map(String::as_str).collect();
         let input = File::open(&path).or_lab_at("read", &path)?;
@@ -164,6 +166,16 @@ impl Client {
         let probe =
             probe.ok_or_else(|| Error::lab(format!("{} did not describe itself", self.host)))?;
         refuse_own_host(&self.host, &probe).map(|()| Ok(probe))
+    }
+
+    pub(super) async fn arch(&self) -> Reached<&'static Arch> {
+        let printed = match self.outcome(self.run("uname -m", &[], None).await?)? {
+            Ok(printed) => printed,
+            Err(why) => return Ok(Err(why)),
+        };
+        let uname = text::short_line(printed.lines().last().unwrap_or_default(), 40);
+        let unknown = |known| Error::input(format!("{} is {uname}, and not {known}", self.host));
+        uname.split_whitespace().last().unwrap_or_default().parse().map(Ok).map_err(unknown)
     }
 
     pub(super) async fn boot_id(&self) -> Option<String> {

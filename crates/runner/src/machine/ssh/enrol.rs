@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use slowhound_agent::wire::Probe;
+use slowhound_model::arch::Arch;
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::text::{self, format};
 use slowhound_os::process;
@@ -18,6 +19,7 @@ const DEADLINE: Duration = Duration::from_secs(60);
 
 pub struct Enrolment {
     client: Client,
+    arch: &'static Arch,
     home: Probe,
 }
 
@@ -57,9 +59,18 @@ pub async fn pinned_key(client: &Client, given: &str) -> Result<String> {
 }
 
 impl Enrolment {
-    pub async fn of(client: Client, agent: &KitCopy) -> Result<Self> {
-        match client.probe(agent, &["config".to_owned()]).await {
-            Ok(Ok(home)) => Ok(Self { client, home }),
+    pub async fn of(
+        client: Client,
+        agent_for: impl Fn(&'static Arch) -> Result<KitCopy>,
+    ) -> Result<Self> {
+        let ask = async || match client.arch().await? {
+            Ok(arch) => Result::<_>::Ok(
+                client.probe(&agent_for(arch)?, &["config".to_owned()]).await?.map(|it| (arch, it)),
+            ),
+            Err(why) => Ok(Err(why)),
+        };
+        match ask().await {
+            Ok(Ok((arch, home))) => Ok(Self { client, arch, home }),
             Ok(Err(why)) => Err(Error::lab(format!("cannot reach {}: {why}", client.host))),
             Err(error)
                 if client.host_key.is_none()
@@ -117,6 +128,7 @@ impl Enrolment {
             ("identity_file", identity_file.as_ref().map(|it| quoted(&it.to_string_lossy()))),
             ("host_key", host_key.as_deref().map(quoted)),
             ("boot_by", Some(method.word().to_owned())),
+            ("arch", Some(self.arch.to_string())),
             ("model", Some(quoted(&home.processor))),
             ("nr_cpu", Some(home.nr_cpu.to_string())),
             ("nr_node", Some(home.nr_node.to_string())),

@@ -1,13 +1,12 @@
 //! One boot: from the home to the kernel under test, and back.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use slowhound_agent::wire::{self, LANDING_PATH, Landing, Probe};
-use slowhound_model::arch;
 use slowhound_model::error::{Context, Error, Result};
 use slowhound_model::text::{self, format};
 use slowhound_os::process::blocking;
@@ -19,6 +18,7 @@ use super::link::{Answer, Link, Route};
 use super::serial::Serial;
 use super::{Ssh, is_firmware};
 use crate::build::modules::{self, Module, Modules};
+use crate::image::Image;
 use crate::machine::console;
 use crate::machine::driver::{BootSpec, Machine};
 use crate::machine::initramfs::{self, Payload};
@@ -267,7 +267,7 @@ impl<'a> Visit<'a> {
 
     /// The mark came with the image in one call, so only that image's kernel can have it.
     fn check_proof(&self, proof: &str, image: &Path) -> Result<()> {
-        let release = arch::release_of(&fs::read(image).or_lab_at("read", image)?);
+        let release = Image::at(image).and_then(|it| it.release());
         let mut words = proof.split(' ');
         let has_release = words.next().is_some_and(|own| release.is_none_or(|it| it == own));
         if has_release && words.any(|it| it == self.mark) {

@@ -22,6 +22,7 @@ impl Triager<'_> {
         let qemu = machine.driver::<Qemu>();
         let hardware = &machine.hardware;
         let guest = Guest {
+            arch: machine.arch,
             nr_cpu: hardware.nr_cpu,
             nr_node: hardware.nr_node,
             memory: hardware.memory,

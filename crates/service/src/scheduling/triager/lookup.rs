@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use slowhound_model::account::Accounts;
+use slowhound_model::arch::Arch;
 use slowhound_model::costs::Coverage;
 use slowhound_model::digest;
 use slowhound_model::error::{Code, Result};
@@ -48,6 +49,12 @@ impl triage::Settings for lab::Lab {
 
     fn is_counted(&self, machine: &str) -> Option<bool> {
         self.machine(machine).ok().map(|it| it.is_counted())
+    }
+
+    fn arch_of(&self, machine: &str) -> Option<(&'static Arch, bool)> {
+        let name = [machine.to_owned()];
+        let first = self.machine(self.settings.pools.spelt_out(&name).into_iter().next()?).ok()?;
+        Some((first.arch, first.counts_sharing()))
     }
 
     fn min_effect_pct(&self) -> f64 {

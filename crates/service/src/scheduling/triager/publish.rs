@@ -2,10 +2,11 @@
 
 use futures::future::BoxFuture;
 use slowhound_model::error::Result;
-use slowhound_model::finding::{Finding, MAX_DESCRIBED, Mainline, Shown};
+use slowhound_model::finding::{Event, Finding, MAX_DESCRIBED, Mainline, Shown};
 use slowhound_model::id::{FindingId, RequestId};
 use slowhound_model::refs::Version;
 use slowhound_model::request::{Facts, Loss, Request};
+use slowhound_planner::triage::follow::{is_followed, unmeasured_architectures};
 use slowhound_planner::triage::{self, Filing};
 use slowhound_stats::{CommitId, Verdict};
 use tracing::{info, warn};
@@ -90,6 +91,15 @@ impl Triager<'_> {
         version: &str,
     ) -> Result<()> {
         let Ok(tree) = self.lab.tree(tree) else { return Ok(()) };
+        let stored = self.store.finding(finding).await?;
+        if is_followed(&stored)
+            && !unmeasured_architectures(self.lab, &stored, request, &tree.name).is_empty()
+        {
+            let event =
+                Event::Deferred { request, tree: tree.name.clone(), version: version.to_owned() };
+            let is_news = !stored.lifecycle.deferred.contains(&request);
+            return if is_news { self.record(finding, &event).await } else { Ok(()) };
+        }
         self.notifier.notify(Notification::Finding { id: finding, request, tree, version }).await
     }
 

@@ -1,0 +1,6 @@
+# `qemu-counted` for arm64. Kernels for it are cross-built where the host is something else.
+kind: qemu
+arch: arm64
+clock: counted
+nr_cpu: 1
+memory: 1G

@@ -1,0 +1,261 @@
+//! arm64 guests on this host, and findings on two architectures.
+
+use std::fs;
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::support::linux::{ANCHOR, on_real_linux, watched};
+use crate::support::watching::{HOUR, START, column};
+use crate::support::{Lab, Ran, assert_has, cache, kernel, list, stdout_of};
+
+const ON_ARM64: &str = "--job j --machine qemu-arm64";
+
+fn lab_with(job: &str) -> Lab {
+    let lab = Lab::bare();
+    lab.write("jobs/j.yaml", job);
+    lab
+}
+
+fn packed_by(program: &str) -> Vec<u8> {
+    let image = cache().join("test-kernels/arm64");
+    Command::new(program).args(["-1", "-c"]).arg(image).output().unwrap().stdout
+}
+
+/// With the header of `CONFIG_EFI_ZBOOT`, and without its code.
+fn in_zboot(payload: &[u8]) -> Vec<u8> {
+    let mut header =
+        [&b"MZ\0\0zimg"[..], &512_u32.to_le_bytes(), &(payload.len() as u32).to_le_bytes()]
+            .concat();
+    header.resize(512, 0);
+    [&header, payload, b"a signature"].concat()
+}
+
+#[test]
+fn a_stock_kernel_boots_and_its_counts_have_callers_and_add_up_to_the_clock() {
+    let lab = lab_with(
+        "runtime: 100ms\nmicro: {test: [null_syscall, context_switch, fork, access, epoll_wait]}\n",
+    );
+    let answer = lab.json(&format!("run {} {ON_ARM64} --profile", kernel("arm64")));
+    assert_has(answer["machine"]["description"].as_str().unwrap(), "arm64");
+    let [syscall, switch, _, _, _] = list(&answer["profiles"]) else { panic!("{answer}") };
+    let callers = |profile: &Value, name: &str| {
+        let own = list(&profile["functions"]).iter().find(|it| it["name"] == name);
+        own.unwrap_or_else(|| panic!("no {name} in {profile}"))["callers"].to_string()
+    };
+    assert_has(&callers(syscall, "__task_pid_nr_ns"), r#"["__arm64_sys_getppid","invoke_syscall""#);
+    // The chain outlasts the switch to another task and back.
+    assert_has(&callers(switch, "__schedule"), r#"["schedule","#);
+
+    // An instruction takes 16 ns, and the tick takes a few percent.
+    let number = |value: &Value| value.as_f64().unwrap();
+    let per_op = number(&syscall["samples"]) / number(&syscall["counters"]["operations"]);
+    let share = per_op * 16e-9 * number(&answer["results"][0]["value"]);
+    assert!((0.9..0.999).contains(&share), "{share}");
+}
+
+#[test]
+fn packed_images_are_the_kernel_that_they_hold() {
+    let lab = lab_with("runtime: 20ms\nmicro: {test: null_syscall}\n");
+    let paths = ["Image.gz", "vmlinuz.efi"].map(|it| lab.repository.path.join(it));
+    fs::write(&paths[0], packed_by("gzip")).unwrap();
+    fs::write(&paths[1], in_zboot(&packed_by("zstd"))).unwrap();
+    let answer =
+        lab.json(&format!("compare Image.gz vmlinuz.efi {ON_ARM64} --max-boots 2 --profile=off"));
+    let [result] = list(&answer["results"]) else { panic!("{answer}") };
+    assert!(result["base"] == result["head"] && result["base"].as_f64() > Some(0.0), "{answer}");
+
+    fs::write(&paths[1], in_zboot(&[0x1f, 0x8b, 8])).unwrap();
+    assert_has(
+        &lab.error(2, &format!("run vmlinuz.efi {ON_ARM64}")),
+        "is not a Linux kernel image",
+    );
+}
+
+#[test]
+fn what_is_for_another_architecture_is_refused_with_what_fits() {
+    let lab = lab_with("hackbench:\n");
+    let refusal = |status, line: String| lab.error(status, &line);
+    let wrong = refusal(2, format!("run {} --job smoke", kernel("arm64")));
+    assert_has(&wrong, "is a kernel for arm64, and the machine qemu-counted is x86_64");
+    assert!(wrong.ends_with("use --machine qemu-arm64"), "{wrong}");
+    let wrong = refusal(2, format!("run {} --job smoke --machine qemu-arm64", kernel("stock")));
+    assert!(wrong.ends_with("use --machine qemu-counted"), "{wrong}");
+
+    let line = format!("run {} {ON_ARM64}", kernel("arm64"));
+    assert_has(&refusal(3, line.clone()), "slowhound programs fetch --arch arm64");
+    fs::create_dir_all(lab.root.join("programs/arm64/usr/bin")).unwrap();
+    fs::copy("/bin/true", lab.root.join("programs/arm64/usr/bin/hackbench")).unwrap();
+    assert_has(&refusal(2, line), "is a program for x86_64, and not for arm64");
+
+    lab.write("machines/odd.yaml", "kind: qemu\narch: arm\n");
+    assert_has(&refusal(2, "run --job j --machine odd".into()), "unknown architecture `arm`");
+    lab.write("machines/odd.yaml", "kind: local\narch: aarch64\n");
+    assert_has(&refusal(2, "run --job j --machine odd".into()), "which is not arm64");
+}
+
+#[test]
+fn a_program_runs_with_the_libraries_in_the_labs_directory_and_c_is_cross_compiled() {
+    let lab = lab_with("own:\n");
+    lab.write("suites/own.yaml", "about: Stands in\nrun: own\ntime: 1\nmetrics:\n- {name: rate, pattern: '^(\\d+)', unit: ops, better: higher}\n");
+    let source = lab.file("own.c", "#include <stdio.h>\nint main(void) { puts(\"42\"); }\n");
+    let root = lab.root.join("programs/arm64");
+    ["own", "lib/aarch64-linux-gnu"]
+        .iter()
+        .for_each(|it| fs::create_dir_all(root.join(it)).unwrap());
+    stdout_of(
+        Command::new("aarch64-linux-gnu-gcc").arg(source).arg("-o").arg(root.join("own/own")),
+    );
+    for (name, directory) in [
+        ("libc.so.6", "lib/aarch64-linux-gnu"),
+        ("ld-linux-aarch64.so.1", "lib"),
+        ("ld-linux-aarch64.so.1", "lib/aarch64-linux-gnu"),
+    ] {
+        fs::copy(format!("/usr/aarch64-linux-gnu/lib/{name}"), root.join(directory).join(name))
+            .unwrap();
+    }
+    for what in ["--job j", "--program own.c --better higher"] {
+        let answer = lab.json(&format!("run {} --machine qemu-arm64 {what}", kernel("arm64")));
+        assert_eq!(answer["results"][0]["value"], 42.0, "{answer}");
+    }
+    assert_eq!(column(&lab.json("programs")["programs"], "arch"), ["arm64", "arm64"]);
+}
+
+#[test]
+fn several_cpus_share_the_lines_of_one_file_on_the_distributions_qemu() {
+    let lab =
+        lab_with("nr_task: 2\nruntime: 50ms\nmicro: {mode: thread, test: [pread, pread_common]}\n");
+    lab.write("machines/two.yaml", "kind: qemu\narch: arm64\nclock: counted\nnr_cpu: 2\n");
+    let answer = lab.json(&format!("run {} --job j --machine two", kernel("arm64")));
+    let values = |metric: &str| {
+        let own = list(&answer["results"]).iter().filter(|it| it["metric"] == metric);
+        Vec::from_iter(own.map(|it| it["value"].as_f64().unwrap()))
+    };
+    let [own, common] = values("counted.line_transfers_per_op")[..] else { panic!("{answer}") };
+    assert!(own < 0.5 && common > 1.0, "{answer}");
+    // References to the file and to the page are taken and dropped.
+    assert!(values("counted.atomics_per_op").iter().all(|it| (4.0..20.0).contains(it)), "{answer}");
+}
+
+/// A stand-in build leaves out the costs whose names end in another architecture's.
+fn watching_both() -> Lab {
+    let lab = Lab::watching("upstream: true, releases: false");
+    lab.add_machine("arm", "arch: arm64\nnr_cpu: 8\nmemory: 16G");
+    lab.edit_settings("machines: [scripted]", "machines: [scripted, arm]");
+    let kept = r#"for file; do shift; case $file in *-on-$SLOWHOUND_ARCH) ;; *-on-*) continue ;; esac; set -- "$@" "$file"; done"#;
+    lab.write("on-build", &format!("cat() {{ {kept}; command cat \"$@\"; }}\n"));
+    lab.serve();
+    lab
+}
+
+/// The only one.
+fn report(lab: &Lab) -> String {
+    let mails = lab.mails();
+    let is_report = |it: &&Value| it["subject"].as_str().unwrap().contains("regression");
+    let [mail] = Vec::from_iter(list(&mails).iter().filter(is_report))[..] else {
+        panic!("{mails}")
+    };
+    fs::read_to_string(lab.root.join(format!("state/outbox/{}.eml", mail["id"]))).unwrap()
+}
+
+fn size_on(mail: &str, arch: &str) -> f64 {
+    let line = mail.lines().find_map(|it| it.strip_prefix(&format!("  {arch:<10}")));
+    line.unwrap_or_else(|| panic!("{mail}"))
+        .split('%')
+        .next()
+        .unwrap()
+        .parse::<f64>()
+        .unwrap()
+        .round()
+}
+
+#[test]
+fn a_commit_that_slows_both_is_one_finding_and_one_mail_with_both_sizes() {
+    let lab = watching_both();
+    lab.file("cost/lock-on-arm64", "250 pipe\n");
+    lab.repository.git(&["add", "cost"]);
+    let culprit = lab.repository.slow_down("lock-on-x86_64", "pipe", 100);
+    lab.push_harmless("later");
+    assert_eq!((&lab.finding()["commit"], lab.owed()), (&json!(culprit), json!([])));
+    let mail = report(&lab);
+    assert_has(&mail, "It shows on ");
+    assert_eq!(["x86_64", "arm64"].map(|it| size_on(&mail, it)), [-9.0, -20.0]);
+}
+
+#[test]
+fn a_commit_that_slows_one_says_so() {
+    let lab = watching_both();
+    lab.push_loss("barrier-on-arm64");
+    let mail = report(&lab);
+    assert_has(&mail, "It shows only on arm64; this case is unchanged on x86_64:");
+    assert_eq!(["x86_64", "arm64"].map(|it| size_on(&mail, it)), [0.0, -9.0]);
+}
+
+#[test]
+fn a_machine_that_is_away_holds_a_report_up_for_six_hours_and_no_longer() {
+    let lab = watching_both();
+    lab.json("machines quarantine arm --reason repairs");
+    lab.repository.slow_down("lock", "pipe", 100);
+    lab.run("serve --once");
+    assert_eq!((lab.findings().len(), lab.mails().to_string().contains("regression")), (1, false));
+    lab.set_time(START + 7 * HOUR);
+    lab.run("serve --once");
+    assert_has(&report(&lab), "not measured on arm: it had no result in 6 hours");
+}
+
+#[test]
+#[ignore = "builds Linux"]
+fn the_demo_names_its_plant_in_a_cross_built_kernel() {
+    let line = format!("demo --arch arm64 --json --dir '{}'", cache().join("demo").display());
+    let answer = Ran::of(Lab::bare().command(&line).stderr(Stdio::inherit())).json_with_status(0);
+    assert_eq!(answer["culprit"], answer["planted"]);
+}
+
+#[test]
+#[ignore = "builds Linux"]
+fn a_planted_counter_is_named() {
+    let lab = on_real_linux();
+    lab.write("jobs/pipes.yaml", "nr_task: 100%\nruntime: 50ms\nmicro: {test: pipe}\n");
+    let (base, source) = (lab.repository.head(), lab.repository.read("fs/pipe.c"));
+    let plant =
+        format!("\t{{ static atomic_long_t planted; atomic_long_inc(&planted); }}\n{ANCHOR}");
+    lab.repository.commit_file("count", "fs/pipe.c", &source.replacen(ANCHOR, &plant, 1));
+    let answer =
+        watched(&lab, &format!("compare {base} HEAD --job pipes --machine qemu-arm64-smp"));
+    let line = &answer["explanations"][0]["profile"]["lines"][0];
+    assert_eq!((&line["name"], &line["sharing"]), (&json!("planted"), &json!("true")), "{answer}");
+    assert_eq!(column(&answer["results"], "verdict"), ["unchanged", "regression", "regression"]);
+}
+
+#[test]
+#[ignore = "builds Linux"]
+fn small_and_server_build_with_gcc_and_clang_and_boot() {
+    let lab = on_real_linux();
+    for (config, compiler) in [("small", "clang"), ("server", "gcc"), ("server", "clang")] {
+        let build = format!("build: {{config: {config}, compiler: {compiler}}}");
+        lab.write(
+            "machines/built.yaml",
+            &format!("kind: qemu\narch: arm64\nclock: counted\n{build}\n"),
+        );
+        let answer = watched(&lab, "run HEAD --job smoke --machine built");
+        assert_eq!(list(&answer["results"]).len(), 17, "{answer}");
+    }
+}
+
+#[test]
+#[ignore = "downloads packages, and needs a second stock kernel"]
+fn two_of_debians_kernels_compare_under_its_benchmarks() {
+    let lab = Lab::bare();
+    watched(&lab, "programs fetch --arch arm64");
+    for job in ["smoke", "hackbench", "stress-ng", "fio"] {
+        let kernels = ["arm64", "arm64-newer"].map(kernel).join(" ");
+        let answer = watched(
+            &lab,
+            &format!("compare {kernels} --job {job} --machine qemu-arm64 --max-boots 2"),
+        );
+        assert!(
+            !list(&answer["results"]).is_empty() && list(&answer["failures"]).is_empty(),
+            "{answer}"
+        );
+    }
+}
