@@ -5,26 +5,28 @@ nr_task: 100%
 cgroup_controllers: memory cpu
 
 micro:
-  mode: [process, thread]
-  test:
-    # Each task has objects of its own.
-    - page_fault
-    - mmap
-    - open
-    - pread
-    - pwrite
-    - futex
-    - poll
-    - pipe
-    - unix_socket
-    - context_switch
-    - yield
-    - migrate
-    - signal
-    - sigaltstack
-    # All use one file.
-    - open_common
-    - stat_common
-    - fstat_common
-    - pread_common
-    - pwrite_common
+  - mode: [process, thread]
+    test:
+      # Each task has objects of its own.
+      - page_fault
+      - open
+      - pread
+      - pwrite
+      - futex
+      - poll
+      - pipe
+      - unix_socket
+      - context_switch
+      - yield
+      - signal
+      - sigaltstack
+      # All use one file.
+      - open_common
+      - stat_common
+      - fstat_common
+      - pread_common
+      - pwrite_common
+  # These have few and long operations, whose counts are noisy in a short run.
+  - mode: [process, thread]
+    test: [mmap, migrate]
+    runtime: 300ms

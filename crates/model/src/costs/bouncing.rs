@@ -254,11 +254,11 @@ fn ranked<T: Ord>(weights: impl Iterator<Item = (T, f64)>) -> Vec<T> {
     sums.into_iter().map(|it| it.0).collect()
 }
 
-/// Whether a new layout has brought the members together that are written most in this line of the head.
+/// Whether a new layout has brought the members together that are used most in this line of the head.
 fn has_joined(line: &Named, kind: &[Named], base_info: &DebugInfo) -> bool {
     let least = MIN_GROWTH * line.line.transfers() as f64;
     let mut sums = BTreeMap::<(&str, u64), u64>::new();
-    for (access, (field, ..)) in line.accesses().filter(|it| it.0.is_write) {
+    for (access, (field, ..)) in line.accesses() {
         *sums.entry((&field.path, field.offset)).or_default() += access.transfers;
     }
     let members = Vec::from_iter(sums.into_iter().filter(|it| it.1 as f64 >= least).map(|it| it.0));
