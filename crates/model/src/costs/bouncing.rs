@@ -368,15 +368,16 @@ fn change_of(kind: &[Named], pairs: usize, base_info: &DebugInfo) -> Option<Cach
 
 /// The one that the head takes most often.
 fn lock_in(kind: &[Named], pairs: usize) -> Option<LockChange> {
-    let mut sums = BTreeMap::<String, [[f64; 2]; 2]>::new();
+    let mut sums = BTreeMap::<(String, Option<&str>), [[f64; 2]; 2]>::new();
     for (line, lock) in
         kind.iter().flat_map(|line| line.line.locks.iter().map(move |it| (line, it)))
     {
         let Some((access, (field, ..))) = line.accesses().find(|it| it.0.byte == lock.byte) else {
             continue;
         };
-        // A semaphore or a mutex is taken by its first member.
-        let path = [".count", ".owner"].iter().find_map(|it| field.path.strip_suffix(it));
+        // A semaphore or a mutex is taken by one member, though it may write both.
+        let member = [".count", ".owner"].into_iter().find(|it| field.path.ends_with(it));
+        let path = member.and_then(|it| field.path.strip_suffix(it));
         let name = match (path.unwrap_or(&field.path), line.structure) {
             (path, None) if access.variable.is_some() => path.to_owned(),
             (path, Some(_)) if !path.starts_with('+') => {
@@ -384,11 +385,12 @@ fn lock_in(kind: &[Named], pairs: usize) -> Option<LockChange> {
             }
             _ => "a lock".to_owned(),
         };
-        let [times, instructions] = &mut sums.entry(name).or_default()[line.side];
+        let [times, instructions] = &mut sums.entry((name, member)).or_default()[line.side];
         *times += line.per_op(lock.times) / pairs as f64;
         *instructions += line.per_op(lock.instructions) / pairs as f64;
     }
-    let (name, [base, head]) = sums.into_iter().max_by(|a, b| a.1[1][0].total_cmp(&b.1[1][0]))?;
+    let ((name, _), [base, head]) =
+        sums.into_iter().max_by(|a, b| a.1[1][0].total_cmp(&b.1[1][0]))?;
     let held =
         |[times, instructions]: [f64; 2]| (times > 0.0).then(|| (instructions / times).round());
     Some(LockChange {
