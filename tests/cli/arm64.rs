@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::linux::{ANCHOR, on_real_linux, watched};
 use crate::support::watching::{HOUR, START, column};
-use crate::support::{Lab, Ran, assert_has, cache, kernel, list, stdout_of};
+use crate::support::{Lab, Ran, assert_has, cache, files, kernel, list, stdout_of};
 
 const ON_ARM64: &str = "--job j --machine qemu-arm64";
 
@@ -189,6 +189,33 @@ fn a_commit_that_slows_one_says_so() {
     let mail = report(&lab);
     assert_has(&mail, "It shows only on arm64; this case is unchanged on x86_64:");
     assert_eq!(["x86_64", "arm64"].map(|it| size_on(&mail, it)), [0.0, -9.0]);
+}
+
+#[test]
+fn an_emulator_does_not_clear_its_architecture_of_what_hardware_has_found() {
+    let lab = watching_both();
+    lab.add_machine("arm", "arch: arm64\nclock: emulated");
+    lab.push_loss("lock-on-x86_64");
+    let mail = Vec::from_iter(report(&lab).split_whitespace()).join(" ");
+    assert_has(&mail, "By architecture:");
+    assert_has(&mail, "(unchanged) on arm, an emulator that may not see it");
+}
+
+#[test]
+fn a_worse_version_of_a_patch_is_measured_anew_on_the_other() {
+    let lab = watching_both();
+    lab.push_loss("lock-on-x86_64");
+    lab.file("cost/lock-on-x86_64", "250 pipe\n");
+    lab.file("cost/lock-on-arm64", "100 pipe\n");
+    lab.repository.git(&["add", "cost"]);
+    lab.repository.git(&["commit", "--amend", "--no-edit"]);
+    lab.serve();
+    let mails = files(&lab.root, "state/outbox/*.eml").into_iter().flat_map(fs::read_to_string);
+    let mut sizes = Vec::from_iter(
+        mails.filter(|it| it.contains("It shows ")).map(|it| size_on(&it, "arm64") as i32),
+    );
+    sizes.sort();
+    assert_eq!((sizes, lab.findings().len()), (vec![-9, 0], 1));
 }
 
 #[test]

@@ -70,7 +70,7 @@ fn a_machine_of_another_architecture_does_not_inherit_it() {
     let owed = lab.owed();
     lab.add_machine("arm", "arch: arm64");
     lab.edit_settings("machines: [scripted]", "machines: [arm]");
-    lab.remove("on-run");
+    ["on-run", "machines/scripted.yaml"].into_iter().for_each(|it| lab.remove(it));
     lab.set_time(START + 6 * HOUR);
     lab.serve();
     assert_eq!(lab.owed(), owed);

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use slowhound_stats::{Better, CommitId, Floor, Shift};
 use utoipa::ToSchema;
 
+use crate::arch::Arch;
 use crate::id::{FindingId, RemainderId, RequestId, TicketId};
 use crate::text::format;
 
@@ -36,6 +37,9 @@ pub struct Entry {
     /// 0 until it is booked.
     pub id: RemainderId,
     pub place: AccountKey,
+    /// Of its machine, whose file may go.
+    #[serde(default, skip_serializing_if = "Arch::is_implied")]
+    pub arch: &'static Arch,
     pub base_name: String,
     /// What was measured against the base.
     pub head: CommitId,
@@ -228,6 +232,7 @@ mod tests {
         let [tree, branch, machine, case, base] =
             ["main", "master", "box", "pipe", "v1.0"].map(str::to_owned);
         Entry {
+            arch: Default::default(),
             id: RemainderId::default(),
             base_name: base.clone(),
             place: AccountKey { tree, branch, machine, case, base: base.into() },

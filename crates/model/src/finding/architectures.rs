@@ -8,7 +8,7 @@ use slowhound_stats::Verdict;
 use super::{Event, Finding, StoredFinding};
 use crate::arch::Arch;
 use crate::id::RequestId;
-use crate::request::MetricResult;
+use crate::request::{MachineFacts, MetricResult};
 use crate::text::format;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,18 +26,26 @@ pub struct Size {
     pub metric: String,
     pub change_pct: f64,
     pub verdict: Verdict,
+    pub is_emulated: bool,
 }
 
 impl Size {
-    pub fn of(request: RequestId, result: &MetricResult) -> Self {
+    pub fn of(request: RequestId, result: &MetricResult, machine: &MachineFacts) -> Self {
         let MetricResult { case, metric, judgement, .. } = result.clone();
-        Self { request, case, metric, change_pct: judgement.change_pct, verdict: judgement.verdict }
+        Self {
+            request,
+            case,
+            metric,
+            change_pct: judgement.change_pct,
+            verdict: judgement.verdict,
+            is_emulated: machine.is_emulated(),
+        }
     }
 }
 
 impl ArchResult {
     fn of(seen: &Finding) -> Option<Self> {
-        let size = Ok(Size::of(seen.request, seen.shown.result()?));
+        let size = Ok(Size::of(seen.request, seen.shown.result()?, &seen.machine));
         Some(Self { arch: seen.machine.arch, machine: seen.machine.name.clone(), size })
     }
 }
@@ -55,15 +63,19 @@ impl Display for ArchResult {
 }
 
 impl StoredFinding {
-    /// One for each architecture that the tree has tried, with that of `seen` first.
+    /// One for each architecture that the tree has tried this version of the patch on,
+    /// with that of `seen` first.
     /// Where a search has found the culprit too, that counts.
     pub fn by_architecture(&self, seen: &Finding, tree: &str) -> Vec<ArchResult> {
-        let found = self
-            .sightings()
-            .rev()
-            .filter(|it| it.origin.as_ref().is_some_and(|it| it.tree == tree));
+        let version = (tree, &seen.fingerprint.patch);
+        let is_like = |it: &&Finding| {
+            it.origin.as_ref().is_some_and(|own| (&*own.tree, &it.fingerprint.patch) == version)
+        };
+        let found = self.sightings().rev().filter(is_like);
         let compared = self.history.iter().rev().filter_map(|it| match &it.1 {
-            Event::OnArchitecture { result, tree: own } if own == tree => Some(result.clone()),
+            Event::OnArchitecture { result, tree, patch } if (&**tree, patch) == version => {
+                Some(result.clone())
+            }
             _ => None,
         });
         let mut results = Vec::<ArchResult>::new();

@@ -78,6 +78,7 @@ pub enum Event {
     OnArchitecture {
         result: ArchResult,
         tree: String,
+        patch: String,
     },
     Resumed {
         request: RequestId,

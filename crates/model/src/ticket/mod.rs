@@ -279,8 +279,8 @@ impl Ticket {
             Trigger::Finding { finding, .. } => {
                 (format!("finding {finding}"), format!("finding {finding}, measured again"))
             }
-            Trigger::Architecture { finding, .. } => {
-                (format!("architecture {finding} {own}"), format!("finding {finding}"))
+            Trigger::Architecture { finding, commit, .. } => {
+                (format!("architecture {finding} {own} {commit}"), format!("finding {finding}"))
             }
             Trigger::Submission { submission, title, .. } => {
                 (format!("submission {submission}"), title.clone())

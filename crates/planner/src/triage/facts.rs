@@ -36,6 +36,8 @@ pub enum DraftSpec {
     /// In the finding's own case, whether or not a job still has that. For a breakage, in all that ran.
     Finding {
         finding: FindingId,
+        /// Of the sighting whose case it has.
+        request: RequestId,
         machine: String,
         tree: Option<String>,
         submission: Option<SubmissionId>,

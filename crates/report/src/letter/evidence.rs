@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use slowhound_model::finding::{ArchResult, CommitInfo, Finding, Kind};
+use slowhound_model::finding::{ArchResult, CommitInfo, Finding, Kind, Size};
 use slowhound_model::request::{
     Breakage, CONFIRMING_PAIRS, Check, CheckResult, Culprit, Loss, MetricResult,
 };
@@ -54,24 +54,32 @@ pub fn architectures(results: &[ArchResult]) -> String {
     let [ArchResult { arch, size: Ok(own), .. }, others @ ..] = results else {
         return String::new();
     };
-    let all_are = |verdict: Verdict| {
-        others.iter().all(|it| it.size.as_ref().is_ok_and(|it| it.verdict == verdict))
-    };
+    let is_elsewhere = |it: &Size| (&it.case, &it.metric) != (&own.case, &own.metric);
+    let sees_less = |it: &Size| it.is_emulated && !own.is_emulated;
+    let all_are =
+        |holds: &dyn Fn(&Size) -> bool| others.iter().all(|it| it.size.as_ref().is_ok_and(holds));
+    let is_spared =
+        |it: &Size| it.verdict == Verdict::Unchanged && !is_elsewhere(it) && !sees_less(it);
     let names = Vec::from_iter(others.iter().map(|it| it.arch.name)).join(" and ");
     let lead = match others {
         [] => return String::new(),
-        _ if all_are(own.verdict) => format!("It shows on {arch} and on {names}:\n"),
-        _ if all_are(Verdict::Unchanged) => {
+        _ if all_are(&|it| it.verdict == own.verdict) => {
+            format!("It shows on {arch} and on {names}:\n")
+        }
+        _ if all_are(&is_spared) => {
             format!("It shows only on {arch}; this case is unchanged on {names}:\n")
         }
         _ => "By architecture:\n".to_owned(),
     };
     let line = |it: &ArchResult| {
-        let other =
-            it.size.as_ref().ok().filter(|it| (&it.case, &it.metric) != (&own.case, &own.metric));
-        let place =
-            other.map(|it| format!(", in {} of {}", it.metric, it.case)).unwrap_or_default();
-        field(it.arch.name, &text::shorten(&format!("{it}{place}"), 200))
+        let size = it.size.as_ref().ok();
+        let mut text = it.to_string();
+        text.extend(
+            size.filter(|it| is_elsewhere(it))
+                .map(|it| format!(", in {} of {}", it.metric, it.case)),
+        );
+        text.extend(size.filter(|it| sees_less(it)).map(|_| ", an emulator that may not see it"));
+        field(it.arch.name, &text::shorten(&text, 200))
     };
     lead + &String::from_iter(results.iter().map(line))
 }

@@ -2,10 +2,10 @@
 //! architecture.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
 use lddtree::DependencyAnalyzer;
 use slowhound_model::arch::Arch;
@@ -123,7 +123,12 @@ impl System {
             run(Command::new("dpkg-deb").arg("-x").arg(deb).arg(root)).await?;
         }
         // Newer packages have all below /usr, and still name their loader in /lib.
-        let _ = symlink("usr/lib", root.join("lib"));
+        for directory in
+            ["lib", "lib64"].into_iter().filter(|it| root.join("usr").join(it).exists())
+        {
+            let _ = symlink(Path::new("usr").join(directory), root.join(directory));
+        }
+        confine_links(root, Path::new(".")).or_lab_at("write to", root)?;
         Ok(debs.len())
     }
 
@@ -174,6 +179,21 @@ impl System {
     }
 }
 
+/// An absolute link would lead to the host's file. `up` leads from the directory to the root.
+fn confine_links(directory: &Path, up: &Path) -> io::Result<()> {
+    for entry in entries_in(directory) {
+        let path = entry.path();
+        if entry.file_type()?.is_dir() {
+            confine_links(&path, &up.join(".."))?;
+        } else if let Ok(target) = fs::read_link(&path)
+            && let Ok(within) = target.strip_prefix("/")
+        {
+            fs::remove_file(&path).and_then(|()| symlink(up.join(within), &path))?;
+        }
+    }
+    Ok(())
+}
+
 async fn run(command: &mut Command) -> Result<()> {
     let ended = process::capture(command, DEADLINE).await?;
     let (program, said) = (command.as_std().get_program().display(), text::tail(&ended.stderr, 4));
@@ -182,4 +202,20 @@ async fn run(command: &mut Command) -> Result<()> {
         .success()
         .then_some(())
         .ok_or_else(|| Error::lab(format!("{program} failed:\n{}", text::indent(&said))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_absolute_link_stays_within_the_root() {
+        let root = tempfile::tempdir().unwrap();
+        let path = |name: &str| root.path().join(name);
+        fs::create_dir_all(path("usr/lib64")).unwrap();
+        fs::write(path("usr/loader"), "ours").unwrap();
+        symlink("/usr/loader", path("usr/lib64/ld.so")).unwrap();
+        confine_links(root.path(), Path::new(".")).unwrap();
+        assert_eq!(fs::read_to_string(path("usr/lib64/ld.so")).unwrap(), "ours");
+    }
 }

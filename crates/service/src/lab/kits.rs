@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use slowhound_agent::wire::{AGENT_NAME, Repeat};
 use slowhound_model::arch::{self, Arch};
-use slowhound_model::digest;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::job::{Case, Procedure};
 use slowhound_model::setup::{Access, TOOLS};
 use slowhound_model::suite::{Kit, Program};
+use slowhound_model::{digest, text};
 use slowhound_runner::machine::{KitCopy, Machine, Originals, Programs, System};
 use slowhound_stats::Digest;
 
@@ -62,7 +62,8 @@ impl Lab {
                     place.unwrap_or(&system.root).display()
                 ));
                 return error.hint(format_args!(
-                    "`slowhound programs fetch --arch {arch}` unpacks Debian's packages there, and your own build goes in {}",
+                    "`slowhound programs fetch --arch {arch} --lab {}` unpacks Debian's packages there, and your own build goes in {}",
+                    text::shell_line([self.root.to_string_lossy()]),
                     own.display()
                 ));
             }

@@ -2,7 +2,6 @@
 
 use futures::future::OptionFuture;
 use slowhound_model::error::{Error, Result};
-use slowhound_model::finding::StoredFinding;
 use slowhound_model::request::{Ends, Kernel, Origin, Profiling, Question, Request, Scope};
 use slowhound_model::submission::{Aim, Submission};
 use slowhound_planner::triage::{DraftSpec, Length};
@@ -35,11 +34,12 @@ impl Drafter<'_> {
                 let draft = self.draft(DraftOptions::plainly(self.lab, jobs, &machines)).await?;
                 self.complete(&draft, bisecting, Some(origin(tree))).await
             }
-            DraftSpec::Finding { finding, machine, tree, submission } => {
+            DraftSpec::Finding { finding, request, machine, tree, submission } => {
                 let (stored, machines) = (self.store.finding(finding).await?, [machine]);
-                let StoredFinding { finding, request, .. } = &stored;
+                let seen = stored.sightings().find(|it| it.request == request);
+                let finding = seen.unwrap_or(&stored.finding);
                 let mut metric = finding.shown.result().map(|it| &*it.metric);
-                let mut then = self.store.request(*request).await?;
+                let mut then = self.store.request(request).await?;
                 then.cases.retain(|case| metric.is_none() || case.name == finding.case.name);
                 let submission = OptionFuture::from(submission.map(|id| self.store.submission(id)));
                 let submission = submission.await.transpose()?;

@@ -58,8 +58,8 @@ pub async fn stamp(app: &App) -> Result<String> {
     // A remainder that is due and a deferred report wait for a ticket, and the report only for so long.
     let tickets =
         if due.is_empty() && !is_deferred { 0 } else { store.count_open_tickets().await? };
-    let hour = is_deferred.then(|| clock::now() / clock::HOUR);
-    Ok(digest::of_value(&(trees, store.count_events().await?, due, tickets, hour, MICRO_VERSION))
+    let time = is_deferred.then(|| clock::now() / (5 * clock::MINUTE));
+    Ok(digest::of_value(&(trees, store.count_events().await?, due, tickets, time, MICRO_VERSION))
         .to_string())
 }
 

@@ -69,7 +69,8 @@ impl Follower<'_> {
                     }
                 };
                 let result = ArchResult { arch, machine: machine.clone(), size: Err(reason) };
-                self.record(Event::OnArchitecture { result, tree: tree.clone() });
+                let (tree, patch) = (tree.clone(), seen.fingerprint.patch.clone());
+                self.record(Event::OnArchitecture { result, tree, patch });
             }
             if machines.is_empty() {
                 self.actions.push(Action::Report { finding, request, tree, version });

@@ -91,13 +91,11 @@ fn search_if_due(lab: Lab, entry: &Entry) -> Looking<Vec<Action>> {
     let Some(own) = lab.settings.tree(tree) else {
         return Continue(vec![Action::Settle(entry.id)]);
     };
-    // A machine that has left the tree hands its remainders to another that could show them.
-    let sort = lab.settings.arch_of(machine);
-    let is_heir = |it: &&String| sort.is_none() || lab.settings.arch_of(it) == sort;
-    let heirs = own.machines.iter().filter(is_heir);
-    let heir = heirs.min_by_key(|it| {
-        (*it != machine, lab.settings.arch_of(it).is_some_and(|it| !it.0.is_native()))
-    });
+    // A machine that has left the tree hands its remainders to another of its architecture.
+    let is_heir = |it: &&String| {
+        *it == machine || lab.settings.arch_of(it).is_some_and(|it| it.0 == entry.arch)
+    };
+    let heir = own.machines.iter().filter(is_heir).min_by_key(|it| *it != machine);
     let Some(machine) = heir else { return Continue(Vec::new()) };
     let searches = entry.is_due(lab.now);
     let trigger =
@@ -130,6 +128,7 @@ fn entry_for(lab: Lab, stored: &StoredFinding) -> Looking<Option<Entry>> {
     let (metric, better, left) = (result.metric.clone(), result.better, loss.left().step);
     let found = stored.history.iter().find(|it| matches!(it.1, Event::Found { .. }));
     Continue(Some(Entry {
+        arch: finding.machine.arch,
         id: RemainderId::default(),
         place: AccountKey {
             tree: head.tree.clone(),

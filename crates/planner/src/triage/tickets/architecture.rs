@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use slowhound_model::finding::{ArchResult, Event, Size};
+use slowhound_model::finding::{ArchResult, Event, Size, StoredFinding};
 use slowhound_model::id::{FindingId, RequestId};
 use slowhound_model::ticket::TicketOutcome;
 
@@ -15,9 +15,19 @@ impl TicketPlanner<'_> {
         let Some((seen, (arch, _))) = seen.zip(self.lab.settings.arch_of(self.machine)) else {
             return Break(Next::Close(TicketOutcome::Gone));
         };
-        let size = self.culprits_own_pairs(stored, seen)?.map(|it| Size::of(it.request, it.result));
+        // The first sighting may be of another case, or of a tree that this one's readers do not see.
+        let as_seen = StoredFinding { request, finding: seen.clone(), ..stored.clone() };
+        let size = match self.culprits_own_pairs(&as_seen, seen)? {
+            Ok(it) => Ok(Size::of(
+                it.request,
+                it.result,
+                &self.lab.facts.request(it.request)?.request.machine,
+            )),
+            Err(reason) => Err(reason),
+        };
         let result = ArchResult { arch, machine: self.machine.to_owned(), size };
-        self.record(id, Some(Event::OnArchitecture { result, tree }).filter(|it| !stored.has(it)));
+        let event = Event::OnArchitecture { result, tree, patch: seen.fingerprint.patch.clone() };
+        self.record(id, Some(event).filter(|it| !stored.has(it)));
         Continue(())
     }
 }

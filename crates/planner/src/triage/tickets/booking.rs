@@ -52,6 +52,7 @@ impl<'a> TicketPlanner<'a> {
         let mut entry = Entry {
             id: earlier.map_or(RemainderId::default(), |own| own.id),
             place,
+            arch: self.lab.settings.arch_of(self.machine).unwrap_or_default().0,
             base_name: base.map_or(short_hash(it.base), |base| &base.0).to_owned(),
             head: it.head.to_owned(),
             remainders: balance.owed.iter().map(remainder).collect(),

@@ -278,6 +278,7 @@ impl<'a> TicketPlanner<'a> {
         let tree = tree.filter(|it| seen.is_some() && self.lab.settings.tree(it).is_some());
         let spec = DraftSpec::Finding {
             finding: stored.id,
+            request: stored.request,
             machine: self.machine.to_owned(),
             tree: tree.clone(),
             submission,

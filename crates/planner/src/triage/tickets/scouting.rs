@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow::Continue;
 
+use slowhound_model::arch::Arch;
 use slowhound_model::costs::Hints;
 use slowhound_model::request::{Known, Question, Request};
 use slowhound_model::ticket::Stage;
@@ -19,7 +20,8 @@ impl TicketPlanner<'_> {
         own: &Request,
     ) -> Flow<(Vec<Known>, Vec<Hints>)> {
         let (mut leads, mut hints, mut kinds) = (Vec::<Known>::new(), Vec::new(), Vec::new());
-        for machine in if own.machine.counted { Vec::new() } else { self.scouts()? } {
+        for machine in if own.machine.counted { Vec::new() } else { self.scouts(own.machine.arch)? }
+        {
             let Some((mut scouting, mut about)) = self.scouting(own, &machine)? else { continue };
             // One CPU sees path length, and several see what they share.
             let kind = scouting.machine.counts_sharing();
@@ -68,13 +70,14 @@ impl TicketPlanner<'_> {
         Continue((!request.cases.is_empty()).then(|| (request, format!("{good}..{bad}"))))
     }
 
-    /// The counted machines in service: this tree's first, and then those of the others.
-    fn scouts(&self) -> Flow<Vec<String>> {
+    /// The counted machines of this architecture that are in service: this tree's first, and then those of the others.
+    fn scouts(&self, arch: &Arch) -> Flow<Vec<String>> {
         let (trees, mut scouts) =
             ([self.tree()?].into_iter().chain(self.lab.settings.trees()), Vec::new());
         for name in trees.flat_map(|it| it.machines) {
             if !scouts.contains(name)
                 && self.lab.settings.is_counted(name) == Some(true)
+                && self.lab.settings.arch_of(name).is_some_and(|it| it.0 == arch)
                 && self.lab.facts.health(name)?.absence().is_none()
             {
                 scouts.push(name.clone());
