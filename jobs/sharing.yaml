@@ -9,6 +9,7 @@ micro:
     test:
       # Each task has objects of its own.
       - page_fault
+      - mmap
       - open
       - pread
       - pwrite
@@ -26,7 +27,5 @@ micro:
       - fstat_common
       - pread_common
       - pwrite_common
-  # These have few and long operations, whose counts are noisy in a short run.
-  - mode: [process, thread]
-    test: [mmap, migrate]
-    runtime: 300ms
+  # Its operations are few and long. In threads it is too noisy for screening even so.
+  - {mode: process, test: migrate, runtime: 300ms}

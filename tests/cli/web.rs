@@ -287,7 +287,7 @@ fn an_empty_lab_says_what_to_do_and_every_refusal_has_one_shape() {
     }
     assert_eq!(
         [&owner, &stranger].map(|it| column(&it.api("machines")["machines"], "name").len()),
-        [5, 0]
+        [7, 0]
     );
     assert_eq!(lab.json("schema api"), stranger.api("openapi.json"));
 

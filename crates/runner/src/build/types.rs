@@ -372,7 +372,8 @@ void scribble(int *at)
                 boot(checkout.path(), members, &[(LOCKING, count), (owning, owner)], [9, 0]),
             )
         };
-        let [line] = &lines(TOGETHER, [0, 8])[..] else { panic!() };
+        let joined = lines(TOGETHER, [0, 8]);
+        let [line] = &joined[..] else { panic!("{joined:?}") };
         assert_eq!((&*line.name, &*line.sharing, line.were_apart), ("struct space", "false", true));
         assert_eq!((line.base_per_op, line.head_per_op), (6.0, 9.0));
         // Only where the object lies has changed.

@@ -20,7 +20,7 @@ use crate::entries_in;
 /// The C library loads it at run time to end a thread, so no program lists it.
 const UNWINDER: &str = "libgcc_s.so.1";
 
-/// The first two are not on every user's PATH.
+/// On the host, PATH stands for the last two. Not every user's has the first two.
 const DIRECTORIES: [&str; 4] = ["usr/sbin", "sbin", "usr/bin", "bin"];
 
 const DEADLINE: Duration = Duration::from_secs(1800);
@@ -45,7 +45,8 @@ impl System {
             .flatten()
             .filter(|_| self.arch.is_native());
         let usual = DIRECTORIES.map(|it| self.root.join(it).join(name));
-        on_path.chain(usual.into_iter().filter(|it| it.is_file()))
+        let count = if self.arch.is_native() { 2 } else { usual.len() };
+        on_path.chain(usual.into_iter().take(count).filter(|it| it.is_file()))
     }
 
     /// How to get something that it lacks.
