@@ -275,6 +275,7 @@ void scribble(int *at)
 
     const LOCKING: Stack = &[("down_write", "lock incl"), ("map", "down_write(&")];
     const LOOKING: Stack = &[("look", "space->mode")];
+    const OWNING: Stack = &[("own", "lock.owner =")];
     const SCRIBBLING: Stack = &[("scribble", "*at = 1")];
 
     /// Of one operation. Each access has its byte in the line, and is a write unless it is `LOOKING`.
@@ -303,7 +304,7 @@ void scribble(int *at)
             stack: stack.iter().map(&mut place).collect(),
             is_write: stack != LOOKING,
             byte,
-            size: 4,
+            size: if stack == OWNING { 8 } else { 4 },
             transfers: 1,
             ..Access::default()
         };
@@ -358,18 +359,17 @@ void scribble(int *at)
     #[test]
     fn a_lock_whose_words_have_come_into_one_line_is_named_although_two_moved_more() {
         let checkout = tempfile::tempdir().unwrap();
-        let (split, owning): (_, Stack) =
-            ("long padding[7]; struct rw_semaphore lock;", &[("own", "lock.owner =")]);
+        let split = "long padding[7]; struct rw_semaphore lock;";
         let lines = |members: &str, [count, owner]: [u8; 2]| {
             let (mut base, info) =
-                boot(checkout.path(), split, &[(LOCKING, 56), (owning, 0)], [6, 0]);
+                boot(checkout.path(), split, &[(LOCKING, 56), (OWNING, 0)], [6, 0]);
             let mut other = base.sharing.lines[0].clone();
             other.accesses.remove(0);
             base.sharing.lines[0].accesses.pop();
             base.sharing.lines.push(other);
             gained(
                 (base, info),
-                boot(checkout.path(), members, &[(LOCKING, count), (owning, owner)], [9, 0]),
+                boot(checkout.path(), members, &[(LOCKING, count), (OWNING, owner)], [9, 0]),
             )
         };
         let joined = lines(TOGETHER, [0, 8]);
