@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::support::linux::{ANCHOR, on_real_linux, watched};
+use crate::support::linux::{ANCHOR, on_demo_branch, watched};
 use crate::support::watching::{HOUR, START, column};
 use crate::support::{Lab, Ran, assert_has, cache, files, kernel, list, stdout_of};
 
@@ -100,14 +100,14 @@ fn a_program_runs_with_the_libraries_in_the_labs_directory_and_c_is_cross_compil
     lab.write("suites/own.yaml", "about: Stands in\nrun: own\ntime: 1\nmetrics:\n- {name: rate, pattern: '^(\\d+)', unit: ops, better: higher}\n");
     let source = lab.file("own.c", "#include <stdio.h>\nint main(void) { puts(\"42\"); }\n");
     let root = lab.root.join("programs/arm64");
-    ["own", "lib/aarch64-linux-gnu"]
+    ["own", "lib/aarch64-linux-gnu/private"]
         .iter()
         .for_each(|it| fs::create_dir_all(root.join(it)).unwrap());
     stdout_of(
         Command::new("aarch64-linux-gnu-gcc").arg(source).arg("-o").arg(root.join("own/own")),
     );
     for (name, directory) in [
-        ("libc.so.6", "lib/aarch64-linux-gnu"),
+        ("libc.so.6", "lib/aarch64-linux-gnu/private"),
         ("ld-linux-aarch64.so.1", "lib"),
         ("ld-linux-aarch64.so.1", "lib/aarch64-linux-gnu"),
     ] {
@@ -241,7 +241,7 @@ fn the_demo_names_its_plant_in_a_cross_built_kernel() {
 #[test]
 #[ignore = "builds Linux"]
 fn a_planted_counter_is_named() {
-    let lab = on_real_linux();
+    let lab = on_demo_branch("arm64-1", "--arch arm64");
     lab.write("jobs/pipes.yaml", "nr_task: 100%\nruntime: 50ms\nmicro: {test: pipe}\n");
     let (base, source) = (lab.repository.head(), lab.repository.read("fs/pipe.c"));
     let plant =
@@ -257,7 +257,7 @@ fn a_planted_counter_is_named() {
 #[test]
 #[ignore = "builds Linux"]
 fn small_and_server_build_with_gcc_and_clang_and_boot() {
-    let lab = on_real_linux();
+    let lab = on_demo_branch("arm64-1", "--arch arm64");
     for (config, compiler) in [("small", "clang"), ("server", "gcc"), ("server", "clang")] {
         let build = format!("build: {{config: {config}, compiler: {compiler}}}");
         lab.write(

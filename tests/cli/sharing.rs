@@ -153,8 +153,9 @@ fn a_planted_counter_is_named_with_its_kind_of_sharing_unless_each_cpu_has_a_lin
         };
         assert_eq!((&line["name"], &line["sharing"]), (&json!("planted"), &json!(sharing)));
         assert_has(&line["writers"].to_string(), "pipe_read");
-        // The load fetches the line, and the store takes it from the other CPU.
-        assert_near(&line["head_per_op"], 2.0, 0.6);
+        // The load fetches the line, and the store takes it from the other CPU, unless that has had no
+        // turn at it since. Their turns are of random lengths.
+        assert_near(&line["head_per_op"], 1.6, 0.4);
     }
 
     // Each CPU has a variable of its own, and only the linker makes them neighbours.

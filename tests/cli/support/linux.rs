@@ -20,15 +20,21 @@ pub fn demo(seed: u32) -> Value {
 
 /// The demo's lab, and a clone of its repository with `fs/pipe.c` checked out.
 pub fn on_real_linux() -> Lab {
+    on_demo_branch("seed-1", "--seed 1")
+}
+
+/// The demo makes the branch with these options. Its plant may be for one architecture.
+pub fn on_demo_branch(branch: &str, options: &str) -> Lab {
     let directory = cache().join("demo");
-    if !directory.join("lab/state/kernels").exists() {
-        demo(1);
+    let made = ["lab/state/kernels".to_owned(), format!("linux.git/refs/heads/{branch}")];
+    if !made.iter().all(|it| directory.join(it).exists()) {
+        watched(&Lab::bare(), &format!("demo {options} --dir '{}'", directory.display()));
     }
     let mut lab = Lab::bare();
     let path = lab.scratch.path().join("linux");
     let source = directory.join("linux.git");
     let [from, to] = [&source, &path].map(|it| it.to_str().unwrap());
-    lab.repository.git(&["clone", "--shared", "--sparse", from, to]);
+    lab.repository.git(&["clone", "--shared", "--sparse", "--branch", branch, from, to]);
     (lab.root, lab.repository) = (directory.join("lab"), Repository { path });
     lab.repository.git(&["sparse-checkout", "set", "fs"]);
     lab

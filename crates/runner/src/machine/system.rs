@@ -159,10 +159,12 @@ impl System {
         &self,
         program: &Path,
     ) -> Result<(Option<String>, BTreeMap<String, PathBuf>)> {
-        // Unpacked packages have no ld.so.conf.
-        let directories = ["lib", "usr/lib"].map(|it| self.root.join(it).join(self.arch.triplet()));
+        // Unpacked packages have no ld.so.conf, and lddtree drops a RUNPATH that the host lacks.
+        let usual = ["lib", "usr/lib"].map(|it| self.root.join(it).join(self.arch.triplet()));
+        let private = usual.iter().flat_map(|it| entries_in(it)).map(|it| it.path());
+        let directories = usual.iter().cloned().chain(private.filter(|it| it.is_dir()));
         let tree = DependencyAnalyzer::new(self.root.clone())
-            .library_paths(directories.into())
+            .library_paths(if self.arch.is_native() { Vec::new() } else { directories.collect() })
             .analyze(program)
             .or_lab_at("find the libraries of", program)?;
         let mut libraries = BTreeMap::new();
