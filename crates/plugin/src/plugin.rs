@@ -242,8 +242,10 @@ extern "C" fn on_translation(_: Id, block: Handle) {
             _ => {}
         }
         let then = match (is_kernel, is_smp) {
-            (true, false) => on_kernel_block::<false>,
-            (true, true) => on_kernel_block::<true>,
+            (true, false) if arch.has_link_register => on_kernel_block::<false, true>,
+            (true, true) if arch.has_link_register => on_kernel_block::<true, true>,
+            (true, false) => on_kernel_block::<false, false>,
+            (true, true) => on_kernel_block::<true, false>,
             (false, false) => on_user_block::<false>,
             (false, true) => on_user_block::<true>,
         };
@@ -257,10 +259,10 @@ extern "C" fn on_translation(_: Id, block: Handle) {
 }
 
 /// `block` has its length above its number.
-extern "C" fn on_kernel_block<const IS_SMP: bool>(_: c_uint, block: usize) {
+extern "C" fn on_kernel_block<const IS_SMP: bool, const HAS_LINK: bool>(_: c_uint, block: usize) {
     with_plugin(|plugin| {
         IS_SMP.then(|| plugin.follow_cpu((block >> 32) as u32));
-        plugin.tree.check_switch(block as u32);
+        HAS_LINK.then(|| plugin.tree.check_switch(block as u32));
         plugin.tree.run_in_kernel(block as u32);
     });
 }

@@ -50,6 +50,7 @@ pub const ARCH: &Arch = &Arch {
         // `nop`, and `mov wzr, #NUMBER`.
         mark: Mark { code: 0x5280_001f_d503_201f, shift: 37, mask: 0xffff, length: 4 },
         kind_of,
+        has_link_register: true,
         is_atomic,
         is_of_the_stack: |bytes| base_of(word_of(bytes)).is_some_and(|it| it == SP || it == FRAME),
         per_cpu_operand,

@@ -21,6 +21,8 @@ pub use x86_64::{ARCH as NATIVE, syscall};
 
 pub const ALL: [&Arch; 2] = [X86_64, ARM64];
 
+pub const HEADER_BYTES: usize = 64;
+
 pub struct Arch {
     /// As kbuild's `ARCH`.
     pub name: &'static str,
@@ -55,7 +57,7 @@ pub struct Image {
     pub payload: fn(&[u8]) -> Option<&[u8]>,
     /// Where the release starts, if the header says.
     pub release_at: fn(&[u8]) -> Option<usize>,
-    /// The bytes that the kernel takes in memory, if the header says.
+    /// The bytes that the kernel takes in memory, if the first [`HEADER_BYTES`] say.
     pub size: fn(&[u8]) -> Option<u64>,
 }
 
@@ -106,6 +108,8 @@ pub struct Branch {
 pub struct Counting {
     pub mark: Mark,
     pub kind_of: fn(&[u8]) -> Kind,
+    /// Whether calls leave their return address in a register, and not on the stack.
+    pub has_link_register: bool,
     pub is_atomic: fn(&[u8]) -> bool,
     /// Whether its operand is in the task's own stack frame.
     pub is_of_the_stack: fn(&[u8]) -> bool,

@@ -42,6 +42,7 @@ pub const ARCH: &Arch = &Arch {
         // `nopl NUMBER(%rax,%rax)`
         mark: Mark { code: 0x0084_1f0f, shift: 32, mask: u32::MAX, length: 8 },
         kind_of,
+        has_link_register: false,
         is_atomic,
         is_of_the_stack,
         per_cpu_operand,
