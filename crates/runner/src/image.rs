@@ -37,12 +37,8 @@ impl Image {
     /// `origin` is what the user gave.
     pub fn read(path: &Path, origin: &Path) -> Result<Self> {
         let (bytes, origin) = (fs::read(path).or_input_at("read", path)?, origin.display());
-        let is_plain = arch_of(&bytes).is_some();
-        let unpacked = match zboot_payload(&bytes).unwrap_or(&bytes) {
-            packed if !is_plain => unpacked(packed)
-                .map_err(|it| Error::new(it.code, format!("cannot unpack {origin}: {it}")))?,
-            _ => None,
-        };
+        let unpacked = unpacked(zboot_payload(&bytes).unwrap_or(&bytes))
+            .map_err(|it| Error::new(it.code, format!("cannot unpack {origin}: {it}")))?;
         let bytes = unpacked.unwrap_or(bytes);
         match arch_of(&bytes) {
             Some(arch) if arch.image.may_be_elf || Arch::of_elf(&bytes).is_none() => {
@@ -88,7 +84,8 @@ impl Image {
             let note = notes.find(|it| it.name == "GNU" && it.n_type == NT_GNU_BUILD_ID);
             return note.map(|it| hex::encode(it.desc));
         }
-        // A flat image has the note, and no table that leads to it. The vDSOs have theirs too, but each lies behind an ELF header in its own page.
+        // A flat image has the note, and no table that leads to it. The vDSOs have theirs too, but
+        // each lies behind an ELF header in its own page.
         let is_own = |at: &usize| !kernel[at & !0xfff..].starts_with(b"\x7fELF");
         let start = memmem::find_iter(kernel, NOTE).find(is_own)? + NOTE.len();
         kernel.get(start..start + 20).map(hex::encode)

@@ -30,6 +30,14 @@ pub struct Captured<Output = String> {
     pub stderr: String,
 }
 
+impl<Output> Captured<Output> {
+    /// What it has printed, or else the error that `failure` makes of its last complaints.
+    pub fn or_else(self, failure: impl FnOnce(&str) -> Error) -> Result<Output> {
+        let Self { status, stdout, stderr } = self;
+        if status.success() { Ok(stdout) } else { Err(failure(&text::tail(&stderr, 3))) }
+    }
+}
+
 /// For work that would hold an async thread for long, and with it the leases that it renews.
 pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
     match Handle::try_current().map(|it| it.runtime_flavor()) {

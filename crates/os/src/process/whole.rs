@@ -6,7 +6,6 @@ use std::time::Duration;
 use std::{fs, io};
 
 use slowhound_model::error::{Context, Error, Result};
-use slowhound_model::text;
 use tokio::process::Command;
 
 use super::{blocking, capture};
@@ -47,9 +46,8 @@ pub async fn copy_whole(from: &Path, to: &Path) -> Result<()> {
     remove_whole(to)?;
     let mut cp = Command::new("cp");
     cp.args(["--archive", "--reflink=auto", "--"]).arg(from).arg(to);
-    let ended = capture(&mut cp, COPYING_DEADLINE).await?;
-    let problem = || format!("cannot copy {}: {}", from.display(), text::tail(&ended.stderr, 2));
-    ended.status.success().then_some(()).ok_or_else(|| Error::lab(problem()))
+    let failure = |said: &str| Error::lab(format!("cannot copy {}: {said}", from.display()));
+    capture(&mut cp, COPYING_DEADLINE).await?.or_else(failure).map(drop)
 }
 
 /// Once this returns, a power cut leaves the copy whole.

@@ -7,7 +7,6 @@ use std::path::{Component, Path, PathBuf};
 
 use goblin::elf::Elf;
 use slowhound_model::error::{Context, Error, Result};
-use slowhound_model::text;
 use slowhound_os::process;
 use tokio::process::Command;
 
@@ -119,12 +118,8 @@ fn unpacked(path: &Path) -> Result<Vec<u8>> {
     else {
         return fs::read(path).or_input_at("read", path);
     };
-    let captured = process::capture_blocking(Command::new(program).args(["-dc", "--"]).arg(path))?;
-    if !captured.status.success() {
-        let complaint = text::tail(&captured.stderr, 2);
-        return Err(Error::input(format!("cannot unpack {}: {complaint}", path.display())));
-    }
-    Ok(captured.stdout)
+    process::capture_blocking(Command::new(program).args(["-dc", "--"]).arg(path))?
+        .or_else(|said| Error::input(format!("cannot unpack {}: {said}", path.display())))
 }
 
 fn info_in(module: &[u8], prefix: &str) -> Option<Vec<String>> {

@@ -1,6 +1,7 @@
 //! A QEMU guest whose init is our agent.
 
 use std::fs::{self, File, OpenOptions};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use futures::future::BoxFuture;
@@ -303,7 +304,10 @@ impl Qemu {
         if let Some(Profiler::Plugin { .. }) = spec.profiler {
             let mut image_bytes = None;
             if machine.hardware.nr_cpu > 1 {
-                image_bytes = (self.arch.image.size)(&fs::read(image).or_lab_at("read", image)?);
+                let mut header = [0; arch::HEADER_BYTES];
+                let read = File::open(image).and_then(|mut it| it.read_exact(&mut header));
+                image_bytes =
+                    read.map(|()| (self.arch.image.size)(&header)).or_lab_at("read", image)?;
                 process::blocking(|| fs::write(&globals, symbols::starts_of_globals(image)))
                     .or_lab_at("write", &globals)?;
             }

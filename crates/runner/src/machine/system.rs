@@ -112,8 +112,8 @@ impl System {
         // A source that is down need not be one that these packages come from.
         process::capture(&mut apt(&["update"]), DEADLINE).await?;
         let download = ["--download-only", "--no-install-recommends", "install", "--"];
-        run(apt(&download).args(packages)).await.map_err(|error| {
-            error.hint(format_args!(
+        process::capture(apt(&download).args(packages), DEADLINE).await?.or_else(|said| {
+            Error::lab(format!("apt-get failed:\n{}", text::indent(said))).hint(format_args!(
                 "check the names, and that apt's sources have {} packages",
                 arch.debian
             ))
@@ -121,7 +121,9 @@ impl System {
         let mut debs = Vec::from_iter(entries_in(&archives).map(|it| it.path()));
         debs.retain(|it| it.extension().is_some_and(|it| it == "deb"));
         for deb in &debs {
-            run(Command::new("dpkg-deb").arg("-x").arg(deb).arg(root)).await?;
+            process::capture(Command::new("dpkg-deb").arg("-x").arg(deb).arg(root), DEADLINE)
+                .await?
+                .or_else(|said| Error::lab(format!("cannot unpack a package: {said}")))?;
         }
         // Newer packages have all below /usr, and still name their loader in /lib.
         for directory in
@@ -195,16 +197,6 @@ fn confine_links(directory: &Path, up: &Path) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-async fn run(command: &mut Command) -> Result<()> {
-    let ended = process::capture(command, DEADLINE).await?;
-    let (program, said) = (command.as_std().get_program().display(), text::tail(&ended.stderr, 4));
-    ended
-        .status
-        .success()
-        .then_some(())
-        .ok_or_else(|| Error::lab(format!("{program} failed:\n{}", text::indent(&said))))
 }
 
 #[cfg(test)]

@@ -62,12 +62,10 @@ async fn unpack(archive: &Path, into: &Path) -> Result<()> {
     fs::create_dir_all(into).or_lab_at("create", into)?;
     let mut tar = Command::new("tar");
     tar.args(["--no-same-owner", "--strip-components=1", "-xf"]).arg(archive).arg("-C").arg(into);
-    let unpacked = capture(&mut tar, Duration::from_secs(3600)).await?;
-    if !unpacked.status.success() {
-        let said = text::indent(&text::tail(&unpacked.stderr, 3));
-        return Err(Error::input(format!("cannot unpack {}:\n{said}", archive.display())));
-    }
-    Ok(())
+    let failure = |said: &str| {
+        Error::input(format!("cannot unpack {}:\n{}", archive.display(), text::indent(said)))
+    };
+    capture(&mut tar, Duration::from_secs(3600)).await?.or_else(failure).map(drop)
 }
 
 async fn import_files(tree: &Path, repository: &Path) -> Result<String> {

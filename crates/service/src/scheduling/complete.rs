@@ -27,24 +27,13 @@ impl Drafter<'_> {
     }
 
     fn keep_image(&self, path: &Path, origin: &Path, draft: &Draft) -> Result<Kernel> {
-        let image = match Image::read(path, origin) {
-            Ok(image) => Some(image),
-            Err(error) if draft.machines.iter().any(|it| it.boots_the_agent()) => {
-                return Err(error);
-            }
-            Err(_) => None,
-        };
-        let release = image.as_ref().and_then(Image::release);
-        // Scripts get the file as it is.
-        let bytes = match image.filter(|_| draft.machines.iter().any(|it| it.boots_the_agent())) {
-            Some(image) => {
-                draft
-                    .machines
-                    .iter()
-                    .try_for_each(|it| self.lab.require_fit(it, &image, origin))?;
-                image.bytes
-            }
-            None => fs::read(path).or_input_at("read", path)?,
+        let (release, bytes) = if draft.machines.iter().any(|it| it.boots_the_agent()) {
+            let image = Image::read(path, origin)?;
+            draft.machines.iter().try_for_each(|it| self.lab.require_fit(it, &image, origin))?;
+            (image.release(), image.bytes)
+        } else {
+            // Scripts get the file as it is, and it need not be a kernel that we can read.
+            (Image::at(path).and_then(|it| it.release()), fs::read(path).or_input_at("read", path)?)
         };
         let drivers = draft.machines.iter().flat_map(|it| it.drivers());
         let modules: Vec<String> = draft.modules.iter().chain(drivers).cloned().collect();
