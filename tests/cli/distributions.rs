@@ -22,6 +22,7 @@ rpmbuild -bb --quiet -D "_topdir $PWD/rpm" -D "_dbpath $PWD/rpm/db" -D '_binary_
 mv rpm/RPMS/*/*.rpm k.rpm
 head -c 100000 k.deb > short.deb
 rm deb/boot/vmlinuz-*; dpkg-deb -b deb meta.deb
+cp meta.deb linux-image-k.deb; cp k.deb linux-binary-k.deb
 echo "$release"
 "#;
 
@@ -33,9 +34,10 @@ fn packages_and_trees_are_unpacked_booted_and_named_by_their_release() {
         .current_dir(&lab.repository.path);
     let release = stdout_of(&mut shell).lines().last().unwrap().to_owned();
     lab.write("jobs/one.yaml", "micro: {test: null_syscall}\n");
-    let answer = lab.json("compare k.deb k.rpm tree --job one --max-boots 4 --profile=off");
+    let answer =
+        lab.json("compare linux-image-k.deb k.rpm tree --job one --max-boots 4 --profile=off");
     assert_eq!(column(&answer["kernels"], "release"), [&release; 3]);
-    assert_eq!(column(&answer["kernels"], "given"), ["k.deb", "k.rpm", "tree"]);
+    assert_eq!(column(&answer["kernels"], "given"), ["linux-image-k.deb", "k.rpm", "tree"]);
     assert_eq!(
         json!([answer["results"][0]["change_pct"], answer["results"][1]["change_pct"]]),
         json!([0.0, 0.0])

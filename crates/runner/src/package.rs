@@ -38,6 +38,10 @@ pub fn is_package(path: &Path) -> bool {
 pub async fn unpack(package: &Path, scratch: &Path) -> Result<PathBuf> {
     let tree = scratch.join("tree");
     extract(package, scratch, &tree).await?;
+    if let Some(binary) = binary_beside(package) {
+        info!("taking {} with it", binary.display());
+        extract(&binary, scratch, &tree).await?;
+    }
     let image = image_in(&tree, package)?;
     let release = Image::at(&image).and_then(|it| it.release());
     for companion in release.map(|it| companions_of(package, &it)).unwrap_or_default() {
@@ -45,6 +49,12 @@ pub async fn unpack(package: &Path, scratch: &Path) -> Result<PathBuf> {
         extract(&companion, scratch, &tree).await?;
     }
     Ok(image)
+}
+
+/// From Linux 6.19 on, Debian's `linux-image-*` is empty, and its image is in this package.
+fn binary_beside(package: &Path) -> Option<PathBuf> {
+    let rest = package.file_name()?.to_str()?.strip_prefix("linux-image-")?;
+    Some(package.with_file_name(format!("linux-binary-{rest}"))).filter(|it| it.is_file())
 }
 
 /// The one kernel in a tree. `origin` is what the user gave.
@@ -61,7 +71,7 @@ pub fn image_in(tree: &Path, origin: &Path) -> Result<PathBuf> {
     match &images.unwrap_or_default()[..] {
         [image] => Ok(image.clone()),
         [] => Err(Error::input(format!("{origin} has no kernel image")).hint(
-            "give the package or the tree that has vmlinuz; for a checkout's changes, give --uncommitted",
+            "give the package or the tree that has vmlinuz, such as Debian's linux-binary-*; for a checkout's changes, give --uncommitted",
         )),
         several => {
             let names = Vec::from_iter(
@@ -116,10 +126,11 @@ async fn untar(package: &Path, archive: &Path, directory: &Path) -> Result<()> {
     let mut tar = Command::new(UNPACKER);
     tar.args(["-x", "--no-same-owner", "--no-same-permissions"]);
     tar.args(UNNEEDED.into_iter().flat_map(|it| ["--exclude", it]));
-    let ended = capture(tar.arg("-f").arg(archive).arg("-C").arg(directory), DEADLINE).await?;
-    let complaint = text::one_line(&text::tail(&ended.stderr, 2));
-    let problem = || Error::input(format!("cannot unpack {}: {complaint}", package.display()));
-    ended.status.success().then_some(()).ok_or_else(problem)
+    let failure = |said: &str| {
+        Error::input(format!("cannot unpack {}: {}", package.display(), text::one_line(said)))
+    };
+    tar.arg("-f").arg(archive).arg("-C").arg(directory);
+    capture(&mut tar, DEADLINE).await?.or_else(failure).map(drop)
 }
 
 #[cfg(test)]
