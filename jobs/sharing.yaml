@@ -1,6 +1,7 @@
-# What CPUs have to share when each runs the same path. It is meant for the machine qemu-smp.
+# What CPUs have to share when each runs the same path. It is meant for qemu-smp and qemu-arm64.
 suite: micro
 runtime: 100ms
+need_cpu: 2
 nr_task: 100%
 cgroup_controllers: memory cpu
 

@@ -1,4 +1,4 @@
-# `qemu-smp` for arm64, for the job `sharing`. It works from QEMU 7.2 on.
+# `qemu-arm64` with several CPUs, for the job `sharing`. It works from QEMU 7.2 on.
 kind: qemu
 arch: arm64
 clock: counted

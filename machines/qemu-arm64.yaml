@@ -3,4 +3,6 @@ kind: qemu
 arch: arm64
 clock: counted
 nr_cpu: 1
+# For the job `sharing`.
+smp: qemu-arm64-smp
 memory: 1G

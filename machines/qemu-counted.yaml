@@ -3,4 +3,6 @@
 kind: qemu
 clock: counted
 nr_cpu: 1
+# For the job `sharing`.
+smp: qemu-smp
 memory: 1G

@@ -106,7 +106,8 @@ async fn scouted(
         return Err(Error::input(format!("{scout} cannot scout for {}", own.machine.name))
             .hint("--scout names a counted machine, and --machine one with a real clock"));
     }
-    let (machines, overrides) = ([scout.to_owned()], args.what.overrides()?);
+    let overrides = args.what.overrides()?;
+    let machines = app.lab.machines_for(&args.what.jobs, &overrides, &[scout.to_owned()]);
     let options = DraftOptions {
         machines: &machines,
         ..args.what.options(app, &args.judging, &overrides).await?

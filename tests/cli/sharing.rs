@@ -120,6 +120,33 @@ fn a_watched_branch_has_no_finding_below_the_floor_and_one_for_each_step_above_i
 }
 
 #[test]
+fn a_job_that_needs_more_cpus_goes_to_the_smp_machine_and_is_never_passed_on_one() {
+    let lab = Lab::watching("");
+    lab.add_machine("one", "nr_cpu: 1\nsmp: scripted");
+    lab.write("jobs/two.yaml", "need_cpu: 2\nruntime: 300s\nmicro: {test: open}\n");
+    lab.repository.commit("head", 0);
+    let compare = |status, what: &str| {
+        lab.answer(status, &format!("compare v1.0 HEAD --machine one --check {what}"))
+    };
+    assert_eq!(compare(0, "--job two")["machine"]["name"], "scripted");
+    assert_eq!(compare(0, "--job two --set need_cpu=1")["machine"]["name"], "one");
+    let mixed = compare(4, "--job two --job three");
+    assert_eq!(mixed["machine"]["name"], "one");
+    assert_has(
+        &mixed.to_string(),
+        "`need_cpu` is at least 2, and the machine has 1; scripted has more",
+    );
+    let submitted = lab.json("submit v1.0.. --job two --machine one --wait");
+    assert_eq!(submitted["results"][0]["machine"], "scripted");
+
+    lab.edit_settings(
+        "jobs: [three], machines: [scripted]",
+        "jobs: [sharing], machines: [qemu-arm64]",
+    );
+    assert_has(&lab.problems().join("\n"), "qemu-arm64-smp has more");
+}
+
+#[test]
 fn an_old_qemu_is_refused_before_it_can_hang() {
     let lab = Lab::bare();
     lab.script("old-qemu", "echo 'QEMU emulator version 7.2.22'");

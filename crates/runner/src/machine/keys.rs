@@ -31,6 +31,8 @@ pub struct CommonKeys {
     /// What a job's percentages refer to: by default 1, or the host's CPUs for `local`
     #[serde(with = "Maybe::<Cpus>")]
     pub nr_cpu: Option<u64>,
+    /// The machine that [takes its place](sharing.md#the-job) for a job whose `need_cpu` is more
+    pub smp: Option<String>,
     /// Such as `16G`. A guest gets `1G` by default
     #[serde(with = "Maybe::<Memory>")]
     pub memory: Option<u64>,
