@@ -1,13 +1,14 @@
-//! arm64 guests on this host, and findings on two architectures.
+//! arm64 guests on this host.
 
 use std::fs;
 use std::process::{Command, Stdio};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::linux::{ANCHOR, on_demo_branch, watched};
-use crate::support::watching::{HOUR, START, column};
-use crate::support::{Lab, Ran, assert_has, cache, files, kernel, list, stdout_of};
+use crate::support::profiles::{assert_adds_up_to_the_clock, function};
+use crate::support::watching::column;
+use crate::support::{Lab, Ran, assert_has, cache, kernel, list, stdout_of};
 
 const ON_ARM64: &str = "--job j --machine qemu-arm64";
 
@@ -39,19 +40,11 @@ fn a_stock_kernel_boots_and_its_counts_have_callers_and_add_up_to_the_clock() {
     let answer = lab.json(&format!("run {} {ON_ARM64} --profile", kernel("arm64")));
     assert_has(answer["machine"]["description"].as_str().unwrap(), "arm64");
     let [syscall, switch, _, _, _] = list(&answer["profiles"]) else { panic!("{answer}") };
-    let callers = |profile: &Value, name: &str| {
-        let own = list(&profile["functions"]).iter().find(|it| it["name"] == name);
-        own.unwrap_or_else(|| panic!("no {name} in {profile}"))["callers"].to_string()
-    };
+    let callers = |profile, name| function(profile, name)["callers"].to_string();
     assert_has(&callers(syscall, "__task_pid_nr_ns"), r#"["__arm64_sys_getppid","invoke_syscall""#);
     // The chain outlasts the switch to another task and back.
     assert_has(&callers(switch, "__schedule"), r#"["schedule","#);
-
-    // An instruction takes 16 ns, and the tick takes a few percent.
-    let number = |value: &Value| value.as_f64().unwrap();
-    let per_op = number(&syscall["samples"]) / number(&syscall["counters"]["operations"]);
-    let share = per_op * 16e-9 * number(&answer["results"][0]["value"]);
-    assert!((0.9..0.999).contains(&share), "{share}");
+    assert_adds_up_to_the_clock(&answer);
 }
 
 #[test]
@@ -123,10 +116,10 @@ fn a_program_runs_with_the_libraries_in_the_labs_directory_and_c_is_cross_compil
 
 #[test]
 fn several_cpus_share_the_lines_of_one_file_on_the_distributions_qemu() {
-    let lab =
-        lab_with("nr_task: 2\nruntime: 50ms\nmicro: {mode: thread, test: [pread, pread_common]}\n");
-    lab.write("machines/two.yaml", "kind: qemu\narch: arm64\nclock: counted\nnr_cpu: 2\n");
-    let answer = lab.json(&format!("run {} --job j --machine two", kernel("arm64")));
+    let cases = ["pread", "pread_common"].map(|it| format!("--case micro-thread-100%-100ms-{it}"));
+    let line = format!("run {} --job sharing --machine qemu-arm64", kernel("arm64"));
+    let answer = Lab::bare().json(&format!("{line} {}", cases.join(" ")));
+    assert_has(answer["machine"]["description"].as_str().unwrap(), "arm64, 4 CPUs");
     let values = |metric: &str| {
         let own = list(&answer["results"]).iter().filter(|it| it["metric"] == metric);
         Vec::from_iter(own.map(|it| it["value"].as_f64().unwrap()))
@@ -135,99 +128,6 @@ fn several_cpus_share_the_lines_of_one_file_on_the_distributions_qemu() {
     assert!(own < 0.5 && common > 1.0, "{answer}");
     // References to the file and to the page are taken and dropped.
     assert!(values("counted.atomics_per_op").iter().all(|it| (4.0..20.0).contains(it)), "{answer}");
-}
-
-/// A stand-in build leaves out the costs whose names end in another architecture's.
-fn watching_both() -> Lab {
-    let lab = Lab::watching("upstream: true, releases: false");
-    lab.add_machine("arm", "arch: arm64\nnr_cpu: 8\nmemory: 16G");
-    lab.edit_settings("machines: [scripted]", "machines: [scripted, arm]");
-    let kept = r#"for file; do shift; case $file in *-on-$SLOWHOUND_ARCH) ;; *-on-*) continue ;; esac; set -- "$@" "$file"; done"#;
-    lab.write("on-build", &format!("cat() {{ {kept}; command cat \"$@\"; }}\n"));
-    lab.serve();
-    lab
-}
-
-/// The only one.
-fn report(lab: &Lab) -> String {
-    let mails = lab.mails();
-    let is_report = |it: &&Value| it["subject"].as_str().unwrap().contains("regression");
-    let [mail] = Vec::from_iter(list(&mails).iter().filter(is_report))[..] else {
-        panic!("{mails}")
-    };
-    fs::read_to_string(lab.root.join(format!("state/outbox/{}.eml", mail["id"]))).unwrap()
-}
-
-fn size_on(mail: &str, arch: &str) -> f64 {
-    let line = mail.lines().find_map(|it| it.strip_prefix(&format!("  {arch:<10}")));
-    line.unwrap_or_else(|| panic!("{mail}"))
-        .split('%')
-        .next()
-        .unwrap()
-        .parse::<f64>()
-        .unwrap()
-        .round()
-}
-
-#[test]
-fn a_commit_that_slows_both_is_one_finding_and_one_mail_with_both_sizes() {
-    let lab = watching_both();
-    lab.file("cost/lock-on-arm64", "250 pipe\n");
-    lab.repository.git(&["add", "cost"]);
-    let culprit = lab.repository.slow_down("lock-on-x86_64", "pipe", 100);
-    lab.push_harmless("later");
-    assert_eq!((&lab.finding()["commit"], lab.owed()), (&json!(culprit), json!([])));
-    let mail = report(&lab);
-    assert_has(&mail, "It shows on ");
-    assert_eq!(["x86_64", "arm64"].map(|it| size_on(&mail, it)), [-9.0, -20.0]);
-}
-
-#[test]
-fn a_commit_that_slows_one_says_so() {
-    let lab = watching_both();
-    lab.push_loss("barrier-on-arm64");
-    let mail = report(&lab);
-    assert_has(&mail, "It shows only on arm64; this case is unchanged on x86_64:");
-    assert_eq!(["x86_64", "arm64"].map(|it| size_on(&mail, it)), [0.0, -9.0]);
-}
-
-#[test]
-fn an_emulator_does_not_clear_its_architecture_of_what_hardware_has_found() {
-    let lab = watching_both();
-    lab.add_machine("arm", "arch: arm64\nclock: emulated");
-    lab.push_loss("lock-on-x86_64");
-    let mail = Vec::from_iter(report(&lab).split_whitespace()).join(" ");
-    assert_has(&mail, "By architecture:");
-    assert_has(&mail, "(unchanged) on arm, an emulator that may not see it");
-}
-
-#[test]
-fn a_worse_version_of_a_patch_is_measured_anew_on_the_other() {
-    let lab = watching_both();
-    lab.push_loss("lock-on-x86_64");
-    lab.file("cost/lock-on-x86_64", "250 pipe\n");
-    lab.file("cost/lock-on-arm64", "100 pipe\n");
-    lab.repository.git(&["add", "cost"]);
-    lab.repository.git(&["commit", "--amend", "--no-edit"]);
-    lab.serve();
-    let mails = files(&lab.root, "state/outbox/*.eml").into_iter().flat_map(fs::read_to_string);
-    let mut sizes = Vec::from_iter(
-        mails.filter(|it| it.contains("It shows ")).map(|it| size_on(&it, "arm64") as i32),
-    );
-    sizes.sort();
-    assert_eq!((sizes, lab.findings().len()), (vec![-9, 0], 1));
-}
-
-#[test]
-fn a_machine_that_is_away_holds_a_report_up_for_six_hours_and_no_longer() {
-    let lab = watching_both();
-    lab.json("machines quarantine arm --reason repairs");
-    lab.repository.slow_down("lock", "pipe", 100);
-    lab.run("serve --once");
-    assert_eq!((lab.findings().len(), lab.mails().to_string().contains("regression")), (1, false));
-    lab.set_time(START + 7 * HOUR);
-    lab.run("serve --once");
-    assert_has(&report(&lab), "not measured on arm: it had no result in 6 hours");
 }
 
 #[test]
@@ -242,13 +142,15 @@ fn the_demo_names_its_plant_in_a_cross_built_kernel() {
 #[ignore = "builds Linux"]
 fn a_planted_counter_is_named() {
     let lab = on_demo_branch("arm64-1", "--arch arm64");
-    lab.write("jobs/pipes.yaml", "nr_task: 100%\nruntime: 50ms\nmicro: {test: pipe}\n");
+    lab.write(
+        "jobs/pipes.yaml",
+        "need_cpu: 2\nnr_task: 100%\nruntime: 50ms\nmicro: {test: pipe}\n",
+    );
     let (base, source) = (lab.repository.head(), lab.repository.read("fs/pipe.c"));
     let plant =
         format!("\t{{ static atomic_long_t planted; atomic_long_inc(&planted); }}\n{ANCHOR}");
     lab.repository.commit_file("count", "fs/pipe.c", &source.replacen(ANCHOR, &plant, 1));
-    let answer =
-        watched(&lab, &format!("compare {base} HEAD --job pipes --machine qemu-arm64-smp"));
+    let answer = watched(&lab, &format!("compare {base} HEAD --job pipes --machine qemu-arm64"));
     let line = &answer["explanations"][0]["profile"]["lines"][0];
     assert_eq!((&line["name"], &line["sharing"]), (&json!("planted"), &json!("true")), "{answer}");
     assert_eq!(column(&answer["results"], "verdict"), ["unchanged", "regression", "regression"]);

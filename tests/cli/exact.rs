@@ -6,12 +6,8 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::linux::{ANCHOR, PIPE, commit_in_pipe, on_real_linux, watched};
+use crate::support::profiles::{assert_adds_up_to_the_clock, function};
 use crate::support::{Lab, Ran, assert_has, assert_near, kernel, list, wait_for};
-
-fn function<'a>(profile: &'a Value, name: &str) -> &'a Value {
-    let own = list(&profile["functions"]).iter().find(|it| it["name"] == name);
-    own.unwrap_or_else(|| panic!("no {name} in {}", profile["case"]))
-}
 
 #[test]
 fn counts_name_the_kernel_its_modules_and_its_vdso_and_add_up_to_the_clock() {
@@ -26,12 +22,7 @@ fn counts_name_the_kernel_its_modules_and_its_vdso_and_add_up_to_the_clock() {
         assert_eq!(function(syscall, "__task_pid_nr_ns")["callers"][1], "do_syscall_64");
         function(clock, "__vdso_clock_gettime");
         function(xfs, "xfs_file_write_iter");
-
-        // An instruction takes 16 ns, and the tick takes a few percent.
-        let number = |value: &Value| value.as_f64().unwrap();
-        let per_op = number(&syscall["samples"]) / number(&syscall["counters"]["operations"]);
-        let share = per_op * 16e-9 * number(&answer["results"][0]["value"]);
-        assert!((0.9..1.0).contains(&share), "{share}");
+        assert_adds_up_to_the_clock(&answer);
     }
 }
 

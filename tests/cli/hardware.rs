@@ -136,6 +136,23 @@ fn grub_boots_once_and_ipmi_ends_a_hang() {
 }
 
 #[test]
+#[ignore = "downloads packages, and boots through UEFI five times"]
+fn an_arm64_machine_is_enrolled_and_boots_a_kernel_by_kexec_and_by_grub() {
+    let lab = Lab::bare();
+    let machine = StandIn::start_arm64(&lab);
+    let file = machine.enrol(&lab).replace("ttyAMA0", "ttyAMA0 cryptomgr.notests");
+    assert_has(&file, "boot_by: kexec\narch: arm64\n");
+    let run = |name: &str| format!("run {} {PIPE} --machine box --boots 1", kernel(name));
+    assert_has(&lab.error(2, &run("stock")), "a kernel for x86_64, and the machine box is arm64");
+    for method in ["kexec", "grub"] {
+        lab.write("machines/box.yaml", &file.replace("by: kexec", &format!("by: {method}")));
+        let answer = watched(&lab, &run("arm64"));
+        assert!(answer["results"][0]["value"].as_f64() > Some(0.0), "{answer}");
+    }
+    assert_eq!(machine.ssh("ls /boot/grub").stdout, "custom.cfg\ngrub.cfg\ngrubenv\n");
+}
+
+#[test]
 #[ignore = "waits for a machine that does not come back"]
 fn a_panic_is_recorded_with_its_console_and_a_machine_that_stays_away_is_quarantined() {
     let lab = Lab::bare();

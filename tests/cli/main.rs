@@ -3,6 +3,7 @@
 mod access;
 mod accounts;
 mod analyze;
+mod architectures;
 mod arm64;
 mod backups;
 mod bisect;

@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::linux::{PIPE, commit_in_pipe, on_real_linux, watched};
+use crate::support::linux::{PIPE, commit_in_pipe, on_real_linux, tree_of_this_run, watched};
 use crate::support::{Lab, assert_near, is_running, list, processes_of, wait_for};
 
 const COMPILED: [&str; 5] = ["fs/stat.c", "fs/ioctl.c", "fs/attr.c", "fs/readdir.c", "fs/utimes.c"];
@@ -157,19 +157,11 @@ fn a_slowdown_survives_other_layouts_on_a_real_clock() {
 #[ignore = "builds Linux"]
 fn serve_is_killed_amid_real_builds_and_guests_and_still_names_the_commit() {
     let (lab, mut rng) = (on_real_linux(), StdRng::seed_from_u64(9));
-    // The lab outlasts this test, and must not know the plant from an earlier run.
-    let mark: u32 = rand::random();
-    let release = lab.repository.git(&["describe", "--tags", "--abbrev=0"]);
-    lab.repository.git(&["checkout", "-b", "killed", &release]);
+    let (tree, mark) = tree_of_this_run(&lab, "pipe, mmap", &["qemu-counted"]);
     (0..2).for_each(|number| _ = harmless(&lab, number));
     let delay = format!("{{ volatile int i; for (i = 0; i < 60; i++); }} /* {mark} */");
     let plant = commit_in_pipe(&lab, &delay);
     harmless(&lab, 2);
-    lab.write("jobs/pipe.yaml", "runtime: 200ms\nmicro: {test: [pipe, mmap]}\n");
-    let demos_own = lab.lines_of("slowhound.yaml").join("\n");
-    let tree = json!({ "name": format!("killed-{mark}"), "url": lab.repository.path, "branches": "killed", "jobs": "pipe" });
-    let settings = format!("{}\ntrees: [{tree}]\n", demos_own.lines().next().unwrap());
-    lab.write("slowhound.yaml", &settings);
 
     for victim in ["make", "qemu-system", "qemu-system", "make", "qemu-system", "make"] {
         let serve = lab.start("serve --once");
@@ -186,7 +178,6 @@ fn serve_is_killed_amid_real_builds_and_guests_and_still_names_the_commit() {
         wait_for("its processes to end", || processes_of(&lab).is_empty().then_some(()));
     }
     watched(&lab, "serve --once");
-    let findings = lab.findings().into_iter().filter(|it| it["tree"] == tree["name"]);
+    let findings = lab.findings().into_iter().filter(|it| it["tree"] == tree);
     assert_eq!(findings.map(|it| it["commit"].clone()).collect::<Vec<_>>(), [json!(plant)]);
-    lab.write("slowhound.yaml", &demos_own);
 }

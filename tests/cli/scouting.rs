@@ -67,6 +67,18 @@ fn hardware_searches_by_itself_if_the_counted_machine_is_blind_misled_or_down() 
 }
 
 #[test]
+fn a_counted_machine_of_another_architecture_is_no_scout() {
+    let lab = lab_with_scout();
+    let file = lab.lines_of("machines/counted.yaml").join("\n");
+    lab.write("machines/counted.yaml", &format!("{file}\narch: arm64\n"));
+    let slow = push_slow_range(&lab);
+    let (answer, ..) = lab.serve();
+    let [own] = list(&answer["requests"]) else { panic!("{answer}") };
+    assert_eq!(own["culprits"][0]["commit"], slow);
+    assert!(lab.lines_of("counted/runs").is_empty());
+}
+
+#[test]
 fn hardware_does_not_wait_for_a_counted_machine_without_a_worker() {
     let lab = lab_with_scout();
     let slow = push_slow_range(&lab);

@@ -3,7 +3,7 @@
 
 use std::process::Stdio;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Lab, Ran, Repository, cache};
 
@@ -38,6 +38,27 @@ pub fn on_demo_branch(branch: &str, options: &str) -> Lab {
     (lab.root, lab.repository) = (directory.join("lab"), Repository { path });
     lab.repository.git(&["sparse-checkout", "set", "fs"]);
     lab
+}
+
+/// Has the lab watch only a new branch at the release, with these tests of `micro`. The lab outlasts
+/// a test and must not know a plant from an earlier run, so a mark for it comes with the tree's name.
+pub fn tree_of_this_run(lab: &Lab, tests: &str, machines: &[&str]) -> (String, u32) {
+    let mark: u32 = rand::random();
+    let (name, release) =
+        (format!("run-{mark}"), lab.repository.git(&["describe", "--tags", "--abbrev=0"]));
+    lab.repository.git(&["checkout", "-b", &name, &release]);
+    lab.write("jobs/watched.yaml", &format!("runtime: 200ms\nmicro: {{test: [{tests}]}}\n"));
+    let tree = json!({
+        "name": name, "url": lab.repository.path, "branches": name, "jobs": "watched",
+        "machines": machines, "mail_to": "perf@example.org",
+    });
+    // By its first line, the demo knows the settings for its own.
+    let first = lab.lines_of("slowhound.yaml").remove(0);
+    lab.write(
+        "slowhound.yaml",
+        &format!("{first}\ntrees: [{tree}]\nmail: {{from: lab@example.org}}\n"),
+    );
+    (name, mark)
 }
 
 /// Near the start of `pipe_read`.

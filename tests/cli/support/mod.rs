@@ -7,6 +7,7 @@ pub mod gitea;
 pub mod hosts;
 pub mod linux;
 pub mod mailing;
+pub mod profiles;
 pub mod proxy;
 mod repository;
 pub mod s3;

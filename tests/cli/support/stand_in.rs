@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::{Background, Lab, Ran, cache, free_port, stdout_of, wait_for, write};
@@ -23,11 +23,31 @@ fn quiet(command: &mut Command) -> &mut Command {
 impl StandIn {
     /// `options` are further ones of QEMU's.
     pub fn start(lab: &Lab, options: &str) -> Self {
+        let qemu = format!("qemu-system-x86_64 -cpu max,-erms,-fsrm -m 512M {options}");
+        Self::start_with(lab, &[&cache().join("test-kernels/stock")], &qemu)
+    }
+
+    /// With UEFI and a GICv3 ITS, as servers have them. Its packages are downloaded.
+    pub fn start_arm64(lab: &Lab) -> Self {
+        let packages = "busybox-static dropbear-bin kexec-tools grub-common grub-efi-arm64-bin qemu-efi-aarch64";
+        lab.json(&format!("programs fetch --arch arm64 {packages}"));
+        let system = lab.root.join("programs/arm64");
+        // Its EFI partition comes behind the three disks, and before the network card.
+        let qemu = format!(
+            "qemu-system-aarch64 -M virt,gic-version=3 -cpu neoverse-n1 -m 1G -bios '{}' \
+             -drive file=fat:esp,format=raw,if=none,id=esp,readonly=on -device virtio-blk,drive=esp,serial=esp,addr=4",
+            system.join("usr/share/qemu-efi-aarch64/QEMU_EFI.fd").display()
+        );
+        Self::start_with(lab, &[&cache().join("test-kernels/arm64"), &system], &qemu)
+    }
+
+    /// `arguments` are those of `stand_in.sh`.
+    fn start_with(lab: &Lab, arguments: &[&Path], qemu: &str) -> Self {
         let (directory, port) = (lab.scratch.path().join("stand-in"), free_port());
         fs::create_dir(&directory).unwrap();
         let mut make = Command::new("sh");
         make.args(["-c", include_str!("stand_in.sh"), "sh"]).current_dir(&directory);
-        let made = Ran::of(make.arg(cache().join("test-kernels/stock")));
+        let made = Ran::of(make.args(arguments));
         assert_eq!(made.status, 0, "{}\nrun `make test`", made.stderr);
         let known = format!("UserKnownHostsFile {}\n", directory.join("known_hosts").display());
         write(&lab.scratch.path().join("ssh_config"), &known);
@@ -36,13 +56,14 @@ impl StandIn {
             format!("-drive file={name}.img,format=raw,if=none,id={name},cache=unsafe -device virtio-blk,drive={name},serial={name}")
         });
         let line = format!(
-            "-accel tcg -cpu max,-erms,-fsrm -m 512M -nodefaults -display none {} {options} \
+            "{qemu} -accel tcg -nodefaults -display none {} \
              -netdev user,id=lan,restrict=on,hostfwd=tcp:127.0.0.1:{port}-10.0.2.77:22 -device virtio-net,netdev=lan,romfile= \
              -serial unix:serial,server=on,wait=off -monitor unix:monitor,server=on,wait=off",
             disks.join(" ")
         );
-        let mut qemu = Command::new("qemu-system-x86_64");
-        qemu.args(shlex::split(&line).unwrap()).current_dir(&directory);
+        let words = shlex::split(&line).unwrap();
+        let mut qemu = Command::new(&words[0]);
+        qemu.args(&words[1..]).current_dir(&directory);
         let guest = Background::spawn(quiet(&mut qemu));
         let this = Self { directory, port, guest };
         wait_for("the stand-in", || Some(()).filter(|()| this.ssh("true").status == 0));

@@ -1,16 +1,24 @@
 #!/bin/sh
 # Makes, in the current directory, the disks of a machine that GRUB boots into a small system with an
-# SSH server. $1 is a distribution's kernel, whose network and disk drivers are modules.
+# SSH server. $1 is a distribution's kernel, whose network and disk drivers are modules. For arm64, $2 is
+# a directory with that architecture's packages, and UEFI starts GRUB from the directory `esp`.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
 release=$(ls "$1.modules")
 mkdir -p home/bin home/etc/dropbear home/root/.ssh home/lib/firmware/card "home/lib/modules/$release" boot/grub
 
-cp /bin/busybox home/bin/
-for program in dropbear grub-editenv; do
-    cp "$(command -v $program)" home/bin/
-    ldd "home/bin/$program" | grep -o '/[^ ]*' | xargs cp --parents -t home
-done
+if [ -n "${2-}" ]; then
+    console=ttyAMA0
+    find "$2/" -type f '(' -name busybox -o -name dropbear -o -name grub-editenv -o -name kexec ')' -path '*bin/*' -exec cp {} home/bin/ ';'
+    find "$2"/lib/aarch64-linux-gnu "$2"/usr/lib/aarch64-linux-gnu -maxdepth 1 -name '*.so.*' -exec cp -P {} home/lib/ ';'
+else
+    console=ttyS0
+    cp /bin/busybox home/bin/
+    for program in dropbear grub-editenv; do
+        cp "$(command -v $program)" home/bin/
+        ldd "home/bin/$program" | grep -o '/[^ ]*' | xargs cp --parents -t home
+    done
+fi
 modules="virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci virtio_blk failover net_failover virtio_net"
 for module in $modules; do
     find "$1.modules" -name "$module.ko*" -exec cp {} "home/lib/modules/$release/" ';'
@@ -44,11 +52,20 @@ cat >boot/grub/grub.cfg <<END
 load_env
 set timeout=0
 if [ "\$next_entry" ]; then set default="\$next_entry"; set next_entry=; save_env next_entry; fi
-menuentry home { linux /vmlinuz-$release console=ttyS0 quiet cryptomgr.notests; initrd /initrd; }
+menuentry home { linux /vmlinuz-$release console=$console quiet cryptomgr.notests; initrd /initrd; }
 if [ -f \$prefix/custom.cfg ]; then source \$prefix/custom.cfg; fi
 END
-grub-mkimage -O i386-pc -o core.img -p '(hd0,msdos1)/grub' biosdisk part_msdos ext2 linux normal loadenv test configfile
-cat /usr/lib/grub/i386-pc/boot.img core.img >system.img
+parts="part_msdos ext2 linux normal loadenv test configfile"
+# shellcheck disable=SC2016,SC2086
+if [ -n "${2-}" ]; then
+    mkdir -p esp/EFI/BOOT
+    printf '%s\n' 'search.file /grub/grub.cfg root' 'set prefix=($root)/grub' >early.cfg
+    grub-mkimage -O arm64-efi -d "$2/usr/lib/grub/arm64-efi" -o esp/EFI/BOOT/BOOTAA64.EFI -c early.cfg -p /grub search_fs_file $parts
+    printf '\125\252' | dd of=system.img bs=1 seek=510 status=none
+else
+    grub-mkimage -O i386-pc -o core.img -p '(hd0,msdos1)/grub' biosdisk $parts
+    cat /usr/lib/grub/i386-pc/boot.img core.img >system.img
+fi
 # One partition, from 1 MiB on, of 255 MiB.
 printf '\200\0\0\0\203\0\0\0\0\010\0\0\0\370\007\0' | dd of=system.img bs=1 seek=446 conv=notrunc status=none
 head -c 48 /dev/zero | dd of=system.img bs=1 seek=462 conv=notrunc status=none
