@@ -106,8 +106,7 @@ async fn scouted(
         return Err(Error::input(format!("{scout} cannot scout for {}", own.machine.name))
             .hint("--scout names a counted machine, and --machine one with a real clock"));
     }
-    let overrides = args.what.overrides()?;
-    let machines = app.lab.machines_for(&args.what.jobs, &overrides, &[scout.to_owned()]);
+    let (machines, overrides) = ([scout.to_owned()], args.what.overrides()?);
     let options = DraftOptions {
         machines: &machines,
         ..args.what.options(app, &args.judging, &overrides).await?

@@ -1,7 +1,6 @@
 //! What `compare`, `bisect` and `run` share: their options, and getting an answer.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 
 use clap::builder::PossibleValuesParser;
 use slowhound_model::error::{Error, Result};
@@ -60,9 +59,6 @@ pub struct What {
     own: OwnProgram,
     #[arg(skip)]
     program: OnceCell<Option<Program>>,
-    /// The machines that really run the jobs.
-    #[arg(skip)]
-    fitting: OnceLock<Vec<String>>,
 }
 
 #[derive(clap::Args, Default)]
@@ -147,9 +143,7 @@ impl What {
             overrides,
             metric: judging.metric.as_deref(),
             profiling: profiling.map(|it| it.1),
-            machines: self
-                .fitting
-                .get_or_init(|| app.lab.machines_for(&self.jobs, overrides, &self.machines)),
+            machines: &self.machines,
             limits: judging.limits(app),
             max_runtime: None,
         })

@@ -57,12 +57,24 @@ fn packed_images_are_the_kernel_that_they_hold() {
         lab.json(&format!("compare Image.gz vmlinuz.efi {ON_ARM64} --max-boots 2 --profile=off"));
     let [result] = list(&answer["results"]) else { panic!("{answer}") };
     assert!(result["base"] == result["head"] && result["base"].as_f64() > Some(0.0), "{answer}");
+}
 
-    fs::write(&paths[1], in_zboot(&[0x1f, 0x8b, 8])).unwrap();
-    assert_has(
-        &lab.error(2, &format!("run vmlinuz.efi {ON_ARM64}")),
-        "is not a Linux kernel image",
-    );
+#[test]
+fn an_image_that_is_cut_short_is_refused_and_one_with_its_size_appended_is_not() {
+    let lab = lab_with("micro: {test: null_syscall}\n");
+    let refusal = |bytes: &[u8], machine: &str| {
+        fs::write(lab.repository.path.join("k"), bytes).unwrap();
+        lab.error(2, &format!("run k --job j --machine {machine}"))
+    };
+    let plain = |name: &str| fs::read(cache().join("test-kernels").join(name)).unwrap();
+    let (arm64, x86_64, packed) = (plain("arm64"), plain("stock"), packed_by("zstd"));
+    assert_has(&refusal(&arm64[..arm64.len() - 100_000], "qemu-arm64"), "k is cut short");
+    assert_has(&refusal(&x86_64[..x86_64.len() / 2], "qemu-counted"), "k is cut short");
+    for whole in [&packed, &in_zboot(&packed)] {
+        assert_has(&refusal(&whole[..whole.len() - 1000], "qemu-arm64"), "cannot unpack k: zstd");
+    }
+    let with_size = [&packed[..], &(arm64.len() as u32).to_le_bytes()].concat();
+    assert_has(&refusal(&with_size, "qemu-counted"), "k is a kernel for arm64");
 }
 
 #[test]

@@ -8,6 +8,7 @@ use goblin::elf::note::NT_GNU_BUILD_ID;
 use memchr::memmem;
 use slowhound_model::arch::{self, Arch};
 use slowhound_model::error::{Context, Error, Result};
+use slowhound_model::text::one_line;
 use slowhound_os::process;
 use tokio::process::Command;
 
@@ -41,6 +42,9 @@ impl Image {
             .map_err(|it| Error::new(it.code, format!("cannot unpack {origin}: {it}")))?;
         let bytes = unpacked.unwrap_or(bytes);
         match arch_of(&bytes) {
+            Some(arch) if (arch.image.least_length)(&bytes) > Some(bytes.len()) => {
+                Err(Error::input(format!("{origin} is cut short: its header promises more")))
+            }
             Some(arch) if arch.image.may_be_elf || Arch::of_elf(&bytes).is_none() => {
                 Ok(Self { arch, bytes })
             }
@@ -107,7 +111,9 @@ fn is_vmlinux(elf: &[u8]) -> bool {
 fn zboot_payload(bytes: &[u8]) -> Option<&[u8]> {
     let header = bytes.strip_prefix(b"MZ\0\0zimg")?;
     let [start, size] = header.first_chunk::<8>()?.as_chunks().0 else { return None };
-    bytes.get(u32::from_le_bytes(*start) as usize..)?.get(..u32::from_le_bytes(*size) as usize)
+    let rest = bytes.get(u32::from_le_bytes(*start) as usize..)?;
+    // The unpacker tells if it is cut short.
+    Some(rest.get(..u32::from_le_bytes(*size) as usize).unwrap_or(rest))
 }
 
 /// None if it is not packed.
@@ -116,10 +122,14 @@ fn unpacked(packed: &[u8]) -> Result<Option<Vec<u8>>> {
         return Ok(None);
     };
     which::which(program).map_err(|_| Error::lab(format!("{program} is not on PATH")))?;
+    // The limit is in blocks of 512 bytes.
+    let line = format!(r#"ulimit -f {} && exec {program} -dc < "$0""#, MAX_UNPACKED_BYTES / 512);
     let file = tempfile::NamedTempFile::new().or_lab("cannot make a temporary file")?;
     fs::write(&file, packed).or_lab_at("write", file.path())?;
-    // kbuild appends the size, of which most of them complain once they have written all.
-    let line = format!(r#"{program} -dc < "$0" | head -c {MAX_UNPACKED_BYTES}"#);
-    let mut shell = Command::new("sh");
-    Ok(Some(process::capture_blocking(shell.args(["-c", &line]).arg(file.path()))?.stdout))
+    let ended = process::capture_blocking(Command::new("sh").args(["-c", &line]).arg(file.path()))?;
+    // kbuild may append the size, of which most of them complain once they have written all.
+    if packed.ends_with(&(ended.stdout.len() as u32).to_le_bytes()) {
+        return Ok(Some(ended.stdout));
+    }
+    ended.or_else(|said| Error::input(format!("{program} failed: {}", one_line(said)))).map(Some)
 }

@@ -19,6 +19,7 @@ pub const ARCH: &Arch = &Arch {
         has_header: |image| image.get(0x38..0x3c) == Some(b"ARM\x64"),
         may_be_elf: false,
         payload: |_| None,
+        least_length,
         release_at: |_| None,
         size: |image| word_at(image, 0x10).map(u64::from),
     },
@@ -129,6 +130,15 @@ pub mod syscall {
     pub const TIMER_CREATE: c_long = 107;
     pub const TIMER_DELETE: c_long = 111;
     pub const TIMER_SETTIME: c_long = 110;
+}
+
+/// The end of its last section as an EFI program. The kernel's own header counts the BSS too.
+fn least_length(image: &[u8]) -> Option<usize> {
+    let word = |at: usize| word_at(image, at).map(|it| it as usize);
+    let header = word(0x3c).filter(|_| image.starts_with(b"MZ"))?;
+    let (sections, optional_header) = (word(header + 4)? >> 16, word(header + 20)? & 0xffff);
+    let last = header + 24 + optional_header + 40 * sections.checked_sub(1)?;
+    Some(word(last + 16)? + word(last + 20)?)
 }
 
 fn word_of(instruction: &[u8]) -> u32 {

@@ -55,6 +55,8 @@ pub struct Image {
     pub may_be_elf: bool,
     /// The packed `vmlinux`, in an image that unpacks itself.
     pub payload: fn(&[u8]) -> Option<&[u8]>,
+    /// The file has at least so many bytes, if its header says.
+    pub least_length: fn(&[u8]) -> Option<usize>,
     /// Where the release starts, if the header says.
     pub release_at: fn(&[u8]) -> Option<usize>,
     /// The bytes that the kernel takes in memory, if the first [`HEADER_BYTES`] say.

@@ -1,5 +1,7 @@
 //! x86-64.
 
+use std::ops::Range;
+
 use super::{Arch, Branch, Code, Counting, Image, Kbuild, Kind, Mark, Qemu, word_at};
 
 pub const ARCH: &Arch = &Arch {
@@ -9,7 +11,14 @@ pub const ARCH: &Arch = &Arch {
     elf_machine: 62,
     page_bytes: Some(4096),
     kbuild: Kbuild { source_directory: "arch/x86", image_target: "bzImage", config: None },
-    image: Image { has_header, may_be_elf: true, payload, release_at, size: |_| None },
+    image: Image {
+        has_header,
+        may_be_elf: true,
+        payload,
+        least_length,
+        release_at,
+        size: |_| None,
+    },
     qemu: Qemu {
         packages: ["qemu-system-x86", "qemu-system-x86-core"],
         board: "pc",
@@ -151,10 +160,18 @@ fn has_header(image: &[u8]) -> bool {
     image.get(0x202..0x206) == Some(b"HdrS")
 }
 
-fn payload(image: &[u8]) -> Option<&[u8]> {
+fn place_of_payload(image: &[u8]) -> Option<Range<usize>> {
     has_header(image).then_some(())?;
     let start = 512 * (1 + usize::from(image[0x1f1])) + word_at(image, 0x248)? as usize;
-    image.get(start..)?.get(..word_at(image, 0x24c)? as usize)
+    Some(start..start + word_at(image, 0x24c)? as usize)
+}
+
+fn payload(image: &[u8]) -> Option<&[u8]> {
+    image.get(place_of_payload(image)?)
+}
+
+fn least_length(image: &[u8]) -> Option<usize> {
+    place_of_payload(image).map(|it| it.end)
 }
 
 fn release_at(image: &[u8]) -> Option<usize> {

@@ -190,7 +190,6 @@ fn ruby_and_shell_are_refused_at_their_line_but_not_in_a_comment() {
 fn obstacles(job: &str, access: Access) -> Vec<String> {
     let (memory, disk_size) = (Some(4 << 30), Some(1 << 30));
     let hardware = Hardware {
-        smp: None,
         access,
         nr_cpu: 4,
         nr_node: 1,

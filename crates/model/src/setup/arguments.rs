@@ -140,7 +140,6 @@ mod tests {
     #[test]
     fn missing_cpus_and_nodes_count_unless_an_argument_asked_for_that() {
         let hardware = Hardware {
-            smp: None,
             access: Access::Guest,
             nr_cpu: 16,
             nr_node: 2,

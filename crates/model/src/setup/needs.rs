@@ -60,17 +60,8 @@ fn all<'a>(needs: &'a Needs, name: &str) -> impl Iterator<Item = &'a String> {
     needs.get(name).into_iter().flatten()
 }
 
-fn least(needs: &Needs, name: &str) -> u64 {
-    all(needs, name).filter_map(|need| need.parse().ok()).max().unwrap_or(1)
-}
-
-/// The machine's `smp`, if the case needs more CPUs than the machine has.
-pub fn smp_for<'a>(needs: &Needs, hardware: &'a Hardware) -> Option<&'a String> {
-    hardware.smp.as_ref().filter(|_| least(needs, "need_cpu") > hardware.nr_cpu)
-}
-
 pub fn nodes_needed(needs: &Needs) -> u64 {
-    least(needs, "need_node")
+    all(needs, "need_node").filter_map(|need| need.parse().ok()).max().unwrap_or(1)
 }
 
 pub fn unmet(needs: &Needs, hardware: &Hardware) -> Vec<String> {
@@ -93,7 +84,6 @@ pub fn unmet(needs: &Needs, hardware: &Hardware) -> Vec<String> {
             }
         }
     }
-    unmet.extend(smp_for(needs, hardware).map(|smp| format!("{smp} has more CPUs")));
     let unknowable = [("need_kconfig", Access::Host), ("need_kernel_version", Access::Scripts)];
     for (name, _) in
         unknowable.iter().filter(|it| it.1 == hardware.access && all(needs, it.0).next().is_some())

@@ -9,8 +9,6 @@ use crate::suite::{Ground, Kit};
 pub struct Hardware {
     pub access: Access,
     pub nr_cpu: u64,
-    /// The machine that stands in where a job needs more of them.
-    pub smp: Option<String>,
     pub nr_node: u64,
     /// In bytes.
     pub memory: Option<u64>,

@@ -106,7 +106,6 @@ fn read_as<K: KindKeys>(
     let hardware = Hardware {
         access,
         nr_cpu,
-        smp: common.smp.clone(),
         nr_node: common.nr_node,
         memory: common.memory.or(is_guest.then_some(1 << 30)),
         nr_hdd: disks(common.nr_hdd_partitions, &common.hdd_partitions),

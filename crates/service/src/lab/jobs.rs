@@ -6,10 +6,8 @@ use std::sync::{Arc, LazyLock};
 use slowhound_model::digest;
 use slowhound_model::error::Result;
 use slowhound_model::job::{self, Job, Override};
-use slowhound_model::setup::smp_for;
 use slowhound_model::suite::Catalog;
 use slowhound_model::yaml::Source;
-use tracing::info;
 
 use super::Lab;
 use super::memo::Memo;
@@ -44,29 +42,6 @@ impl Lab {
     pub fn job(&self, name: &str, catalog: &Catalog, overrides: &[Override]) -> Result<Arc<Job>> {
         let read = || self.read_job(name, catalog, overrides).map(Arc::new);
         if overrides.is_empty() { self.jobs.get(name, read) } else { read() }
-    }
-
-    /// Each machine, or its `smp` if every case of the jobs needs that. Whoever reads the files
-    /// next tells of their mistakes.
-    pub fn machines_for(
-        &self,
-        jobs: &[String],
-        overrides: &[Override],
-        machines: &[String],
-    ) -> Vec<String> {
-        let read = |job: &String| self.catalog().and_then(|it| self.job(job, &it, overrides));
-        let jobs = Vec::from_iter(jobs.iter().flat_map(read));
-        let smp_of = |name: &str| {
-            let machine = self.machine(name).ok()?;
-            let each = jobs
-                .iter()
-                .flat_map(|job| &job.cases)
-                .map(|case| smp_for(&case.needs, &machine.hardware));
-            let smp = each.reduce(Option::and)??.clone();
-            info!("{name} has too few CPUs for this, so {smp} takes its place");
-            Some(smp)
-        };
-        machines.iter().map(|name| smp_of(name).unwrap_or_else(|| name.clone())).collect()
     }
 
     fn read_job(&self, name: &str, catalog: &Catalog, overrides: &[Override]) -> Result<Job> {

@@ -121,13 +121,10 @@ pub fn submit(app: &App, offer: Offer) -> BoxFuture<'_, Result<Submission>> {
             names.dedup();
             names
         };
-        let jobs = or_default(jobs, usual_jobs).into_iter();
-        let jobs: Vec<String> =
-            jobs.map(|job| job_for_later(app, job, &channel)).collect::<Result<_>>()?;
-        let mut machines =
-            app.lab.machines_for(&jobs, &[], &or_default(machines, &settings.machines));
-        machines.sort();
-        machines.dedup();
+        let (jobs, machines) =
+            (or_default(jobs, usual_jobs), or_default(machines, &settings.machines));
+        let jobs =
+            jobs.into_iter().map(|job| job_for_later(app, job, &channel)).collect::<Result<_>>()?;
         let is_own = matches!(source, Source::Own { .. });
         filing::require_place_for(app, &machines, is_own).await?;
 
