@@ -121,7 +121,6 @@ fn real_kernels_give_one_mail_for_a_plant_in_both_and_one_for_a_plant_in_arm64s(
     let findings = lab.findings().into_iter().filter(|it| it["tree"] == tree);
     assert_eq!(findings.count(), 2);
     let [both, one] = [in_both, in_one].map(|commit| report_on(&lab, &commit[..10]));
-    println!("{both}\n{one}");
     assert_has(&both, "It shows on ");
     assert!(size_on(&both, "x86_64") < -2.0 && size_on(&both, "arm64") < -2.0, "{both}");
     assert_has(&one, "It shows only on arm64; this case is unchanged on x86_64:");

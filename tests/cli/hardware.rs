@@ -136,7 +136,7 @@ fn grub_boots_once_and_ipmi_ends_a_hang() {
 }
 
 #[test]
-#[ignore = "downloads packages, and boots through UEFI five times"]
+#[ignore = "downloads packages, and boots through UEFI"]
 fn an_arm64_machine_is_enrolled_and_boots_a_kernel_by_kexec_and_by_grub() {
     let lab = Lab::bare();
     let machine = StandIn::start_arm64(&lab);
