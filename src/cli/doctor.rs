@@ -302,7 +302,7 @@ fn notes_on(lab: &Lab) -> Vec<Error> {
         let mistakes = lab.all_jobs(&catalog).into_iter().filter_map(|it| it.1.err());
         notes.extend(Vec::from_iter(mistakes.filter(|it| !notes.contains(it))));
     }
-    let check = |name: &String| lab.machine(name)?.check();
+    let check = |name: &String| lab.machine(name).and_then(|it| lab.smp_of(&it).and(it.check()));
     notes.extend(MACHINES.names(&lab.root).iter().filter_map(|name| check(name).err()));
     notes.extend(lab.settings.mail.oversights().into_iter().map(Error::input));
     let programs = lab.all_programs();

@@ -50,7 +50,8 @@ pub async fn run(session: &Session, command: Command) -> Result<Output> {
         Command::Expand { job, machine, overrides } => {
             let overrides =
                 overrides.iter().map(|text| Override::parse(text)).collect::<Result<Vec<_>>>()?;
-            let (job, machine) = (lab.job(&job, &catalog, &overrides)?, lab.machine(&machine)?);
+            let job = lab.job(&job, &catalog, &overrides)?;
+            let machine = lab.machine_for(&machine, &job.cases)?;
             let mut output = expand(session, &job, &catalog, &machine).await?;
             let has_set_up = job.cases.iter().any(|case| !case.setup.0.is_empty());
             if has_set_up && lab.build_settings(None, &machine)?.is_default_config() {

@@ -144,6 +144,7 @@ impl What {
             metric: judging.metric.as_deref(),
             profiling: profiling.map(|it| it.1),
             machines: &self.machines,
+            follows_smp: true,
             limits: judging.limits(app),
             max_runtime: None,
         })

@@ -83,6 +83,7 @@ pub async fn run(session: &Session, args: Args) -> Result<Output> {
     let options = DraftOptions {
         metric: args.judging.metric.as_deref().or(bundle.metric.as_deref()),
         limits: args.judging.limits(app),
+        follows_smp: true,
         ..DraftOptions::plainly(&app.lab, &[], &machines)
     };
     let draft = app.drafter().draft_case(bundle.case.clone(), options).await?;

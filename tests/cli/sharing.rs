@@ -130,20 +130,47 @@ fn a_job_that_needs_more_cpus_goes_to_the_smp_machine_and_is_never_passed_on_one
     };
     assert_eq!(compare(0, "--job two")["machine"]["name"], "scripted");
     assert_eq!(compare(0, "--job two --set need_cpu=1")["machine"]["name"], "one");
-    let mixed = compare(4, "--job two --job three");
-    assert_eq!(mixed["machine"]["name"], "one");
-    assert_has(
-        &mixed.to_string(),
-        "`need_cpu` is at least 2, and the machine has 1; scripted has more",
+    assert_eq!(
+        compare(0, "--job two --job three --case micro-300s-open")["machine"]["name"],
+        "scripted"
     );
+    let mixed = lab.run("compare v1.0 HEAD --machine one --check --job two --job three");
+    assert_eq!(mixed.status, 4);
+    assert_has(&mixed.stderr, "too few CPUs for 1 of the cases; run those on scripted");
     let submitted = lab.json("submit v1.0.. --job two --machine one --wait");
     assert_eq!(submitted["results"][0]["machine"], "scripted");
+    assert_eq!(lab.json("jobs expand two --machine one")["cases"][0]["runnable"], true);
+    lab.watch("", "pools: {all: [one]}\n");
+    assert_eq!(
+        lab.json("compare v1.0 HEAD --job two --machine all")["machine"]["name"],
+        "scripted"
+    );
 
     lab.edit_settings(
         "jobs: [three], machines: [scripted]",
         "jobs: [sharing], machines: [qemu-arm64]",
     );
-    assert_has(&lab.problems().join("\n"), "qemu-arm64-smp has more");
+    assert_has(&lab.problems().join("\n"), "add qemu-arm64-smp to its `machines`");
+}
+
+#[test]
+fn an_smp_machine_that_would_answer_another_question_is_refused() {
+    let lab = Lab::bare();
+    for (smp, why) in [
+        ("qemu-smp", "qemu-smp is of another architecture"),
+        ("real", "real has another `kind` or `clock`"),
+        ("own", "own has no more CPUs"),
+        ("none", "unknown machine `none`"),
+    ] {
+        lab.write("machines/real.yaml", "kind: qemu\narch: arm64\nnr_cpu: 2\n");
+        lab.write(
+            "machines/own.yaml",
+            &format!("kind: qemu\narch: arm64\nclock: counted\nsmp: {smp}\n"),
+        );
+        let mistake = format!("the `smp` of the machine own: {why}");
+        assert_has(&lab.error(2, "run k --job sharing --machine own"), &mistake);
+        assert_has(&lab.run("doctor --offline").stdout, &mistake);
+    }
 }
 
 #[test]

@@ -13,7 +13,9 @@ use slowhound_agent::wire::{Action, Launch};
 
 pub use arguments::{compiled_out, shortfall};
 pub use keys::{Key, keys, kind_of, meaning_of, option_at_top};
-pub use needs::{NEEDS, nodes_needed, read_need, unmet, unmet_by_config, unmet_by_release};
+pub use needs::{
+    NEEDS, cpus_needed, nodes_needed, read_need, unmet, unmet_by_config, unmet_by_release,
+};
 pub use preparation::{Access, Hardware, Outfit, Preparation};
 
 use crate::suite::{Ground, Kit, Params, Script};

@@ -60,8 +60,16 @@ fn all<'a>(needs: &'a Needs, name: &str) -> impl Iterator<Item = &'a String> {
     needs.get(name).into_iter().flatten()
 }
 
+fn least(needs: &Needs, name: &str) -> u64 {
+    all(needs, name).filter_map(|need| need.parse().ok()).max().unwrap_or(1)
+}
+
+pub fn cpus_needed(needs: &Needs) -> u64 {
+    least(needs, "need_cpu")
+}
+
 pub fn nodes_needed(needs: &Needs) -> u64 {
-    all(needs, "need_node").filter_map(|need| need.parse().ok()).max().unwrap_or(1)
+    least(needs, "need_node")
 }
 
 pub fn unmet(needs: &Needs, hardware: &Hardware) -> Vec<String> {

@@ -25,6 +25,8 @@ pub struct Machine {
     pub arch: &'static Arch,
     pub hardware: Hardware,
     pub build: BuildSettings,
+    /// The name of its like with more CPUs.
+    pub smp: Option<String>,
     /// As its file names it.
     pub kind: &'static str,
     pub(super) driver: Box<dyn Driver>,

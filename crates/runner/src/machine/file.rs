@@ -129,6 +129,7 @@ fn read_as<K: KindKeys>(
         arch,
         hardware,
         build,
+        smp: common.smp,
         kind: kind.name,
         driver,
         untrusted: common.untrusted,

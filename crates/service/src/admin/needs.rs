@@ -10,6 +10,7 @@ use slowhound_agent::wire::AGENT_NAME;
 use slowhound_model::error::{Error, Result};
 use slowhound_model::job::Case;
 use slowhound_model::refs::Version;
+use slowhound_model::setup::cpus_needed;
 use slowhound_model::suite::Catalog;
 use slowhound_model::text::{self, pattern, prose};
 use slowhound_runner::build::{Recipe, Sandbox};
@@ -31,7 +32,7 @@ impl Admin<'_> {
             let (mut own, mut usable, tree) =
                 (Vec::new(), Vec::new(), lab.settings.trees.get(place));
             for name in machines {
-                match lab.machine(name) {
+                match tree.map_or_else(|| lab.machine_for_jobs(name, jobs), |_| lab.machine(name)) {
                     Ok(machine) => {
                         own.extend(self.require_usable(usable.push_mut(machine), tree).await.err())
                     }
@@ -126,16 +127,18 @@ impl Admin<'_> {
             }
         }
         if !stuck.is_empty() {
-            let (cases, reasons) =
+            let (names, reasons) =
                 (prose::some_of(&stuck, 3, "case"), Vec::from_iter(reasons.into_iter().take(3)));
             let error = Error::input(format!(
-                "none of its machines can run {cases}: {}",
+                "none of its machines can run {names}: {}",
                 reasons.join("; ")
             ));
-            needs.push(error.hint(format_args!(
-                "`slowhound jobs expand {job} --machine {}` has them all",
-                machines[0].name
-            )));
+            let Machine { name, smp, hardware, .. } = &*machines[0];
+            let lacks_cpus = cases.iter().any(|it| cpus_needed(&it.needs) > hardware.nr_cpu);
+            needs.push(error.hint(match smp.as_ref().filter(|_| lacks_cpus) {
+                Some(smp) => format!("add {smp} to its `machines`"),
+                None => format!("`slowhound jobs expand {job} --machine {name}` has them all"),
+            }));
         }
         Ok(needs)
     }

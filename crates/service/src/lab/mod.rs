@@ -18,6 +18,7 @@ pub mod replica;
 mod schedule;
 mod search_path;
 mod settings;
+mod smp;
 mod submissions;
 mod tree;
 mod values;

@@ -41,6 +41,8 @@ pub struct DraftOptions<'a> {
     pub profiling: Option<Profiling>,
     /// Several must be alike.
     pub machines: &'a [String],
+    /// Whether a machine's `smp` may take its place. A ticket stays with its machine.
+    pub follows_smp: bool,
     pub limits: Limits,
     /// A case with a longer `runtime` gets this one, and keeps its name.
     pub max_runtime: Option<Duration>,
@@ -58,6 +60,7 @@ impl<'a> DraftOptions<'a> {
             metric: None,
             profiling: None,
             machines,
+            follows_smp: false,
             limits,
             max_runtime: None,
         }
@@ -206,7 +209,10 @@ impl Drafter<'_> {
         let (mut machines, mut alike) = (Vec::new(), Vec::new());
         self.artifacts.receive_programs().await?;
         for name in self.lab.settings.pools.spelt_out(options.machines) {
-            let machine = self.lab.machine(name)?;
+            let machine = match options.follows_smp {
+                true => self.lab.machine_for(name, cases.iter().map(|it| &it.0))?,
+                false => self.lab.machine(name)?,
+            };
             let facts = self.inventory.machine_facts(&machine).await?;
             if let Some(first) = alike.first() {
                 require_alike(first, &facts, first.description == facts.description, "differ")?;

@@ -20,6 +20,7 @@ use slowhound_model::suite::Program;
 use slowhound_model::text::{self, short_hash};
 use slowhound_os::clock;
 use slowhound_stats::CommitId;
+use std::collections::BTreeSet;
 
 pub use answer::{answer_finished, concluded, requests_of, submission_behind, submission_json};
 pub use archive::Archive;
@@ -121,10 +122,15 @@ pub fn submit(app: &App, offer: Offer) -> BoxFuture<'_, Result<Submission>> {
             names.dedup();
             names
         };
-        let (jobs, machines) =
-            (or_default(jobs, usual_jobs), or_default(machines, &settings.machines));
-        let jobs =
-            jobs.into_iter().map(|job| job_for_later(app, job, &channel)).collect::<Result<_>>()?;
+        let jobs = or_default(jobs, usual_jobs).into_iter();
+        let jobs: Vec<String> =
+            jobs.map(|job| job_for_later(app, job, &channel)).collect::<Result<_>>()?;
+        let fitting = |name: &String| Ok(app.lab.machine_for_jobs(name, &jobs)?.name.clone());
+        let machines = or_default(machines, &settings.machines)
+            .iter()
+            .map(fitting)
+            .collect::<Result<BTreeSet<_>>>()?;
+        let machines = Vec::from_iter(machines);
         let is_own = matches!(source, Source::Own { .. });
         filing::require_place_for(app, &machines, is_own).await?;
 
