@@ -136,7 +136,9 @@ fn a_job_that_needs_more_cpus_goes_to_the_smp_machine_and_is_never_passed_on_one
     );
     let mixed = lab.run("compare v1.0 HEAD --machine one --check --job two --job three");
     assert_eq!(mixed.status, 4);
-    assert_has(&mixed.stderr, "too few CPUs for 1 of the cases; run those on scripted");
+    assert_has(&mixed.stderr, "too few CPUs for 1 of the cases; scripted has more");
+    let too_many = lab.error(2, "compare v1.0 HEAD --machine one --job two --set need_cpu=99");
+    assert_has(&too_many, "no case can run on one");
     let submitted = lab.json("submit v1.0.. --job two --machine one --wait");
     assert_eq!(submitted["results"][0]["machine"], "scripted");
     assert_eq!(lab.json("jobs expand two --machine one")["cases"][0]["runnable"], true);

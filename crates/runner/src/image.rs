@@ -131,5 +131,5 @@ fn unpacked(packed: &[u8]) -> Result<Option<Vec<u8>>> {
     if packed.ends_with(&(ended.stdout.len() as u32).to_le_bytes()) {
         return Ok(Some(ended.stdout));
     }
-    ended.or_else(|said| Error::input(format!("{program} failed: {}", one_line(said)))).map(Some)
+    ended.stdout_or(|said| Error::input(format!("{program} failed: {}", one_line(said)))).map(Some)
 }

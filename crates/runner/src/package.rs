@@ -130,7 +130,7 @@ async fn untar(package: &Path, archive: &Path, directory: &Path) -> Result<()> {
         Error::input(format!("cannot unpack {}: {}", package.display(), text::one_line(said)))
     };
     tar.arg("-f").arg(archive).arg("-C").arg(directory);
-    capture(&mut tar, DEADLINE).await?.or_else(failure).map(drop)
+    capture(&mut tar, DEADLINE).await?.stdout_or(failure).map(drop)
 }
 
 #[cfg(test)]

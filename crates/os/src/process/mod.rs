@@ -32,7 +32,7 @@ pub struct Captured<Output = String> {
 
 impl<Output> Captured<Output> {
     /// What it has printed, or else the error that `failure` makes of its last complaints.
-    pub fn or_else(self, failure: impl FnOnce(&str) -> Error) -> Result<Output> {
+    pub fn stdout_or(self, failure: impl FnOnce(&str) -> Error) -> Result<Output> {
         let Self { status, stdout, stderr } = self;
         if status.success() { Ok(stdout) } else { Err(failure(&text::tail(&stderr, 3))) }
     }

@@ -47,7 +47,7 @@ pub async fn copy_whole(from: &Path, to: &Path) -> Result<()> {
     let mut cp = Command::new("cp");
     cp.args(["--archive", "--reflink=auto", "--"]).arg(from).arg(to);
     let failure = |said: &str| Error::lab(format!("cannot copy {}: {said}", from.display()));
-    capture(&mut cp, COPYING_DEADLINE).await?.or_else(failure).map(drop)
+    capture(&mut cp, COPYING_DEADLINE).await?.stdout_or(failure).map(drop)
 }
 
 /// Once this returns, a power cut leaves the copy whole.

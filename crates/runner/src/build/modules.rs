@@ -119,7 +119,7 @@ fn unpacked(path: &Path) -> Result<Vec<u8>> {
         return fs::read(path).or_input_at("read", path);
     };
     process::capture_blocking(Command::new(program).args(["-dc", "--"]).arg(path))?
-        .or_else(|said| Error::input(format!("cannot unpack {}: {said}", path.display())))
+        .stdout_or(|said| Error::input(format!("cannot unpack {}: {said}", path.display())))
 }
 
 fn info_in(module: &[u8], prefix: &str) -> Option<Vec<String>> {

@@ -112,7 +112,7 @@ impl System {
         // A source that is down need not be one that these packages come from.
         process::capture(&mut apt(&["update"]), DEADLINE).await?;
         let download = ["--download-only", "--no-install-recommends", "install", "--"];
-        process::capture(apt(&download).args(packages), DEADLINE).await?.or_else(|said| {
+        process::capture(apt(&download).args(packages), DEADLINE).await?.stdout_or(|said| {
             Error::lab(format!("apt-get failed:\n{}", text::indent(said))).hint(format_args!(
                 "check the names, and that apt's sources have {} packages",
                 arch.debian
@@ -123,7 +123,7 @@ impl System {
         for deb in &debs {
             process::capture(Command::new("dpkg-deb").arg("-x").arg(deb).arg(root), DEADLINE)
                 .await?
-                .or_else(|said| Error::lab(format!("cannot unpack a package: {said}")))?;
+                .stdout_or(|said| Error::lab(format!("cannot unpack a package: {said}")))?;
         }
         // Newer packages have all below /usr, and still name their loader in /lib.
         for directory in

@@ -65,7 +65,7 @@ async fn unpack(archive: &Path, into: &Path) -> Result<()> {
     let failure = |said: &str| {
         Error::input(format!("cannot unpack {}:\n{}", archive.display(), text::indent(said)))
     };
-    capture(&mut tar, Duration::from_secs(3600)).await?.or_else(failure).map(drop)
+    capture(&mut tar, Duration::from_secs(3600)).await?.stdout_or(failure).map(drop)
 }
 
 async fn import_files(tree: &Path, repository: &Path) -> Result<String> {

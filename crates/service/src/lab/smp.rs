@@ -30,25 +30,23 @@ impl Lab {
         Err(mistake(&format!("{name} {lack}")))
     }
 
-    /// The machine of this name, or its `smp` if each of the cases needs more CPUs.
+    /// The machine of this name, or its `smp` if each of the cases needs more CPUs and some fit there.
     pub fn machine_for<'a>(
         &self,
         name: &str,
         cases: impl IntoIterator<Item = &'a Case>,
     ) -> Result<Arc<Machine>> {
         let machine = self.machine(name)?;
-        let (larger, fitting): (Vec<_>, Vec<_>) =
-            cases.into_iter().partition(|it| cpus_needed(&it.needs) > machine.hardware.nr_cpu);
-        let smp = if larger.is_empty() { None } else { self.smp_of(&machine)? };
-        let Some(smp) = smp else { return Ok(machine) };
-        if !fitting.is_empty() {
-            warn!(
-                "{name} has too few CPUs for {} of the cases; run those on {}",
-                larger.len(),
-                smp.name
-            );
+        let needs = Vec::from_iter(cases.into_iter().map(|it| cpus_needed(&it.needs)));
+        let unfit = needs.iter().filter(|&&it| it > machine.hardware.nr_cpu).count();
+        if unfit == 0 || unfit < needs.len() {
+            if let Some(smp) = machine.smp.as_ref().filter(|_| unfit > 0) {
+                warn!("{name} has too few CPUs for {unfit} of the cases; {smp} has more");
+            }
             return Ok(machine);
         }
+        let helps = |smp: &Arc<Machine>| needs.iter().any(|&it| it <= smp.hardware.nr_cpu);
+        let Some(smp) = self.smp_of(&machine)?.filter(helps) else { return Ok(machine) };
         let news = format!("{name} has too few CPUs for this, so {} takes its place", smp.name);
         if is_first(&news) {
             info!("{news}");
