@@ -115,7 +115,8 @@ fn real_kernels_give_one_mail_for_a_plant_in_both_and_one_for_a_plant_in_arm64s(
     // The first is in `ksys_pread64`.
     let anchor = "\tif (pos < 0)\n";
     let planted = format!("\tif (IS_ENABLED(CONFIG_ARM64)) {delay}\n{anchor}");
-    let in_one = lab.repository.edit("fs: wait on arm64", "fs/read_write.c", anchor, &planted);
+    let subject = format!("fs: wait on arm64, {mark}");
+    let in_one = lab.repository.edit(&subject, "fs/read_write.c", anchor, &planted);
     watched(&lab, "serve --once");
 
     let findings = lab.findings().into_iter().filter(|it| it["tree"] == tree);
