@@ -69,7 +69,7 @@ fn an_image_that_is_cut_short_is_refused_and_one_with_its_size_appended_is_not()
     let plain = |name: &str| fs::read(cache().join("test-kernels").join(name)).unwrap();
     let (arm64, x86_64, packed) = (plain("arm64"), plain("stock"), packed_by("zstd"));
     assert_has(&refusal(&arm64[..arm64.len() - 100_000], "qemu-arm64"), "k is cut short");
-    assert_has(&refusal(&x86_64[..x86_64.len() / 2], "qemu-counted"), "k is cut short");
+    assert_has(&refusal(&x86_64[..x86_64.len() - 10_000], "qemu-counted"), "k is cut short");
     for whole in [&packed, &in_zboot(&packed)] {
         assert_has(&refusal(&whole[..whole.len() - 1000], "qemu-arm64"), "cannot unpack k: zstd");
     }

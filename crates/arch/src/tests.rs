@@ -114,3 +114,9 @@ fn an_architecture_goes_by_the_names_of_kbuild_uname_and_debian() {
     assert_eq!(["amd64", "x86-64"].map(of), [Ok(X86_64), Ok(X86_64)]);
     assert_eq!(of("arm"), Err("x86_64 or arm64".to_owned()));
 }
+
+#[test]
+fn an_elf_file_ends_where_its_header_says() {
+    let own = std::fs::read(std::env::current_exe().unwrap()).unwrap();
+    assert_eq!((X86_64.image.least_length)(&own[..4096]), Some(own.len()));
+}

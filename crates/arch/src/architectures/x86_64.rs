@@ -1,7 +1,5 @@
 //! x86-64.
 
-use std::ops::Range;
-
 use super::{Arch, Branch, Code, Counting, Image, Kbuild, Kind, Mark, Qemu, word_at};
 
 pub const ARCH: &Arch = &Arch {
@@ -160,18 +158,23 @@ fn has_header(image: &[u8]) -> bool {
     image.get(0x202..0x206) == Some(b"HdrS")
 }
 
-fn place_of_payload(image: &[u8]) -> Option<Range<usize>> {
-    has_header(image).then_some(())?;
-    let start = 512 * (1 + usize::from(image[0x1f1])) + word_at(image, 0x248)? as usize;
-    Some(start..start + word_at(image, 0x24c)? as usize)
+/// Of a bzImage.
+fn setup_bytes(image: &[u8]) -> Option<usize> {
+    has_header(image).then(|| 512 * (1 + usize::from(image[0x1f1])))
 }
 
 fn payload(image: &[u8]) -> Option<&[u8]> {
-    image.get(place_of_payload(image)?)
+    let start = setup_bytes(image)? + word_at(image, 0x248)? as usize;
+    image.get(start..)?.get(..word_at(image, 0x24c)? as usize)
 }
 
+/// A bzImage's `syssize` is rounded up to 16 bytes. A `vmlinux` ends with its sections' headers.
 fn least_length(image: &[u8]) -> Option<usize> {
-    place_of_payload(image).map(|it| it.end)
+    let word = |at: usize| word_at(image, at).map(|it| it as usize);
+    match setup_bytes(image) {
+        Some(setup) => Some(setup + 16 * word(0x1f4)? - 15),
+        None => Some(word(0x28)? + 64 * (word(0x3c)? & 0xffff)),
+    }
 }
 
 fn release_at(image: &[u8]) -> Option<usize> {
