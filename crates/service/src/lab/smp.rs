@@ -39,10 +39,9 @@ impl Lab {
         let machine = self.machine(name)?;
         let needs = Vec::from_iter(cases.into_iter().map(|it| cpus_needed(&it.needs)));
         let unfit = needs.iter().filter(|&&it| it > machine.hardware.nr_cpu).count();
-        if unfit == 0 || unfit < needs.len() {
-            if let Some(smp) = machine.smp.as_ref().filter(|_| unfit > 0) {
-                warn!("{name} has too few CPUs for {unfit} of the cases; {smp} has more");
-            }
+        let Some(other) = machine.smp.as_ref().filter(|_| unfit > 0) else { return Ok(machine) };
+        if unfit < needs.len() {
+            warn!("{name} has too few CPUs for {unfit} of the cases; {other} has more");
             return Ok(machine);
         }
         let helps = |smp: &Arc<Machine>| needs.iter().any(|&it| it <= smp.hardware.nr_cpu);

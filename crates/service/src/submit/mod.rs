@@ -10,6 +10,8 @@ mod posted;
 mod prerequisites;
 mod rerun;
 
+use std::collections::BTreeSet;
+
 use futures::future::BoxFuture;
 use slowhound_model::digest;
 use slowhound_model::error::{Error, Result};
@@ -20,7 +22,6 @@ use slowhound_model::suite::Program;
 use slowhound_model::text::{self, short_hash};
 use slowhound_os::clock;
 use slowhound_stats::CommitId;
-use std::collections::BTreeSet;
 
 pub use answer::{answer_finished, concluded, requests_of, submission_behind, submission_json};
 pub use archive::Archive;
