@@ -73,6 +73,8 @@ fn an_image_that_is_cut_short_is_refused_and_one_with_its_size_appended_is_not()
     for whole in [&packed, &in_zboot(&packed)] {
         assert_has(&refusal(&whole[..whole.len() - 1000], "qemu-arm64"), "cannot unpack k: zstd");
     }
+    assert_has(&refusal(&in_zboot(&[0x1f, 0x8b, 8]), "qemu-arm64"), "cannot unpack k: gzip");
+    assert_has(&refusal(&in_zboot(b"not packed"), "qemu-arm64"), "is not a Linux kernel image");
     let with_size = [&packed[..], &(arm64.len() as u32).to_le_bytes()].concat();
     assert_has(&refusal(&with_size, "qemu-counted"), "k is a kernel for arm64");
 }
